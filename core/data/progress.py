@@ -1,0 +1,25 @@
+"""Long reads report through logging, where the terminal and the window both listen."""
+
+import logging
+import time
+from collections.abc import Callable
+
+_log = logging.getLogger(__name__)
+_SECONDS_BETWEEN_REPORTS = 0.1
+
+
+def reporter(activity: str, total: int) -> Callable[[int], None]:
+    """Call the result with how much is done, as often as you like. Quick work stays silent.
+
+    A listener cancels the work by raising from its handler.
+    """
+    due = time.monotonic() + _SECONDS_BETWEEN_REPORTS
+    has_reported = False
+
+    def report(done: int) -> None:
+        nonlocal due, has_reported
+        if time.monotonic() >= due or (has_reported and done >= total):
+            due, has_reported = time.monotonic() + _SECONDS_BETWEEN_REPORTS, True
+            _log.info(activity, extra={"progress": (min(done, total), total)})
+
+    return report

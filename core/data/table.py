@@ -1,0 +1,115 @@
+"""What every reader gives: named columns of equal length, as the file holds them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from gradloom.core.dtypes import Array
+from gradloom.core.errors import DataError, suggestion
+from gradloom.core.graph.sources import Kind, Reading
+
+Part = Literal["validation", "test"]
+
+_MOST_NAMES_SHOWN = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """`values` has one entry a row, and depends on the kind.
+
+    number: float32 where that loses nothing that matters, else float64; NaN where missing.
+    date: float64 days since 1970; NaN where missing.
+    category, text: int32 places in `labels`; -1 where missing.
+    array: any numbers, (rows, ...). image: uint8 or float32, (rows, channels, height, width).
+    """
+
+    name: str
+    kind: Kind
+    values: Array
+    labels: Sequence[str] = ()
+    """Each once, in natural order, in its commonest spelling."""
+
+    @property
+    def is_missing(self) -> Array:
+        """For each row."""
+        if self.kind in ("category", "text"):
+            return self.values < 0
+        if self.values.dtype.kind != "f":
+            return np.zeros(len(self.values), bool)
+        return np.asarray(np.isnan(self.values).any(axis=tuple(range(1, self.values.ndim))))
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    columns: Sequence[Column]
+    reading: Reading = field(default_factory=Reading)
+    """How it was read, with what was worked out filled in."""
+    notes: Sequence[str] = ()
+    """Sentences on what was skipped, merged or taken as missing, each naming its place."""
+    row_names: Sequence[str] = ()
+    """For pictures, each one's path within the folder."""
+    parts: dict[Part, Array] = field(default_factory=dict)
+    """The rows that the source itself sets apart, as a `test` folder or an `x_test` array does."""
+    suggested_target: str | None = None
+    """The column that the source marks as the answer, such as a folder's class."""
+    sheets: Sequence[str] = ()
+    """All of a workbook's."""
+
+    @property
+    def rows(self) -> int:
+        return len(self.columns[0].values)
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    def find(self, name: str) -> Column | None:
+        """The column of that name; else the only one that differs in case or spacing alone."""
+        alike = self._by_key.get(fold(name), [])
+        exact = [column for column in alike if column.name == name]
+        return next(iter(exact or (alike if len(alike) == 1 else [])), None)
+
+    def require(self, names: Sequence[str]) -> list[Column]:
+        found = [column for name in names if (column := self.find(name)) is not None]
+        if absent := [name for name in names if self.find(name) is None]:
+            unused = set(self.names) - {column.name for column in found}
+            raise DataError(
+                f"It has no column{'s' * (len(absent) > 1)} {listed(absent)}."
+                f"{suggestion(absent[0], sorted(unused))} Its columns are {listed(self.names)}."
+            )
+        return found
+
+    @cached_property
+    def _by_key(self) -> dict[str, list[Column]]:
+        groups: dict[str, list[Column]] = {}
+        for column in self.columns:
+            groups.setdefault(fold(column.name), []).append(column)
+        return groups
+
+
+class AmbiguityError(DataError):
+    """A file that could mean two things. Each choice is a value for one field of `Reading`."""
+
+    def __init__(self, message: str, option: str, choices: dict[str, object]) -> None:
+        super().__init__(message)
+        self.option = option
+        self.choices = choices
+        """By a label that shows what the choice means, such as '1,234 is 1234'."""
+
+
+def fold(text: str) -> str:
+    """Equal for names or labels that differ only in case and spacing."""
+    return " ".join(text.split()).casefold()
+
+
+def number_label(number: float) -> str:
+    """The one spelling of a number that serves as a label, so that 3, 3.0 and 3,0 agree."""
+    return str(int(number)) if number == int(number) and abs(number) < 1e15 else str(number)
+
+
+def listed(names: Sequence[str], most: int = _MOST_NAMES_SHOWN) -> str:
+    shown = ", ".join(f"{name!r:.60}" for name in names[:most])
+    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -1,0 +1,89 @@
+"""What was learned from the training rows about turning columns into numbers, and back."""
+
+import math
+from dataclasses import dataclass
+
+from gradloom.core.errors import DataError
+from gradloom.core.graph.sources import Kind, Task
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """(x - mean) / deviation. A missing value takes the mean."""
+
+    name: str
+    kind: Kind
+    mean: tuple[float, ...]
+    deviation: tuple[float, ...]
+    """One for each channel of a picture or each place along an array's last axis, else one."""
+    shape: tuple[int, ...] = ()
+    """Of one row's picture or array."""
+
+    def __post_init__(self) -> None:
+        if self.kind == "image" and len(self.shape) != 3:
+            raise DataError(f"The pictures of {self.name!r:.80} need channels, height and width.")
+        places = self.shape[0 if self.kind == "image" else -1] if self.shape else 1
+        if len(self.mean) not in (1, places) or len(self.deviation) != len(self.mean):
+            raise DataError(f"{self.name!r:.80} needs {places} means and as many deviations.")
+        if min(self.shape, default=1) < 1 or not all(d > 0 for d in self.deviation):
+            raise DataError(f"The lengths and deviations of {self.name!r:.80} must be above 0.")
+
+    @property
+    def width(self) -> int:
+        return math.prod(self.shape)
+
+
+@dataclass(frozen=True)
+class Labels:
+    """One-hot as a feature, and a class index as a target."""
+
+    name: str
+    labels: tuple[str, ...]
+    counts: tuple[int, ...]
+    """Of training rows. A label with none counts as unseen; a missing one takes the commonest."""
+
+    def __post_init__(self) -> None:
+        if not self.labels or len(self.counts) != len(self.labels):
+            raise DataError(f"{self.name!r:.80} needs at least one label, and a count for each.")
+
+    @property
+    def kind(self) -> Kind:
+        return "category"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.labels),)
+
+    @property
+    def width(self) -> int:
+        return len(self.labels)
+
+
+Encoding = Scaling | Labels
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    task: Task
+    features: tuple[Encoding, ...]
+    targets: tuple[Encoding, ...] = ()
+    """Empty for a reconstruction."""
+    window: int = 0
+    time: str | None = None
+    """The date column that puts a series in order."""
+
+    def __post_init__(self) -> None:
+        kinds = [type(target) for target in self.targets]
+        fits = {
+            "classification": kinds == [Labels],
+            "regression": set(kinds) == {Scaling},
+            "reconstruction": not kinds,
+        }
+        if not self.features or not fits[self.task] or self.window < 0:
+            raise DataError(f"The features, targets and window do not suit {self.task}.")
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The classes, by index. Empty unless the task is classification."""
+        first = self.targets[0] if self.targets else None
+        return first.labels if isinstance(first, Labels) else ()
