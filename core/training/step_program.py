@@ -12,12 +12,14 @@ from gradloom.core.graph.lowered import RANDOM_STATE, Feeder, Leaf
 from gradloom.core.graph.lowering import lower
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
+from gradloom.core.graph.sources import Augmentation
 from gradloom.core.graph.state import LeafKey
 from gradloom.core.ir.differentiate import differentiate
 from gradloom.core.ir.primitives.storage import Assign, AssignRow, Variable
 from gradloom.core.ir.program import Program, Value
 from gradloom.core.ir.types import TensorType
 from gradloom.core.nodes.declaration import Metric, NodeBuilder
+from gradloom.core.training.augmentation import augment
 from gradloom.core.training.probes import Probes, Watch, sum_of_squares
 from gradloom.core.training.updates import Updater
 
@@ -40,7 +42,11 @@ class BatchFeeder(Feeder):
     """Feeds Inputs with rows of the data, and the rest with their stored values."""
 
     def __init__(
-        self, data: Mapping[int, Variable], stored: Mapping[int, TensorType], rows: Variable
+        self,
+        data: Mapping[int, Variable],
+        stored: Mapping[int, TensorType],
+        rows: Variable,
+        augmented: Mapping[int, Augmentation] | None = None,
     ) -> None:
         batch_size = rows.type.shape[1]
         batches = {
@@ -51,13 +57,21 @@ class BatchFeeder(Feeder):
         self._data = data
         self._rows_table = rows
         self._rows: Value | None = None
+        self._augmented = augmented or {}
+        self._key: Value | None = None
 
     def build(self, b: NodeBuilder, leaf: Leaf) -> Value:
         if leaf.key.node_id not in self._data:
             return super().build(b, leaf)
         if self._rows is None:
             self._rows = b.gather(b.read(self._rows_table), b.read(CURSOR))
-        return b.gather(b.read(self._data[leaf.key.node_id]), self._rows)
+        batch = b.gather(b.read(self._data[leaf.key.node_id]), self._rows)
+        augmentation = self._augmented.get(leaf.key.node_id)
+        if not (augmentation and b.training):
+            return batch
+        if self._key is None:  # one for all Inputs, so that a target moves with its picture
+            self._key = b.random_key()
+        return augment(b, batch, augmentation, self._key)
 
 
 def scored_loss(graph: GraphModel) -> tuple[NodeRecord, Metric] | None:

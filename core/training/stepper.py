@@ -15,6 +15,7 @@ from gradloom.core.graph.document import Document
 from gradloom.core.graph.feeding import array_type
 from gradloom.core.graph.leaves import input_values, required_value
 from gradloom.core.graph.lowered import RANDOM_STATE
+from gradloom.core.graph.sources import Augmentation
 from gradloom.core.graph.state import Learned, Progress, TrainingSettings
 from gradloom.core.ir.builder import Builder
 from gradloom.core.ir.primitives.storage import Assign, Variable
@@ -50,10 +51,13 @@ class Stepper:
         batch_size: int,
         capacity: int,
         steps_per_epoch: int,
+        augmented: Mapping[int, Augmentation] | None = None,
     ) -> None:
+        """`augmented` gives, by Input id, the changes to make to its pictures while training."""
         # Routines are planned on first use, so they must not see later edits.
         self._graph = document.graph.snapshot()
         self._settings = settings
+        self._augmented = augmented
         self._steps_per_epoch = steps_per_epoch
         self._start_progress = resumed_progress(document, settings.optimizer)
         # With the default training seed of 0, `fit` draws what `forward` would.
@@ -162,7 +166,8 @@ class Stepper:
         return self._routines[variant]
 
     def _step(self, variant: _Variant) -> StepProgram:
-        feeder = BatchFeeder(self._data, self._stored, self._tables.rows(variant.batch_size))
+        rows = self._tables.rows(variant.batch_size)
+        feeder = BatchFeeder(self._data, self._stored, rows, self._augmented)
         return StepProgram(self._graph, feeder, self._tables, variant.training)
 
 
