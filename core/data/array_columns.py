@@ -1,0 +1,194 @@
+"""Turns an array, with one entry a row, into columns of the kind that it suggests."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from gradloom.core.data.pixels import fitted
+from gradloom.core.data.table import Column, fold, number_label
+from gradloom.core.data.usual_names import natural_key
+from gradloom.core.dtypes import Array
+from gradloom.core.errors import DataError
+from gradloom.core.graph.sources import Kind, Reading
+
+IMAGE, LABEL = "image", "label"
+
+_CHANNELS = (1, 3, 4)
+_SHORTEST_SIDE = 5
+_MISSING_WORDS = ("", "na", "n/a", "nan", "null", "?")
+_EXACT_IN_FLOAT32 = 2**24
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a reader was asked for, and the notes that it makes on the way."""
+
+    reading: Reading
+    kinds: Mapping[str, Kind]
+    only: Collection[str] | None
+    notes: list[str] = field(default_factory=list)
+
+    def forced(self, name: str) -> Kind | None:
+        return next((kind for key, kind in self.kinds.items() if fold(key) == fold(name)), None)
+
+    def kind(self, name: str, suggested: Kind, *others: Kind) -> Kind:
+        """The forced kind, which must be one of these, or else the suggested one."""
+        kind = self.forced(name) or suggested
+        if kind not in (possible := dict.fromkeys((suggested, *others))):
+            raise DataError(
+                f"{name!r:.60} cannot be read as {kind}. Read it as {' or '.join(possible)}."
+            )
+        return kind
+
+    def wants(self, name: str) -> bool:
+        return self.only is None or any(fold(wanted) == fold(name) for wanted in self.only)
+
+    def note_strays(self, name: str, values: Array, is_stray: Array, complaint: str) -> None:
+        if self.wants(name) and is_stray.any():
+            first, more = tuple(np.argwhere(is_stray)[0]), int(is_stray.sum()) - 1
+            self.notes.append(
+                f"Row {first[0] + 1:,}, column {name!r:.60}: {str(values[first])!r:.60} "
+                f"{complaint}, and counts as missing{f', as do {more:,} more' * (more > 0)}."
+            )
+
+
+def is_numeric(array: Array) -> bool:
+    return array.dtype.kind in "biuf"
+
+
+def is_one_hot(array: Array) -> bool:
+    return (
+        is_numeric(array)
+        and array.ndim == 2
+        and array.shape[1] > 1
+        and bool(((array == 0) | (array == 1)).all() and (array.sum(axis=1) == 1).all())
+    )
+
+
+def looks_like_pictures(array: Array) -> bool:
+    """Without 1 or 3 channels to show it, the values must, since a series has such shapes too."""
+    stack = _channels_first(array) if array.ndim > 2 and is_numeric(array) else None
+    if stack is None or min(stack.shape[2:]) < _SHORTEST_SIDE:
+        return False
+    if array.dtype == np.uint8 or (array.ndim == 4 and stack.shape[1] != 4):
+        return True
+    height, width = stack.shape[2:]
+    if not (height == width >= 8 and array.min() >= 0):
+        return False
+    return bool(array.max() <= 1 or (array.max() <= 255 and (array[:100] % 1 == 0).all()))
+
+
+def block_column(name: str, array: Array, request: Request) -> Column:
+    """For an array with several numbers a row."""
+    stack = _channels_first(array)
+    if stack is None:
+        kind = request.kind(name, "array")
+    else:
+        kind = request.kind(
+            name, "image" if looks_like_pictures(array) else "array", "image", "array"
+        )
+    values = _finite(name, stack if kind == "image" and stack is not None else array, request)
+    if kind == "array":
+        return Column(name, kind, np.ascontiguousarray(values))
+    is_bytes = values.dtype.kind != "f" and values.min() >= 0 and values.max() <= 255
+    pixels = values.astype(np.uint8 if is_bytes else np.float32, copy=False)
+    return Column(name, kind, fitted(pixels, request.reading.image_shape))
+
+
+def plain_column(
+    name: str, cells: Array, request: Request, is_label: bool = False, names: Sequence[str] = ()
+) -> Column:
+    """For one value a row. `names` are those of the classes that are numbered from 0."""
+    if cells.dtype.kind in "US":
+        return text_column(name, cells, request, is_label)
+    if cells.dtype.kind == "M":
+        days = (cells.astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+        return Column(name, request.kind(name, "date", "number"), days)
+    if cells.dtype.kind == "m":
+        cells = cells.astype("m8[us]") / np.timedelta64(1, "s")
+    numbers = _finite(name, cells, request)
+    if numbers.dtype.kind != "f":
+        is_small = max(int(numbers.max()), -int(numbers.min())) <= _EXACT_IN_FLOAT32
+        numbers = numbers.astype(np.float32 if is_small else np.float64)
+    if spellings := [n for word in request.reading.missing if (n := _number(word)) is not None]:
+        numbers = np.where(np.isin(numbers, np.array(spellings, numbers.dtype)), np.nan, numbers)
+    kind = request.kind(name, "category" if is_label else "number", "number", "category", "text")
+    if kind == "number":
+        return Column(name, kind, np.ascontiguousarray(numbers))
+    present = np.unique(numbers[~np.isnan(numbers)])
+    if len(set(names)) == len(names) > 0 and np.isin(present, range(len(names))).all():
+        present, labels = np.arange(len(names)), list(names)
+    else:  # through text, since a float32 0.1 is 0.10000000149 as a float64
+        labels = [number_label(float(str(number))) for number in present]
+    places = np.where(np.isnan(numbers), -1, np.searchsorted(present, numbers))
+    return Column(name, kind, places.astype(np.int32), labels)
+
+
+def text_column(name: str, cells: Array, request: Request, is_label: bool = False) -> Column:
+    """Words are labels, unless most of them are numbers and they are not known to be labels."""
+    distinct, places, counts = np.unique(cells, return_inverse=True, return_counts=True)
+    words = [" ".join(word.split()) for word in as_text(distinct)]
+    absent = {*map(fold, request.reading.missing), *(("",) if is_label else _MISSING_WORDS)}
+    is_given = np.array([fold(word) not in absent for word in words])
+    numbers = np.array([_number(word) for word in words], np.float64)
+    is_number = is_given & np.isfinite(numbers)
+    are_numbers = 2 * counts[is_number].sum() > counts[is_given].sum() and not is_label
+    kind = request.kind(name, "number" if are_numbers else "category", "number", "category", "text")
+    if kind == "number":
+        is_stray = is_given & ~is_number
+        request.note_strays(name, np.array(words)[places], is_stray[places], "is not a number")
+        return Column(name, kind, np.where(is_number, numbers, np.nan)[places])
+    keys = words if request.reading.match_case else [fold(word) for word in words]
+    spellings: dict[str, Counter[str]] = {}
+    for place in np.flatnonzero(is_given):
+        spellings.setdefault(keys[place], Counter())[words[place]] += counts[place]
+    commonest = {key: used.most_common(1)[0][0] for key, used in spellings.items()}
+    order = {key: place for place, key in enumerate(sorted(commonest, key=natural_key))}
+    codes = np.array([order.get(key, -1) for key in keys], np.int32)
+    return Column(name, kind, codes[places], [commonest[key] for key in order])
+
+
+def as_text(array: Array) -> list[str]:
+    return [
+        word.decode(errors="replace") if isinstance(word, bytes) else str(word)
+        for word in array.tolist()
+    ]
+
+
+def _number(word: str) -> float | None:
+    try:
+        return None if "_" in word else float(word)  # Python reads 1_2 as 12
+    except ValueError:
+        return None
+
+
+def _finite(name: str, array: Array, request: Request) -> Array:
+    """In a dtype that the engine knows, with NaN in place of infinity."""
+    if not is_numeric(array):
+        held = {"c": "complex numbers", "U": "text", "S": "text"}.get(array.dtype.kind, array.dtype)
+        raise DataError(f"{name!r:.60} holds {held!s:.60}, but must hold real numbers.")
+    if array.dtype.kind != "f":
+        return array.astype(np.uint8) if array.dtype.kind == "b" else array
+    array = array.astype(np.float32 if array.itemsize <= 4 else np.float64, copy=False)
+    is_infinite = np.isinf(array)
+    request.note_strays(name, array, is_infinite, "is not finite")
+    return np.where(is_infinite, np.nan, array) if is_infinite.any() else array
+
+
+def _channels_first(array: Array) -> Array | None:
+    """A view as (rows, channels, height, width), if the shape allows one."""
+    if array.ndim == 2:
+        side = math.isqrt(array.shape[1])
+        return array.reshape(-1, 1, side, side) if side**2 == array.shape[1] else None
+    if array.ndim == 3:
+        return array[:, None]
+    if array.ndim == 4:
+        first, last = array.shape[1], array.shape[3]
+        if last in _CHANNELS and not (first in _CHANNELS and first < last):
+            return array.transpose(0, 3, 1, 2)
+        if first in _CHANNELS:
+            return array
+    return None

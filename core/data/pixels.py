@@ -1,0 +1,162 @@
+"""Brings pictures, from files or from arrays, to channels first and to one shape."""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gradloom.core.data.progress import reporter
+from gradloom.core.dtypes import Array
+from gradloom.core.errors import DataError
+from gradloom.core.limits import require_memory
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+ImageShape = tuple[int, int, int]
+
+MOST_PIXELS = 100_000_000
+# Pillow knows more, but some of them start other programs.
+_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
+_ORIENTATION_TAG = 0x0112
+_ON_ITS_SIDE = (5, 6, 7, 8)
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_GREY_TOLERANCE = 2  # lossy formats tint a grey picture a little
+
+
+def check_shape(shape: ImageShape) -> None:
+    channels, height, width = shape
+    if channels not in (1, 3) or min(height, width) < 1 or height * width > MOST_PIXELS:
+        raise DataError(
+            f"Pictures cannot be brought to {channels}×{height}×{width}. Choose 1 or 3 channels, "
+            f"and a height and width that make from 1 to {MOST_PIXELS:,} pixels."
+        )
+
+
+def require_room(count: int, shape: ImageShape, bytes_per_value: int = 1) -> None:
+    require_memory(
+        count * math.prod(shape) * bytes_per_value,
+        f"Holding {count:,} pictures of {shape[1]}×{shape[2]}",
+        lambda: "Choose a smaller picture size.",
+    )
+
+
+def upright_size(path: Path) -> tuple[int, int]:
+    """The height and width as a viewer shows them."""
+    with _open(path) as picture:
+        # Pillow turns a TIFF by itself.
+        is_turned = picture.format != "TIFF" and _orientation(picture) in _ON_ITS_SIDE
+        return picture.size if is_turned else (picture.height, picture.width)
+
+
+def decode(path: Path, height: int, width: int) -> Array:
+    """uint8 (channels, height, width), with one channel if the picture is grey."""
+    from PIL import Image
+
+    turn = Image.Transpose
+    uprighting = {
+        2: turn.FLIP_LEFT_RIGHT,
+        3: turn.ROTATE_180,
+        4: turn.FLIP_TOP_BOTTOM,
+        5: turn.TRANSPOSE,
+        6: turn.ROTATE_270,
+        7: turn.TRANSVERSE,
+        8: turn.ROTATE_90,
+    }
+    with _open(path, draft=2 * max(height, width)) as stored:
+        stored.load()
+        picture, orientation = _as_bytes(stored), _orientation(stored)
+        size = (height, width) if orientation in _ON_ITS_SIDE else (width, height)
+        picture = picture.resize(size, Image.Resampling.BILINEAR, reducing_gap=3)
+    if orientation in uprighting:
+        picture = picture.transpose(uprighting[orientation])
+    pixels = np.atleast_3d(picture).transpose(2, 0, 1)
+    if len(pixels) == 3 and np.ptp(pixels, axis=0).max() <= _GREY_TOLERANCE:
+        return to_grey(pixels)
+    return pixels
+
+
+def to_grey(pixels: Array) -> Array:
+    """(..., 3, height, width) to (..., 1, height, width)."""
+    return _like(pixels, np.einsum("c,...chw->...hw", _LUMA, pixels)[..., None, :, :])
+
+
+def fitted(stack: Array, shape: ImageShape | None) -> Array:
+    """A uint8 or float32 stack of (1, 3 or 4 channels, height, width), opaque and in `shape`."""
+    from PIL import Image
+
+    if stack.shape[1] == 4:
+        white = np.float32(1 if stack.dtype.kind == "f" and np.nanmax(stack) <= 1 else 255)
+        require_room(len(stack), (4, *stack.shape[2:]), bytes_per_value=8)
+        stack = _like(stack, white + (stack[:, :3] - white) * (stack[:, 3:] / white))
+    if shape is None or shape == stack.shape[1:]:
+        return np.ascontiguousarray(stack)
+    check_shape(shape)
+    require_room(len(stack), shape, stack.itemsize)
+    result, report = np.empty((len(stack), *shape), stack.dtype), reporter("Resizing", len(stack))
+    for row, pixels in enumerate(stack):
+        result[row] = [
+            Image.fromarray(plane).resize((shape[2], shape[1]), Image.Resampling.BILINEAR)
+            for plane in (to_grey(pixels) if len(pixels) > shape[0] else pixels)
+        ]
+        report(row + 1)
+    return result
+
+
+def _like(original: Array, values: Array) -> Array:
+    return (values if original.dtype.kind == "f" else np.rint(values)).astype(original.dtype)
+
+
+def _open(path: Path, draft: int | None = None) -> "Image":
+    """`draft` lets a JPEG be decoded smaller, down to sides of this length."""
+    from PIL import Image
+
+    too_large = DataError(f"it has more than {MOST_PIXELS:,} pixels")
+    Image.init()
+    try:
+        picture = Image.open(path, formats=[name for name in _FORMATS if name in Image.OPEN])
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except Image.UnidentifiedImageError:
+        raise DataError("it is damaged, or in a format that cannot be read") from None
+    if picture.width * picture.height > MOST_PIXELS:
+        picture.close()
+        raise too_large
+    if draft is not None:
+        picture.draft(None, (draft, draft))
+    return picture
+
+
+def _orientation(picture: "Image") -> object:
+    try:
+        return picture.getexif().get(_ORIENTATION_TAG)
+    except (SyntaxError, ValueError):  # damaged metadata leaves the pixels usable
+        return None
+
+
+def _as_bytes(picture: "Image") -> "Image":
+    """In mode L or RGB, with what is transparent laid on white."""
+    from PIL import Image
+
+    if picture.mode == "F" or picture.mode.startswith("I"):
+        is_16_bit = picture.mode.startswith("I;16") or picture.format == "PPM"
+        return Image.fromarray(_deep_grey(np.asarray(picture), is_16_bit and picture.mode != "F"))
+    if picture.has_transparency_data:
+        white = Image.new("RGBA", picture.size, "white")
+        return Image.alpha_composite(white, picture.convert("RGBA")).convert("RGB")
+    return picture if picture.mode in ("L", "RGB") else picture.convert("RGB")
+
+
+def _deep_grey(values: Array, is_16_bit: bool) -> Array:
+    """Floats and 32-bit integers have no agreed white, so they take the first usual one to fit."""
+    levels = np.nan_to_num(values.astype(np.float64), posinf=0, neginf=0)
+    black, brightest = min(levels.min(), 0), levels.max()
+    whites = (
+        (65535,) if is_16_bit else (1, 255, 65535) if values.dtype.kind == "f" else (255, 65535)
+    )
+    # Filters overshoot a little, which must not darken the whole picture.
+    white = next((white for white in whites if brightest <= 1.5 * white), brightest)
+    if black > -0.5 * white:
+        black = 0
+    return np.asarray(np.rint(np.clip((levels - black) / (white - black), 0, 1) * 255), np.uint8)
