@@ -55,7 +55,7 @@ def read_pictures(
     if not len(stack):
         cause = faults[0] if path != root else f"in {names[0]!r}, the first, {faults[0]}"
         raise DataError(f"No picture could be read: {cause}.")
-    request.notes += _skipped({names[row]: fault for row, fault in faults.items()})
+    request.notes.extend(_skipped({names[row]: fault for row, fault in faults.items()}))
     classes, splits = classes_and_splits(places)
     kept = [row for row in range(len(places)) if row not in faults]
     columns = [Column(IMAGE, request.kind(IMAGE, "image", "array"), stack)]
