@@ -1,13 +1,35 @@
-"""Reading and replacing whole files. A FileError from here gives the cause, but not the name."""
+"""Reading and replacing whole files. Errors give the cause; `naming` adds the name."""
 
 import os
 import secrets
 import shutil
 import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from gradloom.core.errors import FileError
+from gradloom.core.errors import FileError, GradloomError
 from gradloom.core.limits import MAX_FILE_BYTES, format_bytes, require_memory
+
+FilePath = str | os.PathLike[str]
+
+
+@contextmanager
+def naming(action: str, path: FilePath) -> Iterator[Path]:
+    """Yields the real path, so that saving through a link replaces its file and not the link."""
+    failed = f"Cannot {action} '{path}'."
+    try:
+        file = Path(os.path.realpath(path))
+    except (TypeError, ValueError):
+        raise FileError(f"Cannot {action} {path!r:.200}. It is not a file's path.") from None
+    try:
+        yield file
+    except GradloomError as error:
+        raise FileError(f"{failed} {error}", error.nodes) from None
+    except OSError as error:
+        raise FileError(f"{failed} {error.strerror or error}.") from error
+    except MemoryError:
+        raise FileError(f"{failed} There is not enough free memory.") from None
 
 
 def read_file(path: Path) -> bytes:

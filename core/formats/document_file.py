@@ -1,34 +1,30 @@
 """Loading and saving documents. Every failure is a FileError that names the file."""
 
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from gradloom.core.errors import FileError, GradloomError
 from gradloom.core.formats import disk
+from gradloom.core.formats.disk import FilePath
 from gradloom.core.formats.from_file import from_file
 from gradloom.core.formats.json_text import format_text, parse_text
 from gradloom.core.formats.to_file import to_file
 from gradloom.core.garbage import collection_paused
 from gradloom.core.graph.document import Document
 
-FilePath = str | os.PathLike[str]
-
 
 def load_document(path: FilePath) -> Document:
-    with _naming("open", path) as file:
+    with disk.naming("open", path) as file:
         return decode_document(disk.read_file(file), file.parent)
 
 
 def save_document(document: Document, path: FilePath) -> None:
-    with _naming("save", path) as file:
+    with disk.naming("save", path) as file:
         disk.replace_file(file, encode_document(document, file.parent))
 
 
 def require_savable(path: FilePath) -> None:
     """Fail now, rather than after long work, if a document could not be saved there."""
-    with _naming("save", path) as file:
+    with disk.naming("save", path) as file:
         disk.require_writable(file)
 
 
@@ -48,21 +44,3 @@ def encode_document(document: Document, folder: Path = Path()) -> bytes:
     disk.require_size(len(data))
     decode_document(data, folder)
     return data
-
-
-@contextmanager
-def _naming(action: str, path: FilePath) -> Iterator[Path]:
-    """Yields the real path, so that saving through a link replaces its file and not the link."""
-    failed = f"Cannot {action} '{path}'."
-    try:
-        file = Path(os.path.realpath(path))
-    except (TypeError, ValueError):
-        raise FileError(f"Cannot {action} {path!r:.200}. It is not a file's path.") from None
-    try:
-        yield file
-    except GradloomError as error:
-        raise FileError(f"{failed} {error}", error.nodes) from None
-    except OSError as error:
-        raise FileError(f"{failed} {error.strerror or error}.") from error
-    except MemoryError:
-        raise FileError(f"{failed} There is not enough free memory.") from None

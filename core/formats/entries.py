@@ -1,12 +1,13 @@
 """The shape of a graph file, as the structs that msgspec reads, writes and makes a schema of."""
 
-from dataclasses import MISSING, fields
 from functools import reduce
 from operator import or_
-from typing import Annotated, Any, Literal, get_type_hints
+from typing import Annotated, Any, Literal
 
-from msgspec import UNSET, Meta, Struct, UnsetType, defstruct, field
+from msgspec import UNSET, Meta, UnsetType, field
 
+from gradloom.core.formats.data_entries import PreprocessingEntry, SourceEntry
+from gradloom.core.formats.structs import Count, Entry, mirror
 from gradloom.core.graph.state import Progress, TrainingSettings
 from gradloom.core.limits import MAX_RANK
 from gradloom.core.optimizers import OPTIMIZERS, Optimizer
@@ -15,15 +16,10 @@ from gradloom.core.schedules import SCHEDULES, Schedule
 FORMAT = "gradloom"
 VERSION = 1
 
-Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Identifier = Annotated[int, Meta(ge=0, le=2**53)]
 Coordinate = Annotated[float, Meta(ge=-1e9, le=1e9)]
 Layout = dict[str, tuple[Coordinate, Coordinate]]
 Element = bool | int | float | Literal["nan", "inf", "-inf"]
-
-
-class Entry(Struct, forbid_unknown_fields=True):
-    """A misspelt key is refused, since skipping it would quietly change the model."""
 
 
 class NodeEntry(Entry, kw_only=True):
@@ -52,19 +48,6 @@ class SubgraphEntry(Entry, kw_only=True):
     nodes: list[NodeEntry] = []
     edges: list[EdgeEntry] = []
     layout: Layout = {}
-
-
-class BundledEntry(Entry, tag="bundled"):
-    """A data set that comes with Gradloom."""
-
-    name: str
-
-
-class CsvEntry(Entry, tag="csv"):
-    """A numeric table. The path is relative to the graph file."""
-
-    path: str
-    target: str
 
 
 class TensorEntry(Entry, kw_only=True):
@@ -106,30 +89,16 @@ class MomentsEntry(KeyEntry, kw_only=True):
     tensors: list[TensorEntry]
 
 
-def _mirror(kind: Any, stored_as: dict[Any, Any], tag: str | None = None) -> Any:
-    """A struct with the fields and defaults of a dataclass, so that new ones are saved unasked."""
-    hints = get_type_hints(kind)
-    members = [
-        (
-            member.name,
-            stored_as.get(hints[member.name], hints[member.name]),
-            UNSET if member.default is MISSING else member.default,
-        )
-        for member in fields(kind)
-    ]
-    return defstruct(f"{kind.__name__}Entry", members, bases=(Entry,), tag=tag)
-
-
-OPTIMIZER_ENTRIES = {name: _mirror(kind, {}, tag=name) for name, kind in OPTIMIZERS.items()}
-SCHEDULE_ENTRIES = {name: _mirror(kind, {}, tag=name) for name, kind in SCHEDULES.items()}
-TrainingEntry: Any = _mirror(
+OPTIMIZER_ENTRIES = {name: mirror(kind, {}, tag=name) for name, kind in OPTIMIZERS.items()}
+SCHEDULE_ENTRIES = {name: mirror(kind, {}, tag=name) for name, kind in SCHEDULES.items()}
+TrainingEntry: Any = mirror(
     TrainingSettings,
     {
         Optimizer: reduce(or_, OPTIMIZER_ENTRIES.values()),
         Schedule | None: reduce(or_, SCHEDULE_ENTRIES.values()) | None,
     },
 )
-ProgressEntry: Any = _mirror(Progress, {int: Count})
+ProgressEntry: Any = mirror(Progress, {int: Count})
 
 
 class GraphFile(Entry, kw_only=True):
@@ -143,7 +112,8 @@ class GraphFile(Entry, kw_only=True):
     layout: Layout = {}
     subgraphs: list[SubgraphEntry] = []
     seed: Count = 0
-    data: BundledEntry | CsvEntry | None = None
+    data: SourceEntry | None = None
+    preprocessing: PreprocessingEntry | None = None
     training: TrainingEntry = field(default_factory=TrainingEntry)
     progress: ProgressEntry = field(default_factory=ProgressEntry)
     values: list[LeafEntry] = []

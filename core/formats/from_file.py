@@ -11,15 +11,12 @@ from msgspec.structs import asdict
 
 from gradloom.core.errors import FileError, GradloomError, suggestion
 from gradloom.core.formats import entries
-from gradloom.core.formats.data_paths import absolute_path
+from gradloom.core.formats.data_entries import preprocessing_of, source_of
 from gradloom.core.formats.tensors import tensor_array
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import EdgeRecord, NodeRecord
 from gradloom.core.graph.state import (
-    BundledData,
-    CsvData,
-    DataSource,
     LeafKey,
     Moments,
     Progress,
@@ -50,7 +47,9 @@ def from_file(file: entries.GraphFile, folder: Path) -> Document:
             for name, position in level.entry.layout.items():
                 document.positions.put(level.graph.find(name).id, position)
     with _at("$.data"):
-        document.data_source = _data_source(file.data, folder)
+        document.data_source = source_of(file.data, folder)
+    with _at("$.preprocessing"):
+        document.preprocessing = preprocessing_of(file.preprocessing)
     with _at("$.training"):
         document.training = _training(file.training)
     with _at("$.progress"):
@@ -135,16 +134,6 @@ def _add_edges(level: _Level) -> None:
         graph.connect_all(records())
     except GradloomError as error:
         raise FileError(f"At {place}: {error}", error.nodes) from None
-
-
-def _data_source(
-    entry: entries.BundledEntry | entries.CsvEntry | None, folder: Path
-) -> DataSource | None:
-    if entry is None:
-        return None
-    if isinstance(entry, entries.BundledEntry):
-        return BundledData(entry.name)
-    return CsvData(absolute_path(entry.path, folder), entry.target)
 
 
 def _training(entry: Any) -> TrainingSettings:

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from gradloom.core.errors import FileError
+from gradloom.core.formats.data_entries import FileEntry, PreprocessingEntry
 from gradloom.core.formats.entries import FORMAT, VERSION, GraphFile, SubgraphEntry
 
 _NOT_OURS = "It is not a Gradloom graph file"
@@ -55,7 +56,15 @@ def _section(section: object, indent: bytes) -> bytes:
         return _block(b"[", lines, b"]", indent)
     if isinstance(section, dict):
         return _block(b"{", [_line(k) + b": " + _line(v) for k, v in section.items()], b"}", indent)
+    if isinstance(section, FileEntry | PreprocessingEntry):  # a line for each column
+        members = msgspec.to_builtins(section).items()
+        lines = [_line(k) + b": " + _listing(v, indent + _INDENT) for k, v in members]
+        return _block(b"{", lines, b"}", indent)
     return _line(section)
+
+
+def _listing(value: object, indent: bytes) -> bytes:
+    return _section(list(value), indent) if isinstance(value, list | tuple) else _line(value)
 
 
 def _line(value: object) -> bytes:

@@ -9,12 +9,12 @@ from msgspec import UNSET
 
 from gradloom.core.dtypes import Array
 from gradloom.core.formats import entries
-from gradloom.core.formats.data_paths import stored_path
+from gradloom.core.formats.data_entries import preprocessing_entry, source_entry
 from gradloom.core.formats.tensors import tensor_entry
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
-from gradloom.core.graph.state import BundledData, DataSource, LeafKey, TrainingSettings
+from gradloom.core.graph.state import LeafKey, TrainingSettings
 
 Stored = TypeVar("Stored")
 
@@ -30,7 +30,8 @@ def to_file(document: Document, folder: Path) -> entries.GraphFile:
             for name in sorted(subgraphs)
         ],
         seed=document.seed,
-        data=_data(document.data_source, folder),
+        data=source_entry(document.data_source, folder),
+        preprocessing=preprocessing_entry(document.preprocessing),
         training=_training(document.training),
         progress=entries.ProgressEntry(**asdict(document.progress)),
         values=_leaves(document, document.values),
@@ -77,16 +78,6 @@ def _node(node: NodeRecord, muted: tuple[str, ...]) -> entries.NodeEntry:
     return entries.NodeEntry(
         id=node.id, name=node.name, type=node.type, settings=settings, muted=list(muted) or UNSET
     )
-
-
-def _data(
-    source: DataSource | None, folder: Path
-) -> entries.BundledEntry | entries.CsvEntry | None:
-    if source is None:
-        return None
-    if isinstance(source, BundledData):
-        return entries.BundledEntry(source.name)
-    return entries.CsvEntry(stored_path(source.path, folder), source.target)
 
 
 def _training(settings: TrainingSettings) -> Any:

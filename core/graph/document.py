@@ -8,8 +8,9 @@ from gradloom.core.dtypes import Array
 from gradloom.core.errors import GraphError
 from gradloom.core.graph.journal import Journal, Table
 from gradloom.core.graph.model import GraphModel
+from gradloom.core.graph.preprocessing import Preprocessing
+from gradloom.core.graph.sources import DataSource, FileData
 from gradloom.core.graph.state import (
-    DataSource,
     LeafKey,
     Learned,
     Moments,
@@ -35,7 +36,7 @@ class Document:
         self.gradients: Table[LeafKey, Array] = Table(self.journal)
         self.moments: Table[LeafKey, Moments] = Table(self.journal)
         self.properties: Table[str, Any] = Table(self.journal)
-        """Backs `seed`, `data_source`, `training` and `progress`, under those names."""
+        """Backs the properties below, under their names."""
         self.seed = seed
 
     @property
@@ -53,7 +54,25 @@ class Document:
 
     @data_source.setter
     def data_source(self, source: DataSource | None) -> None:
-        self._set_property("data_source", source)
+        old = self.data_source
+        recipes = [s.recipe if isinstance(s, FileData) else None for s in (old, source)]
+        with self.journal.transaction():
+            if recipes[0] != recipes[1]:
+                self.preprocessing = None
+            self._set_property("data_source", source)
+
+    @property
+    def preprocessing(self) -> Preprocessing | None:
+        return self.properties.get("preprocessing")
+
+    @preprocessing.setter
+    def preprocessing(self, fitted: Preprocessing | None) -> None:
+        self._set_property("preprocessing", fitted)
+
+    @property
+    def kept_preprocessing(self) -> Preprocessing | None:
+        """Trained weights depend on their preprocessing. Until then it is fitted afresh."""
+        return self.preprocessing if self.progress.step else None
 
     @property
     def training(self) -> TrainingSettings:
@@ -152,6 +171,7 @@ class Document:
                     self.values.put(key, value)
                     self.moments.put(key, learned.moments.get(key))
             self.progress = learned.progress
+            self.preprocessing = learned.preprocessing or self.preprocessing
 
     def forget_tensors(self, node_ids: set[int]) -> None:
         tables: tuple[Table[LeafKey, Any], ...] = (self.values, self.gradients, self.moments)

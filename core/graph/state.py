@@ -1,7 +1,6 @@
-"""What a document holds beside its structure: its data source and its training state."""
+"""What a document holds beside its structure: its training settings and state."""
 
 import math
-import pathlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Integral, Real
@@ -9,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 from gradloom.core.dtypes import Array
 from gradloom.core.errors import DataError, DeviceError
+from gradloom.core.graph.preprocessing import Preprocessing
 from gradloom.core.optimizers import Adam, Optimizer
 from gradloom.core.schedules import Schedule
 
@@ -26,21 +26,6 @@ class LeafKey(NamedTuple):
     """'weight' or 'bias' for a layer's; empty for the value of an Input or Parameter."""
     calls: Path = ()
     """In a subgraph, the Calls whose own copy this is; empty for the shared one."""
-
-
-@dataclass(frozen=True)
-class BundledData:
-    name: str
-
-
-@dataclass(frozen=True)
-class CsvData:
-    path: pathlib.Path
-    """Absolute here; a file stores it relative to itself."""
-    target: str
-
-
-DataSource = BundledData | CsvData
 
 
 def whole_number(name: str, value: object, minimum: int) -> int:
@@ -126,3 +111,5 @@ class Learned:
     values: Mapping[LeafKey, Array]
     moments: Mapping[LeafKey, Moments]
     progress: Progress
+    preprocessing: Preprocessing | None = None
+    """What the weights were trained with, if the data came from a file."""

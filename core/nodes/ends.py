@@ -7,7 +7,7 @@ from gradloom.core.ir.program import Value
 from gradloom.core.ir.types import Shape, TensorType, normalize_axis, require_dtype
 from gradloom.core.nodes.declaration import Family, NodeBuilder, NodeError, Result, node_type
 from gradloom.core.nodes.initializers import Initializer
-from gradloom.core.nodes.list_settings import Tensor
+from gradloom.core.nodes.list_settings import Names, Tensor
 from gradloom.core.nodes.noise import normal
 from gradloom.core.nodes.settings import Choice, Dtype, Integer, Lengths
 from gradloom.core.nodes.weights import INIT, TRAINABLE
@@ -28,9 +28,12 @@ _DTYPE = Dtype("dtype", "float32", "The element type.")
             optional=True,
             options=("features", "target"),
         ),
+        Names("columns", (), "The feed's columns that it receives, in order. Empty means all."),
     ],
 )
-def input_(b: NodeBuilder, *, shape: Shape, dtype: str | None, feed: str | None) -> Value:
+def input_(
+    b: NodeBuilder, *, shape: Shape, dtype: str | None, feed: str | None, columns: tuple[str, ...]
+) -> Value:
     """Data from outside: batches of the data source, or values that you set."""
     return b.fed(TensorType(shape, dtype))
 

@@ -1,5 +1,6 @@
-"""The kinds of setting whose values are lists of numbers."""
+"""The kinds of setting whose values are lists."""
 
+import csv
 import json
 import math
 import re
@@ -64,6 +65,28 @@ class Sizes(Axes):
         if all(self.minimum <= size < 2**31 for size in sizes):
             return None
         return f"at least {self.minimum}, and below 2**31"
+
+
+@dataclass(frozen=True)
+class Names(Setting):
+    """Typed with commas between them, and quotes around one that holds a comma."""
+
+    def _validate(self, value: object) -> tuple[str, ...]:
+        names = [value] if isinstance(value, str) else value
+        if not isinstance(names, list | tuple) or not all(isinstance(n, str) for n in names):
+            raise SettingError("a list of names")
+        return tuple(names)
+
+    def _parse(self, text: str) -> object:
+        rows = csv.reader(text.splitlines(), skipinitialspace=True)
+        return [name.strip() for row in rows for name in row if name.strip()]
+
+    def _format(self, value: tuple[str, ...]) -> str:
+        quoted = ('"' + n.replace('"', '""') + '"' if re.search('[,"]', n) else n for n in value)
+        return ", ".join(quoted)
+
+    def _schema(self) -> dict[str, Any]:
+        return {"type": "array", "items": {"type": "string"}}
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,129 @@
+"""The data source and the fitted preprocessing, as a graph file holds them."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from msgspec import UNSET, UnsetType, field, structs
+
+from gradloom.core.errors import FileError
+from gradloom.core.formats.data_paths import absolute_path, stored_path
+from gradloom.core.formats.structs import Count, Entry, mirror
+from gradloom.core.graph.preprocessing import Encoding, Labels, Preprocessing, Scaling
+from gradloom.core.graph.sources import (
+    Augmentation,
+    BundledData,
+    ColumnUse,
+    DataSource,
+    Download,
+    FileData,
+    Holdout,
+    Reading,
+    Task,
+)
+
+_PATHS = {Path | None: str | None}
+
+ColumnEntry: Any = mirror(ColumnUse, {})
+ReadingEntry: Any = mirror(Reading, _PATHS, omit_defaults=True)
+HoldoutEntry: Any = mirror(Holdout, _PATHS, omit_defaults=True)
+AugmentationEntry: Any = mirror(Augmentation, {}, omit_defaults=True)
+ScalingEntry: Any = mirror(Scaling, {}, tag="scaling", omit_defaults=True)
+LabelsEntry: Any = mirror(Labels, {tuple[int, ...]: tuple[Count, ...]}, tag="labels")
+PreprocessingEntry: Any = mirror(
+    Preprocessing, {tuple[Encoding, ...]: tuple[ScalingEntry | LabelsEntry, ...], int: Count}
+)
+
+
+class BundledEntry(Entry, tag="bundled"):
+    """A data set that comes with Gradloom."""
+
+    name: str
+
+
+class FileEntry(Entry, tag="file", kw_only=True):
+    """A `path` relative to the graph file, or the name of a public set to `download`."""
+
+    path: str | UnsetType = UNSET
+    download: str | UnsetType = UNSET
+    task: Task | None = None
+    window: Count = 0
+    reading: ReadingEntry = field(default_factory=ReadingEntry)
+    holdout: HoldoutEntry = field(default_factory=HoldoutEntry)
+    augmentation: AugmentationEntry = field(default_factory=AugmentationEntry)
+    columns: list[ColumnEntry] = []
+
+
+SourceEntry = BundledEntry | FileEntry
+
+
+def source_entry(source: DataSource | None, folder: Path) -> SourceEntry | None:
+    if source is None:
+        return None
+    if isinstance(source, BundledData):
+        return BundledEntry(source.name)
+
+    def stored(settings: Any) -> dict[str, Any]:
+        members = asdict(settings).items()
+        return {k: stored_path(v, folder) if isinstance(v, Path) else v for k, v in members}
+
+    origin = source.origin
+    return FileEntry(
+        path=stored_path(origin, folder) if isinstance(origin, Path) else UNSET,
+        download=origin.name if isinstance(origin, Download) else UNSET,
+        task=source.task,
+        window=source.window,
+        reading=ReadingEntry(**stored(source.reading)),
+        holdout=HoldoutEntry(**stored(source.holdout)),
+        augmentation=AugmentationEntry(**asdict(source.augmentation)),
+        columns=[ColumnEntry(**asdict(use)) for use in source.columns],
+    )
+
+
+def source_of(entry: SourceEntry | None, folder: Path) -> DataSource | None:
+    if entry is None:
+        return None
+    if isinstance(entry, BundledEntry):
+        return BundledData(entry.name)
+
+    def located(stored: str | None) -> Path | None:
+        return None if stored is None else absolute_path(stored, folder)
+
+    origin: Path | Download
+    if entry.path is not UNSET and entry.download is UNSET:
+        origin = absolute_path(entry.path, folder)
+    elif entry.download is not UNSET and entry.path is UNSET:
+        origin = Download(entry.download)
+    else:
+        raise FileError("The data needs exactly one of 'path' and 'download'.")
+    reading = Reading(**structs.asdict(entry.reading))
+    holdout = Holdout(**structs.asdict(entry.holdout))
+    return FileData(
+        origin,
+        tuple(ColumnUse(**structs.asdict(use)) for use in entry.columns),
+        entry.task,
+        entry.window,
+        replace(reading, labels=located(entry.reading.labels)),
+        replace(holdout, validation_path=located(entry.holdout.validation_path)),
+        Augmentation(**structs.asdict(entry.augmentation)),
+    )
+
+
+def preprocessing_entry(fitted: Preprocessing | None) -> Any:
+    if fitted is None:
+        return None
+    features, targets = (
+        tuple((LabelsEntry if isinstance(e, Labels) else ScalingEntry)(**vars(e)) for e in group)
+        for group in (fitted.features, fitted.targets)
+    )
+    return PreprocessingEntry(fitted.task, features, targets, fitted.window, fitted.time)
+
+
+def preprocessing_of(entry: Any) -> Preprocessing | None:
+    if entry is None:
+        return None
+    features, targets = (
+        tuple((Labels if type(e) is LabelsEntry else Scaling)(**structs.asdict(e)) for e in group)
+        for group in (entry.features, entry.targets)
+    )
+    return Preprocessing(entry.task, features, targets, entry.window, entry.time)
