@@ -24,7 +24,7 @@ def _analyze(document: Document) -> Analysis:
     """A picture is still worth having when the data cannot be read."""
     graph, source = document.graph, document.data_source
     try:
-        profiles = {} if source is None else load_dataset(source).summary.profiles(graph)
+        profiles = {} if source is None else load_dataset(document).summary.profiles(graph)
     except GradloomError:
         profiles = {}
     return analyze_document(document, profiles)

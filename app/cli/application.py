@@ -8,13 +8,19 @@ from typing import Annotated
 import typer
 
 from gradloom.app.cli.check import check
+from gradloom.app.cli.data import data
 from gradloom.app.cli.devices import devices
 from gradloom.app.cli.edit import edit
 from gradloom.app.cli.failures import reporting_failures
+from gradloom.app.cli.new import new
+from gradloom.app.cli.predict import predict
 from gradloom.app.cli.render import render
 from gradloom.app.cli.train import train
 
-_COMMANDS = {command.__name__: command for command in (edit, check, train, render, devices)}
+_COMMANDS = {
+    command.__name__: command
+    for command in (edit, data, new, check, train, predict, render, devices)
+}
 
 app = typer.Typer(
     help="Draw a neural network, train it at once, and see why it does not learn.\n\n"

@@ -87,7 +87,7 @@ def _dataset(document: Document, is_required: bool) -> "Dataset | None":
     if document.data_source is None:
         return None
     try:
-        return load_dataset(document.data_source)
+        return load_dataset(document)
     except GradloomError as error:
         if is_required:
             raise UsageError(str(error)) from None

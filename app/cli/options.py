@@ -1,10 +1,22 @@
 """The arguments and options that several commands share."""
 
+from contextlib import suppress
+from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from gradloom.app.cli.failures import UsageError
 
 FILE_HELP = "A graph file, or example:NAME such as example:digits."
 
 GraphFile = Annotated[str, typer.Argument(metavar="FILE", help=FILE_HELP, show_default=False)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+
+
+def require_other_file(out: Path, *inputs: str | Path | None) -> None:
+    """A slip of the hand must not replace a user's data."""
+    for given in filter(None, inputs):
+        with suppress(OSError, ValueError):
+            if out.samefile(given):
+                raise UsageError(f"--out would overwrite '{given}'. Choose another name.")

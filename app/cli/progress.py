@@ -1,4 +1,4 @@
-"""Shows compilation and training on stderr: as bars in a terminal, and as a few lines elsewhere."""
+"""Shows reading, compilation and training on stderr: as bars in a terminal, and as a few lines elsewhere."""
 
 import logging
 from collections.abc import Iterator
@@ -33,7 +33,8 @@ class ProgressView(logging.Handler):
             warn(record.getMessage())
         elif (progress := getattr(record, "progress", None)) is not None:
             done, total = progress
-            self.show("compile", f"{record.getMessage()} ({done}/{total})", done, total)
+            activity = record.getMessage()
+            self.show(activity.split()[0], f"{activity} ({done / max(total, 1):.0%})", done, total)
 
 
 @contextmanager

@@ -9,17 +9,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from gradloom.app.cli.failures import Status, UsageError
-from gradloom.app.cli.options import AsJson, GraphFile
-from gradloom.app.cli.output import finding_text, messages, print_json, results, say
+from gradloom.app.cli.options import AsJson, GraphFile, require_other_file
+from gradloom.app.cli.output import finding_text, messages, print_json, results, say, warn
 from gradloom.app.cli.progress import ProgressView, progress_view
+from gradloom.app.cli.reading import reading_data
 from gradloom.core.analysis import Finding, Profile, analyze_document
-from gradloom.core.dtypes import Array
 from gradloom.core.errors import GradloomError, GraphError
 from gradloom.core.graph.document import Document
+from gradloom.core.graph.sources import FileData
 from gradloom.core.graph.state import TrainingSettings
 from gradloom.core.training.reports import EpochReport
 
 if TYPE_CHECKING:
+    from gradloom.core.data import Dataset
     from gradloom.core.training.trainer import Trainer
 
 
@@ -36,6 +38,9 @@ def train(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Where to save the trained document.")
     ] = None,
+    data: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="Where the graph's data file is now.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Train a graph on its data. Options default to the file's settings."""
@@ -44,14 +49,17 @@ def train(
 
     document = open_document(file)
     settings = _settings(document, seed, epochs=epochs, device=device)
+    if data is not None:
+        _move_data(document, data)
     if out is not None:
+        require_other_file(out, _data_path(document))
         require_savable(out)
-    arrays, profiles = _load_data(document)
-    _require_no_errors(document, profiles)
+    dataset = _load_data(document)
+    _require_no_errors(document, dataset.summary.profiles(document.graph) if dataset else {})
     with progress_view() as view:
         from gradloom.core.training.trainer import Trainer
 
-        run = _Run(Trainer(document, arrays, settings))
+        run = _Run(Trainer(document, dataset or {}, settings))
         run.finish(view)
     if out is not None:
         document.adopt(run.trainer.learned())
@@ -81,17 +89,30 @@ def _settings(document: Document, seed: int | None, **overrides: object) -> Trai
         raise UsageError(str(error)) from None
 
 
-def _load_data(document: Document) -> tuple[dict[int, Array], dict[int, Profile]]:
+def _data_path(document: Document) -> Path | None:
+    source = document.data_source
+    return (
+        source.origin if isinstance(source, FileData) and isinstance(source.origin, Path) else None
+    )
+
+
+def _move_data(document: Document, path: Path) -> None:
+    if not isinstance(document.data_source, FileData):
+        raise UsageError("--data is for a graph made from a data file. 'gradloom new' makes one.")
+    document.data_source = replace(document.data_source, origin=path.absolute())
+
+
+def _load_data(document: Document) -> "Dataset | None":
     from gradloom.core.data import load_dataset
 
     if document.data_source is None:
-        return {}, {}
-    try:
-        dataset = load_dataset(document.data_source)
-    except GradloomError as error:
-        raise UsageError(str(error)) from None
+        return None
+    with reading_data():
+        dataset = load_dataset(document)
     say(dataset.summary.description)
-    return dataset.arrays(document.graph), dataset.summary.profiles(document.graph)
+    for note in dataset.notes:
+        warn(note)
+    return dataset
 
 
 def _require_no_errors(document: Document, profiles: dict[int, Profile]) -> None:

@@ -1,6 +1,7 @@
 """Runs graphs for the window. The engine is imported inside methods, so only the worker has it."""
 
 import math
+import pathlib
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,7 +15,9 @@ from gradloom.core.dtypes import Array
 from gradloom.core.errors import RunError
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.lowered import Leaf
-from gradloom.core.graph.state import CsvData, Learned, Path, TrainingSettings
+from gradloom.core.graph.preprocessing import Preprocessing
+from gradloom.core.graph.sources import DataSource, FileData
+from gradloom.core.graph.state import Learned, Path, TrainingSettings
 from gradloom.core.training.reports import PassResult, Snapshot
 
 if TYPE_CHECKING:
@@ -65,7 +68,7 @@ class Engine:
         self._graph = Document().graph
         self._can_advance = False
         self._steps_per_frame = 1
-        self._loaded: tuple[object, Dataset] | None = None
+        self._loaded: tuple[object, Preprocessing | None, Dataset] | None = None
 
     def warm_up(self) -> None:
         from gradloom.core.training.warmup import warm_up
@@ -82,7 +85,7 @@ class Engine:
         from gradloom.core.training.trainer import Trainer
 
         self._trainer = None
-        self._trainer = trainer = Trainer(document, self._arrays(document), settings, watch=True)
+        self._trainer = trainer = Trainer(document, self.dataset(document) or {}, settings, True)
         self._graph = document.graph
         self._can_advance = True
         steps = settings.epochs * trainer.steps_per_epoch
@@ -151,13 +154,32 @@ class Engine:
         return first_batch(document.graph, arrays, document.training.batch_size) if arrays else {}
 
     def _arrays(self, document: Document) -> dict[int, Array]:
-        source = document.data_source
+        dataset = self.dataset(document)
+        return {} if dataset is None else dataset.arrays(document.graph)
+
+    def dataset(self, document: Document) -> Dataset | None:
+        """Loaded again only when the source, its files or the split have changed."""
+        source, settings = document.data_source, document.training
         if source is None:
-            return {}
-        version: object = source
-        if isinstance(source, CsvData):
+            return None
+        version = source, _file_times(source), settings.seed, settings.validation
+        kept = document.kept_preprocessing
+        if self._loaded is not None and self._loaded[0] == version:
+            _, used, dataset = self._loaded
+            if kept == used or (kept is not None and kept == dataset.preprocessing):
+                return dataset
+        self._loaded = None  # frees its memory first
+        self._loaded = version, kept, load_dataset(document)
+        return self._loaded[2]
+
+
+def _file_times(source: DataSource) -> list[int]:
+    """Of its files; of a folder, those of its class folders too."""
+    if not isinstance(source, FileData):
+        return []
+    times = []
+    for path in (source.origin, source.reading.labels, source.holdout.validation_path):
+        if isinstance(path, pathlib.Path):
             with suppress(OSError):  # loading says what is wrong with the file
-                version = source, source.path.stat().st_mtime_ns
-        if self._loaded is None or self._loaded[0] != version:
-            self._loaded = version, load_dataset(source)
-        return self._loaded[1].arrays(document.graph)
+                times += [p.stat().st_mtime_ns for p in (path, *sorted(path.glob("*/")))]
+    return times

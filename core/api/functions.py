@@ -1,11 +1,15 @@
 """analyze, fit and predict."""
 
+import os
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from gradloom.core.analysis import Analysis, Finding, analyze_document, profile
 from gradloom.core.api.compute_graph import ComputeGraph
+from gradloom.core.data import Dataset, load_source, origin_of
 from gradloom.core.dtypes import Array
 from gradloom.core.errors import FileError, GraphError
 from gradloom.core.graph.document import Document
@@ -14,6 +18,7 @@ from gradloom.core.graph.state import TrainingSettings
 from gradloom.core.optimizers import Optimizer
 from gradloom.core.schedules import Schedule
 from gradloom.core.training.inference import Inference
+from gradloom.core.training.predictions import predict_file
 from gradloom.core.training.reports import EpochReport
 from gradloom.core.training.rewind import NonFiniteError
 from gradloom.core.training.trainer import Trainer
@@ -54,22 +59,23 @@ def _document_of(graph: ComputeGraph) -> Document:
     return graph._document
 
 
-def _arrays(document: Document, data: Data | None) -> dict[int, Array]:
-    """The arrays by Input id. With none given, those of the document's data source, if any."""
+def _data(
+    document: Document, data: Data | None, settings: TrainingSettings
+) -> Dataset | dict[int, Array]:
+    """The arrays by Input id. With none given, the document's data set, if it has one."""
     if data is not None:
         return named_arrays(document.graph, data)
     if document.data_source is None:
         return {}
-    from gradloom.core.data import load_dataset
-
-    return load_dataset(document.data_source).arrays(document.graph)
+    return load_source(document.data_source, settings, document.kept_preprocessing)
 
 
 def analyze(graph: ComputeGraph, data: Data | None = None, inference: bool = False) -> Analysis:
     """Find what is wrong with a graph, without running it. `data` is as for `fit`."""
     document = _document_of(graph)
     try:
-        arrays = _arrays(document, data)
+        given = _data(document, data, document.training)
+        arrays = given.arrays(document.graph) if isinstance(given, Dataset) else given
     except FileError:  # a graph whose data has moved can still be analysed
         arrays = {}
     return analyze_document(document, {n: profile(array) for n, array in arrays.items()}, inference)
@@ -111,7 +117,7 @@ def fit(
         clip_norm,
         patience,
     )
-    trainer = Trainer(document, _arrays(document, data), settings)
+    trainer = Trainer(document, _data(document, data, settings), settings)
     run = Run(trainer.device, trainer.metric)
     try:
         while not trainer.finished:
@@ -128,8 +134,18 @@ def fit(
     return run if best is None else replace(run, best_epoch=best.epoch)
 
 
-def predict(graph: ComputeGraph, data: Data) -> Any:
-    """The graph's output for arrays given by Input name, in inference mode."""
+def predict(graph: ComputeGraph, data: Data | str | os.PathLike[str]) -> Any:
+    """The graph's output, in inference mode, for arrays given by Input name.
+
+    A file or folder goes through the saved preprocessing instead, and gives one prediction a row
+    in the target's own labels or units. Doubts about it, such as an unseen label, are warnings.
+    """
     document = _document_of(graph)
+    if isinstance(data, str | os.PathLike):
+        origin = origin_of(data if isinstance(data, str) else Path(data))
+        predictions = predict_file(document, origin, device=graph.device)
+        for warning in predictions.warnings:
+            warnings.warn(warning, stacklevel=2)
+        return predictions.to_array()
     inference = Inference(document, [((graph.get_output_node().id,), "")], graph.device)
     return inference.run(fit_rows(document.graph, named_arrays(document.graph, data)))[0]

@@ -1,26 +1,28 @@
 """What the editor needs to know about a data set, without its rows: which Input takes what."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from gradloom.core.analysis import Profile
+from gradloom.core.data.selection import Selection, feed_encodings, select, select_for
 from gradloom.core.dtypes import FLOATS, INTEGERS
+from gradloom.core.errors import DataError
 from gradloom.core.graph.model import GraphModel
+from gradloom.core.graph.preprocessing import Preprocessing
 from gradloom.core.graph.records import NodeRecord
+from gradloom.core.graph.sources import Task
 from gradloom.core.ir.types import TensorType
 
 FEEDS = ("features", "target")
-
-# Whole numbers that run higher are more likely prices or counts than classes.
-_MOST_NATURAL_CLASSES = 100
 
 
 @dataclass(frozen=True)
 class FeedChoice:
     label: str
     settings: dict[str, Any]
-    """An Input's `feed`, `shape` and `dtype`."""
+    """An Input's `feed`, `columns`, `shape` and `dtype`."""
 
 
 def input_feeds(graph: GraphModel) -> dict[int, str]:
@@ -44,8 +46,27 @@ class DataSummary:
     feature_dtype: str
     target_shape: tuple[int, ...]
     classes: int | None
-    """One more than the largest target, if all are whole numbers from 0."""
+    """How many there are, if the target is one of several."""
     feed_profiles: Mapping[str, Profile] = field(repr=False)
+    split_sizes: tuple[int, int, int]
+    """The rows for training, validation and the test."""
+    preprocessing: Preprocessing | None = field(default=None, repr=False)
+    notes: tuple[str, ...] = ()
+    """Sentences on what was skipped, merged or left out."""
+
+    @property
+    def task(self) -> Task:
+        if self.preprocessing is not None:
+            return self.preprocessing.task
+        return "regression" if self.classes is None else "classification"
+
+    @property
+    def feature_columns(self) -> list[str]:
+        return [encoding.name for encoding in feed_encodings(self.preprocessing, "features")]
+
+    @property
+    def target_columns(self) -> list[str]:
+        return [encoding.name for encoding in feed_encodings(self.preprocessing, "target")]
 
     @property
     def description(self) -> str:
@@ -53,13 +74,29 @@ class DataSummary:
         if self.target_shape:
             kind = "labels of " + target if self._is_classification else "numeric targets"
             target = f"{_size(self.target_shape)} {kind}"
+        if self.task == "reconstruction":
+            target = "no target"
         size = _size(self.feature_shape)
         features = "1 feature" if size == "1" else f"{size} features"
         return f"{self.title}: {_counted(self.rows, 'row')}, {features}, {target}"
 
     def profiles(self, graph: GraphModel) -> dict[int, Profile]:
         """What the analysis needs to know of the whole array that feeds each Input."""
-        return {node_id: self.feed_profiles[feed] for node_id, feed in input_feeds(graph).items()}
+        profiles = {}
+        for node_id, feed in input_feeds(graph).items():
+            with suppress(DataError):  # a column that is not there is named when training starts
+                selection = self.selection(graph.nodes[node_id], feed)
+                profiles[node_id] = selection.profile(self.feed_profiles[feed])
+        return profiles
+
+    def selection(self, node: NodeRecord, feed: str) -> Selection:
+        return select_for(self.preprocessing, node, feed)
+
+    def bound(self, feed: str, columns: Sequence[str] = ()) -> dict[str, Any]:
+        """The settings of an Input that takes these columns of a feed, or all of it."""
+        settings = self._features() if feed == "features" else self._natural_target()
+        shape = select(self.preprocessing, feed, columns).shape(settings["shape"][1:])
+        return settings | {"columns": tuple(columns), "shape": ("batch", *shape)}
 
     def types(self, graph: GraphModel) -> dict[int, TensorType]:
         return {node_id: known.type for node_id, known in self.profiles(graph).items()}
@@ -91,25 +128,29 @@ class DataSummary:
 
     @property
     def _is_classification(self) -> bool:
-        return self.classes is not None and 2 <= self.classes <= _MOST_NATURAL_CLASSES
+        return self.task == "classification"
 
     def _features(self) -> dict[str, Any]:
         shape = ("batch", *self.feature_shape)
-        return {"feed": "features", "shape": shape, "dtype": self.feature_dtype}
+        return {"feed": "features", "columns": (), "shape": shape, "dtype": self.feature_dtype}
 
     def _labels(self) -> dict[str, Any]:
-        return {"feed": "target", "shape": ("batch", *self.target_shape), "dtype": "int64"}
+        shape = ("batch", *self.target_shape)
+        return {"feed": "target", "columns": (), "shape": shape, "dtype": "int64"}
 
     def _numbers(self) -> dict[str, Any]:
         """A single number stands upright, as a Dense layer with one unit gives it."""
         shape = ("batch", *(self.target_shape or (1,)))
-        return {"feed": "target", "shape": shape, "dtype": "float32"}
+        return {"feed": "target", "columns": (), "shape": shape, "dtype": "float32"}
 
     def _natural_target(self) -> dict[str, Any]:
         return self._labels() if self._is_classification else self._numbers()
 
     def _refit(self, graph: GraphModel, node: NodeRecord, feed: str) -> dict[str, Any]:
         settings = self._features() if feed == "features" else self._target_for(graph, node)
+        if node.settings["columns"]:
+            with suppress(DataError):  # it then takes the whole feed
+                settings = self.bound(feed, node.settings["columns"])
         dtype = node.settings["dtype"]
         # A graph that was built in float64 stays so.
         if any(dtype in kind and settings["dtype"] in kind for kind in (FLOATS, INTEGERS)):

@@ -43,7 +43,7 @@ class Reading:
     sheet: str | None = None
     missing: tuple[str, ...] = ()
     """Further spellings of a missing cell, such as -999."""
-    match_case: bool = False
+    match_case: bool | None = None
     """Whether labels that differ only in case are different labels."""
     labels: Path | None = None
     """A second npy or IDX file, with the targets of the first."""

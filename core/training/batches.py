@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gradloom.core.data.splits import Split
 from gradloom.core.dtypes import Array
-from gradloom.core.errors import DataError
 from gradloom.core.graph.state import TrainingSettings
 
-_SPLIT_STREAM, _SHUFFLE_STREAM = 0, 1
+_SHUFFLE_STREAM = 1
 
 
 class Stretch(NamedTuple):
@@ -28,19 +28,11 @@ class Stretch(NamedTuple):
 
 
 class Batches:
-    """A seeded split, and a shuffle that depends only on the seed and the epoch's number."""
+    """A shuffle that depends only on the seed and the epoch's number."""
 
-    def __init__(self, row_count: int, settings: TrainingSettings) -> None:
-        held_out = max(1, round(row_count * settings.validation)) if settings.validation else 0
-        if row_count - held_out < 1:
-            cause = f" after holding out {held_out} for validation" if row_count else ""
-            raise DataError(f"The data has no rows to train on{cause}.")
+    def __init__(self, split: Split, settings: TrainingSettings) -> None:
         self._seed = settings.seed
-        order = np.arange(row_count)
-        if held_out:
-            np.random.default_rng([self._seed, _SPLIT_STREAM]).shuffle(order)
-        self.validation_rows = np.sort(order[:held_out])
-        self.training_rows = np.sort(order[held_out:])
+        self.training_rows, self.validation_rows, _ = split
         self.batch_size = min(settings.batch_size, len(self.training_rows))
         self.steps_per_epoch = -(-len(self.training_rows) // self.batch_size)
         self._shuffled = -1, self.training_rows

@@ -9,6 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gradloom.core.analysis import Finding, profile, split_muted, training_obstacles
+from gradloom.core.data import Dataset
+from gradloom.core.data.splits import random_split
 from gradloom.core.dtypes import Array
 from gradloom.core.engine.plan.faults import FaultKind, KernelFaultError
 from gradloom.core.errors import DeviceError, GraphError, RunError
@@ -38,24 +40,30 @@ class _Best(NamedTuple):
 class Trainer:
     """Makes `settings.epochs` more epochs; an unfinished one counts as the first.
 
-    `arrays` holds the data by Input id. With none, each epoch is one step on the stored values.
+    `data` is a data set, or arrays by Input id. With none, each epoch is one step on the stored values.
     The document is left alone: hand `learned()` to its `adopt`.
     """
 
     def __init__(
         self,
         document: Document,
-        arrays: Mapping[int, Array],
+        data: Dataset | Mapping[int, Array],
         settings: TrainingSettings,
         watch: bool = False,
     ) -> None:
+        dataset = data if isinstance(data, Dataset) else None
+        arrays = data.arrays(document.graph) if isinstance(data, Dataset) else data
         arrays = fit_rows(document.graph, arrays)
         excused = _require_trainable(document, arrays)
         self._data = {document.graph.nodes[n].name: array for n, array in arrays.items()}
-        if arrays:
-            self._batches = Batches(len(next(iter(arrays.values()))), settings)
+        if not arrays:
+            split = random_split(1, replace(settings, validation=0.0))
+        elif dataset is None:
+            split = random_split(len(next(iter(arrays.values()))), settings)
         else:
-            self._batches = Batches(1, replace(settings, validation=0.0))
+            split = dataset.split
+        self._batches = Batches(split, settings)
+        self._preprocessing = dataset.preprocessing if dataset else None
         self.steps_per_epoch = self._batches.steps_per_epoch
         self._capacity = min(self.steps_per_epoch, _MAX_STEPS_A_RUN)
         self._stepper = Stepper(
@@ -65,9 +73,13 @@ class Trainer:
             self._batches.batch_size,
             self._capacity,
             self.steps_per_epoch,
+            dataset.augmented(document.graph) if dataset else None,
         )
         scored = scored_loss(document.graph)
         self.metric: str | None = scored[1].name if scored else None
+        self._score_scale = 1.0
+        if dataset and scored and self.metric == "rmse":
+            self._score_scale = dataset.score_scale(document.graph, scored[0])
         self.progress = resumed_progress(document, settings.optimizer)
         if self.progress.position >= len(self._batches.training_rows):  # the data has shrunk
             self.progress = replace(self.progress, position=0)
@@ -114,8 +126,10 @@ class Trainer:
     def learned(self) -> Learned:
         """The state now; or, once a run with `patience` has finished, that of its best epoch."""
         if self._best is not None and self.finished:
-            return self._best.learned
-        return self._stepper.learned(self._steps_done, self.progress)
+            learned = self._best.learned
+        else:
+            learned = self._stepper.learned(self._steps_done, self.progress)
+        return replace(learned, preprocessing=self._preprocessing)
 
     def advance(self, max_steps: int | None = None) -> Snapshot:
         """Train for about 50 ms.
@@ -229,9 +243,10 @@ class Trainer:
         held_out = Means()
         for stretch in self._batches.validation(self._capacity):
             held_out.add(self._stepper.evaluate(stretch), stretch.batch_size)
-        validation = held_out.result(self.metric) if held_out.rows else (None, None)
+        scoring = self.metric, self._score_scale
+        validation = held_out.result(*scoring) if held_out.rows else (None, None)
         report = EpochReport(
-            self.progress.epoch, self.progress.step, *trained.result(self.metric), *validation
+            self.progress.epoch, self.progress.step, *trained.result(*scoring), *validation
         )
         self._health.epoch_ended(report, self._loss_name)
         loss = report.loss if report.validation_loss is None else report.validation_loss

@@ -1,0 +1,136 @@
+"""`gradloom new`: writes a graph that is ready to train on a data file."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gradloom.app.cli.failures import UsageError
+from gradloom.app.cli.options import AsJson, require_other_file
+from gradloom.app.cli.output import print_json, say, warn
+from gradloom.app.cli.reading import DATA_HELP, fetched, reading_data, with_reading_options
+from gradloom.core.graph.sources import (
+    Augmentation,
+    ColumnUse,
+    FileData,
+    Holdout,
+    Kind,
+    Reading,
+    Role,
+    Task,
+)
+from gradloom.core.graph.state import TrainingSettings
+
+if TYPE_CHECKING:
+    from gradloom.core.data import DataSummary, Proposal
+
+
+def _columns(help_text: str) -> object:
+    return typer.Option(metavar="COLUMN", help=f"{help_text} Repeatable.", show_default=False)
+
+
+@with_reading_options
+def new(
+    data: Annotated[str, typer.Argument(metavar="DATA", help=DATA_HELP, show_default=False)],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to save the graph.")],
+    target: Annotated[list[str] | None, _columns("The column to predict.")] = None,
+    feature: Annotated[list[str] | None, _columns("Use one that would be set aside.")] = None,
+    ignore: Annotated[list[str] | None, _columns("Leave one out.")] = None,
+    category: Annotated[list[str] | None, _columns("Read one as labels.")] = None,
+    number: Annotated[list[str] | None, _columns("Read one as numbers.")] = None,
+    task: Annotated[
+        Task | None, typer.Option(metavar="T", help="classification, regression or reconstruction.")
+    ] = None,
+    window: Annotated[
+        int, typer.Option(metavar="N", help="Predict each row of a series from the N before it.")
+    ] = 0,
+    validation: Annotated[
+        float, typer.Option(metavar="SHARE", help="Of the rows, to validate on.")
+    ] = TrainingSettings.validation,
+    validation_file: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="Validate on these rows instead.")
+    ] = None,
+    test: Annotated[float, typer.Option(metavar="SHARE", help="To keep for a final test.")] = 0,
+    ordered: Annotated[bool, typer.Option("--ordered", help="Hold out the last rows.")] = False,
+    flip: Annotated[bool, typer.Option("--flip", help="Mirror pictures at random.")] = False,
+    shift: Annotated[int, typer.Option(metavar="N", help="Move pictures by up to N pixels.")] = 0,
+    seed: Annotated[int, typer.Option(metavar="N", help="Fixes the weights and the split.")] = 0,
+    as_json: AsJson = False,
+    *,
+    reading: Reading,
+) -> None:
+    """Write a starter graph for a data file."""
+    from gradloom.app.layout import place_missing
+    from gradloom.core.data import prepare, propose, read_table, starter_document
+    from gradloom.core.data.files import naming
+    from gradloom.core.formats.document_file import require_savable, save_document
+
+    require_other_file(out, data, validation_file, reading.labels)
+    require_savable(out)
+    roles: dict[Role, list[str] | None] = {"target": target, "feature": feature, "ignore": ignore}
+    kinds: dict[str, Kind] = dict.fromkeys(category or (), "category")
+    kinds |= dict.fromkeys(number or (), "number")
+    with reading_data():
+        settings = TrainingSettings(seed=seed, validation=validation)
+        source = FileData(
+            fetched(data),
+            _uses(roles),
+            task,
+            window,
+            reading,
+            Holdout(ordered, test, validation_file and validation_file.absolute()),
+            Augmentation(flip, shift),
+        )
+        table = read_table(source.origin, reading, kinds)
+        with naming(source.origin):
+            table.require(list(kinds))
+            proposal = propose(table, source)
+        if "date" in proposal.source.kinds.values() and _needs_dates(proposal.source):
+            table = read_table(source.origin, reading, proposal.source.kinds)
+        summary = prepare(table, proposal.source, settings).summary
+    document = starter_document(proposal.source, summary, settings)
+    place_missing(document)
+    save_document(document, out)
+    _report(proposal, summary, is_guess=not target and table.suggested_target is None)
+    say(f"Saved '{out}'.")
+    if as_json:
+        print_json(
+            {
+                "task": summary.task,
+                "rows": summary.rows,
+                "targets": proposal.source.named("target"),
+                "features": summary.feature_columns,
+                "ignored": proposal.source.named("ignore"),
+                "notes": summary.notes,
+            }
+        )
+
+
+def _needs_dates(source: FileData) -> bool:
+    """Dates that are put to use are read again, strictly: the order of day and month matters."""
+    used = [use.kind for use in source.columns if use.role != "ignore"]
+    return source.holdout.ordered or "date" in used
+
+
+def _uses(roles: dict[Role, list[str] | None]) -> tuple[ColumnUse, ...]:
+    uses: dict[str, ColumnUse] = {}
+    for role, names in roles.items():
+        for name in names or ():
+            if uses.setdefault(name, ColumnUse(name, role)).role != role:
+                raise UsageError(f"{name!r:.80} is given as both --{uses[name].role} and --{role}.")
+    return tuple(uses.values())
+
+
+def _report(proposal: "Proposal", summary: "DataSummary", is_guess: bool) -> None:
+    from gradloom.core.data.table import listed
+
+    say(summary.description)
+    for note in summary.notes:
+        warn(note)
+    for name, reason in proposal.reasons.items():
+        say(f"Set aside {name!r:.80}. {reason}")
+    if targets := proposal.source.named("target"):
+        hint = " Use --target for another column." if is_guess else ""
+        say(f"The task is {summary.task} of {listed(targets)}.{hint}")
+    else:
+        say("With no target, the task is to reconstruct the features.")

@@ -1,0 +1,49 @@
+"""`gradloom predict`: a trained graph's answers for a new file."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gradloom.app.cli.options import AsJson, GraphFile, require_other_file
+from gradloom.app.cli.output import print_json, say, warn
+from gradloom.app.cli.reading import DATA_HELP, fetched, reading_data, with_reading_options
+from gradloom.core.graph.sources import Reading
+
+
+@with_reading_options
+def predict(
+    file: GraphFile,
+    data: Annotated[str, typer.Argument(metavar="DATA", help=DATA_HELP, show_default=False)],
+    out: Annotated[
+        Path | None, typer.Option(metavar="CSV", help="Save the table instead of printing it.")
+    ] = None,
+    device: Annotated[str | None, typer.Option(metavar="D", help="auto, cpu or cuda.")] = None,
+    as_json: AsJson = False,
+    *,
+    reading: Reading,
+) -> None:
+    """Predict for each row of a data file."""
+    from gradloom.core.formats.document_file import require_savable
+    from gradloom.core.formats.examples import open_document
+    from gradloom.core.formats.spreadsheet import csv_text, write_csv
+    from gradloom.core.training.predictions import predict_file
+
+    document = open_document(file)
+    if out is not None:
+        require_other_file(out, file, data)
+        require_savable(out)
+    with reading_data():
+        predictions = predict_file(document, fetched(data), reading, device)
+    for warning in predictions.warnings:
+        warn(warning)
+    if out is not None:
+        write_csv(predictions.columns, out)
+        say(f"Saved {predictions.rows:,} rows in '{out}'.")
+    if as_json:
+        names, rows = predictions.columns, zip(*predictions.columns.values(), strict=True)
+        listed = [dict(zip(names, row, strict=True)) for row in rows]
+        print_json({"predictions": listed, "warnings": predictions.warnings})
+    elif out is None:
+        sys.stdout.write(csv_text(predictions.columns))

@@ -1,0 +1,111 @@
+"""Picks the reader for a file by what it holds. Each reader is imported when first needed."""
+
+import stat
+import zipfile
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from gradloom.core.data.table import AmbiguityError, Table
+from gradloom.core.errors import DataError, FileError, GradloomError
+from gradloom.core.graph.sources import Download, Kind, Origin, Reading
+
+Reader = Callable[[Path, Reading, Mapping[str, Kind], Collection[str] | None], Table]
+
+DOWNLOAD_PREFIX = "download:"
+
+_OLD_OFFICE = b"\xd0\xcf\x11\xe0"
+_PICKLES = tuple(bytes([0x80, protocol]) for protocol in range(2, 6))
+
+
+def origin_of(spec: str | Path) -> Origin:
+    """A path, or the public set that a string such as 'download:mnist' names."""
+    if isinstance(spec, str) and spec.startswith(DOWNLOAD_PREFIX):
+        return Download(spec.removeprefix(DOWNLOAD_PREFIX))
+    return Path(spec).absolute()
+
+
+def read_table(
+    origin: Origin,
+    reading: Reading | None = None,
+    kinds: Mapping[str, Kind] | None = None,
+    only: Collection[str] | None = None,
+) -> Table:
+    """`kinds` overrides what the cells suggest. Columns that `only` lacks may be left out."""
+    options = reading or Reading(), kinds or {}, only
+    with naming(origin):
+        if isinstance(origin, Download):
+            from gradloom.core.data.downloads import read_download
+
+            return read_download(origin.name, *options)
+        return _reader_for(origin)(origin, *options)
+
+
+@contextmanager
+def naming(origin: Origin) -> Iterator[None]:
+    """Puts the name of the data before the cause of whatever goes wrong."""
+    name = origin.name if isinstance(origin, Download) else origin
+    failed = f"Cannot use the data in '{name}'."
+    try:
+        yield
+    except GradloomError as error:
+        if str(error).startswith("Cannot use the data in"):
+            raise
+        if isinstance(error, AmbiguityError):
+            raise AmbiguityError(f"{failed} {error}", error.option, error.choices) from None
+        kind = FileError if isinstance(error, FileError) else DataError
+        raise kind(f"{failed} {error}", error.nodes) from None
+    except OSError as error:
+        raise FileError(f"{failed} {error.strerror or error}.") from error
+    except MemoryError:
+        raise DataError(f"{failed} There is not enough free memory.") from None
+
+
+def _reader_for(path: Path) -> Reader:
+    from gradloom.core.data import arrays, pictures
+
+    if "\0" in str(path):
+        raise FileError("It is not a file's path.")
+    mode = path.stat().st_mode
+    if stat.S_ISDIR(mode):
+        return pictures.read_pictures
+    if not stat.S_ISREG(mode):
+        raise FileError("It is a device or a pipe, not a file.")
+    with path.open("rb") as stream:
+        start = stream.read(8)
+    if start.startswith(b"\x93NUMPY"):
+        return arrays.read_npy
+    if start.startswith(_PICKLES):
+        raise FileError(
+            "It is a Python pickle, which can run any program when opened. "
+            "Save the data as CSV, Parquet or npz."
+        )
+    if start.startswith(b"PK\x03\x04"):
+        return _reader_for_archive(path)
+    if arrays.is_idx(path):
+        return arrays.read_idx
+    if pictures.is_picture(path):
+        return pictures.read_pictures
+    from gradloom.core.data import tables
+
+    if start.startswith(_OLD_OFFICE):
+        return tables.read_workbook
+    is_parquet = start.startswith(b"PAR1") and not start[4:].decode("latin-1").isprintable()
+    return tables.read_parquet if is_parquet else tables.read_text_table
+
+
+def _reader_for_archive(path: Path) -> Reader:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            names = archive.namelist()
+    except (zipfile.BadZipFile, NotImplementedError, ValueError):
+        raise FileError("It is a workbook or an archive that is damaged or cut short.") from None
+    if names and all(name.endswith(".npy") for name in names):
+        from gradloom.core.data.arrays import read_npz
+
+        return read_npz
+    if "content.xml" in names or any(name.startswith("xl/") for name in names):
+        from gradloom.core.data.tables import read_workbook
+
+        return read_workbook
+    raise FileError("It is a zip archive. Unpack it, and choose the table or folder inside.")

@@ -1,0 +1,178 @@
+"""Reads a file to predict for, and encodes it as the training rows were."""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gradloom.core.data import series
+from gradloom.core.data.encoding import UNSEEN, as_labels, encode, label_places
+from gradloom.core.data.files import naming, read_table
+from gradloom.core.data.overview import cell_text
+from gradloom.core.data.proposal import is_named_as_identifier
+from gradloom.core.data.selection import select_for
+from gradloom.core.data.summary import input_feeds
+from gradloom.core.data.table import Column, Table, listed
+from gradloom.core.dtypes import Array
+from gradloom.core.errors import DataError, GraphError
+from gradloom.core.graph.document import Document
+from gradloom.core.graph.preprocessing import Encoding, Labels, Preprocessing, Scaling
+from gradloom.core.graph.records import NodeRecord
+from gradloom.core.graph.sources import FileData, Kind, Origin, Reading
+
+_FAR_OUTSIDE = 100
+_BRIGHTEST = 255
+
+
+@dataclass(frozen=True, eq=False)
+class NewRows:
+    count: int
+    """The file's rows."""
+    rows: Array
+    """Those that the arrays stand for. The first of a series have no window before them."""
+    arrays: dict[int, Array]
+    identity: dict[str, list[object]]
+    """Columns that tell the user which row is which."""
+    warnings: list[str]
+
+
+def read_new_rows(
+    document: Document, needed: Collection[int], origin: Origin, reading: Reading
+) -> NewRows:
+    """`needed` holds the nodes that the prediction depends on."""
+    graph, fitted = document.graph, document.preprocessing
+    feeds = {n: feed for n, feed in input_feeds(graph).items() if n in needed}
+    nodes = [graph.nodes[node_id] for node_id in feeds]
+    for node in nodes:
+        if feeds[node.id] != "features" and fitted is not None and fitted.targets:
+            raise GraphError(f"The output depends on the target, '{node.name}'.", [node.name])
+    if fitted is not None:
+        return _encoded(document, fitted, nodes, origin, reading)
+    if isinstance(document.data_source, FileData):
+        raise GraphError("The graph has no fitted preprocessing yet. Train it first.")
+    if len(nodes) != 1:
+        raise GraphError(
+            f"A graph that was not trained on a file needs one Input to predict from a file, "
+            f"but its output depends on {len(nodes)}."
+        )
+    return _as_they_are(nodes[0], origin, reading)
+
+
+def _encoded(
+    document: Document,
+    fitted: Preprocessing,
+    nodes: Sequence[NodeRecord],
+    origin: Origin,
+    reading: Reading,
+) -> NewRows:
+    selections = {node.id: select_for(fitted, node, "features") for node in nodes}
+    encodings = {e.name: e for selection in selections.values() for e in selection.encodings}
+    kinds: dict[str, Kind] = {name: encoding.kind for name, encoding in encodings.items()}
+    time = [fitted.time] if fitted.window and fitted.time else []
+    kinds |= dict.fromkeys(time, "date")
+    identifiers: list[str] = []
+    if isinstance(source := document.data_source, FileData):
+        identifiers = [n for n in source.named("ignore") if is_named_as_identifier(n)]
+        reading = replace(
+            reading,
+            missing=(*reading.missing, *source.reading.missing),
+            match_case=source.reading.match_case is True
+            if reading.match_case is None
+            else reading.match_case,
+        )
+    for encoding in encodings.values():
+        if encoding.kind == "image":
+            channels, height, width = encoding.shape
+            reading = replace(reading, image_shape=(channels, height, width))
+    kinds = dict.fromkeys(identifiers, "text") | kinds
+    table = read_table(origin, reading, kinds, list(kinds))
+    with naming(origin):
+        columns = dict(zip(encodings, _matching(table, list(encodings.values())), strict=True))
+        order = series.time_order(table.find(time[0]) if time else None, table.rows)
+        warnings = list(table.notes)
+        if fitted.window:
+            series.require_window(table.rows, fitted.window)
+            warnings.append(f"The first {fitted.window:,} rows have no window, so no prediction.")
+        arrays, ends = {}, np.arange(fitted.window, table.rows)
+        for node_id, selection in selections.items():
+            chosen = [columns[encoding.name] for encoding in selection.encodings]
+            arrays[node_id] = encode(selection.encodings, chosen, order)
+            if fitted.window:
+                arrays[node_id] = series.windows(arrays[node_id], ends, fitted.window)
+    for name, encoding in encodings.items():
+        warnings += _doubts(encoding, columns[name])
+    return NewRows(table.rows, order[ends], arrays, _identity(table, identifiers + time), warnings)
+
+
+def _matching(table: Table, encodings: Sequence[Encoding]) -> list[Column]:
+    """By name. Pictures and arrays are named by their container, so a lone one matches any."""
+    shaped = [column for column in table.columns if column.values.ndim > 1]
+    if len(encodings) == len(shaped) == 1 and encodings[0].kind in ("image", "array"):
+        return shaped
+    return table.require([encoding.name for encoding in encodings])
+
+
+def _doubts(encoding: Encoding, column: Column) -> list[str]:
+    doubts, about = [], f"Column {encoding.name!r:.80}"
+    if missing := int(column.is_missing.sum()):
+        filler = "commonest label" if isinstance(encoding, Labels) else "mean"
+        doubts.append(f"{about} is missing in {_rows(missing)}, which got the training {filler}.")
+    if isinstance(encoding, Labels):
+        column = as_labels(column)
+        places = label_places(encoding, column)
+        is_unseen = (places == UNSEEN) | (np.array([*encoding.counts, 1, 1])[places] == 0)
+        if is_unseen.any():
+            unseen = [column.labels[place] for place in np.unique(column.values[is_unseen])]
+            doubts.append(
+                f"{about} holds {listed(unseen, 5)}, unseen in training, in "
+                f"{_rows(int(is_unseen.sum()))}. There it counts as none of the known labels."
+            )
+    elif not encoding.shape:
+        reach = _FAR_OUTSIDE * encoding.deviation[0]
+        if far := int((np.abs(column.values - np.float64(encoding.mean[0])) > reach).sum()):
+            doubts.append(f"{about} is far outside its training range in {_rows(far)}.")
+    return doubts
+
+
+def _as_they_are(node: NodeRecord, origin: Origin, reading: Reading) -> NewRows:
+    """With no preprocessing to go by: the number columns in order, or pixels from 0 to 1."""
+    shape = node.settings["shape"][1:]
+    if len(shape) == 3 and all(isinstance(length, int) for length in shape) and shape[0] in (1, 3):
+        reading = replace(reading, image_shape=shape)
+    table = read_table(origin, reading)
+    columns = [column for column in table.columns if column.values.ndim > 1] or [
+        column for column in table.columns if column.kind == "number"
+    ]
+    with naming(origin):
+        width = sum(column.values[0].size for column in columns)
+        if not all(isinstance(length, int) for length in shape) and len(columns) == 1:
+            shape = columns[0].values.shape[1:]
+        if not all(isinstance(length, int) for length in shape) or width != math.prod(shape):
+            raise DataError(
+                f"It has {width:,} numbers a row, but Input '{node.name}' takes "
+                f"{' × '.join(map(str, shape)) or 1}."
+            )
+        if gaps := [column.name for column in columns if column.is_missing.any()]:
+            raise DataError(f"Values are missing in {listed(gaps)}, and the graph has no means.")
+        array = encode([_unscaled(column) for column in columns], columns)
+    arrays = {node.id: array.reshape(table.rows, *shape)}
+    return NewRows(table.rows, np.arange(table.rows), arrays, _identity(table, []), [*table.notes])
+
+
+def _unscaled(column: Column) -> Scaling:
+    divisor = _BRIGHTEST if column.kind == "image" and column.values.dtype == np.uint8 else 1
+    return Scaling(column.name, column.kind, (0,), (divisor,), column.values.shape[1:])
+
+
+def _identity(table: Table, names: Sequence[str]) -> dict[str, list[object]]:
+    if table.row_names:
+        return {"file": list(table.row_names)}
+    identity: dict[str, list[object]] = {"row": list(range(1, table.rows + 1))}
+    for column in filter(None, map(table.find, names)):
+        identity[column.name] = [cell_text(column, row) for row in range(table.rows)]
+    return identity
+
+
+def _rows(count: int) -> str:
+    return f"{count:,} row{'s' * (count != 1)}"

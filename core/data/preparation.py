@@ -1,0 +1,190 @@
+"""Makes a table ready to train on: leaves rows out, splits the rest, fits and encodes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from gradloom.core.data import series
+from gradloom.core.data.dataset import Dataset, RowNames
+from gradloom.core.data.encoding import UNSEEN, as_labels, encode, fit_encoding, label_places
+from gradloom.core.data.files import naming
+from gradloom.core.data.proposal import propose
+from gradloom.core.data.splits import quantile_strata, split_rows
+from gradloom.core.data.table import Column, Part, Table, listed
+from gradloom.core.data.validation_file import with_validation_file
+from gradloom.core.dtypes import Array
+from gradloom.core.errors import DataError
+from gradloom.core.graph.preprocessing import Labels, Preprocessing
+from gradloom.core.graph.sources import FileData, Task
+from gradloom.core.graph.state import TrainingSettings
+
+_MOST_CLASSES = 10_000
+
+
+def prepare(
+    table: Table, source: FileData, settings: TrainingSettings, kept: Preprocessing | None = None
+) -> Dataset:
+    """`kept` is used as it is; without it, preprocessing is fitted to the training rows."""
+    with naming(source.origin):
+        source = _completed(table, source)
+        if (path := source.holdout.validation_path) is not None:
+            table = with_validation_file(table, needed_columns(source) or [], path, source.reading)
+        return _prepare(table, source, settings, kept)
+
+
+def needed_columns(source: FileData) -> list[str] | None:
+    """None while the features are still to be proposed."""
+    if not _is_complete(source):
+        return None
+    time = _time_column(source)
+    return [use.name for use in source.columns if use.role != "ignore" or use.name == time]
+
+
+def _is_complete(source: FileData) -> bool:
+    """A proposal lists every column with its kind, even if none is a feature."""
+    has_kinds = len(source.kinds) == len(source.columns) > 0 and source.task is not None
+    return bool(source.named("feature")) or (has_kinds and source.window > 0)
+
+
+def _completed(table: Table, source: FileData) -> FileData:
+    if not _is_complete(source):
+        return propose(table, source).source
+    if source.task is None:
+        return replace(source, task=propose(table, source).source.task)
+    return source
+
+
+def _time_column(source: FileData) -> str | None:
+    dates = (use.name for use in source.columns if use.kind == "date")
+    return next(dates, None) if source.window or source.holdout.ordered else None
+
+
+def _prepare(
+    table: Table, source: FileData, settings: TrainingSettings, kept: Preprocessing | None
+) -> Dataset:
+    task, window, time = source.task or "regression", source.window, _time_column(source)
+    targets = _targets(table, source, task)
+    features = table.require(source.named("feature")) + (targets if window else [])
+    _require_usable(features)
+    order = series.time_order(table.require([time])[0] if time else None, table.rows)
+    parts = np.zeros(table.rows, np.int8)
+    for number, rows in enumerate(table.parts.values(), 1):
+        parts[rows] = number
+    if window:
+        series.require_window(table.rows, window)
+        order = order[np.argsort(parts[order], kind="stable")]
+    ends, notes = _examples(order, parts, targets, window)
+    rows = order[ends]
+    given: dict[Part, Array] = {part: parts[rows] == n for n, part in enumerate(table.parts, 1)}
+    holdout = replace(source.holdout, ordered=source.holdout.ordered or window > 0)
+    split = split_rows(_strata(task, targets, rows), given, holdout, settings)
+    fitted = kept
+    if fitted is None:
+        seen = order[: ends[split.training[-1]] + 1] if window else rows[split.training]
+        encodings = (tuple(fit_encoding(c, seen) for c in group) for group in (features, targets))
+        fitted = Preprocessing(task, next(encodings), next(encodings), window, time)
+    columns = table.require([encoding.name for encoding in fitted.features])
+    if fitted.window:
+        encoded = series.windows(encode(fitted.features, columns, order), ends, fitted.window)
+    else:
+        encoded = encode(fitted.features, columns, rows)
+    return Dataset(
+        source.origin.name,
+        encoded,
+        _encoded_target(fitted, table, rows),
+        split,
+        fitted,
+        source.augmentation,
+        RowNames(rows, table.row_names),
+        [*table.notes, *notes],
+    )
+
+
+def _targets(table: Table, source: FileData, task: Task) -> list[Column]:
+    if task == "reconstruction":
+        if source.window:
+            raise DataError("A series needs a target to predict. Choose one, or no window.")
+        return []
+    targets = table.require(source.named("target"))
+    if not targets:
+        raise DataError("Choose the column to predict as the target.")
+    if task == "regression":
+        if worded := [c.name for c in targets if c.kind in ("category", "text", "date")]:
+            raise DataError(
+                f"Regression predicts numbers, but {listed(worded)} holds none. "
+                "Choose classification, or another target."
+            )
+        return targets
+    if len(targets) > 1:
+        names = listed([column.name for column in targets])
+        raise DataError(f"Classification has one target, but {names} are all chosen.")
+    target = as_labels(targets[0])
+    classes, rows = len(target.labels), int((target.values >= 0).sum())
+    if classes < 2:
+        held = f"only {target.labels[0]!r:.80}" if classes else "nothing"
+        raise DataError(f"The target {target.name!r:.80} holds {held}, so nothing can be learned.")
+    if classes > _MOST_CLASSES or (classes > 0.9 * rows and rows > 20):
+        raise DataError(
+            f"The target {target.name!r:.80} has {classes:,} different values in {rows:,} rows, "
+            "too many to learn as classes. Choose regression, or another target."
+        )
+    return [target]
+
+
+def _require_usable(features: Sequence[Column]) -> None:
+    if not features:
+        raise DataError("No column is left to learn from. Make at least one a feature.")
+    if texts := [column.name for column in features if column.kind == "text"]:
+        raise DataError(
+            f"Free text cannot be a feature. Ignore {listed(texts)}, or make it a category."
+        )
+
+
+def _examples(
+    order: Array, parts: Array, targets: Sequence[Column], window: int
+) -> tuple[Array, list[str]]:
+    """The places in `order` of the rows that have a target, and a whole window before them."""
+    has_target = np.ones(len(order), bool)
+    for column in targets:
+        has_target &= ~column.is_missing
+        if column.kind == "number":
+            has_target &= np.isfinite(column.values)
+    lacking = len(order) - int(has_target.sum())
+    is_example = has_target[order]
+    if window:
+        is_example[window:] &= parts[order[window:]] == parts[order[:-window]]
+        is_example[:window] = False
+    if not is_example.any():
+        raise DataError(f"No row has a value for the target {listed([c.name for c in targets])}.")
+    left_out = (
+        "1 row has no target and is"
+        if lacking == 1
+        else (f"{lacking:,} rows have no target and are")
+    )
+    return np.flatnonzero(is_example), [f"{left_out} left out."] if lacking else []
+
+
+def _strata(task: Task, targets: Sequence[Column], rows: Array) -> Array:
+    if not targets or targets[0].values.ndim > 1:
+        return np.zeros(len(rows), np.uint8)
+    values = targets[0].values[rows]
+    return values if task == "classification" else quantile_strata(values)
+
+
+def _encoded_target(fitted: Preprocessing, table: Table, rows: Array) -> Array | None:
+    if not fitted.targets:
+        return None
+    first, columns = fitted.targets[0], table.require([target.name for target in fitted.targets])
+    if not isinstance(first, Labels):
+        encoded = encode(fitted.targets, columns, rows)
+        return encoded[:, 0] if encoded.shape[1:] == (1,) else encoded
+    column = as_labels(columns[0])
+    places = label_places(first, column)
+    if (is_new := places == UNSEEN).any():
+        new = [column.labels[place] for place in np.unique(column.values[is_new])]
+        raise DataError(
+            f"The target now holds {listed(new)}, for which the trained model has no class. "
+            "Reset the training to start over with all classes."
+        )
+    return np.asarray(places[rows], np.int64)

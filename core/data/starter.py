@@ -1,0 +1,134 @@
+"""A first model for a user's data: small enough to train in seconds, and sized to its rows."""
+
+import math
+from typing import Any
+
+from gradloom.core.data.summary import DataSummary
+from gradloom.core.graph.document import Document
+from gradloom.core.graph.sources import DataSource
+from gradloom.core.graph.state import TrainingSettings
+from gradloom.core.optimizers import Adam
+
+_STEPS_WANTED = {"table": 6000, "series": 2500, "pictures": 1200}
+_SMALLEST_POOLED_SIDE = 8
+_FILTERS = (16, 32, 64, 64, 64, 64)
+
+
+class _Chain:
+    """Adds each node after the last."""
+
+    def __init__(self, document: Document, name: str, settings: dict[str, Any]) -> None:
+        self._graph = document.graph
+        self.first = self.last = self._graph.add_node("Input", name, settings).id
+
+    def add(self, type_name: str, name: str, **settings: Any) -> None:
+        node = self._graph.add_node(type_name, name, settings)
+        self._graph.connect(self.last, node.id, 0)
+        self.last = node.id
+
+    def add_hidden(self, name: str, units: int) -> None:
+        self.add("Dense", name, units=units)
+        self.add("ReLU", f"{name}_relu")
+
+
+def starter_document(
+    source: DataSource, summary: DataSummary, base: TrainingSettings | None = None
+) -> Document:
+    """`base` gives the seed and the validation share that the summary was made with."""
+    base, fitted = base or TrainingSettings(), summary.preprocessing
+    document = Document(base.seed)
+    document.data_source, document.preprocessing = source, fitted
+    shape, rows = summary.feature_shape, summary.split_sizes[0]
+    is_pictures = len(shape) == 3 and (fitted is None or fitted.features[0].kind == "image")
+    form = "pictures" if is_pictures else "series" if len(shape) == 2 else "table"
+    chain = _Chain(document, "images" if is_pictures else "features", summary.bound("features"))
+    if summary.task == "reconstruction":
+        _add_autoencoder(chain, shape, rows)
+        answers, form = chain.first, "table"
+    else:
+        {"pictures": _add_convolutions, "series": _add_memory, "table": _add_dense}[form](
+            chain, shape, rows
+        )
+        _add_head(chain, summary)
+        answers = document.graph.add_node("Input", "target", summary.bound("target")).id
+    graph = document.graph
+    loss = "CrossEntropy" if summary.task == "classification" else "MeanSquaredError"
+    loss_id = graph.add_node(loss, "loss", {}).id
+    graph.connect(chain.last, loss_id, 0)
+    graph.connect(answers, loss_id, 1)
+    chain.add("Output", "prediction")
+    document.training = _settings(form, summary, base)
+    return document
+
+
+def _width(rows: int) -> int:
+    return 32 if rows < 1000 else 64 if rows < 20_000 else 128
+
+
+def _add_dense(chain: _Chain, shape: tuple[int, ...], rows: int) -> None:
+    if len(shape) > 1:
+        chain.add("Flatten", "flatten")
+    chain.add_hidden("hidden1", _width(rows) * (2 if math.prod(shape) > 100 else 1))
+    chain.add_hidden("hidden2", _width(rows))
+
+
+def _add_memory(chain: _Chain, shape: tuple[int, ...], rows: int) -> None:
+    chain.add("GRU", "memory", units=_width(rows) // 2)
+    chain.add("Slice", "last_step", index=":, -1")
+
+
+def _add_convolutions(chain: _Chain, shape: tuple[int, ...], rows: int) -> None:
+    sides = shape[1:]
+    for number, filters in enumerate(_FILTERS, 1):
+        chain.add("Conv2D", f"conv{number}", filters=filters, kernel=3, padding=1)
+        chain.add("ReLU", f"conv{number}_relu")
+        if min(sides) < 4:
+            break
+        chain.add("MaxPool2D", f"pool{number}", kernel=2)
+        sides = tuple(side // 2 for side in sides)
+        if max(sides) <= _SMALLEST_POOLED_SIDE:
+            break
+    chain.add("Flatten", "flatten")
+    chain.add("Dropout", "dropout", rate=0.25)
+
+
+def _add_head(chain: _Chain, summary: DataSummary) -> None:
+    if summary.task == "classification":
+        chain.add("Dense", "scores", units=summary.classes)
+        return
+    chain.add("Dense", "estimate", units=math.prod(summary.target_shape))
+    if len(summary.target_shape) > 1:
+        chain.add("Reshape", "reshape", shape=(-1, *summary.target_shape))
+
+
+def _add_autoencoder(chain: _Chain, shape: tuple[int, ...], rows: int) -> None:
+    size = math.prod(shape)
+    width = min(max(2 * size, 16), 2 * _width(rows))
+    if len(shape) > 1:
+        chain.add("Flatten", "flatten")
+    chain.add_hidden("encoder", width)
+    chain.add("Dense", "code", units=min(max(size // 3, 1), 32))
+    chain.add_hidden("decoder", width)
+    chain.add("Dense", "rebuilt", units=size)
+    if len(shape) > 1:
+        chain.add("Reshape", "reshape", shape=(-1, *shape))
+
+
+def _settings(form: str, summary: DataSummary, base: TrainingSettings) -> TrainingSettings:
+    rows, validation_rows, _ = summary.split_sizes
+    largest = 64 if form == "pictures" else 512
+    batch_size = min(max(2 ** int(math.log2(max(rows // 256, 1))), 32), largest)
+    steps_per_epoch = -(-rows // batch_size)
+    epochs = min(max(_STEPS_WANTED[form] // steps_per_epoch, 3), max(100, 1000 // steps_per_epoch))
+    # Patience is counted in epochs, which are a step or two on a small table.
+    patience = max(5 if form == "pictures" else 10, 150 // steps_per_epoch)
+    return TrainingSettings(
+        Adam(2e-3 if form == "pictures" else 3e-3),
+        batch_size,
+        epochs,
+        base.seed,
+        base.device,
+        base.validation,
+        clip_norm=1.0 if form == "series" else None,
+        patience=patience if validation_rows else None,
+    )
