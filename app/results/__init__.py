@@ -1,0 +1,1 @@
+"""The Results panel: how well the model does, and where it goes wrong."""

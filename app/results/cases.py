@@ -1,0 +1,145 @@
+"""Single rows: as a table, or as pictures."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QPainter, QPaintEvent, QPen, QPolygonF
+from PySide6.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem
+
+from gradloom.app.panels.widgets import shrink_font
+from gradloom.app.results.view import LEFT, RIGHT, View, image_of, write, write_upward
+from gradloom.app.theme import theme
+from gradloom.app.wording import tooltip
+from gradloom.core.dtypes import Array
+from gradloom.core.training.results import Case, Span, amount_text
+
+_GAP = 5
+_SMALLEST_TILE, _LARGEST_TILE = 36, 112
+
+
+def _amount(case: Case, is_classifier: bool) -> tuple[str, str]:
+    """Its title and its text."""
+    if is_classifier:
+        return "Confidence", f"{case.amount:.0%}"
+    return "Error", amount_text(case.amount, 3)
+
+
+class CaseTable(QTableWidget):
+    def __init__(self) -> None:
+        super().__init__(0, 4)
+        shrink_font(self)
+        self.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
+        self.setSelectionMode(QTableWidget.SelectionMode.NoSelection)
+        self.setTabKeyNavigation(False)
+        self.setWordWrap(False)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        rows, columns = self.verticalHeader(), self.horizontalHeader()
+        rows.hide()
+        rows.setMinimumSectionSize(1)
+        rows.setDefaultSectionSize(self.fontMetrics().height() + 4)
+        columns.setFont(self.font())
+        columns.setDefaultAlignment(LEFT)
+        columns.setSectionsClickable(False)
+        columns.setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
+        for column in (0, 3):
+            columns.setSectionResizeMode(column, QHeaderView.ResizeMode.ResizeToContents)
+
+    def show_cases(self, cases: Sequence[Case], is_classifier: bool) -> None:
+        title, _ = _amount(cases[0], is_classifier)
+        self.setHorizontalHeaderLabels(["Row", "Actual", "Predicted", title])
+        self.setRowCount(len(cases))
+        for row, case in enumerate(cases):
+            _, amount = _amount(case, is_classifier)
+            texts = case.row.removeprefix("row "), case.actual, case.predicted, amount
+            for column, text in enumerate(texts):
+                item = QTableWidgetItem(text)
+                item.setToolTip(tooltip(text))
+                item.setTextAlignment(RIGHT if text is amount else LEFT)
+                self.setItem(row, column, item)
+
+
+class Gallery(View):
+    """As many cases as fit, each over its reconstruction or over what it was taken for."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.cases: Sequence[Case] = ()
+        self._is_classifier = False
+
+    def show_cases(self, cases: Sequence[Case], is_classifier: bool) -> None:
+        self.cases, self._is_classifier = cases, is_classifier
+        self.update()
+
+    def describe(self, point: QPointF) -> str:
+        for case, tile in zip(self.cases, self.tiles(), strict=False):
+            if tile.contains(point):
+                facts = ("Actual", case.actual), ("Predicted", case.predicted)
+                told = (*facts, _amount(case, self._is_classifier))
+                return "\n".join([case.row, *(f"{name}: {text}" for name, text in told if text)])
+        return ""
+
+    def tiles(self) -> list[QRectF]:
+        """The largest that show a fair number of cases. Each holds pictures and captions."""
+        is_paired = self.cases[0].reconstruction is not None
+        indent = self.line + 2 if is_paired else 0
+        width, height = self.width() - indent + _GAP, self.height() + _GAP
+        captions = [text for case in self.cases for text in self._captions(case)]
+        least_width = min(self.width_of(captions), 5 * self.line)
+        for side in range(_LARGEST_TILE, _SMALLEST_TILE - 1, -2):
+            wide, high = max(side, least_width), 2 * side + 1 if is_paired else side + 2 * self.line
+            across, down = max(width // (wide + _GAP), 1), height // (high + _GAP)
+            if across * down >= min(len(self.cases), math.isqrt(width * height) // 40):
+                break
+        places = [divmod(n, across) for n in range(min(len(self.cases), across * max(down, 1)))]
+        left = indent + (width - across * (wide + _GAP)) // 2
+        return [QRectF(left + x * (wide + _GAP), y * (high + _GAP), wide, high) for y, x in places]
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        painter, line, tiles = QPainter(self), self.line, self.tiles()
+        for case, tile in zip(self.cases, tiles, strict=False):
+            assert case.original is not None
+            if case.reconstruction is None:
+                _draw(painter, tile.adjusted(0, 0, 0, -2 * line), case.original, case.original)
+                inks = theme().text, theme().muted
+                for lines_up, text, ink in zip((2, 1), self._captions(case), inks, strict=True):
+                    top = tile.bottom() - lines_up * line
+                    write(painter, QRectF(tile.left(), top, tile.width(), line), text, ink)
+                continue
+            side = tile.width()
+            halves = (0, case.original, "original"), (side + 1, case.reconstruction, "redrawn")
+            for down, array, title in halves:
+                box = QRectF(tile.left(), tile.top() + down, side, side)
+                _draw(painter, box, array, case.original)
+                if tile.left() == tiles[0].left():
+                    beside = QRectF(box.left() - line - 2, box.top() - 3, line, side + 6)
+                    write_upward(painter, beside, title, theme().muted)
+
+    def _captions(self, case: Case) -> tuple[str, ...]:
+        return (
+            ()
+            if case.reconstruction is not None
+            else (f"is {case.actual}", f"said {case.predicted}")
+        )
+
+
+def _draw(painter: QPainter, box: QRectF, array: Array, original: Array) -> None:
+    """A picture in its own proportions, or else a row's numbers on the scale of its original."""
+    if array.ndim == 3:
+        _, height, width = array.shape
+        scale = min(box.width() / width, box.height() / height)
+        frame = QRectF(0, 0, width * scale, height * scale)
+        frame.moveCenter(box.center())
+        painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform, scale < 2)
+        pixels = np.broadcast_to(array.transpose(1, 2, 0), (height, width, 3))
+        painter.drawImage(frame, image_of(pixels))
+        return
+    painter.fillRect(box, QColor(theme().field))
+    span = Span.around("", original)
+    heights = ((array - span.low) / (span.high - span.low)).clip(0, 1) * box.height()
+    places = np.linspace(box.left() + 2, box.right() - 2, len(array))
+    painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+    painter.setPen(QPen(QColor(theme().series[array is not original]), 1))
+    points = zip(places.tolist(), (box.bottom() - heights).tolist(), strict=True)
+    painter.drawPolyline(QPolygonF([QPointF(x, y) for x, y in points]))

@@ -1,0 +1,119 @@
+"""Which classes are taken for which."""
+
+import math
+
+import numpy as np
+from PySide6.QtCore import QPointF, QRectF
+from PySide6.QtGui import QPainter, QPaintEvent
+
+from gradloom.app.results.view import (
+    RIGHT,
+    View,
+    channels,
+    image_of,
+    tinted,
+    write,
+    write_upward,
+)
+from gradloom.app.theme import theme
+from gradloom.core.training.results import Confusion
+
+_LARGEST_CELL = 110
+_GAP = 4
+# So that a single mistake among thousands still shows.
+_FAINTEST = 0.22
+_SMALLEST_FONT_SHARE = 0.72
+
+
+class ConfusionView(View):
+    """Each cell is shaded by its share of the actual class. Right answers lie on the diagonal."""
+
+    def show_confusion(self, confusion: Confusion) -> None:
+        self.confusion = confusion
+        self.update()
+
+    def cell(self, actual: int, predicted: int) -> QRectF:
+        return self._cell(self._layout()[0], actual, predicted)
+
+    def describe(self, point: QPointF) -> str:
+        grid, confusion = self._layout()[0], self.confusion
+        labels, counts = confusion.labels, confusion.counts
+        actual = math.floor((point.y() - grid.top()) / grid.height() * len(labels))
+        predicted = math.floor((point.x() - grid.left()) / grid.width() * len(labels))
+        if not 0 <= actual < len(labels) or predicted >= len(labels):
+            return ""
+        right, total = counts[actual, actual], confusion.totals[actual]
+        recall = f"{right / total:.1%} ({right:,} of {total:,})" if total else "none in these rows"
+        lines = [f"Recall of {labels[actual]}: {recall}"]
+        if predicted >= 0:
+            count = counts[actual, predicted]
+            lines[:0] = f"Actual: {labels[actual]}", f"Predicted: {labels[predicted]}"
+            lines.insert(2, f"Count: {count:,}")
+        return "\n".join(lines)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        colors, confusion = theme(), self.confusion
+        grid, left, below = self._layout()
+        shares = confusion.counts / np.maximum(confusion.totals, 1)[:, None]
+        strength = np.where(shares > 0, _FAINTEST + (1 - _FAINTEST) * shares, 0)
+        hues = channels([colors.error, colors.accent])[np.eye(len(shares), dtype=int)]
+        painter = QPainter(self)
+        painter.drawImage(grid, image_of(tinted(colors.field, hues, strength)))
+        painter.setPen(colors.border)
+        painter.drawRect(grid)
+        line = self.line
+        side = QRectF(grid.left() - left - line, grid.top(), line, grid.height())
+        write_upward(painter, side, "actual", colors.muted)
+        rest = f" ({confusion.left_out:,} rarer classes left out)" if confusion.left_out else ""
+        foot = QRectF(grid.left(), grid.bottom() + below, grid.width(), line)
+        write(painter, foot, f"predicted{rest}", colors.muted)
+
+        # A little smaller, if that lets every class have its label and counts.
+        share = grid.height() / len(shares) / (line - 3)
+        if _SMALLEST_FONT_SHARE <= share < 1:
+            font = self.font()
+            font.setPointSizeF(font.pointSizeF() * share)
+            painter.setFont(font)
+        is_roomy = share >= _SMALLEST_FONT_SHARE
+        self._paint_labels(painter, 1 if is_roomy else math.ceil(1.2 / share))
+        widest = painter.fontMetrics().horizontalAdvance(f"{confusion.counts.max():,}")
+        if is_roomy and widest < grid.width() / len(shares):
+            for actual, predicted in np.argwhere(confusion.counts):
+                ink = colors.on_accent if strength[actual, predicted] > 0.65 else colors.text
+                box = self._cell(grid, actual, predicted).adjusted(-2, -line, 2, line)
+                write(painter, box, f"{confusion.counts[actual, predicted]:,}", ink)
+
+    def _paint_labels(self, painter: QPainter, stride: int) -> None:
+        (grid, left, below), line, ink = self._layout(), self.line, theme().text
+        is_upright = below > line
+        labels = self.confusion.labels
+        for index in range(0, len(labels), stride):
+            cell = self._cell(grid, index, index)
+            middle = cell.center()
+            beside = QRectF(grid.left() - left, middle.y() - line / 2, left - _GAP, line)
+            write(painter, beside, labels[index], ink, RIGHT)
+            if is_upright:
+                under = QRectF(middle.x() - line / 2, grid.bottom() + _GAP, line, below - _GAP)
+                write_upward(painter, under, labels[index], ink, RIGHT)
+            else:
+                room = cell.width() * stride - 2
+                under = QRectF(middle.x() - room / 2, grid.bottom() + 1, room, line)
+                write(painter, under, labels[index], ink)
+
+    def _cell(self, grid: QRectF, actual: int, predicted: int) -> QRectF:
+        count = len(self.confusion.labels)
+        wide, high = grid.width() / count, grid.height() / count
+        return QRectF(grid.left() + predicted * wide, grid.top() + actual * high, wide, high)
+
+    def _layout(self) -> tuple[QRectF, float, float]:
+        """The cells' area, and the room for labels to its left and below it."""
+        count, line = len(self.confusion.labels), self.line
+        longest = self.width_of(self.confusion.labels) + _GAP
+        left = min(longest, 0.3 * self.width())
+        width = min(self.width() - line - left - 2, count * _LARGEST_CELL)
+        lies_flat = width / count >= min(longest, 3 * line) or longest <= line
+        below = line if lies_flat else max(min(longest, 0.22 * self.height()), line + 1)
+        height = min(self.height() - line - below - 1, width)
+        across = (self.width() - width + line + left) / 2
+        down = (self.height() - height - line - below) / 2
+        return QRectF(int(across), int(down), max(int(width), 1), max(int(height), 1)), left, below

@@ -1,0 +1,160 @@
+"""Keeps an evaluation up to date while someone looks, without holding training back."""
+
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from PySide6.QtCore import QObject, QTimer, Signal
+
+from gradloom.app.results.request import Answer, answer
+from gradloom.app.training.controller import TrainingController
+from gradloom.app.workers.client import Worker
+from gradloom.app.workers.engine import Engine
+from gradloom.app.workers.serve import Failure
+from gradloom.app.workspace import Workspace
+from gradloom.core.graph.journal import Change
+from gradloom.core.training.results import Evaluation, Part
+
+_ENGINE_SHARE = 0.1
+_SHORTEST_REST_SECONDS = 0.15
+# A glance is for weights that are about to change. Whatever the engine is at, Train waits for it.
+_ROWS_AT_A_GLANCE = 500
+_ROWS_AT_REST = 20_000
+
+_PROMISE = "The score beside a baseline, and the worst mistakes, appear here"
+
+
+def rest_after(cost: float) -> float:
+    """The seconds to leave to training after an evaluation that took `cost` seconds."""
+    return max(_SHORTEST_REST_SECONDS, cost / _ENGINE_SHARE - cost)
+
+
+class Evaluator(QObject):
+    updated = Signal()
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        training: TrainingController,
+        engine: Worker[Engine],
+        is_watched: Callable[[], bool],
+        parent: QObject,
+    ) -> None:
+        super().__init__(parent)
+        self._workspace = workspace
+        self._training = training
+        self._engine = engine
+        self._is_watched = is_watched
+        self.part: Part | None = None
+        """The user's choice. None takes the validation rows, or without any the training rows."""
+        self.outcome: Evaluation | str = f"{_PROMISE}."
+        """A sentence if there is nothing to show."""
+        self.is_trained = False
+        """Whether the weights behind `outcome` were."""
+        self._version = 0
+        self._answered: tuple[int, int | None] | None = None
+        self._is_asking = False
+        self._live_cost = 0.0
+        self._timer = QTimer(self, singleShot=True)
+        self._timer.timeout.connect(self._ask)
+        workspace.opened.connect(self._on_opened)
+        workspace.changed.connect(self._on_changes)
+        workspace.analyzed.connect(self._outdate)
+        training.updated.connect(self.refresh)
+
+    @property
+    def is_current(self) -> bool:
+        return self._answered == self._state()
+
+    def choose(self, part: Part) -> None:
+        self.part = part
+        self._version += 1
+        self._show(f"Scoring the {part} rows…")
+        self._timer.start(0)
+
+    def refresh(self) -> None:
+        """Ask again soon, if anything has changed."""
+        if self._is_asking or self.is_current or not self._is_watched():
+            return
+        rest = round(1000 * rest_after(self._live_cost if self._training.is_training else 0))
+        if not self._timer.isActive() or rest < self._timer.remainingTime():
+            self._timer.start(rest)
+
+    def _state(self) -> tuple[int, int | None]:
+        training = self._training
+        return self._version, None if training.is_settled else training.progress.step
+
+    def _on_opened(self) -> None:
+        self.part, self._live_cost = None, 0.0
+        self._show(f"{_PROMISE}.")
+        self._outdate()
+
+    def _on_changes(self, changes: Sequence[Change]) -> None:
+        document = self._workspace.document
+        if any(change.table not in (document.positions, document.muted) for change in changes):
+            self._outdate()
+
+    def _outdate(self) -> None:
+        self._version += 1
+        self._leave_test_rows()
+        self.refresh()
+
+    def _leave_test_rows(self) -> None:
+        """A model that is tuned while its test score is in view has seen the test rows."""
+        if self.part == "test":
+            self.part = None
+
+    def _obstacle(self) -> str | None:
+        workspace = self._workspace
+        if workspace.document.data_source is None:
+            return f"{_PROMISE} once the graph has data."
+        if workspace.data is None:
+            return f"{_PROMISE} once the data has been read."
+        if workspace.document.graph.output_node() is None:
+            return f"{_PROMISE} once the graph has a loss or an Output."
+        if workspace.analysis.errors:
+            return f"{_PROMISE} once the errors in Problems are mended."
+        return None
+
+    def _ask(self) -> None:
+        training, document, state = self._training, self._workspace.document, self._state()
+        is_live = not training.is_settled
+        is_ending = is_live and not training.is_training
+        if self._is_asking or self.is_current or is_ending or not self._is_watched():
+            return
+        if obstacle := self._obstacle():
+            self._answered = state
+            self._show(obstacle)
+            return
+        is_trained = is_live or bool(document.progress.step or document.values)
+        most_rows = _ROWS_AT_REST if is_trained and not is_live else _ROWS_AT_A_GLANCE
+        started = time.perf_counter()
+        reply = self._engine.call(
+            answer, document, self.part, None if self.part == "test" else most_rows, is_live
+        )
+        # The engine spends about as long on unpacking the document as it took to pack.
+        on_reply = partial(self._on_reply, state, is_trained, time.perf_counter() - started)
+        reply.then(on_reply, on_reply)
+        self._is_asking = True
+        if is_live:
+            self._leave_test_rows()
+
+    def _on_reply(
+        self,
+        state: tuple[int, int | None],
+        is_trained: bool,
+        packing: float,
+        reply: Answer | Failure,
+    ) -> None:
+        self._is_asking = False
+        version, live_step = state
+        if isinstance(reply, Answer) and live_step is not None:
+            self._live_cost = reply.seconds + packing
+        if version == self._version:
+            self._answered, self.is_trained = state, is_trained
+            self._show(reply.outcome if isinstance(reply, Answer) else reply.message)
+        self.refresh()
+
+    def _show(self, outcome: Evaluation | str) -> None:
+        self.outcome = outcome
+        self.updated.emit()

@@ -1,0 +1,41 @@
+"""The Results panel, and the larger window that it opens."""
+
+from PySide6.QtCore import QSize
+from PySide6.QtWidgets import QVBoxLayout, QWidget
+
+from gradloom.app.panels.tool_window import ToolWindow
+from gradloom.app.panels.widgets import named
+from gradloom.app.results.board import Board, tool_button
+from gradloom.app.results.evaluator import Evaluator
+from gradloom.app.theme import ENTER_ICON
+from gradloom.app.training.controller import TrainingController
+from gradloom.app.workers.client import Worker
+from gradloom.app.workers.engine import Engine
+from gradloom.app.workspace import Workspace
+
+_LARGE = QSize(1040, 600)
+
+
+class ResultsPanel(QWidget):
+    def __init__(
+        self, workspace: Workspace, training: TrainingController, engine: Worker[Engine]
+    ) -> None:
+        super().__init__()
+        named(self, "results", "Results")
+        self.evaluator = Evaluator(workspace, training, engine, self._is_watched, self)
+        self.board = Board(self.evaluator, "results")
+        enlarge = tool_button("results_enlarge", "Open large, with all views", ENTER_ICON)
+        self.board.tools.addWidget(enlarge)
+        column = QVBoxLayout(self)
+        column.setContentsMargins(0, 0, 0, 0)
+        column.addWidget(self.board)
+
+        self.large_window = ToolWindow(self, "results_window", "Results", _LARGE)
+        self.large_window.setMinimumSize(_LARGE / 3)
+        self.large_board = Board(self.evaluator, "large_results")
+        QVBoxLayout(self.large_window).addWidget(self.large_board)
+        enlarge.clicked.connect(self.large_window.bring_up)
+
+    def _is_watched(self) -> bool:
+        # A dock behind another's tab counts as visible, but lies outside the window.
+        return self.large_window.isVisible() or not self.visibleRegion().isEmpty()

@@ -1,0 +1,47 @@
+"""Predicted against actual numbers. A perfect model's points lie on the diagonal."""
+
+import numpy as np
+from PySide6.QtCore import QPointF, Qt
+from PySide6.QtGui import QColor, QPainter, QPaintEvent, QPen
+
+from gradloom.app.results.plane import PlaneView
+from gradloom.app.theme import theme
+from gradloom.core.dtypes import Array
+from gradloom.core.training.results import Scatter, Span, amount_text
+
+_FEW_POINTS = 400
+
+
+class ScatterView(PlaneView):
+    def show_scatter(self, scatter: Scatter) -> None:
+        self.scatter = scatter
+        self.update()
+
+    def spans(self) -> tuple[Span, Span]:
+        points = self._points()
+        actual = Span.around(f"actual {self.scatter.name}", points)
+        return actual, Span("predicted", actual.low, actual.high)
+
+    def describe(self, point: QPointF) -> str:
+        if (index := self.nearest(self._points(), point)) is None:
+            return ""
+        actual, predicted = map(amount_text, self._points()[index])
+        return f"Actual: {actual}\nPredicted: {predicted}"
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        painter, area, points = QPainter(self), self.area(), self._points()
+        painter.fillRect(area, QColor(theme().field))
+        self.paint_axes(painter)
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        color = QColor(theme().accent)
+        color.setAlphaF(0.7 if len(points) <= _FEW_POINTS else 0.4)
+        painter.setPen(Qt.PenStyle.NoPen)
+        painter.setBrush(color)
+        radius = 1.6 if area.height() < 200 else 2.6
+        for x, y in self.pixels(points).tolist():
+            painter.drawEllipse(QPointF(x, y), radius, radius)
+        painter.setPen(QPen(QColor(theme().text), 1, Qt.PenStyle.DashLine))
+        painter.drawLine(area.bottomLeft(), area.topRight())
+
+    def _points(self) -> Array:
+        return np.column_stack([self.scatter.actual, self.scatter.predicted])

@@ -1,0 +1,205 @@
+"""The Results panel, over real workers."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PySide6.QtCore import QPointF
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QToolButton
+
+from gradloom.app.results import request
+from gradloom.app.results.confusion import ConfusionView
+from gradloom.app.results.evaluator import rest_after
+from gradloom.app.results.panel import ResultsPanel
+from gradloom.app.results.plane import ticks
+from gradloom.app.results.verdict import verdict
+from gradloom.core.training.results import Confusion, Evaluation, Span
+from tests.app.driver import LEFT
+
+
+@pytest.fixture
+def editor(launch):
+    """With a panel of its own, whose size the window's docks do not decide."""
+    driver = launch()
+    for docked in driver.window.findChildren(ResultsPanel):
+        docked.hide()
+    driver.panel = ResultsPanel(driver.workspace, driver.training, driver.engine)
+    driver.panel.resize(300, 180)
+    driver.panel.show()
+    yield driver
+    driver.panel.close()
+    driver.panel.deleteLater()
+
+
+@pytest.fixture
+def requests(editor, monkeypatch):
+    """The part of each request for results, and whether one was sent before the last came back."""
+    sent, call = [], editor.engine.call
+
+    def noting(method, *arguments):
+        reply = call(method, *arguments)
+        if method is request.answer:
+            assert not any(earlier in editor.engine._waiting for _, earlier in sent)
+            sent.append((arguments[1], reply))
+        return reply
+
+    monkeypatch.setattr(editor.engine, "call", noting)
+    return sent
+
+
+def results(editor):
+    evaluator = editor.panel.evaluator
+    editor.wait(lambda: editor.training.is_settled and evaluator.is_current)
+    return evaluator.outcome
+
+
+def set_training(editor, **settings):
+    document = editor.document
+    changed = replace(document.training, **settings)
+    editor.workspace.edit("Settings", lambda: setattr(document, "training", changed))
+
+
+def press(editor, object_name):
+    button = editor.panel.findChild(QToolButton, object_name)
+    assert button.isVisible()
+    QTest.mouseClick(button, LEFT)
+
+
+def test_results_follow_training_reset_and_undo(editor, requests):
+    editor.open("example:spirals")
+    board, evaluator, untrained = editor.panel.board, editor.panel.evaluator, results(editor)
+    assert board.verdict.text() == "Not trained yet"
+    set_training(editor, epochs=1_000_000)
+    editor.training.train()
+    editor.wait(lambda: evaluator.outcome.score > 0.9)
+    editor.training.pause()
+    trained = results(editor)
+    assert board.score.text() == f"Accuracy {trained.score:.1%}"
+    assert board.baseline.text() == f"baseline {untrained.baseline:.1%}"
+    assert board.verdict.text() == "Far better than the baseline"
+    editor.training.reset()
+    assert results(editor).score == untrained.score
+    editor.workspace.undo_stack.undo()
+    assert results(editor).score == trained.score
+    assert {part for part, _ in requests} == {None}
+
+
+@pytest.mark.parametrize("name", ["digits", "autoencoder", "lstm", "xor"])
+def test_the_score_is_the_one_that_training_ends_with(editor, name):
+    editor.open(f"example:{name}")
+    set_training(editor, epochs=1)
+    editor.training.train()
+    assert results(editor).score == pytest.approx(
+        editor.training.curves.validation_score.last, 1e-4
+    )
+    press(editor, "results_enlarge")
+    assert not editor.panel.large_window.grab().isNull()  # a fault in painting fails the test
+
+
+def test_a_hidden_panel_asks_for_nothing_until_it_is_shown(editor, requests):
+    editor.panel.hide()
+    editor.open("example:xor")
+    set_training(editor, epochs=20)
+    editor.training.train()
+    editor.wait(lambda: editor.training.is_settled)
+    assert not requests
+    editor.panel.show()
+    assert results(editor).score > 0.9
+    assert len(requests) == 1
+
+
+def test_a_reply_about_another_document_is_dropped(editor):
+    editor.open("example:xor")
+    results(editor)
+    evaluator, shown = editor.panel.evaluator, []
+    evaluator.choose("training")
+    evaluator._ask()
+    evaluator.updated.connect(lambda: shown.append(evaluator.outcome))
+    editor.open("example:lstm")
+    results(editor)
+    assert {outcome.metric for outcome in shown if isinstance(outcome, Evaluation)} == {"rmse"}
+
+
+def test_the_chooser_takes_other_rows_and_leaves_the_test_rows_after_an_edit(editor):
+    editor.open("example:xor")
+    board = editor.panel.board
+    assert (results(editor).rows, board.chooser.currentText()) == (80, "Validation")
+    board.chooser.activated.emit(board.chooser.findText("Training"))
+    assert results(editor).rows == 320
+    board.chooser.activated.emit(board.chooser.findText("Test"))
+    assert results(editor).startswith("There are no test rows")
+    assert board.chooser.isVisible()
+    assert board.message.isVisible()
+    set_training(editor, validation=0.0)
+    assert (results(editor).rows, board.chooser.currentText()) == (400, "Training")
+
+
+def test_a_small_panel_switches_views_and_a_large_one_shows_all(editor):
+    editor.open("example:spirals")
+    results(editor)
+    pages, large = editor.panel.board.pages, editor.panel.large_board.pages
+    assert pages.surface.isVisible()
+    assert not pages.confusion.isVisible()
+    press(editor, "results_mistakes_switch")
+    assert pages.table.isVisible()
+    assert not pages.surface.isVisible()
+    assert editor.panel.size().toTuple() == (300, 180)
+    press(editor, "results_enlarge")
+    assert all(view.isVisible() for view in (large.surface, large.confusion, large.table))
+
+
+def test_an_empty_panel_says_what_it_waits_for(editor):
+    editor.click("welcome_new")
+    assert "appear here once the graph has" in results(editor)
+    editor.open("example:broken")
+    editor.wait(lambda: "errors in Problems" in editor.panel.board.message.text())
+
+
+@pytest.mark.parametrize("classes", [2, 100])
+def test_hovering_over_the_matrix_gives_the_count_and_recall(qtbot, classes):
+    counts = np.eye(classes, dtype=int) * 3
+    counts[1, 0] = 1
+    view = ConfusionView()
+    qtbot.addWidget(view)
+    view.show_confusion(Confusion(tuple(f"<b>{n}" for n in range(classes)), counts, counts.sum(1)))
+    view.resize(260, 130)
+    assert view.describe(view.cell(1, 0).center()).splitlines() == [
+        "Actual: <b>1",
+        "Predicted: <b>0",
+        "Count: 1",
+        "Recall of <b>1: 75.0% (3 of 4)",
+    ]
+    assert view.describe(QPointF(130, 129)) == ""
+
+
+@pytest.mark.parametrize(
+    ("metric", "score", "usual", "rows", "start"),
+    [
+        ("accuracy", 0.95, 0.4, 100, "Far better"),
+        ("accuracy", 0.44, 0.4, 10_000, "Better"),
+        ("accuracy", 0.44, 0.4, 100, "No better"),
+        ("accuracy", 0.9, 0.99, 1000, "Worse"),
+        ("accuracy", 1.0, 1.0, 10, "No better"),
+        ("rmse", 0.65, 0.8, 100, "Better"),
+        ("rmse", 900, 800, 100, "Worse"),
+    ],
+)
+def test_verdicts(metric, score, usual, rows, start):
+    evaluation = Evaluation("validation", metric, score, usual, rows, rows, ())
+    assert verdict(evaluation, is_trained=True).text.startswith(start)
+
+
+def test_results_take_at_most_a_tenth_of_the_engine():
+    for cost in (0.001, 0.02, 0.5, 30):
+        assert cost / (cost + rest_after(cost)) <= 0.1 + 1e-9
+
+
+def test_any_values_get_distinct_ticks_within_their_span():
+    generator = np.random.default_rng(0)
+    for _ in range(300):
+        middle, size = generator.normal(size=2) * 10.0 ** generator.integers(-8, 9, 2)
+        span = Span.around("", middle + size * generator.integers(0, 2, 2))
+        marks = ticks(span, generator.integers(20, 900))
+        assert 1 <= len(set(marks.values())) == len(marks) <= 30
+        assert all(span.low <= value <= span.high for value in marks)

@@ -1,0 +1,231 @@
+"""Scores, baselines and views, against plain NumPy."""
+
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from gradloom.core.data import load_dataset
+from gradloom.core.errors import DataError, GraphError, RunError
+from gradloom.core.formats.examples import EXAMPLES, open_document
+from gradloom.core.graph.document import Document
+from gradloom.core.graph.sources import BundledData, ColumnUse, FileData, Holdout
+from gradloom.core.graph.state import LeafKey
+from gradloom.core.training.evaluation import baseline, evaluate
+
+
+def linear(source, loss, units, seed=0):
+    """A one-layer document, its data, and its outputs for any features in NumPy."""
+    document = Document()
+    document.data_source = source
+    dataset, graph = load_dataset(document), document.graph
+    shape = dataset.features.shape[1:]
+    x = graph.add_node("Input", "x", {"feed": "features", "shape": ("batch", *shape)})
+    flat = graph.add_node("Flatten", "flat", {})
+    dense = graph.add_node("Dense", "dense", {"units": units})
+    last = graph.add_node(loss, "loss", {})
+    target = flat
+    if dataset.target is not None:
+        settings = {"shape": ("batch", units)}
+        if loss == "CrossEntropy":
+            settings = {"shape": ("batch",), "dtype": "int64"}
+        target = graph.add_node("Input", "y", {"feed": "target", **settings})
+    for start, end, port in ((x, flat, 0), (flat, dense, 0), (dense, last, 0), (target, last, 1)):
+        graph.connect(start.id, end.id, port)
+    generator = np.random.default_rng(seed)
+    weight = generator.normal(size=(np.prod(shape), units)).astype(np.float32)
+    bias = generator.normal(size=units).astype(np.float32)
+    document.values.put(LeafKey(dense.id, "weight"), weight)
+    document.values.put(LeafKey(dense.id, "bias"), bias)
+    return document, dataset, lambda rows: rows.reshape(len(rows), -1).astype(float) @ weight + bias
+
+
+def table(tmp_path, columns, targets, **options):
+    path = tmp_path / "table.csv"
+    lines = [columns, *zip(*columns.values(), strict=True)]
+    path.write_text("\n".join(",".join(map(str, line)) for line in lines))
+    uses = tuple(ColumnUse(name, "target" if name in targets else "feature") for name in columns)
+    return FileData(path, uses, **options)
+
+
+def rmse(first, second):
+    return np.sqrt(np.mean((first - second) ** 2))
+
+
+@pytest.fixture
+def houses():
+    generator = np.random.default_rng(1)
+    area, age = generator.uniform(40, 200, 150).round(1), generator.uniform(0, 90, 150).round(1)
+    price = (3000 * area - 900 * age + generator.normal(0, 9000, 150)).round(2)
+    return {"area": area, "age": age, "price": price}
+
+
+@pytest.mark.parametrize("part", ["validation", "test", "training"])
+def test_classes_are_scored_in_their_own_labels(tmp_path, houses, part):
+    kinds = np.random.default_rng(2).choice(["barn", "flat", "villa"], 150, p=[0.2, 0.5, 0.3])
+    columns = {"area": houses["area"], "age": houses["age"], "kind": kinds}
+    source = table(tmp_path, columns, ["kind"], holdout=Holdout(test=0.2))
+    document, dataset, outputs = linear(source, "CrossEntropy", 3)
+    rows, labels = getattr(dataset.split, part), np.array(dataset.preprocessing.labels)
+    odds = np.exp(outputs(dataset.features[rows]))
+    said, confidence = labels[odds.argmax(1)], odds.max(1) / odds.sum(1)
+
+    result = evaluate(document, dataset, part)
+
+    assert (result.metric, result.rows) == ("accuracy", len(rows))
+    assert result.score == pytest.approx(np.mean(said == kinds[rows]))
+    assert result.baseline == baseline(dataset, part, True) == np.mean(kinds[rows] == "flat")
+    counts = [[np.sum((kinds[rows] == a) & (said == p)) for p in labels] for a in labels]
+    assert result.confusion.labels == tuple(labels)
+    assert result.confusion.counts.tolist() == counts
+    wrong = [i for i in np.argsort(-confidence) if said[i] != kinds[rows[i]]][:48]
+    assert [(case.row, case.actual, case.predicted) for case in result.mistakes] == [
+        (dataset.name_of(rows[i]), kinds[rows[i]], said[i]) for i in wrong
+    ]
+    assert [case.amount for case in result.mistakes] == pytest.approx(confidence[wrong], rel=1e-4)
+    assert result.surface.is_wrong.tolist() == (said != kinds[rows]).tolist()
+
+
+def test_numbers_and_their_surface_are_in_the_columns_own_units(tmp_path, houses):
+    document, dataset, outputs = linear(table(tmp_path, houses, ["price"]), "MeanSquaredError", 1)
+    rows, training, price = dataset.split.validation, dataset.split.training, houses["price"]
+    points = np.column_stack([houses["area"], houses["age"]])
+
+    def predict(points_asked):
+        scaled = (points_asked - points[training].mean(0)) / points[training].std(0)
+        return outputs(scaled)[:, 0] * price[training].std() + price[training].mean()
+
+    result = evaluate(document, dataset, "validation")
+
+    errors = np.abs(predict(points[rows]) - price[rows])
+    assert result.metric == "rmse"
+    assert result.score == pytest.approx(rmse(errors, 0), rel=1e-5)
+    assert result.baseline == pytest.approx(rmse(price[rows], price[training].mean()), rel=1e-5)
+    assert result.baseline == baseline(dataset, "validation", False)
+    assert result.mistakes[0].actual == f"{price[rows][errors.argmax()]:,.0f}"
+    assert sorted(result.scatter.actual) == pytest.approx(sorted(price[rows]), rel=1e-5)
+    surface = result.surface
+    assert (surface.x.name, surface.y.name, result.scatter.name) == ("area", "age", "price")
+    assert surface.points == pytest.approx(points[rows], abs=1e-3)
+    for up, across in ((0, 0), (5, 100), (127, 30)):
+        centre = [
+            span.low + (place + 0.5) / len(surface.predicted) * (span.high - span.low)
+            for span, place in ((surface.x, across), (surface.y, up))
+        ]
+        expected = predict(np.array([centre]))[0]
+        assert surface.predicted[up, across] == pytest.approx(expected, abs=1e-4 * price.std())
+
+
+def test_each_of_several_targets_has_its_own_units_and_mean(tmp_path, houses):
+    source = table(tmp_path, houses, ["area", "price"], task="regression")
+    document, dataset, outputs = linear(source, "MeanSquaredError", 2)
+    rows, training = dataset.split.validation, dataset.split.training
+    actual = np.column_stack([houses["area"], houses["price"]])
+    mean = actual[training].mean(0)
+    predicted = outputs(dataset.features[rows]) * actual[training].std(0) + mean
+    result = evaluate(document, dataset, "validation")
+    assert result.score == pytest.approx(rmse(actual[rows], predicted), rel=1e-5)
+    assert result.baseline == pytest.approx(rmse(actual[rows], mean), rel=1e-5)
+
+
+def test_only_the_columns_that_the_inputs_take_count(tmp_path, houses):
+    columns = {"rooms": houses["area"] // 30 + 0.5, **houses, "tax": houses["price"] / 50}
+    source = table(tmp_path, columns, ["price", "tax"], task="regression")
+    document, dataset, _ = linear(source, "MeanSquaredError", 1)
+    document.reset_training()
+    for name, feed, taken in (("x", "features", ["age", "area"]), ("y", "target", ["tax"])):
+        document.set_settings(document.graph.find(name).id, dataset.summary.bound(feed, taken))
+    rows, tax = dataset.split.validation, columns["tax"]
+    result = evaluate(document, dataset, "validation")
+    assert result.baseline == pytest.approx(rmse(tax[rows], tax[dataset.split.training].mean()))
+    assert (result.surface.x.name, result.surface.y.name) == ("age", "area")
+    assert result.surface.points[:, 0] == pytest.approx(houses["age"][rows], abs=1e-3)
+
+
+def test_one_binary_unit_gives_two_classes():
+    document, dataset, outputs = linear(BundledData("xor"), "BinaryCrossEntropyWithLogits", 1)
+    rows = dataset.split.validation
+    result = evaluate(document, dataset, "validation")
+    said = outputs(dataset.features[rows])[:, 0] > 0
+    assert result.score == pytest.approx(np.mean(said == dataset.target[rows]))
+    assert result.confusion.counts.sum(0).tolist() == [np.sum(~said), np.sum(said)]
+    assert result.surface.confidence.min() >= 0.5
+
+
+def test_a_sequence_of_labels_has_a_baseline_for_each_place():
+    dataset = load_dataset(open_document("example:transformer"))
+    training, held_out = (
+        dataset.target[rows] for rows in (dataset.split.training, dataset.split.validation)
+    )
+    commonest = [np.bincount(place).argmax() for place in training.T]
+    assert baseline(dataset, "validation", True) == np.mean(held_out == commonest)
+
+
+def test_a_reconstruction_is_held_against_the_features(tmp_path, houses):
+    source = table(tmp_path, houses, [], task="reconstruction")
+    document, dataset, outputs = linear(source, "MeanSquaredError", 3)
+    features = dataset.features[dataset.split.validation]
+    result = evaluate(document, dataset, "validation")
+    assert result.score == pytest.approx(rmse(features, outputs(features)), rel=1e-5)
+    assert result.baseline == pytest.approx(rmse(features, 0), rel=1e-4)
+    assert result.baseline == baseline(dataset, "validation", False)
+    for case in (*result.reconstructions, *result.mistakes):
+        assert case.reconstruction == pytest.approx(outputs(case.original[None])[0], abs=1e-4)
+
+
+def test_mistakes_show_the_pictures_that_they_name(tmp_path):
+    generator = np.random.default_rng(3)
+    for index in range(30):
+        folder = tmp_path / "pets" / ("cat", "dog")[index % 2]
+        folder.mkdir(parents=True, exist_ok=True)
+        pixels = generator.integers(0, 256, (16, 16, 3), np.uint8)
+        pixels[0, :2] = [[0], [255]]
+        Image.fromarray(pixels).save(folder / f"{index}.png")
+    document, dataset, _ = linear(FileData(tmp_path / "pets"), "CrossEntropy", 2)
+    mistakes = evaluate(document, dataset, "training").mistakes
+    assert mistakes
+    for case in mistakes:
+        assert case.actual in case.row
+        saved = np.asarray(Image.open(tmp_path / "pets" / case.row))
+        assert np.array_equal(case.original.transpose(1, 2, 0), saved)
+
+
+@pytest.mark.parametrize("name", sorted(EXAMPLES.keys() - {"broken"}))
+def test_every_example_is_evaluated(name):
+    document = open_document(f"example:{name}")
+    dataset = load_dataset(document)
+    result = evaluate(document, dataset, "validation", most_rows=40)
+    is_autoencoder = name in ("autoencoder", "vae")
+    assert result.metric == ("rmse" if is_autoencoder or name in ("lstm", "newton") else "accuracy")
+    assert (result.rows, result.part_rows) == (40, len(dataset.split.validation))
+    assert bool(result.reconstructions) == is_autoencoder
+    assert (result.surface is not None) == (name in ("spirals", "xor", "vanishing"))
+    pictured = {"digits": (1, 8, 8), "shapes": (1, 16, 16)}.get(document.data_source.name)
+    assert getattr(result.mistakes[0].original, "shape", None) == pictured
+    assert len(pickle.dumps(result)) < 200_000
+
+
+def test_only_the_commonest_of_very_many_classes_are_kept(tmp_path):
+    names = [f"k{n}" for n in range(210) for _ in range(2 if n < 10 else 4)]
+    columns = {"size": np.arange(len(names)) % 7 + 0.5, "name": names}
+    source = table(tmp_path, columns, ["name"], task="classification")
+    document, _, _ = linear(source, "CrossEntropy", 210)
+    document.training = replace(document.training, validation=0)
+    confusion = evaluate(document, load_dataset(document), "training").confusion
+    assert set(confusion.labels) == set(names[20:])
+    assert (confusion.left_out, set(confusion.totals)) == (10, {4})
+
+
+def test_what_cannot_be_scored_says_why():
+    document, dataset, _ = linear(BundledData("pendulum"), "MeanSquaredError", 1)
+    with pytest.raises(DataError, match="There are no test rows"):
+        evaluate(document, dataset, "test")
+    dense = document.graph.find("dense").id
+    document.values.put(LeafKey(dense, "bias"), np.float32([np.nan]))
+    with pytest.raises(RunError, match="NaN"):
+        evaluate(document, dataset, "validation")
+    document, dataset, _ = linear(BundledData("pendulum"), "MeanSquaredError", 3)
+    with pytest.raises(GraphError, match="3 values a row, but there are 1 in the target"):
+        evaluate(document, dataset, "validation")
