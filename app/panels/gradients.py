@@ -9,9 +9,10 @@ from PySide6.QtWidgets import QButtonGroup, QHBoxLayout, QStackedWidget, QToolBu
 from gradloom.app.panels.layer_histograms import LayerHistograms
 from gradloom.app.panels.plot import Line, Plot
 from gradloom.app.panels.widgets import named, shrink_font
+from gradloom.app.runs.export import export_lines
 from gradloom.app.theme import theme
-from gradloom.app.training.curves import Curves, Series
 from gradloom.app.workspace import Workspace
+from gradloom.core.graph.curves import Curves, Series
 
 # More lines than this cannot be told apart by hue, so their colour says how deep they lie.
 _MOST_HUES = 6
@@ -37,6 +38,8 @@ class GradientsPanel(QStackedWidget):
             "How far each step moves a layer, as a share of its weights, appears here in training.",
             is_logarithmic=True,
         )
+        for plot, title in ((self.norms, "Gradient norm"), (self.ratios, "Update ratio")):
+            export_lines(workspace, plot, title, "layer")
         self.histograms = LayerHistograms(workspace)
         for page in (self.norms, self.ratios, self.histograms):
             self.addWidget(page)

@@ -8,19 +8,33 @@ from typing import Any
 
 import numpy as np
 import pyqtgraph
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QColor
-from PySide6.QtWidgets import QLabel, QSizePolicy, QStackedWidget, QVBoxLayout, QWidget
+from PySide6.QtWidgets import (
+    QHBoxLayout,
+    QLabel,
+    QMenu,
+    QSizePolicy,
+    QStackedWidget,
+    QToolButton,
+    QVBoxLayout,
+    QWidget,
+)
 
 from gradloom.app.panels.widgets import label, named, placeholder
-from gradloom.app.theme import theme
-from gradloom.app.training.curves import Series
+from gradloom.app.theme import icon, theme
+from gradloom.core.dtypes import Array
+from gradloom.core.graph.curves import Series
 
 _MOST_LEGEND_ENTRIES = 6
 # Antialiasing a long or jagged line takes many times longer than drawing it.
 _MOST_SMOOTH_POINTS = 250
 # A line that climbs to this many times its start would flatten the rest on a linear axis.
 _SPIKE_FACTOR = 100
+_MARKS_ON_A_LINE = 5
+
+MARKERS = {"●": "o", "■": "s", "▲": "t1", "◆": "d", "▼": "t", "✚": "+", "▶": "t2"}
+"""Each as a character, and as pyqtgraph's symbol."""
 
 
 @dataclass(frozen=True)
@@ -31,23 +45,36 @@ class Line:
     """A line without one is drawn faintly, as a backdrop."""
     is_dashed: bool = False
     is_in_legend: bool = True
+    marker: str = ""
+    """One of MARKERS, to tell it from others without colour. A dashed line's are hollow."""
 
 
 class Plot(QStackedWidget):
     def __init__(
-        self, object_name: str, hint: str, *, is_logarithmic: bool = False, is_by_rate: bool = False
+        self,
+        object_name: str,
+        hint: str,
+        *,
+        is_logarithmic: bool = False,
+        is_by_rate: bool = False,
+        is_large: bool = False,
     ) -> None:
-        """With `is_by_rate`, a series' steps are the base-10 logarithms of learning rates."""
+        """With `is_by_rate`, a series' steps are the base-10 logarithms of learning rates.
+
+        A large plot has room to name its axes, and to list every line.
+        """
         super().__init__()
         named(self, object_name, object_name.replace("_", " ").capitalize())
         self._is_always_logarithmic = self.is_logarithmic = is_logarithmic
+        self._is_large = is_large
         self.is_percentage = False
+        self.lines: list[Line] = []
         self.hint = placeholder(hint)
         self.curves: list[Any] = []
         self.legend = QLabel(textFormat=Qt.TextFormat.RichText, wordWrap=True)
         self.legend.setContentsMargins(10, 0, 4, 0)
         font = self.font()
-        font.setPointSizeF(font.pointSizeF() * 0.88)
+        font.setPointSizeF(font.pointSizeF() * (1 if is_large else 0.88))
         self.legend.setFont(font)
         self._chart = pyqtgraph.PlotWidget(background=theme().panel, enableMenu=False)
         self._chart.setMouseEnabled(x=False, y=False)
@@ -60,7 +87,7 @@ class Plot(QStackedWidget):
             axis.setTextPen(theme().muted)
             axis.setStyle(tickFont=font, tickLength=0, maxTickLevel=0, tickTextOffset=5)
         left = self._chart.getAxis("left")
-        left.setWidth(46)
+        left.setWidth(72 if is_large else 46)
         left.setGrid(110)
         left.setZValue(-1000)
         left.setTickDensity(1.3)
@@ -74,24 +101,48 @@ class Plot(QStackedWidget):
             self._chart.setLimits(xMin=0)  # a lone point would get negative steps beside it
             bottom.tickStrings = _step_labels
         bottom.setTickDensity(0.8)
-        bottom.setHeight(self.fontMetrics().height() + 7)  # so that neighbouring plots line up
+        # Fixed, so that neighbouring plots line up.
+        bottom.setHeight(self.fontMetrics().height() * (1 + 1.3 * is_large) + 7)
         # In the corner between the axes, where it takes no height from the curves.
         unit = label("rate" if is_by_rate else "step", "muted")
         unit.setFont(font)
         corner = QVBoxLayout(self._chart)
         corner.setContentsMargins(8, 0, 0, 6)
         corner.addWidget(unit, alignment=Qt.AlignmentFlag.AlignBottom | Qt.AlignmentFlag.AlignLeft)
+        unit.setHidden(is_large)
+        self._top_row = QHBoxLayout()
+        self._top_row.addWidget(self.legend, 1)
         page = QWidget()
         column = QVBoxLayout(page)
         column.setContentsMargins(0, 0, 0, 0)
         column.setSpacing(0)
-        column.addWidget(self.legend)
+        column.addLayout(self._top_row)
         column.addWidget(self._chart, 1)
         self.addWidget(self.hint)
         self.addWidget(page)
 
+    def name_axes(self, across: str, up: str) -> None:
+        for side, name in (("bottom", across), ("left", up)):
+            axis = self._chart.getAxis(side)
+            axis.enableAutoSIPrefix(False)
+            scale = " (log scale)" if side == "left" and self.is_logarithmic else ""
+            axis.setLabel(html.escape(name + scale), color=theme().text)
+
+    def offer(self, menu: QMenu) -> None:
+        """On a right click, and from a button beside the legend."""
+        button = named(QToolButton(), f"export_{self.objectName()}", "Export", "Export the curves.")
+        button.setProperty("role", "quiet")
+        button.setIcon(icon("tray-arrow-down", theme().muted))
+        button.setIconSize(QSize(14, 14))
+        button.clicked.connect(lambda: menu.popup(button.mapToGlobal(button.rect().bottomLeft())))
+        self._top_row.addWidget(button, alignment=Qt.AlignmentFlag.AlignTop)
+        self._chart.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
+        self._chart.customContextMenuRequested.connect(
+            lambda point: menu.popup(self._chart.mapToGlobal(point))
+        )
+
     def show_lines(self, lines: Sequence[Line]) -> None:
-        lines = [line for line in lines if len(line.series)]
+        lines = self.lines = [line for line in lines if len(line.series)]
         self.setCurrentIndex(int(bool(lines)))
         has_spike = not self.is_percentage and any(_has_spike(line.series) for line in lines)
         self.is_logarithmic = self._is_always_logarithmic or has_spike
@@ -101,7 +152,8 @@ class Plot(QStackedWidget):
             self._chart.removeItem(self.curves.pop())
         for curve, line in zip(self.curves, lines, strict=True):
             self._draw(curve, line)
-        self.legend.setText(_legend([line for line in lines if line.caption]))
+        most = _MOST_LEGEND_ENTRIES * (4 if self._is_large else 1)
+        self.legend.setText(_legend([line for line in lines if line.caption], most))
 
     def _value_ticks(self, low: float, high: float, size: float) -> Any:
         return (_power_ticks if self.is_logarithmic else self._linear_ticks)(low, high, size)
@@ -113,7 +165,7 @@ class Plot(QStackedWidget):
         return [f"{round(value * scale, 12) + 0.0:.4g}{unit}" for value in values]
 
     def _draw(self, curve: Any, line: Line) -> None:
-        series = line.series.thinned(max(self.width(), 100))
+        series = line.series.thinned(max(self.width(), 100) * 3 // 2)
         values = series.values
         if self.is_logarithmic:
             values = np.log10(np.where(values > 0, values, np.nan))
@@ -127,11 +179,22 @@ class Plot(QStackedWidget):
             values[known],
             pen=pyqtgraph.mkPen(color, width=1.5 if is_smooth else 1, style=style),
             antialias=is_smooth,
-            symbol="o" if len(series) == 1 else None,
-            symbolSize=8,
-            symbolBrush=color,
-            symbolPen=None,
+            symbol=MARKERS.get(line.marker, "o" if len(series) == 1 else None),
+            symbolSize=_marker_sizes(series.steps[known], 9 if self._is_large else 7)
+            if line.marker
+            else 8,
+            symbolBrush=theme().panel if line.marker and line.is_dashed else color,
+            symbolPen=color if line.marker else None,
         )
+
+
+def _marker_sizes(steps: Array, size: int) -> Array:
+    """Only a few evenly spaced points get one, the last among them."""
+    sizes = np.zeros(len(steps))
+    if len(steps):
+        places = np.linspace(steps[0], steps[-1], _MARKS_ON_A_LINE + 1)[1:]
+        sizes[np.searchsorted(steps, places)] = size
+    return sizes
 
 
 def _has_spike(series: Series) -> bool:
@@ -139,19 +202,29 @@ def _has_spike(series: Series) -> bool:
     return bool(values.min() >= 0 and 0 < values[0] < values.max() / _SPIKE_FACTOR)
 
 
-def _legend(lines: Sequence[Line]) -> str:
+def _legend(lines: Sequence[Line], most: int) -> str:
+    """Marked lines with one caption and marker share an entry, and a key explains their dashes."""
+    marked = [line for line in lines if line.marker]
+    if marked:
+        lines = list({(line.caption, line.marker): line for line in lines}.values())
     entries = [
         f'<b style="color:{line.color}">{_swatch(line)}</b>&nbsp;'
         + html.escape(line.caption).replace(" ", "&nbsp;")
         for line in lines
         if line.is_in_legend
-    ][:_MOST_LEGEND_ENTRIES]
+    ][:most]
     if len(lines) > len(entries):
         entries.append(f"and&nbsp;{len(lines) - len(entries)}&nbsp;more")
+    if marked:
+        styles = sorted({line.is_dashed for line in marked})
+        key = "&nbsp;&nbsp;".join(("━&nbsp;training", "╍&nbsp;validation")[s] for s in styles)
+        entries.append(f'<span style="color:{theme().muted}">{key}</span>')
     return "&nbsp; ".join(entries)
 
 
 def _swatch(line: Line) -> str:
+    if line.marker:
+        return line.marker
     return "●" if len(line.series) == 1 else "╍" if line.is_dashed else "━"
 
 

@@ -1,13 +1,18 @@
 """The Loss, Accuracy and Gradients plots. They skip the snapshots that they cannot keep up with."""
 
+from dataclasses import replace
+
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from gradloom.app.panels.gradients import GradientsPanel
 from gradloom.app.panels.plot import Line, Plot
+from gradloom.app.runs.export import export_runs
+from gradloom.app.runs.lines import run_lines, shared_metric
 from gradloom.app.theme import theme
 from gradloom.app.training.controller import TrainingController
-from gradloom.app.training.curves import Curves, Series
 from gradloom.app.wording import score_text
+from gradloom.core.graph.curves import Curves, Series
+from gradloom.core.graph.runs import Run
 
 _FRAME_MILLISECONDS = 30
 _SCORE_HINT = "Accuracy on the training and validation rows appears here after each epoch."
@@ -25,7 +30,10 @@ class TrainingPlots(QObject):
         self.gradients = GradientsPanel(training.workspace)
         self._frame = QTimer(self, singleShot=True, interval=_FRAME_MILLISECONDS)
         self._frame.timeout.connect(self._draw)
+        for plot in (self.loss, self.score):
+            export_runs(training.workspace, plot, self._runs_shown)
         training.updated.connect(self._schedule)
+        training.history.changed.connect(self._redraw_soon)
         training.workspace.measurement_changed.connect(self._redraw_soon)
 
     def _schedule(self) -> None:
@@ -36,20 +44,43 @@ class TrainingPlots(QObject):
         if not self._frame.isActive():
             self._frame.start()
 
+    def _overlaid(self) -> list[Run]:
+        """The ticked runs, and with them the one under way."""
+        history = self._training.history
+        if not history.runs(history.ticked):
+            return []
+        return history.runs(history.ticked | {history.open_id or 0})
+
+    def _runs_shown(self) -> list[Run]:
+        """The current curves go by the name of the run that they came from."""
+        curves, training = self._training.curves, self._training
+        same = [run for run in training.history.runs() if run.curves.is_like(curves)]
+        run = same[-1] if same else Run(1, "Current run", training.workspace.document)
+        return self._overlaid() or [replace(run, curves=curves)]
+
     def _draw(self) -> None:
         curves = self._shown = self._training.curves
+        runs = self._overlaid()
+        metric = shared_metric(runs) if runs else curves.metric
+        self.score.is_percentage = metric == "accuracy"
+        if runs:
+            self.loss.show_lines(run_lines(runs, None))
+            self.score.show_lines(run_lines(runs, metric) if metric else [])
+        else:
+            self._draw_current(curves)
+        lacks_metric = curves.step > 0 and curves.metric is None
+        self.score.hint.setText("This loss has no accuracy." if lacks_metric else _SCORE_HINT)
+        self.score_title_changed.emit("Error (RMSE)" if metric == "rmse" else "Accuracy")
+        self.gradients.show_curves(curves)
+
+    def _draw_current(self, curves: Curves) -> None:
         colors = theme().series
         # Until an epoch ends, the batches are all there is to show.
         batches = Line(curves.batch_loss, colors[0])
         if not len(curves.loss):
             batches = _line("batch", curves.batch_loss, colors[0])
         self.loss.show_lines([batches, *_pair(curves.loss, curves.validation_loss)])
-        self.score.is_percentage = curves.metric == "accuracy"
         self.score.show_lines(_pair(curves.score, curves.validation_score, curves.metric))
-        lacks_metric = curves.step > 0 and curves.metric is None
-        self.score.hint.setText("This loss has no accuracy." if lacks_metric else _SCORE_HINT)
-        self.score_title_changed.emit("Error (RMSE)" if curves.metric == "rmse" else "Accuracy")
-        self.gradients.show_curves(curves)
 
 
 def _pair(training: Series, validation: Series, metric: str | None = None) -> list[Line]:

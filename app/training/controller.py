@@ -1,25 +1,30 @@
 """Train, Pause, Step and Reset.
 
-A run is one trainer in the worker, made from a copy of the document. Whatever ends it, a pause or
-an edit, its weights come back into the document, and any training that follows is a new run.
+A run lasts from Train until it finishes, halts or is Reset. It is made of legs, each one trainer in
+the worker with a copy of the document. Whatever ends a leg, a pause or an edit, its weights come
+back into the document, and the next leg carries on from them.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from enum import Enum
 from functools import partial
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from gradloom.app.training.curves import Curves
+from gradloom.app.runs.history import RunHistory
 from gradloom.app.training.experiments import Experiment
 from gradloom.app.training.observations import Observations
 from gradloom.app.workers.client import Worker
 from gradloom.app.workers.engine import Engine, Halt, RunPlan, Stretch
 from gradloom.app.workers.serve import Failure
 from gradloom.app.workspace import Workspace
-from gradloom.core.graph.journal import Change, Table
+from gradloom.core.graph.curves import Curves
+from gradloom.core.graph.document import Document
+from gradloom.core.graph.journal import Change
 from gradloom.core.graph.records import NodeTable
+from gradloom.core.graph.restoring import restore_run
+from gradloom.core.graph.runs import Outcome, Run
 from gradloom.core.graph.state import LeafKey, Learned
 from gradloom.core.training.checkup import CheckUp
 
@@ -36,8 +41,12 @@ class Phase(Enum):
 
 
 @dataclass(eq=False)
-class _Run:
+class _Leg:
+    trained: Document
+    """The trainer's copy, which edits do not reach."""
     is_single_step: bool
+    outcome: Outcome | None = None
+    """Set if the run ends with it."""
     is_ending: bool = False
     is_ahead: bool = False
     """Whether the trainer has weights that the document lacks."""
@@ -55,6 +64,7 @@ class TrainingController(QObject):
         self._is_adopting = False
         self.checkup: Experiment[CheckUp] = Experiment(workspace)
         self._observations = Observations(workspace)
+        self.history = RunHistory(workspace)
         self.phase = Phase.IDLE
         self._start_over()
         self._hand_back_timer = QTimer(self, interval=_HAND_BACK_MILLISECONDS)
@@ -68,13 +78,17 @@ class TrainingController(QObject):
         return self._workspace
 
     @property
+    def curves(self) -> Curves:
+        return (self.history.recording or self._workspace.document).curves
+
+    @property
     def is_training(self) -> bool:
         return self.phase is Phase.TRAINING
 
     @property
     def is_settled(self) -> bool:
-        """Whether no run is under way, so that the document holds all that was learned."""
-        return self._run is None
+        """Whether no trainer is at work, so that the document holds all that was learned."""
+        return self._leg is None
 
     def train(self) -> None:
         if self._can_start():
@@ -98,33 +112,51 @@ class TrainingController(QObject):
             self.fetch_weights(start)
 
     def reset(self) -> None:
-        def forget() -> None:
-            self._workspace.document.reset_training()
-            self._kept.put("curves", Curves())
+        self._replace_weights("Reset Training", Document.reset_training)
 
-        self._workspace.edit("Reset Training", forget)
+    def restore(self, run: Run) -> None:
+        def tell() -> None:
+            weights = "with its weights."
+            if not run.has_weights:
+                weights = "untrained: its weights were not kept. Pin a run to keep them."
+            self._workspace.notify("info", f"Restored {run.name}, {weights}")
+
+        self._replace_weights(f"Restore {run.name}", partial(restore_run, run=run), tell)
 
     def fetch_weights(self, then: Callable[[], object] = lambda: None) -> None:
         """Bring the document up to date with the run, which goes on. `then` is always called."""
-        run = self._run
-        if run is None or not run.is_ahead:
+        leg = self._leg
+        if leg is None or not leg.is_ahead:
             then()
             return
 
         def adopt(learned: Learned | None) -> None:
-            self._adopt(run, learned)
+            self._adopt(leg, learned)
             then()
 
         self._engine.call(Engine.learned).then(adopt, lambda _: then())
 
+    def _replace_weights(
+        self,
+        title: str,
+        change: Callable[[Document], object],
+        then: Callable[[], object] = lambda: None,
+    ) -> None:
+        """One undo step. A run under way is first brought up to date, for the record."""
+        workspace, document = self._workspace, self._workspace.document
+
+        def edit() -> None:
+            if workspace.document is document and workspace.edit(title, partial(change, document)):
+                then()
+
+        self.fetch_weights(edit)
+
     def _start_over(self) -> None:
-        # In the journal, the curves follow the weights when a Reset is undone.
-        self._kept: Table[str, Curves] = Table(self._workspace.document.journal)
         self._abandon(Phase.IDLE)
 
     def _abandon(self, phase: Phase) -> None:
         """Fall back to what the document holds. Replies to the run are ignored from now on."""
-        self._run: _Run | None = None
+        self._leg: _Leg | None = None
         self._steps_wanted = 0
         self.phase = phase
         self.plan: RunPlan | None = None
@@ -133,12 +165,17 @@ class TrainingController(QObject):
         self.epochs_done = 0
         """Of those that the settings ask for, over pauses and edits."""
         self.progress = self._workspace.document.progress
-        self.curves = self._kept.get("curves", Curves())
+        self.history.end()
         self._observations.clear()
         self.updated.emit()
 
     def _can_start(self) -> bool:
         if self.phase is not Phase.PAUSED or self._epochs_left() <= 0:
+            if (
+                self._leg is None
+                and 0 < self._workspace.document.training.epochs <= self.epochs_done
+            ):
+                self.history.end("finished")  # Epochs was lowered during a pause
             self.epochs_done = 0
         if not self._is_trainable():
             return False
@@ -166,64 +203,69 @@ class TrainingController(QObject):
         return self._workspace.document.training.epochs - self.epochs_done
 
     def _continue(self) -> None:
-        """Begin the next run, if one is wanted and the last has ended."""
+        """Begin the next leg, if one is wanted and the last has ended."""
         document = self._workspace.document
-        if self._run is None and document.progress.optimizer != document.training.optimizer.name:
+        if self._leg is None and document.progress.optimizer != document.training.optimizer.name:
             self.epochs_done = 0  # another type of optimizer starts the count over
         if self.is_training and self._epochs_left() <= 0:
             self.phase = Phase.FINISHED
-        if self._run is None and (self.is_training or self._steps_wanted):
-            run = self._run = _Run(is_single_step=not self.is_training)
+            self.history.end("finished")
+        if self._leg is None and (self.is_training or self._steps_wanted):
+            leg = self._leg = _Leg(document.without_history(), is_single_step=not self.is_training)
             self._observations.begin_run()
             settings = replace(document.training, epochs=max(1, self._epochs_left()))
             self._engine.call(Engine.start, document, settings).then(
-                partial(self._on_started, run), partial(self._on_start_failed, run)
+                partial(self._on_started, leg), partial(self._on_start_failed, leg)
             )
             self._hand_back_timer.start()
         self.updated.emit()
 
-    def _on_started(self, run: _Run, plan: RunPlan) -> None:
-        if run is not self._run or run.is_ending:
+    def _on_started(self, leg: _Leg, plan: RunPlan) -> None:
+        if leg is not self._leg or leg.is_ending:
             return
         self.plan, self.outcome = plan, ""
-        if run.is_single_step:
+        self.history.begin_leg(leg.trained.training, plan.metric)
+        if leg.is_single_step:
             self._steps_wanted -= 1
-            self._request_stretch(run, 1)
-            self._end(run)
+            self._request_stretch(leg, 1)
+            self._end(leg)
         else:
             for _ in range(_REQUESTS_AHEAD):
-                self._request_stretch(run)
+                self._request_stretch(leg)
         self.updated.emit()
 
-    def _on_start_failed(self, run: _Run, failure: Failure) -> None:
-        if not run.is_ending:  # otherwise it is about a document that has since changed
-            self._on_failed(run, failure)
+    def _on_start_failed(self, leg: _Leg, failure: Failure) -> None:
+        if not leg.is_ending:  # otherwise it is about a document that has since changed
+            self._on_failed(leg, failure)
 
-    def _request_stretch(self, run: _Run, max_steps: int | None = None) -> None:
+    def _request_stretch(self, leg: _Leg, max_steps: int | None = None) -> None:
         self._engine.call(Engine.advance, max_steps).then(
-            partial(self._on_stretch, run), partial(self._on_failed, run)
+            partial(self._on_stretch, leg), partial(self._on_step_failed, leg)
         )
 
-    def _on_stretch(self, run: _Run, stretch: Stretch | Halt | None) -> None:
-        if run is not self._run or stretch is None or self.plan is None:
+    def _on_stretch(self, leg: _Leg, stretch: Stretch | Halt | None) -> None:
+        if leg is not self._leg or stretch is None or self.plan is None:
             return
         if isinstance(stretch, Halt):
             self._observations.add_findings(stretch.findings)
             advice = "They may be huge, so press Reset before you train again."
             cause = stretch.cause
-            self._on_failed(run, Failure(f"{cause.message} {advice}", tuple(cause.nodes)))
+            self._on_step_failed(leg, Failure(f"{cause.message} {advice}", tuple(cause.nodes)))
             return
-        if not run.is_ending and not stretch.is_last:
-            self._request_stretch(run)
-        run.is_ahead = True
+        if not leg.is_ending and not stretch.is_last:
+            self._request_stretch(leg)
+        leg.is_ahead = True
         self._workspace.mark_modified()
         self.progress = stretch.snapshot.progress
         self.epochs_done += len(stretch.snapshot.epochs)
-        self.curves = self.curves.extended(stretch.snapshot, stretch.layers, self.plan.metric)
+        layers = {name: astuple(sizes) for name, sizes in stretch.layers.items()}
+        self.history.add(stretch.snapshot, layers, leg.trained)
         self._observations.add(stretch.snapshot)
         if stretch.kept_epoch is not None:
             self._tell_outcome(self.plan, stretch.kept_epoch)
         if stretch.is_last:
+            is_early = self.progress.epoch < self.plan.final_epoch
+            leg.outcome = "stopped early" if is_early else "finished"
             self._halt(Phase.FINISHED)
         self.updated.emit()
 
@@ -235,8 +277,12 @@ class TrainingController(QObject):
             "info", f"{ending}. The weights of epoch {kept_epoch:,} had the best loss and are kept."
         )
 
-    def _on_failed(self, run: _Run, failure: Failure) -> None:
-        if run is self._run:
+    def _on_step_failed(self, leg: _Leg, failure: Failure) -> None:
+        leg.outcome = "halted"
+        self._on_failed(leg, failure)
+
+    def _on_failed(self, leg: _Leg, failure: Failure) -> None:
+        if leg is self._leg:
             self._workspace.notify("error", failure.message)
             self._workspace.point_at(failure.nodes)
             self._halt(Phase.PAUSED if self.plan else Phase.IDLE)
@@ -244,43 +290,46 @@ class TrainingController(QObject):
     def _halt(self, phase: Phase) -> None:
         self.phase = phase
         self._steps_wanted = 0
-        if self._run is not None:
-            self._end(self._run)
+        if self._leg is not None:
+            self._end(self._leg)
         self.updated.emit()
 
-    def _end(self, run: _Run) -> None:
+    def _end(self, leg: _Leg) -> None:
         def finish(learned: Learned | None) -> None:
-            if run is self._run:
-                self._adopt(run, learned)
-                self._run = None
+            if leg is self._leg:
+                self._adopt(leg, learned)
+                if leg.outcome is not None:
+                    self.history.end(leg.outcome)
+                self._leg = None
                 self._hand_back_timer.stop()
                 self._continue()
 
         def give_up(failure: Failure) -> None:
-            if run is self._run:
+            if leg is self._leg:
                 self._workspace.notify("error", failure.message)
                 self._abandon(Phase.IDLE)
 
-        if not run.is_ending:
-            run.is_ending = True
+        if not leg.is_ending:
+            leg.is_ending = True
             self._engine.call(Engine.learned).then(finish, give_up)
 
-    def _adopt(self, run: _Run, learned: Learned | None) -> None:
-        if run is not self._run or not run.is_ahead or learned is None:
+    def _adopt(self, leg: _Leg, learned: Learned | None) -> None:
+        if leg is not self._leg or not leg.is_ahead or learned is None:
             return
         document = self._workspace.document
         values = {
             key: value
             for key, value in learned.values.items()
-            if key not in run.edited and key.node_id not in run.edited
+            if key not in leg.edited and key.node_id not in leg.edited
         }
-        run.is_ahead = False
+        leg.is_ahead = False
         self.progress = learned.progress
         self._is_adopting = True
         try:
             with document.journal.transaction():
                 document.adopt(replace(learned, values=values))
-                self._kept.put("curves", self.curves)
+                leg.trained.adopt(learned)
+                self.history.keep(leg.trained)
         finally:
             self._is_adopting = False
         self._workspace.mark_modified()
@@ -288,15 +337,15 @@ class TrainingController(QObject):
     def _on_changes(self, changes: Sequence[Change]) -> None:
         if self._is_adopting:
             return
-        document, run = self._workspace.document, self._run
+        document, leg = self._workspace.document, self._leg
         self._observations.follow(changes)
-        if any(change.table is self._kept for change in changes):  # a Reset, or its undoing
+        if any(change.table is document.plotted for change in changes):  # Reset, Restore or undo
             self._abandon(Phase.IDLE)
-        elif run is not None and any(change.table is not document.positions for change in changes):
+        elif leg is not None and any(change.table is not document.positions for change in changes):
             for change in changes:
                 if change.table is document.values or _restarts_weights(change):
-                    run.edited.add(change.key)
-            self._end(run)
+                    leg.edited.add(change.key)
+            self._end(leg)
 
     def _on_engine_died(self) -> None:
         step = self._workspace.document.progress.step

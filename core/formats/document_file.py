@@ -7,6 +7,7 @@ from gradloom.core.formats import disk
 from gradloom.core.formats.disk import FilePath
 from gradloom.core.formats.from_file import from_file
 from gradloom.core.formats.json_text import format_text, parse_text
+from gradloom.core.formats.run_entries import read_history, with_history
 from gradloom.core.formats.to_file import to_file
 from gradloom.core.garbage import collection_paused
 from gradloom.core.graph.document import Document
@@ -31,13 +32,16 @@ def require_savable(path: FilePath) -> None:
 @collection_paused()
 def decode_document(data: bytes, folder: Path = Path()) -> Document:
     """`folder` is where the file lies; the data source's path is relative to it."""
-    return from_file(parse_text(data), folder)
+    file = parse_text(data)
+    document = from_file(file, folder)
+    read_history(file, folder, document)
+    return document
 
 
 @collection_paused()
 def encode_document(document: Document, folder: Path = Path()) -> bytes:
     try:
-        data = format_text(to_file(document, folder))
+        data = format_text(with_history(to_file(document, folder), folder, document))
     except (GradloomError, TypeError, ValueError) as error:
         raise FileError(f"The document holds something that a file cannot: {error}") from error
     # Reading it back is the one sure way never to write what loading would refuse.

@@ -8,6 +8,7 @@ from msgspec import UNSET, Meta, UnsetType, field
 
 from gradloom.core.formats.data_entries import PreprocessingEntry, SourceEntry
 from gradloom.core.formats.structs import Count, Entry, mirror
+from gradloom.core.graph.runs import Figures, Outcome
 from gradloom.core.graph.state import Progress, TrainingSettings
 from gradloom.core.limits import MAX_RANK
 from gradloom.core.optimizers import OPTIMIZERS, Optimizer
@@ -17,6 +18,7 @@ FORMAT = "gradloom"
 VERSION = 1
 
 Identifier = Annotated[int, Meta(ge=0, le=2**53)]
+RunId = Annotated[int, Meta(ge=1, le=2**53)]
 Coordinate = Annotated[float, Meta(ge=-1e9, le=1e9)]
 Layout = dict[str, tuple[Coordinate, Coordinate]]
 Element = bool | int | float | Literal["nan", "inf", "-inf"]
@@ -89,6 +91,19 @@ class MomentsEntry(KeyEntry, kw_only=True):
     tensors: list[TensorEntry]
 
 
+class RunLeafEntry(KeyEntry, kw_only=True):
+    """A tensor of a run's node. Without `tensor`, it is the one that the document holds."""
+
+    tensor: TensorEntry | UnsetType = UNSET
+
+
+class RunMomentsEntry(KeyEntry, kw_only=True):
+    """Without `tensors`, they are those that the document holds."""
+
+    steps: Count
+    tensors: list[TensorEntry] | UnsetType = UNSET
+
+
 OPTIMIZER_ENTRIES = {name: mirror(kind, {}, tag=name) for name, kind in OPTIMIZERS.items()}
 SCHEDULE_ENTRIES = {name: mirror(kind, {}, tag=name) for name, kind in SCHEDULES.items()}
 TrainingEntry: Any = mirror(
@@ -99,14 +114,12 @@ TrainingEntry: Any = mirror(
     },
 )
 ProgressEntry: Any = mirror(Progress, {int: Count})
+FiguresEntry: Any = mirror(Figures, {int: Count}, omit_defaults=True)
 
 
-class GraphFile(Entry, kw_only=True):
-    """A Gradloom document: structure first, tensors last."""
+class SetupEntry(Entry, kw_only=True):
+    """The sections that a document and each of its runs have in common."""
 
-    schema: str | UnsetType = field(name="$schema", default=UNSET)
-    format: str
-    version: int
     nodes: list[NodeEntry] = []
     edges: list[EdgeEntry] = []
     layout: Layout = {}
@@ -116,6 +129,55 @@ class GraphFile(Entry, kw_only=True):
     preprocessing: PreprocessingEntry | None = None
     training: TrainingEntry = field(default_factory=TrainingEntry)
     progress: ProgressEntry = field(default_factory=ProgressEntry)
+
+
+class RunEntry(SetupEntry, kw_only=True):
+    """A training run, with what it trained. Its curves and weights are in `run_tensors`."""
+
+    id: RunId
+    name: str
+    pinned: bool = False
+    outcome: Outcome = "finished"
+    first_step: Count = 0
+    edited: bool = False
+    figures: FiguresEntry = field(default_factory=FiguresEntry)
+
+
+class SeriesEntry(Entry):
+    """A value at each of some ascending steps."""
+
+    steps: TensorEntry
+    values: TensorEntry
+
+
+class CurvesEntry(Entry, kw_only=True):
+    """Training from the starting weights up to `step`."""
+
+    metric: str | None = None
+    step: Identifier = 0
+    series: dict[str, SeriesEntry] = {}
+
+
+class RunTensorsEntry(Entry, kw_only=True):
+    """The curves and weights of the run with this id. A bare key stands for the document's own."""
+
+    run: RunId
+    curves: CurvesEntry = field(default_factory=CurvesEntry)
+    values: list[RunLeafEntry] = []
+    moments: list[RunMomentsEntry] = []
+
+
+class GraphFile(SetupEntry, kw_only=True):
+    """A Gradloom document: structure first, tensors last."""
+
+    schema: str | UnsetType = field(name="$schema", default=UNSET)
+    format: str
+    version: int
+    runs: list[RunEntry] = []
     values: list[LeafEntry] = []
     gradients: list[LeafEntry] = []
     moments: list[MomentsEntry] = []
+    curves: Annotated[
+        CurvesEntry | RunId | None, Meta(description="Or the id of a run that has the same.")
+    ] = None
+    run_tensors: list[RunTensorsEntry] = []

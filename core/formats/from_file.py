@@ -33,33 +33,38 @@ class _Level(NamedTuple):
     """The top level or a subgraph: its place in the file, its entries, and the graph they fill."""
 
     path: str
-    entry: entries.GraphFile | entries.SubgraphEntry
+    entry: entries.SetupEntry | entries.SubgraphEntry
     graph: GraphModel
 
 
 def from_file(file: entries.GraphFile, folder: Path) -> Document:
-    document = Document(file.seed)
-    levels = _add_levels(document.graph, file)
-    _add_nodes(document, levels)
-    for level in levels:
-        _add_edges(level)
-        with _at(f"{level.path}.layout"):
-            for name, position in level.entry.layout.items():
-                document.positions.put(level.graph.find(name).id, position)
-    with _at("$.data"):
-        document.data_source = source_of(file.data, folder)
-    with _at("$.preprocessing"):
-        document.preprocessing = preprocessing_of(file.preprocessing)
-    with _at("$.training"):
-        document.training = _training(file.training)
-    with _at("$.progress"):
-        document.progress = _progress(file.progress)
+    document = setup_of(file, folder, "$")
     _add_tensors(document, file)
     return document
 
 
+def setup_of(file: entries.SetupEntry, folder: Path, path: str) -> Document:
+    document = Document(file.seed)
+    levels = _add_levels(document.graph, file, path)
+    _add_nodes(document, levels)
+    for level in levels:
+        _add_edges(level)
+        with at(f"{level.path}.layout"):
+            for name, position in level.entry.layout.items():
+                document.positions.put(level.graph.find(name).id, position)
+    with at(f"{path}.data"):
+        document.data_source = source_of(file.data, folder)
+    with at(f"{path}.preprocessing"):
+        document.preprocessing = preprocessing_of(file.preprocessing)
+    with at(f"{path}.training"):
+        document.training = _training(file.training)
+    with at(f"{path}.progress"):
+        document.progress = _progress(file.progress)
+    return document
+
+
 @contextmanager
-def _at(path: str, node: str | None = None) -> Iterator[None]:
+def at(path: str, node: str | None = None) -> Iterator[None]:
     try:
         yield
     except GradloomError as error:
@@ -82,10 +87,10 @@ def _fill_ids(given: Sequence[int | UnsetType]) -> Iterator[int]:
         yield chosen
 
 
-def _add_levels(graph: GraphModel, file: entries.GraphFile) -> list[_Level]:
-    levels = [_Level("$", file, graph)]
+def _add_levels(graph: GraphModel, file: entries.SetupEntry, root: str) -> list[_Level]:
+    levels = [_Level(root, file, graph)]
     for index, entry in enumerate(file.subgraphs):
-        with _at(path := f"$.subgraphs[{index}]"):
+        with at(path := f"{root}.subgraphs[{index}]"):
             levels.append(_Level(path, entry, graph.add_subgraph(entry.name)))
     return levels
 
@@ -97,7 +102,7 @@ def _add_nodes(document: Document, levels: Sequence[_Level]) -> None:
     ids = _fill_ids(given)
     for level in levels:
         for index, node in enumerate(level.entry.nodes):
-            with _at(f"{level.path}.nodes[{index}]"):
+            with at(f"{level.path}.nodes[{index}]"):
                 _require_shallow(node)
                 added = level.graph.add_node(
                     node.type, node.name, node.settings, node_id=next(ids), allow_placeholder=True
@@ -157,15 +162,15 @@ def _add_tensors(document: Document, file: entries.GraphFile) -> None:
         ("gradients", file.gradients, document.gradients),
     ):
         for index, leaf in enumerate(leaves):
-            with _at(f"$.{section}[{index}]", leaf.node):
-                table.put(_new_key(document.graph, leaf, table), tensor_array(leaf.tensor))
+            with at(f"$.{section}[{index}]", leaf.node):
+                table.put(new_key(document.graph, leaf, table), tensor_array(leaf.tensor))
     for index, entry in enumerate(file.moments):
-        with _at(f"$.moments[{index}]", entry.node):
+        with at(f"$.moments[{index}]", entry.node):
             moments = Moments(entry.steps, tuple(map(tensor_array, entry.tensors)))
-            document.moments.put(_new_key(document.graph, entry, document.moments), moments)
+            document.moments.put(new_key(document.graph, entry, document.moments), moments)
 
 
-def _new_key(graph: GraphModel, entry: entries.KeyEntry, taken: Container[LeafKey]) -> LeafKey:
+def new_key(graph: GraphModel, entry: entries.KeyEntry, taken: Container[LeafKey]) -> LeafKey:
     calls = [_find(graph, call) for call in entry.calls or ()]
     for call in calls:
         if call.declaration is not None and not call.callees:

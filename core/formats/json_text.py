@@ -8,10 +8,22 @@ import msgspec
 
 from gradloom.core.errors import FileError
 from gradloom.core.formats.data_entries import FileEntry, PreprocessingEntry
-from gradloom.core.formats.entries import FORMAT, VERSION, GraphFile, SubgraphEntry
+from gradloom.core.formats.entries import (
+    FORMAT,
+    VERSION,
+    CurvesEntry,
+    GraphFile,
+    RunEntry,
+    RunTensorsEntry,
+    SetupEntry,
+    SubgraphEntry,
+)
 
 _NOT_OURS = "It is not a Gradloom graph file"
 _INDENT = b"  "
+_Level = GraphFile | SubgraphEntry | RunEntry | RunTensorsEntry | CurvesEntry
+# These lead their level, although they are declared after the sections that it inherits.
+_HEADINGS = {"format", "version", *RunEntry.__struct_fields__} - {*SetupEntry.__struct_fields__}
 
 
 class _Header(msgspec.Struct):
@@ -38,10 +50,11 @@ def format_text(file: GraphFile) -> bytes:
     return _level(file, b"") + b"\n"
 
 
-def _level(level: GraphFile | SubgraphEntry, indent: bytes) -> bytes:
+def _level(level: _Level, indent: bytes) -> bytes:
+    members = msgspec.structs.asdict(level).items()
     sections = [
         _line(name) + b": " + _section(section, indent + _INDENT)
-        for name, section in msgspec.structs.asdict(level).items()
+        for name, section in sorted(members, key=lambda member: member[0] not in _HEADINGS)
         if name in ("nodes", "edges") or section not in (msgspec.UNSET, None, [], {})
     ]
     return _block(b"{", sections, b"}", indent)
@@ -50,10 +63,12 @@ def _level(level: GraphFile | SubgraphEntry, indent: bytes) -> bytes:
 def _section(section: object, indent: bytes) -> bytes:
     if isinstance(section, list) and section:
         lines = [
-            _level(entry, indent + _INDENT) if isinstance(entry, SubgraphEntry) else _line(entry)
+            _level(entry, indent + _INDENT) if isinstance(entry, _Level) else _line(entry)
             for entry in section
         ]
         return _block(b"[", lines, b"]", indent)
+    if isinstance(section, CurvesEntry):
+        return _level(section, indent)
     if isinstance(section, dict):
         return _block(b"{", [_line(k) + b": " + _line(v) for k, v in section.items()], b"}", indent)
     if isinstance(section, FileEntry | PreprocessingEntry):  # a line for each column

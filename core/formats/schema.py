@@ -7,6 +7,7 @@ import msgspec
 
 from gradloom.core.dtypes import DTYPES
 from gradloom.core.formats.entries import FORMAT, VERSION, GraphFile
+from gradloom.core.graph.curves import SAVED_SERIES
 from gradloom.core.graph.state import DEVICES
 from gradloom.core.nodes import NODE_TYPES, NodeType
 
@@ -17,6 +18,7 @@ def file_schema() -> dict[str, Any]:
     entries["GraphFile"]["properties"].update(format={"const": FORMAT}, version={"const": VERSION})
     entries["TensorEntry"]["properties"]["dtype"] = {"enum": list(DTYPES)}
     entries["TensorEntry"]["oneOf"] = [{"required": ["numbers"]}, {"required": ["base64"]}]
+    entries["CurvesEntry"]["properties"]["series"]["propertyNames"] = {"enum": list(SAVED_SERIES)}
     entries["TrainingSettingsEntry"]["properties"]["device"]["enum"] = list(DEVICES)
     # Other types stay valid, as they open as placeholders.
     entries["NodeEntry"]["properties"]["type"]["examples"] = sorted(NODE_TYPES)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec import UNSET
 
@@ -16,35 +16,39 @@ from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
 from gradloom.core.graph.state import LeafKey, TrainingSettings
 
-Stored = TypeVar("Stored")
-
 
 def to_file(document: Document, folder: Path) -> entries.GraphFile:
-    subgraphs = document.graph.subgraphs
     return entries.GraphFile(
         format=entries.FORMAT,
         version=entries.VERSION,
-        **_structure(document, document.graph),
-        subgraphs=[
-            entries.SubgraphEntry(name=name, **_structure(document, subgraphs[name]))
-            for name in sorted(subgraphs)
-        ],
-        seed=document.seed,
-        data=source_entry(document.data_source, folder),
-        preprocessing=preprocessing_entry(document.preprocessing),
-        training=_training(document.training),
-        progress=entries.ProgressEntry(**asdict(document.progress)),
+        **setup_sections(document, folder),
         values=_leaves(document, document.values),
         gradients=_leaves(document, document.gradients),
         moments=[
             entries.MomentsEntry(
                 **owner,
-                steps=int(moments.steps),
-                tensors=[tensor_entry(array) for array in moments.arrays],
+                steps=int(document.moments[key].steps),
+                tensors=[tensor_entry(array) for array in document.moments[key].arrays],
             )
-            for owner, moments in _by_owner(document, document.moments)
+            for owner, key in by_owner(document, document.moments)
         ],
     )
+
+
+def setup_sections(document: Document, folder: Path) -> dict[str, Any]:
+    subgraphs = document.graph.subgraphs
+    return {
+        **_structure(document, document.graph),
+        "subgraphs": [
+            entries.SubgraphEntry(name=name, **_structure(document, subgraphs[name]))
+            for name in sorted(subgraphs)
+        ],
+        "seed": document.seed,
+        "data": source_entry(document.data_source, folder),
+        "preprocessing": preprocessing_entry(document.preprocessing),
+        "training": _training(document.training),
+        "progress": entries.ProgressEntry(**asdict(document.progress)),
+    }
 
 
 def _structure(document: Document, graph: GraphModel) -> dict[str, Any]:
@@ -94,17 +98,15 @@ def _training(settings: TrainingSettings) -> Any:
 
 def _leaves(document: Document, table: Mapping[LeafKey, Array]) -> list[entries.LeafEntry]:
     return [
-        entries.LeafEntry(**owner, tensor=tensor_entry(array))
-        for owner, array in _by_owner(document, table)
+        entries.LeafEntry(**owner, tensor=tensor_entry(table[key]))
+        for owner, key in by_owner(document, table)
     ]
 
 
-def _by_owner(
-    document: Document, table: Mapping[LeafKey, Stored]
-) -> list[tuple[dict[str, Any], Stored]]:
-    return [
-        (_owner(document.graph, key), table[key]) for key in sorted(table) if document.knows(key)
-    ]
+def by_owner(
+    document: Document, table: Mapping[LeafKey, object]
+) -> list[tuple[dict[str, Any], LeafKey]]:
+    return [(_owner(document.graph, key), key) for key in sorted(table) if document.knows(key)]
 
 
 def _owner(graph: GraphModel, key: LeafKey) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""A document is everything that one file holds: the graph, its tensors, layout and settings."""
+"""A document is everything that one file holds: the graph, tensors, layout, settings and runs."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -6,9 +6,11 @@ from typing import Any, TypeVar
 
 from gradloom.core.dtypes import Array
 from gradloom.core.errors import GraphError
+from gradloom.core.graph.curves import Curves
 from gradloom.core.graph.journal import Journal, Table
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.preprocessing import Preprocessing
+from gradloom.core.graph.runs import RunTable
 from gradloom.core.graph.sources import DataSource, FileData
 from gradloom.core.graph.state import (
     LeafKey,
@@ -20,6 +22,9 @@ from gradloom.core.graph.state import (
 )
 
 Property = TypeVar("Property")
+
+TENSOR_TABLES = ("values", "gradients", "moments")
+_NO_CURVES = Curves()
 
 
 class Document:
@@ -37,7 +42,23 @@ class Document:
         self.moments: Table[LeafKey, Moments] = Table(self.journal)
         self.properties: Table[str, Any] = Table(self.journal)
         """Backs the properties below, under their names."""
+        self.plotted: Table[str, Curves] = Table(self.journal)
+        """Backs `curves`."""
+        self.runs = RunTable()
         self.seed = seed
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Pickling sends it to a worker at every edit, and workers have no use for its history.
+        return {**self.__dict__, "plotted": Table(self.journal), "runs": RunTable()}
+
+    @property
+    def curves(self) -> Curves:
+        """The training that led to the present weights."""
+        return self.plotted.get("curves", _NO_CURVES)
+
+    @curves.setter
+    def curves(self, curves: Curves) -> None:
+        self.plotted.put("curves", curves)
 
     @property
     def seed(self) -> int:
@@ -92,10 +113,19 @@ class Document:
 
     def copy(self) -> "Document":
         """An independent document. It shares the arrays, which are never changed in place."""
+        copy = self.without_history()
+        copy.plotted.put_all(self.plotted)
+        copy.runs.put_all(self.runs)
+        return copy
+
+    def without_history(self, tensors: bool = True) -> "Document":
+        """A copy that has no runs or curves. Without tensors it has made no progress either."""
         copy = Document()
         copy.graph.take_from(self.graph)
-        for name in ("positions", "muted", "values", "gradients", "moments", "properties"):
+        for name in ("positions", "muted", "properties", *TENSOR_TABLES * tensors):
             getattr(copy, name).put_all(getattr(self, name))
+        if not tensors:
+            copy.progress = Progress()
         return copy
 
     def reseed(self, seed: int) -> None:
@@ -156,6 +186,7 @@ class Document:
                 {node.id for node in nodes if node.settings.get("trainable") is True}
             )
             self._forget_optimizer()
+            self.curves = Curves()
 
     def knows(self, key: LeafKey) -> bool:
         """Whether the nodes that a stored tensor belongs to still exist."""

@@ -1,0 +1,1 @@
+"""The Runs panel: past runs, their comparison, and the export of curves."""

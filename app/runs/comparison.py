@@ -1,0 +1,128 @@
+"""The large window: overlaid curves above, and the runs beside what differed below."""
+
+from itertools import groupby
+
+from PySide6.QtCore import QSize, Qt, QTimer
+from PySide6.QtGui import QColor, QKeySequence, QShortcut, QShowEvent
+from PySide6.QtWidgets import (
+    QHeaderView,
+    QSplitter,
+    QTreeWidget,
+    QTreeWidgetItem,
+    QVBoxLayout,
+    QWidget,
+)
+
+from gradloom.app.panels.plot import Plot
+from gradloom.app.panels.tool_window import ToolWindow
+from gradloom.app.panels.widgets import label, named
+from gradloom.app.runs.export import export_runs
+from gradloom.app.runs.lines import draw_runs, marker_of, shared_metric
+from gradloom.app.runs.run_bar import RunBar
+from gradloom.app.runs.run_list import RunList
+from gradloom.app.runs.wording import Row, comparison
+from gradloom.app.theme import theme
+from gradloom.app.training.controller import TrainingController
+from gradloom.app.wording import elided, tooltip
+from gradloom.core.graph.runs import Run
+
+_REFRESH_MILLISECONDS = 300
+_MOST_UNASKED_RUNS = 6
+_HELP = "Tick runs to overlay them. Select two, with Ctrl, to see what differed."
+
+
+class ComparisonWindow(ToolWindow):
+    def __init__(self, parent: QWidget, training: TrainingController) -> None:
+        super().__init__(parent, "run_comparison", "Compare Runs", QSize(1140, 660))
+        self._history = history = training.history
+        self._rows: list[Row] = []
+        self.loss = Plot("compared_loss", "Runs appear here once you press Train.", is_large=True)
+        self.score = Plot("compared_score", "", is_large=True)
+        self.runs = RunList(training, "compared_runs", is_compact=False)
+        self.differences = named(QTreeWidget(), "run_differences", "What differed")
+        self.differences.setRootIsDecorated(False)
+        self.differences.setItemsExpandable(False)
+        self.differences.setIndentation(12)
+        self.differences.setSelectionMode(QTreeWidget.SelectionMode.NoSelection)
+        self.differences.header().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
+        listing = QWidget()
+        column = QVBoxLayout(listing)
+        column.setContentsMargins(0, 0, 0, 0)
+        column.addWidget(self.runs)
+        column.addWidget(RunBar(training, self.runs))
+        halves = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False, handleWidth=12)
+        for pair, sizes in (
+            ((self.loss, self.score), [570, 570]),
+            ((listing, self.differences), [640, 500]),
+        ):
+            row = QSplitter(childrenCollapsible=False, handleWidth=12)
+            for part in pair:
+                row.addWidget(part)
+            row.setSizes(sizes)
+            halves.addWidget(row)
+        halves.setSizes([340, 300])
+        whole = QVBoxLayout(self)
+        whole.addWidget(halves, 1)
+        whole.addWidget(label(_HELP, "muted"))
+        for plot in (self.loss, self.score):
+            export_runs(training.workspace, plot, self._drawn)
+        stack = training.workspace.undo_stack
+        QShortcut(QKeySequence.StandardKey.Undo, self, stack.undo)
+        QShortcut(QKeySequence.StandardKey.Redo, self, stack.redo)
+        self._soon = QTimer(self, singleShot=True, interval=_REFRESH_MILLISECONDS)
+        self._soon.timeout.connect(self._refresh)
+        training.updated.connect(self._refresh_soon)
+        history.changed.connect(self._refresh)
+        training.workspace.opened.connect(self.hide)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        super().showEvent(event)
+        self._refresh()
+
+    def _refresh_soon(self) -> None:
+        if not self._soon.isActive():
+            self._soon.start()
+
+    def _drawn(self) -> list[Run]:
+        history = self._history
+        runs = history.chosen()
+        return runs if history.ticked or history.selected else runs[-_MOST_UNASKED_RUNS:]
+
+    def _compared(self) -> list[Run]:
+        """The first and last of those chosen. A lone run is set against the one before it."""
+        history = self._history
+        runs = history.runs(history.selected) or history.runs(history.ticked) or history.runs()[-1:]
+        if len(runs) != 1:
+            return runs[:1] + runs[-1:]
+        return [run for run in history.runs() if run.id <= runs[0].id][-2:]
+
+    def _refresh(self) -> None:
+        if not self.isVisible():
+            return
+        runs = self._drawn()
+        metric = shared_metric(runs)
+        draw_runs(self.loss, runs, None)
+        self.score.setVisible(metric is not None)
+        if metric is not None:
+            draw_runs(self.score, runs, metric)
+        self._show_differences(self._compared())
+
+    def _show_differences(self, runs: list[Run]) -> None:
+        tree, rows = self.differences, comparison(runs) if runs else []
+        tree.setColumnCount(len(runs) + 1)
+        names = [f"{marker_of(run)} {elided(run.name, 24)}" for run in runs]
+        tree.setHeaderLabels(["What differed" if len(runs) == 2 else "", *names])
+        if rows == self._rows:
+            return
+        self._rows, scrolled = rows, tree.verticalScrollBar().value()
+        tree.clear()
+        for group, members in groupby(rows, lambda row: row.group):
+            heading = QTreeWidgetItem(tree, [group])
+            heading.setForeground(0, QColor(theme().accent))
+            for row in members:
+                texts = [row.subject, *row.texts]
+                item = QTreeWidgetItem(heading, texts)
+                for column, text in enumerate(texts):
+                    item.setToolTip(column, tooltip(elided(text, 600)))
+        tree.expandAll()
+        tree.verticalScrollBar().setValue(scrolled)

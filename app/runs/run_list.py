@@ -1,0 +1,187 @@
+"""The list of runs, newest first: a table where there is room, and two lines a run in the dock."""
+
+from enum import IntEnum
+
+from PySide6.QtCore import (
+    QModelIndex,
+    QPersistentModelIndex,
+    QRect,
+    QSize,
+    Qt,
+    QTimer,
+)
+from PySide6.QtGui import QColor, QIcon, QPainter, QPixmap
+from PySide6.QtWidgets import (
+    QHeaderView,
+    QStyle,
+    QStyledItemDelegate,
+    QStyleOptionViewItem,
+    QTreeWidget,
+    QTreeWidgetItem,
+)
+
+from gradloom.app.panels.widgets import named
+from gradloom.app.runs.lines import color_of, marker_of
+from gradloom.app.runs.wording import best_ids, changes_text, figures_of, length_text
+from gradloom.app.theme import theme
+from gradloom.app.training.controller import TrainingController
+from gradloom.app.wording import elided, tooltip
+from gradloom.core.graph.document import Document
+from gradloom.core.graph.runs import Run
+
+Index = QModelIndex | QPersistentModelIndex
+
+_REFRESH_MILLISECONDS = 300
+_LONGEST_CHANGES = 300
+_RUN_ID = Qt.ItemDataRole.UserRole
+
+
+class Column(IntEnum):
+    RUN = 0
+    RESULT = 1
+    LENGTH = 2
+    STATE = 3
+    CHANGES = 4
+
+
+class RunList(QTreeWidget):
+    def __init__(self, training: TrainingController, object_name: str, is_compact: bool) -> None:
+        super().__init__(rootIsDecorated=False, uniformRowHeights=True, allColumnsShowFocus=True)
+        named(self, object_name, "Runs")
+        self._training, self._history = training, training.history
+        self._is_refreshing = False
+        self._items: dict[int, QTreeWidgetItem] = {}
+        self._changes: dict[tuple[Document, Document | None], str] = {}
+        self.setHeaderLabels([column.name.capitalize() for column in Column])
+        self.setSelectionMode(QTreeWidget.SelectionMode.ExtendedSelection)
+        self.setEditTriggers(QTreeWidget.EditTrigger.NoEditTriggers)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setHeaderHidden(is_compact)
+        for column in list(Column)[1:]:
+            self.setColumnHidden(column, is_compact)
+        if is_compact:
+            self.setItemDelegate(_TwoLines(self))
+        else:
+            self.setColumnWidth(Column.RUN, 150)
+            for column in (Column.RESULT, Column.LENGTH, Column.STATE):
+                self.header().setSectionResizeMode(column, QHeaderView.ResizeMode.ResizeToContents)
+        self._soon = QTimer(self, singleShot=True, interval=_REFRESH_MILLISECONDS)
+        self._soon.timeout.connect(self._refresh)
+        training.updated.connect(self._refresh_soon)
+        self._history.changed.connect(self._refresh)
+        self.itemChanged.connect(self._on_item_changed)
+        self.itemSelectionChanged.connect(self._on_selection_changed)
+        self.itemDoubleClicked.connect(lambda item: self.editItem(item, Column.RUN))
+        self._refresh()
+
+    def start_renaming(self, run_id: int) -> None:
+        self.editItem(self._items[run_id], Column.RUN)
+
+    def _refresh_soon(self) -> None:
+        if not self._soon.isActive():
+            self._soon.start()
+
+    def _refresh(self) -> None:
+        """Items are updated in place, so that a name can be typed while training goes on."""
+        runs, self._is_refreshing = self._history.runs(), True
+        for run_id in self._items.keys() - {run.id for run in runs}:
+            self.takeTopLevelItem(self.indexOfTopLevelItem(self._items.pop(run_id)))
+        best, known, self._changes = best_ids(runs), self._changes, {}
+        for age, run in enumerate(runs):
+            previous = runs[age - 1] if age else None
+            key = run.setup, previous.setup if previous else None
+            changes = known.get(key) or elided(changes_text(run, previous), _LONGEST_CHANGES)
+            self._changes[key] = changes
+            if run.id not in self._items:
+                item = self._items[run.id] = _new_item(run)
+                self.insertTopLevelItem(self.topLevelItemCount() - age, item)
+            self._fill(self._items[run.id], run, changes, run.id in best)
+        self._is_refreshing = False
+
+    def _fill(self, item: QTreeWidgetItem, run: Run, changes: str, is_best: bool) -> None:
+        figures, ending = figures_of(run), run.outcome if run.outcome != "finished" else ""
+        states: list[str] = [ending]
+        if run.id == self._history.open_id:
+            states = ["training" if self._training.is_training else "paused"]
+        state = ", ".join(filter(None, [*states, "pinned" * run.is_pinned]))
+        result = "★ " * is_best + figures[0].text if figures else "–"
+        for column, text in enumerate((run.name, result, length_text(run), state, changes)):
+            item.setText(column, text)
+        item.setForeground(Column.RESULT, QColor(theme().accent if is_best else theme().text))
+        lines = [run.name + " · the best on its data" * is_best]
+        lines += [f"{figure.name} {figure.text}" for figure in figures]
+        lines += [
+            changes,
+            "Its weights are kept." if run.has_weights else "Its weights are not kept.",
+        ]
+        for column in Column:
+            item.setToolTip(column, tooltip("\n".join(lines)))
+        check = Qt.CheckState
+        item.setCheckState(
+            Column.RUN, check.Checked if run.id in self._history.ticked else check.Unchecked
+        )
+        item.setSelected(run.id in self._history.selected)
+
+    def _on_item_changed(self, item: QTreeWidgetItem) -> None:
+        if not self._is_refreshing:
+            run_id = item.data(Column.RUN, _RUN_ID)
+            is_ticked = item.checkState(Column.RUN) == Qt.CheckState.Checked
+            if is_ticked != (run_id in self._history.ticked):
+                self._history.tick(run_id, is_ticked)
+            else:
+                self._history.rename(run_id, item.text(Column.RUN))
+
+    def _on_selection_changed(self) -> None:
+        if not self._is_refreshing:
+            self._history.select(item.data(Column.RUN, _RUN_ID) for item in self.selectedItems())
+
+
+def _new_item(run: Run) -> QTreeWidgetItem:
+    item = QTreeWidgetItem()
+    item.setData(Column.RUN, _RUN_ID, run.id)
+    item.setFlags(item.flags() | Qt.ItemFlag.ItemIsEditable)
+    swatch = QPixmap(32, 32)
+    swatch.fill(Qt.GlobalColor.transparent)
+    with QPainter(swatch) as painter:
+        font = painter.font()
+        font.setPixelSize(26)
+        painter.setFont(font)
+        painter.setPen(QColor(color_of(run)))
+        painter.drawText(swatch.rect(), Qt.AlignmentFlag.AlignCenter, marker_of(run))
+    marker = QIcon(swatch)
+    marker.addPixmap(swatch, QIcon.Mode.Selected)  # or selection would tint it
+    item.setIcon(Column.RUN, marker)
+    return item
+
+
+class _TwoLines(QStyledItemDelegate):
+    """Draws the hidden columns into the first: name and result, and the rest beneath."""
+
+    def sizeHint(self, option: QStyleOptionViewItem, index: Index) -> QSize:
+        return QSize(0, 2 * option.fontMetrics.height() + 4)
+
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
+        name, result, *details = (index.sibling(index.row(), c).data() or "" for c in Column)
+        self.initStyleOption(option, index)
+        style = option.widget.style()
+        area = style.subElementRect(QStyle.SubElement.SE_ItemViewItemText, option, option.widget)
+        option.text = ""
+        style.drawControl(QStyle.ControlElement.CE_ItemViewItem, option, painter, option.widget)
+        metrics, align = option.fontMetrics, Qt.AlignmentFlag
+        line = QRect(area.left() + 3, option.rect.top() + 2, area.width() - 6, metrics.height())
+        room = line.width() - metrics.horizontalAdvance(result) - 8
+        painter.save()
+        painter.setPen(QColor(theme().text))
+        painter.drawText(
+            line, align.AlignLeft, metrics.elidedText(name, option.textElideMode, room)
+        )
+        brush = index.sibling(index.row(), Column.RESULT).data(Qt.ItemDataRole.ForegroundRole)
+        painter.setPen(brush.color())
+        painter.drawText(line, align.AlignRight, result)
+        option.font.setPointSizeF(option.font.pointSizeF() * 0.88)
+        painter.setFont(option.font)
+        painter.setPen(QColor(theme().muted))
+        rest = " · ".join(filter(None, details))
+        rest = painter.fontMetrics().elidedText(rest, option.textElideMode, line.width())
+        painter.drawText(line.translated(0, metrics.height()), align.AlignLeft, rest)
+        painter.restore()

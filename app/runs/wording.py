@@ -1,0 +1,115 @@
+"""How runs are put into words and ranked."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gradloom.app.wording import score_text
+from gradloom.core.graph.differences import ABSENT, data_facts, differences, training_facts
+from gradloom.core.graph.runs import Run
+
+_METRIC_NAMES = {"accuracy": "accuracy", "rmse": "RMSE"}
+
+
+class Figure(NamedTuple):
+    name: str
+    value: float
+    metric: str | None
+    """None for a loss."""
+
+    @property
+    def text(self) -> str:
+        return score_text(self.metric, self.value)
+
+
+class Row(NamedTuple):
+    group: str
+    subject: str
+    texts: tuple[str, ...]
+    """One for each run."""
+
+
+def metric_name(metric: str | None) -> str:
+    return _METRIC_NAMES.get(metric or "", metric or "accuracy")
+
+
+def capitalized(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def figures_of(run: Run) -> list[Figure]:
+    """The most telling first."""
+    figures, metric = run.figures, run.curves.metric
+    candidates = (
+        (f"validation {metric_name(metric)}", figures.validation_score, metric),
+        ("validation loss", figures.validation_loss, None),
+        (f"training {metric_name(metric)}", figures.score, metric),
+        ("training loss", figures.loss, None),
+    )
+    return [Figure(name, value, unit) for name, value, unit in candidates if value is not None]
+
+
+def best_ids(runs: Sequence[Run]) -> set[int]:
+    """Runs compete only with those that have the same headline figure for the same data."""
+    contests: dict[object, dict[int, float]] = {}
+    for run in runs:
+        for figure in figures_of(run)[:1]:
+            facts = data_facts(run.setup.data_source)
+            entrants = contests.setdefault((figure.name, facts["data"], facts.get("target")), {})
+            entrants[run.id] = -figure.value if figure.metric == "accuracy" else figure.value
+    return {min(ranks, key=ranks.__getitem__) for ranks in contests.values() if len(ranks) > 1}
+
+
+def length_text(run: Run) -> str:
+    curves = run.curves
+    count, unit = (curves.epochs, "epoch") if curves.epochs else (curves.step, "step")
+    return f"{count:,} {unit}{'s' * (count != 1)}"
+
+
+def changes_text(run: Run, previous: Run | None) -> str:
+    if previous is None:
+        facts = training_facts(run.setup)
+        parts = [f"{facts['optimizer']} {facts['learning rate']}, batch size {facts['batch size']}"]
+    else:
+        found = differences(previous.setup, run.setup)
+        # Wires follow from the nodes that came and went, so they are told last.
+        parts = [d.brief for d in sorted(found, key=lambda d: d.kind == "rewired")]
+    if run.first_step:
+        parts.insert(0, "continued")
+    return ", ".join(parts) or "same setup"
+
+
+def comparison(runs: Sequence[Run]) -> list[Row]:
+    """For two runs, their results and all that differed. For one, its results and settings."""
+    results = [_results(run) for run in runs]
+    subjects = dict.fromkeys(subject for facts in results for subject in facts)
+    rows = [Row("Result", s, tuple(facts.get(s, "–") for facts in results)) for s in subjects]
+    if len(runs) == 1:
+        setup = runs[0].setup
+        groups = ("Training", training_facts(setup)), ("Data", data_facts(setup.data_source))
+        return rows + [
+            Row(group, subject, (text,))
+            for group, facts in groups
+            for subject, text in facts.items()
+            if text != ABSENT
+        ]
+    before, after = (run.setup for run in runs)
+    changes = [
+        Row(d.group, d.subject if d.kind == "changed" else d.brief, (d.before, d.after))
+        for d in differences(before, after)
+    ]
+    splits = {(s.data_source, s.training.seed, s.training.validation) for s in (before, after)}
+    fitted = before.preprocessing, after.preprocessing
+    if len(splits) == 1 and all(fitted) and fitted[0] != fitted[1]:
+        changes.append(Row("Data", "preprocessing", ("as first fitted", "fitted to other rows")))
+    return (changes or [Row("Setup", "settings, data and graph", ("the same",) * 2)]) + rows
+
+
+def _results(run: Run) -> dict[str, str]:
+    facts = {figure.name: figure.text for figure in figures_of(run)}
+    facts["length"] = length_text(run)
+    if run.figures.epoch != run.curves.epochs:
+        facts["kept epoch"] = f"{run.figures.epoch:,}"
+    facts["began"] = f"at step {run.first_step:,}" if run.first_step else "untrained"
+    facts["outcome"] = run.outcome + ", edited on the way" * run.is_edited
+    facts["weights"] = "kept" if run.has_weights else "not kept"
+    return facts

@@ -1,0 +1,37 @@
+"""Curves as the columns of a spreadsheet."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gradloom.core.graph.curves import BY_EPOCH, Series
+from gradloom.core.graph.runs import Run
+
+
+def epoch_table(runs: Sequence[Run]) -> dict[str, list[object]]:
+    """A row for each epoch of each run. A metric's columns bear its name."""
+    rows: list[dict[str, object]] = []
+    for run in runs:
+        curves = run.curves
+        figures = {
+            name.replace("score", curves.metric or "score"): series
+            for name in BY_EPOCH
+            if len(series := getattr(curves, name))
+        }
+        steps = np.unique(np.concatenate([[], *(series.steps for series in figures.values())]))
+        for step, epoch in zip(steps, curves.epochs_at(steps), strict=True):
+            values = {name: series.at(step) for name, series in figures.items()}
+            rows.append({"run": run.name, "epoch": round(epoch), "step": int(step), **values})
+    names = dict.fromkeys(name for row in rows for name in row)
+    return {name: [row.get(name) for row in rows] for name in names}
+
+
+def series_table(
+    named: Sequence[tuple[str, Series]], name_column: str, value_column: str
+) -> dict[str, list[object]]:
+    """A row for each point."""
+    return {
+        name_column: [name for name, series in named for _ in range(len(series))],
+        "step": [int(step) for _, series in named for step in series.steps],
+        value_column: [value for _, series in named for value in series.values.tolist()],
+    }

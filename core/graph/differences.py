@@ -1,0 +1,174 @@
+"""Everything that differs between two setups, in words. Layout and weights do not count."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from typing import Literal, NamedTuple
+
+from gradloom.core.graph.document import Document
+from gradloom.core.graph.model import GraphModel
+from gradloom.core.graph.records import NodeRecord
+from gradloom.core.graph.sources import BundledData, DataSource, Download, FileData
+
+ABSENT = "none"
+
+_TITLES = {"lr": "learning rate", "validation": "validation share", "seed": "shuffle seed"}
+
+
+class Difference(NamedTuple):
+    group: Literal["Training", "Data", "Graph"]
+    subject: str
+    before: str
+    after: str
+    kind: Literal["changed", "added", "removed", "renamed", "rewired"] = "changed"
+
+    @property
+    def brief(self) -> str:
+        if self.kind == "changed":
+            return f"{self.subject} {self.before} → {self.after}"
+        return f"{self.subject} {self.kind}"
+
+
+def differences(before: Document, after: Document) -> list[Difference]:
+    settings = _compare(training_facts(before), training_facts(after))
+    data = _compare(data_facts(before.data_source), data_facts(after.data_source))
+    return [
+        *(Difference("Training", *change) for change in settings),
+        *(Difference("Data", *change) for change in data),
+        *_graph_differences(before.graph, after.graph),
+    ]
+
+
+def training_facts(setup: Document) -> dict[str, str]:
+    settings = setup.training
+    rest = asdict(settings)
+    facts = {"optimizer": settings.optimizer.name, **rest.pop("optimizer")}
+    schedule = rest.pop("schedule") or {}
+    facts |= rest
+    facts["schedule"] = settings.schedule and settings.schedule.name
+    facts |= {f"schedule {name}": value for name, value in schedule.items()}
+    facts["weight seed"] = setup.seed
+    return _worded(facts)
+
+
+def data_facts(source: DataSource | None) -> dict[str, str]:
+    if not isinstance(source, FileData):
+        return {"data": source.name if isinstance(source, BundledData) else ABSENT}
+    origin = source.origin
+    facts = {
+        "data": origin.name,
+        "folder": None if isinstance(origin, Download) else origin.parent,
+        "task": source.task,
+        "target": tuple(source.named("target")),
+        "window": source.window,
+        "ordered split": source.holdout.ordered,
+        "test share": source.holdout.test,
+        "validation file": source.holdout.validation_path,
+        **asdict(source.augmentation),
+        **asdict(source.reading),
+    }
+    columns = {
+        f"column '{use.name}'": "ignored"
+        if use.role == "ignore"
+        else f"{use.kind or ''} {use.role}".strip()
+        for use in source.columns
+    }
+    return _worded(facts) | columns
+
+
+def _worded(facts: Mapping[str, object]) -> dict[str, str]:
+    return {_TITLES.get(name, name.replace("_", " ")): _text(fact) for name, fact in facts.items()}
+
+
+def _text(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, tuple):
+        return ", ".join(map(_text, value)) or ABSENT
+    if isinstance(value, str) and value.isspace():
+        return repr(value)
+    return ABSENT if value is None else str(value)
+
+
+def _compare(before: Mapping[str, str], after: Mapping[str, str]) -> list[tuple[str, str, str]]:
+    pairs = (
+        (name, before.get(name, ABSENT), after.get(name, ABSENT)) for name in {**before, **after}
+    )
+    return [(name, old, new) for name, old, new in pairs if old != new]
+
+
+def _graph_differences(before: GraphModel, after: GraphModel) -> Iterator[Difference]:
+    yield from _level_differences(before, after, "")
+    for name in sorted({*before.subgraphs, *after.subgraphs}):
+        old, new = before.subgraphs.get(name), after.subgraphs.get(name)
+        if old is not None and new is not None:
+            yield from _level_differences(old, new, f"{name}/")
+        elif new is not None:
+            yield Difference("Graph", f"subgraph {name}", ABSENT, _size(new), "added")
+        elif old is not None:
+            yield Difference("Graph", f"subgraph {name}", _size(old), ABSENT, "removed")
+
+
+def _size(graph: GraphModel) -> str:
+    return f"{len(graph.nodes):,} node{'s' * (len(graph.nodes) != 1)}"
+
+
+def _level_differences(before: GraphModel, after: GraphModel, home: str) -> Iterator[Difference]:
+    successors = _match(before, after)
+    matched = set(successors.values())
+    for node in after.by_age():
+        if node.id not in matched:
+            yield Difference("Graph", home + node.name, ABSENT, _described(node), "added")
+    for old in before.by_age():
+        if old.id not in successors:
+            yield Difference("Graph", home + old.name, _described(old), ABSENT, "removed")
+            continue
+        new = after.nodes[successors[old.id]]
+        subject = home + new.name
+        if old.name != new.name:
+            yield Difference("Graph", subject, old.name, new.name, "renamed")
+        if old.settings != new.settings:
+            for name, was, now in _compare(_settings(old), _settings(new)):
+                yield Difference("Graph", f"{subject} {name}", was, now)
+        old_wires, new_wires = before.edges.into(old.id), after.edges.into(new.id)
+        followed = {port: successors.get(edge.source) for port, edge in old_wires.items()}
+        if followed != {port: edge.source for port, edge in new_wires.items()}:
+            yield Difference("Graph", subject, _wires(before, old), _wires(after, new), "rewired")
+
+
+def _match(before: GraphModel, after: GraphModel) -> dict[int, int]:
+    """A node is the same if it kept its type and its name, or else its type and its id."""
+    successors = {
+        old.id: new.id
+        for old in before.nodes.values()
+        if (new := after.nodes.by_name.get(old.name)) is not None and new.type == old.type
+    }
+    taken = set(successors.values())
+    for old in before.nodes.values():
+        same = after.nodes.get(old.id)
+        if old.id not in successors and old.id not in taken and same and same.type == old.type:
+            successors[old.id] = old.id
+    return successors
+
+
+def _settings(node: NodeRecord) -> dict[str, str]:
+    if node.declaration is None:
+        return {name: _text(value) for name, value in node.settings.items()}
+    declared = node.declaration.settings
+    return {name: declared[name].format(value) for name, value in node.settings.items()}
+
+
+def _described(node: NodeRecord) -> str:
+    """Its type, and the settings that are not the defaults."""
+    usual = node.declaration.defaults() if node.declaration else {}
+    unusual = (n for n, value in node.settings.items() if n not in usual or usual[n] != value)
+    texts = _settings(node)
+    return ", ".join([node.type, *(f"{name} {texts[name]}" for name in unusual)])
+
+
+def _wires(graph: GraphModel, node: NodeRecord) -> str:
+    wired = graph.edges.into(node.id)
+    sources = (
+        graph.nodes[wired[port].source].name if port in wired else "nothing"
+        for port in range(max(wired, default=0) + 1)
+    )
+    return f"from {', '.join(sources)}"

@@ -1,0 +1,58 @@
+"""Puts a document back as it was in a run."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from gradloom.core.graph.document import TENSOR_TABLES, Document
+from gradloom.core.graph.journal import Table
+from gradloom.core.graph.model import GraphModel
+from gradloom.core.graph.runs import Run
+
+
+def restore_run(document: Document, run: Run) -> None:
+    """One edit. Without the run's weights the result is untrained, and keeps the tensors that
+    training does not touch, such as the values of Inputs."""
+    setup = run.setup
+    with document.journal.transaction():
+        document.forget_tensors(_strangers(document.graph, setup.graph))
+        _replace_graphs(document.graph, setup.graph)
+        for name in ("positions", "muted", "properties"):
+            _replace(getattr(document, name), getattr(setup, name))
+        if run.has_weights:
+            for name in TENSOR_TABLES:
+                _replace(getattr(document, name), getattr(setup, name))
+            document.curves = run.curves.compact()
+        else:
+            document.reset_training()
+
+
+def _strangers(graph: GraphModel, wanted: GraphModel) -> set[int]:
+    """The nodes that the wanted graph lacks. Their ids may be those of other nodes there."""
+    return {
+        node.id
+        for level in (graph, *graph.subgraphs.values())
+        for node in level.nodes.values()
+        if not wanted.holds(node.id) or wanted.owner_of(node.id).nodes[node.id].type != node.type
+    }
+
+
+def _replace_graphs(graph: GraphModel, wanted: GraphModel) -> None:
+    # All is removed before anything is added, since names, ids and ports may have changed hands.
+    for level in (graph, *graph.subgraphs.values()):
+        _replace(level.edges, {})
+        _replace(level.nodes, {})
+    for name in [name for name in graph.subgraphs if name not in wanted.subgraphs]:
+        graph.subgraphs.put(name, None)
+    levels = [(graph, wanted)] + [
+        (graph.subgraphs.get(name) or graph.add_subgraph(name), subgraph)
+        for name, subgraph in wanted.subgraphs.items()
+    ]
+    for level, source in levels:
+        level.nodes.put_all(source.nodes)
+        level.edges.put_all(source.edges)
+
+
+def _replace(table: Table[Any, Any], entries: Mapping[Any, Any]) -> None:
+    for key in [key for key in table if key not in entries]:
+        table.put(key, None)
+    table.put_all(entries)

@@ -1,0 +1,84 @@
+"""The record of a training run, and the table in which a document keeps them."""
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Literal
+
+from gradloom.core.errors import GraphError
+from gradloom.core.graph.curves import Curves
+from gradloom.core.graph.journal import Journal, Table
+
+if TYPE_CHECKING:
+    from gradloom.core.graph.document import Document
+
+Outcome = Literal["finished", "stopped early", "halted", "unfinished"]
+"""Patience stops a run early, and a failing step halts it."""
+
+
+@dataclass(frozen=True)
+class Figures:
+    """Of the epoch whose weights a run ended with."""
+
+    epoch: int = 0
+    loss: float | None = None
+    validation_loss: float | None = None
+    score: float | None = None
+    validation_score: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    id: int
+    name: str
+    setup: "Document"
+    """What was trained, as a document without runs. It is never edited."""
+    curves: Curves = field(default_factory=Curves)
+    """From the starting weights on, so they include those of any run that this one continues."""
+    figures: Figures = field(default_factory=Figures)
+    outcome: Outcome = "finished"
+    first_step: int = 0
+    """The step of the curves at which it took over; 0 if it began with untrained weights."""
+    is_edited: bool = False
+    """Whether the setup changed on the way. `setup` is the last."""
+    is_pinned: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.name.strip() or not self.name.isprintable():
+            raise GraphError(f"A run's name must be a line of visible text, not {self.name!r:.80}.")
+
+    @property
+    def has_weights(self) -> bool:
+        return bool(self.setup.values)
+
+    def without_weights(self) -> "Run":
+        return replace(self, setup=self.setup.without_history(tensors=False))
+
+
+class RunTable(Table[int, Run]):
+    """It has a journal of its own, so that undoing an edit can never take a run along."""
+
+    def __init__(self) -> None:
+        self.journal = Journal()
+        super().__init__(self.journal)
+        self.next_id = 1
+
+    def by_age(self) -> list[Run]:
+        return [self[run_id] for run_id in sorted(self)]
+
+    def keep(self, run: Run) -> None:
+        """Add a run, or a newer state of one. Weights that it supersedes are let go."""
+        with self.journal.transaction():
+            self.put(run.id, run)
+            if run.has_weights:
+                entitled = self.entitled_to_weights()
+                for other in self.by_age():
+                    if other.has_weights and other.id not in entitled:
+                        self.put(other.id, other.without_weights())
+
+    def entitled_to_weights(self) -> set[int]:
+        """Of the runs that have weights, the latest and those that are pinned."""
+        holders = [run for run in self.by_age() if run.has_weights]
+        return {run.id for run in holders if run.is_pinned or run is holders[-1]}
+
+    def _reindex(self, old: Run | None, new: Run | None) -> None:
+        if new is not None:
+            self.next_id = max(self.next_id, new.id + 1)

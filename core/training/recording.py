@@ -1,0 +1,119 @@
+"""Gathers a trainer's snapshots into curves, and keeps them in the document as a run."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from gradloom.core.graph.curves import BY_EPOCH, Curves, Series
+from gradloom.core.graph.differences import differences
+from gradloom.core.graph.document import Document
+from gradloom.core.graph.runs import Figures, Outcome, Run
+from gradloom.core.graph.state import TrainingSettings
+from gradloom.core.training.reports import Snapshot
+
+Layers = Mapping[str, tuple[float, float | None]]
+"""The gradient norm and update ratio of each layer, by name."""
+
+
+class Recording:
+    """One run. It carries on from the document's curves, and may span several trainers."""
+
+    def __init__(self, document: Document, settings: TrainingSettings, metric: str | None) -> None:
+        self.settings, self.metric = settings, metric
+        self.curves = document.curves
+        self.run_id: int | None = None
+        """Known once it has been kept."""
+        self._first_step = max(self.curves.step, document.progress.step)
+        self._trainer_step = 0
+
+    def add(self, snapshot: Snapshot, layers: Layers | None = None) -> None:
+        self.curves = _extended(self.curves, snapshot, layers or {}, self.metric)
+        self._trainer_step = snapshot.progress.step
+
+    def keep(self, document: Document, outcome: Outcome, trained: Document | None = None) -> None:
+        """Store the run so far, once the document has adopted what was learned.
+
+        If it has been edited since the trainer began, `trained` is the copy that was not.
+        """
+        if self.curves is document.curves and self.run_id is None:
+            return  # not one step was made
+        setup = (trained or document).without_history()
+        # With patience, the weights are those of an earlier step.
+        step = self.curves.step - max(0, self._trainer_step - setup.progress.step)
+        document.curves = self.curves
+        self._store(document, setup, outcome, step)
+
+    def announce(self, document: Document, trained: Document) -> None:
+        """List the run, before any of its weights have come back."""
+        self._store(
+            document, trained.without_history(tensors=False), "unfinished", self.curves.step
+        )
+
+    def so_far(self, run: Run) -> Run:
+        """The stored run, with what has been added since."""
+        return replace(run, curves=self.curves, figures=_figures(self.curves, self.curves.step))
+
+    def _store(self, document: Document, setup: Document, outcome: Outcome, step: int) -> None:
+        runs = document.runs
+        setup.training = self.settings
+        setup.positions.put_all(
+            {n: p for n, p in document.positions.items() if n in setup.positions}
+        )
+        run = None if self.run_id is None else runs.get(self.run_id)
+        if run is None:
+            self.run_id = runs.next_id
+            run = Run(self.run_id, f"Run {self.run_id}", setup, first_step=self._first_step)
+        runs.keep(
+            replace(
+                run,
+                setup=setup,
+                curves=self.curves.compact(),
+                figures=_figures(self.curves, step),
+                outcome=outcome,
+                is_edited=run.is_edited or bool(differences(run.setup, setup)),
+            )
+        )
+
+
+def _figures(curves: Curves, step: int) -> Figures:
+    """Of the last epoch that had ended by this step."""
+    ends = np.concatenate([getattr(curves, name).steps for name in ("epoch", *BY_EPOCH)])
+    ends = ends[ends <= step]
+    if not len(ends):
+        return Figures()
+    end = ends.max()
+    values = {name: getattr(curves, name).at(end) for name in BY_EPOCH}
+    return Figures(round(float(curves.epochs_at(end))), **values)
+
+
+def _extended(curves: Curves, snapshot: Snapshot, layers: Layers, metric: str | None) -> Curves:
+    if metric != curves.metric:
+        curves = replace(curves, metric=metric, score=Series(), validation_score=Series())
+    progress, epochs = snapshot.progress, snapshot.epochs
+    step = max(curves.step + len(snapshot.losses), progress.step)
+    ends = [epoch.step + step - progress.step for epoch in epochs]
+    last_epoch = max(curves.epochs + len(epochs), progress.epoch)
+    at = [(snapshot.measurement or progress).step + step - progress.step]
+    norms, ratios = (
+        {name: known.get(name, Series()).extended(at, [sizes[i]]) for name, sizes in layers.items()}
+        for i, known in enumerate((curves.gradient_norms, curves.update_ratios))
+    )
+    return Curves(
+        metric,
+        step,
+        epoch=curves.epoch.extended(ends, _counting_to(last_epoch, len(epochs))),
+        batch_loss=curves.batch_loss.extended(
+            _counting_to(step, len(snapshot.losses)), snapshot.losses
+        ),
+        gradient_norms=norms or curves.gradient_norms,
+        update_ratios=ratios or curves.update_ratios,
+        **{
+            name: getattr(curves, name).extended(ends, [getattr(epoch, name) for epoch in epochs])
+            for name in BY_EPOCH
+        },
+    )
+
+
+def _counting_to(last: int, count: int) -> range:
+    return range(last - count + 1, last + 1)
