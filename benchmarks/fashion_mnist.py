@@ -7,7 +7,6 @@ them. The test split plays no part in training or in choosing when to stop.
 """
 
 import argparse
-import gzip
 import sys
 import time
 from collections.abc import Callable
@@ -17,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gradloom.core import Adam, ComputeGraph, CosineDecay, Node, fit, predict
+from gradloom.core.data.array_files import load_idx
 
 
 def mlp(g: ComputeGraph, node: Node) -> Node:
@@ -46,12 +46,9 @@ MODELS = {"mlp": Model(mlp, 15, 0.88, 0.8833), "cnn": Model(cnn, 8, 0.91, 0.916)
 
 
 def read_split(folder: Path, split: str) -> dict[str, np.ndarray]:
-    def read(name: str, header_bytes: int) -> np.ndarray:
-        raw = gzip.decompress((folder / f"{split}-{name}-ubyte.gz").read_bytes())
-        return np.frombuffer(raw, np.uint8, offset=header_bytes)
-
-    images = read("images-idx3", 16).reshape(-1, 1, 28, 28)
-    return {"image": images / np.float32(255), "label": read("labels-idx1", 8)}
+    images = load_idx(folder / f"{split}-images-idx3-ubyte.gz")
+    labels = load_idx(folder / f"{split}-labels-idx1-ubyte.gz")
+    return {"image": images[:, None] / np.float32(255), "label": labels}
 
 
 def main() -> None:

@@ -1,6 +1,8 @@
 """Brings pictures, from files or from arrays, to channels first and to one shape."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,7 +18,7 @@ if TYPE_CHECKING:
 
 ImageShape = tuple[int, int, int]
 
-MOST_PIXELS = 100_000_000
+_MOST_PIXELS = 100_000_000
 # Pillow knows more, but some of them start other programs.
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
 _ORIENTATION_TAG = 0x0112
@@ -27,10 +29,10 @@ _GREY_TOLERANCE = 2  # lossy formats tint a grey picture a little
 
 def check_shape(shape: ImageShape) -> None:
     channels, height, width = shape
-    if channels not in (1, 3) or min(height, width) < 1 or height * width > MOST_PIXELS:
+    if channels not in (1, 3) or min(height, width) < 1 or height * width > _MOST_PIXELS:
         raise DataError(
             f"Pictures cannot be brought to {channels}×{height}×{width}. Choose 1 or 3 channels, "
-            f"and a height and width that make from 1 to {MOST_PIXELS:,} pixels."
+            f"and a height and width that make from 1 to {_MOST_PIXELS:,} pixels."
         )
 
 
@@ -44,7 +46,7 @@ def require_room(count: int, shape: ImageShape, bytes_per_value: int = 1) -> Non
 
 def upright_size(path: Path) -> tuple[int, int]:
     """The height and width as a viewer shows them."""
-    with _open(path) as picture:
+    with _opened(path) as picture:
         # Pillow turns a TIFF by itself.
         is_turned = picture.format != "TIFF" and _orientation(picture) in _ON_ITS_SIDE
         return picture.size if is_turned else (picture.height, picture.width)
@@ -64,7 +66,8 @@ def decode(path: Path, height: int, width: int) -> Array:
         7: turn.TRANSVERSE,
         8: turn.ROTATE_90,
     }
-    with _open(path, draft=2 * max(height, width)) as stored:
+    with _opened(path) as stored:
+        stored.draft(None, (2 * max(height, width),) * 2)  # a JPEG decodes faster when smaller
         stored.load()
         picture, orientation = _as_bytes(stored), _orientation(stored)
         size = (height, width) if orientation in _ON_ITS_SIDE else (width, height)
@@ -108,24 +111,23 @@ def _like(original: Array, values: Array) -> Array:
     return (values if original.dtype.kind == "f" else np.rint(values)).astype(original.dtype)
 
 
-def _open(path: Path, draft: int | None = None) -> "Image":
-    """`draft` lets a JPEG be decoded smaller, down to sides of this length."""
+@contextmanager
+def _opened(path: Path) -> Iterator["Image"]:
     from PIL import Image
 
-    too_large = DataError(f"it has more than {MOST_PIXELS:,} pixels")
+    too_large = DataError(f"it has more than {_MOST_PIXELS:,} pixels")
     Image.init()
-    try:
-        picture = Image.open(path, formats=[name for name in _FORMATS if name in Image.OPEN])
-    except Image.DecompressionBombError:
-        raise too_large from None
-    except Image.UnidentifiedImageError:
-        raise DataError("it is damaged, or in a format that cannot be read") from None
-    if picture.width * picture.height > MOST_PIXELS:
-        picture.close()
-        raise too_large
-    if draft is not None:
-        picture.draft(None, (draft, draft))
-    return picture
+    # Given a path, Pillow maps the file into memory, which garbles a TIFF that is on its side.
+    with path.open("rb") as stream:
+        try:
+            picture = Image.open(stream, formats=[name for name in _FORMATS if name in Image.OPEN])
+        except Image.DecompressionBombError:
+            raise too_large from None
+        except Image.UnidentifiedImageError:
+            raise DataError("it is damaged, or in a format that cannot be read") from None
+        if picture.width * picture.height > _MOST_PIXELS:
+            raise too_large
+        yield picture
 
 
 def _orientation(picture: "Image") -> object:
