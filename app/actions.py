@@ -34,6 +34,11 @@ def _can_reset(window: "MainWindow") -> bool:
     return has_weights or training.progress.step > 0 or not training.is_settled
 
 
+def _pause(window: "MainWindow") -> None:
+    window.training.pause()
+    window.engine.cancel()  # the run may still be reading its data
+
+
 def _can_enter(window: "MainWindow") -> bool:
     selection, nodes = window.workspace.selection, window.workspace.graph.nodes
     return len(selection) == 1 and bool(nodes[min(selection)].callees)
@@ -49,6 +54,27 @@ OPEN = Action(
     ("Ctrl+O",),
     "folder-open-outline",
     needs_document=False,
+)
+IMPORT = Action(
+    "import",
+    "Import Data…",
+    lambda w: w.importing.import_file(),
+    ("Ctrl+D",),
+    "table-arrow-left",
+    needs_document=False,
+)
+IMPORT_FOLDER = Action(
+    "import_folder",
+    "Import Picture Folder…",
+    lambda w: w.importing.import_folder(),
+    ("Ctrl+Shift+D",),
+    needs_document=False,
+)
+IMPORT_OPTIONS = Action(
+    "import_options",
+    "Import Options…",
+    lambda w: w.importing.reopen(),
+    is_enabled=lambda w: w.importing.source is not None,
 )
 SAVE = Action("save", "Save", lambda w: w.files.save(), ("Ctrl+S",), "content-save-outline")
 SAVE_AS = Action("save_as", "Save As…", lambda w: w.files.save_as(), ("Ctrl+Shift+S",))
@@ -141,7 +167,7 @@ TRAIN = Action(
 PAUSE = Action(
     "pause",
     "Pause",
-    lambda w: w.training.pause(),
+    _pause,
     ("F6",),
     "pause",
     "Stop for now and keep the weights",
@@ -225,19 +251,36 @@ CHECK_UP = Action(
     "Test whether the model can learn, and find a learning rate, on a copy of the weights",
     lambda w: _is_at_rest(w) and not w.training.checkup.is_waiting,
 )
+PREDICT = Action(
+    "predict",
+    "Predict on File…",
+    lambda w: w.importing.predict(is_folder=False),
+    ("Ctrl+P",),
+    "lightbulb-on-outline",
+    "Run the trained model on a new file or folder",
+    lambda w: w.importing.can_predict,
+)
+PREDICT_FOLDER = Action(
+    "predict_folder",
+    "Predict on Folder…",
+    lambda w: w.importing.predict(is_folder=True),
+    ("Ctrl+Shift+P",),
+    is_enabled=lambda w: w.importing.can_predict,
+)
 
 Groups = tuple[tuple[Action, ...], ...]
 """Separators go between the groups."""
 
 MENUS: dict[str, Groups] = {
-    "File": ((NEW, OPEN), (SAVE, SAVE_AS), (QUIT,)),
+    "File": ((NEW, OPEN), (IMPORT, IMPORT_FOLDER, IMPORT_OPTIONS), (SAVE, SAVE_AS), (QUIT,)),
     "Edit": ((UNDO, REDO), (RENAME, DELETE, SELECT_ALL), (FIND,)),
     "View": ((FIT, ZOOM_IN, ZOOM_OUT), (ENTER, LEAVE), (PATHS, INFERENCE)),
     "Run": (
         (TRAIN, PAUSE, STEP, RESET),
         (FORWARD, BACKWARD, WALK, CHECK_UP),
+        (PREDICT, PREDICT_FOLDER),
         (WALK_ON, WALK_BACK, END_WALK),
     ),
 }
-TOOLBAR: Groups = ((NEW, OPEN, SAVE), (UNDO, REDO, FIT), *MENUS["Run"][:2])
+TOOLBAR: Groups = ((NEW, OPEN, IMPORT, SAVE), (UNDO, REDO, FIT), *MENUS["Run"][:2], (PREDICT,))
 CANVAS_MENU: Groups = ((RENAME, DELETE), (PATHS,), (ENTER, LEAVE), (SELECT_ALL, FIT))

@@ -31,6 +31,12 @@ class Files:
         self._training = training
         self._folder = Path.cwd()
 
+    @property
+    def _front(self) -> QWidget:
+        """A question that the import dialog leads to must come above that dialog."""
+        dialog = self._window.findChild(QWidget, "import_dialog")
+        return dialog if dialog is not None and dialog.isVisible() else self._window
+
     def new(self) -> None:
         self.when_safe(lambda: self._workspace.open(Document(), "untitled"))
 
@@ -64,13 +70,13 @@ class Files:
     def save_as(self, then: Next = _nothing) -> None:
         suggested = self._workspace.path or self._folder / f"{self._workspace.name}.{_SUFFIX}"
         ask_where_to_save(
-            self._window, suggested, _FILTER, _SUFFIX, lambda path: self._write(path, then)
+            self._front, suggested, _FILTER, _SUFFIX, lambda path: self._write(path, then)
         )
 
     def when_safe(self, then: Next) -> None:
         """Go on once the document is saved, or the user has given it up."""
         if self._workspace.is_modified:
-            ask_about_changes(self._window, self._workspace.name, lambda: self.save(then), then)
+            ask_about_changes(self._front, self._workspace.name, lambda: self.save(then), then)
         else:
             then()
 

@@ -29,7 +29,7 @@ _log = logging.getLogger("gradloom.app")
 
 
 def run_editor(file: str | None) -> int:
-    """Run the editor until its window closes. `file` is a path or 'example:NAME'."""
+    """Run the editor until its window closes. `file` is a graph, data or 'example:NAME'."""
     application = QApplication(["gradloom"])
     application.setApplicationName("Gradloom")
     _log_to_file()
@@ -50,7 +50,7 @@ def run_editor(file: str | None) -> int:
         else:
             window.showMaximized()
         if file is not None:
-            QTimer.singleShot(0, window, lambda: window.files.load(file))
+            QTimer.singleShot(0, window, lambda: window.importing.take(file))
         return application.exec()
 
 

@@ -11,6 +11,7 @@ from gradloom.app import actions
 from gradloom.app.actions import Action, Groups
 from gradloom.app.panels.widgets import named
 from gradloom.app.theme import icon, theme
+from gradloom.core.data.downloads import DOWNLOADS
 from gradloom.core.formats.examples import EXAMPLES
 
 if TYPE_CHECKING:
@@ -28,7 +29,9 @@ class Menus(QObject):
         self.by_title = {title: window.menuBar().addMenu(f"&{title}") for title in actions.MENUS}
         for title, groups in actions.MENUS.items():
             self._fill(self.by_title[title], groups)
-        self.by_title["File"].insertMenu(self.by_title["File"].actions()[2], self._make_examples())
+        file_menu = self.by_title["File"]
+        file_menu.insertMenu(file_menu.actions()[2], self._make_examples())
+        file_menu.insertMenu(self.actions[actions.IMPORT_OPTIONS], self._make_public_sets())
         self.canvas_menu = named(QMenu(window), "canvas_menu", "Canvas menu")
         self._fill(self.canvas_menu, actions.CANVAS_MENU)
         self.toolbar = self._make_toolbar()
@@ -77,6 +80,13 @@ class Menus(QObject):
             entry.triggered.connect(lambda _=False, n=name: self._window.files.open_example(n))
         return menu
 
+    def _make_public_sets(self) -> QMenu:
+        menu = QMenu("Import Public Data", self._window)
+        for name, public in DOWNLOADS.items():
+            entry = menu.addAction(f"{public.title}…")
+            entry.triggered.connect(lambda _=False, n=name: self._window.importing.import_public(n))
+        return menu
+
     def _make_toolbar(self) -> QToolBar:
         toolbar = QToolBar("Main toolbar", self._window, movable=False, iconSize=QSize(18, 18))
         toolbar.setObjectName("toolbar")
@@ -87,4 +97,14 @@ class Menus(QObject):
                 button.setProperty("primary", action is actions.TRAIN)
                 if action.help:
                     button.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+        self._offer_both_predictions(toolbar)
         return toolbar
+
+    def _offer_both_predictions(self, toolbar: QToolBar) -> None:
+        shown = self.actions[actions.PREDICT]
+        shown.setIconText("Predict")
+        if isinstance(button := toolbar.widgetForAction(shown), QToolButton):
+            menu = QMenu(button)
+            menu.addActions([shown, self.actions[actions.PREDICT_FOLDER]])
+            button.setMenu(menu)
+            button.setPopupMode(QToolButton.ToolButtonPopupMode.MenuButtonPopup)

@@ -1,6 +1,7 @@
 """The main window: it makes the parts, and introduces them to each other."""
 
 import logging
+from pathlib import Path
 
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QCloseEvent
@@ -11,16 +12,20 @@ from gradloom.app.canvas.annotations import Annotations
 from gradloom.app.canvas.view import Canvas
 from gradloom.app.data_source import DataController
 from gradloom.app.diagnosis import Diagnosis
+from gradloom.app.docks import add_docks, size_docks
+from gradloom.app.drops import FileDrops
 from gradloom.app.files import Files
+from gradloom.app.importing import Importing
 from gradloom.app.menus import Menus
 from gradloom.app.panels.breadcrumbs import Breadcrumbs
 from gradloom.app.panels.checkup_window import CheckUpWindow
+from gradloom.app.panels.data_banner import DataBanner
 from gradloom.app.panels.data_chooser import DataChooser
-from gradloom.app.panels.dock import Dock
 from gradloom.app.panels.gradient_check_window import GradientCheckWindow
 from gradloom.app.panels.inspector import Inspector
 from gradloom.app.panels.notice import Notice
 from gradloom.app.panels.palette import Palette
+from gradloom.app.panels.predictions_window import PredictionsWindow
 from gradloom.app.panels.problems import ProblemsPanel
 from gradloom.app.panels.settings_bar import SettingsBar
 from gradloom.app.panels.status import RunStatus, StatusBar
@@ -28,8 +33,10 @@ from gradloom.app.panels.tensor_window import TensorWindow
 from gradloom.app.panels.training_plots import TrainingPlots
 from gradloom.app.panels.walk_bar import WalkBar
 from gradloom.app.panels.welcome import Welcome
+from gradloom.app.results.panel import ResultsPanel
+from gradloom.app.runs.panel import RunsPanel
 from gradloom.app.theme import application_icon
-from gradloom.app.training.controller import TrainingController
+from gradloom.app.training.controller import Phase, TrainingController
 from gradloom.app.training.passes import PassController
 from gradloom.app.workers.analyst import Analyst
 from gradloom.app.workers.client import Worker
@@ -37,10 +44,6 @@ from gradloom.app.workers.data import DataReader
 from gradloom.app.workers.engine import Engine
 from gradloom.app.workers.serve import Remark
 from gradloom.app.workspace import Workspace
-
-_PALETTE_WIDTH = 180
-_INSPECTOR_WIDTH = 300
-_PLOT_HEIGHT = 205
 
 
 class MainWindow(QMainWindow):
@@ -51,6 +54,9 @@ class MainWindow(QMainWindow):
     training: TrainingController
     passes: PassController
     files: Files
+    data: DataController
+    importing: Importing
+    predictions: PredictionsWindow
     canvas: Canvas
     annotations: Annotations
 
@@ -67,6 +73,9 @@ class MainWindow(QMainWindow):
         self.passes = PassController(workspace, engine)
         self.data = DataController(workspace, reader)
         self.files = Files(self, workspace, self.training)
+        self.importing = Importing(self, reader)
+        self.predictions = PredictionsWindow(self, self.training, engine, reader)
+        self._phase = self.training.phase
 
         self.canvas = Canvas(workspace, self.diagnosis, self.passes)
         self.annotations = Annotations(workspace, self.diagnosis, self.canvas)
@@ -75,15 +84,19 @@ class MainWindow(QMainWindow):
         self.inspector = Inspector(workspace, self.passes)
         self.problems = ProblemsPanel(workspace, self.diagnosis)
         self.plots = TrainingPlots(self.training)
+        self.results = ResultsPanel(workspace, self.training, engine)
+        self.runs = RunsPanel(workspace, self.training)
         self.run_status = RunStatus(workspace, self.training, self.passes, engine)
         self.menus = Menus(self)
-        self.welcome = Welcome(self.menus.actions[actions.NEW], self.menus.actions[actions.OPEN])
+        starts = actions.IMPORT, actions.IMPORT_FOLDER, actions.NEW, actions.OPEN
+        self.welcome = Welcome(*(self.menus.actions[action] for action in starts))
         self._pages = QStackedWidget()
         self._pages.addWidget(self.welcome)
         self._canvas_page = QWidget()
         self._canvas_column = QVBoxLayout(self._canvas_page)
         self._canvas_column.setContentsMargins(0, 0, 0, 0)
         self._canvas_column.setSpacing(0)
+        self._canvas_column.addWidget(DataBanner(self.data, self.importing))
         self._canvas_column.addWidget(self.breadcrumbs)
         self._canvas_column.addWidget(self.canvas, 1)
         self._canvas_column.addWidget(self.annotations.legend)
@@ -125,7 +138,8 @@ class MainWindow(QMainWindow):
     def _add_bars(self) -> None:
         workspace, toolbar = self.workspace, self.menus.toolbar
         toolbar.addWidget(self.run_status)
-        settings = SettingsBar(workspace, self.engine, DataChooser(workspace, self.data))
+        chooser = DataChooser(workspace, self.data, self.importing)
+        settings = SettingsBar(workspace, self.engine, chooser)
         self.addToolBar(toolbar)
         self.addToolBarBreak()
         self.addToolBar(settings)
@@ -133,21 +147,19 @@ class MainWindow(QMainWindow):
         self._bars = toolbar, settings, self.statusBar()
 
     def _add_docks(self) -> None:
-        area = Qt.DockWidgetArea
-        self.docks: dict[str, Dock] = {}
-        self.setCorner(Qt.Corner.BottomLeftCorner, area.LeftDockWidgetArea)
+        panels = {
+            "Nodes": self.node_palette,
+            "Inspector": self.inspector,
+            "Loss": self.plots.loss,
+            "Accuracy": self.plots.score,
+            "Results": self.results,
+            "Runs": self.runs,
+            "Gradients": self.plots.gradients,
+            "Problems": self.problems,
+        }
+        self.docks = add_docks(self, panels)
         self.menus.by_title["View"].addSeparator()
-        for title, content, side in (
-            ("Nodes", self.node_palette, area.LeftDockWidgetArea),
-            ("Inspector", self.inspector, area.RightDockWidgetArea),
-            ("Loss", self.plots.loss, area.BottomDockWidgetArea),
-            ("Accuracy", self.plots.score, area.BottomDockWidgetArea),
-            ("Gradients", self.plots.gradients, area.BottomDockWidgetArea),
-            ("Problems", self.problems, area.BottomDockWidgetArea),
-        ):
-            dock = self.docks[title] = Dock(title, content)
-            self.addDockWidget(side, dock)
-            self.menus.by_title["View"].addAction(dock.toggleViewAction())
+        self.menus.by_title["View"].addActions([d.toggleViewAction() for d in self.docks.values()])
 
     def _add_diagnostics(self) -> None:
         workspace, passes, shown = self.workspace, self.passes, self.menus.actions
@@ -178,6 +190,9 @@ class MainWindow(QMainWindow):
         workspace.title_changed.connect(self._show_title)
         workspace.noticed.connect(self.notice.announce)
         self.engine.remarked.connect(self._on_remark)
+        FileDrops(self).dropped.connect(self._on_drop)
+        self.training.updated.connect(self._show_results_when_finished)
+        self.data.updated.connect(self._place_notice)
         self.welcome.example_chosen.connect(self.files.open_example)
         self.node_palette.chosen.connect(self.canvas.add_in_free_spot)
         self.canvas.rename_requested.connect(self.start_renaming)
@@ -207,20 +222,23 @@ class MainWindow(QMainWindow):
             dock.toggleViewAction().setEnabled(has_document)
         self.menus.refresh()
 
-    def _size_docks(self) -> None:
-        sides = [self.docks["Nodes"], self.docks["Inspector"]]
-        self.resizeDocks(sides, [_PALETTE_WIDTH, _INSPECTOR_WIDTH], Qt.Orientation.Horizontal)
-        bottom = [dock for dock in self.docks.values() if dock not in sides]
-        plot_width = (self.width() - _PALETTE_WIDTH - _INSPECTOR_WIDTH - 4) // 3
-        widths = [plot_width] * 3 + [_INSPECTOR_WIDTH]
-        self.resizeDocks(bottom, widths, Qt.Orientation.Horizontal)
-        self.resizeDocks(bottom, [_PLOT_HEIGHT] * len(bottom), Qt.Orientation.Vertical)
+    def _on_drop(self, paths: list[Path]) -> None:
+        self.activateWindow()
+        if len(paths) == 1:
+            self.importing.take(paths[0])
+        else:
+            self.workspace.notify("warning", "Drop one file, or the folder that holds them all.")
+
+    def _show_results_when_finished(self) -> None:
+        last, self._phase = self._phase, self.training.phase
+        if self._phase is Phase.FINISHED and last is not self._phase and self.importing.source:
+            self.docks["Results"].raise_()
 
     def _on_opened(self) -> None:
         self.notice.hide()
         if not self.has_document:
             self._show_editor(True)
-            self._size_docks()
+            size_docks(self, self.docks)
         if (layout := self.layout()) is not None:
             layout.activate()  # fitting needs the canvas's final size
         self._fit_surroundings_to_level()
@@ -236,6 +254,9 @@ class MainWindow(QMainWindow):
     def _fit_surroundings_to_level(self) -> None:
         self.node_palette.offer_for(is_inside=bool(self.workspace.level.route))
         self.breadcrumbs.refresh()
+        self._place_notice()
+
+    def _place_notice(self) -> None:
         self._canvas_column.activate()
         self.notice.keep_below(self.canvas.y())
 

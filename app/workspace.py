@@ -18,7 +18,7 @@ from gradloom.core.graph.document import Document
 from gradloom.core.graph.journal import Change
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import EdgeTable, NodeTable
-from gradloom.core.graph.state import DataSource
+from gradloom.core.graph.sources import DataSource
 
 if TYPE_CHECKING:
     from gradloom.core.data import DataSummary

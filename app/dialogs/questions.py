@@ -1,24 +1,29 @@
 """Each question returns at once, and calls back only if it is answered. Training goes on."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import (
     QDialog,
-    QDialogButtonBox,
     QFileDialog,
     QLineEdit,
     QListView,
-    QListWidget,
     QMessageBox,
     QToolButton,
-    QVBoxLayout,
     QWidget,
 )
 
-from gradloom.app.panels.widgets import label, named
-from gradloom.app.theme import icon, severity_icon
+from gradloom.app.panels.widgets import named
+from gradloom.app.theme import icon, severity_icon, theme
+from gradloom.core.data.downloads import PublicSet
+from gradloom.core.limits import format_bytes
+
+DATA_FILTER = (
+    "Data (*.csv *.tsv *.txt *.dat *.data *.xlsx *.xlsm *.xls *.ods *.parquet *.npy *.npz *.gz "
+    "*.idx *ubyte *.png *.jpg *.jpeg);;All files (*)"
+)
 
 # Where the system has no file dialog, Qt's own has black arrows that a dark theme would hide.
 _FILE_DIALOG_ICONS = {
@@ -36,6 +41,17 @@ def ask_for_file(
 ) -> None:
     dialog = QFileDialog(parent, title, str(folder), name_filter)
     dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
+    dialog.fileSelected.connect(lambda name: then(Path(name)))
+    _open(dialog)
+    _prefer_typed_path(dialog)
+
+
+def ask_for_folder(
+    parent: QWidget, title: str, folder: Path, then: Callable[[Path], object]
+) -> None:
+    dialog = QFileDialog(parent, title, str(folder))
+    dialog.setFileMode(QFileDialog.FileMode.Directory)
+    dialog.setOption(QFileDialog.Option.ShowDirsOnly)
     dialog.fileSelected.connect(lambda name: then(Path(name)))
     _open(dialog)
     _prefer_typed_path(dialog)
@@ -77,28 +93,55 @@ def ask_about_changes(
     _open(box)
 
 
-def ask_for_target(
-    parent: QWidget, path: Path, columns: Sequence[str], then: Callable[[str], object]
+def ask_to_download(parent: QWidget, public: PublicSet, then: Callable[[], object]) -> None:
+    host = urlsplit(public.url).hostname
+    _ask(
+        parent,
+        "Download Data",
+        f"Download {public.title}?",
+        f"{public.summary}\n\nIt takes {format_bytes(public.size)}, comes from {host}, "
+        "and is kept on this computer for next time.",
+        {"Download": then},
+    )
+
+
+def ask_what_for(
+    parent: QWidget, name: str, predict: Callable[[], object], train: Callable[[], object]
 ) -> None:
-    dialog = named(QDialog(parent), "target_dialog", "Choose the target column")
-    dialog.setWindowTitle("Choose the Target")
-    choices = named(QListWidget(), "target_columns", "Columns")
-    choices.ensurePolished()  # or its rows are measured without the style sheet
-    choices.addItems(list(columns))
-    choices.setCurrentRow(len(columns) - 1)
-    button = QDialogButtonBox.StandardButton
-    buttons = QDialogButtonBox(button.Ok | button.Cancel)
-    question = f"Which column of {path.name} should be predicted? The others become the features."
-    column = QVBoxLayout(dialog)
-    column.addWidget(label(question, wrap=True))
-    column.addWidget(choices)
-    column.addWidget(buttons)
-    choices.itemDoubleClicked.connect(dialog.accept)
-    buttons.accepted.connect(dialog.accept)
-    buttons.rejected.connect(dialog.reject)
-    dialog.accepted.connect(lambda: then(columns[choices.currentRow()]))
-    dialog.resize(360, 320)
-    _open(dialog)
+    _ask(
+        parent,
+        "Predict or Import",
+        f"What should be done with {name}?",
+        "The trained model can predict on it, or it can be imported as data to train on.",
+        {"Predict": predict, "Import…": train},
+    )
+
+
+def _ask(
+    parent: QWidget,
+    title: str,
+    question: str,
+    details: str,
+    answers: Mapping[str, Callable[[], object]],
+) -> None:
+    """The first answer is the default."""
+    box = named(QMessageBox(parent), "question", title)
+    box.setWindowTitle(title)
+    box.setIconPixmap(icon("help-circle", theme().accent).pixmap(36, 36))
+    box.setTextFormat(Qt.TextFormat.PlainText)
+    box.setText(question)
+    box.setInformativeText(details)
+    buttons = {text: box.addButton(text, QMessageBox.ButtonRole.AcceptRole) for text in answers}
+    box.addButton(QMessageBox.StandardButton.Cancel)
+    box.setDefaultButton(next(iter(buttons.values())))
+
+    def answer() -> None:
+        for text, button in buttons.items():
+            if button is box.clickedButton():
+                answers[text]()
+
+    box.finished.connect(answer)
+    _open(box)
 
 
 def _prefer_typed_path(dialog: QFileDialog) -> None:

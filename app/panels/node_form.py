@@ -6,6 +6,7 @@ from functools import partial
 from PySide6.QtWidgets import QFormLayout, QLineEdit, QWidget
 
 from gradloom.app.levels import Door
+from gradloom.app.panels.column_picker import ColumnPicker
 from gradloom.app.panels.setting_editors import SettingEditor, editor_for, refusal
 from gradloom.app.panels.subgraph_picker import SubgraphPicker
 from gradloom.app.panels.widgets import Counter, Dropdown, label, named
@@ -37,7 +38,7 @@ class NodeForm(QWidget):
             QLineEdit.ActionPosition.LeadingPosition,
         )
         self.name_field.editingFinished.connect(self._rename)
-        form = QFormLayout(self)
+        self._form = form = QFormLayout(self)
         form.setContentsMargins(0, 0, 0, 0)
         form.setHorizontalSpacing(12)
         form.setVerticalSpacing(5)
@@ -69,6 +70,8 @@ class NodeForm(QWidget):
     def _editor_for(self, setting: Setting) -> SettingEditor:
         if setting.name == "feed" and self.data is not None:
             return self._feed_editor(self.data)
+        if setting.name == "columns" and self.data is not None:
+            return self._columns_editor(self.data)
         if isinstance(setting, SubgraphName):
             picker = SubgraphPicker(self._workspace, Door(self.node_id, setting.name))
             return SettingEditor(picker, picker.show_name)
@@ -90,6 +93,21 @@ class NodeForm(QWidget):
             box.setCurrentText(best.label)
 
         return SettingEditor(box, show)
+
+    def _columns_editor(self, data: DataSummary) -> SettingEditor:
+        """Chosen columns bring their shape along. Data without named columns offers none."""
+
+        def bind(columns: tuple[str, ...]) -> None:
+            self._edit("Bind Columns", lambda node: data.bound(node.settings["feed"], columns))
+
+        def show(columns: tuple[str, ...]) -> None:
+            feed = self._graph.nodes[self.node_id].settings["feed"]
+            names = {"features": data.feature_columns, "target": data.target_columns}.get(feed, ())
+            picker.show_columns(names, columns)
+            self._form.setRowVisible(picker, len(names) > 1 or bool(columns))
+
+        picker = ColumnPicker(bind)
+        return SettingEditor(picker, show)
 
     def _commit(self, setting: Setting, read: Callable[[], object]) -> None:
         def settings(node: NodeRecord) -> dict[str, object]:

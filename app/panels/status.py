@@ -1,10 +1,13 @@
 """How far training and compiling have come, and what the data is."""
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QSize, Qt
 from PySide6.QtWidgets import QHBoxLayout, QProgressBar, QSizePolicy, QStatusBar, QWidget
 
 from gradloom.app.data_source import DataController
+from gradloom.app.panels.activity import Activity, link
+from gradloom.app.panels.text_table import Notes
 from gradloom.app.panels.widgets import label, named
+from gradloom.app.theme import severity_icon
 from gradloom.app.training.controller import Phase, TrainingController
 from gradloom.app.training.passes import PassController
 from gradloom.app.workers.client import Worker
@@ -13,6 +16,7 @@ from gradloom.app.workers.serve import Remark
 from gradloom.app.workspace import Workspace
 
 _BAR_STEPS = 1000
+_NOTES_WIDTH = 620
 
 
 def _bar(object_name: str, spoken: str) -> QProgressBar:
@@ -23,7 +27,7 @@ def _bar(object_name: str, spoken: str) -> QProgressBar:
 
 
 class RunStatus(QWidget):
-    """For the toolbar. While kernels compile it shows that instead, since the run waits on it."""
+    """For the toolbar. It also shows the compiling and the reading that a run waits on."""
 
     def __init__(
         self,
@@ -36,7 +40,8 @@ class RunStatus(QWidget):
         self._workspace = workspace
         self._training = training
         self._passes = passes
-        self._compiling: Remark | None = None
+        self._engine = engine
+        self._chore: Remark | None = None
         self.text = named(label(role="muted"), "run_status", "Training status")
         self.text.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self.text.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
@@ -47,31 +52,45 @@ class RunStatus(QWidget):
         row.setSpacing(10)
         row.addWidget(self.text, 1)
         row.addWidget(self.bar)
+        self._cancel = link("Cancel", "cancel_engine_read")
+        self._cancel.hide()
+        self._cancel.clicked.connect(self._cancel_reading)
+        row.addWidget(self._cancel)
         training.updated.connect(self._refresh)
         passes.updated.connect(self._refresh)
         engine.remarked.connect(self._on_remark)
-        engine.died.connect(self._on_engine_died)
+        engine.answered.connect(self._end_chore)
+        engine.died.connect(self._end_chore)
 
     def _on_remark(self, remark: Remark) -> None:
         if remark.progress is not None:
             done, total = remark.progress
-            self._compiling = remark if done < total else None
+            self._chore = remark if done < total else None
             self._refresh()
 
-    def _on_engine_died(self) -> None:
-        self._compiling = None
-        self._refresh()
+    def _end_chore(self) -> None:
+        if self._chore is not None:
+            self._chore = None
+            self._refresh()
+
+    def _cancel_reading(self) -> None:
+        if self._training.is_training:
+            self._training.pause()
+        self._engine.cancel()
 
     def _refresh(self) -> None:
         text, share = self._describe()
         self.text.setText(text)
+        self._cancel.setVisible(self._chore is not None and self._chore.is_about_data)
         self.bar.setVisible(share is not None)
         self.bar.setValue(round(min(share or 0, 1) * _BAR_STEPS))
 
     def _describe(self) -> tuple[str, float | None]:
         training, plan, progress = self._training, self._training.plan, self._training.progress
-        if self._compiling is not None and self._compiling.progress is not None:
-            done, total = self._compiling.progress
+        if self._chore is not None and self._chore.progress is not None:
+            done, total = self._chore.progress
+            if self._chore.is_about_data:
+                return self._chore.message, done / total
             return f"Compiling kernels, first time only: {done + 1} of {total}", (
                 done + 0.5
             ) / total
@@ -96,21 +115,40 @@ class StatusBar(QStatusBar):
     def __init__(self, workspace: Workspace, data: DataController) -> None:
         super().__init__(sizeGripEnabled=False)
         self._workspace = workspace
-        self._data = data
         self._description = named(label(role="muted"), "data_description", "The data")
         self._description.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.setContentsMargins(8, 0, 8, 0)
         self.addWidget(self._description, 1)
+        activity = Activity(data.request, "data_progress")
+        activity.cancel_clicked.connect(data.cancel)
+        self._notes = link("", "data_notes")
+        self._notes.setIcon(severity_icon("warning"))
+        self._notes.setIconSize(QSize(14, 14))
+        self._notes.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+        self._notes.clicked.connect(self._show_notes)
         gestures = "Wheel zooms · right or middle drag pans · drag from a port to wire"
-        self.addPermanentWidget(label(gestures, "muted"))
+        for widget in (activity, self._notes, label(gestures, "muted")):
+            self.addPermanentWidget(widget)
         data.updated.connect(self._refresh)
         workspace.analyzed.connect(self._refresh)
 
     def _refresh(self) -> None:
         summary = self._workspace.data
-        if self._data.chosen is not None:
-            self._description.setText("Reading the data…")
-        elif self._workspace.document.data_source is None:
+        count = len(summary.notes) if summary else 0
+        self._notes.setText(f"{count:,} note{'s' * (count > 1)} on the data")
+        self._notes.setAccessibleName(self._notes.text())
+        self._notes.setVisible(count > 0)
+        if self._workspace.document.data_source is None:
             self._description.setText("No data: training repeats the values that the Inputs hold")
         else:
             self._description.setText(summary.description if summary else "The data is not loaded")
+
+    def _show_notes(self) -> None:
+        if (summary := self._workspace.data) is not None:
+            notes = Notes("data_notes_text", "Notes on the data", most_lines=16)
+            notes.setParent(self, Qt.WindowType.Popup)
+            notes.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+            notes.setFixedWidth(_NOTES_WIDTH)
+            notes.show_notes(summary.notes)
+            corner = self._notes.mapToGlobal(self._notes.rect().topRight())
+            notes.move(corner.x() - notes.width(), corner.y() - notes.height() - 6)

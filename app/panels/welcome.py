@@ -1,4 +1,4 @@
-"""The first view: start empty, open a file, or try an example."""
+"""The first view: bring data, start empty, open a graph, or try an example."""
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QAction, QResizeEvent
@@ -40,17 +40,21 @@ class Welcome(QScrollArea):
 
     example_chosen = Signal(str)
 
-    def __init__(self, new: QAction, open_file: QAction) -> None:
+    def __init__(
+        self, import_data: QAction, import_folder: QAction, new: QAction, open_file: QAction
+    ) -> None:
         super().__init__(widgetResizable=True)
         page = named(QFrame(), "welcome", "Welcome")
         logo = QLabel()
         logo.setPixmap(application_icon().pixmap(64, 64))
-        start = _button("Start with an empty canvas", "welcome_new", new)
+        start = _button("Train on your own data…", "welcome_import", import_data)
         start.setProperty("primary", True)
         buttons = QHBoxLayout()
         buttons.addStretch()
         buttons.addWidget(start)
-        buttons.addWidget(_button("Open a file…", "welcome_open", open_file))
+        buttons.addWidget(_button("Train on a picture folder…", "welcome_folder", import_folder))
+        buttons.addWidget(_button("Start with an empty canvas", "welcome_new", new))
+        buttons.addWidget(_button("Open a graph…", "welcome_open", open_file))
         buttons.addStretch()
         self._cards = [self._card(example) for example in EXAMPLES.values()]
         self._grid = QGridLayout()
@@ -66,7 +70,9 @@ class Welcome(QScrollArea):
             column.addWidget(widget, alignment=center)
         column.addSpacing(14)
         column.addLayout(buttons)
-        column.addSpacing(26)
+        hint = "You can also drop a table, a folder of pictures or a graph anywhere on this window."
+        column.addWidget(label(hint, "muted"), alignment=center)
+        column.addSpacing(20)
         column.addWidget(label("Or try an example", "heading"), alignment=center)
         column.addLayout(self._grid)
         column.addStretch(3)

@@ -7,6 +7,7 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from ctypes import c_int64
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
@@ -23,10 +24,12 @@ Arguments = ParamSpec("Arguments")
 _log = logging.getLogger(__name__)
 
 
-@dataclass
+@dataclass(eq=False)
 class Reply(Generic[Result]):
     on_success: Callable[[Result], object] | None = None
     on_failure: Callable[[Failure], object] | None = None
+    on_progress: Callable[[Remark], object] | None = None
+    is_cancelled: bool = False
 
     def then(
         self,
@@ -45,8 +48,10 @@ class _Link:
         context = multiprocessing.get_context("spawn")
         their_calls, calls = context.Pipe(duplex=False)
         replies, their_replies = context.Pipe(duplex=False)
+        self.cancelled = context.RawValue(c_int64, 0)
+        self.answered = 0
         self.process = context.Process(
-            target=serve, args=(service, their_calls, their_replies), daemon=True
+            target=serve, args=(service, their_calls, their_replies, self.cancelled), daemon=True
         )
         self.process.start()
         their_calls.close()
@@ -78,6 +83,7 @@ class Worker(QObject, Generic[Service]):
     """A service object in another process. After a crash, the next call starts a new one."""
 
     remarked = Signal(object)
+    answered = Signal()
     died = Signal()
     """Comes before the unanswered calls fail."""
     _arrived = Signal(object, object)
@@ -116,6 +122,12 @@ class Worker(QObject, Generic[Service]):
         self._waiting.append(reply)
         return reply
 
+    def cancel(self, reply: Reply[Any] | None = None) -> None:
+        """Have a call, by default the one at work, fail when it next reports on reading data."""
+        if self._waiting:
+            (reply or self._waiting[0]).is_cancelled = True
+            self._pass_on_cancellation()
+
     def stop(self) -> None:
         """End the process. Its unanswered calls stay unanswered."""
         link, self._link = self._link, None
@@ -123,13 +135,23 @@ class Worker(QObject, Generic[Service]):
         if link is not None:
             link.close()
 
+    def _pass_on_cancellation(self) -> None:
+        if self._link is not None and self._waiting and self._waiting[0].is_cancelled:
+            self._link.cancelled.value = self._link.answered + 1
+
     def _receive(self, link: _Link, message: Success | Failure | Remark | None) -> None:
         if link is not self._link:
             return
         if isinstance(message, Remark):
             self.remarked.emit(message)
+            if message.progress and self._waiting and (tell := self._waiting[0].on_progress):
+                tell(message)
         elif message is not None:
-            _answer(self._waiting.popleft(), message)
+            reply = self._waiting.popleft()
+            link.answered += 1
+            self._pass_on_cancellation()
+            self.answered.emit()
+            _answer(reply, message)
         else:
             unanswered = list(self._waiting)
             self.stop()

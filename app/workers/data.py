@@ -1,14 +1,106 @@
 """Reads data for the window, in a process that training never keeps busy."""
 
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
-from gradloom.core.data import DataSummary, csv_columns, load_dataset
-from gradloom.core.graph.state import DataSource
+from gradloom.app.import_choices import Choices
+from gradloom.core.data import (
+    DataSummary,
+    Overview,
+    load_source,
+    overview,
+    prepare,
+    propose,
+    read_table,
+)
+from gradloom.core.data.arrays import is_idx
+from gradloom.core.data.downloads import download
+from gradloom.core.data.table import AmbiguityError, Table
+from gradloom.core.errors import GradloomError
+from gradloom.core.formats.spreadsheet import write_csv
+from gradloom.core.graph.preprocessing import Preprocessing
+from gradloom.core.graph.sources import ColumnUse, DataSource, FileData
+from gradloom.core.graph.state import TrainingSettings
+
+
+@dataclass(frozen=True, eq=False)
+class Inspection:
+    overview: Overview
+    source: FileData
+    """The user's choices, with the rest proposed."""
+    reasons: Mapping[str, str]
+    outcome: DataSummary | str
+    """Or why these choices cannot work."""
+    takes_labels: bool
+
+    @property
+    def notes(self) -> Sequence[str]:
+        return self.overview.notes if isinstance(self.outcome, str) else self.outcome.notes
 
 
 class DataReader:
-    def summary(self, source: DataSource) -> DataSummary:
-        return load_dataset(source).summary
+    def __init__(self) -> None:
+        self._held: tuple[object, Table, Overview] | None = None
 
-    def columns(self, path: Path) -> list[str]:
-        return csv_columns(path)
+    def summary(
+        self, source: DataSource, settings: TrainingSettings, kept: Preprocessing | None
+    ) -> DataSummary:
+        return load_source(source, settings, kept).summary
+
+    def inspect(self, choices: Choices) -> Inspection:
+        table, seen = self._read(choices)
+        proposal = propose(table, _chosen_source(choices, table))
+        outcome: DataSummary | str
+        try:
+            outcome = prepare(table, proposal.source, choices.settings).summary
+        except AmbiguityError:
+            raise
+        except GradloomError as error:
+            outcome = str(error)
+        takes_labels = isinstance(choices.origin, Path) and _is_one_array(choices.origin)
+        return Inspection(seen, proposal.source, proposal.reasons, outcome, takes_labels)
+
+    def forget(self) -> None:
+        self._held = None
+
+    def download(self, name: str) -> None:
+        download(name)
+
+    def save_csv(self, columns: Mapping[str, Sequence[object]], path: Path) -> None:
+        write_csv(columns, path)
+
+    def _read(self, choices: Choices) -> tuple[Table, Overview]:
+        origin, changed_at = choices.origin, None
+        if isinstance(origin, Path):
+            with suppress(OSError):  # reading says what is wrong with the file
+                changed_at = origin.stat().st_mtime_ns
+        version = origin, changed_at, choices.reading, choices.kinds
+        if self._held is None or self._held[0] != version:
+            self.forget()  # or both tables would be in memory at once
+            table = read_table(origin, choices.reading, choices.kinds)
+            self._held = version, table, overview(table)
+        return self._held[1:]
+
+
+def _chosen_source(choices: Choices, table: Table) -> FileData:
+    """Another sheet or header line may leave choices about columns that are gone."""
+    columns = tuple(
+        ColumnUse(column.name, role, choices.kinds.get(name))
+        for name, role in choices.roles.items()
+        if (column := table.find(name)) is not None
+    )
+    return FileData(
+        choices.origin,
+        columns,
+        choices.task,
+        choices.window,
+        choices.reading,
+        choices.holdout,
+        choices.augmentation,
+    )
+
+
+def _is_one_array(path: Path) -> bool:
+    return path.is_file() and (path.suffix.casefold() == ".npy" or is_idx(path))

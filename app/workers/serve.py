@@ -6,10 +6,13 @@ import os
 import signal
 import threading
 import traceback
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from ctypes import c_int64
+from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 
+from gradloom.core.data import progress as data_progress
+from gradloom.core.data.table import AmbiguityError
 from gradloom.core.errors import GradloomError
 
 
@@ -24,6 +27,9 @@ class Failure:
     nodes: tuple[str, ...] = ()
     trace: str = ""
     """For the log, if the failure is a bug."""
+    option: str = ""
+    choices: Mapping[str, object] = field(default_factory=dict)
+    """For an ambiguous file: values for that field of its `Reading`, by what each means."""
 
 
 @dataclass(frozen=True)
@@ -33,16 +39,27 @@ class Remark:
     level: int
     message: str
     progress: tuple[int, int] | None
+    is_about_data: bool = False
+    """Whether it is the progress of a read or a download, which can be cancelled."""
+
+
+class _Cancelled(BaseException):
+    """No Exception, or a reader could take it for a bad file and go on to the next."""
 
 
 class _Forwarder(logging.Handler):
-    def __init__(self, replies: Connection) -> None:
+    def __init__(self, replies: Connection, cancelled: c_int64) -> None:
         super().__init__(logging.INFO)
+        self.call_number = 0
         self._replies = replies
+        self._cancelled = cancelled
 
     def emit(self, record: logging.LogRecord) -> None:
         progress = getattr(record, "progress", None)
-        self.send(Remark(record.levelno, record.getMessage(), progress))
+        is_about_data = record.name == data_progress.__name__
+        if is_about_data and self._cancelled.value == self.call_number:
+            raise _Cancelled
+        self.send(Remark(record.levelno, record.getMessage(), progress, is_about_data))
 
     def send(self, message: Success | Failure | Remark) -> None:
         self.acquire()
@@ -54,10 +71,13 @@ class _Forwarder(logging.Handler):
             self.release()
 
 
-def serve(make_service: Callable[[], object], calls: Connection, replies: Connection) -> None:
+def serve(
+    make_service: Callable[[], object], calls: Connection, replies: Connection, cancelled: c_int64
+) -> None:
+    """The window puts the number of a call, from 1, in `cancelled` to stop its reading."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C in the terminal is the window's to answer
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    forwarder = _Forwarder(replies)
+    forwarder = _Forwarder(replies, cancelled)
     logger = logging.getLogger("gradloom")
     logger.setLevel(logging.INFO)
     logger.addHandler(forwarder)
@@ -67,11 +87,16 @@ def serve(make_service: Callable[[], object], calls: Connection, replies: Connec
             method, args, kwargs = calls.recv()
         except (EOFError, OSError):
             return
+        forwarder.call_number += 1
         try:
             forwarder.send(Success(method(service, *args, **kwargs)))
+        except _Cancelled:
+            forwarder.send(Failure("Reading the data was cancelled."))
+        except AmbiguityError as error:
+            forwarder.send(Failure(str(error), option=error.option, choices=error.choices))
         except GradloomError as error:
             forwarder.send(Failure(str(error), error.nodes))
-        except Exception as error:  # a bug must not leave the window waiting
+        except BaseException as error:  # a bug, or a library's panic, which is no Exception
             forwarder.send(Failure(unexpected(error), trace=traceback.format_exc()))
 
 

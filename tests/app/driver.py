@@ -1,10 +1,11 @@
 """Works a window as a person does, with mouse, key and drop events."""
 
-from PySide6.QtCore import QPoint, QPointF, Qt
+from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDragMoveEvent, QDropEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import (
     QApplication,
+    QDialog,
     QDialogButtonBox,
     QFileDialog,
     QLineEdit,
@@ -117,13 +118,23 @@ class Driver:
         """Offscreen there is no drag loop, so the palette's own data is delivered by hand."""
         palette = self.window.node_palette
         mime = palette.tree.mimeData([palette.items[type_name]])
+        self._deliver(mime, self.canvas.viewport(), x, y)
+
+    def drop_files(self, *paths, onto=None):
+        mime = QMimeData()
+        mime.setUrls([QUrl.fromLocalFile(str(path)) for path in paths])
+        self._deliver(mime, onto or self.window.childAt(600, 300), 5, 5)
+        QApplication.processEvents()
+        self.settle()
+
+    def _deliver(self, mime, widget, x, y):
         details = Qt.DropAction.CopyAction, mime, LEFT, NO_KEY
         for event in (
             QDragEnterEvent(QPointF(x, y), *details),
             QDragMoveEvent(QPointF(x, y), *details),
             QDropEvent(QPointF(x, y), *details),
         ):
-            QApplication.sendEvent(self.canvas.viewport(), event)
+            QApplication.sendEvent(widget, event)
             assert event.isAccepted()
 
     def double_click_palette(self, type_name):
@@ -171,7 +182,9 @@ class Driver:
 
     def answer(self, button_name):
         box = self.dialog(QMessageBox)
-        QTest.mouseClick(box.button(QMessageBox.StandardButton[button_name]), LEFT)
+        by_text = {button.text(): button for button in box.buttons()}
+        button = by_text.get(button_name) or box.button(QMessageBox.StandardButton[button_name])
+        QTest.mouseClick(button, LEFT)
 
     def accept_file(self, path=None):
         dialog = self.dialog(QFileDialog)
@@ -183,6 +196,8 @@ class Driver:
         QTest.mouseClick(button, LEFT)
 
     def close(self):
+        for dialog in self.window.findChildren(QDialog):
+            dialog.reject()
         self.training.pause()
         self.settle()
         self.workspace.undo_stack.setClean()

@@ -3,11 +3,11 @@ import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QTextDocumentFragment
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication, QDialog
+from PySide6.QtWidgets import QApplication
 
 from gradloom.app.panels.plot import Line, Plot
 from gradloom.app.training.curves import Series
-from gradloom.core.graph.state import BundledData, CsvData, LeafKey
+from gradloom.core.graph.state import LeafKey
 from tests.app.driver import LEFT
 
 
@@ -133,41 +133,3 @@ def test_the_inspector_rebinds_an_input(digits):
     digits.choose("setting_feed", "Target, as numbers")
     assert digits.item("digit").face.shape == "batch × 1"
     assert digits.find("setting_dtype").currentText() == "float32"
-
-
-def choose_csv(editor, path):
-    editor.choose("data", "CSV file…")
-    editor.accept_file(path)
-    editor.settle()
-    editor.dialog(QDialog).accept()
-    editor.settle()
-
-
-def test_a_csv_file_feeds_the_inputs_and_trains(editor, tmp_path):
-    path = tmp_path / "line.csv"
-    path.write_text("a,b,y\n" + "".join(f"{n / 50},{n % 3},{n / 25 + 0.5}\n" for n in range(50)))
-    editor.drop("Input", 100, 60)  # before there is data to bind it to
-    choose_csv(editor, path)
-    assert editor.document.data_source == CsvData(path, "y")
-    for type_name, x, y in (
-        ("Input", 100, 250),
-        ("MeanSquaredError", 600, 200),
-        ("Dense", 350, 60),
-    ):
-        editor.drop(type_name, x, y)
-    editor.type_into("setting_units", "1")
-    editor.wire("Input_1", "Dense_1")
-    editor.wire("Dense_1", "MeanSquaredError_1", 0)
-    editor.wire("Input_2", "MeanSquaredError_1", 1)
-    editor.type_into("epochs", "3", enter=False)  # Train takes what is still being typed
-    editor.run("train")
-    assert (editor.document.progress.epoch, editor.training.curves.metric) == (3, "rmse")
-
-
-def test_a_csv_file_that_cannot_be_used_changes_nothing(digits, tmp_path):
-    (tmp_path / "words.csv").write_text("a,y\n1,2\nsome,3\n")
-    choose_csv(digits, tmp_path / "words.csv")
-    assert "words.csv" in digits.notice
-    assert digits.document.data_source == BundledData("digits")
-    assert digits.find("data").currentText() == "Handwritten digits"
-    assert not digits.workspace.is_modified

@@ -1,0 +1,54 @@
+"""Where the panels lie around the canvas."""
+
+from collections.abc import Mapping
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QMainWindow, QTabWidget, QWidget
+
+from gradloom.app.panels.dock import Dock
+
+_PALETTE_WIDTH = 180
+_INSPECTOR_WIDTH = 300
+_PLOT_HEIGHT = 205
+# Their shares of the window's width, from left to right. Loss, gradients and problems always show.
+_BOTTOM = {"Loss": 0.19, "Accuracy": 0.37, "Gradients": 0.21, "Problems": 0.22}
+_TABBED = ("Accuracy", "Results", "Runs")
+_Area = Qt.DockWidgetArea
+
+
+def add_docks(window: QMainWindow, panels: Mapping[str, QWidget]) -> dict[str, Dock]:
+    docks = {title: Dock(title, panel) for title, panel in panels.items()}
+    # A tab has no heading to drag it out by, so the user can make no more of them.
+    window.setDockOptions(QMainWindow.DockOption.AnimatedDocks)
+    window.setCorner(Qt.Corner.BottomLeftCorner, _Area.BottomDockWidgetArea)
+    window.setTabPosition(_Area.AllDockWidgetAreas, QTabWidget.TabPosition.North)
+    window.addDockWidget(_Area.LeftDockWidgetArea, docks["Nodes"])
+    window.addDockWidget(_Area.RightDockWidgetArea, docks["Inspector"])
+    for title in _BOTTOM:
+        window.addDockWidget(_Area.BottomDockWidgetArea, docks[title])
+    tabbed = [docks[title] for title in _TABBED]
+
+    def show_headings() -> None:
+        """A tab already names its panel, but a panel that is left alone has none."""
+        for dock in tabbed:
+            has_tab = any(not other.isHidden() for other in window.tabifiedDockWidgets(dock))
+            heading = dock.titleBarWidget()
+            heading.setFixedHeight(0 if has_tab else heading.fontMetrics().height() + 13)
+
+    for dock in tabbed:
+        if dock is not tabbed[0]:
+            window.tabifyDockWidget(tabbed[0], dock)
+        dock.toggleViewAction().toggled.connect(show_headings)
+        dock.toggleViewAction().triggered.connect(dock.raise_)
+        dock.dockLocationChanged.connect(show_headings)
+    return docks
+
+
+def size_docks(window: QMainWindow, docks: Mapping[str, Dock]) -> None:
+    across, down = Qt.Orientation.Horizontal, Qt.Orientation.Vertical
+    docks[_TABBED[0]].raise_()
+    sides = [docks["Nodes"], docks["Inspector"]]
+    window.resizeDocks(sides, [_PALETTE_WIDTH, _INSPECTOR_WIDTH], across)
+    bottom = [docks[title] for title in _BOTTOM]
+    window.resizeDocks(bottom, [round(s * window.width()) for s in _BOTTOM.values()], across)
+    window.resizeDocks(bottom, [_PLOT_HEIGHT] * len(bottom), down)

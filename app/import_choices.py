@@ -1,0 +1,83 @@
+"""What the user has decided in the import dialog. All else is left to the proposal."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from gradloom.core.graph.sources import (
+    Augmentation,
+    FileData,
+    Holdout,
+    Kind,
+    Origin,
+    Reading,
+    Role,
+    Task,
+)
+from gradloom.core.graph.state import TrainingSettings
+
+
+@dataclass(frozen=True)
+class Choices:
+    origin: Origin
+    roles: Mapping[str, Role] = field(default_factory=dict)
+    kinds: Mapping[str, Kind] = field(default_factory=dict)
+    task: Task | None = None
+    window: int = 0
+    holdout: Holdout = field(default_factory=Holdout)
+    reading: Reading = field(default_factory=Reading)
+    augmentation: Augmentation = field(default_factory=Augmentation)
+    settings: TrainingSettings = field(default_factory=TrainingSettings)
+    """For the seed and the validation share."""
+
+    @classmethod
+    def behind(cls, source: FileData, settings: TrainingSettings) -> "Choices":
+        """Those that give this source again."""
+        return cls(
+            source.origin,
+            {use.name: use.role for use in source.columns},
+            source.kinds,
+            source.task,
+            source.window,
+            source.holdout,
+            source.reading,
+            source.augmentation,
+            settings,
+        )
+
+    def with_target(self, name: str | None) -> "Choices":
+        """The only one; with none, the features are to be reconstructed."""
+        roles = {column: role for column, role in self.roles.items() if role != "target"}
+        if name is None:
+            return replace(self, roles=roles, task="reconstruction")
+        return replace(self, roles={**roles, name: "target"}, task=None)
+
+    def with_task(self, task: Task, targets: Iterable[str]) -> "Choices":
+        """The targets stay, and take the kind that the task needs."""
+        if task == "reconstruction":
+            return self.with_target(None)
+        kept: dict[str, Role] = dict.fromkeys(targets, "target")
+        kinds = {name: kind for name, kind in self.kinds.items() if name not in kept}
+        return replace(self, roles={**self.roles, **kept}, kinds=kinds, task=task)
+
+    def with_role(self, names: Iterable[str], role: Role) -> "Choices":
+        changed = dict.fromkeys(names, role)
+        moves_target = role == "target" or "target" in map(self.roles.get, changed)
+        task = None if moves_target else self.task
+        return replace(self, roles={**self.roles, **changed}, task=task)
+
+    def with_kind(self, names: Iterable[str], kind: Kind | None) -> "Choices":
+        """None goes back to what the cells suggest."""
+        changed = dict.fromkeys(names, kind)
+        kinds = {name: kind for name, kind in {**self.kinds, **changed}.items() if kind}
+        task = None if "target" in map(self.roles.get, changed) else self.task
+        return replace(self, kinds=kinds, task=task)
+
+    def with_reading(self, option: str, value: object) -> "Choices":
+        return replace(self, reading=changed_reading(self.reading, option, value))
+
+    def with_holdout(self, option: str, value: object) -> "Choices":
+        return replace(self, holdout=Holdout(**{**vars(self.holdout), option: value}))
+
+
+def changed_reading(reading: Reading, option: str, value: object) -> Reading:
+    return Reading(**{**vars(reading), option: value})

@@ -1,0 +1,14 @@
+"""For a worker to import, so it is free of Qt."""
+
+import time
+from contextlib import suppress
+
+from gradloom.core.data.progress import reporter
+
+
+def read_for_ever(_service):
+    report = reporter("Reading for ever", 2)
+    while True:
+        time.sleep(0.01)
+        with suppress(Exception):  # as a reader skips a bad file
+            report(1)
