@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich.table import Table
 
 from gradloom.app.cli.options import AsJson
 from gradloom.app.cli.output import plain, print_json, results, warn
@@ -12,6 +11,8 @@ from gradloom.core.graph.sources import FileData, Reading
 
 if TYPE_CHECKING:
     from gradloom.core.data import Overview, Proposal
+
+_WIDEST = 26
 
 
 @with_reading_options
@@ -39,14 +40,17 @@ def data(
 
 
 def _print(seen: "Overview", proposal: "Proposal") -> None:
-    listing = Table("Column", "Kind", "Missing", "Mean", "Values", "Proposed role", box=None)
-    for place in (2, 3):
-        listing.columns[place].justify = "right"
+    rows = [("Column", "Kind", "Missing", "Mean", "Values", "Proposed role")]
     for column, use in zip(seen.columns, proposal.source.columns, strict=True):
         mean = "" if column.mean is None else f"{column.mean:.6g}"
         reason = proposal.reasons.get(column.name)
         role = use.role if reason is None else f"ignore. {reason}"
-        cells = column.name, column.kind, f"{column.missing:,}", mean, column.span, role
-        listing.add_row(*map(plain, cells))
+        span = column.span if len(column.span) <= _WIDEST else column.span[: _WIDEST - 1] + "…"
+        rows.append((column.name, column.kind, f"{column.missing:,}", mean, span, role))
+    widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
     results.print(plain(f"{seen.rows:,} rows, {len(seen.columns):,} columns"))
-    results.print(listing, soft_wrap=False, width=None if results.is_terminal else 200, crop=False)
+    for row in rows:
+        cells = zip(row, "<<>><<", widths, strict=True)
+        results.print(
+            plain("  ".join(f"{text:{side}{width}}" for text, side, width in cells).rstrip())
+        )

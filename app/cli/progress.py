@@ -1,4 +1,4 @@
-"""Shows reading, compilation and training on stderr: as bars in a terminal, and as a few lines elsewhere."""
+"""Shows long work on stderr: as bars in a terminal, and as a few lines elsewhere."""
 
 import logging
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ _LINES_PER_ACTIVITY = 10
 
 
 class ProgressView(logging.Handler):
-    """Also the handler of the engine's log, whose records carry compile progress and warnings."""
+    """Also the handler of the core's log, whose records carry progress and warnings."""
 
     def __init__(self, bars: Progress) -> None:
         super().__init__(logging.INFO)

@@ -83,7 +83,7 @@ def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 @contextmanager
-def reading_data() -> Iterator[None]:
+def reading_data(advice: str = "Add one of these options") -> Iterator[None]:
     """Shows progress. Data that cannot be used is bad input, not a fault of the graph."""
     from gradloom.core.data import AmbiguityError
 
@@ -94,7 +94,7 @@ def reading_data() -> Iterator[None]:
         lines = [
             f"\n  {_flag(doubt.option, value)}: {says}" for says, value in doubt.choices.items()
         ]
-        raise UsageError(f"{doubt} Add one of these options:{''.join(lines)}") from None
+        raise UsageError(f"{doubt} {advice}:{''.join(lines)}") from None
     except DataError as error:
         raise UsageError(str(error)) from None
 

@@ -117,7 +117,7 @@ def _doubts(encoding: Encoding, column: Column) -> list[str]:
     doubts, about = [], f"Column {encoding.name!r:.80}"
     if missing := int(column.is_missing.sum()):
         filler = "commonest label" if isinstance(encoding, Labels) else "mean"
-        doubts.append(f"{about} is missing in {_rows(missing)}, which got the training {filler}.")
+        doubts.append(f"{about} is missing in {_rows(missing)}. Its {filler} in training is used.")
     if isinstance(encoding, Labels):
         column = as_labels(column)
         places = label_places(encoding, column)

@@ -74,7 +74,8 @@ def _add_dense(chain: _Chain, shape: tuple[int, ...], rows: int) -> None:
 
 def _add_memory(chain: _Chain, shape: tuple[int, ...], rows: int) -> None:
     chain.add("GRU", "memory", units=_width(rows) // 2)
-    chain.add("Slice", "last_step", index=":, -1")
+    chain.add("SliceRange", "last_step", axis=1, start=-1)
+    chain.add("Flatten", "flatten")
 
 
 def _add_convolutions(chain: _Chain, shape: tuple[int, ...], rows: int) -> None:

@@ -40,8 +40,8 @@ class _Best(NamedTuple):
 class Trainer:
     """Makes `settings.epochs` more epochs; an unfinished one counts as the first.
 
-    `data` is a data set, or arrays by Input id. With none, each epoch is one step on the stored values.
-    The document is left alone: hand `learned()` to its `adopt`.
+    `data` is a data set, or arrays by Input id. With none, each epoch is one step on the stored
+    values. The document is left alone: hand `learned()` to its `adopt`.
     """
 
     def __init__(

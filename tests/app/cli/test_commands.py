@@ -14,7 +14,8 @@ import pytest
 from gradloom.app.cli.progress import progress_view
 from gradloom.core.formats.document_file import load_document, save_document
 from gradloom.core.formats.examples import open_document
-from gradloom.core.graph.state import CsvData, LeafKey, TrainingSettings
+from gradloom.core.graph.sources import ColumnUse, FileData
+from gradloom.core.graph.state import TrainingSettings
 from gradloom.core.optimizers import SGD
 from gradloom.core.training.trainer import Trainer
 
@@ -40,7 +41,8 @@ def save_line_fit(folder, training):
         json.dumps({"format": "gradloom", "version": 1, "nodes": nodes, "edges": edges})
     )
     document = load_document(path)
-    document.data_source, document.training = CsvData(folder / "line.csv", "y"), training
+    document.data_source = FileData(folder / "line.csv", (ColumnUse("y", "target"),))
+    document.training = training
     save_document(document, path)
 
 
@@ -69,7 +71,7 @@ def test_warnings_fail_only_a_strict_check_and_names_stay_text(gradloom):
 
 def test_check_holds_the_inputs_against_the_data(gradloom, tmp_path):
     save_line_fit(tmp_path, TrainingSettings())
-    (tmp_path / "line.csv").write_text("x,z,y\n1,2,3\n")
+    (tmp_path / "line.csv").write_text("x,z,y\n1,2,3\n2,1,4\n3,5,7\n")
     result = gradloom("check", "line.json")
     assert (result.status, "shape-mismatch" in result.out) == (1, True)
 
@@ -157,22 +159,24 @@ def test_training_on_a_table_finds_its_line(gradloom, tmp_path):
     report = strict_json(gradloom("train", "line.json", "--out", "fit.json", "--json").out)
     assert report["steps"] == 30 * 4
     assert report["validation"]["rmse"] < 1e-3
-    values = load_document("fit.json").values
-    learned = [values[LeafKey(2, part)].item() for part in ("weight", "bias")]
-    assert learned == pytest.approx([2, -1], abs=1e-3)
+    (tmp_path / "new.csv").write_text("x\n0\n3\n")
+    rows = strict_json(gradloom("predict", "fit.json", "new.csv", "--json").out)["predictions"]
+    assert [row["prediction"] for row in rows] == pytest.approx([-1, 5], abs=1e-3)
     assert (tmp_path / "line.json").read_bytes() == before
 
 
 def test_resuming_equals_not_stopping_and_the_seed_matters(gradloom, tmp_path):
     def train(source, out, *options):
         assert gradloom("train", source, "--device", "cpu", "--out", out, *options).status == 0
-        return (tmp_path / out).read_bytes()
+        saved = json.loads((tmp_path / out).read_bytes())
+        return {section: saved[section] for section in ("values", "moments", "progress")}
 
     whole = train("example:xor", "whole.json", "--epochs", "5", "--seed", "3")
     train("example:xor", "part.json", "--epochs", "2", "--seed", "3")
     assert train("part.json", "part.json", "--epochs", "3") == whole
     other = train("example:xor", "other.json", "--epochs", "5", "--seed", "4")
-    assert json.loads(other)["values"] != json.loads(whole)["values"]
+    assert other["values"] != whole["values"]
+    assert [len(load_document(name).runs) for name in ("whole.json", "part.json")] == [1, 2]
 
 
 def test_no_epochs_give_no_loss(gradloom):
@@ -182,6 +186,8 @@ def test_no_epochs_give_no_loss(gradloom):
         "steps": 0,
         "loss": None,
         "validation": {},
+        "baseline": {},
+        "test": {},
         "stopped_early": False,
         "kept_epoch": None,
         "findings": [],
@@ -218,7 +224,7 @@ def test_compile_progress_and_fallbacks_reach_stderr(capsys):
     with progress_view():
         logging.getLogger("gradloom.engine").info("Compiling", extra={"progress": (2, 8)})
         logging.getLogger("gradloom").warning("Using the [cpu]")
-    assert tuple(capsys.readouterr()) == ("", "Compiling (2/8)\nwarning: Using the [cpu]\n")
+    assert tuple(capsys.readouterr()) == ("", "Compiling (25%)\nwarning: Using the [cpu]\n")
 
 
 def test_without_a_display_the_digits_train_in_the_terminal(gradloom, monkeypatch):

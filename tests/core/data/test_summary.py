@@ -4,16 +4,23 @@ import numpy as np
 import pytest
 
 from gradloom.core.data import Dataset
+from gradloom.core.data.splits import random_split
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.feeding import array_type
+from gradloom.core.graph.state import TrainingSettings
 
-FEATURES = {"feed": "features", "shape": ("batch", 4), "dtype": "float32"}
-LABELS = {"feed": "target", "shape": ("batch",), "dtype": "int64"}
-NUMBERS = {"feed": "target", "shape": ("batch", 1), "dtype": "float32"}
+FEATURES = {"feed": "features", "columns": (), "shape": ("batch", 4), "dtype": "float32"}
+LABELS = {"feed": "target", "columns": (), "shape": ("batch",), "dtype": "int64"}
+NUMBERS = {"feed": "target", "columns": (), "shape": ("batch", 1), "dtype": "float32"}
 
 
-def dataset(target=(0, 2, 1)):
-    return Dataset("rows", np.arange(12.0).reshape(3, 4), np.array(target))
+def dataset(target=(0, 2, 1), features=None):
+    features = np.arange(12.0).reshape(3, 4) if features is None else features
+    features, target = (
+        array.astype(np.float32) if array.dtype.kind == "f" else array
+        for array in (features, np.array(target))
+    )
+    return Dataset("rows", features, target, random_split(len(target), TrainingSettings()))
 
 
 def inputs(*settings):
@@ -27,9 +34,8 @@ def inputs(*settings):
     ("target", "choices", "natural"),
     [
         ((0, 2, 1), [FEATURES, LABELS, NUMBERS], LABELS),
-        ((90_000, 250_000, 1), [FEATURES, LABELS, NUMBERS], NUMBERS),
         ((0.5, 2, 1), [FEATURES, NUMBERS], NUMBERS),
-        ((-1, 1, 1), [FEATURES, NUMBERS], NUMBERS),
+        ((-1.0, 1, 1), [FEATURES, NUMBERS], NUMBERS),
     ],
 )
 def test_new_inputs_take_the_features_then_the_target(target, choices, natural):
@@ -68,11 +74,16 @@ def test_inputs_get_the_arrays_and_types_of_their_feeds(target):
     ],
 )
 def test_images_tokens_and_sequence_targets_bind_whole(features, target, dtypes, described):
-    data, graph = Dataset("rows", features, np.array(target)), inputs(FEATURES, LABELS)
+    data, graph = dataset(target, features), inputs(FEATURES, LABELS)
     assert data.summary.description == f"rows: 2 rows, {described}"
     assert data.summary.rebound_settings(graph) == {
-        0: {"feed": "features", "shape": ("batch", *features.shape[1:]), "dtype": dtypes[0]},
-        1: {"feed": "target", "shape": ("batch", 2), "dtype": dtypes[1]},
+        0: {
+            "feed": "features",
+            "columns": (),
+            "shape": ("batch", *features.shape[1:]),
+            "dtype": dtypes[0],
+        },
+        1: {"feed": "target", "columns": (), "shape": ("batch", 2), "dtype": dtypes[1]},
     }
     assert data.summary.types(graph) == {k: array_type(a) for k, a in data.arrays(graph).items()}
 

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from gradloom.core import SGD, Adam, ComputeGraph, RunError, fit
-from gradloom.core.data import load_dataset
+from gradloom.core.data import load_source
 from gradloom.core.graph.feeding import named_arrays
-from gradloom.core.graph.state import BundledData, TrainingSettings
+from gradloom.core.graph.sources import BundledData
+from gradloom.core.graph.state import TrainingSettings
 from gradloom.core.training.health import Health
 from gradloom.core.training.reports import EpochReport
 from gradloom.core.training.trainer import Trainer
@@ -17,7 +18,7 @@ from tests import oracle
 
 @pytest.fixture(scope="module")
 def spirals():
-    dataset = load_dataset(BundledData("spirals"))
+    dataset = load_source(BundledData("spirals"))
     return {"x": dataset.features, "y": dataset.target}
 
 

@@ -1,0 +1,153 @@
+"""Drives a trainer in the terminal, and says how it ended."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from gradloom.app.cli.output import finding_text, messages, warn
+from gradloom.app.cli.progress import ProgressView
+from gradloom.core.analysis import Finding
+from gradloom.core.errors import GradloomError
+from gradloom.core.graph.document import Document
+from gradloom.core.training.reports import EpochReport
+
+if TYPE_CHECKING:
+    from gradloom.core.data import Dataset
+    from gradloom.core.graph.runs import Outcome
+    from gradloom.core.training.recording import Recording
+    from gradloom.core.training.trainer import Trainer
+
+
+@dataclass
+class TerminalRun:
+    """One use of a trainer, and how it ended."""
+
+    trainer: "Trainer"
+    recording: "Recording"
+    steps: int = 0
+    last_epoch: EpochReport | None = None
+    interrupted: bool = False
+    failure: GradloomError | None = None
+    halt: Finding | None = None
+    """Where a step's NaN or infinity began."""
+    announced: set[tuple[str, ...]] = field(default_factory=set)
+    baseline: dict[str, float] = field(default_factory=dict)
+    test: dict[str, float] = field(default_factory=dict)
+
+    def finish(self, view: ProgressView) -> None:
+        from gradloom.core.training.rewind import NonFiniteError
+
+        trainer, start = self.trainer, self.trainer.progress
+        total = (trainer.final_epoch - start.epoch) * trainer.steps_per_epoch
+        try:
+            while not trainer.finished:
+                snapshot = trainer.advance()
+                self.recording.add(snapshot)
+                if snapshot.epochs:
+                    self.last_epoch = snapshot.epochs[-1]
+                scores = self._scores(self.last_epoch)
+                text = f"Epoch {snapshot.progress.epoch}/{trainer.final_epoch}{scores}"
+                view.show("train", text, snapshot.progress.step - start.step, total)
+                self._announce(snapshot.findings)
+        except KeyboardInterrupt:
+            self.interrupted = True
+        except NonFiniteError as error:
+            self.halt = error.finding
+        except GradloomError as error:
+            self.failure = error
+        self._announce(trainer.findings)
+        self.steps = trainer.progress.step - start.step
+
+    def compare(self, document: Document, dataset: "Dataset") -> None:
+        """A graph whose output is no answer to the target has neither figure."""
+        from gradloom.core.training.evaluation import baseline, evaluate
+
+        metric, split = self.trainer.metric, dataset.split
+        if metric is not None and len(split.validation):
+            self.baseline = {metric: baseline(dataset, "validation", metric == "accuracy")}
+        if len(split.test):
+            try:
+                evaluation = evaluate(document, dataset, "test")
+                self.test = {evaluation.metric: evaluation.score}
+            except GradloomError as error:
+                warn(f"The test rows cannot be scored. {error}")
+
+    @property
+    def outcome(self) -> "Outcome":
+        if self.halt or self.failure:
+            return "halted"
+        return (
+            "stopped early"
+            if self._stopped_early
+            else "finished"
+            if self.trainer.finished
+            else "unfinished"
+        )
+
+    def _announce(self, findings: Sequence[Finding]) -> None:
+        """Each once, although its figures move as the run goes on."""
+        for finding in findings:
+            if (key := (finding.code, *finding.nodes[:1])) not in self.announced:
+                self.announced.add(key)
+                messages.print(finding_text(finding))
+
+    def to_dict(self) -> dict[str, object]:
+        kept = self._kept_epoch
+        return {
+            "device": self.trainer.device,
+            "steps": self.steps,
+            "loss": None if self.last_epoch is None else _finite(self.last_epoch.loss),
+            "validation": {name: _finite(score) for name, score in self._validation(kept).items()},
+            "baseline": {name: _finite(score) for name, score in self.baseline.items()},
+            "test": {name: _finite(score) for name, score in self.test.items()},
+            "stopped_early": self._stopped_early,
+            "kept_epoch": None if kept is None else kept.epoch,
+            "findings": [finding.to_dict() for finding in self.trainer.findings],
+            **({} if self.halt is None else {"error": self.halt.message}),
+        }
+
+    def summary(self) -> str:
+        guess = "commonest class" if self.trainer.metric == "accuracy" else "mean"
+        beside = [f"Always answering the {guess} scores {x:.4g}." for x in self.baseline.values()]
+        tested = [f"Test {name}: {score:.4g}." for name, score in self.test.items()]
+        return " ".join([self._ending(), *beside, *tested])
+
+    def _ending(self) -> str:
+        trained = f"Trained {self.steps:,} steps on {self.trainer.device}"
+        if self.halt is not None:
+            return f"{trained}, and halted with the last good weights."
+        kept, last = self._kept_epoch, self.last_epoch
+        if kept is None or last is None or kept.epoch == last.epoch:
+            return f"{trained}{self._scores(last)}."
+        stop = f" and stopped early after epoch {last.epoch}" if self._stopped_early else ""
+        return f"{trained}{stop}. Kept the best epoch, {kept.epoch}{self._scores(kept)}."
+
+    @property
+    def _stopped_early(self) -> bool:
+        """Patience that runs out on the final epoch cuts nothing short."""
+        trainer = self.trainer
+        return trainer.stopped_early and trainer.progress.epoch < trainer.final_epoch
+
+    @property
+    def _kept_epoch(self) -> EpochReport | None:
+        """Only a run that finishes goes back to its best weights."""
+        best = self.trainer.best_epoch if self.trainer.finished else None
+        return best or self.last_epoch
+
+    def _validation(self, epoch: EpochReport | None) -> dict[str, float]:
+        metric = self.trainer.metric
+        if metric is None or epoch is None or epoch.validation_score is None:
+            return {}
+        return {metric: epoch.validation_score}
+
+    def _scores(self, epoch: EpochReport | None) -> str:
+        if epoch is None:
+            return ""
+        scores = (f", validation {name} {x:.4g}" for name, x in self._validation(epoch).items())
+        return f": loss {epoch.loss:.4g}{''.join(scores)}"
+
+
+def _finite(number: float) -> float | None:
+    """Strict JSON has no NaN or infinity."""
+    return float(number) if math.isfinite(number) else None

@@ -1,0 +1,195 @@
+"""`data`, `new`, `train` and `predict` on a user's files."""
+
+import csv
+import io
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from gradloom.core import ComputeGraph, predict
+from gradloom.core.formats.spreadsheet import csv_text
+
+PUBLIC = Path(__file__).resolve().parents[4] / "shared" / "data"
+
+
+def rows_of(text):
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+def write(name, header, rows):
+    with Path(name).open("w", newline="") as file:
+        csv.writer(file).writerows([header, *rows])
+
+
+def learn(gradloom, data, *options, epochs=()):
+    made = gradloom("new", str(data), "--out", "m.json", *options)
+    assert made.status == 0, made.err
+    assert gradloom("check", "m.json", "--strict").status == 0
+    trained = gradloom("train", "m.json", "--out", "m.json", "--json", *epochs)
+    assert trained.status == 0, trained.err
+    return json.loads(trained.out)
+
+
+@pytest.fixture
+def houses(gradloom):
+    """A price in the hundreds of thousands, from an area and a district."""
+    random = np.random.default_rng(0)
+    area, is_central = random.uniform(40, 160, 300).round(1), random.random(300) < 0.4
+    price = (2000 * area + 90_000 * is_central + random.normal(0, 1000, 300)).round()
+    district = np.where(is_central, "centre", "suburb")
+    write(
+        "houses.csv",
+        ["id", "area", "district", "price"],
+        zip(range(300), area, district, price, strict=True),
+    )
+    return price
+
+
+def test_data_describes_each_column(gradloom):
+    Path("t.csv").write_text("n;kind;day\n1,5;a;2024-01-31\nNA;b;\n2,5;a;2024-02-01\n")
+    report = json.loads(gradloom("data", "t.csv", "--json").out)
+    assert (report["rows"], report["columns"]) == (
+        3,
+        [
+            {"name": "n", "kind": "number", "missing": 1, "mean": 2.0},
+            {"name": "kind", "kind": "category", "missing": 0, "mean": None},
+            {"name": "day", "kind": "date", "missing": 1, "mean": None},
+        ],
+    )
+    assert "2024-01-31 to 2024-02-01" in gradloom("data", "t.csv").out
+
+
+def test_an_ambiguous_file_names_the_option_that_settles_it(gradloom):
+    Path("t.csv").write_text("a\tb\n1,234\t5\n2,500\t6\n")
+    refused = gradloom("data", "t.csv")
+    assert (refused.status, "--decimal ," in refused.err) == (2, True)
+    for mark, mean in ((",", 1.867), (".", 1867)):
+        report = json.loads(gradloom("data", "t.csv", "--json", "--decimal", mark).out)
+        assert report["columns"][0]["mean"] == pytest.approx(mean)
+
+
+def test_a_regression_is_scored_and_predicted_in_the_targets_units(gradloom, houses):
+    report = learn(gradloom, "houses.csv", "--target", "price", "--test", "0.1")
+    assert 500 < report["validation"]["rmse"] < 4000
+    assert 500 < report["test"]["rmse"] < 4000
+    assert report["baseline"]["rmse"] == pytest.approx(houses.std(), rel=0.1)
+    rows = rows_of(gradloom("predict", "m.json", "houses.csv").out)
+    assert [row["id"] for row in rows] == [str(n) for n in range(300)]
+    answers = [float(row["prediction"]) for row in rows]
+    assert np.sqrt(np.mean((answers - houses) ** 2)) < 4000
+    assert predict(ComputeGraph.load("m.json"), Path("houses.csv")).tolist() == answers
+
+
+def test_new_rows_match_by_name_without_the_training_data(gradloom, houses):
+    learn(gradloom, "houses.csv", "--target", "price")
+    Path("houses.csv").unlink()
+    write("new.csv", [" District", "other", "AREA"], [["CENTRE", 1, 100], ["port", 2, 50]])
+    result = gradloom("predict", "m.json", "new.csv", "--out", "p.csv")
+    rows = rows_of(Path("p.csv").read_text())
+    assert (result.status, len(rows), "'port', unseen in training" in result.err) == (0, 2, True)
+    assert float(rows[0]["prediction"]) == pytest.approx(290_000, rel=0.03)
+    with pytest.warns(UserWarning, match="'port'"):
+        predict(ComputeGraph.load("m.json"), "new.csv")
+    write("new.csv", ["district"], [["centre"]])
+    refused = gradloom("predict", "m.json", "new.csv")
+    assert (refused.status, "no column 'area'" in refused.err) == (2, True)
+
+
+def test_a_folder_can_be_moved_and_lost_data_located(gradloom, houses, tmp_path):
+    Path("here").mkdir()
+    shutil.move("houses.csv", "here")
+    gradloom("new", "here/houses.csv", "--target", "price", "--out", "here/m.json")
+    shutil.move("here", "there")
+    assert gradloom("train", "there/m.json", "--epochs", "1").status == 0
+    shutil.move("there/houses.csv", "renamed.csv")
+    assert gradloom("train", "there/m.json", "--epochs", "1").status == 2
+    assert gradloom("train", "there/m.json", "--epochs", "1", "--data", "renamed.csv").status == 0
+
+
+def test_trained_weights_keep_their_preprocessing_through_another_split(gradloom, houses):
+    gradloom("new", "houses.csv", "--target", "price", "--out", "0.json")
+    for number in (1, 2):
+        options = "--epochs", "1", "--seed", str(number), "--out", f"{number}.json"
+        gradloom("train", f"{number - 1}.json", *options)
+    fitted = [json.loads(Path(f"{n}.json").read_text())["preprocessing"] for n in range(3)]
+    assert fitted[0] != fitted[1] == fitted[2]
+
+
+def test_no_command_overwrites_the_data(gradloom, houses):
+    before = Path("houses.csv").read_bytes()
+    gradloom("new", "houses.csv", "--out", "m.json")
+    for command in ("new houses.csv", "train m.json", "predict m.json houses.csv"):
+        assert gradloom(*command.split(), "--out", "./houses.csv").status == 2
+    assert Path("houses.csv").read_bytes() == before
+
+
+def test_labels_come_back_as_words_that_cannot_run_as_formulas(gradloom):
+    rows = [[x / 10, "=1+1" if x < 0 else "-2"] for x in range(-40, 40) if abs(x) > 4]
+    write("t.csv", ["x", "kind"], rows)
+    assert learn(gradloom, "t.csv", "--target", "kind")["validation"]["accuracy"] == 1
+    predicted = rows_of(gradloom("predict", "m.json", "t.csv").out)
+    assert (predicted[0]["prediction"], predicted[-1]["prediction"]) == ("'=1+1", "-2")
+
+
+@pytest.mark.parametrize("text", ["=a", "+a", "-a", "@a", " =a", "\ta", "a;=b", "a\n@b", '"=a'])
+def test_no_exported_cell_starts_a_formula_in_any_locale(text):
+    (header,), (cell,) = csv.reader(io.StringIO(csv_text({text: [text]})))
+    pieces = cell.replace(";", "\n").replace("\t", "\n").split("\n")
+    assert header == cell
+    assert not any(piece.lstrip(' "').startswith(tuple("=+-@")) for piece in pieces)
+    assert cell.replace("'", "") == text
+
+
+def test_a_series_is_forecast_row_by_row(gradloom):
+    level = (20 + 5 * np.sin(np.arange(300) / 3)).round(3)
+    days = np.datetime64("2024-01-01") + np.arange(301)
+    write("s.csv", ["day", "level"], zip(days, [*level, ""], strict=True))
+    report = learn(gradloom, "s.csv", "--window", "6", epochs=("--epochs", "25"))
+    assert report["validation"]["rmse"] < 0.3
+    rows = rows_of(gradloom("predict", "m.json", "s.csv").out)
+    assert [row["prediction"] == "" for row in rows] == [True] * 6 + [False] * 295
+    assert float(rows[-1]["prediction"]) == pytest.approx(20 + 5 * np.sin(100), abs=0.6)
+
+
+@pytest.mark.parametrize("task", ["classification", "reconstruction"])
+def test_a_folder_of_pictures_trains_and_predicts(gradloom, task):
+    random = np.random.default_rng(0)
+    for number in range(80):
+        pixels = random.integers(0, 60, (10, 10)).astype(np.uint8)
+        pixels[random.integers(10)] = 255
+        folder = Path("bars", "upright" if number % 2 else "flat")
+        folder.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels.T if number % 2 else pixels).save(folder / f"{number}.png")
+    options = ["--task", task, "--flip", "--shift", "1", "--ignore", "label"]
+    options = options if task == "reconstruction" else options[:-2]
+    report = learn(gradloom, "bars", *options, epochs=("--epochs", "40"))
+    Image.fromarray(pixels.T).resize((30, 30)).convert("RGB").save("one.jpg")
+    (row,) = rows_of(gradloom("predict", "m.json", "one.jpg").out)
+    if task == "classification":
+        assert (report["validation"]["accuracy"], row["prediction"]) == (1, "upright")
+    else:
+        assert report["validation"]["rmse"] < report["baseline"]["rmse"]
+        assert len(row) == 101
+
+
+def test_a_graph_without_preprocessing_takes_the_numbers_as_they_are(gradloom):
+    gradloom("train", "example:xor", "--out", "m.json")
+    write("t.csv", ["a", "b"], [[1, 1], [1, -1], [-1, 1], [-1, -1]])
+    rows = rows_of(gradloom("predict", "m.json", "t.csv").out)
+    assert [row["prediction"] for row in rows] == ["0", "1", "1", "0"]
+    assert "has not been trained" in gradloom("predict", "example:xor", "t.csv").err
+    assert "takes 64" in gradloom("predict", "example:digits", "t.csv").err
+
+
+@pytest.mark.skipif(not PUBLIC.is_dir(), reason="the public files are not beside the checkout")
+@pytest.mark.parametrize(
+    ("name", "target", "least"),
+    [("penguins_raw.csv", "Species", 0.95), ("winequality-red.csv", "quality", 0.55)],
+)
+def test_public_tables_need_only_their_target(gradloom, name, target, least):
+    report = learn(gradloom, PUBLIC / name, "--target", target)
+    assert report["validation"]["accuracy"] >= least > report["baseline"]["accuracy"] + 0.1
