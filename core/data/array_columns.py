@@ -3,12 +3,13 @@
 import math
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from gradloom.core.data.encoding import as_labels
 from gradloom.core.data.pixels import fitted
-from gradloom.core.data.table import Column, fold, number_label
+from gradloom.core.data.table import Column, fold
 from gradloom.core.data.usual_names import natural_key
 from gradloom.core.dtypes import Array
 from gradloom.core.errors import DataError
@@ -81,14 +82,23 @@ def looks_like_pictures(array: Array) -> bool:
     return bool(array.max() <= 1 or (array.max() <= 255 and (array[:100] % 1 == 0).all()))
 
 
+def is_one_picture(array: Array, reading: Reading) -> bool:
+    """Whether it lacks an axis for rows, going by the shape that pictures are to have."""
+    if reading.image_shape is None:
+        return False
+    channels, height, width = reading.image_shape
+    has_channels_last = array.ndim == 3 and array.shape[2] in _CHANNELS and width not in _CHANNELS
+    return has_channels_last or array.shape in ((height, width), (channels, height, width))
+
+
 def block_column(name: str, array: Array, request: Request) -> Column:
     """For an array with several numbers a row."""
     stack = _channels_first(array)
-    if stack is None:
-        kind = request.kind(name, "array")
-    else:
-        kind = request.kind(
-            name, "image" if looks_like_pictures(array) else "array", "image", "array"
+    kind = request.kind(name, "image" if looks_like_pictures(array) else "array", "image", "array")
+    if kind == "image" and stack is None:
+        raise DataError(
+            f"{name!r:.60} cannot be read as pictures, as its shape is {array.shape}. They need "
+            "(rows, height, width), or one more axis with 1, 3 or 4 channels."
         )
     values = _finite(name, stack if kind == "image" and stack is not None else array, request)
     if kind == "array":
@@ -116,15 +126,12 @@ def plain_column(
     if spellings := [n for word in request.reading.missing if (n := _number(word)) is not None]:
         numbers = np.where(np.isin(numbers, np.array(spellings, numbers.dtype)), np.nan, numbers)
     kind = request.kind(name, "category" if is_label else "number", "number", "category", "text")
+    column = Column(name, "number", np.ascontiguousarray(numbers))
     if kind == "number":
-        return Column(name, kind, np.ascontiguousarray(numbers))
-    present = np.unique(numbers[~np.isnan(numbers)])
-    if len(set(names)) == len(names) > 0 and np.isin(present, range(len(names))).all():
-        present, labels = np.arange(len(names)), list(names)
-    else:  # through text, since a float32 0.1 is 0.10000000149 as a float64
-        labels = [number_label(float(str(number))) for number in present]
-    places = np.where(np.isnan(numbers), -1, np.searchsorted(present, numbers))
-    return Column(name, kind, places.astype(np.int32), labels)
+        return column
+    if len(set(names)) == len(names) > 0 and np.isin(numbers, range(len(names))).all():
+        return Column(name, kind, numbers.astype(np.int32), names)
+    return replace(as_labels(column), kind=kind)
 
 
 def text_column(name: str, cells: Array, request: Request, is_label: bool = False) -> Column:

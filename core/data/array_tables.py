@@ -13,6 +13,7 @@ from gradloom.core.data.array_columns import (
     block_column,
     is_numeric,
     is_one_hot,
+    is_one_picture,
     looks_like_pictures,
     plain_column,
 )
@@ -28,7 +29,8 @@ UNNAMED = "x"
 _NARROW = 64
 _NARROW_ALONE = 2048  # without a target beside it, one of its columns may be the target
 _MOST_CLASSES = 1000
-_NUMBERED = re.compile(r"(.+) \d+")
+_BARE = "column"
+_NUMBERED = re.compile(r"(.+) ([0-9]{1,9})")
 
 
 @dataclass(frozen=True)
@@ -168,11 +170,18 @@ def _sole_feature(
     """It takes the names that are asked for, so that a bare npy file can follow an npz file."""
     asked = [n for n in request.only or () if target is None or fold(n) != fold(target.name)]
     blocks = [n for n in asked if request.forced(n) in ("array", "image")]
-    numbered = [match[1] for n in asked if (match := _NUMBERED.fullmatch(n))]
     if len(blocks) == 1 and values.ndim > 1:
-        return [block_column(blocks[0], values, request)]
-    prefix = numbered[0] if len(set(numbered)) == 1 else "column" if target is None else name
-    widest = _NARROW_ALONE if target is None or numbered else _NARROW
+        is_one = target is None and is_one_picture(values, request.reading)
+        return [block_column(blocks[0], values[None] if is_one else values, request)]
+    prefix, widest = (_BARE, _NARROW_ALONE) if target is None else (name, _NARROW)
+    numbered = [match for n in asked if (match := _NUMBERED.fullmatch(n))]
+    if len({match[1] for match in numbered}) == 1 and values.ndim == 2:
+        last = max(numbered, key=lambda match: int(match[2]))
+        prefix, widest = last[1], _NARROW_ALONE
+        if prefix != _BARE and not headings and values.shape[1] > int(last[2]):
+            request.notes.append(
+                f"It has {values.shape[1]:,} columns, and those after {last[0]!r:.60} are not used."
+            )
     return _feature(name, values, headings, widest, request, prefix)
 
 

@@ -74,7 +74,7 @@ def decode(path: Path, height: int, width: int) -> Array:
         picture = picture.resize(size, Image.Resampling.BILINEAR, reducing_gap=3)
     if orientation in uprighting:
         picture = picture.transpose(uprighting[orientation])
-    pixels = np.atleast_3d(picture).transpose(2, 0, 1)
+    pixels: Array = np.atleast_3d(np.asarray(picture)).transpose(2, 0, 1)
     if len(pixels) == 3 and np.ptp(pixels, axis=0).max() <= _GREY_TOLERANCE:
         return to_grey(pixels)
     return pixels
@@ -91,7 +91,7 @@ def fitted(stack: Array, shape: ImageShape | None) -> Array:
 
     if stack.shape[1] == 4:
         white = np.float32(1 if stack.dtype.kind == "f" and np.nanmax(stack) <= 1 else 255)
-        require_room(len(stack), (4, *stack.shape[2:]), bytes_per_value=8)
+        require_room(len(stack), stack.shape[1:], bytes_per_value=8)
         stack = _like(stack, white + (stack[:, :3] - white) * (stack[:, 3:] / white))
     if shape is None or shape == stack.shape[1:]:
         return np.ascontiguousarray(stack)
@@ -113,7 +113,7 @@ def _like(original: Array, values: Array) -> Array:
 
 @contextmanager
 def _opened(path: Path) -> Iterator["Image"]:
-    from PIL import Image
+    from PIL import Image, UnidentifiedImageError
 
     too_large = DataError(f"it has more than {_MOST_PIXELS:,} pixels")
     Image.init()
@@ -123,7 +123,7 @@ def _opened(path: Path) -> Iterator["Image"]:
             picture = Image.open(stream, formats=[name for name in _FORMATS if name in Image.OPEN])
         except Image.DecompressionBombError:
             raise too_large from None
-        except Image.UnidentifiedImageError:
+        except UnidentifiedImageError:
             raise DataError("it is damaged, or in a format that cannot be read") from None
         if picture.width * picture.height > _MOST_PIXELS:
             raise too_large

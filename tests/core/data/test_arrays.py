@@ -139,7 +139,7 @@ def test_arrays_and_pictures_change_kind_where_the_shape_allows(npy):
     assert npy(series, {"x": "image"}).columns[0].values.shape == (4, 1, 10, 10)
     assert npy(series.reshape(4, 100), {"x": "image"}).columns[0].values.shape == (4, 1, 10, 10)
     assert npy(BYTES[:, 0], {"image": "array"}).columns[0].values.shape == (4, 6, 7)
-    with pytest.raises(DataError, match="cannot be read as image"):
+    with pytest.raises(DataError, match="cannot be read as pictures"):
         npy(np.zeros((2, 5, 5, 5)), {"x": "image"})
 
 
@@ -191,6 +191,14 @@ def test_a_split_may_lack_targets_and_a_lone_split_is_not_held_out(npz):
 def test_a_bare_file_takes_the_names_that_a_model_asks_for(npy):
     assert npy(GRID, only=["X 1", "X 2", "X 3"]).names == ["X 1", "X 2", "X 3"]
     assert npy(GRID, {"data": "array"}, only=["data"]).find("data").values.shape == (4, 3)
+    assert "those after 'X 2' are not used" in npy(GRID, only=["X 1", "X 2"]).notes[0]
+
+
+@pytest.mark.parametrize("stored", [BYTES[0], BYTES[0].transpose(1, 2, 0), BYTES[0, 0]])
+def test_one_picture_is_one_row_for_a_model_of_pictures(npy, stored):
+    expected = BYTES[:1] if stored.ndim == 3 else BYTES[:1, :1]
+    table = npy(stored, {"image": "image"}, ["image"], image_shape=expected.shape[1:])
+    assert np.array_equal(table.find("image").values, expected)
 
 
 @pytest.mark.parametrize(
