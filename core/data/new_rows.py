@@ -85,7 +85,8 @@ def _encoded(
         if encoding.kind == "image":
             channels, height, width = encoding.shape
             reading = replace(reading, image_shape=(channels, height, width))
-    kinds = dict.fromkeys(identifiers, "text") | kinds
+    for name in identifiers:
+        kinds.setdefault(name, "text")
     table = read_table(origin, reading, kinds, list(kinds))
     with naming(origin):
         columns = dict(zip(encodings, _matching(table, list(encodings.values())), strict=True))
@@ -109,8 +110,27 @@ def _matching(table: Table, encodings: Sequence[Encoding]) -> list[Column]:
     """By name. Pictures and arrays are named by their container, so a lone one matches any."""
     shaped = [column for column in table.columns if column.values.ndim > 1]
     if len(encodings) == len(shaped) == 1 and encodings[0].kind in ("image", "array"):
-        return shaped
+        return [_in_trained_units(shaped[0], encodings[0])]
     return table.require([encoding.name for encoding in encodings])
+
+
+def _in_trained_units(column: Column, encoding: Encoding) -> Column:
+    """Pixels run from 0 to 1 in some files, and to 255 in others."""
+    if column.kind != "image" or not isinstance(encoding, Scaling):
+        return column
+    were_shares = min(encoding.mean) >= 0 and max(encoding.mean) + max(encoding.deviation) <= 1.5
+    if column.values.dtype == np.uint8:
+        is_scaled_down = were_shares and column.values.max() > 1
+        return (
+            replace(column, values=column.values / np.float32(_BRIGHTEST))
+            if is_scaled_down
+            else column
+        )
+    were_bytes = min(encoding.mean) > 1 and max(encoding.mean) < _BRIGHTEST
+    are_shares = column.values.min() >= 0 and column.values.max() <= 1
+    return (
+        replace(column, values=column.values * _BRIGHTEST) if were_bytes and are_shares else column
+    )
 
 
 def _doubts(encoding: Encoding, column: Column) -> list[str]:

@@ -49,7 +49,7 @@ def predict_file(
     if not document.values:
         warnings.insert(0, "The model has not been trained, so its predictions are guesses.")
     fitted, extras = document.preprocessing, {}
-    is_finite = np.isfinite(outputs.astype(np.float64)).reshape(len(outputs), -1).all(axis=1)
+    is_finite = np.asarray(np.isfinite(outputs.astype(float)).reshape(len(outputs), -1).all(1))
     if not is_finite.all():
         warnings.append(f"{(~is_finite).sum():,} rows gave NaN or infinity and have no prediction.")
     if predictor.is_classifier:

@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ import numba
 import numpy as np
 from numba.extending import overload, register_jitable
 
+from gradloom.core import cache as user_cache
 from gradloom.core.engine.base import with_progress
 from gradloom.core.engine.formulas import FORMULAS, UPDATE_RULES
 
@@ -107,14 +107,4 @@ def cache_folder() -> Path:
     digest = hashlib.sha256(f"{engine} {numba.__version__}".encode())
     for source in sorted(sources):
         digest.update(source.read_bytes())
-    return _cache_root() / "kernels" / digest.hexdigest()[:16]
-
-
-def _cache_root() -> Path:
-    if chosen := os.environ.get("GRADLOOM_CACHE_DIR"):
-        return Path(chosen)
-    try:
-        import platformdirs
-    except ImportError:  # the GPU check also runs from a bare checkout
-        return Path.home() / ".cache" / "gradloom"
-    return platformdirs.user_cache_path("gradloom", appauthor=False)
+    return user_cache.cache_folder() / "kernels" / digest.hexdigest()[:16]

@@ -176,6 +176,17 @@ def test_a_folder_of_pictures_trains_and_predicts(gradloom, task):
         assert len(row) == 101
 
 
+@pytest.mark.parametrize("trained_on", ["bytes", "shares"])
+def test_pixels_as_bytes_and_as_shares_predict_alike(gradloom, trained_on):
+    pixels = np.random.default_rng(0).integers(0, 256, (40, 1, 8, 8)).astype(np.uint8)
+    for name, images in (("bytes", pixels), ("shares", pixels / np.float32(255))):
+        np.savez(f"{name}.npz", images=images, labels=np.arange(40) % 2)
+    learn(gradloom, f"{trained_on}.npz", epochs=("--epochs", "2"))
+    first, second = (gradloom("predict", "m.json", f"{n}.npz").out for n in ("bytes", "shares"))
+    confidences = [[float(row["confidence"]) for row in rows_of(out)] for out in (first, second)]
+    assert confidences[0] == pytest.approx(confidences[1], abs=2e-4)
+
+
 def test_a_graph_without_preprocessing_takes_the_numbers_as_they_are(gradloom):
     gradloom("train", "example:xor", "--out", "m.json")
     write("t.csv", ["a", "b"], [[1, 1], [1, -1], [-1, 1], [-1, -1]])
