@@ -1,0 +1,67 @@
+"""Settles whether 1,234 and 1.234 hold thousands or decimals."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+import numpy as np
+
+from gradloom.core.data.table import AmbiguityError
+from gradloom.core.data.tables.spellings import Mark
+from gradloom.core.dtypes import Array
+
+Decimal = Literal[".", ","]
+
+DOUBTFUL: dict[Mark, Decimal] = {Mark.POINT_OR_THOUSANDS: ".", Mark.COMMA_OR_THOUSANDS: ","}
+
+# A few cells that were typed the other way do not unsettle a column.
+_CLEAR_MAJORITY = 10
+
+
+class DecimalJudge:
+    """A column is given as how many of its cells show each Mark."""
+
+    def __init__(self, chosen: Decimal | None, columns: Iterable[Array], expects_point: bool):
+        self._chosen, self._expects_point = chosen, expects_point
+        self._shown = {_shown(marks) for marks in columns} - {None}
+
+    @property
+    def decimal(self) -> Decimal | None:
+        """The whole file's, if it has just one."""
+        if self._chosen or len(self._shown) > 1:
+            return self._chosen
+        return next(iter(self._shown), None)
+
+    def settle(self, marks: Array, doubt: Mark) -> Decimal | None:
+        """The decimal mark for a column's doubtful cells; None if nothing shows it."""
+        own = _shown(marks)
+        sure = marks[Mark.POINT] + marks[Mark.COMMA]
+        if own is not None and (sure >= marks[doubt] or own == self.decimal):
+            return own
+        if self._chosen or (self.decimal and not sure):
+            return self.decimal
+        if self._expects_point and doubt == Mark.POINT_OR_THOUSANDS and not marks[Mark.COMMA]:
+            return "."
+        return own if own is not None and _CLEAR_MAJORITY * sure >= marks[doubt] else None
+
+
+def as_thousands(values: Array) -> Array:
+    return np.asarray(np.round(values.astype(np.float64) * 1000))
+
+
+def ambiguity(place: str, value: float, doubt: Mark) -> AmbiguityError:
+    mark = DOUBTFUL[doubt]
+    decimals = f"{value:.3f}"
+    text, whole = decimals.replace(".", mark), decimals.replace(".", "")
+    return AmbiguityError(
+        f"{place}: '{text}' could be {whole} or {decimals}, and no other cell settles it. "
+        "Choose the decimal mark.",
+        "decimal",
+        {f"{text} is {whole}": "," if mark == "." else ".", f"{text} is {decimals}": mark},
+    )
+
+
+def _shown(marks: Array) -> Decimal | None:
+    points, commas = marks[Mark.POINT], marks[Mark.COMMA]
+    if points > _CLEAR_MAJORITY * commas:
+        return "."
+    return "," if commas > _CLEAR_MAJORITY * points else None

@@ -1,0 +1,179 @@
+"""Gathers a column of words batch by batch, and merges the spellings of each label."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from gradloom.core.data.table import AmbiguityError, Column, listed, number_label
+from gradloom.core.data.tables.spellings import MISSING
+from gradloom.core.dtypes import Array
+from gradloom.core.graph.sources import Kind
+
+_FEW_LABELS = 12
+_LARGEST_EXACT_INTEGER = 2**53
+
+
+@dataclass(frozen=True, eq=False)
+class Words:
+    spellings: pl.Series
+    """Without padding. Two may be alike."""
+    codes: Array
+    """Each row's place in `spellings`."""
+
+    @property
+    def counts(self) -> Array:
+        return np.bincount(self.codes, minlength=len(self.spellings))
+
+    def first_row(self, is_chosen: Array) -> int:
+        """The first that has one of the chosen spellings."""
+        return int(np.argmax(is_chosen[self.codes]))
+
+    def among(self, spellings: Sequence[str]) -> Array:
+        """For each spelling, whether it is one of these in any case."""
+        wanted = [text.strip().lower() for text in spellings]
+        return self.spellings.str.to_lowercase().is_in(wanted).to_numpy(writable=True)
+
+
+class WordGatherer:
+    def __init__(self) -> None:
+        self._spellings: list[pl.Series] = []
+        self._codes: list[Array] = []
+
+    def add(self, cells: pl.Series) -> None:
+        cells = cells.fill_null("")
+        spellings = cells.unique(maintain_order=True)
+        if len(spellings) == len(cells):
+            codes = np.arange(len(cells), dtype=np.int32)
+        else:
+            codes = cells.cast(pl.Enum(spellings)).to_physical().to_numpy().copy()
+        self._spellings.append(spellings.str.strip_chars())
+        self._codes.append(codes)
+
+    def finish(self) -> Words:
+        starts = np.cumsum([0, *map(len, self._spellings)])
+        parts = [np.add(c, s, dtype=np.int32) for c, s in zip(self._codes, starts, strict=False)]
+        return Words(pl.concat(self._spellings, rechunk=True), np.concatenate(parts))
+
+
+def label_column(
+    name: str,
+    words: Words,
+    numbers: Array,
+    is_dropped: Array,
+    kind: Kind | None,
+    match_case: bool | None,
+) -> tuple[Column, list[str]]:
+    """With its notes. `numbers` has the value of each spelling that is a number, else NaN."""
+    spellings = words.spellings
+    is_spaced = spellings.str.contains(r"\s\s|[^\S ]").to_numpy()
+    if is_spaced.any():
+        spellings = spellings.str.replace_all(r"\s+", " ")
+    spellings = spellings.str.normalize("NFC")
+    is_missing, notes = _missing(name, words)
+    places = np.flatnonzero(~is_missing & ~is_dropped)
+    numbers = np.where(np.abs(numbers) < _LARGEST_EXACT_INTEGER, numbers, np.nan)[places]
+    found = pl.DataFrame({"label": spellings.gather(places), "count": words.counts[places]})
+    if len(numeric := np.flatnonzero(~np.isnan(numbers))):
+        labels = [number_label(number) for number in numbers[numeric].tolist()]
+        found = found.with_columns(found["label"].scatter(numeric, labels))
+    key = pl.col("label")
+    if not match_case:
+        key = key.str.to_lowercase().str.replace_many(["ß", "ς"], ["ss", "\u03c3"])
+    found = found.with_columns(key=key, number=pl.Series(numbers, nan_to_null=True))
+    kind = kind or _kind(found)
+    if kind == "text":
+        ordered, codes = _in_order(found["label"])
+    else:
+        spelled = (
+            found.group_by("key", "label")
+            .agg(pl.col("count").sum(), pl.col("number").first())
+            .sort("count", "label", descending=[True, False])
+        )
+        merged = spelled.filter(pl.len().over("key") > 1)
+        if not merged.is_empty():
+            if match_case is None:
+                _require_case_is_noise(name, merged, spelled["key"].n_unique())
+            notes.append(_merging_note(name, merged))
+        chosen = spelled.unique("key", keep="first", maintain_order=True).sort(
+            "number", _natural(pl.col("key")), "label", nulls_last=True
+        )
+        ordered = chosen["label"]
+        codes = found["key"].cast(pl.Enum(chosen["key"])).to_physical().to_numpy()
+    by_spelling = np.full(len(spellings), -1, np.int32)
+    by_spelling[places] = codes
+    return Column(name, kind, by_spelling[words.codes], ordered.to_list()), notes
+
+
+def _missing(name: str, words: Words) -> tuple[Array, list[str]]:
+    is_missing = words.among(list(MISSING))
+    if not is_missing.any():
+        return is_missing, []
+    labels = words.spellings.filter(~is_missing)
+    if (labels == "+").any():
+        is_missing &= (words.spellings != "-").to_numpy()
+    # North America or Namibia among other codes, and sodium among other elements.
+    for code, others in (("NA", "^[A-Z]{2}$"), ("Na", "^[A-Z][a-z]?$")):
+        is_code = (words.spellings == code).to_numpy()
+        is_among_codes = is_code.any() and labels.str.contains(others).all()
+        if is_among_codes and labels.filter(labels.str.len_bytes() == 2).n_unique() > 1:
+            note = f"In column {name!r:.60}, {code!r} is a label, since the others are codes too."
+            return is_missing & ~is_code, [note]
+    return is_missing, []
+
+
+def _kind(found: pl.DataFrame) -> Kind:
+    rows, distinct = int(found["count"].sum()), found["key"].n_unique()
+    if 2 * distinct > rows and (distinct > _FEW_LABELS or distinct == rows > _FEW_LABELS / 2):
+        return "text"
+    labels = found["label"].unique()
+    length = (labels.str.count_matches(" ", literal=True).sum() + len(labels)) / max(len(labels), 1)
+    are_sentences = 2 * labels.str.contains("[.!?]$").sum() > len(labels)
+    is_prose = length >= 5 and (2 * distinct > rows or (are_sentences and distinct > 5))
+    return "text" if is_prose or (length >= 12 and distinct > _FEW_LABELS) else "category"
+
+
+def _natural(text: pl.Expr) -> pl.Expr:
+    """Sorts 'a9' before 'a10'."""
+    padded = text.str.replace_all("[0-9]+", "0" * 20 + "$0")
+    return padded.str.replace_all("0*([0-9]{20,})", "$1")
+
+
+def _in_order(labels: pl.Series) -> tuple[pl.Series, Array]:
+    """The distinct ones, and each one's place among them. Shorter first puts id9 before id10."""
+    keys = pl.DataFrame({"length": labels.str.len_bytes(), "label": labels})
+    order = keys.select(pl.arg_sort_by("length", "label")).to_series()
+    ordered = labels.gather(order)
+    is_new = ordered.ne_missing(ordered.shift())
+    codes = np.empty(len(labels), np.int32)
+    codes[order.to_numpy()] = np.cumsum(is_new.to_numpy()) - 1
+    return ordered.filter(is_new), codes
+
+
+def _require_case_is_noise(name: str, merged: pl.DataFrame, label_count: int) -> None:
+    """Letters of both cases in like numbers, as in a to z and A to Z, are not slips of typing."""
+    groups = (
+        merged.filter(pl.col("label").str.len_chars() <= 2)
+        .group_by("key", maintain_order=True)
+        .agg("label", "count")
+        .filter(4 * pl.col("count").list.get(1) >= pl.col("count").list.get(0))
+    )
+    if groups.height > 4 or (groups.height == label_count == 1 and merged["count"].sum() > 9):
+        first, second = groups["label"][0][:2]
+        raise AmbiguityError(
+            f"Column {name!r:.60} has both {first!r} and {second!r} throughout, so case seems to "
+            "tell its labels apart. Choose whether case matters.",
+            "match_case",
+            {
+                f"{first} and {second} are different labels": True,
+                f"{first} and {second} are the same label": False,
+            },
+        )
+
+
+def _merging_note(name: str, merged: pl.DataFrame) -> str:
+    kept, *others = merged.filter(pl.col("key") == merged["key"][0])["label"]
+    more = merged["key"].n_unique() - 1
+    likewise = f", and likewise for {more:,} more label{'s' * (more > 1)}" if more else ""
+    return f"In column {name!r:.60}, {listed(others, 3)} was read as {kept!r:.60}{likewise}."

@@ -1,0 +1,125 @@
+"""Reads a Parquet file. Its numbers and dates keep their types, and its text is judged as any."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from gradloom.core.data.progress import reporter
+from gradloom.core.data.table import Column, Table
+from gradloom.core.data.tables.columns import ColumnReader
+from gradloom.core.data.tables.header import distinct_names
+from gradloom.core.data.tables.numbers import missing_values, narrowed
+from gradloom.core.data.tables.request import Request
+from gradloom.core.data.tables.rows import Batch
+from gradloom.core.errors import DataError, FileError
+from gradloom.core.graph.sources import Kind
+from gradloom.core.limits import require_memory
+
+_CELLS_AT_ONCE = 2_000_000
+_BYTES_A_CELL = 8
+_PANDAS_INDEX = "__index_level_0__"
+
+
+def read(request: Request) -> Table:
+    try:
+        return _read(request)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        cause = str(error).partition("\n")[0]
+        raise FileError(f"It is not a Parquet file, or is damaged ({cause:.120}).") from None
+
+
+def _read(request: Request) -> Table:
+    file = pl.scan_parquet(request.path, glob=False, hive_partitioning=False)
+    schema, rows = file.collect_schema(), file.select(pl.len()).collect().item()
+    if not rows:
+        raise DataError("It has no rows.")
+    stored = [
+        name for name, dtype in schema.items() if name != _PANDAS_INDEX or not dtype.is_integer()
+    ]
+    names = distinct_names([" ".join(name.split()) for name in stored])
+    lists_all = request.lists_all(names)
+    chosen = {s: n for s, n in zip(stored, names, strict=True) if lists_all or request.wants(n)}
+    require_memory(_BYTES_A_CELL * rows * len(chosen), "Reading it")
+    typed = ColumnReader([], request, "Row", expects_point=True)
+    columns: dict[str, Column] = {}
+    texts: list[pl.Series] = []
+    kinds = dict(request.kinds)
+    for cells in _columns(file, chosen, rows, request):
+        name, dtype = cells.name, cells.dtype
+        kind = request.kind_of(name) if request.wants(name) else None
+        if (column := _typed_column(cells, kind, typed)) is not None:
+            columns[name] = column
+        elif dtype.is_nested() or dtype in (pl.Binary, pl.Object):
+            if request.wants(name):
+                typed.notes.append(f"Column {name!r:.60} was left out, as it holds {dtype!s:.60}.")
+        else:
+            if kind is None and dtype in (pl.Categorical, pl.Enum):
+                kinds[name] = "category"
+            texts.append((_seconds(cells) if dtype == pl.Duration else cells).cast(pl.String))
+    notes = typed.notes
+    if texts:
+        text_names = [cells.name for cells in texts]
+        only = [name for name in text_names if request.wants(name)]
+        reader = ColumnReader(text_names, replace(request, kinds=kinds, only=only), "Row", True)
+        batch = Batch(pl.DataFrame(texts), np.arange(1, rows + 1), 1, np.zeros(rows, bool))
+        columns |= {column.name: column for column in reader.read(lambda: [batch]).values()}
+        notes += reader.notes
+    if not columns:
+        raise DataError("It has no column of numbers, dates or text.")
+    return Table([columns[name] for name in names if name in columns], request.reading, notes)
+
+
+def _columns(
+    file: pl.LazyFrame, names: dict[str, str], rows: int, request: Request
+) -> Iterator[pl.Series]:
+    """A few at a time, so that the file is never in memory beside the table."""
+    # By place, since polars takes a name such as "*" for a pattern.
+    places = [place for place, name in enumerate(file.collect_schema()) if name in names]
+    report, step = reporter(request.activity, len(places)), _CELLS_AT_ONCE // rows + 1
+    for start in range(0, len(places), step):
+        for cells in file.select(pl.nth(places[start : start + step])).collect():
+            yield cells.alias(names[cells.name])
+        report(start + step)
+
+
+def _typed_column(cells: pl.Series, kind: Kind | None, reader: ColumnReader) -> Column | None:
+    name, dtype = cells.name, cells.dtype
+    if dtype in (pl.Date, pl.Datetime) and kind in (None, "date"):
+        return Column(name, "date", cells.dt.epoch("us").to_numpy() / 86_400e6)
+    if dtype in (pl.List, pl.Array):
+        return _array_column(cells)
+    if dtype == pl.Duration:
+        cells = _seconds(cells)
+    if not cells.dtype.is_numeric() or kind not in (None, "number"):
+        return None
+    values = cells.cast(pl.Float64).to_numpy(writable=True)
+    if len(infinite := np.flatnonzero(np.isinf(values))):
+        reader.note_strays(name, infinite, cells.gather(infinite).cast(pl.String), "a finite number")
+        values[infinite] = np.nan
+    if reader.reading.missing:
+        values[np.isin(values, missing_values(reader.reading.missing))] = np.nan
+    return Column(name, "number", narrowed(values))
+
+
+def _seconds(cells: pl.Series) -> pl.Series:
+    return cells.dt.total_microseconds() / 1e6
+
+
+def _array_column(cells: pl.Series) -> Column | None:
+    """None unless every row that is present holds numbers in one shape."""
+    flat, shape = cells.drop_nulls(), []
+    while flat.dtype in (pl.List, pl.Array):
+        lists = flat.arr.to_list() if flat.dtype == pl.Array else flat
+        lengths = lists.list.len().unique()
+        if len(lengths) != 1 or not lengths[0]:
+            return None
+        shape.append(lengths[0])
+        flat = lists.list.explode()
+    if not (flat.dtype.is_numeric() or flat.dtype == pl.Boolean):
+        return None
+    numbers = narrowed(flat.cast(pl.Float64).to_numpy()).reshape(-1, *shape)
+    values = np.full((len(cells), *shape), np.nan, numbers.dtype)
+    values[cells.is_not_null().to_numpy()] = np.where(np.isinf(numbers), np.nan, numbers)
+    return Column(cells.name, "array", values)

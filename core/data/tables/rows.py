@@ -1,0 +1,162 @@
+"""Drops the rows that hold no data: blank ones, repeated headers, totals and footers."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import polars as pl
+
+from gradloom.core.data.table import fold
+from gradloom.core.data.tables.header import Layout, Row
+from gradloom.core.data.tables.spellings import BLANK, is_missing, is_value
+from gradloom.core.dtypes import Array
+from gradloom.core.errors import DataError
+
+_MOST_FOOTER_ROWS = 10
+_ROWS_COMPARED = 100
+_TOTAL = re.compile(r"(grand |sub-?)?(totals?|totale|totaal|sum|summe|gesamt|gesamtsumme)\W*")
+_STATISTIC = re.compile(r"(average|avg|mean|median|count|min|max|mittelwert|total\b.*)\W*")
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    cells: pl.DataFrame
+    """Text, in columns named by their places."""
+    lines: Array
+    share: float
+    """How much of the file has been read."""
+    is_short: Array
+    """For each row, whether it ends before the last named column."""
+    faults: Mapping[int, str] = field(default_factory=dict)
+    """By line, why a row cannot be data."""
+
+    def where(self, chosen: Array) -> "Batch":
+        if chosen.all():
+            return self
+        cells = self.cells.filter(pl.Series(chosen))
+        return replace(self, cells=cells, lines=self.lines[chosen], is_short=self.is_short[chosen])
+
+    def rows(self, start: int, stop: int | None = None) -> "Batch":
+        part = slice(start, stop)
+        return replace(
+            self, cells=self.cells[part], lines=self.lines[part], is_short=self.is_short[part]
+        )
+
+    def followed_by(self, other: "Batch") -> "Batch":
+        return Batch(
+            pl.concat([self.cells, other.cells]),
+            np.append(self.lines, other.lines),
+            other.share,
+            np.append(self.is_short, other.is_short),
+            {**self.faults, **other.faults},
+        )
+
+
+def data_rows(
+    batches: Iterable[Batch], layout: Layout, unit: str, notes: list[str]
+) -> Iterator[Batch]:
+    """Adds to `notes` once the last batch has been taken."""
+    repeats: list[Array] = []
+    short: list[Array] = []
+
+    def checked(batch: Batch) -> Batch:
+        for line in batch.lines[np.isin(batch.lines, list(batch.faults))][:1]:
+            raise DataError(batch.faults[line])
+        short.append(batch.lines[batch.is_short])
+        return batch
+
+    # A batch is held until the next is seen, since only the last can end in a footer.
+    held = None
+    for batch in batches:
+        is_repeat = _repeats_header(batch.cells, layout)
+        repeats.append(batch.lines[is_repeat])
+        batch = batch.where(~is_repeat & ~_is_blank(batch.cells))
+        if held is not None and len(batch.lines) < _ROWS_COMPARED:
+            batch = held.followed_by(batch)
+        elif held is not None:
+            yield checked(held)
+        held = batch
+    if held is None or not len(held.lines):
+        raise DataError("It has a header but no rows.")
+    footer = _footer(held)
+    yield checked(held.rows(0, len(held.lines) - len(footer)))
+    if len(lines := np.concatenate(repeats)):
+        notes.append(f"{unit} {lines[0]} repeats the header, and was skipped{_also(lines)}.")
+    if len(lines := np.concatenate(short)):
+        notes.append(
+            f"{unit} {lines[0]} has too few cells, so its last columns were taken as "
+            f"missing{_also(lines)}."
+        )
+    notes += [f"{unit} {row.line}, {row}, was skipped as a total or footer." for row in footer]
+
+
+def _also(lines: Array) -> str:
+    return f" (and {len(lines) - 1:,} more like it)" if len(lines) > 1 else ""
+
+
+def _is_blank(cells: pl.DataFrame) -> Array:
+    is_blank = np.ones(cells.height, bool)
+    for column in cells.iter_columns():
+        is_blank[is_blank] = column.filter(is_blank).str.contains(BLANK).fill_null(True).to_numpy()
+        if not is_blank.any():
+            break
+    return is_blank
+
+
+def _repeats_header(cells: pl.DataFrame, layout: Layout) -> Array:
+    named = [(place, name) for place, name in enumerate(layout.names) if name]
+    repeats = np.full(cells.height, not all(is_value(name) for _, name in named))
+    for place, name in named:
+        if not repeats.any():
+            break
+        spelled = r"(?i)^\s*" + r"\s+".join(map(pl.escape_regex, name[:200].split()))
+        found = cells.to_series(place).filter(repeats).str.contains(spelled + r"\s*$")
+        repeats[repeats] = found.fill_null(False).to_numpy()
+    return repeats
+
+
+def _footer(batch: Batch) -> list[Row]:
+    """The last rows, if they are totals or remarks."""
+    tail = batch.rows(-_ROWS_COMPARED)
+    rows = [
+        Row(int(line), [(cell or "").strip() for cell in cells])
+        for line, cells in zip(tail.lines, tail.cells.iter_rows(), strict=True)
+    ]
+    is_ragged = [
+        bool(short) or row.line in batch.faults
+        for row, short in zip(rows, tail.is_short, strict=True)
+    ]
+    for start in range(max(1, len(rows) - _MOST_FOOTER_ROWS), len(rows)):
+        body, footer = rows[:start], rows[start:]
+        is_apart = footer[0].line > body[-1].line + 1
+        if all(
+            _closes(row, body, is_apart, is_ragged[start + index], index > 0)
+            for index, row in enumerate(footer)
+        ):
+            return footer
+    return []
+
+
+def _closes(row: Row, body: list[Row], is_apart: bool, is_ragged: bool, is_later: bool) -> bool:
+    if not row.filled:
+        return True
+    (place, first), *rest = row.filled.items()
+    if is_value(first) or is_missing(first):
+        return False
+    above = [fold(other.cells[place]) for other in body]
+    if fold(first) in above:
+        return False
+    is_out_of_place = 2 * sum(map(is_value, above)) > len(above)
+    if rest and all(is_value(cell) or is_missing(cell) for _, cell in rest):
+        if _TOTAL.fullmatch(fold(first)):
+            return True
+        if _STATISTIC.fullmatch(fold(first)):
+            return is_out_of_place or is_apart or is_later
+    if rest:
+        is_remark = " " in first or first.endswith(":")
+        is_sparse = is_ragged or 2 * len(row.filled) <= len(row.cells)
+        return is_remark and is_sparse and (is_apart or is_later or ":" in first)
+    if len(row.cells) == 1:
+        return is_out_of_place and is_apart
+    return is_apart or is_ragged or is_out_of_place or (" " in first and len(row.cells) > 2)

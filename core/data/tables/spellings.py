@@ -1,0 +1,169 @@
+"""How people write missing cells and numbers. The patterns suit both `re` and polars."""
+
+import re
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+import polars as pl
+
+from gradloom.core.data.tables.dates import DATE_LIKE
+from gradloom.core.dtypes import Array
+
+BLANK = r"^[\s\x1a]*$|^\s*[-=+:]{3,}\s*$"
+"""Nothing, or part of a ruled line."""
+
+MISSING = frozenset(
+    {"", "?", "??", "-", "--", "---", "\u2013", "\u2014", ".", "..", "\\n", "na", "n/a", "n.a."}
+    | {"nan", "-nan", "nat", "null", "(null)", "<na>", "#na", "#n/a", "#nv", "#div/0!", "#value!"}
+    | {"#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"}
+)
+"""In lower case."""
+MISSING_VALUE = MISSING | {"none", "nil", "missing"}
+"""Among numbers and dates. Among labels, the further words mean something."""
+
+_CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₽₩₺₪]|USD|EUR|GBP|CHF|JPY|INR|CAD|AUD|kr\.?|zł|Kč|Rs\.?)"
+_MINUS = "[\u2212\u2013]"
+_GAP = "[ '\u2019\u00a0\u202f\u2009]"
+_GAP_GROUPED = rf"[1-9][0-9]{{0,2}}(?:{_GAP}[0-9]{{3}})+(?:[.,][0-9]*)?"
+_COMMA_GROUPED = r"[1-9](?:[0-9]{0,2}(?:,[0-9]{3})*|[0-9]?(?:,[0-9]{2})+),[0-9]{3}(?:\.[0-9]*)?"
+_POINT_GROUPED = r"[1-9][0-9]{0,2}(?:\.[0-9]{3})+(?:,[0-9]*)?"
+_UNGROUPED = r"(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][-+\u2212]?[0-9]+)?"
+_DIGITS = f"(?:{_GAP_GROUPED}|{_COMMA_GROUPED}|{_POINT_GROUPED}|{_UNGROUPED})"
+_SIGN = r"[-+\u2212\u2013]"
+_AMOUNT = rf"(?:{_CURRENCY}\s*)?{_DIGITS}(?:\s*(?:%|{_CURRENCY}))?"
+_NUMBER = (
+    rf"^'?(?:(?:{_SIGN} ?)?{_AMOUNT}|{_CURRENCY}\s*{_SIGN}{_DIGITS}|{_DIGITS}-"
+    rf"|(?:{_CURRENCY}\s*)?\(\s*{_AMOUNT}\s*\))$"
+)
+_NUMBER_PATTERN, _DATE_PATTERN = re.compile(_NUMBER), re.compile(DATE_LIKE)
+
+
+class Mark(IntEnum):
+    """What a cell shows about the decimal mark."""
+
+    NONE = 0
+    POINT = 1
+    COMMA = 2
+    POINT_OR_THOUSANDS = 3
+    COMMA_OR_THOUSANDS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    values: Array
+    """NaN for all but finite numbers. A mark that could be either is read as the decimal one."""
+    marks: Array
+    padded_widths: Array
+    """For digits with leading zeros, such as 007, how many; else 0."""
+    is_percent: Array
+
+
+def is_missing(cell: str) -> bool:
+    return cell.lower() in MISSING_VALUE
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER_PATTERN.match(cell))
+
+
+def is_value(cell: str) -> bool:
+    return is_number(cell) or cell.lstrip("-+").lower() == "inf" or bool(_DATE_PATTERN.match(cell))
+
+
+def parse_numbers(cells: pl.Series) -> Numbers:
+    """Each way of reading is slower than the last, and sees only the cells that are left."""
+    has_commas = cells.gather_every(len(cells) // 100 + 1).str.contains(",", literal=True).sum() > 9
+    numbers = _parse_plain(cells, has_commas)
+    left = np.flatnonzero(np.isnan(numbers.values))
+    for parse in (_parse_padded, _parse_formatted):
+        rest = cells.gather(left)
+        left, rest = left[rest.is_not_null().to_numpy()], rest.drop_nulls()
+        if not len(left):
+            break
+        found = parse(rest.str.strip_chars())
+        for name, array in vars(found).items():
+            getattr(numbers, name)[left] = array
+        left = left[np.isnan(found.values)]
+    return numbers
+
+
+def _parse_padded(cells: pl.Series) -> Numbers:
+    return _parse_plain(cells, has_commas=True)
+
+
+def _parse_plain(cells: pl.Series, has_commas: bool) -> Numbers:
+    text = pl.first()
+    pointed = text.str.replace(",", ".", literal=True) if has_commas else text
+    length = text.str.len_bytes()
+
+    def digits_after(mark: str) -> pl.Expr:
+        return (length - text.str.find(mark, literal=True)).fill_null(0)
+
+    found = cells.to_frame().select(
+        value=pointed.cast(pl.Float64, strict=False).fill_null(np.nan),
+        length=length.fill_null(0),
+        point=digits_after("."),
+        **({"comma": digits_after(",")} if has_commas else {}),
+    )
+    values, lengths = found["value"].to_numpy(writable=True), found["length"].to_numpy()
+    is_finite = np.isfinite(values)
+    values[~is_finite] = np.nan
+    tails = found["point"].to_numpy()
+    marks = ((tails > 0) & is_finite).view(np.int8)
+    if has_commas:
+        commas = found["comma"].to_numpy()
+        marks, tails = marks + 2 * ((commas > 0) & is_finite).view(np.int8), tails + commas
+    sizes = np.abs(values)
+    doubtful = np.flatnonzero((tails == 4) & (sizes >= 1) & (sizes < 1000))
+    is_scientific = cells.gather(doubtful).str.contains_any(["e", "E"]).to_numpy()
+    marks[doubtful[~is_scientific]] += 2
+    widths = np.zeros(len(cells), np.uint32)
+    whole = np.flatnonzero((tails == 0) & (lengths > 1) & is_finite)
+    padded = whole[cells.gather(whole).str.starts_with("0").to_numpy()]
+    widths[padded] = lengths[padded]
+    return Numbers(values, marks, widths, np.zeros(len(cells), bool))
+
+
+def _parse_formatted(cells: pl.Series) -> Numbers:
+    """With thousands separators, currencies, percent signs and the other ways to be negative."""
+    numbers = Numbers(
+        np.full(len(cells), np.nan),
+        np.zeros(len(cells), np.int8),
+        np.zeros(len(cells), np.uint32),
+        np.zeros(len(cells), bool),
+    )
+    places = np.flatnonzero(cells.str.contains(_NUMBER).to_numpy())
+    if not len(places):
+        return numbers
+    text, digits = pl.col("text"), pl.col("digits")
+    by_commas = digits.str.contains(f"^{_COMMA_GROUPED}$") & (
+        digits.str.contains(",.*[.,]") | text.str.contains(r"^\W*[$£]")
+    )
+    by_points = digits.str.contains(f"^{_POINT_GROUPED}$") & digits.str.contains(r"\..*[.,]")
+    found = (
+        pl.DataFrame({"text": cells.gather(places).str.replace_all(_MINUS, "-")})
+        .with_columns(digits=text.str.replace_all(rf"{_CURRENCY}|{_GAP}|[\s()%]", ""))
+        .with_columns(digits.str.strip_chars("+-"))
+        .with_columns(by_commas=by_commas, by_points=by_points)
+        .with_columns(
+            digits=pl.when("by_commas")
+            .then(digits.str.replace_all(",", "", literal=True))
+            .when("by_points")
+            .then(digits.str.replace_all(".", "", literal=True))
+            .otherwise(digits),
+            is_negative=text.str.contains(r"^[^0-9]*[-(]|-$"),
+            is_percent=text.str.contains("%", literal=True),
+        )
+    )
+    plain = _parse_plain(found["digits"], has_commas=True)
+    plain.marks[found["by_commas"].to_numpy()] = Mark.POINT
+    plain.marks[found["by_points"].to_numpy()] = Mark.COMMA
+    is_percent = found["is_percent"].to_numpy()
+    # Nobody writes a thousand percent as 1,000%.
+    plain.marks[is_percent & (plain.marks > Mark.COMMA)] -= 2
+    signs = np.where(found["is_negative"].to_numpy(), -1, 1)
+    numbers.values[places] = signs * plain.values / np.where(is_percent, 100, 1)
+    numbers.marks[places], numbers.is_percent[places] = plain.marks, is_percent
+    numbers.padded_widths[places] = plain.padded_widths
+    return numbers

@@ -1,0 +1,67 @@
+"""Reads CSV, TSV and other delimited text a block at a time, so that it is never all in memory."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from gradloom.core.data.progress import reporter
+from gradloom.core.data.table import Table
+from gradloom.core.data.tables.columns import read_table
+from gradloom.core.data.tables.decoding import TextFile
+from gradloom.core.data.tables.header import SAMPLE_ROWS, find_layout
+from gradloom.core.data.tables.records import split_batches, split_sample
+from gradloom.core.data.tables.request import Request
+from gradloom.core.data.tables.rows import Batch
+from gradloom.core.data.tables.separator import (
+    checked_separator,
+    declared_separator,
+    find_separator,
+)
+from gradloom.core.errors import DataError
+
+_SAMPLE_BYTES = 128 * 1024
+_FEWEST_SAMPLE_LINES = 12
+_LARGEST_SAMPLE_BYTES = 32 * 1024**2
+
+
+def read(request: Request) -> Table:
+    reading = request.reading
+    file = TextFile(request.path, reading.encoding)
+    sample = _first_lines(file, max(reading.header or 0, 0))
+    if declared := declared_separator(sample):
+        sample = sample[sample.index(b"\n") :]
+    separator = checked_separator(
+        reading.separator or declared or find_separator(sample, request.known_names)
+    )
+    layout = find_layout(
+        split_sample(sample, separator), reading.header, request.known_names, "Line"
+    )
+
+    def batches() -> Iterator[Batch]:
+        size = request.path.stat().st_size
+        report = reporter(request.activity, size)
+        for batch in split_batches(file.blocks(), separator, layout):
+            report(int(batch.share * size))
+            yield batch
+
+    # Where decimal commas are the custom, spreadsheets part cells with semicolons or tabs.
+    table = read_table(batches, layout, request, "Line", expects_point=separator not in ";\t")
+    reading = replace(table.reading, separator=separator, encoding=file.encoding or "utf-8")
+    return replace(table, reading=reading)
+
+
+def _first_lines(file: TextFile, skipped: int) -> bytes:
+    """Enough to judge the layout by, after `skipped` lines. They end in a line feed."""
+    data = b""
+    for block, share in file.blocks():
+        data += block + b"\n" * (share == 1)
+        if data.lstrip().count(b"\n") > skipped + _FEWEST_SAMPLE_LINES:
+            break
+        if len(data) > _LARGEST_SAMPLE_BYTES and b"\n" not in block:
+            raise DataError("Its lines are too long for a table.")
+    end = len(data) - len(data.lstrip())
+    for line in range(skipped + SAMPLE_ROWS):
+        is_enough = end > _SAMPLE_BYTES and line > skipped + _FEWEST_SAMPLE_LINES
+        if is_enough or not (following := data.find(b"\n", end) + 1):
+            break
+        end = following
+    return data[:end]

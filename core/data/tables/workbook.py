@@ -1,0 +1,107 @@
+"""Reads a sheet of an xlsx, xls or ods workbook, by the same rules as a text table."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import timedelta
+
+import numpy as np
+import polars as pl
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
+
+from gradloom.core.data.progress import reporter
+from gradloom.core.data.table import Table, fold, listed, number_label
+from gradloom.core.data.tables.columns import read_table
+from gradloom.core.data.tables.header import SAMPLE_ROWS, Row, find_layout
+from gradloom.core.data.tables.request import Request
+from gradloom.core.data.tables.rows import Batch
+from gradloom.core.errors import DataError, FileError
+from gradloom.core.limits import require_memory
+
+_CELLS_A_BATCH = 100_000
+# A workbook is compressed, and its sheet is unpacked whole.
+_MEMORY_PER_BYTE = 20
+_BYTES_A_CELL = 40
+
+
+def read(request: Request) -> Table:
+    require_memory(_MEMORY_PER_BYTE * request.path.stat().st_size, "Reading it")
+    try:
+        # Given a path, calamine would trust its ending instead of its contents.
+        with request.path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+            sheet, sheets = _choose_sheet(book, request.reading.sheet), book.sheet_names
+    except CalamineError as error:
+        raise FileError(
+            f"It is not a workbook, or is damaged or protected by a password ({error!s:.80})."
+        ) from None
+    if sheet.start is None:
+        raise DataError(f"Sheet {sheet.name!r:.60} is empty.")
+    require_memory(_BYTES_A_CELL * sheet.height * sheet.width, f"Sheet {sheet.name!r:.60}")
+    rows, top = sheet.to_python(), sheet.start[0] + 1
+    header = request.reading.header
+    sample = [
+        Row(line, [_shown(cell).strip() for cell in row])
+        for line, row in enumerate(rows[: SAMPLE_ROWS + max(header or 0, 0)], top)
+    ]
+    layout = find_layout(sample, header, request.known_names, "Row")
+    layout = replace(layout, names=[*layout.names, *[""] * sheet.width][: sheet.width])
+
+    def batches() -> Iterator[Batch]:
+        report, step = reporter(request.activity, len(rows)), _CELLS_A_BATCH // sheet.width + 1
+        for start in range(layout.first_line - top, len(rows), step):
+            part = rows[start : start + step]
+            done = start + len(part)
+            report(done)
+            lines = top + np.arange(start, done)
+            yield Batch(_as_text(part), lines, done / len(rows), np.zeros(len(part), bool))
+
+    table = read_table(batches, layout, request, "Row", expects_point=False)
+    notes = list(table.notes)
+    if len(sheets) > 1 and request.reading.sheet is None:
+        notes.insert(0, f"Of the sheets {listed(sheets, 5)}, {sheet.name!r:.60} was read.")
+    reading = replace(table.reading, sheet=sheet.name)
+    return replace(table, reading=reading, notes=notes, sheets=sheets)
+
+
+def _choose_sheet(book: CalamineWorkbook, name: str | None) -> CalamineSheet:
+    """Without a name, the first visible one that is more than a cover or a few remarks."""
+    if name is not None:
+        for known in book.sheet_names:
+            if fold(known) == fold(name):
+                return book.get_sheet_by_name(known)
+        raise DataError(f"It has no sheet {name!r:.60}. Its sheets are {listed(book.sheet_names)}.")
+    visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+    small = []
+    for sheet in map(book.get_sheet_by_name, visible or book.sheet_names):
+        if sheet.height > 20 and sheet.width > 1:
+            return sheet
+        small.append(sheet)
+    if not small:
+        raise DataError("It has no sheets.")
+    largest = max(sheet.height * sheet.width for sheet in small)
+    tables = [s for s in small if s.width > 1 and 3 * s.height * s.width > largest]
+    return tables[0] if tables else max(small, key=lambda sheet: sheet.height)
+
+
+def _as_text(rows: Sequence[Sequence[object]]) -> pl.DataFrame:
+    columns = enumerate(zip(*rows, strict=True))
+    return pl.DataFrame(
+        [pl.Series(str(place), list(map(_exact, cells)), pl.String) for place, cells in columns]
+    )
+
+
+def _shown(cell: object) -> str:
+    if isinstance(cell, bool):
+        return str(cell).lower()
+    if isinstance(cell, timedelta):
+        cell = cell.total_seconds()
+    return number_label(cell) if isinstance(cell, float) and np.isfinite(cell) else str(cell)
+
+
+def _exact(cell: object) -> str:
+    """A true number is spelled 1234e-3, to say nothing of the mark in numbers stored as text."""
+    text = cell if isinstance(cell, str) else _shown(cell)
+    if not isinstance(cell, float | timedelta) or "." not in text:
+        return text
+    digits, _, exponent = text.partition("e")
+    whole, _, fraction = digits.partition(".")
+    return f"{int(whole + fraction)}e{int(exponent or 0) - len(fraction)}"
