@@ -31,7 +31,8 @@ _MOST_LEGEND_ENTRIES = 6
 _MOST_SMOOTH_POINTS = 250
 # A line that climbs to this many times its start would flatten the rest on a linear axis.
 _SPIKE_FACTOR = 100
-_MARKS_ON_A_LINE = 5
+_MARKS_ON_A_LINE = 4
+_GOLDEN_RATIO = 1.618
 
 MARKERS = {"●": "o", "■": "s", "▲": "t1", "◆": "d", "▼": "t", "✚": "+", "▶": "t2"}
 """Each as a character, and as pyqtgraph's symbol."""
@@ -180,20 +181,20 @@ class Plot(QStackedWidget):
             pen=pyqtgraph.mkPen(color, width=1.5 if is_smooth else 1, style=style),
             antialias=is_smooth,
             symbol=MARKERS.get(line.marker, "o" if len(series) == 1 else None),
-            symbolSize=_marker_sizes(series.steps[known], 9 if self._is_large else 7)
-            if line.marker
-            else 8,
+            symbolSize=_marker_sizes(series.steps[known], line, 9 if self._is_large else 7),
             symbolBrush=theme().panel if line.marker and line.is_dashed else color,
             symbolPen=color if line.marker else None,
         )
 
 
-def _marker_sizes(steps: Array, size: int) -> Array:
-    """Only a few evenly spaced points get one, the last among them."""
+def _marker_sizes(steps: Array, line: Line, size: int) -> Array | int:
+    """A few evenly spaced points get one. Those of other lines fall between them."""
+    if not line.marker or not len(steps):
+        return size
+    offset = (list(MARKERS).index(line.marker) * _GOLDEN_RATIO + 0.5 * line.is_dashed + 0.3) % 1
+    shares = (np.arange(_MARKS_ON_A_LINE) + offset) / _MARKS_ON_A_LINE
     sizes = np.zeros(len(steps))
-    if len(steps):
-        places = np.linspace(steps[0], steps[-1], _MARKS_ON_A_LINE + 1)[1:]
-        sizes[np.searchsorted(steps, places)] = size
+    sizes[np.searchsorted(steps, steps[0] + shares * (steps[-1] - steps[0]))] = size
     return sizes
 
 

@@ -63,7 +63,11 @@ class ComparisonWindow(ToolWindow):
         halves.setSizes([340, 300])
         whole = QVBoxLayout(self)
         whole.addWidget(halves, 1)
-        whole.addWidget(label(_HELP, "muted"))
+        self._footer = named(label(_HELP, "muted", wrap=True), "comparison_footer", "Message")
+        whole.addWidget(self._footer)
+        # This window covers the place where notices appear.
+        training.workspace.noticed.connect(lambda _, message: self._footer.setText(message))
+        history.changed.connect(lambda: self._footer.setText(_HELP))
         for plot in (self.loss, self.score):
             export_runs(training.workspace, plot, self._drawn)
         stack = training.workspace.undo_stack
@@ -77,6 +81,7 @@ class ComparisonWindow(ToolWindow):
 
     def showEvent(self, event: QShowEvent) -> None:
         super().showEvent(event)
+        self._footer.setText(_HELP)
         self._refresh()
 
     def _refresh_soon(self) -> None:
@@ -91,7 +96,10 @@ class ComparisonWindow(ToolWindow):
     def _compared(self) -> list[Run]:
         """The first and last of those chosen. A lone run is set against the one before it."""
         history = self._history
-        runs = history.runs(history.selected) or history.runs(history.ticked) or history.runs()[-1:]
+        selected, ticked = history.runs(history.selected), history.runs(history.ticked)
+        if len(selected) < 2 and len(ticked) == 2:
+            return ticked
+        runs = selected or ticked or history.runs()[-1:]
         if len(runs) != 1:
             return runs[:1] + runs[-1:]
         return [run for run in history.runs() if run.id <= runs[0].id][-2:]

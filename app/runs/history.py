@@ -20,6 +20,10 @@ class RunHistory(QObject):
     changed = Signal()
     """The runs, ticks or selection. Further steps of the run under way do not count."""
 
+    recording: Recording | None
+    ticked: frozenset[int]
+    selected: frozenset[int]
+
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self.workspace = workspace
@@ -31,7 +35,7 @@ class RunHistory(QObject):
     @property
     def open_id(self) -> int | None:
         """The run that Train would carry on."""
-        return self.recording and self.recording.run_id
+        return None if self.recording is None else self.recording.run_id
 
     def runs(self, ids: Iterable[int] | None = None) -> list[Run]:
         """Oldest first."""
@@ -99,9 +103,8 @@ class RunHistory(QObject):
         self._table.journal.unsubscribe(self._on_changes)
         self._table = self.workspace.document.runs
         self._table.journal.subscribe(self._on_changes)
-        self.recording: Recording | None = None
-        self.ticked: frozenset[int] = frozenset()
-        self.selected: frozenset[int] = frozenset()
+        self.recording = None
+        self.ticked = self.selected = frozenset()
         self.changed.emit()
 
     def _on_changes(self, _: object) -> None:

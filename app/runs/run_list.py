@@ -46,7 +46,10 @@ class Column(IntEnum):
 
 class RunList(QTreeWidget):
     def __init__(self, training: TrainingController, object_name: str, is_compact: bool) -> None:
-        super().__init__(rootIsDecorated=False, uniformRowHeights=True, allColumnsShowFocus=True)
+        super().__init__()
+        self.setRootIsDecorated(False)
+        self.setUniformRowHeights(True)
+        self.setAllColumnsShowFocus(True)
         named(self, object_name, "Runs")
         self._training, self._history = training, training.history
         self._is_refreshing = False
@@ -56,6 +59,11 @@ class RunList(QTreeWidget):
         self.setSelectionMode(QTreeWidget.SelectionMode.ExtendedSelection)
         self.setEditTriggers(QTreeWidget.EditTrigger.NoEditTriggers)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        # The style's own empty box can hardly be seen.
+        self.setStyleSheet(
+            "QTreeWidget::indicator:unchecked { width: 12px; height: 12px; border-radius: 3px; "
+            f"border: 1px solid {theme().faint}; background: {theme().field}; }}"
+        )
         self.setHeaderHidden(is_compact)
         for column in list(Column)[1:]:
             self.setColumnHidden(column, is_compact)
@@ -99,12 +107,11 @@ class RunList(QTreeWidget):
         self._is_refreshing = False
 
     def _fill(self, item: QTreeWidgetItem, run: Run, changes: str, is_best: bool) -> None:
-        figures, ending = figures_of(run), run.outcome if run.outcome != "finished" else ""
-        states: list[str] = [ending]
+        figures, state = figures_of(run), "" if run.outcome == "finished" else str(run.outcome)
         if run.id == self._history.open_id:
-            states = ["training" if self._training.is_training else "paused"]
-        state = ", ".join(filter(None, [*states, "pinned" * run.is_pinned]))
-        result = "★ " * is_best + figures[0].text if figures else "–"
+            state = "training" if self._training.is_training else "paused"
+        state = ", ".join(filter(None, [state, "pinned" * run.is_pinned]))
+        result = "★ " * is_best + figures[0].headline if figures else "–"
         for column, text in enumerate((run.name, result, length_text(run), state, changes)):
             item.setText(column, text)
         item.setForeground(Column.RESULT, QColor(theme().accent if is_best else theme().text))

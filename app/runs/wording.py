@@ -20,6 +20,12 @@ class Figure(NamedTuple):
     def text(self) -> str:
         return score_text(self.metric, self.value)
 
+    @property
+    def headline(self) -> str:
+        """Validation goes without saying, and so does accuracy."""
+        name = self.name.removeprefix("validation ").removesuffix("accuracy")
+        return f"{name.strip()} {self.text}".strip()
+
 
 class Row(NamedTuple):
     group: str

@@ -72,7 +72,8 @@ def _section(section: object, indent: bytes) -> bytes:
     if isinstance(section, dict):
         return _block(b"{", [_line(k) + b": " + _line(v) for k, v in section.items()], b"}", indent)
     if isinstance(section, FileEntry | PreprocessingEntry):  # a line for each column
-        members = msgspec.to_builtins(section).items()
+        # Only the tag is taken from the plain form, which would lose the order of the fields.
+        members = [(k, getattr(section, k, v)) for k, v in msgspec.to_builtins(section).items()]
         lines = [_line(k) + b": " + _listing(v, indent + _INDENT) for k, v in members]
         return _block(b"{", lines, b"}", indent)
     return _line(section)

@@ -85,7 +85,8 @@ class Curves:
 
     def epochs_at(self, steps: Array) -> Array:
         """Fractions included. It needs a finished epoch."""
-        return np.interp(steps, np.append(0, self.epoch.steps), np.append(0, self.epoch.values))
+        ends, numbers = np.append(0, self.epoch.steps), np.append(0, self.epoch.values)
+        return np.asarray(np.interp(steps, ends, numbers))
 
     def is_like(self, other: "Curves") -> bool:
         """Whether both would be saved the same."""

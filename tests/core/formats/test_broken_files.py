@@ -43,6 +43,21 @@ def owned(**owner):
     return file(subgraphs=[calling("block", "")], values=[entry])
 
 
+def run(copies=1, **members):
+    return file(runs=[{"id": 1, "name": "first", "nodes": [A], **members}] * copies)
+
+
+def run_tensors(copies=1, **members):
+    runs = [{"id": 1, "name": "first", "nodes": [A]}]
+    return file(runs=runs, run_tensors=[{"run": 1, **members}] * copies)
+
+
+def series(steps, values, name="loss"):
+    lists = {"steps": steps, "values": values}
+    tensors = {k: {"dtype": "float64", "shape": [len(v)], "numbers": v} for k, v in lists.items()}
+    return run_tensors(curves={"step": 9, "series": {name: tensors}})
+
+
 def nested(depth):
     lists = b"[" * depth + b"]" * depth
     return START + b'"nodes": [{"name": "a", "type": "Odd", "settings": {"s": %s}}]}' % lists
@@ -105,9 +120,34 @@ BROKEN = {
     "optimizer": (file(training={"optimizer": {"type": "Eve"}}), ["$.training.optimizer", "Eve"]),
     "progress": (file(progress={"step": -1}), ["$.progress.step"]),
     "remote data": (
-        file(data={"type": "csv", "path": r"\\host\share\a.csv", "target": "y"}),
+        file(data={"type": "file", "path": r"\\host\share\a.csv"}),
         ["$.data", "network"],
     ),
+    "two origins": (
+        file(data={"type": "file", "path": "a", "download": "b"}),
+        ["$.data", "one of"],
+    ),
+    "preprocessing": (
+        file(preprocessing={"task": "regression", "features": []}),
+        ["$.preprocessing", "regression"],
+    ),
+    "same run": (run(copies=2), ["$.runs[1]", "id 1"]),
+    "run's name": (run(name="a\nb"), ["$.runs[0]", "visible text"]),
+    "run's outcome": (run(outcome="won"), ["$.runs[0].outcome", "won"]),
+    "run's wire": (run(edges=[wire("b", "a")]), ["$.runs[0].edges[0]", "no node named 'b'"]),
+    "run's subgraph": (run(subgraphs=[calling("f", "f")]), ["$.runs[0].subgraphs[0].nodes[1]"]),
+    "run's settings": (run(training={"batch_size": 0}), ["$.runs[0].training", "batch_size"]),
+    "run's data": (run(data={"type": "file", "path": "//h/a"}), ["$.runs[0].data", "network"]),
+    "run's tensor": (run_tensors(values=[{"node": "b"}]), ["$.run_tensors[0].values[0]", "'b'"]),
+    "no such run": (run_tensors(run=2), ["$.run_tensors[0]", "no run with the id 2"]),
+    "tensors twice": (run_tensors(copies=2), ["$.run_tensors[1]", "same run"]),
+    "no such curves": (file(curves=4), ["$.curves", "no run with the id 4"]),
+    "no such series": (series([1], [1], "los"), ["curves.series.los", "mean 'loss'"]),
+    "uneven series": (series([1, 2], [1]), ["curves.series.loss", "one length"]),
+    "series backwards": (series([2, 1], [1, 1]), ["series.loss", "ascend"]),
+    "series too long": (series([1, 10], [1, 1]), ["series.loss", "to 9"]),
+    "series with NaN": (series([1], ["nan"]), ["series.loss", "finite"]),
+    "epochs": (series([1, 2], [2, -1], "epoch"), ["series.epoch", "ascend"]),
     "short tensor": (tensor(numbers=[1]), ["$.values[0]", "'a'", "2 elements, but 1"]),
     "huge tensor": (tensor(shape=[10**9] * 2, base64="AAAAAA=="), ["but 1 are given"]),
     "huge and empty": (tensor(shape=[0, 2**62, 2**62], numbers=[]), ["too large"]),

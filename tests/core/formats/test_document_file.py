@@ -22,12 +22,22 @@ from gradloom.core.formats.document_file import (
 )
 from gradloom.core.formats.entries import GraphFile
 from gradloom.core.graph.document import Document
-from gradloom.core.graph.state import CsvData, LeafKey, Progress, TrainingSettings
+from gradloom.core.graph.preprocessing import Labels, Preprocessing, Scaling
+from gradloom.core.graph.sources import (
+    Augmentation,
+    ColumnUse,
+    Download,
+    FileData,
+    Holdout,
+    Reading,
+)
+from gradloom.core.graph.state import LeafKey, Progress, TrainingSettings
 from gradloom.core.nodes import NODE_TYPES
 from gradloom.core.optimizers import OPTIMIZERS, Momentum
 from gradloom.core.schedules import SCHEDULES, CosineDecay
 
 SAMPLE = Path(__file__).with_name("version1.gradloom.json")
+TABLES = SAMPLE.resolve().parent / "tables"
 BY_HAND = """{"format": "gradloom", "version": 1,
  "nodes": [{"name": "x", "type": "Input", "settings": {"shape": ["batch", 4]}},
            {"name": "größe", "type": "Dense", "settings": {"units": 3}}],
@@ -64,7 +74,7 @@ def test_a_file_without_the_optional_keys_opens_whole():
     assert graph.nodes[8].settings == {"depth": 3, "plan": {"steps": [1, 2.5, None]}}
     assert dict(document.positions) == {0: (0, 0), 3: (280.5, -40)}
     assert document.seed == 11
-    assert document.data_source == CsvData(SAMPLE.resolve().parent / "tables" / "rows.csv", "kind")
+    assert document.data_source == FileData(TABLES / "rows.csv", (ColumnUse("kind", "target"),))
     assert document.training == TrainingSettings(Momentum(0.05, 0.8, 0.001), 4, 7, 12, "cpu", 0.25)
     assert document.progress == Progress("Momentum", 9, 2, 4)
     assert set(document.values) == {LeafKey(2), weight}
@@ -98,6 +108,43 @@ def test_the_samples_subgraphs_and_training_settings_open_whole():
         Momentum(0.05, 0.8, 0.001), 4, 7, 12, "cpu", 0.25, CosineDecay(7, 0.1), 5, 2.5, 3
     )
     assert document.progress == Progress("Momentum", 9, 2, 4, draws=8)
+
+
+def test_the_samples_data_and_preprocessing_open_whole():
+    document = load_document(SAMPLE)
+    assert document.data_source == FileData(
+        TABLES / "rows.csv",
+        (
+            ColumnUse("size", "feature", "number"),
+            ColumnUse("id", "ignore"),
+            ColumnUse("kind", "target", "category"),
+        ),
+        "classification",
+        2,
+        Reading(separator=";", decimal=",", missing=("-999",), labels=TABLES / "labels.npy"),
+        Holdout(True, 0.1, TABLES / "later.csv"),
+        Augmentation(True, 1),
+    )
+    assert document.preprocessing == Preprocessing(
+        "classification",
+        (Scaling("size", "number", (1.5,), (0.25,)),),
+        (Labels("kind", ("é", "b"), (7, 5)),),
+        2,
+    )
+
+
+def test_the_samples_runs_open_whole():
+    document = load_document(SAMPLE)
+    first, second = document.runs.by_age()
+    assert (first.name, first.is_pinned, first.outcome) == ("Première", True, "stopped early")
+    assert first.setup.data_source == FileData(Download("mnist"))
+    assert first.setup.values[LeafKey(1)].tolist() == [0.5, 2]
+    assert first.setup.moments[LeafKey(1)].arrays[0].tolist() == [1, 0]
+    assert first.curves.validation_score.values.tolist() == [0.75, 0.5]
+    assert (first.figures.epoch, first.figures.validation_score) == (1, 0.75)
+    assert (second.id, second.first_step, second.is_edited) == (3, 4, True)
+    assert second.setup.values[LeafKey(3, "weight")] is document.values[LeafKey(3, "weight")]
+    assert document.curves is second.curves
 
 
 def test_saving_the_sample_gives_its_own_text():
@@ -250,12 +297,12 @@ def test_the_data_path_follows_save_as_and_a_moved_folder(tmp_path):
     project = tmp_path.resolve() / "project"
     (project / "models").mkdir(parents=True)
     document = Document()
-    document.data_source = CsvData(project / "data" / "rows.csv", "y")
+    document.data_source = FileData(project / "data" / "rows.csv")
     for name, stored in (("a.json", "data/rows.csv"), ("models/b.json", "../data/rows.csv")):
         save_document(document, project / name)
         assert strict_json((project / name).read_bytes())["data"]["path"] == stored
     moved = project.rename(project.with_name("moved"))
-    assert load_document(moved / "models" / "b.json").data_source.path == moved / "data/rows.csv"
+    assert load_document(moved / "models" / "b.json").data_source.origin == moved / "data/rows.csv"
 
 
 def test_a_failed_write_keeps_the_old_file_and_leaves_no_other(tmp_path, monkeypatch):
