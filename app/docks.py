@@ -9,7 +9,7 @@ from gradloom.app.panels.dock import Dock
 
 _PALETTE_WIDTH = 180
 _INSPECTOR_WIDTH = 300
-_PLOT_HEIGHT = 205
+_PLOT_HEIGHT = 225
 # Their shares of the window's width, from left to right. Loss, gradients and problems always show.
 _BOTTOM = {"Loss": 0.19, "Accuracy": 0.37, "Gradients": 0.21, "Problems": 0.22}
 _TABBED = ("Accuracy", "Results", "Runs")
@@ -27,13 +27,16 @@ def add_docks(window: QMainWindow, panels: Mapping[str, QWidget]) -> dict[str, D
     for title in _BOTTOM:
         window.addDockWidget(_Area.BottomDockWidgetArea, docks[title])
     tabbed = [docks[title] for title in _TABBED]
+    headings = {dock: dock.titleBarWidget() for dock in tabbed}
+    blanks = {dock: QWidget() for dock in tabbed}
 
     def show_headings() -> None:
         """A tab already names its panel, but a panel that is left alone has none."""
         for dock in tabbed:
             has_tab = any(not other.isHidden() for other in window.tabifiedDockWidgets(dock))
-            heading = dock.titleBarWidget()
-            heading.setFixedHeight(0 if has_tab else heading.fontMetrics().height() + 13)
+            shown = blanks[dock] if has_tab else headings[dock]
+            if shown is not dock.titleBarWidget():
+                dock.setTitleBarWidget(shown)
 
     for dock in tabbed:
         if dock is not tabbed[0]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QApplication, QWidget
 
 from gradloom.app.dialogs.questions import ask_about_changes, ask_for_file, ask_where_to_save
 from gradloom.app.layout import place_missing
@@ -13,6 +13,7 @@ from gradloom.core.errors import GradloomError
 from gradloom.core.formats.document_file import save_document
 from gradloom.core.formats.examples import EXAMPLE_PREFIX, open_document
 from gradloom.core.graph.document import Document
+from gradloom.core.graph.sources import FileData
 
 _SUFFIX = "gradloom.json"
 _FILTER = "Gradloom graphs (*.json);;All files (*)"
@@ -34,8 +35,7 @@ class Files:
     @property
     def _front(self) -> QWidget:
         """A question that the import dialog leads to must come above that dialog."""
-        dialog = self._window.findChild(QWidget, "import_dialog")
-        return dialog if dialog is not None and dialog.isVisible() else self._window
+        return QApplication.activeModalWidget() or self._window
 
     def new(self) -> None:
         self.when_safe(lambda: self._workspace.open(Document(), "untitled"))
@@ -68,7 +68,10 @@ class Files:
             self._write(self._workspace.path, then)
 
     def save_as(self, then: Next = _nothing) -> None:
-        suggested = self._workspace.path or self._folder / f"{self._workspace.name}.{_SUFFIX}"
+        source, folder = self._workspace.document.data_source, self._folder
+        if isinstance(source, FileData) and isinstance(source.origin, Path):
+            folder = source.origin.parent  # together, they can be moved together
+        suggested = self._workspace.path or folder / f"{self._workspace.name}.{_SUFFIX}"
         ask_where_to_save(
             self._front, suggested, _FILTER, _SUFFIX, lambda path: self._write(path, then)
         )

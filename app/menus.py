@@ -95,7 +95,7 @@ class Menus(QObject):
             if isinstance(button := toolbar.widgetForAction(shown), QToolButton):
                 named(button, action.id, action.title)
                 button.setProperty("primary", action is actions.TRAIN)
-                if action.help:
+                if action.help and action not in (actions.PAUSE, actions.STEP):
                     button.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
         self._offer_both_predictions(toolbar)
         return toolbar

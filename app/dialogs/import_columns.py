@@ -15,7 +15,7 @@ from gradloom.app.wording import tooltip
 from gradloom.core.graph.sources import Kind, Role
 
 _TITLES = ("Column", "Kind", "Role", "Missing", "Spread", "Values")
-_WIDTHS = (21, 14, 12, 8, 12)
+_WIDTHS = (26, 14, 12, 8, 12)
 NAME, KIND, ROLE, MISSING, SPREAD, VALUES = range(len(_TITLES))
 
 _KIND_ICONS: dict[Kind, str] = {
@@ -27,7 +27,7 @@ _KIND_ICONS: dict[Kind, str] = {
     "image": "image-outline",
 }
 _ROLE_ICONS: dict[Role, str] = {"feature": "check", "target": "target", "ignore": "minus"}
-_CELL_KINDS: tuple[Kind, ...] = ("number", "category", "date", "text")
+_BLOCK_KINDS = ("array", "image")
 _Data = Qt.ItemDataRole
 _TOP = QModelIndex()
 
@@ -135,8 +135,9 @@ class ColumnList(QTableView):
         for part, characters in enumerate(_WIDTHS):
             self.setColumnWidth(part, characters * self.fontMetrics().horizontalAdvance("0"))
         self.role_menu = self._menu("Role", {role.title(): role for role in _ROLE_ICONS})
-        kinds: dict[str, str | None] = {kind.title(): kind for kind in _CELL_KINDS}
-        self.kind_menu = self._menu("Kind", kinds | {"As the cells suggest": None})
+        kinds: dict[str, str | None] = {kind.title(): kind for kind in _KIND_ICONS}
+        self.kind_menu = self._menu("Kind", kinds | {"Auto": None})
+        self.kind_menu.aboutToShow.connect(self._offer_fitting_kinds)
         self._both_menus = QMenu(self)
         self._both_menus.addActions(self.role_menu.actions())
         self._both_menus.addMenu(self.kind_menu)
@@ -179,6 +180,13 @@ class ColumnList(QTableView):
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
         if self.selected_names:
             self._both_menus.popup(event.globalPos())
+
+    def _offer_fitting_kinds(self) -> None:
+        """Cells cannot become pictures, nor pictures cells."""
+        names = set(self.selected_names)
+        forms = {row.kind in _BLOCK_KINDS for row in self.rows if row.name in names}
+        for kind, entry in zip(_KIND_ICONS, self.kind_menu.actions(), strict=False):
+            entry.setVisible(forms == {kind in _BLOCK_KINDS})
 
     def _menu(self, title: str, values: Mapping[str, str | None]) -> QMenu:
         menu = named(QMenu(title, self), f"{title.casefold()}_menu", title)

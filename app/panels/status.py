@@ -10,6 +10,7 @@ from gradloom.app.panels.widgets import label, named
 from gradloom.app.theme import severity_icon
 from gradloom.app.training.controller import Phase, TrainingController
 from gradloom.app.training.passes import PassController
+from gradloom.app.wording import tooltip
 from gradloom.app.workers.client import Worker
 from gradloom.app.workers.engine import Engine
 from gradloom.app.workers.serve import Remark
@@ -21,7 +22,7 @@ _NOTES_WIDTH = 620
 
 def _bar(object_name: str, spoken: str) -> QProgressBar:
     bar = named(QProgressBar(textVisible=False, maximum=_BAR_STEPS), object_name, spoken)
-    bar.setFixedWidth(80)
+    bar.setFixedWidth(60)
     bar.hide()
     return bar
 
@@ -81,6 +82,7 @@ class RunStatus(QWidget):
     def _refresh(self) -> None:
         text, share = self._describe()
         self.text.setText(text)
+        self.text.setToolTip(tooltip(text) if text else "")
         self._cancel.setVisible(self._chore is not None and self._chore.is_about_data)
         self.bar.setVisible(share is not None)
         self.bar.setValue(round(min(share or 0, 1) * _BAR_STEPS))

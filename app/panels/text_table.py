@@ -87,7 +87,7 @@ class Notes(QPlainTextEdit):
 
     def _fit(self) -> None:
         lines = min(self.document().lineCount(), self._most_lines)
-        self.setFixedHeight(lines * (self.fontMetrics().lineSpacing() + 1) + 14)
+        self.setFixedHeight(lines * (self.fontMetrics().lineSpacing() + 1) + 11)
 
 
 def _text(cell: object) -> str:
