@@ -34,12 +34,13 @@ class CaseTable(QTableWidget):
         self.setSelectionMode(QTableWidget.SelectionMode.NoSelection)
         self.setTabKeyNavigation(False)
         self.setWordWrap(False)
+        self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         rows, columns = self.verticalHeader(), self.horizontalHeader()
         rows.hide()
         rows.setMinimumSectionSize(1)
         rows.setDefaultSectionSize(self.fontMetrics().height() + 4)
-        columns.setFont(self.font())
+        columns.setStyleSheet(f"font-size: {self.font().pointSizeF()}pt;")
         columns.setDefaultAlignment(LEFT)
         columns.setSectionsClickable(False)
         columns.setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
@@ -49,6 +50,9 @@ class CaseTable(QTableWidget):
     def show_cases(self, cases: Sequence[Case], is_classifier: bool) -> None:
         title, _ = _amount(cases[0], is_classifier)
         self.setHorizontalHeaderLabels(["Row", "Actual", "Predicted", title])
+        self.model().setHeaderData(
+            3, Qt.Orientation.Horizontal, RIGHT, Qt.ItemDataRole.TextAlignmentRole
+        )
         self.setRowCount(len(cases))
         for row, case in enumerate(cases):
             _, amount = _amount(case, is_classifier)
@@ -56,7 +60,7 @@ class CaseTable(QTableWidget):
             for column, text in enumerate(texts):
                 item = QTableWidgetItem(text)
                 item.setToolTip(tooltip(text))
-                item.setTextAlignment(RIGHT if text is amount else LEFT)
+                item.setTextAlignment(RIGHT if column == 3 else LEFT)
                 self.setItem(row, column, item)
 
 
@@ -81,20 +85,28 @@ class Gallery(View):
         return ""
 
     def tiles(self) -> list[QRectF]:
-        """The largest that show a fair number of cases. Each holds pictures and captions."""
+        """Those that fill the most room with a fair number of cases. Each has its captions."""
         is_paired = self.cases[0].reconstruction is not None
         indent = self.line + 2 if is_paired else 0
         width, height = self.width() - indent + _GAP, self.height() + _GAP
         captions = [text for case in self.cases for text in self._captions(case)]
         least_width = min(self.width_of(captions), 5 * self.line)
-        for side in range(_LARGEST_TILE, _SMALLEST_TILE - 1, -2):
-            wide, high = max(side, least_width), 2 * side + 1 if is_paired else side + 2 * self.line
+        fair = min(len(self.cases), math.isqrt(width * height) // 40)
+
+        def tiling(side: int) -> list[QRectF]:
+            wide = max(side, least_width)
+            high = 2 * side + 2 * _GAP if is_paired else side + 2 * self.line
             across, down = max(width // (wide + _GAP), 1), height // (high + _GAP)
-            if across * down >= min(len(self.cases), math.isqrt(width * height) // 40):
-                break
-        places = [divmod(n, across) for n in range(min(len(self.cases), across * max(down, 1)))]
-        left = indent + (width - across * (wide + _GAP)) // 2
-        return [QRectF(left + x * (wide + _GAP), y * (high + _GAP), wide, high) for y, x in places]
+            count = min(len(self.cases), across * max(down, side == _SMALLEST_TILE))
+            left = indent + (width - across * (wide + _GAP)) // 2
+            return [
+                QRectF(left + x * (wide + _GAP), y * (high + _GAP), wide, high)
+                for y, x in (divmod(index, across) for index in range(count))
+            ]
+
+        tilings = {side: tiling(side) for side in range(_SMALLEST_TILE, _LARGEST_TILE, 2)}
+        best = max(tilings, key=lambda s: (min(len(tilings[s]), fair), len(tilings[s]) * s * s))
+        return tilings[best]
 
     def paintEvent(self, event: QPaintEvent) -> None:
         painter, line, tiles = QPainter(self), self.line, self.tiles()
@@ -108,7 +120,7 @@ class Gallery(View):
                     write(painter, QRectF(tile.left(), top, tile.width(), line), text, ink)
                 continue
             side = tile.width()
-            halves = (0, case.original, "original"), (side + 1, case.reconstruction, "redrawn")
+            halves = (0, case.original, "input"), (side + 2, case.reconstruction, "output")
             for down, array, title in halves:
                 box = QRectF(tile.left(), tile.top() + down, side, side)
                 _draw(painter, box, array, case.original)
@@ -134,6 +146,8 @@ def _draw(painter: QPainter, box: QRectF, array: Array, original: Array) -> None
         painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform, scale < 2)
         pixels = np.broadcast_to(array.transpose(1, 2, 0), (height, width, 3))
         painter.drawImage(frame, image_of(pixels))
+        painter.setPen(theme().border)
+        painter.drawRect(frame)
         return
     painter.fillRect(box, QColor(theme().field))
     span = Span.around("", original)

@@ -87,7 +87,7 @@ class ConfusionView(View):
         (grid, left, below), line, ink = self._layout(), self.line, theme().text
         is_upright = below > line
         labels = self.confusion.labels
-        for index in range(0, len(labels), stride):
+        for index in range(stride // 2, len(labels) - stride // 3, stride):
             cell = self._cell(grid, index, index)
             middle = cell.center()
             beside = QRectF(grid.left() - left, middle.y() - line / 2, left - _GAP, line)
@@ -95,7 +95,7 @@ class ConfusionView(View):
             if is_upright:
                 under = QRectF(middle.x() - line / 2, grid.bottom() + _GAP, line, below - _GAP)
                 write_upward(painter, under, labels[index], ink, RIGHT)
-            else:
+            elif below:
                 room = cell.width() * stride - 2
                 under = QRectF(middle.x() - room / 2, grid.bottom() + 1, room, line)
                 write(painter, under, labels[index], ink)
@@ -112,7 +112,9 @@ class ConfusionView(View):
         left = min(longest, 0.3 * self.width())
         width = min(self.width() - line - left - 2, count * _LARGEST_CELL)
         lies_flat = width / count >= min(longest, 3 * line) or longest <= line
-        below = line if lies_flat else max(min(longest, 0.22 * self.height()), line + 1)
+        below = line if lies_flat else min(longest, 0.22 * self.height())
+        if not lies_flat and below < min(longest, 4 * line):
+            below = 0  # stumps would say nothing, and the columns are in the rows' order
         height = min(self.height() - line - below - 1, width)
         across = (self.width() - width + line + left) / 2
         down = (self.height() - height - line - below) / 2

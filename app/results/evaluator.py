@@ -26,7 +26,7 @@ _PROMISE = "The score beside a baseline, and the worst mistakes, appear here"
 
 def rest_after(cost: float) -> float:
     """The seconds to leave to training after an evaluation that took `cost` seconds."""
-    return max(_SHORTEST_REST_SECONDS, cost / _ENGINE_SHARE - cost)
+    return cost / _ENGINE_SHARE - cost
 
 
 class Evaluator(QObject):
@@ -54,7 +54,7 @@ class Evaluator(QObject):
         self._version = 0
         self._answered: tuple[int, int | None] | None = None
         self._is_asking = False
-        self._live_cost = 0.0
+        self._rested_at = 0.0
         self._timer = QTimer(self, singleShot=True)
         self._timer.timeout.connect(self._ask)
         workspace.opened.connect(self._on_opened)
@@ -76,7 +76,8 @@ class Evaluator(QObject):
         """Ask again soon, if anything has changed."""
         if self._is_asking or self.is_current or not self._is_watched():
             return
-        rest = round(1000 * rest_after(self._live_cost if self._training.is_training else 0))
+        owed = self._rested_at - time.monotonic() if self._training.is_training else 0
+        rest = round(1000 * max(owed, _SHORTEST_REST_SECONDS))
         if not self._timer.isActive() or rest < self._timer.remainingTime():
             self._timer.start(rest)
 
@@ -85,7 +86,7 @@ class Evaluator(QObject):
         return self._version, None if training.is_settled else training.progress.step
 
     def _on_opened(self) -> None:
-        self.part, self._live_cost = None, 0.0
+        self.part, self._rested_at = None, 0.0
         self._show(f"{_PROMISE}.")
         self._outdate()
 
@@ -126,6 +127,8 @@ class Evaluator(QObject):
             self._answered = state
             self._show(obstacle)
             return
+        if self._answered is not None and self._answered[0] == self._version:
+            self._leave_test_rows()  # it is training that has moved on
         is_trained = is_live or bool(document.progress.step or document.values)
         most_rows = _ROWS_AT_REST if is_trained and not is_live else _ROWS_AT_A_GLANCE
         started = time.perf_counter()
@@ -136,8 +139,6 @@ class Evaluator(QObject):
         on_reply = partial(self._on_reply, state, is_trained, time.perf_counter() - started)
         reply.then(on_reply, on_reply)
         self._is_asking = True
-        if is_live:
-            self._leave_test_rows()
 
     def _on_reply(
         self,
@@ -149,7 +150,7 @@ class Evaluator(QObject):
         self._is_asking = False
         version, live_step = state
         if isinstance(reply, Answer) and live_step is not None:
-            self._live_cost = reply.seconds + packing
+            self._rested_at = time.monotonic() + rest_after(reply.seconds + packing)
         if version == self._version:
             self._answered, self.is_trained = state, is_trained
             self._show(reply.outcome if isinstance(reply, Answer) else reply.message)

@@ -11,7 +11,7 @@ from gradloom.app.results.scatter import ScatterView
 from gradloom.app.results.surface import SurfaceView
 from gradloom.core.training.results import Evaluation
 
-_LEAST_ROOM = QSize(250, 125)
+_LEAST_ROOM = QSize(250, 150)
 _GAP = 14
 
 
@@ -23,6 +23,7 @@ class Page(QWidget):
         named(self, object_name, title)
         self.title, self.icon_name = title, icon_name
         self.heading = label(title, "heading")
+        self.heading.setContentsMargins(0, 6, 0, 0)
         view.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         column = QVBoxLayout(self)
         column.setContentsMargins(0, 0, 0, 0)

@@ -38,4 +38,5 @@ class ResultsPanel(QWidget):
 
     def _is_watched(self) -> bool:
         # A dock behind another's tab counts as visible, but lies outside the window.
-        return self.large_window.isVisible() or not self.visibleRegion().isEmpty()
+        is_in_view = self.large_window.isVisible() or not self.visibleRegion().isEmpty()
+        return is_in_view and not self.window().isMinimized()

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -40,7 +41,8 @@ class Cases:
         return self._worst(sureness, actual, predicted, lambda index: labels[int(index)])
 
     def wrong_numbers(self, actual: Array, predicted: Array, errors: Array) -> tuple[Case, ...]:
-        return self._worst(errors, actual, predicted, amount_text)
+        digits = 4 if actual.shape[1] == 1 else 3
+        return self._worst(errors, actual, predicted, partial(amount_text, digits=digits))
 
     def worst_reconstructions(self, outputs: Array, errors: Array) -> tuple[Case, ...]:
         return self._pairs(_largest(errors), outputs, errors)
@@ -54,8 +56,8 @@ class Cases:
         self, amounts: Array, actual: Array, predicted: Array, text: Callable[[float], str]
     ) -> tuple[Case, ...]:
         def told(values: Array) -> str:
-            rest = ", …" * (len(values) > _MOST_PLACES_TOLD)
-            return ", ".join(map(text, values[:_MOST_PLACES_TOLD].tolist())) + rest
+            rest = " …" * (len(values) > _MOST_PLACES_TOLD)
+            return "; ".join(map(text, values[:_MOST_PLACES_TOLD].tolist())) + rest
 
         chosen = _largest(amounts)
         originals = self.dataset.features[self.rows[chosen]]

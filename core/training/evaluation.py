@@ -41,7 +41,7 @@ def evaluate(
     """A part with more than `most_rows` is sampled, in the same way every time."""
     every_row, predictor = _rows_of(dataset, part), Predictor(document)
     rows, dataset = spread(every_row, most_rows), as_used(dataset, document.graph)
-    side = _GRID_SIDE if most_rows is None else min(_GRID_SIDE, 3 * math.isqrt(most_rows))
+    side = _GRID_SIDE if most_rows is None else min(_GRID_SIDE, math.isqrt(6 * most_rows))
     plane = Plane.of(dataset, side)
     # The plane shares a pass with the rows, since planning one costs more than running it.
     outputs = predictor.outputs(_feeds(document.graph, predictor.needed, dataset, rows, plane))
@@ -113,7 +113,9 @@ def _of_classes(
         len(rows),
         Cases(dataset, rows).wrong_classes(actual, predicted, confidence, labels),
         confusion=_confusion(actual.ravel(), predicted.ravel(), labels),
-        surface=plane and plane.surface(dataset.features[rows], actual, best, sureness, labels),
+        surface=plane.surface(dataset.features[rows], actual, best, sureness, labels)
+        if plane
+        else None,
     )
 
 
@@ -134,7 +136,7 @@ def _of_numbers(
         len(rows),
         Cases(dataset, rows).wrong_numbers(actual, predicted, errors),
         scatter=_scatter(target_name(dataset), actual, predicted),
-        surface=plane and plane.surface(dataset.features[rows], actual, numbers),
+        surface=plane.surface(dataset.features[rows], actual, numbers) if plane else None,
     )
 
 

@@ -34,7 +34,7 @@ def editor(launch):
 
 @pytest.fixture
 def requests(editor, monkeypatch):
-    """The part of each request for results, and whether one was sent before the last came back."""
+    """The part and the reply of each request for results. None may overtake another."""
     sent, call = [], editor.engine.call
 
     def noting(method, *arguments):
@@ -69,15 +69,15 @@ def press(editor, object_name):
 def test_results_follow_training_reset_and_undo(editor, requests):
     editor.open("example:spirals")
     board, evaluator, untrained = editor.panel.board, editor.panel.evaluator, results(editor)
-    assert board.verdict.text() == "Not trained yet"
+    assert board.summary.verdict.text() == "Not trained yet"
     set_training(editor, epochs=1_000_000)
     editor.training.train()
     editor.wait(lambda: evaluator.outcome.score > 0.9)
     editor.training.pause()
     trained = results(editor)
-    assert board.score.text() == f"Accuracy {trained.score:.1%}"
-    assert board.baseline.text() == f"baseline {untrained.baseline:.1%}"
-    assert board.verdict.text() == "Far better than the baseline"
+    assert board.summary.score.text() == f"Accuracy {trained.score:.1%}"
+    assert board.summary.baseline.text() == f"baseline {untrained.baseline:.1%}"
+    assert board.summary.verdict.text() == "Far better than the baseline"
     editor.training.reset()
     assert results(editor).score == untrained.score
     editor.workspace.undo_stack.undo()
@@ -85,7 +85,7 @@ def test_results_follow_training_reset_and_undo(editor, requests):
     assert {part for part, _ in requests} == {None}
 
 
-@pytest.mark.parametrize("name", ["digits", "autoencoder", "lstm", "xor"])
+@pytest.mark.parametrize("name", ["digits", "autoencoder", "newton"])
 def test_the_score_is_the_one_that_training_ends_with(editor, name):
     editor.open(f"example:{name}")
     set_training(editor, epochs=1)
@@ -124,15 +124,26 @@ def test_a_reply_about_another_document_is_dropped(editor):
 def test_the_chooser_takes_other_rows_and_leaves_the_test_rows_after_an_edit(editor):
     editor.open("example:xor")
     board = editor.panel.board
-    assert (results(editor).rows, board.chooser.currentText()) == (80, "Validation")
-    board.chooser.activated.emit(board.chooser.findText("Training"))
+    assert (results(editor).rows, board.summary.chooser.currentText()) == (80, "Validation")
+    board.summary.chooser.activated.emit(board.summary.chooser.findText("Training"))
     assert results(editor).rows == 320
-    board.chooser.activated.emit(board.chooser.findText("Test"))
+    board.summary.chooser.activated.emit(board.summary.chooser.findText("Test"))
     assert results(editor).startswith("There are no test rows")
-    assert board.chooser.isVisible()
+    assert board.summary.chooser.isVisible()
     assert board.message.isVisible()
     set_training(editor, validation=0.0)
-    assert (results(editor).rows, board.chooser.currentText()) == (400, "Training")
+    assert (results(editor).rows, board.summary.chooser.currentText()) == (400, "Training")
+
+
+def test_training_never_scores_the_test_rows_unasked(editor, requests):
+    editor.open("example:xor")
+    set_training(editor, epochs=1_000_000)
+    editor.training.train()
+    editor.wait(lambda: requests)
+    editor.panel.evaluator.choose("test")
+    asked = len(requests)
+    editor.wait(lambda: len(requests) > asked + 1)
+    assert [part for part, _ in requests[asked : asked + 2]] == ["test", None]
 
 
 def test_a_small_panel_switches_views_and_a_large_one_shows_all(editor):
