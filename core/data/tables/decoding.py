@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 from charset_normalizer import from_bytes
 
 from gradloom.core.errors import DataError, FileError
@@ -49,7 +50,7 @@ class TextFile:
                 if share < 1 and block.endswith(b"\r"):
                     block, held = block[:-1], b"\r"
                 block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-            line += block.count(b"\n")
+            line += np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))
             yield block, share
 
     def _raw_blocks(self) -> Iterator[tuple[bytes, float]]:
@@ -75,9 +76,9 @@ def _text_codec(name: str) -> str:
 
 def _detect(block: bytes) -> str:
     if b"\0" in block:
-        sample, candidates = block[:_SAMPLE_BYTES], _WIDE
-        # A sample must not end within a surrogate pair.
-        while len(sample) < len(block) and any(0xD8 <= byte <= 0xDB for byte in sample[-2:]):
+        sample, candidates = block[: min(_SAMPLE_BYTES, len(block) // 4 * 4)], _WIDE
+        # A sample must not end within a character or a surrogate pair.
+        while any(0xD8 <= byte <= 0xDB for byte in sample[-2:]):
             sample = sample[:-4]
     else:
         lines = [line for line in block.splitlines() if not line.isascii()]

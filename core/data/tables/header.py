@@ -81,7 +81,7 @@ def find_layout(
         body = [row for row in survey.rows if row.line > top.line]
         if not body:
             raise DataError(f"It has a header, {top}, but no rows.")
-        names, notes = _names(top, body, survey), survey.notes
+        names, notes = _names(top, body), survey.notes
         if len(body) > 1 and survey.holds_units(body[0]):
             notes.append(f"{unit} {body[0].line}, {body[0]}, was skipped as a row of units.")
             body = body[1:]
@@ -106,16 +106,17 @@ def distinct_names(names: Sequence[str]) -> list[str]:
     return result
 
 
-def _names(top: Row, body: Sequence[Row], survey: "_Survey") -> list[str]:
+def _names(top: Row, body: Sequence[Row], ) -> list[str]:
     names = [" ".join(cell.split()) for cell in top.cells]
     if top.is_comment:
         names[0] = names[0].lstrip("# ")
     elif names[0] == "#" and len(names) == len(body[0].cells) + 1:
         del names[0]
     # R and pandas print row numbers without a name above them.
-    counted = [row.cells[0] for row in body if row.extent == len(names) + 1]
+    counted = [row.cells[0] for row in body if len(row.cells) == len(names) + 1]
     start = 0 if counted[:1] == ["0"] else 1
-    if len(body) > 2 and counted == [str(start + row) for row in range(len(body))]:
+    is_counted = len(body) > 2 and counted == [str(start + row) for row in range(len(body))]
+    if is_counted and any(row.extent > len(names) for row in body):
         names.insert(0, "")
     return names
 
@@ -164,8 +165,9 @@ class _Survey:
         start = self.first_data.line
         above = [row for row in (*self.rows, *self._comments) if row.line == start - 1]
         for row in above:
-            fits = row.extent == self._extent if row.is_comment else len(row.filled) > 1
-            if fits and not any(map(is_value, row.filled.values())):
+            width = max(other.extent for other in (first, *below))
+            fits = row.extent == width if row.is_comment else len(row.filled) > 1
+            if fits and not self._values(row):
                 return row
         if is_header is None:
             self._ask(f"{first}, could be the header or the first row of data", first, None)

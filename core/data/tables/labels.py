@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -22,7 +23,7 @@ class Words:
     codes: Array
     """Each row's place in `spellings`."""
 
-    @property
+    @cached_property
     def counts(self) -> Array:
         return np.bincount(self.codes, minlength=len(self.spellings))
 
@@ -39,22 +40,27 @@ class Words:
 class WordGatherer:
     def __init__(self) -> None:
         self._spellings: list[pl.Series] = []
-        self._codes: list[Array] = []
+        self._codes: list[tuple[int, Array]] = []
+        """For each batch, where its spellings start, and its rows' places among them."""
+        self._latest: pl.Enum | None = None
+        self._start = self._count = 0
 
     def add(self, cells: pl.Series) -> None:
         cells = cells.fill_null("")
-        spellings = cells.unique(maintain_order=True)
-        if len(spellings) == len(cells):
-            codes = np.arange(len(cells), dtype=np.int32)
-        else:
-            codes = cells.cast(pl.Enum(spellings)).to_physical().to_numpy().copy()
-        self._spellings.append(spellings.str.strip_chars())
-        self._codes.append(codes)
+        coded = None if self._latest is None else cells.cast(self._latest, strict=False)
+        if coded is None or coded.has_nulls():
+            spellings = cells.unique(maintain_order=True)
+            self._spellings.append(spellings.str.strip_chars())
+            self._start, self._count = self._count, self._count + len(spellings)
+            self._latest = pl.Enum(spellings) if len(spellings) < len(cells) else None
+            coded = None if self._latest is None else cells.cast(self._latest)
+        codes = np.arange(len(cells)) if coded is None else coded.to_physical().to_numpy()
+        self._codes.append((self._start, codes.astype(np.min_scalar_type(self._count))))
 
     def finish(self) -> Words:
-        starts = np.cumsum([0, *map(len, self._spellings)])
-        parts = [np.add(c, s, dtype=np.int32) for c, s in zip(self._codes, starts, strict=False)]
-        return Words(pl.concat(self._spellings, rechunk=True), np.concatenate(parts))
+        dtype = np.min_scalar_type(self._count)
+        codes = np.concatenate([part.astype(dtype) + start for start, part in self._codes])
+        return Words(pl.concat(self._spellings, rechunk=True), codes)
 
 
 def label_column(

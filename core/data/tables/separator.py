@@ -45,7 +45,7 @@ def _fit(sample: bytes, separator: str) -> float:
     cells = [row.cells for row in rows if not row.is_comment] or [row.cells for row in rows]
     widths = Counter(len(row) for row in cells if len(row) > 1)
     if not widths:
-        return 0
+        return 0 if cells else 1
     width, count = widths.most_common(1)[0]
     alike = [cell for row in [row for row in cells if len(row) == width][-20:] for cell in row[:50]]
     values = sum(map(is_value, alike)) / len(alike)

@@ -49,6 +49,9 @@ class Mark(IntEnum):
     COMMA_OR_THOUSANDS = 4
 
 
+_DOUBT = Mark.POINT_OR_THOUSANDS - Mark.POINT
+
+
 @dataclass(frozen=True, eq=False)
 class Numbers:
     values: Array
@@ -93,36 +96,35 @@ def _parse_padded(cells: pl.Series) -> Numbers:
 
 
 def _parse_plain(cells: pl.Series, has_commas: bool) -> Numbers:
-    text = pl.first()
-    pointed = text.str.replace(",", ".", literal=True) if has_commas else text
-    length = text.str.len_bytes()
-
-    def digits_after(mark: str) -> pl.Expr:
-        return (length - text.str.find(mark, literal=True)).fill_null(0)
-
+    pointed = pl.first().str.replace(",", ".", literal=True) if has_commas else pl.first()
     found = cells.to_frame().select(
-        value=pointed.cast(pl.Float64, strict=False).fill_null(np.nan),
-        length=length.fill_null(0),
-        point=digits_after("."),
-        **({"comma": digits_after(",")} if has_commas else {}),
+        value=pointed.cast(pl.Float64, strict=False), tail=_tail("," if has_commas else ".")
     )
-    values, lengths = found["value"].to_numpy(writable=True), found["length"].to_numpy()
+    values, tails = found["value"].to_numpy(writable=True), found["tail"].to_numpy(writable=True)
     is_finite = np.isfinite(values)
     values[~is_finite] = np.nan
-    tails = found["point"].to_numpy()
-    marks = ((tails > 0) & is_finite).view(np.int8)
+    is_marked = is_finite & (tails > 0)
+    marks = is_marked * np.int8(Mark.COMMA if has_commas else Mark.POINT)
+    unmarked = np.flatnonzero(is_finite & ~is_marked)
+    rest = cells.gather(unmarked)
     if has_commas:
-        commas = found["comma"].to_numpy()
-        marks, tails = marks + 2 * ((commas > 0) & is_finite).view(np.int8), tails + commas
-    sizes = np.abs(values)
-    doubtful = np.flatnonzero((tails == 4) & (sizes >= 1) & (sizes < 1000))
-    is_scientific = cells.gather(doubtful).str.contains_any(["e", "E"]).to_numpy()
-    marks[doubtful[~is_scientific]] += 2
+        tails[unmarked] = rest.to_frame().select(_tail(".")).to_series().to_numpy()
+        marks[unmarked[tails[unmarked] > 0]] = Mark.POINT
     widths = np.zeros(len(cells), np.uint32)
-    whole = np.flatnonzero((tails == 0) & (lengths > 1) & is_finite)
-    padded = whole[cells.gather(whole).str.starts_with("0").to_numpy()]
-    widths[padded] = lengths[padded]
+    if len(zeros := np.flatnonzero(rest.str.starts_with("0").to_numpy())):
+        padded = rest.gather(zeros).str.extract("^(0[0-9]+)$").str.len_bytes()
+        widths[unmarked[zeros]] = padded.fill_null(0).to_numpy()
+    doubtful = np.flatnonzero(tails == len(".000"))
+    sizes = np.abs(values[doubtful])
+    doubtful = doubtful[(sizes >= 1) & (sizes < 1000)]
+    is_scientific = cells.gather(doubtful).str.contains_any(["e", "E"]).to_numpy()
+    marks[doubtful[~is_scientific]] += _DOUBT
     return Numbers(values, marks, widths, np.zeros(len(cells), bool))
+
+
+def _tail(mark: str) -> pl.Expr:
+    """The length from the mark to the cell's end, or 0."""
+    return (pl.first().str.len_bytes() - pl.first().str.find(mark, literal=True)).fill_null(0)
 
 
 def _parse_formatted(cells: pl.Series) -> Numbers:
@@ -161,7 +163,7 @@ def _parse_formatted(cells: pl.Series) -> Numbers:
     plain.marks[found["by_points"].to_numpy()] = Mark.COMMA
     is_percent = found["is_percent"].to_numpy()
     # Nobody writes a thousand percent as 1,000%.
-    plain.marks[is_percent & (plain.marks > Mark.COMMA)] -= 2
+    plain.marks[is_percent & (plain.marks > Mark.COMMA)] -= _DOUBT
     signs = np.where(found["is_negative"].to_numpy(), -1, 1)
     numbers.values[places] = signs * plain.values / np.where(is_percent, 100, 1)
     numbers.marks[places], numbers.is_percent[places] = plain.marks, is_percent
