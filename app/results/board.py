@@ -37,6 +37,7 @@ class Board(QWidget):
         for index, page in enumerate(self.pages.all):
             switch = tool_button(f"{page.objectName()}_switch", page.title, page.icon_name)
             switch.setCheckable(True)
+            switch.hide()
             self._switches.addButton(switch, index)
             self.tools.addWidget(switch)
         self.tools.addStretch()

@@ -53,7 +53,7 @@ class Summary(QWidget):
             self._figures.addWidget(figure)
         marked.setSpacing(4)
         marked.addWidget(self._mark)
-        marked.addWidget(self.verdict)
+        marked.addWidget(self.verdict, 1)
         self._remarks.addLayout(marked)
         self._remarks.addStretch(1)
         self._remarks.addWidget(self.chooser)

@@ -44,7 +44,8 @@ class SurfaceView(PlaneView):
         sureness = "" if surface.confidence is None else f" ({surface.confidence[cell]:.0%})"
         lines.append(f"Predicted: {self._text(surface.predicted[cell])}{sureness}")
         if (index := self.nearest(surface.points, point)) is not None:
-            lines.append(f"Nearest row: {self._text(surface.actual[index])}")
+            ringed = " (ringed, since the model gets it wrong)" if surface.is_wrong[index] else ""
+            lines.append(f"Actual: {self._text(surface.actual[index])}{ringed}")
         return "\n".join(lines)
 
     def paintEvent(self, event: QPaintEvent) -> None:
@@ -60,12 +61,12 @@ class SurfaceView(PlaneView):
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         radius = 2.3 if area.height() < 200 else 4.0
         places, colors = self.pixels(surface.points), self._colors(surface.actual)
-        for place, value, color in zip(places.tolist(), surface.actual, colors, strict=True):
-            self._mark(painter, QPointF(*place), value, color, radius)
         painter.setBrush(Qt.BrushStyle.NoBrush)
         painter.setPen(QPen(QColor(theme().text), radius / 4))
         for place in places[surface.is_wrong].tolist():
             painter.drawEllipse(QPointF(*place), 1.6 * radius, 1.6 * radius)
+        for place, value, color in zip(places.tolist(), surface.actual, colors, strict=True):
+            self._mark(painter, QPointF(*place), value, color, radius)
         key = QRectF(area.right(), area.top(), self.margin(), area.height())
         (self._paint_classes if surface.labels else self._paint_ramp)(painter, key)
 

@@ -20,10 +20,8 @@ from tests.app.driver import LEFT
 
 @pytest.fixture
 def editor(launch):
-    """With a panel of its own, whose size the window's docks do not decide."""
+    """With a panel of its own, at the smallest usual size. The window's is behind a tab."""
     driver = launch()
-    for docked in driver.window.findChildren(ResultsPanel):
-        docked.hide()
     driver.panel = ResultsPanel(driver.workspace, driver.training, driver.engine)
     driver.panel.resize(300, 180)
     driver.panel.show()
@@ -107,6 +105,9 @@ def test_a_hidden_panel_asks_for_nothing_until_it_is_shown(editor, requests):
     editor.panel.show()
     assert results(editor).score > 0.9
     assert len(requests) == 1
+    editor.window.docks["Results"].raise_()
+    editor.wait(lambda: editor.window.results.evaluator.is_current)
+    assert len(requests) == 2
 
 
 def test_a_reply_about_another_document_is_dropped(editor):
@@ -116,7 +117,7 @@ def test_a_reply_about_another_document_is_dropped(editor):
     evaluator.choose("training")
     evaluator._ask()
     evaluator.updated.connect(lambda: shown.append(evaluator.outcome))
-    editor.open("example:lstm")
+    editor.open("example:autoencoder")
     results(editor)
     assert {outcome.metric for outcome in shown if isinstance(outcome, Evaluation)} == {"rmse"}
 

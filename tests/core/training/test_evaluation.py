@@ -175,6 +175,32 @@ def test_a_reconstruction_is_held_against_the_features(tmp_path, houses):
         assert case.reconstruction == pytest.approx(outputs(case.original[None])[0], abs=1e-4)
 
 
+def test_a_series_is_scored_on_its_last_rows(tmp_path):
+    level = (50 + 20 * np.sin(np.arange(120) / 3) + np.arange(120) / 4).round(2)
+    columns = {"rain": np.arange(120) % 5 + 0.5, "level": level}
+    source = table(tmp_path, columns, ["level"], window=8, holdout=Holdout(ordered=True))
+    document, dataset, _ = linear(source, "MeanSquaredError", 1)
+    result = evaluate(document, dataset, "validation")
+    known, held_out = np.split(level[8:], [-result.rows])
+    assert result.baseline == pytest.approx(rmse(held_out, known.mean()), rel=1e-5)
+    worst = result.mistakes[0]
+    assert float(worst.actual) == level[int(worst.row.removeprefix("row ")) - 1]
+    assert (worst.original, result.surface) == (None, None)
+
+
+def test_grey_pictures_are_reconstructed_in_their_own_unit(tmp_path):
+    pixels = np.random.default_rng(4).integers(0, 256, (20, 8, 8), np.uint8)
+    (tmp_path / "scans").mkdir()
+    for index, picture in enumerate(pixels):
+        Image.fromarray(picture).save(tmp_path / "scans" / f"{index:02}.png")
+    source = FileData(tmp_path / "scans", task="reconstruction")
+    document, dataset, _ = linear(source, "MeanSquaredError", 64)
+    result = evaluate(document, dataset, "validation")
+    mean = pixels[dataset.split.training].mean(0)
+    assert result.baseline == pytest.approx(rmse(pixels[dataset.split.validation], mean), rel=1e-4)
+    assert {case.reconstruction.shape for case in result.reconstructions} == {(1, 8, 8)}
+
+
 def test_mistakes_show_the_pictures_that_they_name(tmp_path):
     generator = np.random.default_rng(3)
     for index in range(30):
