@@ -69,6 +69,8 @@ class Plot(QStackedWidget):
         self._is_always_logarithmic = self.is_logarithmic = is_logarithmic
         self._is_large = is_large
         self.is_percentage = False
+        self.picture_scale: int | None = None
+        """Set for a picture, which is drawn once: its pixels to each of the widget's."""
         self.lines: list[Line] = []
         self.hint = placeholder(hint)
         self.curves: list[Any] = []
@@ -173,17 +175,20 @@ class Plot(QStackedWidget):
         color = QColor(line.color)
         color.setAlphaF(1 if line.caption else 0.3)
         is_smooth = bool(line.caption) and len(series) <= _MOST_SMOOTH_POINTS
+        is_smooth = is_smooth or self.picture_scale is not None
+        width = (1.5 if is_smooth else 1) * (self.picture_scale or 1)
         style = Qt.PenStyle.DashLine if line.is_dashed else Qt.PenStyle.SolidLine
         known = np.isfinite(values)
         curve.setData(
             series.steps[known],
             values[known],
-            pen=pyqtgraph.mkPen(color, width=1.5 if is_smooth else 1, style=style),
+            pen=pyqtgraph.mkPen(color, width=width, style=style),
             antialias=is_smooth,
             symbol=MARKERS.get(line.marker, "o" if len(series) == 1 else None),
             symbolSize=_marker_sizes(series.steps[known], line, 9 if self._is_large else 7),
             symbolBrush=theme().panel if line.marker and line.is_dashed else color,
-            symbolPen=color if line.marker else None,
+            symbolPen=pyqtgraph.mkPen(color, width=width * 0.8) if line.marker else None,
+            useCache=self.picture_scale is None,
         )
 
 

@@ -45,11 +45,8 @@ class TrainingPlots(QObject):
             self._frame.start()
 
     def _overlaid(self) -> list[Run]:
-        """The ticked runs, and with them the one under way."""
         history = self._training.history
-        if not history.runs(history.ticked):
-            return []
-        return history.runs(history.ticked | {history.open_id or 0})
+        return history.runs(history.ticked)
 
     def _runs_shown(self) -> list[Run]:
         """The current curves go by the name of the run that they came from."""

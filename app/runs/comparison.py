@@ -90,8 +90,10 @@ class ComparisonWindow(ToolWindow):
 
     def _drawn(self) -> list[Run]:
         history = self._history
-        runs = history.chosen()
-        return runs if history.ticked or history.selected else runs[-_MOST_UNASKED_RUNS:]
+        runs = history.runs(history.ticked | history.selected)
+        if len(runs) == 1 and not history.runs(history.ticked):
+            return self._compared()
+        return runs or history.runs()[-_MOST_UNASKED_RUNS:]
 
     def _compared(self) -> list[Run]:
         """The first and last of those chosen. A lone run is set against the one before it."""

@@ -61,6 +61,7 @@ class ExportMenu(QMenu):
                 "picture", "There is nothing to draw.", is_logarithmic=is_logarithmic, is_large=True
             )
             plot.resize(_PICTURE_SIZE)
+            plot.picture_scale = _PICTURE_SCALE
             draw(plot)
             _write_picture(_picture(plot, f"{title} · {self._stem()}"), path)
 

@@ -44,7 +44,7 @@ class RunHistory(QObject):
         return [recording.so_far(r) if recording and r.id == self.open_id else r for r in runs]
 
     def chosen(self) -> list[Run]:
-        """Those to draw or export: the ticked, else the selected, else all."""
+        """Those to export: the ticked, else the selected, else all."""
         return self.runs(self.ticked) or self.runs(self.selected) or self.runs()
 
     def tick(self, run_id: int, is_ticked: bool) -> None:
@@ -84,6 +84,8 @@ class RunHistory(QObject):
             self.recording.add(snapshot, layers)
             if self.open_id not in self._table:
                 self.recording.announce(self.workspace.document, trained)
+                if self.open_id is not None and self.runs(self.ticked):
+                    self.tick(self.open_id, True)  # or the plots would not show it
 
     def keep(self, trained: Document) -> None:
         if self.recording is not None:

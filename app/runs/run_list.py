@@ -54,6 +54,7 @@ class RunList(QTreeWidget):
         self._training, self._history = training, training.history
         self._is_refreshing = False
         self._items: dict[int, QTreeWidgetItem] = {}
+        self._shown_from: dict[int, object] = {}
         self._changes: dict[tuple[Document, Document | None], str] = {}
         self.setHeaderLabels([column.name.capitalize() for column in Column])
         self.setSelectionMode(QTreeWidget.SelectionMode.ExtendedSelection)
@@ -91,9 +92,11 @@ class RunList(QTreeWidget):
 
     def _refresh(self) -> None:
         """Items are updated in place, so that a name can be typed while training goes on."""
-        runs, self._is_refreshing = self._history.runs(), True
+        history, self._is_refreshing = self._history, True
+        runs = history.runs()
         for run_id in self._items.keys() - {run.id for run in runs}:
             self.takeTopLevelItem(self.indexOfTopLevelItem(self._items.pop(run_id)))
+            del self._shown_from[run_id]
         best, known, self._changes = best_ids(runs), self._changes, {}
         for age, run in enumerate(runs):
             previous = runs[age - 1] if age else None
@@ -103,7 +106,12 @@ class RunList(QTreeWidget):
             if run.id not in self._items:
                 item = self._items[run.id] = _new_item(run)
                 self.insertTopLevelItem(self.topLevelItemCount() - age, item)
-            self._fill(self._items[run.id], run, changes, run.id in best)
+            marks = [
+                run.id in ids for ids in (best, history.ticked, history.selected, {history.open_id})
+            ]
+            if (source := (run, changes, marks)) != self._shown_from.get(run.id):
+                self._shown_from[run.id] = source
+                self._fill(self._items[run.id], run, changes, run.id in best)
         self._is_refreshing = False
 
     def _fill(self, item: QTreeWidgetItem, run: Run, changes: str, is_best: bool) -> None:
@@ -132,6 +140,7 @@ class RunList(QTreeWidget):
     def _on_item_changed(self, item: QTreeWidgetItem) -> None:
         if not self._is_refreshing:
             run_id = item.data(Column.RUN, _RUN_ID)
+            self._shown_from[run_id] = None  # a refused name has to be put back
             is_ticked = item.checkState(Column.RUN) == Qt.CheckState.Checked
             if is_ticked != (run_id in self._history.ticked):
                 self._history.tick(run_id, is_ticked)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from gradloom.app.wording import score_text
 from gradloom.core.graph.differences import ABSENT, data_facts, differences, training_facts
 from gradloom.core.graph.runs import Run
+from gradloom.core.graph.sources import FileData
 
 _METRIC_NAMES = {"accuracy": "accuracy", "rmse": "RMSE"}
 
@@ -59,8 +60,13 @@ def best_ids(runs: Sequence[Run]) -> set[int]:
     contests: dict[object, dict[int, float]] = {}
     for run in runs:
         for figure in figures_of(run)[:1]:
-            facts = data_facts(run.setup.data_source)
-            entrants = contests.setdefault((figure.name, facts["data"], facts.get("target")), {})
+            source = run.setup.data_source
+            data = (
+                (source.origin.name, *source.named("target"))
+                if isinstance(source, FileData)
+                else source
+            )
+            entrants = contests.setdefault((figure.name, data), {})
             entrants[run.id] = -figure.value if figure.metric == "accuracy" else figure.value
     return {min(ranks, key=ranks.__getitem__) for ranks in contests.values() if len(ranks) > 1}
 

@@ -12,6 +12,7 @@ from functools import partial
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
+from gradloom.app.layout import place_missing
 from gradloom.app.runs.history import RunHistory
 from gradloom.app.training.experiments import Experiment
 from gradloom.app.training.observations import Observations
@@ -115,13 +116,17 @@ class TrainingController(QObject):
         self._replace_weights("Reset Training", Document.reset_training)
 
     def restore(self, run: Run) -> None:
+        def change(document: Document) -> None:
+            restore_run(document, run)
+            place_missing(document)
+
         def tell() -> None:
             weights = "with its weights."
             if not run.has_weights:
                 weights = "untrained: its weights were not kept. Pin a run to keep them."
             self._workspace.notify("info", f"Restored {run.name}, {weights}")
 
-        self._replace_weights(f"Restore {run.name}", partial(restore_run, run=run), tell)
+        self._replace_weights(f"Restore {run.name}", change, tell)
 
     def fetch_weights(self, then: Callable[[], object] = lambda: None) -> None:
         """Bring the document up to date with the run, which goes on. `then` is always called."""

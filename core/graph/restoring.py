@@ -14,9 +14,13 @@ def restore_run(document: Document, run: Run) -> None:
     training does not touch, such as the values of Inputs."""
     setup = run.setup
     with document.journal.transaction():
-        document.forget_tensors(_strangers(document.graph, setup.graph))
+        strangers = _strangers(document.graph, setup.graph)
+        document.forget_tensors(strangers)
+        # A run from the command line may have no layout.
+        placed = {n: place for n, place in document.positions.items() if n not in strangers}
+        _replace(document.positions, {**placed, **setup.positions})
         _replace_graphs(document.graph, setup.graph)
-        for name in ("positions", "muted", "properties"):
+        for name in ("muted", "properties"):
             _replace(getattr(document, name), getattr(setup, name))
         if run.has_weights:
             for name in TENSOR_TABLES:

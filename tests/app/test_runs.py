@@ -136,6 +136,11 @@ def test_renaming_pinning_and_deleting_can_be_undone_after_more_training(twice):
     twice.select("hidden")
     click_run(twice, "Run 2")
     twice.press(Qt.Key.Key_F2)
+    QTest.keyClicks(QApplication.focusWidget(), " ")
+    twice.press(Qt.Key.Key_Return)
+    assert rows(twice, Column.RUN)[1] == ("Run 2",)
+    assert "visible text" in twice.notice
+    twice.press(Qt.Key.Key_F2)
     QTest.keyClicks(QApplication.focusWidget(), "<b>slow</b>")
     twice.press(Qt.Key.Key_Return)
     twice.click("runs_pin")
@@ -181,6 +186,21 @@ def test_ticked_runs_are_overlaid_and_two_are_compared(twice):
     twice.click("runs_compare")
     difference = twice.find("run_differences").topLevelItem(0).child(0)
     assert [difference.text(n) for n in range(3)] == ["learning rate", "0.003", "1e-06"]
+    twice.run("train")
+    twice.wait(lambda: len(plot.curves) == 6)
+
+
+def test_a_run_without_a_layout_is_restored_with_its_nodes_apart(editor):
+    setup = editor.document.without_history()
+    for node_id in list(setup.positions):
+        setup.positions.put(node_id, None)
+    setup.graph.add_node("ReLU", "extra")
+    editor.document.runs.keep(Run(1, "headless", setup))
+    before = dict(editor.document.positions)
+    click_run(editor, "headless")
+    editor.click("runs_restore")
+    assert before.items() < editor.document.positions.items()
+    assert len(set(editor.document.positions.values())) == len(setup.graph.nodes)
 
 
 def test_a_reopened_document_shows_its_curves_and_continues_them(editor, tmp_path):
