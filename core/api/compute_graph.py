@@ -10,7 +10,9 @@ from gradloom.core.api.node import Node
 from gradloom.core.api.runner import Runner
 from gradloom.core.api.workspace import Workspace
 from gradloom.core.errors import DataError, GraphError
+from gradloom.core.graph.curves import Curves
 from gradloom.core.graph.document import Document
+from gradloom.core.graph.runs import Run
 from gradloom.core.optimizers import Optimizer
 from gradloom.core.training.inference import Inference
 
@@ -42,11 +44,15 @@ class ComputeGraph(EditableGraph):
         """An independent graph with the same nodes, values and training state."""
         return self._around(self._document.copy(), self.device)
 
-    def __getstate__(self) -> tuple[Document, str]:
-        return self._document.copy(), self.device
+    def __getstate__(self) -> tuple[Document, str, list[Run], Curves]:
+        document = self._document  # which leaves its history out of a pickle
+        return document.copy(), self.device, list(document.runs.values()), document.curves
 
-    def __setstate__(self, state: tuple[Document, str]) -> None:
-        self._open(*state)
+    def __setstate__(self, state: tuple[Document, str, list[Run], Curves]) -> None:
+        document, device, runs, curves = state
+        document.curves = curves
+        document.runs.put_all({run.id: run for run in runs})
+        self._open(document, device)
 
     # Findings
 

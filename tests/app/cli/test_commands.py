@@ -2,6 +2,7 @@
 
 import json
 import logging
+import pickle
 import signal
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import numpy as np
 import pytest
 
 from gradloom.app.cli.progress import progress_view
+from gradloom.core import ComputeGraph
 from gradloom.core.formats.document_file import load_document, save_document
 from gradloom.core.formats.examples import open_document
 from gradloom.core.graph.sources import ColumnUse, FileData
@@ -177,6 +179,12 @@ def test_resuming_equals_not_stopping_and_the_seed_matters(gradloom, tmp_path):
     other = train("example:xor", "other.json", "--epochs", "5", "--seed", "4")
     assert other["values"] != whole["values"]
     assert [len(load_document(name).runs) for name in ("whole.json", "part.json")] == [1, 2]
+
+
+def test_a_pickled_graph_keeps_its_runs(gradloom, tmp_path):
+    gradloom("train", "example:xor", "--epochs", "2", "--out", "a.json")
+    pickle.loads(pickle.dumps(ComputeGraph.load("a.json"))).save("b.json")
+    assert (tmp_path / "a.json").read_bytes() == (tmp_path / "b.json").read_bytes()
 
 
 def test_no_epochs_give_no_loss(gradloom):
