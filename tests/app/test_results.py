@@ -26,7 +26,10 @@ def editor(launch):
     driver.panel.resize(300, 180)
     driver.panel.show()
     yield driver
+    driver.training.pause()
+    driver.panel.large_window.close()
     driver.panel.close()
+    driver.settle()  # a reply may still be on its way to the panel
     driver.panel.deleteLater()
 
 
