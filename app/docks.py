@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QMainWindow, QTabWidget, QWidget
 
 from gradloom.app.panels.dock import Dock
@@ -33,17 +33,20 @@ def add_docks(window: QMainWindow, panels: Mapping[str, QWidget]) -> dict[str, D
     def show_headings() -> None:
         """A tab already names its panel, but a panel that is left alone has none."""
         for dock in tabbed:
-            has_tab = any(not other.isHidden() for other in window.tabifiedDockWidgets(dock))
+            others = window.tabifiedDockWidgets(dock)
+            has_tab = any(other.toggleViewAction().isChecked() for other in others)
             shown = blanks[dock] if has_tab else headings[dock]
             if shown is not dock.titleBarWidget():
                 dock.setTitleBarWidget(shown)
 
+    soon = QTimer(window, singleShot=True, interval=0)  # once Qt has regrouped the tabs
+    soon.timeout.connect(show_headings)
     for dock in tabbed:
         if dock is not tabbed[0]:
             window.tabifyDockWidget(tabbed[0], dock)
-        dock.toggleViewAction().toggled.connect(show_headings)
+        dock.toggleViewAction().toggled.connect(lambda: soon.start())
         dock.toggleViewAction().triggered.connect(dock.raise_)
-        dock.dockLocationChanged.connect(show_headings)
+        dock.dockLocationChanged.connect(lambda: soon.start())
     return docks
 
 

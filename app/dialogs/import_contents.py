@@ -90,11 +90,9 @@ class ImportContents(QWidget):
             captions[...] = f"{len(targets):,} columns"
         self._target.offer(captions, ... if len(targets) > 1 else next(iter(targets), None))
         self._task.offer({task: task.title() for task in TASKS}, source.task or TASKS[0])
-        used = len(source.named("feature"))
+        used = len(uses) - len(source.named("ignore"))
         unit = "pictures" if overview.pictures else "rows"
-        self._size.setText(
-            f"{overview.rows:,} {unit} · {used:,} of {len(uses):,} columns as features"
-        )
+        self._size.setText(f"{overview.rows:,} {unit} · {used:,} of {len(uses):,} columns in use")
         self._notes.show_notes(seen.notes)
         self._preview(overview)
 

@@ -1,5 +1,6 @@
 """Shows what a file holds and how it would be used, and lets the user change all of it."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -52,6 +53,7 @@ class ImportDialog(QDialog):
         self._choices = self._seen_choices = choices
         self._seen: Inspection | None = None
         self._wanted: QPushButton | None = None
+        self._start_again: Callable[[], object] = self.read
         self._request = Request(reader, self)
         self._interlude = Interlude(self._request, "import")
         self._contents = ImportContents(self._change)
@@ -93,6 +95,8 @@ class ImportDialog(QDialog):
         self._request.follow(activity, reply, self._on_inspected, self._on_failed)
 
     def download(self, name: str) -> None:
+        self._start_again = lambda: self.download(name)
+        self._interlude.explain(None)
         reply = self._reader.call(DataReader.download, name)
         self._request.follow("Downloading…", reply, lambda _: self.read(), self._on_failed)
 
@@ -155,7 +159,11 @@ class ImportDialog(QDialog):
         self._side.setVisible(isinstance(self._choices.origin, Path))
         self._pages.setCurrentWidget(self._interlude)
         self._show_verdict(None)
-        if self._seen is not None and not failure.choices:
+        if failure.choices:
+            return
+        if self._seen is None:
+            self._interlude.offer("Try Again", self._start_again)
+        else:
             self._interlude.offer("Take Back the Change", self._go_back)
 
     def _go_back(self) -> None:

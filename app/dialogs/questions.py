@@ -94,12 +94,12 @@ def ask_about_changes(
 
 
 def ask_to_download(parent: QWidget, public: PublicSet, then: Callable[[], object]) -> None:
-    host = urlsplit(public.url).hostname
+    hosts = " or ".join(urlsplit(mirror).netloc for mirror in public.mirrors)
     _ask(
         parent,
         "Download Data",
         f"Download {public.title}?",
-        f"{public.summary}\n\nIt takes {format_bytes(public.size)}, comes from {host}, "
+        f"{public.summary}\n\nIt takes {format_bytes(public.size)}, comes from {hosts}, "
         "and is kept on this computer for next time.",
         {"Download": then},
     )

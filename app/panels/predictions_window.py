@@ -41,6 +41,7 @@ class PredictionsWindow(ToolWindow):
         self._interlude = Interlude(self._request, "predict")
         self._table = TextTable("predictions_table", "Predictions")
         self._table.horizontalHeader().setStretchLastSection(True)
+        self._table.verticalHeader().hide()
         self._warnings = Notes("prediction_warnings", "Warnings")
         self._note = named(label(role="muted", wrap=True), "predictions_note", "Note")
         self._save = named(QPushButton("Save as CSV…", default=True), "save_predictions", "Save")
@@ -69,7 +70,8 @@ class PredictionsWindow(ToolWindow):
 
         def start() -> None:
             if self._asked is asked and self.isVisible():
-                reply = self._engine.call(predict, self._training.workspace.document, *asked)
+                document = self._training.workspace.document.without_history()
+                reply = self._engine.call(predict, document, *asked)
                 self._request.follow("Predicting…", reply, self._show, self._show)
 
         self._request.cancel()

@@ -15,6 +15,7 @@ from gradloom.app.workers.client import Worker
 from gradloom.app.workers.engine import Engine
 from gradloom.app.workspace import Workspace
 from gradloom.core.errors import DataError
+from gradloom.core.graph.sources import FileData
 from gradloom.core.graph.state import DEVICES, TrainingSettings
 from gradloom.core.optimizers import OPTIMIZERS
 
@@ -89,6 +90,9 @@ class SettingsBar(QToolBar):
         self._batch.show_value(settings.batch_size)
         self._epochs.show_value(settings.epochs)
         self._validation.show_value(round(settings.validation * 100))
+        source = self._workspace.document.data_source
+        has_own_file = isinstance(source, FileData) and source.holdout.validation_path is not None
+        self._validation.setEnabled(not has_own_file)
         self._seed.show_value(settings.seed)
         self._device.setCurrentText(settings.device)
 

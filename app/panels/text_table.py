@@ -14,7 +14,7 @@ Index = QModelIndex | QPersistentModelIndex
 _Role = Qt.ItemDataRole
 _TOP = QModelIndex()
 _ROWS_MEASURED = 30
-_MOST_CHARACTERS = 28
+_MOST_CHARACTERS = 44
 
 
 class _Cells(QAbstractTableModel):

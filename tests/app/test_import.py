@@ -238,3 +238,14 @@ def test_the_summary_follows_the_validation_share(digits):
     digits.type_into("validation", "0")
     digits.settle()
     assert digits.workspace.data.split_sizes == (1797, 0, 0)
+
+
+def test_a_tab_that_is_left_alone_gets_its_heading_back(digits):
+    docks = digits.window.docks
+    assert docks["Runs"].titleBarWidget().height() <= 0
+    for title in ("Accuracy", "Results"):
+        docks[title].toggleViewAction().trigger()
+    QApplication.processEvents()
+    assert docks["Runs"].titleBarWidget().text() == "Runs"
+    docks["Results"].toggleViewAction().trigger()
+    digits.wait(lambda: not digits.window.results.visibleRegion().isEmpty())
