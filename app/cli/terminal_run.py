@@ -62,10 +62,15 @@ class TerminalRun:
     def compare(self, document: Document, dataset: "Dataset") -> None:
         """A graph whose output is no answer to the target has neither figure."""
         from gradloom.core.training.evaluation import baseline, evaluate
+        from gradloom.core.training.units import as_used
 
         metric, split = self.trainer.metric, dataset.split
         if metric is not None and len(split.validation):
-            self.baseline = {metric: baseline(dataset, "validation", metric == "accuracy")}
+            self.baseline = {
+                metric: baseline(
+                    as_used(dataset, document.graph), "validation", metric == "accuracy"
+                )
+            }
         if len(split.test):
             try:
                 evaluation = evaluate(document, dataset, "test")

@@ -187,6 +187,11 @@ def test_a_pickled_graph_keeps_its_runs(gradloom, tmp_path):
     assert (tmp_path / "a.json").read_bytes() == (tmp_path / "b.json").read_bytes()
 
 
+def test_an_autoencoders_baseline_is_the_mean_picture(gradloom):
+    report = strict_json(gradloom("train", "example:autoencoder", "--epochs", "1", "--json").out)
+    assert report["baseline"]["rmse"] == pytest.approx(0.271, abs=0.005)
+
+
 def test_no_epochs_give_no_loss(gradloom):
     result = gradloom("train", "example:xor", "--epochs", "0", "--device", "cpu", "--json")
     assert strict_json(result.out) == {
