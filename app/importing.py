@@ -73,9 +73,7 @@ class Importing:
         if name not in DOWNLOADS or is_downloaded(name):  # reading names the sets that there are
             self._open(choices).read()
         else:
-            ask_to_download(
-                self._window, DOWNLOADS[name], lambda: self._open(choices).download(name)
-            )
+            ask_to_download(self._window, name, lambda: self._open(choices).download(name))
 
     def reopen(self) -> None:
         if self.source is not None:
@@ -91,9 +89,7 @@ class Importing:
             is_folder = "image" in self.source.kinds.values() and not origin.suffix
             self._ask(f"Locate {title_of(origin)}", data.locate, is_folder=is_folder)
         else:
-            ask_to_download(
-                self._window, DOWNLOADS[origin.name], lambda: data.download(origin.name)
-            )
+            ask_to_download(self._window, origin.name, lambda: data.download(origin.name))
 
     def predict(self, *, is_folder: bool) -> None:
         title = "Predict on a Folder" if is_folder else "Predict on a File"

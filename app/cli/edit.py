@@ -12,21 +12,26 @@ from gradloom.app.cli.train import train
 
 
 def edit(
-    file: Annotated[str | None, typer.Argument(metavar="[FILE]", help=FILE_HELP)] = None,
+    file: Annotated[
+        str | None, typer.Argument(metavar="[FILE]", help=f"{FILE_HELP} Or data to import.")
+    ] = None,
 ) -> None:
     """Open the editor."""
     from gradloom.app.display import display_problem
+    from gradloom.core.data.files import DOWNLOAD_PREFIX
     from gradloom.core.formats.examples import open_document
 
     problem = display_problem()
     # A mistyped command or path is reported here. The window reports on a file's contents itself.
-    if file is not None and (problem is not None or not Path(file).is_file()):
+    if file is not None and not Path(file).exists() and not file.startswith(DOWNLOAD_PREFIX):
         open_document(file)
     if problem is None:
         from gradloom.app.launch import run_editor
 
         raise typer.Exit(run_editor(file))
     if file is not None:
-        raise UsageError(f"{problem}\nTo train it in the terminal, run: gradloom train {file}")
+        is_graph = file.startswith("example:") or file.endswith(".json")
+        command = f"train {file}" if is_graph else f"new {file} --out model.json"
+        raise UsageError(f"{problem}\nTo work in the terminal, run: gradloom {command}")
     say(f"{problem}\nTraining the digits example in the terminal instead.")
     train("example:digits")

@@ -17,7 +17,7 @@ from PySide6.QtWidgets import (
 
 from gradloom.app.panels.widgets import named
 from gradloom.app.theme import icon, severity_icon, theme
-from gradloom.core.data.downloads import PublicSet
+from gradloom.core.data.downloads import DOWNLOADS, mirrors_of
 from gradloom.core.limits import format_bytes
 
 DATA_FILTER = (
@@ -93,8 +93,9 @@ def ask_about_changes(
     _open(box)
 
 
-def ask_to_download(parent: QWidget, public: PublicSet, then: Callable[[], object]) -> None:
-    hosts = " or ".join(urlsplit(mirror).netloc for mirror in public.mirrors)
+def ask_to_download(parent: QWidget, name: str, then: Callable[[], object]) -> None:
+    public = DOWNLOADS[name]
+    hosts = " or ".join(urlsplit(mirror).netloc for mirror in mirrors_of(name))
     _ask(
         parent,
         "Download Data",

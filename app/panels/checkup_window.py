@@ -10,10 +10,10 @@ from gradloom.app.panels.plot import Line, Plot
 from gradloom.app.panels.tool_window import ExperimentWindow
 from gradloom.app.panels.widgets import label, named
 from gradloom.app.theme import theme
-from gradloom.app.training.curves import Series
 from gradloom.app.training.experiments import Experiment
 from gradloom.app.wording import number_text
 from gradloom.app.workspace import Workspace
+from gradloom.core.graph.curves import Series
 from gradloom.core.training.checkup import CheckUp
 
 _WAITING = (

@@ -60,11 +60,6 @@ class RunList(QTreeWidget):
         self.setSelectionMode(QTreeWidget.SelectionMode.ExtendedSelection)
         self.setEditTriggers(QTreeWidget.EditTrigger.NoEditTriggers)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        # The style's own empty box can hardly be seen.
-        self.setStyleSheet(
-            "QTreeWidget::indicator:unchecked { width: 12px; height: 12px; border-radius: 3px; "
-            f"border: 1px solid {theme().faint}; background: {theme().field}; }}"
-        )
         self.setHeaderHidden(is_compact)
         for column in list(Column)[1:]:
             self.setColumnHidden(column, is_compact)

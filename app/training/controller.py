@@ -327,12 +327,14 @@ class TrainingController(QObject):
             for key, value in learned.values.items()
             if key not in leg.edited and key.node_id not in leg.edited
         }
+        is_same_data = leg.trained.data_source == document.data_source
+        fitted = learned.preprocessing if is_same_data else None
         leg.is_ahead = False
         self.progress = learned.progress
         self._is_adopting = True
         try:
             with document.journal.transaction():
-                document.adopt(replace(learned, values=values))
+                document.adopt(replace(learned, values=values, preprocessing=fitted))
                 leg.trained.adopt(learned)
                 self.history.keep(leg.trained)
         finally:

@@ -46,10 +46,6 @@ class PublicSet:
     classes: tuple[str, ...]
 
     @property
-    def url(self) -> str:
-        return self.mirrors[0]
-
-    @property
     def size(self) -> int:
         return sum(file.size for file in self.published)
 
@@ -130,11 +126,15 @@ def is_downloaded(name: str) -> bool:
     )
 
 
+def mirrors_of(name: str) -> tuple[str, ...]:
+    chosen = os.environ.get("GRADLOOM_MIRROR")
+    return (f"{chosen.rstrip('/')}/{name}/",) if chosen else DOWNLOADS[name].mirrors
+
+
 def download(name: str) -> None:
     """Fetch the files that the cache lacks, or holds damaged. A failure leaves no part of one."""
     folder, public = _folder(name), DOWNLOADS[name]
-    chosen = os.environ.get("GRADLOOM_MIRROR")
-    mirrors = (f"{chosen.rstrip('/')}/{name}/",) if chosen else public.mirrors
+    mirrors = mirrors_of(name)
     report = reporter(f"Downloading {public.title} ({format_bytes(public.size)})", public.size)
     done = 0
     for file, published in public.files.items():

@@ -11,7 +11,7 @@ from gradloom.core.data.encoding import UNSEEN, as_labels, encode, fit_encoding,
 from gradloom.core.data.files import naming
 from gradloom.core.data.proposal import propose
 from gradloom.core.data.splits import quantile_strata, split_rows
-from gradloom.core.data.table import Column, Part, Table, listed
+from gradloom.core.data.table import Column, Part, Table, fold, listed
 from gradloom.core.data.validation_file import with_validation_file
 from gradloom.core.dtypes import Array
 from gradloom.core.errors import DataError
@@ -25,7 +25,7 @@ _MOST_CLASSES = 10_000
 def prepare(
     table: Table, source: FileData, settings: TrainingSettings, kept: Preprocessing | None = None
 ) -> Dataset:
-    """`kept` is used as it is; without it, preprocessing is fitted to the training rows."""
+    """`kept` is used as it is, if it suits. Else preprocessing is fitted to the training rows."""
     with naming(source.origin):
         source = _completed(table, source)
         if (path := source.holdout.validation_path) is not None:
@@ -80,7 +80,7 @@ def _prepare(
     holdout = replace(source.holdout, ordered=source.holdout.ordered or window > 0)
     split = split_rows(_strata(task, targets, rows), given, holdout, settings)
     fitted = kept
-    if fitted is None:
+    if fitted is None or not _suits(fitted, features, targets, task, window):
         seen = order[: ends[split.training[-1]] + 1] if window else rows[split.training]
         encodings = (tuple(fit_encoding(c, seen) for c in group) for group in (features, targets))
         fitted = Preprocessing(task, next(encodings), next(encodings), window, time)
@@ -99,6 +99,15 @@ def _prepare(
         RowNames(rows, table.row_names),
         [*table.notes, *notes],
     )
+
+
+def _suits(
+    kept: Preprocessing, features: list[Column], targets: list[Column], task: Task, window: int
+) -> bool:
+    """Undo, or a hand-edited file, can leave a document with that of other columns."""
+    names = [{fold(c.name) for c in group} for group in (features, targets)]
+    known = [{fold(e.name) for e in group} for group in (kept.features, kept.targets)]
+    return (names, task, window) == (known, kept.task, kept.window)
 
 
 def _targets(table: Table, source: FileData, task: Task) -> list[Column]:

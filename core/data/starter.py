@@ -120,7 +120,8 @@ def _settings(form: str, summary: DataSummary, base: TrainingSettings) -> Traini
     largest = 64 if form == "pictures" else 512
     batch_size = min(max(2 ** int(math.log2(max(rows // 256, 1))), 32), largest)
     steps_per_epoch = -(-rows // batch_size)
-    epochs = min(max(_STEPS_WANTED[form] // steps_per_epoch, 3), max(100, 1000 // steps_per_epoch))
+    wanted = _STEPS_WANTED[form] // steps_per_epoch
+    epochs = min(max(wanted, 3), max(60, wanted // 4))
     # Patience is counted in epochs, which are a step or two on a small table.
     patience = max(5 if form == "pictures" else 10, 150 // steps_per_epoch)
     return TrainingSettings(

@@ -1,6 +1,7 @@
 """From a dropped file to saved predictions."""
 
 import csv
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -249,3 +250,20 @@ def test_a_tab_that_is_left_alone_gets_its_heading_back(digits):
     assert docks["Runs"].titleBarWidget().text() == "Runs"
     docks["Results"].toggleViewAction().trigger()
     digits.wait(lambda: not digits.window.results.visibleRegion().isEmpty())
+
+
+def test_a_column_can_be_dropped_while_training(importing):
+    importing.run("build_and_train")
+    document, training = importing.document, importing.training
+    document.training = replace(document.training, epochs=100_000, patience=None)
+    step, source = training.progress.step, document.data_source
+    training.train()
+    importing.wait(lambda: training.progress.step > step)
+    uses = [replace(use, role="ignore") if use.name == "soil" else use for use in source.columns]
+    importing.window.data.choose(replace(source, columns=tuple(uses)))
+    importing.wait(lambda: document.data_source != source)
+    step = training.progress.step
+    importing.wait(lambda: training.progress.step > step + 5000)
+    training.pause()
+    importing.settle()
+    assert [feature.name for feature in document.preprocessing.features] == ["height", "width"]

@@ -11,9 +11,9 @@ from gradloom.app.canvas.face import WIDTH, node_height
 from gradloom.app.layout import place_missing
 from gradloom.app.render import render_document
 from gradloom.app.theme import theme
-from gradloom.app.training.curves import Series
 from gradloom.core.errors import FileError
 from gradloom.core.formats.examples import open_document
+from gradloom.core.graph.curves import Series
 from gradloom.core.graph.document import Document
 
 

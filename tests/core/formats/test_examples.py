@@ -22,13 +22,13 @@ def alarms(findings):
 
 
 def analysis_of(document):
-    profiles = load_dataset(document.data_source).summary.profiles(document.graph)
+    profiles = load_dataset(document).summary.profiles(document.graph)
     return analyze_document(document, profiles)
 
 
 def train(document, expected=(), **settings):
     """Returns the last epoch's score on the held-out rows. Only `expected` may be raised."""
-    arrays = load_dataset(document.data_source).arrays(document.graph)
+    arrays = load_dataset(document).arrays(document.graph)
     trainer = Trainer(document, arrays, replace(document.training, device="cpu", **settings))
     reports, raised = [], set()
     while not trainer.finished:
@@ -83,7 +83,7 @@ def test_the_unstable_loss_halts_and_trains_after_one_fix(finding):
     analysis_of(document).findings[finding].fix.apply_to(document)
     assert alarms(analysis_of(document).findings) == []
     train(document)
-    digits = load_dataset(document.data_source)
+    digits = load_dataset(document)
     chosen = predict(ComputeGraph._around(document, "cpu"), {"pixels": digits.features})
     assert (chosen.argmax(axis=1) == digits.target).mean() > 0.9
 
@@ -91,7 +91,7 @@ def test_the_unstable_loss_halts_and_trains_after_one_fix(finding):
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_choosing_an_examples_data_again_changes_no_input(name):
     document = open_document(f"example:{name}")
-    rebound = load_dataset(document.data_source).summary.rebound_settings(document.graph)
+    rebound = load_dataset(document).summary.rebound_settings(document.graph)
     fits = all(document.graph.nodes[node_id].settings == new for node_id, new in rebound.items())
     assert fits or name == "broken"
 
@@ -120,7 +120,7 @@ def test_an_unknown_example_gets_a_suggestion():
 def test_the_image_examples_beat_guessing_one_in_four(name, reopened):
     document = open_document(f"example:{name}")
     assert train(document) > 0.95
-    shapes = load_dataset(document.data_source)
+    shapes = load_dataset(document)
     chosen = predict(reopened(document), {"image": shapes.features[:100]}).argmax(axis=1)
     assert (chosen == shapes.target[:100]).mean() > 0.95
 
@@ -139,14 +139,14 @@ def test_the_residual_net_resumes_from_its_file_exactly(tmp_path):
 
 def test_the_autoencoder_beats_the_best_linear_code_of_its_size():
     document = open_document("example:autoencoder")
-    pixels = load_dataset(document.data_source).features
+    pixels = load_dataset(document).features
     left_out = np.linalg.svd(pixels - pixels.mean(axis=0), compute_uv=False)[8:]
     assert train(document) < 0.8 * np.sqrt((left_out**2).sum() / pixels.size)
 
 
 def test_the_vae_redraws_digits_from_codes_near_the_standard_normal(reopened):
     document = open_document("example:vae")
-    pixels = load_dataset(document.data_source).features
+    pixels = load_dataset(document).features
     assert train(document) < 0.5 * np.sqrt(pixels.var(axis=0).mean())
     graph = reopened(document)
     graph.set_input("pixels", pixels)
@@ -158,7 +158,7 @@ def test_the_vae_redraws_digits_from_codes_near_the_standard_normal(reopened):
 
 def test_the_forecaster_beats_predicting_zero_and_the_last_value():
     document = open_document("example:lstm")
-    waves = load_dataset(document.data_source)
+    waves = load_dataset(document)
     naive = min(np.sqrt(np.mean((waves.target - x) ** 2)) for x in (0, waves.features[:, -1]))
     assert train(document) < 0.2 * naive
 
