@@ -6,14 +6,13 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from gradloom.core.data.table import AmbiguityError, Column, Table, fold
+from gradloom.core.data.table import AmbiguityError, Column
 from gradloom.core.data.tables.dates import parse_dates
 from gradloom.core.data.tables.decimal_mark import DOUBTFUL, DecimalJudge, ambiguity, as_thousands
-from gradloom.core.data.tables.header import Layout, distinct_names
 from gradloom.core.data.tables.labels import WordGatherer, Words, label_column
 from gradloom.core.data.tables.numbers import NumberCells, NumberGatherer, missing_values, narrowed
 from gradloom.core.data.tables.request import Request
-from gradloom.core.data.tables.rows import Batch, data_rows
+from gradloom.core.data.tables.rows import Batch
 from gradloom.core.data.tables.spellings import MISSING_VALUE, Mark, parse_numbers
 from gradloom.core.dtypes import Array
 from gradloom.core.errors import DataError
@@ -23,40 +22,6 @@ from gradloom.core.limits import require_memory
 _MOST_STRAYS_NAMED = 3
 _BYTES_A_NUMBER, _BYTES_A_WORD = 4, 8
 _TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
-
-
-def read_table(
-    batches: Callable[[], Iterable[Batch]],
-    layout: Layout,
-    request: Request,
-    unit: str,
-    expects_point: bool,
-) -> Table:
-    """Of a text file or a sheet. `batches` starts the rows afresh at each call."""
-    names, row_notes = distinct_names(layout.names), list[str]()
-    reader = ColumnReader(names, request, unit, expects_point)
-    columns = reader.read(lambda: data_rows(batches(), layout, unit, row_notes))
-    notes = [*layout.notes, *dict.fromkeys(row_notes)]
-    for place, column in list(columns.items()):
-        given = layout.names[place]
-        if fold(column.name) in request.known_names or given not in ("", "Unnamed: 0"):
-            if given and given != column.name and request.wants(column.name):
-                notes.append(f"A further column named {given!r:.60} is called {column.name!r:.70}.")
-        elif layout.header and column.is_missing.all():
-            del columns[place]
-        elif layout.header and place == 0 and len(columns) > 1 and _numbers_rows(column):
-            notes.append("The first column has no name and numbers the rows, so it was left out.")
-            del columns[place]
-    if not columns:
-        raise DataError("It has no values.")
-    reading = replace(reader.reading, header=layout.header)
-    return Table(list(columns.values()), reading, [*notes, *reader.notes])
-
-
-def _numbers_rows(column: Column) -> bool:
-    values = column.values
-    is_whole = column.kind == "number" and bool(((values >= 0) & (values % 1 == 0)).all())
-    return is_whole and len(np.unique(values)) == len(values)
 
 
 class ColumnReader:
@@ -187,7 +152,9 @@ class ColumnReader:
             self.note_strays(name, rows, words, "a finite number")
         return Column(name, "number", narrowed(values))
 
-    def _word_column(self, name: str, words: Words, kind: Kind | None, judge: DecimalJudge) -> Column:
+    def _word_column(
+        self, name: str, words: Words, kind: Kind | None, judge: DecimalJudge
+    ) -> Column:
         if kind in (None, "date") and (dated := self._date_column(name, words, kind == "date")):
             return dated
         column, notes = self._label_column(name, words, kind, judge)

@@ -106,7 +106,10 @@ def distinct_names(names: Sequence[str]) -> list[str]:
     return result
 
 
-def _names(top: Row, body: Sequence[Row], ) -> list[str]:
+def _names(
+    top: Row,
+    body: Sequence[Row],
+) -> list[str]:
     names = [" ".join(cell.split()) for cell in top.cells]
     if top.is_comment:
         names[0] = names[0].lstrip("# ")
@@ -175,13 +178,17 @@ class _Survey:
 
     def holds_units(self, row: Row) -> bool:
         words = self._words(row)
-        if not words or any(map(is_value, row.filled.values())):
+        if set(row.filled.values()) == {"-"} and set(row.filled) <= self._typed:
+            return len(row.filled) < self._extent
+        if not words or self._values(row):
             return False
         labels = [cell for place, cell in row.filled.items() if place not in self._typed]
         if self._recurring(row):
             return False
         is_unit = [bool(_UNIT.fullmatch(cell)) for cell in words]
-        return len(words) > 1 or (all(is_unit) and self._extent > 1 and all(map(is_missing, labels)))
+        return len(words) > 1 or (
+            all(is_unit) and self._extent > 1 and all(map(is_missing, labels))
+        )
 
     @cached_property
     def _first_full(self) -> Row:

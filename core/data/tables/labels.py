@@ -92,6 +92,9 @@ def label_column(
     if kind == "text":
         ordered, codes = _in_order(found["label"])
     else:
+        # Full-width letters and a closing full stop make no new label.
+        key = pl.col("key").str.normalize("NFKC").str.replace(r"(\pL)\.$", "$1")
+        found = found.with_columns(key)
         spelled = (
             found.group_by("key", "label")
             .agg(pl.col("count").sum(), pl.col("number").first())

@@ -10,6 +10,7 @@ from gradloom.core.data.tables.spellings import MISSING_VALUE, Mark, parse_numbe
 from gradloom.core.dtypes import Array
 
 _FEW_VALUES = 10
+_SETTLING_CELLS = 1000
 _LARGEST_EXACT_INTEGER = 2**24
 _LARGEST_OFFSET_IN_SPREADS = 100
 
@@ -32,6 +33,15 @@ class NumberCells:
     @property
     def count(self) -> int:
         return int(np.count_nonzero(~np.isnan(self.values)))
+
+    @property
+    def settled_mark(self) -> Mark:
+        """The decimal mark, once so many cells have shown it that more would add nothing."""
+        _, points, commas, point_doubts, comma_doubts = self.marks.tolist()
+        if points > max(_SETTLING_CELLS, point_doubts) and not commas:
+            return Mark.POINT
+        is_comma = commas > max(_SETTLING_CELLS, comma_doubts) and not points
+        return Mark.COMMA if is_comma else Mark.NONE
 
     @property
     def words(self) -> pl.Series:
@@ -88,50 +98,61 @@ class NumberGatherer:
     def add(self, columns: Sequence[pl.Series], expected_rows: int) -> None:
         if not columns or columns[0].is_empty():
             return
-        cells = pl.concat(columns, rechunk=False)
-        numbers = parse_numbers(cells)
-        height = len(columns[0])
-        self._add_words(cells, np.flatnonzero(np.isnan(numbers.values)), height)
-        if len(self._missing_values):
-            is_missing = np.isin(numbers.values, self._missing_values)
-            numbers.values[is_missing], numbers.marks[is_missing] = np.nan, Mark.NONE
-        values, marks = numbers.values.reshape(-1, height), numbers.marks.reshape(-1, height)
-        widths = numbers.padded_widths.reshape(-1, height)
-        is_percent = numbers.is_percent.reshape(-1, height)
-        start, self._rows = self._rows, self._rows + height
-        for index in np.flatnonzero(widths.any(axis=1) | is_percent.any(axis=1)):
-            column = self._columns[index]
-            column.padded += int(np.count_nonzero(widths[index]))
-            column.padded_width = max(column.padded_width, int(widths[index].max()))
-            column.percents += int(np.count_nonzero(is_percent[index]))
-        for mark in list(Mark)[1:]:
-            has_mark = marks == int(mark)
-            for index in np.flatnonzero(has_mark.any(axis=1)):
-                self._columns[index].marks[mark] += np.count_nonzero(has_mark[index])
-                if mark > Mark.COMMA:
-                    self._columns[index].doubts.append((start, mark, np.packbits(has_mark[index])))
-        for column, part, is_wide in zip(self._columns, values, needs_float64(values), strict=True):
-            dtype = np.dtype(np.float64) if is_wide else column.values.dtype
-            if len(column.values) < self._rows or dtype != column.values.dtype:
-                grown = np.empty(max(expected_rows, self._rows), dtype)
-                grown[:start] = column.values[:start]
-                column.values = grown
-            column.values[start : self._rows] = part
+        groups: dict[Mark, list[int]] = {}
+        for index, column in enumerate(self._columns):
+            groups.setdefault(column.settled_mark, []).append(index)
+        for mark, indices in groups.items():
+            cells = pl.concat([columns[index] for index in indices], rechunk=False)
+            self._add(cells, mark, [self._columns[index] for index in indices], expected_rows)
+        self._rows += len(columns[0])
 
     def finish(self) -> list[NumberCells]:
         for column in self._columns:
             column.values = column.values[: self._rows]
         return self._columns
 
-    def _add_words(self, cells: pl.Series, places: Array, height: int) -> None:
+    def _add(
+        self, cells: pl.Series, settled: Mark, columns: Sequence[NumberCells], expected_rows: int
+    ) -> None:
+        """`cells` holds the columns one after another."""
+        numbers, height = parse_numbers(cells, settled), len(cells) // len(columns)
+        self._add_words(cells, np.flatnonzero(np.isnan(numbers.values)), columns)
+        if len(self._missing_values):
+            is_missing = np.isin(numbers.values, self._missing_values)
+            numbers.values[is_missing], numbers.marks[is_missing] = np.nan, Mark.NONE
+        values, marks, widths, is_percent = (a.reshape(-1, height) for a in vars(numbers).values())
+        start, end = self._rows, self._rows + height
+        for index in np.flatnonzero(widths.any(axis=1) | is_percent.any(axis=1)):
+            column = columns[index]
+            column.padded += int(np.count_nonzero(widths[index]))
+            column.padded_width = max(column.padded_width, int(widths[index].max()))
+            column.percents += int(np.count_nonzero(is_percent[index]))
+        for mark in list(Mark)[1 : marks.max() + 1]:
+            has_mark = marks == int(mark)
+            for index in np.flatnonzero(has_mark.any(axis=1)):
+                columns[index].marks[mark] += np.count_nonzero(has_mark[index])
+                if mark > Mark.COMMA:
+                    columns[index].doubts.append((start, mark, np.packbits(has_mark[index])))
+        for column, part, is_wide in zip(columns, values, needs_float64(values), strict=True):
+            dtype = np.dtype(np.float64) if is_wide else column.values.dtype
+            if len(column.values) < end or dtype != column.values.dtype:
+                grown = np.empty(max(expected_rows, end), dtype)
+                grown[:start] = column.values[:start]
+                column.values = grown
+            column.values[start:end] = part
+
+    def _add_words(self, cells: pl.Series, places: Array, columns: Sequence[NumberCells]) -> None:
+        if len(places) == cells.null_count():
+            return
         words = cells.gather(places).str.strip_chars()
         is_word = ~words.str.to_lowercase().is_in(self._missing).fill_null(True)
-        words, (owners, rows) = words.filter(is_word), np.divmod(places[is_word.to_numpy()], height)
+        owners, rows = np.divmod(places[is_word.to_numpy()], len(cells) // len(columns))
+        words = words.filter(is_word)
         for owner, first, count in zip(
             *np.unique(owners, return_index=True, return_counts=True), strict=True
         ):
-            self._columns[owner].word_rows.append(self._rows + rows[first : first + count])
-            self._columns[owner].word_parts.append(words.slice(first, count))
+            columns[owner].word_rows.append(self._rows + rows[first : first + count])
+            columns[owner].word_parts.append(words.slice(first, count))
 
 
 def missing_values(spellings: Sequence[str]) -> Array:

@@ -96,7 +96,9 @@ def _typed_column(cells: pl.Series, kind: Kind | None, reader: ColumnReader) -> 
         return None
     values = cells.cast(pl.Float64).to_numpy(writable=True)
     if len(infinite := np.flatnonzero(np.isinf(values))):
-        reader.note_strays(name, infinite, cells.gather(infinite).cast(pl.String), "a finite number")
+        reader.note_strays(
+            name, infinite, cells.gather(infinite).cast(pl.String), "a finite number"
+        )
         values[infinite] = np.nan
     if reader.reading.missing:
         values[np.isin(values, missing_values(reader.reading.missing))] = np.nan

@@ -157,7 +157,9 @@ def _well_quoted(data: bytes, mark: bytes, is_last: bool) -> bytes:
                 return cell["open"]
             first, end, rest = re.split(b"([%s])" % ends, cell[0], maxsplit=1)
             return _quoted(first) + end + _well_quoted(rest, mark, is_last)
-        return _quoted(cell[0] if cell["escaped"] is None else cell["escaped"].replace(b'\\"', b'"'))
+        return _quoted(
+            cell[0] if cell["escaped"] is None else cell["escaped"].replace(b'\\"', b'"')
+        )
 
     ends = re.escape(mark) + b"\n"
     cell_with_quotes = (

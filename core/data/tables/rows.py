@@ -57,6 +57,7 @@ def data_rows(
     batches: Iterable[Batch], layout: Layout, unit: str, notes: list[str]
 ) -> Iterator[Batch]:
     """Adds to `notes` once the last batch has been taken."""
+    blank, header = dict.fromkeys(range(len(layout.names)), BLANK), _header_patterns(layout)
     repeats: list[Array] = []
     short: list[Array] = []
 
@@ -69,9 +70,9 @@ def data_rows(
     # A batch is held until the next is seen, since only the last can end in a footer.
     held = None
     for batch in batches:
-        is_repeat = _repeats_header(batch.cells, layout)
+        is_repeat = _match_throughout(batch.cells, header) & bool(header)
         repeats.append(batch.lines[is_repeat])
-        batch = batch.where(~is_repeat & ~_is_blank(batch.cells))
+        batch = batch.where(~is_repeat & ~_match_throughout(batch.cells, blank))
         if held is not None and len(batch.lines) < _ROWS_COMPARED:
             batch = held.followed_by(batch)
         elif held is not None:
@@ -95,25 +96,29 @@ def _also(lines: Array) -> str:
     return f" (and {len(lines) - 1:,} more like it)" if len(lines) > 1 else ""
 
 
-def _is_blank(cells: pl.DataFrame) -> Array:
-    is_blank = np.ones(cells.height, bool)
-    for column in cells.iter_columns():
-        is_blank[is_blank] = column.filter(is_blank).str.contains(BLANK).fill_null(True).to_numpy()
-        if not is_blank.any():
-            break
-    return is_blank
+def _header_patterns(layout: Layout) -> dict[int, str]:
+    """By place. Empty for a header of numbers alone, which a row may equal by chance."""
+    if all(is_value(name) for name in layout.names if name):
+        return {}
+    return {
+        place: r"(?i)^\s*" + r"\s+".join(map(pl.escape_regex, name[:200].split())) + r"\s*$"
+        for place, name in enumerate(layout.names)
+        if name
+    }
 
 
-def _repeats_header(cells: pl.DataFrame, layout: Layout) -> Array:
-    named = [(place, name) for place, name in enumerate(layout.names) if name]
-    repeats = np.full(cells.height, not all(is_value(name) for _, name in named))
-    for place, name in named:
-        if not repeats.any():
+def _match_throughout(cells: pl.DataFrame, patterns: Mapping[int, str]) -> Array:
+    """For each row. The first column or two rule out nearly all."""
+    matches = np.ones(cells.height, bool)
+    for place, pattern in patterns.items():
+        rows, column = np.flatnonzero(matches), cells.to_series(place)
+        if not len(rows):
             break
-        spelled = r"(?i)^\s*" + r"\s+".join(map(pl.escape_regex, name[:200].split()))
-        found = cells.to_series(place).filter(repeats).str.contains(spelled + r"\s*$")
-        repeats[repeats] = found.fill_null(False).to_numpy()
-    return repeats
+        if len(rows) < cells.height:
+            column = column.gather(rows)
+        if pattern != BLANK or column.null_count() < len(column):
+            matches[rows] = column.fill_null("").str.contains(pattern).to_numpy()
+    return matches
 
 
 def _footer(batch: Batch) -> list[Row]:

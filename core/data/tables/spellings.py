@@ -74,21 +74,38 @@ def is_value(cell: str) -> bool:
     return is_number(cell) or cell.lstrip("-+").lower() == "inf" or bool(_DATE_PATTERN.match(cell))
 
 
-def parse_numbers(cells: pl.Series) -> Numbers:
-    """Each way of reading is slower than the last, and sees only the cells that are left."""
-    has_commas = cells.gather_every(len(cells) // 100 + 1).str.contains(",", literal=True).sum() > 9
-    numbers = _parse_plain(cells, has_commas)
+def parse_numbers(cells: pl.Series, settled: Mark = Mark.NONE) -> Numbers:
+    """Each way of reading is slower than the last, and sees only the cells that are left.
+
+    Where the decimal mark is `settled`, plain cells that have it are not examined further.
+    """
+    numbers = _parse_settled(cells, settled) if settled else _parse_plain(cells, has_commas=False)
     left = np.flatnonzero(np.isnan(numbers.values))
+    if len(left) and cells.has_nulls():
+        left = left[cells.is_not_null().to_numpy()[left]]
     for parse in (_parse_padded, _parse_formatted):
-        rest = cells.gather(left)
-        left, rest = left[rest.is_not_null().to_numpy()], rest.drop_nulls()
         if not len(left):
             break
-        found = parse(rest.str.strip_chars())
+        found = parse(cells.gather(left).str.strip_chars())
         for name, array in vars(found).items():
             getattr(numbers, name)[left] = array
         left = left[np.isnan(found.values)]
     return numbers
+
+
+def _parse_settled(cells: pl.Series, mark: Mark) -> Numbers:
+    if mark == Mark.COMMA:
+        pointed = cells.str.replace(",", ".", literal=True)
+        values = pointed.cast(pl.Float64, strict=False).to_numpy(writable=True)
+        values[pointed.eq_missing(cells).to_numpy()] = np.nan
+    else:
+        values = cells.cast(pl.Float64, strict=False).to_numpy(writable=True)
+    values[np.isinf(values)] = np.nan
+    return _unmarked(values)
+
+
+def _unmarked(values: Array) -> Numbers:
+    return Numbers(values, *(np.zeros(len(values), dtype) for dtype in (np.int8, np.uint8, bool)))
 
 
 def _parse_padded(cells: pl.Series) -> Numbers:
@@ -96,29 +113,29 @@ def _parse_padded(cells: pl.Series) -> Numbers:
 
 
 def _parse_plain(cells: pl.Series, has_commas: bool) -> Numbers:
-    pointed = pl.first().str.replace(",", ".", literal=True) if has_commas else pl.first()
+    text = pl.first()
+    pointed = text.str.replace(",", ".", literal=True) if has_commas else text
     found = cells.to_frame().select(
-        value=pointed.cast(pl.Float64, strict=False), tail=_tail("," if has_commas else ".")
+        value=pointed.cast(pl.Float64, strict=False),
+        padded=(text.str.starts_with("0") * text.str.len_bytes()).fill_null(0),
+        point=_tail("."),
+        **({"comma": _tail(",")} if has_commas else {}),
     )
-    values, tails = found["value"].to_numpy(writable=True), found["tail"].to_numpy(writable=True)
+    values, tails = found["value"].to_numpy(writable=True), found["point"].to_numpy()
     is_finite = np.isfinite(values)
     values[~is_finite] = np.nan
-    is_marked = is_finite & (tails > 0)
-    marks = is_marked * np.int8(Mark.COMMA if has_commas else Mark.POINT)
-    unmarked = np.flatnonzero(is_finite & ~is_marked)
-    rest = cells.gather(unmarked)
+    marks = (is_finite & (tails > 0)) * np.int8(Mark.POINT)
     if has_commas:
-        tails[unmarked] = rest.to_frame().select(_tail(".")).to_series().to_numpy()
-        marks[unmarked[tails[unmarked] > 0]] = Mark.POINT
-    widths = np.zeros(len(cells), np.uint32)
-    if len(zeros := np.flatnonzero(rest.str.starts_with("0").to_numpy())):
-        padded = rest.gather(zeros).str.extract("^(0[0-9]+)$").str.len_bytes()
-        widths[unmarked[zeros]] = padded.fill_null(0).to_numpy()
+        marks[is_finite & (found["comma"].to_numpy() > 0)] = Mark.COMMA
+        tails = tails + found["comma"].to_numpy()
+    padded = found["padded"].to_numpy()
+    widths = np.minimum(padded, 255).astype(np.uint8) * (is_finite & (padded > 1) & (tails == 0))
     doubtful = np.flatnonzero(tails == len(".000"))
     sizes = np.abs(values[doubtful])
     doubtful = doubtful[(sizes >= 1) & (sizes < 1000)]
-    is_scientific = cells.gather(doubtful).str.contains_any(["e", "E"]).to_numpy()
-    marks[doubtful[~is_scientific]] += _DOUBT
+    if len(doubtful):
+        is_scientific = cells.gather(doubtful).str.contains_any(["e", "E"]).to_numpy()
+        marks[doubtful[~is_scientific]] += _DOUBT
     return Numbers(values, marks, widths, np.zeros(len(cells), bool))
 
 
@@ -129,12 +146,7 @@ def _tail(mark: str) -> pl.Expr:
 
 def _parse_formatted(cells: pl.Series) -> Numbers:
     """With thousands separators, currencies, percent signs and the other ways to be negative."""
-    numbers = Numbers(
-        np.full(len(cells), np.nan),
-        np.zeros(len(cells), np.int8),
-        np.zeros(len(cells), np.uint32),
-        np.zeros(len(cells), bool),
-    )
+    numbers = _unmarked(np.full(len(cells), np.nan))
     places = np.flatnonzero(cells.str.contains(_NUMBER).to_numpy())
     if not len(places):
         return numbers

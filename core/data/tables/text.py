@@ -1,13 +1,11 @@
 """Reads CSV, TSV and other delimited text a block at a time, so that it is never all in memory."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from gradloom.core.data.progress import reporter
 from gradloom.core.data.table import Table
-from gradloom.core.data.tables.columns import read_table
 from gradloom.core.data.tables.decoding import TextFile
+from gradloom.core.data.tables.grid import read_grid
 from gradloom.core.data.tables.header import SAMPLE_ROWS, find_layout
 from gradloom.core.data.tables.records import split_batches, split_sample
 from gradloom.core.data.tables.request import Request
@@ -38,25 +36,12 @@ def read(request: Request) -> Table:
     )
 
     def batches() -> Iterator[Batch]:
-        size = request.path.stat().st_size
-        report = reporter(request.activity, size)
-        for batch in _one_ahead(split_batches(file.blocks(), separator, layout)):
-            report(int(batch.share * size))
-            yield batch
+        return split_batches(file.blocks(), separator, layout)
 
     # Where decimal commas are the custom, spreadsheets part cells with semicolons or tabs.
-    table = read_table(batches, layout, request, "Line", expects_point=separator not in ";\t")
+    table = read_grid(batches, layout, request, "Line", expects_point=separator not in ";\t")
     reading = replace(table.reading, separator=separator, encoding=file.encoding or "utf-8")
     return replace(table, reading=reading)
-
-
-def _one_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
-    """Splits the next block on another core while this one's cells are read."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, batches, None)
-        while (batch := coming.result()) is not None:
-            coming = pool.submit(next, batches, None)
-            yield batch
 
 
 def _first_lines(file: TextFile, skipped: int) -> bytes:

@@ -8,9 +8,8 @@ import numpy as np
 import polars as pl
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
-from gradloom.core.data.progress import reporter
 from gradloom.core.data.table import Table, fold, listed, number_label
-from gradloom.core.data.tables.columns import read_table
+from gradloom.core.data.tables.grid import read_grid
 from gradloom.core.data.tables.header import SAMPLE_ROWS, Row, find_layout
 from gradloom.core.data.tables.request import Request
 from gradloom.core.data.tables.rows import Batch
@@ -46,15 +45,14 @@ def read(request: Request) -> Table:
     layout = replace(layout, names=[*layout.names, *[""] * sheet.width][: sheet.width])
 
     def batches() -> Iterator[Batch]:
-        report, step = reporter(request.activity, len(rows)), _CELLS_A_BATCH // sheet.width + 1
+        step = _CELLS_A_BATCH // sheet.width + 1
         for start in range(layout.first_line - top, len(rows), step):
             part = rows[start : start + step]
             done = start + len(part)
-            report(done)
             lines = top + np.arange(start, done)
             yield Batch(_as_text(part), lines, done / len(rows), np.zeros(len(part), bool))
 
-    table = read_table(batches, layout, request, "Row", expects_point=False)
+    table = read_grid(batches, layout, request, "Row", expects_point=False)
     notes = list(table.notes)
     if len(sheets) > 1 and request.reading.sheet is None:
         notes.insert(0, f"Of the sheets {listed(sheets, 5)}, {sheet.name!r:.60} was read.")

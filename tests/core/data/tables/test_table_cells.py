@@ -107,6 +107,7 @@ def test_kinds(column, cells, kind):
 
 LABELS = [
     (["Red", " red", "RED ", "red", "dark  Blue"], ["red"] * 4 + ["dark Blue"]),
+    (["elm", "elm.", "\uff45lm", "elm"], ["elm"] * 4),
     (["red", "Red"], ["Red", "Red"]),
     (["Straße", "STRASSE", "Straße"], ["Straße"] * 3),
     (["None", "Attached", "NA", "?"], ["None", "Attached", None, None]),

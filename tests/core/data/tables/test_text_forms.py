@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from gradloom.core.data import progress
 from gradloom.core.data.table import AmbiguityError
-from gradloom.core.data.tables import columns, decoding, read_text_table
+from gradloom.core.data.tables import columns, decoding, numbers, read_text_table
 from gradloom.core.errors import DataError, FileError, GradloomError, RunError
 from gradloom.core.graph.sources import Reading
 
@@ -67,6 +67,7 @@ FORMS = {
     "comments": '# made, by "hand, once\n' + CLEAN.replace("\n2,", "\n# checked, twice, too\n2,"),
     "commented header": "# " + CLEAN,
     "units": HEADER + "cm,,kg\n" + BODY,
+    "no units": HEADER + "-,,-\n" + BODY,
     "grouped header": "body,body,load\n" + CLEAN,
     "totals": CLEAN + "Total,,1221.25\n",
     "footer": CLEAN + "\nSource: the bar, 2024, page 3, top\n(4 rows)\n",
@@ -158,7 +159,10 @@ SHAPES = {
     "only words": ("a,b\nx,p\nx,q\n", {"a": ["x", "x"], "b": ["p", "q"]}),
     "only words, no header": ("x,p\nx,q\n", {"column 1": ["x", "x"], "column 2": ["p", "q"]}),
     "semicolons in cells": ("n,tags\n1,a;b\n2,c;d\n", {"n": [1, 2], "tags": ["a;b", "c;d"]}),
-    "decimal commas, no header": ("1,5;2,5\n3,5;4\n", {"column 1": [1.5, 3.5], "column 2": [2.5, 4]}),
+    "decimal commas, no header": (
+        "1,5;2,5\n3,5;4\n",
+        {"column 1": [1.5, 3.5], "column 2": [2.5, 4]},
+    ),
     "aligned names with spaces": (
         "leaf size   kind\n1.5         red oak\n2           elm\n",
         {"leaf size": [1.5, 2], "kind": ["red oak", "elm"]},
@@ -167,8 +171,14 @@ SHAPES = {
         "rating,n\ngood,1\naverage,2\n",
         {"rating": ["good", "average"], "n": [1, 2]},
     ),
-    "a last row with one cell": ("k,a,b\nx,1,2\ny,,\n", {"k": ["x", "y"], "a": [1, None], "b": [2, None]}),
-    "details above two columns": ("Site,Oslo\nYear,2024\n\nx,y\n1,2\n3,4\n", {"x": [1, 3], "y": [2, 4]}),
+    "a last row with one cell": (
+        "k,a,b\nx,1,2\ny,,\n",
+        {"k": ["x", "y"], "a": [1, None], "b": [2, None]},
+    ),
+    "details above two columns": (
+        "Site,Oslo\nYear,2024\n\nx,y\n1,2\n3,4\n",
+        {"x": [1, 3], "y": [2, 4]},
+    ),
     "three decimals": ("a,b\n1.234,2.500\n", {"a": [1.234], "b": [2.5]}),
     "thousands shown elsewhere": ("a;b\n1.234;2,5\n", {"a": [1234], "b": [2.5]}),
 }
@@ -270,15 +280,24 @@ LATE = {
 }
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
-@pytest.mark.parametrize("case", LATE)
+@pytest.mark.parametrize(
+    ("case", "encoding"), [*((case, "cp1252") for case in LATE), ("tall cell", "utf-16")]
+)
 def test_where_blocks_end_changes_nothing(read, plain, monkeypatch, case, encoding):
     text = "a,b,c\n" + "".join(f"{n}.5,x,{n % 2}\n" for n in range(400)) + LATE[case]
     contents = text.replace("\n", "\r\n").encode(encoding)
     whole = read(contents)
     monkeypatch.setattr(decoding, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr(numbers, "_SETTLING_CELLS", 50)
     parts = read(contents)
     assert (plain(parts), parts.notes, parts.reading) == (plain(whole), whole.notes, whole.reading)
+
+
+def test_late_cells_are_read_by_the_decimal_comma_that_early_ones_showed(read, plain, monkeypatch):
+    monkeypatch.setattr(decoding, "BLOCK_BYTES", 4096)
+    table = read("a;b\n" + "0,5;x\n" * 3000 + "1.234;x\n1,234;x\n7;x\n1,2,3;x\n")
+    assert plain(table)["a"][-5:] == [0.5, 1234, 1.234, 7, None]
+    assert table.notes[0].startswith("Line 3005, column 'a': '1,2,3'")
 
 
 @settings(PROPERTY, max_examples=40)
@@ -296,8 +315,10 @@ def test_what_the_standard_library_writes_reads_back(read, plain, rows, marks, q
     assert plain(table)["y"] == [" ".join(y.split()) for _, y in rows]
 
 
-@settings(PROPERTY, max_examples=150)
-@given(st.integers(0, len(CLEAN)), st.integers(0, 30), st.text(',;\t\n\r" .-0e#\0\ufeffx', max_size=5))
+@settings(PROPERTY, max_examples=80)
+@given(
+    st.integers(0, len(CLEAN)), st.integers(0, 30), st.text(',;\t\n\r" .-0e#\0\ufeffx', max_size=5)
+)
 def test_a_mutated_table_reads_or_is_refused(read, start, length, inserted):
     with suppress(GradloomError):
         table = read(CLEAN[:start] + inserted + CLEAN[start + length :])

@@ -1,0 +1,63 @@
+"""What text files and sheets share: from rows of text below a header to a table."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+
+from gradloom.core.data.progress import reporter
+from gradloom.core.data.table import Column, Table, fold
+from gradloom.core.data.tables.columns import ColumnReader
+from gradloom.core.data.tables.header import Layout, distinct_names
+from gradloom.core.data.tables.request import Request
+from gradloom.core.data.tables.rows import Batch, data_rows
+from gradloom.core.errors import DataError
+
+
+def read_grid(
+    batches: Callable[[], Iterable[Batch]],
+    layout: Layout,
+    request: Request,
+    unit: str,
+    expects_point: bool,
+) -> Table:
+    """`batches` starts the rows afresh at each call."""
+    names, row_notes = distinct_names(layout.names), list[str]()
+    reader = ColumnReader(names, request, unit, expects_point)
+    columns = reader.read(
+        lambda: _one_ahead(data_rows(batches(), layout, unit, row_notes), request)
+    )
+    notes = [*layout.notes, *dict.fromkeys(row_notes)]
+    for place, column in list(columns.items()):
+        given = layout.names[place]
+        if fold(column.name) in request.known_names or given not in ("", "Unnamed: 0"):
+            if given and given != column.name and request.wants(column.name):
+                notes.append(f"A further column named {given!r:.60} is called {column.name!r:.70}.")
+        elif layout.header and column.is_missing.all():
+            del columns[place]
+        elif layout.header and place == 0 and len(columns) > 1 and _numbers_rows(column):
+            notes.append("The first column has no name and numbers the rows, so it was left out.")
+            del columns[place]
+    if not columns:
+        raise DataError("It has no values.")
+    reading = replace(reader.reading, header=layout.header)
+    return Table(list(columns.values()), reading, [*notes, *reader.notes])
+
+
+def _numbers_rows(column: Column) -> bool:
+    values = column.values
+    is_whole = column.kind == "number" and bool(((values >= 0) & (values % 1 == 0)).all())
+    return is_whole and len(np.unique(values)) == len(values)
+
+
+def _one_ahead(batches: Iterator[Batch], request: Request) -> Iterator[Batch]:
+    """Splits the next batch on another core while this one's cells are read."""
+    size = request.path.stat().st_size
+    report = reporter(request.activity, size)
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = pool.submit(next, batches, None)
+            yield batch
+            report(int(batch.share * size))
