@@ -13,13 +13,14 @@ from gradloom.core.data.tables.labels import WordGatherer, Words, label_column
 from gradloom.core.data.tables.numbers import NumberCells, NumberGatherer, missing_values, narrowed
 from gradloom.core.data.tables.request import Request
 from gradloom.core.data.tables.rows import Batch
-from gradloom.core.data.tables.spellings import MISSING_VALUE, Mark, parse_numbers
+from gradloom.core.data.tables.spellings import MISSING_VALUE, Mark
 from gradloom.core.dtypes import Array
 from gradloom.core.errors import DataError
 from gradloom.core.graph.sources import Kind
 from gradloom.core.limits import require_memory
 
 _MOST_STRAYS_NAMED = 3
+_ROWS_TRIED = 50
 _BYTES_A_NUMBER, _BYTES_A_WORD = 4, 8
 _TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
@@ -99,7 +100,7 @@ class ColumnReader:
         )
 
     def _numeric_places(self, cells: pl.DataFrame) -> list[int]:
-        sample = cells.gather_every(cells.height // 50 + 1)
+        sample = cells.head(_ROWS_TRIED)
         trial = NumberGatherer(cells.width, self.reading.missing)
         trial.add(sample.get_columns(), sample.height)
         return [
@@ -111,9 +112,7 @@ class ColumnReader:
 
     def _as_numbers(self, words: Words) -> NumberCells | None:
         """None if no cell is a number."""
-        if not words.spellings.str.contains(r"^[^\pL]*[0-9][^\pL:/]*$|^[^0-9]{0,4}$").any():
-            return None
-        if np.isnan(parse_numbers(words.spellings).values).all():
+        if np.isnan(words.numbers.values).all():
             return None
         gatherer = NumberGatherer(1, self.reading.missing)
         gatherer.add([words.spellings.gather(words.codes)], len(words.codes))
@@ -164,7 +163,7 @@ class ColumnReader:
     def _label_column(
         self, name: str, words: Words, kind: Kind | None, judge: DecimalJudge
     ) -> tuple[Column, list[str]]:
-        found = parse_numbers(words.spellings)
+        found = replace(words.numbers, values=words.numbers.values.copy())
         is_dropped = words.among(self.reading.missing)
         is_dropped |= np.isin(found.values, missing_values(self.reading.missing))
         marks = np.bincount(found.marks, words.counts, len(Mark))

@@ -12,6 +12,8 @@ from gradloom.core.dtypes import Array
 Decimal = Literal[".", ","]
 
 DOUBTFUL: dict[Mark, Decimal] = {Mark.POINT_OR_THOUSANDS: ".", Mark.COMMA_OR_THOUSANDS: ","}
+SETTLING_CELLS = 200
+"""So many that show one mark settle their column, whatever else it holds."""
 
 # A few cells that were typed the other way do not unsettle a column.
 _CLEAR_MAJORITY = 10
@@ -35,7 +37,7 @@ class DecimalJudge:
         """The decimal mark for a column's doubtful cells; None if nothing shows it."""
         own = _shown(marks)
         sure = marks[Mark.POINT] + marks[Mark.COMMA]
-        if own is not None and (sure >= marks[doubt] or own == self.decimal):
+        if own is not None and (sure >= min(marks[doubt], SETTLING_CELLS) or own == self.decimal):
             return own
         if self._chosen or (self.decimal and not sure):
             return self.decimal

@@ -11,7 +11,7 @@ from charset_normalizer import from_bytes
 
 from gradloom.core.errors import DataError, FileError
 
-BLOCK_BYTES = 2 * 1024**2
+BLOCK_BYTES = 4 * 1024**2
 
 _SAMPLE_BYTES = 64 * 1024
 # A table has too few letters to tell other code pages apart.
@@ -50,7 +50,7 @@ class TextFile:
                 if share < 1 and block.endswith(b"\r"):
                     block, held = block[:-1], b"\r"
                 block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-            line += np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))
+            line += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
             yield block, share
 
     def _raw_blocks(self) -> Iterator[tuple[bytes, float]]:

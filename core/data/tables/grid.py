@@ -9,7 +9,7 @@ import numpy as np
 from gradloom.core.data.progress import reporter
 from gradloom.core.data.table import Column, Table, fold
 from gradloom.core.data.tables.columns import ColumnReader
-from gradloom.core.data.tables.header import Layout, distinct_names
+from gradloom.core.data.tables.layout import Layout, distinct_names
 from gradloom.core.data.tables.request import Request
 from gradloom.core.data.tables.rows import Batch, data_rows
 from gradloom.core.errors import DataError

@@ -1,4 +1,4 @@
-"""Finds, among the first rows of a text file or sheet, the titles, the header and the data."""
+"""Tells titles, header, units and data apart among the first rows of a text file or sheet."""
 
 import re
 from collections import Counter
@@ -7,13 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from statistics import median_high, median_low
-from typing import NoReturn
 
 from gradloom.core.data.table import AmbiguityError, fold
 from gradloom.core.data.tables.spellings import BLANK, is_missing, is_number, is_value
-from gradloom.core.errors import DataError
-
-SAMPLE_ROWS = 300
 
 _BLANK = re.compile(BLANK)
 _UNIT = re.compile(r"[(\[].*[)\]]|[^\W\d_]{1,3}[23²³]?|.{0,8}[%°/$€£µ‰].{0,8}|units?|years?|days?")
@@ -42,89 +38,7 @@ class Row:
         return f"{', '.join(self.filled.values())!r:.60}"
 
 
-@dataclass(frozen=True)
-class Layout:
-    names: Sequence[str]
-    """As the header spells them; empty where it has none."""
-    header: int
-    """Its line, or 0."""
-    first_line: int
-    """Where the data starts."""
-    notes: Sequence[str]
-
-    @property
-    def named_width(self) -> int:
-        """How many cells a whole row has."""
-        named = [place + 1 for place, name in enumerate(self.names) if name]
-        return max(named, default=len(self.names))
-
-
-def find_layout(
-    sample: Sequence[Row], header: int | None, known_names: Collection[str], unit: str
-) -> Layout:
-    """`unit` is what a place is called: 'Line' or 'Row'."""
-    rows = [row for row in sample if row.filled]
-    if not rows:
-        raise DataError("It is empty.")
-    if header:
-        top = next((row for row in rows if row.line == header), None)
-        if top is None:
-            raise DataError(f"{unit} {header} is empty or absent, so it cannot be the header.")
-        survey = _Survey([row for row in rows if row.line >= header], known_names, unit)
-    else:
-        survey = _Survey(rows, known_names, unit)
-        top = survey.header() if header is None else None
-    if top is None:
-        body = [row for row in survey.rows if row.line >= survey.first_data.line]
-        names, notes = [""] * max(row.extent for row in body if row in survey.wide), []
-    else:
-        body = [row for row in survey.rows if row.line > top.line]
-        if not body:
-            raise DataError(f"It has a header, {top}, but no rows.")
-        names, notes = _names(top, body), survey.notes
-        if len(body) > 1 and survey.holds_units(body[0]):
-            notes.append(f"{unit} {body[0].line}, {body[0]}, was skipped as a row of units.")
-            body = body[1:]
-    titles = [row for row in survey.rows if row.line < (top or body[0]).line]
-    if titles and not header:
-        more = f", with {len(titles) - 1} more above the table" if len(titles) > 1 else ""
-        notes.insert(0, f"{unit} {titles[0].line}, {titles[0]}, was skipped as a title{more}.")
-    return Layout(names, top.line if top else 0, body[0].line, notes)
-
-
-def distinct_names(names: Sequence[str]) -> list[str]:
-    """An empty name becomes 'column 3', and a second 'x' becomes 'x (2)'."""
-    taken, seen, result = set(names), Counter[str](), []
-    for place, given in enumerate(names, 1):
-        name = base = given or f"column {place}"
-        seen[base] += 1
-        if seen[base] > 1 or (not given and base in taken):
-            while (name := f"{base} ({max(seen[base], 2)})") in taken:
-                seen[base] += 1
-        taken.add(name)
-        result.append(name)
-    return result
-
-
-def _names(
-    top: Row,
-    body: Sequence[Row],
-) -> list[str]:
-    names = [" ".join(cell.split()) for cell in top.cells]
-    if top.is_comment:
-        names[0] = names[0].lstrip("# ")
-    elif names[0] == "#" and len(names) == len(body[0].cells) + 1:
-        del names[0]
-    # R and pandas print row numbers without a name above them.
-    counted = [row.cells[0] for row in body if len(row.cells) == len(names) + 1]
-    start = 0 if counted[:1] == ["0"] else 1
-    is_counted = len(body) > 2 and counted == [str(start + row) for row in range(len(body))]
-    if is_counted and any(row.extent > len(names) for row in body):
-        names.insert(0, "")
-    return names
-
-
-class _Survey:
+class Survey:
     """Judges the top rows by how the rows further down look."""
 
     def __init__(self, rows: Sequence[Row], known_names: Collection[str], unit: str) -> None:
@@ -173,7 +87,9 @@ class _Survey:
             if fits and not self._values(row):
                 return row
         if is_header is None:
-            self._ask(f"{first}, could be the header or the first row of data", first, None)
+            raise self._question(
+                f"{first}, could be the header or the first row of data", first, None
+            )
         return None
 
     def holds_units(self, row: Row) -> bool:
@@ -256,7 +172,9 @@ class _Survey:
             return upper
         if len(self._typed) == 1:
             return upper
-        self._ask(f"{upper}, and the next, {lower}, could each be the header", upper, lower)
+        raise self._question(
+            f"{upper}, and the next, {lower}, could each be the header", upper, lower
+        )
 
     def _judge(self, first: Row, below: Sequence[Row]) -> bool | None:
         """Whether the row is a header; None if it cannot be told."""
@@ -304,13 +222,13 @@ class _Survey:
             return True
         return None if has_words and all(map(str.isdecimal, values)) and _rise(values) else False
 
-    def _ask(self, doubt: str, row: Row, other: Row | None) -> NoReturn:
+    def _question(self, doubt: str, row: Row, other: Row | None) -> AmbiguityError:
         choices: dict[str, object] = {f"{self._unit} {row.line} names the columns": row.line}
         if other is None:
             choices[f"{self._unit} {row.line} is data"] = 0
         else:
             choices[f"{self._unit} {other.line} names the columns"] = other.line
-        raise AmbiguityError(
+        return AmbiguityError(
             f"{self._unit} {row.line}, {doubt}. Choose the header.", "header", choices
         )
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from gradloom.core.data.table import AmbiguityError, Column, listed, number_label
-from gradloom.core.data.tables.spellings import MISSING
+from gradloom.core.data.tables.spellings import MISSING, Numbers, parse_formatted
 from gradloom.core.dtypes import Array
 from gradloom.core.graph.sources import Kind
 
@@ -27,6 +27,10 @@ class Words:
     def counts(self) -> Array:
         return np.bincount(self.codes, minlength=len(self.spellings))
 
+    @cached_property
+    def numbers(self) -> Numbers:
+        return parse_formatted(self.spellings)
+
     def first_row(self, is_chosen: Array) -> int:
         """The first that has one of the chosen spellings."""
         return int(np.argmax(is_chosen[self.codes]))
@@ -34,6 +38,8 @@ class Words:
     def among(self, spellings: Sequence[str]) -> Array:
         """For each spelling, whether it is one of these in any case."""
         wanted = [text.strip().lower() for text in spellings]
+        if not wanted:
+            return np.zeros(len(self.spellings), bool)
         return self.spellings.str.to_lowercase().is_in(wanted).to_numpy(writable=True)
 
 
@@ -73,10 +79,9 @@ def label_column(
 ) -> tuple[Column, list[str]]:
     """With its notes. `numbers` has the value of each spelling that is a number, else NaN."""
     spellings = words.spellings
-    is_spaced = spellings.str.contains(r"\s\s|[^\S ]").to_numpy()
-    if is_spaced.any():
-        spellings = spellings.str.replace_all(r"\s+", " ")
-    spellings = spellings.str.normalize("NFC")
+    is_plain = not spellings.str.contains("[^ -~]|  ").any()
+    if not is_plain:
+        spellings = spellings.str.replace_all(r"\s+", " ").str.normalize("NFC")
     is_missing, notes = _missing(name, words)
     places = np.flatnonzero(~is_missing & ~is_dropped)
     numbers = np.where(np.abs(numbers) < _LARGEST_EXACT_INTEGER, numbers, np.nan)[places]
@@ -86,7 +91,8 @@ def label_column(
         found = found.with_columns(found["label"].scatter(numeric, labels))
     key = pl.col("label")
     if not match_case:
-        key = key.str.to_lowercase().str.replace_many(["ß", "ς"], ["ss", "\u03c3"])
+        key = key.str.to_lowercase()
+        key = key if is_plain else key.str.replace_many(["ß", "ς"], ["ss", "\u03c3"])
     found = found.with_columns(key=key, number=pl.Series(numbers, nan_to_null=True))
     kind = kind or _kind(found)
     if kind == "text":
@@ -151,12 +157,12 @@ def _natural(text: pl.Expr) -> pl.Expr:
 
 def _in_order(labels: pl.Series) -> tuple[pl.Series, Array]:
     """The distinct ones, and each one's place among them. Shorter first puts id9 before id10."""
-    keys = pl.DataFrame({"length": labels.str.len_bytes(), "label": labels})
-    order = keys.select(pl.arg_sort_by("length", "label")).to_series()
+    order = labels.arg_sort().to_numpy()
+    order = order[np.argsort(labels.str.len_bytes().to_numpy()[order], kind="stable")]
     ordered = labels.gather(order)
     is_new = ordered.ne_missing(ordered.shift())
     codes = np.empty(len(labels), np.int32)
-    codes[order.to_numpy()] = np.cumsum(is_new.to_numpy()) - 1
+    codes[order] = np.cumsum(is_new.to_numpy()) - 1
     return ordered.filter(is_new), codes
 
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
+from gradloom.core.data.tables.decimal_mark import SETTLING_CELLS
 from gradloom.core.data.tables.spellings import MISSING_VALUE, Mark, parse_numbers
 from gradloom.core.dtypes import Array
 
 _FEW_VALUES = 10
-_SETTLING_CELLS = 1000
 _LARGEST_EXACT_INTEGER = 2**24
 _LARGEST_OFFSET_IN_SPREADS = 100
 
@@ -37,11 +37,10 @@ class NumberCells:
     @property
     def settled_mark(self) -> Mark:
         """The decimal mark, once so many cells have shown it that more would add nothing."""
-        _, points, commas, point_doubts, comma_doubts = self.marks.tolist()
-        if points > max(_SETTLING_CELLS, point_doubts) and not commas:
-            return Mark.POINT
-        is_comma = commas > max(_SETTLING_CELLS, comma_doubts) and not points
-        return Mark.COMMA if is_comma else Mark.NONE
+        points, commas = self.marks[Mark.POINT], self.marks[Mark.COMMA]
+        if max(points, commas) < SETTLING_CELLS or min(points, commas):
+            return Mark.NONE
+        return Mark.POINT if points else Mark.COMMA
 
     @property
     def words(self) -> pl.Series:
@@ -102,7 +101,7 @@ class NumberGatherer:
         for index, column in enumerate(self._columns):
             groups.setdefault(column.settled_mark, []).append(index)
         for mark, indices in groups.items():
-            cells = pl.concat([columns[index] for index in indices], rechunk=False)
+            cells = pl.concat([columns[index] for index in indices], rechunk=True)
             self._add(cells, mark, [self._columns[index] for index in indices], expected_rows)
         self._rows += len(columns[0])
 
@@ -122,14 +121,14 @@ class NumberGatherer:
             numbers.values[is_missing], numbers.marks[is_missing] = np.nan, Mark.NONE
         values, marks, widths, is_percent = (a.reshape(-1, height) for a in vars(numbers).values())
         start, end = self._rows, self._rows + height
-        for index in np.flatnonzero(widths.any(axis=1) | is_percent.any(axis=1)):
+        for index in np.flatnonzero(widths.any(axis=1) | is_percent.any(axis=1)).tolist():
             column = columns[index]
             column.padded += int(np.count_nonzero(widths[index]))
             column.padded_width = max(column.padded_width, int(widths[index].max()))
             column.percents += int(np.count_nonzero(is_percent[index]))
         for mark in list(Mark)[1 : marks.max() + 1]:
             has_mark = marks == int(mark)
-            for index in np.flatnonzero(has_mark.any(axis=1)):
+            for index in np.flatnonzero(has_mark.any(axis=1)).tolist():
                 columns[index].marks[mark] += np.count_nonzero(has_mark[index])
                 if mark > Mark.COMMA:
                     columns[index].doubts.append((start, mark, np.packbits(has_mark[index])))

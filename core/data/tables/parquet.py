@@ -9,7 +9,7 @@ import polars as pl
 from gradloom.core.data.progress import reporter
 from gradloom.core.data.table import Column, Table
 from gradloom.core.data.tables.columns import ColumnReader
-from gradloom.core.data.tables.header import distinct_names
+from gradloom.core.data.tables.layout import distinct_names
 from gradloom.core.data.tables.numbers import missing_values, narrowed
 from gradloom.core.data.tables.request import Request
 from gradloom.core.data.tables.rows import Batch

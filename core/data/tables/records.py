@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from gradloom.core.data.tables.header import Layout, Row
+from gradloom.core.data.tables.header import Row
+from gradloom.core.data.tables.layout import Layout
 from gradloom.core.data.tables.rows import Batch
 from gradloom.core.dtypes import Array
 from gradloom.core.errors import DataError
@@ -108,7 +109,7 @@ def _batch(records: _Records, layout: Layout, share: float, is_aligned: bool) ->
         if data[start : records.ends[row]].strip(records.mark + b' \t"')
     }
     is_short = counts < layout.named_width
-    for row in np.flatnonzero(is_short) if is_aligned else ():
+    for row in np.flatnonzero(is_short).tolist() if is_aligned else ():
         faults[int(records.lines[row])] = (
             f"{records.describe(row)} fills {counts[row]} of {width} columns, and spaces do not "
             "show which are empty. Write NA in the empty cells."

@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from gradloom.core.data.table import fold
-from gradloom.core.data.tables.header import Layout, Row
+from gradloom.core.data.tables.header import Row
+from gradloom.core.data.tables.layout import Layout
 from gradloom.core.data.tables.spellings import BLANK, is_missing, is_value
 from gradloom.core.dtypes import Array
 from gradloom.core.errors import DataError

@@ -83,7 +83,7 @@ def parse_numbers(cells: pl.Series, settled: Mark = Mark.NONE) -> Numbers:
     left = np.flatnonzero(np.isnan(numbers.values))
     if len(left) and cells.has_nulls():
         left = left[cells.is_not_null().to_numpy()[left]]
-    for parse in (_parse_padded, _parse_formatted):
+    for parse in (_parse_padded, parse_formatted):
         if not len(left):
             break
         found = parse(cells.gather(left).str.strip_chars())
@@ -144,8 +144,8 @@ def _tail(mark: str) -> pl.Expr:
     return (pl.first().str.len_bytes() - pl.first().str.find(mark, literal=True)).fill_null(0)
 
 
-def _parse_formatted(cells: pl.Series) -> Numbers:
-    """With thousands separators, currencies, percent signs and the other ways to be negative."""
+def parse_formatted(cells: pl.Series) -> Numbers:
+    """Reads thousands separators, currencies and percent signs too. Quick where most are words."""
     numbers = _unmarked(np.full(len(cells), np.nan))
     places = np.flatnonzero(cells.str.contains(_NUMBER).to_numpy())
     if not len(places):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from gradloom.core.data.table import Table
 from gradloom.core.data.tables.decoding import TextFile
 from gradloom.core.data.tables.grid import read_grid
-from gradloom.core.data.tables.header import SAMPLE_ROWS, find_layout
+from gradloom.core.data.tables.layout import SAMPLE_ROWS, find_layout
 from gradloom.core.data.tables.records import split_batches, split_sample
 from gradloom.core.data.tables.request import Request
 from gradloom.core.data.tables.rows import Batch

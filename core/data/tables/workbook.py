@@ -10,7 +10,8 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 
 from gradloom.core.data.table import Table, fold, listed, number_label
 from gradloom.core.data.tables.grid import read_grid
-from gradloom.core.data.tables.header import SAMPLE_ROWS, Row, find_layout
+from gradloom.core.data.tables.header import Row
+from gradloom.core.data.tables.layout import SAMPLE_ROWS, find_layout
 from gradloom.core.data.tables.request import Request
 from gradloom.core.data.tables.rows import Batch
 from gradloom.core.errors import DataError, FileError

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from gradloom.core.data import progress
 from gradloom.core.data.table import AmbiguityError
-from gradloom.core.data.tables import columns, decoding, numbers, read_text_table
+from gradloom.core.data.tables import columns, decoding, read_text_table
 from gradloom.core.errors import DataError, FileError, GradloomError, RunError
 from gradloom.core.graph.sources import Reading
 
@@ -258,10 +258,10 @@ def test_what_cannot_fit_is_refused(read, monkeypatch):
 
 
 def test_progress_rises_to_the_whole_file(read, monkeypatch, caplog):
-    monkeypatch.setattr(decoding, "BLOCK_BYTES", 512)
+    monkeypatch.setattr(decoding, "BLOCK_BYTES", 4096)
     monkeypatch.setattr(progress, "_SECONDS_BETWEEN_REPORTS", 0)
     with caplog.at_level(logging.INFO, progress.__name__):
-        read(contents := (HEADER + BODY * 50).encode())
+        read(contents := (HEADER + BODY * 500).encode())
     done = [record.progress[0] for record in caplog.records if hasattr(record, "progress")]
     assert len(done) > 3
     assert (done, done[-1]) == (sorted(done), len(contents))
@@ -288,7 +288,6 @@ def test_where_blocks_end_changes_nothing(read, plain, monkeypatch, case, encodi
     contents = text.replace("\n", "\r\n").encode(encoding)
     whole = read(contents)
     monkeypatch.setattr(decoding, "BLOCK_BYTES", 1000)
-    monkeypatch.setattr(numbers, "_SETTLING_CELLS", 50)
     parts = read(contents)
     assert (plain(parts), parts.notes, parts.reading) == (plain(whole), whole.notes, whole.reading)
 
