@@ -23,6 +23,7 @@ def test_a_family_unfolds_on_a_click_and_a_search_looks_into_all(editor):
         return {name for name in ("Xor", "Gather") if tree.visualItemRect(palette.items[name])}
 
     assert in_sight() == set()
+    tree.scrollToItem(logic)
     QTest.mouseClick(tree.viewport(), LEFT, pos=tree.visualItemRect(logic).center())
     assert in_sight() == {"Xor"}
     editor.type_into("palette_search", "gather", enter=False)
