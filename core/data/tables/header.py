@@ -5,14 +5,17 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from statistics import median_high, median_low
 
 from gradloom.core.data.table import AmbiguityError, fold
 from gradloom.core.data.tables.spellings import BLANK, is_missing, is_number, is_value
 
 _BLANK = re.compile(BLANK)
-_UNIT = re.compile(r"[(\[].*[)\]]|[^\W\d_]{1,3}[23²³]?|.{0,8}[%°/$€£µ‰].{0,8}|units?|years?|days?")
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|.{0,8}[%°/$€£µ‰].{0,8}|[kMGcdmn]?(?:[mgslLVAWJNK]|Pa|Hz|Wh|mol|bar)[23²³]?"
+    r"|h|min|sec|ms|in|ft|lbs?|oz|mph|rpm|pp[mb]|dB|USD|EUR|GBP|units?|years?|days?"
+)
 _YEAR = re.compile(r"(19|20)\d\d")
 
 
@@ -73,9 +76,11 @@ class Survey:
         below = [row for row in self.wide if row.line > first.line]
         if (later := self._header_after_preamble(first, below)) is not None:
             return later
+        if self._extent == 1 and self._typed and (words := list(takewhile(self._words, self.rows))):
+            return words[-1]
         is_header = self._judge(first, below)
-        if is_header and len(below) > 1 and self._is_all_names(below[0]):
-            return self._one_of_two(first, below[0])
+        if (is_header or self._words(first)) and len(below) > 1 and self._is_all_names(below[0]):
+            return self._one_of_two(first, below) if is_header else below[0]
         if is_header:
             return first
         # A header may be narrower than its rows, or be written as a comment.
@@ -160,8 +165,9 @@ class Survey:
                 return row
         return None
 
-    def _one_of_two(self, upper: Row, lower: Row) -> Row:
+    def _one_of_two(self, upper: Row, below: Sequence[Row]) -> Row:
         """Of two rows of words, the upper may group the names or the lower may give units."""
+        lower = below[0]
         names, others = list(upper.filled.values()), list(lower.filled.values())
         if list(map(fold, names)) == list(map(fold, others)):
             return upper
@@ -170,7 +176,8 @@ class Survey:
         units = sum(bool(_UNIT.fullmatch(cell)) for cell in self._words(lower))
         if len(set(names)) > len(set(others)) or 2 * units >= len(self._typed):
             return upper
-        if len(self._typed) == 1:
+        # One word may be a stray, in a row whose labels are as rare as any.
+        if len(self._typed) == 1 and not any(map(self._recurring, below[1:5])):
             return upper
         raise self._question(
             f"{upper}, and the next, {lower}, could each be the header", upper, lower
@@ -206,8 +213,8 @@ class Survey:
         """Years, pixels and wavelengths can be names too."""
         next_values = [self._values(row) for row in below[:5]]
         is_count = len(values) > 1 and list(values) == [str(n) for n in range(len(values))]
+        has_fractions = all(re.search("[.,]", v) for row in next_values for v in row)
         if is_count:
-            has_fractions = all(re.search("[.,]", v) for row in next_values for v in row)
             if has_words or has_fractions or len(values) > 4:
                 return True
             return None if len(values) > 2 else False
@@ -220,7 +227,8 @@ class Survey:
         is_dated = not any(map(is_number, values))
         if is_dated and all(row and all(map(is_number, row)) for row in next_values):
             return True
-        return None if has_words and all(map(str.isdecimal, values)) and _rise(values) else False
+        stands_out = has_words or (has_fractions and len(values) + has_labels > 2)
+        return None if stands_out and all(map(str.isdecimal, values)) and _rise(values) else False
 
     def _question(self, doubt: str, row: Row, other: Row | None) -> AmbiguityError:
         choices: dict[str, object] = {f"{self._unit} {row.line} names the columns": row.line}

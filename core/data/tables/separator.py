@@ -34,6 +34,9 @@ def find_separator(sample: bytes, known_names: Collection[str]) -> str:
     for candidates in (_MARKS, (SPACES, WIDE_SPACES)):
         fits = {mark: _fit(sample, mark) for mark in candidates if mark.encode() in sample}
         best = max(fits, key=fits.__getitem__, default=None)
+        if best == "\t" and fits[best] <= 1 and _fit(sample, SPACES) > 1.1:
+            # The tabs leave no cell a value: they only help spaces to align the columns.
+            return SPACES
         if best is not None and fits[best] and not _splits_numbers(sample, best, known_names):
             return best
     return next((mark for mark in ",;\t|" if mark.encode() not in sample), "\t")

@@ -63,6 +63,7 @@ FORMS = {
     "title": "Drinks\n" + CLEAN,
     "titles": "Drinks, by size\nExported: 5 May\n\nSource:,the bar\n" + CLEAN,
     "padded titles": "Drinks;;\n2024;;\nBy;Ann;\n;;\n" + GERMAN,
+    "title as wide as the table": "Drinks, by size, 2024\n" + CLEAN,
     "many titles": "".join(f"Remark number {n}\n" for n in range(12)) + CLEAN,
     "comments": '# made, by "hand, once\n' + CLEAN.replace("\n2,", "\n# checked, twice, too\n2,"),
     "commented header": "# " + CLEAN,
@@ -152,6 +153,11 @@ SHAPES = {
         "5.1,,\n4,3,2\n1,5,1\n",
         {"column 1": [5.1, 4, 1], "column 2": [None, 3, 5], "column 3": [None, 2, 1]},
     ),
+    "titles above one column": ("Title\nMore\nx\n1\n2\n", {"x": [1, 2]}),
+    "spaces and tabs": (
+        '1.5  8\t"a b"\n2.5  6\t"a b"\n',
+        {"column 1": [1.5, 2.5], "column 2": [8, 6], "column 3": ["a b", "a b"]},
+    ),
     "one column": ("x\n1.234\n2.345\n", {"x": [1.234, 2.345]}),
     "one column of decimal commas": ("x\n1,5\n2\n", {"x": [1.5, 2]}),
     "one column of names": ("city\nNew York\nRome\nRome\n", {"city": ["New York", "Rome", "Rome"]}),
@@ -196,6 +202,7 @@ AMBIGUOUS = {
     "quoted": ('a,b\n"-1,234",0\n', "decimal", "'-1,234'", [-1234, -1.234]),
     "two customs": ("a;b;c\n1,234;0,5;0.5\n", "decimal", "Line 2", [1234, 1.234]),
     "counting": ("0,1,2\n5,6,7\n", "header", "Line 1, '0, 1, 2'", [5, 0]),
+    "numbered": ("1,2,y\n0.5,0.25,a\n0.1,0.3,a\n", "header", "Line 1, '1, 2, y'", [0.5, 1]),
     "words": ("Ann,Rome\nBo,Oslo\n", "header", "Line 1, 'Ann, Rome'", ["Bo", "Ann"]),
     "one column or two": ("x\n1,5\n2,5\n", "separator", "Line 2, '1,5'", [2.5, 2]),
 }
