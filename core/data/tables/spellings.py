@@ -95,9 +95,16 @@ def parse_numbers(cells: pl.Series, settled: Mark = Mark.NONE) -> Numbers:
 
 def _parse_settled(cells: pl.Series, mark: Mark) -> Numbers:
     if mark == Mark.COMMA:
-        pointed = cells.str.replace(",", ".", literal=True)
-        values = pointed.cast(pl.Float64, strict=False).to_numpy(writable=True)
-        values[pointed.eq_missing(cells).to_numpy()] = np.nan
+        text, pointed = pl.first(), pl.col("pointed")
+        found = (
+            cells.to_frame("text")
+            .lazy()
+            .with_columns(pointed=text.str.replace(",", ".", literal=True))
+            .select(value=pointed.cast(pl.Float64, strict=False), same=pointed.eq_missing(text))
+            .collect()
+        )
+        values = found["value"].to_numpy(writable=True)
+        values[found["same"].to_numpy()] = np.nan
     else:
         values = cells.cast(pl.Float64, strict=False).to_numpy(writable=True)
     values[np.isinf(values)] = np.nan
