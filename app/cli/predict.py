@@ -9,7 +9,7 @@ import typer
 from gradloom.app.cli.options import AsJson, GraphFile, require_other_file
 from gradloom.app.cli.output import print_json, say, warn
 from gradloom.app.cli.reading import DATA_HELP, fetched, reading_data, with_reading_options
-from gradloom.core.graph.sources import Reading
+from gradloom.core.graph.sources import Reading, files_of
 
 
 @with_reading_options
@@ -32,7 +32,7 @@ def predict(
 
     document = open_document(file)
     if out is not None:
-        require_other_file(out, file, data)
+        require_other_file(out, file, data, *files_of(document.data_source))
         require_savable(out)
     with reading_data():
         predictions = predict_file(document, fetched(data), reading, device)
@@ -40,7 +40,7 @@ def predict(
         warn(warning)
     if out is not None:
         write_csv(predictions.columns, out)
-        say(f"Saved {predictions.rows:,} rows in '{out}'.")
+        say(f"Saved {predictions.rows:,} row{'s' * (predictions.rows != 1)} in '{out}'.")
     if as_json:
         names, rows = predictions.columns, zip(*predictions.columns.values(), strict=True)
         listed = [dict(zip(names, row, strict=True)) for row in rows]

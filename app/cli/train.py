@@ -15,7 +15,7 @@ from gradloom.app.cli.terminal_run import TerminalRun
 from gradloom.core.analysis import Profile, analyze_document
 from gradloom.core.errors import GradloomError, GraphError
 from gradloom.core.graph.document import Document
-from gradloom.core.graph.sources import FileData
+from gradloom.core.graph.sources import FileData, files_of
 from gradloom.core.graph.state import TrainingSettings
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def train(
     if data is not None:
         _move_data(document, data)
     if out is not None:
-        require_other_file(out, _data_path(document))
+        require_other_file(out, *files_of(document.data_source))
         require_savable(out)
     dataset = _load_data(document)
     _require_no_errors(document, dataset.summary.profiles(document.graph) if dataset else {})
@@ -89,13 +89,6 @@ def _settings(document: Document, seed: int | None, **overrides: object) -> Trai
         return replace(document.training, **given)
     except GradloomError as error:
         raise UsageError(str(error)) from None
-
-
-def _data_path(document: Document) -> Path | None:
-    source = document.data_source
-    return (
-        source.origin if isinstance(source, FileData) and isinstance(source.origin, Path) else None
-    )
 
 
 def _move_data(document: Document, path: Path) -> None:

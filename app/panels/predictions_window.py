@@ -93,7 +93,8 @@ class PredictionsWindow(ToolWindow):
         self._save.setEnabled(found is not None)
         self._note.clear()
         if found is not None:
-            self._note.setText(f"{found.rows:,} prediction{'s' * (found.rows != 1)}")
+            count = sum(cell is not None for cell in found.columns[found.answers[0]])
+            self._note.setText(f"{count:,} prediction{'s' * (count != 1)}")
             self._save.setFocus()
 
     def _ask_where_to_save(self) -> None:

@@ -1,7 +1,6 @@
 """Runs graphs for the window. The engine is imported inside methods, so only the worker has it."""
 
 import math
-import pathlib
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from gradloom.core.errors import RunError
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.lowered import Leaf
 from gradloom.core.graph.preprocessing import Preprocessing
-from gradloom.core.graph.sources import DataSource, FileData
+from gradloom.core.graph.sources import DataSource, files_of
 from gradloom.core.graph.state import Learned, Path, TrainingSettings
 from gradloom.core.training.reports import PassResult, Snapshot
 
@@ -175,11 +174,8 @@ class Engine:
 
 def _file_times(source: DataSource) -> list[int]:
     """Of its files; of a folder, those of its class folders too."""
-    if not isinstance(source, FileData):
-        return []
     times = []
-    for path in (source.origin, source.reading.labels, source.holdout.validation_path):
-        if isinstance(path, pathlib.Path):
-            with suppress(OSError):  # loading says what is wrong with the file
-                times += [p.stat().st_mtime_ns for p in (path, *sorted(path.glob("*/")))]
+    for path in files_of(source):
+        with suppress(OSError):  # loading says what is wrong with the file
+            times += [p.stat().st_mtime_ns for p in (path, *sorted(path.glob("*/")))]
     return times

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gradloom.core.analysis import profile
+from gradloom.core.data.encoding import unit_sizes
 from gradloom.core.data.splits import Split
 from gradloom.core.data.summary import DataSummary, input_feeds
 from gradloom.core.dtypes import Array, dtype_for
 from gradloom.core.graph.model import GraphModel
-from gradloom.core.graph.preprocessing import Preprocessing, Scaling
-from gradloom.core.graph.records import NodeRecord
+from gradloom.core.graph.preprocessing import Preprocessing
 from gradloom.core.graph.sources import Augmentation
 
 
@@ -81,15 +81,13 @@ class Dataset:
             and not self.preprocessing.window
         }
 
-    def score_scale(self, graph: GraphModel, loss: NodeRecord) -> float:
-        """What turns this loss's RMSE into the target's own units, if it has a single unit."""
-        feeds, compared = input_feeds(graph), graph.parents(loss.id)[-1:]
-        if not compared or compared[0] not in feeds:
-            return 1.0
-        encodings = self.summary.selection(graph.nodes[compared[0]], feeds[compared[0]]).encodings
-        if len(encodings) == 1 and isinstance(only := encodings[0], Scaling):
-            return only.deviation[0] if len(only.deviation) == 1 else 1.0
-        return 1.0
+    def units(self, graph: GraphModel) -> dict[int, Array]:
+        """By Input, the size of 1 in its columns' own units, for each element of a row."""
+        units = {}
+        for node_id, feed in input_feeds(graph).items():
+            if encodings := self.summary.selection(graph.nodes[node_id], feed).encodings:
+                units[node_id] = unit_sizes(encodings)
+        return units
 
     def _feed(self, feed: str) -> Array:
         return self.features if feed == "features" or self.target is None else self.target

@@ -1,7 +1,11 @@
 """Fits an encoding to a column's training rows, and turns columns into the numbers a graph gets."""
 
 import math
-from collections.abc import Iterator, Sequence
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,10 +16,15 @@ from gradloom.core.graph.preprocessing import Encoding, Labels, Scaling
 from gradloom.core.ir.types import format_shape
 from gradloom.core.limits import require_memory
 
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
 UNSEEN = -2
 """The place of a label that the encoding lacks. A missing one has -1."""
 
 _BLOCK_ELEMENTS = 1 << 18
+_MOST_THREADS = 4
+_TRUTHS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 # A column that is nearly always the same, as a corner pixel is, would otherwise get huge values.
 _MOST_DEVIATIONS = 50
 _LARGEST = float(np.finfo(np.float32).max)
@@ -33,7 +42,11 @@ def as_labels(column: Column) -> Column:
     return Column(column.name, "category", places, [number_label(float(str(n))) for n in numbers])
 
 
-def fit_encoding(column: Column, rows: Array) -> Encoding:
+def fit_encodings(columns: Sequence[Column], rows: Array) -> tuple[Encoding, ...]:
+    return tuple(_in_parallel(lambda column: _fit(column, rows), columns))
+
+
+def _fit(column: Column, rows: Array) -> Encoding:
     if column.kind in ("category", "text"):
         # Every label has a place, so that another split leaves the graph's sizes as they are.
         counts = np.bincount(column.values[rows] + 1, minlength=len(column.labels) + 1)[1:]
@@ -73,7 +86,14 @@ def label_places(encoding: Labels, column: Column) -> Array:
     column = as_labels(column)
     places = {fold(label): place for place, label in enumerate(encoding.labels)}
     exact = {label: place for place, label in enumerate(encoding.labels)}
-    table = [exact.get(label, places.get(fold(label), UNSEEN)) for label in column.labels]
+    meanings = Counter(map(_meaning, encoding.labels))
+    alike = {m: n for n, label in enumerate(encoding.labels) if meanings[m := _meaning(label)] == 1}
+    table = [
+        exact.get(label, places.get(fold(label), alike.get(_meaning(label), UNSEEN)))
+        for label in column.labels
+    ]
+    if table == list(range(len(table))):
+        return column.values
     return np.asarray(np.array([*table, -1], np.int32)[column.values])
 
 
@@ -87,16 +107,24 @@ def encode(
     detail = f"Column {widest.name!r:.80} takes {widest.width:,} numbers a row."
     require_memory(4 * count * width, "Preparing it", lambda: detail)
     sources = [_source(*pair) for pair in zip(encodings, columns, strict=True)]
-    encoded = np.zeros((count, width), np.float32)
-    for part in _blocks(count, min(width, widest.width * 16)):
-        start, picked = 0, part if rows is None else rows[part]
+    encoded = np.empty((count, width), np.float32)
+    is_whole = rows is None or np.array_equal(rows, np.arange(len(columns[0].values)))
+
+    def fill(part: slice) -> None:
+        picked = part if rows is None or is_whole else rows[part]
+        # Column by column in the cache, and then into the rows at once.
+        block = encoded[part] if len(encodings) == 1 else np.empty_like(encoded[part], order="F")
+        start = 0
         for encoding, values in zip(encodings, sources, strict=True):
-            block = encoded[part, start : start + encoding.width]
             if isinstance(encoding, Labels):
-                _write_one_hot(encoding, values[picked], block)
+                cells = _one_hot(encoding, values[picked])
             else:
-                block[:] = _scaled(encoding, values[picked]).reshape(block.shape)
+                cells = _scaled(encoding, values[picked])
+            block[:, start : start + encoding.width] = cells.reshape(len(block), -1)
             start += encoding.width
+        encoded[part] = block
+
+    _in_parallel(fill, list(_blocks(count, min(width, widest.width * 32))))
     return encoded.reshape(count, *row_shape(encodings))
 
 
@@ -112,6 +140,21 @@ def restore(scaling: Scaling, scaled: Array) -> Array:
     return np.asarray(np.asarray(scaled, np.float64) * deviation + mean)
 
 
+def unit_sizes(encodings: Sequence[Encoding]) -> Array:
+    """What each encoded number was divided by, in the shape of a row."""
+    sizes = [
+        np.broadcast_to(1 if isinstance(e, Labels) else _figures(e)[1], e.shape or 1).ravel()
+        for e in encodings
+    ]
+    return np.concatenate(sizes).reshape(row_shape(encodings))
+
+
+def _meaning(label: str) -> str:
+    """Spreadsheets drop leading zeros, and programs differ in how they write yes and no."""
+    folded = fold(label)
+    return _TRUTHS.get(folded) or (folded.lstrip("0") or "0" if folded.isdecimal() else folded)
+
+
 def _source(encoding: Encoding, column: Column) -> Array:
     if isinstance(encoding, Labels):
         return label_places(encoding, column)
@@ -122,23 +165,31 @@ def _source(encoding: Encoding, column: Column) -> Array:
     return column.values
 
 
-def _write_one_hot(encoding: Labels, places: Array, block: Array) -> None:
+def _one_hot(encoding: Labels, places: Array) -> Array:
     counts = np.array(encoding.counts)
-    places = np.where(places == -1, counts.argmax(), places)
-    (seen,) = np.nonzero((places >= 0) & (counts[np.maximum(places, 0)] > 0))
-    block[seen, places[seen]] = 1
+    seen = np.where(counts > 0, np.arange(len(counts)), len(counts))
+    return np.asarray(seen[:, None] == np.where(places == -1, counts.argmax(), places)).T
 
 
 def _scaled(scaling: Scaling, values: Array) -> Array:
     mean, deviation = _figures(scaling)
     with np.errstate(all="ignore"):
-        scaled = np.clip((values - mean) / deviation, -_LARGEST, _LARGEST)
-    return np.where(np.isfinite(values), scaled, 0)
+        scaled: Array = ((values - mean) * (1 / deviation)).astype(np.float32)
+    if not (is_finite := np.isfinite(scaled)).all():
+        overflowed = np.copysign(_LARGEST, scaled[~is_finite])
+        scaled[~is_finite] = np.where(np.isfinite(values[~is_finite]), overflowed, 0)
+    return scaled
 
 
 def _figures(scaling: Scaling) -> tuple[Array, Array]:
     layout = (-1, 1, 1) if scaling.kind == "image" else (-1,)
     return np.reshape(scaling.mean, layout), np.reshape(scaling.deviation, layout)
+
+
+def _in_parallel(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """NumPy lets go of the GIL."""
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+        return list(pool.map(function, items))
 
 
 def _blocks(rows: int, width: int) -> Iterator[slice]:

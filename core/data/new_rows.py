@@ -1,17 +1,18 @@
 """Reads a file to predict for, and encodes it as the training rows were."""
 
 import math
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from gradloom.core.data import series
 from gradloom.core.data.encoding import UNSEEN, as_labels, encode, label_places
 from gradloom.core.data.files import naming, read_table
+from gradloom.core.data.matching import BRIGHTEST, by_position, column_orders, matching
 from gradloom.core.data.overview import cell_text
 from gradloom.core.data.proposal import is_named_as_identifier
-from gradloom.core.data.selection import select_for
+from gradloom.core.data.selection import Selection, select_for
 from gradloom.core.data.summary import input_feeds
 from gradloom.core.data.table import Column, Table, listed
 from gradloom.core.dtypes import Array
@@ -22,7 +23,6 @@ from gradloom.core.graph.records import NodeRecord
 from gradloom.core.graph.sources import FileData, Kind, Origin, Reading
 
 _FAR_OUTSIDE = 100
-_BRIGHTEST = 255
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +35,20 @@ class NewRows:
     identity: dict[str, list[object]]
     """Columns that tell the user which row is which."""
     warnings: list[str]
+    forecasts: int = 0
+    """How many of a series' last rows have no target."""
+    selections: Mapping[int, Selection] = field(default_factory=dict)
+
+    def feed_back(self, example: int, answers: Mapping[str, Array]) -> None:
+        """Put an example's encoded answers, by target, into the windows that follow it."""
+        for node_id, selection in self.selections.items():
+            windows, start = self.arrays[node_id], 0
+            later = np.arange(example + 1, min(example + 1 + windows.shape[1], len(windows)))
+            for encoding in selection.encodings:
+                end = start + encoding.width
+                if encoding.name in answers:
+                    windows[later, example - later, start:end] = answers[encoding.name]
+                start = end
 
 
 def read_new_rows(
@@ -88,8 +102,10 @@ def _encoded(
     for name in identifiers:
         kinds.setdefault(name, "text")
     table = read_table(origin, reading, kinds, list(kinds))
+    if table.reading.header == 0:
+        table = by_position(origin, reading, kinds, column_orders(source, fitted)) or table
     with naming(origin):
-        columns = dict(zip(encodings, _matching(table, list(encodings.values())), strict=True))
+        columns = dict(zip(encodings, matching(table, list(encodings.values())), strict=True))
         order = series.time_order(table.find(time[0]) if time else None, table.rows)
         warnings = list(table.notes)
         if fitted.window:
@@ -101,36 +117,22 @@ def _encoded(
             arrays[node_id] = encode(selection.encodings, chosen, order)
             if fitted.window:
                 arrays[node_id] = series.windows(arrays[node_id], ends, fitted.window)
+    targets = [columns[t.name] for t in fitted.targets if fitted.window and t.name in columns]
+    known = order[: _rows_before_forecast(targets, order)]
     for name, encoding in encodings.items():
-        warnings += _doubts(encoding, columns[name])
-    return NewRows(table.rows, order[ends], arrays, _identity(table, identifiers + time), warnings)
+        column = columns[name]
+        rows = known if any(column is target for target in targets) else order
+        warnings += _doubts(encoding, replace(column, values=column.values[rows]))
+    identity = _identity(table, identifiers + time)
+    forecasts = min(table.rows - len(known), len(ends))
+    return NewRows(table.rows, order[ends], arrays, identity, warnings, forecasts, selections)
 
 
-def _matching(table: Table, encodings: Sequence[Encoding]) -> list[Column]:
-    """By name. Pictures and arrays are named by their container, so a lone one matches any."""
-    shaped = [column for column in table.columns if column.values.ndim > 1]
-    if len(encodings) == len(shaped) == 1 and encodings[0].kind in ("image", "array"):
-        return [_in_trained_units(shaped[0], encodings[0])]
-    return table.require([encoding.name for encoding in encodings])
-
-
-def _in_trained_units(column: Column, encoding: Encoding) -> Column:
-    """Pixels run from 0 to 1 in some files, and to 255 in others."""
-    if column.kind != "image" or not isinstance(encoding, Scaling):
-        return column
-    were_shares = min(encoding.mean) >= 0 and max(encoding.mean) + max(encoding.deviation) <= 1.5
-    if column.values.dtype == np.uint8:
-        is_scaled_down = were_shares and column.values.max() > 1
-        return (
-            replace(column, values=column.values / np.float32(_BRIGHTEST))
-            if is_scaled_down
-            else column
-        )
-    were_bytes = min(encoding.mean) > 1 and max(encoding.mean) < _BRIGHTEST
-    are_shares = column.values.min() >= 0 and column.values.max() <= 1
-    return (
-        replace(column, values=column.values * _BRIGHTEST) if were_bytes and are_shares else column
-    )
+def _rows_before_forecast(targets: Sequence[Column], order: Array) -> int:
+    if not targets:
+        return len(order)
+    is_given = np.any([~target.is_missing[order] for target in targets], axis=0)
+    return int(np.flatnonzero(is_given).max(initial=-1)) + 1
 
 
 def _doubts(encoding: Encoding, column: Column) -> list[str]:
@@ -181,7 +183,7 @@ def _as_they_are(node: NodeRecord, origin: Origin, reading: Reading) -> NewRows:
 
 
 def _unscaled(column: Column) -> Scaling:
-    divisor = _BRIGHTEST if column.kind == "image" and column.values.dtype == np.uint8 else 1
+    divisor = BRIGHTEST if column.kind == "image" and column.values.dtype == np.uint8 else 1
     return Scaling(column.name, column.kind, (0,), (divisor,), column.values.shape[1:])
 
 

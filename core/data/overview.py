@@ -98,7 +98,7 @@ def _describe(column: Column) -> ColumnOverview:
         mean if kind != "date" and np.isfinite(mean) else None,
         len(np.unique(known)) if is_plain else None,
         histogram,
-        span if is_plain else f"{cell_text(column, 0)}, {span}",
+        span if is_plain else f"{cell_text(column, 0)} values, {span}",
     )
 
 

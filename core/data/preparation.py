@@ -7,7 +7,7 @@ import numpy as np
 
 from gradloom.core.data import series
 from gradloom.core.data.dataset import Dataset, RowNames
-from gradloom.core.data.encoding import UNSEEN, as_labels, encode, fit_encoding, label_places
+from gradloom.core.data.encoding import UNSEEN, as_labels, encode, fit_encodings, label_places
 from gradloom.core.data.files import naming
 from gradloom.core.data.proposal import propose
 from gradloom.core.data.splits import quantile_strata, split_rows
@@ -67,7 +67,10 @@ def _prepare(
     targets = _targets(table, source, task)
     features = table.require(source.named("feature")) + (targets if window else [])
     _require_usable(features)
-    order = series.time_order(table.require([time])[0] if time else None, table.rows)
+    if source.augmentation and not any(column.kind == "image" for column in features):
+        raise DataError("Only pictures can be flipped and shifted, and it holds none.")
+    dates = table.require([time])[0] if time else None
+    order = series.time_order(dates, table.rows)
     parts = np.zeros(table.rows, np.int8)
     for number, rows in enumerate(table.parts.values(), 1):
         parts[rows] = number
@@ -75,15 +78,16 @@ def _prepare(
         series.require_window(table.rows, window)
         order = order[np.argsort(parts[order], kind="stable")]
     ends, notes = _examples(order, parts, targets, window)
-    rows = order[ends]
+    rows = order if len(ends) == len(order) else order[ends]
+    notes += series.doubts(table, dates) if window else []
     given: dict[Part, Array] = {part: parts[rows] == n for n, part in enumerate(table.parts, 1)}
     holdout = replace(source.holdout, ordered=source.holdout.ordered or window > 0)
     split = split_rows(_strata(task, targets, rows), given, holdout, settings)
     fitted = kept
     if fitted is None or not _suits(fitted, features, targets, task, window):
         seen = order[: ends[split.training[-1]] + 1] if window else rows[split.training]
-        encodings = (tuple(fit_encoding(c, seen) for c in group) for group in (features, targets))
-        fitted = Preprocessing(task, next(encodings), next(encodings), window, time)
+        encodings = fit_encodings(features, seen), fit_encodings(targets, seen)
+        fitted = Preprocessing(task, *encodings, window, time)
     columns = table.require([encoding.name for encoding in fitted.features])
     if fitted.window:
         encoded = series.windows(encode(fitted.features, columns, order), ends, fitted.window)
@@ -97,8 +101,14 @@ def _prepare(
         fitted,
         source.augmentation,
         RowNames(rows, table.row_names),
-        [*table.notes, *notes],
+        [*table.notes, *notes, *_untrained_classes(fitted)],
     )
+
+
+def _untrained_classes(fitted: Preprocessing) -> list[str]:
+    targets = [target for target in fitted.targets if isinstance(target, Labels)]
+    absent = [x for t in targets for x, count in zip(t.labels, t.counts, strict=True) if not count]
+    return [f"No training row has the class {listed(absent, 5)}."] if absent else []
 
 
 def _suits(
@@ -122,7 +132,7 @@ def _targets(table: Table, source: FileData, task: Task) -> list[Column]:
         if worded := [c.name for c in targets if c.kind in ("category", "text", "date")]:
             raise DataError(
                 f"Regression predicts numbers, but {listed(worded)} holds none. "
-                "Choose classification, or another target."
+                + ("Choose one target." if len(targets) > 1 else "Choose classification.")
             )
         return targets
     if len(targets) > 1:
@@ -136,7 +146,8 @@ def _targets(table: Table, source: FileData, task: Task) -> list[Column]:
     if classes > _MOST_CLASSES or (classes > 0.9 * rows and rows > 20):
         raise DataError(
             f"The target {target.name!r:.80} has {classes:,} different values in {rows:,} rows, "
-            "too many to learn as classes. Choose regression, or another target."
+            "too many to learn as classes. Choose "
+            + ("regression." if targets[0].kind == "number" else "another target.")
         )
     return [target]
 

@@ -56,6 +56,9 @@ def propose(table: Table, source: FileData) -> Proposal:
         reading=replace(source.reading, image_shape=table.reading.image_shape),
         holdout=replace(source.holdout, ordered=source.holdout.ordered or window > 0),
     )
+    dates = [column.name for column in table.columns if column.kind == "date"]
+    if dates and proposed.holdout.ordered:
+        reasons[dates[0]] = "It puts the rows in order."
     return Proposal(proposed, {n: why for n, why in reasons.items() if roles[n] == "ignore"})
 
 
@@ -127,4 +130,5 @@ def _counts_rows(known: Array) -> bool:
     if len(known) < _FEWEST_TELLING_ROWS or np.mod(known, 1).any():
         return False
     has_long_runs = len(np.unique(known)) > min(len(known) // 2, 60)  # unlike hours or months
-    return has_long_runs and float(np.mean(np.diff(known) == 1)) > 0.9
+    is_telling = known.min() <= 1 or len(known) >= 200  # unlike a sorted column of ages
+    return has_long_runs and is_telling and float(np.mean(np.diff(known) == 1)) > 0.9

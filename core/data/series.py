@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gradloom.core.data.table import Column
+from gradloom.core.data.table import Column, Table
 from gradloom.core.dtypes import Array
 from gradloom.core.errors import DataError
 from gradloom.core.limits import require_memory
@@ -15,6 +15,21 @@ def time_order(time: Column | None, rows: int) -> Array:
     dated = np.flatnonzero(~is_missing)
     nearest = np.maximum.accumulate(np.where(is_missing, dated[0], np.arange(rows)))
     return np.argsort(time.values[nearest], kind="stable")
+
+
+def doubts(table: Table, dates: Column | None) -> list[str]:
+    """Signs that the rows are not one series in order."""
+    if dates is not None:
+        known = dates.values[~dates.is_missing]
+        repeats = len(known) - len(np.unique(known))
+        advice = "If they belong to several series, give each a file or a column of its own."
+        return [f"{repeats:,} dates in {dates.name!r:.80} repeat. {advice}"] if repeats else []
+    return [
+        f"Column {column.name!r:.80} falls from row to row, but a series is read from the top. "
+        "If the newest rows come first, reverse them."
+        for column in table.columns[:1]
+        if column.kind == "number" and (np.diff(column.values) < 0).all()
+    ]
 
 
 def require_window(rows: int, window: int) -> None:

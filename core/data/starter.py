@@ -11,6 +11,8 @@ from gradloom.core.optimizers import Adam
 
 _STEPS_WANTED = {"table": 6000, "series": 2500, "pictures": 1200}
 _SMALLEST_POOLED_SIDE = 8
+# Fewer validation rows would pick the best epoch by chance.
+_FEWEST_TELLING_ROWS = 10
 _FILTERS = (16, 32, 64, 64, 64, 64)
 
 
@@ -132,5 +134,5 @@ def _settings(form: str, summary: DataSummary, base: TrainingSettings) -> Traini
         base.device,
         base.validation,
         clip_norm=1.0 if form == "series" else None,
-        patience=patience if validation_rows else None,
+        patience=patience if validation_rows >= _FEWEST_TELLING_ROWS else None,
     )

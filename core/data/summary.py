@@ -78,7 +78,12 @@ class DataSummary:
             target = "no target"
         size = _size(self.feature_shape)
         features = "1 feature" if size == "1" else f"{size} features"
-        return f"{self.title}: {_counted(self.rows, 'row')}, {features}, {target}"
+        rows = _counted(self.rows, "row")
+        if self.preprocessing is not None and self.preprocessing.window:
+            length, width = self.feature_shape
+            rows = f"{_counted(self.rows, 'window')} of {_counted(length, 'row')}"
+            features = _counted(width, "feature")
+        return f"{self.title}: {rows}, {features}, {target}"
 
     def profiles(self, graph: GraphModel) -> dict[int, Profile]:
         """What the analysis needs to know of the whole array that feeds each Input."""

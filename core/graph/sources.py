@@ -126,3 +126,11 @@ class FileData:
 
 
 DataSource = BundledData | FileData
+
+
+def files_of(source: DataSource | None) -> list[Path]:
+    """The user's files and folders that it reads."""
+    if not isinstance(source, FileData):
+        return []
+    named = source.origin, source.reading.labels, source.holdout.validation_path
+    return [path for path in named if isinstance(path, Path)]

@@ -28,7 +28,7 @@ class Means:
             self.loss_sum = _added_in_order(self.loss_sum, logs.losses * batch_size)
             self.score_sum = _added_in_order(self.score_sum, logs.scores * batch_size)
 
-    def result(self, metric: str | None, rmse_scale: float = 1.0) -> tuple[float, float | None]:
+    def result(self, metric: str | None) -> tuple[float, float | None]:
         score = self.score_sum / self.rows
-        scores = {"accuracy": score, "rmse": rmse_scale * math.sqrt(abs(score))}
+        scores = {"accuracy": score, "rmse": math.sqrt(abs(score))}
         return self.loss_sum / self.rows, scores.get(metric or "")

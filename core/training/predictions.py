@@ -1,18 +1,22 @@
 """Predicts for a new file, through the preprocessing that the document was trained with."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gradloom.core.data.encoding import restore
 from gradloom.core.data.new_rows import NewRows, read_new_rows
 from gradloom.core.data.selection import feed_encodings
+from gradloom.core.data.table import number_label
 from gradloom.core.dtypes import Array
 from gradloom.core.errors import GraphError
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.preprocessing import Encoding, Labels, Preprocessing
 from gradloom.core.graph.sources import Origin, Reading
+
+if TYPE_CHECKING:
+    from gradloom.core.training.predictor import Predictor
 
 Columns = dict[str, list[Any]]
 
@@ -24,6 +28,8 @@ class Predictions:
     answers: list[str]
     """The names of the columns that hold the prediction itself."""
     warnings: list[str]
+    numbered: dict[str, int | float]
+    """The number that each class stands for, if all are numbers."""
 
     @property
     def rows(self) -> int:
@@ -32,6 +38,7 @@ class Predictions:
     def to_array(self) -> Array:
         """The answers alone, with NaN or an empty label for a row that has none."""
         columns = [self.columns[name] for name in self.answers]
+        columns = [[self.numbered.get(cell, cell) for cell in cells] for cells in columns]
         has_words = any(isinstance(cell, str) for cells in columns for cell in cells)
         absent = "" if has_words else np.nan
         filled = np.array([[absent if x is None else x for x in cells] for cells in columns]).T
@@ -45,6 +52,8 @@ def predict_file(
 
     predictor = Predictor(document, device)
     new = read_new_rows(document, predictor.needed, origin, reading or Reading())
+    if document.preprocessing is not None:
+        _forecast(predictor, new, document.preprocessing)
     outputs, warnings = predictor.outputs(new.arrays), list(new.warnings)
     if not document.values:
         warnings.insert(0, "The model has not been trained, so its predictions are guesses.")
@@ -60,7 +69,28 @@ def predict_file(
         answers = _numbers(outputs, fitted)
     results = {name: _by_row(new, cells, is_finite) for name, cells in (answers | extras).items()}
     identity = {name: cells for name, cells in new.identity.items() if name not in results}
-    return Predictions(identity | results, list(answers), warnings)
+    return Predictions(identity | results, list(answers), warnings, _numbered(fitted))
+
+
+def _numbered(fitted: Preprocessing | None) -> dict[str, int | float]:
+    try:
+        numbers = {label: float(label) for label in (fitted.labels if fitted else ())}
+        is_exact = all(number_label(number) == label for label, number in numbers.items())
+    except (ValueError, OverflowError):
+        return {}
+    return {label: int(x) if x % 1 == 0 else x for label, x in numbers.items() if is_exact}
+
+
+def _forecast(predictor: "Predictor", new: NewRows, fitted: Preprocessing) -> None:
+    """Each row beyond the end of a series builds on the predictions before it."""
+    for example in range(len(new.rows) - new.forecasts, len(new.rows) - 1):
+        output = predictor.outputs({n: a[example : example + 1] for n, a in new.arrays.items()})
+        if predictor.is_classifier:
+            output = np.arange(len(fitted.labels)) == predictor.probabilities(output).argmax()
+        ends = np.cumsum([target.width for target in fitted.targets])
+        if output.size == ends[-1]:
+            parts = zip(fitted.targets, np.split(output.ravel(), ends[:-1]), strict=True)
+            new.feed_back(example, {target.name: part for target, part in parts})
 
 
 def _classes(probabilities: Array, fitted: Preprocessing | None) -> Columns:

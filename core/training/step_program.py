@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from functools import reduce
 from operator import add
 
+from gradloom.core.dtypes import Array
 from gradloom.core.graph.lowered import RANDOM_STATE, Feeder, Leaf
 from gradloom.core.graph.lowering import lower
 from gradloom.core.graph.model import GraphModel
@@ -86,7 +87,12 @@ class StepProgram:
     """One step in the making. `finish` it once."""
 
     def __init__(
-        self, graph: GraphModel, feeder: BatchFeeder, tables: StepTables, training: bool
+        self,
+        graph: GraphModel,
+        feeder: BatchFeeder,
+        tables: StepTables,
+        training: bool,
+        units: Mapping[int, Array] | None = None,
     ) -> None:
         loss_ids = [loss.id for loss in graph.losses()]
         self.lowered = lowered = lower(graph, feeder, training=training, only=loss_ids)
@@ -105,6 +111,10 @@ class StepProgram:
         if (scored := scored_loss(graph)) is not None:
             loss, metric = scored
             operands = [lowered.tensor(parent) for parent in graph.parents(loss.id)]
+            sizes = (units or {}).get(graph.parents(loss.id)[-1])
+            if metric.name == "rmse" and sizes is not None:
+                factors = b.constant(sizes.squeeze() if sizes.size == 1 else sizes, "float64")
+                operands = [b.cast(operand, "float64") * factors for operand in operands]
             score = metric.mean_score(b, *operands, **loss.settings)
             b.emit_all(AssignRow(tables.scores), self._cursor, b.cast(score, "float64"))
 

@@ -52,12 +52,14 @@ class Stepper:
         capacity: int,
         steps_per_epoch: int,
         augmented: Mapping[int, Augmentation] | None = None,
+        units: Mapping[int, Array] | None = None,
     ) -> None:
-        """`augmented` gives, by Input id, the changes to make to its pictures while training."""
+        """By Input id, `augmented` gives the changes to make to its pictures while training, and
+        `units` the factors that turn its errors into the data's own units."""
         # Routines are planned on first use, so they must not see later edits.
         self._graph = document.graph.snapshot()
         self._settings = settings
-        self._augmented = augmented
+        self._augmented, self._units = augmented, units
         self._steps_per_epoch = steps_per_epoch
         self._start_progress = resumed_progress(document, settings.optimizer)
         # With the default training seed of 0, `fit` draws what `forward` would.
@@ -168,7 +170,7 @@ class Stepper:
     def _step(self, variant: _Variant) -> StepProgram:
         rows = self._tables.rows(variant.batch_size)
         feeder = BatchFeeder(self._data, self._stored, rows, self._augmented)
-        return StepProgram(self._graph, feeder, self._tables, variant.training)
+        return StepProgram(self._graph, feeder, self._tables, variant.training, self._units)
 
 
 def _copying(sources: list[Variable], targets: list[Variable]) -> Program:

@@ -74,12 +74,10 @@ class Trainer:
             self._capacity,
             self.steps_per_epoch,
             dataset.augmented(document.graph) if dataset else None,
+            dataset.units(document.graph) if dataset else None,
         )
         scored = scored_loss(document.graph)
         self.metric: str | None = scored[1].name if scored else None
-        self._score_scale = 1.0
-        if dataset and scored and self.metric == "rmse":
-            self._score_scale = dataset.score_scale(document.graph, scored[0])
         self.progress = resumed_progress(document, settings.optimizer)
         if self.progress.position >= len(self._batches.training_rows):  # the data has shrunk
             self.progress = replace(self.progress, position=0)
@@ -243,10 +241,9 @@ class Trainer:
         held_out = Means()
         for stretch in self._batches.validation(self._capacity):
             held_out.add(self._stepper.evaluate(stretch), stretch.batch_size)
-        scoring = self.metric, self._score_scale
-        validation = held_out.result(*scoring) if held_out.rows else (None, None)
+        validation = held_out.result(self.metric) if held_out.rows else (None, None)
         report = EpochReport(
-            self.progress.epoch, self.progress.step, *trained.result(*scoring), *validation
+            self.progress.epoch, self.progress.step, *trained.result(self.metric), *validation
         )
         self._health.epoch_ended(report, self._loss_name)
         loss = report.loss if report.validation_loss is None else report.validation_loss

@@ -90,10 +90,13 @@ class ColumnReader:
                 row_bytes = _BYTES_A_NUMBER * len(numeric) + _BYTES_A_WORD * (len(words) + 1)
             require_memory((expected - rows) * row_bytes, "Reading the rest of it")
             numbers.add([columns[place] for place in numeric or ()], expected)
+            marks = zip(numeric or (), numbers.settled_marks, strict=True)
+            self._request.settled.update((place, mark) for place, mark in marks if mark)
             for place, gatherer in words.items():
                 gatherer.add(columns[place])
             lines.append(batch.lines.astype(np.uint32))
         self._lines = np.concatenate(lines)
+        self._request.settled.clear()
         return (
             dict(zip(numeric or (), numbers.finish() if numbers else (), strict=True)),
             {place: words.pop(place).finish() for place in sorted(words)},

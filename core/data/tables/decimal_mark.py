@@ -55,10 +55,10 @@ def ambiguity(place: str, value: float, doubt: Mark) -> AmbiguityError:
     decimals = f"{value:.3f}"
     text, whole = decimals.replace(".", mark), decimals.replace(".", "")
     return AmbiguityError(
-        f"{place}: '{text}' could be {whole} or {decimals}, and no other cell settles it. "
+        f"{place}: '{text}' could be {whole} or {value:g}, and no other cell settles it. "
         "Choose the decimal mark.",
         "decimal",
-        {f"{text} is {whole}": "," if mark == "." else ".", f"{text} is {decimals}": mark},
+        {f"{text} is {whole}": "," if mark == "." else ".", f"{text} is {value:g}": mark},
     )
 
 

@@ -11,7 +11,7 @@ from charset_normalizer import from_bytes
 
 from gradloom.core.errors import DataError, FileError
 
-BLOCK_BYTES = 4 * 1024**2
+BLOCK_BYTES = 3 * 1024**2
 
 _SAMPLE_BYTES = 64 * 1024
 # A table has too few letters to tell other code pages apart.

@@ -97,13 +97,17 @@ class NumberGatherer:
     def add(self, columns: Sequence[pl.Series], expected_rows: int) -> None:
         if not columns or columns[0].is_empty():
             return
-        groups: dict[Mark, list[int]] = {}
+        groups: dict[tuple[Mark, object], list[int]] = {}
         for index, column in enumerate(self._columns):
-            groups.setdefault(column.settled_mark, []).append(index)
-        for mark, indices in groups.items():
+            groups.setdefault((column.settled_mark, columns[index].dtype), []).append(index)
+        for (mark, _), indices in groups.items():
             cells = pl.concat([columns[index] for index in indices], rechunk=True)
             self._add(cells, mark, [self._columns[index] for index in indices], expected_rows)
         self._rows += len(columns[0])
+
+    @property
+    def settled_marks(self) -> list[Mark]:
+        return [column.settled_mark for column in self._columns]
 
     def finish(self) -> list[NumberCells]:
         for column in self._columns:

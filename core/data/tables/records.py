@@ -1,8 +1,10 @@
 """Splits delimited text into rows of cells, remembering the line that each row starts on."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -10,6 +12,7 @@ import polars as pl
 from gradloom.core.data.tables.header import Row
 from gradloom.core.data.tables.layout import Layout
 from gradloom.core.data.tables.rows import Batch
+from gradloom.core.data.tables.spellings import Mark
 from gradloom.core.dtypes import Array
 from gradloom.core.errors import DataError
 
@@ -37,10 +40,14 @@ def split_sample(data: bytes, separator: str) -> list[Row]:
 
 
 def split_batches(
-    blocks: Iterable[tuple[bytes, float]], separator: str, layout: Layout
+    blocks: Iterable[tuple[bytes, float]],
+    separator: str,
+    layout: Layout,
+    settled: Mapping[int, Mark],
 ) -> Iterator[Batch]:
     """The rows below the header."""
     partial_line, open_row, line = b"", b"", 1
+    last_share, refusals = 0.0, 0
     for block, share in blocks:
         data = partial_line + block
         if share == 1 and not data.endswith(b"\n"):
@@ -54,8 +61,45 @@ def split_batches(
         data = _well_quoted(data, mark, is_last=share == 1)
         records = _Records.find(data, mark, line)
         open_row, line = data[len(records.data) :], records.next_line
+        # The last blocks stay text, since a footer is known by its words.
+        is_inner, last_share = share + 2 * (share - last_share) < 1, share
         if records.data:
-            yield _batch(records, layout, share, is_aligned=separator in _GAPS)
+            numbers = _parsable(records, dict(settled)) if is_inner and refusals < 2 else {}
+            batch = _batch(records, layout, share, separator in _GAPS, numbers)
+            refusals += bool(numbers) and not batch.has_numbers
+            yield batch
+
+
+def _parsable(records: "_Records", settled: Mapping[int, Mark]) -> Mapping[int, Mark]:
+    """With decimal commas, polars would take the point of 1.234 for a decimal mark too."""
+    if Mark.COMMA not in settled.values():
+        return settled
+    is_safe = records.mark != b"," and b"." not in records.data
+    return {place: mark for place, mark in settled.items() if is_safe and mark == Mark.COMMA}
+
+
+def _cells(records: "_Records", width: int, numbers: Mapping[int, Mark]) -> pl.DataFrame:
+    """As text, but for those `numbers`, if nothing in them needs a closer look."""
+    text = records.mark.join(b"%d" % place for place in range(width)) + b"\n" + records.data
+    read = partial(
+        pl.read_csv,
+        text,
+        separator=records.mark.decode(),
+        infer_schema=False,
+        truncate_ragged_lines=True,
+    )
+    if names := [str(place) for place in numbers]:
+        with suppress(pl.exceptions.ComputeError):
+            cells = read(
+                schema_overrides=dict.fromkeys(names, pl.Float64),
+                null_values=dict.fromkeys(names, "NA"),
+                decimal_comma=Mark.COMMA in numbers.values(),
+            )
+            # A row of NA must not be taken for a blank one.
+            is_void = cells.select(pl.all_horizontal(pl.col(names).is_null()).any()).item()
+            if not is_void and all(cells[name].is_finite().all() for name in names):
+                return cells
+    return read()
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,40 +108,55 @@ class _Records:
     mark: bytes
     starts: Array
     ends: Array
-    separators: Array
+    is_separator: Array
+    """For each byte."""
     lines: Array
     next_line: int
 
     @staticmethod
     def find(data: bytes, mark: bytes, line: int) -> "_Records":
         codes = np.frombuffer(data, np.uint8)
-        ends, separators = np.flatnonzero(codes == _NEWLINE), np.flatnonzero(codes == mark[0])
+        ends, is_separator = np.flatnonzero(codes == _NEWLINE), codes == mark[0]
         passed = np.arange(1, len(ends) + 1)
         if b'"' in data:
             is_quoted = np.logical_xor.accumulate(codes == _QUOTE)
             passed, ends = passed[~is_quoted[ends]], ends[~is_quoted[ends]]
-            separators = separators[~is_quoted[separators]]
+            is_separator &= ~is_quoted
         starts, lines = np.append(0, ends + 1), line + np.append(0, passed)
         return _Records(
-            data[: starts[-1]], mark, starts[:-1], ends, separators, lines[:-1], int(lines[-1])
+            data[: starts[-1]],
+            mark,
+            starts[:-1],
+            ends,
+            is_separator[: starts[-1]],
+            lines[:-1],
+            int(lines[-1]),
         )
+
+    def cell_counts(self) -> Array:
+        # Bytes add up fastest, and suffice unless a row is longer than they count.
+        dtype = np.min_scalar_type((self.ends - self.starts).max())
+        counts = np.add.reduceat(self.is_separator.view(np.uint8), self.starts, dtype=dtype)
+        return np.asarray(counts, np.int64) + 1
 
     def describe(self, row: int) -> str:
         text = self.data[self.starts[row] : self.ends[row]].decode()
         return f"Line {self.lines[row]}, {text!r:.80},"
 
 
-def _batch(records: _Records, layout: Layout, share: float, is_aligned: bool) -> Batch:
+def _batch(
+    records: _Records, layout: Layout, share: float, is_aligned: bool, numbers: Mapping[int, Mark]
+) -> Batch:
     data, width = records.data, len(layout.names)
-    first_separators = np.searchsorted(records.separators, records.starts)
-    counts = np.searchsorted(records.separators, records.ends) - first_separators + 1
+    counts = records.cell_counts()
     codes = np.frombuffer(data, np.uint8)
     is_comment = codes[records.starts] == _HASH
     is_comment[is_comment] = (counts[is_comment] != width) | np.isin(
         codes[records.starts[is_comment] + 1], list(b" #")
     )
     long = np.flatnonzero((counts > width) & ~is_comment)
-    surplus = records.separators[first_separators[long] + width - 1]
+    separators = np.flatnonzero(records.is_separator) if len(long) else long
+    surplus = separators[np.searchsorted(separators, records.starts[long]) + width - 1]
     is_filled = records.ends[long] - surplus > counts[long] - width
     faults = {
         int(records.lines[row]): (
@@ -114,12 +173,7 @@ def _batch(records: _Records, layout: Layout, share: float, is_aligned: bool) ->
             f"{records.describe(row)} fills {counts[row]} of {width} columns, and spaces do not "
             "show which are empty. Write NA in the empty cells."
         )
-    cells = pl.read_csv(
-        records.mark.join(b"%d" % place for place in range(width)) + b"\n" + data,
-        separator=records.mark.decode(),
-        infer_schema=False,
-        truncate_ragged_lines=True,
-    )
+    cells = _cells(records, width, numbers)
     if cells.height != len(counts):
         raise DataError(f"{records.describe(0)} starts text that cannot be split into rows.")
     return Batch(cells, records.lines, share, is_short, faults).where(~is_comment)

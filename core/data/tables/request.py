@@ -2,11 +2,12 @@
 
 import stat
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from gradloom.core.data.table import fold
+from gradloom.core.data.tables.spellings import Mark
 from gradloom.core.errors import DataError, FileError
 from gradloom.core.graph.sources import Kind, Reading
 
@@ -17,6 +18,8 @@ class Request:
     reading: Reading
     kinds: Mapping[str, Kind]
     only: Collection[str] | None
+    settled: dict[int, Mark] = field(default_factory=dict)
+    """By place, the number columns whose decimal mark is certain by now. They may come parsed."""
 
     def __post_init__(self) -> None:
         status = self.path.stat()

@@ -23,7 +23,7 @@ _STATISTIC = re.compile(r"(average|avg|mean|median|count|min|max|mittelwert|tota
 @dataclass(frozen=True, eq=False)
 class Batch:
     cells: pl.DataFrame
-    """Text, in columns named by their places."""
+    """In columns named by their places: text, or numbers that were plain enough to parse."""
     lines: Array
     share: float
     """How much of the file has been read."""
@@ -31,6 +31,10 @@ class Batch:
     """For each row, whether it ends before the last named column."""
     faults: Mapping[int, str] = field(default_factory=dict)
     """By line, why a row cannot be data."""
+
+    @property
+    def has_numbers(self) -> bool:
+        return pl.Float64 in self.cells.dtypes
 
     def where(self, chosen: Array) -> "Batch":
         if chosen.all():
@@ -74,15 +78,18 @@ def data_rows(
         is_repeat = _match_throughout(batch.cells, header) & bool(header)
         repeats.append(batch.lines[is_repeat])
         batch = batch.where(~is_repeat & ~_match_throughout(batch.cells, blank))
-        if held is not None and len(batch.lines) < _ROWS_COMPARED:
+        if not len(batch.lines):
+            continue
+        is_text = held is not None and not held.has_numbers and not batch.has_numbers
+        if held is not None and is_text and len(batch.lines) < _ROWS_COMPARED:
             batch = held.followed_by(batch)
         elif held is not None:
             yield checked(held)
         held = batch
     if held is None or not len(held.lines):
         raise DataError("It has a header but no rows.")
-    footer = _footer(held)
-    yield checked(held.rows(0, len(held.lines) - len(footer)))
+    footer = [] if held.has_numbers else _footer(held)
+    yield checked(replace(held.rows(0, len(held.lines) - len(footer)), share=1.0))
     if len(lines := np.concatenate(repeats)):
         notes.append(f"{unit} {lines[0]} repeats the header, and was skipped{_also(lines)}.")
     if len(lines := np.concatenate(short)):
@@ -117,7 +124,9 @@ def _match_throughout(cells: pl.DataFrame, patterns: Mapping[int, str]) -> Array
             break
         if len(rows) < cells.height:
             column = column.gather(rows)
-        if pattern != BLANK or column.null_count() < len(column):
+        if column.dtype == pl.Float64:
+            matches[rows] = column.is_null().to_numpy() & (pattern == BLANK)
+        elif pattern != BLANK or column.null_count() < len(column):
             matches[rows] = column.fill_null("").str.contains(pattern).to_numpy()
     return matches
 

@@ -79,6 +79,8 @@ def parse_numbers(cells: pl.Series, settled: Mark = Mark.NONE) -> Numbers:
 
     Where the decimal mark is `settled`, plain cells that have it are not examined further.
     """
+    if cells.dtype == pl.Float64:
+        return _unmarked(cells.to_numpy(writable=True))
     numbers = _parse_settled(cells, settled) if settled else _parse_plain(cells, has_commas=False)
     left = np.flatnonzero(np.isnan(numbers.values))
     if len(left) and cells.has_nulls():

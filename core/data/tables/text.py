@@ -36,7 +36,7 @@ def read(request: Request) -> Table:
     )
 
     def batches() -> Iterator[Batch]:
-        return split_batches(file.blocks(), separator, layout)
+        return split_batches(file.blocks(), separator, layout, request.settled)
 
     # Where decimal commas are the custom, spreadsheets part cells with semicolons or tabs.
     table = read_grid(batches, layout, request, "Line", expects_point=separator not in ";\t")

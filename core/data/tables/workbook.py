@@ -56,7 +56,7 @@ def read(request: Request) -> Table:
     table = read_grid(batches, layout, request, "Row", expects_point=False)
     notes = list(table.notes)
     if len(sheets) > 1 and request.reading.sheet is None:
-        notes.insert(0, f"Of the sheets {listed(sheets, 5)}, {sheet.name!r:.60} was read.")
+        notes.insert(0, f"Sheet {sheet.name!r:.60} was read. The sheets are {listed(sheets, 5)}.")
     reading = replace(table.reading, sheet=sheet.name)
     return replace(table, reading=reading, notes=notes, sheets=sheets)
 

@@ -122,7 +122,8 @@ def test_trained_weights_keep_their_preprocessing_through_another_split(gradloom
 def test_no_command_overwrites_the_data(gradloom, houses):
     before = Path("houses.csv").read_bytes()
     gradloom("new", "houses.csv", "--out", "m.json")
-    for command in ("new houses.csv", "train m.json", "predict m.json houses.csv"):
+    shutil.copy("houses.csv", "m.csv")
+    for command in ("new houses.csv", "train m.json", "predict m.json m.csv"):
         assert gradloom(*command.split(), "--out", "./houses.csv").status == 2
     assert Path("houses.csv").read_bytes() == before
 
@@ -144,15 +145,43 @@ def test_no_exported_cell_starts_a_formula_in_any_locale(text):
     assert cell.replace("'", "") == text
 
 
+def test_several_targets_are_scored_in_their_own_units(gradloom):
+    x = np.random.default_rng(0).normal(size=200).round(3)
+    write("t.csv", ["x", "p", "q"], zip(x, 100 * x, x**2, strict=True))
+    options = "--target", "p", "--target", "q", "--ordered"
+    report = learn(gradloom, "t.csv", *options, epochs=("--epochs", "3"))
+    errors = predict(ComputeGraph.load("m.json"), "t.csv") - np.column_stack([100 * x, x**2])
+    assert report["validation"]["rmse"] == pytest.approx(np.sqrt(np.mean(errors[160:] ** 2)), 1e-3)
+
+
+def test_files_without_a_header_match_by_position_and_numbers_come_back_as_numbers(gradloom):
+    rows = [[1 + (x > 0), x + 0.5, 7.25] for x in range(-30, 30) if abs(x) > 3]
+    write("t.csv", rows[0], rows[1:])
+    learn(gradloom, "t.csv", "--target", "column 1")
+    for last in ([7.25], []):
+        write("new.csv", [20.5, *last], [[-20.5, *last]])
+        with pytest.warns(UserWarning, match="matched by position"):
+            assert predict(ComputeGraph.load("m.json"), "new.csv").tolist() == [2, 1]
+
+
+def test_labels_match_as_other_programs_write_them(gradloom):
+    write("t.csv", ["post", "lift", "y"], [["01067", "TRUE", 1.5], ["20095", "FALSE", 2.5]] * 9)
+    gradloom("new", "t.csv", "--out", "m.json")
+    write("new.csv", ["post", "lift"], [[1067, 1], [20095, 0]])
+    new, old = (gradloom("predict", "m.json", name) for name in ("new.csv", "t.csv"))
+    assert (rows_of(new.out), "unseen" in new.err) == (rows_of(old.out)[:2], False)
+
+
 def test_a_series_is_forecast_row_by_row(gradloom):
     level = (20 + 5 * np.sin(np.arange(300) / 3)).round(3)
-    days = np.datetime64("2024-01-01") + np.arange(301)
-    write("s.csv", ["day", "level"], zip(days, [*level, ""], strict=True))
+    days = np.datetime64("2024-01-01") + np.arange(305)
+    write("s.csv", ["day", "level"], zip(days, [*level, *[""] * 5], strict=True))
     report = learn(gradloom, "s.csv", "--window", "6", epochs=("--epochs", "25"))
     assert report["validation"]["rmse"] < 0.3
     rows = rows_of(gradloom("predict", "m.json", "s.csv").out)
-    assert [row["prediction"] == "" for row in rows] == [True] * 6 + [False] * 295
-    assert float(rows[-1]["prediction"]) == pytest.approx(20 + 5 * np.sin(100), abs=0.6)
+    assert [row["prediction"] == "" for row in rows] == [True] * 6 + [False] * 299
+    forecasts = [float(row["prediction"]) for row in rows[300:]]
+    assert forecasts == pytest.approx(20 + 5 * np.sin(np.arange(300, 305) / 3), abs=1)
 
 
 @pytest.mark.parametrize("task", ["classification", "reconstruction"])

@@ -208,3 +208,14 @@ def test_choices_that_cannot_work_say_why(target, options, cause):
     rows = table(size=SIZE, kind=["a", "b"] * 30, same=["a"] * ROWS, void=SIZE * np.nan)
     with pytest.raises(DataError, match=f"rows.csv.*{cause}"):
         prepared(rows, target, **options)
+
+
+def test_doubtful_series_and_classes_are_noted():
+    twice = table(day=column("day", np.arange(60.0) // 2, "date"), y=SIZE)
+    assert "30 dates in 'day' repeat" in prepared(twice, "y", window=3).notes[0]
+    assert (
+        "reverse them" in prepared(table(year=2020 - np.arange(60), y=SIZE), "y", window=3).notes[0]
+    )
+    late = table(x=SIZE, y=["a", "b"] * 29 + ["c", "c"])
+    notes = prepared(late, "y", holdout=Holdout(ordered=True)).notes
+    assert notes == ["No training row has the class 'c'."]
