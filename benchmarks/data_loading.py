@@ -17,7 +17,7 @@ import numpy as np
 import polars as pl
 
 ROWS = 1_000_000
-ROUNDS = 3
+ROUNDS = 5
 FORMS = {"clean": False, "semicolons, decimal commas": True}
 
 

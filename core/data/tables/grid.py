@@ -1,7 +1,6 @@
 """What text files and sheets share: from rows of text below a header to a table."""
 
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -25,9 +24,7 @@ def read_grid(
     """`batches` starts the rows afresh at each call."""
     names, row_notes = distinct_names(layout.names), list[str]()
     reader = ColumnReader(names, request, unit, expects_point)
-    columns = reader.read(
-        lambda: _one_ahead(data_rows(batches(), layout, unit, row_notes), request)
-    )
+    columns = reader.read(lambda: _reported(data_rows(batches(), layout, unit, row_notes), request))
     notes = [*layout.notes, *dict.fromkeys(row_notes)]
     for place, column in list(columns.items()):
         given = layout.names[place]
@@ -51,13 +48,9 @@ def _numbers_rows(column: Column) -> bool:
     return is_whole and len(np.unique(values)) == len(values)
 
 
-def _one_ahead(batches: Iterator[Batch], request: Request) -> Iterator[Batch]:
-    """Splits the next batch on another core while this one's cells are read."""
+def _reported(batches: Iterator[Batch], request: Request) -> Iterator[Batch]:
     size = request.path.stat().st_size
     report = reporter(request.activity, size)
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, batches, None)
-        while (batch := coming.result()) is not None:
-            coming = pool.submit(next, batches, None)
-            yield batch
-            report(int(batch.share * size))
+    for batch in batches:
+        yield batch
+        report(int(batch.share * size))

@@ -1,7 +1,9 @@
 """Splits delimited text into rows of cells, remembering the line that each row starts on."""
 
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -45,9 +47,32 @@ def split_batches(
     layout: Layout,
     settled: Mapping[int, Mark],
 ) -> Iterator[Batch]:
-    """The rows below the header."""
-    partial_line, open_row, line = b"", b"", 1
+    """The rows below the header. polars reads a block on one core, so two are read at a time."""
     last_share, refusals = 0.0, 0
+
+    def parse(records: _Records, share: float, is_inner: bool) -> Batch:
+        nonlocal refusals
+        numbers = _parsable(records, dict(settled)) if is_inner and refusals < 2 else {}
+        batch = _batch(records, layout, share, separator in _GAPS, numbers)
+        refusals += bool(numbers) and not batch.has_numbers
+        return batch
+
+    with ThreadPoolExecutor(2) as pool:
+        coming: deque[Future[Batch]] = deque()
+        for records, share in _whole_rows(blocks, separator, layout.first_line):
+            # The last blocks stay text, since a footer is known by its words.
+            is_inner, last_share = share + 2 * (share - last_share) < 1, share
+            coming.append(pool.submit(parse, records, share, is_inner))
+            if len(coming) > 2:
+                yield coming.popleft().result()
+        while coming:
+            yield coming.popleft().result()
+
+
+def _whole_rows(
+    blocks: Iterable[tuple[bytes, float]], separator: str, first_line: int
+) -> Iterator[tuple["_Records", float]]:
+    partial_line, open_row, line = b"", b"", 1
     for block, share in blocks:
         data = partial_line + block
         if share == 1 and not data.endswith(b"\n"):
@@ -56,18 +81,13 @@ def split_batches(
         partial_line = data[end:]
         data, mark = _delimited(data[:end], separator)
         data = open_row + data
-        while line < layout.first_line and data:
+        while line < first_line and data:
             data, line = data[data.index(b"\n") + 1 :], line + 1
         data = _well_quoted(data, mark, is_last=share == 1)
         records = _Records.find(data, mark, line)
         open_row, line = data[len(records.data) :], records.next_line
-        # The last blocks stay text, since a footer is known by its words.
-        is_inner, last_share = share + 2 * (share - last_share) < 1, share
         if records.data:
-            numbers = _parsable(records, dict(settled)) if is_inner and refusals < 2 else {}
-            batch = _batch(records, layout, share, separator in _GAPS, numbers)
-            refusals += bool(numbers) and not batch.has_numbers
-            yield batch
+            yield records, share
 
 
 def _parsable(records: "_Records", settled: Mapping[int, Mark]) -> Mapping[int, Mark]:
