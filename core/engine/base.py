@@ -11,6 +11,7 @@ import numpy as np
 from gradloom.core.dtypes import Array, numpy_dtype, working_dtype
 from gradloom.core.engine.plan import Plan, plan_program
 from gradloom.core.engine.plan.faults import clean_table, first_fault
+from gradloom.core.engine.plan.tuning import Tuning
 from gradloom.core.engine.plan.views import Buffer
 from gradloom.core.garbage import collection_paused
 from gradloom.core.ir.primitives.storage import Variable
@@ -43,6 +44,7 @@ class Engine(ABC, Generic[Block]):
     """Holds variables on one device and runs programs over them. A variable starts as zeros."""
 
     device: ClassVar[str]
+    tuning = Tuning()
 
     def __init__(self) -> None:
         self._variables: dict[Variable, Block] = {}
@@ -74,7 +76,7 @@ class Engine(ABC, Generic[Block]):
 
     @collection_paused()
     def load(self, program: Program) -> "Routine":
-        plan = plan_program(program)
+        plan = plan_program(program, self.tuning)
         if self._arena is None or self._arena[0] < plan.arena_size:
             self._require(plan.arena_size, "Running this graph", plan.largest_tensors)
             self._arena = plan.arena_size, self.allocate(plan.arena_size)

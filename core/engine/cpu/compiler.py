@@ -1,41 +1,27 @@
 """Compiles each kernel once, and keeps the machine code in the user's cache folder."""
 
+import ctypes
 import hashlib
-import math
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, NamedTuple, TypeAlias
 
 import numba
-import numpy as np
-from numba.extending import overload, register_jitable
 
 from gradloom.core import cache as user_cache
 from gradloom.core.engine.base import with_progress
-from gradloom.core.engine.formulas import FORMULAS, UPDATE_RULES
+from gradloom.core.engine.cpu.target import DESCRIPTION
 
-KernelBody: TypeAlias = Callable[[int], None]
-Function = TypeVar("Function", bound=Callable[..., Any])
+KernelBody: TypeAlias = Callable[[int, int, int], None]
 
-
-def helper(function: Function) -> Function:
-    """Make a plain function callable from kernels."""
-    return cast("Function", register_jitable(error_model="numpy", forceinline=True)(function))
+# ctypes lets go of the GIL for the length of the call.
+_KernelPointer = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3)
 
 
-# numba has `math.fmod` for the GPU only.
-overload(math.fmod, target="cpu")(lambda x, y: lambda x, y: np.fmod(x, y))
-
-for _formula in (*FORMULAS.values(), *UPDATE_RULES.values()):
-    helper(_formula)
-
-
-@dataclass(frozen=True, slots=True)
-class Kernel:
+class Kernel(NamedTuple):
     """A builder and the formula and dtypes, by name, to specialise it for."""
 
     builder: Callable[..., KernelBody]
@@ -66,6 +52,16 @@ def addresses(kernels: Iterable[Kernel]) -> dict[Kernel, int]:
     return {kernel: _compiled[kernel].address for kernel in wanted}
 
 
+def loaded_address(kernel: Kernel) -> int:
+    """0 until `addresses` has been asked for it."""
+    return _compiled[kernel].address if kernel in _compiled else 0
+
+
+def entry_point(kernel: Kernel) -> KernelBody:
+    """For calling it from Python."""
+    return _KernelPointer(addresses([kernel])[kernel])
+
+
 def _compile(kernel: Kernel) -> None:
     if kernel in _compiled:
         return
@@ -73,7 +69,7 @@ def _compile(kernel: Kernel) -> None:
     # A name of its own gives each variant its own cache file, so processes cannot mix them up.
     body.__name__ = body.__qualname__ = kernel.name
     options = {"error_model": "numpy", "fastmath": {"reassoc"} if kernel.reassociates else False}
-    signature = numba.void(numba.int64)
+    signature = numba.void(numba.int64, numba.int64, numba.int64)
     try:
         with _own_cache():
             _compiled[kernel] = numba.cfunc(signature, cache=True, **options)(body)
@@ -104,7 +100,8 @@ def cache_folder() -> Path:
     """Named by a hash of the sources, as numba does not notice edits to helpers in other files."""
     engine = Path(__file__).resolve().parents[1]
     sources = [*engine.glob("formulas/*.py"), *engine.glob("cpu/**/*.py")]
-    digest = hashlib.sha256(f"{engine} {numba.__version__}".encode())
+    sources.append(engine / "plan" / "instructions.py")
+    digest = hashlib.sha256(f"{engine} {numba.__version__} {DESCRIPTION}".encode())
     for source in sorted(sources):
         digest.update(source.read_bytes())
     return user_cache.cache_folder() / "kernels" / digest.hexdigest()[:16]

@@ -1,16 +1,12 @@
 """Turns each planned instruction into a kernel and the fields of its row in the table."""
 
-from collections.abc import Callable, Sequence
-from functools import cache, singledispatch
-from typing import Any, NamedTuple
+import math
+from functools import singledispatch
+from itertools import count
 
-import numpy as np
-from numba.extending import get_cython_function_address
-
-from gradloom.core.dtypes import Array
-from gradloom.core.engine.base import Placement
-from gradloom.core.engine.cpu.compiler import Kernel, KernelBody
+from gradloom.core.engine.cpu.compiler import Kernel
 from gradloom.core.engine.cpu.kernels import (
+    copies,
     elementwise,
     indexing,
     products,
@@ -19,46 +15,21 @@ from gradloom.core.engine.cpu.kernels import (
     updates,
     windows,
 )
+from gradloom.core.engine.cpu.kernels.elementwise import Home
+from gradloom.core.engine.cpu.rows import Encoder, Row
+from gradloom.core.engine.cpu.target import VECTOR_BYTES
+from gradloom.core.engine.cpu.tiles import MOST_VECTORS
 from gradloom.core.engine.plan import instructions as planned
-from gradloom.core.engine.plan.views import View, layout_table, merge_axes
+from gradloom.core.engine.plan.views import View
 from gradloom.core.ir.primitives.windows import Window
 
-_GEMM_NAMES = {"float32": "sgemm", "float64": "dgemm"}
-_BLAS_LIMIT = 2**31 - 1
+# Rough nanoseconds, which only decide whether a row is worth sharing out.
+_A_PASS, _A_COSTLY_PASS, _A_MULTIPLY_ADD = 0.15, 0.6, 0.02
+_CHEAP = frozenset({"add", "subtract", "multiply", "negate", "relu", "relu_gradient", "select"})
 
-
-class HostBlock:
-    """Bytes in this process, and their address."""
-
-    __slots__ = ("address", "data")
-
-    def __init__(self, data: Array) -> None:
-        self.data = data
-        self.address: int = data.ctypes.data
-
-
-class Row(NamedTuple):
-    kernel: Kernel
-    fields: tuple[Any, ...]
-    """Integers, or kernels whose address is to be filled in."""
-
-
-class Encoder:
-    def __init__(self, placement: Placement[HostBlock]) -> None:
-        self._placement = placement
-        self.faults = placement.faults.address
-        self.side_tables: dict[bytes, HostBlock] = {}
-        """Rows point into these, so they must live as long as the table."""
-
-    def address(self, view: View) -> int:
-        return self._placement.block_of(view.buffer).address + view.byte_offset
-
-    def side_table(self, words: Array | Sequence[int]) -> int:
-        table = np.asarray(words, np.int64)
-        key = table.tobytes()
-        if key not in self.side_tables:
-            self.side_tables[key] = HostBlock(table)
-        return self.side_tables[key].address
+_TILE_ROWS = 24
+"""Whole tiles of either height."""
+_MOST_CHUNK_ROWS = 16 * _TILE_ROWS
 
 
 @singledispatch
@@ -66,121 +37,176 @@ def encode(instruction: planned.Instruction, e: Encoder) -> Row:
     raise NotImplementedError(f"{type(instruction).__name__} has no CPU kernel.")
 
 
+def _cost(formula: str) -> float:
+    return _A_PASS if formula in _CHEAP else _A_COSTLY_PASS
+
+
 @encode.register
 def _(instruction: planned.Map, e: Encoder) -> Row:
     out, operands = instruction.out, instruction.operands
-    dtypes = [view.dtype for view in (out, *operands)]
-    dense: Any = Kernel(elementwise.dense_map, (instruction.formula, *dtypes))
-    addresses = [e.address(operand) for operand in operands]
-    if all(operand.is_dense for operand in operands):
-        return Row(dense, elementwise.DenseMap(out.size, e.address(out), *addresses))
+    if not all(operand.is_dense for operand in operands):
+        return encode(planned.Chain.of(instruction), e)
     return Row(
-        Kernel(elementwise.strided_map),
-        elementwise.StridedMap(
-            dense_kernel=dense,
-            rows=out.size // out.shape[-1],
-            width=out.shape[-1],
-            rank=out.rank,
-            layout=e.side_table(layout_table(operands)),
-            out=e.address(out),
-            out_itemsize=out.buffer.itemsize,
-            operand_count=len(operands),
-            operands=e.side_table(addresses + [view.buffer.itemsize for view in operands]),
-        ),
+        Kernel(elementwise.dense_map, (instruction.formula, *(v.dtype for v in (out, *operands)))),
+        elementwise.DenseMap(*map(e.address, (out, *operands))),
+        out.size,
+        out.size * _cost(instruction.formula),
     )
+
+
+@encode.register
+def _(chain: planned.Chain, e: Encoder) -> Row:
+    out, dtypes = chain.outs[0], chain.dtypes
+    blocks = copies.Blocks.of(out.shape, out.size)
+    first_link, stored = len(chain.operands), dict(zip(chain.stored, chain.outs, strict=True))
+    last_use = {n: place for place, link in enumerate(chain.links) for n in link.operands}
+    fresh, free = count(0, elementwise.SLOT_BYTES), list[int]()
+    values = [
+        elementwise.ChainValue(Home.MEMORY, e.address(view), view.buffer.itemsize)
+        if view.is_dense
+        else _staged(e, view, out, blocks, next(fresh))
+        for view in chain.operands
+    ]
+    links = []
+    for place, link in enumerate(chain.links):
+        if (view := stored.get(first_link + place)) is not None:
+            values.append(
+                elementwise.ChainValue(Home.MEMORY, e.address(view), view.buffer.itemsize)
+            )
+        else:
+            values.append(elementwise.ChainValue(Home.SLOT, free.pop() if free else next(fresh), 0))
+        ended = [values[n] for n in set(link.operands) if last_use[n] == place]
+        free += [value.place for value in ended if value.home in (Home.SLOT, Home.STAGED)]
+        variant = link.formula, link.dtype, *(dtypes[n] for n in link.operands)
+        kernel = e.entry(Kernel(elementwise.dense_map, variant))
+        links.append(elementwise.ChainLink(kernel, first_link + place, *link.operands))
+    return Row(
+        Kernel(elementwise.chain),
+        elementwise.ChainFields(
+            e.aside(blocks), e.aside(*values), len(values), e.aside(*links), len(links)
+        ),
+        blocks.units,
+        out.size * (_A_PASS + sum(_cost(link.formula) for link in chain.links)),
+    )
+
+
+def _staged(
+    e: Encoder, view: View, out: View, blocks: copies.Blocks, slot: int
+) -> elementwise.ChainValue:
+    is_alike = not any(view.strides[:-1]) and blocks.blocks_a_line == 1
+    is_alike |= not any(view.strides) and blocks.lines == 1
+    itemsize = view.buffer.itemsize
+    return elementwise.ChainValue(
+        Home.STAGED_ONCE if is_alike else Home.STAGED,
+        slot,
+        itemsize,
+        e.entry(Kernel(copies.strided_copy, (itemsize,))),
+        e.aside(_copy_fields(e, 0, out, view, blocks)),
+    )
+
+
+def _copy_fields(
+    e: Encoder, address: int, out: View, source: View, blocks: copies.Blocks
+) -> copies.StridedCopy:
+    more = max(2 - out.rank, 0)
+    layout = e.aside(
+        (1,) * more + out.shape, (0,) * more + out.strides, (0,) * more + source.strides
+    )
+    return copies.StridedCopy(address, e.address(source), e.aside(blocks), out.rank + more, layout)
 
 
 @encode.register
 def _(instruction: planned.Copy, e: Encoder) -> Row:
     out, source = instruction.out, instruction.source
+    blocks = copies.Blocks.of(out.shape, out.size)
     return Row(
-        Kernel(elementwise.strided_copy),
-        elementwise.StridedCopy(
-            rows=out.size // out.shape[-1],
-            width=out.shape[-1],
-            rank=out.rank,
-            layout=e.side_table(layout_table([out, source])),
-            itemsize=out.buffer.itemsize,
-            out=e.address(out),
-            out_step=out.strides[-1],
-            source=e.address(source),
-            source_step=source.strides[-1],
-        ),
+        Kernel(copies.strided_copy, (out.buffer.itemsize,)),
+        _copy_fields(e, e.address(out), out, source, blocks),
+        blocks.units,
+        out.size * (_A_PASS if source.strides[-1] in (0, 1) else _A_COSTLY_PASS),
     )
 
 
 @encode.register
 def _(instruction: planned.Reduce, e: Encoder) -> Row:
-    builder = reductions.arg_fold if isinstance(instruction, planned.ArgReduce) else reductions.fold
-    source = instruction.source
+    source, is_search = instruction.source, isinstance(instruction, planned.ArgReduce)
+    outer, length, inner = source.shape
+    builder = reductions.arg_fold if is_search else reductions.fold
     return Row(
         Kernel(builder, (instruction.formula, source.dtype), reassociates=True),
-        reductions.Fold(e.address(instruction.out), e.address(source), *source.shape),
+        reductions.Fold(e.address(instruction.out), e.address(source), length, inner),
+        outer if is_search else outer * -(-inner // reductions.COLUMNS),
+        source.size * _cost(instruction.formula),
     )
-
-
-@cache
-def _gemm_address(dtype: str) -> int:
-    address: int = get_cython_function_address("scipy.linalg.cython_blas", _GEMM_NAMES[dtype])
-    return address
 
 
 @encode.register
-def _(instruction: planned.MatrixProduct, e: Encoder) -> Row:
-    out, left, right = instruction.out, instruction.left, instruction.right
-    left_layout, right_layout = left.matrix_layout(), right.matrix_layout()
-    assert left_layout is not None
-    assert right_layout is not None
-    batches = merge_axes(instruction.batches())
-    sizes = (out.shape[-2], out.shape[-1], left.shape[-1])
-    uses_blas = (
-        out.dtype in _GEMM_NAMES and max(*sizes, left_layout[1], right_layout[1]) <= _BLAS_LIMIT
+def _(p: planned.MatrixProduct, e: Encoder) -> Row:
+    out, axes, itemsize = p.out, p.axes, p.out.buffer.itemsize
+    parts, batches, rows, columns = (
+        out.shape[0],
+        axes.out_batch.size,
+        axes.out_rows.size,
+        out.shape[-1],
     )
-    return Row(
-        Kernel(products.blas_product if uses_blas else products.looped_product, (out.dtype,)),
-        products.Product(
-            _gemm_address(out.dtype) if uses_blas else 0,
-            batches[0].size,
-            batches[0].rank,
-            e.side_table(layout_table(batches)),
-            *sizes,
-            e.address(out),
-            e.address(left),
-            *left_layout,
-            e.address(right),
-            *right_layout,
-        ),
+    lanes = VECTOR_BYTES // itemsize
+    vectors = -(-columns // lanes)
+    panel_vectors = -(-vectors // -(-vectors // MOST_VECTORS))
+    panels = -(-vectors // panel_vectors)
+    cost = parts * batches * rows * vectors * lanes * (p.part_depth + 8) * _A_MULTIPLY_ADD
+    others = parts * batches * panels
+    chunk_rows = _chunk_rows(rows, others, e.threads_for(cost))
+    chunks = -(-rows // chunk_rows)
+    multipliers = (
+        e.entry(Kernel(products.strip_product, (out.dtype, count)))
+        for count in (panel_vectors, vectors - (panels - 1) * panel_vectors)
     )
+    fields = products.Product(
+        *multipliers,
+        *(batches, rows, columns, axes.left_depth.size, p.part_depth, out.strides[0] * itemsize),
+        *(chunks, chunk_rows, panels, panel_vectors * lanes),
+        *map(e.address, (out, p.left, p.right)),
+        *(e.offsets(group, itemsize) for group in axes),
+        right_column_pitch=p.right.strides[-1] * itemsize,
+        is_depth_adjacent=axes.right_depth.step == 1,
+        bias=e.address(p.bias),
+        addend=e.address(p.addend),
+        rectifies=p.rectifies,
+        gate=e.address(p.gate),
+    )
+    return Row(Kernel(products.product, (out.dtype,)), fields, others * chunks, cost)
 
 
-def _rows(e: Encoder, out: View, logits: View, **more: int) -> softmax.Rows:
+def _chunk_rows(rows: int, other_units: int, threads: int) -> int:
+    """Each chunk packs the right operand anew, so there are only enough to share out evenly."""
+    chunks = -(-rows // _MOST_CHUNK_ROWS)
+    while (units := chunks * other_units) % threads and units < 6 * threads:
+        chunks += 1
+    return -(-rows // (chunks * _TILE_ROWS)) * _TILE_ROWS
+
+
+def _rows(e: Encoder, kernel: Kernel, out: View, logits: View, **more: int) -> Row:
     rows, width = logits.shape
-    return softmax.Rows(e.address(out), e.address(logits), rows, width, **more)
+    fields = softmax.Rows(e.address(out), e.address(logits), width, **more)
+    return Row(kernel, fields, rows, logits.size * _A_COSTLY_PASS + 30 * rows)
 
 
 @encode.register
-def _(instruction: planned.SoftmaxRows, e: Encoder) -> Row:
-    builder = softmax.log_softmax if instruction.log else softmax.softmax
-    kernel = Kernel(builder, (instruction.out.dtype,))
-    return Row(kernel, _rows(e, instruction.out, instruction.logits))
+def _(i: planned.SoftmaxRows, e: Encoder) -> Row:
+    builder = softmax.log_softmax if i.log else softmax.softmax
+    return _rows(e, Kernel(builder, (i.out.dtype, 0)), i.out, i.logits)
 
 
 @encode.register
-def _(instruction: planned.CrossEntropyRows, e: Encoder) -> Row:
-    out, labels = instruction.out, e.address(instruction.labels)
-    return Row(
-        Kernel(softmax.cross_entropy, (out.dtype,)),
-        _rows(e, out, instruction.logits, labels=labels, faults=e.faults, fault=instruction.fault),
-    )
+def _(i: planned.CrossEntropyRows, e: Encoder) -> Row:
+    kernel, labels = Kernel(softmax.log_softmax, (i.out.dtype, 1)), e.address(i.labels)
+    return _rows(e, kernel, i.out, i.logits, labels=labels, faults=e.faults, fault=i.fault)
 
 
 @encode.register
-def _(instruction: planned.CrossEntropyGradientRows, e: Encoder) -> Row:
-    labels, upstream = e.address(instruction.labels), e.address(instruction.upstream)
-    return Row(
-        Kernel(softmax.cross_entropy_gradient, (instruction.out.dtype,)),
-        _rows(e, instruction.out, instruction.logits, labels=labels, upstream=upstream),
-    )
+def _(i: planned.CrossEntropyGradientRows, e: Encoder) -> Row:
+    kernel, labels = Kernel(softmax.softmax, (i.out.dtype, 1)), e.address(i.labels)
+    return _rows(e, kernel, i.out, i.logits, labels=labels, upstream=e.address(i.upstream))
 
 
 def _indexed(
@@ -203,14 +229,18 @@ def _indexed(
 @encode.register
 def _(instruction: planned.Take, e: Encoder) -> Row:
     outer, length, _ = instruction.source.shape
-    return Row(Kernel(indexing.take), _indexed(e, instruction, outer, length, instruction.fault))
+    fields = _indexed(e, instruction, outer, length, instruction.fault)
+    cost = instruction.out.size * _A_COSTLY_PASS
+    return Row(Kernel(indexing.take), fields, outer * fields.picks, cost)
 
 
 @encode.register
 def _(instruction: planned.AddAt, e: Encoder) -> Row:
     outer, length, _ = instruction.out.shape
     kernel = Kernel(indexing.add_at, (instruction.out.dtype,))
-    return Row(kernel, _indexed(e, instruction, outer, length))
+    return Row(
+        kernel, _indexed(e, instruction, outer, length), outer, instruction.source.size * _A_PASS
+    )
 
 
 @encode.register
@@ -222,42 +252,29 @@ def _(instruction: planned.PutRow, e: Encoder) -> Row:
 @encode.register
 def _(instruction: planned.Forbid, e: Encoder) -> Row:
     flags = instruction.flags
-    fields = indexing.Flags(e.address(flags), flags.size, e.faults, instruction.fault)
-    return Row(Kernel(indexing.forbid), fields)
+    fields = indexing.Flags(e.address(flags), e.faults, instruction.fault)
+    return Row(Kernel(indexing.forbid), fields, flags.size)
 
 
 def _sliding(
-    e: Encoder,
-    builder: Callable[[str], KernelBody],
-    window: Window,
-    image: View,
-    per_window: View,
-    winners: View | None = None,
+    e: Encoder, kernel: Kernel, window: Window, image: View, pooled: View, winners: View | None
 ) -> Row:
-    addresses = (e.address(image), e.address(per_window), e.address(winners) if winners else 0)
+    addresses = map(e.address, (image, pooled, winners))
     settings = (*window.kernel, *window.stride, *window.padding, *window.dilation)
-    fields = windows.Sliding._make((*addresses, *image.shape, *per_window.shape[1:3], *settings))
-    return Row(Kernel(builder, (image.dtype,)), fields)
+    fields = windows.Sliding._make((*addresses, *image.shape[1:], *pooled.shape[1:3], *settings))
+    return Row(kernel, fields, image.shape[0], pooled.size * math.prod(window.kernel) * _A_PASS)
 
 
 @encode.register
-def _(i: planned.Unfold, e: Encoder) -> Row:
-    return _sliding(e, windows.unfold, i.window, i.image, i.patches)
+def _(i: planned.Pool, e: Encoder) -> Row:
+    kernel = Kernel(windows.pool, (i.image.dtype, int(i.winners is not None)))
+    return _sliding(e, kernel, i.window, i.image, i.out, i.winners)
 
 
 @encode.register
-def _(i: planned.Fold, e: Encoder) -> Row:
-    return _sliding(e, windows.fold_windows, i.window, i.image, i.patches)
-
-
-@encode.register
-def _(i: planned.PoolMaxima, e: Encoder) -> Row:
-    return _sliding(e, windows.pool_maxima, i.window, i.image, i.out, i.winners)
-
-
-@encode.register
-def _(i: planned.UnpoolMaxima, e: Encoder) -> Row:
-    return _sliding(e, windows.unpool_maxima, i.window, i.image, i.pooled, i.winners)
+def _(i: planned.Spread, e: Encoder) -> Row:
+    kernel = Kernel(windows.unpool, (i.image.dtype, int(i.winners is not None)))
+    return _sliding(e, kernel, i.window, i.image, i.pooled, i.winners)
 
 
 @encode.register
@@ -266,7 +283,6 @@ def _(instruction: planned.Update, e: Encoder) -> Row:
     return Row(
         Kernel(updates.update, (instruction.rule, len(moments), weight.dtype)),
         updates.Step(
-            weight.size,
             e.address(weight),
             e.address(instruction.gradient),
             e.address(instruction.coefficients),
@@ -274,4 +290,6 @@ def _(instruction: planned.Update, e: Encoder) -> Row:
             instruction.fault,
             *map(e.address, moments),
         ),
+        weight.size,
+        weight.size * _A_COSTLY_PASS,
     )

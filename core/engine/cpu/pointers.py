@@ -37,6 +37,17 @@ def fields(typing: Any, address: Any, layout: Any) -> Any:
 
 
 @intrinsic
+def put_fields(typing: Any, address: Any, words: Any) -> Any:
+    """The reverse of `fields`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.store(args[1], builder.inttoptr(args[0], args[1].type.as_pointer()))
+        return context.get_dummy_value()
+
+    return types.void(types.int64, words), generate
+
+
+@intrinsic
 def scratch(typing: Any, nbytes: Any) -> Any:
     """scratch(constant): the address of that many bytes on the calling kernel's stack."""
     if not isinstance(nbytes, types.IntegerLiteral):

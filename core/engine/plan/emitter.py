@@ -1,7 +1,7 @@
 """Collects a plan's instructions, and offers the steps that most primitives are made of."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -9,13 +9,17 @@ import numpy as np
 from gradloom.core.dtypes import FLOATS, HALVES, Array, numpy_dtype, working_dtype
 from gradloom.core.engine.plan.faults import FaultKind, FaultSite
 from gradloom.core.engine.plan.instructions import Copy, Instruction, Map, PutRow
+from gradloom.core.engine.plan.tuning import Tuning
 from gradloom.core.engine.plan.views import Buffer, View, merge_axes
 from gradloom.core.ir.primitives.storage import Variable
 from gradloom.core.ir.program import Origin, Value
 
 
 class Emitter:
-    def __init__(self) -> None:
+    def __init__(self, tuning: Tuning) -> None:
+        self.tuning = tuning
+        self.remembered: dict[Hashable, View] = {}
+        """Copies that a later operation may use again. A loop has its own."""
         self.instructions: list[Instruction] = []
         self.fault_sites: list[FaultSite] = []
         self.origin: Origin | None = None
@@ -25,15 +29,16 @@ class Emitter:
 
     def emit(self, instruction: Instruction) -> None:
         """Append an instruction, unless its output (its first view) is empty."""
-        if next(instruction.views()).size:
+        if instruction.views()[0].size:
             self.instructions.append(instruction)
 
     @contextmanager
     def collecting(self) -> Iterator[list[Instruction]]:
         """Gather the next instructions apart, as a part of a loop."""
-        outer, self.instructions = self.instructions, []
+        outer = self.instructions, self.remembered
+        self.instructions, self.remembered = [], {}
         yield self.instructions
-        self.instructions = outer
+        self.instructions, self.remembered = outer
 
     def fault(self, kind: FaultKind, limit: int = 0) -> int:
         self.fault_sites.append(FaultSite(kind, self.origin, limit))

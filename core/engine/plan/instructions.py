@@ -5,19 +5,29 @@ A view is dense unless its instruction says otherwise. No instruction's output i
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from gradloom.core.engine.plan.views import View
+from gradloom.core.engine.plan.views import Axes, View
 from gradloom.core.ir.primitives.windows import Window
+from gradloom.core.ir.program import Origin
+
+MOST_CHAIN_VALUES = 24
 
 
 @dataclass(frozen=True)
 class Instruction:
-    def views(self) -> Iterator[View]:
+    def views(self) -> list[View]:
+        """What it writes comes first."""
+        found: list[View] = []
         for member in vars(self).values():
-            if isinstance(member, View):
-                yield member
-            elif isinstance(member, tuple):
-                yield from (item for item in member if isinstance(item, View))
+            if type(member) is View:
+                found.append(member)
+            elif type(member) is tuple and member and type(member[0]) is View:
+                found += member
+        return found
+
+    def written(self) -> Sequence[View]:
+        return self.views()[:1]
 
 
 @dataclass(frozen=True)
@@ -27,6 +37,39 @@ class Map(Instruction):
     formula: str
     out: View
     operands: tuple[View, ...]
+
+
+class Link(NamedTuple):
+    formula: str
+    operands: tuple[int, ...]
+    """Numbers of the chain's values: first its operands, then the result of each link."""
+    dtype: str
+    origin: Origin | None
+
+
+@dataclass(frozen=True)
+class Chain(Instruction):
+    """Several formulas in one pass. All views have one shape, and the operands any strides."""
+
+    outs: tuple[View, ...]
+    operands: tuple[View, ...]
+    links: tuple[Link, ...]
+    stored: tuple[int, ...]
+    """The number of the value that each of `outs` takes."""
+
+    @staticmethod
+    def of(step: Map) -> "Chain":
+        count, out = len(step.operands), step.out
+        link = Link(step.formula, tuple(range(count)), out.dtype, out.buffer.origin)
+        return Chain((out,), step.operands, (link,), (count,))
+
+    @property
+    def dtypes(self) -> list[str]:
+        """Of each value."""
+        return [view.dtype for view in self.operands] + [link.dtype for link in self.links]
+
+    def written(self) -> Sequence[View]:
+        return self.outs
 
 
 @dataclass(frozen=True)
@@ -51,20 +94,57 @@ class ArgReduce(Reduce):
     """Finds the position along `length` whose element the formula prefers to all before it."""
 
 
+class ProductAxes(NamedTuple):
+    """The axes of a product's views, by their meaning. Columns are always the last one."""
+
+    out_batch: Axes
+    out_rows: Axes
+    left_batch: Axes
+    left_rows: Axes
+    left_depth: Axes
+    right_batch: Axes
+    right_depth: Axes
+
+
 @dataclass(frozen=True)
 class MatrixProduct(Instruction):
-    """All three share their leading axes. The operands have a `matrix_layout`."""
+    """out (parts, batch, rows, columns) = left (batch, rows, depth) x right (batch, depth, columns).
+
+    Batch, rows and depth may each be several axes. Strides are free, and never negative, but out's
+    columns are adjacent. Each part holds the sums over one stretch of `part_depth`.
+    A product of one part may go on with the last four members, in their order.
+    """
 
     out: View
     left: View
     right: View
+    batch_rank: int
+    row_rank: int
+    bias: View | None = None
+    """(columns,), added to every row."""
+    addend: View | None = None
+    """With out's shape and strides, as is `gate`."""
+    rectifies: bool = False
+    """The formula relu."""
+    gate: View | None = None
+    """The formula relu_gradient: 0 where this is at most 0."""
 
-    def batches(self) -> list[View]:
-        """The first element of each matrix in out, left and right."""
-        return [
-            View(view.buffer, (1, *view.shape[:-2]), (0, *view.strides[:-2]), view.offset)
-            for view in (self.out, self.left, self.right)
-        ]
+    @property
+    def axes(self) -> ProductAxes:
+        batch, rows = self.batch_rank, self.batch_rank + self.row_rank
+        return ProductAxes(
+            self.out.axes(1, 1 + batch),
+            self.out.axes(1 + batch, 1 + rows),
+            self.left.axes(0, batch),
+            self.left.axes(batch, rows),
+            self.left.axes(rows, None),
+            self.right.axes(0, batch),
+            self.right.axes(batch, -1),
+        )
+
+    @property
+    def part_depth(self) -> int:
+        return -(-self.right.axes(self.batch_rank, -1).size // self.out.shape[0])
 
 
 @dataclass(frozen=True)
@@ -131,42 +211,33 @@ class Update(Instruction):
     coefficients: View
     fault: int
 
-
-@dataclass(frozen=True)
-class Unfold(Instruction):
-    """From an image (N, H, W, C) to patches (N, down, across, taps, C), with zeros as padding."""
-
-    patches: View
-    image: View
-    window: Window
+    def written(self) -> Sequence[View]:
+        return self.weight, *self.moments
 
 
 @dataclass(frozen=True)
-class Fold(Instruction):
-    """The reverse of Unfold: each pixel is the sum of the patch entries that lie over it."""
+class Pool(Instruction):
+    """From an image (N, H, W, C) to each window's sum, (N, down, across, C).
 
-    image: View
-    patches: View
-    window: Window
-
-
-@dataclass(frozen=True)
-class PoolMaxima(Instruction):
-    """Each window's maximum and its tap, both (N, down, across, C)."""
+    With `winners` it is the window's maximum, and those are the first taps that hold it.
+    """
 
     out: View
-    winners: View
+    winners: View | None
     image: View
     window: Window
 
+    def written(self) -> Sequence[View]:
+        return self.views()[:-1]
+
 
 @dataclass(frozen=True)
-class UnpoolMaxima(Instruction):
-    """Each pixel is the sum of the pooled values whose window it won."""
+class Spread(Instruction):
+    """Each pixel is the sum of the pooled values of its windows; with `winners`, of those it won."""
 
     image: View
     pooled: View
-    winners: View
+    winners: View | None
     window: Window
 
 

@@ -22,7 +22,7 @@ def view_uses(instructions: Sequence[Instruction]) -> list[list[View]]:
     uses: list[list[View]] = []
     for instruction in instructions:
         if not isinstance(instruction, Repeat):
-            uses.append(list(instruction.views()))
+            uses.append(instruction.views())
             continue
         inside = [*view_uses(instruction.test), [instruction.goes_on], *view_uses(instruction.body)]
         lasting = [*instruction.lasting, *instruction.captured]

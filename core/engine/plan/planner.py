@@ -1,4 +1,4 @@
-"""Runs the planning passes in order: select instructions, check bounds, place buffers."""
+"""Runs the planning passes in order: select instructions, fuse, check bounds, place buffers."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,12 +7,14 @@ from heapq import nlargest
 import numpy as np
 
 from gradloom.core.dtypes import Array
-from gradloom.core.engine.plan import loop_selection, window_selection  # noqa: F401 (they register)
+from gradloom.core.engine.plan import convolution_selection, loop_selection  # noqa: F401 (they register)
 from gradloom.core.engine.plan.emitter import Emitter
 from gradloom.core.engine.plan.faults import FaultSite
+from gradloom.core.engine.plan.fusion import fuse
 from gradloom.core.engine.plan.instructions import Instruction
 from gradloom.core.engine.plan.memory import aligned, place_temporaries, view_uses
 from gradloom.core.engine.plan.selection import select_all
+from gradloom.core.engine.plan.tuning import Tuning
 from gradloom.core.engine.plan.views import Buffer, View
 from gradloom.core.ir.program import Program, Value
 from gradloom.core.limits import format_bytes
@@ -41,12 +43,15 @@ class Plan:
         return f"The largest tensors belong to {listed}." if names else ""
 
 
-def plan_program(program: Program) -> Plan:
-    emitter = Emitter()
+def plan_program(program: Program, tuning: Tuning | None = None) -> Plan:
+    emitter = Emitter(tuning or Tuning())
     views: dict[Value, View] = {}
     select_all(emitter, program.ops, views, program.outputs.values())
     outputs = {key: emitter.dense(views[value]) for key, value in program.outputs.items()}
-    uses = view_uses(emitter.instructions)
+    instructions = emitter.instructions
+    if emitter.tuning.fuses:
+        instructions = fuse(instructions, outputs.values())
+    uses = view_uses(instructions)
     every_view = [view for used in (*uses, outputs.values()) for view in used]
     _check_bounds(every_view)
     arena_size = place_temporaries(
@@ -55,7 +60,7 @@ def plan_program(program: Program) -> Plan:
     )
     constants = _pack_constants(dict.fromkeys(view.buffer for view in every_view))
     dtypes = {key: str(value.dtype) for key, value in program.outputs.items()}
-    return Plan(emitter.instructions, outputs, dtypes, arena_size, constants, emitter.fault_sites)
+    return Plan(instructions, outputs, dtypes, arena_size, constants, emitter.fault_sites)
 
 
 def _check_bounds(views: Iterable[View]) -> None:

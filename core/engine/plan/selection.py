@@ -10,6 +10,7 @@ from gradloom.core.dtypes import HALVES
 from gradloom.core.engine.plan import instructions as kernels
 from gradloom.core.engine.plan.emitter import Emitter
 from gradloom.core.engine.plan.faults import FaultKind
+from gradloom.core.engine.plan.products import matrix_product
 from gradloom.core.engine.plan.views import View
 from gradloom.core.ir.primitives.elementwise import Cast, Detach, Elementwise
 from gradloom.core.ir.primitives.indexing import Gather, Iota, ScatterAdd, SetRow
@@ -21,6 +22,9 @@ from gradloom.core.ir.program import Op, Primitive, Value
 from gradloom.core.limits import require_memory
 
 Selected = View | tuple[View, ...]
+
+_LEAST_TO_SHORTEN = 1 << 16
+_WIDE_LINE = 256
 
 
 @singledispatch
@@ -183,31 +187,35 @@ def _reduce(
     outer, length, inner = map(math.prod, (lengths[:first], lengths[first:end], lengths[end:]))
     out = e.temporary([op.result.type.lengths[axis] for axis in order], op.result.dtype)
     folded = e.dense(source.transposed(order), (outer, length, inner))
+    if kind is kernels.Reduce:
+        folded = _shortened(e, formula, folded)
     e.emit(kind(formula, e.dense(out, (outer, inner)), folded))
     return out.untransposed(order)
+
+
+def _shortened(e: Emitter, formula: str, source: View) -> View:
+    """A long fold into few results is first made in parts, and over wider lines."""
+    outer, length, inner = source.shape
+    if source.size < _LEAST_TO_SHORTEN or outer >= e.tuning.most_parts or length < 256:
+        return source
+    parts = _largest_divisor(length, min(e.tuning.most_parts // outer, length // 64))
+    lines = _largest_divisor(length // parts, min(_WIDE_LINE // inner, length // parts // 16))
+    lines = lines if inner > 1 else 1
+    if parts * lines == 1:
+        return source
+    partial = e.temporary((outer * parts, lines * inner), source.dtype)
+    shape = outer * parts, length // (parts * lines), lines * inner
+    e.emit(kernels.Reduce(formula, partial, e.dense(source, shape)))
+    return e.dense(partial, (outer, parts * lines, inner))
+
+
+def _largest_divisor(number: int, limit: int) -> int:
+    return next((n for n in range(limit, 1, -1) if number % n == 0), 1)
 
 
 @select.register
 def _(primitive: MatMul, e: Emitter, op: Op, left: View, right: View) -> View:
     return matrix_product(e, left, right, op.result.type.lengths)
-
-
-def matrix_product(e: Emitter, left: View, right: View, shape: tuple[int, ...]) -> View:
-    depth, columns = right.shape[-2:]
-    if depth == 0:
-        return e.zeros(shape, left.dtype)
-    result = out = e.temporary(shape, left.dtype)
-    if right.rank == 2:
-        rows = math.prod(shape[:-1])
-        out, left = e.dense(out, (rows, columns)), e.reshape(left, (rows, depth))
-    left, right = (
-        (view if view.matrix_layout() else e.dense(view)).broadcast(
-            out.shape[:-2] + view.shape[-2:]
-        )
-        for view in (left, right)
-    )
-    e.emit(kernels.MatrixProduct(out, left, right))
-    return result
 
 
 def _rows(e: Emitter, view: View) -> View:

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -41,6 +43,31 @@ def dense_strides(shape: Sequence[int]) -> tuple[int, ...]:
     for axis in range(len(shape) - 1, 0, -1):
         strides[axis - 1] = strides[axis] * shape[axis]
     return tuple(strides)
+
+
+class Axes(NamedTuple):
+    """Some axes of a view, counted through as one."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def step(self) -> int | None:
+        """The distance between neighbours, if it is the same throughout."""
+        moving = [(n, stride) for n, stride in zip(self.shape, self.strides, strict=True) if n > 1]
+        is_even = all(outer == n * inner for (_, outer), (n, inner) in pairwise(moving))
+        return (moving[-1][1] if moving else 1) if is_even else None
+
+    def offsets(self) -> Array:
+        """Of each entry, in row-major order."""
+        offsets = np.zeros(1, np.int64)
+        for length, stride in zip(self.shape, self.strides, strict=True):
+            offsets = (offsets[:, None] + np.arange(length) * stride).ravel()
+        return offsets
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +119,11 @@ class View:
             expected *= length
         return True
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether it shows all of its buffer, in order."""
+        return self.size == self.buffer.size and self.is_dense
+
     def memory_order(self) -> list[int]:
         """Its axes from the slowest-moving to the fastest."""
         if self.is_dense:
@@ -135,17 +167,8 @@ class View:
             remaining, stride = remaining // length, stride * length
         return View(self.buffer, tuple(shape), tuple(reversed(strides)), self.offset)
 
-    def matrix_layout(self) -> tuple[bool, int] | None:
-        """For its last two axes: whether they are transposed, and the pitch between lines.
-
-        None if BLAS cannot read them in place.
-        """
-        (rows, columns), (row_stride, column_stride) = self.shape[-2:], self.strides[-2:]
-        if (columns == 1 or column_stride == 1) and (rows == 1 or row_stride >= columns):
-            return False, columns if rows == 1 else row_stride
-        if (rows == 1 or row_stride == 1) and (columns == 1 or column_stride >= rows):
-            return True, rows if columns == 1 else column_stride
-        return None
+    def axes(self, start: int, stop: int | None) -> Axes:
+        return Axes(self.shape[start:stop], self.strides[start:stop])
 
 
 def merge_axes(views: Sequence[View]) -> list[View]:

@@ -1,90 +1,135 @@
-"""Matrix products: BLAS for floats, plain loops for what BLAS cannot take."""
+"""Matrix products over tables of offsets, which serve dense layers and convolutions alike.
+
+A unit is a chunk of rows by a panel of columns. Each stretch of the panel is packed into whole
+vectors first, whatever its strides. The left operand is read where it lies, a number at a time.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from gradloom.core.engine.cpu.compiler import KernelBody
-from gradloom.core.engine.cpu.kernels.common import element, row_offset
-from gradloom.core.engine.cpu.pointers import call, fields, pointer, scratch
+from gradloom.core.engine.cpu.kernels.common import element
+from gradloom.core.engine.cpu.pointers import call, fields, pointer, put_fields, scratch
+from gradloom.core.engine.cpu.target import VECTOR_BYTES
+from gradloom.core.engine.cpu.tiles import (
+    MOST_VECTORS,
+    Strip,
+    line_copier,
+    square_transposer,
+    strip_multiplier,
+)
 
-_AS_IS, _TRANSPOSED = ord("N"), ord("T")
+_STRETCH = 256
+_PANEL_BYTES = _STRETCH * MOST_VECTORS * VECTOR_BYTES
+_STRIP_BYTES = 8 * len(Strip._fields)
 
 
 class Product(NamedTuple):
-    gemm: int
+    """Offsets are in bytes. The members from `out_batch` to `right_depth` are tables of them."""
+
+    multiply: int
+    """The kernel for a strip of a whole panel."""
+    multiply_last: int
     batches: int
-    rank: int
-    layout: int
     rows: int
     columns: int
     depth: int
+    part_depth: int
+    part_pitch: int
+    chunks: int
+    chunk_rows: int
+    panels: int
+    panel_columns: int
     out: int
     left: int
-    left_transposed: int
-    left_pitch: int
     right: int
-    right_transposed: int
-    right_pitch: int
+    out_batch: int
+    out_rows: int
+    left_batch: int
+    left_rows: int
+    left_depth: int
+    right_batch: int
+    right_depth: int
+    right_column_pitch: int
+    is_depth_adjacent: int
+    """In the right operand."""
+    bias: int
+    addend: int
+    rectifies: int
+    gate: int
 
 
-def blas_product(dtype: str) -> KernelBody:
-    item = element(dtype)
-    itemsize = np.dtype(item).itemsize
+def strip_product(dtype: str, vectors: int) -> KernelBody:
+    multiply = strip_multiplier(dtype, vectors)
 
-    def kernel(row: int) -> None:
-        args = fields(row, Product)
-        # BLAS takes everything by address and is column-major, so it computes right' x left'.
-        flags, sizes, factors = scratch(2), scratch(20), scratch(16)
-        flag, size, factor = (
-            pointer(flags, np.uint8),
-            pointer(sizes, np.int32),
-            pointer(factors, item),
-        )
-        flag[0] = _TRANSPOSED if args.right_transposed else _AS_IS
-        flag[1] = _TRANSPOSED if args.left_transposed else _AS_IS
-        size[0], size[1], size[2] = args.columns, args.rows, args.depth
-        size[3], size[4] = args.right_pitch, args.left_pitch
-        factor[0], factor[1] = 1, 0
-        columns, rows, depth = sizes, sizes + 4, sizes + 8
-        right_pitch, left_pitch = sizes + 12, sizes + 16
-        one, zero = factors, factors + itemsize
-        for batch in range(args.batches):
-            out = args.out + itemsize * row_offset(batch, args.layout, args.rank, 0, args.rank)
-            left = args.left + itemsize * row_offset(batch, args.layout, args.rank, 1, args.rank)
-            right = args.right + itemsize * row_offset(batch, args.layout, args.rank, 2, args.rank)
-            problem = (flags, flags + 1, columns, rows, depth)
-            matrices = (one, right, right_pitch, left, left_pitch, zero, out, columns)
-            call(args.gemm, problem + matrices)
+    def kernel(row: int, _start: int, _stop: int) -> None:
+        multiply(fields(row, Strip))
 
     return kernel
 
 
-def looped_product(dtype: str) -> KernelBody:
-    item = element(dtype)
+def product(dtype: str) -> KernelBody:
+    item, copy_line, transpose = element(dtype), line_copier(dtype), square_transposer(dtype)
+    itemsize = np.dtype(item).itemsize
+    lanes = VECTOR_BYTES // itemsize
 
-    def kernel(row: int) -> None:
-        args = fields(row, Product)
-        out, left = pointer(args.out, item), pointer(args.left, item)
-        right = pointer(args.right, item)
-        left_down, left_across = (
-            (1, args.left_pitch) if args.left_transposed else (args.left_pitch, 1)
-        )
-        right_down, right_across = (
-            (1, args.right_pitch) if args.right_transposed else (args.right_pitch, 1)
-        )
-        for batch in range(args.batches):
-            left_start = row_offset(batch, args.layout, args.rank, 1, args.rank)
-            right_start = row_offset(batch, args.layout, args.rank, 2, args.rank)
-            for i in range(args.rows):
-                line = (batch * args.rows + i) * args.columns
-                for j in range(args.columns):
-                    out[line + j] = 0
-                for k in range(args.depth):
-                    factor = left[left_start + i * left_down + k * left_across]
-                    for j in range(args.columns):
-                        out[line + j] += (
-                            factor * right[right_start + k * right_down + j * right_across]
-                        )
+    def kernel(row: int, start: int, stop: int) -> None:
+        p = fields(row, Product)
+        panel, strip_row = scratch(_PANEL_BYTES), scratch(_STRIP_BYTES)
+        along, across = pointer(p.right_depth, np.int64), p.right_column_pitch
+        packed_from = 0
+        for unit in range(start, stop):
+            rest, column = unit // p.panels, unit % p.panels * p.panel_columns
+            rest, first_row = rest // p.chunks, rest % p.chunks * p.chunk_rows
+            part, batch = rest // p.batches, rest % p.batches
+            columns = min(p.panel_columns, p.columns - column)
+            pitch = (columns + lanes - 1) // lanes * VECTOR_BYTES
+            right = p.right + pointer(p.right_batch, np.int64)[batch] + column * across
+            place = part * p.part_pitch + pointer(p.out_batch, np.int64)[batch] + column * itemsize
+            first, end = part * p.part_depth, min((part + 1) * p.part_depth, p.depth)
+            for k in range(first, end, _STRETCH):
+                depth = min(_STRETCH, end - k)
+                if p.depth <= _STRETCH and p.panels == 1 and packed_from == right:
+                    pass  # the last chunk left it ready
+                elif across == itemsize or columns == 1:
+                    for i in range(depth):
+                        for j in range(0, columns, lanes):
+                            line = right + along[k + i] + j * itemsize
+                            copy_line(panel + i * pitch + j * itemsize, line, columns - j)
+                elif p.is_depth_adjacent:
+                    for j in range(0, columns, lanes):
+                        for i in range(0, depth, lanes):
+                            square, to = right + along[k + i] + j * across, panel + i * pitch
+                            transpose(
+                                to + j * itemsize, pitch, square, across, columns - j, depth - i
+                            )
+                else:
+                    for i in range(depth):
+                        packed = pointer(panel + i * pitch, item)
+                        for j in range(pitch // itemsize):
+                            source = right + along[k + i] + min(j, columns - 1) * across
+                            packed[j] = pointer(source, item)[0]
+                packed_from, is_last = right, np.int64(k + depth == end)
+                strip = Strip(
+                    rows=min(p.chunk_rows, p.rows - first_row),
+                    columns=columns,
+                    depth=depth,
+                    panel=panel,
+                    left=p.left + pointer(p.left_batch, np.int64)[batch],
+                    left_rows=p.left_rows + 8 * first_row,
+                    left_depth=p.left_depth + 8 * k,
+                    out=p.out + place,
+                    out_rows=p.out_rows + 8 * first_row,
+                    resumes=k - first,
+                    bias=is_last * (p.bias and p.bias + column * itemsize),
+                    addend=is_last * (p.addend and p.addend + place),
+                    rectifies=is_last * p.rectifies,
+                    gate=is_last * (p.gate and p.gate + place),
+                )
+                put_fields(strip_row, strip)
+                call(
+                    p.multiply if columns == p.panel_columns else p.multiply_last, (strip_row, 0, 0)
+                )
 
     return kernel

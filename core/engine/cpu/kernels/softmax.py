@@ -1,19 +1,24 @@
-"""Softmax and cross-entropy over rows. Each shifts a row by its largest logit to stay finite."""
+"""Softmax and cross-entropy. A unit is a row, which is shifted by its largest logit to stay finite."""
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradloom.core.engine.cpu.compiler import KernelBody, helper
+from gradloom.core.engine.cpu.compiler import KernelBody
+from gradloom.core.engine.cpu.elementary import vector_math
+from gradloom.core.engine.cpu.helpers import helper
 from gradloom.core.engine.cpu.kernels.common import element, report
-from gradloom.core.engine.cpu.pointers import fields, pointer
+from gradloom.core.engine.cpu.kernels.copies import BLOCK
+from gradloom.core.engine.cpu.pointers import fields, pointer, scratch
+from gradloom.core.engine.cpu.vectors import LANES, largest, load, splat, store, total, where
+
+_BLOCK_BYTES = 8 * BLOCK
 
 
 class Rows(NamedTuple):
     out: int
     logits: int
-    rows: int
     width: int
     labels: int = 0
     upstream: int = 0
@@ -21,93 +26,112 @@ class Rows(NamedTuple):
     fault: int = 0
 
 
-@helper
-def _largest(logits: Any, start: int, width: int) -> Any:
-    largest = logits[start]
-    for i in range(start + 1, start + width):
-        largest = logits[i] if logits[i] > largest else largest
-    return largest
+class _RowSteps(NamedTuple):
+    """Each takes addresses and a count of elements."""
+
+    largest: Any
+    total: Any
+    shift: Any
+    scale: Any
+    exponentiate: Any
 
 
-@helper
-def _log_total(logits: Any, start: int, width: int, largest: Any) -> float:
-    total = 0.0
-    for i in range(start, start + width):
-        total += math.exp(logits[i] - largest)
-    return math.log(total)
-
-
-@helper
-def _write_softmax(out: Any, logits: Any, start: int, width: int) -> None:
-    largest = _largest(logits, start, width)
-    total = 0.0
-    for i in range(start, start + width):
-        out[i] = math.exp(logits[i] - largest)
-        total += out[i]
-    scale = 1 / total
-    for i in range(start, start + width):
-        out[i] *= scale
-
-
-def softmax(dtype: str) -> KernelBody:
+def _row_steps(dtype: str) -> _RowSteps:
     item = element(dtype)
+    size, lowest = np.dtype(item).itemsize, item(-np.inf)
 
-    def kernel(row: int) -> None:
+    def row_largest(row: int, count: int) -> Any:
+        best = splat(lowest)
+        for i in range(0, count, LANES):
+            some = load(row + size * i, count - i, best)
+            best = where(some > best, some, best)
+        return largest(best)
+
+    def row_total(row: int, count: int) -> float:
+        whole, zeros = 0.0, splat(item(0))
+        for start in range(0, count, BLOCK):  # a long float32 sum would lose its small terms
+            sums = zeros
+            for i in range(start, min(start + BLOCK, count), LANES):
+                sums = sums + load(row + size * i, count - i, zeros)
+            whole += total(sums)
+        return whole
+
+    def shift(out: int, row: int, count: int, less: Any) -> None:
+        for i in range(0, count, LANES):
+            store(
+                out + size * i,
+                count - i,
+                load(row + size * i, count - i, splat(less)) - splat(less),
+            )
+
+    def scale(row: int, count: int, factor: Any) -> None:
+        for i in range(0, count, LANES):
+            some = load(row + size * i, count - i, splat(factor))
+            store(row + size * i, count - i, some * splat(factor))
+
+    def exponentiate(row: int, count: int) -> None:
+        values = pointer(row, item)
+        for i in range(count):
+            values[i] = vector_math.exp(values[i])
+
+    return _RowSteps(*map(helper, (row_largest, row_total, shift, scale, exponentiate)))
+
+
+def softmax(dtype: str, as_gradient: int) -> KernelBody:
+    """As the gradient of cross-entropy, it is less the one-hot label and times the upstream."""
+    item = element(dtype)
+    size = np.dtype(item).itemsize
+    row_largest, row_total, shift, scale, exponentiate = _row_steps(dtype)
+
+    def kernel(row: int, start: int, stop: int) -> None:
         args = fields(row, Rows)
-        out, logits = pointer(args.out, item), pointer(args.logits, item)
-        for line in range(args.rows):
-            _write_softmax(out, logits, line * args.width, args.width)
+        width, pitch, step = args.width, args.width * size, max(BLOCK // args.width, 1)
+        for first in range(start, stop, step):
+            end = min(first + step, stop)
+            for line in range(first, end):
+                logits = args.logits + line * pitch
+                shift(args.out + line * pitch, logits, width, row_largest(logits, width))
+            exponentiate(args.out + first * pitch, (end - first) * width)
+            for line in range(first, end):
+                out = args.out + line * pitch
+                scale(out, width, item(1 / row_total(out, width)))
+                if as_gradient:
+                    label = pointer(args.labels, np.int64)[line]
+                    if 0 <= label < width:
+                        pointer(out, item)[label] -= item(1)
+                    scale(out, width, pointer(args.upstream, item)[line])
 
     return kernel
 
 
-def log_softmax(dtype: str) -> KernelBody:
+def log_softmax(dtype: str, as_loss: int) -> KernelBody:
+    """As cross-entropy, it gives only the label's entry of each row, negated."""
     item = element(dtype)
+    size = np.dtype(item).itemsize
+    row_largest, row_total, shift, _, exponentiate = _row_steps(dtype)
 
-    def kernel(row: int) -> None:
+    def kernel(row: int, start: int, stop: int) -> None:
         args = fields(row, Rows)
-        out, logits = pointer(args.out, item), pointer(args.logits, item)
-        for start in range(0, args.rows * args.width, args.width):
-            largest = _largest(logits, start, args.width)
-            log_total = _log_total(logits, start, args.width, largest)
-            for i in range(start, start + args.width):
-                out[i] = logits[i] - largest - log_total
-
-    return kernel
-
-
-def cross_entropy(dtype: str) -> KernelBody:
-    item = element(dtype)
-
-    def kernel(row: int) -> None:
-        args = fields(row, Rows)
-        out, logits = pointer(args.out, item), pointer(args.logits, item)
-        labels = pointer(args.labels, np.int64)
-        for line in range(args.rows):
-            start, label = line * args.width, labels[line]
-            if not 0 <= label < args.width:
-                report(args.faults, args.fault, label)
-                label = 0
-            largest = _largest(logits, start, args.width)
-            log_total = _log_total(logits, start, args.width, largest)
-            out[line] = log_total - (logits[start + label] - largest)
-
-    return kernel
-
-
-def cross_entropy_gradient(dtype: str) -> KernelBody:
-    item = element(dtype)
-
-    def kernel(row: int) -> None:
-        args = fields(row, Rows)
-        out, logits = pointer(args.out, item), pointer(args.logits, item)
-        labels, upstream = pointer(args.labels, np.int64), pointer(args.upstream, item)
-        for line in range(args.rows):
-            start = line * args.width
-            _write_softmax(out, logits, start, args.width)
-            if 0 <= labels[line] < args.width:
-                out[start + labels[line]] -= item(1)
-            for i in range(start, start + args.width):
-                out[i] *= upstream[line]
+        width, room = args.width, scratch(_BLOCK_BYTES)
+        for line in range(start, stop):
+            logits = args.logits + line * width * size
+            top, whole = row_largest(logits, width), 0.0
+            for first in range(0, width, BLOCK):
+                count = min(BLOCK, width - first)
+                shift(room, logits + first * size, count, top)
+                exponentiate(room, count)
+                whole += row_total(room, count)
+            if as_loss:
+                label = pointer(args.labels, np.int64)[line]
+                if not 0 <= label < width:
+                    report(args.faults, args.fault, label)
+                    label = 0
+                pointer(args.out, item)[line] = math.log(whole) - (
+                    pointer(logits, item)[label] - top
+                )
+            else:
+                out = args.out + line * width * size
+                shift(out, logits, width, top)
+                shift(out, out, width, item(math.log(whole)))
 
     return kernel

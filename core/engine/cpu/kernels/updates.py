@@ -5,13 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gradloom.core.engine.cpu.compiler import KernelBody
+from gradloom.core.engine.cpu.formulas import cpu_formula
 from gradloom.core.engine.cpu.kernels.common import element, report
 from gradloom.core.engine.cpu.pointers import fields, pointer
-from gradloom.core.engine.formulas import UPDATE_RULES
 
 
 class Step(NamedTuple):
-    size: int
     weight: int
     gradient: int
     coefficients: int
@@ -22,22 +21,22 @@ class Step(NamedTuple):
 
 
 def update(rule_name: str, moment_count: int, dtype: str) -> KernelBody:
-    rule, item = UPDATE_RULES[rule_name], element(dtype)
+    rule, item = cpu_formula(rule_name), element(dtype)
     zero, smallest, infinity = item(0), np.finfo(item).tiny, item(np.inf)
 
-    def kernel(row: int) -> None:
+    def kernel(row: int, start: int, stop: int) -> None:
         args = fields(row, Step)
         weights, gradients = pointer(args.weight, item), pointer(args.gradient, item)
         firsts, seconds = pointer(args.first, item), pointer(args.second, item)
         c = pointer(args.coefficients, item)
         coefficients = (c[0], c[1], c[2], c[3], c[4], c[5], c[6], c[7], c[8])
-        non_finite = 0
-        for i in range(args.size):
+        non_finite = np.int32(0)
+        for i in range(start, stop):
             first = firsts[i] if moment_count > 0 else zero
             second = seconds[i] if moment_count > 1 else zero
             weight, first, second = rule(weights[i], gradients[i], first, second, coefficients)
             weights[i] = weight
-            non_finite += 0 if abs(weight) < infinity else 1
+            non_finite = np.int32(non_finite | (not abs(weight) < infinity))
             # Moments decay into denormals, which many processors handle slowly.
             if moment_count > 0:
                 firsts[i] = zero if abs(first) < smallest else first

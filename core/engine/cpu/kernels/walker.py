@@ -1,14 +1,40 @@
-"""The walker: calls each row's kernel in turn, for many steps, without returning to Python."""
+"""The walker calls each row's kernel in turn, for many steps, without returning to Python.
+
+It cuts a large row into tasks, and posts a share of them for each thread. Whoever runs out takes
+from the others, so a thread whose core is busy holds up no more than the task in its hands.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from gradloom.core.engine.cpu.atomics import acquire, exchange, increase, pause, release
 from gradloom.core.engine.cpu.compiler import KernelBody
+from gradloom.core.engine.cpu.helpers import helper
 from gradloom.core.engine.cpu.pointers import call, fields, pointer
 
-ROW_WORDS = 24
-"""A row of the table is a kernel's address and then its fields, or 0 and then a Jump."""
+LINE_BYTES = 128
+"""Words that different threads write lie this far apart."""
+
+# A share is one word: its row, its next task and its end. So a claim is one exchange, and is valid
+# however long ago the word was read.
+_TASK_BITS = 12
+MOST_TASKS = (1 << _TASK_BITS) - 1
+_SPINS = 1000
+_LINGERING_YIELDS = 200
+
+
+class Head(NamedTuple):
+    """A row is this and then the kernel's fields. Without a kernel they are a Jump."""
+
+    length: int
+    """In bytes."""
+    kernel: int
+    units: int
+    tasks: int
+
+
+_HEAD_BYTES = 8 * len(Head._fields)
 
 
 class Jump(NamedTuple):
@@ -20,35 +46,105 @@ class Jump(NamedTuple):
 class Walk(NamedTuple):
     repeats: int
     position: int
-    """The walker writes these two back, so that a walk that paused can go on."""
+    """In bytes. The walker writes these two back, so that a walk that paused can go on."""
     iterations: int
     """It pauses after this many loop iterations, so that Python can see Ctrl-C."""
     table: int
-    rows: int
+    end: int
     faults: int
 
 
+class Crew(NamedTuple):
+    member: int
+    size: int
+    walking: int
+    """The address of a word that says whether a walk is on. The next word is its table."""
+    done: int
+    """The address of the count of finished tasks."""
+    shares: int
+    give_way: int
+
+
+@helper
+def _work(crew: Crew) -> None:
+    for turn in range(crew.size):
+        share = crew.shares + LINE_BYTES * ((crew.member + turn) % crew.size)
+        while True:
+            word = acquire(share)
+            task = word & MOST_TASKS
+            if task >= (word >> _TASK_BITS) & MOST_TASKS:
+                break
+            if exchange(share, word, word + 1):
+                row = acquire(crew.walking + 8) + (word >> 2 * _TASK_BITS)
+                head = fields(row, Head)
+                start, stop = task * head.units // head.tasks, (task + 1) * head.units // head.tasks
+                call(head.kernel, (row + _HEAD_BYTES, start, stop))
+                increase(crew.done, 1)
+
+
+@helper
+def _wait(crew: Crew, waited: int) -> None:
+    if waited < _SPINS:
+        pause()
+    else:
+        call(crew.give_way, (waited,))
+
+
+@helper
+def _share_out(crew: Crew, table: int, position: int, tasks: int) -> None:
+    release(crew.done, 0)
+    if acquire(crew.walking + 8) != table:
+        release(crew.walking + 8, table)
+    for member in range(crew.size):
+        first, end = -(-member * tasks // crew.size), -(-(member + 1) * tasks // crew.size)
+        word = (position << _TASK_BITS | end) << _TASK_BITS | first
+        release(crew.shares + LINE_BYTES * member, word)
+    _work(crew)
+    waited = 0
+    while acquire(crew.done) < tasks:
+        _wait(crew, waited)
+        waited += 1
+
+
+def assistant() -> KernelBody:
+    """Works on whatever is posted, and returns once there has been no walk for a moment."""
+
+    def kernel(member: int, _start: int, _stop: int) -> None:
+        crew, waited = fields(member, Crew), 0
+        while waited < _SPINS + _LINGERING_YIELDS or acquire(crew.walking):
+            word = acquire(crew.shares + LINE_BYTES * crew.member)
+            if word & MOST_TASKS < (word >> _TASK_BITS) & MOST_TASKS:
+                _work(crew)
+                waited = 0
+            _wait(crew, waited)
+            waited += 1
+
+    return kernel
+
+
 def walker() -> KernelBody:
-    def kernel(row: int) -> None:
-        args = fields(row, Walk)
+    def kernel(walk: int, leader: int, _stop: int) -> None:
+        args = fields(walk, Walk)
         has_fault = pointer(args.faults, np.int64)
         repeats, position, iterations = args.repeats, args.position, args.iterations
         while repeats > 0 and iterations > 0:
-            if position == args.rows:
+            if position == args.end:
                 repeats, position = 0 if has_fault[0] else repeats - 1, 0
                 continue
-            current = args.table + 8 * ROW_WORDS * position
-            position += 1
-            address = pointer(current, np.int64)[0]
-            if address:
-                call(address, (current + 8,))
-                continue
-            jump = fields(current + 8, Jump)
-            if not jump.unless:
-                position, iterations = jump.target, iterations - 1
-            elif has_fault[0] or not pointer(jump.unless, np.uint8)[0]:
-                position = jump.target
-        progress = pointer(row, np.int64)
+            row = args.table + position
+            head = fields(row, Head)
+            if head.tasks > 1 and leader:
+                _share_out(fields(leader, Crew), args.table, position, head.tasks)
+            elif head.kernel:
+                call(head.kernel, (row + _HEAD_BYTES, 0, head.units))
+            position += head.length
+            if not head.kernel:
+                jump = fields(row + _HEAD_BYTES, Jump)
+                if not jump.unless:
+                    position, iterations = jump.target, iterations - 1
+                elif has_fault[0] or not pointer(jump.unless, np.uint8)[0]:
+                    position = jump.target
+        progress = pointer(walk, np.int64)
         progress[0], progress[1] = repeats, position
 
     return kernel

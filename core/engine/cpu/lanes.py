@@ -1,0 +1,95 @@
+"""Writes LLVM's vector instructions, which numba has no words for."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils
+
+from gradloom.core.engine.cpu.target import HAS_MASKS
+
+Code = Any
+"""A value in LLVM's intermediate code."""
+
+INDEX, WORD = ir.IntType(32), ir.IntType(64)
+
+
+class Lanes:
+    """Vectors of one type, in the function that `builder` writes. Addresses are plain words."""
+
+    def __init__(self, builder: ir.IRBuilder, element: ir.Type, count: int) -> None:
+        self.builder, self.count = builder, count
+        self.type = ir.VectorType(element, count)
+        self.zeros = ir.Constant(self.type, None)
+        self._is_whole = isinstance(element, ir.IntType)
+        self._name = f"v{count}{element.intrinsic_name}"
+
+    def splat(self, scalar: Code) -> Code:
+        first = self.builder.insert_element(self.zeros, scalar, INDEX(0))
+        return self.shuffle(first, first, [0] * self.count)
+
+    def shuffle(self, first: Code, second: Code, places: list[int]) -> Code:
+        picks = ir.Constant(ir.VectorType(INDEX, len(places)), places)
+        return self.builder.shuffle_vector(first, second, picks)
+
+    def add(self, first: Code, second: Code) -> Code:
+        return (self.builder.add if self._is_whole else self.builder.fadd)(first, second)
+
+    def multiply_add(self, first: Code, second: Code, total: Code) -> Code:
+        if self._is_whole:
+            return self.builder.add(self.builder.mul(first, second), total)
+        return call_llvm(self.builder, f"fmuladd.{self._name}", self.type, first, second, total)
+
+    def load(self, address: Code, count: Code | None = None, rest: Code | None = None) -> Code:
+        """The first `count` lanes, or all. The others are those of `rest`, or 0."""
+        b, place = self.builder, self._pointer(address)
+        if count is None:
+            return b.load(place, align=1)
+
+        def masked() -> Code:
+            operands = place, INDEX(1), self._mask(count), self.zeros if rest is None else rest
+            return call_llvm(b, f"masked.load.{self._name}.p0", self.type, *operands)
+
+        if HAS_MASKS:
+            return masked()
+        loaded = cgutils.alloca_once(b, self.type)
+        with b.if_else(b.icmp_signed(">=", count, WORD(self.count))) as (whole, part):
+            with whole:
+                b.store(self.load(address), loaded)
+            with part:
+                b.store(masked(), loaded)
+        return b.load(loaded)
+
+    def store(self, address: Code, vector: Code, count: Code | None = None) -> None:
+        b, place = self.builder, self._pointer(address)
+        if count is None:
+            b.store(vector, place, align=1)
+            return
+
+        def masked() -> None:
+            operands = vector, place, INDEX(1), self._mask(count)
+            call_llvm(b, f"masked.store.{self._name}.p0", ir.VoidType(), *operands)
+
+        if HAS_MASKS:
+            masked()
+            return
+        with b.if_else(b.icmp_signed(">=", count, WORD(self.count))) as (whole, part):
+            with whole:
+                self.store(address, vector)
+            with part:
+                masked()
+
+    def _pointer(self, address: Code) -> Code:
+        return self.builder.inttoptr(address, self.type.as_pointer())
+
+    def _mask(self, count: Code) -> Code:
+        b, numbers = self.builder, Lanes(self.builder, INDEX, self.count)
+        limit = b.select(b.icmp_signed("<", count, WORD(self.count)), count, WORD(self.count))
+        places = ir.Constant(numbers.type, list(range(self.count)))
+        return b.icmp_signed("<", places, numbers.splat(b.trunc(limit, INDEX)))
+
+
+def call_llvm(builder: ir.IRBuilder, name: str, result: ir.Type, *operands: Code) -> Code:
+    prototype = ir.FunctionType(result, [operand.type for operand in operands])
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, prototype, f"llvm.{name}"), operands
+    )

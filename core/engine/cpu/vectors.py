@@ -1,0 +1,113 @@
+"""Vectors of LANES elements for kernels whose inner loops are too short for LLVM to vectorise."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from gradloom.core.engine.cpu.lanes import INDEX, Code, Lanes
+from gradloom.core.engine.cpu.pointers import intrinsic
+from gradloom.core.engine.cpu.target import VECTOR_BYTES
+
+LANES = VECTOR_BYTES // 4
+
+
+class Vector(types.Type):  # type: ignore[misc]
+    def __init__(self, element: Any) -> None:
+        super().__init__(f"Vector({element})")
+        self.element = element
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.element).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, LANES))
+
+
+def _lanes(context: Any, builder: Any, vector: Vector) -> Lanes:
+    return Lanes(builder, context.get_value_type(vector.element), LANES)
+
+
+@intrinsic
+def splat(typing: Any, scalar: Any) -> Any:
+    """splat(x): x in every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Code:
+        return _lanes(context, builder, signature.return_type).splat(args[0])
+
+    return Vector(scalar)(scalar), generate
+
+
+@intrinsic
+def load(typing: Any, address: Any, count: Any, rest: Any) -> Any:
+    """load(address, count, rest): up to `count` elements, and then the lanes of `rest`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Code:
+        return _lanes(context, builder, rest).load(*args)
+
+    return rest(types.int64, types.int64, rest), generate
+
+
+@intrinsic
+def store(typing: Any, address: Any, count: Any, vector: Any) -> Any:
+    """store(address, count, vector): its first `count` lanes, or all if that is more."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Code:
+        _lanes(context, builder, vector).store(args[0], args[2], args[1])
+        return context.get_dummy_value()
+
+    return types.void(types.int64, types.int64, vector), generate
+
+
+@intrinsic
+def where(typing: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
+    return if_true(condition, if_true, if_true), lambda _, builder, __, args: builder.select(*args)
+
+
+def _across(combine: Callable[[Any, Code, Code], Code]) -> Callable[..., Any]:
+    """Folds a vector's lanes into one number, by halves."""
+
+    def fold(typing: Any, vector: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Code:
+            lanes, folded, half = _lanes(context, builder, vector), args[0], LANES // 2
+            while half:
+                low, high = (list(range(start, start + half)) for start in (0, half))
+                halves = lanes.shuffle(folded, folded, low), lanes.shuffle(folded, folded, high)
+                folded, half = combine(builder, *halves), half // 2
+            return builder.extract_element(folded, INDEX(0))
+
+        return vector.element(vector), generate
+
+    return intrinsic(fold)
+
+
+total = _across(lambda b, first, second: b.fadd(first, second))
+largest = _across(
+    lambda b, first, second: b.select(b.fcmp_ordered(">", first, second), first, second)
+)
+
+
+def _define(
+    function: Any, generate: Callable[[Any, Code, Code], Code], compares: bool = False
+) -> None:
+    def infer(first: Any, second: Any) -> Any:
+        if isinstance(first, Vector) and first == second:
+            return Vector(types.boolean) if compares else first
+        return None
+
+    type_callable(function)(lambda _: infer)
+    lower_builtin(function, Vector, Vector)(lambda _, builder, __, args: generate(builder, *args))
+
+
+# Each is for the one kind of element that kernels use it on: floats, but for == and |.
+_define(operator.add, lambda b, first, second: b.fadd(first, second))
+_define(operator.sub, lambda b, first, second: b.fsub(first, second))
+_define(operator.mul, lambda b, first, second: b.fmul(first, second))
+_define(operator.gt, lambda b, first, second: b.fcmp_ordered(">", first, second), compares=True)
+_define(operator.ne, lambda b, first, second: b.fcmp_unordered("!=", first, second), compares=True)
+_define(operator.eq, lambda b, first, second: b.icmp_signed("==", first, second), compares=True)
+_define(operator.or_, lambda b, first, second: b.or_(first, second))

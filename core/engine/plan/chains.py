@@ -1,0 +1,124 @@
+"""Merges runs of Maps into Chains, whose inner values never go out to memory."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from operator import mul
+
+from gradloom.core.engine.plan.instructions import (
+    MOST_CHAIN_VALUES,
+    Chain,
+    Instruction,
+    Link,
+    Map,
+    Repeat,
+)
+from gradloom.core.engine.plan.views import Buffer, View
+from gradloom.core.limits import MAX_RANK
+
+# A chain that waits for more Maps keeps its operands in memory.
+_MOST_WAITING = 8
+
+
+@dataclass(eq=False)
+class _Waiting:
+    maps: list[Map]
+    shape: tuple[int, ...]
+    read: set[Buffer]
+    written: set[Buffer]
+    value_count: int
+    """At least as many as its operands and results."""
+
+    @staticmethod
+    def of(step: Map) -> "_Waiting":
+        read = {operand.buffer for operand in step.operands}
+        return _Waiting([step], step.out.shape, read, {step.out.buffer}, 1 + len(step.operands))
+
+    def feeding(self, later: "_Waiting") -> "_Waiting | None":
+        """Both as one, if the later reads each of this one's elements at its own place."""
+        taken = [o for m in later.maps for o in m.operands if o.buffer in self.written]
+        count = self.value_count + later.value_count - len(taken)
+        shape = _finer_shape(self.shape, later.shape)
+        if shape is None or count > MOST_CHAIN_VALUES or not all(o.is_whole for o in taken):
+            return None
+        read, written = self.read | later.read, self.written | later.written
+        return _Waiting(self.maps + later.maps, shape, read, written, count)
+
+
+def link_chains(
+    instructions: Sequence[Instruction], mentions: Mapping[Buffer, int]
+) -> list[Instruction]:
+    """Each Map waits until something that it cannot join needs its result, or its operands."""
+    linked: list[Instruction] = []
+    waiting: list[_Waiting] = []
+
+    def release(chain: _Waiting) -> None:
+        waiting.remove(chain)
+        linked.append(_instruction(chain, mentions))
+
+    for instruction in instructions:
+        if isinstance(instruction, Map):
+            own = _Waiting.of(instruction)
+            for chain in [chain for chain in waiting if not chain.written.isdisjoint(own.read)]:
+                if (joined := chain.feeding(own)) is None:
+                    release(chain)
+                else:
+                    waiting.remove(chain)
+                    own = joined
+            waiting.append(own)
+            if len(waiting) > _MOST_WAITING:
+                release(waiting[0])
+            continue
+        touched = {view.buffer for view in instruction.views()}
+        written = {view.buffer for view in instruction.written()}
+        for chain in list(waiting):
+            if isinstance(instruction, Repeat) or chain.written & touched or chain.read & written:
+                release(chain)
+        linked.append(instruction)
+    while waiting:
+        release(waiting[0])
+    return linked
+
+
+def _finer_shape(first: tuple[int, ...], second: tuple[int, ...]) -> tuple[int, ...] | None:
+    """One that splits the axes of both, if there is one."""
+    if first == second:
+        return first
+    cuts = [list(accumulate(shape, mul)) for shape in (first, second)]
+    steps = list(pairwise([1, *sorted({*cuts[0], *cuts[1]})]))
+    if cuts[0][-1] != cuts[1][-1] or len(steps) > MAX_RANK or any(b % a for a, b in steps):
+        return None
+    return tuple(b // a for a, b in steps)
+
+
+def _instruction(chain: _Waiting, mentions: Mapping[Buffer, int]) -> Instruction:
+    if len(chain.maps) == 1:
+        return chain.maps[0]
+
+    def reshaped(view: View) -> View:
+        finer = view if view.shape == chain.shape else view.reshaped(chain.shape)
+        assert finer is not None
+        return finer
+
+    read = [operand for step in chain.maps for operand in step.operands]
+    outer = {view: reshaped(view) for view in read if view.buffer not in chain.written}
+    operands = {view: number for number, view in enumerate(dict.fromkeys(outer.values()))}
+    results = {step.out.buffer: n for n, step in enumerate(chain.maps, len(operands))}
+    links = [
+        Link(
+            step.formula,
+            tuple(
+                results[o.buffer] if o.buffer in results else operands[outer[o]]
+                for o in step.operands
+            ),
+            step.out.dtype,
+            step.out.buffer.origin,
+        )
+        for step in chain.maps
+    ]
+    inside = Counter(view.buffer for view in read)
+    outs = [m.out for m in chain.maps if mentions[m.out.buffer] > 1 + inside[m.out.buffer]]
+    outs = outs or [chain.maps[-1].out]
+    stored = tuple(results[out.buffer] for out in outs)
+    return Chain(tuple(map(reshaped, outs)), tuple(operands), tuple(links), stored)
