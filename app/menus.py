@@ -8,7 +8,7 @@ from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QAbstractSpinBox, QComboBox, QLineEdit, QMenu, QToolBar, QToolButton
 
 from gradloom.app import actions
-from gradloom.app.actions import Action, Groups
+from gradloom.app.actions.action import Action, Groups
 from gradloom.app.panels.widgets import named
 from gradloom.app.theme import icon, theme
 from gradloom.core.data.downloads import DOWNLOADS
@@ -31,7 +31,7 @@ class Menus(QObject):
             self._fill(self.by_title[title], groups)
         file_menu = self.by_title["File"]
         file_menu.insertMenu(file_menu.actions()[2], self._make_examples())
-        file_menu.insertMenu(self.actions[actions.IMPORT_OPTIONS], self._make_public_sets())
+        file_menu.insertMenu(self.actions[actions.data.IMPORT_OPTIONS], self._make_public_sets())
         self.canvas_menu = named(QMenu(window), "canvas_menu", "Canvas menu")
         self._fill(self.canvas_menu, actions.CANVAS_MENU)
         self.toolbar = self._make_toolbar()
@@ -44,8 +44,8 @@ class Menus(QObject):
             if action.is_checked is not None:
                 shown.setChecked(action.is_checked(window))
         stack = window.workspace.undo_stack
-        self.actions[actions.UNDO].setText(f"Undo {stack.undoText()}".strip())
-        self.actions[actions.REDO].setText(f"Redo {stack.redoText()}".strip())
+        self.actions[actions.documents.UNDO].setText(f"Undo {stack.undoText()}".strip())
+        self.actions[actions.documents.REDO].setText(f"Redo {stack.redoText()}".strip())
 
     def _make_action(self, action: Action) -> QAction:
         shown = QAction(action.title, self._window)
@@ -54,7 +54,9 @@ class Menus(QObject):
         shown.setCheckable(action.is_checked is not None)
         shown.setIconVisibleInMenu(False)
         if action.icon:
-            shown.setIcon(icon(action.icon, theme().on_accent if action is actions.TRAIN else None))
+            shown.setIcon(
+                icon(action.icon, theme().on_accent if action is actions.running.TRAIN else None)
+            )
         keys = shown.shortcut().toString(QKeySequence.SequenceFormat.NativeText)
         shown.setToolTip((action.help or action.title) + (f" ({keys})" if keys else ""))
         shown.triggered.connect(partial(self._run, action))
@@ -94,17 +96,17 @@ class Menus(QObject):
         for action, shown in self.actions.items():
             if isinstance(button := toolbar.widgetForAction(shown), QToolButton):
                 named(button, action.id, action.title)
-                button.setProperty("primary", action is actions.TRAIN)
-                if action.help and action not in (actions.PAUSE, actions.STEP):
+                button.setProperty("primary", action is actions.running.TRAIN)
+                if action.help and action not in (actions.running.PAUSE, actions.running.STEP):
                     button.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
         self._offer_both_predictions(toolbar)
         return toolbar
 
     def _offer_both_predictions(self, toolbar: QToolBar) -> None:
-        shown = self.actions[actions.PREDICT]
+        shown = self.actions[actions.data.PREDICT]
         shown.setIconText("Predict")
         if isinstance(button := toolbar.widgetForAction(shown), QToolButton):
             menu = QMenu(button)
-            menu.addActions([shown, self.actions[actions.PREDICT_FOLDER]])
+            menu.addActions([shown, self.actions[actions.data.PREDICT_FOLDER]])
             button.setMenu(menu)
             button.setPopupMode(QToolButton.ToolButtonPopupMode.MenuButtonPopup)

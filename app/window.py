@@ -3,13 +3,16 @@
 import logging
 from pathlib import Path
 
-from PySide6.QtCore import Qt, QTimer
+from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtGui import QCloseEvent
 from PySide6.QtWidgets import QMainWindow, QStackedWidget, QVBoxLayout, QWidget
 
 from gradloom.app import actions
+from gradloom.app.arranging import Arranging
+from gradloom.app.blocks import Blocks
 from gradloom.app.canvas.annotations import Annotations
 from gradloom.app.canvas.view import Canvas
+from gradloom.app.clipboard import Clipboard
 from gradloom.app.data_source import DataController
 from gradloom.app.diagnosis import Diagnosis
 from gradloom.app.docks import add_docks, size_docks
@@ -17,6 +20,7 @@ from gradloom.app.drops import FileDrops
 from gradloom.app.files import Files
 from gradloom.app.importing import Importing
 from gradloom.app.menus import Menus
+from gradloom.app.node_tools import NodeTools
 from gradloom.app.panels.breadcrumbs import Breadcrumbs
 from gradloom.app.panels.checkup_window import CheckUpWindow
 from gradloom.app.panels.data_banner import DataBanner
@@ -33,6 +37,7 @@ from gradloom.app.panels.tensor_window import TensorWindow
 from gradloom.app.panels.training_plots import TrainingPlots
 from gradloom.app.panels.walk_bar import WalkBar
 from gradloom.app.panels.welcome import Welcome
+from gradloom.app.recovery import Recovery
 from gradloom.app.results.panel import ResultsPanel
 from gradloom.app.runs.panel import RunsPanel
 from gradloom.app.theme import application_icon
@@ -59,12 +64,20 @@ class MainWindow(QMainWindow):
     predictions: PredictionsWindow
     canvas: Canvas
     annotations: Annotations
+    recovery: Recovery
+    blocks: Blocks
+    clipboard: Clipboard
+    arranging: Arranging
+    node_tools: NodeTools
+
+    closed = Signal()
+    """For good, with its work saved or given up."""
 
     def __init__(
         self, engine: Worker[Engine], reader: Worker[DataReader], analyst: Worker[Analyst]
     ) -> None:
         super().__init__()
-        self.engine = engine
+        self.engine, self.reader, self.analyst = engine, reader, analyst
         self.has_document = False
         self._may_close = False
         self.workspace = workspace = Workspace(self)
@@ -87,8 +100,18 @@ class MainWindow(QMainWindow):
         self.results = ResultsPanel(workspace, self.training, engine)
         self.runs = RunsPanel(workspace, self.training)
         self.run_status = RunStatus(workspace, self.training, self.passes, engine)
+        self.node_tools = NodeTools(self)
+        self.arranging = Arranging(self)
+        self.clipboard = Clipboard(self)
+        self.blocks = Blocks(self)
+        self.recovery = Recovery(self)
         self.menus = Menus(self)
-        starts = actions.IMPORT, actions.IMPORT_FOLDER, actions.NEW, actions.OPEN
+        starts = (
+            actions.data.IMPORT,
+            actions.data.IMPORT_FOLDER,
+            actions.documents.NEW,
+            actions.documents.OPEN,
+        )
         self.welcome = Welcome(*(self.menus.actions[action] for action in starts))
         self._pages = QStackedWidget()
         self._pages.addWidget(self.welcome)
@@ -128,6 +151,7 @@ class MainWindow(QMainWindow):
             # Both signal as they are destroyed, when their listeners are already half gone.
             self.workspace.undo_stack.blockSignals(True)
             self.canvas.graph_scene.blockSignals(True)
+            self.closed.emit()
         else:
             self.files.when_safe(self._close_for_good)
 
@@ -164,16 +188,18 @@ class MainWindow(QMainWindow):
     def _add_diagnostics(self) -> None:
         workspace, passes, shown = self.workspace, self.passes, self.menus.actions
         controls = {
-            "Previous": shown[actions.WALK_BACK],
-            "Next": shown[actions.WALK_ON],
-            "Stop": shown[actions.END_WALK],
+            "Previous": shown[actions.running.WALK_BACK],
+            "Next": shown[actions.running.WALK_ON],
+            "Stop": shown[actions.running.END_WALK],
         }
         # Below the canvas, since notices float over its top.
         self._canvas_column.addWidget(WalkBar(workspace, passes, controls))
         self.tensor_window = TensorWindow(self, workspace, passes, controls)
         self.gradient_check_window = GradientCheckWindow(self, passes.gradient_check)
         self.checkup_window = CheckUpWindow(self, workspace, self.training.checkup)
-        self.checkup_window.addActions([shown[actions.UNDO], shown[actions.TRAIN]])
+        self.checkup_window.addActions(
+            [shown[actions.documents.UNDO], shown[actions.running.TRAIN]]
+        )
         self.plots.gradients.put_switches_in(self.docks["Gradients"].titleBarWidget())
         self.training.updated.connect(self._end_walk_if_training)
         for signal in (passes.updated, self.training.checkup.updated):

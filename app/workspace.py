@@ -197,7 +197,7 @@ class Workspace(QObject):
     def _is_at(self, level: Level, changes: Sequence[Change]) -> bool:
         """Whether an edit is one of this level, unlike one of the training settings."""
         tables = {change.table for change in changes}
-        drawn = level.graph.nodes, level.graph.edges, self.document.positions
+        drawn = level.graph.nodes, level.graph.edges, self.document.positions, self.document.notes
         return tables == {self.document.values} or not tables.isdisjoint(drawn)
 
     def _on_changes(self, changes: Sequence[Change]) -> None:

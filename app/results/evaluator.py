@@ -92,7 +92,7 @@ class Evaluator(QObject):
 
     def _on_changes(self, changes: Sequence[Change]) -> None:
         document = self._workspace.document
-        if any(change.table not in (document.positions, document.muted) for change in changes):
+        if not document.is_cosmetic(c for c in changes if c.table is not document.muted):
             self._outdate()
 
     def _outdate(self) -> None:

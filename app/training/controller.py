@@ -348,7 +348,7 @@ class TrainingController(QObject):
         self._observations.follow(changes)
         if any(change.table is document.plotted for change in changes):  # Reset, Restore or undo
             self._abandon(Phase.IDLE)
-        elif leg is not None and any(change.table is not document.positions for change in changes):
+        elif leg is not None and not document.is_cosmetic(changes):
             for change in changes:
                 if change.table is document.values or _restarts_weights(change):
                     leg.edited.add(change.key)

@@ -50,7 +50,6 @@ class Experiment(QObject, Generic[Outcome]):
         self.dropped.emit()
 
     def _on_changes(self, changes: Sequence[Change]) -> None:
-        positions = self._workspace.document.positions
-        if (self.outcome or self.is_waiting) and any(c.table is not positions for c in changes):
+        if (self.outcome or self.is_waiting) and not self._workspace.document.is_cosmetic(changes):
             self.is_outdated = True
             self.updated.emit()

@@ -97,5 +97,5 @@ class PassController(QObject):
         self.updated.emit()
 
     def _on_changes(self, changes: Sequence[Change]) -> None:
-        if any(change.table is not self._workspace.document.positions for change in changes):
+        if not self._workspace.document.is_cosmetic(changes):
             self.clear()

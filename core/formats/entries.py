@@ -20,6 +20,7 @@ VERSION = 1
 Identifier = Annotated[int, Meta(ge=0, le=2**53)]
 RunId = Annotated[int, Meta(ge=1, le=2**53)]
 Coordinate = Annotated[float, Meta(ge=-1e9, le=1e9)]
+Extent = Annotated[float, Meta(gt=0, le=1e9)]
 Layout = dict[str, tuple[Coordinate, Coordinate]]
 Element = bool | int | float | Literal["nan", "inf", "-inf"]
 
@@ -31,6 +32,7 @@ class NodeEntry(Entry, kw_only=True):
     name: str
     type: str
     settings: dict[str, Any] = {}
+    bypassed: bool | UnsetType = UNSET
     muted: Annotated[list[str] | UnsetType, Meta(description="Codes of muted findings.")] = UNSET
 
 
@@ -43,6 +45,15 @@ class EdgeEntry(Entry, kw_only=True):
     port: Count = 0
 
 
+class NoteEntry(Entry, kw_only=True):
+    """Text on the canvas: a note, or the title of a frame around nodes."""
+
+    kind: Literal["note", "frame"] = "note"
+    at: tuple[Coordinate, Coordinate]
+    size: tuple[Extent, Extent]
+    text: str = ""
+
+
 class SubgraphEntry(Entry, kw_only=True):
     """A body for Call and While nodes. The names of its nodes are its own."""
 
@@ -50,6 +61,7 @@ class SubgraphEntry(Entry, kw_only=True):
     nodes: list[NodeEntry] = []
     edges: list[EdgeEntry] = []
     layout: Layout = {}
+    notes: list[NoteEntry] = []
 
 
 class TensorEntry(Entry, kw_only=True):
@@ -123,6 +135,7 @@ class SetupEntry(Entry, kw_only=True):
     nodes: list[NodeEntry] = []
     edges: list[EdgeEntry] = []
     layout: Layout = {}
+    notes: list[NoteEntry] = []
     subgraphs: list[SubgraphEntry] = []
     seed: Count = 0
     data: SourceEntry | None = None

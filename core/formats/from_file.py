@@ -15,6 +15,7 @@ from gradloom.core.formats.data_entries import preprocessing_of, source_of
 from gradloom.core.formats.tensors import tensor_array
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.model import GraphModel
+from gradloom.core.graph.notes import Note
 from gradloom.core.graph.records import EdgeRecord, NodeRecord
 from gradloom.core.graph.state import (
     LeafKey,
@@ -52,6 +53,9 @@ def setup_of(file: entries.SetupEntry, folder: Path, path: str) -> Document:
         with at(f"{level.path}.layout"):
             for name, position in level.entry.layout.items():
                 document.positions.put(level.graph.find(name).id, position)
+    notes = ((entry, level.graph.name) for level in levels for entry in level.entry.notes)
+    for note_id, (entry, home) in enumerate(notes):
+        document.notes.put(note_id, Note(entry.text, *entry.at, *entry.size, entry.kind, home))
     with at(f"{path}.data"):
         document.data_source = source_of(file.data, folder)
     with at(f"{path}.preprocessing"):
@@ -107,6 +111,7 @@ def _add_nodes(document: Document, levels: Sequence[_Level]) -> None:
                 added = level.graph.add_node(
                     node.type, node.name, node.settings, node_id=next(ids), allow_placeholder=True
                 )
+                level.graph.set_bypassed(added.id, node.bypassed is True)
                 for code in node.muted or ():
                     document.mute(added.id, code)
 

@@ -71,6 +71,16 @@ def _structure(document: Document, graph: GraphModel) -> dict[str, Any]:
             for node, position in placed
             if position is not None
         },
+        "notes": [
+            entries.NoteEntry(
+                kind=note.kind,
+                at=(note.x + 0.0, note.y + 0.0),
+                size=(float(note.width), float(note.height)),
+                text=note.text,
+            )
+            for _, note in sorted(document.notes.items())
+            if note.subgraph == graph.name
+        ],
     }
 
 
@@ -80,7 +90,12 @@ def _node(node: NodeRecord, muted: tuple[str, ...]) -> entries.NodeEntry:
         declared = node.declaration.settings
         settings = {name: declared[name].to_json(value) for name, value in settings.items()}
     return entries.NodeEntry(
-        id=node.id, name=node.name, type=node.type, settings=settings, muted=list(muted) or UNSET
+        id=node.id,
+        name=node.name,
+        type=node.type,
+        settings=settings,
+        bypassed=node.is_bypassed or UNSET,
+        muted=list(muted) or UNSET,
     )
 
 

@@ -13,6 +13,9 @@ from gradloom.core.nodes.declaration import NodeError, Result
 
 def malformation(graph: GraphModel, node: NodeRecord) -> NodeError | None:
     """What is wrong with a node whatever its operands are."""
+    if node.is_bypassed:
+        lacking = NodeError("is bypassed, but has no first input to hand on", "unconnected-input")
+        return None if 0 in graph.edges.into(node.id) else lacking
     if node.declaration is None:
         return NodeError("is of a type that this version does not know", "unknown-node-type")
     if empty := [f"'{name}'" for name in graph.empty_ports(node.id)]:

@@ -126,7 +126,7 @@ def _level_differences(before: GraphModel, after: GraphModel, home: str) -> Iter
         subject = home + new.name
         if old.name != new.name:
             yield Difference("Graph", subject, old.name, new.name, "renamed")
-        if old.settings != new.settings:
+        if (old.settings, old.is_bypassed) != (new.settings, new.is_bypassed):
             for name, was, now in _compare(_settings(old), _settings(new)):
                 yield Difference("Graph", f"{subject} {name}", was, now)
         old_wires, new_wires = before.edges.into(old.id), after.edges.into(new.id)
@@ -154,7 +154,8 @@ def _settings(node: NodeRecord) -> dict[str, str]:
     if node.declaration is None:
         return {name: _text(value) for name, value in node.settings.items()}
     declared = node.declaration.settings
-    return {name: declared[name].format(value) for name, value in node.settings.items()}
+    texts = {name: declared[name].format(value) for name, value in node.settings.items()}
+    return texts | {"bypassed": "yes" if node.is_bypassed else "no"}
 
 
 def _described(node: NodeRecord) -> str:

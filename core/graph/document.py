@@ -7,8 +7,9 @@ from typing import Any, TypeVar
 from gradloom.core.dtypes import Array
 from gradloom.core.errors import GraphError
 from gradloom.core.graph.curves import Curves
-from gradloom.core.graph.journal import Journal, Table
+from gradloom.core.graph.journal import Change, Journal, Table
 from gradloom.core.graph.model import GraphModel
+from gradloom.core.graph.notes import Note
 from gradloom.core.graph.preprocessing import Preprocessing
 from gradloom.core.graph.runs import RunTable
 from gradloom.core.graph.sources import DataSource, FileData
@@ -34,6 +35,7 @@ class Document:
         self.journal = Journal()
         self.graph = GraphModel(self.journal)
         self.positions: Table[int, tuple[float, float]] = Table(self.journal)
+        self.notes: Table[int, Note] = Table(self.journal)
         self.muted: Table[int, tuple[str, ...]] = Table(self.journal)
         """The finding codes that are muted on a node."""
         self.values: Table[LeafKey, Array] = Table(self.journal)
@@ -122,11 +124,20 @@ class Document:
         """A copy that has no runs or curves. Without tensors it has made no progress either."""
         copy = Document()
         copy.graph.take_from(self.graph)
-        for name in ("positions", "muted", "properties", *TENSOR_TABLES * tensors):
+        for name in ("positions", "notes", "muted", "properties", *TENSOR_TABLES * tensors):
             getattr(copy, name).put_all(getattr(self, name))
         if not tensors:
             copy.progress = Progress()
         return copy
+
+    def is_cosmetic(self, changes: Iterable[Change]) -> bool:
+        """Whether they only move things about on the canvas, or write on it."""
+        return all(change.table in (self.positions, self.notes) for change in changes)
+
+    def add_note(self, note: Note) -> int:
+        note_id = max(self.notes, default=-1) + 1
+        self.notes.put(note_id, note)
+        return note_id
 
     def reseed(self, seed: int) -> None:
         """Use one seed for the starting weights, the split and the shuffle."""
@@ -148,6 +159,8 @@ class Document:
         """Remove a subgraph with all that it holds. Calls of it stay, each with a finding."""
         with self.journal.transaction():
             self.remove_nodes(self.graph.subgraphs[name].nodes)
+            for note_id in [n for n, note in self.notes.items() if note.subgraph == name]:
+                self.notes.put(note_id, None)
             self.graph.subgraphs.put(name, None)
 
     def set_settings(self, node_id: int, settings: Mapping[str, object]) -> None:

@@ -84,6 +84,7 @@ class _Lowering(NodeBuilder):
             frame.problems[node.id] = problem_at(frame.graph, (*frame.path, node.id), complaint)
             return
         paths = [(*frame.path, parent) for parent in frame.graph.parents(node.id)]
+        paths = paths[:1] if node.is_bypassed else paths
         if all(path in self.lowered.results for path in paths):
             self._expand([self.lowered.results[path] for path in paths])
 
@@ -101,11 +102,8 @@ class _Lowering(NodeBuilder):
 
     def _expand(self, operands: Sequence[Result], is_retry: bool = False) -> None:
         frame, node, start = self._frame, self._node, len(self.ops)
-        assert node.declaration is not None
         try:
-            if not node.declaration.takes_tuples and any(isinstance(o, tuple) for o in operands):
-                raise ShapeError("it needs tensors; an Element takes one out of a tuple")
-            result = node.declaration.expand(self, *operands, **node.settings)
+            result = operands[0] if node.is_bypassed else self._result_of(node, operands)
         except _FailedInsideError:
             return
         except NodeError as error:
@@ -125,6 +123,12 @@ class _Lowering(NodeBuilder):
             self.lowered.results[path] = map_tree(lambda v: self._settle(v, made), result)
             if not self._is_readable():
                 self.lowered.unreadable.add(path)
+
+    def _result_of(self, node: NodeRecord, operands: Sequence[Result]) -> Result:
+        assert node.declaration is not None
+        if not node.declaration.takes_tuples and any(isinstance(o, tuple) for o in operands):
+            raise ShapeError("it needs tensors; an Element takes one out of a tuple")
+        return node.declaration.expand(self, *operands, **node.settings)
 
     def _settle(self, value: Value, made: set[Value]) -> Value:
         """Round a 16-bit result, and give a node that only hands one on a gradient of its own."""

@@ -223,6 +223,13 @@ class GraphModel:
         if merged != node.settings:
             self._put(replace(node, settings=merged))
 
+    def set_bypassed(self, node_id: int, is_bypassed: bool) -> None:
+        node = self.nodes[node_id]
+        if is_bypassed and not node.can_be_bypassed:
+            raise GraphError(f"{node.type} '{node.name}' has nothing to hand on.", [node.name])
+        if is_bypassed != node.is_bypassed:
+            self.nodes.put(node_id, replace(node, is_bypassed=is_bypassed))
+
     def refusal(self, source: int, target: int, port: int) -> str | None:
         """Why this wire cannot exist, or None if it can."""
         reason = self._port_refusal(source, target, port)

@@ -16,6 +16,8 @@ class NodeRecord:
     name: str
     type: str
     settings: Mapping[str, Any]
+    is_bypassed: bool = False
+    """It then hands on its first input untouched, and keeps its settings and weights."""
 
     @property
     def declaration(self) -> NodeType | None:
@@ -25,6 +27,13 @@ class NodeRecord:
     @property
     def is_loss(self) -> bool:
         return self.declaration is not None and self.declaration.is_loss
+
+    @property
+    def can_be_bypassed(self) -> bool:
+        declared = self.declaration
+        return declared is None or (
+            declared.has_output and not declared.is_source and not self.is_loss
+        )
 
     @property
     def callees(self) -> list[str]:

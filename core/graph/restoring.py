@@ -20,7 +20,7 @@ def restore_run(document: Document, run: Run) -> None:
         placed = {n: place for n, place in document.positions.items() if n not in strangers}
         _replace(document.positions, {**placed, **setup.positions})
         _replace_graphs(document.graph, setup.graph)
-        for name in ("muted", "properties"):
+        for name in ("notes", "muted", "properties"):
             _replace(getattr(document, name), getattr(setup, name))
         if run.has_weights:
             for name in TENSOR_TABLES:

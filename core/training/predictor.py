@@ -26,7 +26,9 @@ class Predictor:
         self._inference = Inference(
             document, [((output.id,), "")], device or document.training.device
         )
-        maker = graph.nodes[graph.parents(output.id)[0]] if output.type == "Output" else output
+        maker = output
+        while maker.type == "Output" or maker.is_bypassed:
+            maker = graph.nodes[graph.parents(maker.id)[0]]
         readers = {graph.nodes[child].type for child in graph.children(maker.id)}
         self._gives_probabilities = (
             maker.type in ("Softmax", "Sigmoid") or "BinaryCrossEntropy" in readers

@@ -1,0 +1,136 @@
+"""Training, and looking into a pass."""
+
+from typing import TYPE_CHECKING
+
+from gradloom.app.actions.action import Action
+
+if TYPE_CHECKING:
+    from gradloom.app.window import MainWindow
+
+
+def _is_at_rest(window: "MainWindow") -> bool:
+    return not window.training.is_training and bool(window.workspace.document.graph.nodes)
+
+
+def _can_reset(window: "MainWindow") -> bool:
+    training, document = window.training, window.workspace.document
+    owners = (document.graph.owner_of(key.node_id).nodes[key.node_id] for key in document.values)
+    has_weights = any(node.settings.get("trainable") for node in owners)
+    return has_weights or training.progress.step > 0 or not training.is_settled
+
+
+def _pause(window: "MainWindow") -> None:
+    window.training.pause()
+    window.engine.cancel()  # the run may still be reading its data
+
+
+PATHS = Action(
+    "paths",
+    "Light the Paths to the Loss",
+    lambda w: w.annotations.toggle_paths_to_loss(),
+    ("Ctrl+L",),
+    is_enabled=lambda w: len(w.workspace.selection) == 1 and not w.workspace.inference,
+)
+INFERENCE = Action(
+    "inference",
+    "Inference",
+    lambda w: w.workspace.set_inference(not w.workspace.inference),
+    ("Ctrl+I",),
+    is_checked=lambda w: w.workspace.inference,
+)
+TRAIN = Action(
+    "train",
+    "Train",
+    lambda w: w.training.train(),
+    ("F5",),
+    "play",
+    "Train on from the current weights",
+    _is_at_rest,
+)
+PAUSE = Action(
+    "pause",
+    "Pause",
+    _pause,
+    ("F6",),
+    "pause",
+    "Stop for now and keep the weights",
+    lambda w: w.training.is_training,
+)
+STEP = Action(
+    "step",
+    "Step",
+    lambda w: w.training.step(),
+    ("F10",),
+    "skip-next",
+    "Train on one batch",
+    _is_at_rest,
+)
+RESET = Action(
+    "reset",
+    "Reset",
+    lambda w: w.training.reset(),
+    ("Shift+F5",),
+    "restore",
+    "Go back to the starting weights; this can be undone",
+    _can_reset,
+)
+FORWARD = Action(
+    "forward",
+    "Forward",
+    lambda w: w.passes.run(backward=False),
+    ("F7",),
+    "arrow-right",
+    "Show each node's value",
+    _is_at_rest,
+)
+BACKWARD = Action(
+    "backward",
+    "Backward",
+    lambda w: w.passes.run(backward=True),
+    ("F8",),
+    "arrow-left",
+    "Show each node's value and gradient",
+    _is_at_rest,
+)
+WALK = Action(
+    "walk",
+    "Debug",
+    lambda w: w.passes.start_walk(),
+    ("F9",),
+    "debug-step-over",
+    "Walk one batch node by node, forward and then backward",
+    _is_at_rest,
+)
+WALK_ON = Action(
+    "walk_on",
+    "Next Node",
+    lambda w: w.passes.walk_on(1),
+    ("Ctrl+.",),
+    "chevron-right",
+    is_enabled=lambda w: w.passes.can_walk(1),
+)
+WALK_BACK = Action(
+    "walk_back",
+    "Previous Node",
+    lambda w: w.passes.walk_on(-1),
+    ("Ctrl+,",),
+    "chevron-left",
+    is_enabled=lambda w: w.passes.can_walk(-1),
+)
+END_WALK = Action(
+    "end_walk",
+    "Stop Debugging",
+    lambda w: w.passes.clear(),
+    ("Shift+F9",),
+    "stop",
+    is_enabled=lambda w: w.passes.walk is not None,
+)
+CHECK_UP = Action(
+    "check_up",
+    "Check-up",
+    lambda w: w.training.check_up(),
+    ("Ctrl+K",),
+    "stethoscope",
+    "Test whether the model can learn, and find a learning rate, on a copy of the weights",
+    lambda w: _is_at_rest(w) and not w.training.checkup.is_waiting,
+)

@@ -1,0 +1,13 @@
+"""Cut, copy and paste."""
+
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QObject
+
+if TYPE_CHECKING:
+    from gradloom.app.window import MainWindow
+
+
+class Clipboard(QObject):
+    def __init__(self, window: "MainWindow") -> None:
+        super().__init__(window)
