@@ -51,6 +51,9 @@ class Menus(QObject):
         shown = QAction(action.title, self._window)
         shown.setObjectName(f"action_{action.id}")
         shown.setShortcuts([QKeySequence(keys) for keys in action.shortcuts])
+        if action.canvas_only:
+            shown.setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
+            self._window.canvas.addAction(shown)
         shown.setCheckable(action.is_checked is not None)
         shown.setIconVisibleInMenu(False)
         if action.icon:
@@ -70,10 +73,17 @@ class Menus(QObject):
         action.run(self._window)
 
     def _fill(self, holder: QMenu | QToolBar, groups: Groups) -> None:
+        submenus: dict[str, QMenu] = {}
         for group in groups:
-            if group is not groups[0]:
-                holder.addSeparator()
-            holder.addActions([self.actions[action] for action in group])
+            for part in (holder, *submenus.values()):
+                if part.actions() and not part.actions()[-1].isSeparator():
+                    part.addSeparator()
+            for action in group:
+                title = action.submenu if isinstance(holder, QMenu) else ""
+                if title and title not in submenus:
+                    submenus[title] = QMenu(title, holder)
+                    holder.addAction(submenus[title].menuAction())
+                submenus.get(title, holder).addAction(self.actions[action])
 
     def _make_examples(self) -> QMenu:
         menu = QMenu("Open Example", self._window)

@@ -1,5 +1,7 @@
 import os
+import tempfile
 
+import pytest
 from hypothesis import settings
 
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
@@ -7,6 +9,15 @@ os.environ["QT_QPA_PLATFORM"] = "offscreen"
 # Seeded, and never timed: a first example may have to compile kernels.
 settings.register_profile("gradloom", derandomize=True, deadline=None, database=None)
 settings.load_profile("gradloom")
+
+
+@pytest.fixture(autouse=True)
+def own_user_folders(monkeypatch):
+    """No test sees the preferences, autosaves or blocks of the user, or of another test."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as root:
+        for kind in ("CONFIG", "STATE", "DATA"):
+            monkeypatch.setenv(f"GRADLOOM_{kind}_DIR", tempfile.mkdtemp(dir=root))
+        yield
 
 
 def pytest_addoption(parser):

@@ -19,6 +19,10 @@ class Action:
     is_enabled: Callable[["MainWindow"], bool] = lambda _: True
     needs_document: bool = True
     is_checked: Callable[["MainWindow"], bool] | None = None
+    canvas_only: bool = False
+    """Its shortcuts work only while the canvas has the focus."""
+    submenu: str = ""
+    """A title to gather it under."""
 
 
 Groups = tuple[tuple[Action, ...], ...]

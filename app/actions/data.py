@@ -12,7 +12,7 @@ IMPORT = Action(
     "import",
     "Import Data…",
     lambda w: w.importing.import_file(),
-    ("Ctrl+D",),
+    ("Ctrl+Shift+I",),
     "table-arrow-left",
     needs_document=False,
 )
@@ -42,6 +42,5 @@ PREDICT_FOLDER = Action(
     "predict_folder",
     "Predict on Folder…",
     lambda w: w.importing.predict(is_folder=True),
-    ("Ctrl+Shift+P",),
     is_enabled=lambda w: w.importing.can_predict,
 )

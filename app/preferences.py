@@ -1,0 +1,13 @@
+"""What the editor remembers between launches."""
+
+import os
+from pathlib import Path
+
+from platformdirs import user_config_path
+from PySide6.QtCore import QSettings
+
+
+def preferences() -> QSettings:
+    """Anyone may have edited the file, so check what you read. An unwritable one just forgets."""
+    folder = os.environ.get("GRADLOOM_CONFIG_DIR") or user_config_path("gradloom", appauthor=False)
+    return QSettings(str(Path(folder) / "preferences.ini"), QSettings.Format.IniFormat)
