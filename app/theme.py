@@ -1,12 +1,17 @@
-"""Colours and icons. The palette is a file in resources/themes."""
+"""Colours and icons, in a light and a dark theme. Each is a file in resources/themes."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from string import Template
+from typing import Literal
 
 import msgspec
 import qtawesome
-from PySide6.QtGui import QColor, QIcon, QPalette
+from PySide6.QtCore import QObject, QRect, QSize, Qt, Signal
+from PySide6.QtGui import QColor, QIcon, QIconEngine, QPainter, QPalette, QPixmap
 from PySide6.QtWidgets import QApplication
 
 from gradloom import resources
@@ -15,6 +20,10 @@ from gradloom.core.nodes import Family
 
 _RESOURCES = Path(resources.__file__).parent
 _THEMES = _RESOURCES / "themes"
+
+ThemeName = Literal["light", "dark"]
+ThemeChoice = Literal["system"] | ThemeName
+THEME_NAMES: tuple[ThemeName, ...] = ("light", "dark")
 
 ENTER_ICON = "arrow-expand"
 
@@ -34,15 +43,19 @@ _SEVERITY_ICONS = {"error": "close-circle", "warning": "alert", "info": "informa
 
 
 class Theme(msgspec.Struct, frozen=True):
+    name: ThemeName
     canvas: str
     grid: str
     panel: str
     field: str
     raised: str
+    hover: str
+    selected: str
     border: str
     text: str
     muted: str
     faint: str
+    """For outlines and what is disabled. It is too weak for text that must be read."""
     accent: str
     on_accent: str
     wire: str
@@ -59,25 +72,91 @@ class Theme(msgspec.Struct, frozen=True):
     def of_severity(self, severity: Severity) -> str:
         return {"error": self.error, "warning": self.warning, "info": self.info}[severity]
 
+    def matching(self, color: str) -> str:
+        """What this theme has in place of a colour that was taken from either theme."""
+        return _counterparts(self.name).get(color, color)
+
+    def tint(self, ground: str) -> str:
+        """The hue of a node's header, strong enough for an icon on a panel."""
+        color = QColor(ground)
+        if self.name == "dark":
+            return color.lighter(195).name()
+        return QColor.fromHslF(color.hslHueF(), color.hslSaturationF(), 0.38).name()
+
+    def colors(self) -> list[str]:
+        """All of them, in an order that the themes share."""
+        plain = [value for value in msgspec.structs.astuple(self)[1:] if isinstance(value, str)]
+        grounds = [self.of_family(family) for family in (*Family, None)]
+        tints = map(self.tint, grounds)
+        return [*plain, *grounds, *tints, *self.series, *self.gradient_ramp]
+
+
+class ThemeEvents(QObject):
+    changed = Signal()
+    """Every widget repaints by itself. This is for whatever has kept a colour or a picture."""
+
+
+class _Selection:
+    def __init__(self) -> None:
+        self.choice: ThemeChoice = "system"
+        self.current = load_theme(_forced_name() or "dark")
+        self.application: QApplication | None = None
+
 
 @cache
+def load_theme(name: ThemeName) -> Theme:
+    return msgspec.json.decode((_THEMES / f"{name}.json").read_bytes(), type=Theme)
+
+
 def theme() -> Theme:
-    return msgspec.json.decode((_THEMES / "dark.json").read_bytes(), type=Theme)
+    return _selection().current
+
+
+@cache
+def theme_events() -> ThemeEvents:
+    return ThemeEvents()
+
+
+def chosen_theme() -> ThemeChoice:
+    return _selection().choice
+
+
+def choose_theme(choice: ThemeChoice) -> None:
+    """Takes effect at once, unless GRADLOOM_THEME names a theme."""
+    _selection().choice = choice
+    _refresh()
+
+
+def apply_theme(application: QApplication) -> None:
+    """Dress the application, now and whenever the choice or the system's scheme changes."""
+    if _selection().application is not application:
+        _selection().application = application
+        application.setStyle("Fusion")
+        application.styleHints().colorSchemeChanged.connect(_refresh)
+        _selection().current = load_theme(_wanted_name(application))
+        _dress(application)
+
+
+@contextmanager
+def drawing_in(name: ThemeName) -> Iterator[None]:
+    """For a picture that is drawn at once. The windows keep their theme."""
+    shown, _selection().current = theme(), load_theme(name)
+    try:
+        yield
+    finally:
+        _selection().current = shown
 
 
 @cache
 def icon(name: str, color: str | None = None) -> QIcon:
-    """A Material Design icon by name."""
-    found: QIcon = qtawesome.icon(
-        f"mdi6.{name}", color=color or theme().text, color_disabled=theme().faint
-    )
-    return found
+    """A Material Design icon by name. A colour of the theme changes with the theme."""
+    return QIcon(_ThemedIcon(name, color or theme().text))
 
 
 def family_icon(family: Family | None, color: str | None = None) -> QIcon:
-    """Without a colour, the icon takes a light tint of its family's."""
+    """Without a colour, the icon takes a tint of its family's."""
     name = _FAMILY_ICONS.get(family.name if family else "", "cube-outline")
-    return icon(name, color or QColor(theme().of_family(family)).lighter(195).name())
+    return icon(name, color or theme().tint(theme().of_family(family)))
 
 
 def severity_icon(severity: Severity) -> QIcon:
@@ -88,7 +167,66 @@ def application_icon() -> QIcon:
     return QIcon(str(_RESOURCES / "icon.svg"))
 
 
-def apply_theme(application: QApplication) -> None:
+class _ThemedIcon(QIconEngine):
+    def __init__(self, name: str, color: str) -> None:
+        super().__init__()
+        self._name, self._color = name, color
+
+    def paint(self, painter: QPainter, rect: QRect, mode: QIcon.Mode, state: QIcon.State) -> None:
+        self._glyph().paint(painter, rect, Qt.AlignmentFlag.AlignCenter, mode, state)
+
+    def pixmap(self, size: QSize, mode: QIcon.Mode, state: QIcon.State) -> QPixmap:
+        return self._glyph().pixmap(size, 1.0, mode, state)
+
+    def clone(self) -> QIconEngine:
+        return _ThemedIcon(self._name, self._color)
+
+    def _glyph(self) -> QIcon:
+        return _glyph(self._name, theme().matching(self._color), theme().faint)
+
+
+@cache
+def _glyph(name: str, color: str, disabled: str) -> QIcon:
+    found: QIcon = qtawesome.icon(f"mdi6.{name}", color=color, color_disabled=disabled)
+    return found
+
+
+@cache
+def _selection() -> _Selection:
+    return _Selection()
+
+
+@cache
+def _counterparts(name: ThemeName) -> dict[str, str]:
+    return {
+        color: counterpart
+        for other in THEME_NAMES
+        for color, counterpart in zip(
+            load_theme(other).colors(), load_theme(name).colors(), strict=True
+        )
+    }
+
+
+def _forced_name() -> ThemeName | None:
+    return next((name for name in THEME_NAMES if name == os.environ.get("GRADLOOM_THEME")), None)
+
+
+def _wanted_name(application: QApplication) -> ThemeName:
+    choice = _forced_name() or chosen_theme()
+    if choice != "system":
+        return choice
+    return "light" if application.styleHints().colorScheme() == Qt.ColorScheme.Light else "dark"
+
+
+def _refresh() -> None:
+    application = _selection().application
+    if application is not None and (name := _wanted_name(application)) != theme().name:
+        _selection().current = load_theme(name)
+        _dress(application)
+        theme_events().changed.emit()
+
+
+def _dress(application: QApplication) -> None:
     colors, role = theme(), QPalette.ColorRole
     palette = QPalette(QColor(colors.raised), QColor(colors.panel))
     for roles, color in (
@@ -102,9 +240,9 @@ def apply_theme(application: QApplication) -> None:
             palette.setColor(member, QColor(color))
     for member in (role.WindowText, role.Text, role.ButtonText):
         palette.setColor(QPalette.ColorGroup.Disabled, member, QColor(colors.faint))
-    application.setStyle("Fusion")
     application.setPalette(palette)
     sheet = Template((_THEMES / "widgets.qss").read_text(encoding="utf-8"))
+    veil = f"#e0{colors.canvas[1:]}"
     application.setStyleSheet(
-        sheet.substitute(msgspec.structs.asdict(colors), folder=_THEMES.as_posix())
+        sheet.substitute(msgspec.structs.asdict(colors), veil=veil, folder=_THEMES.as_posix())
     )

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import TypeVar
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QWheelEvent
+from PySide6.QtGui import QIcon, QPainter, QPaintEvent, QWheelEvent
 from PySide6.QtWidgets import QComboBox, QLabel, QLayout, QSpinBox, QStyledItemDelegate, QWidget
 
 from gradloom.app.wording import tooltip
@@ -51,6 +51,23 @@ def clear(layout: QLayout) -> None:
         if (widget := item.widget()) is not None:
             widget.hide()
             widget.deleteLater()  # one of its own signals may have led here
+
+
+class Sign(QWidget):
+    """An icon on its own. Unlike a label's pixmap, it follows the theme and the screen's scale."""
+
+    def __init__(self, size: int, icon: QIcon | None = None) -> None:
+        super().__init__()
+        self.setFixedSize(size, size)
+        self._icon = icon or QIcon()
+
+    def show_icon(self, icon: QIcon) -> None:
+        self._icon = icon
+        self.update()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            self._icon.paint(painter, self.rect())
 
 
 class Dropdown(QComboBox):
