@@ -49,6 +49,10 @@ class NodeItem(QGraphicsItem):
         return path
 
     def itemChange(self, change: QGraphicsItem.GraphicsItemChange, value: Any) -> Any:
+        if change == QGraphicsItem.GraphicsItemChange.ItemPositionChange:
+            scene: Any = self.scene()
+            if scene is not None and scene.is_dragging and scene.snap is not None:
+                return scene.snap(value)
         if change == QGraphicsItem.GraphicsItemChange.ItemPositionHasChanged:
             for wire in self.wires:
                 wire.follow_nodes()

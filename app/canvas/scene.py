@@ -1,11 +1,11 @@
 """Keeps one item for each node and wire of one level of a document. It only reads the document."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from PySide6.QtCore import QLineF, QPointF, QRectF
-from PySide6.QtWidgets import QGraphicsScene
+from PySide6.QtWidgets import QGraphicsScene, QGraphicsSceneMouseEvent
 
 from gradloom.app.canvas.face import face_of
 from gradloom.app.canvas.node_item import NodeItem
@@ -33,6 +33,11 @@ class GraphScene(QGraphicsScene):
         self.nodes: dict[int, NodeItem] = {}
         self.wires: dict[int, WireItem] = {}
         self.level: Level | None = None
+        self.snap: Callable[[QPointF], QPointF] | None = None
+        """Where a node that the mouse drags to a point should lie."""
+        self.is_dragging = False
+        """Whether items are being moved by the mouse, at this very moment."""
+        self._highlighted: int | None = None
         self._shown_from: dict[int, object] = {}
         """What each node's face was made from, to tell cheaply that it still holds."""
         # The spatial index is rebuilt as items move, which costs more than it saves.
@@ -74,6 +79,32 @@ class GraphScene(QGraphicsScene):
 
     def node_at(self, point: QPointF) -> NodeItem | None:
         return next((item for item in self.items(point) if isinstance(item, NodeItem)), None)
+
+    def wire_at(self, where: QPointF | QRectF, ignoring: Collection[int] = ()) -> WireItem | None:
+        """The wire nearest the middle of an area, of those that touch it and no ignored node."""
+        area = where if isinstance(where, QRectF) else QRectF(where, where).adjusted(-1, -1, 1, 1)
+        touching = (
+            item
+            for item in self.items(area)
+            if isinstance(item, WireItem)
+            and item.edge.source not in ignoring
+            and item.edge.target not in ignoring
+        )
+        return min(touching, key=lambda wire: wire.distance_to(area.center()), default=None)
+
+    def highlight_wire(self, edge_id: int | None) -> None:
+        """Mark the one wire that a gesture is about to act on."""
+        for wire_id in {self._highlighted, edge_id}:
+            if wire_id is not None and wire_id in self.wires:
+                self.wires[wire_id].highlight(wire_id == edge_id)
+        self._highlighted = edge_id
+
+    def mouseMoveEvent(self, event: QGraphicsSceneMouseEvent) -> None:
+        self.is_dragging = True
+        try:
+            super().mouseMoveEvent(event)
+        finally:
+            self.is_dragging = False
 
     def port_near(self, point: QPointF, reach: float) -> Port | None:
         area = QRectF(point.x() - reach, point.y() - reach, 2 * reach, 2 * reach)

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPainterPath, QPainterPathStroker, QPen
 from PySide6.QtWidgets import QGraphicsItem, QGraphicsPathItem, QStyleOptionGraphicsItem, QWidget
 
@@ -46,6 +46,7 @@ class WireItem(QGraphicsPathItem):
         self.target = target
         self.label = ""
         self.look = WireLook()
+        self.is_highlighted = False
         self._label_box = QRectF()
         self._bounds = QRectF()
         self.setZValue(-1)
@@ -63,6 +64,14 @@ class WireItem(QGraphicsPathItem):
             self.look = look
             self.setZValue(-0.5 if look.is_lit else -1)
             self.update()
+
+    def highlight(self, is_highlighted: bool) -> None:
+        self.is_highlighted = is_highlighted
+        self.update()
+
+    def distance_to(self, point: QPointF) -> float:
+        along = (self.path().pointAtPercent(step / 64) for step in range(65))
+        return min(QLineF(point, spot).length() for spot in along)
 
     def follow_nodes(self) -> None:
         start, end = self.source.port_position(None), self.target.port_position(self.edge.port)
@@ -90,9 +99,11 @@ class WireItem(QGraphicsPathItem):
         self, painter: QPainter, option: QStyleOptionGraphicsItem, widget: QWidget | None = None
     ) -> None:
         look, path, is_distant = self.look, self.path(), not shows_detail(painter)
-        if look.is_lit and not look.is_blocking:
+        if self.is_highlighted or (look.is_lit and not look.is_blocking):
             painter.strokePath(path, glow_pen(is_distant))
-        painter.strokePath(path, wire_pen(look, self.isSelected(), is_distant))
+        painter.strokePath(
+            path, wire_pen(look, self.isSelected() or self.is_highlighted, is_distant)
+        )
         if look.is_blocking:
             self._paint_cross(painter, path.pointAtPercent(0.5))
         elif self.label and not is_distant and not look.is_faded:
