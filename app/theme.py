@@ -138,9 +138,10 @@ def apply_theme(application: QApplication) -> None:
 
 
 @contextmanager
-def drawing_in(name: ThemeName) -> Iterator[None]:
-    """For a picture that is drawn at once. The windows keep their theme."""
-    shown, _selection().current = theme(), load_theme(name)
+def drawing_on_paper() -> Iterator[None]:
+    """The light theme on white, for a picture that is drawn at once. Windows keep theirs."""
+    paper = msgspec.structs.replace(load_theme("light"), panel="#ffffff")
+    shown, _selection().current = theme(), paper
     try:
         yield
     finally:

@@ -10,7 +10,6 @@ from PySide6.QtWidgets import (
     QAbstractSpinBox,
     QDialog,
     QHBoxLayout,
-    QLabel,
     QLineEdit,
     QPushButton,
     QScrollArea,
@@ -24,7 +23,7 @@ from gradloom.app.dialogs.import_contents import ImportContents
 from gradloom.app.dialogs.import_options import Edit, ImportOptions
 from gradloom.app.import_choices import Choices
 from gradloom.app.panels.activity import Activity, Interlude
-from gradloom.app.panels.widgets import label, named
+from gradloom.app.panels.widgets import Sign, label, named
 from gradloom.app.requests import Request
 from gradloom.app.theme import icon, severity_icon, theme
 from gradloom.app.wording import elided
@@ -61,7 +60,7 @@ class ImportDialog(QDialog):
         self._pages = QStackedWidget()
         self._pages.addWidget(self._interlude)
         self._pages.addWidget(self._contents)
-        self._sign = QLabel()
+        self._sign = Sign(18)
         self._verdict = named(label(wrap=True), "import_summary", "Summary")
         self._activity = Activity(self._request, "update_progress")
         self._use = named(
@@ -182,7 +181,7 @@ class ImportDialog(QDialog):
     def _show_verdict(self, outcome: DataSummary | str | None) -> None:
         works = isinstance(outcome, DataSummary)
         sign = icon("check-circle", theme().series[2]) if works else severity_icon("warning")
-        self._sign.setPixmap(sign.pixmap(18, 18))
+        self._sign.show_icon(sign)
         self._sign.setVisible(outcome is not None)
         if isinstance(outcome, DataSummary):
             self._verdict.setText(_sentence(outcome))

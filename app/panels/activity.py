@@ -6,7 +6,6 @@ from functools import partial
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import (
     QHBoxLayout,
-    QLabel,
     QProgressBar,
     QPushButton,
     QToolButton,
@@ -14,7 +13,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gradloom.app.panels.widgets import clear, label, named
+from gradloom.app.panels.widgets import Sign, clear, label, named
 from gradloom.app.requests import Request
 from gradloom.app.theme import icon, severity_icon, theme
 from gradloom.app.wording import elided
@@ -72,7 +71,7 @@ class Interlude(QWidget):
     def __init__(self, request: Request, object_name: str) -> None:
         super().__init__()
         self.activity = Activity(request, f"{object_name}_progress")
-        self._icon = QLabel()
+        self._icon = Sign(32)
         self._text = named(label(wrap=True), f"{object_name}_message", "What went wrong")
         self._text.setAlignment(_CENTER)
         self._text.setFixedWidth(_TEXT_WIDTH)
@@ -95,7 +94,7 @@ class Interlude(QWidget):
         if failure is None:
             return
         sign = icon("help-circle", theme().accent) if failure.choices else severity_icon("error")
-        self._icon.setPixmap(sign.pixmap(32, 32))
+        self._icon.show_icon(sign)
         self._text.setText(failure.message)
         self._text.setFixedHeight(self._text.heightForWidth(_TEXT_WIDTH))
         for meaning, value in failure.choices.items():

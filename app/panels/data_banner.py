@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QFrame, QHBoxLayout, QLabel, QPushButton
+from PySide6.QtWidgets import QFrame, QHBoxLayout, QPushButton
 
 from gradloom.app.data_source import DataController, is_there, title_of
 from gradloom.app.importing import Importing
-from gradloom.app.panels.widgets import label, named
+from gradloom.app.panels.widgets import Sign, label, named
 from gradloom.app.theme import severity_icon
 from gradloom.app.wording import elided, tooltip
 from gradloom.core.data.downloads import DOWNLOADS, is_downloaded
@@ -19,8 +19,7 @@ class DataBanner(QFrame):
         named(self, "data_banner", "The data is not loaded")
         self._data = data
         self._importing = importing
-        sign = QLabel()
-        sign.setPixmap(severity_icon("warning").pixmap(18, 18))
+        sign = Sign(18, severity_icon("warning"))
         self._text = named(label(wrap=True), "data_problem", "Why")
         self._text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self._locate = named(QPushButton(), "locate_data", "Locate the data")

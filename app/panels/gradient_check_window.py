@@ -4,7 +4,6 @@ from PySide6.QtCore import QSize, Qt
 from PySide6.QtWidgets import (
     QHBoxLayout,
     QHeaderView,
-    QLabel,
     QTableWidget,
     QTableWidgetItem,
     QVBoxLayout,
@@ -12,7 +11,7 @@ from PySide6.QtWidgets import (
 )
 
 from gradloom.app.panels.tool_window import ExperimentWindow
-from gradloom.app.panels.widgets import label, named
+from gradloom.app.panels.widgets import Sign, label, named
 from gradloom.app.theme import icon, severity_icon, theme
 from gradloom.app.training.experiments import Experiment
 from gradloom.app.wording import number_text
@@ -26,7 +25,7 @@ class GradientCheckWindow(ExperimentWindow):
     def __init__(self, parent: QWidget, experiment: Experiment[GradientCheck]) -> None:
         super().__init__(parent, "gradient_check", "Gradient check", QSize(480, 340))
         self._experiment = experiment
-        self._mark = QLabel()
+        self._mark = Sign(24)
         self._verdict = named(label(wrap=True), "gradient_verdict", "Verdict")
         self._table = named(QTableWidget(0, len(_COLUMNS)), "gradient_numbers", "Both gradients")
         self._table.setHorizontalHeaderLabels(_COLUMNS)
@@ -51,7 +50,7 @@ class GradientCheckWindow(ExperimentWindow):
         if not isinstance(check, GradientCheck):
             return
         mark = icon("check-circle", theme().series[2]) if check.agrees else severity_icon("warning")
-        self._mark.setPixmap(mark.pixmap(24, 24))
+        self._mark.show_icon(mark)
         since = " The document has changed since." * self._experiment.is_outdated
         self._verdict.setText(check.message + since)
         self._table.setRowCount(len(check.positions))

@@ -10,7 +10,7 @@ from gradloom.app.panels.layer_histograms import LayerHistograms
 from gradloom.app.panels.plot import Line, Plot
 from gradloom.app.panels.widgets import named, shrink_font
 from gradloom.app.runs.export import export_lines
-from gradloom.app.theme import theme
+from gradloom.app.theme import theme, theme_events
 from gradloom.app.workspace import Workspace
 from gradloom.core.graph.curves import Curves, Series
 
@@ -38,13 +38,14 @@ class GradientsPanel(QStackedWidget):
             "How far each step moves a layer, as a share of its weights, appears here in training.",
             is_logarithmic=True,
         )
-        for plot, title in ((self.norms, "Gradient norm"), (self.ratios, "Update ratio")):
-            export_lines(workspace, plot, title, "layer")
+        export_lines(workspace, self.norms, self._norm_lines, "Gradient norm", "layer")
+        export_lines(workspace, self.ratios, self._ratio_lines, "Update ratio", "layer")
         self.histograms = LayerHistograms(workspace)
         for page in (self.norms, self.ratios, self.histograms):
             self.addWidget(page)
         self.currentChanged.connect(self._draw)
         workspace.selection_changed.connect(self._draw)
+        theme_events().changed.connect(self._draw)
 
     def put_switches_in(self, heading: QWidget) -> None:
         """There they take no height from the plots."""
@@ -71,11 +72,17 @@ class GradientsPanel(QStackedWidget):
 
     def _draw(self) -> None:
         if self.currentWidget() is self.norms:
-            self.norms.show_lines(self._lines(self._curves.gradient_norms))
+            self.norms.show_lines(self._norm_lines())
         elif self.currentWidget() is self.ratios:
-            self.ratios.show_lines(self._lines(self._curves.update_ratios))
+            self.ratios.show_lines(self._ratio_lines())
         else:
             self.histograms.refresh()
+
+    def _norm_lines(self) -> list[Line]:
+        return self._lines(self._curves.gradient_norms)
+
+    def _ratio_lines(self) -> list[Line]:
+        return self._lines(self._curves.update_ratios)
 
     def _lines(self, layers: Mapping[str, Series]) -> list[Line]:
         workspace, lines = self._workspace, []

@@ -45,7 +45,7 @@ class Histogram(QWidget):
         for index in np.flatnonzero(self.counts):
             height = max(float((floor - 2) * self.counts[index] / tallest), 1.0)
             bar = QRectF(float(index * width), floor - height, width - 1, height)
-            painter.fillRect(bar, QColor(self._color))
+            painter.fillRect(bar, QColor(theme().matching(self._color)))
         painter.setPen(theme().muted)
         axis = QRectF(0, floor + 1, self.width(), text_height)
         painter.drawText(axis, _Align.AlignHCenter, self._note or self._only_value())

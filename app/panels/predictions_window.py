@@ -93,9 +93,12 @@ class PredictionsWindow(ToolWindow):
         self._save.setEnabled(found is not None)
         self._note.clear()
         if found is not None:
-            count = sum(cell is not None for cell in found.columns[found.answers[0]])
+            answers = found.columns[found.answers[0]]
+            count = sum(cell is not None for cell in answers)
             self._note.setText(f"{count:,} prediction{'s' * (count != 1)}")
             self._save.setFocus()
+            if answers and answers[0] is None:  # a series, whose forecast is at its end
+                self._table.scrollToBottom()
 
     def _ask_where_to_save(self) -> None:
         def save(path: Path) -> None:

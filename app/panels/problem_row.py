@@ -3,7 +3,6 @@
 from PySide6.QtCore import QSize, Qt, Signal
 from PySide6.QtWidgets import (
     QHBoxLayout,
-    QLabel,
     QPushButton,
     QSizePolicy,
     QToolButton,
@@ -11,7 +10,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gradloom.app.panels.widgets import label, named
+from gradloom.app.panels.widgets import Sign, label, named
 from gradloom.app.theme import icon, severity_icon, theme
 from gradloom.app.wording import tooltip
 from gradloom.core.analysis import Finding
@@ -24,7 +23,7 @@ class ProblemRow(QWidget):
 
     def __init__(self, finding: Finding, is_muted: bool) -> None:
         super().__init__()
-        self._icon = QLabel()
+        self._icon = Sign(16)
         self._title = label(role="muted" if is_muted else "strong")
         self._title.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.message = label(wrap=True)
@@ -60,7 +59,7 @@ class ProblemRow(QWidget):
         picture = (
             icon("bell-off-outline", theme().muted) if is_muted else severity_icon(finding.severity)
         )
-        self._icon.setPixmap(picture.pixmap(16, 16))
+        self._icon.show_icon(picture)
         self._icon.setToolTip(finding.severity)
         self._title.setText(" · ".join([finding.code, *finding.nodes[:1]]))
         self._title.setToolTip(tooltip(finding.message) if is_muted else "")

@@ -8,7 +8,7 @@ from PySide6.QtGui import QColor, QImage, QLinearGradient, QMouseEvent, QPainter
 from PySide6.QtWidgets import QToolTip, QWidget
 
 from gradloom.app.panels.widgets import shrink_font
-from gradloom.app.theme import theme
+from gradloom.app.theme import theme, theme_events
 from gradloom.app.wording import number_text, widened
 from gradloom.core.dtypes import Array
 
@@ -27,11 +27,15 @@ class TensorPicture(QWidget):
         shrink_font(self)
         self.setMouseTracking(True)
         self.show_maps(np.zeros((1, 1, 1)), keeps_proportions=False)
+        theme_events().changed.connect(self._make_images)
 
     def show_maps(self, maps: Array, *, keeps_proportions: bool) -> None:
         """`maps` is a stack of matrices."""
         self.maps = widened(maps)
         self._keeps_proportions = keeps_proportions
+        self._make_images()
+
+    def _make_images(self) -> None:
         numbers = self.maps.astype(np.float64)
         self._peak = float(np.abs(numbers[np.isfinite(numbers)]).max(initial=0))
         self._images = [_image(matrix / (self._peak or 1)) for matrix in numbers]

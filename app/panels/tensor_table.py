@@ -14,7 +14,7 @@ from gradloom.core.dtypes import Array
 
 _Index = QModelIndex | QPersistentModelIndex
 _Role = Qt.ItemDataRole
-_STRONGEST_TINT = 0.5
+STRONGEST_TINT = 0.45
 # Qt's headers keep a record for each row and column.
 _MOST_SECTIONS = 100_000
 _WIDEST_NUMBERS = ("-0.000888", "-8.88e+88")
@@ -84,10 +84,9 @@ class _TensorModel(QAbstractTableModel):
         return True
 
     def _tint(self, number: float) -> QColor:
-        if not np.isfinite(number):
-            return QColor(theme().error).darker(160)
-        color = QColor(theme().series[int(number < 0)])
-        color.setAlphaF(_STRONGEST_TINT * abs(number) / self._peak)
+        is_finite = np.isfinite(number)
+        color = QColor(theme().series[int(number < 0)] if is_finite else theme().error)
+        color.setAlphaF(STRONGEST_TINT * (abs(number) / self._peak if is_finite else 1))
         return color
 
 

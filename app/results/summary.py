@@ -4,7 +4,7 @@ from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import QBoxLayout, QHBoxLayout, QLabel, QSizePolicy, QVBoxLayout, QWidget
 
-from gradloom.app.panels.widgets import Dropdown, label, named, shrink_font
+from gradloom.app.panels.widgets import Dropdown, Sign, label, named, shrink_font
 from gradloom.app.results.evaluator import Evaluator
 from gradloom.app.results.verdict import baseline_help, rows_text, score_help, verdict
 from gradloom.app.results.view import write
@@ -39,7 +39,7 @@ class Summary(QWidget):
         self.baseline = named(shrink_font(_Figure("muted")), f"{prefix}_baseline", "Baseline")
         self.verdict = named(shrink_font(label()), f"{prefix}_verdict", "Verdict")
         self.rows = named(shrink_font(_Figure("muted")), f"{prefix}_rows", "Rows scored")
-        self._mark = QLabel()
+        self._mark = Sign(self.verdict.fontMetrics().height())
         self.chooser = named(
             shrink_font(Dropdown(part.capitalize() for part in PARTS)),
             f"{prefix}_part",
@@ -106,7 +106,7 @@ class Summary(QWidget):
             "neutral": ("information", colors.info),
             "bad": ("alert", colors.warning),
         }
-        self._mark.setPixmap(icon(*marks[tone]).pixmap(self.verdict.fontMetrics().height()))
+        self._mark.show_icon(icon(*marks[tone]))
         self.verdict.setText(text)
         self.rows.setText(rows_text(evaluation))
         counted = f"{evaluation.rows:,} of the {evaluation.part_rows:,} {evaluation.part} rows"

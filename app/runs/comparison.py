@@ -21,7 +21,7 @@ from gradloom.app.runs.lines import draw_runs, marker_of, shared_metric
 from gradloom.app.runs.run_bar import RunBar
 from gradloom.app.runs.run_list import RunList
 from gradloom.app.runs.wording import Row, comparison
-from gradloom.app.theme import theme
+from gradloom.app.theme import theme, theme_events
 from gradloom.app.training.controller import TrainingController
 from gradloom.app.wording import elided, tooltip
 from gradloom.core.graph.runs import Run
@@ -77,6 +77,7 @@ class ComparisonWindow(ToolWindow):
         self._soon.timeout.connect(self._refresh)
         training.updated.connect(self._refresh_soon)
         history.changed.connect(self._refresh)
+        theme_events().changed.connect(self._recolor)
         training.workspace.opened.connect(self.hide)
 
     def showEvent(self, event: QShowEvent) -> None:
@@ -87,6 +88,10 @@ class ComparisonWindow(ToolWindow):
     def _refresh_soon(self) -> None:
         if not self._soon.isActive():
             self._soon.start()
+
+    def _recolor(self) -> None:
+        self._rows = []
+        self._refresh()
 
     def _drawn(self) -> list[Run]:
         history = self._history

@@ -9,9 +9,10 @@ from PySide6.QtGui import QImage
 from PySide6.QtWidgets import QMenu, QVBoxLayout, QWidget
 
 from gradloom.app.dialogs.questions import ask_where_to_save
-from gradloom.app.panels.plot import Plot
+from gradloom.app.panels.plot import Line, Plot
 from gradloom.app.panels.widgets import label, named
 from gradloom.app.runs.lines import draw_runs, shared_metric, value_name
+from gradloom.app.theme import drawing_on_paper, theme
 from gradloom.app.wording import elided
 from gradloom.app.workspace import Workspace
 from gradloom.core.errors import GradloomError
@@ -22,6 +23,7 @@ from gradloom.core.graph.runs import Run
 
 _PICTURE_SIZE = QSize(800, 500)
 _PICTURE_SCALE = 2
+_NOTHING = "There is nothing to draw."
 _FILTERS = {"csv": "CSV tables (*.csv)", "png": "PNG pictures (*.png)"}
 
 Columns = Mapping[str, Sequence[object]]
@@ -57,13 +59,13 @@ class ExportMenu(QMenu):
         self, title: str, draw: Callable[[Plot], object], is_logarithmic: bool = False
     ) -> None:
         def write(path: Path) -> None:
-            plot = Plot(
-                "picture", "There is nothing to draw.", is_logarithmic=is_logarithmic, is_large=True
-            )
-            plot.resize(_PICTURE_SIZE)
-            plot.picture_scale = _PICTURE_SCALE
-            draw(plot)
-            _write_picture(_picture(plot, f"{title} · {self._stem()}"), path)
+            with drawing_on_paper():
+                plot = Plot("picture", _NOTHING, is_logarithmic=is_logarithmic, is_large=True)
+                plot.resize(_PICTURE_SIZE)
+                plot.picture_scale = _PICTURE_SCALE
+                draw(plot)
+                image = _picture(plot, f"{title} · {self._stem()}")
+            _write_picture(image, path)
 
         self._add(title, "png", write)
 
@@ -96,16 +98,18 @@ def export_runs(workspace: Workspace, plot: Plot, chosen: Callable[[], Sequence[
     plot.offer(menu)
 
 
-def export_lines(workspace: Workspace, plot: Plot, title: str, subject: str) -> None:
+def export_lines(
+    workspace: Workspace, plot: Plot, lines: Callable[[], list[Line]], title: str, subject: str
+) -> None:
     """Lets a plot by step export just what it shows. Each line is one `subject`."""
 
     def draw(picture: Plot) -> None:
-        picture.show_lines(plot.lines)
+        picture.show_lines(lines())
         picture.name_axes("Step", title)
 
     def columns() -> Columns:
-        lines = [(line.caption, line.series) for line in plot.lines]
-        return series_table(lines, subject, title.casefold().replace(" ", "_"))
+        shown = [(line.caption, line.series) for line in plot.lines]
+        return series_table(shown, subject, title.casefold().replace(" ", "_"))
 
     menu = ExportMenu(workspace, plot)
     menu.add_picture(title, draw, plot.is_logarithmic)
@@ -114,7 +118,8 @@ def export_lines(workspace: Workspace, plot: Plot, title: str, subject: str) -> 
 
 
 def _picture(plot: Plot, title: str) -> QImage:
-    page = QWidget(autoFillBackground=True)
+    page = QWidget()
+    page.setStyleSheet(f"background: {theme().panel}; color: {theme().text};")
     heading = label(title, "strong")
     font = heading.font()
     font.setPointSizeF(font.pointSizeF() * 1.4)

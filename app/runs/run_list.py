@@ -1,6 +1,7 @@
 """The list of runs, newest first: a table where there is room, and two lines a run in the dock."""
 
 from enum import IntEnum
+from functools import cache
 
 from PySide6.QtCore import (
     QModelIndex,
@@ -23,7 +24,7 @@ from PySide6.QtWidgets import (
 from gradloom.app.panels.widgets import named
 from gradloom.app.runs.lines import color_of, marker_of
 from gradloom.app.runs.wording import best_ids, changes_text, figures_of, length_text
-from gradloom.app.theme import theme
+from gradloom.app.theme import theme, theme_events
 from gradloom.app.training.controller import TrainingController
 from gradloom.app.wording import elided, tooltip
 from gradloom.core.graph.document import Document
@@ -73,6 +74,7 @@ class RunList(QTreeWidget):
         self._soon.timeout.connect(self._refresh)
         training.updated.connect(self._refresh_soon)
         self._history.changed.connect(self._refresh)
+        theme_events().changed.connect(self._recolor)
         self.itemChanged.connect(self._on_item_changed)
         self.itemSelectionChanged.connect(self._on_selection_changed)
         self.itemDoubleClicked.connect(lambda item: self.editItem(item, Column.RUN))
@@ -84,6 +86,10 @@ class RunList(QTreeWidget):
     def _refresh_soon(self) -> None:
         if not self._soon.isActive():
             self._soon.start()
+
+    def _recolor(self) -> None:
+        self._shown_from = dict.fromkeys(self._shown_from)
+        self._refresh()
 
     def _refresh(self) -> None:
         """Items are updated in place, so that a name can be typed while training goes on."""
@@ -117,6 +123,7 @@ class RunList(QTreeWidget):
         result = "★ " * is_best + figures[0].headline if figures else "–"
         for column, text in enumerate((run.name, result, length_text(run), state, changes)):
             item.setText(column, text)
+        item.setIcon(Column.RUN, _marker(marker_of(run), color_of(run)))
         item.setForeground(Column.RESULT, QColor(theme().accent if is_best else theme().text))
         lines = [run.name + " · the best on its data" * is_best]
         lines += [f"{figure.name} {figure.text}" for figure in figures]
@@ -151,18 +158,22 @@ def _new_item(run: Run) -> QTreeWidgetItem:
     item = QTreeWidgetItem()
     item.setData(Column.RUN, _RUN_ID, run.id)
     item.setFlags(item.flags() | Qt.ItemFlag.ItemIsEditable)
+    return item
+
+
+@cache
+def _marker(character: str, color: str) -> QIcon:
     swatch = QPixmap(32, 32)
     swatch.fill(Qt.GlobalColor.transparent)
     with QPainter(swatch) as painter:
         font = painter.font()
         font.setPixelSize(26)
         painter.setFont(font)
-        painter.setPen(QColor(color_of(run)))
-        painter.drawText(swatch.rect(), Qt.AlignmentFlag.AlignCenter, marker_of(run))
+        painter.setPen(QColor(color))
+        painter.drawText(swatch.rect(), Qt.AlignmentFlag.AlignCenter, character)
     marker = QIcon(swatch)
     marker.addPixmap(swatch, QIcon.Mode.Selected)  # or selection would tint it
-    item.setIcon(Column.RUN, marker)
-    return item
+    return marker
 
 
 class _TwoLines(QStyledItemDelegate):
