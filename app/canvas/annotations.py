@@ -76,6 +76,7 @@ class Annotations(QObject):
                     None if scale is None or size is None else scale.shade_of(size),
                 )
             )
+        scene.redraw_overview()
         self.legend.inference.setChecked(workspace.inference)
         self.legend.explain(scale, remark)
 

@@ -39,6 +39,7 @@ class Face:
     badge: Severity | None
     readout: tuple[str, str] | None
     """The value and gradient of the current pass."""
+    is_bypassed: bool
 
     @property
     def box(self) -> QRectF:
@@ -86,6 +87,7 @@ def face_of(
         len(result) if isinstance(result, tuple) else None,
         badge,
         readout,
+        node.is_bypassed,
     )
 
 

@@ -1,78 +1,115 @@
 """A node on the canvas: one cached picture with its ports drawn in."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPainterPath, QPen
-from PySide6.QtWidgets import QGraphicsItem, QStyleOptionGraphicsItem, QWidget
+from PySide6.QtWidgets import QGraphicsItem, QGraphicsRectItem, QStyleOptionGraphicsItem, QWidget
 
 from gradloom.app.canvas.drawing import canvas_font, draw_icon, draw_text, shows_detail, text_width
 from gradloom.app.canvas.face import HEADER, INSET, ROW, WIDTH, Face, row_top
 from gradloom.app.canvas.wire_item import WireItem
 from gradloom.app.theme import ENTER_ICON, family_icon, icon, severity_icon, theme
 
+if TYPE_CHECKING:
+    from gradloom.app.canvas.scene import GraphScene
+
 _CORNER = 6.0
 _PORT_RADIUS = 4.5
 _OPTIONAL_PORT_RADIUS = 3.0
 _BADGE_RADIUS = 10.0
 _READOUT_ROW = 15.0
+_BYPASSED_OPACITY = 0.45
 _RIGHT = Qt.AlignmentFlag.AlignRight
+_CHANGE = QGraphicsItem.GraphicsItemChange
+_MOVING, _MOVED = _CHANGE.ItemPositionChange, _CHANGE.ItemPositionHasChanged
+_RESTYLED = _CHANGE.ItemSelectedHasChanged, _CHANGE.ItemOpacityHasChanged
+_FLAG = QGraphicsItem.GraphicsItemFlag
+_FLAGS = _FLAG.ItemIsMovable | _FLAG.ItemIsSelectable | _FLAG.ItemSendsGeometryChanges
 
 
-class NodeItem(QGraphicsItem):
+def flattened(box: QRectF) -> QRectF:
+    """From afar, a bypassed node is little more than a thick piece of wire."""
+    return QRectF(box.left(), box.top() + row_top(1), box.width(), ROW)
+
+
+class NodeItem(QGraphicsRectItem):
+    """Its rectangle is its bounds, which Qt then reads for every frame without calling Python."""
+
     def __init__(self, node_id: int, face: Face) -> None:
         super().__init__()
         self.node_id = node_id
         self.face = face
         self.wires: set[WireItem] = set()
-        flag = QGraphicsItem.GraphicsItemFlag
-        self.setFlags(flag.ItemIsMovable | flag.ItemIsSelectable | flag.ItemSendsGeometryChanges)
+        self.area = face.box
+        """Its box in the scene."""
+        self.setPen(Qt.PenStyle.NoPen)
+        self.setFlags(_FLAGS)
         self.setCacheMode(QGraphicsItem.CacheMode.DeviceCoordinateCache)
+        self._fit_face()
 
     def show_face(self, face: Face) -> None:
         if face != self.face:
-            self.prepareGeometryChange()
             self.face = face
+            self._fit_face()
             self.update()
 
     def port_position(self, port: int | None) -> QPointF:
         """In the scene. None is the output."""
-        return self.pos() + self.face.port_center(port)
+        return self.scenePos() + self.face.port_center(port)
 
-    def boundingRect(self) -> QRectF:
-        below = 2 * _READOUT_ROW + 6 if self.face.readout else 3
-        return self.face.box.adjusted(-7, -_BADGE_RADIUS - 1, _BADGE_RADIUS + 1, below)
+    def distant_color(self) -> str:
+        colors, face = theme(), self.face
+        if self.isSelected():
+            return colors.accent
+        return colors.of_severity(face.badge) if face.badge else colors.of_family(face.family)
 
     def shape(self) -> QPainterPath:
         path = QPainterPath()
-        path.addRect(self.face.box)
+        path.addRect(self._box)
         return path
 
     def itemChange(self, change: QGraphicsItem.GraphicsItemChange, value: Any) -> Any:
-        if change == QGraphicsItem.GraphicsItemChange.ItemPositionChange:
-            scene: Any = self.scene()
-            if scene is not None and scene.is_dragging and scene.snap is not None:
-                return scene.snap(value)
-        if change == QGraphicsItem.GraphicsItemChange.ItemPositionHasChanged:
-            for wire in self.wires:
-                wire.follow_nodes()
+        if change is _MOVED:
+            self.area.moveTopLeft(value)
+        elif change is not _MOVING and change not in _RESTYLED:
+            return value
+        if scene := cast("GraphScene | None", self.scene()):
+            if change is _MOVING:
+                return scene.snap(value) if scene.is_dragging and scene.snap else value
+            if change is _MOVED:
+                scene.stretch(self.wires)
+            scene.redraw_overview()
         return value
 
     def paint(
         self, painter: QPainter, option: QStyleOptionGraphicsItem, widget: QWidget | None = None
     ) -> None:
-        colors, face = theme(), self.face
+        face = self.face
         if not shows_detail(painter):
-            fill = colors.of_severity(face.badge) if face.badge else colors.of_family(face.family)
-            painter.fillRect(face.box, QColor(colors.accent if self.isSelected() else fill))
+            box = flattened(face.box) if face.is_bypassed else face.box
+            painter.fillRect(box, QColor(self.distant_color()))
             return
+        opacity = painter.opacity()
+        painter.setOpacity(opacity * (_BYPASSED_OPACITY if face.is_bypassed else 1))
         self._paint_body(painter)
         self._paint_text(painter)
+        painter.setOpacity(opacity)
+        self._paint_outline(painter)
+        if face.is_bypassed:
+            painter.setPen(QPen(QColor(theme().text), 2))
+            painter.drawLine(face.port_center(0), face.port_center(None))
         self._paint_ports(painter)
         if face.badge is not None:
             self._paint_badge(painter)
         if face.readout is not None:
             self._paint_readout(painter, face.readout)
+
+    def _fit_face(self) -> None:
+        self._box = box = self.face.box
+        self.area.setSize(box.size())
+        below = 2 * _READOUT_ROW + 6 if self.face.readout else 3
+        self.setRect(box.adjusted(-7, -_BADGE_RADIUS - 1, _BADGE_RADIUS + 1, below))
 
     def _paint_body(self, painter: QPainter) -> None:
         colors, face = theme(), self.face
@@ -80,12 +117,22 @@ class NodeItem(QGraphicsItem):
         painter.setBrush(QColor(colors.raised))
         painter.drawRoundedRect(face.box, _CORNER, _CORNER)
         painter.setBrush(QColor(colors.of_family(face.family)))
-        painter.drawRoundedRect(QRectF(0, 0, WIDTH, HEADER), _CORNER, _CORNER)
-        painter.drawRect(QRectF(0, HEADER / 2, WIDTH, HEADER / 2))
+        header = QPainterPath()
+        header.setFillRule(Qt.FillRule.WindingFill)
+        header.addRoundedRect(QRectF(0, 0, WIDTH, HEADER), _CORNER, _CORNER)
+        header.addRect(QRectF(0, HEADER / 2, WIDTH, HEADER / 2))
+        painter.drawPath(header)
+
+    def _paint_outline(self, painter: QPainter) -> None:
+        colors, face = theme(), self.face
+        pen = QPen(QColor(colors.faint if face.is_bypassed else colors.border), 1)
         if self.isSelected():
-            painter.setPen(QPen(QColor(colors.accent), 2))
+            pen = QPen(QColor(colors.accent), 2)
         elif face.badge in ("error", "warning"):
-            painter.setPen(QPen(QColor(colors.of_severity(face.badge)), 1))
+            pen.setColor(QColor(colors.of_severity(face.badge)))
+        if face.is_bypassed:
+            pen.setStyle(Qt.PenStyle.DashLine)
+        painter.setPen(pen)
         painter.setBrush(Qt.BrushStyle.NoBrush)
         painter.drawRoundedRect(face.box, _CORNER, _CORNER)
 
@@ -98,6 +145,8 @@ class NodeItem(QGraphicsItem):
             draw_icon(painter, QRectF(WIDTH - 24, 6, 14, 14), icon(ENTER_ICON))
         draw_text(painter, title, face.name, colors.text, font=canvas_font(12, bold=True))
         draw_text(painter, _row(0), face.subtitle, colors.text)
+        if face.is_bypassed:  # the line through it takes the place of the rest
+            return
         names = face.ports if len(face.ports) > 1 else ()
         # The shape shares a row with the first port's name, and leaves it a few letters.
         kept = min(text_width(names[0]) + 5, 36) if names else 0
@@ -105,8 +154,7 @@ class NodeItem(QGraphicsItem):
         draw_text(painter, shape_box, face.brief_shape, colors.muted, _RIGHT)
         for port, name in enumerate(names):
             taken = min(text_width(face.brief_shape), shape_box.width()) + 4 if port == 0 else 0
-            color = colors.muted if port < face.needed_ports else colors.faint
-            draw_text(painter, _row(1 + port).adjusted(0, 0, -taken, 0), name, color)
+            draw_text(painter, _row(1 + port).adjusted(0, 0, -taken, 0), name, colors.muted)
 
     def _paint_ports(self, painter: QPainter) -> None:
         """An input without a wire is hollow, and smaller if it needs none."""

@@ -1,16 +1,21 @@
 """Keeps one item for each node and wire of one level of a document. It only reads the document."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
-from PySide6.QtCore import QLineF, QPointF, QRectF
-from PySide6.QtWidgets import QGraphicsScene, QGraphicsSceneMouseEvent
+from PySide6.QtCore import QLineF, QPointF, QRect, QRectF, Qt
+from PySide6.QtGui import QPainter
+from PySide6.QtWidgets import QGraphicsItem, QGraphicsScene, QGraphicsSceneMouseEvent
 
+from gradloom.app.canvas.carrying import Carrier
 from gradloom.app.canvas.face import face_of
 from gradloom.app.canvas.node_item import NodeItem
+from gradloom.app.canvas.overview import draw_nodes, draw_wires
 from gradloom.app.canvas.wire_item import WireItem
 from gradloom.app.levels import Level, locate
+from gradloom.app.theme import theme_events
 from gradloom.app.wording import tooltip
 from gradloom.core.analysis import Finding, Outline
 from gradloom.core.graph.document import Document
@@ -19,6 +24,11 @@ from gradloom.core.graph.state import Path
 
 # Their faces also depend on their subgraph, or on their peers.
 _DRAWN_FROM_OTHERS = frozenset({"Call", "While", "Argument", "Output"})
+# With more nodes than this, below this zoom, the scene draws them all at once.
+_CROWD = 150
+_OVERVIEW_ZOOM = 0.45
+_MOST_DRAGGED_SINGLY = 24
+_NO_CONTENTS = QGraphicsItem.GraphicsItemFlag.ItemHasNoContents
 
 
 class Port(NamedTuple):
@@ -38,10 +48,17 @@ class GraphScene(QGraphicsScene):
         self.is_dragging = False
         """Whether items are being moved by the mouse, at this very moment."""
         self._highlighted: int | None = None
+        self._zoom = 1.0
+        self._is_overview = False
+        self._carrier: Carrier | None = None
+        self._slack: set[WireItem] | None = None
+        """The wires that have yet to follow their nodes, while several move."""
         self._shown_from: dict[int, object] = {}
         """What each node's face was made from, to tell cheaply that it still holds."""
         # The spatial index is rebuilt as items move, which costs more than it saves.
         self.setItemIndexMethod(QGraphicsScene.ItemIndexMethod.NoIndex)
+        self.selectionChanged.connect(self.redraw_overview)
+        theme_events().changed.connect(self._redraw)
 
     def mirror(
         self,
@@ -54,6 +71,8 @@ class GraphScene(QGraphicsScene):
         """Match a level, or the top. Items that already do are left alone, and so stay cached."""
         level = self.level = level or Level(document.graph)
         graph = level.graph
+        if self._carrier is not None and not self._shows(graph):
+            self._set_down()
         for wire in [w for w in self.wires.values() if graph.edges.get(w.edge.id) != w.edge]:
             self._remove_wire(wire)
         for node_id in self.nodes.keys() - graph.nodes.keys():
@@ -62,6 +81,39 @@ class GraphScene(QGraphicsScene):
         blamed = _blamed(level, analysis, findings)
         self._mirror_nodes(document, level, analysis, blamed, readouts or {})
         self._mirror_wires(graph)
+        self.show_at_zoom(self._zoom)
+        self.redraw_overview()
+
+    def show_at_zoom(self, zoom: float) -> None:
+        self._zoom = zoom
+        is_overview = zoom < _OVERVIEW_ZOOM and len(self.nodes) > _CROWD
+        if is_overview != self._is_overview:
+            self._is_overview = is_overview
+            self.update()
+            for item in (*self.nodes.values(), *self.wires.values()):
+                item.setFlag(_NO_CONTENTS, is_overview)
+
+    def redraw_overview(self) -> None:
+        """There the items draw nothing themselves, so Qt does not see them change."""
+        if self._is_overview:
+            self.update()
+
+    def stretch(self, wires: Iterable[WireItem]) -> None:
+        if self._slack is None:
+            for wire in wires:
+                wire.follow_nodes()
+        else:
+            self._slack.update(wires)
+
+    @contextmanager
+    def moving_together(self) -> Iterator[None]:
+        """Each wire follows the nodes that are moved meanwhile just once, at the end."""
+        slack = self._slack = set()
+        try:
+            yield
+        finally:
+            self._slack = None
+            self.stretch(slack)
 
     def follow_position(self, document: Document, node_id: int) -> None:
         if node_id in self.nodes:
@@ -99,13 +151,6 @@ class GraphScene(QGraphicsScene):
                 self.wires[wire_id].highlight(wire_id == edge_id)
         self._highlighted = edge_id
 
-    def mouseMoveEvent(self, event: QGraphicsSceneMouseEvent) -> None:
-        self.is_dragging = True
-        try:
-            super().mouseMoveEvent(event)
-        finally:
-            self.is_dragging = False
-
     def port_near(self, point: QPointF, reach: float) -> Port | None:
         area = QRectF(point.x() - reach, point.y() - reach, 2 * reach, 2 * reach)
         distances = {
@@ -118,6 +163,65 @@ class GraphScene(QGraphicsScene):
 
     def position_of(self, port: Port) -> QPointF:
         return self.nodes[port.node_id].port_position(port.number)
+
+    def mouseMoveEvent(self, event: QGraphicsSceneMouseEvent) -> None:
+        held, left = self.mouseGrabberItem(), Qt.MouseButton.LeftButton
+        is_moving = isinstance(held, NodeItem) and held.isSelected() and event.buttons() & left
+        if is_moving and self._carrier is None:
+            nodes = self.selected_nodes()
+            self._carrier = Carrier(self, nodes) if len(nodes) > _MOST_DRAGGED_SINGLY else None
+        if is_moving and self._carrier is not None:
+            goal = held.pos() + event.scenePos() - event.buttonDownScenePos(left)
+            offset = (self.snap(goal) if self.snap else goal) - held.pos()
+            self._carrier.move_to(QPointF(offset.toPoint()))
+            return
+        self.is_dragging = True
+        try:
+            with self.moving_together():
+                super().mouseMoveEvent(event)
+        finally:
+            self.is_dragging = False
+
+    def mouseReleaseEvent(self, event: QGraphicsSceneMouseEvent) -> None:
+        self._set_down()
+        super().mouseReleaseEvent(event)
+
+    def drawForeground(self, painter: QPainter, rect: QRectF | QRect) -> None:
+        if not self._is_overview:
+            return
+        nodes: Iterable[NodeItem] = self.nodes.values()
+        wires: Iterable[WireItem] = self.wires.values()
+        if (carrier := self._carrier) is not None:
+            draw_wires(painter, (wire for wire in wires if wire not in carrier.wires))
+            draw_nodes(painter, (node for node in nodes if node not in carrier.nodes))
+            painter.translate(carrier.offset)
+            nodes, wires = carrier.nodes, carrier.wires
+        draw_wires(painter, wires)
+        draw_nodes(painter, nodes)
+
+    def _shows(self, graph: GraphModel) -> bool:
+        return self.nodes.keys() == graph.nodes.keys() and all(
+            graph.edges.get(edge_id) == wire.edge for edge_id, wire in self.wires.items()
+        )
+
+    def _set_down(self) -> None:
+        carrier, self._carrier = self._carrier, None
+        if carrier is not None:
+            carrier.let_go()
+            with self.moving_together():
+                for node in carrier.nodes:
+                    goal = node.pos() + carrier.offset
+                    node.setPos(self.snap(goal) if self.snap else goal)
+
+    def _redraw(self) -> None:
+        self.update()
+        for item in self.nodes.values():
+            item.update()  # drops its cached picture
+
+    def _add(self, item: QGraphicsItem) -> None:
+        if self._is_overview:
+            item.setFlag(_NO_CONTENTS)
+        self.addItem(item)
 
     def _mirror_nodes(
         self,
@@ -146,11 +250,12 @@ class GraphScene(QGraphicsScene):
             if node.id not in self.nodes:
                 self.nodes[node.id] = NodeItem(node.id, face)
                 self.follow_position(document, node.id)
-                self.addItem(self.nodes[node.id])
+                self._add(self.nodes[node.id])
             item = self.nodes[node.id]
             item.show_face(face)
             lines = [finding.message for finding in findings]
             lines = lines or [f"{node.name}: {face.subtitle}", face.shape]
+            lines += ["Bypassed: it hands on its first input untouched."] * face.is_bypassed
             lines += ["Double-click to go inside."] * face.can_enter
             item.setToolTip(tooltip("\n".join(filter(None, lines))))
 
@@ -161,7 +266,7 @@ class GraphScene(QGraphicsScene):
                 self.wires[edge.id] = wire
                 wire.source.wires.add(wire)
                 wire.target.wires.add(wire)
-                self.addItem(wire)
+                self._add(wire)
             self.wires[edge.id].show_label(self.nodes[edge.source].face.shape)
 
     def _remove_wire(self, wire: WireItem) -> None:

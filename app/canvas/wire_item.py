@@ -1,10 +1,13 @@
 """A wire on the canvas, labelled with the shape that it carries."""
 
+import re
+from functools import lru_cache
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPainterPath, QPainterPathStroker, QPen
-from PySide6.QtWidgets import QGraphicsItem, QGraphicsPathItem, QStyleOptionGraphicsItem, QWidget
+from PySide6.QtWidgets import QGraphicsItem, QGraphicsRectItem, QStyleOptionGraphicsItem, QWidget
 
 from gradloom.app.canvas.drawing import draw_text, shows_detail, text_width
 from gradloom.app.canvas.wire_look import WireLook, glow_pen, wire_pen
@@ -18,8 +21,14 @@ _GRIP = 12.0
 _MARGIN = 9.0
 _CROSS = 6.0
 _TURN = 42.0
-_LABEL_HEIGHT = 16.0
-_LABEL_WIDTHS = 48.0, 220.0
+_LABEL_HEIGHT = 14.0
+_LABEL_PADDING = 6.0
+_WIDEST_LABEL = 220
+_MOST_LABEL_LINES = 3
+# From afar, a wire shorter than this is a straight line, and a longer one a few.
+_STRAIGHT_LENGTH = 200.0
+_STROKES = 8
+_NO_PEN = QPen(Qt.PenStyle.NoPen)
 
 
 def wire_path(start: QPointF, end: QPointF) -> QPainterPath:
@@ -38,26 +47,58 @@ def wire_path(start: QPointF, end: QPointF) -> QPainterPath:
     return path
 
 
-class WireItem(QGraphicsPathItem):
+@lru_cache(maxsize=4096)
+def label_lines(label: str, room: int) -> tuple[str, ...]:
+    """Whole or not at all: tightened, then wrapped, to fit between two nodes."""
+    if text_width(label) <= room:
+        return (label,) if label else ()
+    lines = [""]
+    for word in re.split(r"(?<=[× ])", label.replace(" × ", "×")):
+        if lines[-1] and text_width((lines[-1] + word).rstrip()) > room:
+            lines.append("")
+        lines[-1] += word
+    fitted = tuple(line.rstrip() for line in lines)
+    does_fit = len(fitted) <= _MOST_LABEL_LINES and max(map(text_width, fitted)) <= room
+    return fitted if does_fit else ()
+
+
+class WireItem(QGraphicsRectItem):
+    """Its rectangle is its bounds, which Qt then reads for every frame without calling Python."""
+
     def __init__(self, edge: EdgeRecord, source: "NodeItem", target: "NodeItem") -> None:
         super().__init__()
         self.edge = edge
         self.source = source
         self.target = target
-        self.label = ""
+        self.label = source.face.shape
+        self.label_lines: tuple[str, ...] = ()
         self.look = WireLook()
         self.is_highlighted = False
         self._label_box = QRectF()
-        self._bounds = QRectF()
+        self._path = QPainterPath()
+        self._strokes: list[QLineF] = []
+        self.setPen(_NO_PEN)
         self.setZValue(-1)
         self.setFlag(QGraphicsItem.GraphicsItemFlag.ItemIsSelectable)
         self.follow_nodes()
+
+    def path(self) -> QPainterPath:
+        return self._path
+
+    @property
+    def strokes(self) -> list[QLineF]:
+        """The wire as straight lines."""
+        if not self._strokes:
+            path = self._path
+            count = _STROKES if path.length() > _STRAIGHT_LENGTH else 1
+            points = (path.pointAtPercent(step / count) for step in range(count + 1))
+            self._strokes = [QLineF(start, end) for start, end in pairwise(points)]
+        return self._strokes
 
     def show_label(self, label: str) -> None:
         if label != self.label:
             self.label = label
             self.follow_nodes()
-            self.update()
 
     def show_look(self, look: WireLook) -> None:
         if look != self.look:
@@ -67,28 +108,36 @@ class WireItem(QGraphicsPathItem):
 
     def highlight(self, is_highlighted: bool) -> None:
         self.is_highlighted = is_highlighted
-        self.update()
+        self.scene().update(self.rect())
 
     def distance_to(self, point: QPointF) -> float:
         along = (self.path().pointAtPercent(step / 64) for step in range(65))
         return min(QLineF(point, spot).length() for spot in along)
 
     def follow_nodes(self) -> None:
-        start, end = self.source.port_position(None), self.target.port_position(self.edge.port)
-        path = wire_path(start, end)
-        self.prepareGeometryChange()
-        # A level wire is often barely longer than its label, which would hide it.
-        is_level = abs(end.y() - start.y()) < _LABEL_HEIGHT
+        start = self.mapFromScene(self.source.port_position(None))
+        end = self.mapFromScene(self.target.port_position(self.edge.port))
+        self._path, self._strokes = wire_path(start, end), []
         gap = end.x() - start.x()  # the nodes at either end would cover what overhangs it
-        room = min(max(gap, _LABEL_WIDTHS[0]), _LABEL_WIDTHS[1]) if gap > 0 else _LABEL_WIDTHS[1]
-        self._label_box = QRectF(0, 0, min(text_width(self.label) + 8, room), _LABEL_HEIGHT)
-        self._label_box.moveCenter((start + end) / 2 - QPointF(0, 14 if is_level else 0))
-        self._bounds = path.boundingRect().adjusted(-_MARGIN, -_MARGIN, _MARGIN, _MARGIN)
-        self._bounds |= self._label_box
-        self.setPath(path)
+        drop = abs(end.y() - start.y())
+        is_between = gap > 0 and drop < self.source.area.height() + self.target.area.height()
+        room = min(int(gap - 2 * _LABEL_PADDING), _WIDEST_LABEL) if is_between else _WIDEST_LABEL
+        lines = self.label_lines = label_lines(self.label, room)
+        width = max(map(text_width, lines), default=0) + _LABEL_PADDING
+        box = self._label_box = QRectF(0, 0, width, len(lines) * _LABEL_HEIGHT)
+        # A level wire is often barely longer than its label, which would hide it.
+        lift = box.height() / 2 + 7 if drop < _LABEL_HEIGHT else 0
+        box.moveCenter((start + end) / 2 - QPointF(0, lift))
+        self.setRect(self._path.boundingRect().adjusted(-_MARGIN, -_MARGIN, _MARGIN, _MARGIN) | box)
+        self.update()
 
-    def boundingRect(self) -> QRectF:
-        return self._bounds
+    def collidesWithPath(
+        self,
+        path: QPainterPath,
+        mode: Qt.ItemSelectionMode = Qt.ItemSelectionMode.IntersectsItemShape,
+    ) -> bool:
+        """A rubber band asks this of thousands, most of which lie wholly inside it."""
+        return path.contains(self.rect()) or super().collidesWithPath(path, mode)
 
     def shape(self) -> QPainterPath:
         stroker = QPainterPathStroker()
@@ -106,12 +155,15 @@ class WireItem(QGraphicsPathItem):
         )
         if look.is_blocking:
             self._paint_cross(painter, path.pointAtPercent(0.5))
-        elif self.label and not is_distant and not look.is_faded:
+        elif self.label_lines and not is_distant and not look.is_faded:
             painter.setPen(Qt.PenStyle.NoPen)
             painter.setBrush(QColor(theme().canvas))
             painter.drawRoundedRect(self._label_box, 4, 4)
-            center = Qt.AlignmentFlag.AlignHCenter
-            draw_text(painter, self._label_box, self.label, theme().muted, center)
+            row = QRectF(self._label_box)
+            row.setHeight(_LABEL_HEIGHT)
+            for line in self.label_lines:
+                draw_text(painter, row, line, theme().muted, Qt.AlignmentFlag.AlignHCenter)
+                row.translate(0, _LABEL_HEIGHT)
 
     def _paint_cross(self, painter: QPainter, center: QPointF) -> None:
         painter.setPen(Qt.PenStyle.NoPen)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QPen
 
-from gradloom.app.theme import theme
+from gradloom.app.theme import ThemeName, theme
 
 DECADES = 6
 SHADES = 4 * DECADES
@@ -62,11 +62,23 @@ def shade_color(shade: int) -> QColor:
     return QColor(red, green, blue)
 
 
-@cache
 def wire_pen(look: WireLook, is_selected: bool, is_distant: bool) -> QPen:
     """From a distance, widths are in pixels: a plain wire's 1 is by far the quickest to draw."""
+    return _wire_pen(look, is_selected, is_distant, theme().name)
+
+
+def hairline_pen(look: WireLook, is_selected: bool) -> QPen:
+    """For thousands of wires at once. Only the few that point at a fault are wider."""
+    pen = QPen(wire_pen(look, is_selected, True))
+    if not look.is_blocking:
+        pen.setWidth(0)
+    return pen
+
+
+@cache
+def _wire_pen(look: WireLook, is_selected: bool, is_distant: bool, _: ThemeName) -> QPen:
     colors = theme()
-    color, width = QColor(colors.grid if look.is_faded else colors.wire), 1.6
+    color, width = QColor(colors.border if look.is_faded else colors.wire), 1.6
     if look.is_blocking:
         color, width = QColor(colors.error), 3.0
     elif look.shade is not None:
@@ -86,7 +98,6 @@ def wire_pen(look: WireLook, is_selected: bool, is_distant: bool) -> QPen:
     return pen
 
 
-@cache
 def glow_pen(is_distant: bool) -> QPen:
     """Goes under a lit wire, whose own colour may be its gradient's."""
     color = QColor(theme().accent)
