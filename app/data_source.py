@@ -9,8 +9,8 @@ from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
 
+from gradloom.app.layout import place_missing
 from gradloom.app.requests import Request
-from gradloom.app.starter_layout import place_in_lines
 from gradloom.app.workers.client import Worker
 from gradloom.app.workers.data import DataReader
 from gradloom.app.workers.serve import Failure
@@ -91,7 +91,7 @@ class DataController(QObject):
         document = starter_document(source, summary)
         document.reseed(settings.seed)
         document.training = replace(document.training, validation=settings.validation)
-        place_in_lines(document)
+        place_missing(document)
         self._ready = _Basis(source, settings.seed, settings.validation), summary
         self._workspace.open(document, Path(source.origin.name).stem or "untitled")
         self._workspace.mark_modified()

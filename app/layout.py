@@ -1,17 +1,29 @@
-"""Places the nodes that have no position, flowing from left to right."""
+"""Lays nodes out from left to right. A long chain is broken into lines, as text is."""
 
-from collections import Counter
+import math
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from itertools import accumulate, pairwise
 
+from gradloom.app.untangling import Cells, Wire, cells_of, parts_of
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.journal import Table
 from gradloom.core.graph.model import GraphModel
 
 Position = tuple[float, float]
+Size = tuple[float, float]
+Placed = dict[int, Position]
 
 COLUMN_PITCH = 230.0
 ROW_PITCH = 130.0
 PORT_PITCH = 19.0
+COLUMN_GAP = 82.0
 
+_ROW_GAP = 39.0
+_LINE_GAP = 76.0  # a wire runs back between two lines
+_ASPECT = 2.0
+_WIDTH_NEVER_BROKEN = 5 * COLUMN_PITCH
+_MOST_WIRES_ACROSS_A_BREAK = 4
 # fast-sugiyama holds the GIL, for seconds on a big graph. Plain columns take linear time.
 _MOST_WIRES_TO_UNTANGLE = 300
 
@@ -23,53 +35,120 @@ def place_missing(document: Document) -> None:
             _place(graph, document.positions)
 
 
+def flow(
+    sizes: Mapping[int, Size],
+    wires: Collection[Wire],
+    gap: float = COLUMN_GAP,
+    *,
+    untangles: bool = True,
+) -> Placed:
+    """Corners for blocks, from (0, 0). Each wire leads from a lower number to a higher one."""
+    parts = [
+        _in_lines(cells_of(blocks, inner, untangles), inner, sizes, gap)
+        for blocks, inner in parts_of(sizes, wires)
+    ]
+    return _shelved(parts, sizes, gap)
+
+
+def extent(placed: Placed, sizes: Mapping[int, Size]) -> Size:
+    return (
+        max(x + sizes[block][0] for block, (x, _) in placed.items()),
+        max(y + sizes[block][1] for block, (_, y) in placed.items()),
+    )
+
+
 def _place(graph: GraphModel, positions: Table[int, Position]) -> None:
-    missing = {node_id for node_id in graph.nodes if node_id not in positions}
-    if not missing:
+    if all(node_id in positions for node_id in graph.nodes):
         return
-    placed = [positions[node_id] for node_id in graph.nodes.keys() - missing]
+    missing = [node.id for node in graph.topological_order() if node.id not in positions]
+    placed = [positions[node_id] for node_id in graph.nodes if node_id in positions]
     left = min((x for x, _ in placed), default=0.0)
     top = max((y + ROW_PITCH for _, y in placed), default=0.0)
-    most_ports = max(len(graph.ports(node_id)) for node_id in missing)
-    pitch = ROW_PITCH + PORT_PITCH * max(0, most_ports - 2)
-    for node_id, (column, row) in _cells(graph, missing).items():
-        positions.put(node_id, (left + column * COLUMN_PITCH, top + row * pitch))
+    blocks = {node_id: block for block, node_id in enumerate(missing)}
+    sizes = {block: _room_for(len(graph.ports(node_id))) for node_id, block in blocks.items()}
+    wires = {
+        (blocks[edge.source], blocks[edge.target])
+        for edge in graph.edges.values()
+        if edge.source in blocks and edge.target in blocks
+    }
+    corners = flow(sizes, wires, untangles=len(wires) <= _MOST_WIRES_TO_UNTANGLE)
+    for block, (x, y) in corners.items():
+        positions.put(missing[block], (left + x, top + y))
 
 
-def _cells(graph: GraphModel, node_ids: set[int]) -> dict[int, Position]:
-    wires = {(edge.source, edge.target) for edge in graph.edges.values()}
-    wires = {wire for wire in wires if node_ids.issuperset(wire)}
-    cells = _untangled(sorted(wires)) if 0 < len(wires) <= _MOST_WIRES_TO_UNTANGLE else {}
-    top = max((row + 1 for _, row in cells.values()), default=0.0)
-    rest = _columns(graph, node_ids - cells.keys())
-    return cells | {node_id: (column, top + row) for node_id, (column, row) in rest.items()}
+def _room_for(port_count: int) -> Size:
+    return COLUMN_PITCH - COLUMN_GAP, ROW_PITCH - _ROW_GAP + PORT_PITCH * max(0, port_count - 2)
 
 
-def _untangled(wires: list[tuple[int, int]]) -> dict[int, Position]:
-    import fast_sugiyama
+def _in_lines(cells: Cells, wires: Sequence[Wire], sizes: Mapping[int, Size], gap: float) -> Placed:
+    """With the number of lines that shows largest in a window."""
+    by_column: dict[int, list[int]] = defaultdict(list)
+    for block in sorted(cells, key=cells.__getitem__):
+        by_column[cells[block][0]].append(block)
+    columns = list(by_column.values())
+    widths = [max(sizes[block][0] for block in column) + gap for column in columns]
+    opened = Counter(cells[source][0] for source, _ in wires)
+    opened.subtract(cells[target][0] for _, target in wires)
+    may_break = [n <= _MOST_WIRES_ACROSS_A_BREAK for n in accumulate(opened[c] for c in by_column)]
 
-    wired = {node_id for wire in wires for node_id in wire}
-    cells: dict[int, Position] = {}
-    top = 0.0
-    for placed, *_ in fast_sugiyama.from_edges(wires, vertex_spacing=1):
-        # It draws each component from the top down, with extra points on long wires.
-        points = {node_id: point for node_id, point in placed if node_id in wired}
-        first_rank = max(rank for _, rank in points.values())
-        first_row = min(row for row, _ in points.values())
-        for node_id, (row, rank) in points.items():
-            cells[node_id] = first_rank - rank, top + row - first_row
-        top = max(row for _, row in cells.values()) + 1
-    return cells
+    def broken_into(count: int) -> Placed:
+        placed: Placed = {}
+        top = 0.0
+        for first, end in _spans(widths, may_break, sum(widths) / count):
+            line = _line(columns[first:end], widths[first:end], cells, sizes)
+            placed |= {block: (x, top + y) for block, (x, y) in line.items()}
+            top += extent(line, sizes)[1] + _LINE_GAP
+        return placed
+
+    def window_height(placed: Placed) -> float:
+        width, height = extent(placed, sizes)
+        return max(width / _ASPECT, height)
+
+    if sum(widths) - gap <= _WIDTH_NEVER_BROKEN:
+        return broken_into(1)
+    most = math.ceil(math.sqrt(len(columns)))
+    counts = range(1, most + 1, math.ceil(most / 12))
+    return min(map(broken_into, counts), key=window_height)
 
 
-def _columns(graph: GraphModel, node_ids: set[int]) -> dict[int, Position]:
-    """Each node one column after its latest parent."""
-    cells: dict[int, Position] = {}
-    heights: Counter[float] = Counter()
-    for node in graph.topological_order():
-        if node.id in node_ids:
-            parents = [parent for parent in graph.parents(node.id) if parent in cells]
-            column = max((cells[parent][0] + 1 for parent in parents), default=0.0)
-            cells[node.id] = column, heights[column]
-            heights[column] += 1
-    return cells
+def _spans(widths: list[float], may_break: list[bool], length: float) -> list[tuple[int, int]]:
+    """The first column of each line, and the one after its last."""
+    starts, used = [0], 0.0
+    for index, width in enumerate(widths[:-1]):
+        used += width
+        if used >= length and may_break[index]:
+            starts.append(index + 1)
+            used = 0.0
+    return list(pairwise([*starts, len(widths)]))
+
+
+def _line(
+    columns: list[list[int]], widths: list[float], cells: Cells, sizes: Mapping[int, Size]
+) -> Placed:
+    # Rows that only other lines use are closed up.
+    rows = sorted({cells[block][1] for column in columns for block in column})
+    steps = (min(below - above, 1) * ROW_PITCH for above, below in pairwise(rows))
+    tops = dict(zip(rows, accumulate(steps, initial=0.0), strict=True))
+    placed: Placed = {}
+    for column, x in zip(columns, accumulate(widths, initial=0.0), strict=False):
+        free = 0.0
+        for block in column:
+            y = max(free, float(round(tops[cells[block][1]])))
+            placed[block] = x, y
+            free = y + sizes[block][1] + _ROW_GAP
+    return placed
+
+
+def _shelved(parts: list[Placed], sizes: Mapping[int, Size], gap: float) -> Placed:
+    """Parts that no wire joins stand side by side, on as many shelves as they need."""
+    extents = [extent(part, sizes) for part in parts]
+    area = sum((width + gap) * (height + _ROW_GAP) for width, height in extents)
+    room = max([math.sqrt(area * _ASPECT), *(width for width, _ in extents)])
+    placed: Placed = {}
+    left = top = bottom = 0.0
+    for part, (width, height) in zip(parts, extents, strict=True):
+        if left + width > room:
+            left, top = 0.0, bottom + _ROW_GAP
+        placed |= {block: (left + x, top + y) for block, (x, y) in part.items()}
+        left, bottom = left + width + gap, max(bottom, top + height)
+    return placed

@@ -17,7 +17,8 @@ def render_document(document: Document, path: Path) -> None:
     from gradloom.app.canvas.picture import save_picture
 
     place_missing(document)
-    save_picture(document, _analyze(document), path)
+    analysis = _analyze(document)
+    save_picture(document, analysis, analysis.findings, path)
 
 
 def _analyze(document: Document) -> Analysis:

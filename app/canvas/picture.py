@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from PySide6.QtCore import QBuffer, QPointF, QRectF, QSaveFile, QSize, QSizeF
@@ -9,12 +10,13 @@ from PySide6.QtGui import QColor, QImage, QImageWriter, QPainter
 from PySide6.QtSvg import QSvgGenerator
 from PySide6.QtWidgets import QApplication, QGraphicsItem
 
+from gradloom.app.canvas.note_item import NoteItem
 from gradloom.app.canvas.scene import GraphScene
 from gradloom.app.canvas.traces import cut_wires
 from gradloom.app.canvas.wire_look import WireLook
 from gradloom.app.levels import Level
 from gradloom.app.theme import theme
-from gradloom.core.analysis import Analysis
+from gradloom.core.analysis import Analysis, Finding, Outline
 from gradloom.core.errors import FileError
 from gradloom.core.graph.document import Document
 
@@ -24,7 +26,15 @@ _LONGEST_SIDE = 16_000
 _MOST_PIXELS = 64_000_000
 
 
-def save_picture(document: Document, analysis: Analysis, path: Path) -> None:
+def save_picture(
+    document: Document,
+    analysis: Outline,
+    findings: Sequence[Finding],
+    path: Path,
+    level: Level | None = None,
+) -> None:
+    """Of one level, by default the top."""
+    level = level or Level(document.graph)
     draw = {".png": _as_png, ".svg": _as_svg}.get(path.suffix.lower())
     if draw is None:
         raise FileError(f"Cannot draw '{path}': its name must end in .png or .svg.")
@@ -32,11 +42,14 @@ def save_picture(document: Document, analysis: Analysis, path: Path) -> None:
         QApplication(["gradloom", *_platform_arguments()])
     scene = GraphScene()
     scene.setBackgroundBrush(QColor(theme().canvas))
-    scene.mirror(document, analysis, analysis.findings)
-    for edge_id in cut_wires(Level(document.graph), analysis):
+    scene.mirror(document, analysis, findings, level=level)
+    for edge_id in cut_wires(level, analysis) if isinstance(analysis, Analysis) else ():
         scene.wires[edge_id].show_look(WireLook(is_cut=True))
     for item in scene.nodes.values():
         item.setCacheMode(QGraphicsItem.CacheMode.NoCache)  # a cache would reach the SVG as pixels
+    for note_id, note in document.notes.items():
+        if note.subgraph == level.graph.name:
+            scene.addItem(NoteItem(note_id, note))
     area = scene.itemsBoundingRect().adjusted(-_MARGIN, -_MARGIN, _MARGIN, _MARGIN)
     picture = QBuffer()
     draw(scene, area, picture)
