@@ -2,29 +2,146 @@
 
 from typing import TYPE_CHECKING
 
+from gradloom.app import edits
 from gradloom.app.actions.action import Action, Groups
+from gradloom.app.canvas import navigation
+from gradloom.core.graph.records import NodeRecord
+from gradloom.core.graph.rewiring import kindred_types
 
 if TYPE_CHECKING:
-    pass
+    from gradloom.app.window import MainWindow
 
 
-FIND = Action("find", "Search the Palette", lambda w: w.search_palette(), ("Ctrl+F",), "magnify")
+def _has_one(window: "MainWindow") -> bool:
+    return len(window.workspace.selection) == 1
+
+
+def _selected(window: "MainWindow") -> list[NodeRecord]:
+    nodes = window.workspace.graph.nodes
+    return [nodes[node_id] for node_id in window.workspace.selection if node_id in nodes]
+
+
+def _has_kindred(window: "MainWindow") -> bool:
+    nodes = _selected(window)
+    return len(nodes) == 1 and bool(kindred_types(window.workspace.graph, nodes[0].id))
+
+
+def _is_bypassed(window: "MainWindow") -> bool:
+    able = [node for node in _selected(window) if node.can_be_bypassed]
+    return bool(able) and all(node.is_bypassed for node in able)
+
+
+def _step(key: str, direction: navigation.Direction, where: str, *, extend: bool) -> Action:
+    return Action(
+        f"{'extend' if extend else 'select'}_{key.lower()}",
+        f"{'Extend' if extend else 'Select'} {key}",
+        lambda w: w.node_tools.step(direction, extend=extend),
+        (f"Shift+{key}" if extend else key,),
+        help=f"{'Also select' if extend else 'Select'} the node {where}.",
+        canvas_only=True,
+        submenu="Move Selection",
+    )
+
+
+ADD_NEXT = Action(
+    "add_next",
+    "Add Next Node…",
+    lambda w: w.node_tools.add_next(),
+    ("Tab",),
+    help="Search for a node to wire in after the selected one, or to add at the cursor.",
+    canvas_only=True,
+)
+ADD = Action(
+    "add_node",
+    "Add Node…",
+    lambda w: w.node_tools.add_at_cursor(),
+    ("Shift+A",),
+    help="Search for a node to add at the cursor, without wires.",
+    canvas_only=True,
+)
+FIND = Action(
+    "search_palette",
+    "Search the Palette",
+    lambda w: w.search_palette(),
+    ("Ctrl+Shift+F",),
+    "magnify",
+    help="Search the list of node types.",
+)
+CONNECT = Action(
+    "connect",
+    "Connect…",
+    lambda w: w.node_tools.offer_connections(),
+    ("C",),
+    help="Wire the selected node to another by name and port, or remove one of its wires.",
+    is_enabled=_has_one,
+    canvas_only=True,
+)
+CHANGE_TYPE = Action(
+    "change_type",
+    "Change Type…",
+    lambda w: w.node_tools.offer_kindred(),
+    ("T", "Shift+S"),
+    help="Turn the selected node into a kindred type, keeping its wires and what else fits.",
+    is_enabled=_has_kindred,
+    canvas_only=True,
+)
+BYPASS = Action(
+    "bypass",
+    "Bypass",
+    lambda w: edits.toggle_bypass(w.workspace, w.workspace.selection),
+    ("M",),
+    help="Let the selected nodes hand on their first input untouched, or work again.",
+    is_enabled=lambda w: any(node.can_be_bypassed for node in _selected(w)),
+    is_checked=_is_bypassed,
+    canvas_only=True,
+)
+SETTINGS = Action(
+    "edit_settings",
+    "Edit Settings",
+    lambda w: w.node_tools.edit_settings(),
+    ("Return", "Enter"),
+    help="Go to the selected node's settings. Escape comes back.",
+    is_enabled=_has_one,
+    canvas_only=True,
+)
 RENAME = Action(
     "rename",
     "Rename",
     lambda w: w.start_renaming(),
     ("F2",),
     "pencil-outline",
-    is_enabled=lambda w: len(w.workspace.selection) == 1,
+    help="Give the selected node another name.",
+    is_enabled=_has_one,
+)
+DISSOLVE = Action(
+    "dissolve",
+    "Dissolve",
+    lambda w: edits.dissolve(w.workspace, w.workspace.selection),
+    ("Ctrl+Del", "Ctrl+Backspace"),
+    help="Delete the selected nodes, and join the wires on either side of them.",
+    is_enabled=lambda w: bool(w.workspace.selection),
+    canvas_only=True,
 )
 DELETE = Action(
     "delete",
     "Delete",
-    lambda w: w.canvas.delete_selection(),
+    lambda w: w.node_tools.delete_selection(),
     ("Del", "Backspace"),
     "delete-outline",
+    help="Delete the selected nodes, wires and notes.",
     is_enabled=lambda w: bool(w.canvas.graph_scene.selectedItems()),
 )
+_WAYS = (
+    ("Left", navigation.LEFT, "that feeds this one, or the next to the left"),
+    ("Right", navigation.RIGHT, "that this one feeds, or the next to the right"),
+    ("Up", navigation.UP, "above"),
+    ("Down", navigation.DOWN, "below"),
+)
+_STEPS = tuple(_step(*way, extend=extend) for extend in (False, True) for way in _WAYS)
 
-MENU: Groups = ((FIND,), (RENAME, DELETE))
-CANVAS_MENU: Groups = ((RENAME, DELETE),)
+MENU: Groups = (
+    (ADD_NEXT, ADD, FIND),
+    (CONNECT, CHANGE_TYPE, BYPASS, SETTINGS, *_STEPS),
+    (RENAME, DISSOLVE, DELETE),
+)
+CANVAS_MENU: Groups = ((ADD_NEXT, CONNECT, CHANGE_TYPE, BYPASS), (RENAME, DISSOLVE, DELETE))

@@ -1,8 +1,8 @@
-"""Turns the mouse on the canvas into edits, and shows the document as it changes."""
+"""Turns the mouse on the canvas into edits."""
 
 from collections.abc import Sequence
 
-from PySide6.QtCore import QPoint, QPointF, QSignalBlocker, Qt, Signal
+from PySide6.QtCore import QPoint, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import (
     QDragEnterEvent,
     QDragLeaveEvent,
@@ -11,118 +11,85 @@ from PySide6.QtGui import (
     QKeyEvent,
     QMouseEvent,
 )
-from PySide6.QtWidgets import QApplication, QGraphicsView, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QApplication, QGraphicsView
 
 from gradloom.app import edits
-from gradloom.app.canvas.face import HEADER, WIDTH
-from gradloom.app.canvas.placement import free_spot
-from gradloom.app.canvas.scene import GraphScene, Port
-from gradloom.app.canvas.viewport import PlaneView
+from gradloom.app.canvas.face import WIDTH, node_height
+from gradloom.app.canvas.mirroring import DocumentView
+from gradloom.app.canvas.node_item import NodeItem
+from gradloom.app.canvas.placement import beside, free_spot, held_at, whole
+from gradloom.app.canvas.scene import Port
+from gradloom.app.canvas.wire_item import WireItem
 from gradloom.app.canvas.wiring import WireDrag
 from gradloom.app.diagnosis import Diagnosis
-from gradloom.app.levels import Route
+from gradloom.app.layout import Position
 from gradloom.app.panels.notice import Callout
-from gradloom.app.panels.palette import dragged_type
-from gradloom.app.panels.widgets import placeholder
+from gradloom.app.panels.palette import dragged_block, dragged_type
 from gradloom.app.training.passes import PassController
 from gradloom.app.workspace import Workspace
 from gradloom.core.graph.journal import Change
 from gradloom.core.graph.records import EdgeTable, NodeTable
+from gradloom.core.graph.rewiring import is_loose, passes_through
 from gradloom.core.nodes import NODE_TYPES
 
 _PORT_REACH = 12.0
-_LEAST_ZOOM_KEPT = 0.7
-_EMPTY_HINT = (
-    "Choose a data set above, then drag nodes here from the palette.\n"
-    "Start with two Inputs: they take the features and the target."
-)
-_EMPTY_SUBGRAPH_HINT = "Drag an Argument and an Output here, and the nodes between them."
 _LEFT = Qt.MouseButton.LeftButton
+_ALT = Qt.KeyboardModifier.AltModifier
 
 
-class Canvas(PlaneView):
+class Canvas(DocumentView):
     rename_requested = Signal()
     menu_requested = Signal(QPoint)
-    mirrored = Signal()
+    search_requested = Signal(QPointF)
+    wire_released = Signal(object, QPointF)
+    """A new wire from this port was let go on empty canvas. It shows until `drop_held_wire`."""
+    drag_ended = Signal()
+    block_dropped = Signal(str, object)
 
     def __init__(self, workspace: Workspace, diagnosis: Diagnosis, passes: PassController) -> None:
-        scene = GraphScene()
-        super().__init__(scene)
-        scene.setParent(self)
-        self.graph_scene = scene
-        self._workspace = workspace
-        self._diagnosis = diagnosis
-        self._passes = passes
+        super().__init__(workspace, diagnosis, passes)
         self._wire_drag: WireDrag | None = None
+        self._held_wire: WireDrag | None = None
+        self._pressed_at = QPoint()
+        self._splice_into: int | None = None
         self._pan: tuple[QPoint, QPoint] | None = None
         """Where a pan began, and where the mouse was last."""
-        self._route: Route = ()
-        self._views: dict[Route, tuple[float, QPointF]] = {}
-        """The zoom and centre at which each level was left."""
         self._callout = Callout(self)
-        self._hint = placeholder(_EMPTY_HINT)
-        self._hint.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
-        QVBoxLayout(self).addWidget(self._hint)
-        self.setObjectName("canvas")
-        self.setAccessibleName("Canvas")
         self.setAcceptDrops(True)
         self.setMouseTracking(True)
         self.setDragMode(QGraphicsView.DragMode.RubberBandDrag)
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.PreventContextMenu)  # the button pans too
-        scene.selectionChanged.connect(self._publish_selection)
-        workspace.opened.connect(self._on_opened)
-        workspace.changed.connect(self._on_changes)
-        diagnosis.updated.connect(self._mirror)
-        workspace.selection_changed.connect(self._show_selection)
-        workspace.reveal_requested.connect(self._reveal_selection)
-        passes.updated.connect(self._mirror)
+        workspace.changed.connect(self._end_stale_gestures)
+        workspace.opened.connect(self._cancel_wire_drag)
 
     def leave_level(self) -> None:
         self._cancel_wire_drag()
-        self._views[self._route] = self.zoom, self.visible_area().center()
+        super().leave_level()
 
-    def show_level(self) -> None:
-        """Show the workspace's level as it was left, or whole if that would show nothing."""
-        self._route = self._workspace.level.route
-        self._mirror()
-        with QSignalBlocker(self.graph_scene):
-            self.graph_scene.clearSelection()
-        if self._route in self._views:
-            self.look_at(*self._views[self._route])
-        if self._route not in self._views or not self.graph_scene.nodes_in(self.visible_area()):
-            self.fit_all()
+    def spot_for_new_node(self, port_count: int) -> Position:
+        """After the selected node if the new one can take its output; otherwise at the left."""
+        workspace, visible = self._workspace, self.visible_area()
+        if port_count and len(workspace.selection) == 1:
+            wanted = beside(workspace, *workspace.selection)
+        else:
+            wanted = whole(visible.topLeft() + QPointF(WIDTH / 4, visible.height() / 4))
+        return free_spot(workspace, wanted, port_count)
 
     def add_in_free_spot(self, type_name: str) -> None:
-        spot = free_spot(self.graph_scene, NODE_TYPES[type_name], self.visible_area())
+        spot = self.spot_for_new_node(len(NODE_TYPES[type_name].ports))
         edits.add_node(self._workspace, type_name, spot)
         self._reveal_selection()
 
-    def show_mended(self) -> None:
-        """A fix may push nodes aside: all stay in view if that costs only a little size."""
-        zoom, center = self.zoom, self.visible_area().center()
-        if not self.visible_area().contains(self.graph_scene.itemsBoundingRect()):
-            self.fit_all()
-            if self.zoom < _LEAST_ZOOM_KEPT * zoom:
-                self.look_at(zoom, center)
-                self._reveal_selection()
-
-    def keep_selection_clear_of(self, cover: QWidget) -> None:
-        """Pan down if a widget that floats over the canvas hides the selected node."""
-        covered = cover.rect().translated(self.mapFromGlobal(cover.mapToGlobal(QPoint())))
-        for item in self.graph_scene.selected_nodes()[:1]:
-            box = self.mapFromScene(item.sceneBoundingRect()).boundingRect()
-            if cover.isVisible() and box.intersects(covered):
-                self.pan_by(QPoint(0, covered.bottom() - box.top()))
-
-    def delete_selection(self) -> None:
-        wires = [wire.edge.id for wire in self.graph_scene.selected_wires()]
-        edits.delete(self._workspace, self._workspace.selection, wires)
+    def drop_held_wire(self) -> None:
+        if self._held_wire is not None:
+            self._held_wire.cancel()
+            self._held_wire = None
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
-        point = event.position().toPoint()
+        point = self._pressed_at = event.position().toPoint()
         if self._wire_drag is not None:
             self._cancel_wire_drag()
-        elif event.button() != _LEFT or event.modifiers() & Qt.KeyboardModifier.AltModifier:
+        elif event.button() != _LEFT or event.modifiers() & _ALT:
             if event.buttons() == event.button():  # not in the middle of another drag
                 self._pan = point, point
         elif (port := self._port_under(point)) is not None:
@@ -140,6 +107,8 @@ class Canvas(PlaneView):
             self._pan = self._pan[0], point
         else:
             super().mouseMoveEvent(event)
+            item = None if event.modifiers() & _ALT else self._dragged_loose_node()
+            self._aim_at_wire(item and item.face.box.translated(item.pos()))
             is_on_port = not event.buttons() and self._port_under(point) is not None
             cursors = Qt.CursorShape
             self.viewport().setCursor(cursors.CrossCursor if is_on_port else cursors.ArrowCursor)
@@ -148,8 +117,7 @@ class Canvas(PlaneView):
         point = event.position().toPoint()
         if self._wire_drag is not None:
             drag, self._wire_drag = self._wire_drag, None
-            self._callout.hide()
-            drag.drop_at(self.mapToScene(point))
+            self._release_wire(drag, point)
         elif self._pan is not None:
             travel, self._pan = (point - self._pan[0]).manhattanLength(), None
             self.viewport().unsetCursor()
@@ -157,14 +125,23 @@ class Canvas(PlaneView):
             if is_click and event.button() == Qt.MouseButton.RightButton:
                 self._open_menu(point)
         elif event.button() == _LEFT:
+            item, edge_id = self._dragged_loose_node(), self._splice_into
+            self._aim_at_wire(None)
             super().mouseReleaseEvent(event)
-            self._store_positions()
+            if item is not None and edge_id is not None:
+                edits.splice(self._workspace, item.node_id, whole(item.pos()), edge_id)
+            self.drag_ended.emit()
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
         point = event.position().toPoint()
         item = self.graph_scene.node_at(self.mapToScene(point))
-        if event.button() != _LEFT or item is None or self._port_under(point) is not None:
+        if event.button() != _LEFT or self._port_under(point) is not None:
             self.mousePressEvent(event)
+        elif item is None:
+            super().mouseDoubleClickEvent(event)
+            under = self.itemAt(point)
+            if under is None or isinstance(under, WireItem):  # anything else is a note's
+                self.search_requested.emit(self.mapToScene(point))
         elif self._workspace.graph.nodes[item.node_id].callees:
             self._workspace.select([item.node_id])
             self._workspace.enter(item.node_id)
@@ -173,7 +150,7 @@ class Canvas(PlaneView):
             self.rename_requested.emit()
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        if event.key() != Qt.Key.Key_Escape:
+        if event.key() != Qt.Key.Key_Escape or self.graph_scene.focusItem() is not None:
             super().keyPressEvent(event)
         elif self._wire_drag is not None:
             self._cancel_wire_drag()
@@ -186,17 +163,31 @@ class Canvas(PlaneView):
         self.dragMoveEvent(event)
 
     def dragMoveEvent(self, event: QDragMoveEvent) -> None:
-        event.setAccepted(dragged_type(event.mimeData()) is not None)
+        type_name = dragged_type(event.mimeData())
+        event.setAccepted(type_name is not None or dragged_block(event.mimeData()) is not None)
+        box = None
+        if type_name and passes_through(NODE_TYPES[type_name]) and not event.modifiers() & _ALT:
+            height = node_height(len(NODE_TYPES[type_name].ports))
+            box = QRectF(*held_at(self.mapToScene(event.position().toPoint())), WIDTH, height)
+        self._aim_at_wire(box)
 
     def dragLeaveEvent(self, event: QDragLeaveEvent) -> None:
+        self._aim_at_wire(None)
         event.accept()  # the scene never heard of the drag
 
     def dropEvent(self, event: QDropEvent) -> None:
-        if (type_name := dragged_type(event.mimeData())) is not None:
-            corner = self.mapToScene(event.position().toPoint()) - QPointF(WIDTH / 2, HEADER / 2)
-            self.setFocus()
-            edits.add_node(self._workspace, type_name, _whole(corner))
-            event.acceptProposedAction()
+        corner, edge_id = held_at(self.mapToScene(event.position().toPoint())), self._splice_into
+        self._aim_at_wire(None)
+        if (block := dragged_block(event.mimeData())) is not None:
+            self.block_dropped.emit(block, corner)
+        elif (type_name := dragged_type(event.mimeData())) is None:
+            return
+        elif edge_id is None:
+            edits.add_node(self._workspace, type_name, corner)
+        else:
+            edits.add_on_wire(self._workspace, type_name, corner, edge_id)
+        self.setFocus()
+        event.acceptProposedAction()
 
     def _reach(self) -> float:
         """Ports stay easy to hit when zoomed out, yet leave most of the node to drag it by."""
@@ -218,63 +209,35 @@ class Canvas(PlaneView):
             item.setSelected(True)
         self.menu_requested.emit(self.viewport().mapToGlobal(point))
 
-    def _store_positions(self) -> None:
-        stored = self._workspace.document.positions
-        moved = {
-            item.node_id: _whole(item.pos())
-            for item in self.graph_scene.selected_nodes()
-            if (item.x(), item.y()) != stored.get(item.node_id)
-        }
-        edits.move_nodes(self._workspace, moved)
+    def _release_wire(self, drag: WireDrag, point: QPoint) -> None:
+        self._callout.hide()
+        spot = self.mapToScene(point)
+        is_click = (point - self._pressed_at).manhattanLength() < QApplication.startDragDistance()
+        if is_click:
+            drag.cancel()
+        elif drag.ends_nowhere(spot):
+            self._held_wire = drag
+            self.wire_released.emit(drag.anchor, spot)
+        else:
+            drag.drop_at(spot)
 
-    def _on_opened(self) -> None:
-        self._route, self._views = (), {}
-        self._mirror()
-        for node_id in self.graph_scene.nodes:
-            self.graph_scene.follow_position(self._workspace.document, node_id)
-        self.graph_scene.clearSelection()
+    def _dragged_loose_node(self) -> NodeItem | None:
+        """The one node being dragged, if it has no wires and could be spliced into one."""
+        scene, graph = self.graph_scene, self._workspace.graph
+        item = scene.mouseGrabberItem()
+        if not isinstance(item, NodeItem) or not is_loose(graph, item.node_id):
+            return None
+        has_moved = item.pos().toTuple() != self._workspace.document.positions.get(item.node_id)
+        is_able = passes_through(graph.nodes[item.node_id].declaration)
+        return item if has_moved and is_able and len(scene.selectedItems()) == 1 else None
 
-    def _on_changes(self, changes: Sequence[Change]) -> None:
-        document = self._workspace.document
-        self.stays_fitted = False
-        for change in changes:
-            if change.table is document.positions and change.new is not None:
-                self.graph_scene.follow_position(document, change.key)
-            elif isinstance(change.table, NodeTable | EdgeTable):
-                self._cancel_wire_drag()  # its ends may be gone
+    def _aim_at_wire(self, box: QRectF | None) -> None:
+        """Light the wire that a node in this box would be spliced into."""
+        wire = None if box is None else self.graph_scene.wire_at(box)
+        self._splice_into = None if wire is None else wire.edge.id
+        self.graph_scene.highlight_wire(self._splice_into)
 
-    def _mirror(self) -> None:
-        workspace, report, scene = self._workspace, self._passes.report, self.graph_scene
-        readouts = report.readouts if report else None
-        with QSignalBlocker(scene):  # it would report its selection anew for each item removed
-            scene.mirror(
-                workspace.document,
-                workspace.analysis,
-                self._diagnosis.findings,
-                readouts,
-                workspace.level,
-            )
-        self._hint.setText(_EMPTY_SUBGRAPH_HINT if workspace.level.route else _EMPTY_HINT)
-        self._hint.setVisible(not scene.nodes)
-        self.mirrored.emit()
-
-    def _publish_selection(self) -> None:
-        self._workspace.select(item.node_id for item in self.graph_scene.selected_nodes())
-
-    def _show_selection(self) -> None:
-        scene, selection = self.graph_scene, self._workspace.selection
-        if selection == {item.node_id for item in scene.selected_nodes()}:
-            return
-        with QSignalBlocker(scene):
-            scene.clearSelection()
-            for node_id in selection & scene.nodes.keys():
-                scene.nodes[node_id].setSelected(True)
-
-    def _reveal_selection(self) -> None:
-        for item in self.graph_scene.selected_nodes()[:1]:
-            self.ensureVisible(item, 24, 24)
-
-
-def _whole(point: QPointF) -> tuple[float, float]:
-    """Whole numbers keep a file's layout short."""
-    return float(round(point.x())), float(round(point.y()))
+    def _end_stale_gestures(self, changes: Sequence[Change]) -> None:
+        if any(isinstance(change.table, NodeTable | EdgeTable) for change in changes):
+            self._cancel_wire_drag()  # its ends may be gone
+            self._aim_at_wire(None)

@@ -10,6 +10,8 @@ from gradloom.app.canvas.wire_item import wire_path
 from gradloom.app.theme import theme
 from gradloom.app.workspace import Workspace
 
+_SNAP_RING = 8.0
+
 
 class WireDrag:
     """Starts at any port. Starting at an input that has a wire picks up that wire's end."""
@@ -22,7 +24,7 @@ class WireDrag:
         self._held = (
             None if port.number is None else graph.edges.into(port.node_id).get(port.number)
         )
-        self._anchor = port if self._held is None else Port(self._held.source, None)
+        self.anchor = port if self._held is None else Port(self._held.source, None)
         self._preview = QGraphicsPathItem()
         self._preview.setZValue(1)
         scene.addItem(self._preview)
@@ -35,12 +37,22 @@ class WireDrag:
         port = self._port_at(point)
         refusal = None if port is None else self._refusal(port)
         loose_end = point if port is None or refusal else self._scene.position_of(port)
-        ends = self._scene.position_of(self._anchor), loose_end
-        self._preview.setPath(wire_path(*(ends if self._anchor.number is None else ends[::-1])))
+        ends = self._scene.position_of(self.anchor), loose_end
+        path = wire_path(*(ends if self.anchor.number is None else ends[::-1]))
+        if port is not None and not refusal:
+            path.addEllipse(loose_end, _SNAP_RING, _SNAP_RING)
+        self._preview.setPath(path)
         pen = QPen(QColor(theme().error if refusal else theme().accent), 2)
         pen.setStyle(Qt.PenStyle.DashLine if refusal else Qt.PenStyle.SolidLine)
         self._preview.setPen(pen)
         return refusal
+
+    def ends_nowhere(self, point: QPointF) -> bool:
+        """Whether a new wire would end on empty canvas."""
+        is_empty = self._scene.node_at(point) is None and not self._scene.port_near(
+            point, self._reach
+        )
+        return self._held is None and is_empty
 
     def drop_at(self, point: QPointF) -> None:
         self.cancel()
@@ -62,11 +74,11 @@ class WireDrag:
         """A port within reach, or else the likeliest one of the node under the point."""
         port = self._scene.port_near(point, self._reach)
         if port is not None:
-            return None if port == self._anchor else port
+            return None if port == self.anchor else port
         item = self._scene.node_at(point)
-        if item is None or item.node_id == self._anchor.node_id:
+        if item is None or item.node_id == self.anchor.node_id:
             return None
-        if self._anchor.number is not None:
+        if self.anchor.number is not None:
             return Port(item.node_id, None)
         ports = range(len(item.face.ports))
         free = [number for number in ports if number not in item.face.wired_ports]
@@ -79,12 +91,12 @@ class WireDrag:
         return Port(item.node_id, nearest)
 
     def _refusal(self, port: Port) -> str | None:
-        if (port.number is None) == (self._anchor.number is None):
+        if (port.number is None) == (self.anchor.number is None):
             kind = "outputs" if port.number is None else "inputs"
             return f"A wire runs from an output to an input, and these are both {kind}."
         return self._graph.refusal(*self._wire_to(port))
 
     def _wire_to(self, port: Port) -> tuple[int, int, int]:
-        source, target = (port, self._anchor) if port.number is None else (self._anchor, port)
+        source, target = (port, self.anchor) if port.number is None else (self.anchor, port)
         assert target.number is not None
         return source.node_id, target.node_id, target.number

@@ -3,29 +3,19 @@
 from collections.abc import Sequence
 
 from PySide6.QtCore import QMimeData, QSize, Qt, Signal
-from PySide6.QtGui import QColor
+from PySide6.QtGui import QColor, QIcon
 from PySide6.QtWidgets import QLineEdit, QTreeWidget, QTreeWidgetItem, QVBoxLayout, QWidget
 
 from gradloom.app.panels.widgets import named, placeholder
-from gradloom.app.theme import family_icon, icon, theme
+from gradloom.app.theme import family_icon, icon, theme, theme_events
 from gradloom.app.wording import tooltip
-from gradloom.core.nodes import NODE_TYPES, Family, NodeType
+from gradloom.core.graph.fitting import COMMON, likeliest
+from gradloom.core.nodes import NODE_TYPES, Family
+from gradloom.core.nodes.search import match, match_type, without_guesses
 
 _MIME_TYPE = "application/x-gradloom-node-type"
-# Enough for a first network, so that the families can start folded and all be in sight.
-_COMMON = (
-    "Input",
-    "Argument",
-    "Dense",
-    "Conv2D",
-    "ReLU",
-    "Dropout",
-    "Add",
-    "CrossEntropy",
-    "MeanSquaredError",
-    "Call",
-    "Output",
-)
+_BLOCK_MIME_TYPE = "application/x-gradloom-saved-block"
+_MY_BLOCKS = "My blocks"
 
 
 def dragged_type(mime: QMimeData) -> str | None:
@@ -34,26 +24,34 @@ def dragged_type(mime: QMimeData) -> str | None:
     return name if name in NODE_TYPES else None
 
 
+def dragged_block(mime: QMimeData) -> str | None:
+    """The name of the saved block that a drag from a palette carries."""
+    return bytes(mime.data(_BLOCK_MIME_TYPE).data()).decode(errors="replace") or None
+
+
 class _TypeTree(QTreeWidget):
     def mimeTypes(self) -> list[str]:
-        return [_MIME_TYPE]
+        return [_MIME_TYPE, _BLOCK_MIME_TYPE]
 
     def mimeData(self, items: Sequence[QTreeWidgetItem]) -> QMimeData:
         mime = QMimeData()
-        mime.setData(_MIME_TYPE, items[0].text(0).encode())
+        mime.setData(
+            _BLOCK_MIME_TYPE if _is_block(items[0]) else _MIME_TYPE, items[0].text(0).encode()
+        )
         return mime
 
 
 class Palette(QWidget):
     chosen = Signal(str)
+    block_chosen = Signal(str)
 
     def __init__(self) -> None:
         super().__init__()
         self.search = named(QLineEdit(), "palette_search", "Search the node types")
         self.search.setPlaceholderText("Search nodes")
         self.search.setClearButtonEnabled(True)
-        self.search.addAction(
-            icon("magnify", theme().muted), QLineEdit.ActionPosition.LeadingPosition
+        self._magnifier = self.search.addAction(
+            icon("magnify"), QLineEdit.ActionPosition.LeadingPosition
         )
         self.tree = named(_TypeTree(), "palette", "Node types")
         self.tree.setHeaderHidden(True)
@@ -68,12 +66,13 @@ class Palette(QWidget):
         self.items: dict[str, QTreeWidgetItem] = {}
         self._withheld = "Argument"
         self._unfolded: set[str] = set()
-        self._groups = [self._add_group("Common", _COMMON)]
+        self._groups = [self._add_group("Common", COMMON)]
+        self._blocks = self._add_group(_MY_BLOCKS, ())
         for family in Family:
             names = [name for name, kind in NODE_TYPES.items() if kind.family is family]
             self._groups.append(self._add_group(family.value, names))
             self.items |= _members(self._groups[-1])
-        self._unfolded.add("Common")
+        self._unfolded |= {"Common", _MY_BLOCKS}
         column = QVBoxLayout(self)
         column.setContentsMargins(8, 0, 4, 4)
         column.addWidget(self.search)
@@ -86,6 +85,21 @@ class Palette(QWidget):
         self.tree.itemClicked.connect(self._fold)
         self.tree.itemExpanded.connect(self._show_fold)
         self.tree.itemCollapsed.connect(self._show_fold)
+        theme_events().changed.connect(self._paint)
+        self._paint()
+        self._filter()
+
+    @property
+    def block_names(self) -> list[str]:
+        return list(_members(self._blocks))
+
+    def show_blocks(self, names: Sequence[str]) -> None:
+        self._blocks.takeChildren()
+        for name in names:
+            QTreeWidgetItem(self._blocks, [name]).setToolTip(
+                0, tooltip(f"{name}\nA block that you saved.")
+            )
+        self._paint()
         self._filter()
 
     def focus_search(self) -> None:
@@ -100,32 +114,41 @@ class Palette(QWidget):
     def _add_group(self, title: str, names: Sequence[str]) -> QTreeWidgetItem:
         group = QTreeWidgetItem(self.tree, [title])
         group.setFlags(Qt.ItemFlag.ItemIsEnabled)
-        group.setForeground(0, QColor(theme().muted))
         group.setSizeHint(0, QSize(0, self.fontMetrics().height() + 11))
         for name in names:
             item = QTreeWidgetItem(group, [name])
-            item.setIcon(0, family_icon(NODE_TYPES[name].family))
             item.setToolTip(0, tooltip(f"{name}\n{NODE_TYPES[name].help}"))
-        self._show_fold(group)
         return group
+
+    def _paint(self) -> None:
+        self._magnifier.setIcon(icon("magnify", theme().muted))
+        for group in (*self._groups, self._blocks):
+            group.setForeground(0, QColor(theme().muted))
+            group.setIcon(0, _chevron(group))
+            for name, item in _members(group).items():
+                family = Family.STRUCTURE if group is self._blocks else NODE_TYPES[name].family
+                item.setIcon(0, family_icon(family))
 
     def _filter(self) -> None:
         """A search looks into every family; clearing it folds them as they were."""
-        query = self.search.text().strip().casefold()
-        offered = [name for name in self.items if name != self._withheld]
-        ranks = {name: _rank(NODE_TYPES[name], query) for name in offered}
-        matches = {name: rank for name, rank in ranks.items() if rank is not None}
-        for group in self._groups:
+        query, blocks = self.search.text().strip(), _members(self._blocks)
+        offered = [name for name in likeliest() if name != self._withheld]
+        tried = {(False, name): match_type(query, NODE_TYPES[name]) for name in offered}
+        tried |= {(True, name): match(query, name) for name in blocks}
+        matches = without_guesses({key: hit for key, hit in tried.items() if hit is not None})
+        for group in (*self._groups, self._blocks):
+            shown = {name for is_block, name in matches if is_block == (group is self._blocks)}
             members = _members(group)
             for name, item in members.items():
-                item.setHidden(name not in matches)
+                item.setHidden(name not in shown)
             is_repeat = bool(query) and group is self._groups[0]
-            group.setHidden(is_repeat or matches.keys().isdisjoint(members))
+            group.setHidden(is_repeat or shown.isdisjoint(members))
             group.setExpanded(bool(query) or group.text(0) in self._unfolded)
         self._no_match.setVisible(not matches)
         self.tree.clearSelection()
         if matches and query:
-            self.tree.setCurrentItem(self.items[min(matches, key=matches.__getitem__)])
+            is_block, best = min(matches, key=lambda key: matches[key][:2])
+            self.tree.setCurrentItem((blocks if is_block else self.items)[best])
 
     def _fold(self, item: QTreeWidgetItem) -> None:
         if item.childCount():
@@ -133,7 +156,7 @@ class Palette(QWidget):
 
     def _show_fold(self, group: QTreeWidgetItem) -> None:
         is_open, title = group.isExpanded(), group.text(0)
-        group.setIcon(0, icon("chevron-down" if is_open else "chevron-right", theme().muted))
+        group.setIcon(0, _chevron(group))
         if not self.search.text().strip():
             self._unfolded = self._unfolded | {title} if is_open else self._unfolded - {title}
 
@@ -143,7 +166,7 @@ class Palette(QWidget):
 
     def _choose(self, item: QTreeWidgetItem) -> None:
         if not item.childCount():
-            self.chosen.emit(item.text(0))
+            (self.block_chosen if _is_block(item) else self.chosen).emit(item.text(0))
 
 
 def _members(group: QTreeWidgetItem) -> dict[str, QTreeWidgetItem]:
@@ -151,11 +174,10 @@ def _members(group: QTreeWidgetItem) -> dict[str, QTreeWidgetItem]:
     return {child.text(0): child for child in children if child is not None}
 
 
-def _rank(declaration: NodeType, query: str) -> int | None:
-    """How well a type matches, best at 0; None if it does not."""
-    name = declaration.name.casefold()
-    initials = "".join(filter(str.isupper, declaration.name)).casefold()
-    words = f" {declaration.family.value} {declaration.help}".casefold()
-    tests = [name == query, name.startswith(query), query in name, query == initials]
-    tests.append(f" {query}" in words)
-    return tests.index(True) if any(tests) else None
+def _is_block(item: QTreeWidgetItem) -> bool:
+    group = item.parent()
+    return group is not None and group.text(0) == _MY_BLOCKS
+
+
+def _chevron(group: QTreeWidgetItem) -> QIcon:
+    return icon("chevron-down" if group.isExpanded() else "chevron-right", theme().muted)

@@ -50,6 +50,8 @@ def node_reference() -> str:
 
 def _entry(declared: NodeType) -> list[str]:
     blocks = [f"### {declared.name}", _escaped(declared.help), _ports(declared)]
+    if declared.aliases:
+        blocks.append(f"Also found as: {_escaped(', '.join(declared.aliases))}.")
     if declared.settings:
         rows = [(f"`{s.name}`", _default(s), _meaning(s)) for s in declared.settings.values()]
         blocks.append(_table(("Setting", "Default", "Meaning"), rows))

@@ -11,8 +11,20 @@ _GATE_OFFSET = Number("beta", 0.5, "The gate's value at x = 0.")
 _CLASS_AXIS = Integer("axis", -1, "The axis along which the probabilities add up to 1.")
 
 
-unary("ReLU", Family.ACTIVATIONS, "relu", "Keeps positive values and turns the rest to 0.")
-unary("Sigmoid", Family.ACTIVATIONS, "sigmoid", "Squeezes values between 0 and 1: 1 / (1 + e^-x).")
+unary(
+    "ReLU",
+    Family.ACTIVATIONS,
+    "relu",
+    "Keeps positive values and turns the rest to 0.",
+    aliases=["Rectifier"],
+)
+unary(
+    "Sigmoid",
+    Family.ACTIVATIONS,
+    "sigmoid",
+    "Squeezes values between 0 and 1: 1 / (1 + e^-x).",
+    aliases=["Logistic"],
+)
 unary("Tanh", Family.ACTIVATIONS, "tanh", "Squeezes values between -1 and 1.")
 unary("Softplus", Family.ACTIVATIONS, "softplus", "A smooth ReLU: log(1 + exp(x)).")
 
@@ -23,7 +35,7 @@ def gelu(b: NodeBuilder, x: Value) -> Value:
     return x * (0.5 * b.apply("erf", x * math.sqrt(0.5)) + 0.5)
 
 
-@node_type("Swish", Family.ACTIVATIONS)
+@node_type("Swish", Family.ACTIVATIONS, aliases=["SiLU"])
 def swish(b: NodeBuilder, x: Value) -> Value:
     """x times sigmoid(x), also called SiLU."""
     return x * b.apply("sigmoid", x)

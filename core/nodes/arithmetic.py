@@ -7,9 +7,21 @@ from gradloom.core.ir.program import Operand, Value
 from gradloom.core.nodes.declaration import Family, NodeBuilder, binary, node_type, unary
 from gradloom.core.nodes.settings import Number
 
-binary("Add", Family.ARITHMETIC, "add", "left + right.")
-binary("Sub", Family.ARITHMETIC, "subtract", "left - right.")
-binary("Mul", Family.ARITHMETIC, "multiply", "left times right, element by element.")
+binary(
+    "Add",
+    Family.ARITHMETIC,
+    "add",
+    "left + right.",
+    aliases=["Plus", "+", "Residual", "Skip connection"],
+)
+binary("Sub", Family.ARITHMETIC, "subtract", "left - right.", aliases=["Subtract", "Minus", "-"])
+binary(
+    "Mul",
+    Family.ARITHMETIC,
+    "multiply",
+    "left times right, element by element.",
+    aliases=["Multiply", "Times", "*", "Hadamard"],
+)
 
 
 def _by_kind(b: NodeBuilder, function: str, left: Value, right: Operand) -> Value:
@@ -18,19 +30,19 @@ def _by_kind(b: NodeBuilder, function: str, left: Value, right: Operand) -> Valu
     return b.apply(f"integer_{function}" if dtype in INTEGERS else function, left, right)
 
 
-@node_type("Div", Family.ARITHMETIC)
+@node_type("Div", Family.ARITHMETIC, aliases=["Divide", "/"])
 def div(b: NodeBuilder, left: Value, right: Value) -> Value:
     """left / right. Integers drop the fraction, and an integer divisor of 0 is an error."""
     return _by_kind(b, "divide", left, right)
 
 
-@node_type("Mod", Family.ARITHMETIC)
+@node_type("Mod", Family.ARITHMETIC, aliases=["Remainder", "%"])
 def mod(b: NodeBuilder, left: Value, right: Value) -> Value:
     """The remainder of left / right, with the sign of left."""
     return _by_kind(b, "remainder", left, right)
 
 
-@node_type("Pow", Family.ARITHMETIC)
+@node_type("Pow", Family.ARITHMETIC, aliases=["Power", "^"])
 def pow_(b: NodeBuilder, base: Value, exponent: Value) -> Value:
     """base to the power of exponent."""
     return _by_kind(b, "power", base, exponent)
@@ -38,7 +50,7 @@ def pow_(b: NodeBuilder, base: Value, exponent: Value) -> Value:
 
 binary("Maximum", Family.ARITHMETIC, "maximum", "The larger of left and right.")
 binary("Minimum", Family.ARITHMETIC, "minimum", "The smaller of left and right.")
-unary("Neg", Family.ARITHMETIC, "negate", "-x.")
+unary("Neg", Family.ARITHMETIC, "negate", "-x.", aliases=["Negate"])
 unary("Abs", Family.ARITHMETIC, "absolute", "x without its sign.")
 unary("Sign", Family.ARITHMETIC, "sign", "-1, 0 or 1. It passes no gradient.")
 
@@ -67,7 +79,7 @@ def square(b: NodeBuilder, x: Value) -> Value:
     return x * x
 
 
-unary("Sqrt", Family.ARITHMETIC, "sqrt", "The square root.")
+unary("Sqrt", Family.ARITHMETIC, "sqrt", "The square root.", aliases=["Square root"])
 
 
 @node_type("Rsqrt", Family.ARITHMETIC)
@@ -78,7 +90,7 @@ def rsqrt(b: NodeBuilder, x: Value) -> Value:
 
 unary("Exp", Family.ARITHMETIC, "exp", "e to the power of x.")
 unary("Expm1", Family.ARITHMETIC, "expm1", "exp(x) - 1, accurate near 0.")
-unary("Log", Family.ARITHMETIC, "log", "The natural logarithm.")
+unary("Log", Family.ARITHMETIC, "log", "The natural logarithm.", aliases=["Logarithm"])
 unary("Log1p", Family.ARITHMETIC, "log1p", "log(1 + x), accurate near 0.")
 unary("Sin", Family.ARITHMETIC, "sin", "The sine of x in radians.")
 unary("Cos", Family.ARITHMETIC, "cos", "The cosine of x in radians.")
@@ -92,6 +104,7 @@ unary("Erf", Family.ARITHMETIC, "erf", "Gauss's error function.")
         Number("min", None, "The lowest value to let through, if any.", optional=True),
         Number("max", None, "The highest value to let through, if any.", optional=True),
     ],
+    aliases=["Clamp"],
 )
 def clip(b: NodeBuilder, x: Value, *, min: float | None, max: float | None) -> Value:
     """Holds values between two bounds. Beyond them, no gradient passes."""
@@ -114,7 +127,9 @@ def scalar_sub(b: NodeBuilder, x: Value, *, scalar: float) -> Value:
     return x - scalar
 
 
-@node_type("ScalarMul", Family.ARITHMETIC, [Number("scalar", 1.0, "The factor.")])
+@node_type(
+    "ScalarMul", Family.ARITHMETIC, [Number("scalar", 1.0, "The factor.")], aliases=["Scale"]
+)
 def scalar_mul(b: NodeBuilder, x: Value, *, scalar: float) -> Value:
     """Multiplies every element by one number."""
     return x * scalar

@@ -69,7 +69,7 @@ def _with_bias(b: NodeBuilder, y: Value, own: Weights, filters: int, bias: bool)
     return y + b.reshape(own.bias(filters), (filters, *[1] * (y.rank - 2))) if bias else y
 
 
-@node_type("Conv1D", Family.LAYERS, _CONVOLUTION)
+@node_type("Conv1D", Family.LAYERS, _CONVOLUTION, aliases=["Temporal convolution"])
 def conv_1d(
     b: NodeBuilder,
     x: Value,
@@ -97,7 +97,7 @@ def conv_1d(
     return _with_bias(b, b.drop_axes(y, [2]), own, filters, bias)
 
 
-@node_type("Conv2D", Family.LAYERS, _CONVOLUTION)
+@node_type("Conv2D", Family.LAYERS, _CONVOLUTION, aliases=["Conv", "Convolution"])
 def conv_2d(
     b: NodeBuilder,
     x: Value,
@@ -125,6 +125,7 @@ def conv_2d(
     "ConvTranspose2D",
     Family.LAYERS,
     [*_CONVOLUTION, Sizes("output_padding", 0, "Extra rows and columns at the end.", minimum=0)],
+    aliases=["Deconvolution", "Upsample"],
 )
 def conv_transpose_2d(
     b: NodeBuilder,
@@ -175,7 +176,7 @@ def _pooling_window(x: Value, kernel: Size, stride: Size | None, padding: Size) 
     return window
 
 
-@node_type("MaxPool2D", Family.LAYERS, _POOLING)
+@node_type("MaxPool2D", Family.LAYERS, _POOLING, aliases=["Pool", "MaxPooling"])
 def max_pool_2d(
     b: NodeBuilder, x: Value, *, kernel: Size, stride: Size | None, padding: Size
 ) -> Value:
@@ -183,7 +184,7 @@ def max_pool_2d(
     return b.emit(MaxPool(_pooling_window(x, kernel, stride, padding)), x)
 
 
-@node_type("AvgPool2D", Family.LAYERS, _POOLING)
+@node_type("AvgPool2D", Family.LAYERS, _POOLING, aliases=["AveragePooling"])
 def avg_pool_2d(
     b: NodeBuilder, x: Value, *, kernel: Size, stride: Size | None, padding: Size
 ) -> Value:
@@ -199,7 +200,7 @@ def _spatial_axes(x: Value) -> tuple[int, ...]:
     return tuple(range(2, x.rank))
 
 
-@node_type("GlobalAvgPool", Family.LAYERS, [KEEPDIMS])
+@node_type("GlobalAvgPool", Family.LAYERS, [KEEPDIMS], aliases=["GAP", "AdaptiveAvgPool"])
 def global_avg_pool(b: NodeBuilder, x: Value, *, keepdims: bool) -> Value:
     """The average of each channel over the whole image, as (batch, channels)."""
     return b.mean(x, _spatial_axes(x), keepdims)

@@ -115,6 +115,8 @@ class NodeType:
     expand: Callable[..., Result]
     has_output: bool = True
     metric: Metric | None = None
+    aliases: tuple[str, ...] = ()
+    """What other libraries and people call it. Searches know these; files do not."""
 
     @property
     def is_loss(self) -> bool:
@@ -169,6 +171,7 @@ def node_type(
     has_output: bool = True,
     metric: Metric | None = None,
     help: str | None = None,
+    aliases: Sequence[str] = (),
 ) -> Callable[[Expansion], Expansion]:
     """Declare a node type by its expansion, `def expand(b, *ports, **settings)`.
 
@@ -194,17 +197,22 @@ def node_type(
             expand=expand,
             has_output=has_output,
             metric=metric,
+            aliases=tuple(aliases),
         )
         return expand
 
     return declare
 
 
-def unary(name: str, family: Family, function: str, help: str) -> None:
+def unary(name: str, family: Family, function: str, help: str, aliases: Sequence[str] = ()) -> None:
     """Declare a node that is one elementwise function of one input."""
-    node_type(name, family, help=help)(lambda b, x: b.apply(function, x))
+    node_type(name, family, help=help, aliases=aliases)(lambda b, x: b.apply(function, x))
 
 
-def binary(name: str, family: Family, function: str, help: str) -> None:
+def binary(
+    name: str, family: Family, function: str, help: str, aliases: Sequence[str] = ()
+) -> None:
     """Declare a node that is one elementwise function of two inputs."""
-    node_type(name, family, help=help)(lambda b, left, right: b.apply(function, left, right))
+    node_type(name, family, help=help, aliases=aliases)(
+        lambda b, left, right: b.apply(function, left, right)
+    )

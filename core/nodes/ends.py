@@ -30,6 +30,7 @@ _DTYPE = Dtype("dtype", "float32", "The element type.")
         ),
         Names("columns", (), "The feed's columns that it receives, in order. Empty means all."),
     ],
+    aliases=["Data", "Placeholder", "Features", "Target"],
 )
 def input_(
     b: NodeBuilder, *, shape: Shape, dtype: str | None, feed: str | None, columns: tuple[str, ...]
@@ -47,6 +48,7 @@ def input_(
         TRAINABLE,
         INIT,
     ],
+    aliases=["Weight", "Variable"],
 )
 def parameter(
     b: NodeBuilder, *, shape: tuple[int, ...], dtype: str, trainable: bool, init: str
@@ -61,6 +63,7 @@ def parameter(
     "Constant",
     Family.ENDS,
     [Tensor("value", 0, "A number, or nested lists of numbers such as [[1, 2], [3, 4]]."), _DTYPE],
+    aliases=["Literal"],
 )
 def constant(b: NodeBuilder, *, value: object, dtype: str) -> Value:
     """Fixed values that are part of the graph."""
@@ -85,6 +88,7 @@ def constant(b: NodeBuilder, *, value: object, dtype: str) -> Value:
         Integer("axis", 0, "The axis to count along."),
         Dtype("dtype", "float32", "The element type.", options=NUMBERS),
     ],
+    aliases=["Arange", "Range"],
 )
 def iota(b: NodeBuilder, *, shape: Shape, axis: int, dtype: str) -> Value:
     """Each element is its own position along one axis: 0, 1, 2 and so on."""
@@ -93,14 +97,14 @@ def iota(b: NodeBuilder, *, shape: Shape, axis: int, dtype: str) -> Value:
     return b.broadcast(b.reshape(b.iota(shape[axis], dtype), column), shape)
 
 
-@node_type("RandomNormal", Family.ENDS)
+@node_type("RandomNormal", Family.ENDS, aliases=["Noise", "Randn", "Gaussian"])
 def random_normal(b: NodeBuilder, like: Value) -> Value:
     """Fresh standard normal noise in the shape of its input while training; zeros otherwise."""
     require_dtype(like.dtype, FLOATS)
     return b.cast(normal(b, like.shape), like.dtype) if b.training else b.zeros_like(like)
 
 
-@node_type("Output", Family.ENDS, has_output=False)
+@node_type("Output", Family.ENDS, has_output=False, aliases=["Result", "Return"])
 def output(b: NodeBuilder, x: Result) -> Result:
     """Marks the result of the graph or subgraph: what a prediction or a Call returns."""
     return x

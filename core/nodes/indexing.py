@@ -19,7 +19,9 @@ from gradloom.core.nodes.list_settings import Margins
 from gradloom.core.nodes.settings import Choice, Dtype, Integer, Number
 
 
-@node_type("Slice", Family.SHAPE, [Integer("index", 0, "The position; -1 is the last.")])
+@node_type(
+    "Slice", Family.SHAPE, [Integer("index", 0, "The position; -1 is the last.")], aliases=["Index"]
+)
 def slice_(b: NodeBuilder, x: Value, *, index: int) -> Value:
     """x[index]: one entry of axis 0, which is dropped."""
     length = x.shape[normalize_axis(0, x.rank)]
@@ -39,6 +41,7 @@ def slice_(b: NodeBuilder, x: Value, *, index: int) -> Value:
         Integer("stop", None, "The position to stop before; none runs to the end.", optional=True),
         Integer("step", 1, "The distance between positions; negative runs backwards."),
     ],
+    aliases=["Narrow", "Crop", "Split"],
 )
 def slice_range(
     b: NodeBuilder, x: Value, *, axis: int, start: int | None, stop: int | None, step: int
@@ -55,7 +58,7 @@ def slice_range(
     return b.narrow(x, axis, 0, length if is_whole else UNKNOWN_LENGTH)
 
 
-@node_type("Set", Family.SHAPE)
+@node_type("Set", Family.SHAPE, aliases=["Scatter"])
 def set_(b: NodeBuilder, x: Value, updates: Value, index: Value) -> Value:
     """A copy of x with x[index] replaced. The index holds one position for each leading axis,
     counted from 0."""
@@ -74,7 +77,12 @@ def set_(b: NodeBuilder, x: Value, updates: Value, index: Value) -> Value:
     return b.reshape(b.emit(SetRow(), rows, updates, reduce(add, offsets)), x.shape)
 
 
-@node_type("Gather", Family.SHAPE, [Integer("axis", 0, "The axis that the indices point into.")])
+@node_type(
+    "Gather",
+    Family.SHAPE,
+    [Integer("axis", 0, "The axis that the indices point into.")],
+    aliases=["Take", "IndexSelect"],
+)
 def gather(b: NodeBuilder, x: Value, indices: Value, *, axis: int) -> Value:
     """The entries of one axis at the given positions, as NumPy's take; -1 is the last."""
     require_dtype(indices.dtype, INTEGERS, "the index")

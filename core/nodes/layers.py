@@ -15,6 +15,7 @@ from gradloom.core.nodes.weights import BIAS, INIT, TRAINABLE, Weights, fixed_le
     "Dense",
     Family.LAYERS,
     [Integer("units", 32, "The number of outputs.", minimum=1), BIAS, TRAINABLE, INIT],
+    aliases=["Linear", "FC", "Fully connected", "Affine"],
 )
 def dense(b: NodeBuilder, x: Value, *, units: int, bias: bool, trainable: bool, init: str) -> Value:
     """A fully connected layer over the last axis: x @ weight + bias."""
@@ -50,6 +51,7 @@ def dropout(b: NodeBuilder, x: Value, *, rate: float) -> Value:
         TRAINABLE,
         INIT,
     ],
+    aliases=["Lookup"],
 )
 def embedding(
     b: NodeBuilder, indices: Value, *, count: int, size: int, dtype: str, trainable: bool, init: str

@@ -54,7 +54,7 @@ binary(
 )
 
 
-@node_type("Where", Family.LOGIC)
+@node_type("Where", Family.LOGIC, aliases=["Select", "If"])
 def where(b: NodeBuilder, condition: Value, if_true: Value, if_false: Value) -> Value:
     """Takes each element from one of two tensors, as the condition says."""
     return b.where(condition, if_true, if_false)

@@ -69,6 +69,7 @@ def _class_accuracy(b: NodeBuilder, logits: Value, labels: Value, **_: object) -
         ),
     ],
     metric=Metric("accuracy", _class_accuracy),
+    aliases=["NLL", "CE", "NLLLoss", "CrossEntropyLoss", "SparseCategoricalCrossentropy"],
 )
 def cross_entropy(
     b: NodeBuilder, logits: Value, labels: Value, *, weight: float, class_weights: object
@@ -90,13 +91,25 @@ def cross_entropy(
     return _weighted(b.sum(losses * shares) / b.where(total > 0, total, 1), weight)
 
 
-@node_type("MeanSquaredError", Family.LOSSES, [_WEIGHT], metric=Metric("rmse", _squared_error))
+@node_type(
+    "MeanSquaredError",
+    Family.LOSSES,
+    [_WEIGHT],
+    metric=Metric("rmse", _squared_error),
+    aliases=["MSE", "MSELoss", "L2 loss"],
+)
 def mean_squared_error(b: NodeBuilder, prediction: Value, target: Value, *, weight: float) -> Value:
     """For predicting numbers: the mean of the squared differences."""
     return _weighted(_squared_error(b, prediction, target), weight)
 
 
-@node_type("MeanAbsoluteError", Family.LOSSES, [_WEIGHT], metric=Metric("rmse", _squared_error))
+@node_type(
+    "MeanAbsoluteError",
+    Family.LOSSES,
+    [_WEIGHT],
+    metric=Metric("rmse", _squared_error),
+    aliases=["MAE", "L1 loss"],
+)
 def mean_absolute_error(
     b: NodeBuilder, prediction: Value, target: Value, *, weight: float
 ) -> Value:
@@ -106,7 +119,11 @@ def mean_absolute_error(
 
 
 @node_type(
-    "BinaryCrossEntropy", Family.LOSSES, [_WEIGHT], metric=Metric("accuracy", _probability_accuracy)
+    "BinaryCrossEntropy",
+    Family.LOSSES,
+    [_WEIGHT],
+    metric=Metric("accuracy", _probability_accuracy),
+    aliases=["BCE", "BCELoss", "Log loss"],
 )
 def binary_cross_entropy(
     b: NodeBuilder, prediction: Value, target: Value, *, weight: float
@@ -121,6 +138,7 @@ def binary_cross_entropy(
     Family.LOSSES,
     [_WEIGHT],
     metric=Metric("accuracy", _logit_accuracy),
+    aliases=["BCEWithLogitsLoss"],
 )
 def binary_cross_entropy_with_logits(
     b: NodeBuilder, logits: Value, target: Value, *, weight: float
@@ -130,7 +148,7 @@ def binary_cross_entropy_with_logits(
     return _weighted(b.mean(b.apply("logit_cross_entropy", logits, target)), weight)
 
 
-@node_type("Loss", Family.LOSSES, [_WEIGHT])
+@node_type("Loss", Family.LOSSES, [_WEIGHT], aliases=["Objective", "Custom loss"])
 def loss(b: NodeBuilder, x: Value, *, weight: float) -> Value:
     """Makes the mean of any tensor a loss, such as a penalty built by hand."""
     return _weighted(b.mean(x), weight)

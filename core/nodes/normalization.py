@@ -28,6 +28,7 @@ def _statistics(b: NodeBuilder, x: Value, axes: Sequence[int]) -> tuple[Value, V
         _EPS,
         TRAINABLE,
     ],
+    aliases=["BN", "BatchNormalization"],
 )
 def batch_norm(b: NodeBuilder, x: Value, *, momentum: float, eps: float, trainable: bool) -> Value:
     """Standardises each channel (axis 1) over the batch. Inference uses the running_mean and
@@ -56,7 +57,7 @@ def batch_norm(b: NodeBuilder, x: Value, *, momentum: float, eps: float, trainab
     return centred * (scale / b.apply("sqrt", variance + eps)) + shift
 
 
-@node_type("LayerNorm", Family.LAYERS, [_EPS, TRAINABLE])
+@node_type("LayerNorm", Family.LAYERS, [_EPS, TRAINABLE], aliases=["LN", "LayerNormalization"])
 def layer_norm(b: NodeBuilder, x: Value, *, eps: float, trainable: bool) -> Value:
     """Standardises each row over the last axis."""
     if x.rank == 0:

@@ -9,7 +9,7 @@ from gradloom.core.nodes.list_settings import AxisLists
 AxisPairs = tuple[tuple[int, ...], tuple[int, ...]]
 
 
-@node_type("MatMul", Family.PRODUCTS)
+@node_type("MatMul", Family.PRODUCTS, aliases=["Dot", "Matrix product", "BMM"])
 def matmul(b: NodeBuilder, left: Value, right: Value) -> Value:
     """The matrix product. Leading axes broadcast, and a vector acts as a row or a column."""
     if left.rank == 0 or right.rank == 0:
@@ -28,6 +28,7 @@ def matmul(b: NodeBuilder, left: Value, right: Value) -> Value:
         AxisLists("batch_axes", ((), ()), "The axes of left and of right that run side by side."),
         AxisLists("reduce_axes", ((-1,), (0,)), "The axes of left and of right to sum over."),
     ],
+    aliases=["Einsum", "Tensordot"],
 )
 def dot_general(
     b: NodeBuilder, left: Value, right: Value, *, batch_axes: AxisPairs, reduce_axes: AxisPairs

@@ -17,13 +17,13 @@ _OVER_AXES = [Axes("axes", None, "The axes to reduce; none means all.", optional
 _ALONG_AXIS = [Integer("axis", -1, "The axis to search along."), KEEPDIMS]
 
 
-@node_type("Sum", Family.REDUCTIONS, _OVER_AXES)
+@node_type("Sum", Family.REDUCTIONS, _OVER_AXES, aliases=["Total", "ReduceSum"])
 def sum_(b: NodeBuilder, x: Value, *, axes: AxisList, keepdims: bool) -> Value:
     """Adds up the elements."""
     return b.sum(x, axes, keepdims)
 
 
-@node_type("Mean", Family.REDUCTIONS, _OVER_AXES)
+@node_type("Mean", Family.REDUCTIONS, _OVER_AXES, aliases=["Average", "ReduceMean"])
 def mean(b: NodeBuilder, x: Value, *, axes: AxisList, keepdims: bool) -> Value:
     """The average of the elements."""
     return b.mean(x, axes, keepdims)

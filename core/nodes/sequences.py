@@ -29,6 +29,7 @@ def _features(x: Value) -> int:
         TRAINABLE,
         INIT,
     ],
+    aliases=["Attention", "MHA", "SelfAttention"],
 )
 def multi_head_attention(
     b: NodeBuilder,
@@ -101,7 +102,7 @@ def _gates(
     return own, driven, own.weight(units, count * units, part="recurrent_weight")
 
 
-@node_type("LSTM", Family.LAYERS, _RECURRENT)
+@node_type("LSTM", Family.LAYERS, _RECURRENT, aliases=["RNN", "Recurrent"])
 def lstm(b: NodeBuilder, x: Value, *, units: int, trainable: bool, init: str) -> Value:
     """Reads (batch, time, features) step by step with a gated memory, and returns every step's
     state. weight, recurrent_weight and bias hold the input, forget, cell and output gates."""
@@ -116,7 +117,7 @@ def lstm(b: NodeBuilder, x: Value, *, units: int, trainable: bool, init: str) ->
     return _recur(b, driven, units, 2, step)
 
 
-@node_type("GRU", Family.LAYERS, _RECURRENT)
+@node_type("GRU", Family.LAYERS, _RECURRENT, aliases=["RNN", "Recurrent"])
 def gru(b: NodeBuilder, x: Value, *, units: int, trainable: bool, init: str) -> Value:
     """A lighter LSTM. weight, recurrent_weight, bias and recurrent_bias hold the reset, update and
     new gates."""

@@ -28,6 +28,7 @@ from gradloom.core.nodes.settings import Dtype, Integer, Lengths
             minimum=-1,
         )
     ],
+    aliases=["View", "Squeeze", "Unsqueeze"],
 )
 def reshape(b: NodeBuilder, x: Value, *, shape: Shape) -> Value:
     """Reads the same elements, in row-major order, as another shape."""
@@ -54,6 +55,7 @@ def flatten(b: NodeBuilder, x: Value) -> Value:
     "Transpose",
     Family.SHAPE,
     [Axes("axes", None, "The old axes in their new order; none reverses them.", optional=True)],
+    aliases=["Permute", "Swap axes"],
 )
 def transpose(b: NodeBuilder, x: Value, *, axes: tuple[int, ...] | None) -> Value:
     """Reorders the axes."""
@@ -62,7 +64,12 @@ def transpose(b: NodeBuilder, x: Value, *, axes: tuple[int, ...] | None) -> Valu
     return b.transpose(x, [normalize_axis(axis, x.rank) for axis in axes])
 
 
-@node_type("Concat", Family.SHAPE, [Integer("axis", 0, "The axis along which to join.")])
+@node_type(
+    "Concat",
+    Family.SHAPE,
+    [Integer("axis", 0, "The axis along which to join.")],
+    aliases=["Concatenate", "Cat", "Join"],
+)
 def concat(b: NodeBuilder, first: Value, *more: Value, axis: int) -> Value:
     """Joins any number of tensors end to end."""
     return b.concat([first, *more], axis)
@@ -75,6 +82,7 @@ def concat(b: NodeBuilder, first: Value, *more: Value, axis: int) -> Value:
         Lengths("shape", (2, 2), "The result's shape. A name stands for that axis of an Input."),
         Axes("axes", (0,), "For each axis of x, the axis of the result that it becomes."),
     ],
+    aliases=["Expand"],
 )
 def broadcast_in_dim(b: NodeBuilder, x: Value, *, shape: Shape, axes: tuple[int, ...]) -> Value:
     """Repeats a tensor to fill a larger shape."""
@@ -88,13 +96,18 @@ def broadcast_in_dim(b: NodeBuilder, x: Value, *, shape: Shape, axes: tuple[int,
     return b.broadcast(b.reshape(ordered, spread), b.resolve(shape))
 
 
-@node_type("Cast", Family.SHAPE, [Dtype("dtype", "float32", "The element type to convert to.")])
+@node_type(
+    "Cast",
+    Family.SHAPE,
+    [Dtype("dtype", "float32", "The element type to convert to.")],
+    aliases=["AsType", "Convert"],
+)
 def cast(b: NodeBuilder, x: Value, *, dtype: str) -> Value:
     """Converts to another element type. Integers drop the fraction and pass no gradient."""
     return b.cast(x, dtype)
 
 
-@node_type("Detach", Family.SHAPE)
+@node_type("Detach", Family.SHAPE, aliases=["StopGradient"])
 def detach(b: NodeBuilder, x: Value) -> Value:
     """Passes values forward but no gradient back."""
     return b.emit(Detach(), x)

@@ -44,6 +44,7 @@ def argument(b: NodeBuilder, *, shape: Shape | None, dtype: str | None) -> Value
             "instead of its own.",
         ),
     ],
+    aliases=["Block", "Subgraph", "Module"],
 )
 def call(b: NodeBuilder, *inputs: Result, subgraph: str, share_weights: bool) -> Result:
     """Runs a subgraph. A tuple fills one Argument for each element, and several Outputs come
@@ -88,6 +89,7 @@ def element(b: NodeBuilder, group: Result, *, index: int) -> Result:
             minimum=0,
         ),
     ],
+    aliases=["Loop", "Repeat"],
 )
 def while_(
     b: NodeBuilder, state: Result, *more: Result, body: str, cond: str, max_iterations: int

@@ -1,0 +1,130 @@
+"""Shows the document as it changes, and keeps the selection of both the same."""
+
+from collections.abc import Sequence
+
+from PySide6.QtCore import QPoint, QPointF, QSignalBlocker, Qt, Signal
+from PySide6.QtWidgets import QVBoxLayout, QWidget
+
+from gradloom.app.canvas.scene import GraphScene
+from gradloom.app.canvas.viewport import PlaneView
+from gradloom.app.diagnosis import Diagnosis
+from gradloom.app.levels import Route
+from gradloom.app.panels.widgets import placeholder
+from gradloom.app.training.passes import PassController
+from gradloom.app.workspace import Workspace
+from gradloom.core.graph.journal import Change
+
+_LEAST_ZOOM_KEPT = 0.7
+_EMPTY_HINT = (
+    "Choose a data set above, then press Tab or drag nodes here from the palette.\n"
+    "Start with an Input: it takes the features."
+)
+_EMPTY_SUBGRAPH_HINT = "Drag an Argument and an Output here, and the nodes between them."
+
+
+class DocumentView(PlaneView):
+    mirrored = Signal()
+
+    def __init__(self, workspace: Workspace, diagnosis: Diagnosis, passes: PassController) -> None:
+        scene = GraphScene()
+        super().__init__(scene)
+        scene.setParent(self)
+        self.graph_scene = scene
+        self._workspace = workspace
+        self._diagnosis = diagnosis
+        self._passes = passes
+        self._route: Route = ()
+        self._views: dict[Route, tuple[float, QPointF]] = {}
+        """The zoom and centre at which each level was left."""
+        self._hint = placeholder(_EMPTY_HINT)
+        self._hint.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
+        QVBoxLayout(self).addWidget(self._hint)
+        self.setObjectName("canvas")
+        self.setAccessibleName("Canvas")
+        scene.selectionChanged.connect(self._publish_selection)
+        workspace.opened.connect(self._on_opened)
+        workspace.changed.connect(self._on_changes)
+        diagnosis.updated.connect(self._mirror)
+        workspace.selection_changed.connect(self._show_selection)
+        workspace.reveal_requested.connect(self._reveal_selection)
+        passes.updated.connect(self._mirror)
+
+    def leave_level(self) -> None:
+        self._views[self._route] = self.zoom, self.visible_area().center()
+
+    def show_level(self) -> None:
+        """Show the workspace's level as it was left, or whole if that would show nothing."""
+        self._route = self._workspace.level.route
+        self._mirror()
+        with QSignalBlocker(self.graph_scene):
+            self.graph_scene.clearSelection()
+        if self._route in self._views:
+            self.look_at(*self._views[self._route])
+        if self._route not in self._views or not self.graph_scene.nodes_in(self.visible_area()):
+            self.fit_all()
+
+    def reveal(self, node_id: int) -> None:
+        if (item := self.graph_scene.nodes.get(node_id)) is not None:
+            self.ensureVisible(item, 24, 24)
+
+    def show_mended(self) -> None:
+        """A fix may push nodes aside: all stay in view if that costs only a little size."""
+        zoom, center = self.zoom, self.visible_area().center()
+        if not self.visible_area().contains(self.graph_scene.itemsBoundingRect()):
+            self.fit_all()
+            if self.zoom < _LEAST_ZOOM_KEPT * zoom:
+                self.look_at(zoom, center)
+                self._reveal_selection()
+
+    def keep_selection_clear_of(self, cover: QWidget) -> None:
+        """Pan down if a widget that floats over the canvas hides the selected node."""
+        covered = cover.rect().translated(self.mapFromGlobal(cover.mapToGlobal(QPoint())))
+        for item in self.graph_scene.selected_nodes()[:1]:
+            box = self.mapFromScene(item.sceneBoundingRect()).boundingRect()
+            if cover.isVisible() and box.intersects(covered):
+                self.pan_by(QPoint(0, covered.bottom() - box.top()))
+
+    def _on_opened(self) -> None:
+        self._route, self._views = (), {}
+        self._mirror()
+        for node_id in self.graph_scene.nodes:
+            self.graph_scene.follow_position(self._workspace.document, node_id)
+        self.graph_scene.clearSelection()
+
+    def _on_changes(self, changes: Sequence[Change]) -> None:
+        document = self._workspace.document
+        self.stays_fitted = False
+        for change in changes:
+            if change.table is document.positions and change.new is not None:
+                self.graph_scene.follow_position(document, change.key)
+
+    def _mirror(self) -> None:
+        workspace, report, scene = self._workspace, self._passes.report, self.graph_scene
+        readouts = report.readouts if report else None
+        with QSignalBlocker(scene):  # it would report its selection anew for each item removed
+            scene.mirror(
+                workspace.document,
+                workspace.analysis,
+                self._diagnosis.findings,
+                readouts,
+                workspace.level,
+            )
+        self._hint.setText(_EMPTY_SUBGRAPH_HINT if workspace.level.route else _EMPTY_HINT)
+        self._hint.setVisible(not scene.nodes)
+        self.mirrored.emit()
+
+    def _publish_selection(self) -> None:
+        self._workspace.select(item.node_id for item in self.graph_scene.selected_nodes())
+
+    def _show_selection(self) -> None:
+        scene, selection = self.graph_scene, self._workspace.selection
+        if selection == {item.node_id for item in scene.selected_nodes()}:
+            return
+        with QSignalBlocker(scene):
+            scene.clearSelection()
+            for node_id in selection & scene.nodes.keys():
+                scene.nodes[node_id].setSelected(True)
+
+    def _reveal_selection(self) -> None:
+        for item in self.graph_scene.selected_nodes()[:1]:
+            self.reveal(item.node_id)
