@@ -145,9 +145,10 @@ class ImportContents(QWidget):
 
     def _show_samples(self, samples: Sequence[tuple[Array, str]]) -> None:
         self._samples.clear()
+        size = _SAMPLE_SIZE * self.devicePixelRatio()
         for pixels, caption in samples:
             picture = QPixmap.fromImage(_image(pixels)).scaled(
-                _SAMPLE_SIZE, Qt.AspectRatioMode.KeepAspectRatio
+                size, Qt.AspectRatioMode.KeepAspectRatio
             )
             self._samples.addItem(QListWidgetItem(QIcon(picture), caption))
 

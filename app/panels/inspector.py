@@ -1,7 +1,7 @@
 """Shows the one selected node, or else an overview of the subgraphs."""
 
-from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QScrollArea, QVBoxLayout, QWidget
+from PySide6.QtCore import QEvent, Qt
+from PySide6.QtWidgets import QScrollArea, QSplitter, QWidget
 
 from gradloom.app.panels.node_form import NodeForm
 from gradloom.app.panels.overview import Overview
@@ -9,6 +9,26 @@ from gradloom.app.panels.tensor_view import TensorView
 from gradloom.app.panels.widgets import named, placeholder
 from gradloom.app.training.passes import PassController
 from gradloom.app.workspace import Workspace
+
+_ALL_THAT_IT_NEEDS = 10_000
+
+
+class _Settings(QScrollArea):
+    """Scrolls by itself, so that a long form leaves the tensor in view. It is never part empty."""
+
+    def __init__(self, form: NodeForm) -> None:
+        super().__init__(widgetResizable=True)
+        self._form = form
+        form.setContentsMargins(10, 0, 10, 4)
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setWidget(form)
+
+    def viewportEvent(self, event: QEvent) -> bool:
+        if event.type() in (QEvent.Type.LayoutRequest, QEvent.Type.Resize):
+            height = self._form.heightForWidth(self.viewport().width())
+            self.setMaximumHeight(height if height > 0 else self._form.sizeHint().height())
+        return super().viewportEvent(event)
 
 
 class Inspector(QScrollArea):
@@ -29,7 +49,7 @@ class Inspector(QScrollArea):
     def focus_name(self) -> None:
         if self._shown is not None:
             field = self._shown[0].name_field
-            self.ensureWidgetVisible(field)
+            self._settings.ensureWidgetVisible(field)
             field.setFocus()
             field.selectAll()
 
@@ -62,10 +82,10 @@ class Inspector(QScrollArea):
         form = NodeForm(workspace, workspace.graph.nodes[node_id])
         tensors = TensorView(workspace, self._passes, node_id)
         self._shown = form, tensors
-        page = QWidget()
-        column = QVBoxLayout(page)
-        column.setContentsMargins(10, 0, 10, 8)
-        column.setSpacing(10)
-        column.addWidget(form)
-        column.addWidget(tensors, 1)
+        self._settings = _Settings(form)
+        tensors.setContentsMargins(10, 0, 10, 8)
+        page = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False, handleWidth=9)
+        page.addWidget(self._settings)
+        page.addWidget(tensors)
+        page.setSizes([_ALL_THAT_IT_NEEDS, 1])
         return page

@@ -105,6 +105,8 @@ class TensorTable(QTableView):
         self.verticalHeader().setDefaultSectionSize(metrics.height() + 5)
         self.setSelectionMode(QTableView.SelectionMode.SingleSelection)
         self.setWordWrap(False)
+        self.setTabKeyNavigation(False)
+        self.setCornerButtonEnabled(False)
 
     @property
     def array(self) -> Array:

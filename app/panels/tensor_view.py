@@ -5,13 +5,11 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import (
     QButtonGroup,
     QHBoxLayout,
     QLineEdit,
     QPushButton,
-    QScrollArea,
     QToolButton,
     QVBoxLayout,
     QWidget,
@@ -137,16 +135,7 @@ class TensorView(QWidget):
         walk, before, self._walk = self._passes.walk, self._walk, self._passes.walk
         if walk is not None and walk is not before:
             (self._gradient if walk.stop.is_backward else self._value).setChecked(True)
-            QTimer.singleShot(0, self, self._scroll_into_view)  # once it has been laid out
         self.setMinimumHeight(0 if walk is None else _HEIGHT_ON_A_WALK)
-
-    def _scroll_into_view(self) -> None:
-        """A long list of settings would hide what the walk is there to show."""
-        holder = self.parentWidget()
-        while holder is not None and not isinstance(holder, QScrollArea):
-            holder = holder.parentWidget()
-        if holder is not None:
-            holder.ensureWidgetVisible(self, 0, 8)
 
     def _make_switches(self) -> QHBoxLayout:
         row = QHBoxLayout()

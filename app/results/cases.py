@@ -113,7 +113,7 @@ class Gallery(View):
         for case, tile in zip(self.cases, tiles, strict=False):
             assert case.original is not None
             if case.reconstruction is None:
-                _draw(painter, tile.adjusted(0, 0, 0, -2 * line), case.original, case.original)
+                _draw(painter, tile.adjusted(1, 0, -1, -2 * line - 2), case.original, case.original)
                 inks = theme().text, theme().muted
                 for lines_up, text, ink in zip((2, 1), self._captions(case), inks, strict=True):
                     top = tile.bottom() - lines_up * line

@@ -11,6 +11,7 @@ from gradloom.app.results.view import (
     View,
     channels,
     image_of,
+    ink_on,
     tinted,
     write,
     write_upward,
@@ -58,7 +59,8 @@ class ConfusionView(View):
         strength = np.where(shares > 0, _FAINTEST + (1 - _FAINTEST) * shares, 0)
         hues = channels([colors.error, colors.accent])[np.eye(len(shares), dtype=int)]
         painter = QPainter(self)
-        painter.drawImage(grid, image_of(tinted(colors.field, hues, strength)))
+        cells = tinted(colors.field, hues, strength)
+        painter.drawImage(grid, image_of(cells))
         painter.setPen(colors.border)
         painter.drawRect(grid)
         line = self.line
@@ -79,7 +81,7 @@ class ConfusionView(View):
         widest = painter.fontMetrics().horizontalAdvance(f"{confusion.counts.max():,}")
         if is_roomy and widest < grid.width() / len(shares):
             for actual, predicted in np.argwhere(confusion.counts):
-                ink = colors.on_accent if strength[actual, predicted] > 0.65 else colors.text
+                ink = ink_on(cells[actual, predicted])
                 box = self._cell(grid, actual, predicted).adjusted(-2, -line, 2, line)
                 write(painter, box, f"{confusion.counts[actual, predicted]:,}", ink)
 

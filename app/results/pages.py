@@ -38,6 +38,7 @@ class Pages(QWidget):
         super().__init__()
         self.surface, self.confusion, self.scatter = SurfaceView(), ConfusionView(), ScatterView()
         self.reconstructions, self.gallery, self.table = Gallery(), Gallery(), CaseTable()
+        named(self.table, f"{prefix}_mistakes_table", "Worst mistakes")
         self._flawless = placeholder("No mistakes on these rows.")
         self._mistakes = QStackedWidget()
         for view in (self._flawless, self.table, self.gallery):

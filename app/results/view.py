@@ -75,6 +75,12 @@ def tinted(ground: str, colors: Array, strength: Array) -> Array:
     return mixed
 
 
+def ink_on(ground: Array) -> str:
+    """Black or white, whichever is easier to read on a red, green and blue up to 255."""
+    luminance = (ground / 255) ** 2.2 @ (0.2126, 0.7152, 0.0722)
+    return "#000000" if luminance > 0.18 else "#ffffff"
+
+
 def image_of(pixels: Array) -> QImage:
     """From (height, width, 3) numbers up to 255."""
     height, width, _ = pixels.shape

@@ -231,6 +231,7 @@ def test_curves_are_exported_from_the_panel_and_the_plots(twice, tmp_path):
     export(twice, "runs_export", "Accuracy as PNG", tmp_path / "accuracy.png")
     picture = QImage(str(tmp_path / "accuracy.png"))
     assert (picture.size().toTuple(), picture.text("Title")) == ((1600, 1000), "Accuracy · digits")
+    assert {picture.pixelColor(*at).name() for at in ((5, 5), (1560, 500))} == {"#ffffff"}
 
 
 def test_only_runs_on_the_same_data_and_figure_compete():

@@ -11,6 +11,7 @@ from gradloom.app.panels.histogram import Histogram
 from gradloom.app.panels.tensor_picture import TensorPicture
 from gradloom.app.panels.tensor_table import STRONGEST_TINT
 from gradloom.app.panels.widgets import Sign
+from gradloom.app.results.view import ink_on
 from gradloom.app.theme import (
     THEME_NAMES,
     apply_theme,
@@ -91,6 +92,12 @@ def test_text_meets_wcag_aa(colors):
     for tint in (*c.series[:2], c.error):
         cell = STRONGEST_TINT * rgb(tint) + (1 - STRONGEST_TINT) * rgb(c.field)
         assert contrast(rgb(c.text), cell) >= 4.5
+
+
+def test_counts_can_be_read_on_a_cell_of_any_strength(colors):
+    for hue in (colors.accent, colors.error):
+        for cell in np.linspace(rgb(colors.field), rgb(hue), 60):
+            assert contrast(rgb(ink_on(255 * cell)), cell) >= 4.5
 
 
 def test_lines_and_icons_stand_out(colors):
