@@ -65,7 +65,7 @@ def _place(graph: GraphModel, positions: Table[int, Position]) -> None:
     left = min((x for x, _ in placed), default=0.0)
     top = max((y + ROW_PITCH for _, y in placed), default=0.0)
     blocks = {node_id: block for block, node_id in enumerate(missing)}
-    sizes = {block: _room_for(len(graph.ports(node_id))) for node_id, block in blocks.items()}
+    sizes = {block: room_for(len(graph.ports(node_id))) for node_id, block in blocks.items()}
     wires = {
         (blocks[edge.source], blocks[edge.target])
         for edge in graph.edges.values()
@@ -76,7 +76,7 @@ def _place(graph: GraphModel, positions: Table[int, Position]) -> None:
         positions.put(missing[block], (left + x, top + y))
 
 
-def _room_for(port_count: int) -> Size:
+def room_for(port_count: int) -> Size:
     return COLUMN_PITCH - COLUMN_GAP, ROW_PITCH - _ROW_GAP + PORT_PITCH * max(0, port_count - 2)
 
 

@@ -3,20 +3,16 @@
 from itertools import count
 
 from gradloom.app.layout import COLUMN_PITCH, ROW_PITCH
-from gradloom.app.levels import Door, doors_of
+from gradloom.app.levels import Door
 from gradloom.app.workspace import Workspace
 from gradloom.core.graph.document import Document
+from gradloom.core.graph.interfaces import rename
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
 from gradloom.core.ir.trees import flatten
 
 # Leaves room for two nodes between the Arguments and the Outputs.
 _OUTPUT_COLUMN = 3
-
-
-def callers_of(root: GraphModel, name: str) -> list[NodeRecord]:
-    graphs = [g for g in (root, *root.subgraphs.values()) if name in g.nodes.callees()]
-    return [node for graph in graphs for node in graph.by_age() if name in node.callees]
 
 
 def create_subgraph(workspace: Workspace, door: Door) -> None:
@@ -34,25 +30,7 @@ def create_subgraph(workspace: Workspace, door: Door) -> None:
 
 
 def rename_subgraph(workspace: Workspace, old_name: str, new_name: str) -> None:
-    """The nodes move to a new subgraph with their ids, and so keep their places and weights."""
-    document, root = workspace.document, workspace.document.graph
-
-    def rename() -> None:
-        old, new = root.subgraphs[old_name], root.add_subgraph(new_name)
-        edges = list(old.edges.values())
-        for node in old.by_age():
-            old.remove_node(node.id)
-            new.add_node(
-                node.type, node.name, node.settings, node_id=node.id, allow_placeholder=True
-            )
-        new.connect_all(edges)
-        document.remove_subgraph(old_name)
-        for caller in callers_of(root, old_name):
-            naming = [d.setting for d in doors_of(caller) if caller.settings[d.setting] == old_name]
-            document.set_settings(caller.id, dict.fromkeys(naming, new_name))
-
-    if new_name != old_name:
-        workspace.edit("Rename Subgraph", rename)
+    workspace.edit("Rename Subgraph", lambda: rename(workspace.document, old_name, new_name))
 
 
 def delete_subgraph(workspace: Workspace, name: str) -> None:

@@ -9,6 +9,7 @@ from gradloom.core.errors import GraphError
 from gradloom.core.graph.curves import Curves
 from gradloom.core.graph.journal import Change, Journal, Table
 from gradloom.core.graph.model import GraphModel
+from gradloom.core.graph.moves import MoveTable
 from gradloom.core.graph.notes import Note
 from gradloom.core.graph.preprocessing import Preprocessing
 from gradloom.core.graph.runs import RunTable
@@ -42,6 +43,7 @@ class Document:
         """Set or learned tensors. A parameter that is absent has its starting value."""
         self.gradients: Table[LeafKey, Array] = Table(self.journal)
         self.moments: Table[LeafKey, Moments] = Table(self.journal)
+        self.moves = MoveTable(self.journal, (self.values, self.gradients, self.moments))
         self.properties: Table[str, Any] = Table(self.journal)
         """Backs the properties below, under their names."""
         self.plotted: Table[str, Curves] = Table(self.journal)
@@ -51,7 +53,8 @@ class Document:
 
     def __getstate__(self) -> dict[str, Any]:
         # Pickling sends it to a worker at every edit, and workers have no use for its history.
-        return {**self.__dict__, "plotted": Table(self.journal), "runs": RunTable()}
+        history = {"plotted": Table(self.journal), "moves": MoveTable(self.journal, ())}
+        return {**self.__dict__, **history, "runs": RunTable()}
 
     @property
     def curves(self) -> Curves:

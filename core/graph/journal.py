@@ -60,7 +60,10 @@ class Journal:
     def revert(self, changes: Sequence[Change]) -> list[Change]:
         """Undo an edit. Reverting the result redoes it."""
         with self.transaction() as undone:
+            sequels = [change.table.before_revert(change, changes) for change in changes]
             self._restore(changes)
+            for sequel in filter(None, sequels):
+                sequel()
         return undone
 
     def record(self, change: Change) -> None:
@@ -111,6 +114,10 @@ class Table(Mapping[Key, Entry], Generic[Key, Entry]):
     def put_all(self, entries: Mapping[Key, Entry]) -> None:
         for key, entry in entries.items():
             self.put(key, entry)
+
+    def before_revert(self, change: Change, edit: Sequence[Change]) -> Callable[[], None] | None:
+        """Lets a subclass name something to do once the whole edit is undone or redone."""
+        return None
 
     def _reindex(self, old: Entry | None, new: Entry | None) -> None:
         """Lets a subclass keep its look-ups in step."""

@@ -191,7 +191,7 @@ class GraphModel:
         node = NodeRecord(
             self._census.next_node_id if node_id is None else node_id, name, type_name, stored
         )
-        self._put(node)
+        self.put_node(node)
         return node
 
     def add_subgraph(self, name: str) -> "GraphModel":
@@ -221,7 +221,7 @@ class GraphModel:
             raise GraphError(f"'{node.name}' has the unknown type '{node.type}'.", [node.name])
         merged = {**node.settings, **node.declaration.validate(node.name, settings)}
         if merged != node.settings:
-            self._put(replace(node, settings=merged))
+            self.put_node(replace(node, settings=merged))
 
     def set_bypassed(self, node_id: int, is_bypassed: bool) -> None:
         node = self.nodes[node_id]
@@ -271,7 +271,8 @@ class GraphModel:
     def disconnect(self, edge_id: int) -> None:
         self.edges.put(edge_id, None)
 
-    def _put(self, node: NodeRecord) -> None:
+    def put_node(self, node: NodeRecord) -> None:
+        """Store a record as it is. Its id and name must be free, or its own."""
         if self.name is not None and (chain := call_chain(self.subgraphs, node.callees, self.name)):
             cycle = " -> ".join(f"'{name}'" for name in [self.name, *chain])
             raise GraphError(

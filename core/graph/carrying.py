@@ -1,0 +1,108 @@
+"""Keeps every weight with its node while an edit moves nodes between graphs."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+
+from gradloom.core.dtypes import Array
+from gradloom.core.errors import GraphError
+from gradloom.core.graph.document import TENSOR_TABLES, Document
+from gradloom.core.graph.leaves import leaf_value, stored_value
+from gradloom.core.graph.lowered import Feeder
+from gradloom.core.graph.lowering import lower
+from gradloom.core.graph.model import GraphModel
+from gradloom.core.graph.moves import Move
+from gradloom.core.graph.state import LeafKey, Path
+from gradloom.core.ir.types import TensorType
+from gradloom.core.limits import MAX_NODES
+
+InputTypes = Mapping[int, TensorType]
+"""What the data gives each Input, where that is known."""
+
+Relocation = Callable[[Path, str], tuple[Path, str]]
+"""From a tensor's node and part before an edit to those after it."""
+
+
+def weight_paths(root: GraphModel) -> dict[Path, Path]:
+    """For each node, at each Call that runs it, the `calls` of its tensors' keys."""
+    found: dict[Path, Path] = {}
+    pending: list[tuple[GraphModel, Path, Path]] = [(root, (), ())]
+    while pending:
+        graph, path, calls = pending.pop()
+        for node in graph.nodes.values():
+            found[*path, node.id] = calls
+            inner = () if node.settings.get("share_weights") else (*calls, node.id)
+            for name in root.subgraphs.keys() & node.callees if node.callees else ():
+                pending.append((root.subgraphs[name], (*path, node.id), inner))
+        if len(found) > MAX_NODES:
+            raise GraphError(f"The Calls expand the graph beyond the limit of {MAX_NODES:,} nodes.")
+    return found
+
+
+class Carrier:
+    """Made before the edit, and told afterwards where the nodes went."""
+
+    def __init__(self, document: Document, types: InputTypes | None = None) -> None:
+        self._document = document
+        self._feeder = Feeder(types)
+        self._before = document.without_history()
+        self._calls = weight_paths(document.graph)
+        self.lowered = lower(document.graph, self._feeder)
+
+    def carry(self, relocate: Relocation) -> list[Move]:
+        """Starting values are drawn from a tensor's key, so those that move are written down."""
+        document, before = self._document, self._before
+        pairs, staying = self._pairs(relocate)
+        moves = [
+            Move(old, new, self._pinned(old), old in staying or self._is_start_of(old, staying))
+            for new, old in pairs.items()
+        ]
+        for name in TENSOR_TABLES:
+            table, held = getattr(document, name), getattr(before, name)
+            for move in moves:
+                if not move.is_copy:
+                    table.put(move.old, None)
+            for move in moves:
+                is_pinned = name == "values" and move.pinned is not None
+                table.put(move.new, move.pinned if is_pinned else held.get(move.old))
+        if moves:
+            document.moves.put(len(document.moves), tuple(moves))
+        return moves
+
+    def require_still_working(self, refusal: str) -> None:
+        if not self.lowered.problems:
+            for problem in lower(self._document.graph, self._feeder).problems.values():
+                raise GraphError(f"{refusal}: {problem.message}")
+
+    def _pairs(self, relocate: Relocation) -> tuple[dict[LeafKey, LeafKey], set[LeafKey]]:
+        """The old key of each new one, and the keys that do not change."""
+        parts: defaultdict[int, set[str]] = defaultdict(set)
+        for key in (*self.lowered.leaves, *self._before.values, *self._before.gradients):
+            parts[key.node_id].add(key.part)
+        calls_after = weight_paths(self._document.graph)
+        sources: dict[LeafKey, LeafKey] = {}
+        for path, calls in self._calls.items():
+            for part in sorted(parts.get(path[-1], ())):
+                new_path, new_part = relocate(path, part)
+                if new_path in calls_after:
+                    old = LeafKey(path[-1], part, calls)
+                    new = LeafKey(new_path[-1], new_part, calls_after[new_path])
+                    if sources.setdefault(new, old) != old:
+                        name = self._before.graph.name_of(path)
+                        raise GraphError(
+                            f"That would make one of several sets of weights, such as those of "
+                            f"'{name}'. Switch on share_weights to choose that yourself."
+                        )
+        staying = {new for new, old in sources.items() if new == old}
+        return {new: old for new, old in sources.items() if new != old}, staying
+
+    def _pinned(self, key: LeafKey) -> Array | None:
+        before, leaf = self._before, self.lowered.leaves.get(key)
+        if leaf is None:  # bypassed, or behind a problem
+            return None if key in before.values else before.values.get(key._replace(calls=()))
+        is_stored = key in before.values and stored_value(before, leaf) is not None
+        return None if is_stored else leaf_value(before, leaf)
+
+    @staticmethod
+    def _is_start_of(key: LeafKey, others: set[LeafKey]) -> bool:
+        """A Call's own copy starts from the shared value."""
+        return not key.calls and any(other[:2] == key[:2] for other in others)
