@@ -1,6 +1,5 @@
 """Finding one's way about a graph: by a node's name, by the selection, or on the minimap."""
 
-import re
 from typing import TYPE_CHECKING, NamedTuple
 
 from PySide6.QtCore import QObject, QRectF
@@ -10,6 +9,7 @@ from gradloom.app.levels import Level, Spot, follow, routes_into
 from gradloom.app.panels.find_bar import FindBar
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
+from gradloom.core.nodes.search import match, without_guesses
 
 if TYPE_CHECKING:
     from gradloom.app.window import MainWindow
@@ -17,39 +17,25 @@ if TYPE_CHECKING:
 _READABLE_ZOOM = 0.7
 
 
-class Match(NamedTuple):
+class Hit(NamedTuple):
     spot: Spot
     node: NodeRecord
     name: str
     """With the Calls that lead to it, like 'block/hidden'."""
 
 
-def find_nodes(root: GraphModel, query: str) -> list[Match]:
+def find_nodes(root: GraphModel, query: str) -> list[Hit]:
     """The best first. A subgraph that several Calls share is searched once."""
-    wanted = query.strip().casefold()
-    if not wanted:
+    if not query.strip():
         return []
-    ranked = []
+    hits, ranks = {}, {}
     for level in (Level(root), *(follow(root, route) for route in routes_into(root).values())):
         prefix = "".join(f"{caller.name}/" for caller in level.callers)
         for node in level.graph.by_age():
-            if (rank := _rank(wanted, node, prefix)) is not None:
-                ranked.append((rank, Match(Spot(level, node.id), node, prefix + node.name)))
-    return [match for _, match in sorted(ranked, key=lambda pair: pair[0])]
-
-
-def _rank(wanted: str, node: NodeRecord, prefix: str) -> int | None:
-    name = node.name.casefold()
-    path = prefix.casefold() + name
-    letters = iter(path if "/" in wanted else name)
-    ways = (
-        wanted in (name, path),
-        name.startswith(wanted),
-        wanted in name,
-        wanted in node.type.casefold(),
-        all(letter in letters for letter in re.sub(r"\s", "", wanted)),
-    )
-    return ways.index(True) if any(ways) else None
+            path = prefix + node.name
+            if rank := match(query, path if "/" in query else node.name, words=node.type):
+                hits[node.id], ranks[node.id] = Hit(Spot(level, node.id), node, path), rank
+    return [hits[node_id] for node_id in sorted(without_guesses(ranks), key=ranks.__getitem__)]
 
 
 class NodeFinder(QObject):
@@ -58,7 +44,7 @@ class NodeFinder(QObject):
         self._workspace, self._canvas = workspace, canvas = window.workspace, window.canvas
         self.minimap = Minimap(canvas, canvas.graph_scene)
         self.bar = FindBar(canvas)
-        self._matches: list[Match] = []
+        self._hits: list[Hit] = []
         self.bar.field.textChanged.connect(self._search)
         self.bar.chosen.connect(self._choose)
         workspace.opened.connect(self.bar.hide)
@@ -77,14 +63,12 @@ class NodeFinder(QObject):
             self.open()
             return
         self._search()
-        if not self._matches:
+        if not self._hits:
             workspace.notify("info", f"No node is named like '{query}'.")
             return
-        rows = (
-            r for r, match in enumerate(self._matches) if workspace.selection == {match.node.id}
-        )
-        row = (next(rows, -1 if direction > 0 else 0) + direction) % len(self._matches)
-        self._jump(self._matches[row])
+        rows = (r for r, hit in enumerate(self._hits) if workspace.selection == {hit.node.id})
+        row = (next(rows, -1 if direction > 0 else 0) + direction) % len(self._hits)
+        self._jump(self._hits[row])
         self.bar.point_at(row)
 
     def fit_selection(self) -> None:
@@ -104,17 +88,17 @@ class NodeFinder(QObject):
             self.bar.point_at(row)
 
     def _search(self) -> None:
-        self._matches = find_nodes(self._workspace.document.graph, self.bar.field.text())
-        self.bar.offer([(match.name, match.node) for match in self._matches])
+        self._hits = find_nodes(self._workspace.document.graph, self.bar.field.text())
+        self.bar.offer([(hit.name, hit.node) for hit in self._hits])
 
     def _choose(self, row: int) -> None:
         self.bar.dismiss()
-        self._jump(self._matches[row])
+        self._jump(self._hits[row])
 
-    def _jump(self, match: Match) -> None:
+    def _jump(self, hit: Hit) -> None:
         workspace, canvas = self._workspace, self._canvas
-        if workspace.graph is not match.spot.level.graph:
-            workspace.go_to(match.spot.level.route)
-        workspace.select([match.node.id])
+        if workspace.graph is not hit.spot.level.graph:
+            workspace.go_to(hit.spot.level.route)
+        workspace.select([hit.node.id])
         zoom = canvas.zoom if canvas.zoom >= _READABLE_ZOOM else 1.0
-        canvas.look_at(zoom, canvas.graph_scene.nodes[match.node.id].area.center())
+        canvas.look_at(zoom, canvas.graph_scene.nodes[hit.node.id].area.center())
