@@ -1,14 +1,14 @@
 """The one undo command: any edit is the list of changes that the journal recorded for it."""
 
 import time
-from collections.abc import Callable, Hashable
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
 
-from PySide6.QtGui import QUndoCommand
+from PySide6.QtGui import QUndoCommand, QUndoStack
 
 from gradloom.core.graph.document import Document
-from gradloom.core.graph.journal import Change, Table
-from gradloom.core.graph.state import LeafKey
+from gradloom.core.graph.journal import Change
+from gradloom.core.graph.records import EdgeTable, NodeTable
+from gradloom.core.graph.undoing import come_or_gone, take_back
 
 _MERGE_SECONDS = 0.7
 
@@ -30,8 +30,10 @@ class EditCommand(QUndoCommand):
         self._document = document
         self._changes = changes
         self._merge_key = merge_key
-        self._made_at = time.monotonic()
+        self._made_at = self._acted_at = time.monotonic()
         self._is_applied = True
+        self.has_spared_weights = False
+        """Whether it left learned weights alone when it was last undone or redone."""
 
     def undo(self) -> None:
         self._flip()
@@ -49,23 +51,37 @@ class EditCommand(QUndoCommand):
         if other._made_at - self._made_at > _MERGE_SECONDS:
             return False
         self._changes += other._changes
-        self._made_at = other._made_at
+        self._made_at = self._acted_at = other._made_at
         return True
 
+    @property
+    def touches_weights(self) -> bool:
+        return any(change.table is self._document.values for change in self._changes)
+
     def _flip(self) -> None:
-        journal = self._document.journal
-        with journal.transaction() as changes:
-            journal.revert(self._changes)
-            self._drop_orphaned_tensors()
+        with self._document.journal.transaction() as changes:
+            self.has_spared_weights = take_back(self._document, self._changes)
         self._changes = changes
         self._is_applied = not self._is_applied
+        self._acted_at = time.monotonic()
         if self._show is not None:
             self._show()
 
-    def _drop_orphaned_tensors(self) -> None:
-        """Training is no undo step, so a node may have gained weights since it was added."""
-        document = self._document
-        tables: list[Table[LeafKey, Any]] = [document.values, document.gradients, document.moments]
-        for table in tables:
-            for key in [key for key in table if not document.knows(key)]:
-                table.put(key, None)
+
+def keep_for_undo(stack: QUndoStack, losses: Sequence[Change]) -> None:
+    """Training has had to let go of these tensors. Each joins the step that cost it its place."""
+    if not losses:
+        return
+    commands = (stack.command(index) for index in range(stack.count()))
+    edits = [command for command in commands if isinstance(command, EditCommand)]
+    for edit in sorted(edits, key=lambda edit: edit._acted_at, reverse=True):
+        changes, nodes, rest = edit._changes, come_or_gone(edit._changes), []
+        is_structural = any(isinstance(change.table, NodeTable | EdgeTable) for change in changes)
+        for loss in losses:
+            is_reshaped = is_structural and edit._document.knows(loss.key)
+            if is_reshaped or not nodes.isdisjoint((loss.key.node_id, *loss.key.calls)):
+                changes.insert(0, loss)  # reverted last, so it outranks older weights
+            else:
+                rest.append(loss)
+        if not (losses := rest):
+            return

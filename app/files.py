@@ -1,16 +1,25 @@
 """New, Open, Save and Save As, none of which loses unsaved work without asking."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-from PySide6.QtWidgets import QApplication, QWidget
+from PySide6.QtCore import QObject, Signal
+from PySide6.QtWidgets import QApplication, QFileDialog, QWidget
 
-from gradloom.app.dialogs.questions import ask_about_changes, ask_for_file, ask_where_to_save
+from gradloom.app.dialogs.questions import (
+    ask_about_changes,
+    ask_about_newer_file,
+    ask_for_file,
+    ask_to_save_elsewhere,
+    ask_where_to_save,
+)
 from gradloom.app.layout import place_missing
 from gradloom.app.training.controller import TrainingController
 from gradloom.app.workspace import Workspace
+from gradloom.app.writing import is_quick_to_write, revision_of, write_in_background, write_now
 from gradloom.core.errors import GradloomError
-from gradloom.core.formats.document_file import save_document
+from gradloom.core.formats.disk import Stamp, remove_leftovers, stamp_of
 from gradloom.core.formats.examples import EXAMPLE_PREFIX, open_document
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.sources import FileData
@@ -25,17 +34,31 @@ def _nothing() -> None:
     pass
 
 
-class Files:
+class Files(QObject):
+    used = Signal(object)
+    """The path of a file that has been opened or saved."""
+    loaded = Signal(object)
+    """The path of a file that has been opened."""
+
     def __init__(self, window: QWidget, workspace: Workspace, training: TrainingController) -> None:
+        super().__init__(window)
         self._window = window
         self._workspace = workspace
         self._training = training
         self._folder = Path.cwd()
+        self.stamp: Stamp | None = None
+        """Of the document's file, as it was last read or written here."""
+        self.is_saving = False
+        self._after_saving: list[Next] = []
+        self._edits = 0
+        workspace.undo_stack.indexChanged.connect(self._count_edit)
 
     @property
-    def _front(self) -> QWidget:
+    def front(self) -> QWidget:
         """A question that the import dialog leads to must come above that dialog."""
-        return QApplication.activeModalWidget() or self._window
+        modal = QApplication.activeModalWidget()
+        is_closing = isinstance(modal, QFileDialog)  # it reports its choice before it hides
+        return self._window if modal is None or is_closing else modal
 
     def new(self) -> None:
         self.when_safe(lambda: self._workspace.open(Document(), "untitled"))
@@ -43,29 +66,45 @@ class Files:
     def open(self) -> None:
         self.when_safe(lambda: ask_for_file(self._window, "Open", self._folder, _FILTER, self.load))
 
+    def open_path(self, path: Path) -> None:
+        self.when_safe(lambda: self.load(path))
+
     def open_example(self, name: str) -> None:
         self.when_safe(lambda: self.load(EXAMPLE_PREFIX + name))
 
     def load(self, spec: str | Path) -> None:
         """Open a file or 'example:NAME' at once. If it fails, the open document stays."""
+        stamp = stamp_of(Path(spec))  # first, so that a change while it is read counts as one
         try:
             document = open_document(spec)
         except GradloomError as error:
             self._workspace.notify("error", str(error))
             return
-        place_missing(document)
         if isinstance(spec, str) and spec.startswith(EXAMPLE_PREFIX):
-            self._workspace.open(document, spec.removeprefix(EXAMPLE_PREFIX))
+            self.show(document, spec.removeprefix(EXAMPLE_PREFIX))
         else:
             path = Path(spec).absolute()
+            self.show(document, path.name, path, stamp)
+            self.loaded.emit(path)
+
+    def show(
+        self, document: Document, name: str, path: Path | None = None, stamp: Stamp | None = None
+    ) -> None:
+        place_missing(document)
+        self.stamp = stamp
+        self._workspace.open(document, name, path)
+        if path is not None:
             self._folder = path.parent
-            self._workspace.open(document, path.name, path)
+            remove_leftovers(path.resolve().parent)
+            self.used.emit(path)
 
     def save(self, then: Next = _nothing) -> None:
-        if self._workspace.path is None:
+        if self.is_saving:
+            self._after_saving.append(partial(self.save, then))
+        elif self._workspace.path is None:
             self.save_as(then)
         else:
-            self._write(self._workspace.path, then)
+            self._save_to(self._workspace.path, then)
 
     def save_as(self, then: Next = _nothing) -> None:
         source, folder = self._workspace.document.data_source, self._folder
@@ -73,29 +112,73 @@ class Files:
             folder = source.origin.parent  # together, they can be moved together
         suggested = self._workspace.path or folder / f"{self._workspace.name}.{_SUFFIX}"
         ask_where_to_save(
-            self._front, suggested, _FILTER, _SUFFIX, lambda path: self._write(path, then)
+            self.front,
+            suggested,
+            _FILTER,
+            _SUFFIX,
+            lambda path: self._save_to(path, then),
         )
 
     def when_safe(self, then: Next) -> None:
         """Go on once the document is saved, or the user has given it up."""
-        if self._workspace.is_modified:
-            ask_about_changes(self._front, self._workspace.name, lambda: self.save(then), then)
+        if self.is_saving:
+            self._after_saving.append(partial(self.when_safe, then))
+        elif self._workspace.is_modified:
+            ask_about_changes(self.front, self._workspace.name, lambda: self.save(then), then)
         else:
             then()
+
+    def _count_edit(self) -> None:
+        self._edits += 1
+
+    def _save_to(self, path: Path, then: Next) -> None:
+        write = partial(self._write, path, then)
+        if self.is_saving:
+            self._after_saving.append(partial(self._save_to, path, then))
+        elif path == self._workspace.path and stamp_of(path) not in (None, self.stamp):
+            elsewhere, reload = partial(self.save_as, then), partial(self.load, path)
+            ask_about_newer_file(self.front, path.name, elsewhere, write, reload)
+        else:
+            write()
 
     def _write(self, path: Path, then: Next) -> None:
         workspace, document = self._workspace, self._workspace.document
 
         def write() -> None:
-            try:
-                save_document(document, path)
-            except GradloomError as error:
-                workspace.notify("error", str(error))
-                return
-            if workspace.document is document:
-                self._folder = path.parent
-                workspace.mark_saved(path)
-                workspace.notify("info", f"Saved {path.name}.")
-                then()
+            done = partial(written, revision_of(document), self._edits)
+            self.is_saving = False  # so that a bug in what follows cannot block the next save
+            if is_quick_to_write(document):
+                write_now(document, path, done, failed)
+            else:
+                write_in_background(document, path, done, failed)
+                self.is_saving = True
+                workspace.mark_modified()  # so that closing waits for it
+                workspace.notify("info", f"Saving {path.name}…")
 
+        def written(revision: int, edits: int, stamp: Stamp | None) -> None:
+            self.is_saving = False
+            if workspace.document is document:
+                is_edited = edits != self._edits
+                self._folder, self.stamp = path.parent, stamp
+                workspace.mark_saved(path)
+                if revision != revision_of(document) or self._training.is_ahead:
+                    workspace.mark_modified()
+                workspace.notify("info", f"Saved {path.name}.")
+                self.used.emit(path)
+                if is_edited and then is not _nothing:
+                    self.when_safe(then)
+                else:
+                    then()
+            waiting, self._after_saving = self._after_saving, []
+            for proceed in waiting:
+                proceed()
+
+        def failed(message: str) -> None:
+            self.is_saving = False
+            self._after_saving.clear()
+            workspace.notify("error", message)
+            if workspace.document is document:
+                ask_to_save_elsewhere(self.front, path.name, message, partial(self.save_as, then))
+
+        self.is_saving = True
         self._training.fetch_weights(write)

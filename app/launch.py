@@ -1,99 +1,94 @@
-"""Starts the workers and the window, and keeps tracebacks from the user."""
+"""Starts the window and the workers, and keeps the work when the process is told to end."""
 
 import gc
-import logging
 import signal
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from logging.handlers import RotatingFileHandler
-from types import TracebackType
-from typing import TYPE_CHECKING
+from contextlib import contextmanager
+from functools import partial
+from typing import TypeAlias
 
-from platformdirs import user_log_path
-from PySide6.QtCore import QSize, QTimer
+from PySide6.QtCore import QSize, Qt, QTimer
 from PySide6.QtWidgets import QApplication
 
+from gradloom.app.desktop import set_up
+from gradloom.app.mishaps import Mishaps, log_to_file
+from gradloom.app.window import MainWindow
 from gradloom.app.workers.analyst import Analyst
 from gradloom.app.workers.client import Worker
 from gradloom.app.workers.data import DataReader
 from gradloom.app.workers.engine import Engine
-from gradloom.app.workers.serve import unexpected
+from gradloom.app.workers.serve import ENDING_SIGNALS
 
-if TYPE_CHECKING:
-    from gradloom.app.window import MainWindow
+Workers: TypeAlias = tuple[Worker[Engine], Worker[DataReader], Worker[Analyst]]
 
 _PREFERRED_SIZE = QSize(1500, 920)
-
-_log = logging.getLogger("gradloom.app")
+_SIGNALLED_STATUS = 128
 
 
 def run_editor(file: str | None) -> int:
     """Run the editor until its window closes. `file` is a graph, data or 'example:NAME'."""
     application = QApplication(["gradloom"])
-    application.setApplicationName("Gradloom")
-    _log_to_file()
-    with running_workers() as workers:
-        # Imported only now, so that the workers start up meanwhile.
-        from gradloom.app.theme import apply_theme
-        from gradloom.app.window import MainWindow
-
-        apply_theme(application)
+    log_to_file()
+    set_up(application)
+    with _idle_workers() as workers:
         window = MainWindow(*workers)
         gc.freeze()  # or each full collection would stall the window to rescan every module
-        _report_exceptions(window)
-        _close_on_interrupt(window)
+        Mishaps(window).happened.connect(partial(window.workspace.notify, "error"))
+        _answer_signals(application, window)
         room = window.screen().availableSize()
         window.resize(_PREFERRED_SIZE.boundedTo(room))
         if window.size() == _PREFERRED_SIZE:
             window.show()
         else:
             window.showMaximized()
+        # Only now, or the workers would compete with the window for the processor.
+        QTimer.singleShot(0, window, partial(_start, workers))
         if file is not None:
-            QTimer.singleShot(0, window, lambda: window.importing.take(file))
+            QTimer.singleShot(0, window, partial(window.importing.take, file))
+        QTimer.singleShot(0, window, lambda: window.recovery.offer())
         return application.exec()
 
 
 @contextmanager
-def running_workers() -> Iterator[tuple[Worker[Engine], Worker[DataReader], Worker[Analyst]]]:
-    engine, reader, analyst = Worker(Engine), Worker(DataReader), Worker(Analyst)
+def running_workers() -> Iterator[Workers]:
+    with _idle_workers() as workers:
+        _start(workers)
+        yield workers
+
+
+@contextmanager
+def _idle_workers() -> Iterator[Workers]:
+    workers = Worker(Engine), Worker(DataReader), Worker(Analyst)
     try:
-        engine.call(Engine.warm_up)
-        reader.start()
-        analyst.start()
-        yield engine, reader, analyst
+        yield workers
     finally:
-        engine.stop()
-        reader.stop()
-        analyst.stop()
+        for worker in workers:
+            worker.stop()
 
 
-def _log_to_file() -> None:
-    _log.propagate = False
-    _log.addHandler(logging.NullHandler())  # or Python would print to the terminal
-    with suppress(OSError):
-        folder = user_log_path("gradloom", appauthor=False, ensure_exists=True)
-        handler = RotatingFileHandler(
-            folder / "editor.log", maxBytes=1 << 20, backupCount=1, encoding="utf-8"
-        )
-        handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
-        _log.addHandler(handler)
+def _start(workers: Workers) -> None:
+    engine, reader, analyst = workers
+    engine.call(Engine.warm_up)
+    reader.start()
+    analyst.start()
 
 
-def _report_exceptions(window: "MainWindow") -> None:
-    def report(
-        kind: type[BaseException], error: BaseException, trace: TracebackType | None
-    ) -> None:
-        _log.error("In the window:", exc_info=(kind, error, trace))
-        with suppress(RuntimeError):  # the window may have gone
-            window.workspace.notify("error", unexpected(error))
+def _answer_signals(application: QApplication, window: MainWindow) -> None:
+    """Ctrl-C is like closing the window, so it asks. At a logout no one may be there to answer."""
 
-    sys.excepthook = report
+    def end(number: int) -> None:
+        try:
+            window.recovery.autosave_now()
+        finally:
+            application.exit(_SIGNALLED_STATUS + number)
 
-
-def _close_on_interrupt(window: "MainWindow") -> None:
-    """Ctrl-C in the terminal is like closing the window, so it asks about unsaved work."""
     signal.signal(signal.SIGINT, lambda *_: QTimer.singleShot(0, window, window.close))
+    for ending in ENDING_SIGNALS:
+        if signal.getsignal(ending) is not signal.SIG_IGN:  # as under nohup
+            signal.signal(ending, lambda n, _: QTimer.singleShot(0, window, partial(end, n)))
+    application.commitDataRequest.connect(
+        lambda _: window.recovery.autosave_now(), Qt.ConnectionType.DirectConnection
+    )
     # Python handles a signal only when it next runs, which an idle Qt never lets it do.
     pulse = QTimer(window)
     pulse.timeout.connect(lambda: None)

@@ -3,13 +3,25 @@
 from typing import TYPE_CHECKING
 
 from gradloom.app.actions.action import Action, Groups
+from gradloom.app.undo import step_through_edits
 
 if TYPE_CHECKING:
-    pass
+    from gradloom.app.window import MainWindow
+
+
+def _recover(window: "MainWindow") -> None:
+    if not window.recovery.offer():
+        window.workspace.notify("info", "There is no unsaved work to recover.")
 
 
 NEW = Action(
-    "new", "New", lambda w: w.files.new(), ("Ctrl+N",), "file-outline", needs_document=False
+    "new",
+    "New",
+    lambda w: w.files.new(),
+    ("Ctrl+N",),
+    "file-outline",
+    "Start an empty document",
+    needs_document=False,
 )
 OPEN = Action(
     "open",
@@ -17,27 +29,57 @@ OPEN = Action(
     lambda w: w.files.open(),
     ("Ctrl+O",),
     "folder-open-outline",
+    "Open a graph file",
     needs_document=False,
 )
-SAVE = Action("save", "Save", lambda w: w.files.save(), ("Ctrl+S",), "content-save-outline")
-SAVE_AS = Action("save_as", "Save As…", lambda w: w.files.save_as(), ("Ctrl+Shift+S",))
-QUIT = Action("quit", "Quit", lambda w: w.close(), ("Ctrl+Q",), needs_document=False)
+RECOVER = Action(
+    "recover",
+    "Recover Unsaved Work…",
+    _recover,
+    help="Bring back what was autosaved before a crash",
+    needs_document=False,
+)
+SAVE = Action(
+    "save",
+    "Save",
+    lambda w: w.files.save(),
+    ("Ctrl+S",),
+    "content-save-outline",
+    "Save the graph with its weights and runs",
+)
+SAVE_AS = Action(
+    "save_as",
+    "Save As…",
+    lambda w: w.files.save_as(),
+    ("Ctrl+Shift+S",),
+    help="Save under another name",
+)
+QUIT = Action(
+    "quit",
+    "Quit",
+    lambda w: w.close(),
+    ("Ctrl+Q",),
+    help="Close this window, after asking about unsaved work",
+    needs_document=False,
+)
 UNDO = Action(
     "undo",
     "Undo",
-    lambda w: w.workspace.undo_stack.undo(),
+    lambda w: step_through_edits(w.training, is_undo=True),
     ("Ctrl+Z",),
     "undo",
+    "Take back the last edit, keeping what was learned since",
     is_enabled=lambda w: w.workspace.undo_stack.canUndo(),
 )
 REDO = Action(
     "redo",
     "Redo",
-    lambda w: w.workspace.undo_stack.redo(),
+    lambda w: step_through_edits(w.training, is_undo=False),
     ("Ctrl+Shift+Z", "Ctrl+Y"),
     "redo",
+    "Make the edit that was undone again",
     is_enabled=lambda w: w.workspace.undo_stack.canRedo(),
 )
 
-OPENING: Groups = ((NEW, OPEN),)
+OPENING: Groups = ((NEW, OPEN, RECOVER),)
 SAVING: Groups = ((SAVE, SAVE_AS),)

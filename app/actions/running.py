@@ -29,6 +29,7 @@ PATHS = Action(
     "Light the Paths to the Loss",
     lambda w: w.annotations.toggle_paths_to_loss(),
     ("Ctrl+L",),
+    help="Show the wires by which the selected node reaches the loss",
     is_enabled=lambda w: len(w.workspace.selection) == 1 and not w.workspace.inference,
 )
 INFERENCE = Action(
@@ -36,6 +37,7 @@ INFERENCE = Action(
     "Inference",
     lambda w: w.workspace.set_inference(not w.workspace.inference),
     ("Ctrl+I",),
+    help="Show the graph as it runs when deployed",
     is_checked=lambda w: w.workspace.inference,
 )
 TRAIN = Action(
@@ -107,6 +109,7 @@ WALK_ON = Action(
     lambda w: w.passes.walk_on(1),
     ("Ctrl+.",),
     "chevron-right",
+    "Go on to the next node of the walk",
     is_enabled=lambda w: w.passes.can_walk(1),
 )
 WALK_BACK = Action(
@@ -115,6 +118,7 @@ WALK_BACK = Action(
     lambda w: w.passes.walk_on(-1),
     ("Ctrl+,",),
     "chevron-left",
+    "Go back to the previous node of the walk",
     is_enabled=lambda w: w.passes.can_walk(-1),
 )
 END_WALK = Action(
@@ -123,6 +127,7 @@ END_WALK = Action(
     lambda w: w.passes.clear(),
     ("Shift+F9",),
     "stop",
+    "End the walk and clear its values",
     is_enabled=lambda w: w.passes.walk is not None,
 )
 CHECK_UP = Action(

@@ -20,6 +20,8 @@ from gradloom.app.theme import icon, severity_icon, theme
 from gradloom.core.data.downloads import DOWNLOADS, mirrors_of
 from gradloom.core.limits import format_bytes
 
+Answer = Callable[[], object]
+
 DATA_FILTER = (
     "Data (*.csv *.tsv *.txt *.dat *.data *.xlsx *.xlsm *.xls *.ods *.parquet *.npy *.npz *.gz "
     "*.idx *ubyte *.png *.jpg *.jpeg);;All files (*)"
@@ -118,17 +120,58 @@ def ask_what_for(
     )
 
 
+def ask_about_newer_file(
+    parent: QWidget, name: str, save_as: Answer, overwrite: Answer, reload: Answer
+) -> None:
+    _ask(
+        parent,
+        "File Changed",
+        f"{name} has changed on disk since you opened or saved it.",
+        "Save As keeps both versions. Overwrite loses the one on disk, and Reload loses yours.",
+        {"Save As…": save_as, "Overwrite": overwrite, "Reload": reload},
+        is_warning=True,
+    )
+
+
+def ask_to_save_elsewhere(parent: QWidget, name: str, reason: str, save_as: Answer) -> None:
+    _ask(
+        parent,
+        "Not Saved",
+        f"{name} could not be saved.",
+        f"{reason}\n\nNothing on disk has changed, and your work is still open.",
+        {"Save As…": save_as},
+        is_warning=True,
+    )
+
+
+def ask_to_recover(
+    parent: QWidget, name: str, details: str, recover: Answer, discard: Answer, later: Answer
+) -> None:
+    box = _ask(
+        parent,
+        "Recover Unsaved Work",
+        f"Recover the unsaved work on {name}?",
+        details,
+        {"Recover": recover, "Discard": discard},
+        otherwise=later,
+    )
+    box.button(QMessageBox.StandardButton.Cancel).setText("Later")
+
+
 def _ask(
     parent: QWidget,
     title: str,
     question: str,
     details: str,
-    answers: Mapping[str, Callable[[], object]],
-) -> None:
+    answers: Mapping[str, Answer],
+    otherwise: Answer = lambda: None,
+    is_warning: bool = False,
+) -> QMessageBox:
     """The first answer is the default."""
     box = named(QMessageBox(parent), "question", title)
     box.setWindowTitle(title)
-    box.setIconPixmap(icon("help-circle", theme().accent).pixmap(36, 36))
+    sign = severity_icon("warning") if is_warning else icon("help-circle", theme().accent)
+    box.setIconPixmap(sign.pixmap(36, 36))
     box.setTextFormat(Qt.TextFormat.PlainText)
     box.setText(question)
     box.setInformativeText(details)
@@ -137,12 +180,12 @@ def _ask(
     box.setDefaultButton(next(iter(buttons.values())))
 
     def answer() -> None:
-        for text, button in buttons.items():
-            if button is box.clickedButton():
-                answers[text]()
+        chosen = (answers[t] for t, button in buttons.items() if button is box.clickedButton())
+        next(chosen, otherwise)()
 
     box.finished.connect(answer)
     _open(box)
+    return box
 
 
 def _prefer_typed_path(dialog: QFileDialog) -> None:

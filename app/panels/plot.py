@@ -3,7 +3,7 @@
 import html
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,8 +21,9 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from gradloom.app.panels.plot_marks import Placed, PlotMarks
 from gradloom.app.panels.widgets import label, named, placeholder
-from gradloom.app.theme import icon, theme
+from gradloom.app.theme import icon, theme, theme_events
 from gradloom.core.dtypes import Array
 from gradloom.core.graph.curves import Series
 
@@ -48,6 +49,8 @@ class Line:
     is_in_legend: bool = True
     marker: str = ""
     """One of MARKERS, to tell it from others without colour. A dashed line's are hollow."""
+    marks: Placed = ()
+    """Where something was changed, in the unit of the series' steps, and what."""
 
 
 class Plot(QStackedWidget):
@@ -79,15 +82,13 @@ class Plot(QStackedWidget):
         font = self.font()
         font.setPointSizeF(font.pointSizeF() * (1 if is_large else 0.88))
         self.legend.setFont(font)
-        self._chart = pyqtgraph.PlotWidget(background=theme().panel, enableMenu=False)
+        self._chart = pyqtgraph.PlotWidget(enableMenu=False)
         self._chart.setMouseEnabled(x=False, y=False)
         self._chart.hideButtons()
         self._chart.getPlotItem().layout.setContentsMargins(0, 6, 12, 2)
         self._chart.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         for side in ("left", "bottom"):
             axis = self._chart.getAxis(side)
-            axis.setPen(theme().border)
-            axis.setTextPen(theme().muted)
             axis.setStyle(tickFont=font, tickLength=0, maxTickLevel=0, tickTextOffset=5)
         left = self._chart.getAxis("left")
         left.setWidth(72 if is_large else 46)
@@ -123,6 +124,9 @@ class Plot(QStackedWidget):
         column.addWidget(self._chart, 1)
         self.addWidget(self.hint)
         self.addWidget(page)
+        self.marks = PlotMarks(self._chart.getPlotItem().getViewBox(), font)
+        self._color_chart()
+        theme_events().changed.connect(self._follow_theme)
 
     def name_axes(self, across: str, up: str) -> None:
         for side, name in (("bottom", across), ("left", up)):
@@ -155,8 +159,21 @@ class Plot(QStackedWidget):
             self._chart.removeItem(self.curves.pop())
         for curve, line in zip(self.curves, lines, strict=True):
             self._draw(curve, line)
+        self.marks.show_marks(sorted({mark for line in lines for mark in line.marks}))
         most = _MOST_LEGEND_ENTRIES * (4 if self._is_large else 1)
         self.legend.setText(_legend([line for line in lines if line.caption], most))
+
+    def _color_chart(self) -> None:
+        self._chart.setBackground(theme().panel)
+        for axis in map(self._chart.getAxis, ("left", "bottom")):
+            axis.setPen(theme().border)
+            axis.setTextPen(theme().muted)
+            if axis.labelText:
+                axis.setLabel(axis.labelText, color=theme().text)
+
+    def _follow_theme(self) -> None:
+        self._color_chart()
+        self.show_lines([replace(line, color=theme().matching(line.color)) for line in self.lines])
 
     def _value_ticks(self, low: float, high: float, size: float) -> Any:
         return (_power_ticks if self.is_logarithmic else self._linear_ticks)(low, high, size)

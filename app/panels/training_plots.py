@@ -76,8 +76,10 @@ class TrainingPlots(QObject):
         batches = Line(curves.batch_loss, colors[0])
         if not len(curves.loss):
             batches = _line("batch", curves.batch_loss, colors[0])
-        self.loss.show_lines([batches, *_pair(curves.loss, curves.validation_loss)])
-        self.score.show_lines(_pair(curves.score, curves.validation_score, curves.metric))
+        losses = [batches, *_pair(curves.loss, curves.validation_loss)]
+        scores = _pair(curves.score, curves.validation_score, curves.metric)
+        for plot, lines in ((self.loss, losses), (self.score, scores)):
+            plot.show_lines([replace(line, marks=curves.marks) for line in lines])
 
 
 def _pair(training: Series, validation: Series, metric: str | None = None) -> list[Line]:

@@ -2,33 +2,33 @@
 
 A run lasts from Train until it finishes, halts or is Reset. It is made of legs, each one trainer in
 the worker with a copy of the document. Whatever ends a leg, a pause or an edit, its weights come
-back into the document, and the next leg carries on from them.
+back into the document, and the next leg carries on from them. A new learning rate ends none.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import astuple, replace
 from enum import Enum
 from functools import partial
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from gradloom.app.layout import place_missing
 from gradloom.app.runs.history import RunHistory
 from gradloom.app.training.experiments import Experiment
+from gradloom.app.training.leg import Leg
+from gradloom.app.training.messages import check_trainable, tell_engine_died, tell_outcome
 from gradloom.app.training.observations import Observations
+from gradloom.app.training.replacing import reset_weights, restore
 from gradloom.app.workers.client import Worker
 from gradloom.app.workers.engine import Engine, Halt, RunPlan, Stretch
 from gradloom.app.workers.serve import Failure
 from gradloom.app.workspace import Workspace
 from gradloom.core.graph.curves import Curves
-from gradloom.core.graph.document import Document
 from gradloom.core.graph.journal import Change
-from gradloom.core.graph.records import NodeTable
-from gradloom.core.graph.restoring import restore_run
-from gradloom.core.graph.runs import Outcome, Run
-from gradloom.core.graph.state import LeafKey, Learned
+from gradloom.core.graph.runs import Run
+from gradloom.core.graph.state import Learned, TrainingSettings
 from gradloom.core.training.checkup import CheckUp
 
+_FIRST_HAND_BACK_MILLISECONDS = 3_000
 _HAND_BACK_MILLISECONDS = 10_000
 # With a second request waiting, the engine works on while the window draws.
 _REQUESTS_AHEAD = 2
@@ -39,20 +39,6 @@ class Phase(Enum):
     TRAINING = "Training"
     PAUSED = "Paused"
     FINISHED = "Finished"
-
-
-@dataclass(eq=False)
-class _Leg:
-    trained: Document
-    """The trainer's copy, which edits do not reach."""
-    is_single_step: bool
-    outcome: Outcome | None = None
-    """Set if the run ends with it."""
-    is_ending: bool = False
-    is_ahead: bool = False
-    """Whether the trainer has weights that the document lacks."""
-    edited: set[LeafKey | int] = field(default_factory=set)
-    """Tensors, or whole nodes, that the user has set since it began. They keep their values."""
 
 
 class TrainingController(QObject):
@@ -68,7 +54,7 @@ class TrainingController(QObject):
         self.history = RunHistory(workspace)
         self.phase = Phase.IDLE
         self._start_over()
-        self._hand_back_timer = QTimer(self, interval=_HAND_BACK_MILLISECONDS)
+        self._hand_back_timer = QTimer(self, singleShot=True)
         self._hand_back_timer.timeout.connect(self.fetch_weights)
         workspace.opened.connect(self._start_over)
         workspace.changed.connect(self._on_changes)
@@ -91,6 +77,11 @@ class TrainingController(QObject):
         """Whether no trainer is at work, so that the document holds all that was learned."""
         return self._leg is None
 
+    @property
+    def is_ahead(self) -> bool:
+        """Whether the trainer has weights that the document lacks."""
+        return self._leg is not None and self._leg.is_ahead
+
     def train(self) -> None:
         if self._can_start():
             self.phase = Phase.TRAINING
@@ -109,24 +100,14 @@ class TrainingController(QObject):
         def start() -> None:
             self.checkup.follow(self._engine.call(Engine.check_up, self._workspace.document))
 
-        if self._is_trainable():
+        if check_trainable(self._workspace):
             self.fetch_weights(start)
 
     def reset(self) -> None:
-        self._replace_weights("Reset Training", Document.reset_training)
+        self.fetch_weights(partial(reset_weights, self._workspace, self._workspace.document))
 
     def restore(self, run: Run) -> None:
-        def change(document: Document) -> None:
-            restore_run(document, run)
-            place_missing(document)
-
-        def tell() -> None:
-            weights = "with its weights."
-            if not run.has_weights:
-                weights = "untrained: its weights were not kept. Pin a run to keep them."
-            self._workspace.notify("info", f"Restored {run.name}, {weights}")
-
-        self._replace_weights(f"Restore {run.name}", change, tell)
+        self.fetch_weights(partial(restore, self._workspace, self._workspace.document, run))
 
     def fetch_weights(self, then: Callable[[], object] = lambda: None) -> None:
         """Bring the document up to date with the run, which goes on. `then` is always called."""
@@ -141,27 +122,12 @@ class TrainingController(QObject):
 
         self._engine.call(Engine.learned).then(adopt, lambda _: then())
 
-    def _replace_weights(
-        self,
-        title: str,
-        change: Callable[[Document], object],
-        then: Callable[[], object] = lambda: None,
-    ) -> None:
-        """One undo step. A run under way is first brought up to date, for the record."""
-        workspace, document = self._workspace, self._workspace.document
-
-        def edit() -> None:
-            if workspace.document is document and workspace.edit(title, partial(change, document)):
-                then()
-
-        self.fetch_weights(edit)
-
     def _start_over(self) -> None:
         self._abandon(Phase.IDLE)
 
     def _abandon(self, phase: Phase) -> None:
         """Fall back to what the document holds. Replies to the run are ignored from now on."""
-        self._leg: _Leg | None = None
+        self._leg: Leg | None = None
         self._steps_wanted = 0
         self.phase = phase
         self.plan: RunPlan | None = None
@@ -182,27 +148,11 @@ class TrainingController(QObject):
             ):
                 self.history.end("finished")  # Epochs was lowered during a pause
             self.epochs_done = 0
-        if not self._is_trainable():
+        if not check_trainable(self._workspace):
             return False
         if self._epochs_left() <= 0:
             self._workspace.notify("warning", "There is nothing to train while Epochs is 0.")
         return self._epochs_left() > 0
-
-    def _is_trainable(self) -> bool:
-        """If not, the user is told why."""
-        workspace = self._workspace
-        if errors := workspace.analysis.errors:
-            workspace.notify("error", f"Cannot train yet. {errors[0].message}")
-            workspace.point_at(errors[0].nodes)
-        elif not workspace.document.graph.losses():
-            workspace.notify(
-                "warning",
-                "There is no loss to train by. Add one from the palette, such as CrossEntropy or "
-                "MeanSquaredError, and wire the prediction and the target to it.",
-            )
-        else:
-            return True
-        return False
 
     def _epochs_left(self) -> int:
         return self._workspace.document.training.epochs - self.epochs_done
@@ -216,20 +166,21 @@ class TrainingController(QObject):
             self.phase = Phase.FINISHED
             self.history.end("finished")
         if self._leg is None and (self.is_training or self._steps_wanted):
-            leg = self._leg = _Leg(document.without_history(), is_single_step=not self.is_training)
+            leg = self._leg = Leg(document.without_history(), is_single_step=not self.is_training)
             self._observations.begin_run()
             settings = replace(document.training, epochs=max(1, self._epochs_left()))
             self._engine.call(Engine.start, document, settings).then(
                 partial(self._on_started, leg), partial(self._on_start_failed, leg)
             )
-            self._hand_back_timer.start()
         self.updated.emit()
 
-    def _on_started(self, leg: _Leg, plan: RunPlan) -> None:
+    def _on_started(self, leg: Leg, plan: RunPlan) -> None:
         if leg is not self._leg or leg.is_ending:
             return
         self.plan, self.outcome = plan, ""
         self.history.begin_leg(leg.trained.training, plan.metric)
+        if self.history.recording is not None:
+            self.history.recording.follow(leg.trained)
         if leg.is_single_step:
             self._steps_wanted -= 1
             self._request_stretch(leg, 1)
@@ -239,16 +190,16 @@ class TrainingController(QObject):
                 self._request_stretch(leg)
         self.updated.emit()
 
-    def _on_start_failed(self, leg: _Leg, failure: Failure) -> None:
+    def _on_start_failed(self, leg: Leg, failure: Failure) -> None:
         if not leg.is_ending:  # otherwise it is about a document that has since changed
             self._on_failed(leg, failure)
 
-    def _request_stretch(self, leg: _Leg, max_steps: int | None = None) -> None:
+    def _request_stretch(self, leg: Leg, max_steps: int | None = None) -> None:
         self._engine.call(Engine.advance, max_steps).then(
             partial(self._on_stretch, leg), partial(self._on_step_failed, leg)
         )
 
-    def _on_stretch(self, leg: _Leg, stretch: Stretch | Halt | None) -> None:
+    def _on_stretch(self, leg: Leg, stretch: Stretch | Halt | None) -> None:
         if leg is not self._leg or stretch is None or self.plan is None:
             return
         if isinstance(stretch, Halt):
@@ -259,6 +210,9 @@ class TrainingController(QObject):
             return
         if not leg.is_ending and not stretch.is_last:
             self._request_stretch(leg)
+        if not leg.is_ahead:
+            wait = _HAND_BACK_MILLISECONDS if leg.has_handed_over else _FIRST_HAND_BACK_MILLISECONDS
+            self._hand_back_timer.start(wait)
         leg.is_ahead = True
         self._workspace.mark_modified()
         self.progress = stretch.snapshot.progress
@@ -267,26 +221,20 @@ class TrainingController(QObject):
         self.history.add(stretch.snapshot, layers, leg.trained)
         self._observations.add(stretch.snapshot)
         if stretch.kept_epoch is not None:
-            self._tell_outcome(self.plan, stretch.kept_epoch)
+            self.outcome = tell_outcome(
+                self._workspace, self.progress.epoch, self.plan.final_epoch, stretch.kept_epoch
+            )
         if stretch.is_last:
             is_early = self.progress.epoch < self.plan.final_epoch
             leg.outcome = "stopped early" if is_early else "finished"
             self._halt(Phase.FINISHED)
         self.updated.emit()
 
-    def _tell_outcome(self, plan: RunPlan, kept_epoch: int) -> None:
-        ending = "Stopped early" if self.progress.epoch < plan.final_epoch else "Finished"
-        ending += f" at epoch {self.progress.epoch:,}"
-        self.outcome = f"{ending} · kept epoch {kept_epoch:,}"
-        self._workspace.notify(
-            "info", f"{ending}. The weights of epoch {kept_epoch:,} had the best loss and are kept."
-        )
-
-    def _on_step_failed(self, leg: _Leg, failure: Failure) -> None:
+    def _on_step_failed(self, leg: Leg, failure: Failure) -> None:
         leg.outcome = "halted"
         self._on_failed(leg, failure)
 
-    def _on_failed(self, leg: _Leg, failure: Failure) -> None:
+    def _on_failed(self, leg: Leg, failure: Failure) -> None:
         if leg is self._leg:
             self._workspace.notify("error", failure.message)
             self._workspace.point_at(failure.nodes)
@@ -299,7 +247,7 @@ class TrainingController(QObject):
             self._end(self._leg)
         self.updated.emit()
 
-    def _end(self, leg: _Leg) -> None:
+    def _end(self, leg: Leg) -> None:
         def finish(learned: Learned | None) -> None:
             if leg is self._leg:
                 self._adopt(leg, learned)
@@ -318,24 +266,14 @@ class TrainingController(QObject):
             leg.is_ending = True
             self._engine.call(Engine.learned).then(finish, give_up)
 
-    def _adopt(self, leg: _Leg, learned: Learned | None) -> None:
+    def _adopt(self, leg: Leg, learned: Learned | None) -> None:
         if leg is not self._leg or not leg.is_ahead or learned is None:
             return
-        document = self._workspace.document
-        values = {
-            key: value
-            for key, value in learned.values.items()
-            if key not in leg.edited and key.node_id not in leg.edited
-        }
-        is_same_data = leg.trained.data_source == document.data_source
-        fitted = learned.preprocessing if is_same_data else None
-        leg.is_ahead = False
         self.progress = learned.progress
         self._is_adopting = True
         try:
-            with document.journal.transaction():
-                document.adopt(replace(learned, values=values, preprocessing=fitted))
-                leg.trained.adopt(learned)
+            with self._workspace.document.journal.transaction():
+                leg.hand_over(learned, self._workspace)
                 self.history.keep(leg.trained)
         finally:
             self._is_adopting = False
@@ -349,24 +287,23 @@ class TrainingController(QObject):
         if any(change.table is document.plotted for change in changes):  # Reset, Restore or undo
             self._abandon(Phase.IDLE)
         elif leg is not None and not document.is_cosmetic(changes):
-            for change in changes:
-                if change.table is document.values or _restarts_weights(change):
-                    leg.edited.add(change.key)
-            self._end(leg)
+            if leg.can_follow_live(changes, document):
+                self._retune(leg, document.training)
+            else:
+                leg.follow(changes, document)
+                self._end(leg)
 
-    def _on_engine_died(self) -> None:
-        step = self._workspace.document.progress.step
-        kept = f", with the weights of step {step:,}" if step else ""
-        self._abandon(Phase.IDLE)
-        self._workspace.notify(
-            "error",
-            f"The engine process stopped unexpectedly. Your document is intact{kept}. "
-            "Train starts a new engine.",
+    def _retune(self, leg: Leg, settings: TrainingSettings) -> None:
+        def mark(_: None) -> None:
+            # Replies come in order, so the curves now end where the new settings take over.
+            if leg is self._leg and (recording := self.history.recording) is not None:
+                leg.trained.training = recording.settings = settings
+                recording.follow(leg.trained)
+
+        self._engine.call(Engine.retune, settings.optimizer).then(
+            mark, partial(self._on_failed, leg)
         )
 
-
-def _restarts_weights(change: Change) -> bool:
-    """Another `init` asks for fresh weights, even where the document held none yet."""
-    if not isinstance(change.table, NodeTable) or None in (change.old, change.new):
-        return False
-    return bool(change.old.settings.get("init") != change.new.settings.get("init"))
+    def _on_engine_died(self) -> None:
+        self._abandon(Phase.IDLE)
+        tell_engine_died(self._workspace)

@@ -1,5 +1,6 @@
 """The window's end of the pipe. Calls return at once and are answered in order."""
 
+import atexit
 import logging
 import multiprocessing
 import pickle
@@ -8,18 +9,21 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from ctypes import c_int64
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from PySide6.QtCore import QObject, Qt, Signal
 
+from gradloom.app.state import log_hint
 from gradloom.app.workers.serve import Failure, Remark, Success, serve
 
 Service = TypeVar("Service")
 Result = TypeVar("Result")
 Arguments = ParamSpec("Arguments")
+
+_LARGEST_COPIED_BYTES = 1 << 16
 
 _log = logging.getLogger(__name__)
 
@@ -54,15 +58,17 @@ class _Link:
             target=serve, args=(service, their_calls, their_replies, self.cancelled), daemon=True
         )
         self.process.start()
+        atexit.register(self.process.kill)  # it ignores the SIGTERM that Python would send
         their_calls.close()
         their_replies.close()
-        self.outbox: SimpleQueue[bytes | None] = SimpleQueue()
+        self.outbox: SimpleQueue[tuple[bytes, list[memoryview]] | None] = SimpleQueue()
         self._reader = threading.Thread(target=self._read, args=(replies, deliver), daemon=True)
         self._reader.start()
         threading.Thread(target=self._write, args=(calls,), daemon=True).start()
 
     def close(self) -> None:
         self.outbox.put(None)
+        atexit.unregister(self.process.kill)
         self.process.kill()
         self._reader.join(timeout=1)
         self.process.join(timeout=1)
@@ -70,7 +76,10 @@ class _Link:
     def _write(self, calls: Connection) -> None:
         with calls, suppress(OSError):
             while (call := self.outbox.get()) is not None:
-                calls.send_bytes(call)
+                pickled, arrays = call
+                calls.send((pickled, len(arrays)))
+                while arrays:
+                    calls.send_bytes(arrays.pop(0))
 
     def _read(self, replies: Connection, deliver: Callable[["_Link", object], None]) -> None:
         with replies, suppress(EOFError, OSError):
@@ -114,10 +123,10 @@ class Worker(QObject, Generic[Service]):
         *args: Arguments.args,
         **kwargs: Arguments.kwargs,
     ) -> Reply[Result]:
-        """The arguments are copied now, so later edits do not reach them."""
+        """Later edits do not reach the arguments, since no edit changes an array in place."""
         self.start()
         assert self._link is not None
-        self._link.outbox.put(pickle.dumps((method, args, kwargs), pickle.HIGHEST_PROTOCOL))
+        self._link.outbox.put(_packed((method, args, kwargs)))
         reply: Reply[Result] = Reply()
         self._waiting.append(reply)
         return reply
@@ -160,6 +169,19 @@ class Worker(QObject, Generic[Service]):
                 _answer(reply, Failure("The worker process stopped unexpectedly. Try again."))
 
 
+def _packed(call: object) -> tuple[bytes, list[memoryview]]:
+    """Large arrays are sent from where they lie, since copying them would stall the window."""
+    arrays: list[memoryview] = []
+
+    def is_copied(buffer: pickle.PickleBuffer) -> bool:
+        if buffer.raw().nbytes <= _LARGEST_COPIED_BYTES:
+            return True
+        arrays.append(buffer.raw())
+        return False
+
+    return pickle.dumps(call, pickle.HIGHEST_PROTOCOL, buffer_callback=is_copied), arrays
+
+
 def _answer(reply: Reply[Any], message: Success | Failure) -> None:
     if isinstance(message, Success):
         if reply.on_success is not None:
@@ -167,5 +189,6 @@ def _answer(reply: Reply[Any], message: Success | Failure) -> None:
         return
     if message.trace:
         _log.error("In a worker:\n%s", message.trace)
+        message = replace(message, message=f"{message.message} {log_hint()}")
     if reply.on_failure is not None:
         reply.on_failure(message)

@@ -17,6 +17,7 @@ from gradloom.core.graph.lowered import Leaf
 from gradloom.core.graph.preprocessing import Preprocessing
 from gradloom.core.graph.sources import DataSource, files_of
 from gradloom.core.graph.state import Learned, Path, TrainingSettings
+from gradloom.core.optimizers import Optimizer
 from gradloom.core.training.reports import PassResult, Snapshot
 
 if TYPE_CHECKING:
@@ -110,6 +111,10 @@ class Engine:
         layers = layer_sizes(self._graph, snapshot.measurement) if snapshot.measurement else {}
         best = trainer.best_epoch if trainer.finished else None
         return Stretch(snapshot, layers, trainer.finished, best.epoch if best else None)
+
+    def retune(self, optimizer: Optimizer) -> None:
+        if self._trainer is not None:
+            self._trainer.retune(optimizer)
 
     def learned(self) -> Learned | None:
         return None if self._trainer is None else self._trainer.learned()

@@ -3,6 +3,7 @@
 import logging
 import multiprocessing
 import os
+import pickle
 import signal
 import threading
 import traceback
@@ -10,10 +11,13 @@ from collections.abc import Callable, Mapping
 from ctypes import c_int64
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
+from typing import Any
 
 from gradloom.core.data import progress as data_progress
 from gradloom.core.data.table import AmbiguityError
 from gradloom.core.errors import GradloomError
+
+ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 @dataclass(frozen=True)
@@ -75,7 +79,9 @@ def serve(
     make_service: Callable[[], object], calls: Connection, replies: Connection, cancelled: c_int64
 ) -> None:
     """The window puts the number of a call, from 1, in `cancelled` to stop its reading."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C in the terminal is the window's to answer
+    # These reach the whole process group, and the window still needs its workers to keep the work.
+    for number in (signal.SIGINT, *ENDING_SIGNALS):
+        signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     forwarder = _Forwarder(replies, cancelled)
     logger = logging.getLogger("gradloom")
@@ -84,7 +90,7 @@ def serve(
     service = make_service()
     while True:
         try:
-            method, args, kwargs = calls.recv()
+            method, args, kwargs = _next_call(calls)
         except (EOFError, OSError):
             return
         forwarder.call_number += 1
@@ -98,6 +104,13 @@ def serve(
             forwarder.send(Failure(str(error), error.nodes))
         except BaseException as error:  # a bug, or a library's panic, which is no Exception
             forwarder.send(Failure(unexpected(error), trace=traceback.format_exc()))
+
+
+def _next_call(calls: Connection) -> Any:
+    pickled, array_count = calls.recv()
+    return pickle.loads(
+        pickled, buffers=[bytearray(calls.recv_bytes()) for _ in range(array_count)]
+    )
 
 
 def unexpected(error: BaseException) -> str:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gradloom.core.graph.curves import BY_EPOCH, Series
+from gradloom.core.dtypes import Array
+from gradloom.core.graph.curves import BY_EPOCH, Mark, Series
 from gradloom.core.graph.runs import Run
 
 
@@ -19,9 +20,11 @@ def epoch_table(runs: Sequence[Run]) -> dict[str, list[object]]:
             if len(series := getattr(curves, name))
         }
         steps = np.unique(np.concatenate([[], *(series.steps for series in figures.values())]))
-        for step, epoch in zip(steps, curves.epochs_at(steps), strict=True):
+        changes = _changes(curves.marks, steps)
+        for step, epoch, change in zip(steps, curves.epochs_at(steps), changes, strict=True):
             values = {name: series.at(step) for name, series in figures.items()}
-            rows.append({"run": run.name, "epoch": round(epoch), "step": int(step), **values})
+            row = {"run": run.name, "epoch": round(epoch), "step": int(step), **values}
+            rows.append({**row, "change": change} if change else row)
     names = dict.fromkeys(name for row in rows for name in row)
     return {name: [row.get(name) for row in rows] for name in names}
 
@@ -35,3 +38,11 @@ def series_table(
         "step": [int(step) for _, series in named for step in series.steps],
         value_column: [value for _, series in named for value in series.values.tolist()],
     }
+
+
+def _changes(marks: Sequence[Mark], steps: Array) -> list[str]:
+    """Each mark goes to the first of these steps that the change affected."""
+    labels: list[list[str]] = [[] for _ in range(len(steps) + 1)]
+    for mark in marks:
+        labels[np.searchsorted(steps, mark.step, side="right")].append(mark.label)
+    return ["; ".join(together) for together in labels[:-1]]

@@ -3,15 +3,19 @@
 import os
 import secrets
 import shutil
+import socket
 import stat
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from gradloom.core.errors import FileError, GradloomError
 from gradloom.core.limits import MAX_FILE_BYTES, format_bytes, require_memory
 
 FilePath = str | os.PathLike[str]
+Stamp = tuple[int, int, int]
+"""Differs once a file has been written to or replaced."""
 
 
 @contextmanager
@@ -62,7 +66,8 @@ def require_writable(path: Path) -> None:
 def replace_file(path: Path, data: bytes) -> None:
     """Whatever goes wrong, `path` holds either its old contents or all of the new."""
     require_writable(path)
-    temporary = path.with_name(f".gradloom-{secrets.token_hex(8)}.tmp")
+    remove_leftovers(path.parent)  # first, since they may be what fills the disk
+    temporary = path.with_name(f"{_temporary_prefix()}{os.getpid()}-{secrets.token_hex(8)}.tmp")
     try:
         with temporary.open("xb") as stream:
             if path.exists():
@@ -73,6 +78,37 @@ def replace_file(path: Path, data: bytes) -> None:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def stamp_of(path: Path) -> Stamp | None:
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return None
+    return status.st_mtime_ns, status.st_size, status.st_ino
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Remove the temporary files of this machine's processes that were killed while saving."""
+    prefix = _temporary_prefix()
+    with suppress(OSError):
+        for temporary in folder.glob(f"{prefix}*-*.tmp"):
+            writer = temporary.name.removeprefix(prefix).partition("-")[0]
+            if writer.isdecimal() and not _is_running(int(writer)):
+                temporary.unlink()
+
+
+def _temporary_prefix() -> str:
+    return f".gradloom-{zlib.crc32(socket.gethostname().encode()):08x}-"
+
+
+def _is_running(pid: int) -> bool:
+    import psutil
+
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.Error as error:
+        return not isinstance(error, psutil.NoSuchProcess)
 
 
 def _require_regular(status: os.stat_result) -> None:

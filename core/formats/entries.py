@@ -8,6 +8,7 @@ from msgspec import UNSET, Meta, UnsetType, field
 
 from gradloom.core.formats.data_entries import PreprocessingEntry, SourceEntry
 from gradloom.core.formats.structs import Count, Entry, mirror
+from gradloom.core.graph.curves import LONGEST_MARK
 from gradloom.core.graph.runs import Figures, Outcome
 from gradloom.core.graph.state import Progress, TrainingSettings
 from gradloom.core.limits import MAX_RANK
@@ -163,12 +164,20 @@ class SeriesEntry(Entry):
     values: TensorEntry
 
 
+class MarkEntry(Entry):
+    """What was changed once `step` steps had been made."""
+
+    step: Identifier
+    label: Annotated[str, Meta(max_length=LONGEST_MARK)]
+
+
 class CurvesEntry(Entry, kw_only=True):
     """Training from the starting weights up to `step`."""
 
     metric: str | None = None
     step: Identifier = 0
     series: dict[str, SeriesEntry] = {}
+    marks: list[MarkEntry] = []
 
 
 class RunTensorsEntry(Entry, kw_only=True):

@@ -13,7 +13,7 @@ from gradloom.core.formats import entries
 from gradloom.core.formats.from_file import at, new_key, setup_of
 from gradloom.core.formats.tensors import tensor_array, tensor_entry
 from gradloom.core.formats.to_file import by_owner, setup_sections
-from gradloom.core.graph.curves import SAVED_SERIES, Curves, Series
+from gradloom.core.graph.curves import SAVED_SERIES, Curves, Mark, Series
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.runs import Figures, Run
 from gradloom.core.graph.state import Moments
@@ -81,7 +81,10 @@ def _curves_entry(curves: Curves) -> entries.CurvesEntry:
         for name in SAVED_SERIES
         if len(points := getattr(curves, name))
     }
-    return entries.CurvesEntry(metric=curves.metric, step=int(curves.step), series=series)
+    marks = [entries.MarkEntry(int(step), label) for step, label in curves.marks]
+    return entries.CurvesEntry(
+        metric=curves.metric, step=int(curves.step), series=series, marks=marks
+    )
 
 
 def _narrowed(numbers: Array) -> entries.TensorEntry:
@@ -166,7 +169,11 @@ def _curves(entry: entries.CurvesEntry, path: str) -> Curves:
             series[name] = _series(points, entry.step)
             if name == "epoch" and not _counts_up(series[name].values, _LARGEST_COUNT):
                 raise FileError("Its epochs must be whole numbers that ascend from 1 or more.")
-    return replace(Curves(entry.metric, entry.step), **series)  # type: ignore[arg-type]
+    marks = tuple(Mark(mark.step, mark.label) for mark in entry.marks)
+    with at(f"{path}.marks"):
+        if not _counts_up(np.array([mark.step for mark in marks]), entry.step):
+            raise FileError(f"Their steps must ascend from 1 to {entry.step:,}.")
+    return replace(Curves(entry.metric, entry.step, marks=marks), **series)  # type: ignore[arg-type]
 
 
 def _series(entry: entries.SeriesEntry, last_step: int) -> Series:

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from gradloom.core.dtypes import Array
 
 _MOST_POINTS = 16_384
 _SAVED_COLUMNS = 1024
+_MOST_MARKS = 500
+LONGEST_MARK = 200
 
 BY_EPOCH = ("loss", "validation_loss", "score", "validation_score")
 SAVED_SERIES = ("epoch", *BY_EPOCH, "batch_loss")
@@ -63,6 +66,13 @@ class Series:
         return Series(self.steps[indices], self.values[indices])
 
 
+class Mark(NamedTuple):
+    """What was changed once this many steps had been made."""
+
+    step: int
+    label: str
+
+
 @dataclass(frozen=True, eq=False)
 class Curves:
     metric: str | None = None
@@ -78,6 +88,7 @@ class Curves:
     gradient_norms: Mapping[str, Series] = field(default_factory=dict)
     update_ratios: Mapping[str, Series] = field(default_factory=dict)
     """Like the norms, by layer."""
+    marks: tuple[Mark, ...] = ()
 
     @property
     def epochs(self) -> int:
@@ -88,9 +99,18 @@ class Curves:
         ends, numbers = np.append(0, self.epoch.steps), np.append(0, self.epoch.values)
         return np.asarray(np.interp(steps, ends, numbers))
 
+    def marked(self, label: str) -> "Curves":
+        """With a mark at the last step."""
+        marks = list(self.marks)
+        if marks and marks[-1].step == self.step:
+            label = f"{marks.pop().label}; {label}"
+        if len(label) > LONGEST_MARK:
+            label = label[: LONGEST_MARK - 1] + "…"
+        return replace(self, marks=(*marks, Mark(self.step, label))[-_MOST_MARKS:])
+
     def is_like(self, other: "Curves") -> bool:
         """Whether both would be saved the same."""
-        if (self.metric, self.step) != (other.metric, other.step):
+        if (self.metric, self.step, self.marks) != (other.metric, other.step, other.marks):
             return False
         ours, theirs = self.compact(), other.compact()
         return all(
@@ -102,4 +122,4 @@ class Curves:
     def compact(self) -> "Curves":
         """As a run or a file keeps them: thinner, and without the layers' series."""
         series = {name: getattr(self, name).thinned(_SAVED_COLUMNS) for name in SAVED_SERIES}
-        return Curves(self.metric, self.step, **series)
+        return Curves(self.metric, self.step, marks=self.marks, **series)

@@ -12,6 +12,8 @@ from gradloom.core.graph.runs import Figures, Outcome, Run
 from gradloom.core.graph.state import TrainingSettings
 from gradloom.core.training.reports import Snapshot
 
+_MOST_NAMED_CHANGES = 3
+
 Layers = Mapping[str, tuple[float, float | None]]
 """The gradient norm and update ratio of each layer, by name."""
 
@@ -26,6 +28,25 @@ class Recording:
         """Known once it has been kept."""
         self._first_step = max(self.curves.step, document.progress.step)
         self._trainer_step = 0
+        earlier = (
+            run for run in reversed(document.runs.by_age()) if run.curves.is_like(self.curves)
+        )
+        self._followed = next((run.setup.without_history(tensors=False) for run in earlier), None)
+
+    def follow(self, setup: Document) -> None:
+        """Training goes on with this setup. The curves get a mark if that is a change."""
+        before, self._followed = self._followed, setup.without_history(tensors=False)
+        if before is None or not self.curves.step:
+            return
+        changes = [
+            difference.brief
+            for difference in differences(before, setup)
+            if difference.kind != "renamed" and difference.subject != "epochs"
+        ]
+        if len(changes) > _MOST_NAMED_CHANGES:
+            changes[_MOST_NAMED_CHANGES:] = [f"and {len(changes) - _MOST_NAMED_CHANGES:,} more"]
+        if changes:
+            self.curves = self.curves.marked(", ".join(changes))
 
     def add(self, snapshot: Snapshot, layers: Layers | None = None) -> None:
         self.curves = _extended(self.curves, snapshot, layers or {}, self.metric)
@@ -106,6 +127,7 @@ def _extended(curves: Curves, snapshot: Snapshot, layers: Layers, metric: str | 
         batch_loss=curves.batch_loss.extended(
             _counting_to(step, len(snapshot.losses)), snapshot.losses
         ),
+        marks=curves.marks,
         gradient_norms=norms or curves.gradient_norms,
         update_ratios=ratios or curves.update_ratios,
         **{

@@ -20,6 +20,7 @@ from gradloom.core.graph.state import Learned, Progress, TrainingSettings
 from gradloom.core.ir.builder import Builder
 from gradloom.core.ir.primitives.storage import Assign, Variable
 from gradloom.core.ir.program import Program
+from gradloom.core.optimizers import Optimizer
 from gradloom.core.training.batches import Stretch
 from gradloom.core.training.probes import Watch, measurement
 from gradloom.core.training.reports import Measurement
@@ -99,6 +100,9 @@ class Stepper:
     @property
     def device(self) -> str:
         return self._engine.device
+
+    def retune(self, optimizer: Optimizer) -> None:
+        self._updater.retune(optimizer)
 
     def checkpoint(self) -> None:
         self._save.run()

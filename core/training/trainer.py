@@ -17,6 +17,7 @@ from gradloom.core.errors import DeviceError, GraphError, RunError
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.feeding import fit_rows
 from gradloom.core.graph.state import Learned, Progress, TrainingSettings
+from gradloom.core.optimizers import Optimizer
 from gradloom.core.training.batches import Batches, Stretch
 from gradloom.core.training.health import Health, next_check
 from gradloom.core.training.means import Means
@@ -128,6 +129,10 @@ class Trainer:
         else:
             learned = self._stepper.learned(self._steps_done, self.progress)
         return replace(learned, preprocessing=self._preprocessing)
+
+    def retune(self, optimizer: Optimizer) -> None:
+        """Go on with another learning rate, or other settings of the same type of optimizer."""
+        self._stepper.retune(optimizer)
 
     def advance(self, max_steps: int | None = None) -> Snapshot:
         """Train for about 50 ms.

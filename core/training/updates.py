@@ -7,6 +7,7 @@ import numpy as np
 
 from gradloom.core.dtypes import Array, working_dtype
 from gradloom.core.engine.base import Engine
+from gradloom.core.errors import DataError
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.lowered import Leaf
 from gradloom.core.graph.state import LeafKey, Learned, Moments, Progress
@@ -51,6 +52,15 @@ class Updater:
             (leaf.variable, self._tables[self._age(key)]) for key, leaf in self._leaves.items()
         ]
         return self._optimizer.rule, tables
+
+    def retune(self, optimizer: Optimizer) -> None:
+        """Other settings of the same type of optimizer change only the coefficients."""
+        if optimizer.name != self._optimizer.name:
+            raise DataError(
+                f"A run with {self._optimizer.name} cannot go on with {optimizer.name}. "
+                "Start a new one."
+            )
+        self._optimizer = optimizer
 
     def variables(self) -> list[Variable]:
         """All that a step changes."""
