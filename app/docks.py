@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from PySide6.QtCore import Qt, QTimer
-from PySide6.QtWidgets import QMainWindow, QTabWidget, QWidget
+from PySide6.QtWidgets import QMainWindow, QTabBar, QTabWidget, QWidget
 
 from gradloom.app.panels.dock import Dock
 
@@ -22,10 +22,7 @@ def add_docks(window: QMainWindow, panels: Mapping[str, QWidget]) -> dict[str, D
     window.setDockOptions(QMainWindow.DockOption.AnimatedDocks)
     window.setCorner(Qt.Corner.BottomLeftCorner, _Area.BottomDockWidgetArea)
     window.setTabPosition(_Area.AllDockWidgetAreas, QTabWidget.TabPosition.North)
-    window.addDockWidget(_Area.LeftDockWidgetArea, docks["Nodes"])
-    window.addDockWidget(_Area.RightDockWidgetArea, docks["Inspector"])
-    for title in _BOTTOM:
-        window.addDockWidget(_Area.BottomDockWidgetArea, docks[title])
+    place_docks(window, docks)
     tabbed = [docks[title] for title in _TABBED]
     headings = {dock: dock.titleBarWidget() for dock in tabbed}
     blanks = {dock: QWidget() for dock in tabbed}
@@ -38,16 +35,28 @@ def add_docks(window: QMainWindow, panels: Mapping[str, QWidget]) -> dict[str, D
             shown = blanks[dock] if has_tab else headings[dock]
             if shown is not dock.titleBarWidget():
                 dock.setTitleBarWidget(shown)
+        for tabs in window.findChildren(QTabBar, options=Qt.FindChildOption.FindDirectChildrenOnly):
+            tabs.setAccessibleName("Panels")  # Qt makes these as it needs them
 
     soon = QTimer(window, singleShot=True, interval=0)  # once Qt has regrouped the tabs
     soon.timeout.connect(show_headings)
     for dock in tabbed:
-        if dock is not tabbed[0]:
-            window.tabifyDockWidget(tabbed[0], dock)
         dock.toggleViewAction().toggled.connect(lambda: soon.start())
         dock.toggleViewAction().triggered.connect(dock.raise_)
         dock.dockLocationChanged.connect(lambda: soon.start())
     return docks
+
+
+def place_docks(window: QMainWindow, docks: Mapping[str, Dock]) -> None:
+    for dock in docks.values():
+        window.removeDockWidget(dock)
+        dock.setFloating(False)
+    window.addDockWidget(_Area.LeftDockWidgetArea, docks["Nodes"])
+    window.addDockWidget(_Area.RightDockWidgetArea, docks["Inspector"])
+    for title in _BOTTOM:
+        window.addDockWidget(_Area.BottomDockWidgetArea, docks[title])
+    for title in _TABBED[1:]:
+        window.tabifyDockWidget(docks[_TABBED[0]], docks[title])
 
 
 def size_docks(window: QMainWindow, docks: Mapping[str, Dock]) -> None:

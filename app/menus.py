@@ -1,5 +1,6 @@
 """Builds the menus and the toolbar from the declared actions, and keeps them enabled rightly."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -9,10 +10,12 @@ from PySide6.QtWidgets import QAbstractSpinBox, QComboBox, QLineEdit, QMenu, QTo
 
 from gradloom.app import actions
 from gradloom.app.actions.action import Action, Groups
+from gradloom.app.actions.keys import shortcuts_of
+from gradloom.app.file_menus import examples_menu, public_data_menu, recent_menu
+from gradloom.app.menu_entries import literal
+from gradloom.app.panels.dock import Dock
 from gradloom.app.panels.widgets import named
 from gradloom.app.theme import icon, theme
-from gradloom.core.data.downloads import DOWNLOADS
-from gradloom.core.formats.examples import EXAMPLES
 
 if TYPE_CHECKING:
     from gradloom.app.window import MainWindow
@@ -24,17 +27,26 @@ class Menus(QObject):
     def __init__(self, window: "MainWindow") -> None:
         super().__init__(window)
         self._window = window
-        declared = [a for groups in actions.MENUS.values() for group in groups for a in group]
-        self.actions = {action: self._make_action(action) for action in declared}
+        self.actions = {
+            action: self._make_action(action, keys)
+            for action, keys in shortcuts_of(actions.ALL).items()
+        }
         self.by_title = {title: window.menuBar().addMenu(f"&{title}") for title in actions.MENUS}
         for title, groups in actions.MENUS.items():
             self._fill(self.by_title[title], groups)
-        file_menu = self.by_title["File"]
-        file_menu.insertMenu(file_menu.actions()[2], self._make_examples())
-        file_menu.insertMenu(self.actions[actions.data.IMPORT_OPTIONS], self._make_public_sets())
+            self.by_title[title].aboutToShow.connect(self.refresh)
+        self._add_file_lists()
         self.canvas_menu = named(QMenu(window), "canvas_menu", "Canvas menu")
         self._fill(self.canvas_menu, actions.CANVAS_MENU)
         self.toolbar = self._make_toolbar()
+
+    def offer_panels(self, docks: Mapping[str, Dock]) -> None:
+        view = self.by_title["View"]
+        panels = QMenu("Panels", view)
+        for title, dock in docks.items():
+            dock.toggleViewAction().setWhatsThis(f"Show or hide the {title} panel")
+            panels.addAction(dock.toggleViewAction())
+        view.insertMenu(self.actions[actions.desktop.RESET_LAYOUT], panels)
 
     def refresh(self) -> None:
         window = self._window
@@ -44,13 +56,24 @@ class Menus(QObject):
             if action.is_checked is not None:
                 shown.setChecked(action.is_checked(window))
         stack = window.workspace.undo_stack
-        self.actions[actions.documents.UNDO].setText(f"Undo {stack.undoText()}".strip())
-        self.actions[actions.documents.REDO].setText(f"Redo {stack.redoText()}".strip())
+        edits = {actions.documents.UNDO: stack.undoText(), actions.documents.REDO: stack.redoText()}
+        for action, edit in edits.items():
+            self.actions[action].setText(f"{action.title} {literal(edit)}".strip())
+            self.actions[action].setProperty("declared_title", action.title)
 
-    def _make_action(self, action: Action) -> QAction:
+    def _add_file_lists(self) -> None:
+        window, menu = self._window, self.by_title["File"]
+        shown = menu.actions()
+        after_open = shown[shown.index(self.actions[actions.documents.OPEN]) + 1]
+        menu.insertMenu(after_open, recent_menu(window, menu))
+        menu.insertMenu(after_open, examples_menu(window, menu))
+        menu.insertMenu(self.actions[actions.data.IMPORT_OPTIONS], public_data_menu(window, menu))
+
+    def _make_action(self, action: Action, shortcuts: list[QKeySequence]) -> QAction:
         shown = QAction(action.title, self._window)
         shown.setObjectName(f"action_{action.id}")
-        shown.setShortcuts([QKeySequence(keys) for keys in action.shortcuts])
+        shown.setShortcuts(shortcuts)
+        shown.setWhatsThis(action.help)
         if action.canvas_only:
             shown.setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
             self._window.canvas.addAction(shown)
@@ -61,7 +84,9 @@ class Menus(QObject):
                 icon(action.icon, theme().on_accent if action is actions.running.TRAIN else None)
             )
         keys = shown.shortcut().toString(QKeySequence.SequenceFormat.NativeText)
-        shown.setToolTip((action.help or action.title) + (f" ({keys})" if keys else ""))
+        shown.setToolTip(
+            (action.help.removesuffix(".") or action.title) + (f" ({keys})" if keys else "")
+        )
         shown.triggered.connect(partial(self._run, action))
         return shown
 
@@ -71,6 +96,8 @@ class Menus(QObject):
         if isinstance(self._window.focusWidget(), QLineEdit | QAbstractSpinBox | QComboBox):
             self._window.canvas.setFocus()
         action.run(self._window)
+        if action.is_checked is not None:
+            self.refresh()
 
     def _fill(self, holder: QMenu | QToolBar, groups: Groups) -> None:
         submenus: dict[str, QMenu] = {}
@@ -85,20 +112,6 @@ class Menus(QObject):
                     holder.addAction(submenus[title].menuAction())
                 submenus.get(title, holder).addAction(self.actions[action])
 
-    def _make_examples(self) -> QMenu:
-        menu = QMenu("Open Example", self._window)
-        for name, example in EXAMPLES.items():
-            entry = menu.addAction(example.title)
-            entry.triggered.connect(lambda _=False, n=name: self._window.files.open_example(n))
-        return menu
-
-    def _make_public_sets(self) -> QMenu:
-        menu = QMenu("Import Public Data", self._window)
-        for name, public in DOWNLOADS.items():
-            entry = menu.addAction(f"{public.title}…")
-            entry.triggered.connect(lambda _=False, n=name: self._window.importing.import_public(n))
-        return menu
-
     def _make_toolbar(self) -> QToolBar:
         toolbar = QToolBar("Main toolbar", self._window, movable=False, iconSize=QSize(18, 18))
         toolbar.setObjectName("toolbar")
@@ -107,7 +120,7 @@ class Menus(QObject):
             if isinstance(button := toolbar.widgetForAction(shown), QToolButton):
                 named(button, action.id, action.title)
                 button.setProperty("primary", action is actions.running.TRAIN)
-                if action.help and action not in (actions.running.PAUSE, actions.running.STEP):
+                if action in actions.CAPTIONED:
                     button.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
         self._offer_both_predictions(toolbar)
         return toolbar

@@ -2,12 +2,21 @@
 
 import os
 from pathlib import Path
+from typing import TypeVar
 
 from platformdirs import user_config_path
 from PySide6.QtCore import QSettings
+
+Remembered = TypeVar("Remembered")
 
 
 def preferences() -> QSettings:
     """Anyone may have edited the file, so check what you read. An unwritable one just forgets."""
     folder = os.environ.get("GRADLOOM_CONFIG_DIR") or user_config_path("gradloom", appauthor=False)
     return QSettings(str(Path(folder) / "preferences.ini"), QSettings.Format.IniFormat)
+
+
+def recall(key: str, default: Remembered) -> Remembered:
+    """The default, unless something of its type is stored."""
+    stored = preferences().value(key)
+    return stored if isinstance(stored, type(default)) else default

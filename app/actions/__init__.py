@@ -1,19 +1,33 @@
 """Where each action is offered."""
 
-from gradloom.app.actions import arranging, blocks, clipboard, data, documents, nodes, running
-from gradloom.app.actions.action import Groups
+from gradloom.app.actions import (
+    arranging,
+    blocks,
+    clipboard,
+    data,
+    desktop,
+    documents,
+    nodes,
+    running,
+    viewing,
+)
+from gradloom.app.actions.action import Action, Groups
 
 __all__ = [
+    "ALL",
     "CANVAS_MENU",
+    "CAPTIONED",
     "MENUS",
     "TOOLBAR",
     "arranging",
     "blocks",
     "clipboard",
     "data",
+    "desktop",
     "documents",
     "nodes",
     "running",
+    "viewing",
 ]
 
 _TRAINING: Groups = (
@@ -26,17 +40,23 @@ MENUS: dict[str, Groups] = {
         *documents.OPENING,
         (data.IMPORT, data.IMPORT_FOLDER, data.IMPORT_OPTIONS),
         *documents.SAVING,
-        (documents.QUIT,),
+        (desktop.NEW_WINDOW, desktop.CLOSE, documents.QUIT),
     ),
     "Edit": ((documents.UNDO, documents.REDO), *clipboard.MENU),
     "Node": (*nodes.MENU, *blocks.MENU),
     "Arrange": arranging.MENU,
-    "View": (*arranging.VIEW_MENU, (running.PATHS, running.INFERENCE)),
+    "View": (
+        *arranging.VIEW_MENU,
+        *viewing.VIEW_MENU,
+        (running.PATHS, running.INFERENCE, desktop.SUMMARY),
+        (*desktop.THEMES, desktop.RESET_LAYOUT),
+    ),
     "Run": (
         *_TRAINING,
         (data.PREDICT, data.PREDICT_FOLDER),
         (running.WALK_ON, running.WALK_BACK, running.END_WALK),
     ),
+    "Help": desktop.HELP_MENU,
 }
 TOOLBAR: Groups = (
     (documents.NEW, documents.OPEN, data.IMPORT, documents.SAVE),
@@ -44,6 +64,8 @@ TOOLBAR: Groups = (
     *_TRAINING,
     (data.PREDICT,),
 )
+CAPTIONED = (running.TRAIN, running.RESET, *_TRAINING[1], data.PREDICT)
+"""The toolbar has room for the titles of these."""
 CANVAS_MENU: Groups = (
     *nodes.CANVAS_MENU,
     *clipboard.CANVAS_MENU,
@@ -51,3 +73,6 @@ CANVAS_MENU: Groups = (
     (running.PATHS,),
     *arranging.CANVAS_MENU,
 )
+ALL: list[Action] = [
+    action for groups in (*MENUS.values(), CANVAS_MENU) for group in groups for action in group
+]

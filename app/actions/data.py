@@ -1,12 +1,6 @@
 """Importing data, and predicting for it."""
 
-from typing import TYPE_CHECKING
-
 from gradloom.app.actions.action import Action
-
-if TYPE_CHECKING:
-    pass
-
 
 IMPORT = Action(
     "import",
@@ -14,6 +8,7 @@ IMPORT = Action(
     lambda w: w.importing.import_file(),
     ("Ctrl+Shift+I",),
     "table-arrow-left",
+    "Import a table or an array file to train on",
     needs_document=False,
 )
 IMPORT_FOLDER = Action(
@@ -21,12 +16,14 @@ IMPORT_FOLDER = Action(
     "Import Picture Folder…",
     lambda w: w.importing.import_folder(),
     ("Ctrl+Shift+D",),
+    help="Import pictures, with a subfolder for each class",
     needs_document=False,
 )
 IMPORT_OPTIONS = Action(
     "import_options",
     "Import Options…",
     lambda w: w.importing.reopen(),
+    help="Change how the imported data is read and prepared",
     is_enabled=lambda w: w.importing.source is not None,
 )
 PREDICT = Action(
@@ -42,5 +39,6 @@ PREDICT_FOLDER = Action(
     "predict_folder",
     "Predict on Folder…",
     lambda w: w.importing.predict(is_folder=True),
+    help="Run the trained model on each picture in a folder",
     is_enabled=lambda w: w.importing.can_predict,
 )

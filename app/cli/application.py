@@ -12,14 +12,16 @@ from gradloom.app.cli.data import data
 from gradloom.app.cli.devices import devices
 from gradloom.app.cli.edit import edit
 from gradloom.app.cli.failures import reporting_failures
+from gradloom.app.cli.launcher import launcher
 from gradloom.app.cli.new import new
 from gradloom.app.cli.predict import predict
 from gradloom.app.cli.render import render
+from gradloom.app.cli.summary import summary
 from gradloom.app.cli.train import train
 
 _COMMANDS = {
     command.__name__: command
-    for command in (edit, data, new, check, train, predict, render, devices)
+    for command in (edit, data, new, check, summary, train, predict, render, devices, launcher)
 }
 
 app = typer.Typer(

@@ -48,7 +48,7 @@ def check(
         raise UsageError("Give either --baseline or --write-baseline.")
     document = open_document(file)
     accepted = None if baseline is None else load_baseline(baseline)
-    dataset = _dataset(document, is_required=run or write_baseline is not None)
+    dataset = dataset_of(document, is_required=run or write_baseline is not None)
     profiles = {} if dataset is None else dataset.summary.profiles(document.graph)
     analysis = analyze_document(document, profiles, inference)
     findings, report = list(analysis.findings), None
@@ -81,7 +81,7 @@ def check(
         raise typer.Exit(Status.FAILED)
 
 
-def _dataset(document: Document, is_required: bool) -> "Dataset | None":
+def dataset_of(document: Document, is_required: bool) -> "Dataset | None":
     from gradloom.core.data import load_dataset
 
     if document.data_source is None:
@@ -91,7 +91,7 @@ def _dataset(document: Document, is_required: bool) -> "Dataset | None":
     except GradloomError as error:
         if is_required:
             raise UsageError(str(error)) from None
-        warn(f"{error} The graph is checked without its data.")
+        warn(f"{error} Going on without the data.")
         return None
 
 

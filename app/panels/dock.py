@@ -12,6 +12,7 @@ class Dock(QDockWidget):
     def __init__(self, title: str, content: QWidget) -> None:
         super().__init__(title)
         self.setObjectName(f"{title.casefold()}_dock")
+        self.setAccessibleName(title)
         feature = QDockWidget.DockWidgetFeature
         self.setFeatures(feature.DockWidgetMovable | feature.DockWidgetClosable)
         heading = label(title, "heading")

@@ -7,11 +7,11 @@ from PySide6.QtWidgets import QFormLayout, QLineEdit, QWidget
 
 from gradloom.app.levels import Door
 from gradloom.app.panels.column_picker import ColumnPicker
+from gradloom.app.panels.help_follower import HelpFollower
 from gradloom.app.panels.setting_editors import SettingEditor, editor_for, refusal
 from gradloom.app.panels.subgraph_picker import SubgraphPicker
 from gradloom.app.panels.widgets import Counter, Dropdown, label, named
 from gradloom.app.theme import family_icon
-from gradloom.app.wording import tooltip
 from gradloom.app.workspace import Workspace
 from gradloom.core.data import DataSummary, FeedChoice
 from gradloom.core.dtypes import INTEGERS
@@ -46,13 +46,8 @@ class NodeForm(QWidget):
         form.addRow(self.name_field)
         help_text = declaration.help if declaration else _UNKNOWN_TYPE
         form.addRow(label(f"{node.type} · {help_text}", "muted", wrap=True))
-        for setting in declaration.settings.values() if declaration else ():
-            editor = self._editors[setting.name] = self._editor_for(setting)
-            caption = label(setting.name)
-            caption.setToolTip(tooltip(setting.help))
-            form.addRow(
-                caption, named(editor.widget, f"setting_{setting.name}", setting.name, setting.help)
-            )
+        if declaration and declaration.settings:
+            self._add_settings(list(declaration.settings.values()))
         self.refresh()
 
     def refresh(self) -> None:
@@ -61,6 +56,19 @@ class NodeForm(QWidget):
                 self.name_field.setText(node.name)
             for name, editor in self._editors.items():
                 editor.show(node.settings[name])
+
+    def _add_settings(self, settings: list[Setting]) -> None:
+        """Below them stands the help of the one that was last pointed at, or focused."""
+        help_line = named(label(role="muted", wrap=True), "setting_help", "Help")
+        help_line.setText(_explanation(settings[0]))
+        follower = HelpFollower(self, lambda text: help_line.setText(text or help_line.text()))
+        for setting in settings:
+            editor = self._editors[setting.name] = self._editor_for(setting)
+            named(editor.widget, f"setting_{setting.name}", setting.name, setting.help)
+            caption = label(setting.name)
+            self._form.addRow(caption, editor.widget)
+            follower.follow(_explanation(setting), caption, editor.widget)
+        self._form.addRow(help_line)
 
     def _node(self) -> NodeRecord | None:
         """A field that loses focus may report after its node, or its document, has gone."""
@@ -90,7 +98,8 @@ class NodeForm(QWidget):
             is_whole = node.settings["dtype"] in INTEGERS
             fitting = [choice for choice in choices if choice.settings["feed"] == feed]
             best = max(fitting, key=lambda c: (c.settings.get("dtype") in INTEGERS) == is_whole)
-            box.setCurrentText(best.label)
+            box.setCurrentIndex(choices.index(best))
+            box.setItemText(0, _features_label(data, node))
 
         return SettingEditor(box, show)
 
@@ -139,3 +148,13 @@ class NodeForm(QWidget):
             name = self.name_field.text().strip()
             self._workspace.edit("Rename", lambda: self._graph.rename(self.node_id, name))
             self.refresh()
+
+
+def _explanation(setting: Setting) -> str:
+    return f"{setting.name}: {setting.help}"
+
+
+def _features_label(data: DataSummary, node: NodeRecord) -> str:
+    if node.settings["feed"] == "features" and (columns := node.settings["columns"]):
+        return f"Features ({len(columns)} of {len(data.feature_columns)} columns)"
+    return data.feed_choices()[0].label

@@ -1,9 +1,9 @@
-"""Messages that float over the canvas and never ask for an answer."""
+"""Messages that float at the foot of the canvas and never ask for an answer."""
 
 from PySide6.QtCore import QEvent, QObject, QPoint, Qt, QTimer
-from PySide6.QtWidgets import QFrame, QHBoxLayout, QLabel, QToolButton, QWidget
+from PySide6.QtWidgets import QFrame, QHBoxLayout, QToolButton, QWidget
 
-from gradloom.app.panels.widgets import label, named
+from gradloom.app.panels.widgets import Sign, label, named
 from gradloom.app.theme import icon, severity_icon
 from gradloom.core.analysis.findings import Severity
 
@@ -19,8 +19,8 @@ class Notice(QFrame):
         super().__init__(parent)
         named(self, "notice", "Notice")
         self._host = parent
-        self._top = _MARGIN
-        self._icon = QLabel()
+        self._clearance = 0
+        self._icon = Sign(18)
         self._text = label(wrap=True)
         self._text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         close = named(QToolButton(), "close_notice", "Close the notice")
@@ -41,7 +41,7 @@ class Notice(QFrame):
         return "" if self.isHidden() else self._text.text()
 
     def announce(self, severity: Severity, message: str) -> None:
-        self._icon.setPixmap(severity_icon(severity).pixmap(18, 18))
+        self._icon.show_icon(severity_icon(severity))
         self._text.setText(message)
         self.setAccessibleDescription(message)
         self.setProperty("severity", severity)
@@ -53,8 +53,8 @@ class Notice(QFrame):
         self.raise_()
         self._place()
 
-    def keep_below(self, height: int) -> None:
-        self._top = height + _MARGIN
+    def keep_above(self, height: int) -> None:
+        self._clearance = height
         self._place()
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
@@ -66,7 +66,9 @@ class Notice(QFrame):
         one_line = self.fontMetrics().horizontalAdvance(self._text.text()) + 90
         width = min(one_line, _WIDEST, self._host.width() - 2 * _MARGIN)
         left = (self._host.width() - width) // 2
-        self.setGeometry(left, self._top, width, self.heightForWidth(width))
+        height = self.heightForWidth(width)
+        top = self._host.height() - self._clearance - height - _MARGIN // 3
+        self.setGeometry(left, top, width, height)
 
 
 class Callout(QFrame):

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Any
 
-from PySide6.QtCore import QSize, Qt
+from PySide6.QtCore import QSize, Qt, Signal
 from PySide6.QtWidgets import QToolBar, QToolButton, QWidget
 
 from gradloom.app.panels.data_chooser import DataChooser
+from gradloom.app.panels.help_follower import HelpFollower
 from gradloom.app.panels.training_options import TrainingOptions
 from gradloom.app.panels.widgets import Counter, Dropdown, label, named
 from gradloom.app.theme import icon
@@ -23,11 +24,15 @@ _COMMON_RATES = ("1", "0.3", "0.1", "0.03", "0.01", "0.003", "0.001", "0.0003", 
 
 
 class SettingsBar(QToolBar):
+    explained = Signal(str)
+    """The help of the setting that is pointed at or focused; empty once it is left."""
+
     def __init__(self, workspace: Workspace, engine: Worker[Engine], data: DataChooser) -> None:
         super().__init__("Training settings", movable=False, iconSize=QSize(16, 16))
         self.setObjectName("settings_bar")
         self._workspace = workspace
         self._engine = engine
+        self._help = HelpFollower(self, self.explained.emit)
         self._optimizer = Dropdown(OPTIMIZERS)
         self._rate = Dropdown(_COMMON_RATES)
         self._rate.setEditable(True)
@@ -37,7 +42,7 @@ class SettingsBar(QToolBar):
         self._validation = Counter(0, 99)
         self._validation.setSuffix("%")
         self._device = Dropdown(DEVICES)
-        self._add("Data", data, 20, "")
+        self._add("Data", data, 20, "The examples that the Inputs are fed with.")
         self._add("Optimizer", self._optimizer, 10, "The rule that turns gradients into updates.")
         self._add("Learning rate", self._rate, 7, "The size of each update.")
         self._add("Batch", self._batch, 5, "The rows in each step.")
@@ -67,6 +72,7 @@ class SettingsBar(QToolBar):
         title.setContentsMargins(10 if self.actions() else 4, 0, 3, 0)
         named(widget, caption.casefold().replace(" ", "_"), caption, help_text)
         widget.setFixedWidth(self.fontMetrics().horizontalAdvance("0") * characters + 30)
+        self._help.follow(f"{caption}: {help_text}", title, widget)
         self.addWidget(title)
         self.addWidget(widget)
 
@@ -78,6 +84,7 @@ class SettingsBar(QToolBar):
         more.setIcon(icon("tune-variant"))
         more.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
         more.clicked.connect(lambda: options.open_below(more))
+        self._help.follow(help_text, more)
         self.addWidget(more)
 
     def _refresh(self) -> None:

@@ -115,7 +115,7 @@ class TrainingOptions(QFrame):
     def _add(self, option: _Option, row: int) -> None:
         setting = option.setting
         editor = editor_for(setting, partial(self._commit, option))
-        widget = named(editor.widget, f"option_{setting.name}", setting.name, setting.help)
+        widget = named(editor.widget, f"option_{setting.name}", _caption(setting), setting.help)
         widget.setFixedWidth(self.fontMetrics().horizontalAdvance("0") * 15)
         if isinstance(widget, QLineEdit) and setting.optional:
             widget.setPlaceholderText("off")

@@ -1,22 +1,30 @@
 """The first view: bring data, start empty, open a graph, or try an example."""
 
+from pathlib import Path
+
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtGui import QAction, QResizeEvent
+from PySide6.QtGui import QAction, QResizeEvent, QShowEvent
 from PySide6.QtWidgets import (
     QFrame,
     QGridLayout,
     QHBoxLayout,
-    QLabel,
     QPushButton,
     QScrollArea,
+    QToolButton,
     QVBoxLayout,
 )
 
-from gradloom.app.panels.widgets import label, named
+from gradloom.app.menu_entries import literal
+from gradloom.app.panels.widgets import Sign, clear, label, named
+from gradloom.app.recent import recent_files
 from gradloom.app.theme import application_icon, icon, theme
+from gradloom.app.wording import elided
 from gradloom.core.formats.examples import EXAMPLES, Example
 
+TAGLINE = "Draw a neural network, train it at once, and see why it does not learn."
+
 _MOST_COLUMNS = 5
+_MOST_RECENT = 5
 _GAP = 12
 _ICONS = {
     "digits": "numeric",
@@ -39,14 +47,15 @@ class Welcome(QScrollArea):
     """It scrolls, so that its cards set no least size for the window."""
 
     example_chosen = Signal(str)
+    file_chosen = Signal(object)
 
     def __init__(
         self, import_data: QAction, import_folder: QAction, new: QAction, open_file: QAction
     ) -> None:
         super().__init__(widgetResizable=True)
         page = named(QFrame(), "welcome", "Welcome")
-        logo = QLabel()
-        logo.setPixmap(application_icon().pixmap(64, 64))
+        named(self, "welcome_view", "Welcome")
+        logo = Sign(64, application_icon())
         start = _button("Train on your own data…", "welcome_import", import_data)
         start.setProperty("primary", True)
         buttons = QHBoxLayout()
@@ -62,22 +71,35 @@ class Welcome(QScrollArea):
         self._grid.setAlignment(Qt.AlignmentFlag.AlignHCenter)
 
         center = Qt.AlignmentFlag.AlignHCenter
-        tagline = "Draw a neural network, train it at once, and see why it does not learn."
         column = QVBoxLayout(page)
         column.setSpacing(10)
         column.addStretch(2)
-        for widget in (logo, label("Gradloom", "title"), label(tagline, "muted")):
+        for widget in (logo, label("Gradloom", "title"), label(TAGLINE, "muted")):
             column.addWidget(widget, alignment=center)
         column.addSpacing(14)
         column.addLayout(buttons)
         hint = "You can also drop a table, a folder of pictures or a graph anywhere on this window."
         column.addWidget(label(hint, "muted"), alignment=center)
-        column.addSpacing(20)
+        self._recent = QHBoxLayout()
+        column.addLayout(self._recent)
+        column.addSpacing(10)
         column.addWidget(label("Or try an example", "heading"), alignment=center)
         column.addLayout(self._grid)
         column.addStretch(3)
         self._arrange(_MOST_COLUMNS)
         self.setWidget(page)
+
+    def show_recent(self) -> None:
+        clear(self._recent)
+        if paths := recent_files()[:_MOST_RECENT]:
+            self._recent.addStretch()
+            self._recent.addWidget(label("Recent", "heading"))
+            for place, path in enumerate(paths):
+                self._recent.addWidget(self._link(path, f"recent_{place}"))
+            self._recent.addStretch()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self.show_recent()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         fitting = (self.width() - 3 * _GAP) // (self._cards[0].width() + _GAP)
@@ -92,16 +114,21 @@ class Welcome(QScrollArea):
             self._grid.removeWidget(card)
             self._grid.addWidget(card, row, indent + 2 * column, 1, 2)
 
+    def _link(self, path: Path, object_name: str) -> QToolButton:
+        link = named(QToolButton(), object_name, f"Open {path.name}", str(path))
+        link.setText(literal(elided(path.name.removesuffix(".gradloom.json"), 26)))
+        link.setProperty("role", "link")
+        link.setCursor(Qt.CursorShape.PointingHandCursor)
+        link.clicked.connect(lambda: self.file_chosen.emit(path))
+        return link
+
     def _card(self, example: Example) -> QPushButton:
         card = named(QPushButton(), f"example_{example.name}", example.title)
         card.setAccessibleDescription(example.summary)
         card.setProperty("role", "card")
         card.setCursor(Qt.CursorShape.PointingHandCursor)
         card.setFixedSize(self.fontMetrics().height() * 18, self.fontMetrics().height() * 6)
-        picture = QLabel()
-        picture.setPixmap(
-            icon(_ICONS.get(example.name, "graph-outline"), theme().accent).pixmap(22, 22)
-        )
+        picture = Sign(22, icon(_ICONS.get(example.name, "graph-outline"), theme().accent))
         grid = QGridLayout(card)
         grid.setContentsMargins(14, 12, 12, 6)
         grid.setHorizontalSpacing(10)
