@@ -87,6 +87,11 @@ class NodeTools(QObject):
         if (node_id := self.selected) is not None:
             self._offer_at(node_id, "Change the type of", offers.kindred(self._workspace, node_id))
 
+    def offer_data(self) -> None:
+        area = self._canvas.visible_area()
+        listed = offers.data_sets(self._window.data.choose)
+        self._offer("Choose the data", listed, (area.topLeft() + area.center()) / 2)
+
     def step(self, direction: Direction, *, extend: bool = False) -> None:
         workspace, selection = self._workspace, self._workspace.selection
         if selection:
@@ -176,16 +181,24 @@ class NodeTools(QObject):
         ]
 
     def _add_block(self, name: str, position: Position, source: int | None = None) -> None:
-        workspace, first_new = self._workspace, set(self._workspace.graph.nodes)
-        self._window.blocks.add_saved(name, position)
+        blocks, workspace = self._window.blocks, self._workspace
+        if source is None or name not in blocks.saved_names():
+            blocks.add_saved(name, position)
+            return
+        before = set(workspace.graph.nodes)
+        workspace.undo_stack.beginMacro("Add Block")
+        try:
+            blocks.add_saved(name, position)
+            edits.connect_to_first(workspace, source, workspace.graph.nodes.keys() - before)
+        finally:
+            workspace.undo_stack.endMacro()
 
     def _add_block_in_free_spot(self, name: str) -> None:
         self._add_block(name, self._canvas.spot_for_new_node(1))
 
     def _follow_library(self) -> None:
         blocks, palette = self._window.blocks, self._window.node_palette
-        if not hasattr(blocks, "saved_names"):
-            return
+        palette.removal_requested.connect(blocks.remove_saved)
         blocks.library_changed.connect(lambda: palette.show_blocks(blocks.saved_names()))
         palette.show_blocks(blocks.saved_names())
 

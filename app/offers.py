@@ -7,10 +7,12 @@ from functools import partial
 from gradloom.app import edits
 from gradloom.app.panels.quick_search import Offer
 from gradloom.app.workspace import Workspace
+from gradloom.core.data import BUNDLED
 from gradloom.core.graph import fitting
 from gradloom.core.graph.records import NodeRecord
 from gradloom.core.graph.rewiring import kindred_types, passes_through
-from gradloom.core.nodes import NODE_TYPES, NodeType
+from gradloom.core.graph.sources import BundledData
+from gradloom.core.nodes import NODE_TYPES, Family, NodeType
 
 Take = Callable[[str], object]
 
@@ -59,6 +61,13 @@ def kindred(workspace: Workspace, node_id: int) -> list[Offer]:
     )
 
 
+def data_sets(choose: Callable[[BundledData], object]) -> list[Offer]:
+    return [
+        Offer(known.title, partial(choose, BundledData(name)), known.summary, Family.ENDS)
+        for name, known in BUNDLED.items()
+    ]
+
+
 def connections(workspace: Workspace, node_id: int) -> list[Offer]:
     """The wires that a node could have, with those to free ports first, and those that it has."""
     graph = workspace.graph
@@ -82,7 +91,9 @@ def connections(workspace: Workspace, node_id: int) -> list[Offer]:
         other, port_name = source if target is node else target, graph.ports(target.id)[edge.port]
         take = partial(edits.delete, workspace, (), [edge.id])
         text = f"Remove the wire from '{source.name}' into '{port_name}' of '{target.name}'."
-        ranked.append((5, Offer(f"Disconnect {other.name}", take, text, detail=port_name)))
+        ranked.append(
+            (5, Offer(f"Disconnect {other.name}", take, text, detail=f"port {port_name}"))
+        )
     return [offer for _, offer in sorted(ranked, key=lambda entry: entry[0])]
 
 
@@ -94,11 +105,11 @@ def _wire(
     text = f"Wire '{source.name}' into '{port_name}' of '{target.name}'"
     text += f", in place of '{graph.nodes[replaced.source].name}'." if replaced else "."
     return Offer(
-        f"{target.name} {port_name}" if other is target else source.name,
+        f"{target.name} · {port_name}" if other is target else source.name,
         partial(edits.connect, workspace, source.id, target.id, port),
         text,
         other.declaration.family if other.declaration else None,
-        f"from it, into {port_name}" if other is source else "replace" if replaced else "to it",
+        f"source for {port_name}" if other is source else "taken" if replaced else "free",
     )
 
 

@@ -67,6 +67,14 @@ FIND = Action(
     "magnify",
     help="Search the list of node types.",
 )
+CHOOSE_DATA = Action(
+    "choose_data",
+    "Choose Data…",
+    lambda w: w.node_tools.offer_data(),
+    ("D",),
+    help="Search the built-in data sets for one to feed the Inputs.",
+    canvas_only=True,
+)
 CONNECT = Action(
     "connect",
     "Connect…",
@@ -140,7 +148,7 @@ _WAYS = (
 _STEPS = tuple(_step(*way, extend=extend) for extend in (False, True) for way in _WAYS)
 
 MENU: Groups = (
-    (ADD_NEXT, ADD, FIND),
+    (ADD_NEXT, ADD, FIND, CHOOSE_DATA),
     (CONNECT, CHANGE_TYPE, BYPASS, SETTINGS, *_STEPS),
     (RENAME, DISSOLVE, DELETE),
 )

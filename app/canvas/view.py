@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from PySide6.QtCore import QPoint, QPointF, QRectF, Qt, Signal
+from PySide6.QtCore import QPoint, QPointF, QRectF, QSizeF, Qt, Signal
 from PySide6.QtGui import (
     QDragEnterEvent,
     QDragLeaveEvent,
@@ -100,6 +100,8 @@ class Canvas(DocumentView):
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         point = event.position().toPoint()
         if self._wire_drag is not None:
+            if not self.viewport().rect().contains(point):
+                self.ensureVisible(QRectF(self.mapToScene(point), QSizeF(1, 1)), 0, 0)
             self._callout.show_at(point, self._wire_drag.move_to(self.mapToScene(point)))
         elif self._pan is not None:
             self.viewport().setCursor(Qt.CursorShape.ClosedHandCursor)

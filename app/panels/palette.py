@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from PySide6.QtCore import QMimeData, QSize, Qt, Signal
+from PySide6.QtCore import QMimeData, QPoint, QSize, Qt, Signal
 from PySide6.QtGui import QColor, QIcon
-from PySide6.QtWidgets import QLineEdit, QTreeWidget, QTreeWidgetItem, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QLineEdit, QMenu, QTreeWidget, QTreeWidgetItem, QVBoxLayout, QWidget
 
 from gradloom.app.panels.widgets import named, placeholder
 from gradloom.app.theme import family_icon, icon, theme, theme_events
@@ -44,6 +44,8 @@ class _TypeTree(QTreeWidget):
 class Palette(QWidget):
     chosen = Signal(str)
     block_chosen = Signal(str)
+    removal_requested = Signal(str)
+    """Of a saved block."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -82,6 +84,8 @@ class Palette(QWidget):
         self.search.returnPressed.connect(self._choose_current)
         # Not itemActivated, which some desktops send for a single click.
         self.tree.itemDoubleClicked.connect(self._choose)
+        self.tree.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
+        self.tree.customContextMenuRequested.connect(self._offer_removal)
         self.tree.itemClicked.connect(self._fold)
         self.tree.itemExpanded.connect(self._show_fold)
         self.tree.itemCollapsed.connect(self._show_fold)
@@ -149,6 +153,13 @@ class Palette(QWidget):
         if matches and query:
             is_block, best = min(matches, key=lambda key: matches[key][:2])
             self.tree.setCurrentItem((blocks if is_block else self.items)[best])
+
+    def _offer_removal(self, point: QPoint) -> None:
+        if (item := self.tree.itemAt(point)) is not None and _is_block(item):
+            name, menu = item.text(0), named(QMenu(self), "block_menu", "Saved block")
+            menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+            menu.addAction("Remove from My Blocks", lambda: self.removal_requested.emit(name))
+            menu.popup(self.tree.viewport().mapToGlobal(point))
 
     def _fold(self, item: QTreeWidgetItem) -> None:
         if item.childCount():

@@ -21,7 +21,8 @@ from gradloom.app.theme import family_icon, theme
 from gradloom.core.nodes import Family
 from gradloom.core.nodes.search import Match, match, without_guesses
 
-_SIZE = 360, 350
+_WIDTH = 360
+_ROWS_IN_SIGHT = 9
 _MOST_ROWS = 200
 _HELP_LINES = 3
 _Key = Qt.Key
@@ -72,7 +73,7 @@ class QuickSearch(QFrame):
             column.addWidget(widget)
         self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
         self.setFocusProxy(self.field)
-        self.setFixedSize(*_SIZE)
+        self.setFixedWidth(_WIDTH)
         self.field.installEventFilter(self)
         self.field.textChanged.connect(self._filter)
         self.hits.currentItemChanged.connect(self._show_help)
@@ -91,6 +92,7 @@ class QuickSearch(QFrame):
         self._heading.setText(heading)
         self.field.setAccessibleName(heading)
         self.field.clear()
+        self.hits.ensurePolished()  # for the height of its rows
         self._filter()
         corner = self._window.mapFromGlobal(at)
         self.move(
@@ -146,6 +148,9 @@ class QuickSearch(QFrame):
             self._add_row(self._offers[index], found[index].alias)
         if (best := self.hits.topLevelItem(0)) is not None:
             self.hits.setCurrentItem(best)
+        rows = min(len(self.shown), _ROWS_IN_SIGHT)
+        self.hits.setFixedHeight(rows * self.hits.sizeHintForRow(0) + 2 * self.hits.frameWidth())
+        self.adjustSize()
         self._show_help()
 
     def _add_row(self, offer: Offer, alias: str) -> None:

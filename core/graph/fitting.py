@@ -13,6 +13,7 @@ from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
 from gradloom.core.ir.trees import Tree, map_tree
 from gradloom.core.ir.types import TensorType
+from gradloom.core.limits import MAX_RANK
 from gradloom.core.nodes import NODE_TYPES, Family, NodeType
 
 Carried: TypeAlias = Tree[TensorType]
@@ -59,11 +60,13 @@ def can_feed(
     """Whether a new node can give what a port takes, beside what the target's others carry."""
     if not declared.has_output:
         return False
-    if declared.is_source or declared.family is Family.STRUCTURE or target.declaration is None:
-        return True  # it gives whatever it is set to
+    main = declared.main_setting
+    is_set_freely = declared.is_source or (main is not None and main.name in ("dtype", "shape"))
+    if is_set_freely or declared.family is Family.STRUCTURE or target.declaration is None:
+        return True
     known = [operand for operand in operands if isinstance(operand, TensorType)]
     settings = tuple(target.settings.items())
-    for sample in (*(near for each in known for near in _companions(each)), *_SAMPLES):
+    for sample in dict.fromkeys((*known, *_SAMPLES)):
         trial = _trial(declared.name, sample)
         if trial is not None and (given := trial[1]) is not None:
             fixed = (*operands[:port], given, *operands[port + 1 :])
@@ -129,7 +132,9 @@ def _companions(carried: Carried) -> list[Carried]:
     shape, dtype = carried.shape, carried.dtype
     others = [
         TensorType(shape[:-1], "int64"),
-        TensorType((*shape, 8), "float32"),
+        TensorType((*shape, 8)[-MAX_RANK:], "float32"),
+        TensorType(shape, "bool"),
+        TensorType(shape[1:], dtype),
         TensorType((*shape[-1:], 8), dtype),
         TensorType((), "int64"),
     ]

@@ -57,7 +57,7 @@ def without_guesses(matches: dict[Key, Match]) -> dict[Key, Match]:
 
 
 def _plain(text: str) -> str:
-    return re.sub(r"[\s_]+|(?<=\w)-", "", text.casefold())
+    return re.sub(r"[\s_·]+|(?<=\w)-", "", text.casefold())
 
 
 def _match(typed: str, name: str) -> Match | None:

@@ -47,10 +47,9 @@ def chain(editor):
 
 
 def test_a_digits_model_is_built_and_trained_with_keys_alone(editor):
-    editor.find("data").setFocus()
     editor.press(Key.Key_D)
+    choose(editor, "digits")
     editor.settle()
-    editor.canvas.setFocus()
     add(editor, "input", "flaten", "fc", "silu", "dense")
     editor.press(Key.Key_Return)
     QTest.keyClicks(editor.window.focusWidget(), "10")
@@ -61,8 +60,7 @@ def test_a_digits_model_is_built_and_trained_with_keys_alone(editor):
     assert {("Dense_2", "CrossEntropy_1", 0), ("Input_2", "CrossEntropy_1", 1)} < editor.wires()
     assert_no_overlap(editor)
     editor.settle()
-    train = next(a for a in editor.window.menus.actions if a.id == "train")
-    QTest.keySequence(editor.canvas, train.shortcuts[0])
+    editor.press(Key.Key_F5)
     editor.wait(lambda: editor.document.progress.epoch == editor.document.training.epochs)
 
 
@@ -140,3 +138,14 @@ def test_keys_walk_bypass_retype_and_connect(chain):
     assert ("Dense_1", "Add_1", 1) not in chain.wires()
     chain.press(Key.Key_Left, Modifier.ShiftModifier)
     assert selected(chain) == {"Input_1", "Dense_1"}
+
+
+def test_a_saved_block_is_listed_and_wired_in_as_one_step(chain):
+    chain.window.blocks.save("Gate")
+    assert "Gate" in chain.window.node_palette.block_names
+    add(chain, "gate")
+    assert {source for source, *_ in chain.wires() - CHAIN} == {"ReLU_1"}
+    assert_one_undo_restores(chain)
+    assert len(chain.scene.nodes) == 3
+    chain.window.node_palette.removal_requested.emit("Gate")
+    assert "Gate" not in chain.window.node_palette.block_names
