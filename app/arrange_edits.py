@@ -1,6 +1,6 @@
 """Edits that only move things about or write on the canvas. Each is one undo step."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import replace
 from typing import Literal
 
@@ -130,16 +130,6 @@ def write_note(workspace: Workspace, note_id: int, text: str, least_height: floa
     if text != (note := notes[note_id]).text:
         written = replace(note, text=text, height=max(note.height, least_height))
         workspace.edit(f"Edit {note.kind.title()}", lambda: notes.put(note_id, written))
-
-
-def remove_notes(workspace: Workspace, note_ids: Iterable[int]) -> None:
-    """A frame's nodes stay."""
-
-    def remove() -> None:
-        for note_id in note_ids:
-            workspace.document.notes.put(note_id, None)
-
-    workspace.edit("Delete", remove)
 
 
 def _add(workspace: Workspace, note: Note) -> int:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import accumulate, pairwise
 
 from gradloom.app.untangling import Cells, Wire, cells_of, parts_of
@@ -21,7 +21,7 @@ COLUMN_GAP = 82.0
 
 _ROW_GAP = 39.0
 _LINE_GAP = 76.0  # a wire runs back between two lines
-_ASPECT = 2.0
+_ASPECT = 2.4
 _WIDTH_NEVER_BROKEN = 5 * COLUMN_PITCH
 _MOST_WIRES_ACROSS_A_BREAK = 4
 # fast-sugiyama holds the GIL, for seconds on a big graph. Plain columns take linear time.
@@ -81,7 +81,6 @@ def room_for(port_count: int) -> Size:
 
 
 def _in_lines(cells: Cells, wires: Sequence[Wire], sizes: Mapping[int, Size], gap: float) -> Placed:
-    """With the number of lines that shows largest in a window."""
     by_column: dict[int, list[int]] = defaultdict(list)
     for block in sorted(cells, key=cells.__getitem__):
         by_column[cells[block][0]].append(block)
@@ -100,15 +99,11 @@ def _in_lines(cells: Cells, wires: Sequence[Wire], sizes: Mapping[int, Size], ga
             top += extent(line, sizes)[1] + _LINE_GAP
         return placed
 
-    def window_height(placed: Placed) -> float:
-        width, height = extent(placed, sizes)
-        return max(width / _ASPECT, height)
-
     if sum(widths) - gap <= _WIDTH_NEVER_BROKEN:
         return broken_into(1)
     most = math.ceil(math.sqrt(len(columns)))
     counts = range(1, most + 1, math.ceil(most / 12))
-    return min(map(broken_into, counts), key=window_height)
+    return _best_fitting(map(broken_into, counts), sizes)
 
 
 def _spans(widths: list[float], may_break: list[bool], length: float) -> list[tuple[int, int]]:
@@ -143,12 +138,27 @@ def _shelved(parts: list[Placed], sizes: Mapping[int, Size], gap: float) -> Plac
     """Parts that no wire joins stand side by side, on as many shelves as they need."""
     extents = [extent(part, sizes) for part in parts]
     area = sum((width + gap) * (height + _ROW_GAP) for width, height in extents)
-    room = max([math.sqrt(area * _ASPECT), *(width for width, _ in extents)])
-    placed: Placed = {}
-    left = top = bottom = 0.0
-    for part, (width, height) in zip(parts, extents, strict=True):
-        if left + width > room:
-            left, top = 0.0, bottom + _ROW_GAP
-        placed |= {block: (left + x, top + y) for block, (x, y) in part.items()}
-        left, bottom = left + width + gap, max(bottom, top + height)
-    return placed
+    widest = sorted((width for width, _ in extents), reverse=True)[:4]
+
+    def within(room: float) -> Placed:
+        placed: Placed = {}
+        left = top = bottom = 0.0
+        for part, (width, height) in zip(parts, extents, strict=True):
+            if left + width > room:
+                left, top = 0.0, bottom + _ROW_GAP
+            placed |= {block: (left + x, top + y) for block, (x, y) in part.items()}
+            left, bottom = left + width + gap, max(bottom, top + height)
+        return placed
+
+    rooms = max(math.sqrt(area * _ASPECT), widest[0]), *accumulate(w + gap for w in widest)
+    return _best_fitting(map(within, rooms), sizes)
+
+
+def _best_fitting(choices: Iterable[Placed], sizes: Mapping[int, Size]) -> Placed:
+    """The one that shows largest in a window."""
+
+    def window_height(placed: Placed) -> float:
+        width, height = extent(placed, sizes)
+        return max(width / _ASPECT, height)
+
+    return min(choices, key=window_height)

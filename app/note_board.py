@@ -28,6 +28,7 @@ class NoteBoard(QObject):
         """For each frame that is being dragged, where its pieces lie from its corner."""
         self.editor.written.connect(self._write)
         self._workspace.opened.connect(self._start_afresh)
+        self._workspace.level_changed.connect(self.editor.finish)
         self._workspace.level_changed.connect(self._start_afresh)
         self._workspace.changed.connect(self._on_changes)
         self._canvas.viewport().installEventFilter(self)
@@ -76,8 +77,8 @@ class NoteBoard(QObject):
         return False
 
     def _write(self, note_id: int, text: str) -> None:
-        if (item := self.items.get(note_id)) is not None:
-            height = 0.0 if item.is_frame else note_height(text, item.note.width)
+        if (note := self._workspace.document.notes.get(note_id)) is not None:
+            height = 0.0 if note.kind == "frame" else note_height(text, note.width)
             arrange_edits.write_note(self._workspace, note_id, text, height)
 
     def _catch_up(self) -> None:

@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QPlainTextEdit
 from gradloom.app.canvas.note_item import NoteItem
 from gradloom.app.canvas.viewport import PlaneView
 from gradloom.app.panels.widgets import named
+from gradloom.app.theme import theme
 
 _LEAST_FONT = 11
 _LEAST_SIZE = 180, 30
@@ -35,8 +36,10 @@ class NoteEditor(QPlainTextEdit):
         if not canvas.visible_area().contains(area):
             canvas.ensureVisible(area, 8, 8)
         pixels = max(_LEAST_FONT, round(item.font.pixelSize() * canvas.zoom))
-        self.setStyleSheet(f"QPlainTextEdit {{ font-size: {pixels}px; padding: 0; }}")
-        box = canvas.mapFromScene(area).boundingRect() & canvas.viewport().rect()
+        look = f"font-size: {pixels}px; border: 2px solid {theme().accent}; border-radius: 4px"
+        self.setStyleSheet(f"QPlainTextEdit {{ {look}; padding: 0; }}")
+        box = canvas.mapFromScene(area).boundingRect().adjusted(-1, -1, 1, 1)
+        box &= canvas.viewport().rect()
         box.setWidth(max(box.width(), _LEAST_SIZE[0]))
         box.setHeight(max(box.height(), _LEAST_SIZE[1] * (1 if item.is_frame else 2)))
         self.setGeometry(box)

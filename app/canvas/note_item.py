@@ -115,7 +115,7 @@ class NoteItem(QGraphicsItem):
         if self.is_frame:
             painter.setBrush(_tinted(hue, 0.07))
             painter.drawRoundedRect(self.box, _CORNER, _CORNER)
-        painter.setBrush(_tinted(hue, 0.2 if self.is_frame else 0.12))
+        painter.setBrush(_tinted(hue, 0.2) if self.is_frame else _paper())
         painter.drawRoundedRect(self.text_box, _CORNER, _CORNER)
         is_selected = self.isSelected()
         painter.setPen(QPen(QColor(colors.accent), 2) if is_selected else QPen(_tinted(hue, 0.4)))
@@ -157,6 +157,13 @@ class NoteItem(QGraphicsItem):
         scene: Any = self.scene()
         snapped: QPointF = point if scene.snap is None else scene.snap(point)
         return QPointF(round(snapped.x()), round(snapped.y()))
+
+
+def _paper() -> QColor:
+    """A light theme's warning colour is dark, and thinning it would give mud."""
+    if theme().name == "dark":
+        return _tinted(theme().warning, 0.12)
+    return QColor.fromHslF(QColor(theme().warning).hslHueF() + 0.03, 0.85, 0.91)
 
 
 def _tinted(hue: str, share: float) -> QColor:

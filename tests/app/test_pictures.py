@@ -52,7 +52,8 @@ def test_layout_runs_left_to_right_without_overlap(count):
     place_missing(document)
     at = document.positions
     assert at[ids[-1]] == (0, 0)
-    assert all(at[edge.source][0] + WIDTH < at[edge.target][0] for edge in graph.edges.values())
+    for (x, y), (next_x, next_y) in ((at[e.source], at[e.target]) for e in graph.edges.values()):
+        assert x + WIDTH < next_x or y + node_height(2) < next_y  # on the same line, or a later one
     for (x, y), (other_x, other_y) in combinations([at[node_id] for node_id in ids], 2):
         assert abs(x - other_x) > WIDTH or abs(y - other_y) > node_height(2)
 

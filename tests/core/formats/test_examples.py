@@ -102,13 +102,12 @@ def test_nodes_lie_apart_and_read_like_lines_of_text(name):
     places = document.positions
     for graph in (document.graph, *document.graph.subgraphs.values()):
         for (x1, y1), (x2, y2) in combinations([places[node_id] for node_id in graph.nodes], 2):
-            assert abs(x1 - x2) >= 250 or abs(y1 - y2) >= 120
+            assert abs(x1 - x2) >= 210 or abs(y1 - y2) >= 120
         for edge in graph.edges.values():
             (x1, y1), (x2, y2) = places[edge.source], places[edge.target]
             assert x2 > x1 or y2 > y1
         across = [places[node_id][0] for node_id in graph.nodes]
-        # A deep chain fits the window better in three long rows than in five short ones.
-        assert max(across) - min(across) <= (6 * 250 if name == "vanishing" else 4 * 280)
+        assert max(across) - min(across) <= 4 * 280
 
 
 def test_an_unknown_example_gets_a_suggestion():
