@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TypeAlias
 
-from PySide6.QtCore import QSize, Qt, QTimer
+from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QApplication
 
 from gradloom.app.desktop import set_up
@@ -21,7 +21,6 @@ from gradloom.app.workers.serve import ENDING_SIGNALS
 
 Workers: TypeAlias = tuple[Worker[Engine], Worker[DataReader], Worker[Analyst]]
 
-_PREFERRED_SIZE = QSize(1500, 920)
 _SIGNALLED_STATUS = 128
 
 
@@ -35,12 +34,7 @@ def run_editor(file: str | None) -> int:
         gc.freeze()  # or each full collection would stall the window to rescan every module
         Mishaps(window).happened.connect(partial(window.workspace.notify, "error"))
         _answer_signals(application, window)
-        room = window.screen().availableSize()
-        window.resize(_PREFERRED_SIZE.boundedTo(room))
-        if window.size() == _PREFERRED_SIZE:
-            window.show()
-        else:
-            window.showMaximized()
+        window.window_layout.show_window()
         # Only now, or the workers would compete with the window for the processor.
         QTimer.singleShot(0, window, partial(_start, workers))
         if file is not None:

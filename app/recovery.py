@@ -164,7 +164,7 @@ class Recovery(QObject):
             workspace.mark_modified()
             message = f"Recovered {origin.name}. Save it to keep it."
             if abandoned():
-                message += " More is waiting under File › Recover Unsaved Work."
+                message += " More is waiting under Recover Unsaved Work in the File menu."
             if complaints:
                 message = f"The latest autosave is damaged, so an older one was used. {message}"
             workspace.notify("warning" if complaints else "info", message)
