@@ -110,7 +110,7 @@ class Canvas(DocumentView):
         else:
             super().mouseMoveEvent(event)
             item = None if event.modifiers() & _ALT else self._dragged_loose_node()
-            self._aim_at_wire(item and item.face.box.translated(item.pos()))
+            self._aim_at_wire(None if item is None else item.face.box.translated(item.pos()))
             is_on_port = not event.buttons() and self._port_under(point) is not None
             cursors = Qt.CursorShape
             self.viewport().setCursor(cursors.CrossCursor if is_on_port else cursors.ArrowCursor)
