@@ -174,7 +174,8 @@ class _ThemedIcon(QIconEngine):
         self._name, self._color = name, color
 
     def paint(self, painter: QPainter, rect: QRect, mode: QIcon.Mode, state: QIcon.State) -> None:
-        self._glyph().paint(painter, rect, Qt.AlignmentFlag.AlignCenter, mode, state)
+        if not rect.isEmpty():  # Qt would warn of a font with no size
+            self._glyph().paint(painter, rect, Qt.AlignmentFlag.AlignCenter, mode, state)
 
     def pixmap(self, size: QSize, mode: QIcon.Mode, state: QIcon.State) -> QPixmap:
         return self._glyph().pixmap(size, 1.0, mode, state)

@@ -1,7 +1,7 @@
 """Shows the one selected node, or else an overview of the subgraphs."""
 
 from PySide6.QtCore import QEvent, Qt
-from PySide6.QtWidgets import QScrollArea, QSplitter, QWidget
+from PySide6.QtWidgets import QLabel, QScrollArea, QSplitter, QWidget
 
 from gradloom.app.panels.node_form import NodeForm
 from gradloom.app.panels.overview import Overview
@@ -14,21 +14,39 @@ _ALL_THAT_IT_NEEDS = 10_000
 
 
 class _Settings(QScrollArea):
-    """Scrolls by itself, so that a long form leaves the tensor in view. It is never part empty."""
+    """Scrolls by itself, so that a long form leaves its help and the tensor in view."""
 
     def __init__(self, form: NodeForm) -> None:
         super().__init__(widgetResizable=True)
         self._form = form
-        form.setContentsMargins(10, 0, 10, 4)
+        self._help = form.findChild(QLabel, "setting_help")
+        if self._help is not None:
+            self._help.setParent(self)
+            self._help.setContentsMargins(10, 4, 10, 0)
+        form.setContentsMargins(10, 0, 10, 2)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setWidget(form)
 
+    def event(self, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.LayoutRequest:  # from the help
+            self._fit()
+        return super().event(event)
+
     def viewportEvent(self, event: QEvent) -> bool:
         if event.type() in (QEvent.Type.LayoutRequest, QEvent.Type.Resize):
-            height = self._form.heightForWidth(self.viewport().width())
-            self.setMaximumHeight(height if height > 0 else self._form.sizeHint().height())
+            self._fit()
         return super().viewportEvent(event)
+
+    def _fit(self) -> None:
+        """The help's room never shrinks, or the rows would move under the pointer."""
+        room = self.viewportMargins().bottom()
+        if self._help is not None:
+            room = max(room, self._help.heightForWidth(self.width()))
+            self._help.setGeometry(0, self.height() - room, self.width(), room)
+        if room != self.viewportMargins().bottom():
+            self.setViewportMargins(0, 0, 0, room)
+        self.setMaximumHeight(self._form.heightForWidth(self.viewport().width()) + room)
 
 
 class Inspector(QScrollArea):

@@ -14,6 +14,9 @@ def test_long_settings_leave_the_tensor_in_view(editor):
     editor.qtbot.waitUntil(lambda: is_whole_in_view(table.viewport()))
     assert table.viewport().height() >= 3 * table.rowHeight(0)
     assert is_whole_in_view(editor.find("node_name"))
+    editor.find("setting_groups").setFocus()
+    assert editor.find("setting_help").text().startswith("groups")
+    assert is_whole_in_view(editor.find("setting_help"))
 
 
 def test_the_predictions_for_a_series_open_on_the_forecast(launch, tmp_path):
