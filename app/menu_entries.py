@@ -32,7 +32,7 @@ class MenuEntry:
     def keys(self) -> list[str]:
         native = QKeySequence.SequenceFormat.NativeText
         names = (keys.toString(native) for keys in self.action.shortcuts())
-        return [name for name in names if not _RARE_KEY.fullmatch(name)]
+        return [name for name in names if not _RARE_KEY.fullmatch(name.rpartition("+")[2])]
 
 
 def menu_entries(holder: QMenuBar | QMenu, menus: tuple[str, ...] = ()) -> Iterator[MenuEntry]:

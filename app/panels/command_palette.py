@@ -3,7 +3,8 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QPoint, QSize
+from PySide6.QtCore import QPoint
+from PySide6.QtGui import QIcon
 
 from gradloom.app.menu_entries import MenuEntry, menu_entries
 from gradloom.app.panels.quick_search import Offer, QuickSearch
@@ -11,7 +12,7 @@ from gradloom.app.panels.quick_search import Offer, QuickSearch
 if TYPE_CHECKING:
     from gradloom.app.window import MainWindow
 
-_SIZE = QSize(560, 420)
+_WIDTH = 560
 _TOP = 60
 
 
@@ -19,8 +20,7 @@ class CommandPalette(QuickSearch):
     def __init__(self, window: "MainWindow") -> None:
         super().__init__(window, window.canvas if window.has_document else window.pages)
         self._editor = window
-        self.setFixedSize(_SIZE.boundedTo(window.size()))
-        self.hits.setIconSize(QSize(0, 0))
+        self.setFixedWidth(min(_WIDTH, window.width()))
         self.closed.connect(self.deleteLater)
 
     def open(self) -> None:
@@ -29,6 +29,12 @@ class CommandPalette(QuickSearch):
         offers = [self._offer_for(entry) for entry in menu_entries(window.menuBar())]
         corner = QPoint((window.width() - self.width()) // 2, _TOP)
         self.offer("Commands", offers, window.mapToGlobal(corner))
+
+    def _add_row(self, offer: Offer, alias: str) -> None:
+        """A command has no family's icon, and its aliases only repeat its title."""
+        super()._add_row(offer, "")
+        if (row := self.hits.topLevelItem(len(self.shown) - 1)) is not None:
+            row.setIcon(0, QIcon())
 
     def _offer_for(self, entry: MenuEntry) -> Offer:
         is_enabled = entry.action.isEnabled()
@@ -39,5 +45,6 @@ class CommandPalette(QuickSearch):
             entry.action.trigger if is_enabled else refuse,
             entry.help,
             detail=entry.keys[0] if entry.keys else "",
+            aliases=(entry.title.replace(":", ""), entry.title.rpartition(": ")[2]),
             is_listed=is_enabled,
         )

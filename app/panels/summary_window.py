@@ -3,8 +3,8 @@
 from functools import partial
 
 from PySide6.QtCore import QSize, Qt
-from PySide6.QtGui import QShowEvent
-from PySide6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem, QVBoxLayout, QWidget
+from PySide6.QtGui import QResizeEvent, QShowEvent
+from PySide6.QtWidgets import QTreeWidget, QTreeWidgetItem, QVBoxLayout, QWidget
 
 from gradloom.app.panels.tool_window import ToolWindow
 from gradloom.app.panels.widgets import label, named
@@ -20,6 +20,8 @@ from gradloom.core.graph.state import Path
 
 _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 _LONGEST_CELL = 40
+_LEAST_NAME_WIDTH = 160
+_TITLE_BAR = 30
 
 
 class _Row(QTreeWidgetItem):
@@ -34,8 +36,9 @@ class _Row(QTreeWidgetItem):
 
 class SummaryWindow(ToolWindow):
     def __init__(self, parent: QWidget, workspace: Workspace, analyst: Worker[Analyst]) -> None:
-        super().__init__(parent, "summary_window", "Model summary", QSize(860, 380))
-        self._workspace, self._analyst = workspace, analyst
+        super().__init__(parent, "summary_window", "Model summary", QSize(1000, 330))
+        self._editor, self._workspace, self._analyst = parent, workspace, analyst
+        self._is_placed = False
         self._summary: ModelSummary | None = None
         self._revision = 0
         self._is_waiting = False
@@ -48,8 +51,6 @@ class SummaryWindow(ToolWindow):
             self.table.headerItem().setTextAlignment(place, _RIGHT)
         header = self.table.header()
         header.setStretchLastSection(False)
-        header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
-        header.setMinimumSectionSize(80)
         header.setSectionsClickable(True)
         header.setSortIndicatorShown(True)
         header.setSortIndicatorClearable(True)
@@ -67,8 +68,17 @@ class SummaryWindow(ToolWindow):
         workspace.outdated.connect(self._on_outdated)
 
     def showEvent(self, event: QShowEvent) -> None:
+        if not self._is_placed:  # over the plots, so that the canvas stays in view
+            self._is_placed = True
+            editor = self._editor.geometry()
+            self.resize(self.size().boundedTo(editor.size()))
+            self.move(editor.left(), editor.bottom() - self.height() - _TITLE_BAR)
         super().showEvent(event)
         self._on_outdated()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        self._fit_names()
 
     def _forget(self) -> None:
         self._summary = None
@@ -123,7 +133,13 @@ class SummaryWindow(ToolWindow):
             rows[path].setExpanded(True)
         for column in range(1, len(TITLES)):
             self.table.resizeColumnToContents(column)
+        self._fit_names()
         self.table.verticalScrollBar().setValue(scrolled)
+
+    def _fit_names(self) -> None:
+        table = self.table
+        figures = sum(map(table.columnWidth, range(1, len(TITLES))))
+        table.setColumnWidth(0, max(table.viewport().width() - figures, _LEAST_NAME_WIDTH))
 
     def _sorted(self, nodes: list[NodeCost]) -> list[NodeCost]:
         """The first click on a figure puts the largest first, and the third restores the order."""
