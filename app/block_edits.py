@@ -31,7 +31,15 @@ def group(workspace: Workspace, node_ids: Collection[int], note_ids: Collection[
         types = input_types(workspace)
         return [_group(workspace.document, workspace.graph, node_ids, note_ids, types)]
 
-    return _edit(workspace, "Group", change)
+    needed = _inputs_to_predict(workspace.document.graph)
+    is_done = _edit(workspace, "Group", change)
+    if more := sorted(_inputs_to_predict(workspace.document.graph) - needed):
+        workspace.notify(
+            "warning",
+            f"Predicting now needs '{more[0]}' too, because the block takes it. To avoid that, "
+            "undo and leave out the nodes that only the loss uses.",
+        )
+    return is_done
 
 
 def ungroup(workspace: Workspace, call_id: int) -> bool:
@@ -131,6 +139,12 @@ def _group(
     layout.place_rest(document, graph, graph.nodes.keys() - before)
     layout.place_ends(document, subgraph)
     return call
+
+
+def _inputs_to_predict(root: GraphModel) -> set[str]:
+    output = root.output_node()
+    used = root.ancestors([output.id] if output else [])
+    return {node.name for node in root.of_type("Input") if node.id in used}
 
 
 def _edit(workspace: Workspace, title: str, change: Callable[[], Collection[int]]) -> bool:

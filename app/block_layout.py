@@ -88,8 +88,11 @@ def unfold(
         for note_id, note in list(document.notes.items()):
             if note.subgraph == graph.name and note_id not in notes:
                 x, y = way_made(note.x, note.y)
-                end, _ = way_made(note.x + note.width, note.y)
-                width = end - x if note.kind == "frame" else note.width
+                width = note.width
+                if note.kind == "frame":
+                    width = way_made(note.x + width, note.y)[0] - x
+                elif note.x < spot[0] + _WIDTH and note.x + width > spot[0] and note.y > spot[1]:
+                    y = note.y + bottom - top
                 document.notes.put(note_id, replace(note, x=x, y=y, width=width))
     document.positions.put_all({n: (x + shift[0], y + shift[1]) for n, (x, y) in placed.items()})
     for note_id in notes:

@@ -1,5 +1,7 @@
 """A picture of what a built-in layer is made of. Nothing in it can be edited."""
 
+from dataclasses import replace
+
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QGraphicsView, QHBoxLayout, QPushButton, QTabBar, QVBoxLayout, QWidget
@@ -12,8 +14,9 @@ from gradloom.app.panels.tool_window import ToolWindow
 from gradloom.app.panels.widgets import label, named
 from gradloom.app.workspace import Workspace
 from gradloom.core.analysis import Outline
-from gradloom.core.graph.anatomy import Anatomy
+from gradloom.core.graph.anatomy import PRIMITIVE, Anatomy
 from gradloom.core.graph.records import NodeRecord
+from gradloom.core.nodes.declaration import Family
 
 
 class AnatomyWindow(ToolWindow):
@@ -74,4 +77,7 @@ class AnatomyWindow(ToolWindow):
         level, anatomy = self._levels[index], self._anatomy
         types = {level.path_to(node_id): held for node_id, held in anatomy.types.items()}
         self.picture.mirror(anatomy.document, Outline([], types, {}), [], level=level)
+        for node in level.graph.of_type(PRIMITIVE):
+            item = self.picture.nodes[node.id]
+            item.show_face(replace(item.face, subtitle="Engine primitive", family=Family.LAYERS))
         self._view.fit_all()

@@ -61,7 +61,8 @@ class Breadcrumbs(QFrame):
         """The subgraph's name; for a While, a switch between its body and its cond."""
         doors = doors_of(caller)
         if len(doors) == 1:
-            self._add(label(f"runs {elided(caller.callees[0], _LONGEST_NAME)}", "muted"))
+            if caller.callees[0] != caller.name:
+                self._add(label(f"runs {elided(caller.callees[0], _LONGEST_NAME)}", "muted"))
             return
         for door, name in zip(doors, caller.callees, strict=True):
             text = f"{door.setting}: {name}" if name not in ("", door.setting) else door.setting

@@ -22,6 +22,9 @@ from gradloom.core.ir.program import Op, Value
 from gradloom.core.ir.types import Shape, TensorType
 from gradloom.core.nodes.declaration import Family
 
+PRIMITIVE = "primitive"
+"""The type of the placeholders."""
+
 _COMPOSITE = (Family.LAYERS, Family.ACTIVATIONS, Family.LOSSES)
 _FUNCTIONS = {
     "add": "Add",
@@ -109,7 +112,7 @@ class _Drawing:
                 self.bind(op.result, drawn)
 
     def _step(self, op: Op) -> int:
-        def node(kind: str, **settings: object) -> int:
+        def node(kind: str, **settings: Any) -> int:
             return self.add(kind, *map(self.node_of, op.operands), **settings)
 
         result = op.result
@@ -236,7 +239,7 @@ class _Drawing:
         self._object(f"its {title} is one of the engine's primitives, with no smaller parts")
         sources = [self.node_of(operand) for operand in op.operands if operand.dtype != "uint64"]
         name = free_name(title, self._graph.nodes.by_name)
-        added = self._graph.add_node("primitive", name, allow_placeholder=True).id
+        added = self._graph.add_node(PRIMITIVE, name, allow_placeholder=True).id
         for port, source in enumerate(sources):
             self._graph.connect(source, added, port)
         return added

@@ -7,7 +7,7 @@ from gradloom.core.dtypes import Array
 from gradloom.core.errors import GraphError
 from gradloom.core.graph.document import TENSOR_TABLES, Document
 from gradloom.core.graph.leaves import leaf_value, stored_value
-from gradloom.core.graph.lowered import Feeder
+from gradloom.core.graph.lowered import Feeder, Leaf
 from gradloom.core.graph.lowering import lower
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.moves import Move
@@ -47,6 +47,7 @@ class Carrier:
         self._before = document.without_history()
         self._calls = weight_paths(document.graph)
         self.lowered = lower(document.graph, self._feeder)
+        self._leaves = self._bypassed_leaves() | self.lowered.leaves
 
     def carry(self, relocate: Relocation) -> list[Move]:
         """Starting values are drawn from a tensor's key, so those that move are written down."""
@@ -73,10 +74,21 @@ class Carrier:
             for problem in lower(self._document.graph, self._feeder).problems.values():
                 raise GraphError(f"{refusal}: {problem.message}")
 
+    def _bypassed_leaves(self) -> dict[LeafKey, Leaf]:
+        """A bypassed layer keeps its weights for when it is switched on again."""
+        root = self._before.graph
+        nodes = [node for g in (root, *root.subgraphs.values()) for node in g.nodes.values()]
+        if not (bypassed := [node.id for node in nodes if node.is_bypassed]):
+            return {}
+        whole = root.snapshot()
+        for node_id in bypassed:
+            whole.owner_of(node_id).set_bypassed(node_id, False)
+        return lower(whole, self._feeder).leaves
+
     def _pairs(self, relocate: Relocation) -> tuple[dict[LeafKey, LeafKey], set[LeafKey]]:
         """The old key of each new one, and the keys that do not change."""
         parts: defaultdict[int, set[str]] = defaultdict(set)
-        for key in (*self.lowered.leaves, *self._before.values, *self._before.gradients):
+        for key in (*self._leaves, *self._before.values, *self._before.gradients):
             parts[key.node_id].add(key.part)
         calls_after = weight_paths(self._document.graph)
         sources: dict[LeafKey, LeafKey] = {}
@@ -96,8 +108,8 @@ class Carrier:
         return {new: old for new, old in sources.items() if new != old}, staying
 
     def _pinned(self, key: LeafKey) -> Array | None:
-        before, leaf = self._before, self.lowered.leaves.get(key)
-        if leaf is None:  # bypassed, or behind a problem
+        before, leaf = self._before, self._leaves.get(key)
+        if leaf is None:  # behind a problem
             return None if key in before.values else before.values.get(key._replace(calls=()))
         is_stored = key in before.values and stored_value(before, leaf) is not None
         return None if is_stored else leaf_value(before, leaf)

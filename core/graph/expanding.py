@@ -24,7 +24,7 @@ def look_inside(document: Document, path: Path, types: InputTypes | None = None)
 
 
 def expand(document: Document, node_id: int, types: InputTypes | None = None) -> list[int]:
-    """The new nodes, which have no position yet. The last step keeps the layer's id and name."""
+    """The new nodes, which have no position yet. The last step keeps the layer's name."""
     graph = document.graph.owner_of(node_id)
     layer, carrier = graph.nodes[node_id], Carrier(document, types)
     anatomy = _inspect(document, carrier.lowered, node_id)
@@ -39,7 +39,7 @@ def expand(document: Document, node_id: int, types: InputTypes | None = None) ->
         names = {name: free_name(name, graph.subgraphs) for name in drawn.subgraphs}
         for name, inner in drawn.subgraphs.items():
             _copy(inner, graph.add_subgraph(names[name]), inner.by_age(), {}, names)
-        ids = _put_in_place(drawn, graph, layer, names)
+        ids = _put_in_place(document, drawn, layer, names)
 
         def relocate(path: Path, part: str) -> tuple[Path, str]:
             if path[-1] == node_id and part in anatomy.parts:
@@ -48,7 +48,7 @@ def expand(document: Document, node_id: int, types: InputTypes | None = None) ->
 
         carrier.carry(relocate)
         carrier.require_still_working(refusal)
-    return [*sorted(graph.nodes.keys() - before), node_id]
+    return sorted(graph.nodes.keys() - before)
 
 
 def _inspect(document: Document, lowered: Lowered, node_id: int, at: Path = ()) -> Anatomy:
@@ -81,18 +81,22 @@ def _records(root: GraphModel) -> list[list[NodeRecord]]:
 
 
 def _put_in_place(
-    drawn: GraphModel, graph: GraphModel, layer: NodeRecord, names: Mapping[str, str]
+    document: Document, drawn: GraphModel, layer: NodeRecord, names: Mapping[str, str]
 ) -> dict[int, int]:
+    graph = document.graph.owner_of(layer.id)
     arguments = [node.id for node in drawn.of_type("Argument")]
     ids = dict(zip(arguments, graph.parents(layer.id), strict=True))
-    for edge in list(graph.edges.into(layer.id).values()):
-        graph.disconnect(edge.id)
-    *steps, last, output = drawn.by_age()[len(arguments) :]
-    if layer.is_loss:
-        steps, last = [*steps, last], replace(output, type="Loss", settings={"weight": 1.0})
-    graph.put_node(replace(last, id=layer.id, name=layer.name))
-    ids[last.id] = layer.id
-    _copy(drawn, graph, [replace(n, name=f"{layer.name}_{n.name}") for n in steps], ids, names)
+    onward, muted = graph.edges.out_of(layer.id), document.muted.get(layer.id)
+    document.remove_nodes([layer.id])
+    *steps, output = drawn.by_age()[len(arguments) :]
+    last = replace(output, type="Loss") if layer.is_loss else steps.pop()
+    steps = [
+        replace(n, name=f"{layer.name}_{n.name}") if n.type == "Parameter" else n for n in steps
+    ]
+    _copy(drawn, graph, [*steps, replace(last, name=layer.name)], ids, names)
+    document.muted.put(ids[last.id], muted)
+    for edge in onward:
+        graph.connect(ids[last.id], edge.target, edge.port)
     return ids
 
 
@@ -106,7 +110,7 @@ def _copy(
     """Add these nodes to `ids`, and then the wires among all that it holds."""
     for node in nodes:
         settings = {k: names[v] if v in node.callees else v for k, v in node.settings.items()}
-        ids[node.id] = add_wired(graph, node.type, node.name, **settings)
+        ids[node.id] = add_wired(graph, node.type, node.name, (), **settings)
     for _, edge in sorted(source.edges.items()):
         if edge.target in ids:
             graph.connect(ids[edge.source], ids[edge.target], edge.port)

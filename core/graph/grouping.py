@@ -5,7 +5,7 @@ The nodes that these edits make have no position yet.
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gradloom.core.errors import GraphError
 from gradloom.core.graph.carrying import Carrier, InputTypes
@@ -35,7 +35,7 @@ def can_be_grouped(node: NodeRecord) -> bool:
 
 
 def add_wired(
-    graph: GraphModel, kind: str, name: str, sources: Iterable[int | None] = (), **settings: object
+    graph: GraphModel, kind: str, name: str, sources: Iterable[int | None] = (), **settings: Any
 ) -> int:
     node = graph.add_node(kind, free_name(name, graph.nodes.by_name), settings)
     for port, source in enumerate(sources):
