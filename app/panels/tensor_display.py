@@ -45,7 +45,7 @@ class TensorDisplay(QWidget):
         for page in (self._table, self._picture, self._histogram):
             self._pages.addWidget(page)
         self._pages.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Ignored)
-        self._pages.setMinimumHeight(92)
+        self._pages.setMinimumHeight(84)
         help_text = "The place on the first axis: a row of the batch, or a filter."
         self._sample = named(Counter(0), "tensor_sample", "Sample", help_text)
         self._sample.setParent(self)
