@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QObject, Signal
+from PySide6.QtCore import QObject, QTimer, Signal
 from PySide6.QtGui import QUndoStack
 
 from gradloom.app.commands import EditCommand
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 # Beyond this, even an outline takes long enough to be felt, and shapes wait for the full analysis.
 _MOST_NODES_TO_OUTLINE = 250
+_QUIET_MILLISECONDS = 3_000
 _NO_OUTLINE = Outline([], {}, {})
 
 
@@ -68,6 +69,9 @@ class Workspace(QObject):
         """What the run has found, muted or not."""
         self.undo_stack = QUndoStack(self)
         self._summaries: dict[DataSource, DataSummary] = {}
+        self._quiet = QTimer(self, singleShot=True, interval=_QUIET_MILLISECONDS)
+        self._quiet.timeout.connect(self.outdated)
+        self.outdated.connect(self._quiet.stop)
         self.document.journal.subscribe(self._on_changes)
         self.undo_stack.cleanChanged.connect(self.title_changed)
 
@@ -146,6 +150,8 @@ class Workspace(QObject):
     def set_measurement(self, measurement: "Measurement | None") -> None:
         if measurement is not self.measurement:
             self.measurement = measurement
+            if self._quiet.isActive():
+                self._quiet.start()
             self.measurement_changed.emit()
 
     def set_run_findings(self, findings: Iterable[Finding]) -> None:
@@ -213,10 +219,18 @@ class Workspace(QObject):
         self.go_to(self.level.route)  # which may now end sooner
         self.select(node_id for node_id in self.selection if node_id in self.graph.nodes)
         self.changed.emit(changes)
-        if needs_analysis or any(change.table is document.values for change in changes):
-            self.outdated.emit()
         if needs_analysis:
+            self.outdated.emit()
             self.analyzed.emit()
+        elif any(change.table is document.values for change in changes):
+            self._on_other_weights()
+
+    def _on_other_weights(self) -> None:
+        """Checking a large graph would stall the window, so it waits for training to stop."""
+        if self.outline is _NO_OUTLINE and self.measurement is not None:
+            self._quiet.start()
+        else:
+            self.outdated.emit()
 
     def _analyze_again(self) -> None:
         self._analyze()

@@ -160,9 +160,8 @@ class Bench:
         self.settle()
 
     def watch_memory(self, minutes: int) -> None:
-        print(
-            "\n| Minute | Step | Window, MB | Engine, MB | Longest stall, ms |\n|---|---|---|---|---|"
-        )
+        print("\n| Minute | Step | Window, MB | Engine, MB | Longest stall, ms |")
+        print("|---|---|---|---|---|")
         processes = psutil.Process(), psutil.Process(self.window.engine.pid)
         for minute in range(minutes + 1):
             stall = max(self.stalls_for(60 if minute else 1))

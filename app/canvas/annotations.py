@@ -9,15 +9,19 @@ from gradloom.app.canvas.legend import Legend
 from gradloom.app.canvas.traces import Trace
 from gradloom.app.canvas.view import Canvas
 from gradloom.app.canvas.wire_item import WireItem
-from gradloom.app.canvas.wire_look import GradientScale, WireLook, fitted_scale
+from gradloom.app.canvas.wire_look import SHADES, GradientScale, WireLook, fitted_scale
 from gradloom.app.diagnosis import Diagnosis
 from gradloom.app.wording import number_text, tensor_lines, tooltip
 from gradloom.app.workspace import Workspace
+from gradloom.core.analysis import Analysis
 from gradloom.core.errors import GraphError
+from gradloom.core.graph.state import Path
 
 # Measurements come faster than the eye can follow, and each may redraw every wire.
 _TINT_MILLISECONDS = 250
+_MILLISECONDS_PER_WIRE = 0.3
 _FADED_NODE = 0.3
+_PLAIN_LOOKS = {shade: WireLook(shade=shade) for shade in (None, *range(SHADES + 1))}
 
 
 class Annotations(QObject):
@@ -32,11 +36,16 @@ class Annotations(QObject):
         self._scale: GradientScale | None = None
         self._gradients: dict[int, float] = {}
         self._faded: set[int] = set()
-        self._tint_timer = QTimer(self, singleShot=True, interval=_TINT_MILLISECONDS)
+        self._cuts: set[int] = set()
+        self._carriers: list[tuple[int, Path]] | None = None
+        """The wires that bring a gradient back, each with the node that it reaches."""
+        self._drawn_from: tuple[object, ...] = ()
+        self._analysis: Analysis | None = None
+        self._tint_timer = QTimer(self, singleShot=True)
         self._tint_timer.timeout.connect(self.refresh)
         self.legend.inference.clicked.connect(workspace.set_inference)
         canvas.viewport().installEventFilter(self)
-        canvas.mirrored.connect(self.refresh)
+        canvas.mirrored.connect(self._on_mirrored)
         diagnosis.focus_changed.connect(self._stop_tracing)
         workspace.selection_changed.connect(self._on_selection)
         workspace.measurement_changed.connect(self._tint_soon)
@@ -53,7 +62,11 @@ class Annotations(QObject):
         level = workspace.level
         if scene.level != level:  # the canvas is about to follow, and will say so
             return
-        cuts = set() if workspace.inference else traces.cut_wires(level, self._diagnosis.analysis)
+        if self._is_outdated():
+            self._drawn_from, self._analysis = self._sources(), self._diagnosis.analysis
+            self._cuts = set() if workspace.inference else traces.cut_wires(level, self._analysis)
+            self._carriers = None
+        cuts = self._cuts
         trace, remark = self._trace(cuts)
         self._gradients = gradients = self._wire_gradients(cuts)
         scale = self._scale = fitted_scale(gradients.values(), self._scale) if gradients else None
@@ -65,17 +78,17 @@ class Annotations(QObject):
         for node_id in (unused | self._faded) & scene.nodes.keys():
             scene.nodes[node_id].setOpacity(_FADED_NODE if node_id in unused else 1.0)
         self._faded = unused
+        marked = cuts | trace.lit | trace.blocking
         for edge_id, wire in scene.wires.items():
             size = gradients.get(edge_id)
-            wire.show_look(
-                WireLook(
-                    edge_id in cuts,
-                    edge_id in trace.lit,
-                    edge_id in trace.blocking,
-                    wire.edge.target in unused,
-                    None if scale is None or size is None else scale.shade_of(size),
+            shade = None if scale is None or size is None else scale.shade_of(size)
+            look = _PLAIN_LOOKS[shade]
+            if unused or edge_id in marked:
+                is_lit, is_blocking = edge_id in trace.lit, edge_id in trace.blocking
+                look = WireLook(
+                    edge_id in cuts, is_lit, is_blocking, wire.edge.target in unused, shade
                 )
-            )
+            wire.show_look(look)
         scene.redraw_overview()
         self.legend.inference.setChecked(workspace.inference)
         self.legend.explain(scale, remark)
@@ -115,13 +128,27 @@ class Annotations(QObject):
         level, measurement = workspace.level, workspace.measurement
         if measurement is None or workspace.inference:
             return {}
-        sizes, calls = measurement.node_gradients, level.path
-        trained = level.graph.ancestors(traces.loss_ends(level))
-        return {
-            edge.id: sizes[*calls, edge.source]
-            for edge in level.graph.edges.values()
-            if (*calls, edge.source) in sizes and edge.target in trained and edge.id not in cuts
-        }
+        if self._carriers is None:
+            trained, calls = level.graph.ancestors(traces.loss_ends(level)), level.path
+            self._carriers = [
+                (edge.id, (*calls, edge.source))
+                for edge in level.graph.edges.values()
+                if edge.target in trained and edge.id not in cuts
+            ]
+        sizes = measurement.node_gradients
+        return {edge_id: sizes[path] for edge_id, path in self._carriers if path in sizes}
+
+    def _sources(self) -> tuple[object, ...]:
+        workspace = self._workspace
+        return workspace.level, workspace.graph.revision, workspace.inference
+
+    def _is_outdated(self) -> bool:
+        return self._sources() != self._drawn_from or self._diagnosis.analysis is not self._analysis
+
+    def _on_mirrored(self) -> None:
+        """While training goes on, the next tinting will do."""
+        if self._is_outdated() or not self._tint_timer.isActive():
+            self.refresh()
 
     def _describe(self, wire: WireItem) -> str:
         workspace, analysis = self._workspace, self._diagnosis.analysis
@@ -150,4 +177,5 @@ class Annotations(QObject):
 
     def _tint_soon(self) -> None:
         if not self._tint_timer.isActive():
-            self._tint_timer.start()
+            wires = len(self._canvas.graph_scene.wires)
+            self._tint_timer.start(max(_TINT_MILLISECONDS, round(wires * _MILLISECONDS_PER_WIRE)))

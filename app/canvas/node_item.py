@@ -69,6 +69,13 @@ class NodeItem(QGraphicsRectItem):
         path.addRect(self._box)
         return path
 
+    def collidesWithPath(
+        self,
+        path: QPainterPath,
+        mode: Qt.ItemSelectionMode = Qt.ItemSelectionMode.IntersectsItemShape,
+    ) -> bool:
+        return path.intersects(self._box)
+
     def itemChange(self, change: QGraphicsItem.GraphicsItemChange, value: Any) -> Any:
         if change is _MOVED:
             self.area.moveTopLeft(value)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from PySide6.QtCore import QLineF, QPointF, QRect, QRectF, Qt
 from PySide6.QtGui import QPainter
-from PySide6.QtWidgets import QGraphicsItem, QGraphicsScene, QGraphicsSceneMouseEvent
+from PySide6.QtWidgets import QGraphicsItem, QGraphicsScene, QGraphicsSceneMouseEvent, QGraphicsView
 
 from gradloom.app.canvas.carrying import Carrier
 from gradloom.app.canvas.face import face_of
@@ -20,6 +20,7 @@ from gradloom.app.wording import tooltip
 from gradloom.core.analysis import Finding, Outline
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.model import GraphModel
+from gradloom.core.graph.records import NodeRecord
 from gradloom.core.graph.state import Path
 
 # Their faces also depend on their subgraph, or on their peers.
@@ -27,7 +28,9 @@ _DRAWN_FROM_OTHERS = frozenset({"Call", "While", "Argument", "Output"})
 # With more nodes than this, below this zoom, the scene draws them all at once.
 _CROWD = 150
 _OVERVIEW_ZOOM = 0.45
+_SMOOTH_ZOOM = 0.2
 _MOST_DRAGGED_SINGLY = 24
+_UPDATE = QGraphicsView.ViewportUpdateMode
 _NO_CONTENTS = QGraphicsItem.GraphicsItemFlag.ItemHasNoContents
 
 
@@ -48,8 +51,10 @@ class GraphScene(QGraphicsScene):
         self.is_dragging = False
         """Whether items are being moved by the mouse, at this very moment."""
         self._highlighted: int | None = None
+        self._mirrored: tuple[Level, int, Outline, object] | None = None
+        self._blamed: dict[int, list[Finding]] = {}
         self._zoom = 1.0
-        self._is_overview = False
+        self.is_overview = False
         self._carrier: Carrier | None = None
         self._slack: set[WireItem] | None = None
         """The wires that have yet to follow their nodes, while several move."""
@@ -71,6 +76,19 @@ class GraphScene(QGraphicsScene):
         """Match a level, or the top. Items that already do are left alone, and so stay cached."""
         level = self.level = level or Level(document.graph)
         graph = level.graph
+        was_blamed, self._blamed = self._blamed, _blamed(level, analysis, findings)
+        last, self._mirrored = self._mirrored, (level, graph.revision, analysis, readouts)
+        if (
+            last
+            and last[:2] == (level, graph.revision)
+            and last[2] is analysis
+            and last[3] is readouts
+        ):
+            # Training changes only the findings, and does so often.
+            nodes = [graph.nodes[node_id] for node_id in was_blamed.keys() | self._blamed.keys()]
+            self._mirror_nodes(document, level, nodes, analysis, readouts or {})
+            self.redraw_overview()
+            return
         if self._carrier is not None and not self._shows(graph):
             self._set_down()
         for wire in [w for w in self.wires.values() if graph.edges.get(w.edge.id) != w.edge]:
@@ -78,8 +96,7 @@ class GraphScene(QGraphicsScene):
         for node_id in self.nodes.keys() - graph.nodes.keys():
             self.removeItem(self.nodes.pop(node_id))
             del self._shown_from[node_id]
-        blamed = _blamed(level, analysis, findings)
-        self._mirror_nodes(document, level, analysis, blamed, readouts or {})
+        self._mirror_nodes(document, level, graph.by_age(), analysis, readouts or {})
         self._mirror_wires(graph)
         self.show_at_zoom(self._zoom)
         self.redraw_overview()
@@ -87,15 +104,19 @@ class GraphScene(QGraphicsScene):
     def show_at_zoom(self, zoom: float) -> None:
         self._zoom = zoom
         is_overview = zoom < _OVERVIEW_ZOOM and len(self.nodes) > _CROWD
-        if is_overview != self._is_overview:
-            self._is_overview = is_overview
+        if is_overview != self.is_overview:
+            self.is_overview = is_overview
+            for view in self.views():  # clipping an overview to what has changed only slows it
+                view.setViewportUpdateMode(
+                    _UPDATE.FullViewportUpdate if is_overview else _UPDATE.MinimalViewportUpdate
+                )
             self.update()
             for item in (*self.nodes.values(), *self.wires.values()):
                 item.setFlag(_NO_CONTENTS, is_overview)
 
     def redraw_overview(self) -> None:
         """There the items draw nothing themselves, so Qt does not see them change."""
-        if self._is_overview:
+        if self.is_overview:
             self.update()
 
     def stretch(self, wires: Iterable[WireItem]) -> None:
@@ -187,8 +208,9 @@ class GraphScene(QGraphicsScene):
         super().mouseReleaseEvent(event)
 
     def drawForeground(self, painter: QPainter, rect: QRectF | QRect) -> None:
-        if not self._is_overview:
+        if not self.is_overview:
             return
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing, self._zoom >= _SMOOTH_ZOOM)
         nodes: Iterable[NodeItem] = self.nodes.values()
         wires: Iterable[WireItem] = self.wires.values()
         if (carrier := self._carrier) is not None:
@@ -219,7 +241,7 @@ class GraphScene(QGraphicsScene):
             item.update()  # drops its cached picture
 
     def _add(self, item: QGraphicsItem) -> None:
-        if self._is_overview:
+        if self.is_overview:
             item.setFlag(_NO_CONTENTS)
         self.addItem(item)
 
@@ -227,14 +249,14 @@ class GraphScene(QGraphicsScene):
         self,
         document: Document,
         level: Level,
+        nodes: Iterable[NodeRecord],
         analysis: Outline,
-        blamed: Mapping[int, list[Finding]],
         readouts: Mapping[Path, tuple[str, str]],
     ) -> None:
         calls, edges = level.path, level.graph.edges
-        for node in level.graph.by_age():
+        for node in nodes:
             path = (*calls, node.id)
-            findings = blamed.get(node.id, ())  # the gravest come first
+            findings = self._blamed.get(node.id, ())  # the gravest come first
             source = (
                 node,
                 analysis.type_at(path),

@@ -77,6 +77,8 @@ class WireItem(QGraphicsRectItem):
         self._label_box = QRectF()
         self._path = QPainterPath()
         self._strokes: list[QLineF] = []
+        self._grip: QPainterPath | None = None
+        self._ends = QLineF()
         self.setPen(_NO_PEN)
         self.setZValue(-1)
         self.setFlag(QGraphicsItem.GraphicsItemFlag.ItemIsSelectable)
@@ -98,12 +100,13 @@ class WireItem(QGraphicsRectItem):
     def show_label(self, label: str) -> None:
         if label != self.label:
             self.label = label
-            self.follow_nodes()
+            self._place_label()
 
     def show_look(self, look: WireLook) -> None:
         if look != self.look:
+            if look.is_lit != self.look.is_lit:
+                self.setZValue(-0.5 if look.is_lit else -1)
             self.look = look
-            self.setZValue(-0.5 if look.is_lit else -1)
             self.update()
 
     def highlight(self, is_highlighted: bool) -> None:
@@ -117,7 +120,20 @@ class WireItem(QGraphicsRectItem):
     def follow_nodes(self) -> None:
         start = self.mapFromScene(self.source.port_position(None))
         end = self.mapFromScene(self.target.port_position(self.edge.port))
-        self._path, self._strokes = wire_path(start, end), []
+        shift, last_end = start - self._ends.p1(), self._ends.p2()
+        self._ends, self._grip = QLineF(start, end), None
+        if end - last_end == shift and not self._path.isEmpty():  # both ends have moved alike
+            self._path.translate(shift)
+            self._label_box.translate(shift)
+            for stroke in self._strokes:
+                stroke.translate(shift)
+            self.setRect(self.rect().translated(shift))
+        else:
+            self._path, self._strokes = wire_path(start, end), []
+            self._place_label()
+
+    def _place_label(self) -> None:
+        start, end = self._ends.p1(), self._ends.p2()
         gap = end.x() - start.x()  # the nodes at either end would cover what overhangs it
         drop = abs(end.y() - start.y())
         is_between = gap > 0 and drop < self.source.area.height() + self.target.area.height()
@@ -136,13 +152,15 @@ class WireItem(QGraphicsRectItem):
         path: QPainterPath,
         mode: Qt.ItemSelectionMode = Qt.ItemSelectionMode.IntersectsItemShape,
     ) -> bool:
-        """A rubber band asks this of thousands, most of which lie wholly inside it."""
-        return path.contains(self.rect()) or super().collidesWithPath(path, mode)
+        """A rubber band asks this of thousands, most of which start inside it."""
+        return path.contains(self._ends.p1()) or super().collidesWithPath(path, mode)
 
     def shape(self) -> QPainterPath:
-        stroker = QPainterPathStroker()
-        stroker.setWidth(_GRIP)
-        return stroker.createStroke(self.path())
+        if self._grip is None:
+            stroker = QPainterPathStroker()
+            stroker.setWidth(_GRIP)
+            self._grip = stroker.createStroke(self._path)
+        return self._grip
 
     def paint(
         self, painter: QPainter, option: QStyleOptionGraphicsItem, widget: QWidget | None = None
