@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QObject, QPointF
-from PySide6.QtGui import QCursor
+from PySide6.QtCore import QObject, QPointF, Qt
+from PySide6.QtGui import QCursor, QGuiApplication
 
 from gradloom.app import arrange_edits
 from gradloom.app.arrange_edits import GRID, on_grid
@@ -83,12 +83,15 @@ class Arranging(QObject):
         from gradloom.app.canvas.picture import save_picture
 
         workspace, findings = self._workspace, self._window.diagnosis.findings
+        QGuiApplication.setOverrideCursor(Qt.CursorShape.WaitCursor)  # a big graph takes seconds
         try:
             save_picture(workspace.document, workspace.analysis, findings, path, workspace.level)
         except GradloomError as error:
             workspace.notify("error", str(error))
         else:
             workspace.notify("info", f"Wrote '{path}'.")
+        finally:
+            QGuiApplication.restoreOverrideCursor()
 
     def _spot(self) -> Position:
         """At the mouse if that is on the canvas, else near the middle of the view."""
