@@ -97,6 +97,7 @@ class DocumentView(PlaneView):
         for change in changes:
             if change.table is document.positions and change.new is not None:
                 self.graph_scene.follow_position(document, change.key)
+                self.viewport().update()  # or a node that jumps leaves scraps of itself behind
 
     def _mirror(self) -> None:
         workspace, report, scene = self._workspace, self._passes.report, self.graph_scene

@@ -46,11 +46,11 @@ def free_spot(
 def make_room(workspace: Workspace, node_id: int, source: int, targets: Collection[int]) -> None:
     """Give a node that was spliced in a column of its own, by pushing what follows to the right."""
     positions, graph = workspace.document.positions, workspace.graph
-    start = box_of(workspace, source).x()
+    start, row = box_of(workspace, source).topLeft().toTuple()
     ends = [x for target in targets if (x := box_of(workspace, target).x()) > start]
     x, y = positions[node_id]
     if ends:  # or else the wire runs back to another row
-        x = max(x, start + COLUMN_PITCH)
+        x, y = max(x, start + COLUMN_PITCH), row if abs(y - row) < ROW_PITCH / 2 else y
         if (push := x + COLUMN_PITCH - min(ends)) > 0:
             for other in sorted(graph.nodes.keys() & positions.keys() - {node_id}):
                 if positions[other][0] >= min(ends):

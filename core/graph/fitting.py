@@ -69,6 +69,8 @@ def can_feed(
     for sample in dict.fromkeys((*known, *_SAMPLES)):
         trial = _trial(declared.name, sample)
         if trial is not None and (given := trial[1]) is not None:
+            if main is not None and main.name in ("units", "filters"):
+                given = sample  # it can be set to any width
             fixed = (*operands[:port], given, *operands[port + 1 :])
             if any(
                 _outcome(target.type, filled, settings)[0] for filled in _fillings(fixed, given)

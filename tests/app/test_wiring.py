@@ -92,7 +92,7 @@ def test_a_wire_from_the_labels_port_offers_integers(chain):
     chain.drag(chain.port("CrossEntropy_1", 1), QPoint(300, 300))
     assert offered(chain)[0] == "Input"
     assert "ArgMax" in offered(chain)
-    assert "Sigmoid" not in offered(chain)
+    assert {"Sigmoid", "Dense"}.isdisjoint(offered(chain))
     choose(chain, "")
     assert ("Input_2", "CrossEntropy_1", 1) in chain.wires()
 
