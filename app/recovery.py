@@ -38,6 +38,7 @@ class Recovery(QObject):
         self._workspace.opened.connect(self._forget)
         self._workspace.undo_stack.cleanChanged.connect(self._forget_soon_if_saved)
         window.files.loaded.connect(self.offer)
+        window.files.used.connect(self._outdate)
         window.closed.connect(self._timer.stop)
         window.closed.connect(self._forget)
 
@@ -80,6 +81,10 @@ class Recovery(QObject):
     def _forget(self) -> None:
         self._autosaves.discard()
         self._start(Autosaves())
+
+    def _outdate(self) -> None:
+        """An autosave also says which file it belongs to, and a save has changed that."""
+        self._written_revision = None
 
     def _forget_soon_if_saved(self, is_clean: bool) -> None:
         if is_clean:  # not at once: a save that was overtaken by an edit is clean for an instant

@@ -29,6 +29,17 @@ def epoch_table(runs: Sequence[Run]) -> dict[str, list[object]]:
     return {name: [row.get(name) for row in rows] for name in names}
 
 
+def step_table(runs: Sequence[Run]) -> dict[str, list[object]]:
+    """A row for each batch loss that the runs have kept."""
+    table = series_table([(run.name, run.curves.batch_loss) for run in runs], "run", "loss")
+    curves = [run.curves for run in runs]
+    if any(each.marks for each in curves):
+        table["change"] = [
+            c for each in curves for c in _changes(each.marks, each.batch_loss.steps)
+        ]
+    return table
+
+
 def series_table(
     named: Sequence[tuple[str, Series]], name_column: str, value_column: str
 ) -> dict[str, list[object]]:

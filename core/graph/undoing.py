@@ -44,7 +44,14 @@ def moved_weights(document: Document, changes: Sequence[Change]) -> dict[LeafKey
     arrived = {key: new for key, (old, new) in net.items() if old is None and new is not None}
     by_array = {id(array): key for key, array in arrived.items()}
     by_owner = {(key.node_id, key.part): key for key in arrived}
-    return {
+    nodes = come_or_gone(changes)
+    # Starting values are written down as they move, and had no entry before.
+    unwritten = {
+        key._replace(calls=tuple(call for call in key.calls if call not in nodes)): key
+        for key in arrived
+        if key.node_id in nodes and not nodes.isdisjoint(key.calls)
+    }
+    return {key: home for key, home in unwritten.items() if key not in net} | {
         key: home
         for key, (old, new) in net.items()
         if old is not None

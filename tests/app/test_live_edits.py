@@ -4,9 +4,10 @@ import re
 
 import numpy as np
 import pytest
+from PySide6.QtGui import QAction
 
 from gradloom.app import edits
-from gradloom.core.formats.curve_tables import epoch_table
+from gradloom.core.formats.curve_tables import epoch_table, step_table
 from gradloom.core.formats.document_file import decode_document, encode_document
 from gradloom.core.graph.state import LeafKey
 
@@ -46,7 +47,8 @@ def test_a_new_rate_acts_at_its_mark_within_the_same_trainer(running):
     assert reopened.curves.marks == (mark,)
     (run,) = reopened.runs.values()
     assert run.setup.training.optimizer.lr == 0
-    assert list(filter(None, epoch_table([run])["change"])) == [mark.label]
+    for table in (epoch_table([run]), step_table([run])):
+        assert list(filter(None, table["change"])) == [mark.label]
 
 
 def test_a_structural_edit_is_marked_and_undoing_it_brings_the_old_shapes_back(running):
@@ -91,3 +93,14 @@ def test_undo_and_redo_leave_later_training_alone(digits, edit):
     assert encode_document(digits.document) == trained
     digits.run("redo")
     assert encode_document(digits.document) == trained
+
+
+def test_undoing_a_grouping_takes_the_weights_learned_since_out_of_the_block(digits):
+    weight, document = key(digits), digits.document
+    digits.workspace.select([weight.node_id])
+    digits.window.findChild(QAction, "action_group").trigger()
+    digits.run("step")
+    (learned,) = [value for k, value in document.values.items() if k[:2] == weight[:2] and k.calls]
+    digits.run("undo")
+    assert document.values[weight] is learned
+    assert all(map(document.knows, document.values))

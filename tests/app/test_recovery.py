@@ -6,7 +6,8 @@ import shutil
 
 import numpy as np
 import pytest
-from PySide6.QtWidgets import QMessageBox
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QFileDialog, QLineEdit, QMessageBox
 
 from gradloom.app import files
 from gradloom.app.autosaves import abandoned, recovery_folder
@@ -103,7 +104,10 @@ def test_a_full_disk_leaves_the_old_file_and_offers_save_as(saved, tmp_path, mon
     assert "No space left" in saved.dialog(QMessageBox).informativeText()
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
     saved.answer("Save As…")
-    saved.accept_file(tmp_path / "other.json")
+    field = saved.dialog(QFileDialog).findChild(QLineEdit, "fileNameEdit")
+    field.selectAll()
+    QTest.keyClicks(field, "other.json")
+    saved.accept_file()
     assert names(load_document(tmp_path / "other.json")) == {"first", "second"}
 
 
