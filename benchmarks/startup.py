@@ -58,6 +58,7 @@ main(["edit"])
 def seconds_to_paint(program: str) -> float:
     with tempfile.TemporaryDirectory() as folder:
         own = {f"GRADLOOM_{kind}_DIR": folder for kind in ("CONFIG", "STATE", "DATA")}
+        own["PYTHONDONTWRITEBYTECODE"] = ""  # an installed package has its bytecode
         start = time.perf_counter()
         with subprocess.Popen(
             [sys.executable, "-c", WATCHER + program], stdout=subprocess.PIPE, env=os.environ | own

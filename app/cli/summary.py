@@ -11,6 +11,7 @@ from gradloom.app.cli.output import plain, print_json, results
 from gradloom.app.summary_columns import TEXT_TITLES, TITLES, cells, footnote, total_row
 from gradloom.core.analysis.costs import Cost, ModelSummary, example_types, summarize
 from gradloom.core.ir.trees import map_tree
+from gradloom.core.ir.types import Dim, TensorType
 
 
 def summary(file: GraphFile, as_json: AsJson = False) -> None:
@@ -31,13 +32,17 @@ def _figures(cost: Cost) -> dict[str, int]:
     return {"parameters": cost.parameters} | asdict(cost)
 
 
+def _shape(tensor: TensorType) -> list[Dim]:
+    return list(tensor.shape)
+
+
 def _as_json(found: ModelSummary) -> dict[str, Any]:
     nodes = [
         {
             "name": node.name,
             "type": node.type,
             "depth": len(node.path) - 1,
-            "shape": node.output and map_tree(lambda tensor: list(tensor.shape), node.output),
+            "shape": None if node.output is None else map_tree(_shape, node.output),
             **_figures(node.cost),
         }
         for node in found.nodes
