@@ -37,7 +37,7 @@ class Minimap(QWidget):
         self.setAttribute(Qt.WidgetAttribute.WA_NoMousePropagation)
         self.setCursor(Qt.CursorShape.PointingHandCursor)
         self.hide()
-        view.moved.connect(self._follow_view)
+        view.moved.connect(self._on_moved)
         theme_events().changed.connect(self.refresh)
 
     def toggle(self) -> None:
@@ -50,6 +50,7 @@ class Minimap(QWidget):
             self._timer.start()
 
     def refresh(self) -> None:
+        self._timer.stop()
         bounds = self._bounds = self._scene.itemsBoundingRect()
         scale = min(
             (self.width() - 2 * _PADDING) / max(bounds.width(), 1),
@@ -93,6 +94,12 @@ class Minimap(QWidget):
         y = min(max(event.position().y(), 0), self.height())
         point: QPointF = self._to_map.inverted()[0].map(QPointF(x, y))
         return point
+
+    def _on_moved(self) -> None:
+        if self._timer.isActive():  # the old bounds could make it flash up
+            self.refresh()
+        else:
+            self._follow_view()
 
     def _follow_view(self) -> None:
         room = self._view.size() - _SIZE

@@ -282,6 +282,7 @@ class GraphScene(QGraphicsScene):
             item.setToolTip(tooltip("\n".join(filter(None, lines))))
 
     def _mirror_wires(self, graph: GraphModel) -> None:
+        is_crowd = len(self.nodes) > _CROWD and bool(self.views())  # a picture has time
         for edge in graph.edges.values():
             if edge.id not in self.wires:
                 wire = WireItem(edge, self.nodes[edge.source], self.nodes[edge.target])
@@ -289,6 +290,7 @@ class GraphScene(QGraphicsScene):
                 wire.source.wires.add(wire)
                 wire.target.wires.add(wire)
                 self._add(wire)
+            self.wires[edge.id].is_in_crowd = is_crowd
             self.wires[edge.id].show_label(self.nodes[edge.source].face.shape)
 
     def _remove_wire(self, wire: WireItem) -> None:

@@ -9,7 +9,7 @@ from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPainterPath, QPainterPathStroker, QPen
 from PySide6.QtWidgets import QGraphicsItem, QGraphicsRectItem, QStyleOptionGraphicsItem, QWidget
 
-from gradloom.app.canvas.drawing import draw_text, shows_detail, text_width
+from gradloom.app.canvas.drawing import canvas_font, shows_detail, text_width
 from gradloom.app.canvas.wire_look import WireLook, glow_pen, wire_pen
 from gradloom.app.theme import theme
 from gradloom.core.graph.records import EdgeRecord
@@ -22,6 +22,7 @@ _MARGIN = 9.0
 _CROSS = 6.0
 _TURN = 42.0
 _LABEL_HEIGHT = 14.0
+_LABEL_BASELINE = 11.0
 _LABEL_PADDING = 6.0
 _WIDEST_LABEL = 220
 _MOST_LABEL_LINES = 3
@@ -74,6 +75,8 @@ class WireItem(QGraphicsRectItem):
         self.label_lines: tuple[str, ...] = ()
         self.look = WireLook()
         self.is_highlighted = False
+        self.is_in_crowd = False
+        """It is then drawn thin at any zoom, which is several times quicker."""
         self._label_box = QRectF()
         self._path = QPainterPath()
         self._strokes: list[QLineF] = []
@@ -166,22 +169,21 @@ class WireItem(QGraphicsRectItem):
         self, painter: QPainter, option: QStyleOptionGraphicsItem, widget: QWidget | None = None
     ) -> None:
         look, path, is_distant = self.look, self.path(), not shows_detail(painter)
+        is_thin = is_distant or self.is_in_crowd
         if self.is_highlighted or (look.is_lit and not look.is_blocking):
             painter.strokePath(path, glow_pen(is_distant))
-        painter.strokePath(
-            path, wire_pen(look, self.isSelected() or self.is_highlighted, is_distant)
-        )
+        painter.strokePath(path, wire_pen(look, self.isSelected() or self.is_highlighted, is_thin))
         if look.is_blocking:
             self._paint_cross(painter, path.pointAtPercent(0.5))
         elif self.label_lines and not is_distant and not look.is_faded:
-            painter.setPen(Qt.PenStyle.NoPen)
-            painter.setBrush(QColor(theme().canvas))
-            painter.drawRoundedRect(self._label_box, 4, 4)
-            row = QRectF(self._label_box)
-            row.setHeight(_LABEL_HEIGHT)
-            for line in self.label_lines:
-                draw_text(painter, row, line, theme().muted, Qt.AlignmentFlag.AlignHCenter)
-                row.translate(0, _LABEL_HEIGHT)
+            colors = theme()
+            painter.fillRect(self._label_box, QColor(colors.canvas))
+            painter.setFont(canvas_font())
+            painter.setPen(QColor(colors.muted))
+            top = self._label_box.top() + _LABEL_BASELINE
+            for row, line in enumerate(self.label_lines):
+                left = self._label_box.center().x() - text_width(line) / 2
+                painter.drawText(QPointF(left, top + row * _LABEL_HEIGHT), line)
 
     def _paint_cross(self, painter: QPainter, center: QPointF) -> None:
         painter.setPen(Qt.PenStyle.NoPen)
