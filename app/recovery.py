@@ -26,6 +26,8 @@ _REST_FACTOR = 4
 
 
 class Recovery(QObject):
+    is_writing: bool
+
     def __init__(self, window: "MainWindow") -> None:
         super().__init__(window)
         self._window, self._workspace = window, window.workspace

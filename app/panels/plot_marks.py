@@ -52,6 +52,7 @@ class PlotMarks(pyqtgraph.GraphicsWidget):  # type: ignore[misc]
             if box := next((b for b in boxes if not any(map(b.intersects, taken))), None):
                 taken.append(box)
                 painter.fillRect(box, ground)
+                painter.fillRect(QRectF(x - 1, box.top() + 1, 3, height - 2), QColor(theme().text))
                 painter.drawText(box, Qt.AlignmentFlag.AlignCenter, text)
 
     def _follow_view(self, *_: object) -> None:

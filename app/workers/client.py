@@ -85,7 +85,8 @@ class _Link:
         with replies, suppress(EOFError, OSError):
             while True:
                 deliver(self, replies.recv())
-        deliver(self, None)
+        with suppress(RuntimeError):  # at exit, Qt's objects go first
+            deliver(self, None)
 
 
 class Worker(QObject, Generic[Service]):
