@@ -45,5 +45,5 @@ class Carrier:
     def let_go(self) -> None:
         """The items are back where they began, for the scene to place."""
         for item in (*self.wires, *self.nodes):
-            item.setParentItem(None)
+            item.setParentItem(None)  # type: ignore[arg-type]
         self._scene.removeItem(self._holder)
