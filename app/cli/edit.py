@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from gradloom.app.cli import loading_modules
 from gradloom.app.cli.failures import UsageError
 from gradloom.app.cli.options import FILE_HELP
 from gradloom.app.cli.output import say
@@ -26,7 +27,8 @@ def edit(
     if file is not None and not Path(file).exists() and not file.startswith(DOWNLOAD_PREFIX):
         open_document(file)
     if problem is None:
-        from gradloom.app.launch import run_editor
+        with loading_modules():
+            from gradloom.app.launch import run_editor
 
         raise typer.Exit(run_editor(file))
     if file is not None:
