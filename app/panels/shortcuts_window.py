@@ -17,8 +17,9 @@ _GESTURES = (
     ("Splice a node in", "Drop it on a wire", ""),
     ("Select", "Click, or drag a box", "Ctrl+click adds to the selection"),
     ("Enter a subgraph", "Double-click its node", "Esc leaves it"),
-    ("Pan", "Middle or right drag", "Or drag with Space or Alt held, or scroll on a trackpad"),
-    ("Zoom", "Wheel or pinch", ""),
+    ("Pan", "Middle or right drag", "Or drag with Space held, or scroll on a trackpad"),
+    ("Pan sideways", "Shift+wheel", ""),
+    ("Zoom", "Wheel or pinch", "Or Ctrl+scroll on a trackpad"),
     ("Canvas menu", "Right-click", ""),
     ("Open a graph or data", "Drop a file on the window", ""),
 )
