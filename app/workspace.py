@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 
 # Beyond this, even an outline takes long enough to be felt, and shapes wait for the full analysis.
 _MOST_NODES_TO_OUTLINE = 250
-_QUIET_MILLISECONDS = 3_000
+# Longer than a run takes between handing back its weights, however slow its steps are.
+_QUIET_MILLISECONDS = 12_000
 _NO_OUTLINE = Outline([], {}, {})
 
 
