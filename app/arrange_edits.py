@@ -6,7 +6,7 @@ from typing import Literal
 
 from gradloom.app.boxes import Box, Boxes, Piece, bounds, framed, leaders
 from gradloom.app.canvas.face import WIDTH, node_height
-from gradloom.app.layout import COLUMN_GAP, Position
+from gradloom.app.layout import COLUMN_GAP, GRID, Position
 from gradloom.app.tidying import Untidy
 from gradloom.app.workspace import Workspace
 from gradloom.core.graph.notes import Note
@@ -14,7 +14,6 @@ from gradloom.core.graph.notes import Note
 Axis = Literal[0, 1]
 """Across or down."""
 
-GRID = 32
 NOTE_SIZE = 240.0, 90.0
 FRAME_SIZE = 480.0, 240.0
 _LEAST_GAP = 16.0

@@ -1,6 +1,6 @@
 """Cut, copy and paste. The clipboard holds a graph file, so that any window can take it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterable
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QMimeData, QObject, QPointF
@@ -29,6 +29,9 @@ class Clipboard(QObject):
     @property
     def has_selection(self) -> bool:
         return bool(self._workspace.selection or self._window.arranging.selected_notes())
+
+    def select_all(self) -> None:
+        self._select(self._workspace.graph.nodes, self._window.arranging.notes.items)
 
     def copy(self) -> None:
         self._with_selection(self._offer)
@@ -114,5 +117,11 @@ class Clipboard(QObject):
         def add() -> None:
             added.extend(insert(document, level.graph, fragment, corner, level.path).values())
 
+        notes = set(document.notes)
         if workspace.edit(title, add):
-            workspace.select(added)
+            self._select(added, document.notes.keys() - notes)
+
+    def _select(self, node_ids: Iterable[int], note_ids: Container[int]) -> None:
+        self._workspace.select(node_ids)
+        for note_id, item in self._window.arranging.notes.items.items():
+            item.setSelected(note_id in note_ids)

@@ -1,6 +1,6 @@
 """What the gestures on the canvas do to the document. Each is one undo step."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 
 from gradloom.app.canvas.placement import beside, free_spot, make_room
 from gradloom.app.layout import ROW_PITCH, Position
@@ -96,17 +96,6 @@ def change_type(workspace: Workspace, node_id: int, type_name: str) -> None:
     workspace.edit(
         f"Change to {type_name}", lambda: rewiring.change_type(document, node_id, type_name)
     )
-
-
-def move_nodes(workspace: Workspace, positions: Mapping[int, Position]) -> None:
-    stored = workspace.document.positions
-
-    def move() -> None:
-        for node_id, position in positions.items():
-            if stored.get(node_id) != position:
-                stored.put(node_id, position)
-
-    workspace.edit("Move", move)
 
 
 def connect(

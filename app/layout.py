@@ -16,6 +16,7 @@ Placed = dict[int, Position]
 
 COLUMN_PITCH = 230.0
 ROW_PITCH = 130.0
+GRID = 32
 PORT_PITCH = 19.0
 COLUMN_GAP = 82.0
 

@@ -1,5 +1,6 @@
 """The open document with what every view shares: undo, analysis, level, selection, notices."""
 
+import sys
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -246,4 +247,8 @@ class Workspace(QObject):
             self.outline, self.analysis = _NO_OUTLINE, replace(self.analysis, findings=[])
         else:
             types = {} if data is None else data.types(graph)
-            self.outline = self.analysis = outline(self.document, types, self.inference)
+            try:
+                self.outline = self.analysis = outline(self.document, types, self.inference)
+            except Exception as error:  # a bug here must not keep an edit from the scene or undo
+                self.outline = self.analysis = _NO_OUTLINE
+                sys.excepthook(type(error), error, error.__traceback__)

@@ -13,10 +13,27 @@ if TYPE_CHECKING:
 _ZOOM_STEP = 1.25
 
 FIT = Action(
-    "fit", "Fit to View", lambda w: w.canvas.fit_all(), ("Ctrl+0",), "fit-to-screen-outline"
+    "fit",
+    "Fit to View",
+    lambda w: w.canvas.fit_all(),
+    ("Ctrl+0",),
+    "fit-to-screen-outline",
+    "Show the whole graph",
 )
-ZOOM_IN = Action("zoom_in", "Zoom In", lambda w: w.canvas.zoom_by(_ZOOM_STEP), ("Ctrl++", "Ctrl+="))
-ZOOM_OUT = Action("zoom_out", "Zoom Out", lambda w: w.canvas.zoom_by(1 / _ZOOM_STEP), ("Ctrl+-",))
+ZOOM_IN = Action(
+    "zoom_in",
+    "Zoom In",
+    lambda w: w.canvas.zoom_by(_ZOOM_STEP),
+    ("Ctrl++", "Ctrl+="),
+    help="Show the graph larger",
+)
+ZOOM_OUT = Action(
+    "zoom_out",
+    "Zoom Out",
+    lambda w: w.canvas.zoom_by(1 / _ZOOM_STEP),
+    ("Ctrl+-",),
+    help="Show the graph smaller",
+)
 
 VIEW_MENU: Groups = ((FIT, ZOOM_IN, ZOOM_OUT),)
 

@@ -39,10 +39,10 @@ DUPLICATE = Action(
 SELECT_ALL = Action(
     "select_all",
     "Select All",
-    lambda w: w.workspace.select(w.workspace.graph.nodes),
+    lambda w: w.clipboard.select_all(),
     ("Ctrl+A",),
-    help="Select every node of this level",
-    is_enabled=lambda w: bool(w.workspace.graph.nodes),
+    help="Select every node and note of this level",
+    is_enabled=lambda w: bool(w.workspace.graph.nodes or w.arranging.notes.items),
 )
 
 MENU: Groups = ((CUT, COPY, PASTE, DUPLICATE), (SELECT_ALL,))

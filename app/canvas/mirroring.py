@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from PySide6.QtCore import QPoint, QPointF, QSignalBlocker, Qt, Signal
-from PySide6.QtWidgets import QVBoxLayout, QWidget
+from PySide6.QtCore import QPointF, QSignalBlocker, Qt, Signal
+from PySide6.QtWidgets import QVBoxLayout
 
 from gradloom.app.canvas.scene import GraphScene
 from gradloom.app.canvas.viewport import PlaneView
@@ -76,14 +76,6 @@ class DocumentView(PlaneView):
                 self.look_at(zoom, center)
                 self._reveal_selection()
 
-    def keep_selection_clear_of(self, cover: QWidget) -> None:
-        """Pan down if a widget that floats over the canvas hides the selected node."""
-        covered = cover.rect().translated(self.mapFromGlobal(cover.mapToGlobal(QPoint())))
-        for item in self.graph_scene.selected_nodes()[:1]:
-            box = self.mapFromScene(item.sceneBoundingRect()).boundingRect()
-            if cover.isVisible() and box.intersects(covered):
-                self.pan_by(QPoint(0, covered.bottom() - box.top()))
-
     def _on_opened(self) -> None:
         self._route, self._views = (), {}
         self._mirror()
@@ -94,10 +86,12 @@ class DocumentView(PlaneView):
     def _on_changes(self, changes: Sequence[Change]) -> None:
         document = self._workspace.document
         self.stays_fitted = False
-        for change in changes:
-            if change.table is document.positions and change.new is not None:
-                self.graph_scene.follow_position(document, change.key)
-                self.viewport().update()  # or a node that jumps leaves scraps of itself behind
+        moved = [c.key for c in changes if c.table is document.positions and c.new is not None]
+        with self.graph_scene.moving_together():
+            for node_id in moved:
+                self.graph_scene.follow_position(document, node_id)
+        if moved:
+            self.viewport().update()  # or a node that jumps leaves scraps of itself behind
 
     def _mirror(self) -> None:
         workspace, report, scene = self._workspace, self._passes.report, self.graph_scene

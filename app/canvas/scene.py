@@ -310,7 +310,10 @@ def _blamed(
             path = spot.level.path_to(spot.node_id)
             if spot.level.route[:depth] == level.route:
                 blamed[path[depth]].append(finding)
-            elif analysis.type_at(level.path_to(spot.node_id)) is None:
+            elif (
+                spot.level.graph is level.graph
+                and analysis.type_at(level.path_to(spot.node_id)) is None
+            ):
                 # A fault that several Calls meet is reported for the first of them alone.
                 blamed[spot.node_id].append(finding)
     return blamed

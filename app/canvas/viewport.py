@@ -21,13 +21,13 @@ from PySide6.QtGui import (
 from PySide6.QtWidgets import QFrame, QGraphicsView
 
 from gradloom.app.canvas.scene import GraphScene
+from gradloom.app.layout import GRID
 from gradloom.app.theme import theme
 
 _ZOOM_RANGE = 0.02, 3.0
 _ZOOM_PER_NOTCH = 1.15
 _NOTCH = 120
 _PAN_PER_NOTCH = 60
-_GRID = 32
 _GRID_ZOOM = 0.6
 _FIT_MARGIN = 20
 _READOUT_ROOM = 20
@@ -162,9 +162,9 @@ class PlaneView(QGraphicsView):
         """On whole device pixels, so that they are sharp, and one row can be stamped for all."""
         ratio = self.devicePixelRatio()
         to_pixels = painter.worldTransform() * QTransform.fromScale(ratio, ratio)
-        first = QPointF(math.floor(rect.left() / _GRID), math.floor(rect.top() / _GRID)) * _GRID
+        first = QPointF(math.floor(rect.left() / GRID), math.floor(rect.top() / GRID)) * GRID
         start, end = to_pixels.map(first), to_pixels.map(rect.bottomRight())
-        pitch, dot = _GRID * self.zoom * ratio, max(1, round(2 * self.zoom * ratio))
+        pitch, dot = GRID * self.zoom * ratio, max(1, round(2 * self.zoom * ratio))
         row = QPixmap(math.ceil(end.x()) + dot, dot)
         row.fill(QColor(theme().canvas))
         with QPainter(row) as row_painter:

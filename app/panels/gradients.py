@@ -1,6 +1,7 @@
 """The Gradients panel: each layer's gradient norm and update ratio over time, and histograms."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 
 import numpy as np
 from PySide6.QtGui import QColor
@@ -16,6 +17,8 @@ from gradloom.core.graph.curves import Curves, Series
 
 # More lines than this cannot be told apart by hue, so their colour says how deep they lie.
 _MOST_HUES = 6
+# Each line takes milliseconds to draw, and more would only hide each other.
+_MOST_LINES = 12
 _SWITCHES = (
     ("Norm", "The size of each layer's gradient at each step."),
     ("Update", "The size of each step over that of the layer's weights. Near 0.001 is usual."),
@@ -72,9 +75,9 @@ class GradientsPanel(QStackedWidget):
 
     def _draw(self) -> None:
         if self.currentWidget() is self.norms:
-            self.norms.show_lines(self._norm_lines())
+            self.norms.show_lines(_sampled(self._norm_lines()))
         elif self.currentWidget() is self.ratios:
-            self.ratios.show_lines(self._ratio_lines())
+            self.ratios.show_lines(_sampled(self._ratio_lines()))
         else:
             self.histograms.refresh()
 
@@ -86,7 +89,8 @@ class GradientsPanel(QStackedWidget):
 
     def _lines(self, layers: Mapping[str, Series]) -> list[Line]:
         workspace, lines = self._workspace, []
-        paths = map(workspace.level.path_to, workspace.selection & workspace.graph.nodes.keys())
+        only = workspace.selection if len(workspace.selection) == 1 else frozenset()
+        paths = map(workspace.level.path_to, only & workspace.graph.nodes.keys())
         selected = set(map(workspace.document.graph.name_of, paths))
         for index, (name, series) in enumerate(layers.items()):
             caption = name if series.last else f"{name} = 0"
@@ -96,13 +100,20 @@ class GradientsPanel(QStackedWidget):
                 lines.append(Line(series, theme().text, caption))
             else:
                 is_end = index in (0, len(layers) - 1)
-                color = _depth_color(index / (len(layers) - 1))
+                color = _depth_color(index / (len(layers) - 1), tuple(theme().series))
                 lines.append(Line(series, color, caption, is_in_legend=is_end))
         return lines
 
 
-def _depth_color(depth: float) -> str:
-    first, middle, last = (QColor(theme().series[index]) for index in (0, 2, 1))
+def _sampled(lines: list[Line]) -> list[Line]:
+    """Layers from all depths, and those that the legend names."""
+    stride = -(-len(lines) // _MOST_LINES)
+    return [line for index, line in enumerate(lines) if line.is_in_legend or index % stride == 0]
+
+
+@lru_cache(maxsize=4096)
+def _depth_color(depth: float, series: tuple[str, ...]) -> str:
+    first, middle, last = (QColor(series[index]) for index in (0, 2, 1))
     channels = [(color.red(), color.green(), color.blue()) for color in (first, middle, last)]
     red, green, blue = (int(np.interp(depth, (0, 0.5, 1), c)) for c in zip(*channels, strict=True))
     return QColor(red, green, blue).name()

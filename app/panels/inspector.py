@@ -56,6 +56,7 @@ class Inspector(QScrollArea):
         self._workspace = workspace
         self._passes = passes
         self._shown: tuple[NodeForm, TensorView] | None = None
+        self._shown_type = ""
         self.setWidgetResizable(True)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         workspace.selection_changed.connect(self._rebuild)
@@ -78,7 +79,10 @@ class Inspector(QScrollArea):
             self._refresh()  # a large graph's shapes come later than its edits
 
     def _refresh(self) -> None:
-        if self._shown and self._shown[0].node_id in self._workspace.graph.nodes:
+        node = self._shown and self._workspace.graph.nodes.get(self._shown[0].node_id)
+        if node and node.type != self._shown_type:
+            self._rebuild()
+        elif node and self._shown:
             for view in self._shown:
                 view.refresh()
 
@@ -99,7 +103,7 @@ class Inspector(QScrollArea):
         workspace = self._workspace
         form = NodeForm(workspace, workspace.graph.nodes[node_id])
         tensors = TensorView(workspace, self._passes, node_id)
-        self._shown = form, tensors
+        self._shown, self._shown_type = (form, tensors), workspace.graph.nodes[node_id].type
         self._settings = _Settings(form)
         tensors.setContentsMargins(10, 0, 10, 8)
         page = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False, handleWidth=9)

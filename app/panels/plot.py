@@ -83,6 +83,7 @@ class Plot(QStackedWidget):
         font.setPointSizeF(font.pointSizeF() * (1 if is_large else 0.88))
         self.legend.setFont(font)
         self._chart = pyqtgraph.PlotWidget(enableMenu=False)
+        self._chart.setAccessibleName("Chart")
         self._chart.setMouseEnabled(x=False, y=False)
         self._chart.hideButtons()
         self._chart.getPlotItem().layout.setContentsMargins(0, 6, 12, 2)
@@ -191,9 +192,11 @@ class Plot(QStackedWidget):
             values = np.log10(np.where(values > 0, values, np.nan))
         color = QColor(line.color)
         color.setAlphaF(1 if line.caption else 0.3)
-        is_smooth = bool(line.caption) and len(series) <= _MOST_SMOOTH_POINTS
+        is_smooth = (
+            bool(line.caption) and len(series) * max(1, len(self.lines) - 2) <= _MOST_SMOOTH_POINTS
+        )
         is_smooth = is_smooth or self.picture_scale is not None
-        width = (1.5 if is_smooth else 1) * (self.picture_scale or 1)
+        width = 1.5 * (self.picture_scale or self.devicePixelRatio()) if is_smooth else 1
         style = Qt.PenStyle.DashLine if line.is_dashed else Qt.PenStyle.SolidLine
         known = np.isfinite(values)
         curve.setData(

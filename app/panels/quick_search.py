@@ -83,11 +83,7 @@ class QuickSearch(QFrame):
 
     def offer(self, heading: str, offers: Sequence[Offer], at: QPoint) -> None:
         """`at` is a point on the screen. Offers that match equally well keep their order."""
-        colors, room = theme(), self._window.rect()
-        self.setStyleSheet(
-            f"#quick_search {{ background: {colors.panel}; border: 1px solid {colors.faint};"
-            " border-radius: 8px; }"
-        )
+        room = self._window.rect()
         self._offers = offers
         self._heading.setText(heading)
         self.field.setAccessibleName(heading)

@@ -17,7 +17,7 @@ from gradloom.app.wording import elided
 from gradloom.app.workspace import Workspace
 from gradloom.core.errors import GradloomError
 from gradloom.core.formats import disk
-from gradloom.core.formats.curve_tables import epoch_table, series_table
+from gradloom.core.formats.curve_tables import epoch_table, series_table, step_table
 from gradloom.core.formats.spreadsheet import write_csv
 from gradloom.core.graph.runs import Run
 
@@ -47,8 +47,7 @@ class ExportMenu(QMenu):
                 self.add_picture(value_name(metric), partial(draw_runs, runs=runs, metric=metric))
             if any(run.curves.epochs for run in runs):
                 self.add_table("Epochs", partial(epoch_table, runs))
-            batches = [(run.name, run.curves.batch_loss) for run in runs]
-            self.add_table("Loss at Each Step", partial(series_table, batches, "run", "loss"))
+            self.add_table("Loss at Each Step", partial(step_table, runs))
 
         self.aboutToShow.connect(fill)
 

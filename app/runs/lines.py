@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from gradloom.app.panels.plot import MARKERS, Line, Plot
 from gradloom.app.runs.wording import capitalized, metric_name
 from gradloom.app.theme import theme
@@ -37,9 +39,15 @@ def run_lines(runs: Sequence[Run], metric: str | None, is_by_epoch: bool = False
         else:
             continue
         caption = elided(run.name, _CAPTION_CHARACTERS)
+        marks = [
+            (float(curves.epochs_at(np.array(step)) if is_by_epoch else step), label)
+            for step, label in curves.marks
+        ]
         for series, is_dashed in zip(pair, (False, True), strict=True):
             drawn = Series(curves.epochs_at(series.steps), series.values) if is_by_epoch else series
-            lines.append(Line(drawn, color_of(run), caption, is_dashed, marker=marker_of(run)))
+            lines.append(
+                Line(drawn, color_of(run), caption, is_dashed, marker=marker_of(run), marks=marks)
+            )
     return lines
 
 

@@ -128,7 +128,7 @@ class Document:
         copy = Document()
         copy.graph.take_from(self.graph)
         for name in ("positions", "notes", "muted", "properties", *TENSOR_TABLES * tensors):
-            getattr(copy, name).put_all(getattr(self, name))
+            getattr(copy, name).fill_from(getattr(self, name))
         if not tensors:
             copy.progress = Progress()
         return copy

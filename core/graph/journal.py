@@ -115,6 +115,13 @@ class Table(Mapping[Key, Entry], Generic[Key, Entry]):
         for key, entry in entries.items():
             self.put(key, entry)
 
+    def fill_from(self, other: "Table[Key, Entry]") -> None:
+        """Make this empty table a copy. It is no edit, so the journal does not hear of it."""
+        self._entries = dict(other._entries)
+        self.revision += 1
+        for entry in self._entries.values():
+            self._reindex(None, entry)
+
     def before_revert(self, change: Change, edit: Sequence[Change]) -> Callable[[], None] | None:
         """Lets a subclass name something to do once the whole edit is undone or redone."""
         return None

@@ -44,8 +44,8 @@ class GraphModel:
 
     def take_from(self, other: "GraphModel") -> None:
         """Fill this empty graph with another's nodes and edges."""
-        self.nodes.put_all(other.nodes)
-        self.edges.put_all(other.edges)
+        self.nodes.fill_from(other.nodes)
+        self.edges.fill_from(other.edges)
         self.edges.next_id = other.edges.next_id
         self._census.next_node_id = other._census.next_node_id
         if self.name is None:

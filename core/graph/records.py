@@ -19,6 +19,10 @@ class NodeRecord:
     is_bypassed: bool = False
     """It then hands on its first input untouched, and keeps its settings and weights."""
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Several times quicker to pickle than a dataclass's own way.
+        return NodeRecord, (self.id, self.name, self.type, self.settings, self.is_bypassed)
+
     @property
     def declaration(self) -> NodeType | None:
         """None for a placeholder: a node whose type this version does not know."""
@@ -48,6 +52,9 @@ class EdgeRecord:
     source: int
     target: int
     port: int
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return EdgeRecord, (self.id, self.source, self.target, self.port)
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,14 @@ def come_or_gone(changes: Sequence[Change]) -> set[int]:
 
 def moved_weights(document: Document, changes: Sequence[Change]) -> dict[LeafKey, LeafKey]:
     """The new key of each tensor that an edit such as grouping has filed under another."""
+    if recorded := {
+        (move.old if change.new else move.new): (move.new if change.new else move.old)
+        for change in changes
+        if change.table is document.moves
+        for move in change.new or change.old
+        if not move.is_copy
+    }:
+        return recorded
     net = _net(changes, document.values)
     arrived = {key: new for key, (old, new) in net.items() if old is None and new is not None}
     by_array = {id(array): key for key, array in arrived.items()}
