@@ -1,12 +1,13 @@
 """The open document with what every view shares: undo, analysis, level, selection, notices."""
 
+import sys
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QObject, Signal
+from PySide6.QtCore import QObject, QTimer, Signal
 from PySide6.QtGui import QUndoStack
 
 from gradloom.app.commands import EditCommand
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 
 # Beyond this, even an outline takes long enough to be felt, and shapes wait for the full analysis.
 _MOST_NODES_TO_OUTLINE = 250
+# Longer than a run takes between handing back its weights, however slow its steps are.
+_QUIET_MILLISECONDS = 12_000
 _NO_OUTLINE = Outline([], {}, {})
 
 
@@ -68,6 +71,9 @@ class Workspace(QObject):
         """What the run has found, muted or not."""
         self.undo_stack = QUndoStack(self)
         self._summaries: dict[DataSource, DataSummary] = {}
+        self._quiet = QTimer(self, singleShot=True, interval=_QUIET_MILLISECONDS)
+        self._quiet.timeout.connect(self.outdated)
+        self.outdated.connect(self._quiet.stop)
         self.document.journal.subscribe(self._on_changes)
         self.undo_stack.cleanChanged.connect(self.title_changed)
 
@@ -146,6 +152,8 @@ class Workspace(QObject):
     def set_measurement(self, measurement: "Measurement | None") -> None:
         if measurement is not self.measurement:
             self.measurement = measurement
+            if self._quiet.isActive():
+                self._quiet.start()
             self.measurement_changed.emit()
 
     def set_run_findings(self, findings: Iterable[Finding]) -> None:
@@ -197,7 +205,7 @@ class Workspace(QObject):
     def _is_at(self, level: Level, changes: Sequence[Change]) -> bool:
         """Whether an edit is one of this level, unlike one of the training settings."""
         tables = {change.table for change in changes}
-        drawn = level.graph.nodes, level.graph.edges, self.document.positions
+        drawn = level.graph.nodes, level.graph.edges, self.document.positions, self.document.notes
         return tables == {self.document.values} or not tables.isdisjoint(drawn)
 
     def _on_changes(self, changes: Sequence[Change]) -> None:
@@ -213,10 +221,18 @@ class Workspace(QObject):
         self.go_to(self.level.route)  # which may now end sooner
         self.select(node_id for node_id in self.selection if node_id in self.graph.nodes)
         self.changed.emit(changes)
-        if needs_analysis or any(change.table is document.values for change in changes):
-            self.outdated.emit()
         if needs_analysis:
+            self.outdated.emit()
             self.analyzed.emit()
+        elif any(change.table is document.values for change in changes):
+            self._on_other_weights()
+
+    def _on_other_weights(self) -> None:
+        """Checking a large graph would stall the window, so it waits for training to stop."""
+        if self.outline is _NO_OUTLINE and self.measurement is not None:
+            self._quiet.start()
+        else:
+            self.outdated.emit()
 
     def _analyze_again(self) -> None:
         self._analyze()
@@ -231,4 +247,8 @@ class Workspace(QObject):
             self.outline, self.analysis = _NO_OUTLINE, replace(self.analysis, findings=[])
         else:
             types = {} if data is None else data.types(graph)
-            self.outline = self.analysis = outline(self.document, types, self.inference)
+            try:
+                self.outline = self.analysis = outline(self.document, types, self.inference)
+            except Exception as error:  # a bug here must not keep an edit from the scene or undo
+                self.outline = self.analysis = _NO_OUTLINE
+                sys.excepthook(type(error), error, error.__traceback__)

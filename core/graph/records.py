@@ -16,6 +16,12 @@ class NodeRecord:
     name: str
     type: str
     settings: Mapping[str, Any]
+    is_bypassed: bool = False
+    """It then hands on its first input untouched, and keeps its settings and weights."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Several times quicker to pickle than a dataclass's own way.
+        return NodeRecord, (self.id, self.name, self.type, self.settings, self.is_bypassed)
 
     @property
     def declaration(self) -> NodeType | None:
@@ -25,6 +31,13 @@ class NodeRecord:
     @property
     def is_loss(self) -> bool:
         return self.declaration is not None and self.declaration.is_loss
+
+    @property
+    def can_be_bypassed(self) -> bool:
+        declared = self.declaration
+        return declared is None or (
+            declared.has_output and not declared.is_source and not self.is_loss
+        )
 
     @property
     def callees(self) -> list[str]:
@@ -39,6 +52,9 @@ class EdgeRecord:
     source: int
     target: int
     port: int
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return EdgeRecord, (self.id, self.source, self.target, self.port)
 
 
 @dataclass(frozen=True)
