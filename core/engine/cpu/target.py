@@ -3,7 +3,7 @@
 from numba.core.registry import cpu_target
 
 DESCRIPTION: tuple[str, str, str] = cpu_target.target_context.codegen().magic_tuple()
-"""Its architecture, name and features. NUMBA_CPU_NAME and NUMBA_CPU_FEATURES override the host's."""
+"""Its architecture, name and features. NUMBA_CPU_NAME and NUMBA_CPU_FEATURES override them."""
 
 _FEATURES = DESCRIPTION[2].split(",")
 

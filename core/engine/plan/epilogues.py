@@ -25,10 +25,10 @@ def absorb_epilogues(
             # Whatever else it reads must be ready before the product runs.
             place, operand = max(places), places.index(max(places))
             is_only_reader = mentions[instruction.operands[operand].buffer] == 2
-            if place >= start and is_only_reader and isinstance(made := kept[place], MatrixProduct):
-                if (merged := _merged(made, instruction, operand)) is not None:
-                    kept[place], written_at[instruction.out.buffer] = merged, place
-                    continue
+            made = kept[place] if place >= start and is_only_reader else None
+            if isinstance(made, MatrixProduct) and (merged := _merged(made, instruction, operand)):
+                kept[place], written_at[instruction.out.buffer] = merged, place
+                continue
         written_at.update((view.buffer, len(kept)) for view in instruction.written())
         kept.append(instruction)
     return kept

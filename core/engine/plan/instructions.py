@@ -108,7 +108,7 @@ class ProductAxes(NamedTuple):
 
 @dataclass(frozen=True)
 class MatrixProduct(Instruction):
-    """out (parts, batch, rows, columns) = left (batch, rows, depth) x right (batch, depth, columns).
+    """(parts, batch, rows, columns) = (batch, rows, depth) x (batch, depth, columns).
 
     Batch, rows and depth may each be several axes. Strides are free, and never negative, but out's
     columns are adjacent. Each part holds the sums over one stretch of `part_depth`.
@@ -120,6 +120,7 @@ class MatrixProduct(Instruction):
     right: View
     batch_rank: int
     row_rank: int
+    origin: Origin | None
     bias: View | None = None
     """(columns,), added to every row."""
     addend: View | None = None
@@ -233,7 +234,7 @@ class Pool(Instruction):
 
 @dataclass(frozen=True)
 class Spread(Instruction):
-    """Each pixel is the sum of the pooled values of its windows; with `winners`, of those it won."""
+    """Each pixel is the sum of its windows' pooled values; with `winners`, of those it won."""
 
     image: View
     pooled: View

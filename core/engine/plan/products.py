@@ -28,7 +28,7 @@ def contraction(e: Emitter, left: View, right: View, batch_rank: int, row_rank: 
     parts = min(depth // _LEAST_DEPTH_A_PART, _MOST_PARTIAL_SUMS // size, e.tuning.most_parts)
     parts = 1 << parts.bit_length() - 1 if parts >= 4 else 1
     partial = e.temporary((parts, *shape), left.dtype)
-    e.emit(MatrixProduct(partial, left, right, batch_rank, row_rank))
+    e.emit(MatrixProduct(partial, left, right, batch_rank, row_rank, e.origin))
     if parts == 1:
         return e.dense(partial, shape)
     out = e.temporary((1, size), left.dtype)
@@ -40,4 +40,6 @@ def contract_into(
     e: Emitter, out: View, left: View, right: View, batch_rank: int, row_rank: int
 ) -> None:
     """`out` may have any strides, but for its columns."""
-    e.emit(MatrixProduct(out.broadcast((1, *out.shape)), left, right, batch_rank, row_rank))
+    e.emit(
+        MatrixProduct(out.broadcast((1, *out.shape)), left, right, batch_rank, row_rank, e.origin)
+    )

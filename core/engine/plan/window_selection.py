@@ -1,6 +1,5 @@
 """Instructions for pooling. Images lie channels-last in memory."""
 
-
 from gradloom.core.engine.plan import instructions as kernels
 from gradloom.core.engine.plan.emitter import Emitter
 from gradloom.core.engine.plan.selection import select

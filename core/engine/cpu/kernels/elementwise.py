@@ -1,6 +1,6 @@
 """Elementwise kernels. Each formula compiles only a dense loop.
 
-One driver runs any chain of those over blocks that stay in the cache, so that fusing compiles nothing.
+One driver runs any chain of those over blocks that stay in the cache, so fusing compiles nothing.
 """
 
 from enum import IntEnum

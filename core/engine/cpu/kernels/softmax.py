@@ -1,4 +1,4 @@
-"""Softmax and cross-entropy. A unit is a row, which is shifted by its largest logit to stay finite."""
+"""Softmax and cross-entropy. A unit is a row, shifted by its largest logit to stay finite."""
 
 import math
 from typing import Any, NamedTuple
