@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from gradloom.core.dtypes import Array, numpy_dtype, working_dtype
+from gradloom.core.dtypes import HALVES, Array, numpy_dtype, working_dtype
 from gradloom.core.engine.plan import Plan, plan_program
 from gradloom.core.engine.plan.faults import clean_table, first_fault
 from gradloom.core.engine.plan.tuning import Tuning
@@ -71,15 +71,17 @@ class Engine(ABC, Generic[Block]):
         array = np.empty(shape, numpy_dtype(working_dtype(dtype)))
         if array.size:
             self.download(block, start, array.reshape(-1).view(np.uint8))
+        if dtype not in HALVES:
+            return array
         with np.errstate(all="ignore"):
-            return array.astype(numpy_dtype(dtype), copy=False)
+            return array.astype(numpy_dtype(dtype))
 
     @collection_paused()
     def load(self, program: Program) -> "Routine":
         plan = plan_program(program, self.tuning)
         if self._arena is None or self._arena[0] < plan.arena_size:
             self._require(plan.arena_size, "Running this graph", plan.largest_tensors)
-            self._arena = plan.arena_size, self.allocate(plan.arena_size)
+            self._arena = plan.arena_size, self.allocate_arena(plan.arena_size)
         results = sum(view.size * view.buffer.itemsize for view in plan.outputs.values())
         require_memory(results, "Returning the results of this graph", plan.largest_tensors)
         placement = Placement(
@@ -89,6 +91,10 @@ class Engine(ABC, Generic[Block]):
             self._block,
         )
         return Routine(self, plan, placement, self.link(plan, placement))
+
+    def allocate_arena(self, nbytes: int) -> Block:
+        """It need not be zeroed."""
+        return self.allocate(nbytes)
 
     def block_holding(self, array: Array) -> Block:
         block = self.allocate(array.nbytes)

@@ -37,12 +37,22 @@ class Batches:
         self.steps_per_epoch = -(-len(self.training_rows) // self.batch_size)
         self._shuffled = -1, self.training_rows
 
-    def training(self, epoch: int, position: int, max_steps: int) -> Stretch:
-        """The next steps of an epoch, starting `position` rows into it."""
-        if self._shuffled[0] != epoch and len(self.training_rows) > 1:
-            generator = np.random.default_rng([self._seed, _SHUFFLE_STREAM, epoch])
-            self._shuffled = epoch, generator.permutation(self.training_rows)
-        return self._stretch(self._shuffled[1][position:], max_steps)
+    @property
+    def runs_on(self) -> bool:
+        """Whether nothing has to happen between two epochs: no short batch and no validation."""
+        return not len(self.validation_rows) and not len(self.training_rows) % self.batch_size
+
+    def training(self, epoch: int, position: int, max_steps: int, last_epoch: int = 0) -> Stretch:
+        """The next steps, starting `position` rows into an epoch and going on up to the last."""
+        parts = [self._order(epoch)[position:]]
+        rows = len(parts[0])
+        while (
+            epoch < last_epoch and rows < max_steps * self.batch_size and not rows % self.batch_size
+        ):
+            epoch += 1
+            parts.append(self._order(epoch))
+            rows += len(self.training_rows)
+        return self._stretch(parts[0] if len(parts) == 1 else np.concatenate(parts), max_steps)
 
     def validation(self, max_steps: int) -> Iterator[Stretch]:
         remaining = self.validation_rows
@@ -50,6 +60,12 @@ class Batches:
             stretch = self._stretch(remaining, max_steps)
             yield stretch
             remaining = remaining[stretch.rows.size :]
+
+    def _order(self, epoch: int) -> Array:
+        if self._shuffled[0] != epoch and len(self.training_rows) > 1:
+            generator = np.random.default_rng([self._seed, _SHUFFLE_STREAM, epoch])
+            self._shuffled = epoch, generator.permutation(self.training_rows)
+        return self._shuffled[1]
 
     def _stretch(self, remaining: Array, max_steps: int) -> Stretch:
         size = min(self.batch_size, len(remaining))

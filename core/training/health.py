@@ -27,17 +27,16 @@ _FAILED_SHARE = 0.8
 _FLAT_SLOPE = 0.02
 _FEWEST_UNITS = 4
 _OVERFIT_EPOCHS = 3
-
-
-def next_check(done: int) -> int:
-    """The step after which to measure next: often at first, and then ever more rarely."""
-    return done + min(max(done // 8, 4 if done else 2), 250)
+_TINY_STEP = 500_000
 
 
 class Health:
-    def __init__(self, trained: Sequence[Leaf], excused: set[str]) -> None:
+    def __init__(self, trained: Sequence[Leaf], excused: set[str], batch_size: int) -> None:
         """`excused` names the parameters already known to get no gradient."""
         self.findings: list[Finding] = []
+        # A measurement costs as much as a hundred steps of a tiny network.
+        is_tiny = batch_size * sum(leaf.type.size for leaf in trained) < _TINY_STEP
+        self._longest_gap = 2000 if is_tiny else 250
         self._layers = [
             leaf for leaf in trained if leaf.type.rank >= 2 and leaf.name not in excused
         ]
@@ -48,6 +47,10 @@ class Health:
         """The first loss and the first gradient norm."""
         self._epochs: list[EpochReport] = []
         self._best: EpochReport | None = None
+
+    def next_check(self, done: int) -> int:
+        """The step after which to measure next: often at first, and then ever more rarely."""
+        return done + min(max(done // 8, 4 if done else 2), self._longest_gap)
 
     def measured(self, measurement: Measurement, mean_loss: float) -> None:
         self._recent.append(measurement)

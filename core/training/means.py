@@ -2,6 +2,8 @@
 
 import math
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from gradloom.core.training.stepper import Logs
 
 def _added_in_order(total: float, terms: Array) -> float:
     """One at a time, so that the sum does not depend on how timing split the steps."""
-    return float(np.add.accumulate(np.append(total, terms))[-1])
+    return reduce(add, terms.tolist(), total)
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -88,14 +89,12 @@ class Stepper:
         self._engine = open_engine(settings.device, program)
         for node_id, array in arrays.items():
             self._engine.share(self._data[node_id], array)
-        for variable, value in values.items():
-            self._engine.write(variable, value)
-        self._updater.write_moments(self._engine)
+        self._first_values: dict[Variable, Array] | None = values
+        """Until a step has been kept, they stand in for a checkpoint."""
+        self.rewind()
         self._routines = {_Variant(batch_size, training=True): self._engine.load(program)}
-        state = self._updater.variables() + [leaf.variable for leaf in self._statistics]
-        saved = [Variable(("saved", variable.key), variable.type) for variable in state]
-        self._save = self._engine.load(_copying(state, saved))
-        self._restore = self._engine.load(_copying(saved, state))
+        self._state = self._updater.variables() + [leaf.variable for leaf in self._statistics]
+        self._saved = [Variable(("saved", variable.key), variable.type) for variable in self._state]
 
     @property
     def device(self) -> str:
@@ -104,12 +103,19 @@ class Stepper:
     def retune(self, optimizer: Optimizer) -> None:
         self._updater.retune(optimizer)
 
-    def checkpoint(self) -> None:
-        self._save.run()
+    def checkpoint(self, done: int) -> None:
+        if done:
+            self._save.run()
+            self._first_values = None
 
     def rewind(self) -> None:
         """Return to the checkpoint."""
-        self._restore.run()
+        if self._first_values is None:
+            self._restore.run()
+            return
+        for variable, value in self._first_values.items():
+            self._engine.write(variable, value)
+        self._updater.write_moments(self._engine)
 
     def train(self, stretch: Stretch, done: int, watch: Watch = Watch.NONE) -> Logs:
         """Make these steps, after the `done` so far. The last one is watched as asked."""
@@ -143,6 +149,14 @@ class Stepper:
         learned = self._updater.learned(self._engine, done, progress)
         statistics = {leaf.key: self._engine.read(leaf.variable) for leaf in self._statistics}
         return replace(learned, values={**learned.values, **statistics})
+
+    @cached_property
+    def _save(self) -> Routine:
+        return self._engine.load(_copying(self._state, self._saved))
+
+    @cached_property
+    def _restore(self) -> Routine:
+        return self._engine.load(_copying(self._saved, self._state))
 
     def _rate_factors(self, done: int, stretch: Stretch) -> Array:
         settings = self._settings

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,12 +14,13 @@ from gradloom.core.data.splits import random_split
 from gradloom.core.dtypes import Array
 from gradloom.core.engine.plan.faults import FaultKind, KernelFaultError
 from gradloom.core.errors import DeviceError, GraphError, RunError
+from gradloom.core.garbage import collection_paused
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.feeding import fit_rows
 from gradloom.core.graph.state import Learned, Progress, TrainingSettings
 from gradloom.core.optimizers import Optimizer
 from gradloom.core.training.batches import Batches, Stretch
-from gradloom.core.training.health import Health, next_check
+from gradloom.core.training.health import Health
 from gradloom.core.training.means import Means
 from gradloom.core.training.probes import Watch
 from gradloom.core.training.reports import EpochReport, Measurement, Snapshot
@@ -45,6 +46,7 @@ class Trainer:
     values. The document is left alone: hand `learned()` to its `adopt`.
     """
 
+    @collection_paused()
     def __init__(
         self,
         document: Document,
@@ -66,7 +68,9 @@ class Trainer:
         self._batches = Batches(split, settings)
         self._preprocessing = dataset.preprocessing if dataset else None
         self.steps_per_epoch = self._batches.steps_per_epoch
-        self._capacity = min(self.steps_per_epoch, _MAX_STEPS_A_RUN)
+        self._runs_on = self._batches.runs_on and settings.patience is None
+        epochs_a_run = max(settings.epochs, 1) if self._runs_on else 1
+        self._capacity = min(self.steps_per_epoch * epochs_a_run, _MAX_STEPS_A_RUN)
         self._stepper = Stepper(
             document,
             arrays,
@@ -90,8 +94,8 @@ class Trainer:
         self._halt: RunError | None = None
         self._patience = settings.patience
         self._best: _Best | None = None
-        self._health = Health(self._stepper.trained, excused)
-        self._next_check = next_check(0)
+        self._health = Health(self._stepper.trained, excused, self._batches.batch_size)
+        self._next_check = self._health.next_check(0)
         self._since_check = Means()
         self._displayed: Measurement | None = None
         self._loss_name = document.graph.losses()[0].name
@@ -150,9 +154,10 @@ class Trainer:
                 break
             wanted = min(self._steps_a_call * share_left, last_step - self.progress.step)
             steps = min(max(int(wanted), 1), self._capacity, self._next_check - self._steps_done)
-            losses.append(self._train(steps, is_timed=steps >= int(wanted)))
-            if self.progress.position == 0 and self._means.rows:
-                epochs.append(self._close_epoch())
+            before = self.progress
+            logs, batch_size = self._train(steps, is_timed=steps >= int(wanted))
+            losses.append(logs.losses)
+            epochs += self._account(before, logs, batch_size)
         snapshot = Snapshot(
             self.progress, np.concatenate(losses), epochs, self._displayed, self.findings
         )
@@ -164,14 +169,15 @@ class Trainer:
     def _steps_done(self) -> int:
         return self.progress.step - self._first_step
 
-    def _train(self, max_steps: int, is_timed: bool) -> Array:
-        """One stretch, or the part of it before a failing step. Returns its losses."""
+    def _train(self, max_steps: int, is_timed: bool) -> tuple[Logs, int]:
+        """One stretch, or the part of it before a failing step. Gives its logs and batch size."""
         before = self.progress
-        stretch = self._batches.training(before.epoch, before.position, max_steps)
+        last_epoch = self.final_epoch - 1 if self._runs_on else 0
+        stretch = self._batches.training(before.epoch, before.position, max_steps, last_epoch)
         is_check = self._steps_done + stretch.steps == self._next_check
         is_display = self._watch and self._displayed is None
         watch = Watch.DISPLAY if is_display else Watch.HEALTH if is_check else Watch.NONE
-        self._stepper.checkpoint()
+        self._stepper.checkpoint(self._steps_done)
         try:
             started = time.perf_counter()
             logs = self._attempt(stretch, self._steps_done, watch)
@@ -185,15 +191,24 @@ class Trainer:
             if self.progress is before:  # interrupted between the weights and the counters
                 self._stepper.rewind()
             raise
-        self._means.add(logs, stretch.batch_size)
         self._since_check.add(logs, stretch.batch_size)
         if is_display:
             self._displayed = logs.measurement
         if is_check and logs.measurement is not None:
-            self._next_check = next_check(self._steps_done)
+            self._next_check = self._health.next_check(self._steps_done)
             self._health.measured(logs.measurement, self._since_check.result(None)[0])
             self._since_check = Means()
-        return logs.losses
+        return logs, stretch.batch_size
+
+    def _account(self, before: Progress, logs: Logs, batch_size: int) -> Iterator[EpochReport]:
+        """Share a stretch's logs among its epochs, and close those that it ended."""
+        rows, start = len(self._batches.training_rows), 0
+        for ended in range(1, self.progress.epoch - before.epoch + 1):
+            end = (ended * rows - before.position) // batch_size
+            self._means.add(Logs(logs.losses[start:end], logs.scores[start:end]), batch_size)
+            yield self._close_epoch(before.epoch + ended, before.step + end)
+            start = end
+        self._means.add(Logs(logs.losses[start:], logs.scores[start:]), batch_size)
 
     def _attempt(
         self, stretch: Stretch, done: int, watch: Watch = Watch.NONE
@@ -241,15 +256,13 @@ class Trainer:
         draws = now.draws + stretch.steps * self._stepper.is_random
         return Progress(now.optimizer, now.step + stretch.steps, now.epoch + ended, position, draws)
 
-    def _close_epoch(self) -> EpochReport:
+    def _close_epoch(self, epoch: int, step: int) -> EpochReport:
         trained, self._means = self._means, Means()
         held_out = Means()
         for stretch in self._batches.validation(self._capacity):
             held_out.add(self._stepper.evaluate(stretch), stretch.batch_size)
         validation = held_out.result(self.metric) if held_out.rows else (None, None)
-        report = EpochReport(
-            self.progress.epoch, self.progress.step, *trained.result(self.metric), *validation
-        )
+        report = EpochReport(epoch, step, *trained.result(self.metric), *validation)
         self._health.epoch_ended(report, self._loss_name)
         loss = report.loss if report.validation_loss is None else report.validation_loss
         if self._patience is not None and loss < (self._best.loss if self._best else math.inf):

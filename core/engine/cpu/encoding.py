@@ -267,13 +267,13 @@ def _sliding(
 
 @encode.register
 def _(i: planned.Pool, e: Encoder) -> Row:
-    kernel = Kernel(windows.pool, (i.image.dtype, int(i.winners is not None)))
+    kernel = Kernel(windows.sliding, (i.image.dtype, 1, int(i.winners is not None)))
     return _sliding(e, kernel, i.window, i.image, i.out, i.winners)
 
 
 @encode.register
 def _(i: planned.Spread, e: Encoder) -> Row:
-    kernel = Kernel(windows.unpool, (i.image.dtype, int(i.winners is not None)))
+    kernel = Kernel(windows.sliding, (i.image.dtype, 0, int(i.winners is not None)))
     return _sliding(e, kernel, i.window, i.image, i.pooled, i.winners)
 
 

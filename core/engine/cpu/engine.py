@@ -1,5 +1,7 @@
 """The engine over host memory."""
 
+import weakref
+from collections import deque
 from collections.abc import Callable
 
 import numpy as np
@@ -12,6 +14,9 @@ from gradloom.core.engine.cpu.table import Table
 from gradloom.core.engine.plan import Plan
 from gradloom.core.engine.plan.memory import ALIGNMENT
 from gradloom.core.ir.primitives.storage import Variable
+
+_LEAST_ARENA_KEPT, _MOST_ARENA_KEPT = 1 << 20, 1 << 27
+_spare_arena: deque[Array] = deque(maxlen=1)
 
 
 class CpuEngine(Engine[HostBlock]):
@@ -30,6 +35,20 @@ class CpuEngine(Engine[HostBlock]):
         room = np.zeros(nbytes + ALIGNMENT, np.uint8)
         start = -room.ctypes.data % ALIGNMENT
         return HostBlock(room[start : start + nbytes])
+
+    def allocate_arena(self, nbytes: int) -> HostBlock:
+        """Fresh pages are slow to touch, so the run after an edit takes over those of the last."""
+        try:
+            room = _spare_arena.pop()
+        except IndexError:
+            room = np.empty(0, np.uint8)
+        if not nbytes <= len(room) <= 2 * nbytes:
+            del room
+            room = self.allocate(nbytes + nbytes // 8).data
+        block = HostBlock(room[:nbytes])
+        if _LEAST_ARENA_KEPT <= len(room) <= _MOST_ARENA_KEPT:
+            weakref.finalize(block, _spare_arena.append, room).atexit = False
+        return block
 
     def upload(self, block: HostBlock, data: Array) -> None:
         block.data[: data.size] = data

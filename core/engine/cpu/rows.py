@@ -18,7 +18,7 @@ _ASIDE_WORDS = 2048
 class HostBlock:
     """Bytes in this process, and their address."""
 
-    __slots__ = ("address", "data")
+    __slots__ = ("__weakref__", "address", "data")
 
     def __init__(self, data: Array) -> None:
         self.data = data

@@ -200,9 +200,9 @@ def select(condition: Scalar, if_true: Scalar, if_false: Scalar) -> Scalar:
 
 @formula
 def is_new_max(candidate: Scalar, best: Scalar) -> Scalar:
-    return candidate > best or (candidate != candidate and best == best)
+    return (candidate > best) | ((candidate != candidate) & (best == best))
 
 
 @formula
 def is_new_min(candidate: Scalar, best: Scalar) -> Scalar:
-    return candidate < best or (candidate != candidate and best == best)
+    return (candidate < best) | ((candidate != candidate) & (best == best))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 
 import numpy as np
 
@@ -89,7 +90,7 @@ class Emitter:
     def map(self, formula: str, operands: Sequence[View], dtype: str | None) -> View:
         """Apply a formula to broadcast operands. The result keeps their order in memory."""
         shapes = {operand.shape for operand in operands}
-        shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+        shape = shapes.pop() if len(shapes) == 1 else _broadcast_shapes(*shapes)
         operands = [operand.broadcast(shape) for operand in operands]
         whole = next((operand for operand in operands if not _repeats(operand)), None)
         order = list(range(len(shape))) if whole is None else whole.memory_order()
@@ -113,5 +114,10 @@ class Emitter:
         return self.dense(self.cast(view, "int64"), [view.size])
 
 
+_broadcast_shapes = lru_cache(1024)(np.broadcast_shapes)
+
+
 def _repeats(view: View) -> bool:
-    return any(s == 0 and n > 1 for n, s in zip(view.shape, view.strides, strict=True))
+    return 0 in view.strides and any(
+        s == 0 and n > 1 for n, s in zip(view.shape, view.strides, strict=True)
+    )

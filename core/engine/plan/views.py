@@ -3,14 +3,19 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from gradloom.core.dtypes import Array, numpy_dtype
+from gradloom.core.dtypes import DTYPES, HALVES, Array, numpy_dtype
 from gradloom.core.ir.primitives.storage import Variable
 from gradloom.core.ir.program import Origin
+from gradloom.core.limits import MAX_RANK
+
+_IN_ORDER = [list(range(rank)) for rank in range(2 * MAX_RANK)]
+_ITEMSIZES = {dtype: numpy_dtype(dtype).itemsize for dtype in DTYPES if dtype not in HALVES}
 
 
 @dataclass(eq=False, slots=True)
@@ -27,7 +32,7 @@ class Buffer:
 
     @property
     def itemsize(self) -> int:
-        return numpy_dtype(self.dtype).itemsize
+        return _ITEMSIZES[self.dtype]
 
     @property
     def nbytes(self) -> int:
@@ -38,7 +43,8 @@ class Buffer:
         return self.variable is None and self.constant is None
 
 
-def dense_strides(shape: Sequence[int]) -> tuple[int, ...]:
+@lru_cache(4096)
+def dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
     strides = [1] * len(shape)
     for axis in range(len(shape) - 1, 0, -1):
         strides[axis - 1] = strides[axis] * shape[axis]
@@ -64,14 +70,18 @@ class Axes(NamedTuple):
 
     def offsets(self) -> Array:
         """Of each entry, in row-major order."""
+        if (step := self.step) is not None:
+            return np.arange(self.size, dtype=np.int64) * step
         offsets = np.zeros(1, np.int64)
         for length, stride in zip(self.shape, self.strides, strict=True):
             offsets = (offsets[:, None] + np.arange(length) * stride).ravel()
         return offsets
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class View:
+    """Never changed, though it is not frozen: a plan makes thousands, and frozen ones are slow."""
+
     buffer: Buffer
     shape: tuple[int, ...]
     strides: tuple[int, ...]
@@ -79,7 +89,7 @@ class View:
 
     @classmethod
     def dense(cls, buffer: Buffer, shape: Sequence[int]) -> "View":
-        return cls(buffer, tuple(shape), dense_strides(shape))
+        return cls(buffer, lengths := tuple(shape), dense_strides(lengths))
 
     @property
     def dtype(self) -> str:
@@ -101,6 +111,8 @@ class View:
     @property
     def reach(self) -> tuple[int, int]:
         """The lowest and highest element of the buffer that it shows."""
+        if self.strides == (1,):
+            return self.offset, self.offset + self.shape[0] - 1
         low = high = self.offset
         for length, stride in zip(self.shape, self.strides, strict=True):
             if stride < 0:
@@ -112,6 +124,8 @@ class View:
     @property
     def is_dense(self) -> bool:
         """Whether its elements lie in row-major order without gaps."""
+        if self.strides == dense_strides(self.shape):
+            return True
         expected = 1
         for length, stride in zip(reversed(self.shape), reversed(self.strides), strict=True):
             if length != 1 and stride != expected:
@@ -131,6 +145,8 @@ class View:
         return sorted(range(self.rank), key=lambda axis: -abs(self.strides[axis]))
 
     def transposed(self, axes: Sequence[int]) -> "View":
+        if axes == _IN_ORDER[len(axes)]:
+            return self
         shape = tuple([self.shape[axis] for axis in axes])
         return View(self.buffer, shape, tuple([self.strides[axis] for axis in axes]), self.offset)
 
@@ -153,7 +169,7 @@ class View:
     def reshaped(self, shape: Sequence[int]) -> "View | None":
         """The same elements in another shape, or None if that takes a copy."""
         if self.is_dense:
-            return View(self.buffer, tuple(shape), dense_strides(shape), self.offset)
+            return View(self.buffer, lengths := tuple(shape), dense_strides(lengths), self.offset)
         (runs,) = merge_axes([self])
         pending = list(zip(runs.shape, runs.strides, strict=True))
         strides: list[int] = []
@@ -173,6 +189,9 @@ class View:
 
 def merge_axes(views: Sequence[View]) -> list[View]:
     """Views of one shape with as few axes as all of them allow, and at least one."""
+    if all(view.is_dense for view in views):
+        flat = (views[0].size,)
+        return [View(view.buffer, flat, (1,), view.offset) for view in views]
     shape: list[int] = []
     columns: list[list[int]] = []
     for axis, length in enumerate(views[0].shape):

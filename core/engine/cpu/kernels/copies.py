@@ -9,7 +9,7 @@ from gradloom.core.engine.cpu.helpers import helper
 from gradloom.core.engine.cpu.pointers import fields, pointer
 from gradloom.core.engine.cpu.vectors import LANES, load, splat, store
 
-BLOCK = 1024
+BLOCK = 512
 """The most elements in a unit: several whole lines, or a piece of a long one."""
 
 

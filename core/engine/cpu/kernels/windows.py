@@ -1,6 +1,6 @@
-"""Kernels that slide a window over channels-last images. A unit is one image."""
+"""The kernel that slides a window over channels-last images. A unit is one image."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,7 @@ from gradloom.core.engine.cpu.vectors import LANES, load, splat, store, where
 
 class Sliding(NamedTuple):
     image: int
-    windows: int
-    """The pooled values."""
+    pooled: int
     winners: int
     height: int
     width: int
@@ -32,86 +31,69 @@ class Sliding(NamedTuple):
 
 
 @helper
-def _pixel(s: Sliding, sample: int, y: int, x: int, i: int, j: int) -> int:
-    """Where tap (i, j) of the window at (y, x) lies in the images; -1 in the padding."""
-    row = y * s.row_stride - s.row_padding + i * s.row_dilation
-    column = x * s.column_stride - s.column_padding + j * s.column_dilation
-    is_inside = (0 <= row < s.height) & (0 <= column < s.width)
-    return ((sample * s.height + row) * s.width + column) * s.channels if is_inside else -1
+def _inside(start: int, taps: int, dilation: int, length: int) -> tuple[int, int]:
+    """The range of a window's taps that are not in the padding."""
+    first = 0
+    while start + first * dilation < 0:
+        first += 1
+    while start + (taps - 1) * dilation >= length:
+        taps -= 1
+    return first, taps
 
 
-@helper
-def _clear(s: Sliding, image: Any, sample: int) -> None:
-    size = s.height * s.width * s.channels
-    for i in range(sample * size, (sample + 1) * size):
-        image[i] = 0
+def sliding(dtype: str, is_pooling: int, has_winners: int) -> KernelBody:
+    """Pooling takes each window's sum; or its maximum, and the first tap that holds it.
 
-
-def pool(dtype: str, takes_maxima: int) -> KernelBody:
-    """Each window's sum; or its maximum, and the first tap that holds it."""
+    Spreading adds each pooled value to all of its window, or to the winner.
+    """
     item = element(dtype)
-    size, origin = np.dtype(item).itemsize, item(-np.inf if takes_maxima else 0)
+    size, origin = np.dtype(item).itemsize, item(-np.inf if has_winners else 0)
 
     def kernel(row: int, start: int, stop: int) -> None:
         s = fields(row, Sliding)
-        nobody = splat(np.int32(-1))
-        for line in range(start * s.down, stop * s.down):
-            sample, y = line // s.down, line % s.down
-            for c in range(0, s.channels, LANES):
-                for x in range(s.across):
-                    pooled, winner = splat(origin), nobody
-                    for i in range(s.kernel_height):
-                        for j in range(s.kernel_width):
-                            pixel = _pixel(s, sample, y, x, i, j)
-                            if pixel < 0:
-                                continue
-                            value = load(
-                                s.image + size * (pixel + c), s.channels - c, splat(origin)
-                            )
-                            if takes_maxima:
-                                wins = (winner == nobody) | (value > pooled) | (value != value)
-                                pooled = where(wins, value, pooled)
-                                winner = where(
-                                    wins, splat(np.int32(i * s.kernel_width + j)), winner
-                                )
-                            else:
-                                pooled = pooled + value
-                    place = (line * s.across + x) * s.channels + c
-                    store(s.windows + size * place, s.channels - c, pooled)
-                    if takes_maxima:
-                        store(s.winners + 4 * place, s.channels - c, winner)
-
-    return kernel
-
-
-def unpool(dtype: str, has_winners: int) -> KernelBody:
-    """Adds each pooled value to its window's winner, or to all of the window."""
-    item = element(dtype)
-    size = np.dtype(item).itemsize
-
-    def kernel(row: int, start: int, stop: int) -> None:
-        s = fields(row, Sliding)
-        zeros = splat(item(0))
-        for line in range(start * s.down, stop * s.down):
-            sample, y = line // s.down, line % s.down
-            if y == 0:
-                _clear(s, pointer(s.image, item), sample)
-            for c in range(0, s.channels, LANES):
-                for x in range(s.across):
-                    place, count = (line * s.across + x) * s.channels + c, s.channels - c
-                    given = pooled = load(s.windows + size * place, count, zeros)
-                    winner = splat(np.int32(0))
-                    if has_winners:
-                        winner = load(s.winners + 4 * place, count, winner)
-                    for i in range(s.kernel_height):
-                        for j in range(s.kernel_width):
-                            pixel = _pixel(s, sample, y, x, i, j)
-                            if pixel < 0:
-                                continue
+        zeros, pixel_bytes = splat(item(0)), size * s.channels
+        line_bytes = s.width * pixel_bytes
+        for sample in range(start, stop):
+            image = s.image + sample * s.height * line_bytes
+            if not is_pooling:
+                for i in range(s.height * s.width * s.channels):
+                    pointer(image, item)[i] = 0
+            for y in range(s.down):
+                top = y * s.row_stride - s.row_padding
+                rows = _inside(top, s.kernel_height, s.row_dilation, s.height)
+                for c in range(0, s.channels, LANES):
+                    count = s.channels - c
+                    place = (sample * s.down + y) * s.across * s.channels + c
+                    for x in range(s.across):
+                        left = x * s.column_stride - s.column_padding
+                        columns = _inside(left, s.kernel_width, s.column_dilation, s.width)
+                        corner = image + top * line_bytes + left * pixel_bytes + size * c
+                        pooled = splat(origin)
+                        winner = splat(np.int32(rows[0] * s.kernel_width + columns[0]))
+                        if not is_pooling:
+                            pooled = load(s.pooled + size * place, count, zeros)
                             if has_winners:
+                                winner = load(s.winners + 4 * place, count, winner)
+                        for i in range(rows[0], rows[1]):
+                            line = corner + i * s.row_dilation * line_bytes
+                            for j in range(columns[0], columns[1]):
+                                pixel = line + j * s.column_dilation * pixel_bytes
+                                value = load(pixel, count, zeros)
                                 tap = splat(np.int32(i * s.kernel_width + j))
-                                given = where(winner == tap, pooled, zeros)
-                            address = s.image + size * (pixel + c)
-                            store(address, count, load(address, count, zeros) + given)
+                                if is_pooling and has_winners:
+                                    wins = (value > pooled) | (value != value)
+                                    pooled = where(wins, value, pooled)
+                                    winner = where(wins, tap, winner)
+                                elif is_pooling:
+                                    pooled = pooled + value
+                                elif has_winners:
+                                    store(pixel, count, value + where(winner == tap, pooled, zeros))
+                                else:
+                                    store(pixel, count, value + pooled)
+                        if is_pooling:
+                            store(s.pooled + size * place, count, pooled)
+                            if has_winners:
+                                store(s.winners + 4 * place, count, winner)
+                        place += s.channels
 
     return kernel
