@@ -1,83 +1,145 @@
-"""Batched matrix products, tiled through shared memory."""
+"""Matrix products over tables of offsets, which serve dense layers and convolutions alike.
+
+A block makes a tile of the result, and each of its threads keeps a few sums in registers. Every
+sum runs along the depth in order, so the shape of the tile changes no result.
+"""
 
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
-from gradloom.cuda_kernels.common import offsets
+import numpy as np
+
 from gradloom.cuda_kernels.runtime import (
-    MAX_BLOCKS,
     SIMULATED,
     DeviceArray,
-    Geometry,
+    Formula,
     Kernel,
     cuda,
     device_function,
     kernel,
 )
 
-TILE = 3 if SIMULATED else 16
-# The spare column keeps a transposed store free of bank conflicts.
-_TILE_SHAPE = (TILE, TILE + 1)
+
+class Tile(NamedTuple):
+    threads_down: int
+    threads_across: int
+    rows_each: int
+    columns_each: int
+    depth: int
+
+    def count_in(self, rows: int, columns: int) -> int:
+        down = -(-rows // (self.threads_down * self.rows_each))
+        return down * -(-columns // (self.threads_across * self.columns_each))
 
 
-def matmul_geometry(batches: int, rows: int, columns: int) -> Geometry:
-    tiles = batches * -(-rows // TILE) * -(-columns // TILE)
-    return Geometry(min(tiles, MAX_BLOCKS), (TILE, TILE))
+class Tiles(NamedTuple):
+    square: Tile
+    narrow: Tile
+    small: Tile
 
 
-@device_function
-def _load_tile(
-    tile: DeviceArray,
-    matrix: DeviceArray,
-    start: int,
-    strides: tuple[int, int],
-    corner: tuple[int, int],
-    shape: tuple[int, int],
-) -> None:
-    """Neighbouring threads read neighbouring elements, whichever way the matrix lies."""
-    if strides[1] == 1:
-        down, across = cuda.threadIdx.y, cuda.threadIdx.x
-    else:
-        down, across = cuda.threadIdx.x, cuda.threadIdx.y
-    row, column = corner[0] + down, corner[1] + across
-    if row < shape[0] and column < shape[1]:
-        tile[down, across] = matrix[start + row * strides[0] + column * strides[1]]
-    else:
-        tile[down, across] = 0
+GPU_TILES = Tiles(Tile(16, 16, 4, 4, 16), Tile(32, 8, 4, 2, 16), Tile(16, 16, 2, 2, 16))
+TILES = Tiles(*[Tile(2, 2, 3, 2, 8)] * 3) if SIMULATED else GPU_TILES
+_ENOUGH_BLOCKS = 128
+
+
+def tile_for(matrices: int, rows: int, columns: int) -> Tile:
+    """The largest that wastes few columns and still keeps a GPU busy."""
+    is_narrow = columns <= TILES.square.threads_across * TILES.square.columns_each // 2
+    tile = TILES.narrow if is_narrow else TILES.square
+    return tile if matrices * tile.count_in(rows, columns) >= _ENOUGH_BLOCKS else TILES.small
 
 
 @cache
-def matmul_kernel(item: Any) -> Kernel:
-    def matmul(
-        out: DeviceArray,
-        left: DeviceArray,
-        left_strides: tuple[int, int],
-        right: DeviceArray,
-        right_strides: tuple[int, int],
-        depth: int,
-        batch_layout: DeviceArray,
-    ) -> None:
-        left_tile = cuda.shared.array(_TILE_SHAPE, item)
-        right_tile = cuda.shared.array(_TILE_SHAPE, item)
-        batches, rows, columns = out.shape
-        tiles_down, tiles_across = (rows + TILE - 1) // TILE, (columns + TILE - 1) // TILE
-        x, y = cuda.threadIdx.x, cuda.threadIdx.y
-        for tile in range(cuda.blockIdx.x, batches * tiles_down * tiles_across, cuda.gridDim.x):
-            strip = tile // tiles_across
-            batch = strip // tiles_down
-            top, side = (strip - batch * tiles_down) * TILE, (tile - strip * tiles_across) * TILE
-            _, left_start, right_start = offsets(batch, batch_layout)
-            total = item(0)
-            for k in range(0, depth, TILE):
-                _load_tile(left_tile, left, left_start, left_strides, (top, k), (rows, depth))
-                _load_tile(
-                    right_tile, right, right_start, right_strides, (k, side), (depth, columns)
-                )
-                cuda.syncthreads()
-                for i in range(TILE):
-                    total = item(total + left_tile[y, i] * right_tile[i, x])
-                cuda.syncthreads()
-            if top + y < rows and side + x < columns:
-                out[batch, top + y, side + x] = total
+def _tile_loader(side: int, depth: int, threads: int) -> Formula:
+    turns = side * depth // threads
 
-    return kernel(matmul)
+    def load(
+        tile: DeviceArray, operand: Any, batch: int, first_line: int, first: int, end: int
+    ) -> None:
+        """Neighbouring threads read neighbouring elements, whichever way the operand lies."""
+        data, batches, lines, along, runs_along_depth = operand
+        for turn in range(turns):
+            slot = cuda.threadIdx.x + turn * threads
+            line = slot // depth if runs_along_depth else slot % side
+            k = slot % depth if runs_along_depth else slot // side
+            if first_line + line < lines.size and first + k < end:
+                tile[k, line] = data[batches[batch] + lines[first_line + line] + along[first + k]]
+            else:
+                tile[k, line] = 0
+
+    return device_function(load)
+
+
+@cache
+def _finisher(item: Any) -> Formula:
+    def finish(total: Any, epilogue: Any, place: Any, column: int) -> Any:
+        stages, bias, addend, gate = epilogue
+        has_bias, has_addend, rectifies, has_gate = stages
+        if has_bias:
+            total = item(total + bias[column])
+        if has_addend:
+            total = item(total + addend[place])
+        if rectifies and total <= item(0):
+            total = item(0)
+        if has_gate and gate[place] <= item(0):
+            total = item(0)
+        return total
+
+    return device_function(finish)
+
+
+@cache
+def product_kernel(item: Any, tile: Tile) -> Kernel:
+    """An operand is (elements, offsets of batches, of rows or columns, of depth, which way it lies).
+
+    `out` is (elements, offsets of each part's batches, of rows). Offsets are unsigned.
+    """
+    down, across, rows_each, columns_each, depth = tile
+    height, width = down * rows_each, across * columns_each
+    load_left, load_right = (_tile_loader(side, depth, down * across) for side in (height, width))
+    # The spare column keeps a transposed store clear of most bank conflicts.
+    left_shape, right_shape, sums_shape = (depth, height + 1), (depth, width + 1), tile[2:4]
+    finish, is_float = _finisher(item), issubclass(item, np.floating)
+
+    def product(out: Any, left: Any, right: Any, part_depth: int, epilogue: Any) -> None:
+        left_tile = cuda.shared.array(left_shape, item)
+        right_tile = cuda.shared.array(right_shape, item)
+        sums = cuda.local.array(sums_shape, item)
+        results, out_matrices, out_rows = out
+        batches, rows, columns = left[1].size, out_rows.size, right[2].size
+        tiles_down, tiles_across = (rows + height - 1) // height, (columns + width - 1) // width
+        y, x = cuda.threadIdx.x // across, cuda.threadIdx.x % across
+        number = np.int64(cuda.blockIdx.x)
+        while number < out_matrices.size * tiles_down * tiles_across:
+            strip = number // tiles_across
+            matrix = strip // tiles_down
+            part = matrix // batches
+            top, side = (strip - matrix * tiles_down) * height, (number % tiles_across) * width
+            for i in range(rows_each):
+                for j in range(columns_each):
+                    sums[i, j] = 0
+            first, end = part * part_depth, min((part + 1) * part_depth, left[3].size)
+            while first < end:
+                load_left(left_tile, left, matrix - part * batches, top, first, end)
+                load_right(right_tile, right, matrix - part * batches, side, first, end)
+                cuda.syncthreads()
+                for k in range(depth):
+                    for i in range(rows_each):
+                        for j in range(columns_each):
+                            a, b = left_tile[k, y + i * down], right_tile[k, x + j * across]
+                            if is_float:
+                                sums[i, j] = cuda.fma(a, b, sums[i, j])
+                            else:
+                                sums[i, j] += a * b
+                cuda.syncthreads()
+                first += depth
+            for i in range(rows_each):
+                for j in range(columns_each):
+                    row, column = top + y + i * down, side + x + j * across
+                    if row < rows and column < columns:
+                        place = np.int64(out_matrices[matrix] + out_rows[row]) + column
+                        results[place] = finish(sums[i, j], epilogue, place, column)
+            number += cuda.gridDim.x
+
+    return kernel(product)

@@ -1,44 +1,47 @@
-"""The optimizer step."""
+"""The optimizer's step for many weights in one launch."""
 
 import math
 from functools import cache
+from typing import Any
 
 from gradloom.cuda_kernels.common import report
 from gradloom.cuda_kernels.runtime import (
+    THREADS,
     DeviceArray,
     Formula,
     Kernel,
     cuda,
     device_function,
     kernel,
+    pointer_to,
 )
+
+PIECE = 4 * THREADS
+"""The most elements that a block takes at a time."""
 
 
 @cache
-def update_kernel(formula: Formula, moment_count: int) -> Kernel:
+def update_kernel(formula: Formula, moment_count: int, item: Any) -> Kernel:
     """Applies a rule in place. Moments beyond `moment_count` are never written."""
-    rule = device_function(formula)
+    rule, at = device_function(formula), pointer_to(item)
 
-    def update(
-        weights: DeviceArray,
-        gradients: DeviceArray,
-        firsts: DeviceArray,
-        seconds: DeviceArray,
-        c: DeviceArray,
-        faults: DeviceArray,
-        fault: int,
-    ) -> None:
-        coefficients = (c[0], c[1], c[2], c[3], c[4], c[5], c[6], c[7], c[8])
-        for i in range(cuda.grid(1), weights.size, cuda.gridsize(1)):
-            weight, first, second = rule(
-                weights[i], gradients[i], firsts[i], seconds[i], coefficients
-            )
-            weights[i] = weight
-            if moment_count > 0:
-                firsts[i] = first
-            if moment_count > 1:
-                seconds[i] = second
-            if not math.isfinite(weight):
-                report(faults, fault, 1)
+    def update(addresses: DeviceArray, pieces: DeviceArray, faults: DeviceArray) -> None:
+        """A piece is (row of addresses, start, end, fault)."""
+        for piece in range(cuda.blockIdx.x, pieces.shape[0], cuda.gridDim.x):
+            row = pieces[piece, 0]
+            weights, gradients = at(addresses[row, 0]), at(addresses[row, 1])
+            firsts, seconds, c = at(addresses[row, 2]), at(addresses[row, 3]), at(addresses[row, 4])
+            coefficients = (c[0], c[1], c[2], c[3], c[4], c[5], c[6], c[7], c[8])
+            for i in range(pieces[piece, 1] + cuda.threadIdx.x, pieces[piece, 2], THREADS):
+                weight, first, second = rule(
+                    weights[i], gradients[i], firsts[i], seconds[i], coefficients
+                )
+                weights[i] = weight
+                if moment_count > 0:
+                    firsts[i] = first
+                if moment_count > 1:
+                    seconds[i] = second
+                if not math.isfinite(weight):
+                    report(faults, pieces[piece, 3], 1)
 
     return kernel(update)

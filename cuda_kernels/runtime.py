@@ -1,7 +1,9 @@
 """The one place that imports numba.cuda, and the launch geometry that every kernel shares."""
 
+import ctypes
 import math
 from collections.abc import Callable
+from functools import cache
 from types import FunctionType
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
@@ -31,7 +33,7 @@ ENOUGH_THREADS = 1 << 16
 
 class Geometry(NamedTuple):
     blocks: int
-    threads: int | tuple[int, int]
+    threads: int
 
 
 def over(count: int) -> Geometry:
@@ -43,10 +45,49 @@ def kernel(function: Callable[..., None]) -> Kernel:
     return cuda.jit(function)
 
 
+@cache
+def _jitted(function: Formula) -> Any:
+    return cuda.jit(device=True)(_with_gpu_math(function) if SIMULATED else function)
+
+
 def device_function(function: Function) -> Function:
-    return cast(
-        "Function", cuda.jit(device=True)(_with_gpu_math(function) if SIMULATED else function)
-    )
+    """Kernels that share one also share the work of compiling it."""
+    return cast("Function", _jitted(function))
+
+
+@cache
+def pointer_to(item: Any) -> Formula:
+    """A device function that turns an address into something to index."""
+    if SIMULATED:
+        return lambda address: _HostPointer(int(address), np.dtype(item))
+    from numba.cuda import types
+    from numba.cuda.extending import intrinsic
+
+    pointer = types.CPointer(getattr(types, np.dtype(item).name))
+
+    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(pointer))
+
+    def as_pointer(_context: Any, address: Any) -> Any:
+        return pointer(address), emit
+
+    return cast("Formula", intrinsic(as_pointer))
+
+
+class _HostPointer:
+    """The simulator's device memory is the host's."""
+
+    def __init__(self, address: int, dtype: np.dtype[Any]) -> None:
+        self._element = lambda index: np.frombuffer(
+            (ctypes.c_char * dtype.itemsize).from_address(address + int(index) * dtype.itemsize),
+            dtype,
+        )
+
+    def __getitem__(self, index: int) -> Any:
+        return self._element(index)[0]
+
+    def __setitem__(self, index: int, value: Any) -> None:
+        self._element(index)[0] = value
 
 
 class _GpuMath:

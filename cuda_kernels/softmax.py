@@ -1,58 +1,76 @@
-"""Softmax and cross-entropy, a thread a row. Rows are shifted by their maximum to stay finite."""
+"""Softmax and cross-entropy, with lanes along each row.
+
+Rows are shifted by their maximum to stay finite. Threads past the end redo the last row, so that
+all of them reach the barriers.
+"""
 
 import math
 from typing import Any
 
 from gradloom.cuda_kernels.common import report
-from gradloom.cuda_kernels.runtime import DeviceArray, cuda, device_function, kernel
+from gradloom.cuda_kernels.lanes import lane_folder, seat
+from gradloom.cuda_kernels.runtime import THREADS, DeviceArray, cuda, device_function, kernel
+
+_largest_of_lanes = lane_folder(lambda first, second: second if second > first else first)
+_total_of_lanes = lane_folder(lambda first, second: first + second)
 
 
 @device_function
-def _largest_and_total(logits: DeviceArray, row: int) -> tuple[Any, Any]:
-    largest = logits[row, 0]
-    for i in range(1, logits.shape[1]):
+def _largest_and_total(logits: DeviceArray, row: int, lane: int, lanes: int) -> tuple[Any, Any]:
+    shared = cuda.shared.array(THREADS, logits.dtype)
+    row = min(row, logits.shape[0] - 1)
+    largest = logits[row, lane]
+    for i in range(lane + lanes, logits.shape[1], lanes):
         largest = logits[row, i] if logits[row, i] > largest else largest
-    total = math.exp(logits[row, 0] - largest)
-    for i in range(1, logits.shape[1]):
+    largest = _largest_of_lanes(shared, largest, lane, lanes, 1)
+    total = math.exp(logits[row, lane] - largest)
+    for i in range(lane + lanes, logits.shape[1], lanes):
         total += math.exp(logits[row, i] - largest)
-    return largest, total
+    return largest, _total_of_lanes(shared, total, lane, lanes, 1)
 
 
 @kernel
-def softmax(out: DeviceArray, logits: DeviceArray) -> None:
-    for row in range(cuda.grid(1), logits.shape[0], cuda.gridsize(1)):
-        largest, total = _largest_and_total(logits, row)
-        for i in range(logits.shape[1]):
-            out[row, i] = math.exp(logits[row, i] - largest) / total
-
-
-@kernel
-def log_softmax(out: DeviceArray, logits: DeviceArray) -> None:
-    for row in range(cuda.grid(1), logits.shape[0], cuda.gridsize(1)):
-        largest, total = _largest_and_total(logits, row)
-        for i in range(logits.shape[1]):
-            out[row, i] = logits[row, i] - largest - math.log(total)
+def softmax(out: DeviceArray, logits: DeviceArray, takes_log: int, lanes: int) -> None:
+    lane, line, lines = seat(lanes, 1)
+    for first in range(cuda.blockIdx.x * lines, logits.shape[0], cuda.gridDim.x * lines):
+        row = first + line
+        largest, total = _largest_and_total(logits, row, lane, lanes)
+        if row < logits.shape[0]:
+            for i in range(lane, logits.shape[1], lanes):
+                shifted = logits[row, i] - largest
+                out[row, i] = shifted - math.log(total) if takes_log else math.exp(shifted) / total
 
 
 @kernel
 def cross_entropy(
-    out: DeviceArray, logits: DeviceArray, labels: DeviceArray, faults: DeviceArray, fault: int
+    out: DeviceArray,
+    logits: DeviceArray,
+    labels: DeviceArray,
+    faults: DeviceArray,
+    fault: int,
+    lanes: int,
 ) -> None:
-    for row in range(cuda.grid(1), logits.shape[0], cuda.gridsize(1)):
-        label = labels[row]
-        if not 0 <= label < logits.shape[1]:
-            report(faults, fault, label)
-            label = 0
-        largest, total = _largest_and_total(logits, row)
-        out[row] = math.log(total) - (logits[row, label] - largest)
+    lane, line, lines = seat(lanes, 1)
+    for first in range(cuda.blockIdx.x * lines, logits.shape[0], cuda.gridDim.x * lines):
+        row = first + line
+        largest, total = _largest_and_total(logits, row, lane, lanes)
+        if lane == 0 and row < logits.shape[0]:
+            label = labels[row]
+            if not 0 <= label < logits.shape[1]:
+                report(faults, fault, label)
+                label = 0
+            out[row] = math.log(total) - (logits[row, label] - largest)
 
 
 @kernel
 def cross_entropy_gradient(
-    out: DeviceArray, logits: DeviceArray, labels: DeviceArray, upstream: DeviceArray
+    out: DeviceArray, logits: DeviceArray, labels: DeviceArray, upstream: DeviceArray, lanes: int
 ) -> None:
-    for row in range(cuda.grid(1), logits.shape[0], cuda.gridsize(1)):
-        largest, total = _largest_and_total(logits, row)
-        for i in range(logits.shape[1]):
-            share = math.exp(logits[row, i] - largest)
-            out[row, i] = (share - total if i == labels[row] else share) / total * upstream[row]
+    lane, line, lines = seat(lanes, 1)
+    for first in range(cuda.blockIdx.x * lines, logits.shape[0], cuda.gridDim.x * lines):
+        row = first + line
+        largest, total = _largest_and_total(logits, row, lane, lanes)
+        if row < logits.shape[0]:
+            for i in range(lane, logits.shape[1], lanes):
+                share = math.exp(logits[row, i] - largest)
+                out[row, i] = (share - total if i == labels[row] else share) / total * upstream[row]

@@ -36,36 +36,21 @@ def _over(pixel: int, tap: int, axis: Axis, positions: int) -> int:
     return position if reach == position * stride and 0 <= position < positions else -1
 
 
-@kernel
-def unfold(patches: DeviceArray, image: DeviceArray, rows: Axis, columns: Axis) -> None:
-    _, down, across, taps, channels = patches.shape
-    for index in range(cuda.grid(1), patches.size, cuda.gridsize(1)):
-        n, y, x, rest = _coordinates(index, down, across, taps * channels)
-        tap = rest // channels
-        c, i = rest - tap * channels, tap // columns[0]
-        row = _under(y, i, rows, image.shape[1])
-        column = _under(x, tap - i * columns[0], columns, image.shape[2])
-        if row < 0 or column < 0:
-            patches[n, y, x, tap, c] = 0
-        else:
-            patches[n, y, x, tap, c] = image[n, row, column, c]
-
-
 @cache
-def fold_kernel(item: Any) -> Kernel:
-    def fold_windows(image: DeviceArray, patches: DeviceArray, rows: Axis, columns: Axis) -> None:
-        for index in range(cuda.grid(1), image.size, cuda.gridsize(1)):
-            n, row, column, c = _coordinates(index, image.shape[1], image.shape[2], image.shape[3])
+def sum_pool_kernel(item: Any) -> Kernel:
+    def pool_sums(out: DeviceArray, image: DeviceArray, rows: Axis, columns: Axis) -> None:
+        for index in range(cuda.grid(1), out.size, cuda.gridsize(1)):
+            n, y, x, c = _coordinates(index, out.shape[1], out.shape[2], out.shape[3])
             total = item(0)
             for i in range(rows[0]):
-                y = _over(row, i, rows, patches.shape[1])
+                row = _under(y, i, rows, image.shape[1])
                 for j in range(columns[0]):
-                    x = _over(column, j, columns, patches.shape[2])
-                    if y >= 0 and x >= 0:
-                        total += patches[n, y, x, i * columns[0] + j, c]
-            image[n, row, column, c] = total
+                    column = _under(x, j, columns, image.shape[2])
+                    if row >= 0 and column >= 0:
+                        total += image[n, row, column, c]
+            out[n, y, x, c] = total
 
-    return kernel(fold_windows)
+    return kernel(pool_sums)
 
 
 @kernel
@@ -87,10 +72,11 @@ def pool_maxima(
 
 
 @cache
-def unpool_kernel(item: Any) -> Kernel:
-    def unpool_maxima(
+def spread_kernel(item: Any, has_winners: bool) -> Kernel:
+    def spread(
         image: DeviceArray, pooled: DeviceArray, winners: DeviceArray, rows: Axis, columns: Axis
     ) -> None:
+        """Without winners, a pixel takes from all of its windows."""
         for index in range(cuda.grid(1), image.size, cuda.gridsize(1)):
             n, row, column, c = _coordinates(index, image.shape[1], image.shape[2], image.shape[3])
             total = item(0)
@@ -98,8 +84,10 @@ def unpool_kernel(item: Any) -> Kernel:
                 y = _over(row, i, rows, pooled.shape[1])
                 for j in range(columns[0]):
                     x = _over(column, j, columns, pooled.shape[2])
-                    if y >= 0 and x >= 0 and winners[n, y, x, c] == i * columns[0] + j:
+                    if y < 0 or x < 0:
+                        continue
+                    if not has_winners or winners[n, y, x, c] == i * columns[0] + j:
                         total += pooled[n, y, x, c]
             image[n, row, column, c] = total
 
-    return kernel(unpool_maxima)
+    return kernel(spread)

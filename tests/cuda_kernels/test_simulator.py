@@ -94,7 +94,7 @@ driver.zeroed_bytes = refuse
 
 @pytest.mark.parametrize(
     ("sabotage", "cause"),
-    [(WRONG_KERNEL, "differs from the CPU"), (FAILING_DRIVER, "CUDA_ERROR_ILLEGAL_ADDRESS")],
+    [(WRONG_KERNEL, "differs from the reference"), (FAILING_DRIVER, "CUDA_ERROR_ILLEGAL_ADDRESS")],
     ids=["mismatch", "driver fault"],
 )
 def test_a_faulty_gpu_makes_auto_use_the_cpu_and_cuda_fail(sabotage, cause):

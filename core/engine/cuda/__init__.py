@@ -1,1 +1,1 @@
-"""The CUDA back end: each instruction is one kernel launch, and tensors stay on the device."""
+"""The CUDA back end: a plan becomes launches on one stream, and tensors stay on the device."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from gradloom.core import limits
 from gradloom.core.errors import DeviceError, GradloomError
-from gradloom.cuda_kernels.runtime import SIMULATED, DeviceArray, cuda
+from gradloom.cuda_kernels.runtime import SIMULATED, DeviceArray, Geometry, Kernel, cuda
 
 
 @contextmanager
@@ -67,6 +67,18 @@ def typed_view(
     return type(block)(shape, tuple(strides), dtype, gpu_data=memory)
 
 
+def address_of(block: DeviceArray) -> int:
+    return int(block._ary.ctypes.data if SIMULATED else block.__cuda_array_interface__["data"][0])
+
+
+def stream_handle() -> int:
+    return 0 if SIMULATED else int(stream())
+
+
+def launch(kernel: Kernel, geometry: Geometry, arguments: Any) -> None:
+    kernel[geometry.blocks, geometry.threads, stream()](*arguments)
+
+
 class CapturedGraph:
     """Launches recorded once and replayed with one call, since each costs Python tens of µs."""
 
@@ -74,7 +86,7 @@ class CapturedGraph:
         from cuda.bindings import driver
 
         self._driver = driver
-        self._stream = driver.CUstream(int(stream()))
+        self._stream = driver.CUstream(stream_handle())
         mode = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
         # Freeing memory during a capture would spoil it.
         with cuda.defer_cleanup():

@@ -1,15 +1,17 @@
 """Binds a plan's launches to device memory, and runs them on one stream."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from gradloom.core.dtypes import Array, numpy_dtype
-from gradloom.core.engine.base import Engine, Placement, with_progress
-from gradloom.core.engine.cuda import driver
-from gradloom.core.engine.cuda.launches import Argument, FaultTable, Launch, launch_for
+from gradloom.core.engine.base import Engine, Placement, log
+from gradloom.core.engine.cuda import compiler, cublas, driver
+from gradloom.core.engine.cuda.arguments import Addresses, Argument, FaultTable, Launch
+from gradloom.core.engine.cuda.schedule import Loop, Scheduled, launches_in, schedule
 from gradloom.core.engine.cuda.sequences import (
     BoundLaunch,
     Program,
@@ -18,17 +20,42 @@ from gradloom.core.engine.cuda.sequences import (
     fixed_loop,
 )
 from gradloom.core.engine.plan import Plan
-from gradloom.core.engine.plan.instructions import Instruction, Repeat, kernel_instructions
+from gradloom.core.engine.plan.instructions import Repeat
+from gradloom.core.engine.plan.tuning import Tuning
 from gradloom.core.engine.plan.views import View
-from gradloom.cuda_kernels.runtime import SIMULATED, DeviceArray, Kernel
+from gradloom.core.engine.verification import LIBRARY_PRODUCTS, compare
+from gradloom.core.errors import DeviceError
+from gradloom.cuda_kernels.runtime import SIMULATED, DeviceArray
 
 _BYTE, _WORD = np.dtype(np.uint8), np.dtype(np.int64)
 
-_compiled: dict[tuple[Kernel, tuple[Any, ...]], Kernel] = {}
+
+@cache
+def trusted_cublas() -> cublas.Cublas | None:
+    """cuBLAS, if it is present and agrees with our own product, also when it is captured."""
+    try:
+        library = cublas.load()
+        if library is None:
+            return None
+        eager = replace(library, least_work=0)
+        own, borrowed = partial(CudaEngine, lambda: None), partial(CudaEngine, lambda: eager)
+        result = compare(LIBRARY_PRODUCTS, own, borrowed, large=not SIMULATED)
+        if result.passed:
+            return library
+        cause = result.detail
+    except DeviceError as error:
+        cause = str(error)
+    log.warning("Not using cuBLAS, which failed a trial against Gradloom's own product. %s", cause)
+    return None
 
 
 class CudaEngine(Engine[DeviceArray]):
     device = "cuda"
+    tuning = Tuning(most_parts=128)
+
+    def __init__(self, library: Callable[[], cublas.Cublas | None] = trusted_cublas) -> None:
+        super().__init__()
+        self._library = library
 
     @driver.driver_errors()
     def free_memory(self) -> int:
@@ -52,71 +79,67 @@ class CudaEngine(Engine[DeviceArray]):
 
     @driver.driver_errors()
     def link(self, plan: Plan, placement: Placement[DeviceArray]) -> Callable[[int], None]:
-        binder = _Binder(self, placement, len(plan.fault_sites))
-        launches = [launch_for(member) for member in kernel_instructions(plan.instructions)]
-        arguments = [tuple(map(binder.bind, launch.arguments)) for launch in launches]
-        geometries = [launch.geometry for launch in launches]
-        bound = map(BoundLaunch, _specialize(launches, arguments), geometries, arguments)
-        return Program(self._arrange(plan.instructions, bound, placement)).run
-
-    def _arrange(
-        self,
-        instructions: Sequence[Instruction],
-        launches: Iterator[BoundLaunch],
-        placement: Placement[DeviceArray],
-    ) -> list[Step]:
-        """Give the launches, which come in the instructions' order, the shape of their loops."""
-        steps: list[Step] = []
-        for instruction in instructions:
-            if not isinstance(instruction, Repeat):
-                steps.append(next(launches))
-                continue
-            test = self._arrange(instruction.test, launches, placement)
-            body = self._arrange(instruction.body, launches, placement)
-            if instruction.trips is None:
-                steps += conditional_loop(
-                    test, body, partial(self._goes_on, instruction, placement)
-                )
-            else:
-                steps += fixed_loop(body, instruction.trips)
-        return steps
-
-    def _goes_on(self, loop: Repeat, placement: Placement[DeviceArray]) -> bool:
-        flag = loop.goes_on
-        holds = self.fetch(placement.block_of(flag.buffer), flag.byte_offset, (), "bool")
-        return bool(holds) and not self.fetch(placement.faults, 0, (), "int64")
+        library = self._library()
+        scheduled = schedule(plan.instructions, library.least_work if library else None)
+        compiler.prepare(launches_in(scheduled))
+        binder = _Binder(self, placement, len(plan.fault_sites), library)
+        return Program(binder.steps(scheduled)).run
 
 
 class _Binder:
-    def __init__(self, engine: CudaEngine, placement: Placement[DeviceArray], sites: int) -> None:
+    def __init__(
+        self,
+        engine: CudaEngine,
+        placement: Placement[DeviceArray],
+        sites: int,
+        library: cublas.Cublas | None,
+    ) -> None:
         self._engine = engine
         self._placement = placement
+        self._library = library
         self._faults = driver.typed_view(placement.faults, 0, (sites + 1, 2), _WORD)
-        self._tables: dict[tuple[tuple[int, ...], bytes], DeviceArray] = {}
+        self._tables: dict[tuple[tuple[int, ...], np.dtype[Any], bytes], DeviceArray] = {}
 
-    def bind(self, argument: Argument) -> object:
+    def steps(self, scheduled: Sequence[Scheduled]) -> list[Step]:
+        steps: list[Step] = []
+        for member in scheduled:
+            if isinstance(member, Launch):
+                kernel, arguments = compiler.compiled(member), self._bind(member.arguments)
+                steps.append(
+                    BoundLaunch(partial(driver.launch, kernel, member.geometry, arguments))
+                )
+            elif isinstance(member, Loop):
+                test, body, repeat = self.steps(member.test), self.steps(member.body), member.repeat
+                if repeat.trips is None:
+                    steps += conditional_loop(test, body, partial(self._goes_on, repeat))
+                else:
+                    steps += fixed_loop(body, repeat.trips)
+            else:
+                assert self._library is not None
+                steps.append(BoundLaunch(self._library.bind(member, self._address)))
+        return steps
+
+    def _goes_on(self, loop: Repeat) -> bool:
+        flag, fetch = loop.goes_on, self._engine.fetch
+        holds = fetch(self._placement.block_of(flag.buffer), flag.byte_offset, (), "bool")
+        return bool(holds) and not fetch(self._placement.faults, 0, (), "int64")
+
+    def _address(self, view: View) -> int:
+        return driver.address_of(self._placement.block_of(view.buffer)) + view.byte_offset
+
+    def _bind(self, argument: Argument) -> object:
         if isinstance(argument, View):
             block = self._placement.block_of(argument.buffer)
             dtype = numpy_dtype(argument.dtype)
             return driver.typed_view(block, argument.byte_offset, argument.shape, dtype)
+        if isinstance(argument, Addresses):
+            argument = np.array([list(map(self._address, row)) for row in argument.rows], _WORD)
         if isinstance(argument, np.ndarray):
-            key = argument.shape, argument.tobytes()
+            key = argument.shape, argument.dtype, argument.tobytes()
             if key not in self._tables:
                 block = self._engine.block_holding(argument)
-                self._tables[key] = driver.typed_view(block, 0, argument.shape, _WORD)
+                self._tables[key] = driver.typed_view(block, 0, argument.shape, argument.dtype)
             return self._tables[key]
+        if isinstance(argument, tuple):
+            return tuple(map(self._bind, argument))
         return self._faults if isinstance(argument, FaultTable) else argument
-
-
-def _specialize(launches: list[Launch], arguments: list[tuple[Any, ...]]) -> list[Kernel]:
-    """Each launch's kernel, compiled and loaded for its argument types."""
-    if SIMULATED:
-        return [launch.kernel for launch in launches]
-    keys = [
-        (launch.kernel, tuple(map(launch.kernel.typeof_pyval, args)))
-        for launch, args in zip(launches, arguments, strict=True)
-    ]
-    missing = {key: args for key, args in zip(keys, arguments, strict=True) if key not in _compiled}
-    for key in with_progress(list(missing), "GPU"):
-        _compiled[key] = key[0].specialize(*missing[key])
-    return [_compiled[key] for key in keys]

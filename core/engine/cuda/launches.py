@@ -1,15 +1,24 @@
-"""Turns each planned instruction into a kernel launch. This needs no GPU."""
+"""Turns planned instructions into kernel launches. This needs no GPU."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import singledispatch
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradloom.core.dtypes import Array, numpy_dtype
+from gradloom.core.dtypes import Array
+from gradloom.core.engine.cuda.arguments import (
+    Addresses,
+    Argument,
+    FaultTable,
+    Launch,
+    scalar_type,
+    span,
+    word_for,
+)
+from gradloom.core.engine.cuda.generated import chain_kernel
 from gradloom.core.engine.formulas import FORMULAS, UPDATE_RULES
 from gradloom.core.engine.plan import instructions as planned
-from gradloom.core.engine.plan.views import View, dense_strides, layout_table, merge_axes
+from gradloom.core.engine.plan.views import Axes, View, layout_table, merge_axes
 from gradloom.core.ir.primitives.windows import Window
 from gradloom.cuda_kernels import (
     elementwise,
@@ -20,37 +29,8 @@ from gradloom.cuda_kernels import (
     softmax,
     windows,
 )
-from gradloom.cuda_kernels.runtime import Geometry, Kernel, over
-
-
-@dataclass(frozen=True)
-class FaultTable:
-    """Stands for the plan's fault table among a launch's arguments."""
-
-
-Argument = View | Array | FaultTable | int | tuple[int, ...]
-"""A view is dense. An array is a small table to copy to the device."""
-
-
-class Launch(NamedTuple):
-    kernel: Kernel
-    geometry: Geometry
-    arguments: tuple[Argument, ...]
-
-
-def _span(view: View) -> View:
-    """The flat stretch of its buffer that a strided view lies in."""
-    low, high = view.reach if view.size else (0, -1)
-    return View(view.buffer, (high - low + 1,), (1,), low)
-
-
-def _scalar_type(view: View) -> Any:
-    return numpy_dtype(view.dtype).type
-
-
-def _layout(views: list[View]) -> Array:
-    """Kernels take strides for three views."""
-    return np.pad(layout_table(views), ((0, 3 - len(views)), (0, 0)))
+from gradloom.cuda_kernels.lanes import Sharing, share
+from gradloom.cuda_kernels.runtime import MAX_BLOCKS, THREADS, Geometry, Kernel, over
 
 
 def _checked(instruction: planned.Instruction, fault: int) -> tuple[Argument, ...]:
@@ -65,18 +45,25 @@ def launch_for(instruction: planned.Instruction) -> Launch:
 
 @launch_for.register
 def _(instruction: planned.Map) -> Launch:
-    operands = list(instruction.operands)
+    return launch_for(planned.Chain.of(instruction))
+
+
+@launch_for.register
+def _(instruction: planned.Chain) -> Launch:
+    arrays = [span(view) for view in instruction.views()]
+    word, count = word_for(arrays), instruction.outs[0].size
+    links = tuple((FORMULAS[link.formula], link.operands, link.dtype) for link in instruction.links)
     return Launch(
-        elementwise.map_kernel(FORMULAS[instruction.formula], len(operands)),
-        over(instruction.out.size),
-        (_span(instruction.out), *map(_span, (operands * 3)[:3]), _layout(operands)),
+        chain_kernel(len(instruction.operands), links, instruction.stored, word),
+        over(count),
+        (count, layout_table(merge_axes(instruction.operands)).astype(word), *arrays),
     )
 
 
 @launch_for.register
 def _(instruction: planned.Copy) -> Launch:
     out, source = instruction.out, instruction.source
-    out_span, source_span = _span(out), _span(source)
+    out_span, source_span = span(out), span(source)
     placed = (
         out_span,
         out.offset - out_span.offset,
@@ -84,62 +71,79 @@ def _(instruction: planned.Copy) -> Launch:
         source.offset - source_span.offset,
     )
     return Launch(
-        elementwise.strided_copy, over(out.size), (*placed, out.size, _layout([out, source]))
+        elementwise.strided_copy, over(out.size), (*placed, out.size, layout_table([out, source]))
     )
 
 
 @launch_for.register
 def _(instruction: planned.Reduce) -> Launch:
     out, source = instruction.out, instruction.source
-    return Launch(
-        reductions.fold_kernel(FORMULAS[instruction.formula], _scalar_type(out)),
-        reductions.fold_geometry(out.size, source.shape[1]),
-        (out, source),
-    )
-
-
-@launch_for.register
-def _(instruction: planned.ArgReduce) -> Launch:
-    kernel = reductions.arg_fold_kernel(FORMULAS[instruction.formula])
-    return Launch(kernel, over(instruction.out.size), (instruction.out, instruction.source))
+    finds_position = isinstance(instruction, planned.ArgReduce)
+    build = reductions.arg_fold_kernel if finds_position else reductions.fold_kernel
+    geometry, lanes, spacing = share(out.size, source.shape[1], source.shape[2] == 1)
+    kernel = build(FORMULAS[instruction.formula], scalar_type(source))
+    return Launch(kernel, geometry, (out, source, lanes, spacing))
 
 
 @launch_for.register
 def _(instruction: planned.MatrixProduct) -> Launch:
-    out, left, right = instruction.out, instruction.left, instruction.right
-    batches = merge_axes(instruction.batches())
-    shape = (batches[0].size, out.shape[-2], out.shape[-1])
+    out, left, right, axes = instruction.out, instruction.left, instruction.right, instruction.axes
+    word = word_for([span(out), span(left), span(right)])
+
+    def table(some: Axes) -> Array:
+        return some.offsets().astype(word)
+
+    def operand(view: View, batch: Axes, lines: Axes, depth: Axes) -> Argument:
+        runs_along_depth = int(_last_stride(depth) < _last_stride(lines))
+        return span(view), table(batch), table(lines), table(depth), runs_along_depth
+
+    matrices, columns = out.axes(0, 1 + instruction.batch_rank), right.axes(-1, None)
+    stages = instruction.bias, instruction.addend, instruction.rectifies, instruction.gate
+    extras = [
+        span(view or out) for view in (instruction.bias, instruction.addend, instruction.gate)
+    ]
+    tile = matmul.tile_for(matrices.size, axes.out_rows.size, columns.size)
+    blocks = matrices.size * tile.count_in(axes.out_rows.size, columns.size)
     return Launch(
-        matmul.matmul_kernel(_scalar_type(out)),
-        matmul.matmul_geometry(*shape),
+        matmul.product_kernel(scalar_type(out), tile),
+        Geometry(min(blocks, MAX_BLOCKS), tile.threads_down * tile.threads_across),
         (
-            View(out.buffer, shape, dense_strides(shape), out.offset),
-            _span(left),
-            left.strides[-2:],
-            _span(right),
-            right.strides[-2:],
-            left.shape[-1],
-            _layout(batches),
+            (span(out), table(matrices), table(axes.out_rows)),
+            operand(left, axes.left_batch, axes.left_rows, axes.left_depth),
+            operand(right, axes.right_batch, columns, axes.right_depth),
+            instruction.part_depth,
+            (tuple(int(bool(stage)) for stage in stages), *extras),
         ),
     )
 
 
+def _last_stride(axes: Axes) -> float:
+    """How far apart most neighbours lie."""
+    moving = [stride for n, stride in zip(axes.shape, axes.strides, strict=True) if n > 1]
+    return moving[-1] if moving else np.inf
+
+
+def _along_rows(logits: View) -> Sharing:
+    return share(logits.shape[0], logits.shape[1], is_adjacent=True)
+
+
 @launch_for.register
 def _(instruction: planned.SoftmaxRows) -> Launch:
-    kernel = softmax.log_softmax if instruction.log else softmax.softmax
-    return Launch(kernel, over(instruction.out.shape[0]), (instruction.out, instruction.logits))
+    geometry, lanes, _ = _along_rows(instruction.logits)
+    return Launch(softmax.softmax, geometry, (*instruction.views(), int(instruction.log), lanes))
 
 
 @launch_for.register
 def _(instruction: planned.CrossEntropyRows) -> Launch:
+    geometry, lanes, _ = _along_rows(instruction.logits)
     arguments = _checked(instruction, instruction.fault)
-    return Launch(softmax.cross_entropy, over(instruction.out.size), arguments)
+    return Launch(softmax.cross_entropy, geometry, (*arguments, lanes))
 
 
 @launch_for.register
 def _(instruction: planned.CrossEntropyGradientRows) -> Launch:
-    rows = instruction.labels.size
-    return Launch(softmax.cross_entropy_gradient, over(rows), tuple(instruction.views()))
+    geometry, lanes, _ = _along_rows(instruction.logits)
+    return Launch(softmax.cross_entropy_gradient, geometry, (*instruction.views(), lanes))
 
 
 @launch_for.register
@@ -156,20 +160,24 @@ def _(instruction: planned.PutRow) -> Launch:
 
 @launch_for.register
 def _(instruction: planned.Update) -> Launch:
-    weight, gradient, moments = instruction.weight, instruction.gradient, instruction.moments
-    first, second = (*moments, gradient, gradient)[:2]
+    return launch_for_updates([instruction])
+
+
+def launch_for_updates(updates: Sequence[planned.Update]) -> Launch:
+    """They share a rule and a dtype, and none reads what another writes."""
+    rows, pieces = [], []
+    for row, update in enumerate(updates):
+        moments = (*update.moments, update.gradient, update.gradient)[:2]
+        rows.append((update.weight, update.gradient, *moments, update.coefficients))
+        starts = np.arange(0, update.weight.size, optimizers.PIECE, dtype=np.int64)
+        ends = np.minimum(starts + optimizers.PIECE, update.weight.size)
+        pieces.append(np.stack(np.broadcast_arrays(row, starts, ends, update.fault), axis=1))
+    table, first = np.concatenate(pieces), updates[0]
+    rule, item = UPDATE_RULES[first.rule], scalar_type(first.weight)
     return Launch(
-        optimizers.update_kernel(UPDATE_RULES[instruction.rule], len(moments)),
-        over(weight.size),
-        (
-            weight,
-            gradient,
-            first,
-            second,
-            instruction.coefficients,
-            FaultTable(),
-            instruction.fault,
-        ),
+        optimizers.update_kernel(rule, len(first.moments), item),
+        Geometry(min(len(table), MAX_BLOCKS), THREADS),
+        (Addresses(rows), table, FaultTable()),
     )
 
 
@@ -186,29 +194,20 @@ def _(instruction: planned.Forbid) -> Launch:
     return Launch(indexing.forbid, over(instruction.flags.size), arguments)
 
 
-def _sliding(kernel: Kernel, instruction: planned.Instruction, window: Window) -> Launch:
-    views = tuple(instruction.views())
+def _sliding(kernel: Kernel, views: Sequence[View], window: Window) -> Launch:
     axes = zip(window.kernel, window.stride, window.padding, window.dilation, strict=True)
     return Launch(kernel, over(views[0].size), (*views, *axes))
 
 
 @launch_for.register
-def _(instruction: planned.Unfold) -> Launch:
-    return _sliding(windows.unfold, instruction, instruction.window)
+def _(instruction: planned.Pool) -> Launch:
+    sums = instruction.winners is None
+    kernel = windows.sum_pool_kernel(scalar_type(instruction.out)) if sums else windows.pool_maxima
+    return _sliding(kernel, instruction.views(), instruction.window)
 
 
 @launch_for.register
-def _(instruction: planned.Fold) -> Launch:
-    kernel = windows.fold_kernel(_scalar_type(instruction.image))
-    return _sliding(kernel, instruction, instruction.window)
-
-
-@launch_for.register
-def _(instruction: planned.PoolMaxima) -> Launch:
-    return _sliding(windows.pool_maxima, instruction, instruction.window)
-
-
-@launch_for.register
-def _(instruction: planned.UnpoolMaxima) -> Launch:
-    kernel = windows.unpool_kernel(_scalar_type(instruction.image))
-    return _sliding(kernel, instruction, instruction.window)
+def _(instruction: planned.Spread) -> Launch:
+    image, pooled, winners = instruction.image, instruction.pooled, instruction.winners
+    kernel = windows.spread_kernel(scalar_type(image), winners is not None)
+    return _sliding(kernel, (image, pooled, winners or pooled), instruction.window)

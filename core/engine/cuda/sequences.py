@@ -7,16 +7,16 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from gradloom.core.engine.cuda import driver
-from gradloom.cuda_kernels.runtime import SIMULATED, Geometry, Kernel
+from gradloom.cuda_kernels.runtime import SIMULATED
 
 # A longer fixed loop replays its body's graph instead of being unrolled into its parent's.
 _MOST_UNROLLED_LAUNCHES = 4096
 
 
 class BoundLaunch(NamedTuple):
-    kernel: Kernel
-    geometry: Geometry
-    arguments: tuple[Any, ...]
+    """Work that goes onto the stream without waiting for it, and so can be captured."""
+
+    enqueue: Callable[[], None]
 
 
 Step = BoundLaunch | Callable[[], None]
@@ -78,5 +78,5 @@ class _Straight:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*Grid size")  # small tensors are normal here
             warnings.filterwarnings("ignore", "overflow")  # the simulator's integers wrap aloud
-            for kernel, geometry, arguments in self.launches:
-                kernel[geometry.blocks, geometry.threads, driver.stream()](*arguments)
+            for launch in self.launches:
+                launch.enqueue()

@@ -9,6 +9,7 @@ from gradloom.core.engine.plan.epilogues import absorb_epilogues
 from gradloom.core.engine.plan.gating import gate_before_spreading
 from gradloom.core.engine.plan.instructions import Instruction, Repeat
 from gradloom.core.engine.plan.memory import view_uses
+from gradloom.core.engine.plan.updates import defer_updates
 from gradloom.core.engine.plan.views import Buffer, View
 
 
@@ -22,6 +23,6 @@ def _fuse(instructions: Sequence[Instruction], mentions: dict[Buffer, int]) -> l
         replace(i, test=_fuse(i.test, mentions), body=_fuse(i.body, mentions))
         if isinstance(i, Repeat)
         else i
-        for i in instructions
+        for i in defer_updates(instructions)
     ]
     return link_chains(absorb_epilogues(gate_before_spreading(inner, mentions), mentions), mentions)

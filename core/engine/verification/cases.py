@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from gradloom.core.dtypes import DTYPES, HALVES, INTEGERS
+from gradloom.core.engine.verification import products
 from gradloom.core.engine.verification.comparison import Case, CaseBuilder
 from gradloom.core.ir.differentiate import differentiate
 from gradloom.core.ir.primitives.elementwise import FUNCTIONS, Function
@@ -13,7 +14,7 @@ from gradloom.core.ir.primitives.loop import build_loop
 from gradloom.core.ir.primitives.reductions import ArgExtreme, Extreme
 from gradloom.core.ir.primitives.softmax import CrossEntropy, Softmax
 from gradloom.core.ir.primitives.storage import Assign, AssignRow, OptimizerStep
-from gradloom.core.ir.primitives.windows import Convolution, MaxPool, SumPool, Window
+from gradloom.core.ir.primitives.windows import MaxPool, SumPool, Window
 from gradloom.core.ir.program import Value
 from gradloom.core.optimizers import OPTIMIZERS, Adam, Optimizer
 
@@ -71,13 +72,6 @@ def _reductions(dtype: str, b: CaseBuilder) -> list[Value]:
     ]
 
 
-def _products(dtype: str, b: CaseBuilder) -> list[Value]:
-    rows, depth, columns = b.sized(4, 131), b.sized(5, 277), b.sized(2, 67)
-    left, right = b.random([2, rows, depth], dtype), b.random([depth, columns], dtype)
-    batched = b.swap_last_axes(b.random([2, columns, depth], dtype))
-    return b.with_gradients(b.matmul(left, right), b.matmul(left, batched))
-
-
 def _softmaxes(dtype: str, b: CaseBuilder) -> list[Value]:
     rows, classes = b.sized(3, 1013), b.sized(5, 37)
     logits, labels = b.random([rows, classes], dtype, -9, 9), b.random([rows], "int64", 0, classes)
@@ -94,13 +88,34 @@ def _indexing(dtype: str, b: CaseBuilder) -> list[Value]:
     return b.with_gradients(picked)
 
 
-def _windows(dtype: str, b: CaseBuilder) -> list[Value]:
+def _pools(dtype: str, b: CaseBuilder) -> list[Value]:
     image = b.random([b.sized(1, 5), b.sized(2, 6), b.sized(4, 29), b.sized(3, 37)], dtype)
-    weight = b.random([4, image.type.lengths[1] // 2, 3, 2], dtype)
-    convolved = b.emit(Convolution(Window((3, 2), (2, 1), (1, 2), (1, 2)), 2), image, weight)
     overlapping = Window((3, 2), (2, 1), (1, 1))
-    pooled = [b.emit(pool(overlapping), image) for pool in (MaxPool, SumPool)]
-    return b.with_gradients(convolved, *pooled)
+    return b.with_gradients(*(b.emit(pool(overlapping), image) for pool in (MaxPool, SumPool)))
+
+
+def _chains(dtype: str, b: CaseBuilder) -> list[Value]:
+    """Operands of every layout, values of several dtypes, and more than one result."""
+    shape = [b.sized(2, 37), 3, b.sized(2, 1031)]
+    x, gain = b.random(shape, dtype), b.random([3, 1], dtype)
+    scaled = x * gain + b.transpose(b.random(shape[::-1], dtype), [2, 1, 0])
+    kept = b.cast(b.cast(x < gain, "uint8"), dtype)
+    return b.with_gradients(scaled, b.apply("tanh", scaled) * kept * 0.5)
+
+
+def _ties(b: CaseBuilder) -> list[Value]:
+    """The first of equal extremes wins, and NaN beats every number."""
+    rows = np.tile(b.draw([3, b.sized(5, 701)], "float32").round(), 2)
+    rows[1, [2, 5]] = np.nan
+    source = b.read(b.holding(rows))
+    places = [b.emit(ArgExtreme(kind, 1), source) for kind in ("max", "min")]
+    return [*places, b.emit(Extreme("maximum", (1,)), source), b.emit(Softmax(), source)]
+
+
+def _long_sums(b: CaseBuilder) -> list[Value]:
+    """Long enough to come in two stages."""
+    source = b.random([b.sized(6, 1 << 15), 3], "float32", 0, 1)
+    return [b.sum(source, None), b.sum(source, [0])]
 
 
 def _loops(b: CaseBuilder) -> list[Value]:
@@ -149,8 +164,8 @@ def _step(b: CaseBuilder, optimizer: Optimizer, weight: Value, gradient: Value) 
 
 
 def _update(optimizer: Optimizer, dtype: str, b: CaseBuilder) -> list[Value]:
-    shape = [b.sized(11, 70_001)]
-    _step(b, optimizer, b.random(shape, dtype), b.random(shape, dtype))
+    for shape in ([b.sized(19, 70_001)], [1], [2, 3]):
+        _step(b, optimizer, b.random(shape, dtype), b.random(shape, dtype))
     return []
 
 
@@ -182,8 +197,10 @@ def all_cases() -> Iterator[Case]:
         ("copies", _copies, STORED),
         ("indexing", _indexing, STORED),
         ("reductions", _reductions, NUMBERS),
-        ("products", _products, NUMBERS),
-        ("windows", _windows, FLOATS),
+        ("products", products.batched, NUMBERS),
+        ("epilogues", products.epilogues, FLOATS),
+        ("pools", _pools, FLOATS),
+        ("chains", _chains, FLOATS),
         ("softmax", _softmaxes, FLOATS),
     ):
         for dtype in dtypes:
@@ -191,6 +208,9 @@ def all_cases() -> Iterator[Case]:
     for name, kind in OPTIMIZERS.items():
         for dtype in FLOATS:
             yield Case(f"{name} {dtype}", partial(_update, kind(0.1), dtype))
+    yield from products.SINGLE_CASES
+    yield Case("ties", _ties)
+    yield Case("long sums", _long_sums)
     yield Case("loops", _loops, repeats=2)
     yield Case("endless loop", _endless_loop)
     yield Case("zero divisor", _zero_divisor)

@@ -92,7 +92,7 @@ def compare(
         return Result(case.name, isinstance(found, str) and found == expected, said)
     errors = [(_error(a, c), a.dtype.name) for a, c in zip(expected, found, strict=True)]
     passed = all(error <= _TOLERANCES.get(dtype, 0) for error, dtype in errors)
-    return Result(case.name, passed, f"It differs from the CPU by {max(errors)[0]:.1e}.")
+    return Result(case.name, passed, f"It differs from the reference by {max(errors)[0]:.1e}.")
 
 
 def _run(

@@ -1,0 +1,128 @@
+"""Compiles each kernel once for its argument types, and keeps the result on disk."""
+
+import pickle
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from types import FunctionType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gradloom.core.dtypes import numpy_dtype
+from gradloom.core.engine.base import log, with_progress
+from gradloom.core.engine.cuda import store
+from gradloom.core.engine.cuda.arguments import Addresses, Argument, FaultTable, Launch
+from gradloom.core.engine.plan.views import View
+from gradloom.cuda_kernels.runtime import SIMULATED, Kernel, cuda
+
+
+class Variant(NamedTuple):
+    kernel: Kernel
+    signature: tuple[Any, ...]
+
+    @staticmethod
+    def of(launch: Launch) -> "Variant":
+        from numba.cuda.typing.typeof import typeof
+
+        return Variant(launch.kernel, tuple(typeof(_sample(a)) for a in launch.arguments))
+
+
+def _sample(argument: Argument) -> object:
+    """Something on the host with the type that the argument will have on the device."""
+    if isinstance(argument, View):
+        return np.empty((2,) * argument.rank, numpy_dtype(argument.dtype))
+    if isinstance(argument, FaultTable | Addresses):
+        return np.empty((2, 2), np.int64)
+    if isinstance(argument, np.ndarray):
+        return np.empty((2,) * argument.ndim, argument.dtype)
+    return tuple(map(_sample, argument)) if isinstance(argument, tuple) else argument
+
+
+_compiled: dict[Variant, Kernel] = {}
+
+
+def prepare(launches: Iterable[Launch]) -> None:
+    """Load the launches' kernels, compiling those that the disk lacks."""
+    if SIMULATED:
+        return
+    wanted = [v for v in dict.fromkeys(map(Variant.of, launches)) if v not in _compiled]
+    for variant in with_progress([variant for variant in wanted if not _load(variant)], "GPU"):
+        _compile(variant)
+
+
+def compiled(launch: Launch) -> Kernel:
+    """Once it has been prepared."""
+    return launch.kernel if SIMULATED else _compiled[Variant.of(launch)]
+
+
+@contextmanager
+def separate_roundings() -> Iterator[None]:
+    """Forbids merging a product and a sum into one rounding, except where a kernel asks for it.
+
+    A chain would otherwise differ from its links run one by one. numba has no option for this.
+    """
+    from numba.cuda.core.compiler_lock import global_compiler_lock
+    from numba.cuda.cudadrv import nvvm
+
+    with global_compiler_lock:
+        original = nvvm.compile_ir
+        nvvm.compile_ir = partial(original, fma=False)
+        try:
+            yield
+        finally:
+            nvvm.compile_ir = original
+
+
+def _blank(variant: Variant) -> Kernel:
+    return cuda.jit(variant.kernel.py_func, lto=False)
+
+
+def _compile(variant: Variant) -> None:
+    from numba.cuda.serialize import dumps
+
+    dispatcher = _blank(variant)
+    with separate_roundings():
+        code = dispatcher.compile(variant.signature)
+    _keep(variant, dispatcher)
+    try:
+        store.write_sealed(_path(variant), dumps(code))
+    except Exception:  # the kernel still works
+        log.debug("A GPU kernel could not be saved.", exc_info=True)
+
+
+def _load(variant: Variant) -> bool:
+    saved = store.read_sealed(_path(variant))
+    if saved is None:
+        return False
+    dispatcher = _blank(variant)
+    try:
+        code = pickle.loads(saved)
+        code.bind()
+        dispatcher.add_overload(code, variant.signature)
+    except Exception:  # such as a driver that refuses it; a real fault recurs when it is compiled
+        return False
+    _keep(variant, dispatcher)
+    return True
+
+
+def _keep(variant: Variant, dispatcher: Kernel) -> None:
+    """As `specialize` leaves a kernel: launches take the one overload, and compile no other."""
+    dispatcher.disable_compile()
+    dispatcher._specialized = True
+    _compiled[variant] = dispatcher
+
+
+def _path(variant: Variant) -> Path:
+    capability = tuple(cuda.get_current_device().compute_capability)
+    return store.path_for(f"{_describe(variant.kernel)} {variant.signature} {capability}", ".bin")
+
+
+def _describe(captured: object) -> str:
+    """Names a function with all that its builder gave it, in the same way in every process."""
+    function = getattr(captured, "py_func", captured)
+    if not isinstance(function, FunctionType):
+        return repr(captured)
+    cells = ", ".join(_describe(cell.cell_contents) for cell in function.__closure__ or ())
+    return f"{function.__module__}.{function.__qualname__}({cells})"

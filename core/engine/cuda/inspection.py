@@ -1,0 +1,38 @@
+"""Compiles kernels for GPUs that need not be present, and says what they use."""
+
+import re
+from types import SimpleNamespace
+from typing import NamedTuple
+from unittest import mock
+
+from gradloom.core.engine.cuda.compiler import Variant, separate_roundings
+from gradloom.cuda_kernels.runtime import cuda
+
+ARCHITECTURES = ("sm_75", "sm_90")
+_OLDEST = (7, 5)
+
+
+class Usage(NamedTuple):
+    registers: int
+    spilled_bytes: int
+    stack_bytes: int
+
+
+def compile_ptx(variant: Variant) -> str:
+    """For the oldest architecture, whose PTX also serves the later ones."""
+    device = SimpleNamespace(compute_capability=_OLDEST)
+    present = mock.patch("numba.cuda.dispatcher.get_current_device", return_value=device)
+    with present, separate_roundings():
+        return str(cuda.compile_ptx(variant.kernel.py_func, variant.signature, cc=_OLDEST)[0])
+
+
+def usage(ptx: str, architecture: str) -> Usage:
+    from cuda.core import Linker, LinkerOptions, ObjectCode
+
+    # A link that the linker finds in its own cache reports nothing.
+    options = LinkerOptions(arch=architecture, verbose=True, no_cache=True)
+    linker = Linker(ObjectCode.from_ptx(ptx.encode()), options=options)
+    linker.link("cubin")
+    report = linker.get_info_log()
+    patterns = r"[Uu]sed (\d+) registers", r"(\d+) bytes spill", r"(\d+) bytes stack frame"
+    return Usage(*(max(map(int, re.findall(pattern, report))) for pattern in patterns))

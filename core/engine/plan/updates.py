@@ -1,0 +1,48 @@
+"""Brings a step's optimizer updates together, so that a back end can make them all at once."""
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+
+from gradloom.core.engine.plan.instructions import Instruction, Repeat, Update
+from gradloom.core.engine.plan.views import View
+
+
+def defer_updates(instructions: Sequence[Instruction]) -> list[Instruction]:
+    members = gathered_updates(instructions, may_move=True)
+    return [i for member in members for i in (member if isinstance(member, list) else [member])]
+
+
+def gathered_updates(
+    instructions: Sequence[Instruction], may_move: bool
+) -> Iterator[Instruction | list[Update]]:
+    """The updates in a list are independent of each other.
+
+    With `may_move` they wait for instructions that do not concern them. That is safe only until
+    buffers have been placed.
+    """
+    waiting: list[Update] = []
+    read: set[Hashable] = set()
+    written: set[Hashable] = set()
+    for instruction in instructions:
+        if waiting:
+            passes = isinstance(instruction, Update) or may_move
+            if (
+                not passes
+                or isinstance(instruction, Repeat)
+                or written & _storage(instruction.views())
+                or read & _storage(instruction.written())
+            ):
+                yield waiting
+                waiting, read, written = [], set(), set()
+        if isinstance(instruction, Update):
+            waiting.append(instruction)
+            read |= _storage(instruction.views())
+            written |= _storage(instruction.written())
+        else:
+            yield instruction
+    if waiting:
+        yield waiting
+
+
+def _storage(views: Iterable[View]) -> set[Hashable]:
+    """Several buffers may stand for one variable."""
+    return {view.buffer.variable or view.buffer for view in views}

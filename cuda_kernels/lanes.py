@@ -1,0 +1,67 @@
+"""Lets several threads of a block, its lanes, share one line and fold it in a fixed order.
+
+A block is THREADS threads in a row. All of them must reach each fold, which holds barriers.
+"""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+from gradloom.cuda_kernels.runtime import (
+    ENOUGH_THREADS,
+    MAX_BLOCKS,
+    THREADS,
+    DeviceArray,
+    Formula,
+    Geometry,
+    cuda,
+    device_function,
+)
+
+_WARP = 32
+
+
+class Sharing(NamedTuple):
+    geometry: Geometry
+    lanes: int
+    """Threads to a line: a power of two, and at most its length."""
+    spacing: int
+    """From one of a line's threads to the next."""
+
+
+def share(lines: int, length: int, is_adjacent: bool) -> Sharing:
+    """Neighbouring threads read neighbouring elements: of one line if it `is_adjacent`."""
+    lanes, least = 1, _WARP if is_adjacent else 1
+    while 2 * lanes <= min(length, THREADS) and (lanes < least or lines * lanes < ENOUGH_THREADS):
+        lanes *= 2
+    together = THREADS // lanes
+    geometry = Geometry(min(-(-lines // together), MAX_BLOCKS), THREADS)
+    return Sharing(geometry, lanes, 1 if is_adjacent else together)
+
+
+@device_function
+def seat(lanes: int, spacing: int) -> tuple[int, int, int]:
+    """This thread's lane, its line among the block's, and how many lines the block has."""
+    thread = cuda.threadIdx.x
+    line = thread // lanes if spacing == 1 else thread % spacing
+    return thread // spacing % lanes, line, THREADS // lanes
+
+
+@cache
+def lane_folder(formula: Formula) -> Formula:
+    combine = device_function(formula)
+
+    def fold_lanes(shared: DeviceArray, value: Any, lane: int, lanes: int, spacing: int) -> Any:
+        """Every lane gets the result."""
+        slot, half = cuda.threadIdx.x, lanes >> 1
+        shared[slot] = value
+        cuda.syncthreads()
+        while half > 0:
+            if lane < half:
+                shared[slot] = combine(shared[slot], shared[slot + half * spacing])
+            cuda.syncthreads()
+            half >>= 1
+        result = shared[slot - lane * spacing]
+        cuda.syncthreads()
+        return result
+
+    return device_function(fold_lanes)
