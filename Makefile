@@ -27,8 +27,8 @@ generated: .venv/installed
 	$(BIN)/python -m gradloom.core.formats.schema > resources/gradloom.schema.json
 	$(BIN)/python -m gradloom.core.formats.node_reference > docs/nodes.md
 
-benchmark: .venv/installed-peers
-	$(BIN)/python -m benchmarks.training_speed
+benchmark: .venv/installed-peers-jax
+	$(BIN)/python -m benchmarks.training_speed $(OPTIONS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

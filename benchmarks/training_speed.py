@@ -1,111 +1,152 @@
-"""Times whole training steps through the public `fit`, beside PyTorch eager with fused Adam.
+"""Times whole training steps through the public `fit`, beside PyTorch and JAX.
 
-    python -m benchmarks.training_speed [--device cuda] [--rounds 7]
-
-Both start from the same weights and data, shuffle every epoch and record each step's loss. They
-take turns, and each figure is the median over the rounds. Gradloom's time includes planning.
+All start from the same weights and data, shuffle every epoch and keep each step's loss. Once their
+losses agree they take turns, and each figure is the median over the rounds. Gradloom's time
+includes its planning and checks; the peers' leaves out their compiling.
 """
 
 import argparse
-import statistics
-import time
-from collections.abc import Callable
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 
-import numpy as np
-import torch
+from benchmarks.contenders import GRADLOOM, PEERS, Process, Session
+from benchmarks.race import Entry, prepared_race
+from benchmarks.starts import start_rows
+from benchmarks.workloads import ODD_WORKLOADS, WORKLOADS, Workload
 
-from benchmarks.workloads import WORKLOADS, Workload
-from gradloom.core import Adam, fit
-
-Data = dict[str, np.ndarray]
-
-LEARNING_RATE = 1e-3
-
-
-def train_gradloom(
-    workload: Workload, data: Data, device: str, epochs: int
-) -> Callable[[], list[float]]:
-    graph = workload.graph()
-    settings = {"batch_size": workload.batch_size, "epochs": epochs, "device": device}
-    return lambda: fit(graph, data, optimizer=Adam(LEARNING_RATE), **settings).losses
+_SCALE = 10
 
 
-def train_torch(
-    workload: Workload, data: Data, device: str, epochs: int
-) -> Callable[[], list[float]]:
-    model, criterion = workload.module()
-    model.to(device)
-    optimizer = torch.optim.Adam(model.parameters(), LEARNING_RATE, fused=True)
-    x, y = (torch.from_numpy(data[name]).to(device) for name in "xy")
-
-    def train() -> list[float]:
-        losses = []
-        for _ in range(epochs):
-            for rows in torch.randperm(len(x), device=device).split(workload.batch_size):
-                optimizer.zero_grad()
-                loss = criterion(model(x[rows]), y[rows])
-                loss.backward()
-                optimizer.step()
-                losses.append(loss.detach())
-        return torch.stack(losses).tolist()
-
-    return train
+def print_table(caption: str, titles: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    print(f"\n{caption}\n")
+    for row in (titles, ["---"] * len(titles), *rows):
+        print(f"| {' | '.join(row)} |", flush=True)
 
 
-def one_batch(workload: Workload) -> Data:
-    return {name: array[: workload.batch_size] for name, array in workload.data().items()}
+def compare(workloads: Sequence[Workload], options: argparse.Namespace) -> None:
+    contenders = [GRADLOOM, *(PEERS[name] for name in options.peers)]
+    rate = _product_rate(options)
+    races = [[Entry(contender, workload) for contender in contenders] for workload in workloads]
+    for entries in races:
+        print(f"Timing {entries[0].workload.name}", file=sys.stderr)
+        with prepared_race(entries, options.device, options.seconds) as race:
+            with _busy_core() if options.busy else nullcontext():
+                race.run(options.rounds)
+            race.time_edits()
 
+    def rows(figure: Callable[[Entry], str]) -> list[list[str]]:
+        return [
+            [entries[0].workload.name, *("–" if e.failure else figure(e) for e in entries)]
+            for entries in races
+        ]
 
-def check_agreement(workload: Workload, device: str) -> None:
-    """With one batch an epoch, the two shuffles cannot matter."""
-    ours, theirs = (
-        train(workload, one_batch(workload), device, 10)()
-        for train in (train_gradloom, train_torch)
+    titles = ["Workload", *(contender.title for contender in contenders)]
+    times = rows(lambda e: _microseconds(e.median))
+    print_table(
+        f"Microseconds a step on {options.device}{', with one core kept busy' * options.busy}. "
+        f"The floor is the step's products at {2 * rate / 1e9:,.0f} GFLOP/s, the best seen here.",
+        [*titles, "Over the fastest peer", "Floor", "Times the floor"],
+        [row + _verdict(entries, rate) for row, entries in zip(times, races, strict=True)],
     )
-    np.testing.assert_allclose(ours, theirs, rtol=2e-3)
+    cached = " After its first run, torch.compile finds the edit in its disk cache."
+    print_table(
+        f"Milliseconds from an edit to the first step.{cached * ('compile' in options.peers)}",
+        titles,
+        rows(lambda e: f"{e.edit_seconds * 1e3:,.0f}"),
+    )
+    print_table("Peak host memory of the whole process, MB.", titles, rows(_megabytes))
 
 
-def timed(work: Callable[[], object]) -> float:
-    time.sleep(0.3)  # lets the other library's spinning threads go to sleep
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
+def scale(workloads: Sequence[Workload], options: argparse.Namespace) -> None:
+    rows = []
+    for workload in workloads:
+        fewer = replace(workload, batches=max(workload.batches // _SCALE, 4))
+        variants = {
+            "as it is": workload,
+            f"{_SCALE}x batch": replace(fewer, batch_size=_SCALE * workload.batch_size),
+            f"{_SCALE}x depth": workload.deepened(_SCALE),
+        }
+        entries = [Entry(GRADLOOM, variant) for variant in variants.values()]
+        with prepared_race(entries, options.device, options.seconds) as race:
+            race.run(options.rounds)
+        for title, entry in zip(variants, entries, strict=True):
+            work = entry.workload.multiply_adds() / workload.multiply_adds()
+            ratios = (f"{ratio:.1f}x" for ratio in (entry.median / entries[0].median, work))
+            figures = _microseconds(entry.median), *ratios, _megabytes(entry)
+            rows.append([workload.name, title, *figures])
+    titles = "Workload", "Size", "µs a step", "Time", "Multiply-adds", "Peak memory, MB"
+    print_table(f"Gradloom's growth on {options.device}.", titles, rows)
 
 
-def edit_to_first_step(workload: Workload, device: str, rounds: int) -> float:
-    """From resizing the first layer until one step of the edited graph has been made."""
-    graph, data = workload.graph(), one_batch(workload)
-    sizes = iter(range(workload.widths[1] + 1, workload.widths[1] + rounds + 1))
+def _product_rate(options: argparse.Namespace) -> float:
+    with Process() as process:
+        try:
+            return process.ask(Session.product_rate, options.device, options.seconds).result()
+        except Exception as error:  # on a GPU it takes a PyTorch that works there
+            print(f"The floor cannot be measured: {error!r}", file=sys.stderr)
+            return float("nan")
 
-    def edit_and_step() -> None:
-        graph.configure("dense0", units=next(sizes))
-        fit(graph, data, optimizer=Adam(), batch_size=workload.batch_size, epochs=1, device=device)
 
-    return statistics.median(timed(edit_and_step) for _ in range(rounds))
+def _verdict(entries: Sequence[Entry], rate: float) -> list[str]:
+    ours, *peers = (entry for entry in entries if not entry.failure)
+    ratio = f"{min(peer.median for peer in peers) / ours.median:.2f}x" if peers else "–"
+    floor = ours.workload.multiply_adds() / rate
+    return [ratio, _microseconds(floor), f"{ours.median / floor:.2f}"]
+
+
+def _microseconds(seconds: float) -> str:
+    return f"{seconds * 1e6:,.{1 if seconds < 1e-4 else 0}f}"
+
+
+def _megabytes(entry: Entry) -> str:
+    return f"{entry.peak_bytes / 2**20:,.0f}"
+
+
+@contextmanager
+def _busy_core() -> Iterator[None]:
+    spin = f"import os\nwhile os.getppid() == {os.getpid()} or os.name == 'nt': sum(range(10**6))"
+    with subprocess.Popen([sys.executable, "-c", spin]) as spinner:
+        try:
+            yield
+        finally:
+            spinner.kill()
+
+
+def _options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("python -m benchmarks.training_speed", description=__doc__)
+    add = parser.add_argument
+    add("workloads", nargs="*", help=f"some of {', '.join(WORKLOADS)}; by default all")
+    add("--odd", action="store_true", help="100 units, 3 and 24 channels, batches of 50")
+    add("--peers", nargs="*", choices=list(PEERS), default=list(PEERS), help="by default all")
+    add("--device", choices=["cpu", "cuda"], default="cpu")
+    add("--rounds", type=int, default=5)
+    add("--seconds", type=float, default=0.8, help="how long a sample should last")
+    mode = parser.add_mutually_exclusive_group().add_argument
+    mode("--busy", action="store_true", help="keep one core busy meanwhile")
+    mode("--scaling", action="store_true", help="ten times the batch, and ten times the depth")
+    mode("--starts", action="store_true", help="from a new process to the first step")
+    options = parser.parse_args()
+    if unknown := set(options.workloads) - WORKLOADS.keys():
+        parser.error(f"there is no workload {min(unknown)!r}; there are {', '.join(WORKLOADS)}")
+    if options.rounds < 1 or options.seconds <= 0:
+        parser.error("--rounds and --seconds must be above 0")
+    return options
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--rounds", type=int, default=7)
-    options = parser.parse_args()
-    print("| Workload | Gradloom, µs a step | PyTorch eager | Speed-up | Edit to first step, ms |")
-    print("|---|---|---|---|---|")
-    for workload in WORKLOADS:
-        check_agreement(workload, options.device)
-        data = workload.data()
-        samples = [
-            [
-                timed(train(workload, data, options.device, workload.epochs)) / workload.steps
-                for train in (train_gradloom, train_torch)
-            ]
-            for _ in range(options.rounds)
-        ]
-        ours, theirs = np.median(samples, axis=0) * 1e6
-        edit = edit_to_first_step(workload, options.device, options.rounds) * 1e3
-        print(
-            f"| {workload.name} | {ours:,.0f} | {theirs:,.0f} | {theirs / ours:.1f}x | {edit:.0f} |"
-        )
+    options = _options()
+    if options.starts:
+        titles = "Start", "To the first step", "Longest silence"
+        rows = start_rows(options.device, options.rounds)
+        print_table("Seconds for `gradloom train example:digits`.", titles, rows)
+        return
+    known = ODD_WORKLOADS if options.odd else WORKLOADS
+    workloads = [known[name] for name in options.workloads or known]
+    (scale if options.scaling else compare)(workloads, options)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,15 @@
 """The benchmark models, as lists of layers that Gradloom and each peer build in their own way."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gradloom.core import ComputeGraph, Node
+if TYPE_CHECKING:
+    from gradloom.core import ComputeGraph, Node
 
 Data = dict[str, np.ndarray]
 
@@ -57,7 +61,7 @@ class Workload:
     batches: int
     """In one epoch. All are full, so that no peer has to compile a second shape."""
     epochs: int
-    """In one timed sample."""
+    """The most in one timed sample."""
 
     @property
     def layers(self) -> dict[str, Layer]:
@@ -85,6 +89,8 @@ class Workload:
         }
 
     def graph(self) -> ComputeGraph:
+        from gradloom.core import ComputeGraph  # only here, or it would count in a peer's memory
+
         g = ComputeGraph()
         node = g.add_input(("batch", *self.example_shape), name="x")
         for name, layer in self.layers.items():
@@ -123,7 +129,7 @@ class Workload:
         spared = 0 if isinstance(self.hidden[0], Encoder) else costs[0]
         return self.batch_size * (3 * sum(costs) - spared)
 
-    def deepened(self, times: int) -> "Workload":
+    def deepened(self, times: int) -> Workload:
         """With each hidden layer that has weights repeated."""
         hidden: list[Layer] = []
         for layer in self.hidden:
@@ -134,7 +140,7 @@ class Workload:
             hidden.append(layer)
         return replace(self, hidden=tuple(hidden))
 
-    def widened(self, extra: int) -> "Workload":
+    def widened(self, extra: int) -> Workload:
         """After an edit: the first layer has `extra` more units or filters."""
         first = self.hidden[0]
         setting = "filters" if isinstance(first, Convolution) else "units"
@@ -186,16 +192,16 @@ def _by_name(*workloads: Workload) -> dict[str, Workload]:
 
 
 WORKLOADS = _by_name(
-    Workload("tiny", (2,), (Dense(16, "Tanh"),) * 2, 1, 32, batches=128, epochs=128),
-    Workload("mlp", (784,), (Dense(256, "ReLU"), Dense(128, "ReLU")), 10, 128, 64, 6),
-    Workload("cnn", (1, 28, 28), (Convolution(16), Convolution(32), Flatten()), 10, 64, 64, 2),
-    Workload("transformer", (64, 64), (*[Encoder(4, 256)] * 2, MeanOfTokens()), 10, 32, 24, 2),
+    Workload("tiny", (2,), (Dense(16, "Tanh"),) * 2, 1, 32, batches=128, epochs=1024),
+    Workload("mlp", (784,), (Dense(256, "ReLU"), Dense(128, "ReLU")), 10, 128, 64, 16),
+    Workload("cnn", (1, 28, 28), (Convolution(16), Convolution(32), Flatten()), 10, 64, 32, 16),
+    Workload("transformer", (64, 64), (*[Encoder(4, 256)] * 2, MeanOfTokens()), 10, 32, 16, 8),
 )
 
 # Sizes that fill no vector and no tile.
 ODD_WORKLOADS = _by_name(
-    Workload("tiny", (2,), (Dense(100, "Tanh"),) * 2, 1, 50, batches=128, epochs=32),
-    Workload("mlp", (784,), (Dense(100, "ReLU"),) * 2, 10, 50, 128, 10),
-    Workload("cnn", (3, 28, 28), (Convolution(24), Convolution(24), Flatten()), 10, 50, 64, 2),
-    Workload("transformer", (50, 100), (*[Encoder(4, 100)] * 2, MeanOfTokens()), 10, 50, 16, 2),
+    Workload("tiny", (2,), (Dense(100, "Tanh"),) * 2, 1, 50, batches=128, epochs=128),
+    Workload("mlp", (784,), (Dense(100, "ReLU"),) * 2, 10, 50, 128, 32),
+    Workload("cnn", (3, 28, 28), (Convolution(24), Convolution(24), Flatten()), 10, 50, 32, 16),
+    Workload("transformer", (50, 100), (*[Encoder(4, 100)] * 2, MeanOfTokens()), 10, 50, 16, 8),
 )
