@@ -78,6 +78,7 @@ def _keep_menus_fresh(window: "MainWindow") -> None:
         window.canvas.graph_scene.selectionChanged,
         window.training.updated,
         window.training.checkup.updated,
+        window.profiler.updated,
         window.passes.updated,
     ):
         signal.connect(window.menus.refresh)

@@ -31,6 +31,7 @@ from gradloom.app.panels.pages import Pages
 from gradloom.app.panels.palette import Palette
 from gradloom.app.panels.predictions_window import PredictionsWindow
 from gradloom.app.panels.problems import ProblemsPanel
+from gradloom.app.panels.profile_window import ProfileWindow
 from gradloom.app.panels.settings_bar import SettingsBar
 from gradloom.app.panels.status import RunStatus, StatusBar
 from gradloom.app.panels.summary_window import SummaryWindow
@@ -44,6 +45,7 @@ from gradloom.app.results.panel import ResultsPanel
 from gradloom.app.runs.panel import RunsPanel
 from gradloom.app.training.controller import TrainingController
 from gradloom.app.training.passes import PassController
+from gradloom.app.training.profiler import Profiler
 from gradloom.app.window_layout import WindowLayout
 from gradloom.app.workers.analyst import Analyst
 from gradloom.app.workers.client import Worker
@@ -61,6 +63,7 @@ class MainWindow(QMainWindow):
     workspace: Workspace
     training: TrainingController
     passes: PassController
+    profiler: Profiler
     files: Files
     data: DataController
     importing: Importing
@@ -155,6 +158,7 @@ class MainWindow(QMainWindow):
         self.diagnosis = Diagnosis(workspace, self.analyst)
         self.training = TrainingController(workspace, self.engine)
         self.passes = PassController(workspace, self.engine)
+        self.profiler = Profiler(self.training, self.engine)
         self.data = DataController(workspace, self.reader)
         self.files = Files(self, workspace, self.training)
         self.importing = Importing(self, self.reader)
@@ -163,7 +167,7 @@ class MainWindow(QMainWindow):
         workspace, training, passes = self.workspace, self.training, self.passes
         self.predictions = PredictionsWindow(self, training, self.engine, self.reader)
         self.canvas = Canvas(workspace, self.diagnosis, passes)
-        self.annotations = Annotations(workspace, self.diagnosis, self.canvas)
+        self.annotations = Annotations(workspace, self.diagnosis, self.canvas, self.profiler)
         self.breadcrumbs = Breadcrumbs(workspace)
         self.node_palette = Palette()
         self.inspector = Inspector(workspace, passes)
@@ -173,6 +177,7 @@ class MainWindow(QMainWindow):
         self.runs = RunsPanel(workspace, training)
         self.run_status = RunStatus(workspace, training, passes, self.engine)
         self.summary_window = SummaryWindow(self, workspace, self.analyst)
+        self.profile_window = ProfileWindow(self, self.profiler)
         self.gradient_check_window = GradientCheckWindow(self, passes.gradient_check)
         self.checkup_window = CheckUpWindow(self, workspace, training.checkup)
 

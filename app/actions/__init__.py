@@ -53,6 +53,7 @@ MENUS: dict[str, Groups] = {
     ),
     "Run": (
         *_TRAINING,
+        (running.PROFILE,),
         (data.PREDICT, data.PREDICT_FOLDER),
         (running.WALK_ON, running.WALK_BACK, running.END_WALK),
     ),

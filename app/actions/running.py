@@ -139,3 +139,11 @@ CHECK_UP = Action(
     "Test whether the model can learn, and find a learning rate, on a copy of the weights",
     lambda w: _is_at_rest(w) and not w.training.checkup.is_waiting,
 )
+PROFILE = Action(
+    "profile",
+    "Profile",
+    lambda w: w.profiler.measure(),
+    ("Ctrl+Shift+T",),
+    help="Measure the time and memory that each node takes in a training step",
+    is_enabled=lambda w: _is_at_rest(w) and not w.profiler.is_waiting,
+)

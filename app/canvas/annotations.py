@@ -1,16 +1,18 @@
-"""Shows on the wires what the analysis and the run know of them."""
+"""Shows on the wires what the analysis and the run know of them, and the profile on the nodes."""
 
 from PySide6.QtCore import QEvent, QObject, QTimer
 from PySide6.QtGui import QHelpEvent
 from PySide6.QtWidgets import QToolTip
 
 from gradloom.app.canvas import traces
+from gradloom.app.canvas.heat import MEASURES, Heat, heats
 from gradloom.app.canvas.legend import Legend
 from gradloom.app.canvas.traces import Trace
 from gradloom.app.canvas.view import Canvas
 from gradloom.app.canvas.wire_item import WireItem
 from gradloom.app.canvas.wire_look import SHADES, GradientScale, WireLook, fitted_scale
 from gradloom.app.diagnosis import Diagnosis
+from gradloom.app.training.profiler import Profiler
 from gradloom.app.wording import number_text, tensor_lines, tooltip
 from gradloom.app.workspace import Workspace
 from gradloom.core.analysis import Analysis
@@ -25,12 +27,16 @@ _PLAIN_LOOKS = {shade: WireLook(shade=shade) for shade in (None, *range(SHADES +
 
 
 class Annotations(QObject):
-    def __init__(self, workspace: Workspace, diagnosis: Diagnosis, canvas: Canvas) -> None:
+    def __init__(
+        self, workspace: Workspace, diagnosis: Diagnosis, canvas: Canvas, profiler: Profiler
+    ) -> None:
         super().__init__(canvas)
         self.legend = Legend()
         self._workspace = workspace
         self._diagnosis = diagnosis
         self._canvas = canvas
+        self._profiler = profiler
+        self._heats: dict[int, Heat] = {}
         self._traced: int | None = None
         """The node whose paths to the loss are lit."""
         self._scale: GradientScale | None = None
@@ -46,6 +52,9 @@ class Annotations(QObject):
         self.legend.inference.clicked.connect(workspace.set_inference)
         canvas.viewport().installEventFilter(self)
         canvas.mirrored.connect(self._on_mirrored)
+        canvas.mirrored.connect(self._show_profile)
+        profiler.updated.connect(self._show_profile)
+        self.legend.measure.activated.connect(self._show_profile)
         diagnosis.focus_changed.connect(self._stop_tracing)
         workspace.selection_changed.connect(self._on_selection)
         workspace.measurement_changed.connect(self._tint_soon)
@@ -101,6 +110,18 @@ class Annotations(QObject):
                 QToolTip.showText(event.globalPos(), tooltip(self._describe(wire)), self._canvas)
                 return True
         return False
+
+    def _show_profile(self) -> None:
+        scene, profile = self._canvas.graph_scene, self._profiler.current
+        measure = MEASURES.get(self.legend.measure.currentText())
+        before, self._heats, hottest = self._heats, {}, ""
+        if profile and measure and scene.level is not None:
+            self._heats, hottest = heats(profile, measure, scene.level, scene.nodes)
+        for node_id in (before.keys() | self._heats.keys()) & scene.nodes.keys():
+            scene.nodes[node_id].show_heat(self._heats.get(node_id))
+        if before != self._heats:
+            scene.redraw_overview()
+        self.legend.explain_heat(profile is not None, hottest)
 
     def _trace(self, cuts: set[int]) -> tuple[Trace, str]:
         """What to light, and the legend's words for it."""

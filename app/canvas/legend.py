@@ -1,11 +1,12 @@
-"""The strip under the canvas: what the wires' looks mean, and the inference switch."""
+"""The strip under the canvas: what the looks of wires and nodes mean, and the inference switch."""
 
 from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import QCheckBox, QFrame, QHBoxLayout, QSizePolicy, QWidget
 
+from gradloom.app.canvas import heat
 from gradloom.app.canvas.wire_look import DECADES, SHADES, GradientScale, shade_color, shade_width
-from gradloom.app.panels.widgets import label, named
+from gradloom.app.panels.widgets import Dropdown, label, named
 
 _SHADE_PIXELS = 4
 _INFERENCE_HELP = "Show the graph as deployed: no gradients, no dropout, and running statistics."
@@ -26,12 +27,31 @@ class Legend(QFrame):
         scale_row.setContentsMargins(0, 0, 14, 0)
         for part in (label("Gradient"), self._low, _Ramp(), self._high):
             scale_row.addWidget(part)
+        help_text = "What the nodes are tinted by, from the last profile."
+        self.measure = Dropdown([*heat.MEASURES, "No tint"])
+        named(self.measure, "profile_measure", "Tint of the nodes", help_text)
+        self.measure.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self._hottest = label(role="muted")
+        help_text = "Each node's cost in one training step. Its tag gives its share of the whole."
+        self.heat_scale = named(QWidget(), "profile_scale", "Profile scale", help_text)
+        heat_row = QHBoxLayout(self.heat_scale)
+        heat_row.setContentsMargins(0, 0, 14, 0)
+        for part in (label("0", role="muted"), _HeatRamp(), self._hottest):
+            heat_row.addWidget(part)
         row = QHBoxLayout(self)
         row.setContentsMargins(10, 2, 10, 2)
+        row.addWidget(self.measure)
+        row.addWidget(self.heat_scale)
         row.addWidget(self.scale)
         row.addWidget(self.remark, 1)
         row.addWidget(self.inference)
         self.scale.hide()
+        self.explain_heat(False, "")
+
+    def explain_heat(self, has_profile: bool, hottest: str) -> None:
+        self.measure.setVisible(has_profile)
+        self.heat_scale.setVisible(bool(hottest))
+        self._hottest.setText(hottest)
 
     def explain(self, scale: GradientScale | None, remark: str) -> None:
         self.remark.setText(remark)
@@ -39,6 +59,18 @@ class Legend(QFrame):
         if scale is not None:
             self._low.setText(f"≤ 1e{scale.top - DECADES}")
             self._high.setText(f"≥ 1e{scale.top}")
+
+
+class _HeatRamp(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.setFixedSize((heat.SHADES + 1) * _SHADE_PIXELS, 12)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            for shade in range(heat.SHADES + 1):
+                box = QRectF(shade * _SHADE_PIXELS, 0, _SHADE_PIXELS, self.height())
+                painter.fillRect(box, heat.heat_color(shade))
 
 
 class _Ramp(QWidget):

@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QGraphicsItem, QGraphicsRectItem, QStyleOptionGrap
 
 from gradloom.app.canvas.drawing import canvas_font, draw_icon, draw_text, shows_detail, text_width
 from gradloom.app.canvas.face import HEADER, INSET, ROW, WIDTH, Face, row_top
+from gradloom.app.canvas.heat import Heat, heat_color, paint_tag
 from gradloom.app.canvas.wire_item import WireItem
 from gradloom.app.theme import ENTER_ICON, family_icon, icon, severity_icon, theme
 
@@ -40,6 +41,7 @@ class NodeItem(QGraphicsRectItem):
         super().__init__()
         self.node_id = node_id
         self.face = face
+        self.heat: Heat | None = None
         self.wires: set[WireItem] = set()
         self.area = face.box
         """Its box in the scene."""
@@ -54,6 +56,11 @@ class NodeItem(QGraphicsRectItem):
             self._fit_face()
             self.update()
 
+    def show_heat(self, heat: Heat | None) -> None:
+        if heat != self.heat:
+            self.heat = heat
+            self.update()
+
     def port_position(self, port: int | None) -> QPointF:
         """In the scene. None is the output."""
         return self.scenePos() + self.face.port_center(port)
@@ -62,6 +69,8 @@ class NodeItem(QGraphicsRectItem):
         colors, face = theme(), self.face
         if self.isSelected():
             return colors.accent
+        if self.heat is not None:
+            return heat_color(self.heat.shade, is_under_text=False).name()
         return colors.of_severity(face.badge) if face.badge else colors.of_family(face.family)
 
     def shape(self) -> QPainterPath:
@@ -107,6 +116,8 @@ class NodeItem(QGraphicsRectItem):
             painter.setPen(QPen(QColor(theme().text), 2))
             painter.drawLine(face.port_center(0), face.port_center(None))
         self._paint_ports(painter)
+        if self.heat is not None:
+            paint_tag(painter, self.heat)
         if face.badge is not None:
             self._paint_badge(painter)
         if face.readout is not None:
@@ -121,7 +132,7 @@ class NodeItem(QGraphicsRectItem):
     def _paint_body(self, painter: QPainter) -> None:
         colors, face = theme(), self.face
         painter.setPen(Qt.PenStyle.NoPen)
-        painter.setBrush(QColor(colors.raised))
+        painter.setBrush(heat_color(self.heat.shade) if self.heat else QColor(colors.raised))
         painter.drawRoundedRect(face.box, _CORNER, _CORNER)
         painter.setBrush(QColor(colors.of_family(face.family)))
         header = QPainterPath()

@@ -1,31 +1,86 @@
 """`gradloom summary`: the parameters, operations and memory of each node."""
 
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Annotated, Any
 
+import typer
 from rich.cells import cell_len
 
 from gradloom.app.cli.check import dataset_of
 from gradloom.app.cli.options import AsJson, GraphFile
 from gradloom.app.cli.output import plain, print_json, results
-from gradloom.app.summary_columns import TEXT_TITLES, TITLES, cells, footnote, total_row
+from gradloom.app.cli.progress import progress_view
 from gradloom.core.analysis.costs import Cost, ModelSummary, example_types, summarize
+from gradloom.core.graph.document import Document
 from gradloom.core.ir.trees import map_tree
 from gradloom.core.ir.types import Dim, TensorType
 
+if TYPE_CHECKING:
+    from gradloom.app.summary_columns import Sheet
+    from gradloom.core.training.profiling import StepCost, StepProfile
 
-def summary(file: GraphFile, as_json: AsJson = False) -> None:
+
+def summary(
+    file: GraphFile,
+    profile: Annotated[
+        bool, typer.Option("--profile", help="Measure a training step's time and memory instead.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
     """Count parameters, operations and memory, node by node."""
+    from gradloom.app.summary_columns import profile_sheet, summary_sheet
     from gradloom.core.formats.examples import open_document
 
     document = open_document(file)
+    if profile:
+        measured = _measure(document)
+        if as_json:
+            print_json(_profile_as_json(measured))
+        else:
+            _print_table(profile_sheet(measured))
+        return
     dataset = dataset_of(document, is_required=False)
     data = {} if dataset is None else dataset.summary.types(document.graph)
     found = summarize(document.graph, example_types(document, data))
     if as_json:
         print_json(_as_json(found))
     else:
-        _print_table(found)
+        _print_table(summary_sheet(found))
+
+
+def _measure(document: Document) -> "StepProfile":
+    from gradloom.core.training.profiling import profile_step
+
+    dataset = dataset_of(document, is_required=True)
+    with progress_view():
+        return profile_step(document, dataset or {})
+
+
+def _step_figures(cost: "StepCost") -> dict[str, float]:
+    return {
+        "seconds": cost.seconds,
+        "forward_seconds": cost.forward,
+        "backward_seconds": cost.backward,
+        "update_seconds": cost.update,
+        "working_bytes": cost.working_bytes,
+        "state_bytes": cost.state_bytes,
+    }
+
+
+def _profile_as_json(profile: "StepProfile") -> dict[str, Any]:
+    *nodes, no_node = profile.nodes
+    return {
+        "device": profile.device,
+        "batch_size": profile.batch_size,
+        "nodes": [
+            {"name": node.name, "type": node.type, "depth": len(node.path) - 1}
+            | _step_figures(profile.cost_at(node.path))
+            for node in nodes
+        ],
+        "no_node": _step_figures(profile.cost_at(no_node.path)),
+        "total": _step_figures(profile.cost_at(())),
+        "arena_bytes": profile.arena_bytes,
+    }
 
 
 def _figures(cost: Cost) -> dict[str, int]:
@@ -50,17 +105,17 @@ def _as_json(found: ModelSummary) -> dict[str, Any]:
     return {"nodes": nodes, "total": _figures(found.total), "upper_bound": found.is_upper_bound}
 
 
-def _print_table(found: ModelSummary) -> None:
-    rows = [list(TITLES)]
-    for node in (*found.nodes, total_row(found)):
-        name, *others = (plain(cell.replace("\n", " ")).plain for cell in cells(node))
+def _print_table(sheet: "Sheet") -> None:
+    rows = [sheet.titles]
+    for node in (*sheet.nodes, sheet.total):
+        name, *others = (plain(cell.replace("\n", " ")).plain for cell in sheet.cells(node))
         rows.append(["  " * (len(node.path) - 1) + name, *others])
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
         padded = [
-            cell + gap if place < len(TEXT_TITLES) else gap + cell
+            cell + gap if place < len(sheet.text_titles) else gap + cell
             for place, (cell, gap) in enumerate(zip(row, gaps, strict=True))
         ]
         results.print(plain("  ".join(padded).rstrip()))
-    results.print(plain(footnote(found)))
+    results.print(plain(sheet.footnote))

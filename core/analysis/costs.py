@@ -49,7 +49,7 @@ class NodeCost:
     type: str
     output: Tree[TensorType] | None
     """None for a node that cannot run."""
-    cost: Cost
+    cost: Cost = Cost()
     """That of a Call or While includes its nodes'. Shared weights count where first used."""
 
 
@@ -121,7 +121,7 @@ def _in_order(graph: GraphModel, lowered: Lowered) -> list[Path]:
     return sorted(places, key=lambda path: [places[path[: d + 1]] for d in range(len(path))])
 
 
-def _bytes(tensor: TensorType) -> int:
+def tensor_bytes(tensor: TensorType) -> int:
     return elements(tensor.shape) * numpy_dtype(working_dtype(tensor.dtype)).itemsize
 
 
@@ -133,7 +133,7 @@ def _weights(lowered: Lowered) -> Iterator[tuple[Path, Cost]]:
                 counted.add(leaf.key)
                 size = elements(leaf.type.shape)
                 trainable, frozen = size * leaf.trainable, size * (leaf.role == "frozen")
-                yield path, Cost(trainable, frozen, weight_bytes=_bytes(leaf.type))
+                yield path, Cost(trainable, frozen, weight_bytes=tensor_bytes(leaf.type))
 
 
 def _arithmetic(ops: Sequence[Op], repeats: int) -> Iterator[tuple[Path, Cost]]:
@@ -157,4 +157,4 @@ def _outputs(lowered: Lowered, index: ProgramIndex) -> Iterator[tuple[Path, Cost
                 value = op.operands[0]
             if op is not None and value not in counted:
                 counted.add(value)
-                yield path, Cost(output_bytes=_bytes(value.type))
+                yield path, Cost(output_bytes=tensor_bytes(value.type))

@@ -1,0 +1,73 @@
+"""The profile on the canvas: each node is tinted by its cost, and tagged with the figure."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from PySide6.QtCore import QRectF, Qt
+from PySide6.QtGui import QColor, QFontMetricsF, QPainter
+
+from gradloom.app.canvas.drawing import canvas_font, draw_text
+from gradloom.app.levels import Level
+from gradloom.app.summary_columns import duration_text, share_text
+from gradloom.app.theme import theme
+from gradloom.core.limits import format_bytes
+from gradloom.core.training.profiling import StepCost, StepProfile
+
+SHADES = 16
+_STRONGEST_UNDER_TEXT = 0.3
+
+
+class Measure(NamedTuple):
+    of: Callable[[StepCost], float]
+    format: Callable[[Any], str]
+
+
+MEASURES = {
+    "Time": Measure(lambda cost: cost.seconds, duration_text),
+    "Memory": Measure(lambda cost: cost.memory_bytes, format_bytes),
+}
+
+
+@dataclass(frozen=True)
+class Heat:
+    shade: int
+    """From 0 to SHADES, which the level's costliest node has."""
+    tag: str
+
+
+def heats(
+    profile: StepProfile, measure: Measure, level: Level, node_ids: Iterable[int]
+) -> tuple[dict[int, Heat], str]:
+    """Each node's heat, and the figure at the top of the scale."""
+    costs = {node_id: measure.of(profile.cost_at(level.path_to(node_id))) for node_id in node_ids}
+    top, whole = max(costs.values(), default=0), measure.of(profile.cost_at(()))
+    return {
+        node_id: Heat(
+            round(SHADES * cost / top) if top else 0,
+            f"{share_text(cost, whole)} · {measure.format(cost)}" if cost else "",
+        )
+        for node_id, cost in costs.items()
+    }, measure.format(top)
+
+
+def heat_color(shade: int, is_under_text: bool = True) -> QColor:
+    cold = QColor(theme().raised if is_under_text else theme().border)
+    hot = QColor(theme().warning)
+    mix = shade / SHADES * (_STRONGEST_UNDER_TEXT if is_under_text else 1)
+    return QColor(
+        round(cold.red() + mix * (hot.red() - cold.red())),
+        round(cold.green() + mix * (hot.green() - cold.green())),
+        round(cold.blue() + mix * (hot.blue() - cold.blue())),
+    )
+
+
+def paint_tag(painter: QPainter, heat: Heat) -> None:
+    """Astride the node's top edge."""
+    if heat.tag:
+        colors, font = theme(), canvas_font(11, bold=2 * heat.shade > SHADES)
+        box = QRectF(6, -10.5, QFontMetricsF(font).horizontalAdvance(heat.tag) + 12, 14)
+        painter.setPen(heat_color(heat.shade, is_under_text=False))
+        painter.setBrush(heat_color(heat.shade))
+        painter.drawRoundedRect(box, 4, 4)
+        draw_text(painter, box, heat.tag, colors.text, Qt.AlignmentFlag.AlignHCenter, font)
