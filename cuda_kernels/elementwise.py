@@ -7,7 +7,7 @@ from gradloom.cuda_kernels.runtime import DeviceArray, cuda, kernel
 _CHAIN = """\
 def chain(count, layout, {arrays}):
     index = cuda.grid(1)
-    while index < count:
+    if index < count:
         rest, axis = word(index), layout.shape[1] - 1
         {places} = word(0)
         while axis > 0:
@@ -16,7 +16,6 @@ def chain(count, layout, {arrays}):
             {advances}
             rest, axis = outer, axis - 1
         {statements}
-        index += cuda.gridsize(1)
 """
 
 
@@ -24,7 +23,8 @@ def chain_source(operand_count: int, links: Sequence[Sequence[int]], stored: Seq
     """A kernel in which link n makes a value from earlier ones, as `type_n(formula_n(...))`.
 
     It takes a count, a layout (the shape, then each operand's strides), the outs and the operands.
-    `word` is the layout's unsigned type. Only numbers go into the text.
+    It needs a thread for each element, and `word` is the layout's unsigned type.
+    Only numbers go into the text.
     """
     operands, outs = range(operand_count), range(len(stored))
     statements = [

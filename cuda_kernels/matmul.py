@@ -43,11 +43,12 @@ TILES = Tiles(*[Tile(2, 2, 3, 2, 8)] * 3) if SIMULATED else GPU_TILES
 _ENOUGH_BLOCKS = 128
 
 
-def tile_for(matrices: int, rows: int, columns: int) -> Tile:
-    """The largest that wastes few columns and still keeps a GPU busy."""
+def tile_for(item: Any, matrices: int, rows: int, columns: int) -> Tile:
+    """The largest that wastes few columns and still keeps a GPU busy. Integers make do with one."""
     is_narrow = columns <= TILES.square.threads_across * TILES.square.columns_each // 2
     tile = TILES.narrow if is_narrow else TILES.square
-    return tile if matrices * tile.count_in(rows, columns) >= _ENOUGH_BLOCKS else TILES.small
+    fills_a_gpu = matrices * tile.count_in(rows, columns) >= _ENOUGH_BLOCKS
+    return tile if fills_a_gpu and issubclass(item, np.floating) else TILES.small
 
 
 @cache
@@ -91,7 +92,7 @@ def _finisher(item: Any) -> Formula:
 
 @cache
 def product_kernel(item: Any, tile: Tile) -> Kernel:
-    """An operand is (elements, offsets of batches, of rows or columns, of depth, which way it lies).
+    """An operand is (elements, offsets of batches, of rows or columns, of depth, how it lies).
 
     `out` is (elements, offsets of each part's batches, of rows). Offsets are unsigned.
     """
@@ -142,4 +143,4 @@ def product_kernel(item: Any, tile: Tile) -> Kernel:
                         results[place] = finish(sums[i, j], epilogue, place, column)
             number += cuda.gridDim.x
 
-    return kernel(product)
+    return kernel(product, f"{height}x{width}")

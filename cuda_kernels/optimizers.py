@@ -36,7 +36,7 @@ def update_kernel(formula: Formula, moment_count: int, item: Any) -> Kernel:
                 weight, first, second = rule(
                     weights[i], gradients[i], firsts[i], seconds[i], coefficients
                 )
-                weights[i] = weight
+                weights[i] = item(weight)
                 if moment_count > 0:
                     firsts[i] = first
                 if moment_count > 1:
@@ -44,4 +44,4 @@ def update_kernel(formula: Formula, moment_count: int, item: Any) -> Kernel:
                 if not math.isfinite(weight):
                     report(faults, pieces[piece, 3], 1)
 
-    return kernel(update)
+    return kernel(update, formula.__name__)

@@ -36,7 +36,7 @@ def fold_kernel(formula: Formula, item: Any) -> Kernel:
             if lane == 0 and first + line < out.size:
                 out[outer, inner] = total
 
-    return kernel(fold)
+    return kernel(fold, formula.__name__)
 
 
 def _earlier(first: int, second: int) -> int:
@@ -68,4 +68,4 @@ def arg_fold_kernel(formula: Formula, item: Any) -> Kernel:
             if lane == 0 and first + line < out.size:
                 out[outer, inner] = position
 
-    return kernel(arg_fold)
+    return kernel(arg_fold, formula.__name__)

@@ -23,7 +23,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 SIMULATED: bool = "simulator" in cuda.jit.__module__
 
-# The simulator spends a Python thread on each CUDA thread. Every kernel strides over its grid,
+# The simulator spends a Python thread on each CUDA thread. Kernels stride over their grid,
 # so small launches do the same work there.
 THREADS = 4 if SIMULATED else 256
 MAX_BLOCKS = 2 if SIMULATED else 1 << 16
@@ -41,7 +41,9 @@ def over(count: int) -> Geometry:
     return Geometry(min(-(-count // THREADS), MAX_BLOCKS), THREADS)
 
 
-def kernel(function: Callable[..., None]) -> Kernel:
+def kernel(function: Callable[..., None], *details: str) -> Kernel:
+    """Its label, with the details that tell it from its siblings, is for reports."""
+    vars(function)["label"] = " ".join([function.__name__, *details])
     return cuda.jit(function)
 
 

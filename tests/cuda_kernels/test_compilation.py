@@ -1,72 +1,124 @@
 """Compiles and links every kernel for real GPUs, which needs no GPU."""
 
-import re
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import replace
 from functools import cache
-from types import SimpleNamespace
-from unittest import mock
 
 import numpy as np
 import pytest
 
 pytest.importorskip("numba_cuda")
 
-from cuda.core import Linker, LinkerOptions, ObjectCode
-
-from gradloom.core.dtypes import numpy_dtype
-from gradloom.core.engine.cuda.launches import FaultTable, launch_for
+from gradloom.core.engine.cuda.compiler import Variant
+from gradloom.core.engine.cuda.inspection import ARCHITECTURES, compile_ptx, usage
+from gradloom.core.engine.cuda.launches import launch_for
 from gradloom.core.engine.plan import plan_program
-from gradloom.core.engine.plan.instructions import kernel_instructions
-from gradloom.core.engine.plan.views import View
+from gradloom.core.engine.plan.instructions import (
+    MOST_CHAIN_VALUES,
+    Chain,
+    Link,
+    Map,
+    MatrixProduct,
+    kernel_instructions,
+)
+from gradloom.core.engine.plan.views import Buffer, View
 from gradloom.core.engine.verification import all_cases
-from gradloom.cuda_kernels.runtime import cuda
-
-# Only after the runtime has made numba.cuda importable.
-from numba.cuda.typing.typeof import typeof  # isort: skip
+from gradloom.cuda_kernels import matmul
 
 
-@dataclass(frozen=True)
-class Variant:
-    kernel: object
-    signature: tuple
+def dense(dtype, *shape):
+    return View.dense(Buffer(dtype, int(np.prod(shape))), shape)
 
 
-def argument_type(argument):
-    if isinstance(argument, View):
-        argument = np.empty((2,) * argument.rank, numpy_dtype(argument.dtype))
-    elif isinstance(argument, FaultTable):
-        argument = np.empty((2, 2), np.int64)
-    return typeof(argument)
+def chain(dtypes, links, size=8):
+    """Every link's result is stored."""
+    links = tuple(Link(*link, None) for link in links)
+    outs, operands = [dense(link.dtype, size) for link in links], [dense(d, size) for d in dtypes]
+    stored = range(len(dtypes), len(dtypes) + len(links))
+    return Chain(tuple(outs), tuple(operands), links, tuple(stored))
+
+
+def product(dtype, rows, depth, columns):
+    views = dense(dtype, 1, rows, columns), dense(dtype, rows, depth), dense(dtype, depth, columns)
+    return MatrixProduct(*views, 0, 1, None)
+
+
+def packed_chains(uses):
+    """A few kernels that hold every use of a formula cost far less than one for each."""
+    groups = defaultdict(list)
+    for formula, taken, dtype in sorted(uses):
+        # CUDA's own sine and cosine reduce huge arguments in float64.
+        is_wide = dtype == "float64" or formula in ("sin", "cos")
+        groups[taken[-1], is_wide and taken[-1] != "float64"].append((formula, taken, dtype))
+    for (dtype, _), group in groups.items():
+        for start in range(0, len(group), MOST_CHAIN_VALUES - 3):
+            some = group[start : start + MOST_CHAIN_VALUES - 3]
+            places = list(dict.fromkeys(p for _, taken, _ in some for p in enumerate(taken)))
+            links = [(f, tuple(map(places.index, enumerate(taken))), d) for f, taken, d in some]
+            name = " ".join([dtype, *dict.fromkeys(formula for formula, _, _ in some)])
+            yield name, chain([dtype for _, dtype in places], links)
+
+
+def instructions_to_compile():
+    uses = set()
+    for case in all_cases():
+        for step in kernel_instructions(plan_program(case.program(False)[0]).instructions):
+            step = Chain.of(step) if isinstance(step, Map) else step
+            if not isinstance(step, Chain):
+                yield case.name, step
+                continue
+            for link in step.links:
+                uses.add((link.formula, tuple(step.dtypes[n] for n in link.operands), link.dtype))
+    yield from packed_chains(uses)
+    for dtype in ("float32", "float64"):
+        yield f"narrow {dtype}", product(dtype, 1 << 16, 9, 16)
+        yield f"square {dtype}", product(dtype, 1024, 9, 1024)
+    longest = chain(["float32"] * 16, [("select", (n, n + 1, n + 2), "float32") for n in range(8)])
+    yield "many operands", replace(longest, outs=longest.outs[-1:], stored=longest.stored[-1:])
+    yield "64-bit offsets", chain(["float32"], [("negate", (0,), "float32")], size=1 << 32)
+    huge = product("float32", 2, 2, 2)
+    yield "64-bit offsets", replace(huge, left=replace(huge.left, strides=(1 << 32, 1)))
 
 
 @cache
 def variants():
-    """Each distinct kernel and signature, under the name of the first case that launches it."""
+    """Each distinct kernel and signature, under the name of the first thing that launches it."""
     found = {}
-    for case in all_cases():
-        for instruction in kernel_instructions(plan_program(case.program(False)[0]).instructions):
-            launch = launch_for(instruction)
-            variant = Variant(launch.kernel, tuple(map(argument_type, launch.arguments)))
-            found.setdefault(variant, f"{case.name}: {launch.kernel.py_func.__name__}")
+    for name, instruction in instructions_to_compile():
+        launch = launch_for(instruction)
+        found.setdefault(Variant.of(launch), f"{launch.kernel.py_func.__name__}: {name}")
     return found
-
-
-def compile_ptx(variant, capability):
-    device = SimpleNamespace(compute_capability=capability)
-    with mock.patch("numba.cuda.dispatcher.get_current_device", return_value=device):
-        return cuda.compile_ptx(variant.kernel.py_func, variant.signature, cc=capability)[0]
 
 
 @pytest.mark.parametrize("variant", variants(), ids=variants().values())
 def test_kernel_compiles_without_spills_or_stray_float64(variant):
-    for capability in [(7, 5), (9, 0)]:
-        ptx = compile_ptx(variant, capability)
-        options = LinkerOptions(arch="sm_{}{}".format(*capability), verbose=True)
-        linker = Linker(ObjectCode.from_ptx(ptx.encode()), options=options)
-        assert linker.link("cubin").code
-        spills = re.findall(r"(\d+) bytes spill", linker.get_info_log())
-        assert spills, "the linker's report has changed form"
-        assert set(spills) == {"0"}
-        # CUDA's own sine and cosine reduce huge arguments in float64.
-        if "float64" not in str(variant.signature) and not variants()[variant].startswith("sin "):
-            assert ".f64" not in ptx
+    ptx, name = compile_ptx(variant), variants()[variant]
+    has_sine = not {"sin", "cos"}.isdisjoint(name.split())
+    for architecture in ARCHITECTURES:
+        used = usage(ptx, architecture)
+        assert used.spilled_bytes == 0
+        assert used.stack_bytes == 0 or has_sine, "an array has left the registers"
+    if "float64" not in f"{variant.signature} {name}" and not has_sine:
+        assert ".f64" not in ptx
+
+
+def test_links_round_one_by_one_but_a_products_sums_do_not():
+    links = [("multiply", (0, 1), "float32"), ("add", (3, 2), "float32")]
+    both = chain(["float32"] * 3, links)
+    ptx = compile_ptx(Variant.of(launch_for(replace(both, outs=both.outs[1:], stored=(4,)))))
+    # Without ".rn", the assembler would still be free to merge them.
+    assert ("mul.rn.f32" in ptx, "add.rn.f32" in ptx, "fma." in ptx) == (True, True, False)
+    assert "fma.rn.f32" in compile_ptx(Variant.of(launch_for(product("float32", 2, 2, 2))))
+
+
+def test_shapes_and_strides_make_no_new_chain_kernel():
+    small = chain(["float32"] * 2, [("add", (0, 1), "float32")])
+    row, matrix = dense("float32", 7).broadcast((5, 7)), dense("float32", 7, 5).transposed((1, 0))
+    other = replace(small, outs=(dense("float32", 5, 7),), operands=(row, matrix))
+    assert Variant.of(launch_for(small)) == Variant.of(launch_for(other))
+
+
+def test_the_tile_suits_the_result():
+    shapes = [(50_176, 16), (2048, 256), (128, 256)]
+    tiles = [matmul.tile_for(np.float32, 1, *shape) for shape in shapes]
+    assert tiles == [matmul.TILES.narrow, matmul.TILES.square, matmul.TILES.small]

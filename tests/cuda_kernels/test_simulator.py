@@ -39,7 +39,8 @@ def train(device, data=data):
 
 def simulate(source):
     done = subprocess.run(
-        [sys.executable, "-c", source],
+        # At each barrier the simulator's threads wait for a turn, which is 5 ms by default.
+        [sys.executable, "-c", f"import sys; sys.setswitchinterval(2e-5)\n{source}"],
         env={**os.environ, "NUMBA_ENABLE_CUDASIM": "1"},
         cwd=Path(__file__).parents[2],
         capture_output=True,
@@ -82,7 +83,7 @@ for device in ("cpu", "cuda"):
 
 WRONG_KERNEL = """
 from gradloom.core.engine.cuda import launches
-launches.FORMULAS = {**launches.FORMULAS, "relu": lambda x: x}
+launches.FORMULAS = {**launches.FORMULAS, "divide": lambda left, right: left}
 """
 FAILING_DRIVER = """
 from gradloom.core.engine.cuda import driver
@@ -162,3 +163,88 @@ print(run(g, "cpu"), run(g, "cuda"), sep="\\n")
     on_cpu, on_gpu = done.stdout.splitlines()
     assert on_cpu == on_gpu
     assert "got the index 12" in on_gpu
+
+
+CASES = """
+from gradloom.core.engine.devices import cpu_engine, cuda_engine
+from gradloom.core.engine.verification import Case, all_cases, compare
+
+cases = {case.name: case for case in all_cases()}
+
+def check(case):
+    result = compare(case, cpu_engine, cuda_engine, large=False)
+    assert result.passed, result
+"""
+
+
+def test_the_tiles_of_a_real_gpu_cover_ragged_products():
+    simulate(
+        CASES
+        + """
+from gradloom.cuda_kernels import matmul
+
+def ragged(b):
+    return [b.matmul(b.random([rows, 17], "float32"), b.swap_last_axes(right(b)))]
+
+def right(b):
+    return b.random([columns, 17], "float32")
+
+for tile, (rows, columns) in zip(matmul.GPU_TILES, [(63, 61), (127, 15), (33, 31)]):
+    matmul.TILES = matmul.Tiles(tile, tile, tile)
+    check(Case(str(tile), ragged))
+"""
+    )
+
+
+def test_fused_and_unfused_plans_agree_bit_for_bit():
+    simulate(
+        CASES
+        + """
+from dataclasses import replace
+from gradloom.core.engine.verification import comparison
+
+def unfused():
+    engine = cuda_engine()
+    engine.tuning = replace(engine.tuning, fuses=False)
+    return engine
+
+comparison._TOLERANCES.update(float32=0, float64=0)
+for name in ("chains float32", "epilogues float32", "training step"):
+    assert compare(cases[name], unfused, cuda_engine, large=False).passed, name
+"""
+    )
+
+
+def test_cublas_is_called_rightly_and_dropped_if_it_is_wrong():
+    done = simulate(
+        CASES
+        + """
+import os
+from gradloom.core.engine.cuda import cublas, engine
+from tests.cuda_kernels.blas_stand_in import Library
+
+def trust(library):
+    cublas._find_library = lambda: library
+    engine.trusted_cublas.cache_clear()
+    return engine.trusted_cublas() is not None
+
+cublas.LEAST_WORK, library = 0, Library()
+assert trust(library)
+print(*library.calls[:4])
+for name in ("orientations", "deep products", "products float64", "epilogues float64"):
+    library.calls.clear()
+    check(cases[name])
+    assert library.calls, name
+check(cases["convolution with gaps"])
+
+assert not trust(Library(error=1e-3))
+assert not trust(Library(status=13))
+check(cases["training step"])
+os.environ["GRADLOOM_CUBLAS"] = "0"
+assert not trust(Library())
+"""
+    )
+    setting_up = "cublasCreate_v2 cublasSetStream_v2 cublasSetWorkspace_v2 cublasSetMathMode"
+    assert done.stdout.strip() == setting_up
+    assert done.stderr.count("Not using cuBLAS") == 2
+    assert "status 13" in done.stderr

@@ -30,4 +30,4 @@ def chain_kernel(
     # The file is for tracebacks and readers. What runs is the text in hand.
     names["__name__"] = f"generated_{path.stem}"
     exec(compile(source, path, "exec"), names)
-    return kernel(names["chain"])
+    return kernel(names["chain"], *(formula.__name__ for formula, _, _ in links))

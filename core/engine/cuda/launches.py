@@ -55,7 +55,7 @@ def _(instruction: planned.Chain) -> Launch:
     links = tuple((FORMULAS[link.formula], link.operands, link.dtype) for link in instruction.links)
     return Launch(
         chain_kernel(len(instruction.operands), links, instruction.stored, word),
-        over(count),
+        Geometry(-(-count // THREADS), THREADS),
         (count, layout_table(merge_axes(instruction.operands)).astype(word), *arrays),
     )
 
@@ -102,7 +102,7 @@ def _(instruction: planned.MatrixProduct) -> Launch:
     extras = [
         span(view or out) for view in (instruction.bias, instruction.addend, instruction.gate)
     ]
-    tile = matmul.tile_for(matrices.size, axes.out_rows.size, columns.size)
+    tile = matmul.tile_for(scalar_type(out), matrices.size, axes.out_rows.size, columns.size)
     blocks = matrices.size * tile.count_in(axes.out_rows.size, columns.size)
     return Launch(
         matmul.product_kernel(scalar_type(out), tile),

@@ -113,7 +113,7 @@ def _ties(b: CaseBuilder) -> list[Value]:
 
 
 def _long_sums(b: CaseBuilder) -> list[Value]:
-    """Long enough to come in two stages."""
+    """Large ones come in two stages."""
     source = b.random([b.sized(6, 1 << 15), 3], "float32", 0, 1)
     return [b.sum(source, None), b.sum(source, [0])]
 

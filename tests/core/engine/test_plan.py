@@ -1,4 +1,5 @@
 import itertools
+from functools import cache
 
 import numpy as np
 import pytest
@@ -12,6 +13,8 @@ from gradloom.core.engine.plan.memory import place_temporaries
 from gradloom.core.engine.plan.views import Buffer, View
 from gradloom.core.engine.verification import all_cases
 from gradloom.core.ir.builder import Builder
+from gradloom.core.ir.primitives.storage import OptimizerStep, Variable
+from gradloom.core.ir.types import TensorType
 
 
 def elements(view):
@@ -58,11 +61,41 @@ def test_a_plan_too_big_for_memory_names_its_largest_tensor():
         g.forward()
 
 
+@cache
+def verified_instructions():
+    plans = [plan_program(case.program(False)[0]) for case in all_cases()]
+    used = [instruction for plan in plans for instruction in plan.instructions]
+    return [*used, *instructions.kernel_instructions(used)]
+
+
 def test_the_verification_cases_use_every_instruction_and_formula():
-    used = [i for case in all_cases() for i in plan_program(case.program(False)[0]).instructions]
-    used += list(instructions.kernel_instructions(used))
+    used = verified_instructions()
     kinds = {k for k in vars(instructions).values() if isinstance(k, type)}
     kinds = {k for k in kinds if issubclass(k, instructions.Instruction)}
     assert {type(i) for i in used} == kinds - {instructions.Instruction}
-    assert {i.formula for i in used if hasattr(i, "formula")} == set(FORMULAS)
+    steps = [step for i in used for step in getattr(i, "links", [i])]
+    assert {step.formula for step in steps if hasattr(step, "formula")} == set(FORMULAS)
     assert {i.rule for i in used if hasattr(i, "rule")} == set(UPDATE_RULES)
+
+
+def test_the_verification_cases_use_every_kind_of_product():
+    products = [i for i in verified_instructions() if isinstance(i, instructions.MatrixProduct)]
+    stages = {tuple(map(bool, (p.bias, p.addend, p.rectifies, p.gate))) for p in products}
+    assert stages >= {(True,) * 4, *map(tuple, np.eye(4, dtype=bool).tolist())}
+    split = [p for p in products if p.out.shape[0] > 1]
+    assert {p.axes.left_depth.size % p.part_depth > 0 for p in split} == {False, True}
+    assert any(p.axes.left_depth.step is None and p.axes.out_batch.size > 1 for p in products)
+    assert any(p.axes.out_rows.step is None for p in products)
+
+
+def test_updates_wait_for_each_other_but_not_past_a_reader():
+    b = Builder()
+    weights = [Variable(n, TensorType((2, 3), "float32")) for n in range(3)]
+    row = b.constant(np.ones(9), "float32")
+    for weight in weights:
+        if weight is weights[-1]:
+            total = b.sum(b.read(weights[0]), None)
+        gradient = b.transpose(b.constant(np.ones((3, 2)), "float32"), [1, 0])
+        b.emit_all(OptimizerStep("sgd", weight, ()), gradient, row)
+    kinds = [type(i).__name__ for i in plan_program(b.finish({"total": total})).instructions]
+    assert kinds == ["Copy", "Copy", "Update", "Update", "Reduce", "Copy", "Update"]

@@ -1,0 +1,94 @@
+"""Launches in a training step, and each kernel's registers and spills. It needs no GPU.
+
+python -m benchmarks.cuda_report [--architecture sm_90]
+"""
+
+import argparse
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
+from unittest import mock
+
+from benchmarks.workloads import LEARNING_RATE, WORKLOADS, Workload
+from gradloom.core import Adam, fit
+from gradloom.core.engine.cuda.arguments import Launch
+from gradloom.core.engine.cuda.compiler import Variant
+from gradloom.core.engine.cuda.cublas import LEAST_WORK
+from gradloom.core.engine.cuda.engine import CudaEngine
+from gradloom.core.engine.cuda.gemm import Gemm
+from gradloom.core.engine.cuda.inspection import ARCHITECTURES, Usage, compile_ptx, usage
+from gradloom.core.engine.cuda.schedule import launches_in, schedule
+from gradloom.core.engine.plan import Plan, plan_program
+from gradloom.core.engine.plan.views import View
+from gradloom.core.ir.program import Program
+
+
+class _PlannedError(Exception):
+    """Ends `fit` when it comes to choose a device for its step."""
+
+
+def step_plan(workload: Workload) -> Plan:
+    def stop(_device: str, program: Program) -> None:
+        raise _PlannedError(program)
+
+    try:
+        with mock.patch("gradloom.core.training.stepper.open_engine", stop):
+            settings = {"optimizer": Adam(LEARNING_RATE), "batch_size": workload.batch_size}
+            fit(workload.graph(), workload.data(), epochs=1, **settings)
+    except _PlannedError as planned:
+        return plan_program(planned.args[0], CudaEngine.tuning)
+    raise AssertionError("`fit` chose no device.")
+
+
+@cache
+def plans() -> dict[str, Plan]:
+    return {name: step_plan(workload) for name, workload in WORKLOADS.items()}
+
+
+@cache
+def kernels() -> list[Launch]:
+    """One launch of each distinct kernel."""
+    scheduled = [
+        member
+        for plan in plans().values()
+        for least_work in (None, LEAST_WORK)
+        for member in schedule(plan.instructions, least_work)
+    ]
+    distinct = {Variant.of(launch): launch for launch in launches_in(scheduled)}
+    return sorted(distinct.values(), key=label)
+
+
+def label(launch: Launch) -> str:
+    written = launch.arguments[0]
+    return launch.kernel.py_func.label + (f" {written.dtype}" if isinstance(written, View) else "")
+
+
+def measure(architecture: str, number: int) -> Usage:
+    return usage(compile_ptx(Variant.of(kernels()[number])), architecture)
+
+
+def print_launches() -> None:
+    print(f"{'Launches a step':<16}{'own kernels':>12}{'with cuBLAS':>13}{'of them cuBLAS':>16}")
+    for name, plan in plans().items():
+        own, mixed = (schedule(plan.instructions, least) for least in (None, LEAST_WORK))
+        calls = sum(isinstance(member, Gemm) for member in mixed)
+        print(f"{name:<16}{len(own):>12}{len(mixed):>13}{calls:>16}")
+    print("On a GPU, a step's launches are replayed as one CUDA graph.\n")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--architecture", choices=ARCHITECTURES, default=ARCHITECTURES[-1])
+    architecture = parser.parse_args().architecture
+    print_launches()
+    numbers = range(len(kernels()))
+    with ProcessPoolExecutor(2) as pool:
+        usages = list(pool.map(partial(measure, architecture), numbers))
+    print(f"{'Registers':>9}{'Spilled bytes':>15}  Kernel, for {architecture}")
+    for launch, used in zip(kernels(), usages, strict=True):
+        print(f"{used.registers:>9}{used.spilled_bytes:>15}  {label(launch)}")
+    return int(any(used.spilled_bytes for used in usages))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
