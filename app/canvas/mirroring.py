@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from PySide6.QtCore import QPointF, QSignalBlocker, Qt, Signal
+from PySide6.QtCore import QPoint, QPointF, QSignalBlocker, Qt, Signal
 from PySide6.QtWidgets import QVBoxLayout
 
+from gradloom.app.canvas.minimap import Minimap
 from gradloom.app.canvas.scene import GraphScene
 from gradloom.app.canvas.viewport import PlaneView
 from gradloom.app.diagnosis import Diagnosis
@@ -66,6 +67,10 @@ class DocumentView(PlaneView):
     def reveal(self, node_id: int) -> None:
         if (item := self.graph_scene.nodes.get(node_id)) is not None:
             self.ensureVisible(item, 24, 24)
+            box = self.mapFromScene(item.sceneBoundingRect()).boundingRect()
+            for corner in (m.geometry() for m in self.findChildren(Minimap) if m.is_wanted):
+                if box.intersects(corner):
+                    self.pan_by(QPoint(corner.left() - box.right() - 8, 0))
 
     def show_mended(self) -> None:
         """A fix may push nodes aside: all stay in view if that costs only a little size."""

@@ -1,5 +1,7 @@
 """One finding in the Problems panel, with its buttons."""
 
+import textwrap
+
 from PySide6.QtCore import QSize, Qt, Signal
 from PySide6.QtWidgets import (
     QHBoxLayout,
@@ -14,6 +16,9 @@ from gradloom.app.panels.widgets import Sign, label, named
 from gradloom.app.theme import icon, severity_icon, theme
 from gradloom.app.wording import tooltip
 from gradloom.core.analysis import Finding
+
+# A button does not wrap its own text.
+_FIX_CHARACTERS = 34
 
 
 class ProblemRow(QWidget):
@@ -68,7 +73,7 @@ class ProblemRow(QWidget):
         self.mute.setVisible(finding.severity != "error" and bool(finding.nodes))
         self.fix.setVisible(finding.fix is not None and not is_muted)
         if finding.fix is not None:
-            self.fix.setText(finding.fix.label.replace("&", "&&"))
+            self.fix.setText(textwrap.fill(finding.fix.label, _FIX_CHARACTERS).replace("&", "&&"))
             self.fix.setAccessibleName(finding.fix.label)
 
     def size_at(self, width: int) -> QSize:
