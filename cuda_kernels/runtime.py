@@ -80,10 +80,12 @@ class _HostPointer:
     """The simulator's device memory is the host's."""
 
     def __init__(self, address: int, dtype: np.dtype[Any]) -> None:
-        self._element = lambda index: np.frombuffer(
-            (ctypes.c_char * dtype.itemsize).from_address(address + int(index) * dtype.itemsize),
-            dtype,
-        )
+        self._address, self._dtype = address, dtype
+
+    def _element(self, index: int) -> Any:
+        size = self._dtype.itemsize
+        memory = (ctypes.c_char * size).from_address(self._address + int(index) * size)
+        return np.frombuffer(memoryview(memory), self._dtype)
 
     def __getitem__(self, index: int) -> Any:
         return self._element(index)[0]

@@ -184,10 +184,10 @@ def test_the_tiles_of_a_real_gpu_cover_ragged_products():
 from gradloom.cuda_kernels import matmul
 
 def ragged(b):
-    return [b.matmul(b.random([rows, 17], "float32"), b.swap_last_axes(right(b)))]
+    return [b.matmul(b.random([rows, 13], "float32"), b.swap_last_axes(right(b)))]
 
 def right(b):
-    return b.random([columns, 17], "float32")
+    return b.random([columns, 13], "float32")
 
 for tile, (rows, columns) in zip(matmul.GPU_TILES, [(63, 61), (127, 15), (33, 31)]):
     matmul.TILES = matmul.Tiles(tile, tile, tile)

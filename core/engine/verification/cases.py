@@ -99,7 +99,7 @@ def _chains(dtype: str, b: CaseBuilder) -> list[Value]:
     shape = [b.sized(2, 37), 3, b.sized(2, 1031)]
     x, gain = b.random(shape, dtype), b.random([3, 1], dtype)
     scaled = x * gain + b.transpose(b.random(shape[::-1], dtype), [2, 1, 0])
-    kept = b.cast(b.cast(x < gain, "uint8"), dtype)
+    kept = b.cast(b.cast(x < gain, "int32"), dtype)
     return b.with_gradients(scaled, b.apply("tanh", scaled) * kept * 0.5)
 
 
