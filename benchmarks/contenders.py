@@ -71,7 +71,7 @@ class Session:
             epoch = self.sample() * self._workload.batches
             before = self._epochs
             self._epochs = min(max(round(seconds / epoch), 1), self._workload.epochs)
-            if self._epochs < 8 * before:  # or fixed costs may have misled it
+            if self._epochs < 3 * before:  # or fixed costs may have misled it
                 return
 
     def sample(self) -> float:

@@ -36,8 +36,8 @@ class Legend(QFrame):
         self.heat_scale = named(QWidget(), "profile_scale", "Profile scale", help_text)
         heat_row = QHBoxLayout(self.heat_scale)
         heat_row.setContentsMargins(0, 0, 14, 0)
-        for part in (label("0", role="muted"), _HeatRamp(), self._hottest):
-            heat_row.addWidget(part)
+        for piece in (label("0", role="muted"), _HeatRamp(), self._hottest):
+            heat_row.addWidget(piece)
         row = QHBoxLayout(self)
         row.setContentsMargins(10, 2, 10, 2)
         row.addWidget(self.measure)

@@ -16,6 +16,7 @@ from gradloom.core.graph.state import Path
 HINT = "Click a heading to sort, or a row to see it."
 
 _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+_ROOM_FOR_ARROW = "\N{EM SPACE}"
 _LONGEST_CELL = 40
 _LEAST_NAME_WIDTH = 160
 
@@ -54,7 +55,7 @@ class CostTable(QTreeWidget):
 
     def show_sheet(self, sheet: Sheet) -> None:
         self._sheet = sheet
-        self.setHeaderLabels(sheet.titles)
+        self.setColumnCount(len(sheet.titles))
         for place, figure in enumerate(sheet.figures, len(sheet.text_titles)):
             self.headerItem().setToolTip(place, figure.help)
             self.headerItem().setTextAlignment(place, _RIGHT)
@@ -72,6 +73,9 @@ class CostTable(QTreeWidget):
     def _fill(self) -> None:
         if (sheet := self._sheet) is None:
             return
+        sorted_by = self.header().sortIndicatorSection()
+        for column, title in enumerate(sheet.titles):
+            self.headerItem().setText(column, title + _ROOM_FOR_ARROW * (column == sorted_by))
         scrolled = self.verticalScrollBar().value()
         self.clear()
         total = _Row(sheet, sheet.total)

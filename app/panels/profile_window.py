@@ -23,7 +23,6 @@ class ProfileWindow(LowWindow, ExperimentWindow):
         self._shown: StepProfile | None = None
         self._footnote = ""
         self.table = CostTable(profiler.workspace, "profile_table", "Time and memory of each node")
-        self.table.header().setSortIndicator(_SHARE, Qt.SortOrder.AscendingOrder)  # costliest first
         self._note = named(label(role="muted", wrap=True), "profile_note", "About the figures")
         self._again = named(QPushButton("Measure Again"), "profile_again", "Measure again")
         self._again.setAutoDefault(False)  # Enter shows the current row's node
@@ -46,6 +45,8 @@ class ProfileWindow(LowWindow, ExperimentWindow):
             return
         if profile is not self._shown:
             sheet = profile_sheet(profile)
-            self._shown, self._footnote = profile, f"{sheet.footnote} {HINT}"
             self.table.show_sheet(sheet)
+            if self._shown is None:  # costliest first, until the user chooses
+                self.table.header().setSortIndicator(_SHARE, Qt.SortOrder.AscendingOrder)
+            self._shown, self._footnote = profile, f"{sheet.footnote} {HINT}"
         self._note.setText(_OUTDATED if self._profiler.is_outdated else self._footnote)
