@@ -7,11 +7,11 @@ from PySide6.QtCore import QObject, QPointF, Qt
 from PySide6.QtGui import QCursor, QGuiApplication
 
 from gradloom.app import arrange_edits
-from gradloom.app.arrange_edits import GRID, on_grid
+from gradloom.app.arrange_edits import on_grid
 from gradloom.app.auto_layout import AutoLayout
 from gradloom.app.boxes import Piece
 from gradloom.app.dialogs.questions import ask_where_to_save
-from gradloom.app.layout import Position
+from gradloom.app.layout import GRID, Position
 from gradloom.app.note_board import NoteBoard
 from gradloom.app.preferences import preferences
 from gradloom.core.errors import GradloomError

@@ -5,6 +5,7 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from importlib import import_module
 from typing import TypeAlias
 
 from PySide6.QtCore import Qt, QTimer
@@ -22,6 +23,7 @@ from gradloom.app.workers.serve import ENDING_SIGNALS
 Workers: TypeAlias = tuple[Worker[Engine], Worker[DataReader], Worker[Analyst]]
 
 _SIGNALLED_STATUS = 128
+_PAINTED_MILLISECONDS = 150
 
 
 def run_editor(file: str | None) -> int:
@@ -35,8 +37,9 @@ def run_editor(file: str | None) -> int:
         Mishaps(window).happened.connect(partial(window.workspace.notify, "error"))
         _answer_signals(application, window)
         window.window_layout.show_window()
-        # Only now, or the workers would compete with the window for the processor.
-        QTimer.singleShot(0, window, partial(_start, workers))
+        # These can wait until the window has been painted.
+        QTimer.singleShot(_PAINTED_MILLISECONDS, window, partial(_start, workers))
+        QTimer.singleShot(_PAINTED_MILLISECONDS, window, lambda: import_module("pyqtgraph"))
         if file is not None:
             QTimer.singleShot(0, window, partial(window.importing.take, file))
         QTimer.singleShot(0, window, lambda: window.recovery.offer())

@@ -15,6 +15,7 @@ from gradloom.app.levels import Door, Level, Route, doors_of, follow, locate
 from gradloom.core.analysis import Analysis, Finding, Outline, outline
 from gradloom.core.analysis.findings import Severity
 from gradloom.core.errors import GradloomError
+from gradloom.core.garbage import set_survivors_aside
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.journal import Change
 from gradloom.core.graph.model import GraphModel
@@ -110,6 +111,8 @@ class Workspace(QObject):
         self.run_findings_changed.emit()
         self.selection_changed.emit()
         self.title_changed.emit()
+        if len(document.graph.nodes) > _MOST_NODES_TO_OUTLINE:
+            QTimer.singleShot(0, self, set_survivors_aside)
 
     def edit(self, title: str, change: Callable[[], object], merge_key: Hashable = None) -> bool:
         """Make one undo step of whatever `change` does. A refusal becomes a notice."""

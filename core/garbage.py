@@ -15,3 +15,10 @@ def collection_paused() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+def set_survivors_aside() -> None:
+    """Later collections pass over all that is alive now, such as a large graph just opened."""
+    gc.unfreeze()
+    gc.collect()
+    gc.freeze()

@@ -75,9 +75,9 @@ class GradientsPanel(QStackedWidget):
 
     def _draw(self) -> None:
         if self.currentWidget() is self.norms:
-            self.norms.show_lines(_sampled(self._norm_lines()))
+            _show_some(self.norms, self._norm_lines())
         elif self.currentWidget() is self.ratios:
-            self.ratios.show_lines(_sampled(self._ratio_lines()))
+            _show_some(self.ratios, self._ratio_lines())
         else:
             self.histograms.refresh()
 
@@ -105,10 +105,11 @@ class GradientsPanel(QStackedWidget):
         return lines
 
 
-def _sampled(lines: list[Line]) -> list[Line]:
+def _show_some(plot: Plot, lines: list[Line]) -> None:
     """Layers from all depths, and those that the legend names."""
     stride = -(-len(lines) // _MOST_LINES)
-    return [line for index, line in enumerate(lines) if line.is_in_legend or index % stride == 0]
+    some = [line for index, line in enumerate(lines) if line.is_in_legend or index % stride == 0]
+    plot.show_lines(some, len(lines) - len(some))
 
 
 @lru_cache(maxsize=4096)

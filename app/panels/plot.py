@@ -4,10 +4,10 @@ import html
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pyqtgraph
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QColor
 from PySide6.QtWidgets import (
@@ -21,11 +21,13 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gradloom.app.panels.plot_marks import Placed, PlotMarks
 from gradloom.app.panels.widgets import label, named, placeholder
 from gradloom.app.theme import icon, theme, theme_events
 from gradloom.core.dtypes import Array
 from gradloom.core.graph.curves import Series
+
+if TYPE_CHECKING:
+    from gradloom.app.panels.plot_marks import Placed, PlotMarks
 
 _MOST_LEGEND_ENTRIES = 6
 # Antialiasing a long or jagged line takes many times longer than drawing it.
@@ -49,7 +51,7 @@ class Line:
     is_in_legend: bool = True
     marker: str = ""
     """One of MARKERS, to tell it from others without colour. A dashed line's are hollow."""
-    marks: Placed = ()
+    marks: "Placed" = ()
     """Where something was changed, in the unit of the series' steps, and what."""
 
 
@@ -82,52 +84,70 @@ class Plot(QStackedWidget):
         font = self.font()
         font.setPointSizeF(font.pointSizeF() * (1 if is_large else 0.88))
         self.legend.setFont(font)
-        self._chart = pyqtgraph.PlotWidget(enableMenu=False)
-        self._chart.setAccessibleName("Chart")
-        self._chart.setMouseEnabled(x=False, y=False)
-        self._chart.hideButtons()
-        self._chart.getPlotItem().layout.setContentsMargins(0, 6, 12, 2)
-        self._chart.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+        self._is_by_rate = is_by_rate
+        self._menu: QMenu | None = None
+        self._top_row = QHBoxLayout()
+        self._top_row.addWidget(self.legend, 1)
+        page = QWidget()
+        self._column = column = QVBoxLayout(page)
+        column.setContentsMargins(0, 0, 0, 0)
+        column.setSpacing(0)
+        column.addLayout(self._top_row)
+        self.addWidget(self.hint)
+        self.addWidget(page)
+
+    @cached_property
+    def marks(self) -> "PlotMarks":
+        from gradloom.app.panels.plot_marks import PlotMarks
+
+        return PlotMarks(self._chart.getPlotItem().getViewBox(), self.legend.font())
+
+    @cached_property
+    def _chart(self) -> Any:
+        """Made for the first line, since importing pyqtgraph would delay the window."""
+        import pyqtgraph
+
+        font = self.legend.font()
+        chart = pyqtgraph.PlotWidget(enableMenu=False)
+        chart.setAccessibleName("Chart")
+        chart.setMouseEnabled(x=False, y=False)
+        chart.hideButtons()
+        chart.getPlotItem().layout.setContentsMargins(0, 6, 12, 2)
+        chart.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         for side in ("left", "bottom"):
-            axis = self._chart.getAxis(side)
+            axis = chart.getAxis(side)
             axis.setStyle(tickFont=font, tickLength=0, maxTickLevel=0, tickTextOffset=5)
-        left = self._chart.getAxis("left")
-        left.setWidth(72 if is_large else 46)
+        left = chart.getAxis("left")
+        left.setWidth(72 if self._is_large else 46)
         left.setGrid(110)
         left.setZValue(-1000)
         left.setTickDensity(1.3)
         left.tickStrings = self._value_labels
         self._linear_ticks = left.tickValues
         left.tickValues = self._value_ticks
-        bottom = self._chart.getAxis("bottom")
-        if is_by_rate:
+        bottom = chart.getAxis("bottom")
+        if self._is_by_rate:
             bottom.tickValues, bottom.tickStrings = _power_ticks, _rate_labels
         else:
-            self._chart.setLimits(xMin=0)  # a lone point would get negative steps beside it
+            chart.setLimits(xMin=0)  # a lone point would get negative steps beside it
             bottom.tickStrings = _step_labels
         bottom.setTickDensity(0.8)
         # Fixed, so that neighbouring plots line up.
-        bottom.setHeight(self.fontMetrics().height() * (1 + 1.3 * is_large) + 7)
+        bottom.setHeight(self.fontMetrics().height() * (1 + 1.3 * self._is_large) + 7)
         # In the corner between the axes, where it takes no height from the curves.
-        unit = label("rate" if is_by_rate else "step", "muted")
+        unit = label("rate" if self._is_by_rate else "step", "muted")
         unit.setFont(font)
-        corner = QVBoxLayout(self._chart)
+        corner = QVBoxLayout(chart)
         corner.setContentsMargins(8, 0, 0, 6)
         corner.addWidget(unit, alignment=Qt.AlignmentFlag.AlignBottom | Qt.AlignmentFlag.AlignLeft)
-        unit.setHidden(is_large)
-        self._top_row = QHBoxLayout()
-        self._top_row.addWidget(self.legend, 1)
-        page = QWidget()
-        column = QVBoxLayout(page)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.setSpacing(0)
-        column.addLayout(self._top_row)
-        column.addWidget(self._chart, 1)
-        self.addWidget(self.hint)
-        self.addWidget(page)
-        self.marks = PlotMarks(self._chart.getPlotItem().getViewBox(), font)
-        self._color_chart()
+        unit.setHidden(self._is_large)
+        if (menu := self._menu) is not None:
+            chart.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
+            chart.customContextMenuRequested.connect(lambda at: menu.popup(chart.mapToGlobal(at)))
+        self._column.addWidget(chart, 1)
+        _color(chart)
         theme_events().changed.connect(self._follow_theme)
+        return chart
 
     def name_axes(self, across: str, up: str) -> None:
         for side, name in (("bottom", across), ("left", up)):
@@ -144,13 +164,13 @@ class Plot(QStackedWidget):
         button.setIconSize(QSize(14, 14))
         button.clicked.connect(lambda: menu.popup(button.mapToGlobal(button.rect().bottomLeft())))
         self._top_row.addWidget(button, alignment=Qt.AlignmentFlag.AlignTop)
-        self._chart.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
-        self._chart.customContextMenuRequested.connect(
-            lambda point: menu.popup(self._chart.mapToGlobal(point))
-        )
+        self._menu = menu
 
-    def show_lines(self, lines: Sequence[Line]) -> None:
+    def show_lines(self, lines: Sequence[Line], left_out: int = 0) -> None:
+        """The legend also counts those that were `left_out`."""
         lines = self.lines = [line for line in lines if len(line.series)]
+        if not lines and not self.curves:
+            return
         self.setCurrentIndex(int(bool(lines)))
         has_spike = not self.is_percentage and any(_has_spike(line.series) for line in lines)
         self.is_logarithmic = self._is_always_logarithmic or has_spike
@@ -162,18 +182,10 @@ class Plot(QStackedWidget):
             self._draw(curve, line)
         self.marks.show_marks(sorted({mark for line in lines for mark in line.marks}))
         most = _MOST_LEGEND_ENTRIES * (4 if self._is_large else 1)
-        self.legend.setText(_legend([line for line in lines if line.caption], most))
-
-    def _color_chart(self) -> None:
-        self._chart.setBackground(theme().panel)
-        for axis in map(self._chart.getAxis, ("left", "bottom")):
-            axis.setPen(theme().border)
-            axis.setTextPen(theme().muted)
-            if axis.labelText:
-                axis.setLabel(axis.labelText, color=theme().text)
+        self.legend.setText(_legend([line for line in lines if line.caption], most, left_out))
 
     def _follow_theme(self) -> None:
-        self._color_chart()
+        _color(self._chart)
         self.show_lines([replace(line, color=theme().matching(line.color)) for line in self.lines])
 
     def _value_ticks(self, low: float, high: float, size: float) -> Any:
@@ -186,6 +198,8 @@ class Plot(QStackedWidget):
         return [f"{round(value * scale, 12) + 0.0:.4g}{unit}" for value in values]
 
     def _draw(self, curve: Any, line: Line) -> None:
+        import pyqtgraph
+
         series = line.series.thinned(max(self.width(), 100) * 3 // 2)
         values = series.values
         if self.is_logarithmic:
@@ -212,6 +226,15 @@ class Plot(QStackedWidget):
         )
 
 
+def _color(chart: Any) -> None:
+    chart.setBackground(theme().panel)
+    for axis in map(chart.getAxis, ("left", "bottom")):
+        axis.setPen(theme().border)
+        axis.setTextPen(theme().muted)
+        if axis.labelText:
+            axis.setLabel(axis.labelText, color=theme().text)
+
+
 def _marker_sizes(steps: Array, line: Line, size: int) -> Array | int:
     """A few evenly spaced points get one. Those of other lines fall between them."""
     if not line.marker or not len(steps):
@@ -228,7 +251,7 @@ def _has_spike(series: Series) -> bool:
     return bool(values.min() >= 0 and 0 < values[0] < values.max() / _SPIKE_FACTOR)
 
 
-def _legend(lines: Sequence[Line], most: int) -> str:
+def _legend(lines: Sequence[Line], most: int, left_out: int) -> str:
     """Marked lines with one caption and marker share an entry, and a key explains their dashes."""
     marked = [line for line in lines if line.marker]
     if marked:
@@ -239,8 +262,8 @@ def _legend(lines: Sequence[Line], most: int) -> str:
         for line in lines
         if line.is_in_legend
     ][:most]
-    if len(lines) > len(entries):
-        entries.append(f"and&nbsp;{len(lines) - len(entries)}&nbsp;more")
+    if more := len(lines) + left_out - len(entries):
+        entries.append(f"and&nbsp;{more}&nbsp;more")
     if marked:
         styles = sorted({line.is_dashed for line in marked})
         key = "&nbsp;&nbsp;".join(("━&nbsp;training", "╍&nbsp;validation")[s] for s in styles)

@@ -68,7 +68,8 @@ class TrainingPlots(QObject):
         lacks_metric = curves.step > 0 and curves.metric is None
         self.score.hint.setText("This loss has no accuracy." if lacks_metric else _SCORE_HINT)
         self.score_title_changed.emit("Error (RMSE)" if metric == "rmse" else "Accuracy")
-        self.gradients.show_curves(curves)
+        # In a later turn of the event loop, which keeps each one short.
+        QTimer.singleShot(1, self, lambda: self.gradients.show_curves(self._training.curves))
 
     def _draw_current(self, curves: Curves) -> None:
         colors = theme().series

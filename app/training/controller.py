@@ -6,7 +6,7 @@ back into the document, and the next leg carries on from them. A new learning ra
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import astuple, replace
+from dataclasses import replace
 from enum import Enum
 from functools import partial
 
@@ -217,7 +217,10 @@ class TrainingController(QObject):
         self._workspace.mark_modified()
         self.progress = stretch.snapshot.progress
         self.epochs_done += len(stretch.snapshot.epochs)
-        layers = {name: astuple(sizes) for name, sizes in stretch.layers.items()}
+        layers = {
+            name: (sizes.gradient_norm, sizes.update_ratio)
+            for name, sizes in stretch.layers.items()
+        }
         self.history.add(stretch.snapshot, layers, leg.trained)
         self._observations.add(stretch.snapshot)
         if stretch.kept_epoch is not None:

@@ -35,7 +35,10 @@ class Series:
         return float(self.values[index]) if step in self.steps[index : index + 1] else None
 
     def extended(
-        self, steps: Sequence[int] | Array, values: Sequence[float | None] | Array
+        self,
+        steps: Sequence[int] | Array,
+        values: Sequence[float | None] | Array,
+        most: int = _MOST_POINTS,
     ) -> "Series":
         """Values that are None or not finite are left out."""
         numbers = np.asarray(values, dtype=np.float64)
@@ -45,7 +48,7 @@ class Series:
         longer = Series(
             np.append(self.steps, np.asarray(steps)[known]), np.append(self.values, numbers[known])
         )
-        return longer.thinned(_MOST_POINTS // 4) if len(longer) > _MOST_POINTS else longer
+        return longer.thinned(most // 4) if len(longer) > most else longer
 
     def thinned(self, columns: int) -> "Series":
         """The ends, and the lowest and highest point of each column, so that spikes show.

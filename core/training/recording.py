@@ -17,6 +17,9 @@ _MOST_NAMED_CHANGES = 3
 Layers = Mapping[str, tuple[float, float | None]]
 """The gradient norm and update ratio of each layer, by name."""
 
+_POINTS_FOR_ALL_LAYERS = 16_384
+_EMPTY = Series()
+
 
 class Recording:
     """One run. It carries on from the document's curves, and may span several trainers."""
@@ -79,7 +82,7 @@ class Recording:
         runs = document.runs
         setup.training = self.settings
         setup.positions.put_all(
-            {n: p for n, p in document.positions.items() if n in setup.positions}
+            {n: p for n, p in document.positions.items() if setup.positions.get(n, p) is not p}
         )
         run = None if self.run_id is None else runs.get(self.run_id)
         if run is None:
@@ -116,8 +119,9 @@ def _extended(curves: Curves, snapshot: Snapshot, layers: Layers, metric: str | 
     ends = [epoch.step + step - progress.step for epoch in epochs]
     last_epoch = max(curves.epochs + len(epochs), progress.epoch)
     at = [(snapshot.measurement or progress).step + step - progress.step]
+    most = max(_POINTS_FOR_ALL_LAYERS // max(len(layers), 8), 64)
     norms, ratios = (
-        {name: known.get(name, Series()).extended(at, [sizes[i]]) for name, sizes in layers.items()}
+        {name: known.get(name, _EMPTY).extended(at, [x[i]], most) for name, x in layers.items()}
         for i, known in enumerate((curves.gradient_norms, curves.update_ratios))
     )
     return Curves(

@@ -157,10 +157,11 @@ def _(p: planned.MatrixProduct, e: Encoder) -> Row:
     others = parts * batches * panels
     chunk_rows = _chunk_rows(rows, others, e.threads_for(cost))
     chunks = -(-rows // chunk_rows)
-    multipliers = (
-        e.entry(Kernel(products.strip_product, (out.dtype, count)))
-        for count in (panel_vectors, vectors - (panels - 1) * panel_vectors)
-    )
+    widths = panel_vectors, vectors - (panels - 1) * panel_vectors
+    # Every width of float32 is readied at once, so that resizing a layer never has to wait.
+    ready = range(1, MOST_VECTORS + 1) if out.dtype == "float32" else widths
+    strips = {n: e.entry(Kernel(products.strip_product, (out.dtype, n))) for n in ready}
+    multipliers = [strips[width] for width in widths]
     fields = products.Product(
         *multipliers,
         *(batches, rows, columns, axes.left_depth.size, p.part_depth, out.strides[0] * itemsize),

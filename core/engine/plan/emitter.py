@@ -26,6 +26,7 @@ class Emitter:
         self.origin: Origin | None = None
         self.used: set[Value] = set()
         """The values that something reads."""
+        self._variables: dict[Variable, Buffer] = {}
         self._scalars: dict[tuple[str, bytes], Buffer] = {}
 
     def emit(self, instruction: Instruction) -> None:
@@ -49,7 +50,10 @@ class Emitter:
         return View.dense(Buffer(working_dtype(dtype), math.prod(shape), self.origin), shape)
 
     def variable(self, variable: Variable) -> View:
-        buffer = Buffer(working_dtype(variable.type.dtype), variable.type.size, variable=variable)
+        """All its views share one buffer, by which later passes see who reads and writes it."""
+        if (buffer := self._variables.get(variable)) is None:
+            buffer = Buffer(working_dtype(variable.type.dtype), variable.type.size, None, variable)
+            self._variables[variable] = buffer
         return View.dense(buffer, variable.type.lengths)
 
     def constant(self, array: Array, dtype: str | None) -> View:

@@ -20,6 +20,7 @@ from gradloom.core.engine.plan import plan_program
 from gradloom.core.engine.plan.instructions import Chain, MatrixProduct, Spread
 from gradloom.core.engine.plan.tuning import Tuning
 from gradloom.core.engine.verification.comparison import CaseBuilder
+from gradloom.core.ir.primitives.storage import Assign
 from gradloom.core.ir.primitives.windows import Convolution, MaxPool, Window
 
 SPECIAL = np.float32([np.nan, np.inf, -np.inf, 0, -0.0, 1e-42, 3e38])
@@ -88,6 +89,17 @@ def test_an_optimised_plan_on_three_threads_equals_a_plain_one_on_one(seed):
         patch.setenv("GRADLOOM_THREADS", "3")
         for found, plain in zip(run(b, results), expected, strict=True):
             np.testing.assert_array_equal(found, plain)
+
+
+def test_a_waiting_formula_reads_a_variable_before_it_is_overwritten():
+    b = CaseBuilder(large=False)
+    variable = b.holding(np.float32([1, 2]))
+    before = -b.read(variable)
+    b.emit_all(Assign(variable), b.constant([5, 6], "float32"))
+    product = b.matmul(b.constant([[1, 1]], "float32"), b.constant(np.eye(2), "float32"))
+    b.emit_all(Assign(variable), b.constant([7, 8], "float32"))
+    found = run(b, [before * 2, product + b.read(variable)])
+    assert [array.tolist() for array in found] == [[-2, -4], [[8, 9]]]
 
 
 def test_the_random_programs_meet_every_optimisation():
