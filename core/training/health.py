@@ -36,7 +36,7 @@ class Health:
         self.findings: list[Finding] = []
         # A measurement costs as much as a hundred steps of a tiny network.
         is_tiny = batch_size * sum(leaf.type.size for leaf in trained) < _TINY_STEP
-        self._longest_gap = 2000 if is_tiny else 250
+        self._slowing, self._longest_gap = (3, 2000) if is_tiny else (8, 250)
         self._layers = [
             leaf for leaf in trained if leaf.type.rank >= 2 and leaf.name not in excused
         ]
@@ -50,7 +50,8 @@ class Health:
 
     def next_check(self, done: int) -> int:
         """The step after which to measure next: often at first, and then ever more rarely."""
-        return done + min(max(done // 8, 4 if done else 2), self._longest_gap)
+        slowing = self._slowing if done > 64 else 8
+        return done + min(max(done // slowing, 4 if done else 2), self._longest_gap)
 
     def measured(self, measurement: Measurement, mean_loss: float) -> None:
         self._recent.append(measurement)

@@ -153,7 +153,7 @@ def _(p: planned.MatrixProduct, e: Encoder) -> Row:
     vectors = -(-columns // lanes)
     panel_vectors = -(-vectors // -(-vectors // MOST_VECTORS))
     panels = -(-vectors // panel_vectors)
-    cost = parts * batches * rows * vectors * lanes * (p.part_depth + 8) * _A_MULTIPLY_ADD
+    cost = parts * batches * rows * vectors * lanes * (p.part_depth + 16) * _A_MULTIPLY_ADD
     others = parts * batches * panels
     chunk_rows = _chunk_rows(rows, others, e.threads_for(cost))
     chunks = -(-rows // chunk_rows)

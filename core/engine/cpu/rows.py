@@ -11,7 +11,7 @@ from gradloom.core.engine.cpu.compiler import Kernel, loaded_address
 from gradloom.core.engine.plan.views import Axes, View
 
 # Handing work to another core, and fetching its results, takes a microsecond or two.
-LEAST_NANOSECONDS_A_TASK = 4000
+LEAST_NANOSECONDS_A_TASK = 2000
 _ASIDE_WORDS = 2048
 
 

@@ -1,12 +1,14 @@
 """Places temporary buffers in one arena, reusing the room of those that are no longer needed."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from gradloom.core.engine.plan.instructions import Instruction, Repeat
 from gradloom.core.engine.plan.views import Buffer, View
 
 ALIGNMENT = 64
+# Beyond this, no cache holds a step anyway.
+_MOST_BYTES_BY_SIZE = 1 << 26
 
 
 def aligned(nbytes: int) -> int:
@@ -30,14 +32,24 @@ def view_uses(instructions: Sequence[Instruction]) -> list[list[View]]:
     return uses
 
 
-def place_temporaries(uses: Sequence[Sequence[Buffer]], kept: Iterable[Buffer]) -> int:
+def place_temporaries(
+    uses: Sequence[Sequence[Buffer]], kept: Iterable[Buffer], by_size: bool = False
+) -> int:
     """Set each buffer's start, and return the arena's size.
 
     `uses` lists the temporaries that each instruction touches; `kept` ones last to the end.
+    `by_size` hands a buffer's room only to others of its size, unless that takes too much.
     """
     last_use = {buffer: index for index, buffers in enumerate(uses) for buffer in buffers}
     last_use.update(dict.fromkeys(kept, len(uses)))
-    arena = _Arena()
+    if by_size and (size := _place(uses, last_use, _Shelves())) <= _MOST_BYTES_BY_SIZE:
+        return size
+    return _place(uses, last_use, _Arena())
+
+
+def _place(
+    uses: Sequence[Sequence[Buffer]], last_use: Mapping[Buffer, int], arena: "_Arena | _Shelves"
+) -> int:
     placed: set[Buffer] = set()
     for index, buffers in enumerate(uses):
         for buffer in buffers:
@@ -48,6 +60,23 @@ def place_temporaries(uses: Sequence[Sequence[Buffer]], kept: Iterable[Buffer]) 
             if last_use[buffer] == index:
                 arena.release(buffer.start, aligned(buffer.nbytes))
     return arena.size
+
+
+class _Shelves:
+    """Threads share out equal sizes alike, so each finds its part of the room in its own cache."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._free: dict[int, list[int]] = {}
+
+    def take(self, nbytes: int) -> int:
+        if free := self._free.get(nbytes):
+            return free.pop()
+        self.size += nbytes
+        return self.size - nbytes
+
+    def release(self, start: int, nbytes: int) -> None:
+        self._free.setdefault(nbytes, []).append(start)
 
 
 class _Arena:

@@ -57,6 +57,7 @@ def plan_program(program: Program, tuning: Tuning | None = None) -> Plan:
     arena_size = place_temporaries(
         [[view.buffer for view in used if view.buffer.is_temporary] for used in uses],
         [view.buffer for view in outputs.values()],
+        by_size=emitter.tuning.fuses,
     )
     constants = _pack_constants(dict.fromkeys(view.buffer for view in every_view))
     dtypes = {key: str(value.dtype) for key, value in program.outputs.items()}

@@ -26,7 +26,9 @@ def contraction(e: Emitter, left: View, right: View, batch_rank: int, row_rank: 
         return e.zeros(shape, left.dtype)
     # A deep product with a small result, as a weight's gradient is, has little else to share out.
     parts = min(depth // _LEAST_DEPTH_A_PART, _MOST_PARTIAL_SUMS // size, e.tuning.most_parts)
-    parts = 1 << parts.bit_length() - 1 if parts >= 4 else 1
+    # Halves let the core that updates some rows of a large weight be the only one to read them.
+    is_weighty = depth >= max(_LEAST_DEPTH_A_PART, 4 * size // shape[-1]) and not batch_rank
+    parts = 1 << parts.bit_length() - 1 if parts >= 4 else 1 + is_weighty
     partial = e.temporary((parts, *shape), left.dtype)
     e.emit(MatrixProduct(partial, left, right, batch_rank, row_rank, e.origin))
     if parts == 1:
