@@ -1,0 +1,1 @@
+"""Models in other formats: ONNX, PyTorch and NeuZephyr."""
