@@ -1,0 +1,11 @@
+"""Writes a document's prediction as an ONNX model."""
+
+from gradloom.core.exchange.outcomes import Exported
+from gradloom.core.graph.document import Document
+
+
+def write_onnx(document: Document, name: str) -> Exported:
+    """`name` is the file's. The model is checked, run, and compared with the canvas."""
+    from gradloom.core.exchange.onnx_export.model import export
+
+    return export(document, name)

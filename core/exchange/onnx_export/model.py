@@ -1,0 +1,183 @@
+"""Puts the model together: its inputs, the graph, its outputs and its metadata."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import PurePath
+
+import onnx
+
+from gradloom.core.data.selection import feed_encodings, select_for
+from gradloom.core.data.summary import input_feeds
+from gradloom.core.dtypes import FLOATS, HALVES, Array, working_dtype
+from gradloom.core.errors import DataError, GradloomError, GraphError
+from gradloom.core.exchange.onnx_export.program import Translator
+from gradloom.core.exchange.onnx_export.samples import sample_feeds
+from gradloom.core.exchange.onnx_export.trial import compare
+from gradloom.core.exchange.onnx_export.units import Units
+from gradloom.core.exchange.onnx_export.writer import IR_VERSION, OPSET, Writer, described
+from gradloom.core.exchange.outcomes import Exported
+from gradloom.core.graph.document import Document
+from gradloom.core.graph.feeding import row_type
+from gradloom.core.graph.lowered import Feeder, Lowered
+from gradloom.core.graph.lowering import lower
+from gradloom.core.graph.records import NodeRecord
+from gradloom.core.graph.sources import FileData
+from gradloom.core.graph.state import LeafKey
+from gradloom.core.ir.primitives.loop import Block
+from gradloom.core.ir.program import Value, live_ops
+from gradloom.core.ir.trees import flatten
+from gradloom.core.ir.types import TensorType, product
+from gradloom.core.training.inference import Inference
+
+_MOST_BYTES = 2**31 - 2**20
+
+
+def export(document: Document, name: str) -> Exported:
+    writing = _Export(document)
+    data = writing.model(PurePath(name).stem or "model").SerializeToString()
+    try:
+        onnx.checker.check_model(data, full_check=True)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+        raise GraphError(f"The graph does not make a valid ONNX model: {error!s:.300}") from error
+    difference, notes = writing.trial(data)
+    return Exported({name: data}, writing.notes() + notes, difference)
+
+
+class _Export:
+    def __init__(self, document: Document) -> None:
+        self._document, graph = document, document.graph
+        if (prediction := graph.output_node()) is None:
+            raise GraphError("There is nothing to export. Wire the model's result to an Output.")
+        self._ends = graph.of_type("Output") or [prediction]
+        needed = graph.ancestors(end.id for end in self._ends)
+        self._inputs = [node for node in graph.of_type("Input") if node.id in needed]
+        self._feeds = sample_feeds(document, self._inputs)
+        self._lowered = _lowered(document, self._inputs, self._feeds, needed)
+        self._units = _input_units(document, self._inputs)
+        self._w = Writer()
+        self._input_names = {node.id: self._w.tensors.fresh(node.name) for node in self._inputs}
+        self._outputs: dict[str, Value] = {}
+        for end in self._ends:
+            result = self._lowered.results[end.id,]
+            for place, value in enumerate(flatten(result)):
+                wish = f"{end.name}.{place}" if isinstance(result, tuple) else end.name
+                self._outputs[self._w.tensors.fresh(wish)] = value
+        self._target = _target_units(document, self._lowered.results[prediction.id,])
+
+    def model(self, title: str) -> onnx.ModelProto:
+        w, lowered, values = self._w, self._lowered, list(self._outputs.values())
+        stored = [leaf.type for leaf in lowered.leaves.values() if leaf.role != "input"]
+        if sum(t.size * (8 if t.dtype == "float64" else 4) for t in stored) > _MOST_BYTES:
+            raise GraphError("The weights take more than the 2 GB that one ONNX file can hold.")
+        fed = {node.id: self._write_input(node) for node in self._inputs}
+        block = Block(live_ops(lowered.builder.ops, values), values)
+        results = Translator(w, self._document, lowered, fed).block(block)
+        outputs = []
+        for (name, value), result in zip(self._outputs.items(), results, strict=True):
+            w.owner, dtype = name, value.dtype
+            if self._target is not None and not outputs:
+                dtype = working_dtype(dtype)
+                result = self._target.write_restoring(w, result, value.type.lengths[1:], dtype)
+            w.add_many("Identity", [w.cast(result, dtype) if dtype in HALVES else result], [name])
+            outputs.append(described(name, TensorType(value.shape, dtype)))
+        model = onnx.helper.make_model(
+            w.graph(title, outputs),
+            ir_version=IR_VERSION,
+            opset_imports=[onnx.helper.make_opsetid("", OPSET)],
+            producer_name="Gradloom",
+        )
+        onnx.helper.set_model_props(model, self._metadata())
+        return model
+
+    def _write_input(self, node: NodeRecord) -> str:
+        w, name = self._w, self._input_names[node.id]
+        w.owner, tensor = node.name, self._lowered.leaves[LeafKey(node.id)].type
+        if (units := self._units.get(node.id)) is None:
+            w.input(name, tensor)
+            return w.cast(name, "float32") if tensor.dtype in HALVES else name
+        rows, dtype = tensor.shape[0], working_dtype(tensor.dtype)
+        w.input(name, TensorType((rows, *units.raw_shape), "float32"))
+        fed = row_type(node, TensorType((rows, *units.encoded_shape), "float32"))
+        encoded = w.reshape(units.write_encoding(w, name), (rows, *units.encoded_shape), fed.shape)
+        return encoded if dtype == "float32" else w.cast(encoded, dtype)
+
+    def _metadata(self) -> dict[str, str]:
+        if (fitted := self._document.preprocessing) is None:
+            return {}
+        entries = {
+            "columns": {self._input_names[n]: u.columns() for n, u in self._units.items()},
+            "targets": [target.name for target in fitted.targets],
+            "labels": fitted.labels,
+            "window": fitted.window,
+        }
+        return {"task": fitted.task} | {key: json.dumps(x) for key, x in entries.items() if x}
+
+    def notes(self) -> list[str]:
+        notes = []
+        if self._units:
+            notes.append(
+                "The model takes raw values, with NaN for a missing one, and scales them itself. "
+                "Its metadata lists the columns in order."
+            )
+        elif isinstance(self._document.data_source, FileData):
+            notes.append("No preprocessing is included, since none has been fitted. Train first.")
+        if any(e.kind == "category" for units in self._units.values() for e in units.encodings):
+            notes.append("A category goes in as the index of its label, counted from 0.")
+        return notes
+
+    def trial(self, data: bytes) -> tuple[float | None, list[str]]:
+        canvas, given = dict(self._feeds), dict(self._feeds)
+        try:
+            for node_id, units in self._units.items():
+                sample = canvas[node_id]
+                if sample[:1].size != product(units.encoded_shape):
+                    raise DataError("There are no sample rows that fit the preprocessing.")
+                given[node_id] = units.raw(sample)
+                encoded = units.encoded(given[node_id])
+                canvas[node_id] = encoded.reshape(sample.shape).astype(sample.dtype)
+            wanted = [((end.id,), "") for end in self._ends]
+            expected = flatten(tuple(Inference(self._document, wanted, "cpu").run(canvas)))
+        except GradloomError as error:
+            return None, [f"The export could not be compared with the canvas. {error}"]
+        if self._target is not None:
+            expected[0] = self._target.restored(expected[0]).reshape(expected[0].shape)
+        dtypes = {value.dtype for op in self._lowered.builder.ops for value in op.results}
+        return compare(data, {self._input_names[n]: a for n, a in given.items()}, expected, dtypes)
+
+
+def _lowered(
+    document: Document, inputs: Sequence[NodeRecord], feeds: Mapping[int, Array], needed: set[int]
+) -> Lowered:
+    """Named axes stay open. If a weight needs one's length, all but the first get the data's."""
+    for open_axes in (slice(None), slice(1)):
+        types = {}
+        for node in inputs:
+            shape, sample = node.settings["shape"][open_axes], feeds[node.id]
+            types[node.id] = TensorType((*shape, *sample.shape[len(shape) :]), sample.dtype.name)
+        lowered = lower(document.graph, Feeder(types), training=False, only=needed)
+        if not lowered.problems or not (document.data_source or document.values):
+            break
+    lowered.require(needed)
+    return lowered
+
+
+def _input_units(document: Document, inputs: Sequence[NodeRecord]) -> dict[int, Units]:
+    if (fitted := document.preprocessing) is None:
+        return {}
+    feeds, units = input_feeds(document.graph), {}
+    for node in inputs:
+        feed = feeds.get(node.id)
+        if feed is not None and not (feed == "target" and fitted.labels):  # those are indices
+            window = 0 if feed == "target" and fitted.targets else fitted.window
+            units[node.id] = Units(select_for(fitted, node, feed).encodings, window)
+    return units
+
+
+def _target_units(document: Document, prediction: object) -> Units | None:
+    """A result of another size than the target, such as an autoencoder's code, has no units."""
+    fitted = document.preprocessing
+    if fitted is None or fitted.labels or not isinstance(prediction, Value):
+        return None
+    units = Units(feed_encodings(fitted, "target"))
+    fits = prediction.rank and product(prediction.shape[1:]) == units.width
+    return units if fits and prediction.dtype in FLOATS else None

@@ -1,0 +1,188 @@
+"""Collects ONNX nodes, names their tensors, and finds named axes at run time."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from onnx import GraphProto, NodeProto, ValueInfoProto, helper, numpy_helper
+
+from gradloom.core.dtypes import HALVES, Array, numpy_dtype, working_dtype
+from gradloom.core.errors import GraphError
+from gradloom.core.ir.types import UNKNOWN_LENGTH, Dim, Shape, TensorType
+
+OPSET = 18
+IR_VERSION = 8
+
+UNKNOWN_AXIS = (
+    "it needs the length of an axis that is known only at run time. "
+    "Give the Inputs' named axes fixed lengths"
+)
+
+
+def plain(text: str) -> str:
+    """Text that protobuf and C strings can hold."""
+    return text.encode(errors="replace").decode().replace("\0", "?")
+
+
+def element_type(dtype: str | None) -> int:
+    return int(helper.np_dtype_to_tensor_dtype(numpy_dtype(str(dtype))))
+
+
+def described(name: str, tensor: TensorType) -> ValueInfoProto:
+    shape = [
+        n if isinstance(n, int) else None if n == UNKNOWN_LENGTH else plain(n) for n in tensor.shape
+    ]
+    return helper.make_tensor_value_info(name, element_type(tensor.dtype), shape)
+
+
+class Names:
+    def __init__(self) -> None:
+        self._uses: dict[str, int] = {}
+
+    def fresh(self, wish: str) -> str:
+        name = wish = plain(wish)
+        while name in self._uses:
+            self._uses[wish] += 1
+            name = f"{wish}_{self._uses[wish]}"
+        self._uses[name] = 1
+        return name
+
+
+class Writer:
+    """Tensors travel by name. As in the engine, 16-bit floats are held as float32."""
+
+    def __init__(self) -> None:
+        self.owner = ""
+        """The user's node that new ONNX nodes are named after."""
+        self.tensors = Names()
+        self.nodes: list[NodeProto] = []
+        self._top = self.nodes
+        self._node_names = Names()
+        self._inputs: list[ValueInfoProto] = []
+        self._initializers: dict[str, Array] = {}
+        self._constants: dict[object, str] = {}
+        self._axes: dict[str, tuple[str, int]] = {}
+
+    def refusal(self, reason: str) -> GraphError:
+        return GraphError(f"'{self.owner}' cannot be exported to ONNX: {reason}.", [self.owner])
+
+    def add(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        return self.add_many(operator, inputs, [self.fresh(operator)], **attributes)[0]
+
+    def add_many(
+        self, operator: str, inputs: Sequence[str], outputs: list[str], **attributes: Any
+    ) -> list[str]:
+        name = self._node_names.fresh(self.owner)
+        self.nodes.append(helper.make_node(operator, inputs, outputs, name, **attributes))
+        return outputs
+
+    def fresh(self, role: str) -> str:
+        return self.tensors.fresh(f"{self.owner}/{role}")
+
+    def input(self, name: str, tensor: TensorType) -> None:
+        self._inputs.append(described(name, tensor))
+        for axis, length in enumerate(tensor.shape):
+            if isinstance(length, str) and length != UNKNOWN_LENGTH:
+                self._axes.setdefault(length, (name, axis))
+
+    def initializer(self, wish: str, array: Array) -> str:
+        return self.store(self.tensors.fresh(wish), array)
+
+    def store(self, name: str, array: Array) -> str:
+        """Set the values of an initializer."""
+        self._initializers[name] = np.asarray(array, working_dtype(array.dtype.name))
+        return name
+
+    def constant(self, values: object, dtype: str | None = "int64") -> str:
+        """A node, not an initializer, so that no tool takes it for a weight."""
+        with np.errstate(over="ignore"):
+            array = np.asarray(values, working_dtype(dtype))
+        key = array.dtype.name, array.shape, array.tobytes()
+        if key not in self._constants:
+            name = self._constants[key] = self.fresh("Constant")
+            value = numpy_helper.from_array(array)
+            node_name = self._node_names.fresh(name)
+            self._top.append(helper.make_node("Constant", [], [name], node_name, value=value))
+        return self._constants[key]
+
+    def cast(self, x: str, dtype: str | None) -> str:
+        return self.add("Cast", x, to=element_type(dtype))
+
+    def rounded(self, x: str, dtype: str | None) -> str:
+        return self.cast(self.cast(x, dtype), "float32") if dtype in HALVES else x
+
+    def axis_of(self, x: str, axis: int) -> str:
+        """The length of an axis, as a list of one number."""
+        return self.add("Gather", self.add("Shape", x), self.constant([axis]))
+
+    def scalar(self, x: str) -> str:
+        return self.add("Squeeze", x, self.constant([0]))
+
+    def lengths(self, shape: Sequence[Dim]) -> str:
+        if all(isinstance(length, int) for length in shape):
+            return self.constant(shape)
+        parts = [self._length(length) for length in shape]
+        return parts[0] if len(parts) == 1 else self.add("Concat", *parts, axis=0)
+
+    def _length(self, length: Dim) -> str:
+        if isinstance(length, int):
+            return self.constant([length])
+        if length not in self._axes:
+            raise self.refusal(UNKNOWN_AXIS)
+        return self.axis_of(*self._axes[length])
+
+    def reshape(self, x: str, before: Shape, after: Shape) -> str:
+        if before == after:
+            return x
+        if 0 in after:
+            return self.add("Reshape", x, self.lengths(after), allowzero=1)
+        wanted = list(after)
+        open_axes = [axis for axis, length in enumerate(after) if isinstance(length, str)]
+        if len(open_axes) > 1:
+            for axis in open_axes:
+                is_named = after[axis] != UNKNOWN_LENGTH
+                if before[axis : axis + 1] == (after[axis],) and (
+                    is_named or before[:axis] == after[:axis]
+                ):
+                    wanted[axis] = 0  # which copies the length
+            open_axes = [axis for axis in open_axes if wanted[axis] != 0]
+        if open_axes:
+            unknown = [axis for axis in open_axes if after[axis] == UNKNOWN_LENGTH]
+            wanted[(unknown or open_axes)[0]] = -1
+        return self.add("Reshape", x, self.lengths(wanted))
+
+    def slice(self, x: str, axis: int, start: int | None, stop: int | None, step: int = 1) -> str:
+        """As Python's start:stop:step."""
+        far = np.iinfo(np.int64).max
+        first, last = (0, far) if step > 0 else (-1, -far)
+        bounds = [first if start is None else start, last if stop is None else stop, axis]
+        return self.add("Slice", x, *(self.constant([n]) for n in bounds + [step] * (step != 1)))
+
+    @contextmanager
+    def nested(self) -> Iterator[list[NodeProto]]:
+        """Send new nodes to a loop's body for a while."""
+        outer, self.nodes = self.nodes, []
+        try:
+            yield self.nodes
+        finally:
+            self.nodes = outer
+
+    def graph(self, name: str, outputs: Sequence[ValueInfoProto]) -> GraphProto:
+        """With only the nodes and initializers that the outputs need."""
+        needed, kept = {output.name for output in outputs}, []
+        for node in reversed(self.nodes):
+            if not needed.isdisjoint(node.output):
+                needed.update(_reads(node))
+                kept.append(node)
+        weights = [
+            numpy_helper.from_array(a, n) for n, a in self._initializers.items() if n in needed
+        ]
+        return helper.make_graph(kept[::-1], plain(name), self._inputs, outputs, weights)
+
+
+def _reads(node: NodeProto) -> Iterator[str]:
+    yield from node.input
+    for attribute in node.attribute:
+        for inner in attribute.g.node:
+            yield from _reads(inner)
