@@ -1,0 +1,22 @@
+"""Reads an ONNX model as a graph of ordinary nodes. Only reading imports onnx."""
+
+from pathlib import Path
+
+from gradloom.core.exchange.outcomes import Imported
+
+# In protobuf, a model opens with field 1, its IR version, and goes on with another of its fields.
+_IR_VERSION_TAG = 0x08
+_FOLLOWING_TAGS = b"\x12\x1a\x22\x28\x32\x3a\x42\x72"
+
+
+def is_onnx(data: bytes) -> bool:
+    """Whether these bytes begin as an ONNX model does."""
+    return len(data) > 2 and data[0] == _IR_VERSION_TAG and data[2] in _FOLLOWING_TAGS
+
+
+def read_onnx(data: bytes, folder: Path) -> Imported:
+    """`folder` is the model's own, the only place where its external data may lie."""
+    from gradloom.core.exchange.onnx_import.importer import import_model
+    from gradloom.core.exchange.onnx_import.model_file import parse_model
+
+    return import_model(parse_model(data), folder)

@@ -1,0 +1,140 @@
+"""Turns the operators of an ONNX graph into nodes, or into placeholders where that cannot be."""
+
+from collections.abc import Sequence
+from importlib import import_module
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from gradloom.core.dtypes import DTYPES, FLOATS, numpy_dtype
+from gradloom.core.errors import GraphError
+from gradloom.core.exchange.onnx_import.folding import folded
+from gradloom.core.exchange.onnx_import.model_file import (
+    STANDARD_DOMAINS,
+    damaged,
+    dtype_name,
+    names_read,
+    ordered_nodes,
+    read_tensor,
+)
+from gradloom.core.exchange.onnx_import.naming import operator_name, readable
+from gradloom.core.exchange.onnx_import.operation import CONVERTERS, Operation, Scope
+from gradloom.core.exchange.onnx_import.values import (
+    TRIALS,
+    Known,
+    Operand,
+    UnsupportedError,
+    Wire,
+    in_trial,
+    length_of,
+)
+from gradloom.core.ir.types import DtypeError, ShapeError
+from gradloom.core.limits import MAX_PORTS
+from gradloom.core.nodes.declaration import NodeError
+
+for _module in ("elementwise", "layers", "reductions", "shapes", "windows"):
+    import_module(f"{__package__}.{_module}")
+
+_REFUSALS = (UnsupportedError, ShapeError, DtypeError, GraphError)
+# What attributes of the wrong kind, number or size cause in a converter.
+_MALFORMED = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError)
+
+
+def convert_graph(graph: onnx.GraphProto, scope: Scope) -> list[Operand]:
+    """The graph's outputs. Its inputs must be in the scope already."""
+    nodes = ordered_nodes(graph)
+    for tensor in graph.initializer:
+        array = read_tensor(tensor, scope.folder)
+        known = Known.of(array, readable(tensor.name), array.dtype.name in FLOATS)
+        scope.values.setdefault(tensor.name, known)
+    outputs = [output.name for output in graph.output]
+    scope.readers.update([*outputs, *(name for node in nodes for name in names_read(node))])
+    for node in nodes:
+        _require_values(list(names_read(node)), scope)
+        scope.drafter.name = operator_name(node)
+        operation = Operation(node, scope)
+        try:
+            results = _convert(operation)
+        except _REFUSALS as refusal:
+            results = _placeholder(operation, str(refusal).rstrip("."))
+        except NodeError as complaint:
+            results = _placeholder(operation, f"it {complaint}")
+        except _MALFORMED:
+            results = _placeholder(operation, "its attributes do not fit its inputs")
+        for name, result in zip(node.output, results, strict=False):
+            if any(result is operand for operand in operation.operands):
+                # Handed on as it is, so its readers are those of both names.
+                scope.readers[name] += scope.readers[node.input[0]] - 1
+            scope.values[name] = result
+    _require_values(outputs, scope)
+    return [scope.values[name] for name in outputs]
+
+
+def _require_values(names: Sequence[str], scope: Scope) -> None:
+    for name in names:
+        if name not in scope.values:
+            raise damaged(f"nothing in it gives the value {name!r:.80}")
+
+
+def _convert(o: Operation) -> Sequence[Operand]:
+    if o.node.domain not in STANDARD_DOMAINS or o.node.op_type not in CONVERTERS:
+        raise UnsupportedError("Gradloom has no such operator")
+    with np.errstate(all="ignore"):
+        if (known := folded(o)) is not None:
+            return known
+        made = CONVERTERS[o.node.op_type](o.scope.drafter, o)
+    results = [made] if isinstance(made, Wire | Known) else made
+    if o.unread:
+        raise UnsupportedError(f"its attribute {min(o.unread)!r:.80} is not supported")
+    if any(map(o.gives, range(len(results), len(o.node.output)))):
+        raise UnsupportedError(f"only {len(results)} of its outputs can be computed")
+    return results
+
+
+def _placeholder(o: Operation, reason: str) -> list[Operand]:
+    node, d = o.node, o.scope.drafter
+    parents = []
+    for operand in o.operands[:MAX_PORTS]:
+        try:
+            parents.append(d.wire(operand))
+        except _REFUSALS:
+            continue  # a tensor that no node can hold
+    domain = "onnx" if node.domain in STANDARD_DOMAINS else node.domain
+    wire = Wire(readable(f"{domain}.{node.op_type}"), d.name, parents, refusal=reason)
+    results = [wire]
+    if len(node.output) > 1:
+        results = [Wire("Element", d.name, [wire], {"index": i}) for i in range(len(node.output))]
+    for name, result in zip(node.output, results, strict=False):
+        _foresee(o, name, result)
+    return list(results)
+
+
+def _foresee(o: Operation, output: str, wire: Wire) -> None:
+    """Gives a placeholder its type if onnx knows it, so that the nodes after it can be made."""
+    try:
+        first, second = (_inferred(o, trial)[output].tensor_type for trial in TRIALS)
+    except Exception:  # onnx raises many types for an operator that it does not know or accept
+        return
+    if first.HasField("shape") and all(n.HasField("dim_value") for n in first.shape.dim):
+        if first.elem_type and (dtype := dtype_name(first.elem_type)) in DTYPES:
+            pairs = zip(first.shape.dim, second.shape.dim, strict=False)
+            wire.dtype = dtype
+            wire.lengths = tuple(length_of(a.dim_value, b.dim_value) for a, b in pairs)
+
+
+def _inferred(o: Operation, trial: int) -> dict[str, onnx.TypeProto]:
+    operands = dict(zip(filter(None, o.node.input), o.operands, strict=True))
+    types = {
+        name: helper.make_tensor_type_proto(
+            helper.np_dtype_to_tensor_dtype(numpy_dtype(str(x.dtype))), in_trial(x.shape, trial)
+        )
+        for name, x in operands.items()
+    }
+    constants = {
+        name: numpy_helper.from_array(x.trials[trial])
+        for name, x in operands.items()
+        if isinstance(x, Known) and len(x.shape) <= 1
+    }
+    schema = onnx.defs.get_schema(o.node.op_type, o.opset, o.node.domain)
+    return onnx.shape_inference.infer_node_outputs(schema, o.node, types, constants)

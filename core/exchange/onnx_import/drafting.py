@@ -1,0 +1,199 @@
+"""Makes nodes to be, and works out their types with the node types' own expansions."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+import numpy as np
+
+from gradloom.core.dtypes import DTYPES, FLOATS, Array
+from gradloom.core.exchange.onnx_import.values import (
+    TRIALS,
+    Known,
+    Length,
+    Operand,
+    UnsupportedError,
+    Varying,
+    Wire,
+    in_trial,
+    length_of,
+)
+from gradloom.core.ir.program import Value
+from gradloom.core.ir.types import Dim, Shape, TensorType, format_shape
+from gradloom.core.nodes import NODE_TYPES
+from gradloom.core.nodes.declaration import NodeBuilder
+from gradloom.core.nodes.initializers import Initializer
+
+BATCH = "batch"
+_LARGEST_LITERAL = 64
+
+
+class FixedBatchError(Exception):
+    """The model does not treat its rows one by one, so its batch length must stay."""
+
+
+@dataclass
+class Drafter:
+    name: str = ""
+    """Of the operator in hand."""
+    axes: dict[str, Varying] = field(default_factory=dict)
+    freed_batch: int | None = None
+    """The fixed batch length that the named axis stands in for."""
+
+    def axis(self, name: str) -> Varying:
+        # Multiples of 32 survive the halvings of an image, and no two pairs share a ratio.
+        place = len(self.axes) + 1
+        trials = Varying(5, 7) if name == BATCH else Varying(32 * place, 32 * (2 * place + 1))
+        return self.axes.setdefault(name, trials)
+
+    def written(self, shape: Sequence[Length], spare: int | None = None) -> list[Dim]:
+        """A shape as a setting. `spare` may stand for one length that has no name."""
+        names = {trials: name for name, trials in self.axes.items()}
+        lengths = [names.get(n, spare) if isinstance(n, Varying) else n for n in shape]
+        if None in lengths or lengths.count(-1) > 1:
+            raise UnsupportedError("its shape depends on the inputs' in a way that has no name")
+        return [length for length in lengths if length is not None]
+
+    def add(
+        self,
+        type_name: str,
+        *operands: Operand | float,
+        tensors: Mapping[str, Array] | None = None,
+        **settings: Any,
+    ) -> Wire:
+        """Plain numbers take the dtype of the last tensor."""
+        dtype = next((o.dtype for o in operands[::-1] if isinstance(o, Wire | Known)), None)
+        parents = [
+            self.wire(o if isinstance(o, Wire | Known) else Known.of(np.array(o, dtype)))
+            for o in operands
+        ]
+        declaration = NODE_TYPES[type_name]
+        settings = declaration.defaults() | declaration.validate(self.name, settings)
+        wire = Wire(type_name, self.name, parents, settings, tensors or {})
+        if any(parent.lengths is None for parent in parents):
+            wire.dtype = settings.get("dtype")
+            return wire
+        first, second = (_Trial(self.axes, trial, wire).result() for trial in TRIALS)
+        wire.dtype, wire.lengths = first.dtype, tuple(map(length_of, first.lengths, second.lengths))
+        if self.freed_batch is not None:
+            _follow_batch(wire)
+        return wire
+
+    def cast(self, x: Operand, dtype: str | None) -> Operand:
+        return x if dtype in (None, x.dtype) else self.add("Cast", x, dtype=dtype)
+
+    def reshape(self, x: Operand, shape: Sequence[Length]) -> Operand:
+        if tuple(shape) == x.shape:
+            return x
+        return self.add("Reshape", x, shape=self.written(shape, spare=-1))
+
+    def expand(self, x: Operand, shape: Sequence[Length]) -> Operand:
+        if tuple(shape) == x.shape:
+            return x
+        axes = list(range(len(shape) - len(x.shape), len(shape)))
+        return self.add("BroadcastInDim", x, shape=self.written(shape), axes=axes)
+
+    def full(self, shape: Sequence[Length], value: object, dtype: str | None) -> Operand:
+        return self.expand(Known.of(np.array(value, dtype)), shape)
+
+    def cut(self, x: Operand, axis: int, start: int, stop: int | None, step: int = 1) -> Wire:
+        return self.add("SliceRange", x, axis=axis, start=start, stop=stop, step=step)
+
+    def wire(self, x: Operand) -> Wire:
+        if isinstance(x, Wire):
+            return x
+        if x.wire is None:
+            x.wire = self._measured(x) if x.varies else self._stored(x)
+            x.wire.name = x.name
+        return x.wire
+
+    def _stored(self, known: Known) -> Wire:
+        array, dtype = known.array, known.dtype
+        if dtype not in DTYPES:
+            raise UnsupportedError(f"Gradloom has no {dtype} tensors")
+        if array.size == 0:
+            return self.wire(self.full(array.shape, 0, dtype))
+        is_float = dtype in FLOATS
+        trains = known.is_weight and is_float and array.ndim > 0 and bool(np.isfinite(array).all())
+        if array.size <= _LARGEST_LITERAL and not trains:
+            value = array.astype(float) if is_float else array
+            return self.add("Constant", value=value, dtype=dtype)
+        # Stored tensors are floats. float32 holds bools exactly, and float64 nearly all integers.
+        held = array if is_float else array.astype("float32" if dtype == "bool" else "float64")
+        if not is_float and np.abs(held).max() >= 2**53:
+            return self.add("Constant", value=array, dtype=dtype)
+        settings: dict[str, Any] = {"shape": held.shape, "dtype": held.dtype.name}
+        parameter = self.add("Parameter", tensors={"": held}, trainable=trains, **settings)
+        return self.wire(self.cast(parameter, dtype))
+
+    def _measured(self, known: Known) -> Wire:
+        """Lengths of named axes as numbers that the graph counts when it runs."""
+        if not all(np.array_equal(array, np.floor(array)) for array in known.trials):
+            raise UnsupportedError("it computes with a fraction of a varying length")
+        parts = [self.reshape(self._count(length), [1]) for length in known.as_lengths()]
+        joined = parts[0] if len(parts) == 1 else self.add("Concat", *parts, axis=0)
+        return self.wire(self.cast(self.reshape(joined, known.shape), known.dtype))
+
+    def _count(self, length: Length) -> Operand:
+        if not isinstance(length, Varying):
+            return Known.of(np.int64(length))
+        for axis in self.axes.values():
+            factor = length.first // axis.first
+            if (factor * axis.first, factor * axis.second) == length:
+                return self.add("Sum", self.full([axis], factor, "int64"))
+        raise UnsupportedError("it computes with a varying length that has no name")
+
+
+def _follow_batch(wire: Wire) -> None:
+    """Only a Reshape may change the axis that holds the rows, and nothing may work along it."""
+    own = [n for n in wire.shape if isinstance(n, Varying)]
+    for parent in wire.parents:
+        theirs = [n for n in parent.shape if isinstance(n, Varying)]
+        if not theirs:
+            continue
+        axis = wire.settings.get("axis") if parent is wire.parents[0] else None
+        is_along = axis is not None and isinstance(parent.shape[axis], Varying)
+        if is_along or len(own) != 1 or (own != theirs and wire.type != "Reshape"):
+            raise FixedBatchError
+        if own == theirs:
+            wire.before_batch = max(wire.before_batch, parent.before_batch)
+
+
+class _Trial(NodeBuilder):
+    """Expands one node for the type of its result."""
+
+    training = False
+
+    def __init__(self, axes: Mapping[str, Varying], trial: int, wire: Wire) -> None:
+        super().__init__()
+        self._axes, self._trial, self._wire = axes, trial, wire
+
+    def result(self) -> TensorType:
+        wire = self._wire
+        types = [TensorType(in_trial(p.shape, self._trial), p.dtype) for p in wire.parents]
+        result = NODE_TYPES[wire.type].expand(self, *map(self.fed, types), **wire.settings)
+        assert isinstance(result, Value)
+        return result.type
+
+    def fed(self, declared: TensorType) -> Value:
+        return Value(TensorType(self.resolve(declared.shape), declared.dtype), self)
+
+    def parameter(
+        self, part: str, tensor: TensorType, initializer: Initializer, trainable: bool
+    ) -> Value:
+        return self.statistic(part, tensor, initializer)
+
+    def statistic(self, part: str, tensor: TensorType, initializer: Initializer) -> Value:
+        # A stored tensor that does not fit would silently give way to starting values.
+        if (stored := self._wire.tensors[part].shape) != tensor.shape:
+            shapes = f"{format_shape(stored)}, not {format_shape(tensor.shape)}"
+            raise UnsupportedError(f"its {part} has the shape {shapes}")
+        return self.fed(tensor)
+
+    def resolve(self, shape: Shape) -> Shape:
+        return tuple(n if isinstance(n, int) else self._axes[n][self._trial] for n in shape)
+
+    def _never(self, *arguments: object, **keywords: object) -> NoReturn:
+        raise TypeError("Only nodes on plain tensors, in inference mode, have a trial.")
+
+    record = random_key = argument = call = _never

@@ -1,0 +1,138 @@
+"""Makes a document of an ONNX model."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import onnx
+
+from gradloom.core.dtypes import DTYPES, Array
+from gradloom.core.errors import FileError
+from gradloom.core.exchange.onnx_import.assembly import Assembly
+from gradloom.core.exchange.onnx_import.conversion import convert_graph
+from gradloom.core.exchange.onnx_import.drafting import BATCH, Drafter, FixedBatchError
+from gradloom.core.exchange.onnx_import.model_file import damaged, dtype_name, opset_of
+from gradloom.core.exchange.onnx_import.naming import readable
+from gradloom.core.exchange.onnx_import.operation import Scope
+from gradloom.core.exchange.onnx_import.values import Length, UnsupportedError, Wire
+from gradloom.core.exchange.outcomes import Imported
+from gradloom.core.limits import MAX_RANK
+
+_MOST_NOTES = 20
+
+
+class Translation:
+    """One attempt at a model. With `given` arrays, its Inputs take their shapes."""
+
+    def __init__(
+        self,
+        model: onnx.ModelProto,
+        folder: Path | None,
+        freed_batch: int | None = None,
+        given: Mapping[str, Array] | None = None,
+    ) -> None:
+        self._drafter = Drafter(freed_batch=freed_batch)
+        self._scope = Scope(self._drafter, opset_of(model), folder)
+        self._batch_name = ""
+        declared = fed_inputs(model.graph)
+        self.inputs = {v.name: self._input(v, given, len(declared) == 1) for v in declared}
+        self._scope.values.update(self.inputs)
+        results = convert_graph(model.graph, self._scope)
+        self.outputs = []
+        for value, result in zip(model.graph.output, results, strict=True):
+            try:
+                wire = self._drafter.wire(result)
+            except UnsupportedError as refusal:
+                wire = Wire("onnx.Constant", readable(value.name), refusal=str(refusal))
+            self.outputs.append(Wire("Output", readable(value.name), [wire]))
+        self.assembly = Assembly([*self.inputs.values(), *self.outputs])
+
+    def refusals(self) -> list[str]:
+        names = self.assembly.names
+        return [f"{w.type} '{names[w]}': {w.refusal}." for w in self.assembly.placeholders]
+
+    def _input(
+        self, value: onnx.ValueInfoProto, given: Mapping[str, Array] | None, is_alone: bool
+    ) -> Wire:
+        name, tensor = readable(value.name), value.type.tensor_type
+        if not value.type.HasField("tensor_type"):
+            return Wire("onnx.Input", name, refusal="it is not a tensor")
+        if (dtype := dtype_name(tensor.elem_type)) not in DTYPES:
+            return Wire("onnx.Input", name, refusal=f"Gradloom has no {dtype} tensors")
+        shape = self._declared_shape(value) if given is None else list(given[value.name].shape)
+        if len(shape) > MAX_RANK:
+            return Wire("onnx.Input", name, refusal=f"it has more than {MAX_RANK} axes")
+        self._drafter.name = name
+        feed = "features" if is_alone else None
+        wire = self._drafter.add(
+            "Input", shape=self._drafter.written(shape), dtype=dtype, feed=feed
+        )
+        if given is not None:
+            self._scope.given[wire] = given[value.name]
+        return wire
+
+    def _declared_shape(self, value: onnx.ValueInfoProto) -> list[Length]:
+        if not value.type.tensor_type.HasField("shape"):
+            raise FileError(
+                f"The model's input {value.name!r:.80} has no shape. Export it again with one."
+            )
+        shape: list[Length] = []
+        for place, axis in enumerate(value.type.tensor_type.shape.dim):
+            is_fixed = axis.HasField("dim_value") and axis.dim_value >= 0
+            if is_fixed and not (place == 0 and axis.dim_value == self._drafter.freed_batch):
+                shape.append(axis.dim_value)
+                continue
+            name = re.sub(r"\W", "_", str(axis.dim_param), flags=re.ASCII)
+            if place == 0:
+                self._batch_name = self._batch_name or name
+            if name == self._batch_name if name else place == 0:
+                name = BATCH
+            elif not name.isidentifier():
+                name = f"length_{name or place}"
+            shape.append(self._drafter.axis(name))
+        return shape
+
+
+def fed_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
+    """Older models list their weights among the inputs."""
+    stored = {tensor.name for tensor in graph.initializer}
+    inputs = [value for value in graph.input if value.name not in stored]
+    if len({value.name for value in inputs}) < len(inputs):
+        raise damaged("two of its inputs have the same name")
+    return inputs
+
+
+def import_model(model: onnx.ModelProto, folder: Path) -> Imported:
+    translation, notes = Translation(model, folder), []
+    if rows := _fixed_batch(model.graph):
+        if freed := _with_free_batch(model, folder, rows, translation):
+            translation = freed
+        else:
+            notes.append(f"The first axis stays fixed at {rows}, as the model depends on that.")
+    refusals = translation.refusals()
+    notes += [f"A placeholder stands for {refusal}" for refusal in refusals[:_MOST_NOTES]]
+    if len(refusals) > _MOST_NOTES:
+        notes.append(f"{len(refusals) - _MOST_NOTES} more operators are placeholders.")
+    return Imported(translation.assembly.document, notes)
+
+
+def _fixed_batch(graph: onnx.GraphProto) -> int | None:
+    shapes = [value.type.tensor_type.shape.dim for value in fed_inputs(graph)]
+    return max(int(shapes[0][0].dim_value), 0) if shapes and len(shapes[0]) > 1 else None
+
+
+def _with_free_batch(
+    model: onnx.ModelProto, folder: Path, rows: int, as_written: Translation
+) -> Translation | None:
+    """The model for any number of rows, if it gives for `rows` of them what it did."""
+    with suppress(FixedBatchError):
+        freed = Translation(model, folder, rows)
+        if len(freed.refusals()) > len(as_written.refusals()):
+            return None
+        for ours, theirs in zip(freed.outputs, as_written.outputs, strict=True):
+            shape, written = ours.parents[0].lengths, theirs.parents[0].lengths
+            if shape and written and (shape[1:] != written[1:] or written[0] != rows):
+                return None
+        return freed
+    return None

@@ -1,0 +1,106 @@
+"""One ONNX operator as its converter sees it, and the table of converters."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import onnx
+from onnx import helper
+
+from gradloom.core.dtypes import Array
+from gradloom.core.exchange.onnx_import.drafting import Drafter
+from gradloom.core.exchange.onnx_import.model_file import read_tensor
+from gradloom.core.exchange.onnx_import.values import (
+    Known,
+    Length,
+    Operand,
+    UnsupportedError,
+    Wire,
+    fixed,
+)
+
+
+@dataclass
+class Scope:
+    """The values of one ONNX graph, and what holds for the whole model."""
+
+    drafter: Drafter
+    opset: int
+    folder: Path | None
+    values: dict[str, Operand] = field(default_factory=dict)
+    readers: Counter[str] = field(default_factory=Counter)
+    given: dict[Wire, Array] = field(default_factory=dict)
+    """The arrays that Inputs are about to be fed, which may serve as constants."""
+
+
+class Operation:
+    def __init__(self, node: onnx.NodeProto, scope: Scope) -> None:
+        self.node, self.scope, self.opset = node, scope, scope.opset
+        self.operands = [scope.values[name] for name in node.input if name]
+        self.unread = {attribute.name for attribute in node.attribute}
+        """An attribute that no converter looked at could change the result."""
+
+    def __getitem__(self, index: int) -> Operand:
+        if not self.has(index):
+            raise UnsupportedError(f"it lacks its input {index + 1}")
+        return self.scope.values[self.node.input[index]]
+
+    def has(self, index: int) -> bool:
+        return index < len(self.node.input) and bool(self.node.input[index])
+
+    def gives(self, index: int) -> bool:
+        return index < len(self.node.output) and self.scope.readers[self.node.output[index]] > 0
+
+    def owns(self, index: int) -> bool:
+        """Whether nothing else reads this input."""
+        return self.scope.readers[self.node.input[index]] == 1
+
+    def get(self, name: str, default: Any = None) -> Any:
+        self.unread.discard(name)
+        for attribute in self.node.attribute:
+            if attribute.name == name:
+                value = helper.get_attribute_value(attribute)
+                if isinstance(value, onnx.TensorProto):
+                    return read_tensor(value, self.scope.folder)
+                return value.decode() if isinstance(value, bytes) else value
+        return default
+
+    def number(self, name: str, default: float) -> float:
+        """A float attribute in its shortest decimal form: 1e-05, not 9.99999974e-06."""
+        return float(f"{self.get(name, default):.7g}")
+
+    def is_known(self, index: int) -> bool:
+        return isinstance(self[index], Known) or self[index] in self.scope.given
+
+    def known(self, index: int) -> Known:
+        operand = self[index]
+        if isinstance(operand, Known):
+            return operand
+        if operand in self.scope.given:
+            return Known.of(self.scope.given[operand])
+        name = self.node.input[index]
+        raise UnsupportedError(f"its input {name!r:.80} is computed, and must be a constant")
+
+    def array(self, index: int) -> Array:
+        return self.known(index).array
+
+    def lengths(self, index: int, attribute: str = "") -> list[Length]:
+        """A list that is an input, or in older opsets an attribute. Empty if it is neither."""
+        return self.known(index).as_lengths() if self.has(index) else self.get(attribute, [])
+
+    def integers(self, index: int, attribute: str = "") -> list[int]:
+        return [fixed(length) for length in self.lengths(index, attribute)]
+
+
+Converter: TypeAlias = Callable[[Drafter, Operation], Operand | Sequence[Operand]]
+CONVERTERS: dict[str, Converter] = {}
+
+
+def converts(*operators: str) -> Callable[[Converter], Converter]:
+    def register(converter: Converter) -> Converter:
+        CONVERTERS.update(dict.fromkeys(operators, converter))
+        return converter
+
+    return register

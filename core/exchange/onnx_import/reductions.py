@@ -1,0 +1,114 @@
+"""Operators that work along axes."""
+
+import math
+
+import numpy as np
+
+from gradloom.core.dtypes import FLOATS
+from gradloom.core.exchange.onnx_import.drafting import Drafter
+from gradloom.core.exchange.onnx_import.operation import Operation, converts
+from gradloom.core.exchange.onnx_import.shapes import as_matrix
+from gradloom.core.exchange.onnx_import.values import Operand, fixed
+from gradloom.core.ir.types import normalize_axis
+
+# Each as the node before the reduction, the reduction, and the node after it.
+_REDUCTIONS = {
+    "ReduceSum": (None, "Sum", None),
+    "ReduceMean": (None, "Mean", None),
+    "ReduceMax": (None, "Max", None),
+    "ReduceMin": (None, "Min", None),
+    "ReduceProd": (None, "Prod", None),
+    "ReduceL1": ("Abs", "Sum", None),
+    "ReduceL2": ("Square", "Sum", "Sqrt"),
+    "ReduceSumSquare": ("Square", "Sum", None),
+    "ReduceLogSum": (None, "Sum", "Log"),
+    "ReduceLogSumExp": (None, "LogSumExp", None),
+}
+
+
+@converts(*_REDUCTIONS)
+def _reduce(d: Drafter, o: Operation) -> Operand:
+    before, kind, after = _REDUCTIONS[o.node.op_type]
+    x, keepdims = o[0], bool(o.get("keepdims", 1))
+    axes = sorted({normalize_axis(axis, len(x.shape)) for axis in o.integers(1, "axes")})
+    if not o.get("noop_with_empty_axes", 0) and not axes:
+        axes = list(range(len(x.shape)))
+    if x.dtype not in FLOATS and (after or kind in ("Mean", "LogSumExp")):
+        x = d.cast(x, "float64")
+    x = d.cast(x, "int32") if x.dtype == "bool" else x
+    x = d.add(before, x) if before else x
+    if axes:
+        kept = [1 if a in axes else n for a, n in enumerate(x.shape) if keepdims or a not in axes]
+        if any(x.shape[axis] == 0 for axis in axes):
+            x = d.cast(d.full(kept, _of_nothing(kind, o[0].dtype), o[0].dtype), x.dtype)
+        elif kind in ("Prod", "LogSumExp"):
+            x = d.reshape((_product if kind == "Prod" else _log_sum_exp)(d, x, axes), kept)
+        else:
+            x = d.add(kind, x, axes=axes, keepdims=keepdims)
+    return d.cast(d.add(after, x) if after else x, o[0].dtype)
+
+
+def _of_nothing(kind: str, dtype: str | None) -> float:
+    if dtype in FLOATS:
+        low, high = -math.inf, math.inf
+    else:
+        low, high = (
+            (0, 1) if dtype == "bool" else (np.iinfo(str(dtype)).min, np.iinfo(str(dtype)).max)
+        )
+    return {"Sum": 0, "Prod": 1, "Mean": math.nan, "Min": high}.get(kind, low)
+
+
+def _product(d: Drafter, x: Operand, axes: list[int]) -> Operand:
+    """Multiplies the halves of each axis until one entry is left."""
+    for axis in axes:
+        while (length := fixed(x.shape[axis])) > 1:
+            half = length // 2
+            paired = d.add("Mul", d.cut(x, axis, 0, half), d.cut(x, axis, half, 2 * half))
+            x = (
+                d.add("Concat", paired, d.cut(x, axis, -1, None), axis=axis)
+                if length % 2
+                else paired
+            )
+    return x
+
+
+def _log_sum_exp(d: Drafter, x: Operand, axes: list[int]) -> Operand:
+    peak = d.add("Detach", d.add("Max", x, axes=axes, keepdims=True))
+    peak = d.add("Where", d.add("Less", d.add("Abs", peak), math.inf), peak, 0)
+    total = d.add("Sum", d.add("Exp", d.add("Sub", x, peak)), axes=axes, keepdims=True)
+    return d.add("Add", d.add("Log", total), peak)
+
+
+@converts("ArgMax", "ArgMin")
+def _position(d: Drafter, o: Operation) -> Operand:
+    x, axis, keepdims = o[0], o.get("axis", 0), bool(o.get("keepdims", 1))
+    if not o.get("select_last_index", 0):
+        return d.add(o.node.op_type, x, axis=axis, keepdims=keepdims)
+    from_end = d.add(o.node.op_type, d.cut(x, axis, -1, None, -1), axis=axis, keepdims=keepdims)
+    return d.add("Sub", fixed(x.shape[axis]) - 1, from_end)
+
+
+@converts("Softmax", "LogSoftmax")
+def _softmax(d: Drafter, o: Operation) -> Operand:
+    x, axis = o[0], o.get("axis", -1 if o.opset >= 13 else 1)
+    if o.opset >= 13 or axis in (-1, len(x.shape) - 1):
+        return d.add(o.node.op_type, x, axis=axis)
+    return d.reshape(d.add(o.node.op_type, as_matrix(d, x, axis), axis=1), x.shape)
+
+
+@converts("CumSum")
+def _cumulative_sum(d: Drafter, o: Operation) -> Operand:
+    """Adds to each entry the one 1, 2, 4 ... places before it."""
+    x, rank = o[0], len(o[0].shape)
+    axis = normalize_axis(o.integers(1)[0], rank)
+    length, is_reversed = fixed(x.shape[axis]), o.get("reverse", 0)
+
+    def shifted(x: Operand, places: int) -> Operand:
+        margins = (0, places) if is_reversed else (places, 0)
+        kept = d.cut(x, axis, places, None) if is_reversed else d.cut(x, axis, 0, -places)
+        return d.add("Pad", kept, pads=[margins if a == axis else (0, 0) for a in range(rank)])
+
+    x = shifted(x, 1) if o.get("exclusive", 0) and length else x
+    for power in range(max(length - 1, 0).bit_length()):
+        x = d.add("Add", x, shifted(x, 2**power))
+    return x

@@ -1,0 +1,216 @@
+"""Operators that rearrange tensors, or make them from a shape."""
+
+import math
+from collections.abc import Sequence
+from itertools import accumulate
+
+import numpy as np
+
+from gradloom.core.exchange.onnx_import.drafting import BATCH, Drafter, FixedBatchError
+from gradloom.core.exchange.onnx_import.operation import Operation, converts
+from gradloom.core.exchange.onnx_import.values import (
+    TRIALS,
+    Known,
+    Length,
+    Operand,
+    UnsupportedError,
+    Varying,
+    Wire,
+    fixed,
+    in_trial,
+    length_of,
+)
+from gradloom.core.ir.types import normalize_axis
+
+_TO_THE_END = 2**31 - 1
+
+
+def _product(shape: Sequence[Length]) -> Length:
+    return length_of(*(math.prod(in_trial(shape, trial)) for trial in TRIALS))
+
+
+def as_matrix(d: Drafter, x: Operand, axis: int) -> Operand:
+    return d.reshape(x, (_product(x.shape[:axis]), _product(x.shape[axis:])))
+
+
+@converts("Shape", "Size")
+def _shape(d: Drafter, o: Operation) -> Operand:
+    shape = o[0].shape[o.get("start") : o.get("end")]
+    first, second = (np.array(in_trial(shape, trial), np.int64) for trial in TRIALS)
+    if o.node.op_type == "Size":
+        first, second = np.array(first.prod()), np.array(second.prod())
+    return Known((first, second), "shape")
+
+
+@converts("Reshape")
+def _reshape(d: Drafter, o: Operation) -> Operand:
+    x, shape = o[0], o.lengths(1, "shape")
+    if not o.get("allowzero", 0):
+        shape = [x.shape[axis] if n == 0 else n for axis, n in enumerate(shape)]
+    if isinstance(x, Wire) and x.lengths is None:
+        return d.add("Reshape", x, shape=d.written(shape, spare=-1))
+    size = _product(x.shape)
+    if d.freed_batch and isinstance(size, Varying) and not isinstance(_product(shape), Varying):
+        return _reshape_rows(d, d.wire(x), [fixed(n) for n in shape], d.freed_batch)
+    if -1 in shape:
+        sizes = zip(*(in_trial([size, _product(shape)], trial) for trial in TRIALS), strict=True)
+        rest = length_of(*(whole // -part for whole, part in zip(*sizes, strict=True)))
+        shape = [rest if n == -1 else n for n in shape]
+    return d.reshape(x, shape)
+
+
+def _reshape_rows(d: Drafter, x: Wire, shape: list[int], rows: int) -> Operand:
+    """A Reshape that was written for a fixed batch: finds the axis that the rows end up in."""
+    batch = d.axes[BATCH]
+    size = in_trial([_product(x.shape)], 0)[0] // batch.first * rows
+    shape = [size // -math.prod(shape) if n == -1 else n for n in shape]
+    place = next(axis for axis, n in enumerate(x.shape) if isinstance(n, Varying))
+    outer = fixed(_product(x.shape[:place])) * x.before_batch
+    before = [math.prod(shape[:axis]) for axis in range(len(shape))]
+    fitting = [
+        axis
+        for axis, n in enumerate(shape)
+        if outer % before[axis] == 0 and before[axis] * n % (outer * rows) == 0
+    ]
+    if not fitting:
+        raise FixedBatchError
+    # Best is an axis of their own, and worst the last, which holds the features.
+    axis = min(fitting, key=lambda a: (shape[a] != rows, a == len(shape) - 1, before[a] != outer))
+    lengths: list[Length] = list(shape)
+    lengths[axis] = Varying(*(shape[axis] // rows * trial for trial in batch))
+    y = d.add("Reshape", x, shape=d.written(lengths, spare=-1))
+    y.before_batch = outer // before[axis]
+    return y
+
+
+@converts("Flatten")
+def _flatten(d: Drafter, o: Operation) -> Operand:
+    axis = o.get("axis", 1)
+    return d.add("Flatten", o[0]) if axis == 1 else as_matrix(d, o[0], axis)
+
+
+@converts("Squeeze")
+def _squeeze(d: Drafter, o: Operation) -> Operand:
+    shape = o[0].shape
+    axes = [normalize_axis(axis, len(shape)) for axis in o.integers(1, "axes")]
+    if not axes and not o.has(1):
+        if d.freed_batch == 1:
+            raise FixedBatchError
+        axes = [axis for axis, n in enumerate(shape) if n == 1]
+    return d.reshape(o[0], [n for axis, n in enumerate(shape) if axis not in axes])
+
+
+@converts("Unsqueeze")
+def _unsqueeze(d: Drafter, o: Operation) -> Operand:
+    shape, axes = list(o[0].shape), o.integers(1, "axes")
+    for axis in sorted(normalize_axis(axis, len(shape) + len(axes)) for axis in axes):
+        shape.insert(axis, 1)
+    return d.reshape(o[0], shape)
+
+
+@converts("Transpose")
+def _transpose(d: Drafter, o: Operation) -> Operand:
+    return d.add("Transpose", o[0], axes=o.get("perm"))
+
+
+@converts("Concat")
+def _concat(d: Drafter, o: Operation) -> Operand:
+    parts, axis = list(o.operands), o.get("axis")
+    if d.freed_batch:  # such as a class token, which was repeated for the fixed batch
+        rows = d.axes[BATCH]
+        if axis != 0 and any(part.shape[0] == rows for part in parts):
+            parts = [d.expand(p, (rows, *p.shape[1:])) if p.shape[0] == 1 else p for p in parts]
+    return d.add("Concat", *parts, axis=axis)
+
+
+@converts("Slice")
+def _slice(d: Drafter, o: Operation) -> Operand:
+    x, starts, stops = o[0], o.integers(1, "starts"), o.lengths(2, "ends")
+    axes = o.integers(3, "axes") or range(len(starts))
+    steps = o.integers(4) or [1] * len(starts)
+    for axis, start, stop, step in zip(axes, starts, stops, steps, strict=True):
+        length = x.shape[axis]
+        if step < 0 and isinstance(length, int):  # ONNX clamps this start, where Python gives none
+            start = max(start, -length)
+        if not isinstance(stop, Varying):
+            x = d.cut(x, axis, start, None if stop * np.sign(step) >= _TO_THE_END else stop, step)
+        elif stop == length and step > 0:
+            x = d.cut(x, axis, start, None, step)
+        elif (start, step) == (0, 1):
+            x = d.add("Gather", x, d.add("Iota", shape=d.written([stop]), dtype="int64"), axis=axis)
+        else:
+            raise UnsupportedError("its range depends on a varying length")
+    return x
+
+
+@converts("Split")
+def _split(d: Drafter, o: Operation) -> list[Operand]:
+    axis, count = o.get("axis", 0), len(o.node.output)
+    o.unread.discard("num_outputs")
+    sizes = o.integers(1, "split") or [-(-fixed(o[0].shape[axis]) // count)] * count
+    stops = accumulate(sizes)
+    return [d.cut(o[0], axis, stop - n, stop) for n, stop in zip(sizes, stops, strict=True)]
+
+
+@converts("Expand")
+def _expand(d: Drafter, o: Operation) -> Operand:
+    own, wanted = list(o[0].shape), o.lengths(1)
+    rank = max(len(own), len(wanted))
+    own, wanted = ([1] * (rank - len(shape)) + shape for shape in (own, wanted))
+    keeps = (1, d.freed_batch)
+    shape = [
+        a if b == 1 or (isinstance(a, Varying) and b in keeps) else b
+        for a, b in zip(own, wanted, strict=True)
+    ]
+    return d.expand(o[0], shape)
+
+
+@converts("Tile")
+def _tile(d: Drafter, o: Operation) -> Operand:
+    x = o[0]
+    for axis, repeats in enumerate(o.lengths(1)):
+        if repeats != 1:
+            head, length, tail = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+            spread = d.reshape(x, (*head, 1, length, *tail))
+            copies = d.expand(spread, (*head, repeats, length, *tail))
+            x = d.reshape(copies, (*head, _product([repeats, length]), *tail))
+    return x
+
+
+@converts("ConstantOfShape")
+def _constant_of_shape(d: Drafter, o: Operation) -> Operand:
+    value = o.get("value", np.zeros(1, np.float32))
+    return d.expand(Known.of(value.reshape(())), o.lengths(0))
+
+
+@converts("Range")
+def _range(d: Drafter, o: Operation) -> Operand:
+    start, step = o.array(0).item(), o.array(2).item()
+    count = length_of(*(max(math.ceil((n.item() - start) / step), 0) for n in o.known(1).trials))
+    x = d.add("Iota", shape=d.written([count]), dtype=o[0].dtype)
+    x = x if step == 1 else d.add("Mul", x, step)
+    return x if start == 0 else d.add("Add", x, start)
+
+
+@converts("Trilu")
+def _trilu(d: Drafter, o: Operation) -> Operand:
+    plane = d.written(o[0].shape[-2:])
+    row, column = (d.add("Iota", shape=plane, axis=axis, dtype="int64") for axis in (0, 1))
+    comparison = "GreaterEqual" if o.get("upper", 1) else "LessEqual"
+    kept = d.add(comparison, d.add("Sub", column, row), o[1] if o.has(1) else 0)
+    return d.add("Where", kept, o[0], 0)
+
+
+@converts("Pad")
+def _pad(d: Drafter, o: Operation) -> Operand:
+    x, margins, rank = o[0], o.integers(1, "pads"), len(o[0].shape)
+    axes = o.integers(3) or range(rank)
+    pads = [(0, 0)] * rank
+    for axis, before, after in zip(axes, margins[: len(axes)], margins[len(axes) :], strict=True):
+        if min(before, after) < 0:
+            x = d.cut(x, axis, max(-before, 0), min(after, 0) or None)
+        pads[axis] = max(before, 0), max(after, 0)
+    value = o.array(2).item() if o.has(2) else o.get("value", 0)
+    if float(value) != value and value == value:
+        raise UnsupportedError("its filling is too large an integer")
+    return d.add("Pad", x, pads=pads, mode=o.get("mode", "constant"), value=float(value))
