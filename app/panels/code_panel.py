@@ -1,0 +1,112 @@
+"""The graph as PyTorch source. It follows the edits while it is in view."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QApplication, QHBoxLayout, QPushButton, QVBoxLayout, QWidget
+
+from gradloom.app.panels.code_view import CodeView
+from gradloom.app.panels.widgets import label, named
+from gradloom.app.theme import icon
+from gradloom.app.workers.analyst import Analyst
+from gradloom.app.workers.client import Worker
+from gradloom.app.workers.listing import list_graph
+from gradloom.app.workers.serve import Failure
+from gradloom.app.workspace import Workspace
+from gradloom.core.exchange.pytorch import Listing, Subject
+from gradloom.core.exchange.pytorch.spelling import comment
+from gradloom.core.graph.journal import Change
+
+_SETTINGS_SHOWN = ("training", "preprocessing")
+
+
+class CodePanel(QWidget):
+    def __init__(self, workspace: Workspace, analyst: Worker[Analyst]) -> None:
+        super().__init__()
+        self._workspace, self._analyst = workspace, analyst
+        self._revision = 0
+        self._shown_revision = -1
+        self._is_waiting = False
+        self._owes_reveal = False
+        self._lines: dict[int, int] = {}
+        self.view = named(CodeView(), "code_view", "PyTorch source")
+        self._copy = named(
+            QPushButton(icon("content-copy"), "Copy"), "code_copy", "Copy", "Copy all of the code."
+        )
+        self._copy.setEnabled(False)
+        self._copy.clicked.connect(self._copy_source)
+        bar = QHBoxLayout()
+        bar.setContentsMargins(10, 2, 6, 4)
+        bar.addWidget(label("PyTorch", "muted"), 1)
+        bar.addWidget(self._copy)
+        column = QVBoxLayout(self)
+        column.setContentsMargins(0, 0, 0, 0)
+        column.setSpacing(0)
+        column.addLayout(bar)
+        column.addWidget(self.view)
+        workspace.opened.connect(self._forget)
+        workspace.outdated.connect(self._on_outdated)
+        workspace.changed.connect(self._on_changes)
+        workspace.selection_changed.connect(self._on_selection)
+
+    @property
+    def is_current(self) -> bool:
+        return self._shown_revision == self._revision
+
+    def showEvent(self, event: QShowEvent) -> None:
+        super().showEvent(event)
+        self._request()
+        self._mark()
+
+    def _forget(self) -> None:
+        self._lines = {}
+        self.view.clear()
+        self._copy.setEnabled(False)
+
+    def _on_changes(self, changes: Sequence[Change]) -> None:
+        properties = self._workspace.document.properties
+        if any(c.table is properties and c.key in _SETTINGS_SHOWN for c in changes):
+            self._on_outdated()
+
+    def _on_outdated(self) -> None:
+        self._revision += 1
+        self._request()
+
+    def _on_selection(self) -> None:
+        self._owes_reveal = True
+        self._mark()
+
+    def _request(self) -> None:
+        """One at a time: all the edits made meanwhile share the next."""
+        # A dock behind another's tab counts as visible, but is moved out of view.
+        if self.isVisible() and not self._is_waiting and not self.is_current:
+            self._is_waiting = True
+            document, data = self._workspace.document, self._workspace.data
+            known = () if data is None else (data.types(document.graph), data.preprocessing)
+            take = partial(self._on_reply, self._revision)
+            self._analyst.call(list_graph, Subject.of(document, *known)).then(take, take)
+
+    def _on_reply(self, revision: int, reply: Listing | Failure) -> None:
+        self._is_waiting = False
+        if revision != self._revision:
+            self._request()
+            return
+        self._shown_revision = revision
+        self._copy.setEnabled(isinstance(reply, Listing))
+        listing = reply if isinstance(reply, Listing) else Listing(comment(reply.message), {})
+        self._lines = listing.lines
+        self.view.show_source(listing.source)
+        self._mark()
+
+    def _mark(self) -> None:
+        if self.isVisible():
+            lines = frozenset(self._lines[n] for n in self._workspace.selection if n in self._lines)
+            self.view.mark(lines)
+            if lines and self._owes_reveal:
+                self.view.reveal(min(lines))
+            self._owes_reveal &= not self.is_current
+
+    def _copy_source(self) -> None:
+        QApplication.clipboard().setText(self.view.toPlainText())
+        self._workspace.notify("info", "The code is on the clipboard.")

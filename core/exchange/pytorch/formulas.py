@@ -1,0 +1,140 @@
+"""Translates activations, arithmetic, logic, products, reductions and losses."""
+
+import math
+from functools import partial
+from string import ascii_lowercase
+from typing import Any
+
+from gradloom.core.exchange.pytorch.spelling import Code, call, literal, torch_dtype, unless
+from gradloom.core.exchange.pytorch.step import Operand, Step, Translation
+from gradloom.core.ir.types import shapes_match
+from gradloom.core.nodes.products import AxisPairs
+from gradloom.core.nodes.reductions import AxisList
+
+_FUNCTIONS = (
+    *("Sigmoid", "Tanh", "Maximum", "Minimum", "Abs", "Sign", "Floor", "Ceil", "Round", "Square"),
+    *("Sqrt", "Rsqrt", "Exp", "Expm1", "Log", "Log1p", "Sin", "Cos", "Erf", "Where"),
+)
+_OPERATORS = {
+    **{"Add": "+", "Sub": "-", "Mul": "*", "Pow": "**", "MatMul": "@", "Equal": "=="},
+    **{"NotEqual": "!=", "Less": "<", "LessEqual": "<=", "Greater": ">", "GreaterEqual": ">="},
+    **{"And": "&", "Or": "|", "Xor": "^", "ShiftLeft": "<<", "ShiftRight": ">>"},
+}
+
+
+def _function(name: str) -> Translation:
+    return lambda _, *operands: call(name, *operands)
+
+
+def _operator(sign: str) -> Translation:
+    return lambda _, left, right: f"{left} {sign} {right}"
+
+
+def _with_scalar(sign: str) -> Translation:
+    return lambda _, x, scalar: f"{x} {sign} {x.number(scalar)}"
+
+
+def _divide(_: Step, left: Operand, right: Code) -> str:
+    if left.is_float:
+        return f"{left} / {right}"
+    return call("torch.div", left, right, rounding_mode="trunc")
+
+
+def _hard_gate(is_swish: bool, _: Step, x: Operand, *, alpha: float, beta: float) -> str:
+    if (alpha, beta) == (1 / 6, 0.5):
+        return call("F.hardswish" if is_swish else "F.hardsigmoid", x)
+    return f"{x} * " * is_swish + f"({literal(alpha)} * {x} + {literal(beta)}).clamp(0, 1)"
+
+
+def _clip(_: Step, x: Operand, *, min: float | None, max: float | None) -> str:
+    low = None if min is None or min == -math.inf else x.number(min)
+    high = None if max is None or max == math.inf else x.number(max)
+    return call(f"{x}.clamp", min=low, max=high) if low or high else x
+
+
+def _dot_general(
+    _: Step, left: Operand, right: Operand, *, batch_axes: AxisPairs, reduce_axes: AxisPairs
+) -> str:
+    ours, theirs = ascii_lowercase[: left.rank], list(ascii_lowercase[left.rank :][: right.rank])
+    for i, j in zip(batch_axes[0] + reduce_axes[0], batch_axes[1] + reduce_axes[1], strict=True):
+        theirs[j] = ours[i]
+    free = [letter for letter in (*ours, *theirs) if (letter in ours) != (letter in theirs)]
+    result = "".join([*(ours[axis] for axis in batch_axes[0]), *free])
+    return call("torch.einsum", f"{ours},{''.join(theirs)}->{result}", left, right)
+
+
+def _reduce(method: str, _: Step, x: Operand, *, axes: AxisList, keepdims: bool) -> str:
+    if axes == () or x.rank == 0:
+        return x
+    if axes is None and keepdims:
+        axes = tuple(range(x.rank))
+    dim = axes[0] if axes and len(axes) == 1 else axes
+    kept = torch_dtype(x.dtype) if method == "sum" and x.dtype == "int32" else None
+    return call(f"{x}.{method}", dim=dim, keepdim=unless(keepdims, False), dtype=kept)
+
+
+def _global_pool(method: str, step: Step, x: Operand, *, keepdims: bool) -> str:
+    return _reduce(method, step, x, axes=tuple(range(2, x.rank)), keepdims=keepdims)
+
+
+def _position(method: str, _: Step, x: Operand, *, axis: int, keepdims: bool) -> str:
+    return call(f"{x}.{method}", dim=axis, keepdim=unless(keepdims, False))
+
+
+def _cross_entropy(_: Step, logits: Operand, labels: Operand, *, class_weights: Any) -> str:
+    scores: Code = logits
+    classes = labels.as_index
+    is_sequence = logits.rank == 3 and shapes_match(logits.shape[:-1], labels.shape)
+    without_classes = (*logits.shape[:1], *logits.shape[2:])
+    if is_sequence or logits.rank < 2 or not shapes_match(without_classes, labels.shape):
+        scores = Code(f"{logits}.flatten(0, -2)" if logits.rank > 1 else f"{logits}[None]")
+        classes = Code(f"{classes}.flatten()")
+    table = class_weights and call(f"{logits}.new_tensor", list(class_weights))
+    return call("F.cross_entropy", scores, classes, weight=table)
+
+
+def _loss(mean: Translation) -> Translation:
+    def weighted(step: Step, *operands: Operand, weight: float, **settings: object) -> str:
+        return f"{literal(weight)} * " * (weight != 1) + mean(step, *operands, **settings)
+
+    return weighted
+
+
+FORMULAS: dict[str, Translation] = {
+    **{name: _function(f"torch.{name.lower()}") for name in _FUNCTIONS},
+    **{name: _operator(sign) for name, sign in _OPERATORS.items()},
+    "ReLU": _function("F.relu"),
+    "Softplus": _function("F.softplus"),
+    "GELU": _function("F.gelu"),
+    "Swish": _function("F.silu"),
+    "LeakyReLU": lambda _, x, alpha: call("F.leaky_relu", x, alpha),
+    "ELU": lambda _, x, alpha: call("F.elu", x, alpha=unless(alpha, 1)),
+    "HardSigmoid": partial(_hard_gate, False),
+    "HardSwish": partial(_hard_gate, True),
+    "Softmax": lambda _, x, axis: call("F.softmax", x, dim=axis),
+    "LogSoftmax": lambda _, x, axis: call("F.log_softmax", x, dim=axis),
+    "Div": _divide,
+    "Mod": _function("torch.fmod"),
+    "Neg": lambda _, x: f"-{x}",
+    "Not": lambda _, x: f"~{x}",
+    "Clip": _clip,
+    "ScalarAdd": _with_scalar("+"),
+    "ScalarSub": _with_scalar("-"),
+    "ScalarMul": _with_scalar("*"),
+    "ScalarDiv": lambda step, x, scalar: _divide(step, x, x.number(scalar)),
+    "DotGeneral": _dot_general,
+    "Sum": partial(_reduce, "sum"),
+    "Mean": partial(_reduce, "mean"),
+    "Max": partial(_reduce, "amax"),
+    "Min": partial(_reduce, "amin"),
+    "GlobalAvgPool": partial(_global_pool, "mean"),
+    "GlobalMaxPool": partial(_global_pool, "amax"),
+    "ArgMax": partial(_position, "argmax"),
+    "ArgMin": partial(_position, "argmin"),
+    "CrossEntropy": _loss(_cross_entropy),
+    "MeanSquaredError": _loss(_function("F.mse_loss")),
+    "MeanAbsoluteError": _loss(_function("F.l1_loss")),
+    "BinaryCrossEntropy": _loss(_function("F.binary_cross_entropy")),
+    "BinaryCrossEntropyWithLogits": _loss(_function("F.binary_cross_entropy_with_logits")),
+    "Loss": _loss(lambda _, x: f"{x}.mean()"),
+}

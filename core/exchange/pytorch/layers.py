@@ -1,0 +1,172 @@
+"""Translates the nodes that become attributes of a module, and lays out their weights."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gradloom.core.dtypes import Array, numpy_dtype
+from gradloom.core.exchange.pytorch.spelling import (
+    Code,
+    bracketed,
+    call,
+    literal,
+    unless,
+    unusual_dtype,
+)
+from gradloom.core.exchange.pytorch.step import Operand, Step, Translation, Weight
+from gradloom.core.nodes.convolution import Size
+
+_MOST_WRITTEN_OUT = 64
+
+
+def _as_stored(step: Step) -> dict[str, Weight]:
+    return {part: Weight(leaf) for part, leaf in step.leaves.items()}
+
+
+def _transposed(step: Step, **parts: str) -> dict[str, Weight]:
+    """By PyTorch's keys. Its matrices have a row for each output, where ours have a column."""
+    held = {key: step.leaves[part] for part, key in parts.items() if part in step.leaves}
+    return {key: Weight(leaf, np.transpose) for key, leaf in held.items()}
+
+
+def _parameter(step: Step, *, shape: tuple[int, ...], dtype: str) -> str:
+    start = step.leaves[""].initializer
+    assert start is not None
+    maker = start.scheme if start.scheme in ("zeros", "ones") else "randn"
+    tensor: str = call(f"torch.{maker}", *(shape or [()]), dtype=unusual_dtype(dtype))
+    if maker == "randn" and start.scheme != "normal" and start.fan_in > 1:
+        tensor += f" / {math.sqrt(start.fan_in):.3g}"
+    return step.hold(f"nn.Parameter({tensor})", _as_stored(step))
+
+
+def _constant(step: Step, *, value: object, dtype: str) -> str:
+    with np.errstate(all="ignore"):
+        array = np.array(value, object).astype(numpy_dtype(dtype))
+    attribute, typed = step.attributes.claim(step.name), unusual_dtype(dtype)
+    if not 0 < array.size <= _MOST_WRITTEN_OUT:
+        step.weights[attribute] = Weight(array)
+        blank = call("torch.zeros", *array.shape, dtype=typed)
+        step.setup.append(f"{call('self.register_buffer', attribute, blank)}  # loaded as a weight")
+    else:
+        is_short = dtype == "float32"  # its shortest digits are those that the user typed
+        values = (array.astype(str).astype(float) if is_short else array).tolist()
+        members = [literal(attribute), call("torch.tensor", values, dtype=typed)]
+        step.setup += bracketed("self.register_buffer(", [*members, "persistent=False"], ")", 2)
+    return f"self.{attribute}"
+
+
+def _dense(step: Step, x: Operand, *, units: int, bias: bool) -> str:
+    dtype = unusual_dtype(x.dtype)
+    layer = call("nn.Linear", x.shape[-1], units, bias=unless(bias, True), dtype=dtype)
+    return call(step.hold(layer, _transposed(step, weight="weight", bias="bias")), x)
+
+
+def _embedding(step: Step, indices: Operand, *, count: int, size: int, dtype: str) -> str:
+    layer = call("nn.Embedding", count, size, dtype=unusual_dtype(dtype))
+    return call(step.hold(layer, _as_stored(step)), indices.as_index)
+
+
+def _convolution(kind: str, step: Step, x: Operand, *, filters: int, **settings: Any) -> str:
+    usual = dict(stride=1, padding=0, output_padding=0, dilation=1, groups=1, bias=True)
+    kernel = settings.pop("kernel")
+    options = {key: unless(value, usual[key]) for key, value in settings.items()}
+    layer = call(
+        f"nn.{kind}",
+        x.shape[1],
+        filters,
+        kernel_size=kernel,
+        **options,
+        dtype=unusual_dtype(x.dtype),
+    )
+    weights = _as_stored(step)
+    if kind == "ConvTranspose2d":
+        weights["weight"] = Weight(step.leaves["weight"], partial(_by_input, settings["groups"]))
+    return call(step.hold(layer, weights), x)
+
+
+def _by_input(groups: int, weight: Array) -> Array:
+    filters, seen, *window = weight.shape
+    swapped = weight.reshape(groups, filters // groups, seen, *window).swapaxes(1, 2)
+    return swapped.reshape(groups * seen, filters // groups, *window)
+
+
+def _pooling(
+    kind: str, step: Step, x: Operand, *, kernel: Size, stride: Size | None, padding: Size
+) -> str:
+    layer = call(f"nn.{kind}", kernel, stride=unless(stride, kernel), padding=unless(padding, 0))
+    return call(step.hold(layer), x)
+
+
+def _batch_norm(step: Step, x: Operand, *, momentum: float, eps: float) -> str:
+    layer = call(
+        f"nn.BatchNorm{ {4: 2, 5: 3}.get(x.rank, 1) }d",
+        x.shape[1],
+        eps=unless(eps, 1e-5),
+        momentum=unless(momentum, 0.1),
+        dtype=unusual_dtype(x.dtype),
+    )
+    counter = {"num_batches_tracked": Weight(np.zeros((), np.int64))}
+    norm = step.hold(layer, _as_stored(step) | counter)
+    return call(norm, x) if x.rank <= 5 else f"{norm}({x}.flatten(2)).reshape_as({x})"
+
+
+def _layer_norm(step: Step, x: Operand, *, eps: float) -> str:
+    layer = call("nn.LayerNorm", x.shape[-1], eps=unless(eps, 1e-5), dtype=unusual_dtype(x.dtype))
+    return call(step.hold(layer, _as_stored(step)), x)
+
+
+def _attention(step: Step, *inputs: Operand, heads: int, causal: bool) -> str:
+    query, key, value = (*inputs, inputs[-1], inputs[-1])[:3]
+    dtype = unusual_dtype(query.dtype)
+    layer = call("nn.MultiheadAttention", query.shape[-1], heads, batch_first=True, dtype=dtype)
+    weights = _transposed(
+        step,
+        weight="in_proj_weight",
+        bias="in_proj_bias",
+        output_weight="out_proj.weight",
+        output_bias="out_proj.bias",
+    )
+    mask = None
+    if causal:
+        mask = Code(step.variables.claim("future"))
+        size = f"{query}.shape[1], {key}.shape[1]"
+        step.before.append(f"{mask} = {query}.new_ones({size}, dtype=torch.bool).triu(1)")
+    attend = step.hold(layer, weights)
+    return f"{call(attend, query, key, value, attn_mask=mask, need_weights=False)}[0]"
+
+
+def _recurrent(kind: str, step: Step, x: Operand, *, units: int) -> str:
+    layer = call(f"nn.{kind}", x.shape[-1], units, batch_first=True, dtype=unusual_dtype(x.dtype))
+    weights = _transposed(
+        step,
+        weight="weight_ih_l0",
+        recurrent_weight="weight_hh_l0",
+        bias="bias_ih_l0",
+        recurrent_bias="bias_hh_l0",
+    )
+    weights.setdefault("bias_hh_l0", Weight(step.leaves["bias"], np.zeros_like))
+    recur = step.hold(layer, weights)
+    if "recurrent_bias" not in step.leaves:
+        step.setup.append(f"{recur}.bias_hh_l0.requires_grad_(False)  # one bias is enough")
+    return f"{recur}({x})[0]"
+
+
+LAYERS: dict[str, Translation] = {
+    "Parameter": _parameter,
+    "Constant": _constant,
+    "Dense": _dense,
+    "Dropout": lambda step, x, rate: call(step.hold(call("nn.Dropout", rate)), x),
+    "Embedding": _embedding,
+    "Conv1D": partial(_convolution, "Conv1d"),
+    "Conv2D": partial(_convolution, "Conv2d"),
+    "ConvTranspose2D": partial(_convolution, "ConvTranspose2d"),
+    "MaxPool2D": partial(_pooling, "MaxPool2d"),
+    "AvgPool2D": partial(_pooling, "AvgPool2d"),
+    "BatchNorm": _batch_norm,
+    "LayerNorm": _layer_norm,
+    "MultiHeadAttention": _attention,
+    "LSTM": partial(_recurrent, "LSTM"),
+    "GRU": partial(_recurrent, "GRU"),
+}

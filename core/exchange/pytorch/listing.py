@@ -1,0 +1,94 @@
+"""Puts the whole file together."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from gradloom.core.exchange.pytorch.model import Classes, write_classes
+from gradloom.core.exchange.pytorch.preparing import preparation
+from gradloom.core.exchange.pytorch.script import script
+from gradloom.core.exchange.pytorch.spelling import Line, comment
+from gradloom.core.graph.document import Document
+from gradloom.core.graph.feeding import array_type
+from gradloom.core.graph.leaves import input_values
+from gradloom.core.graph.model import GraphModel
+from gradloom.core.graph.preprocessing import Preprocessing
+from gradloom.core.graph.state import TrainingSettings
+from gradloom.core.ir.types import TensorType
+
+EMPTY = "The graph is empty. Add some nodes."
+
+_TITLE = '"""A model exported from Gradloom. `load_model()` gives it with its weights."""'
+# Each is written only if its pattern is found. The empty pattern always is.
+_IMPORTS = (
+    (r"\bmath\.", "import math"),
+    ("", "from pathlib import Path"),
+    ("", ""),
+    (r"\bnp\.", "import numpy as np"),
+    ("", "import torch"),
+    (r"\bF\.", "import torch.nn.functional as F"),
+    ("", "from safetensors.torch import load_file"),
+    ("", "from torch import Tensor, nn"),
+    (r"\bDataLoader\(", "from torch.utils.data import DataLoader, TensorDataset"),
+)
+
+
+@dataclass(frozen=True)
+class Subject:
+    """All that the source depends on. It holds no weights, so it is cheap to send."""
+
+    graph: GraphModel
+    types: Mapping[int, TensorType]
+    """Of the data or the value that each Input has, if any."""
+    training: TrainingSettings
+    preprocessing: Preprocessing | None
+
+    @classmethod
+    def of(
+        cls,
+        document: Document,
+        data_types: Mapping[int, TensorType] | None = None,
+        fitted: Preprocessing | None = None,
+    ) -> "Subject":
+        """`fitted` serves until training has settled the preprocessing."""
+        types = {node_id: array_type(value) for node_id, value in input_values(document).items()}
+        preprocessing = document.kept_preprocessing or fitted or document.preprocessing
+        return cls(
+            document.graph, {**types, **(data_types or {})}, document.training, preprocessing
+        )
+
+
+@dataclass(frozen=True)
+class Listing:
+    source: str
+    lines: dict[int, int]
+    """For a node's id, the line from 0 on which it is computed, or else declared."""
+
+
+def list_source(subject: Subject) -> Listing:
+    """What keeps a node from being written is told in a comment."""
+    if not subject.graph.nodes:
+        return Listing(f"{comment(EMPTY)}\n", {})
+    return assemble(subject, write_classes(subject.graph, subject.types))
+
+
+def assemble(subject: Subject, classes: Classes) -> Listing:
+    fitted = subject.preprocessing
+    rest = [
+        *(preparation(fitted, subject.graph) if fitted else ()),
+        *script(classes, subject.training),
+    ]
+    body = [*classes.lines, *map(Line, rest)]
+    text = "\n".join(line.text for line in body)
+    head = [_TITLE, "", *(line for pattern, line in _IMPORTS if re.search(pattern, text))]
+    if classes.obstacles:
+        head[1:1] = ["", comment(f"Not ready to export. {classes.obstacles[0]}")]
+    places: dict[int, int] = {}
+    for is_declaration in (False, True):
+        for number, line in enumerate(body, len(head)):
+            if (
+                line.node_id is not None
+                and line.text.lstrip().startswith("self.") == is_declaration
+            ):
+                places.setdefault(line.node_id, number)
+    return Listing("\n".join([*head, text, ""]), places)

@@ -1,0 +1,121 @@
+"""Writes the class Model: the top level of a graph, with its prediction and its loss."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from gradloom.core.errors import GraphError
+from gradloom.core.exchange.pytorch.modules import Module, Project
+from gradloom.core.exchange.pytorch.spelling import Code, Line, call
+from gradloom.core.exchange.pytorch.step import Weight
+from gradloom.core.graph.leaves import input_leaf
+from gradloom.core.graph.lowered import Feeder, Leaf, Lowered
+from gradloom.core.graph.lowering import lower
+from gradloom.core.graph.model import GraphModel
+from gradloom.core.graph.records import NodeRecord
+from gradloom.core.ir.types import TensorType, shapes_match
+
+Inputs = dict[str, TensorType]
+"""By parameter name, in order."""
+
+
+@dataclass(frozen=True)
+class Classes:
+    lines: list[Line]
+    weights: dict[str, Weight]
+    forward_inputs: Inputs
+    loss_inputs: Inputs | None
+    """None if there is nothing to train."""
+    obstacles: list[GraphError]
+
+
+def write_classes(graph: GraphModel, known: Mapping[int, TensorType]) -> Classes:
+    """For a graph that has a node. `known` holds the types of the Inputs' data or values."""
+    lowered, types = _lower(graph, known)
+    project = Project(lowered)
+    output = graph.output_node()
+    if output is None:
+        advice = "Add an Output, and wire the prediction to it."
+        project.obstacles.append(GraphError(f"The graph has no Output. {advice}"))
+        output = graph.topological_order()[-1]
+    outputs, losses = ([n.id for n in nodes] for nodes in (graph.of_type("Output"), graph.losses()))
+    module = Module(project, graph, (), [output.id, *outputs, *losses])
+    methods = _methods(module, output, losses)
+    if len(outputs) > 1:
+        needed = module.needs(outputs)
+        body = [*module.statements(needed), module.returning(outputs)]
+        methods += module.method("outputs", module.parameters(needed), body, ())
+    module.setup += _ties(module.weights)
+    head = ["", "", "class Model(nn.Module):"]
+
+    def inputs(results: Sequence[int]) -> Inputs:
+        given = module.parameters(module.needs(results))
+        return {module.names[node.id]: types[node.id] for node in given}
+
+    taught = module.needs(losses)
+    leaves = (
+        leaf for path, at in lowered.leaves_at.items() if path[0] in taught for leaf in at.values()
+    )
+    return Classes(
+        [*project.lines, *map(Line, head), *module.members(methods)[1:]],
+        module.weights,
+        inputs([output.id]),
+        inputs(losses) if any(leaf.trainable for leaf in leaves) else None,
+        project.obstacles,
+    )
+
+
+def _lower(
+    graph: GraphModel, known: Mapping[int, TensorType]
+) -> tuple[Lowered, dict[int, TensorType]]:
+    """Named axes stay open, unless the graph cannot do without their lengths."""
+    loose, fixed = {}, {}
+    for node in graph.of_type("Input"):
+        declared = input_leaf(node).type
+        fed = known.get(node.id, declared)
+        loose[node.id] = fixed[node.id] = TensorType(declared.shape, declared.dtype or fed.dtype)
+        if shapes_match(declared.shape[1:], fed.shape[1:]):
+            fixed[node.id] = TensorType(declared.shape[:1] + fed.shape[1:], loose[node.id].dtype)
+    lowered = lower(graph, Feeder(loose), training=False)
+    if lowered.problems and fixed != loose:
+        lowered = lower(graph, Feeder(fixed), training=False)
+    return lowered, fixed
+
+
+def _methods(module: Module, output: NodeRecord, losses: list[int]) -> list[Line]:
+    """What the prediction and the loss have in common is written once."""
+    predicting, training = module.needs([output.id]), module.needs(losses)
+    common = {node_id for node_id in predicting & training if module.is_computed(node_id)}
+    read = {n for reader in (predicting | training) - common for n in module.reads(reader)}
+    handed = sorted(common & (read | {output.id, *losses}))
+    names = ", ".join(module.names[node_id] for node_id in handed)
+    is_prediction = names == module.names[output.id]
+    given = module.parameters(predicting if is_prediction else module.needs(handed))
+    arguments = [Code(module.names[node.id]) for node in given]
+    shared = [Line(f"{names} = {call('self' if is_prediction else 'self.trunk', *arguments)}")]
+    shared *= bool(handed)
+
+    lines, body = [], module.statements(predicting)
+    if handed and not is_prediction:
+        nesting = tuple(handed) if len(handed) > 1 else module.result(handed[0])
+        trunk = [*module.statements(common), Line(f"return {names}")]
+        lines += module.method("trunk", given, trunk, nesting)
+        body = [*shared, *module.statements(predicting - common)]
+    body.append(module.returning([output.id]))
+    lines += module.method("forward", module.parameters(predicting), body, module.result(output.id))
+    if losses:
+        total = Line(f"return {' + '.join(module.names[node_id] for node_id in losses)}")
+        body = [*shared, *module.statements(training - common), total]
+        lines += module.method("loss", module.parameters(training), body, None)
+    return lines
+
+
+def _ties(weights: Mapping[str, Weight]) -> list[Line]:
+    """Calls that share weights have modules of their own if they lie in different subgraphs."""
+    first: dict[object, str] = {}
+    ties = []
+    for key, weight in weights.items():
+        if isinstance(weight.source, Leaf):
+            owner = first.setdefault((weight.source.key, key.rpartition(".")[2]), key)
+            if owner != key:
+                ties.append(Line(f"self.{key} = self.{owner}  # shared"))
+    return ties

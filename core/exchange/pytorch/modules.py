@@ -1,0 +1,292 @@
+"""Writes a graph, at one place where it is used, as the members and statements of a module."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from gradloom.core.errors import GraphError
+from gradloom.core.exchange.pytorch.formulas import FORMULAS
+from gradloom.core.exchange.pytorch.layers import LAYERS
+from gradloom.core.exchange.pytorch.movement import MOVEMENTS
+from gradloom.core.exchange.pytorch.spelling import (
+    INDENT,
+    TAKEN_FROM_ATTRIBUTES,
+    TAKEN_FROM_CLASSES,
+    TAKEN_FROM_VARIABLES,
+    Code,
+    Line,
+    Namespace,
+    bracketed,
+    call,
+    class_name,
+    comment,
+    grouped,
+    identifier,
+    indented,
+)
+from gradloom.core.exchange.pytorch.step import Operand, Step, Weight
+from gradloom.core.graph.lowered import Lowered
+from gradloom.core.graph.model import GraphModel
+from gradloom.core.graph.ordering import closure
+from gradloom.core.graph.records import NodeRecord
+from gradloom.core.graph.state import Path
+from gradloom.core.ir.program import Value
+from gradloom.core.ir.trees import Tree, flatten, map_tree, unflatten
+from gradloom.core.ir.types import Dim
+from gradloom.core.nodes import Family
+from gradloom.core.nodes.declaration import Result
+
+TRANSLATIONS = LAYERS | FORMULAS | MOVEMENTS
+STRUCTURAL = ("Input", "Argument", "Output", "Call", "While")
+"""The node types that shape the module itself, and so have no entry in TRANSLATIONS."""
+
+_GIVEN = ("Input", "Argument")
+_HELD = ("Parameter", "Constant")
+_ABOUT_WEIGHTS = ("trainable", "init")
+_UNSIGNED = ("uint32", "uint64")
+
+
+@dataclass
+class Project:
+    """What all the modules of one file share."""
+
+    lowered: Lowered
+    class_names: Namespace = field(default_factory=lambda: Namespace(TAKEN_FROM_CLASSES))
+    classes: dict[tuple[object, ...], str] = field(default_factory=dict)
+    """Their names, by subgraph and text."""
+    lines: list[Line] = field(default_factory=list)
+    obstacles: list[GraphError] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Callee:
+    expression: str
+    axes: dict[str, str]
+    """Its further parameters, by the named axis whose length each takes."""
+    result: Result
+
+
+class Module:
+    def __init__(
+        self, project: Project, graph: GraphModel, path: Path, results: Iterable[int]
+    ) -> None:
+        self._project, self.graph, self._path = project, graph, path
+        self._attributes = Namespace(TAKEN_FROM_ATTRIBUTES)
+        self._variables = Namespace(TAKEN_FROM_VARIABLES)
+        self._shared: dict[str, str] = {}
+        self._statements: dict[int, list[Line]] = {}
+        self._measured: dict[int, set[int]] = {}
+        """The Inputs whose shape a node reads."""
+        self.setup: list[Line] = []
+        self.weights: dict[str, Weight] = {}
+        self.axes: dict[str, str] = {}
+        needed = closure(results, self._operands)
+        self._nodes = [n for n in graph.topological_order() if n.id in needed or n.type in _GIVEN]
+        self._given = [node for node in self._nodes if node.type in _GIVEN]
+        # A name that needs no cleaning is never taken by one that does.
+        by_right = sorted(self._nodes, key=lambda node: identifier(node.name) != node.name)
+        self.names = {node.id: self._variables.claim(node.name) for node in by_right}
+        self._anchor = next((node.id for node in self._given if node.id in needed), None)
+        for node in self._nodes:
+            if node.type not in _GIVEN:
+                self._translate(node)
+
+    def needs(self, node_ids: Iterable[int]) -> set[int]:
+        return closure(node_ids, self.reads)
+
+    def reads(self, node_id: int) -> list[int]:
+        return [*self._operands(node_id), *self._measured.get(node_id, ())]
+
+    def is_computed(self, node_id: int) -> bool:
+        return bool(self._statements.get(node_id))
+
+    def statements(self, node_ids: Collection[int]) -> list[Line]:
+        chosen = (node.id for node in self._nodes if node.id in node_ids)
+        return [line for node_id in chosen for line in self._statements.get(node_id, ())]
+
+    def parameters(self, node_ids: Collection[int]) -> list[NodeRecord]:
+        return sorted((n for n in self._given if n.id in node_ids), key=lambda node: node.id)
+
+    def result(self, node_id: int) -> Result | None:
+        return self._project.lowered.results.get((*self._path, node_id))
+
+    def method(
+        self, name: str, given: Sequence[NodeRecord], body: list[Line], result: Tree[object]
+    ) -> list[Line]:
+        """`result` has the nesting of what it returns."""
+        parameters = [f"{self.names[node.id]}: Tensor" for node in given]
+        parameters += [f"{axis}: int" for axis in self.axes.values()]
+        returns = "tuple" if isinstance(result, tuple) else "Tensor"
+        head = bracketed(f"def {name}(", ["self", *parameters], f") -> {returns}:", 1)
+        shapes = [Line(self._described(node), node.id) for node in given]
+        return [Line(), *map(Line, head), *indented([*shapes, *body])]
+
+    def returning(self, node_ids: Sequence[int]) -> Line:
+        return Line(f"return {', '.join(self.names[n] for n in node_ids)}", node_ids[0])
+
+    def members(self, methods: list[Line]) -> list[Line]:
+        body = indented([Line("super().__init__()"), *self.setup])
+        constructor = [Line(), Line("def __init__(self) -> None:"), *body] if self.setup else []
+        return indented([*constructor, *methods])
+
+    def _described(self, node: NodeRecord) -> str:
+        value = self.result(node.id)
+        if not isinstance(value, Value):
+            return comment(self.names[node.id])
+        shape = ", ".join(map(str, value.shape))
+        return comment(f"{self.names[node.id]}: ({shape}), {value.dtype or 'float32'}")
+
+    def _operands(self, node_id: int) -> list[int]:
+        parents = self.graph.parents(node_id)
+        return parents[:1] if self.graph.nodes[node_id].is_bypassed else parents
+
+    # One node
+
+    def _translate(self, node: NodeRecord) -> None:
+        name, operands = self.names[node.id], self._operands(node.id)
+        names = [self.names[operand] for operand in operands]
+        if (obstacle := self._obstacle(node)) is not None:
+            self._project.obstacles.append(obstacle)
+            lines = [comment(str(obstacle)), f"{name} = ..."]
+        elif node.type == "Output" and names:
+            self.names[node.id], lines = names[0], []
+        elif self.result(node.id) is None:
+            lines = [f"{name} = ...  {comment(f'{node.type}, once the above is mended')}"]
+        elif node.is_bypassed:
+            lines = [f"{name} = {names[0]}  {comment(f'{node.type}, bypassed')}"]
+        elif node.type == "Call":
+            callee = self._callee(node, node.settings["subgraph"], node.name)
+            lines = [f"{name} = {self._invoke(node, callee, self._spread(operands))}"]
+        elif node.type == "While":
+            lines = self._loop(node, operands)
+        else:
+            lines = self._expression(node, operands)
+        self._statements[node.id] = [Line(text, node.id) for text in lines]
+
+    def _obstacle(self, node: NodeRecord) -> GraphError | None:
+        if not self._path and (problem := self._project.lowered.problems.get(node.id)):
+            return GraphError(problem.message, problem.nodes)
+        if node.is_bypassed or node.declaration is None or self.result(node.id) is None:
+            return None
+        family, values = node.declaration.family, flatten(self.result(node.id))
+        moves = family in (Family.SHAPE, Family.ENDS, Family.STRUCTURE, Family.LOSSES)
+        if not moves and node.type != "Embedding":
+            values += [
+                v for operand in self._operands(node.id) for v in flatten(self.result(operand))
+            ]
+        elif node.type not in ("Iota", "Gather", "Pad", "SliceRange"):
+            return None
+        if unsigned := next((v.dtype for v in values if v and v.dtype in _UNSIGNED), None):
+            name = self.graph.name_of((*self._path, node.id))
+            cause = f"computes with {unsigned}, which PyTorch cannot. Use int64 instead."
+            return GraphError(f"{node.type} '{name}' {cause}", [name])
+        return None
+
+    def _expression(self, node: NodeRecord, operand_ids: list[int]) -> list[str]:
+        leaves = self._project.lowered.leaves_at.get((*self._path, node.id), {})
+        device = None
+        if node.type == "Iota" and self._anchor is not None:
+            device = Code(f"{self._measure(node, self._anchor)}.device")
+        length = partial(self._length, node)
+        step = Step(node.name, leaves, self._variables, self._attributes, length, device)
+        operands = [
+            Operand.of(self.names[n], value) if isinstance(value, Value) else self.names[n]
+            for n in operand_ids
+            for value in [self.result(n)]
+        ]
+        settings = {key: v for key, v in node.settings.items() if key not in _ABOUT_WEIGHTS}
+        expression = TRANSLATIONS[node.type](step, *operands, **settings)
+        self.setup += [Line(text, node.id) for text in step.setup]
+        self.weights.update(step.weights)
+        if node.type in _HELD:
+            self.names[node.id] = expression
+            return []
+        return [*step.before, f"{self.names[node.id]} = {expression}"]
+
+    def _length(self, node: NodeRecord, length: Dim) -> Code:
+        if isinstance(length, int):
+            return Code(length)
+        sources = sorted(self._given, key=lambda given: given.id != self._anchor)
+        for given in sources:
+            value = self.result(given.id)
+            shape = (
+                value.shape if self._path and isinstance(value, Value) else given.settings["shape"]
+            )
+            if length in (shape or ()):
+                return Code(f"{self._measure(node, given.id)}.shape[{shape.index(length)}]")
+        if length not in self.axes:
+            self.axes[length] = self._variables.claim(length)
+        return Code(self.axes[length])
+
+    def _measure(self, node: NodeRecord, given_id: int) -> str:
+        self._measured.setdefault(node.id, set()).add(given_id)
+        return self.names[given_id]
+
+    # Subgraphs
+
+    def _callee(self, node: NodeRecord, subgraph: str, wish: str) -> _Callee:
+        graph, project = self.graph.subgraphs[subgraph], self._project
+        outputs = [output.id for output in graph.of_type("Output")]
+        inner = Module(project, graph, (*self._path, node.id), outputs)
+        results = tuple(project.lowered.results[(*self._path, node.id, n)] for n in outputs)
+        result = results[0] if len(results) == 1 else results
+        body = [*inner.statements(graph.nodes), inner.returning(outputs)]
+        members = inner.members(inner.method("forward", graph.of_type("Argument"), body, result))
+        key = subgraph, *(line.text for line in members if not line.text.lstrip().startswith("#"))
+        if key not in project.classes:
+            project.classes[key] = project.class_names.claim(class_name(subgraph))
+            head = Line(f"class {project.classes[key]}(nn.Module):")
+            project.lines += [Line(), Line(), head, *members[1:]]
+        kind, shares = project.classes[key], node.settings.get("share_weights")
+        attribute = self._shared.get(kind) if shares else None
+        if attribute is None:
+            attribute = self._attributes.claim(subgraph if shares else wish)
+            self.setup.append(Line(f"self.{attribute} = {kind}()", node.id))
+            self.weights.update({f"{attribute}.{k}": w for k, w in inner.weights.items()})
+        if shares:
+            self._shared[kind] = attribute
+        return _Callee(f"self.{attribute}", inner.axes, result)
+
+    def _invoke(self, node: NodeRecord, callee: _Callee, arguments: Sequence[str]) -> str:
+        lengths = [self._length(node, axis) for axis in callee.axes]
+        return call(callee.expression, *map(Code, arguments), *lengths)
+
+    def _spread(self, operands: Sequence[int]) -> list[str]:
+        return [part for n in operands for part in _parts(self.names[n], self.result(n))]
+
+    def _loop(self, node: NodeRecord, operands: list[int]) -> list[str]:
+        state, limit = self.names[node.id], node.settings["max_iterations"]
+        cond, body = (
+            self._callee(node, node.settings[role], f"{node.name} {role}")
+            for role in ("cond", "body")
+        )
+        start = self._spread(operands)
+        flat: Tree[str] = tuple(start) if len(start) > 1 else start[0]
+        invoke: Callable[[_Callee], str] = partial(
+            self._invoke, node, arguments=["*" * (len(start) > 1) + state]
+        )
+        complaint = f"{node.name} needs more than {limit} iterations."
+        return [
+            f"{state} = {grouped(flat)}",
+            f"for _ in range({limit} + 1):",
+            f"{INDENT}if not {_parts(invoke(cond), cond.result)[0]}:",
+            f"{INDENT * 2}break",
+            f"{INDENT}{state} = {invoke(body)}",
+            *(INDENT + line for line in _regrouping(state, body.result, flat)),
+            "else:",
+            f"{INDENT}raise {call('RuntimeError', complaint)}",
+            *_regrouping(state, flat, self.result(node.id)),
+        ]
+
+
+def _parts(expression: str, nesting: object) -> list[str]:
+    """The expression for each tensor of a tuple."""
+    if not isinstance(nesting, tuple):
+        return [expression]
+    return [p for i, inner in enumerate(nesting) for p in _parts(f"{expression}[{i}]", inner)]
+
+
+def _regrouping(name: str, now: object, wanted: object) -> list[str]:
+    if map_tree(lambda _: True, now) == map_tree(lambda _: True, wanted):
+        return []
+    return [f"{name} = {grouped(unflatten(wanted, _parts(name, now)))}"]

@@ -1,0 +1,140 @@
+"""Writes the part of the file that runs: it loads the weights, and trains or predicts."""
+
+from dataclasses import asdict
+
+from gradloom.core.dtypes import FLOATS
+from gradloom.core.exchange.pytorch.model import Classes, Inputs
+from gradloom.core.exchange.pytorch.spelling import (
+    INDENT,
+    Code,
+    call,
+    comment,
+    torch_dtype,
+    unusual_dtype,
+)
+from gradloom.core.graph.state import TrainingSettings
+from gradloom.core.optimizers import Optimizer
+from gradloom.core.schedules import StepDecay
+
+_TORCH_NAMES = {"Momentum": "SGD", "AdaGrad": "Adagrad", "AdaDelta": "Adadelta"}
+_STAND_IN_ROWS = 64
+_STAND_IN_LENGTH = 32
+
+_LOAD = '''
+
+def load_model() -> Model:
+    """The model with the weights that were exported beside this file, ready to predict."""
+    model = Model()
+    model.load_state_dict(load_file(Path(__file__).with_suffix(".safetensors")))
+    return model.eval()'''
+_PREDICT = """
+
+if __name__ == "__main__":
+    # The graph has no loss that could train it, so this only predicts.
+    with torch.no_grad():
+        print(load_model()(*stand_in_data()))"""
+_TRAIN = """
+
+if __name__ == "__main__":
+    torch.manual_seed({seed})
+    print("Training on stand-in data. Put yours in its place.")
+    data = stand_in_data()
+    model = load_model()
+    train(model, {batches})
+    torch.save(model.state_dict(), Path(__file__).with_suffix(".trained.pt"))"""
+
+
+def script(classes: Classes, settings: TrainingSettings) -> list[str]:
+    inputs = classes.loss_inputs
+    if inputs is None:
+        stand_in = _stand_in(classes.forward_inputs, 2)
+        return [*_LOAD.split("\n"), *stand_in, *_PREDICT.split("\n")]
+    batches = "[data]"
+    if inputs and all(given.shape and isinstance(given.shape[0], str) for given in inputs.values()):
+        dataset = Code("TensorDataset(*data)")
+        batches = call("DataLoader", dataset, batch_size=settings.batch_size, shuffle=True)
+    # Whole batches only, since BatchNorm refuses one of a single row.
+    rows = _STAND_IN_ROWS - _STAND_IN_ROWS % min(settings.batch_size, _STAND_IN_ROWS)
+    return [
+        *_LOAD.split("\n"),
+        *_stand_in(inputs, rows),
+        *_training(settings),
+        *_TRAIN.format(seed=settings.seed, batches=batches).split("\n"),
+    ]
+
+
+def _stand_in(inputs: Inputs, rows: int) -> list[str]:
+    row_axes = {given.shape[0] for given in inputs.values() if given.shape}
+    lines = []
+    for name, given in inputs.items():
+        shape = [
+            n if isinstance(n, int) else rows if n in row_axes else _STAND_IN_LENGTH
+            for n in given.shape
+        ]
+        if given.dtype is None or given.dtype in FLOATS:
+            tensor = call("torch.rand", *(shape or [()]), dtype=unusual_dtype(given.dtype))
+        else:
+            tensor = call("torch.zeros", *(shape or [()]), dtype=torch_dtype(given.dtype))
+        lines.append(f"{INDENT * 2}{tensor},  {comment(name)}")
+    return [
+        *("", "", "def stand_in_data() -> list[Tensor]:"),
+        '    """NOT REAL DATA: it has the right shapes and types, and nothing to learn."""',
+        *("    return [", *lines, "    ]"),
+    ]
+
+
+def _training(settings: TrainingSettings) -> list[str]:
+    rate = _rate_factor(settings)
+    clipping = call("nn.utils.clip_grad_norm_", Code("weights"), settings.clip_norm)
+    lines = [
+        f"def train(model: Model, batches, epochs: int = {settings.epochs}) -> None:",
+        "    weights = [weight for weight in model.parameters() if weight.requires_grad]",
+        f"    optimizer = {_optimizer(settings.optimizer)}",
+        *rate,
+        "    model.train()",
+        "    for epoch in range(1, epochs + 1):",
+        "        total = 0.0",
+        "        for batch in batches:",
+        "            optimizer.zero_grad()",
+        "            loss = model.loss(*batch)",
+        "            loss.backward()",
+        *[f"            {clipping}"] * (settings.clip_norm is not None),
+        "            optimizer.step()",
+        *["            scheduler.step()"] * bool(rate),
+        "            total += loss.item()",
+        '        print(f"Epoch {epoch}: loss {total / len(batches):.4g}")',
+        "    model.eval()",
+    ]
+    return ["", "", *lines]
+
+
+def _optimizer(optimizer: Optimizer) -> str:
+    options = asdict(optimizer)
+    if "beta1" in options:
+        betas = options.pop("beta1"), options.pop("beta2")
+        options = {"lr": optimizer.lr, "betas": betas} | options
+    if not options["weight_decay"] and optimizer.name != "AdamW":
+        del options["weight_decay"]
+    kind = _TORCH_NAMES.get(optimizer.name, optimizer.name)
+    return call(f"torch.optim.{kind}", Code("weights"), **options)
+
+
+def _rate_factor(settings: TrainingSettings) -> list[str]:
+    lines, factors = [], []
+    if (schedule := settings.schedule) is not None:
+        floor = asdict(schedule)["factor"]
+        lines = [f"elapsed = step / len(batches) / {schedule.epochs}"]
+        if isinstance(schedule, StepDecay):
+            factors.append(f"{floor} ** math.floor(elapsed)")
+        else:
+            lines.append("height = (1 + math.cos(math.pi * min(elapsed, 1))) / 2")
+            factors.append(f"({floor} + (1 - {floor}) * height)" if floor else "height")
+    if settings.warmup_steps:
+        factors.append(f"min((step + 1) / {settings.warmup_steps}, 1)")
+    if not factors:
+        return []
+    return [
+        *("", "    def rate_factor(step: int) -> float:"),
+        *(INDENT * 2 + line for line in [*lines, f"return {' * '.join(factors)}"]),
+        *("", "    scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, rate_factor)"),
+    ]

@@ -1,0 +1,79 @@
+"""Exports a document as PyTorch source, and its weights as safetensors."""
+
+import sys
+from contextlib import suppress
+
+import numpy as np
+
+from gradloom.core.errors import GradloomError, GraphError
+from gradloom.core.exchange.outcomes import Exported
+from gradloom.core.exchange.pytorch.listing import EMPTY, Subject, assemble, list_source
+from gradloom.core.exchange.pytorch.model import Classes, write_classes
+from gradloom.core.graph.document import Document
+from gradloom.core.graph.leaves import required_value
+from gradloom.core.graph.lowered import Leaf
+from gradloom.core.graph.sources import FileData
+
+_IMPORTED = {"torch", "numpy", "safetensors", *sys.stdlib_module_names}
+
+
+def module_source(document: Document) -> str:
+    """A node that cannot be written is named in a comment."""
+    return list_source(_subject(document)[0]).source
+
+
+def write_pytorch(document: Document, name: str) -> Exported:
+    subject, notes = _subject(document)
+    classes = _complete_classes(subject)
+    stem = name[:-3] if name.lower().endswith(".py") else name
+    if stem in _IMPORTED:
+        notes.append(f"This file hides Python's module '{stem}'. Export it under another name.")
+    files = {
+        name if stem != name else f"{stem}.py": assemble(subject, classes).source.encode(),
+        f"{stem}.safetensors": _state_dict(document, classes),
+    }
+    return Exported(files, notes)
+
+
+def write_safetensors(document: Document, name: str) -> Exported:
+    """The state dict of the module that `write_pytorch` writes."""
+    return Exported({name: _state_dict(document, _complete_classes(_subject(document)[0]))})
+
+
+def _subject(document: Document) -> tuple[Subject, list[str]]:
+    """The data is read only for what the document does not say itself."""
+    inputs = [node.settings for node in document.graph.of_type("Input")]
+    is_open = any(
+        not given["dtype"] or any(isinstance(length, str) for length in given["shape"][1:])
+        for given in inputs
+    )
+    is_unfitted = isinstance(document.data_source, FileData) and not document.kept_preprocessing
+    if document.data_source is not None and (is_open or is_unfitted):
+        from gradloom.core.data import load_dataset
+
+        with suppress(GradloomError):
+            data = load_dataset(document).summary
+            return Subject.of(document, data.types(document.graph), data.preprocessing), []
+    subject = Subject.of(document)
+    lacks = is_unfitted and subject.preprocessing is None
+    return subject, ["The data could not be read, so its preprocessing is left out."] * lacks
+
+
+def _complete_classes(subject: Subject) -> Classes:
+    if not subject.graph.nodes:
+        raise GraphError(EMPTY)
+    classes = write_classes(subject.graph, subject.types)
+    if classes.obstacles:
+        raise classes.obstacles[0]
+    return classes
+
+
+def _state_dict(document: Document, classes: Classes) -> bytes:
+    from safetensors.numpy import save
+
+    tensors = {}
+    for key, weight in classes.weights.items():
+        source = weight.source
+        stored = required_value(document, source) if isinstance(source, Leaf) else source
+        tensors[key] = np.asarray(weight.arrange(stored), order="C")
+    return save(tensors, {"format": "pt"})
