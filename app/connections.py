@@ -25,6 +25,7 @@ def _connect_files(window: "MainWindow") -> None:
     window.welcome.example_chosen.connect(window.files.open_example)
     window.welcome.file_chosen.connect(window.files.open_path)
     window.files.used.connect(remember_file)
+    window.files.imported.connect(remember_file)
 
 
 def _take_drop(window: "MainWindow", paths: list[Path]) -> None:

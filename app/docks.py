@@ -12,7 +12,7 @@ _INSPECTOR_WIDTH = 300
 _PLOT_HEIGHT = 225
 # Their shares of the window's width, from left to right. Loss, gradients and problems always show.
 _BOTTOM = {"Loss": 0.19, "Accuracy": 0.37, "Gradients": 0.21, "Problems": 0.22}
-_TABBED = ("Accuracy", "Results", "Runs")
+_TABBED = (("Accuracy", "Results", "Runs"), ("Inspector", "Code"))
 _Area = Qt.DockWidgetArea
 
 
@@ -23,7 +23,7 @@ def add_docks(window: QMainWindow, panels: Mapping[str, QWidget]) -> dict[str, D
     window.setCorner(Qt.Corner.BottomLeftCorner, _Area.BottomDockWidgetArea)
     window.setTabPosition(_Area.AllDockWidgetAreas, QTabWidget.TabPosition.North)
     place_docks(window, docks)
-    tabbed = [docks[title] for title in _TABBED]
+    tabbed = [docks[title] for group in _TABBED for title in group]
     headings = {dock: dock.titleBarWidget() for dock in tabbed}
     blanks = {dock: QWidget() for dock in tabbed}
 
@@ -55,13 +55,15 @@ def place_docks(window: QMainWindow, docks: Mapping[str, Dock]) -> None:
     window.addDockWidget(_Area.RightDockWidgetArea, docks["Inspector"])
     for title in _BOTTOM:
         window.addDockWidget(_Area.BottomDockWidgetArea, docks[title])
-    for title in _TABBED[1:]:
-        window.tabifyDockWidget(docks[_TABBED[0]], docks[title])
+    for first, *others in _TABBED:
+        for title in others:
+            window.tabifyDockWidget(docks[first], docks[title])
 
 
 def size_docks(window: QMainWindow, docks: Mapping[str, Dock]) -> None:
     across, down = Qt.Orientation.Horizontal, Qt.Orientation.Vertical
-    docks[_TABBED[0]].raise_()
+    for first, *_ in _TABBED:
+        docks[first].raise_()
     sides = [docks["Nodes"], docks["Inspector"]]
     window.resizeDocks(sides, [_PALETTE_WIDTH, _INSPECTOR_WIDTH], across)
     bottom = [docks[title] for title in _BOTTOM]

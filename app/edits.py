@@ -7,6 +7,7 @@ from gradloom.app.layout import ROW_PITCH, Position
 from gradloom.app.workspace import Workspace
 from gradloom.core.graph import rewiring
 from gradloom.core.graph.fitting import Carried, port_for
+from gradloom.core.graph.records import NodeRecord
 from gradloom.core.nodes import NODE_TYPES
 
 
@@ -89,6 +90,31 @@ def toggle_bypass(workspace: Workspace, node_ids: Collection[int]) -> None:
             graph.set_bypassed(node_id, bypass)
 
     workspace.edit("Bypass" if bypass else "Stop Bypassing", toggle)
+
+
+def layers_in(workspace: Workspace, node_ids: Collection[int]) -> list[NodeRecord]:
+    """Those of these nodes that own weights, and all that do in the subgraphs that they run."""
+    graph = workspace.graph
+    nodes = [graph.nodes[node_id] for node_id in sorted(node_ids) if node_id in graph.nodes]
+    seen: set[str] = set()
+    for node in nodes:  # which grows
+        for callee in node.callees:
+            if callee in graph.subgraphs and callee not in seen:
+                seen.add(callee)
+                nodes += graph.subgraphs[callee].by_age()
+    return [node for node in nodes if node.declaration and "trainable" in node.settings]
+
+
+def toggle_frozen(workspace: Workspace, node_ids: Collection[int]) -> None:
+    """Freeze their weights; or unfreeze them, if they all are."""
+    layers = layers_in(workspace, node_ids)
+    freeze = any(layer.settings["trainable"] for layer in layers)
+
+    def toggle() -> None:
+        for layer in layers:
+            workspace.document.set_settings(layer.id, {"trainable": not freeze})
+
+    workspace.edit("Freeze" if freeze else "Unfreeze", toggle)
 
 
 def change_type(workspace: Workspace, node_id: int, type_name: str) -> None:

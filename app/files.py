@@ -19,13 +19,15 @@ from gradloom.app.training.controller import TrainingController
 from gradloom.app.workspace import Workspace
 from gradloom.app.writing import is_quick_to_write, revision_of, write_in_background, write_now
 from gradloom.core.errors import GradloomError
+from gradloom.core.exchange.files import NATIVE, detect_format, is_same_file, open_model
 from gradloom.core.formats.disk import Stamp, remove_leftovers, stamp_of
-from gradloom.core.formats.examples import EXAMPLE_PREFIX, open_document
+from gradloom.core.formats.examples import EXAMPLE_PREFIX
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.sources import FileData
 
 _SUFFIX = "gradloom.json"
 _FILTER = "Gradloom graphs (*.json);;All files (*)"
+_OPEN_FILTER = "Gradloom, ONNX and NeuZephyr models (*.json *.onnx);;All files (*)"
 
 Next = Callable[[], object]
 
@@ -39,19 +41,26 @@ class Files(QObject):
     """The path of a file that has been opened or saved."""
     loaded = Signal(object)
     """The path of a file that has been opened."""
+    foreign_chosen = Signal(object)
+    """The path of a model in another format, which is to be imported."""
+    imported = Signal(object)
+    """The path of one that has been."""
 
     def __init__(self, window: QWidget, workspace: Workspace, training: TrainingController) -> None:
         super().__init__(window)
         self._window = window
         self._workspace = workspace
         self._training = training
-        self._folder = Path.cwd()
+        self.folder = Path.cwd()
         self.stamp: Stamp | None = None
         """Of the document's file, as it was last read or written here."""
+        self.original: Path | None = None
+        """The file that the document was imported from, which is never written over."""
         self.is_saving = False
         self._after_saving: list[Next] = []
         self._edits = 0
         workspace.undo_stack.indexChanged.connect(self._count_edit)
+        workspace.opened.connect(self._forget_original)
 
     @property
     def front(self) -> QWidget:
@@ -64,7 +73,9 @@ class Files(QObject):
         self.when_safe(lambda: self._workspace.open(Document(), "untitled"))
 
     def open(self) -> None:
-        self.when_safe(lambda: ask_for_file(self._window, "Open", self._folder, _FILTER, self.load))
+        self.when_safe(
+            lambda: ask_for_file(self._window, "Open", self.folder, _OPEN_FILTER, self.load)
+        )
 
     def open_path(self, path: Path) -> None:
         self.when_safe(lambda: self.load(path))
@@ -73,10 +84,13 @@ class Files(QObject):
         self.when_safe(lambda: self.load(EXAMPLE_PREFIX + name))
 
     def load(self, spec: str | Path) -> None:
-        """Open a file or 'example:NAME' at once. If it fails, the open document stays."""
+        """Open a file or 'example:NAME' unasked. If it fails, the open document stays."""
+        if detect_format(Path(spec)) not in (None, NATIVE):
+            self.foreign_chosen.emit(Path(spec).absolute())
+            return
         stamp = stamp_of(Path(spec))  # first, so that a change while it is read counts as one
         try:
-            document = open_document(spec)
+            document = open_model(spec).document
         except GradloomError as error:
             self._workspace.notify("error", str(error))
             return
@@ -94,9 +108,15 @@ class Files(QObject):
         self.stamp = stamp
         self._workspace.open(document, name, path)
         if path is not None:
-            self._folder = path.parent
+            self.folder = path.parent
             remove_leftovers(path.resolve().parent)
             self.used.emit(path)
+
+    def show_imported(self, document: Document, original: Path) -> None:
+        self.show(document, original.stem)
+        self.folder, self.original = original.parent, original
+        self._workspace.mark_modified()
+        self.imported.emit(original)
 
     def save(self, then: Next = _nothing) -> None:
         if self.is_saving:
@@ -107,7 +127,7 @@ class Files(QObject):
             self._save_to(self._workspace.path, then)
 
     def save_as(self, then: Next = _nothing) -> None:
-        source, folder = self._workspace.document.data_source, self._folder
+        source, folder = self._workspace.document.data_source, self.folder
         if isinstance(source, FileData) and isinstance(source.origin, Path):
             folder = source.origin.parent  # together, they can be moved together
         suggested = self._workspace.path or folder / f"{self._workspace.name}.{_SUFFIX}"
@@ -128,6 +148,9 @@ class Files(QObject):
         else:
             then()
 
+    def _forget_original(self) -> None:
+        self.original = None
+
     def _count_edit(self) -> None:
         self._edits += 1
 
@@ -135,6 +158,9 @@ class Files(QObject):
         write = partial(self._write, path, then)
         if self.is_saving:
             self._after_saving.append(partial(self._save_to, path, then))
+        elif self.original is not None and is_same_file(path, self.original):
+            reason = "This document was imported from it, and saving would change its format."
+            ask_to_save_elsewhere(self.front, path.name, reason, partial(self.save_as, then))
         elif path == self._workspace.path and stamp_of(path) not in (None, self.stamp):
             elsewhere, reload = partial(self.save_as, then), partial(self.load, path)
             ask_about_newer_file(self.front, path.name, elsewhere, write, reload)
@@ -159,7 +185,7 @@ class Files(QObject):
             self.is_saving = False
             if workspace.document is document:
                 is_edited = edits != self._edits
-                self._folder, self.stamp = path.parent, stamp
+                self.folder, self.stamp = path.parent, stamp
                 workspace.mark_saved(path)
                 if revision != revision_of(document) or self._training.is_ahead:
                     workspace.mark_modified()

@@ -19,6 +19,7 @@ from gradloom.app.workers.client import Worker
 from gradloom.app.workers.data import DataReader
 from gradloom.core.data import DataSummary, origin_of
 from gradloom.core.data.downloads import DOWNLOADS, is_downloaded
+from gradloom.core.exchange.files import detect_format
 from gradloom.core.formats.examples import EXAMPLE_PREFIX
 from gradloom.core.graph.sources import Download, FileData
 from gradloom.core.graph.state import TrainingSettings
@@ -45,12 +46,12 @@ class Importing:
         return bool(window.training.progress.step or window.workspace.document.preprocessing)
 
     def take(self, spec: str | Path) -> None:
-        """Open a graph as a graph, and anything else as data."""
+        """Open a model as a graph, and anything else as data."""
         window, path = self._window, origin_of(spec)
         is_example = isinstance(spec, str) and spec.startswith(EXAMPLE_PREFIX)
         if isinstance(path, Download):
             self.import_public(path.name)
-        elif is_example or is_graph_file(path):
+        elif is_example or detect_format(path) is not None:
             window.files.when_safe(lambda: window.files.load(spec))
         elif self.can_predict:
             predict = partial(window.predictions.predict, path)
@@ -126,15 +127,3 @@ class Importing:
         dialog.use_requested.connect(use)
         dialog.open()
         return dialog
-
-
-def is_graph_file(path: Path) -> bool:
-    """A graph file may have any name."""
-    try:
-        if not path.is_file():
-            return False
-        with path.open("rb") as stream:
-            start = stream.read(4096)
-    except OSError:
-        return False
-    return path.suffix.casefold() == ".json" or start.lstrip(b"\xef\xbb\xbf \t\r\n")[:1] == b"{"

@@ -17,6 +17,7 @@ from gradloom.app.connections import connect_parts
 from gradloom.app.data_source import DataController
 from gradloom.app.diagnosis import Diagnosis
 from gradloom.app.docks import add_docks
+from gradloom.app.exchanging import Exchanging
 from gradloom.app.files import Files
 from gradloom.app.finding import NodeFinder
 from gradloom.app.importing import Importing
@@ -24,6 +25,7 @@ from gradloom.app.menus import Menus
 from gradloom.app.node_tools import NodeTools
 from gradloom.app.panels.breadcrumbs import Breadcrumbs
 from gradloom.app.panels.checkup_window import CheckUpWindow
+from gradloom.app.panels.code_panel import CodePanel
 from gradloom.app.panels.data_chooser import DataChooser
 from gradloom.app.panels.gradient_check_window import GradientCheckWindow
 from gradloom.app.panels.inspector import Inspector
@@ -67,6 +69,7 @@ class MainWindow(QMainWindow):
     files: Files
     data: DataController
     importing: Importing
+    exchanging: Exchanging
     predictions: PredictionsWindow
     canvas: Canvas
     annotations: Annotations
@@ -98,6 +101,7 @@ class MainWindow(QMainWindow):
         self._make_tools()
         self.menus = Menus(self)
         self._make_pages()
+        self.exchanging = Exchanging(self)
         self._make_surroundings()
         self.workspace.opened.connect(self._on_opened)
         self.workspace.level_changed.connect(self._on_level_changed)
@@ -171,6 +175,7 @@ class MainWindow(QMainWindow):
         self.breadcrumbs = Breadcrumbs(workspace)
         self.node_palette = Palette()
         self.inspector = Inspector(workspace, passes)
+        self.code = CodePanel(workspace, self.analyst)
         self.problems = ProblemsPanel(workspace, self.diagnosis)
         self.plots = TrainingPlots(training)
         self.results = ResultsPanel(workspace, training, self.engine)
@@ -217,6 +222,7 @@ class MainWindow(QMainWindow):
         panels: dict[str, QWidget] = {
             "Nodes": self.node_palette,
             "Inspector": self.inspector,
+            "Code": self.code,
             "Loss": self.plots.loss,
             "Accuracy": self.plots.score,
             "Results": self.results,

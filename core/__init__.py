@@ -1,5 +1,8 @@
 """Gradloom's public Python interface. What `__all__` lists keeps working in every later release."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from gradloom.core.analysis import Analysis, Finding
 from gradloom.core.api.compute_graph import ComputeGraph
 from gradloom.core.api.editing import Subgraph
@@ -17,6 +20,9 @@ from gradloom.core.errors import (
 from gradloom.core.graph.records import Edge
 from gradloom.core.optimizers import SGD, AdaDelta, AdaGrad, Adam, AdamW, Momentum, NAdam, RMSprop
 from gradloom.core.schedules import CosineDecay, StepDecay
+
+if TYPE_CHECKING:
+    from gradloom.core.exchange import onnx_backend
 
 __all__ = [
     "SGD",
@@ -45,5 +51,14 @@ __all__ = [
     "Subgraph",
     "analyze",
     "fit",
+    "onnx_backend",
     "predict",
 ]
+
+if not TYPE_CHECKING:  # or a checker would accept any name
+
+    def __getattr__(name):
+        """Importing onnx takes long, so it waits until the backend is asked for."""
+        if name == "onnx_backend":
+            return import_module("gradloom.core.exchange.onnx_backend")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from gradloom.app.actions.action import Action, Groups
 from gradloom.app.undo import step_through_edits
+from gradloom.core.exchange.files import FORMATS
 
 if TYPE_CHECKING:
     from gradloom.app.window import MainWindow
@@ -12,6 +13,16 @@ if TYPE_CHECKING:
 def _recover(window: "MainWindow") -> None:
     if not window.recovery.offer():
         window.workspace.notify("info", "There is no unsaved work to recover.")
+
+
+def _export(format_name: str, help_text: str) -> Action:
+    return Action(
+        f"export_{format_name}",
+        f"Export as {FORMATS[format_name].title}…",
+        lambda w: w.exchanging.export(format_name),
+        help=help_text,
+        submenu="Export",
+    )
 
 
 NEW = Action(
@@ -29,7 +40,7 @@ OPEN = Action(
     lambda w: w.files.open(),
     ("Ctrl+O",),
     "folder-open-outline",
-    "Open a graph file",
+    "Open a Gradloom, ONNX or NeuZephyr file",
     needs_document=False,
 )
 RECOVER = Action(
@@ -53,6 +64,12 @@ SAVE_AS = Action(
     lambda w: w.files.save_as(),
     ("Ctrl+Shift+S",),
     help="Save under another name",
+)
+EXPORTS = (
+    _export("onnx", "Write the model for other runtimes, and compare its results with these"),
+    _export("pytorch", "Write an nn.Module with a training script, and its weights beside it"),
+    _export("safetensors", "Write the weights alone, named as in the PyTorch module"),
+    _export("neuzephyr", "Write the JSON that NeuZephyr loads"),
 )
 QUIT = Action(
     "quit",
@@ -82,4 +99,4 @@ REDO = Action(
 )
 
 OPENING: Groups = ((NEW, OPEN, RECOVER),)
-SAVING: Groups = ((SAVE, SAVE_AS),)
+SAVING: Groups = ((SAVE, SAVE_AS, *EXPORTS),)

@@ -31,6 +31,11 @@ def _is_bypassed(window: "MainWindow") -> bool:
     return bool(able) and all(node.is_bypassed for node in able)
 
 
+def _is_frozen(window: "MainWindow") -> bool:
+    layers = edits.layers_in(window.workspace, window.workspace.selection)
+    return bool(layers) and not any(layer.settings["trainable"] for layer in layers)
+
+
 def _step(key: str, direction: navigation.Direction, where: str, *, extend: bool) -> Action:
     return Action(
         f"{'extend' if extend else 'select'}_{key.lower()}",
@@ -103,6 +108,16 @@ BYPASS = Action(
     is_checked=_is_bypassed,
     canvas_only=True,
 )
+FREEZE = Action(
+    "freeze",
+    "Freeze Weights",
+    lambda w: edits.toggle_frozen(w.workspace, w.workspace.selection),
+    ("Shift+F",),
+    help="Keep training from changing the selected layers' weights, or let it again.",
+    is_enabled=lambda w: bool(edits.layers_in(w.workspace, w.workspace.selection)),
+    is_checked=_is_frozen,
+    canvas_only=True,
+)
 SETTINGS = Action(
     "edit_settings",
     "Edit Settings",
@@ -149,7 +164,7 @@ _STEPS = tuple(_step(*way, extend=extend) for extend in (False, True) for way in
 
 MENU: Groups = (
     (ADD_NEXT, ADD, FIND, CHOOSE_DATA),
-    (CONNECT, CHANGE_TYPE, BYPASS, SETTINGS, *_STEPS),
+    (CONNECT, CHANGE_TYPE, BYPASS, FREEZE, SETTINGS, *_STEPS),
     (RENAME, DISSOLVE, DELETE),
 )
-CANVAS_MENU: Groups = ((ADD_NEXT, CONNECT, CHANGE_TYPE, BYPASS), (RENAME, DISSOLVE, DELETE))
+CANVAS_MENU: Groups = ((ADD_NEXT, CONNECT, CHANGE_TYPE, BYPASS, FREEZE), (RENAME, DISSOLVE, DELETE))

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from gradloom.app.cli.check import check
+from gradloom.app.cli.convert import convert
 from gradloom.app.cli.data import data
 from gradloom.app.cli.devices import devices
 from gradloom.app.cli.edit import edit
@@ -19,10 +20,8 @@ from gradloom.app.cli.render import render
 from gradloom.app.cli.summary import summary
 from gradloom.app.cli.train import train
 
-_COMMANDS = {
-    command.__name__: command
-    for command in (edit, data, new, check, summary, train, predict, render, devices, launcher)
-}
+_GRAPH_COMMANDS = edit, data, new, check, summary, train, predict, convert, render
+_COMMANDS = {command.__name__: command for command in (*_GRAPH_COMMANDS, devices, launcher)}
 
 app = typer.Typer(
     help="Draw a neural network, train it at once, and see why it does not learn.\n\n"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gradloom.app.cli.failures import Status, UsageError
-from gradloom.app.cli.options import AsJson, GraphFile
+from gradloom.app.cli.options import AsJson, GraphFile, open_graph
 from gradloom.app.cli.output import finding_text, plain, print_json, results, say, warn
 from gradloom.app.cli.progress import progress_view
 from gradloom.core.analysis import Finding, analyze_document
@@ -40,13 +40,12 @@ def check(
 ) -> None:
     """List a graph's problems."""
     from gradloom.core.formats.baseline import load_baseline, save_baseline
-    from gradloom.core.formats.examples import open_document
 
     if run and inference:
         raise UsageError("--run trains the graph, so it does not go with --inference.")
     if baseline and write_baseline:
         raise UsageError("Give either --baseline or --write-baseline.")
-    document = open_document(file)
+    document = open_graph(file)
     accepted = None if baseline is None else load_baseline(baseline)
     dataset = dataset_of(document, is_required=run or write_baseline is not None)
     profiles = {} if dataset is None else dataset.summary.profiles(document.graph)

@@ -7,7 +7,7 @@ import typer
 
 from gradloom.app.cli import loading_modules
 from gradloom.app.cli.failures import UsageError
-from gradloom.app.cli.options import FILE_HELP
+from gradloom.app.cli.options import FILE_HELP, open_graph
 from gradloom.app.cli.output import say
 from gradloom.app.cli.train import train
 
@@ -20,19 +20,19 @@ def edit(
     """Open the editor."""
     from gradloom.app.display import display_problem
     from gradloom.core.data.files import DOWNLOAD_PREFIX
-    from gradloom.core.formats.examples import open_document
+    from gradloom.core.exchange.files import detect_format
 
     problem = display_problem()
     # A mistyped command or path is reported here. The window reports on a file's contents itself.
     if file is not None and not Path(file).exists() and not file.startswith(DOWNLOAD_PREFIX):
-        open_document(file)
+        open_graph(file)
     if problem is None:
         with loading_modules():
             from gradloom.app.launch import run_editor
 
         raise typer.Exit(run_editor(file))
     if file is not None:
-        is_graph = file.startswith("example:") or file.endswith(".json")
+        is_graph = file.startswith("example:") or detect_format(Path(file)) is not None
         command = f"train {file}" if is_graph else f"new {file} --out model.json"
         raise UsageError(f"{problem}\nTo work in the terminal, run: gradloom {command}")
     say(f"{problem}\nTraining the digits example in the terminal instead.")

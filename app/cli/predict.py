@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from gradloom.app.cli.options import AsJson, GraphFile, require_other_file
+from gradloom.app.cli.options import AsJson, GraphFile, open_graph, require_other_file
 from gradloom.app.cli.output import print_json, say, warn
 from gradloom.app.cli.reading import DATA_HELP, fetched, reading_data, with_reading_options
 from gradloom.core.graph.sources import Reading, files_of
@@ -26,11 +26,10 @@ def predict(
 ) -> None:
     """Predict for each row of a data file."""
     from gradloom.core.formats.document_file import require_savable
-    from gradloom.core.formats.examples import open_document
     from gradloom.core.formats.spreadsheet import csv_text, write_csv
     from gradloom.core.training.predictions import predict_file
 
-    document = open_document(file)
+    document = open_graph(file)
     if out is not None:
         require_other_file(out, file, data, *files_of(document.data_source))
         require_savable(out)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from gradloom.app.cli.failures import UsageError
-from gradloom.app.cli.options import GraphFile
+from gradloom.app.cli.options import GraphFile, open_graph
 from gradloom.app.cli.output import say
 
 
@@ -15,11 +15,9 @@ def render(
     out: Annotated[Path, typer.Argument(metavar="OUT", help="The .png or .svg file to write.")],
 ) -> None:
     """Draw the canvas as a picture. No display is needed."""
-    from gradloom.core.formats.examples import open_document
-
     if out.suffix.lower() not in (".png", ".svg"):
         raise UsageError(f"The picture's name must end in .png or .svg, but it is '{out}'.")
-    document = open_document(file)
+    document = open_graph(file)
 
     from gradloom.app.render import render_document
 

@@ -7,7 +7,7 @@ import typer
 from rich.cells import cell_len
 
 from gradloom.app.cli.check import dataset_of
-from gradloom.app.cli.options import AsJson, GraphFile
+from gradloom.app.cli.options import AsJson, GraphFile, open_graph
 from gradloom.app.cli.output import plain, print_json, results
 from gradloom.app.cli.progress import progress_view
 from gradloom.core.analysis.costs import Cost, ModelSummary, example_types, summarize
@@ -29,9 +29,8 @@ def summary(
 ) -> None:
     """Count parameters, operations and memory, node by node."""
     from gradloom.app.summary_columns import profile_sheet, summary_sheet
-    from gradloom.core.formats.examples import open_document
 
-    document = open_document(file)
+    document = open_graph(file)
     if profile:
         measured = _measure(document)
         if as_json:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from gradloom.app.cli.failures import Status, UsageError
-from gradloom.app.cli.options import AsJson, GraphFile, require_other_file
+from gradloom.app.cli.options import AsJson, GraphFile, open_graph, require_other_file
 from gradloom.app.cli.output import finding_text, messages, print_json, results, say, warn
 from gradloom.app.cli.progress import progress_view
 from gradloom.app.cli.reading import reading_data
@@ -41,15 +41,17 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Train a graph on its data. Options default to the file's settings."""
+    from gradloom.core.exchange.files import NATIVE, detect_format
     from gradloom.core.formats.document_file import require_savable, save_document
-    from gradloom.core.formats.examples import open_document
 
-    document = open_document(file)
+    document = open_graph(file)
     settings = _settings(document, seed, epochs=epochs, device=device)
     if data is not None:
         _move_data(document, data)
     if out is not None:
         require_other_file(out, *files_of(document.data_source))
+        if detect_format(Path(file)) != NATIVE:
+            require_other_file(out, file)
         require_savable(out)
     dataset = _load_data(document)
     _require_no_errors(document, dataset.summary.profiles(document.graph) if dataset else {})

@@ -60,10 +60,15 @@ def ask_for_folder(
 
 
 def ask_where_to_save(
-    parent: QWidget, suggested: Path, name_filter: str, suffix: str, then: Callable[[Path], object]
+    parent: QWidget,
+    suggested: Path,
+    name_filter: str,
+    suffix: str,
+    then: Callable[[Path], object],
+    title: str = "Save As",
 ) -> None:
     """A name without a suffix gets this one."""
-    dialog = QFileDialog(parent, "Save As", str(suggested.parent), name_filter)
+    dialog = QFileDialog(parent, title, str(suggested.parent), name_filter)
     dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
     dialog.setDefaultSuffix(suffix)
     dialog.selectFile(suggested.name)

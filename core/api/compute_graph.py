@@ -1,6 +1,7 @@
 """ComputeGraph: a graph that can be run and saved."""
 
 import os
+import warnings
 from collections.abc import Iterable
 from typing import Any, Self
 
@@ -127,12 +128,16 @@ class ComputeGraph(EditableGraph):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], device: str = "auto") -> Self:
-        """Open a graph file, or an example by a name such as "example:digits"."""
-        from gradloom.core.formats.document_file import load_document
-        from gradloom.core.formats.examples import open_document
+        """Open a Gradloom, ONNX or NeuZephyr file, or an example such as "example:digits".
 
-        document = open_document(path) if isinstance(path, str) else load_document(path)
-        return cls._around(document, device)
+        What an import assumed, or found amiss, comes as warnings.
+        """
+        from gradloom.core.exchange.files import open_model
+
+        opened = open_model(path)
+        for note in opened.notes:
+            warnings.warn(note, stacklevel=2)
+        return cls._around(opened.document, device)
 
     def _computed(self, node: Node) -> Any:
         if (value := node.value) is None:

@@ -17,6 +17,8 @@ from gradloom.core.dtypes import DTYPES
 from gradloom.core.limits import MAX_RANK
 
 NON_FINITE = ("nan", "inf", "-inf")
+_COEFFICIENTS = ("scalar", "alpha", "beta")
+"""For these, NaN stands for a value that an imported file did not keep."""
 _LARGEST_INTEGER = 2**63 - 1
 
 
@@ -146,6 +148,8 @@ class Number(Setting):
         return value if value is None or math.isfinite(value) else repr(value)
 
     def problem(self, value: float | None) -> str | None:
+        if value is not None and math.isnan(value) and self.name in _COEFFICIENTS:
+            return "a number. It is not known, so enter it"
         if value is None or self.bounds is None or self.bounds[0] <= value <= self.bounds[1]:
             return None
         low, high = self.bounds

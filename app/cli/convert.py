@@ -1,0 +1,66 @@
+"""`gradloom convert`: writes a model in another format."""
+
+import math
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from gradloom.app.cli.failures import UsageError
+from gradloom.app.cli.options import FILE_HELP, AsJson
+from gradloom.app.cli.output import plain, print_json, results, warn
+
+
+def convert(
+    file: Annotated[str, typer.Argument(metavar="IN", help=FILE_HELP, show_default=False)],
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="The file to write.")],
+    format_name: Annotated[
+        Literal["gradloom", "onnx", "neuzephyr", "pytorch", "safetensors"] | None,
+        typer.Option(
+            "--format",
+            metavar="F",
+            case_sensitive=False,
+            help="gradloom, onnx, neuzephyr, pytorch or safetensors. Otherwise by OUT's suffix.",
+        ),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Convert a model to another format."""
+    from gradloom.app.layout import place_missing
+    from gradloom.core.exchange.files import (
+        FORMATS,
+        NATIVE,
+        format_for_name,
+        open_model,
+        write_model,
+    )
+    from gradloom.core.graph.sources import files_of
+
+    chosen = format_name or format_for_name(out)
+    if chosen is None:
+        raise UsageError(
+            f"The name '{out}' does not say which format to write. End it in .json, .onnx, .py or "
+            f".safetensors, or give --format with one of {', '.join(FORMATS)}."
+        )
+    opened = open_model(file)
+    for note in opened.notes:
+        warn(note)
+    document = opened.document
+    if chosen == NATIVE:
+        place_missing(document)
+    written = write_model(document, out, chosen, [file, *files_of(document.data_source)])
+    for note in written.notes:
+        warn(note)
+    if not as_json:
+        results.print(plain(written.summary))
+        return
+    difference = written.difference
+    print_json(
+        {
+            "from": opened.format,
+            "format": chosen,
+            "files": [str(path) for path in written.paths],
+            "difference": difference if math.isfinite(difference or 0) else None,
+            "notes": [*opened.notes, *written.notes],
+        }
+    )

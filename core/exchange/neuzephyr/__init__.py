@@ -1,0 +1,1 @@
+"""The JSON that the NeuZephyr library saves and loads."""

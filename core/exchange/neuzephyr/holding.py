@@ -1,0 +1,96 @@
+"""Which of a graph's nodes NeuZephyr's loader can hold."""
+
+import math
+from dataclasses import dataclass
+
+from gradloom.core.dtypes import FLOATS
+from gradloom.core.errors import GraphError
+from gradloom.core.exchange.neuzephyr.library import DEFAULTS, ELEMENTWISE, LOSSES, SCALARS
+from gradloom.core.exchange.neuzephyr.naming import listed
+from gradloom.core.graph.lowered import Lowered
+from gradloom.core.graph.model import GraphModel
+from gradloom.core.graph.records import NodeRecord
+from gradloom.core.ir.program import Value
+
+_LEAVES = ("Input", "Parameter", "Constant")
+
+
+@dataclass(frozen=True)
+class Held:
+    node: NodeRecord
+    type: str
+    """As NeuZephyr names it."""
+    operands: tuple[int, ...]
+    """The ids of held nodes."""
+
+
+def held_nodes(graph: GraphModel, lowered: Lowered) -> list[Held]:
+    """In breadth-first topological order. Raises a GraphError that names all that cannot be."""
+    held: list[Held] = []
+    stands_for: dict[int, int] = {}
+    depths: dict[int, int] = {}
+    refused: dict[str, list[str]] = {}
+    folded = _folded_softmaxes(graph, lowered)
+    inner = {node_id for pair in folded.values() for node_id in pair}
+    for node in graph.topological_order():
+        operands = tuple(stands_for[parent] for parent in graph.parents(node.id))
+        stands_for[node.id] = operands[0] if node.is_bypassed or node.id in inner else node.id
+        if stands_for[node.id] != node.id:
+            continue
+        depths[node.id] = 1 + max((depths[operand] for operand in operands), default=0)
+        kind = "Input" if node.type in _LEAVES else "Softmax" if node.id in folded else node.type
+        held.append(Held(node, kind, operands))
+        if reason := _refusal(graph, lowered, held[-1]):
+            refused.setdefault(reason, []).append(node.name)
+    refuse(refused)
+    return sorted(held, key=lambda entry: depths[entry.node.id])
+
+
+def refuse(names_by_reason: dict[str, list[str]]) -> None:
+    if names_by_reason:
+        parts = [f"{listed(names)} ({reason})" for reason, names in names_by_reason.items()]
+        names = [name for names in names_by_reason.values() for name in names]
+        raise GraphError(f"NeuZephyr cannot hold {'; '.join(parts)}.", names)
+
+
+def _shape(lowered: Lowered, node_id: int) -> tuple[int | str, ...] | None:
+    result = lowered.results[node_id,]
+    return result.shape if isinstance(result, Value) and result.dtype in FLOATS else None
+
+
+def _refusal(graph: GraphModel, lowered: Lowered, entry: Held) -> str | None:
+    node, kind = entry.node, entry.type
+    if kind in SCALARS:
+        return "its loader refuses scalar nodes"
+    if kind not in ELEMENTWISE and kind not in ("Input", "MatMul"):
+        return f"it has no {kind}"
+    shapes = [_shape(lowered, operand) for operand in entry.operands]
+    shape = shapes[0] if kind in LOSSES else _shape(lowered, node.id)
+    if shape is None or len(shape) != 2 or 0 in shape:
+        return "it holds only matrices of floats"
+    if kind in ELEMENTWISE and len(set(shapes)) > 1:
+        return "it does not broadcast"
+    if any(graph.nodes[operand].is_loss for operand in entry.operands):
+        return "it cannot use the value of a loss"
+    if node.type == "Softmax" and shape[1 - node.settings["axis"] % 2] != 1:
+        return "its Softmax normalises all elements together"
+    for name, value in ({"weight": 1.0} if kind in LOSSES else DEFAULTS.get(kind, {})).items():
+        if not math.isclose(node.settings[name], value, rel_tol=1e-6):
+            return f"its loader would set {name} to {value:g}"
+    return None
+
+
+def _folded_softmaxes(graph: GraphModel, lowered: Lowered) -> dict[int, tuple[int, int]]:
+    """Each Reshape that ends a Softmax of a whole matrix, with the two nodes before it."""
+    folded = {}
+    for softmax in graph.of_type("Softmax"):
+        (first,), after = graph.parents(softmax.id), graph.children(softmax.id)
+        chain = [graph.nodes[node_id] for node_id in (first, softmax.id, *after)]
+        if [n.type for n in chain if not n.is_bypassed] != ["Reshape", "Softmax", "Reshape"]:
+            continue
+        row = _shape(lowered, first) or ()
+        is_whole = bool(row) and len(row) - row.count(1) == (row[softmax.settings["axis"]] != 1)
+        is_restored = _shape(lowered, graph.parents(first)[0]) == _shape(lowered, after[0])
+        if is_whole and is_restored and len(after) == len(graph.children(first)) == 1:
+            folded[after[0]] = first, softmax.id
+    return folded

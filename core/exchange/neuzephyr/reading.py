@@ -1,0 +1,130 @@
+"""Makes a document of a saved file, and says what in the file cannot be right."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from gradloom.core.dtypes import Array
+from gradloom.core.errors import FileError
+from gradloom.core.exchange.neuzephyr.audit import Audit
+from gradloom.core.exchange.neuzephyr.library import ENDS, operand_count
+from gradloom.core.exchange.neuzephyr.naming import free_name, listed
+from gradloom.core.exchange.neuzephyr.parsing import SavedNode, parse
+from gradloom.core.exchange.neuzephyr.shapes import area_of, is_known, shapes_of
+from gradloom.core.exchange.outcomes import Imported
+from gradloom.core.graph.document import Document
+from gradloom.core.graph.state import LeafKey
+
+
+def read_neuzephyr(data: bytes) -> Imported:
+    nodes = parse(data)
+    for index, node in enumerate(nodes):
+        _require_sound(index, node)
+    shapes, names = shapes_of(nodes), _names(nodes)
+    audit = Audit(nodes, names, shapes)
+    builder = _Builder(names)
+    for index, node in enumerate(nodes):
+        builder.add(node, names[index], shapes[index], audit.settings.get(index, {}))
+    renamed = [new for node, new in zip(nodes, names, strict=True) if new != node.name]
+    if renamed:
+        builder.notes.append(f"Names that were repeated or unusable became {listed(renamed)}.")
+    return Imported(builder.document, [*audit.notes, *builder.notes])
+
+
+def _require_sound(index: int, node: SavedNode) -> None:
+    subject = f"{node.type:.40} '{node.name:.80}'"
+    if any(operand >= index for operand in node.pre):
+        raise FileError(f"{subject} takes node {max(node.pre)}, which does not come before it.")
+    if is_known(node.type) and len(node.pre) != (count := operand_count(node.type)):
+        raise FileError(f"The number of operands of {subject} is {len(node.pre)}, not {count}.")
+    if node.type == "Input" and area_of(node) is None:
+        raise FileError(
+            f"The stored shape {list(node.shape[:8])} of {subject} cannot be right: "
+            f"it has {node.data.size:,} values."
+        )
+
+
+def _names(nodes: Sequence[SavedNode]) -> list[str]:
+    """Wires go by position, so a repeated name loses nothing by being numbered."""
+    wanted = [_printable(node.name) or _printable(node.type) or "node" for node in nodes]
+    taken, used, names = set(wanted), set[str](), []
+    for name in wanted:
+        names.append(free_name(name, taken) if name in used else name)
+        used.add(name)
+    return names
+
+
+def _printable(name: str) -> str:
+    visible = "".join(letter if letter.isprintable() else " " for letter in name)
+    return visible if visible.strip() else ""
+
+
+class _Builder:
+    def __init__(self, names: Sequence[str]) -> None:
+        self.document = Document()
+        self.notes: list[str] = []
+        self._taken = set(names)
+        self._results: list[int] = []
+        """For each saved node, the id of the node that gives its values."""
+
+    def add(
+        self, node: SavedNode, name: str, shape: tuple[int, ...], settings: Mapping[str, float]
+    ) -> None:
+        operands = [self._results[operand] for operand in node.pre]
+        if node.type == "Input":
+            added = self._add_leaf(node, name, shape)
+        elif node.type == "Softmax":
+            added = self._add_softmax(name, operands, shape)
+        elif node.type == "Reshape":
+            added = self._add("Reshape", name, operands, shape=shape)
+        elif node.type == "Expand":
+            added = self._add("BroadcastInDim", name, operands, shape=shape, axes=(0, 1, 2, 3))
+        elif node.type in ("GlobalAvgPool", "GlobalMaxPool"):
+            added = self._add(node.type, name, operands, keepdims=True)
+        elif is_known(node.type):
+            added = self._add(node.type, name, operands, **settings)
+        else:
+            kind = "MaxPooling" if node.type == "Basic" else _printable(node.type)
+            added = self._add(f"NeuZephyr.{kind}", name, operands)
+            self.notes.append(
+                f"'{name}' is a placeholder: the file does not say enough to compute its type, "
+                f"{kind}. Replace it."
+            )
+        self._results.append(operands[0] if node.type in ENDS else added)
+
+    def _add(self, kind: str, name: str, operands: Sequence[int], **settings: object) -> int:
+        graph = self.document.graph
+        node = graph.add_node(kind, name, settings, allow_placeholder=True)
+        for port, operand in enumerate(operands):
+            graph.connect(operand, node.id, port)
+        return node.id
+
+    def _add_leaf(self, node: SavedNode, name: str, shape: tuple[int, ...]) -> int:
+        added = self._add("Parameter" if node.requires_grad else "Input", name, (), shape=shape)
+        self.document.values.put(LeafKey(added), _single(node.data, shape))
+        if node.requires_grad and node.grad.size == node.data.size:
+            self.document.gradients.put(LeafKey(added), _single(node.grad, shape))
+        elif node.requires_grad and node.grad.size:
+            self.notes.append(f"The gradient of '{name}' does not fit its shape, and is left out.")
+        return added
+
+    def _add_softmax(self, name: str, operands: Sequence[int], shape: tuple[int, ...]) -> int:
+        """NeuZephyr's takes all of a matrix together."""
+        height, width = (1, 1, *shape)[-2:]
+        if 1 in (height, width):
+            axis = -1 if height == 1 else len(shape) - 2
+            return self._add("Softmax", name, operands, axis=axis)
+        self.notes.append(
+            f"NeuZephyr's Softmax normalises all elements together, not each row, so '{name}' "
+            "became a Softmax between two Reshapes."
+        )
+        flat_name, shares_name = (free_name(f"{name}_{s}", self._taken) for s in ("flat", "all"))
+        row = (*shape[:-2], 1, math.prod(shape[-2:]))
+        flat = self._add("Reshape", flat_name, operands, shape=row)
+        return self._add("Reshape", name, [self._add("Softmax", shares_name, [flat])], shape=shape)
+
+
+@np.errstate(all="ignore")
+def _single(values: Array, shape: tuple[int, ...]) -> Array:
+    return values.astype(np.float32).reshape(shape)
