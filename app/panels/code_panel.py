@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from PySide6.QtGui import QShowEvent
+from PySide6.QtGui import QPaintEvent, QShowEvent
 from PySide6.QtWidgets import QApplication, QHBoxLayout, QPushButton, QVBoxLayout, QWidget
 
 from gradloom.app.panels.code_view import CodeView
@@ -59,6 +59,14 @@ class CodePanel(QWidget):
         self._request()
         self._mark()
 
+    def paintEvent(self, event: QPaintEvent) -> None:
+        """Coming out from behind another dock's tab sends no show event."""
+        super().paintEvent(event)
+        self._request()
+
+    def _is_in_view(self) -> bool:
+        return self.isVisible() and not self.visibleRegion().isEmpty()
+
     def _forget(self) -> None:
         self._lines = {}
         self.view.clear()
@@ -79,8 +87,7 @@ class CodePanel(QWidget):
 
     def _request(self) -> None:
         """One at a time: all the edits made meanwhile share the next."""
-        # A dock behind another's tab counts as visible, but is moved out of view.
-        if self.isVisible() and not self._is_waiting and not self.is_current:
+        if self._is_in_view() and not self._is_waiting and not self.is_current:
             self._is_waiting = True
             document, data = self._workspace.document, self._workspace.data
             known = () if data is None else (data.types(document.graph), data.preprocessing)

@@ -15,11 +15,10 @@ _FUNCTIONS = (
     *("Sigmoid", "Tanh", "Maximum", "Minimum", "Abs", "Sign", "Floor", "Ceil", "Round", "Square"),
     *("Sqrt", "Rsqrt", "Exp", "Expm1", "Log", "Log1p", "Sin", "Cos", "Erf", "Where"),
 )
-_OPERATORS = {
-    **{"Add": "+", "Sub": "-", "Mul": "*", "Pow": "**", "MatMul": "@", "Equal": "=="},
-    **{"NotEqual": "!=", "Less": "<", "LessEqual": "<=", "Greater": ">", "GreaterEqual": ">="},
-    **{"And": "&", "Or": "|", "Xor": "^", "ShiftLeft": "<<", "ShiftRight": ">>"},
-}
+_ARITHMETIC = {"Add": "+", "Sub": "-", "Mul": "*", "Pow": "**", "MatMul": "@"}
+_ORDERINGS = {"Less": "<", "LessEqual": "<=", "Greater": ">", "GreaterEqual": ">="}
+_BITWISE = {"And": "&", "Or": "|", "Xor": "^", "ShiftLeft": "<<", "ShiftRight": ">>"}
+_OPERATORS = _ARITHMETIC | _ORDERINGS | _BITWISE | {"Equal": "==", "NotEqual": "!="}
 
 
 def _function(name: str) -> Translation:

@@ -69,7 +69,14 @@ def _embedding(step: Step, indices: Operand, *, count: int, size: int, dtype: st
 
 
 def _convolution(kind: str, step: Step, x: Operand, *, filters: int, **settings: Any) -> str:
-    usual = dict(stride=1, padding=0, output_padding=0, dilation=1, groups=1, bias=True)
+    usual = {
+        "stride": 1,
+        "padding": 0,
+        "output_padding": 0,
+        "dilation": 1,
+        "groups": 1,
+        "bias": True,
+    }
     kernel = settings.pop("kernel")
     options = {key: unless(value, usual[key]) for key, value in settings.items()}
     layer = call(

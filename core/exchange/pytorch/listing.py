@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from gradloom.core.exchange.pytorch.model import Classes, write_classes
 from gradloom.core.exchange.pytorch.preparing import preparation
 from gradloom.core.exchange.pytorch.script import script
-from gradloom.core.exchange.pytorch.spelling import Line, comment
+from gradloom.core.exchange.pytorch.spelling import Line, comment, paragraph
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.feeding import array_type
 from gradloom.core.graph.leaves import input_values
@@ -82,7 +82,7 @@ def assemble(subject: Subject, classes: Classes) -> Listing:
     text = "\n".join(line.text for line in body)
     head = [_TITLE, "", *(line for pattern, line in _IMPORTS if re.search(pattern, text))]
     if classes.obstacles:
-        head[1:1] = ["", comment(f"Not ready to export. {classes.obstacles[0]}")]
+        head[1:1] = ["", *paragraph(f"Not ready to export. {classes.obstacles[0]}")]
     places: dict[int, int] = {}
     for is_declaration in (False, True):
         for number, line in enumerate(body, len(head)):

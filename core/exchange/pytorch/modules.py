@@ -23,6 +23,7 @@ from gradloom.core.exchange.pytorch.spelling import (
     grouped,
     identifier,
     indented,
+    paragraph,
 )
 from gradloom.core.exchange.pytorch.step import Operand, Step, Weight
 from gradloom.core.graph.lowered import Lowered
@@ -147,7 +148,7 @@ class Module:
         names = [self.names[operand] for operand in operands]
         if (obstacle := self._obstacle(node)) is not None:
             self._project.obstacles.append(obstacle)
-            lines = [comment(str(obstacle)), f"{name} = ..."]
+            lines = [*paragraph(str(obstacle)), f"{name} = ..."]
         elif node.type == "Output" and names:
             self.names[node.id], lines = names[0], []
         elif self.result(node.id) is None:

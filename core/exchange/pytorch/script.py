@@ -110,11 +110,12 @@ def _training(settings: TrainingSettings) -> list[str]:
 
 def _optimizer(optimizer: Optimizer) -> str:
     options = asdict(optimizer)
-    if "beta1" in options:
-        betas = options.pop("beta1"), options.pop("beta2")
-        options = {"lr": optimizer.lr, "betas": betas} | options
-    if not options["weight_decay"] and optimizer.name != "AdamW":
-        del options["weight_decay"]
+    usual = asdict(type(optimizer)())
+    for values in (options, usual):
+        if "beta1" in values:
+            values["betas"] = values.pop("beta1"), values.pop("beta2")
+    # Our defaults are PyTorch's, but for the momentum that sets Momentum apart from SGD.
+    options = {k: v for k, v in options.items() if k in ("lr", "momentum") or v != usual[k]}
     kind = _TORCH_NAMES.get(optimizer.name, optimizer.name)
     return call(f"torch.optim.{kind}", Code("weights"), **options)
 

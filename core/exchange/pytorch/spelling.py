@@ -4,6 +4,7 @@ import builtins
 import keyword
 import math
 import re
+import textwrap
 import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -117,6 +118,11 @@ def unusual_dtype(dtype: str | None) -> Code | None:
 
 def comment(text: str) -> str:
     return "# " + "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def paragraph(text: str) -> list[str]:
+    """A comment of any length, narrow enough for the body of a method."""
+    return [comment(row) for row in textwrap.wrap(text, WIDTH - 2 * len(INDENT) - 2)]
 
 
 def bracketed(opening: str, members: Sequence[str], closing: str, depth: int = 0) -> list[str]:

@@ -1,0 +1,90 @@
+"""Whole documents: predictions, losses, preprocessing and the training script."""
+
+import runpy
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from gradloom.core import ComputeGraph, fit, predict
+from gradloom.core.data import load_dataset
+from gradloom.core.exchange.pytorch import write_pytorch, write_safetensors
+from gradloom.core.formats.examples import EXAMPLES
+from gradloom.core.graph.sources import ColumnUse, FileData
+from gradloom.core.graph.state import TrainingSettings
+from gradloom.core.optimizers import OPTIMIZERS, SGD
+from gradloom.core.schedules import CosineDecay, StepDecay
+from tests.core.exchange.pytorch_loading import assert_close, load, run, torch
+
+
+@pytest.mark.parametrize("name", [name for name in EXAMPLES if name != "broken"])
+def test_an_example_predicts_and_loses_as_on_the_canvas(name):
+    g = ComputeGraph.load(f"example:{name}")
+    graph = g._document.graph
+    arrays = load_dataset(g._document).arrays(graph)
+    data = {graph.nodes[n].name: array[:16] for n, array in sorted(arrays.items())}
+    fit(g, data, optimizer=SGD(0.01), batch_size=16, epochs=2)
+    model, _ = load(g)
+    needed = graph.ancestors([graph.output_node().id])
+    features = {key: array for key, array in data.items() if graph.find(key).id in needed}
+    assert_close(run(model, *features.values()), predict(g, features))
+    for key, array in data.items():
+        data[key] = array.astype(g[key].dtype).reshape(16, *graph.find(key).settings["shape"][1:])
+        g.set_input(key, data[key])
+    g.forward(training=False)
+    assert_close(run(model.loss, *data.values()), sum(g[n.name].value for n in graph.losses()))
+
+
+@pytest.mark.parametrize(("index", "kind"), list(enumerate(OPTIMIZERS.values())))
+def test_the_script_trains_as_the_canvas_does(index, kind):
+    x, y = np.random.default_rng(0).normal(size=(2, 8, 3)).astype(np.float32)
+    g = ComputeGraph()
+    dense = g.add_node("Dense", g.add_input(("batch", 3), name="x"), units=3)
+    g.add_node("MeanSquaredError", dense, g.add_input(("batch", 3), name="y"))
+    options = {
+        "optimizer": kind(0.1, weight_decay=0.01),
+        "schedule": [None, CosineDecay(4, 0.1), StepDecay(2, 0.5)][index % 3],
+        "warmup_steps": index % 2 * 3,
+        "clip_norm": 0.5 if index % 4 else None,
+        "batch_size": 8,
+        "epochs": 6,
+    }
+    g._document.training = TrainingSettings(**options)
+    model, names = load(g)
+    names["train"](model, [(torch.tensor(x), torch.tensor(y))])
+    fit(g, {"x": x, "y": y}, **options)
+    assert_close(run(model, x), predict(g, {"x": x}))
+
+
+@pytest.mark.parametrize("name", ["xor", "newton"])
+def test_the_file_runs_as_a_script_and_does_nothing_when_imported(name, tmp_path, capsys):
+    document = ComputeGraph.load(f"example:{name}")._document
+    document.training = replace(document.training, epochs=2)
+    files = write_pytorch(document, "my model.py").files
+    assert files["my model.safetensors"] == write_safetensors(document, "w").files["w"]
+    for file_name, content in files.items():
+        (tmp_path / file_name).write_bytes(content)
+    runpy.run_path(str(tmp_path / "my model.py"))
+    assert not capsys.readouterr().out
+    runpy.run_path(str(tmp_path / "my model.py"), run_name="__main__")
+    assert "Epoch 2: loss" in capsys.readouterr().out
+    assert torch.load(tmp_path / "my model.trained.pt")
+
+
+@pytest.mark.parametrize("window", [0, 3])
+def test_the_helpers_prepare_rows_as_the_canvas_does(window, tmp_path):
+    sizes = [None if n == 4 else n * 1.5 for n in range(30)]
+    towns = [None if n == 7 else ["Oslo", "Rome", "Rome"][n % 3] for n in range(30)]
+    columns = {"size": sizes, "town": towns, "price": [100.5 + n * n for n in range(30)]}
+    rows = [list(columns), *zip(*columns.values(), strict=True)]
+    path = tmp_path / "homes.csv"
+    path.write_text("\n".join(",".join("" if c is None else str(c) for c in row) for row in rows))
+    g = ComputeGraph()
+    uses = ColumnUse("size", "feature"), ColumnUse("town", "feature"), ColumnUse("price", "target")
+    g._document.data_source = FileData(path, uses, "regression", window)
+    data = load_dataset(g._document)
+    x = g.add_input(("batch", *data.features.shape[1:]))
+    g.add_output(g.add_node("Dense", x, units=1))
+    _, names = load(g)
+    assert_close(names["prepare"](columns)[: 30 - window], data.features)
+    assert_close(names["restore"](torch.tensor(data.target))["price"], columns["price"][window:])
