@@ -72,7 +72,7 @@ class _Export:
         fed = {node.id: self._write_input(node) for node in self._inputs}
         block = Block(live_ops(lowered.builder.ops, values), values)
         results = Translator(w, self._document, lowered, fed).block(block)
-        outputs = []
+        outputs: list[onnx.ValueInfoProto] = []
         for (name, value), result in zip(self._outputs.items(), results, strict=True):
             w.owner, dtype = name, value.dtype
             if self._target is not None and not outputs:
@@ -136,9 +136,10 @@ class _Export:
                 encoded = units.encoded(given[node_id])
                 canvas[node_id] = encoded.reshape(sample.shape).astype(sample.dtype)
             wanted = [((end.id,), "") for end in self._ends]
-            expected = flatten(tuple(Inference(self._document, wanted, "cpu").run(canvas)))
+            results = Inference(self._document, wanted, "cpu").run(canvas)
         except GradloomError as error:
             return None, [f"The export could not be compared with the canvas. {error}"]
+        expected: list[Array] = [array for result in results for array in flatten(result)]
         if self._target is not None:
             expected[0] = self._target.restored(expected[0]).reshape(expected[0].shape)
         dtypes = {value.dtype for op in self._lowered.builder.ops for value in op.results}

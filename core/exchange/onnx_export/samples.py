@@ -11,6 +11,7 @@ from gradloom.core.graph.document import Document
 from gradloom.core.graph.feeding import fit_rows
 from gradloom.core.graph.leaves import input_values
 from gradloom.core.graph.records import NodeRecord
+from gradloom.core.graph.sources import Download, FileData
 from gradloom.core.limits import require_memory
 
 _ROWS = 16
@@ -40,6 +41,8 @@ def sample_feeds(document: Document, inputs: Sequence[NodeRecord]) -> dict[int, 
 
 
 def _data_rows(document: Document, inputs: Sequence[NodeRecord]) -> dict[int, Array]:
+    if isinstance(source := document.data_source, FileData) and isinstance(source.origin, Download):
+        return {}  # an export never waits for the network
     first_axes = (length for node in inputs for length in node.settings["shape"][:1])
     count = next((length for length in first_axes if isinstance(length, int)), _ROWS)
     try:

@@ -32,7 +32,7 @@ def compare(
 
 def _run(model: bytes, feeds: Mapping[str, Array]) -> tuple[list[Any] | None, list[str]]:
     # Neither runtime has a base class for its failures.
-    notes = []
+    notes: list[str] = []
     if find_spec("onnxruntime") is not None:
         try:
             return _in_onnxruntime(model, feeds), notes
