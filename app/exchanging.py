@@ -36,7 +36,7 @@ class _Job(QObject):
         self._window = window
         self.worker = Worker(Exchanger, self)
         self._request = Request(self.worker, self)
-        self._bar = named(QFrame(window.pages), "callout", "Work under way")
+        self._bar = named(QFrame(window.pages), "exchange_bar", "Work under way")
         activity = Activity(self._request, object_name)
         activity.cancel_clicked.connect(self.cancel)
         row = QHBoxLayout(self._bar)

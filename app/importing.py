@@ -42,8 +42,10 @@ class Importing:
 
     @property
     def can_predict(self) -> bool:
-        window = self._window
-        return bool(window.training.progress.step or window.workspace.document.preprocessing)
+        document = self._window.workspace.document
+        feeds = [node.settings["feed"] for node in document.graph.of_type("Input")]
+        came_trained = document.data_source is None and "features" in feeds and document.values
+        return bool(self._window.training.progress.step or document.preprocessing or came_trained)
 
     def take(self, spec: str | Path) -> None:
         """Open a model as a graph, and anything else as data."""

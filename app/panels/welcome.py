@@ -78,7 +78,7 @@ class Welcome(QScrollArea):
             column.addWidget(widget, alignment=center)
         column.addSpacing(14)
         column.addLayout(buttons)
-        hint = "You can also drop a table, a folder of pictures or a graph anywhere on this window."
+        hint = "You can also drop a table, a folder of pictures, a graph or an ONNX model here."
         column.addWidget(label(hint, "muted"), alignment=center)
         self._recent = QHBoxLayout()
         column.addLayout(self._recent)

@@ -50,7 +50,7 @@ class Written:
         wrote = f"Wrote {' and '.join(repr(path.name) for path in self.paths)}."
         if self.difference is None:
             return wrote
-        return f"{wrote} The largest difference from the graph's results is {self.difference:.2g}."
+        return f"{wrote}\nThe largest difference from the graph's results is {self.difference:.2g}."
 
 
 def format_for_name(path: Path) -> str | None:
