@@ -44,7 +44,7 @@ class Assembly:
         taken: set[str] = set()
         counts: Counter[str] = Counter()
         for wire in dict.fromkeys((*ends, *wires)):
-            is_main = wire in ends or main[wire.name].type == wire.type
+            is_main = wire in ends or wire.refusal or main[wire.name].type == wire.type
             stem = name = wire.name if is_main else f"{wire.name}_{wire.type.lower()}"
             while name in taken:
                 counts[stem] += 1

@@ -1,7 +1,6 @@
 """Turns the operators of an ONNX graph into nodes, or into placeholders where that cannot be."""
 
 from collections.abc import Sequence
-from importlib import import_module
 
 import numpy as np
 import onnx
@@ -33,9 +32,6 @@ from gradloom.core.ir.types import DtypeError, ShapeError
 from gradloom.core.limits import MAX_PORTS
 from gradloom.core.nodes.declaration import NodeError
 
-for _module in ("elementwise", "layers", "reductions", "shapes", "windows"):
-    import_module(f"{__package__}.{_module}")
-
 _REFUSALS = (UnsupportedError, ShapeError, DtypeError, GraphError)
 # What attributes of the wrong kind, number or size cause in a converter.
 _MALFORMED = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError)
@@ -50,6 +46,15 @@ def convert_graph(graph: onnx.GraphProto, scope: Scope) -> list[Operand]:
         scope.values.setdefault(tensor.name, known)
     outputs = [output.name for output in graph.output]
     scope.readers.update([*outputs, *(name for node in nodes for name in names_read(node))])
+    # An Identity of a stored tensor makes a copy, and leaves the first to its own reader.
+    stored = {tensor.name for tensor in graph.initializer}
+    scope.readers.subtract(
+        name
+        for node in nodes
+        if node.op_type == "Identity"
+        for name in node.input
+        if name in stored
+    )
     for node in nodes:
         _require_values(list(names_read(node)), scope)
         scope.drafter.name = operator_name(node)

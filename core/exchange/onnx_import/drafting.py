@@ -114,7 +114,9 @@ class Drafter:
         if array.size == 0:
             return self.wire(self.full(array.shape, 0, dtype))
         is_float = dtype in FLOATS
-        trains = known.is_weight and is_float and array.ndim > 0 and bool(np.isfinite(array).all())
+        # A lone number is a factor in a formula unless its name says otherwise.
+        is_learned = array.size > 1 or known.name.endswith(("weight", "bias"))
+        trains = known.is_weight and is_float and is_learned and bool(np.isfinite(array).all())
         if array.size <= _LARGEST_LITERAL and not trains:
             value = array.astype(float) if is_float else array
             return self.add("Constant", value=value, dtype=dtype)

@@ -10,6 +10,7 @@ from gradloom.core.exchange.onnx_import.drafting import Drafter
 from gradloom.core.exchange.onnx_import.layers import with_bias
 from gradloom.core.exchange.onnx_import.model_file import dtype_name
 from gradloom.core.exchange.onnx_import.operation import Operation, converts
+from gradloom.core.exchange.onnx_import.reductions import log_softmax, written_out_log_softmax
 from gradloom.core.exchange.onnx_import.values import Known, Operand, UnsupportedError
 
 _SAME_NAME = (
@@ -56,6 +57,8 @@ def _scalar(x: Operand) -> float | None:
 @converts("Add", "Sub", "Mul", "Div")
 def _arithmetic(d: Drafter, o: Operation) -> Operand:
     operator = o.node.op_type
+    if operator == "Sub" and (axis := written_out_log_softmax(o[0], o[1])) is not None:
+        return log_softmax(d, o, o[0], axis)
     for main, other in ((0, 1), (1, 0)) if operator in ("Add", "Mul") else ((0, 1),):
         if (scalar := _scalar(o[other])) is not None:
             return d.add(f"Scalar{operator}", o[main], scalar=scalar)

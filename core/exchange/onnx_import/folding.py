@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from onnx import helper
+from onnx import TensorProto, helper
 from onnx.reference import ReferenceEvaluator
 
 from gradloom.core.dtypes import Array
@@ -50,7 +50,7 @@ def _folds(o: Operation, known: Sequence[Known]) -> bool:
     arrays = [operand.trials[0] for operand in known]
     if varies and operator == "Equal":  # exporters look for -1, which no length ever is
         return any(not operand.varies and (operand.array < 0).all() for operand in known)
-    if varies and (operator == "Cast" and o.get("to") == 9):
+    if varies and operator == "Cast" and o.get("to") == TensorProto.BOOL:
         return False
     if varies and operator == "Div" and arrays[0].dtype.kind == "i":
         return all(not (a % b).any() for a, b in zip(*(k.trials for k in known), strict=True))

@@ -1,9 +1,12 @@
 """Makes a document of an ONNX model."""
 
+import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
+from textwrap import shorten
 
 import onnx
 
@@ -18,6 +21,9 @@ from gradloom.core.exchange.onnx_import.operation import Scope
 from gradloom.core.exchange.onnx_import.values import Length, UnsupportedError, Wire
 from gradloom.core.exchange.outcomes import Imported
 from gradloom.core.limits import MAX_RANK
+
+for _module in ("elementwise", "layers", "loops", "reductions", "shapes", "windows"):
+    import_module(f"{__package__}.{_module}")  # which declares its converters
 
 _MOST_NOTES = 20
 
@@ -114,7 +120,16 @@ def import_model(model: onnx.ModelProto, folder: Path) -> Imported:
     notes += [f"A placeholder stands for {refusal}" for refusal in refusals[:_MOST_NOTES]]
     if len(refusals) > _MOST_NOTES:
         notes.append(f"{len(refusals) - _MOST_NOTES} more operators are placeholders.")
-    return Imported(translation.assembly.document, notes)
+    return Imported(translation.assembly.document, notes + _about_labels(model))
+
+
+def _about_labels(model: onnx.ModelProto) -> list[str]:
+    metadata = {entry.key: entry.value for entry in model.metadata_props}
+    try:
+        labels = ", ".join(map(readable, json.loads(metadata["labels"])))
+    except (KeyError, ValueError, TypeError, RecursionError):
+        return []
+    return [f"The model's classes are, in order: {shorten(labels, 300, placeholder=' ...')}."]
 
 
 def _fixed_batch(graph: onnx.GraphProto) -> int | None:

@@ -48,14 +48,18 @@ def _matmul(d: Drafter, o: Operation) -> Operand:
     return d.add("MatMul", o[0], o[1])
 
 
+def _turned(d: Drafter, x: Operand) -> Wire:
+    return d.add("Transpose", x, axes=[*range(len(x.shape) - 2), -1, -2])
+
+
 @converts("Gemm")
 def _gemm(d: Drafter, o: Operation) -> Operand:
-    x = d.add("Transpose", o[0]) if o.get("transA", 0) else o[0]
+    x = _turned(d, o[0]) if o.get("transA", 0) else o[0]
     alpha, beta, is_turned = o.number("alpha", 1), o.number("beta", 1), o.get("transB", 0)
     if is_own_matrix(o, 1):
         y = _dense(d, x, o.known(1), o.array(1).T if is_turned else o.array(1))
     else:
-        y = d.add("MatMul", x, d.add("Transpose", o[1]) if is_turned else o[1])
+        y = d.add("MatMul", x, _turned(d, o[1]) if is_turned else o[1])
     y = y if alpha == 1 else d.add("ScalarMul", y, scalar=alpha)
     if not o.has(2) or beta == 0:
         return y

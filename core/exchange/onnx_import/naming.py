@@ -3,6 +3,7 @@
 import onnx
 
 _LONGEST = 80
+_LAYERS = {"Conv", "ConvTranspose", "Gemm", "MatMul", "BatchNormalization", "LayerNormalization"}
 
 
 def readable(name: object) -> str:
@@ -20,11 +21,14 @@ def operator_name(node: onnx.NodeProto) -> str:
     name = str(node.name)
     weight = next((str(n) for n in node.input[:2] if str(n).endswith(".weight")), None)
     if weight and (not name or name.startswith("node_")):
-        return readable(weight.removesuffix(".weight"))
+        return _of_module(weight.removesuffix(".weight"), node)
     module, _, last = name.rpartition("/")
-    if module and last == node.op_type and node.op_type in _MODULES:
-        return readable(module)
+    if module and last == node.op_type and node.op_type in _LAYERS:
+        return _of_module(module, node)
     return readable(name.removeprefix("node_") or str(node.op_type).lower())
 
 
-_MODULES = {"Conv", "ConvTranspose", "Gemm", "MatMul", "BatchNormalization", "LayerNormalization"}
+def _of_module(module: str, node: onnx.NodeProto) -> str:
+    """The members of a Sequential have only numbers."""
+    name = readable(module)
+    return readable(f"{node.op_type.lower()}_{name}") if name.isdigit() else name

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from gradloom.core.dtypes import FLOATS
+from gradloom.core.dtypes import FLOATS, HALVES
 from gradloom.core.exchange.onnx_import.drafting import Drafter
 from gradloom.core.exchange.onnx_import.operation import Operation, converts
 from gradloom.core.exchange.onnx_import.shapes import as_matrix
-from gradloom.core.exchange.onnx_import.values import Operand, fixed
+from gradloom.core.exchange.onnx_import.values import Operand, Wire, fixed
 from gradloom.core.ir.types import normalize_axis
 
 # Each as the node before the reduction, the reduction, and the node after it.
@@ -36,6 +36,7 @@ def _reduce(d: Drafter, o: Operation) -> Operand:
     if x.dtype not in FLOATS and (after or kind in ("Mean", "LogSumExp")):
         x = d.cast(x, "float64")
     x = d.cast(x, "int32") if x.dtype == "bool" else x
+    x = _widened(d, x) if after or kind == "LogSumExp" else x
     x = d.add(before, x) if before else x
     if axes:
         kept = [1 if a in axes else n for a, n in enumerate(x.shape) if keepdims or a not in axes]
@@ -92,8 +93,45 @@ def _position(d: Drafter, o: Operation) -> Operand:
 def _softmax(d: Drafter, o: Operation) -> Operand:
     x, axis = o[0], o.get("axis", -1 if o.opset >= 13 else 1)
     if o.opset >= 13 or axis in (-1, len(x.shape) - 1):
+        if o.node.op_type == "LogSoftmax":
+            return log_softmax(d, o, x, axis)
         return d.add(o.node.op_type, x, axis=axis)
     return d.reshape(d.add(o.node.op_type, as_matrix(d, x, axis), axis=1), x.shape)
+
+
+def log_softmax(d: Drafter, o: Operation, x: Operand, axis: int) -> Operand:
+    """The node rounds a log-probability within 1e-7 of 0 to 0. The standard asks for its digits,
+    so a model that is only run, and never shown, gets the longer form that keeps them."""
+    if not o.scope.given or 0 in x.shape:
+        return d.add("LogSoftmax", x, axis=axis)
+    wide = _widened(d, x)
+    shifted = d.add("Sub", wide, d.add("Max", wide, axes=[axis], keepdims=True))
+    is_peak = d.add("Equal", shifted, 0)
+    others, peaks = (
+        d.add("Sum", terms, axes=[axis], keepdims=True)
+        for terms in (
+            d.add("Where", is_peak, 0, d.add("Exp", shifted)),
+            d.cast(is_peak, wide.dtype),
+        )
+    )
+    beyond_one = d.add("Add", others, d.add("Sub", peaks, 1))
+    return d.cast(d.add("Sub", shifted, d.add("Log1p", beyond_one)), x.dtype)
+
+
+def written_out_log_softmax(shifted: Operand, logarithm: Operand) -> int | None:
+    """The axis, if `shifted - logarithm` is s - log(sum(exp(s)))."""
+    chain = [logarithm]
+    for type_name in ("Log", "Sum", "Exp"):
+        if not isinstance(link := chain[-1], Wire) or link.type != type_name:
+            return None
+        chain.append(link.parents[0])
+    total = chain[1].settings if isinstance(chain[1], Wire) else {}
+    is_one_axis = total["keepdims"] and len(total["axes"] or ()) == 1
+    return total["axes"][0] if is_one_axis and chain[-1] is shifted else None
+
+
+def _widened(d: Drafter, x: Operand) -> Operand:
+    return d.cast(x, "float32") if x.dtype in HALVES else x
 
 
 @converts("CumSum")

@@ -201,6 +201,17 @@ def _trilu(d: Drafter, o: Operation) -> Operand:
     return d.add("Where", kept, o[0], 0)
 
 
+@converts("ScatterND")
+def _scatter(d: Drafter, o: Operation) -> Operand:
+    *places, depth = o[1].shape
+    if _product(places) != 1 or o.get("reduction", "none") != "none":
+        raise UnsupportedError("Gradloom replaces one entry at a time")
+    lengths = Known.of(np.array([fixed(n) for n in o[0].shape[: fixed(depth)]], np.int64))
+    index = d.reshape(o[1], [depth])
+    index = d.add("Where", d.add("Less", index, 0), d.add("Add", index, lengths), index)
+    return d.add("Set", o[0], d.reshape(o[2], o[2].shape[len(places) :]), index)
+
+
 @converts("Pad")
 def _pad(d: Drafter, o: Operation) -> Operand:
     x, margins, rank = o[0], o.integers(1, "pads"), len(o[0].shape)
@@ -208,7 +219,10 @@ def _pad(d: Drafter, o: Operation) -> Operand:
     pads = [(0, 0)] * rank
     for axis, before, after in zip(axes, margins[: len(axes)], margins[len(axes) :], strict=True):
         if min(before, after) < 0:
+            whole = x.shape[axis]
             x = d.cut(x, axis, max(-before, 0), min(after, 0) or None)
+            if x.shape[axis] == 0:  # the cut goes on into the other margin
+                before, after = 0, fixed(whole) + before + after
         pads[axis] = max(before, 0), max(after, 0)
     value = o.array(2).item() if o.has(2) else o.get("value", 0)
     if float(value) != value and value == value:

@@ -102,6 +102,7 @@ def _conv_transpose(d: Drafter, o: Operation) -> Operand:
         raise UnsupportedError(f"Gradloom convolves over 1 or 2 axes, not {weight.ndim - 2}")
     axes, mode = _declared(o, list(weight.shape[2:])), o.get("auto_pad", "NOTSET")
     extras, wanted = o.get("output_padding", [0] * len(axes)), o.get("output_shape")
+    crops = []
     for place, (axis, extra) in enumerate(zip(axes, extras, strict=True)):
         if wanted:
             whole = (fixed(x.shape[2 + place]) - 1) * axis.stride + axis.span + extra
@@ -110,15 +111,18 @@ def _conv_transpose(d: Drafter, o: Operation) -> Operand:
             extra -= min(surplus, 0)
         elif mode.startswith("SAME"):
             axis.share_out(axis.span + extra - axis.stride, mode)
-        axis.overhang = extra + max(axis.before - axis.after, 0)
-    crops = [max(axis.after - axis.before, 0) for axis in axes]
+        even = max(min(axis.before, axis.after), 0)
+        if axis.before < 0:
+            raise UnsupportedError("its stride is longer than its window")
+        crops.append((axis.before - even, min(extra + even - axis.after, 0) or None))
+        axis.before, axis.overhang = even, max(extra + even - axis.after, 0)
     if is_signal := weight.ndim == 3:
         x, weight = d.reshape(x, (*x.shape, 1)), weight[..., None]
         axes.append(_Axis(1, 1, 1, 0, 0))
     grouped = weight.reshape(groups, -1, *weight.shape[1:]).swapaxes(1, 2)
     y = _filters(d, o, "ConvTranspose2D", x, grouped.reshape(-1, *grouped.shape[2:]), axes)
     for place, crop in enumerate(crops, 2):
-        y = d.cut(y, place, 0, -crop) if crop else y
+        y = d.cut(y, place, *crop) if any(crop) else y
     return d.reshape(y, y.shape[:3]) if is_signal else y
 
 
@@ -129,6 +133,10 @@ def _pool(d: Drafter, o: Operation) -> Operand:
     o.unread.discard("storage_order")
     x, axes, is_max = o[0], _window(o, o.get("kernel_shape")), o.node.op_type == "MaxPool"
     type_name, counts_pads = "MaxPool2D" if is_max else "AvgPool2D", o.get("count_include_pad", 0)
+    if counts_pads and any(axis.overhang and axis.dilation > 1 for axis in axes):
+        raise UnsupportedError(
+            "runtimes disagree on count_include_pad with ceil_mode and dilations"
+        )
     is_layer = len(axes) <= 2 and x.dtype in (*FLOATS, None) and all(a.dilation == 1 for a in axes)
     if is_layer:
         if is_signal := len(axes) == 1:

@@ -1,0 +1,84 @@
+"""ONNX's Loop as a While, whose state also carries all that the body reads from outside."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from gradloom.core.exchange.onnx_import.conversion import convert_graph
+from gradloom.core.exchange.onnx_import.drafting import Drafter
+from gradloom.core.exchange.onnx_import.model_file import names_read
+from gradloom.core.exchange.onnx_import.operation import Operation, Scope, converts
+from gradloom.core.exchange.onnx_import.values import Known, Operand, UnsupportedError, Wire
+
+_MOST_ITERATIONS = 10_000
+
+
+def _arguments(state: Sequence[Operand]) -> list[Wire]:
+    return [Wire("Argument", x.name, dtype=x.dtype, lengths=x.shape) for x in state]
+
+
+def _outputs(d: Drafter, results: Sequence[Operand]) -> list[Wire]:
+    return [Wire("Output", "next", [d.wire(result)]) for result in results]
+
+
+def _is_true(x: Operand) -> bool:
+    return isinstance(x, Known) and bool(x.array.all())
+
+
+def _outside(o: Operation) -> tuple[dict[str, Operand], dict[str, Operand]]:
+    """What the body reads from around it: constants that it may copy, and all else."""
+    copied: dict[str, Operand] = {}
+    passed: dict[str, Operand] = {}
+    read = Counter(names_read(o.node))
+    for name in read - Counter(o.node.input):
+        x = o.scope.values[name]
+        if isinstance(x, Known) and (not x.is_weight or o.scope.readers[name] == read[name]):
+            copied[name] = replace(x, wire=None)
+        else:
+            passed[name] = x
+    return copied, passed
+
+
+@converts("Loop")
+def _loop(d: Drafter, o: Operation) -> list[Operand]:
+    name, body, (copied, passed) = d.name, o.get("body"), _outside(o)
+    limit = o[0] if o.has(0) else Known.of(np.iinfo(np.int64).max)
+    begins = o[1] if o.has(1) else Known.of(True)
+    carried = [o[index] for index in range(2, len(o.node.input))]
+    count = Known.of(np.int64(0), "iteration")
+    state = [count, d.reshape(begins, ()), *carried, d.reshape(limit, ()), *passed.values()]
+    arguments, own = _arguments(state), 2 + len(carried)
+    values = copied | dict(zip(passed, arguments[own + 1 :], strict=True))
+    values.update(zip((value.name for value in body.input), arguments[:own], strict=True))
+    goes_on, *results = convert_graph(body, Scope(d, o.opset, o.scope.folder, values))
+    d.name = name
+    never_stops = not o.has(1) or (
+        _is_true(begins) and (goes_on is arguments[1] or _is_true(goes_on))
+    )
+    following = [
+        d.add("Add", arguments[0], 1),
+        arguments[1] if never_stops else d.reshape(goes_on, ()),
+    ]
+    following += [*results[: len(carried)], *arguments[own:]]
+    if any(old.shape != new.shape for old, new in zip(arguments, following, strict=True)):
+        raise UnsupportedError("its state changes shape")
+    steps = limit.as_lengths()[0] if isinstance(limit, Known) else None
+    wanted = [*range(2, own)]
+    for row in results[len(carried) :]:
+        if not never_stops or steps is None:
+            raise UnsupportedError("it gathers a number of results that only running it can tell")
+        wanted.append(len(state))
+        state.append(d.full((steps, *row.shape), 0, row.dtype))
+        arguments += _arguments(state[-1:])
+        following.append(d.add("Set", arguments[-1], row, arguments[0]))
+    seen = _arguments(state)
+    test = d.add("And", seen[1], d.add("Less", seen[0], seen[own]))
+    subgraphs = {"body": arguments + _outputs(d, following), "cond": seen + _outputs(d, [test])}
+    most = min(max(steps, 0), _MOST_ITERATIONS) if isinstance(steps, int) else _MOST_ITERATIONS
+    loop = Wire("While", name, [*map(d.wire, state)], {"max_iterations": most}, subgraphs=subgraphs)
+    return [
+        Wire("Element", name, [loop], {"index": i}, dtype=state[i].dtype, lengths=state[i].shape)
+        for i in wanted
+    ]
