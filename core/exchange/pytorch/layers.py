@@ -12,6 +12,7 @@ from gradloom.core.exchange.pytorch.spelling import (
     bracketed,
     call,
     literal,
+    sizes,
     unless,
     unusual_dtype,
 )
@@ -35,7 +36,7 @@ def _parameter(step: Step, *, shape: tuple[int, ...], dtype: str) -> str:
     start = step.leaves[""].initializer
     assert start is not None
     maker = start.scheme if start.scheme in ("zeros", "ones") else "randn"
-    tensor: str = call(f"torch.{maker}", *(shape or [()]), dtype=unusual_dtype(dtype))
+    tensor: str = call(f"torch.{maker}", *sizes(shape), dtype=unusual_dtype(dtype))
     if maker == "randn" and start.scheme != "normal" and start.fan_in > 1:
         tensor += f" / {math.sqrt(start.fan_in):.3g}"
     return step.hold(f"nn.Parameter({tensor})", _as_stored(step))

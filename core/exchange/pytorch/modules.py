@@ -41,7 +41,6 @@ TRANSLATIONS = LAYERS | FORMULAS | MOVEMENTS
 STRUCTURAL = ("Input", "Argument", "Output", "Call", "While")
 """The node types that shape the module itself, and so have no entry in TRANSLATIONS."""
 
-_GIVEN = ("Input", "Argument")
 _HELD = ("Parameter", "Constant")
 _ABOUT_WEIGHTS = ("trainable", "init")
 _UNSIGNED = ("uint32", "uint64")
@@ -69,7 +68,7 @@ class _Callee:
 
 class Module:
     def __init__(
-        self, project: Project, graph: GraphModel, path: Path, results: Iterable[int]
+        self, project: Project, graph: GraphModel, path: Path, results: Sequence[int]
     ) -> None:
         self._project, self.graph, self._path = project, graph, path
         self._attributes = Namespace(TAKEN_FROM_ATTRIBUTES)
@@ -82,14 +81,16 @@ class Module:
         self.weights: dict[str, Weight] = {}
         self.axes: dict[str, str] = {}
         needed = closure(results, self._operands)
-        self._nodes = [n for n in graph.topological_order() if n.id in needed or n.type in _GIVEN]
-        self._given = [node for node in self._nodes if node.type in _GIVEN]
+        given = "Argument" if path else "Input"
+        self._nodes = [n for n in graph.topological_order() if n.id in needed or n.type == given]
+        self._given = graph.of_type(given)
         # A name that needs no cleaning is never taken by one that does.
         by_right = sorted(self._nodes, key=lambda node: identifier(node.name) != node.name)
         self.names = {node.id: self._variables.claim(node.name) for node in by_right}
-        self._anchor = next((node.id for node in self._given if node.id in needed), None)
+        # Lengths and the device come from what the first result takes anyway.
+        self._taken = self.parameters(closure(results[:1], self._operands))
         for node in self._nodes:
-            if node.type not in _GIVEN:
+            if node.type != given or (node.id in needed and self.result(node.id) is None):
                 self._translate(node)
 
     def needs(self, node_ids: Iterable[int]) -> set[int]:
@@ -106,7 +107,7 @@ class Module:
         return [line for node_id in chosen for line in self._statements.get(node_id, ())]
 
     def parameters(self, node_ids: Collection[int]) -> list[NodeRecord]:
-        return sorted((n for n in self._given if n.id in node_ids), key=lambda node: node.id)
+        return [node for node in self._given if node.id in node_ids]
 
     def result(self, node_id: int) -> Result | None:
         return self._project.lowered.results.get((*self._path, node_id))
@@ -186,8 +187,8 @@ class Module:
     def _expression(self, node: NodeRecord, operand_ids: list[int]) -> list[str]:
         leaves = self._project.lowered.leaves_at.get((*self._path, node.id), {})
         device = None
-        if node.type == "Iota" and self._anchor is not None:
-            device = Code(f"{self._measure(node, self._anchor)}.device")
+        if node.type == "Iota" and self._taken:
+            device = Code(f"{self._measure(node, self._taken[0].id)}.device")
         length = partial(self._length, node)
         step = Step(node.name, leaves, self._variables, self._attributes, length, device)
         operands = [
@@ -207,8 +208,7 @@ class Module:
     def _length(self, node: NodeRecord, length: Dim) -> Code:
         if isinstance(length, int):
             return Code(length)
-        sources = sorted(self._given, key=lambda given: given.id != self._anchor)
-        for given in sources:
+        for given in (*self._taken, *self._given):
             value = self.result(given.id)
             shape = (
                 value.shape if self._path and isinstance(value, Value) else given.settings["shape"]

@@ -1,6 +1,6 @@
 """Translates the nodes that make, rearrange, retype or pick from tensors."""
 
-from gradloom.core.exchange.pytorch.spelling import Code, call, literal, torch_dtype, unless
+from gradloom.core.exchange.pytorch.spelling import Code, call, literal, sizes, torch_dtype, unless
 from gradloom.core.exchange.pytorch.step import Operand, Step, Translation
 from gradloom.core.ir.types import Shape
 
@@ -27,7 +27,7 @@ def _broadcast(step: Step, x: Operand, *, shape: Shape, axes: tuple[int, ...]) -
     spread: str = x if places == sorted(places) else call(f"{x}.permute", *order)
     if sorted(places) != list(range(len(shape) - x.rank, len(shape))):
         spread += f"[{', '.join(':' if a in places else 'None' for a in range(len(shape)))}]"
-    return call(f"{spread}.expand", *(step.lengths(shape) or [()]))
+    return call(f"{spread}.expand", *sizes(step.lengths(shape)))
 
 
 def _slice_range(
@@ -69,7 +69,7 @@ MOVEMENTS: dict[str, Translation] = {
     "RandomNormal": lambda _, x: (
         f"torch.randn_like({x}) if self.training else torch.zeros_like({x})"
     ),
-    "Reshape": lambda step, x, shape: call(f"{x}.reshape", *(step.lengths(shape) or [()])),
+    "Reshape": lambda step, x, shape: call(f"{x}.reshape", *sizes(step.lengths(shape))),
     "Flatten": lambda _, x: f"{x}.flatten(1)" if x.rank > 1 else f"{x}[:, None]",
     "Transpose": _transpose,
     "Concat": lambda _, *parts, axis: call("torch.cat", list(parts), dim=unless(axis, 0)),

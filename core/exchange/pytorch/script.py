@@ -9,6 +9,7 @@ from gradloom.core.exchange.pytorch.spelling import (
     Code,
     call,
     comment,
+    sizes,
     torch_dtype,
     unusual_dtype,
 )
@@ -72,9 +73,9 @@ def _stand_in(inputs: Inputs, rows: int) -> list[str]:
             for n in given.shape
         ]
         if given.dtype is None or given.dtype in FLOATS:
-            tensor = call("torch.rand", *(shape or [()]), dtype=unusual_dtype(given.dtype))
+            tensor = call("torch.rand", *sizes(shape), dtype=unusual_dtype(given.dtype))
         else:
-            tensor = call("torch.zeros", *(shape or [()]), dtype=torch_dtype(given.dtype))
+            tensor = call("torch.zeros", *sizes(shape), dtype=torch_dtype(given.dtype))
         lines.append(f"{INDENT * 2}{tensor},  {comment(name)}")
     return [
         *("", "", "def stand_in_data() -> list[Tensor]:"),

@@ -103,6 +103,11 @@ def call(function: str, *arguments: object, **keywords: object) -> Code:
     return Code(f"{function}({', '.join([*map(literal, arguments), *named])})")
 
 
+def sizes(shape: Sequence[object]) -> Sequence[object]:
+    """For `call`: one argument an axis, or the empty tuple that PyTorch needs for none."""
+    return shape or [()]
+
+
 def unless(value: object, default: object) -> object:
     """For `call`: None in place of PyTorch's default."""
     return None if value == default else value

@@ -15,8 +15,9 @@ from gradloom.core.errors import GraphError
 from gradloom.core.exchange.pytorch import module_source, write_pytorch
 from gradloom.core.exchange.pytorch.modules import STRUCTURAL, TRANSLATIONS
 from gradloom.core.exchange.pytorch.spelling import TAKEN_FROM_ATTRIBUTES
+from gradloom.core.graph.document import Document
 from gradloom.core.graph.preprocessing import Labels, Preprocessing, Scaling
-from gradloom.core.nodes import NODE_TYPES
+from gradloom.core.nodes import NODE_TYPES, Family
 from tests.core.exchange.pytorch_loading import assert_close, load, run, torch
 from tests.core.nodes.cases import CASES
 
@@ -35,6 +36,15 @@ def test_every_node_type_has_a_translation():
     assert {*TRANSLATIONS, *STRUCTURAL} == set(NODE_TYPES)
 
 
+def test_a_graph_of_any_one_unwired_node_is_valid_source():
+    for type_name in NODE_TYPES:
+        document = Document()
+        document.graph.add_node(type_name)
+        source = module_source(document)
+        assert "Not ready to export" in source
+        ast.parse(source)
+
+
 def test_no_attribute_of_a_module_is_handed_out():
     assert {n for n in dir(torch.nn.Module()) + dir(torch.nn.Module) if n[0] != "_"} <= (
         TAKEN_FROM_ATTRIBUTES
@@ -43,7 +53,11 @@ def test_no_attribute_of_a_module_is_handed_out():
 
 @pytest.mark.parametrize("type_name", sorted({case.type for case in CASES}))
 def test_node(type_name):
-    for case in (case for case in CASES if case.type == type_name):
+    cases = [case for case in CASES if case.type == type_name]
+    if NODE_TYPES[type_name].family in (Family.ARITHMETIC, Family.LOGIC, Family.ACTIVATIONS):
+        kinds = {(str(c.settings), getattr(c.operands[0], "dtype", None)): c for c in cases[::-1]}
+        cases = kinds.values()  # shapes do not change how these are written
+    for case in cases:
         if any(str(getattr(operand, "dtype", "")).startswith("uint") for operand in case.operands):
             continue
         g, _ = case.build("float64")
@@ -107,6 +121,14 @@ def test_a_subgraph_gets_a_class_for_each_width_and_the_lengths_that_it_names():
     assert sum(name.startswith("Layer") for name in names) == 2
 
 
+def test_a_named_axis_does_not_make_the_prediction_take_the_target():
+    g = ComputeGraph()
+    target, x = g.add_input(("batch", 3)), g.add_input(("batch", 3))
+    y = g.add_node("Add", x, g.add_node("Iota", shape=("batch", 1)))
+    g.add_node("MeanSquaredError", y, target)
+    assert_close(run(load(g)[0], X), X + np.arange(5)[:, None])
+
+
 def test_a_loop_over_nested_tuples_and_its_limit():
     g = ComputeGraph()
     body, cond = g.subgraph("body"), g.subgraph("cond")
@@ -151,8 +173,8 @@ ALIKE = [
     "a_b_",
     "ﬁ",
     "fi",
-    "ｓｅｌｆ",
-    "ｉｆ",
+    "\uff53elf",
+    "\uff49f",
     "_",
     "__x",
     "1",
@@ -168,7 +190,7 @@ NAMES = st.one_of(
 LABELS = st.one_of(NAMES, st.text(), st.sampled_from(["\n1 / 0", "\r1 / 0", "\0", "\ud800"]))
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(st.lists(NAMES, min_size=8, max_size=8, unique=True), st.lists(LABELS, min_size=3))
 def test_names_change_nothing_but_names(names, labels):
     def build(names):

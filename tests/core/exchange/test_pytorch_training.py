@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from gradloom.core import ComputeGraph, fit, predict
 from gradloom.core.data import load_dataset
 from gradloom.core.exchange.pytorch import write_pytorch, write_safetensors
 from gradloom.core.formats.examples import EXAMPLES
-from gradloom.core.graph.sources import ColumnUse, FileData
+from gradloom.core.graph.sources import ColumnUse, FileData, Reading
 from gradloom.core.graph.state import TrainingSettings
 from gradloom.core.optimizers import OPTIMIZERS, SGD
 from gradloom.core.schedules import CosineDecay, StepDecay
@@ -88,3 +89,17 @@ def test_the_helpers_prepare_rows_as_the_canvas_does(window, tmp_path):
     _, names = load(g)
     assert_close(names["prepare"](columns)[: 30 - window], data.features)
     assert_close(names["restore"](torch.tensor(data.target))["price"], columns["price"][window:])
+
+
+def test_the_helpers_prepare_pictures_as_the_canvas_does(tmp_path):
+    pictures = np.random.default_rng(0).integers(0, 256, (12, 4, 5, 3), np.uint8)
+    for number, picture in enumerate(pictures):
+        (folder := tmp_path / ["cat", "dog"][number // 6]).mkdir(exist_ok=True)
+        Image.fromarray(picture).save(folder / f"{number:02}.png")
+    g = ComputeGraph()
+    g._document.data_source = FileData(tmp_path, reading=Reading(image_shape=(3, 4, 5)))
+    g.add_output(g.add_input(("batch", 3, 4, 5)))
+    _, names = load(g)
+    columns = dict.fromkeys(names["FEATURES"], pictures.transpose(0, 3, 1, 2))
+    assert_close(names["prepare"](columns), load_dataset(g._document).features)
+    assert names["LABELS"] == ["cat", "dog"]
