@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QFrame, QHBoxLayout
 
-from gradloom.app.dialogs.questions import ask_where_to_save
+from gradloom.app.dialogs.questions import ask_to_replace_weights, ask_where_to_save
 from gradloom.app.panels.activity import Activity
 from gradloom.app.panels.exchange_report import ExchangeReport
 from gradloom.app.panels.widgets import named
@@ -91,9 +91,16 @@ class Exchanging:
         def write(path: Path) -> None:
             window.training.fetch_weights(partial(self._write, path, format_name))
 
+        def confirm(path: Path) -> None:
+            weights = path.with_suffix(".safetensors")  # which the file dialog did not ask about
+            if format_name == "pytorch" and weights.exists() and not path.exists():
+                ask_to_replace_weights(window, weights.name, partial(write, path))
+            else:
+                write(path)
+
         name_filter = f"{chosen.title} (*{suggested.suffix});;All files (*)"
         title = f"Export as {chosen.title}"
-        ask_where_to_save(window, suggested, name_filter, chosen.suffix, write, title)
+        ask_where_to_save(window, suggested, name_filter, chosen.suffix, confirm, title)
 
     def _write(self, path: Path, format_name: str) -> None:
         workspace = self._window.workspace

@@ -149,6 +149,17 @@ def ask_to_save_elsewhere(parent: QWidget, name: str, reason: str, save_as: Answ
     )
 
 
+def ask_to_replace_weights(parent: QWidget, name: str, replace: Answer) -> None:
+    _ask(
+        parent,
+        "Replace Weights",
+        f"Replace {name}?",
+        "The module's weights are written beside it under that name, and such a file exists.",
+        {"Replace": replace},
+        is_warning=True,
+    )
+
+
 def ask_to_recover(
     parent: QWidget, name: str, details: str, recover: Answer, discard: Answer, later: Answer
 ) -> None:

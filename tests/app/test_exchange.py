@@ -38,6 +38,14 @@ def test_an_export_reports_its_largest_difference(digits, tmp_path):
     assert (tmp_path / "digits.onnx").exists()
 
 
+def test_weights_beside_a_new_module_are_not_replaced_unasked(digits, tmp_path):
+    (tmp_path / "digits.safetensors").write_text("other weights")
+    digits.window.menus.actions[actions.documents.EXPORTS[1]].trigger()
+    digits.accept_file()
+    digits.answer("Cancel")
+    assert not digits.window.exchanging.is_exporting
+
+
 def test_the_selected_layers_freeze_and_thaw_together(digits):
     def trainable():
         return [node.settings["trainable"] for node in digits.workspace.graph.of_type("Dense")]
