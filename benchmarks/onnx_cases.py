@@ -33,7 +33,8 @@ def is_core(case: TestCase) -> bool:
 
 
 def outcome(case: TestCase) -> tuple[str, str]:
-    assert case.model is not None and case.data_sets is not None
+    assert case.model is not None
+    assert case.data_sets is not None
     for data in case.data_sets:
         inputs, expected = (
             [numpy_helper.to_array(a) if isinstance(a, TensorProto) else a for a in arrays]

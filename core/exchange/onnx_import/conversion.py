@@ -121,11 +121,11 @@ def _foresee(o: Operation, output: str, wire: Wire) -> None:
         first, second = (_inferred(o, trial)[output].tensor_type for trial in TRIALS)
     except Exception:  # onnx raises many types for an operator that it does not know or accept
         return
-    if first.HasField("shape") and all(n.HasField("dim_value") for n in first.shape.dim):
-        if first.elem_type and (dtype := dtype_name(first.elem_type)) in DTYPES:
-            pairs = zip(first.shape.dim, second.shape.dim, strict=False)
-            wire.dtype = dtype
-            wire.lengths = tuple(length_of(a.dim_value, b.dim_value) for a, b in pairs)
+    is_shaped = first.HasField("shape") and all(n.HasField("dim_value") for n in first.shape.dim)
+    if is_shaped and first.elem_type and (dtype := dtype_name(first.elem_type)) in DTYPES:
+        pairs = zip(first.shape.dim, second.shape.dim, strict=False)
+        wire.dtype = dtype
+        wire.lengths = tuple(length_of(a.dim_value, b.dim_value) for a, b in pairs)
 
 
 def _inferred(o: Operation, trial: int) -> dict[str, onnx.TypeProto]:

@@ -18,18 +18,19 @@ from gradloom.core.exchange.onnx_import.drafting import BATCH, Drafter, FixedBat
 from gradloom.core.exchange.onnx_import.model_file import damaged, dtype_name, opset_of
 from gradloom.core.exchange.onnx_import.naming import readable
 from gradloom.core.exchange.onnx_import.operation import Scope
-from gradloom.core.exchange.onnx_import.values import Length, UnsupportedError, Wire
+from gradloom.core.exchange.onnx_import.values import Known, Length, UnsupportedError, Wire
 from gradloom.core.exchange.outcomes import Imported
 from gradloom.core.limits import MAX_RANK
 
-for _module in ("elementwise", "layers", "loops", "reductions", "shapes", "windows"):
+for _module in ("elementwise", "layers", "loops", "reductions", "resizing", "shapes", "windows"):
     import_module(f"{__package__}.{_module}")  # which declares its converters
 
 _MOST_NOTES = 20
 
 
 class Translation:
-    """One attempt at a model. With `given` arrays, its Inputs take their shapes."""
+    """One attempt at a model. With `given` arrays, its Inputs take their shapes.
+    `pinned` gives named axes a fixed length."""
 
     def __init__(
         self,
@@ -37,7 +38,9 @@ class Translation:
         folder: Path | None,
         freed_batch: int | None = None,
         given: Mapping[str, Array] | None = None,
+        pinned: Mapping[str, int] | None = None,
     ) -> None:
+        self._graph, self.pinned = model.graph, pinned or {}
         self._drafter = Drafter(freed_batch=freed_batch)
         self._scope = Scope(self._drafter, opset_of(model), folder)
         self._batch_name = ""
@@ -57,6 +60,19 @@ class Translation:
     def refusals(self) -> list[str]:
         names = self.assembly.names
         return [f"{w.type} '{names[w]}': {w.refusal}." for w in self.assembly.placeholders]
+
+    def lengths_to_pin(self) -> list[dict[str, int]]:
+        """Each named axis with each length in the first Reshape that did not fit."""
+        values = self._scope.values
+        for node in self._graph.node:
+            if node.op_type == "Reshape" and len(node.input) == 2 and len(node.output) == 1:
+                result, shape = values[node.output[0]], values.get(node.input[1])
+                is_refused = isinstance(result, Wire) and result.refusal
+                if is_refused and isinstance(shape, Known) and shape.dtype == "int64":
+                    lengths = {n for n in shape.as_lengths()[:MAX_RANK] if isinstance(n, int)}
+                    axes = [*self._drafter.axes][:-3:-1]
+                    return [{axis: n} for axis in axes for n in sorted(lengths) if n > 0]
+        return []
 
     def _input(
         self, value: onnx.ValueInfoProto, given: Mapping[str, Array] | None, is_alone: bool
@@ -96,7 +112,7 @@ class Translation:
                 name = BATCH
             elif not name.isidentifier():
                 name = f"length_{name or place}"
-            shape.append(self._drafter.axis(name))
+            shape.append(self.pinned.get(name) or self._drafter.axis(name))
         return shape
 
 
@@ -111,6 +127,11 @@ def fed_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
 
 def import_model(model: onnx.ModelProto, folder: Path) -> Imported:
     translation, notes = Translation(model, folder), []
+    # PyTorch's tracer may write the example's length into a Reshape, and still name the axis.
+    attempts = (Translation(model, folder, pinned=pin) for pin in translation.lengths_to_pin())
+    translation = next((attempt for attempt in attempts if not attempt.refusals()), translation)
+    for axis, length in translation.pinned.items():
+        notes.append(f"The axis '{axis}' is fixed at {length}, as the model's Reshapes need that.")
     if rows := _fixed_batch(model.graph):
         if freed := _with_free_batch(model, folder, rows, translation):
             translation = freed
@@ -134,6 +155,8 @@ def _about_labels(model: onnx.ModelProto) -> list[str]:
 
 def _fixed_batch(graph: onnx.GraphProto) -> int | None:
     shapes = [value.type.tensor_type.shape.dim for value in fed_inputs(graph)]
+    if any(axis.dim_param == BATCH for shape in shapes for axis in shape):
+        return None
     return max(int(shapes[0][0].dim_value), 0) if shapes and len(shapes[0]) > 1 else None
 
 
@@ -142,7 +165,7 @@ def _with_free_batch(
 ) -> Translation | None:
     """The model for any number of rows, if it gives for `rows` of them what it did."""
     with suppress(FixedBatchError):
-        freed = Translation(model, folder, rows)
+        freed = Translation(model, folder, rows, pinned=as_written.pinned)
         if len(freed.refusals()) > len(as_written.refusals()):
             return None
         for ours, theirs in zip(freed.outputs, as_written.outputs, strict=True):

@@ -6,7 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path, PureWindowsPath
 
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from onnx import helper, numpy_helper
 
 from gradloom.core.dtypes import Array
@@ -19,7 +19,7 @@ _FIRST_OPSET = 7
 
 def parse_model(data: bytes) -> onnx.ModelProto:
     try:
-        return onnx.ModelProto.FromString(data)
+        return onnx.load_model_from_string(data)
     except (DecodeError, UnicodeError):
         raise damaged("its bytes cannot be decoded") from None
 

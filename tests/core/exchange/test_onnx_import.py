@@ -226,3 +226,18 @@ def test_a_recurrent_layer_comes_back_from_our_own_export(steps):
     assert ("While" in types_in(again)) == (steps == "time")
     feeds = {"x": noise(2, 4, 3)}
     np.testing.assert_allclose(predict(again, feeds), predict(graph, feeds), atol=1e-5)
+
+
+def test_a_named_axis_whose_length_a_reshape_assumes_is_fixed():
+    shape = numpy_helper.from_array(np.array([0, 9, 2, 2]), "shape")
+    model = model_of([helper.make_node("Reshape", ["x", "shape"], ["y"])], ["n", "t", 4], [shape])
+    graph, notes = opened(model.SerializeToString())
+    assert graph._document.graph.find("x").settings["shape"] == ("batch", 9, 4)
+    assert "'t' is fixed at 9" in notes[0]
+
+
+@pytest.mark.parametrize("mode", ["nearest", "bilinear"])
+def test_upsampling_agrees_with_pytorch(mode):
+    module, x = nn.Upsample(scale_factor=2, mode=mode), torch.from_numpy(noise(2, 1, 3, 4))
+    graph, _ = opened(exported(module, x[:1]))
+    np.testing.assert_allclose(predict(graph, {"x": x.numpy()}), module(x), atol=1e-6)
