@@ -14,7 +14,7 @@ from gradloom.core.exchange.onnx_import.reductions import log_softmax, written_o
 from gradloom.core.exchange.onnx_import.values import Known, Operand, UnsupportedError
 
 _SAME_NAME = (
-    "Neg Abs Sign Floor Ceil Round Sqrt Exp Log Sin Cos Erf Sigmoid Tanh Softplus HardSwish "
+    "Neg Abs Sign Floor Ceil Round Sqrt Exp Log Log1p Sin Cos Erf Sigmoid Tanh Softplus HardSwish "
     "Equal Less Greater And Or Xor Not Where"
 )
 _DIRECT = {name: name for name in _SAME_NAME.split()} | {

@@ -1,6 +1,7 @@
 """Resize and Upsample, as Gathers along each axis that changes."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -52,7 +53,7 @@ def _resize(d: Drafter, o: Operation) -> Operand:
     mapping = o.get("coordinate_transformation_mode", "asymmetric" if is_old else "half_pixel")
     rounding = o.get("nearest_mode", "floor" if is_old else "round_prefer_floor")
     sizes = o.lengths(3)
-    scales = sizes or o.get("scales") or o.array(1 if is_old else 2).tolist()
+    scales: list[Any] = sizes or o.get("scales") or o.array(1 if is_old else 2).tolist()
     for axis, wish in zip(o.get("axes", range(len(x.shape))), scales, strict=True):
         if wish == (x.shape[axis] if sizes else 1):
             continue
