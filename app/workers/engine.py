@@ -71,8 +71,10 @@ class Engine:
         self._loaded: tuple[object, Preprocessing | None, Dataset] | None = None
 
     def warm_up(self) -> None:
+        from gradloom.core.engine.cpu.team import spare_a_core
         from gradloom.core.training.warmup import warm_up
 
+        spare_a_core()
         warm_up()
 
     def device_problem(self, name: str) -> str | None:

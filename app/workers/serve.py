@@ -82,6 +82,8 @@ def serve(
     # These reach the whole process group, and the window still needs its workers to keep the work.
     for number in (signal.SIGINT, *ENDING_SIGNALS):
         signal.signal(number, signal.SIG_IGN)
+    if hasattr(os, "nice"):
+        os.nice(5)  # the window comes first
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     forwarder = _Forwarder(replies, cancelled)
     logger = logging.getLogger("gradloom")

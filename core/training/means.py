@@ -2,8 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import reduce
-from operator import add
 
 import numpy as np
 
@@ -11,9 +9,12 @@ from gradloom.core.dtypes import Array
 from gradloom.core.training.stepper import Logs
 
 
-def _added_in_order(total: float, terms: Array) -> float:
+def _added_in_order(total: float, terms: Array, weight: int) -> float:
     """One at a time, so that the sum does not depend on how timing split the steps."""
-    return reduce(add, terms.tolist(), total)
+    sums = np.empty(len(terms) + 1)
+    sums[0] = total
+    np.multiply(terms, weight, out=sums[1:])
+    return float(np.add.accumulate(sums, out=sums)[-1])
 
 
 @dataclass
@@ -24,11 +25,11 @@ class Means:
     loss_sum: float = 0.0
     score_sum: float = 0.0
 
+    @np.errstate(all="ignore")
     def add(self, logs: Logs, batch_size: int) -> None:
         self.rows += len(logs.losses) * batch_size
-        with np.errstate(all="ignore"):
-            self.loss_sum = _added_in_order(self.loss_sum, logs.losses * batch_size)
-            self.score_sum = _added_in_order(self.score_sum, logs.scores * batch_size)
+        self.loss_sum = _added_in_order(self.loss_sum, logs.losses, batch_size)
+        self.score_sum = _added_in_order(self.score_sum, logs.scores, batch_size)
 
     def result(self, metric: str | None) -> tuple[float, float | None]:
         score = self.score_sum / self.rows

@@ -170,6 +170,8 @@ def _(p: planned.MatrixProduct, e: Encoder) -> Row:
         *(e.offsets(group, itemsize) for group in axes),
         right_column_pitch=p.right.strides[-1] * itemsize,
         is_depth_adjacent=axes.right_depth.step == 1,
+        is_packed=(axes.right_depth.step, p.right.strides[-1], panel_vectors * lanes)
+        == (columns, 1, columns),
         bias=e.address(p.bias),
         addend=e.address(p.addend),
         rectifies=p.rectifies,

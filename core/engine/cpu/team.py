@@ -19,11 +19,19 @@ from gradloom.core.errors import DeviceError
 _MOST_THREADS = 64
 _MOST_THREADS_UNASKED = 16
 
+_spared_cores = 0
+
+
+def spare_a_core() -> None:
+    """For a process beside a window, which must stay quick to answer."""
+    global _spared_cores
+    _spared_cores = 1
+
 
 def thread_count() -> int:
     """GRADLOOM_THREADS, or else one for each core that this process may use."""
     if not (asked := os.environ.get("GRADLOOM_THREADS", "").strip()):
-        return _usable_cores()
+        return max(_usable_cores() - _spared_cores, 1)
     if not asked.isdecimal() or not 1 <= int(asked) <= _MOST_THREADS:
         raise DeviceError(f"GRADLOOM_THREADS must be from 1 to {_MOST_THREADS}, not {asked!r:.40}.")
     return int(asked)

@@ -12,6 +12,9 @@ _MOST_PARTIAL_SUMS = 1 << 19
 
 def matrix_product(e: Emitter, left: View, right: View, shape: tuple[int, ...]) -> View:
     """As NumPy's matmul, whose result has this shape."""
+    if len(shape) == 2 and shape[1] == 1 < shape[0]:  # a row fills vectors, and a column does not
+        turned = contraction(e, right.transposed((1, 0)), left.transposed((1, 0)), 0, 1)
+        return e.dense(turned, shape)
     batch = shape[:-2] if right.rank > 2 else ()
     if batch:
         left, right = (view.broadcast(batch + view.shape[-2:]) for view in (left, right))

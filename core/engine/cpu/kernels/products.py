@@ -54,6 +54,8 @@ class Product(NamedTuple):
     right_column_pitch: int
     is_depth_adjacent: int
     """In the right operand."""
+    is_packed: int
+    """Whether the right operand already lies as a panel would."""
     bias: int
     addend: int
     rectifies: int
@@ -90,7 +92,9 @@ def product(dtype: str) -> KernelBody:
             first, end = part * p.part_depth, min((part + 1) * p.part_depth, p.depth)
             for k in range(first, end, _STRETCH):
                 depth = min(_STRETCH, end - k)
-                if p.depth <= _STRETCH and p.panels == 1 and packed_from == right:
+                if p.is_packed:
+                    panel = right + along[k]
+                elif p.depth <= _STRETCH and p.panels == 1 and packed_from == right:
                     pass  # the last chunk left it ready
                 elif across == itemsize or columns == 1:
                     for i in range(depth):
