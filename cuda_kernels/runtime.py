@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import sys
 from collections.abc import Callable
 from functools import cache
 from types import FunctionType
@@ -109,3 +110,16 @@ def _with_gpu_math(function: Formula) -> Formula:
     """The simulator runs plain Python, whose `math` raises and rounds differently."""
     names = {**function.__globals__, "math": _GpuMath()}
     return FunctionType(function.__code__, names, closure=function.__closure__)
+
+
+def _shared_array(block: Any, shape: Any, dtype: Any) -> Any:
+    """The simulator's own looks and then stores, so two threads can each get an array."""
+    caller = sys._getframe(1)
+    place = caller.f_code.co_filename, caller.f_lineno
+    return block._allocations.setdefault(place, np.empty(shape, dtype))
+
+
+if SIMULATED:
+    from numba.cuda.simulator.kernelapi import FakeCUDAShared
+
+    FakeCUDAShared.array = _shared_array

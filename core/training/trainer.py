@@ -147,7 +147,7 @@ class Trainer:
             raise self._halt
         deadline = time.perf_counter() + _CALL_SECONDS
         last_step = math.inf if max_steps is None else self.progress.step + max_steps
-        losses, epochs, self._displayed = [np.empty(0)], [], None
+        losses, epochs, self._displayed = [np.empty(0)], list[EpochReport](), None
         while not self.finished and self._halt is None and self.progress.step < last_step:
             share_left = (deadline - time.perf_counter()) / _CALL_SECONDS
             if share_left < 0.1 and len(losses) > 1:

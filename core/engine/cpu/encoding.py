@@ -161,13 +161,23 @@ def _(p: planned.MatrixProduct, e: Encoder) -> Row:
     # Every width of float32 is readied at once, so that resizing a layer never has to wait.
     ready = range(1, MOST_VECTORS + 1) if out.dtype == "float32" else widths
     strips = {n: e.entry(Kernel(products.strip_product, (out.dtype, n))) for n in ready}
-    multipliers = [strips[width] for width in widths]
     fields = products.Product(
-        *multipliers,
-        *(batches, rows, columns, axes.left_depth.size, p.part_depth, out.strides[0] * itemsize),
-        *(chunks, chunk_rows, panels, panel_vectors * lanes),
-        *map(e.address, (out, p.left, p.right)),
-        *(e.offsets(group, itemsize) for group in axes),
+        multiply=strips[widths[0]],
+        multiply_last=strips[widths[1]],
+        batches=batches,
+        rows=rows,
+        columns=columns,
+        depth=axes.left_depth.size,
+        part_depth=p.part_depth,
+        part_pitch=out.strides[0] * itemsize,
+        chunks=chunks,
+        chunk_rows=chunk_rows,
+        panels=panels,
+        panel_columns=panel_vectors * lanes,
+        out=e.address(out),
+        left=e.address(p.left),
+        right=e.address(p.right),
+        **{name: e.offsets(group, itemsize) for name, group in axes._asdict().items()},
         right_column_pitch=p.right.strides[-1] * itemsize,
         is_depth_adjacent=axes.right_depth.step == 1,
         is_packed=(axes.right_depth.step, p.right.strides[-1], panel_vectors * lanes)

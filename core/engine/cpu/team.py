@@ -61,7 +61,8 @@ class Team:
         start = -self._shared.ctypes.data % LINE_BYTES
         self._is_walking = self._shared[start : start + 8].view(np.int64)
         lines = [self._shared.ctypes.data + start + n * LINE_BYTES for n in range(3)]
-        self._crews = np.array([Crew(n, size, *lines, _yield_address()) for n in range(size)])
+        give_way = _yield_address()
+        self._crews = np.array([Crew._make((n, size, *lines, give_way)) for n in range(size)])
         self._alarms = [threading.Event() for _ in range(size - 1)]
         assist = entry_point(Kernel(assistant))
         for crew, alarm in zip(self._crews[1:], self._alarms, strict=True):

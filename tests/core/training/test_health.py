@@ -179,7 +179,7 @@ def test_the_rewind_tells_an_overflowing_update():
 
 
 def test_a_new_best_epoch_withdraws_overfitting():
-    health, standing = Health([], set()), []
+    health, standing = Health([], set(), 32), []
     for epoch, loss in enumerate([1.0, 0.5, 2, 2, 2, 0.1], 1):
         health.epoch_ended(EpochReport(epoch, epoch, 1 / epoch, None, loss, None), "loss")
         standing.append(len(health.findings))

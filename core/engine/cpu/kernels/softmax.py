@@ -74,7 +74,8 @@ def _row_steps(dtype: str) -> _RowSteps:
         for i in range(count):
             values[i] = vector_math.exp(values[i])
 
-    return _RowSteps(*map(helper, (row_largest, row_total, shift, scale, exponentiate)))
+    steps: list[Any] = [row_largest, row_total, shift, scale, exponentiate]
+    return _RowSteps._make(map(helper, steps))
 
 
 def softmax(dtype: str, as_gradient: int) -> KernelBody:

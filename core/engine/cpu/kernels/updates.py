@@ -43,6 +43,6 @@ def update(rule_name: str, moment_count: int, dtype: str) -> KernelBody:
             if moment_count > 1:
                 seconds[i] = zero if abs(second) < smallest else second
         if non_finite:
-            report(args.faults, args.fault, non_finite)
+            report(args.faults, args.fault, 1)
 
     return kernel
