@@ -19,11 +19,19 @@ from gradloom.core.errors import DeviceError
 _MOST_THREADS = 64
 _MOST_THREADS_UNASKED = 16
 
+_spared_cores = 0
+
+
+def spare_a_core() -> None:
+    """For a process beside a window, which must stay quick to answer."""
+    global _spared_cores
+    _spared_cores = 1
+
 
 def thread_count() -> int:
     """GRADLOOM_THREADS, or else one for each core that this process may use."""
     if not (asked := os.environ.get("GRADLOOM_THREADS", "").strip()):
-        return _usable_cores()
+        return max(_usable_cores() - _spared_cores, 1)
     if not asked.isdecimal() or not 1 <= int(asked) <= _MOST_THREADS:
         raise DeviceError(f"GRADLOOM_THREADS must be from 1 to {_MOST_THREADS}, not {asked!r:.40}.")
     return int(asked)
@@ -53,7 +61,8 @@ class Team:
         start = -self._shared.ctypes.data % LINE_BYTES
         self._is_walking = self._shared[start : start + 8].view(np.int64)
         lines = [self._shared.ctypes.data + start + n * LINE_BYTES for n in range(3)]
-        self._crews = np.array([Crew(n, size, *lines, _yield_address()) for n in range(size)])
+        give_way = _yield_address()
+        self._crews = np.array([Crew._make((n, size, *lines, give_way)) for n in range(size)])
         self._alarms = [threading.Event() for _ in range(size - 1)]
         assist = entry_point(Kernel(assistant))
         for crew, alarm in zip(self._crews[1:], self._alarms, strict=True):
