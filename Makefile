@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-# The extras that `make test` installs. CI adds cuda and peers; tests that need them skip elsewhere.
+# The extras that `make test` installs. CI adds cuda, peers and ray; tests that need them skip elsewhere.
 EXTRAS ?= test
 
 comma := ,

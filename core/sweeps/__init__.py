@@ -1,0 +1,1 @@
+"""Searches over settings, in local processes or on a Ray cluster."""
