@@ -9,6 +9,7 @@ from gradloom.app.panels.dock import Dock
 
 _PALETTE_WIDTH = 180
 _INSPECTOR_WIDTH = 300
+_CODE_WIDTH = 760
 _PLOT_HEIGHT = 225
 # Their shares of the window's width, from left to right. Loss, gradients and problems always show.
 _BOTTOM = {"Loss": 0.19, "Accuracy": 0.37, "Gradients": 0.21, "Problems": 0.22}
@@ -44,7 +45,30 @@ def add_docks(window: QMainWindow, panels: Mapping[str, QWidget]) -> dict[str, D
         dock.toggleViewAction().toggled.connect(lambda: soon.start())
         dock.toggleViewAction().triggered.connect(dock.raise_)
         dock.dockLocationChanged.connect(lambda: soon.start())
+    _widen_for_code(window, docks["Code"])
     return docks
+
+
+def _widen_for_code(window: QMainWindow, code: Dock) -> None:
+    """Code needs more room than the inspector behind it, which gets its own width back."""
+    other_width: int | None = None
+
+    def resize(width: int) -> None:
+        sharers = [code, *window.tabifiedDockWidgets(code)]
+        window.resizeDocks(sharers, [width] * len(sharers), Qt.Orientation.Horizontal)
+
+    def follow(is_in_view: bool) -> None:
+        nonlocal other_width
+        if is_in_view and other_width is None:
+            wanted = min(_CODE_WIDTH, window.width() // 2)
+            # It is wide already if the last launch ended with the code in view.
+            other_width = code.width() if code.width() < wanted else _INSPECTOR_WIDTH
+            resize(max(wanted, code.width()))
+        elif not is_in_view and other_width is not None:
+            resize(other_width)
+            other_width = None
+
+    code.visibilityChanged.connect(follow)
 
 
 def place_docks(window: QMainWindow, docks: Mapping[str, Dock]) -> None:

@@ -1,6 +1,7 @@
 """Labelled upright lines on a plot, where something was changed during training."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pyqtgraph
@@ -11,7 +12,7 @@ from gradloom.app.theme import theme
 
 _PADDING = 4
 _MOST_ROWS = 3
-_WIDEST_SHARE = 0.7
+_TICK = 6
 
 Placed = Sequence[tuple[float, str]]
 
@@ -41,20 +42,49 @@ class PlotMarks(pyqtgraph.GraphicsWidget):  # type: ignore[misc]
         painter.setPen(QPen(QColor(theme().muted), 1, Qt.PenStyle.DotLine))
         painter.drawLines([QLineF(x, 0, x, area.height()) for x, _ in spots])
         painter.setPen(QColor(theme().text))
-        taken: list[QRectF] = []
-        rows = max(1, min(_MOST_ROWS, int(area.height() / 2 / metrics.height())))
-        for x, label in reversed(spots):
-            room = min(max(x, area.width() - x) - 2 * _PADDING, area.width() * _WIDEST_SHARE)
-            text = metrics.elidedText(label, Qt.TextElideMode.ElideRight, room)
-            width, height = metrics.horizontalAdvance(text) + 2 * _PADDING, metrics.height()
-            left = x + 1 if x + width <= area.width() else x - width - 1
-            boxes = (QRectF(left, row * height, width, height) for row in range(rows))
-            if box := next((b for b in boxes if not any(map(b.intersects, taken))), None):
-                taken.append(box)
-                painter.fillRect(box, ground)
-                painter.fillRect(QRectF(x - 1, box.top() + 1, 3, height - 2), QColor(theme().text))
-                painter.drawText(box, Qt.AlignmentFlag.AlignCenter, text)
+        for x, box, lines in placed_labels(spots, area, metrics):
+            painter.fillRect(box, ground)
+            painter.drawText(box, Qt.AlignmentFlag.AlignCenter, "\n".join(lines))
+            # A label that has to lie across its line points at it from its lower edge.
+            top = box.bottom() if box.left() < x < box.right() else box.top() + 1
+            bottom = max(top + _TICK, box.bottom() - 1)
+            painter.fillRect(QRectF(x - 1, top, 3, bottom - top), QColor(theme().text))
 
     def _follow_view(self, *_: object) -> None:
         self.resize(self._view.size())
         self.update()
+
+
+def placed_labels(
+    spots: Placed, area: QRectF, metrics: QFontMetricsF
+) -> Iterator[tuple[float, QRectF, list[str]]]:
+    """Each beside its line if it fits there, else across it, and on more rows if need be."""
+    taken: list[QRectF] = []
+    height = metrics.height()
+    rows = max(1, min(_MOST_ROWS, int(area.height() / 2 / height)))
+    for x, label in reversed(spots):
+        lines = _wrapped(label, metrics, area.width() - 2 * _PADDING, rows)
+        width = max(map(metrics.horizontalAdvance, lines)) + 2 * _PADDING
+        sides = (x + 1, x - width - 1, max(0, min(x - width / 2, area.width() - width)))
+        left = next((side for side in sides if 0 <= side <= area.width() - width), 0)
+        tops = (row * height for row in range(rows - len(lines) + 1))
+        boxes = (QRectF(left, top, width, height * len(lines)) for top in tops)
+        if box := next((b for b in boxes if not any(map(b.intersects, taken))), None):
+            taken.append(box)
+            yield x, box, lines
+
+
+def _wrapped(label: str, metrics: QFontMetricsF, width: float, rows: int) -> list[str]:
+    """It breaks between changes, and within one only if that is too long for a row."""
+
+    def fits(text: str) -> bool:
+        return metrics.horizontalAdvance(text) <= width
+
+    lines: list[str] = []
+    for change in re.split("(?<=,) ", label):
+        for piece in [change] if fits(change) else change.split(" "):
+            if lines and (len(lines) == rows or fits(f"{lines[-1]} {piece}")):
+                lines[-1] += f" {piece}"
+            else:
+                lines.append(piece)
+    return [metrics.elidedText(line, Qt.TextElideMode.ElideRight, width + 1) for line in lines]
