@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.ccallback import CFunc
 
 from gradloom.core import cache as user_cache
 from gradloom.core.engine.base import with_progress
@@ -72,12 +74,22 @@ def _compile(kernel: Kernel) -> None:
     signature = numba.void(numba.int64, numba.int64, numba.int64)
     try:
         with _own_cache():
-            _compiled[kernel] = numba.cfunc(signature, cache=True, **options)(body)
+            function = CFunc(body, (signature.args, signature.return_type), {}, options)
+            function._cache = _CacheByName(body)
+            function.compile()
+        _compiled[kernel] = function
     except Exception:
         # A damaged or unwritable cache costs time, not the run. A real fault recurs just below.
         for path in _cached_files(f"*.{kernel.name}-*"):
             path.unlink(missing_ok=True)
         _compiled[kernel] = numba.cfunc(signature, **options)(body)
+
+
+class _CacheByName(FunctionCache):  # type: ignore[misc]
+    """numba's own key hashes the closure, whose intrinsics pickle differently in each process."""
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        return signature, codegen.magic_tuple()
 
 
 def _cached_files(pattern: str = "*.nbi") -> list[Path]:

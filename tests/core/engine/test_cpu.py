@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -36,6 +37,26 @@ def test_kernels_compile_once_with_progress_and_survive_a_damaged_cache(tmp_path
     for path in tmp_path.rglob("*.nb?"):
         path.write_bytes(b"torn")
     assert add_with_cache(tmp_path).startswith("[2.0, 4.0]")
+
+
+TRAIN_AND_LIST_WHAT_COMPILED = """
+from benchmarks.workloads import LEARNING_RATE, WORKLOADS
+from gradloom.core import Adam, fit
+from gradloom.core.engine.cpu.compiler import _compiled
+for workload in WORKLOADS["cnn"], WORKLOADS["transformer"]:
+    data = {name: array[:2] for name, array in workload.data().items()}
+    fit(workload.graph(), data, optimizer=Adam(LEARNING_RATE), batch_size=2, epochs=1, device="cpu")
+print(len(_compiled), *(kernel.name for kernel, f in _compiled.items() if not f.cache_hits))
+"""
+
+
+def test_a_second_process_compiles_nothing():
+    command = [sys.executable, "-c", TRAIN_AND_LIST_WHAT_COMPILED]
+    root = Path(__file__).parents[3]
+    subprocess.check_output(command, cwd=root)
+    loaded, *compiled = subprocess.check_output(command, cwd=root, text=True).split()
+    assert int(loaded) > 20
+    assert compiled == []
 
 
 def test_importing_the_core_leaves_numba_alone():
