@@ -145,6 +145,31 @@ class SetupEntry(Entry, kw_only=True):
     progress: ProgressEntry = field(default_factory=ProgressEntry)
 
 
+class VariationEntry(Entry, kw_only=True):
+    """A setting that a sweep varies, over a `range` or some `values`. Without `node`, it is a
+    training setting."""
+
+    subgraph: str | UnsetType = UNSET
+    node: str | UnsetType = UNSET
+    setting: str
+    range: tuple[int | float, int | float] | UnsetType = UNSET
+    log: bool | UnsetType = UNSET
+    values: list[Any] | UnsetType = UNSET
+
+
+class TrialEntry(Entry, kw_only=True, omit_defaults=True):
+    """What a run was to the sweep that made it."""
+
+    sweep: RunId
+    number: RunId
+    values: dict[str, Any]
+    state: Literal["complete", "pruned", "failed"]
+    score: float | None = None
+    metric: Literal["accuracy", "rmse", "loss"]
+    error: str = ""
+    device: str = ""
+
+
 class RunEntry(SetupEntry, kw_only=True):
     """A training run, with what it trained. Its curves and weights are in `run_tensors`."""
 
@@ -155,6 +180,7 @@ class RunEntry(SetupEntry, kw_only=True):
     first_step: Count = 0
     edited: bool = False
     figures: FiguresEntry = field(default_factory=FiguresEntry)
+    trial: TrialEntry | None = None
 
 
 class SeriesEntry(Entry):
@@ -195,6 +221,7 @@ class GraphFile(SetupEntry, kw_only=True):
     schema: str | UnsetType = field(name="$schema", default=UNSET)
     format: str
     version: int
+    variations: list[VariationEntry] = []
     runs: list[RunEntry] = []
     values: list[LeafEntry] = []
     gradients: list[LeafEntry] = []

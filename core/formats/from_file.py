@@ -176,17 +176,17 @@ def _add_tensors(document: Document, file: entries.GraphFile) -> None:
 
 
 def new_key(graph: GraphModel, entry: entries.KeyEntry, taken: Container[LeafKey]) -> LeafKey:
-    calls = [_find(graph, call) for call in entry.calls or ()]
+    calls = [find_node(graph, call) for call in entry.calls or ()]
     for call in calls:
         if call.declaration is not None and not call.callees:
             raise FileError(f"Its calls name {call.type} '{call.name}', which runs no subgraph.")
-    key = LeafKey(_find(graph, entry).id, entry.part, tuple(call.id for call in calls))
+    key = LeafKey(find_node(graph, entry).id, entry.part, tuple(call.id for call in calls))
     if key in taken:
         raise FileError("An earlier entry is for the same tensor.", [entry.node])
     return key
 
 
-def _find(graph: GraphModel, reference: entries.NodeReference) -> NodeRecord:
+def find_node(graph: GraphModel, reference: entries.NodeReference) -> NodeRecord:
     if reference.subgraph is UNSET:
         return graph.find(reference.node)
     if reference.subgraph not in graph.subgraphs:

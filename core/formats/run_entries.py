@@ -1,4 +1,4 @@
-"""A document's runs and curves, to and from a file's entries. Nothing large is written twice."""
+"""A document's runs, sweeps and curves, to and from entries. Nothing large is written twice."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -11,6 +11,12 @@ from gradloom.core.dtypes import Array
 from gradloom.core.errors import FileError, suggestion
 from gradloom.core.formats import entries
 from gradloom.core.formats.from_file import at, new_key, setup_of
+from gradloom.core.formats.sweep_entries import (
+    read_variations,
+    trial_entry,
+    trial_of,
+    variation_entries,
+)
 from gradloom.core.formats.tensors import tensor_array, tensor_entry
 from gradloom.core.formats.to_file import by_owner, setup_sections
 from gradloom.core.graph.curves import SAVED_SERIES, Curves, Mark, Series
@@ -27,11 +33,13 @@ def with_history(file: entries.GraphFile, folder: Path, document: Document) -> e
     runs = [
         run.without_weights() if run.has_weights and run.id not in entitled else run
         for run in document.runs.by_age()
+        if not run.is_running_trial
     ]
     curves = document.curves.compact()
     twin = next((run.id for run in reversed(runs) if run.curves.is_like(curves)), None)
     return structs.replace(
         file,
+        variations=variation_entries(document),
         runs=[_run_entry(run, folder) for run in runs],
         curves=twin or _curves_entry(curves) if curves.step else None,
         run_tensors=[_tensors_entry(run, document) for run in runs],
@@ -47,6 +55,7 @@ def _run_entry(run: Run, folder: Path) -> entries.RunEntry:
         first_step=run.first_step,
         edited=run.is_edited,
         figures=entries.FiguresEntry(**asdict(run.figures)),
+        trial=run.trial and trial_entry(run.trial),
         **setup_sections(run.setup, folder),
     )
 
@@ -95,6 +104,7 @@ def _narrowed(numbers: Array) -> entries.TensorEntry:
 
 
 def read_history(file: entries.GraphFile, folder: Path, document: Document) -> None:
+    read_variations(file, document)
     runs = document.runs
     for index, entry in enumerate(file.runs):
         setup = setup_of(entry, folder, path := f"$.runs[{index}]")
@@ -129,6 +139,7 @@ def _run(entry: entries.RunEntry, setup: Document) -> Run:
         first_step=entry.first_step,
         is_edited=entry.edited,
         is_pinned=entry.pinned,
+        trial=None if entry.trial is None else trial_of(entry.trial),
     )
 
 

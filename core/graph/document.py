@@ -22,6 +22,7 @@ from gradloom.core.graph.state import (
     TrainingSettings,
     whole_number,
 )
+from gradloom.core.graph.variations import Knob, Variation
 
 Property = TypeVar("Property")
 
@@ -39,6 +40,8 @@ class Document:
         self.notes: Table[int, Note] = Table(self.journal)
         self.muted: Table[int, tuple[str, ...]] = Table(self.journal)
         """The finding codes that are muted on a node."""
+        self.variations: Table[Knob, Variation] = Table(self.journal)
+        """The settings that a sweep varies."""
         self.values: Table[LeafKey, Array] = Table(self.journal)
         """Set or learned tensors. A parameter that is absent has its starting value."""
         self.gradients: Table[LeafKey, Array] = Table(self.journal)
@@ -127,15 +130,17 @@ class Document:
         """A copy that has no runs or curves. Without tensors it has made no progress either."""
         copy = Document()
         copy.graph.take_from(self.graph)
-        for name in ("positions", "notes", "muted", "properties", *TENSOR_TABLES * tensors):
+        names = "positions", "notes", "muted", "variations", "properties"
+        for name in (*names, *TENSOR_TABLES * tensors):
             getattr(copy, name).fill_from(getattr(self, name))
         if not tensors:
             copy.progress = Progress()
         return copy
 
     def is_cosmetic(self, changes: Iterable[Change]) -> bool:
-        """Whether they only move things about on the canvas, or write on it."""
-        return all(change.table in (self.positions, self.notes) for change in changes)
+        """Whether they only move things about on the canvas, write on it, or mark for a sweep."""
+        cosmetic = self.positions, self.notes, self.variations
+        return all(change.table in cosmetic for change in changes)
 
     def add_note(self, note: Note) -> int:
         note_id = max(self.notes, default=-1) + 1
@@ -149,10 +154,11 @@ class Document:
             self.training = replace(self.training, seed=seed)
 
     def remove_nodes(self, node_ids: Iterable[int]) -> None:
-        """Remove nodes with their wires, positions and tensors."""
+        """Remove nodes with their wires, positions, marks and tensors."""
         removed = set(node_ids)
         with self.journal.transaction():
             self.forget_tensors(removed)
+            self.forget_variations(removed)
             for node_id in sorted(removed):
                 self.positions.put(node_id, None)
                 self.muted.put(node_id, None)
@@ -225,6 +231,10 @@ class Document:
         for table in tables:
             for key in [key for key in table if not node_ids.isdisjoint((key.node_id, *key.calls))]:
                 table.put(key, None)
+
+    def forget_variations(self, node_ids: set[int]) -> None:
+        for knob in [knob for knob in self.variations if knob.node_id in node_ids]:
+            self.variations.put(knob, None)
 
     def _forget_optimizer(self) -> None:
         for key in list(self.moments):

@@ -16,6 +16,7 @@ def restore_run(document: Document, run: Run) -> None:
     with document.journal.transaction():
         strangers = _strangers(document.graph, setup.graph)
         document.forget_tensors(strangers)
+        document.forget_variations(strangers)
         # A run from the command line may have no layout.
         placed = {n: place for n, place in document.positions.items() if n not in strangers}
         _replace(document.positions, {**placed, **setup.positions})

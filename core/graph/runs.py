@@ -1,5 +1,7 @@
 """The record of a training run, and the table in which a document keeps them."""
 
+import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
@@ -12,6 +14,7 @@ if TYPE_CHECKING:
 
 Outcome = Literal["finished", "stopped early", "halted", "unfinished"]
 """Patience stops a run early, and a failing step halts it."""
+TrialState = Literal["complete", "pruned", "failed", "running"]
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,29 @@ class Figures:
     validation_loss: float | None = None
     score: float | None = None
     validation_score: float | None = None
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What a run was to the sweep that made it."""
+
+    sweep: int
+    """Which of the document's sweeps, from 1."""
+    number: int
+    """From 1."""
+    values: Mapping[str, object]
+    """By knob name. None for a setting that this trial's optimizer or schedule lacks."""
+    state: TrialState = "running"
+    score: float | None = None
+    """On the validation rows, if there are any. A failed trial has none."""
+    metric: str = "loss"
+    """accuracy, rmse or loss."""
+    error: str = ""
+    device: str = ""
+
+    @property
+    def higher_is_better(self) -> bool:
+        return self.metric == "accuracy"
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +66,7 @@ class Run:
     is_edited: bool = False
     """Whether the setup changed on the way. `setup` is the last."""
     is_pinned: bool = False
+    trial: Trial | None = None
 
     def __post_init__(self) -> None:
         if not self.name.strip() or not self.name.isprintable():
@@ -49,8 +76,25 @@ class Run:
     def has_weights(self) -> bool:
         return bool(self.setup.values)
 
+    @property
+    def is_running_trial(self) -> bool:
+        return self.trial is not None and self.trial.state == "running"
+
     def without_weights(self) -> "Run":
         return replace(self, setup=self.setup.without_history(tensors=False))
+
+
+def best_trial(runs: Iterable[Run]) -> Run | None:
+    """Of the latest sweep among them that completed a trial. The lower loss breaks a tie."""
+    ranked = []
+    for run in runs:
+        trial, figures = run.trial, run.figures
+        if trial is not None and trial.state == "complete" and trial.score is not None:
+            score = -trial.score if trial.higher_is_better else trial.score
+            losses = figures.validation_loss, figures.loss, math.inf
+            loss = next(loss for loss in losses if loss is not None)
+            ranked.append(((-trial.sweep, score, loss, trial.number), run))
+    return min(ranked, key=lambda pair: pair[0])[1] if ranked else None
 
 
 class RunTable(Table[int, Run]):
@@ -75,9 +119,19 @@ class RunTable(Table[int, Run]):
                         self.put(other.id, other.without_weights())
 
     def entitled_to_weights(self) -> set[int]:
-        """Of the runs that have weights, the latest and those that are pinned."""
+        """Of the runs that have weights, those that are pinned, the best trial of each sweep, and
+        the latest that is no trial."""
         holders = [run for run in self.by_age() if run.has_weights]
-        return {run.id for run in holders if run.is_pinned or run is holders[-1]}
+        sweeps: dict[int, list[Run]] = {}
+        for run in holders:
+            if run.trial is not None:
+                sweeps.setdefault(run.trial.sweep, []).append(run)
+        entitled = [
+            *(run for run in holders if run.is_pinned),
+            *filter(None, map(best_trial, sweeps.values())),
+            *[run for run in holders if run.trial is None][-1:],
+        ]
+        return {run.id for run in entitled}
 
     def _reindex(self, old: Run | None, new: Run | None) -> None:
         if new is not None:
