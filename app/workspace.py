@@ -12,6 +12,7 @@ from PySide6.QtGui import QUndoStack
 
 from gradloom.app.commands import EditCommand
 from gradloom.app.levels import Door, Level, Route, doors_of, follow, locate
+from gradloom.app.pacing import Pacer
 from gradloom.core.analysis import Analysis, Finding, Outline, outline
 from gradloom.core.analysis.findings import Severity
 from gradloom.core.errors import GradloomError
@@ -71,6 +72,7 @@ class Workspace(QObject):
         self.run_findings: list[Finding] = []
         """What the run has found, muted or not."""
         self.undo_stack = QUndoStack(self)
+        self.pacer = Pacer(self)
         self._summaries: dict[DataSource, DataSummary] = {}
         self._quiet = QTimer(self, singleShot=True, interval=_QUIET_MILLISECONDS)
         self._quiet.timeout.connect(self.outdated)

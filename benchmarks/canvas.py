@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from itertools import pairwise
 from pathlib import Path
 
@@ -214,7 +215,8 @@ def main() -> None:
         apply_theme(application)
         with running_workers() as workers:
             window = MainWindow(*workers)
-            gc.freeze()  # as the editor does
+            gc.freeze()  # this and the import are as the editor does them
+            import_module("pyqtgraph")
             window.resize(1600, 900)
             window.show()
             clock = time.process_time if options.cpu_time else time.perf_counter

@@ -48,7 +48,7 @@ class Annotations(QObject):
         self._drawn_from: tuple[object, ...] = ()
         self._analysis: Analysis | None = None
         self._tint_timer = QTimer(self, singleShot=True)
-        self._tint_timer.timeout.connect(self.refresh)
+        self._tint_timer.timeout.connect(lambda: workspace.pacer.request(self.refresh))
         self.legend.inference.clicked.connect(workspace.set_inference)
         canvas.viewport().installEventFilter(self)
         canvas.mirrored.connect(self._on_mirrored)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from PySide6.QtCore import QObject, QTimer, Signal
+from PySide6.QtCore import QObject, Signal
 
 from gradloom.app.panels.gradients import GradientsPanel
 from gradloom.app.panels.plot import Line, Plot
@@ -14,7 +14,6 @@ from gradloom.app.wording import score_text
 from gradloom.core.graph.curves import Curves, Series
 from gradloom.core.graph.runs import Run
 
-_FRAME_MILLISECONDS = 30
 _SCORE_HINT = "Accuracy on the training and validation rows appears here after each epoch."
 
 
@@ -28,8 +27,6 @@ class TrainingPlots(QObject):
         self.loss = Plot("loss_plot", "Press Train to see the loss at each step.")
         self.score = Plot("accuracy_plot", _SCORE_HINT)
         self.gradients = GradientsPanel(training.workspace)
-        self._frame = QTimer(self, singleShot=True, interval=_FRAME_MILLISECONDS)
-        self._frame.timeout.connect(self._draw)
         for plot in (self.loss, self.score):
             export_runs(training.workspace, plot, self._runs_shown)
         training.updated.connect(self._schedule)
@@ -41,8 +38,10 @@ class TrainingPlots(QObject):
             self._redraw_soon()
 
     def _redraw_soon(self) -> None:
-        if not self._frame.isActive():
-            self._frame.start()
+        self._shown = self._training.curves
+        self._training.workspace.pacer.request(
+            self._draw_loss, self._draw_score, self._draw_gradients
+        )
 
     def _overlaid(self) -> list[Run]:
         history = self._training.history
@@ -55,32 +54,33 @@ class TrainingPlots(QObject):
         run = same[-1] if same else Run(1, "Current run", training.workspace.document)
         return self._overlaid() or [replace(run, curves=curves)]
 
-    def _draw(self) -> None:
-        curves = self._shown = self._training.curves
-        runs = self._overlaid()
+    def _draw_loss(self) -> None:
+        if runs := self._overlaid():
+            self.loss.show_lines(run_lines(runs, None))
+            return
+        curves, color = self._training.curves, theme().series[0]
+        # Until an epoch ends, the batches are all there is to show.
+        batches = Line(curves.batch_loss, color)
+        if not len(curves.loss):
+            batches = _line("batch", curves.batch_loss, color)
+        lines = [batches, *_pair(curves.loss, curves.validation_loss)]
+        self.loss.show_lines([replace(line, marks=curves.marks) for line in lines])
+
+    def _draw_score(self) -> None:
+        curves, runs = self._training.curves, self._overlaid()
         metric = shared_metric(runs) if runs else curves.metric
         self.score.is_percentage = metric == "accuracy"
         if runs:
-            self.loss.show_lines(run_lines(runs, None))
             self.score.show_lines(run_lines(runs, metric) if metric else [])
         else:
-            self._draw_current(curves)
+            lines = _pair(curves.score, curves.validation_score, metric)
+            self.score.show_lines([replace(line, marks=curves.marks) for line in lines])
         lacks_metric = curves.step > 0 and curves.metric is None
         self.score.hint.setText("This loss has no accuracy." if lacks_metric else _SCORE_HINT)
         self.score_title_changed.emit("Error (RMSE)" if metric == "rmse" else "Accuracy")
-        # In a later turn of the event loop, which keeps each one short.
-        QTimer.singleShot(1, self, lambda: self.gradients.show_curves(self._training.curves))
 
-    def _draw_current(self, curves: Curves) -> None:
-        colors = theme().series
-        # Until an epoch ends, the batches are all there is to show.
-        batches = Line(curves.batch_loss, colors[0])
-        if not len(curves.loss):
-            batches = _line("batch", curves.batch_loss, colors[0])
-        losses = [batches, *_pair(curves.loss, curves.validation_loss)]
-        scores = _pair(curves.score, curves.validation_score, curves.metric)
-        for plot, lines in ((self.loss, losses), (self.score, scores)):
-            plot.show_lines([replace(line, marks=curves.marks) for line in lines])
+    def _draw_gradients(self) -> None:
+        self.gradients.show_curves(self._training.curves)
 
 
 def _pair(training: Series, validation: Series, metric: str | None = None) -> list[Line]:

@@ -46,7 +46,8 @@ class Series:
         if not known.any():
             return self
         longer = Series(
-            np.append(self.steps, np.asarray(steps)[known]), np.append(self.values, numbers[known])
+            np.concatenate((self.steps, np.asarray(steps)[known])),
+            np.concatenate((self.values, numbers[known])),
         )
         return longer.thinned(most // 4) if len(longer) > most else longer
 

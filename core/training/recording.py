@@ -121,7 +121,11 @@ def _extended(curves: Curves, snapshot: Snapshot, layers: Layers, metric: str | 
     at = [(snapshot.measurement or progress).step + step - progress.step]
     most = max(_POINTS_FOR_ALL_LAYERS // max(len(layers), 8), 64)
     norms, ratios = (
-        {name: known.get(name, _EMPTY).extended(at, [x[i]], most) for name, x in layers.items()}
+        {
+            # The limits differ a little, so that many layers are not all thinned at one moment.
+            name: known.get(name, _EMPTY).extended(at, [sizes[i]], most - place % 16)
+            for place, (name, sizes) in enumerate(layers.items())
+        }
         for i, known in enumerate((curves.gradient_norms, curves.update_ratios))
     )
     return Curves(
