@@ -40,11 +40,11 @@ class PlaneView(View):
         distances = np.hypot(*(self.pixels(points) - (pointer.x(), pointer.y())).T)
         return int(distances.argmin()) if distances.min() <= _HOVER_DISTANCE else None
 
-    def paint_axes(self, painter: QPainter) -> None:
+    def paint_axes(self, painter: QPainter, x_ticks: dict[float, str] | None = None) -> None:
         area, (x, y), line, ink = self.area(), self.spans(), self.line, theme().muted
         painter.setPen(theme().border)
         painter.drawRect(area)
-        for value, text in ticks(x, area.width() / 1.5).items():
+        for value, text in (x_ticks or ticks(x, area.width() / 1.5)).items():
             width = self.width_of([text])
             left = area.left() + (value - x.low) / (x.high - x.low) * area.width() - width / 2
             box = QRectF(min(left, self.width() - width), area.bottom() + 1, width, line)
