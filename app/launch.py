@@ -1,34 +1,38 @@
 """Starts the window and the workers, and keeps the work when the process is told to end."""
 
 import gc
+import os
 import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
 from typing import TypeAlias
 
-from PySide6.QtCore import Qt, QTimer
+from PySide6.QtCore import Qt, QTimer, QtMsgType, qInstallMessageHandler
 from PySide6.QtWidgets import QApplication
 
 from gradloom.app.desktop import set_up
+from gradloom.app.interrupts import STOP_SIGNALS, received_signal, signalled_status
 from gradloom.app.mishaps import Mishaps, log_to_file
 from gradloom.app.window import MainWindow
 from gradloom.app.workers.analyst import Analyst
 from gradloom.app.workers.client import Worker
 from gradloom.app.workers.data import DataReader
 from gradloom.app.workers.engine import Engine
-from gradloom.app.workers.serve import ENDING_SIGNALS
 
 Workers: TypeAlias = tuple[Worker[Engine], Worker[DataReader], Worker[Analyst]]
 
-_SIGNALLED_STATUS = 128
+_QT_ADVICE = "Check QT_QPA_PLATFORM and QT_PLUGIN_PATH, or set QT_DEBUG_PLUGINS=1 to see why."
+_CANNOT_OPEN_STATUS = 2
+_PULSE_MILLISECONDS = 250
 _PAINTED_MILLISECONDS = 150
 
 
 def run_editor(file: str | None) -> int:
     """Run the editor until its window closes. `file` is a graph, data or 'example:NAME'."""
-    application = QApplication(["gradloom"])
+    application = _open_application()
     log_to_file()
     set_up(application)
     with _idle_workers() as workers:
@@ -44,6 +48,22 @@ def run_editor(file: str | None) -> int:
             QTimer.singleShot(0, window, partial(window.importing.take, file))
         QTimer.singleShot(0, window, lambda: window.recovery.offer())
         return application.exec()
+
+
+def _open_application() -> QApplication:
+    """Qt would abort, and dump core, for a fault that `display_problem` did not foresee."""
+
+    def report(kind: QtMsgType, _context: object, text: str) -> None:
+        if kind != QtMsgType.QtFatalMsg:
+            print(text, file=sys.stderr)
+            return
+        print(f"error: The window cannot open. {_QT_ADVICE}", file=sys.stderr, flush=True)
+        os._exit(_CANNOT_OPEN_STATUS)
+
+    qInstallMessageHandler(report)
+    application = QApplication(["gradloom"])
+    qInstallMessageHandler(None)
+    return application
 
 
 @contextmanager
@@ -71,22 +91,35 @@ def _start(workers: Workers) -> None:
 
 
 def _answer_signals(application: QApplication, window: MainWindow) -> None:
-    """Ctrl-C is like closing the window, so it asks. At a logout no one may be there to answer."""
+    """Unsaved work is autosaved and not asked about, as no one may be looking at the window."""
 
     def end(number: int) -> None:
         try:
             window.recovery.autosave_now()
         finally:
-            application.exit(_SIGNALLED_STATUS + number)
+            if number == signal.SIGINT and window.recovery.is_failing:
+                window.close()  # which asks
+            else:
+                leave(number)
 
-    signal.signal(signal.SIGINT, lambda *_: QTimer.singleShot(0, window, window.close))
-    for ending in ENDING_SIGNALS:
-        if signal.getsignal(ending) is not signal.SIG_IGN:  # as under nohup
-            signal.signal(ending, lambda n, _: QTimer.singleShot(0, window, partial(end, n)))
+    def leave(number: int) -> None:
+        if window.files.is_saving:
+            QTimer.singleShot(_PULSE_MILLISECONDS, window, partial(leave, number))
+        else:
+            application.exit(signalled_status(number))
+
+    def answer(number: int, *_: object) -> None:
+        QTimer.singleShot(0, window, partial(end, number))
+
+    for number in STOP_SIGNALS:
+        if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+            signal.signal(number, answer)
+    if (early := received_signal()) is not None:
+        answer(early)
     application.commitDataRequest.connect(
         lambda _: window.recovery.autosave_now(), Qt.ConnectionType.DirectConnection
     )
     # Python handles a signal only when it next runs, which an idle Qt never lets it do.
     pulse = QTimer(window)
     pulse.timeout.connect(lambda: None)
-    pulse.start(250)
+    pulse.start(_PULSE_MILLISECONDS)

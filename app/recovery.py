@@ -32,7 +32,7 @@ class Recovery(QObject):
         super().__init__(window)
         self._window, self._workspace = window, window.workspace
         self._is_asking = False
-        self._has_warned = False
+        self.is_failing = False
         self._start(Autosaves())
         self._timer = QTimer(self, interval=_CHECK_MILLISECONDS)
         self._timer.timeout.connect(self._check)
@@ -118,14 +118,14 @@ class Recovery(QObject):
             # The first write also waits for the writing process to start.
             rest = 0 if self._written_revision is None else _REST_FACTOR * (now - started)
             self._rest_until = now + min(rest, _LONGEST_REST_SECONDS)
-            self._written_revision, self.is_writing, self._has_warned = revision, False, False
+            self._written_revision, self.is_writing, self.is_failing = revision, False, False
             autosaves.prune()
 
     def _on_failed(self, autosaves: Autosaves, message: str) -> None:
         if autosaves is self._autosaves:
             self.is_writing, self._rest_until = False, time.monotonic() + _RETRY_SECONDS
-            if not self._has_warned:
-                self._has_warned = True
+            if not self.is_failing:
+                self.is_failing = True
                 self._workspace.notify(
                     "warning", f"Autosave is failing, so save your work yourself. {message}"
                 )

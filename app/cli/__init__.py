@@ -1,9 +1,21 @@
 """The `gradloom` command. Each command imports what it needs when it runs, so start-up is quick."""
 
 import gc
+import os
 import signal
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+
+from gradloom.app.interrupts import (
+    answering_signals,
+    interruptible,
+    received_signal,
+    signalled_status,
+)
+
+# That of a process which SIGPIPE ends. Windows has no name for the signal.
+CLOSED_PIPE_STATUS = signalled_status(13)
 
 
 @contextmanager
@@ -19,11 +31,30 @@ def loading_modules() -> Iterator[None]:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command, and exit with its status."""
-    # Imported here, so that Ctrl-C while the libraries load gives no traceback.
-    try:
+    status: int | str | None = 0
+    with answering_signals(until_exit=arguments is None):
         with loading_modules():
             from gradloom.app.cli.application import run_command
 
-        run_command(arguments)
-    except KeyboardInterrupt:
-        raise SystemExit(128 + signal.SIGINT) from None
+        try:
+            with interruptible():
+                run_command(arguments)
+        except SystemExit as stop:
+            status = stop.code
+        except KeyboardInterrupt:
+            status = signalled_status(signal.SIGINT)
+        except BrokenPipeError:
+            status = CLOSED_PIPE_STATUS
+        if (number := received_signal()) is not None:
+            status = signalled_status(number)
+        _drop_unwritable_output()
+    raise SystemExit(status)
+
+
+def _drop_unwritable_output() -> None:
+    """Python would try it again as it exits, and complain."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

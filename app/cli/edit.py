@@ -1,5 +1,6 @@
 """`gradloom [FILE]`: opens the editor, or shows what can be done without a display."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +11,7 @@ from gradloom.app.cli.failures import UsageError
 from gradloom.app.cli.options import FILE_HELP, open_graph
 from gradloom.app.cli.output import say
 from gradloom.app.cli.train import train
+from gradloom.app.interrupts import hold_interrupts, received_signal
 
 
 def edit(
@@ -27,9 +29,14 @@ def edit(
     if file is not None and not Path(file).exists() and not file.startswith(DOWNLOAD_PREFIX):
         open_graph(file)
     if problem is None:
+        hold_interrupts()  # the editor answers them itself
+        if os.path.expanduser("~") == "~":  # noqa: PTH111 (never raises)
+            os.environ["HOME"] = os.devnull  # unwritable, which is borne, instead of unknown
         with loading_modules():
             from gradloom.app.launch import run_editor
 
+        if received_signal() is not None:
+            raise KeyboardInterrupt
         raise typer.Exit(run_editor(file))
     if file is not None:
         is_graph = file.startswith("example:") or detect_format(Path(file)) is not None

@@ -2,14 +2,19 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from enum import IntEnum
 from functools import wraps
 from typing import Any
 
 import typer
 
+from gradloom.app.cli import CLOSED_PIPE_STATUS
 from gradloom.app.cli.output import labelled, messages, print_json
+from gradloom.app.interrupts import hold_interrupts, received_signal
 from gradloom.core.errors import FileError, GradloomError
+
+_INTERRUPTED = "Interrupted."
 
 
 class Status(IntEnum):
@@ -29,12 +34,18 @@ def reporting_failures(command: Callable[..., object]) -> Callable[..., None]:
     @wraps(command)
     def run(**options: Any) -> None:
         try:
-            command(**options)
+            try:
+                command(**options)
+            finally:
+                hold_interrupts()
+            print(end="", flush=True)
             return
-        except (typer.Exit, typer.Abort, typer.BadParameter, BrokenPipeError):
+        except (typer.Exit, typer.Abort, typer.BadParameter):
             raise  # typer deals with these quietly
+        except BrokenPipeError:
+            raise typer.Exit(CLOSED_PIPE_STATUS) from None
         except KeyboardInterrupt:
-            status, message = Status.INTERRUPTED, "Interrupted."
+            status, message = Status.INTERRUPTED, _INTERRUPTED
         except (FileError, UsageError) as error:
             status, message = Status.BAD_INPUT, str(error)
         except GradloomError as error:
@@ -42,14 +53,21 @@ def reporting_failures(command: Callable[..., object]) -> Callable[..., None]:
         except Exception as error:
             if os.environ.get("GRADLOOM_DEBUG"):
                 raise
-            status = Status.FAILED
-            message = (
-                f"Gradloom met an unexpected {type(error).__name__}: {error}\n"
-                "Set GRADLOOM_DEBUG=1 to see where it happened."
-            )
-        messages.print(labelled("error", message))
+            status, message = Status.FAILED, _unexpected(error)
+        with suppress(OSError):  # no one is listening
+            messages.print(labelled("error", message))
         if options.get("as_json"):
-            print_json({"error": message})
+            with suppress(OSError):
+                print_json({"error": message})
         raise typer.Exit(status)
 
     return run
+
+
+def _unexpected(error: Exception) -> str:
+    if received_signal() is not None:  # a library has made an error of its own of the interrupt
+        return _INTERRUPTED
+    return (
+        f"Gradloom met an unexpected {type(error).__name__}: {error}\n"
+        "Set GRADLOOM_DEBUG=1 to see where it happened."
+    )

@@ -8,8 +8,16 @@ from rich.text import Text
 
 from gradloom.core.analysis import Finding
 
-results = Console(soft_wrap=True)
-messages = Console(stderr=True, soft_wrap=True)
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """rich would end the process, and lose what a command has yet to save."""
+        self.quiet = True
+        raise BrokenPipeError
+
+
+results = _Console(soft_wrap=True)
+messages = _Console(stderr=True, soft_wrap=True)
 
 _STYLES = {"error": "bold red", "warning": "bold yellow", "info": "bold blue"}
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from gradloom.app.cli.output import finding_text, messages, warn
 from gradloom.app.cli.progress import ProgressView
+from gradloom.app.interrupts import interruptible
 from gradloom.core.analysis import Finding
 from gradloom.core.errors import GradloomError
 from gradloom.core.graph.document import Document
@@ -42,7 +43,8 @@ class TerminalRun:
         total = (trainer.final_epoch - start.epoch) * trainer.steps_per_epoch
         try:
             while not trainer.finished:
-                snapshot = trainer.advance()
+                with interruptible():
+                    snapshot = trainer.advance()
                 self.recording.add(snapshot)
                 if snapshot.epochs:
                     self.last_epoch = snapshot.epochs[-1]
@@ -73,8 +75,11 @@ class TerminalRun:
             }
         if len(split.test):
             try:
-                evaluation = evaluate(document, dataset, "test")
+                with interruptible():
+                    evaluation = evaluate(document, dataset, "test")
                 self.test = {evaluation.metric: evaluation.score}
+            except KeyboardInterrupt:
+                self.interrupted = True
             except GradloomError as error:
                 warn(f"The test rows cannot be scored. {error}")
 

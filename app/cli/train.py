@@ -12,6 +12,7 @@ from gradloom.app.cli.output import finding_text, messages, print_json, results,
 from gradloom.app.cli.progress import progress_view
 from gradloom.app.cli.reading import reading_data
 from gradloom.app.cli.terminal_run import TerminalRun
+from gradloom.app.interrupts import hold_interrupts
 from gradloom.core.analysis import Profile, analyze_document
 from gradloom.core.errors import GradloomError, GraphError
 from gradloom.core.graph.document import Document
@@ -61,13 +62,17 @@ def train(
 
         trainer = Trainer(document, dataset or {}, settings)
         run = TerminalRun(trainer, Recording(document, settings, trainer.metric))
-        run.finish(view)
-        document.adopt(trainer.learned())
+        hold_interrupts()
+        try:
+            run.finish(view)
+        finally:  # also when the terminal or the pipe has gone
+            document.adopt(trainer.learned())
+            if out is not None:
+                run.recording.keep(document, run.outcome)
+                save_document(document, out)
         if dataset is not None and trainer.finished and run.steps:
             run.compare(document, dataset)
     if out is not None:
-        run.recording.keep(document, run.outcome)
-        save_document(document, out)
         say(f"Saved '{out}'.")
     if run.failure is not None:
         raise run.failure

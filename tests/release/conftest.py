@@ -1,0 +1,3 @@
+from tests.app.cli.conftest import gradloom
+
+__all__ = ["gradloom"]
