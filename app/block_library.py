@@ -1,5 +1,6 @@
 """The personal palette: blocks kept as graph files in the user's data folder."""
 
+import os
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -53,7 +54,7 @@ class BlockLibrary:
             raise FileError(f"Cannot remove the block '{name}': {error.strerror}.") from None
 
     def _files(self) -> dict[str, Path]:
-        paths = sorted(self._folder.glob(f"*{_SUFFIX}"))
+        paths = sorted(self._folder.glob(f"*{_SUFFIX}")) if os.access(self._folder, os.R_OK) else []
         return {unquote(path.name.removesuffix(_SUFFIX)): path for path in paths}
 
     def _path(self, name: str) -> Path:
