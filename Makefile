@@ -8,13 +8,17 @@ EXTRAS ?= test
 comma := ,
 TEST_STAMP := .venv/installed-$(subst $(comma),-,$(EXTRAS))
 
-.PHONY: run test lint generated benchmark
+.PHONY: run test wheel lint generated benchmark
 
 run: .venv/installed
 	$(BIN)/gradloom
 
 test: $(TEST_STAMP)
 	$(BIN)/pytest --numprocesses=2 --dist=worksteal --quiet
+
+# Builds the release and tries it in a fresh environment, made by $(PYTHON).
+wheel: $(TEST_STAMP)
+	RELEASE_PYTHON="$(PYTHON)" $(BIN)/pytest tests/release/installs.py --quiet
 
 lint: $(TEST_STAMP)
 	$(BIN)/ruff check .
