@@ -18,9 +18,10 @@ from gradloom.app.cli.new import new
 from gradloom.app.cli.predict import predict
 from gradloom.app.cli.render import render
 from gradloom.app.cli.summary import summary
+from gradloom.app.cli.sweep import sweep
 from gradloom.app.cli.train import train
 
-_GRAPH_COMMANDS = edit, data, new, check, summary, train, predict, convert, render
+_GRAPH_COMMANDS = edit, data, new, check, summary, train, sweep, predict, convert, render
 _COMMANDS = {command.__name__: command for command in (*_GRAPH_COMMANDS, devices, launcher)}
 
 app = typer.Typer(

@@ -1,1 +1,1 @@
-"""Searches over settings, in local processes or on a Ray cluster."""
+"""Tries many variants of a document, here or on a Ray cluster. `sweep.Sweep` is the driver."""

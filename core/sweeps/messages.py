@@ -1,0 +1,72 @@
+"""What passes between a sweep and the processes that run its trials."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from gradloom.core.data import Dataset
+from gradloom.core.graph.curves import Curves
+from gradloom.core.graph.document import Document
+from gradloom.core.graph.runs import Figures, Outcome
+from gradloom.core.graph.state import Learned
+from gradloom.core.graph.variations import Knob
+
+
+@dataclass(frozen=True)
+class Shared:
+    """What all trials have in common. It is sent once."""
+
+    start: Document
+    dataset: Dataset | None
+    device: str
+    checkpoint_epochs: int
+    """A trial may be pruned after each multiple of this."""
+
+
+@dataclass(frozen=True)
+class Job:
+    number: int
+    values: Mapping[Knob, Any]
+
+
+@dataclass(frozen=True)
+class Stop:
+    number: int
+
+
+@dataclass(frozen=True)
+class Report:
+    """A trial so far. The last one has an outcome."""
+
+    number: int
+    device: str = ""
+    curves: Curves = field(default_factory=Curves)
+    figures: Figures = field(default_factory=Figures)
+    score: float | None = None
+    is_checkpoint: bool = False
+    outcome: Outcome | None = None
+    learned: Learned | None = None
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class Ready:
+    slots: int
+    """How many trials can run at once."""
+
+
+@dataclass(frozen=True)
+class Trouble:
+    """A fault of the machine or cluster. It ends the sweep, and counts against no trial."""
+
+    message: str
+
+
+def failure(number: int, error: str) -> Report:
+    return Report(number, outcome="halted", error=error)
+
+
+def described(error: BaseException) -> str:
+    """For an error that no one expected."""
+    lines = str(error).strip().splitlines()
+    return f"{type(error).__name__}: {lines[-1]:.300}" if lines else type(error).__name__

@@ -1,0 +1,149 @@
+"""The process that holds a sweep's connection to Ray, and turns its jobs into tasks."""
+
+import time
+from dataclasses import replace
+from importlib.metadata import version
+from typing import Any
+
+from gradloom.core.errors import GradloomError, RunError
+from gradloom.core.sweeps.addresses import require_listener
+from gradloom.core.sweeps.messages import (
+    Job,
+    Ready,
+    Report,
+    Shared,
+    Trouble,
+    described,
+    failure,
+)
+from gradloom.core.sweeps.processes import Parent, drained
+
+_RETRIES = 3
+_POLL_SECONDS = 0.05
+_SECONDS_BETWEEN_COUNTS = 2
+
+
+class Mailbox:
+    """An actor beside the relay. Tasks leave reports there, and learn whether to go on."""
+
+    def __init__(self) -> None:
+        self._reports: list[Report] = []
+        self._stopped: set[int] = set()
+
+    def post(self, report: Report) -> bool:
+        self._reports.append(report)
+        return report.number not in self._stopped
+
+    def stop(self, number: int) -> None:
+        self._stopped.add(number)
+
+    def collect(self) -> list[Report]:
+        reports, self._reports = self._reports, []
+        return reports
+
+
+def gradloom_trial(shared: Shared, job: Job, mailbox: Any, release: str) -> Report | Trouble:
+    """The task."""
+    import ray
+
+    from gradloom.core.engine.devices import gpu_status
+    from gradloom.core.sweeps.trial import run_trial
+
+    if (found := version("gradloom")) != release:
+        return Trouble(f"A Ray node has Gradloom {found}. Install {release} on every node.")
+    if ray.get_gpu_ids() and gpu_status().available:
+        shared = replace(shared, device="cuda")
+    return run_trial(shared, job, lambda report: bool(ray.get(mailbox.post.remote(report))))
+
+
+def serve() -> None:
+    parent = Parent()
+    address, shared = parent.inbox.get()
+    try:
+        _connect(address)
+        _Relay(parent, shared).run()
+    except GradloomError as error:
+        parent.send(Trouble(str(error)))
+    except Exception as error:
+        cure = "Every node needs the same Python, Ray and Gradloom."
+        parent.send(Trouble(f"Ray failed at {address} ({described(error)}). {cure}"))
+
+
+def _connect(address: str) -> None:
+    require_listener(address)
+    import ray
+
+    try:
+        ray.init(address, log_to_driver=False)
+    except ConnectionError as error:
+        raise RunError(
+            f"Cannot join a Ray cluster at {address} ({described(error.__cause__ or error)}). This "
+            "machine must be one of its nodes: see 'ray start --address HOST:PORT --num-cpus 0'."
+        ) from None
+
+
+class _Relay:
+    def __init__(self, parent: Parent, shared: Shared) -> None:
+        import ray
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+        self._ray: Any = ray
+        self._parent, self._device = parent, shared.device
+        self._slots, self._gpus_each = self._count()
+        if self._device == "cuda" and not self._slots:
+            raise RunError("Cannot run on cuda: the Ray cluster has no GPU.")
+        parent.send(Ready(self._slots))
+        self._shared = ray.put(shared)
+        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+        self._mailbox = self._ray.remote(num_cpus=0, scheduling_strategy=here)(Mailbox).remote()
+        # Ray gives each task with a GPU a fresh process only if the function itself asks for one.
+        self._tasks = [
+            self._ray.remote(num_cpus=1, num_gpus=gpus, max_retries=_RETRIES)(gradloom_trial)
+            for gpus in (0, 1)
+        ]
+        self._running: dict[Any, int] = {}
+
+    def run(self) -> None:
+        counted = time.monotonic()
+        while True:
+            for message in drained(self._parent.inbox, _POLL_SECONDS):
+                if isinstance(message, Job):
+                    arguments = self._shared, message, self._mailbox, version("gradloom")
+                    self._running[self._tasks[self._gpus_each].remote(*arguments)] = message.number
+                else:
+                    self._mailbox.stop.remote(message.number)
+            self._pass_on_reports()
+            if time.monotonic() > counted + _SECONDS_BETWEEN_COUNTS:  # nodes come and go
+                before, counted = self._slots, time.monotonic()
+                self._slots, self._gpus_each = self._count()
+                if self._slots != before:
+                    self._parent.send(Ready(self._slots))
+
+    def _count(self) -> tuple[int, int]:
+        """How many trials the cluster can run at once, and the GPUs of each."""
+        nodes = [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
+        on_gpus = sum(int(min(node.get("GPU", 0), node.get("CPU", 0))) for node in nodes)
+        if self._device == "cuda" or (self._device == "auto" and on_gpus):
+            return on_gpus, 1
+        return sum(int(node.get("CPU", 0)) for node in nodes), 0
+
+    def _pass_on_reports(self) -> None:
+        if not self._running:
+            return
+        ray, errors = self._ray, self._ray.exceptions
+        ended, _ = ray.wait(list(self._running), num_returns=len(self._running), timeout=0)
+        # Collected second, so that no report comes after its trial's result.
+        for report in ray.get(self._mailbox.collect.remote()):
+            self._parent.send(report)
+        for task in ended:
+            number = self._running.pop(task)
+            try:
+                self._parent.send(ray.get(task))
+            except (
+                errors.WorkerCrashedError,
+                errors.NodeDiedError,
+                errors.OutOfMemoryError,
+                errors.ObjectLostError,
+            ) as error:
+                cause = f"Its worker died on each of its attempts ({type(error).__name__})."
+                self._parent.send(failure(number, cause))

@@ -1,0 +1,110 @@
+"""All the settings that a sweep may try."""
+
+import math
+from collections.abc import Mapping
+from itertools import product
+from random import Random
+from typing import Any
+
+from gradloom.core.errors import DataError
+from gradloom.core.graph.document import Document
+from gradloom.core.graph.training_knobs import training_values, user_of, with_values
+from gradloom.core.graph.variations import (
+    Choices,
+    Knob,
+    Variation,
+    checked_variation,
+    effective_knobs,
+    knob_name,
+    marks_of,
+    value_text,
+)
+
+Point = Mapping[str, Any]
+"""By knob name, as Optuna stores it: a number from a range, or the text of a listed value."""
+
+_SWITCHES = Knob(None, "optimizer"), Knob(None, "schedule")
+
+
+class Space:
+    def __init__(self, document: Document) -> None:
+        marks = marks_of(document)
+        if not marks:
+            raise DataError("Nothing varies. Mark a setting as a range or a list first.")
+        self.knobs = {knob_name(document, knob): knob for knob in marks}
+        self.variations = {
+            name: checked_variation(document, knob, marks[knob])
+            for name, knob in self.knobs.items()
+        }
+        self._training = document.training
+        effective = effective_knobs(document)
+        for name, knob in self.knobs.items():
+            if knob.node_id is None and name not in effective:
+                ((switch, choice),) = user_of(name).items()
+                raise DataError(
+                    f"Varying {name} would change nothing, since no trial's {switch} has it. "
+                    f"Choose one that does, as with {switch}={choice}."
+                )
+
+    @property
+    def size(self) -> int:
+        """How many different trials there are."""
+        switches = {n: v for n, v in self.variations.items() if self.knobs[n] in _SWITCHES}
+        lists = [v.values for v in switches.values() if isinstance(v, Choices)]
+        total = 0
+        for chosen in product(*lists):
+            counted = self._in_effect(dict(zip(switches, chosen, strict=True))) - {*switches}
+            total += math.prod(_size(self.variations[name]) for name in counted)
+        return total
+
+    def values(self, point: Point) -> dict[Knob, Any]:
+        """Without those that its optimizer or schedule lacks."""
+        values = {
+            name: next(value for value in variation.values if value_text(value) == point[name])
+            if isinstance(variation, Choices)
+            else point[name]
+            for name, variation in self.variations.items()
+        }
+        in_effect = self._in_effect(values)
+        return {self.knobs[name]: value for name, value in values.items() if name in in_effect}
+
+    def named(self, values: Mapping[Knob, Any]) -> dict[str, Any]:
+        """As a trial records them, which strict JSON can hold."""
+        return {name: _recorded(values.get(knob)) for name, knob in self.knobs.items()}
+
+    def identity(self, point: Point) -> str:
+        """Equal for two points that would train the same."""
+        return repr(self.values(point))
+
+    def random_point(self, random: Random) -> Point:
+        return {name: _draw(variation, random) for name, variation in self.variations.items()}
+
+    def _in_effect(self, values: Mapping[str, Any]) -> set[str]:
+        switched = {name: value for name, value in values.items() if self.knobs[name] in _SWITCHES}
+        present = training_values(with_values(self._training, switched))
+        return {name for name in self.knobs if name in present or not user_of(name)}
+
+
+def _recorded(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_recorded, value))
+    return repr(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _size(variation: Variation) -> int:
+    if isinstance(variation, Choices):
+        return len(variation.values)
+    low, high = variation.low, variation.high
+    spacing = 1 if isinstance(low, int) else math.ulp(max(abs(low), abs(high)))
+    return int((high - low) // spacing) + 1
+
+
+def _draw(variation: Variation, random: Random) -> Any:
+    if isinstance(variation, Choices):
+        return value_text(random.choice(variation.values))
+    low, high = variation.low, variation.high
+    if isinstance(low, int):
+        return random.randint(low, int(high))
+    if variation.log and high > 2 * low:
+        return min(max(math.exp(random.uniform(math.log(low), math.log(high))), low), high)
+    return min(random.uniform(low, high), high)

@@ -1,0 +1,70 @@
+"""The document that all trials start from, and what tells one sweep from another."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from gradloom.core.data import Dataset
+from gradloom.core.formats.to_file import to_file
+from gradloom.core.graph.document import Document
+from gradloom.core.graph.state import Progress
+from gradloom.core.graph.variations import Knob, knob_name, knob_setting, marks_of, variation_text
+from gradloom.core.nodes.settings import Number
+
+
+def starting_point(document: Document) -> Document:
+    """No trial gets a head start. Frozen weights always stay. So do imported or set ones that have
+    not been trained since, if every trial can use them."""
+    start, marks = document.without_history(), marks_of(document)
+    is_trained = document.progress.step > 0
+    if is_trained or not all(_suits_any_weights(document, knob) for knob in marks):
+        start.reset_training()
+    start.progress = Progress()
+    for table in (start.gradients, start.moments, start.variations):
+        for key in list(table):
+            table.put(key, None)  # type: ignore[arg-type]
+    return start
+
+
+def fingerprint(document: Document, dataset: Dataset | None, prune: bool) -> dict[str, str]:
+    """Of all that decides the scores. Layout, paths, devices and the number of trials do not."""
+    start = starting_point(document)
+    file = to_file(start, Path())
+    structure = [
+        ([(n.id, n.name, n.type, n.settings, n.bypassed is True) for n in level.nodes], level.edges)
+        for level in (file, *file.subgraphs)
+    ]
+    graph = structure, [subgraph.name for subgraph in file.subgraphs], file.values
+    data: list[object] = []
+    if dataset is not None:
+        data += dataset.features, dataset.target, *dataset.split
+        data += dataset.preprocessing, dataset.augmentation
+    marks = marks_of(document).items()
+    return {
+        "graph": _digest([msgspec.json.encode(graph, order="deterministic")]),
+        "training settings": _digest([start.seed, replace(start.training, device="auto"), prune]),
+        "data": _digest(data),
+        "variations": _digest((knob_name(document, k), variation_text(v)) for k, v in marks),
+    }
+
+
+def _suits_any_weights(document: Document, knob: Knob) -> bool:
+    """Whether the same weights fit, and mean the same, at each of its values."""
+    if knob.node_id is None:
+        return knob.setting != "seed"
+    return knob.setting == "trainable" or isinstance(knob_setting(document, knob), Number)
+
+
+def _digest(parts: Iterable[object]) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            digest.update(f"{part.dtype}{part.shape}".encode())
+            digest.update(np.ascontiguousarray(part).reshape(-1).view(np.uint8).data)
+        else:
+            digest.update(part if isinstance(part, bytes) else ascii(part).encode())
+    return digest.hexdigest()

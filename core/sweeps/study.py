@@ -1,0 +1,116 @@
+"""Optuna's part: it proposes settings, and says which trials to give up."""
+
+import warnings
+from random import Random
+from typing import Any
+
+import optuna
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+from optuna.storages import BaseStorage, InMemoryStorage, JournalStorage
+from optuna.storages.journal import JournalFileBackend
+from optuna.trial import TrialState
+
+from gradloom.core.graph.runs import Trial
+from gradloom.core.graph.variations import Choices, Variation, value_text
+from gradloom.core.sweeps.archive import Archive
+from gradloom.core.sweeps.space import Point, Space
+
+OPENING_TRIALS = 10
+"""These are drawn at random and never pruned, so they do not depend on which ends first."""
+
+_NAME = "gradloom"
+_NUMBER = "gradloom_number"
+
+
+class _NoLock:
+    """The archive is locked as a whole. Optuna's own lock would outlive a killed sweep."""
+
+    def acquire(self) -> bool:
+        return True
+
+    def release(self) -> None:
+        pass
+
+
+class Study:
+    """Trials go by Gradloom's numbers, which skip no proposal that was turned down."""
+
+    def __init__(self, space: Space, maximize: bool, seed: int, archive: Archive | None) -> None:
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        self._space, self._seed = space, seed
+        storage: BaseStorage = InMemoryStorage()
+        if archive is not None:
+            lock: Any = _NoLock()
+            storage = JournalStorage(JournalFileBackend(str(archive.journal), lock))
+        self._study = optuna.create_study(
+            storage=storage,
+            study_name=_NAME,
+            direction="maximize" if maximize else "minimize",
+            pruner=optuna.pruners.MedianPruner(n_startup_trials=3, n_min_trials=3),
+            load_if_exists=True,
+        )
+        self.points: dict[int, Point] = {}
+        self.open: dict[int, optuna.Trial] = {}
+        """The trials whose end it has not been told."""
+        study_id = storage.get_study_id_from_name(_NAME)
+        for stored in self._study.get_trials(deepcopy=False):
+            number = stored.user_attrs.get(_NUMBER)
+            if number is not None:
+                self.points[number] = stored.params
+            if stored.state is TrialState.RUNNING and number is None:
+                self._study.tell(stored.number, state=TrialState.FAIL)
+            elif stored.state is TrialState.RUNNING:
+                trial_id = storage.get_trial_id_from_study_id_trial_number(study_id, stored.number)
+                self.open[number] = optuna.Trial(self._study, trial_id)
+        self._tried = set(map(space.identity, self.points.values()))
+
+    def propose(self) -> int:
+        """The number of a new trial, unlike any before it. The space must have one left."""
+        number = len(self.points) + 1
+        # Seeded by the number, so that a resumed sweep goes on as an unbroken one would.
+        random = Random(f"{self._seed}/{number}")
+        self._study.sampler = optuna.samplers.TPESampler(
+            n_startup_trials=OPENING_TRIALS, seed=random.getrandbits(32)
+        )
+        distributions = {name: _distribution(v) for name, v in self._space.variations.items()}
+        trial = self._study.ask(distributions)
+        while self._space.identity(point := trial.params) in self._tried:
+            self._study.tell(trial, state=TrialState.FAIL)
+            while self._space.identity(point) in self._tried:
+                point = self._space.random_point(random)
+            self._study.enqueue_trial(dict(point))
+            trial = self._study.ask(distributions)
+        trial.set_user_attr(_NUMBER, number)
+        self.points[number], self.open[number] = point, trial
+        self._tried.add(self._space.identity(point))
+        return number
+
+    def report(self, number: int, epoch: int, score: float) -> None:
+        """An epoch that a restarted trial reports again is passed over."""
+        with warnings.catch_warnings(action="ignore"):
+            self.open[number].report(score, epoch)
+
+    def lags(self, number: int) -> bool:
+        """Whether its best score yet is worse than the completed trials' median at this epoch."""
+        return number > OPENING_TRIALS and self.open[number].should_prune()
+
+    def tell(self, ended: Trial) -> None:
+        trial = self.open.pop(ended.number)
+        if ended.state == "complete":
+            self._study.tell(trial, ended.score)
+        else:
+            # The sampler learns nothing from a failure, and would keep proposing the like.
+            self._study.tell(trial, state=TrialState.PRUNED)
+
+
+def _distribution(variation: Variation) -> BaseDistribution:
+    if isinstance(variation, Choices):
+        return CategoricalDistribution([value_text(value) for value in variation.values])
+    if isinstance(variation.low, int):
+        return IntDistribution(variation.low, int(variation.high), variation.log)
+    return FloatDistribution(variation.low, variation.high, variation.log)
