@@ -26,10 +26,11 @@ lint: $(TEST_STAMP)
 	$(BIN)/mypy
 	PYTHONPATH=.typing $(BIN)/lint-imports
 
-# Rewrites the files that derive from the node declarations.
-generated: .venv/installed
+# Rewrites the files that derive from the node declarations, and pins what has become public.
+generated: $(TEST_STAMP)
 	$(BIN)/python -m gradloom.core.formats.schema > resources/gradloom.schema.json
 	$(BIN)/python -m gradloom.core.formats.node_reference > docs/nodes.md
+	$(BIN)/python -m tests.release.interface
 
 benchmark: .venv/installed-peers-jax
 	$(BIN)/python -m benchmarks.training_speed $(OPTIONS)

@@ -1,0 +1,103 @@
+"""A file of format version 1 keeps opening. Never edit the sample, or the list of its keys.
+
+That list is the schema's on the day that the format was released. A later key gets a later sample.
+"""
+
+import json
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pytest
+
+from gradloom.core import ComputeGraph, CosineDecay, Momentum, predict
+from gradloom.core.formats.document_file import encode_document, load_document
+from gradloom.core.formats.entries import GraphFile
+from gradloom.core.graph.state import LeafKey, Progress, TrainingSettings
+from gradloom.core.graph.variations import Choices, Knob, Span
+
+SAMPLE = Path(__file__).with_name("version1.gradloom.json")
+WRITTEN = json.loads(SAMPLE.read_bytes())
+
+
+def keys_used(written, decoded):
+    if isinstance(decoded, msgspec.Struct):
+        yield from ((type(decoded).__name__, key) for key in written)
+        for field in msgspec.structs.fields(decoded):
+            if field.encode_name in written:
+                yield from keys_used(written[field.encode_name], getattr(decoded, field.name))
+    elif isinstance(decoded, dict):
+        yield from keys_used(list(written.values()), list(decoded.values()))
+    elif isinstance(decoded, list | tuple):
+        for pair in zip(written, decoded, strict=True):
+            yield from keys_used(*pair)
+
+
+def lost(written, saved, path="$"):
+    """The places where `saved` lacks what was written. It may add what was left to defaults."""
+    if isinstance(written, dict) and isinstance(saved, dict):
+        for key, value in written.items():
+            yield from lost(value, saved.get(key), f"{path}.{key}")
+    elif isinstance(written, list) and isinstance(saved, list) and len(written) <= len(saved):
+        for index, value in enumerate(written):
+            yield from lost(value, saved[index], f"{path}[{index}]")
+    elif written != saved:
+        yield path
+
+
+def test_the_sample_uses_every_key():
+    lines = SAMPLE.with_name("version1_keys.txt").read_text().splitlines()
+    released = {(entry, key) for entry, *keys in map(str.split, lines) for key in keys}
+    decoded = msgspec.json.decode(SAMPLE.read_bytes(), type=GraphFile)
+    assert released == set(keys_used(WRITTEN, decoded))
+
+
+def test_saving_it_again_loses_nothing():
+    saved = json.loads(encode_document(load_document(SAMPLE), SAMPLE.parent))
+    # A hint for text editors is not kept, and a small tensor is written as numbers.
+    assert set(lost(WRITTEN, saved)) <= {"$.$schema", "$.version", "$.values[0].tensor.base64"}
+
+
+def test_it_computes_what_it_did():
+    graph = ComputeGraph.load(SAMPLE)
+    graph.set_input("x", np.array([[2.0, 1.0]]))
+    graph.set_input("y", np.array([0]))
+    graph.forward()
+    assert graph["größe"].value.tolist() == [[5.5, -1.5]]
+    assert graph["scores"].value.tolist() == [[-2.75, 5.5]]
+    assert graph.get_loss() == pytest.approx(0.5 * np.log1p(np.exp(8.25)))
+
+
+def test_it_reads_and_scales_new_rows_as_it_did(tmp_path):
+    rows = tmp_path / "rows.csv"
+    rows.write_bytes("Relevé\nlength;width\n2,0;12\n1,5;8\n".encode("cp1252"))
+    with pytest.warns(UserWarning, match="Relevé"):
+        assert list(predict(ComputeGraph.load(SAMPLE), rows)) == ["oak", "érable"]
+
+
+def test_its_training_state_has_the_right_values():
+    document, weight = load_document(SAMPLE), LeafKey(3, "weight")
+    assert document.training == TrainingSettings(
+        Momentum(0.05, 0.8, 0.001), 4, 7, 12, "cpu", 0.25, CosineDecay(7, 0.1), 5, 2.5, 3
+    )
+    assert document.progress == Progress("Momentum", step=9, epoch=2, position=4, draws=8)
+    np.testing.assert_array_equal(document.gradients[weight], [[np.nan, np.inf], [-np.inf, 1]])
+    assert document.moments[weight].arrays[0].tolist() == [[1, 2], [3, 4]]
+    assert document.curves.validation_loss.values.tolist() == [1.5, 1.25]
+    assert dict(document.variations) == {
+        Knob(None, "learning_rate"): Span(1e-4, 0.1, log=True),
+        Knob(3, "units"): Choices((2, 16)),
+        Knob(14, "units"): Span(2, 8),
+    }
+
+
+def test_its_runs_have_the_right_values():
+    runs = load_document(SAMPLE).runs
+    first, failed, pruned, complete = (runs[number] for number in (1, 2, 3, 4))
+    assert (first.is_pinned, first.is_edited, first.figures.validation_score) == (True, True, 0.625)
+    assert first.setup.values[LeafKey(3, "weight")].tolist() == [[1, 2], [3, -4.5]]
+    assert first.setup.values[LeafKey(14, "bias", (5, 11))].tolist() == [7, 8]
+    assert (failed.trial.state, failed.trial.error) == ("failed", "The loss is NaN.")
+    assert (pruned.trial.sweep, pruned.trial.number, pruned.trial.score) == (1, 2, 1.5)
+    assert pruned.setup.data_source.origin == SAMPLE.resolve().parent / "tables" / "days.xlsx"
+    assert complete.trial.values == {"conv.kernel": (3, 5)}
