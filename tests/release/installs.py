@@ -182,6 +182,12 @@ def test_the_editor_trains_an_example(user, tmp_path):
     assert not files_in(tmp_path)
 
 
+def test_a_missing_extra_gives_its_line(user, venv):
+    said = user("gradloom sweep example:xor --vary learning_rate=0.1,0.01", status=1).stderr
+    assert f'{venv}/bin/python -m pip install "optuna' in said
+    assert 'pip install ".[cuda]"' in user("gradloom devices").stdout.replace("'", '"')
+
+
 def test_every_import_is_declared(user, source):
     modules = [
         ".".join(("gradloom", *path.relative_to(source).with_suffix("").parts))

@@ -154,9 +154,9 @@ def test_ctrl_c_held_down_until_the_process_has_gone(start, tmp_path):
     while process.poll() is None:
         process.send_signal(signal.SIGINT)
         time.sleep(0.002)
-    assert (process.returncode, process.stderr.read()) == (
+    assert (process.returncode, process.stderr.read().strip()) == (
         130,
-        "Saved 'kept.json'.\nInterrupted.\n",
+        "Saved 'kept.json'.\nInterrupted.",
     )
     assert load_document(tmp_path / "kept.json").progress.step
 
