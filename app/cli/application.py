@@ -1,6 +1,7 @@
 """Gathers the commands, and runs the one that the arguments name."""
 
 import io
+import os
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -61,4 +62,6 @@ def run_command(arguments: Sequence[str] | None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A node's name may hold letters that the terminal's code page lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
+    if os.path.expanduser("~") == "~":  # noqa: PTH111 (never raises)
+        os.environ["HOME"] = "/nonexistent"  # libraries bear an unwritable home, not an unknown one
     app(words, prog_name="gradloom")

@@ -1,6 +1,5 @@
 """`gradloom [FILE]`: opens the editor, or shows what can be done without a display."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -30,8 +29,6 @@ def edit(
         open_graph(file)
     if problem is None:
         hold_interrupts()  # the editor answers them itself
-        if os.path.expanduser("~") == "~":  # noqa: PTH111 (never raises)
-            os.environ["HOME"] = os.devnull  # unwritable, which is borne, instead of unknown
         with loading_modules():
             from gradloom.app.launch import run_editor
 
