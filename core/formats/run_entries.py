@@ -55,7 +55,7 @@ def _run_entry(run: Run, folder: Path) -> entries.RunEntry:
         first_step=run.first_step,
         edited=run.is_edited,
         figures=entries.FiguresEntry(**asdict(run.figures)),
-        trial=run.trial and trial_entry(run.trial),
+        trial=None if run.trial is None else trial_entry(run.trial),
         **setup_sections(run.setup, folder),
     )
 

@@ -16,6 +16,7 @@ _MOST_FALSE_STARTS = 3
 _SECONDS_TO_CONNECT = 45
 _QUIET_RAY = {
     "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ADDRESS": "",  # which would redirect 'auto'
     # Or Ray looks for this machine's address by aiming a socket at a public DNS server. The
     # cluster's own node here knows that address already.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",

@@ -65,7 +65,7 @@ def serve() -> None:
     except GradloomError as error:
         parent.send(Trouble(str(error)))
     except Exception as error:
-        cure = "Every node needs the same Python, Ray and Gradloom."
+        cure = "Check that it is running, with the same Python, Ray and Gradloom on every node."
         parent.send(Trouble(f"Ray failed at {address} ({described(error)}). {cure}"))
 
 
@@ -78,7 +78,8 @@ def _connect(address: str) -> None:
     except ConnectionError as error:
         raise RunError(
             f"Cannot join a Ray cluster at {address} ({described(error.__cause__ or error)}). This "
-            "machine must be one of its nodes: see 'ray start --address HOST:PORT --num-cpus 0'."
+            "machine needs the cluster's token in ~/.ray/auth_token, and must be one of its nodes: "
+            "see 'ray start --address HOST:PORT --num-cpus 0'."
         ) from None
 
 
@@ -95,7 +96,9 @@ class _Relay:
         parent.send(Ready(self._slots))
         self._shared = ray.put(shared)
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-        self._mailbox = self._ray.remote(num_cpus=0, scheduling_strategy=here)(Mailbox).remote()
+        self._mailbox = self._ray.remote(
+            num_cpus=0, scheduling_strategy=here, max_restarts=-1, max_task_retries=_RETRIES
+        )(Mailbox).remote()
         # Ray gives each task with a GPU a fresh process only if the function itself asks for one.
         self._tasks = [
             self._ray.remote(num_cpus=1, num_gpus=gpus, max_retries=_RETRIES)(gradloom_trial)

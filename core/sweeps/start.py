@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from gradloom.core.data import Dataset
+from gradloom.core.formats.entries import SetupEntry, SubgraphEntry
 from gradloom.core.formats.to_file import to_file
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.state import Progress
@@ -34,9 +35,10 @@ def fingerprint(document: Document, dataset: Dataset | None, prune: bool) -> dic
     """Of all that decides the scores. Layout, paths, devices and the number of trials do not."""
     start = starting_point(document)
     file = to_file(start, Path())
+    levels: list[SetupEntry | SubgraphEntry] = [file, *file.subgraphs]
     structure = [
         ([(n.id, n.name, n.type, n.settings, n.bypassed is True) for n in level.nodes], level.edges)
-        for level in (file, *file.subgraphs)
+        for level in levels
     ]
     graph = structure, [subgraph.name for subgraph in file.subgraphs], file.values
     data: list[object] = []

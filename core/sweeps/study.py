@@ -4,6 +4,7 @@ import warnings
 from random import Random
 from typing import Any
 
+import numpy as np
 import optuna
 from optuna.distributions import (
     BaseDistribution,
@@ -60,11 +61,12 @@ class Study:
         study_id = storage.get_study_id_from_name(_NAME)
         for stored in self._study.get_trials(deepcopy=False):
             number = stored.user_attrs.get(_NUMBER)
-            if number is not None:
-                self.points[number] = stored.params
-            if stored.state is TrialState.RUNNING and number is None:
-                self._study.tell(stored.number, state=TrialState.FAIL)
-            elif stored.state is TrialState.RUNNING:
+            if number is None:
+                if stored.state is TrialState.RUNNING:  # cut off while it was proposed
+                    self._study.tell(stored.number, state=TrialState.FAIL)
+                continue
+            self.points[number] = stored.params
+            if stored.state is TrialState.RUNNING:
                 trial_id = storage.get_trial_id_from_study_id_trial_number(study_id, stored.number)
                 self.open[number] = optuna.Trial(self._study, trial_id)
         self._tried = set(map(space.identity, self.points.values()))
@@ -78,7 +80,9 @@ class Study:
             n_startup_trials=OPENING_TRIALS, seed=random.getrandbits(32)
         )
         distributions = {name: _distribution(v) for name, v in self._space.variations.items()}
-        trial = self._study.ask(distributions)
+        with np.errstate(all="ignore"):  # the sampler copes with a vast range, but noisily
+            trial = self._study.ask(distributions)
+        point: Point
         while self._space.identity(point := trial.params) in self._tried:
             self._study.tell(trial, state=TrialState.FAIL)
             while self._space.identity(point) in self._tried:

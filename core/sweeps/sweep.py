@@ -74,7 +74,7 @@ class Sweep:
         self._events: dict[tuple[str, int], TrialEvent] = {}
         self._pool: Pool | None = None
         with ExitStack() as stack:
-            self._archive = study and Archive(study, fingerprint(document, dataset, prune))
+            self._archive = Archive(study, fingerprint(document, dataset, prune)) if study else None
             if self._archive:
                 stack.callback(self._archive.close)
             with self._archive.reading() if self._archive else nullcontext():

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from gradloom.core.errors import DeviceError, GradloomError
-from gradloom.core.graph.runs import Figures
+from gradloom.core.graph.runs import Figures, Outcome
 from gradloom.core.graph.variations import apply_values
 from gradloom.core.sweeps.messages import Job, Report, Shared, Trouble, described
 from gradloom.core.training.recording import Recording
@@ -67,7 +67,7 @@ def _train(shared: Shared, job: Job, tell: Callable[[Report], bool]) -> Report:
         growth = f"its loss grew from {first:.3g} to {last:.3g}"
         return _failed(report, f"It diverged: {growth}. Try a lower learning rate.")
     is_early = trainer.progress.epoch < trainer.final_epoch
-    outcome = "stopped early" if is_early else "finished"
+    outcome: Outcome = "stopped early" if is_early else "finished"
     return replace(report, outcome=outcome, learned=trainer.learned())
 
 
