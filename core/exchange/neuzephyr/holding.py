@@ -62,7 +62,8 @@ def _refusal(graph: GraphModel, lowered: Lowered, entry: Held) -> str | None:
     node, kind = entry.node, entry.type
     if kind in SCALARS:
         return "its loader refuses scalar nodes"
-    if kind not in ELEMENTWISE and kind not in ("Input", "MatMul"):
+    # A Dense is left only where it takes no matrix.
+    if kind not in ELEMENTWISE and kind not in ("Input", "MatMul", "Dense"):
         return f"it has no {kind}"
     shapes = [_shape(lowered, operand) for operand in entry.operands]
     shape = shapes[0] if kind in LOSSES else _shape(lowered, node.id)

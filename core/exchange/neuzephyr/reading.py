@@ -86,11 +86,9 @@ class _Builder:
             added = self._add(node.type, name, operands, **settings)
         else:
             kind = "MaxPooling" if node.type == "Basic" else _printable(node.type)
-            added = self._add(f"NeuZephyr.{kind}", name, operands)
-            self.notes.append(
-                f"'{name}' is a placeholder: the file does not say enough to compute its type, "
-                f"{kind}. Replace it."
-            )
+            reason = "the file does not say enough to compute it"
+            added = self._add(f"NeuZephyr.{kind}", name, operands, reason=reason)
+            self.notes.append(f"{kind} '{name}' is a placeholder: {reason}. Replace it.")
         self._results.append(operands[0] if node.type in ENDS else added)
 
     def _add(self, kind: str, name: str, operands: Sequence[int], **settings: object) -> int:

@@ -11,11 +11,14 @@ from gradloom.core.exchange.neuzephyr.holding import Held, held_nodes, refuse
 from gradloom.core.exchange.neuzephyr.library import DEFAULTS, ENDS, LOSSES, compute
 from gradloom.core.exchange.neuzephyr.naming import free_name, listed
 from gradloom.core.exchange.neuzephyr.parsing import parse
+from gradloom.core.exchange.neuzephyr.unfolding import unfold_layers
 from gradloom.core.exchange.outcomes import Exported
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.leaves import fill_leaf, input_leaf, input_values
+from gradloom.core.graph.lowered import Feeder, Lowered
 from gradloom.core.graph.lowering import lower
 from gradloom.core.graph.state import LeafKey
+from gradloom.core.ir.types import TensorType
 from gradloom.core.training.passes import Passes
 
 _MISREAD = re.compile(r'["\\{}]')
@@ -27,14 +30,14 @@ def write_neuzephyr(document: Document, name: str) -> Exported:
     graph = document.graph
     if not graph.nodes:
         raise GraphError("The graph is empty.")
-    lowered = lower(graph, training=False)
-    lowered.require(set(graph.nodes))
-    held = held_nodes(graph, lowered)
     stored = input_values(document)
     if unset := [node for node in graph.of_type("Input") if node.id not in stored]:
         for node in unset:
             fill_leaf(document, input_leaf(node), 0)
         notes.append(f"Zeros stand for the unset values of {listed([n.name for n in unset])}.")
+    if unfolded := unfold_layers(document, _lowered(document)):
+        notes.append(f"NeuZephyr has no layers, so MatMul and Add stand for {listed(unfolded)}.")
+    held = held_nodes(graph, _lowered(document))
     values = _values(document, held)
     names = _names(held)
     if renamed := [names[h.node.id] for h in held if names[h.node.id] != h.node.name]:
@@ -47,6 +50,14 @@ def write_neuzephyr(document: Document, name: str) -> Exported:
         notes.append("The file holds no preprocessing, so inputs must be prepared before.")
     text = _text(held, names, values, _gradients(document, held, values)).encode()
     return Exported({name: text}, notes, _difference(text, [values[h.node.id] for h in held]))
+
+
+def _lowered(document: Document) -> Lowered:
+    """For the Inputs' stored values, whose shapes the file holds."""
+    types = {n: TensorType(x.shape, x.dtype.name) for n, x in input_values(document).items()}
+    lowered = lower(document.graph, Feeder(types), training=False)
+    lowered.require(set(document.graph.nodes))
+    return lowered
 
 
 @np.errstate(all="ignore")

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from gradloom.core import ComputeGraph, FileError, GradloomError, analyze
+from gradloom.core import SGD, ComputeGraph, FileError, GradloomError, analyze, fit
 from gradloom.core.exchange.files import open_model, write_model
 
 X = np.random.default_rng(0).uniform(-2, 2, (3, 4)).astype("f")
@@ -229,10 +229,33 @@ def test_an_export_meets_the_loaders_rules_and_loses_no_bit(opened, tmp_path):
     assert (loss["pre"], loss["shape"], loss["data"]) == ([3, 2], [3, 2], product["data"])
 
 
+@pytest.mark.parametrize("rows", [1, 3])
+def test_a_dense_layer_goes_out_as_products_and_trains_alike(rows, tmp_path):
+    g = ComputeGraph("cpu")
+    g.add_input(("batch", 4), name="x")
+    g.set_input("x", X[:rows])
+    g.add_node("Dense", g.add_node("Dense", "x", units=3, bias=False), units=2, name="layer")
+    g.add_node("MeanSquaredError", "layer", g.add_input(W[:rows]))
+    nodes = {entry["name"]: entry for entry in exported(g, tmp_path)}
+    assert {entry["type"] for entry in nodes.values()} == {
+        "Input",
+        "MatMul",
+        "Add",
+        "MeanSquaredError",
+    }
+    assert (nodes["layer.bias"]["shape"], nodes["layer.bias"]["requires_grad"]) == ([1, 2], True)
+    assert g["layer"].settings["units"] == 2
+    again = ComputeGraph.load(tmp_path / "out.json")
+    for graph in (g, again):
+        fit(graph, None, optimizer=SGD(0.1), batch_size=rows, epochs=3)
+        graph.forward()
+    np.testing.assert_allclose(again["layer"].value, g["layer"].value, atol=1e-6)
+
+
 def test_every_node_that_the_loader_cannot_hold_is_named(tmp_path):
     g = ComputeGraph()
     g.add_input(X, name="x")
-    kinds = ["Dense", "ScalarMul", "HardSwish", "Softmax"]
+    kinds = ["GELU", "ScalarMul", "HardSwish", "Softmax"]
     for kind in [*kinds, "ReLU"]:
         g.add_node(kind, "x", name=kind)
     g.add_node("Add", "x", g.add_input(X[:1]), name="Add")
