@@ -80,7 +80,7 @@ def _position(method: str, _: Step, x: Operand, *, axis: int, keepdims: bool) ->
     return call(f"{x}.{method}", dim=axis, keepdim=unless(keepdims, False))
 
 
-def _cross_entropy(_: Step, logits: Operand, labels: Operand, *, class_weights: Any) -> str:
+def _cross_entropy(step: Step, logits: Operand, labels: Operand, *, class_weights: Any) -> str:
     scores: Code = logits
     classes = labels.as_index
     is_sequence = logits.rank == 3 and shapes_match(logits.shape[:-1], labels.shape)
@@ -89,7 +89,13 @@ def _cross_entropy(_: Step, logits: Operand, labels: Operand, *, class_weights: 
         scores = Code(f"{logits}.flatten(0, -2)" if logits.rank > 1 else f"{logits}[None]")
         classes = Code(f"{classes}.flatten()")
     table = class_weights and call(f"{logits}.new_tensor", list(class_weights))
-    return call("F.cross_entropy", scores, classes, weight=table)
+    if not class_weights or all(class_weights):
+        return call("F.cross_entropy", scores, classes, weight=table)
+    # PyTorch's own mean is 0 / 0 for a batch that holds only classes of weight 0.
+    shares = Code(step.variables.claim("class_weights"))
+    step.before.append(f"{shares} = {table}")
+    total = call("F.cross_entropy", scores, classes, weight=shares, reduction="sum")
+    return f"{total} / ({shares}[{classes}].sum() or 1)"
 
 
 def _loss(mean: Translation) -> Translation:

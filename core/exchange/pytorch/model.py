@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from gradloom.core.analysis.gradient_flow import GradientFlow
+from gradloom.core.analysis.index import ProgramIndex
 from gradloom.core.errors import GraphError
 from gradloom.core.exchange.pytorch.modules import Module, Project
 from gradloom.core.exchange.pytorch.spelling import Code, Line, call
@@ -51,17 +53,21 @@ def write_classes(graph: GraphModel, known: Mapping[int, TensorType]) -> Classes
         given = module.parameters(module.needs(results))
         return {module.names[node.id]: types[node.id] for node in given}
 
-    taught = module.needs(losses)
-    leaves = (
-        leaf for path, at in lowered.leaves_at.items() if path[0] in taught for leaf in at.values()
-    )
     return Classes(
         [*project.lines, *map(Line, head), *module.members(methods)[1:]],
         module.weights,
         inputs([output.id]),
-        inputs(losses) if any(leaf.trainable for leaf in leaves) else None,
+        inputs(losses) if _can_learn(lowered, losses) else None,
         project.obstacles,
     )
+
+
+def _can_learn(lowered: Lowered, losses: Sequence[int]) -> bool:
+    """PyTorch's backward pass fails on a loss whose gradient reaches no weight."""
+    ops = lowered.builder.ops
+    roots = [lowered.tensor(node_id) for node_id in losses if (node_id,) in lowered.results]
+    reached = GradientFlow(ProgramIndex(ops), ops, roots).reached
+    return not reached.isdisjoint(lowered.trainable_values().values())
 
 
 def _lower(

@@ -9,6 +9,7 @@ from PIL import Image
 
 from gradloom.core import ComputeGraph, fit, predict
 from gradloom.core.data import load_dataset
+from gradloom.core.exchange.files import write_model
 from gradloom.core.exchange.pytorch import write_pytorch, write_safetensors
 from gradloom.core.formats.examples import EXAMPLES
 from gradloom.core.graph.sources import ColumnUse, FileData, Reading
@@ -55,6 +56,29 @@ def test_the_script_trains_as_the_canvas_does(index, kind):
     names["train"](model, [(torch.tensor(x), torch.tensor(y))])
     fit(g, {"x": x, "y": y}, **options)
     assert_close(run(model, x), predict(g, {"x": x}))
+
+
+@pytest.mark.parametrize("labels", [[0, 0], [0, 1]])
+def test_classes_of_weight_0_count_for_nothing(labels):
+    g, logits = ComputeGraph(), np.float32([[1, 2], [3, 5]])
+    inputs = g.add_input(logits), g.add_input(np.array(labels))
+    g.add_node("CrossEntropy", *inputs, class_weights=[0, 3], weight=9)
+    given = torch.tensor(logits, requires_grad=True)
+    loss = load(g)[0].loss(given, torch.tensor(labels))
+    loss.backward()
+    assert_close(loss.item(), 9 * np.log1p(np.exp(-2)) * labels[1])
+    assert given.grad.isfinite().all()
+
+
+@pytest.mark.parametrize("is_all_cut", [True, False])
+def test_the_script_runs_where_detach_cuts_weights_off(is_all_cut, tmp_path, capsys):
+    g = ComputeGraph()
+    y = g.add_node("Detach", g.add_node("Dense", g.add_input(("batch", 3)), units=2))
+    y = y if is_all_cut else g.add_node("Dense", y, units=2)
+    g.add_node("MeanSquaredError", y, g.add_input(("batch", 2)))
+    write_model(g._document, tmp_path / "cut.py", "pytorch")
+    runpy.run_path(str(tmp_path / "cut.py"), run_name="__main__")
+    assert ("Epoch" in capsys.readouterr().out) != is_all_cut
 
 
 @pytest.mark.parametrize("name", ["xor", "newton"])
