@@ -47,7 +47,9 @@ def outcome(case: TestCase) -> tuple[str, str]:
         for ours, theirs in zip(results, map(np.asarray, expected), strict=True):
             if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):
                 return "wrong", f"{ours.dtype}{ours.shape}, not {theirs.dtype}{theirs.shape}"
-            if not np.allclose(ours, theirs, case.rtol, case.atol, equal_nan=True):
+            # As in the standard's own runner. A bfloat16 has no three digits to agree on.
+            rtol = max(case.rtol, 2**-6) if ours.dtype.name == "bfloat16" else case.rtol
+            if not np.allclose(ours, theirs, rtol, case.atol, equal_nan=True):
                 return "wrong", "the values differ"
     return "passed", ""
 

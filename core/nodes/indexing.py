@@ -54,8 +54,10 @@ def slice_range(
         picked = range(length)[start:stop:step]
         first, step = picked.start if picked else 0, step if len(picked) > 1 else 1
         return b.narrow(x, axis, first, len(picked), step)
-    is_whole = start is None and stop is None and abs(step) == 1
-    return b.narrow(x, axis, 0, length if is_whole else UNKNOWN_LENGTH)
+    near_end = 0 if step > 0 else -1
+    first = near_end if start is None else start
+    is_whole = first == near_end and stop is None and abs(step) == 1
+    return b.narrow(x, axis, first, length if is_whole else UNKNOWN_LENGTH, step)
 
 
 @node_type("Set", Family.SHAPE, aliases=["Scatter"])

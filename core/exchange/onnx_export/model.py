@@ -6,6 +6,7 @@ from pathlib import PurePath
 
 import onnx
 
+from gradloom.core.analysis.index import ProgramIndex
 from gradloom.core.data.selection import feed_encodings, select_for
 from gradloom.core.data.summary import input_feeds
 from gradloom.core.dtypes import FLOATS, HALVES, Array, working_dtype
@@ -14,16 +15,25 @@ from gradloom.core.exchange.onnx_export.program import Translator
 from gradloom.core.exchange.onnx_export.samples import sample_feeds
 from gradloom.core.exchange.onnx_export.trial import compare
 from gradloom.core.exchange.onnx_export.units import Units
-from gradloom.core.exchange.onnx_export.writer import IR_VERSION, OPSET, Writer, described
+from gradloom.core.exchange.onnx_export.writer import (
+    IR_VERSION,
+    OPSET,
+    Writer,
+    described,
+    element_type,
+    plain,
+)
+from gradloom.core.exchange.onnx_seams import SEAMS_KEY, InputSeam, seams_text
 from gradloom.core.exchange.outcomes import Exported
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.feeding import row_type
 from gradloom.core.graph.lowered import Feeder, Lowered
 from gradloom.core.graph.lowering import lower
+from gradloom.core.graph.preprocessing import Preprocessing
 from gradloom.core.graph.records import NodeRecord
 from gradloom.core.graph.sources import FileData
 from gradloom.core.graph.state import LeafKey
-from gradloom.core.ir.primitives.loop import Block
+from gradloom.core.ir.primitives.loop import Block, Loop
 from gradloom.core.ir.program import Value, live_ops
 from gradloom.core.ir.trees import flatten
 from gradloom.core.ir.types import TensorType, product
@@ -56,6 +66,7 @@ class _Export:
         self._units = _input_units(document, self._inputs)
         self._w = Writer()
         self._input_names = {node.id: self._w.tensors.fresh(node.name) for node in self._inputs}
+        self._seams: dict[str, InputSeam] = {}
         self._outputs: dict[str, Value] = {}
         for end in self._ends:
             result = self._lowered.results[end.id,]
@@ -73,10 +84,11 @@ class _Export:
         block = Block(live_ops(lowered.builder.ops, values), values)
         results = Translator(w, self._document, lowered, fed).block(block)
         outputs: list[onnx.ValueInfoProto] = []
+        restored: dict[str, str] = {}
         for (name, value), result in zip(self._outputs.items(), results, strict=True):
             w.owner, dtype = name, value.dtype
             if self._target is not None and not outputs:
-                dtype = working_dtype(dtype)
+                dtype, restored[name] = working_dtype(dtype), result
                 result = self._target.write_restoring(w, result, value.type.lengths[1:], dtype)
             w.add_many("Identity", [w.cast(result, dtype) if dtype in HALVES else result], [name])
             outputs.append(described(name, TensorType(value.shape, dtype)))
@@ -86,7 +98,9 @@ class _Export:
             opset_imports=[onnx.helper.make_opsetid("", OPSET)],
             producer_name="Gradloom",
         )
-        onnx.helper.set_model_props(model, self._metadata())
+        if (fitted := self._document.preprocessing) is not None:
+            seams = seams_text(model.graph, fitted, self._seams, restored)
+            onnx.helper.set_model_props(model, self._metadata(fitted) | {SEAMS_KEY: seams})
         return model
 
     def _write_input(self, node: NodeRecord) -> str:
@@ -99,11 +113,14 @@ class _Export:
         w.input(name, TensorType((rows, *units.raw_shape), "float32"))
         fed = row_type(node, TensorType((rows, *units.encoded_shape), "float32"))
         encoded = w.reshape(units.write_encoding(w, name), (rows, *units.encoded_shape), fed.shape)
-        return encoded if dtype == "float32" else w.cast(encoded, dtype)
+        encoded = encoded if dtype == "float32" else w.cast(encoded, dtype)
+        feed = input_feeds(self._document.graph)[node.id]
+        settings = {"feed": feed, "columns": node.settings["columns"]}
+        shape = [n if isinstance(n, int) else plain(str(n)) for n in fed.shape]
+        self._seams[name] = InputSeam(encoded, element_type(dtype), shape, settings)
+        return encoded
 
-    def _metadata(self) -> dict[str, str]:
-        if (fitted := self._document.preprocessing) is None:
-            return {}
+    def _metadata(self, fitted: Preprocessing) -> dict[str, str]:
         entries = {
             "columns": {self._input_names[n]: u.columns() for n, u in self._units.items()},
             "targets": [target.name for target in fitted.targets],
@@ -123,7 +140,17 @@ class _Export:
             notes.append("No preprocessing is included, since none has been fitted. Train first.")
         if any(e.kind == "category" for units in self._units.values() for e in units.encodings):
             notes.append("A category goes in as the index of its label, counted from 0.")
-        return notes
+        ops = live_ops(self._lowered.builder.ops, self._outputs.values())
+        whiles = {
+            op.origin.name: op.primitive.length
+            for op in ProgramIndex(ops).ops
+            if op.origin and isinstance(op.primitive, Loop) and op.primitive.condition
+        }
+        return notes + [
+            f"While '{name}' stops silently after {most:,} iterations in ONNX, "
+            "where the canvas reports an error."
+            for name, most in whiles.items()
+        ]
 
     def trial(self, data: bytes) -> tuple[float | None, list[str]]:
         canvas, given = dict(self._feeds), dict(self._feeds)

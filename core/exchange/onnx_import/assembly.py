@@ -24,10 +24,10 @@ class Assembly:
         return [wire for wire in self.names if wire.refusal]
 
     def _write(self, graph: GraphModel, ends: Sequence[Wire]) -> None:
-        wires = _needed(ends)
+        wires = needed(ends)
         self._name(ends, wires)
         for wire in wires:
-            settings = dict(wire.settings)
+            settings = {"reason": wire.refusal} if wire.refusal else dict(wire.settings)
             for setting, inner in wire.subgraphs.items():
                 settings[setting] = f"{self.names[wire]} {setting} {len(graph.subgraphs) + 1}"
                 self._write(graph.add_subgraph(settings[setting]), inner)
@@ -53,7 +53,7 @@ class Assembly:
             self.names[wire] = name
 
 
-def _needed(ends: Sequence[Wire]) -> list[Wire]:
+def needed(ends: Sequence[Wire]) -> list[Wire]:
     found, waiting = set(ends), list(ends)
     while waiting:
         fresh = set(waiting.pop().parents) - found

@@ -7,7 +7,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from gradloom.core.dtypes import DTYPES, FLOATS, numpy_dtype
-from gradloom.core.errors import GraphError
+from gradloom.core.errors import DataError, GraphError, RunError
 from gradloom.core.exchange.onnx_import.folding import folded
 from gradloom.core.exchange.onnx_import.model_file import (
     STANDARD_DOMAINS,
@@ -32,7 +32,7 @@ from gradloom.core.ir.types import DtypeError, ShapeError
 from gradloom.core.limits import MAX_PORTS
 from gradloom.core.nodes.declaration import NodeError
 
-_REFUSALS = (UnsupportedError, ShapeError, DtypeError, GraphError)
+_REFUSALS = (UnsupportedError, ShapeError, DtypeError, GraphError, DataError, RunError)
 # What attributes of the wrong kind, number or size cause in a converter.
 _MALFORMED = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError)
 

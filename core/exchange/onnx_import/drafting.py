@@ -87,6 +87,12 @@ class Drafter:
             return x
         return self.add("Reshape", x, shape=self.written(shape, spare=-1))
 
+    def transpose(self, x: Operand, axes: Sequence[int]) -> Operand:
+        if isinstance(x, Wire) and x.type == "Transpose" and x.settings["axes"]:
+            x, axes = x.parents[0], [x.settings["axes"][axis] for axis in axes]
+        is_in_order = list(axes) == list(range(len(x.shape)))
+        return x if is_in_order else self.add("Transpose", x, axes=axes)
+
     def expand(self, x: Operand, shape: Sequence[Length]) -> Operand:
         if tuple(shape) == x.shape:
             return x
@@ -155,6 +161,9 @@ def _follow_batch(wire: Wire) -> None:
             continue
         axis = wire.settings.get("axis") if parent is wire.parents[0] else None
         is_along = axis is not None and isinstance(parent.shape[axis], Varying)
+        if wire.type == "DotGeneral":  # it could sum over the rows of one side and keep the other's
+            summed = zip(wire.parents, wire.settings["reduce_axes"], strict=True)
+            is_along = any(isinstance(p.shape[a], Varying) for p, axes in summed for a in axes)
         if is_along or len(own) != 1 or (own != theirs and wire.type != "Reshape"):
             raise FixedBatchError
         if own == theirs:

@@ -19,10 +19,14 @@ from gradloom.core.exchange.onnx_import.model_file import damaged, dtype_name, o
 from gradloom.core.exchange.onnx_import.naming import readable
 from gradloom.core.exchange.onnx_import.operation import Scope
 from gradloom.core.exchange.onnx_import.values import Known, Length, UnsupportedError, Wire
+from gradloom.core.exchange.onnx_seams import SEAMS_KEY, part_model
 from gradloom.core.exchange.outcomes import Imported
 from gradloom.core.limits import MAX_RANK
 
-for _module in ("elementwise", "layers", "loops", "reductions", "resizing", "shapes", "windows"):
+_CONVERTING = (
+    "einsum elementwise functions layers loops recurrence reductions resizing shapes windows"
+)
+for _module in _CONVERTING.split():
     import_module(f"{__package__}.{_module}")  # which declares its converters
 
 _MOST_NOTES = 20
@@ -126,6 +130,23 @@ def fed_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
 
 
 def import_model(model: onnx.ModelProto, folder: Path) -> Imported:
+    if (parted := part_model(model)) is None:
+        translation, notes = _translate(model, folder)
+        return Imported(translation.assembly.document, notes + _about_metadata(model))
+    translation, notes = _translate(parted.model, folder)
+    document = translation.assembly.document
+    document.preprocessing = parted.preprocessing
+    for name, settings in parted.settings.items():
+        if name in translation.inputs:
+            document.set_settings(translation.assembly.ids[translation.inputs[name]], settings)
+    notes.append(
+        "The model's preprocessing is the document's again, and no part of the graph. Files go "
+        "through it; arrays go in and come out scaled, as in the graph that was exported."
+    )
+    return Imported(document, notes)
+
+
+def _translate(model: onnx.ModelProto, folder: Path) -> tuple[Translation, list[str]]:
     translation, notes = Translation(model, folder), []
     # PyTorch's tracer may write the example's length into a Reshape, and still name the axis.
     attempts = (Translation(model, folder, pinned=pin) for pin in translation.lengths_to_pin())
@@ -141,16 +162,20 @@ def import_model(model: onnx.ModelProto, folder: Path) -> Imported:
     notes += [f"A placeholder stands for {refusal}" for refusal in refusals[:_MOST_NOTES]]
     if len(refusals) > _MOST_NOTES:
         notes.append(f"{len(refusals) - _MOST_NOTES} more operators are placeholders.")
-    return Imported(translation.assembly.document, notes + _about_labels(model))
+    return translation, notes
 
 
-def _about_labels(model: onnx.ModelProto) -> list[str]:
-    metadata = {entry.key: entry.value for entry in model.metadata_props}
-    try:
-        labels = ", ".join(map(readable, json.loads(metadata["labels"])))
-    except (KeyError, ValueError, TypeError, RecursionError):
-        return []
-    return [f"The model's classes are, in order: {shorten(labels, 300, placeholder=' ...')}."]
+def _about_metadata(model: onnx.ModelProto) -> list[str]:
+    metadata, notes = {entry.key: entry.value for entry in model.metadata_props}, []
+    if SEAMS_KEY in metadata:
+        notes.append(
+            "The model was changed after its export, so its preprocessing stays in the graph. "
+            "It takes raw values, such as pixels from 0 to 255."
+        )
+    with suppress(KeyError, ValueError, TypeError, RecursionError):
+        labels = shorten(", ".join(map(readable, json.loads(metadata["labels"]))), 300)
+        notes.append(f"The model's classes are, in order: {labels}.")
+    return notes
 
 
 def _fixed_batch(graph: onnx.GraphProto) -> int | None:

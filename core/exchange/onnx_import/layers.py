@@ -7,7 +7,7 @@ import numpy as np
 from gradloom.core.dtypes import FLOATS, Array
 from gradloom.core.exchange.onnx_import.drafting import Drafter
 from gradloom.core.exchange.onnx_import.operation import Operation, converts
-from gradloom.core.exchange.onnx_import.values import Known, Operand, UnsupportedError, Wire, fixed
+from gradloom.core.exchange.onnx_import.values import Known, Operand, UnsupportedError, Wire
 from gradloom.core.ir.types import normalize_axis
 
 # How many axes follow the one that a layer's bias runs along.
@@ -134,13 +134,3 @@ def _layer_normalization(d: Drafter, o: Operation) -> list[Operand]:
     y = d.add("Mul", d.cast(y, x.dtype), o[1])
     y = d.add("Add", y, o[2]) if o.has(2) else y
     return [y, d.cast(mean, "float32"), d.cast(factor, "float32")]
-
-
-@converts("Gather")
-def _gather(d: Drafter, o: Operation) -> Operand:
-    axis = o.get("axis", 0)
-    if axis == 0 and is_own_matrix(o, 0) and o.known(0).is_weight and not o.is_known(1):
-        count, size = map(fixed, o[0].shape)
-        table = {"weight": o.array(0)}
-        return d.add("Embedding", o[1], tensors=table, count=count, size=size, dtype=o[0].dtype)
-    return d.add("Gather", o[0], o[1], axis=axis)

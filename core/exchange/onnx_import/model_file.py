@@ -1,7 +1,7 @@
 """Takes the bytes of an ONNX model apart, trusting none of them."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path, PureWindowsPath
 
@@ -31,21 +31,25 @@ def damaged(cause: str) -> FileError:
     )
 
 
+def opset_among(imports: Iterable[onnx.OperatorSetIdProto]) -> int | None:
+    return next((int(o.version) for o in imports if o.domain in STANDARD_DOMAINS), None)
+
+
 def opset_of(model: onnx.ModelProto) -> int:
     if not model.graph.output:
         raise damaged("it holds no graph with an output")
-    versions = [int(o.version) for o in model.opset_import if o.domain in STANDARD_DOMAINS]
+    version = opset_among(model.opset_import)
     newest = onnx.defs.onnx_opset_version()
-    if not versions:
+    if version is None:
         if not model.opset_import or any(n.domain in STANDARD_DOMAINS for n in model.graph.node):
             raise damaged("it does not name its opset")
         return newest
-    if not _FIRST_OPSET <= versions[0] <= newest:
+    if not _FIRST_OPSET <= version <= newest:
         raise FileError(
-            f"The model uses ONNX opset {versions[0]}, and Gradloom reads {_FIRST_OPSET} to "
+            f"The model uses ONNX opset {version}, and Gradloom reads {_FIRST_OPSET} to "
             f"{newest}. Export it again with one of those."
         )
-    return versions[0]
+    return version
 
 
 def dtype_name(code: int) -> str:

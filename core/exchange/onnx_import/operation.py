@@ -11,6 +11,7 @@ from onnx import helper
 
 from gradloom.core.dtypes import Array
 from gradloom.core.exchange.onnx_import.drafting import Drafter
+from gradloom.core.exchange.onnx_import.evaluation import evaluated
 from gradloom.core.exchange.onnx_import.model_file import read_tensor
 from gradloom.core.exchange.onnx_import.values import (
     Known,
@@ -80,6 +81,8 @@ class Operation:
             return operand
         if operand in self.scope.given:
             return Known.of(self.scope.given[operand])
+        if (array := evaluated(operand, self.scope.given)) is not None:
+            return Known.of(array)
         name = self.node.input[index]
         raise UnsupportedError(f"its input {name!r:.80} is computed, and must be a constant")
 

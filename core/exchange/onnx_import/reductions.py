@@ -6,6 +6,7 @@ import numpy as np
 
 from gradloom.core.dtypes import FLOATS, HALVES
 from gradloom.core.exchange.onnx_import.drafting import Drafter
+from gradloom.core.exchange.onnx_import.functions import by_definition
 from gradloom.core.exchange.onnx_import.operation import Operation, converts
 from gradloom.core.exchange.onnx_import.shapes import as_matrix
 from gradloom.core.exchange.onnx_import.values import Operand, Wire, fixed
@@ -92,6 +93,9 @@ def _position(d: Drafter, o: Operation) -> Operand:
 @converts("Softmax", "LogSoftmax")
 def _softmax(d: Drafter, o: Operation) -> Operand:
     x, axis = o[0], o.get("axis", -1 if o.opset >= 13 else 1)
+    if o.scope.given and o.opset >= 13 and o.node.op_type == "Softmax" and x.dtype in HALVES:
+        # The node rounds once, at its end. The standard's definition rounds each step.
+        return by_definition(d, o)[0]
     if o.opset >= 13 or axis in (-1, len(x.shape) - 1):
         if o.node.op_type == "LogSoftmax":
             return log_softmax(d, o, x, axis)

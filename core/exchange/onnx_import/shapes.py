@@ -201,6 +201,47 @@ def _trilu(d: Drafter, o: Operation) -> Operand:
     return d.add("Where", kept, o[0], 0)
 
 
+@converts("Gather")
+def _gather(d: Drafter, o: Operation) -> Operand:
+    """Even from a stored table, since Embedding takes no index that counts from the end."""
+    return d.add("Gather", o[0], o[1], axis=o.get("axis", 0))
+
+
+@converts("GatherElements")
+def _gather_elements(d: Drafter, o: Operation) -> Operand:
+    """A Gather from the flattened tensor, with each index offset to its own row."""
+    x, indices = o[0], o[1]
+    axis = normalize_axis(o.get("axis", 0), len(x.shape))
+    for other, (own, wanted) in enumerate(zip(x.shape, indices.shape, strict=True)):
+        if other != axis and own != wanted:
+            x = d.cut(x, other, 0, fixed(wanted))
+            if x.shape[other] != wanted:
+                raise UnsupportedError("its indices do not fit its data")
+    order = [*(other for other in range(len(x.shape)) if other != axis), axis]
+    x, indices = d.transpose(x, order), d.transpose(indices, order)
+    *rows, length = x.shape
+    # Looking an index up checks it against its own axis, and turns -1 into the last.
+    offsets = d.add("Gather", d.add("Iota", shape=d.written([length]), dtype="int64"), indices)
+    for place in range(len(rows)):
+        row = d.add("Iota", shape=d.written([*rows, 1]), axis=place, dtype="int64")
+        first, second = (np.array(in_trial([_product(x.shape[place + 1 :])], t)[0]) for t in TRIALS)
+        offsets = d.add("Add", offsets, d.add("Mul", row, Known((first, second), "stride")))
+    picked = d.add("Gather", d.reshape(x, [_product(x.shape)]), offsets)
+    return d.transpose(picked, [order.index(place) for place in range(len(order))])
+
+
+@converts("DepthToSpace")
+def _depth_to_space(d: Drafter, o: Operation) -> Operand:
+    (rows, channels, height, width), size = o[0].shape, o.get("blocksize")
+    depth = fixed(channels) // size**2
+    if o.get("mode", "DCR") == "DCR":
+        blocks, order = (size, size, depth), [0, 3, 4, 1, 5, 2]
+    else:
+        blocks, order = (depth, size, size), [0, 1, 4, 2, 5, 3]
+    spread = d.transpose(d.reshape(o[0], (rows, *blocks, height, width)), order)
+    return d.reshape(spread, (rows, depth, _product([height, size]), _product([width, size])))
+
+
 @converts("ScatterND")
 def _scatter(d: Drafter, o: Operation) -> Operand:
     *places, depth = o[1].shape

@@ -1,22 +1,34 @@
-"""A sample of the standard's node cases. benchmarks/onnx_cases.py runs them all."""
+"""The standard's node cases. `benchmarks/onnx_cases.py --all` also runs other operators'."""
 
-from importlib import import_module
+import warnings
 
-import numpy as np
 import pytest
-from onnx.backend.test.case import node as standard
+from onnx.backend.test.case.node import collect_testcases
 
-from gradloom.core.exchange import onnx_backend
+from benchmarks.onnx_cases import is_core, outcome
 
 
-@pytest.mark.parametrize("module", ["conv", "gemm", "logsoftmax", "reshape", "slice", "split"])
-def test_the_standards_cases_pass(module):
-    # Importing a module generates its cases; collect_testcases would take long over all of them.
-    before = len(standard._NodeTestCases)
-    import_module(f"{standard.__name__}.{module}")
-    cases = [c for c in standard._NodeTestCases[before:] if c.data_sets[0][0][0].dtype == "float32"]
-    assert cases
-    for case in cases:
-        inputs, expected = case.data_sets[0]
-        for ours, theirs in zip(onnx_backend.run_model(case.model, inputs), expected, strict=True):
-            np.testing.assert_allclose(ours, theirs, case.rtol, case.atol, err_msg=case.name)
+@pytest.fixture(scope="module")
+def cases():
+    with warnings.catch_warnings(action="ignore"):
+        return collect_testcases()
+
+
+def test_the_core_cases_pass_and_none_is_wrong(cases):
+    outcomes = {case.name: outcome(case)[0] for case in filter(is_core, cases)}
+    assert [name for name, verdict in outcomes.items() if verdict == "wrong"] == []
+    assert list(outcomes.values()).count("passed") >= 600
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("attention_4d_causal_fp16_expanded", "attention_4d_causal_bf16", "attention_3d_gqa"),
+        *("rms_normalization_default_axis", "group_normalization_epsilon", "rotary_embedding"),
+        *("gather_elements_1", "gather_elements_negative_indices", "depthtospace_example"),
+        *("depthtospace_crd_mode_example", "lstm_batchwise", "einsum_batch_matmul", "einsum_sum"),
+    ],
+)
+def test_a_case_beyond_the_core_passes(cases, name):
+    (case,) = (case for case in cases if case.name == f"test_{name}")
+    assert outcome(case) == ("passed", "")

@@ -13,6 +13,7 @@ from gradloom.core.data import load_dataset, load_source, propose, read_table, s
 from gradloom.core.errors import GraphError
 from gradloom.core.exchange.onnx_export import elementwise, trial, write_onnx
 from gradloom.core.exchange.onnx_import import read_onnx
+from gradloom.core.formats.document_file import decode_document, encode_document
 from gradloom.core.formats.examples import EXAMPLES
 from gradloom.core.graph.sources import ColumnUse, FileData
 from gradloom.core.training.predictions import predict_file
@@ -198,19 +199,31 @@ def on_houses(houses, target, ignored, **options):
     return data, raw, predict_file(g._document, path, device="cpu").columns, g
 
 
+def predicted_when_opened(data, path):
+    document = decode_document(encode_document(read_onnx(data, path).document))
+    assert not document.graph.of_type("Where")
+    return predict_file(document, path, device="cpu").columns
+
+
 def test_a_classifier_takes_raw_rows(houses):
     data, raw, expected, _ = on_houses(houses, "size", "price")
     (scores,) = run(data, {"features": raw})
     labels = np.array(json.loads(metadata(data)["labels"]))
     assert labels[scores.argmax(1)].tolist() == expected["prediction"]
     np.testing.assert_allclose(confidence(scores), expected["confidence"], atol=1e-4)
+    assert predicted_when_opened(data, houses[0]) == expected
 
 
 def test_a_regression_answers_in_the_targets_units(houses, tmp_path):
     data, raw, expected, g = on_houses(houses, "price", "size")
     (prices,) = run(data, {"features": raw})
     np.testing.assert_allclose(prices.ravel(), expected["prediction"], rtol=1e-6)
-    again = ComputeGraph._around(read_onnx(data, tmp_path).document, "cpu")
+    assert predicted_when_opened(data, houses[0]) == expected
+    changed = onnx.load_from_string(data)
+    changed.graph.name = "changed by another tool"
+    imported = read_onnx(changed.SerializeToString(), tmp_path)
+    assert "takes raw values" in imported.notes[0]
+    again = ComputeGraph._around(imported.document, "cpu")
     np.testing.assert_allclose(predict(again, {"features": raw}), prices, rtol=1e-6)
     houses[0].unlink()
     assert export(g) == data
@@ -221,6 +234,7 @@ def test_a_series_takes_raw_windows(houses):
     windows = np.stack([raw[end - 4 : end] for end in range(4, 60)])
     (prices,) = run(data, {"features": windows})
     np.testing.assert_allclose(prices.ravel(), expected["prediction"][4:60], rtol=1e-6)
+    assert predicted_when_opened(data, houses[0]) == expected
 
 
 def test_pictures_take_raw_pixels(tmp_path):
@@ -229,6 +243,13 @@ def test_pictures_take_raw_pixels(tmp_path):
         (folder := tmp_path / "ab"[number // 6]).mkdir(exist_ok=True)
         Image.fromarray(picture).save(folder / f"{number:02}.png")
     g = trained_on(FileData(tmp_path))
-    (scores,) = run(export(g), {"images": pixels.transpose(0, 3, 1, 2).astype("float32")})
-    expected = predict_file(g._document, tmp_path, device="cpu").columns["confidence"]
-    np.testing.assert_allclose(confidence(scores), expected, atol=1e-4)
+    data = export(g)
+    (scores,) = run(data, {"images": pixels.transpose(0, 3, 1, 2).astype("float32")})
+    expected = predict_file(g._document, tmp_path, device="cpu").columns
+    np.testing.assert_allclose(confidence(scores), expected["confidence"], atol=1e-4)
+    assert predicted_when_opened(data, tmp_path) == expected
+
+
+def test_a_note_says_that_a_while_stops_silently():
+    (note,) = write_onnx(trained_example("newton")[0]._document, "model.onnx").notes
+    assert "stops silently after" in note

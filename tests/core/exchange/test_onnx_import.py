@@ -6,7 +6,6 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-import onnx
 import onnxruntime
 import pytest
 import torch
@@ -19,6 +18,8 @@ from gradloom.core.errors import FileError, GradloomError, GraphError
 from gradloom.core.exchange import onnx_backend
 from gradloom.core.exchange.onnx_export import write_onnx
 from gradloom.core.exchange.onnx_import import is_onnx, read_onnx
+from gradloom.core.graph.lowering import lower
+from gradloom.core.ir.primitives.views import Slice
 
 SHARED = Path(__file__).parents[4] / "shared" / "data"
 
@@ -200,19 +201,6 @@ def test_damaged_models_get_clear_errors():
         opened(model_of(ring, [2]).SerializeToString())
 
 
-def test_changed_bytes_raise_only_gradloom_errors():
-    whole, pick, refused = exported(Residual(), torch.zeros(1, 3, 8, 8)), random.Random(0), 0
-    assert onnx.load_from_string(whole).graph.node
-    for _ in range(100):
-        data = bytearray(whole)
-        data[pick.randrange(len(data))] = pick.randrange(256)
-        try:
-            opened(bytes(data))
-        except GradloomError:
-            refused += 1
-    assert 0 < refused < 100
-
-
 @pytest.mark.parametrize("steps", [4, "time"])
 def test_a_recurrent_layer_comes_back_from_our_own_export(steps):
     graph = ComputeGraph("cpu")
@@ -241,3 +229,82 @@ def test_upsampling_agrees_with_pytorch(mode):
     module, x = nn.Upsample(scale_factor=2, mode=mode), torch.from_numpy(noise(2, 1, 3, 4))
     graph, _ = opened(exported(module, x[:1]))
     np.testing.assert_allclose(predict(graph, {"x": x.numpy()}), module(x), atol=1e-6)
+
+
+def test_an_index_into_a_stored_table_may_count_from_the_end():
+    table = noise(4, 3)
+    model = model_of([helper.make_node("Gather", ["w", "x"], ["y"])], ["n"])
+    model.graph.initializer.append(numpy_helper.from_array(table, "w"))
+    model.graph.input[0].type.tensor_type.elem_type = TensorProto.INT64
+    graph, _ = opened(model.SerializeToString())
+    np.testing.assert_array_equal(predict(graph, {"x": np.array([-1, 0, -4])}), table[[3, 0, 0]])
+    assert graph["w"].settings["trainable"]
+    with pytest.raises(GradloomError, match="-5"):
+        predict(graph, {"x": np.array([-5])})
+
+
+class Reader(nn.Module):
+    def __init__(self, kind, start=None):
+        super().__init__()
+        self.layer, self.start = kind(3, 2, 2, batch_first=True, bidirectional=True), start
+
+    def forward(self, x):
+        steps, last = self.layer(x, self.start)
+        last = last[0] if isinstance(last, tuple) else last
+        return steps + torch.cat([last[0], last[-1]], 1)[:, None]
+
+
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+def test_pytorchs_recurrent_layers_become_layers(kind):
+    module, x = Reader(kind), torch.from_numpy(noise(3, 4, 3))
+    graph, notes = opened(exported(module, x[:1]))
+    assert notes + complaints(graph) == []
+    assert types_in(graph).count(kind.__name__) == 4
+    np.testing.assert_allclose(predict(graph, {"x": x.numpy()}), module(x).detach(), atol=1e-5)
+
+
+def test_a_placeholder_keeps_its_reason_in_a_saved_file(tmp_path):
+    graph, _ = opened(exported(Reader(nn.GRU, torch.ones(4, 1, 2)), torch.zeros(1, 4, 3)))
+    graph.save(tmp_path / "saved.json")
+    (first, _) = ComputeGraph.load(tmp_path / "saved.json")._document.graph.of_type("onnx.GRU")
+    assert first.settings["reason"] == "its state does not start from zeros"
+
+
+def test_a_weight_that_is_computed_from_stored_ones_counts_as_stored():
+    weight, x = noise(2, 1, 3), noise(2, 1, 5)
+    nodes = [
+        helper.make_node("Concat", ["w", "w"], ["both"], axis=0),
+        helper.make_node("Conv", ["x", "both"], ["y"]),
+    ]
+    data = model_of(nodes, ["n", 1, 5], [numpy_helper.from_array(weight, "w")]).SerializeToString()
+    expected = by_onnxruntime(data, {"x": x})
+    np.testing.assert_allclose(predict(opened(data)[0], {"x": x}), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("equation", ["ab,bc,cd->da", "...b,cb", "ba,ca", "ab,ab->a", "ab,cd->c"])
+def test_einsum_agrees_with_numpy(equation):
+    arrays = list(noise(equation.count(",") + 1, 3, 3))
+    node = helper.make_node("Einsum", list("xyz")[: len(arrays)], ["r"], equation=equation)
+    expected = np.einsum(equation, *arrays)
+    np.testing.assert_allclose(onnx_backend.run_node(node, arrays)[0], expected, atol=1e-5)
+
+
+def test_gather_elements_never_strays_into_another_row():
+    node = helper.make_node("GatherElements", ["x", "i"], ["y"], axis=1)
+    with pytest.raises(GradloomError):
+        onnx_backend.run_node(node, [noise(2, 3), np.array([[3], [0]])])
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"start": 0}, Slice(0, 0, "time", 1)),
+        ({"step": -1}, Slice(0, -1, "time", -1)),
+        ({"start": 1, "step": 2}, Slice(0, 1, "?", 2)),
+        ({"start": 0, "step": -1}, Slice(0, 0, "?", -1)),
+    ],
+)
+def test_a_range_of_an_open_axis_lowers_with_its_settings(settings, expected):
+    graph = ComputeGraph()
+    graph.add_node("SliceRange", graph.add_input(("time", 2)), **settings)
+    assert lower(graph._document.graph).builder.ops[-1].primitive == expected

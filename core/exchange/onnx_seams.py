@@ -1,0 +1,103 @@
+"""Where an exported model's preprocessing meets its graph, so that opening it can part them."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import onnx
+from onnx import helper
+
+from gradloom.core.errors import GradloomError
+from gradloom.core.exchange.onnx_import.model_file import names_read
+from gradloom.core.formats.data_entries import (
+    PreprocessingEntry,
+    preprocessing_entry,
+    preprocessing_of,
+)
+from gradloom.core.graph.preprocessing import Preprocessing
+from gradloom.core.nodes import NODE_TYPES
+
+SEAMS_KEY = "gradloom.preprocessing"
+
+
+class InputSeam(msgspec.Struct):
+    tensor: str
+    """The encoded values, which the graph's Input receives."""
+    element_type: int
+    shape: list[int | str]
+    settings: dict[str, Any]
+
+
+class _Seams(msgspec.Struct):
+    digest: str
+    """Of the graph, since one that another tool has changed may no longer part there."""
+    preprocessing: msgspec.Raw
+    inputs: dict[str, InputSeam]
+    outputs: dict[str, str]
+    """The tensor that each was restored from."""
+
+
+@dataclass(frozen=True, eq=False)
+class Parted:
+    model: onnx.ModelProto
+    preprocessing: Preprocessing
+    settings: Mapping[str, Mapping[str, Any]]
+    """Of the Inputs, by their names in the model."""
+
+
+def seams_text(
+    graph: onnx.GraphProto,
+    fitted: Preprocessing,
+    inputs: dict[str, InputSeam],
+    outputs: dict[str, str],
+) -> str:
+    entry = msgspec.Raw(msgspec.json.encode(preprocessing_entry(fitted)))
+    return msgspec.json.encode(_Seams(_digest(graph), entry, inputs, outputs)).decode()
+
+
+def part_model(model: onnx.ModelProto) -> Parted | None:
+    """None unless it is an export with preprocessing, just as it was written."""
+    texts = [entry.value for entry in model.metadata_props if entry.key == SEAMS_KEY]
+    try:
+        seams = msgspec.json.decode(texts[0], type=_Seams)
+        fitted = preprocessing_of(msgspec.json.decode(seams.preprocessing, type=PreprocessingEntry))
+        if fitted is None or seams.digest != _digest(model.graph):
+            return None
+        validate = NODE_TYPES["Input"].validate
+        settings = {name: validate(name, seam.settings) for name, seam in seams.inputs.items()}
+        return Parted(_without_preprocessing(model, seams), fitted, settings)
+    except (msgspec.DecodeError, GradloomError, LookupError, ValueError, RecursionError):
+        return None
+
+
+def _digest(graph: onnx.GraphProto) -> str:
+    return hashlib.sha256(graph.SerializeToString()).hexdigest()
+
+
+def _without_preprocessing(whole: onnx.ModelProto, seams: _Seams) -> onnx.ModelProto:
+    model = onnx.ModelProto()
+    model.CopyFrom(whole)
+    declared = {value.name: value for value in model.graph.input}
+    for name, seam in seams.inputs.items():
+        declared[name].CopyFrom(helper.make_tensor_value_info(name, seam.element_type, seam.shape))
+    sources = {seam.tensor: name for name, seam in seams.inputs.items()} | seams.outputs
+    nodes = [
+        helper.make_node("Identity", [sources[node.output[0]]], node.output)
+        if node.output[0] in sources
+        else node
+        for node in whole.graph.node
+    ]
+    del model.graph.node[:]
+    model.graph.node.extend(_needed(nodes, {output.name for output in model.graph.output}))
+    return model
+
+
+def _needed(nodes: Sequence[onnx.NodeProto], wanted: set[str]) -> list[onnx.NodeProto]:
+    kept = []
+    for node in reversed(nodes):
+        if not wanted.isdisjoint(node.output):
+            wanted.update(names_read(node))
+            kept.append(node)
+    return kept[::-1]
