@@ -16,6 +16,7 @@ def connect_parts(window: "MainWindow") -> None:
     _connect_files(window)
     _connect_canvas(window)
     _connect_training(window)
+    _connect_sweeps(window)
     _connect_notice(window)
     _keep_menus_fresh(window)
 
@@ -61,6 +62,12 @@ def _connect_training(window: "MainWindow") -> None:
     window.plots.score_title_changed.connect(window.docks["Accuracy"].setWindowTitle)
 
 
+def _connect_sweeps(window: "MainWindow") -> None:
+    window.sweeps.started.connect(window.docks["Runs"].bring_up)
+    window.sweeps.worker.remarked.connect(window.show_remark)
+    window.closed.connect(window.sweeps.close)
+
+
 def _connect_notice(window: "MainWindow") -> None:
     workspace, notice = window.workspace, window.notice
     workspace.noticed.connect(notice.announce)
@@ -80,6 +87,7 @@ def _keep_menus_fresh(window: "MainWindow") -> None:
         window.training.updated,
         window.training.checkup.updated,
         window.profiler.updated,
+        window.sweeps.updated,
         window.passes.updated,
     ):
         signal.connect(window.menus.refresh)

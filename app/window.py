@@ -45,6 +45,8 @@ from gradloom.app.panels.welcome import Welcome
 from gradloom.app.recovery import Recovery
 from gradloom.app.results.panel import ResultsPanel
 from gradloom.app.runs.panel import RunsPanel
+from gradloom.app.sweeps.controller import SweepController
+from gradloom.app.sweeps.sweep_window import SweepWindow
 from gradloom.app.training.controller import TrainingController
 from gradloom.app.training.passes import PassController
 from gradloom.app.training.profiler import Profiler
@@ -66,6 +68,8 @@ class MainWindow(QMainWindow):
     training: TrainingController
     passes: PassController
     profiler: Profiler
+    sweeps: SweepController
+    sweep_window: SweepWindow
     files: Files
     data: DataController
     importing: Importing
@@ -163,6 +167,7 @@ class MainWindow(QMainWindow):
         self.training = TrainingController(workspace, self.engine)
         self.passes = PassController(workspace, self.engine)
         self.profiler = Profiler(self.training, self.engine)
+        self.sweeps = SweepController(workspace)
         self.data = DataController(workspace, self.reader)
         self.files = Files(self, workspace, self.training)
         self.importing = Importing(self, self.reader)
@@ -179,8 +184,9 @@ class MainWindow(QMainWindow):
         self.problems = ProblemsPanel(workspace, self.diagnosis)
         self.plots = TrainingPlots(training)
         self.results = ResultsPanel(workspace, training, self.engine)
-        self.runs = RunsPanel(workspace, training)
-        self.run_status = RunStatus(workspace, training, passes, self.engine)
+        self.sweep_window = SweepWindow(self, training, self.sweeps)
+        self.runs = RunsPanel(workspace, training, self.sweeps, self.sweep_window.bring_up)
+        self.run_status = RunStatus(workspace, training, passes, self.sweeps, self.engine)
         self.summary_window = SummaryWindow(self, workspace, self.analyst)
         self.profile_window = ProfileWindow(self, self.profiler)
         self.gradient_check_window = GradientCheckWindow(self, passes.gradient_check)
@@ -208,6 +214,17 @@ class MainWindow(QMainWindow):
         self.setCentralWidget(self.pages)
         self.tensor_window = TensorWindow(self, self.workspace, self.passes, controls)
         self.checkup_window.addActions([shown[documents.UNDO], shown[actions.running.TRAIN]])
+        self.sweep_window.addActions(
+            [
+                shown[a]
+                for a in (
+                    documents.UNDO,
+                    documents.REDO,
+                    documents.SAVE,
+                    actions.running.STOP_SWEEP,
+                )
+            ]
+        )
 
     def _make_surroundings(self) -> None:
         workspace, toolbar = self.workspace, self.menus.toolbar
@@ -219,6 +236,7 @@ class MainWindow(QMainWindow):
         self.addToolBar(settings)
         self.setStatusBar(StatusBar(workspace, self.data))
         settings.explained.connect(self.statusBar().showMessage)
+        settings.vary_requested.connect(self.sweep_window.vary)
         panels: dict[str, QWidget] = {
             "Nodes": self.node_palette,
             "Inspector": self.inspector,

@@ -53,6 +53,7 @@ MENUS: dict[str, Groups] = {
     ),
     "Run": (
         *_TRAINING,
+        (running.SWEEP, running.STOP_SWEEP),
         (running.PROFILE,),
         (data.PREDICT, data.PREDICT_FOLDER),
         (running.WALK_ON, running.WALK_BACK, running.END_WALK),
@@ -62,7 +63,8 @@ MENUS: dict[str, Groups] = {
 TOOLBAR: Groups = (
     (documents.NEW, documents.OPEN, data.IMPORT, documents.SAVE),
     (documents.UNDO, documents.REDO, arranging.FIT),
-    *_TRAINING,
+    _TRAINING[0],
+    (*_TRAINING[1], running.SWEEP),
     (data.PREDICT,),
 )
 CAPTIONED = (running.TRAIN, running.RESET, *_TRAINING[1], data.PREDICT)

@@ -139,6 +139,23 @@ CHECK_UP = Action(
     "Test whether the model can learn, and find a learning rate, on a copy of the weights",
     lambda w: _is_at_rest(w) and not w.training.checkup.is_waiting,
 )
+SWEEP = Action(
+    "sweep",
+    "Sweep…",
+    lambda w: w.sweep_window.bring_up(),
+    ("Ctrl+F5",),
+    "chart-scatter-plot",
+    "Sweep: train many variants of the model to find the best settings",
+    lambda w: bool(w.workspace.document.graph.nodes) or w.sweeps.is_running,
+)
+STOP_SWEEP = Action(
+    "stop_sweep",
+    "Stop Sweep",
+    lambda w: w.sweeps.stop(),
+    ("Ctrl+F6",),
+    help="Stop the sweep and keep the trials that have ended",
+    is_enabled=lambda w: w.sweeps.is_running,
+)
 PROFILE = Action(
     "profile",
     "Profile",

@@ -11,12 +11,14 @@ from gradloom.app.panels.help_follower import HelpFollower
 from gradloom.app.panels.setting_editors import SettingEditor, editor_for, refusal
 from gradloom.app.panels.subgraph_picker import SubgraphPicker
 from gradloom.app.panels.widgets import Counter, Dropdown, label, named
+from gradloom.app.sweeps.setting_row import SettingRow
 from gradloom.app.theme import family_icon
 from gradloom.app.workspace import Workspace
 from gradloom.core.data import DataSummary, FeedChoice
 from gradloom.core.dtypes import INTEGERS
 from gradloom.core.errors import GraphError
 from gradloom.core.graph.records import NodeRecord
+from gradloom.core.graph.variations import Knob
 from gradloom.core.nodes.settings import Setting, SettingError, SubgraphName
 
 _UNKNOWN_TYPE = "This version does not know this type. Its settings and wires are kept."
@@ -66,7 +68,9 @@ class NodeForm(QWidget):
             editor = self._editors[setting.name] = self._editor_for(setting)
             named(editor.widget, f"setting_{setting.name}", setting.name, setting.help)
             caption = label(setting.name)
-            self._form.addRow(caption, editor.widget)
+            row = SettingRow(self._workspace, Knob(self.node_id, setting.name), editor.widget)
+            self._form.addRow(caption, row)
+            follower.follow(f"Vary {setting.name} in a sweep (Run > Sweep).", row.button)
             follower.follow(_explanation(setting), caption, editor.widget)
         self._form.addRow(help_line)
 
@@ -113,7 +117,9 @@ class NodeForm(QWidget):
             feed = self._graph.nodes[self.node_id].settings["feed"]
             names = {"features": data.feature_columns, "target": data.target_columns}.get(feed, ())
             picker.show_columns(names, columns)
-            self._form.setRowVisible(picker, len(names) > 1 or bool(columns))
+            self._form.setRowVisible(
+                picker.parentWidget() or picker, len(names) > 1 or bool(columns)
+            )
 
         picker = ColumnPicker(bind)
         return SettingEditor(picker, show)

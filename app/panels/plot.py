@@ -127,7 +127,7 @@ class Plot(QStackedWidget):
         left.tickValues = self._value_ticks
         bottom = chart.getAxis("bottom")
         if self._is_by_rate:
-            bottom.tickValues, bottom.tickStrings = _power_ticks, _rate_labels
+            bottom.tickValues, bottom.tickStrings = power_ticks, _rate_labels
         else:
             chart.setLimits(xMin=0)  # a lone point would get negative steps beside it
             bottom.tickStrings = _step_labels
@@ -189,7 +189,7 @@ class Plot(QStackedWidget):
         self.show_lines([replace(line, color=theme().matching(line.color)) for line in self.lines])
 
     def _value_ticks(self, low: float, high: float, size: float) -> Any:
-        return (_power_ticks if self.is_logarithmic else self._linear_ticks)(low, high, size)
+        return (power_ticks if self.is_logarithmic else self._linear_ticks)(low, high, size)
 
     def _value_labels(self, values: Sequence[float], *_: object) -> list[str]:
         if self.is_logarithmic:
@@ -285,7 +285,7 @@ def _step_labels(values: Sequence[float], *_: object) -> list[str]:
     return [f"{value:,.0f}" if value == round(value) else "" for value in values]
 
 
-def _power_ticks(low: float, high: float, *_: object) -> list[tuple[float, list[float]]]:
+def power_ticks(low: float, high: float, *_: object) -> list[tuple[float, list[float]]]:
     """Round numbers for an axis of logarithms, closer together as its range narrows."""
     span = high - low
     factors = (1,) if span > 2 else (1, 3) if span > 1 else (1, 2, 3, 5, 7)

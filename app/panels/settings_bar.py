@@ -11,6 +11,7 @@ from gradloom.app.panels.data_chooser import DataChooser
 from gradloom.app.panels.help_follower import HelpFollower
 from gradloom.app.panels.training_options import TrainingOptions
 from gradloom.app.panels.widgets import Counter, Dropdown, label, named
+from gradloom.app.sweeps.marking import VaryButton
 from gradloom.app.theme import icon
 from gradloom.app.workers.client import Worker
 from gradloom.app.workers.engine import Engine
@@ -18,14 +19,24 @@ from gradloom.app.workspace import Workspace
 from gradloom.core.errors import DataError
 from gradloom.core.graph.sources import FileData
 from gradloom.core.graph.state import DEVICES, TrainingSettings
+from gradloom.core.graph.variations import Knob
 from gradloom.core.optimizers import OPTIMIZERS
 
 _COMMON_RATES = ("1", "0.3", "0.1", "0.03", "0.01", "0.003", "0.001", "0.0003", "0.0001")
+_KNOBS = {
+    "Optimizer": "optimizer",
+    "Learning rate": "learning_rate",
+    "Batch": "batch_size",
+    "Epochs": "epochs",
+    "Seed": "seed",
+}
 
 
 class SettingsBar(QToolBar):
     explained = Signal(str)
     """The help of the setting that is pointed at or focused; empty once it is left."""
+    vary_requested = Signal(object)
+    """With the setting's knob."""
 
     def __init__(self, workspace: Workspace, engine: Worker[Engine], data: DataChooser) -> None:
         super().__init__("Training settings", movable=False, iconSize=QSize(16, 16))
@@ -42,13 +53,13 @@ class SettingsBar(QToolBar):
         self._validation = Counter(0, 99)
         self._validation.setSuffix("%")
         self._device = Dropdown(DEVICES)
-        self._add("Data", data, 20, "The examples that the Inputs are fed with.")
-        self._add("Optimizer", self._optimizer, 10, "The rule that turns gradients into updates.")
+        self._add("Data", data, 17, "The examples that the Inputs are fed with.")
+        self._add("Optimizer", self._optimizer, 9, "The rule that turns gradients into updates.")
         self._add("Learning rate", self._rate, 7, "The size of each update.")
-        self._add("Batch", self._batch, 5, "The rows in each step.")
-        self._add("Epochs", self._epochs, 6, "How many passes over the data Train makes.")
+        self._add("Batch", self._batch, 4, "The rows in each step.")
+        self._add("Epochs", self._epochs, 5, "How many passes over the data Train makes.")
         self._add("Validation", self._validation, 5, "The share of rows held out of training.")
-        self._add("Seed", self._seed, 4, "Fixes the starting weights, the split and the shuffle.")
+        self._add("Seed", self._seed, 3, "Fixes the starting weights, the split and the shuffle.")
         self._add("Device", self._device, 5, "auto takes a working GPU if the graph would gain.")
         self._add_more()
 
@@ -69,15 +80,25 @@ class SettingsBar(QToolBar):
 
     def _add(self, caption: str, widget: QWidget, characters: int, help_text: str) -> None:
         title = label(caption, "muted")
-        title.setContentsMargins(10 if self.actions() else 4, 0, 3, 0)
+        is_after_field = bool(self.actions()) and not isinstance(
+            self.widgetForAction(self.actions()[-1]), VaryButton
+        )
+        title.setContentsMargins(10 if is_after_field else 4, 0, 3, 0)
         named(widget, caption.casefold().replace(" ", "_"), caption, help_text)
         widget.setFixedWidth(self.fontMetrics().horizontalAdvance("0") * characters + 30)
         self._help.follow(f"{caption}: {help_text}", title, widget)
         self.addWidget(title)
         self.addWidget(widget)
+        if caption in _KNOBS:
+            knob = Knob(None, _KNOBS[caption])
+            button = VaryButton(self._workspace, knob)
+            button.clicked.connect(lambda: self.vary_requested.emit(knob))
+            self._help.follow(f"{caption}: try a range or a list of values in a sweep.", button)
+            self.addWidget(button)
 
     def _add_more(self) -> None:
         options = TrainingOptions(self._workspace, self)
+        options.vary_requested.connect(self.vary_requested)
         help_text = "Weight decay, schedule, warm-up, clipping and early stopping."
         more = named(QToolButton(), "more_settings", "More training settings", help_text)
         more.setText("More")

@@ -7,6 +7,7 @@ from gradloom.app.data_source import DataController
 from gradloom.app.panels.activity import Activity, link
 from gradloom.app.panels.text_table import Notes
 from gradloom.app.panels.widgets import label, named
+from gradloom.app.sweeps.controller import SweepController
 from gradloom.app.theme import severity_icon
 from gradloom.app.training.controller import Phase, TrainingController
 from gradloom.app.training.passes import PassController
@@ -35,12 +36,14 @@ class RunStatus(QWidget):
         workspace: Workspace,
         training: TrainingController,
         passes: PassController,
+        sweeps: SweepController,
         engine: Worker[Engine],
     ) -> None:
         super().__init__()
         self._workspace = workspace
         self._training = training
         self._passes = passes
+        self._sweeps = sweeps
         self._engine = engine
         self._chore: Remark | None = None
         self.text = named(label(role="muted"), "run_status", "Training status")
@@ -59,6 +62,7 @@ class RunStatus(QWidget):
         row.addWidget(self._cancel)
         training.updated.connect(self._refresh)
         passes.updated.connect(self._refresh)
+        sweeps.updated.connect(self._refresh)
         engine.remarked.connect(self._on_remark)
         engine.answered.connect(self._end_chore)
         engine.died.connect(self._end_chore)
@@ -98,6 +102,9 @@ class RunStatus(QWidget):
             ) / total
         if self._passes.is_waiting:
             return "Running the pass…", None
+        if self._sweeps.is_running and training.is_settled and (search := self._sweeps.search):
+            done = len(search.ended)
+            return f"Sweeping · {done:,}/{search.total:,} trials", done / search.total
         if plan is None and not training.is_settled:
             return "Starting the engine…", None
         if plan is None or training.phase is Phase.IDLE:

@@ -5,15 +5,17 @@ from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
 
-from PySide6.QtCore import QPoint, Qt
+from PySide6.QtCore import QPoint, Qt, Signal
 from PySide6.QtGui import QHideEvent
 from PySide6.QtWidgets import QFrame, QGridLayout, QLineEdit, QWidget
 
 from gradloom.app.panels.setting_editors import SettingEditor, editor_for, refusal
 from gradloom.app.panels.widgets import clear, label, named
+from gradloom.app.sweeps.marking import VaryButton
 from gradloom.app.workspace import Workspace
 from gradloom.core.errors import DataError
 from gradloom.core.graph.state import TrainingSettings
+from gradloom.core.graph.variations import Knob
 from gradloom.core.nodes.settings import Choice, Integer, Number, Setting, SettingError
 from gradloom.core.schedules import SCHEDULES
 
@@ -52,9 +54,13 @@ class _Option:
     setting: Setting
     read: Callable[[TrainingSettings], object]
     write: Callable[[TrainingSettings, Any], TrainingSettings]
+    knob_prefix: str = ""
 
 
 class TrainingOptions(QFrame):
+    vary_requested = Signal(object)
+    """With the setting's knob."""
+
     def __init__(self, workspace: Workspace, parent: QWidget) -> None:
         super().__init__(parent, Qt.WindowType.Popup)
         named(self, "training_options", "More training settings")
@@ -64,7 +70,7 @@ class TrainingOptions(QFrame):
         self._editors: list[tuple[_Option, SettingEditor]] = []
         self._grid = QGridLayout(self)
         self._grid.setContentsMargins(14, 6, 14, 12)
-        self._grid.setHorizontalSpacing(12)
+        self._grid.setHorizontalSpacing(8)
         self._grid.setVerticalSpacing(5)
         self._grid.setSizeConstraint(QGridLayout.SizeConstraint.SetFixedSize)
         self._refusal = label()
@@ -103,13 +109,13 @@ class TrainingOptions(QFrame):
         for title, options in _sections(settings).items():
             heading = label(title, "heading")
             heading.setContentsMargins(0, 7, 0, 0)
-            self._grid.addWidget(heading, row, 0, 1, 3)
+            self._grid.addWidget(heading, row, 0, 1, 4)
             for option in options:
                 row += 1
                 self._add(option, row)
             row += 1
         self._refusal = named(label(role="refusal", wrap=True), "option_refusal", "Refusal")
-        self._grid.addWidget(self._refusal, row, 0, 1, 3)
+        self._grid.addWidget(self._refusal, row, 0, 1, 4)
         self._refusal.hide()
 
     def _add(self, option: _Option, row: int) -> None:
@@ -119,8 +125,12 @@ class TrainingOptions(QFrame):
         widget.setFixedWidth(self.fontMetrics().horizontalAdvance("0") * 15)
         if isinstance(widget, QLineEdit) and setting.optional:
             widget.setPlaceholderText("off")
-        caption = _caption(setting)
-        for column, cell in enumerate((label(caption), widget, label(setting.help, "muted"))):
+        knob = Knob(None, option.knob_prefix + setting.name)
+        vary = VaryButton(self._workspace, knob)
+        vary.clicked.connect(self.hide)
+        vary.clicked.connect(lambda: self.vary_requested.emit(knob))
+        cells = label(_caption(setting)), widget, vary, label(setting.help, "muted")
+        for column, cell in enumerate(cells):
             self._grid.addWidget(cell, row, column)
         self._editors.append((option, editor))
 
@@ -186,6 +196,7 @@ def _fields_of(settings: TrainingSettings, holder: str) -> list[_Option]:
             Number(name, 0.0, help_text),
             lambda s: getattr(getattr(s, holder), name),
             lambda s, value: replace(s, **{holder: replace(getattr(s, holder), **{name: value})}),
+            "schedule_" if holder == "schedule" else "",
         )
 
     names = [field.name for field in fields(record) if field.name != "lr"] if record else []

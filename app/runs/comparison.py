@@ -21,6 +21,7 @@ from gradloom.app.runs.lines import draw_runs, marker_of, shared_metric
 from gradloom.app.runs.run_bar import RunBar
 from gradloom.app.runs.run_list import RunList
 from gradloom.app.runs.wording import Row, comparison
+from gradloom.app.sweeps.trials import leading
 from gradloom.app.theme import theme, theme_events
 from gradloom.app.training.controller import TrainingController
 from gradloom.app.wording import elided, tooltip
@@ -95,10 +96,11 @@ class ComparisonWindow(ToolWindow):
 
     def _drawn(self) -> list[Run]:
         history = self._history
-        runs = history.runs(history.ticked | history.selected)
+        shown = {run.id for run in leading(history.runs(history.selected))}
+        runs = history.runs(history.ticked | shown)
         if len(runs) == 1 and not history.runs(history.ticked):
             return self._compared()
-        return runs or history.runs()[-_MOST_UNASKED_RUNS:]
+        return runs or leading(history.runs())[-_MOST_UNASKED_RUNS:]
 
     def _compared(self) -> list[Run]:
         """The first and last of those chosen. A lone run is set against the one before it."""
@@ -106,7 +108,7 @@ class ComparisonWindow(ToolWindow):
         selected, ticked = history.runs(history.selected), history.runs(history.ticked)
         if len(selected) < 2 and len(ticked) == 2:
             return ticked
-        runs = selected or ticked or history.runs()[-1:]
+        runs = selected or ticked or leading(history.runs(), 1)[-1:]
         if len(runs) != 1:
             return runs[:1] + runs[-1:]
         return [run for run in history.runs() if run.id <= runs[0].id][-2:]

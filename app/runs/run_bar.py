@@ -14,7 +14,7 @@ from gradloom.app.training.controller import TrainingController
 from gradloom.app.wording import tooltip
 from gradloom.core.graph.runs import Run
 
-_PIN_HELP = "A pinned run keeps its weights. Of the others, only the latest does."
+_PIN_HELP = "A pinned run keeps its weights. Of the others, only the latest and a sweep's best do."
 
 
 class RunBar(QWidget):
@@ -95,10 +95,12 @@ class RunBar(QWidget):
     def _refresh(self) -> None:
         runs = self._selected()
         is_live = self._history.open_id in self._history.selected and not self._training.is_settled
-        self._rename.setEnabled(len(runs) == 1)
+        is_on_trial = any(run.is_running_trial for run in runs)
+        is_live = is_live or is_on_trial
+        self._rename.setEnabled(len(runs) == 1 and not is_on_trial)
         self._restore.setEnabled(len(runs) == 1 and not is_live)
         self._delete.setEnabled(bool(runs) and not is_live)
-        self._pin.setEnabled(bool(runs))
+        self._pin.setEnabled(bool(runs) and not is_on_trial)
         self._pin.setChecked(bool(runs) and all(run.is_pinned for run in runs))
         self._export.setEnabled(bool(self._training.workspace.document.runs))
         weights = "Its weights were not kept." if runs and not runs[0].has_weights else ""

@@ -1,60 +1,39 @@
-"""The list of runs, newest first: a table where there is room, and two lines a run in the dock."""
+"""The list of runs, newest first: a table where there is room, and two lines a run in the dock.
 
-from enum import IntEnum
-from functools import cache
+The trials of a sweep lie under one row.
+"""
 
-from PySide6.QtCore import (
-    QModelIndex,
-    QPersistentModelIndex,
-    QRect,
-    QSize,
-    Qt,
-    QTimer,
-)
-from PySide6.QtGui import QColor, QIcon, QPainter, QPixmap
-from PySide6.QtWidgets import (
-    QHeaderView,
-    QStyle,
-    QStyledItemDelegate,
-    QStyleOptionViewItem,
-    QTreeWidget,
-    QTreeWidgetItem,
-)
+from PySide6.QtCore import Qt, QTimer
+from PySide6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem
 
 from gradloom.app.panels.widgets import named
-from gradloom.app.runs.lines import color_of, marker_of
-from gradloom.app.runs.wording import best_ids, changes_text, figures_of, length_text
-from gradloom.app.theme import theme, theme_events
+from gradloom.app.runs.run_rows import Column, TwoLines, fill_run, fill_sweep
+from gradloom.app.runs.wording import best_ids, changes_text
+from gradloom.app.sweeps.trials import by_sweep, values_text
+from gradloom.app.theme import theme_events
 from gradloom.app.training.controller import TrainingController
-from gradloom.app.wording import elided, tooltip
+from gradloom.app.wording import elided
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.runs import Run
-
-Index = QModelIndex | QPersistentModelIndex
 
 _REFRESH_MILLISECONDS = 300
 _LONGEST_CHANGES = 300
 _RUN_ID = Qt.ItemDataRole.UserRole
-
-
-class Column(IntEnum):
-    RUN = 0
-    RESULT = 1
-    LENGTH = 2
-    STATE = 3
-    CHANGES = 4
+"""A sweep's row has the id that its first trial had."""
 
 
 class RunList(QTreeWidget):
     def __init__(self, training: TrainingController, object_name: str, is_compact: bool) -> None:
         super().__init__()
-        self.setRootIsDecorated(False)
+        self.setIndentation(11)
         self.setUniformRowHeights(True)
         self.setAllColumnsShowFocus(True)
         named(self, object_name, "Runs")
         self._training, self._history = training, training.history
         self._is_refreshing = False
         self._items: dict[int, QTreeWidgetItem] = {}
+        self._sweeps: dict[int, QTreeWidgetItem] = {}
+        self._revealed: frozenset[int] = frozenset()
         self._shown_from: dict[int, object] = {}
         self._changes: dict[tuple[Document, Document | None], str] = {}
         self.setHeaderLabels([column.name.capitalize() for column in Column])
@@ -65,7 +44,7 @@ class RunList(QTreeWidget):
         for column in list(Column)[1:]:
             self.setColumnHidden(column, is_compact)
         if is_compact:
-            self.setItemDelegate(_TwoLines(self))
+            self.setItemDelegate(TwoLines(self))
         else:
             self.setColumnWidth(Column.RUN, 150)
             for column in (Column.RESULT, Column.LENGTH, Column.STATE):
@@ -74,14 +53,16 @@ class RunList(QTreeWidget):
         self._soon.timeout.connect(self._refresh)
         training.updated.connect(self._refresh_soon)
         self._history.changed.connect(self._refresh)
+        training.workspace.opened.connect(self._start_over)
         theme_events().changed.connect(self._recolor)
         self.itemChanged.connect(self._on_item_changed)
         self.itemSelectionChanged.connect(self._on_selection_changed)
-        self.itemDoubleClicked.connect(lambda item: self.editItem(item, Column.RUN))
+        self.itemDoubleClicked.connect(self._on_double_click)
         self._refresh()
 
     def start_renaming(self, run_id: int) -> None:
-        self.editItem(self._items[run_id], Column.RUN)
+        if not self._history.runs([run_id])[0].is_running_trial:
+            self.editItem(self._items[run_id], Column.RUN)
 
     def _refresh_soon(self) -> None:
         if not self._soon.isActive():
@@ -95,49 +76,85 @@ class RunList(QTreeWidget):
         """Items are updated in place, so that a name can be typed while training goes on."""
         history, self._is_refreshing = self._history, True
         runs = history.runs()
-        for run_id in self._items.keys() - {run.id for run in runs}:
-            self.takeTopLevelItem(self.indexOfTopLevelItem(self._items.pop(run_id)))
-            del self._shown_from[run_id]
-        best, known, self._changes = best_ids(runs), self._changes, {}
-        for age, run in enumerate(runs):
-            previous = runs[age - 1] if age else None
-            key = run.setup, previous.setup if previous else None
-            changes = known.get(key) or elided(changes_text(run, previous), _LONGEST_CHANGES)
-            self._changes[key] = changes
+        sweeps, best = by_sweep(runs), best_ids(runs)
+        self._remove_all_but({run.id for run in runs}, set(sweeps))
+        for run, changes in zip(runs, self._describe(runs), strict=True):
             if run.id not in self._items:
-                item = self._items[run.id] = _new_item(run)
-                self.insertTopLevelItem(self.topLevelItemCount() - age, item)
+                self._add(run)
             marks = [
                 run.id in ids for ids in (best, history.ticked, history.selected, {history.open_id})
             ]
             if (source := (run, changes, marks)) != self._shown_from.get(run.id):
                 self._shown_from[run.id] = source
                 self._fill(self._items[run.id], run, changes, run.id in best)
+        for number, trials in sweeps.items():
+            fill_sweep(self._sweeps[number], trials)
+            if not any(run.id in history.selected for run in trials):
+                self._sweeps[number].setSelected(False)
+        self.setRootIsDecorated(bool(sweeps))
+        self._reveal_selection()
         self._is_refreshing = False
 
+    def _describe(self, runs: list[Run]) -> list[str]:
+        """A trial by its values, and any other run by what differs from the one before."""
+        known, self._changes, previous, texts = self._changes, {}, None, []
+        for run in runs:
+            if run.trial is not None:
+                text = values_text(run.trial)
+            else:
+                key = run.setup, previous.setup if previous else None
+                text = self._changes[key] = known.get(key) or changes_text(run, previous)
+                previous = run
+            texts.append(elided(text, _LONGEST_CHANGES))
+        return texts
+
+    def _remove_all_but(self, run_ids: set[int], sweeps: set[int]) -> None:
+        for items, kept in ((self._items, run_ids), (self._sweeps, sweeps)):
+            for key in items.keys() - kept:
+                item = items.pop(key)
+                (item.parent() or self.invisibleRootItem()).removeChild(item)
+        self._shown_from = {n: source for n, source in self._shown_from.items() if n in run_ids}
+
+    def _start_over(self) -> None:
+        """In another document, the same id may belong under another sweep."""
+        self._is_refreshing = True
+        self._remove_all_but(set(), set())
+        self._refresh()
+
+    def _add(self, run: Run) -> None:
+        """A new sweep is unfolded, and folds the earlier ones away."""
+        parent = self.invisibleRootItem()
+        if run.trial is not None:
+            if run.trial.sweep not in self._sweeps:
+                self.collapseAll()
+                self._sweeps[run.trial.sweep] = _insert(parent, run.id)
+                self._sweeps[run.trial.sweep].setExpanded(True)
+                self.scrollToItem(self._sweeps[run.trial.sweep])
+            parent = self._sweeps[run.trial.sweep]
+        item = self._items[run.id] = _insert(parent, run.id)
+        item.setFlags(item.flags() | Qt.ItemFlag.ItemIsEditable)
+
     def _fill(self, item: QTreeWidgetItem, run: Run, changes: str, is_best: bool) -> None:
-        figures, state = figures_of(run), "" if run.outcome == "finished" else str(run.outcome)
+        activity = ""
         if run.id == self._history.open_id:
-            state = "training" if self._training.is_training else "paused"
-        state = ", ".join(filter(None, [state, "pinned" * run.is_pinned]))
-        result = "★ " * is_best + figures[0].headline if figures else "–"
-        for column, text in enumerate((run.name, result, length_text(run), state, changes)):
-            item.setText(column, text)
-        item.setIcon(Column.RUN, _marker(marker_of(run), color_of(run)))
-        item.setForeground(Column.RESULT, QColor(theme().accent if is_best else theme().text))
-        lines = [run.name + " · the best on its data" * is_best]
-        lines += [f"{figure.name} {figure.text}" for figure in figures]
-        lines += [
-            changes,
-            "Its weights are kept." if run.has_weights else "Its weights are not kept.",
-        ]
-        for column in Column:
-            item.setToolTip(column, tooltip("\n".join(lines)))
+            activity = "training" if self._training.is_training else "paused"
+        fill_run(item, run, changes, is_best, activity)
         check = Qt.CheckState
         item.setCheckState(
             Column.RUN, check.Checked if run.id in self._history.ticked else check.Unchecked
         )
         item.setSelected(run.id in self._history.selected)
+
+    def _reveal_selection(self) -> None:
+        """A run may have been chosen elsewhere, as in a plot."""
+        selected, known = self._history.selected, self._revealed
+        self._revealed = selected
+        if selected != known and len(selected) == 1 and (item := self._items.get(min(selected))):
+            self.scrollToItem(item)
+
+    def _on_double_click(self, item: QTreeWidgetItem) -> None:
+        if not item.childCount():
+            self.start_renaming(item.data(Column.RUN, _RUN_ID))
 
     def _on_item_changed(self, item: QTreeWidgetItem) -> None:
         if not self._is_refreshing:
@@ -150,60 +167,24 @@ class RunList(QTreeWidget):
                 self._history.rename(run_id, item.text(Column.RUN))
 
     def _on_selection_changed(self) -> None:
+        """A sweep's row stands for all its trials, unless some of them are selected."""
         if not self._is_refreshing:
-            self._history.select(item.data(Column.RUN, _RUN_ID) for item in self.selectedItems())
+            items = []
+            for item in self.selectedItems():
+                trials = _children(item)
+                if not any(trial.isSelected() for trial in trials):
+                    items += trials or [item]
+            self._revealed = frozenset(item.data(Column.RUN, _RUN_ID) for item in items)
+            self._history.select(self._revealed)
 
 
-def _new_item(run: Run) -> QTreeWidgetItem:
+def _insert(parent: QTreeWidgetItem, run_id: int) -> QTreeWidgetItem:
     item = QTreeWidgetItem()
-    item.setData(Column.RUN, _RUN_ID, run.id)
-    item.setFlags(item.flags() | Qt.ItemFlag.ItemIsEditable)
+    item.setData(Column.RUN, _RUN_ID, run_id)
+    newer = sum(child.data(Column.RUN, _RUN_ID) > run_id for child in _children(parent))
+    parent.insertChild(newer, item)
     return item
 
 
-@cache
-def _marker(character: str, color: str) -> QIcon:
-    swatch = QPixmap(32, 32)
-    swatch.fill(Qt.GlobalColor.transparent)
-    with QPainter(swatch) as painter:
-        font = painter.font()
-        font.setPixelSize(26)
-        painter.setFont(font)
-        painter.setPen(QColor(color))
-        painter.drawText(swatch.rect(), Qt.AlignmentFlag.AlignCenter, character)
-    marker = QIcon(swatch)
-    marker.addPixmap(swatch, QIcon.Mode.Selected)  # or selection would tint it
-    return marker
-
-
-class _TwoLines(QStyledItemDelegate):
-    """Draws the hidden columns into the first: name and result, and the rest beneath."""
-
-    def sizeHint(self, option: QStyleOptionViewItem, index: Index) -> QSize:
-        return QSize(0, 2 * option.fontMetrics.height() + 4)
-
-    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
-        name, result, *details = (index.sibling(index.row(), c).data() or "" for c in Column)
-        self.initStyleOption(option, index)
-        style = option.widget.style()
-        area = style.subElementRect(QStyle.SubElement.SE_ItemViewItemText, option, option.widget)
-        option.text = ""
-        style.drawControl(QStyle.ControlElement.CE_ItemViewItem, option, painter, option.widget)
-        metrics, align = option.fontMetrics, Qt.AlignmentFlag
-        line = QRect(area.left() + 3, option.rect.top() + 2, area.width() - 6, metrics.height())
-        room = line.width() - metrics.horizontalAdvance(result) - 8
-        painter.save()
-        painter.setPen(QColor(theme().text))
-        painter.drawText(
-            line, align.AlignLeft, metrics.elidedText(name, option.textElideMode, room)
-        )
-        brush = index.sibling(index.row(), Column.RESULT).data(Qt.ItemDataRole.ForegroundRole)
-        painter.setPen(brush.color())
-        painter.drawText(line, align.AlignRight, result)
-        option.font.setPointSizeF(option.font.pointSizeF() * 0.88)
-        painter.setFont(option.font)
-        painter.setPen(QColor(theme().muted))
-        rest = " · ".join(filter(None, details))
-        rest = painter.fontMetrics().elidedText(rest, option.textElideMode, line.width())
-        painter.drawText(line.translated(0, metrics.height()), align.AlignLeft, rest)
-        painter.restore()
+def _children(item: QTreeWidgetItem) -> list[QTreeWidgetItem]:
+    return [child for child in map(item.child, range(item.childCount())) if child is not None]

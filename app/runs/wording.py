@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from gradloom.app.sweeps.trials import by_sweep
 from gradloom.app.wording import score_text
 from gradloom.core.graph.differences import ABSENT, data_facts, differences, training_facts
-from gradloom.core.graph.runs import Run
+from gradloom.core.graph.runs import Run, best_trial
 from gradloom.core.graph.sources import FileData
 
 _METRIC_NAMES = {"accuracy": "accuracy", "rmse": "RMSE"}
@@ -56,9 +57,10 @@ def figures_of(run: Run) -> list[Figure]:
 
 
 def best_ids(runs: Sequence[Run]) -> set[int]:
-    """Runs compete only with those that have the same headline figure for the same data."""
+    """Runs compete only with those that have the same headline figure for the same data, and
+    trials only within their sweep."""
     contests: dict[object, dict[int, float]] = {}
-    for run in runs:
+    for run in (run for run in runs if run.trial is None):
         for figure in figures_of(run)[:1]:
             source = run.setup.data_source
             data = (
@@ -68,7 +70,8 @@ def best_ids(runs: Sequence[Run]) -> set[int]:
             )
             entrants = contests.setdefault((figure.name, data), {})
             entrants[run.id] = -figure.value if figure.metric == "accuracy" else figure.value
-    return {min(ranks, key=ranks.__getitem__) for ranks in contests.values() if len(ranks) > 1}
+    best = {min(ranks, key=ranks.__getitem__) for ranks in contests.values() if len(ranks) > 1}
+    return best | {run.id for run in map(best_trial, by_sweep(runs).values()) if run}
 
 
 def length_text(run: Run) -> str:
@@ -123,5 +126,7 @@ def _results(run: Run) -> dict[str, str]:
         facts["kept epoch"] = f"{run.figures.epoch:,}"
     facts["began"] = f"at step {run.first_step:,}" if run.first_step else "untrained"
     facts["outcome"] = run.outcome + ", edited on the way" * run.is_edited
+    if run.trial is not None:
+        facts["outcome"] = ": ".join(filter(None, [run.trial.state, run.trial.error]))
     facts["weights"] = "kept" if run.has_weights else "not kept"
     return facts

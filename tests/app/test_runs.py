@@ -9,7 +9,7 @@ from PySide6.QtGui import QImage
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QMenu
 
-from gradloom.app.runs.run_list import Column
+from gradloom.app.runs.run_rows import Column
 from gradloom.app.runs.wording import best_ids
 from gradloom.core.formats.document_file import encode_document, save_document
 from gradloom.core.graph.curves import Curves

@@ -1,0 +1,1 @@
+"""Marking settings for a sweep, running it, and plotting its trials."""
