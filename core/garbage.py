@@ -8,13 +8,14 @@ from contextlib import contextmanager
 @contextmanager
 def collection_paused() -> Iterator[None]:
     """A pass makes many objects and frees none, so the collector would only rescan them."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+    if not gc.isenabled():  # whoever paused it, perhaps another thread, will resume it
+        yield
+        return
     try:
+        gc.disable()
         yield
     finally:
-        if was_enabled:
-            gc.enable()
+        gc.enable()
 
 
 def set_survivors_aside() -> None:

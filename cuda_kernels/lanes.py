@@ -3,6 +3,7 @@
 A block is THREADS threads in a row. All of them must reach each fold, which holds barriers.
 """
 
+import math
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -34,7 +35,7 @@ def share(lines: int, length: int, is_adjacent: bool) -> Sharing:
     while 2 * lanes <= min(length, THREADS) and (lanes < least or lines * lanes < ENOUGH_THREADS):
         lanes *= 2
     together = THREADS // lanes
-    geometry = Geometry(min(-(-lines // together), MAX_BLOCKS), THREADS)
+    geometry = Geometry(min(math.ceil(lines / together), MAX_BLOCKS), THREADS)
     return Sharing(geometry, lanes, 1 if is_adjacent else together)
 
 

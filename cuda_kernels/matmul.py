@@ -4,6 +4,7 @@ A block makes a tile of the result, and each of its threads keeps a few sums in 
 sum runs along the depth in order, so the shape of the tile changes no result.
 """
 
+import math
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -28,8 +29,8 @@ class Tile(NamedTuple):
     depth: int
 
     def count_in(self, rows: int, columns: int) -> int:
-        down = -(-rows // (self.threads_down * self.rows_each))
-        return down * -(-columns // (self.threads_across * self.columns_each))
+        down = math.ceil(rows / (self.threads_down * self.rows_each))
+        return down * math.ceil(columns / (self.threads_across * self.columns_each))
 
 
 class Tiles(NamedTuple):
@@ -100,7 +101,8 @@ def product_kernel(item: Any, tile: Tile) -> Kernel:
     height, width = down * rows_each, across * columns_each
     load_left, load_right = (_tile_loader(side, depth, down * across) for side in (height, width))
     # The spare column keeps a transposed store clear of most bank conflicts.
-    left_shape, right_shape, sums_shape = (depth, height + 1), (depth, width + 1), tile[2:4]
+    left_shape, right_shape = (depth, height + 1), (depth, width + 1)
+    sums_shape = rows_each, columns_each
     finish, is_float = _finisher(item), issubclass(item, np.floating)
 
     def product(out: Any, left: Any, right: Any, part_depth: int, epilogue: Any) -> None:
@@ -108,7 +110,9 @@ def product_kernel(item: Any, tile: Tile) -> Kernel:
         right_tile = cuda.shared.array(right_shape, item)
         sums = cuda.local.array(sums_shape, item)
         results, out_matrices, out_rows = out
-        batches, rows, columns = left[1].size, out_rows.size, right[2].size
+        _, left_batches, _, left_depth, _ = left
+        _, _, right_columns, _, _ = right
+        batches, rows, columns = left_batches.size, out_rows.size, right_columns.size
         tiles_down, tiles_across = (rows + height - 1) // height, (columns + width - 1) // width
         y, x = cuda.threadIdx.x // across, cuda.threadIdx.x % across
         number = np.int64(cuda.blockIdx.x)
@@ -116,14 +120,15 @@ def product_kernel(item: Any, tile: Tile) -> Kernel:
             strip = number // tiles_across
             matrix = strip // tiles_down
             part = matrix // batches
+            batch = matrix - part * batches
             top, side = (strip - matrix * tiles_down) * height, (number % tiles_across) * width
             for i in range(rows_each):
                 for j in range(columns_each):
                     sums[i, j] = 0
-            first, end = part * part_depth, min((part + 1) * part_depth, left[3].size)
+            first, end = part * part_depth, min((part + 1) * part_depth, left_depth.size)
             while first < end:
-                load_left(left_tile, left, matrix - part * batches, top, first, end)
-                load_right(right_tile, right, matrix - part * batches, side, first, end)
+                load_left(left_tile, left, batch, top, first, end)
+                load_right(right_tile, right, batch, side, first, end)
                 cuda.syncthreads()
                 for k in range(depth):
                     for i in range(rows_each):

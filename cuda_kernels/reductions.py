@@ -63,7 +63,7 @@ def arg_fold_kernel(formula: Formula, item: Any) -> Kernel:
                 if is_better(source[outer, i, inner], best):
                     position, best = i, source[outer, i, inner]
             if is_better(best_of_lanes(values, best, lane, lanes, spacing), best):
-                position = source.shape[1]
+                position = source.shape[1]  # another lane did better, so this one must come last
             position = earliest_of_lanes(positions, position, lane, lanes, spacing)
             if lane == 0 and first + line < out.size:
                 out[outer, inner] = position

@@ -39,7 +39,7 @@ class Geometry(NamedTuple):
 
 def over(count: int) -> Geometry:
     """A thread for each of `count` items, as far as the grid goes."""
-    return Geometry(min(-(-count // THREADS), MAX_BLOCKS), THREADS)
+    return Geometry(min(math.ceil(count / THREADS), MAX_BLOCKS), THREADS)
 
 
 def kernel(function: Callable[..., None], *details: str) -> Kernel:

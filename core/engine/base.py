@@ -10,7 +10,7 @@ import numpy as np
 
 from gradloom.core.dtypes import HALVES, Array, numpy_dtype, working_dtype
 from gradloom.core.engine.plan import Plan, plan_program
-from gradloom.core.engine.plan.faults import clean_table, first_fault
+from gradloom.core.engine.plan.faults import KernelFaultError, clean_table, first_fault
 from gradloom.core.engine.plan.tuning import Tuning
 from gradloom.core.engine.plan.views import Buffer
 from gradloom.core.garbage import collection_paused
@@ -23,6 +23,11 @@ log = logging.getLogger("gradloom")
 
 Block = TypeVar("Block")
 Item = TypeVar("Item")
+
+
+def as_bytes(array: Array) -> Array:
+    """A flat view of a C-ordered array."""
+    return array.reshape(-1).view(np.uint8)
 
 
 @dataclass(frozen=True)
@@ -56,7 +61,7 @@ class Engine(ABC, Generic[Block]):
         if data.size > variable.type.size:
             raise AssertionError(f"{data.shape} does not fit {variable}.")
         if data.size:
-            self.upload(self._block(variable), data.reshape(-1).view(np.uint8))
+            self.upload(self._block(variable), as_bytes(data))
 
     def share(self, variable: Variable, array: Array) -> None:
         """Like `write`, for data that no program changes. Call it before loading any."""
@@ -70,7 +75,7 @@ class Engine(ABC, Generic[Block]):
     def fetch(self, block: Block, start: int, shape: tuple[int, ...], dtype: str) -> Array:
         array = np.empty(shape, numpy_dtype(working_dtype(dtype)))
         if array.size:
-            self.download(block, start, array.reshape(-1).view(np.uint8))
+            self.download(block, start, as_bytes(array))
         if dtype not in HALVES:
             return array
         with np.errstate(all="ignore"):
@@ -99,7 +104,7 @@ class Engine(ABC, Generic[Block]):
     def block_holding(self, array: Array) -> Block:
         block = self.allocate(array.nbytes)
         if array.size:
-            self.upload(block, array.reshape(-1).view(np.uint8))
+            self.upload(block, as_bytes(array))
         return block
 
     def _block(self, variable: Variable) -> Block:
@@ -144,15 +149,12 @@ class Routine:
 
     def run(self, repeats: int = 1, check: bool = True) -> None:
         """Raises KernelFaultError on a bad value; how many repeats ran is then unspecified."""
-        self.launch(repeats)
-        sites = self.plan.fault_sites
-        if sites:
-            table = self.engine.fetch(self.placement.faults, 0, (len(sites) + 1, 2), "int64")
-            if table[0, 0]:
-                clean = clean_table(sites).reshape(-1).view(np.uint8)
-                self.engine.upload(self.placement.faults, clean)
-                if check:
-                    raise first_fault(sites, table)
+        try:
+            self.launch(repeats)
+        finally:  # a fault that Ctrl-C left in the table would be blamed on the next run
+            fault = self._take_fault()
+        if fault is not None and check:
+            raise fault
 
     def outputs(self) -> dict[Hashable, Array]:
         """Copies of the last run's outputs. Take them before the engine runs anything else."""
@@ -161,6 +163,15 @@ class Routine:
             block, dtype = self.placement.block_of(view.buffer), self.plan.output_dtypes[key]
             outputs[key] = self.engine.fetch(block, view.byte_offset, view.shape, dtype)
         return outputs
+
+    def _take_fault(self) -> KernelFaultError | None:
+        if not (sites := self.plan.fault_sites):
+            return None
+        table = self.engine.fetch(self.placement.faults, 0, (len(sites) + 1, 2), "int64")
+        if not table[0, 0]:
+            return None
+        self.engine.upload(self.placement.faults, as_bytes(clean_table(sites)))
+        return first_fault(sites, table)
 
 
 def with_progress(kernels: Sequence[Item], device: str) -> Iterator[Item]:

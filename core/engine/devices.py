@@ -9,6 +9,7 @@ from typing import Any
 
 from gradloom.core.engine.base import Engine, log
 from gradloom.core.errors import DeviceError
+from gradloom.core.extras import install_advice
 from gradloom.core.ir.primitives.loop import Loop
 from gradloom.core.ir.primitives.reductions import MatMul
 from gradloom.core.ir.primitives.windows import Convolution
@@ -33,8 +34,8 @@ def describe_devices() -> list[DeviceStatus]:
 @cache
 def gpu_status() -> DeviceStatus:
     if importlib.util.find_spec("numba_cuda") is None:
-        install = "in the Gradloom folder, run: pip install '.[cuda]'"
-        return DeviceStatus("cuda", False, f"numba-cuda is not installed ({install})")
+        advice = install_advice("cuda")
+        return DeviceStatus("cuda", False, f"numba-cuda is not installed ({advice})")
     try:
         from gradloom.core.engine.cuda.driver import describe_gpu
         from gradloom.cuda_kernels.runtime import cuda
@@ -94,7 +95,8 @@ def _work(op: Op) -> int:
     waits for the host at each of its iterations."""
     primitive = op.primitive
     if isinstance(primitive, Loop):
-        return int(primitive.length) * sum(map(_work, primitive.body.ops)) * primitive.is_fixed
+        trips = int(primitive.length) if primitive.is_fixed else 0
+        return trips * sum(map(_work, primitive.body.ops))
     elements = sum(result.type.size for result in op.results) if op.operands else 0
     if isinstance(primitive, MatMul):
         return elements * op.operands[0].type.lengths[-1]

@@ -19,11 +19,11 @@ from gradloom.core.engine.plan.instructions import (
     Link,
     Map,
     MatrixProduct,
-    kernel_instructions,
 )
 from gradloom.core.engine.plan.views import Buffer, View
 from gradloom.core.engine.verification import all_cases
 from gradloom.cuda_kernels import matmul
+from tests.plans import kernel_instructions
 
 
 def dense(dtype, *shape):

@@ -196,6 +196,19 @@ for tile, (rows, columns) in zip(matmul.GPU_TILES, [(63, 61), (127, 15), (33, 31
     )
 
 
+def test_two_threads_take_turns_on_the_gpu():
+    simulate(
+        CASES
+        + """
+from concurrent.futures import ThreadPoolExecutor
+
+check(cases["training step"])
+with ThreadPoolExecutor(2) as pool:
+    list(pool.map(check, [cases["training step"], cases["softmax float32"]] * 2))
+"""
+    )
+
+
 def test_fused_and_unfused_plans_agree_bit_for_bit():
     simulate(
         CASES

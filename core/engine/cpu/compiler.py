@@ -3,14 +3,14 @@
 import ctypes
 import hashlib
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, InTreeCacheLocator
 from numba.core.ccallback import CFunc
 
 from gradloom.core import cache as user_cache
@@ -24,7 +24,7 @@ _KernelPointer = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3)
 
 
 class Kernel(NamedTuple):
-    """A builder and the formula and dtypes, by name, to specialise it for."""
+    """A builder and what to specialise it for, such as a formula and dtypes by name."""
 
     builder: Callable[..., KernelBody]
     variant: tuple[str | int, ...] = ()
@@ -46,10 +46,10 @@ def addresses(kernels: Iterable[Kernel]) -> dict[Kernel, int]:
     with _lock:
         missing = [kernel for kernel in wanted if kernel not in _compiled]
         if missing:
-            cached = {path.name.split(".")[1].split("-")[0] for path in _cached_files()}
+            cached = _cached_names()
             for kernel in with_progress([k for k in missing if k.name not in cached], "CPU"):
                 _compile(kernel)
-            for kernel in missing:
+            for kernel in missing:  # the rest only have to be read
                 _compile(kernel)
     return {kernel: _compiled[kernel].address for kernel in wanted}
 
@@ -73,38 +73,42 @@ def _compile(kernel: Kernel) -> None:
     options = {"error_model": "numpy", "fastmath": {"reassoc"} if kernel.reassociates else False}
     signature = numba.void(numba.int64, numba.int64, numba.int64)
     try:
-        with _own_cache():
-            function = CFunc(body, (signature.args, signature.return_type), {}, options)
-            function._cache = _CacheByName(body)
-            function.compile()
+        function = CFunc(body, (signature.args, signature.return_type), {}, options)
+        function._cache = _KernelCache(body)
+        function.compile()
         _compiled[kernel] = function
     except Exception:
         # A damaged or unwritable cache costs time, not the run. A real fault recurs just below.
-        for path in _cached_files(f"*.{kernel.name}-*"):
-            path.unlink(missing_ok=True)
+        with suppress(OSError):
+            for path in cache_folder().glob(f"*.{kernel.name}-*"):
+                path.unlink()
         _compiled[kernel] = numba.cfunc(signature, **options)(body)
 
 
-class _CacheByName(FunctionCache):  # type: ignore[misc]
-    """numba's own key hashes the closure, whose intrinsics pickle differently in each process."""
+class _OwnFolder(InTreeCacheLocator):  # type: ignore[misc]
+    def get_cache_path(self) -> str:
+        return str(cache_folder())
+
+
+class _InOwnFolder(CompileResultCacheImpl):  # type: ignore[misc]
+    """numba would fall back on other folders, where a kernel outlives edits to its helpers."""
+
+    _locator_classes = (_OwnFolder,)
+
+
+class _KernelCache(FunctionCache):  # type: ignore[misc]
+    _impl_class = _InOwnFolder
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
+        """numba's own hashes the closure, whose intrinsics pickle differently in each process."""
         return signature, codegen.magic_tuple()
 
 
-def _cached_files(pattern: str = "*.nbi") -> list[Path]:
-    return list(cache_folder().glob(f"*/{pattern}"))
-
-
-@contextmanager
-def _own_cache() -> Iterator[None]:
-    """Point numba at our folder for a moment, leaving the host program's setting alone."""
-    previous = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(cache_folder())
-    try:
-        yield
-    finally:
-        numba.config.CACHE_DIR = previous
+def _cached_names() -> set[str]:
+    """numba calls a kernel's index MODULE.NAME-LINE.PYTHON.nbi."""
+    with suppress(OSError):
+        return {path.name.split(".")[1].split("-")[0] for path in cache_folder().glob("*.*.nbi")}
+    return set()
 
 
 @cache

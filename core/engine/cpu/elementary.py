@@ -41,9 +41,10 @@ _ERF_NEAR_ZERO = tuple(
     for n in range(9, -1, -1)
 )
 _ERF_END = _single(4)
+# Chebyshev nodes, at which a fit spreads its error evenly.
 _NODES = 1.5 + 1.5 * np.cos(np.pi * (np.arange(9) + 0.5) / 9)
 _LOG_ERFC = tuple(map(_single, np.polyfit(_NODES, [math.log(math.erfc(1 + x)) for x in _NODES], 8)))
-"""Of x - 1, from 1 to _ERF_END."""
+"""log(erfc(x)) as a polynomial in x - 1, for x from 1 to _ERF_END."""
 
 
 @intrinsic
@@ -79,9 +80,8 @@ def _reduced(x: Scalar) -> Scalar:
     shifted = x * _LOG2_E + _ROUNDER
     n = shifted - _ROUNDER
     rest = x - n * _LN2_HIGH - n * _LN2_LOW
-    return np.int32(_bits(shifted) - _ROUNDER_BITS), rest + rest * rest * _polynomial(
-        rest, _EXP_TAIL
-    )
+    q = rest + rest * rest * _polynomial(rest, _EXP_TAIL)
+    return np.int32(_bits(shifted) - _ROUNDER_BITS), q
 
 
 @helper
@@ -138,6 +138,8 @@ def _erf(x: Scalar) -> Scalar:
 
 
 def _by_dtype(exact: Callable[[float], float], single: Callable[[Scalar], Scalar]) -> Any:
+    """A function that kernels compile as `single` for float32, and as `exact` for the rest."""
+
     def function(x: Scalar) -> Scalar:
         return exact(x)
 
@@ -148,6 +150,9 @@ def _by_dtype(exact: Callable[[float], float], single: Callable[[Scalar], Scalar
     overload(function, jit_options=HELPER_OPTIONS)(choose)
     return function
 
+
+# numba has `math.fmod` for the GPU only.
+overload(math.fmod, target="cpu")(lambda x, y: lambda x, y: np.fmod(x, y))
 
 vector_math: Any = ModuleType("vector_math")
 """Stands in for `math` in CPU kernels."""

@@ -15,7 +15,7 @@ from gradloom.core.engine.cpu.kernels import (
     updates,
     windows,
 )
-from gradloom.core.engine.cpu.kernels.elementwise import Home
+from gradloom.core.engine.cpu.kernels.elementwise import ChainValue, Home
 from gradloom.core.engine.cpu.rows import Encoder, Row
 from gradloom.core.engine.cpu.target import VECTOR_BYTES
 from gradloom.core.engine.cpu.tiles import MOST_VECTORS
@@ -28,7 +28,7 @@ _A_PASS, _A_COSTLY_PASS, _A_MULTIPLY_ADD = 0.15, 0.6, 0.02
 _CHEAP = frozenset({"add", "subtract", "multiply", "negate", "relu", "relu_gradient", "select"})
 
 _TILE_ROWS = 24
-"""Whole tiles of either height."""
+"""A chunk has a multiple of this, which is whole tiles of either height."""
 _MOST_CHUNK_ROWS = 16 * _TILE_ROWS
 
 
@@ -57,24 +57,21 @@ def _(instruction: planned.Map, e: Encoder) -> Row:
 @encode.register
 def _(chain: planned.Chain, e: Encoder) -> Row:
     out, dtypes = chain.outs[0], chain.dtypes
-    blocks = copies.Blocks.of(out.shape, out.size)
+    blocks = copies.Blocks.of(out.shape)
     first_link, stored = len(chain.operands), dict(zip(chain.stored, chain.outs, strict=True))
     last_use = {n: place for place, link in enumerate(chain.links) for n in link.operands}
+    # A value that is not in memory takes a slot, which is free again after its last use.
     fresh, free = count(0, elementwise.SLOT_BYTES), list[int]()
     values = [
-        elementwise.ChainValue(Home.MEMORY, e.address(view), view.buffer.itemsize)
-        if view.is_dense
-        else _staged(e, view, out, blocks, next(fresh))
+        _in_memory(e, view) if view.is_dense else _staged(e, view, out, blocks, next(fresh))
         for view in chain.operands
     ]
     links = []
     for place, link in enumerate(chain.links):
         if (view := stored.get(first_link + place)) is not None:
-            values.append(
-                elementwise.ChainValue(Home.MEMORY, e.address(view), view.buffer.itemsize)
-            )
+            values.append(_in_memory(e, view))
         else:
-            values.append(elementwise.ChainValue(Home.SLOT, free.pop() if free else next(fresh), 0))
+            values.append(ChainValue(Home.SLOT, free.pop() if free else next(fresh), 0))
         ended = [values[n] for n in set(link.operands) if last_use[n] == place]
         free += [value.place for value in ended if value.home in (Home.SLOT, Home.STAGED)]
         variant = link.formula, link.dtype, *(dtypes[n] for n in link.operands)
@@ -90,13 +87,15 @@ def _(chain: planned.Chain, e: Encoder) -> Row:
     )
 
 
-def _staged(
-    e: Encoder, view: View, out: View, blocks: copies.Blocks, slot: int
-) -> elementwise.ChainValue:
+def _in_memory(e: Encoder, view: View) -> ChainValue:
+    return ChainValue(Home.MEMORY, e.address(view), view.buffer.itemsize)
+
+
+def _staged(e: Encoder, view: View, out: View, blocks: copies.Blocks, slot: int) -> ChainValue:
     is_alike = not any(view.strides[:-1]) and blocks.blocks_a_line == 1
     is_alike |= not any(view.strides) and blocks.lines == 1
     itemsize = view.buffer.itemsize
-    return elementwise.ChainValue(
+    return ChainValue(
         Home.STAGED_ONCE if is_alike else Home.STAGED,
         slot,
         itemsize,
@@ -108,7 +107,7 @@ def _staged(
 def _copy_fields(
     e: Encoder, address: int, out: View, source: View, blocks: copies.Blocks
 ) -> copies.StridedCopy:
-    more = max(2 - out.rank, 0)
+    more = max(2 - out.rank, 0)  # axes of length 1, since the kernel needs two
     layout = e.aside(
         (1,) * more + out.shape, (0,) * more + out.strides, (0,) * more + source.strides
     )
@@ -118,7 +117,7 @@ def _copy_fields(
 @encode.register
 def _(instruction: planned.Copy, e: Encoder) -> Row:
     out, source = instruction.out, instruction.source
-    blocks = copies.Blocks.of(out.shape, out.size)
+    blocks = copies.Blocks.of(out.shape)
     return Row(
         Kernel(copies.strided_copy, (out.buffer.itemsize,)),
         _copy_fields(e, e.address(out), out, source, blocks),
@@ -135,7 +134,7 @@ def _(instruction: planned.Reduce, e: Encoder) -> Row:
     return Row(
         Kernel(builder, (instruction.formula, source.dtype), reassociates=True),
         reductions.Fold(e.address(instruction.out), e.address(source), length, inner),
-        outer if is_search else outer * -(-inner // reductions.COLUMNS),
+        outer if is_search else outer * math.ceil(inner / reductions.COLUMNS),
         source.size * _cost(instruction.formula),
     )
 
@@ -143,20 +142,18 @@ def _(instruction: planned.Reduce, e: Encoder) -> Row:
 @encode.register
 def _(p: planned.MatrixProduct, e: Encoder) -> Row:
     out, axes, itemsize = p.out, p.axes, p.out.buffer.itemsize
-    parts, batches, rows, columns = (
-        out.shape[0],
-        axes.out_batch.size,
-        axes.out_rows.size,
-        out.shape[-1],
-    )
+    parts, columns = out.shape[0], out.shape[-1]
+    batches, rows = axes.out_batch.size, axes.out_rows.size
     lanes = VECTOR_BYTES // itemsize
-    vectors = -(-columns // lanes)
-    panel_vectors = -(-vectors // -(-vectors // MOST_VECTORS))
-    panels = -(-vectors // panel_vectors)
+    vectors = math.ceil(columns / lanes)
+    panels = math.ceil(vectors / MOST_VECTORS)
+    panel_vectors = math.ceil(vectors / panels)
+    panel_columns = panel_vectors * lanes
+    # Starting and storing a tile cost about as much as 16 steps along the depth.
     cost = parts * batches * rows * vectors * lanes * (p.part_depth + 16) * _A_MULTIPLY_ADD
     others = parts * batches * panels
     chunk_rows = _chunk_rows(rows, others, e.threads_for(cost))
-    chunks = -(-rows // chunk_rows)
+    chunks = math.ceil(rows / chunk_rows)
     widths = panel_vectors, vectors - (panels - 1) * panel_vectors
     # Every width of float32 is readied at once, so that resizing a layer never has to wait.
     ready = range(1, MOST_VECTORS + 1) if out.dtype == "float32" else widths
@@ -173,15 +170,14 @@ def _(p: planned.MatrixProduct, e: Encoder) -> Row:
         chunks=chunks,
         chunk_rows=chunk_rows,
         panels=panels,
-        panel_columns=panel_vectors * lanes,
+        panel_columns=panel_columns,
         out=e.address(out),
         left=e.address(p.left),
         right=e.address(p.right),
         **{name: e.offsets(group, itemsize) for name, group in axes._asdict().items()},
         right_column_pitch=p.right.strides[-1] * itemsize,
         is_depth_adjacent=axes.right_depth.step == 1,
-        is_packed=(axes.right_depth.step, p.right.strides[-1], panel_vectors * lanes)
-        == (columns, 1, columns),
+        is_packed=p.right.strides[-1] == 1 and axes.right_depth.step == columns == panel_columns,
         bias=e.address(p.bias),
         addend=e.address(p.addend),
         rectifies=p.rectifies,
@@ -192,10 +188,10 @@ def _(p: planned.MatrixProduct, e: Encoder) -> Row:
 
 def _chunk_rows(rows: int, other_units: int, threads: int) -> int:
     """Each chunk packs the right operand anew, so there are only enough to share out evenly."""
-    chunks = -(-rows // _MOST_CHUNK_ROWS)
+    chunks = math.ceil(rows / _MOST_CHUNK_ROWS)
     while (units := chunks * other_units) % threads and units < 6 * threads:
         chunks += 1
-    return -(-rows // (chunks * _TILE_ROWS)) * _TILE_ROWS
+    return math.ceil(rows / (chunks * _TILE_ROWS)) * _TILE_ROWS
 
 
 def _rows(e: Encoder, kernel: Kernel, out: View, logits: View, **more: int) -> Row:
@@ -207,18 +203,18 @@ def _rows(e: Encoder, kernel: Kernel, out: View, logits: View, **more: int) -> R
 @encode.register
 def _(i: planned.SoftmaxRows, e: Encoder) -> Row:
     builder = softmax.log_softmax if i.log else softmax.softmax
-    return _rows(e, Kernel(builder, (i.out.dtype, 0)), i.out, i.logits)
+    return _rows(e, Kernel(builder, (i.out.dtype, False)), i.out, i.logits)
 
 
 @encode.register
 def _(i: planned.CrossEntropyRows, e: Encoder) -> Row:
-    kernel, labels = Kernel(softmax.log_softmax, (i.out.dtype, 1)), e.address(i.labels)
+    kernel, labels = Kernel(softmax.log_softmax, (i.out.dtype, True)), e.address(i.labels)
     return _rows(e, kernel, i.out, i.logits, labels=labels, faults=e.faults, fault=i.fault)
 
 
 @encode.register
 def _(i: planned.CrossEntropyGradientRows, e: Encoder) -> Row:
-    kernel, labels = Kernel(softmax.softmax, (i.out.dtype, 1)), e.address(i.labels)
+    kernel, labels = Kernel(softmax.softmax, (i.out.dtype, True)), e.address(i.labels)
     return _rows(e, kernel, i.out, i.logits, labels=labels, upstream=e.address(i.upstream))
 
 
@@ -270,8 +266,9 @@ def _(instruction: planned.Forbid, e: Encoder) -> Row:
 
 
 def _sliding(
-    e: Encoder, kernel: Kernel, window: Window, image: View, pooled: View, winners: View | None
+    e: Encoder, window: Window, image: View, pooled: View, winners: View | None, is_pooling: bool
 ) -> Row:
+    kernel = Kernel(windows.sliding, (image.dtype, is_pooling, winners is not None))
     addresses = map(e.address, (image, pooled, winners))
     settings = (*window.kernel, *window.stride, *window.padding, *window.dilation)
     fields = windows.Sliding._make((*addresses, *image.shape[1:], *pooled.shape[1:3], *settings))
@@ -280,14 +277,12 @@ def _sliding(
 
 @encode.register
 def _(i: planned.Pool, e: Encoder) -> Row:
-    kernel = Kernel(windows.sliding, (i.image.dtype, 1, int(i.winners is not None)))
-    return _sliding(e, kernel, i.window, i.image, i.out, i.winners)
+    return _sliding(e, i.window, i.image, i.out, i.winners, is_pooling=True)
 
 
 @encode.register
 def _(i: planned.Spread, e: Encoder) -> Row:
-    kernel = Kernel(windows.sliding, (i.image.dtype, 0, int(i.winners is not None)))
-    return _sliding(e, kernel, i.window, i.image, i.pooled, i.winners)
+    return _sliding(e, i.window, i.image, i.pooled, i.winners, is_pooling=False)
 
 
 @encode.register

@@ -8,7 +8,7 @@ import numpy as np
 
 from gradloom.core import limits
 from gradloom.core.dtypes import Array, numpy_dtype, working_dtype
-from gradloom.core.engine.base import Engine, Placement
+from gradloom.core.engine.base import Engine, Placement, as_bytes
 from gradloom.core.engine.cpu.rows import HostBlock
 from gradloom.core.engine.cpu.table import Table
 from gradloom.core.engine.plan import Plan
@@ -26,7 +26,7 @@ class CpuEngine(Engine[HostBlock]):
         data = np.require(array, numpy_dtype(working_dtype(variable.type.dtype)), ["C", "ALIGNED"])
         if data.shape != variable.type.shape:
             raise AssertionError(f"{data.shape} does not fit {variable}.")
-        self._variables[variable] = HostBlock(data.reshape(-1).view(np.uint8))
+        self._variables[variable] = HostBlock(as_bytes(data))
 
     def free_memory(self) -> int:
         return limits.free_memory()
@@ -43,7 +43,7 @@ class CpuEngine(Engine[HostBlock]):
         except IndexError:
             room = np.empty(0, np.uint8)
         if not nbytes <= len(room) <= 2 * nbytes:
-            del room
+            del room  # before the new one is made
             room = self.allocate(nbytes + nbytes // 8).data
         block = HostBlock(room[:nbytes])
         if _LEAST_ARENA_KEPT <= len(room) <= _MOST_ARENA_KEPT:

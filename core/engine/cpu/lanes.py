@@ -1,5 +1,6 @@
 """Writes LLVM's vector instructions, which numba has no words for."""
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -20,7 +21,7 @@ class Lanes:
         self.builder, self.count = builder, count
         self.type = ir.VectorType(element, count)
         self.zeros = ir.Constant(self.type, None)
-        self._is_whole = isinstance(element, ir.IntType)
+        self._is_integer = isinstance(element, ir.IntType)
         self._name = f"v{count}{element.intrinsic_name}"
 
     def splat(self, scalar: Code) -> Code:
@@ -32,10 +33,10 @@ class Lanes:
         return self.builder.shuffle_vector(first, second, picks)
 
     def add(self, first: Code, second: Code) -> Code:
-        return (self.builder.add if self._is_whole else self.builder.fadd)(first, second)
+        return (self.builder.add if self._is_integer else self.builder.fadd)(first, second)
 
     def multiply_add(self, first: Code, second: Code, total: Code) -> Code:
-        if self._is_whole:
+        if self._is_integer:
             return self.builder.add(self.builder.mul(first, second), total)
         return call_llvm(self.builder, f"fmuladd.{self._name}", self.type, first, second, total)
 
@@ -52,11 +53,9 @@ class Lanes:
         if HAS_MASKS:
             return masked()
         loaded = cgutils.alloca_once(b, self.type)
-        with b.if_else(b.icmp_signed(">=", count, WORD(self.count))) as (whole, part):
-            with whole:
-                b.store(self.load(address), loaded)
-            with part:
-                b.store(masked(), loaded)
+        self._branch(
+            count, lambda: b.store(self.load(address), loaded), lambda: b.store(masked(), loaded)
+        )
         return b.load(loaded)
 
     def store(self, address: Code, vector: Code, count: Code | None = None) -> None:
@@ -71,12 +70,17 @@ class Lanes:
 
         if HAS_MASKS:
             masked()
-            return
-        with b.if_else(b.icmp_signed(">=", count, WORD(self.count))) as (whole, part):
-            with whole:
-                self.store(address, vector)
-            with part:
-                masked()
+        else:
+            self._branch(count, lambda: self.store(address, vector), masked)
+
+    def _branch(self, count: Code, if_all: Callable[[], None], if_some: Callable[[], None]) -> None:
+        """Where masks are slow, a count that covers every lane does without one."""
+        covers_all = self.builder.icmp_signed(">=", count, WORD(self.count))
+        with self.builder.if_else(covers_all) as (then, otherwise):
+            with then:
+                if_all()
+            with otherwise:
+                if_some()
 
     def _pointer(self, address: Code) -> Code:
         return self.builder.inttoptr(address, self.type.as_pointer())

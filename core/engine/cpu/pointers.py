@@ -1,4 +1,4 @@
-"""All handling of raw addresses. These are numba intrinsics, callable only from kernels."""
+"""All handling of raw addresses. The intrinsics are callable only from kernels."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,9 +8,17 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic as _intrinsic
 
+from gradloom.core.engine.cpu.lanes import WORD
+
 intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = _intrinsic
 
-_WORD = ir.IntType(64)
+WORD_BYTES = 8
+"""Every field, address and offset in a table is one int64."""
+
+
+def size_of(layout: Any) -> int:
+    """The bytes that a named tuple's fields take in a table."""
+    return WORD_BYTES * len(layout._fields)
 
 
 @intrinsic
@@ -56,7 +64,7 @@ def scratch(typing: Any, nbytes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         room = cgutils.alloca_once(builder, ir.IntType(8), size=nbytes.literal_value)
         room.align = 64
-        return builder.ptrtoint(room, _WORD)
+        return builder.ptrtoint(room, WORD)
 
     return types.int64(nbytes), generate
 
@@ -67,7 +75,7 @@ def call(typing: Any, function: Any, arguments: Any) -> Any:
     words = types.UniTuple(types.int64, len(arguments))
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        prototype = ir.FunctionType(ir.VoidType(), [_WORD] * len(arguments))
+        prototype = ir.FunctionType(ir.VoidType(), [WORD] * len(arguments))
         target = builder.inttoptr(args[0], prototype.as_pointer())
         builder.call(target, cgutils.unpack_tuple(builder, args[1]))
         return context.get_dummy_value()

@@ -8,10 +8,11 @@ import numpy as np
 from gradloom.core.dtypes import Array
 from gradloom.core.engine.base import Placement
 from gradloom.core.engine.cpu.compiler import Kernel, loaded_address
+from gradloom.core.engine.cpu.pointers import WORD_BYTES
 from gradloom.core.engine.plan.views import Axes, View
 
 # Handing work to another core, and fetching its results, takes a microsecond or two.
-LEAST_NANOSECONDS_A_TASK = 2000
+_LEAST_NANOSECONDS_A_THREAD = 2000
 _ASIDE_WORDS = 2048
 
 
@@ -30,7 +31,7 @@ class Row(NamedTuple):
     fields: tuple[int, ...]
     units: int = 1
     nanoseconds: float = 0
-    """A guess."""
+    """A guess at the time that all of its units take."""
 
 
 class Encoder:
@@ -46,7 +47,7 @@ class Encoder:
         self._used = 0
 
     def threads_for(self, nanoseconds: float) -> int:
-        return max(min(self._threads, int(nanoseconds / LEAST_NANOSECONDS_A_TASK)), 1)
+        return max(min(self._threads, int(nanoseconds / _LEAST_NANOSECONDS_A_THREAD)), 1)
 
     def address(self, view: View | None) -> int:
         if view is None:
@@ -54,12 +55,13 @@ class Encoder:
         return self._placement.block_of(view.buffer).address + view.byte_offset
 
     def entry(self, kernel: Kernel) -> int:
+        """Its address; or 0, and it is noted as missing."""
         if not (address := loaded_address(kernel)):
             self.missing[kernel] = None
         return address
 
     def aside(self, *records: Sequence[int]) -> int:
-        """The address of these few words, one after another."""
+        """Stores these few words one after another in a side table, and gives their address."""
         words = [word for record in records for word in record]
         if self._used + len(words) > _ASIDE_WORDS:
             self._pages.append(HostBlock(np.empty(_ASIDE_WORDS, np.int64)))
@@ -67,7 +69,7 @@ class Encoder:
         page, start = self._pages[-1], self._used
         self._used += len(words)
         page.data[start : self._used] = words
-        return page.address + 8 * start
+        return page.address + WORD_BYTES * start
 
     def offsets(self, axes: Axes, itemsize: int) -> int:
         """The address of a table of them, in bytes."""

@@ -7,13 +7,15 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 from gradloom.core.engine.cpu.compiler import Kernel, entry_point
 from gradloom.core.engine.cpu.kernels.walker import LINE_BYTES, Crew, assistant
+from gradloom.core.engine.cpu.pointers import WORD_BYTES
 from gradloom.core.errors import DeviceError
 
 _MOST_THREADS = 64
@@ -39,11 +41,7 @@ def thread_count() -> int:
 
 @cache
 def _usable_cores() -> int:
-    limits = [_MOST_THREADS_UNASKED, os.cpu_count() or 1]
-    with suppress(ImportError):
-        import psutil
-
-        limits.append(psutil.cpu_count(logical=False) or _MOST_THREADS)
+    limits = [_MOST_THREADS_UNASKED, psutil.cpu_count(logical=False) or os.cpu_count() or 1]
     if hasattr(os, "sched_getaffinity"):
         limits.append(len(os.sched_getaffinity(0)))
     with suppress(OSError, ValueError):  # a container's quota
@@ -55,24 +53,32 @@ def _usable_cores() -> int:
 
 
 class Team:
+    """`size` counts the leader, which is whichever thread has hired the others."""
+
     def __init__(self, size: int) -> None:
         self._lock = threading.Lock()
-        self._shared = np.zeros((size + 4) * LINE_BYTES, np.uint8)
+        # Three lines for the words of a Crew, one for each share, and one to spare for aligning.
+        self._shared = np.zeros((3 + size + 1) * LINE_BYTES, np.uint8)
         start = -self._shared.ctypes.data % LINE_BYTES
-        self._is_walking = self._shared[start : start + 8].view(np.int64)
-        lines = [self._shared.ctypes.data + start + n * LINE_BYTES for n in range(3)]
+        self._is_walking = self._shared[start : start + WORD_BYTES].view(np.int64)
+        walking, table, done, shares = (
+            self._shared.ctypes.data + start + line * LINE_BYTES for line in range(4)
+        )
         give_way = _yield_address()
-        self._crews = np.array([Crew._make((n, size, *lines, give_way)) for n in range(size)])
+        self._crews = np.array(
+            [Crew(member, size, walking, table, done, shares, give_way) for member in range(size)]
+        )
+        self._assist = entry_point(Kernel(assistant))
         self._alarms = [threading.Event() for _ in range(size - 1)]
-        assist = entry_point(Kernel(assistant))
         for crew, alarm in zip(self._crews[1:], self._alarms, strict=True):
-
-            def serve(crew: int = crew.ctypes.data, alarm: threading.Event = alarm) -> None:
-                while alarm.wait():
-                    alarm.clear()
-                    assist(crew, 0, 0)
-
+            serve = partial(self._serve, crew.ctypes.data, alarm)
             threading.Thread(target=serve, name="gradloom-kernels", daemon=True).start()
+
+    def _serve(self, crew: int, alarm: threading.Event) -> None:
+        """As a method it keeps the shared words alive, even while Python shuts down."""
+        while alarm.wait():
+            alarm.clear()
+            self._assist(crew, 0, 0)
 
     @contextmanager
     def hired(self) -> Iterator[int]:

@@ -16,7 +16,7 @@ MOST_VECTORS = 4 if VECTOR_REGISTERS == 32 else 2
 """Across a tile."""
 
 
-def tile_rows(vectors: int) -> int:
+def _tile_rows(vectors: int) -> int:
     """The sums, one line of the panel and one broadcast number must fit in the registers."""
     return 6 if vectors == MOST_VECTORS else 8
 
@@ -50,7 +50,7 @@ def strip_multiplier(dtype: str, vectors: int) -> Callable[[Strip], None]:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Code:
             lanes = _lanes(context, builder, dtype)
             given = Strip(*cgutils.unpack_tuple(builder, args[0]))
-            step = WORD(tile_rows(vectors))
+            step = WORD(_tile_rows(vectors))
             with cgutils.for_range_slice(builder, WORD(0), given.rows, step) as (first_row, _):
                 tile = _Tile(lanes, given, vectors, first_row)
                 tile.multiply()
@@ -69,16 +69,24 @@ def square_transposer(dtype: str) -> Callable[[int, int, int, int, int, int], No
     Turns up to a vector's length of lines, each as long, into `length` whole vectors.
     """
 
-    def transpose_square(typing: Any, a: Any, b: Any, c: Any, d: Any, e: Any, f: Any) -> Any:
+    def transpose_square(
+        typing: Any,
+        target: Any,
+        target_pitch: Any,
+        source: Any,
+        pitch: Any,
+        lines: Any,
+        length: Any,
+    ) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Code:
-            target, target_pitch, source, source_pitch, lines, length = args
+            target, target_pitch, source, pitch, lines, length = args
             lanes = _lanes(context, builder, dtype)
             half = lanes.count // 2
             starts = (
-                builder.mul(_held_below(builder, WORD(n), lines), source_pitch)
-                for n in range(lanes.count)
+                builder.mul(_held_below(builder, WORD(n), lines), pitch) for n in range(lanes.count)
             )
             square = [lanes.load(builder.add(source, start), length) for start in starts]
+            # Interleaving the first half of the lines with the second, often enough, transposes.
             zips = [
                 [lane + side for lane in range(start, start + half) for side in (0, lanes.count)]
                 for start in (0, half)
@@ -118,7 +126,7 @@ class _Tile:
         self._lanes, self._strip, self._vectors = lanes, strip, vectors
         self._b = b = lanes.builder
         # Past the last row it repeats that row, and stores the same sums again.
-        rows = (b.add(first_row, WORD(row)) for row in range(tile_rows(vectors)))
+        rows = (b.add(first_row, WORD(row)) for row in range(_tile_rows(vectors)))
         self._rows = [_held_below(b, row, strip.rows) for row in rows]
         self._sums = {
             place: cgutils.alloca_once_value(b, lanes.zeros)

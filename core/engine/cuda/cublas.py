@@ -53,7 +53,7 @@ class Cublas:
         )
 
 
-@driver.driver_errors()
+@driver.using_gpu()
 def load() -> Cublas | None:
     """None if it is absent or turned off."""
     library = None if os.environ.get("GRADLOOM_CUBLAS") == "0" else _find_library()

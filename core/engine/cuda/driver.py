@@ -1,5 +1,6 @@
 """What the engine needs from the driver beyond launches, and the simulator's stand-ins."""
 
+import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,12 +13,18 @@ from gradloom.core import limits
 from gradloom.core.errors import DeviceError, GradloomError
 from gradloom.cuda_kernels.runtime import SIMULATED, DeviceArray, Geometry, Kernel, cuda
 
+_lock = threading.RLock()
+
 
 @contextmanager
-def driver_errors() -> Iterator[None]:
-    """The driver, NVVM and the linker each raise their own errors; users get one."""
+def using_gpu() -> Iterator[None]:
+    """Lets in one thread at a time: a capture would record what others put on the stream.
+
+    The driver, NVVM and the linker each raise their own errors; users get a DeviceError.
+    """
     try:
-        yield
+        with _lock:
+            yield
     except GradloomError:
         raise
     except Exception as error:

@@ -14,8 +14,8 @@ from gradloom.core.engine.cuda.arguments import Addresses, Argument, FaultTable,
 from gradloom.core.engine.cuda.schedule import Loop, Scheduled, launches_in, schedule
 from gradloom.core.engine.cuda.sequences import (
     BoundLaunch,
-    Program,
     Step,
+    Steps,
     conditional_loop,
     fixed_loop,
 )
@@ -57,33 +57,32 @@ class CudaEngine(Engine[DeviceArray]):
         super().__init__()
         self._library = library
 
-    @driver.driver_errors()
+    @driver.using_gpu()
     def free_memory(self) -> int:
         return driver.free_memory()
 
-    @driver.driver_errors()
+    @driver.using_gpu()
     def allocate(self, nbytes: int) -> DeviceArray:
         # The spare bytes give an empty tensor an address too.
         return driver.zeroed_bytes(nbytes + 8)
 
-    @driver.driver_errors()
+    @driver.using_gpu()
     def upload(self, block: DeviceArray, data: Array) -> None:
         driver.typed_view(block, 0, data.shape, _BYTE).copy_to_device(data, stream=driver.stream())
 
-    @driver.driver_errors()
+    @driver.using_gpu()
     def download(self, block: DeviceArray, start: int, into: Array) -> None:
-        driver.typed_view(block, start, into.shape, _BYTE).copy_to_host(
-            into, stream=driver.stream()
-        )
+        source = driver.typed_view(block, start, into.shape, _BYTE)
+        source.copy_to_host(into, stream=driver.stream())
         driver.stream().synchronize()
 
-    @driver.driver_errors()
+    @driver.using_gpu()
     def link(self, plan: Plan, placement: Placement[DeviceArray]) -> Callable[[int], None]:
         library = self._library()
         scheduled = schedule(plan.instructions, library.least_work if library else None)
         compiler.prepare(launches_in(scheduled))
         binder = _Binder(self, placement, len(plan.fault_sites), library)
-        return Program(binder.steps(scheduled)).run
+        return Steps(binder.steps(scheduled)).run
 
 
 class _Binder:

@@ -1,5 +1,6 @@
 """Turns planned instructions into kernel launches. This needs no GPU."""
 
+import math
 from collections.abc import Sequence
 from functools import singledispatch
 
@@ -18,7 +19,7 @@ from gradloom.core.engine.cuda.arguments import (
 from gradloom.core.engine.cuda.generated import chain_kernel
 from gradloom.core.engine.formulas import FORMULAS, UPDATE_RULES
 from gradloom.core.engine.plan import instructions as planned
-from gradloom.core.engine.plan.views import Axes, View, layout_table, merge_axes
+from gradloom.core.engine.plan.views import Axes, View, merge_axes
 from gradloom.core.ir.primitives.windows import Window
 from gradloom.cuda_kernels import (
     elementwise,
@@ -38,6 +39,11 @@ def _checked(instruction: planned.Instruction, fault: int) -> tuple[Argument, ..
     return (*instruction.views(), FaultTable(), fault)
 
 
+def _layout(views: Sequence[View]) -> Array:
+    """What a kernel needs to walk views of one shape: the shape, then each one's strides."""
+    return np.array([views[0].shape, *(view.strides for view in views)], np.int64)
+
+
 @singledispatch
 def launch_for(instruction: planned.Instruction) -> Launch:
     raise NotImplementedError(f"{type(instruction).__name__} has no CUDA kernel.")
@@ -55,8 +61,8 @@ def _(instruction: planned.Chain) -> Launch:
     links = tuple((FORMULAS[link.formula], link.operands, link.dtype) for link in instruction.links)
     return Launch(
         chain_kernel(len(instruction.operands), links, instruction.stored, word),
-        Geometry(-(-count // THREADS), THREADS),
-        (count, layout_table(merge_axes(instruction.operands)).astype(word), *arrays),
+        Geometry(math.ceil(count / THREADS), THREADS),
+        (count, _layout(merge_axes(instruction.operands)).astype(word), *arrays),
     )
 
 
@@ -71,7 +77,7 @@ def _(instruction: planned.Copy) -> Launch:
         source.offset - source_span.offset,
     )
     return Launch(
-        elementwise.strided_copy, over(out.size), (*placed, out.size, layout_table([out, source]))
+        elementwise.strided_copy, over(out.size), (*placed, out.size, _layout([out, source]))
     )
 
 
@@ -99,7 +105,7 @@ def _(instruction: planned.MatrixProduct) -> Launch:
 
     matrices, columns = out.axes(0, 1 + instruction.batch_rank), right.axes(-1, None)
     stages = instruction.bias, instruction.addend, instruction.rectifies, instruction.gate
-    extras = [
+    extras = [  # `out` stands in for a stage that is absent, so that one kernel serves all
         span(view or out) for view in (instruction.bias, instruction.addend, instruction.gate)
     ]
     tile = matmul.tile_for(scalar_type(out), matrices.size, axes.out_rows.size, columns.size)
@@ -167,6 +173,7 @@ def launch_for_updates(updates: Sequence[planned.Update]) -> Launch:
     """They share a rule and a dtype, and none reads what another writes."""
     rows, pieces = [], []
     for row, update in enumerate(updates):
+        # The gradient stands in for a moment that the rule lacks, and is only read.
         moments = (*update.moments, update.gradient, update.gradient)[:2]
         rows.append((update.weight, update.gradient, *moments, update.coefficients))
         starts = np.arange(0, update.weight.size, optimizers.PIECE, dtype=np.int64)

@@ -25,7 +25,7 @@ Step = BoundLaunch | Callable[[], None]
 def fixed_loop(body: Sequence[Step], trips: int) -> list[Step]:
     if len(body) * trips <= _MOST_UNROLLED_LAUNCHES:
         return list(body) * trips
-    repeated = Program(body)
+    repeated = Steps(body)
     return [lambda: repeated.run(trips)]
 
 
@@ -33,7 +33,7 @@ def conditional_loop(
     test: Sequence[Step], body: Sequence[Step], goes_on: Callable[[], bool]
 ) -> list[Step]:
     """The host reads the condition after each test."""
-    first, again = Program(test), Program([*body, *test])
+    first, again = Steps(test), Steps([*body, *test])
 
     def run() -> None:
         first.run(1)
@@ -43,14 +43,16 @@ def conditional_loop(
     return [run]
 
 
-class Program:
+class Steps:
+    """Runs them in order, any number of times."""
+
     def __init__(self, steps: Sequence[Step]) -> None:
         self._parts: list[Any] = []
         for is_launch, run in groupby(steps, lambda step: isinstance(step, BoundLaunch)):
             members = list(run)
             self._parts += [_Straight(members).run] if is_launch else members
 
-    @driver.driver_errors()
+    @driver.using_gpu()
     def run(self, repeats: int) -> None:
         for _ in range(repeats):
             for part in self._parts:

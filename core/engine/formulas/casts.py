@@ -1,5 +1,7 @@
 """Conversions between dtypes. A kernel's store does whatever else a cast needs."""
 
+import math
+
 import numpy as np
 
 from gradloom.core.dtypes import INTEGERS
@@ -52,9 +54,10 @@ def round_to_bfloat16(x: Scalar) -> Scalar:
 
 @formula
 def round_to_float16(x: Scalar) -> Scalar:
+    """The nearest float32 that float16 can hold, with ties to even."""
     if not abs(x) < _FLOAT16_OVERFLOW:
         return x * _INFINITY
     if abs(x) < _FLOAT16_SMALLEST_NORMAL:
-        return (x + _SUBNORMAL_GRID) - _SUBNORMAL_GRID
+        return math.copysign((x + _SUBNORMAL_GRID) - _SUBNORMAL_GRID, x)
     bits = np.int64(np.float32(x).view(np.uint32))
     return np.uint32((bits + 0xFFF + ((bits >> 13) & 1)) & 0xFFFFE000).view(np.float32)

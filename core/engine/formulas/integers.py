@@ -17,7 +17,7 @@ _UNIT = np.float32(2.0**-24)
 def integer_divide(left: Scalar, right: Scalar) -> Scalar:
     """Rounds towards zero. The plan reports a zero divisor."""
     zero, one = type(left)(0), type(left)(1)
-    if right == zero or (right < zero and right + one == zero):
+    if right == zero or (right < zero and right + one == zero):  # 0 and -1 can trap
         return type(left)(left * right)
     floored = left // right
     return type(left)(floored + one if floored < zero and floored * right != left else floored)
@@ -27,7 +27,7 @@ def integer_divide(left: Scalar, right: Scalar) -> Scalar:
 def integer_remainder(left: Scalar, right: Scalar) -> Scalar:
     """Has the sign of `left`."""
     zero, one = type(left)(0), type(left)(1)
-    if right == zero or (right < zero and right + one == zero):
+    if right == zero or (right < zero and right + one == zero):  # 0 and -1 can trap
         return zero
     rest = left % right
     return type(left)(rest - right if rest != zero and (left < zero) != (right < zero) else rest)

@@ -1,5 +1,6 @@
 """Merges runs of Maps into Chains, whose inner values never go out to memory."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -28,7 +29,7 @@ class _Waiting:
     read: set[Buffer]
     written: set[Buffer]
     value_count: int
-    """At least as many as its operands and results."""
+    """Its operands and results. An operand that it reads twice counts twice."""
 
     @staticmethod
     def of(step: Map) -> "_Waiting":
@@ -85,11 +86,14 @@ def _finer_shape(first: tuple[int, ...], second: tuple[int, ...]) -> tuple[int, 
     """One that splits the axes of both, if there is one."""
     if first == second:
         return first
-    cuts = [list(accumulate(shape, mul)) for shape in (first, second)]
-    steps = list(pairwise([1, *sorted({*cuts[0], *cuts[1]})]))
-    if cuts[0][-1] != cuts[1][-1] or len(steps) > MAX_RANK or any(b % a for a, b in steps):
+    if math.prod(first) != math.prod(second):
         return None
-    return tuple(b // a for a, b in steps)
+    # Each axis ends where the product of the lengths so far reaches a cut.
+    cuts = sorted({*accumulate(first, mul), *accumulate(second, mul)})
+    axes = list(pairwise([1, *cuts]))
+    if len(axes) > MAX_RANK or any(end % start for start, end in axes):
+        return None
+    return tuple(end // start for start, end in axes)
 
 
 def _instruction(chain: _Waiting, mentions: Mapping[Buffer, int]) -> Instruction:
@@ -117,6 +121,7 @@ def _instruction(chain: _Waiting, mentions: Mapping[Buffer, int]) -> Instruction
         )
         for step in chain.maps
     ]
+    # A result goes out to memory if more mention it than its maker and the chain's own links.
     inside = Counter(view.buffer for view in read)
     outs = [m.out for m in chain.maps if mentions[m.out.buffer] > 1 + inside[m.out.buffer]]
     outs = outs or [chain.maps[-1].out]

@@ -105,10 +105,8 @@ def _phases(window: Window, axis: int, length: int) -> list[_Phase]:
         padded = pixel + window.padding[axis]
         taps = [t for t in range(window.kernel[axis]) if (padded - t * dilation) % stride == 0]
         if taps:
-            start, positions = (
-                (padded - taps[-1] * dilation) // stride,
-                -((pixel - length) // stride),
-            )
+            start = (padded - taps[-1] * dilation) // stride
+            positions = len(range(pixel, length, stride))
             slide = _Slide(start, positions, 1, len(taps), dilation // common)
             phases.append(_Phase(pixel, taps[-1], stride // common, slide))
     return phases

@@ -8,6 +8,7 @@ from gradloom.core.engine.plan.instructions import Instruction, Map, MatrixProdu
 from gradloom.core.engine.plan.views import Buffer, View
 
 _STAGES = ("bias", "addend", "rectifies", "gate")
+"""The members of a MatrixProduct that finish its sums, in the order in which they apply."""
 
 
 def absorb_epilogues(
@@ -38,7 +39,7 @@ def _merged(product: MatrixProduct, step: Map, operand: int) -> MatrixProduct | 
     out, read = product.out, step.operands[operand]
     if not read.is_whole or out.size != read.size or out.shape[0] > 1:
         return None
-    other = step.operands[-1 - operand]
+    other = step.operands[-1] if operand == 0 else step.operands[0]
     laid_like_out = View(other.buffer, out.shape, out.strides, other.offset)
     value: View | bool
     if step.formula == "relu":

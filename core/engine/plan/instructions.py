@@ -3,7 +3,8 @@
 A view is dense unless its instruction says otherwise. No instruction's output is empty.
 """
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from gradloom.core.ir.primitives.windows import Window
 from gradloom.core.ir.program import Origin
 
 MOST_CHAIN_VALUES = 24
+"""A chain's operands and links together."""
 
 
 @dataclass(frozen=True)
@@ -145,7 +147,7 @@ class MatrixProduct(Instruction):
 
     @property
     def part_depth(self) -> int:
-        return -(-self.right.axes(self.batch_rank, -1).size // self.out.shape[0])
+        return math.ceil(self.right.axes(self.batch_rank, -1).size / self.out.shape[0])
 
 
 @dataclass(frozen=True)
@@ -263,12 +265,3 @@ class Repeat(Instruction):
     body: Sequence[Instruction]
     trips: int | None
     """The number of iterations, if it is known; `test` may then be left out."""
-
-
-def kernel_instructions(instructions: Sequence[Instruction]) -> Iterator[Instruction]:
-    """Every instruction that is one kernel, those inside loops included."""
-    for instruction in instructions:
-        if isinstance(instruction, Repeat):
-            yield from kernel_instructions([*instruction.test, *instruction.body])
-        else:
-            yield instruction

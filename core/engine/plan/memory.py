@@ -7,7 +7,7 @@ from gradloom.core.engine.plan.instructions import Instruction, Repeat
 from gradloom.core.engine.plan.views import Buffer, View
 
 ALIGNMENT = 64
-# Beyond this, no cache holds a step anyway.
+# Placing by size wastes room to suit the caches, and no cache holds more than this.
 _MOST_BYTES_BY_SIZE = 1 << 26
 
 
@@ -63,7 +63,10 @@ def _place(
 
 
 class _Shelves:
-    """Threads share out equal sizes alike, so each finds its part of the room in its own cache."""
+    """Hands room on only to buffers of the same size.
+
+    Threads share out equal sizes alike, so each finds its part of the room in its own cache.
+    """
 
     def __init__(self) -> None:
         self.size = 0

@@ -7,7 +7,12 @@ from heapq import nlargest
 import numpy as np
 
 from gradloom.core.dtypes import Array
-from gradloom.core.engine.plan import convolution_selection, loop_selection  # noqa: F401 (they register)
+from gradloom.core.engine.plan import (  # noqa: F401 (they register)
+    convolution_selection,
+    loop_selection,
+    reduction_selection,
+    window_selection,
+)
 from gradloom.core.engine.plan.emitter import Emitter
 from gradloom.core.engine.plan.faults import FaultSite
 from gradloom.core.engine.plan.fusion import fuse

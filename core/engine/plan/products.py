@@ -27,11 +27,7 @@ def contraction(e: Emitter, left: View, right: View, batch_rank: int, row_rank: 
     depth, size = math.prod(right.shape[batch_rank:-1]), math.prod(shape)
     if not depth or not size:
         return e.zeros(shape, left.dtype)
-    # A deep product with a small result, as a weight's gradient is, has little else to share out.
-    parts = min(depth // _LEAST_DEPTH_A_PART, _MOST_PARTIAL_SUMS // size, e.tuning.most_parts)
-    # Halves let the core that updates some rows of a large weight be the only one to read them.
-    is_weighty = depth >= max(_LEAST_DEPTH_A_PART, 4 * size // shape[-1]) and not batch_rank
-    parts = 1 << parts.bit_length() - 1 if parts >= 4 else 1 + is_weighty
+    parts = _part_count(depth, shape, bool(batch_rank), e.tuning.most_parts)
     partial = e.temporary((parts, *shape), left.dtype)
     e.emit(MatrixProduct(partial, left, right, batch_rank, row_rank, e.origin))
     if parts == 1:
@@ -39,6 +35,17 @@ def contraction(e: Emitter, left: View, right: View, batch_rank: int, row_rank: 
     out = e.temporary((1, size), left.dtype)
     e.emit(Reduce("add", out, e.dense(partial, (1, parts, size))))
     return e.dense(out, shape)
+
+
+def _part_count(depth: int, shape: tuple[int, ...], is_batched: bool, most: int) -> int:
+    """Into how many stretches to cut the depth, a power of two."""
+    # A deep product with a small result, as a weight's gradient is, has little else to share out.
+    parts = min(depth // _LEAST_DEPTH_A_PART, _MOST_PARTIAL_SUMS // math.prod(shape), most)
+    if parts >= 4:
+        return 1 << (parts.bit_length() - 1)
+    # Halves let the core that updates some rows of a large weight be the only one to read them.
+    rows = math.prod(shape[:-1])
+    return 2 if depth >= max(_LEAST_DEPTH_A_PART, 4 * rows) and not is_batched else 1
 
 
 def contract_into(

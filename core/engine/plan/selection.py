@@ -14,7 +14,7 @@ from gradloom.core.engine.plan.products import matrix_product
 from gradloom.core.engine.plan.views import View
 from gradloom.core.ir.primitives.elementwise import Cast, Detach, Elementwise
 from gradloom.core.ir.primitives.indexing import Gather, Iota, ScatterAdd, SetRow
-from gradloom.core.ir.primitives.reductions import ArgExtreme, Extreme, MatMul, Mean, Sum
+from gradloom.core.ir.primitives.reductions import MatMul
 from gradloom.core.ir.primitives.softmax import CrossEntropy, CrossEntropyGradient, Softmax
 from gradloom.core.ir.primitives.storage import Assign, AssignRow, Constant, OptimizerStep, Read
 from gradloom.core.ir.primitives.views import Broadcast, Concat, Reshape, Slice, Transpose, Unslice
@@ -22,9 +22,6 @@ from gradloom.core.ir.program import Op, Primitive, Value
 from gradloom.core.limits import require_memory
 
 Selected = View | tuple[View, ...]
-
-_LEAST_TO_SHORTEN = 1 << 16
-_WIDE_LINE = 256
 
 
 @singledispatch
@@ -81,7 +78,10 @@ def _(primitive: OptimizerStep, e: Emitter, op: Op, gradient: View, row: View) -
     fault = e.fault(FaultKind.NON_FINITE)
     e.emit(kernels.Update(primitive.rule, weight, gradient, tuple(moments), e.dense(row), fault))
     if (dtype := primitive.weight.type.dtype) in HALVES:
-        e.copy(weight, e.cast(weight, dtype))
+        rounded = e.cast(weight, dtype)  # which can overflow, although the float32 was finite
+        size, infinity = e.map("absolute", [rounded], dtype), e.constant(np.array(np.inf), dtype)
+        e.emit(kernels.Forbid(e.map("equal", [size, infinity], "bool"), fault))
+        e.copy(weight, rounded)
     return ()
 
 
@@ -144,73 +144,8 @@ def _(primitive: Concat, e: Emitter, op: Op, *parts: View) -> View:
 @select.register
 def _(primitive: Iota, e: Emitter, op: Op) -> View:
     subject = f"'{op.origin.name}'" if op.origin else "A list of positions"
-    require_memory(24 * primitive.type.size, subject)
+    require_memory(3 * 8 * primitive.type.size, subject)  # three copies, of up to 8 bytes each
     return e.constant(np.arange(primitive.type.size), primitive.type.dtype)
-
-
-@select.register
-def _(primitive: Extreme, e: Emitter, op: Op, source: View) -> View:
-    return _reduce(e, op, kernels.Reduce, primitive.kind, source, primitive.axes)
-
-
-@select.register
-def _(primitive: Sum, e: Emitter, op: Op, source: View) -> View:
-    count = math.prod(source.shape[axis] for axis in primitive.axes)
-    if count == 1:
-        return source
-    total = e.zeros(op.result.type.lengths, source.dtype)
-    if count:
-        total = _reduce(e, op, kernels.Reduce, "add", source, primitive.axes)
-    if not isinstance(primitive, Mean):
-        return total
-    return e.map("divide", [total, e.constant(np.array(count), source.dtype)], source.dtype)
-
-
-@select.register
-def _(primitive: ArgExtreme, e: Emitter, op: Op, source: View) -> View:
-    return _reduce(e, op, kernels.ArgReduce, f"is_new_{primitive.kind}", source, [primitive.axis])
-
-
-def _reduce(
-    e: Emitter, op: Op, kind: type[kernels.Reduce], formula: str, source: View, axes: Sequence[int]
-) -> View:
-    """Reduces in place if the axes are neighbours in memory, and else moves them last."""
-    if source.size == 0:
-        return result_buffer(e, op.result)
-    order = source.memory_order()
-    places = [place for place, axis in enumerate(order) if axis in axes and source.shape[axis] > 1]
-    first, end = (places[0], places[-1] + 1) if places else (0, 0)
-    if any(axis not in axes and source.shape[axis] > 1 for axis in order[first:end]):
-        order.sort(key=lambda axis: axis in axes)
-        first, end = len(order) - len(axes), len(order)
-    lengths = [source.shape[axis] for axis in order]
-    outer, length, inner = map(math.prod, (lengths[:first], lengths[first:end], lengths[end:]))
-    out = e.temporary([op.result.type.lengths[axis] for axis in order], op.result.dtype)
-    folded = e.dense(source.transposed(order), (outer, length, inner))
-    if kind is kernels.Reduce:
-        folded = _shortened(e, formula, folded)
-    e.emit(kind(formula, e.dense(out, (outer, inner)), folded))
-    return out.untransposed(order)
-
-
-def _shortened(e: Emitter, formula: str, source: View) -> View:
-    """A long fold into few results is first made in parts, and over wider lines."""
-    outer, length, inner = source.shape
-    if source.size < _LEAST_TO_SHORTEN or outer >= e.tuning.most_parts or length < 256:
-        return source
-    parts = _largest_divisor(length, min(e.tuning.most_parts // outer, length // 64))
-    lines = _largest_divisor(length // parts, min(_WIDE_LINE // inner, length // parts // 16))
-    lines = lines if inner > 1 else 1
-    if parts * lines == 1:
-        return source
-    partial = e.temporary((outer * parts, lines * inner), source.dtype)
-    shape = outer * parts, length // (parts * lines), lines * inner
-    e.emit(kernels.Reduce(formula, partial, e.dense(source, shape)))
-    return e.dense(partial, (outer, parts * lines, inner))
-
-
-def _largest_divisor(number: int, limit: int) -> int:
-    return next((n for n in range(limit, 1, -1) if number % n == 0), 1)
 
 
 @select.register

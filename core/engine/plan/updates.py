@@ -1,9 +1,9 @@
 """Brings a step's optimizer updates together, so that a back end can make them all at once."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from gradloom.core.engine.plan.instructions import Instruction, Repeat, Update
-from gradloom.core.engine.plan.views import View
+from gradloom.core.engine.plan.views import Buffer, View
 
 
 def defer_updates(instructions: Sequence[Instruction]) -> list[Instruction]:
@@ -20,29 +20,28 @@ def gathered_updates(
     buffers have been placed.
     """
     waiting: list[Update] = []
-    read: set[Hashable] = set()
-    written: set[Hashable] = set()
+    read: set[Buffer] = set()
+    written: set[Buffer] = set()
     for instruction in instructions:
         if waiting:
             passes = isinstance(instruction, Update) or may_move
             if (
                 not passes
                 or isinstance(instruction, Repeat)
-                or written & _storage(instruction.views())
-                or read & _storage(instruction.written())
+                or written & _buffers(instruction.views())
+                or read & _buffers(instruction.written())
             ):
                 yield waiting
                 waiting, read, written = [], set(), set()
         if isinstance(instruction, Update):
             waiting.append(instruction)
-            read |= _storage(instruction.views())
-            written |= _storage(instruction.written())
+            read |= _buffers(instruction.views())
+            written |= _buffers(instruction.written())
         else:
             yield instruction
     if waiting:
         yield waiting
 
 
-def _storage(views: Iterable[View]) -> set[Hashable]:
-    """Several buffers may stand for one variable."""
-    return {view.buffer.variable or view.buffer for view in views}
+def _buffers(views: Iterable[View]) -> set[Buffer]:
+    return {view.buffer for view in views}

@@ -44,7 +44,7 @@ class Buffer:
 
 
 @lru_cache(4096)
-def dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
+def _dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
     strides = [1] * len(shape)
     for axis in range(len(shape) - 1, 0, -1):
         strides[axis - 1] = strides[axis] * shape[axis]
@@ -89,7 +89,7 @@ class View:
 
     @classmethod
     def dense(cls, buffer: Buffer, shape: Sequence[int]) -> "View":
-        return cls(buffer, lengths := tuple(shape), dense_strides(lengths))
+        return cls(buffer, lengths := tuple(shape), _dense_strides(lengths))
 
     @property
     def dtype(self) -> str:
@@ -124,7 +124,7 @@ class View:
     @property
     def is_dense(self) -> bool:
         """Whether its elements lie in row-major order without gaps."""
-        if self.strides == dense_strides(self.shape):
+        if self.strides == _dense_strides(self.shape):
             return True
         expected = 1
         for length, stride in zip(reversed(self.shape), reversed(self.strides), strict=True):
@@ -169,7 +169,7 @@ class View:
     def reshaped(self, shape: Sequence[int]) -> "View | None":
         """The same elements in another shape, or None if that takes a copy."""
         if self.is_dense:
-            return View(self.buffer, lengths := tuple(shape), dense_strides(lengths), self.offset)
+            return View(self.buffer, lengths := tuple(shape), _dense_strides(lengths), self.offset)
         (runs,) = merge_axes([self])
         pending = list(zip(runs.shape, runs.strides, strict=True))
         strides: list[int] = []
@@ -210,8 +210,3 @@ def merge_axes(views: Sequence[View]) -> list[View]:
         View(view.buffer, tuple(shape), merged, view.offset)
         for view, merged in zip(views, zip(*columns, strict=True), strict=True)
     ]
-
-
-def layout_table(views: Sequence[View]) -> Array:
-    """What a kernel needs to walk views of one shape: the shape, then each one's strides."""
-    return np.array([views[0].shape, *(view.strides for view in views)], np.int64)

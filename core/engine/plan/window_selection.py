@@ -4,11 +4,7 @@ from gradloom.core.engine.plan import instructions as kernels
 from gradloom.core.engine.plan.emitter import Emitter
 from gradloom.core.engine.plan.selection import select
 from gradloom.core.engine.plan.views import View
-from gradloom.core.ir.primitives.windows import (
-    MaxPool,
-    SumPool,
-    Unpool,
-)
+from gradloom.core.ir.primitives.windows import MaxPool, SumPool, Unpool
 from gradloom.core.ir.program import Op
 
 CHANNELS_LAST = (0, 2, 3, 1)

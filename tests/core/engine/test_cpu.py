@@ -1,13 +1,20 @@
+import _thread
+import gc
 import os
 import subprocess
 import sys
+import threading
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from gradloom.core import ComputeGraph, DeviceError
-from gradloom.core.engine.devices import gpu_status
+from gradloom.core.engine.devices import cpu_engine, gpu_status
+from gradloom.core.engine.verification.comparison import CaseBuilder
+from gradloom.core.garbage import collection_paused
+from gradloom.core.ir.primitives.storage import Assign
 
 ADD_AND_COUNT_COMPILATIONS = """
 import logging, numpy as np
@@ -37,6 +44,14 @@ def test_kernels_compile_once_with_progress_and_survive_a_damaged_cache(tmp_path
     for path in tmp_path.rglob("*.nb?"):
         path.write_bytes(b"torn")
     assert add_with_cache(tmp_path).startswith("[2.0, 4.0]")
+
+
+def test_an_unwritable_cache_is_not_replaced_by_one_beside_the_sources(tmp_path):
+    (tmp_path / "file").touch()
+    sources = Path(__file__).parents[3] / "core" / "engine"
+    before = set(sources.rglob("*.nb?"))
+    assert add_with_cache(tmp_path / "file" / "cache").startswith("[2.0, 4.0]")
+    assert set(sources.rglob("*.nb?")) == before
 
 
 TRAIN_AND_LIST_WHAT_COMPILED = """
@@ -94,3 +109,64 @@ def test_cuda_without_a_gpu_fails_clearly():
     g.add_output(g.add_input(np.ones(2)))
     with pytest.raises(DeviceError, match="Cannot run on cuda"):
         g.forward()
+
+
+def test_ctrl_c_ends_a_long_run_between_two_repeats():
+    b, engine, repeats = CaseBuilder(large=False), cpu_engine(), 10**9
+    counters = [b.holding(np.zeros((), np.int64)) for _ in range(2)]
+    for counter in counters:
+        b.emit_all(Assign(counter), b.read(counter) + 1)
+    routine, ctrl_c = engine.load(b.finish({})), threading.Timer(0.1, _thread.interrupt_main)
+
+    def run_until_stopped():
+        ctrl_c.start()
+        routine.run(repeats)
+
+    with pytest.raises(KeyboardInterrupt):
+        run_until_stopped()
+    first, second = map(engine.read, counters)
+    assert first == second < repeats
+    routine.run(1000)
+    assert engine.read(counters[0]) == first + 1000
+
+
+def test_a_fault_in_an_interrupted_run_is_not_blamed_on_the_next():
+    b, engine = CaseBuilder(large=False), cpu_engine()
+    index = b.holding(np.array(0))
+    routine = engine.load(b.finish({0: b.gather(b.constant([5, 6], "float32"), b.read(index))}))
+
+    def interrupted(repeats):
+        routine.launch(repeats)
+        raise KeyboardInterrupt
+
+    engine.write(index, np.array(7))
+    with pytest.raises(KeyboardInterrupt):
+        replace(routine, launch=interrupted).run()
+    engine.write(index, np.array(1))
+    routine.run()
+    assert routine.outputs()[0] == 6
+
+
+def test_rounding_to_float16_gives_numpys_bits():
+    b, engine = CaseBuilder(large=False), cpu_engine()
+    every_size = np.random.default_rng(0).integers(0, 2**32, 50_000, np.uint32).view(np.float32)
+    x = np.append(every_size[~np.isnan(every_size)], np.float32([0, -0.0, 65519, -65520]))
+    routine = engine.load(b.finish({0: b.cast(b.constant(x, "float32"), "float16")}))
+    routine.run()
+    with np.errstate(over="ignore"):
+        assert routine.outputs()[0].tobytes() == x.astype(np.float16).tobytes()
+
+
+def test_the_collector_resumes_when_two_threads_pauses_overlap(monkeypatch):
+    other = collection_paused()
+    other.__enter__()
+
+    def look_just_before_the_other_ends():
+        other.__exit__(None, None, None)
+        return False
+
+    with monkeypatch.context() as patch:
+        patch.setattr(gc, "isenabled", look_just_before_the_other_ends)
+        with collection_paused():
+            pass
+    assert gc.isenabled()

@@ -15,6 +15,7 @@ from gradloom.core.engine.verification import all_cases
 from gradloom.core.ir.builder import Builder
 from gradloom.core.ir.primitives.storage import OptimizerStep, Variable
 from gradloom.core.ir.types import TensorType
+from tests.plans import kernel_instructions
 
 
 def elements(view):
@@ -65,7 +66,7 @@ def test_a_plan_too_big_for_memory_names_its_largest_tensor():
 def verified_instructions():
     plans = [plan_program(case.program(False)[0]) for case in all_cases()]
     used = [instruction for plan in plans for instruction in plan.instructions]
-    return [*used, *instructions.kernel_instructions(used)]
+    return [*used, *kernel_instructions(used)]
 
 
 def test_the_verification_cases_use_every_instruction_and_formula():

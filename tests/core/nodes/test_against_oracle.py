@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from gradloom.core import ComputeGraph, analyze
-from gradloom.core.engine.plan.instructions import kernel_instructions
 from gradloom.core.nodes import NODE_TYPES
 from tests import oracle
 from tests.core.nodes.cases import CASES
 from tests.core.nodes.composed import COMPOSED
+from tests.plans import kernel_instructions
 
 TOLERANCE = {"float32": {"rtol": 2e-4, "atol": 2e-5}, "float64": {"rtol": 1e-6, "atol": 1e-7}}
 

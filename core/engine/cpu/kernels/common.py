@@ -7,7 +7,7 @@ import numpy as np
 from gradloom.core.dtypes import numpy_dtype
 from gradloom.core.engine.cpu.atomics import raise_to
 from gradloom.core.engine.cpu.helpers import helper
-from gradloom.core.engine.cpu.pointers import pointer
+from gradloom.core.engine.cpu.pointers import WORD_BYTES, pointer
 
 
 def element(dtype: str) -> Any:
@@ -17,6 +17,7 @@ def element(dtype: str) -> Any:
 
 @helper
 def report(faults: int, fault: int, value: int) -> None:
+    """Note a bad value in row `fault` of the table that plan/faults.py describes."""
     table = pointer(faults, np.int64)
     table[0] = table[2 * fault] = 1
-    raise_to(faults + 8 * (2 * fault + 1), value)
+    raise_to(faults + WORD_BYTES * (2 * fault + 1), value)

@@ -11,15 +11,24 @@ import numpy as np
 from gradloom.core.engine.cpu.compiler import KernelBody
 from gradloom.core.engine.cpu.formulas import cpu_formula
 from gradloom.core.engine.cpu.kernels.common import element
-from gradloom.core.engine.cpu.kernels.copies import BLOCK, Blocks, block_at
-from gradloom.core.engine.cpu.pointers import call, copy_bytes, fields, pointer, scratch
+from gradloom.core.engine.cpu.kernels.copies import BLOCK, Blocks, StridedCopy, block_at
+from gradloom.core.engine.cpu.pointers import (
+    WORD_BYTES,
+    call,
+    copy_bytes,
+    fields,
+    pointer,
+    put_fields,
+    scratch,
+    size_of,
+)
 from gradloom.core.engine.plan.instructions import MOST_CHAIN_VALUES
 
-MAX_OPERANDS = 3
-# The extra bytes keep the same place in two slots from sharing a set of the cache.
+# A slot holds a block of the widest dtype. The extra bytes keep the same place in two slots from
+# sharing a set of the cache.
 SLOT_BYTES = 8 * BLOCK + 320
 _ALL_SLOTS_BYTES = MOST_CHAIN_VALUES * SLOT_BYTES
-_PLACES_BYTES = 8 * MOST_CHAIN_VALUES
+_PLACES_BYTES = WORD_BYTES * MOST_CHAIN_VALUES
 
 
 class DenseMap(NamedTuple):
@@ -32,7 +41,8 @@ class DenseMap(NamedTuple):
 def dense_map(name: str, out_dtype: str, *operand_dtypes: str) -> KernelBody:
     formula, arity = cpu_formula(name), len(operand_dtypes)
     out_type = element(out_dtype)
-    first_type, second_type, third_type = map(element, (operand_dtypes * 3)[:MAX_OPERANDS])
+    # An operand that the formula lacks still needs some type.
+    first_type, second_type, third_type, *_ = map(element, operand_dtypes * 3)
 
     def kernel(row: int, start: int, stop: int) -> None:
         args = fields(row, DenseMap)
@@ -69,8 +79,9 @@ class ChainValue(NamedTuple):
     """An address in memory, or an offset among the slots."""
     itemsize: int
     copier: int = 0
+    """The kernel that stages it."""
     staging: int = 0
-    """The fields of that StridedCopy, whose `out` is still to be set."""
+    """That kernel's StridedCopy, whose `out` is still to be set."""
 
 
 class ChainLink(NamedTuple):
@@ -90,15 +101,16 @@ class ChainFields(NamedTuple):
     link_count: int
 
 
-_VALUE_BYTES, _LINK_BYTES = 8 * len(ChainValue._fields), 8 * len(ChainLink._fields)
+_VALUE_BYTES, _LINK_BYTES = size_of(ChainValue), size_of(ChainLink)
+_COPY_BYTES, _MAP_BYTES = size_of(StridedCopy), size_of(DenseMap)
 
 
 def chain() -> KernelBody:
     def kernel(row: int, start: int, stop: int) -> None:
         args = fields(row, ChainFields)
         blocks, slots = fields(args.blocks, Blocks), scratch(_ALL_SLOTS_BYTES)
-        places, inner_row = pointer(scratch(_PLACES_BYTES), np.int64), scratch(64)
-        inner = pointer(inner_row, np.int64)
+        places = pointer(scratch(_PLACES_BYTES), np.int64)  # of each value's present block
+        copy_row, map_row = scratch(_COPY_BYTES), scratch(_MAP_BYTES)
         for unit in range(start, stop):
             line, column, lines, count = block_at(blocks, unit)
             first = line * blocks.width + column
@@ -109,13 +121,16 @@ def chain() -> KernelBody:
                     continue
                 places[number] = slots + value.place
                 if value.home == _STAGED or (value.home != _SLOT and unit == start):
-                    copy_bytes(inner_row, value.staging, 40)
-                    inner[0] = places[number] - first * value.itemsize
-                    call(value.copier, (inner_row, unit, unit + 1))
+                    copy_bytes(copy_row, value.staging, _COPY_BYTES)
+                    # Its `out` is set so that this block lands at the start of the slot.
+                    pointer(copy_row, np.int64)[0] = places[number] - first * value.itemsize
+                    call(value.copier, (copy_row, unit, unit + 1))
             for number in range(args.link_count):
                 link = fields(args.links + number * _LINK_BYTES, ChainLink)
-                inner[0], inner[1] = places[link.out], places[link.first]
-                inner[2], inner[3] = places[link.second], places[link.third]
-                call(link.kernel, (inner_row, 0, lines * count))
+                step = DenseMap(
+                    places[link.out], places[link.first], places[link.second], places[link.third]
+                )
+                put_fields(map_row, step)
+                call(link.kernel, (map_row, 0, lines * count))
 
     return kernel

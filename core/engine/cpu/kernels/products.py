@@ -10,7 +10,15 @@ import numpy as np
 
 from gradloom.core.engine.cpu.compiler import KernelBody
 from gradloom.core.engine.cpu.kernels.common import element
-from gradloom.core.engine.cpu.pointers import call, fields, pointer, put_fields, scratch
+from gradloom.core.engine.cpu.pointers import (
+    WORD_BYTES,
+    call,
+    fields,
+    pointer,
+    put_fields,
+    scratch,
+    size_of,
+)
 from gradloom.core.engine.cpu.target import VECTOR_BYTES
 from gradloom.core.engine.cpu.tiles import (
     MOST_VECTORS,
@@ -21,8 +29,9 @@ from gradloom.core.engine.cpu.tiles import (
 )
 
 _STRETCH = 256
+"""The most of the depth that is packed at a time."""
 _PANEL_BYTES = _STRETCH * MOST_VECTORS * VECTOR_BYTES
-_STRIP_BYTES = 8 * len(Strip._fields)
+_STRIP_BYTES = size_of(Strip)
 
 
 class Product(NamedTuple):
@@ -115,16 +124,16 @@ def product(dtype: str) -> KernelBody:
                             source = right + along[k + i] + min(j, columns - 1) * across
                             packed[j] = pointer(source, item)[0]
                 packed_from, is_last = right, np.int64(k + depth == end)
-                strip = Strip(
+                strip = Strip(  # only the last stretch takes the epilogue
                     rows=min(p.chunk_rows, p.rows - first_row),
                     columns=columns,
                     depth=depth,
                     panel=panel,
                     left=p.left + pointer(p.left_batch, np.int64)[batch],
-                    left_rows=p.left_rows + 8 * first_row,
-                    left_depth=p.left_depth + 8 * k,
+                    left_rows=p.left_rows + WORD_BYTES * first_row,
+                    left_depth=p.left_depth + WORD_BYTES * k,
                     out=p.out + place,
-                    out_rows=p.out_rows + 8 * first_row,
+                    out_rows=p.out_rows + WORD_BYTES * first_row,
                     resumes=k - first,
                     bias=is_last * (p.bias and p.bias + column * itemsize),
                     addend=is_last * (p.addend and p.addend + place),
@@ -132,8 +141,7 @@ def product(dtype: str) -> KernelBody:
                     gate=is_last * (p.gate and p.gate + place),
                 )
                 put_fields(strip_row, strip)
-                call(
-                    p.multiply if columns == p.panel_columns else p.multiply_last, (strip_row, 0, 0)
-                )
+                multiply = p.multiply if columns == p.panel_columns else p.multiply_last
+                call(multiply, (strip_row, 0, 0))
 
     return kernel

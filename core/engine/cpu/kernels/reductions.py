@@ -23,8 +23,8 @@ class Fold(NamedTuple):
 
 def fold(name: str, dtype: str) -> KernelBody:
     combine, item = cpu_formula(name), element(dtype)
-    # A long float32 sum would lose its small terms.
     is_sum, itemsize = name == "add", np.dtype(item).itemsize
+    # A long float32 sum would lose its small terms.
     wide = np.float64 if is_sum and dtype == "float32" else item
 
     def kernel(row: int, start: int, stop: int) -> None:
@@ -39,13 +39,11 @@ def fold(name: str, dtype: str) -> KernelBody:
                     total = wide(combine(total, wide(line[i])))
                 out[outer] = total
             return
-        pieces = -(-args.inner // COLUMNS)
+        pieces = (args.inner + COLUMNS - 1) // COLUMNS
         for unit in range(start, stop):
             outer, first = unit // pieces, unit % pieces * COLUMNS
-            base, columns = (
-                outer * args.length * args.inner + first,
-                min(COLUMNS, args.inner - first),
-            )
+            base = outer * args.length * args.inner + first
+            columns = min(COLUMNS, args.inner - first)
             for column in range(columns):
                 totals[column] = source[base + column]
             for i in range(1, args.length):

@@ -58,11 +58,8 @@ def _row_steps(dtype: str) -> _RowSteps:
 
     def shift(out: int, row: int, count: int, less: Any) -> None:
         for i in range(0, count, LANES):
-            store(
-                out + size * i,
-                count - i,
-                load(row + size * i, count - i, splat(less)) - splat(less),
-            )
+            some = load(row + size * i, count - i, splat(less))
+            store(out + size * i, count - i, some - splat(less))
 
     def scale(row: int, count: int, factor: Any) -> None:
         for i in range(0, count, LANES):
@@ -78,8 +75,8 @@ def _row_steps(dtype: str) -> _RowSteps:
     return _RowSteps._make(map(helper, steps))
 
 
-def softmax(dtype: str, as_gradient: int) -> KernelBody:
-    """As the gradient of cross-entropy, it is less the one-hot label and times the upstream."""
+def softmax(dtype: str, as_gradient: bool) -> KernelBody:
+    """As the gradient of cross-entropy, it is (softmax - one-hot label) * upstream."""
     item = element(dtype)
     size = np.dtype(item).itemsize
     row_largest, row_total, shift, scale, exponentiate = _row_steps(dtype)
@@ -105,7 +102,7 @@ def softmax(dtype: str, as_gradient: int) -> KernelBody:
     return kernel
 
 
-def log_softmax(dtype: str, as_loss: int) -> KernelBody:
+def log_softmax(dtype: str, as_loss: bool) -> KernelBody:
     """As cross-entropy, it gives only the label's entry of each row, negated."""
     item = element(dtype)
     size = np.dtype(item).itemsize
@@ -127,9 +124,8 @@ def log_softmax(dtype: str, as_loss: int) -> KernelBody:
                 if not 0 <= label < width:
                     report(args.faults, args.fault, label)
                     label = 0
-                pointer(args.out, item)[line] = math.log(whole) - (
-                    pointer(logits, item)[label] - top
-                )
+                shifted = pointer(logits, item)[label] - top
+                pointer(args.out, item)[line] = math.log(whole) - shifted
             else:
                 out = args.out + line * width * size
                 shift(out, logits, width, top)

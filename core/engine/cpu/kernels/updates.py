@@ -16,8 +16,8 @@ class Step(NamedTuple):
     coefficients: int
     faults: int
     fault: int
-    first: int = 0
-    second: int = 0
+    first_moment: int = 0
+    second_moment: int = 0
 
 
 def update(rule_name: str, moment_count: int, dtype: str) -> KernelBody:
@@ -27,7 +27,8 @@ def update(rule_name: str, moment_count: int, dtype: str) -> KernelBody:
     def kernel(row: int, start: int, stop: int) -> None:
         args = fields(row, Step)
         weights, gradients = pointer(args.weight, item), pointer(args.gradient, item)
-        firsts, seconds = pointer(args.first, item), pointer(args.second, item)
+        firsts, seconds = pointer(args.first_moment, item), pointer(args.second_moment, item)
+        # As a tuple they stay in registers, whatever the loop stores.
         c = pointer(args.coefficients, item)
         coefficients = (c[0], c[1], c[2], c[3], c[4], c[5], c[6], c[7], c[8])
         non_finite = np.int32(0)

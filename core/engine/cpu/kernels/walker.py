@@ -11,7 +11,7 @@ import numpy as np
 from gradloom.core.engine.cpu.atomics import acquire, exchange, increase, pause, release
 from gradloom.core.engine.cpu.compiler import KernelBody
 from gradloom.core.engine.cpu.helpers import helper
-from gradloom.core.engine.cpu.pointers import call, fields, pointer
+from gradloom.core.engine.cpu.pointers import call, fields, pointer, size_of
 
 LINE_BYTES = 128
 """Words that different threads write lie this far apart."""
@@ -20,6 +20,7 @@ LINE_BYTES = 128
 # however long ago the word was read.
 _TASK_BITS = 12
 MOST_TASKS = (1 << _TASK_BITS) - 1
+# A thread that waits spins so many times, and then offers its core to others between looks.
 _SPINS = 1000
 _LINGERING_YIELDS = 200
 
@@ -34,7 +35,7 @@ class Head(NamedTuple):
     tasks: int
 
 
-_HEAD_BYTES = 8 * len(Head._fields)
+_HEAD_BYTES = size_of(Head)
 
 
 class Jump(NamedTuple):
@@ -47,22 +48,33 @@ class Walk(NamedTuple):
     repeats: int
     position: int
     """In bytes. The walker writes these two back, so that a walk that paused can go on."""
-    iterations: int
-    """It pauses after this many loop iterations, so that Python can see Ctrl-C."""
+    turns: int
+    """It pauses after this many repeats and loop iterations, so that Python can see Ctrl-C."""
     table: int
     end: int
     faults: int
 
 
 class Crew(NamedTuple):
+    """One thread's view of its team. All but the first two are addresses."""
+
     member: int
     size: int
     walking: int
-    """The address of a word that says whether a walk is on. The next word is its table."""
+    """A word that says whether a walk is on."""
+    table: int
+    """A word that holds the address of that walk's table."""
     done: int
-    """The address of the count of finished tasks."""
+    """The count of a row's finished tasks."""
     shares: int
+    """A word for each member, LINE_BYTES apart."""
     give_way: int
+    """The function that lets another thread have this core."""
+
+
+@helper
+def _has_task(word: int) -> bool:
+    return word & MOST_TASKS < (word >> _TASK_BITS) & MOST_TASKS
 
 
 @helper
@@ -71,12 +83,11 @@ def _work(crew: Crew) -> None:
         share = crew.shares + LINE_BYTES * ((crew.member + turn) % crew.size)
         while True:
             word = acquire(share)
-            task = word & MOST_TASKS
-            if task >= (word >> _TASK_BITS) & MOST_TASKS:
+            if not _has_task(word):
                 break
             if exchange(share, word, word + 1):
-                row = acquire(crew.walking + 8) + (word >> 2 * _TASK_BITS)
-                head = fields(row, Head)
+                row = acquire(crew.table) + (word >> 2 * _TASK_BITS)
+                head, task = fields(row, Head), word & MOST_TASKS
                 start, stop = task * head.units // head.tasks, (task + 1) * head.units // head.tasks
                 call(head.kernel, (row + _HEAD_BYTES, start, stop))
                 increase(crew.done, 1)
@@ -93,10 +104,12 @@ def _wait(crew: Crew, waited: int) -> None:
 @helper
 def _share_out(crew: Crew, table: int, position: int, tasks: int) -> None:
     release(crew.done, 0)
-    if acquire(crew.walking + 8) != table:
-        release(crew.walking + 8, table)
+    if acquire(crew.table) != table:
+        release(crew.table, table)
     for member in range(crew.size):
-        first, end = -(-member * tasks // crew.size), -(-(member + 1) * tasks // crew.size)
+        # Rounding up leaves the leader, which is surely awake, no smaller share than any other.
+        first = (member * tasks + crew.size - 1) // crew.size
+        end = ((member + 1) * tasks + crew.size - 1) // crew.size
         word = (position << _TASK_BITS | end) << _TASK_BITS | first
         release(crew.shares + LINE_BYTES * member, word)
     _work(crew)
@@ -112,8 +125,7 @@ def assistant() -> KernelBody:
     def kernel(member: int, _start: int, _stop: int) -> None:
         crew, waited = fields(member, Crew), 0
         while waited < _SPINS + _LINGERING_YIELDS or acquire(crew.walking):
-            word = acquire(crew.shares + LINE_BYTES * crew.member)
-            if word & MOST_TASKS < (word >> _TASK_BITS) & MOST_TASKS:
+            if _has_task(acquire(crew.shares + LINE_BYTES * crew.member)):
                 _work(crew)
                 waited = 0
             _wait(crew, waited)
@@ -123,13 +135,16 @@ def assistant() -> KernelBody:
 
 
 def walker() -> KernelBody:
+    """It takes the addresses of a Walk and of the leader's Crew, which is 0 to work alone."""
+
     def kernel(walk: int, leader: int, _stop: int) -> None:
         args = fields(walk, Walk)
         has_fault = pointer(args.faults, np.int64)
-        repeats, position, iterations = args.repeats, args.position, args.iterations
-        while repeats > 0 and iterations > 0:
+        repeats, position, turns = args.repeats, args.position, args.turns
+        while repeats > 0 and turns > 0:
             if position == args.end:
-                repeats, position = 0 if has_fault[0] else repeats - 1, 0
+                repeats = 0 if has_fault[0] else repeats - 1
+                position, turns = 0, turns - 1
                 continue
             row = args.table + position
             head = fields(row, Head)
@@ -141,7 +156,7 @@ def walker() -> KernelBody:
             if not head.kernel:
                 jump = fields(row + _HEAD_BYTES, Jump)
                 if not jump.unless:
-                    position, iterations = jump.target, iterations - 1
+                    position, turns = jump.target, turns - 1
                 elif has_fault[0] or not pointer(jump.unless, np.uint8)[0]:
                     position = jump.target
         progress = pointer(walk, np.int64)

@@ -41,13 +41,13 @@ def _inside(start: int, taps: int, dilation: int, length: int) -> tuple[int, int
     return first, taps
 
 
-def sliding(dtype: str, is_pooling: int, has_winners: int) -> KernelBody:
+def sliding(dtype: str, is_pooling: bool, has_winners: bool) -> KernelBody:
     """Pooling takes each window's sum; or its maximum, and the first tap that holds it.
 
     Spreading adds each pooled value to all of its window, or to the winner.
     """
     item = element(dtype)
-    size, origin = np.dtype(item).itemsize, item(-np.inf if has_winners else 0)
+    size, initial = np.dtype(item).itemsize, item(-np.inf if has_winners else 0)
 
     def kernel(row: int, start: int, stop: int) -> None:
         s = fields(row, Sliding)
@@ -68,7 +68,7 @@ def sliding(dtype: str, is_pooling: int, has_winners: int) -> KernelBody:
                         left = x * s.column_stride - s.column_padding
                         columns = _inside(left, s.kernel_width, s.column_dilation, s.width)
                         corner = image + top * line_bytes + left * pixel_bytes + size * c
-                        pooled = splat(origin)
+                        pooled = splat(initial)
                         winner = splat(np.int32(rows[0] * s.kernel_width + columns[0]))
                         if not is_pooling:
                             pooled = load(s.pooled + size * place, count, zeros)
