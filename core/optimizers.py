@@ -4,17 +4,15 @@ The engine applies a per-element update `rule`. Whatever depends only on the set
 number is worked out here, as one row of coefficients a step, so it can change without a new plan.
 """
 
-import math
-from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields
+from abc import abstractmethod
+from dataclasses import dataclass
 from functools import lru_cache
-from numbers import Real
 from typing import ClassVar
 
 import numpy as np
 
 from gradloom.core.dtypes import Array
-from gradloom.core.errors import DataError
+from gradloom.core.hyperparameters import Allowed, Hyperparameters
 
 COEFFICIENT_COUNT = 9
 
@@ -22,28 +20,13 @@ _BELOW_ONE = frozenset({"beta1", "beta2", "alpha", "rho"})
 
 
 @dataclass(frozen=True)
-class Optimizer(ABC):
+class Optimizer(Hyperparameters):
     lr: float = 1e-3
 
     rule: ClassVar[str]
     moment_count: ClassVar[int]
 
-    def __post_init__(self) -> None:
-        for field in fields(self):
-            value = getattr(self, field.name)
-            limit = 1.0 if field.name in _BELOW_ONE else math.inf
-            is_number = isinstance(value, Real) and not isinstance(value, bool)
-            if not is_number or not 0 <= float(value) < limit:
-                allowed = "from 0 to below 1" if limit == 1 else "that is finite and not negative"
-                raise DataError(
-                    f"{self.name}'s {field.name} must be a number {allowed}, not {value!r}."
-                )
-            object.__setattr__(self, field.name, float(value))
-
-    @property
-    def name(self) -> str:
-        return type(self).__name__
-
+    @np.errstate(over="ignore", invalid="ignore")  # the step that takes the row reports it
     def coefficients(self, steps: Array, rate_factors: Array | float = 1.0) -> Array:
         """One row for each step number (from 1), in the order that the rule unpacks."""
         table = np.zeros((len(steps), COEFFICIENT_COUNT))
@@ -51,6 +34,11 @@ class Optimizer(ABC):
         for column, values in enumerate(columns):
             table[:, column] = values
         return table
+
+    def _allowed(self, setting: str) -> Allowed:
+        if setting in _BELOW_ONE:
+            return Allowed("from 0 to below 1", lambda value: value < 1)
+        return Allowed("that is finite and not negative", lambda _: True)
 
     @abstractmethod
     def _columns(self, steps: Array, lr: Array | float) -> tuple[Array | float, ...]: ...

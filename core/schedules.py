@@ -1,35 +1,22 @@
 """Learning-rate schedules. Each depends only on how far training has come, so a resume is exact."""
 
-import math
-from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields
-from numbers import Real
+from abc import abstractmethod
+from dataclasses import dataclass
 
 import numpy as np
 
 from gradloom.core.dtypes import Array
-from gradloom.core.errors import DataError
+from gradloom.core.hyperparameters import Allowed, Hyperparameters
 
 
 @dataclass(frozen=True)
-class Schedule(ABC):
+class Schedule(Hyperparameters):
     epochs: float = 10.0
 
-    def __post_init__(self) -> None:
-        for field in fields(self):
-            value = getattr(self, field.name)
-            is_number = isinstance(value, Real) and not isinstance(value, bool)
-            is_length = field.name == "epochs"
-            if not is_number or not (0 < value < math.inf if is_length else 0 <= value <= 1):
-                allowed = "above 0" if is_length else "from 0 to 1"
-                raise DataError(
-                    f"{self.name}'s {field.name} must be a number {allowed}, not {value!r}."
-                )
-            object.__setattr__(self, field.name, float(value))
-
-    @property
-    def name(self) -> str:
-        return type(self).__name__
+    def _allowed(self, setting: str) -> Allowed:
+        if setting == "epochs":
+            return Allowed("above 0", lambda value: value > 0)
+        return Allowed("from 0 to 1", lambda value: value <= 1)
 
     @abstractmethod
     def factors(self, elapsed: Array) -> Array:

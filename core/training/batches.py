@@ -1,5 +1,6 @@
 """Which rows each step takes."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -34,7 +35,7 @@ class Batches:
         self._seed = settings.seed
         self.training_rows, self.validation_rows, _ = split
         self.batch_size = min(settings.batch_size, len(self.training_rows))
-        self.steps_per_epoch = -(-len(self.training_rows) // self.batch_size)
+        self.steps_per_epoch = math.ceil(len(self.training_rows) / self.batch_size)
         self._shuffled = -1, self.training_rows
 
     @property

@@ -56,7 +56,7 @@ class Cases:
         self, amounts: Array, actual: Array, predicted: Array, text: Callable[[float], str]
     ) -> tuple[Case, ...]:
         def told(values: Array) -> str:
-            rest = " …" * (len(values) > _MOST_PLACES_TOLD)
+            rest = " …" if len(values) > _MOST_PLACES_TOLD else ""
             return "; ".join(map(text, values[:_MOST_PLACES_TOLD].tolist())) + rest
 
         chosen = _largest(amounts)

@@ -114,7 +114,8 @@ def _chance(document: Document, feeds: Mapping[int, Array], device: str) -> floa
     graph, losses = document.graph, document.graph.losses()
     if len(losses) != 1 or len(graph.parents(losses[0].id)) != 2:
         return None
-    (loss,), values = losses, Passes(device).forward(document, feeds, training=False).values
+    (loss,) = losses
+    values = Passes(device).forward(document, feeds, training=False).values
     prediction, target = (
         np.asarray(values[parent,], np.float64) for parent in graph.parents(loss.id)
     )
@@ -126,7 +127,8 @@ def _chance(document: Document, feeds: Mapping[int, Array], device: str) -> floa
         "MeanSquaredError": float(np.mean((target - guess) ** 2)),
         "MeanAbsoluteError": float(np.mean(abs(target - guess))),
     }
-    return figures.get(loss.type, 0) * loss.settings["weight"] or None
+    chance: float = figures.get(loss.type, 0) * loss.settings["weight"]
+    return chance or None
 
 
 def _best(losses: list[float]) -> float:
@@ -162,7 +164,8 @@ def _about_start(first: float, chance: float | None, is_classifier: bool) -> str
 
 
 def _about_overfit(losses: list[float], chance: float | None, rows: int) -> str:
-    batch, best = f"{rows} rows" if rows else "the stored values", _best(losses)
+    batch = {0: "the stored values", 1: "1 row"}.get(rows, f"{rows} rows")
+    best = _best(losses)
     if _has_fitted(losses, chance):
         return f"It can memorise {batch} (the loss falls to {best:.2g}), so it is able to learn."
     if len(losses) < _OVERFIT_STEPS:

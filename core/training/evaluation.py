@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -39,8 +38,8 @@ def evaluate(
     document: Document, dataset: Dataset, part: Part, most_rows: int | None = None
 ) -> Evaluation:
     """A part with more than `most_rows` is sampled, in the same way every time."""
-    every_row, predictor = _rows_of(dataset, part), Predictor(document)
-    rows, dataset = spread(every_row, most_rows), as_used(dataset, document.graph)
+    rows = spread(_rows_of(dataset, part), most_rows)
+    predictor, dataset = Predictor(document), as_used(dataset, document.graph)
     side = _GRID_SIDE if most_rows is None else min(_GRID_SIDE, math.isqrt(6 * most_rows))
     plane = Plane.of(dataset, side)
     # The plane shares a pass with the rows, since planning one costs more than running it.
@@ -54,11 +53,9 @@ def evaluate(
         )
     if dataset.target is None:
         redrawn = outputs[..., -1] if predictor.is_classifier else outputs
-        evaluation = _of_reconstruction(dataset, part, rows, redrawn)
-    else:
-        score = _of_classes if predictor.is_classifier else _of_numbers
-        evaluation = score(dataset, part, rows, outputs, plane)
-    return replace(evaluation, part_rows=len(every_row))
+        return _of_reconstruction(dataset, part, rows, redrawn)
+    score = _of_classes if predictor.is_classifier else _of_numbers
+    return score(dataset, part, rows, outputs, plane)
 
 
 def baseline(dataset: Dataset, part: Part, is_classifier: bool) -> float:
@@ -104,18 +101,19 @@ def _of_classes(
     actual, labels = _classes(dataset, rows), class_labels(dataset, chances.shape[-1])
     best, sureness = chances.argmax(-1), chances.max(-1)
     predicted, confidence = (_like(actual, a[: len(rows)], "the target") for a in (best, sureness))
+    surface = None
+    if plane is not None:
+        surface = plane.surface(dataset.features[rows], actual, best, sureness, labels)
     return Evaluation(
         part,
-        "accuracy",
-        float(np.mean(predicted == actual)),
-        _class_baseline(dataset, rows),
-        len(rows),
-        len(rows),
-        Cases(dataset, rows).wrong_classes(actual, predicted, confidence, labels),
+        metric="accuracy",
+        score=float(np.mean(predicted == actual)),
+        baseline=_class_baseline(dataset, rows),
+        rows=len(rows),
+        part_rows=len(_rows_of(dataset, part)),
+        mistakes=Cases(dataset, rows).wrong_classes(actual, predicted, confidence, labels),
         confusion=_confusion(actual.ravel(), predicted.ravel(), labels),
-        surface=plane.surface(dataset.features[rows], actual, best, sureness, labels)
-        if plane
-        else None,
+        surface=surface,
     )
 
 
@@ -129,12 +127,12 @@ def _of_numbers(
     errors = _row_errors(actual, predicted)
     return Evaluation(
         part,
-        "rmse",
-        _rms(errors),
-        _number_baseline(dataset, rows),
-        len(rows),
-        len(rows),
-        Cases(dataset, rows).wrong_numbers(actual, predicted, errors),
+        metric="rmse",
+        score=_rms(errors),
+        baseline=_number_baseline(dataset, rows),
+        rows=len(rows),
+        part_rows=len(_rows_of(dataset, part)),
+        mistakes=Cases(dataset, rows).wrong_numbers(actual, predicted, errors),
         scatter=_scatter(target_name(dataset), actual, predicted),
         surface=plane.surface(dataset.features[rows], actual, numbers) if plane else None,
     )
@@ -147,12 +145,12 @@ def _of_reconstruction(dataset: Dataset, part: Part, rows: Array, outputs: Array
     errors = _row_errors(actual, predicted)
     return Evaluation(
         part,
-        "rmse",
-        _rms(errors),
-        _feature_baseline(dataset, rows),
-        len(rows),
-        len(rows),
-        cases.worst_reconstructions(outputs, errors),
+        metric="rmse",
+        score=_rms(errors),
+        baseline=_feature_baseline(dataset, rows),
+        rows=len(rows),
+        part_rows=len(_rows_of(dataset, part)),
+        mistakes=cases.worst_reconstructions(outputs, errors),
         scatter=_scatter("", actual, predicted),
         reconstructions=cases.some_reconstructions(outputs, errors),
     )

@@ -5,7 +5,8 @@ Once made, one stands for the rest of the run, except overfitting, which a new b
 
 import statistics
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,6 +29,13 @@ _FLAT_SLOPE = 0.02
 _FEWEST_UNITS = 4
 _OVERFIT_EPOCHS = 3
 _TINY_STEP = 500_000
+"""The batch size times the number of weights."""
+
+
+class _Validated(NamedTuple):
+    epoch: int
+    training_loss: float
+    loss: float
 
 
 class Health:
@@ -45,8 +53,9 @@ class Health:
         self._losses: deque[float] = deque(maxlen=_WINDOW)
         self._start: tuple[float, float] | None = None
         """The first loss and the first gradient norm."""
-        self._epochs: list[EpochReport] = []
-        self._best: EpochReport | None = None
+        self._first: _Validated | None = None
+        self._best: _Validated | None = None
+        self._latest: deque[_Validated] = deque(maxlen=_OVERFIT_EPOCHS)
 
     def next_check(self, done: int) -> int:
         """The step after which to measure next: often at first, and then ever more rarely."""
@@ -66,26 +75,25 @@ class Health:
     def epoch_ended(self, report: EpochReport, loss_name: str) -> None:
         if report.validation_loss is None:
             return
-        first = self._epochs[0] if self._epochs else report
-        self._epochs = [first, *self._epochs[1:][1 - _OVERFIT_EPOCHS :], report]
-        if self._best is None or report.validation_loss < (self._best.validation_loss or 0):
-            self._best = report
+        now = _Validated(report.epoch, report.loss, report.validation_loss)
+        self._first = self._first or now
+        self._latest.append(now)
+        if self._best is None or now.loss < self._best.loss:
+            self._best = now
             self.findings = [f for f in self.findings if f.code != "overfitting"]  # a mere swing
-        best, lowest = self._best, self._best.validation_loss or 0.0
+        best = self._best
         # Noise around a tiny loss is no trend, so the rise must also matter beside the first loss.
-        limit = lowest + max(0.2 * abs(lowest), 0.1 * abs(first.validation_loss or 0))
-        latest = self._epochs[1:]
-        has_turned = all((e.validation_loss or 0) > limit and e.loss < best.loss for e in latest)
-        if has_turned and len(latest) == _OVERFIT_EPOCHS:
+        limit = best.loss + max(0.2 * abs(best.loss), 0.1 * abs(self._first.loss))
+        if all(e.loss > limit and e.training_loss < best.training_loss for e in self._latest):
             message = (
-                f"The validation loss was lowest at epoch {best.epoch} ({lowest:.3g}) and has "
-                f"risen to {report.validation_loss:.3g} by epoch {report.epoch}, while the "
+                f"The validation loss was lowest at epoch {best.epoch} ({best.loss:.3g}) and has "
+                f"risen to {now.loss:.3g} by epoch {now.epoch}, while the "
                 "training loss kept falling: the model is memorising its rows. Stop early, add "
                 "Dropout or weight decay, or train on more data."
             )
-            self._add(iter([_observed("overfitting", [loss_name], message)]))
+            self._add([_observed("overfitting", [loss_name], message)])
 
-    def _add(self, findings: Iterator[Finding]) -> None:
+    def _add(self, findings: Iterable[Finding]) -> None:
         for finding in findings:
             if all((f.code, f.nodes[0]) != (finding.code, finding.nodes[0]) for f in self.findings):
                 self.findings = [*self.findings, finding]
@@ -97,9 +105,9 @@ class Health:
         first, last = self._layers[0], self._layers[-1]
         pairs = [(m.gradient_norms[first.name], m.gradient_norms[last.name]) for m in self._recent]
         ratios = [early / late for early, late in pairs if early and late]
-        return (
-            (statistics.median(ratios), first, last) if len(ratios) >= min(len(pairs), 3) else None
-        )
+        if len(ratios) < min(len(pairs), 3):
+            return None
+        return statistics.median(ratios), first, last
 
     def _vanishing(self, first_loss: float) -> Iterator[Finding]:
         losses, found = list(self._losses), self._ratio()
@@ -117,9 +125,10 @@ class Health:
             )
 
     def _exploding(self, first_loss: float, first_norm: float) -> Iterator[Finding]:
-        now, found = self._recent[-1], self._ratio() if len(self._recent) >= 3 else None
         if not self._trained:
             return
+        now = self._recent[-1]
+        found = self._ratio() if len(self._recent) >= 3 else None
         leaf = max(self._trained, key=lambda leaf: now.gradient_norms[leaf.name])
         norm = now.gradient_norms[leaf.name]
         if found and found[0] > _EXPLODING_RATIO:
@@ -166,7 +175,9 @@ class Health:
     def _idle_parameters(self) -> Iterator[Finding]:
         has_cause = any(f.code in ("dead-units", "saturated-units") for f in self.findings)
         is_solved = self._start is not None and abs(self._losses[-1]) <= 1e-6 * abs(self._start[0])
-        for leaf in () if has_cause or is_solved else self._trained:
+        if has_cause or is_solved:
+            return
+        for leaf in self._trained:
             if not any(measurement.gradient_norms[leaf.name] for measurement in self._recent):
                 yield _observed(
                     "dead-parameter",

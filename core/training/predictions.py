@@ -1,7 +1,7 @@
 """Predicts for a new file, through the preprocessing that the document was trained with."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,9 +14,7 @@ from gradloom.core.errors import GraphError
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.preprocessing import Encoding, Labels, Preprocessing
 from gradloom.core.graph.sources import Origin, Reading
-
-if TYPE_CHECKING:
-    from gradloom.core.training.predictor import Predictor
+from gradloom.core.training.predictor import Predictor
 
 Columns = dict[str, list[Any]]
 
@@ -48,8 +46,6 @@ class Predictions:
 def predict_file(
     document: Document, origin: Origin, reading: Reading | None = None, device: str | None = None
 ) -> Predictions:
-    from gradloom.core.training.predictor import Predictor
-
     predictor = Predictor(document, device)
     new = read_new_rows(document, predictor.needed, origin, reading or Reading())
     if document.preprocessing is not None:
@@ -64,7 +60,7 @@ def predict_file(
     if predictor.is_classifier:
         probabilities = predictor.probabilities(outputs)
         answers = _classes(probabilities, fitted)
-        extras = _spread("confidence", probabilities.max(axis=-1).round(4))
+        extras = _as_columns("confidence", probabilities.max(axis=-1).round(4))
     else:
         answers = _numbers(outputs, fitted)
     results = {name: _by_row(new, cells, is_finite) for name, cells in (answers | extras).items()}
@@ -81,7 +77,7 @@ def _numbered(fitted: Preprocessing | None) -> dict[str, int | float]:
     return {label: int(x) if x % 1 == 0 else x for label, x in numbers.items() if is_exact}
 
 
-def _forecast(predictor: "Predictor", new: NewRows, fitted: Preprocessing) -> None:
+def _forecast(predictor: Predictor, new: NewRows, fitted: Preprocessing) -> None:
     """Each row beyond the end of a series builds on the predictions before it."""
     for example in range(len(new.rows) - new.forecasts, len(new.rows) - 1):
         output = predictor.outputs({n: a[example : example + 1] for n, a in new.arrays.items()})
@@ -94,27 +90,26 @@ def _forecast(predictor: "Predictor", new: NewRows, fitted: Preprocessing) -> No
 
 
 def _classes(probabilities: Array, fitted: Preprocessing | None) -> Columns:
-    best = probabilities.argmax(axis=-1)
     if fitted is None:
-        return _spread("prediction", best)
+        return _as_columns("prediction", probabilities.argmax(axis=-1))
     if probabilities.shape[-1] < len(fitted.labels):
         raise GraphError(
             f"The output scores {probabilities.shape[-1]} classes, "
             f"but the target has {len(fitted.labels)}."
         )
     best = probabilities[..., : len(fitted.labels)].argmax(axis=-1)
-    return _spread("prediction", np.array(fitted.labels, object)[best])
+    return _as_columns("prediction", np.array(fitted.labels, object)[best])
 
 
 def _numbers(outputs: Array, fitted: Preprocessing | None) -> Columns:
     encodings, flat = feed_encodings(fitted, "target"), outputs.reshape(len(outputs), -1)
     if sum(encoding.width for encoding in encodings) != flat.shape[1]:
         # Such as an autoencoder's code: it has no units to go back to.
-        return _spread("prediction", _shortened(flat))
+        return _as_columns("prediction", _shortened(flat))
     columns: Columns = {}
     for encoding in encodings:
         name = "prediction" if len(encodings) == 1 else f"prediction {encoding.name}"
-        columns |= _spread(name, _decoded(encoding, flat[:, : encoding.width]))
+        columns |= _as_columns(name, _decoded(encoding, flat[:, : encoding.width]))
         flat = flat[:, encoding.width :]
     return columns
 
@@ -132,7 +127,7 @@ def _shortened(numbers: Array) -> Array:
     return numbers.astype(str).astype(np.float64) if numbers.dtype == np.float32 else numbers
 
 
-def _spread(name: str, values: Array) -> Columns:
+def _as_columns(name: str, values: Array) -> Columns:
     flat = values.reshape(len(values), -1)
     if flat.shape[1] == 1:
         return {name: flat[:, 0].tolist()}

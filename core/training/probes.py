@@ -1,11 +1,12 @@
 """Statistics that a watched step reduces inside the engine, so that only small arrays come back."""
 
-from collections.abc import Hashable, Mapping
+import math
+from collections.abc import Callable, Hashable, Mapping
 from enum import IntEnum
 from typing import Any
 
 from gradloom.core.analysis.index import ProgramIndex, function_of
-from gradloom.core.dtypes import Array
+from gradloom.core.dtypes import HALVES, Array
 from gradloom.core.graph.lowered import Lowered
 from gradloom.core.graph.state import LeafKey
 from gradloom.core.ir.builder import Builder
@@ -17,6 +18,14 @@ from gradloom.core.training.reports import Measurement
 _SAMPLE_SIZE = 1024
 # Beyond this many nodes, nobody reads a histogram of each.
 _MOST_SAMPLED_NODES = 256
+
+# By activation: its field in a Measurement, and how well a unit works given its output.
+# A slope is scaled so that its steepest is 1.
+_ACTIVITIES: dict[str, tuple[str, Callable[[Value], Value]]] = {
+    "relu": ("peak_outputs", lambda y: y),
+    "sigmoid": ("peak_slopes", lambda y: 4 * y * (1 - y)),
+    "tanh": ("peak_slopes", lambda y: 1 - y * y),
+}
 
 
 class Watch(IntEnum):
@@ -44,61 +53,57 @@ class Probes:
         self._old: dict[LeafKey, Value] = {}
 
     def before(self) -> None:
-        if self._watch is Watch.NONE:
-            return
-        b, lowered = self._b, self._lowered
-        for key, weight in lowered.trainable_values().items():
-            if weight in self._flowing:
-                name, gradient = lowered.leaves[key].name, self._flowing[weight]
-                self.outputs["gradient_norms", name] = self._norm(gradient)
-                self.outputs["weight_norms", name] = self._norm(weight)
-                if self._watch is Watch.DISPLAY:
-                    self._old[key] = weight * 1  # a copy, since the step overwrites the original
-                    self.outputs["weight_samples", name] = self._sample(self._old[key])
-                    self.outputs["gradient_samples", name] = self._sample(gradient)
-        self._probe_units()
-        readable = {p: r for p, r in lowered.results.items() if p not in lowered.unreadable}
-        for count, (path, value) in enumerate(
-            readable.items() if self._watch is Watch.DISPLAY else ()
-        ):
-            if isinstance(value, Value) and value in self._flowing and value.type.size:
-                size = sum_of_squares(b, self._flowing[value]) / value.type.size
-                self.outputs["node_gradients", path] = b.apply("sqrt", size)
-                if count < _MOST_SAMPLED_NODES and value.type.size > 1:
-                    self.outputs["activation_samples", path] = self._sample(value * 1)
+        if self._watch is not Watch.NONE:
+            self._probe_weights()
+            self._probe_units()
+        if self._watch is Watch.DISPLAY:
+            self._probe_nodes()
 
     def after(self) -> None:
         for key, old in self._old.items():
             leaf = self._lowered.leaves[key]
             self.outputs["update_norms", leaf.name] = self._norm(self._b.read(leaf.variable) - old)
 
+    def _probe_weights(self) -> None:
+        for key, weight in self._lowered.trainable_values().items():
+            if weight in self._flowing:
+                name, gradient = self._lowered.leaves[key].name, self._flowing[weight]
+                self.outputs["gradient_norms", name] = self._norm(gradient)
+                self.outputs["weight_norms", name] = self._norm(weight)
+                if self._watch is Watch.DISPLAY:
+                    self._old[key] = weight * 1  # a copy, since the step overwrites the original
+                    self.outputs["weight_samples", name] = self._sample(self._old[key])
+                    self.outputs["gradient_samples", name] = self._sample(gradient)
+
+    def _probe_nodes(self) -> None:
+        b, lowered = self._b, self._lowered
+        readable = {p: r for p, r in lowered.results.items() if p not in lowered.unreadable}
+        for count, (path, value) in enumerate(readable.items()):
+            if isinstance(value, Value) and value in self._flowing and value.type.size:
+                size = sum_of_squares(b, self._flowing[value]) / value.type.size
+                self.outputs["node_gradients", path] = b.apply("sqrt", size)
+                if count < _MOST_SAMPLED_NODES and value.type.size > 1:
+                    self.outputs["activation_samples", path] = self._sample(value * 1)
+
     def _probe_units(self) -> None:
         """For each hidden activation: how near each unit came to working, over the batch."""
-        b, top_level = self._b, list(self._b.ops)
-        layers = MatMul | Convolution | TransposedConvolution
-        forward = [op for op in top_level if op.results and op.result in self._flowing]
-        is_layer = [op.operands[0] for op in forward if isinstance(op.primitive, layers)]
-        hidden = ProgramIndex(forward).upstream(is_layer)
+        b, layers = self._b, MatMul | Convolution | TransposedConvolution
+        forward = [op for op in b.ops if op.results and op.result in self._flowing]
+        layer_inputs = [op.operands[0] for op in forward if isinstance(op.primitive, layers)]
+        hidden = ProgramIndex(forward).upstream(layer_inputs)
         for op in forward:
             function, y = function_of(op), op.result
-            if function not in ("relu", "sigmoid", "tanh") or op.origin is None:
+            if function not in _ACTIVITIES or op.origin is None:
                 continue
-            is_own_result = self._lowered.results.get(op.origin.path) is y or y.dtype not in (
-                "float32",
-                "float64",
-            )
+            # A 16-bit node's result is not its activation's, but that once it is rounded.
+            is_own_result = self._lowered.results.get(op.origin.path) is y or y.dtype in HALVES
             if y.rank < 2 or not y.type.size or y not in hidden or not is_own_result:
                 continue
             unit_axis = 1 if y.rank == 4 else y.rank - 1
             others = tuple(axis for axis in range(y.rank) if axis != unit_axis)
-            # A slope is scaled so that its steepest is 1.
-            activity = (
-                y if function == "relu" else 4 * y * (1 - y) if function == "sigmoid" else 1 - y * y
-            )
-            best = b.reshape(b.emit(Extreme("maximum", others), activity), [y.shape[unit_axis]])
-            self.outputs[
-                "peak_outputs" if function == "relu" else "peak_slopes", op.origin.name
-            ] = best
+            field, activity = _ACTIVITIES[function]
+            peaks = b.emit(Extreme("maximum", others), activity(y))
+            self.outputs[field, op.origin.name] = b.reshape(peaks, [y.shape[unit_axis]])
 
     def _norm(self, x: Value) -> Value:
         return self._b.apply("sqrt", sum_of_squares(self._b, x))
@@ -107,7 +112,7 @@ class Probes:
         size = x.type.size
         # An odd stride meets every column of the usual even widths.
         step = 1 if size <= _SAMPLE_SIZE else size // _SAMPLE_SIZE | 1
-        picked = self._b.narrow(self._b.reshape(x, [size]), 0, 0, -(-size // step), step)
+        picked = self._b.narrow(self._b.reshape(x, [size]), 0, 0, math.ceil(size / step), step)
         return self._b.cast(picked, "float32")
 
 

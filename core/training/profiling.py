@@ -21,7 +21,7 @@ from gradloom.core.graph.feeding import array_type, fit_rows
 from gradloom.core.graph.state import Path
 from gradloom.core.training.attribution import NO_NODE, path_of, shares, with_phases
 from gradloom.core.training.batches import Stretch
-from gradloom.core.training.step_program import BatchFeeder, StepProgram
+from gradloom.core.training.step_program import StepProgram
 from gradloom.core.training.stepper import Stepper
 from gradloom.core.training.trainer import Trainer
 
@@ -82,7 +82,7 @@ def profile_step(
     Trainer(document, data, settings).advance(1)
     dataset = data if isinstance(data, Dataset) else None
     arrays = fit_rows(graph, data.arrays(graph) if isinstance(data, Dataset) else data)
-    rows = dataset.split[0] if dataset else np.arange(len(next(iter(arrays.values()), [0])))
+    rows = dataset.split.training if dataset else np.arange(len(next(iter(arrays.values()), [0])))
     batch_size = min(settings.batch_size, len(rows))
     changes = (dataset.augmented(graph), dataset.units(graph)) if dataset else (None, None)
     stepper = _IdleStepper(document, arrays, settings, batch_size, _MOST_REPEATS, 1, *changes)
@@ -108,9 +108,7 @@ class _IdleStepper(Stepper):
     """Steps with a learning rate of 0, so that no amount of timing makes the weights diverge."""
 
     def load_step(self, batch_size: int) -> tuple[StepProgram, Routine]:
-        rows = self._tables.rows(batch_size)
-        feeder = BatchFeeder(self._data, self._stored, rows, self._augmented)
-        step = StepProgram(self._graph, feeder, self._tables, True, self._units)
+        step = self._step(batch_size, training=True)
         program = step.finish(self._updater, self._settings.clip_norm)
         return step, self._engine.load(with_phases(program, step.losses, step.gradients.values()))
 
@@ -177,7 +175,7 @@ def _repeats(wanted: float, seconds: float) -> int:
 
 
 def _can_repeat(instruction: Instruction) -> bool:
-    """Not if it overwrites an operand, as in counting on. Sums that grow only change gradients."""
+    """Not if it overwrites one of its operands, as adding 1 to the cursor does."""
     if isinstance(instruction, Repeat):
         return False
     places = [

@@ -1,7 +1,7 @@
 """Finds where a non-finite value began, by replaying the failing step with every value watched."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -77,10 +77,8 @@ class Replay:
             if (value, "minimum") in extremes:
                 low, high = (float(extremes[value, kind].reshape(())) for kind in _KINDS)
                 self._seen[value] = _Seen(low, high)
-        losses, gradients = (
-            self._bad(self._step.losses),
-            self._bad(list(self._step.gradients.values())),
-        )
+        losses = self._bad(self._step.losses)
+        gradients = self._bad(self._step.gradients.values())
         if losses or gradients:
             nodes, cause = self._describe(self._origin((losses or gradients)[0]), bool(losses))
         else:
@@ -96,7 +94,7 @@ class Replay:
         impact: Impact = "training-loss-nan" if losses else "gradient-poison"
         return Finding("non-finite", "error", nodes, message, None, "observed", impact)
 
-    def _bad(self, values: list[Value]) -> list[Value]:
+    def _bad(self, values: Iterable[Value]) -> list[Value]:
         return [v for v in values if v in self._seen and not self._seen[v].is_finite]
 
     def _origin(self, value: Value) -> Op:
@@ -104,7 +102,7 @@ class Replay:
         masks = self._find_masks()
         while True:
             op = self._producer[value]
-            bad = [v for v in self._bad(list(op.operands)) if v not in masks]
+            bad = [v for v in self._bad(op.operands) if v not in masks]
             if not bad:
                 return op
             value = min(
@@ -114,9 +112,9 @@ class Replay:
     def _find_masks(self) -> set[Value]:
         """The values whose infinities all come from constants, and so are there on purpose."""
         masks: set[Value] = set()
-        for value in self._bad(list(self._producer)):
+        for value in self._bad(self._producer):
             op = self._producer[value]
-            bad = self._bad(list(op.operands))
+            bad = self._bad(op.operands)
             is_given = isinstance(op.primitive, Constant) or (bad and masks.issuperset(bad))
             if is_given and not self._seen[value].is_nan:
                 masks.add(value)
@@ -152,4 +150,5 @@ def _lasting(op: Op) -> int | None:
 def _listed_rows(rows: Array) -> str:
     shown = ", ".join(map(str, sorted(rows.tolist())[:_MOST_ROWS_LISTED]))
     more = len(rows) - _MOST_ROWS_LISTED
-    return f"row{'s' * (len(rows) > 1)} {shown}{f' and {more} more' * (more > 0)} (from 0)"
+    rest = f" and {more} more" if more > 0 else ""
+    return f"{'rows' if len(rows) > 1 else 'row'} {shown}{rest} (from 0)"

@@ -29,6 +29,7 @@ from gradloom.core.training.rewind import Replay
 from gradloom.core.training.step_program import CURSOR, BatchFeeder, StepProgram, StepTables
 from gradloom.core.training.updates import Updater, resumed_progress
 
+# 2 ** 64 over the golden ratio, whose multiples set neighbouring seeds far apart.
 _GOLDEN = 0x9E3779B97F4A7C15
 
 
@@ -69,7 +70,7 @@ class Stepper:
         self._tables = StepTables(capacity)
         self._data = {n: Variable(("data", n), array_type(array)) for n, array in arrays.items()}
         self._stored = {n: array_type(value) for n, value in input_values(document).items()}
-        first = self._step(_Variant(batch_size, training=True))
+        first = self._step(batch_size, training=True)
         leaves = first.lowered.leaves
         if not first.gradients:
             raise GraphError(
@@ -121,7 +122,7 @@ class Stepper:
         """Make these steps, after the `done` so far. The last one is watched as asked."""
         self._updater.write_coefficients(self._engine, done, self._rate_factors(done, stretch))
         self._start(stretch, done)
-        plain = stretch.steps - bool(watch)
+        plain = stretch.steps - 1 if watch else stretch.steps
         if plain:
             self._routine(_Variant(stretch.batch_size, True)).run(plain)
         if not watch:
@@ -133,7 +134,7 @@ class Stepper:
 
     def diagnose(self, stretch: Stretch, done: int, updated: str | None) -> Finding:
         """Replay the first of these steps, without its update, to find what is not finite."""
-        replay = Replay(self._graph, self._step(_Variant(stretch.batch_size, training=True)))
+        replay = Replay(self._graph, self._step(stretch.batch_size, training=True))
         routine = self._engine.load(replay.program)
         self._start(stretch, done)
         routine.run()
@@ -158,6 +159,7 @@ class Stepper:
     def _restore(self) -> Routine:
         return self._engine.load(_copying(self._saved, self._state))
 
+    @np.errstate(over="ignore")  # a schedule can be over in next to no time
     def _rate_factors(self, done: int, stretch: Stretch) -> Array:
         settings = self._settings
         made = np.arange(stretch.steps) + (self._start_progress.step + done)
@@ -181,14 +183,15 @@ class Stepper:
     def _routine(self, variant: _Variant) -> Routine:
         if variant not in self._routines:
             updater = self._updater if variant.training else None
-            program = self._step(variant).finish(updater, self._settings.clip_norm, variant.watch)
+            step = self._step(variant.batch_size, variant.training)
+            program = step.finish(updater, self._settings.clip_norm, variant.watch)
             self._routines[variant] = self._engine.load(program)
         return self._routines[variant]
 
-    def _step(self, variant: _Variant) -> StepProgram:
-        rows = self._tables.rows(variant.batch_size)
+    def _step(self, batch_size: int, training: bool) -> StepProgram:
+        rows = self._tables.rows(batch_size)
         feeder = BatchFeeder(self._data, self._stored, rows, self._augmented)
-        return StepProgram(self._graph, feeder, self._tables, variant.training, self._units)
+        return StepProgram(self._graph, feeder, self._tables, training, self._units)
 
 
 def _copying(sources: list[Variable], targets: list[Variable]) -> Program:

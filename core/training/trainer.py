@@ -30,7 +30,8 @@ from gradloom.core.training.stepper import Logs, Stepper
 from gradloom.core.training.updates import resumed_progress
 
 _CALL_SECONDS = 0.05
-_MAX_STEPS_A_RUN = 4096
+# The engine holds a table of all the rows that one run of steps takes.
+_MOST_STEPS_A_RUN, _MOST_ROWS_A_RUN = 4096, 1 << 22
 
 
 class _Best(NamedTuple):
@@ -70,7 +71,8 @@ class Trainer:
         self.steps_per_epoch = self._batches.steps_per_epoch
         self._runs_on = self._batches.runs_on and settings.patience is None
         epochs_a_run = max(settings.epochs, 1) if self._runs_on else 1
-        self._capacity = min(self.steps_per_epoch * epochs_a_run, _MAX_STEPS_A_RUN)
+        most_steps = min(math.ceil(_MOST_ROWS_A_RUN / self._batches.batch_size), _MOST_STEPS_A_RUN)
+        self._capacity = min(self.steps_per_epoch * epochs_a_run, most_steps)
         self._stepper = Stepper(
             document,
             arrays,

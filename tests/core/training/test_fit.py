@@ -13,6 +13,7 @@ from gradloom.core import (
     fit,
     predict,
 )
+from gradloom.core.engine.cpu.engine import CpuEngine
 from gradloom.core.graph.feeding import named_arrays
 from gradloom.core.graph.state import TrainingSettings
 from gradloom.core.training.stepper import Stepper
@@ -215,3 +216,14 @@ def test_a_graph_from_a_file_brings_its_data():
     assert train(g, None, epochs=200, batch_size=4).epochs[-1].score == 1
     with pytest.raises(GraphError, match="Expected a ComputeGraph"):
         train("example:xor", None)
+
+
+def test_many_epochs_of_one_huge_batch_need_no_table_of_all_their_rows(monkeypatch):
+    g = ComputeGraph(device="cpu")
+    x = g.add_input(("batch", 1), name="x")
+    g.add_node("MeanSquaredError", g.add_node("Dense", x, units=1), x)
+    rows = np.ones((100_000, 1), np.float32)
+    monkeypatch.setattr(CpuEngine, "free_memory", lambda _: 200 << 20)
+    settings = TrainingSettings(epochs=5000, batch_size=len(rows), validation=0.0, device="cpu")
+    trainer = Trainer(g._document, named_arrays(g._document.graph, {"x": rows}), settings)
+    assert len(trainer.advance(1).losses) == 1

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 
-from gradloom.core import SGD, Adam, ComputeGraph, RunError, fit
+from gradloom.core import SGD, Adam, ComputeGraph, RunError, StepDecay, fit
 from gradloom.core.data import load_source
 from gradloom.core.graph.feeding import named_arrays
 from gradloom.core.graph.sources import BundledData
@@ -176,6 +176,22 @@ def test_the_rewind_tells_an_overflowing_update():
     assert finding.nodes == ["w"]
     assert "update made a weight of 'w' overflow" in finding.message
     assert g["w"].value == 0
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_learning_rate_at_the_end_of_the_floats_halts_without_a_warning():
+    g = ComputeGraph()
+    g.add_node("Loss", g.add_input(np.float32(3), True, "w"))
+    with pytest.raises(RunError, match="Lower the learning rate"):
+        fit(g, None, optimizer=Adam(1e308), batch_size=1, epochs=2, schedule=StepDecay(1e-320))
+
+
+def test_an_update_that_overflows_only_once_it_is_rounded_is_taken_back():
+    g = ComputeGraph()
+    g.add_node("Loss", g.add_input(np.float16(3), True, "w"))
+    finding = halt(g, lr=1e5)
+    assert "update made a weight of 'w' overflow" in finding.message
+    assert g["w"].value == 3
 
 
 def test_a_new_best_epoch_withdraws_overfitting():

@@ -72,7 +72,14 @@ def test_a_resized_layer_gets_adams_first_step(classifier, data):
 
 @pytest.mark.parametrize(
     "make",
-    [lambda: gl.SGD(-1), lambda: gl.Adam(np.nan), lambda: gl.Adam(1, 1), lambda: gl.SGD("fast")],
+    [
+        lambda: gl.SGD(-1),
+        lambda: gl.Adam(np.nan),
+        lambda: gl.Adam(1, 1),
+        lambda: gl.SGD("fast"),
+        lambda: gl.SGD(10**400),
+        lambda: gl.StepDecay(10**400),
+    ],
 )
 def test_impossible_settings_are_refused(make):
     with pytest.raises(gl.DataError, match="must be a number"):
