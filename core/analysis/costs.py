@@ -6,8 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from gradloom.core.analysis.index import ProgramIndex, is_view
-from gradloom.core.analysis.operations import elements, operations
-from gradloom.core.dtypes import numpy_dtype, working_dtype
+from gradloom.core.analysis.operations import operations
 from gradloom.core.errors import DataError
 from gradloom.core.garbage import collection_paused
 from gradloom.core.graph.document import Document
@@ -20,7 +19,8 @@ from gradloom.core.graph.state import Path
 from gradloom.core.ir.primitives.loop import Loop
 from gradloom.core.ir.program import Op, Value
 from gradloom.core.ir.trees import Tree, flatten, map_tree
-from gradloom.core.ir.types import TensorType
+from gradloom.core.ir.types import TensorType, elements
+from gradloom.core.ir.types import tensor_bytes as tensor_bytes
 
 
 @dataclass(frozen=True)
@@ -119,10 +119,6 @@ def _in_order(graph: GraphModel, lowered: Lowered) -> list[Path]:
         for depth in range(1, len(path) + 1):
             places.setdefault(path[:depth], len(places))
     return sorted(places, key=lambda path: [places[path[: d + 1]] for d in range(len(path))])
-
-
-def tensor_bytes(tensor: TensorType) -> int:
-    return elements(tensor.shape) * numpy_dtype(working_dtype(tensor.dtype)).itemsize
 
 
 def _weights(lowered: Lowered) -> Iterator[tuple[Path, Cost]]:

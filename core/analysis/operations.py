@@ -7,15 +7,10 @@ from gradloom.core.ir.primitives.reductions import ArgExtreme, Extreme, MatMul, 
 from gradloom.core.ir.primitives.softmax import CrossEntropy, Softmax
 from gradloom.core.ir.primitives.windows import Convolution, MaxPool, SumPool, TransposedConvolution
 from gradloom.core.ir.program import Op
-from gradloom.core.ir.types import Shape
+from gradloom.core.ir.types import elements
 
 # For each element: the maximum, a subtraction, exp, the sum, and a division or subtraction.
 _SOFTMAX_STEPS = 5
-
-
-def elements(shape: Shape) -> int:
-    """An axis of unknown length counts as 1."""
-    return math.prod(length for length in shape if isinstance(length, int))
 
 
 def operations(op: Op) -> int:

@@ -160,7 +160,7 @@ def _body(
     size = math.prod(shape) * dtype.itemsize
     if size > most_bytes:
         raise DataError(
-            f"{subject} is cut short: its header promises {format_bytes(min(size, 2**80))} of "
+            f"{subject} is cut short: its header promises {format_bytes(size)} of "
             "values. Copy or download the file again."
         )
     require_memory(_COPIES * size, subject)

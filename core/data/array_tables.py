@@ -202,6 +202,7 @@ def _feature(
         return [block_column(name, values, request)]
     if not is_named:
         headings = [f"{prefix or name} {place + 1}" for place in range(width)]
+    require_memory(max(values.itemsize, 4) * values.size, f"Parting {name!r:.60} into columns")
     return [plain_column(n, cells, request) for n, cells in zip(headings, values.T, strict=True)]
 
 

@@ -18,6 +18,9 @@ from gradloom.core.errors import DataError
 from gradloom.core.graph.preprocessing import Labels, Preprocessing
 from gradloom.core.graph.sources import FileData, Task
 from gradloom.core.graph.state import TrainingSettings
+from gradloom.core.limits import require_memory
+
+_BYTES_A_ROW = 64
 
 _MOST_CLASSES = 10_000
 
@@ -63,6 +66,7 @@ def _time_column(source: FileData) -> str | None:
 def _prepare(
     table: Table, source: FileData, settings: TrainingSettings, kept: Preprocessing | None
 ) -> Dataset:
+    require_memory(_BYTES_A_ROW * table.rows, f"Ordering and splitting {table.rows:,} rows")
     task, window, time = source.task or "regression", source.window, _time_column(source)
     targets = _targets(table, source, task)
     features = table.require(source.named("feature")) + (targets if window else [])

@@ -18,8 +18,10 @@ from gradloom.core.schedules import SCHEDULES, Schedule
 FORMAT = "gradloom"
 VERSION = 1
 
-Identifier = Annotated[int, Meta(ge=0, le=2**53)]
-RunId = Annotated[int, Meta(ge=1, le=2**53)]
+LARGEST_ID = 2**53
+
+Identifier = Annotated[int, Meta(ge=0, le=LARGEST_ID)]
+RunId = Annotated[int, Meta(ge=1, le=LARGEST_ID)]
 Coordinate = Annotated[float, Meta(ge=-1e9, le=1e9)]
 Extent = Annotated[float, Meta(gt=0, le=1e9)]
 Layout = dict[str, tuple[Coordinate, Coordinate]]

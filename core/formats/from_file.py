@@ -23,11 +23,10 @@ from gradloom.core.graph.state import (
     Progress,
     TrainingSettings,
 )
-from gradloom.core.limits import MAX_NODES
+from gradloom.core.graph.subgraphs import first_cycle
+from gradloom.core.limits import MAX_NESTING, MAX_NODES
 from gradloom.core.optimizers import OPTIMIZERS
 from gradloom.core.schedules import SCHEDULES
-
-_MAX_SETTING_DEPTH = 32
 
 
 class _Level(NamedTuple):
@@ -48,6 +47,7 @@ def setup_of(file: entries.SetupEntry, folder: Path, path: str) -> Document:
     document = Document(file.seed)
     levels = _add_levels(document.graph, file, path)
     _add_nodes(document, levels)
+    _refuse_recursion(levels)
     for level in levels:
         _add_edges(level)
         with at(f"{level.path}.layout"):
@@ -87,6 +87,8 @@ def _fill_ids(given: Sequence[int | UnsetType]) -> Iterator[int]:
         chosen = (
             next(n for n in count(highest + 1) if n not in claimed) if number is UNSET else number
         )
+        if chosen > entries.LARGEST_ID:
+            raise FileError(f"It has no id, and none is left: the limit is {highest:,}.")
         highest = max(highest, chosen)
         yield chosen
 
@@ -109,22 +111,38 @@ def _add_nodes(document: Document, levels: Sequence[_Level]) -> None:
             with at(f"{level.path}.nodes[{index}]"):
                 _require_shallow(node)
                 added = level.graph.add_node(
-                    node.type, node.name, node.settings, node_id=next(ids), allow_placeholder=True
+                    node.type,
+                    node.name,
+                    node.settings,
+                    node_id=next(ids),
+                    allow_placeholder=True,
+                    allow_recursion=True,
                 )
                 level.graph.set_bypassed(added.id, node.bypassed is True)
                 for code in node.muted or ():
                     document.mute(added.id, code)
 
 
+def _refuse_recursion(levels: Sequence[_Level]) -> None:
+    """The node at fault is the one that closes the cycle, in the order of the file."""
+    cycle = first_cycle(levels[0].graph.subgraphs)
+    for path, entry, graph in reversed(levels):
+        if graph.name in cycle:
+            for index, node in enumerate(graph.find(node.name) for node in entry.nodes):
+                if cycle[graph.name] in node.callees:
+                    with at(f"{path}.nodes[{index}]"):
+                        graph.refuse_recursion(node)
+
+
 def _require_shallow(node: entries.NodeEntry) -> None:
     """A placeholder keeps any settings, and copying very deep ones would overflow the stack."""
     level: list[Any] = [node.settings]
-    for _ in range(_MAX_SETTING_DEPTH):
+    for _ in range(MAX_NESTING):
         members = (m for outer in level for m in (outer.values() if type(outer) is dict else outer))
         level = [member for member in members if isinstance(member, dict | list)]
         if not level:
             return
-    raise FileError(f"The settings of '{node.name}' are nested over {_MAX_SETTING_DEPTH} deep.")
+    raise FileError(f"The settings of '{node.name}' are nested over {MAX_NESTING} deep.")
 
 
 def _add_edges(level: _Level) -> None:

@@ -18,6 +18,7 @@ from gradloom.core.formats.entries import (
     SetupEntry,
     SubgraphEntry,
 )
+from gradloom.core.limits import MAX_NESTING
 
 _NOT_OURS = "It is not a Gradloom graph file"
 _INDENT = b"  "
@@ -43,7 +44,9 @@ def parse_text(data: bytes) -> GraphFile:
     except msgspec.DecodeError as error:
         raise FileError(_explain_syntax(text, str(error))) from None
     except RecursionError:
-        raise FileError("Its lists and objects are nested too deeply.") from None
+        raise FileError(
+            f"Its lists and objects are nested too deeply; the limit is {MAX_NESTING}."
+        ) from None
 
 
 def format_text(file: GraphFile) -> bytes:

@@ -129,7 +129,9 @@ def _shape_to_fill(document: Document, leaf: Leaf) -> tuple[int, ...]:
             return stored.shape
         shape = tuple(n if isinstance(n, int) else known.get(n, 1) for n in leaf.type.shape)
     # Values are drawn as float64, through one temporary of the same size.
-    require_memory(16 * math.prod(shape), f"'{leaf.name}', of shape {format_shape(shape)},")
+    # An empty axis does not excuse the others, as NumPy still works out their strides.
+    count = math.prod(length or 1 for length in shape)
+    require_memory(16 * count, f"'{leaf.name}', of shape {format_shape(shape)},")
     return shape
 
 

@@ -6,19 +6,18 @@ from functools import cached_property
 
 from gradloom.core.dtypes import HALVES
 from gradloom.core.garbage import collection_paused
+from gradloom.core.graph.budget import Budget, require_countable, require_room
 from gradloom.core.graph.calling import check_arguments, find_subgraph
 from gradloom.core.graph.complaints import malformation, operand_problem, problem_at
 from gradloom.core.graph.lowered import RANDOM_STATE, Feeder, Leaf, Lowered, Problem
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
 from gradloom.core.graph.state import LeafKey, Path
-from gradloom.core.graph.subgraphs import Extents
 from gradloom.core.ir.primitives.elementwise import Cast
 from gradloom.core.ir.primitives.storage import Variable
 from gradloom.core.ir.program import Operand, Origin, Value
-from gradloom.core.ir.trees import map_tree
+from gradloom.core.ir.trees import flatten, map_tree
 from gradloom.core.ir.types import Dim, DtypeError, Shape, ShapeError, TensorType, shapes_match
-from gradloom.core.limits import MAX_NESTING, MAX_NODES
 from gradloom.core.nodes.declaration import NodeBuilder, NodeError, Result
 from gradloom.core.nodes.initializers import Initializer
 from gradloom.core.nodes.structure import bounded
@@ -39,6 +38,8 @@ def lower(
         if wanted is None or node.id in wanted:
             lowering.add(node)
     lowering.origin = None
+    if feeder is not None and feeder.to_run:
+        require_room(lowering.lowered.leaves.values())
     return lowering.lowered
 
 
@@ -70,8 +71,7 @@ class _Lowering(NodeBuilder):
         self._top = self._frame = _Frame(graph, self.lowered.problems)
         self._top_ops = self.ops
         self._feeder = feeder
-        self._extents = Extents(graph.subgraphs)
-        self._node_count = len(graph.nodes)
+        self._budget = Budget(graph)
         self._node: NodeRecord
 
     # Expanding nodes
@@ -80,7 +80,10 @@ class _Lowering(NodeBuilder):
         frame = self._frame
         self._node = node
         self.origin = Origin((*frame.path, node.id), self._owner())
-        if (complaint := malformation(frame.graph, node) or self._excess(node)) is not None:
+        complaint = malformation(frame.graph, node)
+        if complaint is None and frame is self._top:
+            complaint = self._budget.reserve(node)
+        if complaint is not None:
             frame.problems[node.id] = problem_at(frame.graph, (*frame.path, node.id), complaint)
             return
         paths = [(*frame.path, parent) for parent in frame.graph.parents(node.id)]
@@ -88,22 +91,15 @@ class _Lowering(NodeBuilder):
         if all(path in self.lowered.results for path in paths):
             self._expand([self.lowered.results[path] for path in paths])
 
-    def _excess(self, node: NodeRecord) -> NodeError | None:
-        if self._frame is not self._top or not node.callees:
-            return None
-        extent = self._extents.of(node)
-        if extent.nesting > MAX_NESTING:
-            return NodeError(f"nests subgraphs beyond the limit of {MAX_NESTING} deep", "too-large")
-        if self._node_count + extent.nodes > MAX_NODES:
-            limit = f"the limit of {MAX_NODES:,} nodes"
-            return NodeError(f"expands the graph beyond {limit}", "too-large")
-        self._node_count += extent.nodes
-        return None
-
     def _expand(self, operands: Sequence[Result], is_retry: bool = False) -> None:
         frame, node, start = self._frame, self._node, len(self.ops)
         try:
+            self._budget.spend(1)
             result = operands[0] if node.is_bypassed else self._result_of(node, operands)
+            if isinstance(result, tuple):
+                self._budget.spend(len(flatten(result)))
+            made = [value for op in self.ops[start:] for value in op.results]
+            require_countable(value.type for value in made)
         except _FailedInsideError:
             return
         except NodeError as error:
@@ -118,9 +114,8 @@ class _Lowering(NodeBuilder):
                 blanked = [map_tree(lambda v: self.emit(Cast(None), v), o) for o in operands]
                 self._expand(blanked, is_retry=True)
         else:
-            made = {value for op in self.ops[start:] for value in op.results}
-            path = (*frame.path, node.id)
-            self.lowered.results[path] = map_tree(lambda v: self._settle(v, made), result)
+            path, own = (*frame.path, node.id), set(made)
+            self.lowered.results[path] = map_tree(lambda v: self._settle(v, own), result)
             if not self._is_readable():
                 self.lowered.unreadable.add(path)
 
@@ -232,6 +227,7 @@ class _Lowering(NodeBuilder):
         return self._register(first, self.lowered.leaf_values[leaf.key])
 
     def _register(self, leaf: Leaf, value: Value) -> Value:
+        require_countable([leaf.type])
         path = (*self._frame.path, self._node.id)
         self.lowered.leaves_at.setdefault(path, {})[leaf.key.part] = leaf
         self.lowered.leaves[leaf.key] = leaf

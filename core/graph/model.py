@@ -82,7 +82,8 @@ class GraphModel:
             caller, rest = self.nodes.by_name.get(name[: slash.start()]), name[slash.end() :]
             for callee in [c for c in caller.callees if c in self.subgraphs] if caller else ():
                 subgraph = self.subgraphs[callee]
-                inner = subgraph.path_of(rest) or subgraph.path_of(rest.removeprefix(f"{callee}/"))
+                spellings = dict.fromkeys([rest, rest.removeprefix(f"{callee}/")])
+                inner = next(filter(None, map(subgraph.path_of, spellings)), None)
                 if caller and inner:
                     return (caller.id, *inner)
         return None
@@ -174,7 +175,9 @@ class GraphModel:
         *,
         node_id: int | None = None,
         allow_placeholder: bool = False,
+        allow_recursion: bool = False,
     ) -> NodeRecord:
+        """Whoever adds many may allow recursion, and then search for it once."""
         declaration = NODE_TYPES.get(type_name) if isinstance(type_name, str) else None
         if declaration is None and not allow_placeholder:
             hint = suggestion(str(type_name), NODE_TYPES)
@@ -191,7 +194,9 @@ class GraphModel:
         node = NodeRecord(
             self._census.next_node_id if node_id is None else node_id, name, type_name, stored
         )
-        self.put_node(node)
+        if not allow_recursion:
+            self.refuse_recursion(node)
+        self.nodes.put(node.id, node)
         return node
 
     def add_subgraph(self, name: str) -> "GraphModel":
@@ -273,12 +278,15 @@ class GraphModel:
 
     def put_node(self, node: NodeRecord) -> None:
         """Store a record as it is. Its id and name must be free, or its own."""
+        self.refuse_recursion(node)
+        self.nodes.put(node.id, node)
+
+    def refuse_recursion(self, node: NodeRecord) -> None:
         if self.name is not None and (chain := call_chain(self.subgraphs, node.callees, self.name)):
             cycle = " -> ".join(f"'{name}'" for name in [self.name, *chain])
             raise GraphError(
                 f"A subgraph cannot call itself, as in the cycle {cycle}.", [node.name]
             )
-        self.nodes.put(node.id, node)
 
     def _require_free_name(self, name: str) -> None:
         _require_text(name, "node")

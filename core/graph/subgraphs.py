@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from gradloom.core.graph.records import NodeRecord
@@ -34,6 +36,15 @@ def call_chain(
                 callers[callee] = name
                 pending.append(callee)
     return None
+
+
+def first_cycle(subgraphs: Mapping[str, GraphModel]) -> dict[str, str]:
+    """Subgraphs that call each other in a ring, each with the one that it calls."""
+    try:
+        TopologicalSorter({name: s.nodes.callees() for name, s in subgraphs.items()}).prepare()
+    except CycleError as error:
+        return {caller: callee for callee, caller in pairwise(error.args[1])}
+    return {}
 
 
 class Extents:

@@ -4,6 +4,7 @@ from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
 from gradloom.core.ir.trees import Tree
 from gradloom.core.limits import MAX_NESTING
+from gradloom.core.nodes.structure import is_within_limits
 
 Nesting = Tree[bool]
 """True stands for one tensor."""
@@ -39,8 +40,13 @@ def _handed_on(node: NodeRecord, given: list[Nesting]) -> Nesting:
         return group[index] if -len(group) <= index < len(group) else True
     if node.type == "While":
         return _bundle(given)
-    return tuple(given) if node.type == "Tuple" else True
+    return _group(given) if node.type == "Tuple" else True
 
 
 def _bundle(members: list[Nesting]) -> Nesting:
-    return tuple(members) if len(members) > 1 else next(iter(members), True)
+    return _group(members) if len(members) > 1 else next(iter(members), True)
+
+
+def _group(members: list[Nesting]) -> Nesting:
+    """One beyond the limits cannot run, and is not followed."""
+    return tuple(members) if is_within_limits(tuple(members)) else True

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import TypeAlias, cast
 
-from gradloom.core.dtypes import FLOATS, INTEGERS, LOGICALS, NUMBERS
+from gradloom.core.dtypes import FLOATS, INTEGERS, LOGICALS, NUMBERS, numpy_dtype, working_dtype
 
 Dim: TypeAlias = int | str
 Shape: TypeAlias = tuple[Dim, ...]
@@ -53,6 +53,16 @@ class TensorType:
     @property
     def may_be_float(self) -> bool:
         return self.dtype is None or self.dtype in FLOATS
+
+
+def elements(shape: Shape) -> int:
+    """An axis of unknown length counts as 1."""
+    return math.prod(length for length in shape if isinstance(length, int))
+
+
+def tensor_bytes(tensor: TensorType) -> int:
+    """As the engine holds it. A dtype that is not known yet counts as float32."""
+    return elements(tensor.shape) * numpy_dtype(working_dtype(tensor.dtype or "float32")).itemsize
 
 
 def format_shape(shape: Iterable[Dim]) -> str:

@@ -1,5 +1,7 @@
 """Convolution and pooling layers. Images are (batch, channels, height, width)."""
 
+from dataclasses import replace
+
 from gradloom.core.dtypes import FLOATS
 from gradloom.core.ir.primitives.windows import (
     Convolution,
@@ -36,7 +38,8 @@ _CONVOLUTION = [
 _POOLING = [
     Sizes("kernel", 2, "The size of the window."),
     Sizes("stride", None, "How far the window moves; none is its own size.", optional=True),
-    _PADDING,
+    # No weights grow with a pool's window, so only this keeps the work in step with the image.
+    replace(_PADDING, maximum=1024),
 ]
 
 

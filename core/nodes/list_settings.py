@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gradloom.core.limits import MAX_RANK
+from gradloom.core.limits import MAX_RANK, MAX_WINDOW
 from gradloom.core.nodes.settings import NON_FINITE, Setting, SettingError, whole_number, words_in
 
 _INTEGERS = {"type": "array", "items": {"type": "integer"}}
@@ -49,6 +49,7 @@ class Sizes(Axes):
     """One number for every axis of an image, or one for each."""
 
     minimum: int = 1
+    maximum: int = MAX_WINDOW
 
     def _validate(self, value: object) -> Any:
         expected = "a whole number, or one for each axis"
@@ -62,9 +63,9 @@ class Sizes(Axes):
 
     def problem(self, value: int | tuple[int, ...] | None) -> str | None:
         sizes = (value,) if isinstance(value, int) else value or ()
-        if all(self.minimum <= size < 2**31 for size in sizes):
+        if all(self.minimum <= size <= self.maximum for size in sizes):
             return None
-        return f"at least {self.minimum}, and below 2**31"
+        return f"at least {self.minimum}, and within the limit of {self.maximum:,}"
 
 
 @dataclass(frozen=True)

@@ -52,9 +52,13 @@ def call(b: NodeBuilder, *inputs: Result, subgraph: str, share_weights: bool) ->
     return b.call(subgraph, flatten(inputs), share_weights)
 
 
-def bounded(group: tuple[Result, ...]) -> Result:
+def is_within_limits(group: tuple[object, ...]) -> bool:
     """Tuples of tuples could otherwise double in size with every node."""
-    if depth(group) > MAX_NESTING or len(flatten(group)) > MAX_PORTS:
+    return depth(group) <= MAX_NESTING and len(flatten(group)) <= MAX_PORTS
+
+
+def bounded(group: tuple[Result, ...]) -> Result:
+    if not is_within_limits(group):
         limits = f"{MAX_PORTS} tensors, nested {MAX_NESTING} deep"
         raise NodeError(f"makes a tuple beyond the limit of {limits}", "too-large")
     return group

@@ -10,10 +10,14 @@ import numpy as np
 from charset_normalizer import from_bytes
 
 from gradloom.core.errors import DataError, FileError
+from gradloom.core.limits import require_memory
 
 BLOCK_BYTES = 3 * 1024**2
 
 _SAMPLE_BYTES = 64 * 1024
+# A table's columns take less room than its text, unless that is so dull as to pack this well.
+_DULL_PACKING = 100
+_WORKING_BYTES_A_BYTE = 40
 # A table has too few letters to tell other code pages apart.
 _NARROW = ["utf_8", "cp1252"]
 _WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
@@ -59,6 +63,9 @@ class TextFile:
             stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
             try:
                 while block := stream.read(BLOCK_BYTES) + stream.readline(_SAMPLE_BYTES):
+                    if stream.tell() > _DULL_PACKING * file.tell():
+                        require_memory(stream.tell() * size // file.tell(), "Unpacking it")
+                    require_memory(_WORKING_BYTES_A_BYTE * len(block), "Reading the rest of it")
                     yield block, min(file.tell() / size, 0.999) if stream.peek(1) else 1
             except (EOFError, zlib.error, gzip.BadGzipFile):
                 raise FileError("It is a damaged or incomplete gzip file.") from None

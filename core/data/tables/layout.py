@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from gradloom.core.data.tables.header import Row, Survey
 from gradloom.core.errors import DataError
+from gradloom.core.limits import MAX_COLUMNS
 
 SAMPLE_ROWS = 300
 
@@ -34,6 +35,7 @@ def find_layout(
     rows = [row for row in sample if row.filled]
     if not rows:
         raise DataError("It is empty.")
+    require_width(max(len(row.cells) for row in rows))
     if header:
         top = next((row for row in rows if row.line == header), None)
         if top is None:
@@ -58,6 +60,14 @@ def find_layout(
         more = f", with {len(titles) - 1} more above the table" if len(titles) > 1 else ""
         notes.insert(0, f"{unit} {titles[0].line}, {titles[0]}, was skipped as a title{more}.")
     return Layout(names, top.line if top else 0, body[0].line, notes)
+
+
+def require_width(columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise DataError(
+            f"It has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. "
+            "Save so wide a table as an npy array."
+        )
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """Reads a Parquet file. Its numbers and dates keep their types, and its text is judged as any."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -9,7 +10,7 @@ import polars as pl
 from gradloom.core.data.progress import reporter
 from gradloom.core.data.table import Column, Table
 from gradloom.core.data.tables.columns import ColumnReader
-from gradloom.core.data.tables.layout import distinct_names
+from gradloom.core.data.tables.layout import distinct_names, require_width
 from gradloom.core.data.tables.numbers import missing_values, narrowed
 from gradloom.core.data.tables.request import Request
 from gradloom.core.data.tables.rows import Batch
@@ -19,6 +20,7 @@ from gradloom.core.limits import require_memory
 
 _CELLS_AT_ONCE = 2_000_000
 _BYTES_A_CELL = 8
+_WORKING_BYTES_A_CELL = 24
 _PANDAS_INDEX = "__index_level_0__"
 
 
@@ -35,13 +37,16 @@ def _read(request: Request) -> Table:
     schema, rows = file.collect_schema(), file.select(pl.len()).collect().item()
     if not rows:
         raise DataError("It has no rows.")
+    require_width(len(schema))
     stored = [
         name for name, dtype in schema.items() if name != _PANDAS_INDEX or not dtype.is_integer()
     ]
     names = distinct_names([" ".join(name.split()) for name in stored])
     lists_all = request.lists_all(names)
     chosen = {s: n for s, n in zip(stored, names, strict=True) if lists_all or request.wants(n)}
-    require_memory(_BYTES_A_CELL * rows * len(chosen), "Reading it")
+    widths = [_width(file, place, schema[s]) for place, s in enumerate(schema) if s in chosen]
+    row_bytes = _BYTES_A_CELL * sum(widths) + _WORKING_BYTES_A_CELL * max(widths, default=0)
+    require_memory(rows * row_bytes, "Reading it")
     typed = ColumnReader([], request, "Row", expects_point=True)
     columns: dict[str, Column] = {}
     texts: list[pl.Series] = []
@@ -69,6 +74,16 @@ def _read(request: Request) -> Table:
     if not columns:
         raise DataError("It has no column of numbers, dates or text.")
     return Table([columns[name] for name in names if name in columns], request.reading, notes)
+
+
+def _width(file: pl.LazyFrame, place: int, dtype: pl.DataType) -> int:
+    """The values in a column's first row, which for lists only reading it can tell."""
+    if dtype not in (pl.List, pl.Array):
+        return 1
+    cells = file.select(pl.nth(place)).head(1).collect().to_series()
+    while cells.dtype in (pl.List, pl.Array):
+        cells = cells.explode()
+    return len(cells)
 
 
 def _columns(
@@ -121,6 +136,7 @@ def _array_column(cells: pl.Series) -> Column | None:
         flat = lists.list.explode()
     if not (flat.dtype.is_numeric() or flat.dtype == pl.Boolean):
         return None
+    require_memory(_WORKING_BYTES_A_CELL * len(cells) * math.prod(shape), f"{cells.name!r:.60}")
     numbers = narrowed(flat.cast(pl.Float64).to_numpy()).reshape(-1, *shape)
     values = np.full((len(cells), *shape), np.nan, numbers.dtype)
     values[cells.is_not_null().to_numpy()] = np.where(np.isinf(numbers), np.nan, numbers)

@@ -17,6 +17,7 @@ from gradloom.core.data.tables.rows import Batch
 from gradloom.core.data.tables.spellings import Mark
 from gradloom.core.dtypes import Array
 from gradloom.core.errors import DataError
+from gradloom.core.limits import MAX_LINE_BYTES, format_bytes, require_memory
 
 SPACES, WIDE_SPACES = " ", "  "
 """Separators that stand for any run of blanks, and for a run of two or more."""
@@ -24,6 +25,13 @@ SPACES, WIDE_SPACES = " ", "  "
 _GAPS = {SPACES: r"[ \t]+", WIDE_SPACES: r"[ \t]{2,}|\t"}
 _QUOTE, _NEWLINE, _HASH = b'"\n#'
 _LONGEST_QUOTED_BYTES = 1024**2
+_BYTES_A_CELL = 16
+
+
+def require_short_line(length: int) -> None:
+    if length > MAX_LINE_BYTES:
+        limit = format_bytes(MAX_LINE_BYTES)
+        raise DataError(f"Its lines are too long for a table; the limit is {limit}.")
 
 
 def split_sample(data: bytes, separator: str) -> list[Row]:
@@ -79,6 +87,7 @@ def _whole_rows(
             data += b"\n"
         end = data.rfind(b"\n") + 1
         partial_line = data[end:]
+        require_short_line(len(partial_line))
         data, mark = _delimited(data[:end], separator)
         data = open_row + data
         while line < first_line and data:
@@ -169,6 +178,8 @@ def _batch(
 ) -> Batch:
     data, width = records.data, len(layout.names)
     counts = records.cell_counts()
+    # A short row takes as much room as a whole one, and three batches are under way.
+    require_memory(3 * _BYTES_A_CELL * len(counts) * width, f"Reading rows of {width:,} columns")
     codes = np.frombuffer(data, np.uint8)
     is_comment = codes[records.starts] == _HASH
     is_comment[is_comment] = (counts[is_comment] != width) | np.isin(

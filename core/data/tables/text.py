@@ -6,8 +6,8 @@ from dataclasses import replace
 from gradloom.core.data.table import Table
 from gradloom.core.data.tables.decoding import TextFile
 from gradloom.core.data.tables.grid import read_grid
-from gradloom.core.data.tables.layout import SAMPLE_ROWS, find_layout
-from gradloom.core.data.tables.records import split_batches, split_sample
+from gradloom.core.data.tables.layout import SAMPLE_ROWS, find_layout, require_width
+from gradloom.core.data.tables.records import require_short_line, split_batches, split_sample
 from gradloom.core.data.tables.request import Request
 from gradloom.core.data.tables.rows import Batch
 from gradloom.core.data.tables.separator import (
@@ -16,16 +16,21 @@ from gradloom.core.data.tables.separator import (
     find_separator,
 )
 from gradloom.core.errors import DataError
+from gradloom.core.limits import MAX_LINE_BYTES, format_bytes
 
 _SAMPLE_BYTES = 128 * 1024
 _FEWEST_SAMPLE_LINES = 12
-_LARGEST_SAMPLE_BYTES = 32 * 1024**2
+_LARGEST_SAMPLE_BYTES = 2 * MAX_LINE_BYTES
 
 
 def read(request: Request) -> Table:
     reading = request.reading
     file = TextFile(request.path, reading.encoding)
     sample = _first_lines(file, max(reading.header or 0, 0))
+    # Before the separator is sought, as that splits the sample in several ways.
+    for line in sample.splitlines():
+        if b'"' not in line:
+            require_width(max(map(line.count, b",;\t|")) + 1)
     if declared := declared_separator(sample):
         sample = sample[sample.index(b"\n") :]
     separator = checked_separator(
@@ -51,8 +56,10 @@ def _first_lines(file: TextFile, skipped: int) -> bytes:
         data += block + b"\n" * (share == 1)
         if data.lstrip().count(b"\n") > skipped + _FEWEST_SAMPLE_LINES:
             break
-        if len(data) > _LARGEST_SAMPLE_BYTES and b"\n" not in block:
-            raise DataError("Its lines are too long for a table.")
+        require_short_line(len(data) - data.rfind(b"\n"))
+        if len(data) > _LARGEST_SAMPLE_BYTES:
+            limit = format_bytes(_LARGEST_SAMPLE_BYTES)
+            raise DataError(f"Its header and first rows must lie within the limit of {limit}.")
     end = len(data) - len(data.lstrip())
     for line in range(skipped + SAMPLE_ROWS):
         is_enough = end > _SAMPLE_BYTES and line > skipped + _FEWEST_SAMPLE_LINES

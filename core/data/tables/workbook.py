@@ -1,8 +1,11 @@
 """Reads a sheet of an xlsx, xls or ods workbook, by the same rules as a text table."""
 
-from collections.abc import Iterator, Sequence
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -12,27 +15,18 @@ from gradloom.core.data.table import Table, fold, listed, number_label
 from gradloom.core.data.tables.grid import read_grid
 from gradloom.core.data.tables.header import Row
 from gradloom.core.data.tables.layout import SAMPLE_ROWS, find_layout
+from gradloom.core.data.tables.rehearsal import rehearse
 from gradloom.core.data.tables.request import Request
 from gradloom.core.data.tables.rows import Batch
 from gradloom.core.errors import DataError, FileError
 from gradloom.core.limits import require_memory
 
 _CELLS_A_BATCH = 100_000
-# A workbook is compressed, and its sheet is unpacked whole.
-_MEMORY_PER_BYTE = 20
 _BYTES_A_CELL = 40
 
 
 def read(request: Request) -> Table:
-    require_memory(_MEMORY_PER_BYTE * request.path.stat().st_size, "Reading it")
-    try:
-        # Given a path, calamine would trust its ending instead of its contents.
-        with request.path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            sheet, sheets = _choose_sheet(book, request.reading.sheet), book.sheet_names
-    except CalamineError as error:
-        raise FileError(
-            f"It is not a workbook, or is damaged or protected by a password ({error!s:.80})."
-        ) from None
+    sheet, sheets = _load(request.path, request.reading.sheet)
     if sheet.start is None:
         raise DataError(f"Sheet {sheet.name!r:.60} is empty.")
     require_memory(_BYTES_A_CELL * sheet.height * sheet.width, f"Sheet {sheet.name!r:.60}")
@@ -61,16 +55,49 @@ def read(request: Request) -> Table:
     return replace(table, reading=reading, notes=notes, sheets=sheets)
 
 
-def _choose_sheet(book: CalamineWorkbook, name: str | None) -> CalamineSheet:
+def _load(path: Path, name: str | None) -> tuple[CalamineSheet, list[str]]:
+    """The sheet, and the names of all."""
+
+    def load_sheet(name: str) -> CalamineSheet:
+        rehearse(path, unpacked, name)
+        return book.get_sheet_by_name(name)
+
+    require_memory(unpacked := _unpacked_bytes(path), "Unpacking it")
+    rehearse(path, unpacked)
+    try:
+        # Given a path, calamine would trust its ending instead of its contents.
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+            return _choose_sheet(book, name, load_sheet), book.sheet_names
+    except CalamineError as error:
+        if "limit exceeded" in str(error):
+            raise DataError(
+                "A sheet spans more than the limit of 100,000,000 cells. "
+                "Delete any stray cells far from the table."
+            ) from None
+        raise FileError(
+            f"It is not a workbook, or is damaged or protected by a password ({error!s:.80})."
+        ) from None
+
+
+def _unpacked_bytes(path: Path) -> int:
+    not_zipped = suppress(zipfile.BadZipFile, NotImplementedError, ValueError)
+    with not_zipped, zipfile.ZipFile(path) as archive:
+        return sum(member.file_size for member in archive.infolist())
+    return path.stat().st_size
+
+
+def _choose_sheet(
+    book: CalamineWorkbook, name: str | None, load_sheet: Callable[[str], CalamineSheet]
+) -> CalamineSheet:
     """Without a name, the first visible one that is more than a cover or a few remarks."""
     if name is not None:
         for known in book.sheet_names:
             if fold(known) == fold(name):
-                return book.get_sheet_by_name(known)
+                return load_sheet(known)
         raise DataError(f"It has no sheet {name!r:.60}. Its sheets are {listed(book.sheet_names)}.")
     visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
     small = []
-    for sheet in map(book.get_sheet_by_name, visible or book.sheet_names):
+    for sheet in map(load_sheet, visible or book.sheet_names):
         if sheet.height > 20 and sheet.width > 1:
             return sheet
         small.append(sheet)
