@@ -43,11 +43,13 @@ JSON_COMMANDS = [
     "check example:unstable --write-baseline baseline.json",
     "check example:unstable --baseline baseline.json",
     "check model.json --run",
-    "check absent.json",
     "summary model.json",
     "summary model.json --profile",
     "devices",
     "sweep model.json --vary optimizer=SGD --trials 1 --epochs 1 --device cpu --study study",
+]
+FAILING_COMMANDS = [
+    "check absent.json",
     "sweep model.json --vary hidden1.units=0 --trials 1 --device cpu --study failing",
 ]
 
@@ -142,11 +144,13 @@ def json_facts():
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         rows = (f"{n / 7},{n * n % 11 / 3},{'ab'[n > 30]}\n" for n in range(60))
         Path("rows.csv").write_text("size,weight,kind\n" + "".join(rows))
-        for line in JSON_COMMANDS:
+        for line in JSON_COMMANDS + FAILING_COMMANDS:
             out = io.StringIO()
             with redirect_stdout(out), redirect_stderr(io.StringIO()), suppress(SystemExit):
                 main([*line.split(), "--json"])
-            yield from _key_facts(line.split()[0] + " ", json.loads(out.getvalue()))
+            result = json.loads(out.getvalue())
+            assert ("error" in result) == (line in FAILING_COMMANDS), f"{line}: {result}"
+            yield from _key_facts(line.split()[0] + " ", result)
 
 
 def _key_facts(path, value):
