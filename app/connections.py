@@ -64,6 +64,8 @@ def _connect_training(window: "MainWindow") -> None:
 
 def _connect_sweeps(window: "MainWindow") -> None:
     window.sweeps.started.connect(window.docks["Runs"].bring_up)
+    # Or the plots would stay with the sweep of a selected trial.
+    window.sweeps.started.connect(lambda: window.training.history.select(()))
     window.sweeps.worker.remarked.connect(window.show_remark)
     window.closed.connect(window.sweeps.close)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, replace
+from decimal import Decimal
 from typing import Any
 
 from PySide6.QtCore import QSize, Qt, Signal
@@ -23,6 +24,7 @@ from gradloom.core.graph.variations import Knob
 from gradloom.core.optimizers import OPTIMIZERS
 
 _COMMON_RATES = ("1", "0.3", "0.1", "0.03", "0.01", "0.003", "0.001", "0.0003", "0.0001")
+_RATE_CHARACTERS = 7
 _KNOBS = {
     "Optimizer": "optimizer",
     "Learning rate": "learning_rate",
@@ -55,7 +57,7 @@ class SettingsBar(QToolBar):
         self._device = Dropdown(DEVICES)
         self._add("Data", data, 17, "The examples that the Inputs are fed with.")
         self._add("Optimizer", self._optimizer, 9, "The rule that turns gradients into updates.")
-        self._add("Learning rate", self._rate, 7, "The size of each update.")
+        self._add("Learning rate", self._rate, _RATE_CHARACTERS, "The size of each update.")
         self._add("Batch", self._batch, 4, "The rows in each step.")
         self._add("Epochs", self._epochs, 5, "How many passes over the data Train makes.")
         self._add("Validation", self._validation, 5, "The share of rows held out of training.")
@@ -112,9 +114,10 @@ class SettingsBar(QToolBar):
         settings = self._workspace.document.training
         self._optimizer.setCurrentText(settings.optimizer.name)
         if not self._rate_field.isModified():
-            rate = repr(settings.optimizer.lr).removesuffix(".0")
+            rate = _rate_text(settings.optimizer.lr)
             self._rate.setCurrentIndex(self._rate.findText(rate))
             self._rate.setEditText(rate)
+            self._rate_field.setCursorPosition(0)  # a sweep's rate has many digits
         self._batch.show_value(settings.batch_size)
         self._epochs.show_value(settings.epochs)
         self._validation.show_value(round(settings.validation * 100))
@@ -161,6 +164,12 @@ class SettingsBar(QToolBar):
         self._set("device", device)
         if device == "cuda":
             self._engine.call(Engine.device_problem, device).then(warn)
+
+
+def _rate_text(rate: float) -> str:
+    """Only the start of a long one shows, so its size must not hide in an exponent at the end."""
+    text = repr(rate).removesuffix(".0")
+    return text if len(text) <= _RATE_CHARACTERS else format(Decimal(text), "f")
 
 
 def _rate(text: str) -> float:

@@ -90,7 +90,6 @@ class SweepController(QObject):
             except OSError as error:
                 self.problem = f"The sweep needs a temporary folder, but got none: {error}"
             else:
-                self._next_number += 1
                 self.resume(trials, ray)
         self.updated.emit()
 
@@ -148,6 +147,7 @@ class SweepController(QObject):
                 if event.trial.number not in search.ended:
                     record_event(document, search.number, event)
                 if event.kind == "ended":
+                    self._next_number = search.number + 1
                     search.ended.add(event.trial.number)
                     self.workspace.mark_modified()
         if news.is_last:

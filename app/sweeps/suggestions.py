@@ -66,5 +66,6 @@ def _around(document: Document, knob: Knob) -> Variation | None:
 
 
 def _magnitudes(value: float, factor: float) -> Span:
-    low, high = (float(f"{end:.0e}") for end in (value / factor, value * factor))
+    powers = (round(math.log10(value) + side * math.log10(factor)) for side in (-1, 1))
+    low, high = (float(f"1e{power}") for power in powers)
     return Span(low, high, log=True)

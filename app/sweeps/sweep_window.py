@@ -45,6 +45,7 @@ class SweepWindow(ToolWindow):
         self._refusal = ""
         self._varied = VariationList(self._workspace)
         self._board = LargeBoard(training)
+        self._board.adopt.clicked.connect(self.hide)  # it covers what has changed
         self._results = QStackedWidget()
         self._results.addWidget(placeholder(_HINT))
         self._results.addWidget(self._board)

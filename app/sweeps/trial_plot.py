@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from PySide6.QtCore import QPointF, QRectF, Qt, Signal
@@ -9,6 +10,7 @@ from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen, QPol
 
 from gradloom.app.panels.widgets import named
 from gradloom.app.results.plane import PlaneView
+from gradloom.app.results.view import write
 from gradloom.app.sweeps.axes import Axis, score_axis
 from gradloom.app.sweeps.trials import reason_text, result_text, trial_of, values_text
 from gradloom.app.theme import theme
@@ -47,7 +49,8 @@ class TrialPlot(PlaneView):
         self.update()
 
     def spans(self) -> tuple[Span, Span]:
-        return self.across.span, self.up.span
+        across = self.across.span
+        return replace(across, name="") if self._is_staggered() else across, self.up.span
 
     def describe(self, point: QPointF) -> str:
         if (run := self._run_at(point)) is None:
@@ -66,17 +69,25 @@ class TrialPlot(PlaneView):
             painter.fillRect(self.area(), QColor(theme().field))
             if self.up.failed_row is not None:
                 self._paint_failed_row(painter, self.up.failed_row)
-            self.paint_axes(painter, self.x_ticks())
+            if self._is_staggered():
+                self._paint_staggered_axes(painter)
+            else:
+                self.paint_axes(painter, self.x_ticks())
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             placed = zip(self.trials, self.pixels(self.points).tolist(), strict=True)
             for run, place in sorted(placed, key=lambda pair: pair[0] is self._best):
                 self._paint_trial(painter, run, QPointF(*place))
 
+    def area(self) -> QRectF:
+        area = super().area()
+        area.setHeight(max(area.height() - self.line * self._is_staggered(), 1))
+        return area
+
     def x_ticks(self) -> dict[float, str]:
         """As many as there is room for. A category's label is cut to its column."""
         width, metrics = self.area().width(), self.fontMetrics()
         found = list(self.across.ticks(width / 1.5).items())
-        slot = width / max(len(found), 1)
+        slot = width / max(len(found), 1) * (1 + self._is_staggered())
         needed = self.width_of([text for _, text in found]) + _LABEL_GAP
         if self.across.categories:
             needed = min(needed, _NARROWEST_LABEL)
@@ -86,6 +97,22 @@ class TrialPlot(PlaneView):
             at: metrics.elidedText(text, Qt.TextElideMode.ElideRight, room)
             for at, text in found[::stride]
         }
+
+    def _is_staggered(self) -> bool:
+        """Categories that are too wide for one row of labels take turns on two."""
+        names = self.across.categories
+        needed = len(names) * (self.width_of(names) + _LABEL_GAP)
+        return len(names) > 1 and needed > super().area().width()
+
+    def _paint_staggered_axes(self, painter: QPainter) -> None:
+        area, labels, ink = self.area(), list(self.x_ticks().items()), theme().muted
+        self.paint_axes(painter, dict(labels[::2]))
+        for at, text in labels[1::2]:
+            x, width = self.pixels(np.array([at, 0]))[0], self.width_of([text])
+            left = min(x - width / 2, self.width() - width)
+            write(painter, QRectF(left, area.bottom() + self.line, width, self.line), text, ink)
+        box = QRectF(area.left(), area.bottom() + 2 * self.line, area.width(), self.line)
+        write(painter, box, self.across.span.name, ink)
 
     def _y_ticks(self) -> dict[float, str]:
         """Without those that would touch the one before."""
