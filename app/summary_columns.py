@@ -61,7 +61,7 @@ def summary_sheet(summary: ModelSummary) -> Sheet:
     if summary.is_upper_bound:
         sentences.append("A While counts at its most iterations.")
     if any(node.output is None for node in summary.nodes):
-        sentences.append("The total leaves out what cannot run.")
+        sentences.append(f"The total leaves out what cannot run. {summary.obstacle}".strip())
     total = NodeCost((), "Total", "", None, summary.total)
     return Sheet(summary.nodes, total, ("Node", "Type", "Output"), _COUNTS, " ".join(sentences))
 

@@ -4,6 +4,8 @@ import tempfile
 import pytest
 from hypothesis import settings
 
+from tests.capped import capped  # noqa: F401 (a fixture)
+
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
 
 # Seeded, and never timed: a first example may have to compile kernels.

@@ -60,6 +60,8 @@ class ModelSummary:
     total: Cost
     is_upper_bound: bool
     """Whether a While is counted at the most iterations that it may make."""
+    obstacle: str
+    """Why the first node that cannot run does not; empty if all do."""
 
 
 def example_types(document: Document, data: Mapping[int, TensorType]) -> dict[int, TensorType]:
@@ -110,7 +112,8 @@ def summarize(graph: GraphModel, types: Mapping[int, TensorType]) -> ModelSummar
         for path in _in_order(graph, lowered)
     ]
     may_stop = (isinstance(op.primitive, Loop) and not op.primitive.is_fixed for op in index.ops)
-    return ModelSummary(nodes, costs[()], any(may_stop))
+    obstacle = next((problem.message for problem in lowered.problems.values()), "")
+    return ModelSummary(nodes, costs[()], any(may_stop), obstacle)
 
 
 def _in_order(graph: GraphModel, lowered: Lowered) -> list[Path]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from gradloom.core.errors import DataError
 from gradloom.core.graph.sources import Kind, Task
+from gradloom.core.limits import MAX_ELEMENTS, MAX_RANK
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,11 @@ class Scaling:
             raise DataError(f"{self.name!r:.80} needs {places} means and as many deviations.")
         if min(self.shape, default=1) < 1 or not all(d > 0 for d in self.deviation):
             raise DataError(f"The lengths and deviations of {self.name!r:.80} must be above 0.")
+        if len(self.shape) >= MAX_RANK or self.width > MAX_ELEMENTS:
+            raise DataError(
+                f"The rows of {self.name!r:.80} are beyond the limit of {MAX_RANK - 1} axes "
+                "and 2**53 elements."
+            )
 
     @property
     def width(self) -> int:

@@ -77,9 +77,9 @@ def _read(request: Request) -> Table:
 
 
 def _width(file: pl.LazyFrame, place: int, dtype: pl.DataType) -> int:
-    """The values in a column's first row, which for lists only reading it can tell."""
+    """A cell's room in numbers. For lists, only reading the first row can tell."""
     if dtype not in (pl.List, pl.Array):
-        return 1
+        return 1 if dtype.is_numeric() else 2
     cells = file.select(pl.nth(place)).head(1).collect().to_series()
     while cells.dtype in (pl.List, pl.Array):
         cells = cells.explode()

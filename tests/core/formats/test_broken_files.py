@@ -1,19 +1,12 @@
 """A broken or foreign file gets a message that names the file, the place and the cause."""
 
 import json
-from contextlib import suppress
-from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from gradloom.core.analysis import analyze_document
 from gradloom.core.errors import FileError
-from gradloom.core.formats import disk
-from gradloom.core.formats.document_file import decode_document, encode_document, load_document
+from gradloom.core.formats.document_file import load_document
 
-SAMPLE = Path(__file__).with_name("version1.gradloom.json").read_bytes()
 A, B = {"name": "a", "type": "ReLU"}, {"name": "b", "type": "ReLU"}
 START = b'{"format": "gradloom", "version": 1,\n'
 
@@ -73,7 +66,6 @@ BROKEN = {
     "bare NaN": (START + b'"seed": NaN}', ["line 2, column 9", '"nan"']),
     "newer": (file(version=2, nodes="anything"), ["version 2", "newer"]),
     "no version": (b'{"format": "gradloom"}', ['"version"', "missing"]),
-    "very deep": (nested(100_000), ["nested too deeply"]),
     "deep": (nested(40), ["$.nodes[0]", "'a'", "nested over 32"]),
     "misspelt key": (file(egdes=[]), ["egdes"]),
     "wrong type": (file(nodes=[A, {**B, "type": 3}]), ["$.nodes[1].type", "'b'", "`str`"]),
@@ -83,7 +75,6 @@ BROKEN = {
     ),
     "same name": (file(nodes=[A, A]), ["$.nodes[1]", "already a node named 'a'"]),
     "same id": (file(nodes=[{**A, "id": 4}, {**B, "id": 4}]), ["$.nodes[1]", "id 4"]),
-    "too many nodes": (file(nodes=[A] * 100_001), ["100,000"]),
     "cycle": (file(edges=[wire("a", "b"), wire("b", "a")]), ["$.edges:", "cycle", "'a' -> 'b'"]),
     "dangling": (file(edges=[wire("a", "b"), wire("gone", "a")]), ["$.edges[1]", "'gone'"]),
     "no such port": (file(edges=[wire("a", "b", 3)]), ["$.edges[0]", "no port 3"]),
@@ -119,10 +110,6 @@ BROKEN = {
     "training": (file(training={"batch_size": 0}), ["$.training", "batch_size"]),
     "optimizer": (file(training={"optimizer": {"type": "Eve"}}), ["$.training.optimizer", "Eve"]),
     "progress": (file(progress={"step": -1}), ["$.progress.step"]),
-    "remote data": (
-        file(data={"type": "file", "path": r"\\host\share\a.csv"}),
-        ["$.data", "network"],
-    ),
     "two origins": (
         file(data={"type": "file", "path": "a", "download": "b"}),
         ["$.data", "one of"],
@@ -149,9 +136,7 @@ BROKEN = {
     "series with NaN": (series([1], ["nan"]), ["series.loss", "finite"]),
     "epochs": (series([1, 2], [2, -1], "epoch"), ["series.epoch", "ascend"]),
     "short tensor": (tensor(numbers=[1]), ["$.values[0]", "'a'", "2 elements, but 1"]),
-    "huge tensor": (tensor(shape=[10**9] * 2, base64="AAAAAA=="), ["but 1 are given"]),
     "huge and empty": (tensor(shape=[0, 2**62, 2**62], numbers=[]), ["too large"]),
-    "rank": (tensor(shape=[1] * 9, numbers=[1]), ["$.values[0].tensor.shape", "8"]),
     "dtype": (tensor("object", numbers=[1, 2]), ["dtype", "'object'"]),
     "no elements": (tensor(), ["'numbers' and 'base64'"]),
     "fraction": (tensor("int32", numbers=[1, 2.5]), ["Element 1", "int32"]),
@@ -177,54 +162,8 @@ def test_the_message_names_file_place_and_cause(tmp_path, case):
         assert part in explanation
 
 
-def test_a_folder_an_absent_file_and_an_oversized_one_are_refused(tmp_path, monkeypatch):
+def test_a_folder_and_an_absent_file_are_refused(tmp_path):
     with pytest.raises(FileError, match="is a folder"):
         load_document(tmp_path)
     with pytest.raises(FileError, match=r"absent\.json"):
         load_document(tmp_path / "absent.json")
-    (tmp_path / "big.json").write_bytes(SAMPLE)
-    monkeypatch.setattr(disk, "MAX_FILE_BYTES", 1024)
-    with pytest.raises(FileError, match=r"at most 1\.0 kB"):
-        load_document(tmp_path / "big.json")
-
-
-def opens_cleanly_or_is_refused(data):
-    document = None
-    with suppress(FileError):
-        document = decode_document(data)
-    if document is not None:
-        analyze_document(document, {})
-        saved = encode_document(document)
-        assert encode_document(decode_document(saved)) == saved
-
-
-@settings(max_examples=300, derandomize=True, deadline=None)
-@given(st.integers(0, len(SAMPLE)), st.integers(0, 12), st.binary(max_size=4))
-def test_spliced_bytes(start, length, inserted):
-    opens_cleanly_or_is_refused(SAMPLE[:start] + inserted + SAMPLE[start + length :])
-
-
-def slots(value):
-    if isinstance(value, dict | list):
-        for key in value if isinstance(value, dict) else range(len(value)):
-            yield value, key
-            yield from slots(value[key])
-
-
-JSON_VALUES = st.recursive(
-    st.sampled_from([None, True, -1, 0, 2**63, 10**400, 1e300, "x", "nan", "Dense", "\ud800"])
-    | st.integers()
-    | st.floats()
-    | st.text(max_size=3),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner),
-    max_leaves=3,
-)
-
-
-@settings(max_examples=600, derandomize=True, deadline=None)
-@given(st.integers(0, len(list(slots(json.loads(SAMPLE)))) - 1), JSON_VALUES)
-def test_replaced_values(slot, value):
-    tree = json.loads(SAMPLE)
-    container, key = list(slots(tree))[slot]
-    container[key] = value
-    opens_cleanly_or_is_refused(json.dumps(tree).encode())

@@ -141,12 +141,12 @@ def test_recursion_is_refused_with_its_cycle():
         a.configure("Call_1", subgraph=a)
 
 
-def tower(levels, calls_a_level):
+def tower(levels):
     g = ComputeGraph()
     for level in range(levels):
         scope = g.subgraph(f"level {level}")
         node = scope.add_argument((1,))
-        for _ in range(calls_a_level if level else 0):
+        if level:
             node = scope.add_node("Call", node, subgraph=f"level {level - 1}")
         scope.add_output(scope.add_node("ScalarAdd", node))
     g.add_output(g.add_node("Call", g.add_input(np.float32([0])), subgraph=scope, name="top"))
@@ -154,18 +154,9 @@ def tower(levels, calls_a_level):
 
 
 def test_nesting_works_up_to_its_limit():
-    g = tower(32, 1)
+    g = tower(32)
     g.forward()
     assert g.get_output() == 32
-
-
-@pytest.mark.parametrize(
-    ("levels", "calls", "limit"),
-    [(33, 1, "32 deep"), (2000, 1, "32 deep"), (30, 2, "100,000 nodes")],
-)
-def test_expansions_beyond_the_limits_are_refused_at_once(levels, calls, limit):
-    with pytest.raises(GraphError, match=f"'top'.*{limit}"):
-        tower(levels, calls).forward()
 
 
 def test_tuples_cannot_double_without_end():

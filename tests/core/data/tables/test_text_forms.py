@@ -4,7 +4,6 @@ import csv
 import gzip
 import io
 import logging
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,7 @@ from hypothesis import strategies as st
 from gradloom.core.data import progress
 from gradloom.core.data.table import AmbiguityError
 from gradloom.core.data.tables import columns, decoding, read_text_table
-from gradloom.core.errors import DataError, FileError, GradloomError, RunError
+from gradloom.core.errors import DataError, FileError, RunError
 from gradloom.core.graph.sources import Reading
 
 HEADER = "größe,kind,mass\n"
@@ -319,16 +318,6 @@ def test_what_the_standard_library_writes_reads_back(read, plain, rows, marks, q
     table = read(text.getvalue(), decimal=marks[1])
     assert table.columns[0].values.tolist() == [x for x, _ in rows]
     assert plain(table)["y"] == [" ".join(y.split()) for _, y in rows]
-
-
-@settings(PROPERTY, max_examples=80)
-@given(
-    st.integers(0, len(CLEAN)), st.integers(0, 30), st.text(',;\t\n\r" .-0e#\0\ufeffx', max_size=5)
-)
-def test_a_mutated_table_reads_or_is_refused(read, start, length, inserted):
-    with suppress(GradloomError):
-        table = read(CLEAN[:start] + inserted + CLEAN[start + length :])
-        assert {len(column.values) for column in table.columns} == {table.rows} != {0}
 
 
 @pytest.mark.skipif(not SHARED.exists(), reason="the real tables are absent")

@@ -1,0 +1,96 @@
+"""Every way in for a graph file. Each gives what it had to say, and raises only on a crash."""
+
+import io
+from contextlib import redirect_stderr, redirect_stdout
+
+from gradloom.app.cli import main
+from gradloom.core import SGD, ComputeGraph, GradloomError, analyze, fit
+
+
+def command(*arguments):
+    """The exit status, and all that was printed."""
+    printed = io.StringIO()
+    with redirect_stdout(printed), redirect_stderr(printed):
+        try:
+            main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            return stop.code or 0, " ".join(printed.getvalue().split())
+
+
+def _command_door(name, *others):
+    def door(path):
+        beside = [path.with_name(word) if "." in word else word for word in others]
+        return command(name, path, *beside)[1]
+
+    return door
+
+
+def _said(findings):
+    return " ".join(finding.message for finding in findings)
+
+
+def _load(path):
+    ComputeGraph.load(path, "cpu")
+
+
+def _analyze(path):
+    return _said(analyze(ComputeGraph.load(path, "cpu")).findings)
+
+
+def _step(path):
+    graph = ComputeGraph.load(path, "cpu")
+    for node in graph:
+        if node.operation == "Input":
+            graph.randomize(node)
+    graph.forward()
+    graph.backward()
+
+
+def _fit(path):
+    fit(ComputeGraph.load(path, "cpu"), None, optimizer=SGD(0.01), batch_size=8, epochs=1)
+
+
+def _save(path):
+    ComputeGraph.load(path, "cpu").save(path.with_name("saved.json"))
+
+
+def _window(path):
+    """What the window and its workers do on opening a file."""
+    from gradloom.app.layout import place_missing
+    from gradloom.app.workers.analyst import Analyst
+    from gradloom.core.analysis import outline
+    from gradloom.core.data import load_dataset
+    from gradloom.core.exchange.files import open_model
+
+    document = open_model(path).document
+    place_missing(document)
+    outline(document, {})
+    found = Analyst().analyze(document, {}, False).findings
+    if document.data_source is not None:
+        profiles = load_dataset(document).summary.profiles(document.graph)
+        found = Analyst().analyze(document, profiles, False).findings
+    return _said(found)
+
+
+DOORS = {
+    "load": _load,
+    "analyze": _analyze,
+    "step": _step,
+    "fit": _fit,
+    "save": _save,
+    "window": _window,
+    "check": _command_door("check"),
+    "summary": _command_door("summary"),
+    "render": _command_door("render", "out.svg"),
+    "train": _command_door("train", "--epochs", "1", "--device", "cpu"),
+    "predict": _command_door("predict", "rows.csv", "--device", "cpu"),
+    "onnx": _command_door("convert", "out.onnx"),
+    "pytorch": _command_door("convert", "out.py"),
+}
+
+
+def through(door, path):
+    try:
+        return DOORS[door](path) or ""
+    except GradloomError as error:
+        return str(error)
