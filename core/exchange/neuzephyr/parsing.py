@@ -132,6 +132,6 @@ class _Scanner:
         return self._text.count("\n", 0, self._at) + 1
 
     def _fail(self, expected: str) -> NoReturn:
-        if not re.search(r"\}\s*\]$", self._text.rstrip()[-100:]):
+        if not re.search(r"\}[\s,]*\]$", self._text.rstrip()[-100:]):
             raise FileError("It is a NeuZephyr file that is cut short. Save or copy it again.")
         raise FileError(f"It is a damaged NeuZephyr file: line {self._line} needs {expected}.")

@@ -140,7 +140,7 @@ class _Export:
             notes.append("No preprocessing is included, since none has been fitted. Train first.")
         if any(e.kind == "category" for units in self._units.values() for e in units.encodings):
             notes.append("A category goes in as the index of its label, counted from 0.")
-        ops = live_ops(self._lowered.builder.ops, self._outputs.values())
+        ops = live_ops(self._lowered.builder.ops, list(self._outputs.values()))
         whiles = {
             op.origin.name: op.primitive.length
             for op in ProgramIndex(ops).ops

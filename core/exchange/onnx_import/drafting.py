@@ -67,6 +67,9 @@ class Drafter:
             self.wire(o if isinstance(o, Wire | Known) else Known.of(np.array(o, dtype)))
             for o in operands
         ]
+        for part, array in (tensors or {}).items():
+            if array.dtype.name not in FLOATS:
+                raise UnsupportedError(f"its {part} is {array.dtype.name}, and must hold floats")
         declaration = NODE_TYPES[type_name]
         settings = declaration.defaults() | declaration.validate(self.name, settings)
         wire = Wire(type_name, self.name, parents, settings, tensors or {})

@@ -14,8 +14,6 @@ from gradloom.core.exchange.onnx_import.operation import Operation, Scope, conve
 from gradloom.core.exchange.onnx_import.values import Operand, UnsupportedError, Varying
 
 
-@converts("Attention", "RotaryEmbedding", "RMSNormalization", "GroupNormalization")
-@converts("Softsign", "Celu", "ThresholdedRelu", "MeanVarianceNormalization")
 def by_definition(d: Drafter, o: Operation) -> Sequence[Operand]:
     function, defaults = _definition(o)
     given = {formal: o[index] for index, formal in enumerate(function.input) if o.has(index)}
@@ -29,6 +27,10 @@ def by_definition(d: Drafter, o: Operation) -> Sequence[Operand]:
     scope = Scope(d, opset, o.scope.folder, given, given=o.scope.given)
     results = dict(zip(wanted, convert_graph(graph, scope), strict=True))
     return [results.get(name, results[wanted[0]]) for name in function.output]  # the rest go unread
+
+
+converts("Attention", "RotaryEmbedding", "RMSNormalization", "GroupNormalization")(by_definition)
+converts("Softsign", "Celu", "ThresholdedRelu", "MeanVarianceNormalization")(by_definition)
 
 
 def _definition(o: Operation) -> tuple[onnx.FunctionProto, dict[str, onnx.AttributeProto]]:

@@ -1,5 +1,7 @@
 """ONNX's LSTM and GRU as layers, one for each direction."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from gradloom.core.dtypes import Array
@@ -76,5 +78,5 @@ def _flipped(d: Drafter, x: Operand) -> Operand:
     return d.cut(x, 1, -1, None, -1)
 
 
-def _joined(d: Drafter, parts: list[Operand], axis: int) -> Operand:
+def _joined(d: Drafter, parts: Sequence[Operand], axis: int) -> Operand:
     return parts[0] if len(parts) == 1 else d.add("Concat", *parts, axis=axis)

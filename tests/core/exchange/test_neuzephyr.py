@@ -184,6 +184,7 @@ def test_a_product_proves_the_lost_height_and_width(opened):
         ("[0, 1]", "[0]", "operands"),
         ("[0, 1]", "[0, -1]", "whole numbers"),
         ("[1, 1,", "[1, one,", "line 28"),
+        ("}\n]", "},\n]", "damaged"),
     ],
 )
 def test_a_damaged_file_is_refused_with_the_cause(opened, old, new, said):

@@ -1,17 +1,23 @@
 """The standard's node cases. `benchmarks/onnx_cases.py --all` also runs other operators'."""
 
 import warnings
+from importlib import import_module
+from pkgutil import iter_modules
 
 import pytest
-from onnx.backend.test.case.node import collect_testcases
+from onnx.backend.test.case import node as standard
 
 from benchmarks.onnx_cases import is_core, outcome
 
 
 @pytest.fixture(scope="module")
 def cases():
+    """As collect_testcases, without the slowest to generate, of which none is a core case."""
     with warnings.catch_warnings(action="ignore"):
-        return collect_testcases()
+        for module in iter_modules(standard.__path__):
+            if module.name != "lppool":
+                import_module(f"{standard.__name__}.{module.name}")
+    return standard._NodeTestCases
 
 
 def test_the_core_cases_pass_and_none_is_wrong(cases):

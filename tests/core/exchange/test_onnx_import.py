@@ -281,6 +281,12 @@ def test_a_weight_that_is_computed_from_stored_ones_counts_as_stored():
     np.testing.assert_allclose(predict(opened(data)[0], {"x": x}), expected, atol=1e-5)
 
 
+def test_a_layer_with_whole_numbers_for_weights_is_a_placeholder():
+    weight = numpy_helper.from_array(np.ones((2, 1, 3), np.int8), "w")
+    model = model_of([helper.make_node("Conv", ["x", "w"], ["y"])], ["n", 1, 5], [weight])
+    assert "its weight is int8" in opened(model.SerializeToString())[1][0]
+
+
 @pytest.mark.parametrize("equation", ["ab,bc,cd->da", "...b,cb", "ba,ca", "ab,ab->a", "ab,cd->c"])
 def test_einsum_agrees_with_numpy(equation):
     arrays = list(noise(equation.count(",") + 1, 3, 3))
