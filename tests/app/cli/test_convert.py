@@ -25,7 +25,7 @@ def test_a_model_goes_out_and_comes_back_under_any_name(gradloom):
         (["in.safetensors", "in.safetensors"], "overwrite"),
         (["in.safetensors", "in.py"], "overwrite"),
         (["in.safetensors", "out.bin"], "--format"),
-        (["in.safetensors", "out.json", "--format", "neuzephyr"], "no Dense"),
+        (["in.safetensors", "out.json", "--format", "neuzephyr"], "cannot hold"),
         (["table.csv", "out.json"], "not a Gradloom graph file, an ONNX model"),
     ],
 )
