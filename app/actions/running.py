@@ -14,7 +14,8 @@ def _is_at_rest(window: "MainWindow") -> bool:
 
 def _can_reset(window: "MainWindow") -> bool:
     training, document = window.training, window.workspace.document
-    owners = (document.graph.owner_of(key.node_id).nodes[key.node_id] for key in document.values)
+    changed = (key.node_id for key in document.values if not key.is_start)
+    owners = (document.graph.owner_of(node_id).nodes[node_id] for node_id in changed)
     has_weights = any(node.settings.get("trainable") for node in owners)
     return has_weights or training.progress.step > 0 or not training.is_settled
 

@@ -87,6 +87,7 @@ def open_model(spec: disk.FilePath) -> Opened:
             raise FileError("It is not a Gradloom graph file, an ONNX model or a NeuZephyr file.")
         else:
             return Opened(decode_document(data, file.parent))
+        imported.document.start_from_values()
         return Opened(imported.document, found, imported.notes)
 
 

@@ -94,10 +94,11 @@ class Carrier:
         sources: dict[LeafKey, LeafKey] = {}
         for path, calls in self._calls.items():
             for part in sorted(parts.get(path[-1], ())):
-                new_path, new_part = relocate(path, part)
+                old = LeafKey(path[-1], part, calls)
+                new_path, new_part = relocate(path, old.plain_part)
                 if new_path in calls_after:
-                    old = LeafKey(path[-1], part, calls)
                     new = LeafKey(new_path[-1], new_part, calls_after[new_path])
+                    new = new.start if old.is_start else new
                     if sources.setdefault(new, old) != old:
                         name = self._before.graph.name_of(path)
                         raise GraphError(

@@ -17,6 +17,8 @@ def malformation(graph: GraphModel, node: NodeRecord) -> NodeError | None:
         lacking = NodeError("is bypassed, but has no first input to hand on", "unconnected-input")
         return None if 0 in graph.edges.into(node.id) else lacking
     if node.declaration is None:
+        if isinstance(reason := node.settings.get("reason"), str) and reason.isprintable():
+            return NodeError(f"is a placeholder: {reason:.300}. Replace it", "unknown-node-type")
         return NodeError("is of a type that this version does not know", "unknown-node-type")
     if empty := [f"'{name}'" for name in graph.empty_ports(node.id)]:
         inputs = "input" if len(empty) == 1 else "inputs"

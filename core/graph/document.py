@@ -204,9 +204,8 @@ class Document:
         graphs = (self.graph, *self.graph.subgraphs.values())
         nodes = [node for graph in graphs for node in graph.nodes.values()]
         with self.journal.transaction():
-            self.forget_tensors(
-                {node.id for node in nodes if node.settings.get("trainable") is True}
-            )
+            trainable = {node.id for node in nodes if node.settings.get("trainable") is True}
+            self.forget_tensors(trainable, keep_starts=True)
             self._forget_optimizer()
             self.curves = Curves()
 
@@ -226,11 +225,20 @@ class Document:
             self.progress = learned.progress
             self.preprocessing = learned.preprocessing or self.preprocessing
 
-    def forget_tensors(self, node_ids: set[int]) -> None:
+    def forget_tensors(self, node_ids: set[int], keep_starts: bool = False) -> None:
         tables: tuple[Table[LeafKey, Any], ...] = (self.values, self.gradients, self.moments)
         for table in tables:
             for key in [key for key in table if not node_ids.isdisjoint((key.node_id, *key.calls))]:
-                table.put(key, None)
+                if not (keep_starts and key.is_start):
+                    table.put(key, None)
+
+    def start_from_values(self) -> None:
+        """Make the present weights the starting ones, which Reset returns to."""
+        with self.journal.transaction():
+            for key, value in list(self.values.items()):
+                if "trainable" in self.graph.owner_of(key.node_id).nodes[key.node_id].settings:
+                    self.values.put(key, None)
+                    self.values.put(key.start, value)
 
     def forget_variations(self, node_ids: set[int]) -> None:
         for knob in [knob for knob in self.variations if knob.node_id in node_ids]:

@@ -108,7 +108,7 @@ def _drop_misfits(document: Document, node: NodeRecord) -> None:
     leaves = [leaf for leaf in lowered.leaves.values() if leaf.key.node_id == node.id]
     for key in keys:
         value = document.values.get(key)
-        shapes = [leaf.type.shape for leaf in leaves if leaf.key.part == key.part]
+        shapes = [leaf.type.shape for leaf in leaves if leaf.key.part == key.plain_part]
         if value is None or not any(shapes_match(value.shape, shape) for shape in shapes):
             for table in tables:
                 table.put(key, None)

@@ -16,6 +16,7 @@ Path: TypeAlias = tuple[int, ...]
 """A node's id, after those of the Calls and Whiles that lead to it."""
 
 DEVICES = ("auto", "cpu", "cuda")
+_START = "@start"
 
 
 class LeafKey(NamedTuple):
@@ -26,6 +27,19 @@ class LeafKey(NamedTuple):
     """'weight' or 'bias' for a layer's; empty for the value of an Input or Parameter."""
     calls: Path = ()
     """In a subgraph, the Calls whose own copy this is; empty for the shared one."""
+
+    @property
+    def start(self) -> "LeafKey":
+        """The key of the value that it starts from, if that was imported rather than drawn."""
+        return self._replace(part=self.plain_part + _START)
+
+    @property
+    def is_start(self) -> bool:
+        return self.part.endswith(_START)
+
+    @property
+    def plain_part(self) -> str:
+        return self.part.removesuffix(_START)
 
 
 def whole_number(name: str, value: object, minimum: int) -> int:

@@ -61,6 +61,13 @@ def predict_file(
         probabilities = predictor.probabilities(outputs)
         answers = _classes(probabilities, fitted)
         extras = _as_columns("confidence", probabilities.max(axis=-1).round(4))
+    elif not predictor.has_known_task and outputs.ndim == 2 and outputs.shape[1] > 1:
+        answers = _classes(outputs, None)
+        extras = {f"score {n}": cells for n, cells in enumerate(_shortened(outputs).T.tolist())}
+        warnings.append(
+            "The model does not say what its outputs mean. They are listed as scores, and the "
+            "prediction is the number of the highest."
+        )
     else:
         answers = _numbers(outputs, fitted)
     results = {name: _by_row(new, cells, is_finite) for name, cells in (answers | extras).items()}

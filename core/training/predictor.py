@@ -42,6 +42,7 @@ class Predictor:
             self.is_classifier = (
                 not self._is_fitted_as_number if scored else maker.type == "Softmax"
             )
+        self.has_known_task = fitted is not None or bool(graph.losses())
 
     def outputs(self, arrays: Mapping[int, Array]) -> Array:
         """One for each row of the arrays, which go by Input id."""

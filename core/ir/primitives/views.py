@@ -30,6 +30,8 @@ class Reshape(Differentiable):
     shape: Shape
 
     def infer(self, operands: Sequence[TensorType]) -> TensorType:
+        if operands[0].shape == self.shape:  # even an empty one with a named axis
+            return operands[0]
         before, after = product(operands[0].shape), product(self.shape)
         ratio = quotient(operands[0].shape, self.shape)
         is_misfit = before != after or isinstance(before, str)
