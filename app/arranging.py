@@ -4,16 +4,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, QPointF, Qt
-from PySide6.QtGui import QCursor, QGuiApplication
+from PySide6.QtGui import QGuiApplication
 
 from gradloom.app import arrange_edits
 from gradloom.app.arrange_edits import on_grid
 from gradloom.app.auto_layout import AutoLayout
 from gradloom.app.boxes import Piece
+from gradloom.app.canvas.placement import whole
 from gradloom.app.dialogs.questions import ask_where_to_save
 from gradloom.app.layout import GRID, Position
 from gradloom.app.note_board import NoteBoard
-from gradloom.app.preferences import preferences
+from gradloom.app.preferences import preferences, recall_switch
 from gradloom.core.errors import GradloomError
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ class Arranging(QObject):
         self._scene = window.canvas.graph_scene
         self.notes = NoteBoard(window)
         self.layout = AutoLayout(window)
-        if preferences().value(_SNAP_KEY) in (True, "true"):
+        if recall_switch(_SNAP_KEY, default=False):
             self._scene.snap = _snapped
 
     @property
@@ -46,10 +47,6 @@ class Arranging(QObject):
 
     def count_selected(self) -> int:
         return len(self._workspace.selection) + len(self.notes.selected())
-
-    def store_moves(self) -> None:
-        """Make one undo step of all that a drag has moved or resized."""
-        self.notes.store_moves()
 
     def toggle_snapping(self) -> None:
         self._scene.snap = None if self.snaps else _snapped
@@ -96,12 +93,9 @@ class Arranging(QObject):
     def _spot(self) -> Position:
         """At the mouse if that is on the canvas, else near the middle of the view."""
         canvas = self._window.canvas
-        mouse = canvas.viewport().mapFromGlobal(QCursor.pos())
-        spot = canvas.visible_area().center() - QPointF(*arrange_edits.NOTE_SIZE) / 2
-        if canvas.viewport().rect().contains(mouse):
-            spot = canvas.mapToScene(mouse)
-        spot = _snapped(spot) if self.snaps else spot
-        return float(round(spot.x())), float(round(spot.y()))
+        middle = canvas.visible_area().center() - QPointF(*arrange_edits.NOTE_SIZE) / 2
+        spot = canvas.mouse_point(middle)
+        return whole(_snapped(spot) if self.snaps else spot)
 
 
 def _snapped(point: QPointF) -> QPointF:

@@ -3,15 +3,19 @@
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
-from gradloom.app.layout import COLUMN_PITCH, ROW_PITCH, Placed, Position, flow, room_for
+from gradloom.app.canvas.placement import put_near
+from gradloom.app.layout import (
+    COLUMN_PITCH,
+    Placed,
+    Position,
+    Size,
+    places_of,
+    room_for,
+)
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.model import GraphModel
 
 _WIDTH, _HEIGHT = room_for(1)
-
-
-def places_of(document: Document, node_ids: Iterable[int]) -> Placed:
-    return {n: document.positions[n] for n in node_ids if n in document.positions}
 
 
 def bounds(placed: Placed) -> tuple[float, float, float, float]:
@@ -23,14 +27,6 @@ def bounds(placed: Placed) -> tuple[float, float, float, float]:
 def centre(placed: Placed) -> Position:
     left, top, right, bottom = bounds(placed)
     return (left + right) // 2, (top + bottom) // 2
-
-
-def put_near(document: Document, graph: GraphModel, node_id: int, spot: Position) -> None:
-    """At the spot, or as far below it as it takes to cover nothing."""
-    others = places_of(document, graph.nodes.keys() - {node_id}).values()
-    while _covers([spot], others):
-        spot = spot[0], spot[1] + ROW_PITCH
-    document.positions.put(node_id, spot)
 
 
 def place_ends(document: Document, subgraph: GraphModel) -> None:
@@ -54,14 +50,6 @@ def place_rest(document: Document, graph: GraphModel, node_ids: Collection[int])
             put_near(document, graph, node.id, (x + COLUMN_PITCH, y))
 
 
-def laid_out(graph: GraphModel, node_ids: Collection[int]) -> Placed:
-    order = [node.id for node in graph.topological_order() if node.id in node_ids]
-    blocks = {node_id: block for block, node_id in enumerate(order)}
-    wires = {(blocks[p], blocks[n]) for n in order for p in graph.parents(n) if p in blocks}
-    sizes = {block: room_for(len(graph.ports(node_id))) for node_id, block in blocks.items()}
-    return {order[block]: corner for block, corner in flow(sizes, wires).items()}
-
-
 def unfold(
     document: Document,
     graph: GraphModel,
@@ -72,32 +60,39 @@ def unfold(
     """Put nodes and notes around the spot that one node had. Its neighbours make way if need be."""
     others = places_of(document, graph.nodes.keys() - placed.keys())
     middle = centre(placed)
-    shift = spot[0] - middle[0], spot[1] - middle[1]
-    if _covers([(x + shift[0], y + shift[1]) for x, y in placed.values()], others.values()):
+    across, down = spot[0] - middle[0], spot[1] - middle[1]
+    if _covers([(x + across, y + down) for x, y in placed.values()], others.values()):
         left, top, right, bottom = bounds(placed)
-        shift = spot[0] - left, spot[1] - top
-
-        def way_made(x: float, y: float) -> Position:
-            if x >= spot[0] + _WIDTH:
-                return x + right - left, y
-            return (x, y + bottom - top) if x > spot[0] - _WIDTH and y > spot[1] else (x, y)
-
-        document.positions.put_all(
-            {n: way_made(*p) for n, p in others.items() if way_made(*p) != p}
-        )
-        for note_id, note in list(document.notes.items()):
-            if note.subgraph == graph.name and note_id not in notes:
-                x, y = way_made(note.x, note.y)
-                width = note.width
-                if note.kind == "frame":
-                    width = way_made(note.x + width, note.y)[0] - x
-                elif note.x < spot[0] + _WIDTH and note.x + width > spot[0] and note.y > spot[1]:
-                    y = note.y + bottom - top
-                document.notes.put(note_id, replace(note, x=x, y=y, width=width))
-    document.positions.put_all({n: (x + shift[0], y + shift[1]) for n, (x, y) in placed.items()})
+        across, down = spot[0] - left, spot[1] - top
+        level_notes = [n for n, note in document.notes.items() if note.subgraph == graph.name]
+        other_notes = [note_id for note_id in level_notes if note_id not in notes]
+        _make_way(document, others, other_notes, spot, (right - left, bottom - top))
+    document.positions.put_all({n: (x + across, y + down) for n, (x, y) in placed.items()})
     for note_id in notes:
         note = document.notes[note_id]
-        document.notes.put(note_id, replace(note, x=note.x + shift[0], y=note.y + shift[1]))
+        document.notes.put(note_id, replace(note, x=note.x + across, y=note.y + down))
+
+
+def _make_way(
+    document: Document, nodes: Placed, note_ids: Iterable[int], spot: Position, room: Size
+) -> None:
+    """What lies to the right of the spot moves right, and what lies under it moves down."""
+    left, top = spot
+
+    def pushed(x: float, y: float) -> Position:
+        if x >= left + _WIDTH:
+            return x + room[0], y
+        return (x, y + room[1]) if x > left - _WIDTH and y > top else (x, y)
+
+    document.positions.put_all({n: pushed(*at) for n, at in nodes.items() if pushed(*at) != at})
+    for note_id in note_ids:
+        note = document.notes[note_id]
+        (x, y), width = pushed(note.x, note.y), note.width
+        if note.kind == "frame":  # it stretches, and so keeps what it holds
+            width = pushed(note.x + width, note.y)[0] - x
+        elif note.x < left + _WIDTH and note.x + width > left and note.y > top:
+            y = note.y + room[1]  # a wide note may start far to the left of the spot
+        document.notes.put(note_id, replace(note, x=x, y=y, width=width))
 
 
 def _covers(spots: Collection[Position], others: Collection[Position]) -> bool:

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from gradloom.core.errors import FileError
+from gradloom.core.errors import FileError, GradloomError
 from gradloom.core.formats.document_file import load_document, save_document
 from gradloom.core.graph.document import Document
 
@@ -27,7 +27,7 @@ class BlockLibrary:
             if version not in self._verdicts:
                 try:
                     self._verdicts[version] = bool(self.load(name))
-                except FileError as error:
+                except GradloomError as error:
                     self._verdicts[version] = False
                     complaints.append(f"The saved block '{name}' is skipped. {error}")
             if self._verdicts[version]:

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Container, Iterable
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QMimeData, QObject, QPointF
-from PySide6.QtGui import QCursor, QGuiApplication
+from PySide6.QtCore import QMimeData, QObject
+from PySide6.QtGui import QGuiApplication
 
+from gradloom.app.canvas.placement import whole
 from gradloom.app.layout import Position, place_missing
 from gradloom.core.errors import GradloomError
 from gradloom.core.formats.document_file import decode_document, encode_document
@@ -45,7 +46,11 @@ class Clipboard(QObject):
             for note_id in notes:
                 document.notes.put(note_id, None)
 
-        self._with_selection(lambda part: self._offer(part) and self._workspace.edit("Cut", remove))
+        def remove_if_copied(fragment: Document) -> None:
+            if self._offer(fragment):
+                self._workspace.edit("Cut", remove)
+
+        self._with_selection(remove_if_copied)
 
     def duplicate(self) -> None:
         def add(fragment: Document) -> None:
@@ -68,7 +73,8 @@ class Clipboard(QObject):
             self._workspace.notify("error", f"Cannot paste. {error}")
             return
         place_missing(fragment)
-        self._add("Paste", fragment, self._spot())
+        canvas = self._window.canvas
+        self._add("Paste", fragment, whole(canvas.mouse_point(canvas.upper_left_point())))
 
     def _with_selection(self, then: Callable[[Document], object]) -> None:
         """Once the document has the newest weights of a run that is under way."""
@@ -94,15 +100,6 @@ class Clipboard(QObject):
             mime.setText(data.decode())
         QGuiApplication.clipboard().setMimeData(mime)
         return True
-
-    def _spot(self) -> Position:
-        """At the mouse if that is on the canvas, else in the view's upper left part."""
-        canvas = self._window.canvas
-        mouse, area = canvas.viewport().mapFromGlobal(QCursor.pos()), canvas.visible_area()
-        spot = area.topLeft() + QPointF(area.width(), area.height()) / 4
-        if canvas.viewport().rect().contains(mouse):
-            spot = canvas.mapToScene(mouse)
-        return float(round(spot.x())), float(round(spot.y()))
 
     def _add(self, title: str, fragment: Document, corner: Position) -> None:
         workspace, added = self._workspace, list[int]()

@@ -5,9 +5,9 @@ from collections.abc import Callable, Hashable, Sequence
 
 from PySide6.QtGui import QUndoCommand, QUndoStack
 
+from gradloom.app.changes import alters_graph
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.journal import Change
-from gradloom.core.graph.records import EdgeTable, NodeTable
 from gradloom.core.graph.undoing import come_or_gone, take_back
 
 _MERGE_SECONDS = 0.7
@@ -76,7 +76,7 @@ def keep_for_undo(stack: QUndoStack, losses: Sequence[Change]) -> None:
     edits = [command for command in commands if isinstance(command, EditCommand)]
     for edit in sorted(edits, key=lambda edit: edit._acted_at, reverse=True):
         changes, nodes, rest = edit._changes, come_or_gone(edit._changes), []
-        is_structural = any(isinstance(change.table, NodeTable | EdgeTable) for change in changes)
+        is_structural = alters_graph(changes)
         for loss in losses:
             is_reshaped = is_structural and edit._document.knows(loss.key)
             if is_reshaped or not nodes.isdisjoint((loss.key.node_id, *loss.key.calls)):

@@ -137,15 +137,6 @@ def connect(
     workspace.edit("Connect", wire)
 
 
-def connect_to_first(workspace: Workspace, source: int, node_ids: Collection[int]) -> None:
-    """Feed the first of these nodes whose first port is free, if there is one."""
-    graph = workspace.graph
-    for node in graph.topological_order():
-        if node.id in node_ids and graph.ports(node.id) and 0 not in graph.edges.into(node.id):
-            connect(workspace, source, node.id, 0)
-            return
-
-
 def delete(
     workspace: Workspace,
     node_ids: Collection[int],

@@ -7,7 +7,6 @@ from itertools import accumulate, pairwise
 
 from gradloom.app.untangling import Cells, Wire, cells_of, parts_of
 from gradloom.core.graph.document import Document
-from gradloom.core.graph.journal import Table
 from gradloom.core.graph.model import GraphModel
 
 Position = tuple[float, float]
@@ -33,7 +32,25 @@ def place_missing(document: Document) -> None:
     """Nodes that have a position keep it, and the others go below them."""
     with document.journal.transaction():
         for graph in (document.graph, *document.graph.subgraphs.values()):
-            _place(graph, document.positions)
+            _place(document, graph)
+
+
+def places_of(document: Document, node_ids: Iterable[int]) -> Placed:
+    return {n: document.positions[n] for n in node_ids if n in document.positions}
+
+
+def laid_out(graph: GraphModel, node_ids: Collection[int]) -> Placed:
+    """Corners for some of a level's nodes, from (0, 0)."""
+    order = [node.id for node in graph.topological_order() if node.id in node_ids]
+    blocks = {node_id: block for block, node_id in enumerate(order)}
+    sizes = {block: room_for(len(graph.ports(node_id))) for node_id, block in blocks.items()}
+    wires = {
+        (blocks[edge.source], blocks[edge.target])
+        for edge in graph.edges.values()
+        if edge.source in blocks and edge.target in blocks
+    }
+    corners = flow(sizes, wires, untangles=len(wires) <= _MOST_WIRES_TO_UNTANGLE)
+    return {order[block]: corner for block, corner in corners.items()}
 
 
 def flow(
@@ -58,27 +75,17 @@ def extent(placed: Placed, sizes: Mapping[int, Size]) -> Size:
     )
 
 
-def _place(graph: GraphModel, positions: Table[int, Position]) -> None:
-    if all(node_id in positions for node_id in graph.nodes):
-        return
-    missing = [node.id for node in graph.topological_order() if node.id not in positions]
-    placed = [positions[node_id] for node_id in graph.nodes if node_id in positions]
-    left = min((x for x, _ in placed), default=0.0)
-    top = max((y + ROW_PITCH for _, y in placed), default=0.0)
-    blocks = {node_id: block for block, node_id in enumerate(missing)}
-    sizes = {block: room_for(len(graph.ports(node_id))) for node_id, block in blocks.items()}
-    wires = {
-        (blocks[edge.source], blocks[edge.target])
-        for edge in graph.edges.values()
-        if edge.source in blocks and edge.target in blocks
-    }
-    corners = flow(sizes, wires, untangles=len(wires) <= _MOST_WIRES_TO_UNTANGLE)
-    for block, (x, y) in corners.items():
-        positions.put(missing[block], (left + x, top + y))
-
-
 def room_for(port_count: int) -> Size:
     return COLUMN_PITCH - COLUMN_GAP, ROW_PITCH - _ROW_GAP + PORT_PITCH * max(0, port_count - 2)
+
+
+def _place(document: Document, graph: GraphModel) -> None:
+    placed = places_of(document, graph.nodes)
+    if missing := graph.nodes.keys() - placed.keys():
+        left = min((x for x, _ in placed.values()), default=0.0)
+        top = max((y + ROW_PITCH for _, y in placed.values()), default=0.0)
+        for node_id, (x, y) in laid_out(graph, missing).items():
+            document.positions.put(node_id, (left + x, top + y))
 
 
 def _in_lines(cells: Cells, wires: Sequence[Wire], sizes: Mapping[int, Size], gap: float) -> Placed:

@@ -42,6 +42,12 @@ class Level:
     def path_to(self, node_id: int) -> Path:
         return (*self.path, node_id)
 
+    def stand_in(self, spot: "Spot") -> int | None:
+        """The spot's node if it lies here, or else the Call or While here that holds it."""
+        depth = len(self.route)
+        is_within = spot.level.route[:depth] == self.route
+        return spot.level.path_to(spot.node_id)[depth] if is_within else None
+
     def through(self, door: Door) -> "Level | None":
         """None if the node is not here, or names no subgraph that exists."""
         node = self.graph.nodes.get(door.node_id)

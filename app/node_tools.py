@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QObject, QPointF, Qt, QTimer
-from PySide6.QtGui import QCursor, QKeySequence, QShortcut
+from PySide6.QtCore import QObject, QPointF, Qt
+from PySide6.QtGui import QKeySequence, QShortcut
 from PySide6.QtWidgets import QWidget
 
 from gradloom.app import edits, offers
@@ -13,10 +13,10 @@ from gradloom.app.canvas.face import WIDTH
 from gradloom.app.canvas.navigation import Direction, nearest_node, neighbour
 from gradloom.app.canvas.placement import beside, box_of, free_spot, held_at, whole
 from gradloom.app.canvas.scene import Port
+from gradloom.app.changes import alters_graph
 from gradloom.app.layout import Position
 from gradloom.app.panels.quick_search import Offer, QuickSearch
 from gradloom.core.graph.journal import Change
-from gradloom.core.graph.records import EdgeTable, NodeTable
 from gradloom.core.nodes import Family
 
 if TYPE_CHECKING:
@@ -37,29 +37,19 @@ class NodeTools(QObject):
         self.search.closed.connect(canvas.drop_held_wire)
         canvas.search_requested.connect(self.add_at)
         canvas.wire_released.connect(self._offer_for_wire)
-        canvas.drag_ended.connect(lambda: window.arranging.store_moves())
-        canvas.block_dropped.connect(self._add_block)
-        window.node_palette.block_chosen.connect(self._add_block_in_free_spot)
         workspace.changed.connect(self._on_changes)
         workspace.opened.connect(self.search.dismiss)
         workspace.level_changed.connect(self.search.dismiss)
         back = QShortcut(QKeySequence("Esc"), window.inspector)
         back.setContext(Qt.ShortcutContext.WidgetWithChildrenShortcut)
         back.activated.connect(canvas.setFocus)
-        QTimer.singleShot(0, self, self._follow_library)  # the window makes its blocks later
-
-    @property
-    def selected(self) -> int | None:
-        """The node that is selected, if just one is."""
-        selection = self._workspace.selection
-        return next(iter(selection)) if len(selection) == 1 else None
 
     def add_next(self) -> None:
         """After the selected node, on the selected wire, or else at the cursor."""
-        workspace, source = self._workspace, self.selected
+        workspace, source = self._workspace, self._workspace.selected_node
         wires = self._canvas.graph_scene.selected_wires()
-        if source is not None and workspace.graph.has_output(source):
-            self._add_after(source)
+        if source is not None and workspace.graph.has_output(source.id):
+            self._add_after(source.id)
         elif len(wires) == 1 and not workspace.selection:
             edge, middle = wires[0].edge, wires[0].path().pointAtPercent(0.5)
             take = partial(edits.add_on_wire, workspace, position=held_at(middle), edge_id=edge.id)
@@ -68,11 +58,7 @@ class NodeTools(QObject):
             self.add_at_cursor()
 
     def add_at_cursor(self) -> None:
-        viewport = self._canvas.viewport()
-        point = viewport.mapFromGlobal(QCursor.pos())
-        if not viewport.rect().contains(point):
-            point = viewport.rect().center() / 2
-        self.add_at(self._canvas.mapToScene(point))
+        self.add_at(self._canvas.mouse_point(self._canvas.upper_left_point()))
 
     def add_at(self, point: QPointF) -> None:
         spot = free_spot(self._workspace, held_at(point))
@@ -80,17 +66,16 @@ class NodeTools(QObject):
         self._offer("Add a node", [*types, *self._saved_blocks(spot)], point)
 
     def offer_connections(self) -> None:
-        if (node_id := self.selected) is not None:
-            self._offer_at(node_id, "Connect", offers.connections(self._workspace, node_id))
+        if (node := self._workspace.selected_node) is not None:
+            self._offer_at(node.id, "Connect", offers.connections(self._workspace, node.id))
 
     def offer_kindred(self) -> None:
-        if (node_id := self.selected) is not None:
-            self._offer_at(node_id, "Change the type of", offers.kindred(self._workspace, node_id))
+        if (node := self._workspace.selected_node) is not None:
+            self._offer_at(node.id, "Change the type of", offers.kindred(self._workspace, node.id))
 
     def offer_data(self) -> None:
-        area = self._canvas.visible_area()
         listed = offers.data_sets(self._window.data.choose)
-        self._offer("Choose the data", listed, (area.topLeft() + area.center()) / 2)
+        self._offer("Choose the data", listed, self._canvas.upper_left_point())
 
     def step(self, direction: Direction, *, extend: bool = False) -> None:
         workspace, selection = self._workspace, self._workspace.selection
@@ -162,7 +147,8 @@ class NodeTools(QObject):
         self, heading: str, listed: Sequence[Offer], point: QPointF, *, opens_left: bool = False
     ) -> None:
         at = self._canvas.viewport().mapToGlobal(self._canvas.mapFromScene(point))
-        at.setX(at.x() - self.search.width() * opens_left)
+        if opens_left:
+            at.setX(at.x() - self.search.width())
         self.search.offer(heading, listed, at)
 
     def _add_type(self, position: Position, type_name: str) -> None:
@@ -172,7 +158,7 @@ class NodeTools(QObject):
         return [
             Offer(
                 name,
-                partial(self._add_block, name, position, source),
+                partial(self._window.blocks.saved.add, name, position, source),
                 "A block that you saved.",
                 Family.STRUCTURE,
                 "My blocks",
@@ -180,28 +166,6 @@ class NodeTools(QObject):
             for name in self._window.node_palette.block_names
         ]
 
-    def _add_block(self, name: str, position: Position, source: int | None = None) -> None:
-        blocks, workspace = self._window.blocks, self._workspace
-        if source is None or name not in blocks.saved_names():
-            blocks.add_saved(name, position)
-            return
-        before = set(workspace.graph.nodes)
-        workspace.undo_stack.beginMacro("Add Block")
-        try:
-            blocks.add_saved(name, position)
-            edits.connect_to_first(workspace, source, workspace.graph.nodes.keys() - before)
-        finally:
-            workspace.undo_stack.endMacro()
-
-    def _add_block_in_free_spot(self, name: str) -> None:
-        self._add_block(name, self._canvas.spot_for_new_node(1))
-
-    def _follow_library(self) -> None:
-        blocks, palette = self._window.blocks, self._window.node_palette
-        palette.removal_requested.connect(blocks.remove_saved)
-        blocks.library_changed.connect(lambda: palette.show_blocks(blocks.saved_names()))
-        palette.show_blocks(blocks.saved_names())
-
     def _on_changes(self, changes: Sequence[Change]) -> None:
-        if any(isinstance(change.table, NodeTable | EdgeTable) for change in changes):
+        if alters_graph(changes):
             self.search.dismiss()  # its offers may name nodes that are gone

@@ -31,6 +31,7 @@ class NoteBoard(QObject):
         self._workspace.level_changed.connect(self.editor.finish)
         self._workspace.level_changed.connect(self._start_afresh)
         self._workspace.changed.connect(self._on_changes)
+        self._canvas.drag_ended.connect(self._store_moves)
         self._canvas.viewport().installEventFilter(self)
 
     def selected(self) -> list[NoteItem]:
@@ -44,7 +45,18 @@ class NoteBoard(QObject):
         self._window.menus.about_to_run.connect(self.editor.finish, unique)
         self.editor.open_on(self.items[note_id])
 
-    def store_moves(self) -> None:
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.Wheel:
+            self.editor.finish()
+        elif event.type() == QEvent.Type.MouseButtonDblClick and isinstance(event, QMouseEvent):
+            item = self._canvas.itemAt(event.position().toPoint())
+            if isinstance(item, NoteItem) and event.button() == Qt.MouseButton.LeftButton:
+                self.start_writing(item.note_id)
+                return True
+        return False
+
+    def _store_moves(self) -> None:
+        """Make one undo step of all that a drag has moved or resized, nodes included."""
         document = self._workspace.document
         self._catch_up()
         carried = [piece for pieces in self._carried.values() for piece in pieces]
@@ -62,19 +74,10 @@ class NoteBoard(QObject):
         for note_id, item in self.items.items():
             box = Box(item.x(), item.y(), item.note.width, item.note.height)
             moved[Piece(item.note.kind, note_id)] = box
-            if box[2:] != arrange_edits.box_of(document.notes[note_id])[2:]:
+            stored = document.notes[note_id]
+            if (box.width, box.height) != (stored.width, stored.height):
                 title = "Resize"
         arrange_edits.place(self._workspace, title, moved)
-
-    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
-        if event.type() == QEvent.Type.Wheel:
-            self.editor.finish()
-        elif event.type() == QEvent.Type.MouseButtonDblClick and isinstance(event, QMouseEvent):
-            item = self._canvas.itemAt(event.position().toPoint())
-            if isinstance(item, NoteItem) and event.button() == Qt.MouseButton.LeftButton:
-                self.start_writing(item.note_id)
-                return True
-        return False
 
     def _write(self, note_id: int, text: str) -> None:
         if (note := self._workspace.document.notes.get(note_id)) is not None:

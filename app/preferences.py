@@ -20,3 +20,8 @@ def recall(key: str, default: Remembered) -> Remembered:
     """The default, unless something of its type is stored."""
     stored = preferences().value(key)
     return stored if isinstance(stored, type(default)) else default
+
+
+def recall_switch(key: str, *, default: bool) -> bool:
+    """Qt gives a bool back as text once it has been through the file."""
+    return {"true": True, "false": False}.get(str(preferences().value(key)).lower(), default)

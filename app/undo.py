@@ -9,7 +9,7 @@ def step_through_edits(training: TrainingController, is_undo: bool) -> None:
     stack, document = workspace.undo_stack, workspace.document
 
     def next_edit() -> EditCommand | None:
-        index = stack.index() - is_undo
+        index = stack.index() - 1 if is_undo else stack.index()
         command = stack.command(index) if 0 <= index < stack.count() else None
         return command if isinstance(command, EditCommand) else None
 

@@ -36,7 +36,8 @@ def tensor_lines(result: Tree[TensorType], ranges: Any) -> list[str]:
     lines = [f"{shape_text(result.shape)} · {result.dtype or 'dtype not known yet'}"]
     if isinstance(ranges, ValueRange):
         lines.append(f"Range: {format_range(ranges.low, ranges.high)}")
-        if risks := ["NaN"] * ranges.nan + ["infinity"] * ranges.infinite:
+        possible = {"NaN": ranges.nan, "infinity": ranges.infinite}
+        if risks := [risk for risk, is_possible in possible.items() if is_possible]:
             lines.append(f"Not ruled out: {', '.join(risks)}")
     return lines
 
@@ -51,7 +52,7 @@ def widened(array: Array) -> Array:
 
 
 def number_text(number: float, digits: int = 3) -> str:
-    return str(number) if isinstance(number, int) else f"{number + 0.0:.{digits}g}"
+    return str(number) if isinstance(number, int) else f"{number:z.{digits}g}"
 
 
 def range_text(array: Array) -> str:

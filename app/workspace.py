@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import QObject, QTimer, Signal
 from PySide6.QtGui import QUndoStack
 
+from gradloom.app.changes import alters_model
 from gradloom.app.commands import EditCommand
 from gradloom.app.levels import Door, Level, Route, doors_of, follow, locate
 from gradloom.app.pacing import Pacer
@@ -20,7 +21,7 @@ from gradloom.core.garbage import set_survivors_aside
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.journal import Change
 from gradloom.core.graph.model import GraphModel
-from gradloom.core.graph.records import EdgeTable, NodeTable
+from gradloom.core.graph.records import NodeRecord
 from gradloom.core.graph.sources import DataSource
 
 if TYPE_CHECKING:
@@ -84,6 +85,11 @@ class Workspace(QObject):
     def graph(self) -> GraphModel:
         """The graph that is being shown and edited."""
         return self.level.graph
+
+    @property
+    def selected_node(self) -> NodeRecord | None:
+        """The node that is selected, if just one is."""
+        return self.graph.nodes.get(min(self.selection)) if len(self.selection) == 1 else None
 
     @property
     def is_modified(self) -> bool:
@@ -215,12 +221,7 @@ class Workspace(QObject):
 
     def _on_changes(self, changes: Sequence[Change]) -> None:
         document = self.document
-        needs_analysis = any(
-            isinstance(change.table, NodeTable | EdgeTable)
-            or change.table is document.graph.subgraphs
-            or (change.table is document.properties and change.key == "data_source")
-            for change in changes
-        )
+        needs_analysis = alters_model(document, changes)
         if needs_analysis:
             self._analyze()
         self.go_to(self.level.route)  # which may now end sooner

@@ -1,4 +1,4 @@
-"""Fonts and icons for the canvas, sized in scene units so that every screen draws it alike."""
+"""Fonts, icons and colours for the canvas. Sizes are in scene units, alike on every screen."""
 
 from functools import cache, lru_cache
 
@@ -27,6 +27,13 @@ def shows_detail(painter: QPainter) -> bool:
 @lru_cache(maxsize=4096)
 def text_width(text: str) -> float:
     return QFontMetricsF(canvas_font()).horizontalAdvance(text)
+
+
+def mixed(ground: str, color: str, share: float) -> QColor:
+    """From the ground at a share of 0 to the colour at 1."""
+    channels = ((c.red(), c.green(), c.blue()) for c in (QColor(ground), QColor(color)))
+    red, green, blue = (round(a + share * (b - a)) for a, b in zip(*channels, strict=True))
+    return QColor(red, green, blue)
 
 
 def draw_text(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QColor, QFontMetricsF, QPainter
 
-from gradloom.app.canvas.drawing import canvas_font, draw_text
+from gradloom.app.canvas.drawing import canvas_font, draw_text, mixed
 from gradloom.app.levels import Level
 from gradloom.app.summary_columns import duration_text, share_text
 from gradloom.app.theme import theme
@@ -52,14 +52,10 @@ def heats(
 
 
 def heat_color(shade: int, is_under_text: bool = True) -> QColor:
-    cold = QColor(theme().raised if is_under_text else theme().border)
-    hot = QColor(theme().warning)
-    mix = shade / SHADES * (_STRONGEST_UNDER_TEXT if is_under_text else 1)
-    return QColor(
-        round(cold.red() + mix * (hot.red() - cold.red())),
-        round(cold.green() + mix * (hot.green() - cold.green())),
-        round(cold.blue() + mix * (hot.blue() - cold.blue())),
-    )
+    colors, share = theme(), shade / SHADES
+    if is_under_text:
+        return mixed(colors.raised, colors.warning, share * _STRONGEST_UNDER_TEXT)
+    return mixed(colors.border, colors.warning, share)
 
 
 def paint_tag(painter: QPainter, heat: Heat) -> None:

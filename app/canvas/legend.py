@@ -22,22 +22,16 @@ class Legend(QFrame):
         self.remark.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self._low, self._high = label(role="muted"), label(role="muted")
         help_text = "The root mean square of the gradient along each wire, on a log scale."
-        self.scale = named(QWidget(), "gradient_scale", "Gradient scale", help_text)
-        scale_row = QHBoxLayout(self.scale)
-        scale_row.setContentsMargins(0, 0, 14, 0)
-        for part in (label("Gradient"), self._low, _Ramp(), self._high):
-            scale_row.addWidget(part)
+        self.scale = _scale(label("Gradient"), self._low, _Ramp(), self._high)
+        named(self.scale, "gradient_scale", "Gradient scale", help_text)
         help_text = "What the nodes are tinted by, from the last profile."
         self.measure = Dropdown([*heat.MEASURES, "No tint"])
         named(self.measure, "profile_measure", "Tint of the nodes", help_text)
         self.measure.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self._hottest = label(role="muted")
         help_text = "Each node's cost in one training step. Its tag gives its share of the whole."
-        self.heat_scale = named(QWidget(), "profile_scale", "Profile scale", help_text)
-        heat_row = QHBoxLayout(self.heat_scale)
-        heat_row.setContentsMargins(0, 0, 14, 0)
-        for piece in (label("0", role="muted"), _HeatRamp(), self._hottest):
-            heat_row.addWidget(piece)
+        self.heat_scale = _scale(label("0", role="muted"), _HeatRamp(), self._hottest)
+        named(self.heat_scale, "profile_scale", "Profile scale", help_text)
         row = QHBoxLayout(self)
         row.setContentsMargins(10, 2, 10, 2)
         row.addWidget(self.measure)
@@ -59,6 +53,15 @@ class Legend(QFrame):
         if scale is not None:
             self._low.setText(f"≤ 1e{scale.top - DECADES}")
             self._high.setText(f"≥ 1e{scale.top}")
+
+
+def _scale(*parts: QWidget) -> QWidget:
+    scale = QWidget()
+    row = QHBoxLayout(scale)
+    row.setContentsMargins(0, 0, 14, 0)
+    for part in parts:
+        row.addWidget(part)
+    return scale
 
 
 class _HeatRamp(QWidget):

@@ -8,7 +8,7 @@ from gradloom.app.canvas.overview import draw_nodes, draw_wires
 from gradloom.app.canvas.scene import GraphScene
 from gradloom.app.canvas.viewport import PlaneView
 from gradloom.app.panels.widgets import named
-from gradloom.app.preferences import preferences
+from gradloom.app.preferences import preferences, recall_switch
 from gradloom.app.theme import theme, theme_events
 
 _SIZE = QSize(176, 112)
@@ -23,7 +23,7 @@ class Minimap(QWidget):
     def __init__(self, view: PlaneView, scene: GraphScene) -> None:
         super().__init__(view)
         named(self, "minimap", "Minimap", "The whole graph. Click or drag to move the view.")
-        self.is_wanted = preferences().value(_PREFERENCE) not in (False, "false")
+        self.is_wanted = recall_switch(_PREFERENCE, default=True)
         self._view, self._scene = view, scene
         self._bounds = QRectF()
         self._to_map = QTransform()

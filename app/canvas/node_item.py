@@ -1,6 +1,6 @@
 """A node on the canvas: one cached picture with its ports drawn in."""
 
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPainterPath, QPen
@@ -9,11 +9,9 @@ from PySide6.QtWidgets import QGraphicsItem, QGraphicsRectItem, QStyleOptionGrap
 from gradloom.app.canvas.drawing import canvas_font, draw_icon, draw_text, shows_detail, text_width
 from gradloom.app.canvas.face import HEADER, INSET, ROW, WIDTH, Face, row_top
 from gradloom.app.canvas.heat import Heat, heat_color, paint_tag
+from gradloom.app.canvas.stage import Stage
 from gradloom.app.canvas.wire_item import WireItem
 from gradloom.app.theme import ENTER_ICON, family_icon, icon, severity_icon, theme
-
-if TYPE_CHECKING:
-    from gradloom.app.canvas.scene import GraphScene
 
 _CORNER = 6.0
 _PORT_RADIUS = 4.5
@@ -90,9 +88,9 @@ class NodeItem(QGraphicsRectItem):
             self.area.moveTopLeft(value)
         elif change is not _MOVING and change not in _RESTYLED:
             return value
-        if scene := cast("GraphScene | None", self.scene()):
+        if isinstance(scene := self.scene(), Stage):
             if change is _MOVING:
-                return scene.snap(value) if scene.is_dragging and scene.snap else value
+                return scene.snapped(value) if scene.is_dragging else value
             if change is _MOVED:
                 scene.stretch(self.wires)
             scene.redraw_overview()
@@ -178,7 +176,7 @@ class NodeItem(QGraphicsRectItem):
         """An input without a wire is hollow, and smaller if it needs none."""
         colors, face = theme(), self.face
         painter.setPen(QPen(QColor(colors.muted), 1.5))
-        for port in [*range(len(face.ports)), *[None] * face.has_output]:
+        for port in face.port_numbers:
             is_filled = port is None or port in face.wired_ports
             is_optional = port is not None and port >= face.needed_ports
             radius = _OPTIONAL_PORT_RADIUS if is_optional else _PORT_RADIUS

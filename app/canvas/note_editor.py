@@ -66,7 +66,7 @@ class NoteEditor(QPlainTextEdit):
         self.hide()
 
     def event(self, event: QEvent) -> bool:
-        is_shortcut = isinstance(event, QKeyEvent) and event.type() == QEvent.Type.ShortcutOverride
+        is_shortcut = event.type() == QEvent.Type.ShortcutOverride
         if is_shortcut and isinstance(event, QKeyEvent) and self._is_own_key(event):
             event.accept()
             return True

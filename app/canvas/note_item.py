@@ -17,7 +17,8 @@ from PySide6.QtWidgets import (
 )
 
 from gradloom.app.boxes import FRAME_TITLE
-from gradloom.app.canvas.drawing import canvas_font, draw_text, shows_detail
+from gradloom.app.canvas.drawing import canvas_font, draw_text, mixed, shows_detail
+from gradloom.app.canvas.stage import Stage
 from gradloom.app.theme import theme
 from gradloom.core.graph.notes import Note
 
@@ -78,8 +79,8 @@ class NoteItem(QGraphicsItem):
         return path
 
     def itemChange(self, change: QGraphicsItem.GraphicsItemChange, value: Any) -> Any:
-        scene: Any = self.scene()
-        if scene is not None and scene.is_dragging and self.isSelected():
+        scene = self.scene()
+        if isinstance(scene, Stage) and scene.is_dragging and self.isSelected():
             changes = QGraphicsItem.GraphicsItemChange
             if change == changes.ItemPositionChange:
                 return self._snapped(value)
@@ -154,8 +155,8 @@ class NoteItem(QGraphicsItem):
         return QRectF(self.note.width - _GRIP, self.note.height - _GRIP, _GRIP, _GRIP) & self.box
 
     def _snapped(self, point: QPointF) -> QPointF:
-        scene: Any = self.scene()
-        snapped: QPointF = point if scene.snap is None else scene.snap(point)
+        scene = self.scene()
+        snapped = scene.snapped(point) if isinstance(scene, Stage) else point
         return QPointF(round(snapped.x()), round(snapped.y()))
 
 
@@ -167,10 +168,7 @@ def _paper() -> QColor:
 
 
 def _tinted(hue: str, share: float) -> QColor:
-    ground, color = QColor(theme().canvas), QColor(hue)
-    channels = ((c.red(), c.green(), c.blue()) for c in (ground, color))
-    red, green, blue = (round(a + share * (b - a)) for a, b in zip(*channels, strict=True))
-    return QColor(red, green, blue)
+    return mixed(theme().canvas, hue, share)
 
 
 def _printable(text: str) -> str:

@@ -5,8 +5,10 @@ from collections.abc import Collection
 from PySide6.QtCore import QPointF, QRectF
 
 from gradloom.app.canvas.face import HEADER, WIDTH, node_height
-from gradloom.app.layout import COLUMN_PITCH, ROW_PITCH, Position
+from gradloom.app.layout import COLUMN_PITCH, ROW_PITCH, Placed, Position, places_of
 from gradloom.app.workspace import Workspace
+from gradloom.core.graph.document import Document
+from gradloom.core.graph.model import GraphModel
 
 _CLEARANCE = 20.0
 
@@ -22,25 +24,23 @@ def held_at(point: QPointF) -> Position:
 
 
 def box_of(workspace: Workspace, node_id: int) -> QRectF:
-    x, y = workspace.document.positions.get(node_id, (0.0, 0.0))
-    return QRectF(x, y, WIDTH, node_height(len(workspace.graph.ports(node_id))))
+    return _box(workspace.graph, node_id, workspace.document.positions.get(node_id, (0.0, 0.0)))
 
 
 def beside(workspace: Workspace, node_id: int, columns: int = 1) -> Position:
     return whole(box_of(workspace, node_id).topLeft() + QPointF(columns * COLUMN_PITCH, 0))
 
 
-def free_spot(
-    workspace: Workspace, wanted: Position, port_count: int = 1, ignored: int | None = None
-) -> Position:
-    """The wanted corner, or the first below it at which a node would cover no other."""
-    box = QRectF(*wanted, WIDTH, node_height(port_count))
-    others = (box_of(workspace, n) for n in workspace.graph.nodes if n != ignored)
-    grown = (other.adjusted(-_CLEARANCE, -_CLEARANCE, _CLEARANCE, _CLEARANCE) for other in others)
-    for other in sorted(grown, key=QRectF.top):
-        while box.intersects(other):
-            box.translate(0, ROW_PITCH)
-    return whole(box.topLeft())
+def free_spot(workspace: Workspace, wanted: Position, port_count: int = 1) -> Position:
+    """The wanted corner, or the first below it at which a new node would cover no other."""
+    others = places_of(workspace.document, workspace.graph.nodes)
+    return _clear_of(workspace.graph, others, QRectF(*wanted, WIDTH, node_height(port_count)))
+
+
+def put_near(document: Document, graph: GraphModel, node_id: int, wanted: Position) -> None:
+    """Move a node to the wanted corner, or as far below it as it takes to cover no other."""
+    others = places_of(document, graph.nodes.keys() - {node_id})
+    document.positions.put(node_id, _clear_of(graph, others, _box(graph, node_id, wanted)))
 
 
 def make_room(workspace: Workspace, node_id: int, source: int, targets: Collection[int]) -> None:
@@ -55,4 +55,17 @@ def make_room(workspace: Workspace, node_id: int, source: int, targets: Collecti
             for other in sorted(graph.nodes.keys() & positions.keys() - {node_id}):
                 if positions[other][0] >= min(ends):
                     positions.put(other, (positions[other][0] + push, positions[other][1]))
-    positions.put(node_id, free_spot(workspace, (x, y), len(graph.ports(node_id)), node_id))
+    put_near(workspace.document, graph, node_id, (x, y))
+
+
+def _box(graph: GraphModel, node_id: int, corner: Position) -> QRectF:
+    return QRectF(*corner, WIDTH, node_height(len(graph.ports(node_id))))
+
+
+def _clear_of(graph: GraphModel, others: Placed, box: QRectF) -> Position:
+    boxes = (_box(graph, node_id, corner) for node_id, corner in others.items())
+    grown = (other.adjusted(-_CLEARANCE, -_CLEARANCE, _CLEARANCE, _CLEARANCE) for other in boxes)
+    for other in sorted(grown, key=QRectF.top):
+        while box.intersects(other):
+            box.translate(0, ROW_PITCH)
+    return whole(box.topLeft())

@@ -1,8 +1,7 @@
 """Keeps one item for each node and wire of one level of a document. It only reads the document."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from PySide6.QtCore import QLineF, QPointF, QRect, QRectF, Qt
@@ -10,9 +9,10 @@ from PySide6.QtGui import QPainter
 from PySide6.QtWidgets import QGraphicsItem, QGraphicsScene, QGraphicsSceneMouseEvent, QGraphicsView
 
 from gradloom.app.canvas.carrying import Carrier
-from gradloom.app.canvas.face import face_of
+from gradloom.app.canvas.face import Face, face_of
 from gradloom.app.canvas.node_item import NodeItem
 from gradloom.app.canvas.overview import draw_nodes, draw_wires
+from gradloom.app.canvas.stage import Stage
 from gradloom.app.canvas.wire_item import WireItem
 from gradloom.app.levels import Level, locate
 from gradloom.app.theme import theme_events
@@ -40,24 +40,17 @@ class Port(NamedTuple):
     """None is the output."""
 
 
-class GraphScene(QGraphicsScene):
+class GraphScene(Stage):
     def __init__(self) -> None:
         super().__init__()
         self.nodes: dict[int, NodeItem] = {}
         self.wires: dict[int, WireItem] = {}
         self.level: Level | None = None
-        self.snap: Callable[[QPointF], QPointF] | None = None
-        """Where a node that the mouse drags to a point should lie."""
-        self.is_dragging = False
-        """Whether items are being moved by the mouse, at this very moment."""
         self._highlighted: int | None = None
         self._mirrored: tuple[Level, int, Outline, object] | None = None
         self._blamed: dict[int, list[Finding]] = {}
         self._zoom = 1.0
-        self.is_overview = False
         self._carrier: Carrier | None = None
-        self._slack: set[WireItem] | None = None
-        """The wires that have yet to follow their nodes, while several move."""
         self._shown_from: dict[int, object] = {}
         """What each node's face was made from, to tell cheaply that it still holds."""
         # The spatial index is rebuilt as items move, which costs more than it saves.
@@ -114,28 +107,6 @@ class GraphScene(QGraphicsScene):
             for item in (*self.nodes.values(), *self.wires.values()):
                 item.setFlag(_NO_CONTENTS, is_overview)
 
-    def redraw_overview(self) -> None:
-        """There the items draw nothing themselves, so Qt does not see them change."""
-        if self.is_overview:
-            self.update()
-
-    def stretch(self, wires: Iterable[WireItem]) -> None:
-        if self._slack is None:
-            for wire in wires:
-                wire.follow_nodes()
-        else:
-            self._slack.update(wires)
-
-    @contextmanager
-    def moving_together(self) -> Iterator[None]:
-        """Each wire follows the nodes that are moved meanwhile just once, at the end."""
-        slack = self._slack = set()
-        try:
-            yield
-        finally:
-            self._slack = None
-            self.stretch(slack)
-
     def follow_position(self, document: Document, node_id: int) -> None:
         if node_id in self.nodes:
             self.nodes[node_id].setPos(*document.positions.get(node_id, (0.0, 0.0)))
@@ -177,7 +148,7 @@ class GraphScene(QGraphicsScene):
         distances = {
             Port(item.node_id, port): QLineF(point, item.port_position(port)).length()
             for item in self.nodes_in(area)
-            for port in [*range(len(item.face.ports)), *[None] * item.face.has_output]
+            for port in item.face.port_numbers
         }
         nearest = min(distances, key=distances.__getitem__, default=None)
         return nearest if nearest is not None and distances[nearest] <= reach else None
@@ -193,7 +164,7 @@ class GraphScene(QGraphicsScene):
             self._carrier = Carrier(self, nodes) if len(nodes) > _MOST_DRAGGED_SINGLY else None
         if is_moving and self._carrier is not None:
             goal = held.pos() + event.scenePos() - event.buttonDownScenePos(left)
-            offset = (self.snap(goal) if self.snap else goal) - held.pos()
+            offset = self.snapped(goal) - held.pos()
             self._carrier.move_to(QPointF(offset.toPoint()))
             return
         self.is_dragging = True
@@ -232,8 +203,7 @@ class GraphScene(QGraphicsScene):
             carrier.let_go()
             with self.moving_together():
                 for node in carrier.nodes:
-                    goal = node.pos() + carrier.offset
-                    node.setPos(self.snap(goal) if self.snap else goal)
+                    node.setPos(self.snapped(node.pos() + carrier.offset))
 
     def _redraw(self) -> None:
         self.update()
@@ -275,28 +245,34 @@ class GraphScene(QGraphicsScene):
                 self._add(self.nodes[node.id])
             item = self.nodes[node.id]
             item.show_face(face)
-            lines = [finding.message for finding in findings]
-            lines = lines or [f"{node.name}: {face.subtitle}", face.shape]
-            lines += ["Bypassed: it hands on its first input untouched."] * face.is_bypassed
-            lines += ["Double-click to go inside."] * face.can_enter
-            item.setToolTip(tooltip("\n".join(filter(None, lines))))
+            item.setToolTip(tooltip(_description(face, findings)))
 
     def _mirror_wires(self, graph: GraphModel) -> None:
         is_crowd = len(self.nodes) > _CROWD and bool(self.views())  # a picture has time
         for edge in graph.edges.values():
             if edge.id not in self.wires:
-                wire = WireItem(edge, self.nodes[edge.source], self.nodes[edge.target])
-                self.wires[edge.id] = wire
-                wire.source.wires.add(wire)
-                wire.target.wires.add(wire)
+                source, target = self.nodes[edge.source], self.nodes[edge.target]
+                wire = self.wires[edge.id] = WireItem(edge, source, target)
+                source.wires.add(wire)
+                target.wires.add(wire)
                 self._add(wire)
             self.wires[edge.id].is_in_crowd = is_crowd
             self.wires[edge.id].show_label(self.nodes[edge.source].face.shape)
 
     def _remove_wire(self, wire: WireItem) -> None:
-        wire.source.wires.discard(wire)
-        wire.target.wires.discard(wire)
+        self.nodes[wire.edge.source].wires.discard(wire)
+        self.nodes[wire.edge.target].wires.discard(wire)
         self.removeItem(self.wires.pop(wire.edge.id))
+
+
+def _description(face: Face, findings: Sequence[Finding]) -> str:
+    lines = [finding.message for finding in findings]
+    lines = lines or [f"{face.name}: {face.subtitle}", face.shape]
+    if face.is_bypassed:
+        lines.append("Bypassed: it hands on its first input untouched.")
+    if face.can_enter:
+        lines.append("Double-click to go inside.")
+    return "\n".join(filter(None, lines))
 
 
 def _blamed(
@@ -304,12 +280,10 @@ def _blamed(
 ) -> dict[int, list[Finding]]:
     """The findings by node of this level. A Call answers for all that lies inside it."""
     blamed: dict[int, list[Finding]] = defaultdict(list)
-    depth = len(level.route)
     for finding in findings:
         if finding.nodes and (spot := locate(level.graph.root, finding.nodes[0])):
-            path = spot.level.path_to(spot.node_id)
-            if spot.level.route[:depth] == level.route:
-                blamed[path[depth]].append(finding)
+            if (node_id := level.stand_in(spot)) is not None:
+                blamed[node_id].append(finding)
             elif (
                 spot.level.graph is level.graph
                 and analysis.type_at(level.path_to(spot.node_id)) is None

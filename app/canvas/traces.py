@@ -27,10 +27,10 @@ class Trace(NamedTuple):
 
 
 def cut_wires(level: Level, analysis: Analysis | None) -> set[int]:
-    edges = level.graph.edges.values() if analysis and analysis.severing_edges() else ()
-    return {
-        e.id for e in edges if analysis and analysis.is_severing(level.path_to(e.target), e.port)
-    }
+    if analysis is None or not analysis.severing_edges():
+        return set()
+    edges = level.graph.edges.values()
+    return {e.id for e in edges if analysis.is_severing(level.path_to(e.target), e.port)}
 
 
 def loss_ends(level: Level) -> list[int]:
@@ -49,7 +49,8 @@ def deployed_nodes(level: Level) -> set[int]:
 
 def trace_finding(level: Level, finding: Finding, cuts: Collection[int]) -> Trace:
     graph = level.graph
-    named = [n for name in finding.nodes if (n := _stand_in(level, name)) is not None]
+    spots = filter(None, (locate(graph.root, name) for name in finding.nodes))
+    named = [node_id for spot in spots if (node_id := level.stand_in(spot)) is not None]
     if not named:
         return Trace()
     if finding.code in _STRUCTURAL:
@@ -87,14 +88,6 @@ def trace_to_loss(level: Level, node_id: int, cuts: Collection[int]) -> Trace:
     if carrying:
         return Trace(_ids(carrying))
     return Trace(_ids(walked), _ids([edge for edge in walked if edge.id in cuts]))
-
-
-def _stand_in(level: Level, name: str) -> int | None:
-    """The named node, or the Call on this level that holds it."""
-    spot, depth = locate(level.graph.root, name), len(level.route)
-    if spot is None or spot.level.route[:depth] != level.route:
-        return None
-    return spot.level.path_to(spot.node_id)[depth]
 
 
 def _between(graph: GraphModel, starts: list[int], ends: list[int]) -> list[EdgeRecord]:

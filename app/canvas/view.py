@@ -21,6 +21,7 @@ from gradloom.app.canvas.placement import beside, free_spot, held_at, whole
 from gradloom.app.canvas.scene import Port
 from gradloom.app.canvas.wire_item import WireItem
 from gradloom.app.canvas.wiring import WireDrag
+from gradloom.app.changes import alters_graph
 from gradloom.app.diagnosis import Diagnosis
 from gradloom.app.layout import Position
 from gradloom.app.panels.notice import Callout
@@ -28,7 +29,6 @@ from gradloom.app.panels.palette import dragged_block, dragged_type
 from gradloom.app.training.passes import PassController
 from gradloom.app.workspace import Workspace
 from gradloom.core.graph.journal import Change
-from gradloom.core.graph.records import EdgeTable, NodeTable
 from gradloom.core.graph.rewiring import is_loose, passes_through
 from gradloom.core.nodes import NODE_TYPES
 
@@ -78,7 +78,6 @@ class Canvas(DocumentView):
     def add_in_free_spot(self, type_name: str) -> None:
         spot = self.spot_for_new_node(len(NODE_TYPES[type_name].ports))
         edits.add_node(self._workspace, type_name, spot)
-        self._reveal_selection()
 
     def drop_held_wire(self) -> None:
         if self._held_wire is not None:
@@ -240,6 +239,6 @@ class Canvas(DocumentView):
         self.graph_scene.highlight_wire(self._splice_into)
 
     def _end_stale_gestures(self, changes: Sequence[Change]) -> None:
-        if any(isinstance(change.table, NodeTable | EdgeTable) for change in changes):
+        if alters_graph(changes):
             self._cancel_wire_drag()  # its ends may be gone
             self._aim_at_wire(None)

@@ -5,6 +5,7 @@ import math
 from PySide6.QtCore import QEvent, QPoint, QPointF, QRect, QRectF, Qt, Signal
 from PySide6.QtGui import (
     QColor,
+    QCursor,
     QFocusEvent,
     QGuiApplication,
     QInputDevice,
@@ -65,6 +66,16 @@ class PlaneView(QGraphicsView):
 
     def visible_area(self) -> QRectF:
         return self.mapToScene(self.viewport().rect()).boundingRect()
+
+    def upper_left_point(self) -> QPointF:
+        """The middle of the view's upper left quarter."""
+        area = self.visible_area()
+        return (area.topLeft() + area.center()) / 2
+
+    def mouse_point(self, otherwise: QPointF) -> QPointF:
+        """Where the mouse is on the plane, if it is over the view."""
+        mouse = self.viewport().mapFromGlobal(QCursor.pos())
+        return self.mapToScene(mouse) if self.viewport().rect().contains(mouse) else otherwise
 
     def pan_by(self, pixels: QPoint) -> None:
         self.stays_fitted = False

@@ -3,19 +3,17 @@
 import re
 from functools import lru_cache
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPainterPath, QPainterPathStroker, QPen
 from PySide6.QtWidgets import QGraphicsItem, QGraphicsRectItem, QStyleOptionGraphicsItem, QWidget
 
 from gradloom.app.canvas.drawing import canvas_font, shows_detail, text_width
+from gradloom.app.canvas.face import Face
 from gradloom.app.canvas.wire_look import WireLook, glow_pen, wire_pen
 from gradloom.app.theme import theme
 from gradloom.core.graph.records import EdgeRecord
-
-if TYPE_CHECKING:
-    from gradloom.app.canvas.node_item import NodeItem
 
 _GRIP = 12.0
 _MARGIN = 9.0
@@ -63,10 +61,19 @@ def label_lines(label: str, room: int) -> tuple[str, ...]:
     return fitted if does_fit else ()
 
 
+class WireEnd(Protocol):
+    """What a wire needs of a node's item."""
+
+    face: Face
+    area: QRectF
+
+    def port_position(self, port: int | None) -> QPointF: ...
+
+
 class WireItem(QGraphicsRectItem):
     """Its rectangle is its bounds, which Qt then reads for every frame without calling Python."""
 
-    def __init__(self, edge: EdgeRecord, source: "NodeItem", target: "NodeItem") -> None:
+    def __init__(self, edge: EdgeRecord, source: WireEnd, target: WireEnd) -> None:
         super().__init__()
         self.edge = edge
         self.source = source

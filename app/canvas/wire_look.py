@@ -8,6 +8,7 @@ from typing import NamedTuple
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QPen
 
+from gradloom.app.canvas.drawing import mixed
 from gradloom.app.theme import ThemeName, theme
 
 DECADES = 6
@@ -56,10 +57,7 @@ def shade_color(shade: int) -> QColor:
     stops = theme().gradient_ramp
     place = shade / SHADES * (len(stops) - 1)
     index = min(int(place), len(stops) - 2)
-    low, high, share = QColor(stops[index]), QColor(stops[index + 1]), place - index
-    channels = (QColor.red, QColor.green, QColor.blue)
-    red, green, blue = (round(of(low) + share * (of(high) - of(low))) for of in channels)
-    return QColor(red, green, blue)
+    return mixed(stops[index], stops[index + 1], place - index)
 
 
 def wire_pen(look: WireLook, is_selected: bool, is_distant: bool) -> QPen:

@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
 from PySide6.QtCore import QSize, Qt
-from PySide6.QtGui import QIcon, QImage, QPixmap
+from PySide6.QtGui import QIcon, QPixmap
 from PySide6.QtWidgets import (
     QHBoxLayout,
     QLineEdit,
@@ -19,6 +18,7 @@ from PySide6.QtWidgets import (
 from gradloom.app.dialogs.import_columns import ColumnList, ColumnRow
 from gradloom.app.dialogs.import_options import Edit
 from gradloom.app.dialogs.option_form import Picker
+from gradloom.app.images import image_of_channels
 from gradloom.app.panels.text_table import Notes, TextTable
 from gradloom.app.panels.widgets import label, named
 from gradloom.app.wording import elided
@@ -147,7 +147,7 @@ class ImportContents(QWidget):
         self._samples.clear()
         size = _SAMPLE_SIZE * self.devicePixelRatio()
         for pixels, caption in samples:
-            picture = QPixmap.fromImage(_image(pixels)).scaled(
+            picture = QPixmap.fromImage(image_of_channels(pixels)).scaled(
                 size, Qt.AspectRatioMode.KeepAspectRatio
             )
             self._samples.addItem(QListWidgetItem(QIcon(picture), caption))
@@ -158,10 +158,3 @@ class ImportContents(QWidget):
 
     def _on_task(self, task: Task) -> None:
         self._change(lambda choices: choices.with_task(task, self._targets))
-
-
-def _image(pixels: Array) -> QImage:
-    _, height, width = pixels.shape
-    planes = pixels[:3] if len(pixels) >= 3 else pixels[[0, 0, 0]]
-    rows = np.moveaxis(planes, 0, -1).tobytes()
-    return QImage(rows, width, height, 3 * width, QImage.Format.Format_RGB888).copy()

@@ -6,10 +6,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from gradloom.app.data_source import is_there
 from gradloom.app.dialogs.option_form import OptionForm, PathPicker, Picker, counter, switch, words
 from gradloom.app.import_choices import Choices
 from gradloom.app.workers.data import Inspection
-from gradloom.core.graph.sources import FileData, Reading
+from gradloom.core.graph.sources import FileData, Origin, Reading
 
 Edit = Callable[[Choices], Choices]
 
@@ -149,13 +150,17 @@ def _automatic(found: object) -> str:
     return f"Auto ({str(found).partition(',')[0]})" if found else "Auto"
 
 
+def _is_file(origin: Origin) -> bool:
+    return isinstance(origin, Path) and is_there(origin) and origin.is_file()
+
+
 def _applying(choices: Choices, seen: Inspection | None) -> dict[str, bool]:
     is_read = seen is not None
     kinds = {column.kind for column in seen.overview.columns} if seen else set()
     found = seen.overview.reading if seen else Reading()
     parts = seen.overview.parts if seen else {}
     is_local = isinstance(choices.origin, Path)
-    may_be_text = not is_read and isinstance(choices.origin, Path) and choices.origin.is_file()
+    may_be_text = not is_read and _is_file(choices.origin)
     is_text = may_be_text or found.separator is not None
     has_sheets = bool(seen and seen.overview.sheets)
     has_cells = is_text or (is_read and kinds.isdisjoint({"array", "image"}))

@@ -7,6 +7,7 @@ from typing import Any
 
 from PySide6.QtWidgets import QCheckBox, QFormLayout, QLabel, QLineEdit, QWidget
 
+from gradloom.app.data_source import is_there
 from gradloom.app.dialogs.questions import DATA_FILTER, ask_for_file, ask_for_folder
 from gradloom.app.panels.widgets import Counter, Dropdown, label, named
 
@@ -88,10 +89,10 @@ class PathPicker(Picker):
             self._choose(value)
             return
         self.show_path(self._path, self._near)
-        if self._near.is_dir():
-            ask_for_folder(self.window(), self.accessibleName(), self._near.parent, self._choose)
+        title, folder = self.accessibleName(), self._near.parent
+        if is_there(self._near) and self._near.is_dir():
+            ask_for_folder(self.window(), title, folder, self._choose)
         else:
-            title, folder = self.accessibleName(), self._near.parent
             ask_for_file(self.window(), title, folder, DATA_FILTER, self._choose)
 
 

@@ -43,9 +43,7 @@ def ask_for_file(
 ) -> None:
     dialog = QFileDialog(parent, title, str(folder), name_filter)
     dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
-    dialog.fileSelected.connect(lambda name: then(Path(name)))
-    _open(dialog)
-    _prefer_typed_path(dialog)
+    _open_chooser(dialog, then)
 
 
 def ask_for_folder(
@@ -54,9 +52,7 @@ def ask_for_folder(
     dialog = QFileDialog(parent, title, str(folder))
     dialog.setFileMode(QFileDialog.FileMode.Directory)
     dialog.setOption(QFileDialog.Option.ShowDirsOnly)
-    dialog.fileSelected.connect(lambda name: then(Path(name)))
-    _open(dialog)
-    _prefer_typed_path(dialog)
+    _open_chooser(dialog, then)
 
 
 def ask_where_to_save(
@@ -72,21 +68,20 @@ def ask_where_to_save(
     dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
     dialog.setDefaultSuffix(suffix)
     dialog.selectFile(suggested.name)
-    dialog.fileSelected.connect(lambda name: then(Path(name)))
-    _open(dialog)
-    _prefer_typed_path(dialog)
+    _open_chooser(dialog, then)
 
 
 def ask_about_changes(
     parent: QWidget, name: str, save: Callable[[], object], discard: Callable[[], object]
 ) -> None:
     button = QMessageBox.StandardButton
-    box = named(QMessageBox(parent), "unsaved_changes", "Unsaved changes")
-    box.setWindowTitle("Unsaved Changes")
-    box.setIconPixmap(severity_icon("warning").pixmap(36, 36))
-    box.setTextFormat(Qt.TextFormat.PlainText)
-    box.setText(f"Save the changes to {name}?")
-    box.setInformativeText("Edits and trained weights that are not saved will be lost.")
+    box = _message_box(
+        parent,
+        "Unsaved Changes",
+        f"Save the changes to {name}?",
+        "Edits and trained weights that are not saved will be lost.",
+        is_warning=True,
+    )
     box.setStandardButtons(button.Save | button.Discard | button.Cancel)
     box.setDefaultButton(button.Save)
 
@@ -184,13 +179,7 @@ def _ask(
     is_warning: bool = False,
 ) -> QMessageBox:
     """The first answer is the default."""
-    box = named(QMessageBox(parent), "question", title)
-    box.setWindowTitle(title)
-    sign = severity_icon("warning") if is_warning else icon("help-circle", theme().accent)
-    box.setIconPixmap(sign.pixmap(36, 36))
-    box.setTextFormat(Qt.TextFormat.PlainText)
-    box.setText(question)
-    box.setInformativeText(details)
+    box = _message_box(parent, title, question, details, is_warning)
     buttons = {text: box.addButton(text, QMessageBox.ButtonRole.AcceptRole) for text in answers}
     box.addButton(QMessageBox.StandardButton.Cancel)
     box.setDefaultButton(next(iter(buttons.values())))
@@ -202,6 +191,28 @@ def _ask(
     box.finished.connect(answer)
     _open(box)
     return box
+
+
+def _message_box(
+    parent: QWidget, title: str, question: str, details: str, is_warning: bool
+) -> QMessageBox:
+    box = named(QMessageBox(parent), "question", title)
+    box.setWindowTitle(title)
+    sign = severity_icon("warning") if is_warning else icon("help-circle", theme().accent)
+    box.setIconPixmap(sign.pixmap(36, 36))
+    box.setTextFormat(Qt.TextFormat.PlainText)
+    box.setText(question)
+    box.setInformativeText(details)
+    return box
+
+
+def _open_chooser(dialog: QFileDialog, then: Callable[[Path], object]) -> None:
+    dialog.fileSelected.connect(lambda name: then(Path(name)))
+    _open(dialog)
+    for object_name, icon_name in _FILE_DIALOG_ICONS.items():
+        if (button := dialog.findChild(QToolButton, object_name)) is not None:
+            button.setIcon(icon(icon_name))
+    _prefer_typed_path(dialog)
 
 
 def _prefer_typed_path(dialog: QFileDialog) -> None:
@@ -218,6 +229,3 @@ def _prefer_typed_path(dialog: QFileDialog) -> None:
 def _open(dialog: QDialog) -> None:
     dialog.finished.connect(dialog.deleteLater)
     dialog.open()
-    for object_name, icon_name in _FILE_DIALOG_ICONS.items():
-        if (button := dialog.findChild(QToolButton, object_name)) is not None:
-            button.setIcon(icon(icon_name))

@@ -8,8 +8,9 @@ from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPaintEvent, QPen, QPolygonF
 from PySide6.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem
 
+from gradloom.app.images import image_of_channels
 from gradloom.app.panels.widgets import shrink_font
-from gradloom.app.results.view import LEFT, RIGHT, View, image_of, write, write_upward
+from gradloom.app.results.view import LEFT, RIGHT, View, write, write_upward
 from gradloom.app.theme import theme
 from gradloom.app.wording import tooltip
 from gradloom.core.dtypes import Array
@@ -97,7 +98,9 @@ class Gallery(View):
             wide = max(side, least_width)
             high = 2 * side + 2 * _GAP if is_paired else side + 2 * self.line
             across, down = max(width // (wide + _GAP), 1), height // (high + _GAP)
-            count = min(len(self.cases), across * max(down, side == _SMALLEST_TILE))
+            if side == _SMALLEST_TILE:
+                down = max(down, 1)  # a row that is cut off is better than none
+            count = min(len(self.cases), across * down)
             left = indent + (width - across * (wide + _GAP)) // 2
             return [
                 QRectF(left + x * (wide + _GAP), y * (high + _GAP), wide, high)
@@ -129,11 +132,9 @@ class Gallery(View):
                     write_upward(painter, beside, title, theme().muted)
 
     def _captions(self, case: Case) -> tuple[str, ...]:
-        return (
-            ()
-            if case.reconstruction is not None
-            else (f"is {case.actual}", f"said {case.predicted}")
-        )
+        if case.reconstruction is not None:
+            return ()
+        return f"is {case.actual}", f"said {case.predicted}"
 
 
 def _draw(painter: QPainter, box: QRectF, array: Array, original: Array) -> None:
@@ -144,8 +145,7 @@ def _draw(painter: QPainter, box: QRectF, array: Array, original: Array) -> None
         frame = QRectF(0, 0, width * scale, height * scale)
         frame.moveCenter(box.center())
         painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform, scale < 2)
-        pixels = np.broadcast_to(array.transpose(1, 2, 0), (height, width, 3))
-        painter.drawImage(frame, image_of(pixels))
+        painter.drawImage(frame, image_of_channels(array))
         painter.setPen(theme().border)
         painter.drawRect(frame)
         return
@@ -154,6 +154,6 @@ def _draw(painter: QPainter, box: QRectF, array: Array, original: Array) -> None
     heights = ((array - span.low) / (span.high - span.low)).clip(0, 1) * box.height()
     places = np.linspace(box.left() + 2, box.right() - 2, len(array))
     painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-    painter.setPen(QPen(QColor(theme().series[array is not original]), 1))
+    painter.setPen(QPen(QColor(theme().series[0 if array is original else 1]), 1))
     points = zip(places.tolist(), (box.bottom() - heights).tolist(), strict=True)
     painter.drawPolyline(QPolygonF([QPointF(x, y) for x, y in points]))

@@ -6,11 +6,11 @@ import numpy as np
 from PySide6.QtCore import QPointF, QRectF
 from PySide6.QtGui import QPainter, QPaintEvent
 
+from gradloom.app.images import image_of
 from gradloom.app.results.view import (
     RIGHT,
     View,
     channels,
-    image_of,
     ink_on,
     tinted,
     write,
@@ -48,8 +48,8 @@ class ConfusionView(View):
         lines = [f"Recall of {labels[actual]}: {recall}"]
         if predicted >= 0:
             count = counts[actual, predicted]
-            lines[:0] = f"Actual: {labels[actual]}", f"Predicted: {labels[predicted]}"
-            lines.insert(2, f"Count: {count:,}")
+            cell = f"Actual: {labels[actual]}", f"Predicted: {labels[predicted]}"
+            lines = [*cell, f"Count: {count:,}", *lines]
         return "\n".join(lines)
 
     def paintEvent(self, event: QPaintEvent) -> None:

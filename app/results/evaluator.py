@@ -17,7 +17,7 @@ from gradloom.core.training.results import Evaluation, Part
 
 _ENGINE_SHARE = 0.1
 _SHORTEST_REST_SECONDS = 0.15
-# A glance is for weights that are about to change. Whatever the engine is at, Train waits for it.
+# Weights that are about to change get only a glance, since training waits for an evaluation.
 _ROWS_AT_A_GLANCE = 500
 _ROWS_AT_REST = 20_000
 

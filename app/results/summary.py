@@ -12,6 +12,8 @@ from gradloom.app.theme import icon, theme
 from gradloom.app.wording import tooltip
 from gradloom.core.training.results import PARTS, Evaluation, amount_text
 
+_NO_LIMIT = 2**24 - 1  # Qt's QWIDGETSIZE_MAX
+
 
 class _Figure(QLabel):
     """Says when it is cut short, since a number that has lost its end reads as another."""
@@ -77,7 +79,7 @@ class Summary(QWidget):
         self.verdict.setWordWrap(is_upright)
         width = self.fontMetrics().horizontalAdvance("Accuracy 100.0%") * 6 // 5
         self.setMinimumWidth(width)
-        self.setMaximumWidth(width if is_upright else self.maximumHeight())
+        self.setMaximumWidth(width if is_upright else _NO_LIMIT)
 
     def show_evaluation(self, evaluation: Evaluation | None) -> None:
         """Without one, only a choice that the user has made stays, to be taken back."""

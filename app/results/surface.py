@@ -6,8 +6,9 @@ import numpy as np
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPaintEvent, QPen, QPolygonF
 
+from gradloom.app.images import image_of
 from gradloom.app.results.plane import PlaneView
-from gradloom.app.results.view import LEFT, channels, image_of, tinted, write
+from gradloom.app.results.view import LEFT, channels, tinted, write
 from gradloom.app.theme import theme
 from gradloom.core.dtypes import Array
 from gradloom.core.training.results import Span, Surface, amount_text

@@ -47,4 +47,4 @@ def score_help(evaluation: Evaluation) -> str:
 def rows_text(evaluation: Evaluation) -> str:
     if evaluation.rows < evaluation.part_rows:
         return f"sample of {evaluation.rows:,}"
-    return f"{evaluation.rows:,} row" + "s" * (evaluation.rows != 1)
+    return "1 row" if evaluation.rows == 1 else f"{evaluation.rows:,} rows"

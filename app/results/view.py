@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from PySide6.QtCore import QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QImage, QMouseEvent, QPainter
+from PySide6.QtGui import QColor, QMouseEvent, QPainter
 from PySide6.QtWidgets import QToolTip, QWidget
 
 from gradloom.app.panels.widgets import shrink_font
@@ -79,10 +79,3 @@ def ink_on(ground: Array) -> str:
     """Black or white, whichever is easier to read on a red, green and blue up to 255."""
     luminance = (ground / 255) ** 2.2 @ (0.2126, 0.7152, 0.0722)
     return "#000000" if luminance > 0.18 else "#ffffff"
-
-
-def image_of(pixels: Array) -> QImage:
-    """From (height, width, 3) numbers up to 255."""
-    height, width, _ = pixels.shape
-    data = pixels.astype(np.uint8).tobytes()
-    return QImage(data, width, height, 3 * width, QImage.Format.Format_RGB888).copy()

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from gradloom.app.changes import alters_model
 from gradloom.app.workspace import Workspace
 from gradloom.core.analysis import Finding
 from gradloom.core.graph.journal import Change
-from gradloom.core.graph.records import EdgeTable, NodeTable
 from gradloom.core.training.reports import Snapshot
 
 # A resumed run starts with no findings, and has had time to make them again after this many steps.
@@ -49,11 +49,6 @@ class Observations:
     def follow(self, changes: Sequence[Change]) -> None:
         """Other training settings leave them be: they are what the user is acting on."""
         document = self._workspace.document
-        if any(
-            isinstance(change.table, NodeTable | EdgeTable)
-            or change.table is document.graph.subgraphs
-            or change.table is document.values
-            or (change.table is document.properties and change.key in ("data_source", "seed"))
-            for change in changes
-        ):
+        sets_weights = any(change.table is document.values for change in changes)
+        if sets_weights or alters_model(document, changes, "seed"):
             self.clear()

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from gradloom.app.changes import alters_model
 from gradloom.app.training.controller import TrainingController
 from gradloom.app.training.experiments import Experiment
 from gradloom.app.training.messages import check_trainable
@@ -9,7 +10,6 @@ from gradloom.app.workers.client import Worker
 from gradloom.app.workers.engine import Engine
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.journal import Change
-from gradloom.core.graph.records import EdgeTable, NodeTable
 from gradloom.core.training.profiling import StepProfile, profile_step
 
 
@@ -37,12 +37,6 @@ class Profiler(Experiment[StepProfile]):
             self._training.fetch_weights(start)
 
     def _on_changes(self, changes: Sequence[Change]) -> None:
-        """What training changes takes no more or less time."""
-        document = self.workspace.document
-        if any(
-            isinstance(change.table, NodeTable | EdgeTable)
-            or change.table is document.graph.subgraphs
-            or (change.table is document.properties and change.key in ("data_source", "training"))
-            for change in changes
-        ):
+        """New weights leave a profile as it is, since they take the same time."""
+        if alters_model(self.workspace.document, changes, "training"):
             super()._on_changes(changes)

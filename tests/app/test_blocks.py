@@ -1,10 +1,13 @@
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from PySide6.QtCore import Qt
+from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QInputDialog
 
+from gradloom.app import edits
 from gradloom.app.panels.anatomy_window import AnatomyWindow
 from gradloom.core.formats.document_file import encode_document
 
@@ -81,11 +84,47 @@ def test_a_saved_block_reaches_another_window_and_can_be_removed(digits, launch)
     (Path(os.environ["GRADLOOM_DATA_DIR"]) / "blocks" / "torn.gradloom.json").write_text("{")
     other = launch()
     other.click("welcome_new")
-    blocks = other.window.blocks
-    assert blocks.saved_names() == [name]
+    palette = other.window.node_palette
     other.wait(lambda: "'torn' is skipped" in other.notice)
-    blocks.add_saved(name, (0, 0))
+    assert palette.block_names == [name]
+    palette.block_chosen.emit(name)
     assert other.node(name).type == "Call"
     assert len(other.document.graph.subgraphs[name].of_type("Dense")) == 2
-    blocks.remove_saved(name)
-    assert blocks.saved_names() == []
+    palette.removal_requested.emit(name)
+    assert palette.block_names == []
+
+
+def test_a_block_that_is_undone_during_a_run_comes_back_with_what_it_learned(digits):
+    document, workspace = digits.document, digits.workspace
+    document.training = replace(document.training, epochs=1_000_000)
+    source = first_dense(digits)
+    (reader,) = workspace.graph.children(source.id)
+    edits.add_after(workspace, "LayerNorm", source.id)
+    digits.window.blocks.saved.save("Norm")
+    workspace.undo_stack.undo()
+    digits.select(source.name)
+    digits.press(Qt.Key.Key_Tab)
+    QTest.keyClicks(digits.window.focusWidget(), "Norm")
+    digits.press(Qt.Key.Key_Return)
+    call = digits.node("Norm").id
+    edits.connect(workspace, call, reader, 0)
+    digits.training.train()
+    digits.wait(lambda: digits.training.is_ahead)
+    digits.training.pause()
+    for _ in range(2):
+        workspace.undo_stack.undo()
+    digits.wait(lambda: digits.training.is_settled)
+    workspace.undo_stack.redo()
+    assert any(call in key.calls for key in document.moments)
+
+
+def test_another_call_of_a_tall_block_does_not_cover_it(editor):
+    graph = editor.workspace.graph
+    for row in range(8):
+        edits.add_node(editor.workspace, "Input", (0, 130 * row))
+        edits.add_from(editor.workspace, "ReLU", (230, 130 * row), *editor.workspace.selection)
+    editor.workspace.select(node.id for node in graph.of_type("ReLU"))
+    editor.window.blocks.group()
+    editor.window.blocks.reuse(share=True)
+    first, second = (editor.scene.nodes[call.id].area for call in graph.of_type("Call"))
+    assert not first.intersects(second)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication, QMessageBox
+from PySide6.QtWidgets import QApplication, QMessageBox, QPushButton
 
 from gradloom.app.dialogs.import_columns import KIND, ROLE
 from gradloom.app.dialogs.import_dialog import ImportDialog
@@ -267,3 +267,12 @@ def test_a_column_can_be_dropped_while_training(importing):
     training.pause()
     importing.settle()
     assert [feature.name for feature in document.preprocessing.features] == ["height", "width"]
+
+
+def test_a_path_that_the_system_refuses_to_look_at_is_explained(launch, tmp_path):
+    driver = launch()
+    driver.window.importing.import_path(tmp_path / ("long" * 100 + ".csv"))
+    driver.settle()
+    dialog = driver.dialog(ImportDialog)
+    QApplication.processEvents()
+    assert "Try Again" in [b.text() for b in dialog.findChildren(QPushButton) if b.isVisible()]

@@ -141,7 +141,7 @@ def test_keys_walk_bypass_retype_and_connect(chain):
 
 
 def test_a_saved_block_is_listed_and_wired_in_as_one_step(chain):
-    chain.window.blocks.save("Gate")
+    chain.window.blocks.saved.save("Gate")
     assert "Gate" in chain.window.node_palette.block_names
     add(chain, "gate")
     assert {source for source, *_ in chain.wires() - CHAIN} == {"ReLU_1"}
