@@ -128,6 +128,9 @@ def _shape_to_fill(document: Document, leaf: Leaf) -> tuple[int, ...]:
         if stored is not None:
             return stored.shape
         shape = tuple(n if isinstance(n, int) else known.get(n, 1) for n in leaf.type.shape)
+    if min(shape, default=0) < 0:
+        message = f"'{leaf.name}' has the shape {format_shape(shape)}; no length can be below 0."
+        raise DataError(message, [leaf.name])
     # Values are drawn as float64, through one temporary of the same size.
     # An empty axis does not excuse the others, as NumPy still works out their strides.
     count = math.prod(length or 1 for length in shape)

@@ -96,8 +96,8 @@ class _Lowering(NodeBuilder):
         try:
             self._budget.spend(1)
             result = operands[0] if node.is_bypassed else self._result_of(node, operands)
-            if isinstance(result, tuple):
-                self._budget.spend(len(flatten(result)))
+            members: list[Value] = flatten(result)
+            self._budget.spend(len(members) - 1)
             made = [value for op in self.ops[start:] for value in op.results]
             require_countable(value.type for value in made)
         except _FailedInsideError:

@@ -5,6 +5,7 @@ import io
 from contextlib import suppress
 from datetime import date
 from functools import cache
+from pathlib import Path
 from random import Random
 
 import numpy as np
@@ -14,7 +15,7 @@ import pytest
 
 from gradloom.core.data import read_table
 from gradloom.core.data.preparation import prepare
-from gradloom.core.errors import GradloomError
+from gradloom.core.errors import FileError, GradloomError
 from gradloom.core.graph.sources import FileData
 from gradloom.core.graph.state import TrainingSettings
 from tests.fuzzing.mutations import damaged_archive, damaged_bytes
@@ -80,3 +81,8 @@ def survivors(form, seeds, path):
 def test_mutants_are_read_or_refused(capped, tmp_path, form):
     seeds = range(12 if form == "xlsx" else 50)
     assert 0 < capped(survivors, form, seeds, tmp_path / "mutant") < len(seeds)
+
+
+def test_a_parquet_file_with_fewer_rows_than_it_declares_is_refused():
+    with pytest.raises(FileError, match="declares 12 rows but has 0"):
+        read_table(Path(__file__).with_name("rows_missing.parquet"))

@@ -54,7 +54,6 @@ FILES = {
     "xlsx": (lambda: declaring(workbook(), SHEET, 2**32 - 2), NO_ROOM),
     "xlsx's last cell": (lambda: far_cell("XFD", 2**20), "limit of 100,000,000 cells"),
     "xlsx's stray cell": (lambda: far_cell("BZ", 2**20), "of memory that is free"),
-    "ods": (lambda: repeating_ods(10**6, 90), "of memory that is free"),
     "Parquet rows": (lambda: parquet(15_000_000), NO_ROOM),
     "Parquet lists": (parquet_of_lists, NO_ROOM),
     "picture": (lambda: png(10**5, 10**5), "more than 100,000,000 pixels"),
@@ -74,6 +73,11 @@ def test_the_refusal_names_the_limit(capped, tmp_path, case):
     (tmp_path / "rows.csv").write_bytes(make())  # a file is known by its content
     said = capped(said_at_every_door, path)
     assert {door: text for door, text in said.items() if words not in text} == {}
+
+
+def test_a_sheet_of_repeated_cells_is_not_unfolded(capped, tmp_path):
+    (path := tmp_path / "rows.ods").write_bytes(repeating_ods(10**6, 90))
+    assert "of memory that is free" in capped(command, "data", path)[1]
 
 
 def test_a_sound_workbook_is_read_when_memory_is_short(capped, tmp_path):

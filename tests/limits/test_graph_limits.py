@@ -153,6 +153,11 @@ def test_large_numbers_that_take_no_memory_do_no_harm(capped, tmp_path, case):
     assert "40," in said["predict"]
 
 
+def test_an_input_of_negative_length_is_not_filled(capped, tmp_path):
+    path = write(tmp_path, model(node("big", "Input", shape=[-1, 0])))
+    assert "no length can be below 0" in capped(through, "step", path)
+
+
 def test_a_loop_reserves_its_iterations_only_for_gradients(capped, tmp_path):
     said = capped(said_at_every_door, write(tmp_path, loop(HUGE)))
     assert_said(said, RUNNING - {"predict"}, "largest tensors belong to 'big'")

@@ -95,6 +95,8 @@ def _columns(
     report, step = reporter(request.activity, len(places)), _CELLS_AT_ONCE // rows + 1
     for start in range(0, len(places), step):
         for cells in file.select(pl.nth(places[start : start + step])).collect():
+            if len(cells) != rows:
+                raise FileError(f"It is damaged: it declares {rows:,} rows but has {len(cells):,}.")
             yield cells.alias(names[cells.name])
         report(start + step)
 
