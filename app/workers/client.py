@@ -4,18 +4,22 @@ import atexit
 import logging
 import multiprocessing
 import pickle
+import signal
+import sys
 import threading
 from collections import deque
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from ctypes import c_int64
 from dataclasses import dataclass, replace
+from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from PySide6.QtCore import QObject, Qt, Signal
 
+from gradloom.app.interrupts import STOP_SIGNALS
 from gradloom.app.state import log_hint
 from gradloom.app.workers.serve import Failure, Remark, Success, serve
 
@@ -57,7 +61,8 @@ class _Link:
         self.process = context.Process(
             target=serve, args=(service, their_calls, their_replies, self.cancelled), daemon=True
         )
-        self.process.start()
+        with _signals_blocked():
+            self.process.start()
         atexit.register(self.process.kill)  # it ignores the SIGTERM that Python would send
         their_calls.close()
         their_replies.close()
@@ -168,6 +173,20 @@ class Worker(QObject, Generic[Service]):
             self.died.emit()
             for reply in unanswered:
                 _answer(reply, Failure("The worker process stopped unexpectedly. Try again."))
+
+
+@contextmanager
+def _signals_blocked() -> Iterator[None]:
+    """A child inherits this, so Ctrl-C cannot reach it before it has begun to ignore it."""
+    if sys.platform == "win32":
+        yield
+        return
+    resource_tracker.ensure_running()  # or starting it would unblock them
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _packed(call: object) -> tuple[bytes, list[memoryview]]:

@@ -13,11 +13,10 @@ from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from typing import Any
 
+from gradloom.app.interrupts import STOP_SIGNALS
 from gradloom.core.data import progress as data_progress
 from gradloom.core.data.table import AmbiguityError
 from gradloom.core.errors import GradloomError
-
-ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ def serve(
 ) -> None:
     """The window puts the number of a call, from 1, in `cancelled` to stop its reading."""
     # These reach the whole process group, and the window still needs its workers to keep the work.
-    for number in (signal.SIGINT, *ENDING_SIGNALS):
+    for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
     if hasattr(os, "nice"):
         os.nice(5)  # the window comes first

@@ -190,6 +190,8 @@ def test_training_is_kept_when_no_one_reads_its_messages_any_more(start, tmp_pat
 
 
 EDITOR = """
+import time
+from pathlib import Path
 from PySide6.QtCore import QTimer
 from gradloom.app.cli import main
 from gradloom.app.window import MainWindow
@@ -198,6 +200,10 @@ def edit(window):
     window.files.load("example:xor")
     graph = window.workspace.document.graph
     window.workspace.edit("Edit", lambda: graph.rename(graph.find("hidden").id, "edited"))
+    window.engine.start()
+    # Python has set its handler, and the worker has many imports before it.
+    while "numpy" not in Path(f"/proc/{window.engine.pid}/maps").read_text():
+        time.sleep(0.001)
     print(flush=True)
 
 MainWindow.showEvent = lambda window, _: QTimer.singleShot(0, lambda: edit(window))
@@ -205,10 +211,11 @@ main([])
 """
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 def test_ctrl_c_ends_the_editor_and_autosaves_its_work(start):
     process = start(sys.executable, "-c", EDITOR)
     process.stdout.readline()
-    process.send_signal(signal.SIGINT)
+    os.killpg(process.pid, signal.SIGINT)
     assert "Traceback" not in process.communicate(timeout=120)[1]  # once no worker holds the pipe
     assert process.returncode == 130
     (autosaves,) = abandoned()
