@@ -11,15 +11,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gradloom.app.cli.failures import Status, UsageError
-from gradloom.app.cli.options import AsJson, GraphFile, open_graph, require_other_file
+from gradloom.app.cli.options import AsJson, GraphFile, open_graph
 from gradloom.app.cli.output import say, warn
 from gradloom.app.cli.terminal_sweep import TerminalSweep
-from gradloom.app.cli.train import _load_data, _move_data, _settings
+from gradloom.app.cli.training_setup import load_data, move_data, require_safe_out, settings_for
 from gradloom.app.interrupts import hold_interrupts
 from gradloom.core.errors import DataError, GradloomError
 from gradloom.core.extras import require_extra
 from gradloom.core.graph.document import Document
-from gradloom.core.graph.sources import files_of
 from gradloom.core.graph.variations import find_knob, knob_name, marks_of, parse_variation
 
 if TYPE_CHECKING:
@@ -67,22 +66,18 @@ def sweep(
     as_json: AsJson = False,
 ) -> None:
     """Search for the best settings. Run the same command again to resume."""
-    from gradloom.core.exchange.files import NATIVE, detect_format
-    from gradloom.core.formats.document_file import require_savable, save_document
+    from gradloom.core.formats.document_file import save_document
     from gradloom.core.sweeps.sweep import Sweep
 
     require_extra("optuna", "sweep", "A sweep")
     document = open_graph(file)
-    settings = _settings(document, seed, epochs=epochs, device=device)
+    settings = settings_for(document, seed, epochs=epochs, device=device)
     document.training = replace(settings, device=document.training.device)
     given_names = _mark(document, vary or [])
     if data is not None:
-        _move_data(document, data)
+        move_data(document, data)
     if out is not None:
-        require_other_file(out, *files_of(document.data_source))
-        if detect_format(Path(file)) != NATIVE:
-            require_other_file(out, file)
-        require_savable(out)
+        require_safe_out(out, file, document)
     dataset = _data_for_trials(document)
     folder = study or _own_study(document, dataset, prune, out)
     try:
@@ -144,7 +139,7 @@ def _data_for_trials(document: Document) -> "Dataset | None":
     if len(start.values) < len(document.values):
         say("So that trials can be compared, each starts its trainable weights afresh.")
     # Weights that stay depend on the preprocessing that they were trained with.
-    dataset = _load_data(document if start.values else start)
+    dataset = load_data(document if start.values else start)
     if dataset is not None and not len(dataset.split.validation):
         warn("No rows are held out, so trials are scored on their training rows and may overfit.")
     return dataset

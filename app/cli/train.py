@@ -1,26 +1,20 @@
 """`gradloom train`: trains a document in the terminal."""
 
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
-from gradloom.app.cli.failures import Status, UsageError
-from gradloom.app.cli.options import AsJson, GraphFile, open_graph, require_other_file
-from gradloom.app.cli.output import finding_text, messages, print_json, results, say, warn
+from gradloom.app.cli.failures import Status
+from gradloom.app.cli.options import AsJson, GraphFile, open_graph
+from gradloom.app.cli.output import finding_text, messages, print_json, results, say
 from gradloom.app.cli.progress import progress_view
-from gradloom.app.cli.reading import reading_data
 from gradloom.app.cli.terminal_run import TerminalRun
+from gradloom.app.cli.training_setup import load_data, move_data, require_safe_out, settings_for
 from gradloom.app.interrupts import hold_interrupts
 from gradloom.core.analysis import Profile, analyze_document
-from gradloom.core.errors import GradloomError, GraphError
+from gradloom.core.errors import GraphError
 from gradloom.core.graph.document import Document
-from gradloom.core.graph.sources import FileData, files_of
-from gradloom.core.graph.state import TrainingSettings
-
-if TYPE_CHECKING:
-    from gradloom.core.data import Dataset
 
 
 def train(
@@ -42,19 +36,15 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Train a graph on its data. Options default to the file's settings."""
-    from gradloom.core.exchange.files import NATIVE, detect_format
-    from gradloom.core.formats.document_file import require_savable, save_document
+    from gradloom.core.formats.document_file import save_document
 
     document = open_graph(file)
-    settings = _settings(document, seed, epochs=epochs, device=device)
+    settings = settings_for(document, seed, epochs=epochs, device=device)
     if data is not None:
-        _move_data(document, data)
+        move_data(document, data)
     if out is not None:
-        require_other_file(out, *files_of(document.data_source))
-        if detect_format(Path(file)) != NATIVE:
-            require_other_file(out, file)
-        require_savable(out)
-    dataset = _load_data(document)
+        require_safe_out(out, file, document)
+    dataset = load_data(document)
     _require_no_errors(document, dataset.summary.profiles(document.graph) if dataset else {})
     with progress_view() as view:
         from gradloom.core.training.recording import Recording
@@ -85,36 +75,6 @@ def train(
     if run.interrupted:
         say("Interrupted." if out else "Interrupted. Use --out to keep what is learned.")
         raise typer.Exit(Status.INTERRUPTED)
-
-
-def _settings(document: Document, seed: int | None, **overrides: object) -> TrainingSettings:
-    """The seed belongs to the weights, so the document keeps it. The rest is for this run."""
-    given: dict[str, Any] = {name: value for name, value in overrides.items() if value is not None}
-    try:
-        if seed is not None:
-            document.reseed(seed)
-        return replace(document.training, **given)
-    except GradloomError as error:
-        raise UsageError(str(error)) from None
-
-
-def _move_data(document: Document, path: Path) -> None:
-    if not isinstance(document.data_source, FileData):
-        raise UsageError("--data is for a graph made from a data file. 'gradloom new' makes one.")
-    document.data_source = replace(document.data_source, origin=path.absolute())
-
-
-def _load_data(document: Document) -> "Dataset | None":
-    from gradloom.core.data import load_dataset
-
-    if document.data_source is None:
-        return None
-    with reading_data("Mend the file, or run 'gradloom new' on it with one of these options"):
-        dataset = load_dataset(document)
-    say(dataset.summary.description)
-    for note in dataset.notes:
-        warn(note)
-    return dataset
 
 
 def _require_no_errors(document: Document, profiles: dict[int, Profile]) -> None:

@@ -1,0 +1,58 @@
+"""What `train` and `sweep` do with their options before they start."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gradloom.app.cli.failures import UsageError
+from gradloom.app.cli.options import require_other_file
+from gradloom.app.cli.output import say, warn
+from gradloom.app.cli.reading import reading_data
+from gradloom.core.errors import GradloomError
+from gradloom.core.graph.document import Document
+from gradloom.core.graph.sources import FileData, files_of
+from gradloom.core.graph.state import TrainingSettings
+
+if TYPE_CHECKING:
+    from gradloom.core.data import Dataset
+
+
+def settings_for(document: Document, seed: int | None, **overrides: object) -> TrainingSettings:
+    """The seed belongs to the weights, so the document keeps it. The rest is for this run."""
+    given: dict[str, Any] = {name: value for name, value in overrides.items() if value is not None}
+    try:
+        if seed is not None:
+            document.reseed(seed)
+        return replace(document.training, **given)
+    except GradloomError as error:
+        raise UsageError(str(error)) from None
+
+
+def move_data(document: Document, path: Path) -> None:
+    if not isinstance(document.data_source, FileData):
+        raise UsageError("--data is for a graph made from a data file. 'gradloom new' makes one.")
+    document.data_source = replace(document.data_source, origin=path.absolute())
+
+
+def load_data(document: Document) -> "Dataset | None":
+    from gradloom.core.data import load_dataset
+
+    if document.data_source is None:
+        return None
+    with reading_data("Mend the file, or run 'gradloom new' on it with one of these options"):
+        dataset = load_dataset(document)
+    say(dataset.summary.description)
+    for note in dataset.notes:
+        warn(note)
+    return dataset
+
+
+def require_safe_out(out: Path, file: str, document: Document) -> None:
+    """It may replace FILE only if that is a Gradloom file too."""
+    from gradloom.core.exchange.files import NATIVE, detect_format
+    from gradloom.core.formats.document_file import require_savable
+
+    require_other_file(out, *files_of(document.data_source))
+    if detect_format(Path(file)) != NATIVE:
+        require_other_file(out, file)
+    require_savable(out)
