@@ -29,6 +29,10 @@ def signalled_status(number: int) -> int:
     return 128 + number
 
 
+# That of a process which SIGPIPE ends. Windows has no name for the signal.
+CLOSED_PIPE_STATUS = signalled_status(13)
+
+
 def received_signal() -> int | None:
     return _received
 

@@ -7,26 +7,14 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from gradloom.app.cli.loading import loading_modules
 from gradloom.app.interrupts import (
+    CLOSED_PIPE_STATUS,
     answering_signals,
     interruptible,
     received_signal,
     signalled_status,
 )
-
-# That of a process which SIGPIPE ends. Windows has no name for the signal.
-CLOSED_PIPE_STATUS = signalled_status(13)
-
-
-@contextmanager
-def loading_modules() -> Iterator[None]:
-    """Modules are never garbage, yet scanning them takes a tenth of the time to start."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

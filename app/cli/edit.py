@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from gradloom.app.cli import loading_modules
 from gradloom.app.cli.failures import UsageError
+from gradloom.app.cli.loading import loading_modules
 from gradloom.app.cli.options import FILE_HELP, open_graph
 from gradloom.app.cli.output import say
 from gradloom.app.cli.train import train

@@ -9,9 +9,8 @@ from typing import Any
 
 import typer
 
-from gradloom.app.cli import CLOSED_PIPE_STATUS
 from gradloom.app.cli.output import labelled, messages, print_json
-from gradloom.app.interrupts import hold_interrupts, received_signal
+from gradloom.app.interrupts import CLOSED_PIPE_STATUS, hold_interrupts, received_signal
 from gradloom.core.errors import FileError, GradloomError
 
 _INTERRUPTED = "Interrupted."

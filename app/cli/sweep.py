@@ -133,13 +133,11 @@ def _mark(document: Document, options: list[str]) -> dict[str, str]:
 
 
 def _data_for_trials(document: Document) -> "Dataset | None":
-    from gradloom.core.sweeps.start import starting_point
+    from gradloom.core.sweeps.start import data_owner, starting_point
 
-    start = starting_point(document)
-    if len(start.values) < len(document.values):
+    if len(starting_point(document).values) < len(document.values):
         say("So that trials can be compared, each starts its trainable weights afresh.")
-    # Weights that stay depend on the preprocessing that they were trained with.
-    dataset = load_data(document if start.values else start)
+    dataset = load_data(data_owner(document))
     if dataset is not None and not len(dataset.split.validation):
         warn("No rows are held out, so trials are scored on their training rows and may overfit.")
     return dataset

@@ -28,10 +28,10 @@ class Sweeper:
         self._sweep: Sweep | None = None
 
     def start(self, document: Document, trials: int, ray: str | None, study: Path) -> News:
-        from gradloom.core.sweeps.start import starting_point
+        from gradloom.core.sweeps.start import data_owner
         from gradloom.core.sweeps.sweep import Sweep
 
-        dataset = None if document.data_source is None else load_dataset(starting_point(document))
+        dataset = None if document.data_source is None else load_dataset(data_owner(document))
         self._sweep = Sweep(document, dataset, trials=trials, ray=ray, study=study)
         return self.advance()
 

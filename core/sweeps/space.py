@@ -12,6 +12,7 @@ from gradloom.core.graph.training_knobs import training_values, user_of, with_va
 from gradloom.core.graph.variations import (
     Choices,
     Knob,
+    Span,
     Variation,
     checked_variation,
     effective_knobs,
@@ -62,7 +63,7 @@ class Space:
         values = {
             name: next(value for value in variation.values if value_text(value) == point[name])
             if isinstance(variation, Choices)
-            else point[name]
+            else _shortened(point[name], variation)
             for name, variation in self.variations.items()
         }
         in_effect = self._in_effect(values)
@@ -83,6 +84,13 @@ class Space:
         switched = {name: value for name, value in values.items() if self.knobs[name] in _SWITCHES}
         present = training_values(with_values(self._training, switched))
         return {name for name in self.knobs if name in present or not user_of(name)}
+
+
+def _shortened(number: float, span: Span) -> float:
+    """To six digits, which people can read and type, unless the range is too narrow for that."""
+    if isinstance(number, int) or span.high - span.low < max(abs(span.low), abs(span.high)) / 10:
+        return number
+    return min(max(float(f"{number:.6g}"), span.low), span.high)
 
 
 def _recorded(value: Any) -> Any:

@@ -31,6 +31,12 @@ def starting_point(document: Document) -> Document:
     return start
 
 
+def data_owner(document: Document) -> Document:
+    """The document to load the trials' data for. Weights that stay need their preprocessing."""
+    start = starting_point(document)
+    return document if start.values else start
+
+
 def fingerprint(document: Document, dataset: Dataset | None, prune: bool) -> dict[str, str]:
     """Of all that decides the scores. Layout, paths, devices and the number of trials do not."""
     start = starting_point(document)

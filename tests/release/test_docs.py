@@ -66,7 +66,7 @@ def run_command(gradloom, monkeypatch):
         if "fruit.gradloom.json" in words:  # the tutorial makes it in the editor
             gradloom("new", "fruit.csv", "--target", "fruit", "--out", "fruit.gradloom.json")
             gradloom("train", "fruit.gradloom.json", "--out", "fruit.gradloom.json")
-        if "neuzephyr" in words:  # which has no layers
+        if "neuzephyr" in words:  # which holds few types of node
             small = ComputeGraph()
             small.add_node("ReLU", small.add_input((2, 2)))
             small.save(words[1])

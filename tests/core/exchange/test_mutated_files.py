@@ -18,8 +18,8 @@ from gradloom.core.exchange.onnx_import import read_onnx
 from gradloom.core.exchange.onnx_import.importer import import_model
 from gradloom.core.exchange.onnx_import.operation import CONVERTERS
 from gradloom.core.formats.document_file import encode_document
+from tests.core.exchange.onnx_models import model_of, noise
 from tests.core.exchange.test_neuzephyr import REGRESSION, X, node, text_of, unary
-from tests.core.exchange.test_onnx_import import model_of, noise
 
 FIRST = int(os.environ.get("FIRST_MUTATION", "0"))
 SEEDS = range(FIRST, FIRST + int(os.environ.get("MUTATIONS", "60")))

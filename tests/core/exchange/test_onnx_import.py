@@ -1,62 +1,30 @@
-"""ONNX import, against onnxruntime and PyTorch."""
+"""ONNX import, against onnxruntime."""
 
-import io
 import random
-import warnings
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pytest
-import torch
 from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
-from torch import nn
 
-from gradloom.core import Adam, ComputeGraph, analyze, fit, predict
+from gradloom.core import Adam, ComputeGraph, fit, predict
 from gradloom.core.errors import FileError, GradloomError, GraphError
 from gradloom.core.exchange import onnx_backend
 from gradloom.core.exchange.onnx_export import write_onnx
-from gradloom.core.exchange.onnx_import import is_onnx, read_onnx
+from gradloom.core.exchange.onnx_import import is_onnx
 from gradloom.core.graph.lowering import lower
 from gradloom.core.ir.primitives.views import Slice
+from tests.core.exchange.onnx_models import (
+    by_onnxruntime,
+    complaints,
+    model_of,
+    noise,
+    opened,
+    types_in,
+)
 
 SHARED = Path(__file__).parents[4] / "shared" / "data"
-
-
-def opened(data, folder=Path()):
-    imported = read_onnx(data, folder)
-    return ComputeGraph._around(imported.document, "cpu"), imported.notes
-
-
-def types_in(graph):
-    return [node.type for node in graph._document.graph.by_age()]
-
-
-def complaints(graph):
-    found = analyze(graph, inference=True).findings
-    return [f.message for f in found if f.severity != "info"]
-
-
-def noise(*shape):
-    return np.random.default_rng(0).normal(size=shape).astype(np.float32)
-
-
-def model_of(nodes, shape, weights=(), opset=19):
-    x = helper.make_tensor_value_info("x", TensorProto.FLOAT, shape)
-    graph = helper.make_graph(nodes, "g", [x], [helper.make_empty_tensor_value_info("y")], weights)
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=9)
-
-
-def by_onnxruntime(data, feeds):
-    return onnxruntime.InferenceSession(data).run(None, feeds)[0]
-
-
-def exported(module, x, **options):
-    file = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(module.eval(), (x,), file, dynamo=False, input_names=["x"], **options)
-    return file.getvalue()
 
 
 @pytest.mark.skipif(not (SHARED / "mnist.onnx").exists(), reason="needs the shared models")
@@ -82,33 +50,6 @@ def test_mnist_reads_digits_in_any_batch_and_fine_tunes():
     model.connect(labels.id, loss.id, 1)
     fit(graph, {"Input3": x, "labels": digits + 1}, optimizer=Adam(0.01), batch_size=4, epochs=30)
     assert predict(graph, {"Input3": x}).argmax(1).tolist() == (digits + 1).tolist()
-
-
-class Residual(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.norm, self.conv = nn.BatchNorm2d(3), nn.Conv2d(3, 3, 3, padding=1)
-        self.pool, self.head = nn.MaxPool2d(3, 2, ceil_mode=True), nn.Linear(48, 4)
-        self.norm.running_mean.normal_()
-
-    def forward(self, x):
-        x = self.pool(x + self.conv(self.norm(x)).relu())
-        return self.head(x.view(x.size(0), -1))
-
-
-def encoder():
-    return nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 16, batch_first=True), 2)
-
-
-@pytest.mark.parametrize("axes", [None, {"x": {0: "rows"}}])
-@pytest.mark.parametrize(("make", "row"), [(Residual, (3, 8, 8)), (encoder, (5, 8))])
-def test_a_pytorch_export_takes_any_batch(make, row, axes):
-    torch.manual_seed(0)
-    module, x = make(), noise(3, *row)
-    graph, notes = opened(exported(module, torch.from_numpy(x[:1]), dynamic_axes=axes))
-    assert notes + complaints(graph) == []
-    expected = module(torch.from_numpy(x)).detach()
-    np.testing.assert_allclose(predict(graph, {"x": x}), expected, atol=1e-4)
 
 
 def test_a_model_that_mixes_its_rows_keeps_its_batch():
@@ -224,13 +165,6 @@ def test_a_named_axis_whose_length_a_reshape_assumes_is_fixed():
     assert "'t' is fixed at 9" in notes[0]
 
 
-@pytest.mark.parametrize("mode", ["nearest", "bilinear"])
-def test_upsampling_agrees_with_pytorch(mode):
-    module, x = nn.Upsample(scale_factor=2, mode=mode), torch.from_numpy(noise(2, 1, 3, 4))
-    graph, _ = opened(exported(module, x[:1]))
-    np.testing.assert_allclose(predict(graph, {"x": x.numpy()}), module(x), atol=1e-6)
-
-
 def test_an_index_into_a_stored_table_may_count_from_the_end():
     table = noise(4, 3)
     model = model_of([helper.make_node("Gather", ["w", "x"], ["y"])], ["n"])
@@ -241,33 +175,6 @@ def test_an_index_into_a_stored_table_may_count_from_the_end():
     assert graph["w"].settings["trainable"]
     with pytest.raises(GradloomError, match="-5"):
         predict(graph, {"x": np.array([-5])})
-
-
-class Reader(nn.Module):
-    def __init__(self, kind, start=None):
-        super().__init__()
-        self.layer, self.start = kind(3, 2, 2, batch_first=True, bidirectional=True), start
-
-    def forward(self, x):
-        steps, last = self.layer(x, self.start)
-        last = last[0] if isinstance(last, tuple) else last
-        return steps + torch.cat([last[0], last[-1]], 1)[:, None]
-
-
-@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
-def test_pytorchs_recurrent_layers_become_layers(kind):
-    module, x = Reader(kind), torch.from_numpy(noise(3, 4, 3))
-    graph, notes = opened(exported(module, x[:1]))
-    assert notes + complaints(graph) == []
-    assert types_in(graph).count(kind.__name__) == 4
-    np.testing.assert_allclose(predict(graph, {"x": x.numpy()}), module(x).detach(), atol=1e-5)
-
-
-def test_a_placeholder_keeps_its_reason_in_a_saved_file(tmp_path):
-    graph, _ = opened(exported(Reader(nn.GRU, torch.ones(4, 1, 2)), torch.zeros(1, 4, 3)))
-    graph.save(tmp_path / "saved.json")
-    (first, _) = ComputeGraph.load(tmp_path / "saved.json")._document.graph.of_type("onnx.GRU")
-    assert first.settings["reason"] == "its state does not start from zeros"
 
 
 def test_a_weight_that_is_computed_from_stored_ones_counts_as_stored():
