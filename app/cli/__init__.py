@@ -1,11 +1,9 @@
 """The `gradloom` command. Each command imports what it needs when it runs, so start-up is quick."""
 
-import gc
 import os
 import signal
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 from gradloom.app.cli.loading import loading_modules
 from gradloom.app.interrupts import (
