@@ -104,6 +104,8 @@ def block_of(workspace: Workspace, node_ids: Collection[int], name: str) -> Docu
     if len(node_ids) > 1 or graph.nodes[call].type != "Call":
         call = _group(copy, graph, node_ids, (), input_types(workspace))
     block = fragments.extract(copy, [call], at=level.path)
+    for knob in list(block.variations):  # they would join the sweeps of other documents unasked
+        block.variations.put(knob, None)
     block.graph.rename(call, name)
     (subgraph,) = block.graph.nodes[call].callees
     if subgraph in block.graph.subgraphs and name not in block.graph.subgraphs:

@@ -8,6 +8,7 @@ from itertools import count
 import numpy as np
 
 from gradloom.core.graph.document import Document
+from gradloom.core.graph.marks import marks_under, with_subgraphs_renamed
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import EdgeRecord, NodeRecord
 from gradloom.core.graph.state import LeafKey, Path
@@ -17,7 +18,7 @@ from gradloom.core.nodes.settings import SubgraphName
 def extract(
     document: Document, node_ids: Collection[int], note_ids: Collection[int] = (), at: Path = ()
 ) -> Document:
-    """The nodes, which share a level, with their wires, subgraphs and set or learned values.
+    """The nodes, which share a level, with their wires, subgraphs, marks and stored values.
 
     `at` holds the Calls that lead to that level, whose own weights are taken.
     """
@@ -35,6 +36,9 @@ def extract(
     holds = fragment.graph.holds
     fragment.positions.put_all({n: p for n, p in document.positions.items() if holds(n)})
     fragment.muted.put_all({n: codes for n, codes in document.muted.items() if holds(n)})
+    fragment.variations.put_all(
+        {k: v for k, v in document.variations.items() if k.node_id is not None and holds(k.node_id)}
+    )
     for note_id, note in sorted(document.notes.items()):
         if note_id in note_ids:
             fragment.add_note(replace(note, subgraph=None))
@@ -117,6 +121,7 @@ def _add(
         x, y = fragment.positions.get(node.id, (0.0, 0.0))
         document.positions.put(new, (x + shift[0], y + shift[1]))
         document.muted.put(new, fragment.muted.get(node.id))
+    document.variations.put_all(with_subgraphs_renamed(document, marks_under(fragment, ids), names))
     edges = [edge for _, edge in sorted(source.edges.items())]
     graph.connect_all(
         EdgeRecord(edge_id, ids[edge.source], ids[edge.target], edge.port)

@@ -11,6 +11,7 @@ from gradloom.core.errors import GraphError
 from gradloom.core.graph.carrying import Carrier, InputTypes
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.fragments import free_name
+from gradloom.core.graph.marks import marks_under
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import EdgeRecord, NodeRecord
 from gradloom.core.graph.state import Path
@@ -220,6 +221,7 @@ def _bring_out(document: Document, graph: GraphModel, node: NodeRecord, is_moved
     graph.set_bypassed(copy, node.is_bypassed)
     document.positions.put(copy, document.positions.get(node.id))
     document.muted.put(copy, document.muted.get(node.id))
+    document.variations.put_all(marks_under(document, {node.id: copy}))
     for key in [key for key in document.values if key.node_id == node.id and not key.calls]:
         if graph.name is not None:  # what later Calls of this graph start from
             document.values.put(key._replace(node_id=copy), document.values[key])

@@ -6,6 +6,7 @@ from gradloom.core.errors import GraphError
 from gradloom.core.graph.carrying import Carrier, InputTypes
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.grouping import add_wired, callers_of
+from gradloom.core.graph.marks import marks_under, with_subgraphs_renamed
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
 from gradloom.core.graph.tuples import nestings
@@ -27,6 +28,8 @@ def rename(document: Document, old_name: str, new_name: str) -> None:
             if note.subgraph == old_name:
                 document.notes.put(note_id, replace(note, subgraph=new_name))
         document.remove_subgraph(old_name)
+        marks = with_subgraphs_renamed(document, document.variations, {old_name: new_name})
+        document.variations.put_all(marks)
         for caller in callers_of(root, old_name):
             graph = root.owner_of(caller.id)
             naming = [setting for setting, value in caller.settings.items() if value == old_name]
@@ -108,6 +111,9 @@ def _swap_ids(document: Document, graph: GraphModel, ids: dict[int, int]) -> Non
     """The positions stay with the ids, so the two also change places on the canvas."""
     nodes = [graph.nodes[node_id] for node_id in ids]
     muted = {ids[node_id]: document.muted.get(node_id) for node_id in ids}
+    marks = marks_under(document, ids)
+    document.forget_variations(set(ids))
+    document.variations.put_all(marks)
     wires = [edge for edge in graph.edges.values() if edge.source in ids or edge.target in ids]
     for node in nodes:
         graph.remove_node(node.id)

@@ -10,6 +10,7 @@ from gradloom.core.errors import GraphError
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.journal import Table
 from gradloom.core.graph.lowering import lower
+from gradloom.core.graph.marks import drop_unfit_marks
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import EdgeRecord, NodeRecord
 from gradloom.core.graph.state import LeafKey
@@ -68,7 +69,7 @@ def kindred_types(graph: GraphModel, node_id: int) -> list[str]:
 
 
 def change_type(document: Document, node_id: int, type_name: str) -> None:
-    """It keeps its id, wires, a name that was chosen, and the settings and weights that fit."""
+    """It keeps its id, wires, a chosen name, and the settings, marks and weights that fit."""
     graph = document.graph.owner_of(node_id)
     node = graph.nodes[node_id]
     if type_name not in kindred_types(graph, node_id):
@@ -83,6 +84,7 @@ def change_type(document: Document, node_id: int, type_name: str) -> None:
     with document.journal.transaction():
         graph.nodes.put(node_id, replace(node, name=name, type=type_name, settings=settings))
         _drop_misfits(document, graph.nodes[node_id])
+        drop_unfit_marks(document, node_id)
 
 
 def _carried_over(node: NodeRecord, new: NodeType) -> dict[str, Any]:
