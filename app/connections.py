@@ -4,8 +4,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gradloom.app.drops import FileDrops
-from gradloom.app.recent import remember_file
+from gradloom.app.storage.drops import FileDrops
+from gradloom.app.storage.recent import remember_file
 from gradloom.app.training.controller import Phase
 
 if TYPE_CHECKING:

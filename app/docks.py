@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QMainWindow, QTabBar, QTabWidget, QWidget
 
-from gradloom.app.panels.dock import Dock
+from gradloom.app.widgets.dock import Dock
 
 _PALETTE_WIDTH = 180
 _INSPECTOR_WIDTH = 300

@@ -13,9 +13,9 @@ from typing import TypeAlias
 from PySide6.QtCore import Qt, QTimer, QtMsgType, qInstallMessageHandler
 from PySide6.QtWidgets import QApplication
 
-from gradloom.app.desktop import set_up
-from gradloom.app.interrupts import STOP_SIGNALS, received_signal, signalled_status
-from gradloom.app.mishaps import Mishaps, log_to_file
+from gradloom.app.system.desktop import set_up
+from gradloom.app.system.interrupts import STOP_SIGNALS, received_signal, signalled_status
+from gradloom.app.system.mishaps import Mishaps, log_to_file
 from gradloom.app.window import MainWindow
 from gradloom.app.workers.analyst import Analyst
 from gradloom.app.workers.client import Worker

@@ -13,9 +13,9 @@ from gradloom.app.actions.action import Action, Groups
 from gradloom.app.actions.keys import shortcuts_of
 from gradloom.app.file_menus import examples_menu, public_data_menu, recent_menu
 from gradloom.app.menu_entries import literal
-from gradloom.app.panels.dock import Dock
-from gradloom.app.panels.widgets import named
 from gradloom.app.theme import icon, theme
+from gradloom.app.widgets.basics import named
+from gradloom.app.widgets.dock import Dock
 
 if TYPE_CHECKING:
     from gradloom.app.window import MainWindow

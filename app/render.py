@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from gradloom.app.display import drawing_problem
-from gradloom.app.layout import place_missing
+from gradloom.app.placing.layout import place_missing
+from gradloom.app.system.display import drawing_problem
 from gradloom.core.analysis import Analysis, analyze_document
 from gradloom.core.data import load_dataset
 from gradloom.core.errors import FileError, GradloomError

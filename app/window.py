@@ -8,21 +8,14 @@ from PySide6.QtGui import QCloseEvent
 from PySide6.QtWidgets import QMainWindow, QWidget
 
 from gradloom.app import actions
-from gradloom.app.arranging import Arranging
-from gradloom.app.blocks import Blocks
 from gradloom.app.canvas.annotations import Annotations
 from gradloom.app.canvas.view import Canvas
-from gradloom.app.clipboard import Clipboard
 from gradloom.app.connections import connect_parts
-from gradloom.app.data_source import DataController
+from gradloom.app.data.data_source import DataController
+from gradloom.app.data.importing import Importing
 from gradloom.app.diagnosis import Diagnosis
 from gradloom.app.docks import add_docks
-from gradloom.app.exchanging import Exchanging
-from gradloom.app.files import Files
-from gradloom.app.finding import NodeFinder
-from gradloom.app.importing import Importing
 from gradloom.app.menus import Menus
-from gradloom.app.node_tools import NodeTools
 from gradloom.app.panels.breadcrumbs import Breadcrumbs
 from gradloom.app.panels.checkup_window import CheckUpWindow
 from gradloom.app.panels.code_panel import CodePanel
@@ -38,18 +31,25 @@ from gradloom.app.panels.settings_bar import SettingsBar
 from gradloom.app.panels.status import RunStatus, StatusBar
 from gradloom.app.panels.summary_window import SummaryWindow
 from gradloom.app.panels.tensor_window import TensorWindow
-from gradloom.app.panels.tool_window import ToolWindow
 from gradloom.app.panels.training_plots import TrainingPlots
 from gradloom.app.panels.walk_bar import WalkBar
 from gradloom.app.panels.welcome import Welcome
-from gradloom.app.recovery import Recovery
 from gradloom.app.results.panel import ResultsPanel
 from gradloom.app.runs.panel import RunsPanel
+from gradloom.app.storage.exchanging import Exchanging
+from gradloom.app.storage.files import Files
+from gradloom.app.storage.recovery import Recovery
 from gradloom.app.sweeps.controller import SweepController
 from gradloom.app.sweeps.sweep_window import SweepWindow
+from gradloom.app.tools.arranging import Arranging
+from gradloom.app.tools.blocks import Blocks
+from gradloom.app.tools.clipboard import Clipboard
+from gradloom.app.tools.finding import NodeFinder
+from gradloom.app.tools.node_tools import NodeTools
 from gradloom.app.training.controller import TrainingController
 from gradloom.app.training.passes import PassController
 from gradloom.app.training.profiler import Profiler
+from gradloom.app.widgets.tool_window import ToolWindow
 from gradloom.app.window_layout import WindowLayout
 from gradloom.app.workers.analyst import Analyst
 from gradloom.app.workers.client import Worker

@@ -7,8 +7,8 @@ from PySide6.QtCore import QByteArray, QSize
 from PySide6.QtWidgets import QMainWindow, QWidget
 
 from gradloom.app.docks import place_docks, size_docks
-from gradloom.app.panels.dock import Dock
-from gradloom.app.preferences import preferences, recall
+from gradloom.app.system.preferences import preferences, recall
+from gradloom.app.widgets.dock import Dock
 
 _PREFERRED_SIZE = QSize(1500, 920)
 _GEOMETRY, _PANELS = "window/geometry", "window/panels"

@@ -23,7 +23,7 @@ from PySide6.QtGui import QMouseEvent
 from PySide6.QtWidgets import QApplication
 
 from gradloom.app.launch import running_workers
-from gradloom.app.layout import COLUMN_PITCH, ROW_PITCH
+from gradloom.app.placing.layout import COLUMN_PITCH, ROW_PITCH
 from gradloom.app.theme import apply_theme
 from gradloom.app.window import MainWindow
 from gradloom.core.formats.document_file import save_document

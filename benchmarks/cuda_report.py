@@ -9,6 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
 from unittest import mock
 
+from benchmarks.cuda_inspection import ARCHITECTURES, Usage, compile_ptx, usage
 from benchmarks.workloads import LEARNING_RATE, WORKLOADS, Workload
 from gradloom.core import Adam, fit
 from gradloom.core.engine.cuda.arguments import Launch
@@ -16,7 +17,6 @@ from gradloom.core.engine.cuda.compiler import Variant
 from gradloom.core.engine.cuda.cublas import LEAST_WORK
 from gradloom.core.engine.cuda.engine import CudaEngine
 from gradloom.core.engine.cuda.gemm import Gemm
-from gradloom.core.engine.cuda.inspection import ARCHITECTURES, Usage, compile_ptx, usage
 from gradloom.core.engine.cuda.schedule import launches_in, schedule
 from gradloom.core.engine.plan import Plan, plan_program
 from gradloom.core.engine.plan.views import View

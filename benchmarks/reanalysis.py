@@ -14,7 +14,7 @@ from PySide6.QtCore import QEventLoop, QPointF, Qt, QTimer
 from PySide6.QtWidgets import QApplication
 
 from gradloom.app.launch import running_workers
-from gradloom.app.layout import COLUMN_PITCH, ROW_PITCH
+from gradloom.app.placing.layout import COLUMN_PITCH, ROW_PITCH
 from gradloom.app.theme import apply_theme
 from gradloom.app.window import MainWindow
 from gradloom.core.analysis import analyze_document, outline

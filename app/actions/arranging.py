@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from gradloom.app import arrange_edits
 from gradloom.app.actions.action import Action, Groups
+from gradloom.app.editing import arrange_edits
 
 if TYPE_CHECKING:
     from gradloom.app.window import MainWindow

@@ -13,12 +13,12 @@ if TYPE_CHECKING:
 
 
 def _one_node(test: Callable[[NodeRecord], object]) -> Callable[["MainWindow"], bool]:
-    return lambda w: (node := w.blocks.selected_node) is not None and bool(test(node))
+    return lambda w: (node := w.workspace.selected_node) is not None and bool(test(node))
 
 
 def _move_port(name: str, step: int) -> Action:
     def can_move(window: "MainWindow") -> bool:
-        node = window.blocks.selected_node
+        node = window.workspace.selected_node
         return node is not None and neighbour(window.workspace.graph, node.id, step) is not None
 
     return Action(
@@ -104,7 +104,7 @@ CALL_SHARED = Action(
 SAVE_BLOCK = Action(
     "save_block",
     "Save to Palette…",
-    lambda w: w.blocks.ask_to_save(),
+    lambda w: w.blocks.saved.ask_to_save(),
     help="Keep the selection as a block that any document can use.",
     is_enabled=lambda w: bool(w.workspace.selection),
     submenu="Block",

@@ -1,10 +1,10 @@
 """Windows, the look of the editor, and help."""
 
-from gradloom.app import desktop, launcher
 from gradloom.app.actions.action import Action, Groups
 from gradloom.app.panels.about import AboutWindow
 from gradloom.app.panels.command_palette import CommandPalette
 from gradloom.app.panels.shortcuts_window import ShortcutsWindow
+from gradloom.app.system import desktop, launcher
 from gradloom.app.theme import ThemeChoice, chosen_theme
 
 

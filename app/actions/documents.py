@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from gradloom.app.actions.action import Action, Groups
-from gradloom.app.undo import step_through_edits
+from gradloom.app.editing.undo import step_through_edits
 from gradloom.core.exchange.files import FORMATS
 
 if TYPE_CHECKING:

@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from gradloom.app import edits
 from gradloom.app.actions.action import Action, Groups
 from gradloom.app.canvas import navigation
+from gradloom.app.editing import edits
 from gradloom.core.graph.records import NodeRecord
 from gradloom.core.graph.rewiring import kindred_types
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from PySide6.QtCore import QPointF, QRectF
 
 from gradloom.app.canvas.drawing import text_width
-from gradloom.app.layout import PORT_PITCH
 from gradloom.app.levels import Level
+from gradloom.app.placing.layout import PORT_PITCH
 from gradloom.app.wording import elided, type_text
 from gradloom.core.analysis import Outline
 from gradloom.core.analysis.findings import Severity

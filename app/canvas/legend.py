@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QCheckBox, QFrame, QHBoxLayout, QSizePolicy, QWidg
 
 from gradloom.app.canvas import heat
 from gradloom.app.canvas.wire_look import DECADES, SHADES, GradientScale, shade_color, shade_width
-from gradloom.app.panels.widgets import Dropdown, label, named
+from gradloom.app.widgets.basics import Dropdown, label, named
 
 _SHADE_PIXELS = 4
 _INFERENCE_HELP = "Show the graph as deployed: no gradients, no dropout, and running statistics."

@@ -7,9 +7,9 @@ from PySide6.QtWidgets import QWidget
 from gradloom.app.canvas.overview import draw_nodes, draw_wires
 from gradloom.app.canvas.scene import GraphScene
 from gradloom.app.canvas.viewport import PlaneView
-from gradloom.app.panels.widgets import named
-from gradloom.app.preferences import preferences, recall_switch
+from gradloom.app.system.preferences import preferences, recall_switch
 from gradloom.app.theme import theme, theme_events
+from gradloom.app.widgets.basics import named
 
 _SIZE = QSize(176, 112)
 _MARGIN = 10

@@ -10,8 +10,8 @@ from gradloom.app.canvas.scene import GraphScene
 from gradloom.app.canvas.viewport import PlaneView
 from gradloom.app.diagnosis import Diagnosis
 from gradloom.app.levels import Route
-from gradloom.app.panels.widgets import placeholder
 from gradloom.app.training.passes import PassController
+from gradloom.app.widgets.basics import placeholder
 from gradloom.app.workspace import Workspace
 from gradloom.core.graph.journal import Change
 

@@ -6,8 +6,8 @@ from PySide6.QtWidgets import QPlainTextEdit
 
 from gradloom.app.canvas.note_item import NoteItem
 from gradloom.app.canvas.viewport import PlaneView
-from gradloom.app.panels.widgets import named
 from gradloom.app.theme import theme
+from gradloom.app.widgets.basics import named
 
 _LEAST_FONT = 11
 _LEAST_SIZE = 180, 30

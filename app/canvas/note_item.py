@@ -16,9 +16,9 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gradloom.app.boxes import FRAME_TITLE
 from gradloom.app.canvas.drawing import canvas_font, draw_text, mixed, shows_detail
 from gradloom.app.canvas.stage import Stage
+from gradloom.app.placing.boxes import FRAME_TITLE
 from gradloom.app.theme import theme
 from gradloom.core.graph.notes import Note
 

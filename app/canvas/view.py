@@ -13,7 +13,6 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QApplication, QGraphicsView
 
-from gradloom.app import edits
 from gradloom.app.canvas.face import WIDTH, node_height
 from gradloom.app.canvas.mirroring import DocumentView
 from gradloom.app.canvas.node_item import NodeItem
@@ -23,10 +22,11 @@ from gradloom.app.canvas.wire_item import WireItem
 from gradloom.app.canvas.wiring import WireDrag
 from gradloom.app.changes import alters_graph
 from gradloom.app.diagnosis import Diagnosis
-from gradloom.app.layout import Position
-from gradloom.app.panels.notice import Callout
+from gradloom.app.editing import edits
 from gradloom.app.panels.palette import dragged_block, dragged_type
+from gradloom.app.placing.layout import Position
 from gradloom.app.training.passes import PassController
+from gradloom.app.widgets.notice import Callout
 from gradloom.app.workspace import Workspace
 from gradloom.core.graph.journal import Change
 from gradloom.core.graph.rewiring import is_loose, passes_through

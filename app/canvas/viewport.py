@@ -22,7 +22,7 @@ from PySide6.QtGui import (
 from PySide6.QtWidgets import QFrame, QGraphicsView
 
 from gradloom.app.canvas.scene import GraphScene
-from gradloom.app.layout import GRID
+from gradloom.app.placing.layout import GRID
 from gradloom.app.theme import theme
 
 _ZOOM_RANGE = 0.02, 3.0

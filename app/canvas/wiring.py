@@ -4,9 +4,9 @@ from PySide6.QtCore import QPointF, Qt
 from PySide6.QtGui import QColor, QPen
 from PySide6.QtWidgets import QGraphicsPathItem
 
-from gradloom.app import edits
 from gradloom.app.canvas.scene import GraphScene, Port
 from gradloom.app.canvas.wire_item import wire_path
+from gradloom.app.editing import edits
 from gradloom.app.theme import theme
 from gradloom.app.workspace import Workspace
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from gradloom.app.cli.loading import loading_modules
-from gradloom.app.interrupts import (
+from gradloom.app.system.interrupts import (
     CLOSED_PIPE_STATUS,
     answering_signals,
     interruptible,

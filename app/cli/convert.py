@@ -26,7 +26,7 @@ def convert(
     as_json: AsJson = False,
 ) -> None:
     """Convert a model to another format."""
-    from gradloom.app.layout import place_missing
+    from gradloom.app.placing.layout import place_missing
     from gradloom.core.exchange.files import (
         FORMATS,
         NATIVE,

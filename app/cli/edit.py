@@ -10,7 +10,7 @@ from gradloom.app.cli.loading import loading_modules
 from gradloom.app.cli.options import FILE_HELP, open_graph
 from gradloom.app.cli.output import say
 from gradloom.app.cli.train import train
-from gradloom.app.interrupts import hold_interrupts, received_signal
+from gradloom.app.system.interrupts import hold_interrupts, received_signal
 
 
 def edit(
@@ -19,7 +19,7 @@ def edit(
     ] = None,
 ) -> None:
     """Open the editor."""
-    from gradloom.app.display import display_problem
+    from gradloom.app.system.display import display_problem
     from gradloom.core.data.files import DOWNLOAD_PREFIX
     from gradloom.core.exchange.files import detect_format
 

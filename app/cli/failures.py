@@ -10,7 +10,7 @@ from typing import Any
 import typer
 
 from gradloom.app.cli.output import labelled, messages, print_json
-from gradloom.app.interrupts import CLOSED_PIPE_STATUS, hold_interrupts, received_signal
+from gradloom.app.system.interrupts import CLOSED_PIPE_STATUS, hold_interrupts, received_signal
 from gradloom.core.errors import FileError, GradloomError
 
 _INTERRUPTED = "Interrupted."

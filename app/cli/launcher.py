@@ -11,7 +11,7 @@ def launcher(
     remove: Annotated[bool, typer.Option("--remove", help="Take it out again.")] = False,
 ) -> None:
     """Add Gradloom to your menu of applications (Linux)."""
-    from gradloom.app import launcher as entry
+    from gradloom.app.system import launcher as entry
 
     if remove:
         was_there = entry.is_installed()

@@ -60,7 +60,7 @@ def new(
     reading: Reading,
 ) -> None:
     """Write a starter graph for a data file."""
-    from gradloom.app.layout import place_missing
+    from gradloom.app.placing.layout import place_missing
     from gradloom.core.data import prepare, propose, read_table, starter_document
     from gradloom.core.data.files import naming
     from gradloom.core.formats.document_file import require_savable, save_document

@@ -27,7 +27,7 @@ def predict(
     """Predict for each row of a data file."""
     from gradloom.core.formats.document_file import require_savable
     from gradloom.core.formats.spreadsheet import csv_text, write_csv
-    from gradloom.core.training.predictions import predict_file
+    from gradloom.core.scoring.predictions import predict_file
 
     document = open_graph(file)
     if out is not None:

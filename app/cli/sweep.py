@@ -15,7 +15,7 @@ from gradloom.app.cli.options import AsJson, GraphFile, open_graph
 from gradloom.app.cli.output import say, warn
 from gradloom.app.cli.terminal_sweep import TerminalSweep
 from gradloom.app.cli.training_setup import load_data, move_data, require_safe_out, settings_for
-from gradloom.app.interrupts import hold_interrupts
+from gradloom.app.system.interrupts import hold_interrupts
 from gradloom.core.errors import DataError, GradloomError
 from gradloom.core.extras import require_extra
 from gradloom.core.graph.document import Document
@@ -147,7 +147,7 @@ def _own_study(
     document: Document, dataset: "Dataset | None", prune: bool, out: Path | None
 ) -> Path | None:
     """Where this command's study lies until it has finished."""
-    from gradloom.app.state import state_folder
+    from gradloom.app.system.state import state_folder
     from gradloom.core.sweeps.start import fingerprint
 
     studies = state_folder() / "sweeps"

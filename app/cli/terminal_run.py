@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from gradloom.app.cli.output import finding_text, messages, warn
 from gradloom.app.cli.progress import ProgressView
-from gradloom.app.interrupts import interruptible
+from gradloom.app.system.interrupts import interruptible
 from gradloom.core.analysis import Finding
 from gradloom.core.errors import GradloomError
 from gradloom.core.graph.document import Document
@@ -63,8 +63,8 @@ class TerminalRun:
 
     def compare(self, document: Document, dataset: "Dataset") -> None:
         """A graph whose output is no answer to the target has neither figure."""
-        from gradloom.core.training.evaluation import baseline, evaluate
-        from gradloom.core.training.units import as_used
+        from gradloom.core.scoring.evaluation import baseline, evaluate
+        from gradloom.core.scoring.units import as_used
 
         metric, split = self.trainer.metric, dataset.split
         if metric is not None and len(split.validation):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from gradloom.app.cli.output import labelled, messages, plain, print_json, results, say
 from gradloom.app.cli.progress import progress_view
-from gradloom.app.interrupts import received_signal
+from gradloom.app.system.interrupts import received_signal
 from gradloom.core.errors import GradloomError
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.restoring import restore_run

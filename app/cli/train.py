@@ -11,7 +11,7 @@ from gradloom.app.cli.output import finding_text, messages, print_json, results,
 from gradloom.app.cli.progress import progress_view
 from gradloom.app.cli.terminal_run import TerminalRun
 from gradloom.app.cli.training_setup import load_data, move_data, require_safe_out, settings_for
-from gradloom.app.interrupts import hold_interrupts
+from gradloom.app.system.interrupts import hold_interrupts
 from gradloom.core.analysis import Profile, analyze_document
 from gradloom.core.errors import GraphError
 from gradloom.core.graph.document import Document

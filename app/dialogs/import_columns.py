@@ -8,9 +8,9 @@ from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPoint, QRectF, Qt,
 from PySide6.QtGui import QColor, QContextMenuEvent, QMouseEvent, QPainter
 from PySide6.QtWidgets import QMenu, QStyledItemDelegate, QStyleOptionViewItem, QTableView
 
-from gradloom.app.panels.text_table import Index
-from gradloom.app.panels.widgets import named
 from gradloom.app.theme import icon, theme
+from gradloom.app.widgets.basics import named
+from gradloom.app.widgets.text_table import Index
 from gradloom.app.wording import tooltip
 from gradloom.core.graph.sources import Kind, Role
 

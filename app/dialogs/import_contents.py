@@ -18,9 +18,9 @@ from PySide6.QtWidgets import (
 from gradloom.app.dialogs.import_columns import ColumnList, ColumnRow
 from gradloom.app.dialogs.import_options import Edit
 from gradloom.app.dialogs.option_form import Picker
-from gradloom.app.images import image_of_channels
-from gradloom.app.panels.text_table import Notes, TextTable
-from gradloom.app.panels.widgets import label, named
+from gradloom.app.widgets.basics import label, named
+from gradloom.app.widgets.images import image_of_channels
+from gradloom.app.widgets.text_table import Notes, TextTable
 from gradloom.app.wording import elided
 from gradloom.app.workers.data import Inspection
 from gradloom.core.data import Overview

@@ -18,14 +18,14 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gradloom.app.data_source import title_of
+from gradloom.app.data.data_source import title_of
+from gradloom.app.data.import_choices import Choices
 from gradloom.app.dialogs.import_contents import ImportContents
 from gradloom.app.dialogs.import_options import Edit, ImportOptions
-from gradloom.app.import_choices import Choices
-from gradloom.app.panels.activity import Activity, Interlude
-from gradloom.app.panels.widgets import Sign, label, named
 from gradloom.app.requests import Request
 from gradloom.app.theme import icon, severity_icon, theme
+from gradloom.app.widgets.activity import Activity, Interlude
+from gradloom.app.widgets.basics import Sign, label, named
 from gradloom.app.wording import elided
 from gradloom.app.workers.client import Worker
 from gradloom.app.workers.data import DataReader, Inspection

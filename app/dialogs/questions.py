@@ -15,8 +15,8 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gradloom.app.panels.widgets import named
 from gradloom.app.theme import icon, severity_icon, theme
+from gradloom.app.widgets.basics import named
 from gradloom.core.data.downloads import DOWNLOADS, mirrors_of
 from gradloom.core.limits import format_bytes
 

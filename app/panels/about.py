@@ -6,10 +6,10 @@ from importlib.metadata import version
 from PySide6.QtCore import QSize, Qt, qVersion
 from PySide6.QtWidgets import QVBoxLayout, QWidget
 
-from gradloom.app.panels.tool_window import ToolWindow
 from gradloom.app.panels.welcome import TAGLINE
-from gradloom.app.panels.widgets import Sign, label, named
 from gradloom.app.theme import application_icon
+from gradloom.app.widgets.basics import Sign, label, named
+from gradloom.app.widgets.tool_window import ToolWindow
 
 
 class AboutWindow(ToolWindow):

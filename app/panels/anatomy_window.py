@@ -8,10 +8,10 @@ from PySide6.QtWidgets import QGraphicsView, QHBoxLayout, QPushButton, QTabBar, 
 
 from gradloom.app.canvas.scene import GraphScene
 from gradloom.app.canvas.viewport import PlaneView
-from gradloom.app.layout import place_missing
 from gradloom.app.levels import Level
-from gradloom.app.panels.tool_window import ToolWindow
-from gradloom.app.panels.widgets import label, named
+from gradloom.app.placing.layout import place_missing
+from gradloom.app.widgets.basics import label, named
+from gradloom.app.widgets.tool_window import ToolWindow
 from gradloom.app.workspace import Workspace
 from gradloom.core.analysis import Outline
 from gradloom.core.graph.anatomy import PRIMITIVE, Anatomy

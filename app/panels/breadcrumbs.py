@@ -5,8 +5,8 @@ from functools import partial
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QSizePolicy, QToolButton, QWidget
 
 from gradloom.app.levels import doors_of
-from gradloom.app.panels.widgets import clear, label, named
 from gradloom.app.theme import icon
+from gradloom.app.widgets.basics import clear, label, named
 from gradloom.app.wording import elided
 from gradloom.app.workspace import Workspace
 from gradloom.core.graph.records import NodeRecord

@@ -6,9 +6,9 @@ from functools import partial
 from PySide6.QtGui import QPaintEvent, QShowEvent
 from PySide6.QtWidgets import QApplication, QHBoxLayout, QPushButton, QVBoxLayout, QWidget
 
-from gradloom.app.panels.code_view import CodeView
-from gradloom.app.panels.widgets import label, named
 from gradloom.app.theme import icon
+from gradloom.app.widgets.basics import label, named
+from gradloom.app.widgets.code_view import CodeView
 from gradloom.app.workers.analyst import Analyst
 from gradloom.app.workers.client import Worker
 from gradloom.app.workers.listing import list_graph

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QCheckBox, QListWidget, QListWidgetItem, QVBoxLayout, QWidget
 
-from gradloom.app.panels.widgets import named
+from gradloom.app.widgets.basics import named
 from gradloom.core.data.table import fold
 
 _MOST_ROWS_SHOWN = 7

@@ -7,7 +7,7 @@ from PySide6.QtCore import QPoint
 from PySide6.QtGui import QIcon
 
 from gradloom.app.menu_entries import MenuEntry, menu_entries
-from gradloom.app.panels.quick_search import Offer, QuickSearch
+from gradloom.app.widgets.quick_search import Offer, QuickSearch
 
 if TYPE_CHECKING:
     from gradloom.app.window import MainWindow

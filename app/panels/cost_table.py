@@ -6,8 +6,8 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QTreeWidget, QTreeWidgetItem
 
-from gradloom.app.panels.widgets import named
 from gradloom.app.summary_columns import Sheet
+from gradloom.app.widgets.basics import named
 from gradloom.app.wording import elided
 from gradloom.app.workspace import Workspace
 from gradloom.core.analysis.costs import NodeCost

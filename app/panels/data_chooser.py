@@ -6,9 +6,9 @@ from pathlib import Path
 
 from PySide6.QtCore import Qt
 
-from gradloom.app.data_source import DataController, title_of
-from gradloom.app.importing import Importing
-from gradloom.app.panels.widgets import Dropdown
+from gradloom.app.data.data_source import DataController, title_of
+from gradloom.app.data.importing import Importing
+from gradloom.app.widgets.basics import Dropdown
 from gradloom.app.wording import tooltip
 from gradloom.app.workspace import Workspace
 from gradloom.core.data import BUNDLED

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from PySide6.QtCore import QSize
 from PySide6.QtWidgets import QDialogButtonBox, QPlainTextEdit, QVBoxLayout, QWidget
 
-from gradloom.app.panels.tool_window import ToolWindow
-from gradloom.app.panels.widgets import label, named
+from gradloom.app.widgets.basics import label, named
+from gradloom.app.widgets.tool_window import ToolWindow
 
 _WIDTH, _HEIGHT_WITH_NOTES = 520, 280
 

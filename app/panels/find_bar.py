@@ -15,8 +15,8 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gradloom.app.panels.widgets import label, named
 from gradloom.app.theme import family_icon, icon
+from gradloom.app.widgets.basics import label, named
 from gradloom.core.graph.records import NodeRecord
 
 _WIDTH = 320

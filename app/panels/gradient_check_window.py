@@ -10,10 +10,10 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gradloom.app.panels.tool_window import ExperimentWindow
-from gradloom.app.panels.widgets import Sign, label, named
 from gradloom.app.theme import icon, severity_icon, theme
 from gradloom.app.training.experiments import Experiment
+from gradloom.app.widgets.basics import Sign, label, named
+from gradloom.app.widgets.tool_window import ExperimentWindow
 from gradloom.app.wording import number_text
 from gradloom.core.training.gradient_check import GradientCheck
 

@@ -8,10 +8,10 @@ from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QButtonGroup, QHBoxLayout, QStackedWidget, QToolButton, QWidget
 
 from gradloom.app.panels.layer_histograms import LayerHistograms
-from gradloom.app.panels.plot import Line, Plot
-from gradloom.app.panels.widgets import named, shrink_font
 from gradloom.app.runs.export import export_lines
 from gradloom.app.theme import theme, theme_events
+from gradloom.app.widgets.basics import named, shrink_font
+from gradloom.app.widgets.plot import Line, Plot
 from gradloom.app.workspace import Workspace
 from gradloom.core.graph.curves import Curves, Series
 

@@ -6,8 +6,8 @@ from PySide6.QtWidgets import QLabel, QScrollArea, QSplitter, QWidget
 from gradloom.app.panels.node_form import NodeForm
 from gradloom.app.panels.overview import Overview
 from gradloom.app.panels.tensor_view import TensorView
-from gradloom.app.panels.widgets import named, placeholder
 from gradloom.app.training.passes import PassController
+from gradloom.app.widgets.basics import named, placeholder
 from gradloom.app.workspace import Workspace
 
 _ALL_THAT_IT_NEEDS = 10_000

@@ -10,9 +10,9 @@ from gradloom.app.panels.column_picker import ColumnPicker
 from gradloom.app.panels.help_follower import HelpFollower
 from gradloom.app.panels.setting_editors import SettingEditor, editor_for, refusal
 from gradloom.app.panels.subgraph_picker import SubgraphPicker
-from gradloom.app.panels.widgets import Counter, Dropdown, label, named
 from gradloom.app.sweeps.setting_row import SettingRow
 from gradloom.app.theme import family_icon
+from gradloom.app.widgets.basics import Counter, Dropdown, label, named
 from gradloom.app.workspace import Workspace
 from gradloom.core.data import DataSummary, FeedChoice
 from gradloom.core.dtypes import INTEGERS

@@ -6,7 +6,7 @@ from PySide6.QtCore import QEvent, QObject, QPoint
 from PySide6.QtWidgets import QStackedWidget, QVBoxLayout, QWidget
 
 from gradloom.app.panels.data_banner import DataBanner
-from gradloom.app.panels.notice import Notice
+from gradloom.app.widgets.notice import Notice
 
 if TYPE_CHECKING:
     from gradloom.app.window import MainWindow

@@ -5,14 +5,14 @@ from pathlib import Path
 from PySide6.QtCore import QSize
 from PySide6.QtWidgets import QHBoxLayout, QPushButton, QStackedWidget, QVBoxLayout, QWidget
 
+from gradloom.app.data.import_choices import changed_reading
 from gradloom.app.dialogs.questions import ask_where_to_save
-from gradloom.app.import_choices import changed_reading
-from gradloom.app.panels.activity import Interlude
-from gradloom.app.panels.text_table import Notes, TextTable
-from gradloom.app.panels.tool_window import ToolWindow
-from gradloom.app.panels.widgets import label, named
 from gradloom.app.requests import Request
 from gradloom.app.training.controller import TrainingController
+from gradloom.app.widgets.activity import Interlude
+from gradloom.app.widgets.basics import label, named
+from gradloom.app.widgets.text_table import Notes, TextTable
+from gradloom.app.widgets.tool_window import ToolWindow
 from gradloom.app.wording import elided
 from gradloom.app.workers.client import Worker
 from gradloom.app.workers.data import DataReader
@@ -20,7 +20,7 @@ from gradloom.app.workers.engine import Engine
 from gradloom.app.workers.predicting import predict
 from gradloom.app.workers.serve import Failure
 from gradloom.core.graph.sources import Reading
-from gradloom.core.training.predictions import Predictions
+from gradloom.core.scoring.predictions import Predictions
 
 _CSV_FILTER = "CSV tables (*.csv);;All files (*)"
 

@@ -12,8 +12,8 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gradloom.app.panels.widgets import Sign, label, named
 from gradloom.app.theme import icon, severity_icon, theme
+from gradloom.app.widgets.basics import Sign, label, named
 from gradloom.app.wording import tooltip
 from gradloom.core.analysis import Finding
 

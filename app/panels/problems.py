@@ -3,10 +3,10 @@
 from PySide6.QtCore import QEvent, QObject, Qt, Signal
 from PySide6.QtWidgets import QListWidget, QListWidgetItem, QStackedWidget
 
-from gradloom.app import mending
 from gradloom.app.diagnosis import Diagnosis, FindingKey, key_of
+from gradloom.app.editing import mending
 from gradloom.app.panels.problem_row import ProblemRow
-from gradloom.app.panels.widgets import named, placeholder
+from gradloom.app.widgets.basics import named, placeholder
 from gradloom.app.workspace import Workspace
 from gradloom.core.analysis import Finding
 

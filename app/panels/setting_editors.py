@@ -6,7 +6,7 @@ from typing import Any
 
 from PySide6.QtWidgets import QCheckBox, QLineEdit, QWidget
 
-from gradloom.app.panels.widgets import Counter, Dropdown
+from gradloom.app.widgets.basics import Counter, Dropdown
 from gradloom.core.nodes.settings import Choice, Flag, Integer, Setting, SettingError
 
 # A Constant may be far longer than a field holds by default.

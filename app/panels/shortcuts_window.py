@@ -6,8 +6,8 @@ from PySide6.QtCore import QSize, Qt
 from PySide6.QtWidgets import QLineEdit, QMainWindow, QTreeWidget, QTreeWidgetItem, QVBoxLayout
 
 from gradloom.app.menu_entries import menu_entries
-from gradloom.app.panels.tool_window import ToolWindow
-from gradloom.app.panels.widgets import named, placeholder
+from gradloom.app.widgets.basics import named, placeholder
+from gradloom.app.widgets.tool_window import ToolWindow
 from gradloom.app.wording import tooltip
 
 _GESTURES = (

@@ -3,14 +3,14 @@
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtWidgets import QHBoxLayout, QProgressBar, QSizePolicy, QStatusBar, QWidget
 
-from gradloom.app.data_source import DataController
-from gradloom.app.panels.activity import Activity, link
-from gradloom.app.panels.text_table import Notes
-from gradloom.app.panels.widgets import label, named
+from gradloom.app.data.data_source import DataController
 from gradloom.app.sweeps.controller import SweepController
 from gradloom.app.theme import severity_icon
 from gradloom.app.training.controller import Phase, TrainingController
 from gradloom.app.training.passes import PassController
+from gradloom.app.widgets.activity import Activity, link
+from gradloom.app.widgets.basics import label, named
+from gradloom.app.widgets.text_table import Notes
 from gradloom.app.wording import tooltip
 from gradloom.app.workers.client import Worker
 from gradloom.app.workers.engine import Engine

@@ -2,10 +2,10 @@
 
 from PySide6.QtWidgets import QHBoxLayout, QToolButton, QWidget
 
+from gradloom.app.editing.subgraph_edits import create_subgraph
 from gradloom.app.levels import Door
-from gradloom.app.panels.widgets import Dropdown, named
-from gradloom.app.subgraph_edits import create_subgraph
 from gradloom.app.theme import ENTER_ICON, icon
+from gradloom.app.widgets.basics import Dropdown, named
 from gradloom.app.workspace import Workspace
 
 

@@ -7,9 +7,9 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QVBoxLayout, QWidget
 
 from gradloom.app.panels.cost_table import HINT, CostTable
-from gradloom.app.panels.tool_window import ToolWindow
-from gradloom.app.panels.widgets import label, named
 from gradloom.app.summary_columns import summary_sheet
+from gradloom.app.widgets.basics import label, named
+from gradloom.app.widgets.tool_window import ToolWindow
 from gradloom.app.workers.analyst import Analyst
 from gradloom.app.workers.client import Worker
 from gradloom.app.workers.serve import Failure

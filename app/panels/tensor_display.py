@@ -12,12 +12,12 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gradloom.app.panels.histogram import Histogram
 from gradloom.app.panels.tensor_picture import MOST_MAPS, TensorPicture
 from gradloom.app.panels.tensor_table import CellEdit, TensorTable
-from gradloom.app.panels.widgets import Counter, named
 from gradloom.app.theme import icon, theme
 from gradloom.app.training.viewing import Form, Viewing
+from gradloom.app.widgets.basics import Counter, named
+from gradloom.app.widgets.histogram import Histogram
 from gradloom.core.dtypes import Array
 
 _BUTTONS = {

@@ -7,8 +7,9 @@ from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QColor, QImage, QLinearGradient, QMouseEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QToolTip, QWidget
 
-from gradloom.app.panels.widgets import shrink_font
 from gradloom.app.theme import theme, theme_events
+from gradloom.app.widgets.basics import shrink_font
+from gradloom.app.widgets.images import image_of
 from gradloom.app.wording import number_text, widened
 from gradloom.core.dtypes import Array
 
@@ -112,6 +113,4 @@ def _image(shares: Array) -> QImage:
     )
     ramp = np.concatenate([np.linspace(low, zero, 127, False), np.linspace(zero, high, 128), [bad]])
     levels = np.where(np.isfinite(shares), np.rint(shares * 127) + 127, 255).astype(np.uint8)
-    rows, columns = shares.shape
-    pixels = ramp.astype(np.uint8)[levels].tobytes()
-    return QImage(pixels, columns, rows, 3 * columns, QImage.Format.Format_RGB888).copy()
+    return image_of(ramp.astype(np.uint8)[levels])

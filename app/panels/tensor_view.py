@@ -16,10 +16,10 @@ from PySide6.QtWidgets import (
 )
 
 from gradloom.app.panels.tensor_display import TensorDisplay
-from gradloom.app.panels.widgets import Dropdown, label, named, placeholder
 from gradloom.app.theme import icon
 from gradloom.app.training.passes import PassController
 from gradloom.app.training.walk import Walk
+from gradloom.app.widgets.basics import Dropdown, label, named, placeholder
 from gradloom.app.wording import range_text, shape_text
 from gradloom.app.workspace import Workspace
 from gradloom.core.dtypes import Array, convert

@@ -5,10 +5,10 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QVBoxLayout, QWidget
 
 from gradloom.app.panels.tensor_view import TensorView
-from gradloom.app.panels.tool_window import ToolWindow
 from gradloom.app.panels.walk_bar import WalkBar
-from gradloom.app.panels.widgets import clear, placeholder
 from gradloom.app.training.passes import PassController
+from gradloom.app.widgets.basics import clear, placeholder
+from gradloom.app.widgets.tool_window import ToolWindow
 from gradloom.app.workspace import Workspace
 
 

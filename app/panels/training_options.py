@@ -10,8 +10,8 @@ from PySide6.QtGui import QHideEvent
 from PySide6.QtWidgets import QFrame, QGridLayout, QLineEdit, QWidget
 
 from gradloom.app.panels.setting_editors import SettingEditor, editor_for, refusal
-from gradloom.app.panels.widgets import clear, label, named
 from gradloom.app.sweeps.marking import VaryButton
+from gradloom.app.widgets.basics import clear, label, named
 from gradloom.app.workspace import Workspace
 from gradloom.core.errors import DataError
 from gradloom.core.graph.state import TrainingSettings

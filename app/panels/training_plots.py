@@ -5,11 +5,11 @@ from dataclasses import replace
 from PySide6.QtCore import QObject, Signal
 
 from gradloom.app.panels.gradients import GradientsPanel
-from gradloom.app.panels.plot import Line, Plot
 from gradloom.app.runs.export import export_runs
 from gradloom.app.runs.lines import run_lines, shared_metric
 from gradloom.app.theme import theme
 from gradloom.app.training.controller import TrainingController
+from gradloom.app.widgets.plot import Line, Plot
 from gradloom.app.wording import score_text
 from gradloom.core.graph.curves import Curves, Series
 from gradloom.core.graph.runs import Run

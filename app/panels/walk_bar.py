@@ -4,8 +4,8 @@ from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QSizePolicy, QToolButton
 
-from gradloom.app.panels.widgets import label, named
 from gradloom.app.training.passes import PassController
+from gradloom.app.widgets.basics import label, named
 from gradloom.app.workspace import Workspace
 
 

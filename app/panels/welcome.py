@@ -15,9 +15,9 @@ from PySide6.QtWidgets import (
 )
 
 from gradloom.app.menu_entries import literal
-from gradloom.app.panels.widgets import Sign, clear, label, named
-from gradloom.app.recent import recent_files
+from gradloom.app.storage.recent import recent_files
 from gradloom.app.theme import application_icon, icon, theme
+from gradloom.app.widgets.basics import Sign, clear, label, named
 from gradloom.app.wording import elided
 from gradloom.core.formats.examples import EXAMPLES, Example
 

@@ -12,12 +12,12 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gradloom.app.panels.widgets import named, placeholder
 from gradloom.app.results.evaluator import Evaluator
 from gradloom.app.results.pages import Pages
 from gradloom.app.results.summary import Summary
 from gradloom.app.theme import icon
-from gradloom.core.training.results import Evaluation
+from gradloom.app.widgets.basics import named, placeholder
+from gradloom.core.scoring.results import Evaluation
 
 # In a dock that is this wide and no higher, the summary stands beside the views.
 _LONG_AND_LOW = QSize(430, 280)

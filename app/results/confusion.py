@@ -6,7 +6,6 @@ import numpy as np
 from PySide6.QtCore import QPointF, QRectF
 from PySide6.QtGui import QPainter, QPaintEvent
 
-from gradloom.app.images import image_of
 from gradloom.app.results.view import (
     RIGHT,
     View,
@@ -17,7 +16,8 @@ from gradloom.app.results.view import (
     write_upward,
 )
 from gradloom.app.theme import theme
-from gradloom.core.training.results import Confusion
+from gradloom.app.widgets.images import image_of
+from gradloom.core.scoring.results import Confusion
 
 _LARGEST_CELL = 110
 _GAP = 4

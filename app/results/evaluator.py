@@ -13,7 +13,7 @@ from gradloom.app.workers.engine import Engine
 from gradloom.app.workers.serve import Failure
 from gradloom.app.workspace import Workspace
 from gradloom.core.graph.journal import Change
-from gradloom.core.training.results import Evaluation, Part
+from gradloom.core.scoring.results import Evaluation, Part
 
 _ENGINE_SHARE = 0.1
 _SHORTEST_REST_SECONDS = 0.15

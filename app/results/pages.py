@@ -4,12 +4,12 @@ from PySide6.QtCore import QRect, QSize, Signal
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QSizePolicy, QStackedWidget, QVBoxLayout, QWidget
 
-from gradloom.app.panels.widgets import label, named, placeholder
 from gradloom.app.results.cases import CaseTable, Gallery
 from gradloom.app.results.confusion import ConfusionView
 from gradloom.app.results.scatter import ScatterView
 from gradloom.app.results.surface import SurfaceView
-from gradloom.core.training.results import Evaluation
+from gradloom.app.widgets.basics import label, named, placeholder
+from gradloom.core.scoring.results import Evaluation
 
 _LEAST_ROOM = QSize(250, 150)
 _GAP = 14

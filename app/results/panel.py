@@ -3,12 +3,12 @@
 from PySide6.QtCore import QSize
 from PySide6.QtWidgets import QVBoxLayout, QWidget
 
-from gradloom.app.panels.tool_window import ToolWindow
-from gradloom.app.panels.widgets import named
 from gradloom.app.results.board import Board, tool_button
 from gradloom.app.results.evaluator import Evaluator
 from gradloom.app.theme import ENTER_ICON
 from gradloom.app.training.controller import TrainingController
+from gradloom.app.widgets.basics import named
+from gradloom.app.widgets.tool_window import ToolWindow
 from gradloom.app.workers.client import Worker
 from gradloom.app.workers.engine import Engine
 from gradloom.app.workspace import Workspace

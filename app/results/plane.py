@@ -9,7 +9,7 @@ from PySide6.QtGui import QPainter
 from gradloom.app.results.view import RIGHT, View, write, write_upward
 from gradloom.app.theme import theme
 from gradloom.core.dtypes import Array
-from gradloom.core.training.results import Span
+from gradloom.core.scoring.results import Span
 
 _GAP = 4
 _HOVER_DISTANCE = 7

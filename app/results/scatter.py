@@ -7,7 +7,7 @@ from PySide6.QtGui import QColor, QPainter, QPaintEvent, QPen
 from gradloom.app.results.plane import PlaneView
 from gradloom.app.theme import theme
 from gradloom.core.dtypes import Array
-from gradloom.core.training.results import Scatter, Span, amount_text
+from gradloom.core.scoring.results import Scatter, Span, amount_text
 
 _FEW_POINTS = 400
 

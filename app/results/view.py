@@ -7,7 +7,7 @@ from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QMouseEvent, QPainter
 from PySide6.QtWidgets import QToolTip, QWidget
 
-from gradloom.app.panels.widgets import shrink_font
+from gradloom.app.widgets.basics import shrink_font
 from gradloom.app.wording import tooltip
 from gradloom.core.dtypes import Array
 

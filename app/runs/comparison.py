@@ -13,9 +13,6 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gradloom.app.panels.plot import Plot
-from gradloom.app.panels.tool_window import ToolWindow
-from gradloom.app.panels.widgets import label, named
 from gradloom.app.runs.export import export_runs
 from gradloom.app.runs.lines import draw_runs, marker_of, shared_metric
 from gradloom.app.runs.run_bar import RunBar
@@ -24,6 +21,9 @@ from gradloom.app.runs.wording import Row, comparison
 from gradloom.app.sweeps.trials import leading
 from gradloom.app.theme import theme, theme_events
 from gradloom.app.training.controller import TrainingController
+from gradloom.app.widgets.basics import label, named
+from gradloom.app.widgets.plot import Plot
+from gradloom.app.widgets.tool_window import ToolWindow
 from gradloom.app.wording import elided, tooltip
 from gradloom.core.graph.runs import Run
 

@@ -9,10 +9,10 @@ from PySide6.QtGui import QImage
 from PySide6.QtWidgets import QMenu, QVBoxLayout, QWidget
 
 from gradloom.app.dialogs.questions import ask_where_to_save
-from gradloom.app.panels.plot import Line, Plot
-from gradloom.app.panels.widgets import label, named
 from gradloom.app.runs.lines import draw_runs, shared_metric, value_name
 from gradloom.app.theme import drawing_on_paper, theme
+from gradloom.app.widgets.basics import label, named
+from gradloom.app.widgets.plot import Line, Plot
 from gradloom.app.wording import elided
 from gradloom.app.workspace import Workspace
 from gradloom.core.errors import GradloomError

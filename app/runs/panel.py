@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 from PySide6.QtWidgets import QSplitter, QStackedWidget, QVBoxLayout, QWidget
 
-from gradloom.app.panels.widgets import named, placeholder
 from gradloom.app.runs.comparison import ComparisonWindow
 from gradloom.app.runs.run_bar import RunBar
 from gradloom.app.runs.run_list import RunList
 from gradloom.app.sweeps.board import SmallBoard
 from gradloom.app.sweeps.controller import SweepController
 from gradloom.app.training.controller import TrainingController
+from gradloom.app.widgets.basics import named, placeholder
 from gradloom.app.workspace import Workspace
 
 _HINT = (

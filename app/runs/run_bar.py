@@ -6,11 +6,11 @@ from PySide6.QtCore import QEvent, QObject, QSize, Qt
 from PySide6.QtGui import QAction, QKeyEvent
 from PySide6.QtWidgets import QHBoxLayout, QToolButton, QWidget
 
-from gradloom.app.panels.widgets import named
 from gradloom.app.runs.export import ExportMenu
 from gradloom.app.runs.run_list import RunList
 from gradloom.app.theme import icon
 from gradloom.app.training.controller import TrainingController
+from gradloom.app.widgets.basics import named
 from gradloom.app.wording import tooltip
 from gradloom.core.graph.runs import Run
 

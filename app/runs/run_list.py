@@ -6,12 +6,12 @@ The trials of a sweep lie under one row.
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem
 
-from gradloom.app.panels.widgets import named
 from gradloom.app.runs.run_rows import Column, TwoLines, fill_run, fill_sweep
 from gradloom.app.runs.wording import best_ids, changes_text
 from gradloom.app.sweeps.trials import by_sweep, values_text
 from gradloom.app.theme import theme_events
 from gradloom.app.training.controller import TrainingController
+from gradloom.app.widgets.basics import named
 from gradloom.app.wording import elided
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.runs import Run

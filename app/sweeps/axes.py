@@ -7,14 +7,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from gradloom.app.panels.plot import power_ticks
 from gradloom.app.results.plane import ticks
 from gradloom.app.runs.wording import metric_name
 from gradloom.app.sweeps.trials import trial_of
+from gradloom.app.widgets.plot import power_ticks
 from gradloom.core.graph import variations
 from gradloom.core.graph.runs import Run
 from gradloom.core.graph.variations import Choices, Variation, value_text
-from gradloom.core.training.results import Span
+from gradloom.core.scoring.results import Span
 
 # Values that lie this many times apart would be squashed together on a linear axis.
 _WIDE_RATIO = 30

@@ -14,7 +14,6 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gradloom.app.panels.widgets import Dropdown, clear, label, named, shrink_font
 from gradloom.app.sweeps.axes import setting_axis
 from gradloom.app.sweeps.controller import SweepController
 from gradloom.app.sweeps.trial_plot import KEY, TrialPlot
@@ -27,6 +26,7 @@ from gradloom.app.sweeps.trials import (
 )
 from gradloom.app.theme import icon
 from gradloom.app.training.controller import TrainingController
+from gradloom.app.widgets.basics import Dropdown, clear, label, named, shrink_font
 from gradloom.app.wording import elided, tooltip
 from gradloom.core.graph.runs import Run, best_trial
 from gradloom.core.graph.variations import knob_name, marks_of

@@ -6,9 +6,9 @@ from functools import partial
 from PySide6.QtCore import QSize, Qt, QTimer
 from PySide6.QtWidgets import QGridLayout, QLineEdit, QScrollArea, QToolButton, QWidget
 
-from gradloom.app.panels.widgets import label, named, shrink_font
 from gradloom.app.sweeps.suggestions import suggested_variation
 from gradloom.app.theme import icon, theme
+from gradloom.app.widgets.basics import label, named, shrink_font
 from gradloom.app.wording import elided, tooltip
 from gradloom.app.workspace import Workspace
 from gradloom.core.errors import GradloomError

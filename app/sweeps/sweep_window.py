@@ -15,13 +15,13 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gradloom.app.panels.tool_window import ToolWindow
-from gradloom.app.panels.widgets import Counter, Dropdown, label, named, placeholder
 from gradloom.app.sweeps.board import LargeBoard
 from gradloom.app.sweeps.controller import SweepController, missing_extra
 from gradloom.app.sweeps.marking import mark
 from gradloom.app.sweeps.variation_list import VariationList
 from gradloom.app.training.controller import TrainingController
+from gradloom.app.widgets.basics import Counter, Dropdown, label, named, placeholder
+from gradloom.app.widgets.tool_window import ToolWindow
 from gradloom.core.graph.variations import Knob
 
 _USUAL_TRIALS = 20

@@ -8,15 +8,15 @@ import numpy as np
 from PySide6.QtCore import QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen, QPolygonF
 
-from gradloom.app.panels.widgets import named
 from gradloom.app.results.plane import PlaneView
 from gradloom.app.results.view import write
 from gradloom.app.sweeps.axes import Axis, score_axis
 from gradloom.app.sweeps.trials import reason_text, result_text, trial_of, values_text
 from gradloom.app.theme import theme
+from gradloom.app.widgets.basics import named
 from gradloom.app.wording import elided
 from gradloom.core.graph.runs import Run, best_trial
-from gradloom.core.training.results import Span
+from gradloom.core.scoring.results import Span
 
 KEY = "★ best   ● complete   ○ pruned   ✕ failed"
 _RADIUS = 3.2

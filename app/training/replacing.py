@@ -1,6 +1,6 @@
 """The edits that replace all weights. Neither happens if another document was opened meanwhile."""
 
-from gradloom.app.layout import place_missing
+from gradloom.app.placing.layout import place_missing
 from gradloom.app.workspace import Workspace
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.restoring import restore_run

@@ -19,8 +19,8 @@ from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from PySide6.QtCore import QObject, Qt, Signal
 
-from gradloom.app.interrupts import STOP_SIGNALS
-from gradloom.app.state import log_hint
+from gradloom.app.system.interrupts import STOP_SIGNALS
+from gradloom.app.system.state import log_hint
 from gradloom.app.workers.serve import Failure, Remark, Success, serve
 
 Service = TypeVar("Service")

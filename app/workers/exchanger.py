@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from gradloom.app.layout import place_missing
+from gradloom.app.placing.layout import place_missing
 from gradloom.core.exchange.files import Opened, Written, open_model, write_model
 from gradloom.core.graph.document import Document
 

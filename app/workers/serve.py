@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from typing import Any
 
-from gradloom.app.interrupts import STOP_SIGNALS
+from gradloom.app.system.interrupts import STOP_SIGNALS
 from gradloom.core.data import progress as data_progress
 from gradloom.core.data.table import AmbiguityError
 from gradloom.core.errors import GradloomError

@@ -17,8 +17,8 @@ from gradloom.core.graph.feeding import fit_rows, named_arrays
 from gradloom.core.graph.state import TrainingSettings
 from gradloom.core.optimizers import Optimizer
 from gradloom.core.schedules import Schedule
+from gradloom.core.scoring.predictions import predict_file
 from gradloom.core.training.inference import Inference
-from gradloom.core.training.predictions import predict_file
 from gradloom.core.training.reports import EpochReport
 from gradloom.core.training.rewind import NonFiniteError
 from gradloom.core.training.trainer import Trainer

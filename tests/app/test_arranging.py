@@ -8,9 +8,9 @@ from PySide6.QtCore import QPoint, QPointF, QRectF, Qt
 from PySide6.QtGui import QAction, QImage
 from PySide6.QtTest import QTest
 
-from gradloom.app import arrange_edits
-from gradloom.app.boxes import Piece
 from gradloom.app.canvas.note_item import note_height
+from gradloom.app.editing import arrange_edits
+from gradloom.app.placing.boxes import Piece
 from gradloom.core.formats.document_file import encode_document
 from gradloom.core.formats.examples import EXAMPLES, open_document
 from gradloom.core.graph.document import Document

@@ -7,7 +7,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QInputDialog
 
-from gradloom.app import edits
+from gradloom.app.editing import edits
 from gradloom.app.panels.anatomy_window import AnatomyWindow
 from gradloom.core.formats.document_file import encode_document
 
@@ -76,7 +76,7 @@ def test_looking_inside_changes_nothing_until_the_layer_is_expanded(digits):
 def test_a_saved_block_reaches_another_window_and_can_be_removed(digits, launch):
     before, name = encode_document(digits.document), "../my <b>net"
     select_all(digits)
-    digits.window.blocks.ask_to_save()
+    digits.window.blocks.saved.ask_to_save()
     dialog = digits.dialog(QInputDialog)
     dialog.setTextValue(name)
     dialog.accept()

@@ -8,11 +8,12 @@ from PySide6.QtCore import QByteArray, Qt
 from PySide6.QtGui import QAction, QKeySequence, QShortcut
 from PySide6.QtTest import QTest
 
-from gradloom.app import actions, desktop
+from gradloom.app import actions
 from gradloom.app.menu_entries import menu_entries
 from gradloom.app.panels.command_palette import CommandPalette
-from gradloom.app.preferences import preferences
-from gradloom.app.recent import recent_files, remember_file
+from gradloom.app.storage.recent import recent_files, remember_file
+from gradloom.app.system import desktop
+from gradloom.app.system.preferences import preferences
 from gradloom.app.theme import choose_theme, theme
 from gradloom.core.formats.document_file import save_document
 from gradloom.core.formats.examples import open_document

@@ -10,7 +10,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QToolTip
 
 from gradloom.app.canvas.wire_look import SHADES, GradientScale, fitted_scale, wire_pen
-from gradloom.app.layout import place_missing
+from gradloom.app.placing.layout import place_missing
 from gradloom.core.formats.document_file import load_document, save_document
 from gradloom.core.graph.document import Document
 from tests.app.driver import LEFT

@@ -9,8 +9,8 @@ import numpy as np
 import psutil
 import pytest
 
-from gradloom.app.autosaves import abandoned
-from gradloom.app.state import log_path
+from gradloom.app.storage.autosaves import abandoned
+from gradloom.app.system.state import log_path
 from gradloom.core.formats.document_file import load_document, save_document
 from gradloom.core.formats.examples import open_document
 
@@ -22,7 +22,7 @@ from dataclasses import replace
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QMessageBox
 from gradloom.app import launch
-from gradloom.app.autosaves import recovery_folder
+from gradloom.app.storage.autosaves import recovery_folder
 from gradloom.app.window import MainWindow
 from gradloom.core.formats.document_file import load_document
 

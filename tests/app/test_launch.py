@@ -8,7 +8,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from gradloom.app import display
+from gradloom.app.system import display
 
 SCRIPT = """
 import os, sys

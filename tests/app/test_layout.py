@@ -5,9 +5,9 @@ from random import Random
 
 import pytest
 
-from gradloom.app.boxes import Box, Piece, bounds, framed, holders
-from gradloom.app.layout import extent, flow
-from gradloom.app.tidying import Untidy, tidy
+from gradloom.app.placing.boxes import Box, Piece, bounds, framed, holders
+from gradloom.app.placing.layout import extent, flow
+from gradloom.app.placing.tidying import Untidy, tidy
 
 
 def boxes_of(placed, sizes):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PySide6.QtGui import QAction
 
-from gradloom.app import edits
+from gradloom.app.editing import edits
 from gradloom.core.formats.curve_tables import epoch_table, step_table
 from gradloom.core.formats.document_file import decode_document, encode_document
 from gradloom.core.graph.state import LeafKey

@@ -11,8 +11,9 @@ from hypothesis.stateful import (
 )
 from PySide6.QtGui import QGuiApplication
 
-from gradloom.app import arrange_edits, block_edits, edits, subgraph_edits, tidying
+from gradloom.app.editing import arrange_edits, block_edits, edits, subgraph_edits
 from gradloom.app.levels import doors_of
+from gradloom.app.placing import tidying
 from gradloom.core.formats.document_file import decode_document, encode_document
 from gradloom.core.formats.examples import open_document
 from gradloom.core.graph import rewiring

@@ -14,7 +14,7 @@ from gradloom.app.results.evaluator import rest_after
 from gradloom.app.results.panel import ResultsPanel
 from gradloom.app.results.plane import ticks
 from gradloom.app.results.verdict import verdict
-from gradloom.core.training.results import Confusion, Evaluation, Span
+from gradloom.core.scoring.results import Confusion, Evaluation, Span
 from tests.app.driver import LEFT
 
 

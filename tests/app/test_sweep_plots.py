@@ -9,9 +9,9 @@ from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QFontMetricsF
 from PySide6.QtTest import QTest
 
-from gradloom.app.panels.plot_marks import placed_labels
 from gradloom.app.sweeps.axes import score_axis, setting_axis
 from gradloom.app.sweeps.trial_plot import TrialPlot
+from gradloom.app.widgets.plot_marks import placed_labels
 from gradloom.core.graph.curves import Curves, Series
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.runs import Run, Trial

@@ -7,10 +7,8 @@ import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QImage, QStyleHints
 
-from gradloom.app.panels.histogram import Histogram
 from gradloom.app.panels.tensor_picture import TensorPicture
 from gradloom.app.panels.tensor_table import STRONGEST_TINT
-from gradloom.app.panels.widgets import Sign
 from gradloom.app.results.view import ink_on
 from gradloom.app.theme import (
     THEME_NAMES,
@@ -21,6 +19,8 @@ from gradloom.app.theme import (
     severity_icon,
     theme,
 )
+from gradloom.app.widgets.basics import Sign
+from gradloom.app.widgets.histogram import Histogram
 from gradloom.core.nodes import Family
 
 # Machado, Oliveira and Fernandes (2009), at full severity, on linear RGB.

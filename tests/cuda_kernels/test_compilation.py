@@ -9,8 +9,8 @@ import pytest
 
 pytest.importorskip("numba_cuda")
 
+from benchmarks.cuda_inspection import ARCHITECTURES, compile_ptx, usage
 from gradloom.core.engine.cuda.compiler import Variant
-from gradloom.core.engine.cuda.inspection import ARCHITECTURES, compile_ptx, usage
 from gradloom.core.engine.cuda.launches import launch_for
 from gradloom.core.engine.plan import plan_program
 from gradloom.core.engine.plan.instructions import (

@@ -56,7 +56,7 @@ def _save(path):
 
 def _window(path):
     """What the window and its workers do on opening a file."""
-    from gradloom.app.layout import place_missing
+    from gradloom.app.placing.layout import place_missing
     from gradloom.app.workers.analyst import Analyst
     from gradloom.core.analysis import outline
     from gradloom.core.data import load_dataset

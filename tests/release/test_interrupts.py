@@ -10,7 +10,7 @@ import time
 import llvmlite.binding
 import pytest
 
-from gradloom.app.autosaves import abandoned
+from gradloom.app.storage.autosaves import abandoned
 from gradloom.core.formats.document_file import load_document
 from gradloom.core.training.trainer import Trainer
 

@@ -8,7 +8,7 @@ from importlib import metadata
 
 import pytest
 
-from gradloom.app import display
+from gradloom.app.system import display
 from gradloom.core import GradloomError
 from gradloom.core.cache import cache_folder
 from gradloom.core.extras import require_extra

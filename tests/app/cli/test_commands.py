@@ -241,7 +241,9 @@ def test_compile_progress_and_fallbacks_reach_stderr(capsys):
 
 
 def test_without_a_display_the_digits_train_in_the_terminal(gradloom, monkeypatch):
-    monkeypatch.setattr("gradloom.app.display.display_problem", lambda: "There is no display.")
+    monkeypatch.setattr(
+        "gradloom.app.system.display.display_problem", lambda: "There is no display."
+    )
     bare, with_file = gradloom(), gradloom("example:xor")
     assert (bare.status, with_file.status) == (0, 2)
     assert "There is no display." in bare.err
@@ -251,7 +253,7 @@ def test_without_a_display_the_digits_train_in_the_terminal(gradloom, monkeypatc
 
 def test_with_a_display_the_editor_opens(gradloom, monkeypatch):
     launch = SimpleNamespace(run_editor=lambda file: {None: 7, "example:xor": 8}[file])
-    monkeypatch.setattr("gradloom.app.display.display_problem", lambda: None)
+    monkeypatch.setattr("gradloom.app.system.display.display_problem", lambda: None)
     monkeypatch.setitem(sys.modules, "gradloom.app.launch", launch)
     assert (gradloom().status, gradloom("example:xor").status) == (7, 8)
 

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from gradloom.app import launcher
 from gradloom.app.cli import main
+from gradloom.app.system import launcher
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it writes a .desktop file")
 

@@ -16,7 +16,7 @@ from gradloom.core.exchange.onnx_import import read_onnx
 from gradloom.core.formats.document_file import decode_document, encode_document
 from gradloom.core.formats.examples import EXAMPLES
 from gradloom.core.graph.sources import ColumnUse, FileData
-from gradloom.core.training.predictions import predict_file
+from gradloom.core.scoring.predictions import predict_file
 from gradloom.core.training.trainer import Trainer
 from tests.core.nodes.cases import CASES
 from tests.core.nodes.composed import COMPOSED

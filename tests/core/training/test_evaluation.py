@@ -13,7 +13,7 @@ from gradloom.core.formats.examples import EXAMPLES, open_document
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.sources import BundledData, ColumnUse, FileData, Holdout
 from gradloom.core.graph.state import LeafKey
-from gradloom.core.training.evaluation import baseline, evaluate
+from gradloom.core.scoring.evaluation import baseline, evaluate
 
 
 def linear(source, loss, units, seed=0):

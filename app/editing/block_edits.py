@@ -1,0 +1,163 @@
+"""Grouping, ungrouping, reusing and expanding. Each is one undo step.
+
+A run must have handed its weights back first, which `Blocks` sees to.
+"""
+
+from collections.abc import Callable, Collection
+
+from gradloom.app.canvas.placement import put_near
+from gradloom.app.placing import block_layout as layout
+from gradloom.app.placing.layout import ROW_PITCH, Position, laid_out, place_missing, places_of
+from gradloom.app.workspace import Workspace
+from gradloom.core.errors import DataError
+from gradloom.core.graph import expanding, fragments, grouping, interfaces
+from gradloom.core.graph.carrying import InputTypes
+from gradloom.core.graph.document import Document
+from gradloom.core.graph.feeding import row_type
+from gradloom.core.graph.model import GraphModel
+
+
+def input_types(workspace: Workspace) -> InputTypes:
+    graph, data, fed = workspace.document.graph, workspace.data, {}
+    for node_id, whole in (data.types(graph) if data else {}).items():
+        try:
+            fed[node_id] = row_type(graph.nodes[node_id], whole)
+        except DataError:
+            continue  # already among the problems
+    return fed
+
+
+def group(workspace: Workspace, node_ids: Collection[int], note_ids: Collection[int] = ()) -> None:
+    def change() -> list[int]:
+        types = input_types(workspace)
+        return [_group(workspace.document, workspace.graph, node_ids, note_ids, types)]
+
+    needed = _inputs_to_predict(workspace.document.graph)
+    _edit(workspace, "Group", change)
+    if more := sorted(_inputs_to_predict(workspace.document.graph) - needed):
+        workspace.notify(
+            "warning",
+            f"Predicting now needs '{more[0]}' too, because the block takes it. To avoid that, "
+            "undo and leave out the nodes that only the loss uses.",
+        )
+
+
+def ungroup(workspace: Workspace, call_id: int) -> None:
+    document, graph = workspace.document, workspace.graph
+    spot, before = document.positions.get(call_id, (0.0, 0.0)), set(graph.nodes)
+    outcomes: list[grouping.Ungrouped] = []
+
+    def change() -> list[int]:
+        outcomes.append(made := grouping.ungroup(document, call_id, input_types(workspace)))
+        layout.unfold(document, graph, places_of(document, made.nodes), spot, made.notes)
+        layout.place_rest(document, graph, graph.nodes.keys() - before)
+        return made.nodes
+
+    is_done = _edit(workspace, "Ungroup", change)
+    if is_done and outcomes[0].was_tied:
+        workspace.notify("info", "These nodes now have their own copy of the shared weights.")
+
+
+def reuse(workspace: Workspace, call_id: int, share: bool) -> None:
+    document = workspace.document
+
+    def change() -> list[int]:
+        added = interfaces.reuse(document, call_id, share, input_types(workspace))
+        x, y = document.positions.get(call_id, (0.0, 0.0))
+        put_near(document, workspace.graph, added, (x, y + ROW_PITCH))
+        return [added]
+
+    _edit(workspace, "Call Again", change)
+
+
+def move_port(workspace: Workspace, node_id: int, step: int) -> None:
+    """Make an Argument or Output one place earlier (-1) or later (1)."""
+    if (other := interfaces.neighbour(workspace.graph, node_id, step)) is None:
+        return
+
+    def change() -> list[int]:
+        interfaces.swap_ports(workspace.document, node_id, other)
+        return [other]
+
+    _edit(workspace, "Reorder Ports", change)
+
+
+def expand(workspace: Workspace, node_id: int) -> None:
+    document, graph = workspace.document, workspace.graph
+    layer, spot = graph.nodes[node_id], document.positions.get(node_id, (0.0, 0.0))
+
+    def change() -> list[int]:
+        added = expanding.expand(document, node_id, input_types(workspace))
+        layout.unfold(document, graph, laid_out(graph, added), spot)
+        place_missing(document)  # the body and cond of a recurrent layer
+        return added
+
+    is_done = _edit(workspace, f"Expand {layer.type}", change)
+    if is_done and layer.declaration and layer.declaration.metric:
+        workspace.notify("info", "The loss is the same, but it reports no accuracy or RMSE now.")
+
+
+def block_of(workspace: Workspace, node_ids: Collection[int], name: str) -> Document:
+    """One Call under this name with all that it runs. Other nodes are grouped, in a copy."""
+    copy, level = workspace.document.without_history(), workspace.level
+    graph = copy.graph.owner_of(call := min(node_ids))
+    if len(node_ids) > 1 or graph.nodes[call].type != "Call":
+        call = _group(copy, graph, node_ids, (), input_types(workspace))
+    block = fragments.extract(copy, [call], at=level.path)
+    for knob in list(block.variations):  # they would join the sweeps of other documents unasked
+        block.variations.put(knob, None)
+    block.graph.rename(call, name)
+    (subgraph,) = block.graph.nodes[call].callees
+    if subgraph in block.graph.subgraphs and name not in block.graph.subgraphs:
+        interfaces.rename(block, subgraph, name)
+    return block
+
+
+def add_block(
+    workspace: Workspace, block: Document, position: Position, source: int | None = None
+) -> None:
+    """A source is wired to the first of its nodes whose first port is free."""
+    graph = workspace.graph
+
+    def change() -> Collection[int]:
+        place_missing(block)
+        ids = fragments.insert(workspace.document, graph, block, position, workspace.level.path)
+        added = sorted(ids.values())
+        takers = [n for n in added if graph.ports(n) and 0 not in graph.edges.into(n)]
+        if source is not None and takers:
+            graph.connect(source, takers[0], 0)
+        return added
+
+    _edit(workspace, "Add Block", change)
+
+
+def _group(
+    document: Document,
+    graph: GraphModel,
+    node_ids: Collection[int],
+    note_ids: Collection[int],
+    types: InputTypes,
+) -> int:
+    before = set(graph.nodes)
+    call = grouping.group(document, graph, node_ids, note_ids, types)
+    subgraph = graph.subgraphs[graph.nodes[call].callees[0]]
+    spot = layout.centre(places_of(document, subgraph.nodes))
+    put_near(document, graph, call, spot)
+    layout.place_rest(document, graph, graph.nodes.keys() - before)
+    layout.place_ends(document, subgraph)
+    return call
+
+
+def _inputs_to_predict(root: GraphModel) -> set[str]:
+    output = root.output_node()
+    used = root.ancestors([output.id] if output else [])
+    return {node.name for node in root.of_type("Input") if node.id in used}
+
+
+def _edit(workspace: Workspace, title: str, change: Callable[[], Collection[int]]) -> bool:
+    """What `change` returns is selected."""
+    made: list[int] = []
+    is_done = workspace.edit(title, lambda: made.extend(change()))
+    if is_done:
+        workspace.select(made)
+    return is_done

@@ -1,0 +1,1 @@
+"""What the editor needs of the desktop and the process."""

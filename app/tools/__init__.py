@@ -1,0 +1,1 @@
+"""What the actions of the Edit, Node, Arrange and View menus work on."""

@@ -1,0 +1,111 @@
+"""Labels, hints, and the names by which tests and screen readers find a widget."""
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QIcon, QPainter, QPaintEvent, QWheelEvent
+from PySide6.QtWidgets import QComboBox, QLabel, QLayout, QSpinBox, QStyledItemDelegate, QWidget
+
+from gradloom.app.wording import tooltip
+
+Widget = TypeVar("Widget", bound=QWidget)
+
+_LARGEST = 2**31 - 1
+
+
+def named(widget: Widget, object_name: str, spoken: str, help_text: str = "") -> Widget:
+    widget.setObjectName(object_name)
+    widget.setAccessibleName(spoken)
+    if help_text:
+        widget.setToolTip(tooltip(help_text))
+        widget.setAccessibleDescription(help_text)
+    return widget
+
+
+def label(text: str = "", role: str = "", *, wrap: bool = False) -> QLabel:
+    """Its text is never read as markup. The style sheet gives each role its look."""
+    widget = QLabel(text, textFormat=Qt.TextFormat.PlainText, wordWrap=wrap)
+    widget.setProperty("role", role)
+    return widget
+
+
+def placeholder(text: str) -> QLabel:
+    """Says what will appear in an empty panel."""
+    widget = label(text, "muted", wrap=True)
+    widget.setAlignment(Qt.AlignmentFlag.AlignCenter)
+    widget.setMargin(16)
+    return widget
+
+
+def shrink_font(widget: Widget) -> Widget:
+    """To the size of a plot's labels."""
+    font = widget.font()
+    font.setPointSizeF(font.pointSizeF() * 0.88)
+    widget.setFont(font)
+    return widget
+
+
+def clear(layout: QLayout) -> None:
+    while (item := layout.takeAt(0)) is not None:
+        if (widget := item.widget()) is not None:
+            widget.hide()
+            widget.deleteLater()  # one of its own signals may have led here
+
+
+class Sign(QWidget):
+    """An icon on its own. Unlike a label's pixmap, it follows the theme and the screen's scale."""
+
+    def __init__(self, size: int, icon: QIcon | None = None) -> None:
+        super().__init__()
+        self.setFixedSize(size, size)
+        self._icon = icon or QIcon()
+
+    def show_icon(self, icon: QIcon) -> None:
+        self._icon = icon
+        self.update()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            self._icon.paint(painter, self.rect())
+
+
+class Dropdown(QComboBox):
+    """Listen to `activated`, which only the user causes."""
+
+    def __init__(self, options: Iterable[str] = ()) -> None:
+        super().__init__()
+        self.addItems(list(options))
+        self.setItemDelegate(QStyledItemDelegate(self))  # the default ignores the style sheet
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.setMaxVisibleItems(16)
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        event.ignore()  # scrolling a panel must not edit the document
+
+
+class Counter(QSpinBox):
+    """A whole number. `valueChanged` comes from the user alone if `show_value` sets it."""
+
+    def __init__(self, minimum: int | None = None, maximum: int = _LARGEST) -> None:
+        super().__init__()
+        self.setKeyboardTracking(False)
+        self.setAccelerated(True)
+        self._limits = -_LARGEST if minimum is None else minimum, maximum
+        self.setRange(*self._limits)
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+
+    def show_value(self, value: int) -> None:
+        """A file may hold a value outside the limits, which must still be seen to be mended."""
+        value = min(max(value, -_LARGEST), _LARGEST)
+        if value != self.value():
+            self.blockSignals(True)
+            self.setRange(min(value, self._limits[0]), max(value, self._limits[1]))
+            self.setValue(value)
+            self.blockSignals(False)
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        if self.hasFocus():
+            super().wheelEvent(event)
+        else:
+            event.ignore()

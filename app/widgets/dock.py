@@ -1,0 +1,28 @@
+"""A dock with a quiet heading in place of a title bar."""
+
+from PySide6.QtCore import QSize
+from PySide6.QtWidgets import QDockWidget, QWidget
+
+from gradloom.app.widgets.basics import label
+
+
+class Dock(QDockWidget):
+    """Drag its heading to move it; the View menu hides it."""
+
+    def __init__(self, title: str, content: QWidget) -> None:
+        super().__init__(title)
+        self.setObjectName(f"{title.casefold()}_dock")
+        self.setAccessibleName(title)
+        feature = QDockWidget.DockWidgetFeature
+        self.setFeatures(feature.DockWidgetMovable | feature.DockWidgetClosable)
+        heading = label(title, "heading")
+        heading.setContentsMargins(7, 7, 7, 6)
+        heading.setIndent(3)
+        self.setTitleBarWidget(heading)
+        self.windowTitleChanged.connect(heading.setText)
+        content.setMinimumSize(QSize(150, 90))
+        self.setWidget(content)
+
+    def bring_up(self) -> None:
+        self.show()
+        self.raise_()
