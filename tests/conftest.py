@@ -33,3 +33,8 @@ def pytest_configure(config):
         from gradloom.core.engine import devices
 
         devices.cpu_engine = devices.cuda_engine
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Packed bytes hold the time, so ids made from them would differ between the workers."""
+    return argname if isinstance(val, bytes) else None
