@@ -44,7 +44,7 @@ class CpuEngine(Engine[HostBlock]):
             room = np.empty(0, np.uint8)
         if not nbytes <= len(room) <= 2 * nbytes:
             del room  # before the new one is made
-            room = self.allocate(nbytes + nbytes // 8).data
+            room = self.allocate(nbytes + min(nbytes, _MOST_ARENA_KEPT) // 8).data
         block = HostBlock(room[:nbytes])
         if _LEAST_ARENA_KEPT <= len(room) <= _MOST_ARENA_KEPT:
             weakref.finalize(block, _spare_arena.append, room).atexit = False

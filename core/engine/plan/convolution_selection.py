@@ -101,10 +101,12 @@ def _(primitive: TransposedConvolution, e: Emitter, op: Op, features: View, weig
 def _phases(window: Window, axis: int, length: int) -> list[_Phase]:
     stride, dilation = window.stride[axis], window.dilation[axis]
     common, phases = math.gcd(stride, dilation), []
+    taps_by_remainder: dict[int, list[int]] = {}
+    for tap in range(window.kernel[axis]):
+        taps_by_remainder.setdefault(tap * dilation % stride, []).append(tap)
     for pixel in range(min(stride, length)):
         padded = pixel + window.padding[axis]
-        taps = [t for t in range(window.kernel[axis]) if (padded - t * dilation) % stride == 0]
-        if taps:
+        if taps := taps_by_remainder.get(padded % stride):
             start = (padded - taps[-1] * dilation) // stride
             positions = len(range(pixel, length, stride))
             slide = _Slide(start, positions, 1, len(taps), dilation // common)

@@ -37,9 +37,9 @@ class Plan:
     fault_sites: Sequence[FaultSite]
 
     def largest_tensors(self) -> str:
-        """A sentence that names the nodes with the largest temporaries."""
+        """A sentence that names the nodes with the largest temporaries and results."""
         sizes: dict[str, int] = {}
-        for views in view_uses(self.instructions):
+        for views in (*view_uses(self.instructions), self.outputs.values()):
             for view in views:
                 if (origin := view.buffer.origin) is not None:
                     sizes[origin.name] = max(sizes.get(origin.name, 0), view.buffer.nbytes)
