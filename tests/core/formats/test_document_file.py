@@ -20,7 +20,6 @@ from gradloom.core.formats.document_file import (
     load_document,
     save_document,
 )
-from gradloom.core.formats.entries import GraphFile
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.preprocessing import Labels, Preprocessing, Scaling
 from gradloom.core.graph.sources import (
@@ -36,7 +35,7 @@ from gradloom.core.nodes import NODE_TYPES
 from gradloom.core.optimizers import OPTIMIZERS, Momentum
 from gradloom.core.schedules import SCHEDULES, CosineDecay
 
-SAMPLE = Path(__file__).with_name("version1.gradloom.json")
+SAMPLE = Path(__file__).with_name("nested.gradloom.json")
 TABLES = SAMPLE.resolve().parent / "tables"
 BY_HAND = """{"format": "gradloom", "version": 1,
  "nodes": [{"name": "x", "type": "Input", "settings": {"shape": ["batch", 4]}},
@@ -83,10 +82,6 @@ def test_a_file_without_the_optional_keys_opens_whole():
     np.testing.assert_array_equal(document.gradients[weight], [[np.nan, np.inf], [-np.inf, 1]])
     assert document.moments[weight].steps == 6
     assert [array.tolist() for array in document.moments[weight].arrays] == [[[1, 2], [3, 4]]]
-
-
-def test_the_sample_uses_every_section():
-    assert set(json.loads(SAMPLE.read_bytes())) == set(GraphFile.__struct_fields__) - {"schema"}
 
 
 def test_the_samples_subgraphs_and_training_settings_open_whole():

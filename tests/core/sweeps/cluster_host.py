@@ -16,6 +16,13 @@ def kill(processes):
             process.kill()
 
 
+def is_in_a_trial(process):
+    """Ray puts a worker's task in its title."""
+    with suppress(psutil.Error):
+        return "ray::gradloom_trial" in "".join(process.cmdline())
+    return False
+
+
 cluster = Cluster()
 try:
     cluster.add_node(**HEAD)
@@ -24,9 +31,12 @@ try:
     for line in sys.stdin:
         if line.strip() == "kill":
             raylet = psutil.Process(node.all_processes["raylet"][0].process.pid)
-            kill([raylet, *raylet.children(recursive=True)])
+            processes = [raylet, *raylet.children(recursive=True)]
+            trials = sum(map(is_in_a_trial, processes))
+            kill(processes)
+            print("answer", trials, flush=True)
         else:
             node = cluster.add_node(wait=False, **NODE)
-        print("answer done", flush=True)
+            print("answer done", flush=True)
 finally:
     kill(psutil.Process().children(recursive=True))

@@ -30,9 +30,8 @@ class Host:
         return line.split()[1]
 
     def order(self, word):
-        self.note_processes()
         print(word, file=self.process.stdin, flush=True)
-        self.answer()
+        return self.answer()
 
     def note_processes(self):
         self.started.update(psutil.Process(self.process.pid).children(recursive=True))
@@ -68,17 +67,15 @@ def test_a_killed_node_loses_no_trial_and_changes_no_score(host):
     variations = {"epochs": "3000,20", "first.units": "0,16"}
     document = marked("spirals", variations)
     local = finish(sweep_of(document))
-    address, epochs, victim = host.answer(), [], None
+    address, victim = host.answer(), None
     assert address.startswith("127.0.0.1:")
     with sweep_of(document, ray=address) as remote:
         for event in events_of(remote):
-            if event.kind == "epoch" and event.trial.values["epochs"] == 3000:
-                epochs.append(event.run.curves.step)
-                if victim is None:
-                    victim = event.trial.number
-                    host.order("kill")
-                    host.order("add")
-    assert epochs != sorted(set(epochs)), "the trial began again"
+            host.note_processes()
+            if victim is None and event.kind == "epoch" and event.trial.values["epochs"] == 3000:
+                victim = event.trial.number
+                assert host.order("kill") == "1", "the node was killed with a trial at work"
+                host.order("add")
     assert remote.ended[victim].trial.state == "complete"
     assert results(remote) == results(local)
     assert sorted(state for _, _, state, *_ in results(remote)) == ["complete"] * 2 + ["failed"] * 2

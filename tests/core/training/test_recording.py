@@ -31,7 +31,7 @@ from gradloom.core.optimizers import SGD, Adam
 from gradloom.core.training.recording import Recording
 from gradloom.core.training.trainer import Trainer
 
-SAMPLE = Path(__file__).parents[1] / "formats" / "version1.gradloom.json"
+SAMPLE = Path(__file__).parents[1] / "formats" / "nested.gradloom.json"
 
 
 def train(document, **changes):
