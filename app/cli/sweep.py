@@ -19,7 +19,8 @@ from gradloom.app.system.interrupts import hold_interrupts
 from gradloom.core.errors import DataError, GradloomError
 from gradloom.core.extras import require_extra
 from gradloom.core.graph.document import Document
-from gradloom.core.graph.variations import find_knob, knob_name, marks_of, parse_variation
+from gradloom.core.graph.knobs import find_knob, knob_name, marks_of
+from gradloom.core.graph.variation_checks import parse_variation
 
 if TYPE_CHECKING:
     from gradloom.core.data import Dataset

@@ -20,8 +20,8 @@ from gradloom.core.errors import GradloomError
 from gradloom.core.extras import require_extra
 from gradloom.core.graph.differences import differences
 from gradloom.core.graph.document import Document
+from gradloom.core.graph.knobs import marks_of
 from gradloom.core.graph.runs import Run, best_trial
-from gradloom.core.graph.variations import marks_of
 from gradloom.core.sweeps.addresses import endpoint_of
 from gradloom.core.sweeps.events import drop_running, next_sweep, record_event
 

@@ -12,13 +12,9 @@ from gradloom.app.widgets.basics import label, named, shrink_font
 from gradloom.app.wording import elided, tooltip
 from gradloom.app.workspace import Workspace
 from gradloom.core.errors import GradloomError
-from gradloom.core.graph.variations import (
-    Knob,
-    knob_name,
-    knob_setting,
-    parse_variation,
-    variation_text,
-)
+from gradloom.core.graph.knobs import knob_name, knob_setting
+from gradloom.core.graph.variation_checks import parse_variation
+from gradloom.core.graph.variations import Knob, variation_text
 
 SYNTAX = "Type a list, 16,32,64, or a range, 0:0.5 or 1e-4:0.1:log."
 _ICON = "arrow-expand-horizontal"

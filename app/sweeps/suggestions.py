@@ -4,15 +4,9 @@ import math
 
 from gradloom.core.errors import GradloomError
 from gradloom.core.graph.document import Document
-from gradloom.core.graph.variations import (
-    Choices,
-    Knob,
-    Span,
-    Variation,
-    checked_variation,
-    declared_setting,
-    knob_value,
-)
+from gradloom.core.graph.knobs import declared_setting, knob_value
+from gradloom.core.graph.variation_checks import checked_variation
+from gradloom.core.graph.variations import Choices, Knob, Span, Variation
 from gradloom.core.nodes.settings import Choice, Flag, Number
 
 LEARNING_RATE = Knob(None, "learning_rate")

@@ -20,7 +20,8 @@ from gradloom.app.theme import icon, theme
 from gradloom.app.widgets.basics import clear, label, named, shrink_font
 from gradloom.app.wording import elided, tooltip
 from gradloom.app.workspace import Workspace
-from gradloom.core.graph.variations import Knob, knob_name, marks_of, training_knobs
+from gradloom.core.graph.knobs import knob_name, marks_of, training_knobs
+from gradloom.core.graph.variations import Knob
 
 _OFFER = "Nothing is marked yet, so the learning rate will vary."
 _MOST_NODES_OFFERED = 40

@@ -9,16 +9,10 @@ from gradloom.core.formats import entries
 from gradloom.core.formats.from_file import at, find_node
 from gradloom.core.formats.to_file import node_reference
 from gradloom.core.graph.document import Document
+from gradloom.core.graph.knobs import declared_setting, marks_of
 from gradloom.core.graph.runs import Trial
-from gradloom.core.graph.variations import (
-    Choices,
-    Knob,
-    Span,
-    Variation,
-    checked_variation,
-    declared_setting,
-    marks_of,
-)
+from gradloom.core.graph.variation_checks import checked_variation
+from gradloom.core.graph.variations import Choices, Knob, Span, Variation
 from gradloom.core.limits import MAX_RANK
 
 

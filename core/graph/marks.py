@@ -4,7 +4,9 @@ from collections.abc import Mapping
 
 from gradloom.core.errors import GradloomError
 from gradloom.core.graph.document import Document
-from gradloom.core.graph.variations import Choices, Knob, Variation, checked_variation, knob_setting
+from gradloom.core.graph.knobs import knob_setting
+from gradloom.core.graph.variation_checks import checked_variation
+from gradloom.core.graph.variations import Choices, Knob, Variation
 from gradloom.core.nodes.settings import SubgraphName
 
 

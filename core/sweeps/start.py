@@ -12,8 +12,9 @@ from gradloom.core.data import Dataset
 from gradloom.core.formats.entries import SetupEntry, SubgraphEntry
 from gradloom.core.formats.to_file import to_file
 from gradloom.core.graph.document import Document
+from gradloom.core.graph.knobs import knob_name, knob_setting, marks_of
 from gradloom.core.graph.state import Progress
-from gradloom.core.graph.variations import Knob, knob_name, knob_setting, marks_of, variation_text
+from gradloom.core.graph.variations import Knob, variation_text
 from gradloom.core.nodes.settings import Number
 
 

@@ -8,18 +8,9 @@ from hypothesis import strategies as st
 from gradloom.core.errors import FileError, GradloomError
 from gradloom.core.formats.document_file import decode_document, encode_document
 from gradloom.core.graph.grouping import group
-from gradloom.core.graph.variations import (
-    Choices,
-    Knob,
-    Span,
-    apply_values,
-    find_knob,
-    knob_name,
-    knob_value,
-    parse_variation,
-    training_knobs,
-    variation_text,
-)
+from gradloom.core.graph.knobs import apply_values, find_knob, knob_name, knob_value, training_knobs
+from gradloom.core.graph.variation_checks import parse_variation
+from gradloom.core.graph.variations import Choices, Knob, Span, variation_text
 from gradloom.core.nodes import NODE_TYPES
 from gradloom.core.optimizers import SGD, Adam, AdamW
 from gradloom.core.schedules import CosineDecay
