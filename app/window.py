@@ -42,7 +42,7 @@ from gradloom.app.storage.recovery import Recovery
 from gradloom.app.sweeps.controller import SweepController
 from gradloom.app.sweeps.sweep_window import SweepWindow
 from gradloom.app.tools.arranging import Arranging
-from gradloom.app.tools.blocks import Blocks
+from gradloom.app.tools.blocks import BlockTools
 from gradloom.app.tools.clipboard import Clipboard
 from gradloom.app.tools.finding import NodeFinder
 from gradloom.app.tools.node_tools import NodeTools
@@ -78,7 +78,7 @@ class MainWindow(QMainWindow):
     canvas: Canvas
     annotations: Annotations
     recovery: Recovery
-    blocks: Blocks
+    blocks: BlockTools
     clipboard: Clipboard
     arranging: Arranging
     node_tools: NodeTools
@@ -197,7 +197,7 @@ class MainWindow(QMainWindow):
         self.node_tools = NodeTools(self)
         self.arranging = Arranging(self)
         self.clipboard = Clipboard(self)
-        self.blocks = Blocks(self)
+        self.blocks = BlockTools(self)
         self.recovery = Recovery(self)
 
     def _make_pages(self) -> None:

@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QToolTip
 from gradloom.app.canvas import traces
 from gradloom.app.canvas.heat import MEASURES, Heat, heats
 from gradloom.app.canvas.legend import Legend
-from gradloom.app.canvas.traces import Trace
+from gradloom.app.canvas.traces import LitWires
 from gradloom.app.canvas.view import Canvas
 from gradloom.app.canvas.wire_item import WireItem
 from gradloom.app.canvas.wire_look import SHADES, GradientScale, WireLook, fitted_scale
@@ -123,7 +123,7 @@ class Annotations(QObject):
             scene.redraw_overview()
         self.legend.explain_heat(profile is not None, hottest)
 
-    def _trace(self, cuts: set[int]) -> tuple[Trace, str]:
+    def _trace(self, cuts: set[int]) -> tuple[LitWires, str]:
         """What to light, and the legend's words for it."""
         workspace, finding = self._workspace, self._diagnosis.focus
         if finding is not None:
@@ -133,7 +133,7 @@ class Annotations(QObject):
             if trace.lit:
                 return trace, f"Lit: the path of {finding.code}."
         if workspace.inference:
-            return Trace(), "As deployed: no gradients or dropout. Faded nodes are left out."
+            return LitWires(), "As deployed: no gradients or dropout. Faded nodes are left out."
         if self._traced is not None and self._traced in workspace.graph.nodes:
             trace = traces.trace_to_loss(workspace.level, self._traced, cuts)
             name = workspace.graph.nodes[self._traced].name
@@ -142,7 +142,7 @@ class Annotations(QObject):
             if trace.lit:
                 return trace, f"Lit: the paths from '{name}' to the loss."
             return trace, f"No wire leads from '{name}' to a loss."
-        return Trace(), "No gradient comes back along a dashed wire." if cuts else ""
+        return LitWires(), "No gradient comes back along a dashed wire." if cuts else ""
 
     def _wire_gradients(self, cuts: set[int]) -> dict[int, float]:
         workspace = self._workspace

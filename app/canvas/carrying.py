@@ -10,7 +10,7 @@ from gradloom.app.canvas.node_item import NodeItem
 _FLAG = QGraphicsItem.GraphicsItemFlag
 
 
-class Carrier:
+class NodeCarrier:
     """Until they are set down, the nodes' `pos` is where they began."""
 
     def __init__(self, scene: QGraphicsScene, nodes: Collection[NodeItem]) -> None:

@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QWidget
 
 from gradloom.app.canvas.overview import draw_nodes, draw_wires
 from gradloom.app.canvas.scene import GraphScene
-from gradloom.app.canvas.viewport import PlaneView
+from gradloom.app.canvas.viewport import PanZoomView
 from gradloom.app.system.preferences import preferences, recall_switch
 from gradloom.app.theme import theme, theme_events
 from gradloom.app.widgets.basics import named
@@ -20,7 +20,7 @@ _PREFERENCE = "canvas/minimap"
 
 
 class Minimap(QWidget):
-    def __init__(self, view: PlaneView, scene: GraphScene) -> None:
+    def __init__(self, view: PanZoomView, scene: GraphScene) -> None:
         super().__init__(view)
         named(self, "minimap", "Minimap", "The whole graph. Click or drag to move the view.")
         self.is_wanted = recall_switch(_PREFERENCE, default=True)

@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QVBoxLayout
 
 from gradloom.app.canvas.minimap import Minimap
 from gradloom.app.canvas.scene import GraphScene
-from gradloom.app.canvas.viewport import PlaneView
+from gradloom.app.canvas.viewport import PanZoomView
 from gradloom.app.diagnosis import Diagnosis
 from gradloom.app.levels import Route
 from gradloom.app.training.passes import PassController
@@ -23,7 +23,7 @@ _EMPTY_HINT = (
 _EMPTY_SUBGRAPH_HINT = "Drag an Argument and an Output here, and the nodes between them."
 
 
-class DocumentView(PlaneView):
+class DocumentView(PanZoomView):
     mirrored = Signal()
 
     def __init__(self, workspace: Workspace, diagnosis: Diagnosis, passes: PassController) -> None:

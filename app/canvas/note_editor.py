@@ -5,7 +5,7 @@ from PySide6.QtGui import QFocusEvent, QKeyEvent
 from PySide6.QtWidgets import QPlainTextEdit
 
 from gradloom.app.canvas.note_item import NoteItem
-from gradloom.app.canvas.viewport import PlaneView
+from gradloom.app.canvas.viewport import PanZoomView
 from gradloom.app.theme import theme
 from gradloom.app.widgets.basics import named
 
@@ -18,7 +18,7 @@ class NoteEditor(QPlainTextEdit):
 
     written = Signal(int, str)
 
-    def __init__(self, canvas: PlaneView) -> None:
+    def __init__(self, canvas: PanZoomView) -> None:
         super().__init__(canvas)
         named(self, "note_editor", "Text of the note or frame")
         self._canvas = canvas

@@ -8,7 +8,7 @@ from PySide6.QtCore import QLineF, QPointF, QRect, QRectF, Qt
 from PySide6.QtGui import QPainter
 from PySide6.QtWidgets import QGraphicsItem, QGraphicsScene, QGraphicsSceneMouseEvent, QGraphicsView
 
-from gradloom.app.canvas.carrying import Carrier
+from gradloom.app.canvas.carrying import NodeCarrier
 from gradloom.app.canvas.face import Face, face_of
 from gradloom.app.canvas.node_item import NodeItem
 from gradloom.app.canvas.overview import draw_nodes, draw_wires
@@ -50,7 +50,7 @@ class GraphScene(Stage):
         self._mirrored: tuple[Level, int, Outline, object] | None = None
         self._blamed: dict[int, list[Finding]] = {}
         self._zoom = 1.0
-        self._carrier: Carrier | None = None
+        self._carrier: NodeCarrier | None = None
         self._shown_from: dict[int, object] = {}
         """What each node's face was made from, to tell cheaply that it still holds."""
         # The spatial index is rebuilt as items move, which costs more than it saves.
@@ -161,7 +161,7 @@ class GraphScene(Stage):
         is_moving = isinstance(held, NodeItem) and held.isSelected() and event.buttons() & left
         if is_moving and self._carrier is None:
             nodes = self.selected_nodes()
-            self._carrier = Carrier(self, nodes) if len(nodes) > _MOST_DRAGGED_SINGLY else None
+            self._carrier = NodeCarrier(self, nodes) if len(nodes) > _MOST_DRAGGED_SINGLY else None
         if is_moving and self._carrier is not None:
             goal = held.pos() + event.scenePos() - event.buttonDownScenePos(left)
             offset = self.snapped(goal) - held.pos()

@@ -18,7 +18,7 @@ _STRUCTURAL = (
 )
 
 
-class Trace(NamedTuple):
+class LitWires(NamedTuple):
     """Edge ids."""
 
     lit: frozenset[int] = frozenset()
@@ -47,17 +47,17 @@ def deployed_nodes(level: Level) -> set[int]:
     return graph.ancestors(ends) if ends else set(graph.nodes)
 
 
-def trace_finding(level: Level, finding: Finding, cuts: Collection[int]) -> Trace:
+def trace_finding(level: Level, finding: Finding, cuts: Collection[int]) -> LitWires:
     graph = level.graph
     spots = filter(None, (locate(graph.root, name) for name in finding.nodes))
     named = [node_id for spot in spots if (node_id := level.stand_in(spot)) is not None]
     if not named:
-        return Trace()
+        return LitWires()
     if finding.code in _STRUCTURAL:
-        return Trace(_ids(graph.edges.into(named[0]).values()))
+        return LitWires(_ids(graph.edges.into(named[0]).values()))
     if finding.code == "dead-parameter" and len(set(named)) > 1:
         wires = _between(graph, named[:1], named[1:])
-        return Trace(_ids(wires), _ids([e for e in wires if e.target == named[-1]]))
+        return LitWires(_ids(wires), _ids([e for e in wires if e.target == named[-1]]))
     ends = loss_ends(level)
     if finding.impact == "inference-output":
         ends = list(deployed_nodes(level))
@@ -66,11 +66,11 @@ def trace_finding(level: Level, finding: Finding, cuts: Collection[int]) -> Trac
     wires = _between(graph, named[:1], ends) + _between(graph, named, named)
     if finding.code == "severed-loss-term":
         blocking = [e for e in graph.edges.into(named[0]).values() if e.id in cuts]
-        return Trace(_ids(wires + blocking), _ids(blocking))
-    return Trace(_ids(wires))
+        return LitWires(_ids(wires + blocking), _ids(blocking))
+    return LitWires(_ids(wires))
 
 
-def trace_to_loss(level: Level, node_id: int, cuts: Collection[int]) -> Trace:
+def trace_to_loss(level: Level, node_id: int, cuts: Collection[int]) -> LitWires:
     """Every path that brings the node a gradient. With none, the paths as far as their cuts."""
     wires = _between(level.graph, [node_id], loss_ends(level))
     order = {node.id: place for place, node in enumerate(level.graph.topological_order())}
@@ -86,8 +86,8 @@ def trace_to_loss(level: Level, node_id: int, cuts: Collection[int]) -> Trace:
             carrying.append(edge)
             useful.add(edge.source)
     if carrying:
-        return Trace(_ids(carrying))
-    return Trace(_ids(walked), _ids([edge for edge in walked if edge.id in cuts]))
+        return LitWires(_ids(carrying))
+    return LitWires(_ids(walked), _ids([edge for edge in walked if edge.id in cuts]))
 
 
 def _between(graph: GraphModel, starts: list[int], ends: list[int]) -> list[EdgeRecord]:

@@ -39,7 +39,7 @@ _CACHE_KILOBYTES = 64 * 1024
 _WIDEST_PLANE = QRectF(-1e8, -1e8, 2e8, 2e8)
 
 
-class PlaneView(QGraphicsView):
+class PanZoomView(QGraphicsView):
     moved = Signal()
     """Another part of the plane is in view."""
 

@@ -17,7 +17,7 @@ from gradloom.core.graph.state import TrainingSettings
 
 
 @dataclass(frozen=True)
-class Choices:
+class ImportChoices:
     origin: Origin
     roles: Mapping[str, Role] = field(default_factory=dict)
     kinds: Mapping[str, Kind] = field(default_factory=dict)
@@ -30,7 +30,7 @@ class Choices:
     """For the seed and the validation share."""
 
     @classmethod
-    def behind(cls, source: FileData, settings: TrainingSettings) -> "Choices":
+    def behind(cls, source: FileData, settings: TrainingSettings) -> "ImportChoices":
         """Those that give this source again."""
         return cls(
             source.origin,
@@ -44,14 +44,14 @@ class Choices:
             settings,
         )
 
-    def with_target(self, name: str | None) -> "Choices":
+    def with_target(self, name: str | None) -> "ImportChoices":
         """The only one; with none, the features are to be reconstructed."""
         roles = {column: role for column, role in self.roles.items() if role != "target"}
         if name is None:
             return replace(self, roles=roles, task="reconstruction")
         return replace(self, roles={**roles, name: "target"}, task=None)
 
-    def with_task(self, task: Task, targets: Iterable[str]) -> "Choices":
+    def with_task(self, task: Task, targets: Iterable[str]) -> "ImportChoices":
         """The targets stay, and take the kind that the task needs."""
         if task == "reconstruction":
             return self.with_target(None)
@@ -59,23 +59,23 @@ class Choices:
         kinds = {name: kind for name, kind in self.kinds.items() if name not in kept}
         return replace(self, roles={**self.roles, **kept}, kinds=kinds, task=task)
 
-    def with_role(self, names: Iterable[str], role: Role) -> "Choices":
+    def with_role(self, names: Iterable[str], role: Role) -> "ImportChoices":
         changed = dict.fromkeys(names, role)
         moves_target = role == "target" or "target" in map(self.roles.get, changed)
         task = None if moves_target else self.task
         return replace(self, roles={**self.roles, **changed}, task=task)
 
-    def with_kind(self, names: Iterable[str], kind: Kind | None) -> "Choices":
+    def with_kind(self, names: Iterable[str], kind: Kind | None) -> "ImportChoices":
         """None goes back to what the cells suggest."""
         changed = dict.fromkeys(names, kind)
         kinds = {name: kind for name, kind in {**self.kinds, **changed}.items() if kind}
         task = None if "target" in map(self.roles.get, changed) else self.task
         return replace(self, kinds=kinds, task=task)
 
-    def with_reading(self, option: str, value: object) -> "Choices":
+    def with_reading(self, option: str, value: object) -> "ImportChoices":
         return replace(self, reading=changed_reading(self.reading, option, value))
 
-    def with_holdout(self, option: str, value: object) -> "Choices":
+    def with_holdout(self, option: str, value: object) -> "ImportChoices":
         return replace(self, holdout=Holdout(**{**vars(self.holdout), option: value}))
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gradloom.app.data.data_source import is_there, title_of
-from gradloom.app.data.import_choices import Choices
+from gradloom.app.data.import_choices import ImportChoices
 from gradloom.app.dialogs.import_dialog import ImportDialog
 from gradloom.app.dialogs.questions import (
     DATA_FILTER,
@@ -63,7 +63,7 @@ class Importing:
 
     def import_path(self, path: Path) -> None:
         self._folder = path.parent
-        self._open(Choices(path)).read()
+        self._open(ImportChoices(path)).read()
 
     def import_file(self) -> None:
         self._ask("Import Data", self.import_path, is_folder=False)
@@ -72,7 +72,7 @@ class Importing:
         self._ask("Import a Folder of Pictures", self.import_path, is_folder=True)
 
     def import_public(self, name: str) -> None:
-        choices = Choices(Download(name))
+        choices = ImportChoices(Download(name))
         if name not in DOWNLOADS or is_downloaded(name):  # reading names the sets that there are
             self._open(choices).read()
         else:
@@ -81,7 +81,7 @@ class Importing:
     def reopen(self) -> None:
         if self.source is not None:
             settings = self._window.workspace.document.training
-            self._open(Choices.behind(self.source, settings)).read()
+            self._open(ImportChoices.behind(self.source, settings)).read()
 
     def locate(self) -> None:
         """Ask where the document's data is now, or whether to download it."""
@@ -108,7 +108,7 @@ class Importing:
         else:
             ask_for_file(self._window, title, folder, DATA_FILTER, then)
 
-    def _open(self, choices: Choices) -> ImportDialog:
+    def _open(self, choices: ImportChoices) -> ImportDialog:
         window = self._window
         dialog = ImportDialog(window, self._reader, choices, has_graph=window.has_document)
 

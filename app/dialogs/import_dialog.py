@@ -19,7 +19,7 @@ from PySide6.QtWidgets import (
 )
 
 from gradloom.app.data.data_source import title_of
-from gradloom.app.data.import_choices import Choices
+from gradloom.app.data.import_choices import ImportChoices
 from gradloom.app.dialogs.import_contents import ImportContents
 from gradloom.app.dialogs.import_options import Edit, ImportOptions
 from gradloom.app.requests import Request
@@ -43,7 +43,12 @@ class ImportDialog(QDialog):
     """Each with the source, the training settings that split it, and its summary."""
 
     def __init__(
-        self, parent: QWidget, reader: Worker[DataReader], choices: Choices, *, has_graph: bool
+        self,
+        parent: QWidget,
+        reader: Worker[DataReader],
+        choices: ImportChoices,
+        *,
+        has_graph: bool,
     ) -> None:
         super().__init__(parent)
         named(self, "import_dialog", "Import data")

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from gradloom.app.data.data_source import is_there
-from gradloom.app.data.import_choices import Choices
+from gradloom.app.data.import_choices import ImportChoices
 from gradloom.app.dialogs.option_form import OptionForm, PathPicker, Picker, counter, switch, words
 from gradloom.app.workers.data import Inspection
 from gradloom.core.graph.sources import FileData, Origin, Reading
 
-Edit = Callable[[Choices], Choices]
+Edit = Callable[[ImportChoices], ImportChoices]
 
 _SEPARATORS = {",": "Comma", ";": "Semicolon", "\t": "Tab", "|": "Bar", " ": "Spaces"}
 _DECIMALS = {".": "Point, 1.5", ",": "Comma, 1,5"}
@@ -50,7 +50,7 @@ class ImportOptions(OptionForm):
         self._add_pictures()
         self._add_reading()
 
-    def refresh(self, choices: Choices, seen: Inspection | None) -> None:
+    def refresh(self, choices: ImportChoices, seen: Inspection | None) -> None:
         """`seen` is the last reading that worked. Without one, only the reading can be changed."""
         source = seen.source if seen else FileData(choices.origin)
         found = seen.overview.reading if seen else Reading()
@@ -154,7 +154,7 @@ def _is_file(origin: Origin) -> bool:
     return isinstance(origin, Path) and is_there(origin) and origin.is_file()
 
 
-def _applying(choices: Choices, seen: Inspection | None) -> dict[str, bool]:
+def _applying(choices: ImportChoices, seen: Inspection | None) -> dict[str, bool]:
     is_read = seen is not None
     kinds = {column.kind for column in seen.overview.columns} if seen else set()
     found = seen.overview.reading if seen else Reading()

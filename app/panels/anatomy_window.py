@@ -7,7 +7,7 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QGraphicsView, QHBoxLayout, QPushButton, QTabBar, QVBoxLayout, QWidget
 
 from gradloom.app.canvas.scene import GraphScene
-from gradloom.app.canvas.viewport import PlaneView
+from gradloom.app.canvas.viewport import PanZoomView
 from gradloom.app.levels import Level
 from gradloom.app.placing.layout import place_missing
 from gradloom.app.widgets.basics import label, named
@@ -34,7 +34,7 @@ class AnatomyWindow(ToolWindow):
         self._levels = [top, *(top.inside(loop)[0] for loop in top.graph.of_type("While"))]
         self.picture = GraphScene()
         self.picture.setParent(self)
-        self._view = named(PlaneView(self.picture), "anatomy_view", title)
+        self._view = named(PanZoomView(self.picture), "anatomy_view", title)
         self._view.setInteractive(False)
         self._view.setDragMode(QGraphicsView.DragMode.ScrollHandDrag)
         tabs = named(QTabBar(expanding=False, drawBase=False), "anatomy_tabs", "Part to show")

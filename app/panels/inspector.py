@@ -4,7 +4,7 @@ from PySide6.QtCore import QEvent, Qt
 from PySide6.QtWidgets import QLabel, QScrollArea, QSplitter, QWidget
 
 from gradloom.app.panels.node_form import NodeForm
-from gradloom.app.panels.overview import Overview
+from gradloom.app.panels.overview import LevelOverview
 from gradloom.app.panels.tensor_view import TensorView
 from gradloom.app.training.passes import PassController
 from gradloom.app.widgets.basics import named, placeholder
@@ -97,7 +97,7 @@ class Inspector(QScrollArea):
         elif selection:
             self.setWidget(placeholder(f"{len(selection):,} nodes are selected."))
         else:
-            self.setWidget(Overview(self._workspace))
+            self.setWidget(LevelOverview(self._workspace))
 
     def _page_for(self, node_id: int) -> QWidget:
         workspace = self._workspace

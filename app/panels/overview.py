@@ -17,7 +17,7 @@ _ROLES = {
 }
 
 
-class Overview(QWidget):
+class LevelOverview(QWidget):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._workspace = workspace

@@ -13,7 +13,7 @@ from PySide6.QtWidgets import (
 )
 
 from gradloom.app.results.evaluator import Evaluator
-from gradloom.app.results.pages import Pages
+from gradloom.app.results.pages import ResultPages
 from gradloom.app.results.summary import Summary
 from gradloom.app.theme import icon
 from gradloom.app.widgets.basics import named, placeholder
@@ -23,12 +23,12 @@ from gradloom.core.scoring.results import Evaluation
 _LONG_AND_LOW = QSize(430, 280)
 
 
-class Board(QWidget):
+class ResultBoard(QWidget):
     def __init__(self, evaluator: Evaluator, prefix: str) -> None:
         """Its parts' object names begin with `prefix`."""
         super().__init__()
         self._evaluator = evaluator
-        self.summary, self.pages = Summary(evaluator, prefix), Pages(prefix)
+        self.summary, self.pages = Summary(evaluator, prefix), ResultPages(prefix)
         self.message = named(placeholder(""), f"{prefix}_message", "Results")
         self.message.setMargin(4)
         self.tools = QVBoxLayout()

@@ -8,7 +8,7 @@ from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPaintEvent, QPen, QPolygonF
 from PySide6.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem
 
-from gradloom.app.results.view import LEFT, RIGHT, View, write, write_upward
+from gradloom.app.results.view import LEFT, RIGHT, PaintedView, write, write_upward
 from gradloom.app.theme import theme
 from gradloom.app.widgets.basics import shrink_font
 from gradloom.app.widgets.images import image_of_channels
@@ -65,7 +65,7 @@ class CaseTable(QTableWidget):
                 self.setItem(row, column, item)
 
 
-class Gallery(View):
+class Gallery(PaintedView):
     """As many cases as fit, each over its reconstruction or over what it was taken for."""
 
     def __init__(self) -> None:

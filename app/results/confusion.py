@@ -8,7 +8,7 @@ from PySide6.QtGui import QPainter, QPaintEvent
 
 from gradloom.app.results.view import (
     RIGHT,
-    View,
+    PaintedView,
     channels,
     ink_on,
     tinted,
@@ -26,7 +26,7 @@ _FAINTEST = 0.22
 _SMALLEST_FONT_SHARE = 0.72
 
 
-class ConfusionView(View):
+class ConfusionView(PaintedView):
     """Each cell is shaded by its share of the actual class. Right answers lie on the diagonal."""
 
     def show_confusion(self, confusion: Confusion) -> None:

@@ -31,7 +31,7 @@ class Page(QWidget):
         column.addWidget(view, 1)
 
 
-class Pages(QWidget):
+class ResultPages(QWidget):
     arranged = Signal()
 
     def __init__(self, prefix: str) -> None:

@@ -3,7 +3,7 @@
 from PySide6.QtCore import QSize
 from PySide6.QtWidgets import QVBoxLayout, QWidget
 
-from gradloom.app.results.board import Board, tool_button
+from gradloom.app.results.board import ResultBoard, tool_button
 from gradloom.app.results.evaluator import Evaluator
 from gradloom.app.theme import ENTER_ICON
 from gradloom.app.training.controller import TrainingController
@@ -23,7 +23,7 @@ class ResultsPanel(QWidget):
         super().__init__()
         named(self, "results", "Results")
         self.evaluator = Evaluator(workspace, training, engine, self._is_watched, self)
-        self.board = Board(self.evaluator, "results")
+        self.board = ResultBoard(self.evaluator, "results")
         enlarge = tool_button("results_enlarge", "Open large, with all views", ENTER_ICON)
         self.board.tools.addWidget(enlarge)
         column = QVBoxLayout(self)
@@ -32,7 +32,7 @@ class ResultsPanel(QWidget):
 
         self.large_window = ToolWindow(self, "results_window", "Results", _LARGE)
         self.large_window.setMinimumSize(_LARGE / 3)
-        self.large_board = Board(self.evaluator, "large_results")
+        self.large_board = ResultBoard(self.evaluator, "large_results")
         QVBoxLayout(self.large_window).addWidget(self.large_board)
         enlarge.clicked.connect(self.large_window.bring_up)
 

@@ -6,7 +6,7 @@ import numpy as np
 from PySide6.QtCore import QPointF, QRectF
 from PySide6.QtGui import QPainter
 
-from gradloom.app.results.view import RIGHT, View, write, write_upward
+from gradloom.app.results.view import RIGHT, PaintedView, write, write_upward
 from gradloom.app.theme import theme
 from gradloom.core.dtypes import Array
 from gradloom.core.scoring.results import Span
@@ -16,7 +16,7 @@ _HOVER_DISTANCE = 7
 _PIXELS_A_TICK = 45
 
 
-class PlaneView(View):
+class PlaneView(PaintedView):
     def spans(self) -> tuple[Span, Span]:
         raise NotImplementedError
 

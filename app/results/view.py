@@ -21,7 +21,7 @@ LEFT, CENTER, RIGHT = (
 )
 
 
-class View(QWidget):
+class PaintedView(QWidget):
     def __init__(self) -> None:
         super().__init__()
         shrink_font(self)

@@ -17,7 +17,7 @@ from gradloom.app.runs.export import export_runs
 from gradloom.app.runs.lines import draw_runs, marker_of, shared_metric
 from gradloom.app.runs.run_bar import RunBar
 from gradloom.app.runs.run_list import RunList
-from gradloom.app.runs.wording import Row, comparison
+from gradloom.app.runs.wording import ComparedRow, comparison
 from gradloom.app.sweeps.trials import leading
 from gradloom.app.theme import theme, theme_events
 from gradloom.app.training.controller import TrainingController
@@ -36,7 +36,7 @@ class ComparisonWindow(ToolWindow):
     def __init__(self, parent: QWidget, training: TrainingController) -> None:
         super().__init__(parent, "run_comparison", "Compare Runs", QSize(1140, 660))
         self._history = history = training.history
-        self._rows: list[Row] = []
+        self._rows: list[ComparedRow] = []
         self.loss = Plot("compared_loss", "Runs appear here once you press Train.", is_large=True)
         self.score = Plot("compared_score", "", is_large=True)
         self.runs = RunList(training, "compared_runs", is_compact=False)

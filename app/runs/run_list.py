@@ -6,7 +6,7 @@ The trials of a sweep lie under one row.
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem
 
-from gradloom.app.runs.run_rows import Column, TwoLines, fill_run, fill_sweep
+from gradloom.app.runs.run_rows import RunColumn, TwoLines, fill_run, fill_sweep
 from gradloom.app.runs.wording import best_ids, changes_text
 from gradloom.app.sweeps.trials import by_sweep, values_text
 from gradloom.app.theme import theme_events
@@ -36,18 +36,18 @@ class RunList(QTreeWidget):
         self._revealed: frozenset[int] = frozenset()
         self._shown_from: dict[int, object] = {}
         self._changes: dict[tuple[Document, Document | None], str] = {}
-        self.setHeaderLabels([column.name.capitalize() for column in Column])
+        self.setHeaderLabels([column.name.capitalize() for column in RunColumn])
         self.setSelectionMode(QTreeWidget.SelectionMode.ExtendedSelection)
         self.setEditTriggers(QTreeWidget.EditTrigger.NoEditTriggers)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setHeaderHidden(is_compact)
-        for column in list(Column)[1:]:
+        for column in list(RunColumn)[1:]:
             self.setColumnHidden(column, is_compact)
         if is_compact:
             self.setItemDelegate(TwoLines(self))
         else:
-            self.setColumnWidth(Column.RUN, 150)
-            for column in (Column.RESULT, Column.LENGTH, Column.STATE):
+            self.setColumnWidth(RunColumn.RUN, 150)
+            for column in (RunColumn.RESULT, RunColumn.LENGTH, RunColumn.STATE):
                 self.header().setSectionResizeMode(column, QHeaderView.ResizeMode.ResizeToContents)
         self._soon = QTimer(self, singleShot=True, interval=_REFRESH_MILLISECONDS)
         self._soon.timeout.connect(self._refresh)
@@ -62,7 +62,7 @@ class RunList(QTreeWidget):
 
     def start_renaming(self, run_id: int) -> None:
         if not self._history.runs([run_id])[0].is_running_trial:
-            self.editItem(self._items[run_id], Column.RUN)
+            self.editItem(self._items[run_id], RunColumn.RUN)
 
     def _refresh_soon(self) -> None:
         if not self._soon.isActive():
@@ -141,7 +141,7 @@ class RunList(QTreeWidget):
         fill_run(item, run, changes, is_best, activity)
         check = Qt.CheckState
         item.setCheckState(
-            Column.RUN, check.Checked if run.id in self._history.ticked else check.Unchecked
+            RunColumn.RUN, check.Checked if run.id in self._history.ticked else check.Unchecked
         )
         item.setSelected(run.id in self._history.selected)
 
@@ -154,17 +154,17 @@ class RunList(QTreeWidget):
 
     def _on_double_click(self, item: QTreeWidgetItem) -> None:
         if not item.childCount():
-            self.start_renaming(item.data(Column.RUN, _RUN_ID))
+            self.start_renaming(item.data(RunColumn.RUN, _RUN_ID))
 
     def _on_item_changed(self, item: QTreeWidgetItem) -> None:
         if not self._is_refreshing:
-            run_id = item.data(Column.RUN, _RUN_ID)
+            run_id = item.data(RunColumn.RUN, _RUN_ID)
             self._shown_from[run_id] = None  # a refused name has to be put back
-            is_ticked = item.checkState(Column.RUN) == Qt.CheckState.Checked
+            is_ticked = item.checkState(RunColumn.RUN) == Qt.CheckState.Checked
             if is_ticked != (run_id in self._history.ticked):
                 self._history.tick(run_id, is_ticked)
             else:
-                self._history.rename(run_id, item.text(Column.RUN))
+                self._history.rename(run_id, item.text(RunColumn.RUN))
 
     def _on_selection_changed(self) -> None:
         """A sweep's row stands for all its trials, unless some of them are selected."""
@@ -174,14 +174,14 @@ class RunList(QTreeWidget):
                 trials = _children(item)
                 if not any(trial.isSelected() for trial in trials):
                     items += trials or [item]
-            self._revealed = frozenset(item.data(Column.RUN, _RUN_ID) for item in items)
+            self._revealed = frozenset(item.data(RunColumn.RUN, _RUN_ID) for item in items)
             self._history.select(self._revealed)
 
 
 def _insert(parent: QTreeWidgetItem, run_id: int) -> QTreeWidgetItem:
     item = QTreeWidgetItem()
-    item.setData(Column.RUN, _RUN_ID, run_id)
-    newer = sum(child.data(Column.RUN, _RUN_ID) > run_id for child in _children(parent))
+    item.setData(RunColumn.RUN, _RUN_ID, run_id)
+    newer = sum(child.data(RunColumn.RUN, _RUN_ID) > run_id for child in _children(parent))
     parent.insertChild(newer, item)
     return item
 

@@ -24,7 +24,7 @@ from gradloom.core.graph.runs import Run, best_trial
 Index = QModelIndex | QPersistentModelIndex
 
 
-class Column(IntEnum):
+class RunColumn(IntEnum):
     RUN = 0
     RESULT = 1
     LENGTH = 2
@@ -54,7 +54,7 @@ def fill_run(item: QTreeWidgetItem, run: Run, changes: str, is_best: bool, activ
     lines += [reason, *(f"{figure.name} {figure.text}" for figure in figures), changes]
     lines.append("Its weights are kept." if run.has_weights else "Its weights are not kept.")
     _fill(item, (run.name, result, length, state, " ".join(details.split())), ink, lines)
-    item.setIcon(Column.RUN, _marker(marker_of(run), color_of(run)))
+    item.setIcon(RunColumn.RUN, _marker(marker_of(run), color_of(run)))
 
 
 def fill_sweep(item: QTreeWidgetItem, trials: Sequence[Run]) -> None:
@@ -68,7 +68,7 @@ def _fill(item: QTreeWidgetItem, texts: Sequence[str], ink: str, lines: Sequence
     for column, text in enumerate(texts):
         item.setText(column, text)
         item.setToolTip(column, tooltip("\n".join(filter(None, lines))))
-    item.setForeground(Column.RESULT, QColor(ink))
+    item.setForeground(RunColumn.RESULT, QColor(ink))
 
 
 @cache
@@ -93,7 +93,7 @@ class TwoLines(QStyledItemDelegate):
         return QSize(0, 2 * option.fontMetrics.height() + 4)
 
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
-        name, result, *details = (index.sibling(index.row(), c).data() or "" for c in Column)
+        name, result, *details = (index.sibling(index.row(), c).data() or "" for c in RunColumn)
         self.initStyleOption(option, index)
         style = option.widget.style()
         area = style.subElementRect(QStyle.SubElement.SE_ItemViewItemText, option, option.widget)
@@ -107,7 +107,7 @@ class TwoLines(QStyledItemDelegate):
         painter.drawText(
             line, align.AlignLeft, metrics.elidedText(name, option.textElideMode, room)
         )
-        brush = index.sibling(index.row(), Column.RESULT).data(Qt.ItemDataRole.ForegroundRole)
+        brush = index.sibling(index.row(), RunColumn.RESULT).data(Qt.ItemDataRole.ForegroundRole)
         painter.setPen(brush.color())
         painter.drawText(line, align.AlignRight, result)
         option.font.setPointSizeF(option.font.pointSizeF() * 0.88)

@@ -12,7 +12,7 @@ from gradloom.core.graph.sources import FileData
 _METRIC_NAMES = {"accuracy": "accuracy", "rmse": "RMSE"}
 
 
-class Figure(NamedTuple):
+class RunFigure(NamedTuple):
     name: str
     value: float
     metric: str | None
@@ -29,7 +29,7 @@ class Figure(NamedTuple):
         return f"{name.strip()} {self.text}".strip()
 
 
-class Row(NamedTuple):
+class ComparedRow(NamedTuple):
     group: str
     subject: str
     texts: tuple[str, ...]
@@ -44,7 +44,7 @@ def capitalized(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def figures_of(run: Run) -> list[Figure]:
+def figures_of(run: Run) -> list[RunFigure]:
     """The most telling first."""
     figures, metric = run.figures, run.curves.metric
     candidates = (
@@ -53,7 +53,7 @@ def figures_of(run: Run) -> list[Figure]:
         (f"training {metric_name(metric)}", figures.score, metric),
         ("training loss", figures.loss, None),
     )
-    return [Figure(name, value, unit) for name, value, unit in candidates if value is not None]
+    return [RunFigure(name, value, unit) for name, value, unit in candidates if value is not None]
 
 
 def best_ids(runs: Sequence[Run]) -> set[int]:
@@ -93,30 +93,34 @@ def changes_text(run: Run, previous: Run | None) -> str:
     return ", ".join(parts) or "same setup"
 
 
-def comparison(runs: Sequence[Run]) -> list[Row]:
+def comparison(runs: Sequence[Run]) -> list[ComparedRow]:
     """For two runs, their results and all that differed. For one, its results and settings."""
     results = [_results(run) for run in runs]
     subjects = dict.fromkeys(subject for facts in results for subject in facts)
-    rows = [Row("Result", s, tuple(facts.get(s, "–") for facts in results)) for s in subjects]
+    rows = [
+        ComparedRow("Result", s, tuple(facts.get(s, "–") for facts in results)) for s in subjects
+    ]
     if len(runs) == 1:
         setup = runs[0].setup
         groups = ("Training", training_facts(setup)), ("Data", data_facts(setup.data_source))
         return rows + [
-            Row(group, subject, (text,))
+            ComparedRow(group, subject, (text,))
             for group, facts in groups
             for subject, text in facts.items()
             if text != ABSENT
         ]
     before, after = (run.setup for run in runs)
     changes = [
-        Row(d.group, d.subject if d.kind == "changed" else d.brief, (d.before, d.after))
+        ComparedRow(d.group, d.subject if d.kind == "changed" else d.brief, (d.before, d.after))
         for d in differences(before, after)
     ]
     splits = {(s.data_source, s.training.seed, s.training.validation) for s in (before, after)}
     fitted = before.preprocessing, after.preprocessing
     if len(splits) == 1 and all(fitted) and fitted[0] != fitted[1]:
-        changes.append(Row("Data", "preprocessing", ("as first fitted", "fitted to other rows")))
-    return (changes or [Row("Setup", "settings, data and graph", ("the same",) * 2)]) + rows
+        changes.append(
+            ComparedRow("Data", "preprocessing", ("as first fitted", "fitted to other rows"))
+        )
+    return (changes or [ComparedRow("Setup", "settings, data and graph", ("the same",) * 2)]) + rows
 
 
 def _results(run: Run) -> dict[str, str]:

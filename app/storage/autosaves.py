@@ -18,7 +18,7 @@ _KEPT = 2
 _ORIGIN = "origin.json"
 
 
-class Origin(msgspec.Struct, frozen=True):
+class AutosaveOrigin(msgspec.Struct, frozen=True):
     """What the document was called, and which file it came from."""
 
     name: str = "untitled"
@@ -36,14 +36,14 @@ class Autosaves:
         self._lock = QLockFile(f"{self.folder}.lock")
         self._lock.setStaleLockTime(0)  # only its owner's death makes it stale
         self._last_number = 0
-        self._described: Origin | None = None
+        self._described: AutosaveOrigin | None = None
 
     @property
-    def origin(self) -> Origin:
+    def origin(self) -> AutosaveOrigin:
         try:
-            return msgspec.json.decode((self.folder / _ORIGIN).read_bytes(), type=Origin)
+            return msgspec.json.decode((self.folder / _ORIGIN).read_bytes(), type=AutosaveOrigin)
         except (OSError, ValueError, msgspec.DecodeError):
-            return Origin()  # the work matters more than its name
+            return AutosaveOrigin()  # the work matters more than its name
 
     @property
     def written_at(self) -> datetime:
@@ -61,7 +61,7 @@ class Autosaves:
         numbered = [path for path in self.folder.glob("*.json") if path.stem.isdecimal()]
         return sorted(numbered, key=lambda path: int(path.stem), reverse=True)
 
-    def next_path(self, origin: Origin) -> Path:
+    def next_path(self, origin: AutosaveOrigin) -> Path:
         with disk.naming("write to", self.folder.parent):
             self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             if not self.claim():

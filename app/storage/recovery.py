@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import QEventLoop, QObject, QTimer
 
 from gradloom.app.dialogs.questions import ask_to_recover
-from gradloom.app.storage.autosaves import Autosaves, Origin, abandoned
+from gradloom.app.storage.autosaves import AutosaveOrigin, Autosaves, abandoned
 from gradloom.app.storage.writing import revision_of, write_in_background, write_now
 from gradloom.core.errors import GradloomError
 from gradloom.core.formats.disk import stamp_of
@@ -107,7 +107,9 @@ class Recovery(QObject):
             return None
         file = None if workspace.path is None else str(workspace.path)
         try:
-            return self._autosaves.next_path(Origin(workspace.name, file, self._window.files.stamp))
+            return self._autosaves.next_path(
+                AutosaveOrigin(workspace.name, file, self._window.files.stamp)
+            )
         except GradloomError as error:
             self._on_failed(self._autosaves, str(error))
             return None

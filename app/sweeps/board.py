@@ -28,13 +28,13 @@ from gradloom.app.theme import icon
 from gradloom.app.training.controller import TrainingController
 from gradloom.app.widgets.basics import Dropdown, clear, label, named, shrink_font
 from gradloom.app.wording import elided, tooltip
+from gradloom.core.graph.knobs import knob_name, marks_of
 from gradloom.core.graph.runs import Run, best_trial
-from gradloom.core.graph.variations import knob_name, marks_of
 
 _SMALLEST_PLOT = QSize(200, 130)
 
 
-class Board(QWidget):
+class TrialBoard(QWidget):
     """It shows the sweep of the selected trial, or else the latest."""
 
     def __init__(self, training: TrainingController, object_name: str) -> None:
@@ -96,7 +96,7 @@ class Board(QWidget):
             self._training.restore(best)
 
 
-class SmallBoard(Board):
+class SmallBoard(TrialBoard):
     """For the dock, which has room for one setting at a time."""
 
     def __init__(
@@ -139,7 +139,7 @@ class SmallBoard(Board):
             self._holder.addWidget(plot)
 
 
-class LargeBoard(Board):
+class LargeBoard(TrialBoard):
     """Every setting at once, and beneath them the selected trial in words."""
 
     def __init__(self, training: TrainingController) -> None:

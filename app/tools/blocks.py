@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from gradloom.app.window import MainWindow
 
 
-class Blocks(QObject):
+class BlockTools(QObject):
     def __init__(self, window: "MainWindow") -> None:
         super().__init__(window)
         self._window, self._workspace = window, window.workspace

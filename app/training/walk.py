@@ -8,7 +8,7 @@ from gradloom.core.analysis.report import Outline
 from gradloom.core.graph.state import Path
 
 
-class Stop(NamedTuple):
+class WalkStop(NamedTuple):
     path: Path
     is_backward: bool
 
@@ -22,22 +22,22 @@ class Walk:
     """The whole pass is run at once, and shown a node at a time."""
 
     whole: PassReport
-    stops: list[Stop]
+    stops: list[WalkStop]
     index: int = 0
 
     @classmethod
     def through(cls, report: PassReport, level: Path) -> "Walk":
         """At the first node of a level. The pass must have given some node a value."""
         paths = list(report.result.values)
-        stops = [Stop(path, is_backward=False) for path in paths]
+        stops = [WalkStop(path, is_backward=False) for path in paths]
         stops += [
-            Stop(p, is_backward=True) for p in reversed(paths) if p in report.result.gradients
+            WalkStop(p, is_backward=True) for p in reversed(paths) if p in report.result.gradients
         ]
         here = (index for index, stop in enumerate(stops) if stop.path[:-1] == level)
         return cls(report, stops, next(here, 0))
 
     @property
-    def stop(self) -> Stop:
+    def stop(self) -> WalkStop:
         return self.stops[self.index]
 
     def moved(self, direction: int, level: Path) -> "Walk | None":

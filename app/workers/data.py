@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from gradloom.app.data.import_choices import Choices
+from gradloom.app.data.import_choices import ImportChoices
 from gradloom.core.data import (
     DataSummary,
     Overview,
@@ -49,7 +49,7 @@ class DataReader:
     ) -> DataSummary:
         return load_source(source, settings, kept).summary
 
-    def inspect(self, choices: Choices) -> Inspection:
+    def inspect(self, choices: ImportChoices) -> Inspection:
         table, seen = self._read(choices)
         proposal = propose(table, _chosen_source(choices, table))
         outcome: DataSummary | str
@@ -71,7 +71,7 @@ class DataReader:
     def save_csv(self, columns: Mapping[str, Sequence[object]], path: Path) -> None:
         write_csv(columns, path)
 
-    def _read(self, choices: Choices) -> tuple[Table, Overview]:
+    def _read(self, choices: ImportChoices) -> tuple[Table, Overview]:
         origin, changed_at = choices.origin, None
         if isinstance(origin, Path):
             with suppress(OSError):  # reading says what is wrong with the file
@@ -84,7 +84,7 @@ class DataReader:
         return self._held[1:]
 
 
-def _chosen_source(choices: Choices, table: Table) -> FileData:
+def _chosen_source(choices: ImportChoices, table: Table) -> FileData:
     """Another sheet or header line may leave choices about columns that are gone."""
     columns = tuple(
         ColumnUse(column.name, role, choices.kinds.get(name))

@@ -9,7 +9,7 @@ from PySide6.QtGui import QImage
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QMenu
 
-from gradloom.app.runs.run_rows import Column
+from gradloom.app.runs.run_rows import RunColumn
 from gradloom.app.runs.wording import best_ids
 from gradloom.core.formats.document_file import encode_document, save_document
 from gradloom.core.graph.curves import Curves
@@ -69,7 +69,7 @@ def setup_bytes(document):
 
 def test_the_list_tells_the_best_run_and_what_changed(twice):
     first, second = (f"{run.figures.validation_score:.1%}" for run in twice.document.runs.by_age())
-    assert rows(twice, *Column) == [
+    assert rows(twice, *RunColumn) == [
         ("Run 1", f"★ {first}", "1 epoch", "", "Adam 0.003, batch size 512"),
         ("Run 2", second, "1 epoch", "", "learning rate 0.003 → 1e-06"),
     ]
@@ -80,7 +80,7 @@ def test_pauses_and_edits_continue_a_run_and_reset_ends_it(editor):
     editor.run("step")
     editor.type_into("learning_rate", "0.01")
     editor.run("step")
-    assert rows(editor, Column.LENGTH, Column.STATE) == [("2 steps", "paused")]
+    assert rows(editor, RunColumn.LENGTH, RunColumn.STATE) == [("2 steps", "paused")]
     editor.run("train")
     editor.run("step")
     editor.run("reset")
@@ -97,7 +97,7 @@ def test_a_run_is_listed_at_once_and_a_reset_leaves_it_its_weights(editor):
     editor.type_into("epochs", "100000000")
     editor.click("train")
     editor.wait(lambda: editor.training.progress.step)
-    assert rows(editor, Column.STATE) == [("training",)]
+    assert rows(editor, RunColumn.STATE) == [("training",)]
     click_run(editor, "Run 1")
     assert not editor.find("runs_delete").isEnabled()
     editor.run("reset")
@@ -121,7 +121,7 @@ def test_a_diverging_run_is_kept_as_halted(editor):
     editor.choose("optimizer", "SGD")
     editor.type_into("learning_rate", "1e30")
     editor.run("train")
-    assert rows(editor, Column.STATE) == [("halted",)]
+    assert rows(editor, RunColumn.STATE) == [("halted",)]
 
 
 def test_undo_and_redo_of_edits_leave_the_runs(twice):
@@ -138,7 +138,7 @@ def test_renaming_pinning_and_deleting_can_be_undone_after_more_training(twice):
     twice.press(Qt.Key.Key_F2)
     QTest.keyClicks(QApplication.focusWidget(), " ")
     twice.press(Qt.Key.Key_Return)
-    assert rows(twice, Column.RUN)[1] == ("Run 2",)
+    assert rows(twice, RunColumn.RUN)[1] == ("Run 2",)
     assert "visible text" in twice.notice
     twice.press(Qt.Key.Key_F2)
     QTest.keyClicks(QApplication.focusWidget(), "<b>slow</b>")
@@ -149,12 +149,12 @@ def test_renaming_pinning_and_deleting_can_be_undone_after_more_training(twice):
     click_run(twice, "<b>slow</b>")
     twice.press(Qt.Key.Key_Delete)
     assert len(twice.document.graph.nodes) == nodes
-    assert rows(twice, Column.RUN) == [("Run 1",), ("Run 3",)]
+    assert rows(twice, RunColumn.RUN) == [("Run 1",), ("Run 3",)]
     twice.click("undo")
-    assert rows(twice, Column.RUN, Column.STATE)[1] == ("<b>slow</b>", "pinned")
+    assert rows(twice, RunColumn.RUN, RunColumn.STATE)[1] == ("<b>slow</b>", "pinned")
     twice.click("undo")
     twice.click("undo")
-    assert rows(twice, Column.RUN, Column.STATE) == [(f"Run {n}", "") for n in (1, 2, 3)]
+    assert rows(twice, RunColumn.RUN, RunColumn.STATE) == [(f"Run {n}", "") for n in (1, 2, 3)]
 
 
 def test_restore_is_one_undo_step_and_says_when_weights_are_gone(twice):

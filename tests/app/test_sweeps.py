@@ -11,7 +11,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QMenu
 
 from gradloom.app import actions
-from gradloom.app.runs.run_rows import Column
+from gradloom.app.runs.run_rows import RunColumn
 from gradloom.app.sweeps.suggestions import suggested_variation
 from gradloom.app.workers.client import Reply
 from gradloom.app.workers.sweeper import Sweeper
@@ -19,7 +19,8 @@ from gradloom.core import extras
 from gradloom.core.formats.document_file import encode_document, load_document, save_document
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.training_knobs import TRAINING_KNOBS
-from gradloom.core.graph.variations import Choices, Knob, Span, parse_variation, variation_text
+from gradloom.core.graph.variation_checks import parse_variation
+from gradloom.core.graph.variations import Choices, Knob, Span, variation_text
 from gradloom.core.nodes import NODE_TYPES
 from tests.app.driver import LEFT
 
@@ -149,10 +150,10 @@ def test_a_sweep_runs_continues_is_adopted_and_reopens(digits, tmp_path):
     digits.open(str(tmp_path / "swept.json"))
     assert digits.document is not document
     sweep = digits.find("runs").topLevelItem(0)
-    assert sweep.text(Column.CHANGES) == "2 complete, 1 failed"
-    rows = {sweep.child(n).text(Column.RUN): sweep.child(n) for n in range(sweep.childCount())}
-    assert "units" in rows[by_units[0].name].text(Column.CHANGES)
-    assert rows[by_units[32].name].text(Column.RESULT).startswith("★")
+    assert sweep.text(RunColumn.CHANGES) == "2 complete, 1 failed"
+    rows = {sweep.child(n).text(RunColumn.RUN): sweep.child(n) for n in range(sweep.childCount())}
+    assert "units" in rows[by_units[0].name].text(RunColumn.CHANGES)
+    assert rows[by_units[32].name].text(RunColumn.RESULT).startswith("★")
     plot = digits.find("trials_by_hidden.units")
     assert list(plot.x_ticks().values()) == ["0", "2", "32"]
     highest = min(plot.pixels(plot.points).tolist(), key=lambda place: place[1])
