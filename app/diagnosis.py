@@ -7,12 +7,12 @@ show, so that nothing flickers.
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 from PySide6.QtCore import QObject, Signal
 
+from gradloom.app.inquiry import Inquiry
 from gradloom.app.workers.analyst import Analyst
-from gradloom.app.workers.client import Worker
+from gradloom.app.workers.client import Reply, Worker
 from gradloom.app.workers.serve import Failure
 from gradloom.app.workspace import Workspace
 from gradloom.core.analysis import Analysis, Finding, Fix, split_muted
@@ -36,14 +36,12 @@ class Diagnosis(QObject):
         super().__init__(workspace)
         self.analysis: Analysis | None = None
         """The latest, which is of an earlier revision unless `is_current`."""
-        self.is_current = False
         self.findings: list[Finding] = []
         """The gravest first."""
         self.muted: list[Finding] = []
         self._workspace = workspace
         self._analyst = analyst
-        self._revision = 0
-        self._is_waiting = False
+        self._inquiry = Inquiry(self._analyze, self._take)
         self._beyond_outline: list[Finding] = []
         self._focus: FindingKey | None = None
         self._halt: Finding | None = None
@@ -52,6 +50,10 @@ class Diagnosis(QObject):
         workspace.changed.connect(self._on_changes)
         workspace.run_findings_changed.connect(self._on_run_findings)
         workspace.selection_changed.connect(self.drop_focus)
+
+    @property
+    def is_current(self) -> bool:
+        return self._inquiry.is_current
 
     @property
     def focus(self) -> Finding | None:
@@ -82,29 +84,17 @@ class Diagnosis(QObject):
             self._gather()
 
     def _on_outdated(self) -> None:
-        self._revision += 1
-        self.is_current = False
-        self._request()
+        self._inquiry.outdate()
         self._gather()
 
-    def _request(self) -> None:
-        """One at a time: all the edits made meanwhile share the next."""
-        if self._is_waiting:
-            return
-        self._is_waiting = True
+    def _analyze(self) -> Reply[Analysis]:
         workspace = self._workspace
         document, data = workspace.document, workspace.data
         profiles = {} if data is None else data.profiles(document.graph)
-        self._analyst.call(Analyst.analyze, _slimmed(document), profiles, workspace.inference).then(
-            partial(self._on_reply, self._revision), partial(self._on_reply, self._revision)
-        )
+        slim = _slimmed(document)
+        return self._analyst.call(Analyst.analyze, slim, profiles, workspace.inference)
 
-    def _on_reply(self, revision: int, reply: Analysis | Failure) -> None:
-        self._is_waiting = False
-        if revision != self._revision:
-            self._request()
-            return
-        self.is_current = True
+    def _take(self, reply: Analysis | Failure) -> None:
         if isinstance(reply, Failure):
             self.analysis, self._beyond_outline = None, []
             self._workspace.notify("warning", f"The graph could not be checked. {reply.message}")

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QMenu
 
-from gradloom.app.menu_entries import literal
 from gradloom.app.storage.recent import folder_text, forget_files, recent_files
-from gradloom.app.wording import elided
+from gradloom.app.wording import elided, literal
 from gradloom.core.data.downloads import DOWNLOADS
 from gradloom.core.formats.examples import EXAMPLES
 

@@ -86,9 +86,14 @@ class Spot(NamedTuple):
     node_id: int
 
 
+def owner_path(root: GraphModel, name: str) -> Path | None:
+    """Of the node 'call/inner', or of the one that holds the parameter 'call/inner.weight'."""
+    return root.path_of(name) or root.path_of(name.rpartition(".")[0])
+
+
 def locate(root: GraphModel, name: str) -> Spot | None:
-    """The node that a finding calls 'call/inner', or 'call/inner.weight'."""
-    path = root.path_of(name) or root.path_of(name.rpartition(".")[0])
+    """Where the node or parameter that a finding names is shown."""
+    path = owner_path(root, name)
     if path is None:
         return None
     level = Level(root)

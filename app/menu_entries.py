@@ -45,10 +45,5 @@ def menu_entries(holder: QMenuBar | QMenu, menus: tuple[str, ...] = ()) -> Itera
             yield MenuEntry(action, menus)
 
 
-def literal(text: str) -> str:
-    """A menu takes '&' to mark a key, and a tab to start a shortcut."""
-    return text.replace("&", "&&").replace("\t", " ")
-
-
 def _unmarked(text: str) -> str:
     return "&".join(part.replace("&", "") for part in text.split("&&"))

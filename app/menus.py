@@ -12,10 +12,11 @@ from gradloom.app import actions
 from gradloom.app.actions.action import Action, Groups
 from gradloom.app.actions.keys import shortcuts_of
 from gradloom.app.file_menus import examples_menu, public_data_menu, recent_menu
-from gradloom.app.menu_entries import literal
-from gradloom.app.theme import icon, theme
+from gradloom.app.icons import icon
+from gradloom.app.theme import theme
 from gradloom.app.widgets.basics import named
 from gradloom.app.widgets.dock import Dock
+from gradloom.app.wording import literal
 
 if TYPE_CHECKING:
     from gradloom.app.window import MainWindow

@@ -6,6 +6,7 @@ from PySide6.QtCore import QObject, QTimer
 
 # Long enough for what was redrawn to be painted before the next one begins.
 _REST_MILLISECONDS = 12
+_THROTTLE_MILLISECONDS = 300
 
 
 class Pacer(QObject):
@@ -29,3 +30,15 @@ class Pacer(QObject):
         finally:
             if self._waiting:
                 self._rest.start()
+
+
+class Throttle(QTimer):
+    """Redraws a moment after the first request, however many more come meanwhile."""
+
+    def __init__(self, parent: QObject, redraw: Callable[[], object]) -> None:
+        super().__init__(parent, singleShot=True, interval=_THROTTLE_MILLISECONDS)
+        self.timeout.connect(redraw)
+
+    def request(self) -> None:
+        if not self.isActive():
+            self.start()

@@ -1,4 +1,4 @@
-"""Colours and icons, in a light and a dark theme. Each is a file in resources/themes."""
+"""The light and the dark theme. Each is a file in resources/themes."""
 
 import os
 from collections.abc import Iterator
@@ -9,37 +9,19 @@ from string import Template
 from typing import Literal
 
 import msgspec
-import qtawesome
-from PySide6.QtCore import QObject, QRect, QSize, Qt, Signal
-from PySide6.QtGui import QColor, QIcon, QIconEngine, QPainter, QPalette, QPixmap
+from PySide6.QtCore import QObject, Qt, Signal
+from PySide6.QtGui import QColor, QPalette
 from PySide6.QtWidgets import QApplication
 
 from gradloom import resources
 from gradloom.core.analysis.findings import Severity
 from gradloom.core.nodes import Family
 
-_RESOURCES = Path(resources.__file__).parent
-_THEMES = _RESOURCES / "themes"
+_THEMES = Path(resources.__file__).parent / "themes"
 
 ThemeName = Literal["light", "dark"]
 ThemeChoice = Literal["system"] | ThemeName
 THEME_NAMES: tuple[ThemeName, ...] = ("light", "dark")
-
-ENTER_ICON = "arrow-expand"
-
-_FAMILY_ICONS = {
-    "ENDS": "import",
-    "LAYERS": "layers-outline",
-    "ACTIVATIONS": "chart-bell-curve-cumulative",
-    "LOSSES": "target",
-    "ARITHMETIC": "plus-minus-variant",
-    "LOGIC": "gate-and",
-    "PRODUCTS": "matrix",
-    "REDUCTIONS": "sigma",
-    "SHAPE": "shape-outline",
-    "STRUCTURE": "sitemap-outline",
-}
-_SEVERITY_ICONS = {"error": "close-circle", "warning": "alert", "info": "information"}
 
 
 class Theme(msgspec.Struct, frozen=True):
@@ -146,51 +128,6 @@ def drawing_on_paper() -> Iterator[None]:
         yield
     finally:
         _selection().current = shown
-
-
-@cache
-def icon(name: str, color: str | None = None) -> QIcon:
-    """A Material Design icon by name. A colour of the theme changes with the theme."""
-    return QIcon(_ThemedIcon(name, color or theme().text))
-
-
-def family_icon(family: Family | None, color: str | None = None) -> QIcon:
-    """Without a colour, the icon takes a tint of its family's."""
-    name = _FAMILY_ICONS.get(family.name if family else "", "cube-outline")
-    return icon(name, color or theme().tint(theme().of_family(family)))
-
-
-def severity_icon(severity: Severity) -> QIcon:
-    return icon(_SEVERITY_ICONS[severity], theme().of_severity(severity))
-
-
-def application_icon() -> QIcon:
-    return QIcon(str(_RESOURCES / "icon.svg"))
-
-
-class _ThemedIcon(QIconEngine):
-    def __init__(self, name: str, color: str) -> None:
-        super().__init__()
-        self._name, self._color = name, color
-
-    def paint(self, painter: QPainter, rect: QRect, mode: QIcon.Mode, state: QIcon.State) -> None:
-        if not rect.isEmpty():  # Qt would warn of a font with no size
-            self._glyph().paint(painter, rect, Qt.AlignmentFlag.AlignCenter, mode, state)
-
-    def pixmap(self, size: QSize, mode: QIcon.Mode, state: QIcon.State) -> QPixmap:
-        return self._glyph().pixmap(size, 1.0, mode, state)
-
-    def clone(self) -> QIconEngine:
-        return _ThemedIcon(self._name, self._color)
-
-    def _glyph(self) -> QIcon:
-        return _glyph(self._name, theme().matching(self._color), theme().faint)
-
-
-@cache
-def _glyph(name: str, color: str, disabled: str) -> QIcon:
-    found: QIcon = qtawesome.icon(f"mdi6.{name}", color=color, color_disabled=disabled)
-    return found
 
 
 @cache

@@ -214,17 +214,8 @@ class MainWindow(QMainWindow):
         self.setCentralWidget(self.pages)
         self.tensor_window = TensorWindow(self, self.workspace, self.passes, controls)
         self.checkup_window.addActions([shown[documents.UNDO], shown[actions.running.TRAIN]])
-        self.sweep_window.addActions(
-            [
-                shown[a]
-                for a in (
-                    documents.UNDO,
-                    documents.REDO,
-                    documents.SAVE,
-                    actions.running.STOP_SWEEP,
-                )
-            ]
-        )
+        over_sweeps = documents.UNDO, documents.REDO, documents.SAVE, actions.running.STOP_SWEEP
+        self.sweep_window.addActions([shown[action] for action in over_sweeps])
 
     def _make_surroundings(self) -> None:
         workspace, toolbar = self.workspace, self.menus.toolbar

@@ -89,3 +89,12 @@ def score_text(metric: str | None, score: float) -> str:
 def tooltip(text: str) -> str:
     """Qt reads markup in tooltips, and a name may look like markup."""
     return "<qt>" + html.escape(text).replace("\n", "<br>") + "</qt>"
+
+
+def literal(text: str) -> str:
+    """Menus and buttons take '&' to mark a key, and a tab to start a shortcut."""
+    return text.replace("&", "&&").replace("\t", " ")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

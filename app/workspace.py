@@ -92,6 +92,15 @@ class Workspace(QObject):
         return self.graph.nodes.get(min(self.selection)) if len(self.selection) == 1 else None
 
     @property
+    def stem(self) -> str:
+        """The name without its suffixes, after which exports are named."""
+        return self.name.removesuffix(".json").removesuffix(".gradloom")
+
+    @property
+    def folder(self) -> Path:
+        return Path.cwd() if self.path is None else self.path.parent
+
+    @property
     def is_modified(self) -> bool:
         return not self.undo_stack.isClean()
 

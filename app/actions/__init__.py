@@ -46,7 +46,6 @@ MENUS: dict[str, Groups] = {
     "Node": (*nodes.MENU, *blocks.MENU),
     "Arrange": arranging.MENU,
     "View": (
-        *arranging.VIEW_MENU,
         *viewing.VIEW_MENU,
         (running.PATHS, running.INFERENCE, desktop.SUMMARY),
         (*desktop.THEMES, desktop.RESET_LAYOUT),
@@ -62,7 +61,7 @@ MENUS: dict[str, Groups] = {
 }
 TOOLBAR: Groups = (
     (documents.NEW, documents.OPEN, data.IMPORT, documents.SAVE),
-    (documents.UNDO, documents.REDO, arranging.FIT),
+    (documents.UNDO, documents.REDO, viewing.FIT),
     _TRAINING[0],
     (*_TRAINING[1], running.SWEEP),
     (data.PREDICT,),
@@ -75,6 +74,7 @@ CANVAS_MENU: Groups = (
     *blocks.CANVAS_MENU,
     (running.PATHS,),
     *arranging.CANVAS_MENU,
+    (viewing.FIT,),
 )
 ALL: list[Action] = [
     action for groups in (*MENUS.values(), CANVAS_MENU) for group in groups for action in group

@@ -1,4 +1,4 @@
-"""Moving about the canvas, and keeping it in order."""
+"""Keeping the canvas in order: the Arrange menu."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -8,34 +8,6 @@ from gradloom.app.editing import arrange_edits
 
 if TYPE_CHECKING:
     from gradloom.app.window import MainWindow
-
-
-_ZOOM_STEP = 1.25
-
-FIT = Action(
-    "fit",
-    "Fit to View",
-    lambda w: w.canvas.fit_all(),
-    ("Ctrl+0",),
-    "fit-to-screen-outline",
-    "Show the whole graph",
-)
-ZOOM_IN = Action(
-    "zoom_in",
-    "Zoom In",
-    lambda w: w.canvas.zoom_by(_ZOOM_STEP),
-    ("Ctrl++", "Ctrl+="),
-    help="Show the graph larger",
-)
-ZOOM_OUT = Action(
-    "zoom_out",
-    "Zoom Out",
-    lambda w: w.canvas.zoom_by(1 / _ZOOM_STEP),
-    ("Ctrl+-",),
-    help="Show the graph smaller",
-)
-
-VIEW_MENU: Groups = ((FIT, ZOOM_IN, ZOOM_OUT),)
 
 
 def _selects(least: int) -> Callable[["MainWindow"], bool]:
@@ -165,4 +137,4 @@ MENU: Groups = (
     (ADD_NOTE, ADD_FRAME, EDIT_NOTE),
     (_exporting("png", "Ctrl+E"), _exporting("svg")),
 )
-CANVAS_MENU: Groups = ((ADD_NOTE, ADD_FRAME, LAY_OUT, *ALIGNING), (FIT,))
+CANVAS_MENU: Groups = ((ADD_NOTE, ADD_FRAME, LAY_OUT, *ALIGNING),)

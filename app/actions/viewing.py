@@ -1,7 +1,31 @@
-"""Moving about the canvas."""
+"""Zooming, and finding nodes."""
 
 from gradloom.app.actions.action import Action, Groups
 
+_ZOOM_STEP = 1.25
+
+FIT = Action(
+    "fit",
+    "Fit to View",
+    lambda w: w.canvas.fit_all(),
+    ("Ctrl+0",),
+    "fit-to-screen-outline",
+    "Show the whole graph",
+)
+ZOOM_IN = Action(
+    "zoom_in",
+    "Zoom In",
+    lambda w: w.canvas.zoom_by(_ZOOM_STEP),
+    ("Ctrl++", "Ctrl+="),
+    help="Show the graph larger",
+)
+ZOOM_OUT = Action(
+    "zoom_out",
+    "Zoom Out",
+    lambda w: w.canvas.zoom_by(1 / _ZOOM_STEP),
+    ("Ctrl+-",),
+    help="Show the graph smaller",
+)
 FIT_SELECTION = Action(
     "fit_selection",
     "Fit to Selection",
@@ -40,4 +64,8 @@ FIND_PREVIOUS = Action(
     help="Jump to the previous node that matches the search.",
 )
 
-VIEW_MENU: Groups = ((FIT_SELECTION, MINIMAP), (FIND, FIND_NEXT, FIND_PREVIOUS))
+VIEW_MENU: Groups = (
+    (FIT, ZOOM_IN, ZOOM_OUT),
+    (FIT_SELECTION, MINIMAP),
+    (FIND, FIND_NEXT, FIND_PREVIOUS),
+)

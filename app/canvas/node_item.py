@@ -11,7 +11,8 @@ from gradloom.app.canvas.face import HEADER, INSET, ROW, WIDTH, Face, row_top
 from gradloom.app.canvas.heat import Heat, heat_color, paint_tag
 from gradloom.app.canvas.stage import Stage
 from gradloom.app.canvas.wire_item import WireItem
-from gradloom.app.theme import ENTER_ICON, family_icon, icon, severity_icon, theme
+from gradloom.app.icons import ENTER_ICON, family_icon, icon, severity_icon
+from gradloom.app.theme import theme
 
 _CORNER = 6.0
 _PORT_RADIUS = 4.5

@@ -8,15 +8,14 @@ import typer
 
 from gradloom.app.cli.failures import Status, UsageError
 from gradloom.app.cli.options import AsJson, GraphFile, open_graph
-from gradloom.app.cli.output import finding_text, plain, print_json, results, say, warn
+from gradloom.app.cli.output import finding_text, plain, print_json, results, say
 from gradloom.app.cli.progress import progress_view
+from gradloom.app.cli.reading import dataset_of
 from gradloom.core.analysis import Finding, analyze_document
 from gradloom.core.dtypes import Array
-from gradloom.core.errors import GradloomError
 from gradloom.core.graph.document import Document
 
 if TYPE_CHECKING:
-    from gradloom.core.data.dataset import Dataset
     from gradloom.core.training.checkup import CheckUp
 
 
@@ -78,20 +77,6 @@ def check(
         severities.add("warning")
     if "error" in severities or ("warning" in severities and (strict or baseline)):
         raise typer.Exit(Status.FAILED)
-
-
-def dataset_of(document: Document, is_required: bool) -> "Dataset | None":
-    from gradloom.core.data import load_dataset
-
-    if document.data_source is None:
-        return None
-    try:
-        return load_dataset(document)
-    except GradloomError as error:
-        if is_required:
-            raise UsageError(str(error)) from None
-        warn(f"{error} Going on without the data.")
-        return None
 
 
 def _check_up(document: Document, arrays: Mapping[int, Array]) -> "CheckUp | Finding":

@@ -1,6 +1,5 @@
 """`gradloom convert`: writes a model in another format."""
 
-import math
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -8,7 +7,7 @@ import typer
 
 from gradloom.app.cli.failures import UsageError
 from gradloom.app.cli.options import FILE_HELP, AsJson
-from gradloom.app.cli.output import plain, print_json, results, warn
+from gradloom.app.cli.output import finite, plain, print_json, results, warn
 
 
 def convert(
@@ -54,13 +53,12 @@ def convert(
     if not as_json:
         results.print(plain(written.summary))
         return
-    difference = written.difference
     print_json(
         {
             "from": opened.format,
             "format": chosen,
             "files": [str(path) for path in written.paths],
-            "difference": difference if math.isfinite(difference or 0) else None,
+            "difference": finite(written.difference),
             "notes": [*opened.notes, *written.notes],
         }
     )

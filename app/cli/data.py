@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gradloom.app.cli.options import AsJson
-from gradloom.app.cli.output import plain, print_json, results, warn
+from gradloom.app.cli.output import plain, print_json, print_table, results, warn
 from gradloom.app.cli.reading import DATA_HELP, fetched, reading_data, with_reading_options
+from gradloom.app.wording import counted, elided
 from gradloom.core.graph.sources import FileData, Reading
 
 if TYPE_CHECKING:
@@ -45,12 +46,7 @@ def _print(seen: "Overview", proposal: "Proposal") -> None:
         mean = "" if column.mean is None else f"{column.mean:.6g}"
         reason = proposal.reasons.get(column.name)
         role = use.role if reason is None else f"ignore. {reason}"
-        span = column.span if len(column.span) <= _WIDEST else column.span[: _WIDEST - 1] + "…"
+        span = elided(column.span, _WIDEST)
         rows.append((column.name, column.kind, f"{column.missing:,}", mean, span, role))
-    widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
-    results.print(plain(f"{seen.rows:,} rows, {len(seen.columns):,} columns"))
-    for row in rows:
-        cells = zip(row, "<<>><<", widths, strict=True)
-        results.print(
-            plain("  ".join(f"{text:{side}{width}}" for text, side, width in cells).rstrip())
-        )
+    results.print(plain(f"{counted(seen.rows, 'row')}, {counted(len(seen.columns), 'column')}"))
+    print_table(rows, numeric=(2, 3))

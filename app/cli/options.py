@@ -14,6 +14,10 @@ FILE_HELP = "A Gradloom, ONNX or NeuZephyr file, or example:NAME such as example
 
 GraphFile = Annotated[str, typer.Argument(metavar="FILE", help=FILE_HELP, show_default=False)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+Device = Annotated[str | None, typer.Option(metavar="D", help="auto, cpu or cuda.")]
+MovedData = Annotated[
+    Path | None, typer.Option(metavar="PATH", help="Where the graph's data file is now.")
+]
 
 
 def open_graph(file: str) -> Document:

@@ -1,8 +1,10 @@
 """Results go to stdout and messages to stderr, always as plain text and never as markup."""
 
 import json
-from collections.abc import Mapping
+import math
+from collections.abc import Container, Mapping, Sequence
 
+from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
@@ -46,3 +48,20 @@ def warn(text: str) -> None:
 
 def print_json(result: Mapping[str, object]) -> None:
     print(json.dumps(result, allow_nan=False), flush=True)
+
+
+def finite(number: float | None) -> float | None:
+    """Strict JSON has no NaN or infinity."""
+    return float(number) if number is not None and math.isfinite(number) else None
+
+
+def print_table(rows: Sequence[Sequence[str]], numeric: Container[int]) -> None:
+    """The `numeric` columns stand to the right. A letter may be two cells wide."""
+    shown = [[plain(cell.replace("\n", " ")).plain for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*shown, strict=True)]
+    for row in shown:
+        padded = []
+        for place, cell in enumerate(row):
+            gap = " " * (widths[place] - cell_len(cell))
+            padded.append(gap + cell if place in numeric else cell + gap)
+        results.print(plain("  ".join(padded).rstrip()))

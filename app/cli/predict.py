@@ -6,9 +6,16 @@ from typing import Annotated
 
 import typer
 
-from gradloom.app.cli.options import AsJson, GraphFile, open_graph, require_other_file
+from gradloom.app.cli.options import (
+    AsJson,
+    Device,
+    GraphFile,
+    open_graph,
+    require_other_file,
+)
 from gradloom.app.cli.output import print_json, say, warn
 from gradloom.app.cli.reading import DATA_HELP, fetched, reading_data, with_reading_options
+from gradloom.app.wording import counted
 from gradloom.core.graph.sources import Reading, files_of
 
 
@@ -19,7 +26,7 @@ def predict(
     out: Annotated[
         Path | None, typer.Option(metavar="CSV", help="Save the table instead of printing it.")
     ] = None,
-    device: Annotated[str | None, typer.Option(metavar="D", help="auto, cpu or cuda.")] = None,
+    device: Device = None,
     as_json: AsJson = False,
     *,
     reading: Reading,
@@ -39,7 +46,7 @@ def predict(
         warn(warning)
     if out is not None:
         write_csv(predictions.columns, out)
-        say(f"Saved {predictions.rows:,} row{'s' * (predictions.rows != 1)} in '{out}'.")
+        say(f"Saved {counted(predictions.rows, 'row')} in '{out}'.")
     if as_json:
         names, rows = predictions.columns, zip(*predictions.columns.values(), strict=True)
         listed = [dict(zip(names, row, strict=True)) for row in rows]

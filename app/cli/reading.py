@@ -7,14 +7,19 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from gradloom.app.cli.failures import UsageError
+from gradloom.app.cli.output import warn
 from gradloom.app.cli.progress import progress_view
-from gradloom.core.errors import DataError
+from gradloom.core.errors import DataError, GradloomError
+from gradloom.core.graph.document import Document
 from gradloom.core.graph.sources import Download, Origin, Reading
+
+if TYPE_CHECKING:
+    from gradloom.core.data import Dataset
 
 DATA_HELP = "A table, an array file, a folder of pictures, or download:mnist or the like."
 
@@ -97,6 +102,20 @@ def reading_data(advice: str = "Add one of these options") -> Iterator[None]:
         raise UsageError(f"{doubt} {advice}:{''.join(lines)}") from None
     except DataError as error:
         raise UsageError(str(error)) from None
+
+
+def dataset_of(document: Document, is_required: bool) -> "Dataset | None":
+    from gradloom.core.data import load_dataset
+
+    if document.data_source is None:
+        return None
+    try:
+        return load_dataset(document)
+    except GradloomError as error:
+        if is_required:
+            raise UsageError(str(error)) from None
+        warn(f"{error} Going on without the data.")
+        return None
 
 
 def fetched(spec: str) -> Origin:

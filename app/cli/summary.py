@@ -4,12 +4,11 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from rich.cells import cell_len
 
-from gradloom.app.cli.check import dataset_of
 from gradloom.app.cli.options import AsJson, GraphFile, open_graph
-from gradloom.app.cli.output import plain, print_json, results
+from gradloom.app.cli.output import plain, print_json, print_table, results
 from gradloom.app.cli.progress import progress_view
+from gradloom.app.cli.reading import dataset_of
 from gradloom.core.analysis.costs import Cost, ModelSummary, example_types, summarize
 from gradloom.core.graph.document import Document
 from gradloom.core.ir.trees import map_tree
@@ -36,7 +35,7 @@ def summary(
         if as_json:
             print_json(_profile_as_json(measured))
         else:
-            _print_table(profile_sheet(measured))
+            _print_sheet(profile_sheet(measured))
         return
     dataset = dataset_of(document, is_required=False)
     data = {} if dataset is None else dataset.summary.types(document.graph)
@@ -44,7 +43,7 @@ def summary(
     if as_json:
         print_json(_as_json(found))
     else:
-        _print_table(summary_sheet(found))
+        _print_sheet(summary_sheet(found))
 
 
 def _measure(document: Document) -> "StepProfile":
@@ -104,17 +103,10 @@ def _as_json(found: ModelSummary) -> dict[str, Any]:
     return {"nodes": nodes, "total": _figures(found.total), "upper_bound": found.is_upper_bound}
 
 
-def _print_table(sheet: "Sheet") -> None:
+def _print_sheet(sheet: "Sheet") -> None:
     rows = [sheet.titles]
     for node in (*sheet.nodes, sheet.total):
-        name, *others = (plain(cell.replace("\n", " ")).plain for cell in sheet.cells(node))
+        name, *others = sheet.cells(node)
         rows.append(["  " * (len(node.path) - 1) + name, *others])
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
-        padded = [
-            cell + gap if place < len(sheet.text_titles) else gap + cell
-            for place, (cell, gap) in enumerate(zip(row, gaps, strict=True))
-        ]
-        results.print(plain("  ".join(padded).rstrip()))
+    print_table(rows, numeric=range(len(sheet.text_titles), len(sheet.titles)))
     results.print(plain(sheet.footnote))

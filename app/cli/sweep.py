@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gradloom.app.cli.failures import Status, UsageError
-from gradloom.app.cli.options import AsJson, GraphFile, open_graph
+from gradloom.app.cli.options import AsJson, Device, GraphFile, MovedData, open_graph
 from gradloom.app.cli.output import say, warn
 from gradloom.app.cli.terminal_sweep import TerminalSweep
 from gradloom.app.cli.training_setup import load_data, move_data, require_safe_out, settings_for
@@ -46,7 +46,7 @@ def sweep(
         int | None,
         typer.Option(metavar="N", help="Fixes the weights, the split, the shuffle and proposals."),
     ] = None,
-    device: Annotated[str | None, typer.Option(metavar="D", help="auto, cpu or cuda.")] = None,
+    device: Device = None,
     workers: Annotated[
         int | None, typer.Option(metavar="N", help="How many trials run at once.")
     ] = None,
@@ -61,9 +61,7 @@ def sweep(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Where to save the best trial's document.")
     ] = None,
-    data: Annotated[
-        Path | None, typer.Option(metavar="PATH", help="Where the graph's data file is now.")
-    ] = None,
+    data: MovedData = None,
     as_json: AsJson = False,
 ) -> None:
     """Search for the best settings. Run the same command again to resume."""

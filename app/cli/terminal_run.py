@@ -1,11 +1,10 @@
 """Drives a trainer in the terminal, and says how it ended."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from gradloom.app.cli.output import finding_text, messages, warn
+from gradloom.app.cli.output import finding_text, finite, messages, warn
 from gradloom.app.cli.progress import ProgressView
 from gradloom.app.system.interrupts import interruptible
 from gradloom.core.analysis import Finding
@@ -87,13 +86,9 @@ class TerminalRun:
     def outcome(self) -> "Outcome":
         if self.halt or self.failure:
             return "halted"
-        return (
-            "stopped early"
-            if self._stopped_early
-            else "finished"
-            if self.trainer.finished
-            else "unfinished"
-        )
+        if self._stopped_early:
+            return "stopped early"
+        return "finished" if self.trainer.finished else "unfinished"
 
     def _announce(self, findings: Sequence[Finding]) -> None:
         """Each once, although its figures move as the run goes on."""
@@ -107,10 +102,10 @@ class TerminalRun:
         return {
             "device": self.trainer.device,
             "steps": self.steps,
-            "loss": None if self.last_epoch is None else _finite(self.last_epoch.loss),
-            "validation": {name: _finite(score) for name, score in self._validation(kept).items()},
-            "baseline": {name: _finite(score) for name, score in self.baseline.items()},
-            "test": {name: _finite(score) for name, score in self.test.items()},
+            "loss": None if self.last_epoch is None else finite(self.last_epoch.loss),
+            "validation": {name: finite(score) for name, score in self._validation(kept).items()},
+            "baseline": {name: finite(score) for name, score in self.baseline.items()},
+            "test": {name: finite(score) for name, score in self.test.items()},
             "stopped_early": self._stopped_early,
             "kept_epoch": None if kept is None else kept.epoch,
             "findings": [finding.to_dict() for finding in self.trainer.findings],
@@ -156,8 +151,3 @@ class TerminalRun:
             return ""
         scores = (f", validation {name} {x:.4g}" for name, x in self._validation(epoch).items())
         return f": loss {epoch.loss:.4g}{''.join(scores)}"
-
-
-def _finite(number: float) -> float | None:
-    """Strict JSON has no NaN or infinity."""
-    return float(number) if math.isfinite(number) else None

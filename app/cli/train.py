@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from gradloom.app.cli.failures import Status
-from gradloom.app.cli.options import AsJson, GraphFile, open_graph
+from gradloom.app.cli.options import AsJson, Device, GraphFile, MovedData, open_graph
 from gradloom.app.cli.output import finding_text, messages, print_json, results, say
 from gradloom.app.cli.progress import progress_view
 from gradloom.app.cli.terminal_run import TerminalRun
@@ -26,13 +26,11 @@ def train(
         int | None,
         typer.Option(metavar="N", help="Fixes the starting weights, the split and the shuffle."),
     ] = None,
-    device: Annotated[str | None, typer.Option(metavar="D", help="auto, cpu or cuda.")] = None,
+    device: Device = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Where to save the trained document.")
     ] = None,
-    data: Annotated[
-        Path | None, typer.Option(metavar="PATH", help="Where the graph's data file is now.")
-    ] = None,
+    data: MovedData = None,
     as_json: AsJson = False,
 ) -> None:
     """Train a graph on its data. Options default to the file's settings."""

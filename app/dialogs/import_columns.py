@@ -8,9 +8,9 @@ from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPoint, QRectF, Qt,
 from PySide6.QtGui import QColor, QContextMenuEvent, QMouseEvent, QPainter
 from PySide6.QtWidgets import QMenu, QStyledItemDelegate, QStyleOptionViewItem, QTableView
 
-from gradloom.app.theme import icon, theme
-from gradloom.app.widgets.basics import named
-from gradloom.app.widgets.text_table import Index
+from gradloom.app.icons import icon
+from gradloom.app.theme import theme
+from gradloom.app.widgets.basics import Index, named
 from gradloom.app.wording import tooltip
 from gradloom.core.graph.sources import Kind, Role
 

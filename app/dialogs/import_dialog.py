@@ -22,8 +22,9 @@ from gradloom.app.data.data_source import title_of
 from gradloom.app.data.import_choices import ImportChoices
 from gradloom.app.dialogs.import_contents import ImportContents
 from gradloom.app.dialogs.import_options import Edit, ImportOptions
+from gradloom.app.icons import icon, severity_icon
 from gradloom.app.requests import Request
-from gradloom.app.theme import icon, severity_icon, theme
+from gradloom.app.theme import theme
 from gradloom.app.widgets.activity import Activity, Interlude
 from gradloom.app.widgets.basics import Sign, label, named
 from gradloom.app.wording import elided

@@ -1,79 +1,24 @@
 """Each question returns at once, and calls back only if it is answered. Training goes on."""
 
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from urllib.parse import urlsplit
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import (
-    QDialog,
-    QFileDialog,
-    QLineEdit,
-    QListView,
     QMessageBox,
-    QToolButton,
     QWidget,
 )
 
-from gradloom.app.theme import icon, severity_icon, theme
+from gradloom.app.icons import icon, severity_icon
+from gradloom.app.theme import theme
 from gradloom.app.widgets.basics import named
 from gradloom.core.data.downloads import DOWNLOADS, mirrors_of
 from gradloom.core.limits import format_bytes
 
 Answer = Callable[[], object]
 
-DATA_FILTER = (
-    "Data (*.csv *.tsv *.txt *.dat *.data *.xlsx *.xlsm *.xls *.ods *.parquet *.npy *.npz *.gz "
-    "*.idx *ubyte *.png *.jpg *.jpeg);;All files (*)"
-)
 
-# Where the system has no file dialog, Qt's own has black arrows that a dark theme would hide.
-_FILE_DIALOG_ICONS = {
-    "backButton": "arrow-left",
-    "forwardButton": "arrow-right",
-    "toParentButton": "arrow-up",
-    "newFolderButton": "folder-plus-outline",
-    "listModeButton": "view-grid-outline",
-    "detailModeButton": "view-list-outline",
-}
-
-
-def ask_for_file(
-    parent: QWidget, title: str, folder: Path, name_filter: str, then: Callable[[Path], object]
-) -> None:
-    dialog = QFileDialog(parent, title, str(folder), name_filter)
-    dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
-    _open_chooser(dialog, then)
-
-
-def ask_for_folder(
-    parent: QWidget, title: str, folder: Path, then: Callable[[Path], object]
-) -> None:
-    dialog = QFileDialog(parent, title, str(folder))
-    dialog.setFileMode(QFileDialog.FileMode.Directory)
-    dialog.setOption(QFileDialog.Option.ShowDirsOnly)
-    _open_chooser(dialog, then)
-
-
-def ask_where_to_save(
-    parent: QWidget,
-    suggested: Path,
-    name_filter: str,
-    suffix: str,
-    then: Callable[[Path], object],
-    title: str = "Save As",
-) -> None:
-    """A name without a suffix gets this one."""
-    dialog = QFileDialog(parent, title, str(suggested.parent), name_filter)
-    dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
-    dialog.setDefaultSuffix(suffix)
-    dialog.selectFile(suggested.name)
-    _open_chooser(dialog, then)
-
-
-def ask_about_changes(
-    parent: QWidget, name: str, save: Callable[[], object], discard: Callable[[], object]
-) -> None:
+def ask_about_changes(parent: QWidget, name: str, save: Answer, discard: Answer) -> None:
     button = QMessageBox.StandardButton
     box = _message_box(
         parent,
@@ -95,7 +40,7 @@ def ask_about_changes(
     _open(box)
 
 
-def ask_to_download(parent: QWidget, name: str, then: Callable[[], object]) -> None:
+def ask_to_download(parent: QWidget, name: str, then: Answer) -> None:
     public = DOWNLOADS[name]
     hosts = " or ".join(urlsplit(mirror).netloc for mirror in mirrors_of(name))
     _ask(
@@ -108,9 +53,7 @@ def ask_to_download(parent: QWidget, name: str, then: Callable[[], object]) -> N
     )
 
 
-def ask_what_for(
-    parent: QWidget, name: str, predict: Callable[[], object], train: Callable[[], object]
-) -> None:
+def ask_what_for(parent: QWidget, name: str, predict: Answer, train: Answer) -> None:
     _ask(
         parent,
         "Predict or Import",
@@ -206,26 +149,6 @@ def _message_box(
     return box
 
 
-def _open_chooser(dialog: QFileDialog, then: Callable[[Path], object]) -> None:
-    dialog.fileSelected.connect(lambda name: then(Path(name)))
-    _open(dialog)
-    for object_name, icon_name in _FILE_DIALOG_ICONS.items():
-        if (button := dialog.findChild(QToolButton, object_name)) is not None:
-            button.setIcon(icon(icon_name))
-    _prefer_typed_path(dialog)
-
-
-def _prefer_typed_path(dialog: QFileDialog) -> None:
-    """Qt's own dialog selects each folder of a path as it is typed, and never lets go of the one
-    that it shows. Return would then enter that folder instead of taking the file."""
-    field, view = (
-        dialog.findChild(QLineEdit, "fileNameEdit"),
-        dialog.findChild(QListView, "listView"),
-    )
-    if field is not None and view is not None:
-        field.textEdited.connect(view.selectionModel().clearSelection)
-
-
-def _open(dialog: QDialog) -> None:
-    dialog.finished.connect(dialog.deleteLater)
-    dialog.open()
+def _open(box: QMessageBox) -> None:
+    box.finished.connect(box.deleteLater)
+    box.open()

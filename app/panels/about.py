@@ -6,8 +6,8 @@ from importlib.metadata import version
 from PySide6.QtCore import QSize, Qt, qVersion
 from PySide6.QtWidgets import QVBoxLayout, QWidget
 
+from gradloom.app.icons import application_icon
 from gradloom.app.panels.welcome import TAGLINE
-from gradloom.app.theme import application_icon
 from gradloom.app.widgets.basics import Sign, label, named
 from gradloom.app.widgets.tool_window import ToolWindow
 

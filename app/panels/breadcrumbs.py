@@ -4,10 +4,10 @@ from functools import partial
 
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QSizePolicy, QToolButton, QWidget
 
+from gradloom.app.icons import icon
 from gradloom.app.levels import doors_of
-from gradloom.app.theme import icon
 from gradloom.app.widgets.basics import clear, label, named
-from gradloom.app.wording import elided
+from gradloom.app.wording import elided, literal
 from gradloom.app.workspace import Workspace
 from gradloom.core.graph.records import NodeRecord
 
@@ -91,5 +91,5 @@ class Breadcrumbs(QFrame):
 
 def _button(text: str, object_name: str) -> QToolButton:
     button = named(QToolButton(), object_name, text)
-    button.setText(elided(text, _LONGEST_NAME).replace("&", "&&"))
+    button.setText(literal(elided(text, _LONGEST_NAME)))
     return button

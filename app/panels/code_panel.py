@@ -1,16 +1,16 @@
 """The graph as PyTorch source. It follows the edits while it is in view."""
 
 from collections.abc import Sequence
-from functools import partial
 
 from PySide6.QtGui import QPaintEvent, QShowEvent
 from PySide6.QtWidgets import QApplication, QHBoxLayout, QPushButton, QVBoxLayout, QWidget
 
-from gradloom.app.theme import icon
+from gradloom.app.icons import icon
+from gradloom.app.inquiry import Inquiry
 from gradloom.app.widgets.basics import label, named
 from gradloom.app.widgets.code_view import CodeView
 from gradloom.app.workers.analyst import Analyst
-from gradloom.app.workers.client import Worker
+from gradloom.app.workers.client import Reply, Worker
 from gradloom.app.workers.listing import list_graph
 from gradloom.app.workers.serve import Failure
 from gradloom.app.workspace import Workspace
@@ -25,9 +25,7 @@ class CodePanel(QWidget):
     def __init__(self, workspace: Workspace, analyst: Worker[Analyst]) -> None:
         super().__init__()
         self._workspace, self._analyst = workspace, analyst
-        self._revision = 0
-        self._shown_revision = -1
-        self._is_waiting = False
+        self._inquiry = Inquiry(self._list, self._take, self._is_in_view)
         self._owes_reveal = False
         self._lines: dict[int, int] = {}
         self.view = named(CodeView(), "code_view", "PyTorch source")
@@ -46,23 +44,23 @@ class CodePanel(QWidget):
         column.addLayout(bar)
         column.addWidget(self.view)
         workspace.opened.connect(self._forget)
-        workspace.outdated.connect(self._on_outdated)
+        workspace.outdated.connect(self._inquiry.outdate)
         workspace.changed.connect(self._on_changes)
         workspace.selection_changed.connect(self._on_selection)
 
     @property
     def is_current(self) -> bool:
-        return self._shown_revision == self._revision
+        return self._inquiry.is_current
 
     def showEvent(self, event: QShowEvent) -> None:
         super().showEvent(event)
-        self._request()
+        self._inquiry.ask()
         self._mark()
 
     def paintEvent(self, event: QPaintEvent) -> None:
         """Coming out from behind another dock's tab sends no show event."""
         super().paintEvent(event)
-        self._request()
+        self._inquiry.ask()
 
     def _is_in_view(self) -> bool:
         return self.isVisible() and not self.visibleRegion().isEmpty()
@@ -75,31 +73,18 @@ class CodePanel(QWidget):
     def _on_changes(self, changes: Sequence[Change]) -> None:
         properties = self._workspace.document.properties
         if any(c.table is properties and c.key in _SETTINGS_SHOWN for c in changes):
-            self._on_outdated()
-
-    def _on_outdated(self) -> None:
-        self._revision += 1
-        self._request()
+            self._inquiry.outdate()
 
     def _on_selection(self) -> None:
         self._owes_reveal = True
         self._mark()
 
-    def _request(self) -> None:
-        """One at a time: all the edits made meanwhile share the next."""
-        if self._is_in_view() and not self._is_waiting and not self.is_current:
-            self._is_waiting = True
-            document, data = self._workspace.document, self._workspace.data
-            known = () if data is None else (data.types(document.graph), data.preprocessing)
-            take = partial(self._on_reply, self._revision)
-            self._analyst.call(list_graph, Subject.of(document, *known)).then(take, take)
+    def _list(self) -> Reply[Listing]:
+        document, data = self._workspace.document, self._workspace.data
+        known = () if data is None else (data.types(document.graph), data.preprocessing)
+        return self._analyst.call(list_graph, Subject.of(document, *known))
 
-    def _on_reply(self, revision: int, reply: Listing | Failure) -> None:
-        self._is_waiting = False
-        if revision != self._revision:
-            self._request()
-            return
-        self._shown_revision = revision
+    def _take(self, reply: Listing | Failure) -> None:
         self._copy.setEnabled(isinstance(reply, Listing))
         listing = reply if isinstance(reply, Listing) else Listing(comment(reply.message), {})
         self._lines = listing.lines

@@ -15,7 +15,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gradloom.app.theme import family_icon, icon
+from gradloom.app.icons import family_icon, icon
 from gradloom.app.widgets.basics import label, named
 from gradloom.core.graph.records import NodeRecord
 

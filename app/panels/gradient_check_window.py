@@ -10,7 +10,8 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gradloom.app.theme import icon, severity_icon, theme
+from gradloom.app.icons import icon, severity_icon
+from gradloom.app.theme import theme
 from gradloom.app.training.experiments import Experiment
 from gradloom.app.widgets.basics import Sign, label, named
 from gradloom.app.widgets.tool_window import ExperimentWindow

@@ -1,5 +1,6 @@
 """The Gradients panel: each layer's gradient norm and update ratio over time, and histograms."""
 
+import math
 from collections.abc import Mapping
 from functools import lru_cache
 
@@ -107,7 +108,7 @@ class GradientsPanel(QStackedWidget):
 
 def _show_some(plot: Plot, lines: list[Line]) -> None:
     """Layers from all depths, and those that the legend names."""
-    stride = -(-len(lines) // _MOST_LINES)
+    stride = math.ceil(len(lines) / _MOST_LINES)
     some = [line for index, line in enumerate(lines) if line.is_in_legend or index % stride == 0]
     plot.show_lines(some, len(lines) - len(some))
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 from PySide6.QtWidgets import QGridLayout, QSizePolicy, QStackedWidget, QWidget
 
+from gradloom.app.levels import owner_path
 from gradloom.app.theme import theme
-from gradloom.app.training.layers import owner_path
 from gradloom.app.widgets.basics import label, named, placeholder, shrink_font
 from gradloom.app.widgets.histogram import Histogram
 from gradloom.app.workspace import Workspace

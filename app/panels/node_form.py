@@ -5,13 +5,13 @@ from functools import partial
 
 from PySide6.QtWidgets import QFormLayout, QLineEdit, QWidget
 
+from gradloom.app.icons import family_icon
 from gradloom.app.levels import Door
 from gradloom.app.panels.column_picker import ColumnPicker
 from gradloom.app.panels.help_follower import HelpFollower
 from gradloom.app.panels.setting_editors import SettingEditor, editor_for, refusal
 from gradloom.app.panels.subgraph_picker import SubgraphPicker
 from gradloom.app.sweeps.setting_row import SettingRow
-from gradloom.app.theme import family_icon
 from gradloom.app.widgets.basics import Counter, Dropdown, label, named
 from gradloom.app.workspace import Workspace
 from gradloom.core.data import DataSummary, FeedChoice

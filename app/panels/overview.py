@@ -3,8 +3,8 @@
 from PySide6.QtWidgets import QHBoxLayout, QLineEdit, QSizePolicy, QToolButton, QVBoxLayout, QWidget
 
 from gradloom.app.editing.subgraph_edits import delete_subgraph, rename_subgraph
+from gradloom.app.icons import ENTER_ICON, family_icon, icon
 from gradloom.app.levels import routes_into
-from gradloom.app.theme import ENTER_ICON, family_icon, icon
 from gradloom.app.widgets.basics import label, named, placeholder
 from gradloom.app.workspace import Workspace
 from gradloom.core.graph.grouping import callers_of

@@ -6,7 +6,8 @@ from PySide6.QtCore import QMimeData, QPoint, QSize, Qt, Signal
 from PySide6.QtGui import QColor, QIcon
 from PySide6.QtWidgets import QLineEdit, QMenu, QTreeWidget, QTreeWidgetItem, QVBoxLayout, QWidget
 
-from gradloom.app.theme import family_icon, icon, theme, theme_events
+from gradloom.app.icons import family_icon, icon
+from gradloom.app.theme import theme, theme_events
 from gradloom.app.widgets.basics import named, placeholder
 from gradloom.app.wording import tooltip
 from gradloom.core.graph.fitting import COMMON, likeliest

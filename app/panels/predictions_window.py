@@ -6,14 +6,14 @@ from PySide6.QtCore import QSize
 from PySide6.QtWidgets import QHBoxLayout, QPushButton, QStackedWidget, QVBoxLayout, QWidget
 
 from gradloom.app.data.import_choices import changed_reading
-from gradloom.app.dialogs.questions import ask_where_to_save
+from gradloom.app.dialogs.file_choosers import ask_where_to_save
 from gradloom.app.requests import Request
 from gradloom.app.training.controller import TrainingController
 from gradloom.app.widgets.activity import Interlude
 from gradloom.app.widgets.basics import label, named
 from gradloom.app.widgets.text_table import Notes, TextTable
 from gradloom.app.widgets.tool_window import ToolWindow
-from gradloom.app.wording import elided
+from gradloom.app.wording import counted, elided
 from gradloom.app.workers.client import Worker
 from gradloom.app.workers.data import DataReader
 from gradloom.app.workers.engine import Engine
@@ -95,7 +95,7 @@ class PredictionsWindow(ToolWindow):
         if found is not None:
             answers = found.columns[found.answers[0]]
             count = sum(cell is not None for cell in answers)
-            self._note.setText(f"{count:,} prediction{'s' * (count != 1)}")
+            self._note.setText(counted(count, "prediction"))
             self._save.setFocus()
             if answers and answers[0] is None:  # a series, whose forecast is at its end
                 self._table.scrollToBottom()

@@ -12,9 +12,10 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gradloom.app.theme import icon, severity_icon, theme
+from gradloom.app.icons import icon, severity_icon
+from gradloom.app.theme import theme
 from gradloom.app.widgets.basics import Sign, label, named
-from gradloom.app.wording import tooltip
+from gradloom.app.wording import literal, tooltip
 from gradloom.core.analysis import Finding
 
 # A button does not wrap its own text.
@@ -73,7 +74,7 @@ class ProblemRow(QWidget):
         self.mute.setVisible(finding.severity != "error" and bool(finding.nodes))
         self.fix.setVisible(finding.fix is not None and not is_muted)
         if finding.fix is not None:
-            self.fix.setText(textwrap.fill(finding.fix.label, _FIX_CHARACTERS).replace("&", "&&"))
+            self.fix.setText(literal(textwrap.fill(finding.fix.label, _FIX_CHARACTERS)))
             self.fix.setAccessibleName(finding.fix.label)
 
     def size_at(self, width: int) -> QSize:

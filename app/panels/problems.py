@@ -43,9 +43,8 @@ class ProblemsPanel(QStackedWidget):
 
     def _refresh(self) -> None:
         findings, muted = self._diagnosis.findings, self._diagnosis.muted
-        shown = [(f, False) for f in findings[:_MOST_ROWS]] + [
-            (f, True) for f in muted[:_MOST_ROWS]
-        ]
+        shown = [(finding, False) for finding in findings[:_MOST_ROWS]]
+        shown += [(finding, True) for finding in muted[:_MOST_ROWS]]
         keys = [(key_of(finding), is_muted) for finding, is_muted in shown]
         # Rows that stay are kept, with the scroll position and any click that is under way.
         for index in reversed(range(len(self._keys))):

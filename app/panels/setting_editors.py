@@ -6,11 +6,8 @@ from typing import Any
 
 from PySide6.QtWidgets import QCheckBox, QLineEdit, QWidget
 
-from gradloom.app.widgets.basics import Counter, Dropdown
+from gradloom.app.widgets.basics import LARGEST_INT, Counter, Dropdown
 from gradloom.core.nodes.settings import Choice, Flag, Integer, Setting, SettingError
-
-# A Constant may be far longer than a field holds by default.
-_LONGEST_TEXT = 2**31 - 1
 
 Commit = Callable[[Callable[[], object]], None]
 """Takes a function that gives the new value, or raises SettingError."""
@@ -48,7 +45,8 @@ def _choice(setting: Choice, commit: Commit) -> SettingEditor:
 
 
 def _text(setting: Setting, commit: Commit) -> SettingEditor:
-    field = QLineEdit(maxLength=_LONGEST_TEXT, placeholderText="none" * setting.optional)
+    # A Constant may be far longer than a field holds by default.
+    field = QLineEdit(maxLength=LARGEST_INT, placeholderText="none" * setting.optional)
 
     def finish() -> None:
         if field.isModified():

@@ -8,11 +8,11 @@ from typing import Any
 from PySide6.QtCore import QSize, Qt, Signal
 from PySide6.QtWidgets import QToolBar, QToolButton, QWidget
 
+from gradloom.app.icons import icon
 from gradloom.app.panels.data_chooser import DataChooser
 from gradloom.app.panels.help_follower import HelpFollower
 from gradloom.app.panels.training_options import TrainingOptions
 from gradloom.app.sweeps.marking import VaryButton
-from gradloom.app.theme import icon
 from gradloom.app.widgets.basics import Counter, Dropdown, label, named
 from gradloom.app.workers.client import Worker
 from gradloom.app.workers.engine import Engine

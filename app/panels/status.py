@@ -4,14 +4,14 @@ from PySide6.QtCore import QSize, Qt
 from PySide6.QtWidgets import QHBoxLayout, QProgressBar, QSizePolicy, QStatusBar, QWidget
 
 from gradloom.app.data.data_source import DataController
+from gradloom.app.icons import severity_icon
 from gradloom.app.sweeps.controller import SweepController
-from gradloom.app.theme import severity_icon
 from gradloom.app.training.controller import Phase, TrainingController
 from gradloom.app.training.passes import PassController
 from gradloom.app.widgets.activity import Activity, link
 from gradloom.app.widgets.basics import label, named
 from gradloom.app.widgets.text_table import Notes
-from gradloom.app.wording import tooltip
+from gradloom.app.wording import counted, tooltip
 from gradloom.app.workers.client import Worker
 from gradloom.app.workers.engine import Engine
 from gradloom.app.workers.serve import Remark
@@ -97,9 +97,8 @@ class RunStatus(QWidget):
             done, total = self._chore.progress
             if self._chore.is_about_data:
                 return self._chore.message, done / total
-            return f"Compiling kernels, first time only: {done + 1} of {total}", (
-                done + 0.5
-            ) / total
+            share = (done + 0.5) / total
+            return f"Compiling kernels, first time only: {done + 1} of {total}", share
         if self._passes.is_waiting:
             return "Running the pass…", None
         if self._sweeps.is_running and training.is_settled and (search := self._sweeps.search):
@@ -144,7 +143,7 @@ class StatusBar(QStatusBar):
     def _refresh(self) -> None:
         summary = self._workspace.data
         count = len(summary.notes) if summary else 0
-        self._notes.setText(f"{count:,} note{'s' * (count > 1)} on the data")
+        self._notes.setText(f"{counted(count, 'note')} on the data")
         self._notes.setAccessibleName(self._notes.text())
         self._notes.setVisible(count > 0)
         if self._workspace.document.data_source is None:

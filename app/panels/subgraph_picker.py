@@ -3,8 +3,8 @@
 from PySide6.QtWidgets import QHBoxLayout, QToolButton, QWidget
 
 from gradloom.app.editing.subgraph_edits import create_subgraph
+from gradloom.app.icons import ENTER_ICON, icon
 from gradloom.app.levels import Door
-from gradloom.app.theme import ENTER_ICON, icon
 from gradloom.app.widgets.basics import Dropdown, named
 from gradloom.app.workspace import Workspace
 

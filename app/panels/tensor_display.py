@@ -12,9 +12,10 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from gradloom.app.icons import icon
 from gradloom.app.panels.tensor_picture import MOST_MAPS, TensorPicture
 from gradloom.app.panels.tensor_table import CellEdit, TensorTable
-from gradloom.app.theme import icon, theme
+from gradloom.app.theme import theme
 from gradloom.app.training.viewing import Form, Viewing
 from gradloom.app.widgets.basics import Counter, named
 from gradloom.app.widgets.histogram import Histogram

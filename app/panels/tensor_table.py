@@ -4,15 +4,15 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt
+from PySide6.QtCore import QAbstractTableModel, Qt
 from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QTableView
 
 from gradloom.app.theme import theme
+from gradloom.app.widgets.basics import Index, shrink_font
 from gradloom.app.wording import number_text, widened
 from gradloom.core.dtypes import Array
 
-_Index = QModelIndex | QPersistentModelIndex
 _Role = Qt.ItemDataRole
 STRONGEST_TINT = 0.45
 # Qt's headers keep a record for each row and column.
@@ -47,13 +47,13 @@ class _TensorModel(QAbstractTableModel):
         else:
             self.endResetModel()
 
-    def rowCount(self, parent: _Index | None = None) -> int:
+    def rowCount(self, parent: Index | None = None) -> int:
         return min(int(self._cells.shape[0]), _MOST_SECTIONS)
 
-    def columnCount(self, parent: _Index | None = None) -> int:
+    def columnCount(self, parent: Index | None = None) -> int:
         return min(int(self._cells.shape[1]), _MOST_SECTIONS)
 
-    def flags(self, index: _Index) -> Qt.ItemFlag:
+    def flags(self, index: Index) -> Qt.ItemFlag:
         readable = Qt.ItemFlag.ItemIsEnabled | Qt.ItemFlag.ItemIsSelectable
         return readable | Qt.ItemFlag.ItemIsEditable if self.on_edit else readable
 
@@ -68,7 +68,7 @@ class _TensorModel(QAbstractTableModel):
             map(str, np.unravel_index(section, self.array.shape[:-1]))
         )
 
-    def data(self, index: _Index, role: int = _Role.DisplayRole) -> object:
+    def data(self, index: Index, role: int = _Role.DisplayRole) -> object:
         element = self._cells[index.row(), index.column()]
         if role == _Role.DisplayRole:
             return number_text(element.item())
@@ -78,7 +78,7 @@ class _TensorModel(QAbstractTableModel):
             return Qt.AlignmentFlag.AlignCenter
         return self._tint(float(element)) if role == _Role.BackgroundRole else None
 
-    def setData(self, index: _Index, value: Any, role: int = _Role.EditRole) -> bool:
+    def setData(self, index: Index, value: Any, role: int = _Role.EditRole) -> bool:
         if self.on_edit is not None and value != self.data(index, _Role.EditRole):
             self.on_edit(index.row() * self._cells.shape[1] + index.column(), str(value))
         return True
@@ -95,9 +95,7 @@ class TensorTable(QTableView):
         super().__init__()
         self._model = _TensorModel(self)
         self.setModel(self._model)
-        font = self.font()
-        font.setPointSizeF(font.pointSizeF() * 0.88)
-        self.setFont(font)
+        shrink_font(self)
         metrics = self.fontMetrics()
         widest = max(map(metrics.horizontalAdvance, _WIDEST_NUMBERS))
         self.horizontalHeader().setDefaultSectionSize(widest + 8)

@@ -15,8 +15,8 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from gradloom.app.icons import icon
 from gradloom.app.panels.tensor_display import TensorDisplay
-from gradloom.app.theme import icon
 from gradloom.app.training.passes import PassController
 from gradloom.app.training.walk import Walk
 from gradloom.app.widgets.basics import Dropdown, label, named, placeholder

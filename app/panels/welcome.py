@@ -14,11 +14,11 @@ from PySide6.QtWidgets import (
     QVBoxLayout,
 )
 
-from gradloom.app.menu_entries import literal
+from gradloom.app.icons import application_icon, icon
 from gradloom.app.storage.recent import recent_files
-from gradloom.app.theme import application_icon, icon, theme
+from gradloom.app.theme import theme
 from gradloom.app.widgets.basics import Sign, clear, label, named
-from gradloom.app.wording import elided
+from gradloom.app.wording import elided, literal
 from gradloom.core.formats.examples import EXAMPLES, Example
 
 TAGLINE = "Draw a neural network, train it at once, and see why it does not learn."

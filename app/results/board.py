@@ -12,10 +12,10 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from gradloom.app.icons import icon
 from gradloom.app.results.evaluator import Evaluator
 from gradloom.app.results.pages import ResultPages
 from gradloom.app.results.summary import Summary
-from gradloom.app.theme import icon
 from gradloom.app.widgets.basics import named, placeholder
 from gradloom.core.scoring.results import Evaluation
 

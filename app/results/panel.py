@@ -3,9 +3,9 @@
 from PySide6.QtCore import QSize
 from PySide6.QtWidgets import QVBoxLayout, QWidget
 
+from gradloom.app.icons import ENTER_ICON
 from gradloom.app.results.board import ResultBoard, tool_button
 from gradloom.app.results.evaluator import Evaluator
-from gradloom.app.theme import ENTER_ICON
 from gradloom.app.training.controller import TrainingController
 from gradloom.app.widgets.basics import named
 from gradloom.app.widgets.tool_window import ToolWindow

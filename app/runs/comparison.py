@@ -2,7 +2,7 @@
 
 from itertools import groupby
 
-from PySide6.QtCore import QSize, Qt, QTimer
+from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QColor, QKeySequence, QShortcut, QShowEvent
 from PySide6.QtWidgets import (
     QHeaderView,
@@ -13,6 +13,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from gradloom.app.pacing import Throttle
 from gradloom.app.runs.export import export_runs
 from gradloom.app.runs.lines import draw_runs, marker_of, shared_metric
 from gradloom.app.runs.run_bar import RunBar
@@ -27,7 +28,6 @@ from gradloom.app.widgets.tool_window import ToolWindow
 from gradloom.app.wording import elided, tooltip
 from gradloom.core.graph.runs import Run
 
-_REFRESH_MILLISECONDS = 300
 _MOST_UNASKED_RUNS = 6
 _HELP = "Tick runs to overlay them. Select two, with Ctrl, to see what differed."
 
@@ -74,9 +74,7 @@ class ComparisonWindow(ToolWindow):
         stack = training.workspace.undo_stack
         QShortcut(QKeySequence.StandardKey.Undo, self, stack.undo)
         QShortcut(QKeySequence.StandardKey.Redo, self, stack.redo)
-        self._soon = QTimer(self, singleShot=True, interval=_REFRESH_MILLISECONDS)
-        self._soon.timeout.connect(self._refresh)
-        training.updated.connect(self._refresh_soon)
+        training.updated.connect(Throttle(self, self._refresh).request)
         history.changed.connect(self._refresh)
         theme_events().changed.connect(self._recolor)
         training.workspace.opened.connect(self.hide)
@@ -85,10 +83,6 @@ class ComparisonWindow(ToolWindow):
         super().showEvent(event)
         self._footer.setText(_HELP)
         self._refresh()
-
-    def _refresh_soon(self) -> None:
-        if not self._soon.isActive():
-            self._soon.start()
 
     def _recolor(self) -> None:
         self._rows = []

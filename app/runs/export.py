@@ -8,12 +8,12 @@ from PySide6.QtCore import QBuffer, QSize, Qt
 from PySide6.QtGui import QImage
 from PySide6.QtWidgets import QMenu, QVBoxLayout, QWidget
 
-from gradloom.app.dialogs.questions import ask_where_to_save
+from gradloom.app.dialogs.file_choosers import ask_where_to_save
 from gradloom.app.runs.lines import draw_runs, shared_metric, value_name
 from gradloom.app.theme import drawing_on_paper, theme
 from gradloom.app.widgets.basics import label, named
 from gradloom.app.widgets.plot import Line, Plot
-from gradloom.app.wording import elided
+from gradloom.app.wording import elided, literal
 from gradloom.app.workspace import Workspace
 from gradloom.core.errors import GradloomError
 from gradloom.core.formats import disk
@@ -42,7 +42,7 @@ class ExportMenu(QMenu):
             self.clear()
             runs = chosen()
             subject = elided(runs[0].name, 40) if len(runs) == 1 else f"{len(runs)} runs"
-            self.addAction(f"Export {subject}".replace("&", "&&")).setEnabled(False)
+            self.addAction(literal(f"Export {subject}")).setEnabled(False)
             for metric in dict.fromkeys((None, shared_metric(runs))):
                 self.add_picture(value_name(metric), partial(draw_runs, runs=runs, metric=metric))
             if any(run.curves.epochs for run in runs):
@@ -63,13 +63,10 @@ class ExportMenu(QMenu):
                 plot.resize(_PICTURE_SIZE)
                 plot.picture_scale = _PICTURE_SCALE
                 draw(plot)
-                image = _picture(plot, f"{title} · {self._stem()}")
+                image = _picture(plot, f"{title} · {self._workspace.stem}")
             _write_picture(image, path)
 
         self._add(title, "png", write)
-
-    def _stem(self) -> str:
-        return self._workspace.name.removesuffix(".json").removesuffix(".gradloom")
 
     def _add(self, title: str, suffix: str, write: Callable[[Path], object]) -> None:
         workspace = self._workspace
@@ -83,9 +80,8 @@ class ExportMenu(QMenu):
                 workspace.notify("info", f"Exported {path.name}.")
 
         def ask() -> None:
-            folder = workspace.path.parent if workspace.path else Path.cwd()
-            name = "-".join([self._stem(), *filter(str.isalnum, title.casefold().split())])
-            suggested = folder / f"{name}.{suffix}"
+            name = "-".join([workspace.stem, *filter(str.isalnum, title.casefold().split())])
+            suggested = workspace.folder / f"{name}.{suffix}"
             ask_where_to_save(self._owner.window(), suggested, _FILTERS[suffix], suffix, export)
 
         self.addAction(f"{title} as {suffix.upper()}…", ask)

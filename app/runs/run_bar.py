@@ -6,9 +6,9 @@ from PySide6.QtCore import QEvent, QObject, QSize, Qt
 from PySide6.QtGui import QAction, QKeyEvent
 from PySide6.QtWidgets import QHBoxLayout, QToolButton, QWidget
 
+from gradloom.app.icons import icon
 from gradloom.app.runs.export import ExportMenu
 from gradloom.app.runs.run_list import RunList
-from gradloom.app.theme import icon
 from gradloom.app.training.controller import TrainingController
 from gradloom.app.widgets.basics import named
 from gradloom.app.wording import tooltip
@@ -31,6 +31,7 @@ class RunBar(QWidget):
         self._row = QHBoxLayout(self)
         self._row.setContentsMargins(4, 0, 4, 2)
         self._row.setSpacing(0)
+        self._buttons: dict[QAction, QToolButton] = {}
         is_roomy = compare is None
         if compare is not None:
             help_text = "Open a large window with the curves and all that differed."
@@ -86,7 +87,7 @@ class RunBar(QWidget):
         if has_text:
             button.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
         self._row.addWidget(button)
-        self._last_button = button
+        self._buttons[action] = button
         return action
 
     def _selected(self) -> list[Run]:
@@ -125,4 +126,5 @@ class RunBar(QWidget):
         self._history.delete(run.id for run in self._selected())
 
     def _offer_exports(self) -> None:
-        self.exports.popup(self._last_button.mapToGlobal(self._last_button.rect().bottomLeft()))
+        button = self._buttons[self._export]
+        self.exports.popup(button.mapToGlobal(button.rect().bottomLeft()))

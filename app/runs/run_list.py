@@ -3,9 +3,10 @@
 The trials of a sweep lie under one row.
 """
 
-from PySide6.QtCore import Qt, QTimer
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem
 
+from gradloom.app.pacing import Throttle
 from gradloom.app.runs.run_rows import RunColumn, TwoLines, fill_run, fill_sweep
 from gradloom.app.runs.wording import best_ids, changes_text
 from gradloom.app.sweeps.trials import by_sweep, values_text
@@ -16,7 +17,6 @@ from gradloom.app.wording import elided
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.runs import Run
 
-_REFRESH_MILLISECONDS = 300
 _LONGEST_CHANGES = 300
 _RUN_ID = Qt.ItemDataRole.UserRole
 """A sweep's row has the id that its first trial had."""
@@ -49,9 +49,7 @@ class RunList(QTreeWidget):
             self.setColumnWidth(RunColumn.RUN, 150)
             for column in (RunColumn.RESULT, RunColumn.LENGTH, RunColumn.STATE):
                 self.header().setSectionResizeMode(column, QHeaderView.ResizeMode.ResizeToContents)
-        self._soon = QTimer(self, singleShot=True, interval=_REFRESH_MILLISECONDS)
-        self._soon.timeout.connect(self._refresh)
-        training.updated.connect(self._refresh_soon)
+        training.updated.connect(Throttle(self, self._refresh).request)
         self._history.changed.connect(self._refresh)
         training.workspace.opened.connect(self._start_over)
         theme_events().changed.connect(self._recolor)
@@ -63,10 +61,6 @@ class RunList(QTreeWidget):
     def start_renaming(self, run_id: int) -> None:
         if not self._history.runs([run_id])[0].is_running_trial:
             self.editItem(self._items[run_id], RunColumn.RUN)
-
-    def _refresh_soon(self) -> None:
-        if not self._soon.isActive():
-            self._soon.start()
 
     def _recolor(self) -> None:
         self._shown_from = dict.fromkeys(self._shown_from)

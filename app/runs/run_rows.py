@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from enum import IntEnum
 from functools import cache
 
-from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QRect, QSize, Qt
+from PySide6.QtCore import QRect, QSize, Qt
 from PySide6.QtGui import QColor, QIcon, QPainter, QPixmap
 from PySide6.QtWidgets import QStyle, QStyledItemDelegate, QStyleOptionViewItem, QTreeWidgetItem
 
@@ -18,10 +18,9 @@ from gradloom.app.sweeps.trials import (
     trial_of,
 )
 from gradloom.app.theme import theme
+from gradloom.app.widgets.basics import SMALL_TEXT, Index
 from gradloom.app.wording import elided, tooltip
 from gradloom.core.graph.runs import Run, best_trial
-
-Index = QModelIndex | QPersistentModelIndex
 
 
 class RunColumn(IntEnum):
@@ -110,7 +109,7 @@ class TwoLines(QStyledItemDelegate):
         brush = index.sibling(index.row(), RunColumn.RESULT).data(Qt.ItemDataRole.ForegroundRole)
         painter.setPen(brush.color())
         painter.drawText(line, align.AlignRight, result)
-        option.font.setPointSizeF(option.font.pointSizeF() * 0.88)
+        option.font.setPointSizeF(option.font.pointSizeF() * SMALL_TEXT)
         painter.setFont(option.font)
         painter.setPen(QColor(theme().muted))
         rest = " · ".join(filter(None, details))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gradloom.app.sweeps.trials import by_sweep
-from gradloom.app.wording import score_text
+from gradloom.app.wording import counted, score_text
 from gradloom.core.graph.differences import ABSENT, data_facts, differences, training_facts
 from gradloom.core.graph.runs import Run, best_trial
 from gradloom.core.graph.sources import FileData
@@ -76,8 +76,7 @@ def best_ids(runs: Sequence[Run]) -> set[int]:
 
 def length_text(run: Run) -> str:
     curves = run.curves
-    count, unit = (curves.epochs, "epoch") if curves.epochs else (curves.step, "step")
-    return f"{count:,} {unit}{'s' * (count != 1)}"
+    return counted(curves.epochs, "epoch") if curves.epochs else counted(curves.step, "step")
 
 
 def changes_text(run: Run, previous: Run | None) -> str:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, TypeVar
 from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QFrame, QHBoxLayout
 
-from gradloom.app.dialogs.questions import ask_to_replace_weights, ask_where_to_save
+from gradloom.app.dialogs.file_choosers import ask_where_to_save
+from gradloom.app.dialogs.questions import ask_to_replace_weights
 from gradloom.app.panels.exchange_report import ExchangeReport
 from gradloom.app.requests import Request
 from gradloom.app.storage.writing import revision_of
@@ -83,7 +84,7 @@ class Exchanging:
         if self.is_exporting:
             window.workspace.notify("info", "Another export is still under way.")
             return
-        stem = window.workspace.name.removesuffix(".json").removesuffix(".gradloom")
+        stem = window.workspace.stem
         suggested = window.files.folder / f"{stem}.{chosen.suffix}"
         if suggested == window.files.original:
             suggested = suggested.with_name(f"{stem}-exported.{chosen.suffix}")

@@ -7,12 +7,11 @@ from pathlib import Path
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QApplication, QFileDialog, QWidget
 
+from gradloom.app.dialogs.file_choosers import ask_for_file, ask_where_to_save
 from gradloom.app.dialogs.questions import (
     ask_about_changes,
     ask_about_newer_file,
-    ask_for_file,
     ask_to_save_elsewhere,
-    ask_where_to_save,
 )
 from gradloom.app.placing.layout import place_missing
 from gradloom.app.storage.writing import (

@@ -10,7 +10,7 @@ import numpy as np
 from gradloom.app.results.plane import ticks
 from gradloom.app.runs.wording import metric_name
 from gradloom.app.sweeps.trials import trial_of
-from gradloom.app.widgets.plot import power_ticks
+from gradloom.app.widgets.plot import GOLDEN_RATIO, power_ticks
 from gradloom.core.graph import variations
 from gradloom.core.graph.runs import Run
 from gradloom.core.graph.variations import Choices, Variation, value_text
@@ -19,7 +19,6 @@ from gradloom.core.scoring.results import Span
 # Values that lie this many times apart would be squashed together on a linear axis.
 _WIDE_RATIO = 30
 _MOST_GUESSED_CATEGORIES = 5
-_GOLDEN_RATIO = 0.618
 _SPREAD = 0.36
 _PERCENTS = (0, 50, 80, 90, 95, 98, 99, 100)
 
@@ -67,7 +66,7 @@ def setting_axis(trials: Sequence[Run], name: str, marked: Variation | None) -> 
     texts = [value_text(value) for value in values]
     categories = [*dict.fromkeys([*map(value_text, marked.values), *texts])]
     # Trials with one value stand side by side, or equal scores would hide each other.
-    shifts = [(trial_of(run).number * _GOLDEN_RATIO % 1 - 0.5) * _SPREAD for run in trials]
+    shifts = [(trial_of(run).number * GOLDEN_RATIO % 1 - 0.5) * _SPREAD for run in trials]
     places = [categories.index(text) + shift for text, shift in zip(texts, shifts, strict=True)]
     return Axis(Span(name, -0.5, len(categories) - 0.5), places, categories=categories)
 

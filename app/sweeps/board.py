@@ -14,6 +14,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from gradloom.app.icons import icon
 from gradloom.app.sweeps.axes import setting_axis
 from gradloom.app.sweeps.controller import SweepController
 from gradloom.app.sweeps.trial_plot import KEY, TrialPlot
@@ -24,7 +25,6 @@ from gradloom.app.sweeps.trials import (
     trial_of,
     values_text,
 )
-from gradloom.app.theme import icon
 from gradloom.app.training.controller import TrainingController
 from gradloom.app.widgets.basics import Dropdown, clear, label, named, shrink_font
 from gradloom.app.wording import elided, tooltip

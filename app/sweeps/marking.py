@@ -6,9 +6,10 @@ from functools import partial
 from PySide6.QtCore import QSize, Qt, QTimer
 from PySide6.QtWidgets import QGridLayout, QLineEdit, QScrollArea, QToolButton, QWidget
 
+from gradloom.app.icons import icon
 from gradloom.app.sweeps.suggestions import suggested_variation
-from gradloom.app.theme import icon, theme
-from gradloom.app.widgets.basics import label, named, shrink_font
+from gradloom.app.theme import theme
+from gradloom.app.widgets.basics import LARGEST_INT, label, named, shrink_font
 from gradloom.app.wording import elided, tooltip
 from gradloom.app.workspace import Workspace
 from gradloom.core.errors import GradloomError
@@ -19,7 +20,6 @@ from gradloom.core.graph.variations import Knob, variation_text
 SYNTAX = "Type a list, 16,32,64, or a range, 0:0.5 or 1e-4:0.1:log."
 _ICON = "arrow-expand-horizontal"
 _LAYOUT_MILLISECONDS = 30
-_LONGEST_TEXT = 2**31 - 1
 
 
 def mark(workspace: Workspace, knobs: Iterable[Knob]) -> None:
@@ -77,7 +77,7 @@ class VariationField(QWidget):
         self._shown = ""
         name = knob_name(self._document, knob)
         self.field = named(
-            QLineEdit(maxLength=_LONGEST_TEXT), f"variation_{name}", f"Values of {name}", SYNTAX
+            QLineEdit(maxLength=LARGEST_INT), f"variation_{name}", f"Values of {name}", SYNTAX
         )
         self.field.setProperty("role", "variation")
         self.reason = named(label(role="reason", wrap=True), f"reason_{name}", "Refusal")

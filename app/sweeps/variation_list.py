@@ -13,12 +13,12 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gradloom.app.menu_entries import literal
+from gradloom.app.icons import icon
 from gradloom.app.sweeps.marking import SYNTAX, VariationField, mark, unmark
 from gradloom.app.sweeps.suggestions import LEARNING_RATE
-from gradloom.app.theme import icon, theme
+from gradloom.app.theme import theme
 from gradloom.app.widgets.basics import clear, label, named, shrink_font
-from gradloom.app.wording import elided, tooltip
+from gradloom.app.wording import elided, literal, tooltip
 from gradloom.app.workspace import Workspace
 from gradloom.core.graph.knobs import knob_name, marks_of, training_knobs
 from gradloom.core.graph.variations import Knob

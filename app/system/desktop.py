@@ -3,9 +3,10 @@
 from PySide6.QtCore import QProcess
 from PySide6.QtWidgets import QApplication
 
+from gradloom.app.icons import application_icon
 from gradloom.app.system import launcher
 from gradloom.app.system.preferences import preferences, recall
-from gradloom.app.theme import THEME_NAMES, ThemeChoice, application_icon, apply_theme, choose_theme
+from gradloom.app.theme import THEME_NAMES, ThemeChoice, apply_theme, choose_theme
 from gradloom.app.workspace import Workspace
 from gradloom.core.errors import GradloomError
 

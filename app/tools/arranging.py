@@ -7,7 +7,7 @@ from PySide6.QtCore import QObject, QPointF, Qt
 from PySide6.QtGui import QGuiApplication
 
 from gradloom.app.canvas.placement import whole
-from gradloom.app.dialogs.questions import ask_where_to_save
+from gradloom.app.dialogs.file_choosers import ask_where_to_save
 from gradloom.app.editing import arrange_edits
 from gradloom.app.editing.arrange_edits import on_grid
 from gradloom.app.placing.boxes import Piece
@@ -70,11 +70,9 @@ class Arranging(QObject):
         self.notes.start_writing(frame)
 
     def export(self, suffix: str) -> None:
-        workspace = self._workspace
-        folder = Path.cwd() if workspace.path is None else workspace.path.parent
-        name = workspace.name.removesuffix(".json").removesuffix(".gradloom")
+        suggested = self._workspace.folder / f"{self._workspace.stem}.{suffix}"
         kinds = f"{suffix.upper()} picture (*.{suffix})"
-        ask_where_to_save(self._window, folder / f"{name}.{suffix}", kinds, suffix, self._export_to)
+        ask_where_to_save(self._window, suggested, kinds, suffix, self._export_to)
 
     def _export_to(self, path: Path) -> None:
         from gradloom.app.canvas.picture import save_picture

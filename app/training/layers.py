@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from gradloom.app.levels import owner_path
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.state import Path
 from gradloom.core.training.reports import Measurement
@@ -17,11 +18,6 @@ class LayerSizes:
     gradient_norm: float
     update_ratio: float | None
     """The norm of the step over that of the weights; None while they are all zero."""
-
-
-def owner_path(graph: GraphModel, parameter: str) -> Path | None:
-    """The node that holds a parameter such as 'call/inner.weight'."""
-    return graph.path_of(parameter) or graph.path_of(parameter.rpartition(".")[0])
 
 
 def layer_sizes(graph: GraphModel, measurement: Measurement) -> dict[str, LayerSizes]:

@@ -13,10 +13,11 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from gradloom.app.icons import icon, severity_icon
 from gradloom.app.requests import Request
-from gradloom.app.theme import icon, severity_icon, theme
+from gradloom.app.theme import theme
 from gradloom.app.widgets.basics import Sign, clear, label, named
-from gradloom.app.wording import elided
+from gradloom.app.wording import elided, literal
 from gradloom.app.workers.serve import Failure
 
 _BAR_STEPS = 1000
@@ -101,7 +102,7 @@ class Interlude(QWidget):
             self.offer(meaning, partial(self.chosen.emit, failure.option, value))
 
     def offer(self, caption: str, choose: Callable[[], object]) -> None:
-        button = QPushButton(elided(caption, 80).replace("&", "&&"), autoDefault=False)
+        button = QPushButton(literal(elided(caption, 80)), autoDefault=False)
         named(button, f"choice_{self._buttons.count()}", caption)
         button.setProperty("role", "large")
         button.setMinimumWidth(_TEXT_WIDTH // 2)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import TypeVar
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QModelIndex, QPersistentModelIndex, Qt
 from PySide6.QtGui import QIcon, QPainter, QPaintEvent, QWheelEvent
 from PySide6.QtWidgets import QComboBox, QLabel, QLayout, QSpinBox, QStyledItemDelegate, QWidget
 
@@ -11,7 +11,12 @@ from gradloom.app.wording import tooltip
 
 Widget = TypeVar("Widget", bound=QWidget)
 
-_LARGEST = 2**31 - 1
+Index = QModelIndex | QPersistentModelIndex
+
+SMALL_TEXT = 0.88
+"""The size of a plot's labels, as a share of the usual."""
+LARGEST_INT = 2**31 - 1
+"""The most that Qt counts to, in a spin box or in the length of a field."""
 
 
 def named(widget: Widget, object_name: str, spoken: str, help_text: str = "") -> Widget:
@@ -39,9 +44,8 @@ def placeholder(text: str) -> QLabel:
 
 
 def shrink_font(widget: Widget) -> Widget:
-    """To the size of a plot's labels."""
     font = widget.font()
-    font.setPointSizeF(font.pointSizeF() * 0.88)
+    font.setPointSizeF(font.pointSizeF() * SMALL_TEXT)
     widget.setFont(font)
     return widget
 
@@ -87,17 +91,17 @@ class Dropdown(QComboBox):
 class Counter(QSpinBox):
     """A whole number. `valueChanged` comes from the user alone if `show_value` sets it."""
 
-    def __init__(self, minimum: int | None = None, maximum: int = _LARGEST) -> None:
+    def __init__(self, minimum: int | None = None, maximum: int = LARGEST_INT) -> None:
         super().__init__()
         self.setKeyboardTracking(False)
         self.setAccelerated(True)
-        self._limits = -_LARGEST if minimum is None else minimum, maximum
+        self._limits = -LARGEST_INT if minimum is None else minimum, maximum
         self.setRange(*self._limits)
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
 
     def show_value(self, value: int) -> None:
         """A file may hold a value outside the limits, which must still be seen to be mended."""
-        value = min(max(value, -_LARGEST), _LARGEST)
+        value = min(max(value, -LARGEST_INT), LARGEST_INT)
         if value != self.value():
             self.blockSignals(True)
             self.setRange(min(value, self._limits[0]), max(value, self._limits[1]))

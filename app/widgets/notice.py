@@ -3,7 +3,7 @@
 from PySide6.QtCore import QEvent, QObject, QPoint, Qt, QTimer
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QToolButton, QWidget
 
-from gradloom.app.theme import icon, severity_icon
+from gradloom.app.icons import icon, severity_icon
 from gradloom.app.widgets.basics import Sign, label, named
 from gradloom.core.analysis.findings import Severity
 

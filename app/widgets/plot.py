@@ -21,8 +21,9 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gradloom.app.theme import icon, theme, theme_events
-from gradloom.app.widgets.basics import label, named, placeholder
+from gradloom.app.icons import icon
+from gradloom.app.theme import theme, theme_events
+from gradloom.app.widgets.basics import SMALL_TEXT, label, named, placeholder
 from gradloom.core.dtypes import Array
 from gradloom.core.graph.curves import Series
 
@@ -35,7 +36,8 @@ _MOST_SMOOTH_POINTS = 250
 # A line that climbs to this many times its start would flatten the rest on a linear axis.
 _SPIKE_FACTOR = 100
 _MARKS_ON_A_LINE = 4
-_GOLDEN_RATIO = 1.618
+GOLDEN_RATIO = 1.618
+"""The fractions of its multiples spread evenly, however many are taken."""
 
 MARKERS = {"●": "o", "■": "s", "▲": "t1", "◆": "d", "▼": "t", "✚": "+", "▶": "t2"}
 """Each as a character, and as pyqtgraph's symbol."""
@@ -82,7 +84,7 @@ class Plot(QStackedWidget):
         self.legend = QLabel(textFormat=Qt.TextFormat.RichText, wordWrap=True)
         self.legend.setContentsMargins(10, 0, 4, 0)
         font = self.font()
-        font.setPointSizeF(font.pointSizeF() * (1 if is_large else 0.88))
+        font.setPointSizeF(font.pointSizeF() * (1 if is_large else SMALL_TEXT))
         self.legend.setFont(font)
         self._is_by_rate = is_by_rate
         self._menu: QMenu | None = None
@@ -239,7 +241,7 @@ def _marker_sizes(steps: Array, line: Line, size: int) -> Array | int:
     """A few evenly spaced points get one. Those of other lines fall between them."""
     if not line.marker or not len(steps):
         return size
-    offset = (list(MARKERS).index(line.marker) * _GOLDEN_RATIO + 0.5 * line.is_dashed + 0.3) % 1
+    offset = (list(MARKERS).index(line.marker) * GOLDEN_RATIO + 0.5 * line.is_dashed + 0.3) % 1
     shares = (np.arange(_MARKS_ON_A_LINE) + offset) / _MARKS_ON_A_LINE
     sizes = np.zeros(len(steps))
     sizes[np.searchsorted(steps, steps[0] + shares * (steps[-1] - steps[0]))] = size

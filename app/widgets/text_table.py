@@ -3,13 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt
+from PySide6.QtCore import QAbstractTableModel, QModelIndex, Qt
 from PySide6.QtWidgets import QPlainTextEdit, QTableView
 
-from gradloom.app.widgets.basics import named
+from gradloom.app.widgets.basics import Index, named
 from gradloom.app.wording import elided, tooltip
-
-Index = QModelIndex | QPersistentModelIndex
 
 _Role = Qt.ItemDataRole
 _TOP = QModelIndex()

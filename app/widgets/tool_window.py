@@ -3,11 +3,14 @@
 from typing import Any
 
 from PySide6.QtCore import QSize, Qt
+from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QDialog, QProgressBar, QStackedLayout, QVBoxLayout, QWidget
 
 from gradloom.app.training.experiments import Experiment
 from gradloom.app.widgets.basics import named, placeholder
 from gradloom.app.workers.serve import Failure
+
+_TITLE_BAR = 30
 
 
 class ToolWindow(QDialog):
@@ -22,6 +25,20 @@ class ToolWindow(QDialog):
         self.show()
         self.raise_()
         self.activateWindow()
+
+
+class LowWindow(ToolWindow):
+    """First opens over the plots, so that the canvas stays in view."""
+
+    _is_placed = False
+
+    def showEvent(self, event: QShowEvent) -> None:
+        if not self._is_placed and (parent := self.parentWidget()) is not None:
+            self._is_placed = True
+            editor = parent.geometry()
+            self.resize(self.size().boundedTo(editor.size()))
+            self.move(editor.left(), editor.bottom() - self.height() - _TITLE_BAR)
+        super().showEvent(event)
 
 
 class ExperimentWindow(ToolWindow):

@@ -15,7 +15,7 @@ from gradloom.core.data import (
     propose,
     read_table,
 )
-from gradloom.core.data.arrays import is_idx
+from gradloom.core.data.array_files import is_idx
 from gradloom.core.data.downloads import download
 from gradloom.core.data.table import AmbiguityError, Table
 from gradloom.core.errors import GradloomError

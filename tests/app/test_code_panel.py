@@ -32,7 +32,7 @@ def test_it_follows_edits_while_in_view_and_keeps_its_place(shown, qtbot):
     assert panel.view.verticalScrollBar().value() == 40
     panel.hide()
     workspace.undo_stack.undo()
-    assert not panel._is_waiting
+    assert not panel._inquiry._is_waiting
     panel.show()
     qtbot.waitUntil(lambda: "self.scores" in panel.view.toPlainText())
     panel.findChild(QPushButton, "code_copy").click()
