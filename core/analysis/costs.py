@@ -19,8 +19,7 @@ from gradloom.core.graph.state import Path
 from gradloom.core.ir.primitives.loop import Loop
 from gradloom.core.ir.program import Op, Value
 from gradloom.core.ir.trees import Tree, flatten, map_tree
-from gradloom.core.ir.types import TensorType, elements
-from gradloom.core.ir.types import tensor_bytes as tensor_bytes
+from gradloom.core.ir.types import TensorType, elements, tensor_bytes
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,8 @@ class GradientFlow:
         ]
         paths += zip(loop.body.results, loop.arguments.carried, strict=False)
         count = 0
-        while count != (count := len(inside)):
+        while len(inside) > count:
+            count = len(inside)
             for operand, result in paths:
                 if result in inside:
                     inside.add(operand)
@@ -68,8 +69,8 @@ def _why_always_zero(op: Op, index: ProgramIndex) -> str | None:
     primitive = op.primitive
     if isinstance(primitive, Softmax | CrossEntropy) and op.operands[0].shape[-1] == 1:
         return "takes a softmax over a single unit, which is always 1"
-    makers = map(index.maker, op.operands) if function_of(op) == "multiply" else ()
-    factors = [maker.primitive for maker in makers if maker is not None]
-    if any(isinstance(factor, Constant) and not factor.array.any() for factor in factors):
-        return "multiplies by 0"
+    if function_of(op) == "multiply":
+        factors = [maker.primitive for maker in map(index.maker, op.operands) if maker is not None]
+        if any(isinstance(factor, Constant) and not factor.array.any() for factor in factors):
+            return "multiplies by 0"
     return None

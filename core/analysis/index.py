@@ -15,13 +15,13 @@ def function_of(op: Op | None) -> str | None:
 
 def is_alias(op: Op) -> bool:
     """Whether its result is its operand, element for element."""
-    is_plain = isinstance(op.primitive, Reshape | Detach | Cast)
+    is_plain = isinstance(op.primitive, (Reshape, Detach, Cast))
     return is_plain and op.result.type == op.operands[0].type
 
 
 def is_view(op: Op) -> bool:
     """Whether its result shows every element of its operand, and nothing else."""
-    return is_alias(op) or isinstance(op.primitive, Reshape | Transpose | Broadcast)
+    return isinstance(op.primitive, (Reshape, Transpose, Broadcast)) or is_alias(op)
 
 
 def _with_loop_bodies(ops: Sequence[Op]) -> Iterator[Op]:

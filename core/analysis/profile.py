@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gradloom.core.analysis.ranges.interval import Interval
-from gradloom.core.analysis.ranges.propagation import array_range
+from gradloom.core.analysis.ranges.interval import Interval, array_range
 from gradloom.core.dtypes import Array, dtype_for
 from gradloom.core.ir.types import TensorType
 

@@ -1,15 +1,15 @@
 """All that the checks share about one graph. Each part is worked out when first asked for."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from gradloom.core.analysis.findings import Impact
 from gradloom.core.analysis.gradient_flow import GradientFlow
 from gradloom.core.analysis.index import ProgramIndex, is_view
 from gradloom.core.analysis.profile import Profile
-from gradloom.core.analysis.ranges.interval import Interval, anything, rounded
-from gradloom.core.analysis.ranges.propagation import Ranges, array_range
+from gradloom.core.analysis.ranges.interval import Interval, anything, array_range, rounded
+from gradloom.core.analysis.ranges.propagation import Ranges
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.leaves import stored_value
 from gradloom.core.graph.lowered import Leaf, Lowered
@@ -149,7 +149,7 @@ class Study:
                 return anything(dtype)
             # Converting the data to another dtype could round small values to 0.
             nonzero = known.range.may_be_zero and not known.has_zero and known.type.dtype == dtype
-            return replace(rounded(known.range, dtype), nonzero=nonzero)
+            return rounded(known.range, dtype)._replace(nonzero=nonzero)
         stored = stored_value(self.document, leaf)
         now = None if stored is None else array_range(stored)
         if leaf.role == "frozen" and now is not None:
@@ -158,5 +158,5 @@ class Study:
             return anything(dtype, finite=False)
         # A statistic that starts at 1 is a variance, and stays positive.
         if leaf.role == "statistic" and leaf.initializer and leaf.initializer.scheme == "ones":
-            return replace(anything(dtype), low=min(now.low, 0.0) if now else 0.0)
+            return anything(dtype)._replace(low=min(now.low, 0.0) if now else 0.0)
         return anything(dtype)

@@ -4,8 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
-
 from gradloom.core.dtypes import convert, working_dtype
 from gradloom.core.errors import DataError
 from gradloom.core.ir.primitives.elementwise import FUNCTIONS, Cast, Elementwise
@@ -152,8 +150,10 @@ class Builder:
 
     def sum_to(self, x: Value, shape: Shape) -> Value:
         """Undo a broadcast: add up the axes along which `shape` was repeated."""
+        if x.shape == shape:
+            return x
         padded = (1,) * (x.rank - len(shape)) + shape
-        repeated = np.flatnonzero([a != c for a, c in zip(padded, x.shape, strict=True)]).tolist()
+        repeated = [axis for axis, length in enumerate(x.shape) if length != padded[axis]]
         return self.reshape(self.sum(x, repeated, keepdims=True) if repeated else x, shape)
 
 

@@ -1,14 +1,9 @@
 """Reverse-mode differentiation: extends a program with the operations that give its gradients."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
+from gradloom.core.ir.builder import Builder
 from gradloom.core.ir.program import Op, Value
-
-if TYPE_CHECKING:
-    from gradloom.core.ir.builder import Builder
 
 
 def influenced_by(ops: Iterable[Op], sources: Iterable[Value]) -> set[Value]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, TypeAlias
@@ -102,8 +102,11 @@ class Program:
     outputs: Mapping[Hashable, Value]
 
 
-class Primitive(ABC):
-    """An operation's settings and rules. Subclasses are frozen dataclasses."""
+class Primitive:
+    """An operation's settings and rules. Subclasses are frozen dataclasses.
+
+    mypy holds them to the abstract methods. `ABC` would slow down every pass's `isinstance`.
+    """
 
     has_effect: ClassVar[bool] = False
 
@@ -138,10 +141,11 @@ class Differentiable(Primitive):
         return (self.infer(operands),)
 
     def gradient_paths(self, op: Op) -> Sequence[tuple[Value, Value]]:
-        if not op.result.type.may_be_float:
+        (result,) = op.results
+        if not result.type.may_be_float:
             return ()
         return [
-            (operand, op.result)
+            (operand, result)
             for index, operand in enumerate(op.operands)
             if operand.type.may_be_float and self.carries_gradient(index)
         ]

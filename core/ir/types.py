@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from functools import reduce
 from typing import TypeAlias, cast
 
 from gradloom.core.dtypes import FLOATS, INTEGERS, LOGICALS, NUMBERS, numpy_dtype, working_dtype
@@ -57,7 +57,7 @@ class TensorType:
 
 def elements(shape: Shape) -> int:
     """An axis of unknown length counts as 1."""
-    return math.prod(length for length in shape if isinstance(length, int))
+    return math.prod([length for length in shape if isinstance(length, int)])
 
 
 def tensor_bytes(tensor: TensorType) -> int:
@@ -83,26 +83,35 @@ def shapes_match(first: Shape, second: Shape) -> bool:
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
     """NumPy's broadcasting, over named axes too."""
-    if len(set(shapes)) == 1:
-        return shapes[0]
-    result: list[Dim] = []
-    for lengths in zip_longest(*(reversed(shape) for shape in shapes), fillvalue=1):
-        common: Dim = 1
-        for length in lengths:
-            if common != 1 and length != 1 and not can_match(common, length):
-                raise ShapeError(f"axes of length {common} and {length} do not broadcast")
-            if length != 1 and (common == 1 or isinstance(length, int)):
-                common = length
-        result.append(common)
-    return tuple(reversed(result))
+    return reduce(_broadcast_pair, shapes)
+
+
+def _broadcast_pair(first: Shape, second: Shape) -> Shape:
+    if first == second or not second:
+        return first
+    extra = len(first) - len(second)
+    return tuple(map(_broadcast_axis, (1,) * -extra + first, (1,) * extra + second))
+
+
+def _broadcast_axis(first: Dim, second: Dim) -> Dim:
+    if first == 1 or second == 1:
+        return second if first == 1 else first
+    if not can_match(first, second):
+        raise ShapeError(f"axes of length {first} and {second} do not broadcast")
+    return second if isinstance(second, int) else first
 
 
 def product(lengths: Iterable[Dim]) -> Dim:
     """The number of elements in these axes, if that can be said yet."""
-    factors = [length for length in lengths if length != 1]
-    if all(isinstance(factor, int) for factor in factors):
-        return math.prod(cast("list[int]", factors))
-    return factors[0] if len(factors) == 1 else UNKNOWN_LENGTH
+    count, names = 1, []
+    for length in lengths:
+        if isinstance(length, int):
+            count *= length
+        else:
+            names.append(length)
+    if not names:
+        return count
+    return names[0] if len(names) == 1 and count == 1 else UNKNOWN_LENGTH
 
 
 def quotient(whole: Shape, part: Shape) -> Dim | None:
@@ -113,7 +122,7 @@ def quotient(whole: Shape, part: Shape) -> Dim | None:
             if length not in names or length == UNKNOWN_LENGTH:
                 return UNKNOWN_LENGTH
             names.remove(length)
-    total, taken = (math.prod(n for n in shape if isinstance(n, int)) for shape in (whole, part))
+    total, taken = elements(whole), elements(part)
     if names:
         return names[0] if len(names) == 1 and total == taken else UNKNOWN_LENGTH
     return total // taken if taken and total % taken == 0 else None
@@ -135,10 +144,13 @@ def normalize_axis(axis: int, rank: int) -> int:
 
 def common_dtype(*operands: TensorType) -> str | None:
     """The one dtype that the operands share. Nothing is promoted silently."""
-    known = list(dict.fromkeys(o.dtype for o in operands if o.dtype is not None))
-    if len(known) > 1:
-        raise DtypeError(f"{known[0]} and {known[1]} do not mix")
-    return known[0] if known else None
+    common = None
+    for operand in operands:
+        if common is None:
+            common = operand.dtype
+        elif operand.dtype not in (None, common):
+            raise DtypeError(f"{common} and {operand.dtype} do not mix")
+    return common
 
 
 def require_dtype(dtype: str | None, allowed: Collection[str], role: str = "it") -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gradloom.core.analysis.costs import NodeCost, example_types, summarize, tensor_bytes
+from gradloom.core.analysis.costs import NodeCost, example_types, summarize
 from gradloom.core.data import Dataset
 from gradloom.core.dtypes import Array
 from gradloom.core.engine.base import Routine
@@ -19,6 +19,7 @@ from gradloom.core.garbage import collection_paused
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.feeding import array_type, fit_rows
 from gradloom.core.graph.state import Path
+from gradloom.core.ir.types import tensor_bytes
 from gradloom.core.training.attribution import NO_NODE, path_of, shares, with_phases
 from gradloom.core.training.batches import Stretch
 from gradloom.core.training.step_program import StepProgram

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -36,26 +35,26 @@ def _rising(
         low, high = (low if x.low == 0 else y.low), (high if x.high == 0 else y.high)
         peak = x.peak and (x.peak[0], float(function(x.peak[1])) * 0.99)
         attained = x.attained and x.low >= domain_start
-        return replace(
-            y, low=max(low, image[0]), high=min(high, image[1]), attained=attained, peak=peak
+        return y._replace(
+            low=max(low, image[0]), high=min(high, image[1]), attained=attained, peak=peak
         )
 
     return rule
 
 
 def _never_zero(rule: Rule) -> Rule:
-    return lambda dtype, x: replace(rule(dtype, x), underflows=x.free)
+    return lambda dtype, x: rule(dtype, x)._replace(underflows=x.free)
 
 
 def _sigmoid(dtype: str | None, x: Interval) -> Interval:
     y = _rising(lambda v: 1 / (1 + np.exp(-v)), image=(0, 1))(dtype, x)
     # Once exp(-x) overflows, the result is 0 and not merely tiny.
     overflows = -x.low > math.log(arithmetic.limits(dtype and working_dtype(dtype))[1]) - 1
-    return replace(y, low=0.0) if overflows else y
+    return y._replace(low=0.0) if overflows else y
 
 
 def _sqrt(dtype: str | None, x: Interval) -> Interval:
-    return replace(_rising(np.sqrt, 0, is_exact=True)(dtype, x), underflows=x.is_positive)
+    return _rising(np.sqrt, 0, is_exact=True)(dtype, x)._replace(underflows=x.is_positive)
 
 
 def _wave(dtype: str | None, x: Interval) -> Interval:
@@ -97,7 +96,7 @@ def _power(dtype: str | None, base: Interval, exponent: Interval) -> Interval:
         low = -high
     nan = base.nan or exponent.nan or (base.low < 0 and not is_whole)
     y = padded(Interval(low, high, nan, base.free or exponent.free), dtype, _LIBRARY_ERROR)
-    return replace(y, underflows=base.is_positive and y.free)
+    return y._replace(underflows=base.is_positive and y.free)
 
 
 def _binary_cross_entropy(dtype: str | None, p: Interval, target: Interval) -> Interval:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 
@@ -86,7 +85,7 @@ class Guards:
         if low > high:  # no element gets here, so any range is true
             low = high = min(max(low, known.low), known.high)
         nonzero = nonzero or known.nonzero
-        facts[value] = replace(known.loosened(), low=low, high=high, nonzero=nonzero)
+        facts[value] = known.loosened()._replace(low=low, high=high, nonzero=nonzero)
         op = self._index.producer.get(value)
         if op is not None and is_alias(op):  # rounding leaves the size of a rounded value as it is
             op = self._index.producer.get(op.operands[0])

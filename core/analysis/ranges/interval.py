@@ -2,18 +2,19 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
-from gradloom.core.dtypes import FLOATS, numpy_dtype, working_dtype
+from gradloom.core.dtypes import FLOATS, Array, numpy_dtype, working_dtype
 
 INF = math.inf
+LONGEST_AXIS = 2**40
+"""Stands in for a length that is not known."""
 
 
-@dataclass(frozen=True, slots=True)
-class Interval:
+class Interval(NamedTuple):
     """Every element lies from `low` to `high`, which may be infinite, or is NaN if flagged."""
 
     low: float
@@ -54,7 +55,22 @@ class Interval:
 
     def loosened(self) -> "Interval":
         """For some of its elements, among which the extremes need not be."""
-        return replace(self, attained=False, peak=None) if self.attained or self.peak else self
+        return self._replace(attained=False, peak=None) if self.attained or self.peak else self
+
+
+ZERO = Interval(0.0, 0.0)
+
+
+def array_range(array: Array) -> Interval:
+    if array.size == 0:
+        return ZERO
+    if array.dtype.name in ("bfloat16", "float16"):
+        array = array.astype(np.float32)
+    low, high = float(array.min()), float(array.max())
+    if not math.isnan(low):
+        return Interval(low, high, attained=True)
+    numbers = array[~np.isnan(array)]
+    return array_range(numbers)._replace(nan=True)
 
 
 @cache
@@ -110,7 +126,7 @@ def rounded(interval: Interval, dtype: str | None) -> Interval:
     return (
         interval
         if (low, high) == (interval.low, interval.high)
-        else replace(interval, low=low, high=high)
+        else interval._replace(low=low, high=high)
     )
 
 
@@ -132,7 +148,7 @@ def padded(interval: Interval, dtype: str | None, roundings: float) -> Interval:
         moved = bound + direction * (abs(bound) * slack + roundings * tiny)
         return moved if (moved > 0) == (bound > 0) else 0.0
 
-    return replace(interval, low=outward(interval.low, -1), high=outward(interval.high, 1))
+    return interval._replace(low=outward(interval.low, -1), high=outward(interval.high, 1))
 
 
 def negated(x: Interval) -> Interval:
@@ -141,7 +157,7 @@ def negated(x: Interval) -> Interval:
 
 def _spanning(corners: list[float], p: Interval, q: Interval, nan: bool) -> Interval:
     """The result of an operation that is monotone in each operand."""
-    known = [corner for corner in corners if corner == corner] or [0.0]
+    known = [corner for corner in corners if not math.isnan(corner)] or [0.0]
     attained = (p.attained and q.number is not None) or (q.attained and p.number is not None)
     return Interval(min(known), max(known), nan or p.nan or q.nan, p.free or q.free, attained)
 
@@ -151,7 +167,7 @@ def added(p: Interval, q: Interval) -> Interval:
     corners = [a + b for a in (p.low, p.high) for b in (q.low, q.high)]
     total = _spanning(corners, p, q, clash)
     if total.low == 0 and min(p.low, q.low) == 0 and (p.is_positive or q.is_positive):
-        return replace(total, underflows=True)
+        return total._replace(underflows=True)
     return total
 
 
@@ -177,12 +193,12 @@ def divided(p: Interval, q: Interval) -> Interval:
 
 def _keeping_sign(result: Interval, p: Interval, q: Interval) -> Interval:
     is_far_fetched = result.free and p.is_positive and q.is_positive
-    return replace(result, underflows=True) if is_far_fetched else result
+    return result._replace(underflows=True) if is_far_fetched else result
 
 
 def squared(x: Interval) -> Interval:
     size = absolute(x)
-    return replace(multiplied(size, size), nan=x.nan)
+    return multiplied(size, size)._replace(nan=x.nan)
 
 
 def absolute(x: Interval) -> Interval:
@@ -196,13 +212,13 @@ def absolute(x: Interval) -> Interval:
 def summed(x: Interval, count: int | None, dtype: str | None) -> Interval:
     """The sum of `count` such elements; None stands for any number of them."""
     if count == 0:
-        return Interval(0.0, 0.0)
-    fewest, most = (1, 2**40) if count is None else (count, count)
+        return ZERO
+    fewest, most = (1, LONGEST_AXIS) if count is None else (count, count)
     low, high = min(x.low * fewest, x.low * most), max(x.high * fewest, x.high * most)
     total = Interval(low, high, x.nan, x.free or count is None, underflows=x.is_positive)
     total = padded(total, dtype, most)
     if x.low >= 0 or x.high <= 0:  # terms of one sign add up to at least each of them
-        total = replace(total, low=max(total.low, x.low)) if x.low >= 0 else total
-        return replace(total, high=min(total.high, x.high)) if x.high <= 0 else total
+        total = total._replace(low=max(total.low, x.low)) if x.low >= 0 else total
+        return total._replace(high=min(total.high, x.high)) if x.high <= 0 else total
     overflowed = computed(total, dtype)
-    return replace(total, nan=x.nan or (overflowed.low == -INF and overflowed.high == INF))
+    return total._replace(nan=x.nan or (overflowed.low == -INF and overflowed.high == INF))

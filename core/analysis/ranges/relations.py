@@ -1,7 +1,6 @@
 """Signs and bounds that follow from how an operation's two operands are related."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 from gradloom.core.analysis.index import ProgramIndex, function_of, is_alias
 from gradloom.core.analysis.ranges.interval import Interval
@@ -23,7 +22,7 @@ class Relations:
         if (function == "multiply" and self._share_sign(*op.operands)) or (
             function == "subtract" and self._is_spread(*op.operands)
         ):
-            return replace(result, low=max(result.low, 0.0), high=max(result.high, 0.0))
+            return result._replace(low=max(result.low, 0.0), high=max(result.high, 0.0))
         if function == "divide" and self._is_part_of(*op.operands):
             return Interval(
                 min(max(result.low, 0.0), 1.0), min(max(result.high, 0.0), 1.0), result.nan

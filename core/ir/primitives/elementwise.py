@@ -157,7 +157,7 @@ class Elementwise(Differentiable):
     function: Function
 
     def infer(self, operands: Sequence[TensorType]) -> TensorType:
-        shape = broadcast_shapes(*(operand.shape for operand in operands))
+        shape = broadcast_shapes(*[operand.shape for operand in operands])
         if self.function.takes_condition:
             require_dtype(operands[0].dtype, ("bool",), "the condition")
             operands = operands[1:]

@@ -1,18 +1,14 @@
 """The one loop primitive, behind While, the recurrent layers, and the gradients of both."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
+from gradloom.core.ir.builder import Builder
 from gradloom.core.ir.differentiate import backpropagate
 from gradloom.core.ir.program import Op, Primitive, Value, live_ops
 from gradloom.core.ir.types import Dim, TensorType
-
-if TYPE_CHECKING:
-    from gradloom.core.ir.builder import Builder
 
 Item = TypeVar("Item")
 

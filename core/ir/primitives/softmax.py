@@ -1,12 +1,10 @@
 """Softmax and cross-entropy over the last axis, fused so that large logits stay finite."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from gradloom.core.dtypes import FLOATS, INTEGERS
+from gradloom.core.ir.builder import Builder
 from gradloom.core.ir.program import Differentiable, Op, Opaque, Value
 from gradloom.core.ir.types import (
     ShapeError,
@@ -15,9 +13,6 @@ from gradloom.core.ir.types import (
     require_dtype,
     shapes_match,
 )
-
-if TYPE_CHECKING:
-    from gradloom.core.ir.builder import Builder
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,15 @@ if TYPE_CHECKING:
     from gradloom.core.ir.builder import Builder
 
 
+def _can_fill(source: Shape, shape: Shape) -> bool:
+    """Whether two shapes hold, or may turn out to hold, equally many elements."""
+    before, after = product(source), product(shape)
+    if isinstance(before, int) and isinstance(after, int):
+        return before == after
+    ratio = quotient(source, shape)
+    return can_match(before, after) and (ratio == 1 or isinstance(ratio, str))
+
+
 @dataclass(frozen=True)
 class Reshape(Differentiable):
     shape: Shape
@@ -32,12 +41,7 @@ class Reshape(Differentiable):
     def infer(self, operands: Sequence[TensorType]) -> TensorType:
         if operands[0].shape == self.shape:  # even an empty one with a named axis
             return operands[0]
-        before, after = product(operands[0].shape), product(self.shape)
-        ratio = quotient(operands[0].shape, self.shape)
-        is_misfit = before != after or isinstance(before, str)
-        if not can_match(before, after) or (
-            is_misfit and ratio != 1 and not isinstance(ratio, str)
-        ):
+        if not _can_fill(operands[0].shape, self.shape):
             raise ShapeError(f"those elements do not fill the shape {format_shape(self.shape)}")
         return TensorType(self.shape, operands[0].dtype)
 

@@ -1,12 +1,11 @@
 """Convolution and pooling: a window slides over the last two axes of N,C,H,W."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 from gradloom.core.dtypes import FLOATS
+from gradloom.core.ir.builder import Builder
 from gradloom.core.ir.program import Differentiable, Op, Opaque, Primitive, Value
 from gradloom.core.ir.types import (
     UNKNOWN_LENGTH,
@@ -16,9 +15,6 @@ from gradloom.core.ir.types import (
     TensorType,
     require_dtype,
 )
-
-if TYPE_CHECKING:
-    from gradloom.core.ir.builder import Builder
 
 Pair: TypeAlias = tuple[int, int]
 
