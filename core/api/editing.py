@@ -7,7 +7,8 @@ import numpy as np
 
 from gradloom.core.api.node import Node
 from gradloom.core.api.printing import describe_graph, list_nodes
-from gradloom.core.api.workspace import Structure, Workspace
+from gradloom.core.api.structure import Structure
+from gradloom.core.api.workspace import Workspace
 from gradloom.core.dtypes import as_array, dtype_for
 from gradloom.core.errors import GraphError
 from gradloom.core.graph.leaves import fill_leaf, fitted, randomize_leaf, set_leaf
@@ -81,7 +82,8 @@ class EditableGraph:
 
     def connect(self, source: NodeLike, target: NodeLike, port: int = 0) -> Edge:
         """Wire `source` into a port of `target`, in place of any wire that the port has."""
-        return self._edge(self._graph.connect(self._node_id(source), self._node_id(target), port))
+        edge = self._graph.connect(self._node_id(source), self._node_id(target), port)
+        return _named(self._graph, edge)
 
     def disconnect(
         self,
@@ -92,6 +94,8 @@ class EditableGraph:
         """Remove wires, given as `(edge)`, `(edge_id)`, `(source, target[, port])` or
         `(target, port)`."""
         edges = self._graph.edges
+        if isinstance(source, Edge):
+            self._require_own(source)
         if isinstance(source, Edge | int):
             edge_id = source.id if isinstance(source, Edge) else source
             found = [edges[edge_id]] if edge_id in edges else []
@@ -149,7 +153,7 @@ class EditableGraph:
 
     @property
     def edges(self) -> list[Edge]:
-        return [self._edge(edge) for _, edge in sorted(self._graph.edges.items())]
+        return [_named(self._graph, edge) for _, edge in sorted(self._graph.edges.items())]
 
     def topological_sort(self) -> list[str]:
         """The node names, each after its parents. Running a graph sorts it anyway."""
@@ -183,7 +187,7 @@ class EditableGraph:
         number = as_array(value, "fill_all")
         whole = np.trunc(number) if number.dtype.kind == "f" else number
         with self._document.journal.transaction():
-            for leaf in self._settable():
+            for leaf in self._structure.settable():
                 fill_leaf(self._document, leaf, value if leaf.type.may_be_float else whole.item())
 
     def randomize(self, name: NodeLike, seed: int = 0) -> None:
@@ -194,7 +198,7 @@ class EditableGraph:
 
     def randomize_all(self, seed: int = 0) -> None:
         with self._document.journal.transaction():
-            for leaf in self._settable():
+            for leaf in self._structure.settable():
                 randomize_leaf(self._document, leaf, seed)
 
     @property
@@ -220,9 +224,16 @@ class EditableGraph:
                 raise GraphError(f"The subgraph '{value.name}' belongs to another graph.")
         return {key: v.name if isinstance(v, Subgraph) else v for key, v in settings.items()}
 
-    def _edge(self, edge: EdgeRecord) -> Edge:
-        nodes = self._graph.nodes
-        return Edge(edge.id, nodes[edge.source].name, nodes[edge.target].name, edge.port)
+    def _require_own(self, edge: Edge) -> None:
+        """Each level numbers its own wires, so the id alone could mean another wire here."""
+        homes = [
+            level
+            for level in self._graph.levels()
+            if edge.id in level.edges and _named(level, level.edges[edge.id]) == edge
+        ]
+        if homes and self._graph not in homes:
+            home = "the top level" if homes[0].name is None else f"the subgraph '{homes[0].name}'"
+            raise GraphError(f"The wire into '{edge.target}' is in {home}. Disconnect it there.")
 
     def _leaf(self, name: NodeLike) -> Leaf:
         node = self[name]
@@ -245,9 +256,6 @@ class EditableGraph:
         owned = [leaves.values() for path, leaves in stored if path[:depth] == node._path]
         return [leaf for leaves in owned for leaf in leaves if leaf.is_parameter]
 
-    def _settable(self) -> list[Leaf]:
-        return [leaf for leaf in self._structure.leaves() if leaf.role != "statistic"]
-
 
 class Subgraph(EditableGraph):
     """A body for Call and While nodes. It sees only what is passed to its Arguments.
@@ -262,3 +270,7 @@ class Subgraph(EditableGraph):
     def add_argument(self, shape: object, dtype: Any = "float32", name: str | None = None) -> Node:
         """Add the next positional Argument. None for the shape or dtype takes any."""
         return self.add_node("Argument", name=name, shape=shape, dtype=dtype)
+
+
+def _named(graph: GraphModel, edge: EdgeRecord) -> Edge:
+    return Edge(edge.id, graph.nodes[edge.source].name, graph.nodes[edge.target].name, edge.port)

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from gradloom.core.api.workspace import Structure, Workspace
+from gradloom.core.api.structure import Structure
+from gradloom.core.api.workspace import Workspace
 from gradloom.core.dtypes import Array, numpy_dtype
 from gradloom.core.errors import GraphError
 from gradloom.core.graph.leaves import leaf_gradient, leaf_value

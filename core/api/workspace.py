@@ -1,71 +1,20 @@
 """A document together with what has been worked out about it: its types and its last pass."""
 
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
-from gradloom.core.errors import GraphError, suggestion
+from gradloom.core.api.structure import Structure
+from gradloom.core.errors import GraphError
 from gradloom.core.graph.document import Document
-from gradloom.core.graph.leaves import input_leaf, leaf_gradient
-from gradloom.core.graph.lowered import Leaf, Lowered
-from gradloom.core.graph.lowering import lower
+from gradloom.core.graph.leaves import leaf_gradient
 from gradloom.core.graph.model import GraphModel
-from gradloom.core.graph.state import Path
-from gradloom.core.ir.differentiate import influenced_by
-from gradloom.core.ir.program import Value
-from gradloom.core.ir.trees import Tree, flatten, map_tree
-from gradloom.core.ir.types import TensorType
+from gradloom.core.ir.trees import map_tree
 from gradloom.core.optimizers import Optimizer
 from gradloom.core.training.passes import Passes
 from gradloom.core.training.reports import PassResult
 
 _NOTHING = PassResult({}, {}, {}, {})
-
-
-class Structure:
-    """What follows from a graph, or from a subgraph by itself, before anything runs."""
-
-    def __init__(self, graph: GraphModel) -> None:
-        self.graph = graph
-        self.revision = graph.revision
-
-    @cached_property
-    def lowered(self) -> Lowered:
-        return lower(self.graph)
-
-    def leaves(self) -> list[Leaf]:
-        return list(self.lowered.leaves.values())
-
-    def leaf(self, path: Path, part: str) -> Leaf | None:
-        node = self.graph.owner_of(path[-1]).nodes[path[-1]]
-        if node.type == "Input":  # needs no lowering, which keeps building a big graph linear
-            return input_leaf(node)
-        return self.lowered.leaves_at.get(path, {}).get(part)
-
-    def type_of(self, path: Path) -> Tree[TensorType] | None:
-        result = self.lowered.results.get(path)
-        return None if result is None else map_tree(lambda value: value.type, result)
-
-    def depends_on_weights(self, path: Path) -> bool:
-        result = self.lowered.results.get(path, ())
-        return not self._influenced.isdisjoint(flatten(result))
-
-    def locate(self, name: str) -> tuple[Path, str]:
-        """The node, and the part of it, that a name such as 'call/hidden.weight' means."""
-        if (path := self.graph.path_of(name)) is not None:
-            return path, ""
-        owner, _, part = name.rpartition(".")
-        if part and (path := self.graph.path_of(owner)) is not None:
-            if self.leaf(path, part) is not None and part in self.lowered.leaves_at[path]:
-                return path, part
-            self.lowered.require(self.graph.ancestors(path[:1]))
-        known = [*self.graph.nodes.by_name, *(leaf.name for leaf in self.leaves())]
-        raise GraphError(f"There is no node named '{name}'.{suggestion(name, known)}")
-
-    @cached_property
-    def _influenced(self) -> set[Value]:
-        return influenced_by(self.lowered.builder.ops, self.lowered.trainable_values().values())
 
 
 class Workspace:
@@ -81,7 +30,7 @@ class Workspace:
     def structure(self, graph: GraphModel) -> Structure:
         known = self._structures.get(graph)
         if known is None or known.revision != graph.revision:
-            known = self._structures[graph] = Structure(graph)
+            known = self._structures[graph] = Structure(self.document, graph)
         return known
 
     @property

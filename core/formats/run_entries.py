@@ -35,15 +35,21 @@ def with_history(file: entries.GraphFile, folder: Path, document: Document) -> e
         for run in document.runs.by_age()
         if not run.is_running_trial
     ]
-    curves = document.curves.compact()
-    twin = next((run.id for run in reversed(runs) if run.curves.is_like(curves)), None)
     return structs.replace(
         file,
         variations=variation_entries(document),
         runs=[_run_entry(run, folder) for run in runs],
-        curves=twin or _curves_entry(curves) if curves.step else None,
+        curves=_own_curves(document.curves.compact(), runs),
         run_tensors=[_tensors_entry(run, document) for run in runs],
     )
+
+
+def _own_curves(curves: Curves, runs: Sequence[Run]) -> entries.CurvesEntry | int | None:
+    """The id of a run that has the same stands for them."""
+    if not curves.step:
+        return None
+    twin = next((run for run in reversed(runs) if run.curves.is_like(curves)), None)
+    return _curves_entry(curves) if twin is None else twin.id
 
 
 def _run_entry(run: Run, folder: Path) -> entries.RunEntry:

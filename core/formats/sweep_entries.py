@@ -7,7 +7,7 @@ from msgspec import UNSET, structs
 from gradloom.core.errors import FileError
 from gradloom.core.formats import entries
 from gradloom.core.formats.from_file import at, find_node
-from gradloom.core.formats.to_file import node_reference
+from gradloom.core.formats.to_file import reference_to
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.knobs import declared_setting, marks_of
 from gradloom.core.graph.runs import Trial
@@ -19,7 +19,7 @@ from gradloom.core.limits import MAX_RANK
 def variation_entries(document: Document) -> list[entries.VariationEntry]:
     listed = []
     for knob, variation in marks_of(document).items():
-        members = {} if knob.node_id is None else node_reference(document.graph, knob.node_id)
+        members = {} if knob.node_id is None else reference_to(document.graph, knob.node_id)
         if isinstance(variation, Span):
             members |= {"range": (variation.low, variation.high), "log": variation.log or UNSET}
         else:

@@ -125,10 +125,10 @@ def by_owner(
 
 
 def _owner(graph: GraphModel, key: LeafKey) -> dict[str, Any]:
-    calls = [entries.NodeReference(**node_reference(graph, call)) for call in key.calls]
-    return {**node_reference(graph, key.node_id), "part": key.part, "calls": calls or UNSET}
+    calls = [entries.NodeReference(**reference_to(graph, call)) for call in key.calls]
+    return {**reference_to(graph, key.node_id), "part": key.part, "calls": calls or UNSET}
 
 
-def node_reference(graph: GraphModel, node_id: int) -> dict[str, Any]:
+def reference_to(graph: GraphModel, node_id: int) -> dict[str, Any]:
     home = graph.owner_of(node_id)
     return {"subgraph": home.name or UNSET, "node": home.nodes[node_id].name}

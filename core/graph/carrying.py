@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 from gradloom.core.dtypes import Array
 from gradloom.core.errors import GraphError
-from gradloom.core.graph.document import TENSOR_TABLES, Document
+from gradloom.core.graph.document import Document
 from gradloom.core.graph.leaves import leaf_value, stored_value
 from gradloom.core.graph.lowered import Feeder, Leaf
 from gradloom.core.graph.lowering import lower
@@ -31,7 +31,7 @@ def weight_paths(root: GraphModel) -> dict[Path, Path]:
         for node in graph.nodes.values():
             found[*path, node.id] = calls
             inner = () if node.settings.get("share_weights") else (*calls, node.id)
-            for name in root.subgraphs.keys() & node.callees if node.callees else ():
+            for name in filter(root.subgraphs.__contains__, dict.fromkeys(node.callees)):
                 pending.append((root.subgraphs[name], (*path, node.id), inner))
         if len(found) > MAX_NODES:
             raise GraphError(f"The Calls expand the graph beyond the limit of {MAX_NODES:,} nodes.")
@@ -53,17 +53,15 @@ class Carrier:
         """Starting values are drawn from a tensor's key, so those that move are written down."""
         document, before = self._document, self._before
         pairs, staying = self._pairs(relocate)
-        moves = [
-            Move(old, new, self._pinned(old), old in staying or self._is_start_of(old, staying))
-            for new, old in pairs.items()
-        ]
-        for name in TENSOR_TABLES:
-            table, held = getattr(document, name), getattr(before, name)
+        # A Call's own copy starts from the shared value, which is therefore still in use.
+        in_use = staying | {key.shared for key in staying}
+        moves = [Move(old, new, self._pinned(old), old in in_use) for new, old in pairs.items()]
+        for table, held in zip(document.tensor_tables, before.tensor_tables, strict=True):
             for move in moves:
                 if not move.is_copy:
                     table.put(move.old, None)
             for move in moves:
-                is_pinned = name == "values" and move.pinned is not None
+                is_pinned = table is document.values and move.pinned is not None
                 table.put(move.new, move.pinned if is_pinned else held.get(move.old))
         if moves:
             document.moves.put(len(document.moves), tuple(moves))
@@ -77,7 +75,7 @@ class Carrier:
     def _bypassed_leaves(self) -> dict[LeafKey, Leaf]:
         """A bypassed layer keeps its weights for when it is switched on again."""
         root = self._before.graph
-        nodes = [node for g in (root, *root.subgraphs.values()) for node in g.nodes.values()]
+        nodes = [node for level in root.levels() for node in level.nodes.values()]
         if not (bypassed := [node.id for node in nodes if node.is_bypassed]):
             return {}
         whole = root.snapshot()
@@ -111,11 +109,7 @@ class Carrier:
     def _pinned(self, key: LeafKey) -> Array | None:
         before, leaf = self._before, self._leaves.get(key)
         if leaf is None:  # behind a problem
-            return None if key in before.values else before.values.get(key._replace(calls=()))
-        is_stored = key in before.values and stored_value(before, leaf) is not None
+            return None if key in before.values else before.values.get(key.shared)
+        has_own = key in before.values or key.start in before.values
+        is_stored = has_own and stored_value(before, leaf) is not None
         return None if is_stored else leaf_value(before, leaf)
-
-    @staticmethod
-    def _is_start_of(key: LeafKey, others: set[LeafKey]) -> bool:
-        """A Call's own copy starts from the shared value."""
-        return not key.calls and any(other[:2] == key[:2] for other in others)

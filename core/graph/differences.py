@@ -7,10 +7,13 @@ from typing import Literal, NamedTuple
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
+from gradloom.core.graph.regrouping import aligned
 from gradloom.core.graph.sources import BundledData, DataSource, Download, FileData
 
 ABSENT = "none"
 
+_Kind = Literal["changed", "added", "removed", "renamed", "rewired", "grouped", "ungrouped"]
+_LONGEST_BRIEF = 40
 _TITLES = {"lr": "learning rate", "validation": "validation share", "seed": "shuffle seed"}
 
 
@@ -19,12 +22,12 @@ class Difference(NamedTuple):
     subject: str
     before: str
     after: str
-    kind: Literal["changed", "added", "removed", "renamed", "rewired"] = "changed"
+    kind: _Kind = "changed"
 
     @property
     def brief(self) -> str:
         if self.kind == "changed":
-            return f"{self.subject} {self.before} → {self.after}"
+            return f"{self.subject} {_shortened(self.before)} → {_shortened(self.after)}"
         return f"{self.subject} {self.kind}"
 
 
@@ -34,7 +37,7 @@ def differences(before: Document, after: Document) -> list[Difference]:
     return [
         *(Difference("Training", *change) for change in settings),
         *(Difference("Data", *change) for change in data),
-        *_graph_differences(before.graph, after.graph),
+        *_graph_differences(before, after),
     ]
 
 
@@ -75,6 +78,10 @@ def data_facts(source: DataSource | None) -> dict[str, str]:
     return _worded(facts) | columns
 
 
+def _shortened(text: str) -> str:
+    return text if len(text) <= _LONGEST_BRIEF else f"{text[: _LONGEST_BRIEF - 1]}…"
+
+
 def _worded(facts: Mapping[str, object]) -> dict[str, str]:
     return {_TITLES.get(name, name.replace("_", " ")): _text(fact) for name, fact in facts.items()}
 
@@ -96,7 +103,14 @@ def _compare(before: Mapping[str, str], after: Mapping[str, str]) -> list[tuple[
     return [(name, old, new) for name, old, new in pairs if old != new]
 
 
-def _graph_differences(before: GraphModel, after: GraphModel) -> Iterator[Difference]:
+def _graph_differences(old_setup: Document, new_setup: Document) -> Iterator[Difference]:
+    before, after, renamed, grouped, ungrouped = aligned(old_setup, new_setup)
+    for old_name, name in renamed.items():
+        yield Difference("Graph", f"subgraph {name}", old_name, name, "renamed")
+    for name, members in grouped.items():
+        yield Difference("Graph", name, ", ".join(members), "one block", "grouped")
+    for name, members in ungrouped.items():
+        yield Difference("Graph", name, "one block", ", ".join(members), "ungrouped")
     yield from _level_differences(before, after, "")
     for name in sorted({*before.subgraphs, *after.subgraphs}):
         old, new = before.subgraphs.get(name), after.subgraphs.get(name)

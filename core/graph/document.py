@@ -26,7 +26,6 @@ from gradloom.core.graph.variations import Knob, Variation
 
 Property = TypeVar("Property")
 
-TENSOR_TABLES = ("values", "gradients", "moments")
 _NO_CURVES = Curves()
 
 
@@ -46,7 +45,7 @@ class Document:
         """Set or learned tensors. A parameter that is absent has its starting value."""
         self.gradients: Table[LeafKey, Array] = Table(self.journal)
         self.moments: Table[LeafKey, Moments] = Table(self.journal)
-        self.moves = MoveTable(self.journal, (self.values, self.gradients, self.moments))
+        self.moves = MoveTable(self.journal, self.tensor_tables)
         self.properties: Table[str, Any] = Table(self.journal)
         """Backs the properties below, under their names."""
         self.plotted: Table[str, Curves] = Table(self.journal)
@@ -58,6 +57,10 @@ class Document:
         # Pickling sends it to a worker at every edit, and workers have no use for its history.
         history = {"plotted": Table(self.journal), "moves": MoveTable(self.journal, ())}
         return {**self.__dict__, **history, "runs": RunTable()}
+
+    @property
+    def tensor_tables(self) -> tuple[Table[LeafKey, Any], ...]:
+        return self.values, self.gradients, self.moments
 
     @property
     def curves(self) -> Curves:
@@ -130,10 +133,12 @@ class Document:
         """A copy that has no runs or curves. Without tensors it has made no progress either."""
         copy = Document()
         copy.graph.take_from(self.graph)
-        names = "positions", "notes", "muted", "variations", "properties"
-        for name in (*names, *TENSOR_TABLES * tensors):
+        for name in ("positions", "notes", "muted", "variations", "properties"):
             getattr(copy, name).fill_from(getattr(self, name))
-        if not tensors:
+        if tensors:
+            for table, source in zip(copy.tensor_tables, self.tensor_tables, strict=True):
+                table.fill_from(source)
+        else:
             copy.progress = Progress()
         return copy
 
@@ -199,13 +204,15 @@ class Document:
         if (code in codes) != muted:
             self.muted.put(node_id, tuple(sorted(codes ^ {code})) or None)
 
-    def reset_training(self) -> None:
-        """Put trainable weights back to their starting values, and forget all progress."""
-        graphs = (self.graph, *self.graph.subgraphs.values())
-        nodes = [node for graph in graphs for node in graph.nodes.values()]
+    def reset_training(self, keep_starts: bool = True) -> None:
+        """Put trainable weights back to their starting values, and forget all progress.
+
+        Without `keep_starts`, even those that were imported are drawn from the seed.
+        """
+        nodes = [node for level in self.graph.levels() for node in level.nodes.values()]
         with self.journal.transaction():
             trainable = {node.id for node in nodes if node.settings.get("trainable") is True}
-            self.forget_tensors(trainable, keep_starts=True)
+            self.forget_tensors(trainable, keep_starts)
             self._forget_optimizer()
             self.curves = Curves()
 
@@ -226,8 +233,7 @@ class Document:
             self.preprocessing = learned.preprocessing or self.preprocessing
 
     def forget_tensors(self, node_ids: set[int], keep_starts: bool = False) -> None:
-        tables: tuple[Table[LeafKey, Any], ...] = (self.values, self.gradients, self.moments)
-        for table in tables:
+        for table in self.tensor_tables:
             for key in [key for key in table if not node_ids.isdisjoint((key.node_id, *key.calls))]:
                 if not (keep_starts and key.is_start):
                     table.put(key, None)
@@ -236,7 +242,7 @@ class Document:
         """Make the present weights the starting ones, which Reset returns to."""
         with self.journal.transaction():
             for key, value in list(self.values.items()):
-                if "trainable" in self.graph.owner_of(key.node_id).nodes[key.node_id].settings:
+                if "trainable" in self.graph.node(key.node_id).settings:
                     self.values.put(key, None)
                     self.values.put(key.start, value)
 

@@ -77,7 +77,7 @@ def _inspect(document: Document, lowered: Lowered, node_id: int, at: Path = ()) 
 
 
 def _records(root: GraphModel) -> list[list[NodeRecord]]:
-    return [graph.by_age() for graph in (root, *root.subgraphs.values())]
+    return [graph.by_age() for graph in root.levels()]
 
 
 def _put_in_place(

@@ -193,6 +193,6 @@ def _weight_path(graph: GraphModel, calls: Path) -> Path:
     """It starts afresh at a Call that shares its weights."""
     path: Path = ()
     for call in calls:
-        shares = graph.owner_of(call).nodes[call].settings.get("share_weights")
+        shares = graph.node(call).settings.get("share_weights")
         path = () if shares else (*path, call)
     return path

@@ -26,7 +26,7 @@ class Ungrouped(NamedTuple):
 
 
 def callers_of(root: GraphModel, name: str) -> list[NodeRecord]:
-    graphs = [g for g in (root, *root.subgraphs.values()) if name in g.nodes.callees()]
+    graphs = [level for level in root.levels() if name in level.nodes.callees()]
     return [node for graph in graphs for node in graph.by_age() if name in node.callees]
 
 
@@ -87,7 +87,10 @@ def group(
             document.notes.put(note_id, replace(document.notes[note_id], subgraph=name))
 
         def relocate(path: Path, part: str) -> tuple[Path, str]:
-            return tuple(n for old in path for n in (call,) * (old in members) + (old,)), part
+            for at, node_id in enumerate(path):
+                if node_id in members:
+                    return (*path[:at], call, *path[at:]), part
+            return path, part
 
         carrier.carry(relocate)
         carrier.require_still_working("These nodes would not work as a block")
@@ -95,33 +98,10 @@ def group(
 
 
 def ungroup(document: Document, call_id: int, types: InputTypes | None = None) -> Ungrouped:
-    """Put a Call's nodes in its place. The subgraph goes too, unless something else runs it."""
-    graph = document.graph.owner_of(call_id)
-    subgraph = _subgraph_to_ungroup(graph, graph.nodes[call_id])
-    name, carrier = str(subgraph.name), Carrier(document, types)
-    is_last = len(callers_of(graph.root, name)) == 1
-    ends = [[node.id for node in subgraph.of_type(kind)] for kind in ("Argument", "Output")]
-    members = [node for node in subgraph.by_age() if node.type not in ("Argument", "Output")]
-    wires = [edge for _, edge in sorted(subgraph.edges.items())]
+    """Put a Call's nodes in its place, with their weights."""
+    carrier = Carrier(document, types)
     with document.journal.transaction():
-        sources = dict(zip(ends[0], _passed_tensors(graph, call_id), strict=False))
-        takers = _take_out_call(document, graph, call_id, len(ends[1]))
-        new_ids = {node.id: _bring_out(document, graph, node, is_last) for node in members}
-        sources |= new_ids
-        for edge in wires:
-            if (source := sources.get(edge.source)) is not None and edge.target in new_ids:
-                graph.connect(source, new_ids[edge.target], edge.port)
-        fed = {edge.target: sources.get(edge.source) for edge in wires}
-        results = [fed.get(output) for output in ends[1]]
-        if any(index == len(results) for index, _ in takers):
-            results.append(add_wired(graph, "Tuple", name, results))
-        for index, edge in takers:
-            if (source := results[index]) is not None:
-                graph.connect(source, edge.target, edge.port)
-        notes = [note for _, note in sorted(document.notes.items()) if note.subgraph == name]
-        note_ids = [document.add_note(replace(note, subgraph=graph.name)) for note in notes]
-        if is_last:
-            document.remove_subgraph(name)
+        new_ids, note_ids = inline(document, call_id)
 
         def relocate(path: Path, part: str) -> tuple[Path, str]:
             if call_id not in path[:-1]:
@@ -134,9 +114,44 @@ def ungroup(document: Document, call_id: int, types: InputTypes | None = None) -
     return Ungrouped(list(new_ids.values()), note_ids, was_tied)
 
 
+def inline(document: Document, call_id: int) -> tuple[dict[int, int], list[int]]:
+    """Ungroup, but for the weights. Gives the nodes' new ids by their old, and the notes' ids.
+
+    The subgraph goes too, unless something else runs it.
+    """
+    graph = document.graph.owner_of(call_id)
+    subgraph = _subgraph_to_ungroup(graph, graph.nodes[call_id])
+    name = str(subgraph.name)
+    is_last = len(callers_of(graph.root, name)) == 1
+    arguments = [node.id for node in subgraph.of_type("Argument")]
+    outputs = [node.id for node in subgraph.of_type("Output")]
+    members = [node for node in subgraph.by_age() if node.type not in ("Argument", "Output")]
+    wires = [edge for _, edge in sorted(subgraph.edges.items())]
+    with document.journal.transaction():
+        sources = dict(zip(arguments, _passed_tensors(graph, call_id), strict=False))
+        takers = _take_out_call(document, graph, call_id, len(outputs))
+        new_ids = {node.id: _bring_out(document, graph, node, is_last) for node in members}
+        sources |= new_ids
+        for edge in wires:
+            if (source := sources.get(edge.source)) is not None and edge.target in new_ids:
+                graph.connect(source, new_ids[edge.target], edge.port)
+        fed = {edge.target: sources.get(edge.source) for edge in wires}
+        results = [fed.get(output) for output in outputs]
+        if any(index == len(results) for index, _ in takers):
+            results.append(add_wired(graph, "Tuple", name, results))
+        for index, edge in takers:
+            if (source := results[index]) is not None:
+                graph.connect(source, edge.target, edge.port)
+        notes = [note for _, note in sorted(document.notes.items()) if note.subgraph == name]
+        note_ids = [document.add_note(replace(note, subgraph=graph.name)) for note in notes]
+        if is_last:
+            document.remove_subgraph(name)
+    return new_ids, note_ids
+
+
 def _named_callees(graph: GraphModel) -> list[str]:
     """A Call of a missing subgraph must not come to run the new one."""
-    return [name for g in (graph.root, *graph.subgraphs.values()) for name in g.nodes.callees()]
+    return [name for level in graph.levels() for name in level.nodes.callees()]
 
 
 def _require_groupable(graph: GraphModel, members: set[int]) -> None:

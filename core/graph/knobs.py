@@ -35,7 +35,7 @@ def find_knob(document: Document, text: str) -> Knob:
     nodes = {_prefix(g) + node.name: node for g in levels for node in g.nodes.values()}
     owner, _, setting = (text, "", "") if text in nodes else text.rpartition(".")
     path = graph.path_of(owner)
-    node = nodes.get(owner) or (path and graph.owner_of(path[-1]).nodes[path[-1]])
+    node = nodes.get(owner) or (path and graph.node(path[-1]))
     if node:
         declared = node.declaration.settings if node.declaration else {}
         if setting in declared:
@@ -57,7 +57,7 @@ def knob_setting(document: Document, knob: Knob) -> Setting | None:
         return TRAINING_KNOBS.get(knob.setting)
     if not document.graph.holds(knob.node_id):
         return None
-    declaration = document.graph.owner_of(knob.node_id).nodes[knob.node_id].declaration
+    declaration = document.graph.node(knob.node_id).declaration
     return declaration.settings.get(knob.setting) if declaration else None
 
 
@@ -95,7 +95,7 @@ def training_knobs(document: Document) -> list[str]:
 def knob_value(document: Document, knob: Knob) -> Any:
     """None for a setting that the present optimizer or schedule lacks."""
     if knob.node_id is not None:
-        return document.graph.owner_of(knob.node_id).nodes[knob.node_id].settings[knob.setting]
+        return document.graph.node(knob.node_id).settings[knob.setting]
     return {"seed": document.seed, **training_values(document.training)}.get(knob.setting)
 
 

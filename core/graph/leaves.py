@@ -21,8 +21,7 @@ _RANDOMIZE_STREAM = 1
 
 def stored_value(document: Document, leaf: Leaf) -> Array | None:
     """The value that was set or learned, unless an edit has since made it a misfit."""
-    shared = leaf.key._replace(calls=())  # a Call's own copy starts from the subgraph's value
-    keys = leaf.key, leaf.key.start, shared, shared.start
+    keys = leaf.key, leaf.key.start, leaf.key.shared, leaf.key.shared.start
     stored = next((document.values[key] for key in keys if key in document.values), None)
     if stored is None or not shapes_match(stored.shape, leaf.type.shape):
         return None

@@ -52,6 +52,10 @@ class GraphModel:
             for name, subgraph in other.subgraphs.items():
                 self.add_subgraph(name).take_from(subgraph)
 
+    def levels(self) -> list["GraphModel"]:
+        """The top level, and then every subgraph."""
+        return [self.root, *self.subgraphs.values()]
+
     def holds(self, node_id: int) -> bool:
         """Whether the node exists, at any level."""
         return node_id in self._census.homes
@@ -60,18 +64,21 @@ class GraphModel:
         home = self._census.homes[node_id]
         return self.root if home is None else self.subgraphs[home]
 
+    def node(self, node_id: int) -> NodeRecord:
+        """At any level."""
+        return self._census.nodes[node_id]
+
     def name_of(self, path: Path) -> str:
         """Like 'call/inner'; or 'loop/cond/inner' if the loop's body has an 'inner' too."""
         names: list[str] = []
-        caller: NodeRecord | None = None
-        for node_id in path:
-            home = self.owner_of(node_id)
-            node = home.nodes[node_id]
-            first = self.subgraphs.get(caller.callees[0]) if caller and caller.callees else None
-            if first is not None and first is not home and node.name in first.nodes.by_name:
-                names.append(str(home.name))
+        loop: NodeRecord | None = None
+        for node in map(self._census.nodes.__getitem__, path):
+            if loop is not None:
+                home, body = self.owner_of(node.id), self.subgraphs.get(loop.settings["body"])
+                if body is not None and body is not home and node.name in body.nodes.by_name:
+                    names.append(str(home.name))
             names.append(node.name)
-            caller = node
+            loop = node if node.type == "While" else None
         return "/".join(names)
 
     def path_of(self, name: str) -> Path | None:
@@ -80,12 +87,12 @@ class GraphModel:
             return (self.nodes.by_name[name].id,)
         for slash in re.finditer("/", name):
             caller, rest = self.nodes.by_name.get(name[: slash.start()]), name[slash.end() :]
-            for callee in [c for c in caller.callees if c in self.subgraphs] if caller else ():
-                subgraph = self.subgraphs[callee]
-                spellings = dict.fromkeys([rest, rest.removeprefix(f"{callee}/")])
-                inner = next(filter(None, map(subgraph.path_of, spellings)), None)
-                if caller and inner:
-                    return (caller.id, *inner)
+            if caller is None:
+                continue
+            for callee in filter(self.subgraphs.__contains__, caller.callees):
+                for spelling in dict.fromkeys([rest, rest.removeprefix(f"{callee}/")]):
+                    if inner := self.subgraphs[callee].path_of(spelling):
+                        return (caller.id, *inner)
         return None
 
     def find(self, name: str) -> NodeRecord:

@@ -74,6 +74,7 @@ class Census:
     next_node_id: int = 0
     revision: int = 0
     """Grows with every change to any of their nodes or edges."""
+    nodes: dict[int, NodeRecord] = field(default_factory=dict)
     homes: dict[int, str | None] = field(default_factory=dict)
     """The subgraph that holds each node; None for the top level."""
 
@@ -105,7 +106,7 @@ class NodeTable(Table[int, NodeRecord]):
     def _reindex(self, old: NodeRecord | None, new: NodeRecord | None) -> None:
         self._census.revision += 1
         if old is not None:
-            del self.by_name[old.name], self._census.homes[old.id]
+            del self.by_name[old.name], self._census.nodes[old.id], self._census.homes[old.id]
             self._by_type[old.type].remove(old.id)
             self._callees.subtract(old.callees)
             if new is None or new.name != old.name:
@@ -114,6 +115,7 @@ class NodeTable(Table[int, NodeRecord]):
             self.by_name[new.name] = new
             self._by_type.setdefault(new.type, set()).add(new.id)
             self._callees.update(new.callees)
+            self._census.nodes[new.id] = new
             self._census.homes[new.id] = self._home
             self._census.next_node_id = max(self._census.next_node_id, new.id + 1)
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from gradloom.core.graph.document import TENSOR_TABLES, Document
+from gradloom.core.graph.document import Document
 from gradloom.core.graph.journal import Table
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.runs import Run
@@ -15,6 +15,7 @@ def restore_run(document: Document, run: Run) -> None:
     setup = run.setup
     with document.journal.transaction():
         strangers = _strangers(document.graph, setup.graph)
+        _leave_calls(document, strangers)
         document.forget_tensors(strangers)
         document.forget_variations(strangers)
         # A run from the command line may have no layout.
@@ -24,8 +25,8 @@ def restore_run(document: Document, run: Run) -> None:
         for name in ("notes", "muted", "properties"):
             _replace(getattr(document, name), getattr(setup, name))
         if run.has_weights:
-            for name in TENSOR_TABLES:
-                _replace(getattr(document, name), getattr(setup, name))
+            for table, source in zip(document.tensor_tables, setup.tensor_tables, strict=True):
+                _replace(table, source)
             document.curves = run.curves.compact()
         else:
             document.reset_training()
@@ -35,15 +36,24 @@ def _strangers(graph: GraphModel, wanted: GraphModel) -> set[int]:
     """The nodes that the wanted graph lacks. Their ids may be those of other nodes there."""
     return {
         node.id
-        for level in (graph, *graph.subgraphs.values())
+        for level in graph.levels()
         for node in level.nodes.values()
-        if not wanted.holds(node.id) or wanted.owner_of(node.id).nodes[node.id].type != node.type
+        if not wanted.holds(node.id) or wanted.node(node.id).type != node.type
     }
+
+
+def _leave_calls(document: Document, strangers: set[int]) -> None:
+    """A node that has been grouped since the run takes its frozen or imported weights back out."""
+    for key, value in sorted(document.values.items()):
+        if key.node_id not in strangers and not strangers.isdisjoint(key.calls):
+            home = key._replace(calls=tuple(call for call in key.calls if call not in strangers))
+            if home not in document.values:
+                document.values.put(home, value)
 
 
 def _replace_graphs(graph: GraphModel, wanted: GraphModel) -> None:
     # All is removed before anything is added, since names, ids and ports may have changed hands.
-    for level in (graph, *graph.subgraphs.values()):
+    for level in graph.levels():
         _replace(level.edges, {})
         _replace(level.nodes, {})
     for name in [name for name in graph.subgraphs if name not in wanted.subgraphs]:

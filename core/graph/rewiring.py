@@ -8,12 +8,10 @@ from typing import Any
 
 from gradloom.core.errors import GraphError
 from gradloom.core.graph.document import Document
-from gradloom.core.graph.journal import Table
 from gradloom.core.graph.lowering import lower
 from gradloom.core.graph.marks import drop_unfit_marks
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import EdgeRecord, NodeRecord
-from gradloom.core.graph.state import LeafKey
 from gradloom.core.ir.types import shapes_match
 from gradloom.core.nodes import NODE_TYPES, Family, NodeType
 
@@ -99,7 +97,7 @@ def _carried_over(node: NodeRecord, new: NodeType) -> dict[str, Any]:
 
 
 def _drop_misfits(document: Document, node: NodeRecord) -> None:
-    tables: tuple[Table[LeafKey, Any], ...] = document.values, document.gradients, document.moments
+    tables = document.tensor_tables
     keys = sorted({key for table in tables for key in table if key.node_id == node.id})
     if not keys:
         return

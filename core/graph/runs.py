@@ -1,6 +1,7 @@
 """The record of a training run, and the table in which a document keeps them."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
@@ -104,6 +105,12 @@ class RunTable(Table[int, Run]):
         self.journal = Journal()
         super().__init__(self.journal)
         self.next_id = 1
+        self._highest_number = 0
+
+    def next_name(self) -> str:
+        """Trials are numbered apart. A deleted run's name is not used again, as it may return."""
+        count = sum(run.trial is None for run in self.values())
+        return f"Run {max(count, self._highest_number) + 1}"
 
     def by_age(self) -> list[Run]:
         return [self[run_id] for run_id in sorted(self)]
@@ -136,3 +143,5 @@ class RunTable(Table[int, Run]):
     def _reindex(self, old: Run | None, new: Run | None) -> None:
         if new is not None:
             self.next_id = max(self.next_id, new.id + 1)
+            if numbered := re.fullmatch(r"Run ([0-9]{1,9})", new.name):
+                self._highest_number = max(self._highest_number, int(numbered[1]))

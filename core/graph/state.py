@@ -29,6 +29,11 @@ class LeafKey(NamedTuple):
     """In a subgraph, the Calls whose own copy this is; empty for the shared one."""
 
     @property
+    def shared(self) -> "LeafKey":
+        """The key of the subgraph's own value, from which each Call's copy starts."""
+        return self._replace(calls=())
+
+    @property
     def start(self) -> "LeafKey":
         """The key of the value that it starts from, if that was imported rather than drawn."""
         return self._replace(part=self.plain_part + _START)

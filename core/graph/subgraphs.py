@@ -1,16 +1,15 @@
 """Which subgraphs call which: recursion, and how large a Call grows when it is expanded."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
-from gradloom.core.graph.records import NodeRecord
+from gradloom.core.graph.records import NodeRecord, NodeTable
 
-if TYPE_CHECKING:
-    from gradloom.core.graph.model import GraphModel
+
+class _HasNodes(Protocol):
+    nodes: NodeTable
 
 
 class Extent(NamedTuple):
@@ -19,7 +18,7 @@ class Extent(NamedTuple):
 
 
 def call_chain(
-    subgraphs: Mapping[str, GraphModel], callees: Iterable[str], goal: str
+    subgraphs: Mapping[str, _HasNodes], callees: Iterable[str], goal: str
 ) -> list[str] | None:
     """A chain of subgraphs that leads from one of `callees` to `goal`, if there is one."""
     callers: dict[str, str | None] = dict.fromkeys(callees)
@@ -38,7 +37,7 @@ def call_chain(
     return None
 
 
-def first_cycle(subgraphs: Mapping[str, GraphModel]) -> dict[str, str]:
+def first_cycle(subgraphs: Mapping[str, _HasNodes]) -> dict[str, str]:
     """Subgraphs that call each other in a ring, each with the one that it calls."""
     try:
         TopologicalSorter({name: s.nodes.callees() for name, s in subgraphs.items()}).prepare()
@@ -50,7 +49,7 @@ def first_cycle(subgraphs: Mapping[str, GraphModel]) -> dict[str, str]:
 class Extents:
     """Measures expansions without making them, so that one that doubles at each level is cheap."""
 
-    def __init__(self, subgraphs: Mapping[str, GraphModel]) -> None:
+    def __init__(self, subgraphs: Mapping[str, _HasNodes]) -> None:
         self._subgraphs = subgraphs
         self._known: dict[str, Extent] = {}
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradloom.core.graph.document import TENSOR_TABLES, Document
+from gradloom.core.graph.document import Document
 from gradloom.core.graph.journal import Change, Table
 from gradloom.core.graph.records import NodeTable
 from gradloom.core.graph.state import LeafKey
@@ -107,8 +107,7 @@ def _rehouse_orphans(document: Document, relocated: set[int]) -> None:
         home = key._replace(calls=tuple(filter(holds, key.calls)))
         if key.node_id in relocated and holds(key.node_id) and home not in document.values:
             _move(document, key, home, (document.values[key], document.moments.get(key)))
-    for name in TENSOR_TABLES:
-        table = getattr(document, name)
+    for table in document.tensor_tables:
         for key in [key for key in table if not document.knows(key)]:
             table.put(key, None)
 

@@ -19,11 +19,12 @@ from gradloom.core.nodes.settings import Number
 
 
 def starting_point(document: Document) -> Document:
-    """No trial gets a head start. Frozen weights always stay. So do imported or set ones that have
-    not been trained since, if every trial can use them."""
-    start, marks = document.without_history(), marks_of(document)
-    is_trained = document.progress.step > 0
-    if is_trained or not all(_suits_any_weights(document, knob) for knob in marks):
+    """No trial gets a head start. Frozen weights always stay. If every trial can use them, so do
+    the weights as they were imported, and those that were set and not trained since."""
+    start = document.without_history()
+    if not all(_suits_any_weights(document, knob) for knob in marks_of(document)):
+        start.reset_training(keep_starts=False)
+    elif document.progress.step:
         start.reset_training()
     start.progress = Progress()
     for table in (start.gradients, start.moments, start.variations):

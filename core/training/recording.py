@@ -87,7 +87,7 @@ class Recording:
         run = None if self.run_id is None else runs.get(self.run_id)
         if run is None:
             self.run_id = runs.next_id
-            run = Run(self.run_id, f"Run {self.run_id}", setup, first_step=self._first_step)
+            run = Run(self.run_id, runs.next_name(), setup, first_step=self._first_step)
         runs.keep(
             replace(
                 run,

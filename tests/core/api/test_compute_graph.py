@@ -245,3 +245,29 @@ def test_a_named_axis_and_an_open_dtype_follow_the_data():
         g.set_input("x", np.ones((rows, 2)))
         g.forward()
         assert (layer.shape, layer.dtype) == ((rows, 3), "float64")
+
+
+@pytest.mark.parametrize(("shape", "dtype"), [(("batch", "width"), "float64"), ((3, 4), None)])
+def test_a_layer_that_is_sized_by_a_value_can_be_set_and_trained(shape, dtype):
+    graph = ComputeGraph("cpu")
+    graph.add_input(shape, name="x", dtype=dtype)
+    graph.add_node("Loss", graph.add_node("Dense", "x", name="layer", units=2))
+    for width in (5, 4) if dtype else (4,):
+        graph.set_input("x", np.ones((3, width)))
+        graph.fill("layer", 1)
+        assert graph["layer.weight"].shape == (width, 2)
+    graph.forward()
+    graph.backward()
+    graph.backward()
+    graph.update(SGD(0.25))
+    np.testing.assert_array_equal(graph["layer.weight"].value, np.full((4, 2), 0.75))
+
+
+def test_a_subgraphs_wire_is_not_taken_for_one_of_the_same_id():
+    graph = ComputeGraph()
+    graph.add_output(graph.add_input((3,)))
+    body = graph.subgraph("body")
+    body.add_output(body.add_argument((3,)))
+    with pytest.raises(GraphError, match="in the subgraph 'body'"):
+        graph.disconnect(body.edges[0])
+    assert len(graph.edges) == 1

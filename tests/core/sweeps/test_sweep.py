@@ -181,3 +181,15 @@ def test_an_address_without_ray_ends_the_sweep(listens, words, monkeypatch):
         address = f"127.0.0.1:{ours.getsockname()[1]}"
         with pytest.raises(RunError, match=words):
             finish(sweep_of(marked("xor", {"seed": "1,2"}), ray=address))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "stays"),
+    [("lr", "0.1,0.2", True), ("seed", "1,2", False), ("hidden.units", "8,9", False)],
+)
+def test_an_import_is_where_trials_start_only_if_that_is_fair(name, text, stays):
+    document = marked("xor", {name: text})
+    key = LeafKey(document.graph.find("hidden").id, "weight")
+    document.values.put_all({key.start: np.ones((2, 8), "f4"), key: np.zeros((2, 8), "f4")})
+    document.progress = replace(document.progress, step=1)
+    assert list(starting_point(document).values) == [key.start] * stays

@@ -24,7 +24,7 @@ from gradloom.core.graph.curves import Series
 from gradloom.core.graph.differences import differences
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.restoring import restore_run
-from gradloom.core.graph.runs import Run
+from gradloom.core.graph.runs import Run, Trial
 from gradloom.core.graph.sources import ColumnUse, FileData
 from gradloom.core.graph.state import LeafKey
 from gradloom.core.optimizers import SGD, Adam
@@ -208,6 +208,13 @@ def test_every_kind_of_difference_is_told():
         ("affine/layer units 1 → 5", "1", "5"),
         ("subgraph spare added", "none", "0 nodes"),
     ]
+
+
+def test_trials_do_not_count_when_runs_are_named(digits):
+    for number in (1, 2):
+        digits.runs.keep(Run(number, f"Trial {number}", digits.copy(), trial=Trial(1, number, {})))
+    train(digits)
+    assert digits.runs.by_age()[-1].name == "Run 1"
 
 
 def test_other_data_is_told_by_name_first():

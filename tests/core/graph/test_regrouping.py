@@ -1,0 +1,67 @@
+"""Setups that differ in their blocks are compared, and restored, node by node."""
+
+import numpy as np
+import pytest
+
+from gradloom.core.formats.document_file import encode_document
+from gradloom.core.formats.examples import open_document
+from gradloom.core.graph.differences import differences
+from gradloom.core.graph.grouping import group, ungroup
+from gradloom.core.graph.interfaces import rename
+from gradloom.core.graph.restoring import restore_run
+from gradloom.core.graph.runs import Run
+from gradloom.core.graph.state import LeafKey
+
+
+@pytest.fixture
+def flat():
+    return open_document("example:xor")
+
+
+def grouped(flat):
+    """With 'hidden' and its activation in a block."""
+    document = flat.copy()
+    hidden = document.graph.find("hidden").id
+    group(document, document.graph, [hidden, *document.graph.children(hidden)])
+    return document
+
+
+def told(before, after):
+    files = encode_document(before), encode_document(after)
+    briefs = [difference.brief for difference in differences(before, after)]
+    assert (encode_document(before), encode_document(after)) == files
+    return briefs
+
+
+def test_grouping_is_one_difference_and_hides_no_other(flat):
+    document = grouped(flat)
+    assert told(flat, document) == ["block grouped"]
+    document.set_settings(flat.graph.find("hidden").id, {"units": 3})
+    assert told(flat, document) == ["block grouped", "hidden units 8 → 3"]
+    assert told(document, flat) == ["block ungrouped", "hidden units 3 → 8"]
+
+
+def test_a_block_of_blocks_is_followed(flat):
+    inner = grouped(flat)
+    outer = inner.copy()
+    call = group(outer, outer.graph, [outer.graph.find("block").id])
+    assert told(inner, outer) == ["block_2 grouped"]
+    assert sorted(told(flat, outer)) == ["block grouped", "block_2 grouped"]
+    ungroup(outer, call)
+    assert told(inner, outer) == []
+
+
+def test_a_renamed_block_is_the_same_block(flat):
+    before = grouped(flat)
+    after = before.copy()
+    rename(after, "block", "encoder")
+    assert told(before, after) == ["subgraph encoder renamed"]
+
+
+def test_imported_weights_are_stored_once_and_outlast_restoring_a_run_from_before_the_block(flat):
+    start, imported = LeafKey(flat.graph.find("hidden").id, "weight").start, np.ones((2, 8), "f4")
+    flat.values.put(start, imported)
+    document = grouped(flat)
+    assert sum(value.shape == imported.shape for value in document.values.values()) == 1
+    restore_run(document, Run(1, "Run 1", flat.without_history(tensors=False)))
+    assert dict(document.values) == {start: imported}
