@@ -1,4 +1,4 @@
-"""How shapes, numbers and names are put into words."""
+"""How shapes, numbers, names and mishaps are put into words."""
 
 import html
 from typing import Any
@@ -11,6 +11,9 @@ from gradloom.core.dtypes import HALVES, Array
 from gradloom.core.ir.trees import Tree, flatten
 from gradloom.core.ir.types import Shape, TensorType
 
+OUT_OF_MEMORY = (
+    "There is not enough free memory. Close other programs, or use a smaller batch, model or data."
+)
 # As many as fit under a node.
 _RANGE_CHARACTERS = 18
 
@@ -98,3 +101,10 @@ def literal(text: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def unexpected(error: BaseException) -> str:
+    if isinstance(error, MemoryError):
+        return OUT_OF_MEMORY
+    detail = str(error).strip().partition("\n")[0][:200]
+    return f"Something unexpected went wrong ({type(error).__name__}: {detail})."

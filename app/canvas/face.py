@@ -40,6 +40,7 @@ class Face:
     readout: tuple[str, str] | None
     """The value and gradient of the current pass."""
     is_bypassed: bool
+    is_frozen: bool
 
     @property
     def box(self) -> QRectF:
@@ -94,6 +95,7 @@ def face_of(
         badge,
         readout,
         node.is_bypassed,
+        node.declaration is not None and not node.settings.get("trainable", True),
     )
 
 

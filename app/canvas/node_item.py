@@ -20,6 +20,7 @@ _OPTIONAL_PORT_RADIUS = 3.0
 _BADGE_RADIUS = 10.0
 _READOUT_ROW = 15.0
 _BYPASSED_OPACITY = 0.45
+_FROZEN_ICON = "snowflake"
 _RIGHT = Qt.AlignmentFlag.AlignRight
 _CHANGE = QGraphicsItem.GraphicsItemChange
 _MOVING, _MOVED = _CHANGE.ItemPositionChange, _CHANGE.ItemPositionHasChanged
@@ -157,9 +158,10 @@ class NodeItem(QGraphicsRectItem):
         colors, face = theme(), self.face
         draw_icon(painter, QRectF(7, 5, 16, 16), family_icon(face.family, colors.text))
         title = QRectF(28, 0, WIDTH - 34, HEADER)
-        if face.can_enter:
+        if face.can_enter or face.is_frozen:
+            mark = ENTER_ICON if face.can_enter else _FROZEN_ICON
             title.adjust(0, 0, -18, 0)
-            draw_icon(painter, QRectF(WIDTH - 24, 6, 14, 14), icon(ENTER_ICON))
+            draw_icon(painter, QRectF(WIDTH - 24, 6, 14, 14), icon(mark))
         draw_text(painter, title, face.name, colors.text, font=canvas_font(12, bold=True))
         draw_text(painter, _row(0), face.subtitle, colors.text)
         if face.is_bypassed:  # the line through it takes the place of the rest

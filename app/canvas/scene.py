@@ -270,6 +270,8 @@ def _description(face: Face, findings: Sequence[Finding]) -> str:
     lines = lines or [f"{face.name}: {face.subtitle}", face.shape]
     if face.is_bypassed:
         lines.append("Bypassed: it hands on its first input untouched.")
+    if face.is_frozen:
+        lines.append("Frozen: training leaves its weights alone.")
     if face.can_enter:
         lines.append("Double-click to go inside.")
     return "\n".join(filter(None, lines))

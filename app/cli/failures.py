@@ -11,6 +11,7 @@ import typer
 
 from gradloom.app.cli.output import labelled, messages, print_json
 from gradloom.app.system.interrupts import CLOSED_PIPE_STATUS, hold_interrupts, received_signal
+from gradloom.app.wording import OUT_OF_MEMORY
 from gradloom.core.errors import FileError, GradloomError
 
 _INTERRUPTED = "Interrupted."
@@ -49,6 +50,8 @@ def reporting_failures(command: Callable[..., object]) -> Callable[..., None]:
             status, message = Status.BAD_INPUT, str(error)
         except GradloomError as error:
             status, message = Status.FAILED, str(error)
+        except MemoryError:
+            status, message = Status.FAILED, OUT_OF_MEMORY
         except Exception as error:
             if os.environ.get("GRADLOOM_DEBUG"):
                 raise

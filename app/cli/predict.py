@@ -38,7 +38,7 @@ def predict(
 
     document = open_graph(file)
     if out is not None:
-        require_other_file(out, file, data, *files_of(document.data_source))
+        require_other_file(out, file, data, reading.labels, *files_of(document.data_source))
         require_savable(out)
     with reading_data():
         predictions = predict_file(document, fetched(data), reading, device)

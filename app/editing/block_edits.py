@@ -92,9 +92,13 @@ def expand(workspace: Workspace, node_id: int) -> None:
         place_missing(document)  # the body and cond of a recurrent layer
         return added
 
-    is_done = _edit(workspace, f"Expand {layer.type}", change)
-    if is_done and layer.declaration and layer.declaration.metric:
-        workspace.notify("info", "The loss is the same, but it reports no accuracy or RMSE now.")
+    remarks = []
+    if layer.declaration and layer.declaration.metric:
+        remarks.append("The loss is the same, but it reports no accuracy or RMSE now.")
+    if marked := [knob.setting for knob in document.variations if knob.node_id == node_id]:
+        remarks.append(f"A sweep no longer varies the {' or '.join(marked)} of '{layer.name}'.")
+    if _edit(workspace, f"Expand {layer.type}", change) and remarks:
+        workspace.notify("info", " ".join(remarks))
 
 
 def block_of(workspace: Workspace, node_ids: Collection[int], name: str) -> Document:

@@ -1,5 +1,6 @@
 """The large window: overlaid curves above, and the runs beside what differed below."""
 
+from functools import partial
 from itertools import groupby
 
 from PySide6.QtCore import QSize, Qt
@@ -13,6 +14,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from gradloom.app.editing.undo import step_through_edits
 from gradloom.app.pacing import Throttle
 from gradloom.app.runs.export import export_runs
 from gradloom.app.runs.lines import draw_runs, marker_of, shared_metric
@@ -71,9 +73,9 @@ class ComparisonWindow(ToolWindow):
         history.changed.connect(lambda: self._footer.setText(_HELP))
         for plot in (self.loss, self.score):
             export_runs(training.workspace, plot, self._drawn)
-        stack = training.workspace.undo_stack
-        QShortcut(QKeySequence.StandardKey.Undo, self, stack.undo)
-        QShortcut(QKeySequence.StandardKey.Redo, self, stack.redo)
+        step = partial(step_through_edits, training)
+        QShortcut(QKeySequence.StandardKey.Undo, self, lambda: step(is_undo=True))
+        QShortcut(QKeySequence.StandardKey.Redo, self, lambda: step(is_undo=False))
         training.updated.connect(Throttle(self, self._refresh).request)
         history.changed.connect(self._refresh)
         theme_events().changed.connect(self._recolor)

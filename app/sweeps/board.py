@@ -130,7 +130,6 @@ class SmallBoard(TrialBoard):
             box.clear()
             box.addItems(names)
             box.setCurrentText(chosen)
-            box.view().setMinimumWidth(box.view().sizeHintForColumn(0) + 12)
         return [box.currentText()] if names else []
 
     def _place(self, plots: list[TrialPlot]) -> None:

@@ -11,7 +11,7 @@ from logging.handlers import RotatingFileHandler
 from PySide6.QtCore import QObject, Qt, Signal
 
 from gradloom.app.system.state import log_hint, log_path
-from gradloom.app.workers.serve import unexpected
+from gradloom.app.wording import unexpected
 
 _REPEAT_SECONDS = 2
 

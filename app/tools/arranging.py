@@ -1,9 +1,10 @@
 """Keeps the canvas in order: what the Arrange menu works on."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QObject, QPointF, Qt
+from PySide6.QtCore import QObject, QPointF, Qt, QTimer
 from PySide6.QtGui import QGuiApplication
 
 from gradloom.app.canvas.placement import whole
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 _SNAP_KEY = "canvas/snap_to_grid"
 _NUDGE = 8
+_PAINTED_MILLISECONDS = 100
 
 
 class Arranging(QObject):
@@ -72,13 +74,18 @@ class Arranging(QObject):
     def export(self, suffix: str) -> None:
         suggested = self._workspace.folder / f"{self._workspace.stem}.{suffix}"
         kinds = f"{suffix.upper()} picture (*.{suffix})"
-        ask_where_to_save(self._window, suggested, kinds, suffix, self._export_to)
+        ask_where_to_save(self._window, suggested, kinds, suffix, self._export_soon)
+
+    def _export_soon(self, path: Path) -> None:
+        """A big graph takes seconds, so the dialog goes and the notice is painted first."""
+        self._workspace.notify("info", f"Drawing {path.name}…")
+        QTimer.singleShot(_PAINTED_MILLISECONDS, self, partial(self._export_to, path))
 
     def _export_to(self, path: Path) -> None:
         from gradloom.app.canvas.picture import save_picture
 
         workspace, findings = self._workspace, self._window.diagnosis.findings
-        QGuiApplication.setOverrideCursor(Qt.CursorShape.WaitCursor)  # a big graph takes seconds
+        QGuiApplication.setOverrideCursor(Qt.CursorShape.WaitCursor)
         try:
             save_picture(workspace.document, workspace.analysis, findings, path, workspace.level)
         except GradloomError as error:

@@ -87,11 +87,13 @@ class _Link:
                     calls.send_bytes(arrays.pop(0))
 
     def _read(self, replies: Connection, deliver: Callable[["_Link", object], None]) -> None:
-        with replies, suppress(EOFError, OSError):
-            while True:
-                deliver(self, replies.recv())
-        with suppress(RuntimeError):  # at exit, Qt's objects go first
-            deliver(self, None)
+        try:
+            with replies, suppress(EOFError, OSError):
+                while True:
+                    deliver(self, replies.recv())
+        finally:  # also after a reply too large to take, or its call would wait for ever
+            with suppress(RuntimeError):  # at exit, Qt's objects go first
+                deliver(self, None)
 
 
 class Worker(QObject, Generic[Service]):

@@ -14,6 +14,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from gradloom.app.system.interrupts import STOP_SIGNALS
+from gradloom.app.wording import unexpected
 from gradloom.core.data import progress as data_progress
 from gradloom.core.data.table import AmbiguityError
 from gradloom.core.errors import GradloomError
@@ -112,11 +113,6 @@ def _next_call(calls: Connection) -> Any:
     return pickle.loads(
         pickled, buffers=[bytearray(calls.recv_bytes()) for _ in range(array_count)]
     )
-
-
-def unexpected(error: BaseException) -> str:
-    detail = str(error).strip().partition("\n")[0][:200]
-    return f"Something unexpected went wrong ({type(error).__name__}: {detail})."
 
 
 def _exit_with_parent() -> None:

@@ -12,3 +12,15 @@ def read_for_ever(_service):
         time.sleep(0.01)
         with suppress(Exception):  # as a reader skips a bad file
             report(1)
+
+
+def take_all_memory(_service=None):
+    return bytearray(2**62)
+
+
+class TooLargeToReceive:
+    def __init__(self, _service):
+        pass
+
+    def __reduce__(self):
+        return take_all_memory, ()

@@ -188,6 +188,8 @@ def test_exports_hold_notes_and_frames_as_plain_text(framed, tmp_path):
     for suffix in ("svg", "png"):
         run(framed, f"export_{suffix}")
         framed.accept_file(tmp_path / f"net.{suffix}")
+        assert framed.notice == f"Drawing net.{suffix}…"
+        framed.wait(lambda: framed.notice.startswith("Wrote"))
     picture = ElementTree.parse(tmp_path / "net.svg")
     texts = "".join(e.text or "" for e in picture.iterfind(".//{*}text"))
     assert all(text in texts for text in ("<b>First</b> layer", "& <i>", "Two layers", "hidden"))

@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QInputDialog
 from gradloom.app.editing import edits
 from gradloom.app.panels.anatomy_window import AnatomyWindow
 from gradloom.core.formats.document_file import encode_document
+from gradloom.core.graph.variations import Choices, Knob
 
 CONTROL, SHIFT = Qt.KeyboardModifier.ControlModifier, Qt.KeyboardModifier.ShiftModifier
 
@@ -59,13 +60,16 @@ def test_a_block_that_takes_the_target_warns_about_predicting(launch):
 
 
 def test_looking_inside_changes_nothing_until_the_layer_is_expanded(digits):
-    before, layer = encode_document(digits.document), first_dense(digits)
+    layer = first_dense(digits)
+    digits.document.variations.put(Knob(layer.id, "units"), Choices((4, 8)))
+    before = encode_document(digits.document)
     digits.select(layer.name)
     digits.press(Qt.Key.Key_I)
     shown = {item.face.name for item in digits.dialog(AnatomyWindow).picture.nodes.values()}
     assert shown == {"x", "weight", "MatMul_1", "bias", "Add_1", "output"}
     assert encode_document(digits.document) == before
     digits.click("anatomy_expand")
+    assert f"no longer varies the units of '{layer.name}'" in digits.notice
     assert digits.node(f"{layer.name}_weight").type == "Parameter"
     assert digits.wires()
     assert not digits.workspace.analysis.errors

@@ -1,5 +1,8 @@
+import threading
+
 from gradloom.app.requests import Request
-from tests.app.endless import read_for_ever
+from tests.app.driver import PATIENCE
+from tests.app.endless import TooLargeToReceive, read_for_ever, take_all_memory
 
 
 def test_a_newer_request_stops_those_before_it(editor):
@@ -30,3 +33,13 @@ def test_a_cancelled_opening_can_be_tried_again(launch):
     assert driver.workspace.data is None
     driver.run("read_again")
     assert driver.workspace.data.rows == 1797
+
+
+def test_a_lack_of_memory_at_either_end_of_the_pipe_ends_the_wait(qtbot, workers, monkeypatch):
+    reader, heard, raised = workers[1], [], []
+    monkeypatch.setattr(threading, "excepthook", lambda caught: raised.append(caught.exc_type))
+    for call in (take_all_memory, TooLargeToReceive):
+        reader.call(call).then(None, heard.append)
+    qtbot.waitUntil(lambda: len(heard) == 2 and bool(raised), timeout=PATIENCE)
+    assert "not enough free memory" in heard[0].message
+    assert raised == [MemoryError]

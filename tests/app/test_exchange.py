@@ -54,5 +54,7 @@ def test_the_selected_layers_freeze_and_thaw_together(digits):
     for expected in ([False, False], [True, True]):
         digits.press(Qt.Key.Key_F, Qt.KeyboardModifier.ShiftModifier)
         assert trainable() == expected
+        marked = [item.face.name for item in digits.scene.nodes.values() if item.face.is_frozen]
+        assert len(marked) == expected.count(False)
     digits.click("undo")
     assert trainable() == [False, False]

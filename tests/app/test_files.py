@@ -2,9 +2,10 @@ import json
 
 import pytest
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QFileDialog, QLineEdit, QListView
+from PySide6.QtWidgets import QFileDialog, QLineEdit, QListView, QMessageBox
 
 from gradloom.core.formats.document_file import load_document, save_document
+from gradloom.core.graph.document import Document
 
 
 @pytest.fixture
@@ -94,3 +95,26 @@ def test_a_typed_path_into_the_shown_folder_opens_its_file(digits, tmp_path):
     assert dialog.selectedFiles() == [str(path)]
     dialog.accept()
     assert digits.document is not before
+
+
+@pytest.mark.parametrize(("answer", "is_opened"), [("Cancel", False), ("Discard", True)])
+def test_open_asks_about_unsaved_changes_once_a_file_is_chosen(
+    unsaved, tmp_path, answer, is_opened
+):
+    save_document(Document(), tmp_path / "other.json")
+    unsaved.click("open")
+    assert not unsaved.window.findChildren(QMessageBox)
+    unsaved.accept_file(tmp_path / "other.json")
+    unsaved.answer(answer)
+    assert (unsaved.workspace.name == "other.json") == is_opened
+    assert ("ReLU_1" in unsaved.document.graph.nodes.by_name) != is_opened
+
+
+def test_open_can_save_first(unsaved, tmp_path):
+    save_document(Document(), tmp_path / "other.json")
+    unsaved.click("open")
+    unsaved.accept_file(tmp_path / "other.json")
+    unsaved.answer("Save")
+    unsaved.accept_file(tmp_path / "net")
+    unsaved.wait(lambda: unsaved.workspace.name == "other.json")
+    assert "ReLU_1" in load_document(tmp_path / "net.gradloom.json").graph.nodes.by_name

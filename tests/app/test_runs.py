@@ -1,6 +1,7 @@
 """The Runs panel, its comparison window and the exports."""
 
 import csv
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -248,3 +249,20 @@ def test_only_runs_on_the_same_data_and_figure_compete():
         ("a", "accuracy", 0.1),
     ]
     assert best_ids([run(n, *entrant) for n, entrant in enumerate(entrants, 1)]) == {2, 4}
+
+
+def test_undo_in_the_comparison_window_keeps_what_a_run_is_learning(editor):
+    editor.run("train")
+    editor.run("reset")
+    editor.document.training = replace(editor.document.training, epochs=100_000)
+    editor.click("runs_compare")
+    comparison = editor.window.runs.comparison
+    editor.training.train()
+    editor.wait(lambda: editor.training.progress.step > 10)
+    comparison.activateWindow()
+    editor.wait(comparison.isActiveWindow)
+    QTest.keyClick(comparison, Qt.Key.Key_Z, Qt.KeyboardModifier.ControlModifier)
+    editor.wait(editor.workspace.undo_stack.canRedo)
+    editor.training.pause()
+    editor.settle()
+    assert editor.document.progress.step > 10

@@ -121,6 +121,14 @@ def test_an_unexpected_error_is_a_message(gradloom, monkeypatch):
     assert "Traceback" not in result.err
 
 
+def test_a_lack_of_memory_is_not_reported_as_a_bug(gradloom, monkeypatch):
+    monkeypatch.setattr("gradloom.app.cli.check.analyze_document", lambda *_: bytearray(2**62))
+    result = gradloom("check", "example:xor")
+    assert result.status == 1
+    assert "not enough free memory" in result.err
+    assert "unexpected" not in result.err
+
+
 @pytest.mark.parametrize(
     ("name", "seed"), [("digits", "0"), ("digits", "1"), ("spirals", "0"), ("xor", "0")]
 )

@@ -126,6 +126,13 @@ def test_no_command_overwrites_the_data(gradloom, houses):
     for command in ("new houses.csv", "train m.json", "predict m.json m.csv"):
         assert gradloom(*command.split(), "--out", "./houses.csv").status == 2
     assert Path("houses.csv").read_bytes() == before
+    np.save("rows.npy", np.zeros((4, 2)))
+    np.save("labels.npy", np.zeros(4))
+    result = gradloom(
+        "predict", "example:xor", "rows.npy", "--labels=labels.npy", "--out=labels.npy"
+    )
+    assert "would overwrite" in result.err
+    assert np.load("labels.npy").shape == (4,)
 
 
 def test_labels_come_back_as_words_that_cannot_run_as_formulas(gradloom):
