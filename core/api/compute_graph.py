@@ -9,7 +9,7 @@ from gradloom.core.analysis import Finding
 from gradloom.core.api.editing import EditableGraph, NodeLike
 from gradloom.core.api.node import Node
 from gradloom.core.api.runner import Runner
-from gradloom.core.api.workspace import Workspace
+from gradloom.core.api.worksheet import Worksheet
 from gradloom.core.errors import DataError, GraphError
 from gradloom.core.graph.curves import Curves
 from gradloom.core.graph.document import Document
@@ -29,7 +29,7 @@ class ComputeGraph(EditableGraph):
         self._open(Document(seed), device)
 
     def _open(self, document: Document, device: str) -> None:
-        super().__init__(Workspace(document, device), document.graph)
+        super().__init__(Worksheet(document, device), document.graph)
 
     @classmethod
     def _around(cls, document: Document, device: str) -> Self:
@@ -39,7 +39,7 @@ class ComputeGraph(EditableGraph):
 
     @property
     def device(self) -> str:
-        return self._workspace.passes.device
+        return self._worksheet.passes.device
 
     def copy(self) -> Self:
         """An independent graph with the same nodes, values and training state."""
@@ -71,20 +71,20 @@ class ComputeGraph(EditableGraph):
 
     def forward(self, training: bool = True) -> None:
         """Compute every node that can be computed."""
-        self._workspace.forward(bool(training))
+        self._worksheet.forward(bool(training))
 
     def backward(self) -> None:
         """Differentiate the sum of all losses, or a lone Output. Leaf gradients add up."""
-        self._workspace.backward()
+        self._worksheet.backward()
 
     def zero_grad(self) -> None:
-        self._workspace.zero_grad()
+        self._worksheet.zero_grad()
 
     def update(self, optimizer: Optimizer) -> None:
         """Take one optimizer step along the leaf gradients."""
         if not isinstance(optimizer, Optimizer):
             raise DataError(f"update needs an optimizer such as SGD(0.01), not {optimizer!r:.80}.")
-        self._workspace.update(optimizer)
+        self._worksheet.update(optimizer)
 
     def get_loss(self) -> float:
         """The sum of all losses in the last forward pass."""

@@ -8,7 +8,7 @@ import numpy as np
 from gradloom.core.api.node import Node
 from gradloom.core.api.printing import describe_graph, list_nodes
 from gradloom.core.api.structure import Structure
-from gradloom.core.api.workspace import Workspace
+from gradloom.core.api.worksheet import Worksheet
 from gradloom.core.dtypes import as_array, dtype_for
 from gradloom.core.errors import GraphError
 from gradloom.core.graph.leaves import fill_leaf, fitted, randomize_leaf, set_leaf
@@ -22,9 +22,9 @@ NodeLike = Node | str
 
 
 class EditableGraph:
-    def __init__(self, workspace: Workspace, graph: GraphModel) -> None:
-        self._workspace = workspace
-        self._document = workspace.document
+    def __init__(self, worksheet: Worksheet, graph: GraphModel) -> None:
+        self._worksheet = worksheet
+        self._document = worksheet.document
         self._graph = graph
 
     # Building
@@ -126,7 +126,7 @@ class EditableGraph:
     def subgraph(self, name: str) -> "Subgraph":
         """The subgraph of this name, made empty if it is new. Call and While nodes run one."""
         known = self._graph.subgraphs.get(name) if isinstance(name, str) else None
-        return Subgraph(self._workspace, known or self._graph.add_subgraph(name))
+        return Subgraph(self._worksheet, known or self._graph.add_subgraph(name))
 
     # Looking
 
@@ -139,7 +139,7 @@ class EditableGraph:
             return node
         if not isinstance(node, str):
             raise GraphError(f"Expected a node or a node's name, not {node!r:.80}.")
-        return Node(self._workspace, self._graph, *self._structure.locate(node))
+        return Node(self._worksheet, self._graph, *self._structure.locate(node))
 
     def __contains__(self, node: object) -> bool:
         try:
@@ -203,10 +203,10 @@ class EditableGraph:
 
     @property
     def _structure(self) -> Structure:
-        return self._workspace.structure(self._graph)
+        return self._worksheet.structure(self._graph)
 
     def _node(self, node_id: int) -> Node:
-        return Node(self._workspace, self._graph, (node_id,))
+        return Node(self._worksheet, self._graph, (node_id,))
 
     def _node_id(self, node: NodeLike) -> int:
         found = self[node]
@@ -220,7 +220,7 @@ class EditableGraph:
     def _stored_form(self, settings: dict[str, Any]) -> dict[str, Any]:
         """Subgraphs go by name."""
         for value in settings.values():
-            if isinstance(value, Subgraph) and value._workspace is not self._workspace:
+            if isinstance(value, Subgraph) and value._worksheet is not self._worksheet:
                 raise GraphError(f"The subgraph '{value.name}' belongs to another graph.")
         return {key: v.name if isinstance(v, Subgraph) else v for key, v in settings.items()}
 

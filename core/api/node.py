@@ -3,7 +3,7 @@
 from typing import Any
 
 from gradloom.core.api.structure import Structure
-from gradloom.core.api.workspace import Workspace
+from gradloom.core.api.worksheet import Worksheet
 from gradloom.core.dtypes import Array, numpy_dtype
 from gradloom.core.errors import GraphError
 from gradloom.core.graph.leaves import leaf_gradient, leaf_value
@@ -18,8 +18,8 @@ from gradloom.core.ir.types import TensorType
 class Node:
     """For a tuple, `shape`, `dtype`, `value` and `gradient` are tuples too."""
 
-    def __init__(self, workspace: Workspace, scope: GraphModel, path: Path, part: str = "") -> None:
-        self._workspace = workspace
+    def __init__(self, worksheet: Worksheet, scope: GraphModel, path: Path, part: str = "") -> None:
+        self._worksheet = worksheet
         self._scope = scope
         """The graph or subgraph from which `path` leads here."""
         self._path = path
@@ -85,8 +85,8 @@ class Node:
     def gradient(self) -> Any:
         """A copy; None where no gradient flows, or before any backward pass."""
         if (leaf := self._leaf) is not None:
-            return _copied(leaf_gradient(self._workspace.document, leaf))
-        return _copied(self._workspace.shown.gradients.get(self._path))
+            return _copied(leaf_gradient(self._worksheet.document, leaf))
+        return _copied(self._worksheet.shown.gradients.get(self._path))
 
     @property
     def size(self) -> int:
@@ -102,11 +102,11 @@ class Node:
     def unpack(self) -> list["Node"]:
         """Add an Element node for each element of a tuple."""
         graph, elements = self._graph, []
-        with self._workspace.document.journal.transaction():
+        with self._worksheet.document.journal.transaction():
             for index in range(self.size):
                 element = graph.add_node("Element", settings={"index": index})
                 graph.connect(self.id, element.id, 0)
-                elements.append(Node(self._workspace, self._scope, (*self._path[:-1], element.id)))
+                elements.append(Node(self._worksheet, self._scope, (*self._path[:-1], element.id)))
         return elements
 
     def __eq__(self, other: object) -> bool:
@@ -140,7 +140,7 @@ class Node:
 
     @property
     def _structure(self) -> Structure:
-        return self._workspace.structure(self._scope)
+        return self._worksheet.structure(self._scope)
 
     @property
     def _leaf(self) -> Leaf | None:
@@ -163,8 +163,8 @@ class Node:
 
     def _value(self) -> Tree[Array] | None:
         if (leaf := self._leaf) is not None:
-            return leaf_value(self._workspace.document, leaf)
-        return self._workspace.shown.values.get(self._path)
+            return leaf_value(self._worksheet.document, leaf)
+        return self._worksheet.shown.values.get(self._path)
 
     def _name_of(self, sibling: int) -> str:
         return self._scope.name_of((*self._path[:-1], sibling))

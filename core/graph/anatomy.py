@@ -147,7 +147,7 @@ class _Drawing:
             case CrossEntropy() if isinstance(classes := op.operands[0].shape[-1], int):
                 return self._cross_entropy(op, classes)
             case Loop():
-                self._object("the number of its steps is not fixed")
+                self._note_obstacle("the number of its steps is not fixed")
         return self._placeholder(op, type(op.primitive).__name__)
 
     def _parameter(self, stored: Stored, value: Value) -> int:
@@ -236,7 +236,7 @@ class _Drawing:
         return _Drawing(self._anatomy, self._graph.add_subgraph(name), self._layer)
 
     def _placeholder(self, op: Op, title: str) -> int:
-        self._object(f"its {title} is one of the engine's primitives, with no smaller parts")
+        self._note_obstacle(f"its {title} is one of the engine's primitives, with no smaller parts")
         sources = [self.node_of(operand) for operand in op.operands if operand.dtype != "uint64"]
         name = free_name(title, self._graph.nodes.by_name)
         added = self._graph.add_node(PRIMITIVE, name, allow_placeholder=True).id
@@ -244,18 +244,18 @@ class _Drawing:
             self._graph.connect(source, added, port)
         return added
 
-    def _object(self, reason: str) -> None:
+    def _note_obstacle(self, reason: str) -> None:
         self._anatomy.obstacle = self._anatomy.obstacle or reason
 
     def _dtype(self, value: Value) -> str:
         if value.dtype is None:
-            self._object("the dtype of its input is not known yet")
+            self._note_obstacle("the dtype of its input is not known yet")
         return value.dtype or "float32"
 
     def _named(self, shape: Shape) -> Shape:
         if all(isinstance(length, int) or length.isidentifier() for length in shape):
             return tuple(length if isinstance(length, int) else str(length) for length in shape)
-        self._object("one of its axes has neither a fixed length nor a name")
+        self._note_obstacle("one of its axes has neither a fixed length nor a name")
         return tuple(length if isinstance(length, int) else "unknown" for length in shape)
 
 

@@ -25,7 +25,7 @@ _QUIET_RAY = {
 _log = logging.getLogger(__name__)
 
 
-class Pool(ABC):
+class TrialPool(ABC):
     """Each job that is started gets a last report, unless `poll` raises a RunError."""
 
     @property
@@ -45,7 +45,7 @@ class Pool(ABC):
     def close(self) -> None: ...
 
 
-class LocalPool(Pool):
+class LocalPool(TrialPool):
     def __init__(self, shared: Shared, workers: int | None, trials: int) -> None:
         from gradloom.core.engine.cpu.team import thread_count
 
@@ -112,7 +112,7 @@ class LocalPool(Pool):
         return []
 
 
-class RayPool(Pool):
+class RayPool(TrialPool):
     """Talks to Ray through a process of its own, because Ray blocks while it connects, takes over
     signals and streams, and ends the whole process when it loses its cluster."""
 

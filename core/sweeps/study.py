@@ -38,7 +38,7 @@ class _NoLock:
         pass
 
 
-class Study:
+class OptunaStudy:
     """Trials go by Gradloom's numbers, which skip no proposal that was turned down."""
 
     def __init__(self, space: Space, maximize: bool, seed: int, archive: Archive | None) -> None:

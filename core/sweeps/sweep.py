@@ -18,7 +18,7 @@ from gradloom.core.sweeps.addresses import endpoint_of
 from gradloom.core.sweeps.archive import Archive
 from gradloom.core.sweeps.events import TrialEvent
 from gradloom.core.sweeps.messages import Job, Report, Shared
-from gradloom.core.sweeps.pools import LocalPool, Pool, RayPool
+from gradloom.core.sweeps.pools import LocalPool, RayPool, TrialPool
 from gradloom.core.sweeps.space import Space
 from gradloom.core.sweeps.start import fingerprint, starting_point
 from gradloom.core.training.step_program import scored_loss
@@ -53,7 +53,7 @@ class Sweep:
         if ray is not None:
             require_extra("ray", "ray", "A sweep on a cluster")
             endpoint_of(ray)
-        from gradloom.core.sweeps.study import Study
+        from gradloom.core.sweeps.study import OptunaStudy
 
         self._space = Space(document)
         self.total = min(whole_number("trials", trials, 1), self._space.size)
@@ -73,13 +73,15 @@ class Sweep:
         self.best: Run | None = None
         self._running: dict[int, Run] = {}
         self._events: dict[tuple[str, int], TrialEvent] = {}
-        self._pool: Pool | None = None
+        self._pool: TrialPool | None = None
         with ExitStack() as stack:
             self._archive = Archive(study, fingerprint(document, dataset, prune)) if study else None
             if self._archive:
                 stack.callback(self._archive.close)
             with self._archive.reading() if self._archive else nullcontext():
-                self._study = Study(self._space, self.metric == "accuracy", seed, self._archive)
+                self._study = OptunaStudy(
+                    self._space, self.metric == "accuracy", seed, self._archive
+                )
                 self._resume()
             self._cut_off = [n for n in sorted(self._study.open) if n <= self.total]
             self.total = max(self.total, len(self.ended) + len(self._cut_off))
@@ -131,7 +133,7 @@ class Sweep:
                 setup = self._setup(number, learned if stored.has_weights else None)
                 self._account(number, replace(stored, setup=setup))
 
-    def _fill(self, pool: Pool) -> None:
+    def _fill(self, pool: TrialPool) -> None:
         deadline = time.monotonic() + _CALL_SECONDS
         while pool.has_room and len(self.ended) + len(self._running) < self.total:
             number = self._cut_off.pop(0) if self._cut_off else self._study.propose()
@@ -153,7 +155,7 @@ class Sweep:
             setup.adopt(learned)
         return setup
 
-    def _hear(self, pool: Pool, report: Report) -> None:
+    def _hear(self, pool: TrialPool, report: Report) -> None:
         number, run = report.number, self._running.get(report.number)
         if run is None or run.trial is None:
             return  # it has been pruned

@@ -24,7 +24,7 @@ def test_every_node_type_has_a_case_and_cuda_kernels(type_name):
     for g in graphs:
         g.forward()
         g.backward()
-        plan = g._workspace.passes._passes[True].routine.plan
+        plan = g._worksheet.passes._passes[True].routine.plan
         assert all(launch_for(i).kernel for i in kernel_instructions(plan.instructions))
 
 

@@ -16,7 +16,7 @@ from gradloom.core.sweeps import pools
 from gradloom.core.sweeps.events import drop_running, record_event
 from gradloom.core.sweeps.space import Space
 from gradloom.core.sweeps.start import starting_point
-from gradloom.core.sweeps.study import Study
+from gradloom.core.sweeps.study import OptunaStudy
 from gradloom.core.training.trainer import Trainer
 from tests.core.sweeps.sweeping import events_of, finish, mark, marked, results, sweep_of
 
@@ -141,7 +141,7 @@ def test_a_study_is_never_mixed_with_another(tmp_path):
 def test_proposals_cover_a_grid_exactly_once():
     grid = {"optimizer": "SGD,Momentum", "momentum": "0.5,0.9", "hidden.units": "1:9:log"}
     space = Space(marked("xor", grid))
-    study, seen = Study(space, True, 0, None), set()
+    study, seen = OptunaStudy(space, True, 0, None), set()
     for _ in range(27):
         values = space.named(space.values(study.points[number := study.propose()]))
         study.tell(Trial(1, number, values, "complete", values["hidden.units"]))

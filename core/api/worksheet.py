@@ -17,7 +17,7 @@ from gradloom.core.training.reports import PassResult
 _NOTHING = PassResult({}, {}, {}, {})
 
 
-class Workspace:
+class Worksheet:
     def __init__(self, document: Document, device: str) -> None:
         self.document = document
         self.passes = Passes(device)
