@@ -2,13 +2,14 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from gradloom.core.data.encoding import as_labels
 from gradloom.core.data.pixels import fitted
+from gradloom.core.data.request import ReadRequest
 from gradloom.core.data.table import Column, fold
 from gradloom.core.data.usual_names import natural_key
 from gradloom.core.dtypes import Array
@@ -23,37 +24,14 @@ _MISSING_WORDS = ("", "na", "n/a", "nan", "null", "?")
 _EXACT_IN_FLOAT32 = 2**24
 
 
-@dataclass(frozen=True)
-class Request:
-    """What a reader was asked for, and the notes that it makes on the way."""
-
-    reading: Reading
-    kinds: Mapping[str, Kind]
-    only: Collection[str] | None
-    notes: list[str] = field(default_factory=list)
-
-    def forced(self, name: str) -> Kind | None:
-        return next((kind for key, kind in self.kinds.items() if fold(key) == fold(name)), None)
-
-    def kind(self, name: str, suggested: Kind, *others: Kind) -> Kind:
-        """The forced kind, which must be one of these, or else the suggested one."""
-        kind = self.forced(name) or suggested
-        if kind not in (possible := dict.fromkeys((suggested, *others))):
-            raise DataError(
-                f"{name!r:.60} cannot be read as {kind}. Read it as {' or '.join(possible)}."
-            )
-        return kind
-
-    def wants(self, name: str) -> bool:
-        return self.only is None or any(fold(wanted) == fold(name) for wanted in self.only)
-
-    def note_strays(self, name: str, values: Array, is_stray: Array, complaint: str) -> None:
-        if self.wants(name) and is_stray.any():
-            first, more = tuple(np.argwhere(is_stray)[0]), int(is_stray.sum()) - 1
-            self.notes.append(
-                f"Row {first[0] + 1:,}, column {name!r:.60}: {str(values[first])!r:.60} "
-                f"{complaint}, and counts as missing{f', as do {more:,} more' * (more > 0)}."
-            )
+def chosen_kind(name: str, request: ReadRequest, suggested: Kind, *others: Kind) -> Kind:
+    """The kind that was asked for, which must be one of these, or else the suggested one."""
+    kind = request.kind_of(name) or suggested
+    if kind not in (possible := dict.fromkeys((suggested, *others))):
+        raise DataError(
+            f"{name!r:.60} cannot be read as {kind}. Read it as {' or '.join(possible)}."
+        )
+    return kind
 
 
 def is_numeric(array: Array) -> bool:
@@ -91,10 +69,11 @@ def is_one_picture(array: Array, reading: Reading) -> bool:
     return has_channels_last or array.shape in ((height, width), (channels, height, width))
 
 
-def block_column(name: str, array: Array, request: Request) -> Column:
+def block_column(name: str, array: Array, request: ReadRequest) -> Column:
     """For an array with several numbers a row."""
     stack = _channels_first(array)
-    kind = request.kind(name, "image" if looks_like_pictures(array) else "array", "image", "array")
+    suggested: Kind = "image" if looks_like_pictures(array) else "array"
+    kind = chosen_kind(name, request, suggested, "image", "array")
     if kind == "image" and stack is None:
         raise DataError(
             f"{name!r:.60} cannot be read as pictures, as its shape is {array.shape}. They need "
@@ -109,14 +88,14 @@ def block_column(name: str, array: Array, request: Request) -> Column:
 
 
 def plain_column(
-    name: str, cells: Array, request: Request, is_label: bool = False, names: Sequence[str] = ()
+    name: str, cells: Array, request: ReadRequest, is_label: bool = False, names: Sequence[str] = ()
 ) -> Column:
     """For one value a row. `names` are those of the classes that are numbered from 0."""
     if cells.dtype.kind in "US":
         return text_column(name, cells, request, is_label)
     if cells.dtype.kind == "M":
         days = (cells.astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
-        return Column(name, request.kind(name, "date", "number"), days)
+        return Column(name, chosen_kind(name, request, "date", "number"), days)
     if cells.dtype.kind == "m":
         cells = cells.astype("m8[us]") / np.timedelta64(1, "s")
     numbers = _finite(name, cells, request)
@@ -125,7 +104,8 @@ def plain_column(
         numbers = numbers.astype(np.float32 if is_small else np.float64)
     if spellings := [n for word in request.reading.missing if (n := _number(word)) is not None]:
         numbers = np.where(np.isin(numbers, np.array(spellings, numbers.dtype)), np.nan, numbers)
-    kind = request.kind(name, "category" if is_label else "number", "number", "category", "text")
+    suggested: Kind = "category" if is_label else "number"
+    kind = chosen_kind(name, request, suggested, "number", "category", "text")
     column = Column(name, "number", np.ascontiguousarray(numbers))
     if kind == "number":
         return column
@@ -134,19 +114,21 @@ def plain_column(
     return replace(as_labels(column), kind=kind)
 
 
-def text_column(name: str, cells: Array, request: Request, is_label: bool = False) -> Column:
+def text_column(name: str, cells: Array, request: ReadRequest, is_label: bool = False) -> Column:
     """Words are labels, unless most of them are numbers and they are not known to be labels."""
     distinct, places, counts = np.unique(cells, return_inverse=True, return_counts=True)
     words = [" ".join(word.split()) for word in as_text(distinct)]
     absent = {*map(fold, request.reading.missing), *(("",) if is_label else _MISSING_WORDS)}
+    absent -= set(map(fold, request.labels_of(name)))
     is_given = np.array([fold(word) not in absent for word in words])
     numbers = np.array([_number(word) for word in words], np.float64)
     is_number = is_given & np.isfinite(numbers)
     are_numbers = 2 * counts[is_number].sum() > counts[is_given].sum() and not is_label
-    kind = request.kind(name, "number" if are_numbers else "category", "number", "category", "text")
+    suggested: Kind = "number" if are_numbers else "category"
+    kind = chosen_kind(name, request, suggested, "number", "category", "text")
     if kind == "number":
         is_stray = is_given & ~is_number
-        request.note_strays(name, np.array(words)[places], is_stray[places], "is not a number")
+        _note_strays(name, request, np.array(words)[places], is_stray[places], "is not a number")
         return Column(name, kind, np.where(is_number, numbers, np.nan)[places])
     keys = words if request.reading.match_case else [fold(word) for word in words]
     spellings: dict[str, Counter[str]] = {}
@@ -165,6 +147,17 @@ def as_text(array: Array) -> list[str]:
     ]
 
 
+def _note_strays(
+    name: str, request: ReadRequest, values: Array, is_stray: Array, complaint: str
+) -> None:
+    if request.wants(name) and is_stray.any():
+        first, more = tuple(np.argwhere(is_stray)[0]), int(is_stray.sum()) - 1
+        request.notes.append(
+            f"Row {first[0] + 1:,}, column {name!r:.60}: {str(values[first])!r:.60} "
+            f"{complaint}, and counts as missing{f', as do {more:,} more' * (more > 0)}."
+        )
+
+
 def _number(word: str) -> float | None:
     try:
         return None if "_" in word else float(word)  # Python reads 1_2 as 12
@@ -172,7 +165,7 @@ def _number(word: str) -> float | None:
         return None
 
 
-def _finite(name: str, array: Array, request: Request) -> Array:
+def _finite(name: str, array: Array, request: ReadRequest) -> Array:
     """In a dtype that the engine knows, with NaN in place of infinity."""
     if not is_numeric(array):
         held = {"c": "complex numbers", "U": "text", "S": "text"}.get(array.dtype.kind, array.dtype)
@@ -181,7 +174,7 @@ def _finite(name: str, array: Array, request: Request) -> Array:
         return array.astype(np.uint8) if array.dtype.kind == "b" else array
     array = array.astype(np.float32 if array.itemsize <= 4 else np.float64, copy=False)
     is_infinite = np.isinf(array)
-    request.note_strays(name, array, is_infinite, "is not finite")
+    _note_strays(name, request, array, is_infinite, "is not finite")
     return np.where(is_infinite, np.nan, array) if is_infinite.any() else array
 
 

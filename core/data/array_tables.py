@@ -8,7 +8,6 @@ import numpy as np
 
 from gradloom.core.data.array_columns import (
     IMAGE,
-    Request,
     as_text,
     block_column,
     is_numeric,
@@ -17,8 +16,9 @@ from gradloom.core.data.array_columns import (
     looks_like_pictures,
     plain_column,
 )
-from gradloom.core.data.table import Column, Part, Table, fold, listed
-from gradloom.core.data.usual_names import SPLITS, Side, Split, meaning
+from gradloom.core.data.request import ReadRequest
+from gradloom.core.data.table import Column, Part, Table, fold, listed, name_key
+from gradloom.core.data.usual_names import SPLITS, Side, SplitName, meaning
 from gradloom.core.dtypes import Array
 from gradloom.core.errors import DataError
 from gradloom.core.limits import require_memory
@@ -44,10 +44,10 @@ class _Joined:
     """For each row of the table, whether `values` has it: x_test may come without y_test."""
 
 
-def array_table(arrays: Mapping[str, Array], request: Request) -> Table:
+def array_table(arrays: Mapping[str, Array], request: ReadRequest) -> Table:
     """Text arrays called class_names and feature_names name the classes and the columns."""
     names: dict[Side | None, list[str]] = {}
-    groups: dict[str, dict[Split | None, Array]] = {}
+    groups: dict[str, dict[SplitName | None, Array]] = {}
     sides: dict[str, Side | None] = {}
     for name, array in arrays.items():
         stem, split, side, _ = meaning(name)
@@ -76,12 +76,12 @@ def array_table(arrays: Mapping[str, Array], request: Request) -> Table:
         columns,
         replace(request.reading, image_shape=shape or request.reading.image_shape),
         request.notes,
-        parts=split_rows(list(lengths), list(lengths.values())),
+        parts=rows_by_part(list(lengths), list(lengths.values())),
         suggested_target=target,
     )
 
 
-def split_rows(splits: Sequence[Split | None], lengths: Sequence[int]) -> dict[Part, Array]:
+def rows_by_part(splits: Sequence[SplitName | None], lengths: Sequence[int]) -> dict[Part, Array]:
     """From stretches of rows. Without training rows, the first split that there is serves."""
     codes = np.repeat([SPLITS.index(split or "training") for split in splits], lengths)
     return {
@@ -92,10 +92,10 @@ def split_rows(splits: Sequence[Split | None], lengths: Sequence[int]) -> dict[P
 
 
 def _join(
-    groups: Mapping[str, Mapping[Split | None, Array]],
+    groups: Mapping[str, Mapping[SplitName | None, Array]],
     sides: Mapping[str, Side | None],
-    request: Request,
-) -> tuple[list[_Joined], dict[Split | None, int]]:
+    request: ReadRequest,
+) -> tuple[list[_Joined], dict[SplitName | None, int]]:
     """The main array sets the number of rows in each split."""
     main = max(
         groups, key=lambda s: (sides[s] == "features", sum(a.size for a in groups[s].values()))
@@ -138,7 +138,7 @@ def _concatenated(name: str, pieces: Sequence[Array]) -> Array:
 
 
 def _columns(
-    joined: Sequence[_Joined], names: Mapping[Side | None, list[str]], request: Request
+    joined: Sequence[_Joined], names: Mapping[Side | None, list[str]], request: ReadRequest
 ) -> tuple[list[Column], str | None]:
     targets = [each for each in joined if each.side == "target"] if len(joined) > 1 else []
     # Beside a 'label', a 'y' is a coordinate.
@@ -165,11 +165,13 @@ def _columns(
 
 
 def _sole_feature(
-    name: str, values: Array, headings: list[str], target: _Joined | None, request: Request
+    name: str, values: Array, headings: list[str], target: _Joined | None, request: ReadRequest
 ) -> list[Column]:
     """It takes the names that are asked for, so that a bare npy file can follow an npz file."""
-    asked = [n for n in request.only or () if target is None or fold(n) != fold(target.name)]
-    blocks = [n for n in asked if request.forced(n) in ("array", "image")]
+    asked = [
+        n for n in request.only or () if target is None or name_key(n) != name_key(target.name)
+    ]
+    blocks = [n for n in asked if request.kind_of(n) in ("array", "image")]
     if len(blocks) == 1 and values.ndim > 1:
         is_one = target is None and is_one_picture(values, request.reading)
         return [block_column(blocks[0], values[None] if is_one else values, request)]
@@ -190,7 +192,7 @@ def _feature(
     values: Array,
     headings: list[str],
     widest: int,
-    request: Request,
+    request: ReadRequest,
     prefix: str | None = None,
 ) -> list[Column]:
     if values.ndim == 1:
@@ -198,7 +200,7 @@ def _feature(
     width = values.shape[1]
     is_named = len(set(headings)) == len(headings) == width
     is_narrow = width <= (widest if is_numeric(values) and not is_named else _NARROW_ALONE)
-    if values.ndim > 2 or not is_narrow or request.forced(name) in ("array", "image"):
+    if values.ndim > 2 or not is_narrow or request.kind_of(name) in ("array", "image"):
         return [block_column(name, values, request)]
     if not is_named:
         headings = [f"{prefix or name} {place + 1}" for place in range(width)]
@@ -206,9 +208,9 @@ def _feature(
     return [plain_column(n, cells, request) for n, cells in zip(headings, values.T, strict=True)]
 
 
-def _target(target: _Joined, classes: list[str], of_pictures: bool, request: Request) -> Column:
+def _target(target: _Joined, classes: list[str], of_pictures: bool, request: ReadRequest) -> Column:
     name, values = target.name, target.values
-    if is_one_hot(values) and request.forced(name) != "array":
+    if is_one_hot(values) and request.kind_of(name) != "array":
         return plain_column(name, values.argmax(axis=1), request, True, classes)
     if values.size > len(values):
         return block_column(name, values, request)

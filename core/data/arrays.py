@@ -1,48 +1,38 @@
 """Reads npy, npz and IDX files, with the file beside them that holds their targets."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from gradloom.core.data.array_columns import LABEL, Request
+from gradloom.core.data.array_columns import LABEL
 from gradloom.core.data.array_files import is_idx, load_array, load_idx, load_npy, load_npz
 from gradloom.core.data.array_tables import UNNAMED, array_table
+from gradloom.core.data.request import ReadRequest
 from gradloom.core.data.table import Table, listed
-from gradloom.core.data.usual_names import Side, Split, bare_name, meaning
+from gradloom.core.data.usual_names import Side, SplitName, bare_name, meaning
 from gradloom.core.dtypes import Array
 from gradloom.core.errors import DataError, FileError
-from gradloom.core.graph.sources import Kind, Reading
-
-__all__ = ["is_idx", "read_array_folder", "read_idx", "read_npy", "read_npz"]
 
 
-def read_npy(
-    path: Path, reading: Reading, kinds: Mapping[str, Kind], only: Collection[str] | None = None
-) -> Table:
-    return _read_pair(path, load_npy, Request(reading, kinds, only))
+def read_npy(request: ReadRequest) -> Table:
+    return _read_pair(load_npy, request)
 
 
-def read_idx(
-    path: Path, reading: Reading, kinds: Mapping[str, Kind], only: Collection[str] | None = None
-) -> Table:
-    return _read_pair(path, load_idx, Request(reading, kinds, only))
+def read_idx(request: ReadRequest) -> Table:
+    return _read_pair(load_idx, request)
 
 
-def read_npz(
-    path: Path, reading: Reading, kinds: Mapping[str, Kind], only: Collection[str] | None = None
-) -> Table:
-    arrays = load_npz(path)
-    if reading.labels is not None:
+def read_npz(request: ReadRequest) -> Table:
+    arrays = load_npz(request.path)
+    if request.reading.labels is not None:
         arrays = {name: array for name, array in arrays.items() if meaning(name).side != "target"}
-        arrays[LABEL] = _load_other(reading.labels)
-    return array_table(arrays, Request(reading, kinds, only))
+        arrays[LABEL] = _load_other(request.reading.labels)
+    return array_table(arrays, request)
 
 
-def read_array_folder(
-    folder: Path, reading: Reading, kinds: Mapping[str, Kind], only: Collection[str] | None = None
-) -> Table | None:
+def read_array_folder(request: ReadRequest) -> Table | None:
     """The files that are named like train-images-idx3-ubyte or y_test.npy, if it has any."""
-    files = _usual_files(folder)
+    files = _usual_files(request.path)
     sets = {rest for rest, _, side in files if side == "features"}
     if not sets:
         return None
@@ -54,11 +44,12 @@ def read_array_folder(
         for (rest, split, side), path in files.items()
         if rest in sets
     }
-    return array_table(arrays, Request(reading, kinds, only))
+    return array_table(arrays, request)
 
 
-def _read_pair(path: Path, load: Callable[[Path], Array], request: Request) -> Table:
+def _read_pair(load: Callable[[Path], Array], request: ReadRequest) -> Table:
     """Either file of a pair leads to the other."""
+    path = request.path
     _, split, side, rest = meaning(bare_name(path))
     array, labels = load(path), request.reading.labels
     if labels in (None, path):
@@ -87,9 +78,9 @@ def _array_name(path: Path, side: Side) -> str:
     return "y" if meaning(bare_name(path)).stem.lower() == "y" else LABEL
 
 
-def _usual_files(folder: Path) -> dict[tuple[tuple[str, ...], Split | None, Side], Path]:
+def _usual_files(folder: Path) -> dict[tuple[tuple[str, ...], SplitName | None, Side], Path]:
     """By data set, split and side. Of a file and its gzipped copy, the plain one."""
-    files: dict[tuple[tuple[str, ...], Split | None, Side], Path] = {}
+    files: dict[tuple[tuple[str, ...], SplitName | None, Side], Path] = {}
     for path in sorted(folder.iterdir()):
         _, split, side, rest = meaning(name := bare_name(path))
         if side not in ("features", "target") or name.startswith(".") or not path.is_file():

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from gradloom.core.cache import cache_folder
-from gradloom.core.data.array_columns import LABEL, Request
+from gradloom.core.data.array_columns import LABEL
 from gradloom.core.data.array_files import load_idx
 from gradloom.core.data.array_tables import UNNAMED, array_table
 from gradloom.core.data.progress import reporter
+from gradloom.core.data.request import ReadRequest
 from gradloom.core.data.table import Table, listed
 from gradloom.core.errors import DataError, FileError, suggestion
-from gradloom.core.graph.sources import Kind, Reading
 from gradloom.core.limits import format_bytes
 
 _FILE_NAMES = {
@@ -119,7 +119,7 @@ class _Progress:
 
 
 def is_downloaded(name: str) -> bool:
-    folder = _folder(name)
+    folder = folder_of(name)
     return all(
         (folder / file).is_file() and (folder / file).stat().st_size == published.size
         for file, published in DOWNLOADS[name].files.items()
@@ -133,7 +133,7 @@ def mirrors_of(name: str) -> tuple[str, ...]:
 
 def download(name: str) -> None:
     """Fetch the files that the cache lacks, or holds damaged. A failure leaves no part of one."""
-    folder, public = _folder(name), DOWNLOADS[name]
+    folder, public = folder_of(name), DOWNLOADS[name]
     mirrors = mirrors_of(name)
     report = reporter(f"Downloading {public.title} ({format_bytes(public.size)})", public.size)
     done = 0
@@ -155,10 +155,8 @@ def download(name: str) -> None:
         done += published.size
 
 
-def read_download(
-    name: str, reading: Reading, kinds: Mapping[str, Kind], only: Collection[str] | None = None
-) -> Table:
-    folder, public = _folder(name), DOWNLOADS[name]
+def read_download(name: str, request: ReadRequest) -> Table:
+    folder, public = request.path, DOWNLOADS[name]
     if not is_downloaded(name):
         raise FileError(f"{public.title} is not on this computer. Download it first.")
     arrays = {"class_names": np.array(public.classes)}
@@ -168,10 +166,10 @@ def read_download(
         except DataError:
             (folder / file).unlink()  # so that it is offered for download again
             raise FileError(f"The copy of {public.title} was damaged. Download it again.") from None
-    return array_table(arrays, Request(reading, kinds, only))
+    return array_table(arrays, request)
 
 
-def _folder(name: str) -> Path:
+def folder_of(name: str) -> Path:
     if name not in DOWNLOADS:
         raise DataError(
             f"There is no data set {name!r:.60} to download.{suggestion(name, DOWNLOADS)} "

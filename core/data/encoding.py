@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from gradloom.core.data.table import Column, fold, number_label
+from gradloom.core.data.table import TRUTHS, Column, fold, number_label
 from gradloom.core.dtypes import Array
 from gradloom.core.errors import DataError
 from gradloom.core.graph.preprocessing import Encoding, Labels, Scaling
@@ -24,7 +24,6 @@ UNSEEN = -2
 
 _BLOCK_ELEMENTS = 1 << 18
 _MOST_THREADS = 4
-_TRUTHS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 # A column that is nearly always the same, as a corner pixel is, would otherwise get huge values.
 _MOST_DEVIATIONS = 50
 _LARGEST = float(np.finfo(np.float32).max)
@@ -152,7 +151,9 @@ def unit_sizes(encodings: Sequence[Encoding]) -> Array:
 def _meaning(label: str) -> str:
     """Spreadsheets drop leading zeros, and programs differ in how they write yes and no."""
     folded = fold(label)
-    return _TRUTHS.get(folded) or (folded.lstrip("0") or "0" if folded.isdecimal() else folded)
+    if folded in TRUTHS:
+        return str(TRUTHS[folded])
+    return (folded.lstrip("0") or "0") if folded.isdecimal() else folded
 
 
 def _source(encoding: Encoding, column: Column) -> Array:

@@ -6,11 +6,12 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from gradloom.core.data.request import ReadRequest
 from gradloom.core.data.table import AmbiguityError, Table
 from gradloom.core.errors import DataError, FileError, GradloomError
 from gradloom.core.graph.sources import Download, Kind, Origin, Reading
 
-Reader = Callable[[Path, Reading, Mapping[str, Kind], Collection[str] | None], Table]
+Reader = Callable[[ReadRequest], Table]
 
 DOWNLOAD_PREFIX = "download:"
 
@@ -30,15 +31,16 @@ def read_table(
     reading: Reading | None = None,
     kinds: Mapping[str, Kind] | None = None,
     only: Collection[str] | None = None,
+    known_labels: Mapping[str, Collection[str]] | None = None,
 ) -> Table:
-    """`kinds` overrides what the cells suggest. Columns that `only` lacks may be left out."""
-    options = reading or Reading(), kinds or {}, only
+    """`ReadRequest` tells what the options mean."""
+    options = reading or Reading(), kinds or {}, only, known_labels or {}
     with naming(origin):
         if isinstance(origin, Download):
-            from gradloom.core.data.downloads import read_download
+            from gradloom.core.data.downloads import folder_of, read_download
 
-            return read_download(origin.name, *options)
-        return _reader_for(origin)(origin, *options)
+            return read_download(origin.name, ReadRequest(folder_of(origin.name), *options))
+        return _reader_for(origin)(ReadRequest(origin, *options))
 
 
 @contextmanager
@@ -62,7 +64,7 @@ def naming(origin: Origin) -> Iterator[None]:
 
 
 def _reader_for(path: Path) -> Reader:
-    from gradloom.core.data import arrays, pictures
+    from gradloom.core.data import array_files, arrays, picture_folders, pictures
 
     if "\0" in str(path):
         raise FileError("It is not a file's path.")
@@ -73,6 +75,8 @@ def _reader_for(path: Path) -> Reader:
         raise FileError("It is a device or a pipe, not a file.")
     with path.open("rb") as stream:
         start = stream.read(8)
+    if not start:
+        raise DataError("The file is empty.")
     if start.startswith(b"\x93NUMPY"):
         return arrays.read_npy
     if start.startswith(_PICKLES):
@@ -82,16 +86,16 @@ def _reader_for(path: Path) -> Reader:
         )
     if start.startswith(b"PK\x03\x04"):
         return _reader_for_archive(path)
-    if arrays.is_idx(path):
+    if array_files.is_idx(path):
         return arrays.read_idx
-    if pictures.is_picture(path):
+    if picture_folders.is_picture(path):
         return pictures.read_pictures
-    from gradloom.core.data import tables
+    from gradloom.core.data.tables import parquet, text, workbook
 
     if start.startswith(_OLD_OFFICE):
-        return tables.read_workbook
+        return workbook.read
     is_parquet = start.startswith(b"PAR1") and not start[4:].decode("latin-1").isprintable()
-    return tables.read_parquet if is_parquet else tables.read_text_table
+    return parquet.read if is_parquet else text.read
 
 
 def _reader_for_archive(path: Path) -> Reader:
@@ -105,7 +109,7 @@ def _reader_for_archive(path: Path) -> Reader:
 
         return read_npz
     if "content.xml" in names or any(name.startswith("xl/") for name in names):
-        from gradloom.core.data.tables import read_workbook
+        from gradloom.core.data.tables import workbook
 
-        return read_workbook
+        return workbook.read
     raise FileError("It is a zip archive. Unpack it, and choose the table or folder inside.")

@@ -1,6 +1,6 @@
 """Finds the columns that a model was trained on in a new file."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -49,7 +49,11 @@ def column_orders(source: DataSource | None, fitted: Preprocessing) -> list[list
 
 
 def by_position(
-    origin: Origin, reading: Reading, kinds: Mapping[str, Kind], orders: Sequence[list[str]]
+    origin: Origin,
+    reading: Reading,
+    kinds: Mapping[str, Kind],
+    labels: Mapping[str, Collection[str]],
+    orders: Sequence[list[str]],
 ) -> Table | None:
     """A file without a header, under the names of the first order that is as long as its rows."""
     reading = replace(reading, header=0)
@@ -58,7 +62,9 @@ def by_position(
     if names is None:
         return None
     pairs = list(zip(places, names, strict=True))
-    table = read_table(origin, reading, {p: kinds[name] for p, name in pairs if name in kinds})
+    kinds = {place: kinds[name] for place, name in pairs if name in kinds}
+    labels = {place: labels[name] for place, name in pairs if name in labels}
+    table = read_table(origin, reading, kinds, known_labels=labels)
     notes = ["It has no header, so its columns are matched by position."] * (names != places)
     return replace(
         table,

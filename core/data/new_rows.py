@@ -1,7 +1,7 @@
 """Reads a file to predict for, and encodes it as the training rows were."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -14,13 +14,13 @@ from gradloom.core.data.overview import cell_text
 from gradloom.core.data.proposal import is_named_as_identifier
 from gradloom.core.data.selection import Selection, select_for
 from gradloom.core.data.summary import input_feeds
-from gradloom.core.data.table import Column, Table, listed
+from gradloom.core.data.table import Column, Table, counted, listed
 from gradloom.core.dtypes import Array
 from gradloom.core.errors import DataError, GraphError
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.preprocessing import Encoding, Labels, Preprocessing, Scaling
 from gradloom.core.graph.records import NodeRecord
-from gradloom.core.graph.sources import FileData, Kind, Origin, Reading
+from gradloom.core.graph.sources import DataSource, FileData, Kind, Origin, Reading
 
 _FAR_OUTSIDE = 100
 
@@ -85,25 +85,16 @@ def _encoded(
     kinds: dict[str, Kind] = {name: encoding.kind for name, encoding in encodings.items()}
     time = [fitted.time] if fitted.window and fitted.time else []
     kinds |= dict.fromkeys(time, "date")
-    identifiers: list[str] = []
-    if isinstance(source := document.data_source, FileData):
-        identifiers = [n for n in source.named("ignore") if is_named_as_identifier(n)]
-        reading = replace(
-            reading,
-            missing=(*reading.missing, *source.reading.missing),
-            match_case=source.reading.match_case is True
-            if reading.match_case is None
-            else reading.match_case,
-        )
-    for encoding in encodings.values():
-        if encoding.kind == "image":
-            channels, height, width = encoding.shape
-            reading = replace(reading, image_shape=(channels, height, width))
+    source = document.data_source
+    ignored = source.named("ignore") if isinstance(source, FileData) else []
+    identifiers = [name for name in ignored if is_named_as_identifier(name)]
     for name in identifiers:
         kinds.setdefault(name, "text")
-    table = read_table(origin, reading, kinds, list(kinds))
+    labels = {name: e.labels for name, e in encodings.items() if isinstance(e, Labels)}
+    reading = _as_in_training(reading, source, encodings.values())
+    table = read_table(origin, reading, kinds, list(kinds), labels)
     if table.reading.header == 0:
-        table = by_position(origin, reading, kinds, column_orders(source, fitted)) or table
+        table = by_position(origin, reading, kinds, labels, column_orders(source, fitted)) or table
     with naming(origin):
         columns = dict(zip(encodings, matching(table, list(encodings.values())), strict=True))
         order = series.time_order(table.find(time[0]) if time else None, table.rows)
@@ -128,6 +119,20 @@ def _encoded(
     return NewRows(table.rows, order[ends], arrays, identity, warnings, forecasts, selections)
 
 
+def _as_in_training(
+    reading: Reading, source: DataSource | None, encodings: Iterable[Encoding]
+) -> Reading:
+    if isinstance(source, FileData):
+        reading = replace(reading, missing=(*reading.missing, *source.reading.missing))
+        if reading.match_case is None:
+            reading = replace(reading, match_case=bool(source.reading.match_case))
+    for encoding in encodings:
+        if encoding.kind == "image":
+            channels, height, width = encoding.shape
+            reading = replace(reading, image_shape=(channels, height, width))
+    return reading
+
+
 def _rows_before_forecast(targets: Sequence[Column], order: Array) -> int:
     if not targets:
         return len(order)
@@ -139,7 +144,8 @@ def _doubts(encoding: Encoding, column: Column) -> list[str]:
     doubts, about = [], f"Column {encoding.name!r:.80}"
     if missing := int(column.is_missing.sum()):
         filler = "commonest label" if isinstance(encoding, Labels) else "mean"
-        doubts.append(f"{about} is missing in {_rows(missing)}. Its {filler} in training is used.")
+        rows = counted(missing, "row")
+        doubts.append(f"{about} is missing in {rows}. Its {filler} in training is used.")
     if isinstance(encoding, Labels):
         column = as_labels(column)
         places = label_places(encoding, column)
@@ -148,12 +154,13 @@ def _doubts(encoding: Encoding, column: Column) -> list[str]:
             unseen = [column.labels[place] for place in np.unique(column.values[is_unseen])]
             doubts.append(
                 f"{about} holds {listed(unseen, 5)}, unseen in training, in "
-                f"{_rows(int(is_unseen.sum()))}. There it counts as none of the known labels."
+                f"{counted(int(is_unseen.sum()), 'row')}. "
+                "There it counts as none of the known labels."
             )
     elif not encoding.shape:
         reach = _FAR_OUTSIDE * encoding.deviation[0]
         if far := int((np.abs(column.values - np.float64(encoding.mean[0])) > reach).sum()):
-            doubts.append(f"{about} is far outside its training range in {_rows(far)}.")
+            doubts.append(f"{about} is far outside its training range in {counted(far, 'row')}.")
     return doubts
 
 
@@ -194,7 +201,3 @@ def _identity(table: Table, names: Sequence[str]) -> dict[str, list[object]]:
     for column in filter(None, map(table.find, names)):
         identity[column.name] = [cell_text(column, row) for row in range(table.rows)]
     return identity
-
-
-def _rows(count: int) -> str:
-    return f"{count:,} row{'s' * (count != 1)}"

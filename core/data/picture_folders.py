@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gradloom.core.data.progress import reporter
-from gradloom.core.data.usual_names import Split, meaning, natural_key
+from gradloom.core.data.usual_names import SplitName, meaning, natural_key
 
 Place = tuple[str, ...]
 """The steps of a path within the folder."""
@@ -68,7 +68,7 @@ def find_pictures(root: Path, notes: list[str]) -> list[Place]:
     return sorted(found, key=lambda place: [natural_key(step) for step in place])
 
 
-def classes_and_splits(places: Sequence[Place]) -> tuple[list[str], list[Split | None]]:
+def classes_and_splits(places: Sequence[Place]) -> tuple[list[str], list[SplitName | None]]:
     """For each picture. The class is empty for one that is in no class folder."""
     folders = _unwrapped([place[:-1] for place in places])
     by_name = _split_folders({folder[0] for folder in folders if folder})
@@ -95,9 +95,9 @@ def _inside(folder: Place) -> Place:
     return folder[2:] if folder[1:2] == folder[:1] else folder[1:]
 
 
-def _split_folders(names: set[str]) -> dict[str, Split]:
+def _split_folders(names: set[str]) -> dict[str, SplitName]:
     """It takes two whose names differ in the split alone: 'train' beside 'car' is a class."""
-    groups: dict[str, dict[str, Split]] = {}
+    groups: dict[str, dict[str, SplitName]] = {}
     for name in sorted(names):
         stem, split, _, _ = meaning(name)
         if split is not None:

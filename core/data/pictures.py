@@ -2,7 +2,7 @@
 
 import statistics
 import warnings
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -11,18 +11,17 @@ from pathlib import Path
 
 import numpy as np
 
-from gradloom.core.data.array_columns import IMAGE, LABEL, Request, text_column
-from gradloom.core.data.array_tables import split_rows
+from gradloom.core.data.array_columns import IMAGE, LABEL, chosen_kind, text_column
+from gradloom.core.data.array_tables import rows_by_part
 from gradloom.core.data.arrays import read_array_folder
-from gradloom.core.data.picture_folders import classes_and_splits, find_pictures, is_picture, shown
+from gradloom.core.data.picture_folders import classes_and_splits, find_pictures, shown
 from gradloom.core.data.pixels import check_shape, decode, require_room, to_grey, upright_size
 from gradloom.core.data.progress import reporter
+from gradloom.core.data.request import ReadRequest
 from gradloom.core.data.table import Column, Table, listed
 from gradloom.core.dtypes import Array
 from gradloom.core.errors import DataError
-from gradloom.core.graph.sources import Kind, Reading
-
-__all__ = ["is_picture", "read_pictures"]
+from gradloom.core.graph.sources import Reading
 
 _LONGEST_SIDE = 64
 _SIZES_SAMPLED = 200
@@ -32,18 +31,15 @@ _BYTES_WORTH_A_THREAD = 20_000  # smaller files spend their time in Python, whic
 _MOST_SKIPPED_NOTES = 20
 
 
-def read_pictures(
-    path: Path, reading: Reading, kinds: Mapping[str, Kind], only: Collection[str] | None = None
-) -> Table:
+def read_pictures(request: ReadRequest) -> Table:
     """A folder without pictures may hold IDX or npy files instead."""
-    request = Request(reading, kinds, only)
+    path, reading = request.path, request.reading
     if path.is_dir():
         root, places = path, find_pictures(path, request.notes)
     else:
-        path.stat()
         root, places = path.parent, [(path.name,)]
     if not places:
-        if (table := read_array_folder(path, reading, kinds, only)) is not None:
+        if (table := read_array_folder(request)) is not None:
             return table
         raise DataError(
             "It holds no pictures. Choose a folder of PNG, JPEG, BMP, GIF, TIFF or WebP files, "
@@ -58,7 +54,7 @@ def read_pictures(
     request.notes.extend(_skipped({names[row]: fault for row, fault in faults.items()}))
     classes, splits = classes_and_splits(places)
     kept = [row for row in range(len(places)) if row not in faults]
-    columns = [Column(IMAGE, request.kind(IMAGE, "image", "array"), stack)]
+    columns = [Column(IMAGE, chosen_kind(IMAGE, request, "image", "array"), stack)]
     if any(classes) and request.wants(LABEL):
         columns.append(text_column(LABEL, np.array(classes)[kept], request, is_label=True))
         if loose := [names[row] for row in kept if not classes[row]]:
@@ -68,7 +64,7 @@ def read_pictures(
         replace(reading, image_shape=stack.shape[1:]),
         request.notes,
         [names[row] for row in kept],
-        split_rows([splits[row] for row in kept], [1] * len(kept)),
+        rows_by_part([splits[row] for row in kept], [1] * len(kept)),
         suggested_target=LABEL if len(columns) > 1 else None,
     )
 

@@ -11,7 +11,7 @@ from gradloom.core.data.encoding import UNSEEN, as_labels, encode, fit_encodings
 from gradloom.core.data.files import naming
 from gradloom.core.data.proposal import propose
 from gradloom.core.data.splits import quantile_strata, split_rows
-from gradloom.core.data.table import Column, Part, Table, fold, listed
+from gradloom.core.data.table import Column, Part, Table, listed, name_key
 from gradloom.core.data.validation_file import with_validation_file
 from gradloom.core.dtypes import Array
 from gradloom.core.errors import DataError
@@ -119,8 +119,8 @@ def _suits(
     kept: Preprocessing, features: list[Column], targets: list[Column], task: Task, window: int
 ) -> bool:
     """Undo, or a hand-edited file, can leave a document with that of other columns."""
-    names = [{fold(c.name) for c in group} for group in (features, targets)]
-    known = [{fold(e.name) for e in group} for group in (kept.features, kept.targets)]
+    names = [{name_key(c.name) for c in group} for group in (features, targets)]
+    known = [{name_key(e.name) for e in group} for group in (kept.features, kept.targets)]
     return (names, task, window) == (known, kept.task, kept.window)
 
 

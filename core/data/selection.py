@@ -9,7 +9,7 @@ import numpy as np
 
 from gradloom.core.analysis import Profile
 from gradloom.core.data.encoding import row_shape
-from gradloom.core.data.table import fold, listed
+from gradloom.core.data.table import listed, name_key
 from gradloom.core.dtypes import Array
 from gradloom.core.errors import DataError, suggestion
 from gradloom.core.graph.preprocessing import Encoding, Preprocessing
@@ -64,10 +64,11 @@ def feed_encodings(fitted: Preprocessing | None, feed: str) -> Sequence[Encoding
 def select(fitted: Preprocessing | None, feed: str, names: Sequence[str]) -> Selection:
     encodings = feed_encodings(fitted, feed)
     known = [encoding.name for encoding in encodings]
-    numbers = {fold(name): n for n, name in enumerate(known)} | {x: n for n, x in enumerate(known)}
+    numbers = {name_key(name): n for n, name in enumerate(known)}
+    numbers |= {name: n for n, name in enumerate(known)}
     chosen = []
     for name in names:
-        if (number := numbers.get(name, numbers.get(fold(name)))) is None:
+        if (number := numbers.get(name, numbers.get(name_key(name)))) is None:
             among = f"They are {listed(known)}." if known else "This data has no named columns."
             raise DataError(
                 f"{name!r:.80} is not among the {feed} columns.{suggestion(name, known)} {among}"

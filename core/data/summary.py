@@ -7,6 +7,7 @@ from typing import Any
 
 from gradloom.core.analysis import Profile
 from gradloom.core.data.selection import Selection, feed_encodings, select, select_for
+from gradloom.core.data.table import counted
 from gradloom.core.dtypes import FLOATS, INTEGERS
 from gradloom.core.errors import DataError
 from gradloom.core.graph.model import GraphModel
@@ -78,11 +79,11 @@ class DataSummary:
             target = "no target"
         size = _size(self.feature_shape)
         features = "1 feature" if size == "1" else f"{size} features"
-        rows = _counted(self.rows, "row")
+        rows = counted(self.rows, "row")
         if self.preprocessing is not None and self.preprocessing.window:
             length, width = self.feature_shape
-            rows = f"{_counted(self.rows, 'window')} of {_counted(length, 'row')}"
-            features = _counted(width, "feature")
+            rows = f"{counted(self.rows, 'window')} of {counted(length, 'row')}"
+            features = counted(width, "feature")
         return f"{self.title}: {rows}, {features}, {target}"
 
     def profiles(self, graph: GraphModel) -> dict[int, Profile]:
@@ -177,7 +178,3 @@ class DataSummary:
 
 def _size(shape: tuple[int, ...]) -> str:
     return " × ".join(f"{length:,}" for length in shape) or "1"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "s")

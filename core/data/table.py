@@ -1,5 +1,7 @@
 """What every reader gives: named columns of equal length, as the file holds them."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,7 +15,10 @@ from gradloom.core.graph.sources import Kind, Reading
 
 Part = Literal["validation", "test"]
 
+TRUTHS = {"true": 1, "yes": 1, "false": 0, "no": 0}
+
 _MOST_NAMES_SHOWN = 20
+_BETWEEN_WORDS = re.compile(r"(?<=[^\W_])[-_.]+(?=[^\W_])")
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,26 +72,29 @@ class Table:
         return [column.name for column in self.columns]
 
     def find(self, name: str) -> Column | None:
-        """The column of that name; else the only one that differs in case or spacing alone."""
-        alike = self._by_key.get(fold(name), [])
+        """The column of that name; else the only one whose name has the same key."""
+        alike = self._by_key.get(name_key(name), [])
         exact = [column for column in alike if column.name == name]
         return next(iter(exact or (alike if len(alike) == 1 else [])), None)
 
     def require(self, names: Sequence[str]) -> list[Column]:
-        found = [column for name in names if (column := self.find(name)) is not None]
-        if absent := [name for name in names if self.find(name) is None]:
-            unused = set(self.names) - {column.name for column in found}
+        found = {name: column for name in names if (column := self.find(name)) is not None}
+        # One column 'a' cannot stand in for both 'a' and 'A'.
+        uses = Counter(found.values())
+        found = {name: c for name, c in found.items() if uses[c] == 1 or c.name == name}
+        if absent := [name for name in names if name not in found]:
+            unused = set(self.names) - {column.name for column in found.values()}
             raise DataError(
                 f"It has no column{'s' * (len(absent) > 1)} {listed(absent)}."
                 f"{suggestion(absent[0], sorted(unused))} Its columns are {listed(self.names)}."
             )
-        return found
+        return [found[name] for name in names]
 
     @cached_property
     def _by_key(self) -> dict[str, list[Column]]:
         groups: dict[str, list[Column]] = {}
         for column in self.columns:
-            groups.setdefault(fold(column.name), []).append(column)
+            groups.setdefault(name_key(column.name), []).append(column)
         return groups
 
 
@@ -101,13 +109,22 @@ class AmbiguityError(DataError):
 
 
 def fold(text: str) -> str:
-    """Equal for names or labels that differ only in case and spacing."""
+    """Equal for words that differ only in case and spacing."""
     return " ".join(text.split()).casefold()
+
+
+def name_key(name: str) -> str:
+    """Equal for 'Bill length', 'bill_length' and 'bill.length', as programs rewrite headers."""
+    return _BETWEEN_WORDS.sub(" ", fold(name))
 
 
 def number_label(number: float) -> str:
     """The one spelling of a number that serves as a label, so that 3, 3.0 and 3,0 agree."""
     return str(int(number)) if number == int(number) and abs(number) < 1e15 else str(number)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
 
 
 def listed(names: Sequence[str], most: int = _MOST_NAMES_SHOWN) -> str:

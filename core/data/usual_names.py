@@ -6,12 +6,12 @@ from typing import Literal, NamedTuple
 
 from gradloom.core.data.table import Part
 
-Split = Literal["training"] | Part
+SplitName = Literal["training"] | Part
 Side = Literal["features", "target", "feature names", "class names"]
 
-SPLITS: tuple[Split, ...] = ("training", "validation", "test")
+SPLITS: tuple[SplitName, ...] = ("training", "validation", "test")
 
-_SPLIT_WORDS: dict[str, Split] = {
+_SPLIT_WORDS: dict[str, SplitName] = {
     **dict.fromkeys(("train", "training"), "training"),
     **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
     **dict.fromkeys(("test", "testing", "t10k"), "test"),
@@ -30,7 +30,7 @@ _FILE_ENDING = re.compile(r"([-._]idx\d(-\w+)?|\.idx|\.npy)?(\.gz)?$", re.IGNORE
 class Meaning(NamedTuple):
     stem: str
     """The name without the word for its split."""
-    split: Split | None
+    split: SplitName | None
     side: Side | None
     rest: tuple[str, ...]
     """The words that say neither, which files that belong together share."""

@@ -19,11 +19,12 @@ def with_validation_file(table: Table, names: Sequence[str], path: Path, reading
     own = table.require(names)
     kinds = {column.name: column.kind for column in own}
     reading = replace(reading, labels=None, sheet=None, image_shape=table.reading.image_shape)
+    labels = {column.name: column.labels for column in own}
     try:
-        other = read_table(path, reading, kinds, names)
+        other = read_table(path, reading, kinds, names, labels)
     except AmbiguityError as doubt:  # the two files are taken to be written alike
         settled = {doubt.option: getattr(table.reading, doubt.option)}
-        other = read_table(path, replace(reading, **settled), kinds, names)
+        other = read_table(path, replace(reading, **settled), kinds, names, labels)
     with naming(path):
         columns = [_joined(*pair) for pair in zip(own, other.require(names), strict=True)]
     added = np.arange(table.rows, table.rows + other.rows)

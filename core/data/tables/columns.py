@@ -1,18 +1,18 @@
 """Makes columns of numbers, dates and labels from batches of text, whatever file they are from."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from gradloom.core.data.table import AmbiguityError, Column
+from gradloom.core.data.request import ReadRequest
+from gradloom.core.data.table import TRUTHS, AmbiguityError, Column
 from gradloom.core.data.tables.dates import parse_dates
 from gradloom.core.data.tables.decimal_mark import DOUBTFUL, DecimalJudge, ambiguity, as_thousands
 from gradloom.core.data.tables.labels import WordGatherer, Words, label_column
 from gradloom.core.data.tables.numbers import NumberCells, NumberGatherer, missing_values, narrowed
-from gradloom.core.data.tables.request import Request
-from gradloom.core.data.tables.rows import Batch
+from gradloom.core.data.tables.rows import Batches
 from gradloom.core.data.tables.spellings import MISSING_VALUE, Mark
 from gradloom.core.dtypes import Array
 from gradloom.core.errors import DataError
@@ -22,13 +22,12 @@ from gradloom.core.limits import require_memory
 _MOST_STRAYS_NAMED = 3
 _ROWS_TRIED = 50
 _BYTES_A_NUMBER, _BYTES_A_WORD = 4, 8
-_TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
 
 class ColumnReader:
     """The first rows only choose how a column is gathered. Its kind rests on all its cells."""
 
-    def __init__(self, names: Sequence[str], request: Request, unit: str, expects_point: bool):
+    def __init__(self, names: Sequence[str], request: ReadRequest, unit: str, expects_point: bool):
         self.reading = request.reading
         self.notes: list[str] = []
         self._names, self._request = names, request
@@ -39,12 +38,12 @@ class ColumnReader:
             if kind in ("array", "image"):
                 raise DataError(f"Column {name!r:.60} holds single values, so it is no {kind}.")
 
-    def read(self, batches: Callable[[], Iterable[Batch]]) -> dict[int, Column]:
+    def read(self, batches: Batches) -> dict[int, Column]:
         """By place."""
         request, places = self._request, range(len(self._names))
         wanted = {place for place in places if request.wants(self._names[place])}
         shown = set(places) if request.lists_all(self._names) else wanted
-        numbers, words = self._gather(batches(), shown, None)
+        numbers, words = self._gather(batches, shown, None)
         for place, found in words.items():
             if self._kinds[place] is None and (cells := self._as_numbers(found)) is not None:
                 numbers[place] = cells
@@ -54,7 +53,7 @@ class ColumnReader:
             if self._kinds[place] == "number" or self._are_numbers(place, cells)
         }
         if misjudged := shown - {*numbers, *words}:
-            words |= self._gather(batches(), misjudged, [])[1]
+            words |= self._gather(batches, misjudged, [])[1]
         # Unwanted and relabelled columns show the decimal mark too, so that choices change nothing.
         marks = [cells.marks for cells in numbers.values()]
         for place, found in words.items():
@@ -76,10 +75,11 @@ class ColumnReader:
         return columns
 
     def _gather(
-        self, batches: Iterable[Batch], shown: set[int], numeric: list[int] | None
+        self, batches: Batches, shown: set[int], numeric: list[int] | None
     ) -> tuple[dict[int, NumberCells], dict[int, Words]]:
         numbers, words, lines, rows = None, dict[int, WordGatherer](), [], 0
-        for batch in batches:
+        settled: dict[int, Mark] = {}
+        for batch in batches(settled):
             columns = batch.cells.get_columns()
             rows += len(batch.lines)
             expected = rows if batch.share == 1 else int(1.1 * rows / batch.share)
@@ -91,12 +91,11 @@ class ColumnReader:
             require_memory((expected - rows) * row_bytes, "Reading the rest of it")
             numbers.add([columns[place] for place in numeric or ()], expected)
             marks = zip(numeric or (), numbers.settled_marks, strict=True)
-            self._request.settled.update((place, mark) for place, mark in marks if mark)
+            settled.update((place, mark) for place, mark in marks if mark)
             for place, gatherer in words.items():
                 gatherer.add(columns[place])
             lines.append(batch.lines.astype(np.uint32))
         self._lines = np.concatenate(lines)
-        self._request.settled.clear()
         return (
             dict(zip(numeric or (), numbers.finish() if numbers else (), strict=True)),
             {place: words.pop(place).finish() for place in sorted(words)},
@@ -148,7 +147,10 @@ class ColumnReader:
         if cells.word_rows:
             rows, words = np.concatenate(cells.word_rows), cells.words
             if kind == "number":
-                truths = words.str.to_lowercase().replace_strict(_TRUTHS, default=np.nan).to_numpy()
+                lowered = words.str.to_lowercase()
+                truths = lowered.replace_strict(
+                    TRUTHS, default=np.nan, return_dtype=pl.Float64
+                ).to_numpy()
                 values[rows] = truths
                 rows, words = rows[np.isnan(truths)], words.filter(np.isnan(truths))
             self.note_strays(name, rows, words, "a finite number")
@@ -176,7 +178,7 @@ class ColumnReader:
                 chosen = found.marks == doubt
                 found.values[chosen] = as_thousands(found.values[chosen]) if decimal else np.nan
         found.values[found.padded_widths > 0] = np.nan
-        return label_column(name, words, found.values, is_dropped, kind, self.reading.match_case)
+        return label_column(name, words, found.values, is_dropped, kind, self._request)
 
     def _date_column(self, name: str, words: Words, is_forced: bool) -> Column | None:
         dates = parse_dates(words.spellings, is_forced)

@@ -1,34 +1,35 @@
 """What text files and sheets share: from rows of text below a header to a table."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from gradloom.core.data.progress import reporter
-from gradloom.core.data.table import Column, Table, fold
+from gradloom.core.data.request import ReadRequest
+from gradloom.core.data.table import Column, Table, name_key
 from gradloom.core.data.tables.columns import ColumnReader
 from gradloom.core.data.tables.layout import Layout, distinct_names
-from gradloom.core.data.tables.request import Request
-from gradloom.core.data.tables.rows import Batch, data_rows
+from gradloom.core.data.tables.rows import Batch, Batches, data_rows
 from gradloom.core.errors import DataError
 
 
 def read_grid(
-    batches: Callable[[], Iterable[Batch]],
+    batches: Batches,
     layout: Layout,
-    request: Request,
+    request: ReadRequest,
     unit: str,
     expects_point: bool,
 ) -> Table:
-    """`batches` starts the rows afresh at each call."""
     names, row_notes = distinct_names(layout.names), list[str]()
     reader = ColumnReader(names, request, unit, expects_point)
-    columns = reader.read(lambda: _reported(data_rows(batches(), layout, unit, row_notes), request))
+    columns = reader.read(
+        lambda settled: _reported(data_rows(batches(settled), layout, unit, row_notes), request)
+    )
     notes = [*layout.notes, *dict.fromkeys(row_notes)]
     for place, column in list(columns.items()):
         given = layout.names[place]
-        if fold(column.name) in request.known_names or given not in ("", "Unnamed: 0"):
+        if name_key(column.name) in request.known_names or given not in ("", "Unnamed: 0"):
             if given and given != column.name and request.wants(column.name):
                 notes.append(f"A further column named {given!r:.60} is called {column.name!r:.70}.")
         elif layout.header and column.is_missing.all():
@@ -48,7 +49,7 @@ def _numbers_rows(column: Column) -> bool:
     return is_whole and len(np.unique(values)) == len(values)
 
 
-def _reported(batches: Iterator[Batch], request: Request) -> Iterator[Batch]:
+def _reported(batches: Iterator[Batch], request: ReadRequest) -> Iterator[Batch]:
     size = request.path.stat().st_size
     report = reporter(request.activity, size)
     for batch in batches:

@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import pairwise, takewhile
 from statistics import median_high, median_low
 
-from gradloom.core.data.table import AmbiguityError, fold
+from gradloom.core.data.table import AmbiguityError, fold, name_key
 from gradloom.core.data.tables.spellings import BLANK, is_missing, is_number, is_value
 
 _BLANK = re.compile(BLANK)
@@ -20,7 +20,7 @@ _YEAR = re.compile(r"(19|20)\d\d")
 
 
 @dataclass(frozen=True, eq=False)
-class Row:
+class TextRow:
     line: int
     cells: Sequence[str]
 
@@ -44,7 +44,7 @@ class Row:
 class Survey:
     """Judges the top rows by how the rows further down look."""
 
-    def __init__(self, rows: Sequence[Row], known_names: Collection[str], unit: str) -> None:
+    def __init__(self, rows: Sequence[TextRow], known_names: Collection[str], unit: str) -> None:
         self.notes: list[str] = []
         self.rows = [row for row in rows if not row.is_comment] or list(rows)
         self._comments = [row for row in rows if row.is_comment]
@@ -62,14 +62,14 @@ class Survey:
         """The columns of numbers or dates."""
 
     @cached_property
-    def first_data(self) -> Row:
+    def first_data(self) -> TextRow:
         """Where a table without a header starts."""
         index = self.rows.index(self._first_full)
         while index and self._could_be_data(self.rows[index - 1]):
             index -= 1
         return self.rows[index]
 
-    def header(self) -> Row | None:
+    def header(self) -> TextRow | None:
         if (named := self._row_of_known_names()) is not None:
             return named
         first = self._first_full
@@ -97,7 +97,7 @@ class Survey:
             )
         return None
 
-    def holds_units(self, row: Row) -> bool:
+    def holds_units(self, row: TextRow) -> bool:
         words = self._words(row)
         if set(row.filled.values()) == {"-"} and set(row.filled) <= self._typed:
             return len(row.filled) < self._extent
@@ -112,28 +112,28 @@ class Survey:
         )
 
     @cached_property
-    def _first_full(self) -> Row:
+    def _first_full(self) -> TextRow:
         full = [row for row in self.wide if row.extent >= self._extent]
         return next((row for row in full if not _is_caption(row)), full[0])
 
-    def _words(self, row: Row) -> list[str]:
+    def _words(self, row: TextRow) -> list[str]:
         """Those that stand in columns of numbers or dates."""
         cells = (cell for place, cell in row.filled.items() if place in self._typed)
         return [cell for cell in cells if not is_value(cell) and not is_missing(cell)]
 
-    def _values(self, row: Row) -> list[str]:
+    def _values(self, row: TextRow) -> list[str]:
         return [cell for cell in row.filled.values() if is_value(cell)]
 
-    def _could_be_data(self, row: Row) -> bool:
+    def _could_be_data(self, row: TextRow) -> bool:
         is_whole = len(row.cells) >= self._extent or len(row.filled) > 1
         has_substance = bool(self._values(row)) or self._recurring(row) > 0
         return is_whole and has_substance and not self._words(row) and not _is_caption(row)
 
-    def _is_all_names(self, row: Row) -> bool:
+    def _is_all_names(self, row: TextRow) -> bool:
         is_wordy = len(self._words(row)) >= max(len(self._typed), 1) and not self._values(row)
         return is_wordy and row.extent >= self._extent > 1 and not self._recurring(row)
 
-    def _recurring(self, row: Row) -> int:
+    def _recurring(self, row: TextRow) -> int:
         """How many of its labels are found again further down their columns."""
         spelled = list(map(fold, row.cells))
         below = [r for r in self.wide if r.line > row.line and list(map(fold, r.cells)) != spelled]
@@ -143,10 +143,10 @@ class Survey:
             if place not in self._typed and not is_missing(cell)
         )
 
-    def _row_of_known_names(self) -> Row | None:
-        def matches(row: Row) -> int:
+    def _row_of_known_names(self) -> TextRow | None:
+        def matches(row: TextRow) -> int:
             words = (cell for cell in row.filled.values() if not is_value(cell))
-            return len({fold(cell) for cell in words}.intersection(self._known_names))
+            return len({name_key(cell) for cell in words}.intersection(self._known_names))
 
         if not self._known_names:
             return None
@@ -154,7 +154,7 @@ class Survey:
         is_plain = matches(best) > 1 or (matches(best) == 1 and best is self._first_full)
         return best if is_plain else None
 
-    def _header_after_preamble(self, first: Row, below: Sequence[Row]) -> Row | None:
+    def _header_after_preamble(self, first: TextRow, below: Sequence[TextRow]) -> TextRow | None:
         """A full row of names after a blank line, under a few lines of other matter."""
         for index, (above, row) in enumerate(pairwise([first, *below[:20]])):
             if index and len(above.filled) > 2:
@@ -165,7 +165,7 @@ class Survey:
                 return row
         return None
 
-    def _one_of_two(self, upper: Row, below: Sequence[Row]) -> Row:
+    def _one_of_two(self, upper: TextRow, below: Sequence[TextRow]) -> TextRow:
         """Of two rows of words, the upper may group the names or the lower may give units."""
         lower = below[0]
         names, others = list(upper.filled.values()), list(lower.filled.values())
@@ -183,7 +183,7 @@ class Survey:
             f"{upper}, and the next, {lower}, could each be the header", upper, lower
         )
 
-    def _judge(self, first: Row, below: Sequence[Row]) -> bool | None:
+    def _judge(self, first: TextRow, below: Sequence[TextRow]) -> bool | None:
         """Whether the row is a header; None if it cannot be told."""
         words, values = self._words(first), self._values(first)
         if not below:
@@ -208,7 +208,7 @@ class Survey:
         return True
 
     def _judge_numbers(
-        self, values: Sequence[str], has_words: bool, has_labels: bool, below: Sequence[Row]
+        self, values: Sequence[str], has_words: bool, has_labels: bool, below: Sequence[TextRow]
     ) -> bool | None:
         """Years, pixels and wavelengths can be names too."""
         next_values = [self._values(row) for row in below[:5]]
@@ -230,7 +230,7 @@ class Survey:
         stands_out = has_words or (has_fractions and len(values) + has_labels > 2)
         return None if stands_out and all(map(str.isdecimal, values)) and _rise(values) else False
 
-    def _question(self, doubt: str, row: Row, other: Row | None) -> AmbiguityError:
+    def _question(self, doubt: str, row: TextRow, other: TextRow | None) -> AmbiguityError:
         choices: dict[str, object] = {f"{self._unit} {row.line} names the columns": row.line}
         if other is None:
             choices[f"{self._unit} {row.line} is data"] = 0
@@ -241,7 +241,7 @@ class Survey:
         )
 
 
-def _is_caption(row: Row) -> bool:
+def _is_caption(row: TextRow) -> bool:
     """As 'Exported:, 2024-01-05' is."""
     first, *rest = row.filled.values()
     return len(rest) == 1 and ":" in first and not is_value(first) and not rest[0].endswith(":")

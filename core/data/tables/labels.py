@@ -1,12 +1,13 @@
 """Gathers a column of words batch by batch, and merges the spellings of each label."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
+from gradloom.core.data.request import ReadRequest
 from gradloom.core.data.table import AmbiguityError, Column, listed, number_label
 from gradloom.core.data.tables.spellings import MISSING, Numbers, parse_formatted
 from gradloom.core.dtypes import Array
@@ -75,14 +76,14 @@ def label_column(
     numbers: Array,
     is_dropped: Array,
     kind: Kind | None,
-    match_case: bool | None,
+    request: ReadRequest,
 ) -> tuple[Column, list[str]]:
     """With its notes. `numbers` has the value of each spelling that is a number, else NaN."""
-    spellings = words.spellings
+    spellings, match_case = words.spellings, request.reading.match_case
     is_plain = not spellings.str.contains("[^ -~]|  ").any()
     if not is_plain:
         spellings = spellings.str.replace_all(r"\s+", " ").str.normalize("NFC")
-    is_missing, notes = _missing(name, words)
+    is_missing, notes = _missing(name, words, request.labels_of(name))
     places = np.flatnonzero(~is_missing & ~is_dropped)
     numbers = np.where(np.abs(numbers) < _LARGEST_EXACT_INTEGER, numbers, np.nan)[places]
     found = pl.DataFrame({"label": spellings.gather(places), "count": words.counts[places]})
@@ -121,8 +122,8 @@ def label_column(
     return Column(name, kind, by_spelling[words.codes], ordered.to_list()), notes
 
 
-def _missing(name: str, words: Words) -> tuple[Array, list[str]]:
-    is_missing = words.among(list(MISSING))
+def _missing(name: str, words: Words, known_labels: Collection[str]) -> tuple[Array, list[str]]:
+    is_missing = words.among(list(MISSING - {label.lower() for label in known_labels}))
     if not is_missing.any():
         return is_missing, []
     labels = words.spellings.filter(~is_missing)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from gradloom.core.data.tables.header import Row, Survey
+from gradloom.core.data.tables.header import Survey, TextRow
 from gradloom.core.errors import DataError
 from gradloom.core.limits import MAX_COLUMNS
 
@@ -29,7 +29,7 @@ class Layout:
 
 
 def find_layout(
-    sample: Sequence[Row], header: int | None, known_names: Collection[str], unit: str
+    sample: Sequence[TextRow], header: int | None, known_names: Collection[str], unit: str
 ) -> Layout:
     """`unit` is what a place is called: 'Line' or 'Row'."""
     rows = [row for row in sample if row.filled]
@@ -84,10 +84,7 @@ def distinct_names(names: Sequence[str]) -> list[str]:
     return result
 
 
-def _names(
-    top: Row,
-    body: Sequence[Row],
-) -> list[str]:
+def _names(top: TextRow, body: Sequence[TextRow]) -> list[str]:
     names = [" ".join(cell.split()) for cell in top.cells]
     if top.is_comment:
         names[0] = names[0].lstrip("# ")

@@ -8,11 +8,12 @@ import numpy as np
 import polars as pl
 
 from gradloom.core.data.progress import reporter
+from gradloom.core.data.request import ReadRequest
 from gradloom.core.data.table import Column, Table
 from gradloom.core.data.tables.columns import ColumnReader
 from gradloom.core.data.tables.layout import distinct_names, require_width
 from gradloom.core.data.tables.numbers import missing_values, narrowed
-from gradloom.core.data.tables.request import Request
+from gradloom.core.data.tables.panics import PanicError, panics_caught
 from gradloom.core.data.tables.rows import Batch
 from gradloom.core.errors import DataError, FileError
 from gradloom.core.graph.sources import Kind
@@ -24,17 +25,18 @@ _WORKING_BYTES_A_CELL = 24
 _PANDAS_INDEX = "__index_level_0__"
 
 
-def read(request: Request) -> Table:
+def read(request: ReadRequest) -> Table:
     try:
         return _read(request)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, PanicError) as error:
         cause = str(error).partition("\n")[0]
         raise FileError(f"It is not a Parquet file, or is damaged ({cause:.120}).") from None
 
 
-def _read(request: Request) -> Table:
+def _read(request: ReadRequest) -> Table:
     file = pl.scan_parquet(request.path, glob=False, hive_partitioning=False)
-    schema, rows = file.collect_schema(), file.select(pl.len()).collect().item()
+    with panics_caught():
+        schema, rows = file.collect_schema(), file.select(pl.len()).collect().item()
     if not rows:
         raise DataError("It has no rows.")
     require_width(len(schema))
@@ -69,7 +71,7 @@ def _read(request: Request) -> Table:
         only = [name for name in text_names if request.wants(name)]
         reader = ColumnReader(text_names, replace(request, kinds=kinds, only=only), "Row", True)
         batch = Batch(pl.DataFrame(texts), np.arange(1, rows + 1), 1, np.zeros(rows, bool))
-        columns |= {column.name: column for column in reader.read(lambda: [batch]).values()}
+        columns |= {column.name: column for column in reader.read(lambda _: [batch]).values()}
         notes += reader.notes
     if not columns:
         raise DataError("It has no column of numbers, dates or text.")
@@ -80,21 +82,24 @@ def _width(file: pl.LazyFrame, place: int, dtype: pl.DataType) -> int:
     """A cell's room in numbers. For lists, only reading the first row can tell."""
     if dtype not in (pl.List, pl.Array):
         return 1 if dtype.is_numeric() else 2
-    cells = file.select(pl.nth(place)).head(1).collect().to_series()
+    with panics_caught():
+        cells = file.select(pl.nth(place)).head(1).collect().to_series()
     while cells.dtype in (pl.List, pl.Array):
         cells = cells.explode()
     return len(cells)
 
 
 def _columns(
-    file: pl.LazyFrame, names: dict[str, str], rows: int, request: Request
+    file: pl.LazyFrame, names: dict[str, str], rows: int, request: ReadRequest
 ) -> Iterator[pl.Series]:
     """A few at a time, so that the file is never in memory beside the table."""
     # By place, since polars takes a name such as "*" for a pattern.
     places = [place for place, name in enumerate(file.collect_schema()) if name in names]
     report, step = reporter(request.activity, len(places)), _CELLS_AT_ONCE // rows + 1
     for start in range(0, len(places), step):
-        for cells in file.select(pl.nth(places[start : start + step])).collect():
+        with panics_caught():
+            part = file.select(pl.nth(places[start : start + step])).collect()
+        for cells in part:
             if len(cells) != rows:
                 raise FileError(f"It is damaged: it declares {rows:,} rows but has {len(cells):,}.")
             yield cells.alias(names[cells.name])

@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from gradloom.core.data.tables.header import Row
+from gradloom.core.data.tables.header import TextRow
 from gradloom.core.data.tables.layout import Layout
 from gradloom.core.data.tables.rows import Batch
 from gradloom.core.data.tables.spellings import Mark
@@ -34,7 +34,7 @@ def require_short_line(length: int) -> None:
         raise DataError(f"Its lines are too long for a table; the limit is {limit}.")
 
 
-def split_sample(data: bytes, separator: str) -> list[Row]:
+def split_sample(data: bytes, separator: str) -> list[TextRow]:
     """Every row of a little text that ends in a line feed."""
     data, mark = _delimited(data, separator)
     text = _well_quoted(data, mark, is_last=True).decode()
@@ -44,7 +44,7 @@ def split_sample(data: bytes, separator: str) -> list[Row]:
         cells.append((quoted.replace('""', '"') or bare).strip())
         breaks += quoted.count("\n")
         if end == "\n":
-            rows.append(Row(line, cells))
+            rows.append(TextRow(line, cells))
             cells, line, breaks = [], line + breaks + 1, 0
     return rows
 

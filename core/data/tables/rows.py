@@ -1,16 +1,16 @@
 """Drops the rows that hold no data: blank ones, repeated headers, totals and footers."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
 from gradloom.core.data.table import fold
-from gradloom.core.data.tables.header import Row
+from gradloom.core.data.tables.header import TextRow
 from gradloom.core.data.tables.layout import Layout
-from gradloom.core.data.tables.spellings import BLANK, is_missing, is_value
+from gradloom.core.data.tables.spellings import BLANK, Mark, is_missing, is_value
 from gradloom.core.dtypes import Array
 from gradloom.core.errors import DataError
 
@@ -56,6 +56,11 @@ class Batch:
             np.append(self.is_short, other.is_short),
             {**self.faults, **other.faults},
         )
+
+
+Batches = Callable[[Mapping[int, Mark]], Iterable[Batch]]
+"""Starts the rows afresh. It is given, by place, the number columns whose decimal mark is certain.
+They grow as reading goes on, and may come parsed."""
 
 
 def data_rows(
@@ -131,11 +136,11 @@ def _match_throughout(cells: pl.DataFrame, patterns: Mapping[int, str]) -> Array
     return matches
 
 
-def _footer(batch: Batch) -> list[Row]:
+def _footer(batch: Batch) -> list[TextRow]:
     """The last rows, if they are totals or remarks."""
     tail = batch.rows(-_ROWS_COMPARED)
     rows = [
-        Row(int(line), [(cell or "").strip() for cell in cells])
+        TextRow(int(line), [(cell or "").strip() for cell in cells])
         for line, cells in zip(tail.lines, tail.cells.iter_rows(), strict=True)
     ]
     is_ragged = [
@@ -153,7 +158,9 @@ def _footer(batch: Batch) -> list[Row]:
     return []
 
 
-def _closes(row: Row, body: list[Row], is_apart: bool, is_ragged: bool, is_later: bool) -> bool:
+def _closes(
+    row: TextRow, body: list[TextRow], is_apart: bool, is_ragged: bool, is_later: bool
+) -> bool:
     if not row.filled:
         return True
     (place, first), *rest = row.filled.items()

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection
 
-from gradloom.core.data.table import AmbiguityError, fold
+from gradloom.core.data.table import AmbiguityError, name_key
 from gradloom.core.data.tables.records import SPACES, WIDE_SPACES, split_sample
 from gradloom.core.data.tables.spellings import is_missing, is_number, is_value
 from gradloom.core.errors import DataError
@@ -77,7 +77,7 @@ def _splits_numbers(sample: bytes, separator: str, known_names: Collection[str])
     if not split or len(numbers) < 0.9 * len(rest):
         return False
     if is_number(name) or separator not in name:
-        if len(split) < len(numbers) or fold(name) in known_names:
+        if len(split) < len(numbers) or name_key(name) in known_names:
             return True
         if any(re.search(f"{separator}0\\d", line) for line in split):
             return True

@@ -1,20 +1,21 @@
 """Reads CSV, TSV and other delimited text a block at a time, so that it is never all in memory."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from gradloom.core.data.request import ReadRequest
 from gradloom.core.data.table import Table
 from gradloom.core.data.tables.decoding import TextFile
 from gradloom.core.data.tables.grid import read_grid
 from gradloom.core.data.tables.layout import SAMPLE_ROWS, find_layout, require_width
 from gradloom.core.data.tables.records import require_short_line, split_batches, split_sample
-from gradloom.core.data.tables.request import Request
 from gradloom.core.data.tables.rows import Batch
 from gradloom.core.data.tables.separator import (
     checked_separator,
     declared_separator,
     find_separator,
 )
+from gradloom.core.data.tables.spellings import Mark
 from gradloom.core.errors import DataError
 from gradloom.core.limits import MAX_LINE_BYTES, format_bytes
 
@@ -23,7 +24,7 @@ _FEWEST_SAMPLE_LINES = 12
 _LARGEST_SAMPLE_BYTES = 2 * MAX_LINE_BYTES
 
 
-def read(request: Request) -> Table:
+def read(request: ReadRequest) -> Table:
     reading = request.reading
     file = TextFile(request.path, reading.encoding)
     sample = _first_lines(file, max(reading.header or 0, 0))
@@ -40,8 +41,8 @@ def read(request: Request) -> Table:
         split_sample(sample, separator), reading.header, request.known_names, "Line"
     )
 
-    def batches() -> Iterator[Batch]:
-        return split_batches(file.blocks(), separator, layout, request.settled)
+    def batches(settled: Mapping[int, Mark]) -> Iterator[Batch]:
+        return split_batches(file.blocks(), separator, layout, settled)
 
     # Where decimal commas are the custom, spreadsheets part cells with semicolons or tabs.
     table = read_grid(batches, layout, request, "Line", expects_point=separator not in ";\t")

@@ -11,12 +11,13 @@ import numpy as np
 import polars as pl
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
+from gradloom.core.data.request import ReadRequest
 from gradloom.core.data.table import Table, fold, listed, number_label
 from gradloom.core.data.tables.grid import read_grid
-from gradloom.core.data.tables.header import Row
+from gradloom.core.data.tables.header import TextRow
 from gradloom.core.data.tables.layout import SAMPLE_ROWS, find_layout
+from gradloom.core.data.tables.panics import PanicError, panics_caught
 from gradloom.core.data.tables.rehearsal import rehearse
-from gradloom.core.data.tables.request import Request
 from gradloom.core.data.tables.rows import Batch
 from gradloom.core.errors import DataError, FileError
 from gradloom.core.limits import require_memory
@@ -25,21 +26,21 @@ _CELLS_A_BATCH = 100_000
 _BYTES_A_CELL = 40
 
 
-def read(request: Request) -> Table:
+def read(request: ReadRequest) -> Table:
     sheet, sheets = _load(request.path, request.reading.sheet)
     if sheet.start is None:
         raise DataError(f"Sheet {sheet.name!r:.60} is empty.")
     require_memory(_BYTES_A_CELL * sheet.height * sheet.width, f"Sheet {sheet.name!r:.60}")
-    rows, top = sheet.to_python(), sheet.start[0] + 1
+    rows, top = _cells(sheet), sheet.start[0] + 1
     header = request.reading.header
     sample = [
-        Row(line, [_shown(cell).strip() for cell in row])
+        TextRow(line, [_shown(cell).strip() for cell in row])
         for line, row in enumerate(rows[: SAMPLE_ROWS + max(header or 0, 0)], top)
     ]
     layout = find_layout(sample, header, request.known_names, "Row")
     layout = replace(layout, names=[*layout.names, *[""] * sheet.width][: sheet.width])
 
-    def batches() -> Iterator[Batch]:
+    def batches(_: object) -> Iterator[Batch]:
         step = _CELLS_A_BATCH // sheet.width + 1
         for start in range(layout.first_line - top, len(rows), step):
             part = rows[start : start + step]
@@ -66,9 +67,9 @@ def _load(path: Path, name: str | None) -> tuple[CalamineSheet, list[str]]:
     rehearse(path, unpacked)
     try:
         # Given a path, calamine would trust its ending instead of its contents.
-        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+        with panics_caught(), path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             return _choose_sheet(book, name, load_sheet), book.sheet_names
-    except CalamineError as error:
+    except (CalamineError, PanicError) as error:
         if "limit exceeded" in str(error):
             raise DataError(
                 "A sheet spans more than the limit of 100,000,000 cells. "
@@ -76,6 +77,17 @@ def _load(path: Path, name: str | None) -> tuple[CalamineSheet, list[str]]:
             ) from None
         raise FileError(
             f"It is not a workbook, or is damaged or protected by a password ({error!s:.80})."
+        ) from None
+
+
+def _cells(sheet: CalamineSheet) -> Sequence[Sequence[object]]:
+    try:
+        with panics_caught():
+            return sheet.to_python()
+    except (PanicError, ValueError, OverflowError):
+        raise DataError(
+            f"Sheet {sheet.name!r:.60} has a cell that is formatted as a date or a time, but is "
+            "too large to be one. Format it as a number."
         ) from None
 
 

@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 
 from gradloom.core import limits
-from gradloom.core.data.arrays import is_idx, read_idx, read_npy, read_npz
+from gradloom.core.data.array_files import is_idx
+from gradloom.core.data.arrays import read_idx, read_npy, read_npz
 from gradloom.core.data.pictures import read_pictures
+from gradloom.core.data.request import ReadRequest
 from gradloom.core.errors import DataError, GradloomError
 from gradloom.core.graph.sources import Reading
 
@@ -45,7 +47,7 @@ def matrix(table):
 def npy(tmp_path):
     def read(array, kinds=None, only=None, **reading):
         np.save(tmp_path / "a.npy", array)
-        return read_npy(tmp_path / "a.npy", Reading(**reading), kinds or {}, only)
+        return read_npy(ReadRequest(tmp_path / "a.npy", Reading(**reading), kinds or {}, only))
 
     return read
 
@@ -54,7 +56,7 @@ def npy(tmp_path):
 def npz(tmp_path):
     def read(*unnamed, kinds=None, **arrays):
         np.savez_compressed(tmp_path / "a.npz", *unnamed, **arrays)
-        return read_npz(tmp_path / "a.npz", Reading(), kinds or {})
+        return read_npz(ReadRequest(tmp_path / "a.npz", kinds=kinds or {}))
 
     return read
 
@@ -231,7 +233,7 @@ def test_pickles_are_never_loaded(npy, npz, tmp_path):
             read(objects)
     (tmp_path / "p.npy").write_bytes(pickle.dumps(objects))
     with pytest.raises(DataError, match="not in NumPy's npy format"):
-        read_npy(tmp_path / "p.npy", Reading(), {})
+        read_npy(ReadRequest(tmp_path / "p.npy"))
     assert not (tmp_path / "ran").exists()
 
 
@@ -245,12 +247,12 @@ def test_huge_headers_and_bombs_are_refused_before_allocating(tmp_path, monkeypa
     ]:
         path.write_bytes(content)
         with pytest.raises(DataError, match="header promises"):
-            read(path, Reading(), {})
+            read(ReadRequest(path))
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("x.npy", npy_header((3_000_000,)) + bytes(24_000_000))
     monkeypatch.setattr(limits.require_memory, "__defaults__", (str, lambda: 10**6))
     with pytest.raises(GradloomError, match="Unpacking it needs"):
-        read_npz(path, Reading(), {})
+        read_npz(ReadRequest(path))
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -264,10 +266,10 @@ def test_cut_and_damaged_files_give_messages(tmp_path, form):
     for place in range(len(whole)):
         path.write_bytes(whole[:place])
         with pytest.raises(DataError):
-            read(path, Reading(), {})
+            read(ReadRequest(path))
         path.write_bytes(whole[:place] + generator.bytes(1) + whole[place + 1 :])
         try:
-            table = read(path, Reading(), {})
+            table = read(ReadRequest(path))
         except (GradloomError, OSError):
             continue
         if form in ("npz", "idx.gz"):  # these have checksums
@@ -280,7 +282,7 @@ def test_every_idx_dtype(tmp_path, dtype, pack):
     values = GRID if dtype == "u1" else GRID - 5
     (tmp_path / "file").write_bytes(pack(idx(values, dtype)))
     assert is_idx(tmp_path / "file")
-    assert np.array_equal(matrix(read_idx(tmp_path / "file", Reading(), {})), values)
+    assert np.array_equal(matrix(read_idx(ReadRequest(tmp_path / "file"))), values)
 
 
 @pytest.mark.parametrize("content", [b"", b"a,b\n", gzip.compress(b"a,b\n"), b"\x1f\x8b", bytes(9)])
@@ -308,10 +310,10 @@ def test_either_file_of_a_pair_finds_the_other(tmp_path, pair):
             (tmp_path / name).write_bytes((gzip.compress if "gz" in name else bytes)(idx(array)))
     np.save(tmp_path / "y_val.npy", np.zeros(4))
     for name in pair:
-        table = read(tmp_path / name, Reading(), {})
+        table = read(ReadRequest(tmp_path / name))
         assert np.array_equal(table.find("image").values, BYTES[:, :1])
         assert labels(table.find(table.suggested_target)) == ["3", "1", "1", "2"]
-        assert read(tmp_path / name, table.reading, {}).names == table.names
+        assert read(ReadRequest(tmp_path / name, table.reading)).names == table.names
 
 
 def test_a_chosen_labels_file_is_used_and_named_in_errors(npy, tmp_path):
@@ -326,7 +328,7 @@ def test_a_chosen_labels_file_is_used_and_named_in_errors(npy, tmp_path):
 
 @pytest.mark.skipif(not FASHION.exists(), reason="needs Debian's dataset-fashion-mnist")
 def test_a_folder_of_idx_files():
-    table = read_pictures(FASHION, Reading(), {})
+    table = read_pictures(ReadRequest(FASHION))
     image, label = table.columns
     assert image.values.shape == (70_000, 1, 28, 28)
     assert np.array_equal(table.parts["test"], np.arange(60_000, 70_000))

@@ -11,16 +11,10 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import numpy as np
 import pytest
 
-from gradloom.core.data import progress
-from gradloom.core.data.downloads import (
-    DOWNLOADS,
-    Published,
-    download,
-    is_downloaded,
-    read_download,
-)
+from gradloom.core.data import progress, read_table
+from gradloom.core.data.downloads import DOWNLOADS, Published, download, is_downloaded
 from gradloom.core.errors import DataError, FileError
-from gradloom.core.graph.sources import Reading
+from gradloom.core.graph.sources import Download
 
 NAME = "fashion-mnist"
 IMAGES = np.random.default_rng(0).integers(0, 256, (100, 28, 28), np.uint8)
@@ -87,7 +81,7 @@ def cached(folder):
 
 def test_a_set_is_fetched_on_request_and_only_once(server, tmp_path, capfd):
     with pytest.raises(FileError, match="Download it first"):
-        read_download(NAME, Reading(), {})
+        read_table(Download(NAME))
     assert (server.asked, is_downloaded(NAME)) == ([], False)
     download(NAME)
     download(NAME)
@@ -95,7 +89,7 @@ def test_a_set_is_fetched_on_request_and_only_once(server, tmp_path, capfd):
     assert (is_downloaded(NAME), is_downloaded("mnist")) == (True, False)
     assert cached(tmp_path) == sorted(FILES)
     assert capfd.readouterr() == ("", "")
-    table = read_download(NAME, Reading(), {})
+    table = read_table(Download(NAME))
     image, label = table.require(["image", table.suggested_target])
     assert np.array_equal(image.values[:, 0], IMAGES)
     assert [label.labels[place] for place in label.values[[0, 1, 99]]] == [
@@ -160,7 +154,7 @@ def test_only_a_damaged_copy_is_fetched_again(server, tmp_path):
     whole = path.read_bytes()
     path.write_bytes(whole[:500] + bytes(8) + whole[508:])
     with pytest.raises(FileError, match="damaged"):
-        read_download(NAME, Reading(), {})
+        read_table(Download(NAME))
     assert not is_downloaded(NAME)
     download(NAME)
     assert (path.read_bytes(), len(server.asked)) == (whole, 5)

@@ -7,7 +7,8 @@ import pytest
 from PIL import Image
 
 from gradloom.core import limits
-from gradloom.core.data.pictures import is_picture, read_pictures
+from gradloom.core.data import read_table
+from gradloom.core.data.picture_folders import is_picture
 from gradloom.core.errors import DataError, GradloomError
 from gradloom.core.graph.sources import Reading
 
@@ -22,7 +23,7 @@ def save(path, picture=RAMP, **options):
 
 
 def read(path, kinds=None, only=None, **reading):
-    return read_pictures(path, Reading(**reading), kinds or {}, only)
+    return read_table(path, Reading(**reading), kinds, only)
 
 
 def labels(table):

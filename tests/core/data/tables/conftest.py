@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from gradloom.core.data.tables import read_text_table
+from gradloom.core.data import read_table
 from gradloom.core.graph.sources import Reading
 
 
@@ -12,7 +12,7 @@ def read(tmp_path):
     def read(contents, kinds=None, only=None, **reading):
         path = tmp_path / "rows [1].csv"
         path.write_bytes(contents if isinstance(contents, bytes) else contents.encode())
-        return read_text_table(path, Reading(**reading), kinds or {}, only)
+        return read_table(path, Reading(**reading), kinds, only)
 
     return read
 

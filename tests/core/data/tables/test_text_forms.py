@@ -11,10 +11,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from gradloom.core.data import progress
+from gradloom.core.data import progress, read_table
 from gradloom.core.data.table import AmbiguityError
-from gradloom.core.data.tables import columns, decoding, read_text_table
-from gradloom.core.errors import DataError, FileError, RunError
+from gradloom.core.data.tables import columns, decoding
+from gradloom.core.errors import DataError, FileError
 from gradloom.core.graph.sources import Reading
 
 HEADER = "größe,kind,mass\n"
@@ -237,7 +237,7 @@ REFUSED = {
     "no rows": ("a,b\n\n", {}, "no rows"),
     "nothing": ("", {}, "empty"),
     "blank": (" \n,,\n", {}, "empty"),
-    "binary": (b"PK\x03\x04\x00\x00\x00\x00\x81\x8d\xff", {}, "not a text file"),
+    "binary": (b"\x7fELF\x00\x00\x00\x00\x81\x8d\xff", {}, "not a text file"),
     "cut gzip": (gzip.compress(CLEAN.encode())[:-12], {}, "gzip"),
     "wrong encoding": (b"a,b\n1,\xe9\n", {"encoding": "utf-8"}, "Line 2 is not utf-8"),
     "no such encoding": (CLEAN, {"encoding": "zlib"}, "no encoding 'zlib'"),
@@ -259,7 +259,7 @@ def test_what_cannot_fit_is_refused(read, monkeypatch):
     monkeypatch.setattr(
         columns, "require_memory", lambda size, *words: require(size * 10**7, *words, free=int)
     )
-    with pytest.raises(RunError, match="memory"):
+    with pytest.raises(DataError, match="memory"):
         read(HEADER + BODY * 500)
 
 
@@ -325,7 +325,7 @@ def test_what_the_standard_library_writes_reads_back(read, plain, rows, marks, q
 def test_real_tables_match_the_standard_librarys_reading(plain, name, mark):
     path = SHARED / f"{name}.csv"
     names, *rows = csv.reader(path.read_text().splitlines(), delimiter=mark)
-    table = read_text_table(path, Reading(), {})
+    table = read_table(path)
     assert (table.names, table.notes) == (names, [])
     for column, cells in zip(table.columns, zip(*rows, strict=True), strict=True):
         if column.kind == "number":

@@ -1,15 +1,17 @@
 """Files whose cells have types give the same table as text does."""
 
+from contextlib import suppress
 from datetime import date, datetime, timedelta
 from decimal import Decimal
+from pathlib import Path
 
 import openpyxl
 import polars as pl
 import pytest
 
+from gradloom.core.data import read_table
 from gradloom.core.data.table import AmbiguityError
-from gradloom.core.data.tables import read_parquet, read_workbook
-from gradloom.core.errors import DataError, FileError
+from gradloom.core.errors import DataError, FileError, GradloomError
 from gradloom.core.graph.sources import Reading
 
 HEADER = ["size", "kind", "day"]
@@ -36,7 +38,7 @@ def workbook(tmp_path):
             for row in rows:
                 sheet.append(row)
         book.save(path := tmp_path / "book [1].xls")
-        return read_workbook(path, Reading(**reading), {})
+        return read_table(path, Reading(**reading))
 
     return workbook
 
@@ -45,7 +47,7 @@ def workbook(tmp_path):
 def parquet(tmp_path):
     def parquet(columns, kinds=None, only=None):
         pl.DataFrame(columns).write_parquet(path := tmp_path / "rows [1].parquet")
-        return read_parquet(path, Reading(), kinds or {}, only)
+        return read_table(path, None, kinds, only)
 
     return parquet
 
@@ -70,6 +72,21 @@ SHEETS = {
 @pytest.mark.parametrize("form", SHEETS)
 def test_every_sheet_gives_the_clean_values(workbook, plain, form):
     assert plain(workbook(SHEETS[form])) == VALUES
+
+
+def test_an_old_workbook_gives_the_clean_values(plain):
+    """The file holds SHEETS["clean"], as xlwt writes it."""
+    assert plain(read_table(Path(__file__).with_name("drinks.xls"))) == VALUES
+
+
+@pytest.mark.parametrize(("number", "form"), [(-1e12, "yyyy-mm-dd"), (5e9, "[h]:mm:ss")])
+def test_a_number_too_large_for_its_date_format_is_explained(tmp_path, capfd, number, form):
+    book = openpyxl.Workbook()
+    book.active.cell(1, 1, number).number_format = form
+    book.save(tmp_path / "book.xlsx")
+    with pytest.raises(DataError, match="Format it as a number"):
+        read_table(tmp_path / "book.xlsx")
+    assert capfd.readouterr().err == ""
 
 
 def test_a_sheet_without_a_header(workbook, plain):
@@ -152,9 +169,22 @@ def test_parquet_numbers_as_labels(parquet, plain):
     assert (table.names, table.columns[0].labels) == (["y"], ["1.234", "2", "10"])
 
 
-@pytest.mark.parametrize("reader", [read_workbook, read_parquet])
-@pytest.mark.parametrize("contents", [b"PK\x03\x04 cut short", b"PAR1 cut short, quite PAR1"])
-def test_a_damaged_file_is_refused(tmp_path, reader, contents):
+@pytest.mark.parametrize(
+    "contents",
+    [b"PK\x03\x04 cut short", b"PAR1\x15 cut short, quite PAR1", b"\xd0\xcf\x11\xe0 cut short"],
+)
+def test_a_damaged_file_is_refused(tmp_path, contents):
     (path := tmp_path / "damaged").write_bytes(contents)
     with pytest.raises(FileError, match="damaged"):
-        reader(path, Reading(), {})
+        read_table(path)
+
+
+def test_damage_to_parquet_prints_nothing(tmp_path, capfd):
+    path = tmp_path / "rows.parquet"
+    pl.DataFrame({"a": [1.5, None, 3]}).write_parquet(path, compression="uncompressed")
+    whole = path.read_bytes()
+    for place in range(8, 160):
+        path.write_bytes(whole[:place] + b"\0" + whole[place + 1 :])
+        with suppress(GradloomError):
+            read_table(path)
+    assert capfd.readouterr().err == ""
