@@ -84,9 +84,10 @@ def profile_sheet(profile: StepProfile) -> Sheet:
         Figure("Working memory", working, measured("working_bytes"), format_bytes),
         Figure("Weights and state", state, measured("state_bytes"), format_bytes),
     )
+    device = profile.device.upper()
     batch = "" if profile.batch_size is None else f" with a batch of {profile.batch_size:,}"
     footnote = (
-        f"One training step on {profile.device}{batch}. Nodes that run as one kernel or loop share "
+        f"One training step on {device}{batch}. Nodes that run as one kernel or loop share "
         f"its time. With reuse, working memory comes to {format_bytes(profile.arena_bytes)}."
     )
     total = NodeCost((), "Total", "", None)

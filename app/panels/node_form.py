@@ -12,7 +12,7 @@ from gradloom.app.panels.help_follower import HelpFollower
 from gradloom.app.panels.setting_editors import SettingEditor, editor_for, refusal
 from gradloom.app.panels.subgraph_picker import SubgraphPicker
 from gradloom.app.sweeps.setting_row import SettingRow
-from gradloom.app.widgets.basics import Counter, Dropdown, label, named
+from gradloom.app.widgets.basics import Counter, Dropdown, label, named, show_text
 from gradloom.app.workspace import Workspace
 from gradloom.core.data import DataSummary, FeedChoice
 from gradloom.core.dtypes import INTEGERS
@@ -54,8 +54,7 @@ class NodeForm(QWidget):
 
     def refresh(self) -> None:
         if (node := self._node()) is not None:
-            if not self.name_field.isModified():
-                self.name_field.setText(node.name)
+            show_text(self.name_field, node.name)
             for name, editor in self._editors.items():
                 editor.show(node.settings[name])
 

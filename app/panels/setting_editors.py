@@ -6,7 +6,7 @@ from typing import Any
 
 from PySide6.QtWidgets import QCheckBox, QLineEdit, QWidget
 
-from gradloom.app.widgets.basics import LARGEST_INT, Counter, Dropdown
+from gradloom.app.widgets.basics import LARGEST_INT, Counter, Dropdown, show_text
 from gradloom.core.nodes.settings import Choice, Flag, Integer, Setting, SettingError
 
 Commit = Callable[[Callable[[], object]], None]
@@ -54,10 +54,7 @@ def _text(setting: Setting, commit: Commit) -> SettingEditor:
             commit(lambda: setting.parse(field.text()))
 
     def show(value: object) -> None:
-        text = "" if value is None else setting.format(value)
-        if not field.isModified() and text != field.text():  # leave what is being typed
-            field.setText(text)
-            field.setCursorPosition(0)  # a long value shows its start
+        show_text(field, "" if value is None else setting.format(value))
 
     field.editingFinished.connect(finish)
     return SettingEditor(field, show)

@@ -13,7 +13,7 @@ from gradloom.app.panels.data_chooser import DataChooser
 from gradloom.app.panels.help_follower import HelpFollower
 from gradloom.app.panels.training_options import TrainingOptions
 from gradloom.app.sweeps.marking import VaryButton
-from gradloom.app.widgets.basics import Counter, Dropdown, label, named
+from gradloom.app.widgets.basics import Counter, Dropdown, label, named, show_text
 from gradloom.app.workers.client import Worker
 from gradloom.app.workers.engine import Engine
 from gradloom.app.workspace import Workspace
@@ -113,11 +113,11 @@ class SettingsBar(QToolBar):
     def _refresh(self) -> None:
         settings = self._workspace.document.training
         self._optimizer.setCurrentText(settings.optimizer.name)
-        if not self._rate_field.isModified():
-            rate = _rate_text(settings.optimizer.lr)
-            self._rate.setCurrentIndex(self._rate.findText(rate))
-            self._rate.setEditText(rate)
-            self._rate_field.setCursorPosition(0)  # a sweep's rate has many digits
+        rate = _rate_text(settings.optimizer.lr)
+        listed = self._rate.findText(rate)
+        if listed != self._rate.currentIndex() and not self._rate_field.isModified():
+            self._rate.setCurrentIndex(listed)
+        show_text(self._rate_field, rate)
         self._batch.show_value(settings.batch_size)
         self._epochs.show_value(settings.epochs)
         self._validation.show_value(round(settings.validation * 100))

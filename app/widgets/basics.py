@@ -9,6 +9,7 @@ from PySide6.QtWidgets import (
     QComboBox,
     QLabel,
     QLayout,
+    QLineEdit,
     QSpinBox,
     QStyle,
     QStyledItemDelegate,
@@ -59,6 +60,13 @@ def shrink_font(widget: Widget) -> Widget:
     font.setPointSizeF(font.pointSizeF() * SMALL_TEXT)
     widget.setFont(font)
     return widget
+
+
+def show_text(field: QLineEdit, text: str) -> None:
+    """Leaves alone what is being typed, and the cursor and selection in text that stays."""
+    if not field.isModified() and text != field.text():
+        field.setText(text)
+        field.setCursorPosition(0)  # a long value shows its start
 
 
 def clear(layout: QLayout) -> None:

@@ -284,7 +284,12 @@ def _rate_labels(values: Sequence[float], *_: object) -> list[str]:
 
 
 def _step_labels(values: Sequence[float], *_: object) -> list[str]:
-    return [f"{value:,.0f}" if value == round(value) else "" for value in values]
+    """Those of a long run are shortened, or they would touch."""
+    last = max(values, default=0)
+    if last < 10_000:
+        return [f"{value:,.0f}" if value == round(value) else "" for value in values]
+    size, unit = (1e3, "k") if last < 1e6 else (1e6, "M")
+    return [f"{value / size:,g}{unit}" if value else "0" for value in values]
 
 
 def power_ticks(low: float, high: float, *_: object) -> list[tuple[float, list[float]]]:

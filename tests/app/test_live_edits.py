@@ -104,3 +104,16 @@ def test_undoing_a_grouping_takes_the_weights_learned_since_out_of_the_block(dig
     digits.run("undo")
     assert document.values[weight] is learned
     assert all(map(document.knows, document.values))
+
+
+@pytest.mark.parametrize("name", ["learning_rate", "node_name", "setting_weight"])
+def test_weights_that_arrive_leave_the_selected_text_alone(digits, name):
+    node = digits.workspace.graph.of_type("CrossEntropy")[0]
+    digits.workspace.select([node.id])
+    widget = digits.find(name)
+    field = widget.lineEdit() if name == "learning_rate" else widget
+    field.setFocus()
+    field.selectAll()
+    digits.training.step()
+    digits.settle()
+    assert field.selectedText() == field.text() != ""

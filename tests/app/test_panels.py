@@ -75,6 +75,22 @@ def test_a_lone_point_gets_no_negative_steps(qtbot):
     assert plot.curves[0].getViewBox().viewRange()[0][0] >= 0
 
 
+@pytest.mark.parametrize(
+    ("steps", "labels"),
+    [
+        ([0, 0.5, 5000], ["0", "", "5,000"]),
+        ([0, 2500, 800_000], ["0", "2.5k", "800k"]),
+        ([500_000, 1_500_000], ["0.5M", "1.5M"]),
+    ],
+)
+def test_the_steps_of_a_long_run_are_short_enough_not_to_touch(qtbot, steps, labels):
+    plot = Plot("loss_plot", "")
+    qtbot.addWidget(plot)
+    plot.show_lines([Line(Series().extended([0], [1]), "red", "training")])
+    axis = plot.curves[0].getViewBox().parentItem().getAxis("bottom")
+    assert axis.tickStrings(steps, 1, 1) == labels
+
+
 def test_a_name_that_looks_like_markup_stays_text(editor):
     editor.drop("ReLU", 200, 100)
     editor.type_into("node_name", "<b>x</b>")
