@@ -1,5 +1,6 @@
 """Opens a model by its content, whatever its name, and writes one in any format."""
 
+import json
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -100,10 +101,10 @@ def write_model(
         _require_replaceable(file, spared)
         exported = _export(document, format_name, path.name, file.parent)
         paths = [path.with_name(name) for name in exported.files]
-        targets = [file, *(companion.resolve() for companion in paths[1:])]
-        for target in targets[1:]:
+        targets = [written.resolve() for written in paths]
+        for target in targets:
             _require_replaceable(target, spared)
-        # The named file comes last, so that it never refers to a companion that is not there.
+        # The main file comes last, so that it never refers to a companion that is not there.
         for target, data in reversed(list(zip(targets, exported.files.values(), strict=True))):
             disk.replace_file(target, data)
     return Written(paths, exported.notes, exported.difference)
@@ -126,7 +127,7 @@ def _detect(start: bytes, path: Path) -> str | None:
     """The name decides only whose reader explains a file that looks like none."""
     if is_neuzephyr(start):
         return "neuzephyr"
-    if start.lstrip(b"\xef\xbb\xbf \t\r\n")[:1] == b"{":
+    if start.decode(json.detect_encoding(start), "replace").lstrip().startswith("{"):
         return NATIVE
     from gradloom.core.exchange.onnx_import import is_onnx
 

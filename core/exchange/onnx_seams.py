@@ -1,7 +1,7 @@
 """Where an exported model's preprocessing meets its graph, so that opening it can part them."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ import onnx
 from onnx import helper
 
 from gradloom.core.errors import GradloomError
-from gradloom.core.exchange.onnx_import.model_file import names_read
+from gradloom.core.exchange.onnx_wiring import nodes_needed
 from gradloom.core.formats.data_entries import (
     PreprocessingEntry,
     preprocessing_entry,
@@ -90,14 +90,5 @@ def _without_preprocessing(whole: onnx.ModelProto, seams: _Seams) -> onnx.ModelP
         for node in whole.graph.node
     ]
     del model.graph.node[:]
-    model.graph.node.extend(_needed(nodes, {output.name for output in model.graph.output}))
+    model.graph.node.extend(nodes_needed(nodes, {output.name for output in model.graph.output}))
     return model
-
-
-def _needed(nodes: Sequence[onnx.NodeProto], wanted: set[str]) -> list[onnx.NodeProto]:
-    kept = []
-    for node in reversed(nodes):
-        if not wanted.isdisjoint(node.output):
-            wanted.update(names_read(node))
-            kept.append(node)
-    return kept[::-1]

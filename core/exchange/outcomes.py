@@ -17,7 +17,7 @@ class Imported:
 @dataclass(frozen=True, eq=False)
 class Exported:
     files: Mapping[str, bytes]
-    """By name, to be written side by side. The first is the one that the user named."""
+    """By name, to be written side by side. The first is the main one."""
     notes: list[str] = field(default_factory=list)
     difference: float | None = None
     """The largest between the export's results and the canvas's, if it was run."""

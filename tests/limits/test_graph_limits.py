@@ -5,6 +5,7 @@ from unittest.mock import patch
 import pytest
 
 from gradloom.core import ComputeGraph
+from gradloom.core.exchange.files import detect_format
 from tests.limits.doors import DOORS, through
 from tests.limits.graph_files import (
     NEVER,
@@ -136,6 +137,7 @@ def test_what_does_not_fit_memory_is_warned_of_and_not_run(capped, tmp_path, cas
     said = capped(said_at_every_door, write(tmp_path, model(*nodes)))
     assert_said(said, JUDGING | RUNNING, "of memory, but only")
     assert_said(said, JUDGING, "'big'")
+    assert "not enough free memory" not in said["onnx"] + said["pytorch"]  # which names nothing
 
 
 @pytest.mark.parametrize("case", TOO_BIG_ANYWHERE)
@@ -155,7 +157,7 @@ def test_large_numbers_that_take_no_memory_do_no_harm(capped, tmp_path, case):
 
 def test_an_input_of_negative_length_is_not_filled(capped, tmp_path):
     path = write(tmp_path, model(node("big", "Input", shape=[-1, 0])))
-    assert "no length can be below 0" in capped(through, "step", path)
+    assert_said(capped(said_at_every_door, path), LOWERING - {"summary"}, "below 0")
 
 
 def test_a_loop_reserves_its_iterations_only_for_gradients(capped, tmp_path):
@@ -170,16 +172,32 @@ def test_an_endless_loop_stops_at_its_max_iterations(capped, tmp_path):
     assert_said(said, RUNNING, "max_iterations of 50")
 
 
+@pytest.mark.parametrize(("levels", "words"), [(31, "Wrote"), (32, "loops only 31 deep")])
+def test_loops_are_exported_as_deep_as_onnx_holds_them(capped, tmp_path, levels, words):
+    assert words in capped(through, "onnx", write(tmp_path, tower(levels, 1, "While")))
+
+
+def test_loops_in_conditions_do_not_double_an_export_without_end(capped, tmp_path):
+    def looping(name, parent, level):
+        return node(name, "While", parent, body="tanh", cond=f"test {level}", max_iterations=2)
+
+    verdict = node("mean", "Mean", "inner"), node("differs", "NotEqual", "mean", "mean")
+    tests = [subgraph(f"test {n + 1}", looping("inner", "in", n), *verdict) for n in range(25)]
+    deep = model(looping("big", "layer", 25), subgraphs=[TANH, NEVER | {"name": "test 0"}, *tests])
+    assert "in conditions only 4 deep" in capped(through, "onnx", write(tmp_path, deep))
+
+
 def test_preprocessing_too_wide_is_not_applied(capped, tmp_path):
     wide = fitted(scaling("a", shape=[HUGE]))
     said = capped(said_at_every_door, write(tmp_path, model(preprocessing=wide)))
-    assert "of memory, but only" in said["predict"]
+    assert_said(said, {"predict", "onnx"}, "of memory, but only")
 
 
 def test_weights_that_fit_singly_but_not_together_are_not_drawn(capped, tmp_path):
     many = with_bottom(tower(9, 2), node("dense", "Dense", "in", units=1400))
-    said = capped(said_at_every_door, write(tmp_path, many), RUNNING)
-    assert_said(said, RUNNING, "Holding the weights needs 1.9 GB")
+    doors = RUNNING | {"onnx", "pytorch"}
+    said = capped(said_at_every_door, write(tmp_path, many), doors)
+    assert_said(said, doors, "Holding the weights needs 1.9 GB")
 
 
 def step_with_a_low_limit(path):
@@ -214,7 +232,9 @@ def test_a_file_from_windows_means_the_same(capped, tmp_path, encoding, mark):
     doors = [door for door in DOORS if door != "train"]  # whose report gives the time
     expected = capped(said_at_every_door, write(tmp_path, sections), doors)
     text = mark + text_of(sections).replace("\n", "\r\n")
-    said = capped(said_at_every_door, write(tmp_path, text.encode(encoding)))
+    path = write(tmp_path, text.encode(encoding))
+    said = capped(said_at_every_door, path)
+    assert detect_format(path.rename(path.with_suffix(".txt"))) == "gradloom"
     assert "Trained" in said.pop("train")
     assert said == expected
     assert "größe" in said["summary"]

@@ -1,6 +1,5 @@
 """Reads a saved file, which only looks like JSON: names are unescaped, and numbers can be nan."""
 
-import codecs
 import json
 import re
 from contextlib import suppress
@@ -56,8 +55,7 @@ def parse(data: bytes) -> list[SavedNode]:
 
 
 def _decode(data: bytes) -> str:
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if is_wide else "utf-8-sig", "replace")
+    return data.decode(json.detect_encoding(data), "replace")
 
 
 class _Scanner:

@@ -9,10 +9,11 @@ from gradloom.core.dtypes import Array
 from gradloom.core.errors import FileError
 from gradloom.core.exchange.neuzephyr.audit import Audit
 from gradloom.core.exchange.neuzephyr.library import ENDS, operand_count
-from gradloom.core.exchange.neuzephyr.naming import free_name, listed
+from gradloom.core.exchange.neuzephyr.naming import listed
 from gradloom.core.exchange.neuzephyr.parsing import SavedNode, parse
 from gradloom.core.exchange.neuzephyr.shapes import area_of, is_known, shapes_of
 from gradloom.core.exchange.outcomes import Imported
+from gradloom.core.exchange.unique_names import UniqueNames
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.state import LeafKey
 
@@ -48,9 +49,9 @@ def _require_sound(index: int, node: SavedNode) -> None:
 def _names(nodes: Sequence[SavedNode]) -> list[str]:
     """Wires go by position, so a repeated name loses nothing by being numbered."""
     wanted = [_printable(node.name) or _printable(node.type) or "node" for node in nodes]
-    taken, used, names = set(wanted), set[str](), []
+    unique, used, names = UniqueNames(wanted), set[str](), []
     for name in wanted:
-        names.append(free_name(name, taken) if name in used else name)
+        names.append(unique.claim(name) if name in used else name)
         used.add(name)
     return names
 
@@ -64,7 +65,7 @@ class _Builder:
     def __init__(self, names: Sequence[str]) -> None:
         self.document = Document()
         self.notes: list[str] = []
-        self._taken = set(names)
+        self._names = UniqueNames(names)
         self._results: list[int] = []
         """For each saved node, the id of the node that gives its values."""
 
@@ -117,7 +118,7 @@ class _Builder:
             f"NeuZephyr's Softmax normalises all elements together, not each row, so '{name}' "
             "became a Softmax between two Reshapes."
         )
-        flat_name, shares_name = (free_name(f"{name}_{s}", self._taken) for s in ("flat", "all"))
+        flat_name, shares_name = (self._names.claim(f"{name}_{s}") for s in ("flat", "all"))
         row = (*shape[:-2], 1, math.prod(shape[-2:]))
         flat = self._add("Reshape", flat_name, operands, shape=row)
         return self._add("Reshape", name, [self._add("Softmax", shares_name, [flat])], shape=shape)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gradloom.core.dtypes import Array
-from gradloom.core.exchange.neuzephyr.naming import free_name
+from gradloom.core.exchange.unique_names import UniqueNames
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.leaves import leaf_gradient, required_value
 from gradloom.core.graph.lowered import Leaf, Lowered
@@ -18,15 +18,15 @@ def unfold_layers(document: Document, lowered: Lowered) -> list[str]:
         for node in document.graph.of_type("Dense")
         if not node.is_bypassed and lowered.tensor(node.id).rank == 2
     ]
-    taken = set(document.graph.nodes.by_name)
+    names = UniqueNames(document.graph.nodes.by_name)
     for layer in layers:
-        _Unfolding(document, layer, taken).write(lowered)
+        _Unfolding(document, layer, names).write(lowered)
     return [layer.name for layer in layers]
 
 
 class _Unfolding:
-    def __init__(self, document: Document, layer: NodeRecord, taken: set[str]) -> None:
-        self._document, self._layer, self._taken = document, layer, taken
+    def __init__(self, document: Document, layer: NodeRecord, names: UniqueNames) -> None:
+        self._document, self._layer, self._names = document, layer, names
 
     def write(self, lowered: Lowered) -> None:
         graph, layer = self._document.graph, self._layer
@@ -60,7 +60,7 @@ class _Unfolding:
 
     def _add(self, kind: str, part: str, *operands: int, **settings: object) -> int:
         graph = self._document.graph
-        node = graph.add_node(kind, free_name(f"{self._layer.name}.{part}", self._taken), settings)
+        node = graph.add_node(kind, self._names.claim(f"{self._layer.name}.{part}"), settings)
         for port, operand in enumerate(operands):
             graph.connect(operand, node.id, port)
         return node.id

@@ -9,10 +9,11 @@ from gradloom.core.dtypes import Array
 from gradloom.core.errors import GraphError
 from gradloom.core.exchange.neuzephyr.holding import Held, held_nodes, refuse
 from gradloom.core.exchange.neuzephyr.library import DEFAULTS, ENDS, LOSSES, compute
-from gradloom.core.exchange.neuzephyr.naming import free_name, listed
+from gradloom.core.exchange.neuzephyr.naming import listed
 from gradloom.core.exchange.neuzephyr.parsing import parse
 from gradloom.core.exchange.neuzephyr.unfolding import unfold_layers
 from gradloom.core.exchange.outcomes import Exported
+from gradloom.core.exchange.unique_names import UniqueNames
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.leaves import fill_leaf, input_leaf, input_values
 from gradloom.core.graph.lowered import Feeder, Lowered
@@ -90,10 +91,10 @@ def _gradients(
 
 
 def _names(held: Sequence[Held]) -> dict[int, str]:
-    taken, names = {entry.node.name for entry in held}, {}
+    unique, names = UniqueNames(entry.node.name for entry in held), {}
     for node in (entry.node for entry in held):
         is_safe = node.name not in _RESERVED_NAMES and not _MISREAD.search(node.name)
-        names[node.id] = node.name if is_safe else free_name(_MISREAD.sub("_", node.name), taken)
+        names[node.id] = node.name if is_safe else unique.claim(_MISREAD.sub("_", node.name))
     return names
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from gradloom.core.dtypes import Array
+from gradloom.core.exchange.filters import swap_channels
 from gradloom.core.exchange.onnx_export.primitives import average_pool, sliding
 from gradloom.core.exchange.onnx_export.writer import Writer
 from gradloom.core.ir.primitives.windows import Convolution, SumPool, TransposedConvolution
@@ -50,9 +51,7 @@ def _convolution(w: Writer, layer: Layer) -> str:
 
 def _transposed_convolution(w: Writer, layer: Layer) -> str:
     primitive, weight = layer.primitive(TransposedConvolution), layer.array("weight")
-    grouped = weight.reshape(primitive.groups, -1, *weight.shape[1:]).swapaxes(1, 2)
-    # ONNX puts the input channels first.
-    reordered = w.store(layer.weights["weight"], grouped.reshape(-1, *grouped.shape[2:]))
+    reordered = w.store(layer.weights["weight"], swap_channels(weight, primitive.groups))
     extra = layer.settings["output_padding"]
     return w.add(
         "ConvTranspose",

@@ -25,6 +25,7 @@ from gradloom.core.exchange.onnx_export.writer import (
 )
 from gradloom.core.exchange.onnx_seams import SEAMS_KEY, InputSeam, seams_text
 from gradloom.core.exchange.outcomes import Exported
+from gradloom.core.graph.budget import require_room
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.feeding import row_type
 from gradloom.core.graph.lowered import Feeder, Lowered
@@ -37,9 +38,11 @@ from gradloom.core.ir.primitives.loop import Block, Loop
 from gradloom.core.ir.program import Value, live_ops
 from gradloom.core.ir.trees import flatten
 from gradloom.core.ir.types import TensorType, product
+from gradloom.core.limits import require_memory
 from gradloom.core.training.inference import Inference
 
 _MOST_BYTES = 2**31 - 2**20
+_COPIES = 4  # the arrays, their messages, the model's, and the file's bytes
 
 
 def export(document: Document, name: str) -> Exported:
@@ -61,25 +64,25 @@ class _Export:
         self._ends = graph.of_type("Output") or [prediction]
         needed = graph.ancestors(end.id for end in self._ends)
         self._inputs = [node for node in graph.of_type("Input") if node.id in needed]
+        input_ids = {node.id for node in self._inputs}
+        lower(graph, only=input_ids).require(input_ids)  # no sample can be drawn for a faulty one
         self._feeds = sample_feeds(document, self._inputs)
         self._lowered = _lowered(document, self._inputs, self._feeds, needed)
         self._units = _input_units(document, self._inputs)
         self._w = Writer()
-        self._input_names = {node.id: self._w.tensors.fresh(node.name) for node in self._inputs}
+        self._input_names = {node.id: self._w.tensors.claim(node.name) for node in self._inputs}
         self._seams: dict[str, InputSeam] = {}
         self._outputs: dict[str, Value] = {}
         for end in self._ends:
             result = self._lowered.results[end.id,]
             for place, value in enumerate(flatten(result)):
                 wish = f"{end.name}.{place}" if isinstance(result, tuple) else end.name
-                self._outputs[self._w.tensors.fresh(wish)] = value
+                self._outputs[self._w.tensors.claim(wish)] = value
         self._target = _target_units(document, self._lowered.results[prediction.id,])
 
     def model(self, title: str) -> onnx.ModelProto:
         w, lowered, values = self._w, self._lowered, list(self._outputs.values())
-        stored = [leaf.type for leaf in lowered.leaves.values() if leaf.role != "input"]
-        if sum(t.size * (8 if t.dtype == "float64" else 4) for t in stored) > _MOST_BYTES:
-            raise GraphError("The weights take more than the 2 GB that one ONNX file can hold.")
+        _require_room_for_weights(lowered)
         fed = {node.id: self._write_input(node) for node in self._inputs}
         block = Block(live_ops(lowered.builder.ops, values), values)
         results = Translator(w, self._document, lowered, fed).block(block)
@@ -187,6 +190,15 @@ def _lowered(
             break
     lowered.require(needed)
     return lowered
+
+
+def _require_room_for_weights(lowered: Lowered) -> None:
+    stored = [leaf.type for leaf in lowered.leaves.values() if leaf.role != "input"]
+    size = sum(t.size * (8 if t.dtype == "float64" else 4) for t in stored)
+    if size > _MOST_BYTES:
+        raise GraphError("The weights take more than the 2 GB that one ONNX file can hold.")
+    require_room(lowered.leaves.values())
+    require_memory(_COPIES * size, "Writing the weights")
 
 
 def _input_units(document: Document, inputs: Sequence[NodeRecord]) -> dict[int, Units]:

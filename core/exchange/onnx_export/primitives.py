@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from gradloom.core.dtypes import HALVES, working_dtype
 from gradloom.core.exchange.onnx_export.elementwise import apply
 from gradloom.core.exchange.onnx_export.writer import Writer
@@ -104,8 +102,6 @@ def average_pool(w: Writer, x: str, window: Window) -> str:
 
 
 def _iota(w: Writer, length: Dim, dtype: str | None) -> str:
-    if isinstance(length, int):
-        return w.constant(np.arange(length), dtype)
     positions = w.add("Range", w.constant(0), w.scalar(w.lengths([length])), w.constant(1))
     return positions if dtype == "int64" else w.cast(positions, working_dtype(dtype))
 

@@ -21,6 +21,8 @@ from gradloom.core.ir.trees import flatten
 from gradloom.core.ir.types import TensorType
 
 _MOST_UNROLLED_STEPS = 128
+# A condition is written twice, before the loop and in it, so each level doubles the model.
+_MOST_NESTED_CONDITIONS = 4
 _FLAG = TensorType((), "bool")
 
 
@@ -31,6 +33,7 @@ class Translator:
         """`inputs` holds the tensor that each Input receives."""
         self._w, self._document, self._lowered = w, document, lowered
         self._names: dict[Value, str] = {}
+        self._open_conditions = 0
         for key, leaf in lowered.leaves.items():
             self._names[lowered.leaf_values[key]] = (
                 inputs[key.node_id]
@@ -92,6 +95,17 @@ class Translator:
         self._names.update(zip(loop.arguments.flat(), [index, *state, *rows], strict=False))
         return self.block(block)
 
+    def _condition(self, loop: Loop, test: Block, index: str, state: Sequence[str]) -> str:
+        if self._open_conditions == _MOST_NESTED_CONDITIONS:
+            raise self._w.refusal(
+                f"Whiles can nest in conditions only {_MOST_NESTED_CONDITIONS} deep. "
+                "Move the inner ones into the bodies"
+            )
+        self._open_conditions += 1
+        (holds,) = self._step(loop, test, index, state, [])
+        self._open_conditions -= 1
+        return holds
+
     def _unrolled(self, loop: Loop, state: list[str], scanned: list[str]) -> list[str]:
         w, rows = self._w, []
         for index in range(int(loop.length)):
@@ -106,7 +120,7 @@ class Translator:
         limit = length or w.scalar(w.axis_of(scanned[0], 0))
         begins = w.constant(True, "bool")
         if test is not None:
-            (begins,) = self._step(loop, test, w.constant(0), start, [])
+            begins = self._condition(loop, test, w.constant(0), start)
         index, goes_on = w.fresh("iteration"), w.fresh("goes_on")
         state = [w.fresh("state") for _ in start]
         inputs = [described(index, INDEX), described(goes_on, _FLAG)]
@@ -114,7 +128,7 @@ class Translator:
         with w.nested() as nodes:
             results = self._step(loop, loop.body, index, state, scanned)
             if test is not None:
-                (goes_on,) = self._step(loop, test, index, results[: len(state)], [])
+                goes_on = self._condition(loop, test, index, results[: len(state)])
             # A body's outputs must be its own, and distinct.
             goes_on, *results = (w.add("Identity", x) for x in (goes_on, *results))
         outputs = [described(goes_on, _FLAG), *map(_held, results, loop.body.results)]

@@ -48,6 +48,7 @@ def _data_rows(document: Document, inputs: Sequence[NodeRecord]) -> dict[int, Ar
     try:
         arrays = load_dataset(document).arrays(document.graph)
         fed = {node.id: arrays[node.id] for node in inputs if node.id in arrays}
+        require_memory(count * sum(8 + array[0].nbytes for array in fed.values()), "A sample")
         spread = {n: a[np.linspace(0, len(a) - 1, count).astype(int)] for n, a in fed.items()}
         return fit_rows(document.graph, spread)
     except GradloomError:  # a model is often exported far from its data

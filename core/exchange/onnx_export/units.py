@@ -15,8 +15,10 @@ from gradloom.core.data.table import Column
 from gradloom.core.dtypes import Array
 from gradloom.core.exchange.onnx_export.writer import Writer
 from gradloom.core.graph.preprocessing import Encoding, Labels
+from gradloom.core.limits import require_memory
 
 _NEGLIGIBLE = 1e-7
+_BYTES_A_NUMBER = 64
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,10 @@ class Units:
 
     encodings: Sequence[Encoding]
     window: int = 0
+
+    def __post_init__(self) -> None:
+        subject = f"Writing the preprocessing of {self.width:,} numbers a row"
+        require_memory(_BYTES_A_NUMBER * self.width, subject)
 
     @property
     def width(self) -> int:

@@ -9,6 +9,8 @@ from onnx import GraphProto, NodeProto, ValueInfoProto, helper, numpy_helper
 
 from gradloom.core.dtypes import HALVES, Array, numpy_dtype, working_dtype
 from gradloom.core.errors import GraphError
+from gradloom.core.exchange.onnx_wiring import names_read, nodes_needed
+from gradloom.core.exchange.unique_names import UniqueNames
 from gradloom.core.ir.types import UNKNOWN_LENGTH, Dim, Shape, TensorType
 
 OPSET = 18
@@ -18,6 +20,9 @@ UNKNOWN_AXIS = (
     "it needs the length of an axis that is known only at run time. "
     "Give the Inputs' named axes fixed lengths"
 )
+
+# protobuf reads messages 100 deep, and each loop takes three levels.
+_MOST_NESTED_LOOPS = 31
 
 
 def plain(text: str) -> str:
@@ -36,17 +41,9 @@ def described(name: str, tensor: TensorType) -> ValueInfoProto:
     return helper.make_tensor_value_info(name, element_type(tensor.dtype), shape)
 
 
-class Names:
-    def __init__(self) -> None:
-        self._uses: dict[str, int] = {}
-
-    def fresh(self, wish: str) -> str:
-        name = wish = plain(wish)
-        while name in self._uses:
-            self._uses[wish] += 1
-            name = f"{wish}_{self._uses[wish]}"
-        self._uses[name] = 1
-        return name
+class _OnnxNames(UniqueNames):
+    def claim(self, wish: str) -> str:
+        return super().claim(plain(wish))
 
 
 class Writer:
@@ -55,10 +52,12 @@ class Writer:
     def __init__(self) -> None:
         self.owner = ""
         """The user's node that new ONNX nodes are named after."""
-        self.tensors = Names()
+        self.tensors = _OnnxNames()
         self.nodes: list[NodeProto] = []
         self._top = self.nodes
-        self._node_names = Names()
+        self._outer: list[list[NodeProto]] = []
+        """The nodes of each graph around the loop body in hand."""
+        self._node_names = _OnnxNames()
         self._inputs: list[ValueInfoProto] = []
         self._initializers: dict[str, Array] = {}
         self._constants: dict[object, str] = {}
@@ -73,12 +72,12 @@ class Writer:
     def add_many(
         self, operator: str, inputs: Sequence[str], outputs: list[str], **attributes: Any
     ) -> list[str]:
-        name = self._node_names.fresh(self.owner)
+        name = self._node_names.claim(self.owner)
         self.nodes.append(helper.make_node(operator, inputs, outputs, name, **attributes))
         return outputs
 
     def fresh(self, role: str) -> str:
-        return self.tensors.fresh(f"{self.owner}/{role}")
+        return self.tensors.claim(f"{self.owner}/{role}")
 
     def input(self, name: str, tensor: TensorType) -> None:
         self._inputs.append(described(name, tensor))
@@ -87,7 +86,7 @@ class Writer:
                 self._axes.setdefault(length, (name, axis))
 
     def initializer(self, wish: str, array: Array) -> str:
-        return self.store(self.tensors.fresh(wish), array)
+        return self.store(self.tensors.claim(wish), array)
 
     def store(self, name: str, array: Array) -> str:
         """Set the values of an initializer."""
@@ -102,7 +101,7 @@ class Writer:
         if key not in self._constants:
             name = self._constants[key] = self.fresh("Constant")
             value = numpy_helper.from_array(array)
-            node_name = self._node_names.fresh(name)
+            node_name = self._node_names.claim(name)
             self._top.append(helper.make_node("Constant", [], [name], node_name, value=value))
         return self._constants[key]
 
@@ -162,27 +161,20 @@ class Writer:
     @contextmanager
     def nested(self) -> Iterator[list[NodeProto]]:
         """Send new nodes to a loop's body for a while."""
-        outer, self.nodes = self.nodes, []
+        if len(self._outer) == _MOST_NESTED_LOOPS:
+            raise self.refusal(f"a file can hold loops only {_MOST_NESTED_LOOPS} deep")
+        self._outer.append(self.nodes)
+        self.nodes = []
         try:
             yield self.nodes
         finally:
-            self.nodes = outer
+            self.nodes = self._outer.pop()
 
     def graph(self, name: str, outputs: Sequence[ValueInfoProto]) -> GraphProto:
         """With only the nodes and initializers that the outputs need."""
-        needed, kept = {output.name for output in outputs}, []
-        for node in reversed(self.nodes):
-            if not needed.isdisjoint(node.output):
-                needed.update(_reads(node))
-                kept.append(node)
+        nodes = nodes_needed(self.nodes, (output.name for output in outputs))
+        read = {name for node in nodes for name in names_read(node)}
         weights = [
-            numpy_helper.from_array(a, n) for n, a in self._initializers.items() if n in needed
+            numpy_helper.from_array(a, n) for n, a in self._initializers.items() if n in read
         ]
-        return helper.make_graph(kept[::-1], plain(name), self._inputs, outputs, weights)
-
-
-def _reads(node: NodeProto) -> Iterator[str]:
-    yield from node.input
-    for attribute in node.attribute:
-        for inner in attribute.g.node:
-            yield from _reads(inner)
+        return helper.make_graph(nodes, plain(name), self._inputs, outputs, weights)

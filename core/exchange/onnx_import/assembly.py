@@ -1,11 +1,11 @@
 """Writes the nodes that the outputs need into a document."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
 from gradloom.core.exchange.onnx_import.values import Wire
+from gradloom.core.exchange.unique_names import UniqueNames
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.state import LeafKey
@@ -41,16 +41,11 @@ class Assembly:
     def _name(self, ends: Sequence[Wire], wires: Sequence[Wire]) -> None:
         """Of the nodes that one operator became, its layer or else its last keeps the name."""
         main = {wire.name: wire for wire in sorted(wires, key=lambda wire: bool(wire.tensors))}
-        taken: set[str] = set()
-        counts: Counter[str] = Counter()
+        unique = UniqueNames()
         for wire in dict.fromkeys((*ends, *wires)):
             is_main = wire in ends or wire.refusal or main[wire.name].type == wire.type
-            stem = name = wire.name if is_main else f"{wire.name}_{wire.type.lower()}"
-            while name in taken:
-                counts[stem] += 1
-                name = f"{stem}_{counts[stem] + 1}"
-            taken.add(name)
-            self.names[wire] = name
+            wish = wire.name if is_main else f"{wire.name}_{wire.type.lower()}"
+            self.names[wire] = unique.claim(wish)
 
 
 def needed(ends: Sequence[Wire]) -> list[Wire]:

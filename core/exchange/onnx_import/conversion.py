@@ -13,7 +13,6 @@ from gradloom.core.exchange.onnx_import.model_file import (
     STANDARD_DOMAINS,
     damaged,
     dtype_name,
-    names_read,
     ordered_nodes,
     read_tensor,
 )
@@ -28,6 +27,7 @@ from gradloom.core.exchange.onnx_import.values import (
     in_trial,
     length_of,
 )
+from gradloom.core.exchange.onnx_wiring import names_read
 from gradloom.core.ir.types import DtypeError, ShapeError
 from gradloom.core.limits import MAX_PORTS
 from gradloom.core.nodes.declaration import NodeError

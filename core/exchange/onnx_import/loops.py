@@ -8,9 +8,9 @@ import numpy as np
 
 from gradloom.core.exchange.onnx_import.conversion import convert_graph
 from gradloom.core.exchange.onnx_import.drafting import Drafter
-from gradloom.core.exchange.onnx_import.model_file import names_read
 from gradloom.core.exchange.onnx_import.operation import Operation, Scope, converts
 from gradloom.core.exchange.onnx_import.values import Known, Operand, UnsupportedError, Wire
+from gradloom.core.exchange.onnx_wiring import names_read
 
 _MOST_ITERATIONS = 10_000
 

@@ -1,7 +1,7 @@
 """Takes the bytes of an ONNX model apart, trusting none of them."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path, PureWindowsPath
 
@@ -11,6 +11,7 @@ from onnx import helper, numpy_helper
 
 from gradloom.core.dtypes import Array
 from gradloom.core.errors import FileError
+from gradloom.core.exchange.onnx_wiring import names_read
 from gradloom.core.limits import MAX_NODES, require_memory
 
 STANDARD_DOMAINS = ("", "ai.onnx")
@@ -99,16 +100,6 @@ def _external_bytes(tensor: onnx.TensorProto, folder: Path | None) -> bytes:
             return file.read(length)
     except (OSError, ValueError, RuntimeError) as error:
         raise FileError(f"{subject}, which cannot be read: {error}.") from None
-
-
-def names_read(node: onnx.NodeProto) -> Iterator[str]:
-    """Its inputs, and what the graphs inside it take from outside."""
-    yield from filter(None, node.input)
-    for graph in (a.g for a in node.attribute if a.HasField("g")):
-        own = {value.name for value in graph.input} | {value.name for value in graph.initializer}
-        own.update(name for inner in graph.node for name in inner.output)
-        read = [name for inner in graph.node for name in names_read(inner)]
-        yield from (name for name in (*read, *(o.name for o in graph.output)) if name not in own)
 
 
 def ordered_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gradloom.core.dtypes import FLOATS, Array
+from gradloom.core.exchange.filters import swap_channels
 from gradloom.core.exchange.onnx_import.drafting import Drafter
 from gradloom.core.exchange.onnx_import.operation import Operation, converts
 from gradloom.core.exchange.onnx_import.values import Known, Operand, UnsupportedError, fixed
@@ -119,8 +120,7 @@ def _conv_transpose(d: Drafter, o: Operation) -> Operand:
     if is_signal := weight.ndim == 3:
         x, weight = d.reshape(x, (*x.shape, 1)), weight[..., None]
         axes.append(_Axis(1, 1, 1, 0, 0))
-    grouped = weight.reshape(groups, -1, *weight.shape[1:]).swapaxes(1, 2)
-    y = _filters(d, o, "ConvTranspose2D", x, grouped.reshape(-1, *grouped.shape[2:]), axes)
+    y = _filters(d, o, "ConvTranspose2D", x, swap_channels(weight, groups), axes)
     for place, crop in enumerate(crops, 2):
         y = d.cut(y, place, *crop) if any(crop) else y
     return d.reshape(y, y.shape[:3]) if is_signal else y

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gradloom.core.dtypes import Array, numpy_dtype
+from gradloom.core.dtypes import numpy_dtype
+from gradloom.core.exchange.filters import swap_channels
 from gradloom.core.exchange.pytorch.spelling import (
     Code,
     bracketed,
@@ -90,14 +91,9 @@ def _convolution(kind: str, step: Step, x: Operand, *, filters: int, **settings:
     )
     weights = _as_stored(step)
     if kind == "ConvTranspose2d":
-        weights["weight"] = Weight(step.leaves["weight"], partial(_by_input, settings["groups"]))
+        swap = partial(swap_channels, groups=settings["groups"])
+        weights["weight"] = Weight(step.leaves["weight"], swap)
     return call(step.hold(layer, weights), x)
-
-
-def _by_input(groups: int, weight: Array) -> Array:
-    filters, seen, *window = weight.shape
-    swapped = weight.reshape(groups, filters // groups, seen, *window).swapaxes(1, 2)
-    return swapped.reshape(groups * seen, filters // groups, *window)
 
 
 def _pooling(

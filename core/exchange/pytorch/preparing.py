@@ -14,7 +14,8 @@ def prepare(columns, names=FEATURES) -> Tensor:
     for name in names:
         fitted = FEATURES[name]
         if "labels" in fitted:  # a missing label counts as the commonest, an unseen one as none
-            cells = [fitted["commonest"] if c is None or c != c else str(c) for c in columns[name]]
+            cells = [fitted["commonest"] if c is None or c != c else c for c in columns[name]]
+            cells = [c if isinstance(c, str) else str(c).removesuffix(".0") for c in cells]
             parts.append(np.array([[c == label for label in fitted["labels"]] for c in cells]))
         else:  # a missing number counts as the mean
             scaled = (np.asarray(columns[name], float) - fitted["mean"]) / fitted["deviation"]

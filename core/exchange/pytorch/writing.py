@@ -9,12 +9,16 @@ from gradloom.core.errors import GradloomError, GraphError
 from gradloom.core.exchange.outcomes import Exported
 from gradloom.core.exchange.pytorch.listing import EMPTY, Subject, assemble, list_source
 from gradloom.core.exchange.pytorch.model import Classes, write_classes
+from gradloom.core.graph.budget import require_room
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.leaves import required_value
 from gradloom.core.graph.lowered import Leaf
 from gradloom.core.graph.sources import FileData
+from gradloom.core.ir.types import tensor_bytes
+from gradloom.core.limits import require_memory
 
 _IMPORTED = {"torch", "numpy", "safetensors", *sys.stdlib_module_names}
+_COPIES = 3  # the arrays, the bytes of each, and the file's
 
 
 def module_source(document: Document) -> str:
@@ -71,6 +75,9 @@ def _complete_classes(subject: Subject) -> Classes:
 def _state_dict(document: Document, classes: Classes) -> bytes:
     from safetensors.numpy import save
 
+    leaves = [w.source for w in classes.weights.values() if isinstance(w.source, Leaf)]
+    require_room(leaves)
+    require_memory(_COPIES * sum(tensor_bytes(leaf.type) for leaf in leaves), "Writing the weights")
     tensors = {}
     for key, weight in classes.weights.items():
         source = weight.source

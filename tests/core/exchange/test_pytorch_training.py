@@ -96,16 +96,29 @@ def test_the_file_runs_as_a_script_and_does_nothing_when_imported(name, tmp_path
     assert torch.load(tmp_path / "my model.trained.pt")
 
 
+def test_a_name_without_py_gets_it(tmp_path):
+    written = write_model(ComputeGraph.load("example:xor")._document, tmp_path / "net", "pytorch")
+    assert sorted(tmp_path.iterdir()) == written.paths
+    assert [path.name for path in written.paths] == ["net.py", "net.safetensors"]
+
+
 @pytest.mark.parametrize("window", [0, 3])
 def test_the_helpers_prepare_rows_as_the_canvas_does(window, tmp_path):
     sizes = [None if n == 4 else n * 1.5 for n in range(30)]
     towns = [None if n == 7 else ["Oslo", "Rome", "Rome"][n % 3] for n in range(30)]
-    columns = {"size": sizes, "town": towns, "price": [100.5 + n * n for n in range(30)]}
+    floors = [float(n % 2) for n in range(30)]  # as pandas holds whole numbers with gaps
+    columns = {
+        "size": sizes,
+        "town": towns,
+        "floor": floors,
+        "price": [100.5 + n * n for n in range(30)],
+    }
     rows = [list(columns), *zip(*columns.values(), strict=True)]
     path = tmp_path / "homes.csv"
     path.write_text("\n".join(",".join("" if c is None else str(c) for c in row) for row in rows))
     g = ComputeGraph()
     uses = ColumnUse("size", "feature"), ColumnUse("town", "feature"), ColumnUse("price", "target")
+    uses += (ColumnUse("floor", "feature", "category"),)
     g._document.data_source = FileData(path, uses, "regression", window)
     data = load_dataset(g._document)
     x = g.add_input(("batch", *data.features.shape[1:]))
