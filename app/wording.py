@@ -99,10 +99,6 @@ def literal(text: str) -> str:
     return text.replace("&", "&&").replace("\t", " ")
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def unexpected(error: BaseException) -> str:
     if isinstance(error, MemoryError):
         return OUT_OF_MEMORY

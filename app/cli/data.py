@@ -7,7 +7,8 @@ import typer
 from gradloom.app.cli.options import AsJson
 from gradloom.app.cli.output import plain, print_json, print_table, results, warn
 from gradloom.app.cli.reading import DATA_HELP, fetched, reading_data, with_reading_options
-from gradloom.app.wording import counted, elided
+from gradloom.app.wording import elided
+from gradloom.core.data.table import counted
 from gradloom.core.graph.sources import FileData, Reading
 
 if TYPE_CHECKING:

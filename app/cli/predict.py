@@ -15,7 +15,7 @@ from gradloom.app.cli.options import (
 )
 from gradloom.app.cli.output import print_json, say, warn
 from gradloom.app.cli.reading import DATA_HELP, fetched, reading_data, with_reading_options
-from gradloom.app.wording import counted
+from gradloom.core.data.table import counted
 from gradloom.core.graph.sources import Reading, files_of
 
 

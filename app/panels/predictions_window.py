@@ -13,12 +13,13 @@ from gradloom.app.widgets.activity import Interlude
 from gradloom.app.widgets.basics import label, named
 from gradloom.app.widgets.text_table import Notes, TextTable
 from gradloom.app.widgets.tool_window import ToolWindow
-from gradloom.app.wording import counted, elided
+from gradloom.app.wording import elided
 from gradloom.app.workers.client import Worker
 from gradloom.app.workers.data import DataReader
 from gradloom.app.workers.engine import Engine
 from gradloom.app.workers.predicting import predict
 from gradloom.app.workers.serve import Failure
+from gradloom.core.data.table import counted
 from gradloom.core.graph.sources import Reading
 from gradloom.core.scoring.predictions import Predictions
 

@@ -11,11 +11,12 @@ from gradloom.app.training.passes import PassController
 from gradloom.app.widgets.activity import Activity, link
 from gradloom.app.widgets.basics import label, named
 from gradloom.app.widgets.text_table import Notes
-from gradloom.app.wording import counted, tooltip
+from gradloom.app.wording import tooltip
 from gradloom.app.workers.client import Worker
 from gradloom.app.workers.engine import Engine
 from gradloom.app.workers.serve import Remark
 from gradloom.app.workspace import Workspace
+from gradloom.core.data.table import counted
 
 _BAR_STEPS = 1000
 _NOTES_WIDTH = 620

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gradloom.app.sweeps.trials import by_sweep
-from gradloom.app.wording import counted, score_text
+from gradloom.app.wording import score_text
+from gradloom.core.data.table import counted
 from gradloom.core.graph.differences import ABSENT, data_facts, differences, training_facts
 from gradloom.core.graph.runs import Run, best_trial
 from gradloom.core.graph.sources import FileData
