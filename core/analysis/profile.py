@@ -1,5 +1,6 @@
 """What the analysis needs to know about an array of data, without keeping its rows."""
 
+import math
 import zlib
 from dataclasses import dataclass, replace
 
@@ -34,7 +35,7 @@ def profile(array: Array, columns: bool = True) -> Profile:
         return known
     table = array.reshape(len(array), array.size // len(array))
     with np.errstate(all="ignore"):
-        sample = table[:: -(-len(table) // _SAMPLED_ROWS)].astype(np.float64)
+        sample = table[:: math.ceil(len(table) / _SAMPLED_ROWS)].astype(np.float64)
         return replace(
             known,
             fingerprints=_fingerprints(table, sample),

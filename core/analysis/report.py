@@ -63,7 +63,7 @@ class Analysis(Outline):
     _dead: Sequence[str] = field(repr=False)
     _severing: Mapping[Wire, Edge] = field(repr=False)
     _onward: Mapping[str, Sequence[str]] = field(repr=False)
-    """The top-level nodes that each node or parameter can get a gradient from."""
+    """For each node or parameter, the nodes that read it and can pass a gradient back."""
     _states: Mapping[str, GradientState] = field(repr=False)
     _ranges: Mapping[str, Tree[ValueRange]] = field(repr=False)
 

@@ -3,7 +3,15 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from gradloom.core.analysis.checks import data, gradients, hazards, memory, structure, symmetry
+from gradloom.core.analysis.checks import (
+    data,
+    gradients,
+    hazards,
+    losses,
+    memory,
+    structure,
+    symmetry,
+)
 from gradloom.core.analysis.findings import SEVERITIES, Finding
 from gradloom.core.analysis.profile import Profile, profile
 from gradloom.core.analysis.ranges.interval import limits
@@ -23,14 +31,14 @@ from gradloom.core.ir.program import Value
 from gradloom.core.ir.trees import flatten, map_tree
 from gradloom.core.ir.types import TensorType
 
-_CAN_BLOCK = (structure.problems, hazards.domains, data.labels_out_of_range)
+_CAN_BLOCK = (structure.problems, hazards.domains, losses.labels_out_of_range)
 _ALWAYS = (*_CAN_BLOCK, structure.dtype_risks, memory.oversized_tensors, hazards.overflows)
 _FOR_TRAINING = (
     structure.suspicious_broadcasts,
     gradients.severed_loss_terms,
     symmetry.symmetric_layers,
-    data.double_softmaxes,
-    data.binary_targets_out_of_range,
+    losses.double_softmaxes,
+    losses.binary_targets_out_of_range,
     data.unscaled_inputs,
     data.suspicious_columns,
 )

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from gradloom.core.analysis.findings import Impact
 from gradloom.core.analysis.gradient_flow import GradientFlow
 from gradloom.core.analysis.index import ProgramIndex, is_view
@@ -54,10 +56,9 @@ class Study:
 
     @cached_property
     def ranges(self) -> Ranges:
-        leaves = {
-            v: self._leaf_range(self.lowered.leaves[k]) for k, v in self.lowered.leaf_values.items()
-        }
-        return Ranges(self.index, self.lowered.builder.ops, leaves)
+        with np.errstate(all="ignore"):  # a bound that overflows is infinite, and that is no fault
+            leaves = {value: self._leaf_range(leaf) for value, leaf in self.leaf_of.items()}
+            return Ranges(self.index, self.lowered.builder.ops, leaves)
 
     @cached_property
     def leaf_of(self) -> dict[Value, Leaf]:

@@ -10,6 +10,7 @@ for _module in (
     "ends",
     "layers",
     "convolution",
+    "pooling",
     "normalization",
     "sequences",
     "activations",

@@ -184,6 +184,8 @@ def node_type(
         ports = [p for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
         keywords = {p.name for p in parameters if p.kind is p.KEYWORD_ONLY}
         by_name = {setting.name: setting for setting in settings}
+        if any(p.kind is p.VAR_KEYWORD for p in parameters):
+            keywords |= set(by_name)
         if name in NODE_TYPES or keywords != set(by_name):
             raise TypeError(f"{name} must be declared once, with a keyword for each setting.")
         NODE_TYPES[name] = NodeType(

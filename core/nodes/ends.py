@@ -54,7 +54,8 @@ def parameter(
     b: NodeBuilder, *, shape: tuple[int, ...], dtype: str, trainable: bool, init: str
 ) -> Value:
     """A tensor of weights that training adjusts."""
-    fan_in, fan_out = (1, 1, *shape)[-2:] if len(shape) != 1 else shape * 2
+    fan_out = shape[-1] if shape else 1
+    fan_in = shape[-2] if len(shape) > 1 else fan_out
     initializer = Initializer(init, fan_in, fan_out)
     return b.parameter("", TensorType(shape, dtype), initializer, trainable)
 

@@ -123,7 +123,7 @@ def one_hot(b: NodeBuilder, indices: Value, *, classes: int, dtype: str) -> Valu
             "What fills the margin: the value, the mirrored interior, the edge, or the far side.",
             options=("constant", "reflect", "edge", "wrap"),
         ),
-        Number("value", 0.0, "The filling in constant mode."),
+        Number("value", 0.0, "The filling in constant mode.", may_be_nan=True),
     ],
 )
 def pad(

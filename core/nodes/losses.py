@@ -5,7 +5,7 @@ import numpy as np
 from gradloom.core.ir.primitives.reductions import ArgExtreme
 from gradloom.core.ir.primitives.softmax import CrossEntropy
 from gradloom.core.ir.program import Value
-from gradloom.core.ir.types import ShapeError, shapes_match
+from gradloom.core.ir.types import Shape, ShapeError, shapes_match
 from gradloom.core.nodes.declaration import Family, Metric, NodeBuilder, NodeError, node_type
 from gradloom.core.nodes.list_settings import Tensor
 from gradloom.core.nodes.settings import Number
@@ -40,14 +40,22 @@ def _logit_accuracy(b: NodeBuilder, logits: Value, target: Value, **_: object) -
     return _share_equal(b, logits > 0, target > 0.5)
 
 
-def _classes_last(b: NodeBuilder, logits: Value, labels: Value) -> Value:
+def class_axis(logits: Shape, labels: Shape) -> int:
     """Classes lie on the last axis, or on axis 1 as in PyTorch's N,C,H,W images."""
+    without_axis_1 = (*logits[:1], *logits[2:])
+    if len(logits) < 3 or not shapes_match(without_axis_1, labels):
+        return -1
+    if len(logits) > 3:
+        return 1
+    # Both layouts may fit a sequence. The last axis wins, unless only the other fits for certain.
+    is_certain = labels[1] == logits[2] != logits[1]
+    return 1 if is_certain or not shapes_match(logits[:-1], labels) else -1
+
+
+def _classes_last(b: NodeBuilder, logits: Value, labels: Value) -> Value:
     if logits.rank == 0:
         raise ShapeError("the logits need an axis of classes")
-    if logits.rank > 2 and shapes_match((logits.shape[0], *logits.shape[2:]), labels.shape):
-        is_sequence = logits.rank == 3 and shapes_match(logits.shape[:-1], labels.shape)
-        return logits if is_sequence else b.move_axis(logits, 1, -1)
-    return logits
+    return b.move_axis(logits, class_axis(logits.shape, labels.shape), -1)
 
 
 def _class_accuracy(b: NodeBuilder, logits: Value, labels: Value, **_: object) -> Value:
@@ -81,9 +89,8 @@ def cross_entropy(
     if class_weights is None:
         return _weighted(b.mean(losses), weight)
     table = np.array(class_weights, np.float64)
-    if not shapes_match(table.shape, logits.shape[-1:]) or not np.all(
-        (table >= 0) & (table < np.inf)
-    ):
+    is_usable = np.all((table >= 0) & (table < np.inf))
+    if not is_usable or not shapes_match(table.shape, logits.shape[-1:]):
         raise NodeError(f"needs {logits.shape[-1]} class_weights, finite and not negative")
     shares = b.gather(b.constant(table, logits.dtype), labels)
     total = b.sum(shares)

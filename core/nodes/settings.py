@@ -7,6 +7,7 @@ zero units, is kept, and `problem` explains it as a finding.
 import math
 import re
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -17,8 +18,6 @@ from gradloom.core.dtypes import DTYPES
 from gradloom.core.limits import MAX_RANK
 
 NON_FINITE = ("nan", "inf", "-inf")
-_COEFFICIENTS = ("scalar", "alpha", "beta")
-"""For these, NaN stands for a value that an imported file did not keep."""
 _LARGEST_INTEGER = 2**63 - 1
 
 
@@ -124,6 +123,8 @@ class Integer(Setting):
 @dataclass(frozen=True)
 class Number(Setting):
     bounds: tuple[float, float] | None = None
+    may_be_nan: bool = False
+    """Otherwise NaN stands for a value that an imported file did not keep."""
 
     def _validate(self, value: object) -> float:
         if isinstance(value, str) and value in NON_FINITE:
@@ -148,11 +149,14 @@ class Number(Setting):
         return value if value is None or math.isfinite(value) else repr(value)
 
     def problem(self, value: float | None) -> str | None:
-        if value is not None and math.isnan(value) and self.name in _COEFFICIENTS:
-            return "a number. It is not known, so enter it"
-        if value is None or self.bounds is None or self.bounds[0] <= value <= self.bounds[1]:
+        if value is None:
             return None
+        if self.bounds is None:
+            is_unknown = math.isnan(value) and not self.may_be_nan
+            return "a number. It is not known, so enter it" if is_unknown else None
         low, high = self.bounds
+        if low <= value <= high:
+            return None
         return f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
 
     def _schema(self) -> dict[str, Any]:
@@ -180,7 +184,8 @@ class Dtype(Choice):
 
     def _validate(self, value: object) -> str:
         if isinstance(value, np.dtype | type):
-            value = np.dtype(value).name
+            with suppress(TypeError):  # such as np.floating, which is no one dtype
+                value = np.dtype(value).name
         return super()._validate(value)
 
 

@@ -47,10 +47,7 @@ def evaluate(
     _require_finite(outputs[: len(rows)])
     if predictor.is_classifier:
         wanted = dataset.features if dataset.target is None else dataset.target
-        has_one_each = outputs[0].size == wanted[0].size  # such as a yes or no for each pixel
-        outputs = predictor.probabilities(
-            outputs.reshape(len(outputs), -1, 1) if has_one_each else outputs
-        )
+        outputs = predictor.probabilities(outputs, has_one_each=outputs[0].size == wanted[0].size)
     if dataset.target is None:
         redrawn = outputs[..., -1] if predictor.is_classifier else outputs
         return _of_reconstruction(dataset, part, rows, redrawn)

@@ -58,7 +58,7 @@ def predict_file(
     if not is_finite.all():
         warnings.append(f"{(~is_finite).sum():,} rows gave NaN or infinity and have no prediction.")
     if predictor.is_classifier:
-        probabilities = predictor.probabilities(outputs)
+        probabilities = _of_known_classes(predictor.probabilities(outputs), fitted)
         answers = _classes(probabilities, fitted)
         extras = _as_columns("confidence", probabilities.max(axis=-1).round(4))
     elif not predictor.has_known_task and outputs.ndim == 2 and outputs.shape[1] > 1:
@@ -89,23 +89,29 @@ def _forecast(predictor: Predictor, new: NewRows, fitted: Preprocessing) -> None
     for example in range(len(new.rows) - new.forecasts, len(new.rows) - 1):
         output = predictor.outputs({n: a[example : example + 1] for n, a in new.arrays.items()})
         if predictor.is_classifier:
-            output = np.arange(len(fitted.labels)) == predictor.probabilities(output).argmax()
+            best = _of_known_classes(predictor.probabilities(output), fitted).argmax()
+            output = np.arange(len(fitted.labels)) == best
         ends = np.cumsum([target.width for target in fitted.targets])
         if output.size == ends[-1]:
             parts = zip(fitted.targets, np.split(output.ravel(), ends[:-1]), strict=True)
             new.feed_back(example, {target.name: part for target, part in parts})
 
 
-def _classes(probabilities: Array, fitted: Preprocessing | None) -> Columns:
+def _of_known_classes(probabilities: Array, fitted: Preprocessing | None) -> Array:
+    """A model may score more classes than the target has. Those are never the answer."""
     if fitted is None:
-        return _as_columns("prediction", probabilities.argmax(axis=-1))
+        return probabilities
     if probabilities.shape[-1] < len(fitted.labels):
         raise GraphError(
             f"The output scores {probabilities.shape[-1]} classes, "
             f"but the target has {len(fitted.labels)}."
         )
-    best = probabilities[..., : len(fitted.labels)].argmax(axis=-1)
-    return _as_columns("prediction", np.array(fitted.labels, object)[best])
+    return probabilities[..., : len(fitted.labels)]
+
+
+def _classes(probabilities: Array, fitted: Preprocessing | None) -> Columns:
+    best = probabilities.argmax(axis=-1)
+    return _as_columns("prediction", np.array(fitted.labels, object)[best] if fitted else best)
 
 
 def _numbers(outputs: Array, fitted: Preprocessing | None) -> Columns:

@@ -1,6 +1,8 @@
 """Runs a document's output over any number of rows, and reads it as an answer."""
 
+import math
 from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
 
@@ -9,6 +11,8 @@ from gradloom.core.dtypes import Array
 from gradloom.core.errors import GraphError
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.feeding import fit_rows
+from gradloom.core.limits import require_memory
+from gradloom.core.scoring.readout import Readout, readout
 from gradloom.core.training.inference import Inference
 from gradloom.core.training.step_program import scored_loss
 
@@ -18,6 +22,7 @@ _BATCH_LIMITS = 16, 4096
 
 class Predictor:
     def __init__(self, document: Document, device: str | None = None) -> None:
+        self._document = document
         self._graph = graph = document.graph
         if (output := graph.output_node()) is None:
             raise GraphError("The graph has no Output, and no loss with a prediction wired to it.")
@@ -29,11 +34,8 @@ class Predictor:
         maker = output
         while maker.type == "Output" or maker.is_bypassed:
             maker = graph.nodes[graph.parents(maker.id)[0]]
-        readers = {graph.nodes[child].type for child in graph.children(maker.id)}
-        self._gives_probabilities = (
-            maker.type in ("Softmax", "Sigmoid") or "BinaryCrossEntropy" in readers
-        )
         scored, fitted = scored_loss(graph), document.preprocessing
+        self._loss = scored[0] if scored else None
         self._classes = len(fitted.labels) if fitted else 0
         self._is_fitted_as_number = scored is not None and scored[1].name == "rmse"
         if fitted is not None:
@@ -63,21 +65,32 @@ class Predictor:
             report(start + size)
         return np.concatenate(batches)[:rows]
 
-    def probabilities(self, outputs: Array) -> Array:
-        """With the classes on the last axis."""
+    def probabilities(self, outputs: Array, has_one_each: bool | None = None) -> Array:
+        """With the classes on the last axis. Data with a target knows `has_one_each` best."""
+        if has_one_each is None:
+            has_one_each = not self._classes and self._readout.has_one_each
         scores = np.asarray(outputs, np.float64)
-        scores = scores[:, None] if scores.ndim == 1 else scores
+        if has_one_each or scores.ndim == 1:
+            scores = scores.reshape(len(scores), math.prod(scores.shape[1:]), 1)
+        else:
+            scores = np.moveaxis(scores, self._readout.class_axis, -1)
         if scores.shape[-1] == 1 and (outputs.dtype.kind in "iub" or self._is_fitted_as_number):
             count = self._classes or max(int(np.nan_to_num(scores).max(initial=0)) + 1, 2)
+            subject = f"Reading '{self._output.name}' as one of {count:,} classes"
+            require_memory(scores.nbytes * count, subject)
             nearest = np.clip(np.rint(scores), 0, count - 1)
             return np.asarray(nearest == np.arange(count), np.float64)
-        if self._gives_probabilities:
+        if self._readout.are_probabilities:
             return np.concatenate([1 - scores, scores], -1) if scores.shape[-1] == 1 else scores
         if scores.shape[-1] == 1:
             scores = np.concatenate([np.zeros_like(scores), scores], -1)
         with np.errstate(all="ignore"):
             weights = np.exp(scores - scores.max(-1, keepdims=True))
             return np.asarray(weights / weights.sum(-1, keepdims=True))
+
+    @cached_property
+    def _readout(self) -> Readout:
+        return readout(self._document, self._output, self._loss)
 
     def _batch_size(self, feeds: Mapping[int, Array]) -> int:
         declared = (self._graph.nodes[node_id].settings["shape"][0] for node_id in feeds)

@@ -1,9 +1,9 @@
 """Operations that their operands' ranges can drive to NaN or infinity."""
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator
 
+from gradloom.core.analysis.checks.function_domains import Hazard, has_steep_zero, hazard_of
 from gradloom.core.analysis.checks.stable_forms import fused_loss, stable_form
 from gradloom.core.analysis.findings import Confidence, Finding, format_range
 from gradloom.core.analysis.fixes import Configure, Fix, NewNode, insertion
@@ -20,7 +20,6 @@ _EPS = 1e-5
 _GUARD = 1e-7
 # float16 holds nothing much smaller.
 _FLOAT16_GUARD = 1e-4
-
 # Near 1, neither 16-bit dtype resolves much less.
 _COARSE_GUARD = 1e-2
 
@@ -31,72 +30,10 @@ _CONSEQUENCES = {
 }
 
 
-class Hazard(NamedTuple):
-    operand: int
-    complaint: str
-    is_certain: bool
-    floor: float | None = None
-    """A guard keeps the operand above this."""
-    ceiling: float | None = None
-
-
-def are_probabilities(x: Interval) -> bool:
-    """Inferred bounds allow for rounding, which carries a mean of probabilities a little past 1."""
-    return x.low >= 0 and x.high <= (1 if x.attained else 1.001)
-
-
-def _below(x: Interval, start: float, is_open: bool, complaint: str) -> Hazard | None:
-    if x.low > start or (x.low == start and (not is_open or (start == 0 and x.is_positive))):
-        return None
-    is_all_outside = x.high < start or (is_open and x.high == start)
-    return Hazard(0, complaint, x.attained or is_all_outside, floor=start)
-
-
-def _zero(x: Interval, operand: int, complaint: str) -> Hazard | None:
-    if not x.may_be_zero or x.is_positive:
-        return None
-    is_certain = x.number == 0 or (x.attained and 0 in (x.low, x.high))
-    return Hazard(operand, complaint, is_certain, floor=0.0 if x.low == 0 else None)
-
-
-def _hazard(op: Op, operands: Sequence[Interval]) -> Hazard | None:
-    x = operands[0]
-    match function_of(op):
-        case "log":
-            return _below(x, 0, True, "the log of 0 is infinite, and that of less is NaN")
-        case "log1p":
-            return _below(x, -1, True, "log1p of -1 is infinite, and of less is NaN")
-        case "sqrt":
-            return _below(x, 0, False, "the square root of a negative number is NaN")
-        case "divide" | "remainder" | "integer_divide" | "integer_remainder":
-            return _zero(operands[1], 1, "dividing by 0 has no finite result")
-        case "power":
-            exponent = operands[1]
-            is_whole = exponent.number is not None and exponent.number % 1 == 0
-            complaint = "a fractional power of a negative number is NaN"
-            found = None if is_whole else _below(x, 0, False, complaint)
-            if found is None and exponent.low < 0:
-                found = _zero(x, 0, "a negative power of 0 is infinite")
-            return found and found._replace(
-                is_certain=found.is_certain and exponent.number is not None
-            )
-        case "binary_cross_entropy" if not are_probabilities(x):
-            is_certain = x.attained or x.high < 0 or x.low > 1
-            return Hazard(0, "it needs probabilities from 0 to 1", is_certain, 0.0, 1.0)
-    return None
-
-
-def _has_steep_zero(op: Op, operands: Sequence[Interval]) -> bool:
-    """Whether it is finite at 0, which its operand can reach, but its slope there is not."""
-    function, x = function_of(op), operands[0]
-    is_root = function == "sqrt" or (function == "power" and 0 < operands[1].low < 1)
-    return is_root and x.may_be_zero and not x.is_positive
-
-
 def _masking_select(study: Study, op: Op) -> Op | None:
     """The Where that discards all of an operation's bad elements, if nothing else sees them."""
     guarded = study.ranges.guarded.get(op, {})
-    safe = {select for select, operands in guarded.items() if _hazard(op, operands) is None}
+    safe = {select for select, operands in guarded.items() if hazard_of(op, operands) is None}
     pending, seen, found = [op.result], {op.result}, None
     while pending and safe:
         value = pending.pop()
@@ -204,8 +141,8 @@ def domains(study: Study) -> Iterator[Finding]:
         if function_of(op) is None or _divides_by_peak(study, op):
             continue
         operands = [ranges[operand] for operand in op.operands]
-        if (hazard := _hazard(op, operands)) is None:
-            if _has_steep_zero(op, operands):
+        if (hazard := hazard_of(op, operands)) is None:
+            if has_steep_zero(op, operands):
                 steep.append((op, Hazard(0, "", False, floor=0.0), None))
         elif mask := _masking_select(study, op) or _flooring(study, op, operands[0]):
             steep.append((op, hazard, mask))

@@ -33,7 +33,7 @@ def _rising(
         y = y if is_exact else padded(y, dtype, _LIBRARY_ERROR)
         # A bound that is a round number is reached exactly, so that exp(0) stays 1.
         low, high = (low if x.low == 0 else y.low), (high if x.high == 0 else y.high)
-        peak = x.peak and (x.peak[0], float(function(x.peak[1])) * 0.99)
+        peak = x.peak and (x.peak[0], float(function(x.peak[1])) * 0.99)  # with room for rounding
         attained = x.attained and x.low >= domain_start
         return y._replace(
             low=max(low, image[0]), high=min(high, image[1]), attained=attained, peak=peak

@@ -73,6 +73,11 @@ def array_range(array: Array) -> Interval:
     return array_range(numbers)._replace(nan=True)
 
 
+def are_probabilities(x: Interval) -> bool:
+    """Inferred bounds allow for rounding, which carries a mean of probabilities a little past 1."""
+    return x.low >= 0 and x.high <= (1 if x.attained else 1.001)
+
+
 @cache
 def limits(dtype: str | None) -> tuple[float, float]:
     """The lowest and highest finite value."""

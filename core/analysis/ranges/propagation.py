@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-import numpy as np
-
 from gradloom.core.analysis.index import ProgramIndex, function_of, is_alias
 from gradloom.core.analysis.ranges import interval as arithmetic
 from gradloom.core.analysis.ranges.functions import RULES
@@ -43,8 +41,7 @@ class Ranges:
         self._guards = Guards(index, self.of)
         self._relations = Relations(index, self.of)
         self._loop_depth = 0
-        with np.errstate(all="ignore"):
-            self._follow(ops)
+        self._follow(ops)
 
     def _follow(self, ops: Sequence[Op]) -> None:
         for op in ops:

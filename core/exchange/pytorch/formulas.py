@@ -7,7 +7,7 @@ from typing import Any
 
 from gradloom.core.exchange.pytorch.spelling import Code, call, literal, torch_dtype, unless
 from gradloom.core.exchange.pytorch.step import Operand, Step, Translation
-from gradloom.core.ir.types import shapes_match
+from gradloom.core.nodes.losses import class_axis
 from gradloom.core.nodes.products import AxisPairs
 from gradloom.core.nodes.reductions import AxisList
 
@@ -83,9 +83,7 @@ def _position(method: str, _: Step, x: Operand, *, axis: int, keepdims: bool) ->
 def _cross_entropy(step: Step, logits: Operand, labels: Operand, *, class_weights: Any) -> str:
     scores: Code = logits
     classes = labels.as_index
-    is_sequence = logits.rank == 3 and shapes_match(logits.shape[:-1], labels.shape)
-    without_classes = (*logits.shape[:1], *logits.shape[2:])
-    if is_sequence or logits.rank < 2 or not shapes_match(without_classes, labels.shape):
+    if logits.rank != 2 and class_axis(logits.shape, labels.shape) == -1:
         scores = Code(f"{logits}.flatten(0, -2)" if logits.rank > 1 else f"{logits}[None]")
         classes = Code(f"{classes}.flatten()")
     table = class_weights and call(f"{logits}.new_tensor", list(class_weights))

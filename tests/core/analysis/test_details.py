@@ -250,3 +250,30 @@ def test_an_error_cannot_be_muted():
     sketch = Sketch("l = Log(y); Loss(h + l)")
     sketch.graph.mute("l", "numeric-domain")
     assert sketch.summary() == ["error numeric-domain l"]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_data_beyond_an_inputs_dtype_is_infinite_and_raises_no_warning(dtype):
+    sketch = Sketch("Loss(Dense(huge))", dtype, huge=DATA["x"] * 1e300)
+    assert sketch.analysis().value_range("huge").infinite
+
+
+@pytest.mark.parametrize("code", ["n = Loss(h, weight=N)", "n = Clip(h, min=N)", "n = h * N"])
+def test_a_setting_of_nan_is_an_error_but_as_a_filling(code):
+    nan = "float('nan')"
+    assert Sketch(code.replace("N", nan)).summary(True) == ["error invalid-setting n"]
+    assert Sketch(f"Pad(h, value={nan})").summary(True) == []
+
+
+def test_classes_come_before_a_named_time_axis():
+    g = ComputeGraph()
+    labels = g.add_input(("batch", "time"), dtype="int64", name="labels")
+    g.add_node("CrossEntropy", g.add_input(("batch", 3, "time"), name="logits"), labels)
+    g.configure("CrossEntropy_1", class_weights=[1, 2])
+    assert "needs 3 class_weights" in analyze(g).errors[0].message
+
+
+def test_a_family_of_dtypes_is_refused_by_name():
+    with pytest.raises(GraphError, match="must be one of"):
+        ComputeGraph().add_node("Input", dtype=np.floating)
