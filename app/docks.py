@@ -45,28 +45,32 @@ def add_docks(window: QMainWindow, panels: Mapping[str, QWidget]) -> dict[str, D
         dock.toggleViewAction().toggled.connect(lambda: soon.start())
         dock.toggleViewAction().triggered.connect(dock.raise_)
         dock.dockLocationChanged.connect(lambda: soon.start())
-    _widen_for_code(window, docks["Code"])
+    _widen_for_code(window, docks["Code"], docks["Nodes"])
     return docks
 
 
-def _widen_for_code(window: QMainWindow, code: Dock) -> None:
+def _widen_for_code(window: QMainWindow, code: Dock, palette: Dock) -> None:
     """Code needs more room than the inspector behind it, which gets its own width back."""
     other_width: int | None = None
+    palette_width = 0  # which gives way too, when the canvas can shrink no further
 
     def resize(width: int) -> None:
         sharers = [code, *window.tabifiedDockWidgets(code)]
         window.resizeDocks(sharers, [width] * len(sharers), Qt.Orientation.Horizontal)
 
     def follow(is_in_view: bool) -> None:
-        nonlocal other_width
+        nonlocal other_width, palette_width
         if is_in_view and other_width is None:
             wanted = min(_CODE_WIDTH, window.width() // 2)
             # It is wide already if the last launch ended with the code in view.
             other_width = code.width() if code.width() < wanted else _INSPECTOR_WIDTH
+            palette_width = palette.width()
             resize(max(wanted, code.width()))
         elif not is_in_view and other_width is not None:
             resize(other_width)
             other_width = None
+            if palette.width() < palette_width:
+                window.resizeDocks([palette], [palette_width], Qt.Orientation.Horizontal)
 
     code.visibilityChanged.connect(follow)
 

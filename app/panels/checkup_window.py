@@ -111,7 +111,10 @@ def _overfit_lines(found: CheckUp) -> list[Line]:
 
 
 def _sweep_lines(found: CheckUp, current: float) -> list[Line]:
-    ceiling = found.first_loss + (_HIGHEST_SHOWN - 1) * abs(found.first_loss)
+    # The first loss is that of other batches, which for a trained model may be far easier.
+    lowest = min((loss for loss in found.rate_losses if loss is not None), default=-np.inf)
+    start = max(found.first_loss, lowest)
+    ceiling = start + (_HIGHEST_SHOWN - 1) * abs(start)
     shown = [None if loss is None or loss > ceiling else loss for loss in found.rate_losses]
     curve = Series().extended(np.log10(found.rates), shown)
     if not len(curve):

@@ -24,7 +24,7 @@ _COLUMNS = ("Element", "Backward pass", "Finite differences")
 
 class GradientCheckWindow(ExperimentWindow):
     def __init__(self, parent: QWidget, experiment: Experiment[GradientCheck]) -> None:
-        super().__init__(parent, "gradient_check", "Gradient check", QSize(480, 340))
+        super().__init__(parent, "gradient_check", "Gradient Check", QSize(480, 340))
         self._experiment = experiment
         self._mark = Sign(24)
         self._verdict = named(label(wrap=True), "gradient_verdict", "Verdict")

@@ -27,7 +27,7 @@ _GESTURES = (
 
 class ShortcutsWindow(ToolWindow):
     def __init__(self, window: QMainWindow) -> None:
-        super().__init__(window, "shortcuts_window", "Shortcuts and gestures", QSize(900, 540))
+        super().__init__(window, "shortcuts_window", "Shortcuts and Gestures", QSize(900, 540))
         hint = "Search by name or by key"
         search = QLineEdit(placeholderText=hint)
         named(search, "shortcut_search", hint).textChanged.connect(self._filter)

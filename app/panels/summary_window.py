@@ -19,7 +19,7 @@ from gradloom.core.analysis.costs import ModelSummary, example_types
 
 class SummaryWindow(LowWindow):
     def __init__(self, parent: QWidget, workspace: Workspace, analyst: Worker[Analyst]) -> None:
-        super().__init__(parent, "summary_window", "Model summary", QSize(1000, 330))
+        super().__init__(parent, "summary_window", "Model Summary", QSize(1000, 330))
         self._workspace, self._analyst = workspace, analyst
         self._inquiry = Inquiry(self._summarize, self._take, self.isVisible)
         self.table = CostTable(workspace, "summary_table", "Cost of each node")

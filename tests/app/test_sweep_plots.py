@@ -90,3 +90,13 @@ def test_the_code_gets_room_and_gives_it_back(editor):
     editor.qtbot.waitUntil(lambda: docks["Code"].width() > 2 * width)
     docks["Inspector"].bring_up()
     editor.qtbot.waitUntil(lambda: docks["Inspector"].width() == width)
+
+
+def test_a_palette_that_the_code_squeezed_gets_its_width_back(editor):
+    docks = editor.window.docks
+    editor.window.centralWidget().setMinimumWidth(560)
+    width = docks["Nodes"].width()
+    docks["Code"].bring_up()
+    editor.qtbot.waitUntil(lambda: docks["Nodes"].width() < width)
+    docks["Inspector"].bring_up()
+    editor.qtbot.waitUntil(lambda: docks["Nodes"].width() == width)

@@ -1,5 +1,7 @@
 """The Gradients panel, the check-up, and what training hands to the workspace."""
 
+from dataclasses import replace
+
 import numpy as np
 from PySide6.QtCore import Qt
 
@@ -96,3 +98,13 @@ def test_the_toolbar_and_its_status_fit_a_small_screen(digits):
     status = digits.find("run_status")
     assert digits.window.width() == 1366
     assert status.width() >= status.fontMetrics().horizontalAdvance(status.text())
+
+
+def test_rates_that_stayed_finite_are_plotted_however_low_the_first_loss_was(digits):
+    digits.run("check_up")
+    checkup = digits.training.checkup
+    losses = [0.004] * (len(checkup.outcome.rates) - 1)
+    checkup.outcome = replace(checkup.outcome, first_loss=0.001, rate_losses=[*losses, None])
+    checkup.updated.emit()
+    plot = digits.find("sweep_plot")
+    assert plot.lines[0].series.values.tolist() == losses
