@@ -28,7 +28,7 @@ def _whole_numbers(value: object, expected: str) -> tuple[int, ...]:
 
 
 @dataclass(frozen=True)
-class Axes(Setting):
+class AxisNumbers(Setting):
     """A list of axes. A lone number is a list of one."""
 
     def _validate(self, value: object) -> tuple[int, ...]:
@@ -45,7 +45,7 @@ class Axes(Setting):
 
 
 @dataclass(frozen=True)
-class Sizes(Axes):
+class Sizes(AxisNumbers):
     """One number for every axis of an image, or one for each."""
 
     minimum: int = 1

@@ -7,13 +7,16 @@ from gradloom.core.ir.primitives.reductions import ArgExtreme, Extreme
 from gradloom.core.ir.program import Value
 from gradloom.core.ir.types import normalize_axis
 from gradloom.core.nodes.declaration import Family, NodeBuilder, node_type
-from gradloom.core.nodes.list_settings import Axes
+from gradloom.core.nodes.list_settings import AxisNumbers
 from gradloom.core.nodes.settings import Flag, Integer
 
 AxisList = tuple[int, ...] | None
 
 KEEPDIMS = Flag("keepdims", False, "Whether the reduced axes stay, with length 1.")
-_OVER_AXES = [Axes("axes", None, "The axes to reduce; none means all.", optional=True), KEEPDIMS]
+_OVER_AXES = [
+    AxisNumbers("axes", None, "The axes to reduce; none means all.", optional=True),
+    KEEPDIMS,
+]
 _ALONG_AXIS = [Integer("axis", -1, "The axis to search along."), KEEPDIMS]
 
 

@@ -12,7 +12,7 @@ from gradloom.core.ir.types import (
     quotient,
 )
 from gradloom.core.nodes.declaration import Family, NodeBuilder, NodeError, node_type
-from gradloom.core.nodes.list_settings import Axes
+from gradloom.core.nodes.list_settings import AxisNumbers
 from gradloom.core.nodes.settings import Dtype, Integer, Lengths
 
 
@@ -54,7 +54,11 @@ def flatten(b: NodeBuilder, x: Value) -> Value:
 @node_type(
     "Transpose",
     Family.SHAPE,
-    [Axes("axes", None, "The old axes in their new order; none reverses them.", optional=True)],
+    [
+        AxisNumbers(
+            "axes", None, "The old axes in their new order; none reverses them.", optional=True
+        ),
+    ],
     aliases=["Permute", "Swap axes"],
 )
 def transpose(b: NodeBuilder, x: Value, *, axes: tuple[int, ...] | None) -> Value:
@@ -80,7 +84,7 @@ def concat(b: NodeBuilder, first: Value, *more: Value, axis: int) -> Value:
     Family.SHAPE,
     [
         Lengths("shape", (2, 2), "The result's shape. A name stands for that axis of an Input."),
-        Axes("axes", (0,), "For each axis of x, the axis of the result that it becomes."),
+        AxisNumbers("axes", (0,), "For each axis of x, the axis of the result that it becomes."),
     ],
     aliases=["Expand"],
 )
