@@ -11,8 +11,7 @@ from gradloom.app import actions
 from gradloom.app.canvas.annotations import Annotations
 from gradloom.app.canvas.view import Canvas
 from gradloom.app.connections import connect_parts
-from gradloom.app.data.data_source import DataController
-from gradloom.app.data.importing import Importing
+from gradloom.app.data_source import DataController
 from gradloom.app.diagnosis import Diagnosis
 from gradloom.app.docks import add_docks
 from gradloom.app.menus import Menus
@@ -38,6 +37,7 @@ from gradloom.app.results.panel import ResultsPanel
 from gradloom.app.runs.panel import RunsPanel
 from gradloom.app.storage.exchanging import Exchanging
 from gradloom.app.storage.files import Files
+from gradloom.app.storage.importing import Importing
 from gradloom.app.storage.recovery import Recovery
 from gradloom.app.sweeps.controller import SweepController
 from gradloom.app.sweeps.sweep_window import SweepWindow

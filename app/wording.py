@@ -104,3 +104,7 @@ def unexpected(error: BaseException) -> str:
         return OUT_OF_MEMORY
     detail = str(error).strip().partition("\n")[0][:200]
     return f"Something unexpected went wrong ({type(error).__name__}: {detail})."
+
+
+def metric_name(metric: str | None) -> str:
+    return "RMSE" if metric == "rmse" else metric or "accuracy"

@@ -6,7 +6,7 @@ from PySide6.QtCore import QPointF, QRectF
 
 from gradloom.app.canvas.drawing import text_width
 from gradloom.app.levels import Level
-from gradloom.app.placing.layout import PORT_PITCH
+from gradloom.app.placing.node_size import ROW, WIDTH, node_height, row_top
 from gradloom.app.wording import elided, type_text
 from gradloom.core.analysis import Outline
 from gradloom.core.analysis.findings import Severity
@@ -15,11 +15,7 @@ from gradloom.core.graph.records import NodeRecord
 from gradloom.core.nodes import Family
 from gradloom.core.nodes.settings import Flag
 
-WIDTH = 148.0
-HEADER = 26.0
-ROW = PORT_PITCH
 INSET = 11.0
-_PADDING = 4.0
 _LONGEST_VALUE = 60
 
 
@@ -60,14 +56,6 @@ class Face:
     def port_center(self, port: int | None) -> QPointF:
         """None is the output."""
         return QPointF(WIDTH if port is None else 0, row_top(1 + (port or 0)) + ROW / 2)
-
-
-def row_top(row: int) -> float:
-    return HEADER + _PADDING + row * ROW
-
-
-def node_height(port_count: int) -> float:
-    return row_top(1 + max(1, port_count)) + _PADDING
 
 
 def face_of(

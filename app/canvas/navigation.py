@@ -2,7 +2,7 @@
 
 from PySide6.QtCore import QPointF
 
-from gradloom.app.canvas.placement import box_of
+from gradloom.app.placing.placement import box_of
 from gradloom.app.workspace import Workspace
 
 Direction = tuple[int, int]

@@ -7,11 +7,12 @@ from PySide6.QtGui import QColor, QPainter, QPainterPath, QPen
 from PySide6.QtWidgets import QGraphicsItem, QGraphicsRectItem, QStyleOptionGraphicsItem, QWidget
 
 from gradloom.app.canvas.drawing import canvas_font, draw_icon, draw_text, shows_detail, text_width
-from gradloom.app.canvas.face import HEADER, INSET, ROW, WIDTH, Face, row_top
+from gradloom.app.canvas.face import INSET, Face
 from gradloom.app.canvas.heat import Heat, heat_color, paint_tag
 from gradloom.app.canvas.stage import Stage
 from gradloom.app.canvas.wire_item import WireItem
 from gradloom.app.icons import ENTER_ICON, family_icon, icon, severity_icon
+from gradloom.app.placing.node_size import HEADER, ROW, WIDTH, row_top
 from gradloom.app.theme import theme
 
 _CORNER = 6.0

@@ -13,18 +13,18 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QApplication, QGraphicsView
 
-from gradloom.app.canvas.face import WIDTH, node_height
 from gradloom.app.canvas.mirroring import DocumentView
 from gradloom.app.canvas.node_item import NodeItem
-from gradloom.app.canvas.placement import beside, free_spot, held_at, whole
+from gradloom.app.canvas.palette_drags import dragged_block, dragged_type
 from gradloom.app.canvas.scene import Port
 from gradloom.app.canvas.wire_item import WireItem
 from gradloom.app.canvas.wiring import WireDrag
 from gradloom.app.changes import alters_graph
 from gradloom.app.diagnosis import Diagnosis
 from gradloom.app.editing import edits
-from gradloom.app.panels.palette import dragged_block, dragged_type
 from gradloom.app.placing.layout import Position
+from gradloom.app.placing.node_size import WIDTH, node_height
+from gradloom.app.placing.placement import beside, free_spot, held_at, whole
 from gradloom.app.training.passes import PassController
 from gradloom.app.widgets.notice import Callout
 from gradloom.app.workspace import Workspace

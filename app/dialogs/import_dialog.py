@@ -18,8 +18,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gradloom.app.data.data_source import title_of
-from gradloom.app.data.import_choices import ImportChoices
+from gradloom.app.data_source import title_of
 from gradloom.app.dialogs.import_contents import ImportContents
 from gradloom.app.dialogs.import_options import Edit, ImportOptions
 from gradloom.app.icons import icon, severity_icon
@@ -30,6 +29,7 @@ from gradloom.app.widgets.basics import Sign, label, named
 from gradloom.app.wording import elided
 from gradloom.app.workers.client import Worker
 from gradloom.app.workers.data import DataReader, Inspection
+from gradloom.app.workers.import_choices import ImportChoices
 from gradloom.app.workers.serve import Failure
 from gradloom.core.data import DataSummary
 

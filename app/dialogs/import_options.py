@@ -6,10 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from gradloom.app.data.data_source import is_there
-from gradloom.app.data.import_choices import ImportChoices
+from gradloom.app.data_source import is_there
 from gradloom.app.dialogs.option_form import OptionForm, PathPicker, Picker, counter, switch, words
 from gradloom.app.workers.data import Inspection
+from gradloom.app.workers.import_choices import ImportChoices
 from gradloom.core.graph.sources import FileData, Origin, Reading
 
 Edit = Callable[[ImportChoices], ImportChoices]

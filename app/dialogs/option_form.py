@@ -7,7 +7,7 @@ from typing import Any
 
 from PySide6.QtWidgets import QCheckBox, QFormLayout, QLabel, QLineEdit, QWidget
 
-from gradloom.app.data.data_source import is_there
+from gradloom.app.data_source import is_there
 from gradloom.app.dialogs.file_choosers import DATA_FILTER, ask_for_file, ask_for_folder
 from gradloom.app.widgets.basics import Counter, Dropdown, label, named
 

@@ -4,9 +4,9 @@ from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import replace
 from typing import Literal
 
-from gradloom.app.canvas.face import WIDTH, node_height
 from gradloom.app.placing.boxes import Box, Boxes, Piece, bounds, framed, leaders
 from gradloom.app.placing.layout import COLUMN_GAP, GRID, Position
+from gradloom.app.placing.node_size import WIDTH, node_height
 from gradloom.app.placing.tidying import Untidy
 from gradloom.app.workspace import Workspace
 from gradloom.core.graph.notes import Note

@@ -5,9 +5,9 @@ A run must have handed its weights back first, which `Blocks` sees to.
 
 from collections.abc import Callable, Collection
 
-from gradloom.app.canvas.placement import put_near
 from gradloom.app.placing import block_layout as layout
 from gradloom.app.placing.layout import ROW_PITCH, Position, laid_out, place_missing, places_of
+from gradloom.app.placing.placement import put_near
 from gradloom.app.workspace import Workspace
 from gradloom.core.errors import DataError
 from gradloom.core.graph import expanding, fragments, grouping, interfaces

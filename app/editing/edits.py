@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Collection
 
-from gradloom.app.canvas.placement import beside, free_spot, make_room
 from gradloom.app.placing.layout import ROW_PITCH, Position
+from gradloom.app.placing.placement import beside, free_spot, make_room
 from gradloom.app.workspace import Workspace
 from gradloom.core.graph import rewiring
 from gradloom.core.graph.fitting import Carried, port_for

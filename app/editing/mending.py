@@ -1,9 +1,9 @@
 """Applies a finding's fix, or mutes it. Each is one undo step."""
 
-from gradloom.app.canvas.placement import put_near
 from gradloom.app.diagnosis import Diagnosis
 from gradloom.app.levels import locate
 from gradloom.app.placing.layout import COLUMN_PITCH, Position, places_of
+from gradloom.app.placing.placement import put_near
 from gradloom.app.workspace import Workspace
 from gradloom.core.analysis import Finding
 from gradloom.core.graph.document import Document

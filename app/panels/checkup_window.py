@@ -6,11 +6,11 @@ import numpy as np
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtWidgets import QGridLayout, QHBoxLayout, QPushButton, QVBoxLayout, QWidget
 
+from gradloom.app.panels.experiment_window import ExperimentWindow
 from gradloom.app.theme import theme
 from gradloom.app.training.experiments import Experiment
 from gradloom.app.widgets.basics import label, named
 from gradloom.app.widgets.plot import Line, Plot
-from gradloom.app.widgets.tool_window import ExperimentWindow
 from gradloom.app.wording import number_text
 from gradloom.app.workspace import Workspace
 from gradloom.core.graph.curves import Series

@@ -5,9 +5,9 @@ from pathlib import Path
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QPushButton
 
-from gradloom.app.data.data_source import DataController, is_there, title_of
-from gradloom.app.data.importing import Importing
+from gradloom.app.data_source import DataController, is_there, title_of
 from gradloom.app.icons import severity_icon
+from gradloom.app.storage.importing import Importing
 from gradloom.app.widgets.basics import Sign, label, named
 from gradloom.app.wording import elided, tooltip
 from gradloom.core.data.downloads import DOWNLOADS, is_downloaded

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from PySide6.QtCore import Qt
 
-from gradloom.app.data.data_source import DataController, title_of
-from gradloom.app.data.importing import Importing
+from gradloom.app.data_source import DataController, title_of
+from gradloom.app.storage.importing import Importing
 from gradloom.app.widgets.basics import Dropdown
 from gradloom.app.wording import tooltip
 from gradloom.app.workspace import Workspace

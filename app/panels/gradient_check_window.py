@@ -11,10 +11,10 @@ from PySide6.QtWidgets import (
 )
 
 from gradloom.app.icons import icon, severity_icon
+from gradloom.app.panels.experiment_window import ExperimentWindow
 from gradloom.app.theme import theme
 from gradloom.app.training.experiments import Experiment
 from gradloom.app.widgets.basics import Sign, label, named
-from gradloom.app.widgets.tool_window import ExperimentWindow
 from gradloom.app.wording import number_text
 from gradloom.core.training.gradient_check import GradientCheck
 

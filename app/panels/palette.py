@@ -6,6 +6,7 @@ from PySide6.QtCore import QMimeData, QPoint, QSize, Qt, Signal
 from PySide6.QtGui import QColor, QIcon
 from PySide6.QtWidgets import QLineEdit, QMenu, QTreeWidget, QTreeWidgetItem, QVBoxLayout, QWidget
 
+from gradloom.app.canvas.palette_drags import BLOCK_MIME_TYPE, NODE_MIME_TYPE
 from gradloom.app.icons import family_icon, icon
 from gradloom.app.theme import theme, theme_events
 from gradloom.app.widgets.basics import named, placeholder
@@ -14,30 +15,17 @@ from gradloom.core.graph.fitting import COMMON, likeliest
 from gradloom.core.nodes import NODE_TYPES, Family
 from gradloom.core.nodes.search import match, match_type, without_guesses
 
-_MIME_TYPE = "application/x-gradloom-node-type"
-_BLOCK_MIME_TYPE = "application/x-gradloom-saved-block"
 _MY_BLOCKS = "My blocks"
-
-
-def dragged_type(mime: QMimeData) -> str | None:
-    """The node type that a drag from a palette carries."""
-    name = bytes(mime.data(_MIME_TYPE).data()).decode(errors="replace")
-    return name if name in NODE_TYPES else None
-
-
-def dragged_block(mime: QMimeData) -> str | None:
-    """The name of the saved block that a drag from a palette carries."""
-    return bytes(mime.data(_BLOCK_MIME_TYPE).data()).decode(errors="replace") or None
 
 
 class _TypeTree(QTreeWidget):
     def mimeTypes(self) -> list[str]:
-        return [_MIME_TYPE, _BLOCK_MIME_TYPE]
+        return [NODE_MIME_TYPE, BLOCK_MIME_TYPE]
 
     def mimeData(self, items: Sequence[QTreeWidgetItem]) -> QMimeData:
         mime = QMimeData()
         mime.setData(
-            _BLOCK_MIME_TYPE if _is_block(items[0]) else _MIME_TYPE, items[0].text(0).encode()
+            BLOCK_MIME_TYPE if _is_block(items[0]) else NODE_MIME_TYPE, items[0].text(0).encode()
         )
         return mime
 

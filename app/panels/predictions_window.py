@@ -5,7 +5,6 @@ from pathlib import Path
 from PySide6.QtCore import QSize
 from PySide6.QtWidgets import QHBoxLayout, QPushButton, QStackedWidget, QVBoxLayout, QWidget
 
-from gradloom.app.data.import_choices import changed_reading
 from gradloom.app.dialogs.file_choosers import ask_where_to_save
 from gradloom.app.requests import Request
 from gradloom.app.training.controller import TrainingController
@@ -17,6 +16,7 @@ from gradloom.app.wording import elided
 from gradloom.app.workers.client import Worker
 from gradloom.app.workers.data import DataReader
 from gradloom.app.workers.engine import Engine
+from gradloom.app.workers.import_choices import changed_reading
 from gradloom.app.workers.predicting import predict
 from gradloom.app.workers.serve import Failure
 from gradloom.core.data.table import counted

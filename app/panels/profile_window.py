@@ -4,10 +4,11 @@ from PySide6.QtCore import QSize, Qt
 from PySide6.QtWidgets import QHBoxLayout, QPushButton, QVBoxLayout, QWidget
 
 from gradloom.app.panels.cost_table import HINT, CostTable
+from gradloom.app.panels.experiment_window import ExperimentWindow
 from gradloom.app.summary_columns import profile_sheet
 from gradloom.app.training.profiler import Profiler
 from gradloom.app.widgets.basics import label, named
-from gradloom.app.widgets.tool_window import ExperimentWindow, LowWindow
+from gradloom.app.widgets.tool_window import LowWindow
 from gradloom.core.training.profiling import StepProfile
 
 _SHARE = 2

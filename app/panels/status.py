@@ -3,7 +3,7 @@
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtWidgets import QHBoxLayout, QProgressBar, QSizePolicy, QStatusBar, QWidget
 
-from gradloom.app.data.data_source import DataController
+from gradloom.app.data_source import DataController
 from gradloom.app.icons import severity_icon
 from gradloom.app.sweeps.controller import SweepController
 from gradloom.app.training.controller import Phase, TrainingController

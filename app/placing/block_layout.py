@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
-from gradloom.app.canvas.placement import put_near
 from gradloom.app.placing.layout import (
     COLUMN_PITCH,
     Placed,
@@ -12,6 +11,7 @@ from gradloom.app.placing.layout import (
     places_of,
     room_for,
 )
+from gradloom.app.placing.placement import put_near
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.model import GraphModel
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gradloom.app.runs.wording import capitalized, metric_name
+from gradloom.app.runs.wording import capitalized
 from gradloom.app.theme import theme
 from gradloom.app.widgets.plot import MARKERS, Line, Plot
-from gradloom.app.wording import elided
+from gradloom.app.wording import elided, metric_name
 from gradloom.core.graph.curves import Series
 from gradloom.core.graph.runs import Run
 

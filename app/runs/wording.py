@@ -4,13 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gradloom.app.sweeps.trials import by_sweep
-from gradloom.app.wording import score_text
+from gradloom.app.wording import metric_name, score_text
 from gradloom.core.data.table import counted
 from gradloom.core.graph.differences import ABSENT, data_facts, differences, training_facts
 from gradloom.core.graph.runs import Run, best_trial
 from gradloom.core.graph.sources import FileData
-
-_METRIC_NAMES = {"accuracy": "accuracy", "rmse": "RMSE"}
 
 
 class RunFigure(NamedTuple):
@@ -35,10 +33,6 @@ class ComparedRow(NamedTuple):
     subject: str
     texts: tuple[str, ...]
     """One for each run."""
-
-
-def metric_name(metric: str | None) -> str:
-    return _METRIC_NAMES.get(metric or "", metric or "accuracy")
 
 
 def capitalized(text: str) -> str:

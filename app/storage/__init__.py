@@ -1,1 +1,1 @@
-"""Opening, saving, autosaving and exporting documents."""
+"""Files in the window: opening, importing, saving, autosaving and exporting."""

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, TypeVar
 from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QFrame, QHBoxLayout
 
+from gradloom.app.dialogs.exchange_report import ExchangeReport
 from gradloom.app.dialogs.file_choosers import ask_where_to_save
 from gradloom.app.dialogs.questions import ask_to_replace_weights
-from gradloom.app.panels.exchange_report import ExchangeReport
 from gradloom.app.requests import Request
 from gradloom.app.storage.writing import revision_of
 from gradloom.app.widgets.activity import Activity

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from gradloom.app.data.data_source import is_there
+from gradloom.app.data_source import is_there
 from gradloom.app.system.preferences import preferences, recall
 
 _KEY = "recent_files"

@@ -8,9 +8,9 @@ from typing import Any, Literal
 import numpy as np
 
 from gradloom.app.results.plane import ticks
-from gradloom.app.runs.wording import metric_name
 from gradloom.app.sweeps.trials import trial_of
 from gradloom.app.widgets.plot import GOLDEN_RATIO, power_ticks
+from gradloom.app.wording import metric_name
 from gradloom.core.graph import variations
 from gradloom.core.graph.runs import Run
 from gradloom.core.graph.variations import Choices, Variation, value_text

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import QObject, QPointF, Qt, QTimer
 from PySide6.QtGui import QGuiApplication
 
-from gradloom.app.canvas.placement import whole
 from gradloom.app.dialogs.file_choosers import ask_where_to_save
 from gradloom.app.editing import arrange_edits
 from gradloom.app.editing.arrange_edits import on_grid
 from gradloom.app.placing.boxes import Piece
 from gradloom.app.placing.layout import GRID, Position
+from gradloom.app.placing.placement import whole
 from gradloom.app.system.preferences import preferences, recall_switch
 from gradloom.app.tools.auto_layout import AutoLayout
 from gradloom.app.tools.note_board import NoteBoard

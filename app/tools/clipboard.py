@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import QMimeData, QObject
 from PySide6.QtGui import QGuiApplication
 
-from gradloom.app.canvas.placement import whole
 from gradloom.app.placing.layout import Position, place_missing
+from gradloom.app.placing.placement import whole
 from gradloom.core.errors import GradloomError
 from gradloom.core.formats.document_file import decode_document, encode_document
 from gradloom.core.graph.document import Document

@@ -8,13 +8,13 @@ from PySide6.QtCore import QObject, QPointF, Qt
 from PySide6.QtGui import QKeySequence, QShortcut
 from PySide6.QtWidgets import QWidget
 
-from gradloom.app.canvas.face import WIDTH
 from gradloom.app.canvas.navigation import Direction, nearest_node, neighbour
-from gradloom.app.canvas.placement import beside, box_of, free_spot, held_at, whole
 from gradloom.app.canvas.scene import Port
 from gradloom.app.changes import alters_graph
 from gradloom.app.editing import edits
 from gradloom.app.placing.layout import Position
+from gradloom.app.placing.node_size import WIDTH
+from gradloom.app.placing.placement import beside, box_of, free_spot, held_at, whole
 from gradloom.app.tools import offers
 from gradloom.app.widgets.quick_search import Offer, QuickSearch
 from gradloom.core.graph.journal import Change

@@ -12,8 +12,8 @@ from functools import partial
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from gradloom.app.runs.history import RunHistory
 from gradloom.app.training.experiments import Experiment
+from gradloom.app.training.history import RunHistory
 from gradloom.app.training.leg import Leg
 from gradloom.app.training.messages import check_trainable, tell_engine_died, tell_outcome
 from gradloom.app.training.observations import Observations

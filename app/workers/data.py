@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from gradloom.app.data.import_choices import ImportChoices
+from gradloom.app.workers.import_choices import ImportChoices
 from gradloom.core.data import (
     DataSummary,
     Overview,

@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from gradloom.app.training.layers import LayerSizes, layer_sizes
 from gradloom.app.wording import readout_text
+from gradloom.app.workers.layer_sizes import LayerSizes, layer_sizes
 from gradloom.core.analysis import Finding
 from gradloom.core.data import Dataset, load_dataset
 from gradloom.core.dtypes import Array

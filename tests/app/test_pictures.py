@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from PySide6.QtGui import QColor, QImage
 
-from gradloom.app.canvas.face import WIDTH, node_height
 from gradloom.app.placing.layout import place_missing
+from gradloom.app.placing.node_size import WIDTH, node_height
 from gradloom.app.render import render_document
 from gradloom.app.theme import theme
 from gradloom.core.errors import FileError

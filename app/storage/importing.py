@@ -5,13 +5,13 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gradloom.app.data.data_source import is_there, title_of
-from gradloom.app.data.import_choices import ImportChoices
+from gradloom.app.data_source import is_there, title_of
 from gradloom.app.dialogs.file_choosers import DATA_FILTER, ask_for_file, ask_for_folder
 from gradloom.app.dialogs.import_dialog import ImportDialog
 from gradloom.app.dialogs.questions import ask_to_download, ask_what_for
 from gradloom.app.workers.client import Worker
 from gradloom.app.workers.data import DataReader
+from gradloom.app.workers.import_choices import ImportChoices
 from gradloom.core.data import DataSummary, origin_of
 from gradloom.core.data.downloads import DOWNLOADS, is_downloaded
 from gradloom.core.exchange.files import detect_format

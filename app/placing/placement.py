@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 from PySide6.QtCore import QPointF, QRectF
 
-from gradloom.app.canvas.face import HEADER, WIDTH, node_height
 from gradloom.app.placing.layout import COLUMN_PITCH, ROW_PITCH, Placed, Position, places_of
+from gradloom.app.placing.node_size import HEADER, WIDTH, node_height
 from gradloom.app.workspace import Workspace
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.model import GraphModel

@@ -1,1 +1,0 @@
-"""The user's data in the window: choosing it, importing it, and keeping its summary."""
