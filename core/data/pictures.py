@@ -15,7 +15,13 @@ from gradloom.core.data.array_columns import IMAGE, LABEL, chosen_kind, text_col
 from gradloom.core.data.array_tables import rows_by_part
 from gradloom.core.data.arrays import read_array_folder
 from gradloom.core.data.picture_folders import classes_and_splits, find_pictures, shown
-from gradloom.core.data.pixels import check_shape, decode, require_room, to_grey, upright_size
+from gradloom.core.data.pixels import (
+    check_shape,
+    decode,
+    require_picture_room,
+    to_grey,
+    upright_size,
+)
 from gradloom.core.data.progress import reporter
 from gradloom.core.data.request import ReadRequest
 from gradloom.core.data.table import Column, Table, listed
@@ -73,7 +79,7 @@ def _stack(paths: Sequence[Path], reading: Reading) -> tuple[Array, dict[int, st
     """The pictures that can be read, and by place why each other one cannot."""
     shape = reading.image_shape or (1, *_typical_size(paths))
     check_shape(shape)
-    require_room(len(paths), shape)
+    require_picture_room(len(paths), shape)
     stack, count = np.empty((len(paths), *shape), np.uint8), 0
     faults: dict[int, str] = {}
     report = reporter("Reading pictures", len(paths))
@@ -84,7 +90,7 @@ def _stack(paths: Sequence[Path], reading: Reading) -> tuple[Array, dict[int, st
             continue
         if len(pixels) > stack.shape[1]:
             if reading.image_shape is None:  # the first in colour
-                require_room(len(paths), (3, *shape[1:]))
+                require_picture_room(len(paths), (3, *shape[1:]))
                 stack = stack.repeat(3, axis=1)
             else:
                 pixels = to_grey(pixels)

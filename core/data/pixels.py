@@ -36,7 +36,7 @@ def check_shape(shape: ImageShape) -> None:
         )
 
 
-def require_room(count: int, shape: ImageShape, bytes_per_value: int = 1) -> None:
+def require_picture_room(count: int, shape: ImageShape, bytes_per_value: int = 1) -> None:
     require_memory(
         count * math.prod(shape) * bytes_per_value,
         f"Holding {count:,} pictures of {shape[1]}×{shape[2]}",
@@ -91,12 +91,12 @@ def fitted(stack: Array, shape: ImageShape | None) -> Array:
 
     if stack.shape[1] == 4:
         white = np.float32(1 if stack.dtype.kind == "f" and np.nanmax(stack) <= 1 else 255)
-        require_room(len(stack), stack.shape[1:], bytes_per_value=8)
+        require_picture_room(len(stack), stack.shape[1:], bytes_per_value=8)
         stack = _like(stack, white + (stack[:, :3] - white) * (stack[:, 3:] / white))
     if shape is None or shape == stack.shape[1:]:
         return np.ascontiguousarray(stack)
     check_shape(shape)
-    require_room(len(stack), shape, stack.itemsize)
+    require_picture_room(len(stack), shape, stack.itemsize)
     result, report = np.empty((len(stack), *shape), stack.dtype), reporter("Resizing", len(stack))
     for row, pixels in enumerate(stack):
         result[row] = [

@@ -11,7 +11,7 @@ from gradloom.core.data.encoding import UNSEEN, as_labels, encode, fit_encodings
 from gradloom.core.data.files import naming
 from gradloom.core.data.proposal import propose
 from gradloom.core.data.splits import quantile_strata, split_rows
-from gradloom.core.data.table import Column, Part, Table, listed, name_key
+from gradloom.core.data.table import Column, Part, Table, counted, listed, name_key
 from gradloom.core.data.validation_file import with_validation_file
 from gradloom.core.dtypes import Array
 from gradloom.core.errors import DataError
@@ -181,12 +181,9 @@ def _examples(
         is_example[:window] = False
     if not is_example.any():
         raise DataError(f"No row has a value for the target {listed([c.name for c in targets])}.")
-    left_out = (
-        "1 row has no target and is"
-        if lacking == 1
-        else (f"{lacking:,} rows have no target and are")
-    )
-    return np.flatnonzero(is_example), [f"{left_out} left out."] if lacking else []
+    verbs = "has no target and is" if lacking == 1 else "have no target and are"
+    notes = [f"{counted(lacking, 'row')} {verbs} left out."] if lacking else []
+    return np.flatnonzero(is_example), notes
 
 
 def _strata(task: Task, targets: Sequence[Column], rows: Array) -> Array:

@@ -7,7 +7,7 @@ from gradloom.app.panels.code_panel import CodePanel
 from gradloom.app.theme import theme
 from gradloom.app.workers.analyst import Analyst
 from gradloom.app.workspace import Workspace
-from gradloom.core.exchange.pytorch import module_source
+from gradloom.core.exchange.pytorch import write_pytorch
 from gradloom.core.formats.examples import open_document
 
 
@@ -36,7 +36,8 @@ def test_it_follows_edits_while_in_view_and_keeps_its_place(shown, qtbot):
     panel.show()
     qtbot.waitUntil(lambda: "self.scores" in panel.view.toPlainText())
     panel.findChild(QPushButton, "code_copy").click()
-    assert QApplication.clipboard().text() == module_source(workspace.document)
+    exported = write_pytorch(workspace.document, "model.py").files["model.py"]
+    assert QApplication.clipboard().text() == exported.decode()
 
 
 def test_it_scrolls_to_the_selected_node_and_colours_what_is_in_view(shown):

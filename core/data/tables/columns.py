@@ -13,7 +13,7 @@ from gradloom.core.data.tables.decimal_mark import DOUBTFUL, DecimalJudge, ambig
 from gradloom.core.data.tables.labels import WordGatherer, Words, label_column
 from gradloom.core.data.tables.numbers import NumberCells, NumberGatherer, missing_values, narrowed
 from gradloom.core.data.tables.rows import Batches
-from gradloom.core.data.tables.spellings import MISSING_VALUE, Mark
+from gradloom.core.data.tables.spellings import MISSING_VALUE, CellMark
 from gradloom.core.dtypes import Array
 from gradloom.core.errors import DataError
 from gradloom.core.graph.sources import Kind
@@ -78,7 +78,7 @@ class ColumnReader:
         self, batches: Batches, shown: set[int], numeric: list[int] | None
     ) -> tuple[dict[int, NumberCells], dict[int, Words]]:
         numbers, words, lines, rows = None, dict[int, WordGatherer](), [], 0
-        settled: dict[int, Mark] = {}
+        settled: dict[int, CellMark] = {}
         for batch in batches(settled):
             columns = batch.cells.get_columns()
             rows += len(batch.lines)
@@ -138,7 +138,7 @@ class ColumnReader:
                 if decimal is None:
                     raise ambiguity(self._place(rows[0], name), values[rows[0]], doubt)
                 values[rows] = as_thousands(values[rows])
-        if cells.marks[Mark.POINT] and cells.marks[Mark.COMMA]:
+        if cells.marks[CellMark.POINT] and cells.marks[CellMark.COMMA]:
             self.notes.append(f"Column {name!r:.60} has both decimal points and decimal commas.")
         if cells.percents:
             bare = cells.count - cells.percents
@@ -171,7 +171,7 @@ class ColumnReader:
         found = replace(words.numbers, values=words.numbers.values.copy())
         is_dropped = words.among(self.reading.missing)
         is_dropped |= np.isin(found.values, missing_values(self.reading.missing))
-        marks = np.bincount(found.marks, words.counts, len(Mark))
+        marks = np.bincount(found.marks, words.counts, len(CellMark))
         for doubt, mark in DOUBTFUL.items():
             if marks[doubt] and (decimal := judge.settle(marks, doubt)) != mark:
                 # As a label, a doubtful number can stay as it is written.

@@ -6,12 +6,15 @@ from typing import Literal
 import numpy as np
 
 from gradloom.core.data.table import AmbiguityError
-from gradloom.core.data.tables.spellings import Mark
+from gradloom.core.data.tables.spellings import CellMark
 from gradloom.core.dtypes import Array
 
 Decimal = Literal[".", ","]
 
-DOUBTFUL: dict[Mark, Decimal] = {Mark.POINT_OR_THOUSANDS: ".", Mark.COMMA_OR_THOUSANDS: ","}
+DOUBTFUL: dict[CellMark, Decimal] = {
+    CellMark.POINT_OR_THOUSANDS: ".",
+    CellMark.COMMA_OR_THOUSANDS: ",",
+}
 SETTLING_CELLS = 200
 """So many that show one mark settle their column, whatever else it holds."""
 
@@ -20,7 +23,7 @@ _CLEAR_MAJORITY = 10
 
 
 class DecimalJudge:
-    """A column is given as how many of its cells show each Mark."""
+    """A column is given as how many of its cells show each CellMark."""
 
     def __init__(self, chosen: Decimal | None, columns: Iterable[Array], expects_point: bool):
         self._chosen, self._expects_point = chosen, expects_point
@@ -33,15 +36,19 @@ class DecimalJudge:
             return self._chosen
         return next(iter(self._shown), None)
 
-    def settle(self, marks: Array, doubt: Mark) -> Decimal | None:
+    def settle(self, marks: Array, doubt: CellMark) -> Decimal | None:
         """The decimal mark for a column's doubtful cells; None if nothing shows it."""
         own = _shown(marks)
-        sure = marks[Mark.POINT] + marks[Mark.COMMA]
+        sure = marks[CellMark.POINT] + marks[CellMark.COMMA]
         if own is not None and (sure >= min(marks[doubt], SETTLING_CELLS) or own == self.decimal):
             return own
         if self._chosen or (self.decimal and not sure):
             return self.decimal
-        if self._expects_point and doubt == Mark.POINT_OR_THOUSANDS and not marks[Mark.COMMA]:
+        if (
+            self._expects_point
+            and doubt == CellMark.POINT_OR_THOUSANDS
+            and not marks[CellMark.COMMA]
+        ):
             return "."
         return own if own is not None and _CLEAR_MAJORITY * sure >= marks[doubt] else None
 
@@ -50,7 +57,7 @@ def as_thousands(values: Array) -> Array:
     return np.asarray(np.round(values.astype(np.float64) * 1000))
 
 
-def ambiguity(place: str, value: float, doubt: Mark) -> AmbiguityError:
+def ambiguity(place: str, value: float, doubt: CellMark) -> AmbiguityError:
     mark = DOUBTFUL[doubt]
     decimals = f"{value:.3f}"
     text, whole = decimals.replace(".", mark), decimals.replace(".", "")
@@ -63,7 +70,7 @@ def ambiguity(place: str, value: float, doubt: Mark) -> AmbiguityError:
 
 
 def _shown(marks: Array) -> Decimal | None:
-    points, commas = marks[Mark.POINT], marks[Mark.COMMA]
+    points, commas = marks[CellMark.POINT], marks[CellMark.COMMA]
     if points > _CLEAR_MAJORITY * commas:
         return "."
     return "," if commas > _CLEAR_MAJORITY * points else None

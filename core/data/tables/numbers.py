@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from gradloom.core.data.tables.decimal_mark import SETTLING_CELLS
-from gradloom.core.data.tables.spellings import MISSING_VALUE, Mark, parse_numbers
+from gradloom.core.data.tables.spellings import MISSING_VALUE, CellMark, parse_numbers
 from gradloom.core.dtypes import Array
 
 _FEW_VALUES = 10
@@ -20,9 +20,9 @@ class NumberCells:
     """One column's."""
 
     values: Array = field(default_factory=lambda: np.empty(0, np.float32))
-    marks: Array = field(default_factory=lambda: np.zeros(len(Mark), np.int64))
-    """How many cells show each Mark."""
-    doubts: list[tuple[int, Mark, Array]] = field(default_factory=list)
+    marks: Array = field(default_factory=lambda: np.zeros(len(CellMark), np.int64))
+    """How many cells show each CellMark."""
+    doubts: list[tuple[int, CellMark, Array]] = field(default_factory=list)
     """The cells that could hold thousands: from which row on, their mark, and a packed mask."""
     word_rows: list[Array] = field(default_factory=list)
     word_parts: list[pl.Series] = field(default_factory=list)
@@ -35,19 +35,19 @@ class NumberCells:
         return int(np.count_nonzero(~np.isnan(self.values)))
 
     @property
-    def settled_mark(self) -> Mark:
+    def settled_mark(self) -> CellMark:
         """The decimal mark, once so many cells have shown it that more would add nothing."""
-        points, commas = self.marks[Mark.POINT], self.marks[Mark.COMMA]
+        points, commas = self.marks[CellMark.POINT], self.marks[CellMark.COMMA]
         if max(points, commas) < SETTLING_CELLS or min(points, commas):
-            return Mark.NONE
-        return Mark.POINT if points else Mark.COMMA
+            return CellMark.NONE
+        return CellMark.POINT if points else CellMark.COMMA
 
     @property
     def words(self) -> pl.Series:
         """The cells that are neither numbers nor missing."""
         return pl.concat(self.word_parts) if self.word_parts else pl.Series(dtype=pl.String)
 
-    def doubtful_rows(self, mark: Mark) -> Array:
+    def doubtful_rows(self, mark: CellMark) -> Array:
         parts = [
             start + np.flatnonzero(np.unpackbits(mask))
             for start, found, mask in self.doubts
@@ -58,7 +58,7 @@ class NumberCells:
     @property
     def holds_codes(self) -> bool:
         """Whether they are digits whose leading zeros matter, as those of postcodes do."""
-        if not self.padded or self.marks[Mark.POINT :].any() or np.nanmin(self.values) < 0:
+        if not self.padded or self.marks[CellMark.POINT :].any() or np.nanmin(self.values) < 0:
             return False
         full = (self.values >= 10.0 ** min(self.padded_width - 1, 30)) & (
             self.values < 10.0 ** min(self.padded_width, 30)
@@ -97,7 +97,7 @@ class NumberGatherer:
     def add(self, columns: Sequence[pl.Series], expected_rows: int) -> None:
         if not columns or columns[0].is_empty():
             return
-        groups: dict[tuple[Mark, object], list[int]] = {}
+        groups: dict[tuple[CellMark, object], list[int]] = {}
         for index, column in enumerate(self._columns):
             groups.setdefault((column.settled_mark, columns[index].dtype), []).append(index)
         for (mark, _), indices in groups.items():
@@ -106,7 +106,7 @@ class NumberGatherer:
         self._rows += len(columns[0])
 
     @property
-    def settled_marks(self) -> list[Mark]:
+    def settled_marks(self) -> list[CellMark]:
         return [column.settled_mark for column in self._columns]
 
     def finish(self) -> list[NumberCells]:
@@ -115,14 +115,18 @@ class NumberGatherer:
         return self._columns
 
     def _add(
-        self, cells: pl.Series, settled: Mark, columns: Sequence[NumberCells], expected_rows: int
+        self,
+        cells: pl.Series,
+        settled: CellMark,
+        columns: Sequence[NumberCells],
+        expected_rows: int,
     ) -> None:
         """`cells` holds the columns one after another."""
         numbers, height = parse_numbers(cells, settled), len(cells) // len(columns)
         self._add_words(cells, np.flatnonzero(np.isnan(numbers.values)), columns)
         if len(self._missing_values):
             is_missing = np.isin(numbers.values, self._missing_values)
-            numbers.values[is_missing], numbers.marks[is_missing] = np.nan, Mark.NONE
+            numbers.values[is_missing], numbers.marks[is_missing] = np.nan, CellMark.NONE
         values, marks, widths, is_percent = (a.reshape(-1, height) for a in vars(numbers).values())
         start, end = self._rows, self._rows + height
         for index in np.flatnonzero(widths.any(axis=1) | is_percent.any(axis=1)).tolist():
@@ -130,11 +134,11 @@ class NumberGatherer:
             column.padded += int(np.count_nonzero(widths[index]))
             column.padded_width = max(column.padded_width, int(widths[index].max()))
             column.percents += int(np.count_nonzero(is_percent[index]))
-        for mark in list(Mark)[1 : marks.max() + 1]:
+        for mark in list(CellMark)[1 : marks.max() + 1]:
             has_mark = marks == int(mark)
             for index in np.flatnonzero(has_mark.any(axis=1)).tolist():
                 columns[index].marks[mark] += np.count_nonzero(has_mark[index])
-                if mark > Mark.COMMA:
+                if mark > CellMark.COMMA:
                     columns[index].doubts.append((start, mark, np.packbits(has_mark[index])))
         for column, part, is_wide in zip(columns, values, needs_float64(values), strict=True):
             dtype = np.dtype(np.float64) if is_wide else column.values.dtype

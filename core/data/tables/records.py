@@ -14,7 +14,7 @@ import polars as pl
 from gradloom.core.data.tables.header import TextRow
 from gradloom.core.data.tables.layout import Layout
 from gradloom.core.data.tables.rows import Batch
-from gradloom.core.data.tables.spellings import Mark
+from gradloom.core.data.tables.spellings import CellMark
 from gradloom.core.dtypes import Array
 from gradloom.core.errors import DataError
 from gradloom.core.limits import MAX_LINE_BYTES, format_bytes, require_memory
@@ -53,7 +53,7 @@ def split_batches(
     blocks: Iterable[tuple[bytes, float]],
     separator: str,
     layout: Layout,
-    settled: Mapping[int, Mark],
+    settled: Mapping[int, CellMark],
 ) -> Iterator[Batch]:
     """The rows below the header. polars reads a block on one core, so two are read at a time."""
     last_share, refusals = 0.0, 0
@@ -99,15 +99,15 @@ def _whole_rows(
             yield records, share
 
 
-def _parsable(records: "_Records", settled: Mapping[int, Mark]) -> Mapping[int, Mark]:
+def _parsable(records: "_Records", settled: Mapping[int, CellMark]) -> Mapping[int, CellMark]:
     """With decimal commas, polars would take the point of 1.234 for a decimal mark too."""
-    if Mark.COMMA not in settled.values():
+    if CellMark.COMMA not in settled.values():
         return settled
     is_safe = records.mark != b"," and b"." not in records.data
-    return {place: mark for place, mark in settled.items() if is_safe and mark == Mark.COMMA}
+    return {place: mark for place, mark in settled.items() if is_safe and mark == CellMark.COMMA}
 
 
-def _cells(records: "_Records", width: int, numbers: Mapping[int, Mark]) -> pl.DataFrame:
+def _cells(records: "_Records", width: int, numbers: Mapping[int, CellMark]) -> pl.DataFrame:
     """As text, but for those `numbers`, if nothing in them needs a closer look."""
     text = records.mark.join(b"%d" % place for place in range(width)) + b"\n" + records.data
     read = partial(
@@ -122,7 +122,7 @@ def _cells(records: "_Records", width: int, numbers: Mapping[int, Mark]) -> pl.D
             cells = read(
                 schema_overrides=dict.fromkeys(names, pl.Float64),
                 null_values=dict.fromkeys(names, "NA"),
-                decimal_comma=Mark.COMMA in numbers.values(),
+                decimal_comma=CellMark.COMMA in numbers.values(),
             )
             # A row of NA must not be taken for a blank one.
             is_void = cells.select(pl.all_horizontal(pl.col(names).is_null()).any()).item()
@@ -174,7 +174,11 @@ class _Records:
 
 
 def _batch(
-    records: _Records, layout: Layout, share: float, is_aligned: bool, numbers: Mapping[int, Mark]
+    records: _Records,
+    layout: Layout,
+    share: float,
+    is_aligned: bool,
+    numbers: Mapping[int, CellMark],
 ) -> Batch:
     data, width = records.data, len(layout.names)
     counts = records.cell_counts()

@@ -10,7 +10,7 @@ import polars as pl
 from gradloom.core.data.table import fold
 from gradloom.core.data.tables.header import TextRow
 from gradloom.core.data.tables.layout import Layout
-from gradloom.core.data.tables.spellings import BLANK, Mark, is_missing, is_value
+from gradloom.core.data.tables.spellings import BLANK, CellMark, is_missing, is_value
 from gradloom.core.dtypes import Array
 from gradloom.core.errors import DataError
 
@@ -58,7 +58,7 @@ class Batch:
         )
 
 
-Batches = Callable[[Mapping[int, Mark]], Iterable[Batch]]
+Batches = Callable[[Mapping[int, CellMark]], Iterable[Batch]]
 """Starts the rows afresh. It is given, by place, the number columns whose decimal mark is certain.
 They grow as reading goes on, and may come parsed."""
 

@@ -39,7 +39,7 @@ _NUMBER = (
 _NUMBER_PATTERN, _DATE_PATTERN = re.compile(_NUMBER), re.compile(DATE_LIKE)
 
 
-class Mark(IntEnum):
+class CellMark(IntEnum):
     """What a cell shows about the decimal mark."""
 
     NONE = 0
@@ -49,7 +49,7 @@ class Mark(IntEnum):
     COMMA_OR_THOUSANDS = 4
 
 
-_DOUBT = Mark.POINT_OR_THOUSANDS - Mark.POINT
+_DOUBT = CellMark.POINT_OR_THOUSANDS - CellMark.POINT
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +74,7 @@ def is_value(cell: str) -> bool:
     return is_number(cell) or cell.lstrip("-+").lower() == "inf" or bool(_DATE_PATTERN.match(cell))
 
 
-def parse_numbers(cells: pl.Series, settled: Mark = Mark.NONE) -> Numbers:
+def parse_numbers(cells: pl.Series, settled: CellMark = CellMark.NONE) -> Numbers:
     """Each way of reading is slower than the last, and sees only the cells that are left.
 
     Where the decimal mark is `settled`, plain cells that have it are not examined further.
@@ -95,8 +95,8 @@ def parse_numbers(cells: pl.Series, settled: Mark = Mark.NONE) -> Numbers:
     return numbers
 
 
-def _parse_settled(cells: pl.Series, mark: Mark) -> Numbers:
-    if mark == Mark.COMMA:
+def _parse_settled(cells: pl.Series, mark: CellMark) -> Numbers:
+    if mark == CellMark.COMMA:
         text, pointed = pl.first(), pl.col("pointed")
         found = (
             cells.to_frame("text")
@@ -133,9 +133,9 @@ def _parse_plain(cells: pl.Series, has_commas: bool) -> Numbers:
     values, tails = found["value"].to_numpy(writable=True), found["point"].to_numpy()
     is_finite = np.isfinite(values)
     values[~is_finite] = np.nan
-    marks = (is_finite & (tails > 0)) * np.int8(Mark.POINT)
+    marks = (is_finite & (tails > 0)) * np.int8(CellMark.POINT)
     if has_commas:
-        marks[is_finite & (found["comma"].to_numpy() > 0)] = Mark.COMMA
+        marks[is_finite & (found["comma"].to_numpy() > 0)] = CellMark.COMMA
         tails = tails + found["comma"].to_numpy()
     padded = found["padded"].to_numpy()
     widths = np.minimum(padded, 255).astype(np.uint8) * (is_finite & (padded > 1) & (tails == 0))
@@ -180,11 +180,11 @@ def parse_formatted(cells: pl.Series) -> Numbers:
         )
     )
     plain = _parse_plain(found["digits"], has_commas=True)
-    plain.marks[found["by_commas"].to_numpy()] = Mark.POINT
-    plain.marks[found["by_points"].to_numpy()] = Mark.COMMA
+    plain.marks[found["by_commas"].to_numpy()] = CellMark.POINT
+    plain.marks[found["by_points"].to_numpy()] = CellMark.COMMA
     is_percent = found["is_percent"].to_numpy()
     # Nobody writes a thousand percent as 1,000%.
-    plain.marks[is_percent & (plain.marks > Mark.COMMA)] -= _DOUBT
+    plain.marks[is_percent & (plain.marks > CellMark.COMMA)] -= _DOUBT
     signs = np.where(found["is_negative"].to_numpy(), -1, 1)
     numbers.values[places] = signs * plain.values / np.where(is_percent, 100, 1)
     numbers.marks[places], numbers.is_percent[places] = plain.marks, is_percent

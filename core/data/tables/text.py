@@ -15,7 +15,7 @@ from gradloom.core.data.tables.separator import (
     declared_separator,
     find_separator,
 )
-from gradloom.core.data.tables.spellings import Mark
+from gradloom.core.data.tables.spellings import CellMark
 from gradloom.core.errors import DataError
 from gradloom.core.limits import MAX_LINE_BYTES, format_bytes
 
@@ -41,7 +41,7 @@ def read(request: ReadRequest) -> Table:
         split_sample(sample, separator), reading.header, request.known_names, "Line"
     )
 
-    def batches(settled: Mapping[int, Mark]) -> Iterator[Batch]:
+    def batches(settled: Mapping[int, CellMark]) -> Iterator[Batch]:
         return split_batches(file.blocks(), separator, layout, settled)
 
     # Where decimal commas are the custom, spreadsheets part cells with semicolons or tabs.

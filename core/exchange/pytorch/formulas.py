@@ -6,7 +6,7 @@ from string import ascii_lowercase
 from typing import Any
 
 from gradloom.core.exchange.pytorch.spelling import Code, call, literal, torch_dtype, unless
-from gradloom.core.exchange.pytorch.step import Operand, Step, Translation
+from gradloom.core.exchange.pytorch.step import NodeStep, Operand, Translation
 from gradloom.core.nodes.losses import class_axis
 from gradloom.core.nodes.products import AxisPairs
 from gradloom.core.nodes.reductions import AxisList
@@ -33,26 +33,26 @@ def _with_scalar(sign: str) -> Translation:
     return lambda _, x, scalar: f"{x} {sign} {x.number(scalar)}"
 
 
-def _divide(_: Step, left: Operand, right: Code) -> str:
+def _divide(_: NodeStep, left: Operand, right: Code) -> str:
     if left.is_float:
         return f"{left} / {right}"
     return call("torch.div", left, right, rounding_mode="trunc")
 
 
-def _hard_gate(is_swish: bool, _: Step, x: Operand, *, alpha: float, beta: float) -> str:
+def _hard_gate(is_swish: bool, _: NodeStep, x: Operand, *, alpha: float, beta: float) -> str:
     if (alpha, beta) == (1 / 6, 0.5):
         return call("F.hardswish" if is_swish else "F.hardsigmoid", x)
     return f"{x} * " * is_swish + f"({literal(alpha)} * {x} + {literal(beta)}).clamp(0, 1)"
 
 
-def _clip(_: Step, x: Operand, *, min: float | None, max: float | None) -> str:
+def _clip(_: NodeStep, x: Operand, *, min: float | None, max: float | None) -> str:
     low = None if min is None or min == -math.inf else x.number(min)
     high = None if max is None or max == math.inf else x.number(max)
     return call(f"{x}.clamp", min=low, max=high) if low or high else x
 
 
 def _dot_general(
-    _: Step, left: Operand, right: Operand, *, batch_axes: AxisPairs, reduce_axes: AxisPairs
+    _: NodeStep, left: Operand, right: Operand, *, batch_axes: AxisPairs, reduce_axes: AxisPairs
 ) -> str:
     ours, theirs = ascii_lowercase[: left.rank], list(ascii_lowercase[left.rank :][: right.rank])
     for i, j in zip(batch_axes[0] + reduce_axes[0], batch_axes[1] + reduce_axes[1], strict=True):
@@ -62,7 +62,7 @@ def _dot_general(
     return call("torch.einsum", f"{ours},{''.join(theirs)}->{result}", left, right)
 
 
-def _reduce(method: str, _: Step, x: Operand, *, axes: AxisList, keepdims: bool) -> str:
+def _reduce(method: str, _: NodeStep, x: Operand, *, axes: AxisList, keepdims: bool) -> str:
     if axes == () or x.rank == 0:
         return x
     if axes is None and keepdims:
@@ -72,15 +72,15 @@ def _reduce(method: str, _: Step, x: Operand, *, axes: AxisList, keepdims: bool)
     return call(f"{x}.{method}", dim=dim, keepdim=unless(keepdims, False), dtype=kept)
 
 
-def _global_pool(method: str, step: Step, x: Operand, *, keepdims: bool) -> str:
+def _global_pool(method: str, step: NodeStep, x: Operand, *, keepdims: bool) -> str:
     return _reduce(method, step, x, axes=tuple(range(2, x.rank)), keepdims=keepdims)
 
 
-def _position(method: str, _: Step, x: Operand, *, axis: int, keepdims: bool) -> str:
+def _position(method: str, _: NodeStep, x: Operand, *, axis: int, keepdims: bool) -> str:
     return call(f"{x}.{method}", dim=axis, keepdim=unless(keepdims, False))
 
 
-def _cross_entropy(step: Step, logits: Operand, labels: Operand, *, class_weights: Any) -> str:
+def _cross_entropy(step: NodeStep, logits: Operand, labels: Operand, *, class_weights: Any) -> str:
     scores: Code = logits
     classes = labels.as_index
     if logits.rank != 2 and class_axis(logits.shape, labels.shape) == -1:
@@ -97,7 +97,7 @@ def _cross_entropy(step: Step, logits: Operand, labels: Operand, *, class_weight
 
 
 def _loss(mean: Translation) -> Translation:
-    def weighted(step: Step, *operands: Operand, weight: float, **settings: object) -> str:
+    def weighted(step: NodeStep, *operands: Operand, weight: float, **settings: object) -> str:
         return f"{literal(weight)} * " * (weight != 1) + mean(step, *operands, **settings)
 
     return weighted

@@ -17,23 +17,23 @@ from gradloom.core.exchange.pytorch.spelling import (
     unless,
     unusual_dtype,
 )
-from gradloom.core.exchange.pytorch.step import Operand, Step, Translation, Weight
+from gradloom.core.exchange.pytorch.step import NodeStep, Operand, Translation, Weight
 from gradloom.core.nodes.convolution import Size
 
 _MOST_WRITTEN_OUT = 64
 
 
-def _as_stored(step: Step) -> dict[str, Weight]:
+def _as_stored(step: NodeStep) -> dict[str, Weight]:
     return {part: Weight(leaf) for part, leaf in step.leaves.items()}
 
 
-def _transposed(step: Step, **parts: str) -> dict[str, Weight]:
+def _transposed(step: NodeStep, **parts: str) -> dict[str, Weight]:
     """By PyTorch's keys. Its matrices have a row for each output, where ours have a column."""
     held = {key: step.leaves[part] for part, key in parts.items() if part in step.leaves}
     return {key: Weight(leaf, np.transpose) for key, leaf in held.items()}
 
 
-def _parameter(step: Step, *, shape: tuple[int, ...], dtype: str) -> str:
+def _parameter(step: NodeStep, *, shape: tuple[int, ...], dtype: str) -> str:
     start = step.leaves[""].initializer
     assert start is not None
     maker = start.scheme if start.scheme in ("zeros", "ones") else "randn"
@@ -43,7 +43,7 @@ def _parameter(step: Step, *, shape: tuple[int, ...], dtype: str) -> str:
     return step.hold(f"nn.Parameter({tensor})", _as_stored(step))
 
 
-def _constant(step: Step, *, value: object, dtype: str) -> str:
+def _constant(step: NodeStep, *, value: object, dtype: str) -> str:
     with np.errstate(all="ignore"):
         array = np.array(value, object).astype(numpy_dtype(dtype))
     attribute, typed = step.attributes.claim(step.name), unusual_dtype(dtype)
@@ -59,18 +59,18 @@ def _constant(step: Step, *, value: object, dtype: str) -> str:
     return f"self.{attribute}"
 
 
-def _dense(step: Step, x: Operand, *, units: int, bias: bool) -> str:
+def _dense(step: NodeStep, x: Operand, *, units: int, bias: bool) -> str:
     dtype = unusual_dtype(x.dtype)
     layer = call("nn.Linear", x.shape[-1], units, bias=unless(bias, True), dtype=dtype)
     return call(step.hold(layer, _transposed(step, weight="weight", bias="bias")), x)
 
 
-def _embedding(step: Step, indices: Operand, *, count: int, size: int, dtype: str) -> str:
+def _embedding(step: NodeStep, indices: Operand, *, count: int, size: int, dtype: str) -> str:
     layer = call("nn.Embedding", count, size, dtype=unusual_dtype(dtype))
     return call(step.hold(layer, _as_stored(step)), indices.as_index)
 
 
-def _convolution(kind: str, step: Step, x: Operand, *, filters: int, **settings: Any) -> str:
+def _convolution(kind: str, step: NodeStep, x: Operand, *, filters: int, **settings: Any) -> str:
     usual = {
         "stride": 1,
         "padding": 0,
@@ -97,13 +97,13 @@ def _convolution(kind: str, step: Step, x: Operand, *, filters: int, **settings:
 
 
 def _pooling(
-    kind: str, step: Step, x: Operand, *, kernel: Size, stride: Size | None, padding: Size
+    kind: str, step: NodeStep, x: Operand, *, kernel: Size, stride: Size | None, padding: Size
 ) -> str:
     layer = call(f"nn.{kind}", kernel, stride=unless(stride, kernel), padding=unless(padding, 0))
     return call(step.hold(layer), x)
 
 
-def _batch_norm(step: Step, x: Operand, *, momentum: float, eps: float) -> str:
+def _batch_norm(step: NodeStep, x: Operand, *, momentum: float, eps: float) -> str:
     layer = call(
         f"nn.BatchNorm{ {4: 2, 5: 3}.get(x.rank, 1) }d",
         x.shape[1],
@@ -116,12 +116,12 @@ def _batch_norm(step: Step, x: Operand, *, momentum: float, eps: float) -> str:
     return call(norm, x) if x.rank <= 5 else f"{norm}({x}.flatten(2)).reshape_as({x})"
 
 
-def _layer_norm(step: Step, x: Operand, *, eps: float) -> str:
+def _layer_norm(step: NodeStep, x: Operand, *, eps: float) -> str:
     layer = call("nn.LayerNorm", x.shape[-1], eps=unless(eps, 1e-5), dtype=unusual_dtype(x.dtype))
     return call(step.hold(layer, _as_stored(step)), x)
 
 
-def _attention(step: Step, *inputs: Operand, heads: int, causal: bool) -> str:
+def _attention(step: NodeStep, *inputs: Operand, heads: int, causal: bool) -> str:
     query, key, value = (*inputs, inputs[-1], inputs[-1])[:3]
     dtype = unusual_dtype(query.dtype)
     layer = call("nn.MultiheadAttention", query.shape[-1], heads, batch_first=True, dtype=dtype)
@@ -141,7 +141,7 @@ def _attention(step: Step, *inputs: Operand, heads: int, causal: bool) -> str:
     return f"{call(attend, query, key, value, attn_mask=mask, need_weights=False)}[0]"
 
 
-def _recurrent(kind: str, step: Step, x: Operand, *, units: int) -> str:
+def _recurrent(kind: str, step: NodeStep, x: Operand, *, units: int) -> str:
     layer = call(f"nn.{kind}", x.shape[-1], units, batch_first=True, dtype=unusual_dtype(x.dtype))
     weights = _transposed(
         step,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from gradloom.core.exchange.pytorch.model import Classes, write_classes
 from gradloom.core.exchange.pytorch.preparing import preparation
 from gradloom.core.exchange.pytorch.script import script
-from gradloom.core.exchange.pytorch.spelling import Line, comment, paragraph
+from gradloom.core.exchange.pytorch.spelling import SourceLine, comment, paragraph
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.feeding import array_type
 from gradloom.core.graph.leaves import input_values
@@ -78,7 +78,7 @@ def assemble(subject: Subject, classes: Classes) -> Listing:
         *(preparation(fitted, subject.graph) if fitted else ()),
         *script(classes, subject.training),
     ]
-    body = [*classes.lines, *map(Line, rest)]
+    body = [*classes.lines, *map(SourceLine, rest)]
     text = "\n".join(line.text for line in body)
     head = [_TITLE, "", *(line for pattern, line in _IMPORTS if re.search(pattern, text))]
     if classes.obstacles:

@@ -7,7 +7,7 @@ from gradloom.core.analysis.gradient_flow import GradientFlow
 from gradloom.core.analysis.index import ProgramIndex
 from gradloom.core.errors import GraphError
 from gradloom.core.exchange.pytorch.modules import Module, Project
-from gradloom.core.exchange.pytorch.spelling import Code, Line, call
+from gradloom.core.exchange.pytorch.spelling import Code, SourceLine, call
 from gradloom.core.exchange.pytorch.step import Weight
 from gradloom.core.graph.leaves import input_leaf
 from gradloom.core.graph.lowered import Feeder, Leaf, Lowered
@@ -22,7 +22,7 @@ Inputs = dict[str, TensorType]
 
 @dataclass(frozen=True)
 class Classes:
-    lines: list[Line]
+    lines: list[SourceLine]
     weights: dict[str, Weight]
     forward_inputs: Inputs
     loss_inputs: Inputs | None
@@ -54,7 +54,7 @@ def write_classes(graph: GraphModel, known: Mapping[int, TensorType]) -> Classes
         return {module.names[node.id]: types[node.id] for node in given}
 
     return Classes(
-        [*project.lines, *map(Line, head), *module.members(methods)[1:]],
+        [*project.lines, *map(SourceLine, head), *module.members(methods)[1:]],
         module.weights,
         inputs([output.id]),
         inputs(losses) if _can_learn(lowered, losses) else None,
@@ -87,7 +87,7 @@ def _lower(
     return lowered, fixed
 
 
-def _methods(module: Module, output: NodeRecord, losses: list[int]) -> list[Line]:
+def _methods(module: Module, output: NodeRecord, losses: list[int]) -> list[SourceLine]:
     """What the prediction and the loss have in common is written once."""
     predicting, training = module.needs([output.id]), module.needs(losses)
     common = {node_id for node_id in predicting & training if module.is_computed(node_id)}
@@ -97,25 +97,27 @@ def _methods(module: Module, output: NodeRecord, losses: list[int]) -> list[Line
     is_prediction = names == module.names[output.id]
     given = module.parameters(predicting if is_prediction else module.needs(handed))
     arguments = [Code(module.names[node.id]) for node in given]
-    shared = [Line(f"{names} = {call('self' if is_prediction else 'self.trunk', *arguments)}")]
+    shared = [
+        SourceLine(f"{names} = {call('self' if is_prediction else 'self.trunk', *arguments)}")
+    ]
     shared *= bool(handed)
 
     lines, body = [], module.statements(predicting)
     if handed and not is_prediction:
         nesting = tuple(handed) if len(handed) > 1 else module.result(handed[0])
-        trunk = [*module.statements(common), Line(f"return {names}")]
+        trunk = [*module.statements(common), SourceLine(f"return {names}")]
         lines += module.method("trunk", given, trunk, nesting)
         body = [*shared, *module.statements(predicting - common)]
     body.append(module.returning([output.id]))
     lines += module.method("forward", module.parameters(predicting), body, module.result(output.id))
     if losses:
-        total = Line(f"return {' + '.join(module.names[node_id] for node_id in losses)}")
+        total = SourceLine(f"return {' + '.join(module.names[node_id] for node_id in losses)}")
         body = [*shared, *module.statements(training - common), total]
         lines += module.method("loss", module.parameters(training), body, None)
     return lines
 
 
-def _ties(weights: Mapping[str, Weight]) -> list[Line]:
+def _ties(weights: Mapping[str, Weight]) -> list[SourceLine]:
     """Calls that share weights have modules of their own if they lie in different subgraphs."""
     first: dict[object, str] = {}
     ties = []
@@ -123,5 +125,5 @@ def _ties(weights: Mapping[str, Weight]) -> list[Line]:
         if isinstance(weight.source, Leaf):
             owner = first.setdefault((weight.source.key, key.rpartition(".")[2]), key)
             if owner != key:
-                ties.append(Line(f"self.{key} = self.{owner}  # shared"))
+                ties.append(SourceLine(f"self.{key} = self.{owner}  # shared"))
     return ties

@@ -14,8 +14,8 @@ from gradloom.core.exchange.pytorch.spelling import (
     TAKEN_FROM_CLASSES,
     TAKEN_FROM_VARIABLES,
     Code,
-    Line,
     Namespace,
+    SourceLine,
     bracketed,
     call,
     class_name,
@@ -25,7 +25,7 @@ from gradloom.core.exchange.pytorch.spelling import (
     indented,
     paragraph,
 )
-from gradloom.core.exchange.pytorch.step import Operand, Step, Weight
+from gradloom.core.exchange.pytorch.step import NodeStep, Operand, Weight
 from gradloom.core.graph.lowered import Lowered
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.ordering import closure
@@ -38,9 +38,7 @@ from gradloom.core.nodes import Family
 from gradloom.core.nodes.declaration import Result
 
 TRANSLATIONS = LAYERS | FORMULAS | MOVEMENTS
-STRUCTURAL = ("Input", "Argument", "Output", "Call", "While")
-"""The node types that shape the module itself, and so have no entry in TRANSLATIONS."""
-
+"""Input, Argument, Output, Call and While shape the module itself, and have no entry."""
 _HELD = ("Parameter", "Constant")
 _ABOUT_WEIGHTS = ("trainable", "init")
 _UNSIGNED = ("uint32", "uint64")
@@ -54,7 +52,7 @@ class Project:
     class_names: Namespace = field(default_factory=lambda: Namespace(TAKEN_FROM_CLASSES))
     classes: dict[tuple[object, ...], str] = field(default_factory=dict)
     """Their names, by subgraph and text."""
-    lines: list[Line] = field(default_factory=list)
+    lines: list[SourceLine] = field(default_factory=list)
     obstacles: list[GraphError] = field(default_factory=list)
 
 
@@ -74,10 +72,10 @@ class Module:
         self._attributes = Namespace(TAKEN_FROM_ATTRIBUTES)
         self._variables = Namespace(TAKEN_FROM_VARIABLES)
         self._shared: dict[str, str] = {}
-        self._statements: dict[int, list[Line]] = {}
+        self._statements: dict[int, list[SourceLine]] = {}
         self._measured: dict[int, set[int]] = {}
         """The Inputs whose shape a node reads."""
-        self.setup: list[Line] = []
+        self.setup: list[SourceLine] = []
         self.weights: dict[str, Weight] = {}
         self.axes: dict[str, str] = {}
         needed = closure(results, self._operands)
@@ -102,7 +100,7 @@ class Module:
     def is_computed(self, node_id: int) -> bool:
         return bool(self._statements.get(node_id))
 
-    def statements(self, node_ids: Collection[int]) -> list[Line]:
+    def statements(self, node_ids: Collection[int]) -> list[SourceLine]:
         chosen = (node.id for node in self._nodes if node.id in node_ids)
         return [line for node_id in chosen for line in self._statements.get(node_id, ())]
 
@@ -113,22 +111,24 @@ class Module:
         return self._project.lowered.results.get((*self._path, node_id))
 
     def method(
-        self, name: str, given: Sequence[NodeRecord], body: list[Line], result: Tree[object]
-    ) -> list[Line]:
+        self, name: str, given: Sequence[NodeRecord], body: list[SourceLine], result: Tree[object]
+    ) -> list[SourceLine]:
         """`result` has the nesting of what it returns."""
         parameters = [f"{self.names[node.id]}: Tensor" for node in given]
         parameters += [f"{axis}: int" for axis in self.axes.values()]
         returns = "tuple" if isinstance(result, tuple) else "Tensor"
         head = bracketed(f"def {name}(", ["self", *parameters], f") -> {returns}:", 1)
-        shapes = [Line(self._described(node), node.id) for node in given]
-        return [Line(), *map(Line, head), *indented([*shapes, *body])]
+        shapes = [SourceLine(self._described(node), node.id) for node in given]
+        return [SourceLine(), *map(SourceLine, head), *indented([*shapes, *body])]
 
-    def returning(self, node_ids: Sequence[int]) -> Line:
-        return Line(f"return {', '.join(self.names[n] for n in node_ids)}", node_ids[0])
+    def returning(self, node_ids: Sequence[int]) -> SourceLine:
+        return SourceLine(f"return {', '.join(self.names[n] for n in node_ids)}", node_ids[0])
 
-    def members(self, methods: list[Line]) -> list[Line]:
-        body = indented([Line("super().__init__()"), *self.setup])
-        constructor = [Line(), Line("def __init__(self) -> None:"), *body] if self.setup else []
+    def members(self, methods: list[SourceLine]) -> list[SourceLine]:
+        body = indented([SourceLine("super().__init__()"), *self.setup])
+        constructor = (
+            [SourceLine(), SourceLine("def __init__(self) -> None:"), *body] if self.setup else []
+        )
         return indented([*constructor, *methods])
 
     def _described(self, node: NodeRecord) -> str:
@@ -163,7 +163,7 @@ class Module:
             lines = self._loop(node, operands)
         else:
             lines = self._expression(node, operands)
-        self._statements[node.id] = [Line(text, node.id) for text in lines]
+        self._statements[node.id] = [SourceLine(text, node.id) for text in lines]
 
     def _obstacle(self, node: NodeRecord) -> GraphError | None:
         if not self._path and (problem := self._project.lowered.problems.get(node.id)):
@@ -190,7 +190,7 @@ class Module:
         if node.type == "Iota" and self._taken:
             device = Code(f"{self._measure(node, self._taken[0].id)}.device")
         length = partial(self._length, node)
-        step = Step(node.name, leaves, self._variables, self._attributes, length, device)
+        step = NodeStep(node.name, leaves, self._variables, self._attributes, length, device)
         operands = [
             Operand.of(self.names[n], value) if isinstance(value, Value) else self.names[n]
             for n in operand_ids
@@ -198,7 +198,7 @@ class Module:
         ]
         settings = {key: v for key, v in node.settings.items() if key not in _ABOUT_WEIGHTS}
         expression = TRANSLATIONS[node.type](step, *operands, **settings)
-        self.setup += [Line(text, node.id) for text in step.setup]
+        self.setup += [SourceLine(text, node.id) for text in step.setup]
         self.weights.update(step.weights)
         if node.type in _HELD:
             self.names[node.id] = expression
@@ -236,13 +236,13 @@ class Module:
         key = subgraph, *(line.text for line in members if not line.text.lstrip().startswith("#"))
         if key not in project.classes:
             project.classes[key] = project.class_names.claim(class_name(subgraph))
-            head = Line(f"class {project.classes[key]}(nn.Module):")
-            project.lines += [Line(), Line(), head, *members[1:]]
+            head = SourceLine(f"class {project.classes[key]}(nn.Module):")
+            project.lines += [SourceLine(), SourceLine(), head, *members[1:]]
         kind, shares = project.classes[key], node.settings.get("share_weights")
         attribute = self._shared.get(kind) if shares else None
         if attribute is None:
             attribute = self._attributes.claim(subgraph if shares else wish)
-            self.setup.append(Line(f"self.{attribute} = {kind}()", node.id))
+            self.setup.append(SourceLine(f"self.{attribute} = {kind}()", node.id))
             self.weights.update({f"{attribute}.{k}": w for k, w in inner.weights.items()})
         if shares:
             self._shared[kind] = attribute

@@ -1,7 +1,7 @@
 """Translates the nodes that make, rearrange, retype or pick from tensors."""
 
 from gradloom.core.exchange.pytorch.spelling import Code, call, literal, sizes, torch_dtype, unless
-from gradloom.core.exchange.pytorch.step import Operand, Step, Translation
+from gradloom.core.exchange.pytorch.step import NodeStep, Operand, Translation
 from gradloom.core.ir.types import Shape
 
 
@@ -9,19 +9,19 @@ def _along(axis: int, rank: int, index: str) -> str:
     return f"[{':, ' * (axis % rank)}{index}]"
 
 
-def _iota(step: Step, *, shape: Shape, axis: int, dtype: str) -> str:
+def _iota(step: NodeStep, *, shape: Shape, axis: int, dtype: str) -> str:
     lengths, later = step.lengths(shape), len(shape) - 1 - axis % len(shape)
     count = call("torch.arange", lengths[axis], dtype=torch_dtype(dtype), device=step.device)
     column = f"{count}[:{', None' * later}]" if later else count
     return call(f"{column}.expand", *lengths) if len(shape) > 1 else column
 
 
-def _transpose(_: Step, x: Operand, *, axes: tuple[int, ...] | None) -> str:
+def _transpose(_: NodeStep, x: Operand, *, axes: tuple[int, ...] | None) -> str:
     order = range(x.rank)[::-1] if axes is None else axes
     return call(f"{x}.permute", *order) if x.rank > 1 else x
 
 
-def _broadcast(step: Step, x: Operand, *, shape: Shape, axes: tuple[int, ...]) -> str:
+def _broadcast(step: NodeStep, x: Operand, *, shape: Shape, axes: tuple[int, ...]) -> str:
     places = [axis % len(shape) for axis in axes]
     order = sorted(range(x.rank), key=places.__getitem__)
     spread: str = x if places == sorted(places) else call(f"{x}.permute", *order)
@@ -31,7 +31,7 @@ def _broadcast(step: Step, x: Operand, *, shape: Shape, axes: tuple[int, ...]) -
 
 
 def _slice_range(
-    _: Step, x: Operand, /, *, axis: int, start: int | None, stop: int | None, step: int
+    _: NodeStep, x: Operand, /, *, axis: int, start: int | None, stop: int | None, step: int
 ) -> str:
     source, ends = str(x), [start, stop]
     if step < 0:  # PyTorch slices forwards only
@@ -40,7 +40,7 @@ def _slice_range(
     return source + _along(axis, x.rank, ":".join(parts))
 
 
-def _set(step: Step, x: Operand, updates: Operand, index: Operand) -> str:
+def _set(step: NodeStep, x: Operand, updates: Operand, index: Operand) -> str:
     copy = step.variables.claim("copy")
     step.before += [
         f"{copy} = {x}.clone()",
@@ -49,7 +49,9 @@ def _set(step: Step, x: Operand, updates: Operand, index: Operand) -> str:
     return copy
 
 
-def _pad(_: Step, x: Operand, *, pads: tuple[tuple[int, int], ...], mode: str, value: float) -> str:
+def _pad(
+    _: NodeStep, x: Operand, *, pads: tuple[tuple[int, int], ...], mode: str, value: float
+) -> str:
     pairs = pads * x.rank if len(pads) == 1 else pads
     padded = [axis for axis, pair in enumerate(pairs) if any(pair)]
     if padded and mode == "constant":
@@ -60,7 +62,7 @@ def _pad(_: Step, x: Operand, *, pads: tuple[tuple[int, int], ...], mode: str, v
     return x + "".join(_along(axis, x.rank, pick) for axis, pick in picks.items())
 
 
-def _one_hot(_: Step, indices: Operand, *, classes: int, dtype: str) -> str:
+def _one_hot(_: NodeStep, indices: Operand, *, classes: int, dtype: str) -> str:
     return f"{call('F.one_hot', indices.as_index, classes)}.to({torch_dtype(dtype)})"
 
 

@@ -34,7 +34,7 @@ TAKEN_FROM_ATTRIBUTES = _KEYWORDS | {
 }
 
 
-class Line(NamedTuple):
+class SourceLine(NamedTuple):
     text: str = ""
     node_id: int | None = None
 
@@ -144,5 +144,5 @@ def bracketed(opening: str, members: Sequence[str], closing: str, depth: int = 0
     return [opening, *rows, closing]
 
 
-def indented(lines: Iterable[Line]) -> list[Line]:
+def indented(lines: Iterable[SourceLine]) -> list[SourceLine]:
     return [line._replace(text=INDENT + line.text) if line.text else line for line in lines]

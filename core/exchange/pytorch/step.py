@@ -49,7 +49,7 @@ class Weight:
 
 
 @dataclass
-class Step:
+class NodeStep:
     """A translation takes this, the node's operands and its settings, and gives an expression."""
 
     name: str

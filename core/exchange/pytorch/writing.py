@@ -7,7 +7,7 @@ import numpy as np
 
 from gradloom.core.errors import GradloomError, GraphError
 from gradloom.core.exchange.outcomes import Exported
-from gradloom.core.exchange.pytorch.listing import EMPTY, Subject, assemble, list_source
+from gradloom.core.exchange.pytorch.listing import EMPTY, Subject, assemble
 from gradloom.core.exchange.pytorch.model import Classes, write_classes
 from gradloom.core.graph.budget import require_room
 from gradloom.core.graph.document import Document
@@ -19,11 +19,6 @@ from gradloom.core.limits import require_memory
 
 _IMPORTED = {"torch", "numpy", "safetensors", *sys.stdlib_module_names}
 _COPIES = 3  # the arrays, the bytes of each, and the file's
-
-
-def module_source(document: Document) -> str:
-    """A node that cannot be written is named in a comment."""
-    return list_source(_subject(document)[0]).source
 
 
 def write_pytorch(document: Document, name: str) -> Exported:

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from gradloom.core import ComputeGraph
 from gradloom.core.errors import GraphError
-from gradloom.core.exchange.pytorch import module_source, write_pytorch
-from gradloom.core.exchange.pytorch.modules import STRUCTURAL, TRANSLATIONS
+from gradloom.core.exchange.pytorch import Subject, list_source, write_pytorch
+from gradloom.core.exchange.pytorch.modules import TRANSLATIONS
 from gradloom.core.exchange.pytorch.spelling import TAKEN_FROM_ATTRIBUTES
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.preprocessing import Labels, Preprocessing, Scaling
@@ -33,14 +33,14 @@ def assert_same_prediction(g, x=X):
 
 
 def test_every_node_type_has_a_translation():
-    assert {*TRANSLATIONS, *STRUCTURAL} == set(NODE_TYPES)
+    assert {*TRANSLATIONS, "Input", "Argument", "Output", "Call", "While"} == set(NODE_TYPES)
 
 
 def test_a_graph_of_any_one_unwired_node_is_valid_source():
     for type_name in NODE_TYPES:
         document = Document()
         document.graph.add_node(type_name)
-        source = module_source(document)
+        source = list_source(Subject.of(document)).source
         assert "Not ready to export" in source
         ast.parse(source)
 
@@ -155,7 +155,7 @@ def test_a_placeholder_is_an_error_in_a_file_and_a_comment_in_the_live_view():
     g.add_output(g.add_node("Dense", "odd"))
     with pytest.raises(GraphError, match="'odd'"):
         write_pytorch(g._document, "model.py")
-    source = module_source(g._document)
+    source = list_source(Subject.of(g._document)).source
     assert any(line.strip().startswith("#") and "'odd'" in line for line in source.splitlines())
     assert not any(isinstance(node, ast.Raise) for node in ast.walk(ast.parse(source)))
 
