@@ -29,17 +29,23 @@ def _rising(
     def rule(dtype: str | None, x: Interval) -> Interval:
         low, high = (float(function(max(bound, domain_start))) for bound in (x.low, x.high))
         saturates = math.isfinite(image[0]) and math.isfinite(image[1])
-        y = Interval(low, high, x.nan or x.low < domain_start, x.free and not saturates)
-        y = y if is_exact else padded(y, dtype, _LIBRARY_ERROR)
+        exact = Interval(low, high, x.nan or x.low < domain_start, x.free and not saturates)
+        y = exact if is_exact else padded(exact, dtype, _LIBRARY_ERROR)
         # A bound that is a round number is reached exactly, so that exp(0) stays 1.
         low, high = (low if x.low == 0 else y.low), (high if x.high == 0 else y.high)
         peak = x.peak and (x.peak[0], float(function(x.peak[1])) * 0.99)  # with room for rounding
-        attained = x.attained and x.low >= domain_start
-        return y._replace(
-            low=max(low, image[0]), high=min(high, image[1]), attained=attained, peak=peak
-        )
+        y = y._replace(low=max(low, image[0]), high=min(high, image[1]), peak=peak)
+        if x.attained and x.low >= domain_start:
+            return y._replace(attained=_sides_of_one(y, dtype) == _sides_of_one(exact, dtype))
+        return y
 
     return rule
+
+
+def _sides_of_one(x: Interval, dtype: str | None) -> list[float]:
+    """A bound that only padding has carried to 1 is not attained: 1 - x may never be 0."""
+    x = arithmetic.computed(x, dtype)
+    return [np.sign(abs(bound) - 1) for bound in (x.low, x.high)]
 
 
 def _never_zero(rule: Rule) -> Rule:

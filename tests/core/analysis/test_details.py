@@ -277,3 +277,25 @@ def test_classes_come_before_a_named_time_axis():
 def test_a_family_of_dtypes_is_refused_by_name():
     with pytest.raises(GraphError, match="must be one of"):
         ComputeGraph().add_node("Input", dtype=np.floating)
+
+
+@pytest.mark.parametrize(
+    ("code", "safe", "fatal"),
+    [
+        ("Log(1 - Sigmoid(t))", 14, 30),
+        ("Log(1 - Tanh(t))", 7.5, 30),
+        ("Log(1 + Tanh(t))", -7.5, -30),
+        ("1 / (1 - Erf(t))", 3.5, 30),
+        ("Log(1 - Exp(t))", -1e-6, 0),
+    ],
+)
+def test_the_allowance_for_rounding_makes_no_failure_certain(code, safe, fatal):
+    def outcome(extreme):
+        t = np.linspace(extreme, np.sign(safe), len(DATA["y"]), dtype=np.float32)[:, None]
+        sketch = Sketch(f"r = {code}; Loss(h * r)", t=t)
+        return bool(sketch.analysis().errors), sketch
+
+    is_refused, sketch = outcome(safe)
+    assert not is_refused
+    assert np.isfinite(loss_of(sketch))
+    assert outcome(fatal)[0]
