@@ -111,6 +111,21 @@ def test_the_samples_run(page, readers_files, gradloom, run_command, tmp_path, m
                 run_command(words)
 
 
+def anchors_of(path):
+    headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
+    for page, text in PAGES.items():
+        folder = ROOT if page == "README" else ROOT / "docs"
+        assert page == "README" or f"(docs/{page}.md)" in PAGES["README"]
+        for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
+            target = folder / (name or f"{page}.md")
+            assert target.exists(), f"{page}: {name}"
+            assert not anchor or anchor in anchors_of(target), f"{page}: {name}#{anchor}"
+
+
 def test_every_command_and_flag_that_is_named_exists():
     known = {tuple(fact.split()[1:3]) for fact in facts_of("command")}
     for page, text in PAGES.items():
