@@ -59,7 +59,7 @@ class SettingsBar(QToolBar):
         self._add("Optimizer", self._optimizer, 9, "The rule that turns gradients into updates.")
         self._add("Learning rate", self._rate, _RATE_CHARACTERS, "The size of each update.")
         self._add("Batch", self._batch, 4, "The rows in each step.")
-        self._add("Epochs", self._epochs, 5, "How many passes over the data Train makes.")
+        self._add("Epochs", self._epochs, 6, "How many passes over the data Train makes.")
         self._add("Validation", self._validation, 5, "The share of rows held out of training.")
         self._add("Seed", self._seed, 3, "Fixes the starting weights, the split and the shuffle.")
         self._add("Device", self._device, 5, "auto takes a working GPU if the graph would gain.")
