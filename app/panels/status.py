@@ -128,6 +128,8 @@ class StatusBar(QStatusBar):
         self._description.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.setContentsMargins(8, 0, 8, 0)
         self.addWidget(self._description, 1)
+        # Qt hides it only for a message that comes while the bar is in view.
+        self.messageChanged.connect(lambda text: self._description.setHidden(bool(text)))
         activity = Activity(data.request, "data_progress")
         activity.cancel_clicked.connect(data.cancel)
         self._notes = link("", "data_notes")

@@ -98,3 +98,15 @@ def test_every_training_option_is_offered_with_help(editor):
         for name in own | {"schedule", "warmup_steps", "clip_norm", "patience"}:
             assert editor.find(f"option_{name}").accessibleDescription(), (record, name)
     editor.find("training_options").hide()
+
+
+def test_help_that_came_before_the_status_bar_is_not_written_over(launch):
+    editor = launch()
+    bar = editor.window.statusBar()
+    description = bar.findChild(QWidget, "data_description")
+    bar.showMessage("The size of each update.")
+    editor.open("example:xor")
+    assert bar.currentMessage()
+    assert not description.isVisible()
+    bar.clearMessage()
+    assert description.isVisible()
