@@ -1,6 +1,6 @@
 """Every failure that a user can cause is one of these."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
@@ -37,3 +37,9 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     by_folded = {name.casefold(): name for name in known}
     matches = get_close_matches(word.casefold(), by_folded, n=1)
     return f" Did you mean '{by_folded[matches[0]]}'?" if matches else ""
+
+
+def listed(names: Sequence[str], most: int = 20) -> str:
+    """Names in quotes, for a message."""
+    shown = ", ".join(f"{name!r:.60}" for name in names[:most])
+    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")

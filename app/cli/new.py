@@ -122,7 +122,7 @@ def _uses(roles: dict[Role, list[str] | None]) -> tuple[ColumnUse, ...]:
 
 
 def _report(proposal: "Proposal", summary: "DataSummary", is_guess: bool) -> None:
-    from gradloom.core.data.table import listed
+    from gradloom.core.errors import listed
 
     say(summary.description)
     for note in summary.notes:

@@ -13,7 +13,7 @@ from gradloom.app.wording import tooltip
 from gradloom.app.workspace import Workspace
 from gradloom.core.data import BUNDLED
 from gradloom.core.data.downloads import DOWNLOADS
-from gradloom.core.data.table import listed
+from gradloom.core.errors import listed
 from gradloom.core.graph.sources import BundledData, DataSource, FileData
 
 

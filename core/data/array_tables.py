@@ -17,10 +17,10 @@ from gradloom.core.data.array_columns import (
     plain_column,
 )
 from gradloom.core.data.request import ReadRequest
-from gradloom.core.data.table import Column, Part, Table, fold, listed, name_key
+from gradloom.core.data.table import Column, Part, Table, fold, name_key
 from gradloom.core.data.usual_names import SPLITS, Side, SplitName, meaning
 from gradloom.core.dtypes import Array
-from gradloom.core.errors import DataError
+from gradloom.core.errors import DataError, listed
 from gradloom.core.limits import require_memory
 
 UNNAMED = "x"

@@ -8,10 +8,10 @@ from gradloom.core.data.array_columns import LABEL
 from gradloom.core.data.array_files import is_idx, load_array, load_idx, load_npy, load_npz
 from gradloom.core.data.array_tables import UNNAMED, array_table
 from gradloom.core.data.request import ReadRequest
-from gradloom.core.data.table import Table, listed
+from gradloom.core.data.table import Table
 from gradloom.core.data.usual_names import Side, SplitName, bare_name, meaning
 from gradloom.core.dtypes import Array
-from gradloom.core.errors import DataError, FileError
+from gradloom.core.errors import DataError, FileError, listed
 
 
 def read_npy(request: ReadRequest) -> Table:

@@ -15,8 +15,8 @@ from gradloom.core.data.array_files import load_idx
 from gradloom.core.data.array_tables import UNNAMED, array_table
 from gradloom.core.data.progress import reporter
 from gradloom.core.data.request import ReadRequest
-from gradloom.core.data.table import Table, listed
-from gradloom.core.errors import DataError, FileError, suggestion
+from gradloom.core.data.table import Table
+from gradloom.core.errors import DataError, FileError, listed, suggestion
 from gradloom.core.limits import format_bytes
 
 _FILE_NAMES = {

@@ -14,9 +14,9 @@ from gradloom.core.data.overview import cell_text
 from gradloom.core.data.proposal import is_named_as_identifier
 from gradloom.core.data.selection import Selection, select_for
 from gradloom.core.data.summary import input_feeds
-from gradloom.core.data.table import Column, Table, counted, listed
+from gradloom.core.data.table import Column, Table, counted
 from gradloom.core.dtypes import Array
-from gradloom.core.errors import DataError, GraphError
+from gradloom.core.errors import DataError, GraphError, listed
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.preprocessing import Encoding, Labels, Preprocessing, Scaling
 from gradloom.core.graph.records import NodeRecord

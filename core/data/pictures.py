@@ -24,9 +24,9 @@ from gradloom.core.data.pixels import (
 )
 from gradloom.core.data.progress import reporter
 from gradloom.core.data.request import ReadRequest
-from gradloom.core.data.table import Column, Table, listed
+from gradloom.core.data.table import Column, Table
 from gradloom.core.dtypes import Array
-from gradloom.core.errors import DataError
+from gradloom.core.errors import DataError, listed
 from gradloom.core.graph.sources import Reading
 
 _LONGEST_SIDE = 64

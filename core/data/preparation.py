@@ -11,10 +11,10 @@ from gradloom.core.data.encoding import UNSEEN, as_labels, encode, fit_encodings
 from gradloom.core.data.files import naming
 from gradloom.core.data.proposal import propose
 from gradloom.core.data.splits import quantile_strata, split_rows
-from gradloom.core.data.table import Column, Part, Table, counted, listed, name_key
+from gradloom.core.data.table import Column, Part, Table, counted, name_key
 from gradloom.core.data.validation_file import with_validation_file
 from gradloom.core.dtypes import Array
-from gradloom.core.errors import DataError
+from gradloom.core.errors import DataError, listed
 from gradloom.core.graph.preprocessing import Labels, Preprocessing
 from gradloom.core.graph.sources import FileData, Task
 from gradloom.core.graph.state import TrainingSettings

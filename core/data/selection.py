@@ -9,9 +9,9 @@ import numpy as np
 
 from gradloom.core.analysis import Profile
 from gradloom.core.data.encoding import row_shape
-from gradloom.core.data.table import listed, name_key
+from gradloom.core.data.table import name_key
 from gradloom.core.dtypes import Array
-from gradloom.core.errors import DataError, suggestion
+from gradloom.core.errors import DataError, listed, suggestion
 from gradloom.core.graph.preprocessing import Encoding, Preprocessing
 from gradloom.core.graph.records import NodeRecord
 from gradloom.core.graph.sources import Kind

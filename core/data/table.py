@@ -10,14 +10,13 @@ from typing import Literal
 import numpy as np
 
 from gradloom.core.dtypes import Array
-from gradloom.core.errors import DataError, suggestion
+from gradloom.core.errors import DataError, listed, suggestion
 from gradloom.core.graph.sources import Kind, Reading
 
 Part = Literal["validation", "test"]
 
 TRUTHS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 
-_MOST_NAMES_SHOWN = 20
 _BETWEEN_WORDS = re.compile(r"(?<=[^\W_])[-_.]+(?=[^\W_])")
 
 
@@ -125,8 +124,3 @@ def number_label(number: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
-
-
-def listed(names: Sequence[str], most: int = _MOST_NAMES_SHOWN) -> str:
-    shown = ", ".join(f"{name!r:.60}" for name in names[:most])
-    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -8,9 +8,10 @@ import numpy as np
 import polars as pl
 
 from gradloom.core.data.request import ReadRequest
-from gradloom.core.data.table import AmbiguityError, Column, listed, number_label
+from gradloom.core.data.table import AmbiguityError, Column, number_label
 from gradloom.core.data.tables.spellings import MISSING, Numbers, parse_formatted
 from gradloom.core.dtypes import Array
+from gradloom.core.errors import listed
 from gradloom.core.graph.sources import Kind
 
 _FEW_LABELS = 12

@@ -12,14 +12,14 @@ import polars as pl
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from gradloom.core.data.request import ReadRequest
-from gradloom.core.data.table import Table, fold, listed, number_label
+from gradloom.core.data.table import Table, fold, number_label
 from gradloom.core.data.tables.grid import read_grid
 from gradloom.core.data.tables.header import TextRow
 from gradloom.core.data.tables.layout import SAMPLE_ROWS, find_layout
 from gradloom.core.data.tables.panics import PanicError, panics_caught
 from gradloom.core.data.tables.rehearsal import rehearse
 from gradloom.core.data.tables.rows import Batch
-from gradloom.core.errors import DataError, FileError
+from gradloom.core.errors import DataError, FileError, listed
 from gradloom.core.limits import require_memory
 
 _CELLS_A_BATCH = 100_000

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from gradloom.core.dtypes import Array
+from gradloom.core.errors import listed
 from gradloom.core.exchange.neuzephyr.library import (
     DEFAULTS,
     ENDS,
@@ -14,7 +15,6 @@ from gradloom.core.exchange.neuzephyr.library import (
     agrees,
     compute,
 )
-from gradloom.core.exchange.neuzephyr.naming import listed
 from gradloom.core.exchange.neuzephyr.parsing import SavedNode
 from gradloom.core.exchange.neuzephyr.recovery import recover
 from gradloom.core.ir.types import format_shape

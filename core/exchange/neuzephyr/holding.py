@@ -4,9 +4,8 @@ import math
 from dataclasses import dataclass
 
 from gradloom.core.dtypes import FLOATS
-from gradloom.core.errors import GraphError
+from gradloom.core.errors import GraphError, listed
 from gradloom.core.exchange.neuzephyr.library import DEFAULTS, ELEMENTWISE, LOSSES, SCALARS
-from gradloom.core.exchange.neuzephyr.naming import listed
 from gradloom.core.graph.lowered import Lowered
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord

@@ -6,10 +6,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from gradloom.core.dtypes import Array
-from gradloom.core.errors import FileError
+from gradloom.core.errors import FileError, listed
 from gradloom.core.exchange.neuzephyr.audit import Audit
 from gradloom.core.exchange.neuzephyr.library import ENDS, operand_count
-from gradloom.core.exchange.neuzephyr.naming import listed
 from gradloom.core.exchange.neuzephyr.parsing import SavedNode, parse
 from gradloom.core.exchange.neuzephyr.shapes import area_of, is_known, shapes_of
 from gradloom.core.exchange.outcomes import Imported

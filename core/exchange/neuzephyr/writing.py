@@ -6,10 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from gradloom.core.dtypes import Array
-from gradloom.core.errors import GraphError
+from gradloom.core.errors import GraphError, listed
 from gradloom.core.exchange.neuzephyr.holding import Held, held_nodes, refuse
 from gradloom.core.exchange.neuzephyr.library import DEFAULTS, ENDS, LOSSES, compute
-from gradloom.core.exchange.neuzephyr.naming import listed
 from gradloom.core.exchange.neuzephyr.parsing import parse
 from gradloom.core.exchange.neuzephyr.unfolding import unfold_layers
 from gradloom.core.exchange.outcomes import Exported
