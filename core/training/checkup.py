@@ -20,6 +20,8 @@ _RESTING_STEPS = 4
 _SMALL_BATCH = 8
 _OVERFIT_STEPS = 400
 _SWEEP_STEPS = 40
+_LEARNED = 0.7
+"""A loss below this share of guessing's is no accident."""
 _RATES = tuple(float(f"{digit}e{power}") for power in range(-5, 1) for digit in (1, 3))
 
 
@@ -54,6 +56,7 @@ def check_up(
     document: Document, arrays: Mapping[int, Array], settings: TrainingSettings
 ) -> CheckUp:
     """Raises as a Trainer does if the graph cannot make one step. The document is left alone."""
+    is_trained = document.progress.step > 0
     document = document.copy()
     document.progress = Progress()  # so that each experiment's optimizer starts afresh
     arrays = fit_rows(document.graph, arrays)
@@ -68,7 +71,9 @@ def check_up(
     sample = _rows(arrays, settings.batch_size * _SWEEP_STEPS)
     # On all of the data, so that a non-finite step names rows that the user can find.
     resting = Trainer(document, arrays, replace(plain, optimizer=SGD(0)))
-    first = float(np.mean([resting.advance(1).losses for _ in range(_RESTING_STEPS)]))
+    opening = [float(resting.advance(1).losses[0]) for _ in range(_RESTING_STEPS)]
+    unlearned = _losses(document, sample, replace(plain, optimizer=SGD(0)), _SWEEP_STEPS) or opening
+    first = float(np.mean(unlearned))
     chance = _chance(document, _rows(arrays, 1024), settings.device)
     small = _rows(arrays, _SMALL_BATCH)
     memorising = replace(plain, optimizer=Adam(3e-3), batch_size=_SMALL_BATCH)
@@ -80,12 +85,14 @@ def check_up(
     for rate in _RATES:
         tried = replace(plain, optimizer=replace(settings.optimizer, lr=rate))
         losses = _losses(document, sample, tried, _SWEEP_STEPS)
-        ends.append(float(np.mean(losses[-10:])) if len(losses) == _SWEEP_STEPS else None)
-    suggested = _suggestion(first, ends)
+        ends.append(_ending(losses) if len(losses) == _SWEEP_STEPS else None)
+    # Gains count from the same batches with no learning, since batches differ among themselves.
+    suggested = _suggestion(_ending(unlearned), ends)
+    has_learned = first < _LEARNED * chance if chance else is_trained
     sentences = [
         _about_start(first, chance, resting.metric == "accuracy"),
         _about_overfit(overfit, chance, len(next(iter(small.values()), ()))),
-        _about_rate(settings.optimizer.lr, suggested),
+        _about_rate(settings.optimizer.lr, suggested, has_learned),
     ]
     return CheckUp(first, chance, overfit, list(_RATES), ends, suggested, sentences)
 
@@ -131,6 +138,10 @@ def _chance(document: Document, feeds: Mapping[int, Array], device: str) -> floa
     return chance or None
 
 
+def _ending(losses: list[float]) -> float:
+    return float(np.mean(losses[-10:]))
+
+
 def _best(losses: list[float]) -> float:
     return min(losses, default=math.inf)
 
@@ -158,7 +169,7 @@ def _about_start(first: float, chance: float | None, is_classifier: bool) -> str
             f"{start}: the model starts out confidently wrong. Scale the inputs and the target, "
             "or use smaller starting weights."
         )
-    if first < 0.7 * chance:
+    if first < _LEARNED * chance:
         return f"{start}: the model has already learned something."
     return f"{start}, which is a normal start."
 
@@ -179,7 +190,12 @@ def _about_overfit(losses: list[float], chance: float | None, rows: int) -> str:
     )
 
 
-def _about_rate(current: float, suggested: float | None) -> str:
+def _about_rate(current: float, suggested: float | None, has_learned: bool) -> str:
+    if suggested is None and has_learned:
+        return (
+            f"No learning rate improves on what it has learned within {_SWEEP_STEPS} steps. "
+            "To look for a rate to start with, reset the weights first."
+        )
     if suggested is None:
         tried = f"from {_RATES[0]:g} to {_RATES[-1]:g}"
         return f"No learning rate {tried} gets anywhere within {_SWEEP_STEPS} steps."

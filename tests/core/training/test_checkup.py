@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from gradloom.core import SGD, Adam
+from gradloom.core import SGD, Adam, fit
 from gradloom.core.formats.document_file import encode_document
 from gradloom.core.graph.feeding import fit_rows, named_arrays
 from gradloom.core.graph.state import TrainingSettings
@@ -29,6 +29,27 @@ def test_a_sound_model_passes_and_a_timid_rate_is_noticed(classifier, data):
     ):
         assert words in sentence
     assert "about right" in checked(classifier(), data, Adam(result.suggested_rate)).sentences[2]
+
+
+def test_a_model_that_has_converged_is_not_told_that_it_cannot_learn(classifier, data):
+    g, noisy = classifier(), {"x": np.tile(data["x"][:8], (4, 1)), "y": np.arange(32) % 8 % 3}
+    noisy["y"][:4] = (noisy["y"][:4] + 1) % 3
+    fit(g, noisy, optimizer=Adam(0.02), epochs=400, batch_size=32)
+    result = checked(g, noisy, Adam())
+    assert result.suggested_rate is None
+    assert "improves on what it has learned" in result.sentences[2]
+
+
+def test_luck_with_the_batches_is_no_gain(classifier, data):
+    g = classifier()
+    g.remove("loss")
+    hushed = g.add_node("ScalarMul", "out", scalar=1e-12)
+    g.add_node("MeanSquaredError", hushed, g.add_input(("batch", 3), name="t"))
+    for seed in range(3):
+        t = np.random.default_rng(seed).standard_cauchy((640, 3))
+        result = checked(g, {"x": np.resize(data["x"], (640, 5)), "t": t}, Adam())
+        assert result.suggested_rate is None
+        assert "gets anywhere" in result.sentences[2]
 
 
 def test_a_confidently_wrong_start_is_noticed(classifier, data):
