@@ -9,6 +9,7 @@ from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
 
+from gradloom.app.editing.edits import supply_targets
 from gradloom.app.placing.layout import place_missing
 from gradloom.app.requests import Request
 from gradloom.app.workers.client import Worker
@@ -128,6 +129,7 @@ class DataController(QObject):
             if summary is not None and rebinds:
                 for node_id, settings in summary.rebound_settings(document.graph).items():
                     document.set_settings(node_id, settings)
+                supply_targets(workspace)
 
         def on_read(basis: _Basis, summary: DataSummary) -> None:
             self.chosen, self._ready = None, (basis, summary)

@@ -155,6 +155,14 @@ def delete(
     workspace.edit("Delete" if node_ids or note_ids else "Disconnect", remove)
 
 
+def supply_targets(workspace: Workspace) -> None:
+    """Within an edit: wire the losses that were added before there was a target for them."""
+    graph = workspace.graph
+    for loss in graph.losses():
+        if set(graph.edges.into(loss.id)) == {0}:
+            _find_target(workspace, loss.id)
+
+
 def _add(
     workspace: Workspace, type_name: str, position: Position, wire: Callable[[int], object]
 ) -> None:

@@ -2,6 +2,7 @@ import pytest
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 
+from gradloom.core.graph.sources import BundledData
 from tests.app.driver import LEFT
 
 Key, Modifier = Qt.Key, Qt.KeyboardModifier
@@ -84,6 +85,20 @@ def test_a_wire_let_go_offers_what_fits_and_connects_it(chain):
     assert chain.wires() == CHAIN | {("Dense_1", "Add_1", 0)}
     assert_one_undo_restores(chain)
     assert len(chain.scene.items()) == items
+
+
+def test_a_loss_added_before_the_data_gets_its_target_with_it(chain):
+    chain.window.data.choose(None)
+    chain.select("ReLU_1")
+    add(chain, "crossentropy")
+    before = chain.wires()
+    chain.window.data.choose(BundledData("spirals"))
+    chain.settle()
+    assert chain.wires() - before == {("Input_2", "CrossEntropy_1", 1)}
+    assert chain.node("Input_2").settings["feed"] == "target"
+    assert not chain.workspace.analysis.errors
+    chain.workspace.undo_stack.undo()
+    assert (chain.wires(), chain.document.data_source) == (before, None)
 
 
 def test_a_wire_from_the_labels_port_offers_integers(chain):
