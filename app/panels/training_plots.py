@@ -27,6 +27,7 @@ class TrainingPlots(QObject):
         self.loss = Plot("loss_plot", "Press Train to see the loss at each step.")
         self.score = Plot("accuracy_plot", _SCORE_HINT)
         self.gradients = GradientsPanel(training.workspace)
+        self._unprepared = [self.loss, self.score, self.gradients.norms]
         for plot in (self.loss, self.score):
             export_runs(training.workspace, plot, self._runs_shown)
         training.updated.connect(self._schedule)
@@ -34,6 +35,9 @@ class TrainingPlots(QObject):
         training.workspace.measurement_changed.connect(self._redraw_soon)
 
     def _schedule(self) -> None:
+        if self._unprepared and self._training.is_training:  # while the engine is still planning
+            self._training.workspace.pacer.request(*(plot.prepare for plot in self._unprepared))
+            self._unprepared = []
         if self._training.curves is not self._shown:
             self._redraw_soon()
 

@@ -35,7 +35,7 @@ class Recovery(QObject):
         self.is_failing = False
         self._start(Autosaves())
         self._timer = QTimer(self, interval=_CHECK_MILLISECONDS)
-        self._timer.timeout.connect(self._check)
+        self._timer.timeout.connect(partial(self._workspace.pacer.request, self._check))
         self._timer.start()
         self._workspace.opened.connect(self._forget)
         self._workspace.undo_stack.cleanChanged.connect(self._forget_soon_if_saved)
@@ -97,7 +97,8 @@ class Recovery(QObject):
             self._forget()
 
     def _check(self) -> None:
-        if time.monotonic() >= self._rest_until:
+        is_open = self._timer.isActive()  # the window may have closed while this awaited its turn
+        if is_open and time.monotonic() >= self._rest_until:
             self.autosave()
 
     def _next_path(self) -> Path | None:

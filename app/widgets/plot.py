@@ -151,6 +151,10 @@ class Plot(QStackedWidget):
         theme_events().changed.connect(self._follow_theme)
         return chart
 
+    def prepare(self) -> None:
+        """Make the chart ahead of its first line."""
+        _ = self._chart
+
     def name_axes(self, across: str, up: str) -> None:
         for side, name in (("bottom", across), ("left", up)):
             axis = self._chart.getAxis(side)

@@ -22,6 +22,7 @@ from PySide6.QtCore import QObject, Qt, Signal
 from gradloom.app.system.interrupts import STOP_SIGNALS
 from gradloom.app.system.state import log_hint
 from gradloom.app.workers.serve import Failure, Remark, Success, serve
+from gradloom.core.garbage import collection_paused
 
 Service = TypeVar("Service")
 Result = TypeVar("Result")
@@ -201,7 +202,8 @@ def _packed(call: object) -> tuple[bytes, list[memoryview]]:
         arrays.append(buffer.raw())
         return False
 
-    return pickle.dumps(call, pickle.HIGHEST_PROTOCOL, buffer_callback=is_copied), arrays
+    with collection_paused():
+        return pickle.dumps(call, pickle.HIGHEST_PROTOCOL, buffer_callback=is_copied), arrays
 
 
 def _answer(reply: Reply[Any], message: Success | Failure) -> None:

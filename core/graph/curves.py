@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gradloom.core.dtypes import Array
 
@@ -45,10 +46,16 @@ class Series:
         known = np.isfinite(numbers)
         if not known.any():
             return self
-        longer = Series(
-            np.concatenate((self.steps, np.asarray(steps)[known])),
-            np.concatenate((self.values, numbers[known])),
-        )
+        return self._joined(np.asarray(steps)[known], numbers[known], most)
+
+    def with_point(self, step: int, value: float | None, most: int) -> "Series":
+        """As `extended` by one point, but quick enough to do for hundreds of layers at a time."""
+        if value is None or not math.isfinite(value):
+            return self
+        return self._joined([step], [value], most)
+
+    def _joined(self, steps: ArrayLike, values: ArrayLike, most: int) -> "Series":
+        longer = Series(np.concatenate((self.steps, steps)), np.concatenate((self.values, values)))
         return longer.thinned(most // 4) if len(longer) > most else longer
 
     def thinned(self, columns: int) -> "Series":

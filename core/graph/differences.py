@@ -127,6 +127,8 @@ def _size(graph: GraphModel) -> str:
 
 
 def _level_differences(before: GraphModel, after: GraphModel, home: str) -> Iterator[Difference]:
+    if before.nodes.has_entries_of(after.nodes) and before.edges.has_entries_of(after.edges):
+        return  # the usual case, met each time that a run hands back its weights
     successors = _match(before, after)
     matched = set(successors.values())
     for node in after.by_age():

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 Key = TypeVar("Key", bound=Hashable)
 Entry = TypeVar("Entry")
@@ -115,12 +115,14 @@ class Table(Mapping[Key, Entry], Generic[Key, Entry]):
         for key, entry in entries.items():
             self.put(key, entry)
 
-    def fill_from(self, other: "Table[Key, Entry]") -> None:
+    def fill_from(self, other: Self) -> None:
         """Make this empty table a copy. It is no edit, so the journal does not hear of it."""
         self._entries = dict(other._entries)
         self.revision += 1
-        for entry in self._entries.values():
-            self._reindex(None, entry)
+        self._index_like(other)
+
+    def has_entries_of(self, other: Self) -> bool:
+        return self._entries == other._entries
 
     def before_revert(self, change: Change, edit: Sequence[Change]) -> Callable[[], None] | None:
         """Lets a subclass name something to do once the whole edit is undone or redone."""
@@ -128,6 +130,11 @@ class Table(Mapping[Key, Entry], Generic[Key, Entry]):
 
     def _reindex(self, old: Entry | None, new: Entry | None) -> None:
         """Lets a subclass keep its look-ups in step."""
+
+    def _index_like(self, other: Self) -> None:
+        """Lets a subclass copy its look-ups, which is quicker than making them again."""
+        for entry in other._entries.values():
+            self._reindex(None, entry)
 
     def __getitem__(self, key: Key) -> Entry:
         return self._entries[key]

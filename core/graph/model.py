@@ -46,8 +46,6 @@ class GraphModel:
         """Fill this empty graph with another's nodes and edges."""
         self.nodes.fill_from(other.nodes)
         self.edges.fill_from(other.edges)
-        self.edges.next_id = other.edges.next_id
-        self._census.next_node_id = other._census.next_node_id
         if self.name is None:
             for name, subgraph in other.subgraphs.items():
                 self.add_subgraph(name).take_from(subgraph)

@@ -1,9 +1,9 @@
 """Nodes and edges as plain data, and the tables that index them."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 from gradloom.core.graph.journal import Journal, Table
 from gradloom.core.nodes import NODE_TYPES, NodeType
@@ -119,28 +119,65 @@ class NodeTable(Table[int, NodeRecord]):
             self._census.homes[new.id] = self._home
             self._census.next_node_id = max(self._census.next_node_id, new.id + 1)
 
+    def _index_like(self, other: Self) -> None:
+        self.by_name = dict(other.by_name)
+        self._by_type = {name: set(ids) for name, ids in other._by_type.items()}
+        self._callees = Counter(other._callees)
+        census = self._census
+        census.revision += 1
+        census.nodes.update(self._entries)
+        census.homes.update(dict.fromkeys(self._entries, self._home))
+        census.next_node_id = max(census.next_node_id, other._census.next_node_id)
+
+
+class _EdgeIndex:
+    def __init__(self, edges: Iterable[EdgeRecord]) -> None:
+        self.by_port: dict[int, dict[int, EdgeRecord]] = {}
+        self.by_source: dict[int, dict[int, EdgeRecord]] = {}
+        for edge in edges:
+            self.add(edge)
+
+    def add(self, edge: EdgeRecord) -> None:
+        self.by_port.setdefault(edge.target, {})[edge.port] = edge
+        self.by_source.setdefault(edge.source, {})[edge.id] = edge
+
+    def remove(self, edge: EdgeRecord) -> None:
+        del self.by_port[edge.target][edge.port], self.by_source[edge.source][edge.id]
+
 
 class EdgeTable(Table[int, EdgeRecord]):
     def __init__(self, journal: Journal, census: Census) -> None:
         super().__init__(journal)
         self._census = census
         self.next_id = 0
-        self._by_port: dict[int, dict[int, EdgeRecord]] = {}
-        self._by_source: dict[int, dict[int, EdgeRecord]] = {}
+        self._index: _EdgeIndex | None = None
+        """Made at first need: most copies have none, and it is slow to pickle and to collect."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_index": None}
 
     def into(self, node_id: int) -> Mapping[int, EdgeRecord]:
         """The edges that end at a node, by port."""
-        return self._by_port.get(node_id, {})
+        return self._indexed().by_port.get(node_id, {})
 
     def out_of(self, node_id: int) -> list[EdgeRecord]:
-        return [edge for _, edge in sorted(self._by_source.get(node_id, {}).items())]
+        return [edge for _, edge in sorted(self._indexed().by_source.get(node_id, {}).items())]
+
+    def _indexed(self) -> _EdgeIndex:
+        if self._index is None:
+            self._index = _EdgeIndex(self._entries.values())
+        return self._index
 
     def _reindex(self, old: EdgeRecord | None, new: EdgeRecord | None) -> None:
         self._census.revision += 1
-        if old is not None:
-            del self._by_port[old.target][old.port]
-            del self._by_source[old.source][old.id]
         if new is not None:
-            self._by_port.setdefault(new.target, {})[new.port] = new
-            self._by_source.setdefault(new.source, {})[new.id] = new
             self.next_id = max(self.next_id, new.id + 1)
+        if self._index is not None:
+            if old is not None:
+                self._index.remove(old)
+            if new is not None:
+                self._index.add(new)
+
+    def _index_like(self, other: Self) -> None:
+        self._census.revision += 1
+        self._index, self.next_id = None, other.next_id

@@ -118,12 +118,12 @@ def _extended(curves: Curves, snapshot: Snapshot, layers: Layers, metric: str | 
     step = max(curves.step + len(snapshot.losses), progress.step)
     ends = [epoch.step + step - progress.step for epoch in epochs]
     last_epoch = max(curves.epochs + len(epochs), progress.epoch)
-    at = [(snapshot.measurement or progress).step + step - progress.step]
+    at = (snapshot.measurement or progress).step + step - progress.step
     most = max(_POINTS_FOR_ALL_LAYERS // max(len(layers), 8), 64)
     norms, ratios = (
         {
             # The limits differ a little, so that many layers are not all thinned at one moment.
-            name: known.get(name, _EMPTY).extended(at, [sizes[i]], most - place % 16)
+            name: known.get(name, _EMPTY).with_point(at, sizes[i], most - place % 16)
             for place, (name, sizes) in enumerate(layers.items())
         }
         for i, known in enumerate((curves.gradient_norms, curves.update_ratios))

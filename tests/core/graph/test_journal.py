@@ -1,3 +1,6 @@
+import pickle
+from contextlib import suppress
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,6 +10,8 @@ from gradloom.core import GraphError
 from gradloom.core.formats.document_file import encode_document
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.state import LeafKey
+
+EDITS = st.lists(st.tuples(st.integers(0, 5), st.integers(0, 9), st.integers(0, 9)), max_size=30)
 
 
 def edit(document, kind, first, second):
@@ -28,7 +33,7 @@ def edit(document, kind, first, second):
         document.positions.put(node, (float(first), float(second)))
 
 
-@given(st.lists(st.tuples(st.integers(0, 5), st.integers(0, 9), st.integers(0, 9)), max_size=30))
+@given(EDITS)
 def test_reverting_every_edit_retraces_the_same_files(tmp_path_factory, edits):
     folder = tmp_path_factory.getbasetemp()
     document = Document()
@@ -50,6 +55,37 @@ def test_reverting_every_edit_retraces_the_same_files(tmp_path_factory, edits):
     for changes in reversed(redo):
         document.journal.revert(changes)
     assert encode_document(document, folder) == last
+
+
+def edit_all(document, edits):
+    for arguments in edits:
+        with suppress(GraphError), document.journal.transaction():
+            edit(document, *arguments)
+
+
+def assert_look_ups_match_the_records(graph):
+    nodes, edges = list(graph.nodes.values()), sorted(graph.edges.values(), key=lambda e: e.id)
+    assert graph.nodes.by_name == {node.name: node for node in nodes}
+    assert [n for n in range(70) if graph.holds(n)] == sorted(graph.nodes)
+    for node in nodes:
+        assert graph.node(node.id) == node
+        assert set(graph.nodes) >= {kin.id for kin in graph.of_type(node.type)} >= {node.id}
+        assert graph.edges.into(node.id) == {e.port: e for e in edges if e.target == node.id}
+        assert graph.edges.out_of(node.id) == [e for e in edges if e.source == node.id]
+
+
+@pytest.mark.parametrize("copied", [Document.copy, lambda d: pickle.loads(pickle.dumps(d))])
+@given(before=EDITS, after=EDITS)
+def test_a_copy_is_edited_as_the_original_is_and_apart_from_it(copied, before, after):
+    document = Document()
+    edit_all(document, before)
+    copy = copied(document)
+    edit_all(copy, after)
+    assert_look_ups_match_the_records(copy.graph)
+    assert_look_ups_match_the_records(document.graph)
+    edit_all(document, after)
+    assert dict(copy.graph.nodes) == dict(document.graph.nodes)
+    assert dict(copy.graph.edges) == dict(document.graph.edges)
 
 
 def test_listeners_hear_whole_edits_only():

@@ -237,3 +237,14 @@ def test_saved_curves_do_not_depend_on_how_the_steps_were_grouped(count, stretch
     assert thin.steps.tolist() == Series(steps, values).thinned(1024).steps.tolist()
     assert len(thin) <= 2048
     assert (thin.values.max(), thin.steps[-1]) == (values.max(), count)
+
+
+def test_a_point_that_is_not_finite_is_left_out_and_the_rest_stay_bounded():
+    series = Series()
+    for step, value in enumerate([2.0, None, np.nan, -np.inf, 0.0]):
+        series = series.with_point(step, value, 64)
+    assert (series.steps.tolist(), series.values.tolist()) == ([0, 4], [2, 0])
+    for step in range(5, 500):
+        series = series.with_point(step, 1.0, 64)
+    assert len(series) <= 64
+    assert (series.values.min(), series.values.max(), series.steps[-1]) == (0, 2, 499)
