@@ -68,10 +68,11 @@ class Session:
     def calibrate(self, seconds: float) -> None:
         """Find how many epochs last about so long."""
         while True:
-            epoch = self.sample() * self._workload.batches
+            # Of two, since one that was disturbed would end the search at far too few epochs.
+            epoch = min(self.sample(), self.sample()) * self._workload.batches
             before = self._epochs
             self._epochs = min(max(round(seconds / epoch), 1), self._workload.epochs)
-            if self._epochs < 3 * before:  # or fixed costs may have misled it
+            if self._epochs <= 1.5 * before:  # or fixed costs may have misled it
                 return
 
     def sample(self) -> float:
