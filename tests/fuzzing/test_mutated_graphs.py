@@ -16,7 +16,7 @@ from tests.fuzzing.mutations import damaged_bytes, damaged_tree
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ("cnn", "lstm", "newton", "transformer", "vae")
 SAMPLES = {
-    "every section": ROOT / "tests/release/version1.gradloom.json",
+    "every section": ROOT / "tests/release/version1/every_key.gradloom.json",
     **{name: ROOT / f"resources/examples/{name}.gradloom.json" for name in EXAMPLES},
 }
 

@@ -1,6 +1,7 @@
-"""A file of format version 1 keeps opening. Never edit the sample, or the list of its keys.
+"""Files of format version 1 keep opening. Never edit what the folder `version1` holds.
 
-That list is the schema's on the day that the format was released. A later key gets a later sample.
+The release wrote those models, and `expected.json` has its predictions and held-out rows for each.
+`keys.txt` lists the keys of its schema. A later key gets a later sample.
 """
 
 import json
@@ -11,12 +12,16 @@ import numpy as np
 import pytest
 
 from gradloom.core import ComputeGraph, CosineDecay, Momentum, predict
-from gradloom.core.formats.document_file import encode_document, load_document
+from gradloom.core.data import load_dataset
+from gradloom.core.formats.document_file import decode_document, encode_document, load_document
 from gradloom.core.formats.entries import GraphFile
 from gradloom.core.graph.state import LeafKey, Progress, TrainingSettings
 from gradloom.core.graph.variations import Choices, Knob, Span
+from gradloom.core.scoring.predictions import predict_file
 
-SAMPLE = Path(__file__).with_name("version1.gradloom.json")
+FOLDER = Path(__file__).with_name("version1")
+EXPECTED = json.loads((FOLDER / "expected.json").read_bytes())
+SAMPLE = FOLDER / "every_key.gradloom.json"
 WRITTEN = json.loads(SAMPLE.read_bytes())
 
 
@@ -46,7 +51,7 @@ def lost(written, saved, path="$"):
 
 
 def test_the_sample_uses_every_key():
-    lines = SAMPLE.with_name("version1_keys.txt").read_text().splitlines()
+    lines = SAMPLE.with_name("keys.txt").read_text().splitlines()
     released = {(entry, key) for entry, *keys in map(str.split, lines) for key in keys}
     decoded = msgspec.json.decode(SAMPLE.read_bytes(), type=GraphFile)
     assert released == set(keys_used(WRITTEN, decoded))
@@ -101,3 +106,29 @@ def test_its_runs_have_the_right_values():
     assert (pruned.trial.sweep, pruned.trial.number, pruned.trial.score) == (1, 2, 1.5)
     assert pruned.setup.data_source.origin == SAMPLE.resolve().parent / "tables" / "days.xlsx"
     assert complete.trial.values == {"conv.kernel": (3, 5)}
+
+
+@pytest.fixture(params=["as released", "saved again"])
+def opened(request):
+    def load(name):
+        document = load_document(FOLDER / f"{name}.gradloom.json")
+        if request.param == "as released":
+            return document
+        return decode_document(encode_document(document, FOLDER), FOLDER)
+
+    return load
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_a_trained_model_predicts_what_it_did(opened, name):
+    expected = EXPECTED[name]
+    columns = predict_file(opened(name), FOLDER / expected["data"]).columns
+    for column in expected.keys() & {"prediction", "confidence"}:
+        assert columns[column] == pytest.approx(expected[column], abs=2e-4)
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_a_trained_model_keeps_its_split(opened, name):
+    split = load_dataset(opened(name)).split
+    assert split.validation.tolist() == EXPECTED[name]["validation"]
+    assert split.test.tolist() == EXPECTED[name]["test"]
