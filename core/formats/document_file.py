@@ -7,6 +7,7 @@ from gradloom.core.formats import disk
 from gradloom.core.formats.disk import FilePath
 from gradloom.core.formats.from_file import from_file
 from gradloom.core.formats.json_text import format_text, parse_text
+from gradloom.core.formats.migration import upgrade_version1
 from gradloom.core.formats.run_entries import read_history, with_history
 from gradloom.core.formats.to_file import to_file
 from gradloom.core.garbage import collection_paused
@@ -35,6 +36,9 @@ def decode_document(data: bytes, folder: Path = Path()) -> Document:
     file = parse_text(data)
     document = from_file(file, folder)
     read_history(file, folder, document)
+    if file.version == 1:
+        for setup in (document, *(run.setup for run in document.runs.values())):
+            upgrade_version1(setup)
     return document
 
 

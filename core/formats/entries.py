@@ -16,7 +16,7 @@ from gradloom.core.optimizers import OPTIMIZERS, Optimizer
 from gradloom.core.schedules import SCHEDULES, Schedule
 
 FORMAT = "gradloom"
-VERSION = 1
+VERSION = 2
 
 LARGEST_ID = 2**53
 

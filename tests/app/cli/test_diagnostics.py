@@ -84,7 +84,7 @@ def test_a_finding_that_has_grown_graver_is_new(gradloom, tmp_path, severity, st
         ("", "line 1 column 1"),
         ("[]", '"format"'),
         ("[" * 100_000, "not a valid baseline"),
-        (HEADER % (2, "[]"), "version 2"),
+        (HEADER % (3, "[]"), "version 3"),
         (HEADER % (1, '[{"code": "overflow"}]'), "`nodes`"),
     ],
     ids=range(5),

@@ -64,7 +64,7 @@ BROKEN = {
     "truncated": (START + b'"nodes": [', ["line 2, column 11", "truncated"]),
     "syntax": (START + '"é": 1 "seed": 2}'.encode(), ["line 2, column 8", "not valid JSON"]),
     "bare NaN": (START + b'"seed": NaN}', ["line 2, column 9", '"nan"']),
-    "newer": (file(version=2, nodes="anything"), ["version 2", "newer"]),
+    "newer": (file(version=3, nodes="anything"), ["version 3", "newer"]),
     "no version": (b'{"format": "gradloom"}', ['"version"', "missing"]),
     "deep": (nested(40), ["$.nodes[0]", "'a'", "nested over 32"]),
     "misspelt key": (file(egdes=[]), ["egdes"]),
