@@ -4,7 +4,7 @@ A source is read before it is used, so one that fails changes nothing.
 """
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
@@ -12,7 +12,7 @@ from PySide6.QtCore import QObject, Signal
 from gradloom.app.editing.edits import supply_targets
 from gradloom.app.placing.layout import place_missing
 from gradloom.app.requests import Request
-from gradloom.app.workers.client import Worker
+from gradloom.app.workers.client import Reply, Worker
 from gradloom.app.workers.data import DataReader
 from gradloom.app.workers.serve import Failure
 from gradloom.app.workspace import Workspace
@@ -21,6 +21,7 @@ from gradloom.core.data.downloads import DOWNLOADS
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.preprocessing import Preprocessing
 from gradloom.core.graph.sources import DataSource, FileData, Origin
+from gradloom.core.graph.split_history import SplitHistory
 from gradloom.core.graph.state import TrainingSettings
 
 _READING = "Reading the data…"
@@ -43,17 +44,19 @@ class _Basis:
     seed: int
     validation: float
     kept: Preprocessing | None = None
+    history: SplitHistory = field(default_factory=SplitHistory)
 
     @classmethod
     def of(cls, document: Document) -> "_Basis | None":
         source, settings = document.data_source, document.training
         if source is None:
             return None
-        return cls(source, settings.seed, settings.validation, document.kept_preprocessing)
+        kept, history = document.kept_preprocessing, document.split_history
+        return cls(source, settings.seed, settings.validation, kept, history)
 
-    @property
-    def settings(self) -> TrainingSettings:
-        return TrainingSettings(seed=self.seed, validation=self.validation)
+    def read(self, reader: Worker[DataReader]) -> Reply[DataSummary]:
+        settings = TrainingSettings(seed=self.seed, validation=self.validation)
+        return reader.call(DataReader.summary, self.source, settings, self.kept, self.history)
 
 
 class DataController(QObject):
@@ -152,7 +155,7 @@ class DataController(QObject):
             self.request.cancel()
             workspace.edit(title, lambda: use(None))
         else:
-            reply = self._reader.call(DataReader.summary, basis.source, basis.settings, basis.kept)
+            reply = basis.read(self._reader)
             self.request.follow(_READING, reply, lambda read: on_read(basis, read), on_failed)
 
     def _follow(self) -> None:
@@ -160,9 +163,12 @@ class DataController(QObject):
             return
         basis, summary = _Basis.of(self._workspace.document), self._workspace.data
         is_read = summary is not None and not self.request.is_waiting and not self.problem
-        if summary and is_read and self._basis and basis and basis.kept == summary.preprocessing:
-            # Training has only kept the preprocessing that the summary has already.
-            self._basis = replace(self._basis, kept=basis.kept)
+        if summary and is_read and self._basis and basis:
+            # Training that has only kept what the summary has already changes nothing.
+            if basis.kept == summary.preprocessing:
+                self._basis = replace(self._basis, kept=basis.kept)
+            if basis.history == summary.split_history:
+                self._basis = replace(self._basis, history=basis.history)
         if basis != self._basis or self._ready is not None:
             self._read(basis)
 
@@ -176,7 +182,7 @@ class DataController(QObject):
             return
         self.request.follow(
             _READING,
-            self._reader.call(DataReader.summary, basis.source, basis.settings, basis.kept),
+            basis.read(self._reader),
             lambda summary: self._workspace.learn_data(basis.source, summary),
             self._on_failed,
         )

@@ -108,7 +108,7 @@ class Diagnosis(QObject):
 
     def _on_run_findings(self) -> None:
         self._gather()
-        halt = next((f for f in self._workspace.run_findings if f.code == "non-finite"), None)
+        halt = next((f for f in self._workspace.run_findings if f.severity == "error"), None)
         is_new, self._halt = halt is not self._halt, halt
         if halt is not None and is_new:
             self.focus_on(halt)

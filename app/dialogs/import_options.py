@@ -10,7 +10,7 @@ from gradloom.app.data_source import is_there
 from gradloom.app.dialogs.option_form import OptionForm, PathPicker, Picker, counter, switch, words
 from gradloom.app.workers.data import Inspection
 from gradloom.app.workers.import_choices import ImportChoices
-from gradloom.core.graph.sources import FileData, Origin, Reading
+from gradloom.core.graph.sources import FileData, Holdout, Origin, Reading
 
 Edit = Callable[[ImportChoices], ImportChoices]
 
@@ -59,7 +59,10 @@ class ImportOptions(OptionForm):
         self._validation.show_value(round(choices.settings.validation * 100))
         self._test.show_value(round(holdout.test * 100))
         sample = "Stratified" if source.task == "classification" else "At random"
-        self._order.offer({False: sample, True: "The last rows"}, holdout.ordered)
+        orders = {False: sample, True: "The last rows"}
+        order = None if choices.holdout.ordered is not None else orders[bool(holdout.ordered)]
+        self._order.offer({None: _automatic(order), **orders}, choices.holdout.ordered)
+        self._offer_groups(choices.holdout, source)
         self._validation_path.show_path(holdout.validation_path, near)
         self._window.show_value(source.window)
 
@@ -89,6 +92,14 @@ class ImportOptions(OptionForm):
         self._labels.show_path(chosen.labels, near)
         self.show_only(_applying(choices, seen))
 
+    def _offer_groups(self, chosen: Holdout, source: FileData) -> None:
+        found = (source.holdout.group or "Equal rows") if chosen.group is None else None
+        groups: dict[object, str] = {None: _automatic(found), "": "Equal rows", False: "Nothing"}
+        for use in source.columns:
+            if use.role != "target" and use.kind not in ("array", "image"):
+                groups[use.name] = f"Same {use.name}"
+        self._group.offer(groups, chosen.group if chosen.groups_copies else False)
+
     def _add_split(self) -> None:
         def share(percent: int) -> None:
             self._change(
@@ -97,7 +108,8 @@ class ImportOptions(OptionForm):
 
         self._validation = counter(0, 90, "%", share, "None")
         self._test = counter(0, 90, "%", lambda percent: self._hold("test", percent / 100), "None")
-        self._order = Picker(partial(self._hold, "ordered"))
+        self._order = Picker(lambda ordered: self._change(lambda c: c.with_order(ordered)))
+        self._group = Picker(lambda group: self._change(lambda c: c.with_group(group)))
         self._validation_path = PathPicker("This data", partial(self._hold, "validation_path"))
         self._window = counter(
             0, 10_000, " rows", lambda rows: self._change(lambda c: replace(c, window=rows)), "None"
@@ -106,7 +118,8 @@ class ImportOptions(OptionForm):
         self.add("validation", "Validation", self._validation, "The share that measures progress.")
         self.add("validation_path", "Validate on", self._validation_path, "Or on a separate file.")
         self.add("test", "Test", self._test, "A further share, which training never sees.")
-        self.add("ordered", "Held out", self._order, "A series needs its last rows held out.")
+        self.add("ordered", "Held out", self._order, "The last rows suit data that drifts.")
+        self.add("group", "Keep together", self._group, "Rows that stay on one side of the split.")
         self.add_heading("Series")
         self.add("window", "Window", self._window, "Predict each row from this many before it.")
 
@@ -170,6 +183,7 @@ def _applying(choices: ImportChoices, seen: Inspection | None) -> dict[str, bool
         "validation_path": is_read and is_local,
         "test": is_read and "test" not in parts,
         "ordered": seen is not None and not seen.source.window,
+        "group": seen is not None and (not seen.source.window or bool(choices.holdout.group)),
         "window": is_read and has_cells,
         **dict.fromkeys(("width", "height", "color"), found.image_shape is not None),
         **dict.fromkeys(("flip", "shift"), "image" in kinds),

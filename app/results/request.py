@@ -25,10 +25,10 @@ def answer(
     started = time.perf_counter()
     outcome: Evaluation | str
     try:
+        if is_live and (learned := engine.learned()) is not None:
+            document.adopt(learned)  # first, since the split depends on what they trained on
         dataset = engine.dataset(document)
         assert dataset is not None
-        if is_live and (learned := engine.learned()) is not None:
-            document.adopt(learned)
         part = part or ("validation" if len(dataset.split.validation) else "training")
         outcome = evaluate(document, dataset, part, most_rows)
     except GradloomError as error:

@@ -97,7 +97,7 @@ class Summary(QWidget):
         is_accuracy, colors = evaluation.metric == "accuracy", theme()
         score, baseline = (
             f"{figure:.1%}" if is_accuracy else amount_text(figure, 3)
-            for figure in (evaluation.score, evaluation.baseline)
+            for figure in (evaluation.score, evaluation.baseline.score)
         )
         self.score.setText(f"{'Accuracy' if is_accuracy else 'RMSE'} {score}")
         self.score.setToolTip(tooltip(score_help(evaluation)))

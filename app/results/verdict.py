@@ -17,7 +17,9 @@ class Verdict(NamedTuple):
 def verdict(evaluation: Evaluation, is_trained: bool) -> Verdict:
     if not is_trained:
         return Verdict("Not trained yet", "neutral")
-    error, usual = evaluation.score, evaluation.baseline
+    if evaluation.gives_one_answer:
+        return Verdict("Gives one answer for every row", "bad")
+    error, usual = evaluation.score, evaluation.baseline.score
     margin = _NOTICEABLE * usual
     if evaluation.metric == "accuracy":
         error, usual = 1 - error, 1 - usual
@@ -32,9 +34,8 @@ def verdict(evaluation: Evaluation, is_trained: bool) -> Verdict:
 
 
 def baseline_help(evaluation: Evaluation) -> str:
-    if evaluation.metric == "accuracy":
-        return "The accuracy of always answering with the training rows' commonest class."
-    return "The error of always answering with the training rows' mean."
+    figure = "accuracy" if evaluation.metric == "accuracy" else "error"
+    return f"The {figure} of always answering {evaluation.baseline.answer}."
 
 
 def score_help(evaluation: Evaluation) -> str:

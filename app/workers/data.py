@@ -22,6 +22,7 @@ from gradloom.core.errors import GradloomError
 from gradloom.core.formats.spreadsheet import write_csv
 from gradloom.core.graph.preprocessing import Preprocessing
 from gradloom.core.graph.sources import ColumnUse, DataSource, FileData
+from gradloom.core.graph.split_history import SplitHistory
 from gradloom.core.graph.state import TrainingSettings
 
 
@@ -45,9 +46,13 @@ class DataReader:
         self._held: tuple[object, Table, Overview] | None = None
 
     def summary(
-        self, source: DataSource, settings: TrainingSettings, kept: Preprocessing | None
+        self,
+        source: DataSource,
+        settings: TrainingSettings,
+        kept: Preprocessing | None,
+        history: SplitHistory,
     ) -> DataSummary:
-        return load_source(source, settings, kept).summary
+        return load_source(source, settings, kept, history).summary
 
     def inspect(self, choices: ImportChoices) -> Inspection:
         table, seen = self._read(choices)

@@ -14,7 +14,6 @@ from gradloom.core.dtypes import Array
 from gradloom.core.errors import RunError
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.lowered import Leaf
-from gradloom.core.graph.preprocessing import Preprocessing
 from gradloom.core.graph.sources import DataSource, files_of
 from gradloom.core.graph.state import Learned, Path, TrainingSettings
 from gradloom.core.optimizers import Optimizer
@@ -68,7 +67,7 @@ class Engine:
         self._graph = Document().graph
         self._can_advance = False
         self._steps_per_frame = 1
-        self._loaded: tuple[object, Preprocessing | None, Dataset] | None = None
+        self._loaded: tuple[object, object, Dataset] | None = None
 
     def warm_up(self) -> None:
         from gradloom.core.engine.cpu.team import spare_a_core
@@ -169,10 +168,10 @@ class Engine:
         if source is None:
             return None
         version = source, _file_times(source), settings.seed, settings.validation
-        kept = document.kept_preprocessing
+        kept = document.kept_preprocessing, document.split_history
         if self._loaded is not None and self._loaded[0] == version:
             _, used, dataset = self._loaded
-            if kept == used or (kept is not None and kept == dataset.preprocessing):
+            if kept in (used, (dataset.preprocessing, dataset.split_history)):
                 return dataset
         self._loaded = None  # frees its memory first
         self._loaded = version, kept, load_dataset(document)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from gradloom.core.graph.sources import (
     Augmentation,
@@ -77,6 +78,14 @@ class ImportChoices:
 
     def with_holdout(self, option: str, value: object) -> "ImportChoices":
         return replace(self, holdout=Holdout(**{**vars(self.holdout), option: value}))
+
+    def with_order(self, ordered: bool | None) -> "ImportChoices":
+        return replace(self, holdout=replace(self.holdout, ordered=ordered, drifts_with=None))
+
+    def with_group(self, group: str | Literal[False] | None) -> "ImportChoices":
+        """As `Holdout.group`; False keeps not even equal rows together."""
+        name, groups_copies = ("", False) if group is False else (group, True)
+        return replace(self, holdout=replace(self.holdout, group=name, groups_copies=groups_copies))
 
 
 def changed_reading(reading: Reading, option: str, value: object) -> Reading:

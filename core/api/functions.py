@@ -9,7 +9,7 @@ from typing import Any
 
 from gradloom.core.analysis import Analysis, Finding, analyze_document, profile
 from gradloom.core.api.compute_graph import ComputeGraph
-from gradloom.core.data import Dataset, load_source, origin_of
+from gradloom.core.data import Dataset, load_dataset, origin_of
 from gradloom.core.dtypes import Array
 from gradloom.core.errors import FileError, GraphError
 from gradloom.core.graph.document import Document
@@ -67,7 +67,7 @@ def _data(
         return named_arrays(document.graph, data)
     if document.data_source is None:
         return {}
-    return load_source(document.data_source, settings, document.kept_preprocessing)
+    return load_dataset(document, settings)
 
 
 def analyze(graph: ComputeGraph, data: Data | None = None, inference: bool = False) -> Analysis:
@@ -118,6 +118,8 @@ def fit(
         patience,
     )
     trainer = Trainer(document, _data(document, data, settings), settings)
+    for note in trainer.notes:
+        warnings.warn(note, stacklevel=2)
     run = Run(trainer.device, trainer.metric)
     try:
         while not trainer.finished:

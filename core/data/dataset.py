@@ -1,6 +1,6 @@
 """A data set in memory: features and a target of any shape, whose first axis counts the rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -9,12 +9,14 @@ import numpy as np
 
 from gradloom.core.analysis import profile
 from gradloom.core.data.encoding import unit_sizes
+from gradloom.core.data.series import wandering_steps
 from gradloom.core.data.splits import Split
 from gradloom.core.data.summary import DataSummary, input_feeds
 from gradloom.core.dtypes import Array, dtype_for
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.preprocessing import Preprocessing
 from gradloom.core.graph.sources import Augmentation
+from gradloom.core.graph.split_history import SplitHistory
 
 
 class RowNames(NamedTuple):
@@ -35,6 +37,12 @@ class Dataset:
     augmentation: Augmentation = field(default_factory=Augmentation)
     row_names: RowNames | None = None
     notes: Sequence[str] = ()
+    split_history: SplitHistory | None = None
+    """What the document's becomes once its weights train on these rows."""
+    split_method: str = ""
+    """A sentence on which rows are held out, and why."""
+    naive_forecasts: Mapping[str, Array] = field(default_factory=dict)
+    """For a series, guesses like `target` that repeat an earlier value, by what they repeat."""
 
     @cached_property
     def summary(self) -> DataSummary:
@@ -54,6 +62,9 @@ class Dataset:
             (len(self.split.training), len(self.split.validation), len(self.split.test)),
             fitted,
             tuple(self.notes),
+            self.split_history,
+            self.split_method,
+            wandering_steps(self.features, self.split.training) if fitted and fitted.window else (),
         )
 
     def name_of(self, row: int) -> str:

@@ -9,31 +9,38 @@ from gradloom.core.data import series
 from gradloom.core.data.dataset import Dataset, RowNames
 from gradloom.core.data.encoding import UNSEEN, as_labels, encode, fit_encodings, label_places
 from gradloom.core.data.files import naming
+from gradloom.core.data.holdouts import propose_holdout
+from gradloom.core.data.partition import Examples
 from gradloom.core.data.proposal import propose
-from gradloom.core.data.splits import quantile_strata, split_rows
-from gradloom.core.data.table import Column, Part, Table, counted, name_key
+from gradloom.core.data.table import Column, Table, counted, name_key
 from gradloom.core.data.validation_file import with_validation_file
 from gradloom.core.dtypes import Array
 from gradloom.core.errors import DataError, listed
 from gradloom.core.graph.preprocessing import Labels, Preprocessing
 from gradloom.core.graph.sources import FileData, Task
+from gradloom.core.graph.split_history import SplitHistory
 from gradloom.core.graph.state import TrainingSettings
 from gradloom.core.limits import require_memory
 
-_BYTES_A_ROW = 64
+_BYTES_A_ROW = 128
 
 _MOST_CLASSES = 10_000
 
 
 def prepare(
-    table: Table, source: FileData, settings: TrainingSettings, kept: Preprocessing | None = None
+    table: Table,
+    source: FileData,
+    settings: TrainingSettings,
+    kept: Preprocessing | None = None,
+    history: SplitHistory | None = None,
 ) -> Dataset:
     """`kept` is used as it is, if it suits. Else preprocessing is fitted to the training rows."""
     with naming(source.origin):
-        source = _completed(table, source)
+        source = propose_holdout(table, _completed(table, source))
+        own = table
         if (path := source.holdout.validation_path) is not None:
             table = with_validation_file(table, needed_columns(source) or [], path, source.reading)
-        return _prepare(table, source, settings, kept)
+        return _prepare(table, own, source, settings, kept, history or SplitHistory())
 
 
 def needed_columns(source: FileData) -> list[str] | None:
@@ -54,17 +61,25 @@ def _completed(table: Table, source: FileData) -> FileData:
     if not _is_complete(source):
         return propose(table, source).source
     if source.task is None:
-        return replace(source, task=propose(table, source).source.task)
+        used = tuple(use for use in source.columns if use.role != "ignore")  # the rest go unread
+        return replace(source, task=propose(table, replace(source, columns=used)).source.task)
     return source
 
 
 def _time_column(source: FileData) -> str | None:
+    if source.holdout.ordered and source.holdout.drifts_with and not source.window:
+        return source.holdout.drifts_with
     dates = (use.name for use in source.columns if use.kind == "date")
     return next(dates, None) if source.window or source.holdout.ordered else None
 
 
 def _prepare(
-    table: Table, source: FileData, settings: TrainingSettings, kept: Preprocessing | None
+    table: Table,
+    own: Table,
+    source: FileData,
+    settings: TrainingSettings,
+    kept: Preprocessing | None,
+    history: SplitHistory,
 ) -> Dataset:
     require_memory(_BYTES_A_ROW * table.rows, f"Ordering and splitting {table.rows:,} rows")
     task, window, time = source.task or "regression", source.window, _time_column(source)
@@ -74,6 +89,8 @@ def _prepare(
     if source.augmentation and not any(column.kind == "image" for column in features):
         raise DataError("Only pictures can be flipped and shifted, and it holds none.")
     dates = table.require([time])[0] if time else None
+    if dates is not None and dates.kind != "date":
+        raise DataError(f"Column {dates.name!r:.80} puts the rows in order, but holds no dates.")
     order = series.time_order(dates, table.rows)
     parts = np.zeros(table.rows, np.int8)
     for number, rows in enumerate(table.parts.values(), 1):
@@ -82,19 +99,25 @@ def _prepare(
         series.require_window(table.rows, window)
         order = order[np.argsort(parts[order], kind="stable")]
     ends, notes = _examples(order, parts, targets, window)
-    rows = order if len(ends) == len(order) else order[ends]
     notes += series.doubts(table, dates) if window else []
-    given: dict[Part, Array] = {part: parts[rows] == n for n, part in enumerate(table.parts, 1)}
-    holdout = replace(source.holdout, ordered=source.holdout.ordered or window > 0)
-    split = split_rows(_strata(task, targets, rows), given, holdout, settings)
+    if window:
+        source = replace(source, holdout=replace(source.holdout, ordered=True))
+    examples = Examples(source, table, own, features, targets, dates, order, ends)
+    partition = examples.partition(settings, history, kept)
+    rows, split = examples.rows, partition.split
     fitted = kept
     if fitted is None or not _suits(fitted, features, targets, task, window):
         seen = order[: ends[split.training[-1]] + 1] if window else rows[split.training]
         encodings = fit_encodings(features, seen), fit_encodings(targets, seen)
         fitted = Preprocessing(task, *encodings, window, time)
     columns = table.require([encoding.name for encoding in fitted.features])
+    forecasts: dict[str, Array] = {}
     if fitted.window:
         encoded = series.windows(encode(fitted.features, columns, order), ends, fitted.window)
+        targets_in_order = _encoded_target(fitted, table, order)
+        assert targets_in_order is not None
+        is_known = ~np.any([target.is_missing[order] for target in targets], axis=0)
+        forecasts = series.naive_forecasts(targets_in_order, is_known, ends, split.training)
     else:
         encoded = encode(fitted.features, columns, rows)
     return Dataset(
@@ -105,7 +128,10 @@ def _prepare(
         fitted,
         source.augmentation,
         RowNames(rows, table.row_names),
-        [*table.notes, *notes, *_untrained_classes(fitted)],
+        [*table.notes, *notes, *partition.notes, *_untrained_classes(fitted)],
+        partition.history,
+        partition.method,
+        forecasts,
     )
 
 
@@ -184,13 +210,6 @@ def _examples(
     verbs = "has no target and is" if lacking == 1 else "have no target and are"
     notes = [f"{counted(lacking, 'row')} {verbs} left out."] if lacking else []
     return np.flatnonzero(is_example), notes
-
-
-def _strata(task: Task, targets: Sequence[Column], rows: Array) -> Array:
-    if not targets or targets[0].values.ndim > 1:
-        return np.zeros(len(rows), np.uint8)
-    values = targets[0].values[rows]
-    return values if task == "classification" else quantile_strata(values)
 
 
 def _encoded_target(fitted: Preprocessing, table: Table, rows: Array) -> Array | None:

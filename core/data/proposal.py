@@ -54,7 +54,7 @@ def propose(table: Table, source: FileData) -> Proposal:
         task=source.task or _task(table, targets, window),
         window=window,
         reading=replace(source.reading, image_shape=table.reading.image_shape),
-        holdout=replace(source.holdout, ordered=source.holdout.ordered or window > 0),
+        holdout=replace(source.holdout, ordered=True) if window else source.holdout,
     )
     dates = [column.name for column in table.columns if column.kind == "date"]
     if dates and proposed.holdout.ordered:

@@ -7,6 +7,13 @@ from gradloom.core.dtypes import Array
 from gradloom.core.errors import DataError
 from gradloom.core.limits import require_memory
 
+_LONGEST_SEASON = 1000
+_SEASON_ROWS = 20_000
+_SEASON_SLACK = 1.15
+"""A multiple of a season fits about as well, so the shortest within this factor is taken."""
+# A level wanders if a step is this small beside the deviation, or if stretches differ this much.
+_SMALL_STEP, _UNEVEN_STRETCHES, _STRETCHES = 0.7, 0.5, 4
+
 
 def time_order(time: Column | None, rows: int) -> Array:
     """The rows from earliest to latest. One without a date stays after the row before it."""
@@ -44,3 +51,45 @@ def windows(encoded: Array, ends: Array, window: int) -> Array:
     flat = encoded.reshape(len(encoded), -1)
     require_memory(len(ends) * window * (flat[0].nbytes + 8), f"A window of {window:,} rows")
     return np.asarray(flat[ends[:, None] + np.arange(-window, 0)])
+
+
+def naive_forecasts(
+    targets: Array, is_known: Array, ends: Array, training: Array
+) -> dict[str, Array]:
+    """For each example, the last known target, and that of a season ago if there is a season.
+
+    `targets` has every row in order of time, and `ends` the places of the examples.
+    """
+    first = int(is_known.argmax())
+    filled = targets[np.maximum.accumulate(np.where(is_known, np.arange(len(targets)), first))]
+    lags = {"the last value": 1}
+    if season := _season(filled[: ends[training[-1]] + 1][-_SEASON_ROWS:]):
+        lags[f"the value {season:,} rows earlier"] = season
+    return {name: filled[np.maximum(ends - lag, 0)] for name, lag in lags.items()}
+
+
+def _season(targets: Array) -> int | None:
+    """The lag at which repeating an earlier value works best, if it beats those beside it."""
+
+    def error(lag: int) -> float:
+        later, earlier = targets[lag:], targets[:-lag]
+        return float(
+            np.mean(later != earlier if targets.dtype.kind == "i" else (later - earlier) ** 2)
+        )
+
+    errors = np.array([error(lag) for lag in range(1, min(len(targets) // 2, _LONGEST_SEASON) + 2)])
+    dips = np.flatnonzero((errors[1:-1] < errors[:-2]) & (errors[1:-1] <= errors[2:])) + 1
+    if not len(dips):
+        return None
+    return int(dips[errors[dips] <= _SEASON_SLACK * errors[dips].min()][0]) + 1
+
+
+def wandering_steps(windows: Array, training: Array) -> tuple[float, ...]:
+    """For each feature, the root mean square of its steps if its level wanders, and else 0."""
+    rows = windows[training, -1].astype(np.float64)
+    if len(rows) < 2 * _STRETCHES:
+        return (0.0,) * rows.shape[1]
+    steps, deviations = np.sqrt(np.mean(np.diff(rows, axis=0) ** 2, axis=0)), rows.std(axis=0)
+    levels = np.std([stretch.mean(axis=0) for stretch in np.array_split(rows, _STRETCHES)], axis=0)
+    wanders = (steps < _SMALL_STEP * deviations) | (levels > _UNEVEN_STRETCHES * deviations)
+    return tuple(map(float, np.where(wanders, steps, 0)))

@@ -5,44 +5,67 @@ import numpy as np
 from gradloom.core.data.bundled import BUNDLED
 from gradloom.core.data.dataset import Dataset
 from gradloom.core.data.files import read_table
+from gradloom.core.data.holdouts import candidate_columns
+from gradloom.core.data.partition import partition_arrays
 from gradloom.core.data.preparation import needed_columns, prepare
-from gradloom.core.data.splits import random_split
 from gradloom.core.dtypes import FLOATS, dtype_for
 from gradloom.core.errors import DataError
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.preprocessing import Preprocessing
 from gradloom.core.graph.sources import BundledData, DataSource
+from gradloom.core.graph.split_history import SplitHistory
 from gradloom.core.graph.state import TrainingSettings
 
 
-def load_dataset(document: Document) -> Dataset:
+def load_dataset(document: Document, settings: TrainingSettings | None = None) -> Dataset:
     if document.data_source is None:
         raise DataError("The document has no data source.")
-    return load_source(document.data_source, document.training, document.kept_preprocessing)
+    kept, history = document.kept_preprocessing, document.split_history
+    return load_source(document.data_source, settings or document.training, kept, history)
 
 
 def load_source(
-    source: DataSource, settings: TrainingSettings | None = None, kept: Preprocessing | None = None
+    source: DataSource,
+    settings: TrainingSettings | None = None,
+    kept: Preprocessing | None = None,
+    history: SplitHistory | None = None,
 ) -> Dataset:
-    """The settings fix the split, and so the rows that preprocessing is fitted to."""
-    settings = settings or TrainingSettings()
+    """The settings and history fix the split, and so the rows that preprocessing is fitted to."""
+    settings, history = settings or TrainingSettings(), history or SplitHistory()
     if isinstance(source, BundledData):
-        return _load_bundled(source.name, settings)
-    needed = needed_columns(source)
-    kinds = {name: kind for name, kind in source.kinds.items() if needed is None or name in needed}
-    return prepare(read_table(source.origin, source.reading, kinds, needed), source, settings, kept)
+        return _load_bundled(source.name, settings, history)
+    kinds, wanted = source.kinds, needed_columns(source)
+    if wanted is not None:
+        once_used = [name for key in history.rows for name in key if name in kinds]
+        wanted = list(dict.fromkeys([*wanted, *candidate_columns(source), *once_used]))
+        # Dates that the user did not choose are no reason to ask for the order of day and month.
+        is_unasked = source.holdout.ordered is None or source.holdout.drifts_with
+        lenient = source.named("ignore") if is_unasked and not source.window else []
+        kinds = {
+            name: kind
+            for name, kind in kinds.items()
+            if name in wanted and not (kind == "date" and name in lenient)
+        }
+    table = read_table(source.origin, source.reading, kinds, wanted)
+    return prepare(table, source, settings, kept, history)
 
 
-def _load_bundled(name: str, settings: TrainingSettings) -> Dataset:
+def _load_bundled(name: str, settings: TrainingSettings, history: SplitHistory) -> Dataset:
     if name not in BUNDLED:
         raise DataError(
             f"There is no bundled data set {name!r:.80}. The sets are {', '.join(BUNDLED)}."
         )
     features, target = BUNDLED[name].load()
     are_labels = np.all((target >= 0) & (np.mod(target, 1) == 0))
+    features = np.ascontiguousarray(features, "float32" if dtype_for(features) in FLOATS else None)
+    target = target.astype(np.int64 if are_labels else np.float32)
+    partition = partition_arrays([features], [target], settings, history, is_bundled=True)
     return Dataset(
         BUNDLED[name].title,
-        np.ascontiguousarray(features, "float32" if dtype_for(features) in FLOATS else None),
-        target.astype(np.int64 if are_labels else np.float32),
-        random_split(len(features), settings),
+        features,
+        target,
+        partition.split,
+        notes=partition.notes,
+        split_history=partition.history,
+        split_method=partition.method,
     )

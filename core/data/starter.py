@@ -1,6 +1,7 @@
 """A first model for a user's data: small enough to train in seconds, and sized to its rows."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from gradloom.core.data.summary import DataSummary
@@ -11,8 +12,9 @@ from gradloom.core.optimizers import Adam
 
 _STEPS_WANTED = {"table": 6000, "series": 2500, "pictures": 1200}
 _SMALLEST_POOLED_SIDE = 8
-# Fewer validation rows would pick the best epoch by chance.
-_FEWEST_TELLING_ROWS = 10
+# Fewer validation rows would pick the best epoch by chance. A short series is still better off
+# so, since the model soon learns its noise by heart.
+_FEWEST_TELLING_ROWS = {"table": 10, "pictures": 10, "series": 3}
 _FILTERS = (16, 32, 64, 64, 64, 64)
 
 
@@ -27,6 +29,19 @@ class _Chain:
         node = self._graph.add_node(type_name, name, settings)
         self._graph.connect(self.last, node.id, 0)
         self.last = node.id
+
+    def combine(self, type_name: str, name: str, other: int) -> None:
+        self.add(type_name, name)
+        self._graph.connect(other, self.last, 1)
+
+    def scale(self, name: str, factors: Sequence[float]) -> None:
+        """One for each place along the last axis."""
+        rounded = [float(f"{factor:.3g}") for factor in factors]
+        if len(set(rounded)) == 1:
+            self.add("ScalarMul", name, scalar=rounded[0])
+        else:
+            constant = self._graph.add_node("Constant", f"{name}_factors", {"value": rounded})
+            self.combine("Mul", name, constant.id)
 
     def add_hidden(self, name: str, units: int) -> None:
         self.add("Dense", name, units=units)
@@ -48,10 +63,12 @@ def starter_document(
         _add_autoencoder(chain, shape, rows)
         answers, form = chain.first, "table"
     else:
-        {"pictures": _add_convolutions, "series": _add_memory, "table": _add_dense}[form](
-            chain, shape, rows
-        )
-        _add_head(chain, summary)
+        if any(summary.wandering_steps):
+            _add_forecaster_of_changes(chain, summary)
+        else:
+            bodies = {"pictures": _add_convolutions, "series": _add_memory, "table": _add_dense}
+            bodies[form](chain, shape, rows)
+            _add_head(chain, summary)
         answers = document.graph.add_node("Input", "target", summary.bound("target")).id
     graph = document.graph
     loss = "CrossEntropy" if summary.task == "classification" else "MeanSquaredError"
@@ -78,6 +95,33 @@ def _add_memory(chain: _Chain, shape: tuple[int, ...], rows: int) -> None:
     chain.add("GRU", "memory", units=_width(rows) // 2)
     chain.add("SliceRange", "last_step", axis=1, start=-1)
     chain.add("Flatten", "flatten")
+
+
+def _add_forecaster_of_changes(chain: _Chain, summary: DataSummary) -> None:
+    """A level that wanders leaves the range that training saw, but its changes do not.
+
+    So the model sees each row beside the last one, and starts out by repeating the last target.
+    """
+    steps, window = summary.wandering_steps, summary.feature_shape[0]
+    chain.add("SliceRange", "last_row", axis=1, start=-1)
+    if not all(steps):
+        chain.scale("wandering", [float(step > 0) for step in steps])
+    level, chain.last = chain.last, chain.first
+    chain.combine("Sub", "changes", level)
+    # Over n steps, a random walk strays by the root of n.
+    chain.scale("scale", [1 / (step * math.sqrt(window / 2)) if step else 1 for step in steps])
+    _add_memory(chain, summary.feature_shape, summary.split_sizes[0])
+    count = math.prod(summary.target_shape)  # the targets are the last features
+    if summary.task == "classification" or len(summary.target_shape) > 1 or not any(steps[-count:]):
+        _add_head(chain, summary)
+        return
+    chain.add("Dense", "change", units=count, init="zeros")
+    chain.scale("step", [step or 1 for step in steps[-count:]])
+    change, chain.last = chain.last, level
+    if count < len(steps):
+        chain.add("SliceRange", "last_target", axis=2, start=-count)
+    chain.add("Flatten", "last_value")
+    chain.combine("Add", "estimate", change)
 
 
 def _add_convolutions(chain: _Chain, shape: tuple[int, ...], rows: int) -> None:
@@ -134,5 +178,5 @@ def _settings(form: str, summary: DataSummary, base: TrainingSettings) -> Traini
         base.device,
         base.validation,
         clip_norm=1.0 if form == "series" else None,
-        patience=patience if validation_rows >= _FEWEST_TELLING_ROWS else None,
+        patience=patience if validation_rows >= _FEWEST_TELLING_ROWS[form] else None,
     )

@@ -14,6 +14,7 @@ from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.preprocessing import Preprocessing
 from gradloom.core.graph.records import NodeRecord
 from gradloom.core.graph.sources import Task
+from gradloom.core.graph.split_history import SplitHistory
 from gradloom.core.ir.types import TensorType
 
 FEEDS = ("features", "target")
@@ -54,6 +55,10 @@ class DataSummary:
     preprocessing: Preprocessing | None = field(default=None, repr=False)
     notes: tuple[str, ...] = ()
     """Sentences on what was skipped, merged or left out."""
+    split_history: SplitHistory | None = field(default=None, repr=False)
+    split_method: str = ""
+    wandering_steps: tuple[float, ...] = ()
+    """For a series, the usual step of each feature whose level wanders, and 0 for the others."""
 
     @property
     def task(self) -> Task:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from msgspec import UNSET, Meta, UnsetType, field
 
 from gradloom.core.formats.data_entries import PreprocessingEntry, SourceEntry
+from gradloom.core.formats.split_entries import SplitHistoryEntry
 from gradloom.core.formats.structs import Count, Entry, mirror
 from gradloom.core.graph.curves import LONGEST_MARK
 from gradloom.core.graph.runs import Figures, Outcome
@@ -215,6 +216,9 @@ class RunTensorsEntry(Entry, kw_only=True):
     curves: CurvesEntry = field(default_factory=CurvesEntry)
     values: list[RunLeafEntry] = []
     moments: list[RunMomentsEntry] = []
+    split_history: Annotated[
+        SplitHistoryEntry | Literal["same"] | None, Meta(description="Or the document's own.")
+    ] = None
 
 
 class GraphFile(SetupEntry, kw_only=True):
@@ -228,6 +232,7 @@ class GraphFile(SetupEntry, kw_only=True):
     values: list[LeafEntry] = []
     gradients: list[LeafEntry] = []
     moments: list[MomentsEntry] = []
+    split_history: SplitHistoryEntry | None = None
     curves: Annotated[
         CurvesEntry | RunId | None, Meta(description="Or the id of a run that has the same.")
     ] = None

@@ -12,6 +12,7 @@ from msgspec.structs import asdict
 from gradloom.core.errors import FileError, GradloomError, suggestion
 from gradloom.core.formats import entries
 from gradloom.core.formats.data_entries import preprocessing_of, source_of
+from gradloom.core.formats.split_entries import history_of
 from gradloom.core.formats.tensors import tensor_array
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.model import GraphModel
@@ -40,6 +41,8 @@ class _Level(NamedTuple):
 def from_file(file: entries.GraphFile, folder: Path) -> Document:
     document = setup_of(file, folder, "$")
     _add_tensors(document, file)
+    with at("$.split_history"):
+        document.split_history = history_of(file.split_history)
     return document
 
 

@@ -10,6 +10,7 @@ from msgspec import UNSET
 from gradloom.core.dtypes import Array
 from gradloom.core.formats import entries
 from gradloom.core.formats.data_entries import preprocessing_entry, source_entry
+from gradloom.core.formats.split_entries import history_entry
 from gradloom.core.formats.tensors import tensor_entry
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.model import GraphModel
@@ -32,6 +33,7 @@ def to_file(document: Document, folder: Path) -> entries.GraphFile:
             )
             for owner, key in by_owner(document, document.moments)
         ],
+        split_history=history_entry(document.split_history),
     )
 
 

@@ -14,6 +14,7 @@ from gradloom.core.graph.notes import Note
 from gradloom.core.graph.preprocessing import Preprocessing
 from gradloom.core.graph.runs import RunTable
 from gradloom.core.graph.sources import DataSource, FileData
+from gradloom.core.graph.split_history import SplitHistory
 from gradloom.core.graph.state import (
     LeafKey,
     Learned,
@@ -27,6 +28,7 @@ from gradloom.core.graph.variations import Knob, Variation
 Property = TypeVar("Property")
 
 _NO_CURVES = Curves()
+_NO_HISTORY = SplitHistory()
 
 
 class Document:
@@ -107,6 +109,15 @@ class Document:
         return self.preprocessing if self.progress.step else None
 
     @property
+    def split_history(self) -> SplitHistory:
+        """The rows that the present weights have met."""
+        return self._property("split_history", _NO_HISTORY)
+
+    @split_history.setter
+    def split_history(self, history: SplitHistory) -> None:
+        self._set_property("split_history", history)
+
+    @property
     def training(self) -> TrainingSettings:
         return self._property("training", TrainingSettings())
 
@@ -139,7 +150,7 @@ class Document:
             for table, source in zip(copy.tensor_tables, self.tensor_tables, strict=True):
                 table.fill_from(source)
         else:
-            copy.progress = Progress()
+            copy.progress, copy.split_history = Progress(), _NO_HISTORY
         return copy
 
     def is_cosmetic(self, changes: Iterable[Change]) -> bool:
@@ -215,6 +226,10 @@ class Document:
             self.forget_tensors(trainable, keep_starts)
             self._forget_optimizer()
             self.curves = Curves()
+            frozen = {node.id for node in nodes if node.settings.get("trainable") is False}
+            # A layer that was frozen after it had trained still remembers its rows.
+            if not any(key.node_id in frozen and not key.is_start for key in self.values):
+                self.split_history = _NO_HISTORY
 
     def knows(self, key: LeafKey) -> bool:
         """Whether the nodes that a stored tensor belongs to still exist."""
@@ -231,6 +246,7 @@ class Document:
                     self.moments.put(key, learned.moments.get(key))
             self.progress = learned.progress
             self.preprocessing = learned.preprocessing or self.preprocessing
+            self.split_history = learned.split_history or self.split_history
 
     def forget_tensors(self, node_ids: set[int], keep_starts: bool = False) -> None:
         for table in self.tensor_tables:

@@ -63,12 +63,18 @@ class ColumnUse:
 class Holdout:
     """How rows are kept from training. The validation share is a training setting."""
 
-    ordered: bool = False
-    """Hold out the last rows, as a series needs, instead of a stratified sample."""
+    ordered: bool | None = None
+    """Hold out the last rows instead of a stratified sample. None does if the target drifts."""
     test: float = 0.0
     """The share of rows that neither training nor early stopping ever sees."""
     validation_path: Path | None = None
     """A file or folder that holds the validation rows."""
+    group: str | None = None
+    """Rows with one value in this column stay on one side. None proposes one; empty has none."""
+    groups_copies: bool = True
+    """Whether equal rows stay on one side."""
+    drifts_with: str | None = None
+    """The date column whose drift is why the split is ordered."""
 
     def __post_init__(self) -> None:
         if not 0 <= self.test < 1:

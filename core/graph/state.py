@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 from gradloom.core.dtypes import Array
 from gradloom.core.errors import DataError, DeviceError
 from gradloom.core.graph.preprocessing import Preprocessing
+from gradloom.core.graph.split_history import SplitHistory
 from gradloom.core.optimizers import Adam, Optimizer
 from gradloom.core.schedules import Schedule
 
@@ -132,3 +133,4 @@ class Learned:
     progress: Progress
     preprocessing: Preprocessing | None = None
     """What the weights were trained with, if the data came from a file."""
+    split_history: SplitHistory | None = None

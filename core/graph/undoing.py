@@ -85,7 +85,9 @@ def _overwritten(document: Document, changes: Sequence[Change]) -> set[tuple[obj
         for key, (old, _) in values.items()
         if old is not None and key in document.values and document.values[key].shape != old.shape
     }
-    names = {"progress"} if "data_source" in properties else {"progress", "preprocessing"}
+    names = {"progress", "split_history"}
+    if "data_source" not in properties:
+        names.add("preprocessing")
     nets: dict[Table[Any, Any], dict[Any, tuple[Any, Any]]] = {
         document.values: values,
         document.moments: _net(changes, document.moments),

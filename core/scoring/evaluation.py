@@ -15,7 +15,7 @@ from gradloom.core.graph.model import GraphModel
 from gradloom.core.scoring.cases import Cases, spread
 from gradloom.core.scoring.plane import Plane
 from gradloom.core.scoring.predictor import Predictor
-from gradloom.core.scoring.results import PARTS, Confusion, Evaluation, Part, Scatter
+from gradloom.core.scoring.results import PARTS, Baseline, Confusion, Evaluation, Part, Scatter
 from gradloom.core.scoring.units import (
     as_used,
     class_labels,
@@ -27,6 +27,8 @@ from gradloom.core.scoring.units import (
 _MOST_CLASSES_SHOWN = 200
 _MOST_POINTS = 2000
 _GRID_SIDE = 128
+_ONE_ANSWER_SPREAD = 0.02
+"""Numbers count as one answer if they vary by less than this share of what the targets do."""
 _CURES = {
     "validation": "Hold some out with Validation, in the training settings.",
     "test": "Set a test share when you import the data.",
@@ -55,8 +57,8 @@ def evaluate(
     return score(dataset, part, rows, outputs, plane)
 
 
-def baseline(dataset: Dataset, part: Part, is_classifier: bool) -> float:
-    """The accuracy of the training rows' commonest class, or the RMSE of their mean.
+def baseline(dataset: Dataset, part: Part, is_classifier: bool) -> Baseline:
+    """The training rows' commonest class or mean; for a series, an earlier value if that is better.
 
     Each place in a row has its own. Without a target, it is the features that are guessed.
     """
@@ -106,6 +108,7 @@ def _of_classes(
         metric="accuracy",
         score=float(np.mean(predicted == actual)),
         baseline=_class_baseline(dataset, rows),
+        gives_one_answer=_gives_one_answer(actual, predicted),
         rows=len(rows),
         part_rows=len(_rows_of(dataset, part)),
         mistakes=Cases(dataset, rows).wrong_classes(actual, predicted, confidence, labels),
@@ -127,6 +130,7 @@ def _of_numbers(
         metric="rmse",
         score=_rms(errors),
         baseline=_number_baseline(dataset, rows),
+        gives_one_answer=_gives_one_answer(actual, predicted),
         rows=len(rows),
         part_rows=len(_rows_of(dataset, part)),
         mistakes=Cases(dataset, rows).wrong_numbers(actual, predicted, errors),
@@ -145,6 +149,7 @@ def _of_reconstruction(dataset: Dataset, part: Part, rows: Array, outputs: Array
         metric="rmse",
         score=_rms(errors),
         baseline=_feature_baseline(dataset, rows),
+        gives_one_answer=_gives_one_answer(actual, predicted),
         rows=len(rows),
         part_rows=len(_rows_of(dataset, part)),
         mistakes=cases.worst_reconstructions(outputs, errors),
@@ -153,9 +158,12 @@ def _of_reconstruction(dataset: Dataset, part: Part, rows: Array, outputs: Array
     )
 
 
-def _class_baseline(dataset: Dataset, rows: Array) -> float:
+def _class_baseline(dataset: Dataset, rows: Array) -> Baseline:
     commonest = [_commonest(place) for place in _classes(dataset, dataset.split.training).T]
-    return float(np.mean(_classes(dataset, rows) == commonest))
+    guesses = {"the commonest class": np.array(commonest)} | _naive_guesses(dataset, rows)
+    actual = _classes(dataset, rows)
+    found = (Baseline(float(np.mean(actual == guess)), name) for name, guess in guesses.items())
+    return max(found, key=lambda baseline: baseline.score)
 
 
 def _commonest(classes: Array) -> int:
@@ -163,19 +171,33 @@ def _commonest(classes: Array) -> int:
     return int(distinct[counts.argmax()])
 
 
-def _number_baseline(dataset: Dataset, rows: Array) -> float:
+def _number_baseline(dataset: Dataset, rows: Array) -> Baseline:
     mean = _target(dataset, dataset.split.training).mean(0, np.float64, keepdims=True)
     actual = in_own_units(dataset, _target(dataset, rows))
-    return _rms(_row_errors(actual, in_own_units(dataset, mean)))
+    found = (
+        Baseline(_rms(_row_errors(actual, in_own_units(dataset, guess))), name)
+        for name, guess in ({"the mean": mean} | _naive_guesses(dataset, rows)).items()
+    )
+    return min(found, key=lambda baseline: baseline.score)
 
 
-def _feature_baseline(dataset: Dataset, rows: Array) -> float:
+def _naive_guesses(dataset: Dataset, rows: Array) -> dict[str, Array]:
+    return {name: a[rows].reshape(len(rows), -1) for name, a in dataset.naive_forecasts.items()}
+
+
+def _gives_one_answer(actual: Array, predicted: Array) -> bool:
+    if predicted.dtype.kind != "f":
+        return len(predicted) > 1 and bool((predicted == predicted[0]).all())
+    return bool(predicted.std(axis=0).max() < _ONE_ANSWER_SPREAD * actual.std(axis=0).max())
+
+
+def _feature_baseline(dataset: Dataset, rows: Array) -> Baseline:
     features = dataset.features
     is_training = np.zeros(len(features), bool)  # a mask, since a copy of the rows may be huge
     is_training[dataset.split.training] = True
     mean = features.mean(0, np.float64, where=is_training.reshape(-1, *[1] * (features.ndim - 1)))
     actual, guess = (features_in_own_units(dataset, a) for a in (features[rows], mean))
-    return _rms(_row_errors(actual, guess))
+    return Baseline(_rms(_row_errors(actual, guess)), "the mean")
 
 
 def _target(dataset: Dataset, rows: Array) -> Array:

@@ -10,6 +10,15 @@ Part = Literal["validation", "test", "training"]
 PARTS: tuple[Part, ...] = get_args(Part)
 
 
+@dataclass(frozen=True)
+class Baseline:
+    """The score, on the same rows as the model's, of answering without a model."""
+
+    score: float
+    answer: str
+    """Such as "the mean" or "the last value"."""
+
+
 @dataclass(frozen=True, eq=False)
 class Confusion:
     labels: tuple[str, ...]
@@ -80,8 +89,8 @@ class Evaluation:
     part: Part
     metric: Literal["accuracy", "rmse"]
     score: float
-    baseline: float
-    """The score, on the same rows, of always giving the training rows' commonest class or mean."""
+    baseline: Baseline
+    gives_one_answer: bool
     rows: int
     part_rows: int
     """More than `rows` if those are a sample."""

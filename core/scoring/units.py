@@ -32,7 +32,11 @@ def as_used(dataset: Dataset, graph: GraphModel) -> Dataset:
     if target is not None:
         target, fitted = targets.of(target), replace(fitted, targets=tuple(targets.encodings))
     return replace(
-        dataset, features=features.of(dataset.features), target=target, preprocessing=fitted
+        dataset,
+        features=features.of(dataset.features),
+        target=target,
+        preprocessing=fitted,
+        naive_forecasts={name: targets.of(a) for name, a in dataset.naive_forecasts.items()},
     )
 
 

@@ -129,7 +129,9 @@ class Sweep:
             if self._archive and (number not in self._study.open or self._archive.holds(number)):
                 stored = self._archive.load(number)
                 kept = stored.setup
-                learned = Learned(kept.values, kept.moments, kept.progress, kept.preprocessing)
+                learned = Learned(
+                    kept.values, kept.moments, kept.progress, kept.preprocessing, kept.split_history
+                )
                 setup = self._setup(number, learned if stored.has_weights else None)
                 self._account(number, replace(stored, setup=setup))
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from gradloom.core.analysis import Finding, profile, split_muted, training_obstacles
 from gradloom.core.data import Dataset
+from gradloom.core.data.partition import Partition, partition_arrays
 from gradloom.core.data.splits import random_split
 from gradloom.core.dtypes import Array
 from gradloom.core.engine.plan.faults import FaultKind, KernelFaultError
@@ -17,6 +18,7 @@ from gradloom.core.errors import DeviceError, GraphError, RunError
 from gradloom.core.garbage import collection_paused
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.feeding import fit_rows
+from gradloom.core.graph.split_history import SplitHistory
 from gradloom.core.graph.state import Learned, Progress, TrainingSettings
 from gradloom.core.optimizers import Optimizer
 from gradloom.core.training.batches import Batches, Stretch
@@ -28,6 +30,7 @@ from gradloom.core.training.rewind import NonFiniteError
 from gradloom.core.training.step_program import scored_loss
 from gradloom.core.training.stepper import Logs, Stepper
 from gradloom.core.training.updates import resumed_progress
+from gradloom.core.training.validation import Validator
 
 _CALL_SECONDS = 0.05
 # The engine holds a table of all the rows that one run of steps takes.
@@ -35,7 +38,8 @@ _MOST_STEPS_A_RUN, _MOST_ROWS_A_RUN = 4096, 1 << 22
 
 
 class _Best(NamedTuple):
-    loss: float
+    rank: tuple[int, float]
+    """An epoch with a validation loss ranks by that, and before any that has only its own."""
     report: EpochReport
     learned: Learned
 
@@ -60,12 +64,15 @@ class Trainer:
         arrays = fit_rows(document.graph, arrays)
         excused = _require_trainable(document, arrays)
         self._data = {document.graph.nodes[n].name: array for n, array in arrays.items()}
+        self._split_history: SplitHistory | None = None
+        self.notes: list[str] = []
+        """Sentences on a split that is smaller than the settings ask for."""
         if not arrays:
             split = random_split(1, replace(settings, validation=0.0))
         elif dataset is None:
-            split = random_split(len(next(iter(arrays.values()))), settings)
+            split, self._split_history, _, self.notes = _partition(document, arrays, settings)
         else:
-            split = dataset.split
+            split, self._split_history = dataset.split, dataset.split_history
         self._batches = Batches(split, settings)
         self._preprocessing = dataset.preprocessing if dataset else None
         self.steps_per_epoch = self._batches.steps_per_epoch
@@ -101,6 +108,10 @@ class Trainer:
         self._since_check = Means()
         self._displayed: Measurement | None = None
         self._loss_name = document.graph.losses()[0].name
+        name_of = dataset.name_of if dataset else "row {}".format
+        self._validator = Validator(
+            self._stepper, self._batches, self._capacity, self._data, self._loss_name, name_of
+        )
         self._document = document.copy()
 
     @property
@@ -126,7 +137,8 @@ class Trainer:
     def findings(self) -> list[Finding]:
         """What the run has found so far, less what the document mutes."""
         halt = [self._halt.finding] if isinstance(self._halt, NonFiniteError) else []
-        return halt + split_muted(self._document, self._health.findings)[0]
+        found = self._validator.findings + self._health.findings
+        return halt + split_muted(self._document, found)[0]
 
     def learned(self) -> Learned:
         """The state now; or, once a run with `patience` has finished, that of its best epoch."""
@@ -134,7 +146,8 @@ class Trainer:
             learned = self._best.learned
         else:
             learned = self._stepper.learned(self._steps_done, self.progress)
-        return replace(learned, preprocessing=self._preprocessing)
+        history = self._split_history if self._steps_done else None
+        return replace(learned, preprocessing=self._preprocessing, split_history=history)
 
     def retune(self, optimizer: Optimizer) -> None:
         """Go on with another learning rate, or other settings of the same type of optimizer."""
@@ -260,16 +273,25 @@ class Trainer:
 
     def _close_epoch(self, epoch: int, step: int) -> EpochReport:
         trained, self._means = self._means, Means()
-        held_out = Means()
-        for stretch in self._batches.validation(self._capacity):
-            held_out.add(self._stepper.evaluate(stretch), stretch.batch_size)
-        validation = held_out.result(self.metric) if held_out.rows else (None, None)
+        validation = self._validator.scores(self.metric)
         report = EpochReport(epoch, step, *trained.result(self.metric), *validation)
         self._health.epoch_ended(report, self._loss_name)
-        loss = report.loss if report.validation_loss is None else report.validation_loss
-        if self._patience is not None and loss < (self._best.loss if self._best else math.inf):
-            self._best = _Best(loss, report, self._stepper.learned(self._steps_done, self.progress))
+        rank = (1, report.loss) if report.validation_loss is None else (0, report.validation_loss)
+        if self._patience is not None and (self._best is None or rank < self._best.rank):
+            self._best = _Best(rank, report, self._stepper.learned(self._steps_done, self.progress))
         return report
+
+
+def _partition(
+    document: Document, arrays: Mapping[int, Array], settings: TrainingSettings
+) -> Partition:
+    """The features are the arrays that the prediction depends on, and the rest are targets."""
+    graph = document.graph
+    output = graph.output_node()
+    needed = graph.ancestors([output.id]) if output else set()
+    features = [array for node_id, array in sorted(arrays.items()) if node_id in needed]
+    targets = [array for node_id, array in sorted(arrays.items()) if node_id not in needed]
+    return partition_arrays(features, targets, settings, document.split_history)
 
 
 def _require_trainable(document: Document, arrays: Mapping[int, Array]) -> set[str]:

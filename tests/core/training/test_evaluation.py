@@ -76,7 +76,11 @@ def test_classes_are_scored_in_their_own_labels(tmp_path, houses, part):
 
     assert (result.metric, result.rows) == ("accuracy", len(rows))
     assert result.score == pytest.approx(np.mean(said == kinds[rows]))
-    assert result.baseline == baseline(dataset, part, True) == np.mean(kinds[rows] == "flat")
+    assert (
+        result.baseline.score
+        == baseline(dataset, part, True).score
+        == np.mean(kinds[rows] == "flat")
+    )
     counts = [[np.sum((kinds[rows] == a) & (said == p)) for p in labels] for a in labels]
     assert result.confusion.labels == tuple(labels)
     assert result.confusion.counts.tolist() == counts
@@ -102,7 +106,7 @@ def test_numbers_and_their_surface_are_in_the_columns_own_units(tmp_path, houses
     errors = np.abs(predict(points[rows]) - price[rows])
     assert result.metric == "rmse"
     assert result.score == pytest.approx(rmse(errors, 0), rel=1e-5)
-    assert result.baseline == pytest.approx(rmse(price[rows], price[training].mean()), rel=1e-5)
+    assert result.baseline.score == pytest.approx(rmse(price[rows], price[training].mean()), rel=1e-5)
     assert result.baseline == baseline(dataset, "validation", False)
     assert result.mistakes[0].actual == f"{price[rows][errors.argmax()]:,.0f}"
     assert sorted(result.scatter.actual) == pytest.approx(sorted(price[rows]), rel=1e-5)
@@ -127,7 +131,7 @@ def test_each_of_several_targets_has_its_own_units_and_mean(tmp_path, houses):
     predicted = outputs(dataset.features[rows]) * actual[training].std(0) + mean
     result = evaluate(document, dataset, "validation")
     assert result.score == pytest.approx(rmse(actual[rows], predicted), rel=1e-5)
-    assert result.baseline == pytest.approx(rmse(actual[rows], mean), rel=1e-5)
+    assert result.baseline.score == pytest.approx(rmse(actual[rows], mean), rel=1e-5)
 
 
 def test_only_the_columns_that_the_inputs_take_count(tmp_path, houses):
@@ -139,7 +143,7 @@ def test_only_the_columns_that_the_inputs_take_count(tmp_path, houses):
         document.set_settings(document.graph.find(name).id, dataset.summary.bound(feed, taken))
     rows, tax = dataset.split.validation, columns["tax"]
     result = evaluate(document, dataset, "validation")
-    assert result.baseline == pytest.approx(rmse(tax[rows], tax[dataset.split.training].mean()))
+    assert result.baseline.score == pytest.approx(rmse(tax[rows], tax[dataset.split.training].mean()))
     assert (result.surface.x.name, result.surface.y.name) == ("age", "area")
     assert result.surface.points[:, 0] == pytest.approx(houses["age"][rows], abs=1e-3)
 
@@ -160,7 +164,7 @@ def test_a_sequence_of_labels_has_a_baseline_for_each_place():
         dataset.target[rows] for rows in (dataset.split.training, dataset.split.validation)
     )
     commonest = [np.bincount(place).argmax() for place in training.T]
-    assert baseline(dataset, "validation", True) == np.mean(held_out == commonest)
+    assert baseline(dataset, "validation", True).score == np.mean(held_out == commonest)
 
 
 def test_a_reconstruction_is_held_against_the_features(tmp_path, houses):
@@ -169,7 +173,7 @@ def test_a_reconstruction_is_held_against_the_features(tmp_path, houses):
     features = dataset.features[dataset.split.validation]
     result = evaluate(document, dataset, "validation")
     assert result.score == pytest.approx(rmse(features, outputs(features)), rel=1e-5)
-    assert result.baseline == pytest.approx(rmse(features, 0), rel=1e-4)
+    assert result.baseline.score == pytest.approx(rmse(features, 0), rel=1e-4)
     assert result.baseline == baseline(dataset, "validation", False)
     for case in (*result.reconstructions, *result.mistakes):
         assert case.reconstruction == pytest.approx(outputs(case.original[None])[0], abs=1e-4)
@@ -181,8 +185,8 @@ def test_a_series_is_scored_on_its_last_rows(tmp_path):
     source = table(tmp_path, columns, ["level"], window=8, holdout=Holdout(ordered=True))
     document, dataset, _ = linear(source, "MeanSquaredError", 1)
     result = evaluate(document, dataset, "validation")
-    known, held_out = np.split(level[8:], [-result.rows])
-    assert result.baseline == pytest.approx(rmse(held_out, known.mean()), rel=1e-5)
+    held_out, before = level[-result.rows :], level[-result.rows - 1 : -1]
+    assert result.baseline.score == pytest.approx(rmse(held_out, before), rel=1e-5)
     worst = result.mistakes[0]
     assert float(worst.actual) == level[int(worst.row.removeprefix("row ")) - 1]
     assert (worst.original, result.surface) == (None, None)
@@ -197,7 +201,7 @@ def test_grey_pictures_are_reconstructed_in_their_own_unit(tmp_path):
     document, dataset, _ = linear(source, "MeanSquaredError", 64)
     result = evaluate(document, dataset, "validation")
     mean = pixels[dataset.split.training].mean(0)
-    assert result.baseline == pytest.approx(rmse(pixels[dataset.split.validation], mean), rel=1e-4)
+    assert result.baseline.score == pytest.approx(rmse(pixels[dataset.split.validation], mean), rel=1e-4)
     assert {case.reconstruction.shape for case in result.reconstructions} == {(1, 8, 8)}
 
 
