@@ -112,7 +112,9 @@ class ComputeGraph(EditableGraph):
         returned, watched = self._each(outputs), self._each(traced)
         wanted = [((*node._path[:-1], node._record.id), node._part) for node in returned + watched]
         device = self.device if device == "auto" else device
-        return Runner(Inference(self._document, wanted, device), len(returned))
+        inference = Inference(self._document, wanted, device)
+        inference.require_trained()
+        return Runner(inference, len(returned))
 
     def _each(self, nodes: Iterable[NodeLike] | NodeLike) -> list[Node]:
         if isinstance(nodes, Node | str) or not isinstance(nodes, Iterable):

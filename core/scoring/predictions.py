@@ -47,6 +47,7 @@ def predict_file(
     document: Document, origin: Origin, reading: Reading | None = None, device: str | None = None
 ) -> Predictions:
     predictor = Predictor(document, device)
+    predictor.require_trained()
     new = read_new_rows(document, predictor.needed, origin, reading or Reading())
     if document.preprocessing is not None:
         _forecast(predictor, new, document.preprocessing)

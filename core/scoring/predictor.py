@@ -46,6 +46,9 @@ class Predictor:
             )
         self.has_known_task = fitted is not None or bool(graph.losses())
 
+    def require_trained(self) -> None:
+        self._inference.require_trained()
+
     def outputs(self, arrays: Mapping[int, Array]) -> Array:
         """One for each row of the arrays, which go by Input id."""
         feeds = fit_rows(self._graph, {n: a for n, a in arrays.items() if n in self.needed})
