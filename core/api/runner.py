@@ -1,5 +1,6 @@
 """The frozen graph that `ComputeGraph.compile` returns."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,6 +18,10 @@ class Runner:
         """The outputs and the traced values, from one run on arrays given by Input name.
 
         Only the Inputs that those nodes use are needed. A tuple node gives a tuple of arrays.
+        Arrays on another scale than those of training give a warning.
         """
-        arrays = self._inference.run(self._inference.feeds({} if feeds is None else feeds))
+        given = self._inference.feeds({} if feeds is None else feeds)
+        arrays = self._inference.run(given)
+        for warning in self._inference.warnings(given):
+            warnings.warn(warning, stacklevel=2)
         return arrays[: self._output_count], arrays[self._output_count :]

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from gradloom.core.data.range_fitting import fit_ranges
 from gradloom.core.data.table import TRUTHS, Column, fold, number_label
 from gradloom.core.dtypes import Array
 from gradloom.core.errors import DataError
@@ -48,10 +49,11 @@ def fit_encodings(columns: Sequence[Column], rows: Array) -> tuple[Encoding, ...
 def _fit(column: Column, rows: Array) -> Encoding:
     if column.kind in ("category", "text"):
         # Every label has a place, so that another split leaves the graph's sizes as they are.
-        counts = np.bincount(column.values[rows] + 1, minlength=len(column.labels) + 1)[1:]
+        tally = np.bincount(column.values[rows] + 1, minlength=len(column.labels) + 1)
+        missing, *counts = tally.tolist()
         if not column.labels:
             raise DataError(f"Column {column.name!r:.80} is empty.")
-        return Labels(column.name, tuple(column.labels), tuple(counts.tolist()))
+        return Labels(column.name, tuple(column.labels), tuple(counts), missing)
     shape = column.values.shape[1:]
     kept = () if not shape else (1,) if column.kind == "image" else (len(shape),)
     axes = tuple(axis for axis in range(len(shape) + 1) if axis not in kept)
@@ -77,7 +79,9 @@ def _fit(column: Column, rows: Array) -> Encoding:
         raise DataError(f"Column {column.name!r:.80} holds numbers that are too large to scale.")
     deviation = np.where(deviation > 1e-13 * np.abs(mean), deviation, 1)
     means, deviations = (tuple(figures.ravel().tolist()) for figures in (mean, deviation))
-    return Scaling(column.name, column.kind, means, deviations, shape)
+    # Later dates are to be expected.
+    ranges = () if column.kind == "date" else fit_ranges(column.values, rows)
+    return Scaling(column.name, column.kind, means, deviations, shape, ranges)
 
 
 def label_places(encoding: Labels, column: Column) -> Array:
@@ -169,7 +173,11 @@ def _source(encoding: Encoding, column: Column) -> Array:
 def _one_hot(encoding: Labels, places: Array) -> Array:
     counts = np.array(encoding.counts)
     seen = np.where(counts > 0, np.arange(len(counts)), len(counts))
-    return np.asarray(seen[:, None] == np.where(places == -1, counts.argmax(), places)).T
+    cells = np.asarray(seen[:, None] == places).T
+    if (is_missing := places == -1).any():
+        cells = cells.astype(np.float32)
+        cells[is_missing] = encoding.missing_row
+    return cells
 
 
 def _scaled(scaling: Scaling, values: Array) -> Array:

@@ -1,5 +1,6 @@
 """The data source and the fitted preprocessing, as a graph file holds them."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from gradloom.core.graph.sources import (
     Reading,
     Task,
 )
+from gradloom.core.graph.value_ranges import Ranges, ValueRange
 
 _PATHS = {Path | None: str | None}
 
@@ -28,10 +30,20 @@ ColumnEntry: Any = mirror(ColumnUse, {})
 ReadingEntry: Any = mirror(Reading, _PATHS, omit_defaults=True)
 HoldoutEntry: Any = mirror(Holdout, _PATHS, omit_defaults=True)
 AugmentationEntry: Any = mirror(Augmentation, {}, omit_defaults=True)
-ScalingEntry: Any = mirror(Scaling, {}, tag="scaling", omit_defaults=True)
-LabelsEntry: Any = mirror(Labels, {tuple[int, ...]: tuple[Count, ...]}, tag="labels")
+RangeEntry: Any = mirror(ValueRange, {int: Count})
+ScalingEntry: Any = mirror(
+    Scaling, {Ranges: tuple[RangeEntry, ...]}, tag="scaling", omit_defaults=True
+)
+LabelsEntry: Any = mirror(
+    Labels, {tuple[int, ...]: tuple[Count, ...], int: Count}, tag="labels", omit_defaults=True
+)
 PreprocessingEntry: Any = mirror(
-    Preprocessing, {tuple[Encoding, ...]: tuple[ScalingEntry | LabelsEntry, ...], int: Count}
+    Preprocessing,
+    {
+        tuple[Encoding, ...]: tuple[ScalingEntry | LabelsEntry, ...],
+        int: Count,
+        Reading: ReadingEntry,
+    },
 )
 
 
@@ -113,17 +125,37 @@ def preprocessing_entry(fitted: Preprocessing | None) -> Any:
     if fitted is None:
         return None
     features, targets = (
-        tuple((LabelsEntry if isinstance(e, Labels) else ScalingEntry)(**vars(e)) for e in group)
-        for group in (fitted.features, fitted.targets)
+        tuple(map(_encoding_entry, group)) for group in (fitted.features, fitted.targets)
     )
-    return PreprocessingEntry(fitted.task, features, targets, fitted.window, fitted.time)
+    reading = UNSET if fitted.reading == Reading() else ReadingEntry(**asdict(fitted.reading))
+    return PreprocessingEntry(fitted.task, features, targets, fitted.window, fitted.time, reading)
 
 
 def preprocessing_of(entry: Any) -> Preprocessing | None:
     if entry is None:
         return None
     features, targets = (
-        tuple((Labels if type(e) is LabelsEntry else Scaling)(**structs.asdict(e)) for e in group)
-        for group in (entry.features, entry.targets)
+        tuple(map(_encoding_of, group)) for group in (entry.features, entry.targets)
     )
-    return Preprocessing(entry.task, features, targets, entry.window, entry.time)
+    reading = Reading() if entry.reading is UNSET else Reading(**structs.asdict(entry.reading))
+    return Preprocessing(entry.task, features, targets, entry.window, entry.time, reading)
+
+
+def range_entries(ranges: Ranges) -> tuple[Any, ...]:
+    return tuple(RangeEntry(**vars(known)) for known in ranges)
+
+
+def ranges_of(entries: Iterable[Any]) -> Ranges:
+    return tuple(ValueRange(**structs.asdict(entry)) for entry in entries)
+
+
+def _encoding_entry(encoding: Encoding) -> Any:
+    if isinstance(encoding, Labels):
+        return LabelsEntry(**vars(encoding))
+    return ScalingEntry(**vars(encoding) | {"ranges": range_entries(encoding.ranges)})
+
+
+def _encoding_of(entry: Any) -> Encoding:
+    if type(entry) is LabelsEntry:
+        return Labels(**structs.asdict(entry))
+    return replace(Scaling(**structs.asdict(entry)), ranges=ranges_of(entry.ranges))

@@ -1,10 +1,11 @@
 """What was learned from the training rows about turning columns into numbers, and back."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gradloom.core.errors import DataError
-from gradloom.core.graph.sources import Kind, Task
+from gradloom.core.graph.sources import Kind, Reading, Task
+from gradloom.core.graph.value_ranges import Ranges
 from gradloom.core.limits import MAX_ELEMENTS, MAX_RANK
 
 
@@ -19,6 +20,8 @@ class Scaling:
     """One for each channel of a picture or each place along an array's last axis, else one."""
     shape: tuple[int, ...] = ()
     """Of one row's picture or array."""
+    ranges: Ranges = ()
+    """Of the training rows, in the column's own units."""
 
     def __post_init__(self) -> None:
         if self.kind == "image" and len(self.shape) != 3:
@@ -46,7 +49,9 @@ class Labels:
     name: str
     labels: tuple[str, ...]
     counts: tuple[int, ...]
-    """Of training rows. A label with none counts as unseen; a missing one takes the commonest."""
+    """Of training rows. A label with none counts as unseen."""
+    missing: int = 0
+    """The training rows without a label. If there are any, missing is a level of its own."""
 
     def __post_init__(self) -> None:
         if not self.labels or len(self.counts) != len(self.labels):
@@ -64,6 +69,18 @@ class Labels:
     def width(self) -> int:
         return len(self.labels)
 
+    @property
+    def missing_row(self) -> list[float]:
+        """What a missing label is encoded as: its own level, or else the commonest label.
+
+        The level is effect-coded, negative in every place, and as long as a one-hot row. It takes
+        no further place, so a cell that turns up empty never changes the graph's sizes.
+        """
+        if self.missing:
+            return [-(self.width**-0.5)] * self.width
+        commonest = self.counts.index(max(self.counts))
+        return [float(place == commonest and count > 0) for place, count in enumerate(self.counts)]
+
 
 Encoding = Scaling | Labels
 
@@ -77,6 +94,8 @@ class Preprocessing:
     window: int = 0
     time: str | None = None
     """The date column that puts a series in order."""
+    reading: Reading = field(default_factory=Reading)
+    """How the training file was read, which settles what a further file leaves in doubt."""
 
     def __post_init__(self) -> None:
         kinds = [type(target) for target in self.targets]

@@ -14,9 +14,11 @@ from gradloom.core.graph.leaves import fitted, input_leaf, input_values, require
 from gradloom.core.graph.lowered import Feeder, Lowered
 from gradloom.core.graph.lowering import lower
 from gradloom.core.graph.state import LeafKey, Path, known_device
+from gradloom.core.graph.untrained import require_trained
 from gradloom.core.ir.trees import Tree, flatten, map_tree
 from gradloom.core.ir.types import TensorType
 from gradloom.core.nodes.declaration import Result
+from gradloom.core.training.input_ranges import input_warnings
 
 
 class Inference:
@@ -39,6 +41,14 @@ class Inference:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _running=threading.Lock())
+
+    def require_trained(self) -> None:
+        """Refuse if a trained model's answers would pass through a layer that is not trained."""
+        require_trained(self._document, self._lower(Feeder())[0])
+
+    def warnings(self, feeds: Mapping[int, Array]) -> list[str]:
+        """On fed arrays that are unlike those of training."""
+        return input_warnings(self._document, {n: a for n, a in feeds.items() if n in self._needed})
 
     def feeds(self, by_name: Mapping[str, object]) -> dict[int, Array]:
         """The arrays by node id, in their Inputs' dtypes and checked against their shapes."""

@@ -6,6 +6,8 @@ from gradloom.core.exchange.pytorch.spelling import INDENT, bracketed, literal
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.preprocessing import Encoding, Labels, Preprocessing
 
+# As NaN and pandas' NA print, and as tables commonly spell an empty cell.
+_MISSING = ("", "nan", "<na>", "na", "n/a", "null", "?", "-", ".")
 _PREPARE = '''
 
 def prepare(columns, names=FEATURES) -> Tensor:
@@ -13,10 +15,14 @@ def prepare(columns, names=FEATURES) -> Tensor:
     parts = []
     for name in names:
         fitted = FEATURES[name]
-        if "labels" in fitted:  # a missing label counts as the commonest, an unseen one as none
-            cells = [fitted["commonest"] if c is None or c != c else c for c in columns[name]]
-            cells = [c if isinstance(c, str) else str(c).removesuffix(".0") for c in cells]
-            parts.append(np.array([[c == label for label in fitted["labels"]] for c in cells]))
+        if "labels" in fitted:  # one-hot; an unseen label is all zeros
+            rows = []
+            for cell in columns[name]:
+                text = cell if isinstance(cell, str) else str(cell).removesuffix(".0")
+                hot = [text == label for label in fitted["labels"]]
+                is_missing = cell is None or (not any(hot) and text.strip().lower() in MISSING)
+                rows.append(fitted["missing"] if is_missing else hot)
+            parts.append(np.array(rows, float))
         else:  # a missing number counts as the mean
             scaled = (np.asarray(columns[name], float) - fitted["mean"]) / fitted["deviation"]
             parts.append(np.where(np.isfinite(scaled), scaled, 0))'''
@@ -43,6 +49,8 @@ def restore(prediction: Tensor) -> dict[str, np.ndarray]:
 def preparation(fitted: Preprocessing, graph: GraphModel) -> list[str]:
     lines = ["", "", "# What was learned from the training rows."]
     lines += _table("FEATURES", fitted.features)
+    if any(isinstance(feature, Labels) for feature in fitted.features):
+        lines += bracketed("MISSING = {", [literal(text) for text in _MISSING], "}")
     if fitted.labels:
         lines += ["# The classes, in the order of the model's scores."]
         lines += bracketed("LABELS = [", [literal(label) for label in fitted.labels], "]")
@@ -71,7 +79,7 @@ def _encoding(encoding: Encoding) -> list[str]:
         counted = list(zip(encoding.labels, encoding.counts, strict=True))
         fields = {
             "labels": [label if count else None for label, count in counted],
-            "commonest": max(counted, key=lambda pair: pair[1])[0],
+            "missing": encoding.missing_row,
         }
     else:
         fields = {

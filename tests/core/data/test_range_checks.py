@@ -1,0 +1,112 @@
+"""Other units and scales give a warning, and data like the training data gives none."""
+
+import warnings
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gradloom.core import Adam, ComputeGraph, fit, predict
+from gradloom.core.data import BUNDLED
+from gradloom.core.data.encoding import fit_encodings
+from gradloom.core.data.range_checks import scaling_warnings
+from gradloom.core.data.table import Column
+
+COLUMNS = {
+    "heights": lambda rng, n: rng.normal(170, 9, n),
+    "centred": lambda rng, n: rng.normal(size=n),
+    "percentages": lambda rng, n: rng.uniform(0, 100, n),
+    "skewed": lambda rng, n: rng.lognormal(3, 1, n),
+    "counts": lambda rng, n: rng.poisson(2, n).astype(float),
+}
+
+
+def scaling_of(values, kind="number", has_ranges=True):
+    (scaling,) = fit_encodings([Column("x", kind, values)], np.arange(len(values)))
+    return scaling if has_ranges else replace(scaling, ranges=())
+
+
+def warns(scaling, values, is_series=False):
+    return bool(scaling_warnings("x", scaling, np.asarray(values), is_series))
+
+
+@pytest.mark.parametrize("has_ranges", [True, False])
+@pytest.mark.parametrize("name", COLUMNS)
+def test_a_column_warns_only_in_other_units(name, has_ranges):
+    rng = np.random.default_rng(0)
+    scaling = scaling_of(COLUMNS[name](rng, 500), has_ranges=has_ranges)
+    new = COLUMNS[name](rng, 200)
+    assert not warns(scaling, new)
+    assert not any(warns(scaling, [x]) for x in new)
+    assert not any(warns(scaling, third) for third in np.array_split(np.sort(new), 3))
+    assert warns(scaling, new * 100)
+    assert warns(scaling, new / 1000)
+
+
+@pytest.mark.parametrize("value", [1.7, 17, 67, 1700, 443, -170])
+def test_one_row_is_enough(value):
+    assert warns(scaling_of(np.random.default_rng(0).normal(170, 9, 400)), [value])
+
+
+def test_a_shift_shows_in_several_rows():
+    celsius = np.random.default_rng(0).normal(15, 8, 420)
+    assert warns(scaling_of(celsius[:400]), celsius[400:] * 1.8 + 32)
+
+
+@pytest.mark.parametrize("has_ranges", [True, False])
+@pytest.mark.parametrize("trend", [lambda t: 10 + t, lambda t: 620 - t, lambda t: np.exp(t / 150)])
+def test_a_series_may_go_on(trend, has_ranges):
+    values = trend(np.arange(600.0)) * np.random.default_rng(0).normal(1, 0.01, 600)
+    scaling = scaling_of(values[:400], has_ranges=has_ranges)
+    assert not warns(scaling, values[470:], is_series=True)
+    assert warns(scaling, values[470:] * 1000, is_series=True)
+
+
+@pytest.mark.parametrize("shape", [(64,), (1, 8, 8)])
+def test_pictures_warn_when_inverted_or_rescaled(shape):
+    pixels, digits = BUNDLED["digits"].load()
+    pixels = pixels.reshape(-1, *shape)
+    scaling = scaling_of(pixels[:1400], "array" if len(shape) == 1 else "image")
+    new = pixels[1400:]
+    assert not any(warns(scaling, new[digits[1400:] == digit]) for digit in range(10))
+    for row in new[:50, None]:
+        assert not warns(scaling, row)
+        assert all(warns(scaling, other) for other in (1 - row, row * 255, row / 255))
+
+
+@given(st.lists(st.floats(width=32), min_size=1, max_size=40))
+def test_no_training_row_gives_a_warning(numbers):
+    scaling = scaling_of(np.array(numbers))
+    assert not warns(scaling, numbers)
+    assert not any(warns(scaling, [x]) for x in numbers)
+
+
+def test_a_graph_remembers_the_arrays_that_it_was_trained_on(tmp_path):
+    rows = np.random.default_rng(0).random((200, 6), np.float32)
+    graph = ComputeGraph(device="cpu")
+    x, y = graph.add_input(("batch", 6), name="x"), graph.add_input(("batch", 1), name="y")
+    graph.add_node("MeanSquaredError", graph.add_node("Dense", x, units=1, name="last"), y)
+
+    def train(values):
+        fit(graph, {"x": values, "y": rows[:, :1]}, optimizer=Adam(), batch_size=50, epochs=1)
+
+    def count(values):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            predict(graph, {"x": values})
+            graph.compile("last").run({"x": values})
+        assert all("Input 'x' is far outside" in str(warning.message) for warning in caught)
+        return len(caught)
+
+    assert count(rows * 255) == 0
+    train(rows)
+    graph.save(tmp_path / "model.json")
+    graph = ComputeGraph.load(tmp_path / "model.json", "cpu")
+    one_column = rows * np.float32([1, 1, 0.001, 1, 1, 1])
+    assert [count(v) for v in (rows, rows[:1], rows[:1] * 255, one_column)] == [0, 0, 2, 2]
+    train(rows + 1.5)
+    assert [count(rows), count(rows + 1.5)] == [0, 0]
+    train(rows * 255)
+    assert [count(rows[:1]), count(rows * 255)] == [2, 0]
