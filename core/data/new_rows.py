@@ -12,6 +12,8 @@ from gradloom.core.data.files import naming, read_table
 from gradloom.core.data.matching import BRIGHTEST, by_position, column_orders, matching
 from gradloom.core.data.overview import cell_text
 from gradloom.core.data.proposal import is_named_as_identifier
+from gradloom.core.data.range_checks import scaling_warnings
+from gradloom.core.data.saved_reading import SavedReading, overlaid
 from gradloom.core.data.selection import Selection, select_for
 from gradloom.core.data.summary import input_feeds
 from gradloom.core.data.table import Column, Table, counted
@@ -22,7 +24,8 @@ from gradloom.core.graph.preprocessing import Encoding, Labels, Preprocessing, S
 from gradloom.core.graph.records import NodeRecord
 from gradloom.core.graph.sources import DataSource, FileData, Kind, Origin, Reading
 
-_FAR_OUTSIDE = 100
+# Stands in for the training range of a column that has none saved.
+_USUAL_DEVIATIONS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,10 +94,20 @@ def _encoded(
     for name in identifiers:
         kinds.setdefault(name, "text")
     labels = {name: e.labels for name, e in encodings.items() if isinstance(e, Labels)}
-    reading = _as_in_training(reading, source, encodings.values())
-    table = read_table(origin, reading, kinds, list(kinds), labels)
-    if table.reading.header == 0:
-        table = by_position(origin, reading, kinds, labels, column_orders(source, fitted)) or table
+
+    def read(reading: Reading) -> Table:
+        table = read_table(origin, reading, kinds, list(kinds), labels)
+        if table.reading.header != 0:
+            return table
+        return by_position(origin, reading, kinds, labels, column_orders(source, fitted)) or table
+
+    chosen_reading = source.reading if isinstance(source, FileData) else Reading()
+    table = SavedReading(
+        read,
+        lambda table: all(map(table.find, encodings)),
+        overlaid(fitted.reading, chosen_reading),
+        {e.name: _bounds(e) for e in encodings.values() if isinstance(e, Scaling) and not e.shape},
+    ).table(_as_in_training(reading, source, encodings.values()))
     with naming(origin):
         columns = dict(zip(encodings, matching(table, list(encodings.values())), strict=True))
         order = series.time_order(table.find(time[0]) if time else None, table.rows)
@@ -113,7 +126,9 @@ def _encoded(
     for name, encoding in encodings.items():
         column = columns[name]
         rows = known if any(column is target for target in targets) else order
-        warnings += _doubts(encoding, replace(column, values=column.values[rows]))
+        warnings += _doubts(
+            encoding, replace(column, values=column.values[rows]), fitted.window > 0
+        )
     identity = _identity(table, identifiers + time)
     forecasts = min(table.rows - len(known), len(ends))
     return NewRows(table.rows, order[ends], arrays, identity, warnings, forecasts, selections)
@@ -133,6 +148,13 @@ def _as_in_training(
     return reading
 
 
+def _bounds(scaling: Scaling) -> tuple[float, float]:
+    if scaling.ranges:
+        return scaling.ranges[0].low, scaling.ranges[0].high
+    mean, reach = scaling.mean[0], _USUAL_DEVIATIONS * scaling.deviation[0]
+    return mean - reach, mean + reach
+
+
 def _rows_before_forecast(targets: Sequence[Column], order: Array) -> int:
     if not targets:
         return len(order)
@@ -140,9 +162,10 @@ def _rows_before_forecast(targets: Sequence[Column], order: Array) -> int:
     return int(np.flatnonzero(is_given).max(initial=-1)) + 1
 
 
-def _doubts(encoding: Encoding, column: Column) -> list[str]:
+def _doubts(encoding: Encoding, column: Column, is_series: bool) -> list[str]:
     doubts, about = [], f"Column {encoding.name!r:.80}"
-    if missing := int(column.is_missing.sum()):
+    is_level = isinstance(encoding, Labels) and encoding.missing > 0
+    if not is_level and (missing := int(column.is_missing.sum())):
         filler = "commonest label" if isinstance(encoding, Labels) else "mean"
         rows = counted(missing, "row")
         doubts.append(f"{about} is missing in {rows}. Its {filler} in training is used.")
@@ -157,10 +180,8 @@ def _doubts(encoding: Encoding, column: Column) -> list[str]:
                 f"{counted(int(is_unseen.sum()), 'row')}. "
                 "There it counts as none of the known labels."
             )
-    elif not encoding.shape:
-        reach = _FAR_OUTSIDE * encoding.deviation[0]
-        if far := int((np.abs(column.values - np.float64(encoding.mean[0])) > reach).sum()):
-            doubts.append(f"{about} is far outside its training range in {counted(far, 'row')}.")
+    else:
+        doubts += scaling_warnings(about, encoding, column.values, is_series)
     return doubts
 
 
