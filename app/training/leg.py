@@ -70,7 +70,7 @@ class Leg:
         keep_for_undo(workspace.undo_stack, homeless)
         is_same_data = self.trained.data_source == document.data_source
         fitted = learned.preprocessing if is_same_data else None
-        document.adopt(Learned(values, moments, learned.progress, fitted))
+        document.adopt(replace(learned, values=values, moments=moments, preprocessing=fitted))
         self.trained.adopt(learned)
         self.is_ahead, self.has_handed_over = False, True
 

@@ -150,4 +150,9 @@ def predict(graph: ComputeGraph, data: Data | str | os.PathLike[str]) -> Any:
             warnings.warn(warning, stacklevel=2)
         return predictions.to_array()
     inference = Inference(document, [((graph.get_output_node().id,), "")], graph.device)
-    return inference.run(fit_rows(document.graph, named_arrays(document.graph, data)))[0]
+    inference.require_trained()
+    feeds = fit_rows(document.graph, named_arrays(document.graph, data))
+    (output,) = inference.run(feeds)
+    for warning in inference.warnings(feeds):
+        warnings.warn(warning, stacklevel=2)
+    return output

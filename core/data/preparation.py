@@ -12,6 +12,7 @@ from gradloom.core.data.files import naming
 from gradloom.core.data.holdouts import propose_holdout
 from gradloom.core.data.partition import Examples
 from gradloom.core.data.proposal import propose
+from gradloom.core.data.saved_reading import reading_to_save
 from gradloom.core.data.table import Column, Table, counted, name_key
 from gradloom.core.data.validation_file import with_validation_file
 from gradloom.core.dtypes import Array
@@ -39,7 +40,7 @@ def prepare(
         source = propose_holdout(table, _completed(table, source))
         own = table
         if (path := source.holdout.validation_path) is not None:
-            table = with_validation_file(table, needed_columns(source) or [], path, source.reading)
+            table = with_validation_file(table, needed_columns(source) or [], path, source)
         return _prepare(table, own, source, settings, kept, history or SplitHistory())
 
 
@@ -109,7 +110,8 @@ def _prepare(
     if fitted is None or not _suits(fitted, features, targets, task, window):
         seen = order[: ends[split.training[-1]] + 1] if window else rows[split.training]
         encodings = fit_encodings(features, seen), fit_encodings(targets, seen)
-        fitted = Preprocessing(task, *encodings, window, time)
+        reading = reading_to_save(table.reading, source.reading)
+        fitted = Preprocessing(task, *encodings, window, time, reading)
     columns = table.require([encoding.name for encoding in fitted.features])
     forecasts: dict[str, Array] = {}
     if fitted.window:

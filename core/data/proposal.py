@@ -36,7 +36,7 @@ def propose(table: Table, source: FileData) -> Proposal:
     free = [column for column in table.columns if column.name not in chosen]
     reasons = {c.name: reason for c in free if (reason := _reason_to_set_aside(c)) is not None}
     if "target" not in chosen.values() and source.task != "reconstruction":
-        candidates = [c for c in free if c.name not in reasons]
+        candidates = [c for c in free if c.name not in reasons and not _is_told_by_gaps(c)]
         chosen |= {c.name: "target" for c in _guess_target(table, free, candidates)}
     roles: dict[str, Role] = {
         name: chosen.get(name, "ignore" if name in reasons else "feature") for name in table.names
@@ -102,7 +102,8 @@ def _reason_to_set_aside(column: Column) -> str | None:
     known = column.values[~column.is_missing]
     if not len(known):
         return "It is empty."
-    if len(column.values) > 1 and known.min() == known.max():
+    is_told_by_gaps = _is_told_by_gaps(column)
+    if len(column.values) > 1 and known.min() == known.max() and not is_told_by_gaps:
         return "It never varies."
     if column.kind == "date":
         return "It holds dates."
@@ -110,12 +111,21 @@ def _reason_to_set_aside(column: Column) -> str | None:
         return "It looks like an identifier."
     if column.kind == "text":
         return "It is free text."
-    if 2 * len(known) < len(column.values):
+    if 2 * len(known) < len(column.values) and not is_told_by_gaps:
         return f"It is {1 - len(known) / len(column.values):.0%} empty."
     if column.kind == "number":
         return _COUNTS_ROWS if _counts_rows(known[:_SAMPLED_ROWS]) else None
     most = min(_MOST_ONE_HOT, max(len(known) // 2, _FEWEST_TELLING_ROWS))
     return f"It has {len(column.labels):,} labels." if len(column.labels) > most else None
+
+
+def _is_told_by_gaps(column: Column) -> bool:
+    """A category that would be constant or mostly empty, were missing not a level of its own."""
+    if column.kind != "category":
+        return False
+    gaps = int(column.is_missing.sum())
+    known = len(column.values) - gaps
+    return min(gaps, known) >= _FEWEST_TELLING_ROWS and (gaps > known or len(column.labels) == 1)
 
 
 def _is_identifier(column: Column, known: Array) -> bool:

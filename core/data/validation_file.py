@@ -8,23 +8,23 @@ import numpy as np
 
 from gradloom.core.data.encoding import UNSEEN, as_labels, label_places
 from gradloom.core.data.files import naming, read_table
-from gradloom.core.data.table import AmbiguityError, Column, Table
+from gradloom.core.data.saved_reading import validation_table
+from gradloom.core.data.table import Column, Table
 from gradloom.core.errors import DataError
 from gradloom.core.graph.preprocessing import Labels
-from gradloom.core.graph.sources import Reading
+from gradloom.core.graph.sources import FileData
 
 
-def with_validation_file(table: Table, names: Sequence[str], path: Path, reading: Reading) -> Table:
+def with_validation_file(table: Table, names: Sequence[str], path: Path, source: FileData) -> Table:
     """The named columns of both, with the file's rows last and marked for validation."""
     own = table.require(names)
     kinds = {column.name: column.kind for column in own}
-    reading = replace(reading, labels=None, sheet=None, image_shape=table.reading.image_shape)
     labels = {column.name: column.labels for column in own}
-    try:
-        other = read_table(path, reading, kinds, names, labels)
-    except AmbiguityError as doubt:  # the two files are taken to be written alike
-        settled = {doubt.option: getattr(table.reading, doubt.option)}
-        other = read_table(path, replace(reading, **settled), kinds, names, labels)
+    other = validation_table(
+        lambda reading: read_table(path, reading, kinds, names, labels),
+        replace(table, columns=own),
+        source,
+    )
     with naming(path):
         columns = [_joined(*pair) for pair in zip(own, other.require(names), strict=True)]
     added = np.arange(table.rows, table.rows + other.rows)

@@ -13,6 +13,7 @@ from gradloom.core.formats import disk
 from gradloom.core.formats.document_file import decode_document, encode_document
 from gradloom.core.formats.examples import EXAMPLE_PREFIX, open_document
 from gradloom.core.graph.document import Document
+from gradloom.core.graph.untrained import untrained_notes
 
 NATIVE = "gradloom"
 _START_BYTES = 1 << 16
@@ -99,6 +100,9 @@ def write_model(
     spared = list(spared)
     with disk.naming("write", path) as file:
         _require_replaceable(file, spared)
+        untrained = [] if format_name == NATIVE else untrained_notes(document)
+        if untrained and format_name == "onnx":  # the other formats can be trained on
+            raise FileError(untrained[0])
         exported = _export(document, format_name, path.name, file.parent)
         paths = [path.with_name(name) for name in exported.files]
         targets = [written.resolve() for written in paths]
@@ -107,7 +111,7 @@ def write_model(
         # The main file comes last, so that it never refers to a companion that is not there.
         for target, data in reversed(list(zip(targets, exported.files.values(), strict=True))):
             disk.replace_file(target, data)
-    return Written(paths, exported.notes, exported.difference)
+    return Written(paths, untrained + exported.notes, exported.difference)
 
 
 def is_same_file(path: Path, other: str | Path) -> bool:

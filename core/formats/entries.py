@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, UnsetType, field
 
-from gradloom.core.formats.data_entries import PreprocessingEntry, SourceEntry
+from gradloom.core.formats.data_entries import PreprocessingEntry, RangeEntry, SourceEntry
 from gradloom.core.formats.split_entries import SplitHistoryEntry
 from gradloom.core.formats.structs import Count, Entry, mirror
 from gradloom.core.graph.curves import LONGEST_MARK
@@ -144,6 +144,7 @@ class SetupEntry(Entry, kw_only=True):
     seed: Count = 0
     data: SourceEntry | None = None
     preprocessing: PreprocessingEntry | None = None
+    input_ranges: dict[str, tuple[RangeEntry, ...]] | UnsetType = UNSET
     training: TrainingEntry = field(default_factory=TrainingEntry)
     progress: ProgressEntry = field(default_factory=ProgressEntry)
 

@@ -11,7 +11,7 @@ from msgspec.structs import asdict
 
 from gradloom.core.errors import FileError, GradloomError, suggestion
 from gradloom.core.formats import entries
-from gradloom.core.formats.data_entries import preprocessing_of, source_of
+from gradloom.core.formats.data_entries import preprocessing_of, ranges_of, source_of
 from gradloom.core.formats.split_entries import history_of
 from gradloom.core.formats.tensors import tensor_array
 from gradloom.core.graph.document import Document
@@ -63,6 +63,9 @@ def setup_of(file: entries.SetupEntry, folder: Path, path: str) -> Document:
         document.data_source = source_of(file.data, folder)
     with at(f"{path}.preprocessing"):
         document.preprocessing = preprocessing_of(file.preprocessing)
+    with at(f"{path}.input_ranges"):
+        ranges = (file.input_ranges or {}).items()
+        document.input_ranges = {document.graph.find(n).id: ranges_of(r) for n, r in ranges}
     with at(f"{path}.training"):
         document.training = _training(file.training)
     with at(f"{path}.progress"):

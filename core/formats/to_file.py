@@ -9,7 +9,7 @@ from msgspec import UNSET
 
 from gradloom.core.dtypes import Array
 from gradloom.core.formats import entries
-from gradloom.core.formats.data_entries import preprocessing_entry, source_entry
+from gradloom.core.formats.data_entries import preprocessing_entry, range_entries, source_entry
 from gradloom.core.formats.split_entries import history_entry
 from gradloom.core.formats.tensors import tensor_entry
 from gradloom.core.graph.document import Document
@@ -48,6 +48,12 @@ def setup_sections(document: Document, folder: Path) -> dict[str, Any]:
         "seed": document.seed,
         "data": source_entry(document.data_source, folder),
         "preprocessing": preprocessing_entry(document.preprocessing),
+        "input_ranges": {
+            node.name: range_entries(document.input_ranges[node.id])
+            for node in document.graph.of_type("Input")
+            if node.id in document.input_ranges
+        }
+        or UNSET,
         "training": _training(document.training),
         "progress": entries.ProgressEntry(**asdict(document.progress)),
     }

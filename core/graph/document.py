@@ -23,6 +23,7 @@ from gradloom.core.graph.state import (
     TrainingSettings,
     whole_number,
 )
+from gradloom.core.graph.value_ranges import Ranges
 from gradloom.core.graph.variations import Knob, Variation
 
 Property = TypeVar("Property")
@@ -118,6 +119,15 @@ class Document:
         self._set_property("split_history", history)
 
     @property
+    def input_ranges(self) -> Mapping[int, Ranges]:
+        """By Input, the ranges of the arrays that the present weights were trained on."""
+        return self._property("input_ranges", dict[int, Ranges]())
+
+    @input_ranges.setter
+    def input_ranges(self, ranges: Mapping[int, Ranges]) -> None:
+        self._set_property("input_ranges", {n: ranges[n] for n in ranges if self.graph.holds(n)})
+
+    @property
     def training(self) -> TrainingSettings:
         return self._property("training", TrainingSettings())
 
@@ -151,6 +161,7 @@ class Document:
                 table.fill_from(source)
         else:
             copy.progress, copy.split_history = Progress(), _NO_HISTORY
+            copy.input_ranges = {}
         return copy
 
     def is_cosmetic(self, changes: Iterable[Change]) -> bool:
@@ -175,6 +186,7 @@ class Document:
         with self.journal.transaction():
             self.forget_tensors(removed)
             self.forget_variations(removed)
+            self.input_ranges = {n: r for n, r in self.input_ranges.items() if n not in removed}
             for node_id in sorted(removed):
                 self.positions.put(node_id, None)
                 self.muted.put(node_id, None)
@@ -225,7 +237,7 @@ class Document:
             trainable = {node.id for node in nodes if node.settings.get("trainable") is True}
             self.forget_tensors(trainable, keep_starts)
             self._forget_optimizer()
-            self.curves = Curves()
+            self.curves, self.input_ranges = Curves(), {}
             frozen = {node.id for node in nodes if node.settings.get("trainable") is False}
             # A layer that was frozen after it had trained still remembers its rows.
             if not any(key.node_id in frozen and not key.is_start for key in self.values):
@@ -247,6 +259,7 @@ class Document:
             self.progress = learned.progress
             self.preprocessing = learned.preprocessing or self.preprocessing
             self.split_history = learned.split_history or self.split_history
+            self.input_ranges = learned.input_ranges or self.input_ranges
 
     def forget_tensors(self, node_ids: set[int], keep_starts: bool = False) -> None:
         for table in self.tensor_tables:

@@ -10,6 +10,7 @@ from gradloom.core.dtypes import Array
 from gradloom.core.errors import DataError, DeviceError
 from gradloom.core.graph.preprocessing import Preprocessing
 from gradloom.core.graph.split_history import SplitHistory
+from gradloom.core.graph.value_ranges import Ranges
 from gradloom.core.optimizers import Adam, Optimizer
 from gradloom.core.schedules import Schedule
 
@@ -134,3 +135,5 @@ class Learned:
     preprocessing: Preprocessing | None = None
     """What the weights were trained with, if the data came from a file."""
     split_history: SplitHistory | None = None
+    input_ranges: Mapping[int, Ranges] | None = None
+    """By Input, the ranges of the arrays that the weights were trained on."""

@@ -130,7 +130,12 @@ class Sweep:
                 stored = self._archive.load(number)
                 kept = stored.setup
                 learned = Learned(
-                    kept.values, kept.moments, kept.progress, kept.preprocessing, kept.split_history
+                    kept.values,
+                    kept.moments,
+                    kept.progress,
+                    kept.preprocessing,
+                    kept.split_history,
+                    kept.input_ranges,
                 )
                 setup = self._setup(number, learned if stored.has_weights else None)
                 self._account(number, replace(stored, setup=setup))

@@ -18,6 +18,7 @@ from gradloom.core.graph.leaves import input_values, required_value
 from gradloom.core.graph.lowered import RANDOM_STATE
 from gradloom.core.graph.sources import Augmentation
 from gradloom.core.graph.state import Learned, Progress, TrainingSettings
+from gradloom.core.graph.untrained import replaced_values
 from gradloom.core.ir.builder import Builder
 from gradloom.core.ir.primitives.storage import Assign, Variable
 from gradloom.core.ir.program import Program
@@ -84,6 +85,7 @@ class Stepper:
         }
         self.trained = trained = [leaves[key] for key in first.gradients]
         self._updater = Updater(document, settings.optimizer, trained, capacity)
+        self._replaced = replaced_values(document, first.lowered)
         self.is_random = first.lowered.is_random
         self._statistics = [leaf for leaf in leaves.values() if leaf.role == "statistic"]
         program = first.finish(self._updater, settings.clip_norm)
@@ -149,7 +151,7 @@ class Stepper:
     def learned(self, done: int, progress: Progress) -> Learned:
         learned = self._updater.learned(self._engine, done, progress)
         statistics = {leaf.key: self._engine.read(leaf.variable) for leaf in self._statistics}
-        return replace(learned, values={**learned.values, **statistics})
+        return replace(learned, values={**self._replaced, **learned.values, **statistics})
 
     @cached_property
     def _save(self) -> Routine:

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -20,9 +21,11 @@ from gradloom.core.graph.document import Document
 from gradloom.core.graph.feeding import fit_rows
 from gradloom.core.graph.split_history import SplitHistory
 from gradloom.core.graph.state import Learned, Progress, TrainingSettings
+from gradloom.core.graph.value_ranges import Ranges
 from gradloom.core.optimizers import Optimizer
 from gradloom.core.training.batches import Batches, Stretch
 from gradloom.core.training.health import Health
+from gradloom.core.training.input_ranges import trained_ranges
 from gradloom.core.training.means import Means
 from gradloom.core.training.probes import Watch
 from gradloom.core.training.reports import EpochReport, Measurement, Snapshot
@@ -147,7 +150,17 @@ class Trainer:
         else:
             learned = self._stepper.learned(self._steps_done, self.progress)
         history = self._split_history if self._steps_done else None
-        return replace(learned, preprocessing=self._preprocessing, split_history=history)
+        return replace(
+            learned,
+            preprocessing=self._preprocessing,
+            split_history=history,
+            input_ranges=self._input_ranges,
+        )
+
+    @cached_property
+    def _input_ranges(self) -> dict[int, Ranges]:
+        arrays = {self._document.graph.find(name).id: a for name, a in self._data.items()}
+        return trained_ranges(self._document, arrays, self._batches.training_rows)
 
     def retune(self, optimizer: Optimizer) -> None:
         """Go on with another learning rate, or other settings of the same type of optimizer."""

@@ -189,6 +189,8 @@ class ColumnReader:
         if not is_forced and counts[is_stray].sum() >= counts[dates.is_date].sum():
             return None
         day_first = dates.shown_order
+        if self.reading.day_first is None:
+            self.reading = replace(self.reading, day_first=day_first)
         if day_first is None:
             day_first = self._request.reading.day_first
         if day_first is None and dates.is_doubtful.any():

@@ -128,7 +128,7 @@ def _codes(encoding: Encoding) -> tuple[Array, Array]:
     if not isinstance(encoding, Labels):
         return np.full(encoding.width, np.nan), np.zeros(encoding.width)
     places, counts = np.arange(encoding.width), np.array(encoding.counts)
-    return np.where(counts > 0, places, np.inf), (places == counts.argmax()) & (counts > 0)
+    return np.where(counts > 0, places, np.inf), np.array(encoding.missing_row)
 
 
 def _compact(figures: Array) -> Array:

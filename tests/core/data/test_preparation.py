@@ -63,11 +63,12 @@ def test_a_large_offset_and_a_lone_outlier_stay_usable():
     assert data.features.max() == pytest.approx(50)
 
 
-def test_labels_are_one_hot_with_the_commonest_for_a_gap_and_zeros_for_an_unseen_one():
+def test_labels_are_one_hot_with_a_level_for_a_gap_and_zeros_for_an_unseen_one():
     colours = ["red", "blue", "red", None] * 14 + ["red", "red", "blue", "green"]
     data = prepared(table(colour=colours, y=SIZE), "y", holdout=Holdout(ordered=True))
     assert data.preprocessing.features[0].labels == ("blue", "green", "red")
-    assert data.features[[0, 1, 3, -1]].tolist() == [[0, 0, 1], [1, 0, 0], [0, 0, 1], [0, 0, 0]]
+    assert data.features[[0, 1, -1]].tolist() == [[0, 0, 1], [1, 0, 0], [0, 0, 0]]
+    np.testing.assert_allclose(data.features[3], [-(3**-0.5)] * 3)
 
 
 def test_labels_from_one_are_mapped_and_rows_without_a_target_are_counted():

@@ -106,7 +106,9 @@ def test_numbers_and_their_surface_are_in_the_columns_own_units(tmp_path, houses
     errors = np.abs(predict(points[rows]) - price[rows])
     assert result.metric == "rmse"
     assert result.score == pytest.approx(rmse(errors, 0), rel=1e-5)
-    assert result.baseline.score == pytest.approx(rmse(price[rows], price[training].mean()), rel=1e-5)
+    assert result.baseline.score == pytest.approx(
+        rmse(price[rows], price[training].mean()), rel=1e-5
+    )
     assert result.baseline == baseline(dataset, "validation", False)
     assert result.mistakes[0].actual == f"{price[rows][errors.argmax()]:,.0f}"
     assert sorted(result.scatter.actual) == pytest.approx(sorted(price[rows]), rel=1e-5)
@@ -143,7 +145,9 @@ def test_only_the_columns_that_the_inputs_take_count(tmp_path, houses):
         document.set_settings(document.graph.find(name).id, dataset.summary.bound(feed, taken))
     rows, tax = dataset.split.validation, columns["tax"]
     result = evaluate(document, dataset, "validation")
-    assert result.baseline.score == pytest.approx(rmse(tax[rows], tax[dataset.split.training].mean()))
+    assert result.baseline.score == pytest.approx(
+        rmse(tax[rows], tax[dataset.split.training].mean())
+    )
     assert (result.surface.x.name, result.surface.y.name) == ("age", "area")
     assert result.surface.points[:, 0] == pytest.approx(houses["age"][rows], abs=1e-3)
 
@@ -201,7 +205,9 @@ def test_grey_pictures_are_reconstructed_in_their_own_unit(tmp_path):
     document, dataset, _ = linear(source, "MeanSquaredError", 64)
     result = evaluate(document, dataset, "validation")
     mean = pixels[dataset.split.training].mean(0)
-    assert result.baseline.score == pytest.approx(rmse(pixels[dataset.split.validation], mean), rel=1e-4)
+    assert result.baseline.score == pytest.approx(
+        rmse(pixels[dataset.split.validation], mean), rel=1e-4
+    )
     assert {case.reconstruction.shape for case in result.reconstructions} == {(1, 8, 8)}
 
 
