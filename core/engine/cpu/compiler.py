@@ -2,19 +2,22 @@
 
 import ctypes
 import hashlib
+import pickle
+import sys
 import threading
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numba
-from numba.core.caching import CompileResultCacheImpl, FunctionCache, InTreeCacheLocator
 from numba.core.ccallback import CFunc
+from numba.core.compiler import CompileResult
+from numba.core.serialize import dumps
 
 from gradloom.core import cache as user_cache
-from gradloom.core.engine.base import with_progress
+from gradloom.core.engine import cache_files
+from gradloom.core.engine.base import log, with_progress
 from gradloom.core.engine.cpu.target import DESCRIPTION
 
 KernelBody: TypeAlias = Callable[[int, int, int], None]
@@ -44,13 +47,11 @@ def addresses(kernels: Iterable[Kernel]) -> dict[Kernel, int]:
     """The kernels' entry points, compiling those that the cache lacks."""
     wanted = list(dict.fromkeys(kernels))
     with _lock:
-        missing = [kernel for kernel in wanted if kernel not in _compiled]
-        if missing:
-            cached = _cached_names()
-            for kernel in with_progress([k for k in missing if k.name not in cached], "CPU"):
-                _compile(kernel)
-            for kernel in missing:  # the rest only have to be read
-                _compile(kernel)
+        entries = {kernel: _CacheEntry(kernel) for kernel in wanted if kernel not in _compiled}
+        for kernel in with_progress([k for k, e in entries.items() if e.code is None], "CPU"):
+            _compile(kernel, entries[kernel])
+        for kernel, entry in entries.items():  # the rest only have to be loaded
+            _compile(kernel, entry)
     return {kernel: _compiled[kernel].address for kernel in wanted}
 
 
@@ -64,56 +65,49 @@ def entry_point(kernel: Kernel) -> KernelBody:
     return _KernelPointer(addresses([kernel])[kernel])
 
 
-def _compile(kernel: Kernel) -> None:
+class _CacheEntry:
+    """One kernel's machine code on disk, in the role of numba's cache, which checks nothing."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        identity = f"{kernel.builder.__module__} {kernel[1:]} {sys.version}"
+        suffix = hashlib.sha256(identity.encode()).hexdigest()[:16]
+        self._path = cache_folder() / f"{kernel.name}-{suffix}.nbc"
+        self.code = cache_files.read_checked(self._path)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        if self.code is None:
+            return None
+        context.refresh()
+        try:
+            return CompileResult._rebuild(context, *pickle.loads(self.code))
+        except Exception:  # a real fault recurs when it is compiled
+            return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if result.library.has_dynamic_globals:  # addresses that hold in this process alone
+            return
+        try:
+            cache_files.write_checked(self._path, dumps(result._reduce()))
+        except Exception:  # the kernel still works
+            log.debug("A CPU kernel could not be saved.", exc_info=True)
+
+
+def _compile(kernel: Kernel, entry: _CacheEntry) -> None:
     if kernel in _compiled:
         return
     body = kernel.builder(*kernel.variant)
-    # A name of its own gives each variant its own cache file, so processes cannot mix them up.
+    # A name of its own keeps each variant's symbols apart from those that other processes saved.
     body.__name__ = body.__qualname__ = kernel.name
     options = {"error_model": "numpy", "fastmath": {"reassoc"} if kernel.reassociates else False}
-    signature = numba.void(numba.int64, numba.int64, numba.int64)
-    try:
-        function = CFunc(body, (signature.args, signature.return_type), {}, options)
-        function._cache = _KernelCache(body)
-        function.compile()
-        _compiled[kernel] = function
-    except Exception:
-        # A damaged or unwritable cache costs time, not the run. A real fault recurs just below.
-        with suppress(OSError):
-            for path in cache_folder().glob(f"*.{kernel.name}-*"):
-                path.unlink()
-        _compiled[kernel] = numba.cfunc(signature, **options)(body)
-
-
-class _OwnFolder(InTreeCacheLocator):  # type: ignore[misc]
-    def get_cache_path(self) -> str:
-        return str(cache_folder())
-
-
-class _InOwnFolder(CompileResultCacheImpl):  # type: ignore[misc]
-    """numba would fall back on other folders, where a kernel outlives edits to its helpers."""
-
-    _locator_classes = (_OwnFolder,)
-
-
-class _KernelCache(FunctionCache):  # type: ignore[misc]
-    _impl_class = _InOwnFolder
-
-    def _index_key(self, signature: Any, codegen: Any) -> Any:
-        """numba's own hashes the closure, whose intrinsics pickle differently in each process."""
-        return signature, codegen.magic_tuple()
-
-
-def _cached_names() -> set[str]:
-    """numba calls a kernel's index MODULE.NAME-LINE.PYTHON.nbi."""
-    with suppress(OSError):
-        return {path.name.split(".")[1].split("-")[0] for path in cache_folder().glob("*.*.nbi")}
-    return set()
+    function = CFunc(body, ((numba.int64,) * 3, numba.void), {}, options)
+    function._cache = entry
+    function.compile()
+    _compiled[kernel] = function
 
 
 @cache
 def cache_folder() -> Path:
-    """Named by a hash of the sources, as numba does not notice edits to helpers in other files."""
+    """Named by a hash of the sources, so that no kernel outlives an edit to them."""
     engine = Path(__file__).resolve().parents[1]
     sources = [*engine.glob("formulas/*.py"), *engine.glob("cpu/**/*.py")]
     sources.append(engine / "plan" / "instructions.py")

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gradloom.core.dtypes import numpy_dtype
+from gradloom.core.engine import cache_files
 from gradloom.core.engine.base import log, with_progress
 from gradloom.core.engine.cuda import store
 from gradloom.core.engine.cuda.arguments import Addresses, Argument, FaultTable, Launch
@@ -87,13 +88,13 @@ def _compile(variant: Variant) -> None:
         code = dispatcher.compile(variant.signature)
     _keep(variant, dispatcher)
     try:
-        store.write_sealed(_path(variant), dumps(code))
+        cache_files.write_checked(_path(variant), dumps(code))
     except Exception:  # the kernel still works
         log.debug("A GPU kernel could not be saved.", exc_info=True)
 
 
 def _load(variant: Variant) -> bool:
-    saved = store.read_sealed(_path(variant))
+    saved = cache_files.read_checked(_path(variant))
     if saved is None:
         return False
     dispatcher = _blank(variant)

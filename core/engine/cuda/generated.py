@@ -4,6 +4,7 @@ from functools import cache
 from typing import Any
 
 from gradloom.core.dtypes import numpy_dtype
+from gradloom.core.engine import cache_files
 from gradloom.core.engine.cuda import store
 from gradloom.cuda_kernels.elementwise import chain_source
 from gradloom.cuda_kernels.runtime import Formula, Kernel, cuda, device_function, kernel
@@ -25,8 +26,8 @@ def chain_kernel(
         legend += f"# {n}: {formula.__name__}, {numpy_dtype(dtype).name}\n"
     source = legend + chain_source(operand_count, [taken for _, taken, _ in links], stored)
     path = store.path_for(source, ".py")
-    if store.read(path) != source.encode():
-        store.write(path, source.encode())
+    if cache_files.read(path) != source.encode():
+        cache_files.write(path, source.encode())
     # The file is for tracebacks and readers. What runs is the text in hand.
     names["__name__"] = f"generated_{path.stem}"
     exec(compile(source, path, "exec"), names)

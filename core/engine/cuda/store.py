@@ -1,8 +1,7 @@
-"""The folder of generated sources and compiled kernels. Trouble with it costs only time."""
+"""The folder of generated sources and compiled kernels."""
 
 import hashlib
 import sys
-import tempfile
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
@@ -14,7 +13,6 @@ from gradloom import cuda_kernels
 from gradloom.core.cache import cache_folder
 
 _COMPILERS = ("numba-cuda", "cuda-core", "nvidia-nvvm", "nvidia-nvjitlink")
-_CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 def path_for(content: str, suffix: str) -> Path:
@@ -35,31 +33,3 @@ def _edition() -> str:
         for source in sorted(folder.glob("*.py")):
             digest.update(source.read_bytes())
     return digest.hexdigest()[:16]
-
-
-def write(path: Path, data: bytes) -> None:
-    """Other processes see all of it or none."""
-    with suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            draft = Path(folder, path.name)
-            draft.write_bytes(data)
-            draft.replace(path)
-
-
-def read(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError:
-        return b""
-
-
-def write_sealed(path: Path, data: bytes) -> None:
-    write(path, hashlib.sha256(data).digest() + data)
-
-
-def read_sealed(path: Path) -> bytes | None:
-    """None if it is missing or damaged."""
-    sealed = read(path)
-    checksum, data = sealed[:_CHECKSUM_BYTES], sealed[_CHECKSUM_BYTES:]
-    return data if hashlib.sha256(data).digest() == checksum else None

@@ -9,8 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from gradloom.core import ComputeGraph, DeviceError
+from gradloom.core.engine.cache_files import read_checked, write_checked
 from gradloom.core.engine.devices import cpu_engine, gpu_status
 from gradloom.core.engine.verification.comparison import CaseBuilder
 from gradloom.core.garbage import collection_paused
@@ -41,9 +44,25 @@ def add_with_cache(folder):
 def test_kernels_compile_once_with_progress_and_survive_a_damaged_cache(tmp_path):
     assert add_with_cache(tmp_path) == "[2.0, 4.0] [(0, 2), (1, 2), (2, 2)]"
     assert add_with_cache(tmp_path) == "[2.0, 4.0] []"
-    for path in tmp_path.rglob("*.nb?"):
-        path.write_bytes(b"torn")
-    assert add_with_cache(tmp_path).startswith("[2.0, 4.0]")
+    small, large = sorted(tmp_path.rglob("*.nbc"), key=lambda path: path.stat().st_size)
+    code = large.read_bytes()
+    start = code.index(b"\x7fELF") + 64 if b"\x7fELF" in code else len(code) // 2
+    large.write_bytes(code[:start] + bytes(4096) + code[start + 4096 :])
+    small.write_bytes(code)  # sound, but another kernel's
+    assert add_with_cache(tmp_path) == "[2.0, 4.0] [(0, 2), (1, 2), (2, 2)]"
+    assert all(map(read_checked, (small, large)))
+
+
+@given(st.binary(min_size=1), st.data())
+def test_a_cache_file_with_any_byte_changed_or_cut_off_is_not_read(tmp_path_factory, code, data):
+    write_checked(path := tmp_path_factory.getbasetemp() / "kernel.nbc", code)
+    assert read_checked(path) == code
+    whole = bytearray(path.read_bytes())
+    place = data.draw(st.integers(0, len(whole) - 1))
+    whole[place] ^= data.draw(st.integers(1, 255))
+    for damaged in whole, whole[:place]:
+        path.write_bytes(damaged)
+        assert read_checked(path) is None
 
 
 def test_an_unwritable_cache_is_not_replaced_by_one_beside_the_sources(tmp_path):

@@ -1,0 +1,42 @@
+"""Reads and writes the files of the kernel caches. Trouble with one costs only time."""
+
+import hashlib
+import os
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+
+
+def write(path: Path, data: bytes) -> None:
+    """Other processes see all of it or none."""
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            draft = Path(folder, path.name)
+            draft.write_bytes(data)
+            draft.replace(path)
+
+
+def read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError:
+        return b""
+
+
+def write_checked(path: Path, data: bytes) -> None:
+    write(path, _checksum(path, data) + data)
+
+
+def read_checked(path: Path) -> bytes | None:
+    """None if it is missing or damaged, or was written for another place."""
+    whole = read(path)
+    checksum, data = whole[:_CHECKSUM_BYTES], whole[_CHECKSUM_BYTES:]
+    return data if _checksum(path, data) == checksum else None
+
+
+def _checksum(path: Path, data: bytes) -> bytes:
+    """It covers the names of the file and its folder, which say what the code was compiled from."""
+    return hashlib.sha256(os.fsencode(f"{path.parent.name}/{path.name}\0") + data).digest()
