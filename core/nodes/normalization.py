@@ -32,7 +32,7 @@ def _statistics(b: NodeBuilder, x: Value, axes: Sequence[int]) -> tuple[Value, V
 )
 def batch_norm(b: NodeBuilder, x: Value, *, momentum: float, eps: float, trainable: bool) -> Value:
     """Standardises each channel (axis 1) over the batch. Inference uses the running_mean and
-    running_var gathered in training instead."""
+    running_var gathered in training instead. When frozen it always uses those, and keeps them."""
     if x.rank < 2:
         raise ShapeError("it needs a batch axis and a channel axis")
     channels = fixed_length(x.shape[1], "the channel axis")
@@ -42,7 +42,7 @@ def batch_norm(b: NodeBuilder, x: Value, *, momentum: float, eps: float, trainab
     vector = TensorType((channels,), x.dtype)
     running_mean = b.statistic("running_mean", vector, Initializer("zeros"))
     running_var = b.statistic("running_var", vector, Initializer("ones"))
-    if not b.training:
+    if not (b.training and trainable):
         centred, variance = x - b.reshape(running_mean, column), b.reshape(running_var, column)
     else:
         axes = [0, *range(2, x.rank)]

@@ -113,6 +113,9 @@ def _batch_norm(step: NodeStep, x: Operand, *, momentum: float, eps: float) -> s
     )
     counter = {"num_batches_tracked": Weight(np.zeros((), np.int64))}
     norm = step.hold(layer, _as_stored(step) | counter)
+    if not step.leaves["weight"].trainable:  # the layer itself would follow `model.train()`
+        parts = (Code(f"{norm}.{p}") for p in ("running_mean", "running_var", "weight", "bias"))
+        return call("F.batch_norm", x, *parts, eps=unless(eps, 1e-5))
     return call(norm, x) if x.rank <= 5 else f"{norm}({x}.flatten(2)).reshape_as({x})"
 
 
