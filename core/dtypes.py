@@ -17,6 +17,9 @@ NUMBERS = FLOATS + INTEGERS
 LOGICALS = (*INTEGERS, "bool")
 DTYPES = (*NUMBERS, "bool")
 
+_LARGEST = {"float16": "65504", "bfloat16": "3.39e38", "float32": "3.4e38", "float64": "1.8e308"}
+_NUMPY_MAX_AXES = 64
+
 
 @cache
 def numpy_dtype(name: str) -> np.dtype[Any]:
@@ -42,6 +45,11 @@ def dtype_for(array: Array) -> str:
 
 def as_array(values: object, subject: str) -> Array:
     """`values` as an array of real numbers. `subject` names their destination in errors."""
+    if _has_masked(values):
+        raise DataError(
+            f"The values for {subject} include masked elements. Leave out their rows, or choose "
+            "what stands for them with the array's filled()."
+        )
     try:
         array = np.asarray(values)
     except (ValueError, TypeError, RuntimeError) as error:
@@ -51,19 +59,36 @@ def as_array(values: object, subject: str) -> Array:
     return array
 
 
-def convert(values: object, dtype: str, subject: str) -> Array:
+def _has_masked(values: object, axes_left: int = _NUMPY_MAX_AXES) -> bool:
+    """NumPy also drops the masks of the arrays inside a list."""
+    if isinstance(values, np.ndarray):
+        is_plain = type(values) is np.ndarray or values.dtype.names is not None
+        return not is_plain and bool(np.ma.is_masked(values))
+    if not isinstance(values, list | tuple) or not axes_left:
+        return False
+    is_flat = set(map(type, values)) <= {int, float, bool}
+    return not is_flat and any(_has_masked(item, axes_left - 1) for item in values)
+
+
+def convert(values: object, dtype: str, subject: str, may_overflow: bool = False) -> Array:
     """`values` as a C-ordered array of `dtype`, copied only if need be.
 
-    Floats may round, but an integer or bool dtype must hold every value exactly.
+    Floats may round, though not to infinity unless `may_overflow`. An integer or bool dtype must
+    hold every value exactly.
     """
     array = as_array(values, subject)
     with np.errstate(all="ignore"):
         converted = np.asarray(array, dtype=numpy_dtype(dtype), order="C")
-        if dtype not in FLOATS and converted.dtype != array.dtype:
+        if converted.dtype == array.dtype or (may_overflow and dtype in FLOATS):
+            return converted
+        if dtype not in FLOATS:
             changed = (converted != array) | (converted.astype(array.dtype) != array)
-            if changed.any():
-                raise DataError(
-                    f"The values for {subject} must fit {dtype}, "
-                    f"but they include {array[changed].flat[0]}."
-                )
+        elif (changed := np.isinf(converted)).any():
+            changed &= np.isfinite(array)
+    if changed.any():
+        limit = f", which ends at ±{_LARGEST[dtype]}" if dtype in FLOATS else ""
+        raise DataError(
+            f"The values for {subject} must fit {dtype}{limit}, "
+            f"but they include {array[changed].flat[0]!s}."
+        )
     return converted

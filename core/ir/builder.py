@@ -60,7 +60,9 @@ class Builder:
 
     def constant(self, values: object, dtype: str | None) -> Value:
         try:
-            array = convert(values, working_dtype(dtype or "float64"), "a constant")
+            # A bound such as 1e300 is as good as infinity.
+            held = working_dtype(dtype or "float64")
+            array = convert(values, held, "a constant", may_overflow=True)
         except DataError:
             raise DtypeError(f"{dtype} cannot hold {values!s:.60}") from None
         return self.emit(Constant(array, dtype))

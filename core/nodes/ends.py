@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from gradloom.core.dtypes import FLOATS, NUMBERS, numpy_dtype, working_dtype
+from gradloom.core.dtypes import FLOATS, NUMBERS, convert, numpy_dtype, working_dtype
+from gradloom.core.errors import DataError
 from gradloom.core.ir.program import Value
 from gradloom.core.ir.types import Shape, TensorType, normalize_axis, require_dtype
 from gradloom.core.nodes.declaration import Family, NodeBuilder, NodeError, Result, node_type
@@ -73,8 +74,10 @@ def constant(b: NodeBuilder, *, value: object, dtype: str) -> Value:
     try:
         with np.errstate(all="ignore"):
             array = exact.astype(numpy_dtype(working_dtype(dtype)))
+        if dtype in FLOATS:
+            convert(exact.astype(np.float64), dtype, "a Constant")
         fits = dtype in FLOATS or bool(np.all(array.astype(object) == exact))
-    except (OverflowError, ValueError):
+    except (OverflowError, ValueError, DataError):
         fits = False
     if not fits:
         raise NodeError(f"has a value that {dtype} cannot hold")
