@@ -18,8 +18,9 @@ def binary_cross_entropy(p, t, weight):
     return -weight * np.mean(t * yes + (1 - t) * no)
 
 
-def cross_entropy(logits, labels, weight, class_weights):
-    axis = -1 if logits.shape[:-1] == labels.shape else 1
+def cross_entropy(logits, labels, weight, class_weights, axis):
+    if axis is None:
+        axis = -1 if logits.shape[:-1] == labels.shape else 1
     picked = np.take_along_axis(log_softmax(logits, axis), np.expand_dims(labels, axis), axis)
     shares = None if class_weights is None else np.array(class_weights)[labels].ravel()
     return -weight * np.average(picked.ravel(), weights=shares)

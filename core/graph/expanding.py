@@ -65,7 +65,10 @@ def _inspect(document: Document, lowered: Lowered, node_id: int, at: Path = ()) 
     def operands(path: Path) -> tuple[TensorType, ...]:
         return tuple(flatten(lowered.results[*path[:-1], parent])[0].type for parent in parents)
 
-    anatomy, *others = (anatomy_of(layer, given) for given in dict.fromkeys(map(operands, paths)))
+    anatomy, *others = (
+        anatomy_of(replace(layer, settings=lowered.settings_of(layer, path[:-1])), given)
+        for given, path in {operands(path): path for path in paths}.items()
+    )
     drawn = anatomy.document.graph
     if any(_records(other.document.graph) != _records(drawn) for other in others):
         anatomy.obstacle = anatomy.obstacle or "the Calls of this subgraph give it different sizes"

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from gradloom.core.errors import GraphError
+from gradloom.core.graph.records import NodeRecord
 from gradloom.core.graph.state import LeafKey, Path
 from gradloom.core.ir.primitives.storage import Assign, Variable
 from gradloom.core.ir.program import Value
@@ -58,13 +59,20 @@ class Leaf:
 class Feeder:
     """Says what each Input receives: the type given for it, or else the one that it declares."""
 
-    def __init__(self, types: Mapping[int, TensorType] | None = None, to_run: bool = False) -> None:
-        self._types = types or {}
+    def __init__(
+        self,
+        types: Mapping[int, TensorType] | None = None,
+        to_run: bool = False,
+        is_final: bool = False,
+    ) -> None:
+        self.types = types or {}
+        self.is_final = is_final
+        """Whether the result must hold for any lengths of the open axes, as an export must."""
         self.to_run = to_run
         """Whether the program will run, so that every axis must have a length."""
 
     def type_of(self, node_id: int, declared: TensorType) -> TensorType:
-        return self._types.get(node_id, declared)
+        return self.types.get(node_id, declared)
 
     def build(self, b: NodeBuilder, leaf: Leaf) -> Value:
         return b.read(leaf.variable)
@@ -90,6 +98,12 @@ class Lowered:
     loose_problems: list[Problem] = field(default_factory=list)
     """Those of subgraph nodes that the subgraph's Outputs do not need."""
     is_random: bool = False
+    inferred: dict[Path, dict[str, object]] = field(default_factory=dict)
+    """The settings that were left at none, and that the shapes settled."""
+
+    def settings_of(self, node: NodeRecord, calls: Path = ()) -> dict[str, Any]:
+        """The node's settings, with the inferred ones filled in."""
+        return {**node.settings, **self.inferred.get((*calls, node.id), {})}
 
     def require(self, node_ids: set[int]) -> None:
         """Raise the first problem among these nodes."""

@@ -67,6 +67,7 @@ class _Lowering(NodeBuilder):
     def __init__(self, graph: GraphModel, feeder: Feeder, training: bool) -> None:
         super().__init__()
         self.training = training
+        self.is_final = feeder.is_final
         self.lowered = Lowered(self)
         self._top = self._frame = _Frame(graph, self.lowered.problems)
         self._top_ops = self.ops
@@ -245,6 +246,22 @@ class _Lowering(NodeBuilder):
         for ingredient in ingredients:
             key = self.apply("scramble", key, ingredient)
         return key
+
+    def infer_setting(self, name: str, value: object) -> None:
+        self.lowered.inferred.setdefault((*self._frame.path, self._node.id), {})[name] = value
+
+    def declared_shapes(self) -> list[Shape]:
+        if not self._feeder.types:
+            return []
+        frame = self._frame
+        paths = [(*frame.path, parent) for parent in frame.graph.parents(self._node.id)]
+        operands = [self._as_declared.results.get(path) for path in paths]
+        shapes = [operand.shape for operand in operands if isinstance(operand, Value)]
+        return shapes if len(shapes) == len(paths) else []
+
+    @cached_property
+    def _as_declared(self) -> Lowered:
+        return lower(self._top.graph, training=self.training)
 
     def resolve(self, shape: Shape) -> Shape:
         resolved = tuple(n if isinstance(n, int) else self._named_axes.get(n, n) for n in shape)

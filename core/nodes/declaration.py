@@ -50,6 +50,15 @@ class NodeBuilder(Builder, ABC):
     """What an expansion builds with: primitives, and the tensors that its node owns."""
 
     training: bool
+    is_final = False
+    """Whether no data will come to settle what named axes leave open."""
+
+    def declared_shapes(self) -> list[Shape]:
+        """The operands' shapes with the Inputs' named axes left open, if data has fixed those."""
+        return []
+
+    def infer_setting(self, name: str, value: object) -> None:
+        """Record what the shapes made of a setting that was left at none."""
 
     @abstractmethod
     def fed(self, declared: TensorType) -> Value:

@@ -5,10 +5,11 @@ import numpy as np
 from gradloom.core.ir.primitives.reductions import ArgExtreme
 from gradloom.core.ir.primitives.softmax import CrossEntropy
 from gradloom.core.ir.program import Value
-from gradloom.core.ir.types import Shape, ShapeError, shapes_match
+from gradloom.core.ir.types import Shape, ShapeError, format_shape, normalize_axis, shapes_match
+from gradloom.core.nodes.class_axis import AMBIGUOUS_AXIS, class_axes, is_tied
 from gradloom.core.nodes.declaration import Family, Metric, NodeBuilder, NodeError, node_type
 from gradloom.core.nodes.list_settings import Tensor
-from gradloom.core.nodes.settings import Number
+from gradloom.core.nodes.settings import Integer, Number
 
 _WEIGHT = Number("weight", 1.0, "This loss's factor in the sum of all losses.")
 
@@ -40,26 +41,34 @@ def _logit_accuracy(b: NodeBuilder, logits: Value, target: Value, **_: object) -
     return _share_equal(b, logits > 0, target > 0.5)
 
 
-def class_axis(logits: Shape, labels: Shape) -> int:
-    """Classes lie on the last axis, or on axis 1 as in PyTorch's N,C,H,W images."""
-    without_axis_1 = (*logits[:1], *logits[2:])
-    if len(logits) < 3 or not shapes_match(without_axis_1, labels):
-        return -1
-    if len(logits) > 3:
-        return 1
-    # Both layouts may fit a sequence. The last axis wins, unless only the other fits for certain.
-    is_certain = labels[1] == logits[2] != logits[1]
-    return 1 if is_certain or not shapes_match(logits[:-1], labels) else -1
+def _inferred_axis(b: NodeBuilder, logits: Shape, labels: Shape) -> int:
+    axes = class_axes(logits, labels)
+    if len(axes) > 1 and (declared := b.declared_shapes()):
+        # Names still tell two axes apart that this data makes equally long.
+        axes = class_axes(*declared) or axes
+    if len(axes) > 1 and (is_tied(logits) or b.is_final):
+        raise NodeError(
+            f"cannot tell which axis of the logits {format_shape(logits)} holds the classes, as "
+            f"the labels {format_shape(labels)} fit both. Set its axis to 1 for (batch, classes, "
+            "...) as in PyTorch, or to -1 for (batch, ..., classes)",
+            AMBIGUOUS_AXIS,
+        )
+    return axes[0] if axes else -1
 
 
-def _classes_last(b: NodeBuilder, logits: Value, labels: Value) -> Value:
+def _classes_last(b: NodeBuilder, logits: Value, labels: Value, axis: int | None) -> Value:
     if logits.rank == 0:
         raise ShapeError("the logits need an axis of classes")
-    return b.move_axis(logits, class_axis(logits.shape, labels.shape), -1)
+    if axis is None:
+        axis = _inferred_axis(b, logits.shape, labels.shape)
+        b.infer_setting("axis", axis)
+    return b.move_axis(logits, normalize_axis(axis, logits.rank), -1)
 
 
-def _class_accuracy(b: NodeBuilder, logits: Value, labels: Value, **_: object) -> Value:
-    logits = _classes_last(b, logits, labels)
+def _class_accuracy(
+    b: NodeBuilder, logits: Value, labels: Value, *, axis: int, **_: object
+) -> Value:
+    logits = b.move_axis(logits, axis, -1)
     best = b.emit(ArgExtreme("max", logits.rank - 1), logits)
     return _share_equal(b, b.reshape(best, labels.shape), b.cast(labels, "int64"))
 
@@ -75,16 +84,29 @@ def _class_accuracy(b: NodeBuilder, logits: Value, labels: Value, **_: object) -
             "How much each class counts, such as [1, 5, 1]. The loss is then a weighted mean.",
             optional=True,
         ),
+        Integer(
+            "axis",
+            None,
+            "The axis of the logits that holds the classes. With none it is the last or axis 1, "
+            "whichever the labels' shape leaves; if both fit, you are asked.",
+            optional=True,
+        ),
     ],
     metric=Metric("accuracy", _class_accuracy),
     aliases=["NLL", "CE", "NLLLoss", "CrossEntropyLoss", "SparseCategoricalCrossentropy"],
 )
 def cross_entropy(
-    b: NodeBuilder, logits: Value, labels: Value, *, weight: float, class_weights: object
+    b: NodeBuilder,
+    logits: Value,
+    labels: Value,
+    *,
+    weight: float,
+    class_weights: object,
+    axis: int | None,
 ) -> Value:
     """For choosing among classes: raw scores against class numbers from 0. It applies the
     softmax itself."""
-    logits = _classes_last(b, logits, labels)
+    logits = _classes_last(b, logits, labels, axis)
     losses = b.emit(CrossEntropy(), logits, labels)
     if class_weights is None:
         return _weighted(b.mean(losses), weight)

@@ -115,7 +115,7 @@ class StepProgram:
             if metric.name == "rmse" and sizes is not None:
                 factors = b.constant(sizes.squeeze() if sizes.size == 1 else sizes, "float64")
                 operands = [b.cast(operand, "float64") * factors for operand in operands]
-            score = metric.mean_score(b, *operands, **loss.settings)
+            score = metric.mean_score(b, *operands, **lowered.settings_of(loss))
             b.emit_all(AssignRow(tables.scores), self._cursor, b.cast(score, "float64"))
 
     def finish(

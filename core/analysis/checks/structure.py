@@ -11,10 +11,15 @@ from gradloom.core.graph.lowered import Problem
 from gradloom.core.ir.program import Value
 from gradloom.core.ir.types import can_match, format_shape, quotient
 from gradloom.core.nodes import Family
+from gradloom.core.nodes.class_axis import AMBIGUOUS_AXIS
 
 # The ports that take positions or class numbers, and those that take conditions.
 _INTEGER_PORTS = ("labels", "indices", "index")
 _BOOL_PORTS = ("condition",)
+_OUTPUT_AXES = {
+    **dict.fromkeys(("Dense", "Embedding", "LSTM", "GRU", "MatMul"), -1),
+    **dict.fromkeys(("Conv1D", "Conv2D", "ConvTranspose2D"), 1),
+}
 
 
 def problems(study: Study) -> Iterator[Finding]:
@@ -46,7 +51,23 @@ def _fix(study: Study, problem: Problem) -> Fix | None:
         return _casts(study, site, operands)
     if problem.code == "shape-mismatch" and len(operands) == 2:
         return _resize(study, site, *operands)
+    if problem.code == AMBIGUOUS_AXIS:
+        return _class_axis(study, site)
     return None
+
+
+def _class_axis(study: Study, loss: Site) -> Fix | None:
+    """The axis on which the layer that makes the logits puts its outputs."""
+    maker = study.feeder(loss, 0)
+    while maker.node.type not in _OUTPUT_AXES or maker.node.is_bypassed:
+        declaration = maker.node.declaration
+        may_move_axes = declaration is None or declaration.family is Family.SHAPE
+        if may_move_axes or not _keeps_shape(study, maker):
+            return None
+        maker = study.feeder(maker, 0)
+    axis = _OUTPUT_AXES[maker.node.type]
+    label = f"Set axis to {axis}, where '{maker.name}' puts its outputs"
+    return Fix(label, (Configure(loss.node.id, {"axis": axis}),))
 
 
 def _wanted_dtypes(study: Study, site: Site, operands: list[Value]) -> dict[int, str]:

@@ -7,7 +7,6 @@ from typing import Any
 
 from gradloom.core.exchange.pytorch.spelling import Code, call, literal, torch_dtype, unless
 from gradloom.core.exchange.pytorch.step import NodeStep, Operand, Translation
-from gradloom.core.nodes.losses import class_axis
 from gradloom.core.nodes.products import AxisPairs
 from gradloom.core.nodes.reductions import AxisList
 
@@ -80,12 +79,17 @@ def _position(method: str, _: NodeStep, x: Operand, *, axis: int, keepdims: bool
     return call(f"{x}.{method}", dim=axis, keepdim=unless(keepdims, False))
 
 
-def _cross_entropy(step: NodeStep, logits: Operand, labels: Operand, *, class_weights: Any) -> str:
+def _cross_entropy(
+    step: NodeStep, logits: Operand, labels: Operand, *, class_weights: Any, axis: int
+) -> str:
     scores: Code = logits
     classes = labels.as_index
-    if logits.rank != 2 and class_axis(logits.shape, labels.shape) == -1:
+    axis %= logits.rank
+    if logits.rank != 2 and axis == logits.rank - 1:
         scores = Code(f"{logits}.flatten(0, -2)" if logits.rank > 1 else f"{logits}[None]")
         classes = Code(f"{classes}.flatten()")
+    elif axis != 1:
+        scores = call(f"{logits}.movedim", axis, 1)
     table = class_weights and call(f"{logits}.new_tensor", list(class_weights))
     if not class_weights or all(class_weights):
         return call("F.cross_entropy", scores, classes, weight=table)

@@ -81,9 +81,9 @@ def _lower(
         loose[node.id] = fixed[node.id] = TensorType(declared.shape, declared.dtype or fed.dtype)
         if shapes_match(declared.shape[1:], fed.shape[1:]):
             fixed[node.id] = TensorType(declared.shape[:1] + fed.shape[1:], loose[node.id].dtype)
-    lowered = lower(graph, Feeder(loose), training=False)
+    lowered = lower(graph, Feeder(loose, is_final=True), training=False)
     if lowered.problems and fixed != loose:
-        lowered = lower(graph, Feeder(fixed), training=False)
+        lowered = lower(graph, Feeder(fixed, is_final=True), training=False)
     return lowered, fixed
 
 

@@ -196,7 +196,8 @@ class Module:
             for n in operand_ids
             for value in [self.result(n)]
         ]
-        settings = {key: v for key, v in node.settings.items() if key not in _ABOUT_WEIGHTS}
+        settings = self._project.lowered.settings_of(node, self._path)
+        settings = {key: v for key, v in settings.items() if key not in _ABOUT_WEIGHTS}
         expression = TRANSLATIONS[node.type](step, *operands, **settings)
         self.setup += [SourceLine(text, node.id) for text in step.setup]
         self.weights.update(step.weights)

@@ -107,6 +107,7 @@ CASES = [
         [(2, 3, 5), whole(5, 2, 3)],
         [(2, 5, 3, 2), whole(5, 2, 3, 2)],
     ),
+    *[Case("CrossEntropy", [(3, 3, 3), whole(3, 3, 3)], {"axis": axis}) for axis in (0, 1, -1)],
 ]
 CASES += [
     Case("Constant", [], {"value": [[1.5, 2], [3, -4]]}),
