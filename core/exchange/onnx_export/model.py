@@ -6,7 +6,6 @@ from pathlib import PurePath
 
 import onnx
 
-from gradloom.core.analysis.index import ProgramIndex
 from gradloom.core.data.selection import feed_encodings, select_for
 from gradloom.core.data.summary import input_feeds
 from gradloom.core.dtypes import FLOATS, HALVES, Array, working_dtype
@@ -34,7 +33,7 @@ from gradloom.core.graph.preprocessing import Preprocessing
 from gradloom.core.graph.records import NodeRecord
 from gradloom.core.graph.sources import FileData
 from gradloom.core.graph.state import LeafKey
-from gradloom.core.ir.primitives.loop import Block, Loop
+from gradloom.core.ir.primitives.loop import Block
 from gradloom.core.ir.program import Value, live_ops
 from gradloom.core.ir.trees import flatten
 from gradloom.core.ir.types import TensorType, product
@@ -143,17 +142,7 @@ class _Export:
             notes.append("No preprocessing is included, since none has been fitted. Train first.")
         if any(e.kind == "category" for units in self._units.values() for e in units.encodings):
             notes.append("A category goes in as the index of its label, counted from 0.")
-        ops = live_ops(self._lowered.builder.ops, list(self._outputs.values()))
-        whiles = {
-            op.origin.name: op.primitive.length
-            for op in ProgramIndex(ops).ops
-            if op.origin and isinstance(op.primitive, Loop) and op.primitive.condition
-        }
-        return notes + [
-            f"While '{name}' stops silently after {most:,} iterations in ONNX, "
-            "where the canvas reports an error."
-            for name, most in whiles.items()
-        ]
+        return notes
 
     def trial(self, data: bytes) -> tuple[float | None, list[str]]:
         canvas, given = dict(self._feeds), dict(self._feeds)
@@ -185,7 +174,7 @@ def _lowered(
         for node in inputs:
             shape, sample = node.settings["shape"][open_axes], feeds[node.id]
             types[node.id] = TensorType((*shape, *sample.shape[len(shape) :]), sample.dtype.name)
-        lowered = lower(document.graph, Feeder(types), training=False, only=needed)
+        lowered = lower(document.graph, Feeder(types, is_final=True), training=False, only=needed)
         if not lowered.problems or not (document.data_source or document.values):
             break
     lowered.require(needed)

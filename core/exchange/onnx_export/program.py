@@ -130,11 +130,30 @@ class Translator:
             if test is not None:
                 goes_on = self._condition(loop, test, index, results[: len(state)])
             # A body's outputs must be its own, and distinct.
-            goes_on, *results = (w.add("Identity", x) for x in (goes_on, *results))
-        outputs = [described(goes_on, _FLAG), *map(_held, results, loop.body.results)]
+            outputs = [described(w.add("Identity", goes_on), _FLAG)]
+            outputs += map(_held, (w.add("Identity", x) for x in results), loop.body.results)
+            if test is not None:  # a Loop does not say why it ended, so its state has to
+                start = [*start, begins]
+                inputs.append(described(w.fresh("unfinished"), _FLAG))
+                outputs.insert(len(start), described(w.add("Identity", goes_on), _FLAG))
         body = helper.make_graph(nodes, w.fresh("body"), inputs, outputs)
-        finals = [w.fresh("Loop") for _ in results]
-        return w.add_many("Loop", [limit, begins, *start], finals, body=body)
+        finals = [w.fresh("Loop") for _ in outputs[1:]]
+        w.add_many("Loop", [limit, begins, *start], finals, body=body)
+        if test is None:
+            return finals
+        unfinished = finals.pop(len(state))
+        return self._unless(unfinished, finals, f"needs more than {loop.length} iterations")
+
+    def _unless(self, fault: str, tensors: list[str], complaint: str) -> list[str]:
+        """The tensors, unless the flag `fault` holds. ONNX has no assertion, but an index out of
+        bounds is an error, which runtimes report with the name of its node."""
+        w, owner = self._w, self._w.owner
+        index = w.cast(fault, "int64")
+        stacks = [w.add("Unsqueeze", x, w.constant([0])) for x in tensors]
+        w.owner = f"{owner} {complaint}"
+        checked = [w.add("Gather", stack, index) for stack in stacks]
+        w.owner = owner
+        return checked
 
 
 def _held(name: str, value: Value) -> ValueInfoProto:

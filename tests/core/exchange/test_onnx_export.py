@@ -248,8 +248,3 @@ def test_pictures_take_raw_pixels(tmp_path):
     expected = predict_file(g._document, tmp_path, device="cpu").columns
     np.testing.assert_allclose(confidence(scores), expected["confidence"], atol=1e-4)
     assert predicted_when_opened(data, tmp_path) == expected
-
-
-def test_a_note_says_that_a_while_stops_silently():
-    (note,) = write_onnx(trained_example("newton")[0]._document, "model.onnx").notes
-    assert "stops silently after" in note
