@@ -36,12 +36,15 @@ class StepDecay(Schedule):
 
 @dataclass(frozen=True)
 class CosineDecay(Schedule):
-    """Lowers the learning rate along half a cosine over `epochs`, to `factor` times its start."""
+    """Lowers the learning rate along half a cosine over `epochs`, to `factor` times its start.
+
+    Training on starts a new cycle at the full rate.
+    """
 
     factor: float = 0.0
 
     def factors(self, elapsed: Array) -> Array:
-        height = (1 + np.cos(np.pi * np.minimum(elapsed / self.epochs, 1))) / 2
+        height = (1 + np.cos(np.pi * (elapsed % self.epochs / self.epochs))) / 2
         factors: Array = self.factor + (1 - self.factor) * height
         return factors
 

@@ -26,11 +26,13 @@ from gradloom.core.training.batches import Stretch
 from gradloom.core.training.probes import Watch, measurement
 from gradloom.core.training.reports import Measurement
 from gradloom.core.training.rewind import Replay
+from gradloom.core.training.stall import are_unchanged, stall_finding
 from gradloom.core.training.step_program import CURSOR, BatchFeeder, StepProgram, StepTables
 from gradloom.core.training.updates import Updater, resumed_progress
 
 # 2 ** 64 over the golden ratio, whose multiples set neighbouring seeds far apart.
 _GOLDEN = 0x9E3779B97F4A7C15
+_RATE_SAMPLES = 64
 
 
 class Logs(NamedTuple):
@@ -85,7 +87,7 @@ class Stepper:
         self.trained = trained = [leaves[key] for key in first.gradients]
         self._updater = Updater(document, settings.optimizer, trained, capacity)
         self.is_random = first.lowered.is_random
-        self._statistics = [leaf for leaf in leaves.values() if leaf.role == "statistic"]
+        self._statistics = [leaves[key] for key in first.lowered.statistics]
         program = first.finish(self._updater, settings.clip_norm)
         self._engine = open_engine(settings.device, program)
         for node_id, array in arrays.items():
@@ -103,6 +105,7 @@ class Stepper:
 
     def retune(self, optimizer: Optimizer) -> None:
         self._updater.retune(optimizer)
+        self._settings = replace(self._settings, optimizer=optimizer)
 
     def checkpoint(self, done: int) -> None:
         if done:
@@ -120,7 +123,8 @@ class Stepper:
 
     def train(self, stretch: Stretch, done: int, watch: Watch = Watch.NONE) -> Logs:
         """Make these steps, after the `done` so far. The last one is watched as asked."""
-        self._updater.write_coefficients(self._engine, done, self._rate_factors(done, stretch))
+        factors = self._rate_factors(np.arange(stretch.steps) + done)
+        self._updater.write_coefficients(self._engine, done, factors)
         self._start(stretch, done)
         plain = stretch.steps - 1 if watch else stretch.steps
         if plain:
@@ -151,6 +155,17 @@ class Stepper:
         statistics = {leaf.key: self._engine.read(leaf.variable) for leaf in self._statistics}
         return replace(learned, values={**learned.values, **statistics})
 
+    def stall(self, document: Document, done: int) -> Finding | None:
+        """A finding if the `done` steps have left the weights as this document has them."""
+        pairs = (
+            (required_value(document, leaf), self._engine.read(leaf.variable))
+            for leaf in self.trained
+        )
+        if not done or not are_unchanged(pairs):
+            return None
+        factor = float(self._rate_factors(np.linspace(0, done - 1, _RATE_SAMPLES)).max())
+        return stall_finding(self.trained[0].owner, done, self._settings, factor)
+
     @cached_property
     def _save(self) -> Routine:
         return self._engine.load(_copying(self._state, self._saved))
@@ -160,9 +175,10 @@ class Stepper:
         return self._engine.load(_copying(self._saved, self._state))
 
     @np.errstate(over="ignore")  # a schedule can be over in next to no time
-    def _rate_factors(self, done: int, stretch: Stretch) -> Array:
+    def _rate_factors(self, done: Array) -> Array:
+        """For the step that follows each of these counts."""
         settings = self._settings
-        made = np.arange(stretch.steps) + (self._start_progress.step + done)
+        made = done + self._start_progress.step
         factors: Array = np.minimum((made + 1) / max(settings.warmup_steps, 1), 1)
         if settings.schedule is not None:
             factors *= settings.schedule.factors(made / self._steps_per_epoch)

@@ -125,11 +125,12 @@ def _rate_factor(settings: TrainingSettings) -> list[str]:
     lines, factors = [], []
     if (schedule := settings.schedule) is not None:
         floor = asdict(schedule)["factor"]
-        lines = [f"elapsed = step / len(batches) / {schedule.epochs}"]
         if isinstance(schedule, StepDecay):
+            lines.append(f"elapsed = step / len(batches) / {schedule.epochs}")
             factors.append(f"{floor} ** math.floor(elapsed)")
         else:
-            lines.append("height = (1 + math.cos(math.pi * min(elapsed, 1))) / 2")
+            lines.append(f"phase = step / len(batches) % {schedule.epochs} / {schedule.epochs}")
+            lines.append("height = (1 + math.cos(math.pi * phase)) / 2")
             factors.append(f"({floor} + (1 - {floor}) * height)" if floor else "height")
     if settings.warmup_steps:
         factors.append(f"min((step + 1) / {settings.warmup_steps}, 1)")

@@ -34,17 +34,45 @@ def test_step_decay_and_warm_up():
     assert rates == pytest.approx([0.5 / 3, 1 / 3, 0.5, 0.5, *[0.05] * 4, 0.005, 0.005])
 
 
-def test_cosine_decay_is_pytorchs_and_then_stays_down():
+def test_cosine_decay_is_pytorchs_with_warm_restarts():
     torch = pytest.importorskip("torch")
     optimizer = torch.optim.SGD([torch.zeros(1)], lr=0.5)
-    scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 12, eta_min=0.05)
+    scheduler = torch.optim.lr_scheduler.CosineAnnealingWarmRestarts(optimizer, 12, eta_min=0.05)
     expected = []
-    for _ in range(12):
+    for _ in range(27):
         expected += scheduler.get_last_lr()
         optimizer.step()
         scheduler.step()
-    rates = learning_rates(3, 5, schedule=CosineDecay(epochs=4, factor=0.1))
-    assert rates == pytest.approx([*expected, 0.05, 0.05, 0.05])
+    rates = learning_rates(3, 9, schedule=CosineDecay(epochs=4, factor=0.1))
+    assert rates == pytest.approx(expected)
+
+
+def test_training_on_after_a_cosine_decay_starts_a_new_cycle(classifier, data):
+    parts, whole = classifier("float64"), classifier("float64")
+    options = {"optimizer": SGD(0.1), "batch_size": 16, "schedule": CosineDecay(2)}
+    first, second = (fit(parts, data, epochs=2, **options) for _ in range(2))
+    assert second.epochs[-1].loss < first.epochs[-1].loss
+    assert first.losses + second.losses == fit(whole, data, epochs=4, **options).losses
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"optimizer": SGD(0)}, "The learning rate is 0"),
+        ({"schedule": StepDecay(1, 0)}, "StepDecay holds"),
+        ({"schedule": StepDecay(1, 1e-12)}, "StepDecay holds"),
+        ({"warmup_steps": 10**15}, "Warm-up holds"),
+        ({"clip_norm": 1e-20}, "clipping at 1e-20"),
+        ({"optimizer": SGD(1e-4)}, None),
+        ({"schedule": CosineDecay(1)}, None),
+    ],
+)
+def test_a_run_that_changes_no_weight_says_why(classifier, data, options, cause):
+    g, options = classifier("float32"), {"optimizer": SGD(0.1), "batch_size": 16} | options
+    fit(g, data, epochs=1, **options)
+    findings = fit(g, data, epochs=1, **options).findings
+    said = [cause in f.message for f in findings if f.code == "weights-unchanged"]
+    assert said == [True] * (cause is not None)
 
 
 @pytest.mark.parametrize("limit", [0.01, 100])
