@@ -32,7 +32,7 @@ _HELP = {
     "momentum_decay": "How fast the momentum rises to beta1.",
     "StepDecay.epochs": "The rate drops after each stretch this long.",
     "StepDecay.factor": "What each drop multiplies the rate by.",
-    "CosineDecay.epochs": "How long the rate takes to fall.",
+    "CosineDecay.epochs": "How long the rate takes to fall. Training on starts a new cycle.",
     "CosineDecay.factor": "The share of the rate that is left in the end.",
 }
 _CAPTIONS = {"warmup_steps": "Warm-up steps", "eps": "Epsilon"}

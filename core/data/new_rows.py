@@ -17,7 +17,7 @@ from gradloom.core.data.saved_reading import SavedReading, overlaid
 from gradloom.core.data.selection import Selection, select_for
 from gradloom.core.data.summary import input_feeds
 from gradloom.core.data.table import Column, Table, counted
-from gradloom.core.dtypes import Array
+from gradloom.core.dtypes import Array, convert
 from gradloom.core.errors import DataError, GraphError, listed
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.preprocessing import Encoding, Labels, Preprocessing, Scaling
@@ -205,6 +205,9 @@ def _as_they_are(node: NodeRecord, origin: Origin, reading: Reading) -> NewRows:
             )
         if gaps := [column.name for column in columns if column.is_missing.any()]:
             raise DataError(f"Values are missing in {listed(gaps)}, and the graph has no means.")
+        for column in columns:  # encoding would clip what overflows
+            if column.values.dtype == np.float64:
+                convert(column.values, "float32", f"'{node.name}'")
         array = encode([_unscaled(column) for column in columns], columns)
     arrays = {node.id: array.reshape(table.rows, *shape)}
     return NewRows(table.rows, np.arange(table.rows), arrays, _identity(table, []), [*table.notes])

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from gradloom.core.formats.node_migration import upgrade_nodes
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.sources import FileData, Holdout
 from gradloom.core.graph.split_history import PlainSplit, SplitHistory
@@ -9,6 +10,7 @@ from gradloom.core.graph.split_history import PlainSplit, SplitHistory
 
 def upgrade_version1(document: Document) -> None:
     """Called for the document, and for the setup of each of its runs."""
+    upgrade_nodes(document)
     _keep_split(document)
 
 

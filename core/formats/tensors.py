@@ -62,7 +62,10 @@ def _from_numbers(numbers: list[Element], dtype: str) -> Array:
         for index, number in enumerate(numbers):
             try:
                 flat[index] = float(number) if dtype in FLOATS else int(number)
-                fits = dtype in FLOATS or flat[index].item() == number
+                if dtype in FLOATS:  # bfloat16 overflows without raising
+                    fits = math.isinf(flat[index]) == math.isinf(float(number))
+                else:
+                    fits = flat[index].item() == number
             except (ArithmeticError, ValueError):
                 fits = False
             if not fits:

@@ -236,12 +236,25 @@ class Document:
         with self.journal.transaction():
             trainable = {node.id for node in nodes if node.settings.get("trainable") is True}
             self.forget_tensors(trainable, keep_starts)
+            for key in self.moved_statistics():
+                self.values.put(key, None)
             self._forget_optimizer()
             self.curves, self.input_ranges = Curves(), {}
             frozen = {node.id for node in nodes if node.settings.get("trainable") is False}
             # A layer that was frozen after it had trained still remembers its rows.
             if not any(key.node_id in frozen and not key.is_start for key in self.values):
                 self.split_history = _NO_HISTORY
+
+    def moved_statistics(self) -> list[LeafKey]:
+        """The running statistics that have changed since their import, where the weights of their
+        layer have not. Reset brings them back even if that layer is frozen."""
+        return [
+            key
+            for key in self.values
+            if key.part in ("running_mean", "running_var")
+            and any(own.start in self.values for own in (key, key.shared))
+            and not any(own._replace(part="weight") in self.values for own in (key, key.shared))
+        ]
 
     def knows(self, key: LeafKey) -> bool:
         """Whether the nodes that a stored tensor belongs to still exist."""

@@ -21,14 +21,18 @@ _RANDOMIZE_STREAM = 1
 
 def stored_value(document: Document, leaf: Leaf) -> Array | None:
     """The value that was set or learned, unless an edit has since made it a misfit."""
+    try:
+        return _converted_value(document, leaf)
+    except DataError:
+        return None
+
+
+def _converted_value(document: Document, leaf: Leaf) -> Array | None:
     keys = leaf.key, leaf.key.start, leaf.key.shared, leaf.key.shared.start
     stored = next((document.values[key] for key in keys if key in document.values), None)
     if stored is None or not shapes_match(stored.shape, leaf.type.shape):
         return None
-    try:
-        return convert(stored, leaf.type.dtype or dtype_for(stored), f"'{leaf.name}'")
-    except DataError:
-        return None
+    return convert(stored, leaf.type.dtype or dtype_for(stored), f"'{leaf.name}'")
 
 
 def leaf_value(document: Document, leaf: Leaf) -> Array | None:
@@ -41,7 +45,9 @@ def leaf_value(document: Document, leaf: Leaf) -> Array | None:
 
 
 def required_value(document: Document, leaf: Leaf) -> Array:
-    value = leaf_value(document, leaf)
+    """The value to compute with. One that a change of dtype cannot hold is an error."""
+    stored = _converted_value(document, leaf)
+    value = leaf_value(document, leaf) if stored is None else stored
     if value is None:
         raise unset_input(leaf.name)
     return value
@@ -68,7 +74,8 @@ def leaf_gradient(document: Document, leaf: Leaf) -> Array | None:
     gradient = document.gradients.get(leaf.key)
     if gradient is None or not leaf.trainable or gradient.shape != leaf.type.shape:
         return None
-    return convert(gradient, leaf.type.dtype or dtype_for(gradient), f"'{leaf.name}'")
+    dtype = leaf.type.dtype or dtype_for(gradient)
+    return convert(gradient, dtype, f"'{leaf.name}'", may_overflow=True)
 
 
 def fitted(leaf: Leaf, values: object) -> Array:

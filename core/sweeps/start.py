@@ -9,10 +9,11 @@ import msgspec
 import numpy as np
 
 from gradloom.core.data import Dataset
-from gradloom.core.formats.entries import SetupEntry, SubgraphEntry
+from gradloom.core.formats.entries import NodeEntry, SetupEntry, SubgraphEntry
 from gradloom.core.formats.to_file import to_file
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.knobs import knob_name, knob_setting, marks_of
+from gradloom.core.graph.preprocessing import Encoding, Labels, Preprocessing
 from gradloom.core.graph.state import Progress
 from gradloom.core.graph.variations import Knob, variation_text
 from gradloom.core.nodes.settings import Number
@@ -40,19 +41,25 @@ def data_owner(document: Document) -> Document:
 
 
 def fingerprint(document: Document, dataset: Dataset | None, prune: bool) -> dict[str, str]:
-    """Of all that decides the scores. Layout, paths, devices and the number of trials do not."""
+    """Of all that decides the scores. Layout, paths, devices and the number of trials do not.
+
+    Saved studies hold these digests, so those of an unchanged sweep must never change.
+    """
     start = starting_point(document)
     file = to_file(start, Path())
     levels: list[SetupEntry | SubgraphEntry] = [file, *file.subgraphs]
     structure = [
-        ([(n.id, n.name, n.type, n.settings, n.bypassed is True) for n in level.nodes], level.edges)
+        (
+            [(n.id, n.name, n.type, _settings(n), n.bypassed is True) for n in level.nodes],
+            level.edges,
+        )
         for level in levels
     ]
     graph = structure, [subgraph.name for subgraph in file.subgraphs], file.values
     data: list[object] = []
     if dataset is not None:
         data += dataset.features, dataset.target, *dataset.split
-        data += dataset.preprocessing, dataset.augmentation
+        data += _spelled(dataset.preprocessing), dataset.augmentation
     marks = marks_of(document).items()
     return {
         "graph": _digest([msgspec.json.encode(graph, order="deterministic")]),
@@ -60,6 +67,34 @@ def fingerprint(document: Document, dataset: Dataset | None, prune: bool) -> dic
         "data": _digest(data),
         "variations": _digest((knob_name(document, k), variation_text(v)) for k, v in marks),
     }
+
+
+def _settings(node: NodeEntry) -> dict[str, object]:
+    """An axis that is left to the shapes adds nothing to what they say."""
+    is_implied = node.type == "CrossEntropy" and node.settings["axis"] is None
+    return {k: value for k, value in node.settings.items() if not (is_implied and k == "axis")}
+
+
+def _spelled(fitted: Preprocessing | None) -> bytes | None:
+    """Only what shapes the encoded rows."""
+    if fitted is None:
+        return None
+
+    def spell(encoding: Encoding) -> str:
+        kind, names = (
+            ("Labels", ("name", "labels", "counts"))
+            if isinstance(encoding, Labels)
+            else ("Scaling", ("name", "kind", "mean", "deviation", "shape"))
+        )
+        return f"{kind}({', '.join(f'{name}={getattr(encoding, name)!a}' for name in names)})"
+
+    features, targets = (
+        f"({', '.join(map(spell, group))}{',' * (len(group) == 1)})"
+        for group in (fitted.features, fitted.targets)
+    )
+    columns = f"features={features}, targets={targets}"
+    series = f"window={fitted.window}, time={fitted.time!a}"
+    return f"Preprocessing(task={fitted.task!a}, {columns}, {series})".encode()
 
 
 def _suits_any_weights(document: Document, knob: Knob) -> bool:

@@ -104,6 +104,7 @@ class Trainer:
         self._means = Means()
         self._steps_a_call = 1.0
         self._halt: RunError | None = None
+        self._stall: Finding | None = None
         self._patience = settings.patience
         self._best: _Best | None = None
         self._health = Health(self._stepper.trained, excused, self._batches.batch_size)
@@ -140,7 +141,8 @@ class Trainer:
     def findings(self) -> list[Finding]:
         """What the run has found so far, less what the document mutes."""
         halt = [self._halt.finding] if isinstance(self._halt, NonFiniteError) else []
-        found = self._validator.findings + self._health.findings
+        stall = [self._stall] if self._stall else []
+        found = self._validator.findings + self._health.findings + stall
         return halt + split_muted(self._document, found)[0]
 
     def learned(self) -> Learned:
@@ -186,6 +188,8 @@ class Trainer:
             logs, batch_size = self._train(steps, is_timed=steps >= int(wanted))
             losses.append(logs.losses)
             epochs += self._account(before, logs, batch_size)
+        if self.finished and len(losses) > 1:
+            self._stall = self._stepper.stall(self._document, self._steps_done)
         snapshot = Snapshot(
             self.progress, np.concatenate(losses), epochs, self._displayed, self.findings
         )

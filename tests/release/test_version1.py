@@ -5,6 +5,9 @@ The release wrote those models, and `expected.json` has its predictions and held
 """
 
 import json
+import shutil
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -18,6 +21,8 @@ from gradloom.core.formats.entries import GraphFile
 from gradloom.core.graph.state import LeafKey, Progress, TrainingSettings
 from gradloom.core.graph.variations import Choices, Knob, Span
 from gradloom.core.scoring.predictions import predict_file
+from gradloom.core.sweeps.start import data_owner
+from gradloom.core.sweeps.sweep import Sweep
 
 FOLDER = Path(__file__).with_name("version1")
 EXPECTED = json.loads((FOLDER / "expected.json").read_bytes())
@@ -132,3 +137,14 @@ def test_a_trained_model_keeps_its_split(opened, name):
     split = load_dataset(opened(name)).split
     assert split.validation.tolist() == EXPECTED[name]["validation"]
     assert split.test.tolist() == EXPECTED[name]["test"]
+
+
+@pytest.mark.parametrize("name", ["import", "dated"])
+def test_a_study_can_be_resumed(tmp_path, name):
+    study = shutil.copytree(FOLDER / "studies" / name, tmp_path / "study")
+    document = load_document(FOLDER / f"{name}.gradloom.json")
+    document.training = replace(document.training, epochs=2)
+    document.variations.put(Knob(None, "learning_rate"), Choices((0.01, 0.02)))
+    dataset = load_dataset(data_owner(document))
+    with closing(Sweep(document, dataset, trials=1, study=study)) as sweep:
+        assert len(sweep.ended) == 1
