@@ -2,14 +2,17 @@
 
 import codecs
 import gzip
+import math
+import re
 import zlib
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 from charset_normalizer import from_bytes
 
-from gradloom.core.errors import DataError, FileError
+from gradloom.core.errors import DataError, FileError, listed
 from gradloom.core.limits import require_memory
 
 BLOCK_BYTES = 3 * 1024**2
@@ -18,9 +21,12 @@ _SAMPLE_BYTES = 64 * 1024
 # A table's columns take less room than its text, unless that is so dull as to pack this well.
 _DULL_PACKING = 100
 _WORKING_BYTES_A_BYTE = 40
-# A table has too few letters to tell other code pages apart.
+# In order of preference. A table has too few letters to tell other code pages apart.
 _NARROW = ["utf_8", "cp1252"]
-_WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_WIDE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
+_ASSUMED = "cp1252"
+_FOREIGN_WORD = re.compile(r"[A-Za-z]{0,20}[^\0-\x7f][^\0-@\[-`{-\x7f]{0,20}")
+_WORDS_SHOWN = 3
 _NOT_TEXT = "It is not a text file. Save the table as CSV, xlsx or Parquet."
 
 
@@ -29,13 +35,16 @@ class TextFile:
         self._path = path
         self.encoding = encoding and _text_codec(encoding)
         """None for as long as every byte has been ASCII."""
+        self.notes: list[str] = []
 
     def blocks(self) -> Iterator[tuple[bytes, float]]:
         """Each with the share of the file that has been read. Only the last has 1."""
         decoder, held, line = None, b"", 1
         for raw, share in self._raw_blocks():
             if self.encoding is None and (not raw.isascii() or b"\0" in raw):
-                self.encoding = _detect(raw)
+                self.encoding = _encoding_of(raw)
+                if self.encoding == _ASSUMED:
+                    self.notes.append(_assumption_note(raw.decode(_ASSUMED, "replace")))
             block = raw
             if self.encoding is not None:
                 decoder = decoder or codecs.getincrementaldecoder(self.encoding)()
@@ -81,18 +90,28 @@ def _text_codec(name: str) -> str:
     return codecs.lookup(name).name
 
 
-def _detect(block: bytes) -> str:
-    if b"\0" in block:
-        sample, candidates = block[: min(_SAMPLE_BYTES, len(block) // 4 * 4)], _WIDE
-        # A sample must not end within a character or a surrogate pair.
-        while any(0xD8 <= byte <= 0xDB for byte in sample[-2:]):
-            sample = sample[:-4]
-    else:
-        lines = [line for line in block.splitlines() if not line.isascii()]
-        sample, candidates = b"\n".join(lines[:-1][:500] or lines), _NARROW
-    matches = from_bytes(sample, cp_isolation=candidates, threshold=1.0)
-    # Text that is valid UTF-8 is hardly ever anything else, however odd its letters look.
-    match = next((m for m in matches if m.encoding == "utf_8"), matches.best())
-    if match is None or (candidates is _WIDE and not {"\n", "\r", ","} & set(str(match))):
-        raise FileError(f"{_NOT_TEXT} If it is text, choose its encoding.")
-    return _text_codec(match.encoding)
+def _encoding_of(block: bytes) -> str:
+    """The first that gives text. The library's own ranking takes a UTF-8 € for cp1252."""
+    if len(block) >= BLOCK_BYTES:  # it may end within a letter
+        block = block[: (max(map(block.rfind, b"\n\r")) + 1) // 2 * 2] or block
+    encodings = _WIDE if b"\0" in block else _NARROW
+    matches = from_bytes(block, cp_isolation=encodings, threshold=math.inf)
+    # Bytes that only pass for UTF-16, as it does in the wrong byte order, lose their line breaks.
+    signs = {"\n", "\r"} if b"\n" in block else {"\r", ","}
+    tables = [m.encoding for m in matches if encodings is _NARROW or signs & set(str(m))]
+    if tables:
+        return _text_codec(min(tables, key=encodings.index))
+    raise FileError(
+        "It is not a text file in UTF-8, UTF-16 or Windows-1252. Choose its encoding, as with "
+        "--encoding cp1250, or save the table as CSV in UTF-8, xlsx or Parquet."
+    )
+
+
+def _assumption_note(text: str) -> str:
+    """Shows the words with most letters beyond ASCII, as those go wrong most visibly."""
+    words = dict.fromkeys(match[0] for match in islice(_FOREIGN_WORD.finditer(text), 1000))
+    shown = sorted(words, key=lambda word: len(word) - len(word.encode()))[:_WORDS_SHOWN]
+    return (
+        f"It is not UTF-8, so Windows-1252 was assumed, which gives {listed(shown)}. If that is "
+        "misspelt, choose its encoding, as with --encoding cp1250 or cp1251."
+    )

@@ -47,7 +47,7 @@ def read(request: ReadRequest) -> Table:
     # Where decimal commas are the custom, spreadsheets part cells with semicolons or tabs.
     table = read_grid(batches, layout, request, "Line", expects_point=separator not in ";\t")
     reading = replace(table.reading, separator=separator, encoding=file.encoding or "utf-8")
-    return replace(table, reading=reading)
+    return replace(table, reading=reading, notes=[*file.notes, *table.notes])
 
 
 def _first_lines(file: TextFile, skipped: int) -> bytes:
