@@ -1,5 +1,6 @@
 """The `gradloom` command. Each command imports what it needs when it runs, so start-up is quick."""
 
+import io
 import os
 import signal
 import sys
@@ -18,6 +19,7 @@ from gradloom.app.system.interrupts import (
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command, and exit with its status."""
     status: int | str | None = 0
+    _redirect_as_utf8()
     with answering_signals(until_exit=arguments is None):
         with loading_modules():
             from gradloom.app.cli.application import run_command
@@ -35,6 +37,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
             status = signalled_status(number)
         _drop_unwritable_output()
     raise SystemExit(status)
+
+
+def _redirect_as_utf8() -> None:
+    """Windows would give a pipe or a file its code page, which lacks most letters."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
 
 
 def _drop_unwritable_output() -> None:
