@@ -8,9 +8,10 @@ from dataclasses import replace
 import numpy as np
 
 from gradloom.core.data.encoding import as_labels
+from gradloom.core.data.label_keys import LARGEST_EXACT_INTEGER, label_key
 from gradloom.core.data.pixels import fitted
 from gradloom.core.data.request import ReadRequest
-from gradloom.core.data.table import Column, fold
+from gradloom.core.data.table import Column, TypedLabels, fold
 from gradloom.core.data.usual_names import natural_key
 from gradloom.core.dtypes import Array
 from gradloom.core.errors import DataError
@@ -100,7 +101,10 @@ def plain_column(
         cells = cells.astype("m8[us]") / np.timedelta64(1, "s")
     numbers = _finite(name, cells, request)
     if numbers.dtype.kind != "f":
-        is_small = max(int(numbers.max()), -int(numbers.min())) <= _EXACT_IN_FLOAT32
+        largest = max(int(numbers.max()), -int(numbers.min()))
+        if largest >= LARGEST_EXACT_INTEGER and request.kind_of(name) != "number":
+            return text_column(name, numbers.astype(str), request, is_label=True)
+        is_small = largest <= _EXACT_IN_FLOAT32
         numbers = numbers.astype(np.float32 if is_small else np.float64)
     if spellings := [n for word in request.reading.missing if (n := _number(word)) is not None]:
         numbers = np.where(np.isin(numbers, np.array(spellings, numbers.dtype)), np.nan, numbers)
@@ -129,15 +133,24 @@ def text_column(name: str, cells: Array, request: ReadRequest, is_label: bool = 
     if kind == "number":
         is_stray = is_given & ~is_number
         _note_strays(name, request, np.array(words)[places], is_stray[places], "is not a number")
-        return Column(name, kind, np.where(is_number, numbers, np.nan)[places])
-    keys = words if request.reading.match_case else [fold(word) for word in words]
+        values = np.where(is_number, numbers, np.nan)[places]
+        relabelled = replace(request, kinds={name: "category"})
+        spelled = np.where(is_number, words, "")
+
+        def reread() -> Column:
+            return text_column(name, spelled[places], relabelled)
+
+        return Column(name, kind, values, typed=TypedLabels(values, reread))
+    match_case = bool(request.reading.match_case)
+    keys = words if kind == "text" else [label_key(word, match_case) for word in words]
     spellings: dict[str, Counter[str]] = {}
     for place in np.flatnonzero(is_given):
         spellings.setdefault(keys[place], Counter())[words[place]] += counts[place]
     commonest = {key: used.most_common(1)[0][0] for key, used in spellings.items()}
     order = {key: place for place, key in enumerate(sorted(commonest, key=natural_key))}
-    codes = np.array([order.get(key, -1) for key in keys], np.int32)
-    return Column(name, kind, codes[places], [commonest[key] for key in order])
+    codes = np.where(is_given, [order.get(key, -1) for key in keys], -1).astype(np.int32)
+    labels = [commonest[key] for key in order]
+    return Column(name, kind, codes[places], labels, match_case=match_case)
 
 
 def as_text(array: Array) -> list[str]:

@@ -5,13 +5,15 @@ import zipfile
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Literal
 
-from gradloom.core.data.request import ReadRequest
+from gradloom.core.data.request import PixelScale, ReadRequest
 from gradloom.core.data.table import AmbiguityError, Table
 from gradloom.core.errors import DataError, FileError, GradloomError
 from gradloom.core.graph.sources import Download, Kind, Origin, Reading
 
 Reader = Callable[[ReadRequest], Table]
+Format = Literal["text", "workbook", "parquet", "npy", "npz", "idx", "picture", "folder"]
 
 DOWNLOAD_PREFIX = "download:"
 
@@ -32,15 +34,16 @@ def read_table(
     kinds: Mapping[str, Kind] | None = None,
     only: Collection[str] | None = None,
     known_labels: Mapping[str, Collection[str]] | None = None,
+    pixel_scale: PixelScale = "fitted",
 ) -> Table:
     """`ReadRequest` tells what the options mean."""
-    options = reading or Reading(), kinds or {}, only, known_labels or {}
+    options = reading or Reading(), kinds or {}, only, known_labels or {}, pixel_scale
     with naming(origin):
         if isinstance(origin, Download):
             from gradloom.core.data.downloads import folder_of, read_download
 
             return read_download(origin.name, ReadRequest(folder_of(origin.name), *options))
-        return _reader_for(origin)(ReadRequest(origin, *options))
+        return _reader_for(format_of(origin))(ReadRequest(origin, *options))
 
 
 @contextmanager
@@ -63,14 +66,26 @@ def naming(origin: Origin) -> Iterator[None]:
         raise DataError(f"{failed} There is not enough free memory.") from None
 
 
-def _reader_for(path: Path) -> Reader:
-    from gradloom.core.data import array_files, arrays, picture_folders, pictures
+def _reader_for(found: Format) -> Reader:
+    from gradloom.core.data import arrays, pictures
+
+    if found in ("picture", "folder"):
+        return pictures.read_pictures
+    if found in ("npy", "npz", "idx"):
+        return {"npy": arrays.read_npy, "npz": arrays.read_npz, "idx": arrays.read_idx}[found]
+    from gradloom.core.data.tables import parquet, text, workbook
+
+    return {"text": text.read, "workbook": workbook.read, "parquet": parquet.read}[found]
+
+
+def format_of(path: Path) -> Format:
+    from gradloom.core.data import array_files, picture_folders
 
     if "\0" in str(path):
         raise FileError("It is not a file's path.")
     mode = path.stat().st_mode
     if stat.S_ISDIR(mode):
-        return pictures.read_pictures
+        return "folder"
     if not stat.S_ISREG(mode):
         raise FileError("It is a device or a pipe, not a file.")
     with path.open("rb") as stream:
@@ -78,38 +93,32 @@ def _reader_for(path: Path) -> Reader:
     if not start:
         raise DataError("The file is empty.")
     if start.startswith(b"\x93NUMPY"):
-        return arrays.read_npy
+        return "npy"
     if start.startswith(_PICKLES):
         raise FileError(
             "It is a Python pickle, which can run any program when opened. "
             "Save the data as CSV, Parquet or npz."
         )
     if start.startswith(b"PK\x03\x04"):
-        return _reader_for_archive(path)
+        return _format_of_archive(path)
     if array_files.is_idx(path):
-        return arrays.read_idx
+        return "idx"
     if picture_folders.is_picture(path):
-        return pictures.read_pictures
-    from gradloom.core.data.tables import parquet, text, workbook
-
+        return "picture"
     if start.startswith(_OLD_OFFICE):
-        return workbook.read
+        return "workbook"
     is_parquet = start.startswith(b"PAR1") and not start[4:].decode("latin-1").isprintable()
-    return parquet.read if is_parquet else text.read
+    return "parquet" if is_parquet else "text"
 
 
-def _reader_for_archive(path: Path) -> Reader:
+def _format_of_archive(path: Path) -> Format:
     try:
         with zipfile.ZipFile(path) as archive:
             names = archive.namelist()
     except (zipfile.BadZipFile, NotImplementedError, ValueError):
         raise FileError("It is a workbook or an archive that is damaged or cut short.") from None
     if names and all(name.endswith(".npy") for name in names):
-        from gradloom.core.data.arrays import read_npz
-
-        return read_npz
+        return "npz"
     if "content.xml" in names or any(name.startswith("xl/") for name in names):
-        from gradloom.core.data.tables import workbook
-
-        return workbook.read
+        return "workbook"
     raise FileError("It is a zip archive. Unpack it, and choose the table or folder inside.")

@@ -14,6 +14,7 @@ import numpy as np
 from gradloom.core.data.array_columns import IMAGE, LABEL, chosen_kind, text_column
 from gradloom.core.data.array_tables import rows_by_part
 from gradloom.core.data.arrays import read_array_folder
+from gradloom.core.data.deep_pictures import Extent, is_clipped, shared_range, usual_range
 from gradloom.core.data.picture_folders import classes_and_splits, find_pictures, shown
 from gradloom.core.data.pixels import (
     check_shape,
@@ -27,7 +28,7 @@ from gradloom.core.data.request import ReadRequest
 from gradloom.core.data.table import Column, Table
 from gradloom.core.dtypes import Array
 from gradloom.core.errors import DataError, listed
-from gradloom.core.graph.sources import Reading
+from gradloom.core.graph.sources import PixelRange
 
 _LONGEST_SIDE = 64
 _SIZES_SAMPLED = 200
@@ -52,22 +53,23 @@ def read_pictures(request: ReadRequest) -> Table:
             "with a subfolder for each class, or choose a single data file."
         )
     with warnings.catch_warnings(action="ignore"):  # Pillow's, on odd metadata and large pictures
-        stack, faults = _stack([root.joinpath(*place) for place in places], reading)
-    names = [shown(place) for place in places]
-    if not len(stack):
+        stack = _Stack([root.joinpath(*place) for place in places], request)
+    names, faults, kept = [shown(place) for place in places], stack.faults, stack.kept
+    if not kept:
         cause = faults[0] if path != root else f"in {names[0]!r}, the first, {faults[0]}"
         raise DataError(f"No picture could be read: {cause}.")
     request.notes.extend(_skipped({names[row]: fault for row, fault in faults.items()}))
+    request.notes.extend(_scale_notes(stack, names))
     classes, splits = classes_and_splits(places)
-    kept = [row for row in range(len(places)) if row not in faults]
-    columns = [Column(IMAGE, chosen_kind(IMAGE, request, "image", "array"), stack)]
+    kind = chosen_kind(IMAGE, request, "image", "array")
+    columns = [Column(IMAGE, kind, stack.pixels, pixel_range=stack.pixel_range)]
     if any(classes) and request.wants(LABEL):
         columns.append(text_column(LABEL, np.array(classes)[kept], request, is_label=True))
         if loose := [names[row] for row in kept if not classes[row]]:
             request.notes.append(f"Outside the class folders, so unlabelled: {listed(loose, 5)}.")
     return Table(
         columns,
-        replace(reading, image_shape=stack.shape[1:]),
+        replace(reading, image_shape=stack.pixels.shape[1:]),
         request.notes,
         [names[row] for row in kept],
         rows_by_part([splits[row] for row in kept], [1] * len(kept)),
@@ -75,28 +77,68 @@ def read_pictures(request: ReadRequest) -> Table:
     )
 
 
-def _stack(paths: Sequence[Path], reading: Reading) -> tuple[Array, dict[int, str]]:
-    """The pictures that can be read, and by place why each other one cannot."""
-    shape = reading.image_shape or (1, *_typical_size(paths))
-    check_shape(shape)
-    require_picture_room(len(paths), shape)
-    stack, count = np.empty((len(paths), *shape), np.uint8), 0
-    faults: dict[int, str] = {}
-    report = reporter("Reading pictures", len(paths))
-    for place, pixels in enumerate(_decoded(paths, *shape[1:])):
-        report(place + 1)
-        if isinstance(pixels, str):
-            faults[place] = pixels
-            continue
-        if len(pixels) > stack.shape[1]:
-            if reading.image_shape is None:  # the first in colour
-                require_picture_room(len(paths), (3, *shape[1:]))
-                stack = stack.repeat(3, axis=1)
-            else:
-                pixels = to_grey(pixels)
-        stack[count] = pixels
-        count += 1
-    return stack[:count], faults
+class _Stack:
+    """A folder's pictures in one array. Deep ones are measured first, to share one scale."""
+
+    def __init__(self, paths: Sequence[Path], request: ReadRequest) -> None:
+        self._paths, self._is_shape_chosen = paths, request.reading.image_shape is not None
+        shape = request.reading.image_shape or (1, *_typical_size(paths))
+        check_shape(shape)
+        require_picture_room(len(paths), shape)
+        self.pixels: Array = np.empty((len(paths), *shape), np.uint8)
+        self.faults: dict[int, str] = {}
+        """By place, why each picture that is left out cannot be read."""
+        self.extents: dict[int, Extent] = {}
+        self._read(dict.fromkeys(range(len(paths))), "Reading pictures")
+        extents = list(self.extents.values())
+        self.pixel_range = shared_range(extents, request.pixel_scale)
+        by_dtype = {
+            dtype: self.pixel_range or usual_range(dtype, extents)
+            for dtype in {extent.dtype for extent in extents}
+        }
+        self.ranges = {place: by_dtype[extent.dtype] for place, extent in self.extents.items()}
+        if self.ranges:
+            self._read(self.ranges, "Scaling pictures")
+        self.kept = [place for place in range(len(paths)) if place not in self.faults]
+        for row, place in enumerate(self.kept if self.faults else ()):
+            self.pixels[row] = self.pixels[place]
+        self.pixels = self.pixels[: len(self.kept)]
+
+    def _read(self, ranges: Mapping[int, PixelRange | None], activity: str) -> None:
+        report, (height, width) = reporter(activity, len(ranges)), self.pixels.shape[2:]
+        paths = [self._paths[place] for place in ranges]
+        decoded = _decoded(paths, list(ranges.values()), height, width)
+        for done, (place, found) in enumerate(zip(ranges, decoded, strict=True), 1):
+            report(done)
+            if isinstance(found, str):
+                self.faults[place] = found
+            elif isinstance(found, Extent):
+                self.extents[place] = found
+            elif len(found) <= self.pixels.shape[1]:
+                self.pixels[place] = found
+            elif self._is_shape_chosen:
+                self.pixels[place] = to_grey(found)
+            else:  # the first in colour
+                require_picture_room(len(self._paths), (3, height, width))
+                self.pixels = self.pixels.repeat(3, axis=1)
+                self.pixels[place] = found
+
+
+def _scale_notes(stack: _Stack, names: Sequence[str]) -> list[str]:
+    """Names the deep pictures that lose much on the scale that they share."""
+    clipped, flat = [], []
+    for place, (black, white) in stack.ranges.items():
+        extent = stack.extents[place]
+        if is_clipped(extent, (black, white)):
+            clipped.append(place)
+        elif 0 < extent.high - extent.low < (white - black) / 255:
+            flat.append(place)
+    return [
+        "Pictures are read with {:g} as black and {:g} as white, ".format(*stack.ranges[places[0]])
+        + f"which {loss} {listed([names[place] for place in places], 5)}."
+        for places, loss in ((clipped, "clips"), (flat, "leaves one shade in"))
+        if places
+    ]
 
 
 def _typical_size(paths: Sequence[Path]) -> tuple[int, int]:
@@ -117,13 +159,16 @@ def _typical_size(paths: Sequence[Path]) -> tuple[int, int]:
     return (longer, shorter) if aspect > 1 else (shorter, longer)
 
 
-def _decoded(paths: Sequence[Path], height: int, width: int) -> Iterator[Array | str]:
+def _decoded(
+    paths: Sequence[Path], ranges: Sequence[PixelRange | None], height: int, width: int
+) -> Iterator[Array | Extent | str]:
     """In rounds, so that little work is under way when the caller gives up."""
     attempt = partial(_pixels_or_fault, height=height, width=width)
     with ThreadPoolExecutor(_THREADS) as pool:
         for start in range(0, len(paths), _PICTURES_A_ROUND):
-            batch = paths[start : start + _PICTURES_A_ROUND]
-            yield from (pool.map if _is_large(batch[0]) else map)(attempt, batch)
+            part = slice(start, start + _PICTURES_A_ROUND)
+            apply = pool.map if _is_large(paths[start]) else map
+            yield from apply(attempt, paths[part], ranges[part])
 
 
 def _is_large(path: Path) -> bool:
@@ -132,9 +177,11 @@ def _is_large(path: Path) -> bool:
     return False
 
 
-def _pixels_or_fault(path: Path, height: int, width: int) -> Array | str:
+def _pixels_or_fault(
+    path: Path, pixel_range: PixelRange | None, height: int, width: int
+) -> Array | Extent | str:
     try:
-        return decode(path, height, width)
+        return decode(path, height, width, pixel_range)
     except DataError as error:
         return str(error)
     except MemoryError:

@@ -1,20 +1,24 @@
 """Brings pictures, from files or from arrays, to channels first and to one shape."""
 
 import math
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gradloom.core.data.deep_pictures import Extent, to_bytes
 from gradloom.core.data.progress import reporter
 from gradloom.core.dtypes import Array
 from gradloom.core.errors import DataError
+from gradloom.core.graph.sources import PixelRange
 from gradloom.core.limits import require_memory
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+    from PIL.ImageFile import ImageFile
 
 ImageShape = tuple[int, int, int]
 
@@ -52,8 +56,11 @@ def upright_size(path: Path) -> tuple[int, int]:
         return picture.size if is_turned else (picture.height, picture.width)
 
 
-def decode(path: Path, height: int, width: int) -> Array:
-    """uint8 (channels, height, width), with one channel if the picture is grey."""
+def decode(path: Path, height: int, width: int, pixel_range: PixelRange | None) -> Array | Extent:
+    """uint8 (channels, height, width), with one channel if the picture is grey.
+
+    Without a range, a deep picture gives its extent instead, from which to choose one.
+    """
     from PIL import Image
 
     turn = Image.Transpose
@@ -68,8 +75,14 @@ def decode(path: Path, height: int, width: int) -> Array:
     }
     with _opened(path) as stored:
         stored.draft(None, (2 * max(height, width),) * 2)  # a JPEG decodes faster when smaller
-        stored.load()
-        picture, orientation = _as_bytes(stored), _orientation(stored)
+        if (values := _deep_values(stored, path)) is None:
+            stored.load()
+            picture = _opaque(stored)
+        elif pixel_range is None:
+            return Extent.of(values)
+        else:
+            picture = Image.fromarray(to_bytes(values, pixel_range))
+        orientation = _orientation(stored)
         size = (height, width) if orientation in _ON_ITS_SIDE else (width, height)
         picture = picture.resize(size, Image.Resampling.BILINEAR, reducing_gap=3)
     if orientation in uprighting:
@@ -112,7 +125,7 @@ def _like(original: Array, values: Array) -> Array:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator["Image"]:
+def _opened(path: Path) -> Iterator["ImageFile"]:
     from PIL import Image, UnidentifiedImageError
 
     too_large = DataError(f"it has more than {_MOST_PIXELS:,} pixels")
@@ -137,28 +150,34 @@ def _orientation(picture: "Image") -> object:
         return None
 
 
-def _as_bytes(picture: "Image") -> "Image":
+def _opaque(picture: "Image") -> "Image":
     """In mode L or RGB, with what is transparent laid on white."""
     from PIL import Image
 
-    if picture.mode == "F" or picture.mode.startswith("I"):
-        is_16_bit = picture.mode.startswith("I;16") or picture.format == "PPM"
-        return Image.fromarray(_deep_grey(np.asarray(picture), is_16_bit and picture.mode != "F"))
     if picture.has_transparency_data:
         white = Image.new("RGBA", picture.size, "white")
         return Image.alpha_composite(white, picture.convert("RGBA")).convert("RGB")
     return picture if picture.mode in ("L", "RGB") else picture.convert("RGB")
 
 
-def _deep_grey(values: Array, is_16_bit: bool) -> Array:
-    """Floats and 32-bit integers have no agreed white, so they take the first usual one to fit."""
-    levels = np.nan_to_num(values.astype(np.float64), posinf=0, neginf=0)
-    black, brightest = min(levels.min(), 0), levels.max()
-    whites = (
-        (65535,) if is_16_bit else (1, 255, 65535) if values.dtype.kind == "f" else (255, 65535)
-    )
-    # Filters overshoot a little, which must not darken the whole picture.
-    white = next((white for white in whites if brightest <= 1.5 * white), brightest)
-    if black > -0.5 * white:
-        black = 0
-    return np.asarray(np.rint(np.clip((levels - black) / (white - black), 0, 1) * 255), np.uint8)
+def _deep_values(picture: "ImageFile", path: Path) -> Array | None:
+    """uint16, int32 or float32, with any colours last; None for 8 bits. Call it before loading."""
+    if picture.mode == "F" or picture.mode.startswith("I"):
+        is_16_bit = picture.mode.startswith("I;16") or (picture.format, picture.mode) == (
+            "PPM",
+            "I",
+        )
+        return np.asarray(picture).astype(np.uint16) if is_16_bit else np.asarray(picture)
+    if picture.mode != "RGB" or not picture.tile or "RGB;16" not in str(picture.tile[0].args):
+        return None
+    # Pillow keeps the high byte of a 16-bit colour. Told the other byte order, it keeps the low.
+    with _opened(path) as again:
+        again.tile = [tile._replace(args=_other_byte_order(tile.args)) for tile in again.tile]
+        return np.asarray(np.asarray(picture, np.uint16) << 8 | np.asarray(again))
+
+
+def _other_byte_order(arguments: Any) -> Any:
+    if isinstance(arguments, tuple):
+        return (_other_byte_order(arguments[0]), *arguments[1:])
+    is_big = arguments == "RGB;16B" or (arguments == "RGB;16N" and sys.byteorder == "big")
+    return "RGB;16L" if is_big else "RGB;16B"

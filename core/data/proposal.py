@@ -6,18 +6,25 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gradloom.core.data.identifiers import (
+    FEWEST_TELLING_ROWS,
+    counts_rows,
+    is_identifier,
+    is_quantity,
+    is_serial,
+)
+from gradloom.core.data.identifiers import is_named_as_identifier as is_named_as_identifier
 from gradloom.core.data.table import Column, Table, fold
-from gradloom.core.dtypes import Array
 from gradloom.core.graph.sources import ColumnUse, FileData, Role, Task
 
 _TARGET_NAMES = ("target", "label", "class", "y", "outcome", "species", "survived", "diagnosis")
-_ID_WORDS = re.compile(r"(^|[\W_])(id|uuid|guid)($|[\W_])|^(index|idx|row|no\.?|#|unnamed: 0)$")
+_WHOLE_PERCENT = re.compile(r"[-+]?[0-9]+ ?%")
+_IDENTIFIER = "It looks like an identifier."
 _COUNTS_ROWS = "It counts the rows."
+_SERIAL = "It looks like a serial number."
 _MOST_WHOLE_CLASSES = 20
 _MOST_NUMBERED_CLASSES = 1000
 _MOST_ONE_HOT = 200
-# In fewer rows, any column can look like an identifier.
-_FEWEST_TELLING_ROWS = 10
 _DEFAULT_WINDOW = 24
 _SAMPLED_ROWS = 100_000
 
@@ -34,9 +41,18 @@ def propose(table: Table, source: FileData) -> Proposal:
     listed = table.require([use.name for use in source.columns])
     chosen = {c.name: use.role for c, use in zip(listed, source.columns, strict=True)}
     free = [column for column in table.columns if column.name not in chosen]
-    reasons = {c.name: reason for c in free if (reason := _reason_to_set_aside(c)) is not None}
+    # The user may have ignored an identifier before it could be proposed.
+    unused = [column for column in table.columns if chosen.get(column.name, "ignore") == "ignore"]
+    found = {c.name: _reason_to_set_aside(c, source.window > 0) for c in unused}
+    reasons = {name: why for name, why in found.items() if why and name not in chosen}
     if "target" not in chosen.values() and source.task != "reconstruction":
-        candidates = [c for c in free if c.name not in reasons]
+        # A running total rises as a serial number does, and an unreadable target is an error.
+        candidates = [
+            c
+            for c in free
+            if reasons.get(c.name) in (None, _SERIAL)
+            or (c.why_empty and fold(c.name) in _TARGET_NAMES)
+        ]
         chosen |= {c.name: "target" for c in _guess_target(table, free, candidates)}
     roles: dict[str, Role] = {
         name: chosen.get(name, "ignore" if name in reasons else "feature") for name in table.names
@@ -44,13 +60,18 @@ def propose(table: Table, source: FileData) -> Proposal:
     targets = [column for column in table.columns if roles[column.name] == "target"]
     window = source.window
     if "feature" not in roles.values() and not window:
-        if counters := [n for n, why in reasons.items() if why == _COUNTS_ROWS and n not in chosen]:
+        rising = [name for name, why in reasons.items() if why in (_COUNTS_ROWS, _SERIAL)]
+        if counters := [name for name in rising if name not in chosen]:
             roles |= dict.fromkeys(counters, "feature")
         elif [column.kind for column in targets] == ["number"]:  # it can only be a series
             window = min(_DEFAULT_WINDOW, max(table.rows // 8, 1))
+    identifiers = {c.name for c in unused if _identifies(c, found[c.name])}
     proposed = replace(
         source,
-        columns=tuple(ColumnUse(c.name, roles[c.name], c.kind) for c in table.columns),
+        columns=tuple(
+            ColumnUse(c.name, role, c.kind, role == "ignore" and c.name in identifiers)
+            for c, role in zip(table.columns, roles.values(), strict=True)
+        ),
         task=source.task or _task(table, targets, window),
         window=window,
         reading=replace(source.reading, image_shape=table.reading.image_shape),
@@ -62,8 +83,10 @@ def propose(table: Table, source: FileData) -> Proposal:
     return Proposal(proposed, {n: why for n, why in reasons.items() if roles[n] == "ignore"})
 
 
-def is_named_as_identifier(name: str) -> bool:
-    return bool(_ID_WORDS.search(fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))))
+def _identifies(column: Column, reason: str | None) -> bool:
+    if reason == _COUNTS_ROWS:
+        return len(np.unique(column.values)) == len(column.values)
+    return reason in (_IDENTIFIER, _SERIAL)
 
 
 def _guess_target(
@@ -87,8 +110,12 @@ def _task(table: Table, targets: Sequence[Column], window: int) -> Task:
     distinct = np.unique(numbers)
     if len(distinct) == 2 and len(numbers) > 2:
         return "classification"
-    if window or not len(distinct) or (distinct % 1).any() or len(numbers) < 3 * len(distinct):
+    if window or not len(distinct) or len(numbers) < 3 * len(distinct):
         return "regression"
+    if (distinct % 1).any():
+        typed = targets[0].as_typed if len(distinct) <= _MOST_WHOLE_CLASSES else None
+        are_whole_percents = typed and all(_WHOLE_PERCENT.fullmatch(x) for x in typed.labels)
+        return "classification" if are_whole_percents else "regression"
     are_numbered = distinct[0] in (0, 1) and distinct[-1] - distinct[0] == len(distinct) - 1
     says_class = fold(targets[0].name) in ("label", "labels", "class")
     expects_classes = says_class or any(column.kind == "image" for column in table.columns)
@@ -96,39 +123,27 @@ def _task(table: Table, targets: Sequence[Column], window: int) -> Task:
     return "classification" if len(distinct) <= most else "regression"
 
 
-def _reason_to_set_aside(column: Column) -> str | None:
+def _reason_to_set_aside(column: Column, is_series: bool) -> str | None:
     if column.values.ndim > 1:
         return None
     known = column.values[~column.is_missing]
     if not len(known):
-        return "It is empty."
+        return column.why_empty or "It is empty."
     if len(column.values) > 1 and known.min() == known.max():
         return "It never varies."
     if column.kind == "date":
         return "It holds dates."
-    if _is_identifier(column, known[:_SAMPLED_ROWS]):
-        return "It looks like an identifier."
+    sample = known[:_SAMPLED_ROWS]
+    if is_identifier(column, sample):
+        return _IDENTIFIER
     if column.kind == "text":
         return "It is free text."
     if 2 * len(known) < len(column.values):
         return f"It is {1 - len(known) / len(column.values):.0%} empty."
     if column.kind == "number":
-        return _COUNTS_ROWS if _counts_rows(known[:_SAMPLED_ROWS]) else None
-    most = min(_MOST_ONE_HOT, max(len(known) // 2, _FEWEST_TELLING_ROWS))
+        # In a series, a year that counts the rows only says what their order does.
+        if counts_rows(sample) and (is_series or not is_quantity(column.name, sample)):
+            return _COUNTS_ROWS
+        return _SERIAL if is_serial(column.name, sample) else None
+    most = min(_MOST_ONE_HOT, max(len(known) // 2, FEWEST_TELLING_ROWS))
     return f"It has {len(column.labels):,} labels." if len(column.labels) > most else None
-
-
-def _is_identifier(column: Column, known: Array) -> bool:
-    if not is_named_as_identifier(column.name) or np.mod(known, 1).any():
-        return False
-    distinct = len(np.unique(known))
-    return distinct == len(known) or distinct > _MOST_WHOLE_CLASSES
-
-
-def _counts_rows(known: Array) -> bool:
-    """Also when the count starts over for each group, or skips rows that were deleted."""
-    if len(known) < _FEWEST_TELLING_ROWS or np.mod(known, 1).any():
-        return False
-    has_long_runs = len(np.unique(known)) > min(len(known) // 2, 60)  # unlike hours or months
-    is_telling = known.min() <= 1 or len(known) >= 200  # unlike a sorted column of ages
-    return has_long_runs and is_telling and float(np.mean(np.diff(known) == 1)) > 0.9

@@ -4,9 +4,22 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 from gradloom.core.data.table import name_key
-from gradloom.core.graph.sources import Kind, Reading
+from gradloom.core.graph.preprocessing import Preprocessing, Scaling
+from gradloom.core.graph.sources import Kind, PixelRange, Reading
+
+PixelScale = PixelRange | Literal["fitted", "usual"]
+"""For deep pictures: a given range, one fitted to the folder, or the usual one of their format."""
+
+
+def trained_scale(fitted: Preprocessing | None) -> PixelScale:
+    """The one that a model's pictures were read on."""
+    if fitted is None:
+        return "fitted"
+    ranges = (e.pixel_range for e in fitted.features if isinstance(e, Scaling))
+    return next(filter(None, ranges), "usual")
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +32,7 @@ class ReadRequest:
     """The columns that matter. The others may be left out, and raise nothing."""
     known_labels: Mapping[str, Collection[str]] = field(default_factory=dict)
     """By column, what training took as labels. Among a few rows, 'NA' would seem missing."""
+    pixel_scale: PixelScale = "fitted"
     notes: list[str] = field(default_factory=list)
     """The readers of arrays and pictures gather theirs here."""
 

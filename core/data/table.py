@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -11,13 +11,22 @@ import numpy as np
 
 from gradloom.core.dtypes import Array
 from gradloom.core.errors import DataError, listed, suggestion
-from gradloom.core.graph.sources import Kind, Reading
+from gradloom.core.graph.sources import Kind, PixelRange, Reading
 
 Part = Literal["validation", "test"]
 
 TRUTHS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 
 _BETWEEN_WORDS = re.compile(r"(?<=[^\W_])[-_.]+(?=[^\W_])")
+
+
+@dataclass(frozen=True, eq=False)
+class TypedLabels:
+    """A way to read a column of numbers again as labels, in which 10% and 1E1 stay as typed."""
+
+    values: Array
+    """The numbers whose rows they have."""
+    read: Callable[[], "Column"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +44,21 @@ class Column:
     values: Array
     labels: Sequence[str] = ()
     """Each once, in natural order, in its commonest spelling."""
+    label_numbers: Sequence[float] = ()
+    """What each label means by its file's decimal mark, or NaN. Empty if the file has no mark."""
+    match_case: bool = False
+    """Whether labels that differ only in case are different labels."""
+    typed: TypedLabels | None = None
+    pixel_range: PixelRange | None = None
+    """The stored values that became 0 and 255, if they were fitted to deep pictures."""
+    why_empty: str = ""
+    """A sentence, if the file shows why every value is missing."""
+
+    @property
+    def as_typed(self) -> "Column | None":
+        """Its numbers as labels in the file's own spellings, if those may be other than plain."""
+        is_current = self.typed is not None and self.typed.values is self.values
+        return self.typed.read() if self.typed and is_current else None
 
     @property
     def is_missing(self) -> Array:
@@ -118,8 +142,14 @@ def name_key(name: str) -> str:
 
 
 def number_label(number: float) -> str:
-    """The one spelling of a number that serves as a label, so that 3, 3.0 and 3,0 agree."""
-    return str(int(number)) if number == int(number) and abs(number) < 1e15 else str(number)
+    """The plain spelling of a number, for a label that nobody typed."""
+    return str(int(number)) if number == int(number) and abs(number) < 1e16 else str(number)
+
+
+def require_values(columns: Sequence[Column]) -> None:
+    for column in columns:
+        if column.why_empty:
+            raise DataError(f"Column {column.name!r:.80} cannot be used. {column.why_empty}")
 
 
 def counted(count: int, noun: str) -> str:

@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from gradloom.core.data.encoding import UNSEEN, as_labels, label_places
+from gradloom.core.data.encoding import as_labels
 from gradloom.core.data.files import naming, read_table
-from gradloom.core.data.table import AmbiguityError, Column, Table
+from gradloom.core.data.label_matching import match_labels
+from gradloom.core.data.request import PixelScale
+from gradloom.core.data.table import AmbiguityError, Column, Table, TypedLabels
 from gradloom.core.errors import DataError
-from gradloom.core.graph.preprocessing import Labels
 from gradloom.core.graph.sources import Reading
 
 
@@ -20,11 +22,12 @@ def with_validation_file(table: Table, names: Sequence[str], path: Path, reading
     kinds = {column.name: column.kind for column in own}
     reading = replace(reading, labels=None, sheet=None, image_shape=table.reading.image_shape)
     labels = {column.name: column.labels for column in own}
+    scale: PixelScale = next((c.pixel_range for c in own if c.pixel_range), "usual")
     try:
-        other = read_table(path, reading, kinds, names, labels)
+        other = read_table(path, reading, kinds, names, labels, scale)
     except AmbiguityError as doubt:  # the two files are taken to be written alike
         settled = {doubt.option: getattr(table.reading, doubt.option)}
-        other = read_table(path, replace(reading, **settled), kinds, names, labels)
+        other = read_table(path, replace(reading, **settled), kinds, names, labels, scale)
     with naming(path):
         columns = [_joined(*pair) for pair in zip(own, other.require(names), strict=True)]
     added = np.arange(table.rows, table.rows + other.rows)
@@ -40,13 +43,21 @@ def with_validation_file(table: Table, names: Sequence[str], path: Path, reading
 
 
 def _joined(first: Column, second: Column) -> Column:
-    if first.kind not in ("category", "text"):
-        if first.values.shape[1:] != second.values.shape[1:] or second.labels:
-            raise DataError(f"Column {first.name!r:.80} is not of the same kind in both files.")
-        return replace(first, values=np.concatenate([first.values, second.values]))
+    if first.kind in ("category", "text"):
+        return _joined_labels(first, second)
+    if first.values.shape[1:] != second.values.shape[1:] or second.labels:
+        raise DataError(f"Column {first.name!r:.80} is not of the same kind in both files.")
+    values = np.concatenate([first.values, second.values])
+    typed = TypedLabels(values, cache(lambda: _joined_labels(as_labels(first), second)))
+    return replace(first, values=values, typed=typed if first.kind == "number" else None)
+
+
+def _joined_labels(first: Column, second: Column) -> Column:
+    """In the first's spellings, with the labels that only the second has at the end."""
     second = as_labels(second)
-    known = Labels(first.name, (*first.labels,) or ("",), (0,) * max(len(first.labels), 1))
-    is_new = label_places(known, replace(second, values=np.arange(len(second.labels)))) == UNSEEN
-    labels = (*first.labels, *(x for x, new in zip(second.labels, is_new, strict=True) if new))
-    places = label_places(Labels(first.name, labels, (0,) * len(labels)), second)
-    return Column(first.name, first.kind, np.concatenate([first.values, places]), labels)
+    labels, places = list(first.labels), []
+    for label, place in zip(second.labels, match_labels(first.labels, second), strict=True):
+        places.append(len(labels) if place is None else place)
+        labels += [label] * (place is None)
+    values = np.concatenate([first.values, np.array([*places, -1], np.int32)[second.values]])
+    return Column(first.name, first.kind, values, labels, match_case=first.match_case)

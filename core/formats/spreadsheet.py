@@ -11,7 +11,8 @@ from gradloom.core.formats.disk import FilePath
 
 # A spreadsheet in another locale splits at semicolons or tabs, which starts a new cell.
 _FORMULA_START = re.compile(r'(^|[;\t\r\n])(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])|^(?=[\t\r])')
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+# Numbers, amounts, phone numbers and bare signs name no function or cell.
+_HARMLESS = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+|[-+][-\d .,()%$€£]*|\++")
 
 
 def csv_text(columns: Mapping[str, Sequence[object]]) -> str:
@@ -33,5 +34,5 @@ def write_csv(columns: Mapping[str, Sequence[object]], path: FilePath) -> None:
 def _cell(value: object) -> object:
     if isinstance(value, str):
         text = value.replace("\r\n", "\n").replace("\r", "\n")
-        return text if _NUMBER.fullmatch(text) else _FORMULA_START.sub(r"\1'", text)
+        return text if _HARMLESS.fullmatch(text) else _FORMULA_START.sub(r"\1'", text)
     return None if isinstance(value, float) and math.isnan(value) else value

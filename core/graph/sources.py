@@ -10,6 +10,9 @@ Kind = Literal["number", "category", "date", "text", "array", "image"]
 Role = Literal["feature", "target", "ignore"]
 Task = Literal["classification", "regression", "reconstruction"]
 
+PixelRange = tuple[float, float]
+"""The values that are black and white in deep pictures: those with floats, or over 8 bits."""
+
 TASKS: tuple[Task, ...] = get_args(Task)
 
 
@@ -57,6 +60,8 @@ class ColumnUse:
     role: Role
     kind: Kind | None = None
     """None takes what the cells suggest."""
+    is_identifier: bool = False
+    """Whether it was set aside as one. It then comes back beside the predictions."""
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 import polars as pl
 
 from gradloom.core.data.request import ReadRequest
-from gradloom.core.data.table import TRUTHS, AmbiguityError, Column
+from gradloom.core.data.table import TRUTHS, AmbiguityError, Column, TypedLabels
+from gradloom.core.data.tables.codes import ROWS_EXAMINED, sign_of_codes
 from gradloom.core.data.tables.dates import parse_dates
 from gradloom.core.data.tables.decimal_mark import DOUBTFUL, DecimalJudge, ambiguity, as_thousands
 from gradloom.core.data.tables.labels import WordGatherer, Words, label_column
@@ -33,6 +35,7 @@ class ColumnReader:
         self._names, self._request = names, request
         self._unit, self._expects_point = unit, expects_point
         self._lines: Array = np.empty(0, np.int64)
+        self._head = pl.DataFrame()
         self._kinds = [request.kind_of(name) if request.wants(name) else None for name in names]
         for name, kind in zip(names, self._kinds, strict=True):
             if kind in ("array", "image"):
@@ -65,7 +68,11 @@ class ColumnReader:
         for place in sorted(shown):
             name, kind = self._names[place], self._kinds[place]
             if place in wanted and place in numbers:
-                columns[place] = self._number_column(name, numbers.pop(place), kind, judge)
+                is_plain = numbers[place].are_single_digits
+                column = self._number_column(name, numbers.pop(place), kind, judge)
+                reread = cache(partial(self._as_typed, batches, place, column))
+                typed = None if is_plain else TypedLabels(column.values, reread)
+                columns[place] = replace(column, typed=typed)
             elif place in wanted:
                 columns[place] = self._word_column(name, words.pop(place), kind, judge)
             elif place in numbers:
@@ -84,6 +91,7 @@ class ColumnReader:
             rows += len(batch.lines)
             expected = rows if batch.share == 1 else int(1.1 * rows / batch.share)
             if numbers is None:
+                self._head = batch.cells.head(ROWS_EXAMINED)
                 numeric = self._numeric_places(batch.cells) if numeric is None else numeric
                 numbers = NumberGatherer(len(numeric), self.reading.missing)
                 words = {place: WordGatherer() for place in shown - set(numeric)}
@@ -124,9 +132,21 @@ class ColumnReader:
         if not cells.holds_numbers:
             return False
         name = self._names[place]
-        if cells.holds_codes and self._request.wants(name):
-            self.notes.append(f"Column {name!r:.60} has leading zeros, so it was read as labels.")
-        return not cells.holds_codes
+        sign = sign_of_codes(name, cells, self._head.to_series(place))
+        if sign and self._request.wants(name):
+            self.notes.append(f"Column {name!r:.60} has {sign}, so it was read as labels.")
+        return sign is None
+
+    def _as_typed(self, batches: Batches, place: int, numbers: Column) -> Column:
+        """Reads the file again, as only a column of classes is worth keeping as text too."""
+        words = self._gather(batches, {place}, [])[1][place]
+        if len(words.codes) != len(numbers.values):
+            raise DataError("It changed while it was being read.")
+        values = np.full(len(words.spellings), np.nan, numbers.values.dtype)
+        values[words.codes] = numbers.values
+        values = values.astype(str).astype(np.float64)  # float32's 0.1 is then 0.1
+        is_missing = np.isnan(values)
+        return label_column(numbers.name, words, values, is_missing, "category", self._request)[0]
 
     def _number_column(
         self, name: str, cells: NumberCells, kind: Kind | None, judge: DecimalJudge

@@ -7,15 +7,15 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from gradloom.core.data.label_keys import LARGEST_EXACT_INTEGER, label_key
 from gradloom.core.data.request import ReadRequest
 from gradloom.core.data.table import AmbiguityError, Column, number_label
-from gradloom.core.data.tables.spellings import MISSING, Numbers, parse_formatted
+from gradloom.core.data.tables.spellings import MISSING, STORED_NUMBER, Numbers, parse_formatted
 from gradloom.core.dtypes import Array
 from gradloom.core.errors import listed
 from gradloom.core.graph.sources import Kind
 
 _FEW_LABELS = 12
-_LARGEST_EXACT_INTEGER = 2**53
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,46 +81,41 @@ def label_column(
 ) -> tuple[Column, list[str]]:
     """With its notes. `numbers` has the value of each spelling that is a number, else NaN."""
     spellings, match_case = words.spellings, request.reading.match_case
-    is_plain = not spellings.str.contains("[^ -~]|  ").any()
-    if not is_plain:
-        spellings = spellings.str.replace_all(r"\s+", " ").str.normalize("NFC")
     is_missing, notes = _missing(name, words, request.labels_of(name))
     places = np.flatnonzero(~is_missing & ~is_dropped)
-    numbers = np.where(np.abs(numbers) < _LARGEST_EXACT_INTEGER, numbers, np.nan)[places]
-    found = pl.DataFrame({"label": spellings.gather(places), "count": words.counts[places]})
-    if len(numeric := np.flatnonzero(~np.isnan(numbers))):
-        labels = [number_label(number) for number in numbers[numeric].tolist()]
-        found = found.with_columns(found["label"].scatter(numeric, labels))
-    key = pl.col("label")
-    if not match_case:
-        key = key.str.to_lowercase()
-        key = key if is_plain else key.str.replace_many(["ß", "ς"], ["ss", "\u03c3"])
-    found = found.with_columns(key=key, number=pl.Series(numbers, nan_to_null=True))
-    kind = kind or _kind(found)
+    typed = spellings.gather(places)
+    if len(stored := np.flatnonzero(typed.str.contains(STORED_NUMBER).to_numpy())):
+        typed = typed.scatter(stored, [number_label(float(cell)) for cell in typed.gather(stored)])
+    numbers = np.where(np.abs(numbers) < LARGEST_EXACT_INTEGER, numbers, np.nan)[places]
+    found = pl.DataFrame({"label": typed, "count": words.counts[places], "number": numbers})
+    kind = kind or _kind(found, bool(match_case))
+    meanings: list[float] = []
     if kind == "text":
         ordered, codes = _in_order(found["label"])
     else:
-        # Full-width letters and a closing full stop make no new label.
-        key = pl.col("key").str.normalize("NFKC").str.replace(r"(\pL)\.$", "$1")
-        found = found.with_columns(key)
+        labels = found["label"].str.replace_all(r"\s+", " ").str.normalize("NFC")
+        pairs = zip(labels, numbers.tolist(), strict=True)
+        keys = [label_key(label, bool(match_case), number) for label, number in pairs]
+        found = found.with_columns(labels, key=pl.Series(keys, dtype=pl.String))
         spelled = (
             found.group_by("key", "label")
             .agg(pl.col("count").sum(), pl.col("number").first())
             .sort("count", "label", descending=[True, False])
         )
-        merged = spelled.filter(pl.len().over("key") > 1)
+        merged = spelled.filter(pl.col("number").is_nan()).filter(pl.col("key").is_duplicated())
         if not merged.is_empty():
             if match_case is None:
                 _require_case_is_noise(name, merged, spelled["key"].n_unique())
             notes.append(_merging_note(name, merged))
         chosen = spelled.unique("key", keep="first", maintain_order=True).sort(
-            "number", _natural(pl.col("key")), "label", nulls_last=True
+            pl.col("number").fill_nan(None), _natural(pl.col("key")), "label", nulls_last=True
         )
-        ordered = chosen["label"]
+        ordered, meanings = chosen["label"], chosen["number"].to_list()
         codes = found["key"].cast(pl.Enum(chosen["key"])).to_physical().to_numpy()
     by_spelling = np.full(len(spellings), -1, np.int32)
     by_spelling[places] = codes
-    return Column(name, kind, by_spelling[words.codes], ordered.to_list()), notes
+    values = by_spelling[words.codes]
+    return Column(name, kind, values, ordered.to_list(), meanings, bool(match_case)), notes
 
 
 def _missing(name: str, words: Words, known_labels: Collection[str]) -> tuple[Array, list[str]]:
@@ -140,8 +135,9 @@ def _missing(name: str, words: Words, known_labels: Collection[str]) -> tuple[Ar
     return is_missing, []
 
 
-def _kind(found: pl.DataFrame) -> Kind:
-    rows, distinct = int(found["count"].sum()), found["key"].n_unique()
+def _kind(found: pl.DataFrame, match_case: bool) -> Kind:
+    folded = found["label"] if match_case else found["label"].str.to_lowercase()
+    rows, distinct = int(found["count"].sum()), folded.n_unique()
     if 2 * distinct > rows and (distinct > _FEW_LABELS or distinct == rows > _FEW_LABELS / 2):
         return "text"
     labels = found["label"].unique()
@@ -172,9 +168,9 @@ def _require_case_is_noise(name: str, merged: pl.DataFrame, label_count: int) ->
     """Letters of both cases in like numbers, as in a to z and A to Z, are not slips of typing."""
     groups = (
         merged.filter(pl.col("label").str.len_chars() <= 2)
-        .group_by("key", maintain_order=True)
+        .group_by(pl.col("label").str.to_lowercase().alias("folded"), maintain_order=True)
         .agg("label", "count")
-        .filter(4 * pl.col("count").list.get(1) >= pl.col("count").list.get(0))
+        .filter(4 * pl.col("count").list.get(1, null_on_oob=True) >= pl.col("count").list.first())
     )
     if groups.height > 4 or (groups.height == label_count == 1 and merged["count"].sum() > 9):
         first, second = groups["label"][0][:2]

@@ -29,6 +29,7 @@ class NumberCells:
     padded: int = 0
     padded_width: int = 0
     percents: int = 0
+    are_single_digits: bool = True
 
     @property
     def count(self) -> int:
@@ -129,6 +130,12 @@ class NumberGatherer:
             numbers.values[is_missing], numbers.marks[is_missing] = np.nan, CellMark.NONE
         values, marks, widths, is_percent = (a.reshape(-1, height) for a in vars(numbers).values())
         start, end = self._rows, self._rows + height
+        is_longer = np.ones(len(columns), bool)
+        if not settled:
+            lengths = cells.str.len_bytes().fill_null(0).to_numpy().reshape(-1, height)
+            is_longer = ((lengths > 1) & ~np.isnan(values)).any(axis=1)
+        for index in np.flatnonzero(is_longer).tolist():
+            columns[index].are_single_digits = False
         for index in np.flatnonzero(widths.any(axis=1) | is_percent.any(axis=1)).tolist():
             column = columns[index]
             column.padded += int(np.count_nonzero(widths[index]))

@@ -10,6 +10,7 @@ import polars as pl
 from gradloom.core.data.progress import reporter
 from gradloom.core.data.request import ReadRequest
 from gradloom.core.data.table import Column, Table
+from gradloom.core.data.tables.codes import are_long_codes
 from gradloom.core.data.tables.columns import ColumnReader
 from gradloom.core.data.tables.layout import distinct_names, require_width
 from gradloom.core.data.tables.numbers import missing_values, narrowed
@@ -64,7 +65,7 @@ def _read(request: ReadRequest) -> Table:
         else:
             if kind is None and dtype in (pl.Categorical, pl.Enum):
                 kinds[name] = "category"
-            texts.append((_seconds(cells) if dtype == pl.Duration else cells).cast(pl.String))
+            texts.append(_as_text(cells))
     notes = typed.notes
     if texts:
         text_names = [cells.name for cells in texts]
@@ -117,6 +118,9 @@ def _typed_column(cells: pl.Series, kind: Kind | None, reader: ColumnReader) -> 
     if not cells.dtype.is_numeric() or kind not in (None, "number"):
         return None
     values = cells.cast(pl.Float64).to_numpy(writable=True)
+    is_whole = cells.dtype.is_integer() or getattr(cells.dtype, "scale", None) == 0
+    if kind is None and is_whole and are_long_codes(name, values):
+        return None  # as text, they keep every digit
     if len(infinite := np.flatnonzero(np.isinf(values))):
         reader.note_strays(
             name, infinite, cells.gather(infinite).cast(pl.String), "a finite number"
@@ -125,6 +129,14 @@ def _typed_column(cells: pl.Series, kind: Kind | None, reader: ColumnReader) -> 
     if reader.reading.missing:
         values[np.isin(values, missing_values(reader.reading.missing))] = np.nan
     return Column(name, "number", narrowed(values))
+
+
+def _as_text(cells: pl.Series) -> pl.Series:
+    """Floats are spelled plainly: pandas stores whole numbers so where one is missing."""
+    if cells.dtype == pl.Duration:
+        cells = _seconds(cells)
+    text = cells.cast(pl.String)
+    return text.str.strip_suffix(".0") if cells.dtype.is_float() else text
 
 
 def _seconds(cells: pl.Series) -> pl.Series:

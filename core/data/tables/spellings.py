@@ -22,6 +22,9 @@ MISSING = frozenset(
 MISSING_VALUE = MISSING | {"none", "nil", "missing"}
 """Among numbers and dates. Among labels, the further words mean something."""
 
+STORED_NUMBER = r"^-?[0-9]+e[-+][0-9]{4}$"
+"""How a sheet's true fractions are passed on as text. Nobody types such an exponent."""
+
 _CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₽₩₺₪]|USD|EUR|GBP|CHF|JPY|INR|CAD|AUD|kr\.?|zł|Kč|Rs\.?)"
 _MINUS = "[\u2212\u2013]"
 _GAP = "[ '\u2019\u00a0\u202f\u2009]"

@@ -1,7 +1,7 @@
 """Reads a sheet of an xlsx, xls or ods workbook, by the same rules as a text table."""
 
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
@@ -12,10 +12,11 @@ import polars as pl
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from gradloom.core.data.request import ReadRequest
-from gradloom.core.data.table import Table, fold, number_label
+from gradloom.core.data.table import AmbiguityError, Table, counted, fold, number_label
+from gradloom.core.data.tables.formulas import CAUSE, uncalculated_cells
 from gradloom.core.data.tables.grid import read_grid
 from gradloom.core.data.tables.header import TextRow
-from gradloom.core.data.tables.layout import SAMPLE_ROWS, find_layout
+from gradloom.core.data.tables.layout import SAMPLE_ROWS, distinct_names, find_layout
 from gradloom.core.data.tables.panics import PanicError, panics_caught
 from gradloom.core.data.tables.rehearsal import rehearse
 from gradloom.core.data.tables.rows import Batch
@@ -28,6 +29,23 @@ _BYTES_A_CELL = 40
 
 def read(request: ReadRequest) -> Table:
     sheet, sheets = _load(request.path, request.reading.sheet)
+    formulas = uncalculated_cells(request.path, sheet.name)
+    try:
+        table = _read_sheet(sheet, formulas, request)
+    except DataError as error:
+        if not formulas or isinstance(error, AmbiguityError):
+            raise
+        raise DataError(f"{error} Sheet {sheet.name!r:.60} has {CAUSE}") from None
+    notes = list(table.notes)
+    if len(sheets) > 1 and request.reading.sheet is None:
+        notes.insert(0, f"Sheet {sheet.name!r:.60} was read. The sheets are {listed(sheets, 5)}.")
+    reading = replace(table.reading, sheet=sheet.name)
+    return replace(table, reading=reading, notes=notes, sheets=sheets)
+
+
+def _read_sheet(
+    sheet: CalamineSheet, formulas: Mapping[int, Sequence[int]], request: ReadRequest
+) -> Table:
     if sheet.start is None:
         raise DataError(f"Sheet {sheet.name!r:.60} is empty.")
     require_memory(_BYTES_A_CELL * sheet.height * sheet.width, f"Sheet {sheet.name!r:.60}")
@@ -49,11 +67,29 @@ def read(request: ReadRequest) -> Table:
             yield Batch(_as_text(part), lines, done / len(rows), np.zeros(len(part), bool))
 
     table = read_grid(batches, layout, request, "Row", expects_point=False)
-    notes = list(table.notes)
-    if len(sheets) > 1 and request.reading.sheet is None:
-        notes.insert(0, f"Sheet {sheet.name!r:.60} was read. The sheets are {listed(sheets, 5)}.")
-    reading = replace(table.reading, sheet=sheet.name)
-    return replace(table, reading=reading, notes=notes, sheets=sheets)
+    names = dict(enumerate(distinct_names(layout.names), sheet.start[1]))
+    below = {
+        names[place]: [line for line in lines if line >= layout.first_line]
+        for place, lines in formulas.items()
+        if place in names
+    }
+    return _with_formulas_named(table, below, request)
+
+
+def _with_formulas_named(
+    table: Table, lines: Mapping[str, Sequence[int]], request: ReadRequest
+) -> Table:
+    """`lines` has, by column, the rows whose formulas have no result."""
+    columns, notes = list(table.columns), list(table.notes)
+    for place, column in enumerate(columns):
+        if (found := lines.get(column.name)) and request.wants(column.name):
+            notes.append(
+                f"Column {column.name!r:.60} is missing in {counted(len(found), 'row')}, from row "
+                f"{found[0]} on, because of {CAUSE}"
+            )
+            if column.is_missing.all():
+                columns[place] = replace(column, why_empty=f"It has {CAUSE}")
+    return replace(table, columns=columns, notes=notes)
 
 
 def _load(path: Path, name: str | None) -> tuple[CalamineSheet, list[str]]:
@@ -136,10 +172,10 @@ def _shown(cell: object) -> str:
 
 
 def _exact(cell: object) -> str:
-    """A true number is spelled 1234e-3, to say nothing of the mark in numbers stored as text."""
+    """A true number is spelled 1234e-0003, to say nothing of the mark in numbers stored as text."""
     text = cell if isinstance(cell, str) else _shown(cell)
     if not isinstance(cell, float | timedelta) or "." not in text:
         return text
     digits, _, exponent = text.partition("e")
     whole, _, fraction = digits.partition(".")
-    return f"{int(whole + fraction)}e{int(exponent or 0) - len(fraction)}"
+    return f"{int(whole + fraction)}e{int(exponent or 0) - len(fraction):+05}"

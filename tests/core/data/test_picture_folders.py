@@ -120,7 +120,7 @@ def test_clutter_is_passed_over_and_link_loops_end(folder):
         ("p.png", Image.fromarray(COLOUR).quantize(256), COLOUR),
         ("cmyk.tif", Image.fromarray(COLOUR).convert("CMYK"), COLOUR),
         ("16.png", RAMP.astype(np.uint16) * 257, RAMP),
-        ("dim 16.png", RAMP.astype(np.uint16) * 64, np.rint(RAMP * (64 / 257))),
+        ("12.png", RAMP.astype(np.uint16) * 16, np.rint(RAMP * (16 * 255 / 4095))),
         ("16.pgm", RAMP.astype(np.uint16) * 257, RAMP),
         ("16.tif", (RAMP.astype(np.uint16) * 257).astype(">u2"), RAMP),
         ("32.tif", RAMP.astype(np.int32) * 257, RAMP),
@@ -133,6 +133,56 @@ def test_modes(tmp_path, name, picture, expected):
     (pixels,) = read(save(tmp_path / name, picture, lossless=True)).find("image").values
     assert pixels.dtype == np.uint8
     assert np.array_equal(pixels, np.atleast_3d(expected).transpose(2, 0, 1))
+
+
+@pytest.mark.parametrize(
+    ("suffix", "dtype", "black", "white"),
+    [
+        ("png", np.uint16, 0, 4095),
+        ("png", np.uint16, 0, 65535),
+        ("tif", np.uint16, 30000, 30510),
+        ("tif", np.int32, -1000, 3000),
+        ("tif", np.float32, 0, 255),
+        ("tif", np.float32, 0, 0.01),
+        ("tif", np.float32, 280, 300),
+    ],
+)
+def test_deep_pictures_share_one_scale(tmp_path, suffix, dtype, black, white):
+    shares = np.array([RAMP / 255, RAMP / 255 / 3, RAMP / 255 / 200])
+    for number, share in enumerate(shares):
+        save(tmp_path / f"{number}.{suffix}", (black + share * (white - black)).astype(dtype))
+    (tmp_path / "1 damaged.png").write_bytes(b"\x89PNG")
+    images = read(tmp_path).find("image")
+    np.testing.assert_allclose(images.values[:, 0], 255 * shares, atol=1)
+    alone = read_table(tmp_path / f"1.{suffix}", pixel_scale=images.pixel_range)
+    assert np.array_equal(alone.columns[0].values[0], images.values[1])
+
+
+def test_colour_of_12_bits_keeps_its_shades(tmp_path):
+    def chunk(kind, data):
+        return (
+            struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+        )
+
+    rows = np.rint(COLOUR * (4095 / 255)).astype(">u2")
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", 8, 6, 16, 2, 0, 0, 0))
+    body = chunk(b"IDAT", zlib.compress(b"".join(b"\0" + row.tobytes() for row in rows)))
+    (tmp_path / "1.png").write_bytes(b"\x89PNG\r\n\x1a\n" + header + body + chunk(b"IEND", b""))
+    assert np.array_equal(read(tmp_path).columns[0].values[0], COLOUR.transpose(2, 0, 1))
+
+
+def test_the_usual_scale_of_16_bits_is_their_whole_range(tmp_path):
+    path = save(tmp_path / "1.png", RAMP.astype(np.uint16) * 64)
+    pixels = read_table(path, pixel_scale="usual").columns[0].values
+    assert np.array_equal(pixels[0, 0], np.rint(RAMP * (64 / 257)))
+
+
+def test_pictures_that_a_given_scale_does_not_suit_are_named(tmp_path):
+    for name, white in {"bright": 60000, "dim": 3, "fine": 4000}.items():
+        save(tmp_path / f"{name}.png", (RAMP * (white / 255)).astype(np.uint16))
+    clipped, flat = read_table(tmp_path, pixel_scale=(0, 4095)).notes
+    assert clipped.endswith("4095 as white, which clips 'bright.png'.")
+    assert flat.endswith("one shade in 'dim.png'.")
 
 
 @pytest.mark.parametrize("suffix", ["png", "gif"])

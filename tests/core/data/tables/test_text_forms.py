@@ -317,7 +317,25 @@ def test_what_the_standard_library_writes_reads_back(read, plain, rows, marks, q
     writer.writerows([("x", "y"), *((repr(x).replace(".", marks[1]), y) for x, y in rows)])
     table = read(text.getvalue(), decimal=marks[1])
     assert table.columns[0].values.tolist() == [x for x, _ in rows]
-    assert plain(table)["y"] == [" ".join(y.split()) for _, y in rows]
+    is_text = table.columns[1].kind == "text"  # which stays as typed, where labels are tidied
+    assert plain(table)["y"] == [y.strip() if is_text else " ".join(y.split()) for _, y in rows]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("word", ["€", "°C", "Łódź", "東京", "😀"])
+def test_unicode_is_known_from_one_word(read, plain, encoding, word):
+    table = read(f"a,b\n0.5,k\n0.25,{word}\n1.5,k\n2.5,k\n3,k\n".encode(encoding))
+    assert (plain(table)["b"][1], table.notes) == (word, [])
+
+
+def test_an_assumed_encoding_is_noted_with_a_word_and_the_option(read, plain):
+    contents = "a,city\n1,Kraków\n2,Łódź\n".encode("cp1250")
+    (note,) = read(contents).notes
+    assert all(part in note for part in ("Windows-1252", "'£ódŸ'", "--encoding"))
+    table = read(contents, encoding="cp1250")
+    assert (plain(table)["city"], table.notes) == (["Kraków", "Łódź"], [])
+    with pytest.raises(FileError, match="--encoding"):
+        read("a,city\n1,Źródło\n".encode("cp1250"))
 
 
 @pytest.mark.skipif(not SHARED.exists(), reason="the real tables are absent")

@@ -9,10 +9,11 @@ import openpyxl
 import polars as pl
 import pytest
 
-from gradloom.core.data import read_table
+from gradloom.core.data import prepare, propose, read_table
 from gradloom.core.data.table import AmbiguityError
 from gradloom.core.errors import DataError, FileError, GradloomError
-from gradloom.core.graph.sources import Reading
+from gradloom.core.graph.sources import ColumnUse, FileData, Reading
+from gradloom.core.graph.state import TrainingSettings
 
 HEADER = ["size", "kind", "day"]
 BODY = [
@@ -122,6 +123,32 @@ def test_a_cover_is_passed_over_unless_it_is_chosen(workbook, plain):
         workbook(*sheets, sheet="Sheet 1")
     with pytest.raises(DataError, match="no sheet 'Other'"):
         workbook(*sheets, sheet="Other")
+
+
+def test_labels_and_identifiers_in_a_sheet_stay_as_typed(workbook, plain):
+    cells = [3.1, "3.10", "1E1", "1e-3", 10, *"abcdefgh", 1234567890123456]
+    table = workbook([["n", "code"], *([1, cell] for cell in cells)])
+    assert plain(table)["code"] == [str(cell) for cell in cells]
+
+
+def test_formulas_without_results_are_named(workbook):
+    rows = [[None, n % 7, n % 3, f"=B{n}*2", "=1+1" if n == 5 else n] for n in range(2, 30)]
+    table = workbook([], [[None, "a", "b", "label", "some"], *rows])
+    _, whole, some = table.notes
+    assert "'label' is missing in 28 rows, from row 2 on, because of formulas" in whole
+    assert "'some' is missing in 1 row, from row 5 on" in some
+    with pytest.raises(DataError, match=r"'label' cannot be used\. It has formulas"):
+        prepare(table, FileData(Path("book.xlsx")), TrainingSettings())
+    source = FileData(Path("book.xlsx"), (ColumnUse("b", "target"),))
+    assert "formulas" in propose(table, source).reasons["label"]
+    with pytest.raises(DataError, match="formulas whose results"):
+        workbook([["a", "b"], ["=1+1", "=2+2"]])
+
+
+def test_long_integers_in_parquet_keep_every_digit(parquet, plain):
+    codes = [1234567890123456789 + n for n in range(3)]
+    table = parquet({"id": codes, "mass": [6e23, 7e23, 8e23]})
+    assert plain(table) == {"id": list(map(str, codes)), "mass": [6e23, 7e23, 8e23]}
 
 
 def test_parquet_types(parquet, plain):
