@@ -26,10 +26,13 @@ def data(
 ) -> None:
     """Show how a data file is read."""
     from gradloom.core.data import overview, propose, read_table
+    from gradloom.core.data.options import require_reading_applies, require_shape_applies
 
     with reading_data():
         origin = fetched(path)
+        require_reading_applies(origin, reading)
         table = read_table(origin, reading)
+        require_shape_applies(reading, table)
         seen = overview(table)
     for note in seen.notes:
         warn(note)

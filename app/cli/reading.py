@@ -91,6 +91,7 @@ def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
 def reading_data(advice: str = "Add one of these options") -> Iterator[None]:
     """Shows progress. Data that cannot be used is bad input, not a fault of the graph."""
     from gradloom.core.data import AmbiguityError
+    from gradloom.core.data.options import OptionError
 
     try:
         with progress_view():
@@ -100,6 +101,9 @@ def reading_data(advice: str = "Add one of these options") -> Iterator[None]:
             f"\n  {_flag(doubt.option, value)}: {says}" for says, value in doubt.choices.items()
         ]
         raise UsageError(f"{doubt} {advice}:{''.join(lines)}") from None
+    except OptionError as error:
+        flag = _flag(error.option, error.value).split()[0]
+        raise UsageError(f"{error} Leave out {flag}.") from None
     except DataError as error:
         raise UsageError(str(error)) from None
 
