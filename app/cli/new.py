@@ -45,8 +45,8 @@ def new(
         int, typer.Option(metavar="N", help="Predict each row of a series from the N before it.")
     ] = 0,
     validation: Annotated[
-        float, typer.Option(metavar="SHARE", help="Of the rows, to validate on.")
-    ] = TrainingSettings.validation,
+        float | None, typer.Option(metavar="SHARE", help="Of the rows, to validate on; else 0.2.")
+    ] = None,
     validation_file: Annotated[
         Path | None, typer.Option(metavar="PATH", help="Validate on these rows instead.")
     ] = None,
@@ -63,15 +63,19 @@ def new(
     from gradloom.app.placing.layout import place_missing
     from gradloom.core.data import prepare, propose, read_table, starter_document
     from gradloom.core.data.files import naming
+    from gradloom.core.data.options import require_reading_applies, require_source_applies
     from gradloom.core.formats.document_file import require_savable, save_document
 
     require_other_file(out, data, validation_file, reading.labels)
     require_savable(out)
     roles: dict[Role, list[str] | None] = {"target": target, "feature": feature, "ignore": ignore}
     kinds: dict[str, Kind] = dict.fromkeys(category or (), "category")
+    if both := [name for name in number or () if name in kinds]:
+        raise UsageError(f"{both[0]!r:.80} is given as both --category and --number.")
     kinds |= dict.fromkeys(number or (), "number")
     with reading_data():
-        settings = TrainingSettings(seed=seed, validation=validation)
+        share = TrainingSettings.validation if validation is None else validation
+        settings = TrainingSettings(seed=seed, validation=share)
         source = FileData(
             fetched(data),
             _uses(roles),
@@ -81,7 +85,9 @@ def new(
             Holdout(ordered, test, validation_file and validation_file.absolute()),
             Augmentation(flip, shift),
         )
+        require_reading_applies(source.origin, reading, source.holdout.validation_path)
         table = read_table(source.origin, reading, kinds)
+        require_source_applies(source, table, has_validation_share=validation is not None)
         with naming(source.origin):
             table.require(list(kinds))
             proposal = propose(table, source)

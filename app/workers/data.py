@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gradloom.app.workers.import_choices import ImportChoices
@@ -17,6 +17,7 @@ from gradloom.core.data import (
 )
 from gradloom.core.data.array_files import is_idx
 from gradloom.core.data.downloads import download
+from gradloom.core.data.options import require_reading_applies
 from gradloom.core.data.table import AmbiguityError, Table
 from gradloom.core.errors import GradloomError
 from gradloom.core.formats.spreadsheet import write_csv
@@ -84,6 +85,9 @@ class DataReader:
         version = origin, changed_at, choices.reading, choices.kinds
         if self._held is None or self._held[0] != version:
             self.forget()  # or both tables would be in memory at once
+            # The picture size has no blank to go back to, and shows only where it applies.
+            reading = replace(choices.reading, image_shape=None)
+            require_reading_applies(origin, reading, choices.holdout.validation_path)
             table = read_table(origin, choices.reading, choices.kinds)
             self._held = version, table, overview(table)
         return self._held[1:]

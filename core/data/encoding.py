@@ -2,15 +2,15 @@
 
 import math
 import os
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import numpy as np
 
+from gradloom.core.data.label_matching import match_labels
 from gradloom.core.data.range_fitting import fit_ranges
-from gradloom.core.data.table import TRUTHS, Column, fold, number_label
+from gradloom.core.data.table import Column, number_label
 from gradloom.core.dtypes import Array
 from gradloom.core.errors import DataError
 from gradloom.core.graph.preprocessing import Encoding, Labels, Scaling
@@ -36,6 +36,8 @@ def as_labels(column: Column) -> Column:
         return column
     if column.kind != "number":
         raise DataError(f"Column {column.name!r:.80} holds {column.kind}s, which are no classes.")
+    if (typed := column.as_typed) is not None:
+        return typed
     is_known = np.isfinite(column.values)
     numbers = np.unique(column.values[is_known])
     places = np.where(is_known, np.searchsorted(numbers, column.values), -1).astype(np.int32)
@@ -81,20 +83,13 @@ def _fit(column: Column, rows: Array) -> Encoding:
     means, deviations = (tuple(figures.ravel().tolist()) for figures in (mean, deviation))
     # Later dates are to be expected.
     ranges = () if column.kind == "date" else fit_ranges(column.values, rows)
-    return Scaling(column.name, column.kind, means, deviations, shape, ranges)
+    return Scaling(column.name, column.kind, means, deviations, shape, ranges, column.pixel_range)
 
 
 def label_places(encoding: Labels, column: Column) -> Array:
-    """Each row's place among the encoding's labels, which match whatever their case."""
+    """Each row's place among the encoding's labels, however it spells them."""
     column = as_labels(column)
-    places = {fold(label): place for place, label in enumerate(encoding.labels)}
-    exact = {label: place for place, label in enumerate(encoding.labels)}
-    meanings = Counter(map(_meaning, encoding.labels))
-    alike = {m: n for n, label in enumerate(encoding.labels) if meanings[m := _meaning(label)] == 1}
-    table = [
-        exact.get(label, places.get(fold(label), alike.get(_meaning(label), UNSEEN)))
-        for label in column.labels
-    ]
+    table = [UNSEEN if place is None else place for place in match_labels(encoding.labels, column)]
     if table == list(range(len(table))):
         return column.values
     return np.asarray(np.array([*table, -1], np.int32)[column.values])
@@ -150,14 +145,6 @@ def unit_sizes(encodings: Sequence[Encoding]) -> Array:
         for e in encodings
     ]
     return np.concatenate(sizes).reshape(row_shape(encodings))
-
-
-def _meaning(label: str) -> str:
-    """Spreadsheets drop leading zeros, and programs differ in how they write yes and no."""
-    folded = fold(label)
-    if folded in TRUTHS:
-        return str(TRUTHS[folded])
-    return (folded.lstrip("0") or "0") if folded.isdecimal() else folded
 
 
 def _source(encoding: Encoding, column: Column) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 
 from gradloom.core.data.encoding import as_labels
 from gradloom.core.data.groups import FEWEST_GROUPS, value_groups
-from gradloom.core.data.proposal import is_named_as_identifier
+from gradloom.core.data.identifiers import identifiers_of
 from gradloom.core.data.table import Column, Table, name_key
 from gradloom.core.dtypes import Array
 from gradloom.core.errors import DataError
@@ -41,7 +41,7 @@ def candidate_columns(source: FileData) -> list[str]:
     if holdout.ordered is None:
         names += [name for name, kind in source.kinds.items() if kind == "date"]
     if holdout.group is None:
-        names += filter(is_named_as_identifier, source.named("ignore"))
+        names += identifiers_of(source)
     return names
 
 

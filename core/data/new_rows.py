@@ -9,10 +9,12 @@ import numpy as np
 from gradloom.core.data import series
 from gradloom.core.data.encoding import UNSEEN, as_labels, encode, label_places
 from gradloom.core.data.files import naming, read_table
+from gradloom.core.data.identifiers import identifiers_of
 from gradloom.core.data.matching import BRIGHTEST, by_position, column_orders, matching
+from gradloom.core.data.options import require_reading_applies, require_shape_applies
 from gradloom.core.data.overview import cell_text
-from gradloom.core.data.proposal import is_named_as_identifier
 from gradloom.core.data.range_checks import scaling_warnings
+from gradloom.core.data.request import trained_scale
 from gradloom.core.data.saved_reading import SavedReading, overlaid
 from gradloom.core.data.selection import Selection, select_for
 from gradloom.core.data.summary import input_feeds
@@ -58,6 +60,7 @@ def read_new_rows(
     document: Document, needed: Collection[int], origin: Origin, reading: Reading
 ) -> NewRows:
     """`needed` holds the nodes that the prediction depends on."""
+    require_reading_applies(origin, reading)
     graph, fitted = document.graph, document.preprocessing
     feeds = {n: feed for n, feed in input_feeds(graph).items() if n in needed}
     nodes = [graph.nodes[node_id] for node_id in feeds]
@@ -89,14 +92,13 @@ def _encoded(
     time = [fitted.time] if fitted.window and fitted.time else []
     kinds |= dict.fromkeys(time, "date")
     source = document.data_source
-    ignored = source.named("ignore") if isinstance(source, FileData) else []
-    identifiers = [name for name in ignored if is_named_as_identifier(name)]
+    identifiers = identifiers_of(source)
     for name in identifiers:
         kinds.setdefault(name, "text")
     labels = {name: e.labels for name, e in encodings.items() if isinstance(e, Labels)}
 
     def read(reading: Reading) -> Table:
-        table = read_table(origin, reading, kinds, list(kinds), labels)
+        table = read_table(origin, reading, kinds, list(kinds), labels, trained_scale(fitted))
         if table.reading.header != 0:
             return table
         return by_position(origin, reading, kinds, labels, column_orders(source, fitted)) or table
@@ -108,6 +110,7 @@ def _encoded(
         overlaid(fitted.reading, chosen_reading),
         {e.name: _bounds(e) for e in encodings.values() if isinstance(e, Scaling) and not e.shape},
     ).table(_as_in_training(reading, source, encodings.values()))
+    require_shape_applies(reading, table)
     with naming(origin):
         columns = dict(zip(encodings, matching(table, list(encodings.values())), strict=True))
         order = series.time_order(table.find(time[0]) if time else None, table.rows)
@@ -190,7 +193,7 @@ def _as_they_are(node: NodeRecord, origin: Origin, reading: Reading) -> NewRows:
     shape = node.settings["shape"][1:]
     if len(shape) == 3 and all(isinstance(length, int) for length in shape) and shape[0] in (1, 3):
         reading = replace(reading, image_shape=shape)
-    table = read_table(origin, reading)
+    table = read_table(origin, reading, pixel_scale="usual")
     columns = [column for column in table.columns if column.values.ndim > 1] or [
         column for column in table.columns if column.kind == "number"
     ]

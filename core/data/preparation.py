@@ -13,7 +13,7 @@ from gradloom.core.data.holdouts import propose_holdout
 from gradloom.core.data.partition import Examples
 from gradloom.core.data.proposal import propose
 from gradloom.core.data.saved_reading import reading_to_save
-from gradloom.core.data.table import Column, Table, counted, name_key
+from gradloom.core.data.table import Column, Table, counted, name_key, require_values
 from gradloom.core.data.validation_file import with_validation_file
 from gradloom.core.dtypes import Array
 from gradloom.core.errors import DataError, listed
@@ -84,6 +84,7 @@ def _prepare(
 ) -> Dataset:
     require_memory(_BYTES_A_ROW * table.rows, f"Ordering and splitting {table.rows:,} rows")
     task, window, time = source.task or "regression", source.window, _time_column(source)
+    require_values(table.require(source.named("target") + source.named("feature")))
     targets = _targets(table, source, task)
     features = table.require(source.named("feature")) + (targets if window else [])
     _require_usable(features)

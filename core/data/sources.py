@@ -8,6 +8,7 @@ from gradloom.core.data.files import read_table
 from gradloom.core.data.holdouts import candidate_columns
 from gradloom.core.data.partition import partition_arrays
 from gradloom.core.data.preparation import needed_columns, prepare
+from gradloom.core.data.request import trained_scale
 from gradloom.core.dtypes import FLOATS, dtype_for
 from gradloom.core.errors import DataError
 from gradloom.core.graph.document import Document
@@ -46,7 +47,7 @@ def load_source(
             for name, kind in kinds.items()
             if name in wanted and not (kind == "date" and name in lenient)
         }
-    table = read_table(source.origin, source.reading, kinds, wanted)
+    table = read_table(source.origin, source.reading, kinds, wanted, None, trained_scale(kept))
     return prepare(table, source, settings, kept, history)
 
 

@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from gradloom.core.data.encoding import UNSEEN, as_labels, label_places
+from gradloom.core.data.encoding import as_labels
 from gradloom.core.data.files import naming, read_table
+from gradloom.core.data.label_matching import match_labels
+from gradloom.core.data.request import PixelScale
 from gradloom.core.data.saved_reading import validation_table
-from gradloom.core.data.table import Column, Table
+from gradloom.core.data.table import Column, Table, TypedLabels
 from gradloom.core.errors import DataError
-from gradloom.core.graph.preprocessing import Labels
 from gradloom.core.graph.sources import FileData
 
 
@@ -20,8 +22,9 @@ def with_validation_file(table: Table, names: Sequence[str], path: Path, source:
     own = table.require(names)
     kinds = {column.name: column.kind for column in own}
     labels = {column.name: column.labels for column in own}
+    scale: PixelScale = next((c.pixel_range for c in own if c.pixel_range), "usual")
     other = validation_table(
-        lambda reading: read_table(path, reading, kinds, names, labels),
+        lambda reading: read_table(path, reading, kinds, names, labels, scale),
         replace(table, columns=own),
         source,
     )
@@ -40,13 +43,21 @@ def with_validation_file(table: Table, names: Sequence[str], path: Path, source:
 
 
 def _joined(first: Column, second: Column) -> Column:
-    if first.kind not in ("category", "text"):
-        if first.values.shape[1:] != second.values.shape[1:] or second.labels:
-            raise DataError(f"Column {first.name!r:.80} is not of the same kind in both files.")
-        return replace(first, values=np.concatenate([first.values, second.values]))
+    if first.kind in ("category", "text"):
+        return _joined_labels(first, second)
+    if first.values.shape[1:] != second.values.shape[1:] or second.labels:
+        raise DataError(f"Column {first.name!r:.80} is not of the same kind in both files.")
+    values = np.concatenate([first.values, second.values])
+    typed = TypedLabels(values, cache(lambda: _joined_labels(as_labels(first), second)))
+    return replace(first, values=values, typed=typed if first.kind == "number" else None)
+
+
+def _joined_labels(first: Column, second: Column) -> Column:
+    """In the first's spellings, with the labels that only the second has at the end."""
     second = as_labels(second)
-    known = Labels(first.name, (*first.labels,) or ("",), (0,) * max(len(first.labels), 1))
-    is_new = label_places(known, replace(second, values=np.arange(len(second.labels)))) == UNSEEN
-    labels = (*first.labels, *(x for x, new in zip(second.labels, is_new, strict=True) if new))
-    places = label_places(Labels(first.name, labels, (0,) * len(labels)), second)
-    return Column(first.name, first.kind, np.concatenate([first.values, places]), labels)
+    labels, places = list(first.labels), []
+    for label, place in zip(second.labels, match_labels(first.labels, second), strict=True):
+        places.append(len(labels) if place is None else place)
+        labels += [label] * (place is None)
+    values = np.concatenate([first.values, np.array([*places, -1], np.int32)[second.values]])
+    return Column(first.name, first.kind, values, labels, match_case=first.match_case)

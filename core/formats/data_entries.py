@@ -26,7 +26,7 @@ from gradloom.core.graph.value_ranges import Ranges, ValueRange
 
 _PATHS = {Path | None: str | None}
 
-ColumnEntry: Any = mirror(ColumnUse, {})
+ColumnEntry: Any = mirror(ColumnUse, {}, omit_defaults=True)
 ReadingEntry: Any = mirror(Reading, _PATHS, omit_defaults=True)
 HoldoutEntry: Any = mirror(Holdout, _PATHS, omit_defaults=True)
 AugmentationEntry: Any = mirror(Augmentation, {}, omit_defaults=True)

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 from gradloom.core.errors import DataError
-from gradloom.core.graph.sources import Kind, Reading, Task
+from gradloom.core.graph.sources import Kind, PixelRange, Reading, Task
 from gradloom.core.graph.value_ranges import Ranges
 from gradloom.core.limits import MAX_ELEMENTS, MAX_RANK
 
@@ -22,6 +22,8 @@ class Scaling:
     """Of one row's picture or array."""
     ranges: Ranges = ()
     """Of the training rows, in the column's own units."""
+    pixel_range: PixelRange | None = None
+    """What deep pictures were read with, unless that was the usual range of their format."""
 
     def __post_init__(self) -> None:
         if self.kind == "image" and len(self.shape) != 3:
@@ -31,6 +33,8 @@ class Scaling:
             raise DataError(f"{self.name!r:.80} needs {places} means and as many deviations.")
         if min(self.shape, default=1) < 1 or not all(d > 0 for d in self.deviation):
             raise DataError(f"The lengths and deviations of {self.name!r:.80} must be above 0.")
+        if self.pixel_range and not 0 < self.pixel_range[1] - self.pixel_range[0] < math.inf:
+            raise DataError(f"The pixel range of {self.name!r:.80} must rise from black to white.")
         if len(self.shape) >= MAX_RANK or self.width > MAX_ELEMENTS:
             raise DataError(
                 f"The rows of {self.name!r:.80} are beyond the limit of {MAX_RANK - 1} axes "

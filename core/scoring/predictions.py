@@ -79,7 +79,7 @@ def predict_file(
 def _numbered(fitted: Preprocessing | None) -> dict[str, int | float]:
     try:
         numbers = {label: float(label) for label in (fitted.labels if fitted else ())}
-        is_exact = all(number_label(number) == label for label, number in numbers.items())
+        is_exact = all(label in (number_label(x), str(x)) for label, x in numbers.items())
     except (ValueError, OverflowError):
         return {}
     return {label: int(x) if x % 1 == 0 else x for label, x in numbers.items() if is_exact}

@@ -69,10 +69,11 @@ def fingerprint(document: Document, dataset: Dataset | None, prune: bool) -> dic
     }
 
 
-def _settings(node: NodeEntry) -> dict[str, object]:
-    """An axis that is left to the shapes adds nothing to what they say."""
-    is_implied = node.type == "CrossEntropy" and node.settings["axis"] is None
-    return {k: value for k, value in node.settings.items() if not (is_implied and k == "axis")}
+def _essentials(node: NodeEntry) -> tuple[object, ...]:
+    settings = dict(node.settings)
+    if node.type == "CrossEntropy" and settings["axis"] is None:
+        del settings["axis"]  # left to the shapes, it adds nothing to what they say
+    return node.id, node.name, node.type, settings, node.bypassed is True
 
 
 def _spelled(fitted: Preprocessing | None) -> bytes | None:
