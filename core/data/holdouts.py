@@ -48,10 +48,8 @@ def candidate_columns(source: FileData) -> list[str]:
 def propose_holdout(table: Table, source: FileData) -> FileData:
     """Settles what the source leaves open. Its roles and task must be known."""
     holdout = source.holdout
-    if holdout.group:
-        holdout = replace(holdout, group=_chosen_group(table, source, holdout.group))
     if holdout.ordered is not None and holdout.group is not None:
-        return replace(source, holdout=holdout)
+        return source
     is_given = holdout.validation_path is not None or "validation" in table.parts
     is_open = not source.window and (not is_given or holdout.test > 0)
     columns = [c for name in candidate_columns(source) if is_open and (c := table.find(name))]
@@ -68,7 +66,9 @@ def propose_holdout(table: Table, source: FileData) -> FileData:
     return replace(source, holdout=replace(holdout, ordered=bool(holdout.ordered), group=group))
 
 
-def _chosen_group(table: Table, source: FileData, name: str) -> str:
+def require_usable_group(table: Table, source: FileData) -> None:
+    if not (name := source.holdout.group):
+        return
     (column,) = table.require([name])
     if source.window:
         raise DataError("A series holds out its last rows, so it cannot be split by groups.")
@@ -76,7 +76,6 @@ def _chosen_group(table: Table, source: FileData, name: str) -> str:
         raise DataError(f"Column {column.name!r:.80} cannot group the rows. Choose an identifier.")
     if value_groups(column).max() == 0:
         raise DataError(f"Column {column.name!r:.80} has one value, so no group can be held out.")
-    return column.name
 
 
 def _best_group(columns: list[Column], outcomes: list[Array]) -> tuple[float, str]:

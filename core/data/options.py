@@ -79,8 +79,12 @@ def require_source_applies(source: FileData, table: Table, has_validation_share:
         raise OptionError("validation", "the validation rows are given, so no share is drawn")
     if holdout.test and "test" in table.parts:
         raise OptionError("test", "the data has its own test rows, so no share is drawn")
-    if holdout.ordered and is_validation_given and not (holdout.test or source.window):
-        raise OptionError("ordered", "the validation rows are given, so none are held out")
+    choices = {"ordered": holdout.ordered, "shuffle": holdout.ordered is False}
+    for option in (name for name, is_set in {**choices, "group": holdout.group}.items() if is_set):
+        if source.window and option != "ordered":
+            raise OptionError(option, "a series always holds out its last rows")
+        if is_validation_given and not (holdout.test or source.window):
+            raise OptionError(option, "the validation rows are given, so none are held out")
     if source.task == "reconstruction" and (targets := source.named("target")):
         raise OptionError(
             "target", f"a reconstruction predicts its features, not {listed(targets)}"

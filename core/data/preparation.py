@@ -9,7 +9,7 @@ from gradloom.core.data import series
 from gradloom.core.data.dataset import Dataset, RowNames
 from gradloom.core.data.encoding import UNSEEN, as_labels, encode, fit_encodings, label_places
 from gradloom.core.data.files import naming
-from gradloom.core.data.holdouts import propose_holdout
+from gradloom.core.data.holdouts import propose_holdout, require_usable_group
 from gradloom.core.data.partition import Examples
 from gradloom.core.data.proposal import propose
 from gradloom.core.data.saved_reading import reading_to_save
@@ -38,6 +38,7 @@ def prepare(
     """`kept` is used as it is, if it suits. Else preprocessing is fitted to the training rows."""
     with naming(source.origin):
         source = propose_holdout(table, _completed(table, source))
+        require_usable_group(table, source)
         own = table
         if (path := source.holdout.validation_path) is not None:
             table = with_validation_file(table, needed_columns(source) or [], path, source)

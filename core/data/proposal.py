@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gradloom.core.data.holdouts import propose_holdout
 from gradloom.core.data.identifiers import (
     FEWEST_TELLING_ROWS,
     counts_rows,
@@ -22,6 +23,7 @@ _WHOLE_PERCENT = re.compile(r"[-+]?[0-9]+ ?%")
 _IDENTIFIER = "It looks like an identifier."
 _COUNTS_ROWS = "It counts the rows."
 _SERIAL = "It looks like a serial number."
+_GROUPS = "It groups the rows."
 _MOST_WHOLE_CLASSES = 20
 _MOST_NUMBERED_CLASSES = 1000
 _MOST_ONE_HOT = 200
@@ -45,6 +47,8 @@ def propose(table: Table, source: FileData) -> Proposal:
     unused = [column for column in table.columns if chosen.get(column.name, "ignore") == "ignore"]
     found = {c.name: _reason_to_set_aside(c, source.window > 0) for c in unused}
     reasons = {name: why for name, why in found.items() if why and name not in chosen}
+    if (group := table.find(source.holdout.group or "")) and group in free:
+        reasons[group.name] = _GROUPS
     if "target" not in chosen.values() and source.task != "reconstruction":
         # A running total rises as a serial number does, and an unreadable target is an error.
         candidates = [
@@ -77,9 +81,10 @@ def propose(table: Table, source: FileData) -> Proposal:
         reading=replace(source.reading, image_shape=table.reading.image_shape),
         holdout=replace(source.holdout, ordered=True) if window else source.holdout,
     )
+    proposed = propose_holdout(table, proposed)
     dates = [column.name for column in table.columns if column.kind == "date"]
     if dates and proposed.holdout.ordered:
-        reasons[dates[0]] = "It puts the rows in order."
+        reasons[proposed.holdout.drifts_with or dates[0]] = "It puts the rows in order."
     return Proposal(proposed, {n: why for n, why in reasons.items() if roles[n] == "ignore"})
 
 

@@ -48,13 +48,7 @@ def fingerprint(document: Document, dataset: Dataset | None, prune: bool) -> dic
     start = starting_point(document)
     file = to_file(start, Path())
     levels: list[SetupEntry | SubgraphEntry] = [file, *file.subgraphs]
-    structure = [
-        (
-            [(n.id, n.name, n.type, _settings(n), n.bypassed is True) for n in level.nodes],
-            level.edges,
-        )
-        for level in levels
-    ]
+    structure = [(list(map(_essentials, level.nodes)), level.edges) for level in levels]
     graph = structure, [subgraph.name for subgraph in file.subgraphs], file.values
     data: list[object] = []
     if dataset is not None:
