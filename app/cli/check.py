@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gradloom.app.cli.failures import Status, UsageError
-from gradloom.app.cli.options import AsJson, GraphFile, open_graph
+from gradloom.app.cli.options import AsJson, Force, GraphFile, open_graph
 from gradloom.app.cli.output import finding_text, plain, print_json, results, say
 from gradloom.app.cli.progress import progress_view
 from gradloom.app.cli.reading import dataset_of
 from gradloom.core.analysis import Finding, analyze_document
 from gradloom.core.dtypes import Array
+from gradloom.core.formats.output_file import OutputFile
 from gradloom.core.graph.document import Document
 
 if TYPE_CHECKING:
@@ -36,15 +37,19 @@ def check(
     write_baseline: Annotated[
         Path | None, typer.Option(metavar="F", help="Accept the findings, and list them in F.")
     ] = None,
+    force: Force = False,
 ) -> None:
     """List a graph's problems."""
-    from gradloom.core.formats.baseline import load_baseline, save_baseline
+    from gradloom.core.formats.baseline import baseline_objection, load_baseline, save_baseline
 
     if run and inference:
         raise UsageError("--run trains the graph, so it does not go with --inference.")
     if baseline and write_baseline:
         raise UsageError("Give either --baseline or --write-baseline.")
+    output = None if write_baseline is None else OutputFile(write_baseline, force)
     document = open_graph(file)
+    if output is not None:
+        output.check(baseline_objection)
     accepted = None if baseline is None else load_baseline(baseline)
     dataset = dataset_of(document, is_required=run or write_baseline is not None)
     profiles = {} if dataset is None else dataset.summary.profiles(document.graph)
@@ -58,8 +63,8 @@ def check(
             findings.insert(0, outcome)
         else:
             report = outcome
-    if write_baseline is not None:
-        accepted = save_baseline(findings, write_baseline)
+    if output is not None:
+        accepted = save_baseline(findings, output)
         say(f"Saved '{write_baseline}'.")
     new = [finding for finding in findings if accepted is None or not accepted.covers(finding)]
 

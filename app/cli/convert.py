@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from gradloom.app.cli.failures import UsageError
-from gradloom.app.cli.options import FILE_HELP, AsJson
+from gradloom.app.cli.options import FILE_HELP, AsJson, Force
 from gradloom.app.cli.output import finite, plain, print_json, results, warn
 
 
@@ -22,6 +22,7 @@ def convert(
             help="gradloom, onnx, neuzephyr, pytorch or safetensors. Otherwise by OUT's suffix.",
         ),
     ] = None,
+    force: Force = False,
     as_json: AsJson = False,
 ) -> None:
     """Convert a model to another format."""
@@ -29,10 +30,12 @@ def convert(
     from gradloom.core.exchange.files import (
         FORMATS,
         NATIVE,
+        export_paths,
         format_for_name,
         open_model,
         write_model,
     )
+    from gradloom.core.formats.graph_output import require_apart_from_data
     from gradloom.core.graph.sources import files_of
 
     chosen = format_name or format_for_name(out)
@@ -46,8 +49,11 @@ def convert(
         warn(note)
     document = opened.document
     if chosen == NATIVE:
+        require_apart_from_data(out, files_of(document.data_source))
         place_missing(document)
-    written = write_model(document, out, chosen, [file, *files_of(document.data_source)])
+    inputs: list[str | Path] = [file, *files_of(document.data_source)]
+    approved = list(export_paths(out, chosen)) if force else []
+    written = write_model(document, out, chosen, inputs, approved)
     for note in written.notes:
         warn(note)
     if not as_json:

@@ -13,6 +13,7 @@ from gradloom.app.cli.output import labelled, messages, print_json
 from gradloom.app.system.interrupts import CLOSED_PIPE_STATUS, hold_interrupts, received_signal
 from gradloom.app.wording import OUT_OF_MEMORY
 from gradloom.core.errors import FileError, GradloomError
+from gradloom.core.formats.output_file import OverwriteError
 
 _INTERRUPTED = "Interrupted."
 
@@ -46,6 +47,8 @@ def reporting_failures(command: Callable[..., object]) -> Callable[..., None]:
             raise typer.Exit(CLOSED_PIPE_STATUS) from None
         except KeyboardInterrupt:
             status, message = Status.INTERRUPTED, _INTERRUPTED
+        except OverwriteError as error:
+            status, message = Status.BAD_INPUT, f"{error} Choose another name, or add --force."
         except (FileError, UsageError) as error:
             status, message = Status.BAD_INPUT, str(error)
         except GradloomError as error:

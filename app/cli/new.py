@@ -1,14 +1,16 @@
 """`gradloom new`: writes a graph that is ready to train on a data file."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from gradloom.app.cli.failures import UsageError
-from gradloom.app.cli.options import AsJson, require_other_file
+from gradloom.app.cli.options import AsJson, Force
 from gradloom.app.cli.output import print_json, say, warn
 from gradloom.app.cli.reading import DATA_HELP, fetched, reading_data, with_reading_options
+from gradloom.core.formats.output_file import OutputFile
 from gradloom.core.graph.sources import (
     Augmentation,
     ColumnUse,
@@ -55,6 +57,7 @@ def new(
     flip: Annotated[bool, typer.Option("--flip", help="Mirror pictures at random.")] = False,
     shift: Annotated[int, typer.Option(metavar="N", help="Move pictures by up to N pixels.")] = 0,
     seed: Annotated[int, typer.Option(metavar="N", help="Fixes the weights and the split.")] = 0,
+    force: Force = False,
     as_json: AsJson = False,
     *,
     reading: Reading,
@@ -63,10 +66,11 @@ def new(
     from gradloom.app.placing.layout import place_missing
     from gradloom.core.data import prepare, propose, read_table, starter_document
     from gradloom.core.data.files import naming
-    from gradloom.core.formats.document_file import require_savable, save_document
+    from gradloom.core.formats import graph_output
 
-    require_other_file(out, data, validation_file, reading.labels)
-    require_savable(out)
+    graph_output.require_apart_from_data(out, [data, validation_file, reading.labels])
+    output = OutputFile(out, force)
+    output.check(partial(graph_output.graph_objection, new=graph_output.Weights.UNTRAINED))
     roles: dict[Role, list[str] | None] = {"target": target, "feature": feature, "ignore": ignore}
     kinds: dict[str, Kind] = dict.fromkeys(category or (), "category")
     kinds |= dict.fromkeys(number or (), "number")
@@ -90,7 +94,7 @@ def new(
         summary = prepare(table, proposal.source, settings).summary
     document = starter_document(proposal.source, summary, settings)
     place_missing(document)
-    save_document(document, out)
+    graph_output.write_graph(document, output)
     _report(proposal, summary, is_guess=not target and table.suggested_target is None)
     say(f"Saved '{out}'.")
     if as_json:

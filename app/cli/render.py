@@ -6,13 +6,14 @@ from typing import Annotated
 import typer
 
 from gradloom.app.cli.failures import UsageError
-from gradloom.app.cli.options import GraphFile, open_graph
+from gradloom.app.cli.options import Force, GraphFile, open_graph
 from gradloom.app.cli.output import say
 
 
 def render(
     file: GraphFile,
     out: Annotated[Path, typer.Argument(metavar="OUT", help="The .png or .svg file to write.")],
+    force: Force = False,
 ) -> None:
     """Draw the canvas as a picture. No display is needed."""
     if out.suffix.lower() not in (".png", ".svg"):
@@ -21,5 +22,5 @@ def render(
 
     from gradloom.app.render import render_document
 
-    render_document(document, out)
+    render_document(document, out, force)
     say(f"Wrote '{out}'.")

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gradloom.app.cli.failures import Status, UsageError
-from gradloom.app.cli.options import AsJson, Device, GraphFile, MovedData, open_graph
+from gradloom.app.cli.options import AsJson, Device, Force, GraphFile, MovedData, open_graph
 from gradloom.app.cli.output import say, warn
 from gradloom.app.cli.terminal_sweep import TerminalSweep
-from gradloom.app.cli.training_setup import load_data, move_data, require_safe_out, settings_for
+from gradloom.app.cli.training_setup import load_data, move_data, settings_for
 from gradloom.app.system.interrupts import hold_interrupts
 from gradloom.core.errors import DataError, GradloomError
 from gradloom.core.extras import require_extra
@@ -62,21 +62,23 @@ def sweep(
         Path | None, typer.Option(metavar="FILE", help="Where to save the best trial's document.")
     ] = None,
     data: MovedData = None,
+    force: Force = False,
     as_json: AsJson = False,
 ) -> None:
     """Search for the best settings. Run the same command again to resume."""
-    from gradloom.core.formats.document_file import save_document
+    from gradloom.app.cli.graph_saver import GraphSaver
     from gradloom.core.sweeps.sweep import Sweep
 
     require_extra("optuna", "sweep", "A sweep")
+    saver = None if out is None else GraphSaver(out, file, force)
     document = open_graph(file)
     settings = settings_for(document, seed, epochs=epochs, device=device)
     document.training = replace(settings, device=document.training.device)
     given_names = _mark(document, vary or [])
     if data is not None:
         move_data(document, data)
-    if out is not None:
-        require_safe_out(out, file, document)
+    if saver is not None:
+        saver.check(document, will_train=True)
     dataset = _data_for_trials(document)
     folder = study or _own_study(document, dataset, prune, out)
     try:
@@ -97,16 +99,19 @@ def sweep(
         shown = TerminalSweep(search, document, given_names)
         shown.finish(trials)
         # Saving over FILE halfway would make the same command another sweep.
-        if out is not None and (search.finished or not _is_same(out, file)) and shown.adopt_best():
-            save_document(document, out)
-            say(f"Saved '{out}'.")
+        if saver is not None and (search.finished or not saver.is_source) and shown.adopt_best():
+            saver.save(document)
+            saver.report()
     if study is None and folder is not None and (search.finished or not search.ended):
         shutil.rmtree(folder, ignore_errors=True)
-    shown.print_result(as_json)
+    refusal = None if saver is None else saver.error
+    shown.print_result(as_json, refusal)
     if not search.finished and folder is not None and search.ended:
         say("Run the same command again to resume.")
     if shown.error:
         raise typer.Exit(Status.INTERRUPTED if shown.is_interrupted else Status.FAILED)
+    if refusal:
+        raise typer.Exit(Status.BAD_INPUT)
 
 
 def _mark(document: Document, options: list[str]) -> dict[str, str]:
@@ -157,7 +162,3 @@ def _own_study(
         return None
     command = fingerprint(document, dataset, prune), (out or Path()).absolute()
     return studies / hashlib.sha256(ascii(command).encode()).hexdigest()[:24]
-
-
-def _is_same(out: Path, file: str) -> bool:
-    return out.exists() and Path(file).exists() and out.samefile(file)

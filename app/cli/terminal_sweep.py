@@ -57,11 +57,12 @@ class TerminalSweep:
             restore_run(self._document, best[0])
         return best is not None
 
-    def print_result(self, as_json: bool) -> None:
+    def print_result(self, as_json: bool, refusal: str | None) -> None:
+        """`refusal` says why the best trial is not in --out."""
         best = self._best
         if as_json:
             trials = [self._facts(*ended) for ended in self._trials]
-            error = {"error": self.error} if self.error else {}
+            error = {"error": self.error or refusal} if self.error or refusal else {}
             print_json({"trials": trials, "best": best and self._facts(*best), **error})
         elif best is not None:
             states = Counter(trial.state for _, trial in self._trials)

@@ -5,12 +5,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gradloom.app.cli.failures import UsageError
-from gradloom.app.cli.options import require_other_file
 from gradloom.app.cli.output import say, warn
 from gradloom.app.cli.reading import reading_data
 from gradloom.core.errors import GradloomError
 from gradloom.core.graph.document import Document
-from gradloom.core.graph.sources import FileData, files_of
+from gradloom.core.graph.sources import FileData
 from gradloom.core.graph.state import TrainingSettings
 
 if TYPE_CHECKING:
@@ -45,14 +44,3 @@ def load_data(document: Document) -> "Dataset | None":
     for note in dataset.notes:
         warn(note)
     return dataset
-
-
-def require_safe_out(out: Path, file: str, document: Document) -> None:
-    """It may replace FILE only if that is a Gradloom file too."""
-    from gradloom.core.exchange.files import NATIVE, detect_format
-    from gradloom.core.formats.document_file import require_savable
-
-    require_other_file(out, *files_of(document.data_source))
-    if detect_format(Path(file)) != NATIVE:
-        require_other_file(out, file)
-    require_savable(out)

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QFrame, QHBoxLayout
 
 from gradloom.app.dialogs.exchange_report import ExchangeReport
 from gradloom.app.dialogs.file_choosers import ask_where_to_save
-from gradloom.app.dialogs.questions import ask_to_replace_weights
+from gradloom.app.dialogs.questions import ask_to_replace
 from gradloom.app.requests import Request
 from gradloom.app.storage.writing import revision_of
 from gradloom.app.widgets.activity import Activity
@@ -18,7 +18,9 @@ from gradloom.app.widgets.basics import named
 from gradloom.app.workers.client import Reply, Worker
 from gradloom.app.workers.exchanger import Exchanger
 from gradloom.app.workers.serve import Failure
-from gradloom.core.exchange.files import FORMATS, Opened, Written
+from gradloom.core.errors import FileError
+from gradloom.core.exchange.files import FORMATS, Opened, Written, export_paths, objection
+from gradloom.core.formats.output_file import OutputFile, OverwriteError, is_same_file
 from gradloom.core.graph.sources import files_of
 
 if TYPE_CHECKING:
@@ -89,30 +91,45 @@ class Exchanging:
         if suggested == window.files.original:
             suggested = suggested.with_name(f"{stem}-exported.{chosen.suffix}")
 
-        def write(path: Path) -> None:
-            window.training.fetch_weights(partial(self._write, path, format_name))
-
         def confirm(path: Path) -> None:
-            weights = path.with_suffix(".safetensors")  # which the file dialog did not ask about
-            if format_name == "pytorch" and weights.exists() and not path.exists():
-                ask_to_replace_weights(window, weights.name, partial(write, path))
-            else:
-                write(path)
+            window.training.fetch_weights(partial(self._confirm, path, format_name))
 
         name_filter = f"{chosen.title} (*{suggested.suffix});;All files (*)"
         title = f"Export as {chosen.title}"
         ask_where_to_save(window, suggested, name_filter, chosen.suffix, confirm, title)
 
-    def _write(self, path: Path, format_name: str) -> None:
-        workspace = self._window.workspace
+    def _confirm(self, path: Path, format_name: str) -> None:
+        """The file dialog has asked about `path`, but not about the files that go with it."""
+        workspace, formats = self._window.workspace, export_paths(path, format_name)
         sources = workspace.path, self._window.files.original
-        spared = [*filter(None, sources), *files_of(workspace.document.data_source)]
+        for source in (*filter(None, sources), *files_of(workspace.document.data_source)):
+            if any(is_same_file(target, source) for target in formats):
+                workspace.notify("error", f"That would overwrite '{source}'. Choose another name.")
+                return
+        objects = partial(objection, document=workspace.document, formats=formats, contents={})
+        doubtful = []
+        for target in formats:
+            try:
+                OutputFile(target, force=target == path).check(objects)
+            except OverwriteError:
+                doubtful.append(target)
+            except FileError as error:
+                workspace.notify("error", str(error))
+                return
+        write = partial(self._write, path, format_name, [path, *doubtful])
+        if doubtful:
+            ask_to_replace(self._window, [target.name for target in doubtful], write)
+        else:
+            write()
+
+    def _write(self, path: Path, format_name: str, approved: list[Path]) -> None:
+        workspace = self._window.workspace
 
         def report(written: Written) -> None:
             self._tell("Export", written.summary, written.notes)
 
         job = self._exporting
-        reply = job.worker.call(Exchanger.write, workspace.document, path, format_name, spared)
+        reply = job.worker.call(Exchanger.write, workspace.document, path, format_name, approved)
         job.follow(f"Exporting {path.name}…", reply, report)
 
     def _open(self, path: Path) -> None:

@@ -23,9 +23,10 @@ from gradloom.app.storage.writing import (
 from gradloom.app.training.controller import TrainingController
 from gradloom.app.workspace import Workspace
 from gradloom.core.errors import GradloomError
-from gradloom.core.exchange.files import NATIVE, detect_format, is_same_file, open_model
+from gradloom.core.exchange.files import NATIVE, detect_format, open_model
 from gradloom.core.formats.disk import Stamp, remove_leftovers, stamp_of
 from gradloom.core.formats.examples import EXAMPLE_PREFIX
+from gradloom.core.formats.output_file import is_same_file
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.sources import FileData
 

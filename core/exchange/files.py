@@ -1,17 +1,21 @@
 """Opens a model by its content, whatever its name, and writes one in any format."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from gradloom.core.errors import FileError
+from gradloom.core.exchange import provenance
 from gradloom.core.exchange.neuzephyr.parsing import is_neuzephyr
 from gradloom.core.exchange.outcomes import Exported
 from gradloom.core.formats import disk
 from gradloom.core.formats.document_file import decode_document, encode_document
 from gradloom.core.formats.examples import EXAMPLE_PREFIX, open_document
+from gradloom.core.formats.graph_output import Weights, graph_objection, most_weights, weights_of
+from gradloom.core.formats.output_file import OutputFile
 from gradloom.core.graph.document import Document
 
 NATIVE = "gradloom"
@@ -64,8 +68,7 @@ def detect_format(path: Path) -> str | None:
     """None for a file that holds no model, or cannot be read."""
     with suppress(OSError, ValueError):
         if path.is_file():
-            with path.open("rb") as stream:
-                return _detect(stream.read(_START_BYTES), path)
+            return _detect(_start(path), path)
     return None
 
 
@@ -92,35 +95,93 @@ def open_model(spec: disk.FilePath) -> Opened:
         return Opened(imported.document, found, imported.notes)
 
 
+def export_paths(path: Path, format_name: str) -> dict[Path, str]:
+    """The files that writing to `path` makes, each with its format. The main one is first."""
+    if format_name != "pytorch":
+        return {path: format_name}
+    name = path.name if path.name.lower().endswith(".py") else f"{path.name}.py"
+    return {path.parent / name: "pytorch", path.parent / f"{name[:-3]}.safetensors": "safetensors"}
+
+
 def write_model(
-    document: Document, path: Path, format_name: str, spared: Iterable[str | Path] = ()
+    document: Document,
+    path: Path,
+    format_name: str,
+    inputs: Iterable[str | Path] = (),
+    approved: Collection[Path] = (),
 ) -> Written:
-    """Each file is replaced whole, and none unless all can be. The `spared` never are."""
-    spared = list(spared)
+    """Each file is replaced whole, and none unless all can be.
+
+    One that is `approved` is replaced whatever it holds. Any other is refused if it is among the
+    `inputs`, or if work would be lost.
+    """
+    inputs = list(inputs)
     with disk.naming("write", path) as file:
-        _require_replaceable(file, spared)
+        disk.require_writable(file)
+    formats = export_paths(path, format_name)
+    outputs = [OutputFile(target, target in approved) for target in formats]
+    for output in outputs:
+        output.check(partial(_other_kind, format_name=formats[output.path]), inputs)
+    with disk.naming("write", path):
         exported = _export(document, format_name, path.name, file.parent)
-        paths = [path.with_name(name) for name in exported.files]
-        targets = [written.resolve() for written in paths]
-        for target in targets:
-            _require_replaceable(target, spared)
-        # The main file comes last, so that it never refers to a companion that is not there.
-        for target, data in reversed(list(zip(targets, exported.files.values(), strict=True))):
-            disk.replace_file(target, data)
-    return Written(paths, exported.notes, exported.difference)
+    contents = dict(zip(formats, exported.files.values(), strict=True))
+    for output in outputs:
+        output.check(partial(objection, document=document, formats=formats, contents=contents))
+    is_trained = weights_of(document) > Weights.UNTRAINED
+    # The main file comes last, so that it never refers to a companion that is not there.
+    for output in reversed(outputs):
+        output.write(provenance.marked(contents[output.path], formats[output.path], is_trained))
+    return Written(list(formats), exported.notes, exported.difference)
 
 
-def is_same_file(path: Path, other: str | Path) -> bool:
-    with suppress(OSError, ValueError):
-        return path.samefile(other)
-    return False
+def objection(
+    path: Path, document: Document, formats: Mapping[Path, str], contents: Mapping[Path, bytes]
+) -> str | None:
+    """Why one of an export's files should not be replaced. `contents` are the new, if known."""
+    format_name, main, new = formats[path], next(iter(formats)), contents.get(path)
+    if format_name == NATIVE:
+        return graph_objection(path, most_weights(document))
+    if reason := _other_kind(path, format_name):
+        return reason
+    if format_name == "pytorch":
+        script = provenance.script_text(path)
+        is_own = script == new or provenance.is_sealed(script)
+        return None if is_own else "It is a script that Gradloom did not write, or was edited."
+    is_trained = weights_of(document) > Weights.UNTRAINED
+    if path != main and not _are_weights_of(main, path, contents.get(main)):
+        reason = f"The weights of '{main.name}' go there, and it holds others."
+    elif not is_trained and not provenance.is_marked_untrained(path, format_name):
+        reason = "It may hold trained weights, and this model is untrained."
+    if reason and new is not None:
+        is_same = path.read_bytes() in (new, provenance.marked(new, format_name, is_trained))
+        return None if is_same else reason
+    return reason
 
 
-def _require_replaceable(target: Path, spared: Iterable[str | Path]) -> None:
-    disk.require_writable(target)
-    for other in spared:
-        if is_same_file(target, other):
-            raise FileError(f"That would overwrite '{other}'. Choose another name.")
+def _other_kind(path: Path, format_name: str) -> str | None:
+    if format_name == NATIVE:
+        return graph_objection(path, Weights.TRAINED)
+    if format_name == "safetensors":
+        is_same = provenance.safetensors_metadata(path) is not None
+    else:  # without a name to go by; a script is told by its contents, once they are known
+        is_same = format_name == "pytorch" or _detect(_start(path), Path()) == format_name
+    return None if is_same else f"It is not in the {FORMATS[format_name].title} format."
+
+
+def _are_weights_of(script: Path, weights: Path, new_script: bytes | None) -> bool:
+    """Whether both were exported together."""
+    if not script.is_file():
+        return False
+    text = provenance.script_text(script)
+    if provenance.is_sealed(text):
+        return provenance.has_marked_weights(weights)
+    # An export without marks, which is known only if its script would be written the same now.
+    return text == new_script and provenance.safetensors_metadata(weights) == {"format": "pt"}
+
+
+def _start(path: Path) -> bytes:
+    with path.open("rb") as stream:
+        return stream.read(_START_BYTES)
 
 
 def _detect(start: bytes, path: Path) -> str | None:

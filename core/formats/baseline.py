@@ -1,6 +1,7 @@
 """A baseline file lists the findings that a project accepts, so that only new ones fail a check."""
 
 import json
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -9,10 +10,12 @@ import msgspec
 
 from gradloom.core.analysis.findings import SEVERITIES, Finding, Severity
 from gradloom.core.errors import FileError
-from gradloom.core.formats.disk import read_file, replace_file
+from gradloom.core.formats.disk import read_file
+from gradloom.core.formats.output_file import OutputFile, start_of
 
 FORMAT = "gradloom-baseline"
 VERSION = 1
+_MOST_BYTES = 1 << 24
 
 
 class Accepted(msgspec.Struct, frozen=True, order=True):
@@ -47,7 +50,7 @@ def load_baseline(path: Path) -> Baseline:
     raise FileError(f"Cannot read the baseline '{path}'. {cause} --write-baseline makes one.")
 
 
-def save_baseline(findings: Iterable[Finding], path: Path) -> Baseline:
+def save_baseline(findings: Iterable[Finding], output: OutputFile) -> Baseline:
     """Sorted, and one finding a line, so that a change makes a small diff."""
     entries = sorted({Accepted(f.code, tuple(f.nodes), f.severity) for f in findings})
     lines = [json.dumps(msgspec.to_builtins(entry), ensure_ascii=False) for entry in entries]
@@ -55,21 +58,15 @@ def save_baseline(findings: Iterable[Finding], path: Path) -> Baseline:
     text = (
         f'{{\n  "format": "{FORMAT}",\n  "version": {VERSION},\n  "findings": [{listed}\n  ]\n}}\n'
     )
-    try:
-        # A slip on the command line must not replace the graph itself.
-        if path.is_file() and (old := read_file(path)).strip() and not _is_baseline(old):
-            raise FileError("It holds something other than a baseline.")
-        replace_file(path.resolve(), text.encode())
-    except OSError as error:
-        raise FileError(f"Cannot write the baseline '{path}'. {error.strerror}.") from None
-    except FileError as error:
-        raise FileError(f"Cannot write the baseline '{path}'. {error}") from None
+    output.check(baseline_objection)
+    output.write(text.encode())
     return Baseline(entries)
 
 
-def _is_baseline(data: bytes) -> bool:
-    """Even a damaged one, such as one with the marks of a merge conflict."""
-    return f'"{FORMAT}"' in data.decode(json.detect_encoding(data), "ignore")
+def baseline_objection(path: Path) -> str | None:
+    """A baseline may be replaced even if it is damaged, as by the marks of a merge conflict."""
+    is_baseline = re.search(rf'"format"\s*:\s*"{FORMAT}"', start_of(path, _MOST_BYTES))
+    return None if is_baseline else "It holds something other than a baseline."
 
 
 def _parse(data: bytes) -> Baseline:

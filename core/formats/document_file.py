@@ -24,12 +24,6 @@ def save_document(document: Document, path: FilePath) -> None:
         disk.replace_file(file, encode_document(document, file.parent))
 
 
-def require_savable(path: FilePath) -> None:
-    """Fail now, rather than after long work, if a document could not be saved there."""
-    with disk.naming("save", path) as file:
-        disk.require_writable(file)
-
-
 @collection_paused()
 def decode_document(data: bytes, folder: Path = Path()) -> Document:
     """`folder` is where the file lies; the data source's path is relative to it."""

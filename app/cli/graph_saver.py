@@ -1,0 +1,78 @@
+"""Saves what `train` and `sweep` have learned to --out, or beside it if that must stay."""
+
+import itertools
+import os
+from functools import partial
+from pathlib import Path
+
+from gradloom.app.cli.output import labelled, messages, say
+from gradloom.core.formats.graph_output import (
+    Weights,
+    graph_objection,
+    most_weights,
+    require_apart_from_data,
+    write_graph,
+)
+from gradloom.core.formats.output_file import OutputFile, OverwriteError, is_same_file
+from gradloom.core.graph.document import Document
+from gradloom.core.graph.sources import files_of
+
+
+class GraphSaver:
+    """The --out of a long run. Make it before `source` is read."""
+
+    def __init__(self, out: Path, source: str, force: bool) -> None:
+        self._file = OutputFile(out, force)
+        self.is_source = is_same_file(out, source)
+        self._refusal: OverwriteError | None = None
+
+    def check(self, document: Document, will_train: bool) -> None:
+        """Refuse now what would be refused at the end."""
+        require_apart_from_data(self._file.path, files_of(document.data_source))
+        weights = Weights.TRAINED if will_train else most_weights(document)
+        self._file.check(partial(graph_objection, new=weights))
+
+    def save(self, document: Document, has_failed: bool = False) -> None:
+        """What is left of a run that `has_failed` replaces no other model's weights."""
+        weights = most_weights(document)
+
+        def objection(path: Path) -> str | None:
+            if self.is_source:  # the document carries on from it
+                return None
+            if has_failed and graph_objection(path, Weights.UNTRAINED):
+                return "It holds another model's weights, and this run failed."
+            return graph_objection(path, weights)
+
+        try:
+            self._file.check(objection)
+            write_graph(document, self._file)
+        except OverwriteError as refusal:
+            self._refusal = refusal
+            self._file = OutputFile(_free_name(self._file.path))
+            write_graph(document, self._file)
+
+    @property
+    def path(self) -> Path:
+        return self._file.path
+
+    @property
+    def has_saved(self) -> bool:
+        return self._file.is_written
+
+    @property
+    def error(self) -> str | None:
+        """Why the result is not in --out, and where it is."""
+        if self._refusal is None:
+            return None
+        return f"{self._refusal} The result is in '{self._file.path}' instead."
+
+    def report(self) -> None:
+        if self.error:
+            messages.print(labelled("error", self.error))
+        elif self.has_saved:
+            say(f"Saved '{self._file.path}'.")
+
+
+def _free_name(path: Path) -> Path:
+    names = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
+    return next(name for name in names if not os.path.lexists(name))

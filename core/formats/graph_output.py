@@ -1,0 +1,79 @@
+"""What may be replaced by a graph file: another graph file, unless its weights would be lost."""
+
+import json
+import re
+from collections.abc import Iterable
+from enum import IntEnum
+from pathlib import Path
+
+from gradloom.core.errors import FileError
+from gradloom.core.formats import disk
+from gradloom.core.formats.document_file import encode_document, load_document
+from gradloom.core.formats.output_file import OutputFile, is_same_file, start_of
+from gradloom.core.graph.document import Document
+
+_HEADING = re.compile(r'\s*\{\s*"format"\s*:\s*"gradloom"')
+
+
+class Weights(IntEnum):
+    """The weights that a document holds, in the order of the work that went into them."""
+
+    UNTRAINED = 0
+    GIVEN = 1
+    """Imported, or set by hand."""
+    TRAINED = 2
+
+
+def weights_of(document: Document) -> Weights:
+    """Of the document itself, whatever its runs hold."""
+    if document.progress.step:
+        return Weights.TRAINED
+    graph = document.graph
+    stored = filter(document.knows, document.values)
+    is_given = any("trainable" in graph.node(key.node_id).settings for key in stored)
+    return Weights.GIVEN if is_given else Weights.UNTRAINED
+
+
+def most_weights(document: Document) -> Weights:
+    """Of the document or any of its runs."""
+    return max(map(weights_of, (document, *(run.setup for run in document.runs.values()))))
+
+
+def graph_objection(path: Path, new: Weights) -> str | None:
+    """Why the file should not give way to a graph with these weights."""
+    if not _is_graph_file(path):
+        return "It is not a Gradloom graph file."
+    if new is Weights.TRAINED:
+        return None
+    try:
+        old = most_weights(load_document(path))
+    except FileError:
+        return "It is a graph file that cannot be opened, and may hold trained weights."
+    if old <= new:
+        return None
+    held = "trained weights" if old is Weights.TRAINED else "weights that were imported or set"
+    return f"It holds {held}, which the new graph lacks."
+
+
+def require_apart_from_data(path: Path, data: Iterable[str | Path | None]) -> None:
+    """Nothing overrules this, since the saved graph would name itself as its data."""
+    if any(is_same_file(path, other) for other in filter(None, data)):
+        raise FileError(f"That would overwrite '{path}', the graph's data. Choose another name.")
+
+
+def write_graph(document: Document, output: OutputFile) -> None:
+    with disk.naming("save", output.path) as file:
+        data = encode_document(document, file.parent)
+    output.write(data)
+
+
+def _is_graph_file(path: Path) -> bool:
+    start = start_of(path)
+    if _HEADING.match(start):
+        return True
+    try:  # a JSON tool may have sorted its keys
+        return start.lstrip().startswith("{") and (
+            json.loads(path.read_bytes()).get("format") == "gradloom"
+        )
+    except (ValueError, RecursionError):
+        return False
