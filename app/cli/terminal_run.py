@@ -1,6 +1,7 @@
 """Drives a trainer in the terminal, and says how it ended."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,7 @@ from gradloom.app.system.interrupts import interruptible
 from gradloom.core.analysis import Finding
 from gradloom.core.errors import GradloomError
 from gradloom.core.graph.document import Document
+from gradloom.core.graph.state import Learned
 from gradloom.core.training.reports import EpochReport
 
 if TYPE_CHECKING:
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
     from gradloom.core.graph.runs import Outcome
     from gradloom.core.training.recording import Recording
     from gradloom.core.training.trainer import Trainer
+
+CHECKPOINT_SECONDS = 60.0
 
 
 @dataclass
@@ -29,17 +33,20 @@ class TerminalRun:
     last_epoch: EpochReport | None = None
     interrupted: bool = False
     failure: GradloomError | None = None
+    has_diverged: bool = False
+    """Whether it has gone back to its last good weights, however it ended."""
     halt: Finding | None = None
     """Where a step's NaN or infinity began."""
     announced: set[tuple[str, ...]] = field(default_factory=set)
     baseline: dict[str, float] = field(default_factory=dict)
     test: dict[str, float] = field(default_factory=dict)
 
-    def finish(self, view: ProgressView) -> None:
+    def finish(self, view: ProgressView, checkpoint: Callable[[], object]) -> None:
         from gradloom.core.training.rewind import NonFiniteError
 
         trainer, start = self.trainer, self.trainer.progress
         total = (trainer.final_epoch - start.epoch) * trainer.steps_per_epoch
+        due = time.monotonic() + CHECKPOINT_SECONDS
         try:
             while not trainer.finished:
                 with interruptible():
@@ -51,6 +58,9 @@ class TerminalRun:
                 text = f"Epoch {snapshot.progress.epoch}/{trainer.final_epoch}{scores}"
                 view.show("train", text, snapshot.progress.step - start.step, total)
                 self._announce(snapshot.findings)
+                if time.monotonic() >= due and not trainer.finished:
+                    checkpoint()
+                    due = time.monotonic() + CHECKPOINT_SECONDS
         except KeyboardInterrupt:
             self.interrupted = True
         except NonFiniteError as error:
@@ -59,6 +69,14 @@ class TerminalRun:
             self.failure = error
         self._announce(trainer.findings)
         self.steps = trainer.progress.step - start.step
+
+    def learned(self) -> Learned:
+        """The weights that the run ends with."""
+        trainer = self.trainer
+        learned = trainer.learned()
+        is_set_back = not trainer.finished and learned.progress != trainer.progress
+        self.has_diverged = trainer.has_diverged or is_set_back
+        return learned
 
     def compare(self, document: Document, dataset: "Dataset") -> None:
         """A graph whose output is no answer to the target has neither figure."""
@@ -84,11 +102,16 @@ class TerminalRun:
 
     @property
     def outcome(self) -> "Outcome":
-        if self.halt or self.failure:
+        if self.halt or self.failure or self.has_diverged:
             return "halted"
         if self._stopped_early:
             return "stopped early"
         return "finished" if self.trainer.finished else "unfinished"
+
+    @property
+    def divergence(self) -> Finding | None:
+        """Why the run has ended with its last good weights."""
+        return self.halt or (self.trainer.findings[0] if self.trainer.has_diverged else None)
 
     def _announce(self, findings: Sequence[Finding]) -> None:
         """Each once, although its figures move as the run goes on."""
@@ -109,7 +132,7 @@ class TerminalRun:
             "stopped_early": self._stopped_early,
             "kept_epoch": None if kept is None else kept.epoch,
             "findings": [finding.to_dict() for finding in self.trainer.findings],
-            **({} if self.halt is None else {"error": self.halt.message}),
+            **({} if self.divergence is None else {"error": self.divergence.message}),
         }
 
     def summary(self) -> str:
@@ -122,6 +145,8 @@ class TerminalRun:
         trained = f"Trained {self.steps:,} steps on {self.trainer.device}"
         if self.halt is not None:
             return f"{trained}, and halted with the last good weights."
+        if self.has_diverged:
+            return f"{trained}, diverged, and went back to the last good weights."
         kept, last = self._kept_epoch, self.last_epoch
         if kept is None or last is None or kept.epoch == last.epoch:
             return f"{trained}{self._scores(last)}."
@@ -137,6 +162,8 @@ class TerminalRun:
     @property
     def _kept_epoch(self) -> EpochReport | None:
         """Only a run that finishes goes back to its best weights."""
+        if self.has_diverged:
+            return None
         best = self.trainer.best_epoch if self.trainer.finished else None
         return best or self.last_epoch
 

@@ -1,20 +1,24 @@
 """`gradloom train`: trains a document in the terminal."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from gradloom.app.cli.failures import Status
-from gradloom.app.cli.options import AsJson, Device, GraphFile, MovedData, open_graph
-from gradloom.app.cli.output import finding_text, messages, print_json, results, say
+from gradloom.app.cli.options import AsJson, Device, Force, GraphFile, MovedData, open_graph
+from gradloom.app.cli.output import finding_text, messages, print_json, results, say, warn
 from gradloom.app.cli.progress import progress_view
 from gradloom.app.cli.terminal_run import TerminalRun
-from gradloom.app.cli.training_setup import load_data, move_data, require_safe_out, settings_for
+from gradloom.app.cli.training_setup import load_data, move_data, settings_for
 from gradloom.app.system.interrupts import hold_interrupts
 from gradloom.core.analysis import Profile, analyze_document
-from gradloom.core.errors import GraphError
+from gradloom.core.errors import FileError, GraphError
 from gradloom.core.graph.document import Document
+from gradloom.core.graph.state import Learned
+
+if TYPE_CHECKING:
+    from gradloom.app.cli.graph_saver import GraphSaver
 
 
 def train(
@@ -31,17 +35,19 @@ def train(
         Path | None, typer.Option(metavar="FILE", help="Where to save the trained document.")
     ] = None,
     data: MovedData = None,
+    force: Force = False,
     as_json: AsJson = False,
 ) -> None:
     """Train a graph on its data. Options default to the file's settings."""
-    from gradloom.core.formats.document_file import save_document
+    from gradloom.app.cli.graph_saver import GraphSaver
 
+    saver = None if out is None else GraphSaver(out, file, force)
     document = open_graph(file)
     settings = settings_for(document, seed, epochs=epochs, device=device)
     if data is not None:
         move_data(document, data)
-    if out is not None:
-        require_safe_out(out, file, document)
+    if saver is not None:
+        saver.check(document, will_train=settings.epochs > 0)
     dataset = load_data(document)
     _require_no_errors(document, dataset.summary.profiles(document.graph) if dataset else {})
     with progress_view() as view:
@@ -52,27 +58,53 @@ def train(
         run = TerminalRun(trainer, Recording(document, settings, trainer.metric))
         hold_interrupts()
         try:
-            run.finish(view)
+            run.finish(view, lambda: _checkpoint(document, run, saver))
         finally:  # also when the terminal or the pipe has gone
-            document.adopt(trainer.learned())
-            if out is not None:
+            _adopt(document, run.learned())
+            if saver is not None:
                 run.recording.keep(document, run.outcome)
-                save_document(document, out)
+                saver.save(document, has_failed=run.outcome == "halted")
         if dataset is not None and trainer.finished and run.steps:
             run.compare(document, dataset)
-    if out is not None:
-        say(f"Saved '{out}'.")
+    if saver is not None:
+        saver.report()
     if run.failure is not None:
         raise run.failure
+    refusal = None if saver is None else saver.error
     if as_json:
-        print_json(run.to_dict())
+        print_json(({"error": refusal} if refusal else {}) | run.to_dict())
     else:
         results.print(run.summary(), markup=False, highlight=False)
-    if run.halt is not None:
+    if run.divergence is not None:
         raise typer.Exit(Status.FAILED)
     if run.interrupted:
         say("Interrupted." if out else "Interrupted. Use --out to keep what is learned.")
         raise typer.Exit(Status.INTERRUPTED)
+    if refusal:
+        raise typer.Exit(Status.BAD_INPUT)
+
+
+def _adopt(document: Document, learned: Learned) -> None:
+    """A run that has gained nothing leaves the weights as they are, and so an untrained graph."""
+    if learned.progress.step and learned.progress != document.progress:
+        document.adopt(learned)
+
+
+def _checkpoint(document: Document, run: TerminalRun, saver: "GraphSaver | None") -> None:
+    """Save the run so far. It goes on, whether or not that works."""
+    if saver is None:
+        return
+    copy, path = document.copy(), saver.path
+    _adopt(copy, run.trainer.learned(is_checkpoint=True))
+    if copy.progress == document.progress and not saver.has_saved:
+        return
+    run.recording.keep(copy, "unfinished")
+    try:
+        saver.save(copy, has_failed=any(f.code == "diverged" for f in run.trainer.findings))
+    except FileError as error:
+        warn(f"No checkpoint was saved. {error}")
+    if saver.path != path:
+        warn(str(saver.error))
 
 
 def _require_no_errors(document: Document, profiles: dict[int, Profile]) -> None:

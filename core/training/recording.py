@@ -9,7 +9,7 @@ from gradloom.core.graph.curves import BY_EPOCH, Curves, Series
 from gradloom.core.graph.differences import differences
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.runs import Figures, Outcome, Run
-from gradloom.core.graph.state import TrainingSettings
+from gradloom.core.graph.state import Progress, TrainingSettings
 from gradloom.core.training.reports import Snapshot
 
 _MOST_NAMED_CHANGES = 3
@@ -30,7 +30,7 @@ class Recording:
         self.run_id: int | None = None
         """Known once it has been kept."""
         self._first_step = max(self.curves.step, document.progress.step)
-        self._trainer_step = 0
+        self._trainer_progress = Progress()
         earlier = (
             run for run in reversed(document.runs.by_age()) if run.curves.is_like(self.curves)
         )
@@ -53,7 +53,7 @@ class Recording:
 
     def add(self, snapshot: Snapshot, layers: Layers | None = None) -> None:
         self.curves = _extended(self.curves, snapshot, layers or {}, self.metric)
-        self._trainer_step = snapshot.progress.step
+        self._trainer_progress = snapshot.progress
 
     def keep(self, document: Document, outcome: Outcome, trained: Document | None = None) -> None:
         """Store the run so far, once the document has adopted what was learned.
@@ -63,8 +63,10 @@ class Recording:
         if self.curves is document.curves and self.run_id is None:
             return  # not one step was made
         setup = (trained or document).without_history()
-        # With patience, the weights are those of an earlier step.
-        step = self.curves.step - max(0, self._trainer_step - setup.progress.step)
+        # With patience, or after diverging, the weights are those of an earlier step.
+        reached, kept = self._trainer_progress, setup.progress
+        kept_step = kept.step if kept.optimizer == reached.optimizer else 0
+        step = self.curves.step - max(0, reached.step - kept_step)
         document.curves = self.curves
         self._store(document, setup, outcome, step)
 
@@ -93,7 +95,8 @@ class Recording:
                 run,
                 setup=setup,
                 curves=self.curves.compact(),
-                figures=_figures(self.curves, step),
+                # A run that fell back on its start has earned none.
+                figures=_figures(self.curves, step) if step > self._first_step else Figures(),
                 outcome=outcome,
                 is_edited=run.is_edited or bool(differences(run.setup, setup)),
             )

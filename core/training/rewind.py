@@ -88,9 +88,7 @@ class Replay:
                 "Lower the learning rate."
             )
         where = "" if rows is None else f", on {_listed_rows(rows)}"
-        message = (
-            f"Training stopped at step {step}{where}. {cause} The last finite weights are kept."
-        )
+        message = f"Training stopped at step {step}{where}. {cause} The last good weights are kept."
         impact: Impact = "training-loss-nan" if losses else "gradient-poison"
         return Finding("non-finite", "error", nodes, message, None, "observed", impact)
 

@@ -1,0 +1,146 @@
+"""Notices that training has diverged, and holds the last good weights to fall back on.
+
+Weights are judged by their loss on one fixed sample of the training rows. So an odd batch raises no
+alarm, and the very weights that would be kept are the ones that are judged.
+"""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from gradloom.core.analysis import Finding
+from gradloom.core.engine.plan.faults import KernelFaultError
+from gradloom.core.graph.document import Document
+from gradloom.core.graph.leaves import leaf_value, required_value
+from gradloom.core.graph.state import Learned, Progress
+from gradloom.core.training.batches import Batches, Stretch
+from gradloom.core.training.stepper import Stepper
+
+DIVERGED = "diverged"
+
+_SAMPLE_ROWS = 256
+_FIRST_LOOK, _LONGEST_GAP = 16, 250
+_EXPLOSION = 100
+"""How many times the lowest loss, or 1, a loss has to grow where nothing was learned yet."""
+_LEARNED_SHARE = 0.2
+"""Weights have learned once they have shed this share of the untrained loss."""
+_LOST_SHARE = 0.5
+"""They have collapsed once this share of that gain is gone again, and their loss has doubled."""
+_CHECKPOINT_LOST_SHARE = 0.02
+"""No one may be there to mend a checkpoint, so it gives way much sooner."""
+
+
+class _Judged(NamedTuple):
+    loss: float
+    learned: Learned
+
+
+class DivergenceGuard:
+    """Keeps the weights with the lowest loss so far, the starting ones among them."""
+
+    def __init__(
+        self, document: Document, stepper: Stepper, batches: Batches, capacity: int
+    ) -> None:
+        """`document` is as training found it, and is not edited afterwards."""
+        self._document, self._stepper = document, stepper
+        rows, size = batches.training_rows, batches.batch_size
+        steps = min(math.ceil(_SAMPLE_ROWS / size), len(rows) // size, capacity)
+        places = np.random.default_rng(0).choice(len(rows), steps * size, replace=False)
+        self._sample = Stretch(rows[places].reshape(steps, size))
+        self._loss_node = document.graph.losses()[0]
+        self._is_muted = DIVERGED in document.muted.get(self._loss_node.id, ())
+        self._lowest: _Judged | None = None
+        self._next_look = _FIRST_LOOK
+        self.finding: Finding | None = None
+        """Set while the weights that were last looked at have diverged."""
+        self.verdict: Learned | None = None
+        """The last good weights, once a run has ended with worse."""
+        self._is_concluded = False
+
+    def look(self, done: int, progress: Progress) -> None:
+        """Judge the present weights, if that is due after `done` steps."""
+        if done < self._next_look or self._is_muted:
+            return
+        self._next_look = done + min(done, _LONGEST_GAP)
+        loss = self._loss()
+        if loss < self._good.loss:
+            self._lowest = _Judged(loss, self._stepper.learned(done, progress))
+        self._judge(loss, self._good.loss)
+
+    def fallback(self, best_epoch: Learned | None, is_checkpoint: bool) -> Learned | None:
+        """The last good weights, if the best epoch's, or else the present ones, have diverged."""
+        if self._is_concluded or self._is_muted:
+            return self.verdict
+        share = _CHECKPOINT_LOST_SHARE if is_checkpoint else _LOST_SHARE
+        is_lost = self._has_lost(self._loss(best_epoch), self._standard(best_epoch), share)
+        return self._good.learned if is_lost else None
+
+    def conclude(self, best_epoch: Learned | None) -> None:
+        """Judge the weights that a finished run keeps: its best epoch's, or else the present."""
+        if not self._is_muted:
+            self._judge(self._loss(best_epoch), self._standard(best_epoch))
+            self.verdict = self._good.learned if self.finding else None
+        self._is_concluded = True
+
+    def conclude_halt(self) -> None:
+        """On the way to a NaN, any rise of the loss counts. The halt has a finding of its own."""
+        if not self._is_muted and self._loss() > self._good.loss:
+            self.verdict = self._good.learned
+        self.finding, self._is_concluded = None, True
+
+    @property
+    def _good(self) -> _Judged:
+        return self._lowest or self._start
+
+    @cached_property
+    def _start(self) -> _Judged:
+        document = self._document
+        values = {leaf.key: required_value(document, leaf) for leaf in self._stepper.changing}
+        learned = Learned(values, dict(document.moments), document.progress)
+        return _Judged(self._loss(learned), learned)
+
+    @cached_property
+    def _untrained_loss(self) -> float:
+        """Of freshly drawn weights, or of the starting ones if that is higher."""
+        fresh = self._document.without_history(tensors=False)
+        drawn = {leaf.key: leaf_value(fresh, leaf) for leaf in self._stepper.changing}
+        values = {key: value for key, value in drawn.items() if value is not None}
+        loss = self._loss(Learned(values, {}, Progress()))
+        return max(filter(math.isfinite, (loss, self._start.loss, self._good.loss)))
+
+    def _standard(self, best_epoch: Learned | None) -> float:
+        """The loss to hold weights to. Overfitting beats a best epoch, so the start serves it."""
+        return (self._good if best_epoch is None else self._start).loss
+
+    def _has_lost(self, loss: float, good: float, share: float) -> bool:
+        if loss <= good + abs(good):
+            return False
+        gain = self._untrained_loss - good
+        if gain > _LEARNED_SHARE * abs(self._untrained_loss):
+            return loss > good + share * gain
+        return loss > _EXPLOSION * max(abs(good), 1)
+
+    def _loss(self, weights: Learned | None = None) -> float:
+        """With these weights, or the present ones. Infinity stands for any failure."""
+        try:
+            losses = self._stepper.evaluate_with(
+                weights.values if weights else {}, self._sample
+            ).losses
+        except KernelFaultError:
+            return math.inf
+        with np.errstate(all="ignore"):
+            loss = float(losses.mean(dtype=np.float64))
+        return loss if math.isfinite(loss) else math.inf
+
+    def _judge(self, loss: float, standard: float) -> None:
+        good, self.finding = self._good, None
+        if self._has_lost(loss, standard, _LOST_SHARE):
+            kept = f"of step {good.learned.progress.step:,}" if self._lowest else "at its start"
+            message = (
+                f"Training diverged: the loss grew from {good.loss:.3g} to {loss:.3g}. The last "
+                f"good weights are those {kept}. Try a lower learning rate, or gradient clipping."
+            )
+            nodes = [self._loss_node.name]
+            self.finding = Finding(DIVERGED, "warning", nodes, message, confidence="observed")
