@@ -14,7 +14,7 @@ from gradloom.app.widgets.basics import named
 from gradloom.app.wording import tooltip
 from gradloom.core.graph.runs import Run
 
-_PIN_HELP = "A pinned run keeps its weights. Of the others, only the latest and a sweep's best do."
+_PIN_HELP = "A pinned run keeps its weights. Of the others, only the latest and the starred do."
 
 
 class RunBar(QWidget):

@@ -70,7 +70,9 @@ class RunList(QTreeWidget):
         """Items are updated in place, so that a name can be typed while training goes on."""
         history, self._is_refreshing = self._history, True
         runs = history.runs()
-        sweeps, best = by_sweep(runs), best_ids(runs)
+        # A star promises a model to go back to, so a run that has lost its weights gets none.
+        lost = {r.id for r in runs if not (r.has_weights or r.trial or r.id == history.open_id)}
+        sweeps, best = by_sweep(runs), best_ids(runs) - lost
         self._remove_all_but({run.id for run in runs}, set(sweeps))
         for run, changes in zip(runs, self._describe(runs), strict=True):
             if run.id not in self._items:

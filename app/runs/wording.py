@@ -7,8 +7,7 @@ from gradloom.app.sweeps.trials import by_sweep
 from gradloom.app.wording import metric_name, score_text
 from gradloom.core.data.table import counted
 from gradloom.core.graph.differences import ABSENT, data_facts, differences, training_facts
-from gradloom.core.graph.runs import Run, best_trial
-from gradloom.core.graph.sources import FileData
+from gradloom.core.graph.runs import Run, best_trial, contests
 
 
 class RunFigure(NamedTuple):
@@ -52,20 +51,8 @@ def figures_of(run: Run) -> list[RunFigure]:
 
 
 def best_ids(runs: Sequence[Run]) -> set[int]:
-    """Runs compete only with those that have the same headline figure for the same data, and
-    trials only within their sweep."""
-    contests: dict[object, dict[int, float]] = {}
-    for run in (run for run in runs if run.trial is None):
-        for figure in figures_of(run)[:1]:
-            source = run.setup.data_source
-            data = (
-                (source.origin.name, *source.named("target"))
-                if isinstance(source, FileData)
-                else source
-            )
-            entrants = contests.setdefault((figure.name, data), {})
-            entrants[run.id] = -figure.value if figure.metric == "accuracy" else figure.value
-    best = {min(ranks, key=ranks.__getitem__) for ranks in contests.values() if len(ranks) > 1}
+    """The best of each sweep, and of each group of runs that compete."""
+    best = {group[0].id for group in contests(runs) if len(group) > 1}
     return best | {run.id for run in map(best_trial, by_sweep(runs).values()) if run}
 
 

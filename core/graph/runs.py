@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 from gradloom.core.errors import GraphError
 from gradloom.core.graph.curves import Curves
 from gradloom.core.graph.journal import Journal, Table
+from gradloom.core.graph.sources import FileData
 
 if TYPE_CHECKING:
     from gradloom.core.graph.document import Document
@@ -16,6 +17,9 @@ if TYPE_CHECKING:
 Outcome = Literal["finished", "stopped early", "halted", "unfinished"]
 """Patience stops a run early, and a failing step halts it."""
 TrialState = Literal["complete", "pruned", "failed", "running"]
+
+_HEADLINES = ("validation_score", "validation_loss", "score", "loss")
+"""The figures by which runs are ranked, the most telling first."""
 
 
 @dataclass(frozen=True)
@@ -98,6 +102,26 @@ def best_trial(runs: Iterable[Run]) -> Run | None:
     return min(ranked, key=lambda pair: pair[0])[1] if ranked else None
 
 
+def contests(runs: Iterable[Run]) -> list[list[Run]]:
+    """The runs that compete, in groups with the best first; the older wins a tie.
+
+    Those with the same headline figure for the same data do. Trials compete only in their sweep.
+    """
+    groups: dict[object, list[tuple[float, int, Run]]] = {}
+    for run in runs:
+        names = (name for name in _HEADLINES if getattr(run.figures, name) is not None)
+        if run.trial is not None or (name := next(names, None)) is None:
+            continue
+        metric = run.curves.metric if name.endswith("score") else None
+        source = run.setup.data_source
+        data: object = source
+        if isinstance(source, FileData):
+            data = source.origin.name, *source.named("target")
+        rank = getattr(run.figures, name) * (-1 if metric == "accuracy" else 1)
+        groups.setdefault((name, metric, data), []).append((rank, run.id, run))
+    return [[run for _, _, run in sorted(group)] for group in groups.values()]
+
+
 class RunTable(Table[int, Run]):
     """It has a journal of its own, so that undoing an edit can never take a run along."""
 
@@ -126,17 +150,21 @@ class RunTable(Table[int, Run]):
                         self.put(other.id, other.without_weights())
 
     def entitled_to_weights(self) -> set[int]:
-        """Of the runs that have weights, those that are pinned, the best trial of each sweep, and
-        the latest that is no trial."""
+        """Of the runs that have weights, those that are pinned, the best on their data, the best
+        trial of each sweep, and the latest that is no trial."""
         holders = [run for run in self.by_age() if run.has_weights]
         sweeps: dict[int, list[Run]] = {}
         for run in holders:
             if run.trial is not None:
                 sweeps.setdefault(run.trial.sweep, []).append(run)
+        latest = [run for run in holders if run.trial is None][-1:]
+        # A run that leads while it is under way may yet fall behind.
+        settled = [run for run in holders if run not in latest or run.outcome != "unfinished"]
         entitled = [
+            *(group[0] for runs in (holders, settled) for group in contests(runs)),
             *(run for run in holders if run.is_pinned),
             *filter(None, map(best_trial, sweeps.values())),
-            *[run for run in holders if run.trial is None][-1:],
+            *latest,
         ]
         return {run.id for run in entitled}
 

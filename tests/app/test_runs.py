@@ -146,7 +146,7 @@ def test_renaming_pinning_and_deleting_can_be_undone_after_more_training(twice):
     twice.press(Qt.Key.Key_Return)
     twice.click("runs_pin")
     twice.run("train")
-    assert [run.has_weights for run in twice.document.runs.by_age()] == [False, True, True]
+    assert [run.has_weights for run in twice.document.runs.by_age()] == [True, True, True]
     click_run(twice, "<b>slow</b>")
     twice.press(Qt.Key.Key_Delete)
     assert len(twice.document.graph.nodes) == nodes
@@ -159,20 +159,25 @@ def test_renaming_pinning_and_deleting_can_be_undone_after_more_training(twice):
 
 
 def test_restore_is_one_undo_step_and_says_when_weights_are_gone(twice):
+    twice.run("train")
     trained = setup_bytes(twice.document)
     twice.select("activation")
     twice.press(Qt.Key.Key_Delete)
     broken = setup_bytes(twice.document)
-    click_run(twice, "Run 1")
+    click_run(twice, "Run 1")  # which has the star
+    twice.click("runs_restore")
+    assert (twice.document.training.optimizer.lr, twice.document.progress.step) == (0.003, 3)
+    twice.click("undo")
+    click_run(twice, "Run 2")
     twice.click("runs_restore")
     assert "weights were not kept" in twice.notice
-    assert (twice.document.training.optimizer.lr, twice.training.curves.step) == (0.003, 0)
+    assert (twice.document.training.optimizer.lr, twice.training.curves.step) == (1e-6, 0)
     assert ("hidden", "activation", 0) in twice.wires()
     twice.click("undo")
     assert setup_bytes(twice.document) == broken
-    click_run(twice, "Run 2")
+    click_run(twice, "Run 3")
     twice.click("runs_restore")
-    assert (setup_bytes(twice.document), twice.training.curves.step) == (trained, 3)
+    assert (setup_bytes(twice.document), twice.training.curves.step) == (trained, 6)
 
 
 def test_ticked_runs_are_overlaid_and_two_are_compared(twice):
