@@ -15,7 +15,12 @@ from PySide6.QtCore import QObject, QTimer, Signal
 from gradloom.app.training.experiments import Experiment
 from gradloom.app.training.history import RunHistory
 from gradloom.app.training.leg import Leg
-from gradloom.app.training.messages import check_trainable, tell_engine_died, tell_outcome
+from gradloom.app.training.messages import (
+    check_trainable,
+    tell_engine_died,
+    tell_fallen_back,
+    tell_outcome,
+)
 from gradloom.app.training.observations import Observations
 from gradloom.app.training.replacing import reset_weights, restore
 from gradloom.app.workers.client import Worker
@@ -25,8 +30,10 @@ from gradloom.app.workspace import Workspace
 from gradloom.core.graph.curves import Curves
 from gradloom.core.graph.journal import Change
 from gradloom.core.graph.runs import Run
+from gradloom.core.graph.sources import FileData
 from gradloom.core.graph.state import Learned, TrainingSettings
 from gradloom.core.training.checkup import CheckUp
+from gradloom.core.training.divergence import DIVERGED
 
 _FIRST_HAND_BACK_MILLISECONDS = 3_000
 _HAND_BACK_MILLISECONDS = 10_000
@@ -43,12 +50,15 @@ class Phase(Enum):
 
 class TrainingController(QObject):
     updated = Signal()
+    data_outdated = Signal()
+    """The files are not as the summary shows them. The run waits for `on_data_read`."""
 
     def __init__(self, workspace: Workspace, engine: Worker[Engine]) -> None:
         super().__init__(workspace)
         self._workspace = workspace
         self._engine = engine
         self._is_adopting = False
+        self._awaits_data = False
         self.checkup: Experiment[CheckUp] = Experiment(workspace)
         self._observations = Observations(workspace)
         self.history = RunHistory(workspace)
@@ -58,6 +68,7 @@ class TrainingController(QObject):
         self._hand_back_timer.timeout.connect(self.fetch_weights)
         workspace.opened.connect(self._start_over)
         workspace.changed.connect(self._on_changes)
+        workspace.analyzed.connect(self._follow_data)
         engine.died.connect(self._on_engine_died)
 
     @property
@@ -122,6 +133,25 @@ class TrainingController(QObject):
 
         self._engine.call(Engine.learned).then(adopt, lambda _: then())
 
+    def on_data_read(self, is_usable: bool) -> None:
+        if self._awaits_data:
+            self._awaits_data = False
+            is_wanted = self.is_training or self._steps_wanted
+            if is_wanted and not (is_usable and check_trainable(self._workspace)):
+                self._halt(Phase.PAUSED if self.plan else Phase.IDLE)
+            self._continue()
+
+    def _follow_data(self) -> None:
+        """A summary of other files than the trainer's ends its leg, as an edit does."""
+        leg = self._leg
+        if leg is not None and leg.data_stamp and not self._is_shown(leg.data_stamp):
+            self._end(leg)
+
+    def _is_shown(self, data_stamp: str) -> bool:
+        summary = self._workspace.data
+        is_file = isinstance(self._workspace.document.data_source, FileData)
+        return not is_file or summary is None or summary.stamp == data_stamp
+
     def _start_over(self) -> None:
         self._abandon(Phase.IDLE)
 
@@ -129,6 +159,7 @@ class TrainingController(QObject):
         """Fall back to what the document holds. Replies to the run are ignored from now on."""
         self._leg: Leg | None = None
         self._steps_wanted = 0
+        self._awaits_data = False
         self.phase = phase
         self.plan: RunPlan | None = None
         self.outcome = ""
@@ -165,7 +196,7 @@ class TrainingController(QObject):
         if self.is_training and self._epochs_left() <= 0:
             self.phase = Phase.FINISHED
             self.history.end("finished")
-        if self._leg is None and (self.is_training or self._steps_wanted):
+        if self._leg is None and (self.is_training or self._steps_wanted) and not self._awaits_data:
             leg = self._leg = Leg(document.without_history(), is_single_step=not self.is_training)
             self._observations.begin_run()
             settings = replace(document.training, epochs=max(1, self._epochs_left()))
@@ -177,7 +208,11 @@ class TrainingController(QObject):
     def _on_started(self, leg: Leg, plan: RunPlan) -> None:
         if leg is not self._leg or leg.is_ending:
             return
-        self.plan, self.outcome = plan, ""
+        if not self._is_shown(plan.data_stamp):
+            self._leg, self._awaits_data = None, True
+            self.data_outdated.emit()
+            return
+        self.plan, self.outcome, leg.data_stamp = plan, "", plan.data_stamp
         self.history.begin_leg(leg.trained.training, plan.metric)
         if self.history.recording is not None:
             self.history.recording.follow(leg.trained)
@@ -204,9 +239,8 @@ class TrainingController(QObject):
             return
         if isinstance(stretch, Halt):
             self._observations.add_findings(stretch.findings)
-            advice = "They may be huge, so press Reset before you train again."
             cause = stretch.cause
-            self._on_step_failed(leg, Failure(f"{cause.message} {advice}", tuple(cause.nodes)))
+            self._on_step_failed(leg, Failure(cause.message, tuple(cause.nodes)))
             return
         if not leg.is_ending and not stretch.is_last:
             self._request_stretch(leg)
@@ -215,7 +249,7 @@ class TrainingController(QObject):
             self._hand_back_timer.start(wait)
         leg.is_ahead = True
         self._workspace.mark_modified()
-        self.progress = stretch.snapshot.progress
+        self.progress = leg.reached = stretch.snapshot.progress
         self.epochs_done += len(stretch.snapshot.epochs)
         layers = {
             name: (sizes.gradient_norm, sizes.update_ratio)
@@ -227,7 +261,11 @@ class TrainingController(QObject):
             self.outcome = tell_outcome(
                 self._workspace, self.progress.epoch, self.plan.final_epoch, stretch.kept_epoch
             )
-        if stretch.is_last:
+        divergence = next((f for f in stretch.snapshot.findings if f.code == DIVERGED), None)
+        if stretch.is_last and divergence is not None:
+            self.epochs_done = 0
+            self._on_step_failed(leg, Failure(divergence.message, ()))
+        elif stretch.is_last:
             is_early = self.progress.epoch < self.plan.final_epoch
             leg.outcome = "stopped early" if is_early else "finished"
             self._halt(Phase.FINISHED)
@@ -256,6 +294,8 @@ class TrainingController(QObject):
                 self._adopt(leg, learned)
                 if leg.outcome is not None:
                     self.history.end(leg.outcome)
+                elif learned is not None and leg.reached not in (None, learned.progress):
+                    tell_fallen_back(self._workspace, learned.progress.step)
                 self._leg = None
                 self._hand_back_timer.stop()
                 self._continue()

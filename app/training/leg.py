@@ -9,7 +9,7 @@ from gradloom.core.graph.document import Document
 from gradloom.core.graph.journal import Change
 from gradloom.core.graph.records import NodeTable
 from gradloom.core.graph.runs import Outcome
-from gradloom.core.graph.state import LeafKey, Learned
+from gradloom.core.graph.state import LeafKey, Learned, Progress
 from gradloom.core.graph.undoing import come_or_gone, moved_weights
 
 
@@ -24,6 +24,10 @@ class Leg:
     is_ahead: bool = False
     """Whether the trainer has weights that the document lacks."""
     has_handed_over: bool = False
+    data_stamp: str = ""
+    """Of the files that it trains on, once it has started."""
+    reached: Progress | None = None
+    """How far the trainer has come, whichever weights it hands over."""
     _edited: set[LeafKey | int] = field(default_factory=set)
     """Tensors, or whole nodes, that the user has set since it began. They keep their values."""
     _moves: list[dict[LeafKey, LeafKey]] = field(default_factory=list)

@@ -28,6 +28,15 @@ def tell_outcome(workspace: Workspace, epoch: int, final_epoch: int, kept_epoch:
     return f"{ending} · kept epoch {kept_epoch:,}"
 
 
+def tell_fallen_back(workspace: Workspace, step: int) -> None:
+    kept = f"those of step {step:,}" if step else "the starting ones"
+    workspace.notify(
+        "warning",
+        f"Training had diverged, so the last good weights are kept: {kept}. "
+        "Try a lower learning rate.",
+    )
+
+
 def tell_engine_died(workspace: Workspace) -> None:
     step = workspace.document.progress.step
     kept = f", with the weights of step {step:,}" if step else ""

@@ -21,7 +21,7 @@ class Observations:
         self._is_outdated = False
 
     def begin_run(self) -> None:
-        self._earlier = [finding for finding in self._found if finding.code != "non-finite"]
+        self._earlier = [f for f in self._found if f.code not in ("non-finite", "diverged")]
         self._steps, self._is_outdated = 0, False
 
     def add(self, snapshot: Snapshot) -> None:

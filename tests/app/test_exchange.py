@@ -58,3 +58,19 @@ def test_the_selected_layers_freeze_and_thaw_together(digits):
         assert len(marked) == expected.count(False)
     digits.click("undo")
     assert trainable() == [False, False]
+
+
+def test_only_an_exports_own_weights_are_replaced_unasked(digits, tmp_path):
+    def export():
+        digits.window.exchanging._confirm(tmp_path / "digits.py", "pytorch")
+
+    weights = tmp_path / "digits.safetensors"
+    (tmp_path / "digits.py").write_text("theirs, which the file dialog has asked about")
+    weights.write_text("other weights")
+    export()
+    digits.answer("Replace")
+    digits.wait(lambda: not digits.window.exchanging.is_exporting)
+    assert b"gradloom.weights" in weights.read_bytes()
+    export()
+    assert digits.window.exchanging.is_exporting
+    digits.wait(lambda: not digits.window.exchanging.is_exporting)

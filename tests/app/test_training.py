@@ -131,14 +131,25 @@ def test_the_window_survives_its_engine_and_trains_again(running):
     assert running.document.progress.step == step + 1
 
 
-def test_a_diverging_run_stops_with_finite_weights(digits):
+def test_a_diverging_run_stops_with_its_last_good_weights(digits):
+    digits.type_into("epochs", "1")
+    digits.run("train")
+    good, progress = weight(digits), digits.document.progress
     digits.choose("optimizer", "SGD")
     digits.type_into("learning_rate", "1e30")
     digits.run("train")
     assert "Training stopped at step" in digits.notice
-    assert digits.document.progress.step > 0
-    assert np.isfinite(weight(digits)).all()
-    assert "press Reset" in digits.notice
+    assert digits.document.progress == progress
+    np.testing.assert_array_equal(weight(digits), good)
+    digits.type_into("learning_rate", "30")
+    digits.run("train")
+    assert "Training diverged" in digits.notice
+    np.testing.assert_array_equal(weight(digits), good)
+    assert [run.outcome for run in digits.document.runs.by_age()][1:] == ["halted", "halted"]
+    digits.type_into("learning_rate", "1e4")
+    digits.run("step")
+    assert "had diverged" in digits.notice
+    np.testing.assert_array_equal(weight(digits), good)
 
 
 def test_another_optimizer_trains_all_its_epochs_after_a_pause(running):

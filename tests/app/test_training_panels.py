@@ -62,8 +62,6 @@ def test_a_non_finite_halt_is_a_finding_until_the_graph_changes(launch):
     halt = editor.workspace.run_findings[0]
     assert halt.code == "non-finite"
     assert editor.workspace.selection == {editor.node(halt.nodes[0]).id}
-    editor.run("check_up")
-    assert "or press Reset" in editor.find("checkup_message").text()
     editor.press(Qt.Key.Key_Delete)
     assert codes(editor) == []
 
