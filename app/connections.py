@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gradloom.app.storage.data_watcher import DataWatcher
 from gradloom.app.storage.drops import FileDrops
 from gradloom.app.storage.recent import remember_file
 from gradloom.app.training.controller import Phase
@@ -22,6 +23,7 @@ def connect_parts(window: "MainWindow") -> None:
 
 
 def _connect_files(window: "MainWindow") -> None:
+    DataWatcher(window.data, window.training, window.sweeps)
     FileDrops(window).dropped.connect(partial(_take_drop, window))
     window.welcome.example_chosen.connect(window.files.open_example)
     window.welcome.file_chosen.connect(window.files.open_path)

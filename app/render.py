@@ -7,17 +7,22 @@ from gradloom.app.system.display import drawing_problem
 from gradloom.core.analysis import Analysis, analyze_document
 from gradloom.core.data import load_dataset
 from gradloom.core.errors import FileError, GradloomError
+from gradloom.core.formats.output_file import OutputFile
 from gradloom.core.graph.document import Document
 
 
-def render_document(document: Document, path: Path) -> None:
+def render_document(document: Document, path: Path, force: bool = False) -> None:
     """Write a PNG or SVG file, by the path's suffix. Nodes without a position are given one."""
     if (problem := drawing_problem()) is not None:
         raise FileError(f"Cannot draw '{path}'. {problem}")
     from gradloom.app.canvas.picture import save_picture
+    from gradloom.app.canvas.picture_files import picture_objection
 
+    output = OutputFile(path, force)
+    output.check(picture_objection)
     place_missing(document)
     analysis = _analyze(document)
+    output.check(picture_objection)
     save_picture(document, analysis, analysis.findings, path)
 
 

@@ -159,6 +159,12 @@ class Workspace(QObject):
         if source == self.document.data_source:
             self._analyze_again()
 
+    def forget_data(self) -> None:
+        """The summary is of files that have since changed."""
+        source = self.document.data_source
+        if source is not None and self._summaries.pop(source, None) is not None:
+            self._analyze_again()
+
     def learn_analysis(self, analysis: Analysis) -> None:
         self.analysis = analysis
         if self.outline is _NO_OUTLINE:

@@ -1,14 +1,22 @@
 """`gradloom new`: writes a graph that is ready to train on a data file."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from gradloom.app.cli.failures import UsageError
-from gradloom.app.cli.options import AsJson, require_other_file
-from gradloom.app.cli.output import print_json, say, warn
-from gradloom.app.cli.reading import DATA_HELP, fetched, reading_data, with_reading_options
+from gradloom.app.cli.options import AsJson, Force
+from gradloom.app.cli.output import print_json, say
+from gradloom.app.cli.reading import (
+    DATA_HELP,
+    fetched,
+    reading_data,
+    tell_notes,
+    with_reading_options,
+)
+from gradloom.core.formats.output_file import OutputFile
 from gradloom.core.graph.sources import (
     Augmentation,
     ColumnUse,
@@ -51,10 +59,20 @@ def new(
         Path | None, typer.Option(metavar="PATH", help="Validate on these rows instead.")
     ] = None,
     test: Annotated[float, typer.Option(metavar="SHARE", help="To keep for a final test.")] = 0,
-    ordered: Annotated[bool, typer.Option("--ordered", help="Hold out the last rows.")] = False,
+    ordered: Annotated[
+        bool | None,
+        typer.Option("--ordered/--shuffle", help="Hold out the last rows, or a random sample."),
+    ] = None,
+    group: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Keep rows that share it on one side.")
+    ] = None,
+    no_group: Annotated[
+        bool, typer.Option("--no-group", help="Split even equal rows and repeated identifiers.")
+    ] = False,
     flip: Annotated[bool, typer.Option("--flip", help="Mirror pictures at random.")] = False,
     shift: Annotated[int, typer.Option(metavar="N", help="Move pictures by up to N pixels.")] = 0,
     seed: Annotated[int, typer.Option(metavar="N", help="Fixes the weights and the split.")] = 0,
+    force: Force = False,
     as_json: AsJson = False,
     *,
     reading: Reading,
@@ -64,15 +82,19 @@ def new(
     from gradloom.core.data import prepare, propose, read_table, starter_document
     from gradloom.core.data.files import naming
     from gradloom.core.data.options import require_reading_applies, require_source_applies
-    from gradloom.core.formats.document_file import require_savable, save_document
+    from gradloom.core.formats import graph_output
 
-    require_other_file(out, data, validation_file, reading.labels)
-    require_savable(out)
+    graph_output.require_apart_from_data(out, [data, validation_file, reading.labels])
+    output = OutputFile(out, force)
+    output.check(partial(graph_output.graph_objection, new=graph_output.Weights.UNTRAINED))
     roles: dict[Role, list[str] | None] = {"target": target, "feature": feature, "ignore": ignore}
     kinds: dict[str, Kind] = dict.fromkeys(category or (), "category")
     if both := [name for name in number or () if name in kinds]:
         raise UsageError(f"{both[0]!r:.80} is given as both --category and --number.")
     kinds |= dict.fromkeys(number or (), "number")
+    if group and no_group:
+        raise UsageError("--group and --no-group cannot go together.")
+    validation_path = validation_file and validation_file.absolute()
     with reading_data():
         share = TrainingSettings.validation if validation is None else validation
         settings = TrainingSettings(seed=seed, validation=share)
@@ -82,7 +104,7 @@ def new(
             task,
             window,
             reading,
-            Holdout(ordered, test, validation_file and validation_file.absolute()),
+            Holdout(ordered, test, validation_path, "" if no_group else group, not no_group),
             Augmentation(flip, shift),
         )
         require_reading_applies(source.origin, reading, source.holdout.validation_path)
@@ -96,7 +118,7 @@ def new(
         summary = prepare(table, proposal.source, settings).summary
     document = starter_document(proposal.source, summary, settings)
     place_missing(document)
-    save_document(document, out)
+    graph_output.write_graph(document, output)
     _report(proposal, summary, is_guess=not target and table.suggested_target is None)
     say(f"Saved '{out}'.")
     if as_json:
@@ -107,6 +129,7 @@ def new(
                 "targets": proposal.source.named("target"),
                 "features": summary.feature_columns,
                 "ignored": proposal.source.named("ignore"),
+                "split": summary.split_method,
                 "notes": summary.notes,
             }
         )
@@ -115,7 +138,8 @@ def new(
 def _needs_dates(source: FileData) -> bool:
     """Dates that are put to use are read again, strictly: the order of day and month matters."""
     used = [use.kind for use in source.columns if use.role != "ignore"]
-    return source.holdout.ordered or "date" in used
+    is_asked_for = source.holdout.ordered and not source.holdout.drifts_with
+    return is_asked_for or "date" in used
 
 
 def _uses(roles: dict[Role, list[str] | None]) -> tuple[ColumnUse, ...]:
@@ -131,8 +155,7 @@ def _report(proposal: "Proposal", summary: "DataSummary", is_guess: bool) -> Non
     from gradloom.core.errors import listed
 
     say(summary.description)
-    for note in summary.notes:
-        warn(note)
+    tell_notes(summary)
     for name, reason in proposal.reasons.items():
         say(f"Set aside {name!r:.80}. {reason}")
     if targets := proposal.source.named("target"):

@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from gradloom.app.cli.failures import UsageError
-from gradloom.app.cli.output import warn
+from gradloom.app.cli.output import say, warn
 from gradloom.app.cli.progress import progress_view
 from gradloom.core.errors import DataError, GradloomError
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.sources import Download, Origin, Reading
 
 if TYPE_CHECKING:
-    from gradloom.core.data import Dataset
+    from gradloom.core.data import Dataset, DataSummary
 
 DATA_HELP = "A table, an array file, a folder of pictures, or download:mnist or the like."
 
@@ -146,3 +146,10 @@ def _image_shape(text: str) -> tuple[int, int, int]:
     if found is None:
         raise UsageError(f"--image-shape must be like 1x28x28 or 3x64x64, not {text!r:.80}.")
     return int(found[1]), int(found[2]), int(found[3])
+
+
+def tell_notes(summary: "DataSummary") -> None:
+    say(summary.split_method)
+    for note in summary.notes:
+        if note != summary.split_method:
+            warn(note)

@@ -1,6 +1,6 @@
 """Each question returns at once, and calls back only if it is answered. Training goes on."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from urllib.parse import urlsplit
 
 from PySide6.QtCore import Qt
@@ -87,12 +87,12 @@ def ask_to_save_elsewhere(parent: QWidget, name: str, reason: str, save_as: Answ
     )
 
 
-def ask_to_replace_weights(parent: QWidget, name: str, replace: Answer) -> None:
+def ask_to_replace(parent: QWidget, names: Sequence[str], replace: Answer) -> None:
     _ask(
         parent,
-        "Replace Weights",
-        f"Replace {name}?",
-        "The module's weights are written beside it under that name, and such a file exists.",
+        "Replace Files",
+        f"Replace {' and '.join(names)}?",
+        "A PyTorch export is a script with its weights beside it. What is there now would be lost.",
         {"Replace": replace},
         is_warning=True,
     )

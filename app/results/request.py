@@ -27,7 +27,7 @@ def answer(
     try:
         if is_live and (learned := engine.learned()) is not None:
             document.adopt(learned)  # first, since the split depends on what they trained on
-        dataset = engine.dataset(document)
+        dataset = engine.dataset(document, is_live)
         assert dataset is not None
         part = part or ("validation" if len(dataset.split.validation) else "training")
         outcome = evaluate(document, dataset, part, most_rows)

@@ -1,7 +1,6 @@
 """Reads data for the window, in a process that training never keeps busy."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from gradloom.core.data import (
 from gradloom.core.data.array_files import is_idx
 from gradloom.core.data.downloads import download
 from gradloom.core.data.options import require_reading_applies
+from gradloom.core.data.stamps import data_stamp
 from gradloom.core.data.table import AmbiguityError, Table
 from gradloom.core.errors import GradloomError
 from gradloom.core.formats.spreadsheet import write_csv
@@ -53,14 +53,20 @@ class DataReader:
         kept: Preprocessing | None,
         history: SplitHistory,
     ) -> DataSummary:
-        return load_source(source, settings, kept, history).summary
+        stamp = data_stamp(source)
+        return replace(load_source(source, settings, kept, history).summary, stamp=stamp)
 
     def inspect(self, choices: ImportChoices) -> Inspection:
+        stamp = data_stamp(
+            FileData(choices.origin, reading=choices.reading, holdout=choices.holdout)
+        )
         table, seen = self._read(choices)
         proposal = propose(table, _chosen_source(choices, table))
         outcome: DataSummary | str
         try:
-            outcome = prepare(table, proposal.source, choices.settings).summary
+            outcome = replace(
+                prepare(table, proposal.source, choices.settings).summary, stamp=stamp
+            )
         except AmbiguityError:
             raise
         except GradloomError as error:
@@ -78,11 +84,9 @@ class DataReader:
         write_csv(columns, path)
 
     def _read(self, choices: ImportChoices) -> tuple[Table, Overview]:
-        origin, changed_at = choices.origin, None
-        if isinstance(origin, Path):
-            with suppress(OSError):  # reading says what is wrong with the file
-                changed_at = origin.stat().st_mtime_ns
-        version = origin, changed_at, choices.reading, choices.kinds
+        origin = choices.origin
+        stamp = data_stamp(FileData(origin, reading=choices.reading))
+        version = origin, stamp, choices.reading, choices.kinds
         if self._held is None or self._held[0] != version:
             self.forget()  # or both tables would be in memory at once
             # The picture size has no blank to go back to, and shows only where it applies.

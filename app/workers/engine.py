@@ -2,7 +2,6 @@
 
 import math
 import time
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -10,11 +9,11 @@ from gradloom.app.wording import readout_text
 from gradloom.app.workers.layer_sizes import LayerSizes, layer_sizes
 from gradloom.core.analysis import Finding
 from gradloom.core.data import Dataset, load_dataset
+from gradloom.core.data.stamps import data_stamp
 from gradloom.core.dtypes import Array
 from gradloom.core.errors import RunError
 from gradloom.core.graph.document import Document
 from gradloom.core.graph.lowered import Leaf
-from gradloom.core.graph.sources import DataSource, files_of
 from gradloom.core.graph.state import Learned, Path, TrainingSettings
 from gradloom.core.optimizers import Optimizer
 from gradloom.core.training.reports import PassResult, Snapshot
@@ -34,6 +33,8 @@ class RunPlan:
     device: str
     metric: str | None
     final_epoch: int
+    data_stamp: str
+    """Of the files that it trains on."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +69,7 @@ class Engine:
         self._can_advance = False
         self._steps_per_frame = 1
         self._loaded: tuple[object, object, Dataset] | None = None
+        self._stamp = ""
 
     def warm_up(self) -> None:
         from gradloom.core.engine.cpu.team import spare_a_core
@@ -91,7 +93,7 @@ class Engine:
         self._can_advance = True
         steps = settings.epochs * trainer.steps_per_epoch
         self._steps_per_frame = max(1, math.ceil(steps / _FEWEST_FRAMES))
-        return RunPlan(trainer.device, trainer.metric, trainer.final_epoch)
+        return RunPlan(trainer.device, trainer.metric, trainer.final_epoch, self._stamp)
 
     def advance(self, max_steps: int | None = None) -> Stretch | Halt | None:
         """None once the run has finished or failed: the window asks ahead of time."""
@@ -162,13 +164,17 @@ class Engine:
         dataset = self.dataset(document)
         return {} if dataset is None else dataset.arrays(document.graph)
 
-    def dataset(self, document: Document) -> Dataset | None:
-        """Loaded again only when the source, its files or the split have changed."""
+    def dataset(self, document: Document, is_live: bool = False) -> Dataset | None:
+        """Loaded again only when the source, its files or the split have changed.
+
+        With `is_live`, the files count as unchanged: a run keeps the rows that it began with.
+        """
         source, settings = document.data_source, document.training
         if source is None:
             return None
-        version = source, _file_times(source), settings.seed, settings.validation
         kept = document.kept_preprocessing, document.split_history
+        self._stamp = self._stamp if is_live else data_stamp(source)
+        version = source, self._stamp, settings.seed, settings.validation
         if self._loaded is not None and self._loaded[0] == version:
             _, used, dataset = self._loaded
             if kept in (used, (dataset.preprocessing, dataset.split_history)):
@@ -176,12 +182,3 @@ class Engine:
         self._loaded = None  # frees its memory first
         self._loaded = version, kept, load_dataset(document)
         return self._loaded[2]
-
-
-def _file_times(source: DataSource) -> list[int]:
-    """Of its files; of a folder, those of its class folders too."""
-    times = []
-    for path in files_of(source):
-        with suppress(OSError):  # loading says what is wrong with the file
-            times += [p.stat().st_mtime_ns for p in (path, *sorted(path.glob("*/")))]
-    return times

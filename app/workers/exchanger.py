@@ -14,6 +14,6 @@ class Exchanger:
         return opened
 
     def write(
-        self, document: Document, path: Path, format_name: str, spared: list[Path]
+        self, document: Document, path: Path, format_name: str, approved: list[Path]
     ) -> Written:
-        return write_model(document, path, format_name, spared)
+        return write_model(document, path, format_name, approved=approved)

@@ -41,10 +41,13 @@ class Run:
     best_epoch: int | None = None
     """With `patience`, the number of the epoch whose weights were kept."""
 
+    has_diverged: bool = False
+    """Whether the graph holds the last good weights, and not those that the run ended with."""
+
     @property
     def validation(self) -> dict[str, float]:
-        """The kept weights' loss and metric on the held-out rows; empty if there are none."""
-        if not self.epochs:
+        """The kept weights' loss and metric on the held-out rows; empty if unknown."""
+        if not self.epochs or self.has_diverged:
             return {}
         last = next((e for e in self.epochs if e.epoch == self.best_epoch), self.epochs[-1])
         figures = {"loss": last.validation_loss, self.metric or "": last.validation_score}
@@ -100,7 +103,7 @@ def fit(
 
     `data` maps Input names to arrays with one row an example; an Input that it leaves out keeps
     its stored value. None takes the data source of a graph from a file, if it has one.
-    `device="auto"` follows the graph's own choice. A non-finite step or Ctrl-C keeps the last
+    `device="auto"` follows the graph's own choice. Diverging or Ctrl-C keeps the last
     good weights; any other failure changes nothing.
     """
     document = _document_of(graph)
@@ -133,7 +136,9 @@ def fit(
         document.adopt(trainer.learned())
     run.findings.extend(trainer.findings)
     best = trainer.best_epoch
-    return run if best is None else replace(run, best_epoch=best.epoch)
+    if trainer.has_diverged:
+        warnings.warn(run.findings[0].message, stacklevel=2)
+    return replace(run, best_epoch=best.epoch if best else None, has_diverged=trainer.has_diverged)
 
 
 def predict(graph: ComputeGraph, data: Data | str | os.PathLike[str]) -> Any:

@@ -59,6 +59,8 @@ class DataSummary:
     split_method: str = ""
     wandering_steps: tuple[float, ...] = ()
     """For a series, the usual step of each feature whose level wanders, and 0 for the others."""
+    stamp: str = field(default="", repr=False, compare=False)
+    """The `data_stamp` of its files before they were read, where the window needs that."""
 
     @property
     def task(self) -> Task:

@@ -11,6 +11,7 @@ from gradloom.core.dtypes import Array
 from gradloom.core.errors import FileError, suggestion
 from gradloom.core.formats import entries
 from gradloom.core.formats.from_file import at, new_key, setup_of
+from gradloom.core.formats.split_entries import history_entry, history_of
 from gradloom.core.formats.sweep_entries import (
     read_variations,
     trial_entry,
@@ -80,7 +81,15 @@ def _tensors_entry(run: Run, document: Document) -> entries.RunTensorsEntry:
         steps = int(setup.moments[key].steps)
         moments.append(entries.RunMomentsEntry(**owner, steps=steps, tensors=tensors))
     curves = _curves_entry(run.curves.compact())
-    return entries.RunTensorsEntry(run=run.id, curves=curves, values=values, moments=moments)
+    history = setup.split_history
+    is_same = bool(history.rows) and history == document.split_history
+    return entries.RunTensorsEntry(
+        run=run.id,
+        curves=curves,
+        values=values,
+        moments=moments,
+        split_history="same" if is_same else history_entry(history),
+    )
 
 
 def _same_bits(ours: Sequence[Array], theirs: Sequence[Array]) -> bool:
@@ -126,6 +135,11 @@ def read_history(file: entries.GraphFile, folder: Path, document: Document) -> N
                 raise FileError("An earlier entry is for the same run.")
         unfilled.remove(run.id)
         run = replace(run, curves=_curves(tensors.curves, f"{path}.curves"))
+        with at(f"{path}.split_history"):
+            listed = tensors.split_history
+            run.setup.split_history = (
+                document.split_history if isinstance(listed, str) else history_of(listed)
+            )
         is_whole = _add_weights(run.setup, tensors, document, path)
         runs.put(run.id, run if is_whole else run.without_weights())
     if isinstance(file.curves, int):

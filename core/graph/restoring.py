@@ -12,7 +12,7 @@ from gradloom.core.graph.runs import Run
 def restore_run(document: Document, run: Run) -> None:
     """One edit. Without the run's weights the result is untrained, and keeps the tensors that
     training does not touch, such as the values of Inputs."""
-    setup = run.setup
+    setup, history = run.setup, document.split_history
     with document.journal.transaction():
         strangers = _strangers(document.graph, setup.graph)
         _leave_calls(document, strangers)
@@ -29,6 +29,7 @@ def restore_run(document: Document, run: Run) -> None:
                 _replace(table, source)
             document.curves = run.curves.compact()
         else:
+            document.split_history = history  # of the frozen layers, which keep their weights
             document.reset_training()
 
 

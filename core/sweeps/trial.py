@@ -14,8 +14,6 @@ from gradloom.core.training.reports import EpochReport
 from gradloom.core.training.trainer import Trainer
 
 _SECONDS_BETWEEN_REPORTS = 0.5
-_DIVERGED = 100
-"""How many times its first a loss has to grow. It may do so and still be finite."""
 
 
 def run_trial(shared: Shared, job: Job, goes_on: Callable[[Report], bool]) -> Report | Trouble:
@@ -60,12 +58,10 @@ def _train(shared: Shared, job: Job, tell: Callable[[Report], bool]) -> Report:
                 return replace(report, outcome="unfinished")
             due = time.monotonic() + _SECONDS_BETWEEN_REPORTS
     report = _report(job, trainer, recording, trainer.best_epoch or last_epoch)
-    first, last = recording.curves.batch_loss.values[0], report.figures.loss
-    if report.score is None or last is None:
+    if report.score is None or report.figures.loss is None:
         return _failed(report, "It diverged: its score is not finite. Try a lower learning rate.")
-    if last > _DIVERGED * max(abs(first), 1):
-        growth = f"its loss grew from {first:.3g} to {last:.3g}"
-        return _failed(report, f"It diverged: {growth}. Try a lower learning rate.")
+    if trainer.has_diverged:
+        return _failed(report, "It diverged: its loss grew far above its lowest. Try a lower rate.")
     is_early = trainer.progress.epoch < trainer.final_epoch
     outcome: Outcome = "stopped early" if is_early else "finished"
     return replace(report, outcome=outcome, learned=trainer.learned())

@@ -17,7 +17,7 @@ from gradloom.core.graph.feeding import array_type
 from gradloom.core.graph.leaves import input_values, required_value
 from gradloom.core.graph.lowered import RANDOM_STATE
 from gradloom.core.graph.sources import Augmentation
-from gradloom.core.graph.state import Learned, Progress, TrainingSettings
+from gradloom.core.graph.state import LeafKey, Learned, Progress, TrainingSettings
 from gradloom.core.graph.untrained import replaced_values
 from gradloom.core.ir.builder import Builder
 from gradloom.core.ir.primitives.storage import Assign, Variable
@@ -90,6 +90,8 @@ class Stepper:
         self._replaced = replaced_values(document, first.lowered)
         self.is_random = first.lowered.is_random
         self._statistics = [leaves[key] for key in first.lowered.statistics]
+        self.changing = trained + self._statistics
+        self._displaced: dict[Variable, Array] = {}
         program = first.finish(self._updater, settings.clip_norm)
         self._engine = open_engine(settings.device, program)
         for node_id, array in arrays.items():
@@ -152,7 +154,25 @@ class Stepper:
         self._routine(_Variant(stretch.batch_size, training=False)).run(stretch.steps)
         return self._logs(stretch)
 
+    def evaluate_with(self, values: Mapping[LeafKey, Array], stretch: Stretch) -> Logs:
+        """As `evaluate`, with these weights in the place of the present ones."""
+        self._put_back()
+        others = {leaf.variable: values[leaf.key] for leaf in self.changing if leaf.key in values}
+        self._displaced = {variable: self._engine.read(variable) for variable in others}
+        try:
+            for variable, value in others.items():
+                self._engine.write(variable, value)
+            return self.evaluate(stretch)
+        finally:
+            self._put_back()
+
+    def _put_back(self) -> None:
+        for variable, value in self._displaced.items():
+            self._engine.write(variable, value)
+        self._displaced = {}
+
     def learned(self, done: int, progress: Progress) -> Learned:
+        self._put_back()  # in case an interrupt cut that short
         learned = self._updater.learned(self._engine, done, progress)
         statistics = {leaf.key: self._engine.read(leaf.variable) for leaf in self._statistics}
         return replace(learned, values={**self._replaced, **learned.values, **statistics})

@@ -24,6 +24,7 @@ from gradloom.core.graph.state import Learned, Progress, TrainingSettings
 from gradloom.core.graph.value_ranges import Ranges
 from gradloom.core.optimizers import Optimizer
 from gradloom.core.training.batches import Batches, Stretch
+from gradloom.core.training.divergence import DivergenceGuard
 from gradloom.core.training.health import Health
 from gradloom.core.training.input_ranges import trained_ranges
 from gradloom.core.training.means import Means
@@ -117,6 +118,7 @@ class Trainer:
             self._stepper, self._batches, self._capacity, self._data, self._loss_name, name_of
         )
         self._document = document.copy()
+        self._guard = DivergenceGuard(self._document, self._stepper, self._batches, self._capacity)
 
     @property
     def device(self) -> str:
@@ -135,7 +137,12 @@ class Trainer:
     @property
     def best_epoch(self) -> EpochReport | None:
         """With `patience`, the epoch with the lowest validation loss, or else training loss."""
-        return self._best and self._best.report
+        return None if self.has_diverged else self._best and self._best.report
+
+    @property
+    def has_diverged(self) -> bool:
+        """Whether the run has ended, and fallen back on its last good weights."""
+        return self._guard.verdict is not None
 
     @property
     def findings(self) -> list[Finding]:
@@ -143,15 +150,19 @@ class Trainer:
         halt = [self._halt.finding] if isinstance(self._halt, NonFiniteError) else []
         stall = [self._stall] if self._stall else []
         found = self._validator.findings + self._health.findings + stall
-        return halt + split_muted(self._document, found)[0]
+        diverged = [self._guard.finding] if self._guard.finding else []
+        return halt + diverged + split_muted(self._document, found)[0]
 
-    def learned(self) -> Learned:
-        """The state now; or, once a run with `patience` has finished, that of its best epoch."""
-        if self._best is not None and self.finished:
-            learned = self._best.learned
-        else:
-            learned = self._stepper.learned(self._steps_done, self.progress)
-        history = self._split_history if self._steps_done else None
+    def learned(self, is_checkpoint: bool = False) -> Learned:
+        """The state now; or with `patience`, at the end or for a checkpoint, the best epoch's.
+
+        The last good weights take the place of any that have diverged.
+        """
+        best = self._best.learned if self._best and (self.finished or is_checkpoint) else None
+        fallback = self._guard.fallback(best, is_checkpoint) if self._steps_done else None
+        learned = fallback or best or self._stepper.learned(self._steps_done, self.progress)
+        has_trained = self._steps_done and learned.progress != self._document.progress
+        history = self._split_history if has_trained else None
         return replace(
             learned,
             preprocessing=self._preprocessing,
@@ -184,10 +195,16 @@ class Trainer:
                 break
             wanted = min(self._steps_a_call * share_left, last_step - self.progress.step)
             steps = min(max(int(wanted), 1), self._capacity, self._next_check - self._steps_done)
-            before = self.progress
+            before, next_check = self.progress, self._next_check
             logs, batch_size = self._train(steps, is_timed=steps >= int(wanted))
             losses.append(logs.losses)
             epochs += self._account(before, logs, batch_size)
+            if self.finished:
+                self._guard.conclude(self._best and self._best.learned)
+            elif isinstance(self._halt, NonFiniteError) and self._steps_done:
+                self._guard.conclude_halt()
+            elif self._steps_done == next_check:  # at fixed steps, so that runs repeat exactly
+                self._guard.look(self._steps_done, self.progress)
         if self.finished and len(losses) > 1:
             self._stall = self._stepper.stall(self._document, self._steps_done)
         snapshot = Snapshot(

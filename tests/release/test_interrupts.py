@@ -126,7 +126,7 @@ def test_a_second_ctrl_c_does_not_cut_the_tidying_short(run_as_command):
 def test_an_interrupted_write_leaves_the_old_file_alone(gradloom, monkeypatch, tmp_path, name):
     (tmp_path / name).write_text("old")
     signal_after(monkeypatch, os, "fsync")
-    assert gradloom("convert", "example:xor", name).status == 130
+    assert gradloom("convert", "example:xor", name, "--force").status == 130
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {name: "old"}
 
 

@@ -249,7 +249,7 @@ def test_a_chosen_group_counts_however_few_there_are(load, random):
     ]
     for name, cause in {"label": "cannot group", "shop": "no column 'shop'"}.items():
         with pytest.raises(DataError, match=cause):
-            load(columns, Holdout(group=name))
+            load(columns, Holdout(group=name), uses=(ColumnUse("label", "target"),))
 
 
 @settings(max_examples=40)
