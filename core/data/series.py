@@ -11,8 +11,10 @@ _LONGEST_SEASON = 1000
 _SEASON_ROWS = 20_000
 _SEASON_SLACK = 1.15
 """A multiple of a season fits about as well, so the shortest within this factor is taken."""
-# A level wanders if a step is this small beside the deviation, or if stretches differ this much.
-_SMALL_STEP, _UNEVEN_STRETCHES, _STRETCHES = 0.7, 0.5, 4
+# A level wanders if the means of its quarters differ by this share of its deviation; or by the
+# smaller share, if it also moves in small steps.
+_UNEVEN, _SOMEWHAT_UNEVEN, _SMALL_STEP = 0.5, 0.15, 0.7
+_STRETCHES = 4
 
 
 def time_order(time: Column | None, rows: int) -> Array:
@@ -88,8 +90,10 @@ def wandering_steps(windows: Array, training: Array) -> tuple[float, ...]:
     """For each feature, the root mean square of its steps if its level wanders, and else 0."""
     rows = windows[training, -1].astype(np.float64)
     if len(rows) < 2 * _STRETCHES:
-        return (0.0,) * rows.shape[1]
+        return (0.0,) * int(rows.shape[1])
     steps, deviations = np.sqrt(np.mean(np.diff(rows, axis=0) ** 2, axis=0)), rows.std(axis=0)
     levels = np.std([stretch.mean(axis=0) for stretch in np.array_split(rows, _STRETCHES)], axis=0)
-    wanders = (steps < _SMALL_STEP * deviations) | (levels > _UNEVEN_STRETCHES * deviations)
+    wanders = (
+        levels > np.where(steps < _SMALL_STEP * deviations, _SOMEWHAT_UNEVEN, _UNEVEN) * deviations
+    )
     return tuple(map(float, np.where(wanders, steps, 0)))

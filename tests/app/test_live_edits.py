@@ -32,6 +32,7 @@ def until_marks(editor, count):
 
 
 def test_a_new_rate_acts_at_its_mark_within_the_same_trainer(running):
+    running.wait(lambda: running.training.curves.epochs > 1)
     plan = running.training.plan
     running.type_into("learning_rate", "0")
     mark = until_marks(running, 1)

@@ -14,7 +14,7 @@ from gradloom.app.results.evaluator import rest_after
 from gradloom.app.results.panel import ResultsPanel
 from gradloom.app.results.plane import ticks
 from gradloom.app.results.verdict import verdict
-from gradloom.core.scoring.results import Confusion, Evaluation, Span
+from gradloom.core.scoring.results import Baseline, Confusion, Evaluation, Span
 from tests.app.driver import LEFT
 
 
@@ -77,7 +77,7 @@ def test_results_follow_training_reset_and_undo(editor, requests):
     editor.training.pause()
     trained = results(editor)
     assert board.summary.score.text() == f"Accuracy {trained.score:.1%}"
-    assert board.summary.baseline.text() == f"baseline {untrained.baseline:.1%}"
+    assert board.summary.baseline.text() == f"baseline {untrained.baseline.score:.1%}"
     assert board.summary.verdict.text() == "Far better than the baseline"
     editor.training.reset()
     assert results(editor).score == untrained.score
@@ -201,7 +201,7 @@ def test_hovering_over_the_matrix_gives_the_count_and_recall(qtbot, classes):
     ],
 )
 def test_verdicts(metric, score, usual, rows, start):
-    evaluation = Evaluation("validation", metric, score, usual, rows, rows, ())
+    evaluation = Evaluation("validation", metric, score, Baseline(usual, ""), False, rows, rows, ())
     assert verdict(evaluation, is_trained=True).text.startswith(start)
 
 

@@ -152,7 +152,8 @@ def test_a_graph_beyond_a_limit_opens_with_an_error(capped, tmp_path, case):
 def test_large_numbers_that_take_no_memory_do_no_harm(capped, tmp_path, case):
     said = capped(said_at_every_door, write(tmp_path, HARMLESS[case]))
     assert "Trained" in said["train"]
-    assert "40," in said["predict"]
+    # That history claims training, but has no weights to show for it.
+    assert ("untrained weights" if case == "long history" else "40,") in said["predict"]
 
 
 def test_an_input_of_negative_length_is_not_filled(capped, tmp_path):

@@ -8,6 +8,14 @@ from gradloom.core.graph.preprocessing import Encoding, Labels, Preprocessing
 
 # As NaN and pandas' NA print, and as tables commonly spell an empty cell.
 _MISSING = ("", "nan", "<na>", "na", "n/a", "null", "?", "-", ".")
+_IS_LABEL = '''
+
+def is_label(cell, label) -> bool:
+    """Text matches exactly, and a number by its value."""
+    try:
+        return str(cell) == label or (not isinstance(cell, str) and float(label) == float(cell))
+    except (TypeError, ValueError):
+        return False'''
 _PREPARE = '''
 
 def prepare(columns, names=FEATURES) -> Tensor:
@@ -18,9 +26,8 @@ def prepare(columns, names=FEATURES) -> Tensor:
         if "labels" in fitted:  # one-hot; an unseen label is all zeros
             rows = []
             for cell in columns[name]:
-                text = cell if isinstance(cell, str) else str(cell).removesuffix(".0")
-                hot = [text == label for label in fitted["labels"]]
-                is_missing = cell is None or (not any(hot) and text.strip().lower() in MISSING)
+                hot = [is_label(cell, label) for label in fitted["labels"]]
+                is_missing = cell is None or (not any(hot) and str(cell).strip().lower() in MISSING)
                 rows.append(fitted["missing"] if is_missing else hot)
             parts.append(np.array(rows, float))
         else:  # a missing number counts as the mean
@@ -65,6 +72,8 @@ def preparation(fitted: Preprocessing, graph: GraphModel) -> list[str]:
                 node.name, [literal(name) for name in node.settings["columns"]], "[]", 1
             )
         lines += ["}"]
+    if any(isinstance(feature, Labels) for feature in fitted.features):
+        lines += _IS_LABEL.split("\n")
     lines += [*_PREPARE.split("\n"), *(_WINDOWS if fitted.window else _ROWS).split("\n")]
     return lines + _RESTORE.split("\n") * (fitted.task == "regression")
 

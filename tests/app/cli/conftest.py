@@ -11,7 +11,7 @@ def gradloom(capsys, tmp_path, monkeypatch):
 
     def run(*arguments):
         with pytest.raises(SystemExit) as stopped:
-            main(arguments)
+            main(list(map(str, arguments)))
         out, err = capsys.readouterr()
         return SimpleNamespace(status=stopped.value.code, out=out, err=err)
 
