@@ -22,13 +22,13 @@ from PySide6.QtCore import QEvent, QEventLoop, QPoint, QPointF, Qt, QTimer
 from PySide6.QtGui import QMouseEvent
 from PySide6.QtWidgets import QApplication
 
-from gradloom.app.launch import running_workers
-from gradloom.app.placing.layout import COLUMN_PITCH, ROW_PITCH
-from gradloom.app.theme import apply_theme
-from gradloom.app.window import MainWindow
+from gradloom.app.widgets.theme import apply_theme
+from gradloom.app.window.launch import running_workers
+from gradloom.app.window.main_window import MainWindow
+from gradloom.core.document.document import Document
+from gradloom.core.document.sources import BundledData
 from gradloom.core.formats.document_file import save_document
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.sources import BundledData
+from gradloom.core.layout.arrange import COLUMN_PITCH, ROW_PITCH
 
 NODES, WIRES = 2_000, 3_000
 COLUMNS = 45

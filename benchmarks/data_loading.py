@@ -48,8 +48,8 @@ def read_plainly(path: Path, is_european: bool) -> tuple[float, int]:
 
 def read_and_prepare(path: Path, _: bool) -> tuple[float, int]:
     from gradloom.core.data import load_source
-    from gradloom.core.graph.sources import ColumnUse, FileData
-    from gradloom.core.graph.state import TrainingSettings
+    from gradloom.core.document.sources import ColumnUse, FileData
+    from gradloom.core.document.state import TrainingSettings
 
     start = time.perf_counter()
     load_source(FileData(path, (ColumnUse("outcome", "target"),)), TrainingSettings())

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gradloom.core import Adam, ComputeGraph, CosineDecay, Node, fit, predict
-from gradloom.core.data.array_files import load_idx
+from gradloom.core.data.readers.arrays.files import load_idx
 
 
 def mlp(g: ComputeGraph, node: Node) -> Node:

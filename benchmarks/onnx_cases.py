@@ -12,7 +12,7 @@ from onnx import TensorProto, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 from onnx.backend.test.case.test_case import TestCase
 
-from gradloom.core.errors import GradloomError
+from gradloom.core.base.errors import GradloomError
 from gradloom.core.exchange import onnx_backend
 
 OPERATORS = """Add Sub Mul Div Pow Neg Abs Exp Log Sqrt Sin Cos Tanh Erf Sigmoid Relu LeakyRelu Elu

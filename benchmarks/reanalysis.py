@@ -13,12 +13,12 @@ from itertools import pairwise
 from PySide6.QtCore import QEventLoop, QPointF, Qt, QTimer
 from PySide6.QtWidgets import QApplication
 
-from gradloom.app.launch import running_workers
-from gradloom.app.placing.layout import COLUMN_PITCH, ROW_PITCH
-from gradloom.app.theme import apply_theme
-from gradloom.app.window import MainWindow
+from gradloom.app.widgets.theme import apply_theme
+from gradloom.app.window.launch import running_workers
+from gradloom.app.window.main_window import MainWindow
 from gradloom.core.analysis import analyze_document, outline
-from gradloom.core.graph.document import Document
+from gradloom.core.document.document import Document
+from gradloom.core.layout.arrange import COLUMN_PITCH, ROW_PITCH
 
 LINKS = [("Dense", {"units": 4}), ("Tanh", {}), ("ScalarMul", {"scalar": 1.5}), ("Sin", {})]
 SIZES = 200, 2_000

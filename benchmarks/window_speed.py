@@ -24,9 +24,9 @@ from PySide6.QtCore import QEventLoop, QTimer
 from PySide6.QtWidgets import QApplication
 
 from benchmarks.workloads import WORKLOADS
-from gradloom.app.launch import running_workers
-from gradloom.app.theme import apply_theme
-from gradloom.app.window import MainWindow
+from gradloom.app.widgets.theme import apply_theme
+from gradloom.app.window.launch import running_workers
+from gradloom.app.window.main_window import MainWindow
 from gradloom.core.formats.document_file import save_document
 from gradloom.core.formats.examples import open_document
 

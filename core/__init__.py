@@ -9,7 +9,7 @@ from gradloom.core.api.editing import Subgraph
 from gradloom.core.api.functions import Run, analyze, fit, predict
 from gradloom.core.api.node import Node
 from gradloom.core.api.runner import Runner
-from gradloom.core.errors import (
+from gradloom.core.base.errors import (
     DataError,
     DeviceError,
     FileError,
@@ -17,9 +17,18 @@ from gradloom.core.errors import (
     GraphError,
     RunError,
 )
+from gradloom.core.base.optimizers import (
+    SGD,
+    AdaDelta,
+    AdaGrad,
+    Adam,
+    AdamW,
+    Momentum,
+    NAdam,
+    RMSprop,
+)
+from gradloom.core.base.schedules import CosineDecay, StepDecay
 from gradloom.core.graph.records import Edge
-from gradloom.core.optimizers import SGD, AdaDelta, AdaGrad, Adam, AdamW, Momentum, NAdam, RMSprop
-from gradloom.core.schedules import CosineDecay, StepDecay
 
 if TYPE_CHECKING:
     from gradloom.core.exchange import onnx_backend

@@ -8,19 +8,19 @@ from typing import Annotated
 
 import typer
 
-from gradloom.app.cli.check import check
-from gradloom.app.cli.convert import convert
-from gradloom.app.cli.data import data
-from gradloom.app.cli.devices import devices
-from gradloom.app.cli.edit import edit
+from gradloom.app.cli.commands.check import check
+from gradloom.app.cli.commands.convert import convert
+from gradloom.app.cli.commands.data import data
+from gradloom.app.cli.commands.devices import devices
+from gradloom.app.cli.commands.edit import edit
+from gradloom.app.cli.commands.launcher import launcher
+from gradloom.app.cli.commands.new import new
+from gradloom.app.cli.commands.predict import predict
+from gradloom.app.cli.commands.render import render
+from gradloom.app.cli.commands.summary import summary
+from gradloom.app.cli.commands.sweep import sweep
+from gradloom.app.cli.commands.train import train
 from gradloom.app.cli.failures import reporting_failures
-from gradloom.app.cli.launcher import launcher
-from gradloom.app.cli.new import new
-from gradloom.app.cli.predict import predict
-from gradloom.app.cli.render import render
-from gradloom.app.cli.summary import summary
-from gradloom.app.cli.sweep import sweep
-from gradloom.app.cli.train import train
 
 _GRAPH_COMMANDS = edit, data, new, check, summary, train, sweep, predict, convert, render
 _COMMANDS = {command.__name__: command for command in (*_GRAPH_COMMANDS, devices, launcher)}

@@ -11,8 +11,8 @@ import typer
 
 from gradloom.app.cli.output import labelled, messages, print_json
 from gradloom.app.system.interrupts import CLOSED_PIPE_STATUS, hold_interrupts, received_signal
-from gradloom.app.wording import OUT_OF_MEMORY
-from gradloom.core.errors import FileError, GradloomError
+from gradloom.app.system.text import OUT_OF_MEMORY
+from gradloom.core.base.errors import FileError, GradloomError
 from gradloom.core.formats.output_file import OverwriteError
 
 _INTERRUPTED = "Interrupted."

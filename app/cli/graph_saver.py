@@ -6,6 +6,8 @@ from functools import partial
 from pathlib import Path
 
 from gradloom.app.cli.output import labelled, messages, say
+from gradloom.core.document.document import Document
+from gradloom.core.document.sources import files_of
 from gradloom.core.formats.graph_output import (
     Weights,
     graph_objection,
@@ -14,8 +16,6 @@ from gradloom.core.formats.graph_output import (
     write_graph,
 )
 from gradloom.core.formats.output_file import OutputFile, OverwriteError, is_same_file
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.sources import files_of
 
 
 class GraphSaver:

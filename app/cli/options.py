@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from gradloom.app.cli.output import warn
-from gradloom.core.graph.document import Document
+from gradloom.core.document.document import Document
 
 FILE_HELP = "A Gradloom, ONNX or NeuZephyr file, or example:NAME such as example:digits."
 

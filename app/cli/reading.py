@@ -14,9 +14,9 @@ import typer
 from gradloom.app.cli.failures import UsageError
 from gradloom.app.cli.output import say, warn
 from gradloom.app.cli.progress import progress_view
-from gradloom.core.errors import DataError, GradloomError
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.sources import Download, Origin, Reading
+from gradloom.core.base.errors import DataError, GradloomError
+from gradloom.core.document.document import Document
+from gradloom.core.document.sources import Download, Origin, Reading
 
 if TYPE_CHECKING:
     from gradloom.core.data import Dataset, DataSummary
@@ -91,7 +91,7 @@ def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
 def reading_data(advice: str = "Add one of these options") -> Iterator[None]:
     """Shows progress. Data that cannot be used is bad input, not a fault of the graph."""
     from gradloom.core.data import AmbiguityError
-    from gradloom.core.data.options import OptionError
+    from gradloom.core.data.readers.options import OptionError
 
     try:
         with progress_view():
@@ -128,7 +128,7 @@ def fetched(spec: str) -> Origin:
 
     origin = origin_of(spec)
     if isinstance(origin, Download):
-        from gradloom.core.data.downloads import download
+        from gradloom.core.data.readers.downloads import download
 
         download(origin.name)
     return origin

@@ -9,15 +9,15 @@ from gradloom.app.cli.output import finding_text, finite, messages, warn
 from gradloom.app.cli.progress import ProgressView
 from gradloom.app.system.interrupts import interruptible
 from gradloom.core.analysis import Finding
-from gradloom.core.errors import GradloomError
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.state import Learned
+from gradloom.core.base.errors import GradloomError
+from gradloom.core.document.document import Document
+from gradloom.core.document.state import Learned
 from gradloom.core.training.reports import EpochReport
 
 if TYPE_CHECKING:
     from gradloom.core.data import Dataset
-    from gradloom.core.graph.runs import Outcome
-    from gradloom.core.scoring.results import Baseline
+    from gradloom.core.document.runs import Outcome
+    from gradloom.core.evaluation.results import Baseline
     from gradloom.core.training.recording import Recording
     from gradloom.core.training.trainer import Trainer
 
@@ -81,8 +81,8 @@ class TerminalRun:
 
     def compare(self, document: Document, dataset: "Dataset") -> None:
         """A graph whose output is no answer to the target has neither figure."""
-        from gradloom.core.scoring.evaluation import baseline, evaluate
-        from gradloom.core.scoring.units import as_used
+        from gradloom.core.evaluation.evaluation import baseline, evaluate
+        from gradloom.core.evaluation.units import as_used
 
         metric, split = self.trainer.metric, dataset.split
         if metric is not None and len(split.validation):

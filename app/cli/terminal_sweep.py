@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 from gradloom.app.cli.output import labelled, messages, plain, print_json, results, say
 from gradloom.app.cli.progress import progress_view
 from gradloom.app.system.interrupts import received_signal
-from gradloom.core.errors import GradloomError
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.restoring import restore_run
-from gradloom.core.graph.runs import Run, Trial, best_trial
-from gradloom.core.graph.variations import value_text
+from gradloom.core.base.errors import GradloomError
+from gradloom.core.document.document import Document
+from gradloom.core.document.runs import Run, Trial, best_trial
+from gradloom.core.document.search_space import value_text
+from gradloom.core.edits.restoring import restore_run
 from gradloom.core.sweeps.events import next_sweep, record_event
 
 if TYPE_CHECKING:

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 from gradloom.app.cli.failures import UsageError
 from gradloom.app.cli.output import say
 from gradloom.app.cli.reading import reading_data, tell_notes
-from gradloom.core.errors import GradloomError
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.sources import FileData
-from gradloom.core.graph.state import TrainingSettings
+from gradloom.core.base.errors import GradloomError
+from gradloom.core.document.document import Document
+from gradloom.core.document.sources import FileData
+from gradloom.core.document.state import TrainingSettings
 
 if TYPE_CHECKING:
     from gradloom.core.data import Dataset

@@ -12,12 +12,12 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gradloom.app.icons import icon
 from gradloom.app.results.evaluator import Evaluator
 from gradloom.app.results.pages import ResultPages
 from gradloom.app.results.summary import Summary
 from gradloom.app.widgets.basics import named, placeholder
-from gradloom.core.scoring.results import Evaluation
+from gradloom.app.widgets.icons import icon
+from gradloom.core.evaluation.results import Evaluation
 
 # In a dock that is this wide and no higher, the summary stands beside the views.
 _LONG_AND_LOW = QSize(430, 280)

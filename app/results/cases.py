@@ -8,13 +8,13 @@ from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPaintEvent, QPen, QPolygonF
 from PySide6.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem
 
-from gradloom.app.results.view import LEFT, RIGHT, PaintedView, write, write_upward
-from gradloom.app.theme import theme
+from gradloom.app.system.text import tooltip
 from gradloom.app.widgets.basics import shrink_font
 from gradloom.app.widgets.images import image_of_channels
-from gradloom.app.wording import tooltip
-from gradloom.core.dtypes import Array
-from gradloom.core.scoring.results import Case, Span, amount_text
+from gradloom.app.widgets.plots.painted_view import LEFT, RIGHT, PaintedView, write, write_upward
+from gradloom.app.widgets.theme import theme
+from gradloom.core.base.dtypes import Array
+from gradloom.core.evaluation.results import Case, Span, amount_text
 
 _GAP = 5
 _SMALLEST_TILE, _LARGEST_TILE = 36, 112

@@ -6,7 +6,8 @@ import numpy as np
 from PySide6.QtCore import QPointF, QRectF
 from PySide6.QtGui import QPainter, QPaintEvent
 
-from gradloom.app.results.view import (
+from gradloom.app.widgets.images import image_of
+from gradloom.app.widgets.plots.painted_view import (
     RIGHT,
     PaintedView,
     channels,
@@ -15,9 +16,8 @@ from gradloom.app.results.view import (
     write,
     write_upward,
 )
-from gradloom.app.theme import theme
-from gradloom.app.widgets.images import image_of
-from gradloom.core.scoring.results import Confusion
+from gradloom.app.widgets.theme import theme
+from gradloom.core.evaluation.results import Confusion
 
 _LARGEST_CELL = 110
 _GAP = 4

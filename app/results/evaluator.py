@@ -7,13 +7,13 @@ from functools import partial
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from gradloom.app.results.request import Answer, answer
-from gradloom.app.training.controller import TrainingController
+from gradloom.app.session.training.controller import TrainingController
+from gradloom.app.session.workspace import Workspace
 from gradloom.app.workers.client import Worker
 from gradloom.app.workers.engine import Engine
 from gradloom.app.workers.serve import Failure
-from gradloom.app.workspace import Workspace
+from gradloom.core.evaluation.results import Evaluation, Part
 from gradloom.core.graph.journal import Change
-from gradloom.core.scoring.results import Evaluation, Part
 
 _ENGINE_SHARE = 0.1
 _SHORTEST_REST_SECONDS = 0.15

@@ -9,7 +9,7 @@ from gradloom.app.results.confusion import ConfusionView
 from gradloom.app.results.scatter import ScatterView
 from gradloom.app.results.surface import SurfaceView
 from gradloom.app.widgets.basics import label, named, placeholder
-from gradloom.core.scoring.results import Evaluation
+from gradloom.core.evaluation.results import Evaluation
 
 _LEAST_ROOM = QSize(250, 150)
 _GAP = 14

@@ -3,15 +3,15 @@
 from PySide6.QtCore import QSize
 from PySide6.QtWidgets import QVBoxLayout, QWidget
 
-from gradloom.app.icons import ENTER_ICON
 from gradloom.app.results.board import ResultBoard, tool_button
 from gradloom.app.results.evaluator import Evaluator
-from gradloom.app.training.controller import TrainingController
+from gradloom.app.session.training.controller import TrainingController
+from gradloom.app.session.workspace import Workspace
 from gradloom.app.widgets.basics import named
+from gradloom.app.widgets.icons import ENTER_ICON
 from gradloom.app.widgets.tool_window import ToolWindow
 from gradloom.app.workers.client import Worker
 from gradloom.app.workers.engine import Engine
-from gradloom.app.workspace import Workspace
 
 _LARGE = QSize(1040, 600)
 

@@ -4,9 +4,9 @@ import time
 from dataclasses import dataclass
 
 from gradloom.app.workers.engine import Engine
-from gradloom.core.errors import GradloomError
-from gradloom.core.graph.document import Document
-from gradloom.core.scoring.results import Evaluation, Part
+from gradloom.core.base.errors import GradloomError
+from gradloom.core.document.document import Document
+from gradloom.core.evaluation.results import Evaluation, Part
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ def answer(
     engine: Engine, document: Document, part: Part | None, most_rows: int | None, is_live: bool
 ) -> Answer:
     """With `is_live`, of the weights that the running trainer has."""
-    from gradloom.core.scoring.evaluation import evaluate
+    from gradloom.core.evaluation.evaluation import evaluate
 
     started = time.perf_counter()
     outcome: Evaluation | str

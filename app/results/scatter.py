@@ -4,10 +4,10 @@ import numpy as np
 from PySide6.QtCore import QPointF, Qt
 from PySide6.QtGui import QColor, QPainter, QPaintEvent, QPen
 
-from gradloom.app.results.plane import PlaneView
-from gradloom.app.theme import theme
-from gradloom.core.dtypes import Array
-from gradloom.core.scoring.results import Scatter, Span, amount_text
+from gradloom.app.widgets.plots.plane import PlaneView
+from gradloom.app.widgets.theme import theme
+from gradloom.core.base.dtypes import Array
+from gradloom.core.evaluation.results import Scatter, Span, amount_text
 
 _FEW_POINTS = 400
 

@@ -4,14 +4,14 @@ from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import QBoxLayout, QHBoxLayout, QLabel, QSizePolicy, QVBoxLayout, QWidget
 
-from gradloom.app.icons import icon
 from gradloom.app.results.evaluator import Evaluator
 from gradloom.app.results.verdict import baseline_help, rows_text, score_help, verdict
-from gradloom.app.results.view import write
-from gradloom.app.theme import theme
+from gradloom.app.system.text import tooltip
 from gradloom.app.widgets.basics import Dropdown, Sign, label, named, shrink_font
-from gradloom.app.wording import tooltip
-from gradloom.core.scoring.results import PARTS, Evaluation, amount_text
+from gradloom.app.widgets.icons import icon
+from gradloom.app.widgets.plots.painted_view import write
+from gradloom.app.widgets.theme import theme
+from gradloom.core.evaluation.results import PARTS, Evaluation, amount_text
 
 _NO_LIMIT = 2**24 - 1  # Qt's QWIDGETSIZE_MAX
 

@@ -6,12 +6,12 @@ import numpy as np
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPaintEvent, QPen, QPolygonF
 
-from gradloom.app.results.plane import PlaneView
-from gradloom.app.results.view import LEFT, channels, tinted, write
-from gradloom.app.theme import theme
 from gradloom.app.widgets.images import image_of
-from gradloom.core.dtypes import Array
-from gradloom.core.scoring.results import Span, Surface, amount_text
+from gradloom.app.widgets.plots.painted_view import LEFT, channels, tinted, write
+from gradloom.app.widgets.plots.plane import PlaneView
+from gradloom.app.widgets.theme import theme
+from gradloom.core.base.dtypes import Array
+from gradloom.core.evaluation.results import Span, Surface, amount_text
 
 # The corners of each class's marker. Their number shares no factor with that of the colours.
 _CORNERS = (16, 3, 4, 5, -3)

@@ -3,7 +3,7 @@
 import math
 from typing import Literal, NamedTuple
 
-from gradloom.core.scoring.results import Evaluation
+from gradloom.core.evaluation.results import Evaluation
 
 # Shares of the baseline's error that the model does away with.
 _NOTICEABLE, _LARGE = 0.02, 0.5

@@ -8,7 +8,7 @@ from pathlib import Path
 from platformdirs import user_data_path
 
 from gradloom import resources
-from gradloom.core.errors import FileError
+from gradloom.core.base.errors import FileError
 from gradloom.core.formats.disk import naming, replace_file
 
 DESKTOP_NAME = "gradloom"

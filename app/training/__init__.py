@@ -1,1 +1,1 @@
-"""The window's side of running a graph: live training and single passes."""
+"""Training controls and plots, runs and sweeps."""

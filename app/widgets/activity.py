@@ -13,11 +13,11 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gradloom.app.icons import icon, severity_icon
-from gradloom.app.requests import Request
-from gradloom.app.theme import theme
+from gradloom.app.system.text import elided, literal
 from gradloom.app.widgets.basics import Sign, clear, label, named
-from gradloom.app.wording import elided, literal
+from gradloom.app.widgets.icons import icon, severity_icon
+from gradloom.app.widgets.theme import theme
+from gradloom.app.workers.requests import Request
 from gradloom.app.workers.serve import Failure
 
 _BAR_STEPS = 1000

@@ -18,7 +18,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gradloom.app.wording import tooltip
+from gradloom.app.system.text import tooltip
 
 Widget = TypeVar("Widget", bound=QWidget)
 

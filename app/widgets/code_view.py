@@ -16,7 +16,7 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QPlainTextEdit, QTextEdit
 
-from gradloom.app.theme import theme, theme_events
+from gradloom.app.widgets.theme import theme, theme_events
 
 _TOKEN = re.compile(
     r"(?P<comment>#.*)"

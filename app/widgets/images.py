@@ -3,7 +3,7 @@
 import numpy as np
 from PySide6.QtGui import QImage
 
-from gradloom.core.dtypes import Array
+from gradloom.core.base.dtypes import Array
 
 
 def image_of(pixels: Array) -> QImage:

@@ -3,8 +3,8 @@
 from PySide6.QtCore import QEvent, QObject, QPoint, Qt, QTimer
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QToolButton, QWidget
 
-from gradloom.app.icons import icon, severity_icon
 from gradloom.app.widgets.basics import Sign, label, named
+from gradloom.app.widgets.icons import icon, severity_icon
 from gradloom.core.analysis.findings import Severity
 
 _WIDEST = 640

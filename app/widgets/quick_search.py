@@ -16,9 +16,9 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gradloom.app.icons import family_icon
-from gradloom.app.theme import theme
 from gradloom.app.widgets.basics import label, named
+from gradloom.app.widgets.icons import family_icon
+from gradloom.app.widgets.theme import theme
 from gradloom.core.nodes import Family
 from gradloom.core.nodes.search import Match, match, without_guesses
 

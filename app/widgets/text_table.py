@@ -6,8 +6,8 @@ from typing import Any
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, Qt
 from PySide6.QtWidgets import QPlainTextEdit, QTableView
 
+from gradloom.app.system.text import elided, tooltip
 from gradloom.app.widgets.basics import Index, named
-from gradloom.app.wording import elided, tooltip
 
 _Role = Qt.ItemDataRole
 _TOP = QModelIndex()

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from gradloom.core.analysis import Analysis, Profile, analyze_document
-from gradloom.core.graph.document import Document
+from gradloom.core.document.document import Document
 
 
 class Analyst:

@@ -22,7 +22,7 @@ from PySide6.QtCore import QObject, Qt, Signal
 from gradloom.app.system.interrupts import STOP_SIGNALS
 from gradloom.app.system.state import log_hint
 from gradloom.app.workers.serve import Failure, Remark, Success, serve
-from gradloom.core.garbage import collection_paused
+from gradloom.core.base.garbage import collection_paused
 
 Service = TypeVar("Service")
 Result = TypeVar("Result")

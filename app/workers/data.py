@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gradloom.app.workers.import_choices import ImportChoices
+from gradloom.core.base.errors import GradloomError
 from gradloom.core.data import (
     DataSummary,
     Overview,
@@ -14,17 +15,16 @@ from gradloom.core.data import (
     propose,
     read_table,
 )
-from gradloom.core.data.array_files import is_idx
-from gradloom.core.data.downloads import download
-from gradloom.core.data.options import require_reading_applies
-from gradloom.core.data.stamps import data_stamp
+from gradloom.core.data.readers.arrays.files import is_idx
+from gradloom.core.data.readers.downloads import download
+from gradloom.core.data.readers.options import require_reading_applies
+from gradloom.core.data.readers.stamps import data_stamp
 from gradloom.core.data.table import AmbiguityError, Table
-from gradloom.core.errors import GradloomError
+from gradloom.core.document.preprocessing import Preprocessing
+from gradloom.core.document.sources import ColumnUse, DataSource, FileData
+from gradloom.core.document.split_history import SplitHistory
+from gradloom.core.document.state import TrainingSettings
 from gradloom.core.formats.spreadsheet import write_csv
-from gradloom.core.graph.preprocessing import Preprocessing
-from gradloom.core.graph.sources import ColumnUse, DataSource, FileData
-from gradloom.core.graph.split_history import SplitHistory
-from gradloom.core.graph.state import TrainingSettings
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,22 +5,23 @@ import time
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from gradloom.app.wording import readout_text
+from gradloom.app.system.text import readout_text
 from gradloom.app.workers.layer_sizes import LayerSizes, layer_sizes
 from gradloom.core.analysis import Finding
+from gradloom.core.base.dtypes import Array
+from gradloom.core.base.errors import RunError
+from gradloom.core.base.optimizers import Optimizer
 from gradloom.core.data import Dataset, load_dataset
-from gradloom.core.data.stamps import data_stamp
-from gradloom.core.dtypes import Array
-from gradloom.core.errors import RunError
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.lowered import Leaf
-from gradloom.core.graph.state import Learned, Path, TrainingSettings
-from gradloom.core.optimizers import Optimizer
+from gradloom.core.data.readers.stamps import data_stamp
+from gradloom.core.document.document import Document
+from gradloom.core.document.state import Learned, TrainingSettings
+from gradloom.core.graph.keys import Path
+from gradloom.core.lowering.lowered import Leaf
 from gradloom.core.training.reports import PassResult, Snapshot
 
 if TYPE_CHECKING:
-    from gradloom.core.training.checkup import CheckUp
-    from gradloom.core.training.gradient_check import GradientCheck
+    from gradloom.core.training.inspection.checkup import CheckUp
+    from gradloom.core.training.inspection.gradient_check import GradientCheck
     from gradloom.core.training.trainer import Trainer
 
 # A run too quick to watch is spread over this many frames. A longer one is never held back.
@@ -136,7 +137,7 @@ class Engine:
         return PassReport(result, readouts)
 
     def check_up(self, document: Document) -> "CheckUp":
-        from gradloom.core.training.checkup import check_up
+        from gradloom.core.training.inspection.checkup import check_up
         from gradloom.core.training.rewind import NonFiniteError
 
         try:
@@ -150,7 +151,7 @@ class Engine:
             ) from None
 
     def check_gradient(self, document: Document, leaf: Leaf) -> "GradientCheck":
-        from gradloom.core.training.gradient_check import check_gradient
+        from gradloom.core.training.inspection.gradient_check import check_gradient
 
         return check_gradient(document, leaf, self._first_batch(document), document.training.device)
 

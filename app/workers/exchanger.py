@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from gradloom.app.placing.layout import place_missing
+from gradloom.core.document.document import Document
 from gradloom.core.exchange.files import Opened, Written, open_model, write_model
-from gradloom.core.graph.document import Document
+from gradloom.core.layout.arrange import place_missing
 
 
 class Exchanger:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from gradloom.core.graph.sources import (
+from gradloom.core.document.sources import (
     Augmentation,
     FileData,
     Holdout,
@@ -14,7 +14,7 @@ from gradloom.core.graph.sources import (
     Role,
     Task,
 )
-from gradloom.core.graph.state import TrainingSettings
+from gradloom.core.document.state import TrainingSettings
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gradloom.app.levels import owner_path
+from gradloom.core.graph.keys import Path
 from gradloom.core.graph.model import GraphModel
-from gradloom.core.graph.state import Path
+from gradloom.core.graph.scopes import owner_path
 from gradloom.core.training.reports import Measurement
 
 # Beyond this, the layers inside each Call or While share a line.

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from gradloom.app.workers.engine import Engine
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.sources import Reading
-from gradloom.core.scoring.predictions import Predictions, predict_file
+from gradloom.core.document.document import Document
+from gradloom.core.document.sources import Reading
+from gradloom.core.evaluation.predictions import Predictions, predict_file
 
 
 def predict(_: Engine, document: Document, path: Path, reading: Reading) -> Predictions:

@@ -14,10 +14,10 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from gradloom.app.system.interrupts import STOP_SIGNALS
-from gradloom.app.wording import unexpected
-from gradloom.core.data import progress as data_progress
+from gradloom.app.system.text import unexpected
+from gradloom.core.base.errors import GradloomError
+from gradloom.core.data.readers import progress as data_progress
 from gradloom.core.data.table import AmbiguityError
-from gradloom.core.errors import GradloomError
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gradloom.core.data import load_dataset
-from gradloom.core.graph.document import Document
+from gradloom.core.document.document import Document
 from gradloom.core.sweeps.events import TrialEvent
 
 if TYPE_CHECKING:

@@ -7,19 +7,19 @@ from dataclasses import dataclass
 
 from gradloom.core.analysis.index import ProgramIndex, is_view
 from gradloom.core.analysis.operations import operations
-from gradloom.core.errors import DataError
-from gradloom.core.garbage import collection_paused
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.feeding import array_type, row_type
-from gradloom.core.graph.leaves import input_leaf, input_values
-from gradloom.core.graph.lowered import Feeder, Lowered
-from gradloom.core.graph.lowering import lower
+from gradloom.core.base.errors import DataError
+from gradloom.core.base.garbage import collection_paused
+from gradloom.core.document.document import Document
+from gradloom.core.document.leaves import input_leaf, input_values
+from gradloom.core.graph.keys import Path
 from gradloom.core.graph.model import GraphModel
-from gradloom.core.graph.state import Path
 from gradloom.core.ir.primitives.loop import Loop
 from gradloom.core.ir.program import Op, Value
 from gradloom.core.ir.trees import Tree, flatten, map_tree
 from gradloom.core.ir.types import TensorType, elements, tensor_bytes
+from gradloom.core.lowering.input_binding import array_type, row_type
+from gradloom.core.lowering.lower import lower
+from gradloom.core.lowering.lowered import Feeder, Lowered
 
 
 @dataclass(frozen=True)

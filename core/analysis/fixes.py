@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from gradloom.core.errors import GraphError
-from gradloom.core.graph.document import Document
+from gradloom.core.base.errors import GraphError
+from gradloom.core.document.document import Document
 from gradloom.core.graph.model import GraphModel
 
 _ROW_HEIGHT = 110.0

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gradloom.core.analysis.ranges.interval import Interval, array_range
-from gradloom.core.dtypes import Array, dtype_for
+from gradloom.core.base.dtypes import Array, dtype_for
 from gradloom.core.ir.types import TensorType
 
 _SAMPLED_ROWS = 2048

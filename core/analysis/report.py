@@ -6,12 +6,12 @@ from typing import Any, Literal, NamedTuple
 
 from gradloom.core.analysis.findings import Finding
 from gradloom.core.analysis.wires import MOST_PATHS, Paths, Wire, paths_between, reachable
-from gradloom.core.errors import GraphError, suggestion
-from gradloom.core.graph.lowered import Leaf
+from gradloom.core.base.errors import GraphError, suggestion
+from gradloom.core.graph.keys import Path
 from gradloom.core.graph.records import Edge
-from gradloom.core.graph.state import Path
 from gradloom.core.ir.trees import Tree
 from gradloom.core.ir.types import TensorType
+from gradloom.core.lowering.lowered import Leaf
 
 GradientState = Literal["trainable", "frozen", "differentiable", "severed", "unknown"]
 

@@ -18,18 +18,18 @@ from gradloom.core.analysis.ranges.interval import limits
 from gradloom.core.analysis.report import Analysis, GradientState, Outline, ValueRange
 from gradloom.core.analysis.study import Study
 from gradloom.core.analysis.wires import Wire, severing_wires
-from gradloom.core.errors import DataError
-from gradloom.core.garbage import collection_paused
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.feeding import row_type
-from gradloom.core.graph.leaves import input_values
-from gradloom.core.graph.lowered import Feeder
-from gradloom.core.graph.lowering import lower
+from gradloom.core.base.errors import DataError
+from gradloom.core.base.garbage import collection_paused
+from gradloom.core.document.document import Document
+from gradloom.core.document.leaves import input_values
+from gradloom.core.graph.keys import LeafKey
 from gradloom.core.graph.records import Edge
-from gradloom.core.graph.state import LeafKey
 from gradloom.core.ir.program import Value
 from gradloom.core.ir.trees import flatten, map_tree
 from gradloom.core.ir.types import TensorType
+from gradloom.core.lowering.input_binding import row_type
+from gradloom.core.lowering.lower import lower
+from gradloom.core.lowering.lowered import Feeder
 
 _CAN_BLOCK = (structure.problems, hazards.domains, losses.labels_out_of_range)
 _ALWAYS = (*_CAN_BLOCK, structure.dtype_risks, memory.oversized_tensors, hazards.overflows)

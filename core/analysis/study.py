@@ -12,16 +12,16 @@ from gradloom.core.analysis.index import ProgramIndex, is_view
 from gradloom.core.analysis.profile import Profile
 from gradloom.core.analysis.ranges.interval import Interval, anything, array_range, rounded
 from gradloom.core.analysis.ranges.propagation import Ranges
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.leaves import stored_value
-from gradloom.core.graph.lowered import Leaf, Lowered
+from gradloom.core.document.document import Document
+from gradloom.core.document.leaves import stored_value
+from gradloom.core.graph.keys import Path
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
-from gradloom.core.graph.state import Path
 from gradloom.core.ir.differentiate import influenced_by
 from gradloom.core.ir.primitives.loop import Loop
 from gradloom.core.ir.program import Op, Value
 from gradloom.core.ir.trees import flatten
+from gradloom.core.lowering.lowered import Leaf, Lowered
 
 
 @dataclass(frozen=True)

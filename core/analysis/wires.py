@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from gradloom.core.analysis.study import Study
-from gradloom.core.graph.state import Path
+from gradloom.core.graph.keys import Path
 from gradloom.core.ir.program import Op
 from gradloom.core.ir.trees import flatten
 

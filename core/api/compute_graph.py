@@ -10,11 +10,11 @@ from gradloom.core.api.editing import EditableGraph, NodeLike
 from gradloom.core.api.node import Node
 from gradloom.core.api.runner import Runner
 from gradloom.core.api.worksheet import Worksheet
-from gradloom.core.errors import DataError, GraphError
-from gradloom.core.graph.curves import Curves
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.runs import Run
-from gradloom.core.optimizers import Optimizer
+from gradloom.core.base.errors import DataError, GraphError
+from gradloom.core.base.optimizers import Optimizer
+from gradloom.core.document.curves import Curves
+from gradloom.core.document.document import Document
+from gradloom.core.document.runs import Run
 from gradloom.core.training.inference import Inference
 
 

@@ -9,14 +9,14 @@ from gradloom.core.api.node import Node
 from gradloom.core.api.printing import describe_graph, list_nodes
 from gradloom.core.api.structure import Structure
 from gradloom.core.api.worksheet import Worksheet
-from gradloom.core.dtypes import as_array, dtype_for
-from gradloom.core.errors import GraphError
-from gradloom.core.graph.leaves import fill_leaf, fitted, randomize_leaf, set_leaf
-from gradloom.core.graph.lowered import Leaf
+from gradloom.core.base.dtypes import as_array, dtype_for
+from gradloom.core.base.errors import GraphError
+from gradloom.core.document.leaves import fill_leaf, fitted, randomize_leaf, set_leaf
+from gradloom.core.graph.keys import LeafKey
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import Edge, EdgeRecord
-from gradloom.core.graph.state import LeafKey
 from gradloom.core.ir.types import TensorType
+from gradloom.core.lowering.lowered import Leaf
 
 NodeLike = Node | str
 

@@ -9,15 +9,15 @@ from typing import Any
 
 from gradloom.core.analysis import Analysis, Finding, analyze_document, profile
 from gradloom.core.api.compute_graph import ComputeGraph
+from gradloom.core.base.dtypes import Array
+from gradloom.core.base.errors import FileError, GraphError
+from gradloom.core.base.optimizers import Optimizer
+from gradloom.core.base.schedules import Schedule
 from gradloom.core.data import Dataset, load_dataset, origin_of
-from gradloom.core.dtypes import Array
-from gradloom.core.errors import FileError, GraphError
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.feeding import fit_rows, named_arrays
-from gradloom.core.graph.state import TrainingSettings
-from gradloom.core.optimizers import Optimizer
-from gradloom.core.schedules import Schedule
-from gradloom.core.scoring.predictions import predict_file
+from gradloom.core.document.document import Document
+from gradloom.core.document.state import TrainingSettings
+from gradloom.core.evaluation.predictions import predict_file
+from gradloom.core.lowering.input_binding import fit_rows, named_arrays
 from gradloom.core.training.inference import Inference
 from gradloom.core.training.reports import EpochReport
 from gradloom.core.training.rewind import NonFiniteError

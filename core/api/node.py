@@ -4,15 +4,15 @@ from typing import Any
 
 from gradloom.core.api.structure import Structure
 from gradloom.core.api.worksheet import Worksheet
-from gradloom.core.dtypes import Array, numpy_dtype
-from gradloom.core.errors import GraphError
-from gradloom.core.graph.leaves import leaf_gradient, leaf_value
-from gradloom.core.graph.lowered import Leaf
+from gradloom.core.base.dtypes import Array, numpy_dtype
+from gradloom.core.base.errors import GraphError
+from gradloom.core.document.leaves import leaf_gradient, leaf_value
+from gradloom.core.graph.keys import Path
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
-from gradloom.core.graph.state import Path
 from gradloom.core.ir.trees import Tree, flatten, map_tree
 from gradloom.core.ir.types import TensorType
+from gradloom.core.lowering.lowered import Leaf
 
 
 class Node:

@@ -2,18 +2,18 @@
 
 from functools import cached_property
 
-from gradloom.core.errors import GraphError, suggestion
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.feeding import array_type
-from gradloom.core.graph.leaves import input_leaf, input_values
-from gradloom.core.graph.lowered import Feeder, Leaf, Lowered
-from gradloom.core.graph.lowering import lower
+from gradloom.core.base.errors import GraphError, suggestion
+from gradloom.core.document.document import Document
+from gradloom.core.document.leaves import input_leaf, input_values
+from gradloom.core.graph.keys import Path
 from gradloom.core.graph.model import GraphModel
-from gradloom.core.graph.state import Path
 from gradloom.core.ir.differentiate import influenced_by
 from gradloom.core.ir.program import Value
 from gradloom.core.ir.trees import Tree, flatten, map_tree
 from gradloom.core.ir.types import TensorType
+from gradloom.core.lowering.input_binding import array_type
+from gradloom.core.lowering.lower import lower
+from gradloom.core.lowering.lowered import Feeder, Leaf, Lowered
 
 
 class Structure:

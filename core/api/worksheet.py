@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from gradloom.core.api.structure import Structure
-from gradloom.core.errors import GraphError
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.leaves import leaf_gradient
+from gradloom.core.base.errors import GraphError
+from gradloom.core.base.optimizers import Optimizer
+from gradloom.core.document.document import Document
+from gradloom.core.document.leaves import leaf_gradient
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.ir.trees import map_tree
-from gradloom.core.optimizers import Optimizer
 from gradloom.core.training.passes import Passes
 from gradloom.core.training.reports import PassResult
 

@@ -2,10 +2,10 @@
 
 from gradloom.core.data.bundled import BUNDLED, BundledSet
 from gradloom.core.data.dataset import Dataset
-from gradloom.core.data.files import origin_of, read_table
 from gradloom.core.data.overview import ColumnOverview, Overview, overview
 from gradloom.core.data.preparation import prepare
 from gradloom.core.data.proposal import Proposal, propose
+from gradloom.core.data.readers.files import origin_of, read_table
 from gradloom.core.data.sources import load_dataset, load_source
 from gradloom.core.data.starter import starter_document
 from gradloom.core.data.summary import DataSummary, FeedChoice

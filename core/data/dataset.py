@@ -8,15 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from gradloom.core.analysis import profile
+from gradloom.core.base.dtypes import Array, dtype_for
 from gradloom.core.data.encoding import unit_sizes
 from gradloom.core.data.series import wandering_steps
-from gradloom.core.data.splits import Split
+from gradloom.core.data.splits.sampling import Split
 from gradloom.core.data.summary import DataSummary, input_feeds
-from gradloom.core.dtypes import Array, dtype_for
+from gradloom.core.document.preprocessing import Preprocessing
+from gradloom.core.document.sources import Augmentation
+from gradloom.core.document.split_history import SplitHistory
 from gradloom.core.graph.model import GraphModel
-from gradloom.core.graph.preprocessing import Preprocessing
-from gradloom.core.graph.sources import Augmentation
-from gradloom.core.graph.split_history import SplitHistory
 
 
 class RowNames(NamedTuple):

@@ -8,14 +8,14 @@ from typing import TypeVar
 
 import numpy as np
 
-from gradloom.core.data.label_matching import match_labels
-from gradloom.core.data.range_fitting import fit_ranges
-from gradloom.core.data.table import Column, number_label
-from gradloom.core.dtypes import Array
-from gradloom.core.errors import DataError
-from gradloom.core.graph.preprocessing import Encoding, Labels, Scaling
+from gradloom.core.base.dtypes import Array
+from gradloom.core.base.errors import DataError
+from gradloom.core.base.limits import require_memory
+from gradloom.core.data.ranges import fit_ranges
+from gradloom.core.data.readers.label_matching import match_labels
+from gradloom.core.data.table import Column, as_labels
+from gradloom.core.document.preprocessing import Encoding, Labels, Scaling
 from gradloom.core.ir.types import format_shape
-from gradloom.core.limits import require_memory
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -28,20 +28,6 @@ _MOST_THREADS = 4
 # A column that is nearly always the same, as a corner pixel is, would otherwise get huge values.
 _MOST_DEVIATIONS = 50
 _LARGEST = float(np.finfo(np.float32).max)
-
-
-def as_labels(column: Column) -> Column:
-    """Each different number becomes a label."""
-    if column.kind in ("category", "text"):
-        return column
-    if column.kind != "number":
-        raise DataError(f"Column {column.name!r:.80} holds {column.kind}s, which are no classes.")
-    if (typed := column.as_typed) is not None:
-        return typed
-    is_known = np.isfinite(column.values)
-    numbers = np.unique(column.values[is_known])
-    places = np.where(is_known, np.searchsorted(numbers, column.values), -1).astype(np.int32)
-    return Column(column.name, "category", places, [number_label(float(str(n))) for n in numbers])
 
 
 def fit_encodings(columns: Sequence[Column], rows: Array) -> tuple[Encoding, ...]:

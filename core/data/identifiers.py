@@ -4,10 +4,9 @@ import re
 
 import numpy as np
 
-from gradloom.core.data.groups import FEWEST_GROUPS
+from gradloom.core.base.dtypes import Array
 from gradloom.core.data.table import Column, fold
-from gradloom.core.dtypes import Array
-from gradloom.core.graph.sources import DataSource, FileData
+from gradloom.core.document.sources import DataSource, FileData
 
 _THINGS = (
     "account|acct|applicant|application|booking|card|case|claim|client|contract|cust|customer"
@@ -31,6 +30,8 @@ _QUANTITY_NAME = re.compile(
 _TIME_NAME = re.compile(r"(^| )(time|timestamp|second|minute|hour|day|week|month)s?( |$)")
 _CODE = re.compile(r"\S*[0-9]\S*|[-+()0-9 ]+")
 
+FEWEST_GROUPS = 20
+"""With fewer, as in XOR or three stores, holding some out would hide part of the problem."""
 # In fewer rows, any column can look like an identifier.
 FEWEST_TELLING_ROWS = 10
 _LABELS_EXAMINED = 200

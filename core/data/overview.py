@@ -5,9 +5,9 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
+from gradloom.core.base.dtypes import Array
 from gradloom.core.data.table import Column, Part, Table
-from gradloom.core.dtypes import Array
-from gradloom.core.graph.sources import Kind, Reading
+from gradloom.core.document.sources import Kind, Reading
 
 _HEAD_ROWS = 20
 _PICTURES = 24

@@ -5,23 +5,23 @@ from dataclasses import replace
 
 import numpy as np
 
+from gradloom.core.base.dtypes import Array
+from gradloom.core.base.errors import DataError, listed
+from gradloom.core.base.limits import require_memory
 from gradloom.core.data import series
 from gradloom.core.data.dataset import Dataset, RowNames
-from gradloom.core.data.encoding import UNSEEN, as_labels, encode, fit_encodings, label_places
-from gradloom.core.data.files import naming
-from gradloom.core.data.holdouts import propose_holdout, require_usable_group
-from gradloom.core.data.partition import Examples
+from gradloom.core.data.encoding import UNSEEN, encode, fit_encodings, label_places
 from gradloom.core.data.proposal import propose
+from gradloom.core.data.readers.files import naming
 from gradloom.core.data.saved_reading import reading_to_save
-from gradloom.core.data.table import Column, Table, counted, name_key, require_values
+from gradloom.core.data.splits.holdouts import propose_holdout, require_usable_group
+from gradloom.core.data.splits.partition import Examples
+from gradloom.core.data.table import Column, Table, as_labels, counted, name_key, require_values
 from gradloom.core.data.validation_file import with_validation_file
-from gradloom.core.dtypes import Array
-from gradloom.core.errors import DataError, listed
-from gradloom.core.graph.preprocessing import Labels, Preprocessing
-from gradloom.core.graph.sources import FileData, Task
-from gradloom.core.graph.split_history import SplitHistory
-from gradloom.core.graph.state import TrainingSettings
-from gradloom.core.limits import require_memory
+from gradloom.core.document.preprocessing import Labels, Preprocessing
+from gradloom.core.document.sources import FileData, Task
+from gradloom.core.document.split_history import SplitHistory
+from gradloom.core.document.state import TrainingSettings
 
 _BYTES_A_ROW = 128
 

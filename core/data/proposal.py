@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gradloom.core.data.holdouts import propose_holdout
 from gradloom.core.data.identifiers import (
     FEWEST_TELLING_ROWS,
     counts_rows,
@@ -14,9 +13,9 @@ from gradloom.core.data.identifiers import (
     is_quantity,
     is_serial,
 )
-from gradloom.core.data.identifiers import is_named_as_identifier as is_named_as_identifier
+from gradloom.core.data.splits.holdouts import propose_holdout
 from gradloom.core.data.table import Column, Table, fold
-from gradloom.core.graph.sources import ColumnUse, FileData, Role, Task
+from gradloom.core.document.sources import ColumnUse, FileData, Role, Task
 
 _TARGET_NAMES = ("target", "label", "class", "y", "outcome", "species", "survived", "diagnosis")
 _WHOLE_PERCENT = re.compile(r"[-+]?[0-9]+ ?%")

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from gradloom.core.base.errors import GradloomError
 from gradloom.core.data.table import AmbiguityError, Table, fold
-from gradloom.core.errors import GradloomError
-from gradloom.core.graph.sources import FileData, Reading
+from gradloom.core.document.sources import FileData, Reading
 
 _SETTLING = ("separator", "decimal", "encoding", "header", "day_first", "sheet")
 _LAYOUT = ("encoding", "sheet", "separator", "header")

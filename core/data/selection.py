@@ -8,13 +8,13 @@ from itertools import accumulate
 import numpy as np
 
 from gradloom.core.analysis import Profile
+from gradloom.core.base.dtypes import Array
+from gradloom.core.base.errors import DataError, listed, suggestion
 from gradloom.core.data.encoding import row_shape
 from gradloom.core.data.table import name_key
-from gradloom.core.dtypes import Array
-from gradloom.core.errors import DataError, listed, suggestion
-from gradloom.core.graph.preprocessing import Encoding, Preprocessing
+from gradloom.core.document.preprocessing import Encoding, Preprocessing
+from gradloom.core.document.sources import Kind
 from gradloom.core.graph.records import NodeRecord
-from gradloom.core.graph.sources import Kind
 from gradloom.core.ir.types import TensorType
 
 

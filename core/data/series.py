@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from gradloom.core.base.dtypes import Array
+from gradloom.core.base.errors import DataError
+from gradloom.core.base.limits import require_memory
 from gradloom.core.data.table import Column, Table
-from gradloom.core.dtypes import Array
-from gradloom.core.errors import DataError
-from gradloom.core.limits import require_memory
 
 _LONGEST_SEASON = 1000
 _SEASON_ROWS = 20_000

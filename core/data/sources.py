@@ -2,20 +2,20 @@
 
 import numpy as np
 
+from gradloom.core.base.dtypes import FLOATS, dtype_for
+from gradloom.core.base.errors import DataError
 from gradloom.core.data.bundled import BUNDLED
 from gradloom.core.data.dataset import Dataset
-from gradloom.core.data.files import read_table
-from gradloom.core.data.holdouts import candidate_columns
-from gradloom.core.data.partition import partition_arrays
 from gradloom.core.data.preparation import needed_columns, prepare
-from gradloom.core.data.request import trained_scale
-from gradloom.core.dtypes import FLOATS, dtype_for
-from gradloom.core.errors import DataError
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.preprocessing import Preprocessing
-from gradloom.core.graph.sources import BundledData, DataSource
-from gradloom.core.graph.split_history import SplitHistory
-from gradloom.core.graph.state import TrainingSettings
+from gradloom.core.data.readers.files import read_table
+from gradloom.core.data.readers.request import trained_scale
+from gradloom.core.data.splits.holdouts import candidate_columns
+from gradloom.core.data.splits.partition import partition_arrays
+from gradloom.core.document.document import Document
+from gradloom.core.document.preprocessing import Preprocessing
+from gradloom.core.document.sources import BundledData, DataSource
+from gradloom.core.document.split_history import SplitHistory
+from gradloom.core.document.state import TrainingSettings
 
 
 def load_dataset(document: Document, settings: TrainingSettings | None = None) -> Dataset:

@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from gradloom.core.base.optimizers import Adam
 from gradloom.core.data.summary import DataSummary
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.sources import DataSource
-from gradloom.core.graph.state import TrainingSettings
-from gradloom.core.optimizers import Adam
+from gradloom.core.document.document import Document
+from gradloom.core.document.sources import DataSource
+from gradloom.core.document.state import TrainingSettings
 
 _STEPS_WANTED = {"table": 6000, "series": 2500, "pictures": 1200}
 _SMALLEST_POOLED_SIDE = 8

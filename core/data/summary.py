@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gradloom.core.analysis import Profile
+from gradloom.core.base.dtypes import FLOATS, INTEGERS
+from gradloom.core.base.errors import DataError
 from gradloom.core.data.selection import Selection, feed_encodings, select, select_for
 from gradloom.core.data.table import counted
-from gradloom.core.dtypes import FLOATS, INTEGERS
-from gradloom.core.errors import DataError
+from gradloom.core.document.preprocessing import Preprocessing
+from gradloom.core.document.sources import Task
+from gradloom.core.document.split_history import SplitHistory
 from gradloom.core.graph.model import GraphModel
-from gradloom.core.graph.preprocessing import Preprocessing
 from gradloom.core.graph.records import NodeRecord
-from gradloom.core.graph.sources import Task
-from gradloom.core.graph.split_history import SplitHistory
 from gradloom.core.ir.types import TensorType
 
 FEEDS = ("features", "target")

@@ -9,9 +9,9 @@ from typing import Literal
 
 import numpy as np
 
-from gradloom.core.dtypes import Array
-from gradloom.core.errors import DataError, listed, suggestion
-from gradloom.core.graph.sources import Kind, PixelRange, Reading
+from gradloom.core.base.dtypes import Array
+from gradloom.core.base.errors import DataError, listed, suggestion
+from gradloom.core.document.sources import Kind, PixelRange, Reading
 
 Part = Literal["validation", "test"]
 
@@ -150,6 +150,20 @@ def require_values(columns: Sequence[Column]) -> None:
     for column in columns:
         if column.why_empty:
             raise DataError(f"Column {column.name!r:.80} cannot be used. {column.why_empty}")
+
+
+def as_labels(column: Column) -> Column:
+    """Each different number becomes a label."""
+    if column.kind in ("category", "text"):
+        return column
+    if column.kind != "number":
+        raise DataError(f"Column {column.name!r:.80} holds {column.kind}s, which are no classes.")
+    if (typed := column.as_typed) is not None:
+        return typed
+    is_known = np.isfinite(column.values)
+    numbers = np.unique(column.values[is_known])
+    places = np.where(is_known, np.searchsorted(numbers, column.values), -1).astype(np.int32)
+    return Column(column.name, "category", places, [number_label(float(str(n))) for n in numbers])
 
 
 def counted(count: int, noun: str) -> str:

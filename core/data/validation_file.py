@@ -7,14 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from gradloom.core.data.encoding import as_labels
-from gradloom.core.data.files import naming, read_table
-from gradloom.core.data.label_matching import match_labels
-from gradloom.core.data.request import PixelScale
+from gradloom.core.base.errors import DataError
+from gradloom.core.data.readers.files import naming, read_table
+from gradloom.core.data.readers.label_matching import match_labels
+from gradloom.core.data.readers.request import PixelScale
 from gradloom.core.data.saved_reading import validation_table
-from gradloom.core.data.table import Column, Table, TypedLabels
-from gradloom.core.errors import DataError
-from gradloom.core.graph.sources import FileData
+from gradloom.core.data.table import Column, Table, TypedLabels, as_labels
+from gradloom.core.document.sources import FileData
 
 
 def with_validation_file(table: Table, names: Sequence[str], path: Path, source: FileData) -> Table:

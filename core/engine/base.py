@@ -8,16 +8,16 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from gradloom.core.dtypes import HALVES, Array, numpy_dtype, working_dtype
+from gradloom.core.base.dtypes import HALVES, Array, numpy_dtype, working_dtype
+from gradloom.core.base.garbage import collection_paused
+from gradloom.core.base.limits import require_memory
 from gradloom.core.engine.plan import Plan, plan_program
 from gradloom.core.engine.plan.faults import KernelFaultError, clean_table, first_fault
 from gradloom.core.engine.plan.tuning import Tuning
 from gradloom.core.engine.plan.views import Buffer
-from gradloom.core.garbage import collection_paused
 from gradloom.core.ir.primitives.storage import Variable
 from gradloom.core.ir.program import Program
 from gradloom.core.ir.types import format_shape
-from gradloom.core.limits import require_memory
 
 log = logging.getLogger("gradloom")
 

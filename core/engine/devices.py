@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from gradloom.core.base.errors import DeviceError
+from gradloom.core.base.extras import install_advice
 from gradloom.core.engine.base import Engine, log
-from gradloom.core.errors import DeviceError
-from gradloom.core.extras import install_advice
 from gradloom.core.ir.primitives.loop import Loop
 from gradloom.core.ir.primitives.reductions import MatMul
 from gradloom.core.ir.primitives.windows import Convolution

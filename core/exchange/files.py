@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from gradloom.core.errors import FileError
+from gradloom.core.base.errors import FileError
+from gradloom.core.document.document import Document
+from gradloom.core.document.untrained import untrained_notes
 from gradloom.core.exchange import provenance
 from gradloom.core.exchange.neuzephyr.parsing import is_neuzephyr
 from gradloom.core.exchange.outcomes import Exported
@@ -16,8 +18,6 @@ from gradloom.core.formats.document_file import decode_document, encode_document
 from gradloom.core.formats.examples import EXAMPLE_PREFIX, open_document
 from gradloom.core.formats.graph_output import Weights, graph_objection, most_weights, weights_of
 from gradloom.core.formats.output_file import OutputFile
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.untrained import untrained_notes
 
 NATIVE = "gradloom"
 _START_BYTES = 1 << 16

@@ -1,6 +1,6 @@
 """How other formats lay out the weight of a transposed convolution."""
 
-from gradloom.core.dtypes import Array
+from gradloom.core.base.dtypes import Array
 
 
 def swap_channels(weight: Array, groups: int) -> Array:

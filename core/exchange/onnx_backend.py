@@ -12,8 +12,8 @@ import onnx
 from onnx import helper
 from onnx.backend import base
 
-from gradloom.core.dtypes import Array, as_array
-from gradloom.core.errors import DataError, DeviceError, GradloomError, GraphError
+from gradloom.core.base.dtypes import Array, as_array
+from gradloom.core.base.errors import DataError, DeviceError, GradloomError, GraphError
 from gradloom.core.exchange.onnx_import.importer import Translation, fed_inputs
 from gradloom.core.exchange.onnx_import.model_file import STANDARD_DOMAINS, opset_of
 from gradloom.core.exchange.onnx_import.operation import CONVERTERS

@@ -9,14 +9,14 @@ import msgspec
 import onnx
 from onnx import helper
 
-from gradloom.core.errors import GradloomError
+from gradloom.core.base.errors import GradloomError
+from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.exchange.onnx_wiring import nodes_needed
-from gradloom.core.formats.data_entries import (
+from gradloom.core.formats.graph_file.data_entries import (
     PreprocessingEntry,
     preprocessing_entry,
     preprocessing_of,
 )
-from gradloom.core.graph.preprocessing import Preprocessing
 from gradloom.core.nodes import NODE_TYPES
 
 SEAMS_KEY = "gradloom.preprocessing"

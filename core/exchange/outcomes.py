@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from gradloom.core.graph.document import Document
+from gradloom.core.document.document import Document
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from gradloom.core.analysis.findings import SEVERITIES, Finding, Severity
-from gradloom.core.errors import FileError
+from gradloom.core.base.errors import FileError
 from gradloom.core.formats.disk import read_file
 from gradloom.core.formats.output_file import OutputFile, start_of
 

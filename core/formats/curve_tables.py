@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gradloom.core.dtypes import Array
-from gradloom.core.graph.curves import BY_EPOCH, Mark, Series
-from gradloom.core.graph.runs import Run
+from gradloom.core.base.dtypes import Array
+from gradloom.core.document.curves import BY_EPOCH, Mark, Series
+from gradloom.core.document.runs import Run
 
 
 def epoch_table(runs: Sequence[Run]) -> dict[str, list[object]]:

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from gradloom.core.errors import FileError, GradloomError
-from gradloom.core.limits import MAX_FILE_BYTES, format_bytes, require_memory
+from gradloom.core.base.errors import FileError, GradloomError
+from gradloom.core.base.limits import MAX_FILE_BYTES, format_bytes, require_memory
 
 FilePath = str | os.PathLike[str]
 Stamp = tuple[int, int, int]

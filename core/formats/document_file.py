@@ -2,16 +2,16 @@
 
 from pathlib import Path
 
-from gradloom.core.errors import FileError, GradloomError
+from gradloom.core.base.errors import FileError, GradloomError
+from gradloom.core.base.garbage import collection_paused
+from gradloom.core.document.document import Document
 from gradloom.core.formats import disk
 from gradloom.core.formats.disk import FilePath
-from gradloom.core.formats.from_file import from_file
-from gradloom.core.formats.json_text import format_text, parse_text
-from gradloom.core.formats.migration import upgrade_version1
-from gradloom.core.formats.run_entries import read_history, with_history
-from gradloom.core.formats.to_file import to_file
-from gradloom.core.garbage import collection_paused
-from gradloom.core.graph.document import Document
+from gradloom.core.formats.graph_file.from_file import from_file
+from gradloom.core.formats.graph_file.json_text import format_text, parse_text
+from gradloom.core.formats.graph_file.migration import upgrade_version1
+from gradloom.core.formats.graph_file.run_entries import read_history, with_history
+from gradloom.core.formats.graph_file.to_file import to_file
 
 
 def load_document(path: FilePath) -> Document:

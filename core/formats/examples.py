@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 
-from gradloom.core.errors import FileError, suggestion
+from gradloom.core.base.errors import FileError, suggestion
+from gradloom.core.document.document import Document
 from gradloom.core.formats.document_file import decode_document, load_document
-from gradloom.core.graph.document import Document
 
 EXAMPLE_PREFIX = "example:"
 

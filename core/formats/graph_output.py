@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from enum import IntEnum
 from pathlib import Path
 
-from gradloom.core.errors import FileError
+from gradloom.core.base.errors import FileError
+from gradloom.core.document.document import Document
 from gradloom.core.formats import disk
 from gradloom.core.formats.document_file import encode_document, load_document
 from gradloom.core.formats.output_file import OutputFile, is_same_file, start_of
-from gradloom.core.graph.document import Document
 
 _HEADING = re.compile(r'\s*\{\s*"format"\s*:\s*"gradloom"')
 

@@ -4,8 +4,8 @@ import re
 import sys
 from collections.abc import Sequence
 
-from gradloom.core.dtypes import DTYPES
-from gradloom.core.limits import MAX_RANK
+from gradloom.core.base.dtypes import DTYPES
+from gradloom.core.base.limits import MAX_RANK
 from gradloom.core.nodes import NODE_TYPES, Family, NodeType
 from gradloom.core.nodes.settings import Choice, Dtype, Flag, Setting
 

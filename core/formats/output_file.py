@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from gradloom.core.errors import FileError
+from gradloom.core.base.errors import FileError
 from gradloom.core.formats import disk
 
 _START_BYTES = 1 << 16

@@ -1,1 +1,1 @@
-"""The editable model: nodes, edges and stored tensors, and their lowering to a program."""
+"""The graph's structure: nodes, edges and subgraphs, and the journal of their changes."""

@@ -5,13 +5,13 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from gradloom.core.errors import GraphError, suggestion
+from gradloom.core.base.errors import GraphError, suggestion
+from gradloom.core.base.limits import MAX_NODES, MAX_PORTS
 from gradloom.core.graph.journal import Journal, Table
+from gradloom.core.graph.keys import Path
 from gradloom.core.graph.ordering import closure, topological_order
 from gradloom.core.graph.records import Census, EdgeRecord, EdgeTable, NodeRecord, NodeTable
-from gradloom.core.graph.state import Path
 from gradloom.core.graph.subgraphs import call_chain
-from gradloom.core.limits import MAX_NODES, MAX_PORTS
 from gradloom.core.nodes import NODE_TYPES
 
 

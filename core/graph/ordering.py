@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Callable, Iterable
 
-from gradloom.core.errors import GraphError
+from gradloom.core.base.errors import GraphError
 from gradloom.core.graph.records import EdgeTable, NodeRecord, NodeTable
 
 

@@ -1,9 +1,9 @@
 """Which wires carry tuples. The wiring alone decides that, so it is known without shapes."""
 
+from gradloom.core.base.limits import MAX_NESTING
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
 from gradloom.core.ir.trees import Tree
-from gradloom.core.limits import MAX_NESTING
 from gradloom.core.nodes.structure import is_within_limits
 
 Nesting = Tree[bool]

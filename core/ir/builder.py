@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from gradloom.core.dtypes import convert, working_dtype
-from gradloom.core.errors import DataError
+from gradloom.core.base.dtypes import convert, working_dtype
+from gradloom.core.base.errors import DataError
+from gradloom.core.base.limits import MAX_RANK
 from gradloom.core.ir.primitives.elementwise import FUNCTIONS, Cast, Elementwise
 from gradloom.core.ir.primitives.indexing import Gather, Iota, Length
 from gradloom.core.ir.primitives.reductions import MatMul, Mean, Sum
@@ -21,7 +22,6 @@ from gradloom.core.ir.types import (
     normalize_axis,
     require_dtype,
 )
-from gradloom.core.limits import MAX_RANK
 
 
 class Builder:

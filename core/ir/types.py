@@ -6,7 +6,14 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import TypeAlias, cast
 
-from gradloom.core.dtypes import FLOATS, INTEGERS, LOGICALS, NUMBERS, numpy_dtype, working_dtype
+from gradloom.core.base.dtypes import (
+    FLOATS,
+    INTEGERS,
+    LOGICALS,
+    NUMBERS,
+    numpy_dtype,
+    working_dtype,
+)
 
 Dim: TypeAlias = int | str
 Shape: TypeAlias = tuple[Dim, ...]

@@ -2,7 +2,7 @@
 
 import math
 
-from gradloom.core.dtypes import INTEGERS
+from gradloom.core.base.dtypes import INTEGERS
 from gradloom.core.ir.program import Operand, Value
 from gradloom.core.nodes.declaration import Family, NodeBuilder, binary, node_type, unary
 from gradloom.core.nodes.settings import Number

@@ -14,8 +14,7 @@ from gradloom.core.ir.program import Value
 from gradloom.core.ir.types import UNKNOWN_LENGTH, Dim, ShapeError
 from gradloom.core.nodes.declaration import Family, NodeBuilder, NodeError, node_type
 from gradloom.core.nodes.initializers import Initializer
-from gradloom.core.nodes.list_settings import Sizes
-from gradloom.core.nodes.settings import Integer
+from gradloom.core.nodes.settings import Integer, Sizes
 from gradloom.core.nodes.weights import BIAS, INIT, TRAINABLE, Weights, fixed_length, require_layout
 
 Size = int | tuple[int, ...]

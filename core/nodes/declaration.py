@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any, Literal, TypeAlias, TypeVar
 
-from gradloom.core.errors import GraphError, suggestion
+from gradloom.core.base.errors import GraphError, suggestion
 from gradloom.core.ir.builder import Builder
 from gradloom.core.ir.program import Value
 from gradloom.core.ir.trees import Tree

@@ -2,15 +2,14 @@
 
 import numpy as np
 
-from gradloom.core.dtypes import FLOATS, NUMBERS, convert, numpy_dtype, working_dtype
-from gradloom.core.errors import DataError
+from gradloom.core.base.dtypes import FLOATS, NUMBERS, convert, numpy_dtype, working_dtype
+from gradloom.core.base.errors import DataError
 from gradloom.core.ir.program import Value
 from gradloom.core.ir.types import Shape, TensorType, normalize_axis, require_dtype
 from gradloom.core.nodes.declaration import Family, NodeBuilder, NodeError, Result, node_type
 from gradloom.core.nodes.initializers import Initializer
-from gradloom.core.nodes.list_settings import Names, Tensor
 from gradloom.core.nodes.noise import normal
-from gradloom.core.nodes.settings import Choice, Dtype, Integer, Lengths
+from gradloom.core.nodes.settings import Choice, Dtype, Integer, Lengths, Names, Tensor
 from gradloom.core.nodes.weights import INIT, TRAINABLE
 
 _DTYPE = Dtype("dtype", "float32", "The element type.")

@@ -3,7 +3,7 @@
 from functools import reduce
 from operator import add
 
-from gradloom.core.dtypes import INTEGERS
+from gradloom.core.base.dtypes import INTEGERS
 from gradloom.core.ir.primitives.indexing import SetRow
 from gradloom.core.ir.program import Value
 from gradloom.core.ir.types import (
@@ -15,8 +15,7 @@ from gradloom.core.ir.types import (
     total_length,
 )
 from gradloom.core.nodes.declaration import Family, NodeBuilder, NodeError, node_type
-from gradloom.core.nodes.list_settings import Margins
-from gradloom.core.nodes.settings import Choice, Dtype, Integer, Number
+from gradloom.core.nodes.settings import Choice, Dtype, Integer, Margins, Number
 
 
 @node_type(

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gradloom.core.dtypes import Array
+from gradloom.core.base.dtypes import Array
 
 SCHEMES = ("default", "glorot", "he", "normal", "zeros", "ones")
 

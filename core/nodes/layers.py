@@ -1,6 +1,6 @@
 """The plain layers: Dense, Dropout and Embedding."""
 
-from gradloom.core.dtypes import FLOATS
+from gradloom.core.base.dtypes import FLOATS
 from gradloom.core.ir.program import Value
 from gradloom.core.ir.types import ShapeError, TensorType, require_dtype
 from gradloom.core.nodes.declaration import Family, NodeBuilder, node_type

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gradloom.core.dtypes import INTEGERS, LOGICALS
+from gradloom.core.base.dtypes import INTEGERS, LOGICALS
 from gradloom.core.ir.program import Value
 from gradloom.core.ir.types import require_dtype
 from gradloom.core.nodes.declaration import Family, NodeBuilder, binary, node_type

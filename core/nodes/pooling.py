@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from gradloom.core.dtypes import FLOATS
+from gradloom.core.base.dtypes import FLOATS
 from gradloom.core.ir.primitives.windows import MaxPool, SumPool, Window
 from gradloom.core.ir.program import Value
 from gradloom.core.ir.types import ShapeError, require_dtype
 from gradloom.core.nodes.convolution import IMAGE, PADDING, Size, window_of
 from gradloom.core.nodes.declaration import Family, NodeBuilder, NodeError, node_type
-from gradloom.core.nodes.list_settings import Sizes
 from gradloom.core.nodes.reductions import KEEPDIMS, max_
+from gradloom.core.nodes.settings import Sizes
 from gradloom.core.nodes.weights import require_layout
 
 _POOLING = [

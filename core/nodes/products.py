@@ -4,7 +4,7 @@ from gradloom.core.ir.builder import reduced_axes
 from gradloom.core.ir.program import Value
 from gradloom.core.ir.types import ShapeError, can_match, normalize_axis, product
 from gradloom.core.nodes.declaration import Family, NodeBuilder, NodeError, node_type
-from gradloom.core.nodes.list_settings import AxisLists
+from gradloom.core.nodes.settings import AxisLists
 
 AxisPairs = tuple[tuple[int, ...], tuple[int, ...]]
 

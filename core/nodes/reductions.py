@@ -7,8 +7,7 @@ from gradloom.core.ir.primitives.reductions import ArgExtreme, Extreme
 from gradloom.core.ir.program import Value
 from gradloom.core.ir.types import normalize_axis
 from gradloom.core.nodes.declaration import Family, NodeBuilder, node_type
-from gradloom.core.nodes.list_settings import AxisNumbers
-from gradloom.core.nodes.settings import Flag, Integer
+from gradloom.core.nodes.settings import AxisNumbers, Flag, Integer
 
 AxisList = tuple[int, ...] | None
 

@@ -12,8 +12,7 @@ from gradloom.core.ir.types import (
     quotient,
 )
 from gradloom.core.nodes.declaration import Family, NodeBuilder, NodeError, node_type
-from gradloom.core.nodes.list_settings import AxisNumbers
-from gradloom.core.nodes.settings import Dtype, Integer, Lengths
+from gradloom.core.nodes.settings import AxisNumbers, Dtype, Integer, Lengths
 
 
 @node_type(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from gradloom.core.base.limits import MAX_NESTING, MAX_PORTS
 from gradloom.core.ir.primitives.loop import build_loop
 from gradloom.core.ir.program import Value
 from gradloom.core.ir.trees import depth, flatten, unflatten
@@ -14,7 +15,6 @@ from gradloom.core.ir.types import (
     require_dtype,
     shapes_match,
 )
-from gradloom.core.limits import MAX_NESTING, MAX_PORTS
 from gradloom.core.nodes.declaration import Family, NodeBuilder, NodeError, Result, node_type
 from gradloom.core.nodes.settings import Dtype, Flag, Integer, Lengths, SubgraphName
 

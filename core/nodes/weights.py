@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gradloom.core.dtypes import FLOATS
+from gradloom.core.base.dtypes import FLOATS
 from gradloom.core.ir.program import Value
 from gradloom.core.ir.types import Dim, ShapeError, TensorType, require_dtype
 from gradloom.core.nodes.declaration import NodeBuilder

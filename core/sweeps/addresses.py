@@ -3,7 +3,7 @@
 import socket
 from urllib.parse import urlsplit
 
-from gradloom.core.errors import DataError, RunError
+from gradloom.core.base.errors import DataError, RunError
 
 _SECONDS_TO_ANSWER = 5
 

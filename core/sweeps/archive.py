@@ -7,11 +7,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from gradloom.core.errors import FileError
+from gradloom.core.base.errors import FileError
+from gradloom.core.document.document import Document
+from gradloom.core.document.runs import Run
 from gradloom.core.formats import disk
 from gradloom.core.formats.document_file import load_document, save_document
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.runs import Run
 
 _LABEL = "study.json"
 _LOCK = "lock"

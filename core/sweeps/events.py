@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.runs import Run, Trial
+from gradloom.core.document.document import Document
+from gradloom.core.document.runs import Run, Trial
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gradloom.core.data import Dataset
-from gradloom.core.graph.curves import Curves
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.runs import Figures, Outcome
-from gradloom.core.graph.state import Learned
-from gradloom.core.graph.variations import Knob
+from gradloom.core.document.curves import Curves
+from gradloom.core.document.document import Document
+from gradloom.core.document.runs import Figures, Outcome
+from gradloom.core.document.search_space import Knob
+from gradloom.core.document.state import Learned
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ import time
 from abc import ABC, abstractmethod
 from queue import SimpleQueue
 
-from gradloom.core.errors import RunError
-from gradloom.core.limits import free_memory
+from gradloom.core.base.errors import RunError
+from gradloom.core.base.limits import free_memory
 from gradloom.core.sweeps.messages import Job, Ready, Report, Shared, Stop, Trouble, failure
 from gradloom.core.sweeps.processes import Child, Inbox, drained
 

@@ -13,7 +13,7 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import IO, Any
 
-from gradloom.core.errors import RunError
+from gradloom.core.base.errors import RunError
 
 Inbox = SimpleQueue[tuple["Child", Any]]
 """Messages with their senders. None says that the sender has ended."""

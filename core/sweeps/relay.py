@@ -5,7 +5,7 @@ from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
-from gradloom.core.errors import GradloomError, RunError
+from gradloom.core.base.errors import GradloomError, RunError
 from gradloom.core.sweeps.addresses import require_listener
 from gradloom.core.sweeps.messages import (
     Job,

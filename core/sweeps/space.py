@@ -6,12 +6,18 @@ from itertools import product
 from random import Random
 from typing import Any
 
-from gradloom.core.errors import DataError
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.knobs import effective_knobs, knob_name, marks_of
-from gradloom.core.graph.training_knobs import training_values, user_of, with_values
-from gradloom.core.graph.variation_checks import checked_variation
-from gradloom.core.graph.variations import Choices, Knob, Span, Variation, value_text
+from gradloom.core.base.errors import DataError
+from gradloom.core.document.document import Document
+from gradloom.core.document.hyperparameters import (
+    checked_variation,
+    effective_knobs,
+    knob_name,
+    marks_of,
+    training_values,
+    user_of,
+    with_values,
+)
+from gradloom.core.document.search_space import Choices, Knob, Span, Variation, value_text
 
 Point = Mapping[str, Any]
 """By knob name, as Optuna stores it: a number from a range, or the text of a listed value."""

@@ -9,13 +9,13 @@ import msgspec
 import numpy as np
 
 from gradloom.core.data import Dataset
-from gradloom.core.formats.entries import NodeEntry, SetupEntry, SubgraphEntry
-from gradloom.core.formats.to_file import to_file
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.knobs import knob_name, knob_setting, marks_of
-from gradloom.core.graph.preprocessing import Encoding, Labels, Preprocessing
-from gradloom.core.graph.state import Progress
-from gradloom.core.graph.variations import Knob, variation_text
+from gradloom.core.document.document import Document
+from gradloom.core.document.hyperparameters import knob_name, knob_setting, marks_of
+from gradloom.core.document.preprocessing import Encoding, Labels, Preprocessing
+from gradloom.core.document.search_space import Knob, variation_text
+from gradloom.core.document.state import Progress
+from gradloom.core.formats.graph_file.entries import NodeEntry, SetupEntry, SubgraphEntry
+from gradloom.core.formats.graph_file.to_file import to_file
 from gradloom.core.nodes.settings import Number
 
 

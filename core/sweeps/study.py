@@ -16,8 +16,8 @@ from optuna.storages import BaseStorage, InMemoryStorage, JournalStorage
 from optuna.storages.journal import JournalFileBackend
 from optuna.trial import TrialState
 
-from gradloom.core.graph.runs import Trial
-from gradloom.core.graph.variations import Choices, Variation, value_text
+from gradloom.core.document.runs import Trial
+from gradloom.core.document.search_space import Choices, Variation, value_text
 from gradloom.core.sweeps.archive import Archive
 from gradloom.core.sweeps.space import Point, Space
 

@@ -6,14 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
+from gradloom.core.base.errors import GradloomError
+from gradloom.core.base.extras import require_extra
 from gradloom.core.data import Dataset
-from gradloom.core.errors import GradloomError
-from gradloom.core.extras import require_extra
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.knobs import apply_values
-from gradloom.core.graph.runs import Run, Trial, TrialState, best_trial
-from gradloom.core.graph.state import Learned, known_device, whole_number
-from gradloom.core.graph.variations import Choices
+from gradloom.core.document.document import Document
+from gradloom.core.document.hyperparameters import apply_values
+from gradloom.core.document.runs import Run, Trial, TrialState, best_trial
+from gradloom.core.document.search_space import Choices
+from gradloom.core.document.state import Learned, known_device, whole_number
 from gradloom.core.sweeps.addresses import endpoint_of
 from gradloom.core.sweeps.archive import Archive
 from gradloom.core.sweeps.events import TrialEvent

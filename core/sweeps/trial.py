@@ -5,9 +5,9 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from gradloom.core.errors import DeviceError, GradloomError
-from gradloom.core.graph.knobs import apply_values
-from gradloom.core.graph.runs import Figures, Outcome
+from gradloom.core.base.errors import DeviceError, GradloomError
+from gradloom.core.document.hyperparameters import apply_values
+from gradloom.core.document.runs import Figures, Outcome
 from gradloom.core.sweeps.messages import Job, Report, Shared, Trouble, described
 from gradloom.core.training.recording import Recording
 from gradloom.core.training.reports import EpochReport

@@ -1,6 +1,6 @@
 """Flips and shifts training pictures inside the step, so that they never leave the device."""
 
-from gradloom.core.graph.sources import Augmentation
+from gradloom.core.document.sources import Augmentation
 from gradloom.core.ir.builder import Builder
 from gradloom.core.ir.program import Value
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradloom.core.data.splits import Split
-from gradloom.core.dtypes import Array
-from gradloom.core.graph.state import TrainingSettings
+from gradloom.core.base.dtypes import Array
+from gradloom.core.data.splits.sampling import Split
+from gradloom.core.document.state import TrainingSettings
 
 _SHUFFLE_STREAM = 1
 

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gradloom.core.analysis import Finding
+from gradloom.core.document.document import Document
+from gradloom.core.document.leaves import leaf_value, required_value
+from gradloom.core.document.state import Learned, Progress
 from gradloom.core.engine.plan.faults import KernelFaultError
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.leaves import leaf_value, required_value
-from gradloom.core.graph.state import Learned, Progress
 from gradloom.core.training.batches import Batches, Stretch
 from gradloom.core.training.stepper import Stepper
 

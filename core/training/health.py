@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gradloom.core.analysis import Finding
-from gradloom.core.dtypes import Array
-from gradloom.core.graph.lowered import Leaf
+from gradloom.core.base.dtypes import Array
+from gradloom.core.lowering.lowered import Leaf
 from gradloom.core.training.reports import EpochReport, Measurement
 
 _WINDOW = 8

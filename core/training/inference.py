@@ -4,19 +4,26 @@ import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gradloom.core.dtypes import Array
+from gradloom.core.base.dtypes import Array
+from gradloom.core.base.errors import GraphError
+from gradloom.core.document.document import Document
+from gradloom.core.document.leaves import (
+    fitted,
+    input_leaf,
+    input_values,
+    required_value,
+    unset_input,
+)
+from gradloom.core.document.state import known_device
+from gradloom.core.document.untrained import require_trained
 from gradloom.core.engine.base import Routine
 from gradloom.core.engine.devices import open_engine
-from gradloom.core.errors import GraphError
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.feeding import array_type, named_arrays
-from gradloom.core.graph.leaves import fitted, input_leaf, input_values, required_value, unset_input
-from gradloom.core.graph.lowered import Feeder, Lowered
-from gradloom.core.graph.lowering import lower
-from gradloom.core.graph.state import LeafKey, Path, known_device
-from gradloom.core.graph.untrained import require_trained
+from gradloom.core.graph.keys import LeafKey, Path
 from gradloom.core.ir.trees import Tree, flatten, map_tree
 from gradloom.core.ir.types import TensorType
+from gradloom.core.lowering.input_binding import array_type, named_arrays
+from gradloom.core.lowering.lower import lower
+from gradloom.core.lowering.lowered import Feeder, Lowered
 from gradloom.core.nodes.declaration import Result
 from gradloom.core.training.input_ranges import input_warnings
 

@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping
 
-from gradloom.core.data.range_checks import range_warnings, scaling_warnings, widened
-from gradloom.core.data.range_fitting import fit_ranges
+from gradloom.core.base.dtypes import Array
+from gradloom.core.data.ranges import fit_ranges, range_warnings, scaling_warnings, widened
 from gradloom.core.data.summary import input_feeds
-from gradloom.core.dtypes import Array
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.preprocessing import Scaling
-from gradloom.core.graph.value_ranges import Ranges
+from gradloom.core.document.document import Document
+from gradloom.core.document.preprocessing import Scaling
+from gradloom.core.document.value_ranges import Ranges
 
 
 def trained_ranges(

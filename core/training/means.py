@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gradloom.core.dtypes import Array
+from gradloom.core.base.dtypes import Array
 from gradloom.core.training.stepper import Logs
 
 

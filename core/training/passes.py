@@ -7,26 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from gradloom.core.dtypes import Array
+from gradloom.core.base.dtypes import Array
+from gradloom.core.base.errors import GraphError
+from gradloom.core.base.garbage import collection_paused
+from gradloom.core.base.optimizers import Optimizer
+from gradloom.core.document.document import Document
+from gradloom.core.document.leaves import input_values, leaf_gradient, required_value, unset_input
+from gradloom.core.document.state import Learned, known_device
 from gradloom.core.engine.base import Routine
 from gradloom.core.engine.devices import open_engine
 from gradloom.core.engine.plan.faults import KernelFaultError
-from gradloom.core.errors import GraphError
-from gradloom.core.garbage import collection_paused
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.feeding import array_type, fit_rows
-from gradloom.core.graph.leaves import input_values, leaf_gradient, required_value, unset_input
-from gradloom.core.graph.lowered import RANDOM_STATE, Feeder, Leaf, Lowered
-from gradloom.core.graph.lowering import lower
 from gradloom.core.graph.model import GraphModel
-from gradloom.core.graph.state import Learned, known_device
 from gradloom.core.ir.builder import Builder
 from gradloom.core.ir.differentiate import differentiate
 from gradloom.core.ir.primitives.storage import Variable
 from gradloom.core.ir.program import Value
 from gradloom.core.ir.trees import flatten, map_tree
+from gradloom.core.lowering.input_binding import array_type, fit_rows
+from gradloom.core.lowering.lower import lower
+from gradloom.core.lowering.lowered import RANDOM_STATE, Feeder, Leaf, Lowered
 from gradloom.core.nodes.declaration import Result
-from gradloom.core.optimizers import Optimizer
 from gradloom.core.training.reports import PassResult
 from gradloom.core.training.updates import Updater, resumed_progress
 

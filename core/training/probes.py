@@ -6,13 +6,13 @@ from enum import IntEnum
 from typing import Any
 
 from gradloom.core.analysis.index import ProgramIndex, function_of
-from gradloom.core.dtypes import HALVES, Array
-from gradloom.core.graph.lowered import Lowered
-from gradloom.core.graph.state import LeafKey
+from gradloom.core.base.dtypes import HALVES, Array
+from gradloom.core.graph.keys import LeafKey
 from gradloom.core.ir.builder import Builder
 from gradloom.core.ir.primitives.reductions import Extreme, MatMul
 from gradloom.core.ir.primitives.windows import Convolution, TransposedConvolution
 from gradloom.core.ir.program import Value
+from gradloom.core.lowering.lowered import Lowered
 from gradloom.core.training.reports import Measurement
 
 _SAMPLE_SIZE = 1024

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from gradloom.core.graph.curves import BY_EPOCH, Curves, Series
-from gradloom.core.graph.differences import differences
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.runs import Figures, Outcome, Run
-from gradloom.core.graph.state import Progress, TrainingSettings
+from gradloom.core.document.curves import BY_EPOCH, Curves, Series
+from gradloom.core.document.document import Document
+from gradloom.core.document.runs import Figures, Outcome, Run
+from gradloom.core.document.state import Progress, TrainingSettings
+from gradloom.core.edits.differences import differences
 from gradloom.core.training.reports import Snapshot
 
 _MOST_NAMED_CHANGES = 3

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from gradloom.core.analysis import Finding
-from gradloom.core.dtypes import Array
-from gradloom.core.graph.state import LeafKey, Path, Progress
+from gradloom.core.base.dtypes import Array
+from gradloom.core.document.state import Progress
+from gradloom.core.graph.keys import LeafKey, Path
 from gradloom.core.ir.trees import Tree
 
 

@@ -7,8 +7,8 @@ from typing import Literal
 
 from gradloom.core.analysis import Finding
 from gradloom.core.analysis.findings import Impact
-from gradloom.core.dtypes import Array
-from gradloom.core.errors import RunError
+from gradloom.core.base.dtypes import Array
+from gradloom.core.base.errors import RunError
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.ir.primitives.loop import Loop
 from gradloom.core.ir.primitives.reductions import Extreme

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from gradloom.core.analysis import Finding
-from gradloom.core.dtypes import Array
-from gradloom.core.graph.state import TrainingSettings
+from gradloom.core.base.dtypes import Array
+from gradloom.core.document.state import TrainingSettings
 
 # About one rounding of float32, as a share of a tensor's largest weight.
 _NEGLIGIBLE_CHANGE = 1e-7

@@ -8,17 +8,17 @@ from collections.abc import Mapping
 from functools import reduce
 from operator import add
 
-from gradloom.core.dtypes import Array
-from gradloom.core.graph.lowered import RANDOM_STATE, Feeder, Leaf
-from gradloom.core.graph.lowering import lower
+from gradloom.core.base.dtypes import Array
+from gradloom.core.document.sources import Augmentation
+from gradloom.core.graph.keys import LeafKey
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
-from gradloom.core.graph.sources import Augmentation
-from gradloom.core.graph.state import LeafKey
 from gradloom.core.ir.differentiate import differentiate
 from gradloom.core.ir.primitives.storage import Assign, AssignRow, Variable
 from gradloom.core.ir.program import Program, Value
 from gradloom.core.ir.types import TensorType
+from gradloom.core.lowering.lower import lower
+from gradloom.core.lowering.lowered import RANDOM_STATE, Feeder, Leaf
 from gradloom.core.nodes.declaration import Metric, NodeBuilder
 from gradloom.core.training.augmentation import augment
 from gradloom.core.training.probes import Probes, Watch, sum_of_squares

@@ -8,21 +8,22 @@ from typing import NamedTuple
 import numpy as np
 
 from gradloom.core.analysis import Finding
-from gradloom.core.dtypes import Array
+from gradloom.core.base.dtypes import Array
+from gradloom.core.base.errors import GraphError
+from gradloom.core.base.optimizers import Optimizer
+from gradloom.core.document.document import Document
+from gradloom.core.document.leaves import input_values, required_value
+from gradloom.core.document.sources import Augmentation
+from gradloom.core.document.state import Learned, Progress, TrainingSettings
+from gradloom.core.document.untrained import replaced_values
 from gradloom.core.engine.base import Routine
 from gradloom.core.engine.devices import open_engine
-from gradloom.core.errors import GraphError
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.feeding import array_type
-from gradloom.core.graph.leaves import input_values, required_value
-from gradloom.core.graph.lowered import RANDOM_STATE
-from gradloom.core.graph.sources import Augmentation
-from gradloom.core.graph.state import LeafKey, Learned, Progress, TrainingSettings
-from gradloom.core.graph.untrained import replaced_values
+from gradloom.core.graph.keys import LeafKey
 from gradloom.core.ir.builder import Builder
 from gradloom.core.ir.primitives.storage import Assign, Variable
 from gradloom.core.ir.program import Program
-from gradloom.core.optimizers import Optimizer
+from gradloom.core.lowering.input_binding import array_type
+from gradloom.core.lowering.lowered import RANDOM_STATE
 from gradloom.core.training.batches import Stretch
 from gradloom.core.training.probes import Watch, measurement
 from gradloom.core.training.reports import Measurement

@@ -10,19 +10,19 @@ from typing import NamedTuple
 import numpy as np
 
 from gradloom.core.analysis import Finding, profile, split_muted, training_obstacles
+from gradloom.core.base.dtypes import Array
+from gradloom.core.base.errors import DeviceError, GraphError, RunError
+from gradloom.core.base.garbage import collection_paused
+from gradloom.core.base.optimizers import Optimizer
 from gradloom.core.data import Dataset
-from gradloom.core.data.partition import Partition, partition_arrays
-from gradloom.core.data.splits import random_split
-from gradloom.core.dtypes import Array
+from gradloom.core.data.splits.partition import Partition, partition_arrays
+from gradloom.core.data.splits.sampling import random_split
+from gradloom.core.document.document import Document
+from gradloom.core.document.split_history import SplitHistory
+from gradloom.core.document.state import Learned, Progress, TrainingSettings
+from gradloom.core.document.value_ranges import Ranges
 from gradloom.core.engine.plan.faults import FaultKind, KernelFaultError
-from gradloom.core.errors import DeviceError, GraphError, RunError
-from gradloom.core.garbage import collection_paused
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.feeding import fit_rows
-from gradloom.core.graph.split_history import SplitHistory
-from gradloom.core.graph.state import Learned, Progress, TrainingSettings
-from gradloom.core.graph.value_ranges import Ranges
-from gradloom.core.optimizers import Optimizer
+from gradloom.core.lowering.input_binding import fit_rows
 from gradloom.core.training.batches import Batches, Stretch
 from gradloom.core.training.divergence import DivergenceGuard
 from gradloom.core.training.health import Health

@@ -5,17 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from gradloom.core.dtypes import Array, working_dtype
+from gradloom.core.base.dtypes import Array, working_dtype
+from gradloom.core.base.errors import DataError
+from gradloom.core.base.optimizers import COEFFICIENT_COUNT, Optimizer
+from gradloom.core.document.document import Document
+from gradloom.core.document.state import Learned, Moments, Progress
 from gradloom.core.engine.base import Engine
-from gradloom.core.errors import DataError
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.lowered import Leaf
-from gradloom.core.graph.state import LeafKey, Learned, Moments, Progress
+from gradloom.core.graph.keys import LeafKey
 from gradloom.core.ir.builder import Builder
 from gradloom.core.ir.primitives.storage import OptimizerStep, Variable
 from gradloom.core.ir.program import Origin, Value
 from gradloom.core.ir.types import TensorType
-from gradloom.core.optimizers import COEFFICIENT_COUNT, Optimizer
+from gradloom.core.lowering.lowered import Leaf
 
 
 def resumed_progress(document: Document, optimizer: Optimizer) -> Progress:

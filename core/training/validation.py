@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from gradloom.core.analysis import Finding
-from gradloom.core.dtypes import FLOATS, Array, dtype_for
+from gradloom.core.base.dtypes import FLOATS, Array, dtype_for
 from gradloom.core.training.batches import Batches, Stretch
 from gradloom.core.training.means import Means
 from gradloom.core.training.stepper import Stepper

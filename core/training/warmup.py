@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gradloom.core.dtypes import Array
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.state import TrainingSettings
+from gradloom.core.base.dtypes import Array
+from gradloom.core.document.document import Document
+from gradloom.core.document.state import TrainingSettings
 from gradloom.core.training.trainer import Trainer
 
 

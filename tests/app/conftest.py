@@ -5,8 +5,8 @@ import pytest
 
 @pytest.fixture(scope="session")
 def workers(qapp):
-    from gradloom.app.launch import running_workers
-    from gradloom.app.theme import apply_theme
+    from gradloom.app.widgets.theme import apply_theme
+    from gradloom.app.window.launch import running_workers
 
     apply_theme(qapp)
     with running_workers() as running:

@@ -3,7 +3,7 @@
 import time
 from contextlib import suppress
 
-from gradloom.core.data.progress import reporter
+from gradloom.core.data.readers.progress import reporter
 
 
 def read_for_ever(_service):

@@ -18,10 +18,10 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gradloom.app import actions
+from gradloom.app.window import menu_layout as actions
+from gradloom.core.base.optimizers import OPTIMIZERS
+from gradloom.core.base.schedules import SCHEDULES
 from gradloom.core.nodes import NODE_TYPES
-from gradloom.core.optimizers import OPTIMIZERS
-from gradloom.core.schedules import SCHEDULES
 
 COMPOUND = QComboBox | QAbstractSpinBox | QLineEdit | QTabBar
 INTERACTIVE = (

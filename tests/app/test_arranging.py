@@ -8,12 +8,12 @@ from PySide6.QtCore import QPoint, QPointF, QRectF, Qt
 from PySide6.QtGui import QAction, QImage
 from PySide6.QtTest import QTest
 
-from gradloom.app.canvas.note_item import note_height
-from gradloom.app.editing import arrange_edits
-from gradloom.app.placing.boxes import Piece
+from gradloom.app.canvas.items.note_item import note_height
+from gradloom.app.session.editing import arrange_edits
+from gradloom.core.document.document import Document
 from gradloom.core.formats.document_file import encode_document
 from gradloom.core.formats.examples import EXAMPLES, open_document
-from gradloom.core.graph.document import Document
+from gradloom.core.layout.boxes import Piece
 from tests.app.driver import LEFT
 
 Key, CONTROL = Qt.Key, Qt.KeyboardModifier.ControlModifier

@@ -7,10 +7,10 @@ from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QInputDialog
 
-from gradloom.app.editing import edits
-from gradloom.app.panels.anatomy_window import AnatomyWindow
+from gradloom.app.canvas.tools.anatomy_window import AnatomyWindow
+from gradloom.app.session.editing import edits
+from gradloom.core.document.search_space import Choices, Knob
 from gradloom.core.formats.document_file import encode_document
-from gradloom.core.graph.variations import Choices, Knob
 
 CONTROL, SHIFT = Qt.KeyboardModifier.ControlModifier, Qt.KeyboardModifier.ShiftModifier
 

@@ -1,6 +1,6 @@
 import threading
 
-from gradloom.app.requests import Request
+from gradloom.app.workers.requests import Request
 from tests.app.driver import PATIENCE
 from tests.app.endless import TooLargeToReceive, read_for_ever, take_all_memory
 

@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 from gradloom.app.cli import main
-from gradloom.core.data.stamps import data_stamp
-from gradloom.core.graph.sources import FileData, Holdout, Reading
+from gradloom.core.data.readers.stamps import data_stamp
+from gradloom.core.document.sources import FileData, Holdout, Reading
 
 
 def write_table(rows):

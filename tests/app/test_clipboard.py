@@ -6,7 +6,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QGuiApplication
 
 from gradloom.core.formats.document_file import encode_document
-from gradloom.core.graph.state import LeafKey
+from gradloom.core.graph.keys import LeafKey
 
 CTRL = Qt.KeyboardModifier.ControlModifier
 

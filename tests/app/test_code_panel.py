@@ -3,10 +3,10 @@
 import pytest
 from PySide6.QtWidgets import QApplication, QPushButton
 
-from gradloom.app.panels.code_panel import CodePanel
-from gradloom.app.theme import theme
+from gradloom.app.files.code_panel import CodePanel
+from gradloom.app.session.workspace import Workspace
+from gradloom.app.widgets.theme import theme
 from gradloom.app.workers.analyst import Analyst
-from gradloom.app.workspace import Workspace
 from gradloom.core.exchange.pytorch import write_pytorch
 from gradloom.core.formats.examples import open_document
 

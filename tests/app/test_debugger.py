@@ -118,8 +118,8 @@ def test_a_tensor_takes_each_form_and_keeps_it_from_node_to_node(launch):
     [([np.nan, np.inf, 1], 1), ([-1.7e308, 1.7e308], 2), ([1, 1 + 3e-16], 2), ([np.nan], 0)],
 )
 def test_extreme_numbers_can_be_pictured(qtbot, numbers, counted):
-    from gradloom.app.panels.tensor_picture import TensorPicture
-    from gradloom.app.widgets.histogram import Histogram
+    from gradloom.app.inspector.tensor_picture import TensorPicture
+    from gradloom.app.widgets.plots.histogram import Histogram
 
     histogram, picture = Histogram("red"), TensorPicture()
     histogram.show_array(np.array(numbers))

@@ -8,13 +8,13 @@ from PySide6.QtCore import QByteArray, Qt
 from PySide6.QtGui import QAction, QKeySequence, QShortcut
 from PySide6.QtTest import QTest
 
-from gradloom.app import actions
-from gradloom.app.menu_entries import menu_entries
-from gradloom.app.panels.command_palette import CommandPalette
-from gradloom.app.storage.recent import recent_files, remember_file
-from gradloom.app.system import desktop
+from gradloom.app.files.recent import recent_files, remember_file
 from gradloom.app.system.preferences import preferences
-from gradloom.app.theme import choose_theme, theme
+from gradloom.app.widgets.theme import choose_theme, theme
+from gradloom.app.window import desktop
+from gradloom.app.window import menu_layout as actions
+from gradloom.app.window.command_palette import CommandPalette
+from gradloom.app.window.menu_entries import menu_entries
 from gradloom.core.formats.document_file import save_document
 from gradloom.core.formats.examples import open_document
 

@@ -9,10 +9,10 @@ from PySide6.QtGui import QHelpEvent, QTextDocumentFragment
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QToolTip
 
-from gradloom.app.canvas.wire_look import SHADES, GradientScale, fitted_scale, wire_pen
-from gradloom.app.placing.layout import place_missing
+from gradloom.app.canvas.items.edge_style import SHADES, GradientScale, fitted_scale, wire_pen
+from gradloom.core.document.document import Document
 from gradloom.core.formats.document_file import load_document, save_document
-from gradloom.core.graph.document import Document
+from gradloom.core.layout.arrange import place_missing
 from tests.app.driver import LEFT
 
 CONTROL = Qt.KeyboardModifier.ControlModifier

@@ -1,8 +1,8 @@
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QMessageBox
 
-from gradloom.app import actions
-from gradloom.app.storage.recent import recent_files
+from gradloom.app.files.recent import recent_files
+from gradloom.app.window import menu_layout as actions
 
 SAVED = """[{"type": "Input", "name": "x", "pre": [], "shape": [1, 2], "data": [1, -2]},
 {"type": "ScalarMul", "name": "<b>y", "pre": [0], "shape": [1, 2], "data": [3, -6]}]"""

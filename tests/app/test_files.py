@@ -4,8 +4,8 @@ import pytest
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QFileDialog, QLineEdit, QListView, QMessageBox
 
+from gradloom.core.document.document import Document
 from gradloom.core.formats.document_file import load_document, save_document
-from gradloom.core.graph.document import Document
 
 
 @pytest.fixture

@@ -9,10 +9,10 @@ from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QMessageBox, QPushButton
 
-from gradloom.app.dialogs.import_columns import KIND, ROLE
-from gradloom.app.dialogs.import_dialog import ImportDialog
+from gradloom.app.data.import_columns import KIND, ROLE
+from gradloom.app.data.import_dialog import ImportDialog
+from gradloom.core.document.sources import BundledData
 from gradloom.core.formats.document_file import save_document
-from gradloom.core.graph.sources import BundledData
 from tests.app.driver import LEFT, NO_KEY
 
 NEW_ROWS = "soil,width,height\nsand,1,9\npeat,1,-9\n"

@@ -9,7 +9,7 @@ import numpy as np
 import psutil
 import pytest
 
-from gradloom.app.storage.autosaves import abandoned
+from gradloom.app.files.autosaves import abandoned
 from gradloom.app.system.state import log_path
 from gradloom.core.formats.document_file import load_document, save_document
 from gradloom.core.formats.examples import open_document
@@ -21,9 +21,9 @@ import os, signal, sys, threading
 from dataclasses import replace
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QMessageBox
-from gradloom.app import launch
-from gradloom.app.storage.autosaves import recovery_folder
-from gradloom.app.window import MainWindow
+from gradloom.app.window import launch
+from gradloom.app.files.autosaves import recovery_folder
+from gradloom.app.window.main_window import MainWindow
 from gradloom.core.formats.document_file import load_document
 
 def autosaved_step():

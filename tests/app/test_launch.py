@@ -13,8 +13,8 @@ from gradloom.app.system import display
 SCRIPT = """
 import os, sys
 from PySide6.QtCore import QTimer
-from gradloom.app import launch
-from gradloom.app.window import MainWindow
+from gradloom.app.window import launch
+from gradloom.app.window.main_window import MainWindow
 
 def drive(window):
     def report():

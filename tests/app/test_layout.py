@@ -5,9 +5,9 @@ from random import Random
 
 import pytest
 
-from gradloom.app.placing.boxes import Box, Piece, bounds, framed, holders
-from gradloom.app.placing.layout import extent, flow
-from gradloom.app.placing.tidying import Untidy, tidy
+from gradloom.core.layout.arrange import extent, flow
+from gradloom.core.layout.boxes import Box, Piece, bounds, framed, holders
+from gradloom.core.layout.frames import Untidy, tidy
 
 
 def boxes_of(placed, sizes):

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from PySide6.QtGui import QAction
 
-from gradloom.app.editing import edits
+from gradloom.app.session.editing import edits
 from gradloom.core.formats.curve_tables import epoch_table, step_table
 from gradloom.core.formats.document_file import decode_document, encode_document
-from gradloom.core.graph.state import LeafKey
+from gradloom.core.graph.keys import LeafKey
 
 
 def key(editor, name="hidden"):

@@ -6,10 +6,10 @@ from PySide6.QtGui import QWheelEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
-from gradloom.app.canvas.drawing import text_width
-from gradloom.app.canvas.wire_item import label_lines
-from gradloom.app.theme import choose_theme, chosen_theme, theme
-from gradloom.core.graph.document import Document
+from gradloom.app.canvas.items.drawing import text_width
+from gradloom.app.canvas.items.edge_item import label_lines
+from gradloom.app.widgets.theme import choose_theme, chosen_theme, theme
+from gradloom.core.document.document import Document
 from tests.app.driver import LEFT, NO_KEY
 
 KEY, HELD, PHASE = Qt.Key, Qt.KeyboardModifier, Qt.ScrollPhase

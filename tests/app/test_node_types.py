@@ -2,7 +2,7 @@ import pytest
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 
-from gradloom.app.theme import theme
+from gradloom.app.widgets.theme import theme
 from gradloom.core.nodes import NODE_TYPES, Family
 from tests.app.driver import LEFT
 

@@ -1,6 +1,6 @@
 from PySide6.QtCore import QObject, QTimer
 
-from gradloom.app.pacing import Pacer
+from gradloom.app.session.pacing import Pacer
 
 
 def test_redraws_run_once_in_order_with_a_turn_between_them(qtbot):

@@ -5,9 +5,9 @@ from PySide6.QtGui import QTextDocumentFragment
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
-from gradloom.app.widgets.plot import Line, Plot
-from gradloom.core.graph.curves import Series
-from gradloom.core.graph.state import LeafKey
+from gradloom.app.widgets.plots.line_plot import Line, Plot
+from gradloom.core.document.curves import Series
+from gradloom.core.graph.keys import LeafKey
 from tests.app.driver import LEFT
 
 

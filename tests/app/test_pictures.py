@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 from PySide6.QtGui import QColor, QImage
 
-from gradloom.app.placing.layout import place_missing
-from gradloom.app.placing.node_size import WIDTH, node_height
-from gradloom.app.render import render_document
-from gradloom.app.theme import theme
-from gradloom.core.errors import FileError
+from gradloom.app.canvas.render import render_document
+from gradloom.app.widgets.theme import theme
+from gradloom.core.base.errors import FileError
+from gradloom.core.document.curves import Series
+from gradloom.core.document.document import Document
 from gradloom.core.formats.examples import open_document
-from gradloom.core.graph.curves import Series
-from gradloom.core.graph.document import Document
+from gradloom.core.layout.arrange import place_missing
+from gradloom.core.layout.boxes import WIDTH, node_height
 
 
 def test_an_svg_holds_names_and_shapes_as_text(qapp, tmp_path):

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from gradloom.app.actions import running
-from gradloom.app.canvas.heat import SHADES
+from gradloom.app.canvas.items.heat import SHADES
 from gradloom.app.cli import main
+from gradloom.app.training import actions as running
 
 
 def profile(editor):

@@ -11,12 +11,12 @@ from hypothesis.stateful import (
 )
 from PySide6.QtGui import QGuiApplication
 
-from gradloom.app.editing import arrange_edits, block_edits, edits, subgraph_edits
-from gradloom.app.levels import doors_of
-from gradloom.app.placing import tidying
+from gradloom.app.session.editing import arrange_edits, block_edits, edits, subgraph_edits
+from gradloom.core.edits import rewiring
 from gradloom.core.formats.document_file import decode_document, encode_document
 from gradloom.core.formats.examples import open_document
-from gradloom.core.graph import rewiring
+from gradloom.core.graph.scopes import doors_of
+from gradloom.core.layout import frames
 from gradloom.core.nodes import NODE_TYPES
 
 EXAMPLES = 25
@@ -135,7 +135,7 @@ class Editing(RuleBasedStateMachine):
             lambda: arrange_edits.add_frame(workspace, chosen, spot),
             lambda: note is None or arrange_edits.write_note(workspace, note, str(spot)),
             lambda: arrange_edits.place(
-                workspace, "Lay Out", tidying.tidy(arrange_edits.untidy(workspace))
+                workspace, "Lay Out", frames.tidy(arrange_edits.untidy(workspace))
             ),
         ][what]()
 

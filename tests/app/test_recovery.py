@@ -9,11 +9,11 @@ import pytest
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QFileDialog, QLineEdit, QMessageBox
 
-from gradloom.app.storage import files
-from gradloom.app.storage.autosaves import abandoned, recovery_folder
+from gradloom.app.files import files
+from gradloom.app.files.autosaves import abandoned, recovery_folder
+from gradloom.core.document.sources import FileData
 from gradloom.core.formats.document_file import encode_document, load_document, save_document
-from gradloom.core.graph.sources import FileData
-from gradloom.core.graph.state import LeafKey
+from gradloom.core.graph.keys import LeafKey
 
 
 def add(editor, name):

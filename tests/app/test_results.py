@@ -12,9 +12,9 @@ from gradloom.app.results import request
 from gradloom.app.results.confusion import ConfusionView
 from gradloom.app.results.evaluator import rest_after
 from gradloom.app.results.panel import ResultsPanel
-from gradloom.app.results.plane import ticks
 from gradloom.app.results.verdict import verdict
-from gradloom.core.scoring.results import Baseline, Confusion, Evaluation, Span
+from gradloom.app.widgets.plots.plane import ticks
+from gradloom.core.evaluation.results import Baseline, Confusion, Evaluation, Span
 from tests.app.driver import LEFT
 
 

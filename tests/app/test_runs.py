@@ -10,13 +10,13 @@ from PySide6.QtGui import QImage
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QMenu
 
-from gradloom.app.runs.run_rows import RunColumn
-from gradloom.app.runs.wording import best_ids
+from gradloom.app.training.runs.run_rows import RunColumn
+from gradloom.app.training.runs.wording import best_ids
+from gradloom.core.document.curves import Curves
+from gradloom.core.document.document import Document
+from gradloom.core.document.runs import Figures, Run
+from gradloom.core.document.sources import BundledData
 from gradloom.core.formats.document_file import encode_document, save_document
-from gradloom.core.graph.curves import Curves
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.runs import Figures, Run
-from gradloom.core.graph.sources import BundledData
 from tests.app.driver import LEFT, NO_KEY
 
 

@@ -4,7 +4,7 @@ from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 
 from gradloom.core.formats.document_file import save_document
-from gradloom.core.graph.state import LeafKey
+from gradloom.core.graph.keys import LeafKey
 from tests.app.driver import LEFT
 
 

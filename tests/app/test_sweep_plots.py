@@ -9,13 +9,13 @@ from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QFontMetricsF
 from PySide6.QtTest import QTest
 
-from gradloom.app.sweeps.axes import score_axis, setting_axis
-from gradloom.app.sweeps.trial_plot import TrialPlot
-from gradloom.app.widgets.plot_marks import placed_labels
-from gradloom.core.graph.curves import Curves, Series
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.runs import Run, Trial
-from gradloom.core.graph.variations import Choices, Span
+from gradloom.app.training.sweeps.axes import score_axis, setting_axis
+from gradloom.app.training.sweeps.trial_plot import TrialPlot
+from gradloom.app.widgets.plots.plot_marks import placed_labels
+from gradloom.core.document.curves import Curves, Series
+from gradloom.core.document.document import Document
+from gradloom.core.document.runs import Run, Trial
+from gradloom.core.document.search_space import Choices, Span
 from tests.app.driver import LEFT
 
 

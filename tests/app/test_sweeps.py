@@ -10,17 +10,16 @@ from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QMenu
 
-from gradloom.app import actions
-from gradloom.app.runs.run_rows import RunColumn
-from gradloom.app.sweeps.suggestions import suggested_variation
+from gradloom.app.session.sweeps.suggestions import suggested_variation
+from gradloom.app.training.runs.run_rows import RunColumn
+from gradloom.app.window import menu_layout as actions
 from gradloom.app.workers.client import Reply
 from gradloom.app.workers.sweeper import Sweeper
-from gradloom.core import extras
+from gradloom.core.base import extras
+from gradloom.core.document.document import Document
+from gradloom.core.document.hyperparameters import TRAINING_KNOBS, parse_variation
+from gradloom.core.document.search_space import Choices, Knob, Span, variation_text
 from gradloom.core.formats.document_file import encode_document, load_document, save_document
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.training_knobs import TRAINING_KNOBS
-from gradloom.core.graph.variation_checks import parse_variation
-from gradloom.core.graph.variations import Choices, Knob, Span, variation_text
 from gradloom.core.nodes import NODE_TYPES
 from tests.app.driver import LEFT
 
@@ -231,5 +230,6 @@ def test_a_missing_extra_shows_its_install_line(digits, monkeypatch):
 
 
 def test_the_window_imports_nothing_heavy():
-    code = "import sys, gradloom.app.window; print({'optuna', 'ray', 'numba'} & set(sys.modules))"
+    code = "import sys, gradloom.app.window.main_window\n"
+    code += "print({'optuna', 'ray', 'numba'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -7,13 +7,13 @@ import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QImage, QStyleHints
 
-from gradloom.app.icons import family_icon, severity_icon
-from gradloom.app.panels.tensor_picture import TensorPicture
-from gradloom.app.panels.tensor_table import STRONGEST_TINT
-from gradloom.app.results.view import ink_on
-from gradloom.app.theme import THEME_NAMES, apply_theme, choose_theme, load_theme, theme
+from gradloom.app.inspector.tensor_picture import TensorPicture
+from gradloom.app.inspector.tensor_table import STRONGEST_TINT
 from gradloom.app.widgets.basics import Sign
-from gradloom.app.widgets.histogram import Histogram
+from gradloom.app.widgets.icons import family_icon, severity_icon
+from gradloom.app.widgets.plots.histogram import Histogram
+from gradloom.app.widgets.plots.painted_view import ink_on
+from gradloom.app.widgets.theme import THEME_NAMES, apply_theme, choose_theme, load_theme, theme
 from gradloom.core.nodes import Family
 
 # Machado, Oliveira and Fernandes (2009), at full severity, on linear RGB.

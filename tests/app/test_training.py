@@ -3,10 +3,10 @@ import psutil
 import pytest
 from PySide6.QtCore import Qt
 
-from gradloom.app.training.controller import Phase
+from gradloom.app.session.training.controller import Phase
 from gradloom.app.workers.serve import Remark
 from gradloom.core.formats.document_file import load_document
-from gradloom.core.graph.state import LeafKey
+from gradloom.core.graph.keys import LeafKey
 
 
 def weight(editor, name="hidden"):

@@ -2,8 +2,8 @@ import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
-from gradloom.core.optimizers import Momentum
-from gradloom.core.schedules import CosineDecay
+from gradloom.core.base.optimizers import Momentum
+from gradloom.core.base.schedules import CosineDecay
 
 
 def type_option(editor, name, text, key=Qt.Key.Key_Return):

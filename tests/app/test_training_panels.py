@@ -11,7 +11,7 @@ def codes(editor):
 
 
 def test_the_update_plot_shows_the_step_over_the_weights(digits):
-    from gradloom.core.graph.leaves import leaf_value
+    from gradloom.core.document.leaves import leaf_value
 
     layer = digits.workspace.graph.of_type("Dense")[0]
 

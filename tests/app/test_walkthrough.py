@@ -4,7 +4,7 @@ import numpy as np
 from PySide6.QtCore import QPoint
 from PySide6.QtTest import QTest
 
-from gradloom.app.training.controller import Phase
+from gradloom.app.session.training.controller import Phase
 from tests.app.driver import LEFT
 
 

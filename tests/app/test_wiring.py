@@ -2,7 +2,7 @@ import pytest
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 
-from gradloom.core.graph.sources import BundledData
+from gradloom.core.document.sources import BundledData
 from tests.app.driver import LEFT
 
 Key, Modifier = Qt.Key, Qt.KeyboardModifier

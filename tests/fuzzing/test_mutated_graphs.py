@@ -8,7 +8,7 @@ import pytest
 
 from gradloom.core.analysis import analyze_document
 from gradloom.core.analysis.costs import example_types, summarize
-from gradloom.core.errors import FileError
+from gradloom.core.base.errors import FileError
 from gradloom.core.exchange.files import open_model
 from gradloom.core.formats.document_file import decode_document, encode_document
 from tests.fuzzing.mutations import damaged_bytes, damaged_tree

@@ -13,11 +13,11 @@ import openpyxl
 import polars as pl
 import pytest
 
+from gradloom.core.base.errors import FileError, GradloomError
 from gradloom.core.data import read_table
 from gradloom.core.data.preparation import prepare
-from gradloom.core.errors import FileError, GradloomError
-from gradloom.core.graph.sources import FileData
-from gradloom.core.graph.state import TrainingSettings
+from gradloom.core.document.sources import FileData
+from gradloom.core.document.state import TrainingSettings
 from tests.fuzzing.mutations import damaged_archive, damaged_bytes
 
 NAMES = ["size", "count", "day", "kind"]

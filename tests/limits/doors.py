@@ -56,11 +56,11 @@ def _save(path):
 
 def _window(path):
     """What the window and its workers do on opening a file."""
-    from gradloom.app.placing.layout import place_missing
     from gradloom.app.workers.analyst import Analyst
     from gradloom.core.analysis import outline
     from gradloom.core.data import load_dataset
     from gradloom.core.exchange.files import open_model
+    from gradloom.core.layout.arrange import place_missing
 
     document = open_model(path).document
     place_missing(document)

@@ -202,7 +202,7 @@ def test_weights_that_fit_singly_but_not_together_are_not_drawn(capped, tmp_path
 
 
 def step_with_a_low_limit(path):
-    with patch("gradloom.core.graph.budget.MAX_NODES", 2000):
+    with patch("gradloom.core.lowering.budget.MAX_NODES", 2000):
         return through("step", path)
 
 

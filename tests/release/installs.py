@@ -22,8 +22,8 @@ import sys
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QDockWidget
 from gradloom.app.cli import main
-from gradloom.app.window import MainWindow
-from gradloom.app.workspace import Workspace
+from gradloom.app.window.main_window import MainWindow
+from gradloom.app.session.workspace import Workspace
 
 def train(window):
     while not window.has_document:

@@ -172,7 +172,7 @@ def finding_facts():
     tables = re.findall(r"^\| Code .*?\n\n", manual, re.M | re.S)
     literals = {
         node.value
-        for package in ("analysis", "graph", "ir", "nodes", "training")
+        for package in ("analysis", "lowering", "ir", "nodes", "training")
         for path in (ROOT / "core" / package).rglob("*.py")
         for node in ast.walk(ast.parse(path.read_bytes()))
         if isinstance(node, ast.Constant)

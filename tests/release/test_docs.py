@@ -58,7 +58,7 @@ def readers_files(tmp_path_factory):
 @pytest.fixture
 def run_command(gradloom, monkeypatch):
     opened = SimpleNamespace(run_editor=lambda _: 0)  # the command first opens an example itself
-    monkeypatch.setitem(sys.modules, "gradloom.app.launch", opened)
+    monkeypatch.setitem(sys.modules, "gradloom.app.window.launch", opened)
 
     def run(words):
         if NOT_RUN.search(" ".join(words)):

@@ -10,7 +10,7 @@ import time
 import llvmlite.binding
 import pytest
 
-from gradloom.app.storage.autosaves import abandoned
+from gradloom.app.files.autosaves import abandoned
 from gradloom.core.formats.document_file import load_document
 from gradloom.core.training.trainer import Trainer
 
@@ -69,7 +69,7 @@ def run_as_command(gradloom, monkeypatch):
                 time.sleep(0.005)
             pytest.fail("The interrupt was lost.")
 
-        monkeypatch.setattr("gradloom.app.cli.devices.describe_devices", busy)
+        monkeypatch.setattr("gradloom.app.cli.commands.devices.describe_devices", busy)
         result = gradloom("devices", "--json")
         assert (result.status, result.err) == (130, "error: Interrupted.\n")
         assert json.loads(result.out) == {"error": "Interrupted."}
@@ -194,7 +194,7 @@ import time
 from pathlib import Path
 from PySide6.QtCore import QTimer
 from gradloom.app.cli import main
-from gradloom.app.window import MainWindow
+from gradloom.app.window.main_window import MainWindow
 
 def edit(window):
     window.files.load("example:xor")

@@ -10,8 +10,8 @@ import pytest
 
 from gradloom.app.system import display
 from gradloom.core import GradloomError
-from gradloom.core.cache import cache_folder
-from gradloom.core.extras import require_extra
+from gradloom.core.base.cache import cache_folder
+from gradloom.core.base.extras import require_extra
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 

@@ -7,11 +7,11 @@ from gradloom.core.analysis.findings import Finding
 from gradloom.core.analysis.fixes import Fix, NewNode, Reroute, insertion
 from gradloom.core.analysis.ranges.interval import Interval
 from gradloom.core.analysis.study import Site, Study
-from gradloom.core.dtypes import FLOATS
-from gradloom.core.graph.lowered import Leaf
+from gradloom.core.base.dtypes import FLOATS
 from gradloom.core.ir.primitives.reductions import MatMul
 from gradloom.core.ir.primitives.windows import Convolution, MaxPool, TransposedConvolution
 from gradloom.core.ir.program import Op, Value
+from gradloom.core.lowering.lowered import Leaf
 
 # Standardised data stays far below this; raw pixels, prices and years do not.
 _LARGEST_SCALED = 100

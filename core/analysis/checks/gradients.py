@@ -7,7 +7,7 @@ from gradloom.core.analysis.findings import Finding
 from gradloom.core.analysis.fixes import Configure, Fix
 from gradloom.core.analysis.index import function_of, is_view
 from gradloom.core.analysis.study import Study
-from gradloom.core.graph.state import LeafKey
+from gradloom.core.graph.keys import LeafKey
 from gradloom.core.ir.primitives.reductions import Sum
 from gradloom.core.ir.program import Op, Value
 

@@ -10,7 +10,7 @@ from gradloom.core.analysis.fixes import Configure, Fix, NewNode, insertion
 from gradloom.core.analysis.index import function_of, is_alias, is_view
 from gradloom.core.analysis.ranges.interval import Interval, limits
 from gradloom.core.analysis.study import Site, Study
-from gradloom.core.dtypes import FLOATS, HALVES
+from gradloom.core.base.dtypes import FLOATS, HALVES
 from gradloom.core.ir.primitives.elementwise import Cast
 from gradloom.core.ir.primitives.reductions import Extreme
 from gradloom.core.ir.primitives.softmax import Softmax

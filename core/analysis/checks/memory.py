@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from gradloom.core.analysis.findings import Finding
 from gradloom.core.analysis.study import Study
-from gradloom.core.errors import RunError
+from gradloom.core.base.errors import RunError
+from gradloom.core.base.limits import reachable_memory, require_memory
 from gradloom.core.ir.types import format_shape, tensor_bytes
-from gradloom.core.limits import reachable_memory, require_memory
 
 
 def oversized_tensors(study: Study) -> Iterator[Finding]:

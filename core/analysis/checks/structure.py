@@ -6,12 +6,12 @@ from gradloom.core.analysis.findings import Finding
 from gradloom.core.analysis.fixes import Configure, Fix, NewNode, Reroute, insertion
 from gradloom.core.analysis.index import function_of
 from gradloom.core.analysis.study import Site, Study
-from gradloom.core.dtypes import FLOATS, INTEGERS
-from gradloom.core.graph.lowered import Problem
+from gradloom.core.base.dtypes import FLOATS, INTEGERS
 from gradloom.core.ir.program import Value
 from gradloom.core.ir.types import can_match, format_shape, quotient
+from gradloom.core.lowering.lowered import Problem
 from gradloom.core.nodes import Family
-from gradloom.core.nodes.class_axis import AMBIGUOUS_AXIS
+from gradloom.core.nodes.losses import AMBIGUOUS_AXIS
 
 # The ports that take positions or class numbers, and those that take conditions.
 _INTEGER_PORTS = ("labels", "indices", "index")

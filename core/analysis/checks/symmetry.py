@@ -6,12 +6,12 @@ from gradloom.core.analysis.findings import Finding
 from gradloom.core.analysis.fixes import Configure, Fix
 from gradloom.core.analysis.index import function_of, is_alias, is_view
 from gradloom.core.analysis.study import Study
-from gradloom.core.graph.leaves import stored_value
-from gradloom.core.graph.lowered import Leaf
+from gradloom.core.document.leaves import stored_value
 from gradloom.core.ir.primitives.reductions import MatMul, Sum
 from gradloom.core.ir.primitives.windows import Convolution, MaxPool, SumPool
 from gradloom.core.ir.program import Op, Value
 from gradloom.core.ir.types import product
+from gradloom.core.lowering.lowered import Leaf
 
 _FURTHEST = 64
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from gradloom.core.analysis.ranges import interval as arithmetic
 from gradloom.core.analysis.ranges.interval import INF, Interval, anything, padded, union
-from gradloom.core.dtypes import INTEGERS, working_dtype
+from gradloom.core.base.dtypes import INTEGERS, working_dtype
 
 Rule = Callable[..., Interval]
 """Takes the result's dtype, and then the operands' ranges."""

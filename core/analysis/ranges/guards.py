@@ -7,7 +7,7 @@ import numpy as np
 
 from gradloom.core.analysis.index import ProgramIndex, function_of, is_alias
 from gradloom.core.analysis.ranges.interval import Interval
-from gradloom.core.dtypes import FLOATS, numpy_dtype, working_dtype
+from gradloom.core.base.dtypes import FLOATS, numpy_dtype, working_dtype
 from gradloom.core.ir.primitives.elementwise import Cast
 from gradloom.core.ir.primitives.storage import Read
 from gradloom.core.ir.program import Value

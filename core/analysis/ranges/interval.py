@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradloom.core.dtypes import FLOATS, Array, numpy_dtype, working_dtype
+from gradloom.core.base.dtypes import FLOATS, Array, numpy_dtype, working_dtype
 
 INF = math.inf
 LONGEST_AXIS = 2**40

@@ -18,7 +18,7 @@ from gradloom.core.analysis.ranges.interval import (
     rounded,
     union,
 )
-from gradloom.core.dtypes import FLOATS
+from gradloom.core.base.dtypes import FLOATS
 from gradloom.core.ir.primitives.elementwise import Cast, Detach
 from gradloom.core.ir.primitives.indexing import Gather, Iota, Length, SetRow
 from gradloom.core.ir.primitives.reductions import ArgExtreme, Extreme, MatMul, Mean, Sum

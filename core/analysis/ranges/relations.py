@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from gradloom.core.analysis.index import ProgramIndex, function_of, is_alias
 from gradloom.core.analysis.ranges.interval import Interval
-from gradloom.core.dtypes import FLOATS
+from gradloom.core.base.dtypes import FLOATS
 from gradloom.core.ir.primitives.reductions import Extreme
 from gradloom.core.ir.program import Op, Value
 

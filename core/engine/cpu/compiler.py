@@ -15,7 +15,7 @@ from numba.core.ccallback import CFunc
 from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
 
-from gradloom.core import cache as user_cache
+from gradloom.core.base import cache as user_cache
 from gradloom.core.engine import cache_files
 from gradloom.core.engine.base import log, with_progress
 from gradloom.core.engine.cpu.target import DESCRIPTION

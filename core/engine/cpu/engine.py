@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gradloom.core import limits
-from gradloom.core.dtypes import Array, numpy_dtype, working_dtype
+from gradloom.core.base import limits
+from gradloom.core.base.dtypes import Array, numpy_dtype, working_dtype
 from gradloom.core.engine.base import Engine, Placement, as_bytes
 from gradloom.core.engine.cpu.rows import HostBlock
 from gradloom.core.engine.cpu.table import Table

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradloom.core.dtypes import Array
+from gradloom.core.base.dtypes import Array
 from gradloom.core.engine.base import Placement
 from gradloom.core.engine.cpu.compiler import Kernel, loaded_address
 from gradloom.core.engine.cpu.pointers import WORD_BYTES

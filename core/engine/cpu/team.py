@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from gradloom.core.base.errors import DeviceError
 from gradloom.core.engine.cpu.compiler import Kernel, entry_point
 from gradloom.core.engine.cpu.kernels.walker import LINE_BYTES, Crew, assistant
 from gradloom.core.engine.cpu.pointers import WORD_BYTES
-from gradloom.core.errors import DeviceError
 
 _MOST_THREADS = 64
 _MOST_THREADS_UNASKED = 16

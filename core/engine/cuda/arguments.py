@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gradloom.core.dtypes import Array, numpy_dtype
+from gradloom.core.base.dtypes import Array, numpy_dtype
 from gradloom.core.engine.plan.views import View
 from gradloom.cuda_kernels.runtime import Geometry, Kernel
 

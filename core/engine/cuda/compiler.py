@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradloom.core.dtypes import numpy_dtype
+from gradloom.core.base.dtypes import numpy_dtype
 from gradloom.core.engine import cache_files
 from gradloom.core.engine.base import log, with_progress
 from gradloom.core.engine.cuda import store

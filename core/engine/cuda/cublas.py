@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from gradloom.core.base.errors import DeviceError
 from gradloom.core.engine.cuda import driver
 from gradloom.core.engine.cuda.gemm import Gemm, Matrices
 from gradloom.core.engine.plan.views import View
-from gradloom.core.errors import DeviceError
 from gradloom.cuda_kernels.runtime import SIMULATED, DeviceArray
 
 LEAST_WORK = 1 << 22

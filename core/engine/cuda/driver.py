@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from gradloom.core import limits
-from gradloom.core.errors import DeviceError, GradloomError
+from gradloom.core.base import limits
+from gradloom.core.base.errors import DeviceError, GradloomError
 from gradloom.cuda_kernels.runtime import SIMULATED, DeviceArray, Geometry, Kernel, cuda
 
 _lock = threading.RLock()

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from gradloom.core.dtypes import Array, numpy_dtype
+from gradloom.core.base.dtypes import Array, numpy_dtype
+from gradloom.core.base.errors import DeviceError
 from gradloom.core.engine.base import Engine, Placement, log
 from gradloom.core.engine.cuda import compiler, cublas, driver
 from gradloom.core.engine.cuda.arguments import Addresses, Argument, FaultTable, Launch
@@ -24,7 +25,6 @@ from gradloom.core.engine.plan.instructions import Repeat
 from gradloom.core.engine.plan.tuning import Tuning
 from gradloom.core.engine.plan.views import View
 from gradloom.core.engine.verification import LIBRARY_PRODUCTS, compare
-from gradloom.core.errors import DeviceError
 from gradloom.cuda_kernels.runtime import SIMULATED, DeviceArray
 
 _BYTE, _WORD = np.dtype(np.uint8), np.dtype(np.int64)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from gradloom.core.dtypes import FLOATS
+from gradloom.core.base.dtypes import FLOATS
 from gradloom.core.engine.plan.instructions import Chain, Link, MatrixProduct
 from gradloom.core.engine.plan.views import Axes, View
 

@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Any
 
-from gradloom.core.dtypes import numpy_dtype
+from gradloom.core.base.dtypes import numpy_dtype
 from gradloom.core.engine import cache_files
 from gradloom.core.engine.cuda import store
 from gradloom.cuda_kernels.elementwise import chain_source

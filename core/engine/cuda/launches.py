@@ -6,7 +6,7 @@ from functools import singledispatch
 
 import numpy as np
 
-from gradloom.core.dtypes import Array
+from gradloom.core.base.dtypes import Array
 from gradloom.core.engine.cuda.arguments import (
     Addresses,
     Argument,

@@ -10,7 +10,7 @@ from pathlib import Path
 import numba
 
 from gradloom import cuda_kernels
-from gradloom.core.cache import cache_folder
+from gradloom.core.base.cache import cache_folder
 
 _COMPILERS = ("numba-cuda", "cuda-core", "nvidia-nvvm", "nvidia-nvjitlink")
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from gradloom.core.dtypes import INTEGERS
+from gradloom.core.base.dtypes import INTEGERS
 from gradloom.core.engine.formulas.registry import Scalar, formula
 
 _FLOAT16_SMALLEST_NORMAL = np.float32(2.0**-14)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from operator import mul
 
+from gradloom.core.base.limits import MAX_RANK
 from gradloom.core.engine.plan.instructions import (
     MOST_CHAIN_VALUES,
     Chain,
@@ -16,7 +17,6 @@ from gradloom.core.engine.plan.instructions import (
     Repeat,
 )
 from gradloom.core.engine.plan.views import Buffer, View
-from gradloom.core.limits import MAX_RANK
 
 # A chain that waits for more Maps keeps its operands in memory.
 _MOST_WAITING = 8

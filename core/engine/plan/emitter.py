@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from gradloom.core.dtypes import FLOATS, HALVES, Array, numpy_dtype, working_dtype
+from gradloom.core.base.dtypes import FLOATS, HALVES, Array, numpy_dtype, working_dtype
 from gradloom.core.engine.plan.faults import FaultKind, FaultSite
 from gradloom.core.engine.plan.instructions import Copy, Instruction, Map, PutRow
 from gradloom.core.engine.plan.tuning import Tuning

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from gradloom.core.dtypes import FLOATS
+from gradloom.core.base.dtypes import FLOATS
 from gradloom.core.engine.plan.instructions import Instruction, Map, MatrixProduct, Repeat
 from gradloom.core.engine.plan.views import Buffer, View
 

@@ -10,8 +10,8 @@ from enum import Enum
 
 import numpy as np
 
-from gradloom.core.dtypes import Array
-from gradloom.core.errors import RunError
+from gradloom.core.base.dtypes import Array
+from gradloom.core.base.errors import RunError
 from gradloom.core.ir.program import Origin
 
 

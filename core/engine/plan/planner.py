@@ -6,7 +6,8 @@ from heapq import nlargest
 
 import numpy as np
 
-from gradloom.core.dtypes import Array
+from gradloom.core.base.dtypes import Array
+from gradloom.core.base.limits import format_bytes
 from gradloom.core.engine.plan import (  # noqa: F401 (they register)
     convolution_selection,
     loop_selection,
@@ -22,7 +23,6 @@ from gradloom.core.engine.plan.selection import select_all
 from gradloom.core.engine.plan.tuning import Tuning
 from gradloom.core.engine.plan.views import Buffer, View
 from gradloom.core.ir.program import Program, Value
-from gradloom.core.limits import format_bytes
 
 
 @dataclass(frozen=True, eq=False)

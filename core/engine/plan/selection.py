@@ -6,7 +6,8 @@ from functools import singledispatch
 
 import numpy as np
 
-from gradloom.core.dtypes import HALVES
+from gradloom.core.base.dtypes import HALVES
+from gradloom.core.base.limits import require_memory
 from gradloom.core.engine.plan import instructions as kernels
 from gradloom.core.engine.plan.emitter import Emitter
 from gradloom.core.engine.plan.faults import FaultKind
@@ -19,7 +20,6 @@ from gradloom.core.ir.primitives.softmax import CrossEntropy, CrossEntropyGradie
 from gradloom.core.ir.primitives.storage import Assign, AssignRow, Constant, OptimizerStep, Read
 from gradloom.core.ir.primitives.views import Broadcast, Concat, Reshape, Slice, Transpose, Unslice
 from gradloom.core.ir.program import Op, Primitive, Value
-from gradloom.core.limits import require_memory
 
 Selected = View | tuple[View, ...]
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradloom.core.dtypes import DTYPES, HALVES, Array, numpy_dtype
+from gradloom.core.base.dtypes import DTYPES, HALVES, Array, numpy_dtype
+from gradloom.core.base.limits import MAX_RANK
 from gradloom.core.ir.primitives.storage import Variable
 from gradloom.core.ir.program import Origin
-from gradloom.core.limits import MAX_RANK
 
 _IN_ORDER = [list(range(rank)) for rank in range(2 * MAX_RANK)]
 _ITEMSIZES = {dtype: numpy_dtype(dtype).itemsize for dtype in DTYPES if dtype not in HALVES}

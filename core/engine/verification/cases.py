@@ -5,7 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from gradloom.core.dtypes import DTYPES, HALVES, INTEGERS
+from gradloom.core.base.dtypes import DTYPES, HALVES, INTEGERS
+from gradloom.core.base.optimizers import OPTIMIZERS, Adam, Optimizer
 from gradloom.core.engine.verification import products
 from gradloom.core.engine.verification.comparison import Case, CaseBuilder
 from gradloom.core.ir.differentiate import differentiate
@@ -16,7 +17,6 @@ from gradloom.core.ir.primitives.softmax import CrossEntropy, Softmax
 from gradloom.core.ir.primitives.storage import Assign, AssignRow, OptimizerStep
 from gradloom.core.ir.primitives.windows import MaxPool, SumPool, Window
 from gradloom.core.ir.program import Value
-from gradloom.core.optimizers import OPTIMIZERS, Adam, Optimizer
 
 # 16-bit floats run on the float32 kernels, and are checked through their casts.
 FLOATS = ("float32", "float64")

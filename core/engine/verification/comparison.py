@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from gradloom.core.dtypes import Array, numpy_dtype
+from gradloom.core.base.dtypes import Array, numpy_dtype
+from gradloom.core.base.errors import DeviceError
 from gradloom.core.engine.base import Engine
 from gradloom.core.engine.plan.faults import KernelFaultError
-from gradloom.core.errors import DeviceError
 from gradloom.core.ir.builder import Builder
 from gradloom.core.ir.differentiate import backpropagate
 from gradloom.core.ir.primitives.storage import Variable

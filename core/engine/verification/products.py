@@ -3,7 +3,7 @@
 from functools import partial
 from itertools import product
 
-from gradloom.core.dtypes import FLOATS
+from gradloom.core.base.dtypes import FLOATS
 from gradloom.core.engine.verification.comparison import Case, CaseBuilder
 from gradloom.core.ir.primitives.windows import Convolution, Window
 from gradloom.core.ir.program import Value

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from gradloom.core.dtypes import Array
-from gradloom.core.errors import listed
+from gradloom.core.base.dtypes import Array
+from gradloom.core.base.errors import listed
 from gradloom.core.exchange.neuzephyr.library import (
     DEFAULTS,
     ENDS,

@@ -3,13 +3,13 @@
 import math
 from dataclasses import dataclass
 
-from gradloom.core.dtypes import FLOATS
-from gradloom.core.errors import GraphError, listed
+from gradloom.core.base.dtypes import FLOATS
+from gradloom.core.base.errors import GraphError, listed
 from gradloom.core.exchange.neuzephyr.library import DEFAULTS, ELEMENTWISE, LOSSES, SCALARS
-from gradloom.core.graph.lowered import Lowered
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
 from gradloom.core.ir.program import Value
+from gradloom.core.lowering.lowered import Lowered
 
 _LEAVES = ("Input", "Parameter", "Constant")
 

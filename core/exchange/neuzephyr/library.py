@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from gradloom.core.dtypes import Array
+from gradloom.core.base.dtypes import Array
 
 LOSSES = ("MeanSquaredError", "BinaryCrossEntropy")
 ENDS = ("Output", *LOSSES)

@@ -8,8 +8,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from gradloom.core.dtypes import Array
-from gradloom.core.errors import FileError
+from gradloom.core.base.dtypes import Array
+from gradloom.core.base.errors import FileError
 
 _KEY = r'"(?:type|name|pre|post|shape|data|requires_grad|grad)"\s*:'
 _OPENING = re.compile(r"\s*\[\s*\{\s*" + _KEY)

@@ -5,16 +5,16 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from gradloom.core.dtypes import Array
-from gradloom.core.errors import FileError, listed
+from gradloom.core.base.dtypes import Array
+from gradloom.core.base.errors import FileError, listed
+from gradloom.core.document.document import Document
 from gradloom.core.exchange.neuzephyr.audit import Audit
 from gradloom.core.exchange.neuzephyr.library import ENDS, operand_count
 from gradloom.core.exchange.neuzephyr.parsing import SavedNode, parse
 from gradloom.core.exchange.neuzephyr.shapes import area_of, is_known, shapes_of
 from gradloom.core.exchange.outcomes import Imported
 from gradloom.core.exchange.unique_names import UniqueNames
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.state import LeafKey
+from gradloom.core.graph.keys import LeafKey
 
 
 def read_neuzephyr(data: bytes) -> Imported:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gradloom.core.dtypes import Array
+from gradloom.core.base.dtypes import Array
 from gradloom.core.exchange.neuzephyr.library import DEFAULTS, ROUNDING, agrees
 
 _DOUBT = 0.01

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from gradloom.core.dtypes import Array
+from gradloom.core.base.dtypes import Array
+from gradloom.core.document.document import Document
+from gradloom.core.document.leaves import leaf_gradient, required_value
 from gradloom.core.exchange.unique_names import UniqueNames
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.leaves import leaf_gradient, required_value
-from gradloom.core.graph.lowered import Leaf, Lowered
+from gradloom.core.graph.keys import LeafKey
 from gradloom.core.graph.records import NodeRecord
-from gradloom.core.graph.state import LeafKey
+from gradloom.core.lowering.lowered import Leaf, Lowered
 
 
 def unfold_layers(document: Document, lowered: Lowered) -> list[str]:

@@ -5,20 +5,20 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from gradloom.core.dtypes import Array
-from gradloom.core.errors import GraphError, listed
+from gradloom.core.base.dtypes import Array
+from gradloom.core.base.errors import GraphError, listed
+from gradloom.core.document.document import Document
+from gradloom.core.document.leaves import fill_leaf, input_leaf, input_values
 from gradloom.core.exchange.neuzephyr.holding import Held, held_nodes, refuse
 from gradloom.core.exchange.neuzephyr.library import DEFAULTS, ENDS, LOSSES, compute
 from gradloom.core.exchange.neuzephyr.parsing import parse
 from gradloom.core.exchange.neuzephyr.unfolding import unfold_layers
 from gradloom.core.exchange.outcomes import Exported
 from gradloom.core.exchange.unique_names import UniqueNames
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.leaves import fill_leaf, input_leaf, input_values
-from gradloom.core.graph.lowered import Feeder, Lowered
-from gradloom.core.graph.lowering import lower
-from gradloom.core.graph.state import LeafKey
+from gradloom.core.graph.keys import LeafKey
 from gradloom.core.ir.types import TensorType
+from gradloom.core.lowering.lower import lower
+from gradloom.core.lowering.lowered import Feeder, Lowered
 from gradloom.core.training.passes import Passes
 
 _MISREAD = re.compile(r'["\\{}]')

@@ -1,7 +1,7 @@
 """Writes a document's prediction as an ONNX model."""
 
+from gradloom.core.document.document import Document
 from gradloom.core.exchange.outcomes import Exported
-from gradloom.core.graph.document import Document
 
 
 def write_onnx(document: Document, name: str) -> Exported:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from gradloom.core.dtypes import FLOATS, numpy_dtype
+from gradloom.core.base.dtypes import FLOATS, numpy_dtype
 from gradloom.core.exchange.onnx_export.writer import Writer
 
 _OPERATORS = {

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from gradloom.core.dtypes import Array
+from gradloom.core.base.dtypes import Array
 from gradloom.core.exchange.filters import swap_channels
 from gradloom.core.exchange.onnx_export.primitives import average_pool, sliding
 from gradloom.core.exchange.onnx_export.writer import Writer

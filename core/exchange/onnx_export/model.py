@@ -6,10 +6,14 @@ from pathlib import PurePath
 
 import onnx
 
+from gradloom.core.base.dtypes import FLOATS, HALVES, Array, working_dtype
+from gradloom.core.base.errors import DataError, GradloomError, GraphError
+from gradloom.core.base.limits import require_memory
 from gradloom.core.data.selection import feed_encodings, select_for
 from gradloom.core.data.summary import input_feeds
-from gradloom.core.dtypes import FLOATS, HALVES, Array, working_dtype
-from gradloom.core.errors import DataError, GradloomError, GraphError
+from gradloom.core.document.document import Document
+from gradloom.core.document.preprocessing import Preprocessing
+from gradloom.core.document.sources import FileData
 from gradloom.core.exchange.onnx_export.program import Translator
 from gradloom.core.exchange.onnx_export.samples import sample_feeds
 from gradloom.core.exchange.onnx_export.trial import compare
@@ -24,20 +28,16 @@ from gradloom.core.exchange.onnx_export.writer import (
 )
 from gradloom.core.exchange.onnx_seams import SEAMS_KEY, InputSeam, seams_text
 from gradloom.core.exchange.outcomes import Exported
-from gradloom.core.graph.budget import require_room
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.feeding import row_type
-from gradloom.core.graph.lowered import Feeder, Lowered
-from gradloom.core.graph.lowering import lower
-from gradloom.core.graph.preprocessing import Preprocessing
+from gradloom.core.graph.keys import LeafKey
 from gradloom.core.graph.records import NodeRecord
-from gradloom.core.graph.sources import FileData
-from gradloom.core.graph.state import LeafKey
 from gradloom.core.ir.primitives.loop import Block
 from gradloom.core.ir.program import Value, live_ops
 from gradloom.core.ir.trees import flatten
 from gradloom.core.ir.types import TensorType, product
-from gradloom.core.limits import require_memory
+from gradloom.core.lowering.budget import require_room
+from gradloom.core.lowering.input_binding import row_type
+from gradloom.core.lowering.lower import lower
+from gradloom.core.lowering.lowered import Feeder, Lowered
 from gradloom.core.training.inference import Inference
 
 _MOST_BYTES = 2**31 - 2**20

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradloom.core.dtypes import HALVES, working_dtype
+from gradloom.core.base.dtypes import HALVES, working_dtype
 from gradloom.core.exchange.onnx_export.elementwise import apply
 from gradloom.core.exchange.onnx_export.writer import Writer
 from gradloom.core.ir.primitives.elementwise import Cast, Detach, Elementwise

@@ -5,20 +5,20 @@ from itertools import groupby
 
 from onnx import ValueInfoProto, helper
 
-from gradloom.core.dtypes import working_dtype
+from gradloom.core.base.dtypes import working_dtype
+from gradloom.core.document.document import Document
+from gradloom.core.document.leaves import required_value
 from gradloom.core.exchange.onnx_export.layers import RULES, Layer
 from gradloom.core.exchange.onnx_export.primitives import translate
 from gradloom.core.exchange.onnx_export.writer import UNKNOWN_AXIS, Writer, described
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.leaves import required_value
-from gradloom.core.graph.lowered import Lowered
-from gradloom.core.graph.state import Path
+from gradloom.core.graph.keys import Path
 from gradloom.core.ir.primitives.indexing import Length
 from gradloom.core.ir.primitives.loop import INDEX, Block, Loop
 from gradloom.core.ir.primitives.storage import Read
 from gradloom.core.ir.program import Op, Value
 from gradloom.core.ir.trees import flatten
 from gradloom.core.ir.types import TensorType
+from gradloom.core.lowering.lowered import Lowered
 
 _MOST_UNROLLED_STEPS = 128
 # A condition is written twice, before the loop and in it, so each level doubles the model.

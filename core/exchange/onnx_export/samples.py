@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gradloom.core.base.dtypes import FLOATS, Array, numpy_dtype
+from gradloom.core.base.errors import GradloomError
+from gradloom.core.base.limits import require_memory
 from gradloom.core.data import load_dataset
-from gradloom.core.dtypes import FLOATS, Array, numpy_dtype
-from gradloom.core.errors import GradloomError
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.feeding import fit_rows
-from gradloom.core.graph.leaves import input_values
+from gradloom.core.document.document import Document
+from gradloom.core.document.leaves import input_values
+from gradloom.core.document.sources import Download, FileData
 from gradloom.core.graph.records import NodeRecord
-from gradloom.core.graph.sources import Download, FileData
-from gradloom.core.limits import require_memory
+from gradloom.core.lowering.input_binding import fit_rows
 
 _ROWS = 16
 

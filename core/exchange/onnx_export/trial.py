@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gradloom.core.dtypes import Array
+from gradloom.core.base.dtypes import Array
 
 _TOLERANCES = {"bfloat16": 5e-2, "float16": 1e-2}
 _TOLERANCE = 1e-4

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from gradloom.core.base.dtypes import Array
+from gradloom.core.base.limits import require_memory
 from gradloom.core.data.encoding import encode, restore, row_shape, unit_sizes
 from gradloom.core.data.table import Column
-from gradloom.core.dtypes import Array
+from gradloom.core.document.preprocessing import Encoding, Labels
 from gradloom.core.exchange.onnx_export.writer import Writer
-from gradloom.core.graph.preprocessing import Encoding, Labels
-from gradloom.core.limits import require_memory
 
 _NEGLIGIBLE = 1e-7
 _BYTES_A_NUMBER = 64

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from onnx import GraphProto, NodeProto, ValueInfoProto, helper, numpy_helper
 
-from gradloom.core.dtypes import HALVES, Array, numpy_dtype, working_dtype
-from gradloom.core.errors import GraphError
+from gradloom.core.base.dtypes import HALVES, Array, numpy_dtype, working_dtype
+from gradloom.core.base.errors import GraphError
 from gradloom.core.exchange.onnx_wiring import names_read, nodes_needed
 from gradloom.core.exchange.unique_names import UniqueNames
 from gradloom.core.ir.types import UNKNOWN_LENGTH, Dim, Shape, TensorType

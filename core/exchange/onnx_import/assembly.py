@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gradloom.core.document.document import Document
 from gradloom.core.exchange.onnx_import.values import Wire
 from gradloom.core.exchange.unique_names import UniqueNames
-from gradloom.core.graph.document import Document
+from gradloom.core.graph.keys import LeafKey
 from gradloom.core.graph.model import GraphModel
-from gradloom.core.graph.state import LeafKey
 
 
 class Assembly:

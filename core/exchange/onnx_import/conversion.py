@@ -6,8 +6,9 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from gradloom.core.dtypes import DTYPES, FLOATS, numpy_dtype
-from gradloom.core.errors import DataError, GraphError, RunError
+from gradloom.core.base.dtypes import DTYPES, FLOATS, numpy_dtype
+from gradloom.core.base.errors import DataError, GraphError, RunError
+from gradloom.core.base.limits import MAX_PORTS
 from gradloom.core.exchange.onnx_import.folding import folded
 from gradloom.core.exchange.onnx_import.model_file import (
     STANDARD_DOMAINS,
@@ -29,7 +30,6 @@ from gradloom.core.exchange.onnx_import.values import (
 )
 from gradloom.core.exchange.onnx_wiring import names_read
 from gradloom.core.ir.types import DtypeError, ShapeError
-from gradloom.core.limits import MAX_PORTS
 from gradloom.core.nodes.declaration import NodeError
 
 _REFUSALS = (UnsupportedError, ShapeError, DtypeError, GraphError, DataError, RunError)

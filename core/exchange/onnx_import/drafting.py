@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from gradloom.core.dtypes import DTYPES, FLOATS, Array
+from gradloom.core.base.dtypes import DTYPES, FLOATS, Array
 from gradloom.core.exchange.onnx_import.values import (
     TRIALS,
     Known,

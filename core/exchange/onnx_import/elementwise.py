@@ -5,7 +5,7 @@ from functools import reduce
 
 import numpy as np
 
-from gradloom.core.dtypes import FLOATS
+from gradloom.core.base.dtypes import FLOATS
 from gradloom.core.exchange.onnx_import.drafting import Drafter
 from gradloom.core.exchange.onnx_import.layers import with_bias
 from gradloom.core.exchange.onnx_import.model_file import dtype_name

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from gradloom.core.dtypes import Array
+from gradloom.core.base.dtypes import Array
 from gradloom.core.exchange.onnx_import.assembly import Assembly, needed
 from gradloom.core.exchange.onnx_import.values import Varying, Wire
 

@@ -7,7 +7,7 @@ import numpy as np
 from onnx import TensorProto, helper
 from onnx.reference import ReferenceEvaluator
 
-from gradloom.core.dtypes import Array
+from gradloom.core.base.dtypes import Array
 from gradloom.core.exchange.onnx_import.operation import Operation
 from gradloom.core.exchange.onnx_import.values import Known, UnsupportedError
 

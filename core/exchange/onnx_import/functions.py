@@ -6,7 +6,7 @@ from typing import Any
 import onnx
 from onnx import helper
 
-from gradloom.core.dtypes import numpy_dtype
+from gradloom.core.base.dtypes import numpy_dtype
 from gradloom.core.exchange.onnx_import.conversion import convert_graph
 from gradloom.core.exchange.onnx_import.drafting import Drafter
 from gradloom.core.exchange.onnx_import.model_file import opset_among

@@ -10,8 +10,9 @@ from textwrap import shorten
 
 import onnx
 
-from gradloom.core.dtypes import DTYPES, Array
-from gradloom.core.errors import FileError
+from gradloom.core.base.dtypes import DTYPES, Array
+from gradloom.core.base.errors import FileError
+from gradloom.core.base.limits import MAX_RANK
 from gradloom.core.exchange.onnx_import.assembly import Assembly
 from gradloom.core.exchange.onnx_import.conversion import convert_graph
 from gradloom.core.exchange.onnx_import.drafting import BATCH, Drafter, FixedBatchError
@@ -21,7 +22,6 @@ from gradloom.core.exchange.onnx_import.operation import Scope
 from gradloom.core.exchange.onnx_import.values import Known, Length, UnsupportedError, Wire
 from gradloom.core.exchange.onnx_seams import SEAMS_KEY, part_model
 from gradloom.core.exchange.outcomes import Imported
-from gradloom.core.limits import MAX_RANK
 
 _CONVERTING = (
     "einsum elementwise functions layers loops recurrence reductions resizing shapes windows"

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gradloom.core.dtypes import FLOATS, Array
+from gradloom.core.base.dtypes import FLOATS, Array
 from gradloom.core.exchange.onnx_import.drafting import Drafter
 from gradloom.core.exchange.onnx_import.operation import Operation, converts
 from gradloom.core.exchange.onnx_import.values import Known, Operand, UnsupportedError, Wire

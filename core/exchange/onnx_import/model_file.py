@@ -9,10 +9,10 @@ import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from onnx import helper, numpy_helper
 
-from gradloom.core.dtypes import Array
-from gradloom.core.errors import FileError
+from gradloom.core.base.dtypes import Array
+from gradloom.core.base.errors import FileError
+from gradloom.core.base.limits import MAX_NODES, require_memory
 from gradloom.core.exchange.onnx_wiring import names_read
-from gradloom.core.limits import MAX_NODES, require_memory
 
 STANDARD_DOMAINS = ("", "ai.onnx")
 _FIRST_OPSET = 7

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import onnx
 from onnx import helper
 
-from gradloom.core.dtypes import Array
+from gradloom.core.base.dtypes import Array
 from gradloom.core.exchange.onnx_import.drafting import Drafter
 from gradloom.core.exchange.onnx_import.evaluation import evaluated
 from gradloom.core.exchange.onnx_import.model_file import read_tensor

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from gradloom.core.dtypes import FLOATS, HALVES
+from gradloom.core.base.dtypes import FLOATS, HALVES
 from gradloom.core.exchange.onnx_import.drafting import Drafter
 from gradloom.core.exchange.onnx_import.functions import by_definition
 from gradloom.core.exchange.onnx_import.operation import Operation, converts

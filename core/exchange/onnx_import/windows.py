@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gradloom.core.dtypes import FLOATS, Array
+from gradloom.core.base.dtypes import FLOATS, Array
 from gradloom.core.exchange.filters import swap_channels
 from gradloom.core.exchange.onnx_import.drafting import Drafter
 from gradloom.core.exchange.onnx_import.operation import Operation, converts

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gradloom.core.dtypes import numpy_dtype
+from gradloom.core.base.dtypes import numpy_dtype
 from gradloom.core.exchange.filters import swap_channels
 from gradloom.core.exchange.pytorch.spelling import (
     Code,

@@ -4,17 +4,17 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from gradloom.core.document.document import Document
+from gradloom.core.document.leaves import input_values
+from gradloom.core.document.preprocessing import Preprocessing
+from gradloom.core.document.state import TrainingSettings
 from gradloom.core.exchange.pytorch.model import Classes, write_classes
 from gradloom.core.exchange.pytorch.preparing import preparation
 from gradloom.core.exchange.pytorch.script import script
 from gradloom.core.exchange.pytorch.spelling import SourceLine, comment, paragraph
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.feeding import array_type
-from gradloom.core.graph.leaves import input_values
 from gradloom.core.graph.model import GraphModel
-from gradloom.core.graph.preprocessing import Preprocessing
-from gradloom.core.graph.state import TrainingSettings
 from gradloom.core.ir.types import TensorType
+from gradloom.core.lowering.input_binding import array_type
 
 EMPTY = "The graph is empty. Add some nodes."
 

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 from gradloom.core.analysis.gradient_flow import GradientFlow
 from gradloom.core.analysis.index import ProgramIndex
-from gradloom.core.errors import GraphError
+from gradloom.core.base.errors import GraphError
+from gradloom.core.document.leaves import input_leaf
 from gradloom.core.exchange.pytorch.modules import Module, Project
 from gradloom.core.exchange.pytorch.spelling import Code, SourceLine, call
 from gradloom.core.exchange.pytorch.step import Weight
-from gradloom.core.graph.leaves import input_leaf
-from gradloom.core.graph.lowered import Feeder, Leaf, Lowered
-from gradloom.core.graph.lowering import lower
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
 from gradloom.core.ir.types import TensorType, shapes_match
+from gradloom.core.lowering.lower import lower
+from gradloom.core.lowering.lowered import Feeder, Leaf, Lowered
 
 Inputs = dict[str, TensorType]
 """By parameter name, in order."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from gradloom.core.errors import GraphError
+from gradloom.core.base.errors import GraphError
 from gradloom.core.exchange.pytorch.formulas import FORMULAS
 from gradloom.core.exchange.pytorch.layers import LAYERS
 from gradloom.core.exchange.pytorch.movement import MOVEMENTS
@@ -26,14 +26,14 @@ from gradloom.core.exchange.pytorch.spelling import (
     paragraph,
 )
 from gradloom.core.exchange.pytorch.step import NodeStep, Operand, Weight
-from gradloom.core.graph.lowered import Lowered
+from gradloom.core.graph.keys import Path
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.ordering import closure
 from gradloom.core.graph.records import NodeRecord
-from gradloom.core.graph.state import Path
 from gradloom.core.ir.program import Value
 from gradloom.core.ir.trees import Tree, flatten, map_tree, unflatten
 from gradloom.core.ir.types import Dim
+from gradloom.core.lowering.lowered import Lowered
 from gradloom.core.nodes import Family
 from gradloom.core.nodes.declaration import Result
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from gradloom.core.document.preprocessing import Encoding, Labels, Preprocessing
 from gradloom.core.exchange.pytorch.spelling import INDENT, bracketed, literal
 from gradloom.core.graph.model import GraphModel
-from gradloom.core.graph.preprocessing import Encoding, Labels, Preprocessing
 
 # As NaN and pandas' NA print, and as tables commonly spell an empty cell.
 _MISSING = ("", "nan", "<na>", "na", "n/a", "null", "?", "-", ".")

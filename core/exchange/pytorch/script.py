@@ -2,7 +2,10 @@
 
 from dataclasses import asdict
 
-from gradloom.core.dtypes import FLOATS
+from gradloom.core.base.dtypes import FLOATS
+from gradloom.core.base.optimizers import Optimizer
+from gradloom.core.base.schedules import StepDecay
+from gradloom.core.document.state import TrainingSettings
 from gradloom.core.exchange.pytorch.model import Classes, Inputs
 from gradloom.core.exchange.pytorch.spelling import (
     INDENT,
@@ -13,9 +16,6 @@ from gradloom.core.exchange.pytorch.spelling import (
     torch_dtype,
     unusual_dtype,
 )
-from gradloom.core.graph.state import TrainingSettings
-from gradloom.core.optimizers import Optimizer
-from gradloom.core.schedules import StepDecay
 
 _TORCH_NAMES = {"Momentum": "SGD", "AdaGrad": "Adagrad", "AdaDelta": "Adadelta"}
 _STAND_IN_ROWS = 64

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from gradloom.core.dtypes import FLOATS, Array
+from gradloom.core.base.dtypes import FLOATS, Array
 from gradloom.core.exchange.pytorch.spelling import Code, Namespace, literal
-from gradloom.core.graph.lowered import Leaf
 from gradloom.core.ir.program import Value
 from gradloom.core.ir.types import Dim, Shape
+from gradloom.core.lowering.lowered import Leaf
 
 
 class Operand(Code):

@@ -5,17 +5,17 @@ from contextlib import suppress
 
 import numpy as np
 
-from gradloom.core.errors import GradloomError, GraphError
+from gradloom.core.base.errors import GradloomError, GraphError
+from gradloom.core.base.limits import require_memory
+from gradloom.core.document.document import Document
+from gradloom.core.document.leaves import required_value
+from gradloom.core.document.sources import FileData
 from gradloom.core.exchange.outcomes import Exported
 from gradloom.core.exchange.pytorch.listing import EMPTY, Subject, assemble
 from gradloom.core.exchange.pytorch.model import Classes, write_classes
-from gradloom.core.graph.budget import require_room
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.leaves import required_value
-from gradloom.core.graph.lowered import Leaf
-from gradloom.core.graph.sources import FileData
 from gradloom.core.ir.types import tensor_bytes
-from gradloom.core.limits import require_memory
+from gradloom.core.lowering.budget import require_room
+from gradloom.core.lowering.lowered import Leaf
 
 _IMPORTED = {"torch", "numpy", "safetensors", *sys.stdlib_module_names}
 _COPIES = 3  # the arrays, the bytes of each, and the file's

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from gradloom.core.dtypes import DTYPES, FLOATS, HALVES, INTEGERS, LOGICALS, NUMBERS
+from gradloom.core.base.dtypes import DTYPES, FLOATS, HALVES, INTEGERS, LOGICALS, NUMBERS
 from gradloom.core.ir.program import Differentiable, Op, Opaque, Value
 from gradloom.core.ir.types import TensorType, broadcast_shapes, common_dtype, require_dtype
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from gradloom.core.dtypes import INTEGERS
+from gradloom.core.base.dtypes import INTEGERS
 from gradloom.core.ir.program import Differentiable, Op, Opaque, Value
 from gradloom.core.ir.types import (
     Shape,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from gradloom.core.dtypes import FLOATS, NUMBERS
+from gradloom.core.base.dtypes import FLOATS, NUMBERS
 from gradloom.core.ir.program import Differentiable, Op, Opaque, Value
 from gradloom.core.ir.types import (
     Shape,

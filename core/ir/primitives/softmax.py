@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gradloom.core.dtypes import FLOATS, INTEGERS
+from gradloom.core.base.dtypes import FLOATS, INTEGERS
 from gradloom.core.ir.builder import Builder
 from gradloom.core.ir.program import Differentiable, Op, Opaque, Value
 from gradloom.core.ir.types import (

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from gradloom.core.dtypes import FLOATS
+from gradloom.core.base.dtypes import FLOATS
 from gradloom.core.ir.builder import Builder
 from gradloom.core.ir.program import Differentiable, Op, Opaque, Primitive, Value
 from gradloom.core.ir.types import (

@@ -13,11 +13,11 @@ import pytest
 
 from gradloom.app.cli.progress import progress_view
 from gradloom.core import ComputeGraph
+from gradloom.core.base.optimizers import SGD
+from gradloom.core.document.sources import ColumnUse, FileData
+from gradloom.core.document.state import TrainingSettings
 from gradloom.core.formats.document_file import load_document, save_document
 from gradloom.core.formats.examples import open_document
-from gradloom.core.graph.sources import ColumnUse, FileData
-from gradloom.core.graph.state import TrainingSettings
-from gradloom.core.optimizers import SGD
 from gradloom.core.training.trainer import Trainer
 
 
@@ -113,7 +113,7 @@ def test_bad_usage_gives_status_2(gradloom, tmp_path, arguments, named):
 
 def test_an_unexpected_error_is_a_message(gradloom, monkeypatch):
     monkeypatch.delenv("GRADLOOM_DEBUG", raising=False)
-    monkeypatch.setattr("gradloom.app.cli.check.analyze_document", lambda *_: 1 / 0)
+    monkeypatch.setattr("gradloom.app.cli.commands.check.analyze_document", lambda *_: 1 / 0)
     result = gradloom("check", "example:xor", "--json")
     assert result.status == 1
     assert "ZeroDivisionError" in strict_json(result.out)["error"]
@@ -121,7 +121,9 @@ def test_an_unexpected_error_is_a_message(gradloom, monkeypatch):
 
 
 def test_a_lack_of_memory_is_not_reported_as_a_bug(gradloom, monkeypatch):
-    monkeypatch.setattr("gradloom.app.cli.check.analyze_document", lambda *_: bytearray(2**62))
+    monkeypatch.setattr(
+        "gradloom.app.cli.commands.check.analyze_document", lambda *_: bytearray(2**62)
+    )
     result = gradloom("check", "example:xor")
     assert result.status == 1
     assert "not enough free memory" in result.err
@@ -261,7 +263,7 @@ def test_without_a_display_the_digits_train_in_the_terminal(gradloom, monkeypatc
 def test_with_a_display_the_editor_opens(gradloom, monkeypatch):
     launch = SimpleNamespace(run_editor=lambda file: {None: 7, "example:xor": 8}[file])
     monkeypatch.setattr("gradloom.app.system.display.display_problem", lambda: None)
-    monkeypatch.setitem(sys.modules, "gradloom.app.launch", launch)
+    monkeypatch.setitem(sys.modules, "gradloom.app.window.launch", launch)
     assert (gradloom().status, gradloom("example:xor").status) == (7, 8)
 
 

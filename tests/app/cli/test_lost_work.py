@@ -13,11 +13,11 @@ from safetensors.numpy import load_file, save_file
 
 from gradloom.app.cli import terminal_run
 from gradloom.core import SGD, Adam
-from gradloom.core.errors import FileError
+from gradloom.core.base.errors import FileError
+from gradloom.core.edits.restoring import restore_run
 from gradloom.core.exchange.pytorch import write_pytorch
 from gradloom.core.formats import disk
 from gradloom.core.formats.document_file import load_document, save_document
-from gradloom.core.graph.restoring import restore_run
 from gradloom.core.training.trainer import Trainer
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gradloom.core import ComputeGraph, analyze
-from gradloom.core.errors import GraphError
+from gradloom.core.base.errors import GraphError
 from tests.core.analysis.sketching import DATA, Sketch
 
 PICKED = "l = Log(Softmax(h)); m = OneHot(labels, classes=3) * l;"

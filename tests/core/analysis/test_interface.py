@@ -5,7 +5,7 @@ import pickle
 
 import pytest
 
-from gradloom.core.errors import GraphError
+from gradloom.core.base.errors import GraphError
 from tests.core.analysis.sketching import Sketch
 
 MODEL = """

@@ -5,7 +5,7 @@ import pytest
 
 from gradloom.core import ComputeGraph, analyze
 from gradloom.core.analysis.ranges.functions import RULES
-from gradloom.core.dtypes import numpy_dtype
+from gradloom.core.base.dtypes import numpy_dtype
 from gradloom.core.ir.primitives.elementwise import FUNCTIONS
 from gradloom.core.ir.trees import flatten
 from tests.core.nodes.cases import CASES

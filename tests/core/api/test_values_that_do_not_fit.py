@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gradloom.core import SGD, ComputeGraph, DataError, GradloomError, analyze, fit, predict
-from gradloom.core.dtypes import convert
+from gradloom.core.base.dtypes import convert
 
 
 def model(dtype):

@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gradloom.core import limits
-from gradloom.core.data.array_files import is_idx
-from gradloom.core.data.arrays import read_idx, read_npy, read_npz
-from gradloom.core.data.pictures import read_pictures
-from gradloom.core.data.request import ReadRequest
-from gradloom.core.errors import DataError, GradloomError
-from gradloom.core.graph.sources import Reading
+from gradloom.core.base import limits
+from gradloom.core.base.errors import DataError, GradloomError
+from gradloom.core.data.readers.arrays.files import is_idx
+from gradloom.core.data.readers.arrays.reader import read_idx, read_npy, read_npz
+from gradloom.core.data.readers.images.reader import read_pictures
+from gradloom.core.data.readers.request import ReadRequest
+from gradloom.core.document.sources import Reading
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 GRID = np.arange(12).reshape(4, 3)

@@ -4,9 +4,9 @@ import sys
 import numpy as np
 import pytest
 
+from gradloom.core.base.errors import DataError
 from gradloom.core.data import load_source
-from gradloom.core.errors import DataError
-from gradloom.core.graph.sources import BundledData
+from gradloom.core.document.sources import BundledData
 
 
 def test_digits_are_ucis_test_set_scaled_to_one():

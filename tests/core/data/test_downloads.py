@@ -11,10 +11,11 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import numpy as np
 import pytest
 
-from gradloom.core.data import progress, read_table
-from gradloom.core.data.downloads import DOWNLOADS, Published, download, is_downloaded
-from gradloom.core.errors import DataError, FileError
-from gradloom.core.graph.sources import Download
+from gradloom.core.base.errors import DataError, FileError
+from gradloom.core.data import read_table
+from gradloom.core.data.readers import progress
+from gradloom.core.data.readers.downloads import DOWNLOADS, Published, download, is_downloaded
+from gradloom.core.document.sources import Download
 
 NAME = "fashion-mnist"
 IMAGES = np.random.default_rng(0).integers(0, 256, (100, 28, 28), np.uint8)

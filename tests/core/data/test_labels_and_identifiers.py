@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 from gradloom.core.data import load_source, propose, read_table
 from gradloom.core.data.identifiers import identifiers_of, is_named_as_identifier
-from gradloom.core.data.label_keys import label_key
-from gradloom.core.data.label_matching import match_labels
+from gradloom.core.data.readers.label_keys import label_key
+from gradloom.core.data.readers.label_matching import match_labels
 from gradloom.core.data.table import Column
+from gradloom.core.document.sources import ColumnUse, FileData, Holdout, Reading
 from gradloom.core.formats.spreadsheet import csv_text
-from gradloom.core.graph.sources import ColumnUse, FileData, Holdout, Reading
 
 ROWS = 400
 

@@ -5,9 +5,9 @@ import pytest
 
 from gradloom.core import Adam, ComputeGraph, fit, predict
 from gradloom.core.data import load_source, propose, read_table, starter_document
+from gradloom.core.document.sources import FileData
 from gradloom.core.exchange.onnx_export import write_onnx
 from gradloom.core.exchange.pytorch import write_pytorch
-from gradloom.core.graph.sources import FileData
 
 PRICES = {"fair": 250, "good": 300, "NA": 100}
 

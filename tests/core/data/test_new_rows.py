@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from gradloom.core.base.errors import DataError
 from gradloom.core.data import load_source, starter_document
 from gradloom.core.data.new_rows import read_new_rows
-from gradloom.core.errors import DataError
-from gradloom.core.graph.sources import ColumnUse, FileData, Reading
+from gradloom.core.document.sources import ColumnUse, FileData, Reading
 
 
 @pytest.fixture

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from gradloom.core import limits
+from gradloom.core.base import limits
+from gradloom.core.base.errors import DataError, GradloomError
 from gradloom.core.data import read_table
-from gradloom.core.data.picture_folders import is_picture
-from gradloom.core.errors import DataError, GradloomError
-from gradloom.core.graph.sources import Reading
+from gradloom.core.data.readers.images.folders import is_picture
+from gradloom.core.document.sources import Reading
 
 RAMP = np.linspace(0, 255, 48).astype(np.uint8).reshape(6, 8)
 COLOUR = np.stack([RAMP, 255 - RAMP, RAMP // 2], axis=-1)

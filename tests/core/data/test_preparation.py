@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 from gradloom.core import DataError
 from gradloom.core.data import load_source, prepare, propose
-from gradloom.core.data.splits import split_rows
+from gradloom.core.data.splits.sampling import split_rows
 from gradloom.core.data.table import Column, Table
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.sources import ColumnUse, FileData, Holdout
-from gradloom.core.graph.state import TrainingSettings
+from gradloom.core.document.document import Document
+from gradloom.core.document.sources import ColumnUse, FileData, Holdout
+from gradloom.core.document.state import TrainingSettings
 
 ROWS = 60
 RANDOM = np.random.default_rng(0)

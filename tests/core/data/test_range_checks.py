@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from gradloom.core import Adam, ComputeGraph, fit, predict
 from gradloom.core.data import BUNDLED
 from gradloom.core.data.encoding import fit_encodings
-from gradloom.core.data.range_checks import scaling_warnings
+from gradloom.core.data.ranges import scaling_warnings
 from gradloom.core.data.table import Column
 
 COLUMNS = {

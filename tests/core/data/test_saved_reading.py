@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from gradloom.core.base.errors import DataError
 from gradloom.core.data import AmbiguityError, load_source, starter_document
 from gradloom.core.data.encoding import restore
 from gradloom.core.data.new_rows import read_new_rows
-from gradloom.core.errors import DataError
+from gradloom.core.document.preprocessing import Labels
+from gradloom.core.document.sources import ColumnUse, FileData, Holdout, Reading
 from gradloom.core.formats.document_file import decode_document, encode_document
-from gradloom.core.graph.preprocessing import Labels
-from gradloom.core.graph.sources import ColumnUse, FileData, Holdout, Reading
 
 FEBRUARY_1 = float(np.datetime64("2024-02-01").astype(int))
 JANUARY_2 = float(np.datetime64("2024-01-02").astype(int))

@@ -12,13 +12,13 @@ from scipy.sparse.csgraph import connected_components
 
 from gradloom.core import DataError
 from gradloom.core.data import load_source
-from gradloom.core.data.fingerprints import hash_arrays, hash_texts
-from gradloom.core.data.groups import joined
-from gradloom.core.data.partition import partition_arrays
-from gradloom.core.data.splits import random_split, split_rows
-from gradloom.core.graph.sources import BundledData, ColumnUse, FileData, Holdout, Reading
-from gradloom.core.graph.split_history import SplitHistory
-from gradloom.core.graph.state import TrainingSettings
+from gradloom.core.data.splits.fingerprints import hash_arrays, hash_texts
+from gradloom.core.data.splits.groups import joined
+from gradloom.core.data.splits.partition import partition_arrays
+from gradloom.core.data.splits.sampling import random_split, split_rows
+from gradloom.core.document.sources import BundledData, ColumnUse, FileData, Holdout, Reading
+from gradloom.core.document.split_history import SplitHistory
+from gradloom.core.document.state import TrainingSettings
 
 DAY = np.datetime64("2021-01-01")
 PLAIN = Holdout(ordered=False, group="", groups_copies=False)

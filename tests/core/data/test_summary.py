@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from gradloom.core.data import Dataset
-from gradloom.core.data.splits import random_split
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.feeding import array_type
-from gradloom.core.graph.state import TrainingSettings
+from gradloom.core.data.splits.sampling import random_split
+from gradloom.core.document.document import Document
+from gradloom.core.document.state import TrainingSettings
+from gradloom.core.lowering.input_binding import array_type
 
 FEATURES = {"feed": "features", "columns": (), "shape": ("batch", 4), "dtype": "float32"}
 LABELS = {"feed": "target", "columns": (), "shape": ("batch",), "dtype": "int64"}

@@ -13,10 +13,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gradloom.core import ComputeGraph, DeviceError
+from gradloom.core.base.garbage import collection_paused
 from gradloom.core.engine.cache_files import read_checked, write_checked
 from gradloom.core.engine.devices import cpu_engine, gpu_status
 from gradloom.core.engine.verification.comparison import CaseBuilder
-from gradloom.core.garbage import collection_paused
 from gradloom.core.ir.primitives.storage import Assign
 
 ADD_AND_COUNT_COMPILATIONS = """

@@ -5,9 +5,9 @@ import pytest
 from onnx import helper, numpy_helper
 
 from gradloom.core import SGD, ComputeGraph, analyze, fit, predict
-from gradloom.core.graph.expanding import expand
-from gradloom.core.graph.grouping import group
-from gradloom.core.scoring.predictions import predict_file
+from gradloom.core.edits.expanding import expand
+from gradloom.core.edits.grouping import group
+from gradloom.core.evaluation.predictions import predict_file
 from tests.core.exchange.onnx_models import complaints, model_of, noise
 
 X, FIRST, SECOND = noise(4, 3), noise(3, 3), noise(3, 2)

@@ -9,14 +9,14 @@ import pytest
 from PIL import Image
 
 from gradloom.core import Adam, ComputeGraph, fit, predict
+from gradloom.core.base.errors import GraphError
 from gradloom.core.data import load_dataset, load_source, propose, read_table, starter_document
-from gradloom.core.errors import GraphError
+from gradloom.core.document.sources import ColumnUse, FileData
+from gradloom.core.evaluation.predictions import predict_file
 from gradloom.core.exchange.onnx_export import elementwise, trial, write_onnx
 from gradloom.core.exchange.onnx_import import read_onnx
 from gradloom.core.formats.document_file import decode_document, encode_document
 from gradloom.core.formats.examples import EXAMPLES
-from gradloom.core.graph.sources import ColumnUse, FileData
-from gradloom.core.scoring.predictions import predict_file
 from gradloom.core.training.trainer import Trainer
 from tests.core.nodes.cases import CASES
 from tests.core.nodes.composed import COMPOSED

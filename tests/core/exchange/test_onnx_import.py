@@ -9,12 +9,12 @@ from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 
 from gradloom.core import Adam, ComputeGraph, fit, predict
-from gradloom.core.errors import FileError, GradloomError, GraphError
+from gradloom.core.base.errors import FileError, GradloomError, GraphError
 from gradloom.core.exchange import onnx_backend
 from gradloom.core.exchange.onnx_export import write_onnx
 from gradloom.core.exchange.onnx_import import is_onnx
-from gradloom.core.graph.lowering import lower
 from gradloom.core.ir.primitives.views import Slice
+from gradloom.core.lowering.lower import lower
 from tests.core.exchange.onnx_models import (
     by_onnxruntime,
     complaints,

@@ -11,12 +11,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gradloom.core import ComputeGraph
-from gradloom.core.errors import GraphError
+from gradloom.core.base.errors import GraphError
+from gradloom.core.document.document import Document
+from gradloom.core.document.preprocessing import Labels, Preprocessing, Scaling
 from gradloom.core.exchange.pytorch import Subject, list_source, write_pytorch
 from gradloom.core.exchange.pytorch.modules import TRANSLATIONS
 from gradloom.core.exchange.pytorch.spelling import TAKEN_FROM_ATTRIBUTES
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.preprocessing import Labels, Preprocessing, Scaling
 from gradloom.core.nodes import NODE_TYPES, Family
 from tests.core.exchange.pytorch_loading import assert_close, load, run, torch
 from tests.core.nodes.cases import CASES

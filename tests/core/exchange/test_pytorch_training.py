@@ -8,14 +8,14 @@ import pytest
 from PIL import Image
 
 from gradloom.core import ComputeGraph, fit, predict
+from gradloom.core.base.optimizers import OPTIMIZERS, SGD
+from gradloom.core.base.schedules import CosineDecay, StepDecay
 from gradloom.core.data import load_dataset
+from gradloom.core.document.sources import ColumnUse, FileData, Reading
+from gradloom.core.document.state import TrainingSettings
 from gradloom.core.exchange.files import write_model
 from gradloom.core.exchange.pytorch import write_pytorch, write_safetensors
 from gradloom.core.formats.examples import EXAMPLES
-from gradloom.core.graph.sources import ColumnUse, FileData, Reading
-from gradloom.core.graph.state import TrainingSettings
-from gradloom.core.optimizers import OPTIMIZERS, SGD
-from gradloom.core.schedules import CosineDecay, StepDecay
 from tests.core.exchange.pytorch_loading import assert_close, load, run, torch
 
 

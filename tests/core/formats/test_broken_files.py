@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from gradloom.core.errors import FileError
+from gradloom.core.base.errors import FileError
 from gradloom.core.formats.document_file import load_document
 
 A, B = {"name": "a", "type": "ReLU"}, {"name": "b", "type": "ReLU"}

@@ -12,17 +12,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes
 
-from gradloom.core.dtypes import DTYPES, numpy_dtype
-from gradloom.core.errors import FileError
-from gradloom.core.formats.document_file import (
-    decode_document,
-    encode_document,
-    load_document,
-    save_document,
-)
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.preprocessing import Labels, Preprocessing, Scaling
-from gradloom.core.graph.sources import (
+from gradloom.core.base.dtypes import DTYPES, numpy_dtype
+from gradloom.core.base.errors import FileError
+from gradloom.core.base.optimizers import OPTIMIZERS, Momentum
+from gradloom.core.base.schedules import SCHEDULES, CosineDecay
+from gradloom.core.document.document import Document
+from gradloom.core.document.preprocessing import Labels, Preprocessing, Scaling
+from gradloom.core.document.sources import (
     Augmentation,
     ColumnUse,
     Download,
@@ -30,10 +26,15 @@ from gradloom.core.graph.sources import (
     Holdout,
     Reading,
 )
-from gradloom.core.graph.state import LeafKey, Progress, TrainingSettings
+from gradloom.core.document.state import Progress, TrainingSettings
+from gradloom.core.formats.document_file import (
+    decode_document,
+    encode_document,
+    load_document,
+    save_document,
+)
+from gradloom.core.graph.keys import LeafKey
 from gradloom.core.nodes import NODE_TYPES
-from gradloom.core.optimizers import OPTIMIZERS, Momentum
-from gradloom.core.schedules import SCHEDULES, CosineDecay
 
 SAMPLE = Path(__file__).with_name("nested.gradloom.json")
 TABLES = SAMPLE.resolve().parent / "tables"

@@ -9,8 +9,8 @@ import pytest
 
 from gradloom.core import ComputeGraph, predict
 from gradloom.core.analysis import analyze_document
+from gradloom.core.base.errors import FileError
 from gradloom.core.data import load_dataset
-from gradloom.core.errors import FileError
 from gradloom.core.formats.document_file import load_document, save_document
 from gradloom.core.formats.examples import EXAMPLES, open_document
 from gradloom.core.training.rewind import NonFiniteError

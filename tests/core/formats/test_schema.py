@@ -1,7 +1,7 @@
 import json
 from importlib.resources import files
 
-from gradloom.core.formats.schema import file_schema
+from gradloom.core.formats.graph_file.schema import file_schema
 
 
 def test_the_shipped_schema_is_current():

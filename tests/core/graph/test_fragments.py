@@ -5,11 +5,11 @@ import pytest
 
 from gradloom.core import Adam, ComputeGraph, GraphError, fit, predict
 from gradloom.core.data import load_dataset
+from gradloom.core.document.document import Document
+from gradloom.core.edits.fragments import extract, free_name, insert
 from gradloom.core.formats.document_file import decode_document, encode_document
 from gradloom.core.formats.examples import open_document
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.fragments import extract, free_name, insert
-from gradloom.core.graph.state import LeafKey
+from gradloom.core.graph.keys import LeafKey
 
 
 def through_a_file(document, node_ids, **options):

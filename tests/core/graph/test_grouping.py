@@ -7,16 +7,16 @@ import numpy as np
 import pytest
 
 from gradloom.core import SGD, Adam, ComputeGraph, analyze, fit, predict
+from gradloom.core.base.errors import GraphError
 from gradloom.core.data import load_dataset
-from gradloom.core.errors import GraphError
+from gradloom.core.document.notes import Note
+from gradloom.core.edits.anatomy import has_anatomy
+from gradloom.core.edits.expanding import expand, look_inside
+from gradloom.core.edits.grouping import group, ungroup
+from gradloom.core.edits.interfaces import rename, reuse, swap_ports
+from gradloom.core.edits.undoing import take_back
 from gradloom.core.formats.document_file import decode_document, encode_document
 from gradloom.core.formats.examples import EXAMPLES, open_document
-from gradloom.core.graph.anatomy import has_anatomy
-from gradloom.core.graph.expanding import expand, look_inside
-from gradloom.core.graph.grouping import group, ungroup
-from gradloom.core.graph.interfaces import rename, reuse, swap_ports
-from gradloom.core.graph.notes import Note
-from gradloom.core.graph.undoing import take_back
 from gradloom.core.nodes import NODE_TYPES
 from gradloom.core.nodes.declaration import Family
 

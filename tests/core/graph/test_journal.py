@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gradloom.core import GraphError
+from gradloom.core.document.document import Document
 from gradloom.core.formats.document_file import encode_document
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.state import LeafKey
+from gradloom.core.graph.keys import LeafKey
 
 EDITS = st.lists(st.tuples(st.integers(0, 5), st.integers(0, 9), st.integers(0, 9)), max_size=30)
 

@@ -1,13 +1,12 @@
 """A setting that is marked for a sweep stays marked through edits, for as long as it can vary."""
 
+from gradloom.core.document.document import Document
+from gradloom.core.document.hyperparameters import find_knob, knob_name, parse_variation
+from gradloom.core.document.search_space import variation_text
+from gradloom.core.edits import fragments, grouping, interfaces
+from gradloom.core.edits.rewiring import change_type
 from gradloom.core.formats.document_file import decode_document, encode_document
 from gradloom.core.formats.examples import open_document
-from gradloom.core.graph import fragments, grouping, interfaces
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.knobs import find_knob, knob_name
-from gradloom.core.graph.rewiring import change_type
-from gradloom.core.graph.variation_checks import parse_variation
-from gradloom.core.graph.variations import variation_text
 
 
 def mark(document, name, text):

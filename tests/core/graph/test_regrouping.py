@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
+from gradloom.core.document.runs import Run
+from gradloom.core.edits.differences import differences
+from gradloom.core.edits.grouping import group, ungroup
+from gradloom.core.edits.interfaces import rename
+from gradloom.core.edits.restoring import restore_run
 from gradloom.core.formats.document_file import encode_document
 from gradloom.core.formats.examples import open_document
-from gradloom.core.graph.differences import differences
-from gradloom.core.graph.grouping import group, ungroup
-from gradloom.core.graph.interfaces import rename
-from gradloom.core.graph.restoring import restore_run
-from gradloom.core.graph.runs import Run
-from gradloom.core.graph.state import LeafKey
+from gradloom.core.graph.keys import LeafKey
 
 
 @pytest.fixture

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from gradloom.core.errors import GraphError
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.fitting import port_for
-from gradloom.core.graph.rewiring import change_type, dissolve, kindred_types
-from gradloom.core.graph.state import LeafKey
+from gradloom.core.base.errors import GraphError
+from gradloom.core.document.document import Document
+from gradloom.core.edits.rewiring import change_type, dissolve, kindred_types
+from gradloom.core.graph.keys import LeafKey
 from gradloom.core.ir.types import TensorType
+from gradloom.core.lowering.node_suggestions import port_for
 from gradloom.core.nodes import NODE_TYPES
 from gradloom.core.nodes.search import match_type
 

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gradloom.core import ComputeGraph, GradloomError, GraphError, RunError, analyze
-from gradloom.core.dtypes import DTYPES, numpy_dtype
+from gradloom.core.base.dtypes import DTYPES, numpy_dtype
 from gradloom.core.nodes import NODE_TYPES
 from gradloom.core.nodes.settings import Choice, SettingError
 from tests.core.nodes.cases import CASES

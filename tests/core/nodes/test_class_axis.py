@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 from scipy.special import log_softmax
 
 from gradloom.core import SGD, ComputeGraph, GraphError, analyze, fit
+from gradloom.core.edits.expanding import expand
+from gradloom.core.evaluation.predictions import predict_file
 from gradloom.core.exchange.onnx_export import write_onnx
 from gradloom.core.exchange.pytorch import write_pytorch
 from gradloom.core.formats.document_file import decode_document, encode_document
-from gradloom.core.graph.expanding import expand
-from gradloom.core.nodes.class_axis import class_axes, without_axis
-from gradloom.core.scoring.predictions import predict_file
+from gradloom.core.nodes.losses import class_axes, without_axis
 
 
 def arrays(rank):

@@ -6,9 +6,8 @@ from dataclasses import replace
 import psutil
 
 from gradloom.core.data import load_dataset
+from gradloom.core.document.hyperparameters import find_knob, parse_variation
 from gradloom.core.exchange.files import open_model
-from gradloom.core.graph.knobs import find_knob
-from gradloom.core.graph.variation_checks import parse_variation
 from gradloom.core.sweeps.sweep import Sweep
 
 PATIENCE_SECONDS = 300

@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 import pytest
 
-from gradloom.core.cache import cache_folder
+from gradloom.core.base.cache import cache_folder
 from tests.core.sweeps.sweeping import events_of, finish, marked, results, survivors, sweep_of
 
 pytestmark = pytest.mark.skipif(not find_spec("ray"), reason="needs the ray extra")

@@ -5,13 +5,13 @@ import numpy as np
 import psutil
 import pytest
 
+from gradloom.core.base.errors import FileError, GradloomError, RunError
+from gradloom.core.base.optimizers import SGD, Adam
 from gradloom.core.data import load_dataset
-from gradloom.core.errors import FileError, GradloomError, RunError
+from gradloom.core.document.runs import Trial, best_trial
+from gradloom.core.edits.restoring import restore_run
 from gradloom.core.formats.document_file import decode_document, encode_document
-from gradloom.core.graph.restoring import restore_run
-from gradloom.core.graph.runs import Trial, best_trial
-from gradloom.core.graph.state import LeafKey
-from gradloom.core.optimizers import SGD, Adam
+from gradloom.core.graph.keys import LeafKey
 from gradloom.core.sweeps import pools
 from gradloom.core.sweeps.events import drop_running, record_event
 from gradloom.core.sweeps.space import Space

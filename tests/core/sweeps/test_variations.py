@@ -5,15 +5,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gradloom.core.errors import FileError, GradloomError
+from gradloom.core.base.errors import FileError, GradloomError
+from gradloom.core.base.optimizers import SGD, Adam, AdamW
+from gradloom.core.base.schedules import CosineDecay
+from gradloom.core.document.hyperparameters import (
+    apply_values,
+    find_knob,
+    knob_name,
+    knob_value,
+    parse_variation,
+    training_knobs,
+)
+from gradloom.core.document.search_space import Choices, Knob, Span, variation_text
+from gradloom.core.edits.grouping import group
 from gradloom.core.formats.document_file import decode_document, encode_document
-from gradloom.core.graph.grouping import group
-from gradloom.core.graph.knobs import apply_values, find_knob, knob_name, knob_value, training_knobs
-from gradloom.core.graph.variation_checks import parse_variation
-from gradloom.core.graph.variations import Choices, Knob, Span, variation_text
 from gradloom.core.nodes import NODE_TYPES
-from gradloom.core.optimizers import SGD, Adam, AdamW
-from gradloom.core.schedules import CosineDecay
 from gradloom.core.sweeps.space import Space
 from tests.core.sweeps.sweeping import marked
 

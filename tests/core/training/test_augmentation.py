@@ -7,8 +7,8 @@ import pytest
 
 from gradloom.core import SGD, ComputeGraph
 from gradloom.core.api.functions import _document_of
-from gradloom.core.graph.sources import Augmentation
-from gradloom.core.graph.state import Progress, TrainingSettings
+from gradloom.core.document.sources import Augmentation
+from gradloom.core.document.state import Progress, TrainingSettings
 from gradloom.core.training.batches import Stretch
 from gradloom.core.training.stepper import Stepper
 

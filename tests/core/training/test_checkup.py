@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from gradloom.core import SGD, Adam, fit
+from gradloom.core.document.state import TrainingSettings
 from gradloom.core.formats.document_file import encode_document
-from gradloom.core.graph.feeding import fit_rows, named_arrays
-from gradloom.core.graph.state import TrainingSettings
-from gradloom.core.training.checkup import check_up
-from gradloom.core.training.gradient_check import check_gradient
+from gradloom.core.lowering.input_binding import fit_rows, named_arrays
+from gradloom.core.training.inspection.checkup import check_up
+from gradloom.core.training.inspection.gradient_check import check_gradient
 from tests import oracle
 
 

@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gradloom.core import SGD, Adam, ComputeGraph, fit, predict
-from gradloom.core.graph.curves import Curves
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.runs import Figures, Run, contests
-from gradloom.core.graph.sources import BundledData
-from gradloom.core.graph.state import LeafKey
+from gradloom.core.document.curves import Curves
+from gradloom.core.document.document import Document
+from gradloom.core.document.runs import Figures, Run, contests
+from gradloom.core.document.sources import BundledData
+from gradloom.core.graph.keys import LeafKey
 
 
 def line():

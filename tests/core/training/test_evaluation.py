@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from gradloom.core.base.errors import DataError, GraphError, RunError
 from gradloom.core.data import load_dataset
-from gradloom.core.errors import DataError, GraphError, RunError
+from gradloom.core.document.document import Document
+from gradloom.core.document.sources import BundledData, ColumnUse, FileData, Holdout
+from gradloom.core.evaluation.evaluation import baseline, evaluate
 from gradloom.core.formats.examples import EXAMPLES, open_document
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.sources import BundledData, ColumnUse, FileData, Holdout
-from gradloom.core.graph.state import LeafKey
-from gradloom.core.scoring.evaluation import baseline, evaluate
+from gradloom.core.graph.keys import LeafKey
 
 
 def linear(source, loss, units, seed=0):

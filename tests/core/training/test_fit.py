@@ -13,9 +13,9 @@ from gradloom.core import (
     fit,
     predict,
 )
+from gradloom.core.document.state import TrainingSettings
 from gradloom.core.engine.cpu.engine import CpuEngine
-from gradloom.core.graph.feeding import named_arrays
-from gradloom.core.graph.state import TrainingSettings
+from gradloom.core.lowering.input_binding import named_arrays
 from gradloom.core.training.stepper import Stepper
 from gradloom.core.training.trainer import Trainer
 from tests import oracle

@@ -7,8 +7,8 @@ import pytest
 from onnx import helper, numpy_helper
 
 from gradloom.core import SGD, ComputeGraph, analyze, fit
-from gradloom.core.graph.grouping import group
-from gradloom.core.graph.state import TrainingSettings
+from gradloom.core.document.state import TrainingSettings
+from gradloom.core.edits.grouping import group
 from gradloom.core.sweeps.start import starting_point
 from tests.core.exchange.onnx_models import model_of
 

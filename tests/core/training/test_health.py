@@ -7,9 +7,9 @@ import pytest
 
 from gradloom.core import SGD, Adam, ComputeGraph, RunError, StepDecay, fit
 from gradloom.core.data import load_source
-from gradloom.core.graph.feeding import named_arrays
-from gradloom.core.graph.sources import BundledData
-from gradloom.core.graph.state import TrainingSettings
+from gradloom.core.document.sources import BundledData
+from gradloom.core.document.state import TrainingSettings
+from gradloom.core.lowering.input_binding import named_arrays
 from gradloom.core.training.health import Health
 from gradloom.core.training.reports import EpochReport
 from gradloom.core.training.trainer import Trainer

@@ -6,10 +6,11 @@ import pytest
 from gradloom.app.results.verdict import verdict
 from gradloom.core import Adam, ComputeGraph, analyze, fit, predict
 from gradloom.core.data import load_source, propose, read_table, starter_document
-from gradloom.core.data.splits import random_split
-from gradloom.core.graph.sources import FileData
-from gradloom.core.graph.state import LeafKey, TrainingSettings
-from gradloom.core.scoring.evaluation import baseline, evaluate
+from gradloom.core.data.splits.sampling import random_split
+from gradloom.core.document.sources import FileData
+from gradloom.core.document.state import TrainingSettings
+from gradloom.core.evaluation.evaluation import baseline, evaluate
+from gradloom.core.graph.keys import LeafKey
 from gradloom.core.training.trainer import Trainer
 
 RANDOM = np.random.default_rng(0)

@@ -10,8 +10,8 @@ from gradloom.core.data import load_dataset
 from gradloom.core.engine.cpu.engine import CpuEngine
 from gradloom.core.engine.plan.instructions import MatrixProduct, Repeat, Update
 from gradloom.core.formats.examples import open_document
-from gradloom.core.graph.feeding import named_arrays
-from gradloom.core.training.profiling import profile_step
+from gradloom.core.lowering.input_binding import named_arrays
+from gradloom.core.training.inspection.profiling import profile_step
 
 BATCH = 8
 MICROSECOND = 1e-6

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from gradloom.core import predict
-from gradloom.core.errors import RunError
-from gradloom.core.graph.preprocessing import Labels, Preprocessing, Scaling
-from gradloom.core.scoring.predictions import predict_file
+from gradloom.core.base.errors import RunError
+from gradloom.core.document.preprocessing import Labels, Preprocessing, Scaling
+from gradloom.core.evaluation.predictions import predict_file
 from tests.core.analysis.sketching import DATA, Sketch
 
 IMAGES = DATA["image"]

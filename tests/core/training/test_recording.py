@@ -11,7 +11,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gradloom.core import ComputeGraph, fit
+from gradloom.core.base.optimizers import SGD, Adam
 from gradloom.core.data import load_dataset
+from gradloom.core.document.curves import Series
+from gradloom.core.document.document import Document
+from gradloom.core.document.runs import Run, Trial
+from gradloom.core.document.sources import ColumnUse, FileData
+from gradloom.core.edits.differences import differences
+from gradloom.core.edits.restoring import restore_run
 from gradloom.core.formats.curve_tables import epoch_table
 from gradloom.core.formats.document_file import (
     decode_document,
@@ -20,14 +27,7 @@ from gradloom.core.formats.document_file import (
     save_document,
 )
 from gradloom.core.formats.examples import open_document
-from gradloom.core.graph.curves import Series
-from gradloom.core.graph.differences import differences
-from gradloom.core.graph.document import Document
-from gradloom.core.graph.restoring import restore_run
-from gradloom.core.graph.runs import Run, Trial
-from gradloom.core.graph.sources import ColumnUse, FileData
-from gradloom.core.graph.state import LeafKey
-from gradloom.core.optimizers import SGD, Adam
+from gradloom.core.graph.keys import LeafKey
 from gradloom.core.training.recording import Recording
 from gradloom.core.training.trainer import Trainer
 

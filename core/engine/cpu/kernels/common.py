@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gradloom.core.dtypes import numpy_dtype
+from gradloom.core.base.dtypes import numpy_dtype
 from gradloom.core.engine.cpu.atomics import raise_to
 from gradloom.core.engine.cpu.helpers import helper
 from gradloom.core.engine.cpu.pointers import WORD_BYTES, pointer

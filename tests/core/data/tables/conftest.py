@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from gradloom.core.data import read_table
-from gradloom.core.graph.sources import Reading
+from gradloom.core.document.sources import Reading
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gradloom.core.data import read_table
-from gradloom.core.data.tables import decoding, records
+from gradloom.core.data.readers.tables import decoding, records
 
 ODD_ROWS = ["NA;NA", "?;1,5", "1.234;2,5", "a;b", "", "inf;nan", "soon; 7,5 ", '"1.234,5";1']
 

@@ -11,11 +11,12 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from gradloom.core.data import progress, read_table
+from gradloom.core.base.errors import DataError, FileError
+from gradloom.core.data import read_table
+from gradloom.core.data.readers import progress
+from gradloom.core.data.readers.tables import columns, decoding
 from gradloom.core.data.table import AmbiguityError
-from gradloom.core.data.tables import columns, decoding
-from gradloom.core.errors import DataError, FileError
-from gradloom.core.graph.sources import Reading
+from gradloom.core.document.sources import Reading
 
 HEADER = "größe,kind,mass\n"
 BODY = "1.5,café,-20.25\n2,tea,1234.5\n0.125,café,\n4,tea,7\n"

@@ -9,11 +9,11 @@ import openpyxl
 import polars as pl
 import pytest
 
+from gradloom.core.base.errors import DataError, FileError, GradloomError
 from gradloom.core.data import prepare, propose, read_table
 from gradloom.core.data.table import AmbiguityError
-from gradloom.core.errors import DataError, FileError, GradloomError
-from gradloom.core.graph.sources import ColumnUse, FileData, Reading
-from gradloom.core.graph.state import TrainingSettings
+from gradloom.core.document.sources import ColumnUse, FileData, Reading
+from gradloom.core.document.state import TrainingSettings
 
 HEADER = ["size", "kind", "day"]
 BODY = [

@@ -1,0 +1,1 @@
+"""The canvas's actions: nodes, blocks, the clipboard, arranging and viewing."""

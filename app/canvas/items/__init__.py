@@ -1,0 +1,1 @@
+"""The graphics items that draw nodes, edges and notes."""

@@ -1,0 +1,112 @@
+"""What a node shows, as plain data, and where its parts lie."""
+
+from dataclasses import dataclass
+
+from PySide6.QtCore import QPointF, QRectF
+
+from gradloom.app.canvas.items.drawing import text_width
+from gradloom.app.system.text import elided, type_text
+from gradloom.core.analysis import Outline
+from gradloom.core.analysis.findings import Severity
+from gradloom.core.graph.model import GraphModel
+from gradloom.core.graph.records import NodeRecord
+from gradloom.core.graph.scopes import Level
+from gradloom.core.layout.boxes import ROW, WIDTH, node_height, row_top
+from gradloom.core.nodes import Family
+from gradloom.core.nodes.settings import Flag
+
+INSET = 11.0
+_LONGEST_VALUE = 60
+
+
+@dataclass(frozen=True)
+class Face:
+    name: str
+    subtitle: str
+    family: Family | None
+    ports: tuple[str, ...]
+    wired_ports: frozenset[int]
+    needed_ports: int
+    """The ports after so many are optional."""
+    has_output: bool
+    can_enter: bool
+    shape: str
+    tuple_size: int | None
+    badge: Severity | None
+    readout: tuple[str, str] | None
+    """The value and gradient of the current pass."""
+    is_bypassed: bool
+    is_frozen: bool
+
+    @property
+    def box(self) -> QRectF:
+        return QRectF(0, 0, WIDTH, node_height(len(self.ports)))
+
+    @property
+    def brief_shape(self) -> str:
+        """A tuple's shapes fit only on its wires."""
+        return self.shape if self.tuple_size is None else f"tuple of {self.tuple_size}"
+
+    @property
+    def port_numbers(self) -> list[int | None]:
+        """Of the inputs, and None for the output."""
+        inputs = range(len(self.ports))
+        return [*inputs, None] if self.has_output else [*inputs]
+
+    def port_center(self, port: int | None) -> QPointF:
+        """None is the output."""
+        return QPointF(WIDTH if port is None else 0, row_top(1 + (port or 0)) + ROW / 2)
+
+
+def face_of(
+    level: Level,
+    node: NodeRecord,
+    analysis: Outline,
+    badge: Severity | None,
+    readout: tuple[str, str] | None,
+) -> Face:
+    graph, result = level.graph, analysis.type_at(level.path_to(node.id))
+    ports, wired = graph.ports(node.id), frozenset(graph.edges.into(node.id))
+    can_enter = any(name in graph.subgraphs for name in node.callees)
+    required = node.declaration.required_ports if node.declaration else 0
+    return Face(
+        node.name,
+        _subtitle(graph, node),
+        node.declaration.family if node.declaration else None,
+        ports,
+        wired,
+        len(ports) if can_enter else max(required, max(wired, default=-1) + 1),
+        graph.has_output(node.id),
+        can_enter,
+        "" if result is None else type_text(result),
+        len(result) if isinstance(result, tuple) else None,
+        badge,
+        readout,
+        node.is_bypassed,
+        node.declaration is not None and not node.settings.get("trainable", True),
+    )
+
+
+def _subtitle(graph: GraphModel, node: NodeRecord) -> str:
+    detail = _detail(graph, node)
+    return f"{node.type} · {elided(detail, _LONGEST_VALUE)}" if detail else node.type
+
+
+def _detail(graph: GraphModel, node: NodeRecord) -> str:
+    if node.declaration is None:
+        return "unknown"
+    if feed := node.settings.get("feed"):
+        return str(feed)
+    if graph.name is not None and node.type in ("Argument", "Output"):
+        peers = graph.of_type(node.type)  # callers go by their order
+        return f"{peers.index(node) + 1} of {len(peers)}" if len(peers) > 1 else ""
+    setting = node.declaration.main_setting
+    if setting is None or setting.name == "shape":  # the shape has its own place
+        return ""
+    value = node.settings[setting.name]
+    if value is None or isinstance(setting, Flag):
+        return ""
+    if isinstance(value, str) or setting.name in ("value", "scalar"):
+        return setting.format(value)
+    has_room = text_width(f"{node.type} · {setting.name} 0") <= WIDTH - 2 * INSET
+    return f"{setting.name} {setting.format(value)}" if has_room else ""

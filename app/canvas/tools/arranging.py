@@ -1,0 +1,107 @@
+"""Keeps the canvas in order: what the Arrange menu works on."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QObject, QPointF, Qt, QTimer
+from PySide6.QtGui import QGuiApplication
+
+from gradloom.app.canvas.tools.auto_layout import AutoLayout
+from gradloom.app.canvas.tools.note_board import NoteBoard
+from gradloom.app.session.editing import arrange_edits
+from gradloom.app.session.editing.arrange_edits import on_grid
+from gradloom.app.session.editing.placement import whole
+from gradloom.app.system.preferences import preferences, recall_switch
+from gradloom.app.widgets.file_choosers import ask_where_to_save
+from gradloom.core.base.errors import GradloomError
+from gradloom.core.layout.arrange import GRID, Position
+from gradloom.core.layout.boxes import Piece
+
+if TYPE_CHECKING:
+    from gradloom.app.window.main_window import MainWindow
+
+_SNAP_KEY = "canvas/snap_to_grid"
+_NUDGE = 8
+_PAINTED_MILLISECONDS = 100
+
+
+class Arranging(QObject):
+    def __init__(self, window: "MainWindow") -> None:
+        super().__init__(window)
+        self._window, self._workspace = window, window.workspace
+        self._scene = window.canvas.graph_scene
+        self.notes = NoteBoard(window)
+        self.layout = AutoLayout(window)
+        if recall_switch(_SNAP_KEY, default=False):
+            self._scene.snap = _snapped
+
+    @property
+    def snaps(self) -> bool:
+        return self._scene.snap is not None
+
+    def selected_notes(self) -> list[int]:
+        return [item.note_id for item in self.notes.selected()]
+
+    def selection(self) -> list[Piece]:
+        nodes = [Piece("node", node_id) for node_id in sorted(self._workspace.selection)]
+        return nodes + [Piece(item.note.kind, item.note_id) for item in self.notes.selected()]
+
+    def count_selected(self) -> int:
+        return len(self._workspace.selection) + len(self.notes.selected())
+
+    def toggle_snapping(self) -> None:
+        self._scene.snap = None if self.snaps else _snapped
+        preferences().setValue(_SNAP_KEY, self.snaps)
+
+    def nudge(self, across: int, down: int) -> None:
+        step = GRID if self.snaps else _NUDGE
+        arrange_edits.nudge(self._workspace, self.selection(), across * step, down * step)
+
+    def lay_out(self) -> None:
+        """One node alone has no layout, so that means the whole level too."""
+        chosen = self.selection()
+        is_part = len(chosen) > 1 or any(piece.kind == "frame" for piece in chosen)
+        self.layout.start(chosen if is_part else None)
+
+    def add_note(self) -> None:
+        self.notes.start_writing(arrange_edits.add_note(self._workspace, self._spot()))
+
+    def add_frame(self) -> None:
+        frame = arrange_edits.add_frame(self._workspace, self.selection(), self._spot())
+        self.notes.start_writing(frame)
+
+    def export(self, suffix: str) -> None:
+        suggested = self._workspace.folder / f"{self._workspace.stem}.{suffix}"
+        kinds = f"{suffix.upper()} picture (*.{suffix})"
+        ask_where_to_save(self._window, suggested, kinds, suffix, self._export_soon)
+
+    def _export_soon(self, path: Path) -> None:
+        """A big graph takes seconds, so the dialog goes and the notice is painted first."""
+        self._workspace.notify("info", f"Drawing {path.name}…")
+        QTimer.singleShot(_PAINTED_MILLISECONDS, self, partial(self._export_to, path))
+
+    def _export_to(self, path: Path) -> None:
+        from gradloom.app.canvas.view.export import save_picture
+
+        workspace, findings = self._workspace, self._window.diagnosis.findings
+        QGuiApplication.setOverrideCursor(Qt.CursorShape.WaitCursor)
+        try:
+            save_picture(workspace.document, workspace.analysis, findings, path, workspace.level)
+        except GradloomError as error:
+            workspace.notify("error", str(error))
+        else:
+            workspace.notify("info", f"Wrote '{path}'.")
+        finally:
+            QGuiApplication.restoreOverrideCursor()
+
+    def _spot(self) -> Position:
+        """At the mouse if that is on the canvas, else near the middle of the view."""
+        canvas = self._window.canvas
+        middle = canvas.visible_area().center() - QPointF(*arrange_edits.NOTE_SIZE) / 2
+        spot = canvas.mouse_point(middle)
+        return whole(_snapped(spot) if self.snaps else spot)
+
+
+def _snapped(point: QPointF) -> QPointF:
+    return QPointF(on_grid(point.x()), on_grid(point.y()))

@@ -1,0 +1,87 @@
+"""Lays out the level: a small one at once, a big one in a process that can be killed."""
+
+from collections.abc import Collection
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QObject, Qt
+from PySide6.QtWidgets import QFrame, QHBoxLayout, QPushButton
+
+from gradloom.app.canvas.items.drawing import text_width
+from gradloom.app.session.editing import arrange_edits
+from gradloom.app.widgets.basics import label, named
+from gradloom.app.workers.client import Worker
+from gradloom.app.workers.serve import Failure
+from gradloom.core.layout.arrange import COLUMN_GAP
+from gradloom.core.layout.boxes import Boxes, Piece, leaders
+from gradloom.core.layout.frames import Tidier, Untidy, tidy
+
+if TYPE_CHECKING:
+    from gradloom.app.window.main_window import MainWindow
+
+_MOST_PIECES_AT_ONCE = 60
+_WIDEST_GAP = 132.0
+_LABEL_MARGIN = 16.0
+
+
+class AutoLayout(QObject):
+    def __init__(self, window: "MainWindow") -> None:
+        super().__init__(window)
+        self._window, self._workspace, self._canvas = window, window.workspace, window.canvas
+        self.worker = Worker(Tidier, self)
+        self._bar = named(QFrame(window.canvas), "callout", "Layout under way")
+        cancel = named(QPushButton("Cancel"), "cancel_layout", "Cancel the layout")
+        cancel.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        cancel.clicked.connect(self.cancel)
+        row = QHBoxLayout(self._bar)
+        row.setContentsMargins(10, 6, 6, 6)
+        row.addWidget(label("Laying out…"))
+        row.addWidget(cancel)
+        self._bar.hide()
+        for signal in (window.closed, self._workspace.opened, self._workspace.level_changed):
+            signal.connect(self.cancel)
+
+    @property
+    def is_running(self) -> bool:
+        return self.worker.is_busy
+
+    def start(self, chosen: Collection[Piece] | None) -> None:
+        """None is the whole level."""
+        self.cancel()
+        faces = {item.face.shape for item in self._canvas.graph_scene.nodes.values() if item.wires}
+        widest = max(map(text_width, faces), default=0.0) + _LABEL_MARGIN
+        gap = float(round(min(max(widest, COLUMN_GAP), _WIDEST_GAP)))
+        job = arrange_edits.untidy(self._workspace, chosen, gap)
+        has_frames = any(piece.kind == "frame" for piece in job.boxes)  # which widen the choice
+        count = len(job.boxes if has_frames else leaders(job.boxes, job.chosen))
+        if count <= _MOST_PIECES_AT_ONCE:
+            self._apply(job, tidy(job))
+        else:
+            reply = self.worker.call(Tidier.tidy, job)
+            reply.then(lambda boxes: self._finish(job, boxes), self._fail)
+            self._bar.adjustSize()
+            self._bar.move(12, 12)
+            self._bar.show()
+
+    def cancel(self) -> None:
+        self.worker.stop()
+        self._bar.hide()
+
+    def _finish(self, job: Untidy, boxes: Boxes) -> None:
+        self.cancel()
+        now = arrange_edits.untidy(self._workspace, job.chosen, job.gap)
+        if now == job and self._canvas.graph_scene.mouseGrabberItem() is None:
+            self._apply(job, boxes)
+        else:
+            message = "The graph changed while it was being laid out. Lay it out again."
+            self._workspace.notify("info", message)
+
+    def _fail(self, failure: Failure) -> None:
+        self.cancel()
+        self._workspace.notify("warning", f"Cannot lay out the graph. {failure.message}")
+
+    def _apply(self, job: Untidy, boxes: Boxes) -> None:
+        arrange_edits.place(self._workspace, "Lay Out", boxes)
+        if len(boxes) == len(job.boxes):
+            self._canvas.fit_all()
+        else:
+            self._workspace.reveal_requested.emit()

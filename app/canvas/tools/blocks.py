@@ -1,0 +1,94 @@
+"""What the block actions work on: grouping, ungrouping and expanding, also during a run."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QObject
+
+from gradloom.app.canvas.tools.anatomy_window import AnatomyWindow
+from gradloom.app.canvas.tools.saved_blocks import SavedBlocks
+from gradloom.app.session.editing import block_edits
+from gradloom.app.session.training.controller import Phase
+from gradloom.core.base.errors import GradloomError
+from gradloom.core.edits.expanding import look_inside
+
+if TYPE_CHECKING:
+    from gradloom.app.window.main_window import MainWindow
+
+
+class BlockTools(QObject):
+    def __init__(self, window: "MainWindow") -> None:
+        super().__init__(window)
+        self._window, self._workspace = window, window.workspace
+        self.saved = SavedBlocks(window)
+        self._waiting: list[Callable[[], object]] = []
+        self._resumes = False
+        """Whether the run was paused only for the edits that are waiting."""
+        window.training.updated.connect(self._edit_if_settled)
+        self._workspace.opened.connect(self._on_opened)
+
+    def group(self) -> None:
+        notes = self._window.arranging.selected_notes()
+        self._between_steps(
+            partial(block_edits.group, self._workspace, self._workspace.selection, notes)
+        )
+
+    def ungroup(self) -> None:
+        self._edit_selected(block_edits.ungroup)
+
+    def reuse(self, share: bool) -> None:
+        self._edit_selected(partial(block_edits.reuse, share=share))
+
+    def expand(self) -> None:
+        self._edit_selected(block_edits.expand)
+
+    def move_port(self, step: int) -> None:
+        self._edit_selected(partial(block_edits.move_port, step=step))
+
+    def look_inside(self) -> None:
+        workspace = self._workspace
+        if (node := workspace.selected_node) is None:
+            return
+        try:
+            types = block_edits.input_types(workspace)
+            anatomy = look_inside(workspace.document, workspace.level.path_to(node.id), types)
+        except GradloomError as error:
+            workspace.notify("info", str(error))
+            return
+        inside = AnatomyWindow(self._window, workspace, node, anatomy)
+        edit = partial(block_edits.expand, workspace, node.id)
+        inside.accepted.connect(lambda: self._between_steps(edit))
+        inside.bring_up()
+
+    def _on_opened(self) -> None:
+        self._waiting, self._resumes = [], False
+
+    def _edit_selected(self, edit: Callable[..., object]) -> None:
+        if (node := self._workspace.selected_node) is not None:
+            self._between_steps(partial(edit, self._workspace, node.id))
+
+    def _between_steps(self, edit: Callable[[], object]) -> None:
+        """A trainer knows weights by their old keys, so it hands them all back before the edit."""
+        workspace, training = self._workspace, self._window.training
+        state = workspace.level, workspace.graph.revision
+
+        def edit_if_unchanged() -> None:
+            if (workspace.level, workspace.graph.revision) == state:
+                edit()
+
+        self._waiting.append(edit_if_unchanged)
+        if training.is_training and not training.is_settled:
+            self._resumes = True
+            training.pause()
+        self._edit_if_settled()
+
+    def _edit_if_settled(self) -> None:
+        training = self._window.training
+        if self._waiting and training.is_settled:
+            edits, resumes = self._waiting, self._resumes
+            self._waiting, self._resumes = [], False
+            for edit in edits:
+                edit()
+            if resumes and training.phase is Phase.PAUSED:
+                training.train()

@@ -1,0 +1,124 @@
+"""Cut, copy and paste. The clipboard holds a graph file, so that any window can take it."""
+
+from collections.abc import Callable, Container, Iterable
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QMimeData, QObject
+from PySide6.QtGui import QGuiApplication
+
+from gradloom.app.session.editing.placement import whole
+from gradloom.core.base.errors import GradloomError
+from gradloom.core.document.document import Document
+from gradloom.core.edits.fragments import extract, insert, top_left
+from gradloom.core.formats.document_file import decode_document, encode_document
+from gradloom.core.layout.arrange import Position, place_missing
+
+if TYPE_CHECKING:
+    from gradloom.app.window.main_window import MainWindow
+
+_MIME_TYPE = "application/x-gradloom+json"
+# Clipboard managers read and keep whatever is offered as text.
+_MOST_BYTES_AS_TEXT = 1 << 20
+_STEP = 40.0
+
+
+class Clipboard(QObject):
+    def __init__(self, window: "MainWindow") -> None:
+        super().__init__(window)
+        self._window, self._workspace = window, window.workspace
+
+    @property
+    def has_selection(self) -> bool:
+        return bool(self._workspace.selection or self._window.arranging.selected_notes())
+
+    def select_all(self) -> None:
+        self._select(self._workspace.graph.nodes, self._window.arranging.notes.items)
+
+    def copy(self) -> None:
+        self._with_selection(self._offer)
+
+    def cut(self) -> None:
+        document, nodes = self._workspace.document, self._workspace.selection
+        notes = self._window.arranging.selected_notes()
+
+        def remove() -> None:
+            document.remove_nodes(filter(document.graph.holds, nodes))
+            for note_id in notes:
+                document.notes.put(note_id, None)
+
+        def remove_if_copied(fragment: Document) -> None:
+            if self._offer(fragment):
+                self._workspace.edit("Cut", remove)
+
+        self._with_selection(remove_if_copied)
+
+    def duplicate(self) -> None:
+        def add(fragment: Document) -> None:
+            left, top = top_left(fragment)
+            self._add("Duplicate", fragment, (left + _STEP, top + _STEP))
+
+        self._with_selection(add)
+
+    def paste(self) -> None:
+        mime = QGuiApplication.clipboard().mimeData()
+        data = mime and (
+            bytes(mime.data(_MIME_TYPE).data()) or mime.text().encode(errors="replace")
+        )
+        if not data or b'"gradloom"' not in data:
+            self._workspace.notify("info", "The clipboard holds no nodes. Copy some first.")
+            return
+        try:
+            fragment = decode_document(data)
+        except GradloomError as error:
+            self._workspace.notify("error", f"Cannot paste. {error}")
+            return
+        place_missing(fragment)
+        canvas = self._window.canvas
+        self._add("Paste", fragment, whole(canvas.mouse_point(canvas.upper_left_point())))
+
+    def _with_selection(self, then: Callable[[Document], object]) -> None:
+        """Once the document has the newest weights of a run that is under way."""
+        workspace = self._workspace
+        document, nodes, level = workspace.document, workspace.selection, workspace.level
+        notes = self._window.arranging.selected_notes()
+
+        def take() -> None:
+            if workspace.document is document and workspace.level == level:
+                then(extract(document, nodes & level.graph.nodes.keys(), notes, level.path))
+
+        self._window.training.fetch_weights(take)
+
+    def _offer(self, fragment: Document) -> bool:
+        try:
+            data = encode_document(fragment)
+        except GradloomError as error:
+            self._workspace.notify("error", f"Cannot copy. {error}")
+            return False
+        mime = QMimeData()
+        mime.setData(_MIME_TYPE, data)
+        if len(data) <= _MOST_BYTES_AS_TEXT:
+            mime.setText(data.decode())
+        QGuiApplication.clipboard().setMimeData(mime)
+        return True
+
+    def _add(self, title: str, fragment: Document, corner: Position) -> None:
+        workspace, added = self._workspace, list[int]()
+        document, level = workspace.document, workspace.level
+        taken = {document.positions.get(node_id) for node_id in level.graph.nodes}
+        left, top = top_left(fragment)
+        places = [fragment.positions.get(node_id, (0, 0)) for node_id in fragment.graph.nodes]
+        offsets = [(x - left, y - top) for x, y in places[:1]]
+        while any((corner[0] + x, corner[1] + y) in taken for x, y in offsets):
+            corner = corner[0] + _STEP, corner[1] + _STEP  # or it would hide the last copy
+
+        def add() -> None:
+            added.extend(insert(document, level.graph, fragment, corner, level.path).values())
+
+        notes = set(document.notes)
+        if workspace.edit(title, add):
+            self._select(added, document.notes.keys() - notes)
+
+    def _select(self, node_ids: Iterable[int], note_ids: Container[int]) -> None:
+        self._workspace.select(node_ids)
+        for note_id, item in self._window.arranging.notes.items.items():
+            item.setSelected(note_id in note_ids)

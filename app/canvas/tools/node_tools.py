@@ -1,0 +1,172 @@
+"""Adding, wiring and changing nodes, from the search over the canvas and from the keyboard."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QObject, QPointF, Qt
+from PySide6.QtGui import QKeySequence, QShortcut
+from PySide6.QtWidgets import QWidget
+
+from gradloom.app.canvas.tools import offers
+from gradloom.app.canvas.view.navigation import Direction, nearest_node, neighbour
+from gradloom.app.canvas.view.scene import Port
+from gradloom.app.session.changes import alters_graph
+from gradloom.app.session.editing import edits
+from gradloom.app.session.editing.placement import beside, box_of, free_spot, held_at, whole
+from gradloom.app.widgets.quick_search import Offer, QuickSearch
+from gradloom.core.graph.journal import Change
+from gradloom.core.layout.arrange import Position
+from gradloom.core.layout.boxes import WIDTH
+from gradloom.core.nodes import Family
+
+if TYPE_CHECKING:
+    from gradloom.app.window.main_window import MainWindow
+
+_PORT_BELOW_CORNER = 58.0
+
+
+class NodeTools(QObject):
+    def __init__(self, window: "MainWindow") -> None:
+        super().__init__(window)
+        self._window = window
+        self._workspace = workspace = window.workspace
+        self._canvas = canvas = window.canvas
+        self._latest: int | None = None
+        """Where the arrow keys go on from, when several nodes are selected."""
+        self.search = QuickSearch(window, canvas)
+        self.search.closed.connect(canvas.drop_held_wire)
+        canvas.search_requested.connect(self.add_at)
+        canvas.wire_released.connect(self._offer_for_wire)
+        workspace.changed.connect(self._on_changes)
+        workspace.opened.connect(self.search.dismiss)
+        workspace.level_changed.connect(self.search.dismiss)
+        back = QShortcut(QKeySequence("Esc"), window.inspector)
+        back.setContext(Qt.ShortcutContext.WidgetWithChildrenShortcut)
+        back.activated.connect(canvas.setFocus)
+
+    def add_next(self) -> None:
+        """After the selected node, on the selected wire, or else at the cursor."""
+        workspace, source = self._workspace, self._workspace.selected_node
+        wires = self._canvas.graph_scene.selected_wires()
+        if source is not None and workspace.graph.has_output(source.id):
+            self._add_after(source.id)
+        elif len(wires) == 1 and not workspace.selection:
+            edge, middle = wires[0].edge, wires[0].path().pointAtPercent(0.5)
+            take = partial(edits.add_on_wire, workspace, position=held_at(middle), edge_id=edge.id)
+            self._offer("Insert a node", offers.types_between(workspace, edge.source, take), middle)
+        else:
+            self.add_at_cursor()
+
+    def add_at_cursor(self) -> None:
+        self.add_at(self._canvas.mouse_point(self._canvas.upper_left_point()))
+
+    def add_at(self, point: QPointF) -> None:
+        spot = free_spot(self._workspace, held_at(point))
+        types = offers.any_type(self._workspace, partial(self._add_type, spot))
+        self._offer("Add a node", [*types, *self._saved_blocks(spot)], point)
+
+    def offer_connections(self) -> None:
+        if (node := self._workspace.selected_node) is not None:
+            self._offer_at(node.id, "Connect", offers.connections(self._workspace, node.id))
+
+    def offer_kindred(self) -> None:
+        if (node := self._workspace.selected_node) is not None:
+            self._offer_at(node.id, "Change the type of", offers.kindred(self._workspace, node.id))
+
+    def offer_data(self) -> None:
+        listed = offers.data_sets(self._window.data.choose)
+        self._offer("Choose the data", listed, self._canvas.upper_left_point())
+
+    def step(self, direction: Direction, *, extend: bool = False) -> None:
+        workspace, selection = self._workspace, self._workspace.selection
+        if selection:
+            start = self._latest if self._latest in selection else max(selection)
+            reached = neighbour(workspace, start, direction)
+        else:
+            reached = nearest_node(workspace, self._canvas.visible_area().center())
+        if reached is not None:
+            self._latest = reached
+            workspace.select({reached, *selection} if extend else {reached})
+            self._canvas.reveal(reached)
+
+    def edit_settings(self) -> None:
+        """A node without settings has its name to offer."""
+        self._window.start_renaming()
+        if (page := self._window.inspector.widget()) is None:
+            return
+        for editor in page.findChildren(QWidget):
+            if editor.objectName().startswith("setting_"):
+                for field in (editor, *editor.findChildren(QWidget)):
+                    if field.focusPolicy() & Qt.FocusPolicy.TabFocus and field.isVisibleTo(page):
+                        field.setFocus(Qt.FocusReason.TabFocusReason)  # which selects its text
+                        return
+
+    def delete_selection(self) -> None:
+        wires = [wire.edge.id for wire in self._canvas.graph_scene.selected_wires()]
+        notes = self._window.arranging.selected_notes()
+        edits.delete(self._workspace, self._workspace.selection, wires, notes)
+
+    def _add_after(self, source: int) -> None:
+        workspace = self._workspace
+        below = free_spot(workspace, beside(workspace, source, 0))
+        listed = [
+            *offers.types_after(
+                workspace, source, partial(edits.add_after, workspace, source=source)
+            ),
+            *offers.sources(workspace, partial(self._add_type, below)),
+            *self._saved_blocks(free_spot(workspace, beside(workspace, source)), source),
+        ]
+        self._offer_at(source, "Add after", listed)
+
+    def _offer_for_wire(self, port: Port, point: QPointF) -> None:
+        """The new node's port comes to lie where the wire was let go."""
+        workspace, node_id = self._workspace, port.node_id
+        name = workspace.graph.nodes[node_id].name
+        if port.number is None:
+            spot = whole(point - QPointF(0, _PORT_BELOW_CORNER))
+            take = partial(edits.add_from, workspace, position=spot, source=node_id)
+            listed = [
+                *offers.types_after(workspace, node_id, take),
+                *self._saved_blocks(spot, node_id),
+            ]
+            self._offer(f"Add after {name}", listed, point)
+        else:
+            spot = whole(point - QPointF(WIDTH, _PORT_BELOW_CORNER))
+            take = partial(
+                edits.add_into, workspace, position=spot, target=node_id, port=port.number
+            )
+            listed = offers.types_before(workspace, node_id, port.number, take)
+            self._offer(f"Add before {name}", listed, point, opens_left=True)
+
+    def _offer_at(self, node_id: int, verb: str, listed: Sequence[Offer]) -> None:
+        self._canvas.reveal(node_id)
+        corner = box_of(self._workspace, node_id).topRight() + QPointF(16, 0)
+        self._offer(f"{verb} {self._workspace.graph.nodes[node_id].name}", listed, corner)
+
+    def _offer(
+        self, heading: str, listed: Sequence[Offer], point: QPointF, *, opens_left: bool = False
+    ) -> None:
+        at = self._canvas.viewport().mapToGlobal(self._canvas.mapFromScene(point))
+        if opens_left:
+            at.setX(at.x() - self.search.width())
+        self.search.offer(heading, listed, at)
+
+    def _add_type(self, position: Position, type_name: str) -> None:
+        edits.add_node(self._workspace, type_name, position)
+
+    def _saved_blocks(self, position: Position, source: int | None = None) -> list[Offer]:
+        return [
+            Offer(
+                name,
+                partial(self._window.blocks.saved.add, name, position, source),
+                "A block that you saved.",
+                Family.STRUCTURE,
+                "My blocks",
+            )
+            for name in self._window.node_palette.block_names
+        ]
+
+    def _on_changes(self, changes: Sequence[Change]) -> None:
+        if alters_graph(changes):
+            self.search.dismiss()  # its offers may name nodes that are gone

@@ -1,0 +1,165 @@
+"""`gradloom new`: writes a graph that is ready to train on a data file."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gradloom.app.cli.failures import UsageError
+from gradloom.app.cli.options import AsJson, Force
+from gradloom.app.cli.output import print_json, say
+from gradloom.app.cli.reading import (
+    DATA_HELP,
+    fetched,
+    reading_data,
+    tell_notes,
+    with_reading_options,
+)
+from gradloom.core.document.sources import (
+    Augmentation,
+    ColumnUse,
+    FileData,
+    Holdout,
+    Kind,
+    Reading,
+    Role,
+    Task,
+)
+from gradloom.core.document.state import TrainingSettings
+from gradloom.core.formats.output_file import OutputFile
+
+if TYPE_CHECKING:
+    from gradloom.core.data import DataSummary, Proposal
+
+
+def _columns(help_text: str) -> object:
+    return typer.Option(metavar="COLUMN", help=f"{help_text} Repeatable.", show_default=False)
+
+
+@with_reading_options
+def new(
+    data: Annotated[str, typer.Argument(metavar="DATA", help=DATA_HELP, show_default=False)],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to save the graph.")],
+    target: Annotated[list[str] | None, _columns("The column to predict.")] = None,
+    feature: Annotated[list[str] | None, _columns("Use one that would be set aside.")] = None,
+    ignore: Annotated[list[str] | None, _columns("Leave one out.")] = None,
+    category: Annotated[list[str] | None, _columns("Read one as labels.")] = None,
+    number: Annotated[list[str] | None, _columns("Read one as numbers.")] = None,
+    task: Annotated[
+        Task | None, typer.Option(metavar="T", help="classification, regression or reconstruction.")
+    ] = None,
+    window: Annotated[
+        int, typer.Option(metavar="N", help="Predict each row of a series from the N before it.")
+    ] = 0,
+    validation: Annotated[
+        float | None, typer.Option(metavar="SHARE", help="Of the rows, to validate on; else 0.2.")
+    ] = None,
+    validation_file: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="Validate on these rows instead.")
+    ] = None,
+    test: Annotated[float, typer.Option(metavar="SHARE", help="To keep for a final test.")] = 0,
+    ordered: Annotated[
+        bool | None,
+        typer.Option("--ordered/--shuffle", help="Hold out the last rows, or a random sample."),
+    ] = None,
+    group: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Keep rows that share it on one side.")
+    ] = None,
+    no_group: Annotated[
+        bool, typer.Option("--no-group", help="Split even equal rows and repeated identifiers.")
+    ] = False,
+    flip: Annotated[bool, typer.Option("--flip", help="Mirror pictures at random.")] = False,
+    shift: Annotated[int, typer.Option(metavar="N", help="Move pictures by up to N pixels.")] = 0,
+    seed: Annotated[int, typer.Option(metavar="N", help="Fixes the weights and the split.")] = 0,
+    force: Force = False,
+    as_json: AsJson = False,
+    *,
+    reading: Reading,
+) -> None:
+    """Write a starter graph for a data file."""
+    from gradloom.core.data import prepare, propose, read_table, starter_document
+    from gradloom.core.data.readers.files import naming
+    from gradloom.core.data.readers.options import require_reading_applies, require_source_applies
+    from gradloom.core.formats import graph_output
+    from gradloom.core.layout.arrange import place_missing
+
+    graph_output.require_apart_from_data(out, [data, validation_file, reading.labels])
+    output = OutputFile(out, force)
+    output.check(partial(graph_output.graph_objection, new=graph_output.Weights.UNTRAINED))
+    roles: dict[Role, list[str] | None] = {"target": target, "feature": feature, "ignore": ignore}
+    kinds: dict[str, Kind] = dict.fromkeys(category or (), "category")
+    if both := [name for name in number or () if name in kinds]:
+        raise UsageError(f"{both[0]!r:.80} is given as both --category and --number.")
+    kinds |= dict.fromkeys(number or (), "number")
+    if group and no_group:
+        raise UsageError("--group and --no-group cannot go together.")
+    validation_path = validation_file and validation_file.absolute()
+    with reading_data():
+        share = TrainingSettings.validation if validation is None else validation
+        settings = TrainingSettings(seed=seed, validation=share)
+        source = FileData(
+            fetched(data),
+            _uses(roles),
+            task,
+            window,
+            reading,
+            Holdout(ordered, test, validation_path, "" if no_group else group, not no_group),
+            Augmentation(flip, shift),
+        )
+        require_reading_applies(source.origin, reading, source.holdout.validation_path)
+        table = read_table(source.origin, reading, kinds)
+        require_source_applies(source, table, has_validation_share=validation is not None)
+        with naming(source.origin):
+            table.require(list(kinds))
+            proposal = propose(table, source)
+        if "date" in proposal.source.kinds.values() and _needs_dates(proposal.source):
+            table = read_table(source.origin, reading, proposal.source.kinds)
+        summary = prepare(table, proposal.source, settings).summary
+    document = starter_document(proposal.source, summary, settings)
+    place_missing(document)
+    graph_output.write_graph(document, output)
+    _report(proposal, summary, is_guess=not target and table.suggested_target is None)
+    say(f"Saved '{out}'.")
+    if as_json:
+        print_json(
+            {
+                "task": summary.task,
+                "rows": summary.rows,
+                "targets": proposal.source.named("target"),
+                "features": summary.feature_columns,
+                "ignored": proposal.source.named("ignore"),
+                "split": summary.split_method,
+                "notes": summary.notes,
+            }
+        )
+
+
+def _needs_dates(source: FileData) -> bool:
+    """Dates that are put to use are read again, strictly: the order of day and month matters."""
+    used = [use.kind for use in source.columns if use.role != "ignore"]
+    is_asked_for = source.holdout.ordered and not source.holdout.drifts_with
+    return is_asked_for or "date" in used
+
+
+def _uses(roles: dict[Role, list[str] | None]) -> tuple[ColumnUse, ...]:
+    uses: dict[str, ColumnUse] = {}
+    for role, names in roles.items():
+        for name in names or ():
+            if uses.setdefault(name, ColumnUse(name, role)).role != role:
+                raise UsageError(f"{name!r:.80} is given as both --{uses[name].role} and --{role}.")
+    return tuple(uses.values())
+
+
+def _report(proposal: "Proposal", summary: "DataSummary", is_guess: bool) -> None:
+    from gradloom.core.base.errors import listed
+
+    say(summary.description)
+    tell_notes(summary)
+    for name, reason in proposal.reasons.items():
+        say(f"Set aside {name!r:.80}. {reason}")
+    if targets := proposal.source.named("target"):
+        hint = " Use --target for another column." if is_guess else ""
+        say(f"The task is {summary.task} of {listed(targets)}.{hint}")
+    else:
+        say("With no target, the task is to reconstruct the features.")

@@ -1,0 +1,1 @@
+"""Choosing and importing data."""

@@ -1,0 +1,160 @@
+"""The import dialog's main page: the target and task, the columns, a preview and the notes."""
+
+from collections.abc import Callable, Sequence
+
+from PySide6.QtCore import QSize, Qt
+from PySide6.QtGui import QIcon, QPixmap
+from PySide6.QtWidgets import (
+    QHBoxLayout,
+    QLineEdit,
+    QListWidget,
+    QListWidgetItem,
+    QPushButton,
+    QSplitter,
+    QVBoxLayout,
+    QWidget,
+)
+
+from gradloom.app.data.import_columns import ColumnList, ColumnRow
+from gradloom.app.data.import_options import Edit
+from gradloom.app.data.option_form import Picker
+from gradloom.app.system.text import elided
+from gradloom.app.widgets.basics import label, named
+from gradloom.app.widgets.images import image_of_channels
+from gradloom.app.widgets.text_table import Notes, TextTable
+from gradloom.app.workers.data import Inspection
+from gradloom.core.base.dtypes import Array
+from gradloom.core.data import Overview
+from gradloom.core.document.sources import TASKS, Task
+
+_SAMPLE_SIZE = QSize(96, 96)
+
+
+class ImportContents(QWidget):
+    def __init__(self, change: Callable[[Edit], object]) -> None:
+        super().__init__()
+        self._change = change
+        self._targets: list[str] = []
+        self._previewed: object = None
+        self._target = named(Picker(self._on_target), "import_target", "Target")
+        self._task = named(Picker(self._on_task), "import_task", "Task")
+        self._size = label(role="muted")
+        self._columns = columns = ColumnList()
+        self._head = TextTable("import_preview", "The first rows")
+        self._samples = named(QListWidget(), "import_samples", "Sample pictures")
+        self._samples.setViewMode(QListWidget.ViewMode.IconMode)
+        self._samples.setMovement(QListWidget.Movement.Static)
+        self._samples.setResizeMode(QListWidget.ResizeMode.Adjust)
+        self._samples.setSelectionMode(QListWidget.SelectionMode.NoSelection)
+        self._samples.setIconSize(_SAMPLE_SIZE)
+        self._samples.setGridSize(_SAMPLE_SIZE + QSize(14, 36))
+        self._notes = Notes("import_notes", "Notes on the data")
+        self._splitter = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False)
+        self._splitter.setHandleWidth(8)
+        for widget in (columns, self._head, self._samples):
+            self._splitter.addWidget(widget)
+        page = QVBoxLayout(self)
+        page.setContentsMargins(0, 0, 0, 0)
+        page.setSpacing(8)
+        page.addLayout(self._question())
+        page.addLayout(self._tools())
+        page.addWidget(self._splitter, 1)
+        page.addWidget(self._notes)
+        columns.role_chosen.connect(lambda names, role: change(lambda c: c.with_role(names, role)))
+        columns.kind_chosen.connect(lambda names, kind: change(lambda c: c.with_kind(names, kind)))
+
+    def focus_target(self) -> None:
+        self._target.setFocus()
+
+    def refresh(self, seen: Inspection) -> None:
+        overview, source = seen.overview, seen.source
+        uses = {use.name: use for use in source.columns}
+        self._columns.show_rows(
+            [
+                ColumnRow(
+                    column.name,
+                    uses[column.name].kind or column.kind,
+                    uses[column.name].role,
+                    column.missing,
+                    [int(count) for count in column.histogram],
+                    column.span,
+                    seen.reasons.get(column.name, ""),
+                )
+                for column in overview.columns
+            ]
+        )
+        self._targets = targets = source.named("target")
+        captions: dict[object, str] = {name: elided(name, 60) for name in uses}
+        captions[None] = "Nothing: reconstruct the data"
+        if len(targets) > 1:
+            captions[...] = f"{len(targets):,} columns"
+        self._target.offer(captions, ... if len(targets) > 1 else next(iter(targets), None))
+        self._task.offer({task: task.title() for task in TASKS}, source.task or TASKS[0])
+        used = len(uses) - len(source.named("ignore"))
+        unit = "pictures" if overview.pictures else "rows"
+        self._size.setText(f"{overview.rows:,} {unit} · {used:,} of {len(uses):,} columns in use")
+        self._notes.show_notes(seen.notes)
+        self._preview(overview)
+
+    def _question(self) -> QHBoxLayout:
+        row = QHBoxLayout()
+        row.setSpacing(10)
+        for caption, picker, width in (("Predict", self._target, 300), ("by", self._task, 170)):
+            picker.setProperty("role", "large")
+            picker.setMinimumWidth(width)
+            row.addWidget(label(caption, "large"))
+            row.addWidget(picker)
+        row.addStretch()
+        return row
+
+    def _tools(self) -> QHBoxLayout:
+        columns = self._columns
+        search = named(QLineEdit(placeholderText="Find columns"), "find_columns", "Find columns")
+        search.setClearButtonEnabled(True)
+        search.setFixedWidth(170)
+        search.textChanged.connect(columns.show_only)
+        row = QHBoxLayout()
+        row.addWidget(self._size, 1)
+        row.addWidget(search)
+        for menu in (columns.kind_menu, columns.role_menu):
+            title = f"Set {menu.title()}"
+            button = QPushButton(title, autoDefault=False)
+            named(button, f"set_{menu.title().casefold()}", title, "For all the selected columns.")
+            button.setMenu(menu)
+            button.setEnabled(False)
+            columns.selectionModel().selectionChanged.connect(
+                lambda *_, b=button: b.setEnabled(columns.selectionModel().hasSelection())
+            )
+            row.addWidget(button)
+        return row
+
+    def _preview(self, overview: Overview) -> None:
+        if self._previewed is None:
+            height = self.window().height()
+            listed = min(self._columns.rowHeight(0) * (len(overview.columns) + 2), height // 2)
+            self._splitter.setSizes([listed, *[height * 3 // 4 - listed] * 2])
+        self._head.setVisible(not overview.pictures)
+        self._samples.setVisible(bool(overview.pictures))
+        self._show_samples(overview.pictures)
+        names = [column.name for column in overview.columns]
+        if (names, overview.head) != self._previewed:
+            self._previewed = names, overview.head
+            self._head.show_columns(
+                dict(zip(names, zip(*overview.head, strict=True), strict=False))
+            )
+
+    def _show_samples(self, samples: Sequence[tuple[Array, str]]) -> None:
+        self._samples.clear()
+        size = _SAMPLE_SIZE * self.devicePixelRatio()
+        for pixels, caption in samples:
+            picture = QPixmap.fromImage(image_of_channels(pixels)).scaled(
+                size, Qt.AspectRatioMode.KeepAspectRatio
+            )
+            self._samples.addItem(QListWidgetItem(QIcon(picture), caption))
+
+    def _on_target(self, name: object) -> None:
+        if name is None or isinstance(name, str):
+            self._change(lambda choices: choices.with_target(name))
+
+    def _on_task(self, task: Task) -> None:
+        self._change(lambda choices: choices.with_task(task, self._targets))

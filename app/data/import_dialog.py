@@ -1,0 +1,222 @@
+"""Shows what a file holds and how it would be used, and lets the user change all of it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from PySide6.QtCore import QSize, Qt, Signal
+from PySide6.QtGui import QKeyEvent
+from PySide6.QtWidgets import (
+    QAbstractSpinBox,
+    QDialog,
+    QHBoxLayout,
+    QLineEdit,
+    QPushButton,
+    QScrollArea,
+    QStackedWidget,
+    QVBoxLayout,
+    QWidget,
+)
+
+from gradloom.app.data.import_contents import ImportContents
+from gradloom.app.data.import_options import Edit, ImportOptions
+from gradloom.app.session.data_source import title_of
+from gradloom.app.system.text import elided
+from gradloom.app.widgets.activity import Activity, Interlude
+from gradloom.app.widgets.basics import Sign, label, named
+from gradloom.app.widgets.icons import icon, severity_icon
+from gradloom.app.widgets.theme import theme
+from gradloom.app.workers.client import Worker
+from gradloom.app.workers.data import DataReader, Inspection
+from gradloom.app.workers.import_choices import ImportChoices
+from gradloom.app.workers.requests import Request
+from gradloom.app.workers.serve import Failure
+from gradloom.core.data import DataSummary
+
+_PREFERRED_SIZE = QSize(1220, 800)
+_SCREEN_MARGIN = QSize(40, 70)
+_OPTIONS_WIDTH = 270
+
+
+class ImportDialog(QDialog):
+    train_requested = Signal(object, object, object)
+    use_requested = Signal(object, object, object)
+    """Each with the source, the training settings that split it, and its summary."""
+
+    def __init__(
+        self,
+        parent: QWidget,
+        reader: Worker[DataReader],
+        choices: ImportChoices,
+        *,
+        has_graph: bool,
+    ) -> None:
+        super().__init__(parent)
+        named(self, "import_dialog", "Import data")
+        self.setWindowTitle(f"Import Data – {elided(title_of(choices.origin), 80)}")
+        self._reader = reader
+        self._choices = self._seen_choices = choices
+        self._seen: Inspection | None = None
+        self._wanted: QPushButton | None = None
+        self._start_again: Callable[[], object] = self.read
+        self._request = Request(reader, self)
+        self._interlude = Interlude(self._request, "import")
+        self._contents = ImportContents(self._change)
+        self._options = ImportOptions(self._change)
+        self._pages = QStackedWidget()
+        self._pages.addWidget(self._interlude)
+        self._pages.addWidget(self._contents)
+        self._sign = Sign(18)
+        self._verdict = named(label(wrap=True), "import_summary", "Summary")
+        self._activity = Activity(self._request, "update_progress")
+        self._use = named(
+            QPushButton("Use with Current Graph", autoDefault=False),
+            "use_data",
+            "Use with the current graph",
+            "Fit the open graph's Inputs to this data. It can be undone.",
+        )
+        self._train = named(
+            QPushButton("Build a Model and Train", default=True),
+            "build_and_train",
+            "Build a model and train",
+            "Open a new graph that is sized to this data, and start training it.",
+        )
+        self._lay_out()
+        self._use.setVisible(has_graph)
+        self._use.clicked.connect(lambda: self._go_on(self._use))
+        self._train.clicked.connect(lambda: self._go_on(self._train))
+        self._interlude.chosen.connect(self._on_answer)
+        self._interlude.activity.cancel_clicked.connect(self._go_back)
+        self._activity.cancel_clicked.connect(self._go_back)
+        self._request.updated.connect(self._show_one_progress)
+        self.finished.connect(self._clean_up)
+        self.setSizeGripEnabled(True)
+        self.resize(_PREFERRED_SIZE.boundedTo(parent.screen().availableSize() - _SCREEN_MARGIN))
+
+    def read(self) -> None:
+        self._interlude.explain(None)
+        activity = "Reading the data…" if self._seen is None else "Updating…"
+        reply = self._reader.call(DataReader.inspect, self._choices)
+        self._request.follow(activity, reply, self._on_inspected, self._on_failed)
+
+    def download(self, name: str) -> None:
+        self._start_again = lambda: self.download(name)
+        self._interlude.explain(None)
+        reply = self._reader.call(DataReader.download, name)
+        self._request.follow("Downloading…", reply, lambda _: self.read(), self._on_failed)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        """Return in a field ends the typing, not the dialog."""
+        is_typing = isinstance(self.focusWidget(), QLineEdit | QAbstractSpinBox)
+        if not is_typing or event.key() not in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+            super().keyPressEvent(event)
+
+    def _lay_out(self) -> None:
+        self._side = QScrollArea(widgetResizable=True)
+        self._side.setWidget(self._options)
+        self._side.setFixedWidth(_OPTIONS_WIDTH)
+        self._side.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        cancel = named(QPushButton("Cancel", autoDefault=False), "cancel_import", "Cancel")
+        cancel.clicked.connect(self.reject)
+        body, footer, column = QHBoxLayout(), QHBoxLayout(), QVBoxLayout(self)
+        body.setSpacing(18)
+        body.addWidget(self._pages, 1)
+        body.addWidget(self._side)
+        footer.setSpacing(8)
+        footer.addWidget(self._sign)
+        footer.addWidget(self._verdict, 1)
+        for widget in (self._activity, cancel, self._use, self._train):
+            footer.addWidget(widget)
+        column.setContentsMargins(16, 14, 14, 12)
+        column.setSpacing(12)
+        column.addLayout(body, 1)
+        column.addLayout(footer)
+        self._side.hide()
+        self._show_verdict(None)
+
+    def _change(self, edit: Edit) -> None:
+        if self.isVisible() and (choices := edit(self._choices)) != self._choices:
+            self._choices = choices
+            self.read()
+
+    def _on_answer(self, option: str, value: object) -> None:
+        self._choices = self._choices.with_reading(option, value)
+        self.read()
+
+    def _on_inspected(self, seen: Inspection) -> None:
+        is_first = self._pages.currentWidget() is not self._contents
+        self._seen, self._seen_choices = seen, self._choices
+        self._contents.refresh(seen)
+        self._options.refresh(self._choices, seen)
+        self._pages.setCurrentWidget(self._contents)
+        self._side.show()
+        self._show_verdict(seen.outcome)
+        if is_first:
+            self._contents.focus_target()
+        wanted, self._wanted = self._wanted, None
+        if wanted is not None:
+            self._go_on(wanted)
+
+    def _on_failed(self, failure: Failure) -> None:
+        self._wanted = None
+        self._interlude.explain(replace(failure, message=self._cause(failure.message)))
+        self._options.refresh(self._choices, self._seen)
+        self._side.setVisible(isinstance(self._choices.origin, Path))
+        self._pages.setCurrentWidget(self._interlude)
+        self._show_verdict(None)
+        if failure.choices:
+            return
+        if self._seen is None:
+            self._interlude.offer("Try Again", self._start_again)
+        else:
+            self._interlude.offer("Take Back the Change", self._go_back)
+
+    def _go_back(self) -> None:
+        """To the last choices that could be read."""
+        self._request.cancel()
+        self._choices, self._wanted = self._seen_choices, None
+        if self._seen is None:
+            self.reject()
+        else:
+            self._on_inspected(self._seen)
+
+    def _show_one_progress(self) -> None:
+        if self._pages.currentWidget() is self._interlude:
+            self._activity.hide()
+
+    def _show_verdict(self, outcome: DataSummary | str | None) -> None:
+        works = isinstance(outcome, DataSummary)
+        sign = icon("check-circle", theme().series[2]) if works else severity_icon("warning")
+        self._sign.show_icon(sign)
+        self._sign.setVisible(outcome is not None)
+        if isinstance(outcome, DataSummary):
+            self._verdict.setText(_sentence(outcome))
+        else:
+            self._verdict.setText(elided(self._cause(outcome or ""), 400))
+        self._use.setEnabled(works)
+        self._train.setEnabled(works)
+
+    def _cause(self, message: str) -> str:
+        """The dialog's title already names the file."""
+        return message.split(f"'{self._choices.origin}'. ", 1)[-1]
+
+    def _go_on(self, button: QPushButton) -> None:
+        """A press that comes while the last change is being worked out waits for it."""
+        button.setFocus()  # commits a value that is still being typed
+        seen = self._seen
+        if self._request.is_waiting:
+            self._wanted = button
+        elif seen is not None and isinstance(seen.outcome, DataSummary):
+            signal = self.train_requested if button is self._train else self.use_requested
+            signal.emit(seen.source, self._choices.settings, seen.outcome)
+
+    def _clean_up(self) -> None:
+        self._request.cancel()
+        self._reader.call(DataReader.forget)
+        self.deleteLater()
+
+
+def _sentence(summary: DataSummary) -> str:
+    sizes = zip(summary.split_sizes, ("train", "validate", "test"), strict=True)
+    split = ", ".join(f"{size:,} to {use}" for size, use in sizes if size)
+    return f"{summary.description.removeprefix(f'{summary.title}: ')} · {split}"

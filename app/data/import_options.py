@@ -1,0 +1,199 @@
+"""The import dialog's options: the split, a series, pictures, and how the file is read."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from gradloom.app.data.option_form import OptionForm, PathPicker, Picker, counter, switch, words
+from gradloom.app.session.data_source import is_there
+from gradloom.app.workers.data import Inspection
+from gradloom.app.workers.import_choices import ImportChoices
+from gradloom.core.document.sources import FileData, Holdout, Origin, Reading
+
+Edit = Callable[[ImportChoices], ImportChoices]
+
+_SEPARATORS = {",": "Comma", ";": "Semicolon", "\t": "Tab", "|": "Bar", " ": "Spaces"}
+_DECIMALS = {".": "Point, 1.5", ",": "Comma, 1,5"}
+_ENCODINGS = {
+    "utf-8": "UTF-8",
+    "utf-16": "UTF-16",
+    "cp1252": "Windows-1252",
+    "cp1250": "Windows-1250",
+    "cp1251": "Windows-1251",
+    "cp932": "Shift JIS",
+    "gb18030": "GB 18030",
+    "mac_roman": "Mac Roman",
+}
+_DATES = {True: "Day first", False: "Month first"}
+_CASES = {False: "Ignored", True: "Matters"}
+_HEADERS = {0: "None"} | {line: f"Line {line}" for line in range(1, 201)}
+_PICKED = {
+    "sheet": ("Sheet", "The workbook's sheet that holds the table."),
+    "separator": ("Separator", "What stands between two cells."),
+    "decimal": ("Decimal mark", "The other mark is taken to group thousands."),
+    "encoding": ("Encoding", "Try another if accented letters look wrong."),
+    "header": ("Header", "The line that names the columns."),
+    "day_first": ("Dates", "Whether 01/02/2024 is in February or in January."),
+    "match_case": ("Label case", "Whether labels such as a and A are the same."),
+}
+_LONGEST_SIDE = 1024
+
+
+class ImportOptions(OptionForm):
+    def __init__(self, change: Callable[[Edit], object]) -> None:
+        super().__init__()
+        self._change = change
+        self._shape = (3, 32, 32)
+        self._add_split()
+        self._add_pictures()
+        self._add_reading()
+
+    def refresh(self, choices: ImportChoices, seen: Inspection | None) -> None:
+        """`seen` is the last reading that worked. Without one, only the reading can be changed."""
+        source = seen.source if seen else FileData(choices.origin)
+        found = seen.overview.reading if seen else Reading()
+        near = choices.origin if isinstance(choices.origin, Path) else Path.cwd()
+        holdout, chosen = source.holdout, choices.reading
+        self._validation.show_value(round(choices.settings.validation * 100))
+        self._test.show_value(round(holdout.test * 100))
+        sample = "Stratified" if source.task == "classification" else "At random"
+        orders = {False: sample, True: "The last rows"}
+        order = None if choices.holdout.ordered is not None else orders[bool(holdout.ordered)]
+        self._order.offer({None: _automatic(order), **orders}, choices.holdout.ordered)
+        self._offer_groups(choices.holdout, source)
+        self._validation_path.show_path(holdout.validation_path, near)
+        self._window.show_value(source.window)
+
+        self._shape = chosen.image_shape or found.image_shape or self._shape
+        self._color.offer({1: "Grey", 3: "Colour"}, self._shape[0])
+        self._height.show_value(self._shape[1])
+        self._width.show_value(self._shape[2])
+        self._flip.setChecked(choices.augmentation.flip)
+        self._shift.show_value(choices.augmentation.shift)
+
+        sheets = seen.overview.sheets if seen else ()
+        offered: dict[str, Mapping[Any, str]] = {
+            "sheet": {name: name for name in sheets},
+            "separator": _SEPARATORS,
+            "decimal": _DECIMALS,
+            "encoding": _ENCODINGS,
+            "header": _HEADERS,
+            "day_first": _DATES,
+            "match_case": _CASES,
+        }
+        for option, captions in offered.items():
+            value, guess = getattr(chosen, option), getattr(found, option)
+            automatic = _automatic(None if value is not None else captions.get(guess, guess))
+            self._pickers[option].offer({None: automatic, **captions}, value)
+        if not self._missing.hasFocus():
+            self._missing.setText(" ".join(chosen.missing))
+        self._labels.show_path(chosen.labels, near)
+        self.show_only(_applying(choices, seen))
+
+    def _offer_groups(self, chosen: Holdout, source: FileData) -> None:
+        found = (source.holdout.group or "Equal rows") if chosen.group is None else None
+        groups: dict[object, str] = {None: _automatic(found), "": "Equal rows", False: "Nothing"}
+        for use in source.columns:
+            if use.role != "target" and use.kind not in ("array", "image"):
+                groups[use.name] = f"Same {use.name}"
+        self._group.offer(groups, chosen.group if chosen.groups_copies else False)
+
+    def _add_split(self) -> None:
+        def share(percent: int) -> None:
+            self._change(
+                lambda c: replace(c, settings=replace(c.settings, validation=percent / 100))
+            )
+
+        self._validation = counter(0, 90, "%", share, "None")
+        self._test = counter(0, 90, "%", lambda percent: self._hold("test", percent / 100), "None")
+        self._order = Picker(lambda ordered: self._change(lambda c: c.with_order(ordered)))
+        self._group = Picker(lambda group: self._change(lambda c: c.with_group(group)))
+        self._validation_path = PathPicker("This data", partial(self._hold, "validation_path"))
+        self._window = counter(
+            0, 10_000, " rows", lambda rows: self._change(lambda c: replace(c, window=rows)), "None"
+        )
+        self.add_heading("Split")
+        self.add("validation", "Validation", self._validation, "The share that measures progress.")
+        self.add("validation_path", "Validate on", self._validation_path, "Or on a separate file.")
+        self.add("test", "Test", self._test, "A further share, which training never sees.")
+        self.add("ordered", "Held out", self._order, "The last rows suit data that drifts.")
+        self.add("group", "Keep together", self._group, "Rows that stay on one side of the split.")
+        self.add_heading("Series")
+        self.add("window", "Window", self._window, "Predict each row from this many before it.")
+
+    def _add_pictures(self) -> None:
+        def reshape(axis: int, length: int) -> None:
+            self._read("image_shape", (*self._shape[:axis], length, *self._shape[axis + 1 :]))
+
+        def augment(**fields: Any) -> None:
+            self._change(lambda c: replace(c, augmentation=replace(c.augmentation, **fields)))
+
+        self._color = Picker(partial(reshape, 0))
+        self._height = counter(1, _LONGEST_SIDE, " px", partial(reshape, 1))
+        self._width = counter(1, _LONGEST_SIDE, " px", partial(reshape, 2))
+        self._flip = switch(lambda flip: augment(flip=flip))
+        self._shift = counter(0, 64, " px", lambda shift: augment(shift=shift), "None")
+        self.add_heading("Pictures")
+        self.add("width", "Width", self._width, "Every picture is brought to this size.")
+        self.add("height", "Height", self._height, "Every picture is brought to this size.")
+        self.add("color", "Colour", self._color, "Grey has one channel, colour three.")
+        self.add("flip", "Flip", self._flip, "Mirror half of the pictures while training.")
+        self.add("shift", "Shift", self._shift, "Move each by up to this much while training.")
+
+    def _add_reading(self) -> None:
+        self.add_heading("Reading")
+        self._pickers = {option: Picker(partial(self._read, option)) for option in _PICKED}
+        for option, (caption, help_text) in _PICKED.items():
+            self.add(option, caption, self._pickers[option], help_text)
+        self._missing = words("such as -999", partial(self._read, "missing"))
+        self._labels = PathPicker("None", partial(self._read, "labels"))
+        self.add("missing", "Also missing", self._missing, "More words for an empty cell.")
+        self.add("labels", "Labels file", self._labels, "A second file, with the targets.")
+
+    def _read(self, option: str, value: object) -> None:
+        self._change(lambda choices: choices.with_reading(option, value))
+
+    def _hold(self, option: str, value: object) -> None:
+        self._change(lambda choices: choices.with_holdout(option, value))
+
+
+def _automatic(found: object) -> str:
+    return f"Auto ({str(found).partition(',')[0]})" if found else "Auto"
+
+
+def _is_file(origin: Origin) -> bool:
+    return isinstance(origin, Path) and is_there(origin) and origin.is_file()
+
+
+def _applying(choices: ImportChoices, seen: Inspection | None) -> dict[str, bool]:
+    is_read = seen is not None
+    kinds = {column.kind for column in seen.overview.columns} if seen else set()
+    found = seen.overview.reading if seen else Reading()
+    parts = seen.overview.parts if seen else {}
+    is_local = isinstance(choices.origin, Path)
+    may_be_text = not is_read and _is_file(choices.origin)
+    is_text = may_be_text or found.separator is not None
+    has_sheets = bool(seen and seen.overview.sheets)
+    has_cells = is_text or (is_read and kinds.isdisjoint({"array", "image"}))
+    is_split = seen is not None and seen.source.holdout.validation_path is None
+    applies = {
+        "validation": is_split and "validation" not in parts,
+        "validation_path": is_read and is_local,
+        "test": is_read and "test" not in parts,
+        "ordered": seen is not None and not seen.source.window,
+        "group": seen is not None and (not seen.source.window or bool(choices.holdout.group)),
+        "window": is_read and has_cells,
+        **dict.fromkeys(("width", "height", "color"), found.image_shape is not None),
+        **dict.fromkeys(("flip", "shift"), "image" in kinds),
+        "sheet": seen is not None and len(seen.overview.sheets) > 1,
+        **dict.fromkeys(("separator", "encoding"), is_text),
+        **dict.fromkeys(("decimal", "header"), is_text or has_sheets),
+        "day_first": "date" in kinds and (is_text or has_sheets),
+        **dict.fromkeys(("missing", "match_case"), has_cells),
+        "labels": bool(seen and seen.takes_labels),
+    }
+    # Whatever has been set stays in reach, so that it can be taken back.
+    is_set = {k for k, value in vars(choices.reading).items() if value != getattr(Reading(), k)}
+    return {name: does or name in is_set for name, does in applies.items()}

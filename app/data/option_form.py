@@ -1,0 +1,117 @@
+"""A form whose rows each show one option, come and go as they apply, and report what is chosen."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtWidgets import QCheckBox, QFormLayout, QLabel, QLineEdit, QWidget
+
+from gradloom.app.session.data_source import is_there
+from gradloom.app.widgets.basics import Counter, Dropdown, label, named
+from gradloom.app.widgets.file_choosers import DATA_FILTER, ask_for_file, ask_for_folder
+
+Choose = Callable[[Any], object]
+
+
+@dataclass(frozen=True)
+class _Row:
+    widget: QWidget
+    heading: QLabel
+
+
+class OptionForm(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self._form = QFormLayout(self)
+        self._form.setContentsMargins(0, 0, 4, 0)
+        self._form.setVerticalSpacing(5)
+        self._form.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
+        self._rows: dict[str, _Row] = {}
+        self._headings: list[QLabel] = []
+
+    def add_heading(self, title: str) -> None:
+        heading = label(title, "heading")
+        heading.setContentsMargins(0, 10 if self._headings else 0, 0, 0)
+        self._headings.append(heading)
+        self._form.addRow(heading)
+
+    def add(self, name: str, caption: str, widget: QWidget, help_text: str) -> None:
+        self._form.addRow(label(caption), named(widget, f"option_{name}", caption, help_text))
+        self._rows[name] = _Row(widget, self._headings[-1])
+
+    def show_only(self, applies: Mapping[str, bool]) -> None:
+        for name, row in self._rows.items():
+            self._form.setRowVisible(row.widget, applies[name])
+        needed = {row.heading for name, row in self._rows.items() if applies[name]}
+        for heading in self._headings:
+            self._form.setRowVisible(heading, heading in needed)
+
+
+class Picker(Dropdown):
+    """Captions that stand for values."""
+
+    def __init__(self, choose: Choose) -> None:
+        super().__init__()
+        self._values: list[object] = []
+        self._offered: Mapping[Any, str] = {}
+        self.setSizeAdjustPolicy(Dropdown.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self.setMinimumContentsLength(8)
+        self.activated.connect(lambda index: choose(self._values[index]))
+
+    def offer(self, captions: Mapping[Any, str], current: object) -> None:
+        if current not in captions:
+            captions = {**captions, current: str(current)}
+        if captions != self._offered:
+            self._offered, self._values = captions, list(captions)
+            self.clear()
+            self.addItems(list(captions.values()))
+        self.setCurrentIndex(self._values.index(current))
+
+
+class PathPicker(Picker):
+    """A file or folder, or none."""
+
+    def __init__(self, none: str, choose: Choose) -> None:
+        super().__init__(self._on_picked)
+        self._none, self._choose = none, choose
+        self._path: Path | None = None
+        self._near = Path.cwd()
+
+    def show_path(self, path: Path | None, near: Path) -> None:
+        """It asks for a folder if `near` is one."""
+        self._path, self._near = path, near
+        captions: dict[object, str] = {None: self._none, **({path: path.name} if path else {})}
+        self.offer(captions | {...: "Choose…"}, path)
+
+    def _on_picked(self, value: object) -> None:
+        if value is not ...:
+            self._choose(value)
+            return
+        self.show_path(self._path, self._near)
+        title, folder = self.accessibleName(), self._near.parent
+        if is_there(self._near) and self._near.is_dir():
+            ask_for_folder(self.window(), title, folder, self._choose)
+        else:
+            ask_for_file(self.window(), title, folder, DATA_FILTER, self._choose)
+
+
+def counter(least: int, most: int, suffix: str, choose: Choose, least_text: str = "") -> Counter:
+    box = Counter(least, most)
+    box.setSuffix(suffix)
+    box.setSpecialValueText(least_text)
+    box.valueChanged.connect(choose)
+    return box
+
+
+def switch(choose: Choose) -> QCheckBox:
+    box = QCheckBox()
+    box.clicked.connect(lambda: choose(box.isChecked()))
+    return box
+
+
+def words(hint: str, choose: Choose) -> QLineEdit:
+    """Spaces part them, since a comma may be a decimal mark."""
+    field = QLineEdit(placeholderText=hint)
+    field.editingFinished.connect(lambda: choose(tuple(field.text().split())))
+    return field

@@ -1,0 +1,1 @@
+"""Problems, the check-up, the gradient check, the summary and the profile."""

@@ -1,1 +1,0 @@
-"""The few questions that need an answer before work goes on."""

@@ -1,0 +1,51 @@
+"""Lets a file or folder be dropped anywhere on the window."""
+
+from pathlib import Path
+
+from PySide6.QtCore import QEvent, QObject, Qt, QTimer, Signal
+from PySide6.QtGui import QDropEvent
+from PySide6.QtWidgets import QLineEdit, QWidget
+
+from gradloom.app.system.text import elided
+from gradloom.app.widgets.basics import label, named
+
+
+class FileDrops(QObject):
+    dropped = Signal(object)
+
+    def __init__(self, window: QWidget) -> None:
+        super().__init__(window)
+        self._window = window
+        self._hint = named(label(), "drop_hint", "Drop here")
+        self._hint.setParent(window)
+        self._hint.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self._hint.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
+        self._hint.hide()
+        window.setAcceptDrops(True)
+        window.installEventFilter(self)
+        for field in window.findChildren(QLineEdit):
+            field.setAcceptDrops(False)  # or it would take the file's address as text
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() in (QEvent.Type.DragLeave, QEvent.Type.Drop):
+            self._hint.hide()
+        if not isinstance(event, QDropEvent):  # which entering and moving are too
+            return False
+        paths = [Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile()]
+        if not paths:
+            return False
+        # Never a move, after which the file manager would delete the file.
+        event.setDropAction(Qt.DropAction.CopyAction)
+        event.accept()
+        if event.type() == QEvent.Type.Drop:
+            # The file manager waits until this returns.
+            QTimer.singleShot(0, self, lambda: self.dropped.emit(paths))
+        elif event.type() == QEvent.Type.DragEnter:
+            name = elided(paths[0].name, 50)
+            self._hint.setText(
+                f"Drop to open {name}" if len(paths) == 1 else "One at a time, please"
+            )
+            self._hint.setGeometry(self._window.rect().adjusted(8, 8, -8, -8))
+            self._hint.show()
+            self._hint.raise_()
+        return True

@@ -1,0 +1,166 @@
+"""Opens and exports models in other formats, each in a process that Cancel ends."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from PySide6.QtCore import QObject
+from PySide6.QtWidgets import QFrame, QHBoxLayout
+
+from gradloom.app.files.exchange_report import ExchangeReport
+from gradloom.app.files.writing import revision_of
+from gradloom.app.widgets.activity import Activity
+from gradloom.app.widgets.basics import named
+from gradloom.app.widgets.file_choosers import ask_where_to_save
+from gradloom.app.widgets.questions import ask_to_replace
+from gradloom.app.workers.client import Reply, Worker
+from gradloom.app.workers.exchanger import Exchanger
+from gradloom.app.workers.requests import Request
+from gradloom.app.workers.serve import Failure
+from gradloom.core.base.errors import FileError
+from gradloom.core.document.sources import files_of
+from gradloom.core.exchange.files import FORMATS, Opened, Written, export_paths, objection
+from gradloom.core.formats.output_file import OutputFile, OverwriteError, is_same_file
+
+if TYPE_CHECKING:
+    from gradloom.app.window.main_window import MainWindow
+
+Result = TypeVar("Result")
+
+_MARGIN = 12
+
+
+class _Job(QObject):
+    """One call at a time, with a bar to cancel it. The process ends with it, to free its memory."""
+
+    def __init__(self, window: "MainWindow", object_name: str) -> None:
+        super().__init__(window)
+        self._window = window
+        self.worker = Worker(Exchanger, self)
+        self._request = Request(self.worker, self)
+        self._bar = named(QFrame(window.pages), "exchange_bar", "Work under way")
+        activity = Activity(self._request, object_name)
+        activity.cancel_clicked.connect(self.cancel)
+        row = QHBoxLayout(self._bar)
+        row.setContentsMargins(10, 6, 6, 6)
+        row.addWidget(activity)
+        self._bar.hide()
+        window.closed.connect(self.cancel)
+
+    def follow(self, activity: str, reply: Reply[Result], then: Callable[[Result], object]) -> None:
+        def succeed(result: Result) -> None:
+            self.cancel()
+            then(result)
+
+        def fail(failure: Failure) -> None:
+            self.cancel()
+            self._window.workspace.notify("error", failure.message)
+
+        self._request.follow(activity, reply, succeed, fail)
+        self._bar.adjustSize()
+        self._bar.move((self._window.pages.width() - self._bar.width()) // 2, _MARGIN)
+        self._bar.show()
+        self._bar.raise_()
+
+    def cancel(self) -> None:
+        self._request.cancel()
+        self.worker.stop()
+        self._bar.hide()
+
+
+class Exchanging:
+    def __init__(self, window: "MainWindow") -> None:
+        self._window = window
+        self._opening, self._exporting = _Job(window, "opening"), _Job(window, "exporting")
+        self._report: ExchangeReport | None = None
+        window.files.foreign_chosen.connect(self._open)
+        window.workspace.opened.connect(self._move_on)
+
+    @property
+    def is_exporting(self) -> bool:
+        return self._exporting.worker.is_busy
+
+    def export(self, format_name: str) -> None:
+        window, chosen = self._window, FORMATS[format_name]
+        if self.is_exporting:
+            window.workspace.notify("info", "Another export is still under way.")
+            return
+        stem = window.workspace.stem
+        suggested = window.files.folder / f"{stem}.{chosen.suffix}"
+        if suggested == window.files.original:
+            suggested = suggested.with_name(f"{stem}-exported.{chosen.suffix}")
+
+        def confirm(path: Path) -> None:
+            window.training.fetch_weights(partial(self._confirm, path, format_name))
+
+        name_filter = f"{chosen.title} (*{suggested.suffix});;All files (*)"
+        title = f"Export as {chosen.title}"
+        ask_where_to_save(window, suggested, name_filter, chosen.suffix, confirm, title)
+
+    def _confirm(self, path: Path, format_name: str) -> None:
+        """The file dialog has asked about `path`, but not about the files that go with it."""
+        workspace, formats = self._window.workspace, export_paths(path, format_name)
+        sources = workspace.path, self._window.files.original
+        for source in (*filter(None, sources), *files_of(workspace.document.data_source)):
+            if any(is_same_file(target, source) for target in formats):
+                workspace.notify("error", f"That would overwrite '{source}'. Choose another name.")
+                return
+        objects = partial(objection, document=workspace.document, formats=formats, contents={})
+        doubtful = []
+        for target in formats:
+            try:
+                OutputFile(target, force=target == path).check(objects)
+            except OverwriteError:
+                doubtful.append(target)
+            except FileError as error:
+                workspace.notify("error", str(error))
+                return
+        write = partial(self._write, path, format_name, [path, *doubtful])
+        if doubtful:
+            ask_to_replace(self._window, [target.name for target in doubtful], write)
+        else:
+            write()
+
+    def _write(self, path: Path, format_name: str, approved: list[Path]) -> None:
+        workspace = self._window.workspace
+
+        def report(written: Written) -> None:
+            self._tell("Export", written.summary, written.notes)
+
+        job = self._exporting
+        reply = job.worker.call(Exchanger.write, workspace.document, path, format_name, approved)
+        job.follow(f"Exporting {path.name}…", reply, report)
+
+    def _open(self, path: Path) -> None:
+        window, job = self._window, self._opening
+        revision = revision_of(window.workspace.document)
+
+        def show(opened: Opened) -> None:
+            window.files.show_imported(opened.document, path)
+            summary = (
+                f"Imported {path.name} from {FORMATS[opened.format].title}. "
+                "Save writes a new Gradloom file."
+            )
+            if opened.notes:
+                self._tell("Import Notes", summary, opened.notes)
+            else:
+                window.workspace.notify("info", summary)
+
+        def arrive(opened: Opened) -> None:
+            if revision == revision_of(window.workspace.document):
+                show(opened)
+            else:  # there is work that the user has not been asked about
+                window.files.when_safe(partial(show, opened))
+
+        job.cancel()
+        job.follow(f"Opening {path.name}…", job.worker.call(Exchanger.read, path), arrive)
+
+    def _move_on(self) -> None:
+        self._opening.cancel()
+        if self._report is not None:
+            self._report.hide()
+
+    def _tell(self, title: str, summary: str, notes: list[str]) -> None:
+        self._report = self._report or ExchangeReport(self._window)
+        self._report.tell(title, summary, notes)

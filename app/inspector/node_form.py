@@ -1,0 +1,165 @@
+"""The name and settings of one node, derived from its type's declaration."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from PySide6.QtWidgets import QFormLayout, QLineEdit, QWidget
+
+from gradloom.app.inspector.column_picker import ColumnPicker
+from gradloom.app.inspector.subgraph_picker import SubgraphPicker
+from gradloom.app.session.workspace import Workspace
+from gradloom.app.widgets.basics import Counter, Dropdown, label, named, show_text
+from gradloom.app.widgets.forms.help_follower import HelpFollower
+from gradloom.app.widgets.forms.search_space_editor import SettingRow
+from gradloom.app.widgets.forms.setting_editors import SettingEditor, editor_for, refusal
+from gradloom.app.widgets.icons import family_icon
+from gradloom.core.base.dtypes import INTEGERS
+from gradloom.core.base.errors import GraphError
+from gradloom.core.data import DataSummary, FeedChoice
+from gradloom.core.document.search_space import Knob
+from gradloom.core.graph.records import NodeRecord
+from gradloom.core.graph.scopes import Door
+from gradloom.core.nodes.settings import Setting, SettingError, SubgraphName
+
+_UNKNOWN_TYPE = "This version does not know this type. Its settings and wires are kept."
+
+
+class NodeForm(QWidget):
+    def __init__(self, workspace: Workspace, node: NodeRecord) -> None:
+        super().__init__()
+        self.node_id = node.id
+        self.data = workspace.data
+        self._workspace = workspace
+        self._document = workspace.document
+        self._graph = workspace.graph
+        self._editors: dict[str, SettingEditor] = {}
+        declaration = node.declaration
+        self.name_field = named(QLineEdit(), "node_name", "Name", "The node's name.")
+        self.name_field.addAction(
+            family_icon(declaration.family if declaration else None),
+            QLineEdit.ActionPosition.LeadingPosition,
+        )
+        self.name_field.editingFinished.connect(self._rename)
+        self._form = form = QFormLayout(self)
+        form.setContentsMargins(0, 0, 0, 0)
+        form.setHorizontalSpacing(12)
+        form.setVerticalSpacing(5)
+        form.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
+        form.addRow(self.name_field)
+        help_text = declaration.help if declaration else _UNKNOWN_TYPE
+        form.addRow(label(f"{node.type} · {help_text}", "muted", wrap=True))
+        if declaration and declaration.settings:
+            self._add_settings(list(declaration.settings.values()))
+        self.refresh()
+
+    def refresh(self) -> None:
+        if (node := self._node()) is not None:
+            show_text(self.name_field, node.name)
+            for name, editor in self._editors.items():
+                editor.show(node.settings[name])
+
+    def _add_settings(self, settings: list[Setting]) -> None:
+        """Below them stands the help of the one that was last pointed at, or focused."""
+        help_line = named(label(role="muted", wrap=True), "setting_help", "Help")
+        help_line.setText(_explanation(settings[0]))
+        follower = HelpFollower(self, lambda text: help_line.setText(text or help_line.text()))
+        for setting in settings:
+            editor = self._editors[setting.name] = self._editor_for(setting)
+            named(editor.widget, f"setting_{setting.name}", setting.name, setting.help)
+            caption = label(setting.name)
+            row = SettingRow(self._workspace, Knob(self.node_id, setting.name), editor.widget)
+            self._form.addRow(caption, row)
+            follower.follow(f"Vary {setting.name} in a sweep (Run > Sweep).", row.button)
+            follower.follow(_explanation(setting), caption, editor.widget)
+        self._form.addRow(help_line)
+
+    def _node(self) -> NodeRecord | None:
+        """A field that loses focus may report after its node, or its document, has gone."""
+        is_open = self._workspace.document is self._document
+        return self._graph.nodes.get(self.node_id) if is_open else None
+
+    def _editor_for(self, setting: Setting) -> SettingEditor:
+        if setting.name == "feed" and self.data is not None:
+            return self._feed_editor(self.data)
+        if setting.name == "columns" and self.data is not None:
+            return self._columns_editor(self.data)
+        if isinstance(setting, SubgraphName):
+            picker = SubgraphPicker(self._workspace, Door(self.node_id, setting.name))
+            return SettingEditor(picker, picker.show_name)
+        return editor_for(setting, partial(self._commit, setting))
+
+    def _feed_editor(self, data: DataSummary) -> SettingEditor:
+        """With data at hand, a feed brings its shape and dtype along."""
+        choices = [*data.feed_choices(), FeedChoice("None", {"feed": None})]
+        box = Dropdown(choice.label for choice in choices)
+        box.activated.connect(
+            lambda index: self._edit("Rebind Input", lambda _: choices[index].settings)
+        )
+
+        def show(feed: str | None) -> None:
+            node = self._graph.nodes[self.node_id]
+            is_whole = node.settings["dtype"] in INTEGERS
+            fitting = [choice for choice in choices if choice.settings["feed"] == feed]
+            best = max(fitting, key=lambda c: (c.settings.get("dtype") in INTEGERS) == is_whole)
+            box.setCurrentIndex(choices.index(best))
+            box.setItemText(0, _features_label(data, node))
+
+        return SettingEditor(box, show)
+
+    def _columns_editor(self, data: DataSummary) -> SettingEditor:
+        """Chosen columns bring their shape along. Data without named columns offers none."""
+
+        def bind(columns: tuple[str, ...]) -> None:
+            self._edit("Bind Columns", lambda node: data.bound(node.settings["feed"], columns))
+
+        def show(columns: tuple[str, ...]) -> None:
+            feed = self._graph.nodes[self.node_id].settings["feed"]
+            names = {"features": data.feature_columns, "target": data.target_columns}.get(feed, ())
+            picker.show_columns(names, columns)
+            self._form.setRowVisible(
+                picker.parentWidget() or picker, len(names) > 1 or bool(columns)
+            )
+
+        picker = ColumnPicker(bind)
+        return SettingEditor(picker, show)
+
+    def _commit(self, setting: Setting, read: Callable[[], object]) -> None:
+        def settings(node: NodeRecord) -> dict[str, object]:
+            try:
+                return {setting.name: read()}
+            except SettingError as expected:
+                subject = f"The setting '{setting.name}' of '{node.name}'"
+                raise GraphError(refusal(subject, setting, expected)) from None
+
+        is_stepped = isinstance(self._editors[setting.name].widget, Counter)
+        merge_key = (self.node_id, setting.name) if is_stepped else None
+        self._edit(f"Set {setting.name}", settings, merge_key)
+
+    def _edit(
+        self,
+        title: str,
+        settings: Callable[[NodeRecord], Mapping[str, object]],
+        merge_key: tuple[int, str] | None = None,
+    ) -> None:
+        if (node := self._node()) is not None:
+            self._workspace.edit(
+                title, lambda: self._document.set_settings(node.id, settings(node)), merge_key
+            )
+            self.refresh()
+
+    def _rename(self) -> None:
+        if self.name_field.isModified() and self._node() is not None:
+            self.name_field.setModified(False)
+            name = self.name_field.text().strip()
+            self._workspace.edit("Rename", lambda: self._graph.rename(self.node_id, name))
+            self.refresh()
+
+
+def _explanation(setting: Setting) -> str:
+    return f"{setting.name}: {setting.help}"
+
+
+def _features_label(data: DataSummary, node: NodeRecord) -> str:
+    if node.settings["feed"] == "features" and (columns := node.settings["columns"]):
+        return f"Features ({len(columns)} of {len(data.feature_columns)} columns)"
+    return data.feed_choices()[0].label

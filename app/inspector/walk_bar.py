@@ -1,0 +1,53 @@
+"""The step debugger's controls, which say where the batch has got to."""
+
+from PySide6.QtCore import QSize, Qt
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QFrame, QHBoxLayout, QSizePolicy, QToolButton
+
+from gradloom.app.session.training.passes import PassController
+from gradloom.app.session.workspace import Workspace
+from gradloom.app.widgets.basics import label, named
+
+
+class WalkBar(QFrame):
+    """Hidden unless a walk is under way."""
+
+    def __init__(
+        self, workspace: Workspace, passes: PassController, controls: dict[str, QAction]
+    ) -> None:
+        super().__init__()
+        named(self, "walk_bar", "Step debugger")
+        self._workspace = workspace
+        self._passes = passes
+        self._place = named(label(role="strong"), "walk_place", "Where the batch is")
+        self._story = named(label(role="muted"), "walk_story", "What happened here")
+        self._story.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        row = QHBoxLayout(self)
+        row.setContentsMargins(10, 2, 6, 2)
+        row.addWidget(self._place)
+        row.addWidget(self._story, 1)
+        for caption, action in controls.items():
+            action.setIconText(caption)
+            button = named(QToolButton(), f"walk_{caption.casefold()}", action.text())
+            button.setDefaultAction(action)
+            button.setIconSize(QSize(16, 16))
+            button.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+            row.addWidget(button)
+        passes.updated.connect(self._refresh)
+        self.hide()
+
+    def _refresh(self) -> None:
+        walk = self._passes.walk
+        self.setVisible(walk is not None)
+        if walk is None:
+            return
+        path, is_backward = walk.stop
+        number, count = walk.place()
+        self._place.setText(f"{'Backward' if is_backward else 'Forward'} {number} of {count}")
+        name = self._workspace.document.graph.name_of(path)
+        value, gradient = walk.whole.readouts[path]
+        self._story.setText(
+            f"'{name}' receives a gradient of {gradient}"
+            if is_backward
+            else f"'{name}' gives {value}"
+        )

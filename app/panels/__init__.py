@@ -1,1 +1,0 @@
-"""The views around the canvas."""

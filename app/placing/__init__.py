@@ -1,1 +1,0 @@
-"""Where nodes go on the canvas."""

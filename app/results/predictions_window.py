@@ -1,0 +1,115 @@
+"""The model's answers for a file of new rows or pictures."""
+
+from pathlib import Path
+
+from PySide6.QtCore import QSize
+from PySide6.QtWidgets import QHBoxLayout, QPushButton, QStackedWidget, QVBoxLayout, QWidget
+
+from gradloom.app.session.training.controller import TrainingController
+from gradloom.app.system.text import elided
+from gradloom.app.widgets.activity import Interlude
+from gradloom.app.widgets.basics import label, named
+from gradloom.app.widgets.file_choosers import ask_where_to_save
+from gradloom.app.widgets.text_table import Notes, TextTable
+from gradloom.app.widgets.tool_window import ToolWindow
+from gradloom.app.workers.client import Worker
+from gradloom.app.workers.data import DataReader
+from gradloom.app.workers.engine import Engine
+from gradloom.app.workers.import_choices import changed_reading
+from gradloom.app.workers.predicting import predict
+from gradloom.app.workers.requests import Request
+from gradloom.app.workers.serve import Failure
+from gradloom.core.data.table import counted
+from gradloom.core.document.sources import Reading
+from gradloom.core.evaluation.predictions import Predictions
+
+_CSV_FILTER = "CSV tables (*.csv);;All files (*)"
+
+
+class PredictionsWindow(ToolWindow):
+    def __init__(
+        self,
+        parent: QWidget,
+        training: TrainingController,
+        engine: Worker[Engine],
+        reader: Worker[DataReader],
+    ) -> None:
+        super().__init__(parent, "predictions", "Predictions", QSize(820, 520))
+        self._training, self._engine, self._reader = training, engine, reader
+        self._asked = Path(), Reading()
+        self._found: Predictions | None = None
+        self._request = Request(engine, self)
+        self._interlude = Interlude(self._request, "predict")
+        self._table = TextTable("predictions_table", "Predictions")
+        self._table.horizontalHeader().setStretchLastSection(True)
+        self._table.verticalHeader().hide()
+        self._warnings = Notes("prediction_warnings", "Warnings")
+        self._note = named(label(role="muted", wrap=True), "predictions_note", "Note")
+        self._save = named(QPushButton("Save as CSV…", default=True), "save_predictions", "Save")
+        close = named(QPushButton("Close", autoDefault=False), "close_predictions", "Close")
+        self._pages = QStackedWidget()
+        self._pages.addWidget(self._interlude)
+        self._pages.addWidget(self._table)
+        buttons, column = QHBoxLayout(), QVBoxLayout(self)
+        buttons.addWidget(self._note, 1)
+        buttons.addWidget(close)
+        buttons.addWidget(self._save)
+        column.setContentsMargins(14, 14, 14, 12)
+        column.setSpacing(10)
+        column.addWidget(self._pages, 1)
+        column.addWidget(self._warnings)
+        column.addLayout(buttons)
+        self._save.clicked.connect(self._ask_where_to_save)
+        self._interlude.chosen.connect(self._on_answer)
+        for signal in (close.clicked, self._interlude.activity.cancel_clicked):
+            signal.connect(self.reject)
+        training.workspace.opened.connect(self.reject)
+        self.rejected.connect(self._request.cancel)
+
+    def predict(self, path: Path, reading: Reading | None = None) -> None:
+        asked = self._asked = path, reading or Reading()
+
+        def start() -> None:
+            if self._asked is asked and self.isVisible():
+                document = self._training.workspace.document.without_history()
+                reply = self._engine.call(predict, document, *asked)
+                self._request.follow("Predicting…", reply, self._show, self._show)
+
+        self._request.cancel()
+        self.setWindowTitle(f"Predictions – {elided(path.name, 80)}")
+        self._show(None)
+        self.bring_up()
+        self._training.fetch_weights(start)
+
+    def _on_answer(self, option: str, value: object) -> None:
+        path, reading = self._asked
+        self.predict(path, changed_reading(reading, option, value))
+
+    def _show(self, outcome: Predictions | Failure | None) -> None:
+        found = self._found = outcome if isinstance(outcome, Predictions) else None
+        self._interlude.explain(outcome if isinstance(outcome, Failure) else None)
+        self._pages.setCurrentWidget(self._interlude if found is None else self._table)
+        self._table.show_columns({} if found is None else found.columns)
+        self._warnings.show_notes(() if found is None else found.warnings)
+        self._save.setEnabled(found is not None)
+        self._note.clear()
+        if found is not None:
+            answers = found.columns[found.answers[0]]
+            count = sum(cell is not None for cell in answers)
+            self._note.setText(counted(count, "prediction"))
+            self._save.setFocus()
+            if answers and answers[0] is None:  # a series, whose forecast is at its end
+                self._table.scrollToBottom()
+
+    def _ask_where_to_save(self) -> None:
+        def save(path: Path) -> None:
+            if self._found is not None:
+                self._note.setText(f"Saving {path.name}…")
+                self._reader.call(DataReader.save_csv, self._found.columns, path).then(
+                    lambda _: self._note.setText(f"Saved {path.name}."),
+                    lambda failure: self._note.setText(failure.message),
+                )
+
+        data = self._asked[0]
+        suggested = data.parent / f"{data.stem}-predictions.csv"
+        ask_where_to_save(self, suggested, _CSV_FILTER, "csv", save)

@@ -1,0 +1,1 @@
+"""The open document with its undo stack, selection, analysis and training state. No widgets."""

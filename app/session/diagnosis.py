@@ -1,0 +1,142 @@
+"""All that is known to be wrong: the outline's findings, the full analysis's and the run's.
+
+The full analysis comes from a worker a moment after each edit. Until then the last one stays on
+show, so that nothing flickers.
+"""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
+
+from PySide6.QtCore import QObject, Signal
+
+from gradloom.app.session.workspace import Workspace
+from gradloom.app.workers.analyst import Analyst
+from gradloom.app.workers.client import Reply, Worker
+from gradloom.app.workers.inquiry import Inquiry
+from gradloom.app.workers.serve import Failure
+from gradloom.core.analysis import Analysis, Finding, Fix, split_muted
+from gradloom.core.analysis.findings import SEVERITIES
+from gradloom.core.document.document import Document
+from gradloom.core.graph.journal import Change, Table
+
+FindingKey = tuple[str, ...]
+
+
+def key_of(finding: Finding) -> FindingKey:
+    """What stays the same while the numbers in a finding's message change."""
+    return finding.code, *finding.nodes[:1]
+
+
+class Diagnosis(QObject):
+    updated = Signal()
+    focus_changed = Signal()
+
+    def __init__(self, workspace: Workspace, analyst: Worker[Analyst]) -> None:
+        super().__init__(workspace)
+        self.analysis: Analysis | None = None
+        """The latest, which is of an earlier revision unless `is_current`."""
+        self.findings: list[Finding] = []
+        """The gravest first."""
+        self.muted: list[Finding] = []
+        self._workspace = workspace
+        self._analyst = analyst
+        self._inquiry = Inquiry(self._analyze, self._take)
+        self._beyond_outline: list[Finding] = []
+        self._focus: FindingKey | None = None
+        self._halt: Finding | None = None
+        workspace.opened.connect(self._forget)
+        workspace.outdated.connect(self._on_outdated)
+        workspace.changed.connect(self._on_changes)
+        workspace.run_findings_changed.connect(self._on_run_findings)
+        workspace.selection_changed.connect(self.drop_focus)
+
+    @property
+    def is_current(self) -> bool:
+        return self._inquiry.is_current
+
+    @property
+    def focus(self) -> Finding | None:
+        """The finding that the canvas lights."""
+        return next((f for f in self.findings + self.muted if key_of(f) == self._focus), None)
+
+    def focus_on(self, finding: Finding) -> None:
+        self._workspace.point_at(finding.nodes)
+        self._focus = key_of(finding)
+        self.focus_changed.emit()
+
+    def drop_focus(self) -> None:
+        if self._focus is not None:
+            self._focus = None
+            self.focus_changed.emit()
+
+    def forget_mended(self, fix: Fix) -> None:
+        """Without waiting for the analysis, so that a fix cannot be applied twice."""
+        self._beyond_outline = [f for f in self._beyond_outline if f.fix != fix]
+        self._gather()
+
+    def _forget(self) -> None:
+        self.analysis, self._beyond_outline = None, []
+        self.findings, self.muted = [], []
+
+    def _on_changes(self, changes: Sequence[Change]) -> None:
+        if any(change.table is self._workspace.document.muted for change in changes):
+            self._gather()
+
+    def _on_outdated(self) -> None:
+        self._inquiry.outdate()
+        self._gather()
+
+    def _analyze(self) -> Reply[Analysis]:
+        workspace = self._workspace
+        document, data = workspace.document, workspace.data
+        profiles = {} if data is None else data.profiles(document.graph)
+        slim = _slimmed(document)
+        return self._analyst.call(Analyst.analyze, slim, profiles, workspace.inference)
+
+    def _take(self, reply: Analysis | Failure) -> None:
+        if isinstance(reply, Failure):
+            self.analysis, self._beyond_outline = None, []
+            self._workspace.notify("warning", f"The graph could not be checked. {reply.message}")
+        else:
+            outlined = set(map(key_of, self._workspace.outline.findings))
+            found = reply.findings + reply.muted
+            self.analysis = reply
+            self._beyond_outline = [f for f in found if key_of(f) not in outlined]
+            self._workspace.learn_analysis(reply)
+        self._gather()
+
+    def _on_run_findings(self) -> None:
+        self._gather()
+        halt = next((f for f in self._workspace.run_findings if f.severity == "error"), None)
+        is_new, self._halt = halt is not self._halt, halt
+        if halt is not None and is_new:
+            self.focus_on(halt)
+
+    def _gather(self) -> None:
+        workspace = self._workspace
+        static = {key_of(f): f for f in workspace.outline.findings + self._beyond_outline}
+        observed = [
+            _with_known_fix(finding, list(static.values()))
+            for finding in workspace.run_findings
+            if key_of(finding) not in static
+            and (finding.severity == "error" or not workspace.inference)
+        ]
+        found = sorted([*observed, *static.values()], key=lambda f: SEVERITIES.index(f.severity))
+        self.findings, self.muted = split_muted(workspace.document, found)
+        self.updated.emit()
+
+
+def _with_known_fix(finding: Finding, static: Sequence[Finding]) -> Finding:
+    """A halt at a node that the analysis had warned of is mended by that warning's fix."""
+    if finding.code != "non-finite":
+        return finding
+    fixes = (f.fix for f in static if f.fix and f.impact and f.nodes[:1] == finding.nodes[:1])
+    return replace(finding, fix=next(fixes, None))
+
+
+def _slimmed(document: Document) -> Document:
+    """For sending only: it lacks what is large, and of no use to the analysis."""
+    slim = copy.copy(document)
+    slim.positions, slim.gradients, slim.moments = (Table(document.journal) for _ in range(3))
+    return slim

@@ -1,0 +1,166 @@
+"""Edits that only move things about or write on the canvas. Each is one undo step."""
+
+from collections.abc import Callable, Collection, Hashable, Mapping
+from dataclasses import replace
+from typing import Literal
+
+from gradloom.app.session.workspace import Workspace
+from gradloom.core.document.notes import Note
+from gradloom.core.layout.arrange import COLUMN_GAP, GRID, Position
+from gradloom.core.layout.boxes import (
+    WIDTH,
+    Box,
+    Boxes,
+    Piece,
+    bounds,
+    framed,
+    leaders,
+    node_height,
+)
+from gradloom.core.layout.frames import Untidy
+
+Axis = Literal[0, 1]
+"""Across or down."""
+
+NOTE_SIZE = 240.0, 90.0
+FRAME_SIZE = 480.0, 240.0
+_LEAST_GAP = 16.0
+
+
+def box_of(note: Note) -> Box:
+    return Box(note.x, note.y, note.width, note.height)
+
+
+def level_boxes(workspace: Workspace) -> dict[Piece, Box]:
+    """The nodes come in topological order."""
+    document, graph = workspace.document, workspace.graph
+    nodes = {
+        Piece("node", node.id): Box(
+            *document.positions.get(node.id, (0.0, 0.0)),
+            WIDTH,
+            node_height(len(graph.ports(node.id))),
+        )
+        for node in graph.topological_order()
+    }
+    return nodes | {
+        Piece(note.kind, note_id): box_of(note)
+        for note_id, note in sorted(document.notes.items())
+        if note.subgraph == graph.name
+    }
+
+
+def untidy(
+    workspace: Workspace, chosen: Collection[Piece] | None = None, gap: float = COLUMN_GAP
+) -> Untidy:
+    """What `tidy` needs to lay out some pieces, or the whole level."""
+    boxes, edges = level_boxes(workspace), workspace.graph.edges.values()
+    wires = {(Piece("node", edge.source), Piece("node", edge.target)) for edge in edges}
+    return Untidy(boxes, wires, set(boxes if chosen is None else chosen), gap)
+
+
+def place(workspace: Workspace, title: str, boxes: Boxes, merge_key: Hashable = None) -> None:
+    document = workspace.document
+
+    def store() -> None:
+        for piece, box in boxes.items():
+            x, y, width, height = map(float, box)
+            if piece.kind == "node":
+                if document.positions.get(piece.id) != (x, y):
+                    document.positions.put(piece.id, (x, y))
+            elif box != box_of(note := document.notes[piece.id]):
+                document.notes.put(piece.id, replace(note, x=x, y=y, width=width, height=height))
+
+    workspace.edit(title, store, merge_key)
+
+
+def nudge(workspace: Workspace, chosen: Collection[Piece], across: float, down: float) -> None:
+    def shifts(boxes: Boxes) -> dict[Piece, Position]:
+        return dict.fromkeys(boxes, (across, down))
+
+    _shift(workspace, "Nudge", chosen, shifts, ("nudge", frozenset(chosen)))
+
+
+def align(workspace: Workspace, chosen: Collection[Piece], axis: Axis, side: float) -> None:
+    """A side of 0 is the left or top, 0.5 the centre, and 1 the right or bottom."""
+
+    def line(box: Box) -> float:
+        return box[axis] + side * box[2 + axis]
+
+    def shifts(boxes: Boxes) -> dict[Piece, Position]:
+        goal = line(bounds(boxes.values()))
+        return {piece: _along(axis, goal - line(box)) for piece, box in boxes.items()}
+
+    _shift(workspace, "Align", chosen, shifts)
+
+
+def distribute(workspace: Workspace, chosen: Collection[Piece], axis: Axis) -> None:
+    """Equal gaps between the outermost two, which part further only if there is no room."""
+
+    def shifts(boxes: Boxes) -> dict[Piece, Position]:
+        whole = bounds(boxes.values())
+        spare = whole[2 + axis] - sum(box[2 + axis] for box in boxes.values())
+        gap = max(spare / max(len(boxes) - 1, 1), _LEAST_GAP)
+        start, moves = whole[axis], {}
+        for piece in sorted(boxes, key=lambda piece: (boxes[piece][axis], piece)):
+            moves[piece] = _along(axis, start - boxes[piece][axis])
+            start += boxes[piece][2 + axis] + gap
+        return moves
+
+    _shift(workspace, "Distribute", chosen, shifts)
+
+
+def on_grid(coordinate: float) -> float:
+    return float(round(coordinate / GRID) * GRID)
+
+
+def snap(workspace: Workspace, chosen: Collection[Piece]) -> None:
+    def shifts(boxes: Boxes) -> dict[Piece, Position]:
+        return {piece: (on_grid(b.x) - b.x, on_grid(b.y) - b.y) for piece, b in boxes.items()}
+
+    _shift(workspace, "Snap to Grid", chosen, shifts)
+
+
+def add_note(workspace: Workspace, corner: Position, text: str = "") -> int:
+    return _add(workspace, Note(text, *corner, *NOTE_SIZE, "note", workspace.graph.name))
+
+
+def add_frame(workspace: Workspace, around: Collection[Piece], corner: Position = (0, 0)) -> int:
+    """Around some pieces, or else empty at the corner."""
+    boxes = level_boxes(workspace)
+    inner = [boxes[piece] for piece in leaders(boxes, around)]
+    box = framed(bounds(inner)) if inner else Box(*corner, *FRAME_SIZE)
+    return _add(workspace, Note("Frame", *box, "frame", workspace.graph.name))
+
+
+def write_note(workspace: Workspace, note_id: int, text: str, least_height: float = 0.0) -> None:
+    notes = workspace.document.notes
+    if text != (note := notes[note_id]).text:
+        written = replace(note, text=text, height=max(note.height, least_height))
+        workspace.edit(f"Edit {note.kind.title()}", lambda: notes.put(note_id, written))
+
+
+def _add(workspace: Workspace, note: Note) -> int:
+    added: list[int] = []
+    title = f"Add {note.kind.title()}"
+    workspace.edit(title, lambda: added.append(workspace.document.add_note(note)))
+    return added[0]
+
+
+def _along(axis: Axis, distance: float) -> Position:
+    whole = float(round(distance))
+    return (0.0, whole) if axis else (whole, 0.0)
+
+
+def _shift(
+    workspace: Workspace,
+    title: str,
+    chosen: Collection[Piece],
+    shifts_of: Callable[[Boxes], Mapping[Piece, Position]],
+    merge_key: Hashable = None,
+) -> None:
+    """A frame moves as one with all that it holds."""
+    boxes = level_boxes(workspace)
+    if leader := leaders(boxes, chosen):
+        shifts = shifts_of({piece: boxes[piece] for piece in leader.values()})
+        moved = {piece: boxes[piece].moved(*shifts[head]) for piece, head in leader.items()}
+        place(workspace, title, moved, merge_key)

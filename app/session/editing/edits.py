@@ -1,0 +1,218 @@
+"""What the gestures on the canvas do to the document. Each is one undo step."""
+
+from collections.abc import Callable, Collection
+
+from gradloom.app.session.editing.placement import beside, free_spot, make_room
+from gradloom.app.session.workspace import Workspace
+from gradloom.core.edits import rewiring
+from gradloom.core.graph.records import NodeRecord
+from gradloom.core.layout.arrange import ROW_PITCH, Position
+from gradloom.core.lowering.node_suggestions import Carried, port_for
+from gradloom.core.nodes import NODE_TYPES
+
+
+def carried_by(workspace: Workspace, node_id: int) -> Carried | None:
+    """What the wires from a node carry, if that is known."""
+    return workspace.analysis.type_at(workspace.level.path_to(node_id))
+
+
+def add_node(workspace: Workspace, type_name: str, position: Position) -> None:
+    """Add a node and select it. An Input takes the next part of the data that is still free."""
+    _add(workspace, type_name, position, lambda _: None)
+
+
+def add_from(workspace: Workspace, type_name: str, position: Position, source: int) -> None:
+    """Add a node that is fed by another. A loss finds its target by itself."""
+    port = _port(workspace, type_name, source)
+
+    def wire(node_id: int) -> None:
+        workspace.graph.connect(source, node_id, port)
+        if port == 0:
+            _find_target(workspace, node_id)
+
+    _add(workspace, type_name, position, wire)
+
+
+def add_into(
+    workspace: Workspace, type_name: str, position: Position, target: int, port: int
+) -> None:
+    """Add a node that feeds a port."""
+    _add(workspace, type_name, position, lambda new: workspace.graph.connect(new, target, port))
+
+
+def add_after(workspace: Workspace, type_name: str, source: int) -> None:
+    """Add the next node of a chain. If the chain goes on, the node is put in between."""
+    graph, declared = workspace.graph, NODE_TYPES[type_name]
+    onward, spot = graph.edges.out_of(source), beside(workspace, source)
+    if not onward or declared.is_loss or not rewiring.passes_through(declared):
+        add_from(workspace, type_name, free_spot(workspace, spot, len(declared.ports)), source)
+        return
+    port = _port(workspace, type_name, source)
+
+    def wire(node_id: int) -> None:
+        for edge in onward:
+            rewiring.splice(graph, node_id, edge, port)
+        make_room(workspace, node_id, source, [edge.target for edge in onward])
+
+    _add(workspace, type_name, spot, wire)
+
+
+def add_on_wire(workspace: Workspace, type_name: str, position: Position, edge_id: int) -> None:
+    _add(workspace, type_name, position, lambda node_id: _splice(workspace, node_id, edge_id))
+
+
+def splice(workspace: Workspace, node_id: int, position: Position, edge_id: int) -> None:
+    """Move a node onto a wire, which then runs through it."""
+
+    def insert() -> None:
+        workspace.document.positions.put(node_id, position)
+        _splice(workspace, node_id, edge_id)
+
+    workspace.edit("Insert", insert)
+
+
+def dissolve(workspace: Workspace, node_ids: Collection[int]) -> None:
+    """The selection passes to the node before, so that the keyboard keeps its place."""
+    graph = workspace.graph
+    before = [p for node_id in sorted(node_ids) for p in graph.parents(node_id)[:1]]
+    if workspace.edit("Dissolve", lambda: rewiring.dissolve(workspace.document, node_ids)):
+        workspace.select([node_id for node_id in before if node_id in graph.nodes][:1])
+
+
+def toggle_bypass(workspace: Workspace, node_ids: Collection[int]) -> None:
+    """Bypass those that can be; or restore them, if they all are."""
+    graph = workspace.graph
+    able = [n for n in sorted(node_ids) if graph.nodes[n].can_be_bypassed]
+    bypass = not all(graph.nodes[node_id].is_bypassed for node_id in able)
+
+    def toggle() -> None:
+        for node_id in able:
+            graph.set_bypassed(node_id, bypass)
+
+    workspace.edit("Bypass" if bypass else "Stop Bypassing", toggle)
+
+
+def layers_in(workspace: Workspace, node_ids: Collection[int]) -> list[NodeRecord]:
+    """Those of these nodes that own weights, and all that do in the subgraphs that they run."""
+    graph = workspace.graph
+    nodes = [graph.nodes[node_id] for node_id in sorted(node_ids) if node_id in graph.nodes]
+    seen: set[str] = set()
+    for node in nodes:  # which grows
+        for callee in node.callees:
+            if callee in graph.subgraphs and callee not in seen:
+                seen.add(callee)
+                nodes += graph.subgraphs[callee].by_age()
+    return [node for node in nodes if node.declaration and "trainable" in node.settings]
+
+
+def toggle_frozen(workspace: Workspace, node_ids: Collection[int]) -> None:
+    """Freeze their weights; or unfreeze them, if they all are."""
+    layers = layers_in(workspace, node_ids)
+    freeze = any(layer.settings["trainable"] for layer in layers)
+
+    def toggle() -> None:
+        for layer in layers:
+            workspace.document.set_settings(layer.id, {"trainable": not freeze})
+
+    workspace.edit("Freeze" if freeze else "Unfreeze", toggle)
+
+
+def change_type(workspace: Workspace, node_id: int, type_name: str) -> None:
+    document = workspace.document
+    workspace.edit(
+        f"Change to {type_name}", lambda: rewiring.change_type(document, node_id, type_name)
+    )
+
+
+def connect(
+    workspace: Workspace, source: int, target: int, port: int, instead_of: int | None = None
+) -> None:
+    """Add a wire. If it is refused, the wire that it was to replace stays."""
+    graph = workspace.graph
+
+    def wire() -> None:
+        if graph.connect(source, target, port).id != instead_of and instead_of is not None:
+            graph.disconnect(instead_of)
+
+    workspace.edit("Connect", wire)
+
+
+def delete(
+    workspace: Workspace,
+    node_ids: Collection[int],
+    edge_ids: Collection[int],
+    note_ids: Collection[int] = (),
+) -> None:
+    document = workspace.document
+
+    def remove() -> None:
+        for edge_id in edge_ids:
+            workspace.graph.disconnect(edge_id)
+        for note_id in note_ids:
+            document.notes.put(note_id, None)
+        document.remove_nodes(node_ids)
+
+    workspace.edit("Delete" if node_ids or note_ids else "Disconnect", remove)
+
+
+def supply_targets(workspace: Workspace) -> None:
+    """Within an edit: wire the losses that were added before there was a target for them."""
+    graph = workspace.graph
+    for loss in graph.losses():
+        if set(graph.edges.into(loss.id)) == {0}:
+            _find_target(workspace, loss.id)
+
+
+def _add(
+    workspace: Workspace, type_name: str, position: Position, wire: Callable[[int], object]
+) -> None:
+    added: list[int] = []
+
+    def add() -> None:
+        added.append(_new_node(workspace, type_name, position))
+        wire(added[0])
+
+    if workspace.edit(f"Add {type_name}", add):
+        workspace.select(added)
+        workspace.reveal_requested.emit()
+
+
+def _new_node(workspace: Workspace, type_name: str, position: Position) -> int:
+    document, data = workspace.document, workspace.data
+    settings = data.new_input_settings(document.graph) if data and type_name == "Input" else {}
+    node = workspace.graph.add_node(type_name, settings=settings)
+    document.positions.put(node.id, position)
+    return node.id
+
+
+def _port(workspace: Workspace, type_name: str, source: int) -> int:
+    declared = NODE_TYPES[type_name]
+    is_target = workspace.graph.nodes[source].settings.get("feed") == "target"
+    if is_target and declared.is_loss:
+        return len(declared.ports) - 1
+    return port_for(declared, carried_by(workspace, source)) or 0
+
+
+def _splice(workspace: Workspace, node_id: int, edge_id: int) -> None:
+    graph = workspace.graph
+    edge, declared = graph.edges[edge_id], graph.nodes[node_id].declaration
+    port = declared and port_for(declared, carried_by(workspace, edge.source))
+    rewiring.splice(graph, node_id, edge, port or 0)
+    make_room(workspace, node_id, edge.source, [edge.target])
+
+
+def _find_target(workspace: Workspace, node_id: int) -> None:
+    """Wire a loss to the Input that takes the target, which is added if the data has none yet."""
+    graph, data = workspace.graph, workspace.data
+    if graph.name is not None or not graph.nodes[node_id].is_loss or len(graph.ports(node_id)) < 2:
+        return
+    inputs = graph.of_type("Input")
+    found = [node.id for node in inputs if node.settings["feed"] == "target"]
+    unused = [n.id for n in inputs if not n.settings["feed"] and not graph.edges.out_of(n.id)]
+    if not found and len(unused) == 1:
+        found = unused
+    if not found and data and data.new_input_settings(graph).get("feed") == "target":
+        x, y = beside(workspace, node_id, -1)
+        found = [_new_node(workspace, "Input", free_spot(workspace, (x, y + ROW_PITCH)))]
+    if found:
+        graph.connect(found[0], node_id, 1)

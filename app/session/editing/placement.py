@@ -1,0 +1,71 @@
+"""Finds room for new nodes, or makes it."""
+
+from collections.abc import Collection
+
+from PySide6.QtCore import QPointF, QRectF
+
+from gradloom.app.session.workspace import Workspace
+from gradloom.core.document.document import Document
+from gradloom.core.graph.model import GraphModel
+from gradloom.core.layout.arrange import COLUMN_PITCH, ROW_PITCH, Placed, Position, places_of
+from gradloom.core.layout.boxes import HEADER, WIDTH, node_height
+
+_CLEARANCE = 20.0
+
+
+def whole(point: QPointF) -> Position:
+    """Whole numbers keep a file's layout short."""
+    return float(round(point.x())), float(round(point.y()))
+
+
+def held_at(point: QPointF) -> Position:
+    """The corner of a node that is held by its header."""
+    return whole(point - QPointF(WIDTH / 2, HEADER / 2))
+
+
+def box_of(workspace: Workspace, node_id: int) -> QRectF:
+    return _box(workspace.graph, node_id, workspace.document.positions.get(node_id, (0.0, 0.0)))
+
+
+def beside(workspace: Workspace, node_id: int, columns: int = 1) -> Position:
+    return whole(box_of(workspace, node_id).topLeft() + QPointF(columns * COLUMN_PITCH, 0))
+
+
+def free_spot(workspace: Workspace, wanted: Position, port_count: int = 1) -> Position:
+    """The wanted corner, or the first below it at which a new node would cover no other."""
+    others = places_of(workspace.document, workspace.graph.nodes)
+    return _clear_of(workspace.graph, others, QRectF(*wanted, WIDTH, node_height(port_count)))
+
+
+def put_near(document: Document, graph: GraphModel, node_id: int, wanted: Position) -> None:
+    """Move a node to the wanted corner, or as far below it as it takes to cover no other."""
+    others = places_of(document, graph.nodes.keys() - {node_id})
+    document.positions.put(node_id, _clear_of(graph, others, _box(graph, node_id, wanted)))
+
+
+def make_room(workspace: Workspace, node_id: int, source: int, targets: Collection[int]) -> None:
+    """Give a node that was spliced in a column of its own, by pushing what follows to the right."""
+    positions, graph = workspace.document.positions, workspace.graph
+    start, row = box_of(workspace, source).topLeft().toTuple()
+    ends = [x for target in targets if (x := box_of(workspace, target).x()) > start]
+    x, y = positions[node_id]
+    if ends:  # or else the wire runs back to another row
+        x, y = max(x, start + COLUMN_PITCH), row if abs(y - row) < ROW_PITCH / 2 else y
+        if (push := x + COLUMN_PITCH - min(ends)) > 0:
+            for other in sorted(graph.nodes.keys() & positions.keys() - {node_id}):
+                if positions[other][0] >= min(ends):
+                    positions.put(other, (positions[other][0] + push, positions[other][1]))
+    put_near(workspace.document, graph, node_id, (x, y))
+
+
+def _box(graph: GraphModel, node_id: int, corner: Position) -> QRectF:
+    return QRectF(*corner, WIDTH, node_height(len(graph.ports(node_id))))
+
+
+def _clear_of(graph: GraphModel, others: Placed, box: QRectF) -> Position:
+    boxes = (_box(graph, node_id, corner) for node_id, corner in others.items())
+    grown = (other.adjusted(-_CLEARANCE, -_CLEARANCE, _CLEARANCE, _CLEARANCE) for other in boxes)
+    for other in sorted(grown, key=QRectF.top):
+        while box.intersects(other):
+            box.translate(0, ROW_PITCH)
+    return whole(box.topLeft())

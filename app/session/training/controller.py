@@ -1,0 +1,352 @@
+"""Train, Pause, Step and Reset.
+
+A run lasts from Train until it finishes, halts or is Reset. It is made of legs, each one trainer in
+the worker with a copy of the document. Whatever ends a leg, a pause or an edit, its weights come
+back into the document, and the next leg carries on from them. A new learning rate ends none.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from enum import Enum
+from functools import partial
+
+from PySide6.QtCore import QObject, QTimer, Signal
+
+from gradloom.app.session.training.experiments import Experiment
+from gradloom.app.session.training.history import RunHistory
+from gradloom.app.session.training.messages import (
+    check_trainable,
+    tell_engine_died,
+    tell_fallen_back,
+    tell_outcome,
+)
+from gradloom.app.session.training.observations import Observations
+from gradloom.app.session.training.replacing import reset_weights, restore
+from gradloom.app.session.training.trainer_session import Leg
+from gradloom.app.session.workspace import Workspace
+from gradloom.app.workers.client import Worker
+from gradloom.app.workers.engine import Engine, Halt, RunPlan, Stretch
+from gradloom.app.workers.serve import Failure
+from gradloom.core.document.curves import Curves
+from gradloom.core.document.runs import Run
+from gradloom.core.document.sources import FileData
+from gradloom.core.document.state import Learned, TrainingSettings
+from gradloom.core.graph.journal import Change
+from gradloom.core.training.divergence import DIVERGED
+from gradloom.core.training.inspection.checkup import CheckUp
+
+_FIRST_HAND_BACK_MILLISECONDS = 3_000
+_HAND_BACK_MILLISECONDS = 10_000
+# With a second request waiting, the engine works on while the window draws.
+_REQUESTS_AHEAD = 2
+
+
+class Phase(Enum):
+    IDLE = "Ready"
+    TRAINING = "Training"
+    PAUSED = "Paused"
+    FINISHED = "Finished"
+
+
+class TrainingController(QObject):
+    updated = Signal()
+    data_outdated = Signal()
+    """The files are not as the summary shows them. The run waits for `on_data_read`."""
+
+    def __init__(self, workspace: Workspace, engine: Worker[Engine]) -> None:
+        super().__init__(workspace)
+        self._workspace = workspace
+        self._engine = engine
+        self._is_adopting = False
+        self._awaits_data = False
+        self.checkup: Experiment[CheckUp] = Experiment(workspace)
+        self._observations = Observations(workspace)
+        self.history = RunHistory(workspace)
+        self.phase = Phase.IDLE
+        self._start_over()
+        self._hand_back_timer = QTimer(self, singleShot=True)
+        self._hand_back_timer.timeout.connect(self.fetch_weights)
+        workspace.opened.connect(self._start_over)
+        workspace.changed.connect(self._on_changes)
+        workspace.analyzed.connect(self._follow_data)
+        engine.died.connect(self._on_engine_died)
+
+    @property
+    def workspace(self) -> Workspace:
+        return self._workspace
+
+    @property
+    def curves(self) -> Curves:
+        return (self.history.recording or self._workspace.document).curves
+
+    @property
+    def is_training(self) -> bool:
+        return self.phase is Phase.TRAINING
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether no trainer is at work, so that the document holds all that was learned."""
+        return self._leg is None
+
+    @property
+    def is_ahead(self) -> bool:
+        """Whether the trainer has weights that the document lacks."""
+        return self._leg is not None and self._leg.is_ahead
+
+    def train(self) -> None:
+        if self._can_start():
+            self.phase = Phase.TRAINING
+            self._continue()
+
+    def step(self) -> None:
+        if self._can_start():
+            self.phase = Phase.PAUSED
+            self._steps_wanted += 1
+            self._continue()
+
+    def pause(self) -> None:
+        self._halt(Phase.PAUSED)
+
+    def check_up(self) -> None:
+        def start() -> None:
+            self.checkup.follow(self._engine.call(Engine.check_up, self._workspace.document))
+
+        if check_trainable(self._workspace):
+            self.fetch_weights(start)
+
+    def reset(self) -> None:
+        self.fetch_weights(partial(reset_weights, self._workspace, self._workspace.document))
+
+    def restore(self, run: Run) -> None:
+        self.fetch_weights(partial(restore, self._workspace, self._workspace.document, run))
+
+    def fetch_weights(self, then: Callable[[], object] = lambda: None) -> None:
+        """Bring the document up to date with the run, which goes on. `then` is always called."""
+        leg = self._leg
+        if leg is None or not leg.is_ahead:
+            then()
+            return
+
+        def adopt(learned: Learned | None) -> None:
+            self._adopt(leg, learned)
+            then()
+
+        self._engine.call(Engine.learned).then(adopt, lambda _: then())
+
+    def on_data_read(self, is_usable: bool) -> None:
+        if self._awaits_data:
+            self._awaits_data = False
+            is_wanted = self.is_training or self._steps_wanted
+            if is_wanted and not (is_usable and check_trainable(self._workspace)):
+                self._halt(Phase.PAUSED if self.plan else Phase.IDLE)
+            self._continue()
+
+    def _follow_data(self) -> None:
+        """A summary of other files than the trainer's ends its leg, as an edit does."""
+        leg = self._leg
+        if leg is not None and leg.data_stamp and not self._is_shown(leg.data_stamp):
+            self._end(leg)
+
+    def _is_shown(self, data_stamp: str) -> bool:
+        summary = self._workspace.data
+        is_file = isinstance(self._workspace.document.data_source, FileData)
+        return not is_file or summary is None or summary.stamp == data_stamp
+
+    def _start_over(self) -> None:
+        self._abandon(Phase.IDLE)
+
+    def _abandon(self, phase: Phase) -> None:
+        """Fall back to what the document holds. Replies to the run are ignored from now on."""
+        self._leg: Leg | None = None
+        self._steps_wanted = 0
+        self._awaits_data = False
+        self.phase = phase
+        self.plan: RunPlan | None = None
+        self.outcome = ""
+        """How a finished run with patience ended."""
+        self.epochs_done = 0
+        """Of those that the settings ask for, over pauses and edits."""
+        self.progress = self._workspace.document.progress
+        self.history.end()
+        self._observations.clear()
+        self.updated.emit()
+
+    def _can_start(self) -> bool:
+        if self.phase is not Phase.PAUSED or self._epochs_left() <= 0:
+            if (
+                self._leg is None
+                and 0 < self._workspace.document.training.epochs <= self.epochs_done
+            ):
+                self.history.end("finished")  # Epochs was lowered during a pause
+            self.epochs_done = 0
+        if not check_trainable(self._workspace):
+            return False
+        if self._epochs_left() <= 0:
+            self._workspace.notify("warning", "There is nothing to train while Epochs is 0.")
+        return self._epochs_left() > 0
+
+    def _epochs_left(self) -> int:
+        return self._workspace.document.training.epochs - self.epochs_done
+
+    def _continue(self) -> None:
+        """Begin the next leg, if one is wanted and the last has ended."""
+        document = self._workspace.document
+        if self._leg is None and document.progress.optimizer != document.training.optimizer.name:
+            self.epochs_done = 0  # another type of optimizer starts the count over
+        if self.is_training and self._epochs_left() <= 0:
+            self.phase = Phase.FINISHED
+            self.history.end("finished")
+        if self._leg is None and (self.is_training or self._steps_wanted) and not self._awaits_data:
+            leg = self._leg = Leg(document.without_history(), is_single_step=not self.is_training)
+            self._observations.begin_run()
+            settings = replace(document.training, epochs=max(1, self._epochs_left()))
+            self._engine.call(Engine.start, document, settings).then(
+                partial(self._on_started, leg), partial(self._on_start_failed, leg)
+            )
+        self.updated.emit()
+
+    def _on_started(self, leg: Leg, plan: RunPlan) -> None:
+        if leg is not self._leg or leg.is_ending:
+            return
+        if not self._is_shown(plan.data_stamp):
+            self._leg, self._awaits_data = None, True
+            self.data_outdated.emit()
+            return
+        self.plan, self.outcome, leg.data_stamp = plan, "", plan.data_stamp
+        self.history.begin_leg(leg.trained.training, plan.metric)
+        if self.history.recording is not None:
+            self.history.recording.follow(leg.trained)
+        if leg.is_single_step:
+            self._steps_wanted -= 1
+            self._request_stretch(leg, 1)
+            self._end(leg)
+        else:
+            for _ in range(_REQUESTS_AHEAD):
+                self._request_stretch(leg)
+        self.updated.emit()
+
+    def _on_start_failed(self, leg: Leg, failure: Failure) -> None:
+        if not leg.is_ending:  # otherwise it is about a document that has since changed
+            self._on_failed(leg, failure)
+
+    def _request_stretch(self, leg: Leg, max_steps: int | None = None) -> None:
+        self._engine.call(Engine.advance, max_steps).then(
+            partial(self._on_stretch, leg), partial(self._on_step_failed, leg)
+        )
+
+    def _on_stretch(self, leg: Leg, stretch: Stretch | Halt | None) -> None:
+        if leg is not self._leg or stretch is None or self.plan is None:
+            return
+        if isinstance(stretch, Halt):
+            self._observations.add_findings(stretch.findings)
+            cause = stretch.cause
+            self._on_step_failed(leg, Failure(cause.message, tuple(cause.nodes)))
+            return
+        if not leg.is_ending and not stretch.is_last:
+            self._request_stretch(leg)
+        if not leg.is_ahead:
+            wait = _HAND_BACK_MILLISECONDS if leg.has_handed_over else _FIRST_HAND_BACK_MILLISECONDS
+            self._hand_back_timer.start(wait)
+        leg.is_ahead = True
+        self._workspace.mark_modified()
+        self.progress = leg.reached = stretch.snapshot.progress
+        self.epochs_done += len(stretch.snapshot.epochs)
+        layers = {
+            name: (sizes.gradient_norm, sizes.update_ratio)
+            for name, sizes in stretch.layers.items()
+        }
+        self.history.add(stretch.snapshot, layers, leg.trained)
+        self._observations.add(stretch.snapshot)
+        if stretch.kept_epoch is not None:
+            self.outcome = tell_outcome(
+                self._workspace, self.progress.epoch, self.plan.final_epoch, stretch.kept_epoch
+            )
+        divergence = next((f for f in stretch.snapshot.findings if f.code == DIVERGED), None)
+        if stretch.is_last and divergence is not None:
+            self.epochs_done = 0
+            self._on_step_failed(leg, Failure(divergence.message, ()))
+        elif stretch.is_last:
+            is_early = self.progress.epoch < self.plan.final_epoch
+            leg.outcome = "stopped early" if is_early else "finished"
+            self._halt(Phase.FINISHED)
+        self.updated.emit()
+
+    def _on_step_failed(self, leg: Leg, failure: Failure) -> None:
+        leg.outcome = "halted"
+        self._on_failed(leg, failure)
+
+    def _on_failed(self, leg: Leg, failure: Failure) -> None:
+        if leg is self._leg:
+            self._workspace.notify("error", failure.message)
+            self._workspace.point_at(failure.nodes)
+            self._halt(Phase.PAUSED if self.plan else Phase.IDLE)
+
+    def _halt(self, phase: Phase) -> None:
+        self.phase = phase
+        self._steps_wanted = 0
+        if self._leg is not None:
+            self._end(self._leg)
+        self.updated.emit()
+
+    def _end(self, leg: Leg) -> None:
+        def finish(learned: Learned | None) -> None:
+            if leg is self._leg:
+                self._adopt(leg, learned)
+                if leg.outcome is not None:
+                    self.history.end(leg.outcome)
+                elif learned is not None and leg.reached not in (None, learned.progress):
+                    tell_fallen_back(self._workspace, learned.progress.step)
+                self._leg = None
+                self._hand_back_timer.stop()
+                self._continue()
+
+        def give_up(failure: Failure) -> None:
+            if leg is self._leg:
+                self._workspace.notify("error", failure.message)
+                self._abandon(Phase.IDLE)
+
+        if not leg.is_ending:
+            leg.is_ending = True
+            self._engine.call(Engine.learned).then(finish, give_up)
+
+    def _adopt(self, leg: Leg, learned: Learned | None) -> None:
+        if leg is not self._leg or not leg.is_ahead or learned is None:
+            return
+        self.progress = learned.progress
+        self._is_adopting = True
+        try:
+            with self._workspace.document.journal.transaction():
+                leg.hand_over(learned, self._workspace)
+                self.history.keep(leg.trained)
+        finally:
+            self._is_adopting = False
+        self._workspace.mark_modified()
+
+    def _on_changes(self, changes: Sequence[Change]) -> None:
+        if self._is_adopting:
+            return
+        document, leg = self._workspace.document, self._leg
+        self._observations.follow(changes)
+        if any(change.table is document.plotted for change in changes):  # Reset, Restore or undo
+            self._abandon(Phase.IDLE)
+        elif leg is not None and not document.is_cosmetic(changes):
+            if leg.can_follow_live(changes, document):
+                self._retune(leg, document.training)
+            else:
+                leg.follow(changes, document)
+                self._end(leg)
+
+    def _retune(self, leg: Leg, settings: TrainingSettings) -> None:
+        def mark(_: None) -> None:
+            # Replies come in order, so the curves now end where the new settings take over.
+            if leg is self._leg and (recording := self.history.recording) is not None:
+                leg.trained.training = recording.settings = settings
+                recording.follow(leg.trained)
+
+        self._engine.call(Engine.retune, settings.optimizer).then(
+            mark, partial(self._on_failed, leg)
+        )
+
+    def _on_engine_died(self) -> None:
+        self._abandon(Phase.IDLE)
+        tell_engine_died(self._workspace)

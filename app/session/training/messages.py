@@ -1,0 +1,47 @@
+"""What the user is told when a run cannot start, or has ended."""
+
+from gradloom.app.session.workspace import Workspace
+
+
+def check_trainable(workspace: Workspace) -> bool:
+    """If it is not, the user is told why."""
+    if errors := workspace.analysis.errors:
+        workspace.notify("error", f"Cannot train yet. {errors[0].message}")
+        workspace.point_at(errors[0].nodes)
+    elif not workspace.document.graph.losses():
+        workspace.notify(
+            "warning",
+            "There is no loss to train by. Add one from the palette, such as CrossEntropy or "
+            "MeanSquaredError, and wire the prediction and the target to it.",
+        )
+    else:
+        return True
+    return False
+
+
+def tell_outcome(workspace: Workspace, epoch: int, final_epoch: int, kept_epoch: int) -> str:
+    """Of a run with patience. Returns the same in short."""
+    ending = f"{'Stopped early' if epoch < final_epoch else 'Finished'} at epoch {epoch:,}"
+    workspace.notify(
+        "info", f"{ending}. The weights of epoch {kept_epoch:,} had the best loss and are kept."
+    )
+    return f"{ending} · kept epoch {kept_epoch:,}"
+
+
+def tell_fallen_back(workspace: Workspace, step: int) -> None:
+    kept = f"those of step {step:,}" if step else "the starting ones"
+    workspace.notify(
+        "warning",
+        f"Training had diverged, so the last good weights are kept: {kept}. "
+        "Try a lower learning rate.",
+    )
+
+
+def tell_engine_died(workspace: Workspace) -> None:
+    step = workspace.document.progress.step
+    kept = f", with the weights of step {step:,}" if step else ""
+    workspace.notify(
+        "error",
+        f"The engine process stopped unexpectedly. Your document is intact{kept}. "
+        "Train starts a new engine.",
+    )

@@ -1,0 +1,54 @@
+"""Hands what training measures and finds to the workspace, and clears it once it is outdated."""
+
+from collections.abc import Sequence
+
+from gradloom.app.session.changes import alters_model
+from gradloom.app.session.workspace import Workspace
+from gradloom.core.analysis import Finding
+from gradloom.core.graph.journal import Change
+from gradloom.core.training.reports import Snapshot
+
+# A resumed run starts with no findings, and has had time to make them again after this many steps.
+_STEPS_TO_FIND_AGAIN = 200
+
+
+class Observations:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._found: list[Finding] = []
+        self._earlier: list[Finding] = []
+        self._steps = 0
+        self._is_outdated = False
+
+    def begin_run(self) -> None:
+        self._earlier = [f for f in self._found if f.code not in ("non-finite", "diverged")]
+        self._steps, self._is_outdated = 0, False
+
+    def add(self, snapshot: Snapshot) -> None:
+        self._steps += len(snapshot.losses)
+        if snapshot.measurement is not None and not self._is_outdated:
+            self._workspace.set_measurement(snapshot.measurement)
+        self.add_findings(snapshot.findings)
+
+    def add_findings(self, findings: Sequence[Finding]) -> None:
+        if self._is_outdated:
+            return
+        codes = {finding.code for finding in findings}
+        earlier = self._earlier if self._steps < _STEPS_TO_FIND_AGAIN else []
+        found = [*findings, *(finding for finding in earlier if finding.code not in codes)]
+        if found != self._found:
+            self._found = found
+            self._workspace.set_run_findings(found)
+
+    def clear(self) -> None:
+        """What the current run may still report is ignored."""
+        self._found, self._earlier, self._is_outdated = [], [], True
+        self._workspace.set_measurement(None)
+        self._workspace.set_run_findings([])
+
+    def follow(self, changes: Sequence[Change]) -> None:
+        """Other training settings leave them be: they are what the user is acting on."""
+        document = self._workspace.document
+        sets_weights = any(change.table is document.values for change in changes)
+        if sets_weights or alters_model(document, changes, "seed"):
+            self.clear()

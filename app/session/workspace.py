@@ -1,0 +1,275 @@
+"""The open document with what every view shares: undo, analysis, level, selection, notices."""
+
+import sys
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QObject, QTimer, Signal
+from PySide6.QtGui import QUndoStack
+
+from gradloom.app.session.changes import alters_model
+from gradloom.app.session.commands import EditCommand
+from gradloom.app.session.pacing import Pacer
+from gradloom.core.analysis import Analysis, Finding, Outline, outline
+from gradloom.core.analysis.findings import Severity
+from gradloom.core.base.errors import GradloomError
+from gradloom.core.base.garbage import set_survivors_aside
+from gradloom.core.document.document import Document
+from gradloom.core.document.sources import DataSource
+from gradloom.core.graph.journal import Change
+from gradloom.core.graph.model import GraphModel
+from gradloom.core.graph.records import NodeRecord
+from gradloom.core.graph.scopes import Door, Level, Route, doors_of, follow, locate
+
+if TYPE_CHECKING:
+    from gradloom.core.data import DataSummary
+    from gradloom.core.training.reports import Measurement
+
+# Beyond this, even an outline takes long enough to be felt, and shapes wait for the full analysis.
+_MOST_NODES_TO_OUTLINE = 250
+# Longer than a run takes between handing back its weights, however slow its steps are.
+_QUIET_MILLISECONDS = 12_000
+_NO_OUTLINE = Outline([], {}, {})
+
+
+class Workspace(QObject):
+    opened = Signal()
+    """Another document has taken the place of the last."""
+    changed = Signal(object)
+    """The journal's changes; `analysis` is already up to date, unless the graph is large."""
+    analyzed = Signal()
+    """`analysis` has other shapes."""
+    outdated = Signal()
+    """The full analysis has to be made again."""
+    level_changed = Signal()
+    """The canvas should show another graph, or the same subgraph at another Call."""
+    selection_changed = Signal()
+    reveal_requested = Signal()
+    """The selection should be brought into view."""
+    title_changed = Signal()
+    noticed = Signal(str, str)
+    """A severity and a message for the user."""
+    measurement_changed = Signal()
+    run_findings_changed = Signal()
+
+    def __init__(self, parent: QObject | None = None) -> None:
+        super().__init__(parent)
+        self.document = Document()
+        self.level = Level(self.document.graph)
+        self.path: Path | None = None
+        self.name = "untitled"
+        self.selection: frozenset[int] = frozenset()
+        self.inference = False
+        """Whether the graph is shown as deployed."""
+        self.outline = _NO_OUTLINE
+        """Of the graph as it is. That of a large graph is empty."""
+        self.analysis = _NO_OUTLINE
+        """The outline, until the full analysis of the same graph arrives."""
+        self.measurement: Measurement | None = None
+        """The run's latest."""
+        self.run_findings: list[Finding] = []
+        """What the run has found, muted or not."""
+        self.undo_stack = QUndoStack(self)
+        self.pacer = Pacer(self)
+        self._summaries: dict[DataSource, DataSummary] = {}
+        self._quiet = QTimer(self, singleShot=True, interval=_QUIET_MILLISECONDS)
+        self._quiet.timeout.connect(self.outdated)
+        self.outdated.connect(self._quiet.stop)
+        self.document.journal.subscribe(self._on_changes)
+        self.undo_stack.cleanChanged.connect(self.title_changed)
+
+    @property
+    def graph(self) -> GraphModel:
+        """The graph that is being shown and edited."""
+        return self.level.graph
+
+    @property
+    def selected_node(self) -> NodeRecord | None:
+        """The node that is selected, if just one is."""
+        return self.graph.nodes.get(min(self.selection)) if len(self.selection) == 1 else None
+
+    @property
+    def stem(self) -> str:
+        """The name without its suffixes, after which exports are named."""
+        return self.name.removesuffix(".json").removesuffix(".gradloom")
+
+    @property
+    def folder(self) -> Path:
+        return Path.cwd() if self.path is None else self.path.parent
+
+    @property
+    def is_modified(self) -> bool:
+        return not self.undo_stack.isClean()
+
+    @property
+    def data(self) -> "DataSummary | None":
+        """What the document's data source holds, once it has been read."""
+        source = self.document.data_source
+        return None if source is None else self._summaries.get(source)
+
+    def open(self, document: Document, name: str, path: Path | None = None) -> None:
+        self.document.journal.unsubscribe(self._on_changes)
+        self.document, self.name, self.path = document, name, path
+        self.level = Level(document.graph)
+        self.selection = frozenset()
+        self._summaries.clear()
+        self.measurement, self.run_findings = None, []
+        self.inference, self.analysis = False, _NO_OUTLINE
+        self._analyze()
+        document.journal.subscribe(self._on_changes)
+        self.opened.emit()
+        self.undo_stack.clear()
+        self.outdated.emit()
+        self.analyzed.emit()
+        self.measurement_changed.emit()
+        self.run_findings_changed.emit()
+        self.selection_changed.emit()
+        self.title_changed.emit()
+        if len(document.graph.nodes) > _MOST_NODES_TO_OUTLINE:
+            QTimer.singleShot(0, self, set_survivors_aside)
+
+    def edit(self, title: str, change: Callable[[], object], merge_key: Hashable = None) -> bool:
+        """Make one undo step of whatever `change` does. A refusal becomes a notice."""
+        level = self.level
+        try:
+            with self.document.journal.transaction() as changes:
+                change()
+        except GradloomError as error:
+            self.notify("warning", str(error))
+            return False
+        if changes:
+            show = partial(self.go_to, level.route) if self._is_at(level, changes) else None
+            self.undo_stack.push(EditCommand(title, self.document, changes, merge_key, show))
+        return True
+
+    def mark_modified(self) -> None:
+        """For a change that is no undo step."""
+        self.undo_stack.resetClean()
+
+    def mark_saved(self, path: Path) -> None:
+        self.path, self.name = path, path.name
+        self.undo_stack.setClean()
+        self.title_changed.emit()
+
+    def learn_data(self, source: DataSource, summary: "DataSummary") -> None:
+        self._summaries[source] = summary
+        if source == self.document.data_source:
+            self._analyze_again()
+
+    def forget_data(self) -> None:
+        """The summary is of files that have since changed."""
+        source = self.document.data_source
+        if source is not None and self._summaries.pop(source, None) is not None:
+            self._analyze_again()
+
+    def learn_analysis(self, analysis: Analysis) -> None:
+        self.analysis = analysis
+        if self.outline is _NO_OUTLINE:
+            self.analyzed.emit()
+
+    def set_inference(self, inference: bool) -> None:
+        if inference != self.inference:
+            self.inference = inference
+            self._analyze_again()
+
+    def set_measurement(self, measurement: "Measurement | None") -> None:
+        if measurement is not self.measurement:
+            self.measurement = measurement
+            if self._quiet.isActive():
+                self._quiet.start()
+            self.measurement_changed.emit()
+
+    def set_run_findings(self, findings: Iterable[Finding]) -> None:
+        if (listed := list(findings)) != self.run_findings:
+            self.run_findings = listed
+            self.run_findings_changed.emit()
+
+    def select(self, node_ids: Iterable[int]) -> None:
+        selection = frozenset(node_ids)
+        if selection != self.selection:
+            self.selection = selection
+            self.selection_changed.emit()
+
+    def go_to(self, route: Route) -> None:
+        """Show the level at the end of a route, or the deepest one on it that exists."""
+        level = follow(self.document.graph, route)
+        if level != self.level:
+            self.level, self.selection = level, frozenset()
+            self.level_changed.emit()
+            self.selection_changed.emit()
+
+    def enter(self, node_id: int, setting: str | None = None) -> None:
+        """Go into the subgraph that a setting of this node names, by default its first."""
+        node = self.graph.nodes[node_id]
+        door = doors_of(node)[0] if setting is None else Door(node_id, setting)
+        if self.level.through(door) is None:
+            self.notify(
+                "info", f"'{node.name}' has no {door.setting} yet. Choose one in the inspector."
+            )
+        else:
+            self.go_to((*self.level.route, door))
+
+    def go_up(self, depth: int = -1) -> None:
+        """Leave for an enclosing level, where the node that led inside is selected."""
+        if route := self.level.route:
+            self.go_to(route[:depth])
+            self.select([route[depth].node_id])
+
+    def point_at(self, names: Sequence[str]) -> None:
+        """Go to, select and show the culprit: the first of these nodes."""
+        if names and (spot := locate(self.document.graph, names[0])):
+            self.go_to(spot.level.route)
+            self.select([spot.node_id])
+            self.reveal_requested.emit()
+
+    def notify(self, severity: Severity, message: str) -> None:
+        self.noticed.emit(severity, message)
+
+    def _is_at(self, level: Level, changes: Sequence[Change]) -> bool:
+        """Whether an edit is one of this level, unlike one of the training settings."""
+        tables = {change.table for change in changes}
+        drawn = level.graph.nodes, level.graph.edges, self.document.positions, self.document.notes
+        return tables == {self.document.values} or not tables.isdisjoint(drawn)
+
+    def _on_changes(self, changes: Sequence[Change]) -> None:
+        document = self.document
+        needs_analysis = alters_model(document, changes)
+        if needs_analysis:
+            self._analyze()
+        self.go_to(self.level.route)  # which may now end sooner
+        self.select(node_id for node_id in self.selection if node_id in self.graph.nodes)
+        self.changed.emit(changes)
+        if needs_analysis:
+            self.outdated.emit()
+            self.analyzed.emit()
+        elif any(change.table is document.values for change in changes):
+            self._on_other_weights()
+
+    def _on_other_weights(self) -> None:
+        """Checking a large graph would stall the window, so it waits for training to stop."""
+        if self.outline is _NO_OUTLINE and self.measurement is not None:
+            self._quiet.start()
+        else:
+            self.outdated.emit()
+
+    def _analyze_again(self) -> None:
+        self._analyze()
+        self.outdated.emit()
+        self.analyzed.emit()
+
+    def _analyze(self) -> None:
+        graph, data = self.document.graph, self.data
+        size = sum(len(member.nodes) for member in (graph, *graph.subgraphs.values()))
+        if size > _MOST_NODES_TO_OUTLINE:
+            # The last shapes stay meanwhile, but errors that may be mended must not block a run.
+            self.outline, self.analysis = _NO_OUTLINE, replace(self.analysis, findings=[])
+        else:
+            types = {} if data is None else data.types(graph)
+            try:
+                self.outline = self.analysis = outline(self.document, types, self.inference)
+            except Exception as error:  # a bug here must not keep an edit from the scene or undo
+                self.outline = self.analysis = _NO_OUTLINE
+                sys.excepthook(type(error), error, error.__traceback__)

@@ -1,1 +1,0 @@
-"""Marking settings for a sweep, running it, and plotting its trials."""

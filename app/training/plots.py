@@ -1,0 +1,102 @@
+"""The Loss, Accuracy and Gradients plots. They skip the snapshots that they cannot keep up with."""
+
+from dataclasses import replace
+
+from PySide6.QtCore import QObject, Signal
+
+from gradloom.app.session.training.controller import TrainingController
+from gradloom.app.system.text import score_text
+from gradloom.app.training.gradients import GradientsPanel
+from gradloom.app.training.runs.export import export_runs
+from gradloom.app.training.runs.lines import run_lines, shared_metric
+from gradloom.app.widgets.plots.line_plot import Line, Plot
+from gradloom.app.widgets.theme import theme
+from gradloom.core.document.curves import Curves, Series
+from gradloom.core.document.runs import Run
+
+_SCORE_HINT = "Accuracy on the training and validation rows appears here after each epoch."
+
+
+class TrainingPlots(QObject):
+    score_title_changed = Signal(str)
+
+    def __init__(self, training: TrainingController) -> None:
+        super().__init__(training)
+        self._training = training
+        self._shown: Curves | None = None
+        self.loss = Plot("loss_plot", "Press Train to see the loss at each step.")
+        self.score = Plot("accuracy_plot", _SCORE_HINT)
+        self.gradients = GradientsPanel(training.workspace)
+        self._unprepared = [self.loss, self.score, self.gradients.norms]
+        for plot in (self.loss, self.score):
+            export_runs(training.workspace, plot, self._runs_shown)
+        training.updated.connect(self._schedule)
+        training.history.changed.connect(self._redraw_soon)
+        training.workspace.measurement_changed.connect(self._redraw_soon)
+
+    def _schedule(self) -> None:
+        if self._unprepared and self._training.is_training:  # while the engine is still planning
+            self._training.workspace.pacer.request(*(plot.prepare for plot in self._unprepared))
+            self._unprepared = []
+        if self._training.curves is not self._shown:
+            self._redraw_soon()
+
+    def _redraw_soon(self) -> None:
+        self._shown = self._training.curves
+        self._training.workspace.pacer.request(
+            self._draw_loss, self._draw_score, self._draw_gradients
+        )
+
+    def _overlaid(self) -> list[Run]:
+        history = self._training.history
+        return history.runs(history.ticked)
+
+    def _runs_shown(self) -> list[Run]:
+        """The current curves go by the name of the run that they came from."""
+        curves, training = self._training.curves, self._training
+        same = [run for run in training.history.runs() if run.curves.is_like(curves)]
+        run = same[-1] if same else Run(1, "Current run", training.workspace.document)
+        return self._overlaid() or [replace(run, curves=curves)]
+
+    def _draw_loss(self) -> None:
+        if runs := self._overlaid():
+            self.loss.show_lines(run_lines(runs, None))
+            return
+        curves, color = self._training.curves, theme().series[0]
+        # Until an epoch ends, the batches are all there is to show.
+        batches = Line(curves.batch_loss, color)
+        if not len(curves.loss):
+            batches = _line("batch", curves.batch_loss, color)
+        lines = [batches, *_pair(curves.loss, curves.validation_loss)]
+        self.loss.show_lines([replace(line, marks=curves.marks) for line in lines])
+
+    def _draw_score(self) -> None:
+        curves, runs = self._training.curves, self._overlaid()
+        metric = shared_metric(runs) if runs else curves.metric
+        self.score.is_percentage = metric == "accuracy"
+        if runs:
+            self.score.show_lines(run_lines(runs, metric) if metric else [])
+        else:
+            lines = _pair(curves.score, curves.validation_score, metric)
+            self.score.show_lines([replace(line, marks=curves.marks) for line in lines])
+        lacks_metric = curves.step > 0 and curves.metric is None
+        self.score.hint.setText("This loss has no accuracy." if lacks_metric else _SCORE_HINT)
+        self.score_title_changed.emit("Error (RMSE)" if metric == "rmse" else "Accuracy")
+
+    def _draw_gradients(self) -> None:
+        self.gradients.show_curves(self._training.curves)
+
+
+def _pair(training: Series, validation: Series, metric: str | None = None) -> list[Line]:
+    first, second = theme().series[:2]
+    return [
+        _line("training", training, first, metric),
+        _line("validation", validation, second, metric, is_dashed=True),
+    ]
+
+
+def _line(
+    name: str, series: Series, color: str, metric: str | None = None, *, is_dashed: bool = False
+) -> Line:
+    latest = "" if series.last is None else score_text(metric, series.last)
+    return Line(series, color, f"{name} {latest}", is_dashed)

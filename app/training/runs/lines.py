@@ -1,0 +1,63 @@
+"""Runs as lines of a plot. Each has its own colour and marker; validation is dashed."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gradloom.app.system.text import elided, metric_name
+from gradloom.app.training.runs.wording import capitalized
+from gradloom.app.widgets.plots.line_plot import MARKERS, Line, Plot
+from gradloom.app.widgets.theme import theme
+from gradloom.core.document.curves import Series
+from gradloom.core.document.runs import Run
+
+_CAPTION_CHARACTERS = 40
+
+
+def color_of(run: Run) -> str:
+    return theme().series[(run.id - 1) % len(theme().series)]
+
+
+def marker_of(run: Run) -> str:
+    return list(MARKERS)[(run.id - 1) % len(MARKERS)]
+
+
+def shared_metric(runs: Sequence[Run]) -> str | None:
+    """One axis cannot hold two metrics, so that of the latest run is drawn."""
+    return next((run.curves.metric for run in reversed(runs) if len(run.curves.score)), None)
+
+
+def run_lines(runs: Sequence[Run], metric: str | None, is_by_epoch: bool = False) -> list[Line]:
+    """Of the metric, or without one of the loss."""
+    lines = []
+    for run in runs:
+        curves = run.curves
+        if metric is None:
+            pair = curves.loss if len(curves.loss) else curves.batch_loss, curves.validation_loss
+        elif metric == curves.metric:
+            pair = curves.score, curves.validation_score
+        else:
+            continue
+        caption = elided(run.name, _CAPTION_CHARACTERS)
+        marks = [
+            (float(curves.epochs_at(np.array(step)) if is_by_epoch else step), label)
+            for step, label in curves.marks
+        ]
+        for series, is_dashed in zip(pair, (False, True), strict=True):
+            drawn = Series(curves.epochs_at(series.steps), series.values) if is_by_epoch else series
+            lines.append(
+                Line(drawn, color_of(run), caption, is_dashed, marker=marker_of(run), marks=marks)
+            )
+    return lines
+
+
+def draw_runs(plot: Plot, runs: Sequence[Run], metric: str | None) -> None:
+    """In a large plot. Epochs line up runs whose batch sizes differ, if all have finished one."""
+    is_by_epoch = all(run.curves.epochs for run in runs)
+    plot.is_percentage = metric == "accuracy"
+    plot.show_lines(run_lines(runs, metric, is_by_epoch))
+    plot.name_axes("Epoch" if is_by_epoch else "Step", value_name(metric))
+
+
+def value_name(metric: str | None) -> str:
+    return "Loss" if metric is None else capitalized(metric_name(metric))

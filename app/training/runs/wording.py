@@ -1,0 +1,117 @@
+"""How runs are put into words and ranked."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gradloom.app.session.sweeps.trials import by_sweep
+from gradloom.app.system.text import metric_name, score_text
+from gradloom.core.data.table import counted
+from gradloom.core.document.runs import Run, best_trial, contests
+from gradloom.core.edits.differences import ABSENT, data_facts, differences, training_facts
+
+
+class RunFigure(NamedTuple):
+    name: str
+    value: float
+    metric: str | None
+    """None for a loss."""
+
+    @property
+    def text(self) -> str:
+        return score_text(self.metric, self.value)
+
+    @property
+    def headline(self) -> str:
+        """Validation goes without saying, and so does accuracy."""
+        name = self.name.removeprefix("validation ").removesuffix("accuracy")
+        return f"{name.strip()} {self.text}".strip()
+
+
+class ComparedRow(NamedTuple):
+    group: str
+    subject: str
+    texts: tuple[str, ...]
+    """One for each run."""
+
+
+def capitalized(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def figures_of(run: Run) -> list[RunFigure]:
+    """The most telling first."""
+    figures, metric = run.figures, run.curves.metric
+    candidates = (
+        (f"validation {metric_name(metric)}", figures.validation_score, metric),
+        ("validation loss", figures.validation_loss, None),
+        (f"training {metric_name(metric)}", figures.score, metric),
+        ("training loss", figures.loss, None),
+    )
+    return [RunFigure(name, value, unit) for name, value, unit in candidates if value is not None]
+
+
+def best_ids(runs: Sequence[Run]) -> set[int]:
+    """The best of each sweep, and of each group of runs that compete."""
+    best = {group[0].id for group in contests(runs) if len(group) > 1}
+    return best | {run.id for run in map(best_trial, by_sweep(runs).values()) if run}
+
+
+def length_text(run: Run) -> str:
+    curves = run.curves
+    return counted(curves.epochs, "epoch") if curves.epochs else counted(curves.step, "step")
+
+
+def changes_text(run: Run, previous: Run | None) -> str:
+    if previous is None:
+        facts = training_facts(run.setup)
+        parts = [f"{facts['optimizer']} {facts['learning rate']}, batch size {facts['batch size']}"]
+    else:
+        found = differences(previous.setup, run.setup)
+        # Wires follow from the nodes that came and went, so they are told last.
+        parts = [d.brief for d in sorted(found, key=lambda d: d.kind == "rewired")]
+    if run.first_step:
+        parts.insert(0, "continued")
+    return ", ".join(parts) or "same setup"
+
+
+def comparison(runs: Sequence[Run]) -> list[ComparedRow]:
+    """For two runs, their results and all that differed. For one, its results and settings."""
+    results = [_results(run) for run in runs]
+    subjects = dict.fromkeys(subject for facts in results for subject in facts)
+    rows = [
+        ComparedRow("Result", s, tuple(facts.get(s, "–") for facts in results)) for s in subjects
+    ]
+    if len(runs) == 1:
+        setup = runs[0].setup
+        groups = ("Training", training_facts(setup)), ("Data", data_facts(setup.data_source))
+        return rows + [
+            ComparedRow(group, subject, (text,))
+            for group, facts in groups
+            for subject, text in facts.items()
+            if text != ABSENT
+        ]
+    before, after = (run.setup for run in runs)
+    changes = [
+        ComparedRow(d.group, d.subject if d.kind == "changed" else d.brief, (d.before, d.after))
+        for d in differences(before, after)
+    ]
+    splits = {(s.data_source, s.training.seed, s.training.validation) for s in (before, after)}
+    fitted = before.preprocessing, after.preprocessing
+    if len(splits) == 1 and all(fitted) and fitted[0] != fitted[1]:
+        changes.append(
+            ComparedRow("Data", "preprocessing", ("as first fitted", "fitted to other rows"))
+        )
+    return (changes or [ComparedRow("Setup", "settings, data and graph", ("the same",) * 2)]) + rows
+
+
+def _results(run: Run) -> dict[str, str]:
+    facts = {figure.name: figure.text for figure in figures_of(run)}
+    facts["length"] = length_text(run)
+    if run.figures.epoch != run.curves.epochs:
+        facts["kept epoch"] = f"{run.figures.epoch:,}"
+    facts["began"] = f"at step {run.first_step:,}" if run.first_step else "untrained"
+    facts["outcome"] = run.outcome + ", edited on the way" * run.is_edited
+    if run.trial is not None:
+        facts["outcome"] = ": ".join(filter(None, [run.trial.state, run.trial.error]))
+    facts["weights"] = "kept" if run.has_weights else "not kept"
+    return facts

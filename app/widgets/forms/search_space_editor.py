@@ -1,0 +1,185 @@
+"""A node's setting in the inspector, with its mark."""
+
+from collections.abc import Iterable
+from functools import partial
+
+from PySide6.QtCore import QSize, Qt, QTimer
+from PySide6.QtWidgets import QGridLayout, QLineEdit, QScrollArea, QToolButton, QWidget
+
+from gradloom.app.session.sweeps.suggestions import suggested_variation
+from gradloom.app.session.workspace import Workspace
+from gradloom.app.system.text import elided, tooltip
+from gradloom.app.widgets.basics import LARGEST_INT, label, named, shrink_font
+from gradloom.app.widgets.icons import icon
+from gradloom.app.widgets.theme import theme
+from gradloom.core.base.errors import GradloomError
+from gradloom.core.document.hyperparameters import knob_name, knob_setting, parse_variation
+from gradloom.core.document.search_space import Knob, variation_text
+
+SYNTAX = "Type a list, 16,32,64, or a range, 0:0.5 or 1e-4:0.1:log."
+_ICON = "arrow-expand-horizontal"
+_LAYOUT_MILLISECONDS = 30
+
+
+def mark(workspace: Workspace, knobs: Iterable[Knob]) -> None:
+    """One undo step, for those that are not marked yet."""
+    document = workspace.document
+    if new := [knob for knob in knobs if knob not in document.variations]:
+        suggested = {knob: suggested_variation(document, knob) for knob in new}
+        workspace.edit(f"Vary {new[-1].setting}", lambda: document.variations.put_all(suggested))
+
+
+def unmark(workspace: Workspace, knob: Knob) -> None:
+    variations = workspace.document.variations
+    if knob in variations:
+        workspace.edit(f"Stop Varying {knob.setting}", lambda: variations.put(knob, None))
+
+
+class VaryButton(QToolButton):
+    """Lit while its setting is marked. What a click does is up to its owner."""
+
+    def __init__(self, workspace: Workspace, knob: Knob) -> None:
+        super().__init__()
+        named(self, f"vary_{knob.setting}", f"Vary {knob.setting} in a sweep")
+        self._workspace, self._knob = workspace, knob
+        self.setProperty("role", "vary")
+        self.setCheckable(True)
+        self.setIconSize(QSize(12, 12))
+        self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        workspace.changed.connect(self._refresh)
+        workspace.opened.connect(self._refresh)
+        self.toggled.connect(self._show_icon)
+        self._show_icon(False)
+        self._refresh()
+
+    def nextCheckState(self) -> None:
+        """Only the document checks it."""
+
+    def _show_icon(self, is_marked: bool) -> None:
+        self.setIcon(icon(_ICON, theme().on_accent if is_marked else theme().faint))
+
+    def _refresh(self) -> None:
+        variation = self._workspace.document.variations.get(self._knob)
+        self.setChecked(variation is not None)
+        text = f"Vary {self._knob.setting} in a sweep"
+        if variation is not None:
+            text = f"A sweep varies this: {elided(variation_text(variation), 80)}"
+        self.setToolTip(tooltip(text))
+
+
+class VariationField(QWidget):
+    """Refused text stays in the field, with the reason beneath it."""
+
+    def __init__(self, workspace: Workspace, knob: Knob) -> None:
+        super().__init__()
+        self._workspace, self._document, self.knob = workspace, workspace.document, knob
+        self._shown = ""
+        name = knob_name(self._document, knob)
+        self.field = named(
+            QLineEdit(maxLength=LARGEST_INT), f"variation_{name}", f"Values of {name}", SYNTAX
+        )
+        self.field.setProperty("role", "variation")
+        self.reason = named(label(role="reason", wrap=True), f"reason_{name}", "Refusal")
+        self.reason.hide()
+        self.grid = QGridLayout(self)
+        self.grid.setContentsMargins(0, 0, 0, 0)
+        self.grid.setSpacing(2)
+        self.grid.addWidget(self.field, 0, 0)
+        self.grid.addWidget(shrink_font(self.reason), 1, 0, 1, -1)
+        self.field.editingFinished.connect(self.commit)
+        workspace.changed.connect(self._refresh)
+        self._refresh()
+
+    def start_typing(self) -> None:
+        self.field.setFocus()
+        self.field.selectAll()
+        self._reveal_soon()
+
+    def commit(self) -> bool:
+        """Whether the document now holds what the field shows."""
+        document, knob = self._document, self.knob
+        if not self._is_alive() or self.field.text() == self._shown:
+            self.reason.hide()
+            return True
+        try:
+            variation = parse_variation(document, knob, self.field.text())
+        except GradloomError as error:
+            self.reason.setText(str(error))
+            self.reason.show()
+            self._reveal_soon()
+            return False
+        if variation != document.variations.get(knob):
+            self._workspace.edit(
+                f"Vary {knob.setting}", lambda: document.variations.put(knob, variation)
+            )
+        self._show(variation_text(variation))
+        return True
+
+    def _reveal_soon(self) -> None:
+        """Once the form around it has made room."""
+        area = self.parentWidget()
+        while area is not None and not isinstance(area, QScrollArea):
+            area = area.parentWidget()
+        if area is not None:
+            last = self.field if self.reason.isHidden() else self.reason
+            QTimer.singleShot(
+                _LAYOUT_MILLISECONDS, self, partial(area.ensureWidgetVisible, last, 0, 4)
+            )
+
+    def _is_alive(self) -> bool:
+        """A field that loses focus may report after its node, or its document, has gone."""
+        document = self._workspace.document
+        return document is self._document and knob_setting(document, self.knob) is not None
+
+    def _refresh(self) -> None:
+        if self._is_alive():
+            document, knob = self._document, self.knob
+            variation = document.variations.get(knob) or suggested_variation(document, knob)
+            if (text := variation_text(variation)) != self._shown:
+                self._show(text)
+
+    def _show(self, text: str) -> None:
+        self._shown = text
+        self.field.setText(text)
+        self.field.setCursorPosition(0)
+        self.reason.hide()
+
+
+class SettingRow(QWidget):
+    """While the setting is marked, its range or list stands beneath the editor."""
+
+    def __init__(self, workspace: Workspace, knob: Knob, editor: QWidget) -> None:
+        super().__init__()
+        self._workspace, self._knob = workspace, knob
+        self._variation: VariationField | None = None
+        self.button = VaryButton(workspace, knob)
+        self.button.clicked.connect(self._toggle)
+        self.button.toggled.connect(self._show_variation)
+        self._grid = QGridLayout(self)
+        self._grid.setContentsMargins(0, 0, 0, 0)
+        self._grid.setSpacing(3)
+        self._grid.setColumnStretch(0, 1)
+        self._grid.addWidget(editor, 0, 0)
+        self._grid.addWidget(self.button, 0, 1)
+        self._show_variation(self.button.isChecked())
+
+    def _toggle(self) -> None:
+        self.button.setFocus()  # commits a value that is still being typed
+        if self.button.isChecked():
+            unmark(self._workspace, self._knob)
+        else:
+            mark(self._workspace, [self._knob])
+            if self._variation is not None:
+                self._variation.start_typing()
+
+    def _show_variation(self, is_marked: bool) -> None:
+        if is_marked:
+            self._variation = VariationField(self._workspace, self._knob)
+            self._grid.addWidget(self._variation, 1, 0)
+            self.setTabOrder(self.button, self._variation.field)
+            self._variation.show()
+        elif self._variation is not None:
+            self._variation.field.blockSignals(True)  # or losing the focus would mark it again
+            self._variation.hide()
+            self._variation.deleteLater()
+            self._variation = None

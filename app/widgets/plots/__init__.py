@@ -1,0 +1,1 @@
+"""Line plots, histograms and painted views."""

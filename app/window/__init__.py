@@ -1,0 +1,1 @@
+"""The main window, built from the features' actions and panels."""

@@ -1,0 +1,1 @@
+"""What every other package needs: errors, dtypes, limits, optimizers and schedules."""

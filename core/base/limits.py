@@ -1,0 +1,66 @@
+"""The sizes beyond which work is refused at once."""
+
+import sys
+from collections.abc import Callable
+
+from gradloom.core.base.cgroups import room_in_cgroups
+from gradloom.core.base.errors import RunError
+
+MAX_NODES = 100_000
+MAX_NESTING = 32
+MAX_PORTS = 1024
+MAX_RANK = 8
+MAX_ELEMENTS = 2**53
+"""In one tensor. Its size in bytes then fits 64 bits, and its count a float64."""
+MAX_WINDOW = 65_536
+MAX_COLUMNS = 100_000
+MAX_LINE_BYTES = 32 * 1024**2
+MAX_FILE_BYTES = 2 * 1024**3
+
+# Asking the system for its free memory costs more than a small allocation does.
+_ALWAYS_FITS = 32 * 1024**2
+
+
+def format_bytes(count: int) -> str:
+    if count > 10**9 * 1024**4:
+        return "over a billion TB"
+    for power, unit in ((4, "TB"), (3, "GB"), (2, "MB"), (1, "kB")):
+        if count >= 1024**power:
+            return f"{count / 1024**power:,.1f} {unit}"
+    return f"{count} bytes"
+
+
+def free_memory() -> int:
+    """The least that the machine, a container's limit and a limit set by `ulimit` leave."""
+    import psutil
+
+    rooms = [psutil.virtual_memory().available]
+    if sys.platform == "linux":
+        process = psutil.Process()
+        used = process.memory_info()
+        for kind, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
+            if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+                rooms.append(limit - taken)
+        rooms += room_in_cgroups()
+    return max(min(rooms), 0)
+
+
+def reachable_memory() -> int:
+    """What is free and what this process holds, for judging things that it may hold already."""
+    import psutil
+
+    return free_memory() + psutil.Process().memory_info().rss
+
+
+def require_memory(
+    needed: int,
+    subject: str,
+    detail: Callable[[], str] = str,
+    free: Callable[[], int] = free_memory,
+) -> None:
+    """Refuse an allocation that would not fit, before it is tried."""
+    if needed > _ALWAYS_FITS and needed > (available := free()):
+        raise RunError(
+            f"{subject} needs {format_bytes(needed)} of memory, "
+            f"but only {format_bytes(available)} is free. {detail()}".strip()
+        )

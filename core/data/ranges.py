@@ -1,0 +1,309 @@
+"""Notices new data that is in other units or on another scale than the training rows were.
+
+A row counts if it is far out by itself. So do rows that are only a little out, if they are too
+large a share of the data to be chance.
+"""
+
+import math
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+
+from gradloom.core.base.dtypes import Array
+from gradloom.core.data.table import counted
+from gradloom.core.document.preprocessing import Scaling
+from gradloom.core.document.value_ranges import Drift, Ranges, ValueRange
+
+VALUE = "value"
+COLUMN = "column"
+
+_MOST_COLUMNS = 256
+_SMALLEST_FLAT_PICTURE = 64
+_COLUMN_NAMES = [f"{COLUMN} {number}" for number in range(1, _MOST_COLUMNS + 1)]
+_MOST_ELEMENTS, _FEWEST_ARRAYS, _MOST_ARRAYS = 1 << 24, 256, 8192
+# Percentiles and drift are judged by so many.
+_SAMPLED_ROWS = 20_000
+# A column that is mostly 0, as a pixel near the edge is, shows little of its range.
+_FEWEST_NONZERO = 0.5
+_FEWEST_DRIFTING_ROWS = 10
+_TREND_CORRELATION, _WALK_AUTOCORRELATION = 0.6, 0.7
+
+
+def fit_ranges(values: Array, rows: Array) -> Ranges:
+    """Of these rows, which come in the order of time if the data has one."""
+    names, measures = row_measures(values[sampled(rows, values)])
+    ranges = []
+    for name, numbers in zip(names, measures, strict=True):
+        known = numbers[np.isfinite(numbers)]
+        is_sparse = np.count_nonzero(known) < _FEWEST_NONZERO * len(known)
+        if len(known) and not (is_sparse and name.startswith(COLUMN)):
+            ranges.append(_range(name, known))
+    return tuple(ranges)
+
+
+def sampled(rows: Array, values: Array) -> Array:
+    """All rows of lone numbers, but of many pictures or arrays a fixed sample, in order."""
+    width = math.prod(values.shape[1:])
+    most = min(max(_MOST_ELEMENTS // max(width, 1), _FEWEST_ARRAYS), _MOST_ARRAYS)
+    if width == 1 or len(rows) <= most:
+        return rows
+    return rows[np.sort(np.random.default_rng(0).choice(len(rows), most, replace=False))]
+
+
+def row_measures(values: Array) -> tuple[list[str], Array]:
+    """The names that a `ValueRange` may be of, and their float64 values as (names, rows)."""
+    if not values.size:
+        return [], np.empty((0, len(values)))
+    flat = values.reshape(len(values), -1)
+    if flat.shape[1] == 1:
+        return [VALUE], flat.T.astype(np.float64)
+    names = ["maximum", "minimum", "mean"]
+    with np.errstate(all="ignore"):
+        measures = [np.fmax.reduce(flat, 1), np.fmin.reduce(flat, 1), flat.mean(1, np.float64)]
+        if (pictures := _as_pictures(values)) is not None:
+            corners = pictures[..., [0, 0, -1, -1], [0, -1, 0, -1]]
+            names.append("corners")
+            measures.append(corners.reshape(len(values), -1).mean(1, np.float64))
+        if values.ndim <= 3 and 1 < values.shape[-1] <= _MOST_COLUMNS:
+            names += _COLUMN_NAMES[: values.shape[-1]]
+            measures.append((values if values.ndim == 2 else values.mean(1, np.float64)).T)
+    return names, np.vstack(measures)
+
+
+def _as_pictures(values: Array) -> Array | None:
+    """With height and width as the last axes, if the rows could be pictures."""
+    if values.ndim == 2:
+        side = math.isqrt(width := values.shape[1])
+        is_square = side * side == width >= _SMALLEST_FLAT_PICTURE
+        return values.reshape(-1, side, side) if is_square else None
+    if values.ndim == 4 and values.shape[3] <= 4 < values.shape[1]:
+        return np.moveaxis(values, 3, 1)
+    return values if values.ndim == 4 or values.shape[-1] == values.shape[-2] else None
+
+
+def _range(name: str, numbers: Array) -> ValueRange:
+    sizes = np.abs(numbers[numbers != 0])
+    least = small = large = 0.0
+    if len(sizes):
+        sample = sizes[:: math.ceil(len(sizes) / _SAMPLED_ROWS)]
+        least, small, large = sizes.min(), *np.quantile(sample, [0.1, 0.9])
+    magnitudes = _rounded(least), _rounded(small), _rounded(large)
+    low, high = float(numbers.min()), float(numbers.max())
+    # Large numbers that lie close together, such as timestamps, need all their digits.
+    if high - low > 1e-3 * abs(high):
+        low, high = _rounded(low), _rounded(high)
+    return ValueRange(name, low, high, len(sizes), magnitudes, _drift(numbers))
+
+
+def _rounded(number: float) -> float:
+    return float(f"{number:.6g}")
+
+
+def _drift(numbers: Array) -> Drift:
+    if len(numbers) < _FEWEST_DRIFTING_ROWS:
+        return "none"
+    numbers = numbers[:: math.ceil(len(numbers) / _SAMPLED_ROWS)]
+    with np.errstate(all="ignore"):
+        trend = _correlation(numbers, np.arange(len(numbers)))
+        if abs(trend) > _TREND_CORRELATION:
+            return "rising" if trend > 0 else "falling"
+        is_walk = _correlation(numbers[1:], numbers[:-1]) > _WALK_AUTOCORRELATION
+    return "wandering" if is_walk else "none"
+
+
+def _correlation(a: Array, b: Array) -> float:
+    """NaN if either is constant."""
+    return float(np.mean((a - a.mean()) * (b - b.mean())) / (a.std() * b.std()))
+
+
+# Margins around a range, in its widths.
+_FAR_MARGIN, _NEAR_MARGIN, _DRIFT_MARGIN = 0.75, 0.1, 2.0
+# Few rows show little of a range, so margins grow by this much over their number.
+_SMALL_SAMPLE_ROWS = 10
+# A tail shows itself even later.
+_TAIL_SLACK = 8
+# How many times its record a growing series may reach.
+_MOST_GROWTH = 6
+# How many times below the least magnitude a value is too small.
+_FAR_FACTOR, _NEAR_FACTOR, _DRIFT_FACTOR = 3.0, 1.5, 4.0
+# Rows that are a little out count from this share and this number on.
+_TELLING_SHARE, _TELLING_ROWS = 0.25, 5
+# Or from this share, if most other rows lie in that last tenth of the training rows.
+_BACKED_SHARE = 0.05
+# The range of a row's summary counts as at least this share of that of all elements.
+_NARROWEST_SUMMARY = 0.25
+# Without ranges: deviations from the mean for one row, for most rows, and for most pictures.
+_LONE_DEVIATIONS, _COMMON_DEVIATIONS, _PICTURE_DEVIATIONS = 60, 4, 2
+
+_MEASURE_NAMES = {
+    "mean": "a row's mean",
+    "minimum": "a row's least value",
+    "maximum": "a row's greatest value",
+    "corners": "the mean of a picture's corners",
+}
+
+
+class _RangeTable:
+    """Ranges as upright columns, to hold against measures of the shape (ranges, rows) at once."""
+
+    def __init__(self, ranges: Ranges) -> None:
+        figures = np.array([(r.low, r.high, r.nonzero, *r.magnitudes) for r in ranges])
+        self.low, self.high, nonzero, self.least, self.small, self.large = figures.T[..., None]
+        names, drifts = np.array([(r.of, r.drift) for r in ranges]).T[..., None]
+        self.is_steady = drifts == "none"
+        self.slack = 1 + np.where(nonzero > 0, _SMALL_SAMPLE_ROWS / np.maximum(nonzero, 1), 0)
+        self.largest = np.maximum(-self.low, self.high)
+        extremes = [r for r in ranges if r.of in ("minimum", "maximum")]
+        span = max(r.high for r in extremes) - min(r.low for r in extremes) if extremes else 0
+        floors = [[_NARROWEST_SUMMARY * span * (r.of in _MEASURE_NAMES)] for r in ranges]
+        width = np.maximum(self.high - self.low, floors)
+        self.width = np.where(width > 0, width, np.maximum(self.largest, 1))
+        # The longer a tail is in training, or the faster the growth, the farther it may reach.
+        tail = (self.largest / self.large) ** (1 + _TAIL_SLACK * (self.slack - 1))
+        growth = np.minimum(self.large / self.small, _MOST_GROWTH)
+        self.reach = self.largest * np.where(self.is_steady, tail, np.maximum(tail, growth))
+        # Near 0, these say nothing of the scale.
+        is_level = (names == "minimum") | (names == "mean") | (names == "corners")
+        nears_zero = (drifts == "falling") & (2 * self.low < self.high)
+        self.shows_scale = ~is_level & ~nears_zero & (nonzero > 0)
+
+    def is_beyond(self, numbers: Array) -> Array:
+        """Whether each lies outside its range by more than chance or drift explains."""
+        excess = np.maximum(numbers - self.high, self.low - numbers) / (self.width * self.slack)
+        sizes = np.abs(numbers)
+        is_in_tail = (sizes > self.largest) & (sizes < self.reach)
+        is_far = (excess > np.where(self.is_steady, _FAR_MARGIN, _DRIFT_MARGIN)) & ~is_in_tail
+        is_near = _if_telling(excess > _NEAR_MARGIN, sizes > self.large, _count(sizes > 0))
+        return np.asarray(is_far | (is_near & self.is_steady))
+
+    def is_shrunk(self, numbers: Array) -> Array:
+        """Whether each is too near 0. A range that reaches 0 holds any smaller unit."""
+        sizes = np.where(numbers == 0, np.nan, np.abs(numbers))
+        nonzero = _count(sizes > 0)
+        # Where small values thin out slowly, smaller ones are to be expected.
+        factor = np.where(self.is_steady, _FAR_FACTOR * self.small / self.least, _DRIFT_FACTOR)
+        is_far = sizes < self.least / (factor * self.slack)
+        # Among many rows of a wide range, a few come near 0 by chance.
+        is_far &= (10 * self.least >= self.large) | (2 * _count(is_far) > nonzero)
+        is_near = _if_telling(
+            sizes < self.least / (_NEAR_FACTOR * self.slack), sizes < self.small, nonzero
+        )
+        is_signed = (self.low < 0) & (_count(numbers < 0) > 0) & (_count(numbers > 0) > 0)
+        is_small = sizes < np.where(is_signed, self.large / 6, self.small / 3)
+        is_small &= (nonzero >= 2 * _TELLING_ROWS) & (_count(is_small) >= 0.9 * nonzero)
+        return np.asarray(self.shows_scale & (is_far | (self.is_steady & (is_near | is_small))))
+
+
+# A runner may be asked about one row after another.
+_table_of = lru_cache(maxsize=16)(_RangeTable)
+
+
+def range_warnings(subject: str, ranges: Ranges, values: Array) -> list[str]:
+    """At most one, on the measure by which most rows are out."""
+    rows = sampled(np.arange(len(values)), values)
+    names, measures = row_measures(values if len(rows) == len(values) else values[rows])
+    places = {name: place for place, name in enumerate(names)}
+    if not (ranges := tuple(known for known in ranges if known.of in places)):
+        return []
+    numbers = measures[[places[known.of] for known in ranges]]
+    numbers[np.isinf(numbers)] = np.nan
+    with np.errstate(all="ignore"):
+        table = _table_of(ranges)
+        is_out = table.is_beyond(numbers) | table.is_shrunk(numbers)
+    worst = int(_count(is_out).argmax())
+    known, outliers = ranges[worst], numbers[worst, is_out[worst]]
+    trained = _span(known.low, known.high)
+    if len(outliers) and known.low <= outliers.min() <= outliers.max() <= known.high:
+        trained += f", mostly of the size {_span(*known.magnitudes[1:])}"
+    return _worded(subject, known.of, outliers, trained, len(rows), len(values))
+
+
+def scaling_warnings(
+    subject: str, scaling: Scaling, values: Array, is_series: bool = False
+) -> list[str]:
+    """By its ranges; without any, by what its mean and deviation can tell."""
+    if scaling.ranges:
+        drifting = (
+            replace(r, drift="wandering") if r.drift == "none" else r for r in scaling.ranges
+        )
+        return range_warnings(subject, tuple(drifting) if is_series else scaling.ranges, values)
+    mean, deviation = float(np.mean(scaling.mean)), float(np.mean(scaling.deviation))
+    if scaling.shape:
+        deviation = math.hypot(deviation, float(np.std(scaling.mean)))
+    rows, values = len(values), values[sampled(np.arange(len(values)), values)]
+    names, measures = row_measures(values)
+    if not names:
+        return []
+    name = VALUE if VALUE in names else "mean"
+    numbers = _finite(measures[names.index(name)])
+    distances = np.abs(numbers - mean) / deviation
+    is_out = distances > _LONE_DEVIATIONS
+    if scaling.kind != "date":
+        is_picture = scaling.kind == "image"
+        reach = _PICTURE_DEVIATIONS if is_picture else _COMMON_DEVIATIONS * (3 if is_series else 1)
+        is_enough = len(numbers) >= _TELLING_ROWS or bool(scaling.shape)
+        if is_enough and 2 * np.count_nonzero(distances > reach) > len(numbers):
+            is_out |= distances > reach
+        if abs(mean) > 3 * deviation:  # it keeps well away from 0, so ratios tell
+            is_out |= (numbers / mean > 5) | (numbers / mean < 1 / (50 if is_series else 5))
+        sizes = np.abs(_finite(values))
+        is_many = np.count_nonzero(sizes) >= 2 * _TELLING_ROWS
+        is_out |= is_many and sizes.max() < math.hypot(mean, deviation) / 30
+    trained = f"a mean of {_span(mean)} and a deviation of {_span(deviation)}"
+    return _worded(subject, name, numbers[is_out], trained, len(values), rows)
+
+
+def widened(old: Ranges, new: Ranges) -> Ranges:
+    """The ranges of both sets of rows together."""
+    earlier, ranges = {known.of: known for known in old}, []
+    for b in new:
+        a = earlier.get(b.of, b)
+        sizes = [known.magnitudes for known in (a, b) if known.nonzero] or [b.magnitudes]
+        least, small, large = zip(*sizes, strict=True)
+        ranges.append(
+            ValueRange(
+                b.of,
+                min(a.low, b.low),
+                max(a.high, b.high),
+                max(a.nonzero, b.nonzero),
+                (min(least), min(small), max(large)),
+                a.drift if b.drift == "none" else b.drift,
+            )
+        )
+    return tuple(ranges)
+
+
+def _finite(values: Array) -> Array:
+    return np.asarray(values[np.isfinite(values)], np.float64)
+
+
+def _count(is_chosen: Array) -> Array:
+    return np.asarray(is_chosen.sum(axis=1, keepdims=True))
+
+
+def _if_telling(is_out: Array, is_in_last_tenth: Array, rows: Array) -> Array:
+    """The rows that are out, if there are too many for chance."""
+    share = np.where(2 * _count(is_in_last_tenth) > rows, _BACKED_SHARE, _TELLING_SHARE)
+    return np.asarray(is_out & (_count(is_out) >= np.maximum(_TELLING_ROWS, share * rows)))
+
+
+def _worded(
+    subject: str, of: str, outliers: Array, trained: str, checked: int, rows: int
+) -> list[str]:
+    if not len(outliers):
+        return []
+    count = counted(len(outliers), "row") + f" of a sample of {checked:,}" * (checked < rows)
+    measure = "it" if of == VALUE else _MEASURE_NAMES.get(of, of)
+    cause = "on another scale, or inverted" if of in _MEASURE_NAMES else "in other units"
+    return [
+        f"{subject} is far outside its training range in {count}: {measure} is "
+        f"{_span(outliers.min(), outliers.max())}, where training had {trained}."
+        + f" It may be {cause}."
+        * (len(outliers) >= _TELLING_SHARE * checked)
+    ]
+
+
+def _span(*numbers: float) -> str:
+    ends = (f"{x:,.0f}" if 1e3 <= abs(x) < 1e15 else f"{x:.4g}" for x in numbers)
+    return " to ".join(dict.fromkeys(ends))

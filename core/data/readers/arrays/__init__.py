@@ -1,0 +1,1 @@
+"""The reader of npy, npz and IDX files."""

@@ -1,0 +1,126 @@
+"""Picks the reader for a file by what it holds. Each reader is imported when first needed."""
+
+import stat
+import zipfile
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+from gradloom.core.base.errors import DataError, FileError, GradloomError
+from gradloom.core.data.readers.request import PixelScale, ReadRequest
+from gradloom.core.data.table import AmbiguityError, Table
+from gradloom.core.document.sources import Download, Kind, Origin, Reading
+
+Reader = Callable[[ReadRequest], Table]
+Format = Literal["text", "workbook", "parquet", "npy", "npz", "idx", "picture", "folder"]
+
+DOWNLOAD_PREFIX = "download:"
+
+_OLD_OFFICE = b"\xd0\xcf\x11\xe0"
+_PICKLES = tuple(bytes([0x80, protocol]) for protocol in range(2, 6))
+
+
+def origin_of(spec: str | Path) -> Origin:
+    """A path, or the public set that a string such as 'download:mnist' names."""
+    if isinstance(spec, str) and spec.startswith(DOWNLOAD_PREFIX):
+        return Download(spec.removeprefix(DOWNLOAD_PREFIX))
+    return Path(spec).absolute()
+
+
+def read_table(
+    origin: Origin,
+    reading: Reading | None = None,
+    kinds: Mapping[str, Kind] | None = None,
+    only: Collection[str] | None = None,
+    known_labels: Mapping[str, Collection[str]] | None = None,
+    pixel_scale: PixelScale = "fitted",
+) -> Table:
+    """`ReadRequest` tells what the options mean."""
+    options = reading or Reading(), kinds or {}, only, known_labels or {}, pixel_scale
+    with naming(origin):
+        if isinstance(origin, Download):
+            from gradloom.core.data.readers.downloads import folder_of, read_download
+
+            return read_download(origin.name, ReadRequest(folder_of(origin.name), *options))
+        return _reader_for(format_of(origin))(ReadRequest(origin, *options))
+
+
+@contextmanager
+def naming(origin: Origin) -> Iterator[None]:
+    """Puts the name of the data before the cause of whatever goes wrong."""
+    name = origin.name if isinstance(origin, Download) else origin
+    failed = f"Cannot use the data in '{name}'."
+    try:
+        yield
+    except GradloomError as error:
+        if str(error).startswith("Cannot use the data in"):
+            raise
+        if isinstance(error, AmbiguityError):
+            raise AmbiguityError(f"{failed} {error}", error.option, error.choices) from None
+        kind = FileError if isinstance(error, FileError) else DataError
+        raise kind(f"{failed} {error}", error.nodes) from None
+    except OSError as error:
+        raise FileError(f"{failed} {error.strerror or error}.") from error
+    except MemoryError:
+        raise DataError(f"{failed} There is not enough free memory.") from None
+
+
+def _reader_for(found: Format) -> Reader:
+    from gradloom.core.data.readers.arrays import reader as arrays
+    from gradloom.core.data.readers.images import reader as pictures
+
+    if found in ("picture", "folder"):
+        return pictures.read_pictures
+    if found in ("npy", "npz", "idx"):
+        return {"npy": arrays.read_npy, "npz": arrays.read_npz, "idx": arrays.read_idx}[found]
+    from gradloom.core.data.readers.tables import parquet, text, workbook
+
+    return {"text": text.read, "workbook": workbook.read, "parquet": parquet.read}[found]
+
+
+def format_of(path: Path) -> Format:
+    from gradloom.core.data.readers.arrays import files as array_files
+    from gradloom.core.data.readers.images import folders as picture_folders
+
+    if "\0" in str(path):
+        raise FileError("It is not a file's path.")
+    mode = path.stat().st_mode
+    if stat.S_ISDIR(mode):
+        return "folder"
+    if not stat.S_ISREG(mode):
+        raise FileError("It is a device or a pipe, not a file.")
+    with path.open("rb") as stream:
+        start = stream.read(8)
+    if not start:
+        raise DataError("The file is empty.")
+    if start.startswith(b"\x93NUMPY"):
+        return "npy"
+    if start.startswith(_PICKLES):
+        raise FileError(
+            "It is a Python pickle, which can run any program when opened. "
+            "Save the data as CSV, Parquet or npz."
+        )
+    if start.startswith(b"PK\x03\x04"):
+        return _format_of_archive(path)
+    if array_files.is_idx(path):
+        return "idx"
+    if picture_folders.is_picture(path):
+        return "picture"
+    if start.startswith(_OLD_OFFICE):
+        return "workbook"
+    is_parquet = start.startswith(b"PAR1") and not start[4:].decode("latin-1").isprintable()
+    return "parquet" if is_parquet else "text"
+
+
+def _format_of_archive(path: Path) -> Format:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            names = archive.namelist()
+    except (zipfile.BadZipFile, NotImplementedError, ValueError):
+        raise FileError("It is a workbook or an archive that is damaged or cut short.") from None
+    if names and all(name.endswith(".npy") for name in names):
+        return "npz"
+    if "content.xml" in names or any(name.startswith("xl/") for name in names):
+        return "workbook"
+    raise FileError("It is a zip archive. Unpack it, and choose the table or folder inside.")

@@ -1,0 +1,105 @@
+"""Finds the pictures in a folder, and what the folders above each one say of it."""
+
+import os
+import re
+import unicodedata
+from collections import deque
+from collections.abc import Sequence
+from pathlib import Path
+
+from gradloom.core.data.readers.progress import reporter
+from gradloom.core.data.readers.usual_names import SplitName, meaning, natural_key
+
+Place = tuple[str, ...]
+"""The steps of a path within the folder."""
+
+# HEIC cannot be read, but is listed so that such photos are named instead of passed over.
+_SUFFIXES = re.compile(r"\.(png|jpe?g|jpe|jfif|bmp|gif|tiff?|webp|p[bgpn]m|avif|hei[cf])", re.I)
+_SIGNATURES = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|RIFF....WEBP", re.DOTALL)
+_SYSTEM_NAMES = {"__macosx", "thumbs.db", "@eadir", "$recycle.bin"}
+
+
+def is_picture(path: Path) -> bool:
+    """By its name, so that a damaged picture counts, or else by its first bytes."""
+    if _SUFFIXES.fullmatch(path.suffix):
+        return path.is_file() or (path.is_symlink() and not path.exists())
+    try:
+        if not path.is_file():
+            return False
+        with path.open("rb") as stream:
+            return _SIGNATURES.match(stream.read(12)) is not None
+    except OSError:
+        return False
+
+
+def shown(place: Place) -> str:
+    """As text that any file can hold, and that is the same on every system."""
+    return unicodedata.normalize("NFC", os.fsencode("/".join(place)).decode(errors="replace"))
+
+
+def find_pictures(root: Path, notes: list[str]) -> list[Place]:
+    """In natural order. No folder is entered twice, so loops of links end."""
+    found: list[Place] = []
+    entered = set(root.resolve().parents)
+    waiting: deque[Place] = deque([()])
+    report = reporter("Looking for pictures", 1)
+    while waiting:
+        place = waiting.popleft()
+        folder = root.joinpath(*place)
+        if (real := folder.resolve()) in entered:
+            continue
+        entered.add(real)
+        try:
+            paths = sorted(folder.iterdir())
+        except OSError as error:
+            if not place:
+                raise
+            notes.append(f"The folder {shown(place)!r} was skipped: {error.strerror}.")
+            continue
+        for path in paths:
+            report(0)
+            if path.name.startswith(".") or path.name.lower() in _SYSTEM_NAMES:
+                continue
+            if is_picture(path):
+                found.append((*place, path.name))
+            elif os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises if access is denied
+                # Links wait, so that a folder goes by its own name.
+                (waiting.append if path.is_symlink() else waiting.appendleft)((*place, path.name))
+    return sorted(found, key=lambda place: [natural_key(step) for step in place])
+
+
+def classes_and_splits(places: Sequence[Place]) -> tuple[list[str], list[SplitName | None]]:
+    """For each picture. The class is empty for one that is in no class folder."""
+    folders = _unwrapped([place[:-1] for place in places])
+    by_name = _split_folders({folder[0] for folder in folders if folder})
+    splits = [by_name.get(folder[0]) if folder else None for folder in folders]
+    if by_name:
+        folders = _unwrapped(
+            [
+                _inside(folder) if split else ()
+                for folder, split in zip(folders, splits, strict=True)
+            ]
+        )
+    return [shown(folder[:1]) for folder in folders], splits
+
+
+def _unwrapped(folders: list[Place]) -> list[Place]:
+    """Without the leading folders that have no other beside them."""
+    while len({folder[0] for folder in folders if folder}) == 1:
+        folders = [folder[1:] for folder in folders]
+    return folders
+
+
+def _inside(folder: Place) -> Place:
+    """Below a split's folder, which unpacking an archive often doubles."""
+    return folder[2:] if folder[1:2] == folder[:1] else folder[1:]
+
+
+def _split_folders(names: set[str]) -> dict[str, SplitName]:
+    """It takes two whose names differ in the split alone: 'train' beside 'car' is a class."""
+    groups: dict[str, dict[str, SplitName]] = {}
+    for name in sorted(names):
+        stem, split, _, _ = meaning(name)
+        if split is not None:
+            groups.setdefault(stem.casefold(), {})[name] = split
+    return next((group for group in groups.values() if len(set(group.values())) > 1), {})

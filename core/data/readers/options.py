@@ -1,0 +1,98 @@
+"""Refuses the options that a user gives for data to which they do not apply.
+
+Saved options are not checked: they also serve for new files, which may be of another kind.
+"""
+
+from dataclasses import fields
+from pathlib import Path
+
+from gradloom.core.base.errors import DataError, listed
+from gradloom.core.data.readers.files import Format, format_of, naming
+from gradloom.core.data.table import Table
+from gradloom.core.document.sources import Download, FileData, Origin, Reading
+
+_ARRAY_FILES: set[Format] = {"npy", "npz", "idx"}
+_TABLES: set[Format] = {"text", "workbook", "parquet"}
+_FORMAT_NAMES: dict[Format, str] = {
+    "text": "a text table",
+    "workbook": "a workbook",
+    "parquet": "a Parquet file",
+    "npy": "an npy file",
+    "npz": "an npz file",
+    "idx": "an IDX file",
+    "picture": "a picture",
+    "folder": "a folder",
+}
+_APPLIES_TO: dict[str, tuple[set[Format], str]] = {
+    "separator": ({"text"}, "text tables"),
+    "encoding": ({"text"}, "text tables"),
+    "header": ({"text", "workbook"}, "text tables and workbooks"),
+    "sheet": ({"workbook"}, "workbooks"),
+    "decimal": (_TABLES, "tables"),
+    "day_first": (_TABLES, "tables"),
+    "missing": ({*_TABLES, *_ARRAY_FILES, "folder"}, "data with cells or labels"),
+    "match_case": ({*_TABLES, *_ARRAY_FILES, "folder"}, "data with labels"),
+    "labels": (_ARRAY_FILES, "npy, npz and IDX files"),
+    "image_shape": ({*_ARRAY_FILES, "picture", "folder"}, "pictures"),
+}
+_NOT_FOR_VALIDATION_FILES = ("labels", "sheet", "image_shape")
+
+
+class OptionError(DataError):
+    """An option that does not apply. `option` is its field, and `value` what it was set to."""
+
+    def __init__(self, option: str, cause: str, value: object = None) -> None:
+        super().__init__(f"The option '{option.replace('_', ' ')}' does not apply: {cause}.")
+        self.option, self.value = option, value
+
+
+def require_reading_applies(
+    origin: Origin, reading: Reading, validation_path: Path | None = None
+) -> None:
+    """An option may also be meant for the validation file alone."""
+    for field in fields(reading):
+        option, value = field.name, getattr(reading, field.name)
+        if value == field.default:
+            continue
+        formats, purpose = _APPLIES_TO[option]
+        other = None if option in _NOT_FOR_VALIDATION_FILES else validation_path
+        if (found := _format(origin)) in formats or (other and _format(other) in formats):
+            continue
+        what = "a public set" if isinstance(origin, Download) else _FORMAT_NAMES[found]
+        raise OptionError(option, f"it is for {purpose}, and '{origin.name}' is {what}", value)
+
+
+def require_shape_applies(chosen: Reading, table: Table) -> None:
+    """Only reading shows whether arrays hold pictures, and a model takes its own shape."""
+    shapes = [column.values.shape[1:] for column in table.columns if column.kind == "image"]
+    if chosen.image_shape is not None and chosen.image_shape not in shapes:
+        taken = shapes and f"the model takes {'×'.join(map(str, shapes[0]))}"
+        raise OptionError("image_shape", taken or "the data holds no pictures")
+
+
+def require_source_applies(source: FileData, table: Table, has_validation_share: bool) -> None:
+    """For the user's own choices, before the rest is proposed."""
+    require_shape_applies(source.reading, table)
+    holdout = source.holdout
+    is_validation_given = holdout.validation_path is not None or "validation" in table.parts
+    if has_validation_share and is_validation_given:
+        raise OptionError("validation", "the validation rows are given, so no share is drawn")
+    if holdout.test and "test" in table.parts:
+        raise OptionError("test", "the data has its own test rows, so no share is drawn")
+    choices = {"ordered": holdout.ordered, "shuffle": holdout.ordered is False}
+    for option in (name for name, is_set in {**choices, "group": holdout.group}.items() if is_set):
+        if source.window and option != "ordered":
+            raise OptionError(option, "a series always holds out its last rows")
+        if is_validation_given and not (holdout.test or source.window):
+            raise OptionError(option, "the validation rows are given, so none are held out")
+    if source.task == "reconstruction" and (targets := source.named("target")):
+        raise OptionError(
+            "target", f"a reconstruction predicts its features, not {listed(targets)}"
+        )
+
+
+def _format(origin: Origin) -> Format:
+    if isinstance(origin, Download):
+        return "folder"
+    with naming(origin):
+        return format_of(origin)

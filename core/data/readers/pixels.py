@@ -1,0 +1,183 @@
+"""Brings pictures, from files or from arrays, to channels first and to one shape."""
+
+import math
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gradloom.core.base.dtypes import Array
+from gradloom.core.base.errors import DataError
+from gradloom.core.base.limits import require_memory
+from gradloom.core.data.readers.deep_images import Extent, to_bytes
+from gradloom.core.data.readers.progress import reporter
+from gradloom.core.document.sources import PixelRange
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+    from PIL.ImageFile import ImageFile
+
+ImageShape = tuple[int, int, int]
+
+_MOST_PIXELS = 100_000_000
+# Pillow knows more, but some of them start other programs.
+_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
+_ORIENTATION_TAG = 0x0112
+_ON_ITS_SIDE = (5, 6, 7, 8)
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_GREY_TOLERANCE = 2  # lossy formats tint a grey picture a little
+
+
+def check_shape(shape: ImageShape) -> None:
+    channels, height, width = shape
+    if channels not in (1, 3) or min(height, width) < 1 or height * width > _MOST_PIXELS:
+        raise DataError(
+            f"Pictures cannot be brought to {channels}×{height}×{width}. Choose 1 or 3 channels, "
+            f"and a height and width that make from 1 to {_MOST_PIXELS:,} pixels."
+        )
+
+
+def require_picture_room(count: int, shape: ImageShape, bytes_per_value: int = 1) -> None:
+    require_memory(
+        count * math.prod(shape) * bytes_per_value,
+        f"Holding {count:,} pictures of {shape[1]}×{shape[2]}",
+        lambda: "Choose a smaller picture size.",
+    )
+
+
+def upright_size(path: Path) -> tuple[int, int]:
+    """The height and width as a viewer shows them."""
+    with _opened(path) as picture:
+        # Pillow turns a TIFF by itself.
+        is_turned = picture.format != "TIFF" and _orientation(picture) in _ON_ITS_SIDE
+        return picture.size if is_turned else (picture.height, picture.width)
+
+
+def decode(path: Path, height: int, width: int, pixel_range: PixelRange | None) -> Array | Extent:
+    """uint8 (channels, height, width), with one channel if the picture is grey.
+
+    Without a range, a deep picture gives its extent instead, from which to choose one.
+    """
+    from PIL import Image
+
+    turn = Image.Transpose
+    uprighting = {
+        2: turn.FLIP_LEFT_RIGHT,
+        3: turn.ROTATE_180,
+        4: turn.FLIP_TOP_BOTTOM,
+        5: turn.TRANSPOSE,
+        6: turn.ROTATE_270,
+        7: turn.TRANSVERSE,
+        8: turn.ROTATE_90,
+    }
+    with _opened(path) as stored:
+        stored.draft(None, (2 * max(height, width),) * 2)  # a JPEG decodes faster when smaller
+        if (values := _deep_values(stored, path)) is None:
+            stored.load()
+            picture = _opaque(stored)
+        elif pixel_range is None:
+            return Extent.of(values)
+        else:
+            picture = Image.fromarray(to_bytes(values, pixel_range))
+        orientation = _orientation(stored)
+        size = (height, width) if orientation in _ON_ITS_SIDE else (width, height)
+        picture = picture.resize(size, Image.Resampling.BILINEAR, reducing_gap=3)
+    if orientation in uprighting:
+        picture = picture.transpose(uprighting[orientation])
+    pixels: Array = np.atleast_3d(np.asarray(picture)).transpose(2, 0, 1)
+    if len(pixels) == 3 and np.ptp(pixels, axis=0).max() <= _GREY_TOLERANCE:
+        return to_grey(pixels)
+    return pixels
+
+
+def to_grey(pixels: Array) -> Array:
+    """(..., 3, height, width) to (..., 1, height, width)."""
+    return _like(pixels, np.einsum("c,...chw->...hw", _LUMA, pixels)[..., None, :, :])
+
+
+def fitted(stack: Array, shape: ImageShape | None) -> Array:
+    """A uint8 or float32 stack of (1, 3 or 4 channels, height, width), opaque and in `shape`."""
+    from PIL import Image
+
+    if stack.shape[1] == 4:
+        white = np.float32(1 if stack.dtype.kind == "f" and np.nanmax(stack) <= 1 else 255)
+        require_picture_room(len(stack), stack.shape[1:], bytes_per_value=8)
+        stack = _like(stack, white + (stack[:, :3] - white) * (stack[:, 3:] / white))
+    if shape is None or shape == stack.shape[1:]:
+        return np.ascontiguousarray(stack)
+    check_shape(shape)
+    require_picture_room(len(stack), shape, stack.itemsize)
+    result, report = np.empty((len(stack), *shape), stack.dtype), reporter("Resizing", len(stack))
+    for row, pixels in enumerate(stack):
+        result[row] = [
+            Image.fromarray(plane).resize((shape[2], shape[1]), Image.Resampling.BILINEAR)
+            for plane in (to_grey(pixels) if len(pixels) > shape[0] else pixels)
+        ]
+        report(row + 1)
+    return result
+
+
+def _like(original: Array, values: Array) -> Array:
+    return (values if original.dtype.kind == "f" else np.rint(values)).astype(original.dtype)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator["ImageFile"]:
+    from PIL import Image, UnidentifiedImageError
+
+    too_large = DataError(f"it has more than {_MOST_PIXELS:,} pixels")
+    Image.init()
+    # Given a path, Pillow maps the file into memory, which garbles a TIFF that is on its side.
+    with path.open("rb") as stream:
+        try:
+            picture = Image.open(stream, formats=[name for name in _FORMATS if name in Image.OPEN])
+        except Image.DecompressionBombError:
+            raise too_large from None
+        except UnidentifiedImageError:
+            raise DataError("it is damaged, or in a format that cannot be read") from None
+        if picture.width * picture.height > _MOST_PIXELS:
+            raise too_large
+        yield picture
+
+
+def _orientation(picture: "Image") -> object:
+    try:
+        return picture.getexif().get(_ORIENTATION_TAG)
+    except (SyntaxError, ValueError):  # damaged metadata leaves the pixels usable
+        return None
+
+
+def _opaque(picture: "Image") -> "Image":
+    """In mode L or RGB, with what is transparent laid on white."""
+    from PIL import Image
+
+    if picture.has_transparency_data:
+        white = Image.new("RGBA", picture.size, "white")
+        return Image.alpha_composite(white, picture.convert("RGBA")).convert("RGB")
+    return picture if picture.mode in ("L", "RGB") else picture.convert("RGB")
+
+
+def _deep_values(picture: "ImageFile", path: Path) -> Array | None:
+    """uint16, int32 or float32, with any colours last; None for 8 bits. Call it before loading."""
+    if picture.mode == "F" or picture.mode.startswith("I"):
+        is_16_bit = picture.mode.startswith("I;16") or (picture.format, picture.mode) == (
+            "PPM",
+            "I",
+        )
+        return np.asarray(picture).astype(np.uint16) if is_16_bit else np.asarray(picture)
+    if picture.mode != "RGB" or not picture.tile or "RGB;16" not in str(picture.tile[0].args):
+        return None
+    # Pillow keeps the high byte of a 16-bit colour. Told the other byte order, it keeps the low.
+    with _opened(path) as again:
+        again.tile = [tile._replace(args=_other_byte_order(tile.args)) for tile in again.tile]
+        return np.asarray(np.asarray(picture, np.uint16) << 8 | np.asarray(again))
+
+
+def _other_byte_order(arguments: Any) -> Any:
+    if isinstance(arguments, tuple):
+        return (_other_byte_order(arguments[0]), *arguments[1:])
+    is_big = arguments == "RGB;16B" or (arguments == "RGB;16N" and sys.byteorder == "big")
+    return "RGB;16L" if is_big else "RGB;16B"

@@ -1,0 +1,71 @@
+"""What a reader is asked for."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from gradloom.core.data.table import name_key
+from gradloom.core.document.preprocessing import Preprocessing, Scaling
+from gradloom.core.document.sources import Kind, PixelRange, Reading
+
+PixelScale = PixelRange | Literal["fitted", "usual"]
+"""For deep pictures: a given range, one fitted to the folder, or the usual one of their format."""
+
+
+def trained_scale(fitted: Preprocessing | None) -> PixelScale:
+    """The one that a model's pictures were read on."""
+    if fitted is None:
+        return "fitted"
+    ranges = (e.pixel_range for e in fitted.features if isinstance(e, Scaling))
+    return next(filter(None, ranges), "usual")
+
+
+@dataclass(frozen=True, eq=False)
+class ReadRequest:
+    path: Path
+    reading: Reading = field(default_factory=Reading)
+    kinds: Mapping[str, Kind] = field(default_factory=dict)
+    """By column. They override what the cells suggest."""
+    only: Collection[str] | None = None
+    """The columns that matter. The others may be left out, and raise nothing."""
+    known_labels: Mapping[str, Collection[str]] = field(default_factory=dict)
+    """By column, what training took as labels. Among a few rows, 'NA' would seem missing."""
+    pixel_scale: PixelScale = "fitted"
+    notes: list[str] = field(default_factory=list)
+    """The readers of arrays and pictures gather theirs here."""
+
+    @property
+    def activity(self) -> str:
+        return f"Reading {self.path.name}"
+
+    @cached_property
+    def known_names(self) -> set[str]:
+        """The keys of those that the caller expects. A row that holds them is the header."""
+        return {*self._kinds, *self._only}
+
+    def kind_of(self, name: str) -> Kind | None:
+        return self.kinds.get(name) or self._kinds.get(name_key(name))
+
+    def labels_of(self, name: str) -> Collection[str]:
+        return self.known_labels.get(name) or self._labels.get(name_key(name), ())
+
+    def wants(self, name: str) -> bool:
+        return self.only is None or name_key(name) in self._only
+
+    def lists_all(self, names: Collection[str]) -> bool:
+        """Whether to give unwanted columns too, so that a message about an absent one can."""
+        return not self._only or not self._only <= set(map(name_key, names))
+
+    @cached_property
+    def _kinds(self) -> dict[str, Kind]:
+        return {name_key(name): kind for name, kind in self.kinds.items()}
+
+    @cached_property
+    def _labels(self) -> dict[str, Collection[str]]:
+        return {name_key(name): labels for name, labels in self.known_labels.items()}
+
+    @cached_property
+    def _only(self) -> set[str]:
+        return set(map(name_key, self.only or ()))

@@ -1,0 +1,91 @@
+"""Works out from a file's first lines what parts its cells."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+
+from gradloom.core.base.errors import DataError
+from gradloom.core.data.readers.tables.records import SPACES, WIDE_SPACES, split_sample
+from gradloom.core.data.readers.tables.spellings import is_missing, is_number, is_value
+from gradloom.core.data.table import AmbiguityError, name_key
+
+# The comma comes last, since it also appears within the numbers of the other kinds.
+_MARKS = ("\t", ";", "|", ",")
+_DECLARATION = re.compile(rb'"?sep=(.)"?[,;\t ]*\n', re.IGNORECASE)
+
+
+def declared_separator(sample: bytes) -> str | None:
+    """The one that Excel's `sep=;` line gives."""
+    declaration = _DECLARATION.match(sample)
+    return declaration[1].decode() if declaration else None
+
+
+def checked_separator(separator: str) -> str:
+    is_mark = len(separator) == 1 and separator.isascii() and not separator.isalnum()
+    if separator == WIDE_SPACES or (is_mark and separator not in '"\r\n'):
+        return separator
+    raise DataError(
+        f"{separator!r:.20} cannot separate cells. Use one mark, such as a comma, semicolon or tab."
+    )
+
+
+def find_separator(sample: bytes, known_names: Collection[str]) -> str:
+    """For a single column, one that does not split it."""
+    for candidates in (_MARKS, (SPACES, WIDE_SPACES)):
+        fits = {mark: _fit(sample, mark) for mark in candidates if mark.encode() in sample}
+        best = max(fits, key=fits.__getitem__, default=None)
+        if best == "\t" and fits[best] <= 1 and _fit(sample, SPACES) > 1.1:
+            # The tabs leave no cell a value: they only help spaces to align the columns.
+            return SPACES
+        if best is not None and fits[best] and not _splits_numbers(sample, best, known_names):
+            return best
+    return next((mark for mark in ",;\t|" if mark.encode() not in sample), "\t")
+
+
+def _fit(sample: bytes, separator: str) -> float:
+    """Higher where more rows are equally wide and more cells are values; 0 if it cannot be."""
+    rows = [row for row in split_sample(sample, separator) if row.filled]
+    cells = [row.cells for row in rows if not row.is_comment] or [row.cells for row in rows]
+    widths = Counter(len(row) for row in cells if len(row) > 1)
+    if not widths:
+        return 0 if cells else 1
+    width, count = widths.most_common(1)[0]
+    alike = [cell for row in [row for row in cells if len(row) == width][-20:] for cell in row[:50]]
+    values = sum(map(is_value, alike)) / len(alike)
+    split = widths.total() / len(cells)
+    if separator in (SPACES, WIDE_SPACES):
+        # Names, sentences and timestamps hold spaces too.
+        if count <= len(cells) / 2 or not any(map(is_number, alike)):
+            return 0
+        if separator == SPACES and all(is_value(" ".join(row)) for row in cells[-3:]):
+            return values if all(map(is_number, alike)) else 0
+    elif split <= 0.5 and not (count > 1 and values and (split > 0.2 or len(cells[-1]) == width)):
+        return 0
+    # Within the right cells, quotes are rare.
+    quoted = sum('"' in cell for cell in alike) / len(alike)
+    return max(count / len(cells) + values / 4 - quoted / 2, 0.01)
+
+
+def _splits_numbers(sample: bytes, separator: str, known_names: Collection[str]) -> bool:
+    """Whether the text is one column of numbers such as 1,5 or 1 234."""
+    if separator not in (",", SPACES):
+        return False
+    lines = [line.strip() for line in sample.decode().split("\n")]
+    name, *rest = filled = [line for line in lines if not is_missing(line)] or [""]
+    numbers = [line for line in filled if is_number(line)]
+    split = [line for line in numbers if separator in line]
+    if not split or len(numbers) < 0.9 * len(rest):
+        return False
+    if is_number(name) or separator not in name:
+        if len(split) < len(numbers) or name_key(name) in known_names:
+            return True
+        if any(re.search(f"{separator}0\\d", line) for line in split):
+            return True
+    if separator in name:
+        return False
+    raise AmbiguityError(
+        f"Line {lines.index(split[0]) + 1}, {split[0]!r:.40}, could be one number under the name "
+        f"{name!r:.40}, or several cells under a title. Choose the separator.",
+        "separator",
+        {f"{split[0]:.40} is one number": ";", f"{split[0]:.40} is several cells": separator},
+    )

@@ -1,0 +1,1 @@
+"""The split of rows into training, validation and test."""

@@ -1,0 +1,87 @@
+"""Hashes that recognise a row by its values, wherever it stands in a file or an array.
+
+Graph files hold them, so they must never change.
+"""
+
+import hashlib
+import math
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from gradloom.core.base.dtypes import Array
+from gradloom.core.data.table import Column, fold
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_BLOCK_ELEMENTS = 1 << 16
+_SERIES_CONTEXT = 8
+
+
+def hash_arrays(arrays: Iterable[Array], rows: int) -> Array:
+    """A uint64 for each row of these arrays together."""
+    return _combined(map(_hash_numbers, arrays), rows)
+
+
+def hash_columns(columns: Iterable[Column], rows: int) -> Array:
+    return _combined(map(_hash_column, columns), rows)
+
+
+def hash_texts(texts: Sequence[str]) -> Array:
+    digests = (hashlib.blake2b(t.encode(errors="replace"), digest_size=8).digest() for t in texts)
+    return np.frombuffer(b"".join(digests), "<u8").astype(np.uint64)
+
+
+def with_context(hashes: Array) -> Array:
+    """A value of a series may recur, so a row is known by those just before it too."""
+    padded = np.concatenate([np.zeros(_SERIES_CONTEXT, np.uint64), hashes])
+    shifted = (padded[start + 1 :][: len(hashes)] for start in range(_SERIES_CONTEXT))
+    return _combined(shifted, len(hashes))
+
+
+def _hash_column(column: Column) -> Array:
+    if column.kind == "date":  # float32 would lose the time of day
+        return _hash_numbers(np.stack(np.divmod(column.values, 1), axis=1))
+    if column.kind not in ("category", "text"):
+        return _hash_numbers(column.values)
+    # A label that is a number hashes as one, so that a row survives a change of the column's kind.
+    numbers = np.full(len(column.labels) + 1, np.nan)
+    for place, label in enumerate(column.labels):
+        with suppress(ValueError):
+            numbers[place] = float(label)
+    hashes, words = _hash_numbers(numbers), np.flatnonzero(np.isnan(numbers[:-1]))
+    hashes[words] = hash_texts([fold(column.labels[place]).rstrip(".") for place in words.tolist()])
+    return np.asarray(hashes[column.values])
+
+
+@np.errstate(all="ignore")
+def _hash_numbers(values: Array) -> Array:
+    """Multilinear hashing of the float32 bits, so that the dtype makes no difference."""
+    width = math.prod(values.shape[1:])
+    weights = _mixed(np.arange(1, width + 1, dtype=np.uint64) * _GOLDEN) | np.uint64(1)
+    hashes, step = np.empty(len(values), np.uint64), max(_BLOCK_ELEMENTS // max(width, 1), 1)
+    for start in range(0, len(values), step):
+        rows = values[start : start + step]
+        block = np.add(rows, np.float32(0), dtype=np.float32, casting="unsafe")  # -0 becomes 0
+        block[np.isnan(block)] = np.nan
+        words = block.reshape(len(rows), width).view(np.uint32)
+        np.einsum("ij,j->i", words, weights, out=hashes[start : start + step])
+    return hashes
+
+
+def _combined(parts: Iterable[Array], rows: int) -> Array:
+    hashes = np.zeros(rows, np.uint64)
+    for part in parts:
+        hashes += part
+        hashes += _GOLDEN
+        _mixed(hashes)
+    return hashes
+
+
+def _mixed(words: Array) -> Array:
+    """SplitMix64's finaliser, in place."""
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        words ^= words >> np.uint64(shift)
+        words *= np.uint64(factor)
+    words ^= words >> np.uint64(31)
+    return words

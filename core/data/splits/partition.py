@@ -1,0 +1,248 @@
+"""Splits a table's examples or arrays' rows, minding their groups and the weights' history."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from gradloom.core.base.dtypes import Array
+from gradloom.core.data.encoding import fit_encodings
+from gradloom.core.data.splits.fingerprints import (
+    hash_arrays,
+    hash_columns,
+    hash_texts,
+    with_context,
+)
+from gradloom.core.data.splits.groups import copy_groups, joined, value_groups
+from gradloom.core.data.splits.history import (
+    ARRAYS,
+    FILE_NAMES,
+    Fingerprints,
+    Key,
+    combined,
+    earlier_parts,
+    extended,
+)
+from gradloom.core.data.splits.holdouts import FEWEST_DATES
+from gradloom.core.data.splits.sampling import (
+    TRAINING,
+    Split,
+    quantile_strata,
+    random_split,
+    shortfall_notes,
+    split_rows,
+)
+from gradloom.core.data.table import Column, Part, Table, counted, name_key
+from gradloom.core.document.preprocessing import Encoding, Labels, Preprocessing, Scaling
+from gradloom.core.document.sources import FileData, Holdout
+from gradloom.core.document.split_history import PlainSplit, SplitHistory
+from gradloom.core.document.state import TrainingSettings
+
+
+class Partition(NamedTuple):
+    split: Split
+    history: SplitHistory
+    """What the document's becomes once the weights train on this split."""
+    method: str
+    """A sentence on which rows are held out, and why."""
+    notes: list[str]
+
+
+def partition_arrays(
+    features: Sequence[Array],
+    targets: Sequence[Array],
+    settings: TrainingSettings,
+    history: SplitHistory,
+    is_bundled: bool = False,
+) -> Partition:
+    rows = len((*features, *targets)[0])
+    hashes = hash_arrays(features or targets, rows), hash_arrays(targets, rows)
+    fingerprints = {ARRAYS: Fingerprints(*hashes)}
+    copies = copy_groups(*hashes) if settings.validation and not is_bundled else None
+    earlier = earlier_parts(history, fingerprints) if settings.validation else None
+    if is_bundled and history.unlisted is not None:
+        drawn = random_split(rows, _settings_of(history.unlisted))
+        history = SplitHistory(extended(history, fingerprints, drawn))
+        earlier = combined([drawn.parts(rows)] + ([] if earlier is None else [earlier]))
+
+    def split_after(parts: Array | None) -> Split:
+        if copies is None and (parts is None or not parts.any()):
+            return random_split(rows, settings)
+        return split_rows(np.zeros(rows, np.uint8), {}, Holdout(), settings, copies, parts)
+
+    split = split_after(earlier)
+    return Partition(
+        split,
+        replace(history, rows=extended(history, fingerprints, split)),
+        _about_copies(copies) if copies is not None else _plain_method(split, "A random sample"),
+        [] if earlier is None else shortfall_notes(split, split_after(None)),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """The rows of a table that have a target, in the order in which they are split."""
+
+    source: FileData
+    table: Table
+    """With any validation file's rows at its end."""
+    own: Table
+    """Without them, and with columns that only the split needs."""
+    features: Sequence[Column]
+    targets: Sequence[Column]
+    dates: Column | None
+    order: Array
+    """All of the table's rows, by time if that matters."""
+    ends: Array
+    """The places in `order` of the examples."""
+
+    @cached_property
+    def rows(self) -> Array:
+        return self.order if len(self.ends) == len(self.order) else self.order[self.ends]
+
+    def partition(
+        self, settings: TrainingSettings, history: SplitHistory, kept: Preprocessing | None
+    ) -> Partition:
+        fingerprints = self._fingerprints(history)
+        groups, reason = self._groups()
+        earlier = earlier_parts(history, fingerprints)
+        if history.unlisted is not None:
+            drawn = self._redrawn(history.unlisted, kept)
+            earlier = combined([drawn] + ([] if earlier is None else [earlier]))
+        arguments = self._strata, self._given, self.source.holdout, settings, groups
+        split = split_rows(*arguments, earlier)
+        is_drawn = any(len(getattr(split, p)) and p not in self._given for p in Split._fields[1:])
+        notes = [reason] if reason and is_drawn else []
+        if earlier is not None and earlier.any():
+            notes += shortfall_notes(split, split_rows(*arguments))
+        method = reason if reason and is_drawn else self._usual_method(split)
+        return Partition(split, SplitHistory(extended(history, fingerprints, split)), method, notes)
+
+    @cached_property
+    def _given(self) -> dict[Part, Array]:
+        return {part: np.isin(self.rows, rows) for part, rows in self.table.parts.items()}
+
+    @cached_property
+    def _is_given(self) -> Array:
+        return np.asarray(sum(self._given.values(), np.zeros(len(self.rows), bool)))
+
+    @cached_property
+    def _strata(self) -> Array:
+        if not self.targets or self.targets[0].values.ndim > 1:
+            return np.zeros(len(self.rows), np.uint8)
+        values = self.targets[0].values[self.rows]
+        return values if self.source.task == "classification" else quantile_strata(values)
+
+    @cached_property
+    def _hashes(self) -> tuple[Array, Array]:
+        """Of each example's features, and of its targets."""
+        features = hash_columns(_by_name(self.features), self.table.rows)
+        return self._of_examples(features), hash_columns(self.targets, self.table.rows)[self.rows]
+
+    def _of_examples(self, hashes: Array) -> Array:
+        padded = np.pad(hashes, (0, self.table.rows - len(hashes)))
+        ordered = padded[self.order]
+        return np.asarray((with_context(ordered) if self.source.window else ordered)[self.ends])
+
+    def _fingerprints(self, history: SplitHistory) -> dict[Key, Fingerprints]:
+        """Also by the columns of earlier training, since roles may have changed since."""
+        features, targets = self._hashes
+        hashes = {tuple(column.name for column in _by_name(self.features)): features}
+        for key in history.rows.keys() - {*hashes, ARRAYS, FILE_NAMES}:
+            columns = [column for name in key if (column := self.own.find(name)) is not None]
+            is_renamed = len(columns) < len(key)
+            hashes[key] = (
+                features if is_renamed else self._of_examples(hash_columns(columns, self.own.rows))
+            )
+        if self.own.row_names:
+            hashes[FILE_NAMES] = self._of_examples(hash_texts(self.own.row_names))
+        return {key: Fingerprints(known, targets, self._is_given) for key, known in hashes.items()}
+
+    def _groups(self) -> tuple[Array | None, str]:
+        """What stays on one side, and a sentence if the split is not the usual one."""
+        holdout, groups, reasons = self.source.holdout, None, []
+        if self.source.window:
+            return None, ""
+        if holdout.ordered and holdout.drifts_with:
+            reasons.append(
+                f"The latest rows by {holdout.drifts_with!r:.80} are held out, since the target "
+                "drifts with time, and a random sample would flatter the model."
+            )
+        if holdout.group:
+            groups = self._free_groups(value_groups(self.own.require([holdout.group])[0]))
+            reasons.append(
+                f"Rows with the same {holdout.group!r:.80} stay on one side of the split, so "
+                "that the score is for ones that the model has not met."
+            )
+        if holdout.groups_copies and not holdout.ordered:
+            copies = copy_groups(*(hashes[~self._is_given] for hashes in self._hashes))
+            if copies is not None:
+                reasons += [] if holdout.group else [_about_copies(copies)]
+                copies = self._among_all(copies)
+                groups = copies if groups is None else joined(groups, copies)
+        elif holdout.groups_copies and groups is None and self.dates is not None:
+            days = self._free_groups(value_groups(self.dates))
+            groups = days if len(np.unique(days[~self._is_given])) >= FEWEST_DATES else None
+        return groups, " ".join(reasons)
+
+    def _free_groups(self, by_row: Array) -> Array:
+        return self._among_all(by_row[self.rows[~self._is_given]])
+
+    def _among_all(self, of_free_rows: Array) -> Array:
+        """Each row that the source itself holds out is a group of its own."""
+        groups = np.cumsum(self._is_given) + of_free_rows.max(initial=0)
+        groups[~self._is_given] = of_free_rows
+        return np.asarray(groups)
+
+    def _redrawn(self, drawn: PlainSplit, kept: Preprocessing | None) -> Array:
+        """Its parts. If the data has changed since, any row may have been a training row."""
+        holdout = Holdout(drawn.ordered, drawn.test)
+        split = split_rows(self._strata, self._given, holdout, _settings_of(drawn))
+        parts = split.parts(len(self.rows))
+        if kept is not None and not drawn.ordered:
+            fitted = {name_key(encoding.name): encoding for encoding in kept.features}
+            again = fit_encodings(self.features, self.rows[split.training])
+            if not any(_is_same_fit(e, fitted.get(name_key(e.name))) for e in again):
+                parts[~self._is_given] = TRAINING
+        return parts
+
+    def _usual_method(self, split: Split) -> str:
+        if "validation" in self._given:
+            return "The validation rows are those that the data itself sets apart."
+        if self.source.window:
+            return _plain_method(split, "The end of the series")
+        if self.source.holdout.ordered:
+            return _plain_method(split, "The end of the table")
+        return _plain_method(split, "A stratified random sample")
+
+
+def _by_name(columns: Sequence[Column]) -> list[Column]:
+    return sorted(columns, key=lambda column: name_key(column.name))
+
+
+def _settings_of(drawn: PlainSplit) -> TrainingSettings:
+    return TrainingSettings(seed=drawn.seed, validation=drawn.validation)
+
+
+def _is_same_fit(ours: Encoding, theirs: Encoding | None) -> bool:
+    if isinstance(ours, Labels) and isinstance(theirs, Labels):
+        return sorted(ours.counts) == sorted(theirs.counts)
+    if isinstance(ours, Scaling) and isinstance(theirs, Scaling):
+        figures = ours.mean + ours.deviation, theirs.mean + theirs.deviation
+        return len(figures[0]) == len(figures[1]) and np.allclose(*figures, rtol=1e-7, atol=0)
+    return False
+
+
+def _about_copies(copies: Array) -> str:
+    repeats = len(copies) - int(copies.max()) - 1
+    return (
+        f"Equal rows stay on one side of the split, since {counted(repeats, 'row')} "
+        f"{'repeats' if repeats == 1 else 'repeat'} an earlier one."
+    )
+
+
+def _plain_method(split: Split, held: str) -> str:
+    is_any = len(split.validation) or len(split.test)
+    return f"{held} is held out." if is_any else "No rows are held out."

@@ -1,0 +1,1 @@
+"""What a file holds: model, weights, settings, data configuration, runs and search space."""

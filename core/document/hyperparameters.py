@@ -1,0 +1,293 @@
+"""Reads a range or a list of values, and checks it against the setting that it is for."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, fields, replace
+from typing import Any
+
+from gradloom.core.base.errors import DataError, GraphError, suggestion
+from gradloom.core.base.optimizers import OPTIMIZERS, Optimizer
+from gradloom.core.base.schedules import SCHEDULES, CosineDecay, Schedule
+from gradloom.core.document.document import Document
+from gradloom.core.document.search_space import Choices, Knob, Span, Variation
+from gradloom.core.document.state import TrainingSettings, whole_number
+from gradloom.core.graph.model import GraphModel
+from gradloom.core.nodes.settings import (
+    Choice,
+    Integer,
+    Names,
+    Number,
+    Setting,
+    SettingError,
+    Sizes,
+)
+
+_OF_OPTIMIZERS = [
+    *dict.fromkeys(f.name for kind in OPTIMIZERS.values() for f in fields(kind) if f.name != "lr")
+]
+_OF_SCHEDULES = {f"schedule_{field.name}": field.name for field in fields(CosineDecay)}
+_PLAIN = (
+    Integer("batch_size", None, "The rows in each step."),
+    Integer("epochs", None, "The passes over the training rows."),
+    Integer("warmup_steps", None, "The steps over which the learning rate rises."),
+    Number("clip_norm", None, "The largest joint norm of the gradients.", optional=True),
+    Integer("patience", None, "The epochs to wait for a better loss.", optional=True),
+)
+
+TRAINING_KNOBS: dict[str, Setting] = {
+    setting.name: setting
+    for setting in (
+        Number("learning_rate", None, "The size of the optimizer's steps."),
+        Choice("optimizer", None, "The update rule.", options=tuple(OPTIMIZERS)),
+        *(Number(name, None, "A setting of the optimizer.") for name in _OF_OPTIMIZERS),
+        *_PLAIN,
+        Choice("schedule", None, "How the rate falls.", optional=True, options=tuple(SCHEDULES)),
+        *(Number(name, None, "A setting of the schedule.") for name in _OF_SCHEDULES),
+        Integer("seed", None, "Fixes the starting weights. The split stays as it is."),
+    )
+}
+
+
+def training_values(settings: TrainingSettings) -> dict[str, Any]:
+    """By knob, without those that its optimizer and schedule lack. The seed is the document's."""
+    tuning, schedule = asdict(settings.optimizer), settings.schedule
+    return {
+        "learning_rate": tuning.pop("lr"),
+        "optimizer": settings.optimizer.name,
+        **tuning,
+        **{setting.name: getattr(settings, setting.name) for setting in _PLAIN},
+        "schedule": schedule and schedule.name,
+        **{knob: getattr(schedule, name) for knob, name in _OF_SCHEDULES.items() if schedule},
+    }
+
+
+def with_values(settings: TrainingSettings, values: Mapping[str, Any]) -> TrainingSettings:
+    """A value for an optimizer or schedule that is not in use is passed over."""
+    settings = replace(settings, **{s.name: values[s.name] for s in _PLAIN if s.name in values})
+    optimizer = _optimizer(settings.optimizer, values)
+    return replace(settings, optimizer=optimizer, schedule=_schedule(settings, values))
+
+
+def user_of(knob: str) -> dict[str, str]:
+    """A choice under which this knob has an effect, if it needs one."""
+    if knob in _OF_SCHEDULES:
+        return {"schedule": CosineDecay.__name__}
+    users = [name for name, kind in OPTIMIZERS.items() if knob in asdict(kind())]
+    return {"optimizer": users[0]} if knob in _OF_OPTIMIZERS else {}
+
+
+def _optimizer(old: Optimizer, values: Mapping[str, Any]) -> Optimizer:
+    """Another type takes over the learning rate, and whatever else was set on purpose."""
+    kind, usual = OPTIMIZERS[values.get("optimizer", old.name)], asdict(type(old)())
+    wanted = {name: value for name, value in asdict(old).items() if value != usual[name]}
+    wanted |= {**values, "lr": values.get("learning_rate", old.lr)}
+    return kind(**{f.name: wanted[f.name] for f in fields(kind) if f.name in wanted})
+
+
+def _schedule(settings: TrainingSettings, values: Mapping[str, Any]) -> Schedule | None:
+    schedule = settings.schedule
+    name = values.get("schedule", schedule and schedule.name)
+    if name is None:
+        return None
+    if schedule is None or schedule.name != name:
+        kind = SCHEDULES[name]
+        schedule = kind(max(settings.epochs, 1)) if kind is CosineDecay else kind()
+    return replace(schedule, **{n: values[k] for k, n in _OF_SCHEDULES.items() if k in values})
+
+
+_ALIASES = {"lr": "learning_rate"}
+_FIXED = {
+    "validation": "trials can be compared only on the same validation rows",
+    "device": "it says where trials run, not what they learn",
+}
+
+
+def knob_name(document: Document, knob: Knob) -> str:
+    """Like 'learning_rate' or 'hidden.units'; in a subgraph, 'block/layer.units'."""
+    if knob.node_id is None:
+        return knob.setting
+    home = document.graph.owner_of(knob.node_id)
+    return f"{_prefix(home)}{home.nodes[knob.node_id].name}.{knob.setting}"
+
+
+def find_knob(document: Document, text: str) -> Knob:
+    text, graph = text.strip(), document.graph
+    if (name := _ALIASES.get(text, text)) in TRAINING_KNOBS:
+        return Knob(None, name)
+    if text in _FIXED:
+        raise DataError(f"{text} cannot vary, because {_FIXED[text]}.")
+    levels = (*graph.subgraphs.values(), graph)
+    nodes = {_prefix(g) + node.name: node for g in levels for node in g.nodes.values()}
+    owner, _, setting = (text, "", "") if text in nodes else text.rpartition(".")
+    path = graph.path_of(owner)
+    node = nodes.get(owner) or (path and graph.node(path[-1]))
+    if node:
+        declared = node.declaration.settings if node.declaration else {}
+        if setting in declared:
+            return Knob(node.id, setting)
+        known = [f"{owner}.{name}" for name in declared]
+        listed = f" It has {', '.join(known)}." if known else f" A {node.type} has none."
+        hint = suggestion(text, known) if suggestion(setting, declared) else listed
+        raise GraphError(f"{text!r:.80} is no setting of '{node.name}'.{hint}", [node.name])
+    known = [f"{name}.{setting}" for name, node in nodes.items() for setting in node.settings]
+    hint = suggestion(text, [*TRAINING_KNOBS, *known]) or (
+        f" Name a node's as NODE.SETTING, or one of {', '.join(training_knobs(document))}."
+    )
+    raise GraphError(f"There is no setting {text!r:.80}.{hint}")
+
+
+def knob_setting(document: Document, knob: Knob) -> Setting | None:
+    """Its declaration, or None if its node is gone or has become a type without it."""
+    if knob.node_id is None:
+        return TRAINING_KNOBS.get(knob.setting)
+    if not document.graph.holds(knob.node_id):
+        return None
+    declaration = document.graph.node(knob.node_id).declaration
+    return declaration.settings.get(knob.setting) if declaration else None
+
+
+def declared_setting(document: Document, knob: Knob) -> Setting:
+    if (setting := knob_setting(document, knob)) is None:
+        raise GraphError(f"There is no setting {knob.setting!r:.80} to vary.")
+    return setting
+
+
+def marks_of(document: Document) -> dict[Knob, Variation]:
+    """The variations that are in force: training settings first, and then by node."""
+    knobs = [knob for knob in document.variations if knob_setting(document, knob)]
+    knobs.sort(key=lambda knob: (-1 if knob.node_id is None else knob.node_id, knob.setting))
+    return {knob: document.variations[knob] for knob in knobs}
+
+
+def effective_knobs(document: Document) -> set[str]:
+    """The training settings that count under some optimizer and schedule that a trial may get."""
+    choices = [
+        {name: value}
+        for name in ("optimizer", "schedule")
+        if isinstance(marked := document.variations.get(Knob(None, name)), Choices)
+        for value in marked.values
+    ]
+    setups = (with_values(document.training, choice) for choice in [{}, *choices])
+    return {"seed"}.union(*map(training_values, setups))
+
+
+def training_knobs(document: Document) -> list[str]:
+    """The training settings to offer: those that would have an effect, and any that is marked."""
+    effective = effective_knobs(document)
+    return [n for n in TRAINING_KNOBS if n in effective or Knob(None, n) in document.variations]
+
+
+def knob_value(document: Document, knob: Knob) -> Any:
+    """None for a setting that the present optimizer or schedule lacks."""
+    if knob.node_id is not None:
+        return document.graph.node(knob.node_id).settings[knob.setting]
+    return {"seed": document.seed, **training_values(document.training)}.get(knob.setting)
+
+
+def apply_values(document: Document, values: Mapping[Knob, Any]) -> None:
+    """One edit."""
+    training = {knob.setting: value for knob, value in values.items() if knob.node_id is None}
+    with document.journal.transaction():
+        document.training = with_values(document.training, training)
+        document.seed = training.get("seed", document.seed)
+        for knob, value in values.items():
+            if knob.node_id is not None:
+                document.set_settings(knob.node_id, {knob.setting: value})
+
+
+def _prefix(graph: GraphModel) -> str:
+    return "" if graph.name is None else f"{graph.name}/"
+
+
+_QUOTED = r'"(?:[^"]|"")*"'
+
+
+def parse_variation(document: Document, knob: Knob, text: str) -> Variation:
+    """A range such as '1e-4:1e-1:log', or a list such as '16,32,64' or '[3,3],[5,5]'."""
+    setting, name = declared_setting(document, knob), knob_name(document, knob)
+    items = _items(text)
+    if not all(items):
+        raise DataError(f"{name} lacks a value. Give a list such as 1,2,4, or a range such as 1:8.")
+    variation: Variation
+    if len(items) == 1 and ":" in re.sub(_QUOTED, "", text):
+        _require_numeric(setting, name)
+        low, high, *scale = (part.strip() for part in text.split(":"))
+        if scale not in ([], ["log"]):
+            raise DataError(f"Write {name}'s range as LOW:HIGH or LOW:HIGH:log, not {text!r:.80}.")
+        variation = Span(_parsed(setting, name, low), _parsed(setting, name, high), bool(scale))
+    else:
+        variation = Choices(tuple(_parsed(setting, name, item) for item in items))
+    return checked_variation(document, knob, variation)
+
+
+def checked_variation(document: Document, knob: Knob, variation: Variation) -> Variation:
+    """With its values in their stored form, and none twice.
+
+    A listed value that cannot work, such as zero units, is kept as a node keeps it, and its trial
+    fails. A range must work from end to end.
+    """
+    setting, name = declared_setting(document, knob), knob_name(document, knob)
+    if isinstance(variation, Choices):
+        values = [_checked(setting, knob, name, value) for value in variation.values]
+        if not values:
+            raise DataError(f"{name} needs at least one value.")
+        return Choices(tuple({repr(value): value for value in values}.values()))
+    _require_numeric(setting, name)
+    low, high = (_checked(setting, knob, name, end) for end in (variation.low, variation.high))
+    if (
+        not all(isinstance(end, int | float) for end in (low, high))
+        or not abs(high - low) < math.inf
+    ):
+        raise DataError(f"The ends of {name}'s range must be finite numbers.")
+    if low >= high:
+        raise DataError(f"{name}'s range must go from low to high, not from {low} to {high}.")
+    if variation.log and low <= 0:
+        raise DataError(f"{name}'s range must start above 0 to be logarithmic, not at {low}.")
+    if problem := setting.problem(low) or setting.problem(high):
+        raise DataError(f"{name} must be {problem}, so it cannot range from {low} to {high}.")
+    return Span(low, high, variation.log)
+
+
+def _require_numeric(setting: Setting, name: str) -> None:
+    if not isinstance(setting, Integer | Number | Sizes):
+        raise DataError(f"{name} cannot be a range. List its values, with commas between them.")
+
+
+def _items(text: str) -> list[str]:
+    """Split at the commas that are outside brackets and quotes."""
+    items, depth = [""], 0
+    for piece in re.findall(f"{_QUOTED}|.", text, re.S):
+        depth += (piece in ("(", "[")) - (piece in (")", "]"))
+        if piece == "," and depth == 0:
+            items.append("")
+        else:
+            items[-1] += piece
+    return [item.strip() for item in items]
+
+
+def _parsed(setting: Setting, name: str, text: str) -> Any:
+    bare = text
+    if isinstance(setting, Names):
+        bare = text[1:-1] if text[:1] + text[-1:] in ("[]", "()") else text
+    elif re.fullmatch(_QUOTED, text):
+        bare = text[1:-1].replace('""', '"')
+    if isinstance(setting, Choice):
+        bare = next((o for o in setting.options if o.casefold() == bare.casefold()), bare)
+    try:
+        return setting.parse(bare)
+    except SettingError as expected:
+        hint = suggestion(bare, setting.options) if isinstance(setting, Choice) else ""
+        raise DataError(f"{name} must be {expected}, not {text!r:.80}.{hint}") from None
+
+
+def _checked(setting: Setting, knob: Knob, name: str, value: object) -> Any:
+    try:
+        value = setting.validate(value)
+    except SettingError as expected:
+        raise DataError(f"{name} must be {expected}, not {value!r:.80}.") from None
+    if knob.node_id is None:
+        with_values(TrainingSettings(), {**user_of(name), name: value})
+        if name in ("seed", "epochs"):
+            whole_number(name, value, minimum=int(name == "epochs"))
+    return value

@@ -1,0 +1,175 @@
+"""The record of a training run, and the table in which a document keeps them."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Literal
+
+from gradloom.core.base.errors import GraphError
+from gradloom.core.document.curves import Curves
+from gradloom.core.document.sources import FileData
+from gradloom.core.graph.journal import Journal, Table
+
+if TYPE_CHECKING:
+    from gradloom.core.document.document import Document
+
+Outcome = Literal["finished", "stopped early", "halted", "unfinished"]
+"""Patience stops a run early, and a failing step halts it."""
+TrialState = Literal["complete", "pruned", "failed", "running"]
+
+_HEADLINES = ("validation_score", "validation_loss", "score", "loss")
+"""The figures by which runs are ranked, the most telling first."""
+
+
+@dataclass(frozen=True)
+class Figures:
+    """Of the epoch whose weights a run ended with."""
+
+    epoch: int = 0
+    loss: float | None = None
+    validation_loss: float | None = None
+    score: float | None = None
+    validation_score: float | None = None
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What a run was to the sweep that made it."""
+
+    sweep: int
+    """Which of the document's sweeps, from 1."""
+    number: int
+    """From 1."""
+    values: Mapping[str, object]
+    """By knob name. None for a setting that this trial's optimizer or schedule lacks."""
+    state: TrialState = "running"
+    score: float | None = None
+    """On the validation rows, if there are any. A failed trial has none."""
+    metric: str = "loss"
+    """accuracy, rmse or loss."""
+    error: str = ""
+    device: str = ""
+
+    @property
+    def higher_is_better(self) -> bool:
+        return self.metric == "accuracy"
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    id: int
+    name: str
+    setup: "Document"
+    """What was trained, as a document without runs. It is never edited."""
+    curves: Curves = field(default_factory=Curves)
+    """From the starting weights on, so they include those of any run that this one continues."""
+    figures: Figures = field(default_factory=Figures)
+    outcome: Outcome = "finished"
+    first_step: int = 0
+    """The step of the curves at which it took over; 0 if it began with untrained weights."""
+    is_edited: bool = False
+    """Whether the setup changed on the way. `setup` is the last."""
+    is_pinned: bool = False
+    trial: Trial | None = None
+
+    def __post_init__(self) -> None:
+        if not self.name.strip() or not self.name.isprintable():
+            raise GraphError(f"A run's name must be a line of visible text, not {self.name!r:.80}.")
+
+    @property
+    def has_weights(self) -> bool:
+        return bool(self.setup.values)
+
+    @property
+    def is_running_trial(self) -> bool:
+        return self.trial is not None and self.trial.state == "running"
+
+    def without_weights(self) -> "Run":
+        return replace(self, setup=self.setup.without_history(tensors=False))
+
+
+def best_trial(runs: Iterable[Run]) -> Run | None:
+    """Of the latest sweep among them that completed a trial. The lower loss breaks a tie."""
+    ranked = []
+    for run in runs:
+        trial, figures = run.trial, run.figures
+        if trial is not None and trial.state == "complete" and trial.score is not None:
+            score = -trial.score if trial.higher_is_better else trial.score
+            losses = figures.validation_loss, figures.loss, math.inf
+            loss = next(loss for loss in losses if loss is not None)
+            ranked.append(((-trial.sweep, score, loss, trial.number), run))
+    return min(ranked, key=lambda pair: pair[0])[1] if ranked else None
+
+
+def contests(runs: Iterable[Run]) -> list[list[Run]]:
+    """The runs that compete, in groups with the best first; the older wins a tie.
+
+    Those with the same headline figure for the same data do. Trials compete only in their sweep.
+    """
+    groups: dict[object, list[tuple[float, int, Run]]] = {}
+    for run in runs:
+        names = (name for name in _HEADLINES if getattr(run.figures, name) is not None)
+        if run.trial is not None or (name := next(names, None)) is None:
+            continue
+        metric = run.curves.metric if name.endswith("score") else None
+        source = run.setup.data_source
+        data: object = source
+        if isinstance(source, FileData):
+            data = source.origin.name, *source.named("target")
+        rank = getattr(run.figures, name) * (-1 if metric == "accuracy" else 1)
+        groups.setdefault((name, metric, data), []).append((rank, run.id, run))
+    return [[run for _, _, run in sorted(group)] for group in groups.values()]
+
+
+class RunTable(Table[int, Run]):
+    """It has a journal of its own, so that undoing an edit can never take a run along."""
+
+    def __init__(self) -> None:
+        self.journal = Journal()
+        super().__init__(self.journal)
+        self.next_id = 1
+        self._highest_number = 0
+
+    def next_name(self) -> str:
+        """Trials are numbered apart. A deleted run's name is not used again, as it may return."""
+        count = sum(run.trial is None for run in self.values())
+        return f"Run {max(count, self._highest_number) + 1}"
+
+    def by_age(self) -> list[Run]:
+        return [self[run_id] for run_id in sorted(self)]
+
+    def keep(self, run: Run) -> None:
+        """Add a run, or a newer state of one. Weights that it supersedes are let go."""
+        with self.journal.transaction():
+            self.put(run.id, run)
+            if run.has_weights:
+                entitled = self.entitled_to_weights()
+                for other in self.by_age():
+                    if other.has_weights and other.id not in entitled:
+                        self.put(other.id, other.without_weights())
+
+    def entitled_to_weights(self) -> set[int]:
+        """Of the runs that have weights, those that are pinned, the best on their data, the best
+        trial of each sweep, and the latest that is no trial."""
+        holders = [run for run in self.by_age() if run.has_weights]
+        sweeps: dict[int, list[Run]] = {}
+        for run in holders:
+            if run.trial is not None:
+                sweeps.setdefault(run.trial.sweep, []).append(run)
+        latest = [run for run in holders if run.trial is None][-1:]
+        # A run that leads while it is under way may yet fall behind.
+        settled = [run for run in holders if run not in latest or run.outcome != "unfinished"]
+        entitled = [
+            *(group[0] for runs in (holders, settled) for group in contests(runs)),
+            *(run for run in holders if run.is_pinned),
+            *filter(None, map(best_trial, sweeps.values())),
+            *latest,
+        ]
+        return {run.id for run in entitled}
+
+    def _reindex(self, old: Run | None, new: Run | None) -> None:
+        if new is not None:
+            self.next_id = max(self.next_id, new.id + 1)
+            if numbered := re.fullmatch(r"Run ([0-9]{1,9})", new.name):
+                self._highest_number = max(self._highest_number, int(numbered[1]))

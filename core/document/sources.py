@@ -1,0 +1,147 @@
+"""Where a document's data comes from, and how it is to be read and used."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, get_args
+
+from gradloom.core.base.errors import DataError
+
+Kind = Literal["number", "category", "date", "text", "array", "image"]
+Role = Literal["feature", "target", "ignore"]
+Task = Literal["classification", "regression", "reconstruction"]
+
+PixelRange = tuple[float, float]
+"""The values that are black and white in deep pictures: those with floats, or over 8 bits."""
+
+TASKS: tuple[Task, ...] = get_args(Task)
+
+
+@dataclass(frozen=True)
+class BundledData:
+    name: str
+
+
+@dataclass(frozen=True)
+class Download:
+    """A public data set in the user's cache. It is fetched only on request."""
+
+    name: str
+
+
+Origin = Path | Download
+"""A path is absolute here; a graph file stores it relative to itself."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read a file. Whatever is None is worked out from the file."""
+
+    separator: str | None = None
+    decimal: Literal[".", ","] | None = None
+    encoding: str | None = None
+    header: int | None = None
+    """The line or sheet row, from 1, that names the columns; 0 if none does."""
+    day_first: bool | None = None
+    """Whether 01/02/2024 is in February."""
+    sheet: str | None = None
+    missing: tuple[str, ...] = ()
+    """Further spellings of a missing cell, such as -999."""
+    match_case: bool | None = None
+    """Whether labels that differ only in case are different labels."""
+    labels: Path | None = None
+    """A second npy or IDX file, with the targets of the first."""
+    image_shape: tuple[int, int, int] | None = None
+    """The channels (1 or 3), height and width that every picture is brought to."""
+
+
+@dataclass(frozen=True)
+class ColumnUse:
+    name: str
+    role: Role
+    kind: Kind | None = None
+    """None takes what the cells suggest."""
+    is_identifier: bool = False
+    """Whether it was set aside as one. It then comes back beside the predictions."""
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """How rows are kept from training. The validation share is a training setting."""
+
+    ordered: bool | None = None
+    """Hold out the last rows instead of a stratified sample. None does if the target drifts."""
+    test: float = 0.0
+    """The share of rows that neither training nor early stopping ever sees."""
+    validation_path: Path | None = None
+    """A file or folder that holds the validation rows."""
+    group: str | None = None
+    """Rows with one value in this column stay on one side. None proposes one; empty has none."""
+    groups_copies: bool = True
+    """Whether equal rows stay on one side."""
+    drifts_with: str | None = None
+    """The date column whose drift is why the split is ordered."""
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.test < 1:
+            raise DataError(f"The test share must be from 0 to below 1, not {self.test}.")
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """Random changes to each training picture, drawn afresh at every step."""
+
+    flip: bool = False
+    """Mirror half of them from left to right."""
+    shift: int = 0
+    """Move each by up to this many pixels, across and down."""
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.shift <= 1024:
+            raise DataError(f"The shift must be from 0 to 1,024 pixels, not {self.shift}.")
+
+    def __bool__(self) -> bool:
+        return self.flip or self.shift > 0
+
+
+@dataclass(frozen=True)
+class FileData:
+    """A table, an array file or a folder of pictures."""
+
+    origin: Origin
+    columns: tuple[ColumnUse, ...] = ()
+    """A column that is not listed is ignored. If no feature is listed, they are proposed."""
+    task: Task | None = None
+    """None takes what the target suggests."""
+    window: int = 0
+    """For a series: each example is this many rows, and its target is in the row after them."""
+    reading: Reading = field(default_factory=Reading)
+    holdout: Holdout = field(default_factory=Holdout)
+    augmentation: Augmentation = field(default_factory=Augmentation)
+
+    def __post_init__(self) -> None:
+        if self.window < 0:
+            raise DataError(f"The window cannot be negative, but is {self.window}.")
+
+    def named(self, role: Role) -> list[str]:
+        return [use.name for use in self.columns if use.role == role]
+
+    @property
+    def kinds(self) -> dict[str, Kind]:
+        return {use.name: use.kind for use in self.columns if use.kind is not None}
+
+    @property
+    def recipe(self) -> object:
+        """Equal for two sources if preprocessing that was fitted to one suits the other."""
+        used = tuple(use for use in self.columns if use.role != "ignore")
+        return used, self.task, self.window, self.reading.image_shape
+
+
+DataSource = BundledData | FileData
+
+
+def files_of(source: DataSource | None) -> list[Path]:
+    """The user's files and folders that it reads."""
+    if not isinstance(source, FileData):
+        return []
+    named = source.origin, source.reading.labels, source.holdout.validation_path
+    return [path for path in named if isinstance(path, Path)]

@@ -1,0 +1,36 @@
+"""The record of which rows a document's weights were trained, validated and tested on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from gradloom.core.base.dtypes import Array
+
+
+@dataclass(frozen=True)
+class PlainSplit:
+    """The settings of a split of single rows. They stand for its rows until the data is read."""
+
+    seed: int
+    validation: float
+    test: float = 0.0
+    ordered: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class SplitHistory:
+    """It lasts as long as the weights do, so that no row that trained them is ever held out."""
+
+    rows: Mapping[tuple[str, ...], Array] = field(default_factory=dict)
+    """Ascending uint64 fingerprints, each with its row's part in the two lowest bits. They are
+    filed under the feature columns that they were taken from."""
+    unlisted: PlainSplit | None = None
+    """A split whose rows are not among those."""
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (
+            isinstance(other, SplitHistory)
+            and (self.unlisted, self.rows.keys()) == (other.unlisted, other.rows.keys())
+            and all(np.array_equal(rows, other.rows[key]) for key, rows in self.rows.items())
+        )

@@ -1,0 +1,1 @@
+"""Edits of a whole document, such as grouping, expanding and restoring."""

@@ -1,0 +1,126 @@
+"""Edits of a subgraph that concern its callers: its name, its ports, and further Calls."""
+
+from dataclasses import replace
+
+from gradloom.core.base.errors import GraphError
+from gradloom.core.document.document import Document
+from gradloom.core.edits.grouping import add_wired, callers_of
+from gradloom.core.edits.search_space import marks_under, with_subgraphs_renamed
+from gradloom.core.edits.weight_remap import Carrier, InputTypes
+from gradloom.core.graph.model import GraphModel
+from gradloom.core.graph.records import NodeRecord
+from gradloom.core.graph.tuples import nestings
+
+
+def rename(document: Document, old_name: str, new_name: str) -> None:
+    """The nodes keep their ids, and so their weights. A Call named after it follows suit."""
+    if new_name == old_name:
+        return
+    root = document.graph
+    with document.journal.transaction():
+        old, new = root.subgraphs[old_name], root.add_subgraph(new_name)
+        edges = list(old.edges.values())
+        for node in old.by_age():
+            old.remove_node(node.id)
+            new.put_node(node)
+        new.connect_all(edges)
+        for note_id, note in list(document.notes.items()):
+            if note.subgraph == old_name:
+                document.notes.put(note_id, replace(note, subgraph=new_name))
+        document.remove_subgraph(old_name)
+        marks = with_subgraphs_renamed(document, document.variations, {old_name: new_name})
+        document.variations.put_all(marks)
+        for caller in callers_of(root, old_name):
+            graph = root.owner_of(caller.id)
+            naming = [setting for setting, value in caller.settings.items() if value == old_name]
+            graph.set_settings(caller.id, dict.fromkeys(naming, new_name))
+            if caller.name == old_name and new_name not in graph.nodes.by_name:
+                graph.rename(caller.id, new_name)
+
+
+def reuse(document: Document, call_id: int, share: bool, types: InputTypes | None = None) -> int:
+    """Another Call of the same subgraph, not yet wired. The first keeps the weights it has."""
+    graph = document.graph.owner_of(call_id)
+    call = graph.nodes[call_id]
+    if call.type != "Call":
+        raise GraphError(f"'{call.name}' is no Call. Group it first.", [call.name])
+    with document.journal.transaction():
+        if share and not call.settings["share_weights"]:
+            carrier = Carrier(document, types)
+            graph.set_settings(call_id, {"share_weights": True})
+            carrier.carry(lambda path, part: (path, part))
+        return add_wired(graph, "Call", call.name, subgraph=call.callees[0], share_weights=share)
+
+
+def neighbour(graph: GraphModel, node_id: int, step: int) -> int | None:
+    """The Argument or Output that comes one place earlier (-1) or later (1) in a subgraph."""
+    kind = graph.nodes[node_id].type
+    if graph.name is None or kind not in ("Argument", "Output"):
+        return None
+    order = [node.id for node in graph.of_type(kind)]
+    place = order.index(node_id) + step
+    return order[place] if 0 <= place < len(order) else None
+
+
+def swap_ports(document: Document, first: int, second: int) -> None:
+    """Exchange two Arguments or two Outputs, whose ids are their order, and rewire the Calls."""
+    subgraph = document.graph.owner_of(first)
+    kind = subgraph.nodes[first].type
+    order = [node.id for node in subgraph.of_type(kind)]
+    places = _exchange(order.index(first), order.index(second))
+    with document.journal.transaction():
+        for caller in callers_of(document.graph, str(subgraph.name)):
+            graph = document.graph.owner_of(caller.id)
+            if caller.type != "Call" or caller.is_bypassed:
+                raise _fixed_by(caller, "relies on it")
+            if kind == "Argument":
+                _swap_wires(graph, caller, places)
+            else:
+                _swap_elements(graph, caller, places, len(order))
+        _swap_ids(document, subgraph, _exchange(first, second))
+
+
+def _exchange(first: int, second: int) -> dict[int, int]:
+    return {first: second, second: first}
+
+
+def _fixed_by(node: NodeRecord, reason: str) -> GraphError:
+    return GraphError(f"The order cannot change: {node.type} '{node.name}' {reason}.", [node.name])
+
+
+def _swap_wires(graph: GraphModel, call: NodeRecord, places: dict[int, int]) -> None:
+    nesting = nestings(graph)
+    if any(isinstance(nesting[parent], tuple) for parent in graph.parents(call.id)):
+        raise _fixed_by(call, "is given a tuple")
+    wires = [edge for port, edge in graph.edges.into(call.id).items() if port in places]
+    for edge in wires:
+        graph.disconnect(edge.id)
+    graph.connect_all(replace(edge, port=places[edge.port]) for edge in wires)
+
+
+def _swap_elements(graph: GraphModel, call: NodeRecord, places: dict[int, int], count: int) -> None:
+    for taker in [graph.nodes[child] for child in graph.children(call.id)]:
+        if taker.type != "Element" or taker.is_bypassed:
+            raise _fixed_by(taker, "takes all the Outputs as one tuple")
+        index = taker.settings["index"]
+        if (place := places.get(index + count * (index < 0))) is not None:
+            graph.set_settings(taker.id, {"index": place})
+
+
+def _swap_ids(document: Document, graph: GraphModel, ids: dict[int, int]) -> None:
+    """The positions stay with the ids, so the two also change places on the canvas."""
+    nodes = [graph.nodes[node_id] for node_id in ids]
+    muted = {ids[node_id]: document.muted.get(node_id) for node_id in ids}
+    marks = marks_under(document, ids)
+    document.forget_variations(set(ids))
+    document.variations.put_all(marks)
+    wires = [edge for edge in graph.edges.values() if edge.source in ids or edge.target in ids]
+    for node in nodes:
+        graph.remove_node(node.id)
+    for node in nodes:
+        graph.put_node(replace(node, id=ids[node.id]))
+        document.muted.put(node.id, muted[node.id])
+    graph.connect_all(
+        replace(e, source=ids.get(e.source, e.source), target=ids.get(e.target, e.target))
+        for e in wires
+    )

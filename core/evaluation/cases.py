@@ -1,0 +1,128 @@
+"""Picks the rows worth showing, and turns them into words and pictures."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from gradloom.core.base.dtypes import Array
+from gradloom.core.data import Dataset
+from gradloom.core.data.encoding import restore
+from gradloom.core.document.preprocessing import Scaling
+from gradloom.core.evaluation.results import Case, amount_text
+
+_MOST_CASES = 48
+_MOST_PLACES_TOLD = 12
+_LEAST_PICTURE_SIDE = 8
+_MOST_PICTURE_SIDE = 128
+
+
+def spread(rows: Array, most: int | None) -> Array:
+    """A sample that is always the same. An even stride could meet only one class."""
+    if most is None or len(rows) <= most:
+        return rows
+    return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+
+
+@dataclass(frozen=True, eq=False)
+class Cases:
+    """The arrays that its methods take have one entry for each of `rows`."""
+
+    dataset: Dataset
+    rows: Array
+
+    def wrong_classes(
+        self, actual: Array, predicted: Array, confidence: Array, labels: Sequence[str]
+    ) -> tuple[Case, ...]:
+        """The surest first. A row of several labels goes by its surest wrong one."""
+        sureness = np.where(predicted != actual, confidence, 0).max(1)
+        return self._worst(sureness, actual, predicted, lambda index: labels[int(index)])
+
+    def wrong_numbers(self, actual: Array, predicted: Array, errors: Array) -> tuple[Case, ...]:
+        digits = 4 if actual.shape[1] == 1 else 3
+        return self._worst(errors, actual, predicted, partial(amount_text, digits=digits))
+
+    def worst_reconstructions(self, outputs: Array, errors: Array) -> tuple[Case, ...]:
+        return self._pairs(_largest(errors), outputs, errors)
+
+    def some_reconstructions(self, outputs: Array, errors: Array) -> tuple[Case, ...]:
+        # Shuffled, so that the first few are not all of the class that a file begins with.
+        chosen = np.random.default_rng(0).permutation(len(self.rows))[:_MOST_CASES]
+        return self._pairs(chosen, outputs, errors)
+
+    def _worst(
+        self, amounts: Array, actual: Array, predicted: Array, text: Callable[[float], str]
+    ) -> tuple[Case, ...]:
+        def told(values: Array) -> str:
+            rest = " …" if len(values) > _MOST_PLACES_TOLD else ""
+            return "; ".join(map(text, values[:_MOST_PLACES_TOLD].tolist())) + rest
+
+        chosen = _largest(amounts)
+        originals = self.dataset.features[self.rows[chosen]]
+        pictures = self._pictures(originals, originals)
+        return tuple(
+            Case(
+                self._name(index),
+                float(amounts[index]),
+                told(actual[index]),
+                told(predicted[index]),
+                None if pictures is None else pictures[place],
+            )
+            for place, index in enumerate(chosen)
+        )
+
+    def _pairs(self, chosen: Array, outputs: Array, errors: Array) -> tuple[Case, ...]:
+        originals = self.dataset.features[self.rows[chosen]]
+
+        def drawn(values: Array) -> Sequence[Array] | Array:
+            pictures = self._pictures(values, originals)
+            return [row.ravel() for row in values] if pictures is None else pictures
+
+        return tuple(
+            Case(self._name(index), float(errors[index]), original=before, reconstruction=after)
+            for index, before, after in zip(
+                chosen, drawn(originals), drawn(outputs[chosen]), strict=True
+            )
+        )
+
+    def _name(self, index: int) -> str:
+        return self.dataset.name_of(int(self.rows[index]))
+
+    def _pictures(self, values: Array, originals: Array) -> Array | None:
+        """As small uint8 pictures, from black to white over the range of `originals`."""
+        shape = _picture_shape(self.dataset)
+        if shape is None or not len(values):
+            return None
+        if (preprocessing := self.dataset.preprocessing) is not None:
+            (scaling,) = preprocessing.features
+            assert isinstance(scaling, Scaling)
+            values, originals = (
+                restore(scaling, array.reshape(-1, *scaling.shape)) for array in (values, originals)
+            )
+        low, high = float(originals.min()), float(originals.max())
+        stride = math.ceil(max(shape[1:]) / _MOST_PICTURE_SIDE)
+        shares = (values.reshape(-1, *shape)[..., ::stride, ::stride] - low) / (high - low or 1)
+        pictures: Array = np.rint(255 * shares.clip(0, 1)).astype(np.uint8)
+        return pictures
+
+
+def _largest(amounts: Array) -> Array:
+    order = np.argsort(-amounts, kind="stable")[:_MOST_CASES]
+    largest: Array = order[amounts[order] > 0]
+    return largest
+
+
+def _picture_shape(dataset: Dataset) -> tuple[int, ...] | None:
+    """The channels, height and width, if a row is one picture, be it a flattened square one."""
+    shape, preprocessing = dataset.features.shape[1:], dataset.preprocessing
+    if preprocessing is not None:
+        kinds = [feature.kind for feature in preprocessing.features]
+        if preprocessing.window or kinds not in (["image"], ["array"]):
+            return None
+    if len(shape) == 1 and math.isqrt(shape[0]) ** 2 == shape[0]:
+        shape = (math.isqrt(shape[0]),) * 2
+    if len(shape) == 2 and min(shape) >= _LEAST_PICTURE_SIDE:
+        shape = (1, *shape)
+    return shape if len(shape) == 3 and shape[0] in (1, 3) else None

@@ -1,0 +1,154 @@
+"""Predicts for a new file, through the preprocessing that the document was trained with."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gradloom.core.base.dtypes import Array
+from gradloom.core.base.errors import GraphError
+from gradloom.core.data.encoding import restore
+from gradloom.core.data.new_rows import NewRows, read_new_rows
+from gradloom.core.data.selection import feed_encodings
+from gradloom.core.data.table import number_label
+from gradloom.core.document.document import Document
+from gradloom.core.document.preprocessing import Encoding, Labels, Preprocessing
+from gradloom.core.document.sources import Origin, Reading
+from gradloom.core.evaluation.predictor import Predictor
+
+Columns = dict[str, list[Any]]
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    columns: Columns
+    """What identifies each row, then the answers. A row that has none holds None."""
+    answers: list[str]
+    """The names of the columns that hold the prediction itself."""
+    warnings: list[str]
+    numbered: dict[str, int | float]
+    """The number that each class stands for, if all are numbers."""
+
+    @property
+    def rows(self) -> int:
+        return len(self.columns[self.answers[0]])
+
+    def to_array(self) -> Array:
+        """The answers alone, with NaN or an empty label for a row that has none."""
+        columns = [self.columns[name] for name in self.answers]
+        columns = [[self.numbered.get(cell, cell) for cell in cells] for cells in columns]
+        has_words = any(isinstance(cell, str) for cells in columns for cell in cells)
+        absent = "" if has_words else np.nan
+        filled = np.array([[absent if x is None else x for x in cells] for cells in columns]).T
+        return np.asarray(filled[:, 0] if len(columns) == 1 else filled)
+
+
+def predict_file(
+    document: Document, origin: Origin, reading: Reading | None = None, device: str | None = None
+) -> Predictions:
+    predictor = Predictor(document, device)
+    predictor.require_trained()
+    new = read_new_rows(document, predictor.needed, origin, reading or Reading())
+    if document.preprocessing is not None:
+        _forecast(predictor, new, document.preprocessing)
+    outputs, warnings = predictor.outputs(new.arrays), list(new.warnings)
+    if not document.values:
+        warnings.insert(0, "The model has not been trained, so its predictions are guesses.")
+    fitted, extras = document.preprocessing, {}
+    is_finite = np.asarray(np.isfinite(outputs.astype(float)).reshape(len(outputs), -1).all(1))
+    if not is_finite.all():
+        warnings.append(f"{(~is_finite).sum():,} rows gave NaN or infinity and have no prediction.")
+    if predictor.is_classifier:
+        probabilities = _of_known_classes(predictor.probabilities(outputs), fitted)
+        answers = _classes(probabilities, fitted)
+        extras = _as_columns("confidence", probabilities.max(axis=-1).round(4))
+    elif not predictor.has_known_task and outputs.ndim == 2 and outputs.shape[1] > 1:
+        answers = _classes(outputs, None)
+        extras = {f"score {n}": cells for n, cells in enumerate(_shortened(outputs).T.tolist())}
+        warnings.append(
+            "The model does not say what its outputs mean. They are listed as scores, and the "
+            "prediction is the number of the highest."
+        )
+    else:
+        answers = _numbers(outputs, fitted)
+    results = {name: _by_row(new, cells, is_finite) for name, cells in (answers | extras).items()}
+    identity = {name: cells for name, cells in new.identity.items() if name not in results}
+    return Predictions(identity | results, list(answers), warnings, _numbered(fitted))
+
+
+def _numbered(fitted: Preprocessing | None) -> dict[str, int | float]:
+    try:
+        numbers = {label: float(label) for label in (fitted.labels if fitted else ())}
+        is_exact = all(label in (number_label(x), str(x)) for label, x in numbers.items())
+    except (ValueError, OverflowError):
+        return {}
+    return {label: int(x) if x % 1 == 0 else x for label, x in numbers.items() if is_exact}
+
+
+def _forecast(predictor: Predictor, new: NewRows, fitted: Preprocessing) -> None:
+    """Each row beyond the end of a series builds on the predictions before it."""
+    for example in range(len(new.rows) - new.forecasts, len(new.rows) - 1):
+        output = predictor.outputs({n: a[example : example + 1] for n, a in new.arrays.items()})
+        if predictor.is_classifier:
+            best = _of_known_classes(predictor.probabilities(output), fitted).argmax()
+            output = np.arange(len(fitted.labels)) == best
+        ends = np.cumsum([target.width for target in fitted.targets])
+        if output.size == ends[-1]:
+            parts = zip(fitted.targets, np.split(output.ravel(), ends[:-1]), strict=True)
+            new.feed_back(example, {target.name: part for target, part in parts})
+
+
+def _of_known_classes(probabilities: Array, fitted: Preprocessing | None) -> Array:
+    """A model may score more classes than the target has. Those are never the answer."""
+    if fitted is None:
+        return probabilities
+    if probabilities.shape[-1] < len(fitted.labels):
+        raise GraphError(
+            f"The output scores {probabilities.shape[-1]} classes, "
+            f"but the target has {len(fitted.labels)}."
+        )
+    return probabilities[..., : len(fitted.labels)]
+
+
+def _classes(probabilities: Array, fitted: Preprocessing | None) -> Columns:
+    best = probabilities.argmax(axis=-1)
+    return _as_columns("prediction", np.array(fitted.labels, object)[best] if fitted else best)
+
+
+def _numbers(outputs: Array, fitted: Preprocessing | None) -> Columns:
+    encodings, flat = feed_encodings(fitted, "target"), outputs.reshape(len(outputs), -1)
+    if sum(encoding.width for encoding in encodings) != flat.shape[1]:
+        # Such as an autoencoder's code: it has no units to go back to.
+        return _as_columns("prediction", _shortened(flat))
+    columns: Columns = {}
+    for encoding in encodings:
+        name = "prediction" if len(encodings) == 1 else f"prediction {encoding.name}"
+        columns |= _as_columns(name, _decoded(encoding, flat[:, : encoding.width]))
+        flat = flat[:, encoding.width :]
+    return columns
+
+
+def _decoded(encoding: Encoding, block: Array) -> Array:
+    if isinstance(encoding, Labels):
+        return np.asarray(np.array(encoding.labels, object)[block.argmax(axis=1)])
+    restored = restore(encoding, block.reshape(len(block), *encoding.shape))
+    # float32 knows about seven digits of the deviation, however large the mean is.
+    return np.round(restored, 7 - int(np.ceil(np.log10(min(encoding.deviation)))))
+
+
+def _shortened(numbers: Array) -> Array:
+    """float32's 0.1 is then written as 0.1."""
+    return numbers.astype(str).astype(np.float64) if numbers.dtype == np.float32 else numbers
+
+
+def _as_columns(name: str, values: Array) -> Columns:
+    flat = values.reshape(len(values), -1)
+    if flat.shape[1] == 1:
+        return {name: flat[:, 0].tolist()}
+    return {f"{name} {place}": cells for place, cells in enumerate(flat.T.tolist(), 1)}
+
+
+def _by_row(new: NewRows, cells: list[Any], is_finite: Array) -> list[Any]:
+    placed = np.full(new.count, None, object)
+    placed[new.rows[is_finite]] = np.array(cells, object)[is_finite]
+    return list(placed)

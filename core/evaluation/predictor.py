@@ -1,0 +1,104 @@
+"""Runs a document's output over any number of rows, and reads it as an answer."""
+
+import math
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+
+from gradloom.core.base.dtypes import Array
+from gradloom.core.base.errors import GraphError
+from gradloom.core.base.limits import require_memory
+from gradloom.core.data.readers.progress import reporter
+from gradloom.core.document.document import Document
+from gradloom.core.evaluation.readout import Readout, readout
+from gradloom.core.lowering.input_binding import fit_rows
+from gradloom.core.training.inference import Inference
+from gradloom.core.training.step_program import scored_loss
+
+_BATCH_ELEMENTS = 1 << 17
+_BATCH_LIMITS = 16, 4096
+
+
+class Predictor:
+    def __init__(self, document: Document, device: str | None = None) -> None:
+        self._document = document
+        self._graph = graph = document.graph
+        if (output := graph.output_node()) is None:
+            raise GraphError("The graph has no Output, and no loss with a prediction wired to it.")
+        self._output = output
+        self.needed = graph.ancestors([output.id])
+        self._inference = Inference(
+            document, [((output.id,), "")], device or document.training.device
+        )
+        maker = output
+        while maker.type == "Output" or maker.is_bypassed:
+            maker = graph.nodes[graph.parents(maker.id)[0]]
+        scored, fitted = scored_loss(graph), document.preprocessing
+        self._loss = scored[0] if scored else None
+        self._classes = len(fitted.labels) if fitted else 0
+        self._is_fitted_as_number = scored is not None and scored[1].name == "rmse"
+        if fitted is not None:
+            self.is_classifier = fitted.task == "classification"
+        else:
+            self.is_classifier = (
+                not self._is_fitted_as_number if scored else maker.type == "Softmax"
+            )
+        self.has_known_task = fitted is not None or bool(graph.losses())
+
+    def require_trained(self) -> None:
+        self._inference.require_trained()
+
+    def outputs(self, arrays: Mapping[int, Array]) -> Array:
+        """One for each row of the arrays, which go by Input id."""
+        feeds = fit_rows(self._graph, {n: a for n, a in arrays.items() if n in self.needed})
+        if not feeds:
+            name = self._output.name
+            raise GraphError(f"'{name}' does not depend on any Input that the data feeds.", [name])
+        rows, size = len(next(iter(feeds.values()))), self._batch_size(feeds)
+        report, batches = reporter("Predicting", rows), []
+        for start in range(0, max(rows, 1), size):
+            # The last batch repeats its last row, so that one plan serves all.
+            picked = np.minimum(np.arange(start, start + size), rows - 1)[: size if rows else 0]
+            (batch,) = self._inference.run({n: array[picked] for n, array in feeds.items()})
+            if not isinstance(batch, np.ndarray) or batch.shape[:1] != picked.shape:
+                name = self._output.name
+                raise GraphError(f"'{name}' does not give one result for each row.", [name])
+            batches.append(batch)
+            report(start + size)
+        return np.concatenate(batches)[:rows]
+
+    def probabilities(self, outputs: Array, has_one_each: bool | None = None) -> Array:
+        """With the classes on the last axis. Data with a target knows `has_one_each` best."""
+        if has_one_each is None:
+            has_one_each = not self._classes and self._readout.has_one_each
+        scores = np.asarray(outputs, np.float64)
+        if has_one_each or scores.ndim == 1:
+            scores = scores.reshape(len(scores), math.prod(scores.shape[1:]), 1)
+        else:
+            scores = np.moveaxis(scores, self._readout.class_axis, -1)
+        if scores.shape[-1] == 1 and (outputs.dtype.kind in "iub" or self._is_fitted_as_number):
+            count = self._classes or max(int(np.nan_to_num(scores).max(initial=0)) + 1, 2)
+            subject = f"Reading '{self._output.name}' as one of {count:,} classes"
+            require_memory(scores.nbytes * count, subject)
+            nearest = np.clip(np.rint(scores), 0, count - 1)
+            return np.asarray(nearest == np.arange(count), np.float64)
+        if self._readout.are_probabilities:
+            return np.concatenate([1 - scores, scores], -1) if scores.shape[-1] == 1 else scores
+        if scores.shape[-1] == 1:
+            scores = np.concatenate([np.zeros_like(scores), scores], -1)
+        with np.errstate(all="ignore"):
+            weights = np.exp(scores - scores.max(-1, keepdims=True))
+            return np.asarray(weights / weights.sum(-1, keepdims=True))
+
+    @cached_property
+    def _readout(self) -> Readout:
+        return readout(self._document, self._output, self._loss)
+
+    def _batch_size(self, feeds: Mapping[int, Array]) -> int:
+        declared = (self._graph.nodes[node_id].settings["shape"][0] for node_id in feeds)
+        if fixed := next((length for length in declared if isinstance(length, int)), 0):
+            return fixed
+        rows = len(next(iter(feeds.values())))
+        width = sum(array[:1].size for array in feeds.values())
+        return min(int(np.clip(_BATCH_ELEMENTS // max(width, 1), *_BATCH_LIMITS)), max(rows, 1))

@@ -1,0 +1,109 @@
+"""The small records that evaluating a model hands to whoever shows them."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from gradloom.core.base.dtypes import Array
+
+Part = Literal["validation", "test", "training"]
+
+PARTS: tuple[Part, ...] = get_args(Part)
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The score, on the same rows as the model's, of answering without a model."""
+
+    score: float
+    answer: str
+    """Such as "the mean" or "the last value"."""
+
+
+@dataclass(frozen=True, eq=False)
+class Confusion:
+    labels: tuple[str, ...]
+    counts: Array
+    """By actual class, then predicted class."""
+    totals: Array
+    """Of each actual class. They exceed the counts' sums only if classes are left out."""
+    left_out: int = 0
+    """The rarest classes, of too many to show."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scatter:
+    name: str
+    """Of the target, if there is just one and it has a name."""
+    actual: Array
+    predicted: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """One row, and what the model made of it."""
+
+    row: str
+    amount: float
+    """The model's confidence in a class, or else the size of its error."""
+    actual: str = ""
+    predicted: str = ""
+    original: Array | None = None
+    """A uint8 picture (channels, height, width), or a reconstructed row's numbers."""
+    reconstruction: Array | None = None
+
+
+@dataclass(frozen=True)
+class Span:
+    name: str
+    low: float
+    high: float
+
+    @classmethod
+    def around(cls, name: str, values: Array) -> "Span":
+        """With a little room at both ends, so never empty."""
+        low, high = float(values.min()), float(values.max())
+        room = max(0.06 * (high - low), 1e-6 * abs(high)) if low < high else abs(high) / 10 or 1
+        return cls(name, low - room, high + room)
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    """The prediction all over the plane of two features."""
+
+    x: Span
+    y: Span
+    predicted: Array
+    """A class or a number for the centre of each cell, by y and then x, both rising."""
+    confidence: Array | None
+    """In each cell's class. None for numbers."""
+    points: Array
+    """Some rows, as (x, y)."""
+    actual: Array
+    is_wrong: Array
+    """Whether each point is given the wrong class."""
+    labels: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    part: Part
+    metric: Literal["accuracy", "rmse"]
+    score: float
+    baseline: Baseline
+    gives_one_answer: bool
+    rows: int
+    part_rows: int
+    """More than `rows` if those are a sample."""
+    mistakes: tuple[Case, ...]
+    """The worst, worst first."""
+    confusion: Confusion | None = None
+    scatter: Scatter | None = None
+    reconstructions: tuple[Case, ...] = ()
+    surface: Surface | None = None
+
+
+def amount_text(number: float, digits: int = 4) -> str:
+    """A price or a count is written out, where 'g' would give it an exponent."""
+    return (
+        f"{number:,.0f}" if 10**digits - 1 <= abs(number) < 1e12 else f"{number + 0.0:,.{digits}g}"
+    )

@@ -1,0 +1,181 @@
+"""The data source and the fitted preprocessing, as a graph file holds them."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from msgspec import UNSET, UnsetType, field, structs
+
+from gradloom.core.base.errors import FileError
+from gradloom.core.document.preprocessing import Encoding, Labels, Preprocessing, Scaling
+from gradloom.core.document.sources import (
+    Augmentation,
+    BundledData,
+    ColumnUse,
+    DataSource,
+    Download,
+    FileData,
+    Holdout,
+    Reading,
+    Task,
+)
+from gradloom.core.document.value_ranges import Ranges, ValueRange
+from gradloom.core.formats.graph_file.structs import Count, Entry, mirror
+
+
+def stored_path(path: Path, folder: Path) -> str:
+    real = path.parent.resolve() / path.name
+    try:
+        return Path(os.path.relpath(real, folder.resolve())).as_posix()
+    except ValueError:  # Windows has no relative path between two drives
+        return real.as_posix()
+
+
+def absolute_path(stored: str, folder: Path) -> Path:
+    if not stored or "\0" in stored:
+        raise FileError(f"{stored!r:.80} is not a file's path.")
+    # Merely looking at such a path makes Windows sign in to the other machine.
+    if stored.replace("\\", "/").startswith(("//", "/??/")) or "://" in stored:
+        raise FileError(
+            f"The data path {stored!r:.200} is on a network. Copy the data beside the graph file."
+        )
+    return Path(os.path.normpath(folder.resolve() / stored))
+
+
+_PATHS = {Path | None: str | None}
+
+ColumnEntry: Any = mirror(ColumnUse, {}, omit_defaults=True)
+ReadingEntry: Any = mirror(Reading, _PATHS, omit_defaults=True)
+HoldoutEntry: Any = mirror(Holdout, _PATHS, omit_defaults=True)
+AugmentationEntry: Any = mirror(Augmentation, {}, omit_defaults=True)
+RangeEntry: Any = mirror(ValueRange, {int: Count})
+ScalingEntry: Any = mirror(
+    Scaling, {Ranges: tuple[RangeEntry, ...]}, tag="scaling", omit_defaults=True
+)
+LabelsEntry: Any = mirror(
+    Labels, {tuple[int, ...]: tuple[Count, ...], int: Count}, tag="labels", omit_defaults=True
+)
+PreprocessingEntry: Any = mirror(
+    Preprocessing,
+    {
+        tuple[Encoding, ...]: tuple[ScalingEntry | LabelsEntry, ...],
+        int: Count,
+        Reading: ReadingEntry,
+    },
+)
+
+
+class BundledEntry(Entry, tag="bundled"):
+    """A data set that comes with Gradloom."""
+
+    name: str
+
+
+class FileEntry(Entry, tag="file", kw_only=True):
+    """A `path` relative to the graph file, or the name of a public set to `download`."""
+
+    path: str | UnsetType = UNSET
+    download: str | UnsetType = UNSET
+    task: Task | None = None
+    window: Count = 0
+    reading: ReadingEntry = field(default_factory=ReadingEntry)
+    holdout: HoldoutEntry = field(default_factory=HoldoutEntry)
+    augmentation: AugmentationEntry = field(default_factory=AugmentationEntry)
+    columns: list[ColumnEntry] = []
+
+
+SourceEntry = BundledEntry | FileEntry
+
+
+def source_entry(source: DataSource | None, folder: Path) -> SourceEntry | None:
+    if source is None:
+        return None
+    if isinstance(source, BundledData):
+        return BundledEntry(source.name)
+
+    def stored(settings: Any) -> dict[str, Any]:
+        members = asdict(settings).items()
+        return {k: stored_path(v, folder) if isinstance(v, Path) else v for k, v in members}
+
+    origin = source.origin
+    return FileEntry(
+        path=stored_path(origin, folder) if isinstance(origin, Path) else UNSET,
+        download=origin.name if isinstance(origin, Download) else UNSET,
+        task=source.task,
+        window=source.window,
+        reading=ReadingEntry(**stored(source.reading)),
+        holdout=HoldoutEntry(**stored(source.holdout)),
+        augmentation=AugmentationEntry(**asdict(source.augmentation)),
+        columns=[ColumnEntry(**asdict(use)) for use in source.columns],
+    )
+
+
+def source_of(entry: SourceEntry | None, folder: Path) -> DataSource | None:
+    if entry is None:
+        return None
+    if isinstance(entry, BundledEntry):
+        return BundledData(entry.name)
+
+    def located(stored: str | None) -> Path | None:
+        return None if stored is None else absolute_path(stored, folder)
+
+    origin: Path | Download
+    if entry.path is not UNSET and entry.download is UNSET:
+        origin = absolute_path(entry.path, folder)
+    elif entry.download is not UNSET and entry.path is UNSET:
+        origin = Download(entry.download)
+    else:
+        raise FileError("The data needs exactly one of 'path' and 'download'.")
+    reading = Reading(**structs.asdict(entry.reading))
+    holdout = Holdout(**structs.asdict(entry.holdout))
+    return FileData(
+        origin,
+        tuple(ColumnUse(**structs.asdict(use)) for use in entry.columns),
+        entry.task,
+        entry.window,
+        replace(reading, labels=located(entry.reading.labels)),
+        replace(holdout, validation_path=located(entry.holdout.validation_path)),
+        Augmentation(**structs.asdict(entry.augmentation)),
+    )
+
+
+def preprocessing_entry(fitted: Preprocessing | None) -> Any:
+    if fitted is None:
+        return None
+    features, targets = (
+        tuple(map(_encoding_entry, group)) for group in (fitted.features, fitted.targets)
+    )
+    reading = UNSET if fitted.reading == Reading() else ReadingEntry(**asdict(fitted.reading))
+    return PreprocessingEntry(fitted.task, features, targets, fitted.window, fitted.time, reading)
+
+
+def preprocessing_of(entry: Any) -> Preprocessing | None:
+    if entry is None:
+        return None
+    features, targets = (
+        tuple(map(_encoding_of, group)) for group in (entry.features, entry.targets)
+    )
+    reading = Reading() if entry.reading is UNSET else Reading(**structs.asdict(entry.reading))
+    return Preprocessing(entry.task, features, targets, entry.window, entry.time, reading)
+
+
+def range_entries(ranges: Ranges) -> tuple[Any, ...]:
+    return tuple(RangeEntry(**vars(known)) for known in ranges)
+
+
+def ranges_of(entries: Iterable[Any]) -> Ranges:
+    return tuple(ValueRange(**structs.asdict(entry)) for entry in entries)
+
+
+def _encoding_entry(encoding: Encoding) -> Any:
+    if isinstance(encoding, Labels):
+        return LabelsEntry(**vars(encoding))
+    return ScalingEntry(**vars(encoding) | {"ranges": range_entries(encoding.ranges)})
+
+
+def _encoding_of(entry: Any) -> Encoding:
+    if type(entry) is LabelsEntry:
+        return Labels(**structs.asdict(entry))
+    return replace(Scaling(**structs.asdict(entry)), ranges=ranges_of(entry.ranges))

@@ -1,0 +1,215 @@
+"""Builds a document from a file's entries, and says which entry is at fault if it cannot."""
+
+from collections.abc import Container, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from msgspec import UNSET, UnsetType
+from msgspec.structs import asdict
+
+from gradloom.core.base.errors import FileError, GradloomError, suggestion
+from gradloom.core.base.limits import MAX_NESTING, MAX_NODES
+from gradloom.core.base.optimizers import OPTIMIZERS
+from gradloom.core.base.schedules import SCHEDULES
+from gradloom.core.document.document import Document
+from gradloom.core.document.notes import Note
+from gradloom.core.document.state import Moments, Progress, TrainingSettings
+from gradloom.core.formats.graph_file import entries
+from gradloom.core.formats.graph_file.data_entries import preprocessing_of, ranges_of, source_of
+from gradloom.core.formats.graph_file.split_entries import history_of
+from gradloom.core.formats.graph_file.tensors import tensor_array
+from gradloom.core.graph.keys import LeafKey
+from gradloom.core.graph.model import GraphModel
+from gradloom.core.graph.records import EdgeRecord, NodeRecord
+from gradloom.core.graph.subgraphs import first_cycle
+
+
+class _Level(NamedTuple):
+    """The top level or a subgraph: its place in the file, its entries, and the graph they fill."""
+
+    path: str
+    entry: entries.SetupEntry | entries.SubgraphEntry
+    graph: GraphModel
+
+
+def from_file(file: entries.GraphFile, folder: Path) -> Document:
+    document = setup_of(file, folder, "$")
+    _add_tensors(document, file)
+    with at("$.split_history"):
+        document.split_history = history_of(file.split_history)
+    return document
+
+
+def setup_of(file: entries.SetupEntry, folder: Path, path: str) -> Document:
+    document = Document(file.seed)
+    levels = _add_levels(document.graph, file, path)
+    _add_nodes(document, levels)
+    _refuse_recursion(levels)
+    for level in levels:
+        _add_edges(level)
+        with at(f"{level.path}.layout"):
+            for name, position in level.entry.layout.items():
+                document.positions.put(level.graph.find(name).id, position)
+    notes = ((entry, level.graph.name) for level in levels for entry in level.entry.notes)
+    for note_id, (entry, home) in enumerate(notes):
+        document.notes.put(note_id, Note(entry.text, *entry.at, *entry.size, entry.kind, home))
+    with at(f"{path}.data"):
+        document.data_source = source_of(file.data, folder)
+    with at(f"{path}.preprocessing"):
+        document.preprocessing = preprocessing_of(file.preprocessing)
+    with at(f"{path}.input_ranges"):
+        ranges = (file.input_ranges or {}).items()
+        document.input_ranges = {document.graph.find(n).id: ranges_of(r) for n, r in ranges}
+    with at(f"{path}.training"):
+        document.training = _training(file.training)
+    with at(f"{path}.progress"):
+        document.progress = _progress(file.progress)
+    return document
+
+
+@contextmanager
+def at(path: str, node: str | None = None) -> Iterator[None]:
+    try:
+        yield
+    except GradloomError as error:
+        owner = "" if node is None else f" (node {node!r:.80})"
+        raise FileError(f"At {path}{owner}: {error}", error.nodes) from None
+
+
+def _fill_ids(given: Sequence[int | UnsetType]) -> Iterator[int]:
+    """An absent id is the first free one above those before it: its position, if none is given.
+
+    Ascending matters, because a subgraph's Arguments are filled in the order of their ids.
+    """
+    claimed = {number for number in given if number is not UNSET}
+    highest = -1
+    for number in given:
+        chosen = (
+            next(n for n in count(highest + 1) if n not in claimed) if number is UNSET else number
+        )
+        if chosen > entries.LARGEST_ID:
+            raise FileError(f"It has no id, and none is left: the limit is {highest:,}.")
+        highest = max(highest, chosen)
+        yield chosen
+
+
+def _add_levels(graph: GraphModel, file: entries.SetupEntry, root: str) -> list[_Level]:
+    levels = [_Level(root, file, graph)]
+    for index, entry in enumerate(file.subgraphs):
+        with at(path := f"{root}.subgraphs[{index}]"):
+            levels.append(_Level(path, entry, graph.add_subgraph(entry.name)))
+    return levels
+
+
+def _add_nodes(document: Document, levels: Sequence[_Level]) -> None:
+    given = [node.id for level in levels for node in level.entry.nodes]
+    if len(given) > MAX_NODES:
+        raise FileError(f"It has {len(given):,} nodes; a graph can hold at most {MAX_NODES:,}.")
+    ids = _fill_ids(given)
+    for level in levels:
+        for index, node in enumerate(level.entry.nodes):
+            with at(f"{level.path}.nodes[{index}]"):
+                _require_shallow(node)
+                added = level.graph.add_node(
+                    node.type,
+                    node.name,
+                    node.settings,
+                    node_id=next(ids),
+                    allow_placeholder=True,
+                    allow_recursion=True,
+                )
+                level.graph.set_bypassed(added.id, node.bypassed is True)
+                for code in node.muted or ():
+                    document.mute(added.id, code)
+
+
+def _refuse_recursion(levels: Sequence[_Level]) -> None:
+    """The node at fault is the one that closes the cycle, in the order of the file."""
+    cycle = first_cycle(levels[0].graph.subgraphs)
+    for path, entry, graph in reversed(levels):
+        if graph.name in cycle:
+            for index, node in enumerate(graph.find(node.name) for node in entry.nodes):
+                if cycle[graph.name] in node.callees:
+                    with at(f"{path}.nodes[{index}]"):
+                        graph.refuse_recursion(node)
+
+
+def _require_shallow(node: entries.NodeEntry) -> None:
+    """A placeholder keeps any settings, and copying very deep ones would overflow the stack."""
+    level: list[Any] = [node.settings]
+    for _ in range(MAX_NESTING):
+        members = (m for outer in level for m in (outer.values() if type(outer) is dict else outer))
+        level = [member for member in members if isinstance(member, dict | list)]
+        if not level:
+            return
+    raise FileError(f"The settings of '{node.name}' are nested over {MAX_NESTING} deep.")
+
+
+def _add_edges(level: _Level) -> None:
+    graph, edges = level.graph, level.entry.edges
+    ids = _fill_ids([edge.id for edge in edges])
+    place = section = f"{level.path}.edges"
+
+    def records() -> Iterator[EdgeRecord]:
+        nonlocal place
+        for index, edge in enumerate(edges):
+            place = f"{section}[{index}]"
+            source, target = graph.find(edge.source), graph.find(edge.target)
+            yield EdgeRecord(next(ids), source.id, target.id, edge.port)
+        place = section  # a cycle is no single wire's fault
+
+    try:
+        graph.connect_all(records())
+    except GradloomError as error:
+        raise FileError(f"At {place}: {error}", error.nodes) from None
+
+
+def _training(entry: Any) -> TrainingSettings:
+    members = {name: value for name, value in asdict(entry).items() if value is not UNSET}
+    for name, kinds in (("optimizer", OPTIMIZERS), ("schedule", SCHEDULES)):
+        if (tagged := members.get(name)) is not None:
+            members[name] = kinds[tagged.__struct_config__.tag](**asdict(tagged))
+    return TrainingSettings(**members)
+
+
+def _progress(entry: Any) -> Progress:
+    if entry.optimizer and entry.optimizer not in OPTIMIZERS:
+        hint = suggestion(entry.optimizer, OPTIMIZERS)
+        raise FileError(f"There is no optimizer {entry.optimizer!r:.80}.{hint}")
+    return Progress(**asdict(entry))
+
+
+def _add_tensors(document: Document, file: entries.GraphFile) -> None:
+    for section, leaves, table in (
+        ("values", file.values, document.values),
+        ("gradients", file.gradients, document.gradients),
+    ):
+        for index, leaf in enumerate(leaves):
+            with at(f"$.{section}[{index}]", leaf.node):
+                table.put(new_key(document.graph, leaf, table), tensor_array(leaf.tensor))
+    for index, entry in enumerate(file.moments):
+        with at(f"$.moments[{index}]", entry.node):
+            moments = Moments(entry.steps, tuple(map(tensor_array, entry.tensors)))
+            document.moments.put(new_key(document.graph, entry, document.moments), moments)
+
+
+def new_key(graph: GraphModel, entry: entries.KeyEntry, taken: Container[LeafKey]) -> LeafKey:
+    calls = [find_node(graph, call) for call in entry.calls or ()]
+    for call in calls:
+        if call.declaration is not None and not call.callees:
+            raise FileError(f"Its calls name {call.type} '{call.name}', which runs no subgraph.")
+    key = LeafKey(find_node(graph, entry).id, entry.part, tuple(call.id for call in calls))
+    if key in taken:
+        raise FileError("An earlier entry is for the same tensor.", [entry.node])
+    return key
+
+
+def find_node(graph: GraphModel, reference: entries.NodeReference) -> NodeRecord:
+    if reference.subgraph is UNSET:
+        return graph.find(reference.node)
+    if reference.subgraph not in graph.subgraphs:
+        hint = suggestion(reference.subgraph, graph.subgraphs)
+        raise FileError(f"There is no subgraph named {reference.subgraph!r:.80}.{hint}")
+    return graph.subgraphs[reference.subgraph].find(reference.node)

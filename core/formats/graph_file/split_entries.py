@@ -1,0 +1,50 @@
+"""The split history, as a graph file holds it."""
+
+from dataclasses import asdict
+from typing import Annotated, Any
+
+import numpy as np
+from msgspec import Meta, structs
+
+from gradloom.core.base.errors import FileError
+from gradloom.core.document.split_history import PlainSplit, SplitHistory
+from gradloom.core.formats.graph_file.structs import Count, Entry, mirror
+
+_Share = Annotated[float, Meta(ge=0, lt=1)]
+
+PlainSplitEntry: Any = mirror(PlainSplit, {int: Count, float: _Share})
+
+
+class FingerprintsEntry(Entry):
+    """Eight little-endian bytes for each row, taken from these feature columns."""
+
+    columns: tuple[str, ...]
+    base64: bytes
+
+
+class SplitHistoryEntry(Entry, omit_defaults=True):
+    """The rows that the weights were trained, validated and tested on."""
+
+    rows: tuple[FingerprintsEntry, ...] = ()
+    unlisted: PlainSplitEntry | None = None
+
+
+def history_entry(history: SplitHistory) -> SplitHistoryEntry | None:
+    rows = tuple(
+        FingerprintsEntry(key, history.rows[key].astype("<u8").tobytes())
+        for key in sorted(history.rows)
+    )
+    unlisted = history.unlisted and PlainSplitEntry(**asdict(history.unlisted))
+    return SplitHistoryEntry(rows, unlisted) if rows or unlisted else None
+
+
+def history_of(entry: SplitHistoryEntry | None) -> SplitHistory:
+    if entry is None:
+        return SplitHistory()
+    rows = {}
+    for listed in entry.rows:
+        whole = np.frombuffer(listed.base64, "<u8", len(listed.base64) // 8).astype(np.uint64)
+        if whole.nbytes != len(listed.base64) or (whole[1:] >> 2 < whole[:-1] >> 2).any():
+            raise FileError("Its fingerprints must take eight bytes each, and ascend.")
+        rows[listed.columns] = whole
+    return SplitHistory(rows, entry.unlisted and PlainSplit(**structs.asdict(entry.unlisted)))

@@ -1,0 +1,69 @@
+"""The marks of a sweep and the trials that it made, to and from a file's entries."""
+
+from typing import Any
+
+from msgspec import UNSET, structs
+
+from gradloom.core.base.errors import FileError
+from gradloom.core.base.limits import MAX_RANK
+from gradloom.core.document.document import Document
+from gradloom.core.document.hyperparameters import checked_variation, declared_setting, marks_of
+from gradloom.core.document.runs import Trial
+from gradloom.core.document.search_space import Choices, Knob, Span, Variation
+from gradloom.core.formats.graph_file import entries
+from gradloom.core.formats.graph_file.from_file import at, find_node
+from gradloom.core.formats.graph_file.to_file import reference_to
+
+
+def variation_entries(document: Document) -> list[entries.VariationEntry]:
+    listed = []
+    for knob, variation in marks_of(document).items():
+        members = {} if knob.node_id is None else reference_to(document.graph, knob.node_id)
+        if isinstance(variation, Span):
+            members |= {"range": (variation.low, variation.high), "log": variation.log or UNSET}
+        else:
+            members["values"] = list(
+                map(declared_setting(document, knob).to_json, variation.values)
+            )
+        listed.append(entries.VariationEntry(setting=knob.setting, **members))
+    return listed
+
+
+def read_variations(file: entries.GraphFile, document: Document) -> None:
+    for index, entry in enumerate(file.variations):
+        with at(f"$.variations[{index}]"):
+            node = None
+            if entry.node is not UNSET:
+                reference = entries.NodeReference(subgraph=entry.subgraph, node=entry.node)
+                node = find_node(document.graph, reference)
+                if node.declaration is None:
+                    continue  # nothing is known of a placeholder's settings
+            knob = Knob(None if node is None else node.id, entry.setting)
+            if knob in document.variations:
+                raise FileError("An earlier entry is for the same setting.")
+            document.variations.put(knob, checked_variation(document, knob, _variation(entry)))
+
+
+def _variation(entry: entries.VariationEntry) -> Variation:
+    if entry.range is not UNSET and entry.values is UNSET:
+        return Span(*entry.range, entry.log is True)
+    if entry.values is not UNSET and entry.range is UNSET:
+        return Choices(tuple(entry.values))
+    raise FileError("It needs exactly one of 'range' and 'values'.")
+
+
+def trial_entry(trial: Trial) -> entries.TrialEntry:
+    return entries.TrialEntry(**{**vars(trial), "values": dict(trial.values)})
+
+
+def trial_of(entry: entries.TrialEntry) -> Trial:
+    if entry.state == "complete" and entry.score is None:
+        raise FileError("A complete trial needs a score.")
+    values = {name: _frozen(value) for name, value in entry.values.items()}
+    return Trial(**{**structs.asdict(entry), "values": values})
+
+
+def _frozen(value: Any, depth: int = 0) -> Any:
+    if isinstance(value, dict) or depth > MAX_RANK:
+        raise FileError("A trial's values must be those of settings.")
+    return tuple(_frozen(item, depth + 1) for item in value) if isinstance(value, list) else value

@@ -1,0 +1,147 @@
+"""Turns a document into a file's entries, in an order that does not depend on its history."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from msgspec import UNSET
+
+from gradloom.core.base.dtypes import Array
+from gradloom.core.document.document import Document
+from gradloom.core.document.state import TrainingSettings
+from gradloom.core.formats.graph_file import entries
+from gradloom.core.formats.graph_file.data_entries import (
+    preprocessing_entry,
+    range_entries,
+    source_entry,
+)
+from gradloom.core.formats.graph_file.split_entries import history_entry
+from gradloom.core.formats.graph_file.tensors import tensor_entry
+from gradloom.core.graph.keys import LeafKey
+from gradloom.core.graph.model import GraphModel
+from gradloom.core.graph.records import NodeRecord
+
+
+def to_file(document: Document, folder: Path) -> entries.GraphFile:
+    return entries.GraphFile(
+        format=entries.FORMAT,
+        version=entries.VERSION,
+        **setup_sections(document, folder),
+        values=_leaves(document, document.values),
+        gradients=_leaves(document, document.gradients),
+        moments=[
+            entries.MomentsEntry(
+                **owner,
+                steps=int(document.moments[key].steps),
+                tensors=[tensor_entry(array) for array in document.moments[key].arrays],
+            )
+            for owner, key in by_owner(document, document.moments)
+        ],
+        split_history=history_entry(document.split_history),
+    )
+
+
+def setup_sections(document: Document, folder: Path) -> dict[str, Any]:
+    subgraphs = document.graph.subgraphs
+    return {
+        **_structure(document, document.graph),
+        "subgraphs": [
+            entries.SubgraphEntry(name=name, **_structure(document, subgraphs[name]))
+            for name in sorted(subgraphs)
+        ],
+        "seed": document.seed,
+        "data": source_entry(document.data_source, folder),
+        "preprocessing": preprocessing_entry(document.preprocessing),
+        "input_ranges": {
+            node.name: range_entries(document.input_ranges[node.id])
+            for node in document.graph.of_type("Input")
+            if node.id in document.input_ranges
+        }
+        or UNSET,
+        "training": _training(document.training),
+        "progress": entries.ProgressEntry(**asdict(document.progress)),
+    }
+
+
+def _structure(document: Document, graph: GraphModel) -> dict[str, Any]:
+    """The sections that the top level and a subgraph both have."""
+    nodes = graph.by_age()
+    placed = ((node, document.positions.get(node.id)) for node in nodes)
+    return {
+        "nodes": [_node(node, document.muted.get(node.id, ())) for node in nodes],
+        "edges": [
+            entries.EdgeEntry(
+                id=edge.id,
+                source=graph.nodes[edge.source].name,
+                target=graph.nodes[edge.target].name,
+                port=edge.port,
+            )
+            for _, edge in sorted(graph.edges.items())
+        ],
+        "layout": {
+            node.name: (float(position[0]) + 0.0, float(position[1]) + 0.0)  # clears -0.0
+            for node, position in placed
+            if position is not None
+        },
+        "notes": [
+            entries.NoteEntry(
+                kind=note.kind,
+                at=(note.x + 0.0, note.y + 0.0),
+                size=(float(note.width), float(note.height)),
+                text=note.text,
+            )
+            for _, note in sorted(document.notes.items())
+            if note.subgraph == graph.name
+        ],
+    }
+
+
+def _node(node: NodeRecord, muted: tuple[str, ...]) -> entries.NodeEntry:
+    settings = dict(node.settings)
+    if node.declaration is not None:
+        declared = node.declaration.settings
+        settings = {name: declared[name].to_json(value) for name, value in settings.items()}
+    return entries.NodeEntry(
+        id=node.id,
+        name=node.name,
+        type=node.type,
+        settings=settings,
+        bypassed=node.is_bypassed or UNSET,
+        muted=list(muted) or UNSET,
+    )
+
+
+def _training(settings: TrainingSettings) -> Any:
+    members = asdict(settings)
+    members["optimizer"] = entries.OPTIMIZER_ENTRIES[settings.optimizer.name](
+        **members["optimizer"]
+    )
+    if settings.schedule is not None:
+        members["schedule"] = entries.SCHEDULE_ENTRIES[settings.schedule.name](
+            **members["schedule"]
+        )
+    return entries.TrainingEntry(**members)
+
+
+def _leaves(document: Document, table: Mapping[LeafKey, Array]) -> list[entries.LeafEntry]:
+    return [
+        entries.LeafEntry(**owner, tensor=tensor_entry(table[key]))
+        for owner, key in by_owner(document, table)
+    ]
+
+
+def by_owner(
+    document: Document, table: Mapping[LeafKey, object]
+) -> list[tuple[dict[str, Any], LeafKey]]:
+    return [(_owner(document.graph, key), key) for key in sorted(table) if document.knows(key)]
+
+
+def _owner(graph: GraphModel, key: LeafKey) -> dict[str, Any]:
+    calls = [entries.NodeReference(**reference_to(graph, call)) for call in key.calls]
+    return {**reference_to(graph, key.node_id), "part": key.part, "calls": calls or UNSET}
+
+
+def reference_to(graph: GraphModel, node_id: int) -> dict[str, Any]:
+    home = graph.owner_of(node_id)
+    return {"subgraph": home.name or UNSET, "node": home.nodes[node_id].name}

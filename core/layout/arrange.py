@@ -1,0 +1,172 @@
+"""Lays nodes out from left to right. A long chain is broken into lines, as text is."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import accumulate, pairwise
+
+from gradloom.core.document.document import Document
+from gradloom.core.graph.model import GraphModel
+from gradloom.core.layout.sugiyama import Cells, Wire, cells_of, parts_of
+
+Position = tuple[float, float]
+Size = tuple[float, float]
+Placed = dict[int, Position]
+
+COLUMN_PITCH = 230.0
+ROW_PITCH = 130.0
+GRID = 32
+PORT_PITCH = 19.0
+COLUMN_GAP = 82.0
+
+_ROW_GAP = 39.0
+_LINE_GAP = 76.0  # a wire runs back between two lines
+_ASPECT = 2.4
+_WIDTH_NEVER_BROKEN = 5 * COLUMN_PITCH
+_MOST_WIRES_ACROSS_A_BREAK = 4
+# fast-sugiyama holds the GIL, for seconds on a big graph. Plain columns take linear time.
+_MOST_WIRES_TO_UNTANGLE = 300
+
+
+def place_missing(document: Document) -> None:
+    """Nodes that have a position keep it, and the others go below them."""
+    with document.journal.transaction():
+        for graph in (document.graph, *document.graph.subgraphs.values()):
+            _place(document, graph)
+
+
+def places_of(document: Document, node_ids: Iterable[int]) -> Placed:
+    return {n: document.positions[n] for n in node_ids if n in document.positions}
+
+
+def laid_out(graph: GraphModel, node_ids: Collection[int]) -> Placed:
+    """Corners for some of a level's nodes, from (0, 0)."""
+    order = [node.id for node in graph.topological_order() if node.id in node_ids]
+    blocks = {node_id: block for block, node_id in enumerate(order)}
+    sizes = {block: room_for(len(graph.ports(node_id))) for node_id, block in blocks.items()}
+    wires = {
+        (blocks[edge.source], blocks[edge.target])
+        for edge in graph.edges.values()
+        if edge.source in blocks and edge.target in blocks
+    }
+    corners = flow(sizes, wires, untangles=len(wires) <= _MOST_WIRES_TO_UNTANGLE)
+    return {order[block]: corner for block, corner in corners.items()}
+
+
+def flow(
+    sizes: Mapping[int, Size],
+    wires: Collection[Wire],
+    gap: float = COLUMN_GAP,
+    *,
+    untangles: bool = True,
+) -> Placed:
+    """Corners for blocks, from (0, 0). Each wire leads from a lower number to a higher one."""
+    parts = [
+        _in_lines(cells_of(blocks, inner, untangles), inner, sizes, gap)
+        for blocks, inner in parts_of(sizes, wires)
+    ]
+    return _shelved(parts, sizes, gap)
+
+
+def extent(placed: Placed, sizes: Mapping[int, Size]) -> Size:
+    return (
+        max(x + sizes[block][0] for block, (x, _) in placed.items()),
+        max(y + sizes[block][1] for block, (_, y) in placed.items()),
+    )
+
+
+def room_for(port_count: int) -> Size:
+    return COLUMN_PITCH - COLUMN_GAP, ROW_PITCH - _ROW_GAP + PORT_PITCH * max(0, port_count - 2)
+
+
+def _place(document: Document, graph: GraphModel) -> None:
+    placed = places_of(document, graph.nodes)
+    if missing := graph.nodes.keys() - placed.keys():
+        left = min((x for x, _ in placed.values()), default=0.0)
+        top = max((y + ROW_PITCH for _, y in placed.values()), default=0.0)
+        for node_id, (x, y) in laid_out(graph, missing).items():
+            document.positions.put(node_id, (left + x, top + y))
+
+
+def _in_lines(cells: Cells, wires: Sequence[Wire], sizes: Mapping[int, Size], gap: float) -> Placed:
+    by_column: dict[int, list[int]] = defaultdict(list)
+    for block in sorted(cells, key=cells.__getitem__):
+        by_column[cells[block][0]].append(block)
+    columns = list(by_column.values())
+    widths = [max(sizes[block][0] for block in column) + gap for column in columns]
+    opened = Counter(cells[source][0] for source, _ in wires)
+    opened.subtract(cells[target][0] for _, target in wires)
+    may_break = [n <= _MOST_WIRES_ACROSS_A_BREAK for n in accumulate(opened[c] for c in by_column)]
+
+    def broken_into(count: int) -> Placed:
+        placed: Placed = {}
+        top = 0.0
+        for first, end in _spans(widths, may_break, sum(widths) / count):
+            line = _line(columns[first:end], widths[first:end], cells, sizes)
+            placed |= {block: (x, top + y) for block, (x, y) in line.items()}
+            top += extent(line, sizes)[1] + _LINE_GAP
+        return placed
+
+    if sum(widths) - gap <= _WIDTH_NEVER_BROKEN:
+        return broken_into(1)
+    most = math.ceil(math.sqrt(len(columns)))
+    counts = range(1, most + 1, math.ceil(most / 12))
+    return _best_fitting(map(broken_into, counts), sizes)
+
+
+def _spans(widths: list[float], may_break: list[bool], length: float) -> list[tuple[int, int]]:
+    """The first column of each line, and the one after its last."""
+    starts, used = [0], 0.0
+    for index, width in enumerate(widths[:-1]):
+        used += width
+        if used >= length and may_break[index]:
+            starts.append(index + 1)
+            used = 0.0
+    return list(pairwise([*starts, len(widths)]))
+
+
+def _line(
+    columns: list[list[int]], widths: list[float], cells: Cells, sizes: Mapping[int, Size]
+) -> Placed:
+    # Rows that only other lines use are closed up.
+    rows = sorted({cells[block][1] for column in columns for block in column})
+    steps = (min(below - above, 1) * ROW_PITCH for above, below in pairwise(rows))
+    tops = dict(zip(rows, accumulate(steps, initial=0.0), strict=True))
+    placed: Placed = {}
+    for column, x in zip(columns, accumulate(widths, initial=0.0), strict=False):
+        free = 0.0
+        for block in column:
+            y = max(free, float(round(tops[cells[block][1]])))
+            placed[block] = x, y
+            free = y + sizes[block][1] + _ROW_GAP
+    return placed
+
+
+def _shelved(parts: list[Placed], sizes: Mapping[int, Size], gap: float) -> Placed:
+    """Parts that no wire joins stand side by side, on as many shelves as they need."""
+    extents = [extent(part, sizes) for part in parts]
+    area = sum((width + gap) * (height + _ROW_GAP) for width, height in extents)
+    widest = sorted((width for width, _ in extents), reverse=True)[:4]
+
+    def within(room: float) -> Placed:
+        placed: Placed = {}
+        left = top = bottom = 0.0
+        for part, (width, height) in zip(parts, extents, strict=True):
+            if left + width > room:
+                left, top = 0.0, bottom + _ROW_GAP
+            placed |= {block: (left + x, top + y) for block, (x, y) in part.items()}
+            left, bottom = left + width + gap, max(bottom, top + height)
+        return placed
+
+    rooms = max(math.sqrt(area * _ASPECT), widest[0]), *accumulate(w + gap for w in widest)
+    return _best_fitting(map(within, rooms), sizes)
+
+
+def _best_fitting(choices: Iterable[Placed], sizes: Mapping[int, Size]) -> Placed:
+    """The one that shows largest in a window."""
+
+    def window_height(placed: Placed) -> float:
+        width, height = extent(placed, sizes)
+        return max(width / _ASPECT, height)
+
+    return min(choices, key=window_height)

@@ -1,0 +1,98 @@
+"""How large a node is on the canvas."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Literal, NamedTuple
+
+from gradloom.core.layout.arrange import PORT_PITCH
+
+FRAME_TITLE = 30.0
+_FRAME_PADDING = 20.0
+
+
+class Piece(NamedTuple):
+    kind: Literal["node", "note", "frame"]
+    id: int
+
+
+class Box(NamedTuple):
+    x: float
+    y: float
+    width: float
+    height: float
+
+    @property
+    def right(self) -> float:
+        return self.x + self.width
+
+    @property
+    def bottom(self) -> float:
+        return self.y + self.height
+
+    def moved(self, across: float, down: float) -> "Box":
+        return self._replace(x=self.x + across, y=self.y + down)
+
+    def overlaps(self, other: "Box") -> bool:
+        across = self.x < other.right and other.x < self.right
+        return across and self.y < other.bottom and other.y < self.bottom
+
+
+Boxes = Mapping[Piece, Box]
+
+
+def bounds(boxes: Collection[Box]) -> Box:
+    x, y = min(box.x for box in boxes), min(box.y for box in boxes)
+    return Box(x, y, max(box.right for box in boxes) - x, max(box.bottom for box in boxes) - y)
+
+
+def framed(inner: Box) -> Box:
+    return Box(
+        inner.x - _FRAME_PADDING,
+        inner.y - _FRAME_PADDING - FRAME_TITLE,
+        inner.width + 2 * _FRAME_PADDING,
+        inner.height + 2 * _FRAME_PADDING + FRAME_TITLE,
+    )
+
+
+def frames_by_size(boxes: Boxes) -> list[Piece]:
+    """The smallest first, so each comes before any that holds it."""
+    frames = [piece for piece in boxes if piece.kind == "frame"]
+    return sorted(frames, key=lambda frame: (boxes[frame].width * boxes[frame].height, frame))
+
+
+def holders(boxes: Boxes) -> dict[Piece, Piece]:
+    """The smallest frame over each piece's centre. A frame is held only by a larger one."""
+    holder: dict[Piece, Piece] = {}
+    loose = {piece: box for piece, box in boxes.items() if piece.kind != "frame"}
+    for frame in frames_by_size(boxes):
+        outer = boxes[frame]
+        for piece, (x, y, width, height) in list(loose.items()):
+            is_across = outer.x <= x + width / 2 <= outer.right
+            if is_across and outer.y <= y + height / 2 <= outer.bottom:
+                holder[piece] = frame
+                del loose[piece]
+        loose[frame] = outer
+    return holder
+
+
+def leaders(boxes: Boxes, chosen: Iterable[Piece]) -> dict[Piece, Piece]:
+    """All that moves when the chosen pieces do, each with the outermost chosen one it follows."""
+    leader = {piece: piece for piece in chosen if piece in boxes}
+    if any(piece.kind == "frame" for piece in leader):
+        for piece, frame in reversed(holders(boxes).items()):  # outer frames first
+            if frame in leader:
+                leader[piece] = leader[frame]
+    return leader
+
+
+WIDTH = 148.0
+HEADER = 26.0
+ROW = PORT_PITCH
+_PADDING = 4.0
+
+
+def row_top(row: int) -> float:
+    return HEADER + _PADDING + row * ROW
+
+
+def node_height(port_count: int) -> float:
+    return row_top(1 + max(1, port_count)) + _PADDING

@@ -1,0 +1,1 @@
+"""The translation of a graph into a program of primitives."""

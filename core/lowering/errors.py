@@ -1,0 +1,65 @@
+"""Words the reasons why a node cannot be lowered."""
+
+from collections.abc import Sequence
+
+from gradloom.core.graph.keys import Path
+from gradloom.core.graph.model import GraphModel
+from gradloom.core.graph.records import NodeRecord
+from gradloom.core.ir.trees import flatten
+from gradloom.core.ir.types import DtypeError, ShapeError, format_shape
+from gradloom.core.lowering.lowered import Problem
+from gradloom.core.nodes.declaration import NodeError, Result
+
+
+def malformation(graph: GraphModel, node: NodeRecord) -> NodeError | None:
+    """What is wrong with a node whatever its operands are."""
+    if node.is_bypassed:
+        lacking = NodeError("is bypassed, but has no first input to hand on", "unconnected-input")
+        return None if 0 in graph.edges.into(node.id) else lacking
+    if node.declaration is None:
+        if isinstance(reason := node.settings.get("reason"), str) and reason.isprintable():
+            return NodeError(f"is a placeholder: {reason:.300}. Replace it", "unknown-node-type")
+        return NodeError("is of a type that this version does not know", "unknown-node-type")
+    if empty := [f"'{name}'" for name in graph.empty_ports(node.id)]:
+        inputs = "input" if len(empty) == 1 else "inputs"
+        return NodeError(f"has no wire into its {inputs} {_listed(empty)}", "unconnected-input")
+    for name, setting in node.declaration.settings.items():
+        value = node.settings[name]
+        if (expected := setting.problem(value)) is not None:
+            return NodeError(f"has {name} = {setting.format(value)}, which must be {expected}")
+    return None
+
+
+def problem_at(
+    graph: GraphModel, path: Path, complaint: NodeError, others: Sequence[str] = ()
+) -> Problem:
+    name = graph.name_of(path)
+    message = f"{graph.nodes[path[-1]].type} '{name}' {complaint}."
+    return Problem(complaint.code, tuple(dict.fromkeys([name, *others])), message, path)
+
+
+def operand_problem(
+    graph: GraphModel, path: Path, operands: Sequence[Result], error: ShapeError | DtypeError
+) -> Problem:
+    if not operands:
+        return problem_at(graph, path, NodeError(f"cannot work: {error}"))
+    names = [graph.name_of((*path[:-1], parent)) for parent in graph.parents(path[-1])]
+    if isinstance(error, ShapeError):
+        code, reason, facts = "shape-mismatch", str(error), map(_shapes, operands)
+    else:
+        code, reason, facts = "dtype-conflict", f"{error}. Insert a Cast", map(_dtypes, operands)
+    taken = _listed([f"'{name}' {fact}" for name, fact in zip(names, facts, strict=True)])
+    return problem_at(graph, path, NodeError(f"cannot take {taken}: {reason}", code), names)
+
+
+def _shapes(operand: Result) -> str:
+    shapes = [format_shape(value.shape) for value in flatten(operand)]
+    return f"(a tuple of {_listed(shapes)})" if isinstance(operand, tuple) else shapes[0]
+
+
+def _dtypes(operand: Result) -> str:
+    return f"({', '.join(value.dtype or 'not known yet' for value in flatten(operand))})"
+
+
+def _listed(items: Sequence[str]) -> str:
+    return " and ".join([", ".join(items[:-1]), items[-1]]) if len(items) > 1 else "".join(items)

@@ -1,0 +1,126 @@
+"""What lowering takes and gives."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from gradloom.core.base.errors import GraphError
+from gradloom.core.graph.keys import LeafKey, Path
+from gradloom.core.graph.records import NodeRecord
+from gradloom.core.ir.primitives.storage import Assign, Variable
+from gradloom.core.ir.program import Value
+from gradloom.core.ir.types import TensorType
+from gradloom.core.nodes.declaration import NodeBuilder, Result
+from gradloom.core.nodes.initializers import Initializer
+
+RANDOM_STATE = Variable("random state", TensorType((2,), "uint64"))
+"""The seed, and the number of training passes that have drawn from it."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Why a node cannot run. `code` is the finding's."""
+
+    code: str
+    nodes: tuple[str, ...]
+    message: str
+    path: Path
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """A tensor that a node reads from storage."""
+
+    key: LeafKey
+    owner: str
+    """The node's name; inside a subgraph, like 'call/inner'."""
+    type: TensorType
+    role: Literal["input", "trainable", "frozen", "statistic"]
+    initializer: Initializer | None = None
+    """None for an Input, which has no value until one is set."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.owner}.{self.key.part}" if self.key.part else self.owner
+
+    @property
+    def trainable(self) -> bool:
+        return self.role == "trainable"
+
+    @property
+    def is_parameter(self) -> bool:
+        return self.role in ("trainable", "frozen")
+
+    @property
+    def variable(self) -> Variable:
+        return Variable(self.key, self.type)
+
+
+class Feeder:
+    """Says what each Input receives: the type given for it, or else the one that it declares."""
+
+    def __init__(
+        self,
+        types: Mapping[int, TensorType] | None = None,
+        to_run: bool = False,
+        is_final: bool = False,
+    ) -> None:
+        self.types = types or {}
+        self.is_final = is_final
+        """Whether the result must hold for any lengths of the open axes, as an export must."""
+        self.to_run = to_run
+        """Whether the program will run, so that every axis must have a length."""
+
+    def type_of(self, node_id: int, declared: TensorType) -> TensorType:
+        return self.types.get(node_id, declared)
+
+    def build(self, b: NodeBuilder, leaf: Leaf) -> Value:
+        return b.read(leaf.variable)
+
+
+@dataclass
+class Lowered:
+    """A graph as primitives. Differentiation and training go on building with `builder`."""
+
+    builder: NodeBuilder
+    results: dict[Path, Result] = field(default_factory=dict)
+    """A node with a problem, or downstream of one, may have none."""
+    unreadable: set[Path] = field(default_factory=set)
+    """Nodes of subgraphs that have a type but no one value: those in loops, and loose ones."""
+    leaves: dict[LeafKey, Leaf] = field(default_factory=dict)
+    leaf_values: dict[LeafKey, Value] = field(default_factory=dict)
+    leaves_at: dict[Path, dict[str, Leaf]] = field(default_factory=dict)
+    """Each node's leaves by part. Calls that share weights share these."""
+    statistics: dict[LeafKey, Value] = field(default_factory=dict)
+    """The next value of each running statistic."""
+    problems: dict[int, Problem] = field(default_factory=dict)
+    """By the id of a top-level node."""
+    loose_problems: list[Problem] = field(default_factory=list)
+    """Those of subgraph nodes that the subgraph's Outputs do not need."""
+    is_random: bool = False
+    inferred: dict[Path, dict[str, object]] = field(default_factory=dict)
+    """The settings that were left at none, and that the shapes settled."""
+
+    def settings_of(self, node: NodeRecord, calls: Path = ()) -> dict[str, Any]:
+        """The node's settings, with the inferred ones filled in."""
+        return {**node.settings, **self.inferred.get((*calls, node.id), {})}
+
+    def require(self, node_ids: set[int]) -> None:
+        """Raise the first problem among these nodes."""
+        for node_id, problem in self.problems.items():
+            if node_id in node_ids:
+                raise GraphError(problem.message, problem.nodes)
+
+    def tensor(self, node_id: int) -> Value:
+        """The result of a top-level node that is known to give one tensor."""
+        result = self.results[node_id,]
+        assert isinstance(result, Value)
+        return result
+
+    def trainable_values(self) -> dict[LeafKey, Value]:
+        return {key: value for key, value in self.leaf_values.items() if self.leaves[key].trainable}
+
+    def assign_statistics(self) -> None:
+        """Emit the effects that store the running statistics."""
+        for key, value in self.statistics.items():
+            self.builder.emit_all(Assign(self.leaves[key].variable), value)

@@ -1,0 +1,206 @@
+"""The check-up: three quick experiments on a copy of the weights, and what they mean."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gradloom.core.base.dtypes import Array
+from gradloom.core.base.optimizers import SGD, Adam
+from gradloom.core.document.document import Document
+from gradloom.core.document.state import Progress, TrainingSettings
+from gradloom.core.lowering.input_binding import fit_rows
+from gradloom.core.training.passes import Passes
+from gradloom.core.training.rewind import NonFiniteError
+from gradloom.core.training.trainer import Trainer
+
+_RESTING_STEPS = 4
+_SMALL_BATCH = 8
+_OVERFIT_STEPS = 400
+_SWEEP_STEPS = 40
+_LEARNED = 0.7
+"""A loss below this share of guessing's is no accident."""
+_RATES = tuple(float(f"{digit}e{power}") for power in range(-5, 1) for digit in (1, 3))
+
+
+@dataclass(frozen=True)
+class CheckUp:
+    first_loss: float
+    chance_loss: float | None
+    """The loss of a model that ignores its input, where the loss has such a figure."""
+    overfit_losses: list[float]
+    """Each step's loss on one small batch."""
+    rates: list[float]
+    rate_losses: list[float | None]
+    """The loss after a few steps at each learning rate; None where that diverged."""
+    suggested_rate: float | None
+    sentences: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        last = self.overfit_losses[-1] if self.overfit_losses else None
+        return {
+            "first_loss": self.first_loss,
+            "chance_loss": self.chance_loss,
+            "overfit_loss": last,
+            "sweep": [
+                {"rate": r, "loss": x} for r, x in zip(self.rates, self.rate_losses, strict=True)
+            ],
+            "suggested_rate": self.suggested_rate,
+            "sentences": self.sentences,
+        }
+
+
+def check_up(
+    document: Document, arrays: Mapping[int, Array], settings: TrainingSettings
+) -> CheckUp:
+    """Raises as a Trainer does if the graph cannot make one step. The document is left alone."""
+    is_trained = document.progress.step > 0
+    document = document.copy()
+    document.progress = Progress()  # so that each experiment's optimizer starts afresh
+    arrays = fit_rows(document.graph, arrays)
+    plain = replace(
+        settings,
+        validation=0.0,
+        schedule=None,
+        warmup_steps=0,
+        patience=None,
+        epochs=_OVERFIT_STEPS,
+    )
+    sample = _rows(arrays, settings.batch_size * _SWEEP_STEPS)
+    # On all of the data, so that a non-finite step names rows that the user can find.
+    resting = Trainer(document, arrays, replace(plain, optimizer=SGD(0)))
+    opening = [float(resting.advance(1).losses[0]) for _ in range(_RESTING_STEPS)]
+    unlearned = _losses(document, sample, replace(plain, optimizer=SGD(0)), _SWEEP_STEPS) or opening
+    first = float(np.mean(unlearned))
+    chance = _chance(document, _rows(arrays, 1024), settings.device)
+    small = _rows(arrays, _SMALL_BATCH)
+    memorising = replace(plain, optimizer=Adam(3e-3), batch_size=_SMALL_BATCH)
+    overfit = _losses(document, small, memorising, _OVERFIT_STEPS)
+    if not _has_fitted(overfit, chance):  # a small model may only need bolder steps
+        bolder = replace(memorising, optimizer=Adam(3e-2))
+        overfit = min(overfit, _losses(document, small, bolder, _OVERFIT_STEPS), key=_best)
+    ends: list[float | None] = []
+    for rate in _RATES:
+        tried = replace(plain, optimizer=replace(settings.optimizer, lr=rate))
+        losses = _losses(document, sample, tried, _SWEEP_STEPS)
+        ends.append(_ending(losses) if len(losses) == _SWEEP_STEPS else None)
+    # Gains count from the same batches with no learning, since batches differ among themselves.
+    suggested = _suggestion(_ending(unlearned), ends)
+    has_learned = first < _LEARNED * chance if chance else is_trained
+    sentences = [
+        _about_start(first, chance, resting.metric == "accuracy"),
+        _about_overfit(overfit, chance, len(next(iter(small.values()), ()))),
+        _about_rate(settings.optimizer.lr, suggested, has_learned),
+    ]
+    return CheckUp(first, chance, overfit, list(_RATES), ends, suggested, sentences)
+
+
+def _rows(arrays: Mapping[int, Array], count: int) -> dict[int, Array]:
+    """The same random rows of each array."""
+    total = len(next(iter(arrays.values()), ()))
+    picked = np.random.default_rng(0).permutation(total)[:count]
+    return {node_id: array[picked] for node_id, array in arrays.items()}
+
+
+def _losses(
+    document: Document, arrays: Mapping[int, Array], settings: TrainingSettings, steps: int
+) -> list[float]:
+    """Fewer than `steps` of them if training diverged."""
+    trainer, losses = Trainer(document, arrays, settings), list[float]()
+    try:
+        while len(losses) < steps:
+            losses += trainer.advance(steps - len(losses)).losses.tolist()
+    except NonFiniteError:
+        pass
+    return losses
+
+
+def _chance(document: Document, feeds: Mapping[int, Array], device: str) -> float | None:
+    graph, losses = document.graph, document.graph.losses()
+    if len(losses) != 1 or len(graph.parents(losses[0].id)) != 2:
+        return None
+    (loss,) = losses
+    values = Passes(device).forward(document, feeds, training=False).values
+    prediction, target = (
+        np.asarray(values[parent,], np.float64) for parent in graph.parents(loss.id)
+    )
+    guess = target.mean(axis=0) if target.ndim else target
+    figures = {
+        "CrossEntropy": math.log(max(prediction.size // max(target.size, 1), 1)),
+        "BinaryCrossEntropy": math.log(2),
+        "BinaryCrossEntropyWithLogits": math.log(2),
+        "MeanSquaredError": float(np.mean((target - guess) ** 2)),
+        "MeanAbsoluteError": float(np.mean(abs(target - guess))),
+    }
+    chance: float = figures.get(loss.type, 0) * loss.settings["weight"]
+    return chance or None
+
+
+def _ending(losses: list[float]) -> float:
+    return float(np.mean(losses[-10:]))
+
+
+def _best(losses: list[float]) -> float:
+    return min(losses, default=math.inf)
+
+
+def _has_fitted(losses: list[float], chance: float | None) -> bool:
+    """Without a figure for chance, halving the loss has to do."""
+    return bool(losses) and _best(losses) < (0.1 * chance if chance else 0.5 * losses[0])
+
+
+def _suggestion(first: float, ends: list[float | None]) -> float | None:
+    """The lowest rate that gets most of the best one's gain, since lower ones are safer later."""
+    gains = [first - end if end is not None else -math.inf for end in ends]
+    if max(gains) <= 0.1 * abs(first):
+        return None
+    return next(rate for rate, gain in zip(_RATES, gains, strict=True) if gain >= 0.85 * max(gains))
+
+
+def _about_start(first: float, chance: float | None, is_classifier: bool) -> str:
+    if chance is None:
+        return f"The loss starts at {first:.3g}."
+    start = f"The loss starts at {first:.3g}, and guessing would give {chance:.3g}"
+    # An untrained regression does not even know the target's mean, so it starts further off.
+    if first > (2 if is_classifier else 20) * chance:
+        return (
+            f"{start}: the model starts out confidently wrong. Scale the inputs and the target, "
+            "or use smaller starting weights."
+        )
+    if first < _LEARNED * chance:
+        return f"{start}: the model has already learned something."
+    return f"{start}, which is a normal start."
+
+
+def _about_overfit(losses: list[float], chance: float | None, rows: int) -> str:
+    batch = {0: "the stored values", 1: "1 row"}.get(rows, f"{rows} rows")
+    best = _best(losses)
+    if _has_fitted(losses, chance):
+        return f"It can memorise {batch} (the loss falls to {best:.2g}), so it is able to learn."
+    if len(losses) < _OVERFIT_STEPS:
+        return (
+            f"Trying to memorise {batch} gave NaN or infinity after {len(losses)} steps. "
+            "Train it to see where that begins."
+        )
+    return (
+        f"It cannot memorise even {batch} (the loss stays at {best:.2g} or above). Look for a cut "
+        "or vanishing gradient, a wrong loss, strong regularisation, or too small a model."
+    )
+
+
+def _about_rate(current: float, suggested: float | None, has_learned: bool) -> str:
+    if suggested is None and has_learned:
+        return (
+            f"No learning rate improves on what it has learned within {_SWEEP_STEPS} steps. "
+            "To look for a rate to start with, reset the weights first."
+        )
+    if suggested is None:
+        tried = f"from {_RATES[0]:g} to {_RATES[-1]:g}"
+        return f"No learning rate {tried} gets anywhere within {_SWEEP_STEPS} steps."
+    subject, trial = f"The learning rate of {current:g}", "did well in a short trial"
+    if suggested / 10 <= current <= suggested * 4:
+        return f"{subject} is about right; {suggested:g} {trial}."
+    pace = "low" if current < suggested else "high"
+    return f"{subject} looks too {pace}: try {suggested:g}, which {trial}."
