@@ -30,7 +30,7 @@ from gradloom.core.document.sources import BundledData
 from gradloom.core.formats.document_file import save_document
 from gradloom.core.layout.arrange import COLUMN_PITCH, ROW_PITCH
 
-NODES, WIRES = 2_000, 3_000
+NODES, EDGES = 2_000, 3_000
 COLUMNS = 45
 FRAMES = 60
 LEFT, MIDDLE = Qt.MouseButton.LeftButton, Qt.MouseButton.MiddleButton
@@ -54,7 +54,7 @@ def residual_network() -> Document:
 
     last = add("Input", shape=("batch", 64), dtype="float32", feed="features")
     last = add("Dense", last, units=8)
-    earlier, sums = [last], WIRES - NODES + 1
+    earlier, sums = [last], EDGES - NODES + 1
     for index in range(NODES - 5 - sums):
         last = add("Dense", last, units=8) if index % 4 == 3 else add("Tanh", last)
         earlier.append(last)
@@ -65,7 +65,7 @@ def residual_network() -> Document:
         last = add("Add", last, chance.choice(earlier[-4:]))
     last = add("Dense", last, units=10)
     add("CrossEntropy", last, add("Input", shape=("batch",), dtype="int64", feed="target"))
-    assert (len(graph.nodes), len(graph.edges)) == (NODES, WIRES)
+    assert (len(graph.nodes), len(graph.edges)) == (NODES, EDGES)
     return document
 
 
@@ -149,8 +149,8 @@ class Bench:
         report(f"Select all at {view}", [self.frame(partial(workspace.select, self.scene.nodes))])
         drag_node(f"Drag all nodes at {view}")
         self.frame(partial(workspace.select, ()))
-        spots = (QPoint(x, y) for y in range(4, 200, 4) for x in range(4, 200, 4))
-        corner = next(spot for spot in spots if canvas.itemAt(spot) is None)
+        locations = (QPoint(x, y) for y in range(4, 200, 4) for x in range(4, 200, 4))
+        corner = next(location for location in locations if canvas.itemAt(location) is None)
         self.drag(f"Rubber band at {view}", corner, canvas.viewport().rect().bottomRight() - corner)
         assert workspace.selection
         self.frame(self.scene.clearSelection)
@@ -183,7 +183,7 @@ def measure(bench: Bench, path: Path, minutes: int) -> None:
     bench.settle()
     print("| | Median, ms | 95th percentile | Worst |\n|---|---|---|---|")
     report("Open, to the first paint", [bench.frame(partial(window.files.load, path))])
-    assert len(bench.scene.wires) == WIRES
+    assert len(bench.scene.edges) == EDGES
     report("Open: stall as the analysis arrives", [bench.settle()])
     middle = bench.scene.nodes[NODES // 2 + 12].pos()
     views = {"100%": partial(canvas.look_at, 1.0, middle), "fit-all": canvas.fit_all}

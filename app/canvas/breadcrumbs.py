@@ -9,7 +9,7 @@ from gradloom.app.system.text import elided, literal
 from gradloom.app.widgets.basics import clear, label, named
 from gradloom.app.widgets.icons import icon
 from gradloom.core.graph.records import NodeRecord
-from gradloom.core.graph.scopes import doors_of
+from gradloom.core.graph.scopes import call_sites_of
 
 _LONGEST_NAME = 24
 _MOST_CRUMBS = 3
@@ -28,7 +28,7 @@ class Breadcrumbs(QFrame):
         self.hide()
 
     def refresh(self) -> None:
-        workspace, callers = self._workspace, self._workspace.level.callers
+        workspace, callers = self._workspace, self._workspace.scope.callers
         clear(self._row)
         if callers:
             up = named(QToolButton(), "go_up", "Go up", "Leave this subgraph (Esc or Alt+Up)")
@@ -36,7 +36,7 @@ class Breadcrumbs(QFrame):
             up.clicked.connect(lambda: workspace.go_up())
             self._add(up)
             self._add_trail(["Main graph", *(caller.name for caller in callers)])
-            self._add_doors(callers[-1])
+            self._add_call_sites(callers[-1])
             self._row.addStretch()
             self._add(named(label(self._remark(callers[-1]), "muted"), "level_remark", "Remark"))
         self.setVisible(bool(callers))
@@ -57,27 +57,31 @@ class Breadcrumbs(QFrame):
         here.setContentsMargins(5, 0, 8, 0)
         self._add(here)
 
-    def _add_doors(self, caller: NodeRecord) -> None:
+    def _add_call_sites(self, caller: NodeRecord) -> None:
         """The subgraph's name; for a While, a switch between its body and its cond."""
-        doors = doors_of(caller)
-        if len(doors) == 1:
+        call_sites = call_sites_of(caller)
+        if len(call_sites) == 1:
             if caller.callees[0] != caller.name:
                 self._add(label(f"runs {elided(caller.callees[0], _LONGEST_NAME)}", "muted"))
             return
-        for door, name in zip(doors, caller.callees, strict=True):
-            text = f"{door.setting}: {name}" if name not in ("", door.setting) else door.setting
-            switch = _button(text, f"switch_{door.setting}")
+        for call_site, name in zip(call_sites, caller.callees, strict=True):
+            text = (
+                f"{call_site.setting}: {name}"
+                if name not in ("", call_site.setting)
+                else call_site.setting
+            )
+            switch = _button(text, f"switch_{call_site.setting}")
             switch.setProperty("role", "switch")
             switch.setCheckable(True)
             switch.setAutoExclusive(True)
-            switch.setChecked(door == self._workspace.level.route[-1])
+            switch.setChecked(call_site == self._workspace.scope.route[-1])
             switch.setEnabled(name in self._workspace.graph.subgraphs)
-            switch.clicked.connect(partial(self._switch, door.setting))
+            switch.clicked.connect(partial(self._switch, call_site.setting))
             self._add(switch)
 
     def _remark(self, caller: NodeRecord) -> str:
-        level, analysis = self._workspace.level, self._workspace.analysis
-        if all(analysis.type_at(level.path_to(n)) is None for n in level.graph.nodes):
+        scope, analysis = self._workspace.scope, self._workspace.analysis
+        if all(analysis.type_at(scope.path_to(n)) is None for n in scope.graph.nodes):
             return f"Shapes appear once '{elided(caller.name, _LONGEST_NAME)}' is fully wired."
         return "Esc goes back up"
 
@@ -85,8 +89,8 @@ class Breadcrumbs(QFrame):
         self._workspace.go_up(depth)
 
     def _switch(self, setting: str, _is_checked: bool = False) -> None:
-        *outer, door = self._workspace.level.route
-        self._workspace.go_to((*outer, door._replace(setting=setting)))
+        *outer, call_site = self._workspace.scope.route
+        self._workspace.go_to((*outer, call_site._replace(setting=setting)))
 
 
 def _button(text: str, object_name: str) -> QToolButton:

@@ -15,15 +15,15 @@ def render_document(document: Document, path: Path, force: bool = False) -> None
     """Write a PNG or SVG file, by the path's suffix. Nodes without a position are given one."""
     if (problem := drawing_problem()) is not None:
         raise FileError(f"Cannot draw '{path}'. {problem}")
-    from gradloom.app.canvas.view.export import save_picture
-    from gradloom.app.canvas.view.export_marks import picture_objection
+    from gradloom.app.canvas.view.export import save_image
+    from gradloom.app.canvas.view.export_marks import image_objection
 
     output = OutputFile(path, force)
-    output.check(picture_objection)
+    output.check(image_objection)
     place_missing(document)
     analysis = _analyze(document)
-    output.check(picture_objection)
-    save_picture(document, analysis, analysis.findings, path)
+    output.check(image_objection)
+    save_image(document, analysis, analysis.findings, path)
 
 
 def _analyze(document: Document) -> Analysis:

@@ -51,7 +51,7 @@ def progress_view(shows_compiling: bool = True) -> Iterator[ProgressView]:
     )
     view = ProgressView(bars)
     logger = logging.getLogger("gradloom")
-    level = logger.level
+    scope = logger.level
     logger.setLevel(logging.INFO if shows_compiling else logging.WARNING)
     logger.addHandler(view)
     try:
@@ -59,4 +59,4 @@ def progress_view(shows_compiling: bool = True) -> Iterator[ProgressView]:
             yield view
     finally:
         logger.removeHandler(view)
-        logger.setLevel(level)
+        logger.setLevel(scope)

@@ -16,7 +16,7 @@ from gradloom.app.cli.output import say, warn
 from gradloom.app.cli.progress import progress_view
 from gradloom.core.base.errors import DataError, GradloomError
 from gradloom.core.document.document import Document
-from gradloom.core.document.sources import Download, Origin, Reading
+from gradloom.core.document.sources import Download, Origin, ReadOptions
 
 if TYPE_CHECKING:
     from gradloom.core.data import Dataset, DataSummary
@@ -57,8 +57,8 @@ def _reading(
     image_shape: Annotated[
         str | None, typer.Option(metavar="CxHxW", help="Such as 1x28x28, or 3x64x64 for colour.")
     ] = None,
-) -> Reading:
-    return Reading(
+) -> ReadOptions:
+    return ReadOptions(
         _SEPARATORS.get(separator or "", separator),
         decimal,
         encoding,

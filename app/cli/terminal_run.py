@@ -11,7 +11,7 @@ from gradloom.app.system.interrupts import interruptible
 from gradloom.core.analysis import Finding
 from gradloom.core.base.errors import GradloomError
 from gradloom.core.document.document import Document
-from gradloom.core.document.state import Learned
+from gradloom.core.document.state import Checkpoint
 from gradloom.core.training.reports import EpochReport
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ class TerminalRun:
         self._announce(trainer.findings)
         self.steps = trainer.progress.step - start.step
 
-    def learned(self) -> Learned:
+    def learned(self) -> Checkpoint:
         """The weights that the run ends with."""
         trainer = self.trainer
         learned = trainer.learned()

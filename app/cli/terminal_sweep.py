@@ -9,7 +9,7 @@ from gradloom.app.cli.progress import progress_view
 from gradloom.app.system.interrupts import received_signal
 from gradloom.core.base.errors import GradloomError
 from gradloom.core.document.document import Document
-from gradloom.core.document.runs import Run, Trial, best_trial
+from gradloom.core.document.runs import RunRecord, Trial, best_trial
 from gradloom.core.document.search_space import value_text
 from gradloom.core.edits.restoring import restore_run
 from gradloom.core.sweeps.events import next_sweep, record_event
@@ -72,7 +72,7 @@ class TerminalSweep:
             messages.print(labelled("error", self.error))
 
     @property
-    def _trials(self) -> list[tuple[Run, Trial]]:
+    def _trials(self) -> list[tuple[RunRecord, Trial]]:
         ours = [
             (run, run.trial)
             for run in self._document.runs.values()
@@ -81,14 +81,14 @@ class TerminalSweep:
         return sorted(ours, key=lambda ended: ended[1].number)
 
     @property
-    def _best(self) -> tuple[Run, Trial] | None:
+    def _best(self) -> tuple[RunRecord, Trial] | None:
         best = best_trial(run for run, _ in self._trials)
         return (best, best.trial) if best and best.trial else None
 
     def _params(self, trial: Trial) -> dict[str, object]:
         return {self._given_names.get(name, name): value for name, value in trial.values.items()}
 
-    def _facts(self, run: Run, trial: Trial) -> dict[str, object]:
+    def _facts(self, run: RunRecord, trial: Trial) -> dict[str, object]:
         return {
             "number": trial.number,
             "params": self._params(trial),

@@ -91,7 +91,7 @@ class ImportContents(QWidget):
         self._target.offer(captions, ... if len(targets) > 1 else next(iter(targets), None))
         self._task.offer({task: task.title() for task in TASKS}, source.task or TASKS[0])
         used = len(uses) - len(source.named("ignore"))
-        unit = "pictures" if overview.pictures else "rows"
+        unit = "pictures" if overview.images else "rows"
         self._size.setText(f"{overview.rows:,} {unit} · {used:,} of {len(uses):,} columns in use")
         self._notes.show_notes(seen.notes)
         self._preview(overview)
@@ -133,9 +133,9 @@ class ImportContents(QWidget):
             height = self.window().height()
             listed = min(self._columns.rowHeight(0) * (len(overview.columns) + 2), height // 2)
             self._splitter.setSizes([listed, *[height * 3 // 4 - listed] * 2])
-        self._head.setVisible(not overview.pictures)
-        self._samples.setVisible(bool(overview.pictures))
-        self._show_samples(overview.pictures)
+        self._head.setVisible(not overview.images)
+        self._samples.setVisible(bool(overview.images))
+        self._show_samples(overview.images)
         names = [column.name for column in overview.columns]
         if (names, overview.head) != self._previewed:
             self._previewed = names, overview.head
@@ -147,10 +147,10 @@ class ImportContents(QWidget):
         self._samples.clear()
         size = _SAMPLE_SIZE * self.devicePixelRatio()
         for pixels, caption in samples:
-            picture = QPixmap.fromImage(image_of_channels(pixels)).scaled(
+            image = QPixmap.fromImage(image_of_channels(pixels)).scaled(
                 size, Qt.AspectRatioMode.KeepAspectRatio
             )
-            self._samples.addItem(QListWidgetItem(QIcon(picture), caption))
+            self._samples.addItem(QListWidgetItem(QIcon(image), caption))
 
     def _on_target(self, name: object) -> None:
         if name is None or isinstance(name, str):

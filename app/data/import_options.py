@@ -10,7 +10,7 @@ from gradloom.app.data.option_form import OptionForm, PathPicker, Picker, counte
 from gradloom.app.session.data_source import is_there
 from gradloom.app.workers.data import Inspection
 from gradloom.app.workers.import_choices import ImportChoices
-from gradloom.core.document.sources import FileData, Holdout, Origin, Reading
+from gradloom.core.document.sources import FileData, Holdout, Origin, ReadOptions
 
 Edit = Callable[[ImportChoices], ImportChoices]
 
@@ -47,13 +47,13 @@ class ImportOptions(OptionForm):
         self._change = change
         self._shape = (3, 32, 32)
         self._add_split()
-        self._add_pictures()
+        self._add_images()
         self._add_reading()
 
     def refresh(self, choices: ImportChoices, seen: Inspection | None) -> None:
         """`seen` is the last reading that worked. Without one, only the reading can be changed."""
         source = seen.source if seen else FileData(choices.origin)
-        found = seen.overview.reading if seen else Reading()
+        found = seen.overview.reading if seen else ReadOptions()
         near = choices.origin if isinstance(choices.origin, Path) else Path.cwd()
         holdout, chosen = source.holdout, choices.reading
         self._validation.show_value(round(choices.settings.validation * 100))
@@ -123,7 +123,7 @@ class ImportOptions(OptionForm):
         self.add_heading("Series")
         self.add("window", "Window", self._window, "Predict each row from this many before it.")
 
-    def _add_pictures(self) -> None:
+    def _add_images(self) -> None:
         def reshape(axis: int, length: int) -> None:
             self._read("image_shape", (*self._shape[:axis], length, *self._shape[axis + 1 :]))
 
@@ -170,7 +170,7 @@ def _is_file(origin: Origin) -> bool:
 def _applying(choices: ImportChoices, seen: Inspection | None) -> dict[str, bool]:
     is_read = seen is not None
     kinds = {column.kind for column in seen.overview.columns} if seen else set()
-    found = seen.overview.reading if seen else Reading()
+    found = seen.overview.reading if seen else ReadOptions()
     parts = seen.overview.parts if seen else {}
     is_local = isinstance(choices.origin, Path)
     may_be_text = not is_read and _is_file(choices.origin)
@@ -195,5 +195,5 @@ def _applying(choices: ImportChoices, seen: Inspection | None) -> dict[str, bool
         "labels": bool(seen and seen.takes_labels),
     }
     # Whatever has been set stays in reach, so that it can be taken back.
-    is_set = {k for k, value in vars(choices.reading).items() if value != getattr(Reading(), k)}
+    is_set = {k for k, value in vars(choices.reading).items() if value != getattr(ReadOptions(), k)}
     return {name: does or name in is_set for name, does in applies.items()}

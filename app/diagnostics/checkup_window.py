@@ -104,9 +104,9 @@ def _overfit_lines(found: CheckUp) -> list[Line]:
     curve = Series().extended(np.arange(len(losses)) + 1, losses)
     lines = [Line(curve, colors[0], f"loss {number_text(losses[-1])}")]
     if found.chance_loss is not None:
-        level = Series().extended([1, len(losses)], [found.chance_loss] * 2)
+        scope = Series().extended([1, len(losses)], [found.chance_loss] * 2)
         caption = f"guessing {number_text(found.chance_loss)}"
-        lines.append(Line(level, theme().muted, caption, is_dashed=True))
+        lines.append(Line(scope, theme().muted, caption, is_dashed=True))
     return lines
 
 

@@ -68,10 +68,10 @@ class ProblemRow(QWidget):
     def show_finding(self, finding: Finding) -> None:
         self.finding = finding
         is_muted = self._is_muted
-        picture = (
+        image = (
             icon("bell-off-outline", theme().muted) if is_muted else severity_icon(finding.severity)
         )
-        self._icon.show_icon(picture)
+        self._icon.show_icon(image)
         self._icon.setToolTip(finding.severity)
         self._title.setText(" · ".join([finding.code, *finding.nodes[:1]]))
         self._title.setToolTip(tooltip(finding.message) if is_muted else "")

@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from gradloom.app.workers.client import Worker
-from gradloom.app.workers.saving import Manuscript, Scribe
+from gradloom.app.workers.saving import DocumentSnapshot, SaveWorker
 from gradloom.core.base.errors import GradloomError
 from gradloom.core.document.document import Document
 from gradloom.core.formats.disk import Stamp, stamp_of
@@ -20,9 +20,9 @@ Failed = Callable[[str], object]
 
 
 @cache
-def scribe() -> Worker[Scribe]:
+def save_worker() -> Worker[SaveWorker]:
     """All windows share it, and its process starts with the first call."""
-    return Worker(Scribe)
+    return Worker(SaveWorker)
 
 
 def revision_of(document: Document) -> int:
@@ -48,5 +48,5 @@ def write_now(document: Document, path: Path, written: Written, failed: Failed) 
 
 def write_in_background(document: Document, path: Path, written: Written, failed: Failed) -> None:
     """It writes the document as it is now, whatever happens to it meanwhile."""
-    reply = scribe().call(Scribe.write, Manuscript.of(document), path)
+    reply = save_worker().call(SaveWorker.write, DocumentSnapshot.of(document), path)
     reply.then(written, lambda failure: failed(failure.message))

@@ -16,9 +16,9 @@ from gradloom.app.widgets.icons import family_icon
 from gradloom.core.base.dtypes import INTEGERS
 from gradloom.core.base.errors import GraphError
 from gradloom.core.data import DataSummary, FeedChoice
-from gradloom.core.document.search_space import Knob
+from gradloom.core.document.search_space import Hyperparameter
 from gradloom.core.graph.records import NodeRecord
-from gradloom.core.graph.scopes import Door
+from gradloom.core.graph.scopes import CallSite
 from gradloom.core.nodes.settings import Setting, SettingError, SubgraphName
 
 _UNKNOWN_TYPE = "This version does not know this type. Its settings and wires are kept."
@@ -67,7 +67,9 @@ class NodeForm(QWidget):
             editor = self._editors[setting.name] = self._editor_for(setting)
             named(editor.widget, f"setting_{setting.name}", setting.name, setting.help)
             caption = label(setting.name)
-            row = SettingRow(self._workspace, Knob(self.node_id, setting.name), editor.widget)
+            row = SettingRow(
+                self._workspace, Hyperparameter(self.node_id, setting.name), editor.widget
+            )
             self._form.addRow(caption, row)
             follower.follow(f"Vary {setting.name} in a sweep (Run > Sweep).", row.button)
             follower.follow(_explanation(setting), caption, editor.widget)
@@ -84,7 +86,7 @@ class NodeForm(QWidget):
         if setting.name == "columns" and self.data is not None:
             return self._columns_editor(self.data)
         if isinstance(setting, SubgraphName):
-            picker = SubgraphPicker(self._workspace, Door(self.node_id, setting.name))
+            picker = SubgraphPicker(self._workspace, CallSite(self.node_id, setting.name))
             return SettingEditor(picker, picker.show_name)
         return editor_for(setting, partial(self._commit, setting))
 

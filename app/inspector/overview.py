@@ -17,25 +17,25 @@ _ROLES = {
 }
 
 
-class LevelOverview(QWidget):
+class ScopeOverview(QWidget):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._workspace = workspace
-        self._level = level = workspace.level
-        self._routes = routes_into(level.graph.root)
+        self._scope = scope = workspace.scope
+        self._routes = routes_into(scope.graph.root)
         column = QVBoxLayout(self)
         column.setContentsMargins(10, 0, 10, 8)
         column.setSpacing(5)
-        if level.graph.name is not None:
-            column.addWidget(self._make_name_field(level.graph.name))
-            text = f"Subgraph · {_ROLES.get(level.route[-1].setting, '')}"
-            if (uses := len(callers_of(level.graph.root, level.graph.name))) > 1:
+        if scope.graph.name is not None:
+            column.addWidget(self._make_name_field(scope.graph.name))
+            text = f"Subgraph · {_ROLES.get(scope.route[-1].setting, '')}"
+            if (uses := len(callers_of(scope.graph.root, scope.graph.name))) > 1:
                 text += f" An edit here changes all {uses} nodes that run it."
             column.addWidget(label(text, "muted", wrap=True))
         column.addWidget(placeholder("Select a node to see its settings, values and gradients."), 1)
-        if level.graph.subgraphs:
+        if scope.graph.subgraphs:
             column.addWidget(label("Subgraphs", "heading"))
-        for name in sorted(level.graph.subgraphs):
+        for name in sorted(scope.graph.subgraphs):
             column.addLayout(self._make_row(name))
 
     def _make_name_field(self, name: str) -> QLineEdit:
@@ -44,7 +44,7 @@ class LevelOverview(QWidget):
 
         def rename() -> None:
             # A field that loses focus may report after its level has been left.
-            if field.isModified() and self._workspace.level == self._level:
+            if field.isModified() and self._workspace.scope == self._scope:
                 typed = field.text().strip()
                 field.setText(name)
                 rename_subgraph(self._workspace, name, typed)
@@ -53,13 +53,13 @@ class LevelOverview(QWidget):
         return field
 
     def _make_row(self, name: str) -> QHBoxLayout:
-        workspace, root = self._workspace, self._level.graph.root
+        workspace, root = self._workspace, self._scope.graph.root
         uses = len(callers_of(root, name))
         if uses:
             route = self._routes.get(name)
             button = named(QToolButton(), f"open_subgraph_{name}", "Enter", "Go inside it.")
             button.setIcon(icon(ENTER_ICON))
-            button.setEnabled(route is not None and name != self._level.graph.name)
+            button.setEnabled(route is not None and name != self._scope.graph.name)
             button.clicked.connect(lambda: workspace.go_to(route or ()))
         else:
             button = named(QToolButton(), f"delete_subgraph_{name}", "Delete", "Delete it.")

@@ -4,7 +4,7 @@ from PySide6.QtCore import QEvent, Qt
 from PySide6.QtWidgets import QLabel, QScrollArea, QSplitter, QWidget
 
 from gradloom.app.inspector.node_form import NodeForm
-from gradloom.app.inspector.overview import LevelOverview
+from gradloom.app.inspector.overview import ScopeOverview
 from gradloom.app.inspector.tensor_view import TensorView
 from gradloom.app.session.training.passes import PassController
 from gradloom.app.session.workspace import Workspace
@@ -97,7 +97,7 @@ class Inspector(QScrollArea):
         elif selection:
             self.setWidget(placeholder(f"{len(selection):,} nodes are selected."))
         else:
-            self.setWidget(LevelOverview(self._workspace))
+            self.setWidget(ScopeOverview(self._workspace))
 
     def _page_for(self, node_id: int) -> QWidget:
         workspace = self._workspace

@@ -6,24 +6,24 @@ from gradloom.app.session.editing.subgraph_edits import create_subgraph
 from gradloom.app.session.workspace import Workspace
 from gradloom.app.widgets.basics import Dropdown, named
 from gradloom.app.widgets.icons import ENTER_ICON, icon
-from gradloom.core.graph.scopes import Door
+from gradloom.core.graph.scopes import CallSite
 
 
 class SubgraphPicker(QWidget):
-    def __init__(self, workspace: Workspace, door: Door) -> None:
+    def __init__(self, workspace: Workspace, call_site: CallSite) -> None:
         super().__init__()
         self._workspace = workspace
-        self._door = door
+        self._call_site = call_site
         self._name = ""
-        self._box = named(Dropdown(), f"choose_{door.setting}", door.setting)
+        self._box = named(Dropdown(), f"choose_{call_site.setting}", call_site.setting)
         self._box.setPlaceholderText("Choose…")
         self._box.setSizeAdjustPolicy(
             Dropdown.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
         )
         self._box.activated.connect(self._choose)
-        self._enter = named(QToolButton(), f"enter_{door.setting}", "Enter", "Go inside it.")
+        self._enter = named(QToolButton(), f"enter_{call_site.setting}", "Enter", "Go inside it.")
         self._enter.setIcon(icon(ENTER_ICON))
-        self._enter.clicked.connect(lambda: workspace.enter(*door))
+        self._enter.clicked.connect(lambda: workspace.enter(*call_site))
         row = QHBoxLayout(self)
         row.setContentsMargins(0, 0, 0, 0)
         row.setSpacing(2)
@@ -43,10 +43,10 @@ class SubgraphPicker(QWidget):
         self._enter.setEnabled(name in graph.subgraphs)
 
     def _choose(self, index: int) -> None:
-        workspace, (node_id, setting) = self._workspace, self._door
+        workspace, (node_id, setting) = self._workspace, self._call_site
         name = self._box.itemData(index)
         if name is None:
-            create_subgraph(workspace, self._door)
+            create_subgraph(workspace, self._call_site)
         else:
             workspace.edit(
                 f"Set {setting}", lambda: workspace.document.set_settings(node_id, {setting: name})

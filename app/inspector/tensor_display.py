@@ -12,7 +12,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gradloom.app.inspector.tensor_picture import MOST_MAPS, TensorPicture
+from gradloom.app.inspector.tensor_image import MOST_MAPS, TensorImage
 from gradloom.app.inspector.tensor_table import CellEdit, TensorTable
 from gradloom.app.session.training.viewing import Form, Viewing
 from gradloom.app.widgets.basics import Counter, named
@@ -40,10 +40,10 @@ class TensorDisplay(QWidget):
         self._array: Array | None = None
         self._on_edit: CellEdit | None = None
         self._table = named(TensorTable(), "tensor_table", "Elements")
-        self._picture = named(TensorPicture(), "tensor_picture", "Heat map")
+        self._image = named(TensorImage(), "tensor_picture", "Heat map")
         self._histogram = named(Histogram(theme().series[0]), "tensor_histogram", "Histogram")
         self._pages = QStackedWidget()
-        for page in (self._table, self._picture, self._histogram):
+        for page in (self._table, self._image, self._histogram):
             self._pages.addWidget(page)
         self._pages.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Ignored)
         self._pages.setMinimumHeight(84)
@@ -112,11 +112,11 @@ class TensorDisplay(QWidget):
             self._histogram.show_array(array)
         elif form is Form.HEAT_MAP:
             rows = len(array) if array.ndim > 1 else 1
-            self._picture.show_maps(array.reshape(1, rows, -1), keeps_proportions=False)
+            self._image.show_maps(array.reshape(1, rows, -1), keeps_proportions=False)
         else:
-            self._picture.show_maps(self._feature_maps(array), keeps_proportions=True)
+            self._image.show_maps(self._feature_maps(array), keeps_proportions=True)
         pages = {Form.TABLE: self._table, Form.HISTOGRAM: self._histogram}
-        self._pages.setCurrentWidget(pages.get(form, self._picture))
+        self._pages.setCurrentWidget(pages.get(form, self._image))
 
     def _feature_maps(self, array: Array) -> Array:
         if array.ndim > 3 and array.shape[1:-2] != (1,):

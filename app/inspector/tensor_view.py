@@ -44,7 +44,7 @@ class TensorView(QWidget):
         self._workspace = workspace
         self._passes = passes
         self._node_id = node_id
-        self._path = workspace.level.path_to(node_id)
+        self._path = workspace.scope.path_to(node_id)
         self._picked: str | None = None
         self._walk: Walk | None = None
         self._part = named(Dropdown(), "tensor_part", "Tensor", "Which of the node's tensors.")
@@ -195,7 +195,7 @@ class TensorView(QWidget):
         return elements[index] if index < len(elements) else None
 
     def _is_in_loop(self) -> bool:
-        return any(caller.type == "While" for caller in self._workspace.level.callers)
+        return any(caller.type == "While" for caller in self._workspace.scope.callers)
 
     def _leaf(self) -> Leaf | None:
         """The shown tensor, if the node stores it. A leaf node's output is what it stores."""

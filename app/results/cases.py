@@ -14,7 +14,7 @@ from gradloom.app.widgets.images import image_of_channels
 from gradloom.app.widgets.plots.painted_view import LEFT, RIGHT, PaintedView, write, write_upward
 from gradloom.app.widgets.theme import theme
 from gradloom.core.base.dtypes import Array
-from gradloom.core.evaluation.results import Case, Span, amount_text
+from gradloom.core.evaluation.results import AxisRange, Case, amount_text
 
 _GAP = 5
 _SMALLEST_TILE, _LARGEST_TILE = 36, 112
@@ -150,7 +150,7 @@ def _draw(painter: QPainter, box: QRectF, array: Array, original: Array) -> None
         painter.drawRect(frame)
         return
     painter.fillRect(box, QColor(theme().field))
-    span = Span.around("", original)
+    span = AxisRange.around("", original)
     heights = ((array - span.low) / (span.high - span.low)).clip(0, 1) * box.height()
     places = np.linspace(box.left() + 2, box.right() - 2, len(array))
     painter.setRenderHint(QPainter.RenderHint.Antialiasing)

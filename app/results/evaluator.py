@@ -10,7 +10,7 @@ from gradloom.app.results.request import Answer, answer
 from gradloom.app.session.training.controller import TrainingController
 from gradloom.app.session.workspace import Workspace
 from gradloom.app.workers.client import Worker
-from gradloom.app.workers.engine import Engine
+from gradloom.app.workers.engine import EngineWorker
 from gradloom.app.workers.serve import Failure
 from gradloom.core.evaluation.results import Evaluation, Part
 from gradloom.core.graph.journal import Change
@@ -36,7 +36,7 @@ class Evaluator(QObject):
         self,
         workspace: Workspace,
         training: TrainingController,
-        engine: Worker[Engine],
+        engine: Worker[EngineWorker],
         is_watched: Callable[[], bool],
         parent: QObject,
     ) -> None:

@@ -11,14 +11,14 @@ from gradloom.app.widgets.basics import named
 from gradloom.app.widgets.icons import ENTER_ICON
 from gradloom.app.widgets.tool_window import ToolWindow
 from gradloom.app.workers.client import Worker
-from gradloom.app.workers.engine import Engine
+from gradloom.app.workers.engine import EngineWorker
 
 _LARGE = QSize(1040, 600)
 
 
 class ResultsPanel(QWidget):
     def __init__(
-        self, workspace: Workspace, training: TrainingController, engine: Worker[Engine]
+        self, workspace: Workspace, training: TrainingController, engine: Worker[EngineWorker]
     ) -> None:
         super().__init__()
         named(self, "results", "Results")

@@ -14,13 +14,13 @@ from gradloom.app.widgets.text_table import Notes, TextTable
 from gradloom.app.widgets.tool_window import ToolWindow
 from gradloom.app.workers.client import Worker
 from gradloom.app.workers.data import DataReader
-from gradloom.app.workers.engine import Engine
+from gradloom.app.workers.engine import EngineWorker
 from gradloom.app.workers.import_choices import changed_reading
 from gradloom.app.workers.predicting import predict
 from gradloom.app.workers.requests import Request
 from gradloom.app.workers.serve import Failure
 from gradloom.core.data.table import counted
-from gradloom.core.document.sources import Reading
+from gradloom.core.document.sources import ReadOptions
 from gradloom.core.evaluation.predictions import Predictions
 
 _CSV_FILTER = "CSV tables (*.csv);;All files (*)"
@@ -31,12 +31,12 @@ class PredictionsWindow(ToolWindow):
         self,
         parent: QWidget,
         training: TrainingController,
-        engine: Worker[Engine],
+        engine: Worker[EngineWorker],
         reader: Worker[DataReader],
     ) -> None:
         super().__init__(parent, "predictions", "Predictions", QSize(820, 520))
         self._training, self._engine, self._reader = training, engine, reader
-        self._asked = Path(), Reading()
+        self._asked = Path(), ReadOptions()
         self._found: Predictions | None = None
         self._request = Request(engine, self)
         self._interlude = Interlude(self._request, "predict")
@@ -66,8 +66,8 @@ class PredictionsWindow(ToolWindow):
         training.workspace.opened.connect(self.reject)
         self.rejected.connect(self._request.cancel)
 
-    def predict(self, path: Path, reading: Reading | None = None) -> None:
-        asked = self._asked = path, reading or Reading()
+    def predict(self, path: Path, reading: ReadOptions | None = None) -> None:
+        asked = self._asked = path, reading or ReadOptions()
 
         def start() -> None:
             if self._asked is asked and self.isVisible():

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass
 
-from gradloom.app.workers.engine import Engine
+from gradloom.app.workers.engine import EngineWorker
 from gradloom.core.base.errors import GradloomError
 from gradloom.core.document.document import Document
 from gradloom.core.evaluation.results import Evaluation, Part
@@ -17,7 +17,11 @@ class Answer:
 
 
 def answer(
-    engine: Engine, document: Document, part: Part | None, most_rows: int | None, is_live: bool
+    engine: EngineWorker,
+    document: Document,
+    part: Part | None,
+    most_rows: int | None,
+    is_live: bool,
 ) -> Answer:
     """With `is_live`, of the weights that the running trainer has."""
     from gradloom.core.evaluation.evaluation import evaluate

@@ -7,7 +7,7 @@ from PySide6.QtGui import QColor, QPainter, QPaintEvent, QPen
 from gradloom.app.widgets.plots.plane import PlaneView
 from gradloom.app.widgets.theme import theme
 from gradloom.core.base.dtypes import Array
-from gradloom.core.evaluation.results import Scatter, Span, amount_text
+from gradloom.core.evaluation.results import AxisRange, Scatter, amount_text
 
 _FEW_POINTS = 400
 
@@ -17,10 +17,10 @@ class ScatterView(PlaneView):
         self.scatter = scatter
         self.update()
 
-    def spans(self) -> tuple[Span, Span]:
+    def spans(self) -> tuple[AxisRange, AxisRange]:
         points = self._points()
-        actual = Span.around(f"actual {self.scatter.name}", points)
-        return actual, Span("predicted", actual.low, actual.high)
+        actual = AxisRange.around(f"actual {self.scatter.name}", points)
+        return actual, AxisRange("predicted", actual.low, actual.high)
 
     def describe(self, point: QPointF) -> str:
         if (index := self.nearest(self._points(), point)) is None:

@@ -11,7 +11,7 @@ from gradloom.app.widgets.plots.painted_view import LEFT, channels, tinted, writ
 from gradloom.app.widgets.plots.plane import PlaneView
 from gradloom.app.widgets.theme import theme
 from gradloom.core.base.dtypes import Array
-from gradloom.core.evaluation.results import Span, Surface, amount_text
+from gradloom.core.evaluation.results import AxisRange, Surface, amount_text
 
 # The corners of each class's marker. Their number shares no factor with that of the colours.
 _CORNERS = (16, 3, 4, 5, -3)
@@ -23,7 +23,7 @@ class SurfaceView(PlaneView):
         self.surface = surface
         self.update()
 
-    def spans(self) -> tuple[Span, Span]:
+    def spans(self) -> tuple[AxisRange, AxisRange]:
         return self.surface.x, self.surface.y
 
     def margin(self) -> float:

@@ -18,7 +18,7 @@ from gradloom.app.workers.serve import Failure
 from gradloom.core.analysis import Analysis, Finding, Fix, split_muted
 from gradloom.core.analysis.findings import SEVERITIES
 from gradloom.core.document.document import Document
-from gradloom.core.graph.journal import Change, Table
+from gradloom.core.graph.journal import Change, JournalTable
 
 FindingKey = tuple[str, ...]
 
@@ -138,5 +138,7 @@ def _with_known_fix(finding: Finding, static: Sequence[Finding]) -> Finding:
 def _slimmed(document: Document) -> Document:
     """For sending only: it lacks what is large, and of no use to the analysis."""
     slim = copy.copy(document)
-    slim.positions, slim.gradients, slim.moments = (Table(document.journal) for _ in range(3))
+    slim.positions, slim.gradients, slim.moments = (
+        JournalTable(document.journal) for _ in range(3)
+    )
     return slim

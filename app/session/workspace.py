@@ -22,7 +22,7 @@ from gradloom.core.document.sources import DataSource
 from gradloom.core.graph.journal import Change
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
-from gradloom.core.graph.scopes import Door, Level, Route, doors_of, follow, locate
+from gradloom.core.graph.scopes import CallSite, Route, Scope, call_sites_of, follow, locate
 
 if TYPE_CHECKING:
     from gradloom.core.data import DataSummary
@@ -44,7 +44,7 @@ class Workspace(QObject):
     """`analysis` has other shapes."""
     outdated = Signal()
     """The full analysis has to be made again."""
-    level_changed = Signal()
+    scope_changed = Signal()
     """The canvas should show another graph, or the same subgraph at another Call."""
     selection_changed = Signal()
     reveal_requested = Signal()
@@ -58,7 +58,7 @@ class Workspace(QObject):
     def __init__(self, parent: QObject | None = None) -> None:
         super().__init__(parent)
         self.document = Document()
-        self.level = Level(self.document.graph)
+        self.scope = Scope(self.document.graph)
         self.path: Path | None = None
         self.name = "untitled"
         self.selection: frozenset[int] = frozenset()
@@ -84,7 +84,7 @@ class Workspace(QObject):
     @property
     def graph(self) -> GraphModel:
         """The graph that is being shown and edited."""
-        return self.level.graph
+        return self.scope.graph
 
     @property
     def selected_node(self) -> NodeRecord | None:
@@ -113,7 +113,7 @@ class Workspace(QObject):
     def open(self, document: Document, name: str, path: Path | None = None) -> None:
         self.document.journal.unsubscribe(self._on_changes)
         self.document, self.name, self.path = document, name, path
-        self.level = Level(document.graph)
+        self.scope = Scope(document.graph)
         self.selection = frozenset()
         self._summaries.clear()
         self.measurement, self.run_findings = None, []
@@ -133,7 +133,7 @@ class Workspace(QObject):
 
     def edit(self, title: str, change: Callable[[], object], merge_key: Hashable = None) -> bool:
         """Make one undo step of whatever `change` does. A refusal becomes a notice."""
-        level = self.level
+        scope = self.scope
         try:
             with self.document.journal.transaction() as changes:
                 change()
@@ -141,7 +141,7 @@ class Workspace(QObject):
             self.notify("warning", str(error))
             return False
         if changes:
-            show = partial(self.go_to, level.route) if self._is_at(level, changes) else None
+            show = partial(self.go_to, scope.route) if self._is_at(scope, changes) else None
             self.undo_stack.push(EditCommand(title, self.document, changes, merge_key, show))
         return True
 
@@ -195,43 +195,44 @@ class Workspace(QObject):
 
     def go_to(self, route: Route) -> None:
         """Show the level at the end of a route, or the deepest one on it that exists."""
-        level = follow(self.document.graph, route)
-        if level != self.level:
-            self.level, self.selection = level, frozenset()
-            self.level_changed.emit()
+        scope = follow(self.document.graph, route)
+        if scope != self.scope:
+            self.scope, self.selection = scope, frozenset()
+            self.scope_changed.emit()
             self.selection_changed.emit()
 
     def enter(self, node_id: int, setting: str | None = None) -> None:
         """Go into the subgraph that a setting of this node names, by default its first."""
         node = self.graph.nodes[node_id]
-        door = doors_of(node)[0] if setting is None else Door(node_id, setting)
-        if self.level.through(door) is None:
+        call_site = call_sites_of(node)[0] if setting is None else CallSite(node_id, setting)
+        if self.scope.through(call_site) is None:
             self.notify(
-                "info", f"'{node.name}' has no {door.setting} yet. Choose one in the inspector."
+                "info",
+                f"'{node.name}' has no {call_site.setting} yet. Choose one in the inspector.",
             )
         else:
-            self.go_to((*self.level.route, door))
+            self.go_to((*self.scope.route, call_site))
 
     def go_up(self, depth: int = -1) -> None:
         """Leave for an enclosing level, where the node that led inside is selected."""
-        if route := self.level.route:
+        if route := self.scope.route:
             self.go_to(route[:depth])
             self.select([route[depth].node_id])
 
     def point_at(self, names: Sequence[str]) -> None:
         """Go to, select and show the culprit: the first of these nodes."""
-        if names and (spot := locate(self.document.graph, names[0])):
-            self.go_to(spot.level.route)
-            self.select([spot.node_id])
+        if names and (location := locate(self.document.graph, names[0])):
+            self.go_to(location.scope.route)
+            self.select([location.node_id])
             self.reveal_requested.emit()
 
     def notify(self, severity: Severity, message: str) -> None:
         self.noticed.emit(severity, message)
 
-    def _is_at(self, level: Level, changes: Sequence[Change]) -> bool:
+    def _is_at(self, scope: Scope, changes: Sequence[Change]) -> bool:
         """Whether an edit is one of this level, unlike one of the training settings."""
         tables = {change.table for change in changes}
-        drawn = level.graph.nodes, level.graph.edges, self.document.positions, self.document.notes
+        drawn = scope.graph.nodes, scope.graph.edges, self.document.positions, self.document.notes
         return tables == {self.document.values} or not tables.isdisjoint(drawn)
 
     def _on_changes(self, changes: Sequence[Change]) -> None:
@@ -239,7 +240,7 @@ class Workspace(QObject):
         needs_analysis = alters_model(document, changes)
         if needs_analysis:
             self._analyze()
-        self.go_to(self.level.route)  # which may now end sooner
+        self.go_to(self.scope.route)  # which may now end sooner
         self.select(node_id for node_id in self.selection if node_id in self.graph.nodes)
         self.changed.emit(changes)
         if needs_analysis:

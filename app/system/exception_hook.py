@@ -29,7 +29,7 @@ def log_to_file() -> None:
         _log.addHandler(handler)
 
 
-class Mishaps(QObject):
+class ExceptionHook(QObject):
     happened = Signal(str)
     """A message for the user, always on the main thread."""
     _caught = Signal(str)

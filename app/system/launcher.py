@@ -42,8 +42,8 @@ def install() -> Path:
     """Gives the launcher's path. It starts the Python that is running now."""
     entry, icon = _paths()
     text = _ENTRY.format(command=" ".join(map(_quoted, EDITOR_COMMAND)), name=DESKTOP_NAME)
-    picture = (Path(resources.__file__).parent / "icon.svg").read_bytes()
-    for path, contents in ((icon, picture), (entry, text.encode(errors="surrogateescape"))):
+    image = (Path(resources.__file__).parent / "icon.svg").read_bytes()
+    for path, contents in ((icon, image), (entry, text.encode(errors="surrogateescape"))):
         with naming("write", path):
             path.parent.mkdir(parents=True, exist_ok=True)
             replace_file(path, contents)

@@ -91,7 +91,7 @@ class GradientsPanel(QStackedWidget):
     def _lines(self, layers: Mapping[str, Series]) -> list[Line]:
         workspace, lines = self._workspace, []
         only = workspace.selection if len(workspace.selection) == 1 else frozenset()
-        paths = map(workspace.level.path_to, only & workspace.graph.nodes.keys())
+        paths = map(workspace.scope.path_to, only & workspace.graph.nodes.keys())
         selected = set(map(workspace.document.graph.name_of, paths))
         for index, (name, series) in enumerate(layers.items()):
             caption = name if series.last else f"{name} = 0"

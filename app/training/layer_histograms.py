@@ -48,7 +48,7 @@ class LayerHistograms(QStackedWidget):
             self.setCurrentIndex(0)
             return
         self.setCurrentIndex(1)
-        is_selected = subject in map(workspace.level.path_to, workspace.selection)
+        is_selected = subject in map(workspace.scope.path_to, workspace.selection)
         name = workspace.document.graph.name_of(subject)
         self._title.setText(
             f"{name} · step {measurement.step:,}"
@@ -65,7 +65,7 @@ class LayerHistograms(QStackedWidget):
     def _subject(self, measurement: Measurement) -> Path | None:
         """The selected node if anything was measured there, else the first layer."""
         workspace = self._workspace
-        selected = [*map(workspace.level.path_to, workspace.selection)]
+        selected = [*map(workspace.scope.path_to, workspace.selection)]
         if len(selected) == 1 and any(a.size for a in self._samples(measurement, selected[0])):
             return selected[0]
         owners = (owner_path(workspace.document.graph, n) for n in measurement.weight_samples)

@@ -15,7 +15,7 @@ from gradloom.app.widgets.forms.search_space_editor import VaryButton
 from gradloom.app.widgets.forms.setting_editors import SettingEditor, editor_for, refusal
 from gradloom.core.base.errors import DataError
 from gradloom.core.base.schedules import SCHEDULES
-from gradloom.core.document.search_space import Knob
+from gradloom.core.document.search_space import Hyperparameter
 from gradloom.core.document.state import TrainingSettings
 from gradloom.core.nodes.settings import Choice, Integer, Number, Setting, SettingError
 
@@ -54,7 +54,7 @@ class _Option:
     setting: Setting
     read: Callable[[TrainingSettings], object]
     write: Callable[[TrainingSettings, Any], TrainingSettings]
-    knob_prefix: str = ""
+    hyperparameter_prefix: str = ""
 
 
 class TrainingOptions(QFrame):
@@ -125,10 +125,10 @@ class TrainingOptions(QFrame):
         widget.setFixedWidth(self.fontMetrics().horizontalAdvance("0") * 15)
         if isinstance(widget, QLineEdit) and setting.optional:
             widget.setPlaceholderText("off")
-        knob = Knob(None, option.knob_prefix + setting.name)
-        vary = VaryButton(self._workspace, knob)
+        hyperparameter = Hyperparameter(None, option.hyperparameter_prefix + setting.name)
+        vary = VaryButton(self._workspace, hyperparameter)
         vary.clicked.connect(self.hide)
-        vary.clicked.connect(lambda: self.vary_requested.emit(knob))
+        vary.clicked.connect(lambda: self.vary_requested.emit(hyperparameter))
         cells = label(_caption(setting)), widget, vary, label(setting.help, "muted")
         for column, cell in enumerate(cells):
             self._grid.addWidget(cell, row, column)

@@ -12,7 +12,7 @@ from gradloom.app.training.runs.lines import run_lines, shared_metric
 from gradloom.app.widgets.plots.line_plot import Line, Plot
 from gradloom.app.widgets.theme import theme
 from gradloom.core.document.curves import Curves, Series
-from gradloom.core.document.runs import Run
+from gradloom.core.document.runs import RunRecord
 
 _SCORE_HINT = "Accuracy on the training and validation rows appears here after each epoch."
 
@@ -47,15 +47,15 @@ class TrainingPlots(QObject):
             self._draw_loss, self._draw_score, self._draw_gradients
         )
 
-    def _overlaid(self) -> list[Run]:
+    def _overlaid(self) -> list[RunRecord]:
         history = self._training.history
         return history.runs(history.ticked)
 
-    def _runs_shown(self) -> list[Run]:
+    def _runs_shown(self) -> list[RunRecord]:
         """The current curves go by the name of the run that they came from."""
         curves, training = self._training.curves, self._training
         same = [run for run in training.history.runs() if run.curves.is_like(curves)]
-        run = same[-1] if same else Run(1, "Current run", training.workspace.document)
+        run = same[-1] if same else RunRecord(1, "Current run", training.workspace.document)
         return self._overlaid() or [replace(run, curves=curves)]
 
     def _draw_loss(self) -> None:

@@ -67,7 +67,7 @@ class Interlude(QWidget):
     """A page with the progress, or else a failure. An ambiguous file's choices are buttons."""
 
     chosen = Signal(str, object)
-    """A field of the file's `Reading`, and the value for it."""
+    """A field of the file's `ReadOptions`, and the value for it."""
 
     def __init__(self, request: Request, object_name: str) -> None:
         super().__init__()

@@ -40,7 +40,7 @@ class Theme(msgspec.Struct, frozen=True):
     """For outlines and what is disabled. It is too weak for text that must be read."""
     accent: str
     on_accent: str
-    wire: str
+    edge: str
     error: str
     warning: str
     info: str

@@ -41,7 +41,7 @@ def _take_drop(window: "MainWindow", paths: list[Path]) -> None:
 
 def _connect_canvas(window: "MainWindow") -> None:
     canvas = window.canvas
-    window.node_palette.chosen.connect(canvas.add_in_free_spot)
+    window.node_palette.chosen.connect(canvas.add_in_free_location)
     canvas.rename_requested.connect(window.start_renaming)
     canvas.menu_requested.connect(window.menus.canvas_menu.popup)
     window.problems.mended.connect(canvas.show_mended)

@@ -13,16 +13,16 @@ from typing import TypeAlias
 from PySide6.QtCore import Qt, QTimer, QtMsgType, qInstallMessageHandler
 from PySide6.QtWidgets import QApplication
 
-from gradloom.app.system.exception_hook import Mishaps, log_to_file
+from gradloom.app.system.exception_hook import ExceptionHook, log_to_file
 from gradloom.app.system.interrupts import STOP_SIGNALS, received_signal, signalled_status
 from gradloom.app.window.desktop import set_up
 from gradloom.app.window.main_window import MainWindow
 from gradloom.app.workers.analyst import Analyst
 from gradloom.app.workers.client import Worker
 from gradloom.app.workers.data import DataReader
-from gradloom.app.workers.engine import Engine
+from gradloom.app.workers.engine import EngineWorker
 
-Workers: TypeAlias = tuple[Worker[Engine], Worker[DataReader], Worker[Analyst]]
+Workers: TypeAlias = tuple[Worker[EngineWorker], Worker[DataReader], Worker[Analyst]]
 
 _QT_ADVICE = "Check QT_QPA_PLATFORM and QT_PLUGIN_PATH, or set QT_DEBUG_PLUGINS=1 to see why."
 _CANNOT_OPEN_STATUS = 2
@@ -38,7 +38,7 @@ def run_editor(file: str | None) -> int:
     with _idle_workers() as workers:
         window = MainWindow(*workers)
         gc.freeze()  # or each full collection would stall the window to rescan every module
-        Mishaps(window).happened.connect(partial(window.workspace.notify, "error"))
+        ExceptionHook(window).happened.connect(partial(window.workspace.notify, "error"))
         _answer_signals(application, window)
         window.window_layout.show_window()
         # These can wait until the window has been painted.
@@ -75,7 +75,7 @@ def running_workers() -> Iterator[Workers]:
 
 @contextmanager
 def _idle_workers() -> Iterator[Workers]:
-    workers = Worker(Engine), Worker(DataReader), Worker(Analyst)
+    workers = Worker(EngineWorker), Worker(DataReader), Worker(Analyst)
     try:
         yield workers
     finally:
@@ -85,7 +85,7 @@ def _idle_workers() -> Iterator[Workers]:
 
 def _start(workers: Workers) -> None:
     engine, reader, analyst = workers
-    engine.call(Engine.warm_up)
+    engine.call(EngineWorker.warm_up)
     reader.start()
     analyst.start()
 

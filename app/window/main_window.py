@@ -55,7 +55,7 @@ from gradloom.app.window.window_layout import WindowLayout
 from gradloom.app.workers.analyst import Analyst
 from gradloom.app.workers.client import Worker
 from gradloom.app.workers.data import DataReader
-from gradloom.app.workers.engine import Engine
+from gradloom.app.workers.engine import EngineWorker
 from gradloom.app.workers.serve import Remark
 from gradloom.core.document.document import Document
 
@@ -93,7 +93,7 @@ class MainWindow(QMainWindow):
     """For good, with its work saved or given up."""
 
     def __init__(
-        self, engine: Worker[Engine], reader: Worker[DataReader], analyst: Worker[Analyst]
+        self, engine: Worker[EngineWorker], reader: Worker[DataReader], analyst: Worker[Analyst]
     ) -> None:
         super().__init__()
         self.engine, self.reader, self.analyst = engine, reader, analyst
@@ -108,7 +108,7 @@ class MainWindow(QMainWindow):
         self.exchanging = Exchanging(self)
         self._make_surroundings()
         self.workspace.opened.connect(self._on_opened)
-        self.workspace.level_changed.connect(self._on_level_changed)
+        self.workspace.scope_changed.connect(self._on_scope_changed)
         self.workspace.title_changed.connect(self._show_title)
         connect_parts(self)
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
@@ -257,18 +257,18 @@ class MainWindow(QMainWindow):
             self.window_layout.show_panels()
         if (layout := self.layout()) is not None:
             layout.activate()  # fitting needs the canvas's final size
-        self._fit_surroundings_to_level()
+        self._fit_surroundings_to_scope()
         self.canvas.fit_all()
         self.canvas.setFocus()
 
-    def _on_level_changed(self) -> None:
-        self.canvas.leave_level()
-        self._fit_surroundings_to_level()
-        self.canvas.show_level()
+    def _on_scope_changed(self) -> None:
+        self.canvas.leave_scope()
+        self._fit_surroundings_to_scope()
+        self.canvas.show_scope()
         self.canvas.setFocus()
 
-    def _fit_surroundings_to_level(self) -> None:
-        self.node_palette.offer_for(is_inside=bool(self.workspace.level.route))
+    def _fit_surroundings_to_scope(self) -> None:
+        self.node_palette.offer_for(is_inside=bool(self.workspace.scope.route))
         self.breadcrumbs.refresh()
         self.pages.settle()
 

@@ -16,16 +16,16 @@ from gradloom.app.widgets.forms.help_follower import HelpFollower
 from gradloom.app.widgets.forms.search_space_editor import VaryButton
 from gradloom.app.widgets.icons import icon
 from gradloom.app.workers.client import Worker
-from gradloom.app.workers.engine import Engine
+from gradloom.app.workers.engine import EngineWorker
 from gradloom.core.base.errors import DataError
 from gradloom.core.base.optimizers import OPTIMIZERS
-from gradloom.core.document.search_space import Knob
+from gradloom.core.document.search_space import Hyperparameter
 from gradloom.core.document.sources import FileData
 from gradloom.core.document.state import DEVICES, TrainingSettings
 
 _COMMON_RATES = ("1", "0.3", "0.1", "0.03", "0.01", "0.003", "0.001", "0.0003", "0.0001")
 _RATE_CHARACTERS = 7
-_KNOBS = {
+_HYPERPARAMETERS = {
     "Optimizer": "optimizer",
     "Learning rate": "learning_rate",
     "Batch": "batch_size",
@@ -40,7 +40,9 @@ class SettingsBar(QToolBar):
     vary_requested = Signal(object)
     """With the setting's knob."""
 
-    def __init__(self, workspace: Workspace, engine: Worker[Engine], data: DataChooser) -> None:
+    def __init__(
+        self, workspace: Workspace, engine: Worker[EngineWorker], data: DataChooser
+    ) -> None:
         super().__init__("Training settings", movable=False, iconSize=QSize(16, 16))
         self.setObjectName("settings_bar")
         self._workspace = workspace
@@ -91,10 +93,10 @@ class SettingsBar(QToolBar):
         self._help.follow(f"{caption}: {help_text}", title, widget)
         self.addWidget(title)
         self.addWidget(widget)
-        if caption in _KNOBS:
-            knob = Knob(None, _KNOBS[caption])
-            button = VaryButton(self._workspace, knob)
-            button.clicked.connect(lambda: self.vary_requested.emit(knob))
+        if caption in _HYPERPARAMETERS:
+            hyperparameter = Hyperparameter(None, _HYPERPARAMETERS[caption])
+            button = VaryButton(self._workspace, hyperparameter)
+            button.clicked.connect(lambda: self.vary_requested.emit(hyperparameter))
             self._help.follow(f"{caption}: try a range or a list of values in a sweep.", button)
             self.addWidget(button)
 
@@ -163,7 +165,7 @@ class SettingsBar(QToolBar):
 
         self._set("device", device)
         if device == "cuda":
-            self._engine.call(Engine.device_problem, device).then(warn)
+            self._engine.call(EngineWorker.device_problem, device).then(warn)
 
 
 def _rate_text(rate: float) -> str:

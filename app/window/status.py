@@ -14,7 +14,7 @@ from gradloom.app.widgets.basics import label, named
 from gradloom.app.widgets.icons import severity_icon
 from gradloom.app.widgets.text_table import Notes
 from gradloom.app.workers.client import Worker
-from gradloom.app.workers.engine import Engine
+from gradloom.app.workers.engine import EngineWorker
 from gradloom.app.workers.serve import Remark
 from gradloom.core.data.table import counted
 
@@ -38,7 +38,7 @@ class RunStatus(QWidget):
         training: TrainingController,
         passes: PassController,
         sweeps: SweepController,
-        engine: Worker[Engine],
+        engine: Worker[EngineWorker],
     ) -> None:
         super().__init__()
         self._workspace = workspace

@@ -14,7 +14,7 @@ from gradloom.core.base.optimizers import Optimizer
 from gradloom.core.data import Dataset, load_dataset
 from gradloom.core.data.readers.stamps import data_stamp
 from gradloom.core.document.document import Document
-from gradloom.core.document.state import Learned, TrainingSettings
+from gradloom.core.document.state import Checkpoint, TrainingSettings
 from gradloom.core.graph.keys import Path
 from gradloom.core.lowering.lowered import Leaf
 from gradloom.core.training.reports import PassResult, Snapshot
@@ -39,7 +39,7 @@ class RunPlan:
 
 
 @dataclass(frozen=True, eq=False)
-class Stretch:
+class TrainingUpdate:
     snapshot: Snapshot
     layers: dict[str, LayerSizes]
     is_last: bool
@@ -63,7 +63,7 @@ class PassReport:
     """For each node, its value and its gradient in a few characters each."""
 
 
-class Engine:
+class EngineWorker:
     def __init__(self) -> None:
         self._trainer: Trainer | None = None
         self._graph = Document().graph
@@ -96,7 +96,7 @@ class Engine:
         self._steps_per_frame = max(1, math.ceil(steps / _FEWEST_FRAMES))
         return RunPlan(trainer.device, trainer.metric, trainer.final_epoch, self._stamp)
 
-    def advance(self, max_steps: int | None = None) -> Stretch | Halt | None:
+    def advance(self, max_steps: int | None = None) -> TrainingUpdate | Halt | None:
         """None once the run has finished or failed: the window asks ahead of time."""
         from gradloom.core.training.rewind import NonFiniteError
 
@@ -114,13 +114,13 @@ class Engine:
             time.sleep(max(0.0, frame_end - time.monotonic()))
         layers = layer_sizes(self._graph, snapshot.measurement) if snapshot.measurement else {}
         best = trainer.best_epoch if trainer.finished else None
-        return Stretch(snapshot, layers, trainer.finished, best.epoch if best else None)
+        return TrainingUpdate(snapshot, layers, trainer.finished, best.epoch if best else None)
 
     def retune(self, optimizer: Optimizer) -> None:
         if self._trainer is not None:
             self._trainer.retune(optimizer)
 
-    def learned(self) -> Learned | None:
+    def learned(self) -> Checkpoint | None:
         return None if self._trainer is None else self._trainer.learned()
 
     def run_pass(self, document: Document, backward: bool, training: bool = True) -> PassReport:

@@ -10,7 +10,7 @@ from gradloom.core.document.sources import (
     Holdout,
     Kind,
     Origin,
-    Reading,
+    ReadOptions,
     Role,
     Task,
 )
@@ -25,7 +25,7 @@ class ImportChoices:
     task: Task | None = None
     window: int = 0
     holdout: Holdout = field(default_factory=Holdout)
-    reading: Reading = field(default_factory=Reading)
+    reading: ReadOptions = field(default_factory=ReadOptions)
     augmentation: Augmentation = field(default_factory=Augmentation)
     settings: TrainingSettings = field(default_factory=TrainingSettings)
     """For the seed and the validation share."""
@@ -88,5 +88,5 @@ class ImportChoices:
         return replace(self, holdout=replace(self.holdout, group=name, groups_copies=groups_copies))
 
 
-def changed_reading(reading: Reading, option: str, value: object) -> Reading:
-    return Reading(**{**vars(reading), option: value})
+def changed_reading(reading: ReadOptions, option: str, value: object) -> ReadOptions:
+    return ReadOptions(**{**vars(reading), option: value})

@@ -6,26 +6,26 @@ from pathlib import Path
 
 from gradloom.core.document.curves import Curves
 from gradloom.core.document.document import Document
-from gradloom.core.document.runs import Run
+from gradloom.core.document.runs import RunRecord
 from gradloom.core.formats import disk
 from gradloom.core.formats.document_file import save_document
 
 
 @dataclass(frozen=True)
-class Manuscript:
+class DocumentSnapshot:
     """A document with the runs and curves that pickling leaves out of it."""
 
     document: Document
     curves: Curves
-    runs: Mapping[int, Run]
+    runs: Mapping[int, RunRecord]
 
     @classmethod
-    def of(cls, document: Document) -> "Manuscript":
+    def of(cls, document: Document) -> "DocumentSnapshot":
         return cls(document, document.curves.compact(), dict(document.runs))
 
 
-class Scribe:
-    def write(self, manuscript: Manuscript, path: Path) -> disk.Stamp | None:
+class SaveWorker:
+    def write(self, manuscript: DocumentSnapshot, path: Path) -> disk.Stamp | None:
         document = manuscript.document
         document.curves = manuscript.curves
         document.runs.put_all(manuscript.runs)

@@ -33,7 +33,7 @@ class Failure:
     """For the log, if the failure is a bug."""
     option: str = ""
     choices: Mapping[str, object] = field(default_factory=dict)
-    """For an ambiguous file: values for that field of its `Reading`, by what each means."""
+    """For an ambiguous file: values for that field of its `ReadOptions`, by what each means."""
 
 
 @dataclass(frozen=True)

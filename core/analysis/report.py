@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from gradloom.core.analysis.edges import MOST_PATHS, EdgeKey, Paths, paths_between, reachable
 from gradloom.core.analysis.findings import Finding
-from gradloom.core.analysis.wires import MOST_PATHS, Paths, Wire, paths_between, reachable
 from gradloom.core.base.errors import GraphError, suggestion
 from gradloom.core.graph.keys import Path
 from gradloom.core.graph.records import Edge
@@ -61,7 +61,7 @@ class Analysis(Outline):
     entry_return: str | None
     """The first Output, or else the first loss's prediction."""
     _dead: Sequence[str] = field(repr=False)
-    _severing: Mapping[Wire, Edge] = field(repr=False)
+    _severing: Mapping[EdgeKey, Edge] = field(repr=False)
     _onward: Mapping[str, Sequence[str]] = field(repr=False)
     """For each node or parameter, the nodes that read it and can pass a gradient back."""
     _states: Mapping[str, GradientState] = field(repr=False)

@@ -12,12 +12,12 @@ from gradloom.core.analysis.checks import (
     structure,
     symmetry,
 )
+from gradloom.core.analysis.context import AnalysisContext
+from gradloom.core.analysis.data_stats import DataStats, stats_of
+from gradloom.core.analysis.edges import EdgeKey, severing_edges
 from gradloom.core.analysis.findings import SEVERITIES, Finding
-from gradloom.core.analysis.profile import Profile, profile
 from gradloom.core.analysis.ranges.interval import limits
 from gradloom.core.analysis.report import Analysis, GradientState, Outline, ValueRange
-from gradloom.core.analysis.study import Study
-from gradloom.core.analysis.wires import Wire, severing_wires
 from gradloom.core.base.errors import DataError
 from gradloom.core.base.garbage import collection_paused
 from gradloom.core.document.document import Document
@@ -48,36 +48,38 @@ def outline(
     document: Document, types: Mapping[int, TensorType], inference: bool = False
 ) -> Outline:
     """Shapes, dtypes and structural problems. `types` gives that of each Input's whole data."""
-    study, findings = _study(document, types, {}, inference)
-    findings += structure.problems(study)
-    return Outline(_tidy(study, findings)[0], _types(study), study.lowered.leaves_at)
+    context, findings = _context(document, types, {}, inference)
+    findings += structure.problems(context)
+    return Outline(_tidy(context, findings)[0], _types(context), context.lowered.leaves_at)
 
 
 @collection_paused()
 def training_obstacles(
-    document: Document, profiles: Mapping[int, Profile]
+    document: Document, profiles: Mapping[int, DataStats]
 ) -> tuple[list[Finding], set[str]]:
     """The errors that keep a graph from training on this data, and its dead parameters."""
-    study, findings = _profiled_study(document, profiles, inference=False)
-    findings += [finding for check in _CAN_BLOCK for finding in check(study)]
-    errors = [finding for finding in _tidy(study, findings)[0] if finding.severity == "error"]
-    return errors, {study.lowered.leaves[key].name for key in gradients.dead_parameters(study)[0]}
+    context, findings = _context_with_stats(document, profiles, inference=False)
+    findings += [finding for check in _CAN_BLOCK for finding in check(context)]
+    errors = [finding for finding in _tidy(context, findings)[0] if finding.severity == "error"]
+    return errors, {
+        context.lowered.leaves[key].name for key in gradients.dead_parameters(context)[0]
+    }
 
 
 @collection_paused()
 def analyze_document(
-    document: Document, profiles: Mapping[int, Profile], inference: bool = False
+    document: Document, profiles: Mapping[int, DataStats], inference: bool = False
 ) -> Analysis:
     """`profiles` describes the data by Input id. Other Inputs go by their stored values."""
-    study, findings = _profiled_study(document, profiles, inference)
-    graph, lowered = study.graph, study.lowered
+    context, findings = _context_with_stats(document, profiles, inference)
+    graph, lowered = context.graph, context.lowered
     checks = _ALWAYS if inference else _ALWAYS + _FOR_TRAINING
-    findings += [finding for check in checks for finding in check(study)]
+    findings += [finding for check in checks for finding in check(context)]
     dead: list[LeafKey] = []
     if not inference:
-        dead, about_them = gradients.dead_parameters(study)
+        dead, about_them = gradients.dead_parameters(context)
         findings += about_them
-    shown, muted = _tidy(study, findings)
+    shown, muted = _tidy(context, findings)
     named: dict[str, Any] = {
         graph.name_of(path): result for path, result in lowered.results.items()
     }
@@ -89,10 +91,10 @@ def analyze_document(
             if part
         }
     states: dict[str, GradientState] = dict.fromkeys(graph.nodes.by_name, "unknown")
-    severing, entry = severing_wires(study), graph.output_node()
+    severing, entry = severing_edges(context), graph.output_node()
     return Analysis(
         shown,
-        _types(study),
+        _types(context),
         lowered.leaves_at,
         muted=muted,
         loss_nodes=[node.name for node in graph.losses()],
@@ -100,27 +102,27 @@ def analyze_document(
         tensor_nodes=[graph.name_of(p) for p, r in lowered.results.items() if isinstance(r, Value)],
         entry_return=entry.name if entry else None,
         _dead=[lowered.leaves[key].name for key in dead],
-        _severing={wire: _edge(study, wire) for wire in sorted(severing)},
-        _onward=_onward(study, severing),
-        _states=states | {name: _state(study, result) for name, result in named.items()},
-        _ranges={name: map_tree(lambda v: _range(study, v), r) for name, r in named.items()},
+        _severing={edge: _edge(context, edge) for edge in sorted(severing)},
+        _onward=_onward(context, severing),
+        _states=states | {name: _state(context, result) for name, result in named.items()},
+        _ranges={name: map_tree(lambda v: _range(context, v), r) for name, r in named.items()},
     )
 
 
-def _profiled_study(
-    document: Document, profiles: Mapping[int, Profile], inference: bool
-) -> tuple[Study, list[Finding]]:
+def _context_with_stats(
+    document: Document, profiles: Mapping[int, DataStats], inference: bool
+) -> tuple[AnalysisContext, list[Finding]]:
     stored = {n: array for n, array in input_values(document).items() if n not in profiles}
-    known = {n: profile(array, columns=False) for n, array in stored.items()} | dict(profiles)
-    return _study(document, {n: fed.type for n, fed in profiles.items()}, known, inference)
+    known = {n: stats_of(array, columns=False) for n, array in stored.items()} | dict(profiles)
+    return _context(document, {n: fed.type for n, fed in profiles.items()}, known, inference)
 
 
-def _study(
+def _context(
     document: Document,
     types: Mapping[int, TensorType],
-    profiles: Mapping[int, Profile],
+    profiles: Mapping[int, DataStats],
     inference: bool,
-) -> tuple[Study, list[Finding]]:
+) -> tuple[AnalysisContext, list[Finding]]:
     findings, fed = [], {}
     for node_id, array_type in types.items():
         try:
@@ -128,19 +130,21 @@ def _study(
         except DataError as error:
             findings.append(Finding("shape-mismatch", "error", list(error.nodes), str(error)))
     lowered = lower(document.graph, Feeder(fed), training=not inference)
-    return Study(document, lowered, profiles, inference), findings
+    return AnalysisContext(document, lowered, profiles, inference), findings
 
 
-def _tidy(study: Study, findings: Iterable[Finding]) -> tuple[list[Finding], list[Finding]]:
+def _tidy(
+    context: AnalysisContext, findings: Iterable[Finding]
+) -> tuple[list[Finding], list[Finding]]:
     """The findings to show and those that are muted, the gravest first.
 
     A node of a subgraph is one cause, however many Calls meet it.
     """
     unique: dict[tuple[int, str], Finding] = {}
     for finding in sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity)):
-        path = study.graph.path_of(finding.nodes[0]) or (-1,)
+        path = context.graph.path_of(finding.nodes[0]) or (-1,)
         unique.setdefault((path[-1], finding.code), finding)
-    return split_muted(study.document, unique.values())
+    return split_muted(context.document, unique.values())
 
 
 def split_muted(
@@ -155,22 +159,22 @@ def split_muted(
     return shown, muted
 
 
-def _types(study: Study) -> dict[Any, Any]:
+def _types(context: AnalysisContext) -> dict[Any, Any]:
     return {
-        path: map_tree(lambda v: v.type, result) for path, result in study.lowered.results.items()
+        path: map_tree(lambda v: v.type, result) for path, result in context.lowered.results.items()
     }
 
 
-def _edge(study: Study, wire: Wire) -> Edge:
+def _edge(context: AnalysisContext, wire: EdgeKey) -> Edge:
     path, port = wire
-    edge = study.graph.owner_of(path[-1]).edges.into(path[-1])[port]
+    edge = context.graph.owner_of(path[-1]).edges.into(path[-1])[port]
     return Edge(
-        edge.id, study.graph.name_of((*path[:-1], edge.source)), study.graph.name_of(path), port
+        edge.id, context.graph.name_of((*path[:-1], edge.source)), context.graph.name_of(path), port
     )
 
 
-def _onward(study: Study, severing: set[Wire]) -> dict[str, list[str]]:
-    graph, results = study.graph, study.lowered.results
+def _onward(context: AnalysisContext, severing: set[EdgeKey]) -> dict[str, list[str]]:
+    graph, results = context.graph, context.lowered.results
     onward: dict[str, list[str]] = {}
     for path in [*((node_id,) for node_id in graph.nodes), *(p for p in results if len(p) > 1)]:
         scope, name, calls = graph.owner_of(path[-1]), graph.name_of(path), path[:-1]
@@ -183,27 +187,27 @@ def _onward(study: Study, severing: set[Wire]) -> dict[str, list[str]]:
             targets.append(calls)
         onward[name] = list(dict.fromkeys(map(graph.name_of, targets)))
         onward |= {
-            f"{name}.{part}": [name] for part in study.lowered.leaves_at.get(path, ()) if part
+            f"{name}.{part}": [name] for part in context.lowered.leaves_at.get(path, ()) if part
         }
     return onward
 
 
-def _state(study: Study, result: Any) -> GradientState:
+def _state(context: AnalysisContext, result: Any) -> GradientState:
     values = flatten(result)
-    if study.weighted.isdisjoint(values) and study.differentiable.isdisjoint(values):
+    if context.weighted.isdisjoint(values) and context.differentiable.isdisjoint(values):
         return "frozen"
-    if study.inference or study.differentiable.isdisjoint(values):
+    if context.inference or context.differentiable.isdisjoint(values):
         return "severed"
-    return "trainable" if _is_stored(study, values[0]) else "differentiable"
+    return "trainable" if _is_stored(context, values[0]) else "differentiable"
 
 
-def _is_stored(study: Study, value: Value) -> bool:
+def _is_stored(context: AnalysisContext, value: Value) -> bool:
     """Whether a value is a stored tensor as its own node gives it."""
-    original, makers = study.index.original(value), study.index.producer
-    return original in study.leaf_of and makers[original].origin == makers[value].origin
+    original, makers = context.index.original(value), context.index.producer
+    return original in context.leaf_of and makers[original].origin == makers[value].origin
 
 
-def _range(study: Study, value: Value) -> ValueRange:
-    x, (lowest, highest) = study.ranges.of[value], limits(value.dtype)
+def _range(context: AnalysisContext, value: Value) -> ValueRange:
+    x, (lowest, highest) = context.ranges.of[value], limits(value.dtype)
     low, high = (min(max(bound, lowest), highest) + 0.0 for bound in (x.low, x.high))
     return ValueRange(low, high, x.nan, x.may_be_infinite)

@@ -14,7 +14,7 @@ from gradloom.core.base.errors import DataError, GraphError
 from gradloom.core.base.optimizers import Optimizer
 from gradloom.core.document.curves import Curves
 from gradloom.core.document.document import Document
-from gradloom.core.document.runs import Run
+from gradloom.core.document.runs import RunRecord
 from gradloom.core.training.inference import Inference
 
 
@@ -45,11 +45,11 @@ class ComputeGraph(EditableGraph):
         """An independent graph with the same nodes, values and training state."""
         return self._around(self._document.copy(), self.device)
 
-    def __getstate__(self) -> tuple[Document, str, list[Run], Curves]:
+    def __getstate__(self) -> tuple[Document, str, list[RunRecord], Curves]:
         document = self._document  # which leaves its history out of a pickle
         return document.copy(), self.device, list(document.runs.values()), document.curves
 
-    def __setstate__(self, state: tuple[Document, str, list[Run], Curves]) -> None:
+    def __setstate__(self, state: tuple[Document, str, list[RunRecord], Curves]) -> None:
         document, device, runs, curves = state
         document.curves = curves
         document.runs.put_all({run.id: run for run in runs})

@@ -227,9 +227,9 @@ class EditableGraph:
     def _require_own(self, edge: Edge) -> None:
         """Each level numbers its own wires, so the id alone could mean another wire here."""
         homes = [
-            level
-            for level in self._graph.levels()
-            if edge.id in level.edges and _named(level, level.edges[edge.id]) == edge
+            scope
+            for scope in self._graph.scopes()
+            if edge.id in scope.edges and _named(scope, scope.edges[edge.id]) == edge
         ]
         if homes and self._graph not in homes:
             home = "the top level" if homes[0].name is None else f"the subgraph '{homes[0].name}'"

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from gradloom.core.analysis import Analysis, Finding, analyze_document, profile
+from gradloom.core.analysis import Analysis, Finding, analyze_document, stats_of
 from gradloom.core.api.compute_graph import ComputeGraph
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import FileError, GraphError
@@ -81,7 +81,9 @@ def analyze(graph: ComputeGraph, data: Data | None = None, inference: bool = Fal
         arrays = given.arrays(document.graph) if isinstance(given, Dataset) else given
     except FileError:  # a graph whose data has moved can still be analysed
         arrays = {}
-    return analyze_document(document, {n: profile(array) for n, array in arrays.items()}, inference)
+    return analyze_document(
+        document, {n: stats_of(array) for n, array in arrays.items()}, inference
+    )
 
 
 def fit(

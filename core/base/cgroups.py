@@ -37,9 +37,9 @@ def room_in_cgroups(root: Path = Path("/")) -> Iterator[int]:
         if (version := _VERSIONS.get(controller)) is not None:
             # A container may be told the host's name for its group, yet have it at the top.
             group = PurePosixPath(name.lstrip("/"))
-            for level in (group, *group.parents):
+            for scope in (group, *group.parents):
                 with suppress(OSError, ValueError):  # absent, or "max" for no limit
-                    yield _room(root / version.folder / level, version)
+                    yield _room(root / version.folder / scope, version)
 
 
 def _room(group: Path, version: _Version) -> int:

@@ -12,7 +12,7 @@ from typing import ClassVar
 import numpy as np
 
 from gradloom.core.base.dtypes import Array
-from gradloom.core.base.hyperparameters import Allowed, Hyperparameters
+from gradloom.core.base.numeric_settings import Allowed, NumericSettings
 
 COEFFICIENT_COUNT = 9
 
@@ -20,7 +20,7 @@ _BELOW_ONE = frozenset({"beta1", "beta2", "alpha", "rho"})
 
 
 @dataclass(frozen=True)
-class Optimizer(Hyperparameters):
+class Optimizer(NumericSettings):
     lr: float = 1e-3
 
     rule: ClassVar[str]

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from gradloom.core.base.dtypes import Array
-from gradloom.core.base.hyperparameters import Allowed, Hyperparameters
+from gradloom.core.base.numeric_settings import Allowed, NumericSettings
 
 
 @dataclass(frozen=True)
-class Schedule(Hyperparameters):
+class Schedule(NumericSettings):
     epochs: float = 10.0
 
     def _allowed(self, setting: str) -> Allowed:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradloom.core.analysis import profile
+from gradloom.core.analysis import stats_of
 from gradloom.core.base.dtypes import Array, dtype_for
 from gradloom.core.data.encoding import unit_sizes
 from gradloom.core.data.series import wandering_steps
@@ -50,7 +50,7 @@ class Dataset:
         classes = None
         if target.dtype == np.int64:
             classes = int(target.max()) + 1 if fitted is None else len(fitted.labels)
-        features = profile(self.features)
+        features = stats_of(self.features)
         return DataSummary(
             self.title,
             len(self.features),
@@ -58,7 +58,7 @@ class Dataset:
             dtype_for(self.features),
             target.shape[1:],
             classes,
-            {"features": features, "target": features if self.target is None else profile(target)},
+            {"features": features, "target": features if self.target is None else stats_of(target)},
             (len(self.split.training), len(self.split.validation), len(self.split.test)),
             fitted,
             tuple(self.notes),

@@ -16,13 +16,13 @@ from gradloom.core.data.ranges import scaling_warnings
 from gradloom.core.data.readers.files import naming, read_table
 from gradloom.core.data.readers.options import require_reading_applies, require_shape_applies
 from gradloom.core.data.readers.request import trained_scale
-from gradloom.core.data.saved_reading import SavedReading, overlaid
+from gradloom.core.data.saved_reading import SavedReadOptions, overlaid
 from gradloom.core.data.selection import Selection, select_for
 from gradloom.core.data.summary import input_feeds
 from gradloom.core.data.table import Column, Table, as_labels, counted
 from gradloom.core.document.document import Document
 from gradloom.core.document.preprocessing import Encoding, Labels, Preprocessing, Scaling
-from gradloom.core.document.sources import DataSource, FileData, Kind, Origin, Reading
+from gradloom.core.document.sources import DataSource, FileData, Kind, Origin, ReadOptions
 from gradloom.core.graph.records import NodeRecord
 
 BRIGHTEST = 255
@@ -65,7 +65,7 @@ def column_orders(source: DataSource | None, fitted: Preprocessing) -> list[list
 
 def by_position(
     origin: Origin,
-    reading: Reading,
+    reading: ReadOptions,
     kinds: Mapping[str, Kind],
     labels: Mapping[str, Collection[str]],
     orders: Sequence[list[str]],
@@ -119,7 +119,7 @@ class NewRows:
 
 
 def read_new_rows(
-    document: Document, needed: Collection[int], origin: Origin, reading: Reading
+    document: Document, needed: Collection[int], origin: Origin, reading: ReadOptions
 ) -> NewRows:
     """`needed` holds the nodes that the prediction depends on."""
     require_reading_applies(origin, reading)
@@ -146,7 +146,7 @@ def _encoded(
     fitted: Preprocessing,
     nodes: Sequence[NodeRecord],
     origin: Origin,
-    reading: Reading,
+    reading: ReadOptions,
 ) -> NewRows:
     selections = {node.id: select_for(fitted, node, "features") for node in nodes}
     encodings = {e.name: e for selection in selections.values() for e in selection.encodings}
@@ -159,14 +159,14 @@ def _encoded(
         kinds.setdefault(name, "text")
     labels = {name: e.labels for name, e in encodings.items() if isinstance(e, Labels)}
 
-    def read(reading: Reading) -> Table:
+    def read(reading: ReadOptions) -> Table:
         table = read_table(origin, reading, kinds, list(kinds), labels, trained_scale(fitted))
         if table.reading.header != 0:
             return table
         return by_position(origin, reading, kinds, labels, column_orders(source, fitted)) or table
 
-    chosen_reading = source.reading if isinstance(source, FileData) else Reading()
-    table = SavedReading(
+    chosen_reading = source.reading if isinstance(source, FileData) else ReadOptions()
+    table = SavedReadOptions(
         read,
         lambda table: all(map(table.find, encodings)),
         overlaid(fitted.reading, chosen_reading),
@@ -200,8 +200,8 @@ def _encoded(
 
 
 def _as_in_training(
-    reading: Reading, source: DataSource | None, encodings: Iterable[Encoding]
-) -> Reading:
+    reading: ReadOptions, source: DataSource | None, encodings: Iterable[Encoding]
+) -> ReadOptions:
     if isinstance(source, FileData):
         reading = replace(reading, missing=(*reading.missing, *source.reading.missing))
         if reading.match_case is None:
@@ -250,7 +250,7 @@ def _doubts(encoding: Encoding, column: Column, is_series: bool) -> list[str]:
     return doubts
 
 
-def _as_they_are(node: NodeRecord, origin: Origin, reading: Reading) -> NewRows:
+def _as_they_are(node: NodeRecord, origin: Origin, reading: ReadOptions) -> NewRows:
     """With no preprocessing to go by: the number columns in order, or pixels from 0 to 1."""
     shape = node.settings["shape"][1:]
     if len(shape) == 3 and all(isinstance(length, int) for length in shape) and shape[0] in (1, 3):

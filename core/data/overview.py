@@ -7,10 +7,10 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.data.table import Column, Part, Table
-from gradloom.core.document.sources import Kind, Reading
+from gradloom.core.document.sources import Kind, ReadOptions
 
 _HEAD_ROWS = 20
-_PICTURES = 24
+_IMAGES = 24
 _BINS = 16
 _LABELS_NAMED = 4
 _SAMPLED_ELEMENTS = 1_000_000
@@ -34,13 +34,13 @@ class ColumnOverview:
 class Overview:
     rows: int
     columns: list[ColumnOverview]
-    reading: Reading
+    reading: ReadOptions
     notes: list[str]
     sheets: list[str]
     parts: dict[Part, int]
     head: list[list[str]]
     """The first rows. A missing cell is empty."""
-    pictures: list[tuple[Array, str]]
+    images: list[tuple[Array, str]]
     """uint8 (channels, height, width), each with its label or name."""
 
 
@@ -54,7 +54,7 @@ def overview(table: Table) -> Overview:
         list(table.sheets),
         {part: len(rows) for part, rows in table.parts.items()},
         [[cell_text(column, row) for column in table.columns] for row in shown],
-        _pictures(table),
+        _images(table),
     )
 
 
@@ -110,11 +110,11 @@ def _date_text(days: float) -> str:
     return moment.isoformat(" ").removesuffix(" 00:00:00")
 
 
-def _pictures(table: Table) -> list[tuple[Array, str]]:
+def _images(table: Table) -> list[tuple[Array, str]]:
     images = next((column.values for column in table.columns if column.kind == "image"), None)
     if images is None:
         return []
-    rows = np.unique(np.linspace(0, table.rows - 1, _PICTURES).astype(int))
+    rows = np.unique(np.linspace(0, table.rows - 1, _IMAGES).astype(int))
     samples = images[rows]
     if samples.dtype != np.uint8:
         samples = np.nan_to_num(samples.astype(np.float64), posinf=0, neginf=0)

@@ -19,7 +19,7 @@ VALUE = "value"
 COLUMN = "column"
 
 _MOST_COLUMNS = 256
-_SMALLEST_FLAT_PICTURE = 64
+_SMALLEST_FLAT_IMAGE = 64
 _COLUMN_NAMES = [f"{COLUMN} {number}" for number in range(1, _MOST_COLUMNS + 1)]
 _MOST_ELEMENTS, _FEWEST_ARRAYS, _MOST_ARRAYS = 1 << 24, 256, 8192
 # Percentiles and drift are judged by so many.
@@ -61,8 +61,8 @@ def row_measures(values: Array) -> tuple[list[str], Array]:
     names = ["maximum", "minimum", "mean"]
     with np.errstate(all="ignore"):
         measures = [np.fmax.reduce(flat, 1), np.fmin.reduce(flat, 1), flat.mean(1, np.float64)]
-        if (pictures := _as_pictures(values)) is not None:
-            corners = pictures[..., [0, 0, -1, -1], [0, -1, 0, -1]]
+        if (images := _as_images(values)) is not None:
+            corners = images[..., [0, 0, -1, -1], [0, -1, 0, -1]]
             names.append("corners")
             measures.append(corners.reshape(len(values), -1).mean(1, np.float64))
         if values.ndim <= 3 and 1 < values.shape[-1] <= _MOST_COLUMNS:
@@ -71,11 +71,11 @@ def row_measures(values: Array) -> tuple[list[str], Array]:
     return names, np.vstack(measures)
 
 
-def _as_pictures(values: Array) -> Array | None:
+def _as_images(values: Array) -> Array | None:
     """With height and width as the last axes, if the rows could be pictures."""
     if values.ndim == 2:
         side = math.isqrt(width := values.shape[1])
-        is_square = side * side == width >= _SMALLEST_FLAT_PICTURE
+        is_square = side * side == width >= _SMALLEST_FLAT_IMAGE
         return values.reshape(-1, side, side) if is_square else None
     if values.ndim == 4 and values.shape[3] <= 4 < values.shape[1]:
         return np.moveaxis(values, 3, 1)
@@ -134,7 +134,7 @@ _BACKED_SHARE = 0.05
 # The range of a row's summary counts as at least this share of that of all elements.
 _NARROWEST_SUMMARY = 0.25
 # Without ranges: deviations from the mean for one row, for most rows, and for most pictures.
-_LONE_DEVIATIONS, _COMMON_DEVIATIONS, _PICTURE_DEVIATIONS = 60, 4, 2
+_LONE_DEVIATIONS, _COMMON_DEVIATIONS, _IMAGE_DEVIATIONS = 60, 4, 2
 
 _MEASURE_NAMES = {
     "mean": "a row's mean",
@@ -240,8 +240,8 @@ def scaling_warnings(
     distances = np.abs(numbers - mean) / deviation
     is_out = distances > _LONE_DEVIATIONS
     if scaling.kind != "date":
-        is_picture = scaling.kind == "image"
-        reach = _PICTURE_DEVIATIONS if is_picture else _COMMON_DEVIATIONS * (3 if is_series else 1)
+        is_image = scaling.kind == "image"
+        reach = _IMAGE_DEVIATIONS if is_image else _COMMON_DEVIATIONS * (3 if is_series else 1)
         is_enough = len(numbers) >= _TELLING_ROWS or bool(scaling.shape)
         if is_enough and 2 * np.count_nonzero(distances > reach) > len(numbers):
             is_out |= distances > reach

@@ -13,30 +13,32 @@ import numpy as np
 
 from gradloom.core.base.errors import GradloomError
 from gradloom.core.data.table import AmbiguityError, Table, fold
-from gradloom.core.document.sources import FileData, Reading
+from gradloom.core.document.sources import FileData, ReadOptions
 
 _SETTLING = ("separator", "decimal", "encoding", "header", "day_first", "sheet")
 _LAYOUT = ("encoding", "sheet", "separator", "header")
 
 
-def reading_to_save(found: Reading, chosen: Reading) -> Reading:
+def reading_to_save(found: ReadOptions, chosen: ReadOptions) -> ReadOptions:
     """The options that were chosen or worked out. An encoding that was only assumed stays so."""
     return overlaid(replace(found, encoding=None), chosen)
 
 
-def overlaid(saved: Reading, chosen: Reading) -> Reading:
-    return Reading(**_set(saved) | _set(chosen))
+def overlaid(saved: ReadOptions, chosen: ReadOptions) -> ReadOptions:
+    return ReadOptions(**_set(saved) | _set(chosen))
 
 
-def validation_table(read: Callable[[Reading], Table], training: Table, source: FileData) -> Table:
+def validation_table(
+    read: Callable[[ReadOptions], Table], training: Table, source: FileData
+) -> Table:
     """What `read` makes of the source's validation file, which needs the training columns."""
     saved = reading_to_save(training.reading, source.reading)
-    given = Reading(
+    given = ReadOptions(
         missing=source.reading.missing,
         match_case=source.reading.match_case,
         image_shape=training.reading.image_shape,
     )
-    return SavedReading(
+    return SavedReadOptions(
         read,
         lambda table: all(map(table.find, training.names)),
         # In one workbook, the validation rows are not on the training rows' sheet.
@@ -49,22 +51,22 @@ def validation_table(read: Callable[[Reading], Table], training: Table, source: 
     ).table(given)
 
 
-def _set(reading: Reading) -> dict[str, Any]:
+def _set(reading: ReadOptions) -> dict[str, Any]:
     return {name: value for name in _SETTLING if (value := getattr(reading, name)) is not None}
 
 
 @dataclass(frozen=True)
-class SavedReading:
+class SavedReadOptions:
     """Reads one file, more than once if its first reading was a guess."""
 
-    read: Callable[[Reading], Table]
+    read: Callable[[ReadOptions], Table]
     is_usable: Callable[[Table], bool]
     """Whether a reading has found the columns that are wanted."""
-    saved: Reading
+    saved: ReadOptions
     bounds: Mapping[str, tuple[float, float]]
     """By column, the least and greatest number in training."""
 
-    def table(self, given: Reading) -> Table:
+    def table(self, given: ReadOptions) -> Table:
         """Options that are `given` for this file stand."""
         reading, table = self._laid_out(given)
         is_text_or_sheet = table.reading.header is not None
@@ -75,7 +77,7 @@ class SavedReading:
             return replace(table, notes=[note, *table.notes])
         return table
 
-    def _answered(self, reading: Reading) -> tuple[Reading, Table]:
+    def _answered(self, reading: ReadOptions) -> tuple[ReadOptions, Table]:
         """Where the reader asks, the saved option answers."""
         try:
             return reading, self.read(reading)
@@ -88,7 +90,7 @@ class SavedReading:
                 raise
             return reading, table
 
-    def _laid_out(self, given: Reading) -> tuple[Reading, Table]:
+    def _laid_out(self, given: ReadOptions) -> tuple[ReadOptions, Table]:
         """The first usable reading; else the file's own, or its error."""
         unset = {k: v for k, v in _set(self.saved).items() if getattr(given, k) is None}
         options = {name: unset[name] for name in _LAYOUT if name in unset}
@@ -113,8 +115,8 @@ class SavedReading:
         return option == "sheet" and fold(self.saved.sheet or "") in map(fold, table.sheets)
 
     def _first_usable(
-        self, given: Reading, choices: Iterator[dict[str, Any]]
-    ) -> tuple[Reading, Table] | None:
+        self, given: ReadOptions, choices: Iterator[dict[str, Any]]
+    ) -> tuple[ReadOptions, Table] | None:
         for options in choices:
             with suppress(GradloomError):
                 reading, table = self._answered(replace(given, **options))
@@ -129,7 +131,7 @@ class SavedReading:
             options.get("header") == 0 and bool(numbers) and all(c.is_missing[0] for c in numbers)
         )
 
-    def _with_decimal(self, reading: Reading, table: Table) -> Table:
+    def _with_decimal(self, reading: ReadOptions, table: Table) -> Table:
         """1.234 is read by the mark that the file shows, or else by the saved one.
 
         The two readings are a factor of 1,000 apart, so where the evidence conflicts, the training
@@ -147,7 +149,7 @@ class SavedReading:
             return self._nearer(self.read(replace(reading, decimal=saved)), reading, ".")
         return self._nearer(table, reading, saved) if is_alike else table
 
-    def _nearer(self, table: Table, reading: Reading, mark: Any) -> Table:
+    def _nearer(self, table: Table, reading: ReadOptions, mark: Any) -> Table:
         """The table, unless the other mark brings most of the cells that it changes into range."""
         if not (outside := self._outside(table)):
             return table

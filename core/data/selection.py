@@ -7,7 +7,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from gradloom.core.analysis import Profile
+from gradloom.core.analysis import DataStats
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, listed, suggestion
 from gradloom.core.data.encoding import row_shape
@@ -41,7 +41,7 @@ class Selection:
             return feed
         return np.take(feed, self.places, axis=-1).reshape(len(feed), *self.shape(()))
 
-    def profile(self, whole: Profile) -> Profile:
+    def profile(self, whole: DataStats) -> DataStats:
         if self.places is None:
             return whole
         shape = self.shape(())

@@ -56,9 +56,9 @@ def starter_document(
     document = Document(base.seed)
     document.data_source, document.preprocessing = source, fitted
     shape, rows = summary.feature_shape, summary.split_sizes[0]
-    is_pictures = len(shape) == 3 and (fitted is None or fitted.features[0].kind == "image")
-    form = "pictures" if is_pictures else "series" if len(shape) == 2 else "table"
-    chain = _Chain(document, "images" if is_pictures else "features", summary.bound("features"))
+    is_images = len(shape) == 3 and (fitted is None or fitted.features[0].kind == "image")
+    form = "pictures" if is_images else "series" if len(shape) == 2 else "table"
+    chain = _Chain(document, "images" if is_images else "features", summary.bound("features"))
     if summary.task == "reconstruction":
         _add_autoencoder(chain, shape, rows)
         answers, form = chain.first, "table"

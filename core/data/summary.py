@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from gradloom.core.analysis import Profile
+from gradloom.core.analysis import DataStats
 from gradloom.core.base.dtypes import FLOATS, INTEGERS
 from gradloom.core.base.errors import DataError
 from gradloom.core.data.selection import Selection, feed_encodings, select, select_for
@@ -49,7 +49,7 @@ class DataSummary:
     target_shape: tuple[int, ...]
     classes: int | None
     """How many there are, if the target is one of several."""
-    feed_profiles: Mapping[str, Profile] = field(repr=False)
+    feed_stats: Mapping[str, DataStats] = field(repr=False)
     split_sizes: tuple[int, int, int]
     """The rows for training, validation and the test."""
     preprocessing: Preprocessing | None = field(default=None, repr=False)
@@ -93,13 +93,13 @@ class DataSummary:
             features = counted(width, "feature")
         return f"{self.title}: {rows}, {features}, {target}"
 
-    def profiles(self, graph: GraphModel) -> dict[int, Profile]:
+    def profiles(self, graph: GraphModel) -> dict[int, DataStats]:
         """What the analysis needs to know of the whole array that feeds each Input."""
         profiles = {}
         for node_id, feed in input_feeds(graph).items():
             with suppress(DataError):  # a column that is not there is named when training starts
                 selection = self.selection(graph.nodes[node_id], feed)
-                profiles[node_id] = selection.profile(self.feed_profiles[feed])
+                profiles[node_id] = selection.profile(self.feed_stats[feed])
         return profiles
 
     def selection(self, node: NodeRecord, feed: str) -> Selection:

@@ -11,7 +11,7 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, listed, suggestion
-from gradloom.core.document.sources import Kind, PixelRange, Reading
+from gradloom.core.document.sources import Kind, PixelRange, ReadOptions
 
 Part = Literal["validation", "test"]
 
@@ -73,7 +73,7 @@ class Column:
 @dataclass(frozen=True, eq=False)
 class Table:
     columns: Sequence[Column]
-    reading: Reading = field(default_factory=Reading)
+    reading: ReadOptions = field(default_factory=ReadOptions)
     """How it was read, with what was worked out filled in."""
     notes: Sequence[str] = ()
     """Sentences on what was skipped, merged or taken as missing, each naming its place."""
@@ -122,7 +122,7 @@ class Table:
 
 
 class AmbiguityError(DataError):
-    """A file that could mean two things. Each choice is a value for one field of `Reading`."""
+    """A file that could mean two things. Each choice is a value for one field of `ReadOptions`."""
 
     def __init__(self, message: str, option: str, choices: dict[str, object]) -> None:
         super().__init__(message)

@@ -11,12 +11,18 @@ from gradloom.core.document.moves import MoveTable
 from gradloom.core.document.notes import Note
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.runs import RunTable
-from gradloom.core.document.search_space import Knob, Variation
+from gradloom.core.document.search_space import Distribution, Hyperparameter
 from gradloom.core.document.sources import DataSource, FileData
 from gradloom.core.document.split_history import SplitHistory
-from gradloom.core.document.state import Learned, Moments, Progress, TrainingSettings, whole_number
+from gradloom.core.document.state import (
+    Checkpoint,
+    Moments,
+    Progress,
+    TrainingSettings,
+    whole_number,
+)
 from gradloom.core.document.value_ranges import Ranges
-from gradloom.core.graph.journal import Change, Journal, Table
+from gradloom.core.graph.journal import Change, Journal, JournalTable
 from gradloom.core.graph.keys import LeafKey
 from gradloom.core.graph.model import GraphModel
 
@@ -32,31 +38,31 @@ class Document:
     def __init__(self, seed: int = 0) -> None:
         self.journal = Journal()
         self.graph = GraphModel(self.journal)
-        self.positions: Table[int, tuple[float, float]] = Table(self.journal)
-        self.notes: Table[int, Note] = Table(self.journal)
-        self.muted: Table[int, tuple[str, ...]] = Table(self.journal)
+        self.positions: JournalTable[int, tuple[float, float]] = JournalTable(self.journal)
+        self.notes: JournalTable[int, Note] = JournalTable(self.journal)
+        self.muted: JournalTable[int, tuple[str, ...]] = JournalTable(self.journal)
         """The finding codes that are muted on a node."""
-        self.variations: Table[Knob, Variation] = Table(self.journal)
+        self.variations: JournalTable[Hyperparameter, Distribution] = JournalTable(self.journal)
         """The settings that a sweep varies."""
-        self.values: Table[LeafKey, Array] = Table(self.journal)
+        self.values: JournalTable[LeafKey, Array] = JournalTable(self.journal)
         """Set or learned tensors. A parameter that is absent has its starting value."""
-        self.gradients: Table[LeafKey, Array] = Table(self.journal)
-        self.moments: Table[LeafKey, Moments] = Table(self.journal)
+        self.gradients: JournalTable[LeafKey, Array] = JournalTable(self.journal)
+        self.moments: JournalTable[LeafKey, Moments] = JournalTable(self.journal)
         self.moves = MoveTable(self.journal, self.tensor_tables)
-        self.properties: Table[str, Any] = Table(self.journal)
+        self.properties: JournalTable[str, Any] = JournalTable(self.journal)
         """Backs the properties below, under their names."""
-        self.plotted: Table[str, Curves] = Table(self.journal)
+        self.plotted: JournalTable[str, Curves] = JournalTable(self.journal)
         """Backs `curves`."""
         self.runs = RunTable()
         self.seed = seed
 
     def __getstate__(self) -> dict[str, Any]:
         # Pickling sends it to a worker at every edit, and workers have no use for its history.
-        history = {"plotted": Table(self.journal), "moves": MoveTable(self.journal, ())}
+        history = {"plotted": JournalTable(self.journal), "moves": MoveTable(self.journal, ())}
         return {**self.__dict__, **history, "runs": RunTable()}
 
     @property
-    def tensor_tables(self) -> tuple[Table[LeafKey, Any], ...]:
+    def tensor_tables(self) -> tuple[JournalTable[LeafKey, Any], ...]:
         return self.values, self.gradients, self.moments
 
     @property
@@ -226,7 +232,7 @@ class Document:
 
         Without `keep_starts`, even those that were imported are drawn from the seed.
         """
-        nodes = [node for level in self.graph.levels() for node in level.nodes.values()]
+        nodes = [node for scope in self.graph.scopes() for node in scope.nodes.values()]
         with self.journal.transaction():
             trainable = {node.id for node in nodes if node.settings.get("trainable") is True}
             self.forget_tensors(trainable, keep_starts)
@@ -254,7 +260,7 @@ class Document:
         """Whether the nodes that a stored tensor belongs to still exist."""
         return all(map(self.graph.holds, (key.node_id, *key.calls)))
 
-    def adopt(self, learned: Learned) -> None:
+    def adopt(self, learned: Checkpoint) -> None:
         """Take over what a trainer learned, for the nodes that still exist."""
         with self.journal.transaction():
             if learned.progress.optimizer != self.progress.optimizer:
@@ -283,8 +289,12 @@ class Document:
                     self.values.put(key.start, value)
 
     def forget_variations(self, node_ids: set[int]) -> None:
-        for knob in [knob for knob in self.variations if knob.node_id in node_ids]:
-            self.variations.put(knob, None)
+        for hyperparameter in [
+            hyperparameter
+            for hyperparameter in self.variations
+            if hyperparameter.node_id in node_ids
+        ]:
+            self.variations.put(hyperparameter, None)
 
     def _forget_optimizer(self) -> None:
         for key in list(self.moments):

@@ -10,7 +10,12 @@ from gradloom.core.base.errors import DataError, GraphError, suggestion
 from gradloom.core.base.optimizers import OPTIMIZERS, Optimizer
 from gradloom.core.base.schedules import SCHEDULES, CosineDecay, Schedule
 from gradloom.core.document.document import Document
-from gradloom.core.document.search_space import Choices, Knob, Span, Variation
+from gradloom.core.document.search_space import (
+    CategoricalDistribution,
+    Distribution,
+    Hyperparameter,
+    RangeDistribution,
+)
 from gradloom.core.document.state import TrainingSettings, whole_number
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.nodes.settings import (
@@ -35,7 +40,7 @@ _PLAIN = (
     Integer("patience", None, "The epochs to wait for a better loss.", optional=True),
 )
 
-TRAINING_KNOBS: dict[str, Setting] = {
+TRAINING_HYPERPARAMETERS: dict[str, Setting] = {
     setting.name: setting
     for setting in (
         Number("learning_rate", None, "The size of the optimizer's steps."),
@@ -58,7 +63,11 @@ def training_values(settings: TrainingSettings) -> dict[str, Any]:
         **tuning,
         **{setting.name: getattr(settings, setting.name) for setting in _PLAIN},
         "schedule": schedule and schedule.name,
-        **{knob: getattr(schedule, name) for knob, name in _OF_SCHEDULES.items() if schedule},
+        **{
+            hyperparameter: getattr(schedule, name)
+            for hyperparameter, name in _OF_SCHEDULES.items()
+            if schedule
+        },
     }
 
 
@@ -69,12 +78,12 @@ def with_values(settings: TrainingSettings, values: Mapping[str, Any]) -> Traini
     return replace(settings, optimizer=optimizer, schedule=_schedule(settings, values))
 
 
-def user_of(knob: str) -> dict[str, str]:
+def user_of(hyperparameter: str) -> dict[str, str]:
     """A choice under which this knob has an effect, if it needs one."""
-    if knob in _OF_SCHEDULES:
+    if hyperparameter in _OF_SCHEDULES:
         return {"schedule": CosineDecay.__name__}
-    users = [name for name, kind in OPTIMIZERS.items() if knob in asdict(kind())]
-    return {"optimizer": users[0]} if knob in _OF_OPTIMIZERS else {}
+    users = [name for name, kind in OPTIMIZERS.items() if hyperparameter in asdict(kind())]
+    return {"optimizer": users[0]} if hyperparameter in _OF_OPTIMIZERS else {}
 
 
 def _optimizer(old: Optimizer, values: Mapping[str, Any]) -> Optimizer:
@@ -103,97 +112,119 @@ _FIXED = {
 }
 
 
-def knob_name(document: Document, knob: Knob) -> str:
+def hyperparameter_name(document: Document, hyperparameter: Hyperparameter) -> str:
     """Like 'learning_rate' or 'hidden.units'; in a subgraph, 'block/layer.units'."""
-    if knob.node_id is None:
-        return knob.setting
-    home = document.graph.owner_of(knob.node_id)
-    return f"{_prefix(home)}{home.nodes[knob.node_id].name}.{knob.setting}"
+    if hyperparameter.node_id is None:
+        return hyperparameter.setting
+    home = document.graph.owner_of(hyperparameter.node_id)
+    return f"{_prefix(home)}{home.nodes[hyperparameter.node_id].name}.{hyperparameter.setting}"
 
 
-def find_knob(document: Document, text: str) -> Knob:
+def find_hyperparameter(document: Document, text: str) -> Hyperparameter:
     text, graph = text.strip(), document.graph
-    if (name := _ALIASES.get(text, text)) in TRAINING_KNOBS:
-        return Knob(None, name)
+    if (name := _ALIASES.get(text, text)) in TRAINING_HYPERPARAMETERS:
+        return Hyperparameter(None, name)
     if text in _FIXED:
         raise DataError(f"{text} cannot vary, because {_FIXED[text]}.")
-    levels = (*graph.subgraphs.values(), graph)
-    nodes = {_prefix(g) + node.name: node for g in levels for node in g.nodes.values()}
+    scopes = (*graph.subgraphs.values(), graph)
+    nodes = {_prefix(g) + node.name: node for g in scopes for node in g.nodes.values()}
     owner, _, setting = (text, "", "") if text in nodes else text.rpartition(".")
     path = graph.path_of(owner)
     node = nodes.get(owner) or (path and graph.node(path[-1]))
     if node:
         declared = node.declaration.settings if node.declaration else {}
         if setting in declared:
-            return Knob(node.id, setting)
+            return Hyperparameter(node.id, setting)
         known = [f"{owner}.{name}" for name in declared]
         listed = f" It has {', '.join(known)}." if known else f" A {node.type} has none."
         hint = suggestion(text, known) if suggestion(setting, declared) else listed
         raise GraphError(f"{text!r:.80} is no setting of '{node.name}'.{hint}", [node.name])
     known = [f"{name}.{setting}" for name, node in nodes.items() for setting in node.settings]
-    hint = suggestion(text, [*TRAINING_KNOBS, *known]) or (
-        f" Name a node's as NODE.SETTING, or one of {', '.join(training_knobs(document))}."
+    offered = ", ".join(training_hyperparameters(document))
+    hint = suggestion(text, [*TRAINING_HYPERPARAMETERS, *known]) or (
+        f" Name a node's as NODE.SETTING, or one of {offered}."
     )
     raise GraphError(f"There is no setting {text!r:.80}.{hint}")
 
 
-def knob_setting(document: Document, knob: Knob) -> Setting | None:
+def hyperparameter_setting(document: Document, hyperparameter: Hyperparameter) -> Setting | None:
     """Its declaration, or None if its node is gone or has become a type without it."""
-    if knob.node_id is None:
-        return TRAINING_KNOBS.get(knob.setting)
-    if not document.graph.holds(knob.node_id):
+    if hyperparameter.node_id is None:
+        return TRAINING_HYPERPARAMETERS.get(hyperparameter.setting)
+    if not document.graph.holds(hyperparameter.node_id):
         return None
-    declaration = document.graph.node(knob.node_id).declaration
-    return declaration.settings.get(knob.setting) if declaration else None
+    declaration = document.graph.node(hyperparameter.node_id).declaration
+    return declaration.settings.get(hyperparameter.setting) if declaration else None
 
 
-def declared_setting(document: Document, knob: Knob) -> Setting:
-    if (setting := knob_setting(document, knob)) is None:
-        raise GraphError(f"There is no setting {knob.setting!r:.80} to vary.")
+def declared_setting(document: Document, hyperparameter: Hyperparameter) -> Setting:
+    if (setting := hyperparameter_setting(document, hyperparameter)) is None:
+        raise GraphError(f"There is no setting {hyperparameter.setting!r:.80} to vary.")
     return setting
 
 
-def marks_of(document: Document) -> dict[Knob, Variation]:
+def search_space_of(document: Document) -> dict[Hyperparameter, Distribution]:
     """The variations that are in force: training settings first, and then by node."""
-    knobs = [knob for knob in document.variations if knob_setting(document, knob)]
-    knobs.sort(key=lambda knob: (-1 if knob.node_id is None else knob.node_id, knob.setting))
-    return {knob: document.variations[knob] for knob in knobs}
+    hyperparameters = [
+        hyperparameter
+        for hyperparameter in document.variations
+        if hyperparameter_setting(document, hyperparameter)
+    ]
+    hyperparameters.sort(
+        key=lambda hyperparameter: (
+            -1 if hyperparameter.node_id is None else hyperparameter.node_id,
+            hyperparameter.setting,
+        )
+    )
+    return {
+        hyperparameter: document.variations[hyperparameter] for hyperparameter in hyperparameters
+    }
 
 
-def effective_knobs(document: Document) -> set[str]:
+def effective_hyperparameters(document: Document) -> set[str]:
     """The training settings that count under some optimizer and schedule that a trial may get."""
     choices = [
         {name: value}
         for name in ("optimizer", "schedule")
-        if isinstance(marked := document.variations.get(Knob(None, name)), Choices)
+        if isinstance(
+            marked := document.variations.get(Hyperparameter(None, name)), CategoricalDistribution
+        )
         for value in marked.values
     ]
     setups = (with_values(document.training, choice) for choice in [{}, *choices])
     return {"seed"}.union(*map(training_values, setups))
 
 
-def training_knobs(document: Document) -> list[str]:
+def training_hyperparameters(document: Document) -> list[str]:
     """The training settings to offer: those that would have an effect, and any that is marked."""
-    effective = effective_knobs(document)
-    return [n for n in TRAINING_KNOBS if n in effective or Knob(None, n) in document.variations]
+    effective = effective_hyperparameters(document)
+    return [
+        n
+        for n in TRAINING_HYPERPARAMETERS
+        if n in effective or Hyperparameter(None, n) in document.variations
+    ]
 
 
-def knob_value(document: Document, knob: Knob) -> Any:
+def hyperparameter_value(document: Document, hyperparameter: Hyperparameter) -> Any:
     """None for a setting that the present optimizer or schedule lacks."""
-    if knob.node_id is not None:
-        return document.graph.node(knob.node_id).settings[knob.setting]
-    return {"seed": document.seed, **training_values(document.training)}.get(knob.setting)
+    if hyperparameter.node_id is not None:
+        return document.graph.node(hyperparameter.node_id).settings[hyperparameter.setting]
+    return {"seed": document.seed, **training_values(document.training)}.get(hyperparameter.setting)
 
 
-def apply_values(document: Document, values: Mapping[Knob, Any]) -> None:
+def apply_values(document: Document, values: Mapping[Hyperparameter, Any]) -> None:
     """One edit."""
-    training = {knob.setting: value for knob, value in values.items() if knob.node_id is None}
+    training = {
+        hyperparameter.setting: value
+        for hyperparameter, value in values.items()
+        if hyperparameter.node_id is None
+    }
     with document.journal.transaction():
         document.training = with_values(document.training, training)
         document.seed = training.get("seed", document.seed)
-        for knob, value in values.items():
-            if knob.node_id is not None:
-                document.set_settings(knob.node_id, {knob.setting: value})
+        for hyperparameter, value in values.items():
+            if hyperparameter.node_id is not None:
+                document.set_settings(hyperparameter.node_id, {hyperparameter.setting: value})
 
 
 def _prefix(graph: GraphModel) -> str:
@@ -203,38 +234,55 @@ def _prefix(graph: GraphModel) -> str:
 _QUOTED = r'"(?:[^"]|"")*"'
 
 
-def parse_variation(document: Document, knob: Knob, text: str) -> Variation:
+def parse_distribution(
+    document: Document, hyperparameter: Hyperparameter, text: str
+) -> Distribution:
     """A range such as '1e-4:1e-1:log', or a list such as '16,32,64' or '[3,3],[5,5]'."""
-    setting, name = declared_setting(document, knob), knob_name(document, knob)
+    setting, name = (
+        declared_setting(document, hyperparameter),
+        hyperparameter_name(document, hyperparameter),
+    )
     items = _items(text)
     if not all(items):
         raise DataError(f"{name} lacks a value. Give a list such as 1,2,4, or a range such as 1:8.")
-    variation: Variation
+    distribution: Distribution
     if len(items) == 1 and ":" in re.sub(_QUOTED, "", text):
         _require_numeric(setting, name)
         low, high, *scale = (part.strip() for part in text.split(":"))
         if scale not in ([], ["log"]):
             raise DataError(f"Write {name}'s range as LOW:HIGH or LOW:HIGH:log, not {text!r:.80}.")
-        variation = Span(_parsed(setting, name, low), _parsed(setting, name, high), bool(scale))
+        distribution = RangeDistribution(
+            _parsed(setting, name, low), _parsed(setting, name, high), bool(scale)
+        )
     else:
-        variation = Choices(tuple(_parsed(setting, name, item) for item in items))
-    return checked_variation(document, knob, variation)
+        distribution = CategoricalDistribution(
+            tuple(_parsed(setting, name, item) for item in items)
+        )
+    return checked_distribution(document, hyperparameter, distribution)
 
 
-def checked_variation(document: Document, knob: Knob, variation: Variation) -> Variation:
+def checked_distribution(
+    document: Document, hyperparameter: Hyperparameter, distribution: Distribution
+) -> Distribution:
     """With its values in their stored form, and none twice.
 
     A listed value that cannot work, such as zero units, is kept as a node keeps it, and its trial
     fails. A range must work from end to end.
     """
-    setting, name = declared_setting(document, knob), knob_name(document, knob)
-    if isinstance(variation, Choices):
-        values = [_checked(setting, knob, name, value) for value in variation.values]
+    setting, name = (
+        declared_setting(document, hyperparameter),
+        hyperparameter_name(document, hyperparameter),
+    )
+    if isinstance(distribution, CategoricalDistribution):
+        values = [_checked(setting, hyperparameter, name, value) for value in distribution.values]
         if not values:
             raise DataError(f"{name} needs at least one value.")
-        return Choices(tuple({repr(value): value for value in values}.values()))
+        return CategoricalDistribution(tuple({repr(value): value for value in values}.values()))
     _require_numeric(setting, name)
-    low, high = (_checked(setting, knob, name, end) for end in (variation.low, variation.high))
+    low, high = (
+        _checked(setting, hyperparameter, name, end)
+        for end in (distribution.low, distribution.high)
+    )
     if (
         not all(isinstance(end, int | float) for end in (low, high))
         or not abs(high - low) < math.inf
@@ -242,11 +290,11 @@ def checked_variation(document: Document, knob: Knob, variation: Variation) -> V
         raise DataError(f"The ends of {name}'s range must be finite numbers.")
     if low >= high:
         raise DataError(f"{name}'s range must go from low to high, not from {low} to {high}.")
-    if variation.log and low <= 0:
+    if distribution.log and low <= 0:
         raise DataError(f"{name}'s range must start above 0 to be logarithmic, not at {low}.")
     if problem := setting.problem(low) or setting.problem(high):
         raise DataError(f"{name} must be {problem}, so it cannot range from {low} to {high}.")
-    return Span(low, high, variation.log)
+    return RangeDistribution(low, high, distribution.log)
 
 
 def _require_numeric(setting: Setting, name: str) -> None:
@@ -281,12 +329,12 @@ def _parsed(setting: Setting, name: str, text: str) -> Any:
         raise DataError(f"{name} must be {expected}, not {text!r:.80}.{hint}") from None
 
 
-def _checked(setting: Setting, knob: Knob, name: str, value: object) -> Any:
+def _checked(setting: Setting, hyperparameter: Hyperparameter, name: str, value: object) -> Any:
     try:
         value = setting.validate(value)
     except SettingError as expected:
         raise DataError(f"{name} must be {expected}, not {value!r:.80}.") from None
-    if knob.node_id is None:
+    if hyperparameter.node_id is None:
         with_values(TrainingSettings(), {**user_of(name), name: value})
         if name in ("seed", "epochs"):
             whole_number(name, value, minimum=int(name == "epochs"))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gradloom.core.base.dtypes import Array
-from gradloom.core.graph.journal import Change, Journal, Table
+from gradloom.core.graph.journal import Change, Journal, JournalTable
 from gradloom.core.graph.keys import LeafKey
 
 
@@ -19,17 +19,17 @@ class Move:
     """Whether the old key stays in use."""
 
 
-class MoveTable(Table[int, tuple[Move, ...]]):
+class MoveTable(JournalTable[int, tuple[Move, ...]]):
     """One entry for each such edit. It is no part of a file."""
 
-    def __init__(self, journal: Journal, tensors: Sequence[Table[LeafKey, Any]]) -> None:
+    def __init__(self, journal: Journal, tensors: Sequence[JournalTable[LeafKey, Any]]) -> None:
         super().__init__(journal)
         self._tensors = tensors
 
     def before_revert(self, change: Change, edit: Sequence[Change]) -> Callable[[], None]:
         is_undo = change.new is not None
         restored = {(other.table, other.key) for other in edit}
-        puts: list[tuple[Table[LeafKey, Any], LeafKey, Any]] = []
+        puts: list[tuple[JournalTable[LeafKey, Any], LeafKey, Any]] = []
         for move in change.new or change.old:
             source, target = (move.new, move.old) if is_undo else (move.old, move.new)
             for table in self._tensors:

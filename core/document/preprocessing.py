@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from gradloom.core.base.errors import DataError
 from gradloom.core.base.limits import MAX_ELEMENTS, MAX_RANK
-from gradloom.core.document.sources import Kind, PixelRange, Reading, Task
+from gradloom.core.document.sources import Kind, PixelRange, ReadOptions, Task
 from gradloom.core.document.value_ranges import Ranges
 
 
@@ -98,7 +98,7 @@ class Preprocessing:
     window: int = 0
     time: str | None = None
     """The date column that puts a series in order."""
-    reading: Reading = field(default_factory=Reading)
+    reading: ReadOptions = field(default_factory=ReadOptions)
     """How the training file was read, which settles what a further file leaves in doubt."""
 
     def __post_init__(self) -> None:

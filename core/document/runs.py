@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 from gradloom.core.base.errors import GraphError
 from gradloom.core.document.curves import Curves
 from gradloom.core.document.sources import FileData
-from gradloom.core.graph.journal import Journal, Table
+from gradloom.core.graph.journal import Journal, JournalTable
 
 if TYPE_CHECKING:
     from gradloom.core.document.document import Document
@@ -23,7 +23,7 @@ _HEADLINES = ("validation_score", "validation_loss", "score", "loss")
 
 
 @dataclass(frozen=True)
-class Figures:
+class Metrics:
     """Of the epoch whose weights a run ended with."""
 
     epoch: int = 0
@@ -57,14 +57,14 @@ class Trial:
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class RunRecord:
     id: int
     name: str
     setup: "Document"
     """What was trained, as a document without runs. It is never edited."""
     curves: Curves = field(default_factory=Curves)
     """From the starting weights on, so they include those of any run that this one continues."""
-    figures: Figures = field(default_factory=Figures)
+    figures: Metrics = field(default_factory=Metrics)
     outcome: Outcome = "finished"
     first_step: int = 0
     """The step of the curves at which it took over; 0 if it began with untrained weights."""
@@ -85,11 +85,11 @@ class Run:
     def is_running_trial(self) -> bool:
         return self.trial is not None and self.trial.state == "running"
 
-    def without_weights(self) -> "Run":
+    def without_weights(self) -> "RunRecord":
         return replace(self, setup=self.setup.without_history(tensors=False))
 
 
-def best_trial(runs: Iterable[Run]) -> Run | None:
+def best_trial(runs: Iterable[RunRecord]) -> RunRecord | None:
     """Of the latest sweep among them that completed a trial. The lower loss breaks a tie."""
     ranked = []
     for run in runs:
@@ -102,12 +102,12 @@ def best_trial(runs: Iterable[Run]) -> Run | None:
     return min(ranked, key=lambda pair: pair[0])[1] if ranked else None
 
 
-def contests(runs: Iterable[Run]) -> list[list[Run]]:
+def contests(runs: Iterable[RunRecord]) -> list[list[RunRecord]]:
     """The runs that compete, in groups with the best first; the older wins a tie.
 
     Those with the same headline figure for the same data do. Trials compete only in their sweep.
     """
-    groups: dict[object, list[tuple[float, int, Run]]] = {}
+    groups: dict[object, list[tuple[float, int, RunRecord]]] = {}
     for run in runs:
         names = (name for name in _HEADLINES if getattr(run.figures, name) is not None)
         if run.trial is not None or (name := next(names, None)) is None:
@@ -122,7 +122,7 @@ def contests(runs: Iterable[Run]) -> list[list[Run]]:
     return [[run for _, _, run in sorted(group)] for group in groups.values()]
 
 
-class RunTable(Table[int, Run]):
+class RunTable(JournalTable[int, RunRecord]):
     """It has a journal of its own, so that undoing an edit can never take a run along."""
 
     def __init__(self) -> None:
@@ -136,10 +136,10 @@ class RunTable(Table[int, Run]):
         count = sum(run.trial is None for run in self.values())
         return f"Run {max(count, self._highest_number) + 1}"
 
-    def by_age(self) -> list[Run]:
+    def by_age(self) -> list[RunRecord]:
         return [self[run_id] for run_id in sorted(self)]
 
-    def keep(self, run: Run) -> None:
+    def keep(self, run: RunRecord) -> None:
         """Add a run, or a newer state of one. Weights that it supersedes are let go."""
         with self.journal.transaction():
             self.put(run.id, run)
@@ -153,7 +153,7 @@ class RunTable(Table[int, Run]):
         """Of the runs that have weights, those that are pinned, the best on their data, the best
         trial of each sweep, and the latest that is no trial."""
         holders = [run for run in self.by_age() if run.has_weights]
-        sweeps: dict[int, list[Run]] = {}
+        sweeps: dict[int, list[RunRecord]] = {}
         for run in holders:
             if run.trial is not None:
                 sweeps.setdefault(run.trial.sweep, []).append(run)
@@ -168,7 +168,7 @@ class RunTable(Table[int, Run]):
         ]
         return {run.id for run in entitled}
 
-    def _reindex(self, old: Run | None, new: Run | None) -> None:
+    def _reindex(self, old: RunRecord | None, new: RunRecord | None) -> None:
         if new is not None:
             self.next_id = max(self.next_id, new.id + 1)
             if numbered := re.fullmatch(r"Run ([0-9]{1,9})", new.name):

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 
-class Knob(NamedTuple):
+class Hyperparameter(NamedTuple):
     node_id: int | None
     """None for a training setting."""
     setting: str
 
 
 @dataclass(frozen=True)
-class Span:
+class RangeDistribution:
     """Both ends are included. Whole ends give whole numbers."""
 
     low: float
@@ -21,18 +21,18 @@ class Span:
 
 
 @dataclass(frozen=True)
-class Choices:
+class CategoricalDistribution:
     values: tuple[Any, ...]
 
 
-Variation = Span | Choices
+Distribution = RangeDistribution | CategoricalDistribution
 
 
-def variation_text(variation: Variation) -> str:
-    """What `parse_variation` reads back."""
-    if isinstance(variation, Span):
-        return f"{variation.low}:{variation.high}" + ":log" * variation.log
-    return ",".join(map(value_text, variation.values))
+def distribution_text(distribution: Distribution) -> str:
+    """What `parse_distribution` reads back."""
+    if isinstance(distribution, RangeDistribution):
+        return f"{distribution.low}:{distribution.high}" + ":log" * distribution.log
+    return ",".join(map(value_text, distribution.values))
 
 
 def value_text(value: object) -> str:

@@ -33,7 +33,7 @@ Origin = Path | Download
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadOptions:
     """How to read a file. Whatever is None is worked out from the file."""
 
     separator: str | None = None
@@ -114,7 +114,7 @@ class FileData:
     """None takes what the target suggests."""
     window: int = 0
     """For a series: each example is this many rows, and its target is in the row after them."""
-    reading: Reading = field(default_factory=Reading)
+    reading: ReadOptions = field(default_factory=ReadOptions)
     holdout: Holdout = field(default_factory=Holdout)
     augmentation: Augmentation = field(default_factory=Augmentation)
 

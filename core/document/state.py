@@ -94,7 +94,7 @@ class Moments:
 
 
 @dataclass(frozen=True, eq=False)
-class Learned:
+class Checkpoint:
     """All that training changes, as a trainer hands it back."""
 
     values: Mapping[LeafKey, Array]

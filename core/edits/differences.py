@@ -180,11 +180,11 @@ def _graph_differences(old_setup: Document, new_setup: Document) -> Iterator[Dif
         yield Difference("Graph", name, ", ".join(members), "one block", "grouped")
     for name, members in ungrouped.items():
         yield Difference("Graph", name, "one block", ", ".join(members), "ungrouped")
-    yield from _level_differences(before, after, "")
+    yield from _scope_differences(before, after, "")
     for name in sorted({*before.subgraphs, *after.subgraphs}):
         old, new = before.subgraphs.get(name), after.subgraphs.get(name)
         if old is not None and new is not None:
-            yield from _level_differences(old, new, f"{name}/")
+            yield from _scope_differences(old, new, f"{name}/")
         elif new is not None:
             yield Difference("Graph", f"subgraph {name}", ABSENT, _size(new), "added")
         elif old is not None:
@@ -195,7 +195,7 @@ def _size(graph: GraphModel) -> str:
     return f"{len(graph.nodes):,} node{'s' * (len(graph.nodes) != 1)}"
 
 
-def _level_differences(before: GraphModel, after: GraphModel, home: str) -> Iterator[Difference]:
+def _scope_differences(before: GraphModel, after: GraphModel, home: str) -> Iterator[Difference]:
     if before.nodes.has_entries_of(after.nodes) and before.edges.has_entries_of(after.edges):
         return  # the usual case, met each time that a run hands back its weights
     successors = _match(before, after)
@@ -214,10 +214,10 @@ def _level_differences(before: GraphModel, after: GraphModel, home: str) -> Iter
         if (old.settings, old.is_bypassed) != (new.settings, new.is_bypassed):
             for name, was, now in _compare(_settings(old), _settings(new)):
                 yield Difference("Graph", f"{subject} {name}", was, now)
-        old_wires, new_wires = before.edges.into(old.id), after.edges.into(new.id)
-        followed = {port: successors.get(edge.source) for port, edge in old_wires.items()}
-        if followed != {port: edge.source for port, edge in new_wires.items()}:
-            yield Difference("Graph", subject, _wires(before, old), _wires(after, new), "rewired")
+        old_edges, new_edges = before.edges.into(old.id), after.edges.into(new.id)
+        followed = {port: successors.get(edge.source) for port, edge in old_edges.items()}
+        if followed != {port: edge.source for port, edge in new_edges.items()}:
+            yield Difference("Graph", subject, _edges(before, old), _edges(after, new), "rewired")
 
 
 def _match(before: GraphModel, after: GraphModel) -> dict[int, int]:
@@ -251,7 +251,7 @@ def _described(node: NodeRecord) -> str:
     return ", ".join([node.type, *(f"{name} {texts[name]}" for name in unusual)])
 
 
-def _wires(graph: GraphModel, node: NodeRecord) -> str:
+def _edges(graph: GraphModel, node: NodeRecord) -> str:
     wired = graph.edges.into(node.id)
     sources = (
         graph.nodes[wired[port].source].name if port in wired else "nothing"

@@ -8,7 +8,7 @@ from gradloom.core.document.document import Document
 from gradloom.core.edits.anatomy import Anatomy, anatomy_of, has_anatomy
 from gradloom.core.edits.fragments import free_name
 from gradloom.core.edits.grouping import add_wired
-from gradloom.core.edits.weight_remap import Carrier, InputTypes
+from gradloom.core.edits.weight_remap import InputTypes, WeightRemap
 from gradloom.core.graph.keys import Path
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
@@ -26,7 +26,7 @@ def look_inside(document: Document, path: Path, types: InputTypes | None = None)
 def expand(document: Document, node_id: int, types: InputTypes | None = None) -> list[int]:
     """The new nodes, which have no position yet. The last step keeps the layer's name."""
     graph = document.graph.owner_of(node_id)
-    layer, carrier = graph.nodes[node_id], Carrier(document, types)
+    layer, carrier = graph.nodes[node_id], WeightRemap(document, types)
     anatomy = _inspect(document, carrier.lowered, node_id)
     refusal = f"'{layer.name}' cannot be expanded"
     if anatomy.obstacle is not None:
@@ -80,7 +80,7 @@ def _inspect(document: Document, lowered: Lowered, node_id: int, at: Path = ()) 
 
 
 def _records(root: GraphModel) -> list[list[NodeRecord]]:
-    return [graph.by_age() for graph in root.levels()]
+    return [graph.by_age() for graph in root.scopes()]
 
 
 def _put_in_place(

@@ -8,7 +8,7 @@ from itertools import count
 import numpy as np
 
 from gradloom.core.document.document import Document
-from gradloom.core.edits.search_space import marks_under, with_subgraphs_renamed
+from gradloom.core.edits.search_space import search_space_under, with_subgraphs_renamed
 from gradloom.core.graph.keys import LeafKey, Path
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import EdgeRecord, NodeRecord
@@ -121,7 +121,9 @@ def _add(
         x, y = fragment.positions.get(node.id, (0.0, 0.0))
         document.positions.put(new, (x + shift[0], y + shift[1]))
         document.muted.put(new, fragment.muted.get(node.id))
-    document.variations.put_all(with_subgraphs_renamed(document, marks_under(fragment, ids), names))
+    document.variations.put_all(
+        with_subgraphs_renamed(document, search_space_under(fragment, ids), names)
+    )
     edges = [edge for _, edge in sorted(source.edges.items())]
     graph.connect_all(
         EdgeRecord(edge_id, ids[edge.source], ids[edge.target], edge.port)

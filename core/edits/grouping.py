@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from gradloom.core.base.errors import GraphError
 from gradloom.core.document.document import Document
 from gradloom.core.edits.fragments import free_name
-from gradloom.core.edits.search_space import marks_under
-from gradloom.core.edits.weight_remap import Carrier, InputTypes
+from gradloom.core.edits.search_space import search_space_under
+from gradloom.core.edits.weight_remap import InputTypes, WeightRemap
 from gradloom.core.graph.keys import Path
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import EdgeRecord, NodeRecord
@@ -26,7 +26,7 @@ class Ungrouped(NamedTuple):
 
 
 def callers_of(root: GraphModel, name: str) -> list[NodeRecord]:
-    graphs = [level for level in root.levels() if name in level.nodes.callees()]
+    graphs = [scope for scope in root.scopes() if name in scope.nodes.callees()]
     return [node for graph in graphs for node in graph.by_age() if name in node.callees]
 
 
@@ -55,11 +55,11 @@ def group(
     """The id of the new Call. The nodes keep their ids, names and positions."""
     members = {node_id for node_id in node_ids if can_be_grouped(graph.nodes[node_id])}
     _require_groupable(graph, members)
-    carrier, nesting = Carrier(document, types), nestings(graph)
-    wires = sorted(graph.edges.values(), key=lambda edge: (edge.target, edge.port))
-    entering = [e for e in wires if e.source not in members and e.target in members]
-    leaving = [e for e in wires if e.source in members and e.target not in members]
-    within = [e for e in wires if e.source in members and e.target in members]
+    carrier, nesting = WeightRemap(document, types), nestings(graph)
+    edges = sorted(graph.edges.values(), key=lambda edge: (edge.target, edge.port))
+    entering = [e for e in edges if e.source not in members and e.target in members]
+    leaving = [e for e in edges if e.source in members and e.target not in members]
+    within = [e for e in edges if e.source in members and e.target in members]
     results = sorted({e.source for e in leaving} or members - {e.source for e in within})
     name = free_name("block", {*graph.subgraphs, *graph.nodes.by_name, *_named_callees(graph)})
     with document.journal.transaction():
@@ -99,7 +99,7 @@ def group(
 
 def ungroup(document: Document, call_id: int, types: InputTypes | None = None) -> Ungrouped:
     """Put a Call's nodes in its place, with their weights."""
-    carrier = Carrier(document, types)
+    carrier = WeightRemap(document, types)
     with document.journal.transaction():
         new_ids, note_ids = inline(document, call_id)
 
@@ -126,16 +126,16 @@ def inline(document: Document, call_id: int) -> tuple[dict[int, int], list[int]]
     arguments = [node.id for node in subgraph.of_type("Argument")]
     outputs = [node.id for node in subgraph.of_type("Output")]
     members = [node for node in subgraph.by_age() if node.type not in ("Argument", "Output")]
-    wires = [edge for _, edge in sorted(subgraph.edges.items())]
+    edges = [edge for _, edge in sorted(subgraph.edges.items())]
     with document.journal.transaction():
         sources = dict(zip(arguments, _passed_tensors(graph, call_id), strict=False))
         takers = _take_out_call(document, graph, call_id, len(outputs))
         new_ids = {node.id: _bring_out(document, graph, node, is_last) for node in members}
         sources |= new_ids
-        for edge in wires:
+        for edge in edges:
             if (source := sources.get(edge.source)) is not None and edge.target in new_ids:
                 graph.connect(source, new_ids[edge.target], edge.port)
-        fed = {edge.target: sources.get(edge.source) for edge in wires}
+        fed = {edge.target: sources.get(edge.source) for edge in edges}
         results = [fed.get(output) for output in outputs]
         if any(index == len(results) for index, _ in takers):
             results.append(add_wired(graph, "Tuple", name, results))
@@ -151,7 +151,7 @@ def inline(document: Document, call_id: int) -> tuple[dict[int, int], list[int]]
 
 def _named_callees(graph: GraphModel) -> list[str]:
     """A Call of a missing subgraph must not come to run the new one."""
-    return [name for level in graph.levels() for name in level.nodes.callees()]
+    return [name for scope in graph.scopes() for name in scope.nodes.callees()]
 
 
 def _require_groupable(graph: GraphModel, members: set[int]) -> None:
@@ -190,7 +190,7 @@ def _subgraph_to_ungroup(graph: GraphModel, call: NodeRecord) -> GraphModel:
 
 def _passed_tensors(graph: GraphModel, call_id: int) -> list[int | None]:
     """The source of each Argument in turn. Tuples are taken apart."""
-    nesting, wires = nestings(graph), dict(graph.edges.into(call_id))
+    nesting, edges = nestings(graph), dict(graph.edges.into(call_id))
 
     def tensors(source: int, held: Nesting) -> list[int | None]:
         if not isinstance(held, tuple):
@@ -200,8 +200,8 @@ def _passed_tensors(graph: GraphModel, call_id: int) -> list[int | None]:
         return [tensor for pair in zip(parts, held, strict=True) for tensor in tensors(*pair)]
 
     passed: list[int | None] = []
-    for port in range(max(wires, default=-1) + 1):
-        edge = wires.get(port)
+    for port in range(max(edges, default=-1) + 1):
+        edge = edges.get(port)
         passed += tensors(edge.source, nesting[edge.source]) if edge else [None]
     return passed
 
@@ -236,7 +236,7 @@ def _bring_out(document: Document, graph: GraphModel, node: NodeRecord, is_moved
     graph.set_bypassed(copy, node.is_bypassed)
     document.positions.put(copy, document.positions.get(node.id))
     document.muted.put(copy, document.muted.get(node.id))
-    document.variations.put_all(marks_under(document, {node.id: copy}))
+    document.variations.put_all(search_space_under(document, {node.id: copy}))
     for key in [key for key in document.values if key.node_id == node.id and not key.calls]:
         if graph.name is not None:  # what later Calls of this graph start from
             document.values.put(key._replace(node_id=copy), document.values[key])

@@ -5,8 +5,8 @@ from dataclasses import replace
 from gradloom.core.base.errors import GraphError
 from gradloom.core.document.document import Document
 from gradloom.core.edits.grouping import add_wired, callers_of
-from gradloom.core.edits.search_space import marks_under, with_subgraphs_renamed
-from gradloom.core.edits.weight_remap import Carrier, InputTypes
+from gradloom.core.edits.search_space import search_space_under, with_subgraphs_renamed
+from gradloom.core.edits.weight_remap import InputTypes, WeightRemap
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
 from gradloom.core.graph.tuples import nestings
@@ -46,7 +46,7 @@ def reuse(document: Document, call_id: int, share: bool, types: InputTypes | Non
         raise GraphError(f"'{call.name}' is no Call. Group it first.", [call.name])
     with document.journal.transaction():
         if share and not call.settings["share_weights"]:
-            carrier = Carrier(document, types)
+            carrier = WeightRemap(document, types)
             graph.set_settings(call_id, {"share_weights": True})
             carrier.carry(lambda path, part: (path, part))
         return add_wired(graph, "Call", call.name, subgraph=call.callees[0], share_weights=share)
@@ -74,7 +74,7 @@ def swap_ports(document: Document, first: int, second: int) -> None:
             if caller.type != "Call" or caller.is_bypassed:
                 raise _fixed_by(caller, "relies on it")
             if kind == "Argument":
-                _swap_wires(graph, caller, places)
+                _swap_edges(graph, caller, places)
             else:
                 _swap_elements(graph, caller, places, len(order))
         _swap_ids(document, subgraph, _exchange(first, second))
@@ -88,14 +88,14 @@ def _fixed_by(node: NodeRecord, reason: str) -> GraphError:
     return GraphError(f"The order cannot change: {node.type} '{node.name}' {reason}.", [node.name])
 
 
-def _swap_wires(graph: GraphModel, call: NodeRecord, places: dict[int, int]) -> None:
+def _swap_edges(graph: GraphModel, call: NodeRecord, places: dict[int, int]) -> None:
     nesting = nestings(graph)
     if any(isinstance(nesting[parent], tuple) for parent in graph.parents(call.id)):
         raise _fixed_by(call, "is given a tuple")
-    wires = [edge for port, edge in graph.edges.into(call.id).items() if port in places]
-    for edge in wires:
+    edges = [edge for port, edge in graph.edges.into(call.id).items() if port in places]
+    for edge in edges:
         graph.disconnect(edge.id)
-    graph.connect_all(replace(edge, port=places[edge.port]) for edge in wires)
+    graph.connect_all(replace(edge, port=places[edge.port]) for edge in edges)
 
 
 def _swap_elements(graph: GraphModel, call: NodeRecord, places: dict[int, int], count: int) -> None:
@@ -111,10 +111,10 @@ def _swap_ids(document: Document, graph: GraphModel, ids: dict[int, int]) -> Non
     """The positions stay with the ids, so the two also change places on the canvas."""
     nodes = [graph.nodes[node_id] for node_id in ids]
     muted = {ids[node_id]: document.muted.get(node_id) for node_id in ids}
-    marks = marks_under(document, ids)
+    marks = search_space_under(document, ids)
     document.forget_variations(set(ids))
     document.variations.put_all(marks)
-    wires = [edge for edge in graph.edges.values() if edge.source in ids or edge.target in ids]
+    edges = [edge for edge in graph.edges.values() if edge.source in ids or edge.target in ids]
     for node in nodes:
         graph.remove_node(node.id)
     for node in nodes:
@@ -122,5 +122,5 @@ def _swap_ids(document: Document, graph: GraphModel, ids: dict[int, int]) -> Non
         document.muted.put(node.id, muted[node.id])
     graph.connect_all(
         replace(e, source=ids.get(e.source, e.source), target=ids.get(e.target, e.target))
-        for e in wires
+        for e in edges
     )

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from gradloom.core.document.document import Document
-from gradloom.core.document.runs import Run
-from gradloom.core.graph.journal import Table
+from gradloom.core.document.runs import RunRecord
+from gradloom.core.graph.journal import JournalTable
 from gradloom.core.graph.model import GraphModel
 
 
-def restore_run(document: Document, run: Run) -> None:
+def restore_run(document: Document, run: RunRecord) -> None:
     """One edit. Without the run's weights the result is untrained, and keeps the tensors that
     training does not touch, such as the values of Inputs."""
     setup, history = run.setup, document.split_history
@@ -37,8 +37,8 @@ def _strangers(graph: GraphModel, wanted: GraphModel) -> set[int]:
     """The nodes that the wanted graph lacks. Their ids may be those of other nodes there."""
     return {
         node.id
-        for level in graph.levels()
-        for node in level.nodes.values()
+        for scope in graph.scopes()
+        for node in scope.nodes.values()
         if not wanted.holds(node.id) or wanted.node(node.id).type != node.type
     }
 
@@ -54,21 +54,21 @@ def _leave_calls(document: Document, strangers: set[int]) -> None:
 
 def _replace_graphs(graph: GraphModel, wanted: GraphModel) -> None:
     # All is removed before anything is added, since names, ids and ports may have changed hands.
-    for level in graph.levels():
-        _replace(level.edges, {})
-        _replace(level.nodes, {})
+    for scope in graph.scopes():
+        _replace(scope.edges, {})
+        _replace(scope.nodes, {})
     for name in [name for name in graph.subgraphs if name not in wanted.subgraphs]:
         graph.subgraphs.put(name, None)
-    levels = [(graph, wanted)] + [
+    scopes = [(graph, wanted)] + [
         (graph.subgraphs.get(name) or graph.add_subgraph(name), subgraph)
         for name, subgraph in wanted.subgraphs.items()
     ]
-    for level, source in levels:
-        level.nodes.put_all(source.nodes)
-        level.edges.put_all(source.edges)
+    for scope, source in scopes:
+        scope.nodes.put_all(source.nodes)
+        scope.edges.put_all(source.edges)
 
 
-def _replace(table: Table[Any, Any], entries: Mapping[Any, Any]) -> None:
+def _replace(table: JournalTable[Any, Any], entries: Mapping[Any, Any]) -> None:
     for key in [key for key in table if key not in entries]:
         table.put(key, None)
     table.put_all(entries)

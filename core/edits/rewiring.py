@@ -8,7 +8,7 @@ from typing import Any
 
 from gradloom.core.base.errors import GraphError
 from gradloom.core.document.document import Document
-from gradloom.core.edits.search_space import drop_unfit_marks
+from gradloom.core.edits.search_space import drop_unfit_distributions
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import EdgeRecord, NodeRecord
 from gradloom.core.ir.types import shapes_match
@@ -82,7 +82,7 @@ def change_type(document: Document, node_id: int, type_name: str) -> None:
     with document.journal.transaction():
         graph.nodes.put(node_id, replace(node, name=name, type=type_name, settings=settings))
         _drop_misfits(document, graph.nodes[node_id])
-        drop_unfit_marks(document, node_id)
+        drop_unfit_distributions(document, node_id)
 
 
 def _carried_over(node: NodeRecord, new: NodeType) -> dict[str, Any]:

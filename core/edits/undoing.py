@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from gradloom.core.document.document import Document
-from gradloom.core.graph.journal import Change, Table
+from gradloom.core.graph.journal import Change, JournalTable
 from gradloom.core.graph.keys import LeafKey
 from gradloom.core.graph.records import NodeTable
 
@@ -68,7 +68,7 @@ def moved_weights(document: Document, changes: Sequence[Change]) -> dict[LeafKey
     }
 
 
-def _net(changes: Sequence[Change], table: Table[Any, Any]) -> dict[Any, tuple[Any, Any]]:
+def _net(changes: Sequence[Change], table: JournalTable[Any, Any]) -> dict[Any, tuple[Any, Any]]:
     """What each entry was before the first change and after the last."""
     net: dict[Any, tuple[Any, Any]] = {}
     for change in changes:
@@ -88,7 +88,7 @@ def _overwritten(document: Document, changes: Sequence[Change]) -> set[tuple[obj
     names = {"progress", "split_history"}
     if "data_source" not in properties:
         names.add("preprocessing")
-    nets: dict[Table[Any, Any], dict[Any, tuple[Any, Any]]] = {
+    nets: dict[JournalTable[Any, Any], dict[Any, tuple[Any, Any]]] = {
         document.values: values,
         document.moments: _net(changes, document.moments),
         document.plotted: _net(changes, document.plotted),
@@ -115,7 +115,7 @@ def _rehouse_orphans(document: Document, relocated: set[int]) -> None:
 
 
 def _move(document: Document, key: LeafKey, home: LeafKey, entries: tuple[Any, Any]) -> None:
-    tables: tuple[Table[LeafKey, Any], ...] = (document.values, document.moments)
+    tables: tuple[JournalTable[LeafKey, Any], ...] = (document.values, document.moments)
     for table, entry in zip(tables, entries, strict=True):
         table.put(key, None)
         table.put(home, entry)

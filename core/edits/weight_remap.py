@@ -38,7 +38,7 @@ def weight_paths(root: GraphModel) -> dict[Path, Path]:
     return found
 
 
-class Carrier:
+class WeightRemap:
     """Made before the edit, and told afterwards where the nodes went."""
 
     def __init__(self, document: Document, types: InputTypes | None = None) -> None:
@@ -75,7 +75,7 @@ class Carrier:
     def _bypassed_leaves(self) -> dict[LeafKey, Leaf]:
         """A bypassed layer keeps its weights for when it is switched on again."""
         root = self._before.graph
-        nodes = [node for level in root.levels() for node in level.nodes.values()]
+        nodes = [node for scope in root.scopes() for node in scope.nodes.values()]
         if not (bypassed := [node.id for node in nodes if node.is_bypassed]):
             return {}
         whole = root.snapshot()

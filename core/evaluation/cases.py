@@ -15,8 +15,8 @@ from gradloom.core.evaluation.results import Case, amount_text
 
 _MOST_CASES = 48
 _MOST_PLACES_TOLD = 12
-_LEAST_PICTURE_SIDE = 8
-_MOST_PICTURE_SIDE = 128
+_LEAST_IMAGE_SIDE = 8
+_MOST_IMAGE_SIDE = 128
 
 
 def spread(rows: Array, most: int | None) -> Array:
@@ -61,14 +61,14 @@ class Cases:
 
         chosen = _largest(amounts)
         originals = self.dataset.features[self.rows[chosen]]
-        pictures = self._pictures(originals, originals)
+        images = self._images(originals, originals)
         return tuple(
             Case(
                 self._name(index),
                 float(amounts[index]),
                 told(actual[index]),
                 told(predicted[index]),
-                None if pictures is None else pictures[place],
+                None if images is None else images[place],
             )
             for place, index in enumerate(chosen)
         )
@@ -77,8 +77,8 @@ class Cases:
         originals = self.dataset.features[self.rows[chosen]]
 
         def drawn(values: Array) -> Sequence[Array] | Array:
-            pictures = self._pictures(values, originals)
-            return [row.ravel() for row in values] if pictures is None else pictures
+            images = self._images(values, originals)
+            return [row.ravel() for row in values] if images is None else images
 
         return tuple(
             Case(self._name(index), float(errors[index]), original=before, reconstruction=after)
@@ -90,9 +90,9 @@ class Cases:
     def _name(self, index: int) -> str:
         return self.dataset.name_of(int(self.rows[index]))
 
-    def _pictures(self, values: Array, originals: Array) -> Array | None:
+    def _images(self, values: Array, originals: Array) -> Array | None:
         """As small uint8 pictures, from black to white over the range of `originals`."""
-        shape = _picture_shape(self.dataset)
+        shape = _image_shape(self.dataset)
         if shape is None or not len(values):
             return None
         if (preprocessing := self.dataset.preprocessing) is not None:
@@ -102,10 +102,10 @@ class Cases:
                 restore(scaling, array.reshape(-1, *scaling.shape)) for array in (values, originals)
             )
         low, high = float(originals.min()), float(originals.max())
-        stride = math.ceil(max(shape[1:]) / _MOST_PICTURE_SIDE)
+        stride = math.ceil(max(shape[1:]) / _MOST_IMAGE_SIDE)
         shares = (values.reshape(-1, *shape)[..., ::stride, ::stride] - low) / (high - low or 1)
-        pictures: Array = np.rint(255 * shares.clip(0, 1)).astype(np.uint8)
-        return pictures
+        images: Array = np.rint(255 * shares.clip(0, 1)).astype(np.uint8)
+        return images
 
 
 def _largest(amounts: Array) -> Array:
@@ -114,7 +114,7 @@ def _largest(amounts: Array) -> Array:
     return largest
 
 
-def _picture_shape(dataset: Dataset) -> tuple[int, ...] | None:
+def _image_shape(dataset: Dataset) -> tuple[int, ...] | None:
     """The channels, height and width, if a row is one picture, be it a flattened square one."""
     shape, preprocessing = dataset.features.shape[1:], dataset.preprocessing
     if preprocessing is not None:
@@ -123,6 +123,6 @@ def _picture_shape(dataset: Dataset) -> tuple[int, ...] | None:
             return None
     if len(shape) == 1 and math.isqrt(shape[0]) ** 2 == shape[0]:
         shape = (math.isqrt(shape[0]),) * 2
-    if len(shape) == 2 and min(shape) >= _LEAST_PICTURE_SIDE:
+    if len(shape) == 2 and min(shape) >= _LEAST_IMAGE_SIDE:
         shape = (1, *shape)
     return shape if len(shape) == 3 and shape[0] in (1, 3) else None

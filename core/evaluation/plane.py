@@ -9,7 +9,7 @@ from gradloom.core.data import Dataset
 from gradloom.core.data.encoding import restore
 from gradloom.core.document.preprocessing import Scaling
 from gradloom.core.evaluation.cases import spread
-from gradloom.core.evaluation.results import Span, Surface
+from gradloom.core.evaluation.results import AxisRange, Surface
 
 _MOST_POINTS = 1000
 
@@ -17,7 +17,7 @@ _MOST_POINTS = 1000
 @dataclass(frozen=True, eq=False)
 class Plane:
     scalings: tuple[Scaling, ...]
-    spans: tuple[Span, ...]
+    spans: tuple[AxisRange, ...]
     """In scaled units."""
     side: int
 
@@ -33,7 +33,7 @@ class Plane:
         if len(scalings) != 2:
             return None
         spans = (
-            Span.around(s.name, column) for s, column in zip(scalings, features.T, strict=True)
+            AxisRange.around(s.name, column) for s, column in zip(scalings, features.T, strict=True)
         )
         return cls(scalings, tuple(spans), side)
 
@@ -56,7 +56,7 @@ class Plane:
         shown = spread(np.arange(count), _MOST_POINTS)
         actual, predicted = actual.ravel()[shown], np.nan_to_num(predicted.ravel())
         x, y = (
-            Span(span.name, *restore(scaling, np.array([span.low, span.high])).tolist())
+            AxisRange(span.name, *restore(scaling, np.array([span.low, span.high])).tolist())
             for scaling, span in zip(self.scalings, self.spans, strict=True)
         )
         columns = zip(self.scalings, features[shown].T.astype(np.float64), strict=True)

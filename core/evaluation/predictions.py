@@ -13,7 +13,7 @@ from gradloom.core.data.selection import feed_encodings
 from gradloom.core.data.table import number_label
 from gradloom.core.document.document import Document
 from gradloom.core.document.preprocessing import Encoding, Labels, Preprocessing
-from gradloom.core.document.sources import Origin, Reading
+from gradloom.core.document.sources import Origin, ReadOptions
 from gradloom.core.evaluation.predictor import Predictor
 
 Columns = dict[str, list[Any]]
@@ -44,11 +44,14 @@ class Predictions:
 
 
 def predict_file(
-    document: Document, origin: Origin, reading: Reading | None = None, device: str | None = None
+    document: Document,
+    origin: Origin,
+    reading: ReadOptions | None = None,
+    device: str | None = None,
 ) -> Predictions:
     predictor = Predictor(document, device)
     predictor.require_trained()
-    new = read_new_rows(document, predictor.needed, origin, reading or Reading())
+    new = read_new_rows(document, predictor.needed, origin, reading or ReadOptions())
     if document.preprocessing is not None:
         _forecast(predictor, new, document.preprocessing)
     outputs, warnings = predictor.outputs(new.arrays), list(new.warnings)

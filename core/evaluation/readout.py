@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from gradloom.core.analysis.context import AnalysisContext
 from gradloom.core.analysis.ranges.interval import are_probabilities
-from gradloom.core.analysis.study import Study
 from gradloom.core.base.errors import GraphError
 from gradloom.core.document.document import Document
 from gradloom.core.graph.records import NodeRecord
@@ -31,37 +31,42 @@ def readout(document: Document, output: NodeRecord, loss: NodeRecord | None) -> 
     graph = document.graph
     lowered = lower(graph, Feeder(is_final=True), training=False)
     lowered.require(graph.ancestors([output.id]))
-    study, value = Study(document, lowered, {}, inference=True), lowered.tensor(output.id)
-    is_bounded = are_probabilities(study.ranges.of[value])
+    context, value = (
+        AnalysisContext(document, lowered, {}, inference=True),
+        lowered.tensor(output.id),
+    )
+    is_bounded = are_probabilities(context.ranges.of[value])
     if loss is None or loss.is_bypassed or (loss.id,) not in lowered.results:
         problem = lowered.problems.get(loss.id) if loss else None
         if problem and problem.code == AMBIGUOUS_AXIS and value.rank > 2:
             raise GraphError(problem.message, problem.nodes)
-        return Readout(is_bounded, _softmax_axis(study, value))
+        return Readout(is_bounded, _softmax_axis(context, value))
     parents = graph.parents(loss.id)
     prediction, target = map(lowered.tensor, parents)
     if loss.type == "CrossEntropy" and value.shape == prediction.shape:
         return Readout(is_bounded, lowered.settings_of(loss)["axis"])
-    maker = study.index.maker(value)
+    maker = context.index.maker(value)
     is_one_choice = (maker is not None and isinstance(maker.primitive, Softmax)) or any(
         graph.nodes[node_id].type == "OneHot" for node_id in graph.ancestors(parents[1:])
     )
-    is_taken_as_such = loss.type == "BinaryCrossEntropy" and maker is study.index.maker(prediction)
+    is_taken_as_such = loss.type == "BinaryCrossEntropy" and maker is context.index.maker(
+        prediction
+    )
     return Readout(
         is_bounded or is_taken_as_such,
-        _softmax_axis(study, value),
+        _softmax_axis(context, value),
         has_one_each=elements(value.shape) == elements(target.shape) and not is_one_choice,
     )
 
 
-def _softmax_axis(study: Study, value: Value) -> int:
+def _softmax_axis(context: AnalysisContext, value: Value) -> int:
     """The axis of the Softmax or LogSoftmax that gives this value, or else the last."""
-    if (maker := study.index.maker(value)) is None:
+    if (maker := context.index.maker(value)) is None:
         return -1
-    site = study.site(maker)
+    site = context.site(maker)
     if site.node.type not in ("Softmax", "LogSoftmax"):
         return -1
-    made, axis = study.lowered.results.get(site.path), int(site.node.settings["axis"])
-    original = study.index.original
+    made, axis = context.lowered.results.get(site.path), int(site.node.settings["axis"])
+    original = context.index.original
     is_as_made = isinstance(made, Value) and original(made) is original(value)
     return axis if is_as_made and axis % value.rank else -1

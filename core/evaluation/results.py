@@ -53,13 +53,13 @@ class Case:
 
 
 @dataclass(frozen=True)
-class Span:
+class AxisRange:
     name: str
     low: float
     high: float
 
     @classmethod
-    def around(cls, name: str, values: Array) -> "Span":
+    def around(cls, name: str, values: Array) -> "AxisRange":
         """With a little room at both ends, so never empty."""
         low, high = float(values.min()), float(values.max())
         room = max(0.06 * (high - low), 1e-6 * abs(high)) if low < high else abs(high) / 10 or 1
@@ -70,8 +70,8 @@ class Span:
 class Surface:
     """The prediction all over the plane of two features."""
 
-    x: Span
-    y: Span
+    x: AxisRange
+    y: AxisRange
     predicted: Array
     """A class or a number for the centre of each cell, by y and then x, both rising."""
     confidence: Array | None

@@ -26,7 +26,7 @@ class Accepted(msgspec.Struct, frozen=True, order=True):
     severity: Severity
 
 
-class Baseline(msgspec.Struct):
+class FindingBaseline(msgspec.Struct):
     findings: list[Accepted]
 
     def covers(self, finding: Finding) -> bool:
@@ -38,7 +38,7 @@ class Baseline(msgspec.Struct):
         )
 
 
-def load_baseline(path: Path) -> Baseline:
+def load_baseline(path: Path) -> FindingBaseline:
     try:
         return _parse(read_file(path))
     except OSError as error:
@@ -50,7 +50,7 @@ def load_baseline(path: Path) -> Baseline:
     raise FileError(f"Cannot read the baseline '{path}'. {cause} --write-baseline makes one.")
 
 
-def save_baseline(findings: Iterable[Finding], output: OutputFile) -> Baseline:
+def save_baseline(findings: Iterable[Finding], output: OutputFile) -> FindingBaseline:
     """Sorted, and one finding a line, so that a change makes a small diff."""
     entries = sorted({Accepted(f.code, tuple(f.nodes), f.severity) for f in findings})
     lines = [json.dumps(msgspec.to_builtins(entry), ensure_ascii=False) for entry in entries]
@@ -60,7 +60,7 @@ def save_baseline(findings: Iterable[Finding], output: OutputFile) -> Baseline:
     )
     output.check(baseline_objection)
     output.write(text.encode())
-    return Baseline(entries)
+    return FindingBaseline(entries)
 
 
 def baseline_objection(path: Path) -> str | None:
@@ -69,13 +69,13 @@ def baseline_objection(path: Path) -> str | None:
     return None if is_baseline else "It holds something other than a baseline."
 
 
-def _parse(data: bytes) -> Baseline:
+def _parse(data: bytes) -> FindingBaseline:
     file: Any = json.loads(data)
     if not isinstance(file, dict) or file.get("format") != FORMAT:
         raise FileError(f'Its "format" should be "{FORMAT}".')
     if (version := file.get("version")) != VERSION:
         raise FileError(f"It has version {version!r:.40}, and this Gradloom reads {VERSION}.")
     try:
-        return msgspec.convert(file, Baseline)
+        return msgspec.convert(file, FindingBaseline)
     except msgspec.ValidationError as error:
         raise FileError(f"{error!s:.200}.") from None

@@ -6,10 +6,10 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.document.curves import BY_EPOCH, Mark, Series
-from gradloom.core.document.runs import Run
+from gradloom.core.document.runs import RunRecord
 
 
-def epoch_table(runs: Sequence[Run]) -> dict[str, list[object]]:
+def epoch_table(runs: Sequence[RunRecord]) -> dict[str, list[object]]:
     """A row for each epoch of each run. A metric's columns bear its name."""
     rows: list[dict[str, object]] = []
     for run in runs:
@@ -29,7 +29,7 @@ def epoch_table(runs: Sequence[Run]) -> dict[str, list[object]]:
     return {name: [row.get(name) for row in rows] for name in names}
 
 
-def step_table(runs: Sequence[Run]) -> dict[str, list[object]]:
+def step_table(runs: Sequence[RunRecord]) -> dict[str, list[object]]:
     """A row for each batch loss that the runs have kept."""
     table = series_table([(run.name, run.curves.batch_loss) for run in runs], "run", "loss")
     curves = [run.curves for run in runs]

@@ -13,7 +13,7 @@ Entry = TypeVar("Entry")
 class Change:
     """One entry of a table went from `old` to `new`; None means absent."""
 
-    table: "Table[Any, Any]"
+    table: "JournalTable[Any, Any]"
     key: Any
     old: Any
     new: Any
@@ -86,7 +86,7 @@ class Journal:
         return {**self.__dict__, "_pending": [], "_depth": 0, "_listeners": []}
 
 
-class Table(Mapping[Key, Entry], Generic[Key, Entry]):
+class JournalTable(Mapping[Key, Entry], Generic[Key, Entry]):
     """A mapping of immutable entries whose changes are journalled."""
 
     # Tables are told apart by identity, as in `change.table is document.positions`.

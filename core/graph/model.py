@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from gradloom.core.base.errors import GraphError, suggestion
 from gradloom.core.base.limits import MAX_NODES, MAX_PORTS
-from gradloom.core.graph.journal import Journal, Table
+from gradloom.core.graph.journal import Journal, JournalTable
 from gradloom.core.graph.keys import Path
 from gradloom.core.graph.ordering import closure, topological_order
-from gradloom.core.graph.records import Census, EdgeRecord, EdgeTable, NodeRecord, NodeTable
+from gradloom.core.graph.records import EdgeRecord, EdgeTable, NodeIndex, NodeRecord, NodeTable
 from gradloom.core.graph.subgraphs import call_chain
 from gradloom.core.nodes import NODE_TYPES
 
@@ -25,16 +25,18 @@ class GraphModel:
         self.name = name
         """None at the top level."""
         self.root = root or self
-        self._census: Census = root._census if root else Census()
-        self.subgraphs: Table[str, GraphModel] = root.subgraphs if root else Table(journal)
-        self.nodes = NodeTable(journal, self._census, name)
-        self.edges = EdgeTable(journal, self._census)
+        self._node_index: NodeIndex = root._node_index if root else NodeIndex()
+        self.subgraphs: JournalTable[str, GraphModel] = (
+            root.subgraphs if root else JournalTable(journal)
+        )
+        self.nodes = NodeTable(journal, self._node_index, name)
+        self.edges = EdgeTable(journal, self._node_index)
         self._order: tuple[int, list[NodeRecord]] | None = None
 
     @property
     def revision(self) -> int:
         """Grows with every change to nodes, edges or subgraphs, at any level."""
-        return self._census.revision + self.subgraphs.revision
+        return self._node_index.revision + self.subgraphs.revision
 
     def snapshot(self) -> "GraphModel":
         """The graph as it is now, untouched by later edits."""
@@ -50,27 +52,27 @@ class GraphModel:
             for name, subgraph in other.subgraphs.items():
                 self.add_subgraph(name).take_from(subgraph)
 
-    def levels(self) -> list["GraphModel"]:
+    def scopes(self) -> list["GraphModel"]:
         """The top level, and then every subgraph."""
         return [self.root, *self.subgraphs.values()]
 
     def holds(self, node_id: int) -> bool:
         """Whether the node exists, at any level."""
-        return node_id in self._census.homes
+        return node_id in self._node_index.homes
 
     def owner_of(self, node_id: int) -> "GraphModel":
-        home = self._census.homes[node_id]
+        home = self._node_index.homes[node_id]
         return self.root if home is None else self.subgraphs[home]
 
     def node(self, node_id: int) -> NodeRecord:
         """At any level."""
-        return self._census.nodes[node_id]
+        return self._node_index.nodes[node_id]
 
     def name_of(self, path: Path) -> str:
         """Like 'call/inner'; or 'loop/cond/inner' if the loop's body has an 'inner' too."""
         names: list[str] = []
         loop: NodeRecord | None = None
-        for node in map(self._census.nodes.__getitem__, path):
+        for node in map(self._node_index.nodes.__getitem__, path):
             if loop is not None:
                 home, body = self.owner_of(node.id), self.subgraphs.get(loop.settings["body"])
                 if body is not None and body is not home and node.name in body.nodes.by_name:
@@ -187,17 +189,17 @@ class GraphModel:
         if declaration is None and not allow_placeholder:
             hint = suggestion(str(type_name), NODE_TYPES)
             raise GraphError(f"There is no node type '{type_name}'.{hint}")
-        if len(self._census.homes) >= MAX_NODES:
+        if len(self._node_index.homes) >= MAX_NODES:
             raise GraphError(f"A graph can hold at most {MAX_NODES:,} nodes.")
         name = self.nodes.automatic_name(type_name) if name is None else name
         self._require_free_name(name)
-        if node_id in self._census.homes:
+        if node_id in self._node_index.homes:
             raise GraphError(f"'{name}' has the id {node_id}, which another node has too.", [name])
         stored = dict(settings or {})
         if declaration is not None:
             stored = declaration.defaults() | declaration.validate(name, stored)
         node = NodeRecord(
-            self._census.next_node_id if node_id is None else node_id, name, type_name, stored
+            self._node_index.next_node_id if node_id is None else node_id, name, type_name, stored
         )
         if not allow_recursion:
             self.refuse_recursion(node)

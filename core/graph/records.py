@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from gradloom.core.graph.journal import Journal, Table
+from gradloom.core.graph.journal import Journal, JournalTable
 from gradloom.core.nodes import NODE_TYPES, NodeType
 from gradloom.core.nodes.settings import SubgraphName
 
@@ -68,7 +68,7 @@ class Edge:
 
 
 @dataclass
-class Census:
+class NodeIndex:
     """What a graph and its subgraphs keep count of together."""
 
     next_node_id: int = 0
@@ -79,11 +79,11 @@ class Census:
     """The subgraph that holds each node; None for the top level."""
 
 
-class NodeTable(Table[int, NodeRecord]):
-    def __init__(self, journal: Journal, census: Census, home: str | None) -> None:
+class NodeTable(JournalTable[int, NodeRecord]):
+    def __init__(self, journal: Journal, node_index: NodeIndex, home: str | None) -> None:
         super().__init__(journal)
         self.by_name: dict[str, NodeRecord] = {}
-        self._census = census
+        self._node_index = node_index
         self._home = home
         self._first_free_number: dict[str, int] = {}
         self._by_type: dict[str, set[int]] = {}
@@ -104,9 +104,13 @@ class NodeTable(Table[int, NodeRecord]):
         return f"{type_name}_{number}"
 
     def _reindex(self, old: NodeRecord | None, new: NodeRecord | None) -> None:
-        self._census.revision += 1
+        self._node_index.revision += 1
         if old is not None:
-            del self.by_name[old.name], self._census.nodes[old.id], self._census.homes[old.id]
+            del (
+                self.by_name[old.name],
+                self._node_index.nodes[old.id],
+                self._node_index.homes[old.id],
+            )
             self._by_type[old.type].remove(old.id)
             self._callees.subtract(old.callees)
             if new is None or new.name != old.name:
@@ -115,19 +119,19 @@ class NodeTable(Table[int, NodeRecord]):
             self.by_name[new.name] = new
             self._by_type.setdefault(new.type, set()).add(new.id)
             self._callees.update(new.callees)
-            self._census.nodes[new.id] = new
-            self._census.homes[new.id] = self._home
-            self._census.next_node_id = max(self._census.next_node_id, new.id + 1)
+            self._node_index.nodes[new.id] = new
+            self._node_index.homes[new.id] = self._home
+            self._node_index.next_node_id = max(self._node_index.next_node_id, new.id + 1)
 
     def _index_like(self, other: Self) -> None:
         self.by_name = dict(other.by_name)
         self._by_type = {name: set(ids) for name, ids in other._by_type.items()}
         self._callees = Counter(other._callees)
-        census = self._census
-        census.revision += 1
-        census.nodes.update(self._entries)
-        census.homes.update(dict.fromkeys(self._entries, self._home))
-        census.next_node_id = max(census.next_node_id, other._census.next_node_id)
+        node_index = self._node_index
+        node_index.revision += 1
+        node_index.nodes.update(self._entries)
+        node_index.homes.update(dict.fromkeys(self._entries, self._home))
+        node_index.next_node_id = max(node_index.next_node_id, other._node_index.next_node_id)
 
 
 class _EdgeIndex:
@@ -145,10 +149,10 @@ class _EdgeIndex:
         del self.by_port[edge.target][edge.port], self.by_source[edge.source][edge.id]
 
 
-class EdgeTable(Table[int, EdgeRecord]):
-    def __init__(self, journal: Journal, census: Census) -> None:
+class EdgeTable(JournalTable[int, EdgeRecord]):
+    def __init__(self, journal: Journal, node_index: NodeIndex) -> None:
         super().__init__(journal)
-        self._census = census
+        self._node_index = node_index
         self.next_id = 0
         self._index: _EdgeIndex | None = None
         """Made at first need: most copies have none, and it is slow to pickle and to collect."""
@@ -169,7 +173,7 @@ class EdgeTable(Table[int, EdgeRecord]):
         return self._index
 
     def _reindex(self, old: EdgeRecord | None, new: EdgeRecord | None) -> None:
-        self._census.revision += 1
+        self._node_index.revision += 1
         if new is not None:
             self.next_id = max(self.next_id, new.id + 1)
         if self._index is not None:
@@ -179,5 +183,5 @@ class EdgeTable(Table[int, EdgeRecord]):
                 self._index.add(new)
 
     def _index_like(self, other: Self) -> None:
-        self._census.revision += 1
+        self._node_index.revision += 1
         self._index, self.next_id = None, other.next_id

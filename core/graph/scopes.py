@@ -10,29 +10,29 @@ from gradloom.core.graph.records import NodeRecord
 from gradloom.core.nodes.settings import SubgraphName
 
 
-class Door(NamedTuple):
+class CallSite(NamedTuple):
     """The way into a subgraph: a node, and its setting that names one. It outlasts renames."""
 
     node_id: int
     setting: str
 
 
-Route = tuple[Door, ...]
+Route = tuple[CallSite, ...]
 
 
-def doors_of(node: NodeRecord) -> list[Door]:
+def call_sites_of(node: NodeRecord) -> list[CallSite]:
     settings = node.declaration.settings.values() if node.declaration else ()
-    return [Door(node.id, s.name) for s in settings if isinstance(s, SubgraphName)]
+    return [CallSite(node.id, s.name) for s in settings if isinstance(s, SubgraphName)]
 
 
 @dataclass(frozen=True)
-class Level:
+class Scope:
     graph: GraphModel
     route: Route = ()
 
     @property
     def path(self) -> Path:
-        return tuple(door.node_id for door in self.route)
+        return tuple(call_site.node_id for call_site in self.route)
 
     @property
     def callers(self) -> list[NodeRecord]:
@@ -42,47 +42,47 @@ class Level:
     def path_to(self, node_id: int) -> Path:
         return (*self.path, node_id)
 
-    def stand_in(self, spot: "Spot") -> int | None:
+    def stand_in(self, location: "NodeLocation") -> int | None:
         """The spot's node if it lies here, or else the Call or While here that holds it."""
         depth = len(self.route)
-        is_within = spot.level.route[:depth] == self.route
-        return spot.level.path_to(spot.node_id)[depth] if is_within else None
+        is_within = location.scope.route[:depth] == self.route
+        return location.scope.path_to(location.node_id)[depth] if is_within else None
 
-    def through(self, door: Door) -> "Level | None":
+    def through(self, call_site: CallSite) -> "Scope | None":
         """None if the node is not here, or names no subgraph that exists."""
-        node = self.graph.nodes.get(door.node_id)
-        subgraph = self.graph.subgraphs.get(node.settings[door.setting]) if node else None
-        return None if subgraph is None else Level(subgraph, (*self.route, door))
+        node = self.graph.nodes.get(call_site.node_id)
+        subgraph = self.graph.subgraphs.get(node.settings[call_site.setting]) if node else None
+        return None if subgraph is None else Scope(subgraph, (*self.route, call_site))
 
-    def inside(self, node: NodeRecord) -> list["Level"]:
-        return [inner for door in doors_of(node) if (inner := self.through(door))]
+    def inside(self, node: NodeRecord) -> list["Scope"]:
+        return [inner for call_site in call_sites_of(node) if (inner := self.through(call_site))]
 
 
-def follow(root: GraphModel, route: Route) -> Level:
+def follow(root: GraphModel, route: Route) -> Scope:
     """The level at the end of a route, or the last one on it that still exists."""
-    level = Level(root)
-    for door in route:
-        if (inner := level.through(door)) is None:
+    scope = Scope(root)
+    for call_site in route:
+        if (inner := scope.through(call_site)) is None:
             break
-        level = inner
-    return level
+        scope = inner
+    return scope
 
 
 def routes_into(root: GraphModel) -> dict[str | None, Route]:
     """A shortest way into each subgraph that the top level leads to."""
-    levels = [Level(root)]
+    scopes = [Scope(root)]
     routes: dict[str | None, Route] = {}
-    for level in levels:
-        for node in level.graph.by_age() if level.graph.nodes.callees() else ():
-            for inner in level.inside(node):
+    for scope in scopes:
+        for node in scope.graph.by_age() if scope.graph.nodes.callees() else ():
+            for inner in scope.inside(node):
                 if inner.graph.name not in routes:
                     routes[inner.graph.name] = inner.route
-                    levels.append(inner)
+                    scopes.append(inner)
     return routes
 
 
-class Spot(NamedTuple):
-    level: Level
+class NodeLocation(NamedTuple):
+    scope: Scope
     node_id: int
 
 
@@ -91,16 +91,16 @@ def owner_path(root: GraphModel, name: str) -> Path | None:
     return root.path_of(name) or root.path_of(name.rpartition(".")[0])
 
 
-def locate(root: GraphModel, name: str) -> Spot | None:
+def locate(root: GraphModel, name: str) -> NodeLocation | None:
     """Where the node or parameter that a finding names is shown."""
     path = owner_path(root, name)
     if path is None:
         return None
-    level = Level(root)
+    scope = Scope(root)
     for caller, inner in pairwise(path):
-        level = next(
+        scope = next(
             inside
-            for inside in level.inside(level.graph.nodes[caller])
+            for inside in scope.inside(scope.graph.nodes[caller])
             if inner in inside.graph.nodes
         )
-    return Spot(level, path[-1])
+    return NodeLocation(scope, path[-1])

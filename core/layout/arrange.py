@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise
 
 from gradloom.core.document.document import Document
 from gradloom.core.graph.model import GraphModel
-from gradloom.core.layout.sugiyama import Cells, Wire, cells_of, parts_of
+from gradloom.core.layout.sugiyama import Cells, Edge, cells_of, parts_of
 
 Position = tuple[float, float]
 Size = tuple[float, float]
@@ -23,9 +23,9 @@ _ROW_GAP = 39.0
 _LINE_GAP = 76.0  # a wire runs back between two lines
 _ASPECT = 2.4
 _WIDTH_NEVER_BROKEN = 5 * COLUMN_PITCH
-_MOST_WIRES_ACROSS_A_BREAK = 4
+_MOST_EDGES_ACROSS_A_BREAK = 4
 # fast-sugiyama holds the GIL, for seconds on a big graph. Plain columns take linear time.
-_MOST_WIRES_TO_UNTANGLE = 300
+_MOST_EDGES_TO_UNTANGLE = 300
 
 
 def place_missing(document: Document) -> None:
@@ -44,18 +44,18 @@ def laid_out(graph: GraphModel, node_ids: Collection[int]) -> Placed:
     order = [node.id for node in graph.topological_order() if node.id in node_ids]
     blocks = {node_id: block for block, node_id in enumerate(order)}
     sizes = {block: room_for(len(graph.ports(node_id))) for node_id, block in blocks.items()}
-    wires = {
+    edges = {
         (blocks[edge.source], blocks[edge.target])
         for edge in graph.edges.values()
         if edge.source in blocks and edge.target in blocks
     }
-    corners = flow(sizes, wires, untangles=len(wires) <= _MOST_WIRES_TO_UNTANGLE)
+    corners = flow(sizes, edges, untangles=len(edges) <= _MOST_EDGES_TO_UNTANGLE)
     return {order[block]: corner for block, corner in corners.items()}
 
 
 def flow(
     sizes: Mapping[int, Size],
-    wires: Collection[Wire],
+    edges: Collection[Edge],
     gap: float = COLUMN_GAP,
     *,
     untangles: bool = True,
@@ -63,7 +63,7 @@ def flow(
     """Corners for blocks, from (0, 0). Each wire leads from a lower number to a higher one."""
     parts = [
         _in_lines(cells_of(blocks, inner, untangles), inner, sizes, gap)
-        for blocks, inner in parts_of(sizes, wires)
+        for blocks, inner in parts_of(sizes, edges)
     ]
     return _shelved(parts, sizes, gap)
 
@@ -88,15 +88,15 @@ def _place(document: Document, graph: GraphModel) -> None:
             document.positions.put(node_id, (left + x, top + y))
 
 
-def _in_lines(cells: Cells, wires: Sequence[Wire], sizes: Mapping[int, Size], gap: float) -> Placed:
+def _in_lines(cells: Cells, edges: Sequence[Edge], sizes: Mapping[int, Size], gap: float) -> Placed:
     by_column: dict[int, list[int]] = defaultdict(list)
     for block in sorted(cells, key=cells.__getitem__):
         by_column[cells[block][0]].append(block)
     columns = list(by_column.values())
     widths = [max(sizes[block][0] for block in column) + gap for column in columns]
-    opened = Counter(cells[source][0] for source, _ in wires)
-    opened.subtract(cells[target][0] for _, target in wires)
-    may_break = [n <= _MOST_WIRES_ACROSS_A_BREAK for n in accumulate(opened[c] for c in by_column)]
+    opened = Counter(cells[source][0] for source, _ in edges)
+    opened.subtract(cells[target][0] for _, target in edges)
+    may_break = [n <= _MOST_EDGES_ACROSS_A_BREAK for n in accumulate(opened[c] for c in by_column)]
 
     def broken_into(count: int) -> Placed:
         placed: Placed = {}

@@ -20,30 +20,30 @@ _CLEARANCE = 40.0
 
 
 @dataclass(frozen=True)
-class Untidy:
+class LayoutRequest:
     """All that a layout depends on. It can be sent to another process."""
 
     boxes: Boxes
     """Of the whole level, with its nodes in topological order."""
-    wires: Collection[tuple[Piece, Piece]]
+    edges: Collection[tuple[Piece, Piece]]
     chosen: Collection[Piece]
     gap: float
 
 
-class Tidier:
+class LayoutWorker:
     """A worker's service, for graphs that would hold up the window."""
 
-    def tidy(self, untidy: Untidy) -> dict[Piece, Box]:
-        return tidy(untidy)
+    def tidy(self, request: LayoutRequest) -> dict[Piece, Box]:
+        return tidy(request)
 
 
-def tidy(untidy: Untidy) -> dict[Piece, Box]:
+def tidy(request: LayoutRequest) -> dict[Piece, Box]:
     """New boxes for the chosen pieces, and for all that shares a frame with one of them."""
-    boxes, holder = untidy.boxes, holders(untidy.boxes)
-    moving = leaders(boxes, {_chain(piece, holder)[-1] for piece in untidy.chosen})
+    boxes, holder = request.boxes, holders(request.boxes)
+    moving = leaders(boxes, {_chain(piece, holder)[-1] for piece in request.chosen})
     if not moving:
         return {}
-    members, wires = _by_frame(untidy, holder, moving)
+    members, edges = _by_frame(request, holder, moving)
     sizes = {piece: (boxes[piece].width, boxes[piece].height) for piece in moving}
     frames = [frame for frame in frames_by_size(boxes) if frame in members]
     offsets: dict[Piece, Position] = {}
@@ -51,9 +51,9 @@ def tidy(untidy: Untidy) -> dict[Piece, Box]:
         pieces = members[frame]
         numbers = {piece: number for number, piece in enumerate(pieces)}
         # Frames can feed each other both ways. Only the wires that lead on count then.
-        onward = {(numbers[a], numbers[b]) for a, b in wires[frame] if numbers[a] < numbers[b]}
+        onward = {(numbers[a], numbers[b]) for a, b in edges[frame] if numbers[a] < numbers[b]}
         blocks = {number: sizes[piece] for piece, number in numbers.items()}
-        placed = flow(blocks, onward, untidy.gap)
+        placed = flow(blocks, onward, request.gap)
         outer = Box(0.0, 0.0, *extent(placed, blocks))
         if frame is not None:
             outer = framed(outer)
@@ -71,21 +71,21 @@ def tidy(untidy: Untidy) -> dict[Piece, Box]:
 
 
 def _by_frame(
-    untidy: Untidy, holder: dict[Piece, Piece], moving: Collection[Piece]
+    request: LayoutRequest, holder: dict[Piece, Piece], moving: Collection[Piece]
 ) -> tuple[dict[Piece | None, list[Piece]], dict[Piece | None, list[tuple[Piece, Piece]]]]:
     """What lies directly in each frame, or in none, and the wires among those pieces."""
     members: dict[Piece | None, dict[Piece, None]] = defaultdict(dict)
-    chains = {piece: _chain(piece, holder) for piece in untidy.boxes if piece in moving}
+    chains = {piece: _chain(piece, holder) for piece in request.boxes if piece in moving}
     for chain in chains.values():
         for piece in chain:
             members[holder.get(piece)][piece] = None
-    wires: dict[Piece | None, list[tuple[Piece, Piece]]] = defaultdict(list)
-    for source, target in untidy.wires:
+    edges: dict[Piece | None, list[tuple[Piece, Piece]]] = defaultdict(list)
+    for source, target in request.edges:
         if source in chains and target in chains:
             ends = zip(reversed(chains[source]), reversed(chains[target]), strict=False)
             start, end = next((a, b) for a, b in ends if a != b)
-            wires[holder.get(start)].append((start, end))
-    return {frame: list(pieces) for frame, pieces in members.items()}, wires
+            edges[holder.get(start)].append((start, end))
+    return {frame: list(pieces) for frame, pieces in members.items()}, edges
 
 
 def _chain(piece: Piece, holder: dict[Piece, Piece]) -> list[Piece]:

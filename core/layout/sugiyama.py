@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
-Wire = tuple[int, int]
+Edge = tuple[int, int]
 """From a lower number to a higher one."""
 Cells = dict[int, tuple[int, float]]
 
@@ -12,10 +12,10 @@ _MOST_BENDS = 4_000
 _MOST_POINTS_TO_POLISH = 600
 
 
-def parts_of(blocks: Iterable[int], wires: Collection[Wire]) -> list[tuple[list[int], list[Wire]]]:
+def parts_of(blocks: Iterable[int], edges: Collection[Edge]) -> list[tuple[list[int], list[Edge]]]:
     """The sets of blocks that wires join, each with its wires, the largest first."""
     peers: dict[int, list[int]] = {block: [] for block in sorted(blocks)}
-    for source, target in wires:
+    for source, target in edges:
         peers[source].append(target)
         peers[target].append(source)
     parts = []
@@ -32,19 +32,19 @@ def parts_of(blocks: Iterable[int], wires: Collection[Wire]) -> list[tuple[list[
     return sorted(parts, key=lambda part: -len(part[0]))
 
 
-def cells_of(blocks: Sequence[int], wires: Sequence[Wire], untangles: bool) -> Cells:
+def cells_of(blocks: Sequence[int], edges: Sequence[Edge], untangles: bool) -> Cells:
     """For one part. Without untangling it takes linear time."""
-    plain = _plain_cells(blocks, wires)
-    if not untangles or not wires:
+    plain = _plain_cells(blocks, edges)
+    if not untangles or not edges:
         return plain
     import fast_sugiyama
 
-    bends = sum(plain[target][0] - plain[source][0] - 1 for source, target in wires)
+    bends = sum(plain[target][0] - plain[source][0] - 1 for source, target in edges)
     is_small = len(blocks) + bends <= _MOST_POINTS_TO_POLISH
     # It numbers the bends from the count of blocks on, so the blocks must be numbered below that.
     numbers = {block: number for number, block in enumerate(blocks)}
     ((points, *_),) = fast_sugiyama.from_edges(
-        [(numbers[source], numbers[target]) for source, target in wires],
+        [(numbers[source], numbers[target]) for source, target in edges],
         vertex_spacing=1,
         dummy_vertices=bends <= _MOST_BENDS,
         ranking_type="minimize" if is_small else "up",
@@ -67,13 +67,13 @@ def _closed_up(cells: Cells) -> Cells:
     }
 
 
-def _plain_cells(blocks: Sequence[int], wires: Sequence[Wire]) -> Cells:
+def _plain_cells(blocks: Sequence[int], edges: Sequence[Edge]) -> Cells:
     """Each block one column after its latest parent, and a source just before its first reader."""
     columns = dict.fromkeys(blocks, 0)
-    for source, target in wires:
+    for source, target in edges:
         columns[target] = max(columns[target], columns[source] + 1)
     readers: dict[int, list[int]] = defaultdict(list)
-    for source, target in wires:
+    for source, target in edges:
         if columns[source] == 0:
             readers[source].append(columns[target])
     columns |= {source: min(later) - 1 for source, later in readers.items()}

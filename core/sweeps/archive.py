@@ -9,7 +9,7 @@ from pathlib import Path
 
 from gradloom.core.base.errors import FileError
 from gradloom.core.document.document import Document
-from gradloom.core.document.runs import Run
+from gradloom.core.document.runs import RunRecord
 from gradloom.core.formats import disk
 from gradloom.core.formats.document_file import load_document, save_document
 
@@ -35,7 +35,7 @@ class Archive:
                 self.close()
                 raise
 
-    def store(self, number: int, run: Run) -> None:
+    def store(self, number: int, run: RunRecord) -> None:
         holder = Document()
         holder.runs.put(run.id, run)
         save_document(holder, self._file(number))
@@ -43,7 +43,7 @@ class Archive:
     def holds(self, number: int) -> bool:
         return self._file(number).exists()
 
-    def load(self, number: int) -> Run:
+    def load(self, number: int) -> RunRecord:
         (run,) = load_document(self._file(number)).runs.values()
         return run
 

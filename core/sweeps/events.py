@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from gradloom.core.document.document import Document
-from gradloom.core.document.runs import Run, Trial
+from gradloom.core.document.runs import RunRecord, Trial
 
 
 @dataclass(frozen=True)
@@ -12,7 +12,7 @@ class TrialEvent:
     """A trial as it stands. An ended one has its weights if it is the best so far."""
 
     kind: Literal["began", "epoch", "ended"]
-    run: Run
+    run: RunRecord
 
     @property
     def trial(self) -> Trial:
@@ -25,7 +25,7 @@ def next_sweep(document: Document) -> int:
     return 1 + max((run.trial.sweep for run in document.runs.values() if run.trial), default=0)
 
 
-def record_event(document: Document, sweep: int, event: TrialEvent) -> Run:
+def record_event(document: Document, sweep: int, event: TrialEvent) -> RunRecord:
     """List the trial as a run, or bring its run up to date."""
     trial, runs = replace(event.trial, sweep=sweep), document.runs
     name = f"Trial {trial.number}" if sweep == 1 else f"Trial {sweep}.{trial.number}"

@@ -7,9 +7,9 @@ from typing import Any
 from gradloom.core.data import Dataset
 from gradloom.core.document.curves import Curves
 from gradloom.core.document.document import Document
-from gradloom.core.document.runs import Figures, Outcome
-from gradloom.core.document.search_space import Knob
-from gradloom.core.document.state import Learned
+from gradloom.core.document.runs import Metrics, Outcome
+from gradloom.core.document.search_space import Hyperparameter
+from gradloom.core.document.state import Checkpoint
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Shared:
 @dataclass(frozen=True)
 class Job:
     number: int
-    values: Mapping[Knob, Any]
+    values: Mapping[Hyperparameter, Any]
 
 
 @dataclass(frozen=True)
@@ -41,11 +41,11 @@ class Report:
     number: int
     device: str = ""
     curves: Curves = field(default_factory=Curves)
-    figures: Figures = field(default_factory=Figures)
+    figures: Metrics = field(default_factory=Metrics)
     score: float | None = None
     is_checkpoint: bool = False
     outcome: Outcome | None = None
-    learned: Learned | None = None
+    learned: Checkpoint | None = None
     error: str = ""
 
 

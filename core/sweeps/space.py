@@ -9,36 +9,45 @@ from typing import Any
 from gradloom.core.base.errors import DataError
 from gradloom.core.document.document import Document
 from gradloom.core.document.hyperparameters import (
-    checked_variation,
-    effective_knobs,
-    knob_name,
-    marks_of,
+    checked_distribution,
+    effective_hyperparameters,
+    hyperparameter_name,
+    search_space_of,
     training_values,
     user_of,
     with_values,
 )
-from gradloom.core.document.search_space import Choices, Knob, Span, Variation, value_text
+from gradloom.core.document.search_space import (
+    CategoricalDistribution,
+    Distribution,
+    Hyperparameter,
+    RangeDistribution,
+    value_text,
+)
 
 Point = Mapping[str, Any]
 """By knob name, as Optuna stores it: a number from a range, or the text of a listed value."""
 
-_SWITCHES = Knob(None, "optimizer"), Knob(None, "schedule")
+_SWITCHES = Hyperparameter(None, "optimizer"), Hyperparameter(None, "schedule")
 
 
 class Space:
     def __init__(self, document: Document) -> None:
-        marks = marks_of(document)
+        marks = search_space_of(document)
         if not marks:
             raise DataError("Nothing varies. Mark a setting as a range or a list first.")
-        self.knobs = {knob_name(document, knob): knob for knob in marks}
+        self.hyperparameters = {
+            hyperparameter_name(document, hyperparameter): hyperparameter
+            for hyperparameter in marks
+        }
         self.variations = {
-            name: checked_variation(document, knob, marks[knob])
-            for name, knob in self.knobs.items()
+            name: checked_distribution(document, hyperparameter, marks[hyperparameter])
+            for name, hyperparameter in self.hyperparameters.items()
         }
         self._training = document.training
-        effective = effective_knobs(document)
-        for name, knob in self.knobs.items():
-            if knob.node_id is None and name not in effective:
+        effective = effective_hyperparameters(document)
+        for name, hyperparameter in self.hyperparameters.items():
+            if hyperparameter.node_id is None and name not in effective:
                 ((switch, choice),) = user_of(name).items()
                 raise DataError(
                     f"Varying {name} would change nothing, since no trial's {switch} has it. "
@@ -48,43 +57,52 @@ class Space:
     @property
     def size(self) -> int:
         """How many different trials there are."""
-        switches = {n: v for n, v in self.variations.items() if self.knobs[n] in _SWITCHES}
-        lists = [v.values for v in switches.values() if isinstance(v, Choices)]
+        switches = {
+            n: v for n, v in self.variations.items() if self.hyperparameters[n] in _SWITCHES
+        }
+        lists = [v.values for v in switches.values() if isinstance(v, CategoricalDistribution)]
         total = 0
         for chosen in product(*lists):
             counted = self._in_effect(dict(zip(switches, chosen, strict=True))) - {*switches}
             total += math.prod(_size(self.variations[name]) for name in counted)
         return total
 
-    def values(self, point: Point) -> dict[Knob, Any]:
+    def values(self, point: Point) -> dict[Hyperparameter, Any]:
         """Without those that its optimizer or schedule lacks."""
         values = {
-            name: next(value for value in variation.values if value_text(value) == point[name])
-            if isinstance(variation, Choices)
-            else _shortened(point[name], variation)
-            for name, variation in self.variations.items()
+            name: next(value for value in distribution.values if value_text(value) == point[name])
+            if isinstance(distribution, CategoricalDistribution)
+            else _shortened(point[name], distribution)
+            for name, distribution in self.variations.items()
         }
         in_effect = self._in_effect(values)
-        return {self.knobs[name]: value for name, value in values.items() if name in in_effect}
+        return {
+            self.hyperparameters[name]: value for name, value in values.items() if name in in_effect
+        }
 
-    def named(self, values: Mapping[Knob, Any]) -> dict[str, Any]:
+    def named(self, values: Mapping[Hyperparameter, Any]) -> dict[str, Any]:
         """As a trial records them, which strict JSON can hold."""
-        return {name: _recorded(values.get(knob)) for name, knob in self.knobs.items()}
+        return {
+            name: _recorded(values.get(hyperparameter))
+            for name, hyperparameter in self.hyperparameters.items()
+        }
 
     def identity(self, point: Point) -> str:
         """Equal for two points that would train the same."""
         return repr(self.values(point))
 
     def random_point(self, random: Random) -> Point:
-        return {name: _draw(variation, random) for name, variation in self.variations.items()}
+        return {name: _draw(distribution, random) for name, distribution in self.variations.items()}
 
     def _in_effect(self, values: Mapping[str, Any]) -> set[str]:
-        switched = {name: value for name, value in values.items() if self.knobs[name] in _SWITCHES}
+        switched = {
+            name: value for name, value in values.items() if self.hyperparameters[name] in _SWITCHES
+        }
         present = training_values(with_values(self._training, switched))
-        return {name for name in self.knobs if name in present or not user_of(name)}
+        return {name for name in self.hyperparameters if name in present or not user_of(name)}
 
 
-def _shortened(number: float, span: Span) -> float:
+def _shortened(number: float, span: RangeDistribution) -> float:
     """To six digits, which people can read and type, unless the range is too narrow for that."""
     if isinstance(number, int) or span.high - span.low < max(abs(span.low), abs(span.high)) / 10:
         return number
@@ -97,20 +115,20 @@ def _recorded(value: Any) -> Any:
     return repr(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _size(variation: Variation) -> int:
-    if isinstance(variation, Choices):
-        return len(variation.values)
-    low, high = variation.low, variation.high
+def _size(distribution: Distribution) -> int:
+    if isinstance(distribution, CategoricalDistribution):
+        return len(distribution.values)
+    low, high = distribution.low, distribution.high
     spacing = 1 if isinstance(low, int) else math.ulp(max(abs(low), abs(high)))
     return int((high - low) // spacing) + 1
 
 
-def _draw(variation: Variation, random: Random) -> Any:
-    if isinstance(variation, Choices):
-        return value_text(random.choice(variation.values))
-    low, high = variation.low, variation.high
+def _draw(distribution: Distribution, random: Random) -> Any:
+    if isinstance(distribution, CategoricalDistribution):
+        return value_text(random.choice(distribution.values))
+    low, high = distribution.low, distribution.high
     if isinstance(low, int):
         return random.randint(low, int(high))
-    if variation.log and high > 2 * low:
+    if distribution.log and high > 2 * low:
         return min(max(math.exp(random.uniform(math.log(low), math.log(high))), low), high)
     return min(random.uniform(low, high), high)

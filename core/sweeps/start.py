@@ -10,9 +10,13 @@ import numpy as np
 
 from gradloom.core.data import Dataset
 from gradloom.core.document.document import Document
-from gradloom.core.document.hyperparameters import knob_name, knob_setting, marks_of
+from gradloom.core.document.hyperparameters import (
+    hyperparameter_name,
+    hyperparameter_setting,
+    search_space_of,
+)
 from gradloom.core.document.preprocessing import Encoding, Labels, Preprocessing
-from gradloom.core.document.search_space import Knob, variation_text
+from gradloom.core.document.search_space import Hyperparameter, distribution_text
 from gradloom.core.document.state import Progress
 from gradloom.core.formats.graph_file.entries import NodeEntry, SetupEntry, SubgraphEntry
 from gradloom.core.formats.graph_file.to_file import to_file
@@ -23,7 +27,9 @@ def starting_point(document: Document) -> Document:
     """No trial gets a head start. Frozen weights always stay. If every trial can use them, so do
     the weights as they were imported, and those that were set and not trained since."""
     start = document.without_history()
-    if not all(_suits_any_weights(document, knob) for knob in marks_of(document)):
+    if not all(
+        _suits_any_weights(document, hyperparameter) for hyperparameter in search_space_of(document)
+    ):
         start.reset_training(keep_starts=False)
     elif document.progress.step:
         start.reset_training()
@@ -47,19 +53,21 @@ def fingerprint(document: Document, dataset: Dataset | None, prune: bool) -> dic
     """
     start = starting_point(document)
     file = to_file(start, Path())
-    levels: list[SetupEntry | SubgraphEntry] = [file, *file.subgraphs]
-    structure = [(list(map(_essentials, level.nodes)), level.edges) for level in levels]
+    scopes: list[SetupEntry | SubgraphEntry] = [file, *file.subgraphs]
+    structure = [(list(map(_essentials, scope.nodes)), scope.edges) for scope in scopes]
     graph = structure, [subgraph.name for subgraph in file.subgraphs], file.values
     data: list[object] = []
     if dataset is not None:
         data += dataset.features, dataset.target, *dataset.split
         data += _spelled(dataset.preprocessing), dataset.augmentation
-    marks = marks_of(document).items()
+    marks = search_space_of(document).items()
     return {
         "graph": _digest([msgspec.json.encode(graph, order="deterministic")]),
         "training settings": _digest([start.seed, replace(start.training, device="auto"), prune]),
         "data": _digest(data),
-        "variations": _digest((knob_name(document, k), variation_text(v)) for k, v in marks),
+        "variations": _digest(
+            (hyperparameter_name(document, k), distribution_text(v)) for k, v in marks
+        ),
     }
 
 
@@ -92,11 +100,13 @@ def _spelled(fitted: Preprocessing | None) -> bytes | None:
     return f"Preprocessing(task={fitted.task!a}, {columns}, {series})".encode()
 
 
-def _suits_any_weights(document: Document, knob: Knob) -> bool:
+def _suits_any_weights(document: Document, hyperparameter: Hyperparameter) -> bool:
     """Whether the same weights fit, and mean the same, at each of its values."""
-    if knob.node_id is None:
-        return knob.setting != "seed"
-    return knob.setting == "trainable" or isinstance(knob_setting(document, knob), Number)
+    if hyperparameter.node_id is None:
+        return hyperparameter.setting != "seed"
+    return hyperparameter.setting == "trainable" or isinstance(
+        hyperparameter_setting(document, hyperparameter), Number
+    )
 
 
 def _digest(parts: Iterable[object]) -> str:

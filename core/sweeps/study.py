@@ -6,18 +6,13 @@ from typing import Any
 
 import numpy as np
 import optuna
-from optuna.distributions import (
-    BaseDistribution,
-    CategoricalDistribution,
-    FloatDistribution,
-    IntDistribution,
-)
+from optuna import distributions
 from optuna.storages import BaseStorage, InMemoryStorage, JournalStorage
 from optuna.storages.journal import JournalFileBackend
 from optuna.trial import TrialState
 
 from gradloom.core.document.runs import Trial
-from gradloom.core.document.search_space import Choices, Variation, value_text
+from gradloom.core.document.search_space import CategoricalDistribution, Distribution, value_text
 from gradloom.core.sweeps.archive import Archive
 from gradloom.core.sweeps.space import Point, Space
 
@@ -112,9 +107,13 @@ class OptunaStudy:
             self._study.tell(trial, state=TrialState.PRUNED)
 
 
-def _distribution(variation: Variation) -> BaseDistribution:
-    if isinstance(variation, Choices):
-        return CategoricalDistribution([value_text(value) for value in variation.values])
-    if isinstance(variation.low, int):
-        return IntDistribution(variation.low, int(variation.high), variation.log)
-    return FloatDistribution(variation.low, variation.high, variation.log)
+def _distribution(distribution: Distribution) -> distributions.BaseDistribution:
+    if isinstance(distribution, CategoricalDistribution):
+        return distributions.CategoricalDistribution(
+            [value_text(value) for value in distribution.values]
+        )
+    if isinstance(distribution.low, int):
+        return distributions.IntDistribution(
+            distribution.low, int(distribution.high), distribution.log
+        )
+    return distributions.FloatDistribution(distribution.low, distribution.high, distribution.log)

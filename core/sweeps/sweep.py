@@ -11,9 +11,9 @@ from gradloom.core.base.extras import require_extra
 from gradloom.core.data import Dataset
 from gradloom.core.document.document import Document
 from gradloom.core.document.hyperparameters import apply_values
-from gradloom.core.document.runs import Run, Trial, TrialState, best_trial
-from gradloom.core.document.search_space import Choices
-from gradloom.core.document.state import Learned, known_device, whole_number
+from gradloom.core.document.runs import RunRecord, Trial, TrialState, best_trial
+from gradloom.core.document.search_space import CategoricalDistribution
+from gradloom.core.document.state import Checkpoint, known_device, whole_number
 from gradloom.core.sweeps.addresses import endpoint_of
 from gradloom.core.sweeps.archive import Archive
 from gradloom.core.sweeps.events import TrialEvent
@@ -69,9 +69,9 @@ class Sweep:
             -(-self._most_epochs(document) // _CHECKPOINTS),
         )
         self._prunes = prune
-        self.ended: dict[int, Run] = {}
-        self.best: Run | None = None
-        self._running: dict[int, Run] = {}
+        self.ended: dict[int, RunRecord] = {}
+        self.best: RunRecord | None = None
+        self._running: dict[int, RunRecord] = {}
         self._events: dict[tuple[str, int], TrialEvent] = {}
         self._pool: TrialPool | None = None
         with ExitStack() as stack:
@@ -122,14 +122,16 @@ class Sweep:
         varied = self._space.variations.get("epochs")
         if varied is None:
             return whole_number("A sweep's epochs", document.training.epochs, 1)
-        return int(max(varied.values) if isinstance(varied, Choices) else varied.high)
+        return int(
+            max(varied.values) if isinstance(varied, CategoricalDistribution) else varied.high
+        )
 
     def _resume(self) -> None:
         for number in self._study.points:
             if self._archive and (number not in self._study.open or self._archive.holds(number)):
                 stored = self._archive.load(number)
                 kept = stored.setup
-                learned = Learned(
+                learned = Checkpoint(
                     kept.values,
                     kept.moments,
                     kept.progress,
@@ -147,14 +149,14 @@ class Sweep:
             values = self._space.values(self._study.points[number])
             trial = Trial(1, number, self._space.named(values), metric=self.metric)
             setup = self._setup(number)
-            run = Run(number, f"Trial {number}", setup, outcome="unfinished", trial=trial)
+            run = RunRecord(number, f"Trial {number}", setup, outcome="unfinished", trial=trial)
             self._running[number] = run
             self._events["began", number] = TrialEvent("began", run)
             pool.start(Job(number, values))
             if time.monotonic() > deadline:
                 break
 
-    def _setup(self, number: int, learned: Learned | None = None) -> Document:
+    def _setup(self, number: int, learned: Checkpoint | None = None) -> Document:
         setup = self._shared.start.without_history(tensors=learned is not None)
         with suppress(GradloomError):  # its worker meets the same, and fails the trial
             apply_values(setup, self._space.values(self._study.points[number]))
@@ -178,7 +180,7 @@ class Sweep:
             self._running[number] = run = _scored(run, "running", report)
             self._events["epoch", number] = TrialEvent("epoch", run)
 
-    def _is_pruned(self, run: Run, report: Report) -> bool:
+    def _is_pruned(self, run: RunRecord, report: Report) -> bool:
         if not (self._prunes and report.is_checkpoint) or report.score is None:
             return False
         epoch = report.figures.epoch
@@ -186,7 +188,7 @@ class Sweep:
         is_spared = epoch < _SPARED_SHARE * run.setup.training.epochs
         return not is_spared and self._study.lags(report.number)
 
-    def _end(self, run: Run, state: TrialState, report: Report) -> None:
+    def _end(self, run: RunRecord, state: TrialState, report: Report) -> None:
         number = report.number
         run = replace(_scored(run, state, report), outcome=report.outcome or "stopped early")
         if best_trial([run, self.best or run]) is run:
@@ -196,7 +198,7 @@ class Sweep:
         del self._running[number]
         self._account(number, run)
 
-    def _account(self, number: int, run: Run) -> None:
+    def _account(self, number: int, run: RunRecord) -> None:
         """It comes after storing the run, so that a kill between the two loses nothing."""
         assert run.trial is not None
         if number in self._study.open:
@@ -211,7 +213,7 @@ class Sweep:
                 self._archive.store(beaten.id, self.ended[beaten.id])
 
 
-def _scored(run: Run, state: TrialState, report: Report) -> Run:
+def _scored(run: RunRecord, state: TrialState, report: Report) -> RunRecord:
     assert run.trial is not None
     return replace(
         run, trial=replace(run.trial, state=state, score=report.score, error=report.error)

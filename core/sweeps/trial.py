@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from gradloom.core.base.errors import DeviceError, GradloomError
 from gradloom.core.document.hyperparameters import apply_values
-from gradloom.core.document.runs import Figures, Outcome
+from gradloom.core.document.runs import Metrics, Outcome
 from gradloom.core.sweeps.messages import Job, Report, Shared, Trouble, described
 from gradloom.core.training.recording import Recording
 from gradloom.core.training.reports import EpochReport
@@ -72,7 +72,7 @@ def _report(job: Job, trainer: Trainer, recording: Recording, epoch: EpochReport
     if epoch is None:
         return report
     measured = epoch.loss, epoch.validation_loss, epoch.score, epoch.validation_score
-    figures = Figures(epoch.epoch, *map(_finite, measured))
+    figures = Metrics(epoch.epoch, *map(_finite, measured))
     if epoch.validation_loss is None:
         loss, score = figures.loss, figures.score
     else:

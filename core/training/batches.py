@@ -13,7 +13,7 @@ from gradloom.core.document.state import TrainingSettings
 _SHUFFLE_STREAM = 1
 
 
-class Stretch(NamedTuple):
+class BatchIndices(NamedTuple):
     """Consecutive steps with batches of one size."""
 
     rows: Array
@@ -43,7 +43,9 @@ class Batches:
         """Whether nothing has to happen between two epochs: no short batch and no validation."""
         return not len(self.validation_rows) and not len(self.training_rows) % self.batch_size
 
-    def training(self, epoch: int, position: int, max_steps: int, last_epoch: int = 0) -> Stretch:
+    def training(
+        self, epoch: int, position: int, max_steps: int, last_epoch: int = 0
+    ) -> BatchIndices:
         """The next steps, starting `position` rows into an epoch and going on up to the last."""
         parts = [self._order(epoch)[position:]]
         rows = len(parts[0])
@@ -55,7 +57,7 @@ class Batches:
             rows += len(self.training_rows)
         return self._stretch(parts[0] if len(parts) == 1 else np.concatenate(parts), max_steps)
 
-    def validation(self, max_steps: int) -> Iterator[Stretch]:
+    def validation(self, max_steps: int) -> Iterator[BatchIndices]:
         remaining = self.validation_rows
         while len(remaining):
             stretch = self._stretch(remaining, max_steps)
@@ -68,7 +70,7 @@ class Batches:
             self._shuffled = epoch, generator.permutation(self.training_rows)
         return self._shuffled[1]
 
-    def _stretch(self, remaining: Array, max_steps: int) -> Stretch:
+    def _stretch(self, remaining: Array, max_steps: int) -> BatchIndices:
         size = min(self.batch_size, len(remaining))
         steps = min(max_steps, len(remaining) // size)
-        return Stretch(remaining[: steps * size].reshape(steps, size))
+        return BatchIndices(remaining[: steps * size].reshape(steps, size))

@@ -13,9 +13,9 @@ import numpy as np
 from gradloom.core.analysis import Finding
 from gradloom.core.document.document import Document
 from gradloom.core.document.leaves import leaf_value, required_value
-from gradloom.core.document.state import Learned, Progress
+from gradloom.core.document.state import Checkpoint, Progress
 from gradloom.core.engine.plan.faults import KernelFaultError
-from gradloom.core.training.batches import Batches, Stretch
+from gradloom.core.training.batches import Batches, BatchIndices
 from gradloom.core.training.stepper import Stepper
 
 DIVERGED = "diverged"
@@ -34,7 +34,7 @@ _CHECKPOINT_LOST_SHARE = 0.02
 
 class _Judged(NamedTuple):
     loss: float
-    learned: Learned
+    learned: Checkpoint
 
 
 class DivergenceGuard:
@@ -48,14 +48,14 @@ class DivergenceGuard:
         rows, size = batches.training_rows, batches.batch_size
         steps = min(math.ceil(_SAMPLE_ROWS / size), len(rows) // size, capacity)
         places = np.random.default_rng(0).choice(len(rows), steps * size, replace=False)
-        self._sample = Stretch(rows[places].reshape(steps, size))
+        self._sample = BatchIndices(rows[places].reshape(steps, size))
         self._loss_node = document.graph.losses()[0]
         self._is_muted = DIVERGED in document.muted.get(self._loss_node.id, ())
         self._lowest: _Judged | None = None
         self._next_look = _FIRST_LOOK
         self.finding: Finding | None = None
         """Set while the weights that were last looked at have diverged."""
-        self.verdict: Learned | None = None
+        self.verdict: Checkpoint | None = None
         """The last good weights, once a run has ended with worse."""
         self._is_concluded = False
 
@@ -69,7 +69,7 @@ class DivergenceGuard:
             self._lowest = _Judged(loss, self._stepper.learned(done, progress))
         self._judge(loss, self._good.loss)
 
-    def fallback(self, best_epoch: Learned | None, is_checkpoint: bool) -> Learned | None:
+    def fallback(self, best_epoch: Checkpoint | None, is_checkpoint: bool) -> Checkpoint | None:
         """The last good weights, if the best epoch's, or else the present ones, have diverged."""
         if self._is_concluded or self._is_muted:
             return self.verdict
@@ -77,7 +77,7 @@ class DivergenceGuard:
         is_lost = self._has_lost(self._loss(best_epoch), self._standard(best_epoch), share)
         return self._good.learned if is_lost else None
 
-    def conclude(self, best_epoch: Learned | None) -> None:
+    def conclude(self, best_epoch: Checkpoint | None) -> None:
         """Judge the weights that a finished run keeps: its best epoch's, or else the present."""
         if not self._is_muted:
             self._judge(self._loss(best_epoch), self._standard(best_epoch))
@@ -98,7 +98,7 @@ class DivergenceGuard:
     def _start(self) -> _Judged:
         document = self._document
         values = {leaf.key: required_value(document, leaf) for leaf in self._stepper.changing}
-        learned = Learned(values, dict(document.moments), document.progress)
+        learned = Checkpoint(values, dict(document.moments), document.progress)
         return _Judged(self._loss(learned), learned)
 
     @cached_property
@@ -107,10 +107,10 @@ class DivergenceGuard:
         fresh = self._document.without_history(tensors=False)
         drawn = {leaf.key: leaf_value(fresh, leaf) for leaf in self._stepper.changing}
         values = {key: value for key, value in drawn.items() if value is not None}
-        loss = self._loss(Learned(values, {}, Progress()))
+        loss = self._loss(Checkpoint(values, {}, Progress()))
         return max(filter(math.isfinite, (loss, self._start.loss, self._good.loss)))
 
-    def _standard(self, best_epoch: Learned | None) -> float:
+    def _standard(self, best_epoch: Checkpoint | None) -> float:
         """The loss to hold weights to. Overfitting beats a best epoch, so the start serves it."""
         return (self._good if best_epoch is None else self._start).loss
 
@@ -122,7 +122,7 @@ class DivergenceGuard:
             return loss > good + share * gain
         return loss > _EXPLOSION * max(abs(good), 1)
 
-    def _loss(self, weights: Learned | None = None) -> float:
+    def _loss(self, weights: Checkpoint | None = None) -> float:
         """With these weights, or the present ones. Infinity stands for any failure."""
         try:
             losses = self._stepper.evaluate_with(

@@ -13,7 +13,7 @@ from gradloom.core.base.garbage import collection_paused
 from gradloom.core.base.optimizers import Optimizer
 from gradloom.core.document.document import Document
 from gradloom.core.document.leaves import input_values, leaf_gradient, required_value, unset_input
-from gradloom.core.document.state import Learned, known_device
+from gradloom.core.document.state import Checkpoint, known_device
 from gradloom.core.engine.base import Routine
 from gradloom.core.engine.devices import open_engine
 from gradloom.core.engine.plan.faults import KernelFaultError
@@ -91,7 +91,7 @@ class Passes:
         draw = document.progress.draws if draw is None else draw
         return self._run(document, feeds or {}, training, draw, backward=True)
 
-    def update(self, document: Document, leaves: list[Leaf], optimizer: Optimizer) -> Learned:
+    def update(self, document: Document, leaves: list[Leaf], optimizer: Optimizer) -> Checkpoint:
         """One optimizer step along the stored gradients of these leaves."""
         gradients = {
             leaf.key: gradient

@@ -7,7 +7,7 @@ import numpy as np
 
 from gradloom.core.document.curves import BY_EPOCH, Curves, Series
 from gradloom.core.document.document import Document
-from gradloom.core.document.runs import Figures, Outcome, Run
+from gradloom.core.document.runs import Metrics, Outcome, RunRecord
 from gradloom.core.document.state import Progress, TrainingSettings
 from gradloom.core.edits.differences import differences
 from gradloom.core.training.reports import Snapshot
@@ -76,7 +76,7 @@ class Recording:
             document, trained.without_history(tensors=False), "unfinished", self.curves.step
         )
 
-    def so_far(self, run: Run) -> Run:
+    def so_far(self, run: RunRecord) -> RunRecord:
         """The stored run, with what has been added since."""
         return replace(run, curves=self.curves, figures=_figures(self.curves, self.curves.step))
 
@@ -89,29 +89,29 @@ class Recording:
         run = None if self.run_id is None else runs.get(self.run_id)
         if run is None:
             self.run_id = runs.next_id
-            run = Run(self.run_id, runs.next_name(), setup, first_step=self._first_step)
+            run = RunRecord(self.run_id, runs.next_name(), setup, first_step=self._first_step)
         runs.keep(
             replace(
                 run,
                 setup=setup,
                 curves=self.curves.compact(),
                 # A run that fell back on its start has earned none.
-                figures=_figures(self.curves, step) if step > self._first_step else Figures(),
+                figures=_figures(self.curves, step) if step > self._first_step else Metrics(),
                 outcome=outcome,
                 is_edited=run.is_edited or bool(differences(run.setup, setup)),
             )
         )
 
 
-def _figures(curves: Curves, step: int) -> Figures:
+def _figures(curves: Curves, step: int) -> Metrics:
     """Of the last epoch that had ended by this step."""
     ends = np.concatenate([getattr(curves, name).steps for name in ("epoch", *BY_EPOCH)])
     ends = ends[ends <= step]
     if not len(ends):
-        return Figures()
+        return Metrics()
     end = ends.max()
     values = {name: getattr(curves, name).at(end) for name in BY_EPOCH}
-    return Figures(round(float(curves.epochs_at(end))), **values)
+    return Metrics(round(float(curves.epochs_at(end))), **values)
 
 
 def _extended(curves: Curves, snapshot: Snapshot, layers: Layers, metric: str | None) -> Curves:

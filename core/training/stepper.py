@@ -14,7 +14,7 @@ from gradloom.core.base.optimizers import Optimizer
 from gradloom.core.document.document import Document
 from gradloom.core.document.leaves import input_values, required_value
 from gradloom.core.document.sources import Augmentation
-from gradloom.core.document.state import Learned, Progress, TrainingSettings
+from gradloom.core.document.state import Checkpoint, Progress, TrainingSettings
 from gradloom.core.document.untrained import replaced_values
 from gradloom.core.engine.base import Routine
 from gradloom.core.engine.devices import open_engine
@@ -24,7 +24,7 @@ from gradloom.core.ir.primitives.storage import Assign, Variable
 from gradloom.core.ir.program import Program
 from gradloom.core.lowering.input_binding import array_type
 from gradloom.core.lowering.lowered import RANDOM_STATE
-from gradloom.core.training.batches import Stretch
+from gradloom.core.training.batches import BatchIndices
 from gradloom.core.training.probes import Watch, measurement
 from gradloom.core.training.reports import Measurement
 from gradloom.core.training.rewind import Replay
@@ -126,7 +126,7 @@ class Stepper:
             self._engine.write(variable, value)
         self._updater.write_moments(self._engine)
 
-    def train(self, stretch: Stretch, done: int, watch: Watch = Watch.NONE) -> Logs:
+    def train(self, stretch: BatchIndices, done: int, watch: Watch = Watch.NONE) -> Logs:
         """Make these steps, after the `done` so far. The last one is watched as asked."""
         factors = self._rate_factors(np.arange(stretch.steps) + done)
         self._updater.write_coefficients(self._engine, done, factors)
@@ -141,7 +141,7 @@ class Stepper:
         step = self._start_progress.step + done + stretch.steps
         return self._logs(stretch)._replace(measurement=measurement(step, last.outputs()))
 
-    def diagnose(self, stretch: Stretch, done: int, updated: str | None) -> Finding:
+    def diagnose(self, stretch: BatchIndices, done: int, updated: str | None) -> Finding:
         """Replay the first of these steps, without its update, to find what is not finite."""
         replay = Replay(self._graph, self._step(stretch.batch_size, training=True))
         routine = self._engine.load(replay.program)
@@ -150,12 +150,12 @@ class Stepper:
         step, rows = self._start_progress.step + done + 1, stretch.rows[0] if self._data else None
         return replay.finding(routine.outputs(), step, rows, updated)
 
-    def evaluate(self, stretch: Stretch) -> Logs:
+    def evaluate(self, stretch: BatchIndices) -> Logs:
         self._start(stretch, 0)
         self._routine(_Variant(stretch.batch_size, training=False)).run(stretch.steps)
         return self._logs(stretch)
 
-    def evaluate_with(self, values: Mapping[LeafKey, Array], stretch: Stretch) -> Logs:
+    def evaluate_with(self, values: Mapping[LeafKey, Array], stretch: BatchIndices) -> Logs:
         """As `evaluate`, with these weights in the place of the present ones."""
         self._put_back()
         others = {leaf.variable: values[leaf.key] for leaf in self.changing if leaf.key in values}
@@ -172,7 +172,7 @@ class Stepper:
             self._engine.write(variable, value)
         self._displaced = {}
 
-    def learned(self, done: int, progress: Progress) -> Learned:
+    def learned(self, done: int, progress: Progress) -> Checkpoint:
         self._put_back()  # in case an interrupt cut that short
         learned = self._updater.learned(self._engine, done, progress)
         statistics = {leaf.key: self._engine.read(leaf.variable) for leaf in self._statistics}
@@ -207,7 +207,7 @@ class Stepper:
             factors *= settings.schedule.factors(made / self._steps_per_epoch)
         return factors
 
-    def _start(self, stretch: Stretch, done: int) -> None:
+    def _start(self, stretch: BatchIndices, done: int) -> None:
         if self.is_random:
             state = [self._seed, self._start_progress.draws + done]
             self._engine.write(RANDOM_STATE, np.array(state, np.uint64))
@@ -215,7 +215,7 @@ class Stepper:
             self._engine.write(self._tables.rows(stretch.batch_size), stretch.rows)
         self._engine.write(CURSOR, np.zeros((), np.int64))
 
-    def _logs(self, stretch: Stretch) -> Logs:
+    def _logs(self, stretch: BatchIndices) -> Logs:
         losses = self._engine.read(self._tables.losses, stretch.steps)
         return Logs(losses, self._engine.read(self._tables.scores, stretch.steps))
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradloom.core.analysis import Finding, profile, split_muted, training_obstacles
+from gradloom.core.analysis import Finding, split_muted, stats_of, training_obstacles
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DeviceError, GraphError, RunError
 from gradloom.core.base.garbage import collection_paused
@@ -19,11 +19,11 @@ from gradloom.core.data.splits.partition import Partition, partition_arrays
 from gradloom.core.data.splits.sampling import random_split
 from gradloom.core.document.document import Document
 from gradloom.core.document.split_history import SplitHistory
-from gradloom.core.document.state import Learned, Progress, TrainingSettings
+from gradloom.core.document.state import Checkpoint, Progress, TrainingSettings
 from gradloom.core.document.value_ranges import Ranges
 from gradloom.core.engine.plan.faults import FaultKind, KernelFaultError
 from gradloom.core.lowering.input_binding import fit_rows
-from gradloom.core.training.batches import Batches, Stretch
+from gradloom.core.training.batches import Batches, BatchIndices
 from gradloom.core.training.divergence import DivergenceGuard
 from gradloom.core.training.health import Health
 from gradloom.core.training.input_ranges import trained_ranges
@@ -45,7 +45,7 @@ class _Best(NamedTuple):
     rank: tuple[int, float]
     """An epoch with a validation loss ranks by that, and before any that has only its own."""
     report: EpochReport
-    learned: Learned
+    learned: Checkpoint
 
 
 class Trainer:
@@ -153,7 +153,7 @@ class Trainer:
         diverged = [self._guard.finding] if self._guard.finding else []
         return halt + diverged + split_muted(self._document, found)[0]
 
-    def learned(self, is_checkpoint: bool = False) -> Learned:
+    def learned(self, is_checkpoint: bool = False) -> Checkpoint:
         """The state now; or with `patience`, at the end or for a checkpoint, the best epoch's.
 
         The last good weights take the place of any that have diverged.
@@ -260,7 +260,7 @@ class Trainer:
         self._means.add(Logs(logs.losses[start:], logs.scores[start:]), batch_size)
 
     def _attempt(
-        self, stretch: Stretch, done: int, watch: Watch = Watch.NONE
+        self, stretch: BatchIndices, done: int, watch: Watch = Watch.NONE
     ) -> Logs | KernelFaultError | None:
         """The stretch's logs, or its fault, or None if only a loss was not finite."""
         try:
@@ -269,18 +269,18 @@ class Trainer:
             return fault
         return logs if np.isfinite(logs.losses).all() else None
 
-    def _replay_until_failure(self, stretch: Stretch) -> tuple[Stretch, Logs]:
+    def _replay_until_failure(self, stretch: BatchIndices) -> tuple[BatchIndices, Logs]:
         """Find the failing step one at a time, then redo exactly the good ones before it."""
         self._stepper.rewind()
         done = self._steps_done
         for good in range(stretch.steps):
-            failing = Stretch(stretch.rows[good : good + 1])
+            failing = BatchIndices(stretch.rows[good : good + 1])
             if not isinstance(failure := self._attempt(failing, done + good), Logs):
                 break
         else:
             raise DeviceError("A step failed once but not on replay, so the device is unreliable.")
         self._stepper.rewind()
-        stretch = Stretch(stretch.rows[:good])
+        stretch = BatchIndices(stretch.rows[:good])
         logs = self._stepper.train(stretch, done)
         if failure is not None and failure.site.kind is not FaultKind.NON_FINITE:
             self._halt = failure
@@ -299,7 +299,7 @@ class Trainer:
         advice = f" Fill in or leave out row {rows[is_bad].min()}, and any like it."
         return replace(finding, message=finding.message + advice) if is_bad.any() else finding
 
-    def _after(self, stretch: Stretch) -> Progress:
+    def _after(self, stretch: BatchIndices) -> Progress:
         now = self.progress
         ended, position = divmod(now.position + stretch.rows.size, len(self._batches.training_rows))
         draws = now.draws + stretch.steps * self._stepper.is_random
@@ -330,7 +330,7 @@ def _partition(
 
 def _require_trainable(document: Document, arrays: Mapping[int, Array]) -> set[str]:
     """Returns the parameters that are already known to get no gradient."""
-    profiles = {node_id: profile(array, columns=False) for node_id, array in arrays.items()}
+    profiles = {node_id: stats_of(array, columns=False) for node_id, array in arrays.items()}
     errors, dead = training_obstacles(document, profiles)
     if errors:
         more = f" ({len(errors) - 1} more to fix.)" if len(errors) > 1 else ""

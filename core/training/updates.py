@@ -9,7 +9,7 @@ from gradloom.core.base.dtypes import Array, working_dtype
 from gradloom.core.base.errors import DataError
 from gradloom.core.base.optimizers import COEFFICIENT_COUNT, Optimizer
 from gradloom.core.document.document import Document
-from gradloom.core.document.state import Learned, Moments, Progress
+from gradloom.core.document.state import Checkpoint, Moments, Progress
 from gradloom.core.engine.base import Engine
 from gradloom.core.graph.keys import LeafKey
 from gradloom.core.ir.builder import Builder
@@ -92,13 +92,13 @@ class Updater:
             steps: Array = np.arange(len(rate_factors)) + (age + done + 1)
             engine.write(table, self._optimizer.coefficients(steps, rate_factors))
 
-    def learned(self, engine: Engine[Any], done: int, progress: Progress) -> Learned:
+    def learned(self, engine: Engine[Any], done: int, progress: Progress) -> Checkpoint:
         values = {key: engine.read(leaf.variable) for key, leaf in self._leaves.items()}
         moments = {
             key: Moments(self._age(key) + done, tuple(map(engine.read, self._moments(leaf))))
             for key, leaf in self._leaves.items()
         }
-        return Learned(values, moments, progress)
+        return Checkpoint(values, moments, progress)
 
     def _age(self, key: LeafKey) -> int:
         return self._resumed[key].steps if key in self._resumed else 0

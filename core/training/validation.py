@@ -6,7 +6,7 @@ import numpy as np
 
 from gradloom.core.analysis import Finding
 from gradloom.core.base.dtypes import FLOATS, Array, dtype_for
-from gradloom.core.training.batches import Batches, Stretch
+from gradloom.core.training.batches import Batches, BatchIndices
 from gradloom.core.training.means import Means
 from gradloom.core.training.stepper import Stepper
 
@@ -67,7 +67,7 @@ class Validator:
             return
         while len(np.unique(batch)) > 1:  # halves, repeated to the size that is already planned
             halves = [np.resize(half, len(batch)) for half in np.array_split(np.unique(batch), 2)]
-            is_sound = np.isfinite(self._stepper.evaluate(Stretch(halves[0][None])).losses[0])
+            is_sound = np.isfinite(self._stepper.evaluate(BatchIndices(halves[0][None])).losses[0])
             batch = halves[int(is_sound)]
         self._report(
             self._loss_name,

@@ -51,13 +51,13 @@ class Driver:
     def item(self, name):
         return self.scene.nodes[self.node(name).id]
 
-    def wires(self):
+    def edges(self):
         """As drawn, which must be as modelled."""
         graph = self.workspace.graph
-        assert {wire.edge for wire in self.scene.wires.values()} == set(graph.edges.values())
+        assert {wire.edge for wire in self.scene.edges.values()} == set(graph.edges.values())
         return {
             (wire.source.face.name, wire.target.face.name, wire.edge.port)
-            for wire in self.scene.wires.values()
+            for wire in self.scene.edges.values()
             if wire.isVisible()
         }
 
@@ -103,15 +103,15 @@ class Driver:
         view, index = box.view(), box.model().index(box.findText(text), 0)
         assert index.isValid(), text
         self.wait(view.isVisible)
-        spot = view.visualRect(index).center()
+        location = view.visualRect(index).center()
 
         def picked():
             # For a moment after it opens, the list takes a release for the opening click's.
-            QTest.mouseClick(view.viewport(), LEFT, pos=spot)
+            QTest.mouseClick(view.viewport(), LEFT, pos=location)
             return not view.isVisible()
 
-        QTest.mouseMove(view.viewport(), spot + QPoint(20, 0))
-        QTest.mouseMove(view.viewport(), spot)
+        QTest.mouseMove(view.viewport(), location + QPoint(20, 0))
+        QTest.mouseMove(view.viewport(), location)
         self.wait(picked)
 
     def drop(self, type_name, x, y):
@@ -140,9 +140,9 @@ class Driver:
     def double_click_palette(self, type_name):
         palette = self.window.node_palette
         palette.tree.scrollToItem(palette.items[type_name])
-        spot = palette.tree.visualItemRect(palette.items[type_name]).center()
-        QTest.mouseClick(palette.tree.viewport(), LEFT, pos=spot)
-        QTest.mouseDClick(palette.tree.viewport(), LEFT, pos=spot)
+        location = palette.tree.visualItemRect(palette.items[type_name]).center()
+        QTest.mouseClick(palette.tree.viewport(), LEFT, pos=location)
+        QTest.mouseDClick(palette.tree.viewport(), LEFT, pos=location)
 
     def header(self, name):
         return self.canvas.mapFromScene(self.item(name).pos() + QPointF(70, 12))
@@ -154,9 +154,9 @@ class Driver:
         QTest.mouseClick(self.canvas.viewport(), LEFT, pos=self.header(name))
 
     def double_click(self, name):
-        spot = self.header(name)
-        QTest.mouseClick(self.canvas.viewport(), LEFT, pos=spot)
-        QTest.mouseDClick(self.canvas.viewport(), LEFT, pos=spot)
+        location = self.header(name)
+        QTest.mouseClick(self.canvas.viewport(), LEFT, pos=location)
+        QTest.mouseDClick(self.canvas.viewport(), LEFT, pos=location)
 
     def hold(self, start, end, button=LEFT):
         QTest.mousePress(self.canvas.viewport(), button, pos=start)

@@ -190,17 +190,17 @@ def test_exports_hold_notes_and_frames_as_plain_text(framed, tmp_path):
         framed.accept_file(tmp_path / f"net.{suffix}")
         assert framed.notice == f"Drawing net.{suffix}…"
         framed.wait(lambda: framed.notice.startswith("Wrote"))
-    picture = ElementTree.parse(tmp_path / "net.svg")
-    texts = "".join(e.text or "" for e in picture.iterfind(".//{*}text"))
+    image = ElementTree.parse(tmp_path / "net.svg")
+    texts = "".join(e.text or "" for e in image.iterfind(".//{*}text"))
     assert all(text in texts for text in ("<b>First</b> layer", "& <i>", "Two layers", "hidden"))
-    width = float(picture.getroot().get("viewBox").split()[2])
+    width = float(image.getroot().get("viewBox").split()[2])
     assert QImage(str(tmp_path / "net.png")).width() == pytest.approx(2 * width, abs=2)
 
 
 def test_each_example_has_a_note_that_covers_nothing(editor):
     for name in EXAMPLES:
         editor.workspace.open(open_document(f"example:{name}"), name)
-        boxes = arrange_edits.level_boxes(editor.workspace).values()
+        boxes = arrange_edits.scope_boxes(editor.workspace).values()
         assert not any(a.overlaps(b) for a, b in combinations(boxes, 2)), name
         (note,) = editor.document.notes.values()
         assert note_height(note.text, note.width) <= note.height, name

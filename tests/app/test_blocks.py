@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QInputDialog
 
 from gradloom.app.canvas.tools.anatomy_window import AnatomyWindow
 from gradloom.app.session.editing import edits
-from gradloom.core.document.search_space import Choices, Knob
+from gradloom.core.document.search_space import CategoricalDistribution, Hyperparameter
 from gradloom.core.formats.document_file import encode_document
 
 CONTROL, SHIFT = Qt.KeyboardModifier.ControlModifier, Qt.KeyboardModifier.ShiftModifier
@@ -25,13 +25,13 @@ def first_dense(editor):
 
 
 def test_grouping_and_ungrouping_by_keys_leave_the_nodes_where_they_were(digits):
-    places, wires = dict(digits.document.positions), digits.wires()
+    places, edges = dict(digits.document.positions), digits.edges()
     select_all(digits)
     digits.press(Qt.Key.Key_G, CONTROL)
     assert digits.workspace.selection == {digits.node("block").id}
-    assert digits.wires() != wires
+    assert digits.edges() != edges
     digits.press(Qt.Key.Key_G, CONTROL | SHIFT)
-    assert (dict(digits.document.positions), digits.wires()) == (places, wires)
+    assert (dict(digits.document.positions), digits.edges()) == (places, edges)
 
 
 def test_grouping_during_a_run_gives_the_losses_of_an_undisturbed_one(launch):
@@ -61,17 +61,19 @@ def test_a_block_that_takes_the_target_warns_about_predicting(launch):
 
 def test_looking_inside_changes_nothing_until_the_layer_is_expanded(digits):
     layer = first_dense(digits)
-    digits.document.variations.put(Knob(layer.id, "units"), Choices((4, 8)))
+    digits.document.variations.put(
+        Hyperparameter(layer.id, "units"), CategoricalDistribution((4, 8))
+    )
     before = encode_document(digits.document)
     digits.select(layer.name)
     digits.press(Qt.Key.Key_I)
-    shown = {item.face.name for item in digits.dialog(AnatomyWindow).picture.nodes.values()}
+    shown = {item.face.name for item in digits.dialog(AnatomyWindow).image.nodes.values()}
     assert shown == {"x", "weight", "MatMul_1", "bias", "Add_1", "output"}
     assert encode_document(digits.document) == before
     digits.click("anatomy_expand")
     assert f"no longer varies the units of '{layer.name}'" in digits.notice
     assert digits.node(f"{layer.name}_weight").type == "Parameter"
-    assert digits.wires()
+    assert digits.edges()
     assert not digits.workspace.analysis.errors
     digits.workspace.undo_stack.undo()
     assert encode_document(digits.document) == before

@@ -17,7 +17,7 @@ def chain(editor):
         editor.drop(type_name, x, 120)
     editor.wire("Input_1", "Dense_1")
     editor.drag(editor.port("Add_1", 0), editor.port("Dense_1"))  # from the input's end
-    assert editor.wires() == CHAIN
+    assert editor.edges() == CHAIN
     return editor
 
 
@@ -35,22 +35,22 @@ def test_an_illegal_wire_is_refused_with_its_reason(chain, start, end, reason):
     assert reason in chain.find("callout").text.text()
     chain.release(chain.port(*end))
     assert reason in chain.notice
-    assert chain.wires() == CHAIN
+    assert chain.edges() == CHAIN
 
 
 def test_a_wire_can_be_moved_put_back_or_pulled_off(chain):
     steps = chain.workspace.undo_stack.count()
     chain.drag(chain.port("Add_1", 0), chain.port("Add_1", 0))
-    assert (chain.wires(), chain.workspace.undo_stack.count()) == (CHAIN, steps)
+    assert (chain.edges(), chain.workspace.undo_stack.count()) == (CHAIN, steps)
     chain.drag(chain.port("Add_1", 0), chain.port("Add_1", 1))
-    assert chain.wires() == {("Input_1", "Dense_1", 0), ("Dense_1", "Add_1", 1)}
+    assert chain.edges() == {("Input_1", "Dense_1", 0), ("Dense_1", "Add_1", 1)}
     chain.drag(chain.port("Add_1", 1), QPoint(500, 350))
-    assert chain.wires() == {("Input_1", "Dense_1", 0)}
+    assert chain.edges() == {("Input_1", "Dense_1", 0)}
 
 
 def test_a_wire_dropped_on_a_node_takes_its_free_port(chain):
     chain.drag(chain.port("Input_1"), chain.header("Add_1"))
-    assert chain.wires() == CHAIN | {("Input_1", "Add_1", 1)}
+    assert chain.edges() == CHAIN | {("Input_1", "Add_1", 1)}
 
 
 @pytest.mark.parametrize(
@@ -60,7 +60,7 @@ def test_escape_or_undo_lets_go_of_a_held_wire(chain, keys):
     chain.hold(chain.port("Dense_1", 0), QPoint(300, 350))
     chain.press(*keys)
     chain.release(QPoint(300, 350))
-    assert ("Input_1", "Dense_1", 0) in chain.wires()
+    assert ("Input_1", "Dense_1", 0) in chain.edges()
 
 
 def test_a_rubber_band_selects_nodes_that_move_as_one_step(chain):
@@ -70,7 +70,7 @@ def test_a_rubber_band_selects_nodes_that_move_as_one_step(chain):
     chain.drag(chain.header("Dense_1"), chain.header("Dense_1") + QPoint(10, 150))
     shifts = [chain.document.positions[key][1] - y for key, (_, y) in before.items()]
     assert shifts == [150, 150, 0]
-    wire = next(w for w in chain.scene.wires.values() if w.target is chain.item("Add_1"))
+    wire = next(w for w in chain.scene.edges.values() if w.target is chain.item("Add_1"))
     assert wire.path().pointAtPercent(0) == chain.item("Dense_1").port_position(None)
     chain.click("undo")
     assert {key: item.pos().toTuple() for key, item in chain.scene.nodes.items()} == before
@@ -79,9 +79,9 @@ def test_a_rubber_band_selects_nodes_that_move_as_one_step(chain):
 def test_undoing_and_redoing_every_kind_of_edit_gives_the_same_files(chain, tmp_path):
     def saved():
         save_document(chain.document, tmp_path / "state.json")
-        return (tmp_path / "state.json").read_bytes(), chain.wires()
+        return (tmp_path / "state.json").read_bytes(), chain.edges()
 
-    def delete_wire():
+    def delete_edge():
         middle = (chain.port("hidden") + chain.port("Add_1", 0)) / 2
         QTest.mouseClick(chain.canvas.viewport(), LEFT, pos=middle)
         chain.press(Qt.Key.Key_Delete)
@@ -102,7 +102,7 @@ def test_undoing_and_redoing_every_kind_of_edit_gives_the_same_files(chain, tmp_
         lambda: chain.type_into("seed", "7"),
         lambda: (chain.choose("data", "XOR"), chain.settle()),
         lambda: chain.drop("ReLU", 300, 330),
-        delete_wire,
+        delete_edge,
         delete_node,
     ):
         edit()
@@ -119,15 +119,15 @@ def test_undoing_and_redoing_every_kind_of_edit_gives_the_same_files(chain, tmp_
 def test_the_view_pans_and_zooms_about_the_mouse(chain):
     start = chain.header("Dense_1")
     chain.drag(QPoint(400, 300), QPoint(440, 330), Qt.MouseButton.MiddleButton)
-    spot = chain.header("Dense_1")
-    assert spot == start + QPoint(40, 30)
+    location = chain.header("Dense_1")
+    assert location == start + QPoint(40, 30)
     wheel = QWheelEvent(
-        *(QPointF(spot), QPointF(), QPoint(), QPoint(0, 360)),
+        *(QPointF(location), QPointF(), QPoint(), QPoint(0, 360)),
         *(Qt.MouseButton.NoButton, NO_KEY, Qt.ScrollPhase.NoScrollPhase, False),
     )
     QApplication.sendEvent(chain.canvas.viewport(), wheel)
     assert chain.canvas.zoom > 1.4
-    assert (chain.header("Dense_1") - spot).manhattanLength() <= 3
+    assert (chain.header("Dense_1") - location).manhattanLength() <= 3
 
 
 def test_the_right_button_offers_to_delete_a_node(chain):

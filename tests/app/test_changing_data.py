@@ -8,7 +8,7 @@ from PIL import Image
 
 from gradloom.app.cli import main
 from gradloom.core.data.readers.stamps import data_stamp
-from gradloom.core.document.sources import FileData, Holdout, Reading
+from gradloom.core.document.sources import FileData, Holdout, ReadOptions
 
 
 def write_table(rows):
@@ -65,13 +65,13 @@ def test_a_stamp_follows_pictures_labels_and_validation_files_only(tmp_path):
     folder = tmp_path / "pictures"
     (folder / "train" / "cat").mkdir(parents=True)
     (folder / "train" / "loop").symlink_to(folder)
-    reading, holdout = Reading(labels=tmp_path / "y"), Holdout(validation_path=tmp_path / "v")
-    source, picture = FileData(folder, reading=reading, holdout=holdout), folder / "train/cat/1.BMP"
+    reading, holdout = ReadOptions(labels=tmp_path / "y"), Holdout(validation_path=tmp_path / "v")
+    source, image = FileData(folder, reading=reading, holdout=holdout), folder / "train/cat/1.BMP"
     stamps = [data_stamp(source)]
     for change in (
-        lambda: Image.new("L", (4, 4)).save(picture),
-        lambda: Image.new("L", (9, 9)).save(picture),
-        lambda: picture.parent.rename(folder / "train" / "dog"),
+        lambda: Image.new("L", (4, 4)).save(image),
+        lambda: Image.new("L", (9, 9)).save(image),
+        lambda: image.parent.rename(folder / "train" / "dog"),
         (tmp_path / "y").touch,
         (tmp_path / "v").touch,
     ):

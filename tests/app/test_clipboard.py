@@ -31,7 +31,7 @@ def test_nodes_go_to_another_window_with_their_wire_and_weights(digits, launch):
     other = launch()
     other.click("welcome_new")
     other.press(Qt.Key.Key_V, CTRL)
-    assert (other.wires(), len(other.workspace.selection)) == ({(layer, activation, 0)}, 2)
+    assert (other.edges(), len(other.workspace.selection)) == ({(layer, activation, 0)}, 2)
     ours, theirs = (d.document.values[LeafKey(d.node(layer).id, "weight")] for d in (digits, other))
     np.testing.assert_array_equal(ours, theirs)
 

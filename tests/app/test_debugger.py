@@ -80,7 +80,7 @@ def test_a_call_is_stepped_over_unless_it_is_entered(launch):
     editor.open("example:vae")
     editor.run("walk")
     assert "encode" in walk_until(editor, lambda: current(editor).name == "decode")
-    assert not editor.workspace.level.route
+    assert not editor.workspace.scope.route
     editor.click("walk_previous")
     editor.double_click("decode")
     inside = set(editor.workspace.graph.nodes)
@@ -118,13 +118,13 @@ def test_a_tensor_takes_each_form_and_keeps_it_from_node_to_node(launch):
     [([np.nan, np.inf, 1], 1), ([-1.7e308, 1.7e308], 2), ([1, 1 + 3e-16], 2), ([np.nan], 0)],
 )
 def test_extreme_numbers_can_be_pictured(qtbot, numbers, counted):
-    from gradloom.app.inspector.tensor_picture import TensorPicture
+    from gradloom.app.inspector.tensor_image import TensorImage
     from gradloom.app.widgets.plots.histogram import Histogram
 
-    histogram, picture = Histogram("red"), TensorPicture()
+    histogram, image = Histogram("red"), TensorImage()
     histogram.show_array(np.array(numbers))
-    picture.show_maps(np.array([[numbers]]), keeps_proportions=False)
-    for widget in (histogram, picture):
+    image.show_maps(np.array([[numbers]]), keeps_proportions=False)
+    for widget in (histogram, image):
         qtbot.addWidget(widget)
         widget.grab()
     assert histogram.counts.sum() == counted

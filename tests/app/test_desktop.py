@@ -168,7 +168,7 @@ def test_the_summary_sorts_selects_and_follows_edits(launch):
     block = table.topLevelItem(2)
     block.setExpanded(True)
     QTest.mouseClick(table.viewport(), LEFT, pos=table.visualItemRect(block.child(0)).center())
-    assert [caller.name for caller in editor.workspace.level.callers] == ["block 2"]
+    assert [caller.name for caller in editor.workspace.scope.callers] == ["block 2"]
     assert editor.workspace.selection == {editor.node("convolution 1").id}
 
 

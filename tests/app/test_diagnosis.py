@@ -9,7 +9,7 @@ from PySide6.QtGui import QHelpEvent, QTextDocumentFragment
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QToolTip
 
-from gradloom.app.canvas.items.edge_style import SHADES, GradientScale, fitted_scale, wire_pen
+from gradloom.app.canvas.items.edge_style import SHADES, GradientScale, edge_pen, fitted_scale
 from gradloom.core.document.document import Document
 from gradloom.core.formats.document_file import load_document, save_document
 from gradloom.core.layout.arrange import place_missing
@@ -45,16 +45,16 @@ def detached(editor):
     return editor
 
 
-def wires_where(editor, quality):
+def edges_where(editor, quality):
     return {
         (wire.source.face.name, wire.target.face.name)
-        for wire in editor.scene.wires.values()
+        for wire in editor.scene.edges.values()
         if getattr(wire.look, quality)
     }
 
 
 def wire_into(editor, name):
-    return editor.scene.wires[editor.workspace.graph.edges.into(editor.node(name).id)[0].id]
+    return editor.scene.edges[editor.workspace.graph.edges.into(editor.node(name).id)[0].id]
 
 
 def codes(editor):
@@ -89,31 +89,31 @@ def test_hovering_a_wire_shows_its_shape_dtype_and_range(unstable):
 def test_a_hazard_lights_the_way_to_the_loss_until_another_node_is_selected(unstable):
     click_finding(unstable, "numeric-domain")
     way = ["probabilities", "log", "picked", "row sum", "surprise", "loss"]
-    assert wires_where(unstable, "is_lit") == set(pairwise(way))
+    assert edges_where(unstable, "is_lit") == set(pairwise(way))
     assert unstable.scene.selected_nodes() == [unstable.item("log")]
     unstable.select("scores")
-    assert not wires_where(unstable, "is_lit")
+    assert not edges_where(unstable, "is_lit")
 
 
 def test_a_cut_wire_is_dashed_and_a_dead_parameter_points_at_it(detached):
-    assert wires_where(detached, "is_cut") == {("bend", "stop")}
+    assert edges_where(detached, "is_cut") == {("bend", "stop")}
     cut = wire_into(detached, "stop")
-    assert wire_pen(cut.look, False, False).style() != Qt.PenStyle.SolidLine
+    assert edge_pen(cut.look, False, False).style() != Qt.PenStyle.SolidLine
     assert "passes no gradient" in hover(detached, cut)
     click_finding(detached, "dead-parameter")
-    assert wires_where(detached, "is_lit") == {("dead", "bend"), ("bend", "stop")}
-    assert wires_where(detached, "is_blocking") == {("bend", "stop")}
+    assert edges_where(detached, "is_lit") == {("dead", "bend"), ("bend", "stop")}
+    assert edges_where(detached, "is_blocking") == {("bend", "stop")}
 
 
 def test_a_layer_lights_its_paths_to_the_loss_or_to_the_cut(detached):
     detached.select("live")
     detached.press(Qt.Key.Key_L, CONTROL)
-    assert wires_where(detached, "is_lit") == {("live", "loss")}
-    assert not wires_where(detached, "is_blocking")
+    assert edges_where(detached, "is_lit") == {("live", "loss")}
+    assert not edges_where(detached, "is_blocking")
     detached.select("dead")
     detached.press(Qt.Key.Key_L, CONTROL)
-    assert wires_where(detached, "is_blocking") == {("bend", "stop")}
-    assert ("live", "loss") not in wires_where(detached, "is_lit")
+    assert edges_where(detached, "is_blocking") == {("bend", "stop")}
+    assert ("live", "loss") not in edges_where(detached, "is_lit")
 
 
 def test_inference_fades_the_loss_and_silences_what_concerns_training(detached):
@@ -131,7 +131,7 @@ def test_inference_fades_the_loss_and_silences_what_concerns_training(detached):
 
 def test_a_fix_makes_room_for_its_node_and_is_one_undo_step(editor):
     open_chain(editor, ("rectify", "ReLU"), ("log", "Log"), ("loss", "Loss"))
-    wires, places = editor.wires(), dict(editor.document.positions)
+    edges, places = editor.edges(), dict(editor.document.positions)
     QTest.mouseClick(row_of(editor, "numeric-domain").fix, LEFT)
     assert "numeric-domain" not in codes(editor)  # at once, or it could be clicked twice
     editor.settle()
@@ -140,7 +140,7 @@ def test_a_fix_makes_room_for_its_node_and_is_one_undo_step(editor):
     boxes = [item.sceneBoundingRect() for item in editor.scene.nodes.values()]
     assert not any(one.intersects(other) for one, other in combinations(boxes, 2))
     editor.run("undo")
-    assert (editor.wires(), dict(editor.document.positions)) == (wires, places)
+    assert (editor.edges(), dict(editor.document.positions)) == (edges, places)
     assert "numeric-domain" in codes(editor)
 
 
@@ -189,7 +189,7 @@ def test_a_halt_selects_its_node_and_is_mended_in_one_click(unstable):
     halt = row_of(unstable, "non-finite")
     assert unstable.scene.selected_nodes() == [unstable.item("log")]
     assert unstable.item("log").face.badge == "error"
-    assert ("surprise", "loss") in wires_where(unstable, "is_lit")
+    assert ("surprise", "loss") in edges_where(unstable, "is_lit")
     assert halt.message.height() >= halt.message.heightForWidth(halt.message.width())
     assert halt.mute.isHidden()
     QTest.mouseClick(halt.fix, LEFT)
@@ -202,9 +202,9 @@ def test_a_vanishing_gradient_thins_the_wires_towards_the_input(editor):
     editor.open("example:vanishing")
     editor.type_into("epochs", "5")
     editor.run("train")
-    wires = [wire_into(editor, f"sigmoid {n}") for n in (1, 5, 8)]
-    editor.wait(lambda: wires[0].look.shade is not None)
-    first, middle, last = (wire_pen(wire.look, False, False).widthF() for wire in wires)
+    edges = [wire_into(editor, f"sigmoid {n}") for n in (1, 5, 8)]
+    editor.wait(lambda: edges[0].look.shade is not None)
+    first, middle, last = (edge_pen(wire.look, False, False).widthF() for wire in edges)
     assert first < middle < last
     assert last > 3 * first
     assert wire_into(editor, "prediction").look.shade is None

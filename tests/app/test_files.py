@@ -65,10 +65,10 @@ def test_a_hand_written_file_replaces_the_scene_and_is_laid_out(digits, tmp_path
     (tmp_path / "hand.json").write_text(json.dumps(contents))
     digits.select("hidden")
     digits.open(tmp_path / "hand.json")
-    assert digits.wires() == {("x", "odd", 1)}
+    assert digits.edges() == {("x", "odd", 1)}
     assert digits.scene.selectedItems() == []
     assert digits.item("x").sceneBoundingRect().right() < digits.item("odd").x()
-    (wire,) = digits.scene.wires.values()
+    (wire,) = digits.scene.edges.values()
     assert wire.path().currentPosition() == digits.item("odd").port_position(1)
     digits.select("odd")
     assert digits.find("node_name").text() == "odd"

@@ -52,8 +52,8 @@ def roles(driver):
 
 def click_cell(driver, row, part, modifier=NO_KEY):
     columns = driver.find("import_columns")
-    spot = columns.visualRect(columns.model().index(row, part)).center()
-    QTest.mouseClick(columns.viewport(), LEFT, modifier, spot)
+    location = columns.visualRect(columns.model().index(row, part)).center()
+    QTest.mouseClick(columns.viewport(), LEFT, modifier, location)
 
 
 def pick_in_cell(driver, row, part, text):

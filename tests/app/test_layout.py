@@ -7,7 +7,7 @@ import pytest
 
 from gradloom.core.layout.arrange import extent, flow
 from gradloom.core.layout.boxes import Box, Piece, bounds, framed, holders
-from gradloom.core.layout.frames import Untidy, tidy
+from gradloom.core.layout.frames import LayoutRequest, tidy
 
 
 def boxes_of(placed, sizes):
@@ -25,11 +25,11 @@ def test_blocks_of_any_size_lie_apart_and_read_like_text(seed, untangles):
     count, reach = random.choice([1, 8, 40, 250]), random.choice([1, 3, 300])
     sizes = {n: (random.choice([148, 148, 500]), random.randint(72, 400)) for n in range(count)}
     targets = random.choices(range(1, count), k=int(1.3 * count)) if count > 1 else []
-    wires = {(random.randrange(max(0, n - reach), n), n) for n in targets}
-    boxes = boxes_of(flow(sizes, wires, untangles=untangles), sizes)
+    edges = {(random.randrange(max(0, n - reach), n), n) for n in targets}
+    boxes = boxes_of(flow(sizes, edges, untangles=untangles), sizes)
     assert boxes.keys() == sizes.keys()
     assert apart(boxes.values())
-    for source, target in wires:
+    for source, target in edges:
         assert boxes[source].right < boxes[target].x or boxes[source].bottom < boxes[target].y
 
 
@@ -51,16 +51,18 @@ def test_crossed_wires_are_untangled():
 def test_frames_keep_what_they_hold_and_take_in_nothing_else(seed):
     random = Random(seed)
     nodes = [Piece("node", n) for n in range(24)]
-    spots = random.sample(range(24), 24)
-    boxes = {n: Box(s % 6 * 400, s // 6 * 400, 148, 72) for n, s in zip(nodes, spots, strict=True)}
+    locations = random.sample(range(24), 24)
+    boxes = {
+        n: Box(s % 6 * 400, s // 6 * 400, 148, 72) for n, s in zip(nodes, locations, strict=True)
+    }
     boxes[Piece("frame", 0)] = inner = framed(Box(0, 0, 548, 472))
     boxes[Piece("frame", 1)] = framed(bounds([inner, Box(800, 0, 148, 72)]))
     boxes[Piece("frame", 2)] = framed(Box(1200, 800, 948, 72))
     boxes[Piece("frame", 3)] = Box(3000, 0, 200, 100)
     boxes[Piece("note", 4)] = Box(200, 200, 100, 50)
-    wires = {(nodes[random.randrange(n)], nodes[n]) for n in range(1, 24) for _ in range(2)}
+    edges = {(nodes[random.randrange(n)], nodes[n]) for n in range(1, 24) for _ in range(2)}
     chosen = random.sample(list(boxes), random.choice([2, 6, len(boxes)]))
-    tidied = tidy(Untidy(boxes, wires, chosen, 82))
+    tidied = tidy(LayoutRequest(boxes, edges, chosen, 82))
     after = boxes | tidied
     assert set(chosen) <= tidied.keys()
     assert holders(after) == holders(boxes)

@@ -29,8 +29,8 @@ def show_chain(editor, length):
 
 
 def color_at(editor, point):
-    picture = editor.canvas.viewport().grab().toImage()
-    return picture.pixelColor(editor.canvas.mapFromScene(point)).name()
+    image = editor.canvas.viewport().grab().toImage()
+    return image.pixelColor(editor.canvas.mapFromScene(point)).name()
 
 
 def is_centred(editor, name):
@@ -50,12 +50,12 @@ def is_centred(editor, name):
     ],
 )
 def test_scrolling_pans_or_zooms_at_the_cursor(editor, pixels, angle, keys, phase, shift):
-    spot = show_chain(editor, 2).header("n1")
+    location = show_chain(editor, 2).header("n1")
     deltas = QPoint(*pixels), QPoint(*angle)
-    wheel = QWheelEvent(spot, QPointF(), *deltas, Qt.MouseButton.NoButton, keys, phase, False)
+    wheel = QWheelEvent(location, QPointF(), *deltas, Qt.MouseButton.NoButton, keys, phase, False)
     QApplication.sendEvent(editor.canvas.viewport(), wheel)
     assert (editor.canvas.zoom > 1) == (shift is None)
-    assert (editor.header("n1") - spot - QPoint(*shift or ())).manhattanLength() <= 2
+    assert (editor.header("n1") - location - QPoint(*shift or ())).manhattanLength() <= 2
 
 
 def test_a_drag_pans_only_while_space_is_held(editor):
@@ -131,7 +131,7 @@ def test_a_crowd_is_drawn_from_afar_and_dragged_as_one(editor):
         assert {
             n: item.area.topLeft().toTuple() for n, item in editor.scene.nodes.items()
         } == places
-        for wire in editor.scene.wires.values():
+        for wire in editor.scene.edges.values():
             ends = wire.source.port_position(None), wire.target.port_position(0)
             assert (wire.mapToScene(wire.path().pointAtPercent(0)), wire.strokes[-1].p2()) == ends
         editor.workspace.undo_stack.undo()
@@ -142,13 +142,13 @@ def test_a_crowd_is_drawn_from_afar_and_dragged_as_one(editor):
 
 def test_a_line_runs_through_a_bypassed_node_in_either_theme(editor):
     item = show_chain(editor, 3).item("n1")
-    spot, was_chosen = item.port_position(0) + QPointF(30, 0), chosen_theme()
-    assert color_at(editor, spot) == theme().raised
+    location, was_chosen = item.port_position(0) + QPointF(30, 0), chosen_theme()
+    assert color_at(editor, location) == theme().raised
     editor.workspace.edit("Bypass", lambda: editor.document.graph.set_bypassed(item.node_id, True))
     try:
         for name in ("light", "dark"):
             choose_theme(name)
-            drawn = {color_at(editor, spot + QPointF(0, step)) for step in (-1, 0, 1)}
+            drawn = {color_at(editor, location + QPointF(0, step)) for step in (-1, 0, 1)}
             assert theme().text in drawn
     finally:
         choose_theme(was_chosen)

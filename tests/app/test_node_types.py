@@ -39,7 +39,7 @@ def test_a_spare_port_follows_the_wires_and_a_tuple_shows_each_element(editor):
     editor.drop("Tuple", 400, 100)
     for source in ("Constant_1", "Constant_2"):
         editor.drag(editor.port(source), editor.header("Tuple_1") + QPoint(0, 60))
-    assert editor.wires() == {("Constant_1", "Tuple_1", 0), ("Constant_2", "Tuple_1", 1)}
+    assert editor.edges() == {("Constant_1", "Tuple_1", 0), ("Constant_2", "Tuple_1", 1)}
     face = editor.item("Tuple_1").face
     assert (len(face.ports), face.needed_ports, face.shape) == (3, 2, "(2, scalar)")
     editor.run("forward")

@@ -15,14 +15,14 @@ from gradloom.app.session.editing import arrange_edits, block_edits, edits, subg
 from gradloom.core.edits import rewiring
 from gradloom.core.formats.document_file import decode_document, encode_document
 from gradloom.core.formats.examples import open_document
-from gradloom.core.graph.scopes import doors_of
+from gradloom.core.graph.scopes import call_sites_of
 from gradloom.core.layout import frames
 from gradloom.core.nodes import NODE_TYPES
 
 EXAMPLES = 25
 PICK = st.integers(0, 1000)
 PICKS = st.lists(PICK, min_size=1, max_size=4)
-SPOT = st.tuples(*[st.integers(-500, 1500).map(float)] * 2)
+LOCATION = st.tuples(*[st.integers(-500, 1500).map(float)] * 2)
 TYPE = st.sampled_from(["Dense", "Add", "Concat", "Call", "While", "GELU"]) | st.sampled_from(
     sorted(NODE_TYPES)
 )
@@ -47,7 +47,7 @@ class Editing(RuleBasedStateMachine):
         return {one(self.graph.nodes, pick) for pick in picks} - {None}
 
     def pieces(self, picks):
-        return {one(arrange_edits.level_boxes(self.workspace), pick) for pick in picks} - {None}
+        return {one(arrange_edits.scope_boxes(self.workspace), pick) for pick in picks} - {None}
 
     def saved(self):
         return encode_document(self.workspace.document)
@@ -58,17 +58,17 @@ class Editing(RuleBasedStateMachine):
         self.workspace.open(open_document(f"example:{name}"), name)
         self.first = self.saved()
 
-    @rule(type_name=TYPE, spot=SPOT, pick=PICK, way=st.integers(0, 3))
-    def add(self, type_name, spot, pick, way):
+    @rule(type_name=TYPE, location=LOCATION, pick=PICK, way=st.integers(0, 3))
+    def add(self, type_name, location, pick, way):
         node, edge = one(self.graph.nodes, pick), one(self.graph.edges, pick)
         if way == 1 and node is not None:
             edits.add_after(self.workspace, type_name, node)
         elif way == 2 and node is not None:
-            edits.add_into(self.workspace, type_name, spot, node, 0)
+            edits.add_into(self.workspace, type_name, location, node, 0)
         elif way == 3 and edge is not None and rewiring.passes_through(NODE_TYPES[type_name]):
-            edits.add_on_wire(self.workspace, type_name, spot, edge)
+            edits.add_on_edge(self.workspace, type_name, location, edge)
         else:
-            edits.add_node(self.workspace, type_name, spot)
+            edits.add_node(self.workspace, type_name, location)
 
     @rule(start=PICK, end=PICK, port=st.integers(0, 2))
     def connect(self, start, end, port):
@@ -76,10 +76,10 @@ class Editing(RuleBasedStateMachine):
             ends = one(self.graph.nodes, start), one(self.graph.nodes, end)
             edits.connect(self.workspace, *ends, port)
 
-    @rule(pick=PICK, spot=SPOT)
-    def wire_one_pair_twice(self, pick, spot):
+    @rule(pick=PICK, location=LOCATION)
+    def wire_one_pair_twice(self, pick, location):
         if (source := one(filter(self.graph.has_output, self.graph.nodes), pick)) is not None:
-            edits.add_from(self.workspace, "Mul", spot, source)
+            edits.add_from(self.workspace, "Mul", location, source)
             (target,) = self.workspace.selection
             for port in (0, 1):
                 edits.connect(self.workspace, source, target, port)
@@ -122,20 +122,20 @@ class Editing(RuleBasedStateMachine):
         self.workspace.select(self.nodes(picks))
         getattr(self.window.clipboard, what)()
 
-    @rule(picks=PICKS, spot=SPOT, what=st.integers(0, 7))
-    def arrange(self, picks, spot, what):
+    @rule(picks=PICKS, location=LOCATION, what=st.integers(0, 7))
+    def arrange(self, picks, location, what):
         workspace, chosen = self.workspace, self.pieces(picks)
         note = one(self.window.arranging.notes.items, picks[0])
         [
             lambda: arrange_edits.align(workspace, chosen, picks[0] % 2, 0.5),
             lambda: arrange_edits.distribute(workspace, chosen, picks[0] % 2),
-            lambda: arrange_edits.nudge(workspace, chosen, *spot),
+            lambda: arrange_edits.nudge(workspace, chosen, *location),
             lambda: arrange_edits.snap(workspace, chosen),
-            lambda: arrange_edits.add_note(workspace, spot, "a <b>note</b>"),
-            lambda: arrange_edits.add_frame(workspace, chosen, spot),
-            lambda: note is None or arrange_edits.write_note(workspace, note, str(spot)),
+            lambda: arrange_edits.add_note(workspace, location, "a <b>note</b>"),
+            lambda: arrange_edits.add_frame(workspace, chosen, location),
+            lambda: note is None or arrange_edits.write_note(workspace, note, str(location)),
             lambda: arrange_edits.place(
-                workspace, "Lay Out", frames.tidy(arrange_edits.untidy(workspace))
+                workspace, "Lay Out", frames.tidy(arrange_edits.request(workspace))
             ),
         ][what]()
 
@@ -164,9 +164,14 @@ class Editing(RuleBasedStateMachine):
     def change_subgraphs(self, pick, what):
         workspace = self.workspace
         name = one(self.graph.subgraphs, pick)
-        doors = [door for node in self.graph.by_age() if node.callees for door in doors_of(node)]
-        if what == 0 and doors:
-            subgraph_edits.create_subgraph(workspace, doors[pick % len(doors)])
+        call_sites = [
+            call_site
+            for node in self.graph.by_age()
+            if node.callees
+            for call_site in call_sites_of(node)
+        ]
+        if what == 0 and call_sites:
+            subgraph_edits.create_subgraph(workspace, call_sites[pick % len(call_sites)])
         elif what == 1 and name:
             subgraph_edits.rename_subgraph(workspace, name, f"block{pick % 3}")
         elif what == 2 and name:
@@ -206,9 +211,9 @@ class Editing(RuleBasedStateMachine):
         }
         assert {
             n: (wire.source.node_id, wire.target.node_id, wire.edge.port)
-            for n, wire in scene.wires.items()
+            for n, wire in scene.edges.items()
         } == {n: (edge.source, edge.target, edge.port) for n, edge in graph.edges.items()}
-        for wire in scene.wires.values():
+        for wire in scene.edges.values():
             ends = wire.source.port_position(None), wire.target.port_position(wire.edge.port)
             assert tuple(map(wire.path().pointAtPercent, (0, 1))) == ends
         notes = self.window.arranging.notes.items
@@ -216,7 +221,7 @@ class Editing(RuleBasedStateMachine):
             n: note for n, note in document.notes.items() if note.subgraph == graph.name
         }
         drawn = {item for item in scene.items() if item.parentItem() is None and item.isVisible()}
-        assert drawn == {*scene.nodes.values(), *scene.wires.values(), *notes.values()}
+        assert drawn == {*scene.nodes.values(), *scene.edges.values(), *notes.values()}
 
     def teardown(self):
         if self.first is None:

@@ -14,7 +14,7 @@ from gradloom.app.results.evaluator import rest_after
 from gradloom.app.results.panel import ResultsPanel
 from gradloom.app.results.verdict import verdict
 from gradloom.app.widgets.plots.plane import ticks
-from gradloom.core.evaluation.results import Baseline, Confusion, Evaluation, Span
+from gradloom.core.evaluation.results import AxisRange, Baseline, Confusion, Evaluation
 from tests.app.driver import LEFT
 
 
@@ -214,7 +214,7 @@ def test_any_values_get_distinct_ticks_within_their_span():
     generator = np.random.default_rng(0)
     for _ in range(300):
         middle, size = generator.normal(size=2) * 10.0 ** generator.integers(-8, 9, 2)
-        span = Span.around("", middle + size * generator.integers(0, 2, 2))
+        span = AxisRange.around("", middle + size * generator.integers(0, 2, 2))
         marks = ticks(span, generator.integers(20, 900))
         assert 1 <= len(set(marks.values())) == len(marks) <= 30
         assert all(span.low <= value <= span.high for value in marks)

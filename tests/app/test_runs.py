@@ -14,7 +14,7 @@ from gradloom.app.training.runs.run_rows import RunColumn
 from gradloom.app.training.runs.wording import best_ids
 from gradloom.core.document.curves import Curves
 from gradloom.core.document.document import Document
-from gradloom.core.document.runs import Figures, Run
+from gradloom.core.document.runs import Metrics, RunRecord
 from gradloom.core.document.sources import BundledData
 from gradloom.core.formats.document_file import encode_document, save_document
 from tests.app.driver import LEFT, NO_KEY
@@ -48,8 +48,8 @@ def click_run(editor, name, x=120, modifier=NO_KEY):
     tree = editor.find("runs")
     (item,) = tree.findItems(name, Qt.MatchFlag.MatchExactly)
     tree.setFocus()
-    spot = QPoint(x, tree.visualItemRect(item).center().y())
-    QTest.mouseClick(tree.viewport(), LEFT, modifier, spot)
+    location = QPoint(x, tree.visualItemRect(item).center().y())
+    QTest.mouseClick(tree.viewport(), LEFT, modifier, location)
 
 
 def tick(editor, name):
@@ -172,7 +172,7 @@ def test_restore_is_one_undo_step_and_says_when_weights_are_gone(twice):
     twice.click("runs_restore")
     assert "weights were not kept" in twice.notice
     assert (twice.document.training.optimizer.lr, twice.training.curves.step) == (1e-6, 0)
-    assert ("hidden", "activation", 0) in twice.wires()
+    assert ("hidden", "activation", 0) in twice.edges()
     twice.click("undo")
     assert setup_bytes(twice.document) == broken
     click_run(twice, "Run 3")
@@ -201,7 +201,7 @@ def test_a_run_without_a_layout_is_restored_with_its_nodes_apart(editor):
     for node_id in list(setup.positions):
         setup.positions.put(node_id, None)
     setup.graph.add_node("ReLU", "extra")
-    editor.document.runs.keep(Run(1, "headless", setup))
+    editor.document.runs.keep(RunRecord(1, "headless", setup))
     before = dict(editor.document.positions)
     click_run(editor, "headless")
     editor.click("runs_restore")
@@ -235,16 +235,16 @@ def test_curves_are_exported_from_the_panel_and_the_plots(twice, tmp_path):
     export(twice, "export_gradients_plot", "Gradient norm as CSV", tmp_path / "norms.csv")
     assert (tmp_path / "norms.csv").read_text().startswith("layer,step,gradient_norm\nhidden,")
     export(twice, "runs_export", "Accuracy as PNG", tmp_path / "accuracy.png")
-    picture = QImage(str(tmp_path / "accuracy.png"))
-    assert (picture.size().toTuple(), picture.text("Title")) == ((1600, 1000), "Accuracy · digits")
-    assert {picture.pixelColor(*at).name() for at in ((5, 5), (1560, 500))} == {"#ffffff"}
+    image = QImage(str(tmp_path / "accuracy.png"))
+    assert (image.size().toTuple(), image.text("Title")) == ((1600, 1000), "Accuracy · digits")
+    assert {image.pixelColor(*at).name() for at in ((5, 5), (1560, 500))} == {"#ffffff"}
 
 
 def test_only_runs_on_the_same_data_and_figure_compete():
     def run(run_id, data, metric, score):
         setup = Document()
         setup.data_source = BundledData(data)
-        return Run(run_id, "run", setup, Curves(metric), Figures(validation_score=score))
+        return RunRecord(run_id, "run", setup, Curves(metric), Metrics(validation_score=score))
 
     entrants = [
         ("a", "rmse", 2),

@@ -36,8 +36,8 @@ def deselect(editor):
 
 def click_problem(editor, row=0):
     problems = editor.find("problems")
-    spot = problems.visualItemRect(problems.item(row)).center()
-    QTest.mouseClick(problems.viewport(), LEFT, pos=spot)
+    location = problems.visualItemRect(problems.item(row)).center()
+    QTest.mouseClick(problems.viewport(), LEFT, pos=location)
 
 
 def test_a_subgraph_is_built_by_mouse_and_left_as_it_was_entered(calling):
@@ -45,10 +45,10 @@ def test_a_subgraph_is_built_by_mouse_and_left_as_it_was_entered(calling):
     assert (palette["Input"].isHidden(), palette["Argument"].isHidden()) == (False, True)
     calling.double_click("Call_1")
     assert (palette["Input"].isHidden(), palette["Argument"].isHidden()) == (True, False)
-    assert calling.wires() == {("Argument_1", "Output_1", 0)}
+    assert calling.edges() == {("Argument_1", "Output_1", 0)}
     insert(calling, "Dense")
     calling.type_into("setting_units", "5")
-    assert {wire.label for wire in calling.scene.wires.values()} == {"2 × 2", "2 × 5"}
+    assert {wire.label for wire in calling.scene.edges.values()} == {"2 × 2", "2 × 5"}
     calling.click("crumb_0")
     assert calling.item("Call_1").face.shape == "2 × 5"
     assert calling.scene.selected_nodes() == [calling.item("Call_1")]
@@ -118,7 +118,7 @@ def test_a_while_gets_a_body_and_a_cond_that_are_told_apart(editor):
     editor.choose("choose_cond", "New subgraph")
     assert editor.item("While_1").face.shape == "(2×2, 2×2)"
     editor.double_click("While_1")
-    assert editor.wires() == {("Argument_1", "Output_1", 0), ("Argument_2", "Output_2", 0)}
+    assert editor.edges() == {("Argument_1", "Output_1", 0), ("Argument_2", "Output_2", 0)}
     editor.select("Output_1")
     assert "each iteration" in editor.find("tensor_hint").text()
     editor.click("switch_cond")
@@ -148,7 +148,7 @@ def test_a_subgraph_is_renamed_with_its_weights_and_deleted_once_unused(calling)
     deselect(calling)
     calling.type_into("subgraph_name", "block")
     assert list(calling.document.graph.subgraphs) == ["block"]
-    assert len(calling.wires()) == 2
+    assert len(calling.edges()) == 2
     calling.select("Dense_1")
     assert (calling.find("tensor_table").array == 2).all()
     calling.click("go_up")
@@ -158,7 +158,7 @@ def test_a_subgraph_is_renamed_with_its_weights_and_deleted_once_unused(calling)
     for _ in range(3):
         calling.click("undo")
     assert calling.workspace.graph.name == "subgraph_1"
-    assert len(calling.wires()) == 2
+    assert len(calling.edges()) == 2
 
 
 def test_an_edit_inside_during_training_keeps_the_weights_that_fit(calling):

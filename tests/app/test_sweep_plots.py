@@ -14,18 +14,26 @@ from gradloom.app.training.sweeps.trial_plot import TrialPlot
 from gradloom.app.widgets.plots.plot_marks import placed_labels
 from gradloom.core.document.curves import Curves, Series
 from gradloom.core.document.document import Document
-from gradloom.core.document.runs import Run, Trial
-from gradloom.core.document.search_space import Choices, Span
+from gradloom.core.document.runs import RunRecord, Trial
+from gradloom.core.document.search_space import CategoricalDistribution, RangeDistribution
 from tests.app.driver import LEFT
 
 
 def made(number, value, score, state="complete", metric="accuracy"):
     curves = Curves(step=2, loss=Series().extended([1, 2], [1.0, 0.5]))
     trial = Trial(1, number, {"x": value}, state, score, metric)
-    return Run(number, f"Trial {number}", Document(), curves, trial=trial)
+    return RunRecord(number, f"Trial {number}", Document(), curves, trial=trial)
 
 
-@pytest.mark.parametrize("marked", [Span(1e-4, 0.1, True), None, Span(5.0, 6.0), Choices((1,))])
+@pytest.mark.parametrize(
+    "marked",
+    [
+        RangeDistribution(1e-4, 0.1, True),
+        None,
+        RangeDistribution(5.0, 6.0),
+        CategoricalDistribution((1,)),
+    ],
+)
 def test_a_log_range_gets_a_log_axis_whatever_is_marked_now(marked):
     rates = [1.2345678e-4, 1.2345678e-3, 1.2345678e-2]
     axis = setting_axis([made(n, rate, 0.5) for n, rate in enumerate(rates)], "x", marked)

@@ -10,20 +10,25 @@ from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QMenu
 
-from gradloom.app.session.sweeps.suggestions import suggested_variation
+from gradloom.app.session.sweeps.suggestions import suggested_distribution
 from gradloom.app.training.runs.run_rows import RunColumn
 from gradloom.app.window import menu_layout as actions
 from gradloom.app.workers.client import Reply
 from gradloom.app.workers.sweeper import Sweeper
 from gradloom.core.base import extras
 from gradloom.core.document.document import Document
-from gradloom.core.document.hyperparameters import TRAINING_KNOBS, parse_variation
-from gradloom.core.document.search_space import Choices, Knob, Span, variation_text
+from gradloom.core.document.hyperparameters import TRAINING_HYPERPARAMETERS, parse_distribution
+from gradloom.core.document.search_space import (
+    CategoricalDistribution,
+    Hyperparameter,
+    RangeDistribution,
+    distribution_text,
+)
 from gradloom.core.formats.document_file import encode_document, load_document, save_document
 from gradloom.core.nodes import NODE_TYPES
 from tests.app.driver import LEFT
 
-RATE = Knob(None, "learning_rate")
+RATE = Hyperparameter(None, "learning_rate")
 
 
 def enter(editor, object_name, text):
@@ -58,15 +63,20 @@ def is_gone(process):
 
 def test_a_node_setting_is_marked_in_the_inspector(digits):
     digits.select("hidden")
-    knob, stack = Knob(digits.node("hidden").id, "units"), digits.workspace.undo_stack
+    hyperparameter, stack = (
+        Hyperparameter(digits.node("hidden").id, "units"),
+        digits.workspace.undo_stack,
+    )
     digits.click("vary_units")
-    assert dict(digits.document.variations) == {knob: Choices((64, 128, 256))}
+    assert dict(digits.document.variations) == {
+        hyperparameter: CategoricalDistribution((64, 128, 256))
+    }
     enter(digits, "variation_hidden.units", "64:8")
     assert "from low to high" in digits.find("reason_hidden.units").text()
     assert digits.find("variation_hidden.units").text() == "64:8"
     assert stack.count() == 1
     enter(digits, "variation_hidden.units", "8:64:log")
-    assert dict(digits.document.variations) == {knob: Span(8, 64, True)}
+    assert dict(digits.document.variations) == {hyperparameter: RangeDistribution(8, 64, True)}
     stack.undo()
     assert digits.find("variation_hidden.units").text() == "64,128,256"
     QTest.keyClicks(digits.find("variation_hidden.units"), "1")
@@ -83,13 +93,13 @@ def test_training_settings_are_marked_from_the_bar_and_the_window(digits):
     menu.aboutToShow.emit()
     hidden = next(action for action in menu.actions() if action.text() == "hidden")
     next(action for action in hidden.menu().actions() if action.text() == "bias").trigger()
-    bias = Knob(digits.node("hidden").id, "bias")
+    bias = Hyperparameter(digits.node("hidden").id, "bias")
     assert set(digits.document.variations) == {RATE, bias}
     digits.click("vary_batch_size")
     digits.click("more_settings")
     digits.click("vary_weight_decay")
     digits.click("remove_learning_rate")
-    assert [knob.setting for knob in digits.document.variations] == [
+    assert [hyperparameter.setting for hyperparameter in digits.document.variations] == [
         "bias",
         "batch_size",
         "weight_decay",
@@ -105,14 +115,14 @@ def test_training_settings_are_marked_from_the_bar_and_the_window(digits):
 
 def test_every_setting_has_a_suggestion_that_reads_back():
     document = Document()
-    knobs = [Knob(None, name) for name in TRAINING_KNOBS]
+    hyperparameters = [Hyperparameter(None, name) for name in TRAINING_HYPERPARAMETERS]
     for name, kind in NODE_TYPES.items():
         if kind.settings and name != "Argument":
             node = document.graph.add_node(name)
-            knobs += [Knob(node.id, setting) for setting in kind.settings]
-    for knob in knobs:
-        text = variation_text(suggested_variation(document, knob))
-        assert variation_text(parse_variation(document, knob, text)) == text
+            hyperparameters += [Hyperparameter(node.id, setting) for setting in kind.settings]
+    for hyperparameter in hyperparameters:
+        text = distribution_text(suggested_distribution(document, hyperparameter))
+        assert distribution_text(parse_distribution(document, hyperparameter, text)) == text
 
 
 def test_a_sweep_runs_continues_is_adopted_and_reopens(digits, tmp_path):

@@ -7,7 +7,7 @@ import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QImage, QStyleHints
 
-from gradloom.app.inspector.tensor_picture import TensorPicture
+from gradloom.app.inspector.tensor_image import TensorImage
 from gradloom.app.inspector.tensor_table import STRONGEST_TINT
 from gradloom.app.widgets.basics import Sign
 from gradloom.app.widgets.icons import family_icon, severity_icon
@@ -127,11 +127,11 @@ def test_the_system_is_followed_until_a_theme_is_chosen(themed, monkeypatch):
 
 def test_what_was_made_in_the_dark_theme_turns_light(themed):
     def make():
-        picture, histogram = TensorPicture(), Histogram(theme().series[1])
-        picture.show_maps(np.array([[[-1.0, 0.0, 1.0]]]), keeps_proportions=False)
+        image, histogram = TensorImage(), Histogram(theme().series[1])
+        image.show_maps(np.array([[[-1.0, 0.0, 1.0]]]), keeps_proportions=False)
         histogram.show_array(np.arange(9))
         signs = Sign(32, severity_icon("error")), Sign(32, family_icon(Family.LAYERS))
-        return picture, histogram, *signs
+        return image, histogram, *signs
 
     old = make()
     before = [*map(pixels, old)]

@@ -29,9 +29,9 @@ def selected(editor):
 
 
 def assert_one_undo_restores(editor):
-    assert editor.wires() != CHAIN
+    assert editor.edges() != CHAIN
     editor.workspace.undo_stack.undo()
-    assert editor.wires() == CHAIN
+    assert editor.edges() == CHAIN
 
 
 def assert_no_overlap(editor):
@@ -43,7 +43,7 @@ def assert_no_overlap(editor):
 def chain(editor):
     editor.drop("Input", 100, 80)
     add(editor, "linear", "relu")
-    assert editor.wires() == CHAIN
+    assert editor.edges() == CHAIN
     return editor
 
 
@@ -58,7 +58,7 @@ def test_a_digits_model_is_built_and_trained_with_keys_alone(editor):
     assert editor.canvas.hasFocus()
     assert editor.node("Dense_2").settings["units"] == 10
     add(editor, "nll")
-    assert {("Dense_2", "CrossEntropy_1", 0), ("Input_2", "CrossEntropy_1", 1)} < editor.wires()
+    assert {("Dense_2", "CrossEntropy_1", 0), ("Input_2", "CrossEntropy_1", 1)} < editor.edges()
     assert_no_overlap(editor)
     editor.settle()
     editor.press(Key.Key_F5)
@@ -82,7 +82,7 @@ def test_a_wire_let_go_offers_what_fits_and_connects_it(chain):
     assert offered(chain)[0] == "ReLU"
     assert {"Conv2D", "Embedding", "Input"}.isdisjoint(offered(chain))
     choose(chain, "add")
-    assert chain.wires() == CHAIN | {("Dense_1", "Add_1", 0)}
+    assert chain.edges() == CHAIN | {("Dense_1", "Add_1", 0)}
     assert_one_undo_restores(chain)
     assert len(chain.scene.items()) == items
 
@@ -91,14 +91,14 @@ def test_a_loss_added_before_the_data_gets_its_target_with_it(chain):
     chain.window.data.choose(None)
     chain.select("ReLU_1")
     add(chain, "crossentropy")
-    before = chain.wires()
+    before = chain.edges()
     chain.window.data.choose(BundledData("spirals"))
     chain.settle()
-    assert chain.wires() - before == {("Input_2", "CrossEntropy_1", 1)}
+    assert chain.edges() - before == {("Input_2", "CrossEntropy_1", 1)}
     assert chain.node("Input_2").settings["feed"] == "target"
     assert not chain.workspace.analysis.errors
     chain.workspace.undo_stack.undo()
-    assert (chain.wires(), chain.document.data_source) == (before, None)
+    assert (chain.edges(), chain.document.data_source) == (before, None)
 
 
 def test_a_wire_from_the_labels_port_offers_integers(chain):
@@ -109,7 +109,7 @@ def test_a_wire_from_the_labels_port_offers_integers(chain):
     assert "ArgMax" in offered(chain)
     assert {"Sigmoid", "Dense"}.isdisjoint(offered(chain))
     choose(chain, "")
-    assert ("Input_2", "CrossEntropy_1", 1) in chain.wires()
+    assert ("Input_2", "CrossEntropy_1", 1) in chain.edges()
 
 
 @pytest.mark.parametrize("way", ["palette", "drag", "tab"])
@@ -125,10 +125,10 @@ def test_a_node_is_spliced_in_and_dissolved_again(chain, way):
     else:
         chain.press(Key.Key_Left)
         add(chain, "tanh")
-    assert chain.wires() - CHAIN == {("Dense_1", "Tanh_1", 0), ("Tanh_1", "ReLU_1", 0)}
+    assert chain.edges() - CHAIN == {("Dense_1", "Tanh_1", 0), ("Tanh_1", "ReLU_1", 0)}
     assert_no_overlap(chain)
     chain.press(Key.Key_Delete, Modifier.ControlModifier)
-    assert (chain.wires(), selected(chain)) == (CHAIN, {"Dense_1"})
+    assert (chain.edges(), selected(chain)) == (CHAIN, {"Dense_1"})
     chain.workspace.undo_stack.undo()
     assert_one_undo_restores(chain)
     assert dict(chain.document.positions) == before
@@ -147,10 +147,10 @@ def test_keys_walk_bypass_retype_and_connect(chain):
         chain.press(Key.Key_Left)
     chain.press(Key.Key_C)
     choose(chain, "add right")
-    assert ("Dense_1", "Add_1", 1) in chain.wires()
+    assert ("Dense_1", "Add_1", 1) in chain.edges()
     chain.press(Key.Key_C)
     choose(chain, "disconnect add")
-    assert ("Dense_1", "Add_1", 1) not in chain.wires()
+    assert ("Dense_1", "Add_1", 1) not in chain.edges()
     chain.press(Key.Key_Left, Modifier.ShiftModifier)
     assert selected(chain) == {"Input_1", "Dense_1"}
 
@@ -159,7 +159,7 @@ def test_a_saved_block_is_listed_and_wired_in_as_one_step(chain):
     chain.window.blocks.saved.save("Gate")
     assert "Gate" in chain.window.node_palette.block_names
     add(chain, "gate")
-    assert {source for source, *_ in chain.wires() - CHAIN} == {"ReLU_1"}
+    assert {source for source, *_ in chain.edges() - CHAIN} == {"ReLU_1"}
     assert_one_undo_restores(chain)
     assert len(chain.scene.nodes) == 3
     chain.window.node_palette.removal_requested.emit("Gate")

@@ -24,7 +24,7 @@ def node(name, kind, *parents, **settings):
     return {"name": name, "type": kind, "settings": settings, "parents": parents}
 
 
-def level(*nodes, **members):
+def scope(*nodes, **members):
     edges = [
         {"source": parent, "target": entry["name"], "port": port}
         for entry in nodes
@@ -36,7 +36,7 @@ def level(*nodes, **members):
 
 def model(*nodes, **sections):
     """A regression on ROWS, to whose prediction the mean of the last of `nodes` is added."""
-    return level(
+    return scope(
         node("x", "Input", shape=["batch", 2], feed="features"),
         node("y", "Input", shape=["batch", 1], feed="target"),
         node("layer", "Dense", "x", units=1),
@@ -50,13 +50,13 @@ def model(*nodes, **sections):
 
 def subgraph(name, *nodes):
     last = nodes[-1]["name"] if nodes else "in"
-    return level(node("in", "Argument"), *nodes, node("out", "Output", last), name=name)
+    return scope(node("in", "Argument"), *nodes, node("out", "Output", last), name=name)
 
 
 NEVER = subgraph("never", node("no", "Constant", value=False, dtype="bool"))
 
 
-def tower(levels, width, kind="Call"):
+def tower(scopes, width, kind="Call"):
     """Each subgraph runs the one below it `width` times in a row."""
 
     def running(name, parent, below):
@@ -66,10 +66,10 @@ def tower(levels, width, kind="Call"):
 
     subgraphs = [NEVER, subgraph("level 0", node("tanh", "Tanh", "in"))]
     names = ["in", *(f"run {n}" for n in range(width))]
-    for n in range(1, levels):
+    for n in range(1, scopes):
         runs = (running(names[k + 1], names[k], n - 1) for k in range(width))
         subgraphs.append(subgraph(f"level {n}", *runs))
-    return model(running("big", "layer", levels - 1), subgraphs=subgraphs)
+    return model(running("big", "layer", scopes - 1), subgraphs=subgraphs)
 
 
 def text_of(sections):

@@ -174,13 +174,13 @@ def test_an_endless_loop_stops_at_its_max_iterations(capped, tmp_path):
 
 
 @pytest.mark.parametrize(("levels", "words"), [(31, "Wrote"), (32, "loops only 31 deep")])
-def test_loops_are_exported_as_deep_as_onnx_holds_them(capped, tmp_path, levels, words):
-    assert words in capped(through, "onnx", write(tmp_path, tower(levels, 1, "While")))
+def test_loops_are_exported_as_deep_as_onnx_holds_them(capped, tmp_path, scopes, words):
+    assert words in capped(through, "onnx", write(tmp_path, tower(scopes, 1, "While")))
 
 
 def test_loops_in_conditions_do_not_double_an_export_without_end(capped, tmp_path):
-    def looping(name, parent, level):
-        return node(name, "While", parent, body="tanh", cond=f"test {level}", max_iterations=2)
+    def looping(name, parent, scope):
+        return node(name, "While", parent, body="tanh", cond=f"test {scope}", max_iterations=2)
 
     verdict = node("mean", "Mean", "inner"), node("differs", "NotEqual", "mean", "mean")
     tests = [subgraph(f"test {n + 1}", looping("inner", "in", n), *verdict) for n in range(25)]

@@ -17,7 +17,11 @@ import pytest
 
 from gradloom.core import ComputeGraph, CosineDecay, Momentum, predict
 from gradloom.core.data import load_dataset
-from gradloom.core.document.search_space import Choices, Knob, Span
+from gradloom.core.document.search_space import (
+    CategoricalDistribution,
+    Hyperparameter,
+    RangeDistribution,
+)
 from gradloom.core.document.state import Progress, TrainingSettings
 from gradloom.core.evaluation.predictions import predict_file
 from gradloom.core.formats.document_file import decode_document, encode_document, load_document
@@ -99,9 +103,9 @@ def test_its_training_state_has_the_right_values():
     assert document.moments[weight].arrays[0].tolist() == [[1, 2], [3, 4]]
     assert document.curves.validation_loss.values.tolist() == [1.5, 1.25]
     assert dict(document.variations) == {
-        Knob(None, "learning_rate"): Span(1e-4, 0.1, log=True),
-        Knob(3, "units"): Choices((2, 16)),
-        Knob(14, "units"): Span(2, 8),
+        Hyperparameter(None, "learning_rate"): RangeDistribution(1e-4, 0.1, log=True),
+        Hyperparameter(3, "units"): CategoricalDistribution((2, 16)),
+        Hyperparameter(14, "units"): RangeDistribution(2, 8),
     }
 
 
@@ -148,7 +152,9 @@ def test_a_study_can_be_resumed(tmp_path, name):
     study = shutil.copytree(FOLDER / "studies" / name, tmp_path / "study")
     document = load_document(FOLDER / f"{name}.gradloom.json")
     document.training = replace(document.training, epochs=2)
-    document.variations.put(Knob(None, "learning_rate"), Choices((0.01, 0.02)))
+    document.variations.put(
+        Hyperparameter(None, "learning_rate"), CategoricalDistribution((0.01, 0.02))
+    )
     dataset = load_dataset(data_owner(document))
     with closing(Sweep(document, dataset, trials=1, study=study)) as sweep:
         assert len(sweep.ended) == 1

@@ -47,7 +47,7 @@ LEAVE = Action(
     lambda w: w.workspace.go_up(),
     ("Alt+Up",),
     help="Go back to the graph that calls this one.",
-    is_enabled=lambda w: bool(w.workspace.level.route),
+    is_enabled=lambda w: bool(w.workspace.scope.route),
 )
 GROUP = Action(
     "group",

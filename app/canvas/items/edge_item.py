@@ -10,7 +10,7 @@ from PySide6.QtGui import QColor, QPainter, QPainterPath, QPainterPathStroker, Q
 from PySide6.QtWidgets import QGraphicsItem, QGraphicsRectItem, QStyleOptionGraphicsItem, QWidget
 
 from gradloom.app.canvas.items.drawing import canvas_font, shows_detail, text_width
-from gradloom.app.canvas.items.edge_style import WireLook, glow_pen, wire_pen
+from gradloom.app.canvas.items.edge_style import EdgeLook, edge_pen, glow_pen
 from gradloom.app.canvas.items.face import Face
 from gradloom.app.widgets.theme import theme
 from gradloom.core.graph.records import EdgeRecord
@@ -30,7 +30,7 @@ _STROKES = 8
 _NO_PEN = QPen(Qt.PenStyle.NoPen)
 
 
-def wire_path(start: QPointF, end: QPointF) -> QPainterPath:
+def edge_path(start: QPointF, end: QPointF) -> QPainterPath:
     """A curve that leaves an output to the right and enters an input from the left."""
     across, down = end.x() - start.x(), end.y() - start.y()
     path = QPainterPath(start)
@@ -61,7 +61,7 @@ def label_lines(label: str, room: int) -> tuple[str, ...]:
     return fitted if does_fit else ()
 
 
-class WireEnd(Protocol):
+class EdgeEnd(Protocol):
     """What a wire needs of a node's item."""
 
     face: Face
@@ -70,17 +70,17 @@ class WireEnd(Protocol):
     def port_position(self, port: int | None) -> QPointF: ...
 
 
-class WireItem(QGraphicsRectItem):
+class EdgeItem(QGraphicsRectItem):
     """Its rectangle is its bounds, which Qt then reads for every frame without calling Python."""
 
-    def __init__(self, edge: EdgeRecord, source: WireEnd, target: WireEnd) -> None:
+    def __init__(self, edge: EdgeRecord, source: EdgeEnd, target: EdgeEnd) -> None:
         super().__init__()
         self.edge = edge
         self.source = source
         self.target = target
         self.label = source.face.shape
         self.label_lines: tuple[str, ...] = ()
-        self.look = WireLook()
+        self.look = EdgeLook()
         self.is_highlighted = False
         self.is_in_crowd = False
         """It is then drawn thin at any zoom, which is several times quicker."""
@@ -112,7 +112,7 @@ class WireItem(QGraphicsRectItem):
             self.label = label
             self._place_label()
 
-    def show_look(self, look: WireLook) -> None:
+    def show_look(self, look: EdgeLook) -> None:
         if look != self.look:
             if look.is_lit != self.look.is_lit:
                 self.setZValue(-0.5 if look.is_lit else -1)
@@ -125,7 +125,7 @@ class WireItem(QGraphicsRectItem):
 
     def distance_to(self, point: QPointF) -> float:
         along = (self.path().pointAtPercent(step / 64) for step in range(65))
-        return min(QLineF(point, spot).length() for spot in along)
+        return min(QLineF(point, location).length() for location in along)
 
     def follow_nodes(self) -> None:
         start = self.mapFromScene(self.source.port_position(None))
@@ -139,7 +139,7 @@ class WireItem(QGraphicsRectItem):
                 stroke.translate(shift)
             self.setRect(self.rect().translated(shift))
         else:
-            self._path, self._strokes = wire_path(start, end), []
+            self._path, self._strokes = edge_path(start, end), []
             self._place_label()
 
     def _place_label(self) -> None:
@@ -179,7 +179,7 @@ class WireItem(QGraphicsRectItem):
         is_thin = is_distant or self.is_in_crowd
         if self.is_highlighted or (look.is_lit and not look.is_blocking):
             painter.strokePath(path, glow_pen(is_distant))
-        painter.strokePath(path, wire_pen(look, self.isSelected() or self.is_highlighted, is_thin))
+        painter.strokePath(path, edge_pen(look, self.isSelected() or self.is_highlighted, is_thin))
         if look.is_blocking:
             self._paint_cross(painter, path.pointAtPercent(0.5))
         elif self.label_lines and not is_distant and not look.is_faded:

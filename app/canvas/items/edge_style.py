@@ -20,7 +20,7 @@ _SLACK = 0.3, 1.5
 _TOPS = -3, 1
 
 
-class WireLook(NamedTuple):
+class EdgeLook(NamedTuple):
     is_cut: bool = False
     is_lit: bool = False
     is_blocking: bool = False
@@ -60,23 +60,23 @@ def shade_color(shade: int) -> QColor:
     return mixed(stops[index], stops[index + 1], place - index)
 
 
-def wire_pen(look: WireLook, is_selected: bool, is_distant: bool) -> QPen:
+def edge_pen(look: EdgeLook, is_selected: bool, is_distant: bool) -> QPen:
     """From a distance, widths are in pixels: a plain wire's 1 is by far the quickest to draw."""
-    return _wire_pen(look, is_selected, is_distant, theme().name)
+    return _edge_pen(look, is_selected, is_distant, theme().name)
 
 
-def hairline_pen(look: WireLook, is_selected: bool) -> QPen:
+def hairline_pen(look: EdgeLook, is_selected: bool) -> QPen:
     """For thousands of wires at once. Only the few that point at a fault are wider."""
-    pen = QPen(wire_pen(look, is_selected, True))
+    pen = QPen(edge_pen(look, is_selected, True))
     if not look.is_blocking:
         pen.setWidth(0)
     return pen
 
 
 @cache
-def _wire_pen(look: WireLook, is_selected: bool, is_distant: bool, _: ThemeName) -> QPen:
+def _edge_pen(look: EdgeLook, is_selected: bool, is_distant: bool, _: ThemeName) -> QPen:
     colors = theme()
-    color, width = QColor(colors.border if look.is_faded else colors.wire), 1.6
+    color, width = QColor(colors.border if look.is_faded else colors.edge), 1.6
     if look.is_blocking:
         color, width = QColor(colors.error), 3.0
     elif look.shade is not None:

@@ -10,7 +10,7 @@ from gradloom.core.analysis import Outline
 from gradloom.core.analysis.findings import Severity
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
-from gradloom.core.graph.scopes import Level
+from gradloom.core.graph.scopes import Scope
 from gradloom.core.layout.boxes import ROW, WIDTH, node_height, row_top
 from gradloom.core.nodes import Family
 from gradloom.core.nodes.settings import Flag
@@ -59,13 +59,13 @@ class Face:
 
 
 def face_of(
-    level: Level,
+    scope: Scope,
     node: NodeRecord,
     analysis: Outline,
     badge: Severity | None,
     readout: tuple[str, str] | None,
 ) -> Face:
-    graph, result = level.graph, analysis.type_at(level.path_to(node.id))
+    graph, result = scope.graph, analysis.type_at(scope.path_to(node.id))
     ports, wired = graph.ports(node.id), frozenset(graph.edges.into(node.id))
     can_enter = any(name in graph.subgraphs for name in node.callees)
     required = node.declaration.required_ports if node.declaration else 0

@@ -11,7 +11,7 @@ from gradloom.app.canvas.items.drawing import canvas_font, draw_text, mixed
 from gradloom.app.system.cost_tables import duration_text, share_text
 from gradloom.app.widgets.theme import theme
 from gradloom.core.base.limits import format_bytes
-from gradloom.core.graph.scopes import Level
+from gradloom.core.graph.scopes import Scope
 from gradloom.core.training.inspection.profiling import StepCost, StepProfile
 
 SHADES = 16
@@ -37,10 +37,10 @@ class Heat:
 
 
 def heats(
-    profile: StepProfile, measure: Measure, level: Level, node_ids: Iterable[int]
+    profile: StepProfile, measure: Measure, scope: Scope, node_ids: Iterable[int]
 ) -> tuple[dict[int, Heat], str]:
     """Each node's heat, and the figure at the top of the scale."""
-    costs = {node_id: measure.of(profile.cost_at(level.path_to(node_id))) for node_id in node_ids}
+    costs = {node_id: measure.of(profile.cost_at(scope.path_to(node_id))) for node_id in node_ids}
     top, whole = max(costs.values(), default=0), measure.of(profile.cost_at(()))
     return {
         node_id: Heat(

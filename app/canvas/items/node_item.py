@@ -13,7 +13,7 @@ from gradloom.app.canvas.items.drawing import (
     shows_detail,
     text_width,
 )
-from gradloom.app.canvas.items.edge_item import WireItem
+from gradloom.app.canvas.items.edge_item import EdgeItem
 from gradloom.app.canvas.items.face import INSET, Face
 from gradloom.app.canvas.items.heat import Heat, heat_color, paint_tag
 from gradloom.app.canvas.items.stage import Stage
@@ -49,7 +49,7 @@ class NodeItem(QGraphicsRectItem):
         self.node_id = node_id
         self.face = face
         self.heat: Heat | None = None
-        self.wires: set[WireItem] = set()
+        self.edges: set[EdgeItem] = set()
         self.area = face.box
         """Its box in the scene."""
         self.setPen(Qt.PenStyle.NoPen)
@@ -101,7 +101,7 @@ class NodeItem(QGraphicsRectItem):
             if change is _MOVING:
                 return scene.snapped(value) if scene.is_dragging else value
             if change is _MOVED:
-                scene.stretch(self.wires)
+                scene.stretch(self.edges)
             scene.redraw_overview()
         return value
 

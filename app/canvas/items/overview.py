@@ -6,16 +6,16 @@ from collections.abc import Iterable
 from PySide6.QtCore import QLineF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter
 
-from gradloom.app.canvas.items.edge_item import WireItem
-from gradloom.app.canvas.items.edge_style import WireLook, hairline_pen
+from gradloom.app.canvas.items.edge_item import EdgeItem
+from gradloom.app.canvas.items.edge_style import EdgeLook, hairline_pen
 from gradloom.app.canvas.items.node_item import NodeItem, flattened
 
 
-def draw_wires(painter: QPainter, wires: Iterable[WireItem]) -> None:
-    batches: dict[tuple[WireLook, bool], list[QLineF]] = defaultdict(list)
-    for wire in wires:
-        if wire.isVisible():
-            batches[wire.look, wire.is_highlighted or wire.isSelected()] += wire.strokes
+def draw_edges(painter: QPainter, edges: Iterable[EdgeItem]) -> None:
+    batches: dict[tuple[EdgeLook, bool], list[QLineF]] = defaultdict(list)
+    for edge in edges:
+        if edge.isVisible():
+            batches[edge.look, edge.is_highlighted or edge.isSelected()] += edge.strokes
     for (look, is_selected), lines in batches.items():
         painter.setPen(hairline_pen(look, is_selected))
         painter.drawLines(lines)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from PySide6.QtCore import QPointF
 from PySide6.QtWidgets import QGraphicsScene
 
-from gradloom.app.canvas.items.edge_item import WireItem
+from gradloom.app.canvas.items.edge_item import EdgeItem
 
 
 class Stage(QGraphicsScene):
@@ -18,7 +18,7 @@ class Stage(QGraphicsScene):
         """Whether items are being moved by the mouse, at this very moment."""
         self.is_overview = False
         """Whether the scene draws all nodes and wires at once, from afar."""
-        self._slack: set[WireItem] | None = None
+        self._slack: set[EdgeItem] | None = None
         """The wires that have yet to follow their nodes, while several move."""
 
     def snapped(self, point: QPointF) -> QPointF:
@@ -29,12 +29,12 @@ class Stage(QGraphicsScene):
         if self.is_overview:
             self.update()
 
-    def stretch(self, wires: Iterable[WireItem]) -> None:
+    def stretch(self, edges: Iterable[EdgeItem]) -> None:
         if self._slack is None:
-            for wire in wires:
-                wire.follow_nodes()
+            for edge in edges:
+                edge.follow_nodes()
         else:
-            self._slack.update(wires)
+            self._slack.update(edges)
 
     @contextmanager
     def moving_together(self) -> Iterator[None]:

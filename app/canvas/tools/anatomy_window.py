@@ -14,7 +14,7 @@ from gradloom.app.widgets.tool_window import ToolWindow
 from gradloom.core.analysis import Outline
 from gradloom.core.edits.anatomy import PRIMITIVE, Anatomy
 from gradloom.core.graph.records import NodeRecord
-from gradloom.core.graph.scopes import Level
+from gradloom.core.graph.scopes import Scope
 from gradloom.core.layout.arrange import place_missing
 from gradloom.core.nodes.declaration import Family
 
@@ -30,31 +30,31 @@ class AnatomyWindow(ToolWindow):
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self._anatomy = anatomy
         place_missing(anatomy.document)
-        top = Level(anatomy.document.graph)
-        self._levels = [top, *(top.inside(loop)[0] for loop in top.graph.of_type("While"))]
-        self.picture = GraphScene()
-        self.picture.setParent(self)
-        self._view = named(PanZoomView(self.picture), "anatomy_view", title)
+        top = Scope(anatomy.document.graph)
+        self._scopes = [top, *(top.inside(loop)[0] for loop in top.graph.of_type("While"))]
+        self.image = GraphScene()
+        self.image.setParent(self)
+        self._view = named(PanZoomView(self.image), "anatomy_view", title)
         self._view.setInteractive(False)
         self._view.setDragMode(QGraphicsView.DragMode.ScrollHandDrag)
         tabs = named(QTabBar(expanding=False, drawBase=False), "anatomy_tabs", "Part to show")
-        for name in ("Whole layer", "One step")[: len(self._levels)]:
+        for name in ("Whole layer", "One step")[: len(self._scopes)]:
             tabs.addTab(name)
-        tabs.currentChanged.connect(self._show_level)
+        tabs.currentChanged.connect(self._show_scope)
         column = QVBoxLayout(self)
         column.setContentsMargins(0, 0, 0, 0)
         column.setSpacing(0)
         column.addWidget(tabs)
         column.addWidget(self._view, 1)
         column.addLayout(self._footer(anatomy.obstacle))
-        tabs.setVisible(len(self._levels) > 1)
-        for signal in (workspace.analyzed, workspace.level_changed):
+        tabs.setVisible(len(self._scopes) > 1)
+        for signal in (workspace.analyzed, workspace.scope_changed):
             signal.connect(self.reject)
 
     def showEvent(self, event: QShowEvent) -> None:
         super().showEvent(event)
-        if self.picture.level is None:
-            self._show_level(0)
+        if self.image.scope is None:
+            self._show_scope(0)
 
     def _footer(self, obstacle: str | None) -> QHBoxLayout:
         text = "Expanding puts these nodes in the layer's place, with the same weights."
@@ -73,11 +73,11 @@ class AnatomyWindow(ToolWindow):
         row.addWidget(close)
         return row
 
-    def _show_level(self, index: int) -> None:
-        level, anatomy = self._levels[index], self._anatomy
-        types = {level.path_to(node_id): held for node_id, held in anatomy.types.items()}
-        self.picture.mirror(anatomy.document, Outline([], types, {}), [], level=level)
-        for node in level.graph.of_type(PRIMITIVE):
-            item = self.picture.nodes[node.id]
+    def _show_scope(self, index: int) -> None:
+        scope, anatomy = self._scopes[index], self._anatomy
+        types = {scope.path_to(node_id): held for node_id, held in anatomy.types.items()}
+        self.image.mirror(anatomy.document, Outline([], types, {}), [], scope=scope)
+        for node in scope.graph.of_type(PRIMITIVE):
+            item = self.image.nodes[node.id]
             item.show_face(replace(item.face, subtitle="Engine primitive", family=Family.LAYERS))
         self._view.fit_all()

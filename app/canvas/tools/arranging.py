@@ -65,10 +65,10 @@ class Arranging(QObject):
         self.layout.start(chosen if is_part else None)
 
     def add_note(self) -> None:
-        self.notes.start_writing(arrange_edits.add_note(self._workspace, self._spot()))
+        self.notes.start_writing(arrange_edits.add_note(self._workspace, self._location()))
 
     def add_frame(self) -> None:
-        frame = arrange_edits.add_frame(self._workspace, self.selection(), self._spot())
+        frame = arrange_edits.add_frame(self._workspace, self.selection(), self._location())
         self.notes.start_writing(frame)
 
     def export(self, suffix: str) -> None:
@@ -82,12 +82,12 @@ class Arranging(QObject):
         QTimer.singleShot(_PAINTED_MILLISECONDS, self, partial(self._export_to, path))
 
     def _export_to(self, path: Path) -> None:
-        from gradloom.app.canvas.view.export import save_picture
+        from gradloom.app.canvas.view.export import save_image
 
         workspace, findings = self._workspace, self._window.diagnosis.findings
         QGuiApplication.setOverrideCursor(Qt.CursorShape.WaitCursor)
         try:
-            save_picture(workspace.document, workspace.analysis, findings, path, workspace.level)
+            save_image(workspace.document, workspace.analysis, findings, path, workspace.scope)
         except GradloomError as error:
             workspace.notify("error", str(error))
         else:
@@ -95,12 +95,12 @@ class Arranging(QObject):
         finally:
             QGuiApplication.restoreOverrideCursor()
 
-    def _spot(self) -> Position:
+    def _location(self) -> Position:
         """At the mouse if that is on the canvas, else near the middle of the view."""
         canvas = self._window.canvas
         middle = canvas.visible_area().center() - QPointF(*arrange_edits.NOTE_SIZE) / 2
-        spot = canvas.mouse_point(middle)
-        return whole(_snapped(spot) if self.snaps else spot)
+        location = canvas.mouse_point(middle)
+        return whole(_snapped(location) if self.snaps else location)
 
 
 def _snapped(point: QPointF) -> QPointF:

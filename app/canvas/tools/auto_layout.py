@@ -13,7 +13,7 @@ from gradloom.app.workers.client import Worker
 from gradloom.app.workers.serve import Failure
 from gradloom.core.layout.arrange import COLUMN_GAP
 from gradloom.core.layout.boxes import Boxes, Piece, leaders
-from gradloom.core.layout.frames import Tidier, Untidy, tidy
+from gradloom.core.layout.frames import LayoutRequest, LayoutWorker, tidy
 
 if TYPE_CHECKING:
     from gradloom.app.window.main_window import MainWindow
@@ -27,7 +27,7 @@ class AutoLayout(QObject):
     def __init__(self, window: "MainWindow") -> None:
         super().__init__(window)
         self._window, self._workspace, self._canvas = window, window.workspace, window.canvas
-        self.worker = Worker(Tidier, self)
+        self.worker = Worker(LayoutWorker, self)
         self._bar = named(QFrame(window.canvas), "callout", "Layout under way")
         cancel = named(QPushButton("Cancel"), "cancel_layout", "Cancel the layout")
         cancel.setFocusPolicy(Qt.FocusPolicy.TabFocus)
@@ -37,7 +37,7 @@ class AutoLayout(QObject):
         row.addWidget(label("Laying out…"))
         row.addWidget(cancel)
         self._bar.hide()
-        for signal in (window.closed, self._workspace.opened, self._workspace.level_changed):
+        for signal in (window.closed, self._workspace.opened, self._workspace.scope_changed):
             signal.connect(self.cancel)
 
     @property
@@ -47,16 +47,16 @@ class AutoLayout(QObject):
     def start(self, chosen: Collection[Piece] | None) -> None:
         """None is the whole level."""
         self.cancel()
-        faces = {item.face.shape for item in self._canvas.graph_scene.nodes.values() if item.wires}
+        faces = {item.face.shape for item in self._canvas.graph_scene.nodes.values() if item.edges}
         widest = max(map(text_width, faces), default=0.0) + _LABEL_MARGIN
         gap = float(round(min(max(widest, COLUMN_GAP), _WIDEST_GAP)))
-        job = arrange_edits.untidy(self._workspace, chosen, gap)
+        job = arrange_edits.request(self._workspace, chosen, gap)
         has_frames = any(piece.kind == "frame" for piece in job.boxes)  # which widen the choice
         count = len(job.boxes if has_frames else leaders(job.boxes, job.chosen))
         if count <= _MOST_PIECES_AT_ONCE:
             self._apply(job, tidy(job))
         else:
-            reply = self.worker.call(Tidier.tidy, job)
+            reply = self.worker.call(LayoutWorker.tidy, job)
             reply.then(lambda boxes: self._finish(job, boxes), self._fail)
             self._bar.adjustSize()
             self._bar.move(12, 12)
@@ -66,9 +66,9 @@ class AutoLayout(QObject):
         self.worker.stop()
         self._bar.hide()
 
-    def _finish(self, job: Untidy, boxes: Boxes) -> None:
+    def _finish(self, job: LayoutRequest, boxes: Boxes) -> None:
         self.cancel()
-        now = arrange_edits.untidy(self._workspace, job.chosen, job.gap)
+        now = arrange_edits.request(self._workspace, job.chosen, job.gap)
         if now == job and self._canvas.graph_scene.mouseGrabberItem() is None:
             self._apply(job, boxes)
         else:
@@ -79,7 +79,7 @@ class AutoLayout(QObject):
         self.cancel()
         self._workspace.notify("warning", f"Cannot lay out the graph. {failure.message}")
 
-    def _apply(self, job: Untidy, boxes: Boxes) -> None:
+    def _apply(self, job: LayoutRequest, boxes: Boxes) -> None:
         arrange_edits.place(self._workspace, "Lay Out", boxes)
         if len(boxes) == len(job.boxes):
             self._canvas.fit_all()

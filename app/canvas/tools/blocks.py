@@ -52,7 +52,7 @@ class BlockTools(QObject):
             return
         try:
             types = block_edits.input_types(workspace)
-            anatomy = look_inside(workspace.document, workspace.level.path_to(node.id), types)
+            anatomy = look_inside(workspace.document, workspace.scope.path_to(node.id), types)
         except GradloomError as error:
             workspace.notify("info", str(error))
             return
@@ -71,10 +71,10 @@ class BlockTools(QObject):
     def _between_steps(self, edit: Callable[[], object]) -> None:
         """A trainer knows weights by their old keys, so it hands them all back before the edit."""
         workspace, training = self._workspace, self._window.training
-        state = workspace.level, workspace.graph.revision
+        state = workspace.scope, workspace.graph.revision
 
         def edit_if_unchanged() -> None:
-            if (workspace.level, workspace.graph.revision) == state:
+            if (workspace.scope, workspace.graph.revision) == state:
                 edit()
 
         self._waiting.append(edit_if_unchanged)

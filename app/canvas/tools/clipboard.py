@@ -79,12 +79,12 @@ class Clipboard(QObject):
     def _with_selection(self, then: Callable[[Document], object]) -> None:
         """Once the document has the newest weights of a run that is under way."""
         workspace = self._workspace
-        document, nodes, level = workspace.document, workspace.selection, workspace.level
+        document, nodes, scope = workspace.document, workspace.selection, workspace.scope
         notes = self._window.arranging.selected_notes()
 
         def take() -> None:
-            if workspace.document is document and workspace.level == level:
-                then(extract(document, nodes & level.graph.nodes.keys(), notes, level.path))
+            if workspace.document is document and workspace.scope == scope:
+                then(extract(document, nodes & scope.graph.nodes.keys(), notes, scope.path))
 
         self._window.training.fetch_weights(take)
 
@@ -103,8 +103,8 @@ class Clipboard(QObject):
 
     def _add(self, title: str, fragment: Document, corner: Position) -> None:
         workspace, added = self._workspace, list[int]()
-        document, level = workspace.document, workspace.level
-        taken = {document.positions.get(node_id) for node_id in level.graph.nodes}
+        document, scope = workspace.document, workspace.scope
+        taken = {document.positions.get(node_id) for node_id in scope.graph.nodes}
         left, top = top_left(fragment)
         places = [fragment.positions.get(node_id, (0, 0)) for node_id in fragment.graph.nodes]
         offsets = [(x - left, y - top) for x, y in places[:1]]
@@ -112,7 +112,7 @@ class Clipboard(QObject):
             corner = corner[0] + _STEP, corner[1] + _STEP  # or it would hide the last copy
 
         def add() -> None:
-            added.extend(insert(document, level.graph, fragment, corner, level.path).values())
+            added.extend(insert(document, scope.graph, fragment, corner, scope.path).values())
 
         notes = set(document.notes)
         if workspace.edit(title, add):

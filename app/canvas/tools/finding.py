@@ -8,7 +8,7 @@ from gradloom.app.canvas.tools.find_bar import FindBar
 from gradloom.app.canvas.view.minimap import Minimap
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
-from gradloom.core.graph.scopes import Level, Spot, follow, routes_into
+from gradloom.core.graph.scopes import NodeLocation, Scope, follow, routes_into
 from gradloom.core.nodes.search import match, without_guesses
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ _READABLE_ZOOM = 0.7
 
 
 class Hit(NamedTuple):
-    spot: Spot
+    location: NodeLocation
     node: NodeRecord
     name: str
     """With the Calls that lead to it, like 'block/hidden'."""
@@ -29,12 +29,12 @@ def find_nodes(root: GraphModel, query: str) -> list[Hit]:
     if not query.strip():
         return []
     hits, ranks = {}, {}
-    for level in (Level(root), *(follow(root, route) for route in routes_into(root).values())):
-        prefix = "".join(f"{caller.name}/" for caller in level.callers)
-        for node in level.graph.by_age():
+    for scope in (Scope(root), *(follow(root, route) for route in routes_into(root).values())):
+        prefix = "".join(f"{caller.name}/" for caller in scope.callers)
+        for node in scope.graph.by_age():
             path = prefix + node.name
             if rank := match(query, path if "/" in query else node.name, words=node.type):
-                hits[node.id], ranks[node.id] = Hit(Spot(level, node.id), node, path), rank
+                hits[node.id], ranks[node.id] = Hit(NodeLocation(scope, node.id), node, path), rank
     return [hits[node_id] for node_id in sorted(without_guesses(ranks), key=ranks.__getitem__)]
 
 
@@ -97,8 +97,8 @@ class NodeFinder(QObject):
 
     def _jump(self, hit: Hit) -> None:
         workspace, canvas = self._workspace, self._canvas
-        if workspace.graph is not hit.spot.level.graph:
-            workspace.go_to(hit.spot.level.route)
+        if workspace.graph is not hit.location.scope.graph:
+            workspace.go_to(hit.location.scope.route)
         workspace.select([hit.node.id])
         zoom = canvas.zoom if canvas.zoom >= _READABLE_ZOOM else 1.0
         canvas.look_at(zoom, canvas.graph_scene.nodes[hit.node.id].area.center())

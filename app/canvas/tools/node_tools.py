@@ -13,7 +13,7 @@ from gradloom.app.canvas.view.navigation import Direction, nearest_node, neighbo
 from gradloom.app.canvas.view.scene import Port
 from gradloom.app.session.changes import alters_graph
 from gradloom.app.session.editing import edits
-from gradloom.app.session.editing.placement import beside, box_of, free_spot, held_at, whole
+from gradloom.app.session.editing.placement import beside, box_of, free_location, held_at, whole
 from gradloom.app.widgets.quick_search import Offer, QuickSearch
 from gradloom.core.graph.journal import Change
 from gradloom.core.layout.arrange import Position
@@ -35,12 +35,12 @@ class NodeTools(QObject):
         self._latest: int | None = None
         """Where the arrow keys go on from, when several nodes are selected."""
         self.search = QuickSearch(window, canvas)
-        self.search.closed.connect(canvas.drop_held_wire)
+        self.search.closed.connect(canvas.drop_held_edge)
         canvas.search_requested.connect(self.add_at)
-        canvas.wire_released.connect(self._offer_for_wire)
+        canvas.edge_released.connect(self._offer_for_edge)
         workspace.changed.connect(self._on_changes)
         workspace.opened.connect(self.search.dismiss)
-        workspace.level_changed.connect(self.search.dismiss)
+        workspace.scope_changed.connect(self.search.dismiss)
         back = QShortcut(QKeySequence("Esc"), window.inspector)
         back.setContext(Qt.ShortcutContext.WidgetWithChildrenShortcut)
         back.activated.connect(canvas.setFocus)
@@ -48,12 +48,12 @@ class NodeTools(QObject):
     def add_next(self) -> None:
         """After the selected node, on the selected wire, or else at the cursor."""
         workspace, source = self._workspace, self._workspace.selected_node
-        wires = self._canvas.graph_scene.selected_wires()
+        edges = self._canvas.graph_scene.selected_edges()
         if source is not None and workspace.graph.has_output(source.id):
             self._add_after(source.id)
-        elif len(wires) == 1 and not workspace.selection:
-            edge, middle = wires[0].edge, wires[0].path().pointAtPercent(0.5)
-            take = partial(edits.add_on_wire, workspace, position=held_at(middle), edge_id=edge.id)
+        elif len(edges) == 1 and not workspace.selection:
+            edge, middle = edges[0].edge, edges[0].path().pointAtPercent(0.5)
+            take = partial(edits.add_on_edge, workspace, position=held_at(middle), edge_id=edge.id)
             self._offer("Insert a node", offers.types_between(workspace, edge.source, take), middle)
         else:
             self.add_at_cursor()
@@ -62,9 +62,9 @@ class NodeTools(QObject):
         self.add_at(self._canvas.mouse_point(self._canvas.upper_left_point()))
 
     def add_at(self, point: QPointF) -> None:
-        spot = free_spot(self._workspace, held_at(point))
-        types = offers.any_type(self._workspace, partial(self._add_type, spot))
-        self._offer("Add a node", [*types, *self._saved_blocks(spot)], point)
+        location = free_location(self._workspace, held_at(point))
+        types = offers.any_type(self._workspace, partial(self._add_type, location))
+        self._offer("Add a node", [*types, *self._saved_blocks(location)], point)
 
     def offer_connections(self) -> None:
         if (node := self._workspace.selected_node) is not None:
@@ -103,38 +103,38 @@ class NodeTools(QObject):
                         return
 
     def delete_selection(self) -> None:
-        wires = [wire.edge.id for wire in self._canvas.graph_scene.selected_wires()]
+        edges = [edge.edge.id for edge in self._canvas.graph_scene.selected_edges()]
         notes = self._window.arranging.selected_notes()
-        edits.delete(self._workspace, self._workspace.selection, wires, notes)
+        edits.delete(self._workspace, self._workspace.selection, edges, notes)
 
     def _add_after(self, source: int) -> None:
         workspace = self._workspace
-        below = free_spot(workspace, beside(workspace, source, 0))
+        below = free_location(workspace, beside(workspace, source, 0))
         listed = [
             *offers.types_after(
                 workspace, source, partial(edits.add_after, workspace, source=source)
             ),
             *offers.sources(workspace, partial(self._add_type, below)),
-            *self._saved_blocks(free_spot(workspace, beside(workspace, source)), source),
+            *self._saved_blocks(free_location(workspace, beside(workspace, source)), source),
         ]
         self._offer_at(source, "Add after", listed)
 
-    def _offer_for_wire(self, port: Port, point: QPointF) -> None:
+    def _offer_for_edge(self, port: Port, point: QPointF) -> None:
         """The new node's port comes to lie where the wire was let go."""
         workspace, node_id = self._workspace, port.node_id
         name = workspace.graph.nodes[node_id].name
         if port.number is None:
-            spot = whole(point - QPointF(0, _PORT_BELOW_CORNER))
-            take = partial(edits.add_from, workspace, position=spot, source=node_id)
+            location = whole(point - QPointF(0, _PORT_BELOW_CORNER))
+            take = partial(edits.add_from, workspace, position=location, source=node_id)
             listed = [
                 *offers.types_after(workspace, node_id, take),
-                *self._saved_blocks(spot, node_id),
+                *self._saved_blocks(location, node_id),
             ]
             self._offer(f"Add after {name}", listed, point)
         else:
-            spot = whole(point - QPointF(WIDTH, _PORT_BELOW_CORNER))
+            location = whole(point - QPointF(WIDTH, _PORT_BELOW_CORNER))
             take = partial(
-                edits.add_into, workspace, position=spot, target=node_id, port=port.number
+                edits.add_into, workspace, position=location, target=node_id, port=port.number
             )
             listed = offers.types_before(workspace, node_id, port.number, take)
             self._offer(f"Add before {name}", listed, point, opens_left=True)

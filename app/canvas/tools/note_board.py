@@ -28,8 +28,8 @@ class NoteBoard(QObject):
         """For each frame that is being dragged, where its pieces lie from its corner."""
         self.editor.written.connect(self._write)
         self._workspace.opened.connect(self._start_afresh)
-        self._workspace.level_changed.connect(self.editor.finish)
-        self._workspace.level_changed.connect(self._start_afresh)
+        self._workspace.scope_changed.connect(self.editor.finish)
+        self._workspace.scope_changed.connect(self._start_afresh)
         self._workspace.changed.connect(self._on_changes)
         self._canvas.drag_ended.connect(self._store_moves)
         self._canvas.viewport().installEventFilter(self)
@@ -98,7 +98,7 @@ class NoteBoard(QObject):
         if not frame.is_frame:
             return
         if frame.note_id not in self._carried:
-            boxes, own = arrange_edits.level_boxes(self._workspace), Piece("frame", frame.note_id)
+            boxes, own = arrange_edits.scope_boxes(self._workspace), Piece("frame", frame.note_id)
             self._carried[frame.note_id] = {
                 piece: QPointF(boxes[piece].x - boxes[own].x, boxes[piece].y - boxes[own].y)
                 for piece in leaders(boxes, [own])
@@ -134,8 +134,8 @@ class NoteBoard(QObject):
         self._mirror()
 
     def _mirror(self) -> None:
-        level, stored = self._workspace.graph.name, self._workspace.document.notes
-        notes = {note_id: note for note_id, note in stored.items() if note.subgraph == level}
+        scope, stored = self._workspace.graph.name, self._workspace.document.notes
+        notes = {note_id: note for note_id, note in stored.items() if note.subgraph == scope}
         self._remove(list(self.items.keys() - notes.keys()))
         for note_id, note in notes.items():
             if (item := self.items.get(note_id)) is None:

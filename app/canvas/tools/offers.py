@@ -41,11 +41,11 @@ def types_between(workspace: Workspace, source: int, take: Take) -> list[Offer]:
 
 def types_before(workspace: Workspace, target: int, port: int, take: Take) -> list[Offer]:
     graph = workspace.graph
-    node, wires = graph.nodes[target], graph.edges.into(target)
+    node, edges = graph.nodes[target], graph.edges.into(target)
     needed = node.declaration.required_ports if node.declaration else 0
     operands = [
-        edits.carried_by(workspace, wires[number].source) if number in wires else None
-        for number in range(max(needed, port + 1, max(wires, default=0) + 1))
+        edits.carried_by(workspace, edges[number].source) if number in edges else None
+        for number in range(max(needed, port + 1, max(edges, default=0) + 1))
     ]
     names = [
         name
@@ -83,18 +83,18 @@ def connections(workspace: Workspace, node_id: int) -> list[Offer]:
     newest_first = graph.by_age()[::-1]
     ranked: list[tuple[int, Offer]] = []
     for target in newest_first if graph.has_output(node_id) else ():
-        wires, lacking = graph.edges.into(target.id), graph.empty_ports(target.id)
+        edges, lacking = graph.edges.into(target.id), graph.empty_ports(target.id)
         for port, name in enumerate(() if target.id in upstream else graph.ports(target.id)):
-            if port not in wires or wires[port].source != node_id:
-                offer = _wire(workspace, node, target, port, target)
-                ranked.append((0 if name in lacking else 3 if port in wires else 2, offer))
-    downstream, wires = graph.descendants([node_id]), graph.edges.into(node_id)
-    for port in [p for p in range(len(graph.ports(node_id))) if p not in wires][:1]:
+            if port not in edges or edges[port].source != node_id:
+                offer = _edge(workspace, node, target, port, target)
+                ranked.append((0 if name in lacking else 3 if port in edges else 2, offer))
+    downstream, edges = graph.descendants([node_id]), graph.edges.into(node_id)
+    for port in [p for p in range(len(graph.ports(node_id))) if p not in edges][:1]:
         for source in newest_first:
             if source.id not in downstream and graph.has_output(source.id):
                 rank = 1 if graph.empty_ports(node_id) else 4
-                ranked.append((rank, _wire(workspace, source, node, port, source)))
-    for edge in (*wires.values(), *graph.edges.out_of(node_id)):
+                ranked.append((rank, _edge(workspace, source, node, port, source)))
+    for edge in (*edges.values(), *graph.edges.out_of(node_id)):
         source, target = graph.nodes[edge.source], graph.nodes[edge.target]
         other, port_name = source if target is node else target, graph.ports(target.id)[edge.port]
         take = partial(edits.delete, workspace, (), [edge.id])
@@ -105,7 +105,7 @@ def connections(workspace: Workspace, node_id: int) -> list[Offer]:
     return [offer for _, offer in sorted(ranked, key=lambda entry: entry[0])]
 
 
-def _wire(
+def _edge(
     workspace: Workspace, source: NodeRecord, target: NodeRecord, port: int, other: NodeRecord
 ) -> Offer:
     graph = workspace.graph
@@ -128,7 +128,7 @@ def _types(
     fits: Callable[[NodeType], bool] = lambda _: True,
 ) -> list[Offer]:
     """A type that does not fit can still be had by name: a setting may be all that it lacks."""
-    withheld = "Input" if workspace.level.route else "Argument"
+    withheld = "Input" if workspace.scope.route else "Argument"
     offers = []
     for kind in (NODE_TYPES[name] for name in names if name != withheld):
         chosen = partial(take, kind.name)

@@ -30,7 +30,7 @@ class SavedBlocks(QObject):
         self._complaints: list[str] = []
         """About damaged files. They wait until there is a canvas to show them over."""
         window.canvas.block_dropped.connect(self.add)
-        window.node_palette.block_chosen.connect(self._add_in_free_spot)
+        window.node_palette.block_chosen.connect(self._add_in_free_location)
         window.node_palette.removal_requested.connect(self._remove)
         self._workspace.opened.connect(self._complain_soon)
         QTimer.singleShot(0, self, self._fill_palette)  # reading them must not delay the window
@@ -71,8 +71,8 @@ class SavedBlocks(QObject):
         else:
             block_edits.add_block(self._workspace, block, position, source)
 
-    def _add_in_free_spot(self, name: str) -> None:
-        self.add(name, self._window.canvas.spot_for_new_node(1))
+    def _add_in_free_location(self, name: str) -> None:
+        self.add(name, self._window.canvas.location_for_new_node(1))
 
     def _remove(self, name: str) -> None:
         self._change_library(partial(self._library.remove, name))

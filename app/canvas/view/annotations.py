@@ -4,13 +4,13 @@ from PySide6.QtCore import QEvent, QObject, QTimer
 from PySide6.QtGui import QHelpEvent
 from PySide6.QtWidgets import QToolTip
 
-from gradloom.app.canvas.items.edge_item import WireItem
-from gradloom.app.canvas.items.edge_style import SHADES, GradientScale, WireLook, fitted_scale
+from gradloom.app.canvas.items.edge_item import EdgeItem
+from gradloom.app.canvas.items.edge_style import SHADES, EdgeLook, GradientScale, fitted_scale
 from gradloom.app.canvas.items.heat import MEASURES, Heat, heats
 from gradloom.app.canvas.view import traces
 from gradloom.app.canvas.view.canvas import Canvas
 from gradloom.app.canvas.view.legend import Legend
-from gradloom.app.canvas.view.traces import LitWires
+from gradloom.app.canvas.view.traces import LitEdges
 from gradloom.app.session.diagnosis import Diagnosis
 from gradloom.app.session.training.profiler import Profiler
 from gradloom.app.session.workspace import Workspace
@@ -21,9 +21,9 @@ from gradloom.core.graph.keys import Path
 
 # Measurements come faster than the eye can follow, and each may redraw every wire.
 _TINT_MILLISECONDS = 250
-_MILLISECONDS_PER_WIRE = 0.3
+_MILLISECONDS_PER_EDGE = 0.3
 _FADED_NODE = 0.3
-_PLAIN_LOOKS = {shade: WireLook(shade=shade) for shade in (None, *range(SHADES + 1))}
+_PLAIN_LOOKS = {shade: EdgeLook(shade=shade) for shade in (None, *range(SHADES + 1))}
 
 
 class Annotations(QObject):
@@ -68,19 +68,19 @@ class Annotations(QObject):
 
     def refresh(self) -> None:
         workspace, scene = self._workspace, self._canvas.graph_scene
-        level = workspace.level
-        if scene.level != level:  # the canvas is about to follow, and will say so
+        scope = workspace.scope
+        if scene.scope != scope:  # the canvas is about to follow, and will say so
             return
         if self._is_outdated():
             self._drawn_from, self._analysis = self._sources(), self._diagnosis.analysis
-            self._cuts = set() if workspace.inference else traces.cut_wires(level, self._analysis)
+            self._cuts = set() if workspace.inference else traces.cut_edges(scope, self._analysis)
             self._carriers = None
         cuts = self._cuts
         trace, remark = self._trace(cuts)
-        self._gradients = gradients = self._wire_gradients(cuts)
+        self._gradients = gradients = self._edge_gradients(cuts)
         scale = self._scale = fitted_scale(gradients.values(), self._scale) if gradients else None
         unused = (
-            level.graph.nodes.keys() - traces.deployed_nodes(level)
+            scope.graph.nodes.keys() - traces.deployed_nodes(scope)
             if workspace.inference
             else set()
         )
@@ -88,16 +88,16 @@ class Annotations(QObject):
             scene.nodes[node_id].setOpacity(_FADED_NODE if node_id in unused else 1.0)
         self._faded = unused
         marked = cuts | trace.lit | trace.blocking
-        for edge_id, wire in scene.wires.items():
+        for edge_id, edge in scene.edges.items():
             size = gradients.get(edge_id)
             shade = None if scale is None or size is None else scale.shade_of(size)
             look = _PLAIN_LOOKS[shade]
             if unused or edge_id in marked:
                 is_lit, is_blocking = edge_id in trace.lit, edge_id in trace.blocking
-                look = WireLook(
-                    edge_id in cuts, is_lit, is_blocking, wire.edge.target in unused, shade
+                look = EdgeLook(
+                    edge_id in cuts, is_lit, is_blocking, edge.edge.target in unused, shade
                 )
-            wire.show_look(look)
+            edge.show_look(look)
         scene.redraw_overview()
         self.legend.inference.setChecked(workspace.inference)
         self.legend.explain(scale, remark)
@@ -105,9 +105,9 @@ class Annotations(QObject):
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         """A wire's tooltip is worded only when it is asked for."""
         if event.type() == QEvent.Type.ToolTip and isinstance(event, QHelpEvent):
-            wire = self._canvas.itemAt(event.pos())
-            if isinstance(wire, WireItem):
-                QToolTip.showText(event.globalPos(), tooltip(self._describe(wire)), self._canvas)
+            edge = self._canvas.itemAt(event.pos())
+            if isinstance(edge, EdgeItem):
+                QToolTip.showText(event.globalPos(), tooltip(self._describe(edge)), self._canvas)
                 return True
         return False
 
@@ -115,45 +115,45 @@ class Annotations(QObject):
         scene, profile = self._canvas.graph_scene, self._profiler.current
         measure = MEASURES.get(self.legend.measure.currentText())
         before, self._heats, hottest = self._heats, {}, ""
-        if profile and measure and scene.level is not None:
-            self._heats, hottest = heats(profile, measure, scene.level, scene.nodes)
+        if profile and measure and scene.scope is not None:
+            self._heats, hottest = heats(profile, measure, scene.scope, scene.nodes)
         for node_id in (before.keys() | self._heats.keys()) & scene.nodes.keys():
             scene.nodes[node_id].show_heat(self._heats.get(node_id))
         if before != self._heats:
             scene.redraw_overview()
         self.legend.explain_heat(profile is not None, hottest)
 
-    def _trace(self, cuts: set[int]) -> tuple[LitWires, str]:
+    def _trace(self, cuts: set[int]) -> tuple[LitEdges, str]:
         """What to light, and the legend's words for it."""
         workspace, finding = self._workspace, self._diagnosis.focus
         if finding is not None:
-            trace = traces.trace_finding(workspace.level, finding, cuts)
+            trace = traces.trace_finding(workspace.scope, finding, cuts)
             if trace.blocking:
                 return trace, "The gradient is lost at the crossed wire."
             if trace.lit:
                 return trace, f"Lit: the path of {finding.code}."
         if workspace.inference:
-            return LitWires(), "As deployed: no gradients or dropout. Faded nodes are left out."
+            return LitEdges(), "As deployed: no gradients or dropout. Faded nodes are left out."
         if self._traced is not None and self._traced in workspace.graph.nodes:
-            trace = traces.trace_to_loss(workspace.level, self._traced, cuts)
+            trace = traces.trace_to_loss(workspace.scope, self._traced, cuts)
             name = workspace.graph.nodes[self._traced].name
             if trace.blocking:
                 return trace, f"Every path from '{name}' to the loss is cut."
             if trace.lit:
                 return trace, f"Lit: the paths from '{name}' to the loss."
             return trace, f"No wire leads from '{name}' to a loss."
-        return LitWires(), "No gradient comes back along a dashed wire." if cuts else ""
+        return LitEdges(), "No gradient comes back along a dashed wire." if cuts else ""
 
-    def _wire_gradients(self, cuts: set[int]) -> dict[int, float]:
+    def _edge_gradients(self, cuts: set[int]) -> dict[int, float]:
         workspace = self._workspace
-        level, measurement = workspace.level, workspace.measurement
+        scope, measurement = workspace.scope, workspace.measurement
         if measurement is None or workspace.inference:
             return {}
         if self._carriers is None:
-            trained, calls = level.graph.ancestors(traces.loss_ends(level)), level.path
+            trained, calls = scope.graph.ancestors(traces.loss_ends(scope)), scope.path
             self._carriers = [
                 (edge.id, (*calls, edge.source))
-                for edge in level.graph.edges.values()
+                for edge in scope.graph.edges.values()
                 if edge.target in trained and edge.id not in cuts
             ]
         sizes = measurement.node_gradients
@@ -161,7 +161,7 @@ class Annotations(QObject):
 
     def _sources(self) -> tuple[object, ...]:
         workspace = self._workspace
-        return workspace.level, workspace.graph.revision, workspace.inference
+        return workspace.scope, workspace.graph.revision, workspace.inference
 
     def _is_outdated(self) -> bool:
         return self._sources() != self._drawn_from or self._diagnosis.analysis is not self._analysis
@@ -171,10 +171,10 @@ class Annotations(QObject):
         if self._is_outdated() or not self._tint_timer.isActive():
             self.refresh()
 
-    def _describe(self, wire: WireItem) -> str:
+    def _describe(self, edge: EdgeItem) -> str:
         workspace, analysis = self._workspace, self._diagnosis.analysis
-        path = workspace.level.path_to(wire.edge.source)
-        lines = [f"{wire.source.face.name} → {wire.target.face.name}"]
+        path = workspace.scope.path_to(edge.edge.source)
+        lines = [f"{edge.source.face.name} → {edge.target.face.name}"]
         if (result := workspace.analysis.type_at(path)) is None:
             return f"{lines[0]}\nIts shape is not known until the nodes before it are in order."
         try:
@@ -182,10 +182,10 @@ class Annotations(QObject):
         except GraphError:  # the node is newer than the analysis
             ranges = None
         lines += tensor_lines(result, ranges)
-        if wire.look.is_cut:
-            lines.append(f"Cut: '{wire.target.face.name}' passes no gradient back along it.")
-        elif (size := self._gradients.get(wire.edge.id)) is not None:
-            lines.append(f"Gradient at '{wire.source.face.name}': {number_text(size, 2)} (RMS)")
+        if edge.look.is_cut:
+            lines.append(f"Cut: '{edge.target.face.name}' passes no gradient back along it.")
+        elif (size := self._gradients.get(edge.edge.id)) is not None:
+            lines.append(f"Gradient at '{edge.source.face.name}': {number_text(size, 2)} (RMS)")
         return "\n".join(lines)
 
     def _on_selection(self) -> None:
@@ -198,5 +198,5 @@ class Annotations(QObject):
 
     def _tint_soon(self) -> None:
         if not self._tint_timer.isActive():
-            wires = len(self._canvas.graph_scene.wires)
-            self._tint_timer.start(max(_TINT_MILLISECONDS, round(wires * _MILLISECONDS_PER_WIRE)))
+            edges = len(self._canvas.graph_scene.edges)
+            self._tint_timer.start(max(_TINT_MILLISECONDS, round(edges * _MILLISECONDS_PER_EDGE)))

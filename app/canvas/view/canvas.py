@@ -13,16 +13,16 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QApplication, QGraphicsView
 
-from gradloom.app.canvas.items.edge_item import WireItem
+from gradloom.app.canvas.items.edge_item import EdgeItem
 from gradloom.app.canvas.items.node_item import NodeItem
 from gradloom.app.canvas.view.mirroring import DocumentView
 from gradloom.app.canvas.view.palette_drags import dragged_block, dragged_type
 from gradloom.app.canvas.view.scene import Port
-from gradloom.app.canvas.view.wiring import WireDrag
+from gradloom.app.canvas.view.wiring import EdgeDrag
 from gradloom.app.session.changes import alters_graph
 from gradloom.app.session.diagnosis import Diagnosis
 from gradloom.app.session.editing import edits
-from gradloom.app.session.editing.placement import beside, free_spot, held_at, whole
+from gradloom.app.session.editing.placement import beside, free_location, held_at, whole
 from gradloom.app.session.training.passes import PassController
 from gradloom.app.session.workspace import Workspace
 from gradloom.app.widgets.notice import Callout
@@ -41,15 +41,15 @@ class Canvas(DocumentView):
     rename_requested = Signal()
     menu_requested = Signal(QPoint)
     search_requested = Signal(QPointF)
-    wire_released = Signal(object, QPointF)
-    """A new wire from this port was let go on empty canvas. It shows until `drop_held_wire`."""
+    edge_released = Signal(object, QPointF)
+    """A new wire from this port was let go on empty canvas. It shows until `drop_held_edge`."""
     drag_ended = Signal()
     block_dropped = Signal(str, object)
 
     def __init__(self, workspace: Workspace, diagnosis: Diagnosis, passes: PassController) -> None:
         super().__init__(workspace, diagnosis, passes)
-        self._wire_drag: WireDrag | None = None
-        self._held_wire: WireDrag | None = None
+        self._edge_drag: EdgeDrag | None = None
+        self._held_edge: EdgeDrag | None = None
         self._pressed_at = QPoint()
         self._splice_into: int | None = None
         self._pan: tuple[QPoint, QPoint] | None = None
@@ -60,48 +60,48 @@ class Canvas(DocumentView):
         self.setDragMode(QGraphicsView.DragMode.RubberBandDrag)
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.PreventContextMenu)  # the button pans too
         workspace.changed.connect(self._end_stale_gestures)
-        workspace.opened.connect(self._cancel_wire_drag)
+        workspace.opened.connect(self._cancel_edge_drag)
 
-    def leave_level(self) -> None:
-        self._cancel_wire_drag()
-        super().leave_level()
+    def leave_scope(self) -> None:
+        self._cancel_edge_drag()
+        super().leave_scope()
 
-    def spot_for_new_node(self, port_count: int) -> Position:
+    def location_for_new_node(self, port_count: int) -> Position:
         """After the selected node if the new one can take its output; otherwise at the left."""
         workspace, visible = self._workspace, self.visible_area()
         if port_count and len(workspace.selection) == 1:
             wanted = beside(workspace, *workspace.selection)
         else:
             wanted = whole(visible.topLeft() + QPointF(WIDTH / 4, visible.height() / 4))
-        return free_spot(workspace, wanted, port_count)
+        return free_location(workspace, wanted, port_count)
 
-    def add_in_free_spot(self, type_name: str) -> None:
-        spot = self.spot_for_new_node(len(NODE_TYPES[type_name].ports))
-        edits.add_node(self._workspace, type_name, spot)
+    def add_in_free_location(self, type_name: str) -> None:
+        location = self.location_for_new_node(len(NODE_TYPES[type_name].ports))
+        edits.add_node(self._workspace, type_name, location)
 
-    def drop_held_wire(self) -> None:
-        if self._held_wire is not None:
-            self._held_wire.cancel()
-            self._held_wire = None
+    def drop_held_edge(self) -> None:
+        if self._held_edge is not None:
+            self._held_edge.cancel()
+            self._held_edge = None
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         point = self._pressed_at = event.position().toPoint()
-        if self._wire_drag is not None:
-            self._cancel_wire_drag()
+        if self._edge_drag is not None:
+            self._cancel_edge_drag()
         elif event.button() != _LEFT or event.modifiers() & _ALT:
             if event.buttons() == event.button():  # not in the middle of another drag
                 self._pan = point, point
         elif (port := self._port_under(point)) is not None:
-            self._wire_drag = WireDrag(self._workspace, self.graph_scene, port, self._reach())
+            self._edge_drag = EdgeDrag(self._workspace, self.graph_scene, port, self._reach())
         else:
             super().mousePressEvent(event)
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         point = event.position().toPoint()
-        if self._wire_drag is not None:
+        if self._edge_drag is not None:
             if not self.viewport().rect().contains(point):
                 self.ensureVisible(QRectF(self.mapToScene(point), QSizeF(1, 1)), 0, 0)
-            self._callout.show_at(point, self._wire_drag.move_to(self.mapToScene(point)))
+            self._callout.show_at(point, self._edge_drag.move_to(self.mapToScene(point)))
         elif self._pan is not None:
             self.viewport().setCursor(Qt.CursorShape.ClosedHandCursor)
             self.pan_by(point - self._pan[1])
@@ -109,16 +109,16 @@ class Canvas(DocumentView):
         else:
             super().mouseMoveEvent(event)
             item = None if event.modifiers() & _ALT else self._dragged_loose_node()
-            self._aim_at_wire(None if item is None else item.face.box.translated(item.pos()))
+            self._aim_at_edge(None if item is None else item.face.box.translated(item.pos()))
             is_on_port = not event.buttons() and self._port_under(point) is not None
             cursors = Qt.CursorShape
             self.viewport().setCursor(cursors.CrossCursor if is_on_port else cursors.ArrowCursor)
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         point = event.position().toPoint()
-        if self._wire_drag is not None:
-            drag, self._wire_drag = self._wire_drag, None
-            self._release_wire(drag, point)
+        if self._edge_drag is not None:
+            drag, self._edge_drag = self._edge_drag, None
+            self._release_edge(drag, point)
         elif self._pan is not None:
             travel, self._pan = (point - self._pan[0]).manhattanLength(), None
             self.viewport().unsetCursor()
@@ -127,7 +127,7 @@ class Canvas(DocumentView):
                 self._open_menu(point)
         elif event.button() == _LEFT:
             item, edge_id = self._dragged_loose_node(), self._splice_into
-            self._aim_at_wire(None)
+            self._aim_at_edge(None)
             super().mouseReleaseEvent(event)
             if item is not None and edge_id is not None:
                 edits.splice(self._workspace, item.node_id, whole(item.pos()), edge_id)
@@ -141,7 +141,7 @@ class Canvas(DocumentView):
         elif item is None:
             super().mouseDoubleClickEvent(event)
             under = self.itemAt(point)
-            if under is None or isinstance(under, WireItem):  # anything else is a note's
+            if under is None or isinstance(under, EdgeItem):  # anything else is a note's
                 self.search_requested.emit(self.mapToScene(point))
         elif self._workspace.graph.nodes[item.node_id].callees:
             self._workspace.select([item.node_id])
@@ -153,9 +153,9 @@ class Canvas(DocumentView):
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.key() != Qt.Key.Key_Escape or self.graph_scene.focusItem() is not None:
             super().keyPressEvent(event)
-        elif self._wire_drag is not None:
-            self._cancel_wire_drag()
-        elif self._workspace.level.route:
+        elif self._edge_drag is not None:
+            self._cancel_edge_drag()
+        elif self._workspace.scope.route:
             self._workspace.go_up()
         else:
             self.graph_scene.clearSelection()
@@ -170,15 +170,15 @@ class Canvas(DocumentView):
         if type_name and passes_through(NODE_TYPES[type_name]) and not event.modifiers() & _ALT:
             height = node_height(len(NODE_TYPES[type_name].ports))
             box = QRectF(*held_at(self.mapToScene(event.position().toPoint())), WIDTH, height)
-        self._aim_at_wire(box)
+        self._aim_at_edge(box)
 
     def dragLeaveEvent(self, event: QDragLeaveEvent) -> None:
-        self._aim_at_wire(None)
+        self._aim_at_edge(None)
         event.accept()  # the scene never heard of the drag
 
     def dropEvent(self, event: QDropEvent) -> None:
         corner, edge_id = held_at(self.mapToScene(event.position().toPoint())), self._splice_into
-        self._aim_at_wire(None)
+        self._aim_at_edge(None)
         if (block := dragged_block(event.mimeData())) is not None:
             self.block_dropped.emit(block, corner)
         elif (type_name := dragged_type(event.mimeData())) is None:
@@ -186,7 +186,7 @@ class Canvas(DocumentView):
         elif edge_id is None:
             edits.add_node(self._workspace, type_name, corner)
         else:
-            edits.add_on_wire(self._workspace, type_name, corner, edge_id)
+            edits.add_on_edge(self._workspace, type_name, corner, edge_id)
         self.setFocus()
         event.acceptProposedAction()
 
@@ -197,10 +197,10 @@ class Canvas(DocumentView):
     def _port_under(self, point: QPoint) -> Port | None:
         return self.graph_scene.port_near(self.mapToScene(point), self._reach())
 
-    def _cancel_wire_drag(self) -> None:
-        if self._wire_drag is not None:
-            self._wire_drag.cancel()
-            self._wire_drag = None
+    def _cancel_edge_drag(self) -> None:
+        if self._edge_drag is not None:
+            self._edge_drag.cancel()
+            self._edge_drag = None
             self._callout.hide()
 
     def _open_menu(self, point: QPoint) -> None:
@@ -210,17 +210,17 @@ class Canvas(DocumentView):
             item.setSelected(True)
         self.menu_requested.emit(self.viewport().mapToGlobal(point))
 
-    def _release_wire(self, drag: WireDrag, point: QPoint) -> None:
+    def _release_edge(self, drag: EdgeDrag, point: QPoint) -> None:
         self._callout.hide()
-        spot = self.mapToScene(point)
+        location = self.mapToScene(point)
         is_click = (point - self._pressed_at).manhattanLength() < QApplication.startDragDistance()
         if is_click:
             drag.cancel()
-        elif drag.ends_nowhere(spot):
-            self._held_wire = drag
-            self.wire_released.emit(drag.anchor, spot)
+        elif drag.ends_nowhere(location):
+            self._held_edge = drag
+            self.edge_released.emit(drag.anchor, location)
         else:
-            drag.drop_at(spot)
+            drag.drop_at(location)
 
     def _dragged_loose_node(self) -> NodeItem | None:
         """The one node being dragged, if it has no wires and could be spliced into one."""
@@ -232,13 +232,13 @@ class Canvas(DocumentView):
         is_able = passes_through(graph.nodes[item.node_id].declaration)
         return item if has_moved and is_able and len(scene.selectedItems()) == 1 else None
 
-    def _aim_at_wire(self, box: QRectF | None) -> None:
+    def _aim_at_edge(self, box: QRectF | None) -> None:
         """Light the wire that a node in this box would be spliced into."""
-        wire = None if box is None else self.graph_scene.wire_at(box)
-        self._splice_into = None if wire is None else wire.edge.id
-        self.graph_scene.highlight_wire(self._splice_into)
+        edge = None if box is None else self.graph_scene.edge_at(box)
+        self._splice_into = None if edge is None else edge.edge.id
+        self.graph_scene.highlight_edge(self._splice_into)
 
     def _end_stale_gestures(self, changes: Sequence[Change]) -> None:
         if alters_graph(changes):
-            self._cancel_wire_drag()  # its ends may be gone
-            self._aim_at_wire(None)
+            self._cancel_edge_drag()  # its ends may be gone
+            self._aim_at_edge(None)

@@ -10,15 +10,15 @@ from PySide6.QtGui import QColor, QImage, QImageWriter, QPainter
 from PySide6.QtSvg import QSvgGenerator
 from PySide6.QtWidgets import QApplication, QGraphicsItem
 
-from gradloom.app.canvas.items.edge_style import WireLook
+from gradloom.app.canvas.items.edge_style import EdgeLook
 from gradloom.app.canvas.items.note_item import NoteItem
 from gradloom.app.canvas.view.scene import GraphScene
-from gradloom.app.canvas.view.traces import cut_wires
+from gradloom.app.canvas.view.traces import cut_edges
 from gradloom.app.widgets.theme import theme
 from gradloom.core.analysis import Analysis, Finding, Outline
 from gradloom.core.base.errors import FileError
 from gradloom.core.document.document import Document
-from gradloom.core.graph.scopes import Level
+from gradloom.core.graph.scopes import Scope
 
 _MARGIN = 32
 _PNG_SCALE = 2.0
@@ -26,15 +26,15 @@ _LONGEST_SIDE = 16_000
 _MOST_PIXELS = 64_000_000
 
 
-def save_picture(
+def save_image(
     document: Document,
     analysis: Outline,
     findings: Sequence[Finding],
     path: Path,
-    level: Level | None = None,
+    scope: Scope | None = None,
 ) -> None:
     """Of one level, by default the top."""
-    level = level or Level(document.graph)
+    scope = scope or Scope(document.graph)
     draw = {".png": _as_png, ".svg": _as_svg}.get(path.suffix.lower())
     if draw is None:
         raise FileError(f"Cannot draw '{path}': its name must end in .png or .svg.")
@@ -42,21 +42,21 @@ def save_picture(
         QApplication(["gradloom", *_platform_arguments()])
     scene = GraphScene()
     scene.setBackgroundBrush(QColor(theme().canvas))
-    scene.mirror(document, analysis, findings, level=level)
-    for edge_id in cut_wires(level, analysis) if isinstance(analysis, Analysis) else ():
-        scene.wires[edge_id].show_look(WireLook(is_cut=True))
+    scene.mirror(document, analysis, findings, scope=scope)
+    for edge_id in cut_edges(scope, analysis) if isinstance(analysis, Analysis) else ():
+        scene.edges[edge_id].show_look(EdgeLook(is_cut=True))
     for item in scene.nodes.values():
         item.setCacheMode(QGraphicsItem.CacheMode.NoCache)  # a cache would reach the SVG as pixels
     for note_id, note in document.notes.items():
-        if note.subgraph == level.graph.name:
+        if note.subgraph == scope.graph.name:
             scene.addItem(NoteItem(note_id, note))
     area = scene.itemsBoundingRect().adjusted(-_MARGIN, -_MARGIN, _MARGIN, _MARGIN)
-    picture = QBuffer()
-    draw(scene, area, picture)
+    image = QBuffer()
+    draw(scene, area, image)
     file = QSaveFile(str(path))
     if not file.open(QSaveFile.OpenModeFlag.WriteOnly):
         raise FileError(f"Cannot write '{path}': {file.errorString()}.")
-    file.write(picture.data())
+    file.write(image.data())
     if not file.commit():
         raise FileError(f"Cannot write '{path}': {file.errorString()}.")
 

@@ -8,7 +8,7 @@ from gradloom.app.widgets.theme import THEME_NAMES, load_theme
 from gradloom.core.formats.output_file import start_of
 
 
-def picture_objection(path: Path) -> str | None:
+def image_objection(path: Path) -> str | None:
     """An SVG file is known by its title, and a PNG file by its margin in the canvas's colour."""
     if "<title>Gradloom graph</title>" in start_of(path, 1024):
         return None

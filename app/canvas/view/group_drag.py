@@ -10,15 +10,15 @@ from gradloom.app.canvas.items.node_item import NodeItem
 _FLAG = QGraphicsItem.GraphicsItemFlag
 
 
-class NodeCarrier:
+class GroupDrag:
     """Until they are set down, the nodes' `pos` is where they began."""
 
     def __init__(self, scene: QGraphicsScene, nodes: Collection[NodeItem]) -> None:
         self.nodes = set(nodes)
-        attached = {wire for node in nodes for wire in node.wires}
-        self.wires = {w for w in attached if w.source in self.nodes and w.target in self.nodes}
+        attached = {edge for node in nodes for edge in node.edges}
+        self.edges = {w for w in attached if w.source in self.nodes and w.target in self.nodes}
         self.offset = QPointF()
-        self._stretched = attached - self.wires
+        self._stretched = attached - self.edges
         self._scene = scene
         self._others = {
             item: item.pos()
@@ -30,7 +30,7 @@ class NodeCarrier:
         self._holder = QGraphicsRectItem()
         self._holder.setFlag(_FLAG.ItemHasNoContents)
         scene.addItem(self._holder)
-        for item in (*self.wires, *nodes):
+        for item in (*self.edges, *nodes):
             item.setParentItem(self._holder)
 
     def move_to(self, offset: QPointF) -> None:
@@ -38,12 +38,12 @@ class NodeCarrier:
         self._holder.setPos(offset)
         for item, start in self._others.items():
             item.setPos(start + offset)
-        for wire in self._stretched:
-            wire.follow_nodes()
+        for edge in self._stretched:
+            edge.follow_nodes()
         self._scene.update()
 
     def let_go(self) -> None:
         """The items are back where they began, for the scene to place."""
-        for item in (*self.wires, *self.nodes):
+        for item in (*self.edges, *self.nodes):
             item.setParentItem(None)  # type: ignore[arg-type]
         self._scene.removeItem(self._holder)

@@ -4,7 +4,7 @@ from PySide6.QtCore import QPointF, QRectF, QSize, Qt, QTimer
 from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen, QPixmap, QTransform
 from PySide6.QtWidgets import QWidget
 
-from gradloom.app.canvas.items.overview import draw_nodes, draw_wires
+from gradloom.app.canvas.items.overview import draw_edges, draw_nodes
 from gradloom.app.canvas.view.scene import GraphScene
 from gradloom.app.canvas.view.viewport import PanZoomView
 from gradloom.app.system.preferences import preferences, recall_switch
@@ -15,7 +15,7 @@ _SIZE = QSize(176, 112)
 _MARGIN = 10
 _PADDING = 8
 _REDRAW_MILLISECONDS = 100
-_MOST_WIRES = 300
+_MOST_EDGES = 300
 _PREFERENCE = "canvas/minimap"
 
 
@@ -27,7 +27,7 @@ class Minimap(QWidget):
         self._view, self._scene = view, scene
         self._bounds = QRectF()
         self._to_map = QTransform()
-        self._picture: QPixmap | None = None
+        self._image: QPixmap | None = None
         self._grip: QPointF | None = None
         """From the mouse to the middle of the view, while it is dragged."""
         self._timer = QTimer(self, singleShot=True, interval=_REDRAW_MILLISECONDS)
@@ -58,16 +58,16 @@ class Minimap(QWidget):
         )
         self._to_map = QTransform.fromTranslate(self.width() / 2, self.height() / 2)
         self._to_map.scale(scale, scale).translate(-bounds.center().x(), -bounds.center().y())
-        self._picture = None
+        self._image = None
         self._follow_view()
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        if self._picture is None or self._picture.devicePixelRatio() != self.devicePixelRatio():
-            self._picture = self._draw_graph()
+        if self._image is None or self._image.devicePixelRatio() != self.devicePixelRatio():
+            self._image = self._draw_graph()
         accent = QColor(theme().accent)
         edge = QRectF(self.rect()).adjusted(0.5, 0.5, -0.5, -0.5)
         with QPainter(self) as painter:
-            painter.drawPixmap(0, 0, self._picture)
+            painter.drawPixmap(0, 0, self._image)
             painter.setPen(QColor(theme().border))
             painter.drawRect(edge)
             painter.setPen(QPen(accent, 1))
@@ -110,13 +110,13 @@ class Minimap(QWidget):
         self.update()
 
     def _draw_graph(self) -> QPixmap:
-        picture = QPixmap(self.size() * self.devicePixelRatio())
-        picture.setDevicePixelRatio(self.devicePixelRatio())
-        picture.fill(QColor(theme().panel))
-        with QPainter(picture) as painter:
+        image = QPixmap(self.size() * self.devicePixelRatio())
+        image.setDevicePixelRatio(self.devicePixelRatio())
+        image.fill(QColor(theme().panel))
+        with QPainter(image) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             painter.setTransform(self._to_map)
-            if len(self._scene.wires) <= _MOST_WIRES:  # more would only be a haze
-                draw_wires(painter, self._scene.wires.values())
+            if len(self._scene.edges) <= _MOST_EDGES:  # more would only be a haze
+                draw_edges(painter, self._scene.edges.values())
             draw_nodes(painter, self._scene.nodes.values())
-        return picture
+        return image

@@ -50,12 +50,12 @@ class DocumentView(PanZoomView):
         workspace.reveal_requested.connect(self._reveal_selection)
         passes.updated.connect(self._mirror)
 
-    def leave_level(self) -> None:
+    def leave_scope(self) -> None:
         self._views[self._route] = self.zoom, self.visible_area().center()
 
-    def show_level(self) -> None:
+    def show_scope(self) -> None:
         """Show the workspace's level as it was left, or whole if that would show nothing."""
-        self._route = self._workspace.level.route
+        self._route = self._workspace.scope.route
         self._mirror()
         with QSignalBlocker(self.graph_scene):
             self.graph_scene.clearSelection()
@@ -107,9 +107,9 @@ class DocumentView(PanZoomView):
                 workspace.analysis,
                 self._diagnosis.findings,
                 readouts,
-                workspace.level,
+                workspace.scope,
             )
-        self._hint.setText(_EMPTY_SUBGRAPH_HINT if workspace.level.route else _EMPTY_HINT)
+        self._hint.setText(_EMPTY_SUBGRAPH_HINT if workspace.scope.route else _EMPTY_HINT)
         self._hint.setVisible(not scene.nodes)
         self.mirrored.emit()
 

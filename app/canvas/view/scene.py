@@ -8,12 +8,12 @@ from PySide6.QtCore import QLineF, QPointF, QRect, QRectF, Qt
 from PySide6.QtGui import QPainter
 from PySide6.QtWidgets import QGraphicsItem, QGraphicsScene, QGraphicsSceneMouseEvent, QGraphicsView
 
-from gradloom.app.canvas.items.edge_item import WireItem
+from gradloom.app.canvas.items.edge_item import EdgeItem
 from gradloom.app.canvas.items.face import Face, face_of
 from gradloom.app.canvas.items.node_item import NodeItem
-from gradloom.app.canvas.items.overview import draw_nodes, draw_wires
+from gradloom.app.canvas.items.overview import draw_edges, draw_nodes
 from gradloom.app.canvas.items.stage import Stage
-from gradloom.app.canvas.view.group_drag import NodeCarrier
+from gradloom.app.canvas.view.group_drag import GroupDrag
 from gradloom.app.system.text import tooltip
 from gradloom.app.widgets.theme import theme_events
 from gradloom.core.analysis import Finding, Outline
@@ -21,7 +21,7 @@ from gradloom.core.document.document import Document
 from gradloom.core.graph.keys import Path
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
-from gradloom.core.graph.scopes import Level, locate
+from gradloom.core.graph.scopes import Scope, locate
 
 # Their faces also depend on their subgraph, or on their peers.
 _DRAWN_FROM_OTHERS = frozenset({"Call", "While", "Argument", "Output"})
@@ -44,13 +44,13 @@ class GraphScene(Stage):
     def __init__(self) -> None:
         super().__init__()
         self.nodes: dict[int, NodeItem] = {}
-        self.wires: dict[int, WireItem] = {}
-        self.level: Level | None = None
+        self.edges: dict[int, EdgeItem] = {}
+        self.scope: Scope | None = None
         self._highlighted: int | None = None
-        self._mirrored: tuple[Level, int, Outline, object] | None = None
+        self._mirrored: tuple[Scope, int, Outline, object] | None = None
         self._blamed: dict[int, list[Finding]] = {}
         self._zoom = 1.0
-        self._carrier: NodeCarrier | None = None
+        self._carrier: GroupDrag | None = None
         self._shown_from: dict[int, object] = {}
         """What each node's face was made from, to tell cheaply that it still holds."""
         # The spatial index is rebuilt as items move, which costs more than it saves.
@@ -64,33 +64,33 @@ class GraphScene(Stage):
         analysis: Outline,
         findings: Sequence[Finding],
         readouts: Mapping[Path, tuple[str, str]] | None = None,
-        level: Level | None = None,
+        scope: Scope | None = None,
     ) -> None:
         """Match a level, or the top. Items that already do are left alone, and so stay cached."""
-        level = self.level = level or Level(document.graph)
-        graph = level.graph
-        was_blamed, self._blamed = self._blamed, _blamed(level, analysis, findings)
-        last, self._mirrored = self._mirrored, (level, graph.revision, analysis, readouts)
+        scope = self.scope = scope or Scope(document.graph)
+        graph = scope.graph
+        was_blamed, self._blamed = self._blamed, _blamed(scope, analysis, findings)
+        last, self._mirrored = self._mirrored, (scope, graph.revision, analysis, readouts)
         if (
             last
-            and last[:2] == (level, graph.revision)
+            and last[:2] == (scope, graph.revision)
             and last[2] is analysis
             and last[3] is readouts
         ):
             # Training changes only the findings, and does so often.
             nodes = [graph.nodes[node_id] for node_id in was_blamed.keys() | self._blamed.keys()]
-            self._mirror_nodes(document, level, nodes, analysis, readouts or {})
+            self._mirror_nodes(document, scope, nodes, analysis, readouts or {})
             self.redraw_overview()
             return
         if self._carrier is not None and not self._shows(graph):
             self._set_down()
-        for wire in [w for w in self.wires.values() if graph.edges.get(w.edge.id) != w.edge]:
-            self._remove_wire(wire)
+        for edge in [w for w in self.edges.values() if graph.edges.get(w.edge.id) != w.edge]:
+            self._remove_edge(edge)
         for node_id in self.nodes.keys() - graph.nodes.keys():
             self.removeItem(self.nodes.pop(node_id))
             del self._shown_from[node_id]
-        self._mirror_nodes(document, level, graph.by_age(), analysis, readouts or {})
-        self._mirror_wires(graph)
+        self._mirror_nodes(document, scope, graph.by_age(), analysis, readouts or {})
+        self._mirror_edges(graph)
         self.show_at_zoom(self._zoom)
         self.redraw_overview()
 
@@ -104,7 +104,7 @@ class GraphScene(Stage):
                     _UPDATE.FullViewportUpdate if is_overview else _UPDATE.MinimalViewportUpdate
                 )
             self.update()
-            for item in (*self.nodes.values(), *self.wires.values()):
+            for item in (*self.nodes.values(), *self.edges.values()):
                 item.setFlag(_NO_CONTENTS, is_overview)
 
     def follow_position(self, document: Document, node_id: int) -> None:
@@ -114,8 +114,8 @@ class GraphScene(Stage):
     def selected_nodes(self) -> list[NodeItem]:
         return [item for item in self.selectedItems() if isinstance(item, NodeItem)]
 
-    def selected_wires(self) -> list[WireItem]:
-        return [item for item in self.selectedItems() if isinstance(item, WireItem)]
+    def selected_edges(self) -> list[EdgeItem]:
+        return [item for item in self.selectedItems() if isinstance(item, EdgeItem)]
 
     def nodes_in(self, area: QRectF) -> list[NodeItem]:
         """The topmost first."""
@@ -124,23 +124,23 @@ class GraphScene(Stage):
     def node_at(self, point: QPointF) -> NodeItem | None:
         return next((item for item in self.items(point) if isinstance(item, NodeItem)), None)
 
-    def wire_at(self, where: QPointF | QRectF, ignoring: Collection[int] = ()) -> WireItem | None:
+    def edge_at(self, where: QPointF | QRectF, ignoring: Collection[int] = ()) -> EdgeItem | None:
         """The wire nearest the middle of an area, of those that touch it and no ignored node."""
         area = where if isinstance(where, QRectF) else QRectF(where, where).adjusted(-1, -1, 1, 1)
         touching = (
             item
             for item in self.items(area)
-            if isinstance(item, WireItem)
+            if isinstance(item, EdgeItem)
             and item.edge.source not in ignoring
             and item.edge.target not in ignoring
         )
-        return min(touching, key=lambda wire: wire.distance_to(area.center()), default=None)
+        return min(touching, key=lambda edge: edge.distance_to(area.center()), default=None)
 
-    def highlight_wire(self, edge_id: int | None) -> None:
+    def highlight_edge(self, edge_id: int | None) -> None:
         """Mark the one wire that a gesture is about to act on."""
         for wire_id in {self._highlighted, edge_id}:
-            if wire_id is not None and wire_id in self.wires:
-                self.wires[wire_id].highlight(wire_id == edge_id)
+            if wire_id is not None and wire_id in self.edges:
+                self.edges[wire_id].highlight(wire_id == edge_id)
         self._highlighted = edge_id
 
     def port_near(self, point: QPointF, reach: float) -> Port | None:
@@ -161,7 +161,7 @@ class GraphScene(Stage):
         is_moving = isinstance(held, NodeItem) and held.isSelected() and event.buttons() & left
         if is_moving and self._carrier is None:
             nodes = self.selected_nodes()
-            self._carrier = NodeCarrier(self, nodes) if len(nodes) > _MOST_DRAGGED_SINGLY else None
+            self._carrier = GroupDrag(self, nodes) if len(nodes) > _MOST_DRAGGED_SINGLY else None
         if is_moving and self._carrier is not None:
             goal = held.pos() + event.scenePos() - event.buttonDownScenePos(left)
             offset = self.snapped(goal) - held.pos()
@@ -183,18 +183,18 @@ class GraphScene(Stage):
             return
         painter.setRenderHint(QPainter.RenderHint.Antialiasing, self._zoom >= _SMOOTH_ZOOM)
         nodes: Iterable[NodeItem] = self.nodes.values()
-        wires: Iterable[WireItem] = self.wires.values()
+        edges: Iterable[EdgeItem] = self.edges.values()
         if (carrier := self._carrier) is not None:
-            draw_wires(painter, (wire for wire in wires if wire not in carrier.wires))
+            draw_edges(painter, (edge for edge in edges if edge not in carrier.edges))
             draw_nodes(painter, (node for node in nodes if node not in carrier.nodes))
             painter.translate(carrier.offset)
-            nodes, wires = carrier.nodes, carrier.wires
-        draw_wires(painter, wires)
+            nodes, edges = carrier.nodes, carrier.edges
+        draw_edges(painter, edges)
         draw_nodes(painter, nodes)
 
     def _shows(self, graph: GraphModel) -> bool:
         return self.nodes.keys() == graph.nodes.keys() and all(
-            graph.edges.get(edge_id) == wire.edge for edge_id, wire in self.wires.items()
+            graph.edges.get(edge_id) == edge.edge for edge_id, edge in self.edges.items()
         )
 
     def _set_down(self) -> None:
@@ -218,12 +218,12 @@ class GraphScene(Stage):
     def _mirror_nodes(
         self,
         document: Document,
-        level: Level,
+        scope: Scope,
         nodes: Iterable[NodeRecord],
         analysis: Outline,
         readouts: Mapping[Path, tuple[str, str]],
     ) -> None:
-        calls, edges = level.path, level.graph.edges
+        calls, edges = scope.path, scope.graph.edges
         for node in nodes:
             path = (*calls, node.id)
             findings = self._blamed.get(node.id, ())  # the gravest come first
@@ -238,7 +238,7 @@ class GraphScene(Stage):
                 continue
             self._shown_from[node.id] = source
             badge = findings[0].severity if findings else None
-            face = face_of(level, node, analysis, badge, readouts.get(path))
+            face = face_of(scope, node, analysis, badge, readouts.get(path))
             if node.id not in self.nodes:
                 self.nodes[node.id] = NodeItem(node.id, face)
                 self.follow_position(document, node.id)
@@ -247,22 +247,22 @@ class GraphScene(Stage):
             item.show_face(face)
             item.setToolTip(tooltip(_description(face, findings)))
 
-    def _mirror_wires(self, graph: GraphModel) -> None:
+    def _mirror_edges(self, graph: GraphModel) -> None:
         is_crowd = len(self.nodes) > _CROWD and bool(self.views())  # a picture has time
         for edge in graph.edges.values():
-            if edge.id not in self.wires:
+            if edge.id not in self.edges:
                 source, target = self.nodes[edge.source], self.nodes[edge.target]
-                wire = self.wires[edge.id] = WireItem(edge, source, target)
-                source.wires.add(wire)
-                target.wires.add(wire)
+                wire = self.edges[edge.id] = EdgeItem(edge, source, target)
+                source.edges.add(wire)
+                target.edges.add(wire)
                 self._add(wire)
-            self.wires[edge.id].is_in_crowd = is_crowd
-            self.wires[edge.id].show_label(self.nodes[edge.source].face.shape)
+            self.edges[edge.id].is_in_crowd = is_crowd
+            self.edges[edge.id].show_label(self.nodes[edge.source].face.shape)
 
-    def _remove_wire(self, wire: WireItem) -> None:
-        self.nodes[wire.edge.source].wires.discard(wire)
-        self.nodes[wire.edge.target].wires.discard(wire)
-        self.removeItem(self.wires.pop(wire.edge.id))
+    def _remove_edge(self, edge: EdgeItem) -> None:
+        self.nodes[edge.edge.source].edges.discard(edge)
+        self.nodes[edge.edge.target].edges.discard(edge)
+        self.removeItem(self.edges.pop(edge.edge.id))
 
 
 def _description(face: Face, findings: Sequence[Finding]) -> str:
@@ -278,18 +278,18 @@ def _description(face: Face, findings: Sequence[Finding]) -> str:
 
 
 def _blamed(
-    level: Level, analysis: Outline, findings: Sequence[Finding]
+    scope: Scope, analysis: Outline, findings: Sequence[Finding]
 ) -> dict[int, list[Finding]]:
     """The findings by node of this level. A Call answers for all that lies inside it."""
     blamed: dict[int, list[Finding]] = defaultdict(list)
     for finding in findings:
-        if finding.nodes and (spot := locate(level.graph.root, finding.nodes[0])):
-            if (node_id := level.stand_in(spot)) is not None:
+        if finding.nodes and (location := locate(scope.graph.root, finding.nodes[0])):
+            if (node_id := scope.stand_in(location)) is not None:
                 blamed[node_id].append(finding)
             elif (
-                spot.level.graph is level.graph
-                and analysis.type_at(level.path_to(spot.node_id)) is None
+                location.scope.graph is scope.graph
+                and analysis.type_at(scope.path_to(location.node_id)) is None
             ):
                 # A fault that several Calls meet is reported for the first of them alone.
-                blamed[spot.node_id].append(finding)
+                blamed[location.node_id].append(finding)
     return blamed

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gradloom.core.analysis import Analysis, Finding
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import EdgeRecord
-from gradloom.core.graph.scopes import Level, locate
+from gradloom.core.graph.scopes import Scope, locate
 
 # These go wrong where their operands meet, and nothing flows on from there.
 _STRUCTURAL = (
@@ -18,7 +18,7 @@ _STRUCTURAL = (
 )
 
 
-class LitWires(NamedTuple):
+class LitEdges(NamedTuple):
     """Edge ids."""
 
     lit: frozenset[int] = frozenset()
@@ -26,68 +26,68 @@ class LitWires(NamedTuple):
     """Those of the lit wires at which the gradient is lost."""
 
 
-def cut_wires(level: Level, analysis: Analysis | None) -> set[int]:
+def cut_edges(scope: Scope, analysis: Analysis | None) -> set[int]:
     if analysis is None or not analysis.severing_edges():
         return set()
-    edges = level.graph.edges.values()
-    return {e.id for e in edges if analysis.is_severing(level.path_to(e.target), e.port)}
+    edges = scope.graph.edges.values()
+    return {e.id for e in edges if analysis.is_severing(scope.path_to(e.target), e.port)}
 
 
-def loss_ends(level: Level) -> list[int]:
+def loss_ends(scope: Scope) -> list[int]:
     """Where gradients enter a level."""
-    graph = level.graph
-    return [node.id for node in (graph.of_type("Output") if level.route else graph.losses())]
+    graph = scope.graph
+    return [node.id for node in (graph.of_type("Output") if scope.route else graph.losses())]
 
 
-def deployed_nodes(level: Level) -> set[int]:
+def deployed_nodes(scope: Scope) -> set[int]:
     """The nodes that the outputs need. With no Output, the losses' predictions stand in."""
-    graph = level.graph
+    graph = scope.graph
     ends = [node.id for node in graph.of_type("Output")]
     ends = ends or [e.source for loss in graph.losses() if (e := graph.edges.into(loss.id).get(0))]
     return graph.ancestors(ends) if ends else set(graph.nodes)
 
 
-def trace_finding(level: Level, finding: Finding, cuts: Collection[int]) -> LitWires:
-    graph = level.graph
-    spots = filter(None, (locate(graph.root, name) for name in finding.nodes))
-    named = [node_id for spot in spots if (node_id := level.stand_in(spot)) is not None]
+def trace_finding(scope: Scope, finding: Finding, cuts: Collection[int]) -> LitEdges:
+    graph = scope.graph
+    locations = filter(None, (locate(graph.root, name) for name in finding.nodes))
+    named = [node_id for location in locations if (node_id := scope.stand_in(location)) is not None]
     if not named:
-        return LitWires()
+        return LitEdges()
     if finding.code in _STRUCTURAL:
-        return LitWires(_ids(graph.edges.into(named[0]).values()))
+        return LitEdges(_ids(graph.edges.into(named[0]).values()))
     if finding.code == "dead-parameter" and len(set(named)) > 1:
-        wires = _between(graph, named[:1], named[1:])
-        return LitWires(_ids(wires), _ids([e for e in wires if e.target == named[-1]]))
-    ends = loss_ends(level)
+        edges = _between(graph, named[:1], named[1:])
+        return LitEdges(_ids(edges), _ids([e for e in edges if e.target == named[-1]]))
+    ends = loss_ends(scope)
     if finding.impact == "inference-output":
-        ends = list(deployed_nodes(level))
+        ends = list(deployed_nodes(scope))
     elif finding.impact == "local":
         ends = []
-    wires = _between(graph, named[:1], ends) + _between(graph, named, named)
+    edges = _between(graph, named[:1], ends) + _between(graph, named, named)
     if finding.code == "severed-loss-term":
         blocking = [e for e in graph.edges.into(named[0]).values() if e.id in cuts]
-        return LitWires(_ids(wires + blocking), _ids(blocking))
-    return LitWires(_ids(wires))
+        return LitEdges(_ids(edges + blocking), _ids(blocking))
+    return LitEdges(_ids(edges))
 
 
-def trace_to_loss(level: Level, node_id: int, cuts: Collection[int]) -> LitWires:
+def trace_to_loss(scope: Scope, node_id: int, cuts: Collection[int]) -> LitEdges:
     """Every path that brings the node a gradient. With none, the paths as far as their cuts."""
-    wires = _between(level.graph, [node_id], loss_ends(level))
-    order = {node.id: place for place, node in enumerate(level.graph.topological_order())}
+    edges = _between(scope.graph, [node_id], loss_ends(scope))
+    order = {node.id: place for place, node in enumerate(scope.graph.topological_order())}
     reached, walked = {node_id}, []
-    for edge in sorted(wires, key=lambda e: order[e.source]):
+    for edge in sorted(edges, key=lambda e: order[e.source]):
         if edge.source in reached:
             walked.append(edge)
             if edge.id not in cuts:
                 reached.add(edge.target)
-    useful, carrying = set(loss_ends(level)), []
+    useful, carrying = set(loss_ends(scope)), []
     for edge in reversed(walked):
         if edge.target in useful and edge.id not in cuts:
             carrying.append(edge)
             useful.add(edge.source)
     if carrying:
-        return LitWires(_ids(carrying))
-    return LitWires(_ids(walked), _ids([edge for edge in walked if edge.id in cuts]))
+        return LitEdges(_ids(carrying))
+    return LitEdges(_ids(walked), _ids([edge for edge in walked if edge.id in cuts]))
 
 
 def _between(graph: GraphModel, starts: list[int], ends: list[int]) -> list[EdgeRecord]:

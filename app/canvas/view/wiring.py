@@ -4,7 +4,7 @@ from PySide6.QtCore import QPointF, Qt
 from PySide6.QtGui import QColor, QPen
 from PySide6.QtWidgets import QGraphicsPathItem
 
-from gradloom.app.canvas.items.edge_item import wire_path
+from gradloom.app.canvas.items.edge_item import edge_path
 from gradloom.app.canvas.view.scene import GraphScene, Port
 from gradloom.app.session.editing import edits
 from gradloom.app.session.workspace import Workspace
@@ -13,7 +13,7 @@ from gradloom.app.widgets.theme import theme
 _SNAP_RING = 8.0
 
 
-class WireDrag:
+class EdgeDrag:
     """Starts at any port. Starting at an input that has a wire picks up that wire's end."""
 
     def __init__(self, workspace: Workspace, scene: GraphScene, port: Port, reach: float) -> None:
@@ -29,7 +29,7 @@ class WireDrag:
         self._preview.setZValue(1)
         scene.addItem(self._preview)
         if self._held is not None:
-            scene.wires[self._held.id].hide()
+            scene.edges[self._held.id].hide()
         self.move_to(scene.position_of(port))
 
     def move_to(self, point: QPointF) -> str | None:
@@ -38,7 +38,7 @@ class WireDrag:
         refusal = None if port is None else self._refusal(port)
         loose_end = point if port is None or refusal else self._scene.position_of(port)
         ends = self._scene.position_of(self.anchor), loose_end
-        path = wire_path(*(ends if self.anchor.number is None else ends[::-1]))
+        path = edge_path(*(ends if self.anchor.number is None else ends[::-1]))
         if port is not None and not refusal:
             path.addEllipse(loose_end, _SNAP_RING, _SNAP_RING)
         self._preview.setPath(path)
@@ -63,12 +63,12 @@ class WireDrag:
         elif (refusal := self._refusal(port)) is not None:
             self._workspace.notify("warning", refusal)
         else:
-            edits.connect(self._workspace, *self._wire_to(port), instead_of=held_id)
+            edits.connect(self._workspace, *self._edge_to(port), instead_of=held_id)
 
     def cancel(self) -> None:
         self._scene.removeItem(self._preview)
-        if self._held is not None and self._held.id in self._scene.wires:
-            self._scene.wires[self._held.id].show()
+        if self._held is not None and self._held.id in self._scene.edges:
+            self._scene.edges[self._held.id].show()
 
     def _port_at(self, point: QPointF) -> Port | None:
         """A port within reach, or else the likeliest one of the node under the point."""
@@ -94,9 +94,9 @@ class WireDrag:
         if (port.number is None) == (self.anchor.number is None):
             kind = "outputs" if port.number is None else "inputs"
             return f"A wire runs from an output to an input, and these are both {kind}."
-        return self._graph.refusal(*self._wire_to(port))
+        return self._graph.refusal(*self._edge_to(port))
 
-    def _wire_to(self, port: Port) -> tuple[int, int, int]:
+    def _edge_to(self, port: Port) -> tuple[int, int, int]:
         source, target = (port, self.anchor) if port.number is None else (self.anchor, port)
         assert target.number is not None
         return source.node_id, target.node_id, target.number

@@ -9,7 +9,7 @@ from gradloom.app.cli.output import plain, print_json, print_table, results, war
 from gradloom.app.cli.reading import DATA_HELP, fetched, reading_data, with_reading_options
 from gradloom.app.system.text import elided
 from gradloom.core.data.table import counted
-from gradloom.core.document.sources import FileData, Reading
+from gradloom.core.document.sources import FileData, ReadOptions
 
 if TYPE_CHECKING:
     from gradloom.core.data import Overview, Proposal
@@ -22,7 +22,7 @@ def data(
     path: Annotated[str, typer.Argument(metavar="PATH", help=DATA_HELP, show_default=False)],
     as_json: AsJson = False,
     *,
-    reading: Reading,
+    reading: ReadOptions,
 ) -> None:
     """Show how a data file is read."""
     from gradloom.core.data import overview, propose, read_table

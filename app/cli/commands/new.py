@@ -22,7 +22,7 @@ from gradloom.core.document.sources import (
     FileData,
     Holdout,
     Kind,
-    Reading,
+    ReadOptions,
     Role,
     Task,
 )
@@ -75,7 +75,7 @@ def new(
     force: Force = False,
     as_json: AsJson = False,
     *,
-    reading: Reading,
+    reading: ReadOptions,
 ) -> None:
     """Write a starter graph for a data file."""
     from gradloom.core.data import prepare, propose, read_table, starter_document

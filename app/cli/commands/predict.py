@@ -13,7 +13,7 @@ from gradloom.app.cli.options import AsJson, Device, Force, GraphFile, open_grap
 from gradloom.app.cli.output import print_json, say, warn
 from gradloom.app.cli.reading import DATA_HELP, fetched, reading_data, with_reading_options
 from gradloom.core.data.table import counted
-from gradloom.core.document.sources import Reading, files_of
+from gradloom.core.document.sources import ReadOptions, files_of
 from gradloom.core.formats.output_file import OutputFile, start_of
 
 _ANSWER = re.compile(r"(prediction|confidence|score|probability)( .*)?", re.DOTALL)
@@ -31,7 +31,7 @@ def predict(
     force: Force = False,
     as_json: AsJson = False,
     *,
-    reading: Reading,
+    reading: ReadOptions,
 ) -> None:
     """Predict for each row of a data file."""
     from gradloom.core.evaluation.predictions import predict_file

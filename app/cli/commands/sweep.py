@@ -19,7 +19,12 @@ from gradloom.app.system.interrupts import hold_interrupts
 from gradloom.core.base.errors import DataError, GradloomError
 from gradloom.core.base.extras import require_extra
 from gradloom.core.document.document import Document
-from gradloom.core.document.hyperparameters import find_knob, knob_name, marks_of, parse_variation
+from gradloom.core.document.hyperparameters import (
+    find_hyperparameter,
+    hyperparameter_name,
+    parse_distribution,
+    search_space_of,
+)
 
 if TYPE_CHECKING:
     from gradloom.core.data import Dataset
@@ -115,23 +120,25 @@ def sweep(
 
 def _mark(document: Document, options: list[str]) -> dict[str, str]:
     """They replace the file's marks. Gives each knob's name as it was typed."""
-    if not options and not marks_of(document):
+    if not options and not search_space_of(document):
         raise UsageError(f"Nothing varies. Mark settings in the editor, or add such as {_EXAMPLE}")
-    for knob in list(document.variations) if options else ():
-        document.variations.put(knob, None)
+    for hyperparameter in list(document.variations) if options else ():
+        document.variations.put(hyperparameter, None)
     given_names = {}
     for option in options:
         name, has_values, text = option.rpartition("=")
         if not has_values:
             raise UsageError(f"--vary {option!r:.80} lacks its values. Write it as in {_EXAMPLE}")
         try:
-            knob = find_knob(document, name)
-            if knob in document.variations:
+            hyperparameter = find_hyperparameter(document, name)
+            if hyperparameter in document.variations:
                 raise UsageError(f"{name} is varied twice. Give all its values in one --vary.")
-            document.variations.put(knob, parse_variation(document, knob, text))
+            document.variations.put(
+                hyperparameter, parse_distribution(document, hyperparameter, text)
+            )
         except GradloomError as error:
             raise UsageError(str(error)) from None
-        given_names[knob_name(document, knob)] = name.strip()
+        given_names[hyperparameter_name(document, hyperparameter)] = name.strip()
     return given_names
 
 

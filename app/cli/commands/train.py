@@ -12,10 +12,10 @@ from gradloom.app.cli.progress import progress_view
 from gradloom.app.cli.terminal_run import TerminalRun
 from gradloom.app.cli.training_setup import load_data, move_data, settings_for
 from gradloom.app.system.interrupts import hold_interrupts
-from gradloom.core.analysis import Profile, analyze_document
+from gradloom.core.analysis import DataStats, analyze_document
 from gradloom.core.base.errors import FileError, GraphError
 from gradloom.core.document.document import Document
-from gradloom.core.document.state import Learned
+from gradloom.core.document.state import Checkpoint
 
 if TYPE_CHECKING:
     from gradloom.app.cli.graph_saver import GraphSaver
@@ -84,7 +84,7 @@ def train(
         raise typer.Exit(Status.BAD_INPUT)
 
 
-def _adopt(document: Document, learned: Learned) -> None:
+def _adopt(document: Document, learned: Checkpoint) -> None:
     """A run that has gained nothing leaves the weights as they are, and so an untrained graph."""
     if learned.progress.step and learned.progress != document.progress:
         document.adopt(learned)
@@ -107,7 +107,7 @@ def _checkpoint(document: Document, run: TerminalRun, saver: "GraphSaver | None"
         warn(str(saver.error))
 
 
-def _require_no_errors(document: Document, profiles: dict[int, Profile]) -> None:
+def _require_no_errors(document: Document, profiles: dict[int, DataStats]) -> None:
     analysis = analyze_document(document, profiles)
     for finding in analysis.findings:
         messages.print(finding_text(finding))

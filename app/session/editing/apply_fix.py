@@ -36,9 +36,9 @@ def apply_fix(workspace: Workspace, diagnosis: Diagnosis, finding: Finding) -> b
 
 def set_muted(workspace: Workspace, finding: Finding, muted: bool) -> None:
     document = workspace.document
-    if finding.nodes and (spot := locate(document.graph, finding.nodes[0])):
+    if finding.nodes and (location := locate(document.graph, finding.nodes[0])):
         title = f"{'Mute' if muted else 'Unmute'} {finding.code}"
-        workspace.edit(title, lambda: document.mute(spot.node_id, finding.code, muted))
+        workspace.edit(title, lambda: document.mute(location.node_id, finding.code, muted))
 
 
 def _place(document: Document, graph: GraphModel, new: set[int], vacated: list[Position]) -> None:
@@ -47,8 +47,8 @@ def _place(document: Document, graph: GraphModel, new: set[int], vacated: list[P
         document.positions.put(node_id, None)
     vacated.sort(reverse=True)
     for node_id in sorted(new):  # a chain is made from its source on
-        spot = vacated.pop() if vacated else _open_column(document, graph, node_id)
-        put_near(document, graph, node_id, spot)
+        location = vacated.pop() if vacated else _open_column(document, graph, node_id)
+        put_near(document, graph, node_id, location)
 
 
 def _open_column(document: Document, graph: GraphModel, node_id: int) -> Position:

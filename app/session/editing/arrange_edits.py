@@ -17,7 +17,7 @@ from gradloom.core.layout.boxes import (
     leaders,
     node_height,
 )
-from gradloom.core.layout.frames import Untidy
+from gradloom.core.layout.frames import LayoutRequest
 
 Axis = Literal[0, 1]
 """Across or down."""
@@ -31,7 +31,7 @@ def box_of(note: Note) -> Box:
     return Box(note.x, note.y, note.width, note.height)
 
 
-def level_boxes(workspace: Workspace) -> dict[Piece, Box]:
+def scope_boxes(workspace: Workspace) -> dict[Piece, Box]:
     """The nodes come in topological order."""
     document, graph = workspace.document, workspace.graph
     nodes = {
@@ -49,13 +49,13 @@ def level_boxes(workspace: Workspace) -> dict[Piece, Box]:
     }
 
 
-def untidy(
+def request(
     workspace: Workspace, chosen: Collection[Piece] | None = None, gap: float = COLUMN_GAP
-) -> Untidy:
+) -> LayoutRequest:
     """What `tidy` needs to lay out some pieces, or the whole level."""
-    boxes, edges = level_boxes(workspace), workspace.graph.edges.values()
+    boxes, edges = scope_boxes(workspace), workspace.graph.edges.values()
     wires = {(Piece("node", edge.source), Piece("node", edge.target)) for edge in edges}
-    return Untidy(boxes, wires, set(boxes if chosen is None else chosen), gap)
+    return LayoutRequest(boxes, wires, set(boxes if chosen is None else chosen), gap)
 
 
 def place(workspace: Workspace, title: str, boxes: Boxes, merge_key: Hashable = None) -> None:
@@ -126,7 +126,7 @@ def add_note(workspace: Workspace, corner: Position, text: str = "") -> int:
 
 def add_frame(workspace: Workspace, around: Collection[Piece], corner: Position = (0, 0)) -> int:
     """Around some pieces, or else empty at the corner."""
-    boxes = level_boxes(workspace)
+    boxes = scope_boxes(workspace)
     inner = [boxes[piece] for piece in leaders(boxes, around)]
     box = framed(bounds(inner)) if inner else Box(*corner, *FRAME_SIZE)
     return _add(workspace, Note("Frame", *box, "frame", workspace.graph.name))
@@ -159,7 +159,7 @@ def _shift(
     merge_key: Hashable = None,
 ) -> None:
     """A frame moves as one with all that it holds."""
-    boxes = level_boxes(workspace)
+    boxes = scope_boxes(workspace)
     if leader := leaders(boxes, chosen):
         shifts = shifts_of({piece: boxes[piece] for piece in leader.values()})
         moved = {piece: boxes[piece].moved(*shifts[head]) for piece, head in leader.items()}

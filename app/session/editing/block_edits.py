@@ -44,12 +44,12 @@ def group(workspace: Workspace, node_ids: Collection[int], note_ids: Collection[
 
 def ungroup(workspace: Workspace, call_id: int) -> None:
     document, graph = workspace.document, workspace.graph
-    spot, before = document.positions.get(call_id, (0.0, 0.0)), set(graph.nodes)
+    location, before = document.positions.get(call_id, (0.0, 0.0)), set(graph.nodes)
     outcomes: list[grouping.Ungrouped] = []
 
     def change() -> list[int]:
         outcomes.append(made := grouping.ungroup(document, call_id, input_types(workspace)))
-        block_layout.unfold(document, graph, places_of(document, made.nodes), spot, made.notes)
+        block_layout.unfold(document, graph, places_of(document, made.nodes), location, made.notes)
         block_layout.place_rest(document, graph, graph.nodes.keys() - before)
         return made.nodes
 
@@ -84,18 +84,22 @@ def move_port(workspace: Workspace, node_id: int, step: int) -> None:
 
 def expand(workspace: Workspace, node_id: int) -> None:
     document, graph = workspace.document, workspace.graph
-    layer, spot = graph.nodes[node_id], document.positions.get(node_id, (0.0, 0.0))
+    layer, location = graph.nodes[node_id], document.positions.get(node_id, (0.0, 0.0))
 
     def change() -> list[int]:
         added = expanding.expand(document, node_id, input_types(workspace))
-        block_layout.unfold(document, graph, laid_out(graph, added), spot)
+        block_layout.unfold(document, graph, laid_out(graph, added), location)
         place_missing(document)  # the body and cond of a recurrent layer
         return added
 
     remarks = []
     if layer.declaration and layer.declaration.metric:
         remarks.append("The loss is the same, but it reports no accuracy or RMSE now.")
-    if marked := [knob.setting for knob in document.variations if knob.node_id == node_id]:
+    if marked := [
+        hyperparameter.setting
+        for hyperparameter in document.variations
+        if hyperparameter.node_id == node_id
+    ]:
         remarks.append(f"A sweep no longer varies the {' or '.join(marked)} of '{layer.name}'.")
     if _edit(workspace, f"Expand {layer.type}", change) and remarks:
         workspace.notify("info", " ".join(remarks))
@@ -103,13 +107,15 @@ def expand(workspace: Workspace, node_id: int) -> None:
 
 def block_of(workspace: Workspace, node_ids: Collection[int], name: str) -> Document:
     """One Call under this name with all that it runs. Other nodes are grouped, in a copy."""
-    copy, level = workspace.document.without_history(), workspace.level
+    copy, scope = workspace.document.without_history(), workspace.scope
     graph = copy.graph.owner_of(call := min(node_ids))
     if len(node_ids) > 1 or graph.nodes[call].type != "Call":
         call = _group(copy, graph, node_ids, (), input_types(workspace))
-    block = fragments.extract(copy, [call], at=level.path)
-    for knob in list(block.variations):  # they would join the sweeps of other documents unasked
-        block.variations.put(knob, None)
+    block = fragments.extract(copy, [call], at=scope.path)
+    for hyperparameter in list(
+        block.variations
+    ):  # they would join the sweeps of other documents unasked
+        block.variations.put(hyperparameter, None)
     block.graph.rename(call, name)
     (subgraph,) = block.graph.nodes[call].callees
     if subgraph in block.graph.subgraphs and name not in block.graph.subgraphs:
@@ -125,7 +131,7 @@ def add_block(
 
     def change() -> Collection[int]:
         place_missing(block)
-        ids = fragments.insert(workspace.document, graph, block, position, workspace.level.path)
+        ids = fragments.insert(workspace.document, graph, block, position, workspace.scope.path)
         added = sorted(ids.values())
         takers = [n for n in added if graph.ports(n) and 0 not in graph.edges.into(n)]
         if source is not None and takers:
@@ -145,8 +151,8 @@ def _group(
     before = set(graph.nodes)
     call = grouping.group(document, graph, node_ids, note_ids, types)
     subgraph = graph.subgraphs[graph.nodes[call].callees[0]]
-    spot = block_layout.centre(places_of(document, subgraph.nodes))
-    put_near(document, graph, call, spot)
+    location = block_layout.centre(places_of(document, subgraph.nodes))
+    put_near(document, graph, call, location)
     block_layout.place_rest(document, graph, graph.nodes.keys() - before)
     block_layout.place_ends(document, subgraph)
     return call

@@ -54,19 +54,19 @@ def unfold(
     document: Document,
     graph: GraphModel,
     placed: Placed,
-    spot: Position,
+    location: Position,
     notes: Collection[int] = (),
 ) -> None:
     """Put nodes and notes around the spot that one node had. Its neighbours make way if need be."""
     others = places_of(document, graph.nodes.keys() - placed.keys())
     middle = centre(placed)
-    across, down = spot[0] - middle[0], spot[1] - middle[1]
+    across, down = location[0] - middle[0], location[1] - middle[1]
     if _covers([(x + across, y + down) for x, y in placed.values()], others.values()):
         left, top, right, bottom = bounds(placed)
-        across, down = spot[0] - left, spot[1] - top
-        level_notes = [n for n, note in document.notes.items() if note.subgraph == graph.name]
-        other_notes = [note_id for note_id in level_notes if note_id not in notes]
-        _make_way(document, others, other_notes, spot, (right - left, bottom - top))
+        across, down = location[0] - left, location[1] - top
+        scope_notes = [n for n, note in document.notes.items() if note.subgraph == graph.name]
+        other_notes = [note_id for note_id in scope_notes if note_id not in notes]
+        _make_way(document, others, other_notes, location, (right - left, bottom - top))
     document.positions.put_all({n: (x + across, y + down) for n, (x, y) in placed.items()})
     for note_id in notes:
         note = document.notes[note_id]
@@ -74,10 +74,10 @@ def unfold(
 
 
 def _make_way(
-    document: Document, nodes: Placed, note_ids: Iterable[int], spot: Position, room: Size
+    document: Document, nodes: Placed, note_ids: Iterable[int], location: Position, room: Size
 ) -> None:
     """What lies to the right of the spot moves right, and what lies under it moves down."""
-    left, top = spot
+    left, top = location
 
     def pushed(x: float, y: float) -> Position:
         if x >= left + _WIDTH:
@@ -95,5 +95,7 @@ def _make_way(
         document.notes.put(note_id, replace(note, x=x, y=y, width=width))
 
 
-def _covers(spots: Collection[Position], others: Collection[Position]) -> bool:
-    return any(abs(x - u) < _WIDTH and abs(y - v) < _HEIGHT for x, y in spots for u, v in others)
+def _covers(locations: Collection[Position], others: Collection[Position]) -> bool:
+    return any(
+        abs(x - u) < _WIDTH and abs(y - v) < _HEIGHT for x, y in locations for u, v in others
+    )

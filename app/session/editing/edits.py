@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 
-from gradloom.app.session.editing.placement import beside, free_spot, make_room
+from gradloom.app.session.editing.placement import beside, free_location, make_room
 from gradloom.app.session.workspace import Workspace
 from gradloom.core.edits import rewiring
 from gradloom.core.graph.records import NodeRecord
@@ -13,7 +13,7 @@ from gradloom.core.nodes import NODE_TYPES
 
 def carried_by(workspace: Workspace, node_id: int) -> Carried | None:
     """What the wires from a node carry, if that is known."""
-    return workspace.analysis.type_at(workspace.level.path_to(node_id))
+    return workspace.analysis.type_at(workspace.scope.path_to(node_id))
 
 
 def add_node(workspace: Workspace, type_name: str, position: Position) -> None:
@@ -25,12 +25,12 @@ def add_from(workspace: Workspace, type_name: str, position: Position, source: i
     """Add a node that is fed by another. A loss finds its target by itself."""
     port = _port(workspace, type_name, source)
 
-    def wire(node_id: int) -> None:
+    def edge(node_id: int) -> None:
         workspace.graph.connect(source, node_id, port)
         if port == 0:
             _find_target(workspace, node_id)
 
-    _add(workspace, type_name, position, wire)
+    _add(workspace, type_name, position, edge)
 
 
 def add_into(
@@ -43,9 +43,11 @@ def add_into(
 def add_after(workspace: Workspace, type_name: str, source: int) -> None:
     """Add the next node of a chain. If the chain goes on, the node is put in between."""
     graph, declared = workspace.graph, NODE_TYPES[type_name]
-    onward, spot = graph.edges.out_of(source), beside(workspace, source)
+    onward, location = graph.edges.out_of(source), beside(workspace, source)
     if not onward or declared.is_loss or not rewiring.passes_through(declared):
-        add_from(workspace, type_name, free_spot(workspace, spot, len(declared.ports)), source)
+        add_from(
+            workspace, type_name, free_location(workspace, location, len(declared.ports)), source
+        )
         return
     port = _port(workspace, type_name, source)
 
@@ -54,10 +56,10 @@ def add_after(workspace: Workspace, type_name: str, source: int) -> None:
             rewiring.splice(graph, node_id, edge, port)
         make_room(workspace, node_id, source, [edge.target for edge in onward])
 
-    _add(workspace, type_name, spot, wire)
+    _add(workspace, type_name, location, wire)
 
 
-def add_on_wire(workspace: Workspace, type_name: str, position: Position, edge_id: int) -> None:
+def add_on_edge(workspace: Workspace, type_name: str, position: Position, edge_id: int) -> None:
     _add(workspace, type_name, position, lambda node_id: _splice(workspace, node_id, edge_id))
 
 
@@ -130,11 +132,11 @@ def connect(
     """Add a wire. If it is refused, the wire that it was to replace stays."""
     graph = workspace.graph
 
-    def wire() -> None:
+    def edge() -> None:
         if graph.connect(source, target, port).id != instead_of and instead_of is not None:
             graph.disconnect(instead_of)
 
-    workspace.edit("Connect", wire)
+    workspace.edit("Connect", edge)
 
 
 def delete(
@@ -164,13 +166,13 @@ def supply_targets(workspace: Workspace) -> None:
 
 
 def _add(
-    workspace: Workspace, type_name: str, position: Position, wire: Callable[[int], object]
+    workspace: Workspace, type_name: str, position: Position, edge: Callable[[int], object]
 ) -> None:
     added: list[int] = []
 
     def add() -> None:
         added.append(_new_node(workspace, type_name, position))
-        wire(added[0])
+        edge(added[0])
 
     if workspace.edit(f"Add {type_name}", add):
         workspace.select(added)
@@ -213,6 +215,6 @@ def _find_target(workspace: Workspace, node_id: int) -> None:
         found = unused
     if not found and data and data.new_input_settings(graph).get("feed") == "target":
         x, y = beside(workspace, node_id, -1)
-        found = [_new_node(workspace, "Input", free_spot(workspace, (x, y + ROW_PITCH)))]
+        found = [_new_node(workspace, "Input", free_location(workspace, (x, y + ROW_PITCH)))]
     if found:
         graph.connect(found[0], node_id, 1)

@@ -31,7 +31,7 @@ def beside(workspace: Workspace, node_id: int, columns: int = 1) -> Position:
     return whole(box_of(workspace, node_id).topLeft() + QPointF(columns * COLUMN_PITCH, 0))
 
 
-def free_spot(workspace: Workspace, wanted: Position, port_count: int = 1) -> Position:
+def free_location(workspace: Workspace, wanted: Position, port_count: int = 1) -> Position:
     """The wanted corner, or the first below it at which a new node would cover no other."""
     others = places_of(workspace.document, workspace.graph.nodes)
     return _clear_of(workspace.graph, others, QRectF(*wanted, WIDTH, node_height(port_count)))

@@ -7,7 +7,7 @@ from gradloom.core.document.document import Document
 from gradloom.core.edits.interfaces import rename
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
-from gradloom.core.graph.scopes import Door
+from gradloom.core.graph.scopes import CallSite
 from gradloom.core.ir.trees import flatten
 from gradloom.core.layout.arrange import COLUMN_PITCH, ROW_PITCH
 
@@ -15,16 +15,16 @@ from gradloom.core.layout.arrange import COLUMN_PITCH, ROW_PITCH
 _OUTPUT_COLUMN = 3
 
 
-def create_subgraph(workspace: Workspace, door: Door) -> None:
+def create_subgraph(workspace: Workspace, call_site: CallSite) -> None:
     """Give a Call or While a new subgraph that already works with what is wired into it."""
     document, graph = workspace.document, workspace.graph
-    names = (f"{door.setting}_{number}" for number in count(1))
+    names = (f"{call_site.setting}_{number}" for number in count(1))
     name = next(name for name in names if name not in graph.subgraphs)
-    arguments = _argument_names(workspace, graph.nodes[door.node_id])
+    arguments = _argument_names(workspace, graph.nodes[call_site.node_id])
 
     def create() -> None:
-        _start(document, graph.add_subgraph(name), door.setting, arguments)
-        document.set_settings(door.node_id, {door.setting: name})
+        _start(document, graph.add_subgraph(name), call_site.setting, arguments)
+        document.set_settings(call_site.node_id, {call_site.setting: name})
 
     workspace.edit("New Subgraph", create)
 
@@ -39,10 +39,10 @@ def delete_subgraph(workspace: Workspace, name: str) -> None:
 
 def _argument_names(workspace: Workspace, caller: NodeRecord) -> list[str]:
     """One for each tensor that the caller passes. A While's body and cond take the same ones."""
-    level = workspace.level
-    types = [workspace.analysis.type_at(level.path_to(p)) for p in level.graph.parents(caller.id)]
+    scope = workspace.scope
+    types = [workspace.analysis.type_at(scope.path_to(p)) for p in scope.graph.parents(caller.id)]
     passed = max(1, sum(1 if tree is None else len(flatten(tree)) for tree in types))
-    for sibling in level.inside(caller):
+    for sibling in scope.inside(caller):
         if len(arguments := sibling.graph.of_type("Argument")) >= passed:
             return [argument.name for argument in arguments]
     return [f"Argument_{number + 1}" for number in range(passed)]

@@ -19,8 +19,8 @@ from gradloom.app.workers.sweeper import News, Sweeper
 from gradloom.core.base.errors import GradloomError
 from gradloom.core.base.extras import require_extra
 from gradloom.core.document.document import Document
-from gradloom.core.document.hyperparameters import marks_of
-from gradloom.core.document.runs import Run, best_trial
+from gradloom.core.document.hyperparameters import search_space_of
+from gradloom.core.document.runs import RunRecord, best_trial
 from gradloom.core.edits.differences import differences
 from gradloom.core.sweeps.addresses import endpoint_of
 from gradloom.core.sweeps.events import drop_running, next_sweep, record_event
@@ -76,7 +76,7 @@ class SweepController(QObject):
             best = best_trial(self._trials(search))
             setups = [search.setup] if best is None else [search.setup, best.setup]
             differs = all(differences(setup, document) for setup in setups)
-            is_marked_anew = marks_of(search.setup) != marks_of(document)
+            is_marked_anew = search_space_of(search.setup) != search_space_of(document)
             search.compared = document.journal.revision, differs or is_marked_anew
         return search.compared[1]
 
@@ -116,7 +116,7 @@ class SweepController(QObject):
         self.stop()
         self._forget()
 
-    def _trials(self, search: Search) -> list[Run]:
+    def _trials(self, search: Search) -> list[RunRecord]:
         return by_sweep(self.workspace.document.runs.by_age()).get(search.number, [])
 
     def _forget(self) -> None:

@@ -5,26 +5,26 @@ from collections.abc import Iterable, Sequence
 from typing import get_args
 
 from gradloom.app.system.text import number_text, score_text
-from gradloom.core.document.runs import Run, Trial, TrialState, best_trial
+from gradloom.core.document.runs import RunRecord, Trial, TrialState, best_trial
 from gradloom.core.document.search_space import value_text
 
 _MOST_CURVES = 6
 
 
-def trial_of(run: Run) -> Trial:
+def trial_of(run: RunRecord) -> Trial:
     assert run.trial is not None
     return run.trial
 
 
-def by_sweep(runs: Iterable[Run]) -> dict[int, list[Run]]:
-    sweeps: dict[int, list[Run]] = {}
+def by_sweep(runs: Iterable[RunRecord]) -> dict[int, list[RunRecord]]:
+    sweeps: dict[int, list[RunRecord]] = {}
     for run in runs:
         if run.trial is not None:
             sweeps.setdefault(run.trial.sweep, []).append(run)
     return sweeps
 
 
-def leading(runs: Sequence[Run], count: int = _MOST_CURVES) -> list[Run]:
+def leading(runs: Sequence[RunRecord], count: int = _MOST_CURVES) -> list[RunRecord]:
     """Without all but the best trials of each sweep, whose curves would hide each other."""
     kept = set()
     for trials in by_sweep(runs).values():
@@ -59,7 +59,7 @@ def result_text(trial: Trial) -> str:
     return name + score_text(trial.metric, trial.score)
 
 
-def reason_text(run: Run) -> str:
+def reason_text(run: RunRecord) -> str:
     """Why a trial is not complete, if it has ended."""
     trial = trial_of(run)
     if trial.state == "pruned":
@@ -67,7 +67,7 @@ def reason_text(run: Run) -> str:
     return trial.error
 
 
-def tally_text(trials: Sequence[Run]) -> str:
+def tally_text(trials: Sequence[RunRecord]) -> str:
     counts = Counter(trial_of(run).state for run in trials)
     return ", ".join(
         f"{counts[state]:,} {state}" for state in get_args(TrialState) if counts[state]

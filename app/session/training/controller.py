@@ -22,15 +22,15 @@ from gradloom.app.session.training.messages import (
 )
 from gradloom.app.session.training.observations import Observations
 from gradloom.app.session.training.replacing import reset_weights, restore
-from gradloom.app.session.training.trainer_session import Leg
+from gradloom.app.session.training.trainer_session import TrainerSession
 from gradloom.app.session.workspace import Workspace
 from gradloom.app.workers.client import Worker
-from gradloom.app.workers.engine import Engine, Halt, RunPlan, Stretch
+from gradloom.app.workers.engine import EngineWorker, Halt, RunPlan, TrainingUpdate
 from gradloom.app.workers.serve import Failure
 from gradloom.core.document.curves import Curves
-from gradloom.core.document.runs import Run
+from gradloom.core.document.runs import RunRecord
 from gradloom.core.document.sources import FileData
-from gradloom.core.document.state import Learned, TrainingSettings
+from gradloom.core.document.state import Checkpoint, TrainingSettings
 from gradloom.core.graph.journal import Change
 from gradloom.core.training.divergence import DIVERGED
 from gradloom.core.training.inspection.checkup import CheckUp
@@ -53,7 +53,7 @@ class TrainingController(QObject):
     data_outdated = Signal()
     """The files are not as the summary shows them. The run waits for `on_data_read`."""
 
-    def __init__(self, workspace: Workspace, engine: Worker[Engine]) -> None:
+    def __init__(self, workspace: Workspace, engine: Worker[EngineWorker]) -> None:
         super().__init__(workspace)
         self._workspace = workspace
         self._engine = engine
@@ -86,12 +86,12 @@ class TrainingController(QObject):
     @property
     def is_settled(self) -> bool:
         """Whether no trainer is at work, so that the document holds all that was learned."""
-        return self._leg is None
+        return self._trainer_session is None
 
     @property
     def is_ahead(self) -> bool:
         """Whether the trainer has weights that the document lacks."""
-        return self._leg is not None and self._leg.is_ahead
+        return self._trainer_session is not None and self._trainer_session.is_ahead
 
     def train(self) -> None:
         if self._can_start():
@@ -109,7 +109,7 @@ class TrainingController(QObject):
 
     def check_up(self) -> None:
         def start() -> None:
-            self.checkup.follow(self._engine.call(Engine.check_up, self._workspace.document))
+            self.checkup.follow(self._engine.call(EngineWorker.check_up, self._workspace.document))
 
         if check_trainable(self._workspace):
             self.fetch_weights(start)
@@ -117,21 +117,21 @@ class TrainingController(QObject):
     def reset(self) -> None:
         self.fetch_weights(partial(reset_weights, self._workspace, self._workspace.document))
 
-    def restore(self, run: Run) -> None:
+    def restore(self, run: RunRecord) -> None:
         self.fetch_weights(partial(restore, self._workspace, self._workspace.document, run))
 
     def fetch_weights(self, then: Callable[[], object] = lambda: None) -> None:
         """Bring the document up to date with the run, which goes on. `then` is always called."""
-        leg = self._leg
-        if leg is None or not leg.is_ahead:
+        trainer_session = self._trainer_session
+        if trainer_session is None or not trainer_session.is_ahead:
             then()
             return
 
-        def adopt(learned: Learned | None) -> None:
-            self._adopt(leg, learned)
+        def adopt(learned: Checkpoint | None) -> None:
+            self._adopt(trainer_session, learned)
             then()
 
-        self._engine.call(Engine.learned).then(adopt, lambda _: then())
+        self._engine.call(EngineWorker.learned).then(adopt, lambda _: then())
 
     def on_data_read(self, is_usable: bool) -> None:
         if self._awaits_data:
@@ -143,9 +143,13 @@ class TrainingController(QObject):
 
     def _follow_data(self) -> None:
         """A summary of other files than the trainer's ends its leg, as an edit does."""
-        leg = self._leg
-        if leg is not None and leg.data_stamp and not self._is_shown(leg.data_stamp):
-            self._end(leg)
+        trainer_session = self._trainer_session
+        if (
+            trainer_session is not None
+            and trainer_session.data_stamp
+            and not self._is_shown(trainer_session.data_stamp)
+        ):
+            self._end(trainer_session)
 
     def _is_shown(self, data_stamp: str) -> bool:
         summary = self._workspace.data
@@ -157,7 +161,7 @@ class TrainingController(QObject):
 
     def _abandon(self, phase: Phase) -> None:
         """Fall back to what the document holds. Replies to the run are ignored from now on."""
-        self._leg: Leg | None = None
+        self._trainer_session: TrainerSession | None = None
         self._steps_wanted = 0
         self._awaits_data = False
         self.phase = phase
@@ -174,7 +178,7 @@ class TrainingController(QObject):
     def _can_start(self) -> bool:
         if self.phase is not Phase.PAUSED or self._epochs_left() <= 0:
             if (
-                self._leg is None
+                self._trainer_session is None
                 and 0 < self._workspace.document.training.epochs <= self.epochs_done
             ):
                 self.history.end("finished")  # Epochs was lowered during a pause
@@ -191,71 +195,90 @@ class TrainingController(QObject):
     def _continue(self) -> None:
         """Begin the next leg, if one is wanted and the last has ended."""
         document = self._workspace.document
-        if self._leg is None and document.progress.optimizer != document.training.optimizer.name:
+        if (
+            self._trainer_session is None
+            and document.progress.optimizer != document.training.optimizer.name
+        ):
             self.epochs_done = 0  # another type of optimizer starts the count over
         if self.is_training and self._epochs_left() <= 0:
             self.phase = Phase.FINISHED
             self.history.end("finished")
-        if self._leg is None and (self.is_training or self._steps_wanted) and not self._awaits_data:
-            leg = self._leg = Leg(document.without_history(), is_single_step=not self.is_training)
+        if (
+            self._trainer_session is None
+            and (self.is_training or self._steps_wanted)
+            and not self._awaits_data
+        ):
+            trainer_session = self._trainer_session = TrainerSession(
+                document.without_history(), is_single_step=not self.is_training
+            )
             self._observations.begin_run()
             settings = replace(document.training, epochs=max(1, self._epochs_left()))
-            self._engine.call(Engine.start, document, settings).then(
-                partial(self._on_started, leg), partial(self._on_start_failed, leg)
+            self._engine.call(EngineWorker.start, document, settings).then(
+                partial(self._on_started, trainer_session),
+                partial(self._on_start_failed, trainer_session),
             )
         self.updated.emit()
 
-    def _on_started(self, leg: Leg, plan: RunPlan) -> None:
-        if leg is not self._leg or leg.is_ending:
+    def _on_started(self, trainer_session: TrainerSession, plan: RunPlan) -> None:
+        if trainer_session is not self._trainer_session or trainer_session.is_ending:
             return
         if not self._is_shown(plan.data_stamp):
-            self._leg, self._awaits_data = None, True
+            self._trainer_session, self._awaits_data = None, True
             self.data_outdated.emit()
             return
-        self.plan, self.outcome, leg.data_stamp = plan, "", plan.data_stamp
-        self.history.begin_leg(leg.trained.training, plan.metric)
+        self.plan, self.outcome, trainer_session.data_stamp = plan, "", plan.data_stamp
+        self.history.begin_trainer_session(trainer_session.trained.training, plan.metric)
         if self.history.recording is not None:
-            self.history.recording.follow(leg.trained)
-        if leg.is_single_step:
+            self.history.recording.follow(trainer_session.trained)
+        if trainer_session.is_single_step:
             self._steps_wanted -= 1
-            self._request_stretch(leg, 1)
-            self._end(leg)
+            self._request_stretch(trainer_session, 1)
+            self._end(trainer_session)
         else:
             for _ in range(_REQUESTS_AHEAD):
-                self._request_stretch(leg)
+                self._request_stretch(trainer_session)
         self.updated.emit()
 
-    def _on_start_failed(self, leg: Leg, failure: Failure) -> None:
-        if not leg.is_ending:  # otherwise it is about a document that has since changed
-            self._on_failed(leg, failure)
+    def _on_start_failed(self, trainer_session: TrainerSession, failure: Failure) -> None:
+        if not trainer_session.is_ending:  # otherwise it is about a document that has since changed
+            self._on_failed(trainer_session, failure)
 
-    def _request_stretch(self, leg: Leg, max_steps: int | None = None) -> None:
-        self._engine.call(Engine.advance, max_steps).then(
-            partial(self._on_stretch, leg), partial(self._on_step_failed, leg)
+    def _request_stretch(
+        self, trainer_session: TrainerSession, max_steps: int | None = None
+    ) -> None:
+        self._engine.call(EngineWorker.advance, max_steps).then(
+            partial(self._on_stretch, trainer_session),
+            partial(self._on_step_failed, trainer_session),
         )
 
-    def _on_stretch(self, leg: Leg, stretch: Stretch | Halt | None) -> None:
-        if leg is not self._leg or stretch is None or self.plan is None:
+    def _on_stretch(
+        self, trainer_session: TrainerSession, stretch: TrainingUpdate | Halt | None
+    ) -> None:
+        if trainer_session is not self._trainer_session or stretch is None or self.plan is None:
             return
         if isinstance(stretch, Halt):
             self._observations.add_findings(stretch.findings)
             cause = stretch.cause
-            self._on_step_failed(leg, Failure(cause.message, tuple(cause.nodes)))
+            self._on_step_failed(trainer_session, Failure(cause.message, tuple(cause.nodes)))
             return
-        if not leg.is_ending and not stretch.is_last:
-            self._request_stretch(leg)
-        if not leg.is_ahead:
-            wait = _HAND_BACK_MILLISECONDS if leg.has_handed_over else _FIRST_HAND_BACK_MILLISECONDS
+        if not trainer_session.is_ending and not stretch.is_last:
+            self._request_stretch(trainer_session)
+        if not trainer_session.is_ahead:
+            wait = (
+                _HAND_BACK_MILLISECONDS
+                if trainer_session.has_handed_over
+                else _FIRST_HAND_BACK_MILLISECONDS
+            )
             self._hand_back_timer.start(wait)
-        leg.is_ahead = True
+        trainer_session.is_ahead = True
         self._workspace.mark_modified()
-        self.progress = leg.reached = stretch.snapshot.progress
+        self.progress = trainer_session.reached = stretch.snapshot.progress
         self.epochs_done += len(stretch.snapshot.epochs)
         layers = {
             name: (sizes.gradient_norm, sizes.update_ratio)
             for name, sizes in stretch.layers.items()
         }
-        self.history.add(stretch.snapshot, layers, leg.trained)
+        self.history.add(stretch.snapshot, layers, trainer_session.trained)
         self._observations.add(stretch.snapshot)
         if stretch.kept_epoch is not None:
             self.outcome = tell_outcome(
@@ -264,19 +287,19 @@ class TrainingController(QObject):
         divergence = next((f for f in stretch.snapshot.findings if f.code == DIVERGED), None)
         if stretch.is_last and divergence is not None:
             self.epochs_done = 0
-            self._on_step_failed(leg, Failure(divergence.message, ()))
+            self._on_step_failed(trainer_session, Failure(divergence.message, ()))
         elif stretch.is_last:
             is_early = self.progress.epoch < self.plan.final_epoch
-            leg.outcome = "stopped early" if is_early else "finished"
+            trainer_session.outcome = "stopped early" if is_early else "finished"
             self._halt(Phase.FINISHED)
         self.updated.emit()
 
-    def _on_step_failed(self, leg: Leg, failure: Failure) -> None:
-        leg.outcome = "halted"
-        self._on_failed(leg, failure)
+    def _on_step_failed(self, trainer_session: TrainerSession, failure: Failure) -> None:
+        trainer_session.outcome = "halted"
+        self._on_failed(trainer_session, failure)
 
-    def _on_failed(self, leg: Leg, failure: Failure) -> None:
-        if leg is self._leg:
+    def _on_failed(self, trainer_session: TrainerSession, failure: Failure) -> None:
+        if trainer_session is self._trainer_session:
             self._workspace.notify("error", failure.message)
             self._workspace.point_at(failure.nodes)
             self._halt(Phase.PAUSED if self.plan else Phase.IDLE)
@@ -284,40 +307,47 @@ class TrainingController(QObject):
     def _halt(self, phase: Phase) -> None:
         self.phase = phase
         self._steps_wanted = 0
-        if self._leg is not None:
-            self._end(self._leg)
+        if self._trainer_session is not None:
+            self._end(self._trainer_session)
         self.updated.emit()
 
-    def _end(self, leg: Leg) -> None:
-        def finish(learned: Learned | None) -> None:
-            if leg is self._leg:
-                self._adopt(leg, learned)
-                if leg.outcome is not None:
-                    self.history.end(leg.outcome)
-                elif learned is not None and leg.reached not in (None, learned.progress):
+    def _end(self, trainer_session: TrainerSession) -> None:
+        def finish(learned: Checkpoint | None) -> None:
+            if trainer_session is self._trainer_session:
+                self._adopt(trainer_session, learned)
+                if trainer_session.outcome is not None:
+                    self.history.end(trainer_session.outcome)
+                elif learned is not None and trainer_session.reached not in (
+                    None,
+                    learned.progress,
+                ):
                     tell_fallen_back(self._workspace, learned.progress.step)
-                self._leg = None
+                self._trainer_session = None
                 self._hand_back_timer.stop()
                 self._continue()
 
         def give_up(failure: Failure) -> None:
-            if leg is self._leg:
+            if trainer_session is self._trainer_session:
                 self._workspace.notify("error", failure.message)
                 self._abandon(Phase.IDLE)
 
-        if not leg.is_ending:
-            leg.is_ending = True
-            self._engine.call(Engine.learned).then(finish, give_up)
+        if not trainer_session.is_ending:
+            trainer_session.is_ending = True
+            self._engine.call(EngineWorker.learned).then(finish, give_up)
 
-    def _adopt(self, leg: Leg, learned: Learned | None) -> None:
-        if leg is not self._leg or not leg.is_ahead or learned is None:
+    def _adopt(self, trainer_session: TrainerSession, learned: Checkpoint | None) -> None:
+        if (
+            trainer_session is not self._trainer_session
+            or not trainer_session.is_ahead
+            or learned is None
+        ):
             return
         self.progress = learned.progress
         self._is_adopting = True
         try:
             with self._workspace.document.journal.transaction():
-                leg.hand_over(learned, self._workspace)
-                self.history.keep(leg.trained)
+                trainer_session.hand_over(learned, self._workspace)
+                self.history.keep(trainer_session.trained)
         finally:
             self._is_adopting = False
         self._workspace.mark_modified()
@@ -325,26 +355,29 @@ class TrainingController(QObject):
     def _on_changes(self, changes: Sequence[Change]) -> None:
         if self._is_adopting:
             return
-        document, leg = self._workspace.document, self._leg
+        document, trainer_session = self._workspace.document, self._trainer_session
         self._observations.follow(changes)
         if any(change.table is document.plotted for change in changes):  # Reset, Restore or undo
             self._abandon(Phase.IDLE)
-        elif leg is not None and not document.is_cosmetic(changes):
-            if leg.can_follow_live(changes, document):
-                self._retune(leg, document.training)
+        elif trainer_session is not None and not document.is_cosmetic(changes):
+            if trainer_session.can_follow_live(changes, document):
+                self._retune(trainer_session, document.training)
             else:
-                leg.follow(changes, document)
-                self._end(leg)
+                trainer_session.follow(changes, document)
+                self._end(trainer_session)
 
-    def _retune(self, leg: Leg, settings: TrainingSettings) -> None:
+    def _retune(self, trainer_session: TrainerSession, settings: TrainingSettings) -> None:
         def mark(_: None) -> None:
             # Replies come in order, so the curves now end where the new settings take over.
-            if leg is self._leg and (recording := self.history.recording) is not None:
-                leg.trained.training = recording.settings = settings
-                recording.follow(leg.trained)
+            if (
+                trainer_session is self._trainer_session
+                and (recording := self.history.recording) is not None
+            ):
+                trainer_session.trained.training = recording.settings = settings
+                recording.follow(trainer_session.trained)
 
-        self._engine.call(Engine.retune, settings.optimizer).then(
-            mark, partial(self._on_failed, leg)
+        self._engine.call(EngineWorker.retune, settings.optimizer).then(
+            mark, partial(self._on_failed, trainer_session)
         )
 
     def _on_engine_died(self) -> None:

@@ -10,7 +10,7 @@ from PySide6.QtGui import QUndoCommand
 from gradloom.app.session.workspace import Workspace
 from gradloom.core.base.errors import GradloomError
 from gradloom.core.document.document import Document
-from gradloom.core.document.runs import Outcome, Run, RunTable
+from gradloom.core.document.runs import Outcome, RunRecord, RunTable
 from gradloom.core.document.state import TrainingSettings
 from gradloom.core.training.recording import Layers, Recording
 from gradloom.core.training.reports import Snapshot
@@ -37,13 +37,13 @@ class RunHistory(QObject):
         """The run that Train would carry on."""
         return None if self.recording is None else self.recording.run_id
 
-    def runs(self, ids: Iterable[int] | None = None) -> list[Run]:
+    def runs(self, ids: Iterable[int] | None = None) -> list[RunRecord]:
         """Oldest first."""
         table, recording = self._table, self.recording
         runs = [table[n] for n in sorted(table.keys() if ids is None else table.keys() & ids)]
         return [recording.so_far(r) if recording and r.id == self.open_id else r for r in runs]
 
-    def chosen(self) -> list[Run]:
+    def chosen(self) -> list[RunRecord]:
         """Those to export: the ticked, else the selected, else all."""
         return self.runs(self.ticked) or self.runs(self.selected) or self.runs()
 
@@ -74,7 +74,7 @@ class RunHistory(QObject):
     def delete(self, ids: Iterable[int]) -> None:
         self._push(_Delete(self._table, sorted(ids)))
 
-    def begin_leg(self, settings: TrainingSettings, metric: str | None) -> None:
+    def begin_trainer_session(self, settings: TrainingSettings, metric: str | None) -> None:
         if self.recording is None:
             self.recording = Recording(self.workspace.document, settings, metric)
         self.recording.settings, self.recording.metric = settings, metric
@@ -135,7 +135,7 @@ class _Delete(QUndoCommand):
     def __init__(self, table: RunTable, ids: list[int]) -> None:
         super().__init__(f"Delete {table[ids[0]].name if len(ids) == 1 else 'Runs'}")
         self._table, self._ids = table, ids
-        self._removed: dict[int, Run] = {}
+        self._removed: dict[int, RunRecord] = {}
 
     def redo(self) -> None:
         self._removed = {run_id: self._table[run_id] for run_id in self._ids}

@@ -9,7 +9,7 @@ from gradloom.app.session.training.viewing import Viewing
 from gradloom.app.session.training.walk import Walk
 from gradloom.app.session.workspace import Workspace
 from gradloom.app.workers.client import Worker
-from gradloom.app.workers.engine import Engine, PassReport
+from gradloom.app.workers.engine import EngineWorker, PassReport
 from gradloom.app.workers.serve import Failure
 from gradloom.core.graph.journal import Change
 from gradloom.core.lowering.lowered import Leaf
@@ -19,7 +19,7 @@ from gradloom.core.training.inspection.gradient_check import GradientCheck
 class PassController(QObject):
     updated = Signal()
 
-    def __init__(self, workspace: Workspace, engine: Worker[Engine]) -> None:
+    def __init__(self, workspace: Workspace, engine: Worker[EngineWorker]) -> None:
         super().__init__(workspace)
         self.report: PassReport | None = None
         """On a walk, only as much as has been reached."""
@@ -42,7 +42,7 @@ class PassController(QObject):
 
     def start_walk(self) -> None:
         def begin(report: PassReport) -> None:
-            self._arrive(Walk.through(report, self._workspace.level.path))
+            self._arrive(Walk.through(report, self._workspace.scope.path))
 
         graph = self._workspace.document.graph
         self._request(bool(graph.losses()) or len(graph.of_type("Output")) == 1, begin)
@@ -57,7 +57,7 @@ class PassController(QObject):
 
     def check_gradient(self, leaf: Leaf) -> None:
         document = self._workspace.document
-        self.gradient_check.follow(self._engine.call(Engine.check_gradient, document, leaf))
+        self.gradient_check.follow(self._engine.call(EngineWorker.check_gradient, document, leaf))
 
     def clear(self) -> None:
         if self.report is not None or self.is_waiting:
@@ -80,12 +80,14 @@ class PassController(QObject):
                 workspace.point_at(failure.nodes)
 
         document, training = workspace.document, not workspace.inference
-        reply = self._awaited = self._engine.call(Engine.run_pass, document, backward, training)
+        reply = self._awaited = self._engine.call(
+            EngineWorker.run_pass, document, backward, training
+        )
         reply.then(show, explain)
         self.updated.emit()
 
     def _moved(self, direction: int) -> Walk | None:
-        return self.walk and self.walk.moved(direction, self._workspace.level.path)
+        return self.walk and self.walk.moved(direction, self._workspace.scope.path)
 
     def _arrive(self, walk: Walk) -> None:
         workspace = self._workspace

@@ -7,18 +7,18 @@ from gradloom.app.session.training.controller import TrainingController
 from gradloom.app.session.training.experiments import Experiment
 from gradloom.app.session.training.messages import check_trainable
 from gradloom.app.workers.client import Worker
-from gradloom.app.workers.engine import Engine
+from gradloom.app.workers.engine import EngineWorker
 from gradloom.core.document.document import Document
 from gradloom.core.graph.journal import Change
 from gradloom.core.training.inspection.profiling import StepProfile, profile_step
 
 
-def _profile(engine: Engine, document: Document) -> StepProfile:
+def _profile(engine: EngineWorker, document: Document) -> StepProfile:
     return profile_step(document, engine.dataset(document) or {})
 
 
 class Profiler(Experiment[StepProfile]):
-    def __init__(self, training: TrainingController, engine: Worker[Engine]) -> None:
+    def __init__(self, training: TrainingController, engine: Worker[EngineWorker]) -> None:
         super().__init__(training.workspace)
         self.workspace = training.workspace
         self._training, self._engine = training, engine

@@ -2,7 +2,7 @@
 
 from gradloom.app.session.workspace import Workspace
 from gradloom.core.document.document import Document
-from gradloom.core.document.runs import Run
+from gradloom.core.document.runs import RunRecord
 from gradloom.core.edits.restoring import restore_run
 from gradloom.core.layout.arrange import place_missing
 
@@ -12,7 +12,7 @@ def reset_weights(workspace: Workspace, document: Document) -> None:
         workspace.edit("Reset Training", document.reset_training)
 
 
-def restore(workspace: Workspace, document: Document, run: Run) -> None:
+def restore(workspace: Workspace, document: Document, run: RunRecord) -> None:
     def change() -> None:
         restore_run(document, run)
         place_missing(document)

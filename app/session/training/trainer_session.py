@@ -7,7 +7,7 @@ from gradloom.app.session.commands import keep_for_undo
 from gradloom.app.session.workspace import Workspace
 from gradloom.core.document.document import Document
 from gradloom.core.document.runs import Outcome
-from gradloom.core.document.state import Learned, Progress
+from gradloom.core.document.state import Checkpoint, Progress
 from gradloom.core.edits.undoing import come_or_gone, moved_weights
 from gradloom.core.graph.journal import Change
 from gradloom.core.graph.keys import LeafKey
@@ -15,7 +15,7 @@ from gradloom.core.graph.records import NodeTable
 
 
 @dataclass(eq=False)
-class Leg:
+class TrainerSession:
     trained: Document
     """The trainer's copy, which edits do not reach."""
     is_single_step: bool
@@ -55,7 +55,7 @@ class Leg:
             elif _restarts_weights(change):
                 self._edited.add(change.key)
 
-    def hand_over(self, learned: Learned, workspace: Workspace) -> None:
+    def hand_over(self, learned: Checkpoint, workspace: Workspace) -> None:
         """Weights that no longer have a place go to the undo step that would give them one."""
         document, values, moments = workspace.document, {}, {}
         homeless: list[Change] = []

@@ -12,9 +12,9 @@ class WalkStop(NamedTuple):
     path: Path
     is_backward: bool
 
-    def is_seen_from(self, level: Path) -> bool:
+    def is_seen_from(self, scope: Path) -> bool:
         """Whether it lies in this level or one around it. The inside of a Call is stepped over."""
-        return level[: len(self.path) - 1] == self.path[:-1]
+        return scope[: len(self.path) - 1] == self.path[:-1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,24 +26,24 @@ class Walk:
     index: int = 0
 
     @classmethod
-    def through(cls, report: PassReport, level: Path) -> "Walk":
+    def through(cls, report: PassReport, scope: Path) -> "Walk":
         """At the first node of a level. The pass must have given some node a value."""
         paths = list(report.result.values)
         stops = [WalkStop(path, is_backward=False) for path in paths]
         stops += [
             WalkStop(p, is_backward=True) for p in reversed(paths) if p in report.result.gradients
         ]
-        here = (index for index, stop in enumerate(stops) if stop.path[:-1] == level)
+        here = (index for index, stop in enumerate(stops) if stop.path[:-1] == scope)
         return cls(report, stops, next(here, 0))
 
     @property
     def stop(self) -> WalkStop:
         return self.stops[self.index]
 
-    def moved(self, direction: int, level: Path) -> "Walk | None":
+    def moved(self, direction: int, scope: Path) -> "Walk | None":
         """One stop on or back; None at either end."""
         ahead = range(self.index + direction, len(self.stops) if direction > 0 else -1, direction)
-        index = next((i for i in ahead if self.stops[i].is_seen_from(level)), None)
+        index = next((i for i in ahead if self.stops[i].is_seen_from(scope)), None)
         return None if index is None else replace(self, index=index)
 
     def place(self) -> tuple[int, int]:

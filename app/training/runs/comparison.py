@@ -28,7 +28,7 @@ from gradloom.app.widgets.basics import label, named
 from gradloom.app.widgets.plots.line_plot import Plot
 from gradloom.app.widgets.theme import theme, theme_events
 from gradloom.app.widgets.tool_window import ToolWindow
-from gradloom.core.document.runs import Run
+from gradloom.core.document.runs import RunRecord
 
 _MOST_UNASKED_RUNS = 6
 _HELP = "Tick runs to overlay them. Select two, with Ctrl, to see what differed."
@@ -90,7 +90,7 @@ class ComparisonWindow(ToolWindow):
         self._rows = []
         self._refresh()
 
-    def _drawn(self) -> list[Run]:
+    def _drawn(self) -> list[RunRecord]:
         history = self._history
         shown = {run.id for run in leading(history.runs(history.selected))}
         runs = history.runs(history.ticked | shown)
@@ -98,7 +98,7 @@ class ComparisonWindow(ToolWindow):
             return self._compared()
         return runs or leading(history.runs())[-_MOST_UNASKED_RUNS:]
 
-    def _compared(self) -> list[Run]:
+    def _compared(self) -> list[RunRecord]:
         """The first and last of those chosen. A lone run is set against the one before it."""
         history = self._history
         selected, ticked = history.runs(history.selected), history.runs(history.ticked)
@@ -120,7 +120,7 @@ class ComparisonWindow(ToolWindow):
             draw_runs(self.score, runs, metric)
         self._show_differences(self._compared())
 
-    def _show_differences(self, runs: list[Run]) -> None:
+    def _show_differences(self, runs: list[RunRecord]) -> None:
         tree, rows = self.differences, comparison(runs) if runs else []
         tree.setColumnCount(len(runs) + 1)
         names = [f"{marker_of(run)} {elided(run.name, 24)}" for run in runs]

@@ -16,13 +16,13 @@ from gradloom.app.widgets.file_choosers import ask_where_to_save
 from gradloom.app.widgets.plots.line_plot import Line, Plot
 from gradloom.app.widgets.theme import drawing_on_paper, theme
 from gradloom.core.base.errors import GradloomError
-from gradloom.core.document.runs import Run
+from gradloom.core.document.runs import RunRecord
 from gradloom.core.formats import disk
 from gradloom.core.formats.curve_tables import epoch_table, series_table, step_table
 from gradloom.core.formats.spreadsheet import write_csv
 
-_PICTURE_SIZE = QSize(800, 500)
-_PICTURE_SCALE = 2
+_IMAGE_SIZE = QSize(800, 500)
+_IMAGE_SCALE = 2
 _NOTHING = "There is nothing to draw."
 _FILTERS = {"csv": "CSV tables (*.csv)", "png": "PNG pictures (*.png)"}
 
@@ -35,7 +35,7 @@ class ExportMenu(QMenu):
         named(self, f"{parent.objectName()}_exports", "Export")
         self._workspace, self._owner = workspace, parent
 
-    def offer_runs(self, chosen: Callable[[], Sequence[Run]]) -> None:
+    def offer_runs(self, chosen: Callable[[], Sequence[RunRecord]]) -> None:
         """Asks for the runs each time that it opens."""
 
         def fill() -> None:
@@ -44,7 +44,7 @@ class ExportMenu(QMenu):
             subject = elided(runs[0].name, 40) if len(runs) == 1 else f"{len(runs)} runs"
             self.addAction(literal(f"Export {subject}")).setEnabled(False)
             for metric in dict.fromkeys((None, shared_metric(runs))):
-                self.add_picture(value_name(metric), partial(draw_runs, runs=runs, metric=metric))
+                self.add_image(value_name(metric), partial(draw_runs, runs=runs, metric=metric))
             if any(run.curves.epochs for run in runs):
                 self.add_table("Epochs", partial(epoch_table, runs))
             self.add_table("Loss at Each Step", partial(step_table, runs))
@@ -54,17 +54,17 @@ class ExportMenu(QMenu):
     def add_table(self, title: str, columns: Callable[[], Columns]) -> None:
         self._add(title, "csv", lambda path: write_csv(columns(), path))
 
-    def add_picture(
+    def add_image(
         self, title: str, draw: Callable[[Plot], object], is_logarithmic: bool = False
     ) -> None:
         def write(path: Path) -> None:
             with drawing_on_paper():
                 plot = Plot("picture", _NOTHING, is_logarithmic=is_logarithmic, is_large=True)
-                plot.resize(_PICTURE_SIZE)
-                plot.picture_scale = _PICTURE_SCALE
+                plot.resize(_IMAGE_SIZE)
+                plot.image_scale = _IMAGE_SCALE
                 draw(plot)
-                image = _picture(plot, f"{title} · {self._workspace.stem}")
-            _write_picture(image, path)
+                image = _image(plot, f"{title} · {self._workspace.stem}")
+            _write_image(image, path)
 
         self._add(title, "png", write)
 
@@ -87,7 +87,9 @@ class ExportMenu(QMenu):
         self.addAction(f"{title} as {suffix.upper()}…", ask)
 
 
-def export_runs(workspace: Workspace, plot: Plot, chosen: Callable[[], Sequence[Run]]) -> None:
+def export_runs(
+    workspace: Workspace, plot: Plot, chosen: Callable[[], Sequence[RunRecord]]
+) -> None:
     menu = ExportMenu(workspace, plot)
     menu.offer_runs(chosen)
     plot.offer(menu)
@@ -98,21 +100,21 @@ def export_lines(
 ) -> None:
     """Lets a plot by step export just what it shows. Each line is one `subject`."""
 
-    def draw(picture: Plot) -> None:
-        picture.show_lines(lines())
-        picture.name_axes("Step", title)
+    def draw(image: Plot) -> None:
+        image.show_lines(lines())
+        image.name_axes("Step", title)
 
     def columns() -> Columns:
         shown = [(line.caption, line.series) for line in plot.lines]
         return series_table(shown, subject, title.casefold().replace(" ", "_"))
 
     menu = ExportMenu(workspace, plot)
-    menu.add_picture(title, draw, plot.is_logarithmic)
+    menu.add_image(title, draw, plot.is_logarithmic)
     menu.add_table(title, columns)
     plot.offer(menu)
 
 
-def _picture(plot: Plot, title: str) -> QImage:
+def _image(plot: Plot, title: str) -> QImage:
     page = QWidget()
     page.setStyleSheet(f"background: {theme().panel}; color: {theme().text};")
     heading = label(title, "strong")
@@ -124,11 +126,11 @@ def _picture(plot: Plot, title: str) -> QImage:
     column.setContentsMargins(14, 14, 14, 12)
     column.addWidget(heading)
     column.addWidget(plot, 1)
-    page.setFixedSize(_PICTURE_SIZE)
+    page.setFixedSize(_IMAGE_SIZE)
     page.setAttribute(Qt.WidgetAttribute.WA_DontShowOnScreen)
     page.show()
-    image = QImage(_PICTURE_SIZE * _PICTURE_SCALE, QImage.Format.Format_RGB32)
-    image.setDevicePixelRatio(_PICTURE_SCALE)
+    image = QImage(_IMAGE_SIZE * _IMAGE_SCALE, QImage.Format.Format_RGB32)
+    image.setDevicePixelRatio(_IMAGE_SCALE)
     for _ in range(2):  # the axes take their range as they are first painted
         page.render(image)
     page.hide()
@@ -137,7 +139,7 @@ def _picture(plot: Plot, title: str) -> QImage:
     return image
 
 
-def _write_picture(image: QImage, path: Path) -> None:
+def _write_image(image: QImage, path: Path) -> None:
     buffer = QBuffer()
     image.save(buffer, "PNG")  # type: ignore[call-overload]  # the stubs ask for bytes
     with disk.naming("save", path) as file:

@@ -9,25 +9,27 @@ from gradloom.app.training.runs.wording import capitalized
 from gradloom.app.widgets.plots.line_plot import MARKERS, Line, Plot
 from gradloom.app.widgets.theme import theme
 from gradloom.core.document.curves import Series
-from gradloom.core.document.runs import Run
+from gradloom.core.document.runs import RunRecord
 
 _CAPTION_CHARACTERS = 40
 
 
-def color_of(run: Run) -> str:
+def color_of(run: RunRecord) -> str:
     return theme().series[(run.id - 1) % len(theme().series)]
 
 
-def marker_of(run: Run) -> str:
+def marker_of(run: RunRecord) -> str:
     return list(MARKERS)[(run.id - 1) % len(MARKERS)]
 
 
-def shared_metric(runs: Sequence[Run]) -> str | None:
+def shared_metric(runs: Sequence[RunRecord]) -> str | None:
     """One axis cannot hold two metrics, so that of the latest run is drawn."""
     return next((run.curves.metric for run in reversed(runs) if len(run.curves.score)), None)
 
 
-def run_lines(runs: Sequence[Run], metric: str | None, is_by_epoch: bool = False) -> list[Line]:
+def run_lines(
+    runs: Sequence[RunRecord], metric: str | None, is_by_epoch: bool = False
+) -> list[Line]:
     """Of the metric, or without one of the loss."""
     lines = []
     for run in runs:
@@ -51,7 +53,7 @@ def run_lines(runs: Sequence[Run], metric: str | None, is_by_epoch: bool = False
     return lines
 
 
-def draw_runs(plot: Plot, runs: Sequence[Run], metric: str | None) -> None:
+def draw_runs(plot: Plot, runs: Sequence[RunRecord], metric: str | None) -> None:
     """In a large plot. Epochs line up runs whose batch sizes differ, if all have finished one."""
     is_by_epoch = all(run.curves.epochs for run in runs)
     plot.is_percentage = metric == "accuracy"

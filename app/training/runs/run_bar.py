@@ -12,7 +12,7 @@ from gradloom.app.training.runs.export import ExportMenu
 from gradloom.app.training.runs.run_list import RunList
 from gradloom.app.widgets.basics import named
 from gradloom.app.widgets.icons import icon
-from gradloom.core.document.runs import Run
+from gradloom.core.document.runs import RunRecord
 
 _PIN_HELP = "A pinned run keeps its weights. Of the others, only the latest and the starred do."
 
@@ -90,7 +90,7 @@ class RunBar(QWidget):
         self._buttons[action] = button
         return action
 
-    def _selected(self) -> list[Run]:
+    def _selected(self) -> list[RunRecord]:
         return self._history.runs(self._history.selected)
 
     def _refresh(self) -> None:

@@ -15,7 +15,7 @@ from gradloom.app.training.runs.wording import best_ids, changes_text
 from gradloom.app.widgets.basics import named
 from gradloom.app.widgets.theme import theme_events
 from gradloom.core.document.document import Document
-from gradloom.core.document.runs import Run
+from gradloom.core.document.runs import RunRecord
 
 _LONGEST_CHANGES = 300
 _RUN_ID = Qt.ItemDataRole.UserRole
@@ -91,7 +91,7 @@ class RunList(QTreeWidget):
         self._reveal_selection()
         self._is_refreshing = False
 
-    def _describe(self, runs: list[Run]) -> list[str]:
+    def _describe(self, runs: list[RunRecord]) -> list[str]:
         """A trial by its values, and any other run by what differs from the one before."""
         known, self._changes, previous, texts = self._changes, {}, None, []
         for run in runs:
@@ -117,7 +117,7 @@ class RunList(QTreeWidget):
         self._remove_all_but(set(), set())
         self._refresh()
 
-    def _add(self, run: Run) -> None:
+    def _add(self, run: RunRecord) -> None:
         """A new sweep is unfolded, and folds the earlier ones away."""
         parent = self.invisibleRootItem()
         if run.trial is not None:
@@ -130,7 +130,7 @@ class RunList(QTreeWidget):
         item = self._items[run.id] = _insert(parent, run.id)
         item.setFlags(item.flags() | Qt.ItemFlag.ItemIsEditable)
 
-    def _fill(self, item: QTreeWidgetItem, run: Run, changes: str, is_best: bool) -> None:
+    def _fill(self, item: QTreeWidgetItem, run: RunRecord, changes: str, is_best: bool) -> None:
         activity = ""
         if run.id == self._history.open_id:
             activity = "training" if self._training.is_training else "paused"

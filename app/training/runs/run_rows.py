@@ -20,7 +20,7 @@ from gradloom.app.training.runs.lines import color_of, marker_of
 from gradloom.app.training.runs.wording import figures_of, length_text
 from gradloom.app.widgets.basics import SMALL_TEXT, Index
 from gradloom.app.widgets.theme import theme
-from gradloom.core.document.runs import Run, best_trial
+from gradloom.core.document.runs import RunRecord, best_trial
 
 
 class RunColumn(IntEnum):
@@ -31,7 +31,9 @@ class RunColumn(IntEnum):
     CHANGES = 4
 
 
-def fill_run(item: QTreeWidgetItem, run: Run, changes: str, is_best: bool, activity: str) -> None:
+def fill_run(
+    item: QTreeWidgetItem, run: RunRecord, changes: str, is_best: bool, activity: str
+) -> None:
     """`activity` is what the trainer is doing with it, if anything."""
     figures, colors = figures_of(run), theme()
     result = "★ " * is_best + figures[0].headline if figures else "–"
@@ -56,7 +58,7 @@ def fill_run(item: QTreeWidgetItem, run: Run, changes: str, is_best: bool, activ
     item.setIcon(RunColumn.RUN, _marker(marker_of(run), color_of(run)))
 
 
-def fill_sweep(item: QTreeWidgetItem, trials: Sequence[Run]) -> None:
+def fill_sweep(item: QTreeWidgetItem, trials: Sequence[RunRecord]) -> None:
     best, first, tally = best_trial(trials), trial_of(trials[0]), tally_text(trials)
     name, result = f"Sweep {first.sweep}", f"★ {result_text(trial_of(best))}" if best else ""
     varied = elided(f"It varies {', '.join(first.values)}.", 300)

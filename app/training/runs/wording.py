@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gradloom.app.session.sweeps.trials import by_sweep
 from gradloom.app.system.text import metric_name, score_text
 from gradloom.core.data.table import counted
-from gradloom.core.document.runs import Run, best_trial, contests
+from gradloom.core.document.runs import RunRecord, best_trial, contests
 from gradloom.core.edits.differences import ABSENT, data_facts, differences, training_facts
 
 
@@ -38,7 +38,7 @@ def capitalized(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def figures_of(run: Run) -> list[RunFigure]:
+def figures_of(run: RunRecord) -> list[RunFigure]:
     """The most telling first."""
     figures, metric = run.figures, run.curves.metric
     candidates = (
@@ -50,18 +50,18 @@ def figures_of(run: Run) -> list[RunFigure]:
     return [RunFigure(name, value, unit) for name, value, unit in candidates if value is not None]
 
 
-def best_ids(runs: Sequence[Run]) -> set[int]:
+def best_ids(runs: Sequence[RunRecord]) -> set[int]:
     """The best of each sweep, and of each group of runs that compete."""
     best = {group[0].id for group in contests(runs) if len(group) > 1}
     return best | {run.id for run in map(best_trial, by_sweep(runs).values()) if run}
 
 
-def length_text(run: Run) -> str:
+def length_text(run: RunRecord) -> str:
     curves = run.curves
     return counted(curves.epochs, "epoch") if curves.epochs else counted(curves.step, "step")
 
 
-def changes_text(run: Run, previous: Run | None) -> str:
+def changes_text(run: RunRecord, previous: RunRecord | None) -> str:
     if previous is None:
         facts = training_facts(run.setup)
         parts = [f"{facts['optimizer']} {facts['learning rate']}, batch size {facts['batch size']}"]
@@ -74,7 +74,7 @@ def changes_text(run: Run, previous: Run | None) -> str:
     return ", ".join(parts) or "same setup"
 
 
-def comparison(runs: Sequence[Run]) -> list[ComparedRow]:
+def comparison(runs: Sequence[RunRecord]) -> list[ComparedRow]:
     """For two runs, their results and all that differed. For one, its results and settings."""
     results = [_results(run) for run in runs]
     subjects = dict.fromkeys(subject for facts in results for subject in facts)
@@ -104,7 +104,7 @@ def comparison(runs: Sequence[Run]) -> list[ComparedRow]:
     return (changes or [ComparedRow("Setup", "settings, data and graph", ("the same",) * 2)]) + rows
 
 
-def _results(run: Run) -> dict[str, str]:
+def _results(run: RunRecord) -> dict[str, str]:
     facts = {figure.name: figure.text for figure in figures_of(run)}
     facts["length"] = length_text(run)
     if run.figures.epoch != run.curves.epochs:

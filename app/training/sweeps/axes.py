@@ -12,9 +12,9 @@ from gradloom.app.system.text import metric_name
 from gradloom.app.widgets.plots.line_plot import GOLDEN_RATIO, power_ticks
 from gradloom.app.widgets.plots.plane import ticks
 from gradloom.core.document import search_space
-from gradloom.core.document.runs import Run
-from gradloom.core.document.search_space import Choices, Variation, value_text
-from gradloom.core.evaluation.results import Span
+from gradloom.core.document.runs import RunRecord
+from gradloom.core.document.search_space import CategoricalDistribution, Distribution, value_text
+from gradloom.core.evaluation.results import AxisRange
 
 # Values that lie this many times apart would be squashed together on a linear axis.
 _WIDE_RATIO = 30
@@ -27,7 +27,7 @@ Scale = Literal["linear", "whole", "log", "percent", "stretched percent"]
 
 @dataclass(frozen=True)
 class Axis:
-    span: Span
+    span: AxisRange
     places: list[float]
     """One for each trial, in the span's units. NaN where it has no value."""
     scale: Scale = "linear"
@@ -51,13 +51,13 @@ class Axis:
         return {at: text for at, text in found.items() if self.scale != "whole" or at == round(at)}
 
 
-def setting_axis(trials: Sequence[Run], name: str, marked: Variation | None) -> Axis:
+def setting_axis(trials: Sequence[RunRecord], name: str, marked: Distribution | None) -> Axis:
     """`marked` is how the setting is marked now, which may not be what these trials had."""
     values = [trial_of(run).values.get(name) for run in trials]
     given = [value for value in values if value is not None]
     if marked is None or not all(_allows(marked, value) for value in given):
         marked = _guessed(given)
-    if isinstance(marked, search_space.Span):
+    if isinstance(marked, search_space.RangeDistribution):
         ends = _placed([marked.low, marked.high], marked.log)
         places = _placed(values, marked.log)
         span = _span(name, [*ends, *places])
@@ -68,10 +68,10 @@ def setting_axis(trials: Sequence[Run], name: str, marked: Variation | None) -> 
     # Trials with one value stand side by side, or equal scores would hide each other.
     shifts = [(trial_of(run).number * GOLDEN_RATIO % 1 - 0.5) * _SPREAD for run in trials]
     places = [categories.index(text) + shift for text, shift in zip(texts, shifts, strict=True)]
-    return Axis(Span(name, -0.5, len(categories) - 0.5), places, categories=categories)
+    return Axis(AxisRange(name, -0.5, len(categories) - 0.5), places, categories=categories)
 
 
-def score_axis(trials: Sequence[Run]) -> Axis:
+def score_axis(trials: Sequence[RunRecord]) -> Axis:
     """Failed trials get a row of their own, beyond the worst score."""
     records = [trial_of(run) for run in trials]
     scores = [trial.score for trial in records if trial.score is not None]
@@ -89,7 +89,7 @@ def score_axis(trials: Sequence[Run]) -> Axis:
     room = 0.08 * (scored.high - scored.low)
     failed = scored.low - room if metric == "accuracy" else scored.high + room
     places = [failed if t.state == "failed" else p for t, p in zip(records, places, strict=True)]
-    span = Span(scored.name, min(scored.low, failed - room), max(scored.high, failed + room))
+    span = AxisRange(scored.name, min(scored.low, failed - room), max(scored.high, failed + room))
     return Axis(span, places, scale, failed_row=(failed - room, failed + room))
 
 
@@ -98,21 +98,21 @@ def _stretched(accuracy: float) -> float:
     return -math.log10(1.005 - accuracy)
 
 
-def _allows(variation: Variation, value: Any) -> bool:
-    if isinstance(variation, Choices):
-        return value in variation.values
-    return _is_number(value) and variation.low <= value <= variation.high
+def _allows(distribution: Distribution, value: Any) -> bool:
+    if isinstance(distribution, CategoricalDistribution):
+        return value in distribution.values
+    return _is_number(value) and distribution.low <= value <= distribution.high
 
 
-def _guessed(values: Sequence[Any]) -> Variation:
+def _guessed(values: Sequence[Any]) -> Distribution:
     """Numbers were drawn from a range if they are many, or have more digits than anyone types."""
     if not all(map(_is_number, values)):
-        return Choices(())
+        return CategoricalDistribution(())
     numbers = sorted(set(values))
     if len(numbers) <= _MOST_GUESSED_CATEGORIES and all(n == float(f"{n:g}") for n in numbers):
-        return Choices(tuple(numbers))
+        return CategoricalDistribution(tuple(numbers))
     low, high = numbers[0], numbers[-1]
-    return search_space.Span(low, high, log=0 < low < high / _WIDE_RATIO)
+    return search_space.RangeDistribution(low, high, log=0 < low < high / _WIDE_RATIO)
 
 
 def _is_number(value: Any) -> bool:
@@ -124,6 +124,6 @@ def _placed(values: Sequence[Any], is_log: bool) -> list[float]:
     return [(math.log10(n) if n > 0 else math.nan) if is_log else float(n) for n in numbers]
 
 
-def _span(name: str, places: Sequence[float]) -> Span:
+def _span(name: str, places: Sequence[float]) -> AxisRange:
     known = [place for place in places if abs(place) < 1e300]
-    return Span.around(name, np.array(known or [0.0, 1.0]))
+    return AxisRange.around(name, np.array(known or [0.0, 1.0]))

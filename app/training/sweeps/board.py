@@ -28,8 +28,8 @@ from gradloom.app.training.sweeps.axes import setting_axis
 from gradloom.app.training.sweeps.trial_plot import KEY, TrialPlot
 from gradloom.app.widgets.basics import Dropdown, clear, label, named, shrink_font
 from gradloom.app.widgets.icons import icon
-from gradloom.core.document.hyperparameters import knob_name, marks_of
-from gradloom.core.document.runs import Run, best_trial
+from gradloom.core.document.hyperparameters import hyperparameter_name, search_space_of
+from gradloom.core.document.runs import RunRecord, best_trial
 
 _SMALLEST_PLOT = QSize(200, 130)
 
@@ -48,7 +48,7 @@ class TrialBoard(QWidget):
         self.adopt.clicked.connect(self._adopt_best)
         self._history.changed.connect(self.refresh)
 
-    def trials(self) -> list[Run]:
+    def trials(self) -> list[RunRecord]:
         history = self._history
         sweeps = by_sweep(history.runs())
         number = max(by_sweep(history.runs(history.selected)) or sweeps, default=0)
@@ -74,7 +74,10 @@ class TrialBoard(QWidget):
                 plot.chosen.connect(lambda run_id: self._history.select([run_id]))
             self._place(self._plots)
         document = self._training.workspace.document
-        marks = {knob_name(document, knob): mark for knob, mark in marks_of(document).items()}
+        marks = {
+            hyperparameter_name(document, hyperparameter): mark
+            for hyperparameter, mark in search_space_of(document).items()
+        }
         for plot, name in zip(self._plots, names, strict=True):
             across = setting_axis(trials, name, marks.get(name))
             plot.show_trials(trials, across, self._history.selected)
@@ -83,7 +86,7 @@ class TrialBoard(QWidget):
         super().showEvent(event)
         self.refresh()
 
-    def _choose(self, trials: list[Run], names: list[str]) -> list[str]:
+    def _choose(self, trials: list[RunRecord], names: list[str]) -> list[str]:
         """Of the settings that vary, those to plot."""
         raise NotImplementedError
 
@@ -124,7 +127,7 @@ class SmallBoard(TrialBoard):
         self._stop.hide()
         sweeps.updated.connect(lambda: self._stop.setVisible(sweeps.is_running))
 
-    def _choose(self, trials: list[Run], names: list[str]) -> list[str]:
+    def _choose(self, trials: list[RunRecord], names: list[str]) -> list[str]:
         box, chosen = self._setting, self._setting.currentText()
         if names != [box.itemText(index) for index in range(box.count())]:
             box.clear()
@@ -165,7 +168,7 @@ class LargeBoard(TrialBoard):
         column.addWidget(area, 1)
         column.addLayout(bottom)
 
-    def _choose(self, trials: list[Run], names: list[str]) -> list[str]:
+    def _choose(self, trials: list[RunRecord], names: list[str]) -> list[str]:
         selected = [run for run in trials if self._history.selected == {run.id}]
         best = best_trial(trials)
         run = selected[0] if selected else best
@@ -181,7 +184,7 @@ class LargeBoard(TrialBoard):
             self._grid.addWidget(plot, *divmod(index, columns))
 
 
-def _description(run: Run, is_best: bool) -> str:
+def _description(run: RunRecord, is_best: bool) -> str:
     trial = trial_of(run)
     result = trial.state if trial.score is None else result_text(trial)
     lines = f"{'★ ' * is_best}{run.name} · {result} · {values_text(trial)}", reason_text(run)

@@ -17,25 +17,29 @@ from gradloom.app.session.sweeps.suggestions import LEARNING_RATE
 from gradloom.app.session.workspace import Workspace
 from gradloom.app.system.text import elided, literal, tooltip
 from gradloom.app.widgets.basics import clear, label, named, shrink_font
-from gradloom.app.widgets.forms.search_space_editor import SYNTAX, VariationField, mark, unmark
+from gradloom.app.widgets.forms.search_space_editor import SYNTAX, DistributionField, mark, unmark
 from gradloom.app.widgets.icons import icon
 from gradloom.app.widgets.theme import theme
-from gradloom.core.document.hyperparameters import knob_name, marks_of, training_knobs
-from gradloom.core.document.search_space import Knob
+from gradloom.core.document.hyperparameters import (
+    hyperparameter_name,
+    search_space_of,
+    training_hyperparameters,
+)
+from gradloom.core.document.search_space import Hyperparameter
 
 _OFFER = "Nothing is marked yet, so the learning rate will vary."
 _MOST_NODES_OFFERED = 40
 _NAME_CHARACTERS = 20
 
 
-class VariationList(QScrollArea):
+class SearchSpaceList(QScrollArea):
     """While nothing is marked it offers the learning rate, without changing the document."""
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(widgetResizable=True)
         self._workspace = workspace
         self._listed: object = None
-        self._fields: dict[Knob, VariationField] = {}
+        self._fields: dict[Hyperparameter, DistributionField] = {}
         self._form = QGridLayout()
         self._form.setColumnStretch(1, 1)
         self._form.setVerticalSpacing(5)
@@ -62,17 +66,20 @@ class VariationList(QScrollArea):
         """Mark all as it is shown. False if some text is refused."""
         for field in list(self._fields.values()):
             if not field.commit():
-                self.start_typing(field.knob)
+                self.start_typing(field.hyperparameter)
                 return False
         mark(self._workspace, self._fields)
         return True
 
-    def start_typing(self, knob: Knob) -> None:
-        self._fields[knob].start_typing()
+    def start_typing(self, hyperparameter: Hyperparameter) -> None:
+        self._fields[hyperparameter].start_typing()
 
     def _refresh(self) -> None:
         document = self._workspace.document
-        names = {knob: knob_name(document, knob) for knob in marks_of(document)}
+        names = {
+            hyperparameter: hyperparameter_name(document, hyperparameter)
+            for hyperparameter in search_space_of(document)
+        }
         if (document, names) == self._listed:
             return
         self._listed = document, names
@@ -80,17 +87,22 @@ class VariationList(QScrollArea):
             field.field.blockSignals(True)  # or losing the focus would mark it again
         clear(self._form)
         rows = names or {LEARNING_RATE: LEARNING_RATE.setting}
-        self._fields = {knob: self._add_row(knob, name, bool(names)) for knob, name in rows.items()}
+        self._fields = {
+            hyperparameter: self._add_row(hyperparameter, name, bool(names))
+            for hyperparameter, name in rows.items()
+        }
         self._hint.setText(SYNTAX if names else f"{_OFFER} {SYNTAX}")
 
-    def _add_row(self, knob: Knob, name: str, is_marked: bool) -> VariationField:
-        field = VariationField(self._workspace, knob)
+    def _add_row(
+        self, hyperparameter: Hyperparameter, name: str, is_marked: bool
+    ) -> DistributionField:
+        field = DistributionField(self._workspace, hyperparameter)
         if is_marked:
             remove = named(QToolButton(), f"remove_{name}", f"Remove {name}", "Stop varying this.")
             remove.setProperty("role", "quiet")
             remove.setIcon(icon("close", theme().muted))
             remove.setIconSize(QSize(14, 14))
-            remove.clicked.connect(lambda: unmark(self._workspace, knob))
+            remove.clicked.connect(lambda: unmark(self._workspace, hyperparameter))
             field.grid.addWidget(remove, 0, 1)
         caption = label(name if len(name) <= _NAME_CHARACTERS else f"…{name[-_NAME_CHARACTERS:]}")
         caption.setToolTip(tooltip(name))
@@ -104,25 +116,27 @@ class VariationList(QScrollArea):
     def _fill_menu(self) -> None:
         document, menu = self._workspace.document, self._menu
         menu.clear()
-        for name in training_knobs(document):
-            self._offer(menu, Knob(None, name))
+        for name in training_hyperparameters(document):
+            self._offer(menu, Hyperparameter(None, name))
         menu.addSeparator()
         graphs = document.graph, *document.graph.subgraphs.values()
         nodes = [(n, n.declaration) for g in graphs for n in g.nodes.values() if n.declaration]
         tunable = [(node, kind) for node, kind in nodes if kind.settings]
         tunable.sort(key=lambda pair: "trainable" not in pair[1].settings)
         for node, kind in tunable[:_MOST_NODES_OFFERED]:
-            title = knob_name(document, Knob(node.id, "")).removesuffix(".")
+            title = hyperparameter_name(document, Hyperparameter(node.id, "")).removesuffix(".")
             submenu = menu.addMenu(literal(elided(title, 40)))
             menu.aboutToShow.connect(submenu.deleteLater)  # clearing leaves submenus behind
             for name in kind.settings:
-                self._offer(submenu, Knob(node.id, name))
+                self._offer(submenu, Hyperparameter(node.id, name))
         if len(tunable) > _MOST_NODES_OFFERED:
             menu.addAction("Mark other nodes in the inspector").setEnabled(False)
 
-    def _offer(self, menu: QMenu, knob: Knob) -> None:
-        menu.addAction(knob.setting, partial(self._add, knob)).setEnabled(knob not in self._fields)
+    def _offer(self, menu: QMenu, hyperparameter: Hyperparameter) -> None:
+        menu.addAction(hyperparameter.setting, partial(self._add, hyperparameter)).setEnabled(
+            hyperparameter not in self._fields
+        )
 
-    def _add(self, knob: Knob) -> None:
-        mark(self._workspace, [*self._fields, knob])
-        self.start_typing(knob)
+    def _add(self, hyperparameter: Hyperparameter) -> None:
+        mark(self._workspace, [*self._fields, hyperparameter])
+        self.start_typing(hyperparameter)

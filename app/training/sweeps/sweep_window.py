@@ -18,11 +18,11 @@ from PySide6.QtWidgets import (
 from gradloom.app.session.sweeps.controller import SweepController, missing_extra
 from gradloom.app.session.training.controller import TrainingController
 from gradloom.app.training.sweeps.board import LargeBoard
-from gradloom.app.training.sweeps.search_space_list import VariationList
+from gradloom.app.training.sweeps.search_space_list import SearchSpaceList
 from gradloom.app.widgets.basics import Counter, Dropdown, label, named, placeholder
 from gradloom.app.widgets.forms.search_space_editor import mark
 from gradloom.app.widgets.tool_window import ToolWindow
-from gradloom.core.document.search_space import Knob
+from gradloom.core.document.search_space import Hyperparameter
 
 _USUAL_TRIALS = 20
 _MOST_TRIALS = 10_000
@@ -43,7 +43,7 @@ class SweepWindow(ToolWindow):
         super().__init__(parent, "sweep_window", "Sweep", QSize(940, 410))
         self._workspace, self._sweeps = sweeps.workspace, sweeps
         self._refusal = ""
-        self._varied = VariationList(self._workspace)
+        self._varied = SearchSpaceList(self._workspace)
         self._board = LargeBoard(training)
         self._board.adopt.clicked.connect(self.hide)  # it covers what has changed
         self._results = QStackedWidget()
@@ -67,10 +67,10 @@ class SweepWindow(ToolWindow):
         self._workspace.noticed.connect(self._on_notice)
         self._workspace.opened.connect(self.hide)
 
-    def vary(self, knob: Knob) -> None:
-        mark(self._workspace, [knob])
+    def vary(self, hyperparameter: Hyperparameter) -> None:
+        mark(self._workspace, [hyperparameter])
         self.bring_up()
-        self._varied.start_typing(knob)
+        self._varied.start_typing(hyperparameter)
 
     def bring_up(self) -> None:
         """At first it lies over the canvas, clear of the Runs panel."""
@@ -178,7 +178,7 @@ class SweepWindow(ToolWindow):
         for option in (self._trials, self._place, self._address):
             option.setEnabled(not sweeps.is_running)
         self._epochs.setEnabled(
-            not sweeps.is_running and Knob(None, "epochs") not in document.variations
+            not sweeps.is_running and Hyperparameter(None, "epochs") not in document.variations
         )
         self._address.setVisible(uses_ray)
         problem = sweeps.problem or self._refusal or missing_extra(uses_ray)

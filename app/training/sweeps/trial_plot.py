@@ -15,8 +15,8 @@ from gradloom.app.widgets.basics import named
 from gradloom.app.widgets.plots.painted_view import write
 from gradloom.app.widgets.plots.plane import PlaneView
 from gradloom.app.widgets.theme import theme
-from gradloom.core.document.runs import Run, best_trial
-from gradloom.core.evaluation.results import Span
+from gradloom.core.document.runs import RunRecord, best_trial
+from gradloom.core.evaluation.results import AxisRange
 
 KEY = "★ best   ● complete   ○ pruned   ✕ failed"
 _RADIUS = 3.2
@@ -36,9 +36,11 @@ class TrialPlot(PlaneView):
 
     def __init__(self) -> None:
         super().__init__()
-        self.trials: list[Run] = []
+        self.trials: list[RunRecord] = []
 
-    def show_trials(self, trials: Sequence[Run], across: Axis, selected: frozenset[int]) -> None:
+    def show_trials(
+        self, trials: Sequence[RunRecord], across: Axis, selected: frozenset[int]
+    ) -> None:
         named(self, f"trials_by_{across.span.name}", f"The score against {across.span.name}")
         self.across, self.up = across, score_axis(trials)
         points = np.column_stack([self.across.places, self.up.places])
@@ -48,7 +50,7 @@ class TrialPlot(PlaneView):
         self._best, self._selected = best_trial(trials), selected
         self.update()
 
-    def spans(self) -> tuple[Span, Span]:
+    def spans(self) -> tuple[AxisRange, AxisRange]:
         across = self.across.span
         return replace(across, name="") if self._is_staggered() else across, self.up.span
 
@@ -131,11 +133,11 @@ class TrialPlot(PlaneView):
         first, second = self.pixels(np.column_stack([(span.low, span.high), row])).tolist()
         painter.fillRect(QRectF(QPointF(*first), QPointF(*second)).normalized(), tint)
 
-    def _run_at(self, point: QPointF) -> Run | None:
+    def _run_at(self, point: QPointF) -> RunRecord | None:
         index = self.nearest(self.points, point) if self.trials else None
         return None if index is None else self.trials[index]
 
-    def _paint_trial(self, painter: QPainter, run: Run, place: QPointF) -> None:
+    def _paint_trial(self, painter: QPainter, run: RunRecord, place: QPointF) -> None:
         colors, state = theme(), trial_of(run).state
         box = QRectF(-_RADIUS, -_RADIUS, 2 * _RADIUS, 2 * _RADIUS).translated(place)
         painter.setBrush(Qt.BrushStyle.NoBrush)

@@ -6,42 +6,55 @@ from functools import partial
 from PySide6.QtCore import QSize, Qt, QTimer
 from PySide6.QtWidgets import QGridLayout, QLineEdit, QScrollArea, QToolButton, QWidget
 
-from gradloom.app.session.sweeps.suggestions import suggested_variation
+from gradloom.app.session.sweeps.suggestions import suggested_distribution
 from gradloom.app.session.workspace import Workspace
 from gradloom.app.system.text import elided, tooltip
 from gradloom.app.widgets.basics import LARGEST_INT, label, named, shrink_font
 from gradloom.app.widgets.icons import icon
 from gradloom.app.widgets.theme import theme
 from gradloom.core.base.errors import GradloomError
-from gradloom.core.document.hyperparameters import knob_name, knob_setting, parse_variation
-from gradloom.core.document.search_space import Knob, variation_text
+from gradloom.core.document.hyperparameters import (
+    hyperparameter_name,
+    hyperparameter_setting,
+    parse_distribution,
+)
+from gradloom.core.document.search_space import Hyperparameter, distribution_text
 
 SYNTAX = "Type a list, 16,32,64, or a range, 0:0.5 or 1e-4:0.1:log."
 _ICON = "arrow-expand-horizontal"
 _LAYOUT_MILLISECONDS = 30
 
 
-def mark(workspace: Workspace, knobs: Iterable[Knob]) -> None:
+def mark(workspace: Workspace, hyperparameters: Iterable[Hyperparameter]) -> None:
     """One undo step, for those that are not marked yet."""
     document = workspace.document
-    if new := [knob for knob in knobs if knob not in document.variations]:
-        suggested = {knob: suggested_variation(document, knob) for knob in new}
+    if new := [
+        hyperparameter
+        for hyperparameter in hyperparameters
+        if hyperparameter not in document.variations
+    ]:
+        suggested = {
+            hyperparameter: suggested_distribution(document, hyperparameter)
+            for hyperparameter in new
+        }
         workspace.edit(f"Vary {new[-1].setting}", lambda: document.variations.put_all(suggested))
 
 
-def unmark(workspace: Workspace, knob: Knob) -> None:
+def unmark(workspace: Workspace, hyperparameter: Hyperparameter) -> None:
     variations = workspace.document.variations
-    if knob in variations:
-        workspace.edit(f"Stop Varying {knob.setting}", lambda: variations.put(knob, None))
+    if hyperparameter in variations:
+        workspace.edit(
+            f"Stop Varying {hyperparameter.setting}", lambda: variations.put(hyperparameter, None)
+        )
 
 
 class VaryButton(QToolButton):
     """Lit while its setting is marked. What a click does is up to its owner."""
 
-    def __init__(self, workspace: Workspace, knob: Knob) -> None:
+    def __init__(self, workspace: Workspace, hyperparameter: Hyperparameter) -> None:
         super().__init__()
-        named(self, f"vary_{knob.setting}", f"Vary {knob.setting} in a sweep")
-        self._workspace, self._knob = workspace, knob
+        named(self, f"vary_{hyperparameter.setting}", f"Vary {hyperparameter.setting} in a sweep")
+        self._workspace, self._hyperparameter = workspace, hyperparameter
         self.setProperty("role", "vary")
         self.setCheckable(True)
         self.setIconSize(QSize(12, 12))
@@ -59,22 +72,26 @@ class VaryButton(QToolButton):
         self.setIcon(icon(_ICON, theme().on_accent if is_marked else theme().faint))
 
     def _refresh(self) -> None:
-        variation = self._workspace.document.variations.get(self._knob)
-        self.setChecked(variation is not None)
-        text = f"Vary {self._knob.setting} in a sweep"
-        if variation is not None:
-            text = f"A sweep varies this: {elided(variation_text(variation), 80)}"
+        distribution = self._workspace.document.variations.get(self._hyperparameter)
+        self.setChecked(distribution is not None)
+        text = f"Vary {self._hyperparameter.setting} in a sweep"
+        if distribution is not None:
+            text = f"A sweep varies this: {elided(distribution_text(distribution), 80)}"
         self.setToolTip(tooltip(text))
 
 
-class VariationField(QWidget):
+class DistributionField(QWidget):
     """Refused text stays in the field, with the reason beneath it."""
 
-    def __init__(self, workspace: Workspace, knob: Knob) -> None:
+    def __init__(self, workspace: Workspace, hyperparameter: Hyperparameter) -> None:
         super().__init__()
-        self._workspace, self._document, self.knob = workspace, workspace.document, knob
+        self._workspace, self._document, self.hyperparameter = (
+            workspace,
+            workspace.document,
+            hyperparameter,
+        )
         self._shown = ""
-        name = knob_name(self._document, knob)
+        name = hyperparameter_name(self._document, hyperparameter)
         self.field = named(
             QLineEdit(maxLength=LARGEST_INT), f"variation_{name}", f"Values of {name}", SYNTAX
         )
@@ -97,22 +114,23 @@ class VariationField(QWidget):
 
     def commit(self) -> bool:
         """Whether the document now holds what the field shows."""
-        document, knob = self._document, self.knob
+        document, hyperparameter = self._document, self.hyperparameter
         if not self._is_alive() or self.field.text() == self._shown:
             self.reason.hide()
             return True
         try:
-            variation = parse_variation(document, knob, self.field.text())
+            distribution = parse_distribution(document, hyperparameter, self.field.text())
         except GradloomError as error:
             self.reason.setText(str(error))
             self.reason.show()
             self._reveal_soon()
             return False
-        if variation != document.variations.get(knob):
+        if distribution != document.variations.get(hyperparameter):
             self._workspace.edit(
-                f"Vary {knob.setting}", lambda: document.variations.put(knob, variation)
+                f"Vary {hyperparameter.setting}",
+                lambda: document.variations.put(hyperparameter, distribution),
             )
-        self._show(variation_text(variation))
+        self._show(distribution_text(distribution))
         return True
 
     def _reveal_soon(self) -> None:
@@ -129,13 +147,18 @@ class VariationField(QWidget):
     def _is_alive(self) -> bool:
         """A field that loses focus may report after its node, or its document, has gone."""
         document = self._workspace.document
-        return document is self._document and knob_setting(document, self.knob) is not None
+        return (
+            document is self._document
+            and hyperparameter_setting(document, self.hyperparameter) is not None
+        )
 
     def _refresh(self) -> None:
         if self._is_alive():
-            document, knob = self._document, self.knob
-            variation = document.variations.get(knob) or suggested_variation(document, knob)
-            if (text := variation_text(variation)) != self._shown:
+            document, hyperparameter = self._document, self.hyperparameter
+            distribution = document.variations.get(hyperparameter) or suggested_distribution(
+                document, hyperparameter
+            )
+            if (text := distribution_text(distribution)) != self._shown:
                 self._show(text)
 
     def _show(self, text: str) -> None:
@@ -148,38 +171,40 @@ class VariationField(QWidget):
 class SettingRow(QWidget):
     """While the setting is marked, its range or list stands beneath the editor."""
 
-    def __init__(self, workspace: Workspace, knob: Knob, editor: QWidget) -> None:
+    def __init__(
+        self, workspace: Workspace, hyperparameter: Hyperparameter, editor: QWidget
+    ) -> None:
         super().__init__()
-        self._workspace, self._knob = workspace, knob
-        self._variation: VariationField | None = None
-        self.button = VaryButton(workspace, knob)
+        self._workspace, self._hyperparameter = workspace, hyperparameter
+        self._distribution: DistributionField | None = None
+        self.button = VaryButton(workspace, hyperparameter)
         self.button.clicked.connect(self._toggle)
-        self.button.toggled.connect(self._show_variation)
+        self.button.toggled.connect(self._show_distribution)
         self._grid = QGridLayout(self)
         self._grid.setContentsMargins(0, 0, 0, 0)
         self._grid.setSpacing(3)
         self._grid.setColumnStretch(0, 1)
         self._grid.addWidget(editor, 0, 0)
         self._grid.addWidget(self.button, 0, 1)
-        self._show_variation(self.button.isChecked())
+        self._show_distribution(self.button.isChecked())
 
     def _toggle(self) -> None:
         self.button.setFocus()  # commits a value that is still being typed
         if self.button.isChecked():
-            unmark(self._workspace, self._knob)
+            unmark(self._workspace, self._hyperparameter)
         else:
-            mark(self._workspace, [self._knob])
-            if self._variation is not None:
-                self._variation.start_typing()
+            mark(self._workspace, [self._hyperparameter])
+            if self._distribution is not None:
+                self._distribution.start_typing()
 
-    def _show_variation(self, is_marked: bool) -> None:
+    def _show_distribution(self, is_marked: bool) -> None:
         if is_marked:
-            self._variation = VariationField(self._workspace, self._knob)
-            self._grid.addWidget(self._variation, 1, 0)
-            self.setTabOrder(self.button, self._variation.field)
-            self._variation.show()
-        elif self._variation is not None:
-            self._variation.field.blockSignals(True)  # or losing the focus would mark it again
-            self._variation.hide()
-            self._variation.deleteLater()
-            self._variation = None
+            self._distribution = DistributionField(self._workspace, self._hyperparameter)
+            self._grid.addWidget(self._distribution, 1, 0)
+            self.setTabOrder(self.button, self._distribution.field)
+            self._distribution.show()
+        elif self._distribution is not None:
+            self._distribution.field.blockSignals(True)  # or losing the focus would mark it again
+            self._distribution.hide()
+            self._distribution.deleteLater()
+            self._distribution = None

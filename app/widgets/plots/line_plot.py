@@ -76,7 +76,7 @@ class Plot(QStackedWidget):
         self._is_always_logarithmic = self.is_logarithmic = is_logarithmic
         self._is_large = is_large
         self.is_percentage = False
-        self.picture_scale: int | None = None
+        self.image_scale: int | None = None
         """Set for a picture, which is drawn once: its pixels to each of the widget's."""
         self.lines: list[Line] = []
         self.hint = placeholder(hint)
@@ -215,8 +215,8 @@ class Plot(QStackedWidget):
         is_smooth = (
             bool(line.caption) and len(series) * max(1, len(self.lines) - 2) <= _MOST_SMOOTH_POINTS
         )
-        is_smooth = is_smooth or self.picture_scale is not None
-        width = 1.5 * (self.picture_scale or self.devicePixelRatio()) if is_smooth else 1
+        is_smooth = is_smooth or self.image_scale is not None
+        width = 1.5 * (self.image_scale or self.devicePixelRatio()) if is_smooth else 1
         style = Qt.PenStyle.DashLine if line.is_dashed else Qt.PenStyle.SolidLine
         known = np.isfinite(values)
         curve.setData(
@@ -228,7 +228,7 @@ class Plot(QStackedWidget):
             symbolSize=_marker_sizes(series.steps[known], line, 9 if self._is_large else 7),
             symbolBrush=theme().panel if line.marker and line.is_dashed else color,
             symbolPen=pyqtgraph.mkPen(color, width=width * 0.8) if line.marker else None,
-            useCache=self.picture_scale is None,
+            useCache=self.image_scale is None,
         )
 
 

@@ -9,7 +9,7 @@ from PySide6.QtGui import QPainter
 from gradloom.app.widgets.plots.painted_view import RIGHT, PaintedView, write, write_upward
 from gradloom.app.widgets.theme import theme
 from gradloom.core.base.dtypes import Array
-from gradloom.core.evaluation.results import Span
+from gradloom.core.evaluation.results import AxisRange
 
 _GAP = 4
 _HOVER_DISTANCE = 7
@@ -17,7 +17,7 @@ _PIXELS_A_TICK = 45
 
 
 class PlaneView(PaintedView):
-    def spans(self) -> tuple[Span, Span]:
+    def spans(self) -> tuple[AxisRange, AxisRange]:
         raise NotImplementedError
 
     def margin(self) -> float:
@@ -59,7 +59,7 @@ class PlaneView(PaintedView):
         return ticks(self.spans()[1], self.height())
 
 
-def ticks(span: Span, pixels: float) -> dict[float, str]:
+def ticks(span: AxisRange, pixels: float) -> dict[float, str]:
     """Round values within the span, with their labels."""
     rough = (span.high - span.low) / max(pixels / _PIXELS_A_TICK, 3)
     power = 10.0 ** math.floor(math.log10(rough))

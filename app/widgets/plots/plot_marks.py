@@ -36,13 +36,13 @@ class PlotMarks(pyqtgraph.GraphicsWidget):  # type: ignore[misc]
         metrics, area = QFontMetricsF(self._font), self.rect()
         ground = QColor(theme().panel)
         ground.setAlphaF(0.85)
-        spots = [(self._view.mapFromView(QPointF(at, 0)).x(), text) for at, text in self.marks]
-        spots = [(x, text) for x, text in spots if 0 <= x <= area.width()]
+        locations = [(self._view.mapFromView(QPointF(at, 0)).x(), text) for at, text in self.marks]
+        locations = [(x, text) for x, text in locations if 0 <= x <= area.width()]
         painter.setFont(self._font)
         painter.setPen(QPen(QColor(theme().muted), 1, Qt.PenStyle.DotLine))
-        painter.drawLines([QLineF(x, 0, x, area.height()) for x, _ in spots])
+        painter.drawLines([QLineF(x, 0, x, area.height()) for x, _ in locations])
         painter.setPen(QColor(theme().text))
-        for x, box, lines in placed_labels(spots, area, metrics):
+        for x, box, lines in placed_labels(locations, area, metrics):
             painter.fillRect(box, ground)
             painter.drawText(box, Qt.AlignmentFlag.AlignCenter, "\n".join(lines))
             # A label that has to lie across its line points at it from its lower edge.
@@ -56,13 +56,13 @@ class PlotMarks(pyqtgraph.GraphicsWidget):  # type: ignore[misc]
 
 
 def placed_labels(
-    spots: Placed, area: QRectF, metrics: QFontMetricsF
+    locations: Placed, area: QRectF, metrics: QFontMetricsF
 ) -> Iterator[tuple[float, QRectF, list[str]]]:
     """Each beside its line if it fits there, else across it, and on more rows if need be."""
     taken: list[QRectF] = []
     height = metrics.height()
     rows = max(1, min(_MOST_ROWS, int(area.height() / 2 / height)))
-    for x, label in reversed(spots):
+    for x, label in reversed(locations):
         lines = _wrapped(label, metrics, area.width() - 2 * _PADDING, rows)
         width = max(map(metrics.horizontalAdvance, lines)) + 2 * _PADDING
         sides = (x + 1, x - width - 1, max(0, min(x - width / 2, area.width() - width)))

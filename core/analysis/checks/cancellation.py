@@ -3,8 +3,8 @@
 import heapq
 from typing import NamedTuple
 
+from gradloom.core.analysis.context import AnalysisContext
 from gradloom.core.analysis.index import function_of
-from gradloom.core.analysis.study import Study
 from gradloom.core.ir.primitives.elementwise import Cast
 from gradloom.core.ir.primitives.loop import Loop
 from gradloom.core.ir.primitives.reductions import Extreme, Mean
@@ -28,32 +28,32 @@ class _MattersError(Exception):
     """The shift reaches something that it changes."""
 
 
-def canceller(study: Study, parameter: Value) -> Op | None:
+def canceller(context: AnalysisContext, parameter: Value) -> Op | None:
     """The operation that removes the parameter's effect, if none of it reaches a loss."""
     axes = tuple(None if length == 1 else axis for axis, length in enumerate(parameter.shape))
     shifts = {parameter: _Shift(1.0, axes)}
-    order, found = study.index.positions, None
-    pending = [order[op] for op in study.index.readers(parameter)]
+    order, found = context.index.positions, None
+    pending = [order[op] for op in context.index.readers(parameter)]
     done: set[int] = set()
     while pending:
         place = heapq.heappop(pending)
-        op = study.index.ops[place]
-        if place in done or study.flow.reached.isdisjoint(op.results):
+        op = context.index.ops[place]
+        if place in done or context.flow.reached.isdisjoint(op.results):
             continue
         done.add(place)
         if isinstance(op.primitive, Loop) and not _is_carried(op, op.primitive, shifts):
             continue  # its body, which reads what it captures, has been followed already
         try:
-            shift = _after(study, op, shifts)
+            shift = _after(context, op, shifts)
         except _MattersError:
             return None
-        if len(done) >= _FURTHEST or (shift and op.result in study.flow.roots):
+        if len(done) >= _FURTHEST or (shift and op.result in context.flow.roots):
             return None
         if shift is None:
             found = op
         else:
             shifts[op.result] = shift
-            for reader in study.index.readers(op.result):
+            for reader in context.index.readers(op.result):
                 heapq.heappush(pending, order[reader])
     return found
 
@@ -64,13 +64,13 @@ def _is_carried(op: Op, loop: Loop, shifts: dict[Value, _Shift]) -> bool:
     return any(value in shifts for value in (*given.carried, *given.scanned, *loop.body.results))
 
 
-def _after(study: Study, op: Op, shifts: dict[Value, _Shift]) -> _Shift | None:
+def _after(context: AnalysisContext, op: Op, shifts: dict[Value, _Shift]) -> _Shift | None:
     """The shift of an operation's result; None if it is cancelled there."""
     primitive, function = op.primitive, function_of(op)
     moved = [shifts.get(operand) for operand in op.operands]
     first = moved[0]
     if function in ("add", "subtract", "negate", "multiply", "divide"):
-        return _through_arithmetic(study, op, moved)
+        return _through_arithmetic(context, op, moved)
     if first is None or any(moved[1:]):
         raise _MattersError
     if isinstance(primitive, Softmax | CrossEntropy) and first.axes[-1] is None:
@@ -91,11 +91,13 @@ def _after(study: Study, op: Op, shifts: dict[Value, _Shift]) -> _Shift | None:
     raise _MattersError
 
 
-def _through_arithmetic(study: Study, op: Op, moved: list[_Shift | None]) -> _Shift | None:
+def _through_arithmetic(
+    context: AnalysisContext, op: Op, moved: list[_Shift | None]
+) -> _Shift | None:
     function = function_of(op)
     if function in ("multiply", "divide"):
         place = 0 if moved[0] else 1
-        number = study.ranges.of[op.operands[1 - place]].number if not all(moved) else None
+        number = context.ranges.of[op.operands[1 - place]].number if not all(moved) else None
         if not number or (function == "divide" and place == 1):
             raise _MattersError
         factors = [number if function == "multiply" else 1 / number] * 2

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterator
 
+from gradloom.core.analysis.context import AnalysisContext, Site
 from gradloom.core.analysis.findings import Finding
 from gradloom.core.analysis.fixes import Fix, NewNode, Reroute, insertion
 from gradloom.core.analysis.ranges.interval import Interval
-from gradloom.core.analysis.study import Site, Study
 from gradloom.core.base.dtypes import FLOATS
 from gradloom.core.ir.primitives.reductions import MatMul
 from gradloom.core.ir.primitives.windows import Convolution, MaxPool, TransposedConvolution
@@ -18,47 +18,47 @@ _LARGEST_SCALED = 100
 _MOST_COLUMNS_LISTED = 8
 
 
-def _input_behind(study: Study, value: Value) -> Leaf | None:
+def _input_behind(context: AnalysisContext, value: Value) -> Leaf | None:
     """The Input that a value comes from by way of the largest operand that is no plain number."""
-    while (op := study.index.producer.get(value)) and op.operands:
-        ranges = {operand: study.ranges.of[operand] for operand in op.operands}
+    while (op := context.index.producer.get(value)) and op.operands:
+        ranges = {operand: context.ranges.of[operand] for operand in op.operands}
         value = max(ranges, key=lambda v: (ranges[v].number is None, ranges[v].magnitude))
-    leaf = study.leaf_of.get(value)
+    leaf = context.leaf_of.get(value)
     return leaf if leaf and leaf.role == "input" else None
 
 
-def _layer_inputs(study: Study, op: Op) -> list[Value]:
+def _layer_inputs(context: AnalysisContext, op: Op) -> list[Value]:
     if not isinstance(op.primitive, MatMul | Convolution | TransposedConvolution):
         return []
-    data = [operand for operand in op.operands if operand not in study.weighted]
-    return data if len(data) == 1 and study.trains_through(op.result) else []
+    data = [operand for operand in op.operands if operand not in context.weighted]
+    return data if len(data) == 1 and context.trains_through(op.result) else []
 
 
-def _before_thinning(study: Study, value: Value) -> Value:
+def _before_thinning(context: AnalysisContext, value: Value) -> Value:
     """Dropout and max pooling lose some elements, but leave the scale as it is."""
-    while (op := study.index.maker(value)) and (
-        isinstance(op.primitive, MaxPool) or study.site(op).node.type == "Dropout"
+    while (op := context.index.maker(value)) and (
+        isinstance(op.primitive, MaxPool) or context.site(op).node.type == "Dropout"
     ):
         value = op.operands[0]
     return value
 
 
-def unscaled_inputs(study: Study) -> Iterator[Finding]:
+def unscaled_inputs(context: AnalysisContext) -> Iterator[Finding]:
     entries: dict[Leaf, list[tuple[Site, Value]]] = {}
-    for op in study.index.ops:
-        for value in _layer_inputs(study, op):
-            x = study.ranges.of[raw := _before_thinning(study, value)]
+    for op in context.index.ops:
+        for value in _layer_inputs(context, op):
+            x = context.ranges.of[raw := _before_thinning(context, value)]
             is_large = x.attained and _LARGEST_SCALED < x.magnitude < math.inf
-            if is_large and (source := _input_behind(study, raw)):
-                entries.setdefault(source, []).append((study.site(op), value))
+            if is_large and (source := _input_behind(context, raw)):
+                entries.setdefault(source, []).append((context.site(op), value))
     for source, layers in entries.items():
         site, value = layers[0]
-        x = study.ranges.of[_before_thinning(study, value)]
-        is_raw = x == study.ranges.of[study.lowered.leaf_values[source.key]]
+        x = context.ranges.of[_before_thinning(context, value)]
+        is_raw = x == context.ranges.of[context.lowered.leaf_values[source.key]]
         fix = None
         if is_raw and source.type.dtype in FLOATS:
-            fix = _scale_input(study, source, [layer for layer, _ in layers])
-        elif len(site.path) == 1 and (port := study.port_of(site, value)) is not None:
+            fix = _scale_input(context, source, [layer for layer, _ in layers])
+        elif len(site.path) == 1 and (port := context.port_of(site, value)) is not None:
             fix = insertion(site.graph, site.node.id, port, *_division(x))
         yield Finding(
             "unscaled-input",
@@ -76,10 +76,10 @@ def _division(x: Interval) -> tuple[str, NewNode]:
     return f"Divide by {divisor:g}", NewNode("ScalarDiv", {"scalar": divisor})
 
 
-def _scale_input(study: Study, source: Leaf, layers: list[Site]) -> Fix:
+def _scale_input(context: AnalysisContext, source: Leaf, layers: list[Site]) -> Fix:
     """Only on the way to these layers, since a loss may want the same Input as it is."""
-    graph, node_id = study.graph, source.key.node_id
-    known, leading = study.profiles[node_id], graph.ancestors(site.path[0] for site in layers)
+    graph, node_id = context.graph, source.key.node_id
+    known, leading = context.profiles[node_id], graph.ancestors(site.path[0] for site in layers)
     ports = tuple((e.target, e.port) for e in graph.edges.out_of(node_id) if e.target in leading)
     is_pixels = known.range.low == 0 and known.range.high <= 255
     if is_pixels or not known.means or not math.isfinite(sum(known.means)):
@@ -93,20 +93,20 @@ def _scale_input(study: Study, source: Leaf, layers: list[Site]) -> Fix:
     return Fix("Standardise each column", (Reroute(node_id, ports, steps),))
 
 
-def suspicious_columns(study: Study) -> Iterator[Finding]:
-    graph = study.graph
+def suspicious_columns(context: AnalysisContext) -> Iterator[Finding]:
+    graph = context.graph
     losses = [loss.id for loss in graph.losses()]
     # A hand-built loss has no port for its target, so there the layers tell what the features are.
-    read = study.index.upstream(v for op in study.index.ops for v in _layer_inputs(study, op))
+    read = context.index.upstream(v for op in context.index.ops for v in _layer_inputs(context, op))
     features = graph.ancestors(graph.parents(n)[0] for n in losses if len(graph.parents(n)) > 1)
-    features |= {key.node_id for key, value in study.lowered.leaf_values.items() if value in read}
+    features |= {key.node_id for key, value in context.lowered.leaf_values.items() if value in read}
     targets = graph.ancestors(losses) - features
     answers = {
         known.fingerprints[0]: graph.nodes[node_id].name
-        for node_id, known in study.profiles.items()
+        for node_id, known in context.profiles.items()
         if node_id in targets and len(known.fingerprints) == 1 and known.fingerprints[0] is not None
     }
-    for node_id, known in study.profiles.items():
+    for node_id, known in context.profiles.items():
         name, prints = graph.nodes[node_id].name, known.fingerprints if node_id in features else ()
         if constant := [column for column, mark in enumerate(prints) if mark is None]:
             message = (

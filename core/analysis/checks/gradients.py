@@ -3,18 +3,18 @@
 from collections.abc import Collection, Iterator
 
 from gradloom.core.analysis.checks.cancellation import canceller
+from gradloom.core.analysis.context import AnalysisContext
 from gradloom.core.analysis.findings import Finding
 from gradloom.core.analysis.fixes import Configure, Fix
 from gradloom.core.analysis.index import function_of, is_view
-from gradloom.core.analysis.study import Study
 from gradloom.core.graph.keys import LeafKey
 from gradloom.core.ir.primitives.reductions import Sum
 from gradloom.core.ir.program import Op, Value
 
 
-def dead_parameters(study: Study) -> tuple[list[LeafKey], list[Finding]]:
+def dead_parameters(context: AnalysisContext) -> tuple[list[LeafKey], list[Finding]]:
     """The parameters that get no gradient, and the findings about them."""
-    graph, lowered = study.graph, study.lowered
+    graph, lowered = context.graph, context.lowered
     trainable = lowered.trainable_values()
     if not graph.losses():
         owners = list(dict.fromkeys(lowered.leaves[key].owner for key in trainable))
@@ -32,18 +32,18 @@ def dead_parameters(study: Study) -> tuple[list[LeafKey], list[Finding]]:
     dead, findings = [], []
     for key, value in trainable.items():
         leaf, node = lowered.leaves[key], graph.owner_of(key.node_id).nodes[key.node_id]
-        if value not in study.flow.reached:
+        if value not in context.flow.reached:
             dead.append(key)
             nodes, cause = [leaf.owner], "no wire leads from it to a loss"
-            if (cut := study.flow.cut(value)) is not None:
-                nodes = list(dict.fromkeys([leaf.owner, study.site(cut[0]).name]))
+            if (cut := context.flow.cut(value)) is not None:
+                nodes = list(dict.fromkeys([leaf.owner, context.site(cut[0]).name]))
                 cause = f"on the way to the loss, '{nodes[-1]}' {cut[1]}"
             if cut is not None or not loss_is_unfinished:
                 message = f"{node.type} '{leaf.owner}' will never learn: {cause}."
                 findings.append(Finding("dead-parameter", "warning", nodes, message))
-        elif (op := canceller(study, value)) is not None:
+        elif (op := canceller(context, value)) is not None:
             dead.append(key)
-            remover = study.site(op)
+            remover = context.site(op)
             message = (
                 f"'{leaf.name}' only adds a shift that {remover.title} removes again, so it gets "
                 "no gradient. That does no harm, but it can go."
@@ -55,15 +55,15 @@ def dead_parameters(study: Study) -> tuple[list[LeafKey], list[Finding]]:
     return dead, findings
 
 
-def severed_loss_terms(study: Study) -> Iterator[Finding]:
-    for loss in study.graph.losses():
-        parts = _summands(study, study.values_of([loss.id]))
+def severed_loss_terms(context: AnalysisContext) -> Iterator[Finding]:
+    for loss in context.graph.losses():
+        parts = _summands(context, context.values_of([loss.id]))
         for term in parts:
-            cut = _cut_behind(study, term) if term not in study.differentiable else None
-            maker = study.index.producer.get(term)
-            if cut is None or maker is None or _is_straight_through(study, cut, parts):
+            cut = _cut_behind(context, term) if term not in context.differentiable else None
+            maker = context.index.producer.get(term)
+            if cut is None or maker is None or _is_straight_through(context, cut, parts):
                 continue
-            cutter, name = study.site(cut).name, study.site(maker).name
+            cutter, name = context.site(cut).name, context.site(maker).name
             subject = "depends" if name == loss.name else f"has a term, '{name}', that depends"
             yield Finding(
                 "severed-loss-term",
@@ -74,15 +74,15 @@ def severed_loss_terms(study: Study) -> Iterator[Finding]:
             )
 
 
-def _summands(study: Study, pending: list[Value]) -> dict[Value, None]:
+def _summands(context: AnalysisContext, pending: list[Value]) -> dict[Value, None]:
     """In order, the terms that are added up in some values, and the partial sums on the way."""
     found = dict.fromkeys(pending)
     while pending:
         value = pending.pop()
-        op = study.index.producer.get(value)
-        if op is None or value not in study.differentiable:
+        op = context.index.producer.get(value)
+        if op is None or value not in context.differentiable:
             continue
-        function, terms = function_of(op), [o for o in op.operands if o in study.weighted]
+        function, terms = function_of(op), [o for o in op.operands if o in context.weighted]
         is_scaling = function in ("multiply", "divide") and len(terms) == 1
         is_adding = function in ("add", "subtract", "negate") or isinstance(op.primitive, Sum)
         if is_scaling or is_adding or is_view(op):
@@ -91,17 +91,17 @@ def _summands(study: Study, pending: list[Value]) -> dict[Value, None]:
     return found
 
 
-def _is_straight_through(study: Study, cut: Op, parts: Collection[Value]) -> bool:
+def _is_straight_through(context: AnalysisContext, cut: Op, parts: Collection[Value]) -> bool:
     """Whether what is cut off is also added in whole, as in `x + Detach(Round(x) - x)`."""
-    maker = study.index.maker(cut.operands[0])
+    maker = context.index.maker(cut.operands[0])
     inner = maker.operands if maker and function_of(maker) in ("add", "subtract") else ()
-    return any(v in parts and v in study.differentiable for v in (*cut.operands, *inner))
+    return any(v in parts and v in context.differentiable for v in (*cut.operands, *inner))
 
 
-def _cut_behind(study: Study, value: Value) -> Op | None:
+def _cut_behind(context: AnalysisContext, value: Value) -> Op | None:
     """The operation at which the gradient for a weight is lost, upstream of this value."""
-    op = study.index.producer.get(value) if value in study.weighted else None
-    while op is not None and study.differentiable.isdisjoint(op.operands):
-        behind = next((operand for operand in op.operands if operand in study.weighted), None)
-        op = study.index.producer.get(behind) if behind else None
+    op = context.index.producer.get(value) if value in context.weighted else None
+    while op is not None and context.differentiable.isdisjoint(op.operands):
+        behind = next((operand for operand in op.operands if operand in context.weighted), None)
+        op = context.index.producer.get(behind) if behind else None
     return op

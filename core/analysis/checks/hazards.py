@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 from gradloom.core.analysis.checks.function_domains import Hazard, has_steep_zero, hazard_of
 from gradloom.core.analysis.checks.stable_forms import fused_loss, stable_form
+from gradloom.core.analysis.context import AnalysisContext, Site
 from gradloom.core.analysis.findings import Confidence, Finding, format_range
 from gradloom.core.analysis.fixes import Configure, Fix, NewNode, insertion
 from gradloom.core.analysis.index import function_of, is_alias, is_view
 from gradloom.core.analysis.ranges.interval import Interval, limits
-from gradloom.core.analysis.study import Site, Study
 from gradloom.core.base.dtypes import FLOATS, HALVES
 from gradloom.core.ir.primitives.elementwise import Cast
 from gradloom.core.ir.primitives.reductions import Extreme
@@ -30,20 +30,20 @@ _CONSEQUENCES = {
 }
 
 
-def _masking_select(study: Study, op: Op) -> Op | None:
+def _masking_select(context: AnalysisContext, op: Op) -> Op | None:
     """The Where that discards all of an operation's bad elements, if nothing else sees them."""
-    guarded = study.ranges.guarded.get(op, {})
+    guarded = context.ranges.guarded.get(op, {})
     safe = {select for select, operands in guarded.items() if hazard_of(op, operands) is None}
     pending, seen, found = [op.result], {op.result}, None
     while pending and safe:
         value = pending.pop()
-        readers = study.index.readers(value)
+        readers = context.index.readers(value)
         if not readers:
             return None
         for reader in readers:
             if reader in safe and value is not reader.operands[0]:
                 found = reader
-            elif not is_alias(reader) and safe.isdisjoint(study.ranges.guarded.get(reader, ())):
+            elif not is_alias(reader) and safe.isdisjoint(context.ranges.guarded.get(reader, ())):
                 return None
             elif reader.result not in seen:
                 seen.add(reader.result)
@@ -51,42 +51,42 @@ def _masking_select(study: Study, op: Op) -> Op | None:
     return found
 
 
-def _flooring(study: Study, op: Op, x: Interval) -> Op | None:
+def _flooring(context: AnalysisContext, op: Op, x: Interval) -> Op | None:
     """What takes in a logarithm's minus infinity, if nothing else sees it.
 
     That is a Clip or a Maximum, or a softmax to whose scores it is added as a mask.
     """
     if function_of(op) != "log" or x.low < 0 or x.high == 0:
         return None
-    readers = [r for r in _readers(study, op.result) if r.result.dtype != "bool"]
+    readers = [r for r in _readers(context, op.result) if r.result.dtype != "bool"]
     if len(readers) == 1 and function_of(readers[0]) == "add":
-        readers = list(_readers(study, readers[0].result))
+        readers = list(_readers(context, readers[0].result))
         is_lifted = all(reader.primitive == Softmax() for reader in readers)
     else:
         is_lifted = all(
             function_of(reader) in ("maximum", "select")
-            and study.ranges.of[reader.result].low > -math.inf
+            and context.ranges.of[reader.result].low > -math.inf
             for reader in readers
         )
     return readers[0] if readers and is_lifted else None
 
 
-def _divides_by_peak(study: Study, op: Op) -> bool:
+def _divides_by_peak(context: AnalysisContext, op: Op) -> bool:
     """As in `pixels / Max(pixels)`, which only a batch of nothing but zeros would break."""
-    maker = study.index.maker(op.operands[1]) if function_of(op) == "divide" else None
+    maker = context.index.maker(op.operands[1]) if function_of(op) == "divide" else None
     if maker is None or not isinstance(maker.primitive, Extreme):
         return False
     (data,) = maker.operands
-    x = study.ranges.of[data]
+    x = context.ranges.of[data]
     is_overall = maker.primitive == Extreme("maximum", tuple(range(data.rank)))
     return is_overall and x.attained and x.low == 0 < x.high
 
 
-def _readers(study: Study, value: Value) -> Iterator[Op]:
+def _readers(context: AnalysisContext, value: Value) -> Iterator[Op]:
     """The operations that read a value or its views."""
     pending = [value]
     while pending:
-        for reader in study.index.readers(pending.pop()):
+        for reader in context.index.readers(pending.pop()):
             if is_view(reader):
                 pending.append(reader.result)
             else:
@@ -101,9 +101,9 @@ def _margin(dtype: str | None, floor: float) -> float:
     return _FLOAT16_GUARD if dtype == "float16" else _GUARD
 
 
-def _guard(study: Study, site: Site, op: Op, hazard: Hazard) -> Fix | None:
+def _guard(context: AnalysisContext, site: Site, op: Op, hazard: Hazard) -> Fix | None:
     operand = op.operands[hazard.operand]
-    port, parents = study.port_of(site, operand), site.graph.parents(site.node.id)
+    port, parents = context.port_of(site, operand), site.graph.parents(site.node.id)
     if site.node.type == "Rsqrt":
         port = 0
     elif len(parents) == 2 and parents[0] == parents[1]:
@@ -114,99 +114,101 @@ def _guard(study: Study, site: Site, op: Op, hazard: Hazard) -> Fix | None:
         return None
     if hazard.ceiling is not None:
         return insertion(site.graph, site.node.id, port, "Insert a Sigmoid", NewNode("Sigmoid"))
-    if site.node.type == "ScalarDiv" or study.ranges.of[operand].high <= hazard.floor:
+    if site.node.type == "ScalarDiv" or context.ranges.of[operand].high <= hazard.floor:
         return None
     floor = hazard.floor + _margin(operand.dtype, hazard.floor)
     clip = NewNode("Clip", {"min": floor})
     return insertion(site.graph, site.node.id, port, f"Insert Clip(min={floor:.7g})", clip)
 
 
-def _subject(study: Study, site: Site, operand: Value) -> tuple[list[str], str]:
+def _subject(context: AnalysisContext, site: Site, operand: Value) -> tuple[list[str], str]:
     """The nodes to name, and the start of a sentence on what the operation gets."""
-    x, port = study.ranges.of[operand], study.port_of(site, operand)
-    source = [] if port is None else [study.feeder(site, port).name]
+    x, port = context.ranges.of[operand], context.port_of(site, operand)
+    source = [] if port is None else [context.feeder(site, port).name]
     whence = f" from '{source[0]}'" if source else ""
     verb = "gets" if x.attained or x.number is not None else "can get"
     return [site.name, *source], f"{site.title} {verb} {format_range(x.low, x.high)}{whence}"
 
 
-def domains(study: Study) -> Iterator[Finding]:
-    ranges, spoiled, reported = study.ranges.of, set[Value](), set[Op]()
+def domains(context: AnalysisContext) -> Iterator[Finding]:
+    ranges, spoiled, reported = context.ranges.of, set[Value](), set[Op]()
     steep: list[tuple[Op, Hazard, Op | None]] = []
-    for op in study.index.ops:
+    for op in context.index.ops:
         # A certain failure is the one cause of all that follows it.
         if not spoiled.isdisjoint(op.operands):
             spoiled.update(op.results)
             continue
-        if function_of(op) is None or _divides_by_peak(study, op):
+        if function_of(op) is None or _divides_by_peak(context, op):
             continue
         operands = [ranges[operand] for operand in op.operands]
         if (hazard := hazard_of(op, operands)) is None:
             if has_steep_zero(op, operands):
                 steep.append((op, Hazard(0, "", False, floor=0.0), None))
-        elif mask := _masking_select(study, op) or _flooring(study, op, operands[0]):
+        elif mask := _masking_select(context, op) or _flooring(context, op, operands[0]):
             steep.append((op, hazard, mask))
         else:
-            finding = _domain_finding(study, op, hazard)
+            finding = _domain_finding(context, op, hazard)
             yield finding
             reported.add(op)
             if finding.severity == "error":
                 spoiled.update(op.results)
-            yield from _zero_times_infinity(study, op, finding)
+            yield from _zero_times_infinity(context, op, finding)
     for op, hazard, mask in steep:
         # A root of 0 that is then divided by has been reported there.
-        if study.trains_through(op.result) and reported.isdisjoint(_readers(study, op.result)):
-            yield _gradient_finding(study, op, hazard, mask)
+        if context.trains_through(op.result) and reported.isdisjoint(_readers(context, op.result)):
+            yield _gradient_finding(context, op, hazard, mask)
 
 
-def _domain_finding(study: Study, op: Op, hazard: Hazard) -> Finding:
-    site, operand = study.site(op), op.operands[hazard.operand]
-    leaf = study.leaf_behind(operand)
-    known = leaf and study.profiles.get(leaf.key.node_id)
+def _domain_finding(context: AnalysisContext, op: Op, hazard: Hazard) -> Finding:
+    site, operand = context.site(op), op.operands[hazard.operand]
+    leaf = context.leaf_behind(operand)
+    known = leaf and context.profiles.get(leaf.key.node_id)
     is_certain = hazard.is_certain or bool(hazard.operand == 1 and known and known.has_zero)
-    nodes, subject = _subject(study, site, operand)
-    impact = study.impact_of(op.result)
+    nodes, subject = _subject(context, site, operand)
+    impact = context.impact_of(op.result)
     return Finding(
         "numeric-domain",
         "error" if is_certain else "warning",
         nodes,
         f"{subject}, but {hazard.complaint}. {_CONSEQUENCES[impact]}",
-        stable_form(study, site) or _guard(study, site, op, hazard),
+        stable_form(context, site) or _guard(context, site, op, hazard),
         "certain" if is_certain else "possible",
         impact,
     )
 
 
-def _gradient_finding(study: Study, op: Op, hazard: Hazard, select: Op | None) -> Finding:
-    site = study.site(op)
-    nodes, subject = _subject(study, site, op.operands[hazard.operand])
+def _gradient_finding(
+    context: AnalysisContext, op: Op, hazard: Hazard, select: Op | None
+) -> Finding:
+    site = context.site(op)
+    nodes, subject = _subject(context, site, op.operands[hazard.operand])
     cause = ", and its slope at 0 is infinite."
     if select is not None:
-        nodes.append(study.site(select).name)
+        nodes.append(context.site(select).name)
         cause = (
             f". '{nodes[-1]}' discards the bad results, but their slopes still count, and 0 times "
             "a slope that is not finite is NaN."
         )
     message = f"{subject}{cause} The loss stays finite while the gradients do not."
-    fix = stable_form(study, site) or _guard(study, site, op, hazard)
+    fix = stable_form(context, site) or _guard(context, site, op, hazard)
     nodes = list(dict.fromkeys(nodes))
     return Finding(
         "unstable-gradient", "warning", nodes, message, fix, "possible", "gradient-poison"
     )
 
 
-def _zero_times_infinity(study: Study, log: Op, cause: Finding) -> Iterator[Finding]:
-    ranges = study.ranges.of
+def _zero_times_infinity(context: AnalysisContext, log: Op, cause: Finding) -> Iterator[Finding]:
+    ranges = context.ranges.of
     if function_of(log) not in ("log", "log1p"):
         return
     pending = [log.result]
     while pending:
         value = pending.pop()
-        for reader in study.index.readers(value):
+        for reader in context.index.readers(value):
             others = [ranges[operand] for operand in reader.operands if operand is not value]
             is_product = function_of(reader) == "multiply" and len(others) == 1
             if is_product and others[0].may_be_zero and not others[0].is_positive:
-                site = study.site(reader)
+                site = context.site(reader)
                 yield Finding(
                     "zero-times-infinity",
                     "warning",
@@ -214,27 +216,27 @@ def _zero_times_infinity(study: Study, log: Op, cause: Finding) -> Iterator[Find
                     f"{site.title} multiplies '{cause.nodes[0]}', which can be infinite, by a "
                     "value that can be 0, such as the target of a wrong class. That gives NaN, "
                     "and not 0. The built-in cross-entropy losses avoid it.",
-                    fused_loss(study, study.site(log), site) or cause.fix,
+                    fused_loss(context, context.site(log), site) or cause.fix,
                     "possible",
-                    study.impact_of(reader.result),
+                    context.impact_of(reader.result),
                 )
             elif is_product or is_view(reader) or function_of(reader) == "negate":
                 pending.append(reader.result)
 
 
-def overflows(study: Study) -> Iterator[Finding]:
-    for op in study.index.ops:
+def overflows(context: AnalysisContext) -> Iterator[Finding]:
+    for op in context.index.ops:
         is_cast = isinstance(op.primitive, Cast)
         is_narrowing = is_cast and op.result.dtype == "float16" != op.operands[0].dtype
         if not is_narrowing and function_of(op) not in ("exp", "expm1"):
             continue
-        x, dtype = study.ranges.of[op.operands[0]], op.result.dtype or "float32"
+        x, dtype = context.ranges.of[op.operands[0]], op.result.dtype or "float32"
         limit = limits(dtype)[1] if is_narrowing else math.log(limits(dtype)[1])
         if (x.magnitude if is_narrowing else x.high) <= limit or (is_narrowing and x.free):
             continue
-        nodes, subject = _subject(study, study.site(op), op.operands[0])
+        nodes, subject = _subject(context, context.site(op), op.operands[0])
         cause = f"{subject}, and {dtype} overflows to infinity beyond {limit:.5g}."
-        impact = study.impact_of(op.result)
+        impact = context.impact_of(op.result)
         if x.free:
             message = f"{cause} That takes huge values, so watch for it only if training diverges."
             yield Finding("overflow", "info", nodes, message, None, "possible", impact)

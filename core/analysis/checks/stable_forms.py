@@ -1,8 +1,8 @@
 """Fixes that swap an unsafe logarithm for a form that means the same and stays finite."""
 
+from gradloom.core.analysis.context import AnalysisContext, Site
 from gradloom.core.analysis.fixes import Fix, NewNode, ReplaceLoss, replacement
 from gradloom.core.analysis.index import function_of, is_alias
-from gradloom.core.analysis.study import Site, Study
 from gradloom.core.ir.primitives.elementwise import Detach
 from gradloom.core.ir.program import Value
 from gradloom.core.ir.types import quotient
@@ -10,11 +10,11 @@ from gradloom.core.ir.types import quotient
 _NEGATE, _SOFTPLUS = NewNode("Neg"), NewNode("Softplus")
 
 
-def stable_form(study: Study, site: Site) -> Fix | None:
+def stable_form(context: AnalysisContext, site: Site) -> Fix | None:
     graph, node = site.graph, site.node
     if node.type != "Log":
         return None
-    source = study.feeder(site, 0)
+    source = context.feeder(site, 0)
     if source.node.type == "Softmax":
         stable = NewNode("LogSoftmax", source.node.settings)
         return replacement(
@@ -23,29 +23,29 @@ def stable_form(study: Study, site: Site) -> Fix | None:
     if source.node.type == "Sigmoid":
         logits = graph.parents(source.node.id)[0]
         return replacement(graph, node.id, logits, "Use -Softplus(-x)", _NEGATE, _SOFTPLUS, _NEGATE)
-    if (sigmoid := _complemented_sigmoid(study, source)) is not None:
+    if (sigmoid := _complemented_sigmoid(context, source)) is not None:
         logits = graph.parents(sigmoid.node.id)[0]
         return replacement(graph, node.id, logits, "Use -Softplus(x)", _SOFTPLUS, _NEGATE)
     return None
 
 
-def fused_loss(study: Study, log: Site, product: Site) -> Fix | None:
+def fused_loss(context: AnalysisContext, log: Site, product: Site) -> Fix | None:
     """CrossEntropy, if a Loss is a fixed multiple of the mean of OneHot times Log of Softmax."""
     graph = product.graph
     if (log.node.type, product.node.type) != ("Log", "Mul") or len(product.path) > 1:
         return None
-    factors = [study.feeder(product, port) for port in (0, 1)]
+    factors = [context.feeder(product, port) for port in (0, 1)]
     one_hot = next((site for site in factors if site.node.type == "OneHot"), None)
-    softmax, terms = study.feeder(log, 0), study.lowered.tensor(product.node.id)
+    softmax, terms = context.feeder(log, 0), context.lowered.tensor(product.node.id)
     if one_hot is None or log not in factors or softmax.node.type != "Softmax":
         return None
-    shapes = {study.lowered.tensor(site.node.id).shape for site in factors}
+    shapes = {context.lowered.tensor(site.node.id).shape for site in factors}
     if len(shapes) > 1 or terms.rank != 2 or softmax.node.settings["axis"] not in (-1, 1):
         return None
     node, weight = product.node, -1 / one_hot.node.settings["classes"]
     while node.type != "Loss":
         readers = list(graph.children(node.id))
-        factor = _factor(study, node.id, readers[0]) if len(readers) == 1 else None
+        factor = _factor(context, node.id, readers[0]) if len(readers) == 1 else None
         if factor is None:
             return None
         node, weight = graph.nodes[readers[0]], weight * factor
@@ -56,28 +56,28 @@ def fused_loss(study: Study, log: Site, product: Site) -> Fix | None:
     return Fix("Use the CrossEntropy loss", (ReplaceLoss(node.id, fused, sources),))
 
 
-def _factor(study: Study, source: int, reader: int) -> float | None:
+def _factor(context: AnalysisContext, source: int, reader: int) -> float | None:
     """By how much a node multiplies the mean of its input, if that is all that it does."""
-    node = study.graph.nodes[reader]
-    if (reader,) not in study.lowered.results:
+    node = context.graph.nodes[reader]
+    if (reader,) not in context.lowered.results:
         return None
     if node.type == "Sum":
-        count = quotient(*(study.lowered.tensor(n).shape for n in (source, reader)))
+        count = quotient(*(context.lowered.tensor(n).shape for n in (source, reader)))
         return count if isinstance(count, int) else None
     if node.type in ("ScalarMul", "Loss"):
         return float(node.settings["weight" if node.type == "Loss" else "scalar"])
     return {"Neg": -1.0, "Mean": 1.0}.get(node.type)
 
 
-def _complemented_sigmoid(study: Study, site: Site) -> Site | None:
+def _complemented_sigmoid(context: AnalysisContext, site: Site) -> Site | None:
     """The Sigmoid node s, if this node computes 1 - s in any way."""
-    value = study.lowered.results.get(site.path)
+    value = context.lowered.results.get(site.path)
     scale, offset = 1.0, 0.0  # the node's result is scale * value + offset
-    while isinstance(value, Value) and (op := study.index.producer.get(value)):
+    while isinstance(value, Value) and (op := context.index.producer.get(value)):
         function = function_of(op)
-        numbers = [study.ranges.of[operand].number for operand in op.operands]
+        numbers = [context.ranges.of[operand].number for operand in op.operands]
         if function == "sigmoid":
-            found = study.site(op)
+            found = context.site(op)
             is_near = found.path[:-1] == site.path[:-1] and found.node.type == "Sigmoid"
             return found if (scale, offset) == (-1, 1) and is_near else None
         if is_alias(op) and not isinstance(op.primitive, Detach):

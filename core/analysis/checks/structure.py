@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from gradloom.core.analysis.context import AnalysisContext, Site
 from gradloom.core.analysis.findings import Finding
 from gradloom.core.analysis.fixes import Configure, Fix, NewNode, Reroute, insertion
 from gradloom.core.analysis.index import function_of
-from gradloom.core.analysis.study import Site, Study
 from gradloom.core.base.dtypes import FLOATS, INTEGERS
 from gradloom.core.ir.program import Value
 from gradloom.core.ir.types import can_match, format_shape, quotient
@@ -22,55 +22,55 @@ _OUTPUT_AXES = {
 }
 
 
-def problems(study: Study) -> Iterator[Finding]:
-    graph, lowered = study.graph, study.lowered
+def problems(context: AnalysisContext) -> Iterator[Finding]:
+    graph, lowered = context.graph, context.lowered
     needed = graph.ancestors(node.id for node in graph.losses() + graph.of_type("Output"))
     found = [(problem, node_id in needed) for node_id, problem in lowered.problems.items()]
     found += [(problem, False) for problem in lowered.loose_problems]
     for problem, is_needed in sorted(found, key=lambda entry: not entry[1]):
         nodes = list(problem.nodes)
         if is_needed or problem.code not in ("unconnected-input", "unknown-node-type"):
-            yield Finding(problem.code, "error", nodes, problem.message, _fix(study, problem))
+            yield Finding(problem.code, "error", nodes, problem.message, _fix(context, problem))
         else:
             message = f"{problem.message} No loss or Output needs it, so it is left out."
             yield Finding(problem.code, "info", nodes, message)
 
 
-def _operands(study: Study, site: Site) -> list[Value]:
+def _operands(context: AnalysisContext, site: Site) -> list[Value]:
     """Empty unless each is one tensor."""
     paths = [(*site.path[:-1], parent) for parent in site.graph.parents(site.node.id)]
-    results = [study.lowered.results.get(path) for path in paths]
+    results = [context.lowered.results.get(path) for path in paths]
     tensors = [result for result in results if isinstance(result, Value)]
     return tensors if len(tensors) == len(results) else []
 
 
-def _fix(study: Study, problem: Problem) -> Fix | None:
-    site = study.site_at(problem.path)
-    operands = _operands(study, site)
+def _fix(context: AnalysisContext, problem: Problem) -> Fix | None:
+    site = context.site_at(problem.path)
+    operands = _operands(context, site)
     if operands and problem.code == "dtype-conflict":
-        return _casts(study, site, operands)
+        return _casts(context, site, operands)
     if problem.code == "shape-mismatch" and len(operands) == 2:
-        return _resize(study, site, *operands)
+        return _resize(context, site, *operands)
     if problem.code == AMBIGUOUS_AXIS:
-        return _class_axis(study, site)
+        return _class_axis(context, site)
     return None
 
 
-def _class_axis(study: Study, loss: Site) -> Fix | None:
+def _class_axis(context: AnalysisContext, loss: Site) -> Fix | None:
     """The axis on which the layer that makes the logits puts its outputs."""
-    maker = study.feeder(loss, 0)
+    maker = context.feeder(loss, 0)
     while maker.node.type not in _OUTPUT_AXES or maker.node.is_bypassed:
         declaration = maker.node.declaration
         may_move_axes = declaration is None or declaration.family is Family.SHAPE
-        if may_move_axes or not _keeps_shape(study, maker):
+        if may_move_axes or not _keeps_shape(context, maker):
             return None
-        maker = study.feeder(maker, 0)
+        maker = context.feeder(maker, 0)
     axis = _OUTPUT_AXES[maker.node.type]
     label = f"Set axis to {axis}, where '{maker.name}' puts its outputs"
     return Fix(label, (Configure(loss.node.id, {"axis": axis}),))
 
 
-def _wanted_dtypes(study: Study, site: Site, operands: list[Value]) -> dict[int, str]:
+def _wanted_dtypes(context: AnalysisContext, site: Site, operands: list[Value]) -> dict[int, str]:
     """By port. Indices and conditions are mended first, as they may be all that is wrong."""
     wanted, plain = dict[int, str](), dict[int, Value]()
     ports = site.graph.ports(site.node.id)
@@ -81,7 +81,7 @@ def _wanted_dtypes(study: Study, site: Site, operands: list[Value]) -> dict[int,
             wanted[port] = "int64" if name in _INTEGER_PORTS else "bool"
     # The weights keep their dtype, and floats win over integers.
     ranked = sorted(
-        plain.values(), key=lambda v: (v not in study.differentiable, v.dtype not in FLOATS)
+        plain.values(), key=lambda v: (v not in context.differentiable, v.dtype not in FLOATS)
     )
     dtypes = list(dict.fromkeys(value.dtype for value in ranked if value.dtype))
     if len(dtypes) > 1:
@@ -90,12 +90,12 @@ def _wanted_dtypes(study: Study, site: Site, operands: list[Value]) -> dict[int,
     return wanted or dict.fromkeys(plain, "bool" if is_logic else "float32")
 
 
-def _casts(study: Study, site: Site, operands: list[Value]) -> Fix | None:
+def _casts(context: AnalysisContext, site: Site, operands: list[Value]) -> Fix | None:
     if site.node.callees:
         arguments = site.graph.subgraphs[site.node.callees[0]].of_type("Argument")
         wanted = {p: a.settings["dtype"] for p, a in enumerate(arguments) if a.settings["dtype"]}
     else:
-        wanted = _wanted_dtypes(study, site, operands)
+        wanted = _wanted_dtypes(context, site, operands)
     parents = site.graph.parents(site.node.id)
     steps = tuple(
         Reroute(parents[port], ((site.node.id, port),), (NewNode("Cast", {"dtype": dtype}),))
@@ -107,8 +107,8 @@ def _casts(study: Study, site: Site, operands: list[Value]) -> Fix | None:
     )
 
 
-def _resize(study: Study, site: Site, first: Value, second: Value) -> Fix | None:
-    left, right = study.feeder(site, 0), study.feeder(site, 1)
+def _resize(context: AnalysisContext, site: Site, first: Value, second: Value) -> Fix | None:
+    left, right = context.feeder(site, 0), context.feeder(site, 1)
     if site.node.type == "CrossEntropy":
         if second.shape[-1:] == (1,) and second.rank == first.rank:
             flat = NewNode("Reshape", {"shape": (-1, *second.shape[1:-1])})
@@ -131,36 +131,36 @@ def _resize(study: Study, site: Site, first: Value, second: Value) -> Fix | None
         return insertion(site.graph, site.node.id, 1, label, reshape)
     if first.rank == second.rank > 0 and all(map(can_match, first.shape[:-1], second.shape[:-1])):
         units = second.shape[-1]
-        while "units" not in left.node.settings and _keeps_shape(study, left):
-            left = study.feeder(left, 0)
+        while "units" not in left.node.settings and _keeps_shape(context, left):
+            left = context.feeder(left, 0)
         if "units" in left.node.settings and isinstance(units, int):
             label = f"Give '{left.name}' {units} unit{'s' * (units != 1)}"
             return Fix(label, (Configure(left.node.id, {"units": units}),))
     return None
 
 
-def _keeps_shape(study: Study, site: Site) -> bool:
+def _keeps_shape(context: AnalysisContext, site: Site) -> bool:
     """Whether it gives the shape of its one input, as an activation does."""
-    operands, result = _operands(study, site), study.lowered.results.get(site.path)
+    operands, result = _operands(context, site), context.lowered.results.get(site.path)
     is_plain = len(operands) == 1 and not site.node.callees
     return is_plain and isinstance(result, Value) and result.shape == operands[0].shape
 
 
-def dtype_risks(study: Study) -> Iterator[Finding]:
-    inputs = [value for value, leaf in study.leaf_of.items() if leaf.role == "input"]
-    open_ended = study.index.downstream(value for value in inputs if value.dtype is None)
-    for path in study.lowered.results if open_ended else ():
-        site = study.site_at(path)
+def dtype_risks(context: AnalysisContext) -> Iterator[Finding]:
+    inputs = [value for value, leaf in context.leaf_of.items() if leaf.role == "input"]
+    open_ended = context.index.downstream(value for value in inputs if value.dtype is None)
+    for path in context.lowered.results if open_ended else ():
+        site = context.site_at(path)
         ports = site.graph.ports(site.node.id)
         operands = {
             port: value
-            for port, value in enumerate(_operands(study, site))
+            for port, value in enumerate(_operands(context, site))
             if ports[port] not in _INTEGER_PORTS + _BOOL_PORTS
         }
         unknown = [port for port, v in operands.items() if v.dtype is None and v in open_ended]
         known = [port for port, value in operands.items() if value.dtype is not None]
         if unknown and known and site.node.declaration and not site.node.declaration.takes_tuples:
-            vague, firm = study.feeder(site, unknown[0]).name, study.feeder(site, known[0]).name
+            vague, firm = context.feeder(site, unknown[0]).name, context.feeder(site, known[0]).name
             message = (
                 f"{site.title} needs operands of one dtype. '{firm}' is "
                 f"{operands[known[0]].dtype}, and the dtype of '{vague}' is not known yet, so "
@@ -169,19 +169,19 @@ def dtype_risks(study: Study) -> Iterator[Finding]:
             yield Finding("dtype-risk", "info", [site.name, vague, firm], message)
 
 
-def suspicious_broadcasts(study: Study) -> Iterator[Finding]:
+def suspicious_broadcasts(context: AnalysisContext) -> Iterator[Finding]:
     """A flat (n,) against an upright (n, 1) pairs every row with every other."""
-    for op in study.index.ops:
+    for op in context.index.ops:
         if function_of(op) is None or len(op.operands) != 2 or not op.result.type.may_be_float:
             continue
         flat, upright = sorted(op.operands, key=lambda value: value.rank)
         rows = flat.shape[0] if flat.rank == 1 else 1
-        if rows == 1 or upright.shape != (rows, 1) or op.result not in study.feeds_loss:
+        if rows == 1 or upright.shape != (rows, 1) or op.result not in context.feeds_loss:
             continue
-        site = study.site(op)
-        port, other = study.port_of(site, flat), study.port_of(site, upright)
+        site = context.site(op)
+        port, other = context.port_of(site, flat), context.port_of(site, upright)
         if port is not None and other is not None:
-            names = [study.feeder(site, port).name, study.feeder(site, other).name]
+            names = [context.feeder(site, port).name, context.feeder(site, other).name]
             yield Finding(
                 "suspicious-broadcast",
                 "warning",

@@ -10,7 +10,7 @@ from typing import Literal
 from gradloom.core.base.errors import DataError, FileError, GradloomError
 from gradloom.core.data.readers.request import PixelScale, ReadRequest
 from gradloom.core.data.table import AmbiguityError, Table
-from gradloom.core.document.sources import Download, Kind, Origin, Reading
+from gradloom.core.document.sources import Download, Kind, Origin, ReadOptions
 
 Reader = Callable[[ReadRequest], Table]
 Format = Literal["text", "workbook", "parquet", "npy", "npz", "idx", "picture", "folder"]
@@ -30,14 +30,14 @@ def origin_of(spec: str | Path) -> Origin:
 
 def read_table(
     origin: Origin,
-    reading: Reading | None = None,
+    reading: ReadOptions | None = None,
     kinds: Mapping[str, Kind] | None = None,
     only: Collection[str] | None = None,
     known_labels: Mapping[str, Collection[str]] | None = None,
     pixel_scale: PixelScale = "fitted",
 ) -> Table:
     """`ReadRequest` tells what the options mean."""
-    options = reading or Reading(), kinds or {}, only, known_labels or {}, pixel_scale
+    options = reading or ReadOptions(), kinds or {}, only, known_labels or {}, pixel_scale
     with naming(origin):
         if isinstance(origin, Download):
             from gradloom.core.data.readers.downloads import folder_of, read_download
@@ -68,10 +68,10 @@ def naming(origin: Origin) -> Iterator[None]:
 
 def _reader_for(found: Format) -> Reader:
     from gradloom.core.data.readers.arrays import reader as arrays
-    from gradloom.core.data.readers.images import reader as pictures
+    from gradloom.core.data.readers.images import reader as images
 
     if found in ("picture", "folder"):
-        return pictures.read_pictures
+        return images.read_images
     if found in ("npy", "npz", "idx"):
         return {"npy": arrays.read_npy, "npz": arrays.read_npz, "idx": arrays.read_idx}[found]
     from gradloom.core.data.readers.tables import parquet, text, workbook
@@ -81,7 +81,7 @@ def _reader_for(found: Format) -> Reader:
 
 def format_of(path: Path) -> Format:
     from gradloom.core.data.readers.arrays import files as array_files
-    from gradloom.core.data.readers.images import folders as picture_folders
+    from gradloom.core.data.readers.images import folders as folders
 
     if "\0" in str(path):
         raise FileError("It is not a file's path.")
@@ -105,7 +105,7 @@ def format_of(path: Path) -> Format:
         return _format_of_archive(path)
     if array_files.is_idx(path):
         return "idx"
-    if picture_folders.is_picture(path):
+    if folders.is_image(path):
         return "picture"
     if start.startswith(_OLD_OFFICE):
         return "workbook"

@@ -9,7 +9,7 @@ from pathlib import Path
 from gradloom.core.base.errors import DataError, listed
 from gradloom.core.data.readers.files import Format, format_of, naming
 from gradloom.core.data.table import Table
-from gradloom.core.document.sources import Download, FileData, Origin, Reading
+from gradloom.core.document.sources import Download, FileData, Origin, ReadOptions
 
 _ARRAY_FILES: set[Format] = {"npy", "npz", "idx"}
 _TABLES: set[Format] = {"text", "workbook", "parquet"}
@@ -47,7 +47,7 @@ class OptionError(DataError):
 
 
 def require_reading_applies(
-    origin: Origin, reading: Reading, validation_path: Path | None = None
+    origin: Origin, reading: ReadOptions, validation_path: Path | None = None
 ) -> None:
     """An option may also be meant for the validation file alone."""
     for field in fields(reading):
@@ -62,7 +62,7 @@ def require_reading_applies(
         raise OptionError(option, f"it is for {purpose}, and '{origin.name}' is {what}", value)
 
 
-def require_shape_applies(chosen: Reading, table: Table) -> None:
+def require_shape_applies(chosen: ReadOptions, table: Table) -> None:
     """Only reading shows whether arrays hold pictures, and a model takes its own shape."""
     shapes = [column.values.shape[1:] for column in table.columns if column.kind == "image"]
     if chosen.image_shape is not None and chosen.image_shape not in shapes:

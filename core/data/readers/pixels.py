@@ -40,7 +40,7 @@ def check_shape(shape: ImageShape) -> None:
         )
 
 
-def require_picture_room(count: int, shape: ImageShape, bytes_per_value: int = 1) -> None:
+def require_image_room(count: int, shape: ImageShape, bytes_per_value: int = 1) -> None:
     require_memory(
         count * math.prod(shape) * bytes_per_value,
         f"Holding {count:,} pictures of {shape[1]}×{shape[2]}",
@@ -50,10 +50,10 @@ def require_picture_room(count: int, shape: ImageShape, bytes_per_value: int = 1
 
 def upright_size(path: Path) -> tuple[int, int]:
     """The height and width as a viewer shows them."""
-    with _opened(path) as picture:
+    with _opened(path) as image:
         # Pillow turns a TIFF by itself.
-        is_turned = picture.format != "TIFF" and _orientation(picture) in _ON_ITS_SIDE
-        return picture.size if is_turned else (picture.height, picture.width)
+        is_turned = image.format != "TIFF" and _orientation(image) in _ON_ITS_SIDE
+        return image.size if is_turned else (image.height, image.width)
 
 
 def decode(path: Path, height: int, width: int, pixel_range: PixelRange | None) -> Array | Extent:
@@ -77,17 +77,17 @@ def decode(path: Path, height: int, width: int, pixel_range: PixelRange | None) 
         stored.draft(None, (2 * max(height, width),) * 2)  # a JPEG decodes faster when smaller
         if (values := _deep_values(stored, path)) is None:
             stored.load()
-            picture = _opaque(stored)
+            image = _opaque(stored)
         elif pixel_range is None:
             return Extent.of(values)
         else:
-            picture = Image.fromarray(to_bytes(values, pixel_range))
+            image = Image.fromarray(to_bytes(values, pixel_range))
         orientation = _orientation(stored)
         size = (height, width) if orientation in _ON_ITS_SIDE else (width, height)
-        picture = picture.resize(size, Image.Resampling.BILINEAR, reducing_gap=3)
+        image = image.resize(size, Image.Resampling.BILINEAR, reducing_gap=3)
     if orientation in uprighting:
-        picture = picture.transpose(uprighting[orientation])
-    pixels: Array = np.atleast_3d(np.asarray(picture)).transpose(2, 0, 1)
+        image = image.transpose(uprighting[orientation])
+    pixels: Array = np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
     if len(pixels) == 3 and np.ptp(pixels, axis=0).max() <= _GREY_TOLERANCE:
         return to_grey(pixels)
     return pixels
@@ -104,12 +104,12 @@ def fitted(stack: Array, shape: ImageShape | None) -> Array:
 
     if stack.shape[1] == 4:
         white = np.float32(1 if stack.dtype.kind == "f" and np.nanmax(stack) <= 1 else 255)
-        require_picture_room(len(stack), stack.shape[1:], bytes_per_value=8)
+        require_image_room(len(stack), stack.shape[1:], bytes_per_value=8)
         stack = _like(stack, white + (stack[:, :3] - white) * (stack[:, 3:] / white))
     if shape is None or shape == stack.shape[1:]:
         return np.ascontiguousarray(stack)
     check_shape(shape)
-    require_picture_room(len(stack), shape, stack.itemsize)
+    require_image_room(len(stack), shape, stack.itemsize)
     result, report = np.empty((len(stack), *shape), stack.dtype), reporter("Resizing", len(stack))
     for row, pixels in enumerate(stack):
         result[row] = [
@@ -133,47 +133,47 @@ def _opened(path: Path) -> Iterator["ImageFile"]:
     # Given a path, Pillow maps the file into memory, which garbles a TIFF that is on its side.
     with path.open("rb") as stream:
         try:
-            picture = Image.open(stream, formats=[name for name in _FORMATS if name in Image.OPEN])
+            image = Image.open(stream, formats=[name for name in _FORMATS if name in Image.OPEN])
         except Image.DecompressionBombError:
             raise too_large from None
         except UnidentifiedImageError:
             raise DataError("it is damaged, or in a format that cannot be read") from None
-        if picture.width * picture.height > _MOST_PIXELS:
+        if image.width * image.height > _MOST_PIXELS:
             raise too_large
-        yield picture
+        yield image
 
 
-def _orientation(picture: "Image") -> object:
+def _orientation(image: "Image") -> object:
     try:
-        return picture.getexif().get(_ORIENTATION_TAG)
+        return image.getexif().get(_ORIENTATION_TAG)
     except (SyntaxError, ValueError):  # damaged metadata leaves the pixels usable
         return None
 
 
-def _opaque(picture: "Image") -> "Image":
+def _opaque(image: "Image") -> "Image":
     """In mode L or RGB, with what is transparent laid on white."""
     from PIL import Image
 
-    if picture.has_transparency_data:
-        white = Image.new("RGBA", picture.size, "white")
-        return Image.alpha_composite(white, picture.convert("RGBA")).convert("RGB")
-    return picture if picture.mode in ("L", "RGB") else picture.convert("RGB")
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
+    return image if image.mode in ("L", "RGB") else image.convert("RGB")
 
 
-def _deep_values(picture: "ImageFile", path: Path) -> Array | None:
+def _deep_values(image: "ImageFile", path: Path) -> Array | None:
     """uint16, int32 or float32, with any colours last; None for 8 bits. Call it before loading."""
-    if picture.mode == "F" or picture.mode.startswith("I"):
-        is_16_bit = picture.mode.startswith("I;16") or (picture.format, picture.mode) == (
+    if image.mode == "F" or image.mode.startswith("I"):
+        is_16_bit = image.mode.startswith("I;16") or (image.format, image.mode) == (
             "PPM",
             "I",
         )
-        return np.asarray(picture).astype(np.uint16) if is_16_bit else np.asarray(picture)
-    if picture.mode != "RGB" or not picture.tile or "RGB;16" not in str(picture.tile[0].args):
+        return np.asarray(image).astype(np.uint16) if is_16_bit else np.asarray(image)
+    if image.mode != "RGB" or not image.tile or "RGB;16" not in str(image.tile[0].args):
         return None
     # Pillow keeps the high byte of a 16-bit colour. Told the other byte order, it keeps the low.
     with _opened(path) as again:
         again.tile = [tile._replace(args=_other_byte_order(tile.args)) for tile in again.tile]
-        return np.asarray(np.asarray(picture, np.uint16) << 8 | np.asarray(again))
+        return np.asarray(np.asarray(image, np.uint16) << 8 | np.asarray(again))
 
 
 def _other_byte_order(arguments: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from gradloom.core.data.table import name_key
 from gradloom.core.document.preprocessing import Preprocessing, Scaling
-from gradloom.core.document.sources import Kind, PixelRange, Reading
+from gradloom.core.document.sources import Kind, PixelRange, ReadOptions
 
 PixelScale = PixelRange | Literal["fitted", "usual"]
 """For deep pictures: a given range, one fitted to the folder, or the usual one of their format."""
@@ -25,7 +25,7 @@ def trained_scale(fitted: Preprocessing | None) -> PixelScale:
 @dataclass(frozen=True, eq=False)
 class ReadRequest:
     path: Path
-    reading: Reading = field(default_factory=Reading)
+    reading: ReadOptions = field(default_factory=ReadOptions)
     kinds: Mapping[str, Kind] = field(default_factory=dict)
     """By column. They override what the cells suggest."""
     only: Collection[str] | None = None

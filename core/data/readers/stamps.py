@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from gradloom.core.data.readers.images.folders import is_picture
+from gradloom.core.data.readers.images.folders import is_image
 from gradloom.core.document.sources import DataSource, files_of
 
 # Most of a large folder, which is then spared a closer look.
-_PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
+_IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg")
 
 
 def data_stamp(source: DataSource | None) -> str:
@@ -20,13 +20,13 @@ def data_stamp(source: DataSource | None) -> str:
 
 
 def _states(path: Path) -> Iterator[tuple[str, int, int, int]]:
-    for name in _pictures(path) if os.path.isdir(path) else [str(path)]:  # noqa: PTH112 (no raise)
+    for name in _images(path) if os.path.isdir(path) else [str(path)]:  # noqa: PTH112 (no raise)
         with suppress(OSError, ValueError):  # reading says what is wrong with it
             status = os.stat(name)  # noqa: PTH116 (several times as fast)
             yield name, status.st_mtime_ns, status.st_size, status.st_ino
 
 
-def _pictures(root: Path) -> Iterator[str]:
+def _images(root: Path) -> Iterator[str]:
     """Other files do not count, such as a model that is saved among them."""
     entered = set(map(str, Path(os.path.realpath(root)).parents))
     for folder, folders, names in os.walk(root, followlinks=True):
@@ -37,5 +37,5 @@ def _pictures(root: Path) -> Iterator[str]:
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         for name in names:
             file = f"{folder}{os.sep}{name}"
-            if name[0] != "." and (name.endswith(_PICTURE_SUFFIXES) or is_picture(Path(file))):
+            if name[0] != "." and (name.endswith(_IMAGE_SUFFIXES) or is_image(Path(file))):
                 yield file

@@ -18,7 +18,7 @@ from gradloom.core.exchange.onnx_import.model_file import (
     read_tensor,
 )
 from gradloom.core.exchange.onnx_import.naming import operator_name, readable
-from gradloom.core.exchange.onnx_import.operation import CONVERTERS, Operation, Scope
+from gradloom.core.exchange.onnx_import.operation import CONVERTERS, Operation, ValueScope
 from gradloom.core.exchange.onnx_import.values import (
     TRIALS,
     Known,
@@ -37,7 +37,7 @@ _REFUSALS = (UnsupportedError, ShapeError, DtypeError, GraphError, DataError, Ru
 _MALFORMED = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError)
 
 
-def convert_graph(graph: onnx.GraphProto, scope: Scope) -> list[Operand]:
+def convert_graph(graph: onnx.GraphProto, scope: ValueScope) -> list[Operand]:
     """The graph's outputs. Its inputs must be in the scope already."""
     nodes = ordered_nodes(graph)
     for tensor in graph.initializer:
@@ -76,7 +76,7 @@ def convert_graph(graph: onnx.GraphProto, scope: Scope) -> list[Operand]:
     return [scope.values[name] for name in outputs]
 
 
-def _require_values(names: Sequence[str], scope: Scope) -> None:
+def _require_values(names: Sequence[str], scope: ValueScope) -> None:
     for name in names:
         if name not in scope.values:
             raise damaged(f"nothing in it gives the value {name!r:.80}")

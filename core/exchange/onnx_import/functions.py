@@ -10,7 +10,7 @@ from gradloom.core.base.dtypes import numpy_dtype
 from gradloom.core.exchange.onnx_import.conversion import convert_graph
 from gradloom.core.exchange.onnx_import.drafting import Drafter
 from gradloom.core.exchange.onnx_import.model_file import opset_among
-from gradloom.core.exchange.onnx_import.operation import Operation, Scope, converts
+from gradloom.core.exchange.onnx_import.operation import Operation, ValueScope, converts
 from gradloom.core.exchange.onnx_import.values import Operand, UnsupportedError, Varying
 
 
@@ -24,7 +24,7 @@ def by_definition(d: Drafter, o: Operation) -> Sequence[Operand]:
     wanted = [name for index, name in enumerate(function.output) if index == 0 or o.gives(index)]
     graph = helper.make_graph(nodes, "", [], [*map(helper.make_empty_tensor_value_info, wanted)])
     opset = opset_among(function.opset_import) or o.opset
-    scope = Scope(d, opset, o.scope.folder, given, given=o.scope.given)
+    scope = ValueScope(d, opset, o.scope.folder, given, given=o.scope.given)
     results = dict(zip(wanted, convert_graph(graph, scope), strict=True))
     return [results.get(name, results[wanted[0]]) for name in function.output]  # the rest go unread
 

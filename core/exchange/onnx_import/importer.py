@@ -18,7 +18,7 @@ from gradloom.core.exchange.onnx_import.conversion import convert_graph
 from gradloom.core.exchange.onnx_import.drafting import BATCH, Drafter, FixedBatchError
 from gradloom.core.exchange.onnx_import.model_file import damaged, dtype_name, opset_of
 from gradloom.core.exchange.onnx_import.naming import readable
-from gradloom.core.exchange.onnx_import.operation import Scope
+from gradloom.core.exchange.onnx_import.operation import ValueScope
 from gradloom.core.exchange.onnx_import.values import Known, Length, UnsupportedError, Wire
 from gradloom.core.exchange.onnx_seams import SEAMS_KEY, part_model
 from gradloom.core.exchange.outcomes import Imported
@@ -46,7 +46,7 @@ class Translation:
     ) -> None:
         self._graph, self.pinned = model.graph, pinned or {}
         self._drafter = Drafter(freed_batch=freed_batch)
-        self._scope = Scope(self._drafter, opset_of(model), folder)
+        self._scope = ValueScope(self._drafter, opset_of(model), folder)
         self._batch_name = ""
         declared = fed_inputs(model.graph)
         self.inputs = {v.name: self._input(v, given, len(declared) == 1) for v in declared}

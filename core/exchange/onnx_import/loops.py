@@ -8,7 +8,7 @@ import numpy as np
 
 from gradloom.core.exchange.onnx_import.conversion import convert_graph
 from gradloom.core.exchange.onnx_import.drafting import Drafter
-from gradloom.core.exchange.onnx_import.operation import Operation, Scope, converts
+from gradloom.core.exchange.onnx_import.operation import Operation, ValueScope, converts
 from gradloom.core.exchange.onnx_import.values import Known, Operand, UnsupportedError, Wire
 from gradloom.core.exchange.onnx_wiring import names_read
 
@@ -52,7 +52,7 @@ def _loop(d: Drafter, o: Operation) -> list[Operand]:
     arguments, own = _arguments(state), 2 + len(carried)
     values = copied | dict(zip(passed, arguments[own + 1 :], strict=True))
     values.update(zip((value.name for value in body.input), arguments[:own], strict=True))
-    goes_on, *results = convert_graph(body, Scope(d, o.opset, o.scope.folder, values))
+    goes_on, *results = convert_graph(body, ValueScope(d, o.opset, o.scope.folder, values))
     d.name = name
     never_stops = not o.has(1) or (
         _is_true(begins) and (goes_on is arguments[1] or _is_true(goes_on))

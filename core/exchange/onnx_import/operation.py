@@ -24,7 +24,7 @@ from gradloom.core.exchange.onnx_import.values import (
 
 
 @dataclass
-class Scope:
+class ValueScope:
     """The values of one ONNX graph, and what holds for the whole model."""
 
     drafter: Drafter
@@ -37,7 +37,7 @@ class Scope:
 
 
 class Operation:
-    def __init__(self, node: onnx.NodeProto, scope: Scope) -> None:
+    def __init__(self, node: onnx.NodeProto, scope: ValueScope) -> None:
         self.node, self.scope, self.opset = node, scope, scope.opset
         self.operands = [scope.values[name] for name in node.input if name]
         self.unread = {attribute.name for attribute in node.attribute}

@@ -18,7 +18,7 @@ from gradloom.core.document.sources import (
     Download,
     FileData,
     Holdout,
-    Reading,
+    ReadOptions,
     Task,
 )
 from gradloom.core.document.value_ranges import Ranges, ValueRange
@@ -47,7 +47,7 @@ def absolute_path(stored: str, folder: Path) -> Path:
 _PATHS = {Path | None: str | None}
 
 ColumnEntry: Any = mirror(ColumnUse, {}, omit_defaults=True)
-ReadingEntry: Any = mirror(Reading, _PATHS, omit_defaults=True)
+ReadOptionsEntry: Any = mirror(ReadOptions, _PATHS, omit_defaults=True)
 HoldoutEntry: Any = mirror(Holdout, _PATHS, omit_defaults=True)
 AugmentationEntry: Any = mirror(Augmentation, {}, omit_defaults=True)
 RangeEntry: Any = mirror(ValueRange, {int: Count})
@@ -62,7 +62,7 @@ PreprocessingEntry: Any = mirror(
     {
         tuple[Encoding, ...]: tuple[ScalingEntry | LabelsEntry, ...],
         int: Count,
-        Reading: ReadingEntry,
+        ReadOptions: ReadOptionsEntry,
     },
 )
 
@@ -80,7 +80,7 @@ class FileEntry(Entry, tag="file", kw_only=True):
     download: str | UnsetType = UNSET
     task: Task | None = None
     window: Count = 0
-    reading: ReadingEntry = field(default_factory=ReadingEntry)
+    reading: ReadOptionsEntry = field(default_factory=ReadOptionsEntry)
     holdout: HoldoutEntry = field(default_factory=HoldoutEntry)
     augmentation: AugmentationEntry = field(default_factory=AugmentationEntry)
     columns: list[ColumnEntry] = []
@@ -105,7 +105,7 @@ def source_entry(source: DataSource | None, folder: Path) -> SourceEntry | None:
         download=origin.name if isinstance(origin, Download) else UNSET,
         task=source.task,
         window=source.window,
-        reading=ReadingEntry(**stored(source.reading)),
+        reading=ReadOptionsEntry(**stored(source.reading)),
         holdout=HoldoutEntry(**stored(source.holdout)),
         augmentation=AugmentationEntry(**asdict(source.augmentation)),
         columns=[ColumnEntry(**asdict(use)) for use in source.columns],
@@ -128,7 +128,7 @@ def source_of(entry: SourceEntry | None, folder: Path) -> DataSource | None:
         origin = Download(entry.download)
     else:
         raise FileError("The data needs exactly one of 'path' and 'download'.")
-    reading = Reading(**structs.asdict(entry.reading))
+    reading = ReadOptions(**structs.asdict(entry.reading))
     holdout = Holdout(**structs.asdict(entry.holdout))
     return FileData(
         origin,
@@ -147,7 +147,9 @@ def preprocessing_entry(fitted: Preprocessing | None) -> Any:
     features, targets = (
         tuple(map(_encoding_entry, group)) for group in (fitted.features, fitted.targets)
     )
-    reading = UNSET if fitted.reading == Reading() else ReadingEntry(**asdict(fitted.reading))
+    reading = (
+        UNSET if fitted.reading == ReadOptions() else ReadOptionsEntry(**asdict(fitted.reading))
+    )
     return PreprocessingEntry(fitted.task, features, targets, fitted.window, fitted.time, reading)
 
 
@@ -157,7 +159,9 @@ def preprocessing_of(entry: Any) -> Preprocessing | None:
     features, targets = (
         tuple(map(_encoding_of, group)) for group in (entry.features, entry.targets)
     )
-    reading = Reading() if entry.reading is UNSET else Reading(**structs.asdict(entry.reading))
+    reading = (
+        ReadOptions() if entry.reading is UNSET else ReadOptions(**structs.asdict(entry.reading))
+    )
     return Preprocessing(entry.task, features, targets, entry.window, entry.time, reading)
 
 

@@ -10,7 +10,7 @@ from gradloom.core.base.limits import MAX_RANK
 from gradloom.core.base.optimizers import OPTIMIZERS, Optimizer
 from gradloom.core.base.schedules import SCHEDULES, Schedule
 from gradloom.core.document.curves import LONGEST_MARK
-from gradloom.core.document.runs import Figures, Outcome
+from gradloom.core.document.runs import Metrics, Outcome
 from gradloom.core.document.state import Progress, TrainingSettings
 from gradloom.core.formats.graph_file.data_entries import (
     PreprocessingEntry,
@@ -134,7 +134,7 @@ TrainingEntry: Any = mirror(
     },
 )
 ProgressEntry: Any = mirror(Progress, {int: Count})
-FiguresEntry: Any = mirror(Figures, {int: Count}, omit_defaults=True)
+MetricsEntry: Any = mirror(Metrics, {int: Count}, omit_defaults=True)
 
 
 class SetupEntry(Entry, kw_only=True):
@@ -153,7 +153,7 @@ class SetupEntry(Entry, kw_only=True):
     progress: ProgressEntry = field(default_factory=ProgressEntry)
 
 
-class VariationEntry(Entry, kw_only=True):
+class DistributionEntry(Entry, kw_only=True):
     """A setting that a sweep varies, over a `range` or some `values`. Without `node`, it is a
     training setting."""
 
@@ -187,7 +187,7 @@ class RunEntry(SetupEntry, kw_only=True):
     outcome: Outcome = "finished"
     first_step: Count = 0
     edited: bool = False
-    figures: FiguresEntry = field(default_factory=FiguresEntry)
+    figures: MetricsEntry = field(default_factory=MetricsEntry)
     trial: TrialEntry | None = None
 
 
@@ -232,7 +232,7 @@ class GraphFile(SetupEntry, kw_only=True):
     schema: str | UnsetType = field(name="$schema", default=UNSET)
     format: str
     version: int
-    variations: list[VariationEntry] = []
+    variations: list[DistributionEntry] = []
     runs: list[RunEntry] = []
     values: list[LeafEntry] = []
     gradients: list[LeafEntry] = []

@@ -26,7 +26,7 @@ from gradloom.core.graph.records import EdgeRecord, NodeRecord
 from gradloom.core.graph.subgraphs import first_cycle
 
 
-class _Level(NamedTuple):
+class _Scope(NamedTuple):
     """The top level or a subgraph: its place in the file, its entries, and the graph they fill."""
 
     path: str
@@ -44,15 +44,15 @@ def from_file(file: entries.GraphFile, folder: Path) -> Document:
 
 def setup_of(file: entries.SetupEntry, folder: Path, path: str) -> Document:
     document = Document(file.seed)
-    levels = _add_levels(document.graph, file, path)
-    _add_nodes(document, levels)
-    _refuse_recursion(levels)
-    for level in levels:
-        _add_edges(level)
-        with at(f"{level.path}.layout"):
-            for name, position in level.entry.layout.items():
-                document.positions.put(level.graph.find(name).id, position)
-    notes = ((entry, level.graph.name) for level in levels for entry in level.entry.notes)
+    scopes = _add_scopes(document.graph, file, path)
+    _add_nodes(document, scopes)
+    _refuse_recursion(scopes)
+    for scope in scopes:
+        _add_edges(scope)
+        with at(f"{scope.path}.layout"):
+            for name, position in scope.entry.layout.items():
+                document.positions.put(scope.graph.find(name).id, position)
+    notes = ((entry, scope.graph.name) for scope in scopes for entry in scope.entry.notes)
     for note_id, (entry, home) in enumerate(notes):
         document.notes.put(note_id, Note(entry.text, *entry.at, *entry.size, entry.kind, home))
     with at(f"{path}.data"):
@@ -95,24 +95,24 @@ def _fill_ids(given: Sequence[int | UnsetType]) -> Iterator[int]:
         yield chosen
 
 
-def _add_levels(graph: GraphModel, file: entries.SetupEntry, root: str) -> list[_Level]:
-    levels = [_Level(root, file, graph)]
+def _add_scopes(graph: GraphModel, file: entries.SetupEntry, root: str) -> list[_Scope]:
+    scopes = [_Scope(root, file, graph)]
     for index, entry in enumerate(file.subgraphs):
         with at(path := f"{root}.subgraphs[{index}]"):
-            levels.append(_Level(path, entry, graph.add_subgraph(entry.name)))
-    return levels
+            scopes.append(_Scope(path, entry, graph.add_subgraph(entry.name)))
+    return scopes
 
 
-def _add_nodes(document: Document, levels: Sequence[_Level]) -> None:
-    given = [node.id for level in levels for node in level.entry.nodes]
+def _add_nodes(document: Document, scopes: Sequence[_Scope]) -> None:
+    given = [node.id for scope in scopes for node in scope.entry.nodes]
     if len(given) > MAX_NODES:
         raise FileError(f"It has {len(given):,} nodes; a graph can hold at most {MAX_NODES:,}.")
     ids = _fill_ids(given)
-    for level in levels:
-        for index, node in enumerate(level.entry.nodes):
-            with at(f"{level.path}.nodes[{index}]"):
+    for scope in scopes:
+        for index, node in enumerate(scope.entry.nodes):
+            with at(f"{scope.path}.nodes[{index}]"):
                 _require_shallow(node)
-                added = level.graph.add_node(
+                added = scope.graph.add_node(
                     node.type,
                     node.name,
                     node.settings,
@@ -120,15 +120,15 @@ def _add_nodes(document: Document, levels: Sequence[_Level]) -> None:
                     allow_placeholder=True,
                     allow_recursion=True,
                 )
-                level.graph.set_bypassed(added.id, node.bypassed is True)
+                scope.graph.set_bypassed(added.id, node.bypassed is True)
                 for code in node.muted or ():
                     document.mute(added.id, code)
 
 
-def _refuse_recursion(levels: Sequence[_Level]) -> None:
+def _refuse_recursion(scopes: Sequence[_Scope]) -> None:
     """The node at fault is the one that closes the cycle, in the order of the file."""
-    cycle = first_cycle(levels[0].graph.subgraphs)
-    for path, entry, graph in reversed(levels):
+    cycle = first_cycle(scopes[0].graph.subgraphs)
+    for path, entry, graph in reversed(scopes):
         if graph.name in cycle:
             for index, node in enumerate(graph.find(node.name) for node in entry.nodes):
                 if cycle[graph.name] in node.callees:
@@ -138,19 +138,19 @@ def _refuse_recursion(levels: Sequence[_Level]) -> None:
 
 def _require_shallow(node: entries.NodeEntry) -> None:
     """A placeholder keeps any settings, and copying very deep ones would overflow the stack."""
-    level: list[Any] = [node.settings]
+    scope: list[Any] = [node.settings]
     for _ in range(MAX_NESTING):
-        members = (m for outer in level for m in (outer.values() if type(outer) is dict else outer))
-        level = [member for member in members if isinstance(member, dict | list)]
-        if not level:
+        members = (m for outer in scope for m in (outer.values() if type(outer) is dict else outer))
+        scope = [member for member in members if isinstance(member, dict | list)]
+        if not scope:
             return
     raise FileError(f"The settings of '{node.name}' are nested over {MAX_NESTING} deep.")
 
 
-def _add_edges(level: _Level) -> None:
-    graph, edges = level.graph, level.entry.edges
+def _add_edges(scope: _Scope) -> None:
+    graph, edges = scope.graph, scope.entry.edges
     ids = _fill_ids([edge.id for edge in edges])
-    place = section = f"{level.path}.edges"
+    place = section = f"{scope.path}.edges"
 
     def records() -> Iterator[EdgeRecord]:
         nonlocal place

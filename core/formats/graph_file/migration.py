@@ -28,7 +28,7 @@ def upgrade_nodes(document: Document) -> None:
 
 def _write_out_infinities(document: Document) -> None:
     """A Constant beyond its dtype stood for infinity, as -1e9 does in a float16 mask."""
-    for graph in document.graph.levels():
+    for graph in document.graph.scopes():
         for node in graph.of_type("Constant"):
             if (dtype := node.settings["dtype"]) in FLOATS:
                 exact = np.array(node.settings["value"], np.float64)
@@ -42,7 +42,7 @@ def _set_class_axes(document: Document) -> bool:
     root = document.graph
     unset = {
         node.id: parents
-        for graph in root.levels()
+        for graph in root.scopes()
         for node in graph.of_type("CrossEntropy")
         if node.settings["axis"] is None and _may_tie(graph, parents := graph.parents(node.id))
     }

@@ -11,7 +11,7 @@ from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import FileError, suggestion
 from gradloom.core.document.curves import SAVED_SERIES, Curves, Mark, Series
 from gradloom.core.document.document import Document
-from gradloom.core.document.runs import Figures, Run
+from gradloom.core.document.runs import Metrics, RunRecord
 from gradloom.core.document.state import Moments
 from gradloom.core.formats.graph_file import entries
 from gradloom.core.formats.graph_file.from_file import at, new_key, setup_of
@@ -45,7 +45,7 @@ def with_history(file: entries.GraphFile, folder: Path, document: Document) -> e
     )
 
 
-def _own_curves(curves: Curves, runs: Sequence[Run]) -> entries.CurvesEntry | int | None:
+def _own_curves(curves: Curves, runs: Sequence[RunRecord]) -> entries.CurvesEntry | int | None:
     """The id of a run that has the same stands for them."""
     if not curves.step:
         return None
@@ -53,7 +53,7 @@ def _own_curves(curves: Curves, runs: Sequence[Run]) -> entries.CurvesEntry | in
     return _curves_entry(curves) if twin is None else twin.id
 
 
-def _run_entry(run: Run, folder: Path) -> entries.RunEntry:
+def _run_entry(run: RunRecord, folder: Path) -> entries.RunEntry:
     return entries.RunEntry(
         id=run.id,
         name=run.name,
@@ -61,13 +61,13 @@ def _run_entry(run: Run, folder: Path) -> entries.RunEntry:
         outcome=run.outcome,
         first_step=run.first_step,
         edited=run.is_edited,
-        figures=entries.FiguresEntry(**asdict(run.figures)),
+        figures=entries.MetricsEntry(**asdict(run.figures)),
         trial=None if run.trial is None else trial_entry(run.trial),
         **setup_sections(run.setup, folder),
     )
 
 
-def _tensors_entry(run: Run, document: Document) -> entries.RunTensorsEntry:
+def _tensors_entry(run: RunRecord, document: Document) -> entries.RunTensorsEntry:
     setup, values, moments = run.setup, [], []
     for owner, key in by_owner(setup, setup.values):
         array, own = setup.values[key], document.values.get(key)
@@ -149,12 +149,12 @@ def read_history(file: entries.GraphFile, folder: Path, document: Document) -> N
         document.curves = _curves(file.curves, "$.curves")
 
 
-def _run(entry: entries.RunEntry, setup: Document) -> Run:
-    return Run(
+def _run(entry: entries.RunEntry, setup: Document) -> RunRecord:
+    return RunRecord(
         entry.id,
         entry.name,
         setup,
-        figures=Figures(**structs.asdict(entry.figures)),
+        figures=Metrics(**structs.asdict(entry.figures)),
         outcome=entry.outcome,
         first_step=entry.first_step,
         is_edited=entry.edited,
@@ -163,7 +163,7 @@ def _run(entry: entries.RunEntry, setup: Document) -> Run:
     )
 
 
-def _known_run(document: Document, run_id: int) -> Run:
+def _known_run(document: Document, run_id: int) -> RunRecord:
     if run_id not in document.runs:
         raise FileError(f"There is no run with the id {run_id}.")
     return document.runs[run_id]

@@ -7,25 +7,41 @@ from msgspec import UNSET, structs
 from gradloom.core.base.errors import FileError
 from gradloom.core.base.limits import MAX_RANK
 from gradloom.core.document.document import Document
-from gradloom.core.document.hyperparameters import checked_variation, declared_setting, marks_of
+from gradloom.core.document.hyperparameters import (
+    checked_distribution,
+    declared_setting,
+    search_space_of,
+)
 from gradloom.core.document.runs import Trial
-from gradloom.core.document.search_space import Choices, Knob, Span, Variation
+from gradloom.core.document.search_space import (
+    CategoricalDistribution,
+    Distribution,
+    Hyperparameter,
+    RangeDistribution,
+)
 from gradloom.core.formats.graph_file import entries
 from gradloom.core.formats.graph_file.from_file import at, find_node
 from gradloom.core.formats.graph_file.to_file import reference_to
 
 
-def variation_entries(document: Document) -> list[entries.VariationEntry]:
+def variation_entries(document: Document) -> list[entries.DistributionEntry]:
     listed = []
-    for knob, variation in marks_of(document).items():
-        members = {} if knob.node_id is None else reference_to(document.graph, knob.node_id)
-        if isinstance(variation, Span):
-            members |= {"range": (variation.low, variation.high), "log": variation.log or UNSET}
+    for hyperparameter, distribution in search_space_of(document).items():
+        members = (
+            {}
+            if hyperparameter.node_id is None
+            else reference_to(document.graph, hyperparameter.node_id)
+        )
+        if isinstance(distribution, RangeDistribution):
+            members |= {
+                "range": (distribution.low, distribution.high),
+                "log": distribution.log or UNSET,
+            }
         else:
             members["values"] = list(
-                map(declared_setting(document, knob).to_json, variation.values)
+                map(declared_setting(document, hyperparameter).to_json, distribution.values)
             )
-        listed.append(entries.VariationEntry(setting=knob.setting, **members))
+        listed.append(entries.DistributionEntry(setting=hyperparameter.setting, **members))
     return listed
 
 
@@ -38,17 +54,19 @@ def read_variations(file: entries.GraphFile, document: Document) -> None:
                 node = find_node(document.graph, reference)
                 if node.declaration is None:
                     continue  # nothing is known of a placeholder's settings
-            knob = Knob(None if node is None else node.id, entry.setting)
-            if knob in document.variations:
+            hyperparameter = Hyperparameter(None if node is None else node.id, entry.setting)
+            if hyperparameter in document.variations:
                 raise FileError("An earlier entry is for the same setting.")
-            document.variations.put(knob, checked_variation(document, knob, _variation(entry)))
+            document.variations.put(
+                hyperparameter, checked_distribution(document, hyperparameter, _distribution(entry))
+            )
 
 
-def _variation(entry: entries.VariationEntry) -> Variation:
+def _distribution(entry: entries.DistributionEntry) -> Distribution:
     if entry.range is not UNSET and entry.values is UNSET:
-        return Span(*entry.range, entry.log is True)
+        return RangeDistribution(*entry.range, entry.log is True)
     if entry.values is not UNSET and entry.range is UNSET:
-        return Choices(tuple(entry.values))
+        return CategoricalDistribution(tuple(entry.values))
     raise FileError("It needs exactly one of 'range' and 'values'.")
 
 

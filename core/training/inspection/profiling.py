@@ -20,7 +20,7 @@ from gradloom.core.engine.plan.memory import view_uses
 from gradloom.core.graph.keys import Path
 from gradloom.core.ir.types import tensor_bytes
 from gradloom.core.lowering.input_binding import array_type, fit_rows
-from gradloom.core.training.batches import Stretch
+from gradloom.core.training.batches import BatchIndices
 from gradloom.core.training.inspection.attribution import NO_NODE, path_of, shares, with_phases
 from gradloom.core.training.step_program import StepProgram
 from gradloom.core.training.stepper import Stepper
@@ -88,7 +88,7 @@ def profile_step(
     changes = (dataset.augmented(graph), dataset.units(graph)) if dataset else (None, None)
     stepper = _IdleStepper(document, arrays, settings, batch_size, _MOST_REPEATS, 1, *changes)
     step, routine = stepper.load_step(batch_size)
-    stretch = Stretch(np.resize(rows, (_MOST_REPEATS, batch_size)))
+    stretch = BatchIndices(np.resize(rows, (_MOST_REPEATS, batch_size)))
     times = _Stopwatch(routine, clock).measure(lambda: stepper.ready(stretch))
     costs: dict[Path, StepCost] = defaultdict(StepCost)
     for path, cost in (
@@ -113,7 +113,7 @@ class _IdleStepper(Stepper):
         program = step.finish(self._updater, self._settings.clip_norm)
         return step, self._engine.load(with_phases(program, step.losses, step.gradients.values()))
 
-    def ready(self, stretch: Stretch) -> None:
+    def ready(self, stretch: BatchIndices) -> None:
         self._updater.write_coefficients(self._engine, 0, np.zeros(stretch.steps))
         self._start(stretch, 0)
 

@@ -76,7 +76,7 @@ def test_redirected_output_is_utf8(gradloom):
         assert "東京" in stream.buffer.getvalue().decode()
 
 
-def save_pictures(root, whites, dtype=np.uint16, suffix="png"):
+def save_images(root, whites, dtype=np.uint16, suffix="png"):
     random = np.random.default_rng(0)
     for label, white in whites.items():
         Path(root, label).mkdir(parents=True)
@@ -87,8 +87,8 @@ def save_pictures(root, whites, dtype=np.uint16, suffix="png"):
 
 @pytest.mark.parametrize(("dtype", "suffix"), [(np.uint16, "png"), (np.float32, "tif")])
 def test_a_model_keeps_the_scale_of_its_pictures(gradloom, dtype, suffix):
-    save_pictures("set", {"bright": 4000, "dim": 250}, dtype, suffix)
-    save_pictures("dimmer", {"bright": 1000, "dim": 250}, dtype, suffix)
+    save_images("set", {"bright": 4000, "dim": 250}, dtype, suffix)
+    save_images("dimmer", {"bright": 1000, "dim": 250}, dtype, suffix)
     learn(gradloom, "set", "--validation-file", "dimmer")
     alone = gradloom("predict", "m.json", f"set/dim/0.{suffix}", "--json")
     assert json.loads(alone.out)["predictions"][0]["prediction"] == "dim"
@@ -104,7 +104,7 @@ def files(gradloom):
         save(name, two_classes("a", "b"))
     np.save("rows.npy", np.random.default_rng(0).normal(size=(ROWS, 3)))
     for split in ("train", "val", "test"):
-        save_pictures(f"set/{split}", {"a": 255, "b": 100}, np.uint8)
+        save_images(f"set/{split}", {"a": 255, "b": 100}, np.uint8)
 
 
 REFUSED = [

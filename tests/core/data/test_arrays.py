@@ -12,9 +12,9 @@ from gradloom.core.base import limits
 from gradloom.core.base.errors import DataError, GradloomError
 from gradloom.core.data.readers.arrays.files import is_idx
 from gradloom.core.data.readers.arrays.reader import read_idx, read_npy, read_npz
-from gradloom.core.data.readers.images.reader import read_pictures
+from gradloom.core.data.readers.images.reader import read_images
 from gradloom.core.data.readers.request import ReadRequest
-from gradloom.core.document.sources import Reading
+from gradloom.core.document.sources import ReadOptions
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 GRID = np.arange(12).reshape(4, 3)
@@ -47,7 +47,7 @@ def matrix(table):
 def npy(tmp_path):
     def read(array, kinds=None, only=None, **reading):
         np.save(tmp_path / "a.npy", array)
-        return read_npy(ReadRequest(tmp_path / "a.npy", Reading(**reading), kinds or {}, only))
+        return read_npy(ReadRequest(tmp_path / "a.npy", ReadOptions(**reading), kinds or {}, only))
 
     return read
 
@@ -328,7 +328,7 @@ def test_a_chosen_labels_file_is_used_and_named_in_errors(npy, tmp_path):
 
 @pytest.mark.skipif(not FASHION.exists(), reason="needs Debian's dataset-fashion-mnist")
 def test_a_folder_of_idx_files():
-    table = read_pictures(ReadRequest(FASHION))
+    table = read_images(ReadRequest(FASHION))
     image, label = table.columns
     assert image.values.shape == (70_000, 1, 28, 28)
     assert np.array_equal(table.parts["test"], np.arange(60_000, 70_000))

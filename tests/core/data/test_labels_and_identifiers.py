@@ -12,7 +12,7 @@ from gradloom.core.data.identifiers import identifiers_of, is_named_as_identifie
 from gradloom.core.data.readers.label_keys import label_key
 from gradloom.core.data.readers.label_matching import match_labels
 from gradloom.core.data.table import Column
-from gradloom.core.document.sources import ColumnUse, FileData, Holdout, Reading
+from gradloom.core.document.sources import ColumnUse, FileData, Holdout, ReadOptions
 from gradloom.core.formats.spreadsheet import csv_text
 
 ROWS = 400
@@ -69,7 +69,7 @@ def test_one_rule_within_a_file_and_across_files(saved, usual, other):
 def test_case_that_matters_does_so_in_the_validation_file(saved):
     holdout = Holdout(validation_path=saved("other.csv", label=["A", "b"]))
     source = FileData(
-        saved(label=["a", "b"] * 10), holdout=holdout, reading=Reading(match_case=True)
+        saved(label=["a", "b"] * 10), holdout=holdout, reading=ReadOptions(match_case=True)
     )
     assert load_source(source).preprocessing.labels == ("a", "b", "A")
 

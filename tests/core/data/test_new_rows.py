@@ -6,7 +6,7 @@ import pytest
 from gradloom.core.base.errors import DataError
 from gradloom.core.data import load_source, starter_document
 from gradloom.core.data.new_rows import read_new_rows
-from gradloom.core.document.sources import ColumnUse, FileData, Reading
+from gradloom.core.document.sources import ColumnUse, FileData, ReadOptions
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ def encoder(tmp_path):
 
         def encode(text):
             (tmp_path / "new.csv").write_text(text)
-            return read_new_rows(document, [features], tmp_path / "new.csv", Reading()).arrays[
+            return read_new_rows(document, [features], tmp_path / "new.csv", ReadOptions()).arrays[
                 features
             ]
 

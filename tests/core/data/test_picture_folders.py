@@ -9,21 +9,21 @@ from PIL import Image
 from gradloom.core.base import limits
 from gradloom.core.base.errors import DataError, GradloomError
 from gradloom.core.data import read_table
-from gradloom.core.data.readers.images.folders import is_picture
-from gradloom.core.document.sources import Reading
+from gradloom.core.data.readers.images.folders import is_image
+from gradloom.core.document.sources import ReadOptions
 
 RAMP = np.linspace(0, 255, 48).astype(np.uint8).reshape(6, 8)
 COLOUR = np.stack([RAMP, 255 - RAMP, RAMP // 2], axis=-1)
 
 
-def save(path, picture=RAMP, **options):
+def save(path, image=RAMP, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
-    (Image.fromarray(picture) if isinstance(picture, np.ndarray) else picture).save(path, **options)
+    (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(path, **options)
     return path
 
 
 def read(path, kinds=None, only=None, **reading):
-    return read_table(path, Reading(**reading), kinds, only)
+    return read_table(path, ReadOptions(**reading), kinds, only)
 
 
 def labels(table):
@@ -105,7 +105,7 @@ def test_clutter_is_passed_over_and_link_loops_end(folder):
         (root / name).symlink_to(target)
     table = read(root)
     assert (list(table.row_names), list(table.notes)) == (["a/1.png", "b/1.png", "b/bare"], [])
-    assert not is_picture(root / "a/notes.txt")
+    assert not is_image(root / "a/notes.txt")
 
 
 @pytest.mark.parametrize(
@@ -129,8 +129,8 @@ def test_clutter_is_passed_over_and_link_loops_end(folder):
         ("signed.tif", np.float32(RAMP / 127.5 - 1), RAMP),
     ],
 )
-def test_modes(tmp_path, name, picture, expected):
-    (pixels,) = read(save(tmp_path / name, picture, lossless=True)).find("image").values
+def test_modes(tmp_path, name, image, expected):
+    (pixels,) = read(save(tmp_path / name, image, lossless=True)).find("image").values
     assert pixels.dtype == np.uint8
     assert np.array_equal(pixels, np.atleast_3d(expected).transpose(2, 0, 1))
 
@@ -187,9 +187,9 @@ def test_pictures_that_a_given_scale_does_not_suit_are_named(tmp_path):
 
 @pytest.mark.parametrize("suffix", ["png", "gif"])
 def test_a_transparent_palette_entry_is_white(tmp_path, suffix):
-    picture = Image.fromarray(np.uint8([[0, 1]])).convert("P")
-    picture.putpalette([9, 9, 9, 50, 50, 50])
-    table = read(save(tmp_path / f"p.{suffix}", picture, transparency=0))
+    image = Image.fromarray(np.uint8([[0, 1]])).convert("P")
+    image.putpalette([9, 9, 9, 50, 50, 50])
+    table = read(save(tmp_path / f"p.{suffix}", image, transparency=0))
     assert table.find("image").values.ravel().tolist() == [255, 50]
 
 

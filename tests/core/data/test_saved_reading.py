@@ -10,7 +10,7 @@ from gradloom.core.data import AmbiguityError, load_source, starter_document
 from gradloom.core.data.encoding import restore
 from gradloom.core.data.new_rows import read_new_rows
 from gradloom.core.document.preprocessing import Labels
-from gradloom.core.document.sources import ColumnUse, FileData, Holdout, Reading
+from gradloom.core.document.sources import ColumnUse, FileData, Holdout, ReadOptions
 from gradloom.core.formats.document_file import decode_document, encode_document
 
 FEBRUARY_1 = float(np.datetime64("2024-02-01").astype(int))
@@ -39,7 +39,9 @@ def write(path, content):
 def source_for(folder, content, options, names=("x", "y")):
     kind = "date" if content == DAYS else None
     uses = ColumnUse(names[0], "feature", kind), ColumnUse(names[1], "target")
-    return FileData(write(folder / "old", content), uses, "regression", reading=Reading(**options))
+    return FileData(
+        write(folder / "old", content), uses, "regression", reading=ReadOptions(**options)
+    )
 
 
 def decoded(fitted, encoded):
@@ -53,7 +55,7 @@ def for_predicting(source, path, **given):
     document = starter_document(source, load_source(source).summary)
     document = decode_document(encode_document(document, path.parent), path.parent)
     features = document.graph.of_type("Input")[0].id
-    new = read_new_rows(document, [features], path, Reading(**given))
+    new = read_new_rows(document, [features], path, ReadOptions(**given))
     return decoded(document.preprocessing, new.arrays[features])
 
 

@@ -16,7 +16,7 @@ from gradloom.core.data.splits.fingerprints import hash_arrays, hash_texts
 from gradloom.core.data.splits.groups import joined
 from gradloom.core.data.splits.partition import partition_arrays
 from gradloom.core.data.splits.sampling import random_split, split_rows
-from gradloom.core.document.sources import BundledData, ColumnUse, FileData, Holdout, Reading
+from gradloom.core.document.sources import BundledData, ColumnUse, FileData, Holdout, ReadOptions
 from gradloom.core.document.split_history import SplitHistory
 from gradloom.core.document.state import TrainingSettings
 
@@ -137,7 +137,7 @@ def test_a_picture_is_known_at_another_size_and_in_another_folder(tmp_path, rand
         Image.fromarray(random.integers(0, 255, (6, 6), np.uint8)).save(folder / f"{number}.png")
     source = FileData(tmp_path)
     first = load_source(source)
-    smaller = replace(source, reading=Reading(image_shape=(1, 4, 4)))
+    smaller = replace(source, reading=ReadOptions(image_shape=(1, 4, 4)))
     again = load_source(smaller, TrainingSettings(seed=1), history=first.split_history)
     assert is_same(again.split, first.split)
     (tmp_path / "val" / "a").mkdir(parents=True)

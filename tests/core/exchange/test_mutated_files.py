@@ -135,8 +135,8 @@ def change_text(pick, whole):
                 (r"-?\d[\d.e-]*|true|false", WORDS),
             ]
         )
-        spot = pick.choice([*re.finditer(pattern, text)])
-        text = text[: spot.start()] + pick.choice(choices) + text[spot.end() :]
+        location = pick.choice([*re.finditer(pattern, text)])
+        text = text[: location.start()] + pick.choice(choices) + text[location.end() :]
     return text.encode()
 
 

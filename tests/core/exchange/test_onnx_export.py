@@ -239,9 +239,9 @@ def test_a_series_takes_raw_windows(houses):
 
 def test_pictures_take_raw_pixels(tmp_path):
     pixels = np.random.default_rng(0).integers(0, 256, (12, 8, 8, 3), np.uint8) // [1, 2, 4]
-    for number, picture in enumerate(pixels.astype(np.uint8)):
+    for number, image in enumerate(pixels.astype(np.uint8)):
         (folder := tmp_path / "ab"[number // 6]).mkdir(exist_ok=True)
-        Image.fromarray(picture).save(folder / f"{number:02}.png")
+        Image.fromarray(image).save(folder / f"{number:02}.png")
     g = trained_on(FileData(tmp_path))
     data = export(g)
     (scores,) = run(data, {"images": pixels.transpose(0, 3, 1, 2).astype("float32")})

@@ -36,8 +36,8 @@ def test_mnist_reads_digits_in_any_batch_and_fine_tunes():
     block = ["Conv2D", "ReLU", "MaxPool2D"]
     assert types_in(graph) == ["Input", *block, *block, "Reshape", "Dense", "Output"]
     digits = np.array([0, 3, 5, 7])
-    pictures = [Image.open(SHARED / f"digits/{digit}.jpg").convert("L") for digit in digits]
-    x = np.array([picture.resize((28, 28)) for picture in pictures], np.float32)[:, None] / 255
+    images = [Image.open(SHARED / f"digits/{digit}.jpg").convert("L") for digit in digits]
+    x = np.array([image.resize((28, 28)) for image in images], np.float32)[:, None] / 255
     scores = predict(graph, {"Input3": x})
     expected = [by_onnxruntime(data, {"Input3": row[None]})[0] for row in x]
     np.testing.assert_allclose(scores, expected, atol=1e-4)

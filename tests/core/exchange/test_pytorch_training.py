@@ -11,7 +11,7 @@ from gradloom.core import ComputeGraph, fit, predict
 from gradloom.core.base.optimizers import OPTIMIZERS, SGD
 from gradloom.core.base.schedules import CosineDecay, StepDecay
 from gradloom.core.data import load_dataset
-from gradloom.core.document.sources import ColumnUse, FileData, Reading
+from gradloom.core.document.sources import ColumnUse, FileData, ReadOptions
 from gradloom.core.document.state import TrainingSettings
 from gradloom.core.exchange.files import write_model
 from gradloom.core.exchange.pytorch import write_pytorch, write_safetensors
@@ -129,14 +129,14 @@ def test_the_helpers_prepare_rows_as_the_canvas_does(window, tmp_path):
 
 
 def test_the_helpers_prepare_pictures_as_the_canvas_does(tmp_path):
-    pictures = np.random.default_rng(0).integers(0, 256, (12, 4, 5, 3), np.uint8)
-    for number, picture in enumerate(pictures):
+    images = np.random.default_rng(0).integers(0, 256, (12, 4, 5, 3), np.uint8)
+    for number, image in enumerate(images):
         (folder := tmp_path / ["cat", "dog"][number // 6]).mkdir(exist_ok=True)
-        Image.fromarray(picture).save(folder / f"{number:02}.png")
+        Image.fromarray(image).save(folder / f"{number:02}.png")
     g = ComputeGraph()
-    g._document.data_source = FileData(tmp_path, reading=Reading(image_shape=(3, 4, 5)))
+    g._document.data_source = FileData(tmp_path, reading=ReadOptions(image_shape=(3, 4, 5)))
     g.add_output(g.add_input(("batch", 3, 4, 5)))
     _, names = load(g)
-    columns = dict.fromkeys(names["FEATURES"], pictures.transpose(0, 3, 1, 2))
+    columns = dict.fromkeys(names["FEATURES"], images.transpose(0, 3, 1, 2))
     assert_close(names["prepare"](columns), load_dataset(g._document).features)
     assert names["LABELS"] == ["cat", "dog"]

@@ -24,7 +24,7 @@ from gradloom.core.document.sources import (
     Download,
     FileData,
     Holdout,
-    Reading,
+    ReadOptions,
 )
 from gradloom.core.document.state import Progress, TrainingSettings
 from gradloom.core.formats.document_file import (
@@ -68,8 +68,8 @@ def test_a_file_without_the_optional_keys_opens_whole():
         (7, "loss"),
         (8, "later"),
     ]
-    wires = [(edge.id, edge.source, edge.target, edge.port) for edge in graph.edges.values()]
-    assert wires == [(1, 0, 3, 0), (2, 3, 7, 0), (4, 2, 7, 1), (5, 0, 8, 2)]
+    edges = [(edge.id, edge.source, edge.target, edge.port) for edge in graph.edges.values()]
+    assert edges == [(1, 0, 3, 0), (2, 3, 7, 0), (4, 2, 7, 1), (5, 0, 8, 2)]
     assert graph.nodes[0].settings["shape"] == ("batch", 2)
     assert graph.nodes[8].settings == {"depth": 3, "plan": {"steps": [1, 2.5, None]}}
     assert dict(document.positions) == {0: (0, 0), 3: (280.5, -40)}
@@ -117,7 +117,7 @@ def test_the_samples_data_and_preprocessing_open_whole():
         ),
         "classification",
         2,
-        Reading(separator=";", decimal=",", missing=("-999",), labels=TABLES / "labels.npy"),
+        ReadOptions(separator=";", decimal=",", missing=("-999",), labels=TABLES / "labels.npy"),
         Holdout(True, 0.1, TABLES / "later.csv"),
         Augmentation(True, 1),
     )

@@ -1,8 +1,12 @@
 """A setting that is marked for a sweep stays marked through edits, for as long as it can vary."""
 
 from gradloom.core.document.document import Document
-from gradloom.core.document.hyperparameters import find_knob, knob_name, parse_variation
-from gradloom.core.document.search_space import variation_text
+from gradloom.core.document.hyperparameters import (
+    find_hyperparameter,
+    hyperparameter_name,
+    parse_distribution,
+)
+from gradloom.core.document.search_space import distribution_text
 from gradloom.core.edits import fragments, grouping, interfaces
 from gradloom.core.edits.rewiring import change_type
 from gradloom.core.formats.document_file import decode_document, encode_document
@@ -10,14 +14,17 @@ from gradloom.core.formats.examples import open_document
 
 
 def mark(document, name, text):
-    knob = find_knob(document, name)
-    document.variations.put(knob, parse_variation(document, knob, text))
+    hyperparameter = find_hyperparameter(document, name)
+    document.variations.put(hyperparameter, parse_distribution(document, hyperparameter, text))
 
 
 def marks(document):
     """Which a saved file must give back."""
     ours, reopened = (
-        {knob_name(d, knob): variation_text(variation) for knob, variation in d.variations.items()}
+        {
+            hyperparameter_name(d, hyperparameter): distribution_text(distribution)
+            for hyperparameter, distribution in d.variations.items()
+        }
         for d in (document, decode_document(encode_document(document)))
     )
     assert ours == reopened

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from gradloom.core.document.runs import Run
+from gradloom.core.document.runs import RunRecord
 from gradloom.core.edits.differences import differences
 from gradloom.core.edits.grouping import group, ungroup
 from gradloom.core.edits.interfaces import rename
@@ -63,5 +63,5 @@ def test_imported_weights_are_stored_once_and_outlast_restoring_a_run_from_befor
     flat.values.put(start, imported)
     document = grouped(flat)
     assert sum(value.shape == imported.shape for value in document.values.values()) == 1
-    restore_run(document, Run(1, "Run 1", flat.without_history(tensors=False)))
+    restore_run(document, RunRecord(1, "Run 1", flat.without_history(tensors=False)))
     assert dict(document.values) == {start: imported}

@@ -11,7 +11,7 @@ from gradloom.core.nodes import NODE_TYPES
 from gradloom.core.nodes.search import match_type
 
 ROWS = TensorType(("batch", 64), "float32")
-PICTURES = TensorType(("batch", 3, 8, 8), "float32")
+IMAGES = TensorType(("batch", 3, 8, 8), "float32")
 LABELS = TensorType(("batch",), "int64")
 
 
@@ -40,7 +40,7 @@ def test_a_type_is_found_by_other_names_and_with_slips(query, best):
 @pytest.mark.parametrize(
     ("type_name", "carried", "port"),
     [
-        *[("Conv2D", PICTURES, 0), ("Conv2D", ROWS, None), ("LSTM", ROWS, None)],
+        *[("Conv2D", IMAGES, 0), ("Conv2D", ROWS, None), ("LSTM", ROWS, None)],
         *[("Dense", LABELS, None), ("Embedding", LABELS, 0), ("Embedding", ROWS, None)],
         *[("CrossEntropy", ROWS, 0), ("CrossEntropy", LABELS, 1), ("MatMul", ROWS, 0)],
         *[("Element", (ROWS, LABELS), 0), ("ReLU", (ROWS, LABELS), None), ("Input", ROWS, None)],

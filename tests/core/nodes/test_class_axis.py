@@ -148,8 +148,8 @@ def test_the_true_axis_is_found_unless_all_lengths_are_equal(lengths, axis):
 
 def from_version_1(g):
     file = json.loads(encode_document(g._document)) | {"version": 1}
-    for level in file, *file.get("subgraphs", []):
-        for node in level["nodes"]:
+    for scope in file, *file.get("subgraphs", []):
+        for node in scope["nodes"]:
             if node["type"] == "CrossEntropy":
                 del node["settings"]["axis"]
     return ComputeGraph._around(decode_document(json.dumps(file).encode()), "cpu")

@@ -141,9 +141,9 @@ def test_recursion_is_refused_with_its_cycle():
         a.configure("Call_1", subgraph=a)
 
 
-def tower(levels):
+def tower(scopes):
     g = ComputeGraph()
-    for level in range(levels):
+    for level in range(scopes):
         scope = g.subgraph(f"level {level}")
         node = scope.add_argument((1,))
         if level:

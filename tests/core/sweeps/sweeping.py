@@ -6,7 +6,7 @@ from dataclasses import replace
 import psutil
 
 from gradloom.core.data import load_dataset
-from gradloom.core.document.hyperparameters import find_knob, parse_variation
+from gradloom.core.document.hyperparameters import find_hyperparameter, parse_distribution
 from gradloom.core.exchange.files import open_model
 from gradloom.core.sweeps.sweep import Sweep
 
@@ -22,8 +22,8 @@ def marked(example, variations, **training):
 
 def mark(document, variations):
     for name, text in variations.items():
-        knob = find_knob(document, name)
-        document.variations.put(knob, parse_variation(document, knob, text))
+        hyperparameter = find_hyperparameter(document, name)
+        document.variations.put(hyperparameter, parse_distribution(document, hyperparameter, text))
 
 
 def sweep_of(document, **options):

@@ -10,13 +10,18 @@ from gradloom.core.base.optimizers import SGD, Adam, AdamW
 from gradloom.core.base.schedules import CosineDecay
 from gradloom.core.document.hyperparameters import (
     apply_values,
-    find_knob,
-    knob_name,
-    knob_value,
-    parse_variation,
-    training_knobs,
+    find_hyperparameter,
+    hyperparameter_name,
+    hyperparameter_value,
+    parse_distribution,
+    training_hyperparameters,
 )
-from gradloom.core.document.search_space import Choices, Knob, Span, variation_text
+from gradloom.core.document.search_space import (
+    CategoricalDistribution,
+    Hyperparameter,
+    RangeDistribution,
+    distribution_text,
+)
 from gradloom.core.edits.grouping import group
 from gradloom.core.formats.document_file import decode_document, encode_document
 from gradloom.core.nodes import NODE_TYPES
@@ -26,26 +31,26 @@ from tests.core.sweeps.sweeping import marked
 
 def parsed(name, text):
     document = marked("xor", {})
-    return parse_variation(document, find_knob(document, name), text)
+    return parse_distribution(document, find_hyperparameter(document, name), text)
 
 
 @pytest.mark.parametrize(
     ("name", "text", "expected"),
     [
-        ("learning_rate", "1e-4:1e-1:log", Span(1e-4, 0.1, True)),
-        ("lr", " 0 : 1 ", Span(0.0, 1.0)),
-        ("hidden.units", "4:64", Span(4, 64)),
-        ("hidden.units", "16, 32,16", Choices((16, 32))),
-        ("hidden.bias", "true,False", Choices((True, False))),
-        ("optimizer", "sgd,AdamW", Choices(("SGD", "AdamW"))),
-        ("clip_norm", "none,1", Choices((None, 1.0))),
-        ("points.shape", "[batch,2],(3)", Choices((("batch", 2), (3,)))),
-        ("points.columns", '[a,"b,c:d"],[]', Choices((("a", "b,c:d"), ()))),
+        ("learning_rate", "1e-4:1e-1:log", RangeDistribution(1e-4, 0.1, True)),
+        ("lr", " 0 : 1 ", RangeDistribution(0.0, 1.0)),
+        ("hidden.units", "4:64", RangeDistribution(4, 64)),
+        ("hidden.units", "16, 32,16", CategoricalDistribution((16, 32))),
+        ("hidden.bias", "true,False", CategoricalDistribution((True, False))),
+        ("optimizer", "sgd,AdamW", CategoricalDistribution(("SGD", "AdamW"))),
+        ("clip_norm", "none,1", CategoricalDistribution((None, 1.0))),
+        ("points.shape", "[batch,2],(3)", CategoricalDistribution((("batch", 2), (3,)))),
+        ("points.columns", '[a,"b,c:d"],[]', CategoricalDistribution((("a", "b,c:d"), ()))),
     ],
 )
 def test_text_reads_and_is_written_back(name, text, expected):
     assert repr(parsed(name, text)) == repr(expected)
-    assert parsed(name, variation_text(expected)) == expected
+    assert parsed(name, distribution_text(expected)) == expected
 
 
 @pytest.mark.parametrize(
@@ -83,10 +88,10 @@ PIECES = [*',,::[]()" -', "1", "2", "0.5", "1e400", "log", "none", "a", "nan"]
 @given(st.sampled_from(NAMES), st.lists(st.sampled_from(PIECES), max_size=7).map("".join))
 def test_any_text_is_refused_or_round_trips(name, text):
     try:
-        variation = parsed(name, text)
+        distribution = parsed(name, text)
     except GradloomError:
         return
-    assert parsed(name, variation_text(variation)) == variation
+    assert parsed(name, distribution_text(distribution)) == distribution
 
 
 def test_every_setting_of_every_node_can_be_listed_and_saved():
@@ -94,28 +99,30 @@ def test_every_setting_of_every_node_can_be_listed_and_saved():
     for kind, declaration in NODE_TYPES.items():
         node = document.graph.add_node(kind)
         for name, value in node.settings.items():
-            knob = find_knob(document, f"{node.name}.{name}")
-            variation = Choices((declaration.settings[name].validate(value),))
-            assert repr(parse_variation(document, knob, variation_text(variation))) == repr(
-                variation
-            )
-            document.variations.put(knob, variation)
+            hyperparameter = find_hyperparameter(document, f"{node.name}.{name}")
+            distribution = CategoricalDistribution((declaration.settings[name].validate(value),))
+            assert repr(
+                parse_distribution(document, hyperparameter, distribution_text(distribution))
+            ) == repr(distribution)
+            document.variations.put(hyperparameter, distribution)
     assert dict(decode_document(encode_document(document)).variations) == dict(document.variations)
 
 
 def test_a_mark_follows_its_node_and_goes_with_it():
     document = marked("xor", {"hidden.units": "2:8:log"})
-    (knob,) = document.variations
-    document.graph.rename(knob.node_id, "a.b")
-    group(document, document.graph, [knob.node_id])
-    assert knob_name(document, knob) == "block/a.b.units"
+    (hyperparameter,) = document.variations
+    document.graph.rename(hyperparameter.node_id, "a.b")
+    group(document, document.graph, [hyperparameter.node_id])
+    assert hyperparameter_name(document, hyperparameter) == "block/a.b.units"
     reopened = decode_document(encode_document(document))
-    assert reopened.variations[find_knob(reopened, "block/a.b.units")] == Span(2, 8, True)
+    assert reopened.variations[
+        find_hyperparameter(reopened, "block/a.b.units")
+    ] == RangeDistribution(2, 8, True)
     with document.journal.transaction() as removal:
-        document.remove_nodes([knob.node_id])
+        document.remove_nodes([hyperparameter.node_id])
     assert not document.variations
     document.journal.revert(removal)
-    assert knob in document.variations
+    assert hyperparameter in document.variations
 
 
 @pytest.mark.parametrize(
@@ -139,17 +146,17 @@ def test_values_change_only_what_they_name():
     document = marked("xor", {}, optimizer=Adam(0.5, beta1=0.7))
     before = document.training
     values = {"optimizer": "AdamW", "schedule": "CosineDecay", "seed": 9, "momentum": 0.1}
-    apply_values(document, {Knob(None, name): value for name, value in values.items()})
+    apply_values(document, {Hyperparameter(None, name): value for name, value in values.items()})
     schedule = CosineDecay(before.epochs)
     assert document.training == replace(before, optimizer=AdamW(0.5, 0.7), schedule=schedule)
-    assert knob_value(document, Knob(None, "seed")) == document.seed == 9
+    assert hyperparameter_value(document, Hyperparameter(None, "seed")) == document.seed == 9
 
 
 def test_an_optimizers_setting_counts_only_where_it_has_an_effect():
     document = marked("xor", {"momentum": "0.5,0.9"}, optimizer=SGD())
     with pytest.raises(GradloomError, match="optimizer=Momentum"):
         Space(document)
-    assert "momentum" in training_knobs(document)
-    assert "beta1" not in training_knobs(document)
+    assert "momentum" in training_hyperparameters(document)
+    assert "beta1" not in training_hyperparameters(document)
     both = {"momentum": "0.5,0.9", "optimizer": "SGD,Momentum", "hidden.units": "2:5"}
     assert Space(marked("xor", both)).size == (1 + 2) * 4

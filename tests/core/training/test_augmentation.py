@@ -9,7 +9,7 @@ from gradloom.core import SGD, ComputeGraph
 from gradloom.core.api.functions import _document_of
 from gradloom.core.document.sources import Augmentation
 from gradloom.core.document.state import Progress, TrainingSettings
-from gradloom.core.training.batches import Stretch
+from gradloom.core.training.batches import BatchIndices
 from gradloom.core.training.stepper import Stepper
 
 BOTH = Augmentation(flip=True, shift=2)
@@ -45,13 +45,13 @@ class Copier:
         document.progress = replace(document.progress, draws=draws)
         settings = TrainingSettings(SGD(images.size / 2), device="cpu")
         node = document.graph.of_type("Input")[0].id
-        self.rows = Stretch(np.arange(len(images))[None])
+        self.rows = BatchIndices(np.arange(len(images))[None])
         self.stepper = Stepper(
             document, {node: images}, settings, len(images), 4, 1, {node: augmentation}
         )
 
     def batch(self, done=0, steps=1):
-        self.stepper.train(Stretch(self.rows.rows.repeat(steps, axis=0)), done)
+        self.stepper.train(BatchIndices(self.rows.rows.repeat(steps, axis=0)), done)
         (copied,) = self.stepper.learned(done + steps, Progress()).values.values()
         return np.rint(copied) + np.float32(0)
 
@@ -105,7 +105,7 @@ def test_an_autoencoders_target_moves_with_its_input():
     g.add_node("MeanSquaredError", g.add_node("Add", x, offset), y)
     document = _document_of(g)
     arrays = {node.id: images for node in document.graph.of_type("Input")}
-    settings, rows = TrainingSettings(SGD(0.5), device="cpu"), Stretch(np.arange(8)[None])
+    settings, rows = TrainingSettings(SGD(0.5), device="cpu"), BatchIndices(np.arange(8)[None])
     stepper = Stepper(document, arrays, settings, 8, 1, 1, dict.fromkeys(arrays, BOTH))
     stepper.train(rows, 0)
     assert stepper.train(rows, 1).losses[0] < 1e-6

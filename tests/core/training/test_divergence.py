@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from gradloom.core import SGD, Adam, ComputeGraph, fit, predict
 from gradloom.core.document.curves import Curves
 from gradloom.core.document.document import Document
-from gradloom.core.document.runs import Figures, Run, contests
+from gradloom.core.document.runs import Metrics, RunRecord, contests
 from gradloom.core.document.sources import BundledData
 from gradloom.core.graph.keys import LeafKey
 
@@ -76,8 +76,8 @@ def test_the_best_run_on_each_data_has_its_weights_however_the_scores_moved(hist
         setup.data_source = BundledData(data)
         setup.values.put(LeafKey(0), np.zeros(1))
         for score in scores:
-            figures = Figures(validation_score=score)
-            runs.keep(Run(run_id, "run", setup, Curves("accuracy"), figures, "unfinished"))
+            figures = Metrics(validation_score=score)
+            runs.keep(RunRecord(run_id, "run", setup, Curves("accuracy"), figures, "unfinished"))
         runs.put(run_id, replace(runs[run_id], outcome="finished"))
         finals.setdefault(data, []).append((-scores[-1], run_id))
     best = {min(ranks)[1] for ranks in finals.values()}

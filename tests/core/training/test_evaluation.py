@@ -199,8 +199,8 @@ def test_a_series_is_scored_on_its_last_rows(tmp_path):
 def test_grey_pictures_are_reconstructed_in_their_own_unit(tmp_path):
     pixels = np.random.default_rng(4).integers(0, 256, (20, 8, 8), np.uint8)
     (tmp_path / "scans").mkdir()
-    for index, picture in enumerate(pixels):
-        Image.fromarray(picture).save(tmp_path / "scans" / f"{index:02}.png")
+    for index, image in enumerate(pixels):
+        Image.fromarray(image).save(tmp_path / "scans" / f"{index:02}.png")
     source = FileData(tmp_path / "scans", task="reconstruction")
     document, dataset, _ = linear(source, "MeanSquaredError", 64)
     result = evaluate(document, dataset, "validation")

@@ -15,7 +15,7 @@ from gradloom.core.base.optimizers import SGD, Adam
 from gradloom.core.data import load_dataset
 from gradloom.core.document.curves import Series
 from gradloom.core.document.document import Document
-from gradloom.core.document.runs import Run, Trial
+from gradloom.core.document.runs import RunRecord, Trial
 from gradloom.core.document.sources import ColumnUse, FileData
 from gradloom.core.edits.differences import differences
 from gradloom.core.edits.restoring import restore_run
@@ -141,7 +141,7 @@ def test_a_restored_run_trains_on_as_if_nothing_had_happened(digits):
 def test_restoring_is_one_edit_whatever_has_changed():
     document = load_document(SAMPLE)
     original = encode_document(document)
-    whole = Run(9, "whole", document.without_history())
+    whole = RunRecord(9, "whole", document.without_history())
     with document.journal.transaction() as changes:
         restore_run(document, document.runs[1])
     assert saved_setup(document) == saved_setup(document.runs[1].setup)
@@ -156,7 +156,7 @@ def test_restoring_without_weights_keeps_only_what_training_does_not_touch():
     document = Document()
     for type_name in ("Input", "Parameter", "Input"):
         document.values.put(LeafKey(document.graph.add_node(type_name).id), np.ones(1))
-    run = Run(1, "bare", document.without_history(tensors=False))
+    run = RunRecord(1, "bare", document.without_history(tensors=False))
     document.graph.remove_node(2)
     document.graph.add_node("Parameter", settings={"trainable": False}, node_id=2)
     restore_run(document, run)
@@ -212,7 +212,9 @@ def test_every_kind_of_difference_is_told():
 
 def test_trials_do_not_count_when_runs_are_named(digits):
     for number in (1, 2):
-        digits.runs.keep(Run(number, f"Trial {number}", digits.copy(), trial=Trial(1, number, {})))
+        digits.runs.keep(
+            RunRecord(number, f"Trial {number}", digits.copy(), trial=Trial(1, number, {}))
+        )
     train(digits)
     assert digits.runs.by_age()[-1].name == "Run 1"
 

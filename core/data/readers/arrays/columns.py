@@ -14,7 +14,7 @@ from gradloom.core.data.readers.pixels import fitted
 from gradloom.core.data.readers.request import ReadRequest
 from gradloom.core.data.readers.usual_names import natural_key
 from gradloom.core.data.table import Column, TypedLabels, as_labels, fold
-from gradloom.core.document.sources import Kind, Reading
+from gradloom.core.document.sources import Kind, ReadOptions
 
 IMAGE, LABEL = "image", "label"
 
@@ -47,7 +47,7 @@ def is_one_hot(array: Array) -> bool:
     )
 
 
-def looks_like_pictures(array: Array) -> bool:
+def looks_like_images(array: Array) -> bool:
     """Without 1 or 3 channels to show it, the values must, since a series has such shapes too."""
     stack = _channels_first(array) if array.ndim > 2 and is_numeric(array) else None
     if stack is None or min(stack.shape[2:]) < _SHORTEST_SIDE:
@@ -60,7 +60,7 @@ def looks_like_pictures(array: Array) -> bool:
     return bool(array.max() <= 1 or (array.max() <= 255 and (array[:100] % 1 == 0).all()))
 
 
-def is_one_picture(array: Array, reading: Reading) -> bool:
+def is_one_image(array: Array, reading: ReadOptions) -> bool:
     """Whether it lacks an axis for rows, going by the shape that pictures are to have."""
     if reading.image_shape is None:
         return False
@@ -72,7 +72,7 @@ def is_one_picture(array: Array, reading: Reading) -> bool:
 def block_column(name: str, array: Array, request: ReadRequest) -> Column:
     """For an array with several numbers a row."""
     stack = _channels_first(array)
-    suggested: Kind = "image" if looks_like_pictures(array) else "array"
+    suggested: Kind = "image" if looks_like_images(array) else "array"
     kind = chosen_kind(name, request, suggested, "image", "array")
     if kind == "image" and stack is None:
         raise DataError(

@@ -15,8 +15,8 @@ from gradloom.core.data.readers.arrays.columns import (
     block_column,
     is_numeric,
     is_one_hot,
-    is_one_picture,
-    looks_like_pictures,
+    is_one_image,
+    looks_like_images,
     plain_column,
 )
 from gradloom.core.data.readers.request import ReadRequest
@@ -144,10 +144,10 @@ def _columns(
     # Beside a 'label', a 'y' is a coordinate.
     target = min(targets, key=lambda each: each.name.lower() == "y", default=None)
     features = [each for each in joined if each is not target]
-    pictures = [each for each in features if looks_like_pictures(each.values)]
+    images = [each for each in features if looks_like_images(each.values)]
     columns: list[Column] = []
     for each in features:
-        name = IMAGE if len(pictures) == 1 and each is pictures[0] else each.name
+        name = IMAGE if len(images) == 1 and each is images[0] else each.name
         headings = names.get("feature names", []) if each.side == "features" else []
         if len(features) == 1:
             made = _sole_feature(name, each.values, headings, target, request)
@@ -155,7 +155,7 @@ def _columns(
             made = _feature(name, each.values, headings, _NARROW, request)
         columns += [_spread(column, each.covered) for column in made]
     if target is not None:
-        column = _target(target, names.get("class names", []), bool(pictures), request)
+        column = _target(target, names.get("class names", []), bool(images), request)
         columns.append(_spread(column, target.covered))
     if len({column.name for column in columns}) < len(columns):
         raise DataError(
@@ -173,7 +173,7 @@ def _sole_feature(
     ]
     blocks = [n for n in asked if request.kind_of(n) in ("array", "image")]
     if len(blocks) == 1 and values.ndim > 1:
-        is_one = target is None and is_one_picture(values, request.reading)
+        is_one = target is None and is_one_image(values, request.reading)
         return [block_column(blocks[0], values[None] if is_one else values, request)]
     prefix, widest = (_BARE, _NARROW_ALONE) if target is None else (name, _NARROW)
     numbered = [match for n in asked if (match := _NUMBERED.fullmatch(n))]
@@ -208,14 +208,14 @@ def _feature(
     return [plain_column(n, cells, request) for n, cells in zip(headings, values.T, strict=True)]
 
 
-def _target(target: _Joined, classes: list[str], of_pictures: bool, request: ReadRequest) -> Column:
+def _target(target: _Joined, classes: list[str], of_images: bool, request: ReadRequest) -> Column:
     name, values = target.name, target.values
     if is_one_hot(values) and request.kind_of(name) != "array":
         return plain_column(name, values.argmax(axis=1), request, True, classes)
     if values.size > len(values):
         return block_column(name, values, request)
     values = values.reshape(-1)
-    is_called_so = of_pictures or any(word in name.lower() for word in ("label", "class"))
+    is_called_so = of_images or any(word in name.lower() for word in ("label", "class"))
     is_label = (
         values.dtype.kind in "biu" and is_called_so and len(np.unique(values)) <= _MOST_CLASSES
     )

@@ -19,7 +19,7 @@ _SIGNATURES = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|RIFF...
 _SYSTEM_NAMES = {"__macosx", "thumbs.db", "@eadir", "$recycle.bin"}
 
 
-def is_picture(path: Path) -> bool:
+def is_image(path: Path) -> bool:
     """By its name, so that a damaged picture counts, or else by its first bytes."""
     if _SUFFIXES.fullmatch(path.suffix):
         return path.is_file() or (path.is_symlink() and not path.exists())
@@ -37,7 +37,7 @@ def shown(place: Place) -> str:
     return unicodedata.normalize("NFC", os.fsencode("/".join(place)).decode(errors="replace"))
 
 
-def find_pictures(root: Path, notes: list[str]) -> list[Place]:
+def find_images(root: Path, notes: list[str]) -> list[Place]:
     """In natural order. No folder is entered twice, so loops of links end."""
     found: list[Place] = []
     entered = set(root.resolve().parents)
@@ -60,7 +60,7 @@ def find_pictures(root: Path, notes: list[str]) -> list[Place]:
             report(0)
             if path.name.startswith(".") or path.name.lower() in _SYSTEM_NAMES:
                 continue
-            if is_picture(path):
+            if is_image(path):
                 found.append((*place, path.name))
             elif os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises if access is denied
                 # Links wait, so that a folder goes by its own name.

@@ -17,11 +17,11 @@ from gradloom.core.data.readers.arrays.columns import IMAGE, LABEL, chosen_kind,
 from gradloom.core.data.readers.arrays.reader import read_array_folder
 from gradloom.core.data.readers.arrays.tables import rows_by_part
 from gradloom.core.data.readers.deep_images import Extent, is_clipped, shared_range, usual_range
-from gradloom.core.data.readers.images.folders import classes_and_splits, find_pictures, shown
+from gradloom.core.data.readers.images.folders import classes_and_splits, find_images, shown
 from gradloom.core.data.readers.pixels import (
     check_shape,
     decode,
-    require_picture_room,
+    require_image_room,
     to_grey,
     upright_size,
 )
@@ -33,16 +33,16 @@ from gradloom.core.document.sources import PixelRange
 _LONGEST_SIDE = 64
 _SIZES_SAMPLED = 200
 _THREADS = 4
-_PICTURES_A_ROUND = 32
+_IMAGES_A_ROUND = 32
 _BYTES_WORTH_A_THREAD = 20_000  # smaller files spend their time in Python, which threads slow
 _MOST_SKIPPED_NOTES = 20
 
 
-def read_pictures(request: ReadRequest) -> Table:
+def read_images(request: ReadRequest) -> Table:
     """A folder without pictures may hold IDX or npy files instead."""
     path, reading = request.path, request.reading
     if path.is_dir():
-        root, places = path, find_pictures(path, request.notes)
+        root, places = path, find_images(path, request.notes)
     else:
         root, places = path.parent, [(path.name,)]
     if not places:
@@ -84,7 +84,7 @@ class _Stack:
         self._paths, self._is_shape_chosen = paths, request.reading.image_shape is not None
         shape = request.reading.image_shape or (1, *_typical_size(paths))
         check_shape(shape)
-        require_picture_room(len(paths), shape)
+        require_image_room(len(paths), shape)
         self.pixels: Array = np.empty((len(paths), *shape), np.uint8)
         self.faults: dict[int, str] = {}
         """By place, why each picture that is left out cannot be read."""
@@ -119,7 +119,7 @@ class _Stack:
             elif self._is_shape_chosen:
                 self.pixels[place] = to_grey(found)
             else:  # the first in colour
-                require_picture_room(len(self._paths), (3, height, width))
+                require_image_room(len(self._paths), (3, height, width))
                 self.pixels = self.pixels.repeat(3, axis=1)
                 self.pixels[place] = found
 
@@ -165,8 +165,8 @@ def _decoded(
     """In rounds, so that little work is under way when the caller gives up."""
     attempt = partial(_pixels_or_fault, height=height, width=width)
     with ThreadPoolExecutor(_THREADS) as pool:
-        for start in range(0, len(paths), _PICTURES_A_ROUND):
-            part = slice(start, start + _PICTURES_A_ROUND)
+        for start in range(0, len(paths), _IMAGES_A_ROUND):
+            part = slice(start, start + _IMAGES_A_ROUND)
             apply = pool.map if _is_large(paths[start]) else map
             yield from apply(attempt, paths[part], ranges[part])
 

@@ -41,7 +41,7 @@ class TextRow:
         return f"{', '.join(self.filled.values())!r:.60}"
 
 
-class Survey:
+class HeaderDetector:
     """Judges the top rows by how the rows further down look."""
 
     def __init__(self, rows: Sequence[TextRow], known_names: Collection[str], unit: str) -> None:

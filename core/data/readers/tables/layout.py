@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from gradloom.core.base.errors import DataError
 from gradloom.core.base.limits import MAX_COLUMNS
-from gradloom.core.data.readers.tables.header import Survey, TextRow
+from gradloom.core.data.readers.tables.header import HeaderDetector, TextRow
 
 SAMPLE_ROWS = 300
 
@@ -40,9 +40,9 @@ def find_layout(
         top = next((row for row in rows if row.line == header), None)
         if top is None:
             raise DataError(f"{unit} {header} is empty or absent, so it cannot be the header.")
-        survey = Survey([row for row in rows if row.line >= header], known_names, unit)
+        survey = HeaderDetector([row for row in rows if row.line >= header], known_names, unit)
     else:
-        survey = Survey(rows, known_names, unit)
+        survey = HeaderDetector(rows, known_names, unit)
         top = survey.header() if header is None else None
     if top is None:
         body = [row for row in survey.rows if row.line >= survey.first_data.line]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from gradloom.core.data import read_table
-from gradloom.core.document.sources import Reading
+from gradloom.core.document.sources import ReadOptions
 
 
 @pytest.fixture
@@ -12,7 +12,7 @@ def read(tmp_path):
     def read(contents, kinds=None, only=None, **reading):
         path = tmp_path / "rows [1].csv"
         path.write_bytes(contents if isinstance(contents, bytes) else contents.encode())
-        return read_table(path, Reading(**reading), kinds, only)
+        return read_table(path, ReadOptions(**reading), kinds, only)
 
     return read
 

@@ -16,7 +16,7 @@ from gradloom.core.data import read_table
 from gradloom.core.data.readers import progress
 from gradloom.core.data.readers.tables import columns, decoding
 from gradloom.core.data.table import AmbiguityError
-from gradloom.core.document.sources import Reading
+from gradloom.core.document.sources import ReadOptions
 
 HEADER = "größe,kind,mass\n"
 BODY = "1.5,café,-20.25\n2,tea,1234.5\n0.125,café,\n4,tea,7\n"
@@ -107,7 +107,7 @@ def test_the_reported_reading_reads_the_same(read, plain, form):
 
 def test_a_clean_file_has_no_notes_and_what_is_skipped_is_named(read):
     assert not read(CLEAN).notes
-    assert read(GERMAN.encode("cp1252")).reading == Reading(";", ",", "cp1252", 1)
+    assert read(GERMAN.encode("cp1252")).reading == ReadOptions(";", ",", "cp1252", 1)
     for form, place in {
         "title": "Line 1, 'Drinks'",
         "units": "Line 2, 'cm, kg'",

@@ -12,7 +12,7 @@ import pytest
 from gradloom.core.base.errors import DataError, FileError, GradloomError
 from gradloom.core.data import prepare, propose, read_table
 from gradloom.core.data.table import AmbiguityError
-from gradloom.core.document.sources import ColumnUse, FileData, Reading
+from gradloom.core.document.sources import ColumnUse, FileData, ReadOptions
 from gradloom.core.document.state import TrainingSettings
 
 HEADER = ["size", "kind", "day"]
@@ -39,7 +39,7 @@ def workbook(tmp_path):
             for row in rows:
                 sheet.append(row)
         book.save(path := tmp_path / "book [1].xls")
-        return read_table(path, Reading(**reading))
+        return read_table(path, ReadOptions(**reading))
 
     return workbook
 

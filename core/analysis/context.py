@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
+from gradloom.core.analysis.data_stats import DataStats
 from gradloom.core.analysis.findings import Impact
 from gradloom.core.analysis.gradient_flow import GradientFlow
 from gradloom.core.analysis.index import ProgramIndex, is_view
-from gradloom.core.analysis.profile import Profile
 from gradloom.core.analysis.ranges.interval import Interval, anything, array_range, rounded
 from gradloom.core.analysis.ranges.propagation import Ranges
 from gradloom.core.document.document import Document
@@ -39,10 +39,10 @@ class Site:
 
 
 @dataclass
-class Study:
+class AnalysisContext:
     document: Document
     lowered: Lowered
-    profiles: Mapping[int, Profile]
+    profiles: Mapping[int, DataStats]
     """By the id of each Input that has data or a stored value."""
     inference: bool
 

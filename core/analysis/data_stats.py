@@ -16,7 +16,7 @@ _FEWEST_TELLING_ROWS = 16
 
 
 @dataclass(frozen=True)
-class Profile:
+class DataStats:
     type: TensorType
     range: Interval
     has_zero: bool
@@ -27,10 +27,10 @@ class Profile:
     """Of a sample of each column of a table, to standardise it by. 1 for a constant one."""
 
 
-def profile(array: Array, columns: bool = True) -> Profile:
+def stats_of(array: Array, columns: bool = True) -> DataStats:
     bounds = array_range(array)
     has_zero = bounds.may_be_zero and (0 in (bounds.low, bounds.high) or not array.all())
-    known = Profile(TensorType(array.shape, dtype_for(array)), bounds, has_zero)
+    known = DataStats(TensorType(array.shape, dtype_for(array)), bounds, has_zero)
     if not columns or array.ndim not in (1, 2) or len(array) < _FEWEST_TELLING_ROWS:
         return known
     table = array.reshape(len(array), array.size // len(array))

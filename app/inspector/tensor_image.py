@@ -20,7 +20,7 @@ _SCALE_WIDTH = 90
 _LARGEST_CELL = 48
 
 
-class TensorPicture(QWidget):
+class TensorImage(QWidget):
     """All maps share one scale, with zero in the middle."""
 
     def __init__(self) -> None:
@@ -112,5 +112,5 @@ def _image(shares: Array) -> QImage:
         for color in map(QColor, (*_colors(), theme().error))
     )
     ramp = np.concatenate([np.linspace(low, zero, 127, False), np.linspace(zero, high, 128), [bad]])
-    levels = np.where(np.isfinite(shares), np.rint(shares * 127) + 127, 255).astype(np.uint8)
-    return image_of(ramp.astype(np.uint8)[levels])
+    scopes = np.where(np.isfinite(shares), np.rint(shares * 127) + 127, 255).astype(np.uint8)
+    return image_of(ramp.astype(np.uint8)[scopes])

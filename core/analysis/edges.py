@@ -2,33 +2,33 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from gradloom.core.analysis.study import Study
+from gradloom.core.analysis.context import AnalysisContext
 from gradloom.core.graph.keys import Path
 from gradloom.core.ir.program import Op
 from gradloom.core.ir.trees import flatten
 
 MOST_PATHS = 64
 
-Wire = tuple[Path, int]
+EdgeKey = tuple[Path, int]
 """A node and one of its ports."""
 
 
-def severing_wires(study: Study) -> set[Wire]:
+def severing_edges(context: AnalysisContext) -> set[EdgeKey]:
     """The wires that bring floats to a node which passes no gradient back along them."""
     owned: dict[Path, list[Op]] = {}
-    for op in study.index.ops:
+    for op in context.index.ops:
         path = op.origin.path if op.origin else ()
         for depth in range(1, len(path) + 1):
             owned.setdefault(path[:depth], []).append(op)
     severing = set()
-    for path, result in study.lowered.results.items():
+    for path, result in context.lowered.results.items():
         reached = set(flatten(result))
         for op in reversed(owned.get(path, ())):
             if not reached.isdisjoint(op.results):
                 paths = op.primitive.gradient_paths(op)
                 reached.update([operand for operand, end in paths if end in reached])
-        for port, parent in enumerate(study.graph.owner_of(path[-1]).parents(path[-1])):
-            arriving = flatten(study.lowered.results[(*path[:-1], parent)])
+        for port, parent in enumerate(context.graph.owner_of(path[-1]).parents(path[-1])):
+            arriving = flatten(context.lowered.results[(*path[:-1], parent)])
             if reached.isdisjoint(arriving) and any(v.type.may_be_float for v in arriving):
                 severing.add((path, port))
     return severing

@@ -18,7 +18,7 @@ class Allowed(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Hyperparameters(ABC):
+class NumericSettings(ABC):
     def __post_init__(self) -> None:
         for field in fields(self):
             value, allowed = getattr(self, field.name), self._allowed(field.name)
