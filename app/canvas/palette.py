@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QLineEdit, QMenu, QTreeWidget, QTreeWidgetItem, QV
 from gradloom.app.canvas.view.palette_drags import BLOCK_MIME_TYPE, NODE_MIME_TYPE
 from gradloom.app.system.text import tooltip
 from gradloom.app.widgets.basics import named, placeholder
+from gradloom.app.widgets.dock import dock_of
 from gradloom.app.widgets.icons import family_icon, icon
 from gradloom.app.widgets.theme import theme, theme_events
 from gradloom.core.lowering.node_suggestions import COMMON, likeliest
@@ -96,6 +97,7 @@ class Palette(QWidget):
         self._filter()
 
     def focus_search(self) -> None:
+        dock_of(self).bring_up()
         self.search.setFocus()
         self.search.selectAll()
 

@@ -3,58 +3,41 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QObject
+from PySide6.QtWidgets import QWidget
 
 from gradloom.app.data.import_dialog import ImportDialog
 from gradloom.app.session.data_source import is_there, title_of
+from gradloom.app.session.session import Session
 from gradloom.app.widgets.file_choosers import DATA_FILTER, ask_for_file, ask_for_folder
 from gradloom.app.widgets.questions import ask_to_download, ask_what_for
-from gradloom.app.workers.client import Worker
-from gradloom.app.workers.data import DataReader
 from gradloom.app.workers.import_choices import ImportChoices
-from gradloom.core.data import DataSummary, origin_of
+from gradloom.core.data import DataSummary
 from gradloom.core.data.readers.downloads import DOWNLOADS, is_downloaded
-from gradloom.core.document.sources import Download, FileData
+from gradloom.core.document.sources import Download, FileData, Origin
 from gradloom.core.document.state import TrainingSettings
-from gradloom.core.exchange.files import detect_format
-from gradloom.core.formats.examples import EXAMPLE_PREFIX
-
-if TYPE_CHECKING:
-    from gradloom.app.window.main_window import MainWindow
 
 
-class Importing:
-    def __init__(self, window: "MainWindow", reader: Worker[DataReader]) -> None:
-        self._window = window
-        self._reader = reader
+class Importing(QObject):
+    def __init__(self, session: Session, parent: QWidget) -> None:
+        super().__init__(parent)
+        self._session, self._parent = session, parent
         self._folder: Path | None = None
+        session.import_requested.connect(self._take)
 
     @property
     def source(self) -> FileData | None:
         """The document's, if it was imported."""
-        source = self._window.workspace.document.data_source
+        source = self._session.workspace.document.data_source
         return source if isinstance(source, FileData) else None
 
     @property
     def can_predict(self) -> bool:
-        document = self._window.workspace.document
+        document = self._session.workspace.document
         feeds = [node.settings["feed"] for node in document.graph.of_type("Input")]
         came_trained = document.data_source is None and "features" in feeds and document.values
-        return bool(self._window.training.progress.step or document.preprocessing or came_trained)
-
-    def take(self, spec: str | Path) -> None:
-        """Open a model as a graph, and anything else as data."""
-        window, path = self._window, origin_of(spec)
-        is_example = isinstance(spec, str) and spec.startswith(EXAMPLE_PREFIX)
-        if isinstance(path, Download):
-            self.import_public(path.name)
-        elif is_example or detect_format(path) is not None:
-            window.files.when_safe(lambda: window.files.load(spec))
-        elif self.can_predict:
-            predict = partial(window.predictions.predict, path)
-            ask_what_for(window, path.name, predict, lambda: self.import_path(path))
-        else:
-            self.import_path(path)
+        return bool(self._session.training.progress.step or document.preprocessing or came_trained)
 
     def import_path(self, path: Path) -> None:
         self._folder = path.parent
@@ -71,54 +54,63 @@ class Importing:
         if name not in DOWNLOADS or is_downloaded(name):  # reading names the sets that there are
             self._open(choices).read()
         else:
-            ask_to_download(self._window, name, lambda: self._open(choices).download(name))
+            ask_to_download(self._parent, name, lambda: self._open(choices).download(name))
 
     def reopen(self) -> None:
         if self.source is not None:
-            settings = self._window.workspace.document.training
+            settings = self._session.workspace.document.training
             self._open(ImportChoices.behind(self.source, settings)).read()
 
     def locate(self) -> None:
         """Ask where the document's data is now, or whether to download it."""
         if self.source is None:
             return
-        origin, data = self.source.origin, self._window.data
+        origin, data = self.source.origin, self._session.data
         if isinstance(origin, Path):
             is_folder = "image" in self.source.kinds.values() and not origin.suffix
             self._ask(f"Locate {title_of(origin)}", data.locate, is_folder=is_folder)
         else:
-            ask_to_download(self._window, origin.name, lambda: data.download(origin.name))
+            ask_to_download(self._parent, origin.name, lambda: data.download(origin.name))
 
     def predict(self, *, is_folder: bool) -> None:
         title = "Predict on a Folder" if is_folder else "Predict on a File"
-        self._ask(title, self._window.predictions.predict, is_folder=is_folder)
+        self._ask(title, self._session.predict_requested.emit, is_folder=is_folder)
+
+    def _take(self, origin: Origin) -> None:
+        if isinstance(origin, Download):
+            self.import_public(origin.name)
+        elif self.can_predict:
+            predict = partial(self._session.predict_requested.emit, origin)
+            ask_what_for(self._parent, origin.name, predict, lambda: self.import_path(origin))
+        else:
+            self.import_path(origin)
 
     def _ask(self, title: str, then: Callable[[Path], object], *, is_folder: bool) -> None:
         origin = self.source.origin if self.source else None
-        paths = (origin, self._window.workspace.path)
+        paths = (origin, self._session.workspace.path)
         folders = [*(path.parent for path in paths if isinstance(path, Path)), self._folder]
         folder = next((f for f in folders if f is not None and is_there(f)), Path.cwd())
         if is_folder:
-            ask_for_folder(self._window, title, folder, then)
+            ask_for_folder(self._parent, title, folder, then)
         else:
-            ask_for_file(self._window, title, folder, DATA_FILTER, then)
+            ask_for_file(self._parent, title, folder, DATA_FILTER, then)
 
     def _open(self, choices: ImportChoices) -> ImportDialog:
-        window = self._window
-        dialog = ImportDialog(window, self._reader, choices, has_graph=window.has_document)
+        session = self._session
+        dialog = ImportDialog(self._parent, session.reader, choices, has_graph=session.has_document)
 
         def train(source: FileData, settings: TrainingSettings, summary: DataSummary) -> None:
             def start() -> None:
                 dialog.accept()
-                window.data.start_afresh(source, settings, summary)
-                window.training.train()
+                session.data.start_afresh(source, settings, summary)
+                session.training.train()
 
             # The dialog stays until then, so that backing out loses none of the choices.
-            window.files.when_safe(start)
+            session.guard.when_safe(start)
 
         def use(source: FileData, settings: TrainingSettings) -> None:
             dialog.accept()
-            window.data.choose(source, settings.validation)
+            session.data.choose(source, settings.validation)
 
         dialog.train_requested.connect(train)
         dialog.use_requested.connect(use)

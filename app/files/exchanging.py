@@ -3,13 +3,15 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from PySide6.QtCore import QObject
-from PySide6.QtWidgets import QFrame, QHBoxLayout
+from PySide6.QtWidgets import QFrame, QHBoxLayout, QWidget
 
 from gradloom.app.files.exchange_report import ExchangeReport
+from gradloom.app.files.files import Files
 from gradloom.app.files.writing import revision_of
+from gradloom.app.session.session import Session
 from gradloom.app.widgets.activity import Activity
 from gradloom.app.widgets.basics import named
 from gradloom.app.widgets.file_choosers import ask_where_to_save
@@ -23,9 +25,6 @@ from gradloom.core.document.sources import files_of
 from gradloom.core.exchange.files import FORMATS, Opened, Written, export_paths, objection
 from gradloom.core.formats.output_file import OutputFile, OverwriteError, is_same_file
 
-if TYPE_CHECKING:
-    from gradloom.app.window.main_window import MainWindow
-
 Result = TypeVar("Result")
 
 _MARGIN = 12
@@ -34,19 +33,19 @@ _MARGIN = 12
 class _Job(QObject):
     """One call at a time, with a bar to cancel it. The process ends with it, to free its memory."""
 
-    def __init__(self, window: "MainWindow", object_name: str) -> None:
-        super().__init__(window)
-        self._window = window
+    def __init__(self, session: Session, parent: QWidget, object_name: str) -> None:
+        super().__init__(parent)
+        self._workspace = session.workspace
         self.worker = Worker(Exchanger, self)
         self._request = Request(self.worker, self)
-        self._bar = named(QFrame(window.pages), "exchange_bar", "Work under way")
+        self.bar = named(QFrame(parent), "exchange_bar", "Work under way")
         activity = Activity(self._request, object_name)
         activity.cancel_clicked.connect(self.cancel)
-        row = QHBoxLayout(self._bar)
+        row = QHBoxLayout(self.bar)
         row.setContentsMargins(10, 6, 6, 6)
         row.addWidget(activity)
-        self._bar.hide()
-        window.closed.connect(self.cancel)
+        self.bar.hide()
+        session.closed.connect(self.cancel)
 
     def follow(self, activity: str, reply: Reply[Result], then: Callable[[Result], object]) -> None:
         def succeed(result: Result) -> None:
@@ -55,53 +54,58 @@ class _Job(QObject):
 
         def fail(failure: Failure) -> None:
             self.cancel()
-            self._window.workspace.notify("error", failure.message)
+            self._workspace.notify("error", failure.message)
 
         self._request.follow(activity, reply, succeed, fail)
-        self._bar.adjustSize()
-        self._bar.move((self._window.pages.width() - self._bar.width()) // 2, _MARGIN)
-        self._bar.show()
-        self._bar.raise_()
+        self.bar.adjustSize()
+        if (host := self.bar.parentWidget()) is not None:
+            self.bar.move((host.width() - self.bar.width()) // 2, _MARGIN)
+        self.bar.show()
+        self.bar.raise_()
 
     def cancel(self) -> None:
         self._request.cancel()
         self.worker.stop()
-        self._bar.hide()
+        self.bar.hide()
 
 
-class Exchanging:
-    def __init__(self, window: "MainWindow") -> None:
-        self._window = window
-        self._opening, self._exporting = _Job(window, "opening"), _Job(window, "exporting")
+class Exchanging(QObject):
+    def __init__(self, session: Session, parent: QWidget, files: Files) -> None:
+        super().__init__(parent)
+        self._workspace, self._training = session.workspace, session.training
+        self._parent, self._files = parent, files
+        self._opening = _Job(session, parent, "opening")
+        self._exporting = _Job(session, parent, "exporting")
+        self.bars = self._opening.bar, self._exporting.bar
         self._report: ExchangeReport | None = None
-        window.files.foreign_chosen.connect(self._open)
-        window.workspace.opened.connect(self._move_on)
+        self._files.foreign_chosen.connect(self._open)
+        self._workspace.opened.connect(self._move_on)
 
     @property
     def is_exporting(self) -> bool:
         return self._exporting.worker.is_busy
 
     def export(self, format_name: str) -> None:
-        window, chosen = self._window, FORMATS[format_name]
+        chosen = FORMATS[format_name]
         if self.is_exporting:
-            window.workspace.notify("info", "Another export is still under way.")
+            self._workspace.notify("info", "Another export is still under way.")
             return
-        stem = window.workspace.stem
-        suggested = window.files.folder / f"{stem}.{chosen.suffix}"
-        if suggested == window.files.original:
+        stem = self._workspace.stem
+        suggested = self._files.folder / f"{stem}.{chosen.suffix}"
+        if suggested == self._files.original:
             suggested = suggested.with_name(f"{stem}-exported.{chosen.suffix}")
 
         def confirm(path: Path) -> None:
-            window.training.fetch_weights(partial(self._confirm, path, format_name))
+            self._training.fetch_weights(partial(self._confirm, path, format_name))
 
         name_filter = f"{chosen.title} (*{suggested.suffix});;All files (*)"
         title = f"Export as {chosen.title}"
-        ask_where_to_save(window, suggested, name_filter, chosen.suffix, confirm, title)
+        ask_where_to_save(self._parent, suggested, name_filter, chosen.suffix, confirm, title)
 
     def _confirm(self, path: Path, format_name: str) -> None:
         """The file dialog has asked about `path`, but not about the files that go with it."""
-        workspace, formats = self._window.workspace, export_paths(path, format_name)
-        sources = workspace.path, self._window.files.original
+        workspace, formats = self._workspace, export_paths(path, format_name)
+        sources = workspace.path, self._files.original
         for source in (*filter(None, sources), *files_of(workspace.document.data_source)):
             if any(is_same_file(target, source) for target in formats):
                 workspace.notify("error", f"That would overwrite '{source}'. Choose another name.")
@@ -118,12 +122,12 @@ class Exchanging:
                 return
         write = partial(self._write, path, format_name, [path, *doubtful])
         if doubtful:
-            ask_to_replace(self._window, [target.name for target in doubtful], write)
+            ask_to_replace(self._parent, [target.name for target in doubtful], write)
         else:
             write()
 
     def _write(self, path: Path, format_name: str, approved: list[Path]) -> None:
-        workspace = self._window.workspace
+        workspace = self._workspace
 
         def report(written: Written) -> None:
             self._tell("Export", written.summary, written.notes)
@@ -133,11 +137,11 @@ class Exchanging:
         job.follow(f"Exporting {path.name}…", reply, report)
 
     def _open(self, path: Path) -> None:
-        window, job = self._window, self._opening
-        revision = revision_of(window.workspace.document)
+        job = self._opening
+        revision = revision_of(self._workspace.document)
 
         def show(opened: Opened) -> None:
-            window.files.show_imported(opened.document, path)
+            self._files.show_imported(opened.document, path)
             summary = (
                 f"Imported {path.name} from {FORMATS[opened.format].title}. "
                 "Save writes a new Gradloom file."
@@ -145,13 +149,13 @@ class Exchanging:
             if opened.notes:
                 self._tell("Import Notes", summary, opened.notes)
             else:
-                window.workspace.notify("info", summary)
+                self._workspace.notify("info", summary)
 
         def arrive(opened: Opened) -> None:
-            if revision == revision_of(window.workspace.document):
+            if revision == revision_of(self._workspace.document):
                 show(opened)
             else:  # there is work that the user has not been asked about
-                window.files.when_safe(partial(show, opened))
+                self._files.when_safe(partial(show, opened))
 
         job.cancel()
         job.follow(f"Opening {path.name}…", job.worker.call(Exchanger.read, path), arrive)
@@ -162,5 +166,5 @@ class Exchanging:
             self._report.hide()
 
     def _tell(self, title: str, summary: str, notes: list[str]) -> None:
-        self._report = self._report or ExchangeReport(self._window)
+        self._report = self._report or ExchangeReport(self._parent)
         self._report.tell(title, summary, notes)

@@ -13,6 +13,7 @@ from gradloom.app.files.writing import (
     write_in_background,
     write_now,
 )
+from gradloom.app.session.session import SaveGuard
 from gradloom.app.session.training.controller import TrainingController
 from gradloom.app.session.workspace import Workspace
 from gradloom.app.widgets.file_choosers import ask_for_file, ask_where_to_save
@@ -41,7 +42,7 @@ def _nothing() -> None:
     pass
 
 
-class Files(QObject):
+class Files(QObject, SaveGuard):
     used = Signal(object)
     """The path of a file that has been opened or saved."""
     loaded = Signal(object)
@@ -51,9 +52,9 @@ class Files(QObject):
     imported = Signal(object)
     """The path of one that has been."""
 
-    def __init__(self, window: QWidget, workspace: Workspace, training: TrainingController) -> None:
-        super().__init__(window)
-        self._window = window
+    def __init__(self, parent: QWidget, workspace: Workspace, training: TrainingController) -> None:
+        super().__init__(parent)
+        self._parent = parent
         self._workspace = workspace
         self._training = training
         self.folder = Path.cwd()
@@ -72,19 +73,16 @@ class Files(QObject):
         """A question that the import dialog leads to must come above that dialog."""
         modal = QApplication.activeModalWidget()
         is_closing = isinstance(modal, QFileDialog)  # it reports its choice before it hides
-        return self._window if modal is None or is_closing else modal
+        return self._parent if modal is None or is_closing else modal
 
     def new(self) -> None:
         self.when_safe(lambda: self._workspace.open(Document(), "untitled"))
 
     def open(self) -> None:
-        ask_for_file(self._window, "Open", self.folder, _OPEN_FILTER, self.open_path)
+        ask_for_file(self._parent, "Open", self.folder, _OPEN_FILTER, self.open_path)
 
-    def open_path(self, path: Path) -> None:
-        self.when_safe(lambda: self.load(path))
-
-    def open_example(self, name: str) -> None:
-        self.when_safe(lambda: self.load(EXAMPLE_PREFIX + name))
+    def open_path(self, spec: str | Path) -> None:
+        self.when_safe(lambda: self.load(spec))
 
     def load(self, spec: str | Path) -> None:
         """Open a file or 'example:NAME' unasked. If it fails, the open document stays."""

@@ -3,19 +3,17 @@
 import time
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QEventLoop, QObject, QTimer
 
 from gradloom.app.files.autosaves import AutosaveOrigin, Autosaves, abandoned
+from gradloom.app.files.files import Files
 from gradloom.app.files.writing import revision_of, write_in_background, write_now
+from gradloom.app.session.session import Session
 from gradloom.app.widgets.questions import ask_to_recover
 from gradloom.core.base.errors import GradloomError
 from gradloom.core.formats.disk import stamp_of
 from gradloom.core.formats.document_file import load_document
-
-if TYPE_CHECKING:
-    from gradloom.app.window.main_window import MainWindow
 
 _CHECK_MILLISECONDS = 2_000
 _LAST_WEIGHTS_MILLISECONDS = 2_000
@@ -28,9 +26,9 @@ _REST_FACTOR = 4
 class Recovery(QObject):
     is_writing: bool
 
-    def __init__(self, window: "MainWindow") -> None:
-        super().__init__(window)
-        self._window, self._workspace = window, window.workspace
+    def __init__(self, session: Session, files: Files) -> None:
+        super().__init__(files)
+        self._workspace, self._training, self._files = session.workspace, session.training, files
         self._is_asking = False
         self.is_failing = False
         self._start(Autosaves())
@@ -39,10 +37,10 @@ class Recovery(QObject):
         self._timer.start()
         self._workspace.opened.connect(self._forget)
         self._workspace.undo_stack.cleanChanged.connect(self._forget_soon_if_saved)
-        window.files.loaded.connect(self.offer)
-        window.files.used.connect(self._outdate)
-        window.closed.connect(self._timer.stop)
-        window.closed.connect(self._forget)
+        files.loaded.connect(self.offer)
+        files.used.connect(self._outdate)
+        session.closed.connect(self._timer.stop)
+        session.closed.connect(self._forget)
 
     def autosave(self) -> None:
         if not self.is_writing and (path := self._next_path()) is not None:
@@ -53,10 +51,10 @@ class Recovery(QObject):
 
     def autosave_now(self) -> None:
         """For when the process is about to end. It waits a moment for the latest weights."""
-        if self._window.training.is_ahead:
+        if self._training.is_ahead:
             waiting = QEventLoop()
             QTimer.singleShot(_LAST_WEIGHTS_MILLISECONDS, waiting, waiting.quit)
-            self._window.training.fetch_weights(waiting.quit)
+            self._training.fetch_weights(waiting.quit)
             waiting.exec(QEventLoop.ProcessEventsFlag.ExcludeUserInputEvents)
         if (path := self._next_path()) is not None:
             failed = partial(self._on_failed, self._autosaves)
@@ -109,7 +107,7 @@ class Recovery(QObject):
         file = None if workspace.path is None else str(workspace.path)
         try:
             return self._autosaves.next_path(
-                AutosaveOrigin(workspace.name, file, self._window.files.stamp)
+                AutosaveOrigin(workspace.name, file, self._files.stamp)
             )
         except GradloomError as error:
             self._on_failed(self._autosaves, str(error))
@@ -134,7 +132,7 @@ class Recovery(QObject):
                 )
 
     def _ask(self, autosaves: Autosaves, file: Path | None) -> None:
-        files, origin = self._window.files, autosaves.origin
+        files, origin = self._files, autosaves.origin
 
         def later() -> None:
             self._is_asking = False
@@ -169,7 +167,7 @@ class Recovery(QObject):
             except GradloomError as error:
                 complaints.append(str(error))
                 continue
-            self._window.files.show(document, origin.name, origin.path, origin.stamp)
+            self._files.show(document, origin.name, origin.path, origin.stamp)
             self._start(autosaves)
             workspace.mark_modified()
             message = f"Recovered {origin.name}. Save it to keep it."

@@ -9,6 +9,7 @@ from gradloom.app.inspector.tensor_view import TensorView
 from gradloom.app.session.training.passes import PassController
 from gradloom.app.session.workspace import Workspace
 from gradloom.app.widgets.basics import named, placeholder
+from gradloom.app.widgets.dock import dock_of
 
 _ALL_THAT_IT_NEEDS = 10_000
 
@@ -66,11 +67,24 @@ class Inspector(QScrollArea):
         self._rebuild()
 
     def focus_name(self) -> None:
+        dock_of(self).bring_up()
         if self._shown is not None:
             field = self._shown[0].name_field
             self._settings.ensureWidgetVisible(field)
             field.setFocus()
             field.selectAll()
+
+    def focus_settings(self) -> None:
+        """Focus the first setting, or the name of a node that has none."""
+        self.focus_name()
+        if (page := self.widget()) is None:
+            return
+        for editor in page.findChildren(QWidget):
+            if editor.objectName().startswith("setting_"):
+                for field in (editor, *editor.findChildren(QWidget)):
+                    if field.focusPolicy() & Qt.FocusPolicy.TabFocus and field.isVisibleTo(page):
+                        field.setFocus(Qt.FocusReason.TabFocusReason)  # which selects its text
+                        return
 
     def _follow_analysis(self) -> None:
         if self._shown is None or self._shown[0].data != self._workspace.data:

@@ -1,7 +1,6 @@
 """The selected node's tensors at a size that can be read. It follows the selection and the walk."""
 
 from PySide6.QtCore import QPoint, QSize
-from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QVBoxLayout, QWidget
 
 from gradloom.app.inspector.tensor_view import TensorView
@@ -13,13 +12,7 @@ from gradloom.app.widgets.tool_window import ToolWindow
 
 
 class TensorWindow(ToolWindow):
-    def __init__(
-        self,
-        parent: QWidget,
-        workspace: Workspace,
-        passes: PassController,
-        walk_controls: dict[str, QAction],
-    ) -> None:
+    def __init__(self, parent: QWidget, workspace: Workspace, passes: PassController) -> None:
         super().__init__(parent, "tensor_window", "Tensor", QSize(640, 540))
         self._workspace = workspace
         self._passes = passes
@@ -32,7 +25,8 @@ class TensorWindow(ToolWindow):
         column.setContentsMargins(0, 0, 0, 0)
         column.setSpacing(0)
         column.addLayout(self._content, 1)
-        column.addWidget(WalkBar(workspace, passes, walk_controls))
+        self.walk_bar = WalkBar(workspace, passes)
+        column.addWidget(self.walk_bar)
         passes.viewing.enlarge_requested.connect(self._open)
         workspace.opened.connect(self.hide)
         workspace.selection_changed.connect(self._rebuild)

@@ -1,7 +1,7 @@
 """The step debugger's controls, which say where the batch has got to."""
 
-from PySide6.QtCore import QSize, Qt
-from PySide6.QtGui import QAction
+from PySide6.QtCore import QEvent, QSize, Qt
+from PySide6.QtGui import QActionEvent
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QSizePolicy, QToolButton
 
 from gradloom.app.session.training.passes import PassController
@@ -10,11 +10,9 @@ from gradloom.app.widgets.basics import label, named
 
 
 class WalkBar(QFrame):
-    """Hidden unless a walk is under way."""
+    """A bar with a button for each of its actions, hidden unless a walk is under way."""
 
-    def __init__(
-        self, workspace: Workspace, passes: PassController, controls: dict[str, QAction]
-    ) -> None:
+    def __init__(self, workspace: Workspace, passes: PassController) -> None:
         super().__init__()
         named(self, "walk_bar", "Step debugger")
         self._workspace = workspace
@@ -22,19 +20,21 @@ class WalkBar(QFrame):
         self._place = named(label(role="strong"), "walk_place", "Where the batch is")
         self._story = named(label(role="muted"), "walk_story", "What happened here")
         self._story.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
-        row = QHBoxLayout(self)
+        self._row = row = QHBoxLayout(self)
         row.setContentsMargins(10, 2, 6, 2)
         row.addWidget(self._place)
         row.addWidget(self._story, 1)
-        for caption, action in controls.items():
-            action.setIconText(caption)
-            button = named(QToolButton(), f"walk_{caption.casefold()}", action.text())
+        passes.updated.connect(self._refresh)
+        self.hide()
+
+    def actionEvent(self, event: QActionEvent) -> None:
+        if event.type() == QEvent.Type.ActionAdded:
+            action = event.action()
+            button = named(QToolButton(), f"walk_{action.iconText().casefold()}", action.text())
             button.setDefaultAction(action)
             button.setIconSize(QSize(16, 16))
             button.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
-            row.addWidget(button)
-        passes.updated.connect(self._refresh)
-        self.hide()
+            self._row.addWidget(button)
 
     def _refresh(self) -> None:
         walk = self._passes.walk

@@ -1,19 +1,21 @@
-"""Training, and looking into a pass."""
+"""The actions that train, run a pass or sweep."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
 
-from gradloom.app.session.action import Action
+from gradloom.app.session.session import Session
+from gradloom.app.training.sweeps.sweep_window import SweepWindow
+from gradloom.app.widgets.contributions import (
+    Action,
+    Menu,
+)
 
-if TYPE_CHECKING:
-    from gradloom.app.window.main_window import MainWindow
+_TRAIN = Menu("Run", "1_train"), Menu("toolbar", "3_train")
+_INSPECT = Menu("Run", "2_inspect"), Menu("toolbar", "4_inspect")
+_SWEEP = Menu("Run", "3_sweep")
 
 
-def _is_at_rest(window: "MainWindow") -> bool:
-    return not window.training.is_training and bool(window.workspace.document.graph.nodes)
-
-
-def _can_reset(window: "MainWindow") -> bool:
-    training, document = window.training, window.workspace.document
+def _can_reset(session: Session) -> bool:
+    training, document = session.training, session.workspace.document
     changed = (key.node_id for key in document.values if not key.is_start)
     owners = (document.graph.owner_of(node_id).nodes[node_id] for node_id in changed)
     has_weights = any(node.settings.get("trainable") for node in owners)
@@ -21,148 +23,98 @@ def _can_reset(window: "MainWindow") -> bool:
     return has_weights or training.progress.step > 0 or not training.is_settled
 
 
-def _pause(window: "MainWindow") -> None:
-    window.training.pause()
-    window.engine.cancel()  # the run may still be reading its data
+def _pause(session: Session) -> None:
+    session.training.pause()
+    session.engine.cancel()  # the run may still be reading its data
 
 
-PATHS = Action(
-    "paths",
-    "Light the Paths to the Loss",
-    lambda w: w.annotations.toggle_paths_to_loss(),
-    ("Ctrl+L",),
-    help="Show the wires by which the selected node reaches the loss",
-    is_enabled=lambda w: len(w.workspace.selection) == 1 and not w.workspace.inference,
-)
-INFERENCE = Action(
-    "inference",
-    "Inference",
-    lambda w: w.workspace.set_inference(not w.workspace.inference),
-    ("Ctrl+I",),
-    help="Show the graph as it runs when deployed",
-    is_checked=lambda w: w.workspace.inference,
-)
-TRAIN = Action(
-    "train",
-    "Train",
-    lambda w: w.training.train(),
-    ("F5",),
-    "play",
-    "Train on from the current weights",
-    _is_at_rest,
-)
-PAUSE = Action(
-    "pause",
-    "Pause",
-    _pause,
-    ("F6",),
-    "pause",
-    "Stop for now and keep the weights",
-    lambda w: w.training.is_training,
-)
-STEP = Action(
-    "step",
-    "Step",
-    lambda w: w.training.step(),
-    ("F10",),
-    "skip-next",
-    "Train on one batch",
-    _is_at_rest,
-)
-RESET = Action(
-    "reset",
-    "Reset",
-    lambda w: w.training.reset(),
-    ("Shift+F5",),
-    "restore",
-    "Go back to the starting weights; this can be undone",
-    _can_reset,
-)
-FORWARD = Action(
-    "forward",
-    "Forward",
-    lambda w: w.passes.run(backward=False),
-    ("F7",),
-    "arrow-right",
-    "Show each node's value",
-    _is_at_rest,
-)
-BACKWARD = Action(
-    "backward",
-    "Backward",
-    lambda w: w.passes.run(backward=True),
-    ("F8",),
-    "arrow-left",
-    "Show each node's value and gradient",
-    _is_at_rest,
-)
-WALK = Action(
-    "walk",
-    "Debug",
-    lambda w: w.passes.start_walk(),
-    ("F9",),
-    "debug-step-over",
-    "Walk one batch node by node, forward and then backward",
-    _is_at_rest,
-)
-WALK_ON = Action(
-    "walk_on",
-    "Next Node",
-    lambda w: w.passes.walk_on(1),
-    ("Ctrl+.",),
-    "chevron-right",
-    "Go on to the next node of the walk",
-    is_enabled=lambda w: w.passes.can_walk(1),
-)
-WALK_BACK = Action(
-    "walk_back",
-    "Previous Node",
-    lambda w: w.passes.walk_on(-1),
-    ("Ctrl+,",),
-    "chevron-left",
-    "Go back to the previous node of the walk",
-    is_enabled=lambda w: w.passes.can_walk(-1),
-)
-END_WALK = Action(
-    "end_walk",
-    "Stop Debugging",
-    lambda w: w.passes.clear(),
-    ("Shift+F9",),
-    "stop",
-    "End the walk and clear its values",
-    is_enabled=lambda w: w.passes.walk is not None,
-)
-CHECK_UP = Action(
-    "check_up",
-    "Check-up",
-    lambda w: w.training.check_up(),
-    ("Ctrl+K",),
-    "stethoscope",
-    "Test whether the model can learn, and find a learning rate, on a copy of the weights",
-    lambda w: _is_at_rest(w) and not w.training.checkup.is_waiting,
-)
-SWEEP = Action(
-    "sweep",
-    "Sweep…",
-    lambda w: w.sweep_window.bring_up(),
-    ("Ctrl+F5",),
-    "chart-scatter-plot",
-    "Sweep: train many variants of the model to find the best settings",
-    lambda w: bool(w.workspace.document.graph.nodes) or w.sweeps.is_running,
-)
-STOP_SWEEP = Action(
-    "stop_sweep",
-    "Stop Sweep",
-    lambda w: w.sweeps.stop(),
-    ("Ctrl+F6",),
-    help="Stop the sweep and keep the trials that have ended",
-    is_enabled=lambda w: w.sweeps.is_running,
-)
-PROFILE = Action(
-    "profile",
-    "Profile",
-    lambda w: w.profiler.measure(),
-    ("Ctrl+Shift+T",),
-    help="Measure the time and memory that each node takes in a training step",
-    is_enabled=lambda w: _is_at_rest(w) and not w.profiler.is_waiting,
-)
+def run_actions(session: Session, sweep_window: SweepWindow) -> Iterator[Action]:
+    workspace, training = session.workspace, session.training
+    passes, sweeps = session.passes, session.sweeps
+    yield Action(
+        "train",
+        "Train",
+        training.train,
+        _TRAIN,
+        ("F5",),
+        icon="play",
+        help="Train on from the current weights",
+        is_enabled=lambda: session.can_run,
+        caption="Train",
+        is_primary=True,
+    )
+    yield Action(
+        "pause",
+        "Pause",
+        lambda: _pause(session),
+        _TRAIN,
+        ("F6",),
+        icon="pause",
+        help="Stop for now and keep the weights",
+        is_enabled=lambda: training.is_training,
+    )
+    yield Action(
+        "step",
+        "Step",
+        training.step,
+        _TRAIN,
+        ("F10",),
+        icon="skip-next",
+        help="Train on one batch",
+        is_enabled=lambda: session.can_run,
+    )
+    yield Action(
+        "reset",
+        "Reset",
+        training.reset,
+        _TRAIN,
+        ("Shift+F5",),
+        icon="restore",
+        help="Go back to the starting weights; this can be undone",
+        is_enabled=lambda: _can_reset(session),
+        caption="Reset",
+    )
+    yield Action(
+        "forward",
+        "Forward",
+        lambda: passes.run(backward=False),
+        _INSPECT,
+        ("F7",),
+        icon="arrow-right",
+        help="Show each node's value",
+        is_enabled=lambda: session.can_run,
+        caption="Forward",
+    )
+    yield Action(
+        "backward",
+        "Backward",
+        lambda: passes.run(backward=True),
+        _INSPECT,
+        ("F8",),
+        icon="arrow-left",
+        help="Show each node's value and gradient",
+        is_enabled=lambda: session.can_run,
+        caption="Backward",
+    )
+    yield Action(
+        "sweep",
+        "Sweep…",
+        sweep_window.bring_up,
+        (
+            _SWEEP,
+            Menu("toolbar", "4_inspect", order=1),
+        ),
+        ("Ctrl+F5",),
+        icon="chart-scatter-plot",
+        help="Sweep: train many variants of the model to find the best settings",
+        is_enabled=lambda: bool(workspace.document.graph.nodes) or sweeps.is_running,
+    )
+    yield Action(
+        "stop_sweep",
+        "Stop Sweep",
+        sweeps.stop,
+        (_SWEEP,),
+        ("Ctrl+F6",),
+        help="Stop the sweep and keep the trials that have ended",
+        is_enabled=lambda: sweeps.is_running,
+    )

@@ -1,6 +1,6 @@
 """Labels, hints, and the names by which tests and screen readers find a widget."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from PySide6.QtCore import QModelIndex, QPersistentModelIndex, Qt
@@ -10,6 +10,7 @@ from PySide6.QtWidgets import (
     QLabel,
     QLayout,
     QLineEdit,
+    QMenu,
     QSpinBox,
     QStyle,
     QStyledItemDelegate,
@@ -18,7 +19,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gradloom.app.system.text import tooltip
+from gradloom.app.system.text import literal, tooltip
 
 Widget = TypeVar("Widget", bound=QWidget)
 
@@ -156,3 +157,11 @@ class Counter(QSpinBox):
             super().wheelEvent(event)
         else:
             event.ignore()
+
+
+def add_menu_entry(menu: QMenu, title: str, help_text: str, run: Callable[[], object]) -> None:
+    """Add an entry that is no declared action, such as a recent file."""
+    entry = menu.addAction(literal(title))
+    entry.setWhatsThis(help_text)
+    entry.setMenuRole(entry.MenuRole.NoRole)  # or macOS would move a file named 'about'
+    entry.triggered.connect(lambda: run())

@@ -20,9 +20,16 @@ class Dock(QDockWidget):
         heading.setIndent(3)
         self.setTitleBarWidget(heading)
         self.windowTitleChanged.connect(heading.setText)
+        content.windowTitleChanged.connect(self.setWindowTitle)
         content.setMinimumSize(QSize(150, 90))
         self.setWidget(content)
 
     def bring_up(self) -> None:
         self.show()
         self.raise_()
+
+
+def dock_of(panel: QWidget) -> Dock:
+    dock = panel.parentWidget()
+    assert isinstance(dock, Dock)
+    return dock

@@ -1,31 +1,28 @@
 """Finds and runs anything that the menus offer."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QPoint
 from PySide6.QtGui import QIcon
+from PySide6.QtWidgets import QMainWindow, QWidget
 
+from gradloom.app.session.session import Session
 from gradloom.app.widgets.quick_search import Offer, QuickSearch
 from gradloom.app.window.menu_entries import MenuEntry, menu_entries
-
-if TYPE_CHECKING:
-    from gradloom.app.window.main_window import MainWindow
 
 _WIDTH = 560
 _TOP = 60
 
 
 class CommandPalette(QuickSearch):
-    def __init__(self, window: "MainWindow") -> None:
-        super().__init__(window, window.canvas if window.has_document else window.pages)
-        self._editor = window
+    def __init__(self, session: Session, window: QMainWindow, home: QWidget) -> None:
+        super().__init__(window, home)
+        self._session, self._editor = session, window
         self.setFixedWidth(min(_WIDTH, window.width()))
         self.closed.connect(self.deleteLater)
 
     def open(self) -> None:
         window = self._editor
-        window.menus.refresh()
         offers = [self._offer_for(entry) for entry in menu_entries(window.menuBar())]
         corner = QPoint((window.width() - self.width()) // 2, _TOP)
         self.offer("Commands", offers, window.mapToGlobal(corner))
@@ -39,7 +36,7 @@ class CommandPalette(QuickSearch):
     def _offer_for(self, entry: MenuEntry) -> Offer:
         is_enabled = entry.action.isEnabled()
         refusal = f"'{entry.title}' cannot be used just now."
-        refuse = partial(self._editor.workspace.notify, "info", refusal)
+        refuse = partial(self._session.workspace.notify, "info", refusal)
         return Offer(
             entry.title,
             entry.action.trigger if is_enabled else refuse,

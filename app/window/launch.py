@@ -13,6 +13,8 @@ from typing import TypeAlias
 from PySide6.QtCore import Qt, QTimer, QtMsgType, qInstallMessageHandler
 from PySide6.QtWidgets import QApplication
 
+from gradloom.app.files.recovery import Recovery
+from gradloom.app.session.session import Session
 from gradloom.app.system.exception_hook import ExceptionHook, log_to_file
 from gradloom.app.system.interrupts import STOP_SIGNALS, received_signal, signalled_status
 from gradloom.app.window.desktop import set_up
@@ -36,17 +38,19 @@ def run_editor(file: str | None) -> int:
     log_to_file()
     set_up(application)
     with _idle_workers() as workers:
-        window = MainWindow(*workers)
+        session = Session(*workers)
+        window = MainWindow(session)
+        (recovery,) = window.findChildren(Recovery)
         gc.freeze()  # or each full collection would stall the window to rescan every module
-        ExceptionHook(window).happened.connect(partial(window.workspace.notify, "error"))
-        _answer_signals(application, window)
+        ExceptionHook(window).happened.connect(partial(session.workspace.notify, "error"))
+        _answer_signals(application, window, recovery)
         window.window_layout.show_window()
         # These can wait until the window has been painted.
         QTimer.singleShot(_PAINTED_MILLISECONDS, window, partial(_start, workers))
         QTimer.singleShot(_PAINTED_MILLISECONDS, window, lambda: import_module("pyqtgraph"))
         if file is not None:
-            QTimer.singleShot(0, window, partial(window.importing.take, file))
-        QTimer.singleShot(0, window, lambda: window.recovery.offer())
+            QTimer.singleShot(0, window, partial(session.open, file))
+        QTimer.singleShot(0, window, lambda: recovery.offer())
         return application.exec()
 
 
@@ -90,20 +94,20 @@ def _start(workers: Workers) -> None:
     analyst.start()
 
 
-def _answer_signals(application: QApplication, window: MainWindow) -> None:
+def _answer_signals(application: QApplication, window: MainWindow, recovery: Recovery) -> None:
     """Unsaved work is autosaved and not asked about, as no one may be looking at the window."""
 
     def end(number: int) -> None:
         try:
-            window.recovery.autosave_now()
+            recovery.autosave_now()
         finally:
-            if number == signal.SIGINT and window.recovery.is_failing:
+            if number == signal.SIGINT and recovery.is_failing:
                 window.close()  # which asks
             else:
                 leave(number)
 
     def leave(number: int) -> None:
-        if window.files.is_saving:
+        if window.session.guard.is_saving:
             QTimer.singleShot(_PULSE_MILLISECONDS, window, partial(leave, number))
         else:
             application.exit(signalled_status(number))
@@ -117,7 +121,7 @@ def _answer_signals(application: QApplication, window: MainWindow) -> None:
     if (early := received_signal()) is not None:
         answer(early)
     application.commitDataRequest.connect(
-        lambda _: window.recovery.autosave_now(), Qt.ConnectionType.DirectConnection
+        lambda _: recovery.autosave_now(), Qt.ConnectionType.DirectConnection
     )
     # Python handles a signal only when it next runs, which an idle Qt never lets it do.
     pulse = QTimer(window)

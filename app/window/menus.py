@@ -1,102 +1,115 @@
-"""Builds the menus and the toolbar from the declared actions, and keeps them enabled rightly."""
+"""The menus, the toolbar and the shortcuts, built from the contributed actions."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from itertools import groupby
+from typing import get_args
 
-from PySide6.QtCore import QObject, QSize, Qt, Signal
+from PySide6.QtCore import QObject, QSize, Qt
 from PySide6.QtGui import QAction, QKeySequence
-from PySide6.QtWidgets import QAbstractSpinBox, QComboBox, QLineEdit, QMenu, QToolBar, QToolButton
+from PySide6.QtWidgets import (
+    QAbstractSpinBox,
+    QComboBox,
+    QLineEdit,
+    QMainWindow,
+    QMenu,
+    QToolBar,
+    QToolButton,
+)
 
-from gradloom.app.session.action import Action, Groups
+from gradloom.app.canvas.view.canvas import Canvas
+from gradloom.app.session.session import Session
 from gradloom.app.system.text import literal
 from gradloom.app.widgets.basics import named
-from gradloom.app.widgets.dock import Dock
+from gradloom.app.widgets.contributions import (
+    Action,
+    ActionHost,
+    Contribution,
+    Menu,
+    MenuName,
+    Submenu,
+)
 from gradloom.app.widgets.icons import icon
 from gradloom.app.widgets.theme import theme
-from gradloom.app.window import menu_layout as actions
-from gradloom.app.window.file_menus import examples_menu, public_data_menu, recent_menu
+from gradloom.app.window.features import of_kind
 from gradloom.app.window.shortcuts import shortcuts_of
 
-if TYPE_CHECKING:
-    from gradloom.app.window.main_window import MainWindow
+_MENU_BAR = [name for name in get_args(MenuName) if name not in ("toolbar", "canvas")]
+
+Groups = list[list[Action | Submenu]]
 
 
 class Menus(QObject):
-    about_to_run = Signal()
+    """Makes a QAction of each Action, and keeps it in step with the session."""
 
-    def __init__(self, window: "MainWindow") -> None:
+    def __init__(
+        self,
+        session: Session,
+        window: QMainWindow,
+        canvas: Canvas,
+        contributions: Sequence[Contribution],
+    ) -> None:
         super().__init__(window)
-        self._window = window
-        self.actions = {
-            action: self._make_action(action, keys)
-            for action, keys in shortcuts_of(actions.ALL).items()
-        }
-        self.by_title = {title: window.menuBar().addMenu(f"&{title}") for title in actions.MENUS}
-        for title, groups in actions.MENUS.items():
-            self._fill(self.by_title[title], groups)
-            self.by_title[title].aboutToShow.connect(self.refresh)
-        self._add_file_lists()
-        self.canvas_menu = named(QMenu(window), "canvas_menu", "Canvas menu")
-        self._fill(self.canvas_menu, actions.CANVAS_MENU)
-        self.toolbar = self._make_toolbar()
+        self._session, self._window, self._canvas = session, window, canvas
+        self._declared = of_kind(Action, contributions)
+        self.actions: dict[str, QAction] = {}
+        """By id."""
+        for action, keys in shortcuts_of(self._declared).items():
+            if action.id in self.actions:
+                raise ValueError(f"Two actions have the id '{action.id}'.")
+            self.actions[action.id] = self._make_action(action, keys)
+        for host in of_kind(ActionHost, contributions):
+            host.widget.addActions([self.actions[action_id] for action_id in host.ids])
 
-    def offer_panels(self, docks: Mapping[str, Dock]) -> None:
-        view = self.by_title["View"]
-        panels = QMenu("Panels", view)
-        for title, dock in docks.items():
-            dock.toggleViewAction().setWhatsThis(f"Show or hide the {title} panel")
-            panels.addAction(dock.toggleViewAction())
-        view.insertMenu(self.actions[actions.desktop.RESET_LAYOUT], panels)
+        groups = _grouped(contributions)
+        for title in _MENU_BAR:
+            menu = window.menuBar().addMenu(f"&{title}")
+            self._fill(menu, groups[title])
+            menu.aboutToShow.connect(self.refresh)
+        canvas_menu = named(QMenu(window), "canvas_menu", "Canvas menu")
+        self._fill(canvas_menu, groups["canvas"])
+        canvas.menu_requested.connect(canvas_menu.popup)
+        self.toolbar = self._make_toolbar(groups["toolbar"])
+        session.state_changed.connect(self.refresh)
+        self.refresh()
 
     def refresh(self) -> None:
-        window = self._window
-        for action, shown in self.actions.items():
-            is_available = window.has_document or not action.needs_document
-            shown.setEnabled(is_available and action.is_enabled(window))
+        has_document = self._session.has_document
+        for action in self._declared:
+            shown = self.actions[action.id]
+            shown.setEnabled((has_document or not action.needs_document) and action.is_enabled())
             if action.is_checked is not None:
-                shown.setChecked(action.is_checked(window))
-        stack = window.workspace.undo_stack
-        edits = {actions.documents.UNDO: stack.undoText(), actions.documents.REDO: stack.redoText()}
-        for action, edit in edits.items():
-            self.actions[action].setText(f"{action.title} {literal(edit)}".strip())
-            self.actions[action].setProperty("declared_title", action.title)
-
-    def _add_file_lists(self) -> None:
-        window, menu = self._window, self.by_title["File"]
-        shown = menu.actions()
-        after_open = shown[shown.index(self.actions[actions.documents.OPEN]) + 1]
-        menu.insertMenu(after_open, recent_menu(window, menu))
-        menu.insertMenu(after_open, examples_menu(window, menu))
-        menu.insertMenu(self.actions[actions.data.IMPORT_OPTIONS], public_data_menu(window, menu))
+                shown.setChecked(action.is_checked())
+            if action.detail is not None:
+                shown.setText(f"{action.title} {literal(action.detail())}".strip())
 
     def _make_action(self, action: Action, shortcuts: list[QKeySequence]) -> QAction:
         shown = QAction(action.title, self._window)
         shown.setObjectName(f"action_{action.id}")
         shown.setShortcuts(shortcuts)
         shown.setWhatsThis(action.help)
+        shown.setIconText(action.caption)
+        if action.detail is not None:
+            shown.setProperty("declared_title", action.title)
         if action.canvas_only:
             shown.setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
-            self._window.canvas.addAction(shown)
+            self._canvas.addAction(shown)
         shown.setCheckable(action.is_checked is not None)
         shown.setIconVisibleInMenu(False)
         if action.icon:
-            shown.setIcon(
-                icon(action.icon, theme().on_accent if action is actions.running.TRAIN else None)
-            )
+            shown.setIcon(icon(action.icon, theme().on_accent if action.is_primary else None))
         keys = shown.shortcut().toString(QKeySequence.SequenceFormat.NativeText)
-        shown.setToolTip(
-            (action.help.removesuffix(".") or action.title) + (f" ({keys})" if keys else "")
-        )
+        shown.setToolTip(action.help.removesuffix(".") + (f" ({keys})" if keys else ""))
         shown.triggered.connect(partial(self._run, action))
         return shown
 
     def _run(self, action: Action, _is_checked: bool = False) -> None:
-        self.about_to_run.emit()
+        self._session.action_started.emit()
         # Buttons and shortcuts take no focus, so a value that is still being typed would be lost.
         if isinstance(self._window.focusWidget(), QLineEdit | QAbstractSpinBox | QComboBox):
-            self._window.canvas.setFocus()
-        action.run(self._window)
+            self._canvas.setFocus()
+        action.run()
         if action.is_checked is not None:
             self.refresh()
 
@@ -106,31 +119,46 @@ class Menus(QObject):
             for part in (holder, *submenus.values()):
                 if part.actions() and not part.actions()[-1].isSeparator():
                     part.addSeparator()
-            for action in group:
-                title = action.submenu if isinstance(holder, QMenu) else ""
+            for entry in group:
+                if isinstance(entry, Submenu):
+                    entry.menu.setParent(holder, entry.menu.windowFlags())
+                    holder.addAction(entry.menu.menuAction())
+                    continue
+                title = entry.submenu if isinstance(holder, QMenu) else ""
                 if title and title not in submenus:
                     submenus[title] = QMenu(title, holder)
                     holder.addAction(submenus[title].menuAction())
-                submenus.get(title, holder).addAction(self.actions[action])
+                submenus.get(title, holder).addAction(self.actions[entry.id])
 
-    def _make_toolbar(self) -> QToolBar:
+    def _make_toolbar(self, groups: Groups) -> QToolBar:
         toolbar = QToolBar("Main toolbar", self._window, movable=False, iconSize=QSize(18, 18))
         toolbar.setObjectName("toolbar")
-        self._fill(toolbar, actions.TOOLBAR)
-        for action, shown in self.actions.items():
+        self._fill(toolbar, groups)
+        for action in self._declared:
+            shown = self.actions[action.id]
             if isinstance(button := toolbar.widgetForAction(shown), QToolButton):
                 named(button, action.id, action.title)
-                button.setProperty("primary", action is actions.running.TRAIN)
-                if action in actions.CAPTIONED:
+                button.setProperty("primary", action.is_primary)
+                if action.caption:
                     button.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
-        self._offer_both_predictions(toolbar)
+                if action.alternative:
+                    menu = QMenu(button)
+                    menu.addActions([shown, self.actions[action.alternative]])
+                    button.setMenu(menu)
+                    button.setPopupMode(QToolButton.ToolButtonPopupMode.MenuButtonPopup)
         return toolbar
 
-    def _offer_both_predictions(self, toolbar: QToolBar) -> None:
-        shown = self.actions[actions.data.PREDICT]
-        shown.setIconText("Predict")
-        if isinstance(button := toolbar.widgetForAction(shown), QToolButton):
-            menu = QMenu(button)
-            menu.addActions([shown, self.actions[actions.data.PREDICT_FOLDER]])
-            button.setMenu(menu)
-            button.setPopupMode(QToolButton.ToolButtonPopupMode.MenuButtonPopup)
+
+def _grouped(contributions: Sequence[Contribution]) -> dict[str, Groups]:
+    """The entries of each menu, in their order."""
+    placed: list[tuple[Menu, Action | Submenu]] = []
+    for part in contributions:
+        if isinstance(part, Action):
+            placed += [(menu, part) for menu in part.menus]
+        elif isinstance(part, Submenu):
+            placed.append((part.place, part))
+    placed.sort(key=lambda pair: pair[0])
+    groups: dict[str, Groups] = defaultdict(list)
+    for (name, _), pairs in groupby(placed, key=lambda pair: (pair[0].name, pair[0].group)):
+        groups[name].append([entry for _, entry in pairs])
+    return groups

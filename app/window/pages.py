@@ -1,55 +1,66 @@
 """The middle of the window: the welcome view or the canvas with its strips, and the notice."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
 
 from PySide6.QtCore import QEvent, QObject, QPoint
 from PySide6.QtWidgets import QStackedWidget, QVBoxLayout, QWidget
 
-from gradloom.app.data.banner import DataBanner
+from gradloom.app.canvas.view.canvas import Canvas
+from gradloom.app.session.session import Session
+from gradloom.app.widgets.contributions import Slot
 from gradloom.app.widgets.notice import Notice
-
-if TYPE_CHECKING:
-    from gradloom.app.window.main_window import MainWindow
+from gradloom.app.window.welcome import Welcome
 
 
 class Pages(QStackedWidget):
-    def __init__(self, window: "MainWindow", walk_bar: QWidget) -> None:
+    def __init__(self, session: Session, slots: Mapping[Slot, Sequence[QWidget]]) -> None:
         super().__init__()
-        self._canvas = window.canvas
-        self._walk_bar = walk_bar
+        (canvas,) = slots[Slot.CANVAS]
+        assert isinstance(canvas, Canvas)
+        self.canvas = canvas
+        self.welcome = Welcome(session)
         self._canvas_page = QWidget()
         self._column = column = QVBoxLayout(self._canvas_page)
         column.setContentsMargins(0, 0, 0, 0)
         column.setSpacing(0)
-        column.addWidget(DataBanner(window.data, window.importing))
-        column.addWidget(window.breadcrumbs)
-        column.addWidget(self._canvas, 1)
-        column.addWidget(window.annotations.legend)
-        column.addWidget(walk_bar)
-        self._welcome = window.welcome
-        self.addWidget(self._welcome)
+        self._controls = slots[Slot.BELOW_CANVAS]
+        for widget in (*slots[Slot.ABOVE_CANVAS], canvas, *slots[Slot.LEGEND], *self._controls):
+            column.addWidget(widget, int(widget is canvas))
+        self.addWidget(self.welcome)
         self.addWidget(self._canvas_page)
-        self.notice = Notice(self)
-        walk_bar.installEventFilter(self)
+        self.notice = notice = Notice(self)
+        for overlay in slots[Slot.OVERLAY]:
+            overlay.setParent(self)
+        for strip in self._controls:
+            strip.installEventFilter(self)
+
+        workspace = session.workspace
+        workspace.noticed.connect(notice.announce)
+        workspace.reveal_requested.connect(self._uncover_selection)
+        # Opening, editing or running again is moving on from the last message.
+        for signal in (workspace.opened, workspace.undo_stack.indexChanged, session.action_started):
+            signal.connect(notice.hide)
 
     def show_canvas(self, is_wanted: bool) -> None:
-        self.setCurrentWidget(self._canvas_page if is_wanted else self._welcome)
+        self.setCurrentWidget(self._canvas_page if is_wanted else self.welcome)
 
-    def settle(self) -> None:
-        """Give the canvas its final size now, which fitting a graph to it needs."""
-        self._column.activate()
+    def fit_canvas(self) -> None:
+        self._column.activate()  # which gives the canvas its final size now
+        self.canvas.fit_all()
+        self.canvas.setFocus()
 
-    def uncover_selection(self) -> None:
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() in (QEvent.Type.Show, QEvent.Type.Hide, QEvent.Type.Resize):
+            gone = watched if event.type() == QEvent.Type.Hide else None
+            shown = (s for s in self._controls if s is not gone and not s.isHidden())
+            self.notice.keep_above(sum(strip.height() for strip in shown))
+        return False
+
+    def _uncover_selection(self) -> None:
         """Pan up if the notice hides the selected node."""
-        canvas, notice = self._canvas, self.notice
+        canvas, notice = self.canvas, self.notice
         covered = notice.geometry().translated(canvas.mapFrom(self, QPoint()))
         for item in canvas.graph_scene.selected_nodes()[:1]:
             box = canvas.mapFromScene(item.sceneBoundingRect()).boundingRect()
             if notice.isVisible() and box.intersects(covered):
                 canvas.pan_by(QPoint(0, covered.top() - box.bottom()))
-
-    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
-        if event.type() in (QEvent.Type.Show, QEvent.Type.Hide, QEvent.Type.Resize):
-            is_gone = event.type() == QEvent.Type.Hide or self._walk_bar.isHidden()
-            self.notice.keep_above(0 if is_gone else self._walk_bar.height())
-        return False

@@ -8,14 +8,12 @@ from typing import Any
 from PySide6.QtCore import QSize, Qt, Signal
 from PySide6.QtWidgets import QToolBar, QToolButton, QWidget
 
-from gradloom.app.data.chooser import DataChooser
-from gradloom.app.session.workspace import Workspace
+from gradloom.app.session.session import Session
 from gradloom.app.training.options import TrainingOptions
 from gradloom.app.widgets.basics import Counter, Dropdown, label, named, show_text
 from gradloom.app.widgets.forms.help_follower import HelpFollower
 from gradloom.app.widgets.forms.search_space_editor import VaryButton
 from gradloom.app.widgets.icons import icon
-from gradloom.app.workers.client import Worker
 from gradloom.app.workers.engine import EngineWorker
 from gradloom.core.base.errors import DataError
 from gradloom.core.base.optimizers import OPTIMIZERS
@@ -37,16 +35,13 @@ _HYPERPARAMETERS = {
 class SettingsBar(QToolBar):
     explained = Signal(str)
     """The help of the setting that is pointed at or focused; empty once it is left."""
-    vary_requested = Signal(object)
-    """With the setting's knob."""
 
-    def __init__(
-        self, workspace: Workspace, engine: Worker[EngineWorker], data: DataChooser
-    ) -> None:
+    def __init__(self, session: Session, data: QWidget) -> None:
         super().__init__("Training settings", movable=False, iconSize=QSize(16, 16))
         self.setObjectName("settings_bar")
-        self._workspace = workspace
-        self._engine = engine
+        self._session = session
+        self._workspace = workspace = session.workspace
+        self._engine = session.engine
         self._help = HelpFollower(self, self.explained.emit)
         self._optimizer = Dropdown(OPTIMIZERS)
         self._rate = Dropdown(_COMMON_RATES)
@@ -96,13 +91,13 @@ class SettingsBar(QToolBar):
         if caption in _HYPERPARAMETERS:
             hyperparameter = Hyperparameter(None, _HYPERPARAMETERS[caption])
             button = VaryButton(self._workspace, hyperparameter)
-            button.clicked.connect(lambda: self.vary_requested.emit(hyperparameter))
+            button.clicked.connect(lambda: self._session.vary_requested.emit(hyperparameter))
             self._help.follow(f"{caption}: try a range or a list of values in a sweep.", button)
             self.addWidget(button)
 
     def _add_more(self) -> None:
         options = TrainingOptions(self._workspace, self)
-        options.vary_requested.connect(self.vary_requested)
+        options.vary_requested.connect(self._session.vary_requested)
         help_text = "Weight decay, schedule, warm-up, clipping and early stopping."
         more = named(QToolButton(), "more_settings", "More training settings", help_text)
         more.setText("More")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from PySide6.QtGui import QKeySequence
 
-from gradloom.app.session.action import Action
+from gradloom.app.widgets.contributions import Action
 
 _Standard = QKeySequence.StandardKey
 _STANDARD = {

@@ -4,17 +4,14 @@ from PySide6.QtCore import QSize, Qt
 from PySide6.QtWidgets import QHBoxLayout, QProgressBar, QSizePolicy, QStatusBar, QWidget
 
 from gradloom.app.session.data_source import DataController
-from gradloom.app.session.sweeps.controller import SweepController
-from gradloom.app.session.training.controller import Phase, TrainingController
-from gradloom.app.session.training.passes import PassController
+from gradloom.app.session.session import Session
+from gradloom.app.session.training.controller import Phase
 from gradloom.app.session.workspace import Workspace
 from gradloom.app.system.text import tooltip
 from gradloom.app.widgets.activity import Activity, link
 from gradloom.app.widgets.basics import label, named
 from gradloom.app.widgets.icons import severity_icon
 from gradloom.app.widgets.text_table import Notes
-from gradloom.app.workers.client import Worker
-from gradloom.app.workers.engine import EngineWorker
 from gradloom.app.workers.serve import Remark
 from gradloom.core.data.table import counted
 
@@ -32,20 +29,13 @@ def _bar(object_name: str, spoken: str) -> QProgressBar:
 class RunStatus(QWidget):
     """For the toolbar. It also shows the compiling and the reading that a run waits on."""
 
-    def __init__(
-        self,
-        workspace: Workspace,
-        training: TrainingController,
-        passes: PassController,
-        sweeps: SweepController,
-        engine: Worker[EngineWorker],
-    ) -> None:
+    def __init__(self, session: Session) -> None:
         super().__init__()
-        self._workspace = workspace
-        self._training = training
-        self._passes = passes
-        self._sweeps = sweeps
-        self._engine = engine
+        self._workspace = session.workspace
+        self._training = training = session.training
+        self._passes = passes = session.passes
+        self._sweeps = sweeps = session.sweeps
+        self._engine = engine = session.engine
         self._chore: Remark | None = None
         self.text = named(label(role="muted"), "run_status", "Training status")
         self.text.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from PySide6.QtCore import Qt, Signal
-from PySide6.QtGui import QAction, QResizeEvent, QShowEvent
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QResizeEvent, QShowEvent
 from PySide6.QtWidgets import (
     QFrame,
     QGridLayout,
@@ -15,11 +15,12 @@ from PySide6.QtWidgets import (
 )
 
 from gradloom.app.files.recent import recent_files
+from gradloom.app.session.session import Session
 from gradloom.app.system.text import elided, literal
 from gradloom.app.widgets.basics import Sign, clear, label, named
 from gradloom.app.widgets.icons import application_icon, icon
 from gradloom.app.widgets.theme import theme
-from gradloom.core.formats.examples import EXAMPLES, Example
+from gradloom.core.formats.examples import EXAMPLE_PREFIX, EXAMPLES, Example
 
 TAGLINE = "Draw a neural network, train it at once, and see why it does not learn."
 
@@ -46,24 +47,23 @@ _ICONS = {
 class Welcome(QScrollArea):
     """It scrolls, so that its cards set no least size for the window."""
 
-    example_chosen = Signal(str)
-    file_chosen = Signal(object)
-
-    def __init__(
-        self, import_data: QAction, import_folder: QAction, new: QAction, open_file: QAction
-    ) -> None:
+    def __init__(self, session: Session) -> None:
         super().__init__(widgetResizable=True)
+        self._session = session
+        session.recent_files_cleared.connect(self.show_recent)
         page = named(QFrame(), "welcome", "Welcome")
         named(self, "welcome_view", "Welcome")
         logo = Sign(64, application_icon())
-        start = _button("Train on your own data…", "welcome_import", import_data)
+        start = self._button("Train on your own data…", "welcome_import", "import")
         start.setProperty("primary", True)
         buttons = QHBoxLayout()
         buttons.addStretch()
         buttons.addWidget(start)
-        buttons.addWidget(_button("Train on a picture folder…", "welcome_folder", import_folder))
-        buttons.addWidget(_button("Start with an empty canvas", "welcome_new", new))
-        buttons.addWidget(_button("Open a graph…", "welcome_open", open_file))
+        buttons.addWidget(
+            self._button("Train on a picture folder…", "welcome_folder", "import_folder")
+        )
+        buttons.addWidget(self._button("Start with an empty canvas", "welcome_new", "new"))
+        buttons.addWidget(self._button("Open a graph…", "welcome_open", "open"))
         buttons.addStretch()
         self._cards = [self._card(example) for example in EXAMPLES.values()]
         self._grid = QGridLayout()
@@ -119,7 +119,7 @@ class Welcome(QScrollArea):
         link.setText(literal(elided(path.name.removesuffix(".gradloom.json"), 26)))
         link.setProperty("role", "link")
         link.setCursor(Qt.CursorShape.PointingHandCursor)
-        link.clicked.connect(lambda: self.file_chosen.emit(path))
+        link.clicked.connect(lambda: self._session.open_requested.emit(path))
         return link
 
     def _card(self, example: Example) -> QPushButton:
@@ -140,12 +140,14 @@ class Welcome(QScrollArea):
         grid.addWidget(summary, 1, 1)
         grid.setColumnStretch(1, 1)
         grid.setRowStretch(1, 1)
-        card.clicked.connect(lambda: self.example_chosen.emit(example.name))
+        card.clicked.connect(lambda: self._session.open(EXAMPLE_PREFIX + example.name))
         return card
 
+    def _button(self, text: str, object_name: str, action_id: str) -> QPushButton:
+        def trigger() -> None:
+            next(a for a in self.actions() if a.objectName() == f"action_{action_id}").trigger()
 
-def _button(text: str, object_name: str, action: QAction) -> QPushButton:
-    button = named(QPushButton(text), object_name, text)
-    button.setProperty("role", "large")
-    button.clicked.connect(action.trigger)
-    return button
+        button = named(QPushButton(text), object_name, text)
+        button.setProperty("role", "large")
+        button.clicked.connect(trigger)
+        return button

@@ -1,28 +1,25 @@
 """The window's size and the places of its panels, kept from one launch to the next."""
 
 import zlib
-from collections.abc import Mapping, Sequence
 
 from PySide6.QtCore import QByteArray, QSize
 from PySide6.QtWidgets import QMainWindow, QWidget
 
 from gradloom.app.system.preferences import preferences, recall
-from gradloom.app.widgets.dock import Dock
-from gradloom.app.window.docks import place_docks, size_docks
+from gradloom.app.window.docks import Docks
 
 _PREFERRED_SIZE = QSize(1500, 920)
 _GEOMETRY, _PANELS = "window/geometry", "window/panels"
 
 
 class WindowLayout:
-    def __init__(
-        self, window: QMainWindow, docks: Mapping[str, Dock], bars: Sequence[QWidget]
-    ) -> None:
-        self._window, self._docks, self._bars = window, docks, bars
-        self._has_panels = False
+    def __init__(self, window: QMainWindow, docks: Docks) -> None:
+        self._window, self.docks = window, docks
+        self.bars: list[QWidget] = []
+        """They come and go with the panels."""
+        self.has_panels = False
         # Qt refuses a layout of another version, as one with other panels then is.
         self._version = zlib.crc32(" ".join(docks).encode()) >> 1
-        self._set_panels_visible(False)
 
     def show_window(self) -> None:
         """Qt moves a window whose screen has gone, or shrunk, onto one that is there."""
@@ -37,28 +34,28 @@ class WindowLayout:
             window.showMaximized()
 
     def show_panels(self) -> None:
-        self._set_panels_visible(True)
+        self.set_panels_visible(True)
         if not self._window.restoreState(recall(_PANELS, QByteArray()), self._version):
             self.reset()
 
     def hide_panels(self) -> None:
         self.remember()
-        self._set_panels_visible(False)
+        self.set_panels_visible(False)
 
     def reset(self) -> None:
-        place_docks(self._window, self._docks)
-        self._set_panels_visible(True)
-        size_docks(self._window, self._docks)
+        self.docks.place()
+        self.set_panels_visible(True)
+        self.docks.resize()
 
     def remember(self) -> None:
         stored = preferences()
         stored.setValue(_GEOMETRY, self._window.saveGeometry())
-        if self._has_panels:  # the welcome view hides them all
+        if self.has_panels:  # the welcome view hides them all
             stored.setValue(_PANELS, self._window.saveState(self._version))
 
-    def _set_panels_visible(self, is_visible: bool) -> None:
-        self._has_panels = is_visible
-        for part in (*self._bars, *self._docks.values()):
+    def set_panels_visible(self, is_visible: bool) -> None:
+        self.has_panels = is_visible
+        for part in (*self.bars, *self.docks.values()):
             part.setVisible(is_visible)
-        for dock in self._docks.values():
+        for dock in self.docks.values():
             dock.toggleViewAction().setEnabled(is_visible)

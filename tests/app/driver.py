@@ -1,5 +1,7 @@
 """Works a window as a person does, with mouse, key and drop events."""
 
+from functools import cached_property
+
 from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDragMoveEvent, QDropEvent
 from PySide6.QtTest import QTest
@@ -13,21 +15,61 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from gradloom.app.canvas.breadcrumbs import Breadcrumbs
+from gradloom.app.canvas.palette import Palette
+from gradloom.app.canvas.tools.arranging import Arranging
+from gradloom.app.canvas.tools.blocks import BlockTools
+from gradloom.app.canvas.tools.clipboard import Clipboard
+from gradloom.app.canvas.tools.finding import NodeFinder
+from gradloom.app.canvas.tools.node_tools import NodeTools
+from gradloom.app.canvas.view.annotations import Annotations
+from gradloom.app.data.importing import Importing
+from gradloom.app.diagnostics.problems import ProblemsPanel
+from gradloom.app.diagnostics.profile_window import ProfileWindow
+from gradloom.app.files.exchanging import Exchanging
+from gradloom.app.files.files import Files
+from gradloom.app.files.recovery import Recovery
+from gradloom.app.inspector.panel import Inspector
+from gradloom.app.results.panel import ResultsPanel
+from gradloom.app.results.predictions_window import PredictionsWindow
+from gradloom.app.training.plots import TrainingPlots
+from gradloom.app.training.runs.panel import RunsPanel
 from gradloom.app.window.main_window import MainWindow
+from tests.app.session_driver import SessionDriver
 
 LEFT = Qt.MouseButton.LeftButton
 NO_KEY = Qt.KeyboardModifier.NoModifier
-# Only ever spent in full by a failing test; a first run compiles kernels.
-PATIENCE = 300_000
 
 
-class Driver:
-    def __init__(self, qtbot, engine, reader, analyst):
-        self.qtbot = qtbot
-        self.engine, self.reader, self.analyst = engine, reader, analyst
-        self.window = window = MainWindow(engine, reader, analyst)
-        self.workspace, self.training = window.workspace, window.training
-        self.canvas, self.scene = window.canvas, window.canvas.graph_scene
+def _part(kind):
+    return cached_property(lambda driver: driver.window.findChild(kind))
+
+
+class Driver(SessionDriver):
+    files = _part(Files)
+    recovery = _part(Recovery)
+    exchanging = _part(Exchanging)
+    importing = _part(Importing)
+    node_palette = _part(Palette)
+    arranging = _part(Arranging)
+    blocks = _part(BlockTools)
+    clipboard = _part(Clipboard)
+    node_tools = _part(NodeTools)
+    finder = _part(NodeFinder)
+    annotations = _part(Annotations)
+    breadcrumbs = _part(Breadcrumbs)
+    inspector = _part(Inspector)
+    problems = _part(ProblemsPanel)
+    profile_window = _part(ProfileWindow)
+    plots = _part(TrainingPlots)
+    runs = _part(RunsPanel)
+    results = _part(ResultsPanel)
+    predictions = _part(PredictionsWindow)
+
+    def __init__(self, qtbot, *workers):
+        super().__init__(qtbot, *workers)
+        self.window = window = MainWindow(self.session)
+        self.canvas, self.scene = window.pages.canvas, window.pages.canvas.graph_scene
         window.resize(1366, 768)
         window.show()
         self.activate()
@@ -38,15 +80,8 @@ class Driver:
         self.wait(self.window.isActiveWindow)
 
     @property
-    def document(self):
-        return self.workspace.document
-
-    @property
     def notice(self):
-        return self.window.notice.message
-
-    def node(self, name):
-        return self.workspace.graph.find(name)
+        return self.window.pages.notice.message
 
     def item(self, name):
         return self.scene.nodes[self.node(name).id]
@@ -61,14 +96,8 @@ class Driver:
             if wire.isVisible()
         }
 
-    def wait(self, condition):
-        self.qtbot.waitUntil(lambda: bool(condition()), timeout=PATIENCE)
-
-    def settle(self):
-        self.wait(lambda: not any(w.is_busy for w in (self.engine, self.reader, self.analyst)))
-
     def open(self, spec):
-        self.window.files.load(spec)
+        self.files.load(spec)
         self.settle()
 
     def find(self, object_name, kind=QWidget):
@@ -80,6 +109,9 @@ class Driver:
         widget = self.find(object_name)
         assert widget.isEnabled(), object_name
         QTest.mouseClick(widget, LEFT)
+
+    def trigger(self, action_id):
+        self.window.menus.actions[action_id].trigger()
 
     def run(self, object_name):
         self.click(object_name)
@@ -116,7 +148,7 @@ class Driver:
 
     def drop(self, type_name, x, y):
         """Offscreen there is no drag loop, so the palette's own data is delivered by hand."""
-        palette = self.window.node_palette
+        palette = self.node_palette
         mime = palette.tree.mimeData([palette.items[type_name]])
         self._deliver(mime, self.canvas.viewport(), x, y)
 
@@ -138,7 +170,7 @@ class Driver:
             assert event.isAccepted()
 
     def double_click_palette(self, type_name):
-        palette = self.window.node_palette
+        palette = self.node_palette
         palette.tree.scrollToItem(palette.items[type_name])
         location = palette.tree.visualItemRect(palette.items[type_name]).center()
         QTest.mouseClick(palette.tree.viewport(), LEFT, pos=location)

@@ -18,7 +18,6 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gradloom.app.window import menu_layout as actions
 from gradloom.core.base.optimizers import OPTIMIZERS
 from gradloom.core.base.schedules import SCHEDULES
 from gradloom.core.nodes import NODE_TYPES
@@ -50,9 +49,8 @@ def unnamed(window):
 
 def test_every_interactive_widget_has_a_name(digits, tmp_path):
     window = digits.window
-    shown = actions.desktop.SUMMARY, actions.desktop.SHORTCUTS, actions.desktop.ABOUT
-    for action in (*shown, actions.desktop.COMMANDS):
-        action.run(window)
+    for action_id in ("summary", "shortcuts", "about", "commands"):
+        digits.trigger(action_id)
     digits.run("step")
     digits.run("backward")
     found = set()
@@ -63,7 +61,7 @@ def test_every_interactive_widget_has_a_name(digits, tmp_path):
     digits.find("training_options").hide()
     table = tmp_path / "table.csv"
     table.write_text("a,y\n" + "\n".join(f"{n}.5,{n % 2}" for n in range(40)))
-    window.importing.import_path(table)
+    digits.importing.import_path(table)
     digits.settle()
     assert found | unnamed(window) == set()
 

@@ -91,9 +91,9 @@ def test_nudging_and_snapping_which_the_next_window_remembers(digits, launch):
     digits.drag(digits.header("hidden"), digits.header("hidden") + QPoint(37, -23))
     x, y = digits.document.positions[hidden]
     assert (x > 288, x % 32, y % 32) == (True, 0, 0)
-    assert launch().window.arranging.snaps
+    assert launch().arranging.snaps
     run(digits, "snapping")
-    assert not launch().window.arranging.snaps
+    assert not launch().arranging.snaps
 
 
 def test_a_note_is_written_resized_moved_and_deleted(editor):
@@ -136,13 +136,13 @@ def test_a_frame_carries_its_nodes_in_one_step(framed):
 def test_the_rubber_band_works_inside_a_frame(framed):
     framed.drag(at(framed, 1, 230, -8), framed.header("hidden"))
     assert framed.workspace.selection == {framed.node("hidden").id}
-    assert framed.window.arranging.selected_notes() == []
+    assert framed.arranging.selected_notes() == []
 
 
 def test_notes_belong_to_their_level(launch):
     editor = launch()
     editor.open("example:resnet")
-    shown = editor.window.arranging.notes.items
+    shown = editor.arranging.notes.items
     editor.workspace.enter(editor.node("block 1").id)
     assert not shown
     note_id = arrange_edits.add_note(editor.workspace, (0, 200), "inside")
@@ -168,7 +168,7 @@ def test_a_big_layout_runs_elsewhere_and_can_be_cancelled_or_outdated(editor):
         document.graph.connect(source, target, 0)
     document.positions.put_all(dict.fromkeys(ids, (0.0, 0.0)))
     editor.workspace.open(document, "chain")
-    layout, stack = editor.window.arranging.layout, editor.workspace.undo_stack
+    layout, stack = editor.arranging.layout, editor.workspace.undo_stack
     run(editor, "lay_out")
     editor.click("cancel_layout")
     assert layout.worker.pid is None

@@ -43,7 +43,7 @@ def test_grouping_during_a_run_gives_the_losses_of_an_undisturbed_one(launch):
         if is_grouped:
             editor.wait(lambda e=editor: e.training.progress.step)
             select_all(editor)
-            editor.window.blocks.group()
+            editor.blocks.group()
         editor.wait(lambda e=editor: e.training.phase.name == "FINISHED" and e.training.is_settled)
         assert bool(editor.document.graph.subgraphs) == is_grouped
         weights.append({key[:2]: value for key, value in editor.document.values.items()})
@@ -55,7 +55,7 @@ def test_a_block_that_takes_the_target_warns_about_predicting(launch):
     editor = launch()
     editor.open("example:unstable")
     select_all(editor)
-    editor.window.blocks.group()
+    editor.blocks.group()
     assert "Predicting now needs" in editor.notice
 
 
@@ -82,7 +82,7 @@ def test_looking_inside_changes_nothing_until_the_layer_is_expanded(digits):
 def test_a_saved_block_reaches_another_window_and_can_be_removed(digits, launch):
     before, name = encode_document(digits.document), "../my <b>net"
     select_all(digits)
-    digits.window.blocks.saved.ask_to_save()
+    digits.blocks.saved.ask_to_save()
     dialog = digits.dialog(QInputDialog)
     dialog.setTextValue(name)
     dialog.accept()
@@ -90,7 +90,7 @@ def test_a_saved_block_reaches_another_window_and_can_be_removed(digits, launch)
     (Path(os.environ["GRADLOOM_DATA_DIR"]) / "blocks" / "torn.gradloom.json").write_text("{")
     other = launch()
     other.click("welcome_new")
-    palette = other.window.node_palette
+    palette = other.node_palette
     other.wait(lambda: "'torn' is skipped" in other.notice)
     assert palette.block_names == [name]
     palette.block_chosen.emit(name)
@@ -106,7 +106,7 @@ def test_a_block_that_is_undone_during_a_run_comes_back_with_what_it_learned(dig
     source = first_dense(digits)
     (reader,) = workspace.graph.children(source.id)
     edits.add_after(workspace, "LayerNorm", source.id)
-    digits.window.blocks.saved.save("Norm")
+    digits.blocks.saved.save("Norm")
     workspace.undo_stack.undo()
     digits.select(source.name)
     digits.press(Qt.Key.Key_Tab)
@@ -130,7 +130,7 @@ def test_another_call_of_a_tall_block_does_not_cover_it(editor):
         edits.add_node(editor.workspace, "Input", (0, 130 * row))
         edits.add_from(editor.workspace, "ReLU", (230, 130 * row), *editor.workspace.selection)
     editor.workspace.select(node.id for node in graph.of_type("ReLU"))
-    editor.window.blocks.group()
-    editor.window.blocks.reuse(share=True)
+    editor.blocks.group()
+    editor.blocks.reuse(share=True)
     first, second = (editor.scene.nodes[call.id].area for call in graph.of_type("Call"))
     assert not first.intersects(second)

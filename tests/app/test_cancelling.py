@@ -1,8 +1,8 @@
 import threading
 
 from gradloom.app.workers.requests import Request
-from tests.app.driver import PATIENCE
 from tests.app.endless import TooLargeToReceive, read_for_ever, take_all_memory
+from tests.app.session_driver import PATIENCE
 
 
 def test_a_newer_request_stops_those_before_it(editor):
@@ -26,7 +26,7 @@ def test_the_engines_reading_shows_in_the_toolbar_and_can_be_cancelled(editor):
 def test_a_cancelled_opening_can_be_tried_again(launch):
     driver = launch()
     driver.reader.call(read_for_ever)
-    driver.window.files.load("example:digits")
+    driver.files.load("example:digits")
     driver.click("cancel_data_progress")
     driver.reader.cancel()
     driver.settle()

@@ -150,7 +150,7 @@ def test_a_foreign_drag_is_not_accepted(editor):
 
 def test_every_node_type_can_be_added_and_inspected_without_overlap(editor):
     offered = {name: kind for name, kind in NODE_TYPES.items() if name != "Argument"}
-    inspector = editor.window.inspector
+    inspector = editor.inspector
     for name, declaration in offered.items():
         editor.double_click_palette(name)
         for setting in declaration.settings:
@@ -164,5 +164,5 @@ def test_every_node_type_can_be_added_and_inspected_without_overlap(editor):
 @pytest.mark.parametrize(("query", "best"), [("relu", "ReLU"), ("mse", "MeanSquaredError")])
 def test_search_narrows_the_palette_and_return_adds_the_best_match(editor, query, best):
     editor.type_into("palette_search", query)
-    assert editor.window.node_palette.items["Input"].isHidden()
+    assert editor.node_palette.items["Input"].isHidden()
     assert [node.type for node in editor.document.graph.nodes.values()] == [best]

@@ -37,7 +37,7 @@ def test_the_summary_follows_the_file_also_through_its_absence(editor):
     editor.wait(lambda: rows(editor) == 150)
     assert "t.csv has changed on disk" in editor.notice
     Path("t.csv").unlink()
-    editor.wait(lambda: editor.window.data.problem)
+    editor.wait(lambda: editor.session.data.problem)
     assert editor.workspace.data is None
     write_table(120)
     editor.wait(lambda: rows(editor) == 120)

@@ -12,7 +12,6 @@ from gradloom.app.files.recent import recent_files, remember_file
 from gradloom.app.system.preferences import preferences
 from gradloom.app.widgets.theme import choose_theme, theme
 from gradloom.app.window import desktop
-from gradloom.app.window import menu_layout as actions
 from gradloom.app.window.command_palette import CommandPalette
 from gradloom.app.window.menu_entries import menu_entries
 from gradloom.core.formats.document_file import save_document
@@ -37,7 +36,6 @@ def test_no_two_shortcuts_collide(editor):
     bound += [QKeySequence.mnemonic(menu.text()) for menu in window.menuBar().actions()]
     counts = Counter(keys.toString() for keys in bound)
     assert [keys for keys, count in counts.items() if count > 1 or not keys] == []
-    assert len({action.id for action in actions.ALL}) == len(set(actions.ALL))
 
 
 def test_every_action_is_in_a_menu_and_has_help(editor):
@@ -92,7 +90,7 @@ def test_closing_asks_about_unsaved_work(editor):
     editor.drop("Dense", 200, 100)
     editor.press(Qt.Key.Key_W, CTRL)
     editor.answer("Cancel")
-    assert editor.window.has_document
+    assert editor.session.has_document
     assert editor.document.graph.nodes
 
 
@@ -174,7 +172,7 @@ def test_the_summary_sorts_selects_and_follows_edits(launch):
 
 def test_a_notice_covers_no_node_of_a_fitted_graph(digits):
     digits.workspace.notify("warning", "A message that takes a good part of the width. " * 2)
-    notice = digits.window.notice
+    notice = digits.window.pages.notice
     corner = digits.canvas.mapFromGlobal(notice.mapToGlobal(notice.rect().topLeft()))
     assert not set(digits.canvas.items(notice.rect().translated(corner))) & {
         *digits.scene.nodes.values()

@@ -58,12 +58,12 @@ def wire_into(editor, name):
 
 
 def codes(editor):
-    return [row.finding.code for row in editor.window.problems.rows]
+    return [row.finding.code for row in editor.problems.rows]
 
 
 def row_of(editor, code):
     QApplication.processEvents()
-    return editor.window.problems.rows[codes(editor).index(code)]
+    return editor.problems.rows[codes(editor).index(code)]
 
 
 def click_finding(editor, code):
@@ -161,7 +161,7 @@ def test_findings_stay_while_an_edit_is_analysed_and_only_the_last_edit_counts(d
     row, stop = row_of(detached, "dead-parameter"), detached.node("stop").id
     document, workspace = detached.document, detached.workspace
     workspace.edit("Widen", lambda: document.set_settings(detached.node("live").id, {"units": 3}))
-    assert detached.window.problems.rows == [row]
+    assert detached.problems.rows == [row]
     assert detached.item("live").face.shape == "batch × 3"
     with document.journal.transaction():
         document.remove_nodes([stop])

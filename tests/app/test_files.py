@@ -78,7 +78,7 @@ def test_a_hand_written_file_replaces_the_scene_and_is_laid_out(digits, tmp_path
 def test_a_typed_path_into_the_shown_folder_opens_its_file(digits, tmp_path):
     path = tmp_path / "typed.json"
     save_document(digits.document, path)
-    digits.window.files.load(path)
+    digits.files.load(path)
     before = digits.document
     digits.click("open")
     dialog = digits.dialog(QFileDialog)

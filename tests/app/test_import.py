@@ -78,7 +78,7 @@ def predict_on(driver, path, text):
 
 def test_a_dropped_table_leads_to_saved_predictions(trained, tmp_path):
     assert trained.document.preprocessing.labels == ("root", "tree")
-    assert not trained.window.results.visibleRegion().isEmpty()
+    assert not trained.results.visibleRegion().isEmpty()
     for title in ("Loss", "Gradients", "Problems"):
         assert not trained.window.docks[title].visibleRegion().isEmpty()
     trained.click("data_notes")
@@ -221,7 +221,7 @@ def test_a_document_without_its_data_predicts_and_is_told_where_it_went(trained,
         assert (trained.document.data_source.origin == path) == is_right
     assert trained.document.preprocessing == trained.workspace.data.preprocessing == fitted
     assert all(trained.document.values[key] is value for key, value in weights.items())
-    assert not trained.window.data.problem
+    assert not trained.session.data.problem
 
 
 def test_the_inspector_binds_an_input_to_columns(editor, plants):
@@ -249,7 +249,7 @@ def test_a_tab_that_is_left_alone_gets_its_heading_back(digits):
     QApplication.processEvents()
     assert docks["Runs"].titleBarWidget().text() == "Runs"
     docks["Results"].toggleViewAction().trigger()
-    digits.wait(lambda: not digits.window.results.visibleRegion().isEmpty())
+    digits.wait(lambda: not digits.results.visibleRegion().isEmpty())
 
 
 def test_a_column_can_be_dropped_while_training(importing):
@@ -260,7 +260,7 @@ def test_a_column_can_be_dropped_while_training(importing):
     training.train()
     importing.wait(lambda: training.progress.step > step)
     uses = [replace(use, role="ignore") if use.name == "soil" else use for use in source.columns]
-    importing.window.data.choose(replace(source, columns=tuple(uses)))
+    importing.session.data.choose(replace(source, columns=tuple(uses)))
     importing.wait(lambda: document.data_source != source)
     step = training.progress.step
     importing.wait(lambda: training.progress.step > step + 5000)
@@ -271,7 +271,7 @@ def test_a_column_can_be_dropped_while_training(importing):
 
 def test_a_path_that_the_system_refuses_to_look_at_is_explained(launch, tmp_path):
     driver = launch()
-    driver.window.importing.import_path(tmp_path / ("long" * 100 + ".csv"))
+    driver.importing.import_path(tmp_path / ("long" * 100 + ".csv"))
     driver.settle()
     dialog = driver.dialog(ImportDialog)
     QApplication.processEvents()

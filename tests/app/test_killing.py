@@ -31,47 +31,47 @@ def autosaved_step():
     return max((load_document(file).progress.step for file in files), default=-1)
 
 def edit(window):
-    document = window.workspace.document
+    document = window.session.workspace.document
     def change():
         document.graph.rename(document.graph.find("hidden").id, "edited")
         document.training = replace(document.training, epochs=10**8)
-    window.workspace.edit("Edit", change)
+    window.session.workspace.edit("Edit", change)
 
 def train(window):
     edit(window)
-    window.training.train()
+    window.session.training.train()
     while (step := autosaved_step()) <= 0:
         yield
     print(step, flush=True)
 
 def train_briefly(window):
     edit(window)
-    window.training.train()
-    while not window.training.is_ahead:
+    window.session.training.train()
+    while not window.session.training.is_ahead:
         yield
-    print(window.training.progress.step, flush=True)
+    print(window.session.training.progress.step, flush=True)
 
 def save(window):
     threading.Thread(target=lambda: 1 / 0).start()
-    while "ZeroDivisionError" not in window.notice.message:
+    while "ZeroDivisionError" not in window.pages.notice.message:
         yield
-    print(window.notice.message, flush=True)
+    print(window.pages.notice.message, flush=True)
     edit(window)
     while autosaved_step() < 0:
         yield
     os.fsync = lambda _: os.kill(os.getpid(), signal.SIGKILL)
-    window.files.save()
+    window.session.guard.save()
 
 def recover(window):
     (box,) = window.findChildren(QMessageBox)
     box.defaultButton().click()
-    window.files.save(window.close)
+    window.session.guard.save(window.close)
     yield
 
 def drive(window):
     steps = globals()[sys.argv[1]](window)
     timer = QTimer(window, interval=50)
-    timer.timeout.connect(lambda: window.has_document and next(steps, None))
+    timer.timeout.connect(lambda: window.session.has_document and next(steps, None))
     timer.start()
 
 MainWindow.showEvent = lambda window, _: QTimer.singleShot(0, lambda: drive(window))
@@ -106,7 +106,7 @@ def test_ended_during_training_the_edits_and_weights_come_back(start, launch, ta
     process.wait(timeout=120)
 
     editor = launch()
-    assert editor.window.recovery.offer()
+    assert editor.recovery.offer()
     editor.answer("Recover")
     document = editor.document
     assert document.curves.step == document.progress.step >= step

@@ -18,14 +18,14 @@ from gradloom.app.window.main_window import MainWindow
 
 def drive(window):
     def report():
-        if window.workspace.document.progress.step and not window.engine.is_busy:
-            facts = "numba" in sys.modules, window.engine.pid, window.notice.message
+        if window.session.workspace.document.progress.step and not window.session.engine.is_busy:
+            facts = "numba" in sys.modules, window.session.engine.pid, window.pages.notice.message
             print(*facts, sep="\\n", flush=True)
             os._exit(0)  # as in a crash: nothing tells the workers
 
-    window.files.load("example:xor")
-    window.training.step()
-    window.passes.run(backward=True)
+    window.session.open("example:xor")
+    window.session.training.step()
+    window.session.passes.run(backward=True)
     timer = QTimer(window)
     timer.timeout.connect(report)
     timer.start(20)

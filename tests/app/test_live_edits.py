@@ -43,7 +43,7 @@ def test_a_new_rate_acts_at_its_mark_within_the_same_trainer(running):
     losses = running.document.curves.validation_loss
     assert len(set(losses.values[losses.steps >= mark.step])) == 1
     assert len(set(losses.values)) > 1
-    running.wait(lambda: running.window.plots.loss.marks.marks == [mark])
+    running.wait(lambda: running.plots.loss.marks.marks == [mark])
     reopened = decode_document(encode_document(running.document))
     assert reopened.curves.marks == (mark,)
     (run,) = reopened.runs.values()

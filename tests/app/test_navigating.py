@@ -82,9 +82,9 @@ def test_a_search_jumps_to_the_best_match_and_steps_through_the_rest(editor):
     assert is_centred(editor, "n29")
     editor.press(KEY.Key_F, HELD.ControlModifier)
     editor.type_into("find_field", "zebra")
-    assert editor.window.finder.bar.count.text() == "No match"
+    assert editor.finder.bar.count.text() == "No match"
     editor.press(KEY.Key_Escape)
-    assert editor.window.finder.bar.isHidden()
+    assert editor.finder.bar.isHidden()
     assert editor.workspace.selection == {editor.node("n29").id}
 
 
@@ -100,7 +100,7 @@ def test_a_search_forgives_a_slip_and_goes_into_subgraphs(editor):
 
 
 def test_the_minimap_shows_when_needed_and_moves_the_view(editor):
-    minimap = show_chain(editor, 30).window.finder.minimap
+    minimap = show_chain(editor, 30).finder.minimap
     editor.select("n0")
     assert minimap.isHidden()
     editor.press(KEY.Key_F)

@@ -16,7 +16,7 @@ def test_each_family_has_a_colour_of_its_own():
 
 
 def test_a_family_unfolds_on_a_click_and_a_search_looks_into_all(editor):
-    palette = editor.window.node_palette
+    palette = editor.node_palette
     tree, logic = palette.tree, palette.items["Xor"].parent()
 
     def in_sight():

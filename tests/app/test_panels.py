@@ -118,7 +118,7 @@ def test_passes_show_values_and_gradients_until_the_next_edit(editor):
 
 def test_a_pass_that_an_edit_overtakes_is_never_shown(digits):
     digits.select("hidden")
-    digits.window.passes.run(backward=False)
+    digits.session.passes.run(backward=False)
     digits.workspace.edit("", lambda: digits.document.reseed(5))
     digits.settle()
     assert digits.item("hidden").face.readout is None

@@ -6,13 +6,12 @@ import pytest
 
 from gradloom.app.canvas.items.heat import SHADES
 from gradloom.app.cli import main
-from gradloom.app.training import actions as running
 
 
 def profile(editor):
-    editor.window.menus.actions[running.PROFILE].trigger()
-    editor.wait(lambda: editor.window.profiler.outcome is not None)
-    return editor.window.profile_window.table
+    editor.trigger("profile")
+    editor.wait(lambda: editor.session.profiler.outcome is not None)
+    return editor.profile_window.table
 
 
 def heats(editor):
@@ -20,7 +19,7 @@ def heats(editor):
 
 
 def test_the_profile_fills_the_table_and_tints_the_nodes_until_an_edit(digits):
-    legend = digits.window.annotations.legend
+    legend = digits.annotations.legend
     assert not legend.measure.isVisible()
     table = profile(digits)
     names = [table.topLevelItem(row).text(0) for row in range(table.topLevelItemCount())]
@@ -53,9 +52,9 @@ def test_the_profile_fills_the_table_and_tints_the_nodes_until_an_edit(digits):
 
 def test_a_graph_that_cannot_train_says_why(editor):
     editor.drop("Input", 100, 100)
-    editor.window.menus.actions[running.PROFILE].trigger()
+    editor.trigger("profile")
     assert "no loss" in editor.notice
-    assert not editor.window.profile_window.isVisible()
+    assert not editor.profile_window.isVisible()
 
 
 def test_the_command_line_gives_figures_that_add_up(capsys):

@@ -36,7 +36,7 @@ def one(items, pick):
 class Editing(RuleBasedStateMachine):
     def __init__(self, driver):
         super().__init__()
-        self.driver, self.window, self.workspace = driver, driver.window, driver.workspace
+        self.driver, self.workspace = driver, driver.workspace
         self.first = None
 
     @property
@@ -90,7 +90,7 @@ class Editing(RuleBasedStateMachine):
         chosen = [
             self.nodes(picks[:2]),
             {one(self.graph.edges, edge)} - {None},
-            {one(self.window.arranging.notes.items, note)} - {None},
+            {one(self.driver.arranging.notes.items, note)} - {None},
         ]
         if what == 3:
             edits.dissolve(self.workspace, chosen[0])
@@ -120,12 +120,12 @@ class Editing(RuleBasedStateMachine):
     @rule(picks=PICKS, what=st.sampled_from(["cut", "copy", "paste", "duplicate"]))
     def use_the_clipboard(self, picks, what):
         self.workspace.select(self.nodes(picks))
-        getattr(self.window.clipboard, what)()
+        getattr(self.driver.clipboard, what)()
 
     @rule(picks=PICKS, location=LOCATION, what=st.integers(0, 7))
     def arrange(self, picks, location, what):
         workspace, chosen = self.workspace, self.pieces(picks)
-        note = one(self.window.arranging.notes.items, picks[0])
+        note = one(self.driver.arranging.notes.items, picks[0])
         [
             lambda: arrange_edits.align(workspace, chosen, picks[0] % 2, 0.5),
             lambda: arrange_edits.distribute(workspace, chosen, picks[0] % 2),
@@ -216,7 +216,7 @@ class Editing(RuleBasedStateMachine):
         for wire in scene.edges.values():
             ends = wire.source.port_position(None), wire.target.port_position(wire.edge.port)
             assert tuple(map(wire.path().pointAtPercent, (0, 1))) == ends
-        notes = self.window.arranging.notes.items
+        notes = self.driver.arranging.notes.items
         assert {n: item.note for n, item in notes.items()} == {
             n: note for n, note in document.notes.items() if note.subgraph == graph.name
         }

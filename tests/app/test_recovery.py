@@ -26,8 +26,8 @@ def names(document):
 
 def autosave(editor):
     for _ in range(2):  # one may have been under way
-        editor.window.recovery.autosave()
-        editor.wait(lambda: not editor.window.recovery.is_writing)
+        editor.recovery.autosave()
+        editor.wait(lambda: not editor.recovery.is_writing)
 
 
 def left_by_a_dead_window():
@@ -48,8 +48,8 @@ def test_a_live_windows_work_is_not_offered_and_goes_with_a_save(saved, launch):
     add(saved, "second")
     autosave(saved)
     assert list(recovery_folder().glob("*/[0-9]*.json"))
-    assert not launch().window.recovery.offer()
-    saved.window.files.save()
+    assert not launch().recovery.offer()
+    saved.files.save()
     saved.wait(lambda: not list(recovery_folder().iterdir()))
 
 
@@ -60,7 +60,7 @@ def test_opening_a_file_offers_its_work_and_falls_back_from_a_damaged_autosave(s
     older, newest = sorted(left_by_a_dead_window().glob("[0-9]*.json"))
     newest.write_bytes(older.read_bytes()[:50])
     other = launch()
-    other.window.files.open_path(saved.workspace.path)
+    other.files.open_path(saved.workspace.path)
     other.answer("Recover")
     assert names(other.document) == {"first", "second", "third"}
     assert "damaged" in other.notice
@@ -75,7 +75,7 @@ def test_untitled_work_is_offered_with_its_data_path(editor, launch, tmp_path, a
     autosave(editor)
     left_by_a_dead_window()
     other = launch()
-    assert other.window.recovery.offer()
+    assert other.recovery.offer()
     other.answer(answer)
     assert len(abandoned()) == left
     assert other.document.data_source == (source if answer == "Recover" else None)
@@ -134,15 +134,15 @@ def test_a_large_save_runs_beside_the_window_and_later_edits_stay_unsaved(digits
     document.values.put(key, np.random.default_rng(0).random((64, 4000), np.float32))
     assert not files.is_quick_to_write(document)
     expected = encode_document(document, tmp_path)
-    digits.window.files.used.connect(used.append)
+    digits.files.used.connect(used.append)
     digits.click("save")
     digits.accept_file(path)
-    assert digits.window.files.is_saving
+    assert digits.files.is_saving
     add(digits, "late")
     digits.wait(lambda: used)
     assert path.read_bytes() == expected
     assert digits.workspace.is_modified
-    digits.window.files.save()
-    digits.window.files.save()
+    digits.files.save()
+    digits.files.save()
     digits.wait(lambda: len(used) == 3)
     assert not digits.workspace.is_modified

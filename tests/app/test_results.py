@@ -109,7 +109,7 @@ def test_a_hidden_panel_asks_for_nothing_until_it_is_shown(editor, requests):
     assert results(editor).score > 0.9
     assert len(requests) == 1
     editor.window.docks["Results"].raise_()
-    editor.wait(lambda: editor.window.results.evaluator.is_current)
+    editor.wait(lambda: editor.results.evaluator.is_current)
     assert len(requests) == 2
 
 

@@ -183,7 +183,7 @@ def test_restore_is_one_undo_step_and_says_when_weights_are_gone(twice):
 def test_ticked_runs_are_overlaid_and_two_are_compared(twice):
     tick(twice, "Run 1")
     tick(twice, "Run 2")
-    plot = twice.window.plots.loss
+    plot = twice.plots.loss
     twice.wait(lambda: len(plot.curves) == 4)
     figures = [run.figures for run in twice.document.runs.by_age()]
     expected = [loss for f in figures for loss in (f.loss, f.validation_loss)]
@@ -214,9 +214,9 @@ def test_a_reopened_document_shows_its_curves_and_continues_them(editor, tmp_pat
     losses = editor.training.curves.batch_loss.values
     save_document(editor.document, tmp_path / "a.json")
     editor.open("example:spirals")
-    editor.wait(lambda: not editor.window.plots.loss.curves)
+    editor.wait(lambda: not editor.plots.loss.curves)
     editor.open(tmp_path / "a.json")
-    editor.wait(lambda: editor.window.plots.loss.curves)
+    editor.wait(lambda: editor.plots.loss.curves)
     assert not editor.workspace.is_modified
     editor.run("train")
     np.testing.assert_array_equal(editor.training.curves.batch_loss.values[:-3], losses)
@@ -261,7 +261,7 @@ def test_undo_in_the_comparison_window_keeps_what_a_run_is_learning(editor):
     editor.run("reset")
     editor.document.training = replace(editor.document.training, epochs=100_000)
     editor.click("runs_compare")
-    comparison = editor.window.runs.comparison
+    comparison = editor.runs.comparison
     editor.training.train()
     editor.wait(lambda: editor.training.progress.step > 10)
     comparison.activateWindow()

@@ -31,7 +31,7 @@ def test_the_predictions_for_a_series_open_on_the_forecast(launch, tmp_path):
     driver.settle()
     driver.run("build_and_train")
     assert driver.document.preprocessing.window == 30
-    driver.window.predictions.predict(path)
+    driver.predictions.predict(path)
     driver.wait(driver.find("save_predictions").isEnabled)
     table = driver.find("predictions_table")
     last = table.model().index(119, table.model().columnCount() - 1)

@@ -41,7 +41,7 @@ def click_problem(editor, row=0):
 
 
 def test_a_subgraph_is_built_by_mouse_and_left_as_it_was_entered(calling):
-    palette, place = calling.window.node_palette.items, calling.header("Call_1")
+    palette, place = calling.node_palette.items, calling.header("Call_1")
     assert (palette["Input"].isHidden(), palette["Argument"].isHidden()) == (False, True)
     calling.double_click("Call_1")
     assert (palette["Input"].isHidden(), palette["Argument"].isHidden()) == (True, False)
@@ -53,7 +53,7 @@ def test_a_subgraph_is_built_by_mouse_and_left_as_it_was_entered(calling):
     assert calling.item("Call_1").face.shape == "2 × 5"
     assert calling.scene.selected_nodes() == [calling.item("Call_1")]
     assert (calling.header("Call_1") - place).manhattanLength() <= 2
-    assert not calling.window.breadcrumbs.isVisible()
+    assert not calling.breadcrumbs.isVisible()
 
 
 def test_undo_and_redo_show_the_level_of_the_change(calling):

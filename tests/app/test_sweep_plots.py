@@ -74,7 +74,7 @@ def test_fifty_trials_are_one_row_and_six_curves(editor):
     assert tree.topLevelItemCount() == 1
     QTest.mouseClick(tree.viewport(), LEFT, pos=tree.visualItemRect(tree.topLevelItem(0)).center())
     editor.click("runs_compare")
-    drawn = {line.caption for line in editor.window.runs.comparison.loss.lines}
+    drawn = {line.caption for line in editor.runs.comparison.loss.lines}
     assert drawn == {f"Trial {n}" for n in (22, 23, 24, 47, 48, 49)}
     QTest.keyClick(tree, Qt.Key.Key_Delete)
     assert not editor.document.runs

@@ -12,7 +12,6 @@ from PySide6.QtWidgets import QApplication, QMenu
 
 from gradloom.app.session.sweeps.suggestions import suggested_distribution
 from gradloom.app.training.runs.run_rows import RunColumn
-from gradloom.app.window import menu_layout as actions
 from gradloom.app.workers.client import Reply
 from gradloom.app.workers.sweeper import Sweeper
 from gradloom.core.base import extras
@@ -50,7 +49,7 @@ def trials(editor, *states):
 
 
 def processes(editor):
-    driver = psutil.Process(editor.window.sweeps.worker.pid)
+    driver = psutil.Process(editor.session.sweeps.worker.pid)
     return [driver, *driver.children(recursive=True)]
 
 
@@ -110,7 +109,7 @@ def test_training_settings_are_marked_from_the_bar_and_the_window(digits):
     enter(digits, "variation_batch_size", "many")
     digits.click("sweep_start")
     assert "whole number" in digits.find("reason_batch_size").text()
-    assert digits.window.sweeps.worker.pid is None
+    assert digits.session.sweeps.worker.pid is None
 
 
 def test_every_setting_has_a_suggestion_that_reads_back():
@@ -126,7 +125,7 @@ def test_every_setting_has_a_suggestion_that_reads_back():
 
 
 def test_a_sweep_runs_continues_is_adopted_and_reopens(digits, tmp_path):
-    sweeps, document = digits.window.sweeps, digits.document
+    sweeps, document = digits.session.sweeps, digits.document
     digits.select("hidden")
     digits.click("vary_units")
     enter(digits, "variation_hidden.units", "0,2,32")
@@ -174,7 +173,7 @@ def test_a_sweep_runs_continues_is_adopted_and_reopens(digits, tmp_path):
 
 @pytest.mark.parametrize("ending", ["stop", "replace", "close"])
 def test_no_process_or_running_trial_is_left(digits, tmp_path, ending):
-    sweeps, document = digits.window.sweeps, digits.document
+    sweeps, document = digits.session.sweeps, digits.document
     open_sweep(digits, trials=4, epochs=10**7)
     digits.click("sweep_start")
     assert set(document.variations) == {RATE}
@@ -217,7 +216,7 @@ def test_only_a_typed_address_reaches_the_sweep(digits, monkeypatch):
     addresses = []
     monkeypatch.setattr(sweep, "Sweep", Recorded)
     monkeypatch.setattr(extras, "find_spec", lambda module: module)
-    monkeypatch.setattr(digits.window.sweeps.worker, "call", call)
+    monkeypatch.setattr(digits.session.sweeps.worker, "call", call)
     digits.click("sweep")
     digits.choose("sweep_place", "Ray cluster")
     digits.click("sweep_start")
@@ -232,14 +231,16 @@ def test_only_a_typed_address_reaches_the_sweep(digits, monkeypatch):
 
 def test_a_missing_extra_shows_its_install_line(digits, monkeypatch):
     monkeypatch.setattr(extras, "find_spec", lambda module: None)
-    actions.running.SWEEP.run(digits.window)
+    digits.trigger("sweep")
     digits.click("sweep_start")
     QApplication.processEvents()
     assert extras.install_advice("sweep") in digits.find("sweep_problem").text()
-    assert digits.window.sweeps.worker.pid is None
+    assert digits.session.sweeps.worker.pid is None
 
 
 def test_the_window_imports_nothing_heavy():
-    code = "import sys, gradloom.app.window.main_window\n"
+    code = "import sys, gradloom.app.window.launch\n"
+    code += "from gradloom.app.window.features import FEATURES\n"
+    code += "list(map(__import__, FEATURES))\n"
     code += "print({'optuna', 'ray', 'numba'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

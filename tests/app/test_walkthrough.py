@@ -43,7 +43,7 @@ def test_build_train_save_quit_and_reopen(launch, tmp_path):
     editor.run("train")
     assert editor.training.phase is Phase.FINISHED
     assert len(steps_seen) > 20, "the curves grow bit by bit"
-    plots, last_step = editor.window.plots, editor.document.progress.step
+    plots, last_step = editor.plots, editor.document.progress.step
     editor.wait(lambda: plots.loss.curves and plots.loss.curves[0].xData[-1] == last_step)
     _, training_loss, validation_loss = (curve.yData for curve in plots.loss.curves)
     assert len(training_loss) == len(validation_loss) == 20

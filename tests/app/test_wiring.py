@@ -21,7 +21,7 @@ def add(editor, *texts):
 
 
 def offered(editor):
-    return [offer.title for offer in editor.window.node_tools.search.shown]
+    return [offer.title for offer in editor.node_tools.search.shown]
 
 
 def selected(editor):
@@ -70,7 +70,7 @@ def test_a_double_click_searches_and_escape_changes_nothing(chain):
     QTest.mouseDClick(chain.canvas.viewport(), LEFT, pos=QPoint(200, 260))
     QTest.keyClicks(chain.window.focusWidget(), "mse")
     assert offered(chain)[0] == "MeanSquaredError"
-    assert "square" in chain.window.node_tools.search.help.text()
+    assert "square" in chain.node_tools.search.help.text()
     chain.press(Key.Key_Escape)
     assert chain.canvas.hasFocus()
     assert chain.workspace.undo_stack.count() == steps
@@ -88,11 +88,11 @@ def test_a_wire_let_go_offers_what_fits_and_connects_it(chain):
 
 
 def test_a_loss_added_before_the_data_gets_its_target_with_it(chain):
-    chain.window.data.choose(None)
+    chain.session.data.choose(None)
     chain.select("ReLU_1")
     add(chain, "crossentropy")
     before = chain.edges()
-    chain.window.data.choose(BundledData("spirals"))
+    chain.session.data.choose(BundledData("spirals"))
     chain.settle()
     assert chain.edges() - before == {("Input_2", "CrossEntropy_1", 1)}
     assert chain.node("Input_2").settings["feed"] == "target"
@@ -156,11 +156,11 @@ def test_keys_walk_bypass_retype_and_connect(chain):
 
 
 def test_a_saved_block_is_listed_and_wired_in_as_one_step(chain):
-    chain.window.blocks.saved.save("Gate")
-    assert "Gate" in chain.window.node_palette.block_names
+    chain.blocks.saved.save("Gate")
+    assert "Gate" in chain.node_palette.block_names
     add(chain, "gate")
     assert {source for source, *_ in chain.edges() - CHAIN} == {"ReLU_1"}
     assert_one_undo_restores(chain)
     assert len(chain.scene.nodes) == 3
-    chain.window.node_palette.removal_requested.emit("Gate")
-    assert "Gate" not in chain.window.node_palette.block_names
+    chain.node_palette.removal_requested.emit("Gate")
+    assert "Gate" not in chain.node_palette.block_names

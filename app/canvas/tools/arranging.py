@@ -2,24 +2,22 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, QPointF, Qt, QTimer
 from PySide6.QtGui import QGuiApplication
 
 from gradloom.app.canvas.tools.auto_layout import AutoLayout
 from gradloom.app.canvas.tools.note_board import NoteBoard
+from gradloom.app.canvas.view.canvas import Canvas
 from gradloom.app.session.editing import arrange_edits
 from gradloom.app.session.editing.arrange_edits import on_grid
 from gradloom.app.session.editing.placement import whole
+from gradloom.app.session.session import Session
 from gradloom.app.system.preferences import preferences, recall_switch
 from gradloom.app.widgets.file_choosers import ask_where_to_save
 from gradloom.core.base.errors import GradloomError
 from gradloom.core.layout.arrange import GRID, Position
 from gradloom.core.layout.boxes import Piece
-
-if TYPE_CHECKING:
-    from gradloom.app.window.main_window import MainWindow
 
 _SNAP_KEY = "canvas/snap_to_grid"
 _NUDGE = 8
@@ -27,12 +25,12 @@ _PAINTED_MILLISECONDS = 100
 
 
 class Arranging(QObject):
-    def __init__(self, window: "MainWindow") -> None:
-        super().__init__(window)
-        self._window, self._workspace = window, window.workspace
-        self._scene = window.canvas.graph_scene
-        self.notes = NoteBoard(window)
-        self.layout = AutoLayout(window)
+    def __init__(self, session: Session, canvas: Canvas) -> None:
+        super().__init__(canvas)
+        self._session, self._workspace, self._canvas = session, session.workspace, canvas
+        self._scene = canvas.graph_scene
+        self.notes = NoteBoard(session, canvas)
+        self.layout = AutoLayout(session, canvas)
         if recall_switch(_SNAP_KEY, default=False):
             self._scene.snap = _snapped
 
@@ -74,7 +72,7 @@ class Arranging(QObject):
     def export(self, suffix: str) -> None:
         suggested = self._workspace.folder / f"{self._workspace.stem}.{suffix}"
         kinds = f"{suffix.upper()} picture (*.{suffix})"
-        ask_where_to_save(self._window, suggested, kinds, suffix, self._export_soon)
+        ask_where_to_save(self._canvas.window(), suggested, kinds, suffix, self._export_soon)
 
     def _export_soon(self, path: Path) -> None:
         """A big graph takes seconds, so the dialog goes and the notice is painted first."""
@@ -84,7 +82,7 @@ class Arranging(QObject):
     def _export_to(self, path: Path) -> None:
         from gradloom.app.canvas.view.export import save_image
 
-        workspace, findings = self._workspace, self._window.diagnosis.findings
+        workspace, findings = self._workspace, self._session.diagnosis.findings
         QGuiApplication.setOverrideCursor(Qt.CursorShape.WaitCursor)
         try:
             save_image(workspace.document, workspace.analysis, findings, path, workspace.scope)
@@ -97,7 +95,7 @@ class Arranging(QObject):
 
     def _location(self) -> Position:
         """At the mouse if that is on the canvas, else near the middle of the view."""
-        canvas = self._window.canvas
+        canvas = self._canvas
         middle = canvas.visible_area().center() - QPointF(*arrange_edits.NOTE_SIZE) / 2
         location = canvas.mouse_point(middle)
         return whole(_snapped(location) if self.snaps else location)

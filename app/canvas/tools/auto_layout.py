@@ -1,13 +1,14 @@
 """Lays out the level: a small one at once, a big one in a process that can be killed."""
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Qt
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QPushButton
 
 from gradloom.app.canvas.items.drawing import text_width
+from gradloom.app.canvas.view.canvas import Canvas
 from gradloom.app.session.editing import arrange_edits
+from gradloom.app.session.session import Session
 from gradloom.app.widgets.basics import label, named
 from gradloom.app.workers.client import Worker
 from gradloom.app.workers.serve import Failure
@@ -15,20 +16,17 @@ from gradloom.core.layout.arrange import COLUMN_GAP
 from gradloom.core.layout.boxes import Boxes, Piece, leaders
 from gradloom.core.layout.frames import LayoutRequest, LayoutWorker, tidy
 
-if TYPE_CHECKING:
-    from gradloom.app.window.main_window import MainWindow
-
 _MOST_PIECES_AT_ONCE = 60
 _WIDEST_GAP = 132.0
 _LABEL_MARGIN = 16.0
 
 
 class AutoLayout(QObject):
-    def __init__(self, window: "MainWindow") -> None:
-        super().__init__(window)
-        self._window, self._workspace, self._canvas = window, window.workspace, window.canvas
+    def __init__(self, session: Session, canvas: Canvas) -> None:
+        super().__init__(canvas)
+        self._workspace, self._canvas = session.workspace, canvas
         self.worker = Worker(LayoutWorker, self)
-        self._bar = named(QFrame(window.canvas), "callout", "Layout under way")
+        self._bar = named(QFrame(canvas), "callout", "Layout under way")
         cancel = named(QPushButton("Cancel"), "cancel_layout", "Cancel the layout")
         cancel.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         cancel.clicked.connect(self.cancel)
@@ -37,7 +35,7 @@ class AutoLayout(QObject):
         row.addWidget(label("Laying out…"))
         row.addWidget(cancel)
         self._bar.hide()
-        for signal in (window.closed, self._workspace.opened, self._workspace.scope_changed):
+        for signal in (session.closed, self._workspace.opened, self._workspace.scope_changed):
             signal.connect(self.cancel)
 
     @property

@@ -2,34 +2,36 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject
 
 from gradloom.app.canvas.tools.anatomy_window import AnatomyWindow
+from gradloom.app.canvas.tools.arranging import Arranging
 from gradloom.app.canvas.tools.saved_blocks import SavedBlocks
+from gradloom.app.canvas.view.canvas import Canvas
 from gradloom.app.session.editing import block_edits
+from gradloom.app.session.session import Session
 from gradloom.app.session.training.controller import Phase
 from gradloom.core.base.errors import GradloomError
 from gradloom.core.edits.expanding import look_inside
 
-if TYPE_CHECKING:
-    from gradloom.app.window.main_window import MainWindow
-
 
 class BlockTools(QObject):
-    def __init__(self, window: "MainWindow") -> None:
-        super().__init__(window)
-        self._window, self._workspace = window, window.workspace
-        self.saved = SavedBlocks(window)
+    def __init__(
+        self, session: Session, canvas: Canvas, arranging: Arranging, saved: SavedBlocks
+    ) -> None:
+        super().__init__(canvas)
+        self._workspace, self._training = session.workspace, session.training
+        self._canvas, self._arranging = canvas, arranging
+        self.saved = saved
         self._waiting: list[Callable[[], object]] = []
         self._resumes = False
         """Whether the run was paused only for the edits that are waiting."""
-        window.training.updated.connect(self._edit_if_settled)
+        session.training.updated.connect(self._edit_if_settled)
         self._workspace.opened.connect(self._on_opened)
 
     def group(self) -> None:
-        notes = self._window.arranging.selected_notes()
+        notes = self._arranging.selected_notes()
         self._between_steps(
             partial(block_edits.group, self._workspace, self._workspace.selection, notes)
         )
@@ -56,7 +58,7 @@ class BlockTools(QObject):
         except GradloomError as error:
             workspace.notify("info", str(error))
             return
-        inside = AnatomyWindow(self._window, workspace, node, anatomy)
+        inside = AnatomyWindow(self._canvas.window(), workspace, node, anatomy)
         edit = partial(block_edits.expand, workspace, node.id)
         inside.accepted.connect(lambda: self._between_steps(edit))
         inside.bring_up()
@@ -70,7 +72,7 @@ class BlockTools(QObject):
 
     def _between_steps(self, edit: Callable[[], object]) -> None:
         """A trainer knows weights by their old keys, so it hands them all back before the edit."""
-        workspace, training = self._workspace, self._window.training
+        workspace, training = self._workspace, self._training
         state = workspace.scope, workspace.graph.revision
 
         def edit_if_unchanged() -> None:
@@ -84,7 +86,7 @@ class BlockTools(QObject):
         self._edit_if_settled()
 
     def _edit_if_settled(self) -> None:
-        training = self._window.training
+        training = self._training
         if self._waiting and training.is_settled:
             edits, resumes = self._waiting, self._resumes
             self._waiting, self._resumes = [], False

@@ -1,20 +1,19 @@
 """Cut, copy and paste. The clipboard holds a graph file, so that any window can take it."""
 
 from collections.abc import Callable, Container, Iterable
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QMimeData, QObject
 from PySide6.QtGui import QGuiApplication
 
+from gradloom.app.canvas.tools.arranging import Arranging
+from gradloom.app.canvas.view.canvas import Canvas
 from gradloom.app.session.editing.placement import whole
+from gradloom.app.session.session import Session
 from gradloom.core.base.errors import GradloomError
 from gradloom.core.document.document import Document
 from gradloom.core.edits.fragments import extract, insert, top_left
 from gradloom.core.formats.document_file import decode_document, encode_document
 from gradloom.core.layout.arrange import Position, place_missing
-
-if TYPE_CHECKING:
-    from gradloom.app.window.main_window import MainWindow
 
 _MIME_TYPE = "application/x-gradloom+json"
 # Clipboard managers read and keep whatever is offered as text.
@@ -23,23 +22,28 @@ _STEP = 40.0
 
 
 class Clipboard(QObject):
-    def __init__(self, window: "MainWindow") -> None:
-        super().__init__(window)
-        self._window, self._workspace = window, window.workspace
+    def __init__(self, session: Session, canvas: Canvas, arranging: Arranging) -> None:
+        super().__init__(canvas)
+        self._workspace, self._training = session.workspace, session.training
+        self._canvas, self._arranging = canvas, arranging
 
     @property
     def has_selection(self) -> bool:
-        return bool(self._workspace.selection or self._window.arranging.selected_notes())
+        return bool(self._workspace.selection or self._arranging.selected_notes())
+
+    @property
+    def can_select(self) -> bool:
+        return bool(self._workspace.graph.nodes or self._arranging.notes.items)
 
     def select_all(self) -> None:
-        self._select(self._workspace.graph.nodes, self._window.arranging.notes.items)
+        self._select(self._workspace.graph.nodes, self._arranging.notes.items)
 
     def copy(self) -> None:
         self._with_selection(self._offer)
 
     def cut(self) -> None:
         document, nodes = self._workspace.document, self._workspace.selection
-        notes = self._window.arranging.selected_notes()
+        notes = self._arranging.selected_notes()
 
         def remove() -> None:
             document.remove_nodes(filter(document.graph.holds, nodes))
@@ -73,20 +77,20 @@ class Clipboard(QObject):
             self._workspace.notify("error", f"Cannot paste. {error}")
             return
         place_missing(fragment)
-        canvas = self._window.canvas
+        canvas = self._canvas
         self._add("Paste", fragment, whole(canvas.mouse_point(canvas.upper_left_point())))
 
     def _with_selection(self, then: Callable[[Document], object]) -> None:
         """Once the document has the newest weights of a run that is under way."""
         workspace = self._workspace
         document, nodes, scope = workspace.document, workspace.selection, workspace.scope
-        notes = self._window.arranging.selected_notes()
+        notes = self._arranging.selected_notes()
 
         def take() -> None:
             if workspace.document is document and workspace.scope == scope:
                 then(extract(document, nodes & scope.graph.nodes.keys(), notes, scope.path))
 
-        self._window.training.fetch_weights(take)
+        self._training.fetch_weights(take)
 
     def _offer(self, fragment: Document) -> bool:
         try:
@@ -120,5 +124,5 @@ class Clipboard(QObject):
 
     def _select(self, node_ids: Iterable[int], note_ids: Container[int]) -> None:
         self._workspace.select(node_ids)
-        for note_id, item in self._window.arranging.notes.items.items():
+        for note_id, item in self._arranging.notes.items.items():
             item.setSelected(note_id in note_ids)

@@ -1,18 +1,17 @@
 """Finding one's way about a graph: by a node's name, by the selection, or on the minimap."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from PySide6.QtCore import QObject, QRectF
 
 from gradloom.app.canvas.tools.find_bar import FindBar
+from gradloom.app.canvas.view.canvas import Canvas
 from gradloom.app.canvas.view.minimap import Minimap
+from gradloom.app.session.workspace import Workspace
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
 from gradloom.core.graph.scopes import NodeLocation, Scope, follow, routes_into
 from gradloom.core.nodes.search import match, without_guesses
-
-if TYPE_CHECKING:
-    from gradloom.app.window.main_window import MainWindow
 
 _READABLE_ZOOM = 0.7
 
@@ -39,9 +38,9 @@ def find_nodes(root: GraphModel, query: str) -> list[Hit]:
 
 
 class NodeFinder(QObject):
-    def __init__(self, window: "MainWindow") -> None:
-        super().__init__(window)
-        self._workspace, self._canvas = workspace, canvas = window.workspace, window.canvas
+    def __init__(self, workspace: Workspace, canvas: Canvas) -> None:
+        super().__init__(canvas)
+        self._workspace, self._canvas = workspace, canvas
         self.minimap = Minimap(canvas, canvas.graph_scene)
         self.bar = FindBar(canvas)
         self._hits: list[Hit] = []

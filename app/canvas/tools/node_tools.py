@@ -2,48 +2,55 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QObject, QPointF, Qt
-from PySide6.QtGui import QKeySequence, QShortcut
+from PySide6.QtCore import QObject, QPointF
 from PySide6.QtWidgets import QWidget
 
 from gradloom.app.canvas.tools import offers
+from gradloom.app.canvas.tools.arranging import Arranging
+from gradloom.app.canvas.tools.saved_blocks import SavedBlocks
+from gradloom.app.canvas.view.canvas import Canvas
 from gradloom.app.canvas.view.navigation import Direction, nearest_node, neighbour
 from gradloom.app.canvas.view.scene import Port
 from gradloom.app.session.changes import alters_graph
 from gradloom.app.session.editing import edits
 from gradloom.app.session.editing.placement import beside, box_of, free_location, held_at, whole
+from gradloom.app.session.session import Session
 from gradloom.app.widgets.quick_search import Offer, QuickSearch
 from gradloom.core.graph.journal import Change
 from gradloom.core.layout.arrange import Position
 from gradloom.core.layout.boxes import WIDTH
 from gradloom.core.nodes import Family
 
-if TYPE_CHECKING:
-    from gradloom.app.window.main_window import MainWindow
-
 _PORT_BELOW_CORNER = 58.0
 
 
 class NodeTools(QObject):
-    def __init__(self, window: "MainWindow") -> None:
-        super().__init__(window)
-        self._window = window
-        self._workspace = workspace = window.workspace
-        self._canvas = canvas = window.canvas
+    def __init__(
+        self,
+        session: Session,
+        parent: QWidget,
+        canvas: Canvas,
+        arranging: Arranging,
+        saved: SavedBlocks,
+    ) -> None:
+        super().__init__(canvas)
+        self._data, self._arranging, self._saved = session.data, arranging, saved
+        self._workspace = workspace = session.workspace
+        self._canvas = canvas
         self._latest: int | None = None
         """Where the arrow keys go on from, when several nodes are selected."""
-        self.search = QuickSearch(window, canvas)
+        self.search = QuickSearch(parent, canvas)
         self.search.closed.connect(canvas.drop_held_edge)
         canvas.search_requested.connect(self.add_at)
         canvas.edge_released.connect(self._offer_for_edge)
         workspace.changed.connect(self._on_changes)
         workspace.opened.connect(self.search.dismiss)
         workspace.scope_changed.connect(self.search.dismiss)
-        back = QShortcut(QKeySequence("Esc"), window.inspector)
-        back.setContext(Qt.ShortcutContext.WidgetWithChildrenShortcut)
-        back.activated.connect(canvas.setFocus)
+
+    @property
+    def can_delete(self) -> bool:
+        return bool(self._canvas.graph_scene.selectedItems())
 
     def add_next(self) -> None:
         """After the selected node, on the selected wire, or else at the cursor."""
@@ -75,7 +82,7 @@ class NodeTools(QObject):
             self._offer_at(node.id, "Change the type of", offers.kindred(self._workspace, node.id))
 
     def offer_data(self) -> None:
-        listed = offers.data_sets(self._window.data.choose)
+        listed = offers.data_sets(self._data.choose)
         self._offer("Choose the data", listed, self._canvas.upper_left_point())
 
     def step(self, direction: Direction, *, extend: bool = False) -> None:
@@ -90,21 +97,9 @@ class NodeTools(QObject):
             workspace.select({reached, *selection} if extend else {reached})
             self._canvas.reveal(reached)
 
-    def edit_settings(self) -> None:
-        """A node without settings has its name to offer."""
-        self._window.start_renaming()
-        if (page := self._window.inspector.widget()) is None:
-            return
-        for editor in page.findChildren(QWidget):
-            if editor.objectName().startswith("setting_"):
-                for field in (editor, *editor.findChildren(QWidget)):
-                    if field.focusPolicy() & Qt.FocusPolicy.TabFocus and field.isVisibleTo(page):
-                        field.setFocus(Qt.FocusReason.TabFocusReason)  # which selects its text
-                        return
-
     def delete_selection(self) -> None:
         edges = [edge.edge.id for edge in self._canvas.graph_scene.selected_edges()]
-        notes = self._window.arranging.selected_notes()
+        notes = self._arranging.selected_notes()
         edits.delete(self._workspace, self._workspace.selection, edges, notes)
 
     def _add_after(self, source: int) -> None:
@@ -159,12 +154,12 @@ class NodeTools(QObject):
         return [
             Offer(
                 name,
-                partial(self._window.blocks.saved.add, name, position, source),
+                partial(self._saved.add, name, position, source),
                 "A block that you saved.",
                 Family.STRUCTURE,
                 "My blocks",
             )
-            for name in self._window.node_palette.block_names
+            for name in self._saved.listed
         ]
 
     def _on_changes(self, changes: Sequence[Change]) -> None:

@@ -1,32 +1,32 @@
 """Shows the notes and frames of the level, and lets the mouse move, resize and write on them."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QEvent, QObject, QPointF, QSignalBlocker, Qt
 from PySide6.QtGui import QMouseEvent
 from PySide6.QtWidgets import QGraphicsItem
 
 from gradloom.app.canvas.items.note_item import NoteItem, note_height
+from gradloom.app.canvas.view.canvas import Canvas
 from gradloom.app.canvas.view.note_editor import NoteEditor
 from gradloom.app.session.editing import arrange_edits
+from gradloom.app.session.session import Session
 from gradloom.core.graph.journal import Change
 from gradloom.core.layout.boxes import Box, Piece, leaders
 
-if TYPE_CHECKING:
-    from gradloom.app.window.main_window import MainWindow
-
 
 class NoteBoard(QObject):
-    def __init__(self, window: "MainWindow") -> None:
-        super().__init__(window)
-        self._window, self._workspace, self._canvas = window, window.workspace, window.canvas
-        self._scene = window.canvas.graph_scene
+    def __init__(self, session: Session, canvas: Canvas) -> None:
+        super().__init__(canvas)
+        self._workspace, self._canvas = session.workspace, canvas
+        self._scene = canvas.graph_scene
         self.items: dict[int, NoteItem] = {}
-        self.editor = NoteEditor(window.canvas)
+        self.editor = NoteEditor(canvas)
         self._carried: dict[int, dict[Piece, QPointF]] = {}
         """For each frame that is being dragged, where its pieces lie from its corner."""
         self.editor.written.connect(self._write)
+        # Buttons and shortcuts take no focus, and saving must not miss what is being typed.
+        session.action_started.connect(self.editor.finish)
         self._workspace.opened.connect(self._start_afresh)
         self._workspace.scope_changed.connect(self.editor.finish)
         self._workspace.scope_changed.connect(self._start_afresh)
@@ -40,9 +40,6 @@ class NoteBoard(QObject):
     def start_writing(self, note_id: int) -> None:
         self._scene.clearSelection()
         self.items[note_id].setSelected(True)
-        # Buttons and shortcuts take no focus, and saving must not miss what is being typed.
-        unique = Qt.ConnectionType.UniqueConnection
-        self._window.menus.about_to_run.connect(self.editor.finish, unique)
         self.editor.open_on(self.items[note_id])
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:

@@ -4,41 +4,46 @@ import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from platformdirs import user_data_path
 from PySide6.QtCore import QObject, QTimer
 from PySide6.QtWidgets import QInputDialog
 
+from gradloom.app.canvas.palette import Palette
 from gradloom.app.canvas.tools.block_library import BlockLibrary
+from gradloom.app.canvas.view.canvas import Canvas
 from gradloom.app.session.editing import block_edits
+from gradloom.app.session.session import Session
 from gradloom.app.widgets.basics import named
 from gradloom.core.base.errors import GradloomError
 from gradloom.core.edits.fragments import free_name
 from gradloom.core.layout.arrange import Position
 
-if TYPE_CHECKING:
-    from gradloom.app.window.main_window import MainWindow
-
 
 class SavedBlocks(QObject):
-    def __init__(self, window: "MainWindow") -> None:
-        super().__init__(window)
-        self._window, self._workspace = window, window.workspace
+    def __init__(self, session: Session, canvas: Canvas, palette: Palette) -> None:
+        super().__init__(canvas)
+        self._session, self._workspace = session, session.workspace
+        self._canvas, self._palette = canvas, palette
         data = os.environ.get("GRADLOOM_DATA_DIR") or user_data_path("gradloom", appauthor=False)
         self._library = BlockLibrary(Path(data) / "blocks")
         self._complaints: list[str] = []
         """About damaged files. They wait until there is a canvas to show them over."""
-        window.canvas.block_dropped.connect(self.add)
-        window.node_palette.block_chosen.connect(self._add_in_free_location)
-        window.node_palette.removal_requested.connect(self._remove)
+        canvas.block_dropped.connect(self.add)
+        palette.block_chosen.connect(self._add_in_free_location)
+        palette.removal_requested.connect(self._remove)
         self._workspace.opened.connect(self._complain_soon)
         QTimer.singleShot(0, self, self._fill_palette)  # reading them must not delay the window
+
+    @property
+    def listed(self) -> list[str]:
+        """The names that the palette shows."""
+        return self._palette.block_names
 
     def ask_to_save(self) -> None:
         node = self._workspace.selected_node
         wanted = node.callees[0] if node and node.type == "Call" else ""
-        dialog = named(QInputDialog(self._window), "block_name_dialog", "Save Block")
+        dialog = named(QInputDialog(self._canvas.window()), "block_name_dialog", "Save Block")
         dialog.setWindowTitle("Save Block")
         dialog.setLabelText("Its name in your palette. A block of the same name is replaced.")
         dialog.setTextValue(free_name(wanted or "block", self._names()))
@@ -60,7 +65,7 @@ class SavedBlocks(QObject):
             if selection and workspace.document is document and workspace.selection == selection:
                 self._change_library(write)
 
-        self._window.training.fetch_weights(write_if_unchanged)
+        self._session.training.fetch_weights(write_if_unchanged)
 
     def add(self, name: str, position: Position, source: int | None = None) -> None:
         try:
@@ -72,7 +77,7 @@ class SavedBlocks(QObject):
             block_edits.add_block(self._workspace, block, position, source)
 
     def _add_in_free_location(self, name: str) -> None:
-        self.add(name, self._window.canvas.location_for_new_node(1))
+        self.add(name, self._canvas.location_for_new_node(1))
 
     def _remove(self, name: str) -> None:
         self._change_library(partial(self._library.remove, name))
@@ -85,12 +90,12 @@ class SavedBlocks(QObject):
         self._fill_palette()
 
     def _fill_palette(self) -> None:
-        self._window.node_palette.show_blocks(self._names())
+        self._palette.show_blocks(self._names())
 
     def _names(self) -> list[str]:
         names, complaints = self._library.scan()
         self._complaints += complaints
-        if self._window.has_document:
+        if self._session.has_document:
             self._complain_soon()
         return names
 

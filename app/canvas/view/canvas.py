@@ -20,11 +20,9 @@ from gradloom.app.canvas.view.palette_drags import dragged_block, dragged_type
 from gradloom.app.canvas.view.scene import Port
 from gradloom.app.canvas.view.wiring import EdgeDrag
 from gradloom.app.session.changes import alters_graph
-from gradloom.app.session.diagnosis import Diagnosis
 from gradloom.app.session.editing import edits
 from gradloom.app.session.editing.placement import beside, free_location, held_at, whole
-from gradloom.app.session.training.passes import PassController
-from gradloom.app.session.workspace import Workspace
+from gradloom.app.session.session import Session
 from gradloom.app.widgets.notice import Callout
 from gradloom.core.edits.rewiring import is_loose, passes_through
 from gradloom.core.graph.journal import Change
@@ -46,8 +44,9 @@ class Canvas(DocumentView):
     drag_ended = Signal()
     block_dropped = Signal(str, object)
 
-    def __init__(self, workspace: Workspace, diagnosis: Diagnosis, passes: PassController) -> None:
-        super().__init__(workspace, diagnosis, passes)
+    def __init__(self, session: Session) -> None:
+        workspace = session.workspace
+        super().__init__(workspace, session.diagnosis, session.passes)
         self._edge_drag: EdgeDrag | None = None
         self._held_edge: EdgeDrag | None = None
         self._pressed_at = QPoint()
@@ -61,6 +60,13 @@ class Canvas(DocumentView):
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.PreventContextMenu)  # the button pans too
         workspace.changed.connect(self._end_stale_gestures)
         workspace.opened.connect(self._cancel_edge_drag)
+        session.fix_applied.connect(self.show_mended)
+        session.canvas_requested.connect(self.setFocus)
+        self.rename_requested.connect(session.rename_requested)
+        # The session does not know which wires and notes are selected.
+        self.graph_scene.selectionChanged.connect(session.state_changed)
+        # The scene signals as it is destroyed, when its listeners are already half gone.
+        session.closed.connect(lambda: self.graph_scene.blockSignals(True))
 
     def leave_scope(self) -> None:
         self._cancel_edge_drag()

@@ -1,0 +1,89 @@
+"""The data feature: importing data, choosing it, and asking for predictions on it."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from PySide6.QtWidgets import QMenu, QWidget
+
+from gradloom.app.data.banner import DataBanner
+from gradloom.app.data.chooser import DataChooser
+from gradloom.app.data.importing import Importing
+from gradloom.app.session.session import Session
+from gradloom.app.widgets.basics import add_menu_entry
+from gradloom.app.widgets.contributions import (
+    Action,
+    Contribution,
+    Embedded,
+    Menu,
+    Slot,
+    Submenu,
+)
+from gradloom.core.data.readers.downloads import DOWNLOADS
+
+_IMPORT = Menu("File", "2_import")
+_PREDICT = Menu("Run", "5_predict")
+
+
+def contribute(session: Session, parent: QWidget) -> Iterator[Contribution]:
+    importing = Importing(session, parent)
+    public_data = QMenu("Import Public Data", parent)
+    for name, public in DOWNLOADS.items():
+        run = partial(importing.import_public, name)
+        add_menu_entry(public_data, f"{public.title}…", "It is downloaded once, if you agree", run)
+
+    yield Embedded(DataBanner(session.data, importing), Slot.ABOVE_CANVAS)
+    yield Embedded(DataChooser(session.workspace, session.data, importing), Slot.DATA_SETTING)
+    yield Action(
+        "import",
+        "Import Data…",
+        importing.import_file,
+        (
+            _IMPORT,
+            Menu("toolbar", "1_file"),
+        ),
+        ("Ctrl+Shift+I",),
+        icon="table-arrow-left",
+        help="Import a table or an array file to train on",
+        needs_document=False,
+    )
+    yield Action(
+        "import_folder",
+        "Import Picture Folder…",
+        importing.import_folder,
+        (_IMPORT,),
+        ("Ctrl+Shift+D",),
+        help="Import pictures, with a subfolder for each class",
+        needs_document=False,
+    )
+    yield Submenu(public_data, _IMPORT)
+    yield Action(
+        "import_options",
+        "Import Options…",
+        importing.reopen,
+        (_IMPORT,),
+        help="Change how the imported data is read and prepared",
+        is_enabled=lambda: importing.source is not None,
+    )
+    yield Action(
+        "predict",
+        "Predict on File…",
+        lambda: importing.predict(is_folder=False),
+        (
+            _PREDICT,
+            Menu("toolbar", "5_predict"),
+        ),
+        ("Ctrl+P",),
+        icon="lightbulb-on-outline",
+        help="Run the trained model on a new file or folder",
+        is_enabled=lambda: importing.can_predict,
+        caption="Predict",
+        alternative="predict_folder",
+    )
+    yield Action(
+        "predict_folder",
+        "Predict on Folder…",
+        lambda: importing.predict(is_folder=True),
+        (_PREDICT,),
+        help="Run the trained model on each picture in a folder",
+        is_enabled=lambda: importing.can_predict,
+    )

@@ -1,0 +1,144 @@
+"""The Session: all the state of one editor, which the features share."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+from PySide6.QtCore import QObject, Signal
+
+from gradloom.app.session.data_source import DataController
+from gradloom.app.session.data_watcher import DataWatcher
+from gradloom.app.session.diagnosis import Diagnosis
+from gradloom.app.session.sweeps.controller import SweepController
+from gradloom.app.session.training.controller import TrainingController
+from gradloom.app.session.training.passes import PassController
+from gradloom.app.session.training.profiler import Profiler
+from gradloom.app.session.undo import step_through_edits
+from gradloom.app.session.workspace import Workspace
+from gradloom.app.workers.analyst import Analyst
+from gradloom.app.workers.client import Worker
+from gradloom.app.workers.data import DataReader
+from gradloom.app.workers.engine import EngineWorker
+from gradloom.app.workers.serve import Remark
+from gradloom.core.data import origin_of
+from gradloom.core.document.document import Document
+from gradloom.core.exchange.files import detect_format
+from gradloom.core.formats.examples import EXAMPLE_PREFIX
+
+
+class SaveGuard:
+    """Protects unsaved work before a document is replaced. This default has no user to ask."""
+
+    is_saving = False
+
+    def when_safe(self, then: Callable[[], object]) -> None:
+        """Call `then` once the document is saved, or the user has given it up."""
+        then()
+
+
+class Session(QObject):
+    """The open document with its undo stack, selection, analysis, data, training and sweeps.
+
+    It has no widgets, and runs under a QCoreApplication. Features never import each other, so one
+    asks something of another through the signals here. The caller owns the workers, and stops them.
+    """
+
+    state_changed = Signal()
+    """Something has changed that may enable, disable or check an action."""
+    action_started = Signal()
+    """An action is about to run, so text that is still being typed must be committed."""
+    document_closed = Signal()
+    closed = Signal()
+    """The session has ended, with its work saved or given up."""
+    fix_applied = Signal()
+    recent_files_cleared = Signal()
+
+    open_requested = Signal(object)
+    """Open a model: a path or 'example:NAME'."""
+    import_requested = Signal(object)
+    """Import data: a path or a `Download`."""
+    predict_requested = Signal(object)
+    """Predict on the file or folder at this path."""
+    vary_requested = Signal(object)
+    """Add this `Hyperparameter` to the search space."""
+    rename_requested = Signal()
+    """Give the keyboard to the selected node's name."""
+    settings_requested = Signal()
+    """Give the keyboard to the selected node's first setting."""
+    canvas_requested = Signal()
+    """Give the keyboard back to the canvas."""
+
+    def __init__(
+        self, engine: Worker[EngineWorker], reader: Worker[DataReader], analyst: Worker[Analyst]
+    ) -> None:
+        super().__init__()
+        self.engine, self.reader, self.analyst = engine, reader, analyst
+        self.has_document = False
+        """Without one, the workspace holds an empty document that is not shown."""
+        self.guard = SaveGuard()
+        self.workspace = workspace = Workspace(self)
+        workspace.opened.connect(self._on_opened)
+        self.diagnosis = Diagnosis(workspace, analyst)
+        self.training = training = TrainingController(workspace, engine)
+        self.passes = PassController(workspace, engine)
+        self.profiler = Profiler(training, engine)
+        self.sweeps = SweepController(workspace)
+        self.data = DataController(workspace, reader)
+        DataWatcher(self.data, training, self.sweeps)
+
+        training.updated.connect(self._end_walk_if_training)
+        # Or the plots would stay with the sweep of a selected trial.
+        self.sweeps.started.connect(lambda: training.history.select(()))
+        engine.remarked.connect(self._pass_on_warning)
+        self.sweeps.worker.remarked.connect(self._pass_on_warning)
+        workspace.undo_stack.indexChanged.connect(self.state_changed)
+        workspace.analyzed.connect(self.state_changed)
+        workspace.selection_changed.connect(self.state_changed)
+        for controller in (training, training.checkup, self.passes, self.profiler, self.sweeps):
+            controller.updated.connect(self.state_changed)
+
+    @property
+    def can_run(self) -> bool:
+        """Whether training, a pass or an experiment can start."""
+        return not self.training.is_training and bool(self.workspace.document.graph.nodes)
+
+    def open(self, spec: str | Path) -> None:
+        """Ask for a model or 'example:NAME' to be opened, and for anything else to be imported."""
+        origin = origin_of(spec)
+        is_example = isinstance(spec, str) and spec.startswith(EXAMPLE_PREFIX)
+        if isinstance(origin, Path) and (is_example or detect_format(origin) is not None):
+            self.open_requested.emit(spec)
+        else:
+            self.import_requested.emit(origin)
+
+    def undo(self) -> None:
+        step_through_edits(self.training, is_undo=True)
+
+    def redo(self) -> None:
+        step_through_edits(self.training, is_undo=False)
+
+    def close_document(self) -> None:
+        def close() -> None:
+            self.workspace.open(Document(), "untitled")
+            self.has_document = False
+            self.document_closed.emit()
+            self.state_changed.emit()
+
+        self.guard.when_safe(close)
+
+    def close(self) -> None:
+        # The stack signals as it is destroyed, when its listeners are already half gone.
+        self.workspace.undo_stack.blockSignals(True)
+        self.sweeps.close()
+        self.closed.emit()
+
+    def _on_opened(self) -> None:
+        self.has_document = True
+
+    def _end_walk_if_training(self) -> None:
+        if self.training.is_training and self.passes.walk is not None:
+            self.passes.clear()
+
+    def _pass_on_warning(self, remark: Remark) -> None:
+        if remark.level >= logging.WARNING:
+            self.workspace.notify("warning", remark.message)

@@ -1,0 +1,36 @@
+"""The training feature: the plots, the list of runs, and sweeps."""
+
+from collections.abc import Iterator
+
+from PySide6.QtWidgets import QWidget
+
+from gradloom.app.session.session import Session
+from gradloom.app.training.actions import run_actions
+from gradloom.app.training.plots import TrainingPlots
+from gradloom.app.training.runs.panel import RunsPanel
+from gradloom.app.training.sweeps.sweep_window import SweepWindow
+from gradloom.app.widgets.contributions import (
+    ActionHost,
+    Contribution,
+    Panel,
+    Place,
+)
+from gradloom.app.widgets.dock import dock_of
+
+
+def contribute(session: Session, parent: QWidget) -> Iterator[Contribution]:
+    training, sweeps = session.training, session.sweeps
+    plots = TrainingPlots(training)
+    sweep_window = SweepWindow(parent, training, sweeps)
+    runs = RunsPanel(session.workspace, training, sweeps, sweep_window.bring_up)
+    plots.score_title_changed.connect(plots.score.setWindowTitle)
+    session.vary_requested.connect(sweep_window.vary)
+    sweeps.started.connect(lambda: dock_of(runs).bring_up())
+
+    switches = plots.gradients.put_switches_in
+    yield Panel("Loss", plots.loss, Place.BOTTOM_1, order=1)
+    yield Panel("Accuracy", plots.score, Place.BOTTOM_2, order=1)
+    yield Panel("Runs", runs, Place.BOTTOM_2, order=3)
+    yield Panel("Gradients", plots.gradients, Place.BOTTOM_3, order=1, fill_heading=switches)
+    yield ActionHost(sweep_window, ("undo", "redo", "save", "stop_sweep"))
+    yield from run_actions(session, sweep_window)
