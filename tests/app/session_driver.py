@@ -52,6 +52,9 @@ class SessionDriver:
 
         assert self.workspace.edit("Set", change)
 
+    def set_rate(self, rate):
+        self.set_training(optimizer=replace(self.document.training.optimizer, lr=rate))
+
     def set_node(self, name, **settings):
         node_id = self.node(name).id
         assert self.workspace.edit("Set", lambda: self.document.set_settings(node_id, settings))

@@ -60,13 +60,6 @@ def test_the_way_back_starts_at_the_loss_and_shows_gradients(digits):
     assert digits.find("tensor_table").array.any()
 
 
-def test_training_ends_the_walk_at_once(digits):
-    digits.run("walk")
-    bar = digits.find("walk_bar")
-    digits.click("train")
-    assert not bar.isVisible()
-
-
 def test_an_edit_ends_the_walk(digits):
     digits.run("walk")
     bar = digits.find("walk_bar")

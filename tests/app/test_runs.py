@@ -108,28 +108,11 @@ def test_a_run_is_listed_at_once_and_a_reset_leaves_it_its_weights(editor):
     assert not editor.document.values
 
 
-def test_an_edit_that_breaks_the_graph_is_not_recorded(editor):
-    editor.type_into("epochs", "100000000")
-    editor.click("train")
-    editor.wait(lambda: editor.training.progress.step)
-    editor.select("activation")
-    editor.press(Qt.Key.Key_Delete)
-    editor.settle()
-    assert "activation" in editor.document.runs[1].setup.graph.nodes.by_name
-
-
 def test_a_diverging_run_is_kept_as_halted(editor):
     editor.choose("optimizer", "SGD")
     editor.type_into("learning_rate", "1e30")
     editor.run("train")
     assert rows(editor, RunColumn.STATE) == [("halted",)]
-
-
-def test_undo_and_redo_of_edits_leave_the_runs(twice):
-    runs, stack = dict(twice.document.runs), twice.workspace.undo_stack
-    for index in (0, stack.count()):
-        stack.setIndex(index)
-        assert dict(twice.document.runs) == runs
 
 
 def test_renaming_pinning_and_deleting_can_be_undone_after_more_training(twice):

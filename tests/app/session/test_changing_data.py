@@ -1,4 +1,4 @@
-"""Data that changes on disk under an open window."""
+"""Data that changes on disk under an open session."""
 
 from pathlib import Path
 
@@ -17,14 +17,13 @@ def write_table(rows):
 
 
 @pytest.fixture
-def editor(launch):
-    editor = launch()
+def editor(editor):
     write_table(100)
     with pytest.raises(SystemExit):
         main(["new", "t.csv", "--target", "side", "--out", "m.json"])
     editor.open("m.json")
-    editor.type_into("epochs", "1")
-    editor.type_into("batch", "10")
+    editor.set_training(epochs=1)
+    editor.set_training(batch_size=10)
     return editor
 
 
@@ -45,14 +44,14 @@ def test_the_summary_follows_the_file_also_through_its_absence(editor):
 
 def test_train_waits_for_the_summary_of_a_file_that_has_just_changed(editor):
     write_table(200)
-    editor.run("train")
+    editor.do(editor.training.train)
     assert (rows(editor), editor.training.phase.value) == (200, "Finished")
     assert editor.document.progress.step == np.ceil(editor.workspace.data.split_sizes[0] / 10)
 
 
 def test_a_run_under_way_keeps_its_rows_and_the_summary_too(editor):
     editor.document.training = type(editor.document.training)(epochs=10**7)
-    editor.click("train")
+    editor.training.train()
     editor.wait(lambda: editor.training.progress.step)
     write_table(200)
     editor.wait(lambda: "Training goes on" in editor.notice)
