@@ -1,1 +1,1 @@
-"""The graph as a picture, and the gestures that edit it."""
+"""The canvas: the graph as drawn, and the gestures that edit it."""

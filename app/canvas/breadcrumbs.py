@@ -1,4 +1,4 @@
-"""The way from the top level to the subgraph that the canvas shows. Hidden at the top."""
+"""Breadcrumbs from the top graph to the subgraph that the canvas shows. Hidden at the top."""
 
 from functools import partial
 
@@ -58,7 +58,7 @@ class Breadcrumbs(QFrame):
         self._add(here)
 
     def _add_call_sites(self, caller: NodeRecord) -> None:
-        """The subgraph's name; for a While, a switch between its body and its cond."""
+        """Add the subgraph's name, or for a While a switch between its body and its cond."""
         call_sites = call_sites_of(caller)
         if len(call_sites) == 1:
             if caller.callees[0] != caller.name:

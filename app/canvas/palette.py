@@ -1,4 +1,4 @@
-"""Every node type, in families that fold, to search, drag or double-click."""
+"""The palette: every node type, in families that fold, to search, drag or double-click."""
 
 from collections.abc import Sequence
 
@@ -102,7 +102,7 @@ class Palette(QWidget):
         self.search.selectAll()
 
     def offer_for(self, *, is_inside: bool) -> None:
-        """Values enter the top level by Inputs, and a subgraph by Arguments."""
+        """Offer Arguments inside a subgraph, and Inputs in the top graph."""
         self._withheld = "Input" if is_inside else "Argument"
         self._filter()
 
@@ -125,7 +125,7 @@ class Palette(QWidget):
                 item.setIcon(0, family_icon(family))
 
     def _filter(self) -> None:
-        """A search looks into every family; clearing it folds them as they were."""
+        """Show the matches of the search in every family. Clearing it folds them as they were."""
         query, blocks = self.search.text().strip(), _members(self._blocks)
         offered = [name for name in likeliest() if name != self._withheld]
         tried = {(False, name): match_type(query, NODE_TYPES[name]) for name in offered}

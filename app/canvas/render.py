@@ -1,4 +1,4 @@
-"""The canvas as a picture file, with no display."""
+"""Renders the canvas to an image file, with no display."""
 
 from pathlib import Path
 
@@ -16,7 +16,7 @@ def render_document(document: Document, path: Path, force: bool = False) -> None
     if (problem := drawing_problem()) is not None:
         raise FileError(f"Cannot draw '{path}'. {problem}")
     from gradloom.app.canvas.view.export import save_image
-    from gradloom.app.canvas.view.export_marks import image_objection
+    from gradloom.app.canvas.view.export_check import image_objection
 
     output = OutputFile(path, force)
     output.check(image_objection)
@@ -27,7 +27,7 @@ def render_document(document: Document, path: Path, force: bool = False) -> None
 
 
 def _analyze(document: Document) -> Analysis:
-    """A picture is still worth having when the data cannot be read."""
+    """The analysis, without the data if that cannot be read: the image is still worth having."""
     graph, source = document.graph, document.data_source
     try:
         profiles = {} if source is None else load_dataset(document).summary.profiles(graph)

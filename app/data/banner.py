@@ -1,4 +1,4 @@
-"""Says above the canvas why the document's data is not loaded, and offers what would help."""
+"""The banner that says why the document's data is not loaded, and offers what would help."""
 
 from pathlib import Path
 

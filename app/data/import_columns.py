@@ -85,7 +85,7 @@ class _Rows(QAbstractTableModel):
 
 
 class _Painter(QStyledItemDelegate):
-    """Adds the histograms, and an arrow on the cells that open a menu."""
+    """The delegate that paints the histograms, and an arrow on the cells that open a menu."""
 
     def __init__(self, rows: _Rows) -> None:
         super().__init__(rows)
@@ -109,7 +109,10 @@ class _Painter(QStyledItemDelegate):
 
 
 class ColumnList(QTableView):
-    """A kind or role that is picked from a menu goes to every selected row."""
+    """The table of columns.
+
+    A kind or role that is picked from a menu goes to every selected row.
+    """
 
     role_chosen = Signal(list, str)
     kind_chosen = Signal(list, object)
@@ -152,7 +155,7 @@ class ColumnList(QTableView):
         return [self.rows[place].name for place in sorted(places) if not self.isRowHidden(place)]
 
     def show_rows(self, rows: Sequence[ColumnRow]) -> None:
-        """While the columns are the same, the selection and the scrolling stay."""
+        """Fill the list. While the columns are the same, the selection and the scrolling stay."""
         if [row.name for row in rows] == [row.name for row in self.rows]:
             self._rows.rows = rows
             self.viewport().update()
@@ -182,7 +185,7 @@ class ColumnList(QTableView):
             self._both_menus.popup(event.globalPos())
 
     def _offer_fitting_kinds(self) -> None:
-        """Cells cannot become pictures, nor pictures cells."""
+        """Offer only the kinds that fit: cells cannot become images, nor images cells."""
         names = set(self.selected_names)
         forms = {row.kind in _BLOCK_KINDS for row in self.rows if row.name in names}
         for kind, entry in zip(_KIND_ICONS, self.kind_menu.actions(), strict=False):

@@ -1,4 +1,4 @@
-"""Shows what a file holds and how it would be used, and lets the user change all of it."""
+"""The import dialog: what a file holds and how it would be used, all open to change."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -106,7 +106,7 @@ class ImportDialog(QDialog):
         self._request.follow("Downloading…", reply, lambda _: self.read(), self._on_failed)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        """Return in a field ends the typing, not the dialog."""
+        """Let Return in a field end the typing, not the dialog."""
         is_typing = isinstance(self.focusWidget(), QLineEdit | QAbstractSpinBox)
         if not is_typing or event.key() not in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
             super().keyPressEvent(event)
@@ -172,7 +172,7 @@ class ImportDialog(QDialog):
             self._interlude.offer("Take Back the Change", self._go_back)
 
     def _go_back(self) -> None:
-        """To the last choices that could be read."""
+        """Return to the last choices that could be read."""
         self._request.cancel()
         self._choices, self._wanted = self._seen_choices, None
         if self._seen is None:
@@ -197,11 +197,14 @@ class ImportDialog(QDialog):
         self._train.setEnabled(works)
 
     def _cause(self, message: str) -> str:
-        """The dialog's title already names the file."""
+        """The failure without the file's name, which the dialog's title already gives."""
         return message.split(f"'{self._choices.origin}'. ", 1)[-1]
 
     def _go_on(self, button: QPushButton) -> None:
-        """A press that comes while the last change is being worked out waits for it."""
+        """Act on the button that was pressed.
+
+        A press that comes while the last change is being worked out waits for it.
+        """
         button.setFocus()  # commits a value that is still being typed
         seen = self._seen
         if self._request.is_waiting:

@@ -1,4 +1,4 @@
-"""The import dialog's options: the split, a series, pictures, and how the file is read."""
+"""The import dialog's options: the split, a series, images, and how the file is read."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -51,7 +51,10 @@ class ImportOptions(OptionForm):
         self._add_reading()
 
     def refresh(self, choices: ImportChoices, seen: Inspection | None) -> None:
-        """`seen` is the last reading that worked. Without one, only the reading can be changed."""
+        """Show the options that apply.
+
+        `seen` is the last reading that worked. Without one, only the reading can be changed.
+        """
         source = seen.source if seen else FileData(choices.origin)
         found = seen.overview.reading if seen else ReadOptions()
         near = choices.origin if isinstance(choices.origin, Path) else Path.cwd()

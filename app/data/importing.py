@@ -1,4 +1,4 @@
-"""Every way from a user's file into the window: the menus, the chooser, a drop, the command."""
+"""Importing a user's data: from the menus, the chooser, a drop or the command line."""
 
 from collections.abc import Callable
 from functools import partial
@@ -28,7 +28,7 @@ class Importing(QObject):
 
     @property
     def source(self) -> FileData | None:
-        """The document's, if it was imported."""
+        """The document's data source, if it was imported."""
         source = self._session.workspace.document.data_source
         return source if isinstance(source, FileData) else None
 

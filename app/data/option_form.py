@@ -49,7 +49,7 @@ class OptionForm(QWidget):
 
 
 class Picker(Dropdown):
-    """Captions that stand for values."""
+    """A drop-down whose captions stand for values."""
 
     def __init__(self, choose: Choose) -> None:
         super().__init__()
@@ -70,7 +70,7 @@ class Picker(Dropdown):
 
 
 class PathPicker(Picker):
-    """A file or folder, or none."""
+    """A field that picks a file or folder, or none."""
 
     def __init__(self, none: str, choose: Choose) -> None:
         super().__init__(self._on_picked)
@@ -79,7 +79,7 @@ class PathPicker(Picker):
         self._near = Path.cwd()
 
     def show_path(self, path: Path | None, near: Path) -> None:
-        """It asks for a folder if `near` is one."""
+        """Show a path. The picker asks for a folder if `near` is one."""
         self._path, self._near = path, near
         captions: dict[object, str] = {None: self._none, **({path: path.name} if path else {})}
         self.offer(captions | {...: "Choose…"}, path)
@@ -111,7 +111,7 @@ def switch(choose: Choose) -> QCheckBox:
 
 
 def words(hint: str, choose: Choose) -> QLineEdit:
-    """Spaces part them, since a comma may be a decimal mark."""
+    """A field for several words. Spaces part them, since a comma may be a decimal mark."""
     field = QLineEdit(placeholderText=hint)
     field.editingFinished.connect(lambda: choose(tuple(field.text().split())))
     return field

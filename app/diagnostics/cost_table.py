@@ -101,7 +101,10 @@ class CostTable(QTreeWidget):
         self.setColumnWidth(0, max(self.viewport().width() - figures, _LEAST_NAME_WIDTH))
 
     def _sorted(self, sheet: Sheet) -> Sequence[NodeCost]:
-        """The first click on a figure puts the largest first, and the third restores the order."""
+        """Cycle a column's sort order.
+
+        The first click on a figure puts the largest first, and the third restores the order.
+        """
         column, texts = self.header().sortIndicatorSection(), len(sheet.text_titles)
         is_first_click = self.header().sortIndicatorOrder() == Qt.SortOrder.AscendingOrder
         if column < 0:

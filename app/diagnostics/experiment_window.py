@@ -12,7 +12,7 @@ from gradloom.app.workers.serve import Failure
 
 
 class ExperimentWindow(ToolWindow):
-    """Opens when its experiment starts, and shows the wait, a failure, or else `page`."""
+    """A window that opens as its experiment starts, and shows the wait, a failure or `page`."""
 
     def follow(self, experiment: Experiment[Any], waiting_text: str, page: QWidget) -> None:
         self._followed, self._waiting_text = experiment, waiting_text

@@ -24,7 +24,7 @@ def contribute(session: Session, parent: QWidget) -> Iterator[Contribution]:
     workspace, training, profiler = session.workspace, session.training, session.profiler
     problems = ProblemsPanel(workspace, session.diagnosis)
     problems.title_changed.connect(problems.setWindowTitle)
-    problems.mended.connect(session.fix_applied)
+    problems.fixed.connect(session.fix_applied)
     summary_window = SummaryWindow(parent, workspace, session.analyst)
     # Each of these three opens itself when its experiment starts.
     ProfileWindow(parent, profiler)

@@ -1,4 +1,4 @@
-"""The findings, before and during a run. Clicking one selects its node and lights its path."""
+"""The Problems panel. Clicking a finding selects its node and lights its path."""
 
 import textwrap
 
@@ -93,7 +93,7 @@ _MOST_ROWS = 30
 
 class ProblemsPanel(QStackedWidget):
     title_changed = Signal(str)
-    mended = Signal()
+    fixed = Signal()
 
     def __init__(self, workspace: Workspace, diagnosis: Diagnosis) -> None:
         super().__init__()
@@ -180,7 +180,7 @@ class ProblemsPanel(QStackedWidget):
 
     def _apply_fix(self, finding: Finding) -> None:
         if apply_fix.apply_fix(self._workspace, self._diagnosis, finding):
-            self.mended.emit()
+            self.fixed.emit()
 
     def _set_muted(self, finding: Finding, muted: bool) -> None:
         apply_fix.set_muted(self._workspace, finding, muted)

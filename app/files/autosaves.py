@@ -51,7 +51,7 @@ class Autosaves:
         return datetime.fromtimestamp(max((stamp[0] for stamp in stamps), default=0) / 1e9)
 
     def claim(self) -> bool:
-        """False while another window has them."""
+        """Take the lock. False while another window has it."""
         return self._lock.isLocked() or self._lock.tryLock(0)
 
     def release(self) -> None:
@@ -94,7 +94,7 @@ def recovery_folder() -> Path:
 
 
 def abandoned() -> list[Autosaves]:
-    """Those whose owner is dead, newest first. Whoever wants them must still claim them."""
+    """The autosaves whose owner is dead, newest first. They must still be claimed."""
     return sorted(_unowned(), key=lambda autosaves: autosaves.written_at, reverse=True)
 
 

@@ -1,4 +1,4 @@
-"""The graph as PyTorch source. It follows the edits while it is in view."""
+"""The Code panel: the graph as PyTorch source. It follows the edits while it is in view."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""What an import or an export assumed, left out or measured."""
+"""The window that reports what an import or an export assumed, left out or measured."""
 
 from collections.abc import Sequence
 

@@ -103,7 +103,7 @@ class Exchanging(QObject):
         ask_where_to_save(self._parent, suggested, name_filter, chosen.suffix, confirm, title)
 
     def _confirm(self, path: Path, format_name: str) -> None:
-        """The file dialog has asked about `path`, but not about the files that go with it."""
+        """Check and ask about the files that go with `path`, which the file dialog has not."""
         workspace, formats = self._workspace, export_paths(path, format_name)
         sources = workspace.path, self._files.original
         for source in (*filter(None, sources), *files_of(workspace.document.data_source)):

@@ -70,7 +70,7 @@ class Files(QObject, SaveGuard):
 
     @property
     def front(self) -> QWidget:
-        """A question that the import dialog leads to must come above that dialog."""
+        """The parent for a question: one that the import dialog leads to must come above it."""
         modal = QApplication.activeModalWidget()
         is_closing = isinstance(modal, QFileDialog)  # it reports its choice before it hides
         return self._parent if modal is None or is_closing else modal

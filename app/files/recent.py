@@ -11,7 +11,10 @@ _MOST = 10
 
 
 def recent_files() -> list[Path]:
-    """The latest first. One that is missing stays remembered, since its drive may come back."""
+    """The recent files that exist.
+
+    The latest first. One that is missing stays remembered, since its drive may come back.
+    """
     return [path for path in _remembered() if is_there(path)]
 
 

@@ -1,4 +1,4 @@
-"""Keeps unsaved work safe from a crash, and offers it again."""
+"""Autosave, and the recovery of unsaved work after a crash."""
 
 import time
 from functools import partial
@@ -50,7 +50,7 @@ class Recovery(QObject):
             self.is_writing = True
 
     def autosave_now(self) -> None:
-        """For when the process is about to end. It waits a moment for the latest weights."""
+        """Autosave before the process ends, after waiting a moment for the latest weights."""
         if self._training.is_ahead:
             waiting = QEventLoop()
             QTimer.singleShot(_LAST_WEIGHTS_MILLISECONDS, waiting, waiting.quit)
@@ -83,7 +83,7 @@ class Recovery(QObject):
         self._start(Autosaves())
 
     def _outdate(self) -> None:
-        """An autosave also says which file it belongs to, and a save has changed that."""
+        """Force a new autosave: it says which file it belongs to, and a save has changed that."""
         self._written_revision = None
 
     def _forget_soon_if_saved(self, is_clean: bool) -> None:
@@ -100,7 +100,7 @@ class Recovery(QObject):
             self.autosave()
 
     def _next_path(self) -> Path | None:
-        """None if there is nothing new to keep, or nowhere to keep it."""
+        """The next autosave's path, or None with nothing new to keep or nowhere to keep it."""
         workspace = self._workspace
         if not workspace.is_modified or revision_of(workspace.document) == self._written_revision:
             return None
@@ -157,7 +157,7 @@ class Recovery(QObject):
         self._is_asking = True
 
     def _recover(self, autosaves: Autosaves) -> None:
-        workspace, origin, complaints = self._workspace, autosaves.origin, []
+        workspace, origin, errors = self._workspace, autosaves.origin, []
         if not autosaves.claim() or not autosaves.newest_first():
             workspace.notify("warning", "Another window has taken over that work.")
             return
@@ -165,7 +165,7 @@ class Recovery(QObject):
             try:
                 document = load_document(path)
             except GradloomError as error:
-                complaints.append(str(error))
+                errors.append(str(error))
                 continue
             self._files.show(document, origin.name, origin.path, origin.stamp)
             self._start(autosaves)
@@ -173,9 +173,9 @@ class Recovery(QObject):
             message = f"Recovered {origin.name}. Save it to keep it."
             if abandoned():
                 message += " More is waiting under Recover Unsaved Work in the File menu."
-            if complaints:
+            if errors:
                 message = f"The latest autosave is damaged, so an older one was used. {message}"
-            workspace.notify("warning" if complaints else "info", message)
+            workspace.notify("warning" if errors else "info", message)
             return
         autosaves.release()
-        workspace.notify("error", f"The autosave of {origin.name} is damaged. {complaints[0]}")
+        workspace.notify("error", f"The autosave of {origin.name} is damaged. {errors[0]}")

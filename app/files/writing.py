@@ -21,12 +21,12 @@ Failed = Callable[[str], object]
 
 @cache
 def save_worker() -> Worker[SaveWorker]:
-    """All windows share it, and its process starts with the first call."""
+    """The worker that saves. All windows share it, and its process starts with the first call."""
     return Worker(SaveWorker)
 
 
 def revision_of(document: Document) -> int:
-    """Grows whenever there is something new to save."""
+    """A number that grows whenever there is something new to save."""
     return document.journal.revision + document.runs.journal.revision
 
 
@@ -47,6 +47,6 @@ def write_now(document: Document, path: Path, written: Written, failed: Failed) 
 
 
 def write_in_background(document: Document, path: Path, written: Written, failed: Failed) -> None:
-    """It writes the document as it is now, whatever happens to it meanwhile."""
+    """Have a worker write the document as it is now, whatever happens to it meanwhile."""
     reply = save_worker().call(SaveWorker.write, DocumentSnapshot.of(document), path)
     reply.then(written, lambda failure: failed(failure.message))

@@ -13,7 +13,7 @@ _State = Qt.CheckState
 
 
 class ColumnPicker(QWidget):
-    """It reports no names for all of them, as the setting does."""
+    """A checklist of columns. It reports no names for all of them, as the setting does."""
 
     def __init__(self, choose: Callable[[tuple[str, ...]], object]) -> None:
         super().__init__()

@@ -59,7 +59,7 @@ class NodeForm(QWidget):
                 editor.show(node.settings[name])
 
     def _add_settings(self, settings: list[Setting]) -> None:
-        """Below them stands the help of the one that was last pointed at, or focused."""
+        """Add the settings, and below them the help of the one last pointed at or focused."""
         help_line = named(label(role="muted", wrap=True), "setting_help", "Help")
         help_line.setText(_explanation(settings[0]))
         follower = HelpFollower(self, lambda text: help_line.setText(text or help_line.text()))
@@ -76,7 +76,10 @@ class NodeForm(QWidget):
         self._form.addRow(help_line)
 
     def _node(self) -> NodeRecord | None:
-        """A field that loses focus may report after its node, or its document, has gone."""
+        """The node, if it is still there.
+
+        A field that loses focus may report after its node, or its document, has gone.
+        """
         is_open = self._workspace.document is self._document
         return self._graph.nodes.get(self.node_id) if is_open else None
 
@@ -91,7 +94,10 @@ class NodeForm(QWidget):
         return editor_for(setting, partial(self._commit, setting))
 
     def _feed_editor(self, data: DataSummary) -> SettingEditor:
-        """With data at hand, a feed brings its shape and dtype along."""
+        """The editor of an Input's feed.
+
+        With data at hand, a feed brings its shape and dtype along.
+        """
         choices = [*data.feed_choices(), FeedChoice("None", {"feed": None})]
         box = Dropdown(choice.label for choice in choices)
         box.activated.connect(
@@ -109,7 +115,10 @@ class NodeForm(QWidget):
         return SettingEditor(box, show)
 
     def _columns_editor(self, data: DataSummary) -> SettingEditor:
-        """Chosen columns bring their shape along. Data without named columns offers none."""
+        """The editor of an Input's columns.
+
+        Chosen columns bring their shape along. Data without named columns offers none.
+        """
 
         def bind(columns: tuple[str, ...]) -> None:
             self._edit("Bind Columns", lambda node: data.bound(node.settings["feed"], columns))

@@ -43,7 +43,7 @@ class ScopeOverview(QWidget):
         field.addAction(family_icon(Family.STRUCTURE), QLineEdit.ActionPosition.LeadingPosition)
 
         def rename() -> None:
-            # A field that loses focus may report after its level has been left.
+            # A field that loses focus may report after its scope has been left.
             if field.isModified() and self._workspace.scope == self._scope:
                 typed = field.text().strip()
                 field.setText(name)

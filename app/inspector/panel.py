@@ -1,4 +1,4 @@
-"""Shows the one selected node, or else an overview of the subgraphs."""
+"""The Inspector panel: the one selected node, or else an overview of the subgraphs."""
 
 from PySide6.QtCore import QEvent, Qt
 from PySide6.QtWidgets import QLabel, QScrollArea, QSplitter, QWidget
@@ -15,7 +15,7 @@ _ALL_THAT_IT_NEEDS = 10_000
 
 
 class _Settings(QScrollArea):
-    """Scrolls by itself, so that a long form leaves its help and the tensor in view."""
+    """The form's own scroll area, so that a long form leaves its help and the tensor in view."""
 
     def __init__(self, form: NodeForm) -> None:
         super().__init__(widgetResizable=True)
@@ -40,7 +40,10 @@ class _Settings(QScrollArea):
         return super().viewportEvent(event)
 
     def _fit(self) -> None:
-        """The help's room never shrinks, or the rows would move under the pointer."""
+        """Fit the form and its help.
+
+        The help's room never shrinks, or the rows would move under the pointer.
+        """
         room = self.viewportMargins().bottom()
         if self._help is not None:
             room = max(room, self._help.heightForWidth(self.width()))

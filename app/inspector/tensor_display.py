@@ -70,7 +70,7 @@ class TensorDisplay(QWidget):
         viewing.form_changed.connect(self._draw)
 
     def show_array(self, array: Array | None, on_edit: CellEdit | None = None) -> None:
-        """With None, only the bar is left."""
+        """Show a tensor. With None, only the bar is left."""
         self._array, self._on_edit = array, on_edit
         self._draw()
 

@@ -21,7 +21,7 @@ _LARGEST_CELL = 48
 
 
 class TensorImage(QWidget):
-    """All maps share one scale, with zero in the middle."""
+    """Heat maps that share one scale, with zero in the middle."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -31,7 +31,7 @@ class TensorImage(QWidget):
         theme_events().changed.connect(self._make_images)
 
     def show_maps(self, maps: Array, *, keeps_proportions: bool) -> None:
-        """`maps` is a stack of matrices."""
+        """Show a stack of matrices."""
         self.maps = widened(maps)
         self._keeps_proportions = keeps_proportions
         self._make_images()
@@ -101,12 +101,12 @@ class TensorImage(QWidget):
 
 
 def _colors() -> tuple[str, str, str]:
-    """Of the most negative number, of zero, and of the most positive."""
+    """The colours of the most negative number, of zero, and of the most positive."""
     return theme().series[1], theme().field, theme().series[0]
 
 
 def _image(shares: Array) -> QImage:
-    """Of a matrix of numbers from -1 to 1."""
+    """The heat map of a matrix of numbers from -1 to 1."""
     low, zero, high, bad = (
         np.array([color.red(), color.green(), color.blue()], np.float32)
         for color in map(QColor, (*_colors(), theme().error))

@@ -24,7 +24,7 @@ CellEdit = Callable[[int, str], object]
 
 
 class _TensorModel(QAbstractTableModel):
-    """The last axis runs across, and all the others down."""
+    """A table model in which the last axis runs across, and all the others down."""
 
     def __init__(self, table: QTableView) -> None:
         super().__init__(table)

@@ -131,7 +131,7 @@ class TensorView(QWidget):
         return next((leaf for leaf in stored if leaf and leaf.trainable), None)
 
     def _follow_walk(self) -> None:
-        """Each move shows values on the way forward, and gradients on the way back."""
+        """Show values on the debugger's way forward, and gradients on the way back."""
         walk, before, self._walk = self._passes.walk, self._walk, self._passes.walk
         if walk is not None and walk is not before:
             (self._gradient if walk.stop.is_backward else self._value).setChecked(True)
@@ -172,7 +172,10 @@ class TensorView(QWidget):
         self.refresh()
 
     def _list_parts(self) -> None:
-        """Until the user picks, show the output if a pass has given one, else the weights."""
+        """List the node's tensors.
+
+        Until the user picks, show the output if a pass has given one, else the weights.
+        """
         stored = [leaf.key.part for leaf in self._workspace.analysis.leaves_at(self._path)]
         outputs = self._outputs()
         parts = [*outputs, *filter(None, stored)]
@@ -189,7 +192,10 @@ class TensorView(QWidget):
         return _element_names(_OUTPUT, self._workspace.analysis.type_at(self._path)) or [_OUTPUT]
 
     def _shown_element(self, result: Tree[Array | None]) -> Array | None:
-        """A tuple's elements come first among the parts."""
+        """The tuple element that is shown, if one is.
+
+        A tuple's elements come first among the parts.
+        """
         elements: list[Array | None] = flatten(result)
         index = self._part.currentIndex()
         return elements[index] if index < len(elements) else None
@@ -269,7 +275,7 @@ class TensorView(QWidget):
 
 
 def _element_names(name: str, result: object) -> list[str]:
-    """Like 'output[1][0]', for each tensor in a tuple."""
+    """A name like 'output[1][0]' for each tensor in a tuple."""
     if not isinstance(result, tuple):
         return [name]
     return [
@@ -282,7 +288,7 @@ def _unshown(size: int) -> str:
 
 
 def _number(text: str) -> float:
-    """Whole numbers stay exact, for the sake of int64."""
+    """Parse a number. Whole numbers stay exact, for the sake of int64."""
     text = {"true": "1", "false": "0"}.get(text.strip().casefold(), text)
     try:
         number = float(text)

@@ -1,4 +1,4 @@
-"""Single rows: as a table, or as pictures."""
+"""Single rows of the data: as a table, or as images."""
 
 import math
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ _SMALLEST_TILE, _LARGEST_TILE = 36, 112
 
 
 def _amount(case: Case, is_classifier: bool) -> tuple[str, str]:
-    """Its title and its text."""
+    """The title and the text of a case's figure."""
     if is_classifier:
         return "Confidence", f"{case.amount:.0%}"
     return "Error", amount_text(case.amount, 3)
@@ -86,7 +86,7 @@ class Gallery(PaintedView):
         return ""
 
     def tiles(self) -> list[QRectF]:
-        """Those that fill the most room with a fair number of cases. Each has its captions."""
+        """The tiles that fill the most room with a fair number of cases. Each has its captions."""
         is_paired = self.cases[0].reconstruction is not None
         indent = self.line + 2 if is_paired else 0
         width, height = self.width() - indent + _GAP, self.height() + _GAP
@@ -138,7 +138,7 @@ class Gallery(PaintedView):
 
 
 def _draw(painter: QPainter, box: QRectF, array: Array, original: Array) -> None:
-    """A picture in its own proportions, or else a row's numbers on the scale of its original."""
+    """Draw an image in its own proportions, or a row's numbers on the scale of its original."""
     if array.ndim == 3:
         _, height, width = array.shape
         scale = min(box.width() / width, box.height() / height)

@@ -1,4 +1,4 @@
-"""Which classes are taken for which."""
+"""The confusion matrix."""
 
 import math
 
@@ -27,7 +27,10 @@ _SMALLEST_FONT_SHARE = 0.72
 
 
 class ConfusionView(PaintedView):
-    """Each cell is shaded by its share of the actual class. Right answers lie on the diagonal."""
+    """A confusion matrix.
+
+    Each cell is shaded by its share of the actual class. Right answers lie on the diagonal.
+    """
 
     def show_confusion(self, confusion: Confusion) -> None:
         self.confusion = confusion

@@ -72,7 +72,7 @@ class ResultPages(QWidget):
         self._arrange()
 
     def _fill(self, evaluation: Evaluation) -> list[Page]:
-        """Returns the pages that have something to show."""
+        """Fill the pages, and return those that have something to show."""
         is_classifier, mistakes = evaluation.metric == "accuracy", evaluation.mistakes
         if surface := evaluation.surface:
             self.surface.show_surface(surface)
@@ -105,7 +105,7 @@ class ResultPages(QWidget):
         self.arranged.emit()
 
     def _boxes(self, count: int) -> list[QRect]:
-        """A row if the room is long and low, a column if it is tall, else one large and a stack."""
+        """The pages' boxes: a row if long and low, a column if tall, else one large and a stack."""
         whole = self.rect()
         if count < 2 or whole.width() > 2.4 * whole.height():
             return _divided(whole, count, is_across=True)

@@ -17,7 +17,7 @@ _NO_LIMIT = 2**24 - 1  # Qt's QWIDGETSIZE_MAX
 
 
 class _Figure(QLabel):
-    """Says when it is cut short, since a number that has lost its end reads as another."""
+    """A label that says when it is cut short, since a number without its end reads as another."""
 
     def __init__(self, role: str) -> None:
         super().__init__(textFormat=Qt.TextFormat.PlainText)
@@ -67,7 +67,7 @@ class Summary(QWidget):
         self.stand(is_upright=False)
 
     def stand(self, *, is_upright: bool) -> None:
-        """As a narrow column, or else as two lines."""
+        """Lay the summary out as a narrow column, or else as two lines."""
         ways, align = QBoxLayout.Direction, Qt.AlignmentFlag
         for group in (self._figures, self._remarks):
             group.setDirection(ways.TopToBottom if is_upright else ways.LeftToRight)
@@ -83,7 +83,10 @@ class Summary(QWidget):
         self.setMaximumWidth(width if is_upright else _NO_LIMIT)
 
     def show_evaluation(self, evaluation: Evaluation | None) -> None:
-        """Without one, only a choice that the user has made stays, to be taken back."""
+        """Show an evaluation.
+
+        Without one, only a choice that the user has made stays, to be taken back.
+        """
         shown = evaluation.part if evaluation else self._evaluator.part
         self.setVisible(shown is not None)
         if shown is not None and not self.chooser.view().isVisible():

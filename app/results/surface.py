@@ -1,4 +1,4 @@
-"""What the model says all over the plane of two features, with the rows on top."""
+"""The decision surface over the plane of two features, with the rows on top."""
 
 from functools import cache
 
@@ -101,7 +101,7 @@ class SurfaceView(PlaneView):
             write(painter, box, amount_text(value), theme().muted, LEFT)
 
     def _ends(self) -> tuple[float, float]:
-        """Of the actual values, so that a colour keeps its meaning while the model learns."""
+        """The range of the actual values, so that a colour keeps its meaning in training."""
         return float(self.surface.actual.min()), float(self.surface.actual.max())
 
     def _colors(self, values: Array) -> Array:

@@ -8,7 +8,7 @@ from gradloom.core.graph.records import EdgeTable, NodeTable
 
 
 def alters_graph(changes: Sequence[Change]) -> bool:
-    """Whether a node or a wire of any level is affected."""
+    """Whether a node or an edge of any scope is affected."""
     return any(isinstance(change.table, NodeTable | EdgeTable) for change in changes)
 
 

@@ -17,7 +17,9 @@ _REST_FACTOR = 20
 
 
 class DataWatcher(QObject):
-    """It polls: change notifications miss network drives, and need a handle for each folder.
+    """Watches the data's files.
+
+    It polls: change notifications miss network drives, and need a handle for each folder.
 
     A run or a sweep keeps the rows that it began with, so the summary waits until it stops.
     """
@@ -79,7 +81,10 @@ class DataWatcher(QObject):
             )
 
     def _catch_up(self) -> None:
-        """A sweep reads the files itself, perhaps before a change has been noticed here."""
+        """Read changed data again as a sweep starts.
+
+        A sweep reads the files itself, perhaps before a change has been noticed here.
+        """
         summary, source = self._workspace.data, self._workspace.document.data_source
         if summary is not None and summary.stamp != data_stamp(source):
             self._read_again()

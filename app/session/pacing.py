@@ -17,7 +17,7 @@ class Pacer(QObject):
         self._rest.timeout.connect(self._run_next)
 
     def request(self, *redraws: Callable[[], object]) -> None:
-        """One that is already waiting keeps its place, and runs once."""
+        """Queue redraws. One that is already waiting keeps its place, and runs once."""
         self._waiting.update(dict.fromkeys(redraws))
         if not self._rest.isActive():
             self._rest.start()
@@ -33,7 +33,7 @@ class Pacer(QObject):
 
 
 class Throttle(QTimer):
-    """Redraws a moment after the first request, however many more come meanwhile."""
+    """A timer that redraws a moment after the first request, however many come meanwhile."""
 
     def __init__(self, parent: QObject, redraw: Callable[[], object]) -> None:
         super().__init__(parent, singleShot=True, interval=_THROTTLE_MILLISECONDS)

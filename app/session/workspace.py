@@ -1,4 +1,4 @@
-"""The open document with what every view shares: undo, analysis, level, selection, notices."""
+"""The open document with what every view shares: undo, analysis, scope, selection, notices."""
 
 import sys
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -146,7 +146,7 @@ class Workspace(QObject):
         return True
 
     def mark_modified(self) -> None:
-        """For a change that is no undo step."""
+        """Note an unsaved change that is no undo step."""
         self.undo_stack.resetClean()
 
     def mark_saved(self, path: Path) -> None:
@@ -160,7 +160,7 @@ class Workspace(QObject):
             self._analyze_again()
 
     def forget_data(self) -> None:
-        """The summary is of files that have since changed."""
+        """Drop the data's summary, whose files have since changed."""
         source = self.document.data_source
         if source is not None and self._summaries.pop(source, None) is not None:
             self._analyze_again()
@@ -194,7 +194,7 @@ class Workspace(QObject):
             self.selection_changed.emit()
 
     def go_to(self, route: Route) -> None:
-        """Show the level at the end of a route, or the deepest one on it that exists."""
+        """Show the scope at the end of a route, or the deepest one on it that exists."""
         scope = follow(self.document.graph, route)
         if scope != self.scope:
             self.scope, self.selection = scope, frozenset()
@@ -214,7 +214,7 @@ class Workspace(QObject):
             self.go_to((*self.scope.route, call_site))
 
     def go_up(self, depth: int = -1) -> None:
-        """Leave for an enclosing level, where the node that led inside is selected."""
+        """Leave for an enclosing scope, where the node that led inside is selected."""
         if route := self.scope.route:
             self.go_to(route[:depth])
             self.select([route[depth].node_id])
@@ -230,7 +230,7 @@ class Workspace(QObject):
         self.noticed.emit(severity, message)
 
     def _is_at(self, scope: Scope, changes: Sequence[Change]) -> bool:
-        """Whether an edit is one of this level, unlike one of the training settings."""
+        """Whether an edit is one of this scope, unlike one of the training settings."""
         tables = {change.table for change in changes}
         drawn = scope.graph.nodes, scope.graph.edges, self.document.positions, self.document.notes
         return tables == {self.document.values} or not tables.isdisjoint(drawn)
@@ -250,7 +250,7 @@ class Workspace(QObject):
             self._on_other_weights()
 
     def _on_other_weights(self) -> None:
-        """Checking a large graph would stall the window, so it waits for training to stop."""
+        """Outdate the analysis. A large graph's would stall the window, so it awaits a pause."""
         if self.outline is _NO_OUTLINE and self.measurement is not None:
             self._quiet.start()
         else:
@@ -265,7 +265,7 @@ class Workspace(QObject):
         graph, data = self.document.graph, self.data
         size = sum(len(member.nodes) for member in (graph, *graph.subgraphs.values()))
         if size > _MOST_NODES_TO_OUTLINE:
-            # The last shapes stay meanwhile, but errors that may be mended must not block a run.
+            # The last shapes stay meanwhile, but errors that may be fixed must not block a run.
             self.outline, self.analysis = _NO_OUTLINE, replace(self.analysis, findings=[])
         else:
             types = {} if data is None else data.types(graph)

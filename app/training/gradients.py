@@ -52,7 +52,7 @@ class GradientsPanel(QStackedWidget):
         theme_events().changed.connect(self._draw)
 
     def put_switches_in(self, heading: QWidget) -> None:
-        """There they take no height from the plots."""
+        """Put the switches in the dock's heading, where they take no height from the plots."""
         row, group = QHBoxLayout(heading), QButtonGroup(self)
         heading.setContentsMargins(7, 0, 4, 0)
         heading.setFixedHeight(heading.fontMetrics().height() + 13)
@@ -107,7 +107,7 @@ class GradientsPanel(QStackedWidget):
 
 
 def _show_some(plot: Plot, lines: list[Line]) -> None:
-    """Layers from all depths, and those that the legend names."""
+    """Plot layers from all depths, and those that the legend names."""
     stride = math.ceil(len(lines) / _MOST_LINES)
     some = [line for index, line in enumerate(lines) if line.is_in_legend or index % stride == 0]
     plot.show_lines(some, len(lines) - len(some))

@@ -72,7 +72,7 @@ class LayerHistograms(QStackedWidget):
         return next(filter(None, owners), None)
 
     def _samples(self, measurement: Measurement, path: Path) -> tuple[Array, Array, Array]:
-        """A Call's are those of all the layers inside it."""
+        """A node's samples. A Call's are those of all the layers inside it."""
         graph = self._workspace.document.graph
 
         def of_parameters(samples: Mapping[str, Array]) -> Array:

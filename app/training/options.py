@@ -59,7 +59,7 @@ class _Option:
 
 class TrainingOptions(QFrame):
     vary_requested = Signal(object)
-    """With the setting's knob."""
+    """With the setting's hyperparameter."""
 
     def __init__(self, workspace: Workspace, parent: QWidget) -> None:
         super().__init__(parent, Qt.WindowType.Popup)
@@ -149,7 +149,7 @@ class TrainingOptions(QFrame):
         self._refresh()
 
     def _show_refusal(self, severity: str, message: str) -> None:
-        """The popover may cover the notice."""
+        """Repeat a refusal in the popover, which may cover the notice."""
         if self.isVisible() and severity == "warning":
             self._refusal.setText(message)
             self._refusal.show()
@@ -171,7 +171,7 @@ def _sections(settings: TrainingSettings) -> dict[str, list[_Option]]:
 
 
 def _with_schedule(settings: TrainingSettings, name: str) -> TrainingSettings:
-    """A new schedule is sized to the run: one fall of a cosine, or three steps."""
+    """The settings with a new schedule, sized to the run: one fall of a cosine, or three steps."""
     if settings.schedule is not None and settings.schedule.name == name:
         return settings
     epochs = max(1, settings.epochs // 3 if name == "StepDecay" else settings.epochs)

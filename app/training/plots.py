@@ -52,7 +52,7 @@ class TrainingPlots(QObject):
         return history.runs(history.ticked)
 
     def _runs_shown(self) -> list[RunRecord]:
-        """The current curves go by the name of the run that they came from."""
+        """The runs to export. The current curves go by the name of the run that they came from."""
         curves, training = self._training.curves, self._training
         same = [run for run in training.history.runs() if run.curves.is_like(curves)]
         run = same[-1] if same else RunRecord(1, "Current run", training.workspace.document)

@@ -42,14 +42,14 @@ def named(widget: Widget, object_name: str, spoken: str, help_text: str = "") ->
 
 
 def label(text: str = "", role: str = "", *, wrap: bool = False) -> QLabel:
-    """Its text is never read as markup. The style sheet gives each role its look."""
+    """A plain-text label. The style sheet gives each role its look."""
     widget = QLabel(text, textFormat=Qt.TextFormat.PlainText, wordWrap=wrap)
     widget.setProperty("role", role)
     return widget
 
 
 def placeholder(text: str) -> QLabel:
-    """Says what will appear in an empty panel."""
+    """A label that says what will appear in an empty panel."""
     widget = label(text, "muted", wrap=True)
     widget.setAlignment(Qt.AlignmentFlag.AlignCenter)
     widget.setMargin(16)
@@ -64,7 +64,7 @@ def shrink_font(widget: Widget) -> Widget:
 
 
 def show_text(field: QLineEdit, text: str) -> None:
-    """Leaves alone what is being typed, and the cursor and selection in text that stays."""
+    """Set a field's text, but spare typing, and the cursor and selection in text that stays."""
     if not field.isModified() and text != field.text():
         field.setText(text)
         field.setCursorPosition(0)  # a long value shows its start
@@ -95,7 +95,7 @@ class Sign(QWidget):
 
 
 class Dropdown(QComboBox):
-    """Listen to `activated`, which only the user causes."""
+    """A combo box. Listen to `activated`, which only the user causes."""
 
     def __init__(self, options: Iterable[str] = ()) -> None:
         super().__init__()
@@ -108,14 +108,14 @@ class Dropdown(QComboBox):
         event.ignore()  # scrolling a panel must not edit the document
 
     def showPopup(self) -> None:
-        """The list is as wide as its entries, however narrow the box."""
+        """Open the list as wide as its entries, however narrow the box."""
         view = self.view()
         wanted = view.sizeHintForColumn(0) + view.verticalScrollBar().sizeHint().width()
         view.setMinimumWidth(min(wanted, _WIDEST_LIST))
         super().showPopup()
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        """Qt would cut a long entry off in the middle of a letter."""
+        """Elide a long entry, which Qt would cut off in the middle of a letter."""
         if self.isEditable() or self.currentIndex() < 0:
             super().paintEvent(event)
             return
@@ -133,7 +133,7 @@ class Dropdown(QComboBox):
 
 
 class Counter(QSpinBox):
-    """A whole number. `valueChanged` comes from the user alone if `show_value` sets it."""
+    """An integer spin box. `valueChanged` comes from the user alone if `show_value` sets it."""
 
     def __init__(self, minimum: int | None = None, maximum: int = LARGEST_INT) -> None:
         super().__init__()
@@ -144,7 +144,7 @@ class Counter(QSpinBox):
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
 
     def show_value(self, value: int) -> None:
-        """A file may hold a value outside the limits, which must still be seen to be mended."""
+        """Show a value, even a file's outside the limits, which must be seen to be fixed."""
         value = min(max(value, -LARGEST_INT), LARGEST_INT)
         if value != self.value():
             self.blockSignals(True)

@@ -43,7 +43,7 @@ class CodeView(QPlainTextEdit):
         theme_events().changed.connect(self._colour)
 
     def show_source(self, source: str) -> None:
-        """Keeps the scroll position."""
+        """Show other source, and keep the scroll position."""
         if source != self.toPlainText():
             places = {
                 bar: bar.value() for bar in (self.verticalScrollBar(), self.horizontalScrollBar())

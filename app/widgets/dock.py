@@ -7,7 +7,7 @@ from gradloom.app.widgets.basics import label
 
 
 class Dock(QDockWidget):
-    """Drag its heading to move it; the View menu hides it."""
+    """A dock widget that its heading drags, and the View menu hides."""
 
     def __init__(self, title: str, content: QWidget) -> None:
         super().__init__(title)

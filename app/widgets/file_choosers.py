@@ -1,4 +1,4 @@
-"""Each chooser returns at once, and calls back only if a file or folder is chosen."""
+"""File dialogs. Each returns at once, and calls back only if a file or folder is chosen."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -47,7 +47,7 @@ def ask_where_to_save(
     then: Callable[[Path], object],
     title: str = "Save As",
 ) -> None:
-    """A name without a suffix gets this one."""
+    """Ask for a path to write. A name without a suffix gets this one."""
     dialog = QFileDialog(parent, title, str(suggested.parent), name_filter)
     dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
     dialog.setDefaultSuffix(suffix)
@@ -66,8 +66,11 @@ def _open_chooser(dialog: QFileDialog, then: Callable[[Path], object]) -> None:
 
 
 def _prefer_typed_path(dialog: QFileDialog) -> None:
-    """Qt's own dialog selects each folder of a path as it is typed, and never lets go of the one
-    that it shows. Return would then enter that folder instead of taking the file."""
+    """Make Return take the path that was typed.
+
+    Qt's own dialog selects each folder of a path as it is typed, and never lets go of the one that
+    it shows. Return would then enter that folder instead of taking the file.
+    """
     field, view = (
         dialog.findChild(QLineEdit, "fileNameEdit"),
         dialog.findChild(QListView, "listView"),

@@ -72,7 +72,7 @@ class Notice(QFrame):
 
 
 class Callout(QFrame):
-    """Follows the mouse with the reason why a gesture cannot end there."""
+    """A label that follows the mouse with the reason why a gesture cannot end there."""
 
     def __init__(self, parent: QWidget) -> None:
         super().__init__(parent)

@@ -1,4 +1,4 @@
-"""Each question returns at once, and calls back only if it is answered. Training goes on."""
+"""Message boxes. Each returns at once, so training goes on, and calls back if it is answered."""
 
 from collections.abc import Callable, Mapping, Sequence
 from urllib.parse import urlsplit
@@ -121,7 +121,7 @@ def _ask(
     otherwise: Answer = lambda: None,
     is_warning: bool = False,
 ) -> QMessageBox:
-    """The first answer is the default."""
+    """Open a question whose first answer is the default."""
     box = _message_box(parent, title, question, details, is_warning)
     buttons = {text: box.addButton(text, QMessageBox.ButtonRole.AcceptRole) for text in answers}
     box.addButton(QMessageBox.StandardButton.Cancel)

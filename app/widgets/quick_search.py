@@ -83,7 +83,10 @@ class QuickSearch(QFrame):
         self.hide()
 
     def offer(self, heading: str, offers: Sequence[Offer], at: QPoint) -> None:
-        """`at` is a point on the screen. Offers that match equally well keep their order."""
+        """Open the list.
+
+        `at` is a point on the screen. Offers that match equally well keep their order.
+        """
         room = self._window.rect()
         self._offers = offers
         self._heading.setText(heading)

@@ -69,7 +69,7 @@ class TextTable(QTableView):
 
 
 class Notes(QPlainTextEdit):
-    """A few lines high, and hidden while there are none."""
+    """A text box a few lines high, hidden while there are no notes."""
 
     def __init__(self, object_name: str, spoken: str, most_lines: int = 4) -> None:
         super().__init__(readOnly=True, tabChangesFocus=True)

@@ -66,7 +66,7 @@ class Theme(msgspec.Struct, frozen=True):
         return QColor.fromHslF(color.hslHueF(), color.hslSaturationF(), 0.38).name()
 
     def colors(self) -> list[str]:
-        """All of them, in an order that the themes share."""
+        """All its colours, in an order that the themes share."""
         plain = [value for value in msgspec.structs.astuple(self)[1:] if isinstance(value, str)]
         grounds = [self.of_family(family) for family in (*Family, None)]
         tints = map(self.tint, grounds)
@@ -104,7 +104,7 @@ def chosen_theme() -> ThemeChoice:
 
 
 def choose_theme(choice: ThemeChoice) -> None:
-    """Takes effect at once, unless GRADLOOM_THEME names a theme."""
+    """Switch the theme at once, unless GRADLOOM_THEME names one."""
     _selection().choice = choice
     _refresh()
 
@@ -121,7 +121,7 @@ def apply_theme(application: QApplication) -> None:
 
 @contextmanager
 def drawing_on_paper() -> Iterator[None]:
-    """The light theme on white, for a picture that is drawn at once. Windows keep theirs."""
+    """Use the light theme on white, for an image that is drawn at once. Windows keep theirs."""
     paper = msgspec.structs.replace(load_theme("light"), panel="#ffffff")
     shown, _selection().current = theme(), paper
     try:

@@ -24,7 +24,7 @@ class ToolWindow(QDialog):
 
 
 class LowWindow(ToolWindow):
-    """First opens over the plots, so that the canvas stays in view."""
+    """A tool window that first opens over the plots, so that the canvas stays in view."""
 
     _is_placed = False
 

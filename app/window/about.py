@@ -1,4 +1,4 @@
-"""Says what this is, and which versions to name in a report of a fault."""
+"""The About window, with the versions to name in a report of a fault."""
 
 import platform
 from importlib.metadata import version

@@ -1,4 +1,4 @@
-"""Finds and runs anything that the menus offer."""
+"""The command palette, which finds and runs anything that the menus offer."""
 
 from functools import partial
 
@@ -28,7 +28,7 @@ class CommandPalette(QuickSearch):
         self.offer("Commands", offers, window.mapToGlobal(corner))
 
     def _add_row(self, offer: Offer, alias: str) -> None:
-        """A command has no family's icon, and its aliases only repeat its title."""
+        """Add a command, which has no family's icon, and whose aliases only repeat its title."""
         super()._add_row(offer, "")
         if (row := self.hits.topLevelItem(len(self.shown) - 1)) is not None:
             row.setIcon(0, QIcon())

@@ -25,7 +25,7 @@ def switch_theme(choice: ThemeChoice) -> None:
 
 
 def open_new_window(workspace: Workspace) -> None:
-    """In a process of its own, with its own workers, so that both windows can train."""
+    """Start another editor in a process of its own, so that both windows can train."""
     process = QProcess()
     process.setProgram(launcher.EDITOR_COMMAND[0])
     process.setArguments(launcher.EDITOR_COMMAND[1:])

@@ -83,7 +83,7 @@ class Docks(dict[str, Dock]):
         window.resizeDocks(bottom, [_BOTTOM_HEIGHT] * len(bottom), _DOWN)
 
     def _hide_headings_under_tabs(self, tabbed: Sequence[Dock]) -> None:
-        """A tab already names its panel, but a panel that is left alone has none."""
+        """Hide a dock's heading while a tab names it. A panel that is left alone has no tab."""
         window = self._window
         headings = {dock: dock.titleBarWidget() for dock in tabbed}
         blanks = {dock: QWidget() for dock in tabbed}
@@ -107,7 +107,7 @@ class Docks(dict[str, Dock]):
             dock.dockLocationChanged.connect(lambda: soon.start())
 
     def _widen_in_view(self, dock: Dock, width: int) -> None:
-        """The tabs behind it get their own width back afterwards."""
+        """Widen a dock while it is in view. The tabs behind it get their own width back."""
         window, left = self._window, self._tabs[Place.LEFT][0]
         other_width: int | None = None
         left_width = 0  # which gives way too, when the canvas can shrink no further

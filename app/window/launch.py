@@ -55,7 +55,10 @@ def run_editor(file: str | None) -> int:
 
 
 def _open_application() -> QApplication:
-    """Qt would abort, and dump core, for a fault that `display_problem` did not foresee."""
+    """Make the QApplication, or exit with a message.
+
+    Qt would abort, and dump core, for a fault that `display_problem` did not foresee.
+    """
 
     def report(kind: QtMsgType, _context: object, text: str) -> None:
         if kind != QtMsgType.QtFatalMsg:
@@ -95,7 +98,7 @@ def _start(workers: Workers) -> None:
 
 
 def _answer_signals(application: QApplication, window: MainWindow, recovery: Recovery) -> None:
-    """Unsaved work is autosaved and not asked about, as no one may be looking at the window."""
+    """Autosave and exit on a stop signal, without asking: no one may be looking at the window."""
 
     def end(number: int) -> None:
         try:

@@ -21,7 +21,7 @@ class MenuEntry:
 
     @property
     def title(self) -> str:
-        """With that of its submenu, without which 'Light' or 'Left' says little."""
+        """Its title after that of its submenu, without which 'Light' or 'Left' says little."""
         return ": ".join([*self.menus[1:], _unmarked(self.action.text())])
 
     @property

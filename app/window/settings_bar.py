@@ -138,7 +138,10 @@ class SettingsBar(QToolBar):
         self._edit(name, lambda _: value, f"Set {name.replace('_', ' ')}")
 
     def _set_optimizer(self, name: str) -> None:
-        """A rate or decay that the user chose carries over; a default gives way to the new one."""
+        """Switch the optimizer.
+
+        A rate or decay that the user chose carries over; a default gives way to the new one.
+        """
         old = self._workspace.document.training.optimizer
         if name != old.name:
             now, defaults = asdict(old), asdict(type(old)())
@@ -164,7 +167,10 @@ class SettingsBar(QToolBar):
 
 
 def _rate_text(rate: float) -> str:
-    """Only the start of a long one shows, so its size must not hide in an exponent at the end."""
+    """A learning rate as text.
+
+    Only the start of a long one shows, so its size must not hide in an exponent at the end.
+    """
     text = repr(rate).removesuffix(".0")
     return text if len(text) <= _RATE_CHARACTERS else format(Decimal(text), "f")
 

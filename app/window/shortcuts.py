@@ -30,7 +30,7 @@ _STANDARD = {
 
 
 def shortcuts_of(actions: Sequence[Action]) -> dict[Action, list[QKeySequence]]:
-    """The declared keys come first, and a standard key that is already taken is left out."""
+    """Each action's keys: its declared ones, then the standard ones that are not yet taken."""
     shortcuts = {action: [QKeySequence(keys) for keys in action.shortcuts] for action in actions}
     taken = {keys.toString() for own in shortcuts.values() for keys in own}
     for action, own in shortcuts.items():

@@ -1,4 +1,4 @@
-"""How far training and compiling have come, and what the data is."""
+"""The status displays: how far training and compiling have come, and what the data is."""
 
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtWidgets import QHBoxLayout, QProgressBar, QSizePolicy, QStatusBar, QWidget
@@ -27,7 +27,7 @@ def _bar(object_name: str, spoken: str) -> QProgressBar:
 
 
 class RunStatus(QWidget):
-    """For the toolbar. It also shows the compiling and the reading that a run waits on."""
+    """The toolbar's progress display, also of the compiling and reading that a run waits on."""
 
     def __init__(self, session: Session) -> None:
         super().__init__()

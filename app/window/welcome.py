@@ -45,7 +45,7 @@ _ICONS = {
 
 
 class Welcome(QScrollArea):
-    """It scrolls, so that its cards set no least size for the window."""
+    """The welcome view. It scrolls, so that its cards set no least size for the window."""
 
     def __init__(self, session: Session) -> None:
         super().__init__(widgetResizable=True)
@@ -107,7 +107,7 @@ class Welcome(QScrollArea):
         super().resizeEvent(event)
 
     def _arrange(self, columns: int) -> None:
-        """Each card spans two cells, so that a short last row can be centred."""
+        """Lay the cards out, each over two cells, so that a short last row can be centred."""
         for index, card in enumerate(self._cards):
             row, column = divmod(index, columns)
             indent = max(0, (row + 1) * columns - len(self._cards))

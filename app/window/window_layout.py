@@ -22,7 +22,10 @@ class WindowLayout:
         self._version = zlib.crc32(" ".join(docks).encode()) >> 1
 
     def show_window(self) -> None:
-        """Qt moves a window whose screen has gone, or shrunk, onto one that is there."""
+        """Show the window where it last was.
+
+        Qt moves a window whose screen has gone, or shrunk, onto one that is there.
+        """
         window = self._window
         if window.restoreGeometry(recall(_GEOMETRY, QByteArray())):
             window.show()

@@ -1,4 +1,4 @@
-"""The actions that add, wire, change and delete nodes."""
+"""The actions that add, connect, change and delete nodes."""
 
 from collections.abc import Iterator
 from functools import partial

@@ -30,7 +30,7 @@ def text_width(text: str) -> float:
 
 
 def mixed(ground: str, color: str, share: float) -> QColor:
-    """From the ground at a share of 0 to the colour at 1."""
+    """A blend, from the ground at a share of 0 to the colour at 1."""
     channels = ((c.red(), c.green(), c.blue()) for c in (QColor(ground), QColor(color)))
     red, green, blue = (round(a + share * (b - a)) for a, b in zip(*channels, strict=True))
     return QColor(red, green, blue)
@@ -44,7 +44,7 @@ def draw_text(
     align: Qt.AlignmentFlag = Qt.AlignmentFlag.AlignLeft,
     font: QFont | None = None,
 ) -> None:
-    """One line, shortened to fit."""
+    """Draw one line, elided to fit."""
     font = font or canvas_font()
     painter.setFont(font)
     painter.setPen(QColor(color))
@@ -53,6 +53,6 @@ def draw_text(
 
 
 def draw_icon(painter: QPainter, box: QRectF, icon: QIcon) -> None:
-    """As pixels: an SVG export could not carry the icon font."""
+    """Draw an icon as pixels, since an SVG export could not carry the icon font."""
     pixmap = icon.pixmap(48, 48)
     painter.drawPixmap(box, pixmap, QRectF(pixmap.rect()))

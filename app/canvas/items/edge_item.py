@@ -1,4 +1,4 @@
-"""A wire on the canvas, labelled with the shape that it carries."""
+"""An edge on the canvas, labelled with the shape that it carries."""
 
 import re
 from functools import lru_cache
@@ -24,7 +24,7 @@ _LABEL_BASELINE = 11.0
 _LABEL_PADDING = 6.0
 _WIDEST_LABEL = 220
 _MOST_LABEL_LINES = 3
-# From afar, a wire shorter than this is a straight line, and a longer one a few.
+# From afar, an edge shorter than this is a straight line, and a longer one a few.
 _STRAIGHT_LENGTH = 200.0
 _STROKES = 8
 _NO_PEN = QPen(Qt.PenStyle.NoPen)
@@ -48,7 +48,7 @@ def edge_path(start: QPointF, end: QPointF) -> QPainterPath:
 
 @lru_cache(maxsize=4096)
 def label_lines(label: str, room: int) -> tuple[str, ...]:
-    """Whole or not at all: tightened, then wrapped, to fit between two nodes."""
+    """The label's lines, tightened and then wrapped to fit between two nodes, or else none."""
     if text_width(label) <= room:
         return (label,) if label else ()
     lines = [""]
@@ -62,7 +62,7 @@ def label_lines(label: str, room: int) -> tuple[str, ...]:
 
 
 class EdgeEnd(Protocol):
-    """What a wire needs of a node's item."""
+    """What an edge needs of a node's item."""
 
     face: Face
     area: QRectF
@@ -71,7 +71,10 @@ class EdgeEnd(Protocol):
 
 
 class EdgeItem(QGraphicsRectItem):
-    """Its rectangle is its bounds, which Qt then reads for every frame without calling Python."""
+    """The graphics item of an edge.
+
+    Its rectangle is its bounds, which Qt then reads for every frame without calling Python.
+    """
 
     def __init__(self, edge: EdgeRecord, source: EdgeEnd, target: EdgeEnd) -> None:
         super().__init__()
@@ -99,7 +102,7 @@ class EdgeItem(QGraphicsRectItem):
 
     @property
     def strokes(self) -> list[QLineF]:
-        """The wire as straight lines."""
+        """The edge as straight lines."""
         if not self._strokes:
             path = self._path
             count = _STROKES if path.length() > _STRAIGHT_LENGTH else 1
@@ -151,7 +154,7 @@ class EdgeItem(QGraphicsRectItem):
         lines = self.label_lines = label_lines(self.label, room)
         width = max(map(text_width, lines), default=0) + _LABEL_PADDING
         box = self._label_box = QRectF(0, 0, width, len(lines) * _LABEL_HEIGHT)
-        # A level wire is often barely longer than its label, which would hide it.
+        # A horizontal edge is often barely longer than its label, which would hide it.
         lift = box.height() / 2 + 7 if drop < _LABEL_HEIGHT else 0
         box.moveCenter((start + end) / 2 - QPointF(0, lift))
         self.setRect(self._path.boundingRect().adjusted(-_MARGIN, -_MARGIN, _MARGIN, _MARGIN) | box)
@@ -162,7 +165,7 @@ class EdgeItem(QGraphicsRectItem):
         path: QPainterPath,
         mode: Qt.ItemSelectionMode = Qt.ItemSelectionMode.IntersectsItemShape,
     ) -> bool:
-        """A rubber band asks this of thousands, most of which start inside it."""
+        """A quick hit test: a rubber band asks it of thousands, most of which start inside it."""
         return path.contains(self._ends.p1()) or super().collidesWithPath(path, mode)
 
     def shape(self) -> QPainterPath:

@@ -1,4 +1,4 @@
-"""How a wire is drawn: dashed if cut, lit on a trace, and tinted by the size of its gradient."""
+"""How an edge is drawn: dashed if cut, lit on a trace, and tinted by the size of its gradient."""
 
 import math
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ SHADES = 4 * DECADES
 _WIDTHS = 1.5, 9.0
 # The scale moves only once the largest gradient is this many decades above or below its top.
 _SLACK = 0.3, 1.5
-# One exploding wire must not make ordinary ones look starved, nor a starved graph look well.
+# One exploding edge must not make ordinary ones look starved, nor a starved graph look well.
 _TOPS = -3, 1
 
 
@@ -30,7 +30,7 @@ class EdgeLook(NamedTuple):
 
 
 class GradientScale(NamedTuple):
-    """Logarithmic, over the `DECADES` below 10 ** `top`."""
+    """A logarithmic colour scale over the `DECADES` below 10 ** `top`."""
 
     top: int
 
@@ -41,7 +41,7 @@ class GradientScale(NamedTuple):
 
 
 def fitted_scale(sizes: Iterable[float], last: GradientScale | None) -> GradientScale:
-    """The last scale while it will do, so that the wires do not jump with each noisy step."""
+    """The last scale while it will do, so that the edges do not jump with each noisy step."""
     peak = math.log10(max((size for size in sizes if 0 < size < math.inf), default=1.0))
     peak = min(max(peak, _TOPS[0]), _TOPS[1])
     if last is not None and -_SLACK[1] <= peak - last.top <= _SLACK[0]:
@@ -61,12 +61,15 @@ def shade_color(shade: int) -> QColor:
 
 
 def edge_pen(look: EdgeLook, is_selected: bool, is_distant: bool) -> QPen:
-    """From a distance, widths are in pixels: a plain wire's 1 is by far the quickest to draw."""
+    """The pen of an edge.
+
+    From a distance, widths are in pixels: a plain edge's 1 is by far the quickest to draw.
+    """
     return _edge_pen(look, is_selected, is_distant, theme().name)
 
 
 def hairline_pen(look: EdgeLook, is_selected: bool) -> QPen:
-    """For thousands of wires at once. Only the few that point at a fault are wider."""
+    """The pen for thousands of edges at once. Only the few that point at a fault are wider."""
     pen = QPen(edge_pen(look, is_selected, True))
     if not look.is_blocking:
         pen.setWidth(0)
@@ -97,7 +100,7 @@ def _edge_pen(look: EdgeLook, is_selected: bool, is_distant: bool, _: ThemeName)
 
 
 def glow_pen(is_distant: bool) -> QPen:
-    """Goes under a lit wire, whose own colour may be its gradient's."""
+    """The pen that goes under a lit edge, whose own colour may be its gradient's."""
     color = QColor(theme().accent)
     color.setAlpha(70)
     pen = QPen(color, 7 if is_distant else 15, c=Qt.PenCapStyle.FlatCap)

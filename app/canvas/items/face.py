@@ -44,17 +44,17 @@ class Face:
 
     @property
     def brief_shape(self) -> str:
-        """A tuple's shapes fit only on its wires."""
+        """A shape as a node shows it. A tuple's shapes fit only on its edges."""
         return self.shape if self.tuple_size is None else f"tuple of {self.tuple_size}"
 
     @property
     def port_numbers(self) -> list[int | None]:
-        """Of the inputs, and None for the output."""
+        """The numbers of the inputs, and None for the output."""
         inputs = range(len(self.ports))
         return [*inputs, None] if self.has_output else [*inputs]
 
     def port_center(self, port: int | None) -> QPointF:
-        """None is the output."""
+        """The centre of a port. None is the output."""
         return QPointF(WIDTH if port is None else 0, row_top(1 + (port or 0)) + ROW / 2)
 
 

@@ -32,7 +32,7 @@ MEASURES = {
 @dataclass(frozen=True)
 class Heat:
     shade: int
-    """From 0 to SHADES, which the level's costliest node has."""
+    """From 0 to SHADES, which the scope's costliest node has."""
     tag: str
 
 
@@ -59,7 +59,7 @@ def heat_color(shade: int, is_under_text: bool = True) -> QColor:
 
 
 def paint_tag(painter: QPainter, heat: Heat) -> None:
-    """Astride the node's top edge."""
+    """Paint the cost's tag astride the node's top border."""
     if heat.tag:
         colors, font = theme(), canvas_font(11, bold=2 * heat.shade > SHADES)
         box = QRectF(6, -10.5, QFontMetricsF(font).horizontalAdvance(heat.tag) + 12, 14)

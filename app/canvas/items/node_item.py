@@ -1,4 +1,4 @@
-"""A node on the canvas: one cached picture with its ports drawn in."""
+"""A node on the canvas: one cached image with its ports drawn in."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPainterPath, QPen
 from PySide6.QtWidgets import QGraphicsItem, QGraphicsRectItem, QStyleOptionGraphicsItem, QWidget
 
+from gradloom.app.canvas.items.base_scene import BaseScene
 from gradloom.app.canvas.items.drawing import (
     canvas_font,
     draw_icon,
@@ -16,7 +17,6 @@ from gradloom.app.canvas.items.drawing import (
 from gradloom.app.canvas.items.edge_item import EdgeItem
 from gradloom.app.canvas.items.face import INSET, Face
 from gradloom.app.canvas.items.heat import Heat, heat_color, paint_tag
-from gradloom.app.canvas.items.stage import Stage
 from gradloom.app.widgets.icons import ENTER_ICON, family_icon, icon, severity_icon
 from gradloom.app.widgets.theme import theme
 from gradloom.core.layout.boxes import HEADER, ROW, WIDTH, row_top
@@ -37,12 +37,15 @@ _FLAGS = _FLAG.ItemIsMovable | _FLAG.ItemIsSelectable | _FLAG.ItemSendsGeometryC
 
 
 def flattened(box: QRectF) -> QRectF:
-    """From afar, a bypassed node is little more than a thick piece of wire."""
+    """The box of a bypassed node from afar, which is little more than a thick edge."""
     return QRectF(box.left(), box.top() + row_top(1), box.width(), ROW)
 
 
 class NodeItem(QGraphicsRectItem):
-    """Its rectangle is its bounds, which Qt then reads for every frame without calling Python."""
+    """The graphics item of a node.
+
+    Its rectangle is its bounds, which Qt then reads for every frame without calling Python.
+    """
 
     def __init__(self, node_id: int, face: Face) -> None:
         super().__init__()
@@ -69,7 +72,7 @@ class NodeItem(QGraphicsRectItem):
             self.update()
 
     def port_position(self, port: int | None) -> QPointF:
-        """In the scene. None is the output."""
+        """A port's position in the scene. None is the output."""
         return self.scenePos() + self.face.port_center(port)
 
     def distant_color(self) -> str:
@@ -97,11 +100,11 @@ class NodeItem(QGraphicsRectItem):
             self.area.moveTopLeft(value)
         elif change is not _MOVING and change not in _RESTYLED:
             return value
-        if isinstance(scene := self.scene(), Stage):
+        if isinstance(scene := self.scene(), BaseScene):
             if change is _MOVING:
                 return scene.snapped(value) if scene.is_dragging else value
             if change is _MOVED:
-                scene.stretch(self.edges)
+                scene.reroute(self.edges)
             scene.redraw_overview()
         return value
 
@@ -183,7 +186,7 @@ class NodeItem(QGraphicsRectItem):
             draw_text(painter, _row(1 + port).adjusted(0, 0, -taken, 0), name, colors.muted)
 
     def _paint_ports(self, painter: QPainter) -> None:
-        """An input without a wire is hollow, and smaller if it needs none."""
+        """Paint the ports. An input without an edge is hollow, and smaller if it needs none."""
         colors, face = theme(), self.face
         painter.setPen(QPen(QColor(colors.muted), 1.5))
         for port in face.port_numbers:
@@ -205,7 +208,7 @@ class NodeItem(QGraphicsRectItem):
         row = QRectF(2, self.face.box.bottom() + 4, WIDTH - 4, _READOUT_ROW)
         for label, text in zip(("value", "grad"), readout, strict=True):
             if text:
-                painter.fillRect(row, QColor(theme().canvas))  # wires may pass behind
+                painter.fillRect(row, QColor(theme().canvas))  # edges may pass behind
                 draw_text(painter, row, label, theme().muted)
                 draw_text(painter, row.adjusted(30, 0, 0, 0), text, theme().accent, _RIGHT)
             row.translate(0, _READOUT_ROW)

@@ -16,8 +16,8 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from gradloom.app.canvas.items.base_scene import BaseScene
 from gradloom.app.canvas.items.drawing import canvas_font, draw_text, mixed, shows_detail
-from gradloom.app.canvas.items.stage import Stage
 from gradloom.app.widgets.theme import theme
 from gradloom.core.document.notes import Note
 from gradloom.core.layout.boxes import FRAME_TITLE
@@ -31,7 +31,7 @@ _MOST_LETTERS_DRAWN = 20_000
 
 
 def note_height(text: str, width: float) -> float:
-    """That shows all of the text."""
+    """The height that shows all of the text."""
     return len(_wrapped(text, width - 2 * _INSET)) * _LINE + 2 * _INSET
 
 
@@ -80,7 +80,7 @@ class NoteItem(QGraphicsItem):
 
     def itemChange(self, change: QGraphicsItem.GraphicsItemChange, value: Any) -> Any:
         scene = self.scene()
-        if isinstance(scene, Stage) and scene.is_dragging and self.isSelected():
+        if isinstance(scene, BaseScene) and scene.is_dragging and self.isSelected():
             changes = QGraphicsItem.GraphicsItemChange
             if change == changes.ItemPositionChange:
                 return self._snapped(value)
@@ -147,7 +147,7 @@ class NoteItem(QGraphicsItem):
     def _reshape(self, note: Note) -> None:
         self.prepareGeometryChange()
         self.note = note
-        # Behind the wires, and a frame behind any smaller one.
+        # Behind the edges, and a frame behind any smaller one.
         self.setZValue(-3 - note.width * note.height if self.is_frame else -2)
         self.update()
 
@@ -156,12 +156,15 @@ class NoteItem(QGraphicsItem):
 
     def _snapped(self, point: QPointF) -> QPointF:
         scene = self.scene()
-        snapped = scene.snapped(point) if isinstance(scene, Stage) else point
+        snapped = scene.snapped(point) if isinstance(scene, BaseScene) else point
         return QPointF(round(snapped.x()), round(snapped.y()))
 
 
 def _paper() -> QColor:
-    """A light theme's warning colour is dark, and thinning it would give mud."""
+    """A note's background colour.
+
+    A light theme's warning colour is dark, and thinning it would give mud.
+    """
     if theme().name == "dark":
         return _tinted(theme().warning, 0.12)
     return QColor.fromHslF(QColor(theme().warning).hslHueF() + 0.03, 0.85, 0.91)
@@ -172,7 +175,7 @@ def _tinted(hue: str, share: float) -> QColor:
 
 
 def _printable(text: str) -> str:
-    """An SVG file cannot hold control characters."""
+    """The text without control characters, which an SVG file cannot hold."""
     return "".join(c if c.isprintable() else " " for c in text[:_MOST_LETTERS_DRAWN])
 
 

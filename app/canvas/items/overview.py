@@ -1,4 +1,4 @@
-"""Draws many nodes and wires from afar, in one call for each colour instead of one for each."""
+"""Draws many nodes and edges from afar, in one call for each colour instead of one for each."""
 
 from collections import defaultdict
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""A picture of what a built-in layer is made of. Nothing in it can be edited."""
+"""A read-only view of the nodes that a built-in layer is made of."""
 
 from dataclasses import replace
 
@@ -20,7 +20,10 @@ from gradloom.core.nodes.declaration import Family
 
 
 class AnatomyWindow(ToolWindow):
-    """Accepting it asks for the layer to be expanded. It closes when the graph changes."""
+    """A dialog that draws a layer's nodes.
+
+    Accepting it asks for the layer to be expanded. It closes when the graph changes.
+    """
 
     def __init__(
         self, parent: QWidget, workspace: Workspace, layer: NodeRecord, anatomy: Anatomy

@@ -1,4 +1,4 @@
-"""Keeps the canvas in order: what the Arrange menu works on."""
+"""The commands of the Arrange menu: layout, snapping, notes and export."""
 
 from functools import partial
 from pathlib import Path
@@ -57,7 +57,7 @@ class Arranging(QObject):
         arrange_edits.nudge(self._workspace, self.selection(), across * step, down * step)
 
     def lay_out(self) -> None:
-        """One node alone has no layout, so that means the whole level too."""
+        """Lay out the selection, or the whole scope if at most one node is selected."""
         chosen = self.selection()
         is_part = len(chosen) > 1 or any(piece.kind == "frame" for piece in chosen)
         self.layout.start(chosen if is_part else None)
@@ -75,7 +75,7 @@ class Arranging(QObject):
         ask_where_to_save(self._canvas.window(), suggested, kinds, suffix, self._export_soon)
 
     def _export_soon(self, path: Path) -> None:
-        """A big graph takes seconds, so the dialog goes and the notice is painted first."""
+        """Export once the dialog has gone and the notice is painted: a big graph takes seconds."""
         self._workspace.notify("info", f"Drawing {path.name}…")
         QTimer.singleShot(_PAINTED_MILLISECONDS, self, partial(self._export_to, path))
 
@@ -94,7 +94,7 @@ class Arranging(QObject):
             QGuiApplication.restoreOverrideCursor()
 
     def _location(self) -> Position:
-        """At the mouse if that is on the canvas, else near the middle of the view."""
+        """Where a new note goes: at the mouse if that is on the canvas, else mid-view."""
         canvas = self._canvas
         middle = canvas.visible_area().center() - QPointF(*arrange_edits.NOTE_SIZE) / 2
         location = canvas.mouse_point(middle)

@@ -1,4 +1,4 @@
-"""Lays out the level: a small one at once, a big one in a process that can be killed."""
+"""Lays out the scope: a small one at once, a big one in a process that can be killed."""
 
 from collections.abc import Collection
 
@@ -43,7 +43,7 @@ class AutoLayout(QObject):
         return self.worker.is_busy
 
     def start(self, chosen: Collection[Piece] | None) -> None:
-        """None is the whole level."""
+        """Lay out these pieces, or with None the whole scope."""
         self.cancel()
         faces = {item.face.shape for item in self._canvas.graph_scene.nodes.values() if item.edges}
         widest = max(map(text_width, faces), default=0.0) + _LABEL_MARGIN

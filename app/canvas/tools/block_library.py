@@ -18,7 +18,7 @@ class BlockLibrary:
 
     def scan(self) -> tuple[list[str], list[str]]:
         """The names of the sound blocks, and what is wrong with any newly found damaged."""
-        names, complaints = [], []
+        names, errors = [], []
         for name, path in self._files().items():
             try:
                 version = path, path.stat().st_mtime_ns
@@ -29,10 +29,10 @@ class BlockLibrary:
                     self._verdicts[version] = bool(self.load(name))
                 except GradloomError as error:
                     self._verdicts[version] = False
-                    complaints.append(f"The saved block '{name}' is skipped. {error}")
+                    errors.append(f"The saved block '{name}' is skipped. {error}")
             if self._verdicts[version]:
                 names.append(name)
-        return sorted(names, key=str.casefold), complaints
+        return sorted(names, key=str.casefold), errors
 
     def load(self, name: str) -> Document:
         block = load_document(self._path(name))

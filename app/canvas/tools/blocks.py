@@ -1,4 +1,4 @@
-"""What the block actions work on: grouping, ungrouping and expanding, also during a run."""
+"""The commands that group, ungroup and expand, also during a run."""
 
 from collections.abc import Callable
 from functools import partial
@@ -71,7 +71,7 @@ class BlockTools(QObject):
             self._between_steps(partial(edit, self._workspace, node.id))
 
     def _between_steps(self, edit: Callable[[], object]) -> None:
-        """A trainer knows weights by their old keys, so it hands them all back before the edit."""
+        """Make an edit once the trainer has handed back its weights, and then train on."""
         workspace, training = self._workspace, self._training
         state = workspace.scope, workspace.graph.revision
 

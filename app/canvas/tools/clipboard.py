@@ -81,7 +81,7 @@ class Clipboard(QObject):
         self._add("Paste", fragment, whole(canvas.mouse_point(canvas.upper_left_point())))
 
     def _with_selection(self, then: Callable[[Document], object]) -> None:
-        """Once the document has the newest weights of a run that is under way."""
+        """Pass on a copy of the selection, once the document has a running trainer's weights."""
         workspace = self._workspace
         document, nodes, scope = workspace.document, workspace.selection, workspace.scope
         notes = self._arranging.selected_notes()

@@ -73,7 +73,10 @@ class FindBar(QFrame):
         self.point_at(0)
 
     def point_at(self, row: int) -> None:
-        """Only the page that holds the row is listed, however many match."""
+        """Make a row the current one.
+
+        Only the page that holds the row is listed, however many match.
+        """
         total = len(self._offers)
         self.row = row % total if total else 0
         self.list.clear()
@@ -88,7 +91,7 @@ class FindBar(QFrame):
         self._place()
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        """It takes every key that the field has left, so that none reaches the canvas."""
+        """Take every key that the field has left, so that none reaches the canvas."""
         key = Qt.Key
         steps = {key.Key_Down: 1, key.Key_Up: -1, key.Key_PageDown: _ROWS, key.Key_PageUp: -_ROWS}
         if (pressed := key(event.key())) in steps:

@@ -1,4 +1,4 @@
-"""Finding one's way about a graph: by a node's name, by the selection, or on the minimap."""
+"""Navigation in a graph: by a node's name, by the selection, or on the minimap."""
 
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ class Hit(NamedTuple):
 
 
 def find_nodes(root: GraphModel, query: str) -> list[Hit]:
-    """The best first. A subgraph that several Calls share is searched once."""
+    """The matching nodes, best first. A subgraph that several Calls share is searched once."""
     if not query.strip():
         return []
     hits, ranks = {}, {}
@@ -71,7 +71,7 @@ class NodeFinder(QObject):
         self.bar.point_at(row)
 
     def fit_selection(self) -> None:
-        """With nothing selected, fit everything."""
+        """Fit the view to the selection, or to everything if nothing is selected."""
         area = QRectF()
         for item in self._canvas.graph_scene.selectedItems():
             area |= item.sceneBoundingRect()

@@ -53,7 +53,7 @@ class NodeTools(QObject):
         return bool(self._canvas.graph_scene.selectedItems())
 
     def add_next(self) -> None:
-        """After the selected node, on the selected wire, or else at the cursor."""
+        """Offer a node to add after the selected node, on the selected edge, or at the cursor."""
         workspace, source = self._workspace, self._workspace.selected_node
         edges = self._canvas.graph_scene.selected_edges()
         if source is not None and workspace.graph.has_output(source.id):
@@ -115,7 +115,7 @@ class NodeTools(QObject):
         self._offer_at(source, "Add after", listed)
 
     def _offer_for_edge(self, port: Port, point: QPointF) -> None:
-        """The new node's port comes to lie where the wire was let go."""
+        """Offer a node whose port will lie where the dragged edge was let go."""
         workspace, node_id = self._workspace, port.node_id
         name = workspace.graph.nodes[node_id].name
         if port.number is None:

@@ -1,4 +1,4 @@
-"""Shows the notes and frames of the level, and lets the mouse move, resize and write on them."""
+"""Shows the notes and frames of the scope, and lets the mouse move, resize and write on them."""
 
 from collections.abc import Sequence
 
@@ -82,7 +82,7 @@ class NoteBoard(QObject):
             arrange_edits.write_note(self._workspace, note_id, text, height)
 
     def _catch_up(self) -> None:
-        """The scene drags a crowd of nodes as one picture, which leaves selected notes behind."""
+        """Move the selected notes, which a drag of many nodes as one image leaves behind."""
         stored = self._workspace.document.positions
         for node in self._scene.selected_nodes()[:1]:
             offset = (node.pos() - QPointF(*stored.get(node.node_id, (0, 0)))).toPoint()
@@ -118,7 +118,7 @@ class NoteBoard(QObject):
             self._mirror()
 
     def _put_back_carried(self) -> None:
-        """An edit by the keyboard may come in the middle of a drag."""
+        """Put back what a frame carries: a key may edit in the middle of a drag."""
         carried, self._carried = self._carried, {}
         for piece in (piece for pieces in carried.values() for piece in pieces):
             if piece.kind == "node":

@@ -77,7 +77,7 @@ def data_sets(choose: Callable[[BundledData], object]) -> list[Offer]:
 
 
 def connections(workspace: Workspace, node_id: int) -> list[Offer]:
-    """The wires that a node could have, with those to free ports first, and those that it has."""
+    """The edges that a node could have, with those to free ports first, and those that it has."""
     graph = workspace.graph
     node, upstream = graph.nodes[node_id], graph.ancestors([node_id])
     newest_first = graph.by_age()[::-1]
@@ -127,7 +127,10 @@ def _types(
     take: Take,
     fits: Callable[[NodeType], bool] = lambda _: True,
 ) -> list[Offer]:
-    """A type that does not fit can still be had by name: a setting may be all that it lacks."""
+    """Offers of node types.
+
+    A type that does not fit can still be had by name: a setting may be all that it lacks.
+    """
     withheld = "Input" if workspace.scope.route else "Argument"
     offers = []
     for kind in (NODE_TYPES[name] for name in names if name != withheld):

@@ -27,12 +27,12 @@ class SavedBlocks(QObject):
         self._canvas, self._palette = canvas, palette
         data = os.environ.get("GRADLOOM_DATA_DIR") or user_data_path("gradloom", appauthor=False)
         self._library = BlockLibrary(Path(data) / "blocks")
-        self._complaints: list[str] = []
+        self._errors: list[str] = []
         """About damaged files. They wait until there is a canvas to show them over."""
         canvas.block_dropped.connect(self.add)
         palette.block_chosen.connect(self._add_in_free_location)
         palette.removal_requested.connect(self._remove)
-        self._workspace.opened.connect(self._complain_soon)
+        self._workspace.opened.connect(self._report_soon)
         QTimer.singleShot(0, self, self._fill_palette)  # reading them must not delay the window
 
     @property
@@ -93,17 +93,17 @@ class SavedBlocks(QObject):
         self._palette.show_blocks(self._names())
 
     def _names(self) -> list[str]:
-        names, complaints = self._library.scan()
-        self._complaints += complaints
+        names, errors = self._library.scan()
+        self._errors += errors
         if self._session.has_document:
-            self._complain_soon()
+            self._report_soon()
         return names
 
-    def _complain_soon(self) -> None:
-        """Not at once, since opening a document clears the notice."""
-        QTimer.singleShot(0, self, self._complain)
+    def _report_soon(self) -> None:
+        """Report damaged blocks, but not at once, since opening a document clears the notice."""
+        QTimer.singleShot(0, self, self._report)
 
-    def _complain(self) -> None:
-        if self._complaints:
-            self._workspace.notify("warning", self._complaints[0])
-            self._complaints.clear()
+    def _report(self) -> None:
+        if self._errors:
+            self._workspace.notify("warning", self._errors[0])
+            self._errors.clear()

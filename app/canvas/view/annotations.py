@@ -1,4 +1,4 @@
-"""Shows on the wires what the analysis and the run know of them, and the profile on the nodes."""
+"""Shows on the edges what the analysis and the run know of them, and the profile on the nodes."""
 
 from PySide6.QtCore import QEvent, QObject, QTimer
 from PySide6.QtGui import QHelpEvent
@@ -19,7 +19,7 @@ from gradloom.core.analysis import Analysis
 from gradloom.core.base.errors import GraphError
 from gradloom.core.graph.keys import Path
 
-# Measurements come faster than the eye can follow, and each may redraw every wire.
+# Measurements come faster than the eye can follow, and each may redraw every edge.
 _TINT_MILLISECONDS = 250
 _MILLISECONDS_PER_EDGE = 0.3
 _FADED_NODE = 0.3
@@ -44,7 +44,7 @@ class Annotations(QObject):
         self._faded: set[int] = set()
         self._cuts: set[int] = set()
         self._carriers: list[tuple[int, Path]] | None = None
-        """The wires that bring a gradient back, each with the node that it reaches."""
+        """The edges that bring a gradient back, each with the node that it reaches."""
         self._drawn_from: tuple[object, ...] = ()
         self._analysis: Analysis | None = None
         self._tint_timer = QTimer(self, singleShot=True)
@@ -60,7 +60,7 @@ class Annotations(QObject):
         workspace.measurement_changed.connect(self._tint_soon)
 
     def toggle_paths_to_loss(self) -> None:
-        """For the one selected node, until another is selected."""
+        """Light or unlight the selected node's paths to the loss, until another is selected."""
         was_tracing = self._traced is not None
         self._diagnosis.drop_focus()
         self._traced = None if was_tracing else min(self._workspace.selection)
@@ -103,7 +103,7 @@ class Annotations(QObject):
         self.legend.explain(scale, remark)
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
-        """A wire's tooltip is worded only when it is asked for."""
+        """Show an edge's tooltip, which is worded only when it is asked for."""
         if event.type() == QEvent.Type.ToolTip and isinstance(event, QHelpEvent):
             edge = self._canvas.itemAt(event.pos())
             if isinstance(edge, EdgeItem):
@@ -167,7 +167,7 @@ class Annotations(QObject):
         return self._sources() != self._drawn_from or self._diagnosis.analysis is not self._analysis
 
     def _on_mirrored(self) -> None:
-        """While training goes on, the next tinting will do."""
+        """Refresh, unless training goes on and the next tinting will do."""
         if self._is_outdated() or not self._tint_timer.isActive():
             self.refresh()
 

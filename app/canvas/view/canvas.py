@@ -1,4 +1,4 @@
-"""Turns the mouse on the canvas into edits."""
+"""The canvas widget, which turns mouse gestures into edits."""
 
 from collections.abc import Sequence
 
@@ -40,7 +40,7 @@ class Canvas(DocumentView):
     menu_requested = Signal(QPoint)
     search_requested = Signal(QPointF)
     edge_released = Signal(object, QPointF)
-    """A new wire from this port was let go on empty canvas. It shows until `drop_held_edge`."""
+    """A new edge from this port was let go on empty canvas. It shows until `drop_held_edge`."""
     drag_ended = Signal()
     block_dropped = Signal(str, object)
 
@@ -60,10 +60,10 @@ class Canvas(DocumentView):
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.PreventContextMenu)  # the button pans too
         workspace.changed.connect(self._end_stale_gestures)
         workspace.opened.connect(self._cancel_edge_drag)
-        session.fix_applied.connect(self.show_mended)
+        session.fix_applied.connect(self.show_fixed)
         session.canvas_requested.connect(self.setFocus)
         self.rename_requested.connect(session.rename_requested)
-        # The session does not know which wires and notes are selected.
+        # The session does not know which edges and notes are selected.
         self.graph_scene.selectionChanged.connect(session.state_changed)
         # The scene signals as it is destroyed, when its listeners are already half gone.
         session.closed.connect(lambda: self.graph_scene.blockSignals(True))
@@ -73,7 +73,7 @@ class Canvas(DocumentView):
         super().leave_scope()
 
     def location_for_new_node(self, port_count: int) -> Position:
-        """After the selected node if the new one can take its output; otherwise at the left."""
+        """A free position after the selected node if the new one has inputs, else at the left."""
         workspace, visible = self._workspace, self.visible_area()
         if port_count and len(workspace.selection) == 1:
             wanted = beside(workspace, *workspace.selection)
@@ -197,7 +197,10 @@ class Canvas(DocumentView):
         event.acceptProposedAction()
 
     def _reach(self) -> float:
-        """Ports stay easy to hit when zoomed out, yet leave most of the node to drag it by."""
+        """The radius within which a click hits a port.
+
+        Ports stay easy to hit when zoomed out, yet leave most of the node to drag it by.
+        """
         return min(max(_PORT_REACH, _PORT_REACH / self.zoom), 2 * _PORT_REACH)
 
     def _port_under(self, point: QPoint) -> Port | None:
@@ -229,7 +232,7 @@ class Canvas(DocumentView):
             drag.drop_at(location)
 
     def _dragged_loose_node(self) -> NodeItem | None:
-        """The one node being dragged, if it has no wires and could be spliced into one."""
+        """The one node being dragged, if it has no edges and could be spliced into one."""
         scene, graph = self.graph_scene, self._workspace.graph
         item = scene.mouseGrabberItem()
         if not isinstance(item, NodeItem) or not is_loose(graph, item.node_id):
@@ -239,7 +242,7 @@ class Canvas(DocumentView):
         return item if has_moved and is_able and len(scene.selectedItems()) == 1 else None
 
     def _aim_at_edge(self, box: QRectF | None) -> None:
-        """Light the wire that a node in this box would be spliced into."""
+        """Light the edge that a node in this box would be spliced into."""
         edge = None if box is None else self.graph_scene.edge_at(box)
         self._splice_into = None if edge is None else edge.edge.id
         self.graph_scene.highlight_edge(self._splice_into)

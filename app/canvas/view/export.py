@@ -33,7 +33,7 @@ def save_image(
     path: Path,
     scope: Scope | None = None,
 ) -> None:
-    """Of one level, by default the top."""
+    """Save an image of one scope, by default the top graph."""
     scope = scope or Scope(document.graph)
     draw = {".png": _as_png, ".svg": _as_svg}.get(path.suffix.lower())
     if draw is None:

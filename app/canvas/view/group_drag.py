@@ -11,7 +11,10 @@ _FLAG = QGraphicsItem.GraphicsItemFlag
 
 
 class GroupDrag:
-    """Until they are set down, the nodes' `pos` is where they began."""
+    """One item that stands in for the dragged nodes.
+
+    Until they are set down, the nodes' `pos` is where they began.
+    """
 
     def __init__(self, scene: QGraphicsScene, nodes: Collection[NodeItem]) -> None:
         self.nodes = set(nodes)
@@ -43,7 +46,7 @@ class GroupDrag:
         self._scene.update()
 
     def let_go(self) -> None:
-        """The items are back where they began, for the scene to place."""
+        """End the drag. The items are back where they began, for the scene to place."""
         for item in (*self.edges, *self.nodes):
             item.setParentItem(None)  # type: ignore[arg-type]
         self._scene.removeItem(self._holder)

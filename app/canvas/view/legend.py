@@ -1,4 +1,4 @@
-"""The strip under the canvas: what the looks of wires and nodes mean, and the inference switch."""
+"""The strip under the canvas: what the looks of edges and nodes mean, and the inference switch."""
 
 from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QPainter, QPaintEvent

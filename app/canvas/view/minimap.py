@@ -1,4 +1,4 @@
-"""The whole level in a corner of the canvas. Pressing or dragging there moves the view."""
+"""The minimap: the whole scope in a corner of the canvas. Pressing there moves the view."""
 
 from PySide6.QtCore import QPointF, QRectF, QSize, Qt, QTimer
 from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen, QPixmap, QTransform

@@ -1,4 +1,4 @@
-"""Shows the document as it changes, and keeps the selection of both the same."""
+"""The view that mirrors the document as it changes, and shares its selection."""
 
 from collections.abc import Sequence
 
@@ -36,7 +36,7 @@ class DocumentView(PanZoomView):
         self._passes = passes
         self._route: Route = ()
         self._views: dict[Route, tuple[float, QPointF]] = {}
-        """The zoom and centre at which each level was left."""
+        """The zoom and centre at which each scope was left."""
         self._hint = placeholder(_EMPTY_HINT)
         self._hint.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
         QVBoxLayout(self).addWidget(self._hint)
@@ -54,7 +54,7 @@ class DocumentView(PanZoomView):
         self._views[self._route] = self.zoom, self.visible_area().center()
 
     def show_scope(self) -> None:
-        """Show the workspace's level as it was left, or whole if that would show nothing."""
+        """Show the workspace's scope as it was left, or whole if that would show nothing."""
         self._route = self._workspace.scope.route
         self._mirror()
         with QSignalBlocker(self.graph_scene):
@@ -72,8 +72,8 @@ class DocumentView(PanZoomView):
                 if box.intersects(corner):
                     self.pan_by(QPoint(corner.left() - box.right() - 8, 0))
 
-    def show_mended(self) -> None:
-        """A fix may push nodes aside: all stay in view if that costs only a little size."""
+    def show_fixed(self) -> None:
+        """Keep all nodes in view after a fix has pushed some aside, if that costs little size."""
         zoom, center = self.zoom, self.visible_area().center()
         if not self.visible_area().contains(self.graph_scene.itemsBoundingRect()):
             self.fit_all()

@@ -1,4 +1,4 @@
-"""Where an arrow key leads from a node: along a wire if one runs that way, or to a neighbour."""
+"""Where an arrow key leads from a node: along an edge if one runs that way, or to a neighbour."""
 
 from PySide6.QtCore import QPointF
 

@@ -14,7 +14,7 @@ _LEAST_SIZE = 180, 30
 
 
 class NoteEditor(QPlainTextEdit):
-    """Every way of leaving it keeps the text."""
+    """The field in which a note is written. Every way of leaving it keeps the text."""
 
     written = Signal(int, str)
 

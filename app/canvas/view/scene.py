@@ -1,4 +1,4 @@
-"""Keeps one item for each node and wire of one level of a document. It only reads the document."""
+"""The scene: one item for each node and edge of one scope. It only reads the document."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -8,11 +8,11 @@ from PySide6.QtCore import QLineF, QPointF, QRect, QRectF, Qt
 from PySide6.QtGui import QPainter
 from PySide6.QtWidgets import QGraphicsItem, QGraphicsScene, QGraphicsSceneMouseEvent, QGraphicsView
 
+from gradloom.app.canvas.items.base_scene import BaseScene
 from gradloom.app.canvas.items.edge_item import EdgeItem
 from gradloom.app.canvas.items.face import Face, face_of
 from gradloom.app.canvas.items.node_item import NodeItem
 from gradloom.app.canvas.items.overview import draw_edges, draw_nodes
-from gradloom.app.canvas.items.stage import Stage
 from gradloom.app.canvas.view.group_drag import GroupDrag
 from gradloom.app.system.text import tooltip
 from gradloom.app.widgets.theme import theme_events
@@ -40,7 +40,7 @@ class Port(NamedTuple):
     """None is the output."""
 
 
-class GraphScene(Stage):
+class GraphScene(BaseScene):
     def __init__(self) -> None:
         super().__init__()
         self.nodes: dict[int, NodeItem] = {}
@@ -66,7 +66,7 @@ class GraphScene(Stage):
         readouts: Mapping[Path, tuple[str, str]] | None = None,
         scope: Scope | None = None,
     ) -> None:
-        """Match a level, or the top. Items that already do are left alone, and so stay cached."""
+        """Match a scope, or the top. Items that already do are left alone, and so stay cached."""
         scope = self.scope = scope or Scope(document.graph)
         graph = scope.graph
         was_blamed, self._blamed = self._blamed, _blamed(scope, analysis, findings)
@@ -118,14 +118,14 @@ class GraphScene(Stage):
         return [item for item in self.selectedItems() if isinstance(item, EdgeItem)]
 
     def nodes_in(self, area: QRectF) -> list[NodeItem]:
-        """The topmost first."""
+        """The node items in an area, topmost first."""
         return [item for item in self.items(area) if isinstance(item, NodeItem)]
 
     def node_at(self, point: QPointF) -> NodeItem | None:
         return next((item for item in self.items(point) if isinstance(item, NodeItem)), None)
 
     def edge_at(self, where: QPointF | QRectF, ignoring: Collection[int] = ()) -> EdgeItem | None:
-        """The wire nearest the middle of an area, of those that touch it and no ignored node."""
+        """The edge nearest the middle of an area, of those that touch it and no ignored node."""
         area = where if isinstance(where, QRectF) else QRectF(where, where).adjusted(-1, -1, 1, 1)
         touching = (
             item
@@ -137,7 +137,7 @@ class GraphScene(Stage):
         return min(touching, key=lambda edge: edge.distance_to(area.center()), default=None)
 
     def highlight_edge(self, edge_id: int | None) -> None:
-        """Mark the one wire that a gesture is about to act on."""
+        """Mark the one edge that a gesture is about to act on."""
         for wire_id in {self._highlighted, edge_id}:
             if wire_id is not None and wire_id in self.edges:
                 self.edges[wire_id].highlight(wire_id == edge_id)
@@ -280,7 +280,7 @@ def _description(face: Face, findings: Sequence[Finding]) -> str:
 def _blamed(
     scope: Scope, analysis: Outline, findings: Sequence[Finding]
 ) -> dict[int, list[Finding]]:
-    """The findings by node of this level. A Call answers for all that lies inside it."""
+    """The findings by node of this scope. A Call answers for all that lies inside it."""
     blamed: dict[int, list[Finding]] = defaultdict(list)
     for finding in findings:
         if finding.nodes and (location := locate(scope.graph.root, finding.nodes[0])):

@@ -1,4 +1,4 @@
-"""Which wires and nodes of one level tell the story of a finding, or of a node's gradient."""
+"""The edges to highlight in one scope, for a finding or for a node's gradient."""
 
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
@@ -19,11 +19,11 @@ _STRUCTURAL = (
 
 
 class LitEdges(NamedTuple):
-    """Edge ids."""
+    """The ids of the edges to highlight."""
 
     lit: frozenset[int] = frozenset()
     blocking: frozenset[int] = frozenset()
-    """Those of the lit wires at which the gradient is lost."""
+    """Those of the lit edges at which the gradient is lost."""
 
 
 def cut_edges(scope: Scope, analysis: Analysis | None) -> set[int]:
@@ -34,7 +34,7 @@ def cut_edges(scope: Scope, analysis: Analysis | None) -> set[int]:
 
 
 def loss_ends(scope: Scope) -> list[int]:
-    """Where gradients enter a level."""
+    """Where gradients enter a scope."""
     graph = scope.graph
     return [node.id for node in (graph.of_type("Output") if scope.route else graph.losses())]
 

@@ -84,7 +84,7 @@ class PanZoomView(QGraphicsView):
         down.setValue(down.value() - pixels.y())
 
     def zoom_by(self, factor: float, anchor: QPoint | None = None) -> None:
-        """What lies under the anchor stays there."""
+        """Zoom so that what lies under the anchor stays there."""
         anchor = self.viewport().rect().center() if anchor is None else anchor
         held = self.mapToScene(anchor)
         self._set_zoom(self.zoom * factor)
@@ -170,7 +170,7 @@ class PanZoomView(QGraphicsView):
             self._draw_dots(painter, QRectF(rect))
 
     def _draw_dots(self, painter: QPainter, rect: QRectF) -> None:
-        """On whole device pixels, so that they are sharp, and one row can be stamped for all."""
+        """Draw the grid on whole device pixels, so it is sharp and one row serves for all."""
         ratio = self.devicePixelRatio()
         to_pixels = painter.worldTransform() * QTransform.fromScale(ratio, ratio)
         first = QPointF(math.floor(rect.left() / GRID), math.floor(rect.top() / GRID)) * GRID
@@ -223,7 +223,10 @@ class PanZoomView(QGraphicsView):
 
 
 def _is_from_trackpad(event: QWheelEvent) -> bool:
-    """macOS and Wayland give a trackpad's scrolling phases. X11 names the device instead."""
+    """Whether a wheel event comes from a trackpad.
+
+    macOS and Wayland give a trackpad's scrolling phases. X11 names the device instead.
+    """
     is_named = event.deviceType() == QInputDevice.DeviceType.TouchPad
     return (
         event.phase() != Qt.ScrollPhase.NoScrollPhase

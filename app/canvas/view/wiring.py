@@ -1,4 +1,4 @@
-"""The gesture of dragging a wire. The model judges it; this shows the answer."""
+"""The gesture of dragging an edge. The model judges it; this shows the answer."""
 
 from PySide6.QtCore import QPointF, Qt
 from PySide6.QtGui import QColor, QPen
@@ -14,7 +14,7 @@ _SNAP_RING = 8.0
 
 
 class EdgeDrag:
-    """Starts at any port. Starting at an input that has a wire picks up that wire's end."""
+    """An edge being dragged from a port. From a connected input, it picks up that edge's end."""
 
     def __init__(self, workspace: Workspace, scene: GraphScene, port: Port, reach: float) -> None:
         self._workspace = workspace
@@ -33,7 +33,7 @@ class EdgeDrag:
         self.move_to(scene.position_of(port))
 
     def move_to(self, point: QPointF) -> str | None:
-        """Gives the reason why the wire could not end here, if there is one."""
+        """Move the loose end, and return the reason why it could not end here, if there is one."""
         port = self._port_at(point)
         refusal = None if port is None else self._refusal(port)
         loose_end = point if port is None or refusal else self._scene.position_of(port)
@@ -48,7 +48,7 @@ class EdgeDrag:
         return refusal
 
     def ends_nowhere(self, point: QPointF) -> bool:
-        """Whether a new wire would end on empty canvas."""
+        """Whether a new edge would end on empty canvas."""
         is_empty = self._scene.node_at(point) is None and not self._scene.port_near(
             point, self._reach
         )

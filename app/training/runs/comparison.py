@@ -99,7 +99,10 @@ class ComparisonWindow(ToolWindow):
         return runs or leading(history.runs())[-_MOST_UNASKED_RUNS:]
 
     def _compared(self) -> list[RunRecord]:
-        """The first and last of those chosen. A lone run is set against the one before it."""
+        """The two runs to compare.
+
+        The first and last of those chosen. A lone run is set against the one before it.
+        """
         history = self._history
         selected, ticked = history.runs(history.selected), history.runs(history.ticked)
         if len(selected) < 2 and len(ticked) == 2:

@@ -1,4 +1,4 @@
-"""Curves as CSV, and as a labelled picture."""
+"""Exports curves as CSV, and as a labelled image."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -36,7 +36,7 @@ class ExportMenu(QMenu):
         self._workspace, self._owner = workspace, parent
 
     def offer_runs(self, chosen: Callable[[], Sequence[RunRecord]]) -> None:
-        """Asks for the runs each time that it opens."""
+        """Offer to export the runs, which are asked for each time that the menu opens."""
 
         def fill() -> None:
             self.clear()

@@ -23,14 +23,14 @@ def marker_of(run: RunRecord) -> str:
 
 
 def shared_metric(runs: Sequence[RunRecord]) -> str | None:
-    """One axis cannot hold two metrics, so that of the latest run is drawn."""
+    """The metric of the latest run, since one axis cannot hold two."""
     return next((run.curves.metric for run in reversed(runs) if len(run.curves.score)), None)
 
 
 def run_lines(
     runs: Sequence[RunRecord], metric: str | None, is_by_epoch: bool = False
 ) -> list[Line]:
-    """Of the metric, or without one of the loss."""
+    """The runs' lines of the metric, or without one of the loss."""
     lines = []
     for run in runs:
         curves = run.curves
@@ -54,7 +54,7 @@ def run_lines(
 
 
 def draw_runs(plot: Plot, runs: Sequence[RunRecord], metric: str | None) -> None:
-    """In a large plot. Epochs line up runs whose batch sizes differ, if all have finished one."""
+    """Draw runs in a large plot. Epochs line up other batch sizes, if all have finished one."""
     is_by_epoch = all(run.curves.epochs for run in runs)
     plot.is_percentage = metric == "accuracy"
     plot.show_lines(run_lines(runs, metric, is_by_epoch))

@@ -67,7 +67,7 @@ class RunList(QTreeWidget):
         self._refresh()
 
     def _refresh(self) -> None:
-        """Items are updated in place, so that a name can be typed while training goes on."""
+        """Update the items in place, so that a name can be typed while training goes on."""
         history, self._is_refreshing = self._history, True
         runs = history.runs()
         # A star promises a model to go back to, so a run that has lost its weights gets none.
@@ -92,7 +92,7 @@ class RunList(QTreeWidget):
         self._is_refreshing = False
 
     def _describe(self, runs: list[RunRecord]) -> list[str]:
-        """A trial by its values, and any other run by what differs from the one before."""
+        """Describe a trial by its values, and any other run by what differs from the one before."""
         known, self._changes, previous, texts = self._changes, {}, None, []
         for run in runs:
             if run.trial is not None:
@@ -112,13 +112,13 @@ class RunList(QTreeWidget):
         self._shown_from = {n: source for n, source in self._shown_from.items() if n in run_ids}
 
     def _start_over(self) -> None:
-        """In another document, the same id may belong under another sweep."""
+        """Empty the list: in another document, the same id may belong under another sweep."""
         self._is_refreshing = True
         self._remove_all_but(set(), set())
         self._refresh()
 
     def _add(self, run: RunRecord) -> None:
-        """A new sweep is unfolded, and folds the earlier ones away."""
+        """Add a row. A new sweep is unfolded, and folds the earlier ones away."""
         parent = self.invisibleRootItem()
         if run.trial is not None:
             if run.trial.sweep not in self._sweeps:
@@ -142,7 +142,7 @@ class RunList(QTreeWidget):
         item.setSelected(run.id in self._history.selected)
 
     def _reveal_selection(self) -> None:
-        """A run may have been chosen elsewhere, as in a plot."""
+        """Show the selected run, which may have been chosen elsewhere, as in a plot."""
         selected, known = self._history.selected, self._revealed
         self._revealed = selected
         if selected != known and len(selected) == 1 and (item := self._items.get(min(selected))):
@@ -163,7 +163,10 @@ class RunList(QTreeWidget):
                 self._history.rename(run_id, item.text(RunColumn.RUN))
 
     def _on_selection_changed(self) -> None:
-        """A sweep's row stands for all its trials, unless some of them are selected."""
+        """Pass the selection on.
+
+        A sweep's row stands for all its trials, unless some of them are selected.
+        """
         if not self._is_refreshing:
             items = []
             for item in self.selectedItems():

@@ -34,7 +34,7 @@ class RunColumn(IntEnum):
 def fill_run(
     item: QTreeWidgetItem, run: RunRecord, changes: str, is_best: bool, activity: str
 ) -> None:
-    """`activity` is what the trainer is doing with it, if anything."""
+    """Fill a run's row. `activity` is what the trainer is doing with it, if anything."""
     figures, colors = figures_of(run), theme()
     result = "★ " * is_best + figures[0].headline if figures else "–"
     ink = colors.accent if is_best else colors.text
@@ -88,7 +88,7 @@ def _marker(character: str, color: str) -> QIcon:
 
 
 class TwoLines(QStyledItemDelegate):
-    """Draws the hidden columns into the first: name and result, and the rest beneath."""
+    """A delegate that draws the hidden columns into the first: name and result, then the rest."""
 
     def sizeHint(self, option: QStyleOptionViewItem, index: Index) -> QSize:
         return QSize(0, 2 * option.fontMetrics.height() + 4)

@@ -22,7 +22,7 @@ class RunFigure(NamedTuple):
 
     @property
     def headline(self) -> str:
-        """Validation goes without saying, and so does accuracy."""
+        """A run's result in a few words. Validation goes without saying, and so does accuracy."""
         name = self.name.removeprefix("validation ").removesuffix("accuracy")
         return f"{name.strip()} {self.text}".strip()
 
@@ -39,7 +39,7 @@ def capitalized(text: str) -> str:
 
 
 def figures_of(run: RunRecord) -> list[RunFigure]:
-    """The most telling first."""
+    """A run's metrics in words, the most telling first."""
     figures, metric = run.figures, run.curves.metric
     candidates = (
         (f"validation {metric_name(metric)}", figures.validation_score, metric),

@@ -1,4 +1,4 @@
-"""Where trials lie along a setting, or along the score."""
+"""The axes of a trial plot: a hyperparameter across, and the score up."""
 
 import math
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ class Axis:
     scale: Scale = "linear"
     categories: Sequence[str] = ()
     failed_row: tuple[float, float] | None = None
-    """The stretch of the span that stands for no score."""
+    """The part of the span that stands for no score."""
 
     def ticks(self, pixels: float) -> dict[float, str]:
         if self.categories:
@@ -51,20 +51,20 @@ class Axis:
         return {at: text for at, text in found.items() if self.scale != "whole" or at == round(at)}
 
 
-def setting_axis(trials: Sequence[RunRecord], name: str, marked: Distribution | None) -> Axis:
-    """`marked` is how the setting is marked now, which may not be what these trials had."""
+def setting_axis(trials: Sequence[RunRecord], name: str, distribution: Distribution | None) -> Axis:
+    """A hyperparameter's axis. `distribution` is its present one, perhaps not these trials'."""
     values = [trial_of(run).values.get(name) for run in trials]
     given = [value for value in values if value is not None]
-    if marked is None or not all(_allows(marked, value) for value in given):
-        marked = _guessed(given)
-    if isinstance(marked, search_space.RangeDistribution):
-        ends = _placed([marked.low, marked.high], marked.log)
-        places = _placed(values, marked.log)
+    if distribution is None or not all(_allows(distribution, value) for value in given):
+        distribution = _guessed(given)
+    if isinstance(distribution, search_space.RangeDistribution):
+        ends = _placed([distribution.low, distribution.high], distribution.log)
+        places = _placed(values, distribution.log)
         span = _span(name, [*ends, *places])
-        plain: Scale = "whole" if isinstance(marked.low, int) else "linear"
-        return Axis(span, places, "log" if marked.log else plain)
+        plain: Scale = "whole" if isinstance(distribution.low, int) else "linear"
+        return Axis(span, places, "log" if distribution.log else plain)
     texts = [value_text(value) for value in values]
-    categories = [*dict.fromkeys([*map(value_text, marked.values), *texts])]
+    categories = [*dict.fromkeys([*map(value_text, distribution.values), *texts])]
     # Trials with one value stand side by side, or equal scores would hide each other.
     shifts = [(trial_of(run).number * GOLDEN_RATIO % 1 - 0.5) * _SPREAD for run in trials]
     places = [categories.index(text) + shift for text, shift in zip(texts, shifts, strict=True)]
@@ -72,7 +72,7 @@ def setting_axis(trials: Sequence[RunRecord], name: str, marked: Distribution | 
 
 
 def score_axis(trials: Sequence[RunRecord]) -> Axis:
-    """Failed trials get a row of their own, beyond the worst score."""
+    """The score's axis. Failed trials get a row of their own, beyond the worst score."""
     records = [trial_of(run) for run in trials]
     scores = [trial.score for trial in records if trial.score is not None]
     metric, low, high = records[0].metric, min(scores, default=0), max(scores, default=0)
@@ -105,7 +105,10 @@ def _allows(distribution: Distribution, value: Any) -> bool:
 
 
 def _guessed(values: Sequence[Any]) -> Distribution:
-    """Numbers were drawn from a range if they are many, or have more digits than anyone types."""
+    """The distribution that some values seem to come from.
+
+    Numbers were drawn from a range if they are many, or have more digits than anyone types.
+    """
     if not all(map(_is_number, values)):
         return CategoricalDistribution(())
     numbers = sorted(set(values))

@@ -35,7 +35,7 @@ _SMALLEST_PLOT = QSize(200, 130)
 
 
 class TrialBoard(QWidget):
-    """It shows the sweep of the selected trial, or else the latest."""
+    """The plots of the selected trial's sweep, or else of the latest."""
 
     def __init__(self, training: TrainingController, object_name: str) -> None:
         super().__init__()
@@ -74,12 +74,12 @@ class TrialBoard(QWidget):
                 plot.chosen.connect(lambda run_id: self._history.select([run_id]))
             self._place(self._plots)
         document = self._training.workspace.document
-        marks = {
-            hyperparameter_name(document, hyperparameter): mark
-            for hyperparameter, mark in search_space_of(document).items()
+        distributions = {
+            hyperparameter_name(document, hyperparameter): distribution
+            for hyperparameter, distribution in search_space_of(document).items()
         }
         for plot, name in zip(self._plots, names, strict=True):
-            across = setting_axis(trials, name, marks.get(name))
+            across = setting_axis(trials, name, distributions.get(name))
             plot.show_trials(trials, across, self._history.selected)
 
     def showEvent(self, event: QShowEvent) -> None:
@@ -100,7 +100,7 @@ class TrialBoard(QWidget):
 
 
 class SmallBoard(TrialBoard):
-    """For the dock, which has room for one setting at a time."""
+    """The board for the dock, which has room for one setting at a time."""
 
     def __init__(
         self, training: TrainingController, sweeps: SweepController, enlarge: Callable[[], object]

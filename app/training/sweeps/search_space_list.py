@@ -17,7 +17,12 @@ from gradloom.app.session.sweeps.suggestions import LEARNING_RATE
 from gradloom.app.session.workspace import Workspace
 from gradloom.app.system.text import elided, literal, tooltip
 from gradloom.app.widgets.basics import clear, label, named, shrink_font
-from gradloom.app.widgets.forms.search_space_editor import SYNTAX, DistributionField, mark, unmark
+from gradloom.app.widgets.forms.search_space_editor import (
+    SYNTAX,
+    DistributionField,
+    start_varying,
+    stop_varying,
+)
 from gradloom.app.widgets.icons import icon
 from gradloom.app.widgets.theme import theme
 from gradloom.core.document.hyperparameters import (
@@ -33,7 +38,7 @@ _NAME_CHARACTERS = 20
 
 
 class SearchSpaceList(QScrollArea):
-    """While nothing is marked it offers the learning rate, without changing the document."""
+    """The search space as a list. While empty it offers the learning rate, without an edit."""
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(widgetResizable=True)
@@ -63,12 +68,12 @@ class SearchSpaceList(QScrollArea):
         self._refresh()
 
     def commit(self) -> bool:
-        """Mark all as it is shown. False if some text is refused."""
+        """Store the search space as it is shown. False if some text is refused."""
         for field in list(self._fields.values()):
             if not field.commit():
                 self.start_typing(field.hyperparameter)
                 return False
-        mark(self._workspace, self._fields)
+        start_varying(self._workspace, self._fields)
         return True
 
     def start_typing(self, hyperparameter: Hyperparameter) -> None:
@@ -84,7 +89,7 @@ class SearchSpaceList(QScrollArea):
             return
         self._listed = document, names
         for field in self._fields.values():
-            field.field.blockSignals(True)  # or losing the focus would mark it again
+            field.field.blockSignals(True)  # or losing the focus would vary it again
         clear(self._form)
         rows = names or {LEARNING_RATE: LEARNING_RATE.setting}
         self._fields = {
@@ -102,7 +107,7 @@ class SearchSpaceList(QScrollArea):
             remove.setProperty("role", "quiet")
             remove.setIcon(icon("close", theme().muted))
             remove.setIconSize(QSize(14, 14))
-            remove.clicked.connect(lambda: unmark(self._workspace, hyperparameter))
+            remove.clicked.connect(lambda: stop_varying(self._workspace, hyperparameter))
             field.grid.addWidget(remove, 0, 1)
         caption = label(name if len(name) <= _NAME_CHARACTERS else f"…{name[-_NAME_CHARACTERS:]}")
         caption.setToolTip(tooltip(name))
@@ -138,5 +143,5 @@ class SearchSpaceList(QScrollArea):
         )
 
     def _add(self, hyperparameter: Hyperparameter) -> None:
-        mark(self._workspace, [*self._fields, hyperparameter])
+        start_varying(self._workspace, [*self._fields, hyperparameter])
         self.start_typing(hyperparameter)

@@ -20,7 +20,7 @@ from gradloom.app.session.training.controller import TrainingController
 from gradloom.app.training.sweeps.board import LargeBoard
 from gradloom.app.training.sweeps.search_space_list import SearchSpaceList
 from gradloom.app.widgets.basics import Counter, Dropdown, label, named, placeholder
-from gradloom.app.widgets.forms.search_space_editor import mark
+from gradloom.app.widgets.forms.search_space_editor import start_varying
 from gradloom.app.widgets.tool_window import ToolWindow
 from gradloom.core.document.search_space import Hyperparameter
 
@@ -68,12 +68,12 @@ class SweepWindow(ToolWindow):
         self._workspace.opened.connect(self.hide)
 
     def vary(self, hyperparameter: Hyperparameter) -> None:
-        mark(self._workspace, [hyperparameter])
+        start_varying(self._workspace, [hyperparameter])
         self.bring_up()
         self._varied.start_typing(hyperparameter)
 
     def bring_up(self) -> None:
-        """At first it lies over the canvas, clear of the Runs panel."""
+        """Show the window, at first over the canvas and clear of the Runs panel."""
         parent = self.parentWidget()
         if parent is not None and not self.testAttribute(Qt.WidgetAttribute.WA_Moved):
             self.move(parent.mapToGlobal(QPoint(max(parent.width() - self.width(), 0) // 2, _TOP)))
@@ -153,7 +153,7 @@ class SweepWindow(ToolWindow):
             self._address.setFocus()
 
     def _on_notice(self, severity: str, message: str) -> None:
-        """This window may cover the notice."""
+        """Repeat a notice, which this window may cover."""
         if severity != "info" and not self._sweeps.is_running and self.isActiveWindow():
             self._refusal = message
             self._refresh()

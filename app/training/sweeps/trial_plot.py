@@ -86,7 +86,7 @@ class TrialPlot(PlaneView):
         return area
 
     def x_ticks(self) -> dict[float, str]:
-        """As many as there is room for. A category's label is cut to its column."""
+        """As many ticks as there is room for. A category's label is cut to its column."""
         width, metrics = self.area().width(), self.fontMetrics()
         found = list(self.across.ticks(width / 1.5).items())
         slot = width / max(len(found), 1) * (1 + self._is_staggered())
@@ -101,7 +101,7 @@ class TrialPlot(PlaneView):
         }
 
     def _is_staggered(self) -> bool:
-        """Categories that are too wide for one row of labels take turns on two."""
+        """Whether the categories are too wide for one row of labels, and take turns on two."""
         names = self.across.categories
         needed = len(names) * (self.width_of(names) + _LABEL_GAP)
         return len(names) > 1 and needed > super().area().width()
@@ -117,7 +117,7 @@ class TrialPlot(PlaneView):
         write(painter, box, self.across.span.name, ink)
 
     def _y_ticks(self) -> dict[float, str]:
-        """Without those that would touch the one before."""
+        """The ticks, without those that would touch the one before."""
         span, row = self.up.span, self.up.failed_row
         gap = (span.high - span.low) * self.line / max(self.height() - 2 * self.line, 1)
         kept = {} if row is None else {sum(row) / 2: "failed"}

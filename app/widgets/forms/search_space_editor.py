@@ -1,4 +1,4 @@
-"""A node's setting in the inspector, with its mark."""
+"""The editors of the search space: a setting's row, its Vary button and its distribution."""
 
 from collections.abc import Iterable
 from functools import partial
@@ -25,8 +25,8 @@ _ICON = "arrow-expand-horizontal"
 _LAYOUT_MILLISECONDS = 30
 
 
-def mark(workspace: Workspace, hyperparameters: Iterable[Hyperparameter]) -> None:
-    """One undo step, for those that are not marked yet."""
+def start_varying(workspace: Workspace, hyperparameters: Iterable[Hyperparameter]) -> None:
+    """Add hyperparameters to the search space, as one undo step."""
     document = workspace.document
     if new := [
         hyperparameter
@@ -40,7 +40,7 @@ def mark(workspace: Workspace, hyperparameters: Iterable[Hyperparameter]) -> Non
         workspace.edit(f"Vary {new[-1].setting}", lambda: document.variations.put_all(suggested))
 
 
-def unmark(workspace: Workspace, hyperparameter: Hyperparameter) -> None:
+def stop_varying(workspace: Workspace, hyperparameter: Hyperparameter) -> None:
     variations = workspace.document.variations
     if hyperparameter in variations:
         workspace.edit(
@@ -49,7 +49,7 @@ def unmark(workspace: Workspace, hyperparameter: Hyperparameter) -> None:
 
 
 class VaryButton(QToolButton):
-    """Lit while its setting is marked. What a click does is up to its owner."""
+    """A button that is lit while its setting is in the search space. Its owner handles clicks."""
 
     def __init__(self, workspace: Workspace, hyperparameter: Hyperparameter) -> None:
         super().__init__()
@@ -66,7 +66,7 @@ class VaryButton(QToolButton):
         self._refresh()
 
     def nextCheckState(self) -> None:
-        """Only the document checks it."""
+        """Do nothing, since only the document checks the button."""
 
     def _show_icon(self, is_marked: bool) -> None:
         self.setIcon(icon(_ICON, theme().on_accent if is_marked else theme().faint))
@@ -81,7 +81,7 @@ class VaryButton(QToolButton):
 
 
 class DistributionField(QWidget):
-    """Refused text stays in the field, with the reason beneath it."""
+    """The field for a range or list. Refused text stays in it, with the reason beneath."""
 
     def __init__(self, workspace: Workspace, hyperparameter: Hyperparameter) -> None:
         super().__init__()
@@ -113,7 +113,7 @@ class DistributionField(QWidget):
         self._reveal_soon()
 
     def commit(self) -> bool:
-        """Whether the document now holds what the field shows."""
+        """Store the text, and return whether the document now holds what the field shows."""
         document, hyperparameter = self._document, self.hyperparameter
         if not self._is_alive() or self.field.text() == self._shown:
             self.reason.hide()
@@ -134,7 +134,7 @@ class DistributionField(QWidget):
         return True
 
     def _reveal_soon(self) -> None:
-        """Once the form around it has made room."""
+        """Scroll into view, once the form around it has made room."""
         area = self.parentWidget()
         while area is not None and not isinstance(area, QScrollArea):
             area = area.parentWidget()
@@ -145,7 +145,10 @@ class DistributionField(QWidget):
             )
 
     def _is_alive(self) -> bool:
-        """A field that loses focus may report after its node, or its document, has gone."""
+        """Whether the setting is still there.
+
+        A field that loses focus may report after its node, or its document, has gone.
+        """
         document = self._workspace.document
         return (
             document is self._document
@@ -169,7 +172,7 @@ class DistributionField(QWidget):
 
 
 class SettingRow(QWidget):
-    """While the setting is marked, its range or list stands beneath the editor."""
+    """A setting's editor, with its range or list beneath while it is in the search space."""
 
     def __init__(
         self, workspace: Workspace, hyperparameter: Hyperparameter, editor: QWidget
@@ -191,9 +194,9 @@ class SettingRow(QWidget):
     def _toggle(self) -> None:
         self.button.setFocus()  # commits a value that is still being typed
         if self.button.isChecked():
-            unmark(self._workspace, self._hyperparameter)
+            stop_varying(self._workspace, self._hyperparameter)
         else:
-            mark(self._workspace, [self._hyperparameter])
+            start_varying(self._workspace, [self._hyperparameter])
             if self._distribution is not None:
                 self._distribution.start_typing()
 
@@ -204,7 +207,7 @@ class SettingRow(QWidget):
             self.setTabOrder(self.button, self._distribution.field)
             self._distribution.show()
         elif self._distribution is not None:
-            self._distribution.field.blockSignals(True)  # or losing the focus would mark it again
+            self._distribution.field.blockSignals(True)  # or losing the focus would vary it again
             self._distribution.hide()
             self._distribution.deleteLater()
             self._distribution = None

@@ -1,4 +1,4 @@
-"""How the elements of a tensor are spread."""
+"""The histogram of a tensor's elements."""
 
 import numpy as np
 from PySide6.QtCore import QRectF, Qt
@@ -58,7 +58,7 @@ class Histogram(QWidget):
         return number_text(self._low) if is_constant else ""
 
     def _bins_of(self, finite: Array) -> Array:
-        """By hand, since NumPy refuses a range that is very narrow or too wide for a float."""
+        """Bin by hand, since NumPy refuses a range that is very narrow or too wide for a float."""
         half_span = self._high / 2 - self._low / 2
         if not half_span:
             return np.full(finite.size, _BINS // 2)

@@ -106,7 +106,7 @@ class Plot(QStackedWidget):
 
     @cached_property
     def _chart(self) -> Any:
-        """Made for the first line, since importing pyqtgraph would delay the window."""
+        """The chart, made for the first line, since importing pyqtgraph would delay the window."""
         import pyqtgraph
 
         font = self.legend.font()
@@ -163,7 +163,7 @@ class Plot(QStackedWidget):
             axis.setLabel(html.escape(name + scale), color=theme().text)
 
     def offer(self, menu: QMenu) -> None:
-        """On a right click, and from a button beside the legend."""
+        """Offer a menu on a right click, and from a button beside the legend."""
         button = named(QToolButton(), f"export_{self.objectName()}", "Export", "Export the curves.")
         button.setProperty("role", "quiet")
         button.setIcon(icon("tray-arrow-down", theme().muted))
@@ -173,7 +173,7 @@ class Plot(QStackedWidget):
         self._menu = menu
 
     def show_lines(self, lines: Sequence[Line], left_out: int = 0) -> None:
-        """The legend also counts those that were `left_out`."""
+        """Draw these lines. The legend also counts those that were `left_out`."""
         lines = self.lines = [line for line in lines if len(line.series)]
         if not lines and not self.curves:
             return
@@ -242,7 +242,10 @@ def _color(chart: Any) -> None:
 
 
 def _marker_sizes(steps: Array, line: Line, size: int) -> Array | int:
-    """A few evenly spaced points get one. Those of other lines fall between them."""
+    """The size of each point's marker.
+
+    A few evenly spaced points get one. Those of other lines fall between them.
+    """
     if not line.marker or not len(steps):
         return size
     offset = (list(MARKERS).index(line.marker) * GOLDEN_RATIO + 0.5 * line.is_dashed + 0.3) % 1
@@ -258,7 +261,10 @@ def _has_spike(series: Series) -> bool:
 
 
 def _legend(lines: Sequence[Line], most: int, left_out: int) -> str:
-    """Marked lines with one caption and marker share an entry, and a key explains their dashes."""
+    """The legend's entries.
+
+    Marked lines with one caption and marker share an entry, and a key explains their dashes.
+    """
     marked = [line for line in lines if line.marker]
     if marked:
         lines = list({(line.caption, line.marker): line for line in lines}.values())
@@ -288,7 +294,7 @@ def _rate_labels(values: Sequence[float], *_: object) -> list[str]:
 
 
 def _step_labels(values: Sequence[float], *_: object) -> list[str]:
-    """Those of a long run are shortened, or they would touch."""
+    """Labels for steps. Those of a long run are shortened, or they would touch."""
     last = max(values, default=0)
     if last < 10_000:
         return [f"{value:,.0f}" if value == round(value) else "" for value in values]

@@ -47,7 +47,7 @@ class PaintedView(QWidget):
 def write(
     painter: QPainter, box: QRectF, text: str, color: str, align: Qt.AlignmentFlag = CENTER
 ) -> None:
-    """On one line, cut short if it is too long."""
+    """Draw text on one line, cut short if it is too long."""
     painter.setPen(color)
     mode, line = Qt.TextElideMode.ElideRight, " ".join(text.split())
     painter.drawText(box, align, painter.fontMetrics().elidedText(line, mode, int(box.width())))
@@ -64,7 +64,7 @@ def write_upward(
 
 
 def channels(colors: Sequence[str]) -> Array:
-    """The red, green and blue of each."""
+    """The red, green and blue of each colour."""
     return np.array([(c.red(), c.green(), c.blue()) for c in map(QColor, colors)], np.float32)
 
 

@@ -18,7 +18,7 @@ Placed = Sequence[tuple[float, str]]
 
 
 class PlotMarks(pyqtgraph.GraphicsWidget):  # type: ignore[misc]
-    """It lies over a view box and draws in pixels. The newest labels get the room first."""
+    """An overlay on a view box, drawn in pixels. The newest labels get the room first."""
 
     def __init__(self, view: Any, font: QFont) -> None:
         super().__init__(view)
@@ -58,7 +58,7 @@ class PlotMarks(pyqtgraph.GraphicsWidget):  # type: ignore[misc]
 def placed_labels(
     locations: Placed, area: QRectF, metrics: QFontMetricsF
 ) -> Iterator[tuple[float, QRectF, list[str]]]:
-    """Each beside its line if it fits there, else across it, and on more rows if need be."""
+    """Each label's place: beside its line if it fits, else across it, on more rows if need be."""
     taken: list[QRectF] = []
     height = metrics.height()
     rows = max(1, min(_MOST_ROWS, int(area.height() / 2 / height)))
@@ -75,7 +75,7 @@ def placed_labels(
 
 
 def _wrapped(label: str, metrics: QFontMetricsF, width: float, rows: int) -> list[str]:
-    """It breaks between changes, and within one only if that is too long for a row."""
+    """A label's rows. It breaks between changes, and within one only if that is too long."""
 
     def fits(text: str) -> bool:
         return metrics.horizontalAdvance(text) <= width

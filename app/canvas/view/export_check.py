@@ -1,4 +1,4 @@
-"""Tells a picture of the canvas from any other, such as the user's photo or plot."""
+"""Tells an exported image of the canvas from any other, such as the user's photo or plot."""
 
 from pathlib import Path
 
@@ -9,7 +9,10 @@ from gradloom.core.formats.output_file import start_of
 
 
 def image_objection(path: Path) -> str | None:
-    """An SVG file is known by its title, and a PNG file by its margin in the canvas's colour."""
+    """Why a file must not be overwritten, if it is no such image.
+
+    An SVG file is known by its title, and a PNG file by its margin in the canvas's colour.
+    """
     if "<title>Gradloom graph</title>" in start_of(path, 1024):
         return None
     image = QImage(str(path))

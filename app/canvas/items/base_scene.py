@@ -1,4 +1,4 @@
-"""What the items on the canvas ask of their scene as they move."""
+"""The scene's base class: what graphics items ask of it as they move."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QGraphicsScene
 from gradloom.app.canvas.items.edge_item import EdgeItem
 
 
-class Stage(QGraphicsScene):
+class BaseScene(QGraphicsScene):
     def __init__(self) -> None:
         super().__init__()
         self.snap: Callable[[QPointF], QPointF] | None = None
@@ -17,31 +17,31 @@ class Stage(QGraphicsScene):
         self.is_dragging = False
         """Whether items are being moved by the mouse, at this very moment."""
         self.is_overview = False
-        """Whether the scene draws all nodes and wires at once, from afar."""
-        self._slack: set[EdgeItem] | None = None
-        """The wires that have yet to follow their nodes, while several move."""
+        """Whether the scene draws all nodes and edges at once, from afar."""
+        self._pending: set[EdgeItem] | None = None
+        """The edges that have yet to follow their nodes, while several move."""
 
     def snapped(self, point: QPointF) -> QPointF:
         return point if self.snap is None else self.snap(point)
 
     def redraw_overview(self) -> None:
-        """In an overview the items draw nothing themselves, so Qt does not see them change."""
+        """Repaint an overview, whose items draw nothing, so that Qt does not see them change."""
         if self.is_overview:
             self.update()
 
-    def stretch(self, edges: Iterable[EdgeItem]) -> None:
-        if self._slack is None:
+    def reroute(self, edges: Iterable[EdgeItem]) -> None:
+        if self._pending is None:
             for edge in edges:
                 edge.follow_nodes()
         else:
-            self._slack.update(edges)
+            self._pending.update(edges)
 
     @contextmanager
     def moving_together(self) -> Iterator[None]:
-        """Each wire follows the nodes that are moved meanwhile just once, at the end."""
-        slack = self._slack = set()
+        """Batch moves, so that each edge follows its nodes just once, at the end."""
+        pending = self._pending = set()
         try:
             yield
         finally:
-            self._slack = None
-            self.stretch(slack)
+            self._pending = None
+            self.reroute(pending)
