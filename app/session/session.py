@@ -43,8 +43,8 @@ class Session(QObject):
     asks something of another through the signals here. The caller owns the workers, and stops them.
     """
 
-    state_changed = Signal()
-    """Something has changed that may enable, disable or check an action."""
+    feature_changed = Signal()
+    """A feature's own state has changed, on which one of its actions depends."""
     action_started = Signal()
     """An action is about to run, so text that is still being typed must be committed."""
     document_closed = Signal()
@@ -91,16 +91,28 @@ class Session(QObject):
         self.sweeps.started.connect(lambda: training.history.select(()))
         engine.remarked.connect(self._pass_on_warning)
         self.sweeps.worker.remarked.connect(self._pass_on_warning)
-        workspace.undo_stack.indexChanged.connect(self.state_changed)
-        workspace.analyzed.connect(self.state_changed)
-        workspace.selection_changed.connect(self.state_changed)
-        for controller in (training, training.checkup, self.passes, self.profiler, self.sweeps):
-            controller.updated.connect(self.state_changed)
 
     @property
     def can_run(self) -> bool:
         """Whether training, a pass or an experiment can start."""
         return not self.training.is_training and bool(self.workspace.document.graph.nodes)
+
+    def on_any_change(self, refresh: Callable[[], object]) -> None:
+        """Call `refresh` whenever something changes that may enable, disable or check an action.
+
+        It runs after the views that are already connected, so it sees their state too.
+        """
+        workspace, training = self.workspace, self.training
+        controllers = training, training.checkup, self.passes, self.profiler, self.sweeps
+        for signal in (
+            workspace.undo_stack.indexChanged,
+            workspace.analyzed,
+            workspace.selection_changed,
+            self.document_closed,
+            self.feature_changed,
+            *(controller.updated for controller in controllers),
+        ):
+            signal.connect(refresh)
 
     def open(self, spec: str | Path) -> None:
         """Ask for a model or 'example:NAME' to be opened, and for anything else to be imported."""
@@ -122,7 +134,6 @@ class Session(QObject):
             self.workspace.open(Document(), "untitled")
             self.has_document = False
             self.document_closed.emit()
-            self.state_changed.emit()
 
         self.guard.when_safe(close)
 

@@ -71,7 +71,7 @@ class Menus(QObject):
         self._fill(canvas_menu, groups["canvas"])
         canvas.menu_requested.connect(canvas_menu.popup)
         self.toolbar = self._make_toolbar(groups["toolbar"])
-        session.state_changed.connect(self.refresh)
+        session.on_any_change(self.refresh)
         self.refresh()
 
     def refresh(self) -> None:

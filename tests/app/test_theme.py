@@ -96,7 +96,7 @@ def test_counts_can_be_read_on_a_cell_of_any_strength(colors):
 def test_lines_and_icons_stand_out(colors):
     tints = map(colors.tint, colors.families.values())
     assert not too_weak((*colors.series, *tints, colors.faint), (colors.panel, colors.field), 3)
-    assert not too_weak((colors.wire, *colors.gradient_ramp), [colors.canvas], 3)
+    assert not too_weak((colors.edge, *colors.gradient_ramp), [colors.canvas], 3)
 
 
 @pytest.mark.parametrize("vision", VISIONS)

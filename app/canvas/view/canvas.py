@@ -64,7 +64,7 @@ class Canvas(DocumentView):
         session.canvas_requested.connect(self.setFocus)
         self.rename_requested.connect(session.rename_requested)
         # The session does not know which edges and notes are selected.
-        self.graph_scene.selectionChanged.connect(session.state_changed)
+        self.graph_scene.selectionChanged.connect(session.feature_changed)
         # The scene signals as it is destroyed, when its listeners are already half gone.
         session.closed.connect(lambda: self.graph_scene.blockSignals(True))
 
