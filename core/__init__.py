@@ -1,4 +1,4 @@
-"""Gradloom's public Python interface. What `__all__` lists keeps working in every later release."""
+"""Gradloom's public Python interface. What the manual shows of it keeps working in later releases."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

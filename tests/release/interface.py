@@ -1,4 +1,4 @@
-"""The public interface as it stands, one fact a line. Run as a module, it pins the new facts."""
+"""The interface that the manual shows, one fact a line. Run as a module, it pins the new facts."""
 
 import ast
 import dataclasses
@@ -16,21 +16,17 @@ import typer
 from gradloom import core
 from gradloom.app.cli import main
 from gradloom.app.cli.application import app
+from gradloom.core.base.numeric_settings import NumericSettings
 from gradloom.core.nodes import NODE_TYPES
 
 ROOT = Path(__file__).parents[2]
 PINNED = Path(__file__).with_name("interface.txt")
 
-# Other packages of Gradloom use these members, so they have no underscore. The manual omits them.
-INTERNAL = {
-    "coefficients",
-    "factors",
-    "is_severing",
-    "leaves_at",
-    "moment_count",
-    "rule",
-    "type_at",
-}
+_FOR_DEVELOPERS = ("architecture.md", "engine.md", "performance.md")
+_PAGES = [ROOT / "README.md", *(p for p in ROOT.glob("docs/*.md") if p.name not in _FOR_DEVELOPERS)]
+MANUAL = "\n".join(page.read_text("utf-8") for page in _PAGES)
+CODE = "\n".join(re.findall(r"```.*?```|`[^`]+`", MANUAL, re.S))
+_MADE_BY_GRADLOOM = re.compile("Analysis|Edge|Finding|Node|Run|Runner|Subgraph|.*Error")
 
 JSON_COMMANDS = [
     "data rows.csv",
@@ -77,12 +73,14 @@ def _class_facts(name, kind):
     ours = [base for base in kind.__mro__ if base.__module__.startswith("gradloom")]
     public = [base.__name__ for base in kind.__mro__[1:] if base.__name__ in core.__all__]
     yield from (f"{name} is a {base}" for base in public)
-    if name not in ("Analysis", "Node", "Run", "Runner", "Subgraph"):  # only Gradloom makes these
+    if not _MADE_BY_GRADLOOM.fullmatch(name):
         yield from _signature_facts(name, kind)
     members = {key for base in ours for key in vars(base)}
     if dataclasses.is_dataclass(kind):
         members |= {field.name for field in dataclasses.fields(kind)}
-    for key in members - INTERNAL:
+    if issubclass(kind, NumericSettings):
+        members = {field.name for field in dataclasses.fields(kind)}
+    for key in members:
         if not key.startswith("_"):
             yield from _member_facts(f"{name}.{key}", getattr(kind, key, None))
         elif key in ("__getitem__", "__contains__", "__iter__", "__len__", "__str__"):
@@ -193,10 +191,30 @@ def facts_of(part):
     return {f"{part} {fact}" for fact in PARTS[part]()}
 
 
+def is_documented(fact):
+    """Node types and finding codes all are, as other tests show."""
+    part, subject, *rest = fact.split()
+    if part == "python":
+        member = subject.rpartition(".")[2]
+        if rest[:1] != ["takes"]:
+            return member.startswith("__") or _is_shown(member) or subject in core.__all__
+        parameter = re.match(r"\**(\w+)", rest[1])[1]
+        is_setting = subject in core.__all__ and _is_shown(parameter)
+        return is_setting or _is_shown(rf"{member}\([^`\n]*\b{parameter}")
+    if part == "command" and rest[0].startswith("-"):
+        default = rf"[^\n]*\b{re.escape(rest[-1])}\b" if "defaults" in rest else ""
+        return bool(re.search(rf"{rest[0]}(?![\w-]){default}", MANUAL))
+    return part != "json" or all(map(_is_shown, re.findall(r"\w+", rest[0])))
+
+
+def _is_shown(pattern):
+    return bool(re.search(rf"\b{pattern}\b", CODE))
+
+
 def pinned_facts():
     return set(PINNED.read_text("utf-8").splitlines())
 
 
 if __name__ == "__main__":
-    facts = pinned_facts().union(*map(facts_of, PARTS))
+    facts = pinned_facts().union(*(filter(is_documented, facts_of(part)) for part in PARTS))
     PINNED.write_text("".join(f"{fact}\n" for fact in sorted(facts)), "utf-8")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.release.interface import PARTS, facts_of, pinned_facts
+from tests.release.interface import PARTS, facts_of, is_documented, pinned_facts
 
 
 @pytest.mark.parametrize("part", PARTS)
@@ -10,3 +10,7 @@ def test_nothing_public_has_gone_or_changed(part):
     pinned = {fact for fact in pinned_facts() if fact.startswith(f"{part} ")}
     assert pinned
     assert sorted(pinned - facts_of(part)) == []
+
+
+def test_only_what_the_manual_shows_is_pinned():
+    assert sorted(fact for fact in pinned_facts() if not is_documented(fact)) == []
