@@ -173,7 +173,7 @@ def test_an_endless_loop_stops_at_its_max_iterations(capped, tmp_path):
     assert_said(said, RUNNING, "max_iterations of 50")
 
 
-@pytest.mark.parametrize(("levels", "words"), [(31, "Wrote"), (32, "loops only 31 deep")])
+@pytest.mark.parametrize(("scopes", "words"), [(31, "Wrote"), (32, "loops only 31 deep")])
 def test_loops_are_exported_as_deep_as_onnx_holds_them(capped, tmp_path, scopes, words):
     assert words in capped(through, "onnx", write(tmp_path, tower(scopes, 1, "While")))
 

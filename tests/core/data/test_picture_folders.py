@@ -109,7 +109,7 @@ def test_clutter_is_passed_over_and_link_loops_end(folder):
 
 
 @pytest.mark.parametrize(
-    ("name", "picture", "expected"),
+    ("name", "image", "expected"),
     [
         ("1.png", RAMP > 127, (RAMP > 127) * 255),
         ("rgb.png", COLOUR, COLOUR),
