@@ -81,7 +81,7 @@ def _reader_for(found: Format) -> Reader:
 
 def format_of(path: Path) -> Format:
     from gradloom.core.data.readers.arrays import files as array_files
-    from gradloom.core.data.readers.images import folders as folders
+    from gradloom.core.data.readers.images import folders
 
     if "\0" in str(path):
         raise FileError("It is not a file's path.")

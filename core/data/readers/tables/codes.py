@@ -15,6 +15,7 @@ ROWS_EXAMINED = 2000
 
 _SMALLEST_PHONE_NUMBER = 10**7
 _MOST_VERSIONS = 100
+_LEAST_SHARE_OF_CODES = 0.9
 # Fewer cells of 3.10 are slips of typing, unless the file is that short.
 _TELLING_CELLS, _TELLING_SHARE = 3, 0.1
 
@@ -45,7 +46,7 @@ def are_long_codes(name: str, values: Array) -> bool:
 
 def _mostly(head: pl.Series, pattern: str) -> bool:
     filled = head.filter(head.str.contains("[0-9]"))
-    return filled.str.contains(pattern).sum() > 0.9 * len(filled)
+    return filled.str.contains(pattern).sum() > _LEAST_SHARE_OF_CODES * len(filled)
 
 
 def _versions(values: Array, head: pl.Series) -> str | None:

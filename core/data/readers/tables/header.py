@@ -18,6 +18,18 @@ _UNIT = re.compile(
 )
 _YEAR = re.compile(r"(19|20)\d\d")
 
+_BODY_ROWS_COMPARED = 30
+_NEXT_ROWS_COMPARED = 5
+_ROWS_SEARCHED_FOR_NAMES = 30
+_MOST_PREAMBLE_ROWS = 20
+_MOST_PREAMBLE_CELLS = 2  # a key and its value
+# A column stays one of numbers or dates until two thirds of its cells are words.
+_VALUE_VOTE, _WORD_VOTE = 2, -1
+# A first row of 0, 1 is data, one that counts on to 4 is a header, and between them it is asked.
+_FEWEST_DOUBTFUL_COUNTS, _FEWEST_SURE_COUNTS = 3, 5
+# Fewer numbers than these rise by chance. Whole numbers above fractions tell sooner.
+_FEWEST_RISING_NAMES, _FEWEST_NAMES_ABOVE_FRACTIONS = 6, 3
+
 
 @dataclass(frozen=True, eq=False)
 class TextRow:
@@ -52,12 +64,13 @@ class HeaderDetector:
         several = [len(row.filled) for row in self.rows if len(row.filled) > 1]
         typical = median_high(several) if several else 1
         self.wide = [row for row in self.rows if 2 * len(row.filled) > typical]
-        lower = self.wide[len(self.wide) // 2 :][-30:]
+        lower = self.wide[len(self.wide) // 2 :][-_BODY_ROWS_COMPARED:]
         self._extent = median_low(row.extent for row in lower)
         votes = Counter[int]()
         for row in lower:
             for place, cell in row.filled.items():
-                votes[place] += 2 if is_value(cell) else 0 if is_missing(cell) else -1
+                if not is_missing(cell):
+                    votes[place] += _VALUE_VOTE if is_value(cell) else _WORD_VOTE
         self._typed = {place for place, vote in votes.items() if vote > 0}
         """The columns of numbers or dates."""
 
@@ -78,7 +91,7 @@ class HeaderDetector:
             return later
         if self._extent == 1 and self._typed and (words := list(takewhile(self._words, self.rows))):
             return words[-1]
-        is_header = self._judge(first, below)
+        is_header = self._is_header(first, below)
         if (is_header or self._words(first)) and len(below) > 1 and self._is_all_names(below[0]):
             return self._one_of_two(first, below) if is_header else below[0]
         if is_header:
@@ -150,14 +163,14 @@ class HeaderDetector:
 
         if not self._known_names:
             return None
-        best = max(self.wide[:30], key=matches)
+        best = max(self.wide[:_ROWS_SEARCHED_FOR_NAMES], key=matches)
         is_plain = matches(best) > 1 or (matches(best) == 1 and best is self._first_full)
         return best if is_plain else None
 
     def _header_after_preamble(self, first: TextRow, below: Sequence[TextRow]) -> TextRow | None:
         """A full row of names after a blank line, under a few lines of other matter."""
-        for index, (above, row) in enumerate(pairwise([first, *below[:20]])):
-            if index and len(above.filled) > 2:
+        for index, (above, row) in enumerate(pairwise([first, *below[:_MOST_PREAMBLE_ROWS]])):
+            if index and len(above.filled) > _MOST_PREAMBLE_CELLS:
                 break
             is_apart = all(other.line != row.line - 1 for other in self.rows)
             is_new = list(map(fold, row.cells)) != list(map(fold, first.cells))
@@ -177,13 +190,13 @@ class HeaderDetector:
         if len(set(names)) > len(set(others)) or 2 * units >= len(self._typed):
             return upper
         # One word may be a stray, in a row whose labels are as rare as any.
-        if len(self._typed) == 1 and not any(map(self._recurring, below[1:5])):
+        if len(self._typed) == 1 and not any(map(self._recurring, below[1:_NEXT_ROWS_COMPARED])):
             return upper
         raise self._question(
             f"{upper}, and the next, {lower}, could each be the header", upper, lower
         )
 
-    def _judge(self, first: TextRow, below: Sequence[TextRow]) -> bool | None:
+    def _is_header(self, first: TextRow, below: Sequence[TextRow]) -> bool | None:
         """Whether the row is a header; None if it cannot be told."""
         words, values = self._words(first), self._values(first)
         if not below:
@@ -195,7 +208,7 @@ class HeaderDetector:
         if len(words) > len(values):
             return True
         if values:
-            return self._judge_numbers(values, bool(words), bool(labels), below)
+            return self._are_numbers_names(values, bool(words), bool(labels), below)
         if not labels or 2 * recurring >= len(labels):
             return False
         columns = ([row.filled[p] for row in below if p in row.filled] for p in first.filled)
@@ -207,27 +220,32 @@ class HeaderDetector:
         )
         return True
 
-    def _judge_numbers(
+    def _are_numbers_names(
         self, values: Sequence[str], has_words: bool, has_labels: bool, below: Sequence[TextRow]
     ) -> bool | None:
         """Years, pixels and wavelengths can be names too."""
-        next_values = [self._values(row) for row in below[:5]]
+        next_values = [self._values(row) for row in below[:_NEXT_ROWS_COMPARED]]
         is_count = len(values) > 1 and list(values) == [str(n) for n in range(len(values))]
         has_fractions = all(re.search("[.,]", v) for row in next_values for v in row)
         if is_count:
-            if has_words or has_fractions or len(values) > 4:
+            if has_words or has_fractions or len(values) >= _FEWEST_SURE_COUNTS:
                 return True
-            return None if len(values) > 2 else False
+            return None if len(values) >= _FEWEST_DOUBTFUL_COUNTS else False
         if _are_years(values) and not any(map(_are_years, next_values)):
             if len(values) > 1 and (has_words or has_labels):
                 return True
             return None if len(values) > 1 or has_words or has_labels else False
-        if _rise(values) and not all(map(_rise, next_values)) and len(values) > 5:
+        if (
+            _rise(values)
+            and not all(map(_rise, next_values))
+            and len(values) >= _FEWEST_RISING_NAMES
+        ):
             return True if has_words else None
         is_dated = not any(map(is_number, values))
         if is_dated and all(row and all(map(is_number, row)) for row in next_values):
             return True
-        stands_out = has_words or (has_fractions and len(values) + has_labels > 2)
+        are_enough = len(values) + has_labels >= _FEWEST_NAMES_ABOVE_FRACTIONS
+        stands_out = has_words or (has_fractions and are_enough)
         return None if stands_out and all(map(str.isdecimal, values)) and _rise(values) else False
 
     def _question(self, doubt: str, row: TextRow, other: TextRow | None) -> AmbiguityError:

@@ -21,6 +21,10 @@ from gradloom.core.data.table import AmbiguityError, Column, number_label
 from gradloom.core.document.sources import Kind
 
 _FEW_LABELS = 12
+_WORDS_OF_A_SENTENCE, _WORDS_OF_PROSE = 5, 12
+_FEW_SENTENCES = 5  # so few may be the answers of a questionnaire
+# More slips of case than these, in pairs of labels or in the cells of a lone pair, are no slips.
+_MOST_RECASED_PAIRS, _MOST_RECASED_CELLS = 4, 9
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,8 +152,9 @@ def _kind(found: pl.DataFrame, match_case: bool) -> Kind:
     labels = found["label"].unique()
     length = (labels.str.count_matches(" ", literal=True).sum() + len(labels)) / max(len(labels), 1)
     are_sentences = 2 * labels.str.contains("[.!?]$").sum() > len(labels)
-    is_prose = length >= 5 and (2 * distinct > rows or (are_sentences and distinct > 5))
-    return "text" if is_prose or (length >= 12 and distinct > _FEW_LABELS) else "category"
+    is_varied = 2 * distinct > rows or (are_sentences and distinct > _FEW_SENTENCES)
+    is_prose = length >= _WORDS_OF_PROSE and distinct > _FEW_LABELS
+    return "text" if is_prose or (length >= _WORDS_OF_A_SENTENCE and is_varied) else "category"
 
 
 def _natural(text: pl.Expr) -> pl.Expr:
@@ -177,7 +182,8 @@ def _require_case_is_noise(name: str, merged: pl.DataFrame, label_count: int) ->
         .agg("label", "count")
         .filter(4 * pl.col("count").list.get(1, null_on_oob=True) >= pl.col("count").list.first())
     )
-    if groups.height > 4 or (groups.height == label_count == 1 and merged["count"].sum() > 9):
+    is_lone_pair = groups.height == label_count == 1 and merged["count"].sum() > _MOST_RECASED_CELLS
+    if groups.height > _MOST_RECASED_PAIRS or is_lone_pair:
         first, second = groups["label"][0][:2]
         raise AmbiguityError(
             f"Column {name!r:.60} has both {first!r} and {second!r} throughout, so case seems to "

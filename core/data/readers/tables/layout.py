@@ -10,6 +10,8 @@ from gradloom.core.data.readers.tables.header import HeaderDetector, TextRow
 
 SAMPLE_ROWS = 300
 
+_FEWEST_NUMBERED_ROWS = 3
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -40,22 +42,22 @@ def find_layout(
         top = next((row for row in rows if row.line == header), None)
         if top is None:
             raise DataError(f"{unit} {header} is empty or absent, so it cannot be the header.")
-        survey = HeaderDetector([row for row in rows if row.line >= header], known_names, unit)
+        detector = HeaderDetector([row for row in rows if row.line >= header], known_names, unit)
     else:
-        survey = HeaderDetector(rows, known_names, unit)
-        top = survey.header() if header is None else None
+        detector = HeaderDetector(rows, known_names, unit)
+        top = detector.header() if header is None else None
     if top is None:
-        body = [row for row in survey.rows if row.line >= survey.first_data.line]
-        names, notes = [""] * max(row.extent for row in body if row in survey.wide), []
+        body = [row for row in detector.rows if row.line >= detector.first_data.line]
+        names, notes = [""] * max(row.extent for row in body if row in detector.wide), []
     else:
-        body = [row for row in survey.rows if row.line > top.line]
+        body = [row for row in detector.rows if row.line > top.line]
         if not body:
             raise DataError(f"It has a header, {top}, but no rows.")
-        names, notes = _names(top, body), survey.notes
-        if len(body) > 1 and survey.holds_units(body[0]):
+        names, notes = _names(top, body), detector.notes
+        if len(body) > 1 and detector.holds_units(body[0]):
             notes.append(f"{unit} {body[0].line}, {body[0]}, was skipped as a row of units.")
             body = body[1:]
-    titles = [row for row in survey.rows if row.line < (top or body[0]).line]
+    titles = [row for row in detector.rows if row.line < (top or body[0]).line]
     if titles and not header:
         more = f", with {len(titles) - 1} more above the table" if len(titles) > 1 else ""
         notes.insert(0, f"{unit} {titles[0].line}, {titles[0]}, was skipped as a title{more}.")
@@ -93,7 +95,9 @@ def _names(top: TextRow, body: Sequence[TextRow]) -> list[str]:
     # R and pandas print row numbers without a name above them.
     counted = [row.cells[0] for row in body if len(row.cells) == len(names) + 1]
     start = 0 if counted[:1] == ["0"] else 1
-    is_counted = len(body) > 2 and counted == [str(start + row) for row in range(len(body))]
+    is_counted = len(body) >= _FEWEST_NUMBERED_ROWS and counted == [
+        str(start + row) for row in range(len(body))
+    ]
     if is_counted and any(row.extent > len(names) for row in body):
         names.insert(0, "")
     return names

@@ -11,6 +11,10 @@ from gradloom.core.data.readers.tables.decimal_mark import SETTLING_CELLS
 from gradloom.core.data.readers.tables.spellings import MISSING_VALUE, CellMark, parse_numbers
 
 _FEW_VALUES = 10
+# Words among numbers are strays below a share of them: in any column, in one of few values, and
+# in one whose words look like codes.
+_STRAY_SHARE, _STRAY_SHARE_AMONG_FEW, _STRAY_SHARE_OF_CODES = 0.05, 0.25, 0.2
+_FEW_STRAYS, _FEW_STRAY_SPELLINGS = 4, 3
 _LARGEST_EXACT_INTEGER = 2**24
 _LARGEST_OFFSET_IN_SPREADS = 100
 
@@ -74,16 +78,16 @@ class NumberCells:
         if words.is_empty():
             return True
         count, spellings = self.count, words.n_unique()
-        if len(words) < 0.05 * count or (len(words) < 5 and len(words) <= count):
+        if len(words) < _STRAY_SHARE * count or len(words) <= min(_FEW_STRAYS, count):
             return True
         has_digits = 2 * words.str.contains("[0-9]").sum() > len(words)
         if len(np.unique(self.values[~np.isnan(self.values)])) <= _FEW_VALUES:
             # 1, 2, 3 and "4+" are labels.
-            return not has_digits and len(words) < 0.25 * count
+            return not has_digits and len(words) < _STRAY_SHARE_AMONG_FEW * count
         if has_digits and spellings > 2 * _FEW_VALUES:
             # So are ticket numbers, of which some have letters.
-            return len(words) < 0.2 * count
-        return len(words) <= count or spellings <= 3
+            return len(words) < _STRAY_SHARE_OF_CODES * count
+        return len(words) <= count or spellings <= _FEW_STRAY_SPELLINGS
 
 
 class NumberGatherer:

@@ -15,7 +15,6 @@ from gradloom.core.data.readers.tables.codes import are_long_codes
 from gradloom.core.data.readers.tables.columns import ColumnReader
 from gradloom.core.data.readers.tables.layout import distinct_names, require_width
 from gradloom.core.data.readers.tables.numbers import missing_values, narrowed
-from gradloom.core.data.readers.tables.panics import PanicError, panics_caught
 from gradloom.core.data.readers.tables.rows import Batch
 from gradloom.core.data.table import Column, Table
 from gradloom.core.document.sources import Kind
@@ -29,15 +28,14 @@ _PANDAS_INDEX = "__index_level_0__"
 def read(request: ReadRequest) -> Table:
     try:
         return _read(request)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, PanicError) as error:
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         cause = str(error).partition("\n")[0]
         raise FileError(f"It is not a Parquet file, or is damaged ({cause:.120}).") from None
 
 
 def _read(request: ReadRequest) -> Table:
     file = pl.scan_parquet(request.path, glob=False, hive_partitioning=False)
-    with panics_caught():
-        schema, rows = file.collect_schema(), file.select(pl.len()).collect().item()
+    schema, rows = file.collect_schema(), file.select(pl.len()).collect().item()
     if not rows:
         raise DataError("It has no rows.")
     require_width(len(schema))
@@ -83,8 +81,7 @@ def _width(file: pl.LazyFrame, place: int, dtype: pl.DataType) -> int:
     """A cell's room in numbers. For lists, only reading the first row can tell."""
     if dtype not in (pl.List, pl.Array):
         return 1 if dtype.is_numeric() else 2
-    with panics_caught():
-        cells = file.select(pl.nth(place)).head(1).collect().to_series()
+    cells = file.select(pl.nth(place)).head(1).collect().to_series()
     while cells.dtype in (pl.List, pl.Array):
         cells = cells.explode()
     return len(cells)
@@ -98,8 +95,7 @@ def _columns(
     places = [place for place, name in enumerate(file.collect_schema()) if name in names]
     report, step = reporter(request.activity, len(places)), _CELLS_AT_ONCE // rows + 1
     for start in range(0, len(places), step):
-        with panics_caught():
-            part = file.select(pl.nth(places[start : start + step])).collect()
+        part = file.select(pl.nth(places[start : start + step])).collect()
         for cells in part:
             if len(cells) != rows:
                 raise FileError(f"It is damaged: it declares {rows:,} rows but has {len(cells):,}.")

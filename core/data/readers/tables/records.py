@@ -1,5 +1,12 @@
-"""Splits delimited text into rows of cells, remembering the line that each row starts on."""
+"""Splits delimited text into rows of cells, remembering the line that each row starts on.
 
+The standard `csv` splits the sample, and polars the body. Two things are done for them first.
+Stray quotes are repaired, as in `5" nail`, since polars refuses those and `csv` lets an unclosed
+one swallow the rows below. And rows are indexed, since polars tells neither lines nor cell counts.
+"""
+
+import csv
+import io
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
@@ -37,15 +44,13 @@ def require_short_line(length: int) -> None:
 def split_sample(data: bytes, separator: str) -> list[TextRow]:
     """Every row of a little text that ends in a line feed."""
     data, mark = _delimited(data, separator)
-    text = _well_quoted(data, mark, is_last=True).decode()
-    ends = re.escape(mark.decode()) + "\n"
-    rows, cells, line, breaks = [], [], 1, 0
-    for quoted, bare, end in re.findall(f'(?:"((?:[^"]|"")*+)"|([^{ends}]*))([{ends}])', text):
-        cells.append((quoted.replace('""', '"') or bare).strip())
-        breaks += quoted.count("\n")
-        if end == "\n":
-            rows.append(TextRow(line, cells))
-            cells, line, breaks = [], line + breaks + 1, 0
+    text = _repair_quotes(data, mark, is_last=True).decode()
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))  # by default, only 128 kB
+    reader = csv.reader(io.StringIO(text), delimiter=mark.decode())
+    rows, line = [], 1
+    for cells in reader:
+        rows.append(TextRow(line, [cell.strip() for cell in cells] or [""]))
+        line = reader.line_num + 1
     return rows
 
 
@@ -58,19 +63,19 @@ def split_batches(
     """The rows below the header. polars reads a block on one core, so two are read at a time."""
     last_share, refusals = 0.0, 0
 
-    def parse(records: _Records, share: float, is_inner: bool) -> Batch:
+    def parse(index: _RowIndex, share: float, is_inner: bool) -> Batch:
         nonlocal refusals
-        numbers = _parsable(records, dict(settled)) if is_inner and refusals < 2 else {}
-        batch = _batch(records, layout, share, separator in _GAPS, numbers)
+        numbers = _parsable(index, dict(settled)) if is_inner and refusals < 2 else {}
+        batch = _batch(index, layout, share, separator in _GAPS, numbers)
         refusals += bool(numbers) and not batch.has_numbers
         return batch
 
     with ThreadPoolExecutor(2) as pool:
         coming: deque[Future[Batch]] = deque()
-        for records, share in _whole_rows(blocks, separator, layout.first_line):
+        for index, share in _whole_rows(blocks, separator, layout.first_line):
             # The last blocks stay text, since a footer is known by its words.
             is_inner, last_share = share + 2 * (share - last_share) < 1, share
-            coming.append(pool.submit(parse, records, share, is_inner))
+            coming.append(pool.submit(parse, index, share, is_inner))
             if len(coming) > 2:
                 yield coming.popleft().result()
         while coming:
@@ -79,7 +84,7 @@ def split_batches(
 
 def _whole_rows(
     blocks: Iterable[tuple[bytes, float]], separator: str, first_line: int
-) -> Iterator[tuple["_Records", float]]:
+) -> Iterator[tuple["_RowIndex", float]]:
     partial_line, open_row, line = b"", b"", 1
     for block, share in blocks:
         data = partial_line + block
@@ -92,28 +97,28 @@ def _whole_rows(
         data = open_row + data
         while line < first_line and data:
             data, line = data[data.index(b"\n") + 1 :], line + 1
-        data = _well_quoted(data, mark, is_last=share == 1)
-        records = _Records.find(data, mark, line)
-        open_row, line = data[len(records.data) :], records.next_line
-        if records.data:
-            yield records, share
+        data = _repair_quotes(data, mark, is_last=share == 1)
+        index = _RowIndex.find(data, mark, line)
+        open_row, line = data[len(index.data) :], index.next_line
+        if index.data:
+            yield index, share
 
 
-def _parsable(records: "_Records", settled: Mapping[int, CellMark]) -> Mapping[int, CellMark]:
+def _parsable(index: "_RowIndex", settled: Mapping[int, CellMark]) -> Mapping[int, CellMark]:
     """With decimal commas, polars would take the point of 1.234 for a decimal mark too."""
     if CellMark.COMMA not in settled.values():
         return settled
-    is_safe = records.mark != b"," and b"." not in records.data
+    is_safe = index.mark != b"," and b"." not in index.data
     return {place: mark for place, mark in settled.items() if is_safe and mark == CellMark.COMMA}
 
 
-def _cells(records: "_Records", width: int, numbers: Mapping[int, CellMark]) -> pl.DataFrame:
+def _cells(index: "_RowIndex", width: int, numbers: Mapping[int, CellMark]) -> pl.DataFrame:
     """As text, but for those `numbers`, if nothing in them needs a closer look."""
-    text = records.mark.join(b"%d" % place for place in range(width)) + b"\n" + records.data
+    text = index.mark.join(b"%d" % place for place in range(width)) + b"\n" + index.data
     read = partial(
         pl.read_csv,
         text,
-        separator=records.mark.decode(),
+        separator=index.mark.decode(),
         infer_schema=False,
         truncate_ragged_lines=True,
     )
@@ -132,7 +137,7 @@ def _cells(records: "_Records", width: int, numbers: Mapping[int, CellMark]) -> 
 
 
 @dataclass(frozen=True, eq=False)
-class _Records:
+class _RowIndex:
     data: bytes
     mark: bytes
     starts: Array
@@ -143,7 +148,7 @@ class _Records:
     next_line: int
 
     @staticmethod
-    def find(data: bytes, mark: bytes, line: int) -> "_Records":
+    def find(data: bytes, mark: bytes, line: int) -> "_RowIndex":
         codes = np.frombuffer(data, np.uint8)
         ends, is_separator = np.flatnonzero(codes == _NEWLINE), codes == mark[0]
         passed = np.arange(1, len(ends) + 1)
@@ -152,7 +157,7 @@ class _Records:
             passed, ends = passed[~is_quoted[ends]], ends[~is_quoted[ends]]
             is_separator &= ~is_quoted
         starts, lines = np.append(0, ends + 1), line + np.append(0, passed)
-        return _Records(
+        return _RowIndex(
             data[: starts[-1]],
             mark,
             starts[:-1],
@@ -174,44 +179,44 @@ class _Records:
 
 
 def _batch(
-    records: _Records,
+    index: _RowIndex,
     layout: Layout,
     share: float,
     is_aligned: bool,
     numbers: Mapping[int, CellMark],
 ) -> Batch:
-    data, width = records.data, len(layout.names)
-    counts = records.cell_counts()
+    data, width = index.data, len(layout.names)
+    counts = index.cell_counts()
     # A short row takes as much room as a whole one, and three batches are under way.
     require_memory(3 * _BYTES_A_CELL * len(counts) * width, f"Reading rows of {width:,} columns")
     codes = np.frombuffer(data, np.uint8)
-    is_comment = codes[records.starts] == _HASH
+    is_comment = codes[index.starts] == _HASH
     is_comment[is_comment] = (counts[is_comment] != width) | np.isin(
-        codes[records.starts[is_comment] + 1], list(b" #")
+        codes[index.starts[is_comment] + 1], list(b" #")
     )
     long = np.flatnonzero((counts > width) & ~is_comment)
-    separators = np.flatnonzero(records.is_separator) if len(long) else long
-    surplus = separators[np.searchsorted(separators, records.starts[long]) + width - 1]
-    is_filled = records.ends[long] - surplus > counts[long] - width
+    separators = np.flatnonzero(index.is_separator) if len(long) else long
+    surplus = separators[np.searchsorted(separators, index.starts[long]) + width - 1]
+    is_filled = index.ends[long] - surplus > counts[long] - width
     faults = {
-        int(records.lines[row]): (
-            f"{records.describe(row)} has {counts[row]} cells, but the table has {width} "
+        int(index.lines[row]): (
+            f"{index.describe(row)} has {counts[row]} cells, but the table has {width} "
             f"column{'s' * (width > 1)}. Put quotes around a cell that holds the separator, "
             "or remove the extra cells."
         )
         for row, start in zip(long[is_filled], surplus[is_filled], strict=True)
-        if data[start : records.ends[row]].strip(records.mark + b' \t"')
+        if data[start : index.ends[row]].strip(index.mark + b' \t"')
     }
     is_short = counts < layout.named_width
     for row in np.flatnonzero(is_short).tolist() if is_aligned else ():
-        faults[int(records.lines[row])] = (
-            f"{records.describe(row)} fills {counts[row]} of {width} columns, and spaces do not "
+        faults[int(index.lines[row])] = (
+            f"{index.describe(row)} fills {counts[row]} of {width} columns, and spaces do not "
             "show which are empty. Write NA in the empty cells."
         )
-    cells = _cells(records, width, numbers)
+    cells = _cells(index, width, numbers)
     if cells.height != len(counts):
-        raise DataError(f"{records.describe(0)} starts text that cannot be split into rows.")
-    return Batch(cells, records.lines, share, is_short, faults).where(~is_comment)
+        raise DataError(f"{index.describe(0)} starts text that cannot be split into rows.")
+    return Batch(cells, index.lines, share, is_short, faults).where(~is_comment)
 
 
 def _delimited(data: bytes, separator: str) -> tuple[bytes, bytes]:
@@ -224,7 +229,7 @@ def _delimited(data: bytes, separator: str) -> tuple[bytes, bytes]:
     return re.sub(f'("[^"]*")|{_GAPS[separator]}', lambda m: m[1] or "\t", text[0]).encode(), b"\t"
 
 
-def _well_quoted(data: bytes, mark: bytes, is_last: bool) -> bytes:
+def _repair_quotes(data: bytes, mark: bytes, is_last: bool) -> bytes:
     """With quotes only around whole cells, and doubled within. A stray one stays as text.
 
     Unless the text is the file's last, it may end within a quoted cell.
@@ -246,7 +251,7 @@ def _well_quoted(data: bytes, mark: bytes, is_last: bool) -> bytes:
             if cell.start() >= open_from:
                 return cell["open"]
             first, end, rest = re.split(b"([%s])" % ends, cell[0], maxsplit=1)
-            return _quoted(first) + end + _well_quoted(rest, mark, is_last)
+            return _quoted(first) + end + _repair_quotes(rest, mark, is_last)
         return _quoted(
             cell[0] if cell["escaped"] is None else cell["escaped"].replace(b'\\"', b'"')
         )

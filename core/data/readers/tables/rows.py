@@ -16,6 +16,9 @@ from gradloom.core.data.table import fold
 
 _MOST_FOOTER_ROWS = 10
 _ROWS_COMPARED = 100
+_LONGEST_NAME_COMPARED = 200
+# In a narrower table, a row with only a phrase in it may be data with one cell missing.
+_FEWEST_COLUMNS_FOR_REMARK = 3
 _TOTAL = re.compile(r"(grand |sub-?)?(totals?|totale|totaal|sum|summe|gesamt|gesamtsumme)\W*")
 _STATISTIC = re.compile(r"(average|avg|mean|median|count|min|max|mittelwert|total\b.*)\W*")
 
@@ -114,7 +117,9 @@ def _header_patterns(layout: Layout) -> dict[int, str]:
     if all(is_value(name) for name in layout.names if name):
         return {}
     return {
-        place: r"(?i)^\s*" + r"\s+".join(map(pl.escape_regex, name[:200].split())) + r"\s*$"
+        place: r"(?i)^\s*"
+        + r"\s+".join(map(pl.escape_regex, name[:_LONGEST_NAME_COMPARED].split()))
+        + r"\s*$"
         for place, name in enumerate(layout.names)
         if name
     }
@@ -151,14 +156,14 @@ def _footer(batch: Batch) -> list[TextRow]:
         body, footer = rows[:start], rows[start:]
         is_apart = footer[0].line > body[-1].line + 1
         if all(
-            _closes(row, body, is_apart, is_ragged[start + index], index > 0)
+            _is_footer_row(row, body, is_apart, is_ragged[start + index], index > 0)
             for index, row in enumerate(footer)
         ):
             return footer
     return []
 
 
-def _closes(
+def _is_footer_row(
     row: TextRow, body: list[TextRow], is_apart: bool, is_ragged: bool, is_later: bool
 ) -> bool:
     if not row.filled:
@@ -181,4 +186,5 @@ def _closes(
         return is_remark and is_sparse and (is_apart or is_later or ":" in first)
     if len(row.cells) == 1:
         return is_out_of_place and is_apart
-    return is_apart or is_ragged or is_out_of_place or (" " in first and len(row.cells) > 2)
+    is_lone_phrase = " " in first and len(row.cells) >= _FEWEST_COLUMNS_FOR_REMARK
+    return is_apart or is_ragged or is_out_of_place or is_lone_phrase

@@ -13,6 +13,14 @@ from gradloom.core.data.table import AmbiguityError, name_key
 _MARKS = ("\t", ";", "|", ",")
 _DECLARATION = re.compile(rb'"?sep=(.)"?[,;\t ]*\n', re.IGNORECASE)
 
+_ROWS_SCORED, _CELLS_SCORED = 20, 50
+# A separator scores up to 1 for rows of equal width, and these for its shares of such cells.
+_VALUE_BONUS, _QUOTE_PENALTY = 0.25, 0.5
+_EVEN_SCORE, _EVEN_SCORE_WITH_VALUES, _LOWEST_SCORE = 1, 1.1, 0.01
+# Titles may outnumber the rows of a short table, but not by more than this allows.
+_LEAST_SHARE_SPLIT = 0.2
+_LEAST_SHARE_OF_NUMBERS = 0.9
+
 
 def declared_separator(sample: bytes) -> str | None:
     """The one that Excel's `sep=;` line gives."""
@@ -32,25 +40,27 @@ def checked_separator(separator: str) -> str:
 def find_separator(sample: bytes, known_names: Collection[str]) -> str:
     """For a single column, one that does not split it."""
     for candidates in (_MARKS, (SPACES, WIDE_SPACES)):
-        fits = {mark: _fit(sample, mark) for mark in candidates if mark.encode() in sample}
-        best = max(fits, key=fits.__getitem__, default=None)
-        if best == "\t" and fits[best] <= 1 and _fit(sample, SPACES) > 1.1:
+        scores = {mark: _score(sample, mark) for mark in candidates if mark.encode() in sample}
+        best = max(scores, key=scores.__getitem__, default=None)
+        is_tab_weak = best == "\t" and scores["\t"] <= _EVEN_SCORE
+        if is_tab_weak and _score(sample, SPACES) > _EVEN_SCORE_WITH_VALUES:
             # The tabs leave no cell a value: they only help spaces to align the columns.
             return SPACES
-        if best is not None and fits[best] and not _splits_numbers(sample, best, known_names):
+        if best is not None and scores[best] and not _splits_numbers(sample, best, known_names):
             return best
     return next((mark for mark in ",;\t|" if mark.encode() not in sample), "\t")
 
 
-def _fit(sample: bytes, separator: str) -> float:
+def _score(sample: bytes, separator: str) -> float:
     """Higher where more rows are equally wide and more cells are values; 0 if it cannot be."""
     rows = [row for row in split_sample(sample, separator) if row.filled]
     cells = [row.cells for row in rows if not row.is_comment] or [row.cells for row in rows]
     widths = Counter(len(row) for row in cells if len(row) > 1)
     if not widths:
-        return 0 if cells else 1
+        return 0 if cells else _EVEN_SCORE
     width, count = widths.most_common(1)[0]
-    alike = [cell for row in [row for row in cells if len(row) == width][-20:] for cell in row[:50]]
+    scored = [row for row in cells if len(row) == width][-_ROWS_SCORED:]
+    alike = [cell for row in scored for cell in row[:_CELLS_SCORED]]
     values = sum(map(is_value, alike)) / len(alike)
     split = widths.total() / len(cells)
     if separator in (SPACES, WIDE_SPACES):
@@ -59,11 +69,13 @@ def _fit(sample: bytes, separator: str) -> float:
             return 0
         if separator == SPACES and all(is_value(" ".join(row)) for row in cells[-3:]):
             return values if all(map(is_number, alike)) else 0
-    elif split <= 0.5 and not (count > 1 and values and (split > 0.2 or len(cells[-1]) == width)):
-        return 0
+    elif split <= 0.5:
+        is_below_titles = split > _LEAST_SHARE_SPLIT or len(cells[-1]) == width
+        if not (count > 1 and values and is_below_titles):
+            return 0
     # Within the right cells, quotes are rare.
     quoted = sum('"' in cell for cell in alike) / len(alike)
-    return max(count / len(cells) + values / 4 - quoted / 2, 0.01)
+    return max(count / len(cells) + _VALUE_BONUS * values - _QUOTE_PENALTY * quoted, _LOWEST_SCORE)
 
 
 def _splits_numbers(sample: bytes, separator: str, known_names: Collection[str]) -> bool:
@@ -74,7 +86,7 @@ def _splits_numbers(sample: bytes, separator: str, known_names: Collection[str])
     name, *rest = filled = [line for line in lines if not is_missing(line)] or [""]
     numbers = [line for line in filled if is_number(line)]
     split = [line for line in numbers if separator in line]
-    if not split or len(numbers) < 0.9 * len(rest):
+    if not split or len(numbers) < _LEAST_SHARE_OF_NUMBERS * len(rest):
         return False
     if is_number(name) or separator not in name:
         if len(split) < len(numbers) or name_key(name) in known_names:

@@ -1,5 +1,7 @@
 """Reads a sheet of an xlsx, xls or ods workbook, by the same rules as a text table."""
 
+import subprocess
+import sys
 import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -12,19 +14,30 @@ import polars as pl
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from gradloom.core.base.errors import DataError, FileError, listed
-from gradloom.core.base.limits import require_memory
+from gradloom.core.base.limits import format_bytes, free_memory, require_memory
 from gradloom.core.data.readers.request import ReadRequest
 from gradloom.core.data.readers.tables.formulas import CAUSE, uncalculated_cells
 from gradloom.core.data.readers.tables.grid import read_grid
 from gradloom.core.data.readers.tables.header import TextRow
 from gradloom.core.data.readers.tables.layout import SAMPLE_ROWS, distinct_names, find_layout
-from gradloom.core.data.readers.tables.panics import PanicError, panics_caught
-from gradloom.core.data.readers.tables.rehearsal import rehearse
 from gradloom.core.data.readers.tables.rows import Batch
 from gradloom.core.data.table import AmbiguityError, Table, counted, fold, number_label
 
+_MOST_COVER_ROWS = 20
 _CELLS_A_BATCH = 100_000
 _BYTES_A_CELL = 40
+# calamine holds every cell between a sheet's corners, filled or not, up to a hundred million.
+_MOST_BYTES_OF_CELLS = 32 * 10**8
+_BYTES_PER_UNPACKED_BYTE = 4
+_DRY_RUN = """
+import resource, sys
+from python_calamine import CalamineWorkbook
+room, path, *sheets = sys.argv[1:]
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_AS, (int(room), int(room)))
+book = CalamineWorkbook.from_filelike(open(path, "rb"))
+list(map(book.get_sheet_by_name, sheets))
+"""
 
 
 def read(request: ReadRequest) -> Table:
@@ -96,16 +109,18 @@ def _load(path: Path, name: str | None) -> tuple[CalamineSheet, list[str]]:
     """The sheet, and the names of all."""
 
     def load_sheet(name: str) -> CalamineSheet:
-        rehearse(path, unpacked, name)
+        _require_room_to_load(path, unpacked, name)
         return book.get_sheet_by_name(name)
 
     require_memory(unpacked := _unpacked_bytes(path), "Unpacking it")
-    rehearse(path, unpacked)
+    _require_room_to_load(path, unpacked)
     try:
         # Given a path, calamine would trust its ending instead of its contents.
-        with panics_caught(), path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             return _choose_sheet(book, name, load_sheet), book.sheet_names
-    except (CalamineError, PanicError) as error:
+    except BaseException as error:
+        if not isinstance(error, CalamineError) and not _is_panic(error):
+            raise
         if "limit exceeded" in str(error):
             raise DataError(
                 "A sheet spans more than the limit of 100,000,000 cells. "
@@ -118,13 +133,38 @@ def _load(path: Path, name: str | None) -> tuple[CalamineSheet, list[str]]:
 
 def _cells(sheet: CalamineSheet) -> Sequence[Sequence[object]]:
     try:
-        with panics_caught():
-            return sheet.to_python()
-    except (PanicError, ValueError, OverflowError):
+        return sheet.to_python()
+    except BaseException as error:
+        if not isinstance(error, ValueError | OverflowError) and not _is_panic(error):
+            raise
         raise DataError(
             f"Sheet {sheet.name!r:.60} has a cell that is formatted as a date or a time, but is "
             "too large to be one. Format it as a number."
         ) from None
+
+
+def _is_panic(error: BaseException) -> bool:
+    """Whether calamine's Rust code panicked. That class is no Exception, and cannot be imported."""
+    return type(error).__name__ == "PanicException"
+
+
+def _require_room_to_load(path: Path, unpacked_bytes: int, *sheets: str) -> None:
+    """Refuses a workbook that cannot be opened, and these sheets read, in the free memory.
+
+    Out of memory, calamine aborts the process, which no `except` catches. One stray cell far from
+    the table can cause that, so where memory is short, a child process tries first.
+    """
+    room = free_memory()
+    is_ample = room > _MOST_BYTES_OF_CELLS + _BYTES_PER_UNPACKED_BYTE * unpacked_bytes
+    if is_ample or sys.platform != "linux":  # the others enforce no such cap, and swap instead
+        return
+    command = [sys.executable, "-P", "-c", _DRY_RUN, str(room), str(path), *sheets]
+    child = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    if child.returncode < 0:  # an ordinary error is met again, and explained, by the real reading
+        raise DataError(
+            f"It needs more than the {format_bytes(room)} of memory that is free. "
+            "Delete any stray cells far from the table, or save it as CSV."
+        )
 
 
 def _unpacked_bytes(path: Path) -> int:
@@ -146,7 +186,7 @@ def _choose_sheet(
     visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
     small = []
     for sheet in map(load_sheet, visible or book.sheet_names):
-        if sheet.height > 20 and sheet.width > 1:
+        if sheet.height > _MOST_COVER_ROWS and sheet.width > 1:
             return sheet
         small.append(sheet)
     if not small:

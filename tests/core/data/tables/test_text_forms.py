@@ -219,6 +219,11 @@ def test_an_ambiguity_is_asked_about_and_each_choice_settles_it(read, plain, cas
     assert [next(iter(table.values()))[row] for table in tables] == expected
 
 
+def test_a_very_long_cell_among_the_first_rows(read, plain):
+    long = "word, " * 30_000 + "end"
+    assert plain(read(f'n,text\n1,"{long}"\n2,short\n'))["text"] == [long, "short"]
+
+
 def test_expected_names_mark_the_header(read, plain):
     assert plain(read("Name, CITY\nAnn,Rome\n", only=["city"])) == {"CITY": ["Rome"]}
 
