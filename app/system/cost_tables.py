@@ -12,7 +12,7 @@ from gradloom.core.training.inspection.profiling import StepProfile
 
 
 @dataclass(frozen=True)
-class Figure:
+class CostColumn:
     """A column of numbers that add up."""
 
     title: str
@@ -23,11 +23,13 @@ class Figure:
 
 @dataclass(frozen=True)
 class Sheet:
+    """A table of costs: a row for each node, a total and a footnote."""
+
     nodes: Sequence[NodeCost]
     total: NodeCost
     """A node with an empty path."""
     text_titles: tuple[str, ...]
-    figures: Sequence[Figure]
+    figures: Sequence[CostColumn]
     footnote: str
 
     @property
@@ -43,16 +45,20 @@ class Sheet:
 
 
 _COUNTS = (
-    Figure("Parameters", "Weights and biases, trainable or frozen.", lambda n: n.cost.parameters),
-    Figure("Trainable", "The parameters that training changes.", lambda n: n.cost.trainable),
-    Figure("Operations", "A multiply-add counts as two.", lambda n: n.cost.operations),
-    Figure(
+    CostColumn(
+        "Parameters", "Weights and biases, trainable or frozen.", lambda n: n.cost.parameters
+    ),
+    CostColumn("Trainable", "The parameters that training changes.", lambda n: n.cost.trainable),
+    CostColumn("Operations", "A multiply-add counts as two.", lambda n: n.cost.operations),
+    CostColumn(
         "Weight memory",
         "Of parameters and running statistics.",
         lambda n: n.cost.weight_bytes,
         format_bytes,
     ),
-    Figure("Output memory", "Of the node's result.", lambda n: n.cost.output_bytes, format_bytes),
+    CostColumn(
+        "Output memory", "Of the node's result.", lambda n: n.cost.output_bytes, format_bytes
+    ),
 )
 
 
@@ -76,13 +82,13 @@ def profile_sheet(profile: StepProfile) -> Sheet:
     working = "The values and gradients that it stores. Later nodes reuse their room."
     state = "Its weights and running statistics, and the optimizer's moments for them."
     figures = (
-        Figure("Share", "Of the step's time.", measured("seconds"), share),
-        Figure("Time", "All three phases together.", measured("seconds"), duration_text),
-        Figure("Forward", "Computing its value.", measured("forward"), duration_text),
-        Figure("Backward", "Computing its gradients.", measured("backward"), duration_text),
-        Figure("Update", "Changing its weights.", measured("update"), duration_text),
-        Figure("Working memory", working, measured("working_bytes"), format_bytes),
-        Figure("Weights and state", state, measured("state_bytes"), format_bytes),
+        CostColumn("Share", "Of the step's time.", measured("seconds"), share),
+        CostColumn("Time", "All three phases together.", measured("seconds"), duration_text),
+        CostColumn("Forward", "Computing its value.", measured("forward"), duration_text),
+        CostColumn("Backward", "Computing its gradients.", measured("backward"), duration_text),
+        CostColumn("Update", "Changing its weights.", measured("update"), duration_text),
+        CostColumn("Working memory", working, measured("working_bytes"), format_bytes),
+        CostColumn("Weights and state", state, measured("state_bytes"), format_bytes),
     )
     device = profile.device.upper()
     batch = "" if profile.batch_size is None else f" with a batch of {profile.batch_size:,}"

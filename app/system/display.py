@@ -81,7 +81,10 @@ def _qt_platform() -> str:
 
 
 def _has_wayland() -> bool:
-    """The variable outlives its socket in tmux, and passes into containers without it."""
+    """Whether the Wayland socket is there.
+
+    The variable outlives its socket in tmux, and passes into containers without it.
+    """
     name = os.environ.get("WAYLAND_DISPLAY")
     socket = Path(os.environ.get("XDG_RUNTIME_DIR", ""), name or "")
     return bool(name) and os.access(socket, os.W_OK)

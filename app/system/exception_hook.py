@@ -30,6 +30,8 @@ def log_to_file() -> None:
 
 
 class ExceptionHook(QObject):
+    """Installs itself as Python's hook for uncaught exceptions, and signals each one."""
+
     happened = Signal(str)
     """A message for the user, always on the main thread."""
     _caught = Signal(str)

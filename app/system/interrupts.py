@@ -39,9 +39,10 @@ def received_signal() -> int | None:
 
 @contextmanager
 def answering_signals(until_exit: bool) -> Iterator[None]:
-    """Interrupts are held, except where `interruptible` lets them in.
+    """Installs the signal handlers.
 
-    With `until_exit` they are ignored afterwards, so that Python can shut down in peace.
+    Interrupts are held, except where `interruptible` lets them in. With `until_exit` they are
+    ignored afterwards, so that Python can shut down in peace.
     """
     global _received, _is_held, _is_owed
     report_unraisable = sys.unraisablehook
@@ -71,7 +72,7 @@ def answering_signals(until_exit: bool) -> Iterator[None]:
 
 @contextmanager
 def interruptible() -> Iterator[None]:
-    """An interrupt that has been held is raised at once."""
+    """Lets interrupts in. One that has been held is raised at once."""
     global _is_held
     was_held, _is_held = _is_held, False
     try:
@@ -83,7 +84,7 @@ def interruptible() -> Iterator[None]:
 
 
 def hold_interrupts() -> None:
-    """For the rest of the command, which has work to keep, but for its `interruptible` parts."""
+    """Holds interrupts for the rest of the command, except in its `interruptible` parts."""
     global _is_held
     _is_held = True
 

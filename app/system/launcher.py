@@ -39,7 +39,7 @@ def is_installed() -> bool:
 
 
 def install() -> Path:
-    """Gives the launcher's path. It starts the Python that is running now."""
+    """Writes a desktop entry that starts the Python now running, and gives its path."""
     entry, icon = _paths()
     text = _ENTRY.format(command=" ".join(map(_quoted, EDITOR_COMMAND)), name=DESKTOP_NAME)
     image = (Path(resources.__file__).parent / "icon.svg").read_bytes()
@@ -69,7 +69,7 @@ def _paths() -> tuple[Path, Path]:
 
 
 def _quoted(word: str) -> str:
-    """A desktop entry is unescaped twice: as a string, and then as a command line."""
+    """An argument quoted for a desktop entry, which is unescaped as a string and as a command."""
     if re.fullmatch(r"[\w./-]+", word):
         return word
     escaped = re.sub(r'["`$\\]', r"\\\g<0>", word).replace("\\", "\\\\")

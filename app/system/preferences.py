@@ -11,17 +11,20 @@ Remembered = TypeVar("Remembered")
 
 
 def preferences() -> QSettings:
-    """Anyone may have edited the file, so check what you read. An unwritable one just forgets."""
+    """The preferences file.
+
+    Anyone may have edited the file, so check what you read. An unwritable one just forgets.
+    """
     folder = os.environ.get("GRADLOOM_CONFIG_DIR") or user_config_path("gradloom", appauthor=False)
     return QSettings(str(Path(folder) / "preferences.ini"), QSettings.Format.IniFormat)
 
 
 def recall(key: str, default: Remembered) -> Remembered:
-    """The default, unless something of its type is stored."""
+    """A stored preference, or the default unless it has the default's type."""
     stored = preferences().value(key)
     return stored if isinstance(stored, type(default)) else default
 
 
 def recall_switch(key: str, *, default: bool) -> bool:
-    """Qt gives a bool back as text once it has been through the file."""
+    """A stored bool, which Qt gives back as text once it has been through the file."""
     return {"true": True, "false": False}.get(str(preferences().value(key)).lower(), default)

@@ -16,7 +16,7 @@ def log_path() -> Path:
 
 
 def log_hint() -> str:
-    """Nothing, if the log could not be written."""
+    """A sentence that points to the log; empty if the log could not be written."""
     return f"The details are in {log_path()}." if os.access(log_path(), os.W_OK) else ""
 
 

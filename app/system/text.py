@@ -1,4 +1,4 @@
-"""How shapes, numbers, names and mishaps are put into words."""
+"""Shapes, ranges, scores and unexpected errors as text for the editor."""
 
 import html
 from typing import Any
@@ -8,6 +8,7 @@ import numpy as np
 from gradloom.core.analysis import ValueRange
 from gradloom.core.analysis.findings import format_range
 from gradloom.core.base.dtypes import HALVES, Array
+from gradloom.core.base.formatting import number_text
 from gradloom.core.ir.trees import Tree, flatten
 from gradloom.core.ir.types import Shape, TensorType
 
@@ -23,7 +24,7 @@ def shape_text(shape: Shape) -> str:
 
 
 def type_text(result: Tree[TensorType]) -> str:
-    """A tensor's shape, or a tuple's shapes in brackets. A long one is set tight, to fit a wire."""
+    """A tensor's shape, or a tuple's shapes in brackets. A long one is tight, to fit an edge."""
     if isinstance(result, tuple):
         return f"({', '.join(map(type_text, result))})".replace(" × ", "×")
     text = shape_text(result.shape)
@@ -50,12 +51,8 @@ def elided(text: str, length: int) -> str:
 
 
 def widened(array: Array) -> Array:
-    """NumPy does not know bfloat16 as a float, and float32 holds either 16-bit kind exactly."""
+    """A 16-bit float array as float32, which is exact. NumPy does not know bfloat16 as a float."""
     return array.astype(np.float32) if array.dtype.name in HALVES else array
-
-
-def number_text(number: float, digits: int = 3) -> str:
-    return str(number) if isinstance(number, int) else f"{number:z.{digits}g}"
 
 
 def range_text(array: Array) -> str:
@@ -90,12 +87,12 @@ def score_text(metric: str | None, score: float) -> str:
 
 
 def tooltip(text: str) -> str:
-    """Qt reads markup in tooltips, and a name may look like markup."""
+    """Text escaped for a tooltip, where Qt reads markup."""
     return "<qt>" + html.escape(text).replace("\n", "<br>") + "</qt>"
 
 
 def literal(text: str) -> str:
-    """Menus and buttons take '&' to mark a key, and a tab to start a shortcut."""
+    """Text escaped for a menu or button, where '&' marks a key and a tab starts a shortcut."""
     return text.replace("&", "&&").replace("\t", " ")
 
 

@@ -1,4 +1,4 @@
-"""Says what is wrong with a graph before any kernel runs."""
+"""Static analysis: what is wrong with a graph, found before any kernel runs."""
 
 from gradloom.core.analysis.data_stats import DataStats, stats_of
 from gradloom.core.analysis.findings import Finding

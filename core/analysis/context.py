@@ -26,7 +26,7 @@ from gradloom.core.lowering.lowered import Leaf, Lowered
 
 @dataclass(frozen=True)
 class Site:
-    """A node at one Call."""
+    """One use of a node: a subgraph's node has a site for each Call that runs it."""
 
     graph: GraphModel
     node: NodeRecord
@@ -40,9 +40,11 @@ class Site:
 
 @dataclass
 class AnalysisContext:
+    """A lowered graph and its data statistics, with the analyses that checks share."""
+
     document: Document
     lowered: Lowered
-    profiles: Mapping[int, DataStats]
+    stats: Mapping[int, DataStats]
     """By the id of each Input that has data or a stored value."""
     inference: bool
 
@@ -66,7 +68,7 @@ class AnalysisContext:
 
     @cached_property
     def flow(self) -> GradientFlow:
-        """A node that could not be lowered is trusted to pass gradients on."""
+        """The gradient flow. A node that could not be lowered is trusted to pass gradients on."""
         lowered, losses = self.lowered, [loss.id for loss in self.graph.losses()]
         failed = {n for n in self.graph.ancestors(losses) if (n,) not in lowered.results}
         entries = losses + [parent for node_id in failed for parent in self.graph.parents(node_id)]
@@ -123,7 +125,7 @@ class AnalysisContext:
         return Site(graph, graph.nodes[path[-1]], path, self.graph.name_of(path))
 
     def feeder(self, site: Site, port: int) -> Site:
-        """The node wired to a port."""
+        """The node connected to a port."""
         return self.site_at((*site.path[:-1], site.graph.parents(site.node.id)[port]))
 
     def port_of(self, site: Site, value: Value) -> int | None:
@@ -145,7 +147,7 @@ class AnalysisContext:
     def _leaf_range(self, leaf: Leaf) -> Interval:
         dtype = leaf.type.dtype
         if leaf.role == "input":
-            known = self.profiles.get(leaf.key.node_id)
+            known = self.stats.get(leaf.key.node_id)
             if known is None:
                 return anything(dtype)
             # Converting the data to another dtype could round small values to 0.

@@ -1,19 +1,23 @@
 """What each node costs for one example, in a forward pass as deployed."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from gradloom.core.analysis.index import ProgramIndex, is_view
-from gradloom.core.analysis.operations import operations
 from gradloom.core.base.errors import DataError
 from gradloom.core.base.garbage import collection_paused
 from gradloom.core.document.document import Document
 from gradloom.core.document.leaves import input_leaf, input_values
 from gradloom.core.graph.keys import Path
 from gradloom.core.graph.model import GraphModel
+from gradloom.core.ir.primitives.elementwise import Elementwise
 from gradloom.core.ir.primitives.loop import Loop
+from gradloom.core.ir.primitives.reductions import ArgExtreme, Extreme, MatMul, Sum
+from gradloom.core.ir.primitives.softmax import CrossEntropy, Softmax
+from gradloom.core.ir.primitives.windows import Convolution, MaxPool, SumPool, TransposedConvolution
 from gradloom.core.ir.program import Op, Value
 from gradloom.core.ir.trees import Tree, flatten, map_tree
 from gradloom.core.ir.types import TensorType, elements, tensor_bytes
@@ -21,9 +25,39 @@ from gradloom.core.lowering.input_binding import array_type, row_type
 from gradloom.core.lowering.lower import lower
 from gradloom.core.lowering.lowered import Feeder, Lowered
 
+# For each element: the maximum, a subtraction, exp, the sum, and a division or subtraction.
+_SOFTMAX_STEPS = 5
+
+
+def operations(op: Op) -> int:
+    """How much arithmetic an operation does.
+
+    A multiplication and an addition count as one each; moving, casting and looking up values as
+    none.
+    """
+    match op.primitive:
+        case Elementwise():
+            return elements(op.result.shape)
+        case Sum() | Extreme() | ArgExtreme():
+            return elements(op.operands[0].shape)
+        case Softmax() | CrossEntropy():
+            return _SOFTMAX_STEPS * elements(op.operands[0].shape)
+        case MatMul():
+            return 2 * elements(op.result.shape) * elements(op.operands[0].shape[-1:])
+        case Convolution():
+            return 2 * elements(op.result.shape) * elements(op.operands[1].shape[1:])
+        case TransposedConvolution():
+            return 2 * elements(op.operands[0].shape) * elements(op.operands[1].shape[1:])
+        case SumPool(window) | MaxPool(window):
+            return elements(op.result.shape) * math.prod(window.kernel)
+        case _:
+            return 0
+
 
 @dataclass(frozen=True)
 class Cost:
+    """Counts of parameters, operations and bytes, which add up."""
+
     trainable: int = 0
     frozen: int = 0
     operations: int = 0
@@ -42,6 +76,8 @@ class Cost:
 
 @dataclass(frozen=True)
 class NodeCost:
+    """One row of the model summary."""
+
     path: Path
     name: str
     """Inside a subgraph, like 'call/inner'."""
@@ -54,6 +90,8 @@ class NodeCost:
 
 @dataclass(frozen=True)
 class ModelSummary:
+    """The cost of each node, and the total."""
+
     nodes: list[NodeCost]
     """In running order, each Call or While followed by its own."""
     total: Cost
@@ -89,7 +127,7 @@ def example_types(document: Document, data: Mapping[int, TensorType]) -> dict[in
 
 @collection_paused()
 def summarize(graph: GraphModel, types: Mapping[int, TensorType]) -> ModelSummary:
-    """`types` come from `example_types`."""
+    """The model summary. `types` come from `example_types`."""
     lowered = lower(graph, Feeder(types), training=False)
     index = ProgramIndex(lowered.builder.ops)
     costs: dict[Path, Cost] = defaultdict(Cost)
@@ -146,7 +184,10 @@ def _arithmetic(ops: Sequence[Op], repeats: int) -> Iterator[tuple[Path, Cost]]:
 
 
 def _outputs(lowered: Lowered, index: ProgramIndex) -> Iterator[tuple[Path, Cost]]:
-    """Results come in running order, so a tensor counts for the node that made it."""
+    """The bytes of each node's result.
+
+    A tensor counts for the first node in running order that gives it.
+    """
     counted = {v for key, v in lowered.leaf_values.items() if lowered.leaves[key].role != "input"}
     for path, result in lowered.results.items():
         values: list[Value] = flatten(result)

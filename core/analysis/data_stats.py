@@ -17,6 +17,8 @@ _FEWEST_TELLING_ROWS = 16
 
 @dataclass(frozen=True)
 class DataStats:
+    """An array's type, range and column statistics."""
+
     type: TensorType
     range: Interval
     has_zero: bool

@@ -1,4 +1,4 @@
-"""Which wires carry gradients back, and the paths that those make."""
+"""Which edges carry gradients back, and the paths that those make."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -14,7 +14,7 @@ EdgeKey = tuple[Path, int]
 
 
 def severing_edges(context: AnalysisContext) -> set[EdgeKey]:
-    """The wires that bring floats to a node which passes no gradient back along them."""
+    """The edges that bring floats to a node which passes no gradient back along them."""
     owned: dict[Path, list[Op]] = {}
     for op in context.index.ops:
         path = op.origin.path if op.origin else ()
@@ -35,7 +35,7 @@ def severing_edges(context: AnalysisContext) -> set[EdgeKey]:
 
 
 class Paths(list[list[str]]):
-    """Each path is a list of node names. `capped` says whether there are more than these."""
+    """Paths between two nodes, as lists of names. `capped` says whether there are more."""
 
     capped = False
 

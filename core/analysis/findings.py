@@ -1,9 +1,10 @@
-"""A finding: one thing that is wrong, why, and what would mend it."""
+"""The Finding record, which checks yield."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from gradloom.core.analysis.fixes import Fix
+from gradloom.core.base.formatting import number_text
 
 Severity = Literal["error", "warning", "info"]
 Confidence = Literal["certain", "possible", "observed"]
@@ -14,6 +15,8 @@ SEVERITIES: tuple[Severity, ...] = ("error", "warning", "info")
 
 @dataclass(frozen=True)
 class Finding:
+    """One thing that is wrong with a graph, why, and what would fix it."""
+
     code: str
     severity: Severity
     """Errors block training; warnings and infos do not."""
@@ -42,12 +45,9 @@ class Finding:
 
 def format_range(low: float, high: float) -> str:
     """A range in words. Bounds that only a dtype's size sets are left out."""
+    first, last = number_text(float(low), 4), number_text(float(high), 4)
     if low < -1e30:
-        return "any value" if high > 1e30 else f"values up to {high:.4g}"
+        return "any value" if high > 1e30 else f"values up to {last}"
     if high > 1e30:
-        return f"values from {low + 0.0:.4g} up"
-    return (
-        f"only {low + 0.0:.4g}"
-        if low == high
-        else f"values from {low + 0.0:.4g} to {high + 0.0:.4g}"
-    )
+        return f"values from {first} up"
+    return f"only {first}" if low == high else f"values from {first} to {last}"

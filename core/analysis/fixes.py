@@ -1,4 +1,4 @@
-"""A fix is a few graph edits, held as plain data so that it can cross between processes."""
+"""Automatic fixes: a few graph edits, held as plain data so that they can cross between processes."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,15 +12,17 @@ _ROW_HEIGHT = 110.0
 
 
 class NewNode(NamedTuple):
+    """A node that a fix adds."""
+
     type: str
     settings: Mapping[str, Any] = {}
     constant: Mapping[str, Any] | None = None
-    """The settings of a Constant to wire into its second port."""
+    """The settings of a Constant to connect to its second port."""
 
 
 @dataclass(frozen=True)
 class Reroute:
-    """Feed some ports from `source`, through a chain of new nodes."""
+    """An edit that feeds some ports from `source`, through a chain of new nodes."""
 
     source: int
     ports: tuple[tuple[int, int], ...]
@@ -46,7 +48,7 @@ class Reroute:
         _remove_unused(document, graph, replaced)
 
     def _place(self, document: Document, node: int, share: float, rows_down: int) -> None:
-        """Along the wire, and below it, so that it hides neither end."""
+        """Positions a new node along the edge and below it, so that it hides neither end."""
         start, end = (document.positions.get(n) for n in (self.source, self.ports[0][0]))
         if start and end:
             x, y = (a + share * (b - a) for a, b in zip(start, end, strict=True))
@@ -55,7 +57,7 @@ class Reroute:
 
 @dataclass(frozen=True)
 class ReplaceLoss:
-    """The new loss takes the old one's name and place."""
+    """An edit that swaps a loss for a new one, which takes its name and position."""
 
     loss: int
     new: NewNode
@@ -75,6 +77,8 @@ class ReplaceLoss:
 
 @dataclass(frozen=True)
 class Configure:
+    """An edit that changes a node's settings."""
+
     node: int
     settings: Mapping[str, Any] = field(default_factory=dict)
     restart: bool = False
@@ -88,6 +92,8 @@ class Configure:
 
 @dataclass(frozen=True)
 class Fix:
+    """The edits that resolve a finding."""
+
     label: str
     """What it does, as a button would say it."""
     steps: tuple[Reroute | Configure | ReplaceLoss, ...] = field(repr=False)
@@ -105,7 +111,7 @@ class Fix:
 
 
 def insertion(graph: GraphModel, target: int, port: int, label: str, *nodes: NewNode) -> Fix:
-    """Put nodes into the wire that ends at a port."""
+    """A fix that puts nodes into the edge that ends at a port."""
     source = graph.edges.into(target)[port].source
     return Fix(label, (Reroute(source, ((target, port),), nodes),))
 
@@ -113,13 +119,13 @@ def insertion(graph: GraphModel, target: int, port: int, label: str, *nodes: New
 def replacement(
     graph: GraphModel, node: int, source: int, label: str, *nodes: NewNode
 ) -> Fix | None:
-    """Feed all that reads `node` from `source` instead, through new nodes."""
+    """A fix that feeds all that reads `node` from `source` instead, through new nodes."""
     ports = tuple((edge.target, edge.port) for edge in graph.edges.out_of(node))
     return Fix(label, (Reroute(source, ports, nodes),)) if ports else None
 
 
 def _remove_unused(document: Document, graph: GraphModel, candidates: list[int]) -> None:
-    """Remove what only the replaced wires needed, short of anything that stores values."""
+    """Remove what only the replaced edges needed, short of anything that stores values."""
     while candidates:
         node = graph.nodes.get(candidates.pop())
         if node is None or not graph.parents(node.id) or graph.children(node.id):

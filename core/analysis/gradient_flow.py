@@ -65,7 +65,7 @@ class GradientFlow:
 
 
 def _why_always_zero(op: Op, index: ProgramIndex) -> str | None:
-    """Some differentiable operations have a gradient of zero for every input."""
+    """Why a differentiable operation has a gradient of zero for every input, if it has."""
     primitive = op.primitive
     if isinstance(primitive, Softmax | CrossEntropy) and op.operands[0].shape[-1] == 1:
         return "takes a softmax over a single unit, which is always 1"

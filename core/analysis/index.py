@@ -33,6 +33,8 @@ def _with_loop_bodies(ops: Sequence[Op]) -> Iterator[Op]:
 
 
 class ProgramIndex:
+    """Use-def chains: the operation that makes each value, and those that read it."""
+
     def __init__(self, ops: Sequence[Op]) -> None:
         self.ops = list(_with_loop_bodies(ops))
         """In order, with each loop's own operations just before it."""
@@ -53,7 +55,7 @@ class ProgramIndex:
         return value
 
     def _rounds(self, op: Op) -> bool:
-        """A Cast to its own dtype still changes a 16-bit value that was just computed."""
+        """Whether a Cast rounds. One to its own dtype does, for a 16-bit value just computed."""
         if not isinstance(op.primitive, Cast):
             return False
         maker = self.producer.get(op.operands[0])

@@ -17,7 +17,10 @@ GradientState = Literal["trainable", "frozen", "differentiable", "severed", "unk
 
 
 class ValueRange(NamedTuple):
-    """Every finite element lies from `low` to `high`. The flags say what else can occur."""
+    """The range of a tensor.
+
+    Every finite element lies from `low` to `high`. The flags say what else can occur.
+    """
 
     low: float
     high: float
@@ -49,7 +52,10 @@ class Outline:
 
 @dataclass(frozen=True)
 class Analysis(Outline):
-    """Nodes go by name: 'hidden.weight' for a layer's parameter, 'call/inner' inside a Call."""
+    """All that the static analysis found.
+
+    Nodes go by name: 'hidden.weight' for a layer's parameter, 'call/inner' inside a Call.
+    """
 
     muted: list[Finding]
     """The findings that the document has muted; they are not among `findings`."""
@@ -72,7 +78,7 @@ class Analysis(Outline):
         return list(self._dead)
 
     def severing_edges(self) -> list[Edge]:
-        """The wires along which no gradient comes back."""
+        """The edges along which no gradient comes back."""
         return list(self._severing.values())
 
     def is_severing(self, path: Path, port: int) -> bool:
@@ -93,7 +99,10 @@ class Analysis(Outline):
         return self._coded("zero-times-infinity")
 
     def gradient_state(self, node: object) -> GradientState:
-        """'frozen' depends on no trainable weight; 'severed' does, but only through a cut."""
+        """How a node takes part in training.
+
+        'frozen' depends on no trainable weight; 'severed' does, but only through a cut.
+        """
         return self._states[self._known(node)]
 
     def value_range(self, node: object) -> Any:
@@ -101,7 +110,7 @@ class Analysis(Outline):
         return self._ranges.get(self._known(node))
 
     def reachable_from(self, node: object) -> set[str]:
-        """The node, and all downstream of it along wires that carry gradients."""
+        """The node, and all downstream of it along edges that carry gradients."""
         return reachable(self._onward, self._known(node))
 
     def paths_to(self, start: object, end: object, limit: int = MOST_PATHS) -> Paths:

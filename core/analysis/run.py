@@ -3,15 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from gradloom.core.analysis.checks import (
-    data,
-    gradients,
-    hazards,
-    losses,
-    memory,
-    structure,
-    symmetry,
-)
+from gradloom.core.analysis.checks import data, gradients, hazards, losses, structure, symmetry
 from gradloom.core.analysis.context import AnalysisContext
 from gradloom.core.analysis.data_stats import DataStats, stats_of
 from gradloom.core.analysis.edges import EdgeKey, severing_edges
@@ -32,7 +24,7 @@ from gradloom.core.lowering.lower import lower
 from gradloom.core.lowering.lowered import Feeder
 
 _CAN_BLOCK = (structure.problems, hazards.domains, losses.labels_out_of_range)
-_ALWAYS = (*_CAN_BLOCK, structure.dtype_risks, memory.oversized_tensors, hazards.overflows)
+_ALWAYS = (*_CAN_BLOCK, structure.dtype_risks, structure.oversized_tensors, hazards.overflows)
 _FOR_TRAINING = (
     structure.suspicious_broadcasts,
     gradients.severed_loss_terms,
@@ -55,10 +47,10 @@ def outline(
 
 @collection_paused()
 def training_obstacles(
-    document: Document, profiles: Mapping[int, DataStats]
+    document: Document, stats: Mapping[int, DataStats]
 ) -> tuple[list[Finding], set[str]]:
     """The errors that keep a graph from training on this data, and its dead parameters."""
-    context, findings = _context_with_stats(document, profiles, inference=False)
+    context, findings = _context_with_stats(document, stats, inference=False)
     findings += [finding for check in _CAN_BLOCK for finding in check(context)]
     errors = [finding for finding in _tidy(context, findings)[0] if finding.severity == "error"]
     return errors, {
@@ -68,10 +60,13 @@ def training_obstacles(
 
 @collection_paused()
 def analyze_document(
-    document: Document, profiles: Mapping[int, DataStats], inference: bool = False
+    document: Document, stats: Mapping[int, DataStats], inference: bool = False
 ) -> Analysis:
-    """`profiles` describes the data by Input id. Other Inputs go by their stored values."""
-    context, findings = _context_with_stats(document, profiles, inference)
+    """Runs every check.
+
+    `stats` describes the data by Input id, and other Inputs go by their stored values.
+    """
+    context, findings = _context_with_stats(document, stats, inference)
     graph, lowered = context.graph, context.lowered
     checks = _ALWAYS if inference else _ALWAYS + _FOR_TRAINING
     findings += [finding for check in checks for finding in check(context)]
@@ -110,17 +105,17 @@ def analyze_document(
 
 
 def _context_with_stats(
-    document: Document, profiles: Mapping[int, DataStats], inference: bool
+    document: Document, stats: Mapping[int, DataStats], inference: bool
 ) -> tuple[AnalysisContext, list[Finding]]:
-    stored = {n: array for n, array in input_values(document).items() if n not in profiles}
-    known = {n: stats_of(array, columns=False) for n, array in stored.items()} | dict(profiles)
-    return _context(document, {n: fed.type for n, fed in profiles.items()}, known, inference)
+    stored = {n: array for n, array in input_values(document).items() if n not in stats}
+    known = {n: stats_of(array, columns=False) for n, array in stored.items()} | dict(stats)
+    return _context(document, {n: fed.type for n, fed in stats.items()}, known, inference)
 
 
 def _context(
     document: Document,
     types: Mapping[int, TensorType],
-    profiles: Mapping[int, DataStats],
+    stats: Mapping[int, DataStats],
     inference: bool,
 ) -> tuple[AnalysisContext, list[Finding]]:
     findings, fed = [], {}
@@ -130,7 +125,7 @@ def _context(
         except DataError as error:
             findings.append(Finding("shape-mismatch", "error", list(error.nodes), str(error)))
     lowered = lower(document.graph, Feeder(fed), training=not inference)
-    return AnalysisContext(document, lowered, profiles, inference), findings
+    return AnalysisContext(document, lowered, stats, inference), findings
 
 
 def _tidy(

@@ -32,7 +32,10 @@ def _can_write(folder: Path) -> bool:
 
 
 def _private_temporary_folder() -> Path | None:
-    """The cache holds machine code, so no one else may have made the folder or can write in it."""
+    """A temporary folder of this user's alone, if one can be had.
+
+    The cache holds machine code, so no one else may have made the folder or can write in it.
+    """
     if sys.platform == "win32":
         return None
     with suppress(OSError):

@@ -32,7 +32,9 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
 
 
 def working_dtype(name: str | None) -> str:
-    """16-bit floats are held and computed as float32, and rounded at the end of each node."""
+    """The dtype that the engine computes in. 16-bit floats are held and computed as float32, and
+    rounded at the end of each node.
+    """
     return "float32" if name in HALVES else str(name)
 
 
@@ -60,7 +62,7 @@ def as_array(values: object, subject: str) -> Array:
 
 
 def _has_masked(values: object, axes_left: int = _NUMPY_MAX_AXES) -> bool:
-    """NumPy also drops the masks of the arrays inside a list."""
+    """Whether any element is masked. NumPy also drops the masks of the arrays inside a list."""
     if isinstance(values, np.ndarray):
         is_plain = type(values) is np.ndarray or values.dtype.names is not None
         return not is_plain and bool(np.ma.is_masked(values))

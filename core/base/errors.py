@@ -1,4 +1,4 @@
-"""Every failure that a user can cause is one of these."""
+"""The exception classes for every failure that a user can cause, and helpers for their messages."""
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches

@@ -9,7 +9,10 @@ from gradloom.core.base.errors import GradloomError
 
 
 def require_extra(module: str, extra: str, purpose: str) -> None:
-    """`purpose` begins the message, and names one thing: "A sweep"."""
+    """Raises unless an optional module is installed.
+
+    `purpose` begins the message, and names one thing: "A sweep".
+    """
     if find_spec(module) is None:
         raise GradloomError(
             f"{purpose} needs {module}, which is not installed. {install_advice(extra)}"
@@ -17,7 +20,10 @@ def require_extra(module: str, extra: str, purpose: str) -> None:
 
 
 def install_advice(extra: str) -> str:
-    """Never asks pip for 'gradloom' itself: on PyPI that name may be a stranger's."""
+    """The pip commands that add an extra.
+
+    They never ask for 'gradloom' itself: on PyPI that name may be a stranger's.
+    """
     in_folder = f'pip install ".[{extra}]"'
     packages = " ".join(f'"{requirement}"' for requirement in _requirements(extra))
     if not packages:
@@ -29,7 +35,7 @@ def install_advice(extra: str) -> str:
 
 
 def _requirements(extra: str) -> list[str]:
-    """None are known in a checkout that was never installed."""
+    """An extra's requirements. None are known in a checkout that was never installed."""
     from importlib import metadata
 
     try:

@@ -1,4 +1,4 @@
-"""Keeps passes over large graphs linear."""
+"""Controls Python's garbage collector, whose scans would make passes over large graphs quadratic."""
 
 import gc
 from collections.abc import Iterator
@@ -7,7 +7,10 @@ from contextlib import contextmanager
 
 @contextmanager
 def collection_paused() -> Iterator[None]:
-    """A pass makes many objects and frees none, so the collector would only rescan them."""
+    """Disables the collector for a while.
+
+    A pass makes many objects and frees none, so the collector would only rescan them.
+    """
     if not gc.isenabled():  # whoever paused it, perhaps another thread, will resume it
         yield
         return
@@ -19,7 +22,7 @@ def collection_paused() -> Iterator[None]:
 
 
 def set_survivors_aside() -> None:
-    """Later collections pass over all that is alive now, such as a large graph just opened."""
+    """Freezes all that is alive now, such as a large graph, so that collections skip it."""
     gc.unfreeze()
     gc.collect()
     gc.freeze()

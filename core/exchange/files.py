@@ -25,6 +25,8 @@ _START_BYTES = 1 << 16
 
 @dataclass(frozen=True)
 class Format:
+    """A file format's name for people, and its suffix."""
+
     title: str
     suffix: str
 
@@ -40,6 +42,8 @@ FORMATS = {
 
 @dataclass(frozen=True, eq=False)
 class Opened:
+    """A document as opened, with the format it came from and notes on the import."""
+
     document: Document
     format: str = NATIVE
     notes: list[str] = field(default_factory=list)
@@ -47,6 +51,8 @@ class Opened:
 
 @dataclass(frozen=True)
 class Written:
+    """The files that an export wrote, its notes, and how far it is from the graph."""
+
     paths: list[Path]
     notes: list[str]
     difference: float | None
@@ -66,7 +72,7 @@ def format_for_name(path: Path) -> str | None:
 
 
 def detect_format(path: Path) -> str | None:
-    """None for a file that holds no model, or cannot be read."""
+    """A file's format; None if it holds no model, or cannot be read."""
     with suppress(OSError, ValueError):
         if path.is_file():
             return _detect(_start(path), path)
@@ -74,7 +80,7 @@ def detect_format(path: Path) -> str | None:
 
 
 def open_model(spec: disk.FilePath) -> Opened:
-    """A file in any format that can be read, or an example such as 'example:digits'."""
+    """Opens a file in any format that can be read, or an example such as 'example:digits'."""
     if isinstance(spec, str) and spec.startswith(EXAMPLE_PREFIX):
         return Opened(open_document(spec))
     with disk.naming("open", spec) as file:
@@ -111,7 +117,9 @@ def write_model(
     inputs: Iterable[str | Path] = (),
     approved: Collection[Path] = (),
 ) -> Written:
-    """Each file is replaced whole, and none unless all can be.
+    """Saves or exports a document.
+
+    Each file is replaced whole, and none unless all can be.
 
     One that is `approved` is replaced whatever it holds. Any other is refused if it is among the
     `inputs`, or if work would be lost.
@@ -189,7 +197,10 @@ def _start(path: Path) -> bytes:
 
 
 def _detect(start: bytes, path: Path) -> str | None:
-    """The name decides only whose reader explains a file that looks like none."""
+    """The format of a file's first bytes.
+
+    The name decides only whose reader explains a file that looks like none.
+    """
     if is_neuzephyr(start):
         return "neuzephyr"
     if start.decode(json.detect_encoding(start), "replace").lstrip().startswith("{"):

@@ -14,7 +14,7 @@ from onnx.backend import base
 
 from gradloom.core.base.dtypes import Array, as_array
 from gradloom.core.base.errors import DataError, DeviceError, GradloomError, GraphError
-from gradloom.core.exchange.onnx_import.importer import Translation, fed_inputs
+from gradloom.core.exchange.onnx_import.importer import ImportAttempt, fed_inputs
 from gradloom.core.exchange.onnx_import.model_file import STANDARD_DOMAINS, opset_of
 from gradloom.core.exchange.onnx_import.operation import CONVERTERS
 from gradloom.core.training.inference import Inference
@@ -24,13 +24,15 @@ __all__ += ["supports_device"]
 
 
 class BackendRep(base.BackendRep):
+    """A prepared model, as `onnx.backend` defines it."""
+
     def __init__(self, model: onnx.ModelProto, device: str) -> None:
         self._model, self._device = model, device
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """`inputs` are arrays in the model's order, or by name."""
+        """Runs the model. `inputs` are arrays in the model's order, or by name."""
         given = _by_name([value.name for value in fed_inputs(self._model.graph)], inputs)
-        translation = Translation(self._model, None, given=given)
+        translation = ImportAttempt(self._model, None, given=given)
         if refusals := translation.refusals():
             raise GraphError(f"Gradloom cannot run {refusals[0]}")
         assembly = translation.assembly

@@ -6,7 +6,7 @@ import onnx
 
 
 def names_read(node: onnx.NodeProto) -> Iterator[str]:
-    """Its inputs, and what the graphs inside it take from outside."""
+    """A node's inputs, and what the graphs inside it take from outside."""
     yield from filter(None, node.input)
     for graph in (a.g for a in node.attribute if a.HasField("g")):
         own = {value.name for value in graph.input} | {value.name for value in graph.initializer}

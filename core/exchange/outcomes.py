@@ -8,6 +8,8 @@ from gradloom.core.document.document import Document
 
 @dataclass(frozen=True, eq=False)
 class Imported:
+    """A model read from another format."""
+
     document: Document
     """Without positions."""
     notes: list[str] = field(default_factory=list)
@@ -16,6 +18,8 @@ class Imported:
 
 @dataclass(frozen=True, eq=False)
 class Exported:
+    """A model in another format, not yet written to disk."""
+
     files: Mapping[str, bytes]
     """By name, to be written side by side. The first is the main one."""
     notes: list[str] = field(default_factory=list)

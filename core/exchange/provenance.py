@@ -1,4 +1,4 @@
-"""The marks by which an export is later known as Gradloom's own, unedited, and trained or not."""
+"""Stamps exports, so that one is later known as Gradloom's own, unedited, and trained or not."""
 
 import hashlib
 import json

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 
 class UniqueNames:
+    """Hands out each name once, numbering any repeats."""
+
     def __init__(self, taken: Iterable[str] = ()) -> None:
         self._last_number = dict.fromkeys(taken, 1)
 

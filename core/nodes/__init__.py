@@ -16,7 +16,6 @@ for _module in (
     "activations",
     "losses",
     "arithmetic",
-    "logic",
     "products",
     "reductions",
     "shape",

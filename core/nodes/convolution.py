@@ -1,9 +1,10 @@
-"""Convolution layers. Images are (batch, channels, height, width)."""
+"""Convolution layers, and the layouts of their weights. Images are (batch, channels, height, width)."""
 
 import math
 from dataclasses import dataclass
 from typing import Any
 
+from gradloom.core.base.dtypes import Array
 from gradloom.core.ir.primitives.windows import (
     Convolution,
     Pair,
@@ -140,3 +141,12 @@ def _enlarged(window: Window, axis: int, length: Dim, extra: int) -> Dim:
     if size < 1 or length < 1:
         raise ShapeError(f"a padding of {window.padding[axis]} leaves nothing of the image")
     return size
+
+
+def swap_channels(weight: Array, groups: int) -> Array:
+    """A transposed convolution's weight in the other layout.
+
+    Ours is (filters, inputs / groups, ...). ONNX and PyTorch have (inputs, filters / groups, ...).
+    """
+    grouped = weight.reshape(groups, -1, *weight.shape[1:]).swapaxes(1, 2)
+    return grouped.reshape(-1, *grouped.shape[2:])

@@ -24,6 +24,8 @@ def unit_uniform(seeds: Sequence[int], count: int) -> Array:
 
 @dataclass(frozen=True)
 class Initializer:
+    """A scheme for starting values, with the fans that scale it."""
+
     scheme: str
     fan_in: int = 1
     fan_out: int = 1

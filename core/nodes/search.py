@@ -1,4 +1,4 @@
-"""Finds things by a name that is typed in haste: in part, by initials, or with a slip."""
+"""Fuzzy search by name: in part, by initials, or with a typo."""
 
 import re
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ class Closeness(IntEnum):
 
 
 class Match(NamedTuple):
-    """The better of two sorts first."""
+    """How well a name fits a query. The better of two sorts first."""
 
     closeness: Closeness
     unlikeness: float = 0.0
@@ -33,7 +33,10 @@ class Match(NamedTuple):
 
 
 def match(query: str, name: str, aliases: Sequence[str] = (), words: str = "") -> Match | None:
-    """`words` describe the thing: the query finds it if each of its own starts one of them."""
+    """How well a query finds a name, if at all.
+
+    `words` describe the thing: the query finds it if each of its own starts one of them.
+    """
     if not (typed := _plain(query)):
         return Match(Closeness.WHOLE)
     names = [(name, ""), *((alias, alias) for alias in aliases)]
@@ -50,7 +53,7 @@ def match_type(query: str, declared: NodeType) -> Match | None:
 
 
 def without_guesses(matches: dict[Key, Match]) -> dict[Key, Match]:
-    """Guesses are noise beside anything that has the typed name."""
+    """The matches, less the guesses if any has the typed name, beside which they are noise."""
     if all(found.closeness >= Closeness.DESCRIBED for found in matches.values()):
         return matches
     return {key: found for key, found in matches.items() if found.closeness < Closeness.GUESSED}

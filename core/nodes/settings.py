@@ -24,7 +24,7 @@ _LARGEST_INTEGER = 2**63 - 1
 
 
 class SettingError(Exception):
-    """Carries what the setting must be, such as 'a whole number'."""
+    """A refused value. It carries what the setting must be, such as 'a whole number'."""
 
 
 def whole_number(value: object, expected: str) -> int:
@@ -43,6 +43,8 @@ def words_in(text: str) -> list[int | str]:
 
 @dataclass(frozen=True)
 class Setting(ABC):
+    """A node type's option, which validates, parses and formats its values."""
+
     name: str
     default: Any
     help: str
@@ -230,7 +232,7 @@ class Lengths(Setting):
 
 @dataclass(frozen=True)
 class SubgraphName(Setting):
-    """Names one of the document's subgraphs; empty while none is chosen."""
+    """The name of one of the document's subgraphs; empty while none is chosen."""
 
     def _validate(self, value: object) -> str:
         if not isinstance(value, str):
@@ -298,7 +300,7 @@ class Sizes(AxisNumbers):
 
 @dataclass(frozen=True)
 class Names(Setting):
-    """Typed with commas between them, and quotes around one that holds a comma."""
+    """A list of names, typed with commas between them, and quotes around one that holds a comma."""
 
     def _validate(self, value: object) -> tuple[str, ...]:
         names = [value] if isinstance(value, str) else value
@@ -320,7 +322,10 @@ class Names(Setting):
 
 @dataclass(frozen=True)
 class _Nested(Setting):
-    """Typed as JSON; round brackets do as well, and the outer ones may be left out."""
+    """Nested lists, typed as JSON.
+
+    Round brackets do as well, and the outer ones may be left out.
+    """
 
     def _parse(self, text: str) -> object:
         text = re.sub(r",\s*\]", "]", text.casefold().replace("(", "[").replace(")", "]"))
@@ -352,7 +357,7 @@ class AxisLists(_Nested):
 
 @dataclass(frozen=True)
 class Margins(_Nested):
-    """As NumPy's `pad` takes them: one number, one (before, after) pair, or a pair an axis."""
+    """Padding as NumPy takes it: one number, one (before, after) pair, or a pair an axis."""
 
     def _validate(self, value: object) -> tuple[tuple[int, ...], ...]:
         expected = "a pair (before, after) for each axis, such as [[0, 0], [1, 2]]"

@@ -53,7 +53,7 @@ def call(b: NodeBuilder, *inputs: Result, subgraph: str, share_weights: bool) ->
 
 
 def is_within_limits(group: tuple[object, ...]) -> bool:
-    """Tuples of tuples could otherwise double in size with every node."""
+    """Whether a tuple is small enough. Tuples of tuples could otherwise double with every node."""
     return depth(group) <= MAX_NESTING and len(flatten(group)) <= MAX_PORTS
 
 

@@ -48,7 +48,7 @@ class Weights:
         return self._parameter(part, shape, self.start)
 
     def bias(self, *shape: int, part: str = "bias") -> Value:
-        """Only PyTorch's default scheme starts a bias at random."""
+        """A bias parameter. Only PyTorch's default scheme starts one at random."""
         start = self.start if self.start.scheme == "default" else Initializer("zeros")
         return self._parameter(part, shape, start)
 

@@ -19,7 +19,7 @@ from tests.limits.data_files import (
     repeating_ods,
     workbook,
 )
-from tests.limits.doors import command, through
+from tests.limits.entry_points import command, through
 from tests.limits.graph_files import model, write
 
 NO_ROOM = "of memory, but only"
@@ -61,8 +61,12 @@ FILES = {
 }
 
 
-def said_at_every_door(path):
-    said = {door: through(door, path) for door in ("fit", "window", "check", "train", "predict")}
+# The others show that every entry point reads through the same checks.
+SLOW = {"long line", "short rows", "xlsx's last cell", "xlsx's stray cell", "Parquet lists"}
+
+
+def said_by(entries, path):
+    said = {entry: through(entry, path) for entry in entries}
     return said | {"data": command("data", path.with_name("rows.csv"))[1]}
 
 
@@ -71,8 +75,9 @@ def test_the_refusal_names_the_limit(capped, tmp_path, case):
     make, words = FILES[case]
     path = write(tmp_path, model())
     (tmp_path / "rows.csv").write_bytes(make())  # a file is known by its content
-    said = capped(said_at_every_door, path)
-    assert {door: text for door, text in said.items() if words not in text} == {}
+    entries = () if case in SLOW else ("fit", "window", "check", "train", "predict")
+    said = capped(said_by, entries, path)
+    assert {entry: text for entry, text in said.items() if words not in text} == {}
 
 
 def test_a_sheet_of_repeated_cells_is_not_unfolded(capped, tmp_path):

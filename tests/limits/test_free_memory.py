@@ -2,8 +2,7 @@
 
 import pytest
 
-from gradloom.core.base.cgroups import room_in_cgroups
-from gradloom.core.base.limits import free_memory
+from gradloom.core.base.limits import free_memory, room_in_cgroups
 from tests.capped import ROOM
 
 V2 = {"memory.max": 1000, "memory.current": 700, "memory.stat": "anon 500\ninactive_file 150"}

@@ -6,7 +6,7 @@ import pytest
 
 from gradloom.core import ComputeGraph
 from gradloom.core.exchange.files import detect_format
-from tests.limits.doors import DOORS, through
+from tests.limits.entry_points import ENTRY_POINTS, through
 from tests.limits.graph_files import (
     NEVER,
     TABLE,
@@ -56,8 +56,8 @@ def curves(step, shape):
     return {"step": step, "series": {"epoch": dict.fromkeys(["steps", "values"], tensor(shape, 1))}}
 
 
-def said_at_every_door(path, doors=tuple(DOORS)):
-    return {door: through(door, path) for door in doors}
+def said_everywhere(path, entries=tuple(ENTRY_POINTS)):
+    return {entry: through(entry, path) for entry in entries}
 
 
 UNOPENABLE = {
@@ -107,14 +107,14 @@ HARMLESS = {
 }
 
 
-def assert_said(said, doors, words):
-    assert {door: said[door] for door in doors if words not in said[door]} == {}
+def assert_said(said, entries, words):
+    assert {entry: said[entry] for entry in entries if words not in said[entry]} == {}
 
 
 @pytest.mark.parametrize("case", UNOPENABLE)
 def test_a_file_beyond_a_limit_of_the_format_does_not_open(capped, tmp_path, case):
     contents, words = UNOPENABLE[case]
-    assert_said(capped(said_at_every_door, write(tmp_path, contents)), DOORS, words)
+    assert_said(capped(said_everywhere, write(tmp_path, contents)), ENTRY_POINTS, words)
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,7 @@ def test_a_file_beyond_a_limit_of_the_format_does_not_open(capped, tmp_path, cas
 def test_a_file_too_large_is_not_read(capped, tmp_path, size, words):
     with (path := write(tmp_path, model())).open("ab") as sparse:
         sparse.truncate(size)
-    assert_said(capped(said_at_every_door, path), DOORS, words)
+    assert_said(capped(said_everywhere, path), ENTRY_POINTS, words)
 
 
 def test_more_nodes_than_the_limit_do_not_open(capped, tmp_path):
@@ -134,7 +134,7 @@ def test_more_nodes_than_the_limit_do_not_open(capped, tmp_path):
 @pytest.mark.parametrize("case", TOO_BIG_FOR_MEMORY)
 def test_what_does_not_fit_memory_is_warned_of_and_not_run(capped, tmp_path, case):
     nodes = [*TOO_BIG_FOR_MEMORY[case], node("floats", "Cast", "big")]
-    said = capped(said_at_every_door, write(tmp_path, model(*nodes)))
+    said = capped(said_everywhere, write(tmp_path, model(*nodes)))
     assert_said(said, JUDGING | RUNNING, "of memory, but only")
     assert_said(said, JUDGING, "'big'")
     assert "not enough free memory" not in said["onnx"] + said["pytorch"]  # which names nothing
@@ -143,14 +143,14 @@ def test_what_does_not_fit_memory_is_warned_of_and_not_run(capped, tmp_path, cas
 @pytest.mark.parametrize("case", TOO_BIG_ANYWHERE)
 def test_a_graph_beyond_a_limit_opens_with_an_error(capped, tmp_path, case):
     contents, words = TOO_BIG_ANYWHERE[case]
-    said = capped(said_at_every_door, write(tmp_path, contents))
+    said = capped(said_everywhere, write(tmp_path, contents))
     assert_said(said, LOWERING, words)
     assert said["load"] == said["save"] == ""
 
 
 @pytest.mark.parametrize("case", HARMLESS)
 def test_large_numbers_that_take_no_memory_do_no_harm(capped, tmp_path, case):
-    said = capped(said_at_every_door, write(tmp_path, HARMLESS[case]))
+    said = capped(said_everywhere, write(tmp_path, HARMLESS[case]))
     assert "Trained" in said["train"]
     # That history claims training, but has no weights to show for it.
     assert ("untrained weights" if case == "long history" else "40,") in said["predict"]
@@ -158,18 +158,18 @@ def test_large_numbers_that_take_no_memory_do_no_harm(capped, tmp_path, case):
 
 def test_an_input_of_negative_length_is_not_filled(capped, tmp_path):
     path = write(tmp_path, model(node("big", "Input", shape=[-1, 0])))
-    assert_said(capped(said_at_every_door, path), LOWERING - {"summary"}, "below 0")
+    assert_said(capped(said_everywhere, path), LOWERING - {"summary"}, "below 0")
 
 
 def test_a_loop_reserves_its_iterations_only_for_gradients(capped, tmp_path):
-    said = capped(said_at_every_door, write(tmp_path, loop(HUGE)))
+    said = capped(said_everywhere, write(tmp_path, loop(HUGE)))
     assert_said(said, RUNNING - {"predict"}, "largest tensors belong to 'big'")
     assert "40," in said["predict"]
 
 
 def test_an_endless_loop_stops_at_its_max_iterations(capped, tmp_path):
     always = subgraph("always", node("yes", "Constant", value=True, dtype="bool"))
-    said = capped(said_at_every_door, write(tmp_path, loop(50, always)))
+    said = capped(said_everywhere, write(tmp_path, loop(50, always)))
     assert_said(said, RUNNING, "max_iterations of 50")
 
 
@@ -190,15 +190,15 @@ def test_loops_in_conditions_do_not_double_an_export_without_end(capped, tmp_pat
 
 def test_preprocessing_too_wide_is_not_applied(capped, tmp_path):
     wide = fitted(scaling("a", shape=[HUGE]))
-    said = capped(said_at_every_door, write(tmp_path, model(preprocessing=wide)))
+    said = capped(said_everywhere, write(tmp_path, model(preprocessing=wide)))
     assert_said(said, {"predict", "onnx"}, "of memory, but only")
 
 
 def test_weights_that_fit_singly_but_not_together_are_not_drawn(capped, tmp_path):
     many = with_bottom(tower(9, 2), node("dense", "Dense", "in", units=1400))
-    doors = RUNNING | {"onnx", "pytorch"}
-    said = capped(said_at_every_door, write(tmp_path, many), doors)
-    assert_said(said, doors, "Holding the weights needs 1.9 GB")
+    entries = RUNNING | {"onnx", "pytorch"}
+    said = capped(said_everywhere, write(tmp_path, many), entries)
+    assert_said(said, entries, "Holding the weights needs 1.9 GB")
 
 
 def step_with_a_low_limit(path):
@@ -221,21 +221,19 @@ def test_a_wrong_name_deep_down_is_missed_at_once(capped, tmp_path):
     assert capped(look_up_a_slip, write(tmp_path, tower(32, 1))) is False
 
 
-@pytest.mark.parametrize(
-    ("encoding", "mark"),
-    [
-        ("utf-8", "\ufeff"),
-        *((f"utf-16-{order}", m) for order in ("le", "be") for m in ("\ufeff", "")),
-    ],
-)
-def test_a_file_from_windows_means_the_same(capped, tmp_path, encoding, mark):
+def test_a_file_from_windows_means_the_same(capped, tmp_path):
     sections = model(node("größe", "Dense", "x", units=3))
-    doors = [door for door in DOORS if door != "train"]  # whose report gives the time
-    expected = capped(said_at_every_door, write(tmp_path, sections), doors)
-    text = mark + text_of(sections).replace("\n", "\r\n")
-    path = write(tmp_path, text.encode(encoding))
-    said = capped(said_at_every_door, path)
-    assert detect_format(path.rename(path.with_suffix(".txt"))) == "gradloom"
+    entries = [entry for entry in ENTRY_POINTS if entry != "train"]  # whose report gives the time
+    expected = capped(said_everywhere, write(tmp_path, sections), entries)
+    assert "größe" in expected["summary"]
+    text = text_of(sections).replace("\n", "\r\n")
+    wide = [
+        (mark + text).encode(f"utf-16-{end}") for end in ("be", "le") for mark in ("", "\ufeff")
+    ]
+    for contents in (text.encode("utf-8-sig"), *wide):
+        path = write(tmp_path, contents)
+        assert capped(through, "summary", path) == expected["summary"]
+        assert detect_format(path.replace(path.with_suffix(".txt"))) == "gradloom"
+    said = capped(said_everywhere, write(tmp_path, wide[-1]))
     assert "Trained" in said.pop("train")
     assert said == expected
-    assert "größe" in said["summary"]

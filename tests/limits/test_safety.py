@@ -4,7 +4,7 @@ import ast
 from xml.etree import ElementTree
 
 from gradloom.core import ComputeGraph, FileError
-from tests.limits.doors import through
+from tests.limits.entry_points import through
 from tests.limits.graph_files import model, node, write
 
 NAME = '[/b]<b>&"""\'); raise SystemExit #\\'

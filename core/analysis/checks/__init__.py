@@ -1,1 +1,4 @@
-"""Each check takes a Study and yields findings. They judge primitives, not node types."""
+"""The checks.
+
+Each takes an AnalysisContext and yields findings, judging primitives and not node types.
+"""

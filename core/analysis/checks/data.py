@@ -1,4 +1,4 @@
-"""Features that are too large for their layers, never vary, or give the answer away."""
+"""Checks for features that are too large for their layers, never vary, or leak the target."""
 
 import math
 from collections.abc import Iterator
@@ -35,7 +35,7 @@ def _layer_inputs(context: AnalysisContext, op: Op) -> list[Value]:
 
 
 def _before_thinning(context: AnalysisContext, value: Value) -> Value:
-    """Dropout and max pooling lose some elements, but leave the scale as it is."""
+    """The value before any dropout and max pooling, which leave the scale as it is."""
     while (op := context.index.maker(value)) and (
         isinstance(op.primitive, MaxPool) or context.site(op).node.type == "Dropout"
     ):
@@ -77,9 +77,9 @@ def _division(x: Interval) -> tuple[str, NewNode]:
 
 
 def _scale_input(context: AnalysisContext, source: Leaf, layers: list[Site]) -> Fix:
-    """Only on the way to these layers, since a loss may want the same Input as it is."""
+    """A fix that scales an Input only on its way to these layers, as a loss may want it raw."""
     graph, node_id = context.graph, source.key.node_id
-    known, leading = context.profiles[node_id], graph.ancestors(site.path[0] for site in layers)
+    known, leading = context.stats[node_id], graph.ancestors(site.path[0] for site in layers)
     ports = tuple((e.target, e.port) for e in graph.edges.out_of(node_id) if e.target in leading)
     is_pixels = known.range.low == 0 and known.range.high <= 255
     if is_pixels or not known.means or not math.isfinite(sum(known.means)):
@@ -103,10 +103,10 @@ def suspicious_columns(context: AnalysisContext) -> Iterator[Finding]:
     targets = graph.ancestors(losses) - features
     answers = {
         known.fingerprints[0]: graph.nodes[node_id].name
-        for node_id, known in context.profiles.items()
+        for node_id, known in context.stats.items()
         if node_id in targets and len(known.fingerprints) == 1 and known.fingerprints[0] is not None
     }
-    for node_id, known in context.profiles.items():
+    for node_id, known in context.stats.items():
         name, prints = graph.nodes[node_id].name, known.fingerprints if node_id in features else ()
         if constant := [column for column, mark in enumerate(prints) if mark is None]:
             message = (

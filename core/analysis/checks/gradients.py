@@ -1,4 +1,4 @@
-"""Weights that will not learn, and losses that will not teach."""
+"""Checks for parameters that get no gradient, and loss terms that give none."""
 
 from collections.abc import Collection, Iterator
 
@@ -24,7 +24,7 @@ def dead_parameters(context: AnalysisContext) -> tuple[list[LeafKey], list[Findi
         )
         return list(trainable), [Finding("no-loss", "info", owners, message)] if owners else []
 
-    # While a loss still lacks a wire, that is the one thing to report.
+    # While a loss still lacks an edge, that is the one thing to report.
     loss_is_unfinished = any(
         node_id in lowered.problems and lowered.problems[node_id].code == "unconnected-input"
         for node_id in graph.ancestors(loss.id for loss in graph.losses())

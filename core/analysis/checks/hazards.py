@@ -1,20 +1,80 @@
-"""Operations that their operands' ranges can drive to NaN or infinity."""
+"""Checks for operations that their operands' ranges can drive to NaN or infinity."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from gradloom.core.analysis.checks.function_domains import Hazard, has_steep_zero, hazard_of
 from gradloom.core.analysis.checks.stable_forms import fused_loss, stable_form
 from gradloom.core.analysis.context import AnalysisContext, Site
 from gradloom.core.analysis.findings import Confidence, Finding, format_range
 from gradloom.core.analysis.fixes import Configure, Fix, NewNode, insertion
 from gradloom.core.analysis.index import function_of, is_alias, is_view
-from gradloom.core.analysis.ranges.interval import Interval, limits
+from gradloom.core.analysis.ranges.interval import Interval, are_probabilities, limits
 from gradloom.core.base.dtypes import FLOATS, HALVES
 from gradloom.core.ir.primitives.elementwise import Cast
 from gradloom.core.ir.primitives.reductions import Extreme
 from gradloom.core.ir.primitives.softmax import Softmax
 from gradloom.core.ir.program import Op, Value
+
+
+class Hazard(NamedTuple):
+    """How one operand can leave the domain of an elementwise function."""
+
+    operand: int
+    reason: str
+    is_certain: bool
+    floor: float | None = None
+    """A guard keeps the operand above this."""
+    ceiling: float | None = None
+
+
+def _below(x: Interval, start: float, is_open: bool, reason: str) -> Hazard | None:
+    if x.low > start or (x.low == start and (not is_open or (start == 0 and x.is_positive))):
+        return None
+    is_all_outside = x.high < start or (is_open and x.high == start)
+    return Hazard(0, reason, x.attained or is_all_outside, floor=start)
+
+
+def _zero(x: Interval, operand: int, reason: str) -> Hazard | None:
+    if not x.may_be_zero or x.is_positive:
+        return None
+    is_certain = x.number == 0 or (x.attained and 0 in (x.low, x.high))
+    return Hazard(operand, reason, is_certain, floor=0.0 if x.low == 0 else None)
+
+
+def hazard_of(op: Op, operands: Sequence[Interval]) -> Hazard | None:
+    x = operands[0]
+    match function_of(op):
+        case "log":
+            return _below(x, 0, True, "the log of 0 is infinite, and that of less is NaN")
+        case "log1p":
+            return _below(x, -1, True, "log1p of -1 is infinite, and of less is NaN")
+        case "sqrt":
+            return _below(x, 0, False, "the square root of a negative number is NaN")
+        case "divide" | "remainder" | "integer_divide" | "integer_remainder":
+            return _zero(operands[1], 1, "dividing by 0 has no finite result")
+        case "power":
+            exponent = operands[1]
+            is_whole = exponent.number is not None and exponent.number % 1 == 0
+            reason = "a fractional power of a negative number is NaN"
+            found = None if is_whole else _below(x, 0, False, reason)
+            if found is None and exponent.low < 0:
+                found = _zero(x, 0, "a negative power of 0 is infinite")
+            return found and found._replace(
+                is_certain=found.is_certain and exponent.number is not None
+            )
+        case "binary_cross_entropy" if not are_probabilities(x):
+            is_certain = x.attained or x.high < 0 or x.low > 1
+            return Hazard(0, "it needs probabilities from 0 to 1", is_certain, 0.0, 1.0)
+    return None
+
+
+def has_steep_zero(op: Op, operands: Sequence[Interval]) -> bool:
+    """Whether it is finite at 0, which its operand can reach, but its slope there is not."""
+    function, x = function_of(op), operands[0]
+    is_root = function == "sqrt" or (function == "power" and 0 < operands[1].low < 1)
+    return is_root and x.may_be_zero and not x.is_positive
+
 
 _EPS = 1e-5
 _GUARD = 1e-7
@@ -72,7 +132,7 @@ def _flooring(context: AnalysisContext, op: Op, x: Interval) -> Op | None:
 
 
 def _divides_by_peak(context: AnalysisContext, op: Op) -> bool:
-    """As in `pixels / Max(pixels)`, which only a batch of nothing but zeros would break."""
+    """Whether it is like `pixels / Max(pixels)`, which only a batch of zeros would break."""
     maker = context.index.maker(op.operands[1]) if function_of(op) == "divide" else None
     if maker is None or not isinstance(maker.primitive, Extreme):
         return False
@@ -162,7 +222,7 @@ def domains(context: AnalysisContext) -> Iterator[Finding]:
 def _domain_finding(context: AnalysisContext, op: Op, hazard: Hazard) -> Finding:
     site, operand = context.site(op), op.operands[hazard.operand]
     leaf = context.leaf_behind(operand)
-    known = leaf and context.profiles.get(leaf.key.node_id)
+    known = leaf and context.stats.get(leaf.key.node_id)
     is_certain = hazard.is_certain or bool(hazard.operand == 1 and known and known.has_zero)
     nodes, subject = _subject(context, site, operand)
     impact = context.impact_of(op.result)
@@ -170,7 +230,7 @@ def _domain_finding(context: AnalysisContext, op: Op, hazard: Hazard) -> Finding
         "numeric-domain",
         "error" if is_certain else "warning",
         nodes,
-        f"{subject}, but {hazard.complaint}. {_CONSEQUENCES[impact]}",
+        f"{subject}, but {hazard.reason}. {_CONSEQUENCES[impact]}",
         stable_form(context, site) or _guard(context, site, op, hazard),
         "certain" if is_certain else "possible",
         impact,

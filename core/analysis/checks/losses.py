@@ -1,4 +1,4 @@
-"""Scores, targets and indices that do not suit the loss or look-up that gets them."""
+"""Checks for scores, targets and indices that do not suit the loss or look-up that gets them."""
 
 import math
 from collections.abc import Iterator
@@ -44,7 +44,10 @@ def double_softmaxes(context: AnalysisContext) -> Iterator[Finding]:
 
 
 def binary_targets_out_of_range(context: AnalysisContext) -> Iterator[Finding]:
-    """These do run, unlike a class label without a logit, so they only warn."""
+    """Warns of binary targets outside 0 to 1.
+
+    These do run, unlike a class label without a logit.
+    """
     for op in context.index.ops:
         if function_of(op) not in ("binary_cross_entropy", "logit_cross_entropy"):
             continue

@@ -30,7 +30,7 @@ def stable_form(context: AnalysisContext, site: Site) -> Fix | None:
 
 
 def fused_loss(context: AnalysisContext, log: Site, product: Site) -> Fix | None:
-    """CrossEntropy, if a Loss is a fixed multiple of the mean of OneHot times Log of Softmax."""
+    """A fix to CrossEntropy, if a Loss is a multiple of the mean of OneHot times Log of Softmax."""
     graph = product.graph
     if (log.node.type, product.node.type) != ("Log", "Mul") or len(product.path) > 1:
         return None

@@ -1,4 +1,4 @@
-"""Nodes that cannot be lowered, and shapes and dtypes that fit but look unintended."""
+"""Checks for nodes that cannot be lowered, unintended shapes and dtypes, and huge tensors."""
 
 from collections.abc import Iterator
 
@@ -7,11 +7,31 @@ from gradloom.core.analysis.findings import Finding
 from gradloom.core.analysis.fixes import Configure, Fix, NewNode, Reroute, insertion
 from gradloom.core.analysis.index import function_of
 from gradloom.core.base.dtypes import FLOATS, INTEGERS
+from gradloom.core.base.errors import RunError
+from gradloom.core.base.limits import reachable_memory, require_memory
 from gradloom.core.ir.program import Value
-from gradloom.core.ir.types import can_match, format_shape, quotient
+from gradloom.core.ir.types import can_match, format_shape, quotient, tensor_bytes
 from gradloom.core.lowering.lowered import Problem
 from gradloom.core.nodes import Family
 from gradloom.core.nodes.losses import AMBIGUOUS_AXIS
+
+
+def oversized_tensors(context: AnalysisContext) -> Iterator[Finding]:
+    """Warns of the largest tensor if this machine has no room for it.
+
+    Another machine may have. Of equals it names the first, since the rest mostly follow from it.
+    """
+    made = ((op, value) for op in context.index.ops if op.origin for value in op.results)
+    largest = max(made, key=lambda pair: tensor_bytes(pair[1].type), default=None)
+    if largest is None:
+        return
+    site, tensor = context.site(largest[0]), largest[1].type
+    subject = f"{site.title} has a tensor of shape {format_shape(tensor.shape)}, which"
+    try:
+        require_memory(tensor_bytes(tensor), subject, free=reachable_memory)
+    except RunError as error:
+        yield Finding("too-large", "warning", [site.name], str(error))
+
 
 # The ports that take positions or class numbers, and those that take conditions.
 _INTEGER_PORTS = ("labels", "indices", "index")
@@ -37,7 +57,7 @@ def problems(context: AnalysisContext) -> Iterator[Finding]:
 
 
 def _operands(context: AnalysisContext, site: Site) -> list[Value]:
-    """Empty unless each is one tensor."""
+    """A node's operands; empty unless each is one tensor."""
     paths = [(*site.path[:-1], parent) for parent in site.graph.parents(site.node.id)]
     results = [context.lowered.results.get(path) for path in paths]
     tensors = [result for result in results if isinstance(result, Value)]
@@ -57,7 +77,7 @@ def _fix(context: AnalysisContext, problem: Problem) -> Fix | None:
 
 
 def _class_axis(context: AnalysisContext, loss: Site) -> Fix | None:
-    """The axis on which the layer that makes the logits puts its outputs."""
+    """A fix that sets the class axis to where the layer that makes the logits puts them."""
     maker = context.feeder(loss, 0)
     while maker.node.type not in _OUTPUT_AXES or maker.node.is_bypassed:
         declaration = maker.node.declaration
@@ -71,7 +91,10 @@ def _class_axis(context: AnalysisContext, loss: Site) -> Fix | None:
 
 
 def _wanted_dtypes(context: AnalysisContext, site: Site, operands: list[Value]) -> dict[int, str]:
-    """By port. Indices and conditions are mended first, as they may be all that is wrong."""
+    """The dtype to cast each port to.
+
+    Indices and conditions come first, as they may be all that is wrong.
+    """
     wanted, plain = dict[int, str](), dict[int, Value]()
     ports = site.graph.ports(site.node.id)
     for port, (value, name) in enumerate(zip(operands, ports, strict=False)):
@@ -170,7 +193,7 @@ def dtype_risks(context: AnalysisContext) -> Iterator[Finding]:
 
 
 def suspicious_broadcasts(context: AnalysisContext) -> Iterator[Finding]:
-    """A flat (n,) against an upright (n, 1) pairs every row with every other."""
+    """Warns where (n,) meets (n, 1), which pairs every row with every other."""
     for op in context.index.ops:
         if function_of(op) is None or len(op.operands) != 2 or not op.result.type.may_be_float:
             continue

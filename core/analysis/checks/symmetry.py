@@ -1,4 +1,4 @@
-"""Hidden layers whose units start as copies of each other, and get the same gradients for ever."""
+"""Checks for hidden layers whose units start equal, and so get the same gradients for ever."""
 
 from collections.abc import Iterator
 

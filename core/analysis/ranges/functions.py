@@ -43,7 +43,10 @@ def _rising(
 
 
 def _sides_of_one(x: Interval, dtype: str | None) -> list[float]:
-    """A bound that only padding has carried to 1 is not attained: 1 - x may never be 0."""
+    """For each bound, whether its size is below, at or above 1: -1, 0 or 1.
+
+    A bound that only padding has carried to 1 is not attained: 1 - x may never be 0.
+    """
     x = arithmetic.computed(x, dtype)
     return [np.sign(abs(bound) - 1) for bound in (x.low, x.high)]
 

@@ -28,6 +28,8 @@ def _beyond(bound: float, direction: float, dtype: str | None) -> float:
 
 
 class Guards:
+    """Narrows the ranges in a Where's branches by its condition."""
+
     def __init__(self, index: ProgramIndex, ranges: Mapping[Value, Interval]) -> None:
         self._index = index
         self._ranges = ranges

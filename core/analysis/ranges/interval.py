@@ -15,7 +15,10 @@ LONGEST_AXIS = 2**40
 
 
 class Interval(NamedTuple):
-    """Every element lies from `low` to `high`, which may be infinite, or is NaN if flagged."""
+    """The range of a tensor's elements: from `low` to `high`, or NaN if flagged.
+
+    The bounds may be infinite.
+    """
 
     low: float
     high: float
@@ -37,7 +40,7 @@ class Interval(NamedTuple):
 
     @property
     def is_positive(self) -> bool:
-        """Leaving aside far-fetched underflow."""
+        """Whether every element is above 0, leaving aside far-fetched underflow."""
         return self.low > 0 or (self.low == 0 and (self.underflows or self.nonzero))
 
     @property
@@ -54,7 +57,7 @@ class Interval(NamedTuple):
         return self.low if self.low == self.high and not self.nan else None
 
     def loosened(self) -> "Interval":
-        """For some of its elements, among which the extremes need not be."""
+        """The range of some of its elements, among which the extremes need not be."""
         return self._replace(attained=False, peak=None) if self.attained or self.peak else self
 
 
@@ -74,7 +77,7 @@ def array_range(array: Array) -> Interval:
 
 
 def are_probabilities(x: Interval) -> bool:
-    """Inferred bounds allow for rounding, which carries a mean of probabilities a little past 1."""
+    """Whether it lies from 0 to 1, allowing for rounding, which carries a mean a little past 1."""
     return x.low >= 0 and x.high <= (1 if x.attained else 1.001)
 
 
@@ -136,12 +139,12 @@ def rounded(interval: Interval, dtype: str | None) -> Interval:
 
 
 def computed(interval: Interval, dtype: str | None) -> Interval:
-    """Rounded to the dtype in which this one is computed."""
+    """The interval rounded to the dtype in which this one is computed."""
     return rounded(interval, dtype and working_dtype(dtype))
 
 
 def padded(interval: Interval, dtype: str | None, roundings: float) -> Interval:
-    """Widened by that many rounding errors, but never across 0."""
+    """The interval widened by that many rounding errors, but never across 0."""
     if dtype is not None and dtype not in FLOATS:
         return interval
     eps, tiny = precision(dtype)

@@ -32,7 +32,7 @@ from gradloom.core.ir.types import Dim, product
 
 @singledispatch
 def result_range(primitive: Primitive, op: Op, *operands: Interval) -> Interval | list[Interval]:
-    """A list, if the primitive has several results."""
+    """The range of an operation's result, or a list if it has several results."""
     raise NotImplementedError(f"{type(primitive).__name__} has no range rule.")
 
 

@@ -22,8 +22,9 @@ _DEEPEST_FOLLOWED_LOOP = 2
 
 
 class _Table(dict[Value, Interval]):
+    """Ranges by value, with a default for those that a loop leaves out as not needed."""
+
     def __missing__(self, value: Value) -> Interval:
-        """A loop leaves out whatever its results do not need."""
         return anything(value.dtype, finite=False)
 
 
@@ -155,7 +156,7 @@ class Ranges:
 
 
 def _widen(old: Interval, new: Interval, value: Value) -> Interval:
-    """A bound that moves jumps to the next of a few round numbers, so that loops settle soon."""
+    """Widening for loops: a bound that moves jumps to the next of a few round numbers."""
     both = union([old, new])
     lowest, highest = (-INF, INF) if value.type.may_be_float else arithmetic.limits(value.dtype)
     stops = (lowest, -1.0, 0.0, 1.0, highest)

@@ -10,12 +10,14 @@ from gradloom.core.ir.program import Op, Value
 
 
 class Relations:
+    """Narrows an operation's range where its operands depend on each other."""
+
     def __init__(self, index: ProgramIndex, ranges: Mapping[Value, Interval]) -> None:
         self._index = index
         self._ranges = ranges
 
     def narrowed(self, op: Op, result: Interval) -> Interval:
-        """`result` is what intervals alone give."""
+        """A tighter range than `result`, which is what intervals alone give."""
         if op.result.dtype not in FLOATS:  # integers wrap around
             return result
         function = function_of(op)
@@ -30,7 +32,7 @@ class Relations:
         return result
 
     def _maker(self, value: Value) -> Op | None:
-        """Rounding is looked through, as it keeps signs and order."""
+        """The operation that made a value, looking through rounding, which keeps signs and order."""
         while (op := self._index.producer.get(value)) and is_alias(op):
             value = op.operands[0]
         return op
@@ -46,7 +48,7 @@ class Relations:
         return op
 
     def _share_sign(self, left: Value, right: Value) -> bool:
-        """As in `0.5 * d * d`, or `(a - b) * (a - b)` with the difference drawn twice."""
+        """Whether two factors have one sign, as in `0.5 * d * d` or `(a - b) * (a - b)`."""
         first, second = self._unscaled(left), self._unscaled(right)
         if first is None or second is None:
             return False
@@ -55,7 +57,7 @@ class Relations:
         return function_of(first) == function_of(second) and first.operands == second.operands
 
     def _is_spread(self, left: Value, right: Value) -> bool:
-        """`Max(x) - Min(x)`, along the same axes."""
+        """Whether it is `Max(x) - Min(x)`, along the same axes."""
         first, second = self._index.maker(left), self._index.maker(right)
         if first is None or second is None or not isinstance(first.primitive, Extreme):
             return False
@@ -70,7 +72,7 @@ class Relations:
         )
 
     def _is_part_of(self, part: Value, whole: Value) -> bool:
-        """`a / (a + b)`, where neither is negative."""
+        """Whether it is `a / (a + b)`, where neither is negative."""
         total = self._maker(whole)
         if total is None or function_of(total) != "add" or part not in total.operands:
             return False

@@ -30,19 +30,21 @@ _CHUNK_BYTES = 16 * 1024
 _WRONG_FILE = "sent a file that does not match the published checksum"
 
 
-class Published(NamedTuple):
+class FileDigest(NamedTuple):
     size: int
     sha256: str
 
 
 @dataclass(frozen=True)
 class PublicSet:
+    """A data set that can be downloaded: its mirrors, checksums and class names."""
+
     title: str
     summary: str
     mirrors: tuple[str, ...]
     """Tried in turn."""
-    published: tuple[Published, ...]
-    """The training pictures and labels, then the test pictures and labels."""
+    published: tuple[FileDigest, ...]
+    """The training images and labels, then the test images and labels."""
     classes: tuple[str, ...]
 
     @property
@@ -50,7 +52,7 @@ class PublicSet:
         return sum(file.size for file in self.published)
 
     @property
-    def files(self) -> dict[str, Published]:
+    def files(self) -> dict[str, FileDigest]:
         return dict(zip(_FILE_NAMES.values(), self.published, strict=True))
 
 
@@ -63,10 +65,10 @@ DOWNLOADS = {
             "https://storage.googleapis.com/cvdf-datasets/mnist/",
         ),
         (
-            Published(9912422, "440fcabf73cc546fa21475e81ea370265605f56be210a4024d2ca8f203523609"),
-            Published(28881, "3552534a0a558bbed6aed32b30c495cca23d567ec52cac8be1a0730e8010255c"),
-            Published(1648877, "8d422c7b0a1c1c79245a5bcf07fe86e33eeafee792b84584aec276f5a2dbc4e6"),
-            Published(4542, "f7ae60f92e00ec6debd23a6088c31dbd2371eca3ffa0defaefb259924204aec6"),
+            FileDigest(9912422, "440fcabf73cc546fa21475e81ea370265605f56be210a4024d2ca8f203523609"),
+            FileDigest(28881, "3552534a0a558bbed6aed32b30c495cca23d567ec52cac8be1a0730e8010255c"),
+            FileDigest(1648877, "8d422c7b0a1c1c79245a5bcf07fe86e33eeafee792b84584aec276f5a2dbc4e6"),
+            FileDigest(4542, "f7ae60f92e00ec6debd23a6088c31dbd2371eca3ffa0defaefb259924204aec6"),
         ),
         tuple("0123456789"),
     ),
@@ -78,10 +80,12 @@ DOWNLOADS = {
             "https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion/",
         ),
         (
-            Published(26421880, "3aede38d61863908ad78613f6a32ed271626dd12800ba2636569512369268a84"),
-            Published(29515, "a04f17134ac03560a47e3764e11b92fc97de4d1bfaf8ba1a3aa29af54cc90845"),
-            Published(4422102, "346e55b948d973a97e58d2351dde16a484bd415d4595297633bb08f03db6a073"),
-            Published(5148, "67da17c76eaffca5446c3361aaab5c3cd6d1c2608764d35dfb1850b086bf8dd5"),
+            FileDigest(
+                26421880, "3aede38d61863908ad78613f6a32ed271626dd12800ba2636569512369268a84"
+            ),
+            FileDigest(29515, "a04f17134ac03560a47e3764e11b92fc97de4d1bfaf8ba1a3aa29af54cc90845"),
+            FileDigest(4422102, "346e55b948d973a97e58d2351dde16a484bd415d4595297633bb08f03db6a073"),
+            FileDigest(5148, "67da17c76eaffca5446c3361aaab5c3cd6d1c2608764d35dfb1850b086bf8dd5"),
         ),
         (
             *("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat"),
@@ -178,7 +182,7 @@ def folder_of(name: str) -> Path:
     return cache_folder() / "data" / name
 
 
-def _fetch(url: str, path: Path, published: Published, progress: _Progress) -> None:
+def _fetch(url: str, path: Path, published: FileDigest, progress: _Progress) -> None:
     import pooch
 
     pooch.get_logger().setLevel(logging.WARNING)  # it would print every address

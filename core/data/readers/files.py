@@ -36,7 +36,7 @@ def read_table(
     known_labels: Mapping[str, Collection[str]] | None = None,
     pixel_scale: PixelScale = "fitted",
 ) -> Table:
-    """`ReadRequest` tells what the options mean."""
+    """Reads a file, folder or public set as a Table. `ReadRequest` tells what the options mean."""
     options = reading or ReadOptions(), kinds or {}, only, known_labels or {}, pixel_scale
     with naming(origin):
         if isinstance(origin, Download):

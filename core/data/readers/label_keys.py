@@ -16,10 +16,11 @@ _NOT_A_UNIT = re.compile(r"[-+\u2212\u2013\u2019'0-9.,()\s]")
 
 
 def label_key(label: str, match_case: bool = False, number: float | None = None) -> str:
-    """Equal for the spellings of one label. `number` is what it means in its file, or NaN.
+    """A key that is equal for the spellings of one label.
 
-    Case, spacing, full-width letters and a closing full stop make no new label, and 3.0 is 3.
-    But 3.10 is not 3.1, nor 1E1 10, nor 10% 0.1, since versions and codes look like that.
+    `number` is what it means in its file, or NaN. Case, spacing, full-width letters and a closing
+    full stop make no new label, and 3.0 is 3. But 3.10 is not 3.1, nor 1E1 10, nor 10% 0.1, since
+    versions and codes look like that.
     """
     text = " ".join(unicodedata.normalize("NFKC", label).split())
     text = _CLOSING_STOP.sub("", text if match_case else text.casefold())

@@ -49,7 +49,10 @@ class OptionError(DataError):
 def require_reading_applies(
     origin: Origin, reading: ReadOptions, validation_path: Path | None = None
 ) -> None:
-    """An option may also be meant for the validation file alone."""
+    """Refuses options that suit neither file's format.
+
+    An option may also be meant for the validation file alone.
+    """
     for field in fields(reading):
         option, value = field.name, getattr(reading, field.name)
         if value == field.default:
@@ -63,7 +66,10 @@ def require_reading_applies(
 
 
 def require_shape_applies(chosen: ReadOptions, table: Table) -> None:
-    """Only reading shows whether arrays hold pictures, and a model takes its own shape."""
+    """Refuses an image shape that the table did not take.
+
+    Only reading shows whether arrays hold images, and a model takes its own shape.
+    """
     shapes = [column.values.shape[1:] for column in table.columns if column.kind == "image"]
     if chosen.image_shape is not None and chosen.image_shape not in shapes:
         taken = shapes and f"the model takes {'×'.join(map(str, shapes[0]))}"
@@ -71,7 +77,10 @@ def require_shape_applies(chosen: ReadOptions, table: Table) -> None:
 
 
 def require_source_applies(source: FileData, table: Table, has_validation_share: bool) -> None:
-    """For the user's own choices, before the rest is proposed."""
+    """Refuses split and target options that do not apply.
+
+    Call it on the user's own choices, before the rest is proposed.
+    """
     require_shape_applies(source.reading, table)
     holdout = source.holdout
     is_validation_given = holdout.validation_path is not None or "validation" in table.parts

@@ -1,20 +1,88 @@
-"""Brings pictures, from files or from arrays, to channels first and to one shape."""
+"""Decodes and resizes images, and scales deep ones (floats, or over 8 bits a value) to bytes."""
 
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError
 from gradloom.core.base.limits import require_memory
-from gradloom.core.data.readers.deep_images import Extent, to_bytes
 from gradloom.core.data.readers.progress import reporter
+from gradloom.core.data.readers.request import PixelScale
 from gradloom.core.document.sources import PixelRange
+
+_WHITE_OF_16_BITS = 2**16 - 1
+_SENSOR_WHITES = (1, 2**8 - 1, 2**10 - 1, 2**12 - 1, 2**14 - 1, _WHITE_OF_16_BITS)
+_LEAST_SHARE_OF_RANGE = 0.25
+# Filters overshoot a little, which must not darken the whole image.
+_OVERSHOOT = 1.5
+
+
+class Extent(NamedTuple):
+    """A deep image's lowest and highest finite values, and their dtype."""
+
+    low: float
+    high: float
+    dtype: np.dtype[np.generic]
+
+    @classmethod
+    def of(cls, values: Array) -> "Extent":
+        finite = values[np.isfinite(values)] if values.dtype.kind == "f" else values
+        low, high = (finite.min(), finite.max()) if finite.size else (0, 0)
+        return cls(float(low), float(high), values.dtype)
+
+
+def shared_range(extents: Collection[Extent], scale: PixelScale) -> PixelRange | None:
+    """The black and white for all of a folder's deep images.
+
+    None leaves each format its usual ones.
+    """
+    if not extents or scale == "usual":
+        return None
+    if scale != "fitted":
+        return scale
+    low, high = min(e.low for e in extents), max(e.high for e in extents)
+    floats = [e.high for e in extents if e.dtype.kind == "f"]
+    are_shares_beside_counts = floats and max(floats) <= _OVERSHOOT < high
+    if low == high or are_shares_beside_counts:
+        return None
+    white = next((white for white in _SENSOR_WHITES if high <= white), None)
+    if white is not None and low >= 0 and high - low >= _LEAST_SHARE_OF_RANGE * white:
+        return 0.0, float(white)
+    return (0.0 if 0 <= 2 * low <= high else low), high
+
+
+def usual_range(dtype: np.dtype[np.generic], extents: Collection[Extent]) -> PixelRange:
+    """The black and white that are usual for a dtype.
+
+    Floats and 32-bit integers have no agreed white, so they take the first usual one to fit.
+    """
+    if dtype == np.uint16:
+        return 0, _WHITE_OF_16_BITS
+    alike = [extent for extent in extents if extent.dtype == dtype]
+    low, high = min(e.low for e in alike), max(e.high for e in alike)
+    whites = (1, 255, _WHITE_OF_16_BITS)[dtype.kind != "f" :]
+    white = next((white for white in whites if high <= _OVERSHOOT * white), high)
+    return (0 if low > -white / 2 else low), white
+
+
+def is_clipped(extent: Extent, pixel_range: PixelRange) -> bool:
+    """Whether much of its range is beyond black or white."""
+    black, white = pixel_range
+    margin = (white - black) / 10
+    return extent.low < black - margin or extent.high > white + margin
+
+
+def to_bytes(values: Array, pixel_range: PixelRange) -> Array:
+    black, white = pixel_range
+    shares = np.nan_to_num((values.astype(np.float64) - black) / (white - black))
+    return np.asarray(np.rint(np.clip(shares, 0, 1) * 255), np.uint8)
+
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -28,7 +96,7 @@ _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
 _ORIENTATION_TAG = 0x0112
 _ON_ITS_SIDE = (5, 6, 7, 8)
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
-_GREY_TOLERANCE = 2  # lossy formats tint a grey picture a little
+_GREY_TOLERANCE = 2  # lossy formats tint a grey image a little
 
 
 def check_shape(shape: ImageShape) -> None:
@@ -57,9 +125,9 @@ def upright_size(path: Path) -> tuple[int, int]:
 
 
 def decode(path: Path, height: int, width: int, pixel_range: PixelRange | None) -> Array | Extent:
-    """uint8 (channels, height, width), with one channel if the picture is grey.
+    """An image as uint8 (channels, height, width), with one channel if it is grey.
 
-    Without a range, a deep picture gives its extent instead, from which to choose one.
+    Without a range, a deep image gives its extent instead, from which to choose one.
     """
     from PIL import Image
 
@@ -151,7 +219,7 @@ def _orientation(image: "Image") -> object:
 
 
 def _opaque(image: "Image") -> "Image":
-    """In mode L or RGB, with what is transparent laid on white."""
+    """The image in mode L or RGB, with what is transparent laid on white."""
     from PIL import Image
 
     if image.has_transparency_data:
@@ -161,7 +229,10 @@ def _opaque(image: "Image") -> "Image":
 
 
 def _deep_values(image: "ImageFile", path: Path) -> Array | None:
-    """uint16, int32 or float32, with any colours last; None for 8 bits. Call it before loading."""
+    """A deep image's uint16, int32 or float32 values, with any colours last.
+
+    None for 8 bits. Call it before loading.
+    """
     if image.mode == "F" or image.mode.startswith("I"):
         is_16_bit = image.mode.startswith("I;16") or (image.format, image.mode) == (
             "PPM",

@@ -1,4 +1,7 @@
-"""Long reads report through logging, where the terminal and the window both listen."""
+"""Progress reports for long reads.
+
+They go through logging, where the terminal and the window both listen.
+"""
 
 import logging
 import time
@@ -9,9 +12,9 @@ _SECONDS_BETWEEN_REPORTS = 0.1
 
 
 def reporter(activity: str, total: int) -> Callable[[int], None]:
-    """Call the result with how much is done, as often as you like. Quick work stays silent.
+    """A progress callback: call it with how much is done, as often as you like.
 
-    A listener cancels the work by raising from its handler.
+    Quick work stays silent. A listener cancels the work by raising from its handler.
     """
     due = time.monotonic() + _SECONDS_BETWEEN_REPORTS
     has_reported = False

@@ -11,11 +11,11 @@ from gradloom.core.document.preprocessing import Preprocessing, Scaling
 from gradloom.core.document.sources import Kind, PixelRange, ReadOptions
 
 PixelScale = PixelRange | Literal["fitted", "usual"]
-"""For deep pictures: a given range, one fitted to the folder, or the usual one of their format."""
+"""For deep images: a given range, one fitted to the folder, or the usual one of their format."""
 
 
 def trained_scale(fitted: Preprocessing | None) -> PixelScale:
-    """The one that a model's pictures were read on."""
+    """The pixel scale that a model's images were read on."""
     if fitted is None:
         return "fitted"
     ranges = (e.pixel_range for e in fitted.features if isinstance(e, Scaling))
@@ -24,6 +24,8 @@ def trained_scale(fitted: Preprocessing | None) -> PixelScale:
 
 @dataclass(frozen=True, eq=False)
 class ReadRequest:
+    """A path to read, with the options and the columns that the caller expects."""
+
     path: Path
     reading: ReadOptions = field(default_factory=ReadOptions)
     kinds: Mapping[str, Kind] = field(default_factory=dict)
@@ -34,7 +36,7 @@ class ReadRequest:
     """By column, what training took as labels. Among a few rows, 'NA' would seem missing."""
     pixel_scale: PixelScale = "fitted"
     notes: list[str] = field(default_factory=list)
-    """The readers of arrays and pictures gather theirs here."""
+    """The readers of arrays and images gather theirs here."""
 
     @property
     def activity(self) -> str:
@@ -42,7 +44,7 @@ class ReadRequest:
 
     @cached_property
     def known_names(self) -> set[str]:
-        """The keys of those that the caller expects. A row that holds them is the header."""
+        """The keys of the column names that the caller expects. A row of them is the header."""
         return {*self._kinds, *self._only}
 
     def kind_of(self, name: str) -> Kind | None:

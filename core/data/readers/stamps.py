@@ -14,7 +14,7 @@ _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg")
 
 
 def data_stamp(source: DataSource | None) -> str:
-    """Differs once a file, or a picture in a folder, is written, added, moved or removed."""
+    """A hash that changes once a file, or an image in a folder, is written, moved or removed."""
     states = [sorted(_states(path)) for path in files_of(source)]
     return hashlib.sha256(ascii(states).encode()).hexdigest()
 
@@ -27,7 +27,7 @@ def _states(path: Path) -> Iterator[tuple[str, int, int, int]]:
 
 
 def _images(root: Path) -> Iterator[str]:
-    """Other files do not count, such as a model that is saved among them."""
+    """The images below a folder. Other files do not count, such as a model saved among them."""
     entered = set(map(str, Path(os.path.realpath(root)).parents))
     for folder, folders, names in os.walk(root, followlinks=True):
         if (real := os.path.realpath(folder)) in entered:  # a loop of links

@@ -27,7 +27,9 @@ _GLUED = re.compile(rf"([xy]?)({'|'.join(_SPLIT_WORDS)})([xy]?|set)", re.IGNOREC
 _FILE_ENDING = re.compile(r"([-._]idx\d(-\w+)?|\.idx|\.npy)?(\.gz)?$", re.IGNORECASE)
 
 
-class Meaning(NamedTuple):
+class ParsedName(NamedTuple):
+    """What an array's, file's or folder's name says of its split and its role."""
+
     stem: str
     """The name without the word for its split."""
     split: SplitName | None
@@ -36,7 +38,7 @@ class Meaning(NamedTuple):
     """The words that say neither, which files that belong together share."""
 
 
-def meaning(name: str) -> Meaning:
+def parse_name(name: str) -> ParsedName:
     words: list[str] = []
     for word in _WORD.findall(name):
         glued = _GLUED.fullmatch(word)
@@ -50,7 +52,7 @@ def meaning(name: str) -> Meaning:
         side = "class names" if rest == ("names",) else "target"
     elif "features" in sides:
         side = "feature names" if rest == ("names",) else "features"
-    return Meaning("_".join(words) if split else name, split, side, rest)
+    return ParsedName("_".join(words) if split else name, split, side, rest)
 
 
 def bare_name(path: Path) -> str:
@@ -59,6 +61,6 @@ def bare_name(path: Path) -> str:
 
 
 def natural_key(text: str) -> tuple[list[str | int], str]:
-    """Sorts 'class 2' before 'class 10'."""
+    """A sort key that puts 'class 2' before 'class 10'."""
     pieces = re.split(r"([0-9]{1,18})", text.casefold())
     return [int(piece) if place % 2 else piece for place, piece in enumerate(pieces)], text

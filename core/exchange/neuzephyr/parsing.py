@@ -29,6 +29,8 @@ _FLAGS = {"true": True, "1": True, "false": False, "0": False}
 
 @dataclass(frozen=True, eq=False)
 class SavedNode:
+    """One node as the file holds it."""
+
     type: str
     name: str
     pre: tuple[int, ...]

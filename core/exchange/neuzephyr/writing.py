@@ -9,10 +9,14 @@ from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import GraphError, listed
 from gradloom.core.document.document import Document
 from gradloom.core.document.leaves import fill_leaf, input_leaf, input_values
-from gradloom.core.exchange.neuzephyr.holding import Held, held_nodes, refuse
-from gradloom.core.exchange.neuzephyr.library import DEFAULTS, ENDS, LOSSES, compute
 from gradloom.core.exchange.neuzephyr.parsing import parse
-from gradloom.core.exchange.neuzephyr.unfolding import unfold_layers
+from gradloom.core.exchange.neuzephyr.reference import DEFAULTS, ENDS, LOSSES, compute
+from gradloom.core.exchange.neuzephyr.subset import (
+    ExportedNode,
+    expand_layers,
+    exported_nodes,
+    refuse,
+)
 from gradloom.core.exchange.outcomes import Exported
 from gradloom.core.exchange.unique_names import UniqueNames
 from gradloom.core.graph.keys import LeafKey
@@ -35,9 +39,9 @@ def write_neuzephyr(document: Document, name: str) -> Exported:
         for node in unset:
             fill_leaf(document, input_leaf(node), 0)
         notes.append(f"Zeros stand for the unset values of {listed([n.name for n in unset])}.")
-    if unfolded := unfold_layers(document, _lowered(document)):
+    if unfolded := expand_layers(document, _lowered(document)):
         notes.append(f"NeuZephyr has no layers, so MatMul and Add stand for {listed(unfolded)}.")
-    held = held_nodes(graph, _lowered(document))
+    held = exported_nodes(graph, _lowered(document))
     values = _values(document, held)
     names = _names(held)
     if renamed := [names[h.node.id] for h in held if names[h.node.id] != h.node.name]:
@@ -53,7 +57,7 @@ def write_neuzephyr(document: Document, name: str) -> Exported:
 
 
 def _lowered(document: Document) -> Lowered:
-    """For the Inputs' stored values, whose shapes the file holds."""
+    """The graph lowered for the Inputs' stored values, whose shapes the file holds."""
     types = {n: TensorType(x.shape, x.dtype.name) for n, x in input_values(document).items()}
     lowered = lower(document.graph, Feeder(types), training=False)
     lowered.require(set(document.graph.nodes))
@@ -61,7 +65,7 @@ def _lowered(document: Document) -> Lowered:
 
 
 @np.errstate(all="ignore")
-def _values(document: Document, held: Sequence[Held]) -> dict[int, Array]:
+def _values(document: Document, held: Sequence[ExportedNode]) -> dict[int, Array]:
     results, values = Passes("cpu").forward(document, training=False).values, {}
     for entry in held:
         shown = entry.operands[0] if entry.type in LOSSES else entry.node.id
@@ -73,9 +77,9 @@ def _values(document: Document, held: Sequence[Held]) -> dict[int, Array]:
 
 @np.errstate(all="ignore")
 def _gradients(
-    document: Document, held: Sequence[Held], values: Mapping[int, Array]
+    document: Document, held: Sequence[ExportedNode], values: Mapping[int, Array]
 ) -> dict[int, Array]:
-    """For the nodes that require one. Only a weight's is kept; the others are zeros."""
+    """The gradients of the nodes that require one. Only a weight's is kept; others are zeros."""
     gradients: dict[int, Array] = {}
     for entry in held:
         node, value = entry.node, values[entry.node.id]
@@ -89,7 +93,7 @@ def _gradients(
     return gradients
 
 
-def _names(held: Sequence[Held]) -> dict[int, str]:
+def _names(held: Sequence[ExportedNode]) -> dict[int, str]:
     unique, names = UniqueNames(entry.node.name for entry in held), {}
     for node in (entry.node for entry in held):
         is_safe = node.name not in _RESERVED_NAMES and not _MISREAD.search(node.name)
@@ -98,7 +102,7 @@ def _names(held: Sequence[Held]) -> dict[int, str]:
 
 
 def _text(
-    held: Sequence[Held],
+    held: Sequence[ExportedNode],
     names: Mapping[int, str],
     values: Mapping[int, Array],
     gradients: Mapping[int, Array],

@@ -5,7 +5,7 @@ from gradloom.core.exchange.outcomes import Exported
 
 
 def write_onnx(document: Document, name: str) -> Exported:
-    """`name` is the file's. The model is checked, run, and compared with the canvas."""
+    """Exports a model for the file `name`, after checking it and comparing it with the canvas."""
     from gradloom.core.exchange.onnx_export.model import export
 
     return export(document, name)

@@ -48,7 +48,7 @@ _THROUGH_INT64 = {
 
 
 def apply(w: Writer, function: str, operands: Sequence[str], dtype: str, yields: str) -> str:
-    """`dtype` is that of the operands, apart from a condition."""
+    """Writes one elementwise function. `dtype` is that of the operands, apart from a condition."""
     if function in _THROUGH_INT64.get(dtype, ()):
         kept = 1 if function == "select" else 0
         wide = [*operands[:kept], *(w.cast(x, "int64") for x in operands[kept:])]
@@ -65,7 +65,7 @@ def apply(w: Writer, function: str, operands: Sequence[str], dtype: str, yields:
 
 
 def _log1p(w: Writer, dtype: str, x: str) -> str:
-    """Near 0, what was lost in rounding 1 + x is added back."""
+    """log(1 + x). Near 0, what was lost in rounding 1 + x is added back."""
     one = w.constant(1, dtype)
     total = w.add("Add", x, one)
     log, lost = w.add("Log", total), w.add("Sub", x, w.add("Sub", total, one))
@@ -73,7 +73,7 @@ def _log1p(w: Writer, dtype: str, x: str) -> str:
 
 
 def _expm1(w: Writer, dtype: str, x: str) -> str:
-    """Near 0, tanh(x / 2) (exp(x) + 1) does not cancel."""
+    """exp(x) - 1. Near 0, tanh(x / 2) (exp(x) + 1) does not cancel."""
     one, exp = w.constant(1, dtype), w.add("Exp", x)
     tanh = w.add("Tanh", w.add("Mul", x, w.constant(0.5, dtype)))
     small = w.add("Mul", tanh, w.add("Add", exp, one))
@@ -89,7 +89,7 @@ def _remainder(w: Writer, dtype: str, left: str, right: str) -> str:
 
 
 def _integer_remainder(w: Writer, dtype: str, left: str, right: str) -> str:
-    """onnxruntime's Mod goes through float64."""
+    """An exact remainder, as onnxruntime's Mod goes through float64."""
     return w.add("Sub", left, w.add("Mul", w.add("Div", left, right), right))
 
 
@@ -106,7 +106,7 @@ def _logit_cross_entropy(w: Writer, dtype: str, logit: str, target: str) -> str:
 
 
 def _shift(w: Writer, dtype: str, x: str, places: str, direction: str) -> str:
-    """BitShift takes only unsigned integers, and leaves too many places undefined."""
+    """A bit shift. BitShift takes only unsigned integers, and leaves too many places undefined."""
     bits, count = w.cast(x, "uint64"), w.cast(places, "uint64")
     width = w.constant(8 * numpy_dtype(dtype).itemsize, "uint64")
     fits = w.cast(w.add("Less", count, width), "uint64")

@@ -5,17 +5,19 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from gradloom.core.base.dtypes import Array
-from gradloom.core.exchange.filters import swap_channels
 from gradloom.core.exchange.onnx_export.primitives import average_pool, sliding
 from gradloom.core.exchange.onnx_export.writer import Writer
 from gradloom.core.ir.primitives.windows import Convolution, SumPool, TransposedConvolution
 from gradloom.core.ir.program import Op, Value
+from gradloom.core.nodes.convolution import swap_channels
 
 Kind = TypeVar("Kind")
 
 
 @dataclass(frozen=True)
 class Layer:
+    """One node as its export rule sees it."""
+
     settings: Mapping[str, Any]
     operands: Sequence[Value]
     inputs: Sequence[str]

@@ -15,9 +15,8 @@ from gradloom.core.document.document import Document
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.sources import FileData
 from gradloom.core.exchange.onnx_export.program import Translator
-from gradloom.core.exchange.onnx_export.samples import sample_feeds
-from gradloom.core.exchange.onnx_export.trial import compare
 from gradloom.core.exchange.onnx_export.units import Units
+from gradloom.core.exchange.onnx_export.verification import compare, sample_feeds
 from gradloom.core.exchange.onnx_export.writer import (
     IR_VERSION,
     OPSET,

@@ -18,7 +18,7 @@ from gradloom.core.ir.types import Dim
 
 
 def translate(w: Writer, op: Op, operands: Sequence[str]) -> str:
-    """The name of the operation's first result."""
+    """Writes one operation, and gives the name of its first result."""
     dtype = op.result.dtype
     match op.primitive:
         case Constant(array):

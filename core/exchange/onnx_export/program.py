@@ -27,6 +27,8 @@ _FLAG = TensorType((), "bool")
 
 
 class Translator:
+    """Writes a lowered program as ONNX nodes."""
+
     def __init__(
         self, w: Writer, document: Document, lowered: Lowered, inputs: Mapping[int, str]
     ) -> None:
@@ -42,7 +44,7 @@ class Translator:
             )
 
     def block(self, block: Block) -> list[str]:
-        """The names of its results."""
+        """Writes a block, and gives the names of its results."""
         w, outer = self._w, self._w.owner
         for origin, group in groupby(block.ops, lambda op: op.origin):
             assert origin is not None
@@ -144,13 +146,13 @@ class Translator:
         unfinished = finals.pop(len(state))
         return self._unless(unfinished, finals, f"needs more than {loop.length} iterations")
 
-    def _unless(self, fault: str, tensors: list[str], complaint: str) -> list[str]:
+    def _unless(self, fault: str, tensors: list[str], message: str) -> list[str]:
         """The tensors, unless the flag `fault` holds. ONNX has no assertion, but an index out of
         bounds is an error, which runtimes report with the name of its node."""
         w, owner = self._w, self._w.owner
         index = w.cast(fault, "int64")
         stacks = [w.add("Unsqueeze", x, w.constant([0])) for x in tensors]
-        w.owner = f"{owner} {complaint}"
+        w.owner = f"{owner} {message}"
         checked = [w.add("Gather", stack, index) for stack in stacks]
         w.owner = owner
         return checked

@@ -47,7 +47,10 @@ class _OnnxNames(UniqueNames):
 
 
 class Writer:
-    """Tensors travel by name. As in the engine, 16-bit floats are held as float32."""
+    """Builds an ONNX graph.
+
+    Tensors travel by name. As in the engine, 16-bit floats are held as float32.
+    """
 
     def __init__(self) -> None:
         self.owner = ""
@@ -94,7 +97,7 @@ class Writer:
         return name
 
     def constant(self, values: object, dtype: str | None = "int64") -> str:
-        """A node, not an initializer, so that no tool takes it for a weight."""
+        """Writes a Constant node: not an initializer, so that no tool takes it for a weight."""
         with np.errstate(over="ignore"):
             array = np.asarray(values, working_dtype(dtype))
         key = array.dtype.name, array.shape, array.tobytes()
@@ -152,7 +155,7 @@ class Writer:
         return self.add("Reshape", x, self.lengths(wanted))
 
     def slice(self, x: str, axis: int, start: int | None, stop: int | None, step: int = 1) -> str:
-        """As Python's start:stop:step."""
+        """Writes a slice, as Python's start:stop:step."""
         far = np.iinfo(np.int64).max
         first, last = (0, far) if step > 0 else (-1, -far)
         bounds = [first if start is None else start, last if stop is None else stop, axis]
@@ -171,7 +174,7 @@ class Writer:
             self.nodes = self._outer.pop()
 
     def graph(self, name: str, outputs: Sequence[ValueInfoProto]) -> GraphProto:
-        """With only the nodes and initializers that the outputs need."""
+        """The graph, with only the nodes and initializers that the outputs need."""
         nodes = nodes_needed(self.nodes, (output.name for output in outputs))
         read = {name for node in nodes for name in names_read(node)}
         weights = [

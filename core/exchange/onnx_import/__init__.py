@@ -15,7 +15,7 @@ def is_onnx(data: bytes) -> bool:
 
 
 def read_onnx(data: bytes, folder: Path) -> Imported:
-    """`folder` is the model's own, the only place where its external data may lie."""
+    """Imports a model. `folder` is its own, the only place where its external data may lie."""
     from gradloom.core.exchange.onnx_import.importer import import_model
     from gradloom.core.exchange.onnx_import.model_file import parse_model
 

@@ -1,57 +1,94 @@
-"""Writes the nodes that the outputs need into a document."""
+"""Writes draft nodes into a document, or runs them where an operator needs a constant."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from gradloom.core.base.dtypes import Array
 from gradloom.core.document.document import Document
-from gradloom.core.exchange.onnx_import.values import Wire
+from gradloom.core.exchange.onnx_import.values import DraftNode, DynamicLength
 from gradloom.core.exchange.unique_names import UniqueNames
 from gradloom.core.graph.keys import LeafKey
 from gradloom.core.graph.model import GraphModel
 
 
-class Assembly:
-    def __init__(self, ends: Sequence[Wire]) -> None:
+class DocumentWriter:
+    """Makes a document of the draft nodes that the outputs need."""
+
+    def __init__(self, ends: Sequence[DraftNode]) -> None:
         """`ends` are the Inputs and Outputs, which get the first choice of names."""
         self.document = Document()
-        self.names: dict[Wire, str] = {}
-        self.ids: dict[Wire, int] = {}
+        self.names: dict[DraftNode, str] = {}
+        self.ids: dict[DraftNode, int] = {}
         self._write(self.document.graph, ends)
 
     @property
-    def placeholders(self) -> list[Wire]:
-        return [wire for wire in self.names if wire.refusal]
+    def placeholders(self) -> list[DraftNode]:
+        return [draft for draft in self.names if draft.refusal]
 
-    def _write(self, graph: GraphModel, ends: Sequence[Wire]) -> None:
-        wires = needed(ends)
-        self._name(ends, wires)
-        for wire in wires:
-            settings = {"reason": wire.refusal} if wire.refusal else dict(wire.settings)
-            for setting, inner in wire.subgraphs.items():
-                settings[setting] = f"{self.names[wire]} {setting} {len(graph.subgraphs) + 1}"
+    def _write(self, graph: GraphModel, ends: Sequence[DraftNode]) -> None:
+        drafts = needed(ends)
+        self._name(ends, drafts)
+        for draft in drafts:
+            settings = {"reason": draft.refusal} if draft.refusal else dict(draft.settings)
+            for setting, inner in draft.subgraphs.items():
+                settings[setting] = f"{self.names[draft]} {setting} {len(graph.subgraphs) + 1}"
                 self._write(graph.add_subgraph(settings[setting]), inner)
-            node = graph.add_node(wire.type, self.names[wire], settings, allow_placeholder=True)
-            self.ids[wire] = node.id
-            for port, parent in enumerate(wire.parents):
+            node = graph.add_node(draft.type, self.names[draft], settings, allow_placeholder=True)
+            self.ids[draft] = node.id
+            for port, parent in enumerate(draft.parents):
                 graph.connect(self.ids[parent], node.id, port)
-            for part, array in wire.tensors.items():
+            for part, array in draft.tensors.items():
                 self.document.values.put(LeafKey(node.id, part), np.array(array, order="C"))
 
-    def _name(self, ends: Sequence[Wire], wires: Sequence[Wire]) -> None:
-        """Of the nodes that one operator became, its layer or else its last keeps the name."""
-        main = {wire.name: wire for wire in sorted(wires, key=lambda wire: bool(wire.tensors))}
+    def _name(self, ends: Sequence[DraftNode], drafts: Sequence[DraftNode]) -> None:
+        """Names the nodes.
+
+        Of those that one operator became, its layer or else its last keeps the name.
+        """
+        main = {
+            draft.name: draft for draft in sorted(drafts, key=lambda draft: bool(draft.tensors))
+        }
         unique = UniqueNames()
-        for wire in dict.fromkeys((*ends, *wires)):
-            is_main = wire in ends or wire.refusal or main[wire.name].type == wire.type
-            wish = wire.name if is_main else f"{wire.name}_{wire.type.lower()}"
-            self.names[wire] = unique.claim(wish)
+        for draft in dict.fromkeys((*ends, *drafts)):
+            is_main = draft in ends or draft.refusal or main[draft.name].type == draft.type
+            wish = draft.name if is_main else f"{draft.name}_{draft.type.lower()}"
+            self.names[draft] = unique.claim(wish)
 
 
-def needed(ends: Sequence[Wire]) -> list[Wire]:
+def needed(ends: Sequence[DraftNode]) -> list[DraftNode]:
     found, waiting = set(ends), list(ends)
     while waiting:
         fresh = set(waiting.pop().parents) - found
         found |= fresh
         waiting += fresh
-    return sorted(found, key=lambda wire: wire.age)
+    return sorted(found, key=lambda draft: draft.serial)
+
+
+_ALWAYS_SMALL = 4096
+
+
+def evaluated(draft: DraftNode, given: Mapping[DraftNode, Array]) -> Array | None:
+    """A draft's value, computed from constants.
+
+    None if it depends on an Input without a `given` array, or outgrows what it is made of.
+    """
+    drafts = needed([draft])
+    inputs = [draft for draft in drafts if draft.type in ("Input", "Argument")]
+    if not all(draft in given for draft in inputs):
+        return None
+    stored = sum(array.size for draft in drafts for array in draft.tensors.values())
+    largest = _ALWAYS_SMALL + stored + sum(given[draft].size for draft in inputs)
+    for draft in drafts:
+        lengths = [n for n in draft.lengths or () if not isinstance(n, DynamicLength)]
+        if draft.refusal or tuple(lengths) != draft.lengths or math.prod(lengths) > largest:
+            return None
+    from gradloom.core.training.inference import Inference
+
+    output = DraftNode("Output", "value", [draft])
+    assembly = DocumentWriter([output])
+    inference = Inference(assembly.document, [((assembly.ids[output],), "")], "cpu")
+    feeds = {assembly.names[draft]: given[draft] for draft in inputs}
+    (result,) = inference.run(inference.feeds(feeds))
+    return np.asarray(result)

@@ -21,10 +21,10 @@ from gradloom.core.exchange.onnx_import.naming import operator_name, readable
 from gradloom.core.exchange.onnx_import.operation import CONVERTERS, Operation, ValueScope
 from gradloom.core.exchange.onnx_import.values import (
     TRIALS,
-    Known,
+    DraftNode,
     Operand,
+    StaticValue,
     UnsupportedError,
-    Wire,
     in_trial,
     length_of,
 )
@@ -38,11 +38,11 @@ _MALFORMED = (ValueError, TypeError, LookupError, ArithmeticError, AttributeErro
 
 
 def convert_graph(graph: onnx.GraphProto, scope: ValueScope) -> list[Operand]:
-    """The graph's outputs. Its inputs must be in the scope already."""
+    """Converts a graph and gives its outputs. Its inputs must be in the scope already."""
     nodes = ordered_nodes(graph)
     for tensor in graph.initializer:
         array = read_tensor(tensor, scope.folder)
-        known = Known.of(array, readable(tensor.name), array.dtype.name in FLOATS)
+        known = StaticValue.of(array, readable(tensor.name), array.dtype.name in FLOATS)
         scope.values.setdefault(tensor.name, known)
     outputs = [output.name for output in graph.output]
     scope.readers.update([*outputs, *(name for node in nodes for name in names_read(node))])
@@ -57,14 +57,14 @@ def convert_graph(graph: onnx.GraphProto, scope: ValueScope) -> list[Operand]:
     )
     for node in nodes:
         _require_values(list(names_read(node)), scope)
-        scope.drafter.name = operator_name(node)
+        scope.builder.name = operator_name(node)
         operation = Operation(node, scope)
         try:
             results = _convert(operation)
         except _REFUSALS as refusal:
             results = _placeholder(operation, str(refusal).rstrip("."))
-        except NodeError as complaint:
-            results = _placeholder(operation, f"it {complaint}")
+        except NodeError as error:
+            results = _placeholder(operation, f"it {error}")
         except _MALFORMED:
             results = _placeholder(operation, "its attributes do not fit its inputs")
         for name, result in zip(node.output, results, strict=False):
@@ -88,8 +88,8 @@ def _convert(o: Operation) -> Sequence[Operand]:
     with np.errstate(all="ignore"):
         if (known := folded(o)) is not None:
             return known
-        made = CONVERTERS[o.node.op_type](o.scope.drafter, o)
-    results = [made] if isinstance(made, Wire | Known) else made
+        made = CONVERTERS[o.node.op_type](o.scope.builder, o)
+    results = [made] if isinstance(made, DraftNode | StaticValue) else made
     if o.unread:
         raise UnsupportedError(f"its attribute {min(o.unread)!r:.80} is not supported")
     if any(map(o.gives, range(len(results), len(o.node.output)))):
@@ -98,24 +98,26 @@ def _convert(o: Operation) -> Sequence[Operand]:
 
 
 def _placeholder(o: Operation, reason: str) -> list[Operand]:
-    node, d = o.node, o.scope.drafter
+    node, d = o.node, o.scope.builder
     parents = []
     for operand in o.operands[:MAX_PORTS]:
         try:
-            parents.append(d.wire(operand))
+            parents.append(d.draft(operand))
         except _REFUSALS:
             continue  # a tensor that no node can hold
     domain = "onnx" if node.domain in STANDARD_DOMAINS else node.domain
-    wire = Wire(readable(f"{domain}.{node.op_type}"), d.name, parents, refusal=reason)
-    results = [wire]
+    draft = DraftNode(readable(f"{domain}.{node.op_type}"), d.name, parents, refusal=reason)
+    results = [draft]
     if len(node.output) > 1:
-        results = [Wire("Element", d.name, [wire], {"index": i}) for i in range(len(node.output))]
+        results = [
+            DraftNode("Element", d.name, [draft], {"index": i}) for i in range(len(node.output))
+        ]
     for name, result in zip(node.output, results, strict=False):
-        _foresee(o, name, result)
+        _infer_type(o, name, result)
     return list(results)
 
 
-def _foresee(o: Operation, output: str, wire: Wire) -> None:
+def _infer_type(o: Operation, output: str, draft: DraftNode) -> None:
     """Gives a placeholder its type if onnx knows it, so that the nodes after it can be made."""
     try:
         first, second = (_inferred(o, trial)[output].tensor_type for trial in TRIALS)
@@ -124,8 +126,8 @@ def _foresee(o: Operation, output: str, wire: Wire) -> None:
     is_shaped = first.HasField("shape") and all(n.HasField("dim_value") for n in first.shape.dim)
     if is_shaped and first.elem_type and (dtype := dtype_name(first.elem_type)) in DTYPES:
         pairs = zip(first.shape.dim, second.shape.dim, strict=False)
-        wire.dtype = dtype
-        wire.lengths = tuple(length_of(a.dim_value, b.dim_value) for a, b in pairs)
+        draft.dtype = dtype
+        draft.lengths = tuple(length_of(a.dim_value, b.dim_value) for a, b in pairs)
 
 
 def _inferred(o: Operation, trial: int) -> dict[str, onnx.TypeProto]:
@@ -139,7 +141,7 @@ def _inferred(o: Operation, trial: int) -> dict[str, onnx.TypeProto]:
     constants = {
         name: numpy_helper.from_array(x.trials[trial])
         for name, x in operands.items()
-        if isinstance(x, Known) and len(x.shape) <= 1
+        if isinstance(x, StaticValue) and len(x.shape) <= 1
     }
     schema = onnx.defs.get_schema(o.node.op_type, o.opset, o.node.domain)
     return onnx.shape_inference.infer_node_outputs(schema, o.node, types, constants)

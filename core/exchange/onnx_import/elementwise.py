@@ -6,12 +6,12 @@ from functools import reduce
 import numpy as np
 
 from gradloom.core.base.dtypes import FLOATS
-from gradloom.core.exchange.onnx_import.drafting import Drafter
+from gradloom.core.exchange.onnx_import.builder import DraftBuilder
 from gradloom.core.exchange.onnx_import.layers import with_bias
 from gradloom.core.exchange.onnx_import.model_file import dtype_name
 from gradloom.core.exchange.onnx_import.operation import Operation, converts
 from gradloom.core.exchange.onnx_import.reductions import log_softmax, written_out_log_softmax
-from gradloom.core.exchange.onnx_import.values import Known, Operand, UnsupportedError
+from gradloom.core.exchange.onnx_import.values import Operand, StaticValue, UnsupportedError
 
 _SAME_NAME = (
     "Neg Abs Sign Floor Ceil Round Sqrt Exp Log Log1p Sin Cos Erf Sigmoid Tanh Softplus HardSwish "
@@ -34,28 +34,28 @@ _WITH_NUMBERS = {
 
 
 @converts(*_DIRECT)
-def _direct(d: Drafter, o: Operation) -> Operand:
+def _direct(d: DraftBuilder, o: Operation) -> Operand:
     if o.node.op_type == "Relu" and o[0].dtype not in (*FLOATS, None):
         return d.add("Maximum", o[0], 0)
     return d.add(_DIRECT[o.node.op_type], *o.operands)
 
 
 @converts(*_WITH_NUMBERS)
-def _activation(d: Drafter, o: Operation) -> Operand:
+def _activation(d: DraftBuilder, o: Operation) -> Operand:
     type_name, defaults = _WITH_NUMBERS[o.node.op_type]
     settings = {name: o.number(name, default) for name, default in defaults.items()}
     return d.add(type_name, o[0], tensors=None, **settings)
 
 
 def _scalar(x: Operand) -> float | None:
-    if isinstance(x, Known) and not x.shape and x.dtype in FLOATS and not x.varies:
+    if isinstance(x, StaticValue) and not x.shape and x.dtype in FLOATS and not x.varies:
         number = float(str(x.array)) if x.dtype == "float32" else float(x.array)
         return number if math.isfinite(number) else None
     return None
 
 
 @converts("Add", "Sub", "Mul", "Div")
-def _arithmetic(d: Drafter, o: Operation) -> Operand:
+def _arithmetic(d: DraftBuilder, o: Operation) -> Operand:
     operator = o.node.op_type
     if operator == "Sub" and (axis := written_out_log_softmax(o[0], o[1])) is not None:
         return log_softmax(d, o, o[0], axis)
@@ -68,7 +68,7 @@ def _arithmetic(d: Drafter, o: Operation) -> Operand:
 
 
 @converts("Pow")
-def _pow(d: Drafter, o: Operation) -> Operand:
+def _pow(d: DraftBuilder, o: Operation) -> Operand:
     base, exponent = o[0], o[1]
     if _scalar(exponent) == 2:
         return d.add("Square", base)
@@ -80,7 +80,7 @@ def _pow(d: Drafter, o: Operation) -> Operand:
 
 
 @converts("Mod")
-def _mod(d: Drafter, o: Operation) -> Operand:
+def _mod(d: DraftBuilder, o: Operation) -> Operand:
     rest = d.add("Mod", o[0], o[1])
     if o.get("fmod", 0):
         return rest
@@ -90,7 +90,7 @@ def _mod(d: Drafter, o: Operation) -> Operand:
 
 
 @converts("Min", "Max", "Sum", "Mean")
-def _of_many(d: Drafter, o: Operation) -> Operand:
+def _of_many(d: DraftBuilder, o: Operation) -> Operand:
     type_name = {"Min": "Minimum", "Max": "Maximum"}.get(o.node.op_type, "Add")
     result = reduce(lambda left, right: d.add(type_name, left, right), o.operands)
     if o.node.op_type == "Mean":
@@ -99,7 +99,7 @@ def _of_many(d: Drafter, o: Operation) -> Operand:
 
 
 @converts("Clip")
-def _clip(d: Drafter, o: Operation) -> Operand:
+def _clip(d: DraftBuilder, o: Operation) -> Operand:
     x = o[0]
     bounds = {name: o[port] for port, name in ((1, "min"), (2, "max")) if o.has(port)}
     numbers = {name: _scalar(bound) for name, bound in bounds.items()}
@@ -112,7 +112,7 @@ def _clip(d: Drafter, o: Operation) -> Operand:
 
 
 @converts("Gelu")
-def _gelu(d: Drafter, o: Operation) -> Operand:
+def _gelu(d: DraftBuilder, o: Operation) -> Operand:
     x = o[0]
     if o.get("approximate", "none") == "none":
         return d.add("GELU", x)
@@ -122,75 +122,75 @@ def _gelu(d: Drafter, o: Operation) -> Operand:
 
 
 @converts("Swish")
-def _swish(d: Drafter, o: Operation) -> Operand:
+def _swish(d: DraftBuilder, o: Operation) -> Operand:
     if (alpha := o.number("alpha", 1)) == 1:
         return d.add("Swish", o[0])
     return d.add("Mul", o[0], d.add("Sigmoid", d.add("ScalarMul", o[0], scalar=alpha)))
 
 
 @converts("Selu")
-def _selu(d: Drafter, o: Operation) -> Operand:
+def _selu(d: DraftBuilder, o: Operation) -> Operand:
     elu = d.add("ELU", o[0], alpha=o.get("alpha", 1.6732632423543772))
     return d.add("ScalarMul", elu, scalar=o.get("gamma", 1.0507009873554805))
 
 
 @converts("Mish")
-def _mish(d: Drafter, o: Operation) -> Operand:
+def _mish(d: DraftBuilder, o: Operation) -> Operand:
     return d.add("Mul", o[0], d.add("Tanh", d.add("Softplus", o[0])))
 
 
 @converts("PRelu")
-def _prelu(d: Drafter, o: Operation) -> Operand:
+def _prelu(d: DraftBuilder, o: Operation) -> Operand:
     return d.add("Where", d.add("Less", o[0], 0), d.add("Mul", o[0], o[1]), o[0])
 
 
 @converts("Reciprocal")
-def _reciprocal(d: Drafter, o: Operation) -> Operand:
+def _reciprocal(d: DraftBuilder, o: Operation) -> Operand:
     return d.add("Div", 1, o[0])
 
 
 @converts("IsNaN")
-def _is_nan(d: Drafter, o: Operation) -> Operand:
+def _is_nan(d: DraftBuilder, o: Operation) -> Operand:
     return d.add("NotEqual", o[0], o[0])
 
 
 @converts("IsInf")
-def _is_inf(d: Drafter, o: Operation) -> Operand:
+def _is_inf(d: DraftBuilder, o: Operation) -> Operand:
     high = math.inf if o.get("detect_positive", 1) else math.nan
     low = -math.inf if o.get("detect_negative", 1) else math.nan
     return d.add("Or", d.add("Equal", o[0], high), d.add("Equal", o[0], low))
 
 
 @converts("BitShift")
-def _bit_shift(d: Drafter, o: Operation) -> Operand:
+def _bit_shift(d: DraftBuilder, o: Operation) -> Operand:
     return d.add("ShiftLeft" if o.get("direction") == "LEFT" else "ShiftRight", o[0], o[1])
 
 
 @converts("Cast", "CastLike")
-def _cast(d: Drafter, o: Operation) -> Operand:
+def _cast(d: DraftBuilder, o: Operation) -> Operand:
     o.unread -= {"saturate", "round_mode"}  # they concern 8-bit floats only
     dtype = o[1].dtype if o.has(1) else dtype_name(o.get("to"))
     if dtype is None:
         raise UnsupportedError("it needs the dtype of a placeholder's result")
     x = o[0]
-    if isinstance(x, Known) and not x.is_weight and not x.varies:
-        return Known.of(x.array.astype(dtype))
+    if isinstance(x, StaticValue) and not x.is_weight and not x.varies:
+        return StaticValue.of(x.array.astype(dtype))
     return d.cast(x, dtype)
 
 
 @converts("Identity")
-def _identity(d: Drafter, o: Operation) -> Operand:
+def _identity(d: DraftBuilder, o: Operation) -> Operand:
     x = o[0]
     # PyTorch stores weights that happen to be equal once, and names the others by an Identity.
-    return Known(x.trials, d.name, x.is_weight) if isinstance(x, Known) else x
+    return StaticValue(x.trials, d.name, x.is_weight) if isinstance(x, StaticValue) else x
 
 
 @converts("Constant")
-def _constant(d: Drafter, o: Operation) -> Operand:
+def _constant(d: DraftBuilder, o: Operation) -> Operand:
     kinds = {"float": "float32", "floats": "float32", "int": "int64", "ints": "int64"}
     for kind, dtype in kinds.items():
         if (numbers := o.get(f"value_{kind}")) is not None:
-            return Known.of(np.array(numbers, dtype))
+            return StaticValue.of(np.array(numbers, dtype))
     if (value := o.get("value")) is None:
         raise UnsupportedError("it holds text or a sparse tensor")
-    return Known.of(value)
+    return StaticValue.of(value)

@@ -1,4 +1,4 @@
-"""Works out, at import, the operators whose inputs are all known: mostly shape arithmetic."""
+"""Constant folding: works out operators whose inputs are all known, mostly shape arithmetic."""
 
 import math
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from onnx.reference import ReferenceEvaluator
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.exchange.onnx_import.operation import Operation
-from gradloom.core.exchange.onnx_import.values import Known, UnsupportedError
+from gradloom.core.exchange.onnx_import.values import StaticValue, UnsupportedError
 
 _LARGEST_RESULT = 4096
 _REARRANGING = {"Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten", "Slice", "Split", "Cast"}
@@ -22,9 +22,9 @@ _ON_NUMBERS |= {"Min", "Max", "Less", "Greater", "LessOrEqual", "GreaterOrEqual"
 _ON_NUMBERS |= {"Or", "CastLike"}
 
 
-def folded(o: Operation) -> list[Known] | None:
+def folded(o: Operation) -> list[StaticValue] | None:
     """The operator's results, or None if it is to become nodes."""
-    known = [operand for operand in o.operands if isinstance(operand, Known)]
+    known = [operand for operand in o.operands if isinstance(operand, StaticValue)]
     if not known or len(known) < len(o.operands) or not _folds(o, known):
         return None
     first = _evaluate(o, [operand.trials[0] for operand in known])
@@ -34,14 +34,14 @@ def folded(o: Operation) -> list[Known] | None:
         return None
     is_weight = _is_weight(known[0])
     name = known[0].name if is_weight else "constant"
-    return [Known(pair, name, is_weight) for pair in zip(first, second, strict=True)]
+    return [StaticValue(pair, name, is_weight) for pair in zip(first, second, strict=True)]
 
 
-def _is_weight(operand: Known) -> bool:
+def _is_weight(operand: StaticValue) -> bool:
     return operand.is_weight and bool(operand.shape)
 
 
-def _folds(o: Operation, known: Sequence[Known]) -> bool:
+def _folds(o: Operation, known: Sequence[StaticValue]) -> bool:
     operator, varies = o.node.op_type, any(operand.varies for operand in known)
     if any(map(_is_weight, known)):  # one that is read twice stays one Parameter
         return operator in _REARRANGING and o.owns(0) and not varies
@@ -77,6 +77,6 @@ def _evaluate(o: Operation, arrays: Sequence[Array]) -> list[Array]:
     try:
         with np.errstate(all="ignore"):
             results = ReferenceEvaluator(graph, opsets={o.node.domain: o.opset}).run(None, feeds)
-    except Exception as error:  # the evaluator's complaints about bad operands are of any type
+    except Exception as error:  # the evaluator's errors on bad operands are of any type
         raise UnsupportedError(f"its constant inputs do not fit it ({error!s:.120})") from None
     return [np.asarray(result) for result in results]

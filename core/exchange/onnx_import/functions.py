@@ -7,14 +7,14 @@ import onnx
 from onnx import helper
 
 from gradloom.core.base.dtypes import numpy_dtype
+from gradloom.core.exchange.onnx_import.builder import DraftBuilder
 from gradloom.core.exchange.onnx_import.conversion import convert_graph
-from gradloom.core.exchange.onnx_import.drafting import Drafter
 from gradloom.core.exchange.onnx_import.model_file import opset_among
 from gradloom.core.exchange.onnx_import.operation import Operation, ValueScope, converts
-from gradloom.core.exchange.onnx_import.values import Operand, UnsupportedError, Varying
+from gradloom.core.exchange.onnx_import.values import DynamicLength, Operand, UnsupportedError
 
 
-def by_definition(d: Drafter, o: Operation) -> Sequence[Operand]:
+def by_definition(d: DraftBuilder, o: Operation) -> Sequence[Operand]:
     function, defaults = _definition(o)
     given = {formal: o[index] for index, formal in enumerate(function.input) if o.has(index)}
     attributes = defaults | {attribute.name: attribute for attribute in o.node.attribute}
@@ -55,7 +55,7 @@ def _definition(o: Operation) -> tuple[onnx.FunctionProto, dict[str, onnx.Attrib
 
 
 def _type_of(x: Operand) -> bytes:
-    shape = [None if isinstance(length, Varying) else length for length in x.shape]
+    shape = [None if isinstance(length, DynamicLength) else length for length in x.shape]
     element = helper.np_dtype_to_tensor_dtype(numpy_dtype(str(x.dtype)))
     return bytes(helper.make_tensor_type_proto(element, shape).SerializeToString())
 

@@ -13,26 +13,29 @@ import onnx
 from gradloom.core.base.dtypes import DTYPES, Array
 from gradloom.core.base.errors import FileError
 from gradloom.core.base.limits import MAX_RANK
-from gradloom.core.exchange.onnx_import.assembly import Assembly
+from gradloom.core.exchange.onnx_import.assembly import DocumentWriter
+from gradloom.core.exchange.onnx_import.builder import BATCH, DraftBuilder, FixedBatchError
 from gradloom.core.exchange.onnx_import.conversion import convert_graph
-from gradloom.core.exchange.onnx_import.drafting import BATCH, Drafter, FixedBatchError
 from gradloom.core.exchange.onnx_import.model_file import damaged, dtype_name, opset_of
 from gradloom.core.exchange.onnx_import.naming import readable
 from gradloom.core.exchange.onnx_import.operation import ValueScope
-from gradloom.core.exchange.onnx_import.values import Known, Length, UnsupportedError, Wire
+from gradloom.core.exchange.onnx_import.values import (
+    DraftNode,
+    Length,
+    StaticValue,
+    UnsupportedError,
+)
 from gradloom.core.exchange.onnx_seams import SEAMS_KEY, part_model
 from gradloom.core.exchange.outcomes import Imported
 
-_CONVERTING = (
-    "einsum elementwise functions layers loops recurrence reductions resizing shapes windows"
-)
+_CONVERTING = "elementwise functions layers loops recurrence reductions resizing shapes windows"
 for _module in _CONVERTING.split():
     import_module(f"{__package__}.{_module}")  # which declares its converters
 
 _MOST_NOTES = 20
 
 
-class Translation:
+class ImportAttempt:
     """One attempt at a model. With `given` arrays, its Inputs take their shapes.
     `pinned` gives named axes a fixed length."""
 
@@ -45,8 +48,8 @@ class Translation:
         pinned: Mapping[str, int] | None = None,
     ) -> None:
         self._graph, self.pinned = model.graph, pinned or {}
-        self._drafter = Drafter(freed_batch=freed_batch)
-        self._scope = ValueScope(self._drafter, opset_of(model), folder)
+        self._builder = DraftBuilder(freed_batch=freed_batch)
+        self._scope = ValueScope(self._builder, opset_of(model), folder)
         self._batch_name = ""
         declared = fed_inputs(model.graph)
         self.inputs = {v.name: self._input(v, given, len(declared) == 1) for v in declared}
@@ -55,11 +58,11 @@ class Translation:
         self.outputs = []
         for value, result in zip(model.graph.output, results, strict=True):
             try:
-                wire = self._drafter.wire(result)
+                draft = self._builder.draft(result)
             except UnsupportedError as refusal:
-                wire = Wire("onnx.Constant", readable(value.name), refusal=str(refusal))
-            self.outputs.append(Wire("Output", readable(value.name), [wire]))
-        self.assembly = Assembly([*self.inputs.values(), *self.outputs])
+                draft = DraftNode("onnx.Constant", readable(value.name), refusal=str(refusal))
+            self.outputs.append(DraftNode("Output", readable(value.name), [draft]))
+        self.assembly = DocumentWriter([*self.inputs.values(), *self.outputs])
 
     def refusals(self) -> list[str]:
         names = self.assembly.names
@@ -71,32 +74,32 @@ class Translation:
         for node in self._graph.node:
             if node.op_type == "Reshape" and len(node.input) == 2 and len(node.output) == 1:
                 result, shape = values[node.output[0]], values.get(node.input[1])
-                is_refused = isinstance(result, Wire) and result.refusal
-                if is_refused and isinstance(shape, Known) and shape.dtype == "int64":
+                is_refused = isinstance(result, DraftNode) and result.refusal
+                if is_refused and isinstance(shape, StaticValue) and shape.dtype == "int64":
                     lengths = {n for n in shape.as_lengths()[:MAX_RANK] if isinstance(n, int)}
-                    axes = [*self._drafter.axes][:-3:-1]
+                    axes = [*self._builder.axes][:-3:-1]
                     return [{axis: n} for axis in axes for n in sorted(lengths) if n > 0]
         return []
 
     def _input(
         self, value: onnx.ValueInfoProto, given: Mapping[str, Array] | None, is_alone: bool
-    ) -> Wire:
+    ) -> DraftNode:
         name, tensor = readable(value.name), value.type.tensor_type
         if not value.type.HasField("tensor_type"):
-            return Wire("onnx.Input", name, refusal="it is not a tensor")
+            return DraftNode("onnx.Input", name, refusal="it is not a tensor")
         if (dtype := dtype_name(tensor.elem_type)) not in DTYPES:
-            return Wire("onnx.Input", name, refusal=f"Gradloom has no {dtype} tensors")
+            return DraftNode("onnx.Input", name, refusal=f"Gradloom has no {dtype} tensors")
         shape = self._declared_shape(value) if given is None else list(given[value.name].shape)
         if len(shape) > MAX_RANK:
-            return Wire("onnx.Input", name, refusal=f"it has more than {MAX_RANK} axes")
-        self._drafter.name = name
+            return DraftNode("onnx.Input", name, refusal=f"it has more than {MAX_RANK} axes")
+        self._builder.name = name
         feed = "features" if is_alone else None
-        wire = self._drafter.add(
-            "Input", shape=self._drafter.written(shape), dtype=dtype, feed=feed
+        draft = self._builder.add(
+            "Input", shape=self._builder.written(shape), dtype=dtype, feed=feed
         )
         if given is not None:
-            self._scope.given[wire] = given[value.name]
-        return wire
+            self._scope.given[draft] = given[value.name]
+        return draft
 
     def _declared_shape(self, value: onnx.ValueInfoProto) -> list[Length]:
         if not value.type.tensor_type.HasField("shape"):
@@ -106,7 +109,7 @@ class Translation:
         shape: list[Length] = []
         for place, axis in enumerate(value.type.tensor_type.shape.dim):
             is_fixed = axis.HasField("dim_value") and axis.dim_value >= 0
-            if is_fixed and not (place == 0 and axis.dim_value == self._drafter.freed_batch):
+            if is_fixed and not (place == 0 and axis.dim_value == self._builder.freed_batch):
                 shape.append(axis.dim_value)
                 continue
             name = re.sub(r"\W", "_", str(axis.dim_param), flags=re.ASCII)
@@ -116,12 +119,12 @@ class Translation:
                 name = BATCH
             elif not name.isidentifier():
                 name = f"length_{name or place}"
-            shape.append(self.pinned.get(name) or self._drafter.axis(name))
+            shape.append(self.pinned.get(name) or self._builder.axis(name))
         return shape
 
 
 def fed_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
-    """Older models list their weights among the inputs."""
+    """The inputs that must be fed. Older models list their weights among the inputs too."""
     stored = {tensor.name for tensor in graph.initializer}
     inputs = [value for value in graph.input if value.name not in stored]
     if len({value.name for value in inputs}) < len(inputs):
@@ -146,10 +149,10 @@ def import_model(model: onnx.ModelProto, folder: Path) -> Imported:
     return Imported(document, notes)
 
 
-def _translate(model: onnx.ModelProto, folder: Path) -> tuple[Translation, list[str]]:
-    translation, notes = Translation(model, folder), []
+def _translate(model: onnx.ModelProto, folder: Path) -> tuple[ImportAttempt, list[str]]:
+    translation, notes = ImportAttempt(model, folder), []
     # PyTorch's tracer may write the example's length into a Reshape, and still name the axis.
-    attempts = (Translation(model, folder, pinned=pin) for pin in translation.lengths_to_pin())
+    attempts = (ImportAttempt(model, folder, pinned=pin) for pin in translation.lengths_to_pin())
     translation = next((attempt for attempt in attempts if not attempt.refusals()), translation)
     for axis, length in translation.pinned.items():
         notes.append(f"The axis '{axis}' is fixed at {length}, as the model's Reshapes need that.")
@@ -186,11 +189,11 @@ def _fixed_batch(graph: onnx.GraphProto) -> int | None:
 
 
 def _with_free_batch(
-    model: onnx.ModelProto, folder: Path, rows: int, as_written: Translation
-) -> Translation | None:
+    model: onnx.ModelProto, folder: Path, rows: int, as_written: ImportAttempt
+) -> ImportAttempt | None:
     """The model for any number of rows, if it gives for `rows` of them what it did."""
     with suppress(FixedBatchError):
-        freed = Translation(model, folder, rows, pinned=as_written.pinned)
+        freed = ImportAttempt(model, folder, rows, pinned=as_written.pinned)
         if len(freed.refusals()) > len(as_written.refusals()):
             return None
         for ours, theirs in zip(freed.outputs, as_written.outputs, strict=True):

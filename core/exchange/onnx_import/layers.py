@@ -5,20 +5,29 @@ from dataclasses import replace
 import numpy as np
 
 from gradloom.core.base.dtypes import FLOATS, Array
-from gradloom.core.exchange.onnx_import.drafting import Drafter
+from gradloom.core.exchange.onnx_import.builder import DraftBuilder
 from gradloom.core.exchange.onnx_import.operation import Operation, converts
-from gradloom.core.exchange.onnx_import.values import Known, Operand, UnsupportedError, Wire
+from gradloom.core.exchange.onnx_import.values import (
+    DraftNode,
+    Operand,
+    StaticValue,
+    UnsupportedError,
+)
 from gradloom.core.ir.types import normalize_axis
 
 # How many axes follow the one that a layer's bias runs along.
 _AXES_AFTER_BIAS = {"Dense": 0, "Conv1D": 1, "Conv2D": 2, "ConvTranspose2D": 2}
 
 
-def with_bias(layer: Operand, bias: Operand) -> Wire | None:
+def with_bias(layer: Operand, bias: Operand) -> DraftNode | None:
     """The layer with the tensor that is added to it as its own bias, if it can be that."""
-    if not isinstance(layer, Wire) or layer.type not in _AXES_AFTER_BIAS or layer.settings["bias"]:
+    if (
+        not isinstance(layer, DraftNode)
+        or layer.type not in _AXES_AFTER_BIAS
+        or layer.settings["bias"]
+    ):
         return None
-    if not isinstance(bias, Known) or not bias.is_weight or layer.lengths is None:
+    if not isinstance(bias, StaticValue) or not bias.is_weight or layer.lengths is None:
         return None
     count = layer.settings.get("units") or layer.settings["filters"]
     column = (count, *[1] * _AXES_AFTER_BIAS[layer.type])
@@ -30,30 +39,33 @@ def with_bias(layer: Operand, bias: Operand) -> Wire | None:
 
 
 def is_own_matrix(o: Operation, index: int) -> bool:
-    """A weight that two operators read stays one Parameter, so that it is trained as one."""
+    """Whether an input is a weight matrix that only this operator reads.
+
+    A weight that two operators read stays one Parameter, so that it is trained as one.
+    """
     x = o[index]
-    is_matrix = isinstance(x, Known) and len(x.shape) == 2 and 0 not in x.shape
+    is_matrix = isinstance(x, StaticValue) and len(x.shape) == 2 and 0 not in x.shape
     return is_matrix and x.dtype in FLOATS and o.owns(index)
 
 
-def _dense(d: Drafter, x: Operand, matrix: Known, weight: Array) -> Wire:
+def _dense(d: DraftBuilder, x: Operand, matrix: StaticValue, weight: Array) -> DraftNode:
     units, trains = weight.shape[1], matrix.is_weight
     return d.add("Dense", x, tensors={"weight": weight}, units=units, bias=False, trainable=trains)
 
 
 @converts("MatMul")
-def _matmul(d: Drafter, o: Operation) -> Operand:
+def _matmul(d: DraftBuilder, o: Operation) -> Operand:
     if is_own_matrix(o, 1):
         return _dense(d, o[0], o.known(1), o.array(1))
     return d.add("MatMul", o[0], o[1])
 
 
-def _turned(d: Drafter, x: Operand) -> Wire:
+def _turned(d: DraftBuilder, x: Operand) -> DraftNode:
     return d.add("Transpose", x, axes=[*range(len(x.shape) - 2), -1, -2])
 
 
 @converts("Gemm")
-def _gemm(d: Drafter, o: Operation) -> Operand:
+def _gemm(d: DraftBuilder, o: Operation) -> Operand:
     x = _turned(d, o[0]) if o.get("transA", 0) else o[0]
     alpha, beta, is_turned = o.number("alpha", 1), o.number("beta", 1), o.get("transB", 0)
     if is_own_matrix(o, 1):
@@ -68,7 +80,7 @@ def _gemm(d: Drafter, o: Operation) -> Operand:
 
 
 @converts("Dropout")
-def _dropout(d: Drafter, o: Operation) -> list[Operand]:
+def _dropout(d: DraftBuilder, o: Operation) -> list[Operand]:
     o.unread.discard("seed")
     rate = float(str(o.array(1).ravel()[0])) if o.has(1) else o.number("ratio", 0.5)
     if rate and o.has(2) and o.array(2).any() and (o.gives(1) or o.scope.given):
@@ -77,7 +89,7 @@ def _dropout(d: Drafter, o: Operation) -> list[Operand]:
     return [y, d.full(y.shape, True, "bool")] if o.gives(1) else [y]
 
 
-def _standardised(d: Drafter, x: Operand, axes: list[int], eps: float) -> list[Wire]:
+def _standardised(d: DraftBuilder, x: Operand, axes: list[int], eps: float) -> list[DraftNode]:
     """x standardised, its mean, its variance, and the reciprocal of its deviation."""
     mean = d.add("Mean", x, axes=axes, keepdims=True)
     centred = d.add("Sub", x, mean)
@@ -86,17 +98,17 @@ def _standardised(d: Drafter, x: Operand, axes: list[int], eps: float) -> list[W
     return [d.add("Mul", centred, factor), mean, variance, factor]
 
 
-def _by_channel(d: Drafter, o: Operation, index: int) -> Operand:
+def _by_channel(d: DraftBuilder, o: Operation, index: int) -> Operand:
     column = [*o[index].shape, *[1] * (len(o[0].shape) - 2)]
     return d.reshape(d.cast(o[index], o[0].dtype), column)
 
 
-def _scaled_by_channel(d: Drafter, o: Operation, x: Operand) -> Wire:
+def _scaled_by_channel(d: DraftBuilder, o: Operation, x: Operand) -> DraftNode:
     return d.add("Add", d.add("Mul", x, _by_channel(d, o, 1)), _by_channel(d, o, 2))
 
 
 @converts("BatchNormalization")
-def _batch_normalization(d: Drafter, o: Operation) -> list[Operand]:
+def _batch_normalization(d: DraftBuilder, o: Operation) -> list[Operand]:
     x, eps, kept = o[0], o.number("epsilon", 1e-5), o.number("momentum", 0.9)
     if not o.get("spatial", 1):
         raise UnsupportedError("it has statistics for each pixel (spatial = 0)")
@@ -113,17 +125,17 @@ def _batch_normalization(d: Drafter, o: Operation) -> list[Operand]:
 
 
 @converts("InstanceNormalization")
-def _instance_normalization(d: Drafter, o: Operation) -> Operand:
+def _instance_normalization(d: DraftBuilder, o: Operation) -> Operand:
     axes = list(range(2, len(o[0].shape)))
     return _scaled_by_channel(d, o, _standardised(d, o[0], axes, o.number("epsilon", 1e-5))[0])
 
 
 @converts("LayerNormalization")
-def _layer_normalization(d: Drafter, o: Operation) -> list[Operand]:
+def _layer_normalization(d: DraftBuilder, o: Operation) -> list[Operand]:
     x, eps, axis = o[0], o.number("epsilon", 1e-5), o.get("axis", -1)
     o.unread.discard("stash_type")
     is_last = axis == -1 or axis == len(x.shape) - 1
-    is_plain = all(isinstance(p, Known) and p.shape == o[1].shape for p in o.operands[1:])
+    is_plain = all(isinstance(p, StaticValue) and p.shape == o[1].shape for p in o.operands[1:])
     if is_last and is_plain and len(o[1].shape) == 1 and not (o.gives(1) or o.gives(2)):
         weight = o.array(1)
         tensors = {"weight": weight, "bias": o.array(2) if o.has(2) else np.zeros_like(weight)}

@@ -6,25 +6,30 @@ from dataclasses import replace
 
 import numpy as np
 
+from gradloom.core.exchange.onnx_import.builder import DraftBuilder
 from gradloom.core.exchange.onnx_import.conversion import convert_graph
-from gradloom.core.exchange.onnx_import.drafting import Drafter
 from gradloom.core.exchange.onnx_import.operation import Operation, ValueScope, converts
-from gradloom.core.exchange.onnx_import.values import Known, Operand, UnsupportedError, Wire
+from gradloom.core.exchange.onnx_import.values import (
+    DraftNode,
+    Operand,
+    StaticValue,
+    UnsupportedError,
+)
 from gradloom.core.exchange.onnx_wiring import names_read
 
 _MOST_ITERATIONS = 10_000
 
 
-def _arguments(state: Sequence[Operand]) -> list[Wire]:
-    return [Wire("Argument", x.name, dtype=x.dtype, lengths=x.shape) for x in state]
+def _arguments(state: Sequence[Operand]) -> list[DraftNode]:
+    return [DraftNode("Argument", x.name, dtype=x.dtype, lengths=x.shape) for x in state]
 
 
-def _outputs(d: Drafter, results: Sequence[Operand]) -> list[Wire]:
-    return [Wire("Output", "next", [d.wire(result)]) for result in results]
+def _outputs(d: DraftBuilder, results: Sequence[Operand]) -> list[DraftNode]:
+    return [DraftNode("Output", "next", [d.draft(result)]) for result in results]
 
 
 def _is_true(x: Operand) -> bool:
-    return isinstance(x, Known) and bool(x.array.all())
+    return isinstance(x, StaticValue) and bool(x.array.all())
 
 
 def _outside(o: Operation) -> tuple[dict[str, Operand], dict[str, Operand]]:
@@ -34,20 +39,20 @@ def _outside(o: Operation) -> tuple[dict[str, Operand], dict[str, Operand]]:
     read = Counter(names_read(o.node))
     for name in read - Counter(o.node.input):
         x = o.scope.values[name]
-        if isinstance(x, Known) and (not x.is_weight or o.scope.readers[name] == read[name]):
-            copied[name] = replace(x, wire=None)
+        if isinstance(x, StaticValue) and (not x.is_weight or o.scope.readers[name] == read[name]):
+            copied[name] = replace(x, draft=None)
         else:
             passed[name] = x
     return copied, passed
 
 
 @converts("Loop")
-def _loop(d: Drafter, o: Operation) -> list[Operand]:
+def _loop(d: DraftBuilder, o: Operation) -> list[Operand]:
     name, body, (copied, passed) = d.name, o.get("body"), _outside(o)
-    limit = o[0] if o.has(0) else Known.of(np.iinfo(np.int64).max)
-    begins = o[1] if o.has(1) else Known.of(True)
+    limit = o[0] if o.has(0) else StaticValue.of(np.iinfo(np.int64).max)
+    begins = o[1] if o.has(1) else StaticValue.of(True)
     carried = [o[index] for index in range(2, len(o.node.input))]
-    count = Known.of(np.int64(0), "iteration")
+    count = StaticValue.of(np.int64(0), "iteration")
     state = [count, d.reshape(begins, ()), *carried, d.reshape(limit, ()), *passed.values()]
     arguments, own = _arguments(state), 2 + len(carried)
     values = copied | dict(zip(passed, arguments[own + 1 :], strict=True))
@@ -64,7 +69,7 @@ def _loop(d: Drafter, o: Operation) -> list[Operand]:
     following += [*results[: len(carried)], *arguments[own:]]
     if any(old.shape != new.shape for old, new in zip(arguments, following, strict=True)):
         raise UnsupportedError("its state changes shape")
-    steps = limit.as_lengths()[0] if isinstance(limit, Known) else None
+    steps = limit.as_lengths()[0] if isinstance(limit, StaticValue) else None
     wanted = [*range(2, own)]
     for row in results[len(carried) :]:
         if not never_stops or steps is None:
@@ -77,8 +82,12 @@ def _loop(d: Drafter, o: Operation) -> list[Operand]:
     test = d.add("And", seen[1], d.add("Less", seen[0], seen[own]))
     subgraphs = {"body": arguments + _outputs(d, following), "cond": seen + _outputs(d, [test])}
     most = min(max(steps, 0), _MOST_ITERATIONS) if isinstance(steps, int) else _MOST_ITERATIONS
-    loop = Wire("While", name, [*map(d.wire, state)], {"max_iterations": most}, subgraphs=subgraphs)
+    loop = DraftNode(
+        "While", name, [*map(d.draft, state)], {"max_iterations": most}, subgraphs=subgraphs
+    )
     return [
-        Wire("Element", name, [loop], {"index": i}, dtype=state[i].dtype, lengths=state[i].shape)
+        DraftNode(
+            "Element", name, [loop], {"index": i}, dtype=state[i].dtype, lengths=state[i].shape
+        )
         for i in wanted
     ]

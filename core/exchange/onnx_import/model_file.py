@@ -61,7 +61,10 @@ def dtype_name(code: int) -> str:
 
 
 def read_tensor(tensor: onnx.TensorProto, folder: Path | None) -> Array:
-    """Nothing is allocated for a declared shape, only for bytes that are there."""
+    """A tensor's values.
+
+    Nothing is allocated for a declared shape, only for bytes that are there.
+    """
     name, shape = tensor.name, tuple(tensor.dims)
     if tensor.data_location == onnx.TensorProto.EXTERNAL:
         stored = _external_bytes(tensor, folder)
@@ -103,7 +106,7 @@ def _external_bytes(tensor: onnx.TensorProto, folder: Path | None) -> bytes:
 
 
 def ordered_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
-    """Each after those that it reads from, and in the file's order if that is such an order."""
+    """The nodes in topological order, which is the file's own if that is one."""
     nodes = list(graph.node)
     if len(nodes) > MAX_NODES:
         raise FileError(f"The model has {len(nodes):,} operators, and the limit is {MAX_NODES:,}.")

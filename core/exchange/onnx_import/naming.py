@@ -7,7 +7,10 @@ _LAYERS = {"Conv", "ConvTranspose", "Gemm", "MatMul", "BatchNormalization", "Lay
 
 
 def readable(name: object) -> str:
-    """'/layer1/layer1.0/conv1' becomes 'layer1.0.conv1'. A slash would mean a subgraph."""
+    """A name fit for a node.
+
+    '/layer1/layer1.0/conv1' becomes 'layer1.0.conv1'. A slash would mean a subgraph.
+    """
     text = name if isinstance(name, str) else ""  # protobuf gives bytes for broken UTF-8
     text = "".join(c if c.isprintable() else " " for c in text[-4 * _LONGEST :])
     parts = [part.strip() for part in text.removeprefix("onnx::").split("/") if part.strip()]
@@ -29,6 +32,6 @@ def operator_name(node: onnx.NodeProto) -> str:
 
 
 def _of_module(module: str, node: onnx.NodeProto) -> str:
-    """The members of a Sequential have only numbers."""
+    """A node name from a module's. The members of a Sequential have only numbers."""
     name = readable(module)
     return readable(f"{node.op_type.lower()}_{name}") if name.isdigit() else name

@@ -10,15 +10,15 @@ import onnx
 from onnx import helper
 
 from gradloom.core.base.dtypes import Array
-from gradloom.core.exchange.onnx_import.drafting import Drafter
-from gradloom.core.exchange.onnx_import.evaluation import evaluated
+from gradloom.core.exchange.onnx_import.assembly import evaluated
+from gradloom.core.exchange.onnx_import.builder import DraftBuilder
 from gradloom.core.exchange.onnx_import.model_file import read_tensor
 from gradloom.core.exchange.onnx_import.values import (
-    Known,
+    DraftNode,
     Length,
     Operand,
+    StaticValue,
     UnsupportedError,
-    Wire,
     fixed,
 )
 
@@ -27,16 +27,18 @@ from gradloom.core.exchange.onnx_import.values import (
 class ValueScope:
     """The values of one ONNX graph, and what holds for the whole model."""
 
-    drafter: Drafter
+    builder: DraftBuilder
     opset: int
     folder: Path | None
     values: dict[str, Operand] = field(default_factory=dict)
     readers: Counter[str] = field(default_factory=Counter)
-    given: dict[Wire, Array] = field(default_factory=dict)
+    given: dict[DraftNode, Array] = field(default_factory=dict)
     """The arrays that Inputs are about to be fed, which may serve as constants."""
 
 
 class Operation:
+    """One ONNX node, with its operands and attributes."""
+
     def __init__(self, node: onnx.NodeProto, scope: ValueScope) -> None:
         self.node, self.scope, self.opset = node, scope, scope.opset
         self.operands = [scope.values[name] for name in node.input if name]
@@ -73,16 +75,16 @@ class Operation:
         return float(f"{self.get(name, default):.7g}")
 
     def is_known(self, index: int) -> bool:
-        return isinstance(self[index], Known) or self[index] in self.scope.given
+        return isinstance(self[index], StaticValue) or self[index] in self.scope.given
 
-    def known(self, index: int) -> Known:
+    def known(self, index: int) -> StaticValue:
         operand = self[index]
-        if isinstance(operand, Known):
+        if isinstance(operand, StaticValue):
             return operand
         if operand in self.scope.given:
-            return Known.of(self.scope.given[operand])
+            return StaticValue.of(self.scope.given[operand])
         if (array := evaluated(operand, self.scope.given)) is not None:
-            return Known.of(array)
+            return StaticValue.of(array)
         name = self.node.input[index]
         raise UnsupportedError(f"its input {name!r:.80} is computed, and must be a constant")
 
@@ -97,7 +99,7 @@ class Operation:
         return [fixed(length) for length in self.lengths(index, attribute)]
 
 
-Converter: TypeAlias = Callable[[Drafter, Operation], Operand | Sequence[Operand]]
+Converter: TypeAlias = Callable[[DraftBuilder, Operation], Operand | Sequence[Operand]]
 CONVERTERS: dict[str, Converter] = {}
 
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from gradloom.core.base.dtypes import Array
-from gradloom.core.exchange.onnx_import.drafting import Drafter
+from gradloom.core.exchange.onnx_import.builder import DraftBuilder
 from gradloom.core.exchange.onnx_import.operation import Operation, converts
-from gradloom.core.exchange.onnx_import.values import Known, Operand, UnsupportedError
+from gradloom.core.exchange.onnx_import.values import Operand, StaticValue, UnsupportedError
 
 # The place that each of the layer's gates has among ONNX's.
 _GATES = {"LSTM": [0, 2, 3, 1], "GRU": [1, 0, 2]}
@@ -17,7 +17,7 @@ _BIAS, _LENGTHS, _STATES, _PEEPHOLES = 3, 4, (5, 6), 7
 
 
 @converts("LSTM", "GRU")
-def _recurrent(d: Drafter, o: Operation) -> list[Operand]:
+def _recurrent(d: DraftBuilder, o: Operation) -> list[Operand]:
     kind, is_batch_first = o.node.op_type, o.get("layout", 0)
     directions = _RUNS_BACKWARDS[o.get("direction", "forward")]
     _require_plain(o, len(directions))
@@ -53,7 +53,7 @@ def _require_plain(o: Operation, directions: int) -> None:
 
 
 def _is_zeros(x: Operand) -> bool:
-    if isinstance(x, Known):
+    if isinstance(x, StaticValue):
         return not x.array.any()
     while x.type in ("BroadcastInDim", "SliceRange", "Reshape", "Cast"):
         x = x.parents[0]
@@ -74,9 +74,9 @@ def _tensors(kind: str, weight: Array, recurrent: Array, biases: Array) -> dict[
     return tensors | {"bias": first, "recurrent_bias": second}
 
 
-def _flipped(d: Drafter, x: Operand) -> Operand:
+def _flipped(d: DraftBuilder, x: Operand) -> Operand:
     return d.cut(x, 1, -1, None, -1)
 
 
-def _joined(d: Drafter, parts: Sequence[Operand], axis: int) -> Operand:
+def _joined(d: DraftBuilder, parts: Sequence[Operand], axis: int) -> Operand:
     return parts[0] if len(parts) == 1 else d.add("Concat", *parts, axis=axis)

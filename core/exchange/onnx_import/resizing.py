@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from gradloom.core.base.dtypes import Array
-from gradloom.core.exchange.onnx_import.drafting import Drafter
+from gradloom.core.exchange.onnx_import.builder import DraftBuilder
 from gradloom.core.exchange.onnx_import.operation import Operation, converts
-from gradloom.core.exchange.onnx_import.values import Known, Operand, UnsupportedError, fixed
+from gradloom.core.exchange.onnx_import.values import Operand, StaticValue, UnsupportedError, fixed
 
 _LONGEST_AXIS = 2**16
 
@@ -38,12 +38,12 @@ def _nearest(sources: Array, rounding: str) -> Array:
     return rounded[rounding]
 
 
-def _taken(d: Drafter, x: Operand, axis: int, positions: Array) -> Operand:
-    return d.add("Gather", x, Known.of(positions.astype(np.int64), "positions"), axis=axis)
+def _taken(d: DraftBuilder, x: Operand, axis: int, positions: Array) -> Operand:
+    return d.add("Gather", x, StaticValue.of(positions.astype(np.int64), "positions"), axis=axis)
 
 
 @converts("Resize", "Upsample")
-def _resize(d: Drafter, o: Operation) -> Operand:
+def _resize(d: DraftBuilder, o: Operation) -> Operand:
     x, mode, is_old = o[0], o.get("mode", "nearest"), o.opset < 11
     o.unread -= {"cubic_coeff_a", "exclude_outside", "extrapolation_value"}  # of other modes
     if mode not in ("nearest", "linear"):
@@ -67,6 +67,8 @@ def _resize(d: Drafter, o: Operation) -> Operand:
             continue
         low, high = _taken(d, x, axis, np.floor(sources)), _taken(d, x, axis, np.ceil(sources))
         shares = (sources % 1).reshape(-1, *[1] * (len(x.shape[axis:]) - 1))
-        step = d.add("Mul", d.add("Sub", high, low), Known.of(shares.astype(x.dtype), "shares"))
+        step = d.add(
+            "Mul", d.add("Sub", high, low), StaticValue.of(shares.astype(x.dtype), "shares")
+        )
         x = d.add("Add", low, step)
     return x

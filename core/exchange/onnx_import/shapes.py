@@ -6,16 +6,16 @@ from itertools import accumulate
 
 import numpy as np
 
-from gradloom.core.exchange.onnx_import.drafting import BATCH, Drafter, FixedBatchError
+from gradloom.core.exchange.onnx_import.builder import BATCH, DraftBuilder, FixedBatchError
 from gradloom.core.exchange.onnx_import.operation import Operation, converts
 from gradloom.core.exchange.onnx_import.values import (
     TRIALS,
-    Known,
+    DraftNode,
+    DynamicLength,
     Length,
     Operand,
+    StaticValue,
     UnsupportedError,
-    Varying,
-    Wire,
     fixed,
     in_trial,
     length_of,
@@ -29,29 +29,33 @@ def _product(shape: Sequence[Length]) -> Length:
     return length_of(*(math.prod(in_trial(shape, trial)) for trial in TRIALS))
 
 
-def as_matrix(d: Drafter, x: Operand, axis: int) -> Operand:
+def as_matrix(d: DraftBuilder, x: Operand, axis: int) -> Operand:
     return d.reshape(x, (_product(x.shape[:axis]), _product(x.shape[axis:])))
 
 
 @converts("Shape", "Size")
-def _shape(d: Drafter, o: Operation) -> Operand:
+def _shape(d: DraftBuilder, o: Operation) -> Operand:
     shape = o[0].shape[o.get("start") : o.get("end")]
     first, second = (np.array(in_trial(shape, trial), np.int64) for trial in TRIALS)
     if o.node.op_type == "Size":
         first, second = np.array(first.prod()), np.array(second.prod())
-    return Known((first, second), "shape")
+    return StaticValue((first, second), "shape")
 
 
 @converts("Reshape")
-def _reshape(d: Drafter, o: Operation) -> Operand:
+def _reshape(d: DraftBuilder, o: Operation) -> Operand:
     x, shape = o[0], o.lengths(1, "shape")
     if not o.get("allowzero", 0):
         shape = [x.shape[axis] if n == 0 else n for axis, n in enumerate(shape)]
-    if isinstance(x, Wire) and x.lengths is None:
+    if isinstance(x, DraftNode) and x.lengths is None:
         return d.add("Reshape", x, shape=d.written(shape, spare=-1))
     size = _product(x.shape)
-    if d.freed_batch and isinstance(size, Varying) and not isinstance(_product(shape), Varying):
-        return _reshape_rows(d, d.wire(x), [fixed(n) for n in shape], d.freed_batch)
+    if (
+        d.freed_batch
+        and isinstance(size, DynamicLength)
+        and not isinstance(_product(shape), DynamicLength)
+    ):
+        return _reshape_rows(d, d.draft(x), [fixed(n) for n in shape], d.freed_batch)
     if -1 in shape:
         sizes = zip(*(in_trial([size, _product(shape)], trial) for trial in TRIALS), strict=True)
         rest = length_of(*(whole // -part for whole, part in zip(*sizes, strict=True)))
@@ -59,12 +63,12 @@ def _reshape(d: Drafter, o: Operation) -> Operand:
     return d.reshape(x, shape)
 
 
-def _reshape_rows(d: Drafter, x: Wire, shape: list[int], rows: int) -> Operand:
+def _reshape_rows(d: DraftBuilder, x: DraftNode, shape: list[int], rows: int) -> Operand:
     """A Reshape that was written for a fixed batch: finds the axis that the rows end up in."""
     batch = d.axes[BATCH]
     size = in_trial([_product(x.shape)], 0)[0] // batch.first * rows
     shape = [size // -math.prod(shape) if n == -1 else n for n in shape]
-    place = next(axis for axis, n in enumerate(x.shape) if isinstance(n, Varying))
+    place = next(axis for axis, n in enumerate(x.shape) if isinstance(n, DynamicLength))
     outer = fixed(_product(x.shape[:place])) * x.before_batch
     before = [math.prod(shape[:axis]) for axis in range(len(shape))]
     fitting = [
@@ -77,20 +81,20 @@ def _reshape_rows(d: Drafter, x: Wire, shape: list[int], rows: int) -> Operand:
     # Best is an axis of their own, and worst the last, which holds the features.
     axis = min(fitting, key=lambda a: (shape[a] != rows, a == len(shape) - 1, before[a] != outer))
     lengths: list[Length] = list(shape)
-    lengths[axis] = Varying(*(shape[axis] // rows * trial for trial in batch))
+    lengths[axis] = DynamicLength(*(shape[axis] // rows * trial for trial in batch))
     y = d.add("Reshape", x, shape=d.written(lengths, spare=-1))
     y.before_batch = outer // before[axis]
     return y
 
 
 @converts("Flatten")
-def _flatten(d: Drafter, o: Operation) -> Operand:
+def _flatten(d: DraftBuilder, o: Operation) -> Operand:
     axis = o.get("axis", 1)
     return d.add("Flatten", o[0]) if axis == 1 else as_matrix(d, o[0], axis)
 
 
 @converts("Squeeze")
-def _squeeze(d: Drafter, o: Operation) -> Operand:
+def _squeeze(d: DraftBuilder, o: Operation) -> Operand:
     shape = o[0].shape
     axes = [normalize_axis(axis, len(shape)) for axis in o.integers(1, "axes")]
     if not axes and not o.has(1):
@@ -101,7 +105,7 @@ def _squeeze(d: Drafter, o: Operation) -> Operand:
 
 
 @converts("Unsqueeze")
-def _unsqueeze(d: Drafter, o: Operation) -> Operand:
+def _unsqueeze(d: DraftBuilder, o: Operation) -> Operand:
     shape, axes = list(o[0].shape), o.integers(1, "axes")
     for axis in sorted(normalize_axis(axis, len(shape) + len(axes)) for axis in axes):
         shape.insert(axis, 1)
@@ -109,12 +113,12 @@ def _unsqueeze(d: Drafter, o: Operation) -> Operand:
 
 
 @converts("Transpose")
-def _transpose(d: Drafter, o: Operation) -> Operand:
+def _transpose(d: DraftBuilder, o: Operation) -> Operand:
     return d.add("Transpose", o[0], axes=o.get("perm"))
 
 
 @converts("Concat")
-def _concat(d: Drafter, o: Operation) -> Operand:
+def _concat(d: DraftBuilder, o: Operation) -> Operand:
     parts, axis = list(o.operands), o.get("axis")
     if d.freed_batch:  # such as a class token, which was repeated for the fixed batch
         rows = d.axes[BATCH]
@@ -124,7 +128,7 @@ def _concat(d: Drafter, o: Operation) -> Operand:
 
 
 @converts("Slice")
-def _slice(d: Drafter, o: Operation) -> Operand:
+def _slice(d: DraftBuilder, o: Operation) -> Operand:
     x, starts, stops = o[0], o.integers(1, "starts"), o.lengths(2, "ends")
     axes = o.integers(3, "axes") or range(len(starts))
     steps = o.integers(4) or [1] * len(starts)
@@ -132,7 +136,7 @@ def _slice(d: Drafter, o: Operation) -> Operand:
         length = x.shape[axis]
         if step < 0 and isinstance(length, int):  # ONNX clamps this start, where Python gives none
             start = max(start, -length)
-        if not isinstance(stop, Varying):
+        if not isinstance(stop, DynamicLength):
             x = d.cut(x, axis, start, None if stop * np.sign(step) >= _TO_THE_END else stop, step)
         elif stop == length and step > 0:
             x = d.cut(x, axis, start, None, step)
@@ -144,7 +148,7 @@ def _slice(d: Drafter, o: Operation) -> Operand:
 
 
 @converts("Split")
-def _split(d: Drafter, o: Operation) -> list[Operand]:
+def _split(d: DraftBuilder, o: Operation) -> list[Operand]:
     axis, count = o.get("axis", 0), len(o.node.output)
     o.unread.discard("num_outputs")
     sizes = o.integers(1, "split") or [-(-fixed(o[0].shape[axis]) // count)] * count
@@ -153,20 +157,20 @@ def _split(d: Drafter, o: Operation) -> list[Operand]:
 
 
 @converts("Expand")
-def _expand(d: Drafter, o: Operation) -> Operand:
+def _expand(d: DraftBuilder, o: Operation) -> Operand:
     own, wanted = list(o[0].shape), o.lengths(1)
     rank = max(len(own), len(wanted))
     own, wanted = ([1] * (rank - len(shape)) + shape for shape in (own, wanted))
     keeps = (1, d.freed_batch)
     shape = [
-        a if b == 1 or (isinstance(a, Varying) and b in keeps) else b
+        a if b == 1 or (isinstance(a, DynamicLength) and b in keeps) else b
         for a, b in zip(own, wanted, strict=True)
     ]
     return d.expand(o[0], shape)
 
 
 @converts("Tile")
-def _tile(d: Drafter, o: Operation) -> Operand:
+def _tile(d: DraftBuilder, o: Operation) -> Operand:
     x = o[0]
     for axis, repeats in enumerate(o.lengths(1)):
         if repeats != 1:
@@ -178,13 +182,13 @@ def _tile(d: Drafter, o: Operation) -> Operand:
 
 
 @converts("ConstantOfShape")
-def _constant_of_shape(d: Drafter, o: Operation) -> Operand:
+def _constant_of_shape(d: DraftBuilder, o: Operation) -> Operand:
     value = o.get("value", np.zeros(1, np.float32))
-    return d.expand(Known.of(value.reshape(())), o.lengths(0))
+    return d.expand(StaticValue.of(value.reshape(())), o.lengths(0))
 
 
 @converts("Range")
-def _range(d: Drafter, o: Operation) -> Operand:
+def _range(d: DraftBuilder, o: Operation) -> Operand:
     start, step = o.array(0).item(), o.array(2).item()
     count = length_of(*(max(math.ceil((n.item() - start) / step), 0) for n in o.known(1).trials))
     x = d.add("Iota", shape=d.written([count]), dtype=o[0].dtype)
@@ -193,7 +197,7 @@ def _range(d: Drafter, o: Operation) -> Operand:
 
 
 @converts("Trilu")
-def _trilu(d: Drafter, o: Operation) -> Operand:
+def _trilu(d: DraftBuilder, o: Operation) -> Operand:
     plane = d.written(o[0].shape[-2:])
     row, column = (d.add("Iota", shape=plane, axis=axis, dtype="int64") for axis in (0, 1))
     comparison = "GreaterEqual" if o.get("upper", 1) else "LessEqual"
@@ -202,13 +206,13 @@ def _trilu(d: Drafter, o: Operation) -> Operand:
 
 
 @converts("Gather")
-def _gather(d: Drafter, o: Operation) -> Operand:
-    """Even from a stored table, since Embedding takes no index that counts from the end."""
+def _gather(d: DraftBuilder, o: Operation) -> Operand:
+    """A Gather, even from a stored table, as Embedding takes no index that counts from the end."""
     return d.add("Gather", o[0], o[1], axis=o.get("axis", 0))
 
 
 @converts("GatherElements")
-def _gather_elements(d: Drafter, o: Operation) -> Operand:
+def _gather_elements(d: DraftBuilder, o: Operation) -> Operand:
     """A Gather from the flattened tensor, with each index offset to its own row."""
     x, indices = o[0], o[1]
     axis = normalize_axis(o.get("axis", 0), len(x.shape))
@@ -225,13 +229,13 @@ def _gather_elements(d: Drafter, o: Operation) -> Operand:
     for place in range(len(rows)):
         row = d.add("Iota", shape=d.written([*rows, 1]), axis=place, dtype="int64")
         first, second = (np.array(in_trial([_product(x.shape[place + 1 :])], t)[0]) for t in TRIALS)
-        offsets = d.add("Add", offsets, d.add("Mul", row, Known((first, second), "stride")))
+        offsets = d.add("Add", offsets, d.add("Mul", row, StaticValue((first, second), "stride")))
     picked = d.add("Gather", d.reshape(x, [_product(x.shape)]), offsets)
     return d.transpose(picked, [order.index(place) for place in range(len(order))])
 
 
 @converts("DepthToSpace")
-def _depth_to_space(d: Drafter, o: Operation) -> Operand:
+def _depth_to_space(d: DraftBuilder, o: Operation) -> Operand:
     (rows, channels, height, width), size = o[0].shape, o.get("blocksize")
     depth = fixed(channels) // size**2
     if o.get("mode", "DCR") == "DCR":
@@ -243,18 +247,18 @@ def _depth_to_space(d: Drafter, o: Operation) -> Operand:
 
 
 @converts("ScatterND")
-def _scatter(d: Drafter, o: Operation) -> Operand:
+def _scatter(d: DraftBuilder, o: Operation) -> Operand:
     *places, depth = o[1].shape
     if _product(places) != 1 or o.get("reduction", "none") != "none":
         raise UnsupportedError("Gradloom replaces one entry at a time")
-    lengths = Known.of(np.array([fixed(n) for n in o[0].shape[: fixed(depth)]], np.int64))
+    lengths = StaticValue.of(np.array([fixed(n) for n in o[0].shape[: fixed(depth)]], np.int64))
     index = d.reshape(o[1], [depth])
     index = d.add("Where", d.add("Less", index, 0), d.add("Add", index, lengths), index)
     return d.add("Set", o[0], d.reshape(o[2], o[2].shape[len(places) :]), index)
 
 
 @converts("Pad")
-def _pad(d: Drafter, o: Operation) -> Operand:
+def _pad(d: DraftBuilder, o: Operation) -> Operand:
     x, margins, rank = o[0], o.integers(1, "pads"), len(o[0].shape)
     axes = o.integers(3) or range(rank)
     pads = [(0, 0)] * rank

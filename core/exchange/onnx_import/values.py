@@ -14,44 +14,44 @@ import numpy as np
 from gradloom.core.base.dtypes import Array
 
 TRIALS = (0, 1)
-_AGES = count()
+_SERIALS = count()
 
 
 class UnsupportedError(Exception):
     """Why an operator cannot become nodes."""
 
 
-class Varying(NamedTuple):
+class DynamicLength(NamedTuple):
     """A length that depends on a named axis, as it is in each trial."""
 
     first: int
     second: int
 
 
-Length: TypeAlias = int | Varying
+Length: TypeAlias = int | DynamicLength
 
 
 def length_of(first: int, second: int) -> Length:
-    return first if first == second else Varying(first, second)
+    return first if first == second else DynamicLength(first, second)
 
 
 def in_trial(shape: Sequence[Length], trial: int) -> tuple[int, ...]:
-    return tuple(n[trial] if isinstance(n, Varying) else n for n in shape)
+    return tuple(n[trial] if isinstance(n, DynamicLength) else n for n in shape)
 
 
 def fixed(length: Length) -> int:
-    if isinstance(length, Varying):
+    if isinstance(length, DynamicLength):
         raise UnsupportedError("it needs a fixed length where the model has a varying one")
     return length
 
 
 @dataclass(eq=False)
-class Wire:
-    """A node to be. Only those that an output needs reach the document."""
+class DraftNode:
+    """A node that is not in the document yet. Only those that an output needs get there."""
 
     type: str
     name: str
-    parents: Sequence["Wire"] = ()
+    parents: Sequence["DraftNode"] = ()
     settings: Mapping[str, Any] = field(default_factory=dict)
     tensors: Mapping[str, Array] = field(default_factory=dict)
     dtype: str | None = None
@@ -61,9 +61,9 @@ class Wire:
     """Where a freed batch axis is merged with others, the product of those that come first."""
     refusal: str | None = None
     """Why it is a placeholder."""
-    subgraphs: Mapping[str, Sequence["Wire"]] = field(default_factory=dict)
+    subgraphs: Mapping[str, Sequence["DraftNode"]] = field(default_factory=dict)
     """By the setting that names each: its Arguments and Outputs."""
-    age: int = field(default_factory=_AGES.__next__)
+    serial: int = field(default_factory=_SERIALS.__next__)
 
     @property
     def shape(self) -> tuple[Length, ...]:
@@ -73,17 +73,17 @@ class Wire:
 
 
 @dataclass(eq=False)
-class Known:
+class StaticValue:
     """A tensor that does not depend on the inputs' values."""
 
     trials: tuple[Array, Array]
     name: str = "constant"
     is_weight: bool = False
-    wire: Wire | None = None
+    draft: DraftNode | None = None
     """The node that holds it, once one is needed."""
 
     @classmethod
-    def of(cls, values: object, name: str = "constant", is_weight: bool = False) -> "Known":
+    def of(cls, values: object, name: str = "constant", is_weight: bool = False) -> "StaticValue":
         array = np.asarray(values)
         return cls((array, array), name, is_weight)
 
@@ -111,4 +111,4 @@ class Known:
         return [length_of(int(a), int(b)) for a, b in zip(first, second, strict=True)]
 
 
-Operand: TypeAlias = Wire | Known
+Operand: TypeAlias = DraftNode | StaticValue

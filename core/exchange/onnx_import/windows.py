@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from gradloom.core.base.dtypes import FLOATS, Array
-from gradloom.core.exchange.filters import swap_channels
-from gradloom.core.exchange.onnx_import.drafting import Drafter
+from gradloom.core.exchange.onnx_import.builder import DraftBuilder
 from gradloom.core.exchange.onnx_import.operation import Operation, converts
-from gradloom.core.exchange.onnx_import.values import Known, Operand, UnsupportedError, fixed
+from gradloom.core.exchange.onnx_import.values import Operand, StaticValue, UnsupportedError, fixed
+from gradloom.core.nodes.convolution import swap_channels
 
 _MOST_TAPS = 256
 _MOST_COUNTED = 2**24
@@ -66,13 +66,13 @@ def _sizes(axes: list[_Axis], **fields: str) -> dict[str, Any]:
     return {name: sizes if len(set(sizes)) > 1 else sizes[0] for name, sizes in lists.items()}
 
 
-def _padded(d: Drafter, x: Operand, axes: list[_Axis], value: float) -> Operand:
+def _padded(d: DraftBuilder, x: Operand, axes: list[_Axis], value: float) -> Operand:
     pads = [(0, 0), (0, 0), *((axis.before, axis.after + axis.overhang) for axis in axes)]
     return d.add("Pad", x, pads=pads, value=value) if any(map(any, pads)) else x
 
 
 def _filters(
-    d: Drafter, o: Operation, type_name: str, x: Operand, weight: Array, axes: list[_Axis]
+    d: DraftBuilder, o: Operation, type_name: str, x: Operand, weight: Array, axes: list[_Axis]
 ) -> Operand:
     o.unread.discard("kernel_shape")
     tensors = {"weight": weight} | ({"bias": o.array(2)} if o.has(2) else {})
@@ -84,7 +84,7 @@ def _filters(
 
 
 @converts("Conv")
-def _conv(d: Drafter, o: Operation) -> Operand:
+def _conv(d: DraftBuilder, o: Operation) -> Operand:
     x, weight = o[0], o.array(1)
     if weight.ndim not in (3, 4):
         raise UnsupportedError(f"Gradloom convolves over 1 or 2 axes, not {weight.ndim - 2}")
@@ -97,7 +97,7 @@ def _conv(d: Drafter, o: Operation) -> Operand:
 
 
 @converts("ConvTranspose")
-def _conv_transpose(d: Drafter, o: Operation) -> Operand:
+def _conv_transpose(d: DraftBuilder, o: Operation) -> Operand:
     x, weight, groups = o[0], o.array(1), o.get("group", 1)
     if weight.ndim not in (3, 4):
         raise UnsupportedError(f"Gradloom convolves over 1 or 2 axes, not {weight.ndim - 2}")
@@ -127,7 +127,7 @@ def _conv_transpose(d: Drafter, o: Operation) -> Operand:
 
 
 @converts("MaxPool", "AveragePool")
-def _pool(d: Drafter, o: Operation) -> Operand:
+def _pool(d: DraftBuilder, o: Operation) -> Operand:
     if o.gives(1):
         raise UnsupportedError("it also gives the positions of the largest values")
     o.unread.discard("storage_order")
@@ -158,11 +158,11 @@ def _pool(d: Drafter, o: Operation) -> Operand:
     for place, axis in enumerate(axes, 2):
         shares = _shares(axis, fixed(o[0].shape[place]), counts_pads)
         column = shares.reshape(-1, *[1] * (len(axes) + 1 - place))
-        y = d.add("Div", y, Known.of(column.astype(y.dtype), "share of window"))
+        y = d.add("Div", y, StaticValue.of(column.astype(y.dtype), "share of window"))
     return y
 
 
-def _pool_axis(d: Drafter, x: Operand, place: int, axis: _Axis, is_max: bool) -> Operand:
+def _pool_axis(d: DraftBuilder, x: Operand, place: int, axis: _Axis, is_max: bool) -> Operand:
     if axis.kernel > _MOST_TAPS:
         raise UnsupportedError(f"its window is longer than {_MOST_TAPS}")
     starts = range(0, axis.span, axis.dilation)
@@ -184,13 +184,13 @@ def _shares(axis: _Axis, length: int, counts_pads: bool) -> Array:
 
 
 @converts("GlobalAveragePool", "GlobalMaxPool")
-def _global_pool(d: Drafter, o: Operation) -> Operand:
+def _global_pool(d: DraftBuilder, o: Operation) -> Operand:
     type_name = "GlobalMaxPool" if o.node.op_type == "GlobalMaxPool" else "GlobalAvgPool"
     return d.add(type_name, o[0], keepdims=True)
 
 
 @converts("GlobalLpPool")
-def _global_lp_pool(d: Drafter, o: Operation) -> Operand:
+def _global_lp_pool(d: DraftBuilder, o: Operation) -> Operand:
     power, axes = o.get("p", 2), list(range(2, len(o[0].shape)))
     total = d.add("Sum", d.add("Pow", d.add("Abs", o[0]), power), axes=axes, keepdims=True)
     return d.add("Pow", total, 1 / power)

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from gradloom.core.base.dtypes import numpy_dtype
-from gradloom.core.exchange.filters import swap_channels
 from gradloom.core.exchange.pytorch.spelling import (
     Code,
     bracketed,
@@ -18,7 +17,7 @@ from gradloom.core.exchange.pytorch.spelling import (
     unusual_dtype,
 )
 from gradloom.core.exchange.pytorch.step import NodeStep, Operand, Translation, Weight
-from gradloom.core.nodes.convolution import Size
+from gradloom.core.nodes.convolution import Size, swap_channels
 
 _MOST_WRITTEN_OUT = 64
 
@@ -28,7 +27,10 @@ def _as_stored(step: NodeStep) -> dict[str, Weight]:
 
 
 def _transposed(step: NodeStep, **parts: str) -> dict[str, Weight]:
-    """By PyTorch's keys. Its matrices have a row for each output, where ours have a column."""
+    """A layer's weights by PyTorch's keys.
+
+    Its matrices have a row for each output, where ours have a column.
+    """
     held = {key: step.leaves[part] for part, key in parts.items() if part in step.leaves}
     return {key: Weight(leaf, np.transpose) for key, leaf in held.items()}
 

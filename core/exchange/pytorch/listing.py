@@ -1,4 +1,4 @@
-"""Puts the whole file together."""
+"""Assembles the source file: imports, classes and script."""
 
 import re
 from collections.abc import Mapping
@@ -60,13 +60,15 @@ class Subject:
 
 @dataclass(frozen=True)
 class Listing:
+    """The source, with the line of each node."""
+
     source: str
     lines: dict[int, int]
     """For a node's id, the line from 0 on which it is computed, or else declared."""
 
 
 def list_source(subject: Subject) -> Listing:
-    """What keeps a node from being written is told in a comment."""
+    """The source to show. What keeps a node from being written is told in a comment."""
     if not subject.graph.nodes:
         return Listing(f"{comment(EMPTY)}\n", {})
     return assemble(subject, write_classes(subject.graph, subject.types))

@@ -7,7 +7,7 @@ from gradloom.core.analysis.gradient_flow import GradientFlow
 from gradloom.core.analysis.index import ProgramIndex
 from gradloom.core.base.errors import GraphError
 from gradloom.core.document.leaves import input_leaf
-from gradloom.core.exchange.pytorch.modules import Module, Project
+from gradloom.core.exchange.pytorch.modules import Module, SourceFile
 from gradloom.core.exchange.pytorch.spelling import Code, SourceLine, call
 from gradloom.core.exchange.pytorch.step import Weight
 from gradloom.core.graph.model import GraphModel
@@ -22,6 +22,8 @@ Inputs = dict[str, TensorType]
 
 @dataclass(frozen=True)
 class Classes:
+    """The source of the module classes, with their weights and inputs."""
+
     lines: list[SourceLine]
     weights: dict[str, Weight]
     forward_inputs: Inputs
@@ -31,16 +33,19 @@ class Classes:
 
 
 def write_classes(graph: GraphModel, known: Mapping[int, TensorType]) -> Classes:
-    """For a graph that has a node. `known` holds the types of the Inputs' data or values."""
+    """Writes the classes for a graph that has a node.
+
+    `known` holds the types of the Inputs' data or values.
+    """
     lowered, types = _lower(graph, known)
-    project = Project(lowered)
+    file = SourceFile(lowered)
     output = graph.output_node()
     if output is None:
         advice = "Add an Output, and wire the prediction to it."
-        project.obstacles.append(GraphError(f"The graph has no Output. {advice}"))
+        file.obstacles.append(GraphError(f"The graph has no Output. {advice}"))
         output = graph.topological_order()[-1]
     outputs, losses = ([n.id for n in nodes] for nodes in (graph.of_type("Output"), graph.losses()))
-    module = Module(project, graph, (), [output.id, *outputs, *losses])
+    module = Module(file, graph, (), [output.id, *outputs, *losses])
     methods = _methods(module, output, losses)
     if len(outputs) > 1:
         needed = module.needs(outputs)
@@ -54,16 +59,16 @@ def write_classes(graph: GraphModel, known: Mapping[int, TensorType]) -> Classes
         return {module.names[node.id]: types[node.id] for node in given}
 
     return Classes(
-        [*project.lines, *map(SourceLine, head), *module.members(methods)[1:]],
+        [*file.lines, *map(SourceLine, head), *module.members(methods)[1:]],
         module.weights,
         inputs([output.id]),
         inputs(losses) if _can_learn(lowered, losses) else None,
-        project.obstacles,
+        file.obstacles,
     )
 
 
 def _can_learn(lowered: Lowered, losses: Sequence[int]) -> bool:
-    """PyTorch's backward pass fails on a loss whose gradient reaches no weight."""
+    """Whether a loss's gradient reaches a weight. PyTorch's backward pass fails otherwise."""
     ops = lowered.builder.ops
     roots = [lowered.tensor(node_id) for node_id in losses if (node_id,) in lowered.results]
     reached = GradientFlow(ProgramIndex(ops), ops, roots).reached
@@ -73,7 +78,7 @@ def _can_learn(lowered: Lowered, losses: Sequence[int]) -> bool:
 def _lower(
     graph: GraphModel, known: Mapping[int, TensorType]
 ) -> tuple[Lowered, dict[int, TensorType]]:
-    """Named axes stay open, unless the graph cannot do without their lengths."""
+    """Lowers the graph. Named axes stay open, unless it cannot do without their lengths."""
     loose, fixed = {}, {}
     for node in graph.of_type("Input"):
         declared = input_leaf(node).type
@@ -88,7 +93,7 @@ def _lower(
 
 
 def _methods(module: Module, output: NodeRecord, losses: list[int]) -> list[SourceLine]:
-    """What the prediction and the loss have in common is written once."""
+    """The methods for the prediction and the loss. What they have in common is written once."""
     predicting, training = module.needs([output.id]), module.needs(losses)
     common = {node_id for node_id in predicting & training if module.is_computed(node_id)}
     read = {n for reader in (predicting | training) - common for n in module.reads(reader)}
@@ -118,7 +123,10 @@ def _methods(module: Module, output: NodeRecord, losses: list[int]) -> list[Sour
 
 
 def _ties(weights: Mapping[str, Weight]) -> list[SourceLine]:
-    """Calls that share weights have modules of their own if they lie in different subgraphs."""
+    """Statements that tie weights.
+
+    Calls that share weights have modules of their own if they lie in different subgraphs.
+    """
     first: dict[object, str] = {}
     ties = []
     for key, weight in weights.items():

@@ -45,7 +45,7 @@ _UNSIGNED = ("uint32", "uint64")
 
 
 @dataclass
-class Project:
+class SourceFile:
     """What all the modules of one file share."""
 
     lowered: Lowered
@@ -65,10 +65,12 @@ class _Callee:
 
 
 class Module:
+    """The source of one `nn.Module`, as it is being written."""
+
     def __init__(
-        self, project: Project, graph: GraphModel, path: Path, results: Sequence[int]
+        self, file: SourceFile, graph: GraphModel, path: Path, results: Sequence[int]
     ) -> None:
-        self._project, self.graph, self._path = project, graph, path
+        self._file, self.graph, self._path = file, graph, path
         self._attributes = Namespace(TAKEN_FROM_ATTRIBUTES)
         self._variables = Namespace(TAKEN_FROM_VARIABLES)
         self._shared: dict[str, str] = {}
@@ -108,12 +110,12 @@ class Module:
         return [node for node in self._given if node.id in node_ids]
 
     def result(self, node_id: int) -> Result | None:
-        return self._project.lowered.results.get((*self._path, node_id))
+        return self._file.lowered.results.get((*self._path, node_id))
 
     def method(
         self, name: str, given: Sequence[NodeRecord], body: list[SourceLine], result: Tree[object]
     ) -> list[SourceLine]:
-        """`result` has the nesting of what it returns."""
+        """The lines of a method. `result` has the nesting of what it returns."""
         parameters = [f"{self.names[node.id]}: Tensor" for node in given]
         parameters += [f"{axis}: int" for axis in self.axes.values()]
         returns = "tuple" if isinstance(result, tuple) else "Tensor"
@@ -148,7 +150,7 @@ class Module:
         name, operands = self.names[node.id], self._operands(node.id)
         names = [self.names[operand] for operand in operands]
         if (obstacle := self._obstacle(node)) is not None:
-            self._project.obstacles.append(obstacle)
+            self._file.obstacles.append(obstacle)
             lines = [*paragraph(str(obstacle)), f"{name} = ..."]
         elif node.type == "Output" and names:
             self.names[node.id], lines = names[0], []
@@ -166,7 +168,7 @@ class Module:
         self._statements[node.id] = [SourceLine(text, node.id) for text in lines]
 
     def _obstacle(self, node: NodeRecord) -> GraphError | None:
-        if not self._path and (problem := self._project.lowered.problems.get(node.id)):
+        if not self._path and (problem := self._file.lowered.problems.get(node.id)):
             return GraphError(problem.message, problem.nodes)
         if node.is_bypassed or node.declaration is None or self.result(node.id) is None:
             return None
@@ -185,7 +187,7 @@ class Module:
         return None
 
     def _expression(self, node: NodeRecord, operand_ids: list[int]) -> list[str]:
-        leaves = self._project.lowered.leaves_at.get((*self._path, node.id), {})
+        leaves = self._file.lowered.leaves_at.get((*self._path, node.id), {})
         device = None
         if node.type == "Iota" and self._taken:
             device = Code(f"{self._measure(node, self._taken[0].id)}.device")
@@ -196,7 +198,7 @@ class Module:
             for n in operand_ids
             for value in [self.result(n)]
         ]
-        settings = self._project.lowered.settings_of(node, self._path)
+        settings = self._file.lowered.settings_of(node, self._path)
         settings = {key: v for key, v in settings.items() if key not in _ABOUT_WEIGHTS}
         expression = TRANSLATIONS[node.type](step, *operands, **settings)
         self.setup += [SourceLine(text, node.id) for text in step.setup]
@@ -227,19 +229,19 @@ class Module:
     # Subgraphs
 
     def _callee(self, node: NodeRecord, subgraph: str, wish: str) -> _Callee:
-        graph, project = self.graph.subgraphs[subgraph], self._project
+        graph, file = self.graph.subgraphs[subgraph], self._file
         outputs = [output.id for output in graph.of_type("Output")]
-        inner = Module(project, graph, (*self._path, node.id), outputs)
-        results = tuple(project.lowered.results[(*self._path, node.id, n)] for n in outputs)
+        inner = Module(file, graph, (*self._path, node.id), outputs)
+        results = tuple(file.lowered.results[(*self._path, node.id, n)] for n in outputs)
         result = results[0] if len(results) == 1 else results
         body = [*inner.statements(graph.nodes), inner.returning(outputs)]
         members = inner.members(inner.method("forward", graph.of_type("Argument"), body, result))
         key = subgraph, *(line.text for line in members if not line.text.lstrip().startswith("#"))
-        if key not in project.classes:
-            project.classes[key] = project.class_names.claim(class_name(subgraph))
-            head = SourceLine(f"class {project.classes[key]}(nn.Module):")
-            project.lines += [SourceLine(), SourceLine(), head, *members[1:]]
-        kind, shares = project.classes[key], node.settings.get("share_weights")
+        if key not in file.classes:
+            file.classes[key] = file.class_names.claim(class_name(subgraph))
+            head = SourceLine(f"class {file.classes[key]}(nn.Module):")
+            file.lines += [SourceLine(), SourceLine(), head, *members[1:]]
+        kind, shares = file.classes[key], node.settings.get("share_weights")
         attribute = self._shared.get(kind) if shares else None
         if attribute is None:
             attribute = self._attributes.claim(subgraph if shares else wish)
@@ -267,7 +269,7 @@ class Module:
         invoke: Callable[[_Callee], str] = partial(
             self._invoke, node, arguments=["*" * (len(start) > 1) + state]
         )
-        complaint = f"{node.name} needs more than {limit} iterations."
+        message = f"{node.name} needs more than {limit} iterations."
         return [
             f"{state} = {grouped(flat)}",
             f"for _ in range({limit} + 1):",
@@ -276,7 +278,7 @@ class Module:
             f"{INDENT}{state} = {invoke(body)}",
             *(INDENT + line for line in _regrouping(state, body.result, flat)),
             "else:",
-            f"{INDENT}raise {call('RuntimeError', complaint)}",
+            f"{INDENT}raise {call('RuntimeError', message)}",
             *_regrouping(state, flat, self.result(node.id)),
         ]
 

@@ -35,6 +35,8 @@ TAKEN_FROM_ATTRIBUTES = _KEYWORDS | {
 
 
 class SourceLine(NamedTuple):
+    """A line of source, with the node that it belongs to, if any."""
+
     text: str = ""
     node_id: int | None = None
 
@@ -63,7 +65,7 @@ class Namespace:
 
 
 def identifier(text: str) -> str:
-    """In the form to which Python normalises names, and without a private one's underscore."""
+    """A Python name for some text, normalised as Python does, and without a leading underscore."""
     normal = unicodedata.normalize("NFKC", text)[:_LONGEST_NAME]
     kept = "".join(c if c.isprintable() and f"a{c}".isidentifier() else " " for c in normal)
     name = "_".join(kept.split()).lstrip("_")
@@ -71,7 +73,7 @@ def identifier(text: str) -> str:
 
 
 def class_name(text: str) -> str:
-    """It holds a small letter, which sets it apart from the script's constants."""
+    """A class name. It holds a small letter, which sets it apart from the script's constants."""
     name = "".join(word[:1].upper() + word[1:] for word in re.split("_+", identifier(text)))
     return name if any(c.isascii() and c.islower() for c in name) else f"{name}Block"
 
@@ -98,7 +100,7 @@ def grouped(expressions: Tree[str]) -> str:
 
 
 def call(function: str, *arguments: object, **keywords: object) -> Code:
-    """A keyword that is None is left out."""
+    """The source of a call. A keyword that is None is left out."""
     named = [f"{key}={literal(value)}" for key, value in keywords.items() if value is not None]
     return Code(f"{function}({', '.join([*map(literal, arguments), *named])})")
 
@@ -131,7 +133,7 @@ def paragraph(text: str) -> list[str]:
 
 
 def bracketed(opening: str, members: Sequence[str], closing: str, depth: int = 0) -> list[str]:
-    """On one line if they fit, and else on as many as they fill."""
+    """Members in brackets: on one line if they fit, and else on as many as they fill."""
     room = WIDTH - len(INDENT) * depth
     if len(whole := f"{opening}{', '.join(members)}{closing}") <= room:
         return [whole]

@@ -35,7 +35,7 @@ class Operand(Code):
         return self if self.dtype == "int64" else Code(f"{self}.long()")
 
     def number(self, value: float) -> Code:
-        """A float would turn a tensor of integers into floats."""
+        """A number to combine with it. A float would turn a tensor of integers into floats."""
         is_plain = not self.is_float or (float(value).is_integer() and 0 < abs(value) < 1e6)
         return Code(literal(int(value) if is_plain else value))
 
@@ -50,7 +50,10 @@ class Weight:
 
 @dataclass
 class NodeStep:
-    """A translation takes this, the node's operands and its settings, and gives an expression."""
+    """One node as it is being translated.
+
+    A translation takes this, the node's operands and its settings, and gives an expression.
+    """
 
     name: str
     leaves: Mapping[str, Leaf]

@@ -40,7 +40,7 @@ def write_safetensors(document: Document, name: str) -> Exported:
 
 
 def _subject(document: Document) -> tuple[Subject, list[str]]:
-    """The data is read only for what the document does not say itself."""
+    """What the source depends on. The data is read only for what the document does not say."""
     inputs = [node.settings for node in document.graph.of_type("Input")]
     is_open = any(
         not given["dtype"] or any(isinstance(length, str) for length in given["shape"][1:])

@@ -118,8 +118,7 @@ def test_every_function_has_a_range_rule():
     assert set(RULES) == set(FUNCTIONS)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64", "float16"])
-@pytest.mark.parametrize("batch", range(BATCHES))
+@pytest.mark.parametrize(("batch", "dtype"), list(enumerate(["float32", "float64", "float16"] * 4)))
 def test_values_lie_in_their_ranges_whatever_the_weights_become(batch, dtype):
     for seed in range(20 * batch, 20 * batch + 20):
         maker = Maker(seed, dtype)

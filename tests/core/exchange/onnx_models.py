@@ -19,7 +19,7 @@ def types_in(graph):
     return [node.type for node in graph._document.graph.by_age()]
 
 
-def complaints(graph):
+def error_messages(graph):
     found = analyze(graph, inference=True).findings
     return [f.message for f in found if f.severity != "info"]
 

@@ -8,7 +8,7 @@ from gradloom.core import SGD, ComputeGraph, analyze, fit, predict
 from gradloom.core.edits.expanding import expand
 from gradloom.core.edits.grouping import group
 from gradloom.core.evaluation.predictions import predict_file
-from tests.core.exchange.onnx_models import complaints, model_of, noise
+from tests.core.exchange.onnx_models import error_messages, model_of, noise
 
 X, FIRST, SECOND = noise(4, 3), noise(3, 3), noise(3, 2)
 
@@ -67,7 +67,7 @@ def test_scores_of_unknown_meaning_come_with_the_number_of_the_highest(graph, tm
 def test_a_placeholders_finding_gives_the_reason(tmp_path):
     with pytest.warns(UserWarning, match="placeholder"):
         graph = loaded(tmp_path, helper.make_node("Tanh", ["x"], ["y"], slope=2))
-    assert "attribute 'slope' is not supported" in complaints(saved(graph, tmp_path))[0]
+    assert "attribute 'slope' is not supported" in error_messages(saved(graph, tmp_path))[0]
 
 
 def test_an_empty_tensor_with_a_named_axis_can_be_analysed():

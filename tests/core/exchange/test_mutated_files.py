@@ -11,8 +11,8 @@ import pytest
 from onnx import helper, numpy_helper
 
 from gradloom.core import ComputeGraph, GradloomError
-from gradloom.core.exchange.neuzephyr.library import FORMULAS
 from gradloom.core.exchange.neuzephyr.reading import read_neuzephyr
+from gradloom.core.exchange.neuzephyr.reference import FORMULAS
 from gradloom.core.exchange.onnx_export import write_onnx
 from gradloom.core.exchange.onnx_import import read_onnx
 from gradloom.core.exchange.onnx_import.importer import import_model

@@ -13,7 +13,7 @@ from gradloom.core.base.errors import GraphError
 from gradloom.core.data import load_dataset, load_source, propose, read_table, starter_document
 from gradloom.core.document.sources import ColumnUse, FileData
 from gradloom.core.evaluation.predictions import predict_file
-from gradloom.core.exchange.onnx_export import elementwise, trial, write_onnx
+from gradloom.core.exchange.onnx_export import elementwise, verification, write_onnx
 from gradloom.core.exchange.onnx_import import read_onnx
 from gradloom.core.formats.document_file import decode_document, encode_document
 from gradloom.core.formats.examples import EXAMPLES
@@ -148,7 +148,7 @@ def test_what_cannot_be_exported_is_named():
 
 @pytest.mark.parametrize("has_onnxruntime", [True, False])
 def test_a_wrong_export_is_noticed(monkeypatch, has_onnxruntime):
-    monkeypatch.setattr(trial, "find_spec", lambda _: has_onnxruntime or None)
+    monkeypatch.setattr(verification, "find_spec", lambda _: has_onnxruntime or None)
     document = one_node("Tanh", ("batch", 3))._document
     assert write_onnx(document, "a.onnx").difference < 1e-6
     monkeypatch.setitem(elementwise._OPERATORS, "tanh", "Sigmoid")

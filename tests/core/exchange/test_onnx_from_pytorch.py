@@ -8,7 +8,7 @@ import pytest
 
 from gradloom.core import ComputeGraph, predict
 from tests.core.exchange.onnx_models import (
-    complaints,
+    error_messages,
     noise,
     opened,
     types_in,
@@ -47,7 +47,7 @@ def test_a_pytorch_export_takes_any_batch(make, row, axes):
     torch.manual_seed(0)
     module, x = make(), noise(3, *row)
     graph, notes = opened(exported(module, torch.from_numpy(x[:1]), dynamic_axes=axes))
-    assert notes + complaints(graph) == []
+    assert notes + error_messages(graph) == []
     expected = module(torch.from_numpy(x)).detach()
     np.testing.assert_allclose(predict(graph, {"x": x}), expected, atol=1e-4)
 
@@ -74,7 +74,7 @@ class Reader(nn.Module):
 def test_pytorchs_recurrent_layers_become_layers(kind):
     module, x = Reader(kind), torch.from_numpy(noise(3, 4, 3))
     graph, notes = opened(exported(module, x[:1]))
-    assert notes + complaints(graph) == []
+    assert notes + error_messages(graph) == []
     assert types_in(graph).count(kind.__name__) == 4
     np.testing.assert_allclose(predict(graph, {"x": x.numpy()}), module(x).detach(), atol=1e-5)
 

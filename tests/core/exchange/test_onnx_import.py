@@ -17,7 +17,7 @@ from gradloom.core.ir.primitives.views import Slice
 from gradloom.core.lowering.lower import lower
 from tests.core.exchange.onnx_models import (
     by_onnxruntime,
-    complaints,
+    error_messages,
     model_of,
     noise,
     opened,
@@ -99,7 +99,7 @@ def test_what_is_unsupported_is_named_and_never_computed(operator, options):
     graph, notes = opened(model.SerializeToString())
     assert types_in(graph) == ["Input", f"onnx.{operator}", "ReLU", "Output"]
     assert "'odd'" in notes[0]
-    assert operator in complaints(graph)[0]
+    assert operator in error_messages(graph)[0]
     with pytest.raises(GradloomError):
         predict(graph, {"x": noise(1, 2, 2)})
     with pytest.raises(GraphError, match=operator):

@@ -48,7 +48,10 @@ def is_one_hot(array: Array) -> bool:
 
 
 def looks_like_images(array: Array) -> bool:
-    """Without 1 or 3 channels to show it, the values must, since a series has such shapes too."""
+    """Whether an array seems to hold images.
+
+    Without 1 or 3 channels to show it, the values must, since a series has such shapes too.
+    """
     stack = _channels_first(array) if array.ndim > 2 and is_numeric(array) else None
     if stack is None or min(stack.shape[2:]) < _SHORTEST_SIDE:
         return False
@@ -61,7 +64,7 @@ def looks_like_images(array: Array) -> bool:
 
 
 def is_one_image(array: Array, reading: ReadOptions) -> bool:
-    """Whether it lacks an axis for rows, going by the shape that pictures are to have."""
+    """Whether it lacks an axis for rows, going by the shape that images are to have."""
     if reading.image_shape is None:
         return False
     channels, height, width = reading.image_shape
@@ -70,7 +73,7 @@ def is_one_image(array: Array, reading: ReadOptions) -> bool:
 
 
 def block_column(name: str, array: Array, request: ReadRequest) -> Column:
-    """For an array with several numbers a row."""
+    """An image or array column, from an array with several numbers a row."""
     stack = _channels_first(array)
     suggested: Kind = "image" if looks_like_images(array) else "array"
     kind = chosen_kind(name, request, suggested, "image", "array")
@@ -90,7 +93,7 @@ def block_column(name: str, array: Array, request: ReadRequest) -> Column:
 def plain_column(
     name: str, cells: Array, request: ReadRequest, is_label: bool = False, names: Sequence[str] = ()
 ) -> Column:
-    """For one value a row. `names` are those of the classes that are numbered from 0."""
+    """A column from one value a row. `names` are those of classes that are numbered from 0."""
     if cells.dtype.kind in "US":
         return text_column(name, cells, request, is_label)
     if cells.dtype.kind == "M":
@@ -118,7 +121,7 @@ def plain_column(
 
 
 def text_column(name: str, cells: Array, request: ReadRequest, is_label: bool = False) -> Column:
-    """Words are labels, unless most of them are numbers and they are not known to be labels."""
+    """A column from strings: labels, unless most are numbers and not known to be labels."""
     distinct, places, counts = np.unique(cells, return_inverse=True, return_counts=True)
     words = [" ".join(word.split()) for word in as_text(distinct)]
     absent = {*map(fold, request.reading.missing), *(("",) if is_label else _MISSING_WORDS)}
@@ -160,13 +163,13 @@ def as_text(array: Array) -> list[str]:
 
 
 def _note_strays(
-    name: str, request: ReadRequest, values: Array, is_stray: Array, complaint: str
+    name: str, request: ReadRequest, values: Array, is_stray: Array, problem: str
 ) -> None:
     if request.wants(name) and is_stray.any():
         first, more = tuple(np.argwhere(is_stray)[0]), int(is_stray.sum()) - 1
         request.notes.append(
             f"Row {first[0] + 1:,}, column {name!r:.60}: {str(values[first])!r:.60} "
-            f"{complaint}, and counts as missing{f', as do {more:,} more' * (more > 0)}."
+            f"{problem}, and counts as missing{f', as do {more:,} more' * (more > 0)}."
         )
 
 
@@ -178,7 +181,7 @@ def _number(word: str) -> float | None:
 
 
 def _finite(name: str, array: Array, request: ReadRequest) -> Array:
-    """In a dtype that the engine knows, with NaN in place of infinity."""
+    """The array in a dtype that the engine knows, with NaN in place of infinity."""
     if not is_numeric(array):
         held = {"c": "complex numbers", "U": "text", "S": "text"}.get(array.dtype.kind, array.dtype)
         raise DataError(f"{name!r:.60} holds {held!s:.60}, but must hold real numbers.")

@@ -10,7 +10,7 @@ from gradloom.core.data.readers.arrays.columns import LABEL
 from gradloom.core.data.readers.arrays.files import is_idx, load_array, load_idx, load_npy, load_npz
 from gradloom.core.data.readers.arrays.tables import UNNAMED, array_table
 from gradloom.core.data.readers.request import ReadRequest
-from gradloom.core.data.readers.usual_names import Side, SplitName, bare_name, meaning
+from gradloom.core.data.readers.usual_names import Side, SplitName, bare_name, parse_name
 from gradloom.core.data.table import Table
 
 
@@ -25,13 +25,15 @@ def read_idx(request: ReadRequest) -> Table:
 def read_npz(request: ReadRequest) -> Table:
     arrays = load_npz(request.path)
     if request.reading.labels is not None:
-        arrays = {name: array for name, array in arrays.items() if meaning(name).side != "target"}
+        arrays = {
+            name: array for name, array in arrays.items() if parse_name(name).side != "target"
+        }
         arrays[LABEL] = _load_other(request.reading.labels)
     return array_table(arrays, request)
 
 
 def read_array_folder(request: ReadRequest) -> Table | None:
-    """The files that are named like train-images-idx3-ubyte or y_test.npy, if it has any."""
+    """A folder's files with names like train-images-idx3-ubyte or y_test.npy, if it has any."""
     files = _usual_files(request.path)
     sets = {rest for rest, _, side in files if side == "features"}
     if not sets:
@@ -48,9 +50,9 @@ def read_array_folder(request: ReadRequest) -> Table | None:
 
 
 def _read_pair(load: Callable[[Path], Array], request: ReadRequest) -> Table:
-    """Either file of a pair leads to the other."""
+    """Reads a features file with its targets file. Either of the pair leads to the other."""
     path = request.path
-    _, split, side, rest = meaning(bare_name(path))
+    _, split, side, rest = parse_name(bare_name(path))
     array, labels = load(path), request.reading.labels
     if labels in (None, path):
         files = _usual_files(path.parent) if side else {}
@@ -75,14 +77,17 @@ def _read_pair(load: Callable[[Path], Array], request: ReadRequest) -> Table:
 def _array_name(path: Path, side: Side) -> str:
     if side == "features":
         return UNNAMED
-    return "y" if meaning(bare_name(path)).stem.lower() == "y" else LABEL
+    return "y" if parse_name(bare_name(path)).stem.lower() == "y" else LABEL
 
 
 def _usual_files(folder: Path) -> dict[tuple[tuple[str, ...], SplitName | None, Side], Path]:
-    """By data set, split and side. Of a file and its gzipped copy, the plain one."""
+    """A folder's array files by data set, split and side.
+
+    A plain file wins over its gzipped copy.
+    """
     files: dict[tuple[tuple[str, ...], SplitName | None, Side], Path] = {}
     for path in sorted(folder.iterdir()):
-        _, split, side, rest = meaning(name := bare_name(path))
+        _, split, side, rest = parse_name(name := bare_name(path))
         if side not in ("features", "target") or name.startswith(".") or not path.is_file():
             continue
         if name != path.name.removesuffix(".gz") or ("." not in name and is_idx(path)):
@@ -91,7 +96,7 @@ def _usual_files(folder: Path) -> dict[tuple[tuple[str, ...], SplitName | None, 
 
 
 def _load_other(path: Path) -> Array:
-    """The caller names only the file that was chosen, so errors in this one name it."""
+    """Loads the partner of the chosen file. Errors name it, as the caller does not."""
     try:
         return load_array(path)
     except DataError as error:

@@ -20,7 +20,7 @@ from gradloom.core.data.readers.arrays.columns import (
     plain_column,
 )
 from gradloom.core.data.readers.request import ReadRequest
-from gradloom.core.data.readers.usual_names import SPLITS, Side, SplitName, meaning
+from gradloom.core.data.readers.usual_names import SPLITS, Side, SplitName, parse_name
 from gradloom.core.data.table import Column, Part, Table, fold, name_key
 
 UNNAMED = "x"
@@ -45,14 +45,17 @@ class _Joined:
 
 
 def array_table(arrays: Mapping[str, Array], request: ReadRequest) -> Table:
-    """Text arrays called class_names and feature_names name the classes and the columns."""
+    """A Table of named arrays.
+
+    Text arrays called class_names and feature_names name the classes and the columns.
+    """
     names: dict[Side | None, list[str]] = {}
     groups: dict[str, dict[SplitName | None, Array]] = {}
     sides: dict[str, Side | None] = {}
     for name, array in arrays.items():
-        stem, split, side, _ = meaning(name)
+        stem, split, side, _ = parse_name(name)
         if name.lower() == "classes" and any(
-            meaning(n).side == "target" for n in {*arrays} - {name}
+            parse_name(n).side == "target" for n in {*arrays} - {name}
         ):
             side = "class names"
         if side in ("class names", "feature names") and array.ndim == 1:
@@ -82,7 +85,10 @@ def array_table(arrays: Mapping[str, Array], request: ReadRequest) -> Table:
 
 
 def rows_by_part(splits: Sequence[SplitName | None], lengths: Sequence[int]) -> dict[Part, Array]:
-    """From stretches of rows. Without training rows, the first split that there is serves."""
+    """The validation and test rows, from consecutive splits of these lengths.
+
+    Without training rows, the first split that there is serves for training.
+    """
     codes = np.repeat([SPLITS.index(split or "training") for split in splits], lengths)
     return {
         split: np.flatnonzero(codes == code)
@@ -96,7 +102,7 @@ def _join(
     sides: Mapping[str, Side | None],
     request: ReadRequest,
 ) -> tuple[list[_Joined], dict[SplitName | None, int]]:
-    """The main array sets the number of rows in each split."""
+    """Concatenates each name's splits. The main array sets the number of rows in each."""
     main = max(
         groups, key=lambda s: (sides[s] == "features", sum(a.size for a in groups[s].values()))
     )
@@ -107,14 +113,14 @@ def _join(
     for stem, group in groups.items():
         if misfits := [split for split in group if len(group[split]) != lengths.get(split)]:
             split = misfits[0]
-            complaint = (
+            problem = (
                 f"{stem!r:.60} has {len(group[split]):,} {f'{split} ' * bool(split)}rows, but "
                 f"{main!r:.60} has {lengths.get(split, 0 if split else sum(lengths.values())):,}"
             )
             if sides[stem] == "target" and request.wants(stem):
-                raise DataError(f"{complaint}. Every row needs one target.")
+                raise DataError(f"{problem}. Every row needs one target.")
             if request.wants(stem):
-                request.notes.append(f"{complaint}, so it was left out.")
+                request.notes.append(f"{problem}, so it was left out.")
             continue
         pieces = [group[split] for split in lengths if split in group]
         covered = np.repeat([split in group for split in lengths], list(lengths.values()))
@@ -122,7 +128,9 @@ def _join(
         if values.dtype.names is None:
             joined.append(_Joined(stem, sides[stem], values, covered))
         else:
-            joined += [_Joined(n, meaning(n).side, values[n], covered) for n in values.dtype.names]
+            joined += [
+                _Joined(n, parse_name(n).side, values[n], covered) for n in values.dtype.names
+            ]
     return joined, lengths
 
 
@@ -167,7 +175,10 @@ def _columns(
 def _sole_feature(
     name: str, values: Array, headings: list[str], target: _Joined | None, request: ReadRequest
 ) -> list[Column]:
-    """It takes the names that are asked for, so that a bare npy file can follow an npz file."""
+    """The columns of the only feature array.
+
+    It takes the names that are asked for, so that a bare npy file can follow an npz file.
+    """
     asked = [
         n for n in request.only or () if target is None or name_key(n) != name_key(target.name)
     ]
@@ -223,7 +234,7 @@ def _target(target: _Joined, classes: list[str], of_images: bool, request: ReadR
 
 
 def _spread(column: Column, covered: Array) -> Column:
-    """With the rows that it does not cover as missing."""
+    """The column at full length, with the rows that it does not cover as missing."""
     if covered.all():
         return column
     is_coded = column.kind in ("category", "text")

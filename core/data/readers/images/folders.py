@@ -1,4 +1,4 @@
-"""Finds the pictures in a folder, and what the folders above each one say of it."""
+"""Finds the images in a folder, and the class and split that their subfolders give them."""
 
 import os
 import re
@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gradloom.core.data.readers.progress import reporter
-from gradloom.core.data.readers.usual_names import SplitName, meaning, natural_key
+from gradloom.core.data.readers.usual_names import SplitName, natural_key, parse_name
 
-Place = tuple[str, ...]
+PathParts = tuple[str, ...]
 """The steps of a path within the folder."""
 
 # HEIC cannot be read, but is listed so that such photos are named instead of passed over.
@@ -20,7 +20,7 @@ _SYSTEM_NAMES = {"__macosx", "thumbs.db", "@eadir", "$recycle.bin"}
 
 
 def is_image(path: Path) -> bool:
-    """By its name, so that a damaged picture counts, or else by its first bytes."""
+    """Whether a file is an image: by its name, so that a damaged one counts, or its first bytes."""
     if _SUFFIXES.fullmatch(path.suffix):
         return path.is_file() or (path.is_symlink() and not path.exists())
     try:
@@ -32,16 +32,16 @@ def is_image(path: Path) -> bool:
         return False
 
 
-def shown(place: Place) -> str:
-    """As text that any file can hold, and that is the same on every system."""
+def shown(place: PathParts) -> str:
+    """A path as text that any file can hold, and that is the same on every system."""
     return unicodedata.normalize("NFC", os.fsencode("/".join(place)).decode(errors="replace"))
 
 
-def find_images(root: Path, notes: list[str]) -> list[Place]:
-    """In natural order. No folder is entered twice, so loops of links end."""
-    found: list[Place] = []
+def find_images(root: Path, notes: list[str]) -> list[PathParts]:
+    """The images below a folder, in natural order. No folder is entered twice, so loops end."""
+    found: list[PathParts] = []
     entered = set(root.resolve().parents)
-    waiting: deque[Place] = deque([()])
+    waiting: deque[PathParts] = deque([()])
     report = reporter("Looking for pictures", 1)
     while waiting:
         place = waiting.popleft()
@@ -68,8 +68,8 @@ def find_images(root: Path, notes: list[str]) -> list[Place]:
     return sorted(found, key=lambda place: [natural_key(step) for step in place])
 
 
-def classes_and_splits(places: Sequence[Place]) -> tuple[list[str], list[SplitName | None]]:
-    """For each picture. The class is empty for one that is in no class folder."""
+def classes_and_splits(places: Sequence[PathParts]) -> tuple[list[str], list[SplitName | None]]:
+    """Each image's class and split. The class is empty for one in no class folder."""
     folders = _unwrapped([place[:-1] for place in places])
     by_name = _split_folders({folder[0] for folder in folders if folder})
     splits = [by_name.get(folder[0]) if folder else None for folder in folders]
@@ -83,23 +83,26 @@ def classes_and_splits(places: Sequence[Place]) -> tuple[list[str], list[SplitNa
     return [shown(folder[:1]) for folder in folders], splits
 
 
-def _unwrapped(folders: list[Place]) -> list[Place]:
-    """Without the leading folders that have no other beside them."""
+def _unwrapped(folders: list[PathParts]) -> list[PathParts]:
+    """The paths without the leading folders that have no other beside them."""
     while len({folder[0] for folder in folders if folder}) == 1:
         folders = [folder[1:] for folder in folders]
     return folders
 
 
-def _inside(folder: Place) -> Place:
-    """Below a split's folder, which unpacking an archive often doubles."""
+def _inside(folder: PathParts) -> PathParts:
+    """The path below a split's folder, which unpacking an archive often doubles."""
     return folder[2:] if folder[1:2] == folder[:1] else folder[1:]
 
 
 def _split_folders(names: set[str]) -> dict[str, SplitName]:
-    """It takes two whose names differ in the split alone: 'train' beside 'car' is a class."""
+    """The folders that name splits.
+
+    It takes two whose names differ in the split alone: 'train' beside 'car' is a class.
+    """
     groups: dict[str, dict[str, SplitName]] = {}
     for name in sorted(names):
-        stem, split, _, _ = meaning(name)
+        stem, split, _, _ = parse_name(name)
         if split is not None:
             groups.setdefault(stem.casefold(), {})[name] = split
     return next((group for group in groups.values() if len(set(group.values())) > 1), {})

@@ -1,4 +1,4 @@
-"""Reads a folder of pictures, with a subfolder for each class, or one picture."""
+"""Reads a folder of images, with a subfolder for each class, or one image."""
 
 import statistics
 import warnings
@@ -16,14 +16,17 @@ from gradloom.core.base.errors import DataError, listed
 from gradloom.core.data.readers.arrays.columns import IMAGE, LABEL, chosen_kind, text_column
 from gradloom.core.data.readers.arrays.reader import read_array_folder
 from gradloom.core.data.readers.arrays.tables import rows_by_part
-from gradloom.core.data.readers.deep_images import Extent, is_clipped, shared_range, usual_range
 from gradloom.core.data.readers.images.folders import classes_and_splits, find_images, shown
 from gradloom.core.data.readers.pixels import (
+    Extent,
     check_shape,
     decode,
+    is_clipped,
     require_image_room,
+    shared_range,
     to_grey,
     upright_size,
+    usual_range,
 )
 from gradloom.core.data.readers.progress import reporter
 from gradloom.core.data.readers.request import ReadRequest
@@ -39,7 +42,7 @@ _MOST_SKIPPED_NOTES = 20
 
 
 def read_images(request: ReadRequest) -> Table:
-    """A folder without pictures may hold IDX or npy files instead."""
+    """A Table of images and labels. A folder without images may hold IDX or npy files instead."""
     path, reading = request.path, request.reading
     if path.is_dir():
         root, places = path, find_images(path, request.notes)
@@ -52,7 +55,7 @@ def read_images(request: ReadRequest) -> Table:
             "It holds no pictures. Choose a folder of PNG, JPEG, BMP, GIF, TIFF or WebP files, "
             "with a subfolder for each class, or choose a single data file."
         )
-    with warnings.catch_warnings(action="ignore"):  # Pillow's, on odd metadata and large pictures
+    with warnings.catch_warnings(action="ignore"):  # Pillow's, on odd metadata and large images
         stack = _Stack([root.joinpath(*place) for place in places], request)
     names, faults, kept = [shown(place) for place in places], stack.faults, stack.kept
     if not kept:
@@ -78,7 +81,7 @@ def read_images(request: ReadRequest) -> Table:
 
 
 class _Stack:
-    """A folder's pictures in one array. Deep ones are measured first, to share one scale."""
+    """A folder's images in one array. Deep ones are measured first, to share one scale."""
 
     def __init__(self, paths: Sequence[Path], request: ReadRequest) -> None:
         self._paths, self._is_shape_chosen = paths, request.reading.image_shape is not None
@@ -87,7 +90,7 @@ class _Stack:
         require_image_room(len(paths), shape)
         self.pixels: Array = np.empty((len(paths), *shape), np.uint8)
         self.faults: dict[int, str] = {}
-        """By place, why each picture that is left out cannot be read."""
+        """By place, why each image that is left out cannot be read."""
         self.extents: dict[int, Extent] = {}
         self._read(dict.fromkeys(range(len(paths))), "Reading pictures")
         extents = list(self.extents.values())
@@ -125,7 +128,7 @@ class _Stack:
 
 
 def _scale_notes(stack: _Stack, names: Sequence[str]) -> list[str]:
-    """Names the deep pictures that lose much on the scale that they share."""
+    """Notes that name the deep images that lose much on the scale that they share."""
     clipped, flat = [], []
     for place, (black, white) in stack.ranges.items():
         extent = stack.extents[place]
@@ -162,7 +165,7 @@ def _typical_size(paths: Sequence[Path]) -> tuple[int, int]:
 def _decoded(
     paths: Sequence[Path], ranges: Sequence[PixelRange | None], height: int, width: int
 ) -> Iterator[Array | Extent | str]:
-    """In rounds, so that little work is under way when the caller gives up."""
+    """Decodes images in rounds, so that little work is under way when the caller gives up."""
     attempt = partial(_pixels_or_fault, height=height, width=width)
     with ThreadPoolExecutor(_THREADS) as pool:
         for start in range(0, len(paths), _IMAGES_A_ROUND):

@@ -11,20 +11,21 @@ from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError
 from gradloom.core.base.limits import require_memory
 from gradloom.core.data.readers.request import ReadRequest
-from gradloom.core.data.readers.tables.codes import ROWS_EXAMINED, sign_of_codes
 from gradloom.core.data.readers.tables.dates import parse_dates
 from gradloom.core.data.readers.tables.decimal_mark import (
     DOUBTFUL,
-    DecimalJudge,
+    DecimalMarkDetector,
     ambiguity,
     as_thousands,
 )
-from gradloom.core.data.readers.tables.labels import WordGatherer, Words, label_column
+from gradloom.core.data.readers.tables.labels import WordAccumulator, Words, label_column
 from gradloom.core.data.readers.tables.numbers import (
+    ROWS_EXAMINED,
+    NumberAccumulator,
     NumberCells,
-    NumberGatherer,
     missing_values,
     narrowed,
+    sign_of_codes,
 )
 from gradloom.core.data.readers.tables.rows import Batches
 from gradloom.core.data.readers.tables.spellings import MISSING_VALUE, CellMark
@@ -37,7 +38,10 @@ _BYTES_A_NUMBER, _BYTES_A_WORD = 4, 8
 
 
 class ColumnReader:
-    """The first rows only choose how a column is gathered. Its kind rests on all its cells."""
+    """Turns batches of text cells into typed columns.
+
+    The first rows only choose how a column is gathered. Its kind rests on all its cells.
+    """
 
     def __init__(self, names: Sequence[str], request: ReadRequest, unit: str, expects_point: bool):
         self.reading = request.reading
@@ -52,7 +56,7 @@ class ColumnReader:
                 raise DataError(f"Column {name!r:.60} holds single values, so it is no {kind}.")
 
     def read(self, batches: Batches) -> dict[int, Column]:
-        """By place."""
+        """The columns, by their position in the file."""
         request, places = self._request, range(len(self._names))
         wanted = {place for place in places if request.wants(self._names[place])}
         shown = set(places) if request.lists_all(self._names) else wanted
@@ -72,29 +76,29 @@ class ColumnReader:
         for place, found in words.items():
             if self._kinds[place] in ("category", "text") and (cells := self._as_numbers(found)):
                 marks += [cells.marks] * cells.holds_numbers
-        judge = DecimalJudge(self.reading.decimal, marks, self._expects_point)
-        self.reading = replace(self.reading, decimal=judge.decimal)
+        detector = DecimalMarkDetector(self.reading.decimal, marks, self._expects_point)
+        self.reading = replace(self.reading, decimal=detector.decimal)
         columns = {}
         for place in sorted(shown):
             name, kind = self._names[place], self._kinds[place]
             if place in wanted and place in numbers:
                 is_plain = numbers[place].are_single_digits
-                column = self._number_column(name, numbers.pop(place), kind, judge)
+                column = self._number_column(name, numbers.pop(place), kind, detector)
                 reread = cache(partial(self._as_typed, batches, place, column))
                 typed = None if is_plain else TypedLabels(column.values, reread)
                 columns[place] = replace(column, typed=typed)
             elif place in wanted:
-                columns[place] = self._word_column(name, words.pop(place), kind, judge)
+                columns[place] = self._word_column(name, words.pop(place), kind, detector)
             elif place in numbers:
                 columns[place] = Column(name, "number", numbers[place].values)
             else:
-                columns[place] = self._label_column(name, words[place], "text", judge)[0]
+                columns[place] = self._label_column(name, words[place], "text", detector)[0]
         return columns
 
     def _gather(
         self, batches: Batches, shown: set[int], numeric: list[int] | None
     ) -> tuple[dict[int, NumberCells], dict[int, Words]]:
-        numbers, words, lines, rows = None, dict[int, WordGatherer](), [], 0
+        numbers, words, lines, rows = None, dict[int, WordAccumulator](), [], 0
         settled: dict[int, CellMark] = {}
         for batch in batches(settled):
             columns = batch.cells.get_columns()
@@ -103,15 +107,15 @@ class ColumnReader:
             if numbers is None:
                 self._head = batch.cells.head(ROWS_EXAMINED)
                 numeric = self._numeric_places(batch.cells) if numeric is None else numeric
-                numbers = NumberGatherer(len(numeric), self.reading.missing)
-                words = {place: WordGatherer() for place in shown - set(numeric)}
+                numbers = NumberAccumulator(len(numeric), self.reading.missing)
+                words = {place: WordAccumulator() for place in shown - set(numeric)}
                 row_bytes = _BYTES_A_NUMBER * len(numeric) + _BYTES_A_WORD * (len(words) + 1)
             require_memory((expected - rows) * row_bytes, "Reading the rest of it")
             numbers.add([columns[place] for place in numeric or ()], expected)
             marks = zip(numeric or (), numbers.settled_marks, strict=True)
             settled.update((place, mark) for place, mark in marks if mark)
-            for place, gatherer in words.items():
-                gatherer.add(columns[place])
+            for place, accumulator in words.items():
+                accumulator.add(columns[place])
             lines.append(batch.lines.astype(np.uint32))
         self._lines = np.concatenate(lines)
         return (
@@ -121,7 +125,7 @@ class ColumnReader:
 
     def _numeric_places(self, cells: pl.DataFrame) -> list[int]:
         sample = cells.head(_ROWS_TRIED)
-        trial = NumberGatherer(cells.width, self.reading.missing)
+        trial = NumberAccumulator(cells.width, self.reading.missing)
         trial.add(sample.get_columns(), sample.height)
         return [
             place
@@ -131,12 +135,12 @@ class ColumnReader:
         ]
 
     def _as_numbers(self, words: Words) -> NumberCells | None:
-        """None if no cell is a number."""
+        """A column of words read as numbers; None if no cell is a number."""
         if np.isnan(words.numbers.values).all():
             return None
-        gatherer = NumberGatherer(1, self.reading.missing)
-        gatherer.add([words.spellings.gather(words.codes)], len(words.codes))
-        return gatherer.finish()[0]
+        accumulator = NumberAccumulator(1, self.reading.missing)
+        accumulator.add([words.spellings.gather(words.codes)], len(words.codes))
+        return accumulator.finish()[0]
 
     def _are_numbers(self, place: int, cells: NumberCells) -> bool:
         if not cells.holds_numbers:
@@ -148,7 +152,10 @@ class ColumnReader:
         return sign is None
 
     def _as_typed(self, batches: Batches, place: int, numbers: Column) -> Column:
-        """Reads the file again, as only a column of classes is worth keeping as text too."""
+        """A number column as labels, spelled as in the file.
+
+        It reads the file again, as only a column of classes is worth keeping as text too.
+        """
         words = self._gather(batches, {place}, [])[1][place]
         if len(words.codes) != len(numbers.values):
             raise DataError("It changed while it was being read.")
@@ -159,11 +166,11 @@ class ColumnReader:
         return label_column(numbers.name, words, values, is_missing, "category", self._request)[0]
 
     def _number_column(
-        self, name: str, cells: NumberCells, kind: Kind | None, judge: DecimalJudge
+        self, name: str, cells: NumberCells, kind: Kind | None, detector: DecimalMarkDetector
     ) -> Column:
         values = cells.values
         for doubt, mark in DOUBTFUL.items():
-            if cells.marks[doubt] and (decimal := judge.settle(cells.marks, doubt)) != mark:
+            if cells.marks[doubt] and (decimal := detector.settle(cells.marks, doubt)) != mark:
                 rows = cells.doubtful_rows(doubt)
                 if decimal is None:
                     raise ambiguity(self._place(rows[0], name), values[rows[0]], doubt)
@@ -187,23 +194,23 @@ class ColumnReader:
         return Column(name, "number", narrowed(values))
 
     def _word_column(
-        self, name: str, words: Words, kind: Kind | None, judge: DecimalJudge
+        self, name: str, words: Words, kind: Kind | None, detector: DecimalMarkDetector
     ) -> Column:
         if kind in (None, "date") and (dated := self._date_column(name, words, kind == "date")):
             return dated
-        column, notes = self._label_column(name, words, kind, judge)
+        column, notes = self._label_column(name, words, kind, detector)
         self.notes += notes
         return column
 
     def _label_column(
-        self, name: str, words: Words, kind: Kind | None, judge: DecimalJudge
+        self, name: str, words: Words, kind: Kind | None, detector: DecimalMarkDetector
     ) -> tuple[Column, list[str]]:
         found = replace(words.numbers, values=words.numbers.values.copy())
         is_dropped = words.among(self.reading.missing)
         is_dropped |= np.isin(found.values, missing_values(self.reading.missing))
         marks = np.bincount(found.marks, words.counts, len(CellMark))
         for doubt, mark in DOUBTFUL.items():
-            if marks[doubt] and (decimal := judge.settle(marks, doubt)) != mark:
+            if marks[doubt] and (decimal := detector.settle(marks, doubt)) != mark:
                 # As a label, a doubtful number can stay as it is written.
                 chosen = found.marks == doubt
                 found.values[chosen] = as_thousands(found.values[chosen]) if decimal else np.nan

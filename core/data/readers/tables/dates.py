@@ -75,7 +75,9 @@ class Dates:
 
 
 def parse_dates(cells: pl.Series, is_expected: bool) -> Dates:
-    """NaN for what is not a date. 20240131 counts only where dates are expected."""
+    """Days since 1970, or NaN for what is not a date. 20240131 counts only where dates are
+    expected.
+    """
     days = np.full(len(cells), np.nan)
     left = np.arange(len(cells))
     if not is_expected:

@@ -22,8 +22,11 @@ SETTLING_CELLS = 200
 _CLEAR_MAJORITY = 10
 
 
-class DecimalJudge:
-    """A column is given as how many of its cells show each CellMark."""
+class DecimalMarkDetector:
+    """Decides between decimal point and comma, for a file and for each column.
+
+    A column is given as how many of its cells show each CellMark.
+    """
 
     def __init__(self, chosen: Decimal | None, columns: Iterable[Array], expects_point: bool):
         self._chosen, self._expects_point = chosen, expects_point
@@ -31,7 +34,7 @@ class DecimalJudge:
 
     @property
     def decimal(self) -> Decimal | None:
-        """The whole file's, if it has just one."""
+        """The whole file's decimal mark, if it has just one."""
         if self._chosen or len(self._shown) > 1:
             return self._chosen
         return next(iter(self._shown), None)

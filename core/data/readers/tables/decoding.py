@@ -31,6 +31,8 @@ _NOT_TEXT = "It is not a text file. Save the table as CSV, xlsx or Parquet."
 
 
 class TextFile:
+    """A text file that is read in blocks, in a given or a detected encoding."""
+
     def __init__(self, path: Path, encoding: str | None) -> None:
         self._path = path
         self.encoding = encoding and _text_codec(encoding)
@@ -38,7 +40,7 @@ class TextFile:
         self.notes: list[str] = []
 
     def blocks(self) -> Iterator[tuple[bytes, float]]:
-        """Each with the share of the file that has been read. Only the last has 1."""
+        """Yields UTF-8 blocks, each with the share of the file read. Only the last has 1."""
         decoder, held, line = None, b"", 1
         for raw, share in self._raw_blocks():
             if self.encoding is None and (not raw.isascii() or b"\0" in raw):
@@ -91,7 +93,10 @@ def _text_codec(name: str) -> str:
 
 
 def _encoding_of(block: bytes) -> str:
-    """The first that gives text. The library's own ranking takes a UTF-8 € for cp1252."""
+    """Detects a block's encoding: the first of our candidates that gives text.
+
+    The library's own ranking takes a UTF-8 € for cp1252.
+    """
     if len(block) >= BLOCK_BYTES:  # it may end within a letter
         block = block[: (max(map(block.rfind, b"\n\r")) + 1) // 2 * 2] or block
     encodings = _WIDE if b"\0" in block else _NARROW
@@ -108,7 +113,10 @@ def _encoding_of(block: bytes) -> str:
 
 
 def _assumption_note(text: str) -> str:
-    """Shows the words with most letters beyond ASCII, as those go wrong most visibly."""
+    """The note that Windows-1252 was assumed.
+
+    It shows the words with most letters beyond ASCII, as those go wrong most visibly.
+    """
     words = dict.fromkeys(match[0] for match in islice(_FOREIGN_WORD.finditer(text), 1000))
     shown = sorted(words, key=lambda word: len(word) - len(word.encode()))[:_WORDS_SHOWN]
     return (

@@ -1,4 +1,4 @@
-"""What text files and sheets share: from rows of text below a header to a table."""
+"""Makes a Table of the rows below a header, for text files and sheets alike."""
 
 from collections.abc import Iterator
 from dataclasses import replace

@@ -29,6 +29,8 @@ _MOST_RECASED_PAIRS, _MOST_RECASED_CELLS = 4, 9
 
 @dataclass(frozen=True, eq=False)
 class Words:
+    """A dictionary-encoded column of text."""
+
     spellings: pl.Series
     """Without padding. Two may be alike."""
     codes: Array
@@ -43,7 +45,7 @@ class Words:
         return parse_formatted(self.spellings)
 
     def first_row(self, is_chosen: Array) -> int:
-        """The first that has one of the chosen spellings."""
+        """The first row that has one of the chosen spellings."""
         return int(np.argmax(is_chosen[self.codes]))
 
     def among(self, spellings: Sequence[str]) -> Array:
@@ -54,7 +56,9 @@ class Words:
         return self.spellings.str.to_lowercase().is_in(wanted).to_numpy(writable=True)
 
 
-class WordGatherer:
+class WordAccumulator:
+    """Dictionary-encodes a column of text, batch by batch."""
+
     def __init__(self) -> None:
         self._spellings: list[pl.Series] = []
         self._codes: list[tuple[int, Array]] = []
@@ -88,7 +92,10 @@ def label_column(
     kind: Kind | None,
     request: ReadRequest,
 ) -> tuple[Column, list[str]]:
-    """With its notes. `numbers` has the value of each spelling that is a number, else NaN."""
+    """A category or text column, and its notes.
+
+    `numbers` has the value of each spelling that is a number, else NaN.
+    """
     spellings, match_case = words.spellings, request.reading.match_case
     is_missing, notes = _missing(name, words, request.labels_of(name))
     places = np.flatnonzero(~is_missing & ~is_dropped)
@@ -158,13 +165,16 @@ def _kind(found: pl.DataFrame, match_case: bool) -> Kind:
 
 
 def _natural(text: pl.Expr) -> pl.Expr:
-    """Sorts 'a9' before 'a10'."""
+    """A sort key that puts 'a9' before 'a10'."""
     padded = text.str.replace_all("[0-9]+", "0" * 20 + "$0")
     return padded.str.replace_all("0*([0-9]{20,})", "$1")
 
 
 def _in_order(labels: pl.Series) -> tuple[pl.Series, Array]:
-    """The distinct ones, and each one's place among them. Shorter first puts id9 before id10."""
+    """The distinct labels, sorted, and each row's index among them.
+
+    Shorter first puts id9 before id10.
+    """
     order = labels.arg_sort().to_numpy()
     order = order[np.argsort(labels.str.len_bytes().to_numpy()[order], kind="stable")]
     ordered = labels.gather(order)
@@ -175,7 +185,10 @@ def _in_order(labels: pl.Series) -> tuple[pl.Series, Array]:
 
 
 def _require_case_is_noise(name: str, merged: pl.DataFrame, label_count: int) -> None:
-    """Letters of both cases in like numbers, as in a to z and A to Z, are not slips of typing."""
+    """Asks whether case matters, unless the differences look accidental.
+
+    Letters of both cases in like numbers, as in a to z and A to Z, are not slips of typing.
+    """
     groups = (
         merged.filter(pl.col("label").str.len_chars() <= 2)
         .group_by(pl.col("label").str.to_lowercase().alias("folded"), maintain_order=True)

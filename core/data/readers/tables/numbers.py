@@ -1,5 +1,6 @@
-"""Gathers columns of numbers batch by batch, with what is needed to judge them afterwards."""
+"""Parses columns of numbers batch by batch, and tells quantities from codes such as postcodes."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -7,6 +8,8 @@ import numpy as np
 import polars as pl
 
 from gradloom.core.base.dtypes import Array
+from gradloom.core.data.identifiers import is_named_as_identifier
+from gradloom.core.data.readers.label_keys import LARGEST_EXACT_INTEGER
 from gradloom.core.data.readers.tables.decimal_mark import SETTLING_CELLS
 from gradloom.core.data.readers.tables.spellings import MISSING_VALUE, CellMark, parse_numbers
 
@@ -21,7 +24,7 @@ _LARGEST_OFFSET_IN_SPREADS = 100
 
 @dataclass(eq=False)
 class NumberCells:
-    """One column's."""
+    """One column parsed as numbers, with the evidence on its kind and decimal mark."""
 
     values: Array = field(default_factory=lambda: np.empty(0, np.float32))
     marks: Array = field(default_factory=lambda: np.zeros(len(CellMark), np.int64))
@@ -90,8 +93,11 @@ class NumberCells:
         return len(words) <= count or spellings <= _FEW_STRAY_SPELLINGS
 
 
-class NumberGatherer:
-    """Works on all its columns at once, so that wide tables cost no more a cell than long ones."""
+class NumberAccumulator:
+    """Parses number columns batch by batch.
+
+    It works on all of them at once, so that wide tables cost no more a cell than long ones.
+    """
 
     def __init__(self, count: int, missing: Sequence[str]) -> None:
         self._columns = [NumberCells() for _ in range(count)]
@@ -126,7 +132,7 @@ class NumberGatherer:
         columns: Sequence[NumberCells],
         expected_rows: int,
     ) -> None:
-        """`cells` holds the columns one after another."""
+        """Parses one batch. `cells` holds the columns one after another."""
         numbers, height = parse_numbers(cells, settled), len(cells) // len(columns)
         self._add_words(cells, np.flatnonzero(np.isnan(numbers.values)), columns)
         if len(self._missing_values):
@@ -174,7 +180,7 @@ class NumberGatherer:
 
 
 def missing_values(spellings: Sequence[str]) -> Array:
-    """The numbers among them, since -999 may also be written -999.0."""
+    """The numbers among the missing spellings, since -999 may also be written -999.0."""
     values = parse_numbers(pl.Series(spellings, dtype=pl.String)).values
     return np.asarray(values[~np.isnan(values)])
 
@@ -195,3 +201,61 @@ def narrowed(values: Array) -> Array:
     if values.dtype == np.float32 or needs_float64(values[np.newaxis])[0]:
         return values
     return values.astype(np.float32)
+
+
+ROWS_EXAMINED = 2000
+
+_SMALLEST_PHONE_NUMBER = 10**7
+_MOST_VERSIONS = 100
+_LEAST_SHARE_OF_CODES = 0.9
+# Fewer cells of 3.10 are slips of typing, unless the file is that short.
+_TELLING_CELLS, _TELLING_SHARE = 3, 0.1
+
+
+def sign_of_codes(name: str, cells: NumberCells, head: pl.Series) -> str | None:
+    """What shows that a column's numbers are codes, if anything.
+
+    `head` has the first cells as text.
+    """
+    if cells.holds_codes:
+        return "leading zeros"
+    if are_long_codes(name, cells.values) and (
+        is_named_as_identifier(name) or _mostly(head, r"^\s*'?[-+]?[0-9]+\s*$")
+    ):
+        return "more digits than a number can keep"
+    first = cells.values[:ROWS_EXAMINED]
+    if np.fmin.reduce(first) >= _SMALLEST_PHONE_NUMBER and _mostly(head, r"^\s*\+[0-9 ]+$"):
+        return "a plus before its digits, as phone numbers do"
+    if cells.marks[CellMark.POINT :].any() and (pair := _versions(first, head)):
+        return f"both {pair} and {pair}0"
+    return None
+
+
+def are_long_codes(name: str, values: Array) -> bool:
+    """Whether as numbers they could run together. Unlike amounts, codes are about equally long."""
+    largest = max(np.fmax.reduce(values), -np.fmin.reduce(values))
+    if not largest >= LARGEST_EXACT_INTEGER:
+        return False
+    return is_named_as_identifier(name) or bool(np.nanmedian(np.abs(values)) > largest / 10)
+
+
+def _mostly(head: pl.Series, pattern: str) -> bool:
+    filled = head.filter(head.str.contains("[0-9]"))
+    return filled.str.contains(pattern).sum() > _LEAST_SHARE_OF_CODES * len(filled)
+
+
+def _versions(values: Array, head: pl.Series) -> str | None:
+    """A version such as 3.1 that stands beside 3.10, if there is one.
+
+    Decimals that vary in length also have 0.50 beside 0.5.
+    """
+    fractions = np.round(values % 1, 4)
+    if not np.isclose(fractions, 0.1).any() or len(np.unique(values)) > _MOST_VERSIONS:
+        return None
+    counts = Counter(head.str.strip_chars().drop_nulls())
+    minors = [spelling.replace(",", ".").partition(".")[2] for spelling in counts]
+    if any(len(minor) > 2 or (len(minor) == 2 and not "10" <= minor < "40") for minor in minors):
+        return None
+    fewest = min(_TELLING_CELLS, _TELLING_SHARE * len(head))
+    firsts = (spelling for spelling in counts if spelling.endswith((".1", ",1")))
+    return next((first for first in firsts if counts[f"{first}0"] >= fewest), None)

@@ -11,10 +11,9 @@ from gradloom.core.base.errors import DataError, FileError
 from gradloom.core.base.limits import require_memory
 from gradloom.core.data.readers.progress import reporter
 from gradloom.core.data.readers.request import ReadRequest
-from gradloom.core.data.readers.tables.codes import are_long_codes
 from gradloom.core.data.readers.tables.columns import ColumnReader
 from gradloom.core.data.readers.tables.layout import distinct_names, require_width
-from gradloom.core.data.readers.tables.numbers import missing_values, narrowed
+from gradloom.core.data.readers.tables.numbers import are_long_codes, missing_values, narrowed
 from gradloom.core.data.readers.tables.rows import Batch
 from gradloom.core.data.table import Column, Table
 from gradloom.core.document.sources import Kind
@@ -90,7 +89,7 @@ def _width(file: pl.LazyFrame, place: int, dtype: pl.DataType) -> int:
 def _columns(
     file: pl.LazyFrame, names: dict[str, str], rows: int, request: ReadRequest
 ) -> Iterator[pl.Series]:
-    """A few at a time, so that the file is never in memory beside the table."""
+    """Yields the columns, read a few at a time so that the file is never in memory whole."""
     # By place, since polars takes a name such as "*" for a pattern.
     places = [place for place, name in enumerate(file.collect_schema()) if name in names]
     report, step = reporter(request.activity, len(places)), _CELLS_AT_ONCE // rows + 1
@@ -128,7 +127,10 @@ def _typed_column(cells: pl.Series, kind: Kind | None, reader: ColumnReader) -> 
 
 
 def _as_text(cells: pl.Series) -> pl.Series:
-    """Floats are spelled plainly: pandas stores whole numbers so where one is missing."""
+    """A column as text.
+
+    Whole floats lose their '.0': pandas stores integers so where one is missing.
+    """
     if cells.dtype == pl.Duration:
         cells = _seconds(cells)
     text = cells.cast(pl.String)
@@ -140,7 +142,7 @@ def _seconds(cells: pl.Series) -> pl.Series:
 
 
 def _array_column(cells: pl.Series) -> Column | None:
-    """None unless every row that is present holds numbers in one shape."""
+    """A column of lists as an array; None unless all its rows hold numbers in one shape."""
     flat, shape = cells.drop_nulls(), []
     while flat.dtype in (pl.List, pl.Array):
         lists = flat.arr.to_list() if flat.dtype == pl.Array else flat

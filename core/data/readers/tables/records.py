@@ -21,8 +21,7 @@ import polars as pl
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError
 from gradloom.core.base.limits import MAX_LINE_BYTES, format_bytes, require_memory
-from gradloom.core.data.readers.tables.header import TextRow
-from gradloom.core.data.readers.tables.layout import Layout
+from gradloom.core.data.readers.tables.layout import Layout, TextRow
 from gradloom.core.data.readers.tables.rows import Batch
 from gradloom.core.data.readers.tables.spellings import CellMark
 
@@ -105,7 +104,10 @@ def _whole_rows(
 
 
 def _parsable(index: "_RowIndex", settled: Mapping[int, CellMark]) -> Mapping[int, CellMark]:
-    """With decimal commas, polars would take the point of 1.234 for a decimal mark too."""
+    """The number columns that polars may parse itself.
+
+    With decimal commas, it would take the point of 1.234 for a decimal mark too.
+    """
     if CellMark.COMMA not in settled.values():
         return settled
     is_safe = index.mark != b"," and b"." not in index.data
@@ -113,7 +115,7 @@ def _parsable(index: "_RowIndex", settled: Mapping[int, CellMark]) -> Mapping[in
 
 
 def _cells(index: "_RowIndex", width: int, numbers: Mapping[int, CellMark]) -> pl.DataFrame:
-    """As text, but for those `numbers`, if nothing in them needs a closer look."""
+    """The cells as text, or as floats for those `numbers` in which nothing needs a closer look."""
     text = index.mark.join(b"%d" % place for place in range(width)) + b"\n" + index.data
     read = partial(
         pl.read_csv,
@@ -138,6 +140,8 @@ def _cells(index: "_RowIndex", width: int, numbers: Mapping[int, CellMark]) -> p
 
 @dataclass(frozen=True, eq=False)
 class _RowIndex:
+    """Where each whole row of a block starts and ends, and on which line."""
+
     data: bytes
     mark: bytes
     starts: Array
@@ -230,9 +234,9 @@ def _delimited(data: bytes, separator: str) -> tuple[bytes, bytes]:
 
 
 def _repair_quotes(data: bytes, mark: bytes, is_last: bool) -> bytes:
-    """With quotes only around whole cells, and doubled within. A stray one stays as text.
+    """The text with quotes only around whole cells, and doubled within.
 
-    Unless the text is the file's last, it may end within a quoted cell.
+    A stray one stays as text. Unless the text is the file's last, it may end within a quoted cell.
     """
     if b'"' not in data:
         return data

@@ -9,8 +9,7 @@ import polars as pl
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError
-from gradloom.core.data.readers.tables.header import TextRow
-from gradloom.core.data.readers.tables.layout import Layout
+from gradloom.core.data.readers.tables.layout import Layout, TextRow
 from gradloom.core.data.readers.tables.spellings import BLANK, CellMark, is_missing, is_value
 from gradloom.core.data.table import fold
 
@@ -25,6 +24,8 @@ _STATISTIC = re.compile(r"(average|avg|mean|median|count|min|max|mittelwert|tota
 
 @dataclass(frozen=True, eq=False)
 class Batch:
+    """Consecutive rows of a table, with the line of each."""
+
     cells: pl.DataFrame
     """In columns named by their places: text, or numbers that were plain enough to parse."""
     lines: Array
@@ -69,7 +70,7 @@ They grow as reading goes on, and may come parsed."""
 def data_rows(
     batches: Iterable[Batch], layout: Layout, unit: str, notes: list[str]
 ) -> Iterator[Batch]:
-    """Adds to `notes` once the last batch has been taken."""
+    """Yields the batches with only their data rows, and adds to `notes` after the last."""
     blank, header = dict.fromkeys(range(len(layout.names)), BLANK), _header_patterns(layout)
     repeats: list[Array] = []
     short: list[Array] = []
@@ -113,7 +114,10 @@ def _also(lines: Array) -> str:
 
 
 def _header_patterns(layout: Layout) -> dict[int, str]:
-    """By place. Empty for a header of numbers alone, which a row may equal by chance."""
+    """By column, a regex for a repeat of the header.
+
+    Empty for a header of numbers alone, which a row may equal by chance.
+    """
     if all(is_value(name) for name in layout.names if name):
         return {}
     return {
@@ -126,7 +130,7 @@ def _header_patterns(layout: Layout) -> dict[int, str]:
 
 
 def _match_throughout(cells: pl.DataFrame, patterns: Mapping[int, str]) -> Array:
-    """For each row. The first column or two rule out nearly all."""
+    """For each row, whether every pattern matches. The first column or two rule out nearly all."""
     matches = np.ones(cells.height, bool)
     for place, pattern in patterns.items():
         rows, column = np.flatnonzero(matches), cells.to_series(place)

@@ -57,6 +57,8 @@ _DOUBT = CellMark.POINT_OR_THOUSANDS - CellMark.POINT
 
 @dataclass(frozen=True, eq=False)
 class Numbers:
+    """Cells parsed as numbers, with what each one's spelling shows."""
+
     values: Array
     """NaN for all but finite numbers. A mark that could be either is read as the decimal one."""
     marks: Array
@@ -78,7 +80,7 @@ def is_value(cell: str) -> bool:
 
 
 def parse_numbers(cells: pl.Series, settled: CellMark = CellMark.NONE) -> Numbers:
-    """Each way of reading is slower than the last, and sees only the cells that are left.
+    """Parses cells as numbers, trying each slower method only on the cells that are left.
 
     Where the decimal mark is `settled`, plain cells that have it are not examined further.
     """
@@ -157,7 +159,10 @@ def _tail(mark: str) -> pl.Expr:
 
 
 def parse_formatted(cells: pl.Series) -> Numbers:
-    """Reads thousands separators, currencies and percent signs too. Quick where most are words."""
+    """Parses numbers with thousands separators, currencies and percent signs.
+
+    It is quick where most cells are words.
+    """
     numbers = _unmarked(np.full(len(cells), np.nan))
     places = np.flatnonzero(cells.str.contains(_NUMBER).to_numpy())
     if not len(places):

@@ -1,13 +1,16 @@
 """Reads a sheet of an xlsx, xls or ods workbook, by the same rules as a text table."""
 
+import re
 import subprocess
 import sys
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import polars as pl
@@ -16,12 +19,59 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 from gradloom.core.base.errors import DataError, FileError, listed
 from gradloom.core.base.limits import format_bytes, free_memory, require_memory
 from gradloom.core.data.readers.request import ReadRequest
-from gradloom.core.data.readers.tables.formulas import CAUSE, uncalculated_cells
 from gradloom.core.data.readers.tables.grid import read_grid
-from gradloom.core.data.readers.tables.header import TextRow
-from gradloom.core.data.readers.tables.layout import SAMPLE_ROWS, distinct_names, find_layout
+from gradloom.core.data.readers.tables.layout import (
+    SAMPLE_ROWS,
+    TextRow,
+    distinct_names,
+    find_layout,
+)
 from gradloom.core.data.readers.tables.rows import Batch
 from gradloom.core.data.table import AmbiguityError, Table, counted, fold, number_label
+
+_UNSAVED_RESULTS = (
+    "formulas whose results are not saved in the workbook. "
+    "Open it in Excel or LibreOffice, and save it again."
+)
+
+_FORMULA = re.compile(rb"<(?:\w+:)?f[ />]")
+# A text result may be saved and empty, which t="str" shows.
+_UNCALCULATED = re.compile(
+    rb'<(?:\w+:)?c (?![^<>]*t="str")[^<>]*?r="([A-Z]{1,3})([0-9]{1,7})"[^<>]*>\s*'
+    rb"<(?:\w+:)?f\b[^<>]*>(?:[^<>]*</(?:\w+:)?f>)?\s*"
+    rb"(?:<(?:\w+:)?v ?(?:/>|></(?:\w+:)?v>)\s*)?</(?:\w+:)?c>"
+)
+
+
+def _uncalculated_cells(path: Path, sheet: str) -> dict[int, list[int]]:
+    """The xlsx formulas saved without results: their rows, from 1, by column, from 0. calamine
+    gives them as empty cells, and does not show formulas.
+    """
+    try:
+        with zipfile.ZipFile(path) as archive:
+            xml = archive.read(_member(archive, sheet))
+    except (zipfile.BadZipFile, zlib.error, ElementTree.ParseError, KeyError, NotImplementedError):
+        return {}
+    cells: dict[int, list[int]] = {}
+    for letters, row in _UNCALCULATED.findall(xml) if _FORMULA.search(xml) else ():
+        column = sum((x - ord("@")) * 26**power for power, x in enumerate(reversed(letters))) - 1
+        cells.setdefault(column, []).append(int(row))
+    return cells
+
+
+def _member(archive: zipfile.ZipFile, sheet: str) -> str:
+    book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    targets = {link.get("Id"): link.get("Target", "") for link in links}
+    ids = {
+        entry.get("name"): value
+        for entry in book.iterfind(".//{*}sheet")
+        for key, value in entry.items()
+        if key.endswith("}id")
+    }
+    target = targets[ids[sheet]]
+    return target[1:] if target.startswith("/") else f"xl/{target}"
+
 
 _MOST_COVER_ROWS = 20
 _CELLS_A_BATCH = 100_000
@@ -42,13 +92,13 @@ list(map(book.get_sheet_by_name, sheets))
 
 def read(request: ReadRequest) -> Table:
     sheet, sheets = _load(request.path, request.reading.sheet)
-    formulas = uncalculated_cells(request.path, sheet.name)
+    formulas = _uncalculated_cells(request.path, sheet.name)
     try:
         table = _read_sheet(sheet, formulas, request)
     except DataError as error:
         if not formulas or isinstance(error, AmbiguityError):
             raise
-        raise DataError(f"{error} Sheet {sheet.name!r:.60} has {CAUSE}") from None
+        raise DataError(f"{error} Sheet {sheet.name!r:.60} has {_UNSAVED_RESULTS}") from None
     notes = list(table.notes)
     if len(sheets) > 1 and request.reading.sheet is None:
         notes.insert(0, f"Sheet {sheet.name!r:.60} was read. The sheets are {listed(sheets, 5)}.")
@@ -92,16 +142,16 @@ def _read_sheet(
 def _with_formulas_named(
     table: Table, lines: Mapping[str, Sequence[int]], request: ReadRequest
 ) -> Table:
-    """`lines` has, by column, the rows whose formulas have no result."""
+    """The table with notes on formulas without results. `lines` has their rows, by column."""
     columns, notes = list(table.columns), list(table.notes)
     for place, column in enumerate(columns):
         if (found := lines.get(column.name)) and request.wants(column.name):
             notes.append(
                 f"Column {column.name!r:.60} is missing in {counted(len(found), 'row')}, from row "
-                f"{found[0]} on, because of {CAUSE}"
+                f"{found[0]} on, because of {_UNSAVED_RESULTS}"
             )
             if column.is_missing.all():
-                columns[place] = replace(column, why_empty=f"It has {CAUSE}")
+                columns[place] = replace(column, why_empty=f"It has {_UNSAVED_RESULTS}")
     return replace(table, columns=columns, notes=notes)
 
 
@@ -177,7 +227,7 @@ def _unpacked_bytes(path: Path) -> int:
 def _choose_sheet(
     book: CalamineWorkbook, name: str | None, load_sheet: Callable[[str], CalamineSheet]
 ) -> CalamineSheet:
-    """Without a name, the first visible one that is more than a cover or a few remarks."""
+    """The named sheet, or else the first visible one that is more than a cover."""
     if name is not None:
         for known in book.sheet_names:
             if fold(known) == fold(name):
@@ -212,7 +262,11 @@ def _shown(cell: object) -> str:
 
 
 def _exact(cell: object) -> str:
-    """A true number is spelled 1234e-0003, to say nothing of the mark in numbers stored as text."""
+    """A cell as text.
+
+    A true number is spelled 1234e-0003, to say nothing of the decimal mark in numbers stored as
+    text.
+    """
     text = cell if isinstance(cell, str) else _shown(cell)
     if not isinstance(cell, float | timedelta) or "." not in text:
         return text

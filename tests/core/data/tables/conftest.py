@@ -7,7 +7,7 @@ from gradloom.core.document.sources import ReadOptions
 
 @pytest.fixture
 def read(tmp_path):
-    """Saves text or bytes, and reads them as a table. Keywords are fields of Reading."""
+    """Saves text or bytes, and reads them as a table. Keywords are fields of ReadOptions."""
 
     def read(contents, kinds=None, only=None, **reading):
         path = tmp_path / "rows [1].csv"

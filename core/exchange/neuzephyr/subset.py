@@ -1,21 +1,29 @@
-"""Which of a graph's nodes NeuZephyr's loader can hold."""
+"""Brings a graph to the subset of nodes that NeuZephyr's loader accepts, or says why it cannot."""
 
 import math
 from dataclasses import dataclass
 
-from gradloom.core.base.dtypes import FLOATS
+import numpy as np
+
+from gradloom.core.base.dtypes import FLOATS, Array
 from gradloom.core.base.errors import GraphError, listed
-from gradloom.core.exchange.neuzephyr.library import DEFAULTS, ELEMENTWISE, LOSSES, SCALARS
+from gradloom.core.document.document import Document
+from gradloom.core.document.leaves import leaf_gradient, required_value
+from gradloom.core.exchange.neuzephyr.reference import DEFAULTS, ELEMENTWISE, LOSSES, SCALARS
+from gradloom.core.exchange.unique_names import UniqueNames
+from gradloom.core.graph.keys import LeafKey
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
 from gradloom.core.ir.program import Value
-from gradloom.core.lowering.lowered import Lowered
+from gradloom.core.lowering.lowered import Leaf, Lowered
 
 _LEAVES = ("Input", "Parameter", "Constant")
 
 
 @dataclass(frozen=True)
-class Held:
+class ExportedNode:
+    """A node as it is written to the file."""
+
     node: NodeRecord
     type: str
     """As NeuZephyr names it."""
@@ -23,9 +31,12 @@ class Held:
     """The ids of held nodes."""
 
 
-def held_nodes(graph: GraphModel, lowered: Lowered) -> list[Held]:
-    """In breadth-first topological order. Raises a GraphError that names all that cannot be."""
-    held: list[Held] = []
+def exported_nodes(graph: GraphModel, lowered: Lowered) -> list[ExportedNode]:
+    """The nodes to write, in breadth-first topological order.
+
+    Raises a GraphError that names all that cannot be.
+    """
+    held: list[ExportedNode] = []
     stands_for: dict[int, int] = {}
     depths: dict[int, int] = {}
     refused: dict[str, list[str]] = {}
@@ -38,7 +49,7 @@ def held_nodes(graph: GraphModel, lowered: Lowered) -> list[Held]:
             continue
         depths[node.id] = 1 + max((depths[operand] for operand in operands), default=0)
         kind = "Input" if node.type in _LEAVES else "Softmax" if node.id in folded else node.type
-        held.append(Held(node, kind, operands))
+        held.append(ExportedNode(node, kind, operands))
         if reason := _refusal(graph, lowered, held[-1]):
             refused.setdefault(reason, []).append(node.name)
     refuse(refused)
@@ -57,7 +68,7 @@ def _shape(lowered: Lowered, node_id: int) -> tuple[int | str, ...] | None:
     return result.shape if isinstance(result, Value) and result.dtype in FLOATS else None
 
 
-def _refusal(graph: GraphModel, lowered: Lowered, entry: Held) -> str | None:
+def _refusal(graph: GraphModel, lowered: Lowered, entry: ExportedNode) -> str | None:
     node, kind = entry.node, entry.type
     if kind in SCALARS:
         return "its loader refuses scalar nodes"
@@ -94,3 +105,61 @@ def _folded_softmaxes(graph: GraphModel, lowered: Lowered) -> dict[int, tuple[in
         if is_whole and is_restored and len(after) == len(graph.children(first)) == 1:
             folded[after[0]] = first, softmax.id
     return folded
+
+
+def expand_layers(document: Document, lowered: Lowered) -> list[str]:
+    """Replaces Dense layers by NeuZephyr's nodes, and gives their names.
+
+    `lowered` has no named axes.
+    """
+    layers = [
+        node
+        for node in document.graph.of_type("Dense")
+        if not node.is_bypassed and lowered.tensor(node.id).rank == 2
+    ]
+    names = UniqueNames(document.graph.nodes.by_name)
+    for layer in layers:
+        _DenseExpansion(document, layer, names).write(lowered)
+    return [layer.name for layer in layers]
+
+
+class _DenseExpansion:
+    def __init__(self, document: Document, layer: NodeRecord, names: UniqueNames) -> None:
+        self._document, self._layer, self._names = document, layer, names
+
+    def write(self, lowered: Lowered) -> None:
+        graph, layer = self._document.graph, self._layer
+        leaves, given = lowered.leaves_at[layer.id,], lowered.tensor(layer.id).type
+        (x,), rows = graph.parents(layer.id), given.lengths[0]
+        y = self._add("MatMul", "product", x, self._weight(leaves["weight"]))
+        if "bias" in leaves:
+            bias = self._weight(leaves["bias"])
+            if rows != 1:  # Add does not broadcast, and copies of the row would be trained apart
+                ones = self._stored("ones", np.ones((rows, 1), given.dtype), trainable=False)
+                bias = self._add("MatMul", "bias_rows", ones, bias)
+            y = self._add("Add", "sum", y, bias)
+        readers = graph.edges.out_of(layer.id)
+        self._document.remove_nodes([layer.id])
+        graph.rename(y, layer.name)
+        for edge in readers:
+            graph.connect(y, edge.target, edge.port)
+
+    def _weight(self, leaf: Leaf) -> int:
+        value = np.atleast_2d(required_value(self._document, leaf))
+        added = self._stored(leaf.key.part, value, leaf.trainable)
+        if (gradient := leaf_gradient(self._document, leaf)) is not None:
+            self._document.gradients.put(LeafKey(added), gradient.reshape(value.shape))
+        return added
+
+    def _stored(self, part: str, value: Array, trainable: bool) -> int:
+        dtype = value.dtype.name
+        added = self._add("Parameter", part, shape=value.shape, dtype=dtype, trainable=trainable)
+        self._document.values.put(LeafKey(added), value)
+        return added
+
+    def _add(self, kind: str, part: str, *operands: int, **settings: object) -> int:
+        graph = self._document.graph
+        node = graph.add_node(kind, self._names.claim(f"{self._layer.name}.{part}"), settings)
+        for port, operand in enumerate(operands):
+            graph.connect(operand, node.id, port)
+        return node.id

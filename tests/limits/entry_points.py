@@ -1,4 +1,4 @@
-"""Every way in for a graph file. Each gives what it had to say, and raises only on a crash."""
+"""Every entry point for a graph file. Each gives what it had to say, and raises only on a crash."""
 
 import io
 from contextlib import redirect_stderr, redirect_stdout
@@ -17,12 +17,12 @@ def command(*arguments):
             return stop.code or 0, " ".join(printed.getvalue().split())
 
 
-def _command_door(name, *others):
-    def door(path):
+def _command_entry(name, *others):
+    def entry(path):
         beside = [path.with_name(word) if "." in word else word for word in others]
         return command(name, path, *beside)[1]
 
-    return door
+    return entry
 
 
 def _said(findings):
@@ -72,25 +72,25 @@ def _window(path):
     return _said(found)
 
 
-DOORS = {
+ENTRY_POINTS = {
     "load": _load,
     "analyze": _analyze,
     "step": _step,
     "fit": _fit,
     "save": _save,
     "window": _window,
-    "check": _command_door("check"),
-    "summary": _command_door("summary"),
-    "render": _command_door("render", "out.svg"),
-    "train": _command_door("train", "--epochs", "1", "--device", "cpu"),
-    "predict": _command_door("predict", "rows.csv", "--device", "cpu"),
-    "onnx": _command_door("convert", "out.onnx"),
-    "pytorch": _command_door("convert", "out.py"),
+    "check": _command_entry("check"),
+    "summary": _command_entry("summary"),
+    "render": _command_entry("render", "out.svg"),
+    "train": _command_entry("train", "--epochs", "1", "--device", "cpu"),
+    "predict": _command_entry("predict", "rows.csv", "--device", "cpu"),
+    "onnx": _command_entry("convert", "out.onnx"),
+    "pytorch": _command_entry("convert", "out.py"),
 }
 
 
-def through(door, path):
+def through(entry, path):
     try:
-        return DOORS[door](path) or ""
+        return ENTRY_POINTS[entry](path) or ""
     except GradloomError as error:
         return str(error)

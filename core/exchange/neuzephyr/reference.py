@@ -1,4 +1,4 @@
-"""What NeuZephyr's nodes compute, to hold a file's stored values against."""
+"""NeuZephyr's nodes in NumPy, as a reference to check a file's stored values against."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -25,7 +25,7 @@ _CANCELLATION = 3e-7  # of exp(x) - 1 and of alpha * x + beta, in float32
 
 
 def _softmax(x: Array) -> Array:
-    """Over the last two axes together: a whole matrix, or each (n, c) slice."""
+    """A softmax over the last two axes together: a whole matrix, or each (n, c) slice."""
     powers = np.exp(x - x.max((-2, -1), keepdims=True))
     return np.asarray(powers / powers.sum((-2, -1), keepdims=True))
 
@@ -63,7 +63,7 @@ def operand_count(kind: str) -> int:
 
 @np.errstate(all="ignore")
 def compute(kind: str, operands: Sequence[Array], settings: Mapping[str, float]) -> Array:
-    """Raises ValueError if the operands' shapes do not fit."""
+    """A node's result. Raises ValueError if the operands' shapes do not fit."""
     return FORMULAS[kind](*operands, **settings)
 
 

@@ -1,0 +1,20 @@
+"""How a number is shown to people."""
+
+_LARGEST_IN_FULL = 1e15
+
+
+def number_text(number: float, digits: int = 3, thousands: str | None = None) -> str:
+    """A float to so many significant digits, or an int exactly. Zero has no sign.
+
+    With a `thousands` separator, which may be empty, a large number such as a price is written in
+    full and not with an exponent.
+    """
+    if thousands is None:
+        return str(number) if isinstance(number, int) else f"{number:z.{digits}g}"
+    is_in_full = 10**digits - 1 <= abs(number) < _LARGEST_IN_FULL
+    return format(number, ",.0f" if is_in_full else f"z,.{digits}g").replace(",", thousands)
+
+
+def amount_text(number: float, digits: int = 4) -> str:
+    """A number in the data's own units, such as 1,250,000."""
+    return number_text(number, digits, thousands=",")
