@@ -1,4 +1,4 @@
-"""Automatic fixes: a few graph edits, held as plain data so that they can cross between processes."""
+"""Automatic fixes: graph edits, held as plain data so that they can cross between processes."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""Controls Python's garbage collector, whose scans would make passes over large graphs quadratic."""
+"""Controls the garbage collector, whose scans would make passes over large graphs quadratic."""
 
 import gc
 from collections.abc import Iterator

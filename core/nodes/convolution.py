@@ -1,4 +1,4 @@
-"""Convolution layers, and the layouts of their weights. Images are (batch, channels, height, width)."""
+"""Convolution layers. Images are (batch, channels, height, width)."""
 
 import math
 from dataclasses import dataclass

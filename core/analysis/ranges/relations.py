@@ -32,7 +32,7 @@ class Relations:
         return result
 
     def _maker(self, value: Value) -> Op | None:
-        """The operation that made a value, looking through rounding, which keeps signs and order."""
+        """What made a value, looking through rounding, which keeps signs and order."""
         while (op := self._index.producer.get(value)) and is_alias(op):
             value = op.operands[0]
         return op

@@ -55,7 +55,7 @@ def _value(label: str, number: float) -> str:
 
 
 def _numbers(labels: Sequence[str]) -> list[float]:
-    """The values of labels whose file is not at hand. 1,000 is then a thousand, and 1.000 is one."""
+    """The values of labels whose file is not at hand. 1,000 is then a thousand, and 1.000 one."""
     if not any(character.isdigit() for label in labels for character in label):
         return [math.nan] * len(labels)
     import polars as pl

@@ -1,4 +1,4 @@
-"""Checks each node's stored result against its operands, and recovers unsaved settings from them."""
+"""Checks each node's stored result against its operands, and recovers unsaved settings."""
 
 import math
 from collections.abc import Mapping, Sequence

@@ -14,7 +14,7 @@ import pytest
 from gradloom.core.base.errors import DataError, FileError
 from gradloom.core.data import read_table
 from gradloom.core.data.readers import progress
-from gradloom.core.data.readers.downloads import DOWNLOADS, Published, download, is_downloaded
+from gradloom.core.data.readers.downloads import DOWNLOADS, FileDigest, download, is_downloaded
 from gradloom.core.document.sources import Download
 
 NAME = "fashion-mnist"
@@ -50,7 +50,7 @@ class Mirror(BaseHTTPRequestHandler):
 def server(tmp_path, monkeypatch):
     server = HTTPServer(("127.0.0.1", 0), Mirror)
     server.asked, server.url = [], f"http://127.0.0.1:{server.server_port}"
-    published = tuple(Published(len(c), hashlib.sha256(c).hexdigest()) for c in FILES.values())
+    published = tuple(FileDigest(len(c), hashlib.sha256(c).hexdigest()) for c in FILES.values())
     mirrors = (f"{server.url}/absent/", f"{server.url}/good/")
     for name, public in list(DOWNLOADS.items()):
         monkeypatch.setitem(DOWNLOADS, name, replace(public, mirrors=mirrors, published=published))
