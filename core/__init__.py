@@ -1,4 +1,4 @@
-"""Gradloom's public Python interface. What the manual shows of it keeps working in later releases."""
+"""Gradloom's public Python interface. What the manual shows of it keeps working."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

@@ -19,7 +19,8 @@ _IDENTIFIER_NAME = re.compile(
     r"(^|[ #])(id|uuid|guid|identifier)([ #]|$)"
     rf"|(^| )({_THINGS}) ?(id|no|nr|num|nbr|number|#)$"
     r"|^(index|idx|row|no|nr|#|unnamed 0|[cepsu]id|s[lr]? ?no|serial|mrn)$"
-    r"|^(customer|participant|patient|person|respondent|speaker|student|subj|subject|user)$"
+    r"|^(animal|customer|donor|mouse|participant|patient|person|rat|respondent|speaker|student"
+    r"|subj|subject|user|volunteer)$|^(patient|user) ?name$|(^| )e ?mail( address)?$"
 )
 _NUMBERING_NAME = re.compile(r"( no| nr|#| key)$")
 _QUANTITY_NAME = re.compile(

@@ -92,7 +92,7 @@ def _prepare(
     if source.augmentation and not any(column.kind == "image" for column in features):
         raise DataError("Only pictures can be flipped and shifted, and it holds none.")
     dates = table.require([time])[0] if time else None
-    if dates is not None and dates.kind != "date":
+    if dates is not None and dates.kind not in ("date", "number"):
         raise DataError(f"Column {dates.name!r:.80} puts the rows in order, but holds no dates.")
     order = series.time_order(dates, table.rows)
     parts = np.zeros(table.rows, np.int8)

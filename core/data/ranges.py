@@ -185,7 +185,8 @@ class _RangeTable:
         factor = np.where(self.is_steady, _FAR_FACTOR * self.small / self.least, _DRIFT_FACTOR)
         is_far = sizes < self.least / (factor * self.slack)
         # Among many rows of a wide range, a few come near 0 by chance.
-        is_far &= (10 * self.least >= self.large) | (2 * _count(is_far) > nonzero)
+        share = np.where(10 * self.least >= self.large, _BACKED_SHARE, 0.5)
+        is_far &= (3 * self.least >= self.largest) | (_count(is_far) > share * nonzero)
         is_near = _if_telling(
             sizes < self.least / (_NEAR_FACTOR * self.slack), sizes < self.small, nonzero
         )

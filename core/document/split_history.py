@@ -7,6 +7,16 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 
+SKETCH_LENGTH = 32
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """Means over a sample of rows, by which it is known in other units too."""
+
+    rows: int
+    means: tuple[float, ...]
+
 
 @dataclass(frozen=True)
 class PlainSplit:
@@ -27,10 +37,13 @@ class SplitHistory:
     filed under the feature columns that they were taken from."""
     unlisted: PlainSplit | None = None
     """A split whose rows are not among those."""
+    sketches: tuple[Sketch, ...] = ()
+    """Of all rows that the weights last met, and of the held-out ones; or neither."""
 
     def __eq__(self, other: object) -> bool:
         return self is other or (
             isinstance(other, SplitHistory)
-            and (self.unlisted, self.rows.keys()) == (other.unlisted, other.rows.keys())
+            and (self.unlisted, self.sketches) == (other.unlisted, other.sketches)
+            and self.rows.keys() == other.rows.keys()
             and all(np.array_equal(rows, other.rows[key]) for key, rows in self.rows.items())
         )

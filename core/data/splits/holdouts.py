@@ -18,6 +18,9 @@ from gradloom.core.document.sources import FileData
 FEWEST_DATES = 5
 
 _BIRTH = re.compile(r"birth|born|\bdob\b", re.IGNORECASE)
+_TIME_NAME = re.compile(r"date|time|\b(day|ts|epoch)\b")
+# Dates written as numbers: a spreadsheet's days, YYYYMM, YYYYMMDD, and Unix seconds or finer.
+_NUMBERED_DATES = (2e4, 6e4), (190001, 210012), (19000101, 21001231), (1e8, 5e18)
 _FEWEST_DATED_ROWS = 30
 _ROWS_A_SHORT_PERIOD = 10
 # Noise passes both in about one table of a thousand.
@@ -39,9 +42,28 @@ def candidate_columns(source: FileData) -> list[str]:
     names = [name for name in (holdout.group, holdout.drifts_with) if name]
     if holdout.ordered is None:
         names += [name for name, kind in source.kinds.items() if kind == "date"]
+        names += _named_as_times(source)
     if holdout.group is None:
         names += identifiers_of(source)
     return names
+
+
+def _named_as_times(source: FileData) -> list[str]:
+    """Number columns that may hold dates. A year counts only beside a month, unlike a car's."""
+    keys = {name_key(name): name for name, kind in source.kinds.items() if kind == "number"}
+    has_months = not {"month", "quarter", "week"}.isdisjoint(map(name_key, source.kinds))
+    names = [
+        n for key, n in keys.items() if _TIME_NAME.search(key) or (key == "year" and has_months)
+    ]
+    return [name for name in names if name not in source.named("target")]
+
+
+def _holds_times(column: Column) -> bool:
+    if column.kind != "number" or column.is_missing.all():
+        return column.kind == "date"
+    key, low, high = name_key(column.name), np.nanmin(column.values), np.nanmax(column.values)
+    is_in_range = any(first <= low and high <= last for first, last in _NUMBERED_DATES)
+    return key == "year" or bool(_TIME_NAME.search(key) and is_in_range)
 
 
 def propose_holdout(table: Table, source: FileData) -> FileData:
@@ -56,7 +78,8 @@ def propose_holdout(table: Table, source: FileData) -> FileData:
     outcomes = [_outcome(c, source.task == "classification") for c in targets if c.values.ndim == 1]
     group, group_share = holdout.group or "", math.inf
     if holdout.group is None and not holdout.ordered:
-        group_share, group = _best_group(columns, outcomes)
+        identifiers = [column for column in columns if column.name in identifiers_of(source)]
+        group_share, group = _best_group(identifiers, outcomes)
     if holdout.ordered is None and not holdout.group:
         drift, time = _strongest_drift(columns, outcomes)
         holdout = replace(holdout, ordered=bool(time or source.window), drifts_with=time)
@@ -94,7 +117,7 @@ def _strongest_drift(columns: list[Column], outcomes: list[Array]) -> tuple[floa
     """Of the date columns, the one whose periods differ most in their targets, if any do."""
     best: tuple[float, str | None] = 0.0, None
     for column in columns:
-        if column.kind != "date" or _BIRTH.search(name_key(column.name)):
+        if not _holds_times(column) or _BIRTH.search(name_key(column.name)):
             continue
         is_dated = ~column.is_missing
         dates, places, counts = np.unique(

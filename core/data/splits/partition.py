@@ -1,7 +1,7 @@
 """Splits a table's examples or arrays' rows, minding their groups and the weights' history."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -27,6 +27,7 @@ from gradloom.core.data.splits.history import (
 )
 from gradloom.core.data.splits.holdouts import FEWEST_DATES
 from gradloom.core.data.splits.sampling import (
+    NEW,
     TRAINING,
     Split,
     quantile_strata,
@@ -34,6 +35,7 @@ from gradloom.core.data.splits.sampling import (
     shortfall_notes,
     split_rows,
 )
+from gradloom.core.data.splits.sketches import Sketcher
 from gradloom.core.data.table import Column, Part, Table, counted, name_key
 from gradloom.core.document.preprocessing import Encoding, Labels, Preprocessing, Scaling
 from gradloom.core.document.sources import FileData, Holdout
@@ -72,12 +74,20 @@ def partition_arrays(
             return random_split(rows, settings)
         return split_rows(np.zeros(rows, np.uint8), {}, Holdout(), settings, copies, parts)
 
-    split = split_after(earlier)
+    sketcher, split = Sketcher.of(features, np.arange(rows)), split_after(None)
+    notes = []
+    if settings.validation and history.rows:
+        earlier = np.full(rows, NEW, np.uint8) if earlier is None else earlier
+        if sketcher is not None:
+            earlier = sketcher.rewritten_parts(earlier, history.sketches, split)
+        fresh, split = split, split_after(earlier)
+        notes = shortfall_notes(split, fresh)
+    sketches = () if sketcher is None else sketcher.sketches(split)
     return Partition(
         split,
-        replace(history, rows=extended(history, fingerprints, split)),
+        SplitHistory(extended(history, fingerprints, split), history.unlisted, sketches),
         _about_copies(copies) if copies is not None else _plain_method(split, "A random sample"),
-        [] if earlier is None else shortfall_notes(split, split_after(None)),
+        notes,
     )
 
 
@@ -112,13 +122,23 @@ class Examples:
             drawn = self._redrawn(history.unlisted, kept)
             earlier = combined([drawn] + ([] if earlier is None else [earlier]))
         arguments = self._strata, self._given, self.source.holdout, settings, groups
-        split = split_rows(*arguments, earlier)
+        fresh = split = split_rows(*arguments)
+        numbers = [c.values for c in self.features if c.kind in ("number", "array")]
+        sketcher = None if self.source.holdout.ordered else Sketcher.of(numbers, self.rows)
+        if history.rows or earlier is not None:
+            earlier = np.full(len(self.rows), NEW, np.uint8) if earlier is None else earlier
+            if sketcher is not None:
+                found = sketcher.rewritten_parts(earlier, history.sketches, fresh)
+                earlier = np.where(self._is_given, earlier, found)
+            split = split_rows(*arguments, earlier)
         is_drawn = any(len(getattr(split, p)) and p not in self._given for p in Split._fields[1:])
-        notes = [reason] if reason and is_drawn else []
-        if earlier is not None and earlier.any():
-            notes += shortfall_notes(split, split_rows(*arguments))
-        method = reason if reason and is_drawn else self._usual_method(split)
-        return Partition(split, SplitHistory(extended(history, fingerprints, split)), method, notes)
+        sketches = () if sketcher is None else sketcher.sketches(split)
+        return Partition(
+            split,
+            SplitHistory(extended(history, fingerprints, split), None, sketches),
+            reason if reason and is_drawn else self._usual_method(split),
+            [reason] * bool(reason and is_drawn) + shortfall_notes(split, fresh),
+        )
 
     @cached_property
     def _given(self) -> dict[Part, Array]:

@@ -98,7 +98,7 @@ def shortfall_notes(split: Split, fresh: Split) -> list[str]:
             held = f"only {counted(rows, f'{part} row')}" if rows else f"no {part} rows"
             notes.append(
                 f"There {'is' if rows == 1 else 'are'} {held} instead of {wanted:,}, since the "
-                "weights have already trained on the others. Reset them to split afresh."
+                "weights may have trained on the others. Reset them to split afresh."
             )
     return notes
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from gradloom.core import Adam, ComputeGraph, fit, predict
 from gradloom.core.data import BUNDLED
 from gradloom.core.data.encoding import fit_encodings
-from gradloom.core.data.ranges import scaling_warnings
+from gradloom.core.data.ranges import fit_ranges, range_warnings, scaling_warnings
 from gradloom.core.data.table import Column
 
 COLUMNS = {
@@ -110,3 +110,10 @@ def test_a_graph_remembers_the_arrays_that_it_was_trained_on(tmp_path):
     assert [count(rows), count(rows + 1.5)] == [0, 0]
     train(rows * 255)
     assert [count(rows[:1]), count(rows * 255)] == [2, 0]
+
+
+def test_thousands_of_fresh_rows_raise_no_alarm():
+    random = np.random.default_rng(0)
+    ranges = fit_ranges(random.normal(size=(400, 12)), np.arange(400))
+    for _ in range(10):
+        assert range_warnings("x", ranges, random.normal(size=(5000, 12))) == []

@@ -299,3 +299,49 @@ def test_stores_with_rows_on_every_day_are_split_by_time(load, random):
     sales = days / 5 + random.normal(size=1500)
     columns = {"day": DAY + days, "store_id": 7 * stores, "a": random.normal(size=1500), "y": sales}
     assert sides(load(columns), days)[1] == set(range(40, 50))
+
+
+@pytest.mark.parametrize("width", [1, 3, 40])
+def test_rescaled_and_rounded_data_is_known_as_a_whole(random, width):
+    x, training = random.normal(size=(301, width)), TrainingSettings()
+    first = partition_arrays([x[:300]], [], training, SplitHistory())
+
+    def again(changed):
+        return partition_arrays([changed], [], training, first.history)
+
+    assert is_same(again(x[:300] * 1.05 + 3).split, first.split)
+    for changed in x[:300].round(2)[::-1], (x - x.mean(0)) / x.std(0):
+        assert "no validation rows" in again(changed).notes[0]
+    for _ in range(20):
+        assert len(again(random.normal(size=(300, width))).split.validation) == 60
+
+
+def test_a_table_in_other_units_or_as_arrays_holds_out_no_trained_row(load, random):
+    columns = noise(random, 200)
+    history = load(columns).split_history
+    rescaled = columns | {"a": columns["a"] * 2.54}
+    assert not len(load(rescaled, history=history, seed=1).split.validation)
+    x = np.c_[columns["a"], columns["b"]]
+    assert not len(partition_arrays([x], [], TrainingSettings(), history).split.validation)
+
+
+@pytest.mark.parametrize("form", ["digits", "unix", "year and month", "model year"])
+def test_dates_written_as_numbers_drift_too(load, random, form):
+    days = random.permutation(np.arange(0, 3650, 10))
+    dates = (np.datetime64("2011-01-01") + days).astype(object)
+    years = [date.year for date in dates]
+    times = {
+        "digits": {"date": [f"{date:%Y%m%d}" for date in dates]},
+        "unix": {"timestamp": 1_300_000_000 + 86_400 * days},
+        "year and month": {"year": years, "month": [date.month for date in dates]},
+        "model year": {"year": years},
+    }[form]
+    dataset = load(times | {"a": random.normal(size=365), "y": days + random.normal(size=365)})
+    training, validation, _ = sides(dataset, days)
+    assert (max(training) < min(validation)) == (form != "model year")
+
+
+def test_an_email_address_groups_rows(load, random):
+    people = np.repeat(np.arange(30), 5)
+    dataset = load({"E-mail": [f"{'ab' * n}@example.org" for n in people]} | noise(random, 150))
+    assert list(map(len, sides(dataset, people))) == [24, 6, 0]
