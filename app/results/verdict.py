@@ -1,9 +1,9 @@
 """A score against its baseline, in plain words."""
 
-import math
 from typing import Literal, NamedTuple
 
 from gradloom.core.evaluation.results import Evaluation
+from gradloom.core.tasks import METRICS, TASKS
 
 # Shares of the baseline's error that the model does away with.
 _NOTICEABLE, _LARGE = 0.02, 0.5
@@ -19,12 +19,12 @@ def verdict(evaluation: Evaluation, is_trained: bool) -> Verdict:
         return Verdict("Not trained yet", "neutral")
     if evaluation.gives_one_answer:
         return Verdict("Gives one answer for every row", "bad")
-    error, usual = evaluation.score, evaluation.baseline.score
+    metric, baseline = METRICS[evaluation.metric], evaluation.baseline.score
+    error, usual = metric.error(evaluation.score), metric.error(baseline)
     margin = _NOTICEABLE * usual
-    if evaluation.metric == "accuracy":
-        error, usual = 1 - error, 1 - usual
+    if metric.standard_error is not None:
         # On few rows, a lead of one standard error is as likely luck.
-        margin = max(_NOTICEABLE * usual, math.sqrt(usual * (1 - usual) / evaluation.rows))
+        margin = max(margin, metric.standard_error(baseline, evaluation.rows))
     if abs(error - usual) <= margin:
         return Verdict("No better than the baseline", "bad")
     if error > usual:
@@ -34,15 +34,13 @@ def verdict(evaluation: Evaluation, is_trained: bool) -> Verdict:
 
 
 def baseline_help(evaluation: Evaluation) -> str:
-    figure = "accuracy" if evaluation.metric == "accuracy" else "error"
+    metric = METRICS[evaluation.metric]
+    figure = metric.label if metric.higher_is_better else "error"
     return f"The {figure} of always answering {evaluation.baseline.answer}."
 
 
 def score_help(evaluation: Evaluation) -> str:
-    if evaluation.metric == "accuracy":
-        return "The share of answers that are right."
-    whose = "of the redrawn features" if evaluation.reconstructions else "in the target's units"
-    return f"The root mean squared error {whose}. Lower is better."
+    return METRICS[evaluation.metric].help.format(units=TASKS[evaluation.task].units)
 
 
 def rows_text(evaluation: Evaluation) -> str:

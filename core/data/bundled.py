@@ -51,7 +51,7 @@ def shapes() -> tuple[Array, Array]:
 
 
 def waves() -> tuple[Array, Array]:
-    """Each row is a signal of its own, so held-out rows share no stretch with the others."""
+    """Each row is a signal of its own, so held-out rows share no values with the others."""
     count, seen, ahead = 1500, 24, 4
     pace, phase, overtone_phase, height = _uniform((4, count, 1), seed=5)
     angle = 2 * np.pi * np.arange(seen + ahead) / (8 + 12 * pace)

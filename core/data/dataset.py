@@ -1,4 +1,4 @@
-"""A data set in memory: features and a target of any shape, whose first axis counts the rows."""
+"""A data set in memory: named, typed arrays, whose first axis counts the rows."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +9,8 @@ import numpy as np
 
 from gradloom.core.analysis import stats_of
 from gradloom.core.base.dtypes import Array, dtype_for
-from gradloom.core.data.encoding import unit_sizes
+from gradloom.core.data.encoding import FEATURES, TARGET, unit_sizes
+from gradloom.core.data.selection import Selection, select_for
 from gradloom.core.data.series import wandering_steps
 from gradloom.core.data.splits.sampling import Split
 from gradloom.core.data.summary import DataSummary, input_feeds
@@ -29,9 +30,8 @@ class RowNames(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Dataset:
     title: str
-    features: Array
-    target: Array | None
-    """int64 classes or float32 numbers. A reconstruction has none."""
+    named_arrays: Mapping[str, Array]
+    """The features, then any further arrays of features, then the target if there is one."""
     split: Split
     preprocessing: Preprocessing | None = None
     augmentation: Augmentation = field(default_factory=Augmentation)
@@ -44,13 +44,23 @@ class Dataset:
     naive_forecasts: Mapping[str, Array] = field(default_factory=dict)
     """For a series, guesses like `target` that repeat an earlier value, by what they repeat."""
 
+    @property
+    def features(self) -> Array:
+        """The first array of features, which holds all float32 columns."""
+        return self.named_arrays[FEATURES]
+
+    @property
+    def target(self) -> Array | None:
+        """int64 classes or float32 numbers. A reconstruction has none."""
+        return self.named_arrays.get(TARGET)
+
     @cached_property
     def summary(self) -> DataSummary:
-        target, fitted = self._feed("target"), self.preprocessing
+        target, fitted = self.named_arrays.get(TARGET, self.features), self.preprocessing
         classes = None
         if target.dtype == np.int64:
             classes = int(target.max()) + 1 if fitted is None else len(fitted.labels)
-        features = stats_of(self.features)
+        stats = {name: stats_of(array) for name, array in self.named_arrays.items()}
         return DataSummary(
             self.title,
             len(self.features),
@@ -58,7 +68,7 @@ class Dataset:
             dtype_for(self.features),
             target.shape[1:],
             classes,
-            {"features": features, "target": features if self.target is None else stats_of(target)},
+            {TARGET: stats[FEATURES]} | stats,
             (len(self.split.training), len(self.split.validation), len(self.split.test)),
             fitted,
             tuple(self.notes),
@@ -68,7 +78,7 @@ class Dataset:
         )
 
     def name_of(self, row: int) -> str:
-        """As the user would look for it: by a picture's path, or counting rows from 1."""
+        """A row's name as the user would look for it: an image's path, or its number from 1."""
         if self.row_names is None:
             return f"row {row + 1}"
         rows, names = self.row_names
@@ -76,29 +86,25 @@ class Dataset:
 
     def arrays(self, graph: GraphModel) -> dict[int, Array]:
         """The whole array for each Input that the data feeds. Do not write to them."""
-        return {
-            node_id: self.summary.selection(graph.nodes[node_id], feed).of(self._feed(feed))
-            for node_id, feed in input_feeds(graph).items()
-        }
+        return {n: part.of(self.named_arrays) for n, part in self.selections(graph).items()}
 
     def augmented(self, graph: GraphModel) -> dict[int, Augmentation]:
-        """By Input. Pictures that serve as the target move with the features."""
-        if not self.augmentation or self.preprocessing is None:
+        """The augmentation of each Input that takes images, be they features or the target."""
+        if not self.augmentation or self.preprocessing is None or self.preprocessing.window:
             return {}
         return {
             node_id: self.augmentation
-            for node_id, feed in input_feeds(graph).items()
-            if self.summary.selection(graph.nodes[node_id], feed).kinds == ["image"]
-            and not self.preprocessing.window
+            for node_id, part in self.selections(graph).items()
+            if [encoder.is_image for encoder in part.encoders] == [True]
         }
 
     def units(self, graph: GraphModel) -> dict[int, Array]:
         """By Input, the size of 1 in its columns' own units, for each element of a row."""
-        units = {}
-        for node_id, feed in input_feeds(graph).items():
-            if encodings := self.summary.selection(graph.nodes[node_id], feed).encodings:
-                units[node_id] = unit_sizes(encodings)
-        return units
+        parts = self.selections(graph).items()
+        return {node_id: unit_sizes(part.encoders) for node_id, part in parts if part.encoders}
 
-    def _feed(self, feed: str) -> Array:
-        return self.features if feed == "features" or self.target is None else self.target
+    def selections(self, graph: GraphModel) -> dict[int, Selection]:
+        return {
+            node_id: select_for(self.preprocessing, graph.nodes[node_id], feed)
+            for node_id, feed in input_feeds(graph).items()
+        }

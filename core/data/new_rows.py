@@ -9,50 +9,28 @@ import numpy as np
 from gradloom.core.base.dtypes import Array, convert
 from gradloom.core.base.errors import DataError, GraphError, listed
 from gradloom.core.data import series
-from gradloom.core.data.encoding import UNSEEN, encode, label_places
+from gradloom.core.data.encoders import Encoder, Standardizer
+from gradloom.core.data.encoders.standardizer import BRIGHTEST, trained_scale
+from gradloom.core.data.encoding import encode
 from gradloom.core.data.identifiers import identifiers_of
-from gradloom.core.data.overview import cell_text
-from gradloom.core.data.ranges import scaling_warnings
 from gradloom.core.data.readers.files import naming, read_table
 from gradloom.core.data.readers.options import require_reading_applies, require_shape_applies
-from gradloom.core.data.readers.request import trained_scale
 from gradloom.core.data.saved_reading import SavedReadOptions, overlaid
 from gradloom.core.data.selection import Selection, select_for
 from gradloom.core.data.summary import input_feeds
-from gradloom.core.data.table import Column, Table, as_labels, counted
+from gradloom.core.data.table import Column, Table, cell_text
 from gradloom.core.document.document import Document
-from gradloom.core.document.preprocessing import Encoding, Labels, Preprocessing, Scaling
+from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.sources import DataSource, FileData, Kind, Origin, ReadOptions
 from gradloom.core.graph.records import NodeRecord
 
-BRIGHTEST = 255
 
-
-def matching(table: Table, encodings: Sequence[Encoding]) -> list[Column]:
-    """By name. Pictures and arrays are named by their container, so a lone one matches any."""
+def matching(table: Table, encoders: Sequence[Encoder]) -> list[Column]:
+    """The table's column for each encoder: by name, unless a lone image or array can stand in."""
     shaped = [column for column in table.columns if column.values.ndim > 1]
-    if len(encodings) == len(shaped) == 1 and encodings[0].kind in ("image", "array"):
-        return [_in_trained_units(shaped[0], encodings[0])]
-    return table.require([encoding.name for encoding in encodings])
-
-
-def _in_trained_units(column: Column, encoding: Encoding) -> Column:
-    """Pixels run from 0 to 1 in some files, and to 255 in others."""
-    if column.kind != "image" or not isinstance(encoding, Scaling):
-        return column
-    were_shares = min(encoding.mean) >= 0 and max(encoding.mean) + max(encoding.deviation) <= 1.5
-    if column.values.dtype == np.uint8:
-        is_scaled_down = were_shares and column.values.max() > 1
-        return (
-            replace(column, values=column.values / np.float32(BRIGHTEST))
-            if is_scaled_down
-            else column
-        )
-    were_bytes = min(encoding.mean) > 1 and max(encoding.mean) < BRIGHTEST
-    are_shares = column.values.min() >= 0 and column.values.max() <= 1
-    return (
-        replace(column, values=column.values * BRIGHTEST) if were_bytes and are_shares else column
-    )
+    if len(encoders) == len(shaped) == 1 and (column := encoders[0].stand_in(shaped[0])):
+        return [column]
+    return table.require([encoder.name for encoder in encoders])
 
 
 def column_orders(source: DataSource | None, fitted: Preprocessing) -> list[list[str]]:
@@ -88,10 +66,6 @@ def by_position(
     )
 
 
-# Stands in for the training range of a column that has none saved.
-_USUAL_DEVIATIONS = 4
-
-
 @dataclass(frozen=True, eq=False)
 class NewRows:
     count: int
@@ -111,17 +85,17 @@ class NewRows:
         for node_id, selection in self.selections.items():
             windows, start = self.arrays[node_id], 0
             later = np.arange(example + 1, min(example + 1 + windows.shape[1], len(windows)))
-            for encoding in selection.encodings:
-                end = start + encoding.width
-                if encoding.name in answers:
-                    windows[later, example - later, start:end] = answers[encoding.name]
+            for encoder in selection.encoders:
+                end = start + encoder.width
+                if encoder.name in answers:
+                    windows[later, example - later, start:end] = answers[encoder.name]
                 start = end
 
 
 def read_new_rows(
     document: Document, needed: Collection[int], origin: Origin, reading: ReadOptions
 ) -> NewRows:
-    """`needed` holds the nodes that the prediction depends on."""
+    """A file's rows, encoded for the Inputs among the nodes that are `needed`."""
     require_reading_applies(origin, reading)
     graph, fitted = document.graph, document.preprocessing
     feeds = {n: feed for n, feed in input_feeds(graph).items() if n in needed}
@@ -149,15 +123,15 @@ def _encoded(
     reading: ReadOptions,
 ) -> NewRows:
     selections = {node.id: select_for(fitted, node, "features") for node in nodes}
-    encodings = {e.name: e for selection in selections.values() for e in selection.encodings}
-    kinds: dict[str, Kind] = {name: encoding.kind for name, encoding in encodings.items()}
+    encoders = {e.name: e for selection in selections.values() for e in selection.encoders}
+    kinds: dict[str, Kind] = {name: encoder.kind for name, encoder in encoders.items()}
     time = [fitted.time] if fitted.window and fitted.time else []
     kinds |= dict.fromkeys(time, "date")
     source = document.data_source
     identifiers = identifiers_of(source)
     for name in identifiers:
         kinds.setdefault(name, "text")
-    labels = {name: e.labels for name, e in encodings.items() if isinstance(e, Labels)}
+    labels = {name: e.classes for name, e in encoders.items() if e.classes}
 
     def read(reading: ReadOptions) -> Table:
         table = read_table(origin, reading, kinds, list(kinds), labels, trained_scale(fitted))
@@ -168,13 +142,13 @@ def _encoded(
     chosen_reading = source.reading if isinstance(source, FileData) else ReadOptions()
     table = SavedReadOptions(
         read,
-        lambda table: all(map(table.find, encodings)),
+        lambda table: all(map(table.find, encoders)),
         overlaid(fitted.reading, chosen_reading),
-        {e.name: _bounds(e) for e in encodings.values() if isinstance(e, Scaling) and not e.shape},
-    ).table(_as_in_training(reading, source, encodings.values()))
+        {name: bounds for name, e in encoders.items() if (bounds := e.usual_range)},
+    ).table(_as_in_training(reading, source, encoders.values()))
     require_shape_applies(reading, table)
     with naming(origin):
-        columns = dict(zip(encodings, matching(table, list(encodings.values())), strict=True))
+        columns = dict(zip(encoders, matching(table, list(encoders.values())), strict=True))
         order = series.time_order(table.find(time[0]) if time else None, table.rows)
         warnings = list(table.notes)
         if fitted.window:
@@ -182,42 +156,31 @@ def _encoded(
             warnings.append(f"The first {fitted.window:,} rows have no window, so no prediction.")
         arrays, ends = {}, np.arange(fitted.window, table.rows)
         for node_id, selection in selections.items():
-            chosen = [columns[encoding.name] for encoding in selection.encodings]
-            arrays[node_id] = encode(selection.encodings, chosen, order)
+            chosen = [columns[encoder.name] for encoder in selection.encoders]
+            arrays[node_id] = encode(selection.encoders, chosen, order)
             if fitted.window:
                 arrays[node_id] = series.windows(arrays[node_id], ends, fitted.window)
     targets = [columns[t.name] for t in fitted.targets if fitted.window and t.name in columns]
     known = order[: _rows_before_forecast(targets, order)]
-    for name, encoding in encodings.items():
+    for name, encoder in encoders.items():
         column = columns[name]
         rows = known if any(column is target for target in targets) else order
-        warnings += _doubts(
-            encoding, replace(column, values=column.values[rows]), fitted.window > 0
-        )
+        warnings += encoder.warnings(replace(column, values=column.values[rows]), fitted.window > 0)
     identity = _identity(table, identifiers + time)
     forecasts = min(table.rows - len(known), len(ends))
     return NewRows(table.rows, order[ends], arrays, identity, warnings, forecasts, selections)
 
 
 def _as_in_training(
-    reading: ReadOptions, source: DataSource | None, encodings: Iterable[Encoding]
+    reading: ReadOptions, source: DataSource | None, encoders: Iterable[Encoder]
 ) -> ReadOptions:
     if isinstance(source, FileData):
         reading = replace(reading, missing=(*reading.missing, *source.reading.missing))
         if reading.match_case is None:
             reading = replace(reading, match_case=bool(source.reading.match_case))
-    for encoding in encodings:
-        if encoding.kind == "image":
-            channels, height, width = encoding.shape
-            reading = replace(reading, image_shape=(channels, height, width))
+    for encoder in encoders:
+        reading = encoder.read_options(reading)
     return reading
-
-
-def _bounds(scaling: Scaling) -> tuple[float, float]:
-    if scaling.ranges:
-        return scaling.ranges[0].low, scaling.ranges[0].high
-    mean, reach = scaling.mean[0], _USUAL_DEVIATIONS * scaling.deviation[0]
-    return mean - reach, mean + reach
 
 
 def _rows_before_forecast(targets: Sequence[Column], order: Array) -> int:
@@ -227,37 +190,14 @@ def _rows_before_forecast(targets: Sequence[Column], order: Array) -> int:
     return int(np.flatnonzero(is_given).max(initial=-1)) + 1
 
 
-def _doubts(encoding: Encoding, column: Column, is_series: bool) -> list[str]:
-    doubts, about = [], f"Column {encoding.name!r:.80}"
-    is_level = isinstance(encoding, Labels) and encoding.missing > 0
-    if not is_level and (missing := int(column.is_missing.sum())):
-        filler = "commonest label" if isinstance(encoding, Labels) else "mean"
-        rows = counted(missing, "row")
-        doubts.append(f"{about} is missing in {rows}. Its {filler} in training is used.")
-    if isinstance(encoding, Labels):
-        column = as_labels(column)
-        places = label_places(encoding, column)
-        is_unseen = (places == UNSEEN) | (np.array([*encoding.counts, 1, 1])[places] == 0)
-        if is_unseen.any():
-            unseen = [column.labels[place] for place in np.unique(column.values[is_unseen])]
-            doubts.append(
-                f"{about} holds {listed(unseen, 5)}, unseen in training, in "
-                f"{counted(int(is_unseen.sum()), 'row')}. "
-                "There it counts as none of the known labels."
-            )
-    else:
-        doubts += scaling_warnings(about, encoding, column.values, is_series)
-    return doubts
-
-
 def _as_they_are(node: NodeRecord, origin: Origin, reading: ReadOptions) -> NewRows:
-    """With no preprocessing to go by: the number columns in order, or pixels from 0 to 1."""
+    """Rows with no preprocessing to go by: the number columns in order, or pixels from 0 to 1."""
     shape = node.settings["shape"][1:]
     if len(shape) == 3 and all(isinstance(length, int) for length in shape) and shape[0] in (1, 3):
         reading = replace(reading, image_shape=shape)
     table = read_table(origin, reading, pixel_scale="usual")
     columns = [column for column in table.columns if column.values.ndim > 1] or [
-        column for column in table.columns if column.kind == "number"
+        column for column in table.columns if column.is_number
     ]
     with naming(origin):
         width = sum(column.values[0].size for column in columns)
@@ -278,9 +218,9 @@ def _as_they_are(node: NodeRecord, origin: Origin, reading: ReadOptions) -> NewR
     return NewRows(table.rows, np.arange(table.rows), arrays, _identity(table, []), [*table.notes])
 
 
-def _unscaled(column: Column) -> Scaling:
-    divisor = BRIGHTEST if column.kind == "image" and column.values.dtype == np.uint8 else 1
-    return Scaling(column.name, column.kind, (0,), (divisor,), column.values.shape[1:])
+def _unscaled(column: Column) -> Standardizer:
+    divisor = BRIGHTEST if column.is_image and column.values.dtype == np.uint8 else 1
+    return Standardizer(column.name, column.kind, (0,), (divisor,), column.values.shape[1:])
 
 
 def _identity(table: Table, names: Sequence[str]) -> dict[str, list[object]]:

@@ -10,7 +10,15 @@ from gradloom.core.base.errors import DataError, listed
 from gradloom.core.base.limits import require_memory
 from gradloom.core.data import series
 from gradloom.core.data.dataset import Dataset, RowNames
-from gradloom.core.data.encoding import UNSEEN, encode, fit_encodings, label_places
+from gradloom.core.data.encoders import ENCODERS, OneHotEncoder
+from gradloom.core.data.encoders.transforms import UNSEEN
+from gradloom.core.data.encoding import (
+    TARGET,
+    as_encoders,
+    encode,
+    feature_arrays,
+    fit_encoders,
+)
 from gradloom.core.data.proposal import propose
 from gradloom.core.data.readers.files import naming
 from gradloom.core.data.saved_reading import reading_to_save
@@ -18,10 +26,11 @@ from gradloom.core.data.splits.holdouts import propose_holdout, require_usable_g
 from gradloom.core.data.splits.partition import Examples
 from gradloom.core.data.table import Column, Table, as_labels, counted, name_key, require_values
 from gradloom.core.data.validation_file import with_validation_file
-from gradloom.core.document.preprocessing import Labels, Preprocessing
-from gradloom.core.document.sources import FileData, Task
+from gradloom.core.document.preprocessing import Preprocessing
+from gradloom.core.document.sources import FileData
 from gradloom.core.document.split_history import SplitHistory
 from gradloom.core.document.state import TrainingSettings
+from gradloom.core.tasks import REGRESSION, TASKS, Task
 
 _BYTES_A_ROW = 128
 
@@ -35,7 +44,7 @@ def prepare(
     kept: Preprocessing | None = None,
     history: SplitHistory | None = None,
 ) -> Dataset:
-    """`kept` is used as it is, if it suits. Else preprocessing is fitted to the training rows."""
+    """A table's data set, encoded by `kept` if that suits, and else by a fresh fit."""
     with naming(source.origin):
         source = propose_holdout(table, _completed(table, source))
         require_usable_group(table, source)
@@ -46,7 +55,7 @@ def prepare(
 
 
 def needed_columns(source: FileData) -> list[str] | None:
-    """None while the features are still to be proposed."""
+    """The columns to read, or None while the features are still to be proposed."""
     if not _is_complete(source):
         return None
     time = _time_column(source)
@@ -54,7 +63,7 @@ def needed_columns(source: FileData) -> list[str] | None:
 
 
 def _is_complete(source: FileData) -> bool:
-    """A proposal lists every column with its kind, even if none is a feature."""
+    """Whether it needs no proposal. One lists every column, even if none is a feature."""
     has_kinds = len(source.kinds) == len(source.columns) > 0 and source.task is not None
     return bool(source.named("feature")) or (has_kinds and source.window > 0)
 
@@ -84,15 +93,15 @@ def _prepare(
     history: SplitHistory,
 ) -> Dataset:
     require_memory(_BYTES_A_ROW * table.rows, f"Ordering and splitting {table.rows:,} rows")
-    task, window, time = source.task or "regression", source.window, _time_column(source)
+    task, window, time = TASKS[source.task or REGRESSION.name], source.window, _time_column(source)
     require_values(table.require(source.named("target") + source.named("feature")))
     targets = _targets(table, source, task)
     features = table.require(source.named("feature")) + (targets if window else [])
     _require_usable(features)
-    if source.augmentation and not any(column.kind == "image" for column in features):
+    if source.augmentation and not any(column.is_image for column in features):
         raise DataError("Only pictures can be flipped and shifted, and it holds none.")
     dates = table.require([time])[0] if time else None
-    if dates is not None and dates.kind not in ("date", "number"):
+    if dates is not None and not (dates.is_date or dates.is_number):
         raise DataError(f"Column {dates.name!r:.80} puts the rows in order, but holds no dates.")
     order = series.time_order(dates, table.rows)
     parts = np.zeros(table.rows, np.int8)
@@ -102,7 +111,7 @@ def _prepare(
         series.require_window(table.rows, window)
         order = order[np.argsort(parts[order], kind="stable")]
     ends, notes = _examples(order, parts, targets, window)
-    notes += series.doubts(table, dates) if window else []
+    notes += series.order_warnings(table, dates) if window else []
     if window:
         source = replace(source, holdout=replace(source.holdout, ordered=True))
     examples = Examples(source, table, own, features, targets, dates, order, ends)
@@ -111,23 +120,30 @@ def _prepare(
     fitted = kept
     if fitted is None or not _suits(fitted, features, targets, task, window):
         seen = order[: ends[split.training[-1]] + 1] if window else rows[split.training]
-        encodings = fit_encodings(features, seen), fit_encodings(targets, seen)
+        feature_encoders = fit_encoders(features, seen)
+        target_encoders = (
+            (OneHotEncoder.fit(targets[0], seen),)
+            if task.predicts_classes
+            else fit_encoders(targets, seen)
+        )
         reading = reading_to_save(table.reading, source.reading)
-        fitted = Preprocessing(task, *encodings, window, time, reading)
-    columns = table.require([encoding.name for encoding in fitted.features])
+        fitted = Preprocessing(task.name, feature_encoders, target_encoders, window, time, reading)
+    arrays: dict[str, Array] = {}
+    for name, encoders in feature_arrays(fitted.features).items():
+        columns = table.require([encoder.name for encoder in encoders])
+        arrays[name] = encode(encoders, columns, order if window else rows)
+        if window:
+            arrays[name] = series.windows(arrays[name], ends, window)
     forecasts: dict[str, Array] = {}
-    if fitted.window:
-        encoded = series.windows(encode(fitted.features, columns, order), ends, fitted.window)
-        targets_in_order = _encoded_target(fitted, table, order)
-        assert targets_in_order is not None
+    if window:
         is_known = ~np.any([target.is_missing[order] for target in targets], axis=0)
-        forecasts = series.naive_forecasts(targets_in_order, is_known, ends, split.training)
-    else:
-        encoded = encode(fitted.features, columns, rows)
+        in_order = _encoded_target(fitted, table, order)
+        forecasts = series.naive_forecasts(in_order, is_known, ends, split.training)
+    if fitted.targets:
+        arrays[TARGET] = _encoded_target(fitted, table, rows)
     return Dataset(
         source.origin.name,
-        encoded,
-        _encoded_target(fitted, table, rows),
+        arrays,
         split,
         fitted,
         source.augmentation,
@@ -140,7 +156,7 @@ def _prepare(
 
 
 def _untrained_classes(fitted: Preprocessing) -> list[str]:
-    targets = [target for target in fitted.targets if isinstance(target, Labels)]
+    targets = [target for target in fitted.targets if isinstance(target, OneHotEncoder)]
     absent = [x for t in targets for x, count in zip(t.labels, t.counts, strict=True) if not count]
     return [f"No training row has the class {listed(absent, 5)}."] if absent else []
 
@@ -148,22 +164,22 @@ def _untrained_classes(fitted: Preprocessing) -> list[str]:
 def _suits(
     kept: Preprocessing, features: list[Column], targets: list[Column], task: Task, window: int
 ) -> bool:
-    """Undo, or a hand-edited file, can leave a document with that of other columns."""
+    """Whether it was fitted to these columns. Undo or a hand-edited file can leave another."""
     names = [{name_key(c.name) for c in group} for group in (features, targets)]
     known = [{name_key(e.name) for e in group} for group in (kept.features, kept.targets)]
-    return (names, task, window) == (known, kept.task, kept.window)
+    return (names, task.name, window) == (known, kept.task, kept.window)
 
 
 def _targets(table: Table, source: FileData, task: Task) -> list[Column]:
-    if task == "reconstruction":
+    if not task.has_target:
         if source.window:
             raise DataError("A series needs a target to predict. Choose one, or no window.")
         return []
     targets = table.require(source.named("target"))
     if not targets:
         raise DataError("Choose the column to predict as the target.")
-    if task == "regression":
-        if worded := [c.name for c in targets if c.kind in ("category", "text", "date")]:
+    if not task.predicts_classes:
+        if worded := [c.name for c in targets if c.has_labels or c.is_date]:
             raise DataError(
                 f"Regression predicts numbers, but {listed(worded)} holds none. "
                 + ("Choose one target." if len(targets) > 1 else "Choose classification.")
@@ -181,7 +197,7 @@ def _targets(table: Table, source: FileData, task: Task) -> list[Column]:
         raise DataError(
             f"The target {target.name!r:.80} has {classes:,} different values in {rows:,} rows, "
             "too many to learn as classes. Choose "
-            + ("regression." if targets[0].kind == "number" else "another target.")
+            + ("regression." if targets[0].is_number else "another target.")
         )
     return [target]
 
@@ -189,7 +205,7 @@ def _targets(table: Table, source: FileData, task: Task) -> list[Column]:
 def _require_usable(features: Sequence[Column]) -> None:
     if not features:
         raise DataError("No column is left to learn from. Make at least one a feature.")
-    if texts := [column.name for column in features if column.kind == "text"]:
+    if texts := [column.name for column in features if column.kind not in ENCODERS]:
         raise DataError(
             f"Free text cannot be a feature. Ignore {listed(texts)}, or make it a category."
         )
@@ -202,7 +218,7 @@ def _examples(
     has_target = np.ones(len(order), bool)
     for column in targets:
         has_target &= ~column.is_missing
-        if column.kind == "number":
+        if column.is_number:
             has_target &= np.isfinite(column.values)
     lacking = len(order) - int(has_target.sum())
     is_example = has_target[order]
@@ -216,15 +232,14 @@ def _examples(
     return np.flatnonzero(is_example), notes
 
 
-def _encoded_target(fitted: Preprocessing, table: Table, rows: Array) -> Array | None:
-    if not fitted.targets:
-        return None
-    first, columns = fitted.targets[0], table.require([target.name for target in fitted.targets])
-    if not isinstance(first, Labels):
-        encoded = encode(fitted.targets, columns, rows)
+def _encoded_target(fitted: Preprocessing, table: Table, rows: Array) -> Array:
+    encoders = as_encoders(fitted.targets)
+    columns = table.require([encoder.name for encoder in encoders])
+    if not fitted.labels:
+        encoded = encode(encoders, columns, rows)
         return encoded[:, 0] if encoded.shape[1:] == (1,) else encoded
     column = as_labels(columns[0])
-    places = label_places(first, column)
+    places = encoders[0].raw_values(column)
     if (is_new := places == UNSEEN).any():
         new = [column.labels[place] for place in np.unique(column.values[is_new])]
         raise DataError(

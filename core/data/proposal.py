@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gradloom.core.data.encoders import ENCODERS, OneHotEncoder
 from gradloom.core.data.identifiers import (
     FEWEST_TELLING_ROWS,
     counts_rows,
@@ -15,7 +16,8 @@ from gradloom.core.data.identifiers import (
 )
 from gradloom.core.data.splits.holdouts import propose_holdout
 from gradloom.core.data.table import Column, Table, fold
-from gradloom.core.document.sources import ColumnUse, FileData, Role, Task
+from gradloom.core.document.sources import ColumnUse, FileData, Role
+from gradloom.core.tasks import CLASSIFICATION, RECONSTRUCTION, REGRESSION, Task
 
 _TARGET_NAMES = ("target", "label", "class", "y", "outcome", "species", "survived", "diagnosis")
 _WHOLE_PERCENT = re.compile(r"[-+]?[0-9]+ ?%")
@@ -38,7 +40,7 @@ class Proposal:
 
 
 def propose(table: Table, source: FileData) -> Proposal:
-    """Columns that `source` lists keep their roles, and its task stands if it has one."""
+    """The source with a role for every column, and a task. What it already chose stands."""
     listed = table.require([use.name for use in source.columns])
     chosen = {c.name: use.role for c, use in zip(listed, source.columns, strict=True)}
     free = [column for column in table.columns if column.name not in chosen]
@@ -48,12 +50,12 @@ def propose(table: Table, source: FileData) -> Proposal:
     reasons = {name: why for name, why in found.items() if why and name not in chosen}
     if (group := table.find(source.holdout.group or "")) and group in free:
         reasons[group.name] = _GROUPS
-    if "target" not in chosen.values() and source.task != "reconstruction":
+    if "target" not in chosen.values() and source.needs_target:
         # A running total rises as a serial number does, and an unreadable target is an error.
         candidates = [
             c
             for c in free
-            if (reasons.get(c.name) in (None, _SERIAL) and not _is_told_by_gaps(c))
+            if (reasons.get(c.name) in (None, _SERIAL) and not _has_informative_gaps(c))
             or (c.why_empty and fold(c.name) in _TARGET_NAMES)
         ]
         chosen |= {c.name: "target" for c in _guess_target(table, free, candidates)}
@@ -66,7 +68,7 @@ def propose(table: Table, source: FileData) -> Proposal:
         rising = [name for name, why in reasons.items() if why in (_COUNTS_ROWS, _SERIAL)]
         if counters := [name for name in rising if name not in chosen]:
             roles |= dict.fromkeys(counters, "feature")
-        elif [column.kind for column in targets] == ["number"]:  # it can only be a series
+        elif [column.is_number for column in targets] == [True]:  # it can only be a series
             window = min(_DEFAULT_WINDOW, max(table.rows // 8, 1))
     identifiers = {c.name for c in unused if _identifies(c, found[c.name])}
     proposed = replace(
@@ -75,13 +77,13 @@ def propose(table: Table, source: FileData) -> Proposal:
             ColumnUse(c.name, role, c.kind, role == "ignore" and c.name in identifiers)
             for c, role in zip(table.columns, roles.values(), strict=True)
         ),
-        task=source.task or _task(table, targets, window),
+        task=source.task or _task(table, targets, window).name,
         window=window,
         reading=replace(source.reading, image_shape=table.reading.image_shape),
         holdout=replace(source.holdout, ordered=True) if window else source.holdout,
     )
     proposed = propose_holdout(table, proposed)
-    dates = [column.name for column in table.columns if column.kind == "date"]
+    dates = [column.name for column in table.columns if column.is_date]
     if dates and proposed.holdout.ordered:
         reasons[proposed.holdout.drifts_with or dates[0]] = "It puts the rows in order."
     return Proposal(proposed, {n: why for n, why in reasons.items() if roles[n] == "ignore"})
@@ -105,26 +107,26 @@ def _guess_target(
 
 def _task(table: Table, targets: Sequence[Column], window: int) -> Task:
     if not targets:
-        return "reconstruction"
-    if len(targets) == 1 and targets[0].kind in ("category", "text"):
-        return "classification"
-    if len(targets) > 1 or targets[0].kind != "number":
-        return "regression"
+        return RECONSTRUCTION
+    if len(targets) == 1 and targets[0].has_labels:
+        return CLASSIFICATION
+    if len(targets) > 1 or not targets[0].is_number:
+        return REGRESSION
     numbers = targets[0].values[np.isfinite(targets[0].values)]
     distinct = np.unique(numbers)
     if len(distinct) == 2 and len(numbers) > 2:
-        return "classification"
+        return CLASSIFICATION
     if window or not len(distinct) or len(numbers) < 3 * len(distinct):
-        return "regression"
+        return REGRESSION
     if (distinct % 1).any():
         typed = targets[0].as_typed if len(distinct) <= _MOST_WHOLE_CLASSES else None
         are_whole_percents = typed and all(_WHOLE_PERCENT.fullmatch(x) for x in typed.labels)
-        return "classification" if are_whole_percents else "regression"
+        return CLASSIFICATION if are_whole_percents else REGRESSION
     are_numbered = distinct[0] in (0, 1) and distinct[-1] - distinct[0] == len(distinct) - 1
     says_class = fold(targets[0].name) in ("label", "labels", "class")
-    expects_classes = says_class or any(column.kind == "image" for column in table.columns)
+    expects_classes = says_class or any(column.is_image for column in table.columns)
     most = _MOST_NUMBERED_CLASSES if are_numbered and expects_classes else _MOST_WHOLE_CLASSES
-    return "classification" if len(distinct) <= most else "regression"
+    return CLASSIFICATION if len(distinct) <= most else REGRESSION
 
 
 def _reason_to_set_aside(column: Column, is_series: bool) -> str | None:
@@ -133,30 +135,32 @@ def _reason_to_set_aside(column: Column, is_series: bool) -> str | None:
     known = column.values[~column.is_missing]
     if not len(known):
         return column.why_empty or "It is empty."
-    is_told_by_gaps = _is_told_by_gaps(column)
-    if len(column.values) > 1 and known.min() == known.max() and not is_told_by_gaps:
+    has_informative_gaps = _has_informative_gaps(column)
+    if len(column.values) > 1 and known.min() == known.max() and not has_informative_gaps:
         return "It never varies."
-    if column.kind == "date":
+    if column.is_date:
         return "It holds dates."
     sample = known[:_SAMPLED_ROWS]
     if is_identifier(column, sample):
         return _IDENTIFIER
-    if column.kind == "text":
+    if column.kind not in ENCODERS:
         return "It is free text."
-    if 2 * len(known) < len(column.values) and not is_told_by_gaps:
+    if 2 * len(known) < len(column.values) and not has_informative_gaps:
         return f"It is {1 - len(known) / len(column.values):.0%} empty."
-    if column.kind == "number":
+    if column.is_number:
         # In a series, a year that counts the rows only says what their order does.
         if counts_rows(sample) and (is_series or not is_quantity(column.name, sample)):
             return _COUNTS_ROWS
         return _SERIAL if is_serial(column.name, sample) else None
+    if ENCODERS[column.kind] is not OneHotEncoder:
+        return None
     most = min(_MOST_ONE_HOT, max(len(known) // 2, FEWEST_TELLING_ROWS))
     return f"It has {len(column.labels):,} labels." if len(column.labels) > most else None
 
 
-def _is_told_by_gaps(column: Column) -> bool:
-    """A category that would be constant or mostly empty, were missing not a level of its own."""
-    if column.kind != "category":
+def _has_informative_gaps(column: Column) -> bool:
+    """Whether a category says something only by where it is missing."""
+    if ENCODERS.get(column.kind) is not OneHotEncoder:
         return False
     gaps = int(column.is_missing.sum())
     known = len(column.values) - gaps

@@ -5,14 +5,13 @@ large a share of the data to be chance.
 """
 
 import math
-from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.data.table import counted
-from gradloom.core.document.preprocessing import Scaling
+from gradloom.core.document.sources import SHAPED_KINDS, Kind
 from gradloom.core.document.value_ranges import Drift, Ranges, ValueRange
 
 VALUE = "value"
@@ -31,7 +30,7 @@ _TREND_CORRELATION, _WALK_AUTOCORRELATION = 0.6, 0.7
 
 
 def fit_ranges(values: Array, rows: Array) -> Ranges:
-    """Of these rows, which come in the order of time if the data has one."""
+    """The ranges of these rows, which come in the order of time if the data has one."""
     names, measures = row_measures(values[sampled(rows, values)])
     ranges = []
     for name, numbers in zip(names, measures, strict=True):
@@ -43,7 +42,7 @@ def fit_ranges(values: Array, rows: Array) -> Ranges:
 
 
 def sampled(rows: Array, values: Array) -> Array:
-    """All rows of lone numbers, but of many pictures or arrays a fixed sample, in order."""
+    """All rows of lone numbers, but of many images or arrays a fixed sample, in order."""
     width = math.prod(values.shape[1:])
     most = min(max(_MOST_ELEMENTS // max(width, 1), _FEWEST_ARRAYS), _MOST_ARRAYS)
     if width == 1 or len(rows) <= most:
@@ -72,7 +71,7 @@ def row_measures(values: Array) -> tuple[list[str], Array]:
 
 
 def _as_images(values: Array) -> Array | None:
-    """With height and width as the last axes, if the rows could be pictures."""
+    """The rows with height and width as the last axes, if they could be images."""
     if values.ndim == 2:
         side = math.isqrt(width := values.shape[1])
         is_square = side * side == width >= _SMALLEST_FLAT_IMAGE
@@ -113,7 +112,7 @@ def _drift(numbers: Array) -> Drift:
 
 
 def _correlation(a: Array, b: Array) -> float:
-    """NaN if either is constant."""
+    """Pearson's correlation, which is NaN if either is constant."""
     return float(np.mean((a - a.mean()) * (b - b.mean())) / (a.std() * b.std()))
 
 
@@ -133,7 +132,7 @@ _TELLING_SHARE, _TELLING_ROWS = 0.25, 5
 _BACKED_SHARE = 0.05
 # The range of a row's summary counts as at least this share of that of all elements.
 _NARROWEST_SUMMARY = 0.25
-# Without ranges: deviations from the mean for one row, for most rows, and for most pictures.
+# Without ranges: deviations from the mean for one row, for most rows, and for most images.
 _LONE_DEVIATIONS, _COMMON_DEVIATIONS, _IMAGE_DEVIATIONS = 60, 4, 2
 
 _MEASURE_NAMES = {
@@ -201,7 +200,7 @@ _table_of = lru_cache(maxsize=16)(_RangeTable)
 
 
 def range_warnings(subject: str, ranges: Ranges, values: Array) -> list[str]:
-    """At most one, on the measure by which most rows are out."""
+    """At most one warning, on the measure by which most rows are out."""
     rows = sampled(np.arange(len(values)), values)
     names, measures = row_measures(values if len(rows) == len(values) else values[rows])
     places = {name: place for place, name in enumerate(names)}
@@ -220,18 +219,10 @@ def range_warnings(subject: str, ranges: Ranges, values: Array) -> list[str]:
     return _worded(subject, known.of, outliers, trained, len(rows), len(values))
 
 
-def scaling_warnings(
-    subject: str, scaling: Scaling, values: Array, is_series: bool = False
+def deviation_warnings(
+    subject: str, kind: Kind, mean: float, deviation: float, values: Array, is_series: bool
 ) -> list[str]:
-    """By its ranges; without any, by what its mean and deviation can tell."""
-    if scaling.ranges:
-        drifting = (
-            replace(r, drift="wandering") if r.drift == "none" else r for r in scaling.ranges
-        )
-        return range_warnings(subject, tuple(drifting) if is_series else scaling.ranges, values)
-    mean, deviation = float(np.mean(scaling.mean)), float(np.mean(scaling.deviation))
-    if scaling.shape:
-        deviation = math.hypot(deviation, float(np.std(scaling.mean)))
+    """At most one warning, for a column of which only the mean and deviation were saved."""
     rows, values = len(values), values[sampled(np.arange(len(values)), values)]
     names, measures = row_measures(values)
     if not names:
@@ -240,10 +231,10 @@ def scaling_warnings(
     numbers = _finite(measures[names.index(name)])
     distances = np.abs(numbers - mean) / deviation
     is_out = distances > _LONE_DEVIATIONS
-    if scaling.kind != "date":
-        is_image = scaling.kind == "image"
+    if kind != "date":
+        is_image = kind == "image"
         reach = _IMAGE_DEVIATIONS if is_image else _COMMON_DEVIATIONS * (3 if is_series else 1)
-        is_enough = len(numbers) >= _TELLING_ROWS or bool(scaling.shape)
+        is_enough = len(numbers) >= _TELLING_ROWS or kind in SHAPED_KINDS
         if is_enough and 2 * np.count_nonzero(distances > reach) > len(numbers):
             is_out |= distances > reach
         if abs(mean) > 3 * deviation:  # it keeps well away from 0, so ratios tell

@@ -46,7 +46,7 @@ def validation_table(
         {
             column.name: (np.fmin.reduce(column.values), np.fmax.reduce(column.values))
             for column in training.columns
-            if column.kind == "number"
+            if column.is_number
         },
     ).table(given)
 
@@ -67,7 +67,7 @@ class SavedReadOptions:
     """By column, the least and greatest number in training."""
 
     def table(self, given: ReadOptions) -> Table:
-        """Options that are `given` for this file stand."""
+        """The file's table. Options that are `given` for this file stand."""
         reading, table = self._laid_out(given)
         is_text_or_sheet = table.reading.header is not None
         if is_text_or_sheet and given.decimal is None and self.is_usable(table):
@@ -78,7 +78,7 @@ class SavedReadOptions:
         return table
 
     def _answered(self, reading: ReadOptions) -> tuple[ReadOptions, Table]:
-        """Where the reader asks, the saved option answers."""
+        """A reading in which the saved options answer whatever the reader asks."""
         try:
             return reading, self.read(reading)
         except AmbiguityError as doubt:
@@ -126,13 +126,13 @@ class SavedReadOptions:
 
     def _hides_header(self, options: Mapping[str, Any], table: Table) -> bool:
         """Whether a line of names was read as a row."""
-        numbers = [column for column in table.columns if column.kind in ("number", "date")]
+        numbers = [column for column in table.columns if column.is_number or column.is_date]
         return (
             options.get("header") == 0 and bool(numbers) and all(c.is_missing[0] for c in numbers)
         )
 
     def _with_decimal(self, reading: ReadOptions, table: Table) -> Table:
-        """1.234 is read by the mark that the file shows, or else by the saved one.
+        """The table with 1.234 read by the mark that the file shows, or else by the saved one.
 
         The two readings are a factor of 1,000 apart, so where the evidence conflicts, the training
         range decides.
@@ -158,7 +158,7 @@ class SavedReadOptions:
         changed = sum(
             np.count_nonzero(np.abs(a.values - b.values) > 0)
             for a, b in pairs
-            if a.kind == b.kind == "number"
+            if a.is_number and b.is_number
         )
         return other if 2 * (outside - self._outside(other)) > changed else table
 
@@ -166,12 +166,12 @@ class SavedReadOptions:
         return sum(
             int(np.count_nonzero((column.values < low) | (column.values > high)))
             for name, (low, high) in self.bounds.items()
-            if (column := table.find(name)) is not None and column.kind == "number"
+            if (column := table.find(name)) is not None and column.is_number
         )
 
 
 def _subsets(options: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    """All of them first, as the file is most likely written as the training file was."""
+    """The subsets, largest first, as the file is most likely written as the training file."""
     for size in range(len(options), 0, -1):
         yield from map(dict, combinations(options.items(), size))
 

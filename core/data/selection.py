@@ -1,7 +1,7 @@
-"""The part of a feed that an Input receives, when it is bound to some of its columns."""
+"""The part of a data set that an Input receives: one array, or some of its columns."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
@@ -10,77 +10,75 @@ import numpy as np
 from gradloom.core.analysis import DataStats
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, listed, suggestion
-from gradloom.core.data.encoding import row_shape
+from gradloom.core.data.encoders import Encoder
+from gradloom.core.data.encoding import FEATURES, feed_arrays, row_shape
 from gradloom.core.data.table import name_key
-from gradloom.core.document.preprocessing import Encoding, Preprocessing
-from gradloom.core.document.sources import Kind
+from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.graph.records import NodeRecord
 from gradloom.core.ir.types import TensorType
 
 
 @dataclass(frozen=True)
 class Selection:
-    encodings: Sequence[Encoding]
+    array: str
+    """The name of the data set's array that it is taken from."""
+    encoders: Sequence[Encoder] = ()
     places: Sequence[int] | None = None
-    """Along the feed's last axis; None for the whole feed."""
+    """Along that array's last axis; None for all of it."""
     window: int = 0
 
-    @property
-    def kinds(self) -> list[Kind]:
-        return [encoding.kind for encoding in self.encodings]
-
-    def shape(self, whole: tuple[int, ...]) -> tuple[int, ...]:
-        """Of one row, given that of the whole feed."""
+    def of(self, arrays: Mapping[str, Array]) -> Array:
+        """Where there is no target, the features serve as one."""
+        whole = arrays[self.array if self.array in arrays else FEATURES]
         if self.places is None:
             return whole
-        shape = row_shape(self.encodings)
-        return (self.window, math.prod(shape)) if self.window else shape
+        return np.take(whole, self.places, axis=-1).reshape(len(whole), *self._shape)
 
-    def of(self, feed: Array) -> Array:
-        if self.places is None:
-            return feed
-        return np.take(feed, self.places, axis=-1).reshape(len(feed), *self.shape(()))
-
-    def profile(self, whole: DataStats) -> DataStats:
+    def stats(self, by_array: Mapping[str, DataStats]) -> DataStats:
+        whole = by_array[self.array]
         if self.places is None:
             return whole
-        shape = self.shape(())
-        places = self.places if whole.fingerprints and len(shape) == 1 else ()
+        places = self.places if whole.fingerprints and len(self._shape) == 1 else ()
         return replace(
             whole,
-            type=TensorType((whole.type.shape[0], *shape), whole.type.dtype),
+            type=TensorType((whole.type.shape[0], *self._shape), whole.type.dtype),
             fingerprints=tuple(whole.fingerprints[place] for place in places),
             means=tuple(whole.means[place] for place in places),
             deviations=tuple(whole.deviations[place] for place in places),
         )
 
-
-def feed_encodings(fitted: Preprocessing | None, feed: str) -> Sequence[Encoding]:
-    if fitted is None:
-        return ()
-    return fitted.features if feed == "features" or not fitted.targets else fitted.targets
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        shape = row_shape(self.encoders)
+        return (self.window, math.prod(shape)) if self.window else shape
 
 
 def select(fitted: Preprocessing | None, feed: str, names: Sequence[str]) -> Selection:
-    encodings = feed_encodings(fitted, feed)
-    known = [encoding.name for encoding in encodings]
-    numbers = {name_key(name): n for n, name in enumerate(known)}
-    numbers |= {name: n for n, name in enumerate(known)}
+    """These columns of a feed; with none named, its first array."""
+    arrays = feed_arrays(fitted, feed) if fitted else {feed: ()}
+    homes = {e.name: (array, n) for array, group in arrays.items() for n, e in enumerate(group)}
+    known = list(homes)
+    homes = {name_key(name): home for name, home in homes.items()} | homes
     chosen = []
     for name in names:
-        if (number := numbers.get(name, numbers.get(name_key(name)))) is None:
+        if (home := homes.get(name, homes.get(name_key(name)))) is None:
             among = f"They are {listed(known)}." if known else "This data has no named columns."
             raise DataError(
                 f"{name!r:.80} is not among the {feed} columns.{suggestion(name, known)} {among}"
             )
-        chosen.append(number)
-    if fitted is None or chosen in ([], list(range(len(known)))):
-        return Selection(encodings)
-    starts = [0, *accumulate(encoding.width for encoding in encodings)]
+        chosen.append(home)
+    array, *others = list(dict.fromkeys(array for array, _ in chosen)) or arrays
+    if chosen and others:
+        raise DataError(f"{listed(names)} are of different types, so they need separate Inputs.")
+    encoders, numbers = arrays[array], [number for _, number in chosen]
+    if fitted is None or numbers in ([], list(range(len(encoders)))):
+        return Selection(array, encoders)
+    starts = [0, *accumulate(encoder.width for encoder in encoders)]
     return Selection(
-        [encodings[number] for number in chosen],
-        [place for number in chosen for place in range(starts[number], starts[number + 1])],
-        fitted.window if feed == "features" else 0,
+        array,
+        [encoders[number] for number in numbers],
+        [place for number in numbers for place in range(starts[number], starts[number + 1])],
+        fitted.window if feed == FEATURES else 0,
     )
 
 

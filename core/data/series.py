@@ -14,7 +14,7 @@ _SEASON_SLACK = 1.15
 # A level wanders if the means of its quarters differ by this share of its deviation; or by the
 # smaller share, if it also moves in small steps.
 _UNEVEN, _SOMEWHAT_UNEVEN, _SMALL_STEP = 0.5, 0.15, 0.7
-_STRETCHES = 4
+_SEGMENTS = 4
 
 
 def time_order(time: Column | None, rows: int) -> Array:
@@ -26,7 +26,7 @@ def time_order(time: Column | None, rows: int) -> Array:
     return np.argsort(time.values[nearest], kind="stable")
 
 
-def doubts(table: Table, dates: Column | None) -> list[str]:
+def order_warnings(table: Table, dates: Column | None) -> list[str]:
     """Signs that the rows are not one series in order."""
     if dates is not None:
         known = dates.values[~dates.is_missing]
@@ -37,7 +37,7 @@ def doubts(table: Table, dates: Column | None) -> list[str]:
         f"Column {column.name!r:.80} falls from row to row, but a series is read from the top. "
         "If the newest rows come first, reverse them."
         for column in table.columns[:1]
-        if column.kind == "number" and (np.diff(column.values) < 0).all()
+        if column.is_number and (np.diff(column.values) < 0).all()
     ]
 
 
@@ -49,7 +49,7 @@ def require_window(rows: int, window: int) -> None:
 
 
 def windows(encoded: Array, ends: Array, window: int) -> Array:
-    """(len(ends), window, width): the rows just before each end."""
+    """The rows just before each end, as (len(ends), window, width)."""
     flat = encoded.reshape(len(encoded), -1)
     require_memory(len(ends) * window * (flat[0].nbytes + 8), f"A window of {window:,} rows")
     return np.asarray(flat[ends[:, None] + np.arange(-window, 0)])
@@ -89,10 +89,10 @@ def _season(targets: Array) -> int | None:
 def wandering_steps(windows: Array, training: Array) -> tuple[float, ...]:
     """For each feature, the root mean square of its steps if its level wanders, and else 0."""
     rows = windows[training, -1].astype(np.float64)
-    if len(rows) < 2 * _STRETCHES:
+    if len(rows) < 2 * _SEGMENTS:
         return (0.0,) * int(rows.shape[1])
     steps, deviations = np.sqrt(np.mean(np.diff(rows, axis=0) ** 2, axis=0)), rows.std(axis=0)
-    levels = np.std([stretch.mean(axis=0) for stretch in np.array_split(rows, _STRETCHES)], axis=0)
+    levels = np.std([part.mean(axis=0) for part in np.array_split(rows, _SEGMENTS)], axis=0)
     wanders = (
         levels > np.where(steps < _SMALL_STEP * deviations, _SOMEWHAT_UNEVEN, _UNEVEN) * deviations
     )

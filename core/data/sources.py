@@ -6,9 +6,10 @@ from gradloom.core.base.dtypes import FLOATS, dtype_for
 from gradloom.core.base.errors import DataError
 from gradloom.core.data.bundled import BUNDLED
 from gradloom.core.data.dataset import Dataset
+from gradloom.core.data.encoders.standardizer import trained_scale
+from gradloom.core.data.encoding import FEATURES, TARGET
 from gradloom.core.data.preparation import needed_columns, prepare
 from gradloom.core.data.readers.files import read_table
-from gradloom.core.data.readers.request import trained_scale
 from gradloom.core.data.splits.holdouts import candidate_columns
 from gradloom.core.data.splits.partition import partition_arrays
 from gradloom.core.document.document import Document
@@ -31,7 +32,7 @@ def load_source(
     kept: Preprocessing | None = None,
     history: SplitHistory | None = None,
 ) -> Dataset:
-    """The settings and history fix the split, and so the rows that preprocessing is fitted to."""
+    """A source's data set. The settings and history fix the split, and so the rows fitted to."""
     settings, history = settings or TrainingSettings(), history or SplitHistory()
     if isinstance(source, BundledData):
         return _load_bundled(source.name, settings, history)
@@ -63,8 +64,7 @@ def _load_bundled(name: str, settings: TrainingSettings, history: SplitHistory) 
     partition = partition_arrays([features], [target], settings, history, is_bundled=True)
     return Dataset(
         BUNDLED[name].title,
-        features,
-        target,
+        {FEATURES: features, TARGET: target},
         partition.split,
         notes=partition.notes,
         split_history=partition.history,

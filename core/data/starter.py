@@ -5,21 +5,23 @@ from collections.abc import Sequence
 from typing import Any
 
 from gradloom.core.base.optimizers import Adam
+from gradloom.core.data.encoding import FEATURES, feed_encoders
 from gradloom.core.data.summary import DataSummary
 from gradloom.core.document.document import Document
 from gradloom.core.document.sources import DataSource
 from gradloom.core.document.state import TrainingSettings
+from gradloom.core.tasks import TASKS
 
-_STEPS_WANTED = {"table": 6000, "series": 2500, "pictures": 1200}
+_STEPS_WANTED = {"table": 6000, "series": 2500, "images": 1200}
 _SMALLEST_POOLED_SIDE = 8
 # Fewer validation rows would pick the best epoch by chance. A short series is still better off
 # so, since the model soon learns its noise by heart.
-_FEWEST_TELLING_ROWS = {"table": 10, "pictures": 10, "series": 3}
+_FEWEST_TELLING_ROWS = {"table": 10, "images": 10, "series": 3}
 _FILTERS = (16, 32, 64, 64, 64, 64)
 
 
 class _Chain:
-    """Adds each node after the last."""
+    """A builder that adds each node after the last."""
 
     def __init__(self, document: Document, name: str, settings: dict[str, Any]) -> None:
         self._graph = document.graph
@@ -35,7 +37,7 @@ class _Chain:
         self._graph.connect(other, self.last, 1)
 
     def scale(self, name: str, factors: Sequence[float]) -> None:
-        """One for each place along the last axis."""
+        """Multiply by one factor for each place along the last axis."""
         rounded = [float(f"{factor:.3g}") for factor in factors]
         if len(set(rounded)) == 1:
             self.add("ScalarMul", name, scalar=rounded[0])
@@ -51,28 +53,27 @@ class _Chain:
 def starter_document(
     source: DataSource, summary: DataSummary, base: TrainingSettings | None = None
 ) -> Document:
-    """`base` gives the seed and the validation share that the summary was made with."""
+    """A starter model. `base` gives the seed and validation share that made the summary."""
     base, fitted = base or TrainingSettings(), summary.preprocessing
-    document = Document(base.seed)
+    document, task = Document(base.seed), TASKS[summary.task]
     document.data_source, document.preprocessing = source, fitted
     shape, rows = summary.feature_shape, summary.split_sizes[0]
-    is_images = len(shape) == 3 and (fitted is None or fitted.features[0].kind == "image")
-    form = "pictures" if is_images else "series" if len(shape) == 2 else "table"
+    is_images = len(shape) == 3 and (fitted is None or feed_encoders(fitted, FEATURES)[0].is_image)
+    form = "images" if is_images else "series" if len(shape) == 2 else "table"
     chain = _Chain(document, "images" if is_images else "features", summary.bound("features"))
-    if summary.task == "reconstruction":
+    if not task.has_target:
         _add_autoencoder(chain, shape, rows)
         answers, form = chain.first, "table"
     else:
         if any(summary.wandering_steps):
             _add_forecaster_of_changes(chain, summary)
         else:
-            bodies = {"pictures": _add_convolutions, "series": _add_memory, "table": _add_dense}
+            bodies = {"images": _add_convolutions, "series": _add_gru, "table": _add_dense}
             bodies[form](chain, shape, rows)
             _add_head(chain, summary)
         answers = document.graph.add_node("Input", "target", summary.bound("target")).id
     graph = document.graph
-    loss = "CrossEntropy" if summary.task == "classification" else "MeanSquaredError"
-    loss_id = graph.add_node(loss, "loss", {}).id
+    loss_id = graph.add_node(task.loss, "loss", {}).id
     graph.connect(chain.last, loss_id, 0)
     graph.connect(answers, loss_id, 1)
     chain.add("Output", "prediction")
@@ -91,16 +92,16 @@ def _add_dense(chain: _Chain, shape: tuple[int, ...], rows: int) -> None:
     chain.add_hidden("hidden2", _width(rows))
 
 
-def _add_memory(chain: _Chain, shape: tuple[int, ...], rows: int) -> None:
+def _add_gru(chain: _Chain, shape: tuple[int, ...], rows: int) -> None:
     chain.add("GRU", "memory", units=_width(rows) // 2)
     chain.add("SliceRange", "last_step", axis=1, start=-1)
     chain.add("Flatten", "flatten")
 
 
 def _add_forecaster_of_changes(chain: _Chain, summary: DataSummary) -> None:
-    """A level that wanders leaves the range that training saw, but its changes do not.
+    """A model of differences: it sees each row less the last, and starts out repeating the last.
 
-    So the model sees each row beside the last one, and starts out by repeating the last target.
+    A level that wanders leaves the range that training saw, but its changes do not.
     """
     steps, window = summary.wandering_steps, summary.feature_shape[0]
     chain.add("SliceRange", "last_row", axis=1, start=-1)
@@ -110,9 +111,10 @@ def _add_forecaster_of_changes(chain: _Chain, summary: DataSummary) -> None:
     chain.combine("Sub", "changes", level)
     # Over n steps, a random walk strays by the root of n.
     chain.scale("scale", [1 / (step * math.sqrt(window / 2)) if step else 1 for step in steps])
-    _add_memory(chain, summary.feature_shape, summary.split_sizes[0])
+    _add_gru(chain, summary.feature_shape, summary.split_sizes[0])
     count = math.prod(summary.target_shape)  # the targets are the last features
-    if summary.task == "classification" or len(summary.target_shape) > 1 or not any(steps[-count:]):
+    is_class = TASKS[summary.task].predicts_classes
+    if is_class or len(summary.target_shape) > 1 or not any(steps[-count:]):
         _add_head(chain, summary)
         return
     chain.add("Dense", "change", units=count, init="zeros")
@@ -140,7 +142,7 @@ def _add_convolutions(chain: _Chain, shape: tuple[int, ...], rows: int) -> None:
 
 
 def _add_head(chain: _Chain, summary: DataSummary) -> None:
-    if summary.task == "classification":
+    if TASKS[summary.task].predicts_classes:
         chain.add("Dense", "scores", units=summary.classes)
         return
     chain.add("Dense", "estimate", units=math.prod(summary.target_shape))
@@ -163,15 +165,15 @@ def _add_autoencoder(chain: _Chain, shape: tuple[int, ...], rows: int) -> None:
 
 def _settings(form: str, summary: DataSummary, base: TrainingSettings) -> TrainingSettings:
     rows, validation_rows, _ = summary.split_sizes
-    largest = 64 if form == "pictures" else 512
+    largest = 64 if form == "images" else 512
     batch_size = min(max(2 ** int(math.log2(max(rows // 256, 1))), 32), largest)
     steps_per_epoch = -(-rows // batch_size)
     wanted = _STEPS_WANTED[form] // steps_per_epoch
     epochs = min(max(wanted, 3), max(60, wanted // 4))
     # Patience is counted in epochs, which are a step or two on a small table.
-    patience = max(5 if form == "pictures" else 10, 150 // steps_per_epoch)
+    patience = max(5 if form == "images" else 10, 150 // steps_per_epoch)
     return TrainingSettings(
-        Adam(2e-3 if form == "pictures" else 3e-3),
+        Adam(2e-3 if form == "images" else 3e-3),
         batch_size,
         epochs,
         base.seed,

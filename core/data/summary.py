@@ -8,16 +8,15 @@ from typing import Any
 from gradloom.core.analysis import DataStats
 from gradloom.core.base.dtypes import FLOATS, INTEGERS
 from gradloom.core.base.errors import DataError
-from gradloom.core.data.selection import Selection, feed_encodings, select, select_for
+from gradloom.core.data.encoding import FEEDS
+from gradloom.core.data.selection import select, select_for
 from gradloom.core.data.table import counted
 from gradloom.core.document.preprocessing import Preprocessing
-from gradloom.core.document.sources import Task
 from gradloom.core.document.split_history import SplitHistory
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
 from gradloom.core.ir.types import TensorType
-
-FEEDS = ("features", "target")
+from gradloom.core.tasks import CLASSIFICATION, REGRESSION, TASKS, TaskName
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,8 @@ class DataSummary:
     target_shape: tuple[int, ...]
     classes: int | None
     """How many there are, if the target is one of several."""
-    feed_stats: Mapping[str, DataStats] = field(repr=False)
+    array_stats: Mapping[str, DataStats] = field(repr=False)
+    """By the name of the data set's array."""
     split_sizes: tuple[int, int, int]
     """The rows for training, validation and the test."""
     preprocessing: Preprocessing | None = field(default=None, repr=False)
@@ -63,18 +63,19 @@ class DataSummary:
     """The `data_stamp` of its files before they were read, where the window needs that."""
 
     @property
-    def task(self) -> Task:
+    def task(self) -> TaskName:
         if self.preprocessing is not None:
             return self.preprocessing.task
-        return "regression" if self.classes is None else "classification"
+        return (REGRESSION if self.classes is None else CLASSIFICATION).name
 
     @property
     def feature_columns(self) -> list[str]:
-        return [encoding.name for encoding in feed_encodings(self.preprocessing, "features")]
+        return [e.name for e in self.preprocessing.features] if self.preprocessing else []
 
     @property
     def target_columns(self) -> list[str]:
-        return [encoding.name for encoding in feed_encodings(self.preprocessing, "target")]
+        targets = self.preprocessing.targets if self.preprocessing else ()
+        return [target.name for target in targets] or self.feature_columns
 
     @property
     def description(self) -> str:
@@ -82,7 +83,7 @@ class DataSummary:
         if self.target_shape:
             kind = "labels of " + target if self._is_classification else "numeric targets"
             target = f"{_size(self.target_shape)} {kind}"
-        if self.task == "reconstruction":
+        if not TASKS[self.task].has_target:
             target = "no target"
         size = _size(self.feature_shape)
         features = "1 feature" if size == "1" else f"{size} features"
@@ -98,18 +99,18 @@ class DataSummary:
         profiles = {}
         for node_id, feed in input_feeds(graph).items():
             with suppress(DataError):  # a column that is not there is named when training starts
-                selection = self.selection(graph.nodes[node_id], feed)
-                profiles[node_id] = selection.profile(self.feed_stats[feed])
+                selection = select_for(self.preprocessing, graph.nodes[node_id], feed)
+                profiles[node_id] = selection.stats(self.array_stats)
         return profiles
-
-    def selection(self, node: NodeRecord, feed: str) -> Selection:
-        return select_for(self.preprocessing, node, feed)
 
     def bound(self, feed: str, columns: Sequence[str] = ()) -> dict[str, Any]:
         """The settings of an Input that takes these columns of a feed, or all of it."""
         settings = self._features() if feed == "features" else self._natural_target()
-        shape = select(self.preprocessing, feed, columns).shape(settings["shape"][1:])
-        return settings | {"columns": tuple(columns), "shape": ("batch", *shape)}
+        selection = select(self.preprocessing, feed, columns)
+        if selection.places is not None or selection.array not in FEEDS:
+            taken = selection.stats(self.array_stats).type
+            settings |= {"shape": ("batch", *taken.shape[1:]), "dtype": taken.dtype}
+        return settings | {"columns": tuple(columns)}
 
     def types(self, graph: GraphModel) -> dict[int, TensorType]:
         return {node_id: known.type for node_id, known in self.profiles(graph).items()}
@@ -121,7 +122,7 @@ class DataSummary:
         return [features, numbers] if self.classes is None else [features, labels, numbers]
 
     def new_input_settings(self, graph: GraphModel) -> dict[str, Any]:
-        """The features, then the target, then nothing."""
+        """The settings of a new Input, which takes the features, or else the target, if free."""
         if len(set(input_feeds(graph).values())) == len(FEEDS):
             return {}
         if "features" not in _declared_feeds(graph).values():
@@ -141,7 +142,7 @@ class DataSummary:
 
     @property
     def _is_classification(self) -> bool:
-        return self.task == "classification"
+        return TASKS[self.task].predicts_classes
 
     def _features(self) -> dict[str, Any]:
         shape = ("batch", *self.feature_shape)
@@ -152,7 +153,7 @@ class DataSummary:
         return {"feed": "target", "columns": (), "shape": shape, "dtype": "int64"}
 
     def _numbers(self) -> dict[str, Any]:
-        """A single number stands upright, as a Dense layer with one unit gives it."""
+        """The target as floats. A single one is a column, as a Dense with one unit gives it."""
         shape = ("batch", *(self.target_shape or (1,)))
         return {"feed": "target", "columns": (), "shape": shape, "dtype": "float32"}
 

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Literal
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, listed, suggestion
-from gradloom.core.document.sources import Kind, PixelRange, ReadOptions
+from gradloom.core.document.sources import LABELLED_KINDS, Kind, PixelRange, ReadOptions
 
 Part = Literal["validation", "test"]
 
@@ -31,7 +32,7 @@ class TypedLabels:
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """`values` has one entry a row, and depends on the kind.
+    """One column of a table. `values` has one entry a row, and depends on the kind.
 
     number: float32 where that loses nothing that matters, else float64; NaN where missing.
     date: float64 days since 1970; NaN where missing.
@@ -50,9 +51,25 @@ class Column:
     """Whether labels that differ only in case are different labels."""
     typed: TypedLabels | None = None
     pixel_range: PixelRange | None = None
-    """The stored values that became 0 and 255, if they were fitted to deep pictures."""
+    """The stored values that became 0 and 255, if they were fitted to deep images."""
     why_empty: str = ""
     """A sentence, if the file shows why every value is missing."""
+
+    @property
+    def has_labels(self) -> bool:
+        return self.kind in LABELLED_KINDS
+
+    @property
+    def is_number(self) -> bool:
+        return self.kind == "number"
+
+    @property
+    def is_date(self) -> bool:
+        return self.kind == "date"
+
+    @property
+    def is_image(self) -> bool:
+        return self.kind == "image"
 
     @property
     def as_typed(self) -> "Column | None":
@@ -62,8 +79,8 @@ class Column:
 
     @property
     def is_missing(self) -> Array:
-        """For each row."""
-        if self.kind in ("category", "text"):
+        """Whether each row lacks its value."""
+        if self.has_labels:
             return self.values < 0
         if self.values.dtype.kind != "f":
             return np.zeros(len(self.values), bool)
@@ -78,7 +95,7 @@ class Table:
     notes: Sequence[str] = ()
     """Sentences on what was skipped, merged or taken as missing, each naming its place."""
     row_names: Sequence[str] = ()
-    """For pictures, each one's path within the folder."""
+    """For images, each one's path within the folder."""
     parts: dict[Part, Array] = field(default_factory=dict)
     """The rows that the source itself sets apart, as a `test` folder or an `x_test` array does."""
     suggested_target: str | None = None
@@ -132,12 +149,12 @@ class AmbiguityError(DataError):
 
 
 def fold(text: str) -> str:
-    """Equal for words that differ only in case and spacing."""
+    """A key that is equal for words that differ only in case and spacing."""
     return " ".join(text.split()).casefold()
 
 
 def name_key(name: str) -> str:
-    """Equal for 'Bill length', 'bill_length' and 'bill.length', as programs rewrite headers."""
+    """One key for 'Bill length', 'bill_length' and 'bill.length', as programs rewrite headers."""
     return _BETWEEN_WORDS.sub(" ", fold(name))
 
 
@@ -153,10 +170,10 @@ def require_values(columns: Sequence[Column]) -> None:
 
 
 def as_labels(column: Column) -> Column:
-    """Each different number becomes a label."""
-    if column.kind in ("category", "text"):
+    """The column as a category, in which each different number is a label."""
+    if column.has_labels:
         return column
-    if column.kind != "number":
+    if not column.is_number:
         raise DataError(f"Column {column.name!r:.80} holds {column.kind}s, which are no classes.")
     if (typed := column.as_typed) is not None:
         return typed
@@ -168,3 +185,22 @@ def as_labels(column: Column) -> Column:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def cell_text(column: Column, row: int) -> str:
+    value = column.values[row]
+    if column.values.ndim > 1:
+        return " × ".join(map(str, value.shape))
+    if column.has_labels:
+        return column.labels[value] if value >= 0 else ""
+    if np.isnan(value):
+        return ""
+    return date_text(value) if column.is_date else str(value).removesuffix(".0")
+
+
+def date_text(days: float) -> str:
+    try:
+        moment = datetime(1970, 1, 1) + timedelta(seconds=round(float(days) * 86_400))
+    except OverflowError:
+        return f"day {days:.6g}"
+    return moment.isoformat(" ").removesuffix(" 00:00:00")

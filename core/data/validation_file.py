@@ -42,17 +42,17 @@ def with_validation_file(table: Table, names: Sequence[str], path: Path, source:
 
 
 def _joined(first: Column, second: Column) -> Column:
-    if first.kind in ("category", "text"):
+    if first.has_labels:
         return _joined_labels(first, second)
     if first.values.shape[1:] != second.values.shape[1:] or second.labels:
         raise DataError(f"Column {first.name!r:.80} is not of the same kind in both files.")
     values = np.concatenate([first.values, second.values])
     typed = TypedLabels(values, cache(lambda: _joined_labels(as_labels(first), second)))
-    return replace(first, values=values, typed=typed if first.kind == "number" else None)
+    return replace(first, values=values, typed=typed if first.is_number else None)
 
 
 def _joined_labels(first: Column, second: Column) -> Column:
-    """In the first's spellings, with the labels that only the second has at the end."""
+    """Both columns as one, in the first's spellings, with the second's new labels last."""
     second = as_labels(second)
     labels, places = list(first.labels), []
     for label, place in zip(second.labels, match_labels(first.labels, second), strict=True):

@@ -2,18 +2,21 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal
 
 from gradloom.core.base.errors import DataError
+from gradloom.core.tasks import TASKS, TaskName
 
 Kind = Literal["number", "category", "date", "text", "array", "image"]
 Role = Literal["feature", "target", "ignore"]
-Task = Literal["classification", "regression", "reconstruction"]
+
+LABELLED_KINDS: tuple[Kind, ...] = ("category", "text")
+"""The kinds of column whose values are indices into their labels."""
+SHAPED_KINDS: tuple[Kind, ...] = ("array", "image")
+"""The kinds of column that have more than one value a row."""
 
 PixelRange = tuple[float, float]
-"""The values that are black and white in deep pictures: those with floats, or over 8 bits."""
-
-TASKS: tuple[Task, ...] = get_args(Task)
+"""The values that are black and white in deep images: those with floats, or over 8 bits."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ class ReadOptions:
     labels: Path | None = None
     """A second npy or IDX file, with the targets of the first."""
     image_shape: tuple[int, int, int] | None = None
-    """The channels (1 or 3), height and width that every picture is brought to."""
+    """The channels (1 or 3), height and width that every image is brought to."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +91,7 @@ class Holdout:
 
 @dataclass(frozen=True)
 class Augmentation:
-    """Random changes to each training picture, drawn afresh at every step."""
+    """Random changes to each training image, drawn afresh at every step."""
 
     flip: bool = False
     """Mirror half of them from left to right."""
@@ -105,12 +108,12 @@ class Augmentation:
 
 @dataclass(frozen=True)
 class FileData:
-    """A table, an array file or a folder of pictures."""
+    """A table, an array file or a folder of images."""
 
     origin: Origin
     columns: tuple[ColumnUse, ...] = ()
     """A column that is not listed is ignored. If no feature is listed, they are proposed."""
-    task: Task | None = None
+    task: TaskName | None = None
     """None takes what the target suggests."""
     window: int = 0
     """For a series: each example is this many rows, and its target is in the row after them."""
@@ -124,6 +127,14 @@ class FileData:
 
     def named(self, role: Role) -> list[str]:
         return [use.name for use in self.columns if use.role == role]
+
+    @property
+    def predicts_classes(self) -> bool:
+        return self.task is not None and TASKS[self.task].predicts_classes
+
+    @property
+    def needs_target(self) -> bool:
+        return self.task is None or TASKS[self.task].has_target
 
     @property
     def kinds(self) -> dict[str, Kind]:

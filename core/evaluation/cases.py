@@ -1,4 +1,4 @@
-"""Picks the rows worth showing, and turns them into words and pictures."""
+"""Picks the rows worth showing, and turns them into words and images."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -9,8 +9,8 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.data import Dataset
-from gradloom.core.data.encoding import restore
-from gradloom.core.document.preprocessing import Scaling
+from gradloom.core.data.encoding import FEATURES, feed_encoders
+from gradloom.core.document.sources import SHAPED_KINDS
 from gradloom.core.evaluation.results import Case, amount_text
 
 _MOST_CASES = 48
@@ -19,7 +19,7 @@ _LEAST_IMAGE_SIDE = 8
 _MOST_IMAGE_SIDE = 128
 
 
-def spread(rows: Array, most: int | None) -> Array:
+def fixed_sample(rows: Array, most: int | None) -> Array:
     """A sample that is always the same. An even stride could meet only one class."""
     if most is None or len(rows) <= most:
         return rows
@@ -28,7 +28,7 @@ def spread(rows: Array, most: int | None) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Cases:
-    """The arrays that its methods take have one entry for each of `rows`."""
+    """The picker of cases among `rows`. Its methods take arrays with one entry for each row."""
 
     dataset: Dataset
     rows: Array
@@ -36,7 +36,7 @@ class Cases:
     def wrong_classes(
         self, actual: Array, predicted: Array, confidence: Array, labels: Sequence[str]
     ) -> tuple[Case, ...]:
-        """The surest first. A row of several labels goes by its surest wrong one."""
+        """The wrong rows, surest first. A row of several labels goes by its surest wrong one."""
         sureness = np.where(predicted != actual, confidence, 0).max(1)
         return self._worst(sureness, actual, predicted, lambda index: labels[int(index)])
 
@@ -91,16 +91,13 @@ class Cases:
         return self.dataset.name_of(int(self.rows[index]))
 
     def _images(self, values: Array, originals: Array) -> Array | None:
-        """As small uint8 pictures, from black to white over the range of `originals`."""
+        """The rows as small uint8 images, from black to white over the range of `originals`."""
         shape = _image_shape(self.dataset)
         if shape is None or not len(values):
             return None
-        if (preprocessing := self.dataset.preprocessing) is not None:
-            (scaling,) = preprocessing.features
-            assert isinstance(scaling, Scaling)
-            values, originals = (
-                restore(scaling, array.reshape(-1, *scaling.shape)) for array in (values, originals)
-            )
+        for encoder in feed_encoders(self.dataset.preprocessing, FEATURES):  # at most one
+            invert = encoder.transform.invert
+            values, originals = (invert(a.reshape(-1, *encoder.shape)) for a in (values, originals))
         low, high = float(originals.min()), float(originals.max())
         stride = math.ceil(max(shape[1:]) / _MOST_IMAGE_SIDE)
         shares = (values.reshape(-1, *shape)[..., ::stride, ::stride] - low) / (high - low or 1)
@@ -115,11 +112,11 @@ def _largest(amounts: Array) -> Array:
 
 
 def _image_shape(dataset: Dataset) -> tuple[int, ...] | None:
-    """The channels, height and width, if a row is one picture, be it a flattened square one."""
+    """The channels, height and width, if a row is one image, be it a flattened square one."""
     shape, preprocessing = dataset.features.shape[1:], dataset.preprocessing
     if preprocessing is not None:
-        kinds = [feature.kind for feature in preprocessing.features]
-        if preprocessing.window or kinds not in (["image"], ["array"]):
+        first, *others = feed_encoders(preprocessing, FEATURES)
+        if preprocessing.window or others or first.kind not in SHAPED_KINDS:
             return None
     if len(shape) == 1 and math.isqrt(shape[0]) ** 2 == shape[0]:
         shape = (math.isqrt(shape[0]),) * 2

@@ -1,31 +1,42 @@
 """Scores a document on one part of its data, beside a model that ignores the features."""
 
 import math
-from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, GraphError, RunError
 from gradloom.core.data import Dataset
-from gradloom.core.data.selection import select_for
-from gradloom.core.data.summary import input_feeds
+from gradloom.core.data.encoding import FEATURES
 from gradloom.core.document.document import Document
-from gradloom.core.evaluation.cases import Cases, spread
+from gradloom.core.evaluation.cases import fixed_sample
 from gradloom.core.evaluation.plane import Plane
 from gradloom.core.evaluation.predictor import Predictor
-from gradloom.core.evaluation.results import PARTS, Baseline, Confusion, Evaluation, Part, Scatter
+from gradloom.core.evaluation.results import (
+    PARTS,
+    Baseline,
+    Evaluation,
+    Part,
+    Score,
+)
 from gradloom.core.evaluation.units import (
     as_used,
-    class_labels,
     features_in_own_units,
     in_own_units,
-    target_name,
 )
+from gradloom.core.evaluation.views import Scored, build_views
 from gradloom.core.graph.model import GraphModel
+from gradloom.core.tasks import (
+    CLASSIFICATION,
+    METRICS,
+    RECONSTRUCTION,
+    REGRESSION,
+    Answers,
+    Metric,
+    Task,
+)
 
-_MOST_CLASSES_SHOWN = 200
-_MOST_POINTS = 2000
 _GRID_SIDE = 128
 _ONE_ANSWER_SPREAD = 0.02
 """Numbers count as one answer if they vary by less than this share of what the targets do."""
@@ -39,8 +50,8 @@ _CURES = {
 def evaluate(
     document: Document, dataset: Dataset, part: Part, most_rows: int | None = None
 ) -> Evaluation:
-    """A part with more than `most_rows` is sampled, in the same way every time."""
-    rows = spread(_rows_of(dataset, part), most_rows)
+    """The scores and views of one part. Beyond `most_rows`, a fixed sample stands for it."""
+    rows = fixed_sample(_rows_of(dataset, part), most_rows)
     predictor, dataset = Predictor(document), as_used(dataset, document.graph)
     side = _GRID_SIDE if most_rows is None else min(_GRID_SIDE, math.isqrt(6 * most_rows))
     plane = Plane.of(dataset, side)
@@ -50,22 +61,46 @@ def evaluate(
     if predictor.is_classifier:
         wanted = dataset.features if dataset.target is None else dataset.target
         outputs = predictor.probabilities(outputs, has_one_each=outputs[0].size == wanted[0].size)
-    if dataset.target is None:
-        redrawn = outputs[..., -1] if predictor.is_classifier else outputs
-        return _of_reconstruction(dataset, part, rows, redrawn)
-    score = _of_classes if predictor.is_classifier else _of_numbers
-    return score(dataset, part, rows, outputs, plane)
+    task, chances = _task(dataset, predictor.is_classifier), None
+    if task.predicts_classes:
+        outputs, chances = outputs.argmax(-1), outputs
+    elif predictor.is_classifier:  # each feature is redrawn as a yes or no
+        outputs = outputs[..., -1]
+    scorer = _Scorer(dataset, task, rows)
+    compared = "the target" if task.has_target else "the features"
+    _require_same_size(scorer.actual, outputs[: len(rows)], compared)
+    outputs = outputs.reshape(len(outputs), -1)
+    predicted = scorer.in_units(outputs)
+    if chances is not None:
+        chances = chances.reshape(*outputs.shape, -1)
+    soft = None if chances is None else chances[: len(rows)]
+    answers = Answers(scorer.actual, predicted[: len(rows)], soft)
+    scores = {
+        name: Score(metric.compute(answers), scorer.baseline(metric))
+        for name, metric in METRICS.items()
+        if task in metric.tasks
+    }
+    return Evaluation(
+        part,
+        task.name,
+        scores,
+        _gives_one_answer(answers.actual, answers.predicted),
+        len(rows),
+        len(_rows_of(dataset, part)),
+        **build_views(task, Scored(dataset, rows, answers, outputs, plane, predicted, chances)),
+    )
 
 
-def baseline(dataset: Dataset, part: Part, is_classifier: bool) -> Baseline:
-    """The training rows' commonest class or mean; for a series, an earlier value if that is better.
+def baseline(dataset: Dataset, part: Part, metric_name: str) -> Baseline:
+    """The score of the task's constant answer; for a series, of an earlier value if that is better.
 
-    Each place in a row has its own. Without a target, it is the features that are guessed.
+    Each place in a row has its own answer. Without a target, it is the features that are guessed,
+    and a metric of classes gives way to the task's own.
     """
-    rows = _rows_of(dataset, part)
-    if dataset.target is None:
-        return _feature_baseline(dataset, rows)
-    return (_class_baseline if is_classifier else _number_baseline)(dataset, rows)
+    metric = METRICS[metric_name]
+    task = _task(dataset, metric.scores_classes)
+    scorer = _Scorer(dataset, task, _rows_of(dataset, part))
+    return scorer.baseline(metric if task in metric.tasks else METRICS[task.metric])
 
 
 def _rows_of(dataset: Dataset, part: Part) -> Array:
@@ -80,109 +115,52 @@ def _rows_of(dataset: Dataset, part: Part) -> Array:
 def _feeds(
     graph: GraphModel, needed: set[int], dataset: Dataset, rows: Array, plane: Plane | None
 ) -> dict[int, Array]:
-    """By Input: these rows, and after them the plane's grid."""
-    features = target = dataset.features[rows]
+    """What each Input is fed: these rows, and after them the plane's grid."""
+    count = len(rows) + (plane.side**2 if plane else 0)
+    arrays = {name: array[np.resize(rows, count)] for name, array in dataset.named_arrays.items()}
     if plane is not None:
-        features = np.concatenate([features, plane.grid()])
-    if dataset.target is not None:
-        target = dataset.target[np.resize(rows, len(features))]
-    arrays = {"features": features, "target": target}
-    return {
-        node_id: select_for(dataset.preprocessing, graph.nodes[node_id], feed).of(arrays[feed])
-        for node_id, feed in input_feeds(graph).items()
-        if node_id in needed
-    }
+        arrays[FEATURES][len(rows) :] = plane.grid()
+    return {n: part.of(arrays) for n, part in dataset.selections(graph).items() if n in needed}
 
 
-def _of_classes(
-    dataset: Dataset, part: Part, rows: Array, chances: Array, plane: Plane | None
-) -> Evaluation:
-    actual, labels = _classes(dataset, rows), class_labels(dataset, chances.shape[-1])
-    best, sureness = chances.argmax(-1), chances.max(-1)
-    predicted, confidence = (_like(actual, a[: len(rows)], "the target") for a in (best, sureness))
-    surface = None
-    if plane is not None:
-        surface = plane.surface(dataset.features[rows], actual, best, sureness, labels)
-    return Evaluation(
-        part,
-        metric="accuracy",
-        score=float(np.mean(predicted == actual)),
-        baseline=_class_baseline(dataset, rows),
-        gives_one_answer=_gives_one_answer(actual, predicted),
-        rows=len(rows),
-        part_rows=len(_rows_of(dataset, part)),
-        mistakes=Cases(dataset, rows).wrong_classes(actual, predicted, confidence, labels),
-        confusion=_confusion(actual.ravel(), predicted.ravel(), labels),
-        surface=surface,
-    )
+def _task(dataset: Dataset, is_classifier: bool) -> Task:
+    """The task that the model is put to, which may not be the one that the data was meant for."""
+    if dataset.target is None:
+        return RECONSTRUCTION
+    return CLASSIFICATION if is_classifier else REGRESSION
 
 
-def _of_numbers(
-    dataset: Dataset, part: Part, rows: Array, outputs: Array, plane: Plane | None
-) -> Evaluation:
-    actual = in_own_units(dataset, _target(dataset, rows))
-    _like(actual, outputs[: len(rows)], "the target")
-    numbers = in_own_units(dataset, outputs.reshape(len(outputs), -1))
-    predicted = numbers[: len(rows)]
-    errors = _row_errors(actual, predicted)
-    return Evaluation(
-        part,
-        metric="rmse",
-        score=_rms(errors),
-        baseline=_number_baseline(dataset, rows),
-        gives_one_answer=_gives_one_answer(actual, predicted),
-        rows=len(rows),
-        part_rows=len(_rows_of(dataset, part)),
-        mistakes=Cases(dataset, rows).wrong_numbers(actual, predicted, errors),
-        scatter=_scatter(target_name(dataset), actual, predicted),
-        surface=plane.surface(dataset.features[rows], actual, numbers) if plane else None,
-    )
+class _Scorer:
+    """Scores answers for some rows of a data set, in the units that its owner knows."""
 
+    def __init__(self, dataset: Dataset, task: Task, rows: Array) -> None:
+        self._dataset, self._task, self._rows = dataset, task, rows
+        wanted = dataset.features if dataset.target is None else dataset.target
+        self._wanted = wanted.reshape(len(wanted), -1)
+        if task.predicts_classes and wanted.dtype.kind == "f":
+            self._wanted = (self._wanted > 0.5).astype(np.int64)
+        self.actual = self.in_units(self._wanted[rows])
 
-def _of_reconstruction(dataset: Dataset, part: Part, rows: Array, outputs: Array) -> Evaluation:
-    features, cases = dataset.features[rows], Cases(dataset, rows)
-    outputs = _like(features, outputs, "the features")
-    actual, predicted = (features_in_own_units(dataset, a) for a in (features, outputs))
-    errors = _row_errors(actual, predicted)
-    return Evaluation(
-        part,
-        metric="rmse",
-        score=_rms(errors),
-        baseline=_feature_baseline(dataset, rows),
-        gives_one_answer=_gives_one_answer(actual, predicted),
-        rows=len(rows),
-        part_rows=len(_rows_of(dataset, part)),
-        mistakes=cases.worst_reconstructions(outputs, errors),
-        scatter=_scatter("", actual, predicted),
-        reconstructions=cases.some_reconstructions(outputs, errors),
-    )
+    def in_units(self, encoded: Array) -> Array:
+        if self._task.predicts_classes:
+            return encoded
+        convert = in_own_units if self._task.has_target else features_in_own_units
+        return convert(self._dataset, encoded)
 
+    def baseline(self, metric: Metric) -> Baseline:
+        found = (Baseline(metric.compute(guess), name) for name, guess in self._guesses.items())
+        return min(found, key=lambda baseline: metric.rank(baseline.score))
 
-def _class_baseline(dataset: Dataset, rows: Array) -> Baseline:
-    commonest = [_commonest(place) for place in _classes(dataset, dataset.split.training).T]
-    guesses = {"the commonest class": np.array(commonest)} | _naive_guesses(dataset, rows)
-    actual = _classes(dataset, rows)
-    found = (Baseline(float(np.mean(actual == guess)), name) for name, guess in guesses.items())
-    return max(found, key=lambda baseline: baseline.score)
-
-
-def _commonest(classes: Array) -> int:
-    distinct, counts = np.unique(classes, return_counts=True)
-    return int(distinct[counts.argmax()])
-
-
-def _number_baseline(dataset: Dataset, rows: Array) -> Baseline:
-    mean = _target(dataset, dataset.split.training).mean(0, np.float64, keepdims=True)
-    actual = in_own_units(dataset, _target(dataset, rows))
-    found = (
-        Baseline(_rms(_row_errors(actual, in_own_units(dataset, guess))), name)
-        for name, guess in ({"the mean": mean} | _naive_guesses(dataset, rows)).items()
-    )
-    return min(found, key=lambda baseline: baseline.score)
-
-
-def _naive_guesses(dataset: Dataset, rows: Array) -> dict[str, Array]:
-    return {name: a[rows].reshape(len(rows), -1) for name, a in dataset.naive_forecasts.items()}
+    @cached_property
+    def _guesses(self) -> dict[str, Answers]:
+        dataset, shape = self._dataset, self.actual.shape
+        constant, shares = self._task.baseline(self._wanted, dataset.split.training)
+        soft = None if shares is None else np.broadcast_to(shares, (*shape, shares.shape[-1]))
+        predicted = np.broadcast_to(self.in_units(constant), shape)
+        return {self._task.baseline_name: Answers(self.actual, predicted, soft)} | {
+            name: Answers(self.actual, self.in_units(forecast[self._rows].reshape(shape)))
+            for name, forecast in dataset.naive_forecasts.items()
+        }
 
 
 def _gives_one_answer(actual: Array, predicted: Array) -> bool:
@@ -191,34 +169,13 @@ def _gives_one_answer(actual: Array, predicted: Array) -> bool:
     return bool(predicted.std(axis=0).max() < _ONE_ANSWER_SPREAD * actual.std(axis=0).max())
 
 
-def _feature_baseline(dataset: Dataset, rows: Array) -> Baseline:
-    features = dataset.features
-    is_training = np.zeros(len(features), bool)  # a mask, since a copy of the rows may be huge
-    is_training[dataset.split.training] = True
-    mean = features.mean(0, np.float64, where=is_training.reshape(-1, *[1] * (features.ndim - 1)))
-    actual, guess = (features_in_own_units(dataset, a) for a in (features[rows], mean))
-    return Baseline(_rms(_row_errors(actual, guess)), "the mean")
-
-
-def _target(dataset: Dataset, rows: Array) -> Array:
-    """As (rows, places)."""
-    assert dataset.target is not None
-    return dataset.target[rows].reshape(len(rows), -1)
-
-
-def _classes(dataset: Dataset, rows: Array) -> Array:
-    target = _target(dataset, rows)
-    return (target > 0.5).astype(np.int64) if target.dtype.kind == "f" else target
-
-
-def _like(wanted: Array, outputs: Array, name: str) -> Array:
+def _require_same_size(wanted: Array, outputs: Array, name: str) -> None:
     if outputs.size != wanted.size:
         raise GraphError(
             f"The graph gives {outputs.size // len(wanted):,} values a row, but there are "
             f"{wanted[0].size:,} in {name}, so they cannot be compared. Wire the prediction "
             "to the Output."
         )
-    return outputs.reshape(wanted.shape)
 
 
 def _require_finite(outputs: Array) -> None:
@@ -227,30 +184,3 @@ def _require_finite(outputs: Array) -> None:
             "The model gives NaN or infinity, so it has no score. Mend what Problems lists, "
             "or reset the weights."
         )
-
-
-def _row_errors(actual: Array, predicted: Array) -> Array:
-    """The root mean square within each row."""
-    gaps = (actual - predicted).reshape(len(actual), -1)
-    errors: Array = np.sqrt(np.einsum("ij,ij->i", gaps, gaps, dtype=np.float64) / gaps.shape[1])
-    return errors
-
-
-def _rms(errors: Array) -> float:
-    return math.sqrt(np.mean(errors**2))
-
-
-def _confusion(actual: Array, predicted: Array, labels: Sequence[str]) -> Confusion:
-    totals = np.bincount(actual, minlength=len(labels))
-    shown = np.sort(np.argsort(-totals, kind="stable")[:_MOST_CLASSES_SHOWN])
-    places = np.full(len(totals), len(shown))
-    places[shown] = np.arange(len(shown))
-    counts = np.zeros((len(shown) + 1, len(shown) + 1), np.int64)
-    np.add.at(counts, (places[actual], places[predicted]), 1)
-    names = tuple(labels[index] for index in shown)
-    return Confusion(names, counts[:-1, :-1], totals[shown], len(totals) - len(shown))
-
-
-def _scatter(name: str, actual: Array, predicted: Array) -> Scatter:
-    places = np.random.default_rng(0).choice(actual.size, min(actual.size, _MOST_POINTS), False)
-    return Scatter(name, *(a.ravel()[places].astype(np.float64) for a in (actual, predicted)))

@@ -7,12 +7,11 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import GraphError
-from gradloom.core.data.encoding import restore
+from gradloom.core.data.encoding import TARGET, feed_encoders
 from gradloom.core.data.new_rows import NewRows, read_new_rows
-from gradloom.core.data.selection import feed_encodings
 from gradloom.core.data.table import number_label
 from gradloom.core.document.document import Document
-from gradloom.core.document.preprocessing import Encoding, Labels, Preprocessing
+from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.sources import Origin, ReadOptions
 from gradloom.core.evaluation.predictor import Predictor
 
@@ -89,20 +88,20 @@ def _numbered(fitted: Preprocessing | None) -> dict[str, int | float]:
 
 
 def _forecast(predictor: Predictor, new: NewRows, fitted: Preprocessing) -> None:
-    """Each row beyond the end of a series builds on the predictions before it."""
+    """Fill the windows beyond the end of a series with the predictions before them."""
     for example in range(len(new.rows) - new.forecasts, len(new.rows) - 1):
         output = predictor.outputs({n: a[example : example + 1] for n, a in new.arrays.items()})
         if predictor.is_classifier:
             best = _of_known_classes(predictor.probabilities(output), fitted).argmax()
             output = np.arange(len(fitted.labels)) == best
-        ends = np.cumsum([target.width for target in fitted.targets])
+        ends = np.cumsum([target.width for target in feed_encoders(fitted, TARGET)])
         if output.size == ends[-1]:
             parts = zip(fitted.targets, np.split(output.ravel(), ends[:-1]), strict=True)
             new.feed_back(example, {target.name: part for target, part in parts})
 
 
 def _of_known_classes(probabilities: Array, fitted: Preprocessing | None) -> Array:
-    """A model may score more classes than the target has. Those are never the answer."""
+    """The probabilities of the target's classes. A model may score more, which never win."""
     if fitted is None:
         return probabilities
     if probabilities.shape[-1] < len(fitted.labels):
@@ -119,28 +118,20 @@ def _classes(probabilities: Array, fitted: Preprocessing | None) -> Columns:
 
 
 def _numbers(outputs: Array, fitted: Preprocessing | None) -> Columns:
-    encodings, flat = feed_encodings(fitted, "target"), outputs.reshape(len(outputs), -1)
-    if sum(encoding.width for encoding in encodings) != flat.shape[1]:
+    encoders, flat = feed_encoders(fitted, TARGET), outputs.reshape(len(outputs), -1)
+    if sum(encoder.width for encoder in encoders) != flat.shape[1]:
         # Such as an autoencoder's code: it has no units to go back to.
         return _as_columns("prediction", _shortened(flat))
     columns: Columns = {}
-    for encoding in encodings:
-        name = "prediction" if len(encodings) == 1 else f"prediction {encoding.name}"
-        columns |= _as_columns(name, _decoded(encoding, flat[:, : encoding.width]))
-        flat = flat[:, encoding.width :]
+    for encoder in encoders:
+        name = "prediction" if len(encoders) == 1 else f"prediction {encoder.name}"
+        columns |= _as_columns(name, encoder.decode(flat[:, : encoder.width]))
+        flat = flat[:, encoder.width :]
     return columns
 
 
-def _decoded(encoding: Encoding, block: Array) -> Array:
-    if isinstance(encoding, Labels):
-        return np.asarray(np.array(encoding.labels, object)[block.argmax(axis=1)])
-    restored = restore(encoding, block.reshape(len(block), *encoding.shape))
-    # float32 knows about seven digits of the deviation, however large the mean is.
-    return np.round(restored, 7 - int(np.ceil(np.log10(min(encoding.deviation)))))
-
-
 def _shortened(numbers: Array) -> Array:
-    """float32's 0.1 is then written as 0.1."""
+    """The numbers as float64 by their shortest digits, so that float32's 0.1 stays 0.1."""
     return numbers.astype(str).astype(np.float64) if numbers.dtype == np.float32 else numbers
 
 

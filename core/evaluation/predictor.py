@@ -13,6 +13,7 @@ from gradloom.core.data.readers.progress import reporter
 from gradloom.core.document.document import Document
 from gradloom.core.evaluation.readout import Readout, readout
 from gradloom.core.lowering.input_binding import fit_rows
+from gradloom.core.tasks import METRICS, TASKS
 from gradloom.core.training.inference import Inference
 from gradloom.core.training.step_program import scored_loss
 
@@ -37,9 +38,11 @@ class Predictor:
         scored, fitted = scored_loss(graph), document.preprocessing
         self._loss = scored[0] if scored else None
         self._classes = len(fitted.labels) if fitted else 0
-        self._is_fitted_as_number = scored is not None and scored[1].name == "rmse"
+        self._is_fitted_as_number = (
+            scored is not None and not METRICS[scored[1].name].scores_classes
+        )
         if fitted is not None:
-            self.is_classifier = fitted.task == "classification"
+            self.is_classifier = TASKS[fitted.task].predicts_classes
         else:
             self.is_classifier = (
                 not self._is_fitted_as_number if scored else maker.type == "Softmax"
@@ -50,7 +53,7 @@ class Predictor:
         self._inference.require_trained()
 
     def outputs(self, arrays: Mapping[int, Array]) -> Array:
-        """One for each row of the arrays, which go by Input id."""
+        """The output for each row of the arrays, which go by Input id."""
         feeds = fit_rows(self._graph, {n: a for n, a in arrays.items() if n in self.needed})
         if not feeds:
             name = self._output.name
@@ -69,7 +72,7 @@ class Predictor:
         return np.concatenate(batches)[:rows]
 
     def probabilities(self, outputs: Array, has_one_each: bool | None = None) -> Array:
-        """With the classes on the last axis. Data with a target knows `has_one_each` best."""
+        """The outputs as probabilities, classes last. A target knows `has_one_each` best."""
         if has_one_each is None:
             has_one_each = not self._classes and self._readout.has_one_each
         scores = np.asarray(outputs, np.float64)

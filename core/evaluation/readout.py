@@ -24,8 +24,9 @@ class Readout:
 
 
 def readout(document: Document, output: NodeRecord, loss: NodeRecord | None) -> Readout:
-    """It goes by primitives and ranges, so a Reshape or a Call after a Sigmoid hides nothing.
+    """How to read a classifier's output.
 
+    It goes by primitives and ranges, so a Reshape or a Call after a Sigmoid hides nothing.
     `output` is known to give one tensor, and `loss` compares a prediction with a target.
     """
     graph = document.graph

@@ -1,9 +1,11 @@
 """The small records that evaluating a model hands to whoever shows them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 from gradloom.core.base.dtypes import Array
+from gradloom.core.tasks import TASKS, TaskName
 
 Part = Literal["validation", "test", "training"]
 
@@ -17,6 +19,11 @@ class Baseline:
     score: float
     answer: str
     """Such as "the mean" or "the last value"."""
+
+
+class Score(NamedTuple):
+    value: float
+    baseline: Baseline
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +55,7 @@ class Case:
     actual: str = ""
     predicted: str = ""
     original: Array | None = None
-    """A uint8 picture (channels, height, width), or a reconstructed row's numbers."""
+    """A uint8 image (channels, height, width), or a reconstructed row's numbers."""
     reconstruction: Array | None = None
 
 
@@ -60,7 +67,7 @@ class AxisRange:
 
     @classmethod
     def around(cls, name: str, values: Array) -> "AxisRange":
-        """With a little room at both ends, so never empty."""
+        """The range of the values with a little room at both ends, so never empty."""
         low, high = float(values.min()), float(values.max())
         room = max(0.06 * (high - low), 1e-6 * abs(high)) if low < high else abs(high) / 10 or 1
         return cls(name, low - room, high + room)
@@ -87,19 +94,32 @@ class Surface:
 @dataclass(frozen=True, eq=False)
 class Evaluation:
     part: Part
-    metric: Literal["accuracy", "rmse"]
-    score: float
-    baseline: Baseline
+    task: TaskName
+    scores: Mapping[str, Score]
+    """By every metric that serves the task."""
     gives_one_answer: bool
     rows: int
     part_rows: int
     """More than `rows` if those are a sample."""
-    mistakes: tuple[Case, ...]
+    mistakes: tuple[Case, ...] = ()
     """The worst, worst first."""
     confusion: Confusion | None = None
     scatter: Scatter | None = None
     reconstructions: tuple[Case, ...] = ()
     surface: Surface | None = None
+
+    @property
+    def metric(self) -> str:
+        """The name of the task's main metric, which `score` and `baseline` are of."""
+        return TASKS[self.task].metric
+
+    @property
+    def score(self) -> float:
+        return self.scores[self.metric].value
+
+    @property
+    def baseline(self) -> Baseline:
+        return self.scores[self.metric].baseline
 
 
 def amount_text(number: float, digits: int = 4) -> str:

@@ -6,38 +6,49 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.data import Dataset
-from gradloom.core.data.encoding import restore
-from gradloom.core.data.selection import Selection, select, select_for
+from gradloom.core.data.encoders import Encoder
+from gradloom.core.data.encoders.transforms import Affine
+from gradloom.core.data.encoding import (
+    FEATURES,
+    TARGET,
+    as_encoders,
+    feature_arrays,
+    feed_encoders,
+    unscaled,
+)
+from gradloom.core.data.selection import select
 from gradloom.core.data.summary import input_feeds
-from gradloom.core.document.preprocessing import Scaling
 from gradloom.core.graph.model import GraphModel
 
 
 def as_used(dataset: Dataset, graph: GraphModel) -> Dataset:
-    """Only the columns that the Inputs take, and no target if the losses never see it."""
+    """The data set with only the columns that Inputs take, and no target unless a loss sees it."""
     feeds, fitted = input_feeds(graph), dataset.preprocessing
     seen = graph.ancestors(loss.id for loss in graph.losses())
-    is_reconstruction = {feeds[n] for n in feeds.keys() & seen} == {"features"}
-    target = None if is_reconstruction else dataset.target
+    is_reconstruction = {feeds[n] for n in feeds.keys() & seen} == {FEATURES}
+    arrays = {n: a for n, a in dataset.named_arrays.items() if n != TARGET or not is_reconstruction}
     if fitted is None:
-        return replace(dataset, target=target)
+        return replace(dataset, named_arrays=arrays)
+    selections = dataset.selections(graph)
 
-    def taken(feed: str) -> Selection:
-        nodes = [graph.nodes[n] for n in feeds if feeds[n] == feed]
-        chosen = [select_for(fitted, node, feed).encodings for node in nodes]
-        return select(fitted, feed, list(dict.fromkeys(e.name for some in chosen for e in some)))
+    def taken(feed: str) -> list[Encoder]:
+        # An Input that takes a whole array comes first, as it relies on the order of the columns.
+        parts = [selections[node_id] for node_id in feeds if feeds[node_id] == feed]
+        parts.sort(key=lambda part: (part.places is not None, part.array != feed))
+        chosen = {encoder.name: encoder for part in parts for encoder in part.encoders}
+        return list(chosen.values() or feed_encoders(fitted, feed))
 
-    features, targets = taken("features"), taken("target")
-    fitted = replace(fitted, features=tuple(features.encodings))
-    if target is not None:
-        target, fitted = targets.of(target), replace(fitted, targets=tuple(targets.encodings))
-    return replace(
-        dataset,
-        features=features.of(dataset.features),
-        target=target,
-        preprocessing=fitted,
-        naive_forecasts={name: targets.of(a) for name, a in dataset.naive_forecasts.items()},
-    )
+    used = replace(fitted, features=tuple(taken(FEATURES)))
+    narrowed = {
+        name: select(fitted, FEATURES, [encoder.name for encoder in group]).of(arrays)
+        for name, group in feature_arrays(used.features).items()
+    }
+    forecasts: dict[str, Array] = {}
+    if TARGET in arrays:
+        targets = select(fitted, TARGET, [encoder.name for encoder in taken(TARGET)])
+        narrowed[TARGET], used = targets.of(arrays), replace(used, targets=tuple(targets.encoders))
+        forecasts = {name: targets.of({TARGET: a}) for name, a in dataset.naive_forecasts.items()}
+    return replace(dataset, named_arrays=narrowed, preprocessing=used, naive_forecasts=forecasts)
 
 
 def target_name(dataset: Dataset) -> str:
@@ -46,7 +57,7 @@ def target_name(dataset: Dataset) -> str:
 
 
 def class_labels(dataset: Dataset, count: int) -> tuple[str, ...]:
-    """For every class that the data has, and each of the `count` that the model can give."""
+    """A label for every class that the data has, and each of the `count` that the model has."""
     known = dataset.preprocessing.labels if dataset.preprocessing else ()
     if not known and dataset.target is not None:
         count = max(count, int(dataset.target.max()) + 1)
@@ -55,24 +66,16 @@ def class_labels(dataset: Dataset, count: int) -> tuple[str, ...]:
 
 
 def in_own_units(dataset: Dataset, scaled: Array) -> Array:
-    """Of targets or predictions, as (rows, places)."""
-    targets = dataset.preprocessing.targets if dataset.preprocessing else ()
-    scalings = [target for target in targets if isinstance(target, Scaling)]
-    scaled = scaled.astype(np.float64)
-    if not scalings:
-        return scaled
-    blocks = np.split(scaled, np.cumsum([scaling.width for scaling in scalings])[:-1], axis=1)
-    return np.hstack(
-        [
-            restore(scaling, block.reshape(-1, *scaling.shape)).reshape(block.shape)
-            for scaling, block in zip(scalings, blocks, strict=True)
-        ]
-    )
+    """Targets or predictions, as (rows, places), in the target's units."""
+    fitted = dataset.preprocessing
+    if fitted is None or fitted.labels or not fitted.targets:
+        return scaled.astype(np.float64)
+    return unscaled(as_encoders(fitted.targets), scaled)
 
 
 def features_in_own_units(dataset: Dataset, scaled: Array) -> Array:
-    """If they share one unit, as grey pixels do. Otherwise the largest would drown the rest."""
-    match dataset.preprocessing and dataset.preprocessing.features:
-        case (Scaling(mean=(mean,), deviation=(deviation,)),):
-            return scaled.astype(np.float32) * deviation + mean
+    """Features in their unit if they share one, as grey pixels do; else the largest would rule."""
+    match [encoder.transform for encoder in feed_encoders(dataset.preprocessing, FEATURES)]:
+        case [Affine(mean, deviation)] if mean.size == 1:
+            return np.asarray(scaled.astype(np.float32) * deviation.item() + mean.item())
     return scaled.astype(np.float32, copy=False)

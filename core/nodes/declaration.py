@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from gradloom.core.base.errors import GraphError, suggestion
 from gradloom.core.ir.builder import Builder
@@ -17,6 +17,7 @@ from gradloom.core.ir.trees import Tree
 from gradloom.core.ir.types import Shape, TensorType
 from gradloom.core.nodes.initializers import Initializer
 from gradloom.core.nodes.settings import Setting, SettingError
+from gradloom.core.tasks import metric_named
 
 
 class Family(Enum):
@@ -102,12 +103,16 @@ class NodeBuilder(Builder, ABC):
 
 
 @dataclass(frozen=True)
-class Metric:
-    """How to score a loss's prediction in terms that people know."""
+class BatchMetric:
+    """The metric that a loss reports while training, and how to measure it on one batch."""
 
-    name: Literal["accuracy", "rmse"]
+    name: str
     mean_score: Callable[..., Value]
-    """Takes the loss's own arguments. Gives the share of hits, or the mean squared error."""
+    """Takes the loss's own arguments. Gives the mean that the metric's `from_mean` takes."""
+
+    def __post_init__(self) -> None:
+        if metric_named(self.name).from_mean is None:
+            raise TypeError(f"{self.name!r} must be a registered metric that is a mean over rows.")
 
 
 @dataclass(frozen=True)
@@ -117,13 +122,13 @@ class NodeType:
     help: str
     ports: tuple[str, ...]
     required_ports: int
-    """How many of the first ports need a wire."""
+    """How many of the first ports need an edge."""
     more_ports: str | None
     """What its further inputs are called, if it takes any number of them."""
     settings: Mapping[str, Setting]
     expand: Callable[..., Result]
     has_output: bool = True
-    metric: Metric | None = None
+    metric: BatchMetric | None = None
     aliases: tuple[str, ...] = ()
     """What other libraries and people call it. Searches know these; files do not."""
 
@@ -178,7 +183,7 @@ def node_type(
     settings: Sequence[Setting] = (),
     *,
     has_output: bool = True,
-    metric: Metric | None = None,
+    metric: BatchMetric | None = None,
     help: str | None = None,
     aliases: Sequence[str] = (),
 ) -> Callable[[Expansion], Expansion]:

@@ -13,8 +13,9 @@ from gradloom.core.ir.types import (
     normalize_axis,
     shapes_match,
 )
-from gradloom.core.nodes.declaration import Family, Metric, NodeBuilder, NodeError, node_type
+from gradloom.core.nodes.declaration import BatchMetric, Family, NodeBuilder, NodeError, node_type
 from gradloom.core.nodes.settings import Integer, Number, Tensor
+from gradloom.core.tasks import ACCURACY, RMSE
 
 AMBIGUOUS_AXIS = "ambiguous-axis"
 """The code of the finding that asks for the axis."""
@@ -127,7 +128,7 @@ def _class_accuracy(
             optional=True,
         ),
     ],
-    metric=Metric("accuracy", _class_accuracy),
+    metric=BatchMetric(ACCURACY.name, _class_accuracy),
     aliases=["NLL", "CE", "NLLLoss", "CrossEntropyLoss", "SparseCategoricalCrossentropy"],
 )
 def cross_entropy(
@@ -159,7 +160,7 @@ def cross_entropy(
     "MeanSquaredError",
     Family.LOSSES,
     [_WEIGHT],
-    metric=Metric("rmse", _squared_error),
+    metric=BatchMetric(RMSE.name, _squared_error),
     aliases=["MSE", "MSELoss", "L2 loss"],
 )
 def mean_squared_error(b: NodeBuilder, prediction: Value, target: Value, *, weight: float) -> Value:
@@ -171,7 +172,7 @@ def mean_squared_error(b: NodeBuilder, prediction: Value, target: Value, *, weig
     "MeanAbsoluteError",
     Family.LOSSES,
     [_WEIGHT],
-    metric=Metric("rmse", _squared_error),
+    metric=BatchMetric(RMSE.name, _squared_error),
     aliases=["MAE", "L1 loss"],
 )
 def mean_absolute_error(
@@ -186,7 +187,7 @@ def mean_absolute_error(
     "BinaryCrossEntropy",
     Family.LOSSES,
     [_WEIGHT],
-    metric=Metric("accuracy", _probability_accuracy),
+    metric=BatchMetric(ACCURACY.name, _probability_accuracy),
     aliases=["BCE", "BCELoss", "Log loss"],
 )
 def binary_cross_entropy(
@@ -201,7 +202,7 @@ def binary_cross_entropy(
     "BinaryCrossEntropyWithLogits",
     Family.LOSSES,
     [_WEIGHT],
-    metric=Metric("accuracy", _logit_accuracy),
+    metric=BatchMetric(ACCURACY.name, _logit_accuracy),
     aliases=["BCEWithLogitsLoss"],
 )
 def binary_cross_entropy_with_logits(

@@ -33,16 +33,16 @@ def hash_texts(texts: Sequence[str]) -> Array:
 
 
 def with_context(hashes: Array) -> Array:
-    """A value of a series may recur, so a row is known by those just before it too."""
+    """Hashes that also cover the rows just before, since a value of a series may recur."""
     padded = np.concatenate([np.zeros(_SERIES_CONTEXT, np.uint64), hashes])
     shifted = (padded[start + 1 :][: len(hashes)] for start in range(_SERIES_CONTEXT))
     return _combined(shifted, len(hashes))
 
 
 def _hash_column(column: Column) -> Array:
-    if column.kind == "date":  # float32 would lose the time of day
+    if column.is_date:  # float32 would lose the time of day
         return _hash_numbers(np.stack(np.divmod(column.values, 1), axis=1))
-    if column.kind not in ("category", "text"):
+    if not column.has_labels:
         return _hash_numbers(column.values)
     # A label that is a number hashes as one, so that a row survives a change of the column's kind.
     numbers = np.full(len(column.labels) + 1, np.nan)

@@ -8,7 +8,7 @@ from gradloom.core.data.table import Column
 
 
 def copy_groups(features: Array, targets: Array) -> Array | None:
-    """Of equal rows, given their hashes. None if no row repeats, or few are distinct.
+    """The groups of equal rows, given their hashes. None if no row repeats, or few are distinct.
 
     Rows with equal features but several targets are separate draws, and stay single. Holding out
     all of those with one target would leave the model only the wrong answer to learn.
@@ -23,12 +23,12 @@ def copy_groups(features: Array, targets: Array) -> Array | None:
 
 
 def value_groups(column: Column) -> Array:
-    """Of rows with the same value. A row that has none is a group of its own."""
+    """The groups of rows with the same value. A row that has none is a group of its own."""
     return _with_singles(np.unique(column.values, return_inverse=True)[1], column.is_missing)
 
 
 def joined(groups: Array, copies: Array) -> Array:
-    """Groups that share a copy become one, unless that leaves too few to split."""
+    """The groups with those that share a copy merged, unless that leaves too few to split."""
     roots = np.arange(groups.max() + 1)
     while True:
         lowest = np.full(copies.max() + 1, len(roots))

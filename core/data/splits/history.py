@@ -14,7 +14,7 @@ Key = tuple[str, ...]
 ARRAYS: Key = ()
 """The key of data that has no columns."""
 FILE_NAMES: Key = ("",)
-"""The key of pictures' paths, which recognise them at any size. No column has an empty name."""
+"""The key of images' paths, which recognise them at any size. No column has an empty name."""
 
 # A fingerprint is 42 bits of the features' hash, 20 of the target's, and 2 for the row's part.
 _PART = np.uint64(0b11)
@@ -22,7 +22,7 @@ _TARGET_AND_PART = np.uint64((1 << 22) - 1)
 
 
 class Fingerprints:
-    """Those of a data set's rows. The nth of several equal rows is the nth of them on record."""
+    """The hashes of a data set's rows. The nth of several equal rows is the nth on record."""
 
     def __init__(self, features: Array, targets: Array, is_given: Array | None = None) -> None:
         """`is_given` marks the rows that the source itself holds out."""
@@ -47,7 +47,7 @@ class Fingerprints:
         return by_row
 
     def recorded(self, split: Split, earlier: Array | None) -> Array:
-        """Rows that the data no longer has stay on record, since they may come back."""
+        """The record after this split. Rows that the data has lost stay, as they may return."""
         # A row that is in no part was left out because the weights have trained on it.
         entries = self._sorted | split.parts(len(self._order), TRAINING)[self._order]
         if earlier is None:
@@ -86,7 +86,7 @@ def earlier_parts(history: SplitHistory, fingerprints: Mapping[Key, Fingerprints
 
 
 def combined(findings: list[Array]) -> Array:
-    """A row has trained the weights if any record says so."""
+    """Each row's part by several records. It has trained the weights if any says so."""
     parts = np.stack(findings)
     return np.where((parts == TRAINING).any(axis=0), TRAINING, parts.max(axis=0))
 

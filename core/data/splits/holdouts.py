@@ -59,8 +59,8 @@ def _named_as_times(source: FileData) -> list[str]:
 
 
 def _holds_times(column: Column) -> bool:
-    if column.kind != "number" or column.is_missing.all():
-        return column.kind == "date"
+    if not column.is_number or column.is_missing.all():
+        return column.is_date
     key, low, high = name_key(column.name), np.nanmin(column.values), np.nanmax(column.values)
     is_in_range = any(first <= low and high <= last for first, last in _NUMBERED_DATES)
     return key == "year" or bool(_TIME_NAME.search(key) and is_in_range)
@@ -75,7 +75,7 @@ def propose_holdout(table: Table, source: FileData) -> FileData:
     is_open = not source.window and (not is_given or holdout.test > 0)
     columns = [c for name in candidate_columns(source) if is_open and (c := table.find(name))]
     targets = [c for name in source.named("target") if (c := table.find(name)) is not None]
-    outcomes = [_outcome(c, source.task == "classification") for c in targets if c.values.ndim == 1]
+    outcomes = [_outcome(c, source.predicts_classes) for c in targets if c.values.ndim == 1]
     group, group_share = holdout.group or "", math.inf
     if holdout.group is None and not holdout.ordered:
         identifiers = [column for column in columns if column.name in identifiers_of(source)]
@@ -104,7 +104,7 @@ def _best_group(columns: list[Column], outcomes: list[Array]) -> tuple[float, st
     """Of the identifiers that repeat, the one that gives most of the target away."""
     found = []
     for column in columns:
-        if column.kind != "date" and column.values.ndim == 1:
+        if not column.is_date and column.values.ndim == 1:
             groups = value_groups(column)
             if FEWEST_GROUPS <= groups.max() + 1 < len(groups):
                 effect = max((_effect(groups, x) for x in outcomes), default=_Effect(0, 0))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gradloom.core.base.dtypes import Array
-from gradloom.core.data.encoding import fit_encodings
+from gradloom.core.data.encoding import fit_encoders
 from gradloom.core.data.splits.fingerprints import (
     hash_arrays,
     hash_columns,
@@ -37,7 +37,7 @@ from gradloom.core.data.splits.sampling import (
 )
 from gradloom.core.data.splits.sketches import Sketcher
 from gradloom.core.data.table import Column, Part, Table, counted, name_key
-from gradloom.core.document.preprocessing import Encoding, Labels, Preprocessing, Scaling
+from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.sources import FileData, Holdout
 from gradloom.core.document.split_history import PlainSplit, SplitHistory
 from gradloom.core.document.state import TrainingSettings
@@ -153,11 +153,11 @@ class Examples:
         if not self.targets or self.targets[0].values.ndim > 1:
             return np.zeros(len(self.rows), np.uint8)
         values = self.targets[0].values[self.rows]
-        return values if self.source.task == "classification" else quantile_strata(values)
+        return values if self.source.predicts_classes else quantile_strata(values)
 
     @cached_property
     def _hashes(self) -> tuple[Array, Array]:
-        """Of each example's features, and of its targets."""
+        """The hashes of each example's features, and of its targets."""
         features = hash_columns(_by_name(self.features), self.table.rows)
         return self._of_examples(features), hash_columns(self.targets, self.table.rows)[self.rows]
 
@@ -167,7 +167,7 @@ class Examples:
         return np.asarray((with_context(ordered) if self.source.window else ordered)[self.ends])
 
     def _fingerprints(self, history: SplitHistory) -> dict[Key, Fingerprints]:
-        """Also by the columns of earlier training, since roles may have changed since."""
+        """The fingerprints by the features, and by earlier ones, as roles may have changed."""
         features, targets = self._hashes
         hashes = {tuple(column.name for column in _by_name(self.features)): features}
         for key in history.rows.keys() - {*hashes, ARRAYS, FILE_NAMES}:
@@ -217,14 +217,14 @@ class Examples:
         return np.asarray(groups)
 
     def _redrawn(self, drawn: PlainSplit, kept: Preprocessing | None) -> Array:
-        """Its parts. If the data has changed since, any row may have been a training row."""
+        """The parts of an earlier split. If the data has changed, any row may have trained."""
         holdout = Holdout(drawn.ordered, drawn.test)
         split = split_rows(self._strata, self._given, holdout, _settings_of(drawn))
         parts = split.parts(len(self.rows))
         if kept is not None and not drawn.ordered:
-            fitted = {name_key(encoding.name): encoding for encoding in kept.features}
-            again = fit_encodings(self.features, self.rows[split.training])
-            if not any(_is_same_fit(e, fitted.get(name_key(e.name))) for e in again):
+            fitted = {name_key(encoder.name): encoder for encoder in kept.features}
+            again = fit_encoders(self.features, self.rows[split.training])
+            if not any(e.is_same_fit(fitted.get(name_key(e.name))) for e in again):
                 parts[~self._is_given] = TRAINING
         return parts
 
@@ -244,15 +244,6 @@ def _by_name(columns: Sequence[Column]) -> list[Column]:
 
 def _settings_of(drawn: PlainSplit) -> TrainingSettings:
     return TrainingSettings(seed=drawn.seed, validation=drawn.validation)
-
-
-def _is_same_fit(ours: Encoding, theirs: Encoding | None) -> bool:
-    if isinstance(ours, Labels) and isinstance(theirs, Labels):
-        return sorted(ours.counts) == sorted(theirs.counts)
-    if isinstance(ours, Scaling) and isinstance(theirs, Scaling):
-        figures = ours.mean + ours.deviation, theirs.mean + theirs.deviation
-        return len(figures[0]) == len(figures[1]) and np.allclose(*figures, rtol=1e-7, atol=0)
-    return False
 
 
 def _about_copies(copies: Array) -> str:

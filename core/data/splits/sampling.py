@@ -24,7 +24,7 @@ _MOST_OVERSHOOT = 2
 
 
 class Split(NamedTuple):
-    """Row numbers, each ascending."""
+    """The row numbers of each part, ascending."""
 
     training: Array
     validation: Array
@@ -39,7 +39,7 @@ class Split(NamedTuple):
 
 
 def random_split(row_count: int, settings: TrainingSettings) -> Split:
-    """For arrays of which nothing is known, not even which is the target."""
+    """A plain random split, for arrays of which not even the target is known."""
     held_out = _count(row_count, settings.validation)
     order = np.arange(row_count)
     if held_out:
@@ -55,7 +55,7 @@ def split_rows(
     groups: Array | None = None,
     earlier: Array | None = None,
 ) -> Split:
-    """Each stratum gives its share, and rows with one number in `groups` stay on one side.
+    """A stratified split, in which rows with one number in `groups` stay on one side.
 
     `given` marks the rows that the source itself sets apart. `earlier` has the part that each row
     was in while the weights trained: those that trained them are never held out.
@@ -90,7 +90,7 @@ def split_rows(
 
 
 def shortfall_notes(split: Split, fresh: Split) -> list[str]:
-    """Where the weights' history leaves a part clearly smaller than untrained weights would."""
+    """Notes on each part that the weights' history leaves clearly smaller than a fresh one."""
     notes = []
     for part in _CODES:
         rows, wanted = len(getattr(split, part)), len(getattr(fresh, part))
@@ -104,7 +104,7 @@ def shortfall_notes(split: Split, fresh: Split) -> list[str]:
 
 
 def quantile_strata(numbers: Array) -> Array:
-    """Lets a regression's held-out rows span its whole range."""
+    """Each number's decile, so that a regression's held-out rows span its whole range."""
     sample = numbers[:: -(-len(numbers) // _SAMPLED_ROWS)]
     edges = np.quantile(sample, np.arange(1, _QUANTILES) / _QUANTILES)
     return np.searchsorted(edges if len(numbers) >= 5 * _QUANTILES else [], numbers)
@@ -118,7 +118,7 @@ class _Sampler(NamedTuple):
     generator: np.random.Generator
 
     def resumed(self, rows: Array, earlier: Array, part: int, count: int) -> Array:
-        """Rows that were in this part stay in it, and new rows give at most their share."""
+        """A sample that keeps the rows that were in this part, with at most a share of new ones."""
         kept, new = rows[earlier == part], rows[earlier == NEW]
         largest = 1 if self.groups is None else np.bincount(self.groups[kept]).max(initial=1)
         if len(kept) - largest >= count:  # the share has been lowered
@@ -186,7 +186,7 @@ def _nearest_prefix(sizes: Array, count: int) -> int:
 
 
 def _by_group(earlier: Array, groups: Array) -> Array:
-    """Every row takes its group's part, which is training if any of its rows was there."""
+    """For each row its group's part, which is training if any of its rows was there."""
     parts = np.full(groups.max() + 1, NEW, np.uint8)
     for part in (TEST, VALIDATION, TRAINING):
         parts[groups[earlier == part]] = part

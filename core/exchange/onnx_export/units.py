@@ -12,9 +12,9 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.limits import require_memory
-from gradloom.core.data.encoding import encode, restore, row_shape, unit_sizes
-from gradloom.core.data.table import Column
-from gradloom.core.document.preprocessing import Encoding, Labels
+from gradloom.core.data.encoders import Encoder
+from gradloom.core.data.encoders.transforms import Indices, OneHot
+from gradloom.core.data.encoding import encode_raw, row_shape, split_columns, unit_sizes, unscaled
 from gradloom.core.exchange.onnx_export.writer import Writer
 
 _NEGLIGIBLE = 1e-7
@@ -25,7 +25,7 @@ _BYTES_A_NUMBER = 64
 class Units:
     """How the columns of an Input or of the prediction are encoded."""
 
-    encodings: Sequence[Encoding]
+    encoders: Sequence[Encoder]
     window: int = 0
 
     def __post_init__(self) -> None:
@@ -34,36 +34,39 @@ class Units:
 
     @property
     def width(self) -> int:
-        return sum(encoding.width for encoding in self.encodings)
+        return sum(encoder.width for encoder in self.encoders)
+
+    @property
+    def dtype(self) -> str:
+        """Of the raw values, and of the encoded ones."""
+        return self.encoders[0].transform.dtype
 
     @property
     def encoded_shape(self) -> tuple[int, ...]:
         """Of one example, as is `raw_shape`."""
-        return (self.window, self.width) if self.window else row_shape(self.encodings)
+        return (self.window, self.width) if self.window else row_shape(self.encoders)
 
     @property
     def raw_shape(self) -> tuple[int, ...]:
-        if not self._has_labels:
+        if not self.has_labels:
             return self.encoded_shape
-        return (*self.encoded_shape[:-1], sum(map(_raw_width, self.encodings)))
+        return (*self.encoded_shape[:-1], sum(map(_raw_width, self.encoders)))
 
     @property
-    def _has_labels(self) -> bool:
-        return any(isinstance(encoding, Labels) for encoding in self.encodings)
+    def has_labels(self) -> bool:
+        return any(isinstance(encoder.transform, OneHot) for encoder in self.encoders)
 
     def columns(self) -> list[dict[str, Any]]:
-        """For the model's metadata."""
-        return [
-            {"name": e.name, "kind": e.kind}
-            | ({"labels": e.labels} if isinstance(e, Labels) else {"shape": e.shape})
-            for e in self.encodings
-        ]
+        """The columns as the model's metadata lists them."""
+        return [{"name": e.name, "kind": e.kind, **e.metadata} for e in self.encoders]
 
     # In ONNX
 
     def write_encoding(self, w: Writer, raw: str) -> str:
-        if self._has_labels:
-            widths = [[e.width] if isinstance(e, Labels) else [1] * e.width for e in self.encodings]
+        if self.dtype == Indices.dtype:
+            return raw
+        if self.has_labels:
+            widths = [np.full(n := _raw_width(e), e.width // n) for e in self.encoders]
             repeats = np.concatenate(widths)
             raw = w.add("Gather", raw, w.constant(np.arange(len(repeats)).repeat(repeats)), axis=-1)
         layout = self.encoded_shape[1:] if self.window else self.encoded_shape
@@ -74,8 +77,8 @@ class Units:
             encoded = w.add("Sub", encoded, w.constant(rest, "float32"))
         encoded = w.add("Div", encoded, w.constant(deviation, "float32"))
         if_missing = np.zeros(())
-        if self._has_labels:
-            codes, if_missing = map(np.concatenate, zip(*map(_codes, self.encodings), strict=True))
+        if self.has_labels:
+            codes, if_missing = map(np.concatenate, zip(*map(_codes, self.encoders), strict=True))
             hot = w.cast(w.add("Equal", raw, w.constant(codes, "float32")), "float32")
             encoded = w.add("Where", w.constant(np.isnan(codes), "bool"), encoded, hot)
         is_known = w.add("Less", w.add("Abs", raw), w.constant(math.inf, "float32"))
@@ -88,51 +91,48 @@ class Units:
 
     def _figures(self) -> tuple[Array, Array]:
         """The mean and the deviation of each encoded number."""
-        return self.restored(np.zeros((1, self.width))).ravel(), unit_sizes(self.encodings).ravel()
+        return self.restored(np.zeros((1, self.width))).ravel(), unit_sizes(self.encoders).ravel()
 
     # As the canvas does it
 
     def encoded(self, raw: Array) -> Array:
-        columns = []
-        for e, block in self._blocks(raw, list(map(_raw_width, self.encodings))):
-            if isinstance(e, Labels):
-                columns.append(Column(e.name, e.kind, block[:, 0].astype(np.int32), e.labels))
-            else:
-                columns.append(Column(e.name, e.kind, block.reshape(-1, *e.shape)))
-        return encode(self.encodings, columns).reshape(len(raw), *self.encoded_shape)
+        blocks = split_columns(raw, list(map(_raw_width, self.encoders)))
+        columns = [
+            b.reshape(-1, *_raw_shape(e)) for e, b in zip(self.encoders, blocks, strict=True)
+        ]
+        return encode_raw(self.encoders, columns).reshape(len(raw), *self.encoded_shape)
 
-    def restored(self, scaled: Array, indices: bool = False) -> Array:
-        """As a matrix. A category keeps its scores, unless `indices` are asked for."""
-        parts = []
-        for e, block in self._blocks(scaled, [encoding.width for encoding in self.encodings]):
-            if isinstance(e, Labels):
-                parts.append(block.argmax(1)[:, None] if indices else block)
-            else:
-                parts.append(restore(e, block.reshape(-1, *e.shape)).reshape(block.shape))
-        return np.concatenate(parts, axis=1)
+    def restored(self, scaled: Array) -> Array:
+        """A matrix in the columns' own units, in which a category keeps its scores."""
+        return unscaled(self.encoders, scaled)
 
     def raw(self, encoded: Array) -> Array:
-        return self.restored(encoded, indices=True).astype(np.float32).reshape(-1, *self.raw_shape)
-
-    def _blocks(self, rows: Array, widths: Sequence[int]) -> list[tuple[Encoding, Array]]:
-        blocks = np.split(rows.reshape(-1, sum(widths)), np.cumsum(widths)[:-1], axis=1)
-        return list(zip(self.encodings, blocks, strict=True))
-
-
-def _raw_width(encoding: Encoding) -> int:
-    return 1 if isinstance(encoding, Labels) else encoding.width
+        blocks = split_columns(encoded, [encoder.width for encoder in self.encoders])
+        parts = [
+            e.transform.invert(block.reshape(-1, *e.shape)).reshape(len(block), -1)
+            for e, block in zip(self.encoders, blocks, strict=True)
+        ]
+        return np.concatenate(parts, axis=1).astype(self.dtype).reshape(-1, *self.raw_shape)
 
 
-def _codes(encoding: Encoding) -> tuple[Array, Array]:
+def _raw_shape(encoder: Encoder) -> tuple[int, ...]:
+    return () if isinstance(encoder.transform, OneHot) else encoder.shape
+
+
+def _raw_width(encoder: Encoder) -> int:
+    return math.prod(_raw_shape(encoder))
+
+
+def _codes(encoder: Encoder) -> tuple[Array, Array]:
     """The index that turns each encoded number on (NaN if none), and its value if missing."""
-    if not isinstance(encoding, Labels):
-        return np.full(encoding.width, np.nan), np.zeros(encoding.width)
-    places, counts = np.arange(encoding.width), np.array(encoding.counts)
-    return np.where(counts > 0, places, np.inf), np.array(encoding.missing_row)
+    if not isinstance(one_hot := encoder.transform, OneHot):
+        return np.full(encoder.width, np.nan), np.zeros(encoder.width)
+    codes = np.where(one_hot.codes < encoder.width, one_hot.codes, np.inf)
+    return codes, np.array(one_hot.missing_row)
 
 
 def _compact(figures: Array) -> Array:
-    """Axes along which nothing changes, such as a picture's rows, shrink to length 1."""
+    """The figures with length 1 on each axis along which they are equal, as an image's rows."""
     for axis in range(figures.ndim):
         if (figures == (first := figures.take([0], axis))).all():
             figures = first

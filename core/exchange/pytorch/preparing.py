@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 
-from gradloom.core.document.preprocessing import Encoding, Labels, Preprocessing
+from gradloom.core.data.encoders import Encoder
+from gradloom.core.data.encoders.transforms import Affine, Indices, OneHot
+from gradloom.core.data.encoding import FEATURES, as_encoders, feature_arrays
+from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.exchange.pytorch.spelling import INDENT, bracketed, literal
 from gradloom.core.graph.model import GraphModel
 
@@ -18,7 +21,7 @@ def is_label(cell, label) -> bool:
         return False'''
 _PREPARE = '''
 
-def prepare(columns, names=FEATURES) -> Tensor:
+def prepare(columns, names=@names) -> Tensor:
     """Turns raw values, such as a dict of lists or a DataFrame, into what the model takes."""
     parts = []
     for name in names:
@@ -29,10 +32,14 @@ def prepare(columns, names=FEATURES) -> Tensor:
                 hot = [is_label(cell, label) for label in fitted["labels"]]
                 is_missing = cell is None or (not any(hot) and str(cell).strip().lower() in MISSING)
                 rows.append(fitted["missing"] if is_missing else hot)
-            parts.append(np.array(rows, float))
+            parts.append(np.array(rows, float))'''
+_INDICES = """\
+        elif "dtype" in fitted:  # indices, such as tokens, go in as they are
+            parts.append(np.asarray(columns[name], fitted["dtype"]))"""
+_AFFINE = """\
         else:  # a missing number counts as the mean
             scaled = (np.asarray(columns[name], float) - fitted["mean"]) / fitted["deviation"]
-            parts.append(np.where(np.isfinite(scaled), scaled, 0))'''
+            parts.append(np.where(np.isfinite(scaled), scaled, 0))"""
 _ROWS = """\
     if len(parts) > 1 or parts[0].ndim == 1:
         parts = [part.reshape(len(part), -1) for part in parts]
@@ -54,15 +61,16 @@ def restore(prediction: Tensor) -> dict[str, np.ndarray]:
 
 
 def preparation(fitted: Preprocessing, graph: GraphModel) -> list[str]:
+    transforms = {type(feature.transform) for feature in as_encoders(fitted.features)}
     lines = ["", "", "# What was learned from the training rows."]
-    lines += _table("FEATURES", fitted.features)
-    if any(isinstance(feature, Labels) for feature in fitted.features):
+    lines += _table("FEATURES", as_encoders(fitted.features))
+    if OneHot in transforms:
         lines += bracketed("MISSING = {", [literal(text) for text in _MISSING], "}")
     if fitted.labels:
         lines += ["# The classes, in the order of the model's scores."]
         lines += bracketed("LABELS = [", [literal(label) for label in fitted.labels], "]")
     elif fitted.targets:
-        lines += _table("TARGETS", fitted.targets)
+        lines += _table("TARGETS", as_encoders(fitted.targets))
     if fitted.window:
         lines += [f"WINDOW = {fitted.window}  # rows in a row, oldest first, make one example"]
     if bound := [node for node in graph.of_type("Input") if node.settings["columns"]]:
@@ -72,35 +80,40 @@ def preparation(fitted: Preprocessing, graph: GraphModel) -> list[str]:
                 node.name, [literal(name) for name in node.settings["columns"]], "[]", 1
             )
         lines += ["}"]
-    if any(isinstance(feature, Labels) for feature in fitted.features):
+    if OneHot in transforms:
         lines += _IS_LABEL.split("\n")
-    lines += [*_PREPARE.split("\n"), *(_WINDOWS if fitted.window else _ROWS).split("\n")]
-    return lines + _RESTORE.split("\n") * (fitted.task == "regression")
+    names, ending = "FEATURES", _WINDOWS if fitted.window else _ROWS
+    if Indices in transforms:
+        names = "FIRST_COLUMNS"
+        first = [literal(encoder.name) for encoder in feature_arrays(fitted.features)[FEATURES]]
+        lines += ["", "", "# Those that an Input takes if it names none."]
+        lines += bracketed(f"{names} = [", first, "]")
+        ending = ending.replace("torch.float32", 'None if "dtype" in fitted else torch.float32')
+    pieces = [_PREPARE.replace("@names", names), *[_INDICES] * (Indices in transforms), _AFFINE]
+    lines += "\n".join([*pieces, ending]).split("\n")
+    return lines + _RESTORE.split("\n") * bool(fitted.targets and not fitted.labels)
 
 
-def _table(name: str, encodings: Sequence[Encoding]) -> list[str]:
-    return [f"{name} = {{", *(line for each in encodings for line in _encoding(each)), "}"]
+def _table(name: str, encoders: Sequence[Encoder]) -> list[str]:
+    return [f"{name} = {{", *(line for each in encoders for line in _column(each)), "}"]
 
 
-def _encoding(encoding: Encoding) -> list[str]:
-    fields: dict[str, object]
-    if isinstance(encoding, Labels):
-        counted = list(zip(encoding.labels, encoding.counts, strict=True))
-        fields = {
-            "labels": [label if count else None for label, count in counted],
-            "missing": encoding.missing_row,
-        }
-    else:
-        fields = {
-            key: [[[x]] for x in figures] if encoding.kind == "image" else list(figures)
-            for key, figures in (("mean", encoding.mean), ("deviation", encoding.deviation))
-        }
-        if encoding.shape:
-            fields["shape"] = encoding.shape
-        else:
-            fields = {"mean": encoding.mean[0], "deviation": encoding.deviation[0]}
+def _constants(encoder: Encoder) -> dict[str, object]:
+    match encoder.transform:
+        case OneHot(labels, missing_row):
+            return {"labels": labels, "missing": missing_row}
+        case Affine(mean, deviation) if encoder.shape:
+            return {"mean": mean.tolist(), "deviation": deviation.tolist(), "shape": encoder.shape}
+        case Affine(mean, deviation):
+            return {"mean": mean.item(), "deviation": deviation.item()}
+        case Indices():
+            return {"dtype": Indices.dtype, "shape": encoder.shape}
+
+
+def _column(encoder: Encoder) -> list[str]:
+    fields = _constants(encoder)
     members = [f'"{key}": {literal(value)}' for key, value in fields.items()]
-    if len(lines := _entry(encoding.name, members, "{}", 1)) == 1:
+    if len(lines := _entry(encoder.name, members, "{}", 1)) == 1:
         return lines
     inner = [
         _entry(key, list(map(literal, value)), "[]", 2)

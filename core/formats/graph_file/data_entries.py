@@ -1,15 +1,18 @@
 """The data source and the fitted preprocessing, as a graph file holds them."""
 
 import os
-from collections.abc import Iterable
-from dataclasses import asdict, replace
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, fields, replace
+from functools import reduce
+from operator import or_
 from pathlib import Path
 from typing import Any
 
 from msgspec import UNSET, UnsetType, field, structs
 
 from gradloom.core.base.errors import FileError
-from gradloom.core.document.preprocessing import Encoding, Labels, Preprocessing, Scaling
+from gradloom.core.data.encoders import ENCODERS
+from gradloom.core.document.preprocessing import Preprocessing, SavedEncoder
 from gradloom.core.document.sources import (
     Augmentation,
     BundledData,
@@ -19,10 +22,10 @@ from gradloom.core.document.sources import (
     FileData,
     Holdout,
     ReadOptions,
-    Task,
 )
 from gradloom.core.document.value_ranges import Ranges, ValueRange
 from gradloom.core.formats.graph_file.structs import Count, Entry, mirror
+from gradloom.core.tasks import TaskName
 
 
 def stored_path(path: Path, folder: Path) -> str:
@@ -51,16 +54,17 @@ ReadOptionsEntry: Any = mirror(ReadOptions, _PATHS, omit_defaults=True)
 HoldoutEntry: Any = mirror(Holdout, _PATHS, omit_defaults=True)
 AugmentationEntry: Any = mirror(Augmentation, {}, omit_defaults=True)
 RangeEntry: Any = mirror(ValueRange, {int: Count})
-ScalingEntry: Any = mirror(
-    Scaling, {Ranges: tuple[RangeEntry, ...]}, tag="scaling", omit_defaults=True
-)
-LabelsEntry: Any = mirror(
-    Labels, {tuple[int, ...]: tuple[Count, ...], int: Count}, tag="labels", omit_defaults=True
-)
+_ENCODER_FIELDS = {Ranges: tuple[RangeEntry, ...], tuple[int, ...]: tuple[Count, ...], int: Count}
+_ENCODER_ENTRIES: dict[type[SavedEncoder], Any] = {
+    kind: mirror(kind, _ENCODER_FIELDS, tag=kind.tag, omit_defaults=True)
+    for kind in dict.fromkeys(ENCODERS.values())
+}
+_ENCODER_TYPES = {entry: kind for kind, entry in _ENCODER_ENTRIES.items()}
+EncoderEntry: Any = reduce(or_, _ENCODER_TYPES)
 PreprocessingEntry: Any = mirror(
     Preprocessing,
     {
-        tuple[Encoding, ...]: tuple[ScalingEntry | LabelsEntry, ...],
+        tuple[SavedEncoder, ...]: tuple[EncoderEntry, ...],
         int: Count,
         ReadOptions: ReadOptionsEntry,
     },
@@ -78,7 +82,7 @@ class FileEntry(Entry, tag="file", kw_only=True):
 
     path: str | UnsetType = UNSET
     download: str | UnsetType = UNSET
-    task: Task | None = None
+    task: TaskName | None = None
     window: Count = 0
     reading: ReadOptionsEntry = field(default_factory=ReadOptionsEntry)
     holdout: HoldoutEntry = field(default_factory=HoldoutEntry)
@@ -145,7 +149,7 @@ def preprocessing_entry(fitted: Preprocessing | None) -> Any:
     if fitted is None:
         return None
     features, targets = (
-        tuple(map(_encoding_entry, group)) for group in (fitted.features, fitted.targets)
+        tuple(map(_encoder_entry, group)) for group in (fitted.features, fitted.targets)
     )
     reading = (
         UNSET if fitted.reading == ReadOptions() else ReadOptionsEntry(**asdict(fitted.reading))
@@ -157,7 +161,7 @@ def preprocessing_of(entry: Any) -> Preprocessing | None:
     if entry is None:
         return None
     features, targets = (
-        tuple(map(_encoding_of, group)) for group in (entry.features, entry.targets)
+        tuple(map(_encoder_of, group)) for group in (entry.features, entry.targets)
     )
     reading = (
         ReadOptions() if entry.reading is UNSET else ReadOptions(**structs.asdict(entry.reading))
@@ -173,13 +177,16 @@ def ranges_of(entries: Iterable[Any]) -> Ranges:
     return tuple(ValueRange(**structs.asdict(entry)) for entry in entries)
 
 
-def _encoding_entry(encoding: Encoding) -> Any:
-    if isinstance(encoding, Labels):
-        return LabelsEntry(**vars(encoding))
-    return ScalingEntry(**vars(encoding) | {"ranges": range_entries(encoding.ranges)})
+def _encoder_entry(encoder: SavedEncoder) -> Any:
+    return _ENCODER_ENTRIES[type(encoder)](**_members(type(encoder), encoder, range_entries))
 
 
-def _encoding_of(entry: Any) -> Encoding:
-    if type(entry) is LabelsEntry:
-        return Labels(**structs.asdict(entry))
-    return replace(Scaling(**structs.asdict(entry)), ranges=ranges_of(entry.ranges))
+def _encoder_of(entry: Any) -> SavedEncoder:
+    kind = _ENCODER_TYPES[type(entry)]
+    return kind(**_members(kind, entry, ranges_of))
+
+
+def _members(kind: type[SavedEncoder], holder: object, convert: Callable[[Any], Any]) -> Any:
+    """An encoder's fields, read from it or from its entry. Only ranges differ between the two."""
+    values = ((member, getattr(holder, member.name)) for member in fields(kind))
+    return {m.name: convert(value) if m.type == Ranges else value for m, value in values}

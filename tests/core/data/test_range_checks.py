@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from gradloom.core import Adam, ComputeGraph, fit, predict
 from gradloom.core.data import BUNDLED
-from gradloom.core.data.encoding import fit_encodings
-from gradloom.core.data.ranges import fit_ranges, range_warnings, scaling_warnings
+from gradloom.core.data.encoders import Standardizer
+from gradloom.core.data.ranges import fit_ranges, range_warnings
 from gradloom.core.data.table import Column
 
 COLUMNS = {
@@ -23,64 +23,64 @@ COLUMNS = {
 }
 
 
-def scaling_of(values, kind="number", has_ranges=True):
-    (scaling,) = fit_encodings([Column("x", kind, values)], np.arange(len(values)))
-    return scaling if has_ranges else replace(scaling, ranges=())
+def standardizer_of(values, kind="number", has_ranges=True):
+    standardizer = Standardizer.fit(Column("x", kind, values), np.arange(len(values)))
+    return standardizer if has_ranges else replace(standardizer, ranges=())
 
 
-def warns(scaling, values, is_series=False):
-    return bool(scaling_warnings("x", scaling, np.asarray(values), is_series))
+def warns(standardizer, values, is_series=False):
+    return bool(standardizer.range_warnings("x", np.asarray(values), is_series))
 
 
 @pytest.mark.parametrize("has_ranges", [True, False])
 @pytest.mark.parametrize("name", COLUMNS)
 def test_a_column_warns_only_in_other_units(name, has_ranges):
     rng = np.random.default_rng(0)
-    scaling = scaling_of(COLUMNS[name](rng, 500), has_ranges=has_ranges)
+    standardizer = standardizer_of(COLUMNS[name](rng, 500), has_ranges=has_ranges)
     new = COLUMNS[name](rng, 200)
-    assert not warns(scaling, new)
-    assert not any(warns(scaling, [x]) for x in new)
-    assert not any(warns(scaling, third) for third in np.array_split(np.sort(new), 3))
-    assert warns(scaling, new * 100)
-    assert warns(scaling, new / 1000)
+    assert not warns(standardizer, new)
+    assert not any(warns(standardizer, [x]) for x in new)
+    assert not any(warns(standardizer, third) for third in np.array_split(np.sort(new), 3))
+    assert warns(standardizer, new * 100)
+    assert warns(standardizer, new / 1000)
 
 
 @pytest.mark.parametrize("value", [1.7, 17, 67, 1700, 443, -170])
 def test_one_row_is_enough(value):
-    assert warns(scaling_of(np.random.default_rng(0).normal(170, 9, 400)), [value])
+    assert warns(standardizer_of(np.random.default_rng(0).normal(170, 9, 400)), [value])
 
 
 def test_a_shift_shows_in_several_rows():
     celsius = np.random.default_rng(0).normal(15, 8, 420)
-    assert warns(scaling_of(celsius[:400]), celsius[400:] * 1.8 + 32)
+    assert warns(standardizer_of(celsius[:400]), celsius[400:] * 1.8 + 32)
 
 
 @pytest.mark.parametrize("has_ranges", [True, False])
 @pytest.mark.parametrize("trend", [lambda t: 10 + t, lambda t: 620 - t, lambda t: np.exp(t / 150)])
 def test_a_series_may_go_on(trend, has_ranges):
     values = trend(np.arange(600.0)) * np.random.default_rng(0).normal(1, 0.01, 600)
-    scaling = scaling_of(values[:400], has_ranges=has_ranges)
-    assert not warns(scaling, values[470:], is_series=True)
-    assert warns(scaling, values[470:] * 1000, is_series=True)
+    standardizer = standardizer_of(values[:400], has_ranges=has_ranges)
+    assert not warns(standardizer, values[470:], is_series=True)
+    assert warns(standardizer, values[470:] * 1000, is_series=True)
 
 
 @pytest.mark.parametrize("shape", [(64,), (1, 8, 8)])
 def test_pictures_warn_when_inverted_or_rescaled(shape):
     pixels, digits = BUNDLED["digits"].load()
     pixels = pixels.reshape(-1, *shape)
-    scaling = scaling_of(pixels[:1400], "array" if len(shape) == 1 else "image")
+    standardizer = standardizer_of(pixels[:1400], "array" if len(shape) == 1 else "image")
     new = pixels[1400:]
-    assert not any(warns(scaling, new[digits[1400:] == digit]) for digit in range(10))
+    assert not any(warns(standardizer, new[digits[1400:] == digit]) for digit in range(10))
     for row in new[:50, None]:
-        assert not warns(scaling, row)
-        assert all(warns(scaling, other) for other in (1 - row, row * 255, row / 255))
+        assert not warns(standardizer, row)
+        assert all(warns(standardizer, other) for other in (1 - row, row * 255, row / 255))
 
 
 @given(st.lists(st.floats(width=32), min_size=1, max_size=40))
 def test_no_training_row_gives_a_warning(numbers):
-    scaling = scaling_of(np.array(numbers))
-    assert not warns(scaling, numbers)
-    assert not any(warns(scaling, [x]) for x in numbers)
+    standardizer = standardizer_of(np.array(numbers))
+    assert not warns(standardizer, numbers)
+    assert not any(warns(standardizer, [x]) for x in numbers)
 
 
 def test_a_graph_remembers_the_arrays_that_it_was_trained_on(tmp_path):

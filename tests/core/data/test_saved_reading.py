@@ -7,9 +7,7 @@ import pytest
 
 from gradloom.core.base.errors import DataError
 from gradloom.core.data import AmbiguityError, load_source, starter_document
-from gradloom.core.data.encoding import restore
 from gradloom.core.data.new_rows import read_new_rows
-from gradloom.core.document.preprocessing import Labels
 from gradloom.core.document.sources import ColumnUse, FileData, Holdout, ReadOptions
 from gradloom.core.formats.document_file import decode_document, encode_document
 
@@ -45,10 +43,10 @@ def source_for(folder, content, options, names=("x", "y")):
 
 
 def decoded(fitted, encoded):
-    (encoding,) = fitted.features
-    if isinstance(encoding, Labels):
-        return [encoding.labels[row.argmax()] if row.any() else None for row in encoded]
-    return restore(encoding, encoded[:, 0]).tolist()
+    (encoder,) = fitted.features
+    if encoder.classes:
+        return [encoder.classes[row.argmax()] if row.any() else None for row in encoded]
+    return encoder.transform.invert(encoded[:, 0]).tolist()
 
 
 def for_predicting(source, path, **given):

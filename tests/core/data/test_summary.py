@@ -20,7 +20,8 @@ def dataset(target=(0, 2, 1), features=None):
         array.astype(np.float32) if array.dtype.kind == "f" else array
         for array in (features, np.array(target))
     )
-    return Dataset("rows", features, target, random_split(len(target), TrainingSettings()))
+    arrays = {"features": features, "target": target}
+    return Dataset("rows", arrays, random_split(len(target), TrainingSettings()))
 
 
 def inputs(*settings):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from gradloom.core import SGD, ComputeGraph, fit, predict
 from gradloom.core.base.errors import DataError, GraphError, RunError
 from gradloom.core.data import load_dataset
 from gradloom.core.document.document import Document
@@ -14,6 +15,9 @@ from gradloom.core.document.sources import BundledData, ColumnUse, FileData, Hol
 from gradloom.core.evaluation.evaluation import baseline, evaluate
 from gradloom.core.formats.examples import EXAMPLES, open_document
 from gradloom.core.graph.keys import LeafKey
+from gradloom.core.nodes.declaration import BatchMetric
+from gradloom.core.tasks import CLASSIFICATION, METRICS, REGRESSION, RMSE, Metric
+from gradloom.core.tasks.metric import register_metric
 
 
 def linear(source, loss, units, seed=0):
@@ -78,7 +82,7 @@ def test_classes_are_scored_in_their_own_labels(tmp_path, houses, part):
     assert result.score == pytest.approx(np.mean(said == kinds[rows]))
     assert (
         result.baseline.score
-        == baseline(dataset, part, True).score
+        == baseline(dataset, part, "accuracy").score
         == np.mean(kinds[rows] == "flat")
     )
     counts = [[np.sum((kinds[rows] == a) & (said == p)) for p in labels] for a in labels]
@@ -109,7 +113,7 @@ def test_numbers_and_their_surface_are_in_the_columns_own_units(tmp_path, houses
     assert result.baseline.score == pytest.approx(
         rmse(price[rows], price[training].mean()), rel=1e-5
     )
-    assert result.baseline == baseline(dataset, "validation", False)
+    assert result.baseline == baseline(dataset, "validation", "rmse")
     assert result.mistakes[0].actual == f"{price[rows][errors.argmax()]:,.0f}"
     assert sorted(result.scatter.actual) == pytest.approx(sorted(price[rows]), rel=1e-5)
     surface = result.surface
@@ -152,6 +156,69 @@ def test_only_the_columns_that_the_inputs_take_count(tmp_path, houses):
     assert result.surface.points[:, 0] == pytest.approx(houses["age"][rows], abs=1e-3)
 
 
+def test_an_input_of_all_columns_keeps_their_order_beside_one_of_some(tmp_path, houses):
+    document, dataset, _ = linear(table(tmp_path, houses, ["price"]), "MeanSquaredError", 1)
+    expected, graph = evaluate(document, dataset, "validation").score, document.graph
+    document.set_settings(graph.find("x").id, dataset.summary.bound("features", ["age"]))
+    whole = graph.add_node("Input", "whole", dataset.summary.bound("features"))
+    graph.connect(whole.id, graph.find("flat").id, 0)
+    assert evaluate(document, dataset, "validation").score == pytest.approx(expected)
+
+
+@pytest.fixture
+def declare():
+    """Registers a metric for the length of a test."""
+    before = set(METRICS)
+    yield lambda **fields: register_metric(Metric(label="toy", help="A toy.", **fields))
+    for name in METRICS.keys() - before:
+        del METRICS[name]
+
+
+def test_a_new_metric_is_computed_for_a_trained_model_and_its_baseline(tmp_path, houses, declare):
+    def mae(answers):
+        return np.abs(answers.predicted - answers.actual).mean()
+
+    declare(name="toy", tasks=(REGRESSION,), compute=mae, higher_is_better=False)
+    document, _, _ = linear(table(tmp_path, houses, ["price"]), "MeanSquaredError", 1)
+    graph = ComputeGraph._around(document, "cpu")
+    fit(graph, None, optimizer=SGD(0.1), batch_size=30, epochs=9, validation=0.2, device="cpu")
+    graph.save(tmp_path / "model.json")
+    graph = ComputeGraph.load(tmp_path / "model.json", "cpu")
+    dataset, price = load_dataset(graph._document), houses["price"]
+    rows, errors = dataset.split.validation, predict(graph, tmp_path / "table.csv") - price
+    result = evaluate(graph._document, dataset, "validation")
+    assert (list(result.scores), result.metric) == (["rmse", "toy"], "rmse")
+    score, usual = result.scores["toy"]
+    assert score == pytest.approx(np.abs(errors[rows]).mean(), rel=1e-4)
+    constant = price[dataset.split.training].mean()
+    assert usual.score == pytest.approx(np.abs(price[rows] - constant).mean(), rel=1e-5)
+
+
+def test_a_metric_need_not_be_a_mean_over_rows(declare):
+    def auc(answers):
+        chances, is_positive = answers.probabilities[..., 1], answers.actual == 1
+        return np.mean(np.sign(chances[is_positive][:, None] - chances[~is_positive])) / 2 + 0.5
+
+    declare(name="toy", tasks=(CLASSIFICATION,), compute=auc, higher_is_better=True)
+    document, dataset, outputs = linear(BundledData("xor"), "BinaryCrossEntropyWithLogits", 1)
+    rows = dataset.split.validation
+    logits, classes = outputs(dataset.features[rows])[:, 0], dataset.target[rows]
+    score, usual = evaluate(document, dataset, "validation").scores["toy"]
+    assert score == pytest.approx(np.mean(logits[classes == 1, None] > logits[classes == 0]))
+    assert usual.score == 0.5
+    with pytest.raises(TypeError, match="a mean over rows"):
+        BatchMetric("toy", auc)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [{"name": "rmse"}, {"help": ""}, {"tasks": ()}, {"tasks": (CLASSIFICATION, REGRESSION)}],
+)
+def test_an_incomplete_or_clashing_metric_is_refused(changes):
+    with pytest.raises(TypeError):
+        register_metric(replace(RMSE, **{"name": "toy", **changes}))
+
+
 def test_one_binary_unit_gives_two_classes():
     document, dataset, outputs = linear(BundledData("xor"), "BinaryCrossEntropyWithLogits", 1)
     rows = dataset.split.validation
@@ -168,7 +235,7 @@ def test_a_sequence_of_labels_has_a_baseline_for_each_place():
         dataset.target[rows] for rows in (dataset.split.training, dataset.split.validation)
     )
     commonest = [np.bincount(place).argmax() for place in training.T]
-    assert baseline(dataset, "validation", True).score == np.mean(held_out == commonest)
+    assert baseline(dataset, "validation", "accuracy").score == np.mean(held_out == commonest)
 
 
 def test_a_reconstruction_is_held_against_the_features(tmp_path, houses):
@@ -178,7 +245,7 @@ def test_a_reconstruction_is_held_against_the_features(tmp_path, houses):
     result = evaluate(document, dataset, "validation")
     assert result.score == pytest.approx(rmse(features, outputs(features)), rel=1e-5)
     assert result.baseline.score == pytest.approx(rmse(features, 0), rel=1e-4)
-    assert result.baseline == baseline(dataset, "validation", False)
+    assert result.baseline == baseline(dataset, "validation", "rmse")
     for case in (*result.reconstructions, *result.mistakes):
         assert case.reconstruction == pytest.approx(outputs(case.original[None])[0], abs=1e-4)
 

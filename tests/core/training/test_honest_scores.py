@@ -125,7 +125,7 @@ def test_a_series_baseline_repeats_the_last_value_or_the_last_season(tmp_path, n
     values, lag = SERIES[name]
     _, dataset = started(tmp_path, price=values)
     rows = dataset.row_names.rows[dataset.split.validation]
-    found = baseline(dataset, "validation", is_classifier=False)
+    found = baseline(dataset, "validation", "rmse")
     expected = np.sqrt(np.mean((values[rows] - values[rows - lag]) ** 2))
     assert found.score == pytest.approx(expected, rel=1e-3)
     assert found.answer == ("the last value" if lag == 1 else "the value 7 rows earlier")
@@ -133,7 +133,7 @@ def test_a_series_baseline_repeats_the_last_value_or_the_last_season(tmp_path, n
 
 def test_the_baseline_of_noise_is_its_mean(tmp_path):
     _, dataset = started(tmp_path, price=np.random.default_rng(1).normal(size=400))
-    assert baseline(dataset, "validation", is_classifier=False).answer == "the mean"
+    assert baseline(dataset, "validation", "rmse").answer == "the mean"
 
 
 @pytest.mark.parametrize(("name", "beside"), [("walk", False), ("trend", False), ("walk", True)])

@@ -5,7 +5,8 @@ import pytest
 
 from gradloom.core import predict
 from gradloom.core.base.errors import RunError
-from gradloom.core.document.preprocessing import Labels, Preprocessing, Scaling
+from gradloom.core.data.encoders import OneHotEncoder, Standardizer
+from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.evaluation.predictions import predict_file
 from tests.core.analysis.sketching import DATA, Sketch
 
@@ -74,8 +75,8 @@ def test_several_labels_may_hold_unless_the_graph_picks_one(tmp_path, loss, is_o
 
 def test_the_confidence_is_that_of_the_class_given(tmp_path):
     g = Sketch("s = Dense(x, units=5); CrossEntropy(s, labels)").graph
-    features = tuple(Scaling(name, "number", (0.0,), (1.0,)) for name in "abcd")
-    target = Labels("kind", ("no", "yes"), (1, 1))
+    features = tuple(Standardizer(name, "number", (0.0,), (1.0,)) for name in "abcd")
+    target = OneHotEncoder("kind", ("no", "yes"), (1, 1))
     g._document.preprocessing = Preprocessing("classification", features, (target,))
     g.configure("x", feed="features")
     np.savetxt(path := tmp_path / "t.csv", DATA["x"], "%f", ",", header="a,b,c,d", comments="")

@@ -1,0 +1,10 @@
+"""Encoders: one record for each kind of column, which turns it into the numbers that a graph gets.
+
+Importing a module here registers its encoder.
+"""
+
+from gradloom.core.data.encoders.encoder import ENCODERS, Encoder, Preview, encoder_type
+from gradloom.core.data.encoders.one_hot import OneHotEncoder
+from gradloom.core.data.encoders.standardizer import Standardizer
+
+__all__ = ["ENCODERS", "Encoder", "OneHotEncoder", "Preview", "Standardizer", "encoder_type"]

@@ -1,0 +1,205 @@
+"""The encoder of numbers, dates, arrays and images."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from gradloom.core.base.dtypes import Array
+from gradloom.core.base.errors import DataError
+from gradloom.core.base.limits import MAX_ELEMENTS, MAX_RANK
+from gradloom.core.data.encoders.encoder import (
+    HISTOGRAM_BINS,
+    Encoder,
+    Preview,
+    encoder_type,
+    row_blocks,
+)
+from gradloom.core.data.encoders.transforms import Affine
+from gradloom.core.data.ranges import deviation_warnings, fit_ranges, range_warnings
+from gradloom.core.data.readers.request import PixelScale
+from gradloom.core.data.table import Column, cell_text, counted, date_text
+from gradloom.core.document.preprocessing import Preprocessing, SavedEncoder
+from gradloom.core.document.sources import SHAPED_KINDS, Kind, PixelRange, ReadOptions
+from gradloom.core.document.value_ranges import Ranges
+from gradloom.core.ir.types import format_shape
+
+BRIGHTEST = 255
+
+# A column that is nearly always the same, as a corner pixel is, would otherwise get huge values.
+_MOST_DEVIATIONS = 50
+# Stands in for the training range of a column that has none saved.
+_USUAL_DEVIATIONS = 4
+_PREVIEWED_ELEMENTS = 1_000_000
+
+
+@encoder_type("scaling", "number", "date", "array", "image")
+@dataclass(frozen=True)
+class Standardizer(Encoder):
+    """Standard scores: (x - mean) / deviation. A missing value takes the mean."""
+
+    kind: Kind
+    mean: tuple[float, ...]
+    deviation: tuple[float, ...]
+    """One for each channel of an image or each place along an array's last axis, else one."""
+    shape: tuple[int, ...] = ()
+    """Of one row's image or array."""
+    ranges: Ranges = ()
+    """Of the training rows, in the column's own units."""
+    pixel_range: PixelRange | None = None
+    """What deep images were read with, unless that was the usual range of their format."""
+
+    def __post_init__(self) -> None:
+        if self.is_image and len(self.shape) != 3:
+            raise DataError(f"The pictures of {self.name!r:.80} need channels, height and width.")
+        places = self.shape[0 if self.is_image else -1] if self.shape else 1
+        if len(self.mean) not in (1, places) or len(self.deviation) != len(self.mean):
+            raise DataError(f"{self.name!r:.80} needs {places} means and as many deviations.")
+        if min(self.shape, default=1) < 1 or not all(d > 0 for d in self.deviation):
+            raise DataError(f"The lengths and deviations of {self.name!r:.80} must be above 0.")
+        if self.pixel_range and not 0 < self.pixel_range[1] - self.pixel_range[0] < math.inf:
+            raise DataError(f"The pixel range of {self.name!r:.80} must rise from black to white.")
+        if len(self.shape) >= MAX_RANK or self.width > MAX_ELEMENTS:
+            raise DataError(
+                f"The rows of {self.name!r:.80} are beyond the limit of {MAX_RANK - 1} axes "
+                "and 2**53 elements."
+            )
+
+    @classmethod
+    def fit(cls, column: Column, rows: Array) -> Self:
+        shape = column.values.shape[1:]
+        kept = () if not shape else (1,) if column.is_image else (len(shape),)
+        axes = tuple(axis for axis in range(len(shape) + 1) if axis not in kept)
+
+        def blocks() -> Iterator[Array]:
+            for part in row_blocks(len(rows), math.prod(shape)):
+                yield column.values[rows[part]].astype(np.float64)
+
+        count: Array = np.zeros(())
+        mean, squares, farthest = count, count, count
+        with np.errstate(all="ignore"):
+            for block in blocks():
+                is_known = np.isfinite(block)
+                count = count + is_known.sum(axes, keepdims=True)
+                mean = mean + np.where(is_known, block, 0).sum(axes, keepdims=True)
+            count = np.maximum(count, 1)
+            mean = mean / count
+            for block in blocks():
+                offsets = np.where(np.isfinite(block), np.abs(block - mean), 0)
+                squares = squares + np.square(offsets).sum(axes, keepdims=True)
+                farthest = np.maximum(farthest, offsets.max(axes, keepdims=True))
+            deviation = np.maximum(np.sqrt(squares / count), farthest / _MOST_DEVIATIONS)
+        if not np.isfinite(deviation).all():
+            raise DataError(
+                f"Column {column.name!r:.80} holds numbers that are too large to scale."
+            )
+        deviation = np.where(deviation > 1e-13 * np.abs(mean), deviation, 1)
+        means, deviations = (tuple(figures.ravel().tolist()) for figures in (mean, deviation))
+        # Later dates are to be expected.
+        ranges = () if column.is_date else fit_ranges(column.values, rows)
+        return cls(column.name, column.kind, means, deviations, shape, ranges, column.pixel_range)
+
+    @classmethod
+    def preview(cls, column: Column) -> Preview:
+        values, is_plain = column.values, column.values.ndim == 1
+        if not is_plain:
+            values = values[:: min(-(-values.size // _PREVIEWED_ELEMENTS), len(values))]
+        known = values[np.isfinite(values)]
+        if not len(known):
+            return Preview("", distinct=0)
+        low, high, bins = float(known.min()), float(known.max()), HISTOGRAM_BINS
+        with np.errstate(all="ignore"):
+            mean = float(known.mean(dtype=np.float64))
+            places = np.nan_to_num((known.astype(np.float64) - low) / (high - low)) * bins
+        span = " to ".join(date_text(x) if column.is_date else f"{x:.6g}" for x in (low, high))
+        return Preview(
+            span if is_plain else f"{cell_text(column, 0)} values, {span}",
+            tuple(np.bincount(np.minimum(places.astype(int), bins - 1), None, bins).tolist()),
+            len(np.unique(known)) if is_plain else None,
+            mean if not column.is_date and np.isfinite(mean) else None,
+        )
+
+    def raw_values(self, column: Column) -> Array:
+        if column.has_labels or column.values.shape[1:] != self.shape:
+            found = format_shape(column.values.shape[1:]) if column.values.ndim > 1 else column.kind
+            wanted = format_shape(self.shape) if self.shape else self.kind
+            raise DataError(
+                f"Column {column.name!r:.80} holds {found}, but the model takes {wanted}."
+            )
+        return column.values
+
+    @property
+    def transform(self) -> Affine:
+        layout = (-1, 1, 1) if self.is_image else (-1,)
+        return Affine(np.reshape(self.mean, layout), np.reshape(self.deviation, layout))
+
+    def decode(self, encoded: Array) -> Array:
+        # float32 knows about seven digits of the deviation, however large the mean is.
+        return np.round(super().decode(encoded), 7 - int(np.ceil(np.log10(min(self.deviation)))))
+
+    def read_options(self, reading: ReadOptions) -> ReadOptions:
+        if not self.is_image:
+            return reading
+        channels, height, width = self.shape
+        return replace(reading, image_shape=(channels, height, width))
+
+    def stand_in(self, column: Column) -> Column | None:
+        """Images and arrays are named by their container, so any name will do."""
+        if self.kind not in SHAPED_KINDS:
+            return None
+        return replace(column, values=self._pixels(column.values)) if column.is_image else column
+
+    def _pixels(self, pixels: Array) -> Array:
+        """As they were in training. They run from 0 to 1 in some files, and to 255 in others."""
+        if pixels.dtype == np.uint8:
+            were_shares = min(self.mean) >= 0 and max(self.mean) + max(self.deviation) <= 1.5
+            return pixels / np.float32(BRIGHTEST) if were_shares and pixels.max() > 1 else pixels
+        were_bytes = min(self.mean) > 1 and max(self.mean) < BRIGHTEST
+        are_shares = pixels.min() >= 0 and pixels.max() <= 1
+        return pixels * BRIGHTEST if were_bytes and are_shares else pixels
+
+    @property
+    def usual_range(self) -> tuple[float, float] | None:
+        if self.shape:
+            return None
+        if self.ranges:
+            return self.ranges[0].low, self.ranges[0].high
+        mean, reach = self.mean[0], _USUAL_DEVIATIONS * self.deviation[0]
+        return mean - reach, mean + reach
+
+    def warnings(self, column: Column, is_series: bool) -> list[str]:
+        about, missing = f"Column {self.name!r:.80}", int(column.is_missing.sum())
+        gaps = f"{about} is missing in {counted(missing, 'row')}. Its mean in training is used."
+        return [gaps] * bool(missing) + self.range_warnings(about, column.values, is_series)
+
+    def range_warnings(self, subject: str, values: Array, is_series: bool = False) -> list[str]:
+        """By its ranges; without any, by what its mean and deviation can tell."""
+        if self.ranges:
+            drifting = (
+                replace(r, drift="wandering") if r.drift == "none" else r for r in self.ranges
+            )
+            return range_warnings(subject, tuple(drifting) if is_series else self.ranges, values)
+        mean, deviation = float(np.mean(self.mean)), float(np.mean(self.deviation))
+        if self.shape:
+            deviation = math.hypot(deviation, float(np.std(self.mean)))
+        return deviation_warnings(subject, self.kind, mean, deviation, values, is_series)
+
+    def is_same_fit(self, other: SavedEncoder | None) -> bool:
+        if not isinstance(other, Standardizer):
+            return False
+        ours, theirs = self.mean + self.deviation, other.mean + other.deviation
+        return len(ours) == len(theirs) and np.allclose(ours, theirs, rtol=1e-7, atol=0)
+
+    @property
+    def digest_text(self) -> str:
+        return self._spelled("Scaling", "name", "kind", "mean", "deviation", "shape")
+
+
+def trained_scale(fitted: Preprocessing | None) -> PixelScale:
+    """The scale that a model's deep images were read on."""
+    if fitted is None:
+        return "fitted"
+    ranges = (e.pixel_range for e in fitted.features if isinstance(e, Standardizer))
+    return next(filter(None, ranges), "usual")

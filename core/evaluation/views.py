@@ -1,0 +1,122 @@
+"""The views of an evaluation, such as the confusion matrix. Each says which tasks it serves."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gradloom.core.base.dtypes import Array
+from gradloom.core.data import Dataset
+from gradloom.core.evaluation.cases import Cases
+from gradloom.core.evaluation.plane import Plane
+from gradloom.core.evaluation.results import Case, Confusion, Scatter, Surface
+from gradloom.core.evaluation.units import class_labels, target_name
+from gradloom.core.tasks import CLASSIFICATION, RECONSTRUCTION, REGRESSION, Answers, Task
+
+_MOST_CLASSES_SHOWN = 200
+_MOST_POINTS = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """A model's answers for some rows of a data set, from which the views are built."""
+
+    dataset: Dataset
+    rows: Array
+    answers: Answers
+    encoded: Array
+    """The predictions before they were brought to their own units."""
+    plane: Plane | None
+    predicted: Array
+    """For the rows and then for the plane's grid, as are the probabilities."""
+    probabilities: Array | None
+
+    @property
+    def cases(self) -> Cases:
+        return Cases(self.dataset, self.rows)
+
+    @property
+    def redrawn(self) -> Array:
+        """A reconstruction's predictions, in the shape and the scale of the features."""
+        return self.encoded.reshape(-1, *self.dataset.features.shape[1:])
+
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        if self.probabilities is None:
+            return ()
+        return class_labels(self.dataset, self.probabilities.shape[-1])
+
+
+Builder = TypeVar("Builder", bound=Callable[[Scored], object])
+
+_VIEWS: dict[tuple[str, Task], Callable[[Scored], object]] = {}
+
+
+def view(field: str, *tasks: Task) -> Callable[[Builder], Builder]:
+    """Declare the function that fills a field of `Evaluation` for these tasks."""
+
+    def declare(build: Builder) -> Builder:
+        _VIEWS.update({(field, task): build for task in tasks})
+        return build
+
+    return declare
+
+
+def build_views(task: Task, scored: Scored) -> dict[str, Any]:
+    return {field: build(scored) for (field, served), build in _VIEWS.items() if served is task}
+
+
+@view("confusion", CLASSIFICATION)
+def _confusion(scored: Scored) -> Confusion:
+    actual, predicted = scored.answers.actual.ravel(), scored.answers.predicted.ravel()
+    labels = scored.labels
+    totals = np.bincount(actual, minlength=len(labels))
+    shown = np.sort(np.argsort(-totals, kind="stable")[:_MOST_CLASSES_SHOWN])
+    places = np.full(len(totals), len(shown))
+    places[shown] = np.arange(len(shown))
+    counts = np.zeros((len(shown) + 1, len(shown) + 1), np.int64)
+    np.add.at(counts, (places[actual], places[predicted]), 1)
+    names = tuple(labels[index] for index in shown)
+    return Confusion(names, counts[:-1, :-1], totals[shown], len(totals) - len(shown))
+
+
+@view("scatter", REGRESSION, RECONSTRUCTION)
+def _scatter(scored: Scored) -> Scatter:
+    actual, predicted = scored.answers.actual, scored.answers.predicted
+    name = "" if scored.dataset.target is None else target_name(scored.dataset)
+    places = np.random.default_rng(0).choice(actual.size, min(actual.size, _MOST_POINTS), False)
+    return Scatter(name, *(a.ravel()[places].astype(np.float64) for a in (actual, predicted)))
+
+
+@view("surface", CLASSIFICATION, REGRESSION)
+def _surface(scored: Scored) -> Surface | None:
+    if scored.plane is None:
+        return None
+    confidence = None if scored.probabilities is None else scored.probabilities.max(-1)
+    features, actual = scored.dataset.features[scored.rows], scored.answers.actual
+    return scored.plane.surface(features, actual, scored.predicted, confidence, scored.labels)
+
+
+@view("mistakes", CLASSIFICATION)
+def _wrong_classes(scored: Scored) -> tuple[Case, ...]:
+    answers = scored.answers
+    confidence = answers.probabilities.max(-1)
+    return scored.cases.wrong_classes(answers.actual, answers.predicted, confidence, scored.labels)
+
+
+@view("mistakes", REGRESSION)
+def _wrong_numbers(scored: Scored) -> tuple[Case, ...]:
+    answers = scored.answers
+    return scored.cases.wrong_numbers(answers.actual, answers.predicted, answers.row_errors)
+
+
+@view("mistakes", RECONSTRUCTION)
+def _worst_reconstructions(scored: Scored) -> tuple[Case, ...]:
+    return scored.cases.worst_reconstructions(scored.redrawn, scored.answers.row_errors)
+
+
+@view("reconstructions", RECONSTRUCTION)
+def _some_reconstructions(scored: Scored) -> tuple[Case, ...]:
+    return scored.cases.some_reconstructions(scored.redrawn, scored.answers.row_errors)
