@@ -21,6 +21,8 @@ from gradloom.core.graph.model import GraphModel
 
 
 class RowNames(NamedTuple):
+    """Where each example stands in its source."""
+
     rows: Array
     """For each example, its row in the source."""
     names: Sequence[str]

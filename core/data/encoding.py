@@ -38,7 +38,7 @@ def feature_arrays(features: Sequence[SavedEncoder]) -> dict[str, Sequence[Encod
     shared: list[Encoder] = []
     groups = [shared]
     for encoder in as_encoders(features):
-        if encoder.transform.dtype == "float32":
+        if encoder.dtype == "float32":
             shared.append(encoder)
         else:
             groups.append([encoder])
@@ -67,7 +67,7 @@ def encode(
 ) -> Array:
     """One array, with the columns side by side. A lone image or array keeps its shape."""
     count = len(columns[0].values) if rows is None else len(rows)
-    row_bytes = np.dtype(encoders[0].transform.dtype).itemsize * sum(e.width for e in encoders)
+    row_bytes = np.dtype(encoders[0].dtype).itemsize * sum(e.width for e in encoders)
     widest = max(encoders, key=lambda encoder: encoder.width)
     detail = f"Column {widest.name!r:.80} takes {widest.width:,} numbers a row."
     require_memory(count * row_bytes, "Preparing it", lambda: detail)

@@ -9,6 +9,8 @@ from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, GraphError, RunError
 from gradloom.core.data import Dataset
 from gradloom.core.data.encoding import FEATURES
+from gradloom.core.data.selection import select_for
+from gradloom.core.data.summary import input_feeds
 from gradloom.core.document.document import Document
 from gradloom.core.evaluation.cases import fixed_sample
 from gradloom.core.evaluation.plane import Plane
@@ -120,7 +122,11 @@ def _feeds(
     arrays = {name: array[np.resize(rows, count)] for name, array in dataset.named_arrays.items()}
     if plane is not None:
         arrays[FEATURES][len(rows) :] = plane.grid()
-    return {n: part.of(arrays) for n, part in dataset.selections(graph).items() if n in needed}
+    return {
+        node_id: select_for(dataset.preprocessing, graph.nodes[node_id], feed).of(arrays)
+        for node_id, feed in input_feeds(graph).items()
+        if node_id in needed
+    }
 
 
 def _task(dataset: Dataset, is_classifier: bool) -> Task:

@@ -77,17 +77,14 @@ class Plane:
 
 
 def _standardizers(dataset: Dataset) -> tuple[Standardizer, ...]:
-    """The encoders of the features that are plain numbers."""
-    encoders = dataset.preprocessing.features if dataset.preprocessing else ()
-    if not encoders:
+    """The encoders of the features that are plain numbers. A lone array counts as two."""
+    if dataset.preprocessing is None:
         return tuple(Standardizer(f"feature {n}", "number", (0.0,), (1.0,)) for n in (1, 2))
-    standardizers = tuple(encoder for encoder in encoders if isinstance(encoder, Standardizer))
-    if [standardizer.kind for standardizer in standardizers] != ["array"]:
-        return tuple(
-            standardizer for standardizer in standardizers if standardizer.kind == "number"
-        )
-    pair = standardizers[0]
-    return tuple(
-        Standardizer(f"{pair.name} {n}", "number", (pair.mean[place],), (pair.deviation[place],))
-        for n, place in ((1, 0), (2, -1))
-    )
+    match dataset.preprocessing.features:
+        case [Standardizer(name, _, mean, deviation, shape=(2,))]:
+            return tuple(
+                Standardizer(f"{name} {n}", "number", (mean[place],), (deviation[place],))
+                for n, place in ((1, 0), (2, -1))
+            )
+        case features:
+            return tuple(e for e in features if isinstance(e, Standardizer) and e.kind == "number")

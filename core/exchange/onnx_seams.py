@@ -58,7 +58,7 @@ def seams_text(
 
 
 def part_model(model: onnx.ModelProto) -> Parted | None:
-    """None unless it is an export with preprocessing, just as it was written."""
+    """The model and its preprocessing apart, if it is an unchanged export that has any."""
     texts = [entry.value for entry in model.metadata_props if entry.key == SEAMS_KEY]
     try:
         seams = msgspec.json.decode(texts[0], type=_Seams)

@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import fields
+from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self, TypeVar, get_args
 
 from gradloom.core.base.dtypes import Array
@@ -67,6 +68,10 @@ class Encoder(SavedEncoder, ABC):
     @property
     def width(self) -> int:
         return math.prod(self.shape)
+
+    @cached_property
+    def dtype(self) -> str:
+        return self.transform.dtype
 
     @property
     def is_image(self) -> bool:

@@ -44,6 +44,8 @@ from gradloom.core.document.state import TrainingSettings
 
 
 class Partition(NamedTuple):
+    """A split, with what the document and the user are to know of it."""
+
     split: Split
     history: SplitHistory
     """What the document's becomes once the weights train on this split."""

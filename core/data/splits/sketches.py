@@ -36,7 +36,7 @@ class Sketcher:
 
     @classmethod
     def of(cls, arrays: Sequence[Array], rows: Array) -> "Sketcher | None":
-        """Of these rows, by evenly spaced columns. None if there are no columns or few rows."""
+        """A sketcher of these rows, by evenly spaced columns. None without columns or many rows."""
         tables = [array.reshape(len(array), -1) for array in arrays if array.size]
         ends = np.cumsum([table.shape[1] for table in tables])
         if not tables or len(rows) < _FEWEST_ROWS:
@@ -47,7 +47,7 @@ class Sketcher:
         return cls([tables[n][:, p - ends[n]] for n, p in zip(owners, places, strict=True)], rows)
 
     def sketches(self, split: Split) -> tuple[Sketch, Sketch]:
-        """Of all rows, and of the held-out ones."""
+        """The sketches of all rows, and of the held-out ones."""
         return self._whole.sketch, self._held_out(split).sketch
 
     def rewritten_parts(self, earlier: Array, recorded: Sequence[Sketch], fresh: Split) -> Array:

@@ -39,7 +39,7 @@ class Units:
     @property
     def dtype(self) -> str:
         """Of the raw values, and of the encoded ones."""
-        return self.encoders[0].transform.dtype
+        return self.encoders[0].dtype
 
     @property
     def encoded_shape(self) -> tuple[int, ...]:
