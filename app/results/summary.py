@@ -12,6 +12,7 @@ from gradloom.app.widgets.icons import icon
 from gradloom.app.widgets.plots.painted_view import write
 from gradloom.app.widgets.theme import theme
 from gradloom.core.evaluation.results import PARTS, Evaluation, amount_text
+from gradloom.core.tasks import METRICS
 
 _NO_LIMIT = 2**24 - 1  # Qt's QWIDGETSIZE_MAX
 
@@ -94,12 +95,12 @@ class Summary(QWidget):
             self._show_figures(evaluation)
 
     def _show_figures(self, evaluation: Evaluation) -> None:
-        is_accuracy, colors = evaluation.metric == "accuracy", theme()
+        metric, colors = METRICS[evaluation.metric], theme()
         score, baseline = (
-            f"{figure:.1%}" if is_accuracy else amount_text(figure, 3)
+            metric.text(figure, lambda number: amount_text(number, 3))
             for figure in (evaluation.score, evaluation.baseline.score)
         )
-        self.score.setText(f"{'Accuracy' if is_accuracy else 'RMSE'} {score}")
+        self.score.setText(f"{metric.title} {score}")
         self.score.setToolTip(tooltip(score_help(evaluation)))
         self.baseline.setText(f"baseline {baseline}")
         self.baseline.setToolTip(tooltip(f"Baseline {baseline}\n{baseline_help(evaluation)}"))

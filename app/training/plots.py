@@ -13,6 +13,7 @@ from gradloom.app.widgets.plots.line_plot import Line, Plot
 from gradloom.app.widgets.theme import theme
 from gradloom.core.document.curves import Curves, Series
 from gradloom.core.document.runs import RunRecord
+from gradloom.core.tasks import ACCURACY, METRICS, metric_named
 
 _SCORE_HINT = "Accuracy on the training and validation rows appears here after each epoch."
 
@@ -73,7 +74,7 @@ class TrainingPlots(QObject):
     def _draw_score(self) -> None:
         curves, runs = self._training.curves, self._overlaid()
         metric = shared_metric(runs) if runs else curves.metric
-        self.score.is_percentage = metric == "accuracy"
+        self.score.is_percentage = metric_named(metric).is_percentage
         if runs:
             self.score.show_lines(run_lines(runs, metric) if metric else [])
         else:
@@ -81,7 +82,8 @@ class TrainingPlots(QObject):
             self.score.show_lines([replace(line, marks=curves.marks) for line in lines])
         lacks_metric = curves.step > 0 and curves.metric is None
         self.score.hint.setText("This loss has no accuracy." if lacks_metric else _SCORE_HINT)
-        self.score_title_changed.emit("Error (RMSE)" if metric == "rmse" else "Accuracy")
+        shown = METRICS.get(metric or "", ACCURACY)
+        self.score_title_changed.emit(shown.plot_title or shown.title)
 
     def _draw_gradients(self) -> None:
         self.gradients.show_curves(self._training.curves)

@@ -19,7 +19,8 @@ from gradloom.core.ir.program import Program, Value
 from gradloom.core.ir.types import TensorType
 from gradloom.core.lowering.lower import lower
 from gradloom.core.lowering.lowered import RANDOM_STATE, Feeder, Leaf
-from gradloom.core.nodes.declaration import Metric, NodeBuilder
+from gradloom.core.nodes.declaration import BatchMetric, NodeBuilder
+from gradloom.core.tasks import METRICS
 from gradloom.core.training.augmentation import augment
 from gradloom.core.training.probes import Probes, Watch, sum_of_squares
 from gradloom.core.training.updates import Updater
@@ -75,7 +76,7 @@ class BatchFeeder(Feeder):
         return augment(b, batch, augmentation, self._key)
 
 
-def scored_loss(graph: GraphModel) -> tuple[NodeRecord, Metric] | None:
+def scored_loss(graph: GraphModel) -> tuple[NodeRecord, BatchMetric] | None:
     """The first loss that has a metric."""
     for loss in graph.losses():
         if loss.declaration is not None and loss.declaration.metric is not None:
@@ -112,7 +113,7 @@ class StepProgram:
             loss, metric = scored
             operands = [lowered.tensor(parent) for parent in graph.parents(loss.id)]
             sizes = (units or {}).get(graph.parents(loss.id)[-1])
-            if metric.name == "rmse" and sizes is not None:
+            if not METRICS[metric.name].scores_classes and sizes is not None:
                 factors = b.constant(sizes.squeeze() if sizes.size == 1 else sizes, "float64")
                 operands = [b.cast(operand, "float64") * factors for operand in operands]
             score = metric.mean_score(b, *operands, **lowered.settings_of(loss))

@@ -24,10 +24,10 @@ from gradloom.core.document.sources import (
     Kind,
     ReadOptions,
     Role,
-    Task,
 )
 from gradloom.core.document.state import TrainingSettings
 from gradloom.core.formats.output_file import OutputFile
+from gradloom.core.tasks import TaskName
 
 if TYPE_CHECKING:
     from gradloom.core.data import DataSummary, Proposal
@@ -47,7 +47,8 @@ def new(
     category: Annotated[list[str] | None, _columns("Read one as labels.")] = None,
     number: Annotated[list[str] | None, _columns("Read one as numbers.")] = None,
     task: Annotated[
-        Task | None, typer.Option(metavar="T", help="classification, regression or reconstruction.")
+        TaskName | None,
+        typer.Option(metavar="T", help="classification, regression or reconstruction."),
     ] = None,
     window: Annotated[
         int, typer.Option(metavar="N", help="Predict each row of a series from the N before it.")

@@ -15,6 +15,7 @@ from gradloom.core.document import search_space
 from gradloom.core.document.runs import RunRecord
 from gradloom.core.document.search_space import CategoricalDistribution, Distribution, value_text
 from gradloom.core.evaluation.results import AxisRange
+from gradloom.core.tasks import metric_named
 
 # Values that lie this many times apart would be squashed together on a linear axis.
 _WIDE_RATIO = 30
@@ -78,7 +79,7 @@ def score_axis(trials: Sequence[RunRecord]) -> Axis:
     metric, low, high = records[0].metric, min(scores, default=0), max(scores, default=0)
     scale: Scale = "log" if 0 < low < high / _WIDE_RATIO else "linear"
     places = _placed([trial.score for trial in records], scale == "log")
-    if metric == "accuracy":
+    if metric_named(metric).is_percentage:
         is_wide = low >= 0 and high <= 1 and _stretched(high) - _stretched(low) > 1
         scale = "stretched percent" if is_wide else "percent"
         places = _placed([trial.score for trial in records], is_log=False)
@@ -87,7 +88,7 @@ def score_axis(trials: Sequence[RunRecord]) -> Axis:
     if all(trial.state != "failed" for trial in records):
         return Axis(scored, places, scale)
     room = 0.08 * (scored.high - scored.low)
-    failed = scored.low - room if metric == "accuracy" else scored.high + room
+    failed = scored.low - room if records[0].higher_is_better else scored.high + room
     places = [failed if t.state == "failed" else p for t, p in zip(records, places, strict=True)]
     span = AxisRange(scored.name, min(scored.low, failed - room), max(scored.high, failed + room))
     return Axis(span, places, scale, failed_row=(failed - room, failed + room))

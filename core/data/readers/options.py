@@ -85,7 +85,7 @@ def require_source_applies(source: FileData, table: Table, has_validation_share:
             raise OptionError(option, "a series always holds out its last rows")
         if is_validation_given and not (holdout.test or source.window):
             raise OptionError(option, "the validation rows are given, so none are held out")
-    if source.task == "reconstruction" and (targets := source.named("target")):
+    if not source.needs_target and (targets := source.named("target")):
         raise OptionError(
             "target", f"a reconstruction predicts its features, not {listed(targets)}"
         )
