@@ -25,7 +25,7 @@ from gradloom.app.widgets.text_table import Notes, TextTable
 from gradloom.app.workers.data import Inspection
 from gradloom.core.base.dtypes import Array
 from gradloom.core.data import Overview
-from gradloom.core.document.sources import TASKS, Task
+from gradloom.core.tasks import CLASSIFICATION, TASKS, TaskName
 
 _SAMPLE_SIZE = QSize(96, 96)
 
@@ -89,7 +89,7 @@ class ImportContents(QWidget):
         if len(targets) > 1:
             captions[...] = f"{len(targets):,} columns"
         self._target.offer(captions, ... if len(targets) > 1 else next(iter(targets), None))
-        self._task.offer({task: task.title() for task in TASKS}, source.task or TASKS[0])
+        self._task.offer({task: task.title() for task in TASKS}, source.task or CLASSIFICATION.name)
         used = len(uses) - len(source.named("ignore"))
         unit = "pictures" if overview.images else "rows"
         self._size.setText(f"{overview.rows:,} {unit} · {used:,} of {len(uses):,} columns in use")
@@ -156,5 +156,5 @@ class ImportContents(QWidget):
         if name is None or isinstance(name, str):
             self._change(lambda choices: choices.with_target(name))
 
-    def _on_task(self, task: Task) -> None:
+    def _on_task(self, task: TaskName) -> None:
         self._change(lambda choices: choices.with_task(task, self._targets))

@@ -9,13 +9,14 @@ import msgspec
 import numpy as np
 
 from gradloom.core.data import Dataset
+from gradloom.core.data.encoding import TARGET, as_encoders
 from gradloom.core.document.document import Document
 from gradloom.core.document.hyperparameters import (
     hyperparameter_name,
     hyperparameter_setting,
     search_space_of,
 )
-from gradloom.core.document.preprocessing import Encoding, Labels, Preprocessing
+from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.search_space import Hyperparameter, distribution_text
 from gradloom.core.document.state import Progress
 from gradloom.core.formats.graph_file.entries import NodeEntry, SetupEntry, SubgraphEntry
@@ -58,7 +59,7 @@ def fingerprint(document: Document, dataset: Dataset | None, prune: bool) -> dic
     graph = structure, [subgraph.name for subgraph in file.subgraphs], file.values
     data: list[object] = []
     if dataset is not None:
-        data += dataset.features, dataset.target, *dataset.split
+        data += *{**dataset.named_arrays, TARGET: dataset.target}.values(), *dataset.split
         data += _spelled(dataset.preprocessing), dataset.augmentation
     marks = search_space_of(document).items()
     return {
@@ -82,17 +83,8 @@ def _spelled(fitted: Preprocessing | None) -> bytes | None:
     """Only what shapes the encoded rows."""
     if fitted is None:
         return None
-
-    def spell(encoding: Encoding) -> str:
-        kind, names = (
-            ("Labels", ("name", "labels", "counts"))
-            if isinstance(encoding, Labels)
-            else ("Scaling", ("name", "kind", "mean", "deviation", "shape"))
-        )
-        return f"{kind}({', '.join(f'{name}={getattr(encoding, name)!a}' for name in names)})"
-
     features, targets = (
-        f"({', '.join(map(spell, group))}{',' * (len(group) == 1)})"
+        f"({', '.join(e.digest_text for e in as_encoders(group))}{',' * (len(group) == 1)})"
         for group in (fitted.features, fitted.targets)
     )
     columns = f"features={features}, targets={targets}"

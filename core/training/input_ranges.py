@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 
 from gradloom.core.base.dtypes import Array
-from gradloom.core.data.ranges import fit_ranges, range_warnings, scaling_warnings, widened
+from gradloom.core.data.encoders import Standardizer
+from gradloom.core.data.ranges import fit_ranges, range_warnings, widened
 from gradloom.core.data.summary import input_feeds
 from gradloom.core.document.document import Document
-from gradloom.core.document.preprocessing import Scaling
 from gradloom.core.document.value_ranges import Ranges
 
 
@@ -43,8 +43,8 @@ def input_warnings(document: Document, feeds: Mapping[int, Array]) -> list[str]:
         if ranges := document.input_ranges.get(node_id):
             warnings += range_warnings(f"Input '{name}'", ranges, array)
         elif is_standardized and input_feeds(document.graph).get(node_id) == "features":
-            standard = Scaling(name, "array", (0.0,), (1.0,), (1,))
-            warnings += scaling_warnings(f"Input '{name}'", standard, array, is_series=True)
+            standard = Standardizer(name, "array", (0.0,), (1.0,), (1,))
+            warnings += standard.range_warnings(f"Input '{name}'", array, is_series=True)
     if warnings and is_standardized:
         advice = " Arrays skip the saved preprocessing; a file goes through it."
         return [warning + advice for warning in warnings]
