@@ -9,10 +9,10 @@ from PySide6.QtWidgets import QGridLayout, QHBoxLayout, QPushButton, QVBoxLayout
 from gradloom.app.diagnostics.experiment_window import ExperimentWindow
 from gradloom.app.session.training.experiments import Experiment
 from gradloom.app.session.workspace import Workspace
-from gradloom.app.system.text import number_text
 from gradloom.app.widgets.basics import label, named
 from gradloom.app.widgets.plots.line_plot import Line, Plot
 from gradloom.app.widgets.theme import theme
+from gradloom.core.base.formatting import number_text
 from gradloom.core.document.curves import Series
 from gradloom.core.training.inspection.checkup import CheckUp
 

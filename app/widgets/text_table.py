@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QPlainTextEdit, QTableView
 
 from gradloom.app.system.text import elided, tooltip
 from gradloom.app.widgets.basics import Index, named
+from gradloom.core.base.formatting import number_text
 
 _Role = Qt.ItemDataRole
 _TOP = QModelIndex()
@@ -91,5 +92,5 @@ class Notes(QPlainTextEdit):
 
 def _text(cell: object) -> str:
     if isinstance(cell, float):
-        return f"{cell:.0f}" if 1e5 <= abs(cell) < 1e15 else f"{cell:.6g}"
+        return number_text(cell, 6, thousands="")
     return "" if cell is None else str(cell)

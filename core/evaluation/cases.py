@@ -8,10 +8,11 @@ from functools import partial
 import numpy as np
 
 from gradloom.core.base.dtypes import Array
+from gradloom.core.base.formatting import amount_text
 from gradloom.core.data import Dataset
 from gradloom.core.data.encoding import FEATURES, feed_encoders
 from gradloom.core.document.sources import SHAPED_KINDS
-from gradloom.core.evaluation.results import Case, amount_text
+from gradloom.core.evaluation.results import Case
 
 _MOST_CASES = 48
 _MOST_PLACES_TOLD = 12

@@ -14,9 +14,10 @@ from gradloom.app.canvas.view.traces import LitEdges
 from gradloom.app.session.diagnosis import Diagnosis
 from gradloom.app.session.training.profiler import Profiler
 from gradloom.app.session.workspace import Workspace
-from gradloom.app.system.text import number_text, tensor_lines, tooltip
+from gradloom.app.system.text import tensor_lines, tooltip
 from gradloom.core.analysis import Analysis
 from gradloom.core.base.errors import GraphError
+from gradloom.core.base.formatting import number_text
 from gradloom.core.graph.keys import Path
 
 # Measurements come faster than the eye can follow, and each may redraw every wire.
