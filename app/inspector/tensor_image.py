@@ -7,11 +7,12 @@ from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QColor, QImage, QLinearGradient, QMouseEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QToolTip, QWidget
 
-from gradloom.app.system.text import number_text, widened
+from gradloom.app.system.text import widened
 from gradloom.app.widgets.basics import shrink_font
 from gradloom.app.widgets.images import image_of
 from gradloom.app.widgets.theme import theme, theme_events
 from gradloom.core.base.dtypes import Array
+from gradloom.core.base.formatting import number_text
 
 MOST_MAPS = 256
 _GAP = 3

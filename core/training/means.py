@@ -1,11 +1,11 @@
 """Averages of a run's per-step figures."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from gradloom.core.base.dtypes import Array
+from gradloom.core.tasks import metric_named
 from gradloom.core.training.stepper import Logs
 
 
@@ -32,6 +32,6 @@ class Means:
         self.score_sum = _added_in_order(self.score_sum, logs.scores, batch_size)
 
     def result(self, metric: str | None) -> tuple[float, float | None]:
-        score = self.score_sum / self.rows
-        scores = {"accuracy": score, "rmse": math.sqrt(abs(score))}
-        return self.loss_sum / self.rows, scores.get(metric or "")
+        from_mean = metric_named(metric).from_mean
+        score = None if from_mean is None else from_mean(self.score_sum / self.rows)
+        return self.loss_sum / self.rows, score

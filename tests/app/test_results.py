@@ -14,7 +14,8 @@ from gradloom.app.results.evaluator import rest_after
 from gradloom.app.results.panel import ResultsPanel
 from gradloom.app.results.verdict import verdict
 from gradloom.app.widgets.plots.plane import ticks
-from gradloom.core.evaluation.results import AxisRange, Baseline, Confusion, Evaluation
+from gradloom.core.evaluation.results import AxisRange, Baseline, Confusion, Evaluation, Score
+from gradloom.core.tasks import METRICS
 from tests.app.driver import LEFT
 
 
@@ -201,7 +202,8 @@ def test_hovering_over_the_matrix_gives_the_count_and_recall(qtbot, classes):
     ],
 )
 def test_verdicts(metric, score, usual, rows, start):
-    evaluation = Evaluation("validation", metric, score, Baseline(usual, ""), False, rows, rows, ())
+    task, scores = METRICS[metric].tasks[0].name, {metric: Score(score, Baseline(usual, ""))}
+    evaluation = Evaluation("validation", task, scores, False, rows, rows)
     assert verdict(evaluation, is_trained=True).text.startswith(start)
 
 

@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import get_args
 
-from gradloom.app.system.text import number_text, score_text
+from gradloom.app.system.text import score_text
+from gradloom.core.base.formatting import number_text
 from gradloom.core.document.runs import RunRecord, Trial, TrialState, best_trial
 from gradloom.core.document.search_space import value_text
+from gradloom.core.tasks import metric_named
 
 _MOST_CURVES = 6
 
@@ -55,7 +57,8 @@ def brief_values_text(trial: Trial) -> str:
 def result_text(trial: Trial) -> str:
     if trial.score is None:
         return "–"
-    name = {"accuracy": "", "rmse": "RMSE "}.get(trial.metric, f"{trial.metric} ")
+    metric = metric_named(trial.metric)
+    name = "" if metric.is_percentage else f"{metric.label} "
     return name + score_text(trial.metric, trial.score)
 
 

@@ -16,8 +16,9 @@ from gradloom.core.base.dtypes import DTYPES, numpy_dtype
 from gradloom.core.base.errors import FileError
 from gradloom.core.base.optimizers import OPTIMIZERS, Momentum
 from gradloom.core.base.schedules import SCHEDULES, CosineDecay
+from gradloom.core.data.encoders import OneHotEncoder, Standardizer
 from gradloom.core.document.document import Document
-from gradloom.core.document.preprocessing import Labels, Preprocessing, Scaling
+from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.sources import (
     Augmentation,
     ColumnUse,
@@ -123,8 +124,8 @@ def test_the_samples_data_and_preprocessing_open_whole():
     )
     assert document.preprocessing == Preprocessing(
         "classification",
-        (Scaling("size", "number", (1.5,), (0.25,)),),
-        (Labels("kind", ("é", "b"), (7, 5)),),
+        (Standardizer("size", "number", (1.5,), (0.25,)),),
+        (OneHotEncoder("kind", ("é", "b"), (7, 5)),),
         2,
     )
 
