@@ -9,6 +9,7 @@ from hypothesis.stateful import (
     rule,
     run_state_machine_as_test,
 )
+from PySide6.QtCore import QCoreApplication, QEvent
 from PySide6.QtGui import QGuiApplication
 
 from gradloom.app.session.editing import arrange_edits, block_edits, edits, subgraph_edits
@@ -54,6 +55,8 @@ class Editing(RuleBasedStateMachine):
 
     @initialize(name=st.sampled_from(["xor", "digits", "vae", "newton", "resnet"]))
     def open(self, name):
+        # No event loop runs here, and the inspector's old pages would pile up and slow each edit.
+        QCoreApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
         QGuiApplication.clipboard().clear()
         self.workspace.open(open_document(f"example:{name}"), name)
         self.first = self.saved()
