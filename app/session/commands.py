@@ -1,20 +1,21 @@
-"""The one undo command: any edit is the list of changes that the journal recorded for it."""
+"""The undo command, which holds the changes that the journal recorded for one edit."""
 
 import time
 from collections.abc import Callable, Hashable, Sequence
 
-from PySide6.QtGui import QUndoCommand, QUndoStack
+from PySide6.QtGui import QUndoCommand
 
 from gradloom.app.session.changes import alters_graph
 from gradloom.core.document.document import Document
-from gradloom.core.edits.undoing import come_or_gone, take_back
+from gradloom.core.edits.undoing import Replaced, reinstate, take_back
+from gradloom.core.edits.weight_remap import InputTypes
 from gradloom.core.graph.journal import Change
 
 _MERGE_SECONDS = 0.7
 
 
 class EditCommand(QUndoCommand):
-    """Made after its edit has happened. Quick edits with one `merge_key` become one step."""
+    """An undo step, made after its edit. Quick edits with one `merge_key` become one step."""
 
     def __init__(
         self,
@@ -30,8 +31,10 @@ class EditCommand(QUndoCommand):
         self._document = document
         self._changes = changes
         self._merge_key = merge_key
-        self._made_at = self._acted_at = time.monotonic()
+        self._made_at = time.monotonic()
         self._is_applied = True
+        self._replaced: list[Replaced] = []
+        self._input_types: InputTypes = {}
         self.has_spared_weights = False
         """Whether it left learned weights alone when it was last undone or redone."""
 
@@ -51,37 +54,26 @@ class EditCommand(QUndoCommand):
         if other._made_at - self._made_at > _MERGE_SECONDS:
             return False
         self._changes += other._changes
-        self._made_at = self._acted_at = other._made_at
+        self._made_at = other._made_at
         return True
 
     @property
     def touches_weights(self) -> bool:
-        return any(change.table is self._document.values for change in self._changes)
+        values = self._document.values
+        return bool(self._replaced) or any(change.table is values for change in self._changes)
+
+    def keep(self, replaced: Sequence[Replaced], types: InputTypes) -> None:
+        """Hold on to tensors of an earlier shape, which the next undo or redo may bring back."""
+        if alters_graph(self._changes):
+            self._replaced += replaced
+            self._input_types = types
 
     def _flip(self) -> None:
         with self._document.journal.transaction() as changes:
             self.has_spared_weights = take_back(self._document, self._changes)
-        self._changes = changes
+            if self._replaced:
+                reinstate(self._document, self._replaced, self._input_types)
+        self._changes, self._replaced = changes, []
         self._is_applied = not self._is_applied
-        self._acted_at = time.monotonic()
         if self._show is not None:
             self._show()
-
-
-def keep_for_undo(stack: QUndoStack, losses: Sequence[Change]) -> None:
-    """Training has had to let go of these tensors. Each joins the step that cost it its place."""
-    if not losses:
-        return
-    commands = (stack.command(index) for index in range(stack.count()))
-    edits = [command for command in commands if isinstance(command, EditCommand)]
-    for edit in sorted(edits, key=lambda edit: edit._acted_at, reverse=True):
-        changes, nodes, rest = edit._changes, come_or_gone(edit._changes), []
-        is_structural = alters_graph(changes)
-        for loss in losses:
-            is_reshaped = is_structural and edit._document.knows(loss.key)
-            if is_reshaped or not nodes.isdisjoint((loss.key.node_id, *loss.key.calls)):
-                changes.insert(0, loss)  # reverted last, so it outranks older weights
-            else:
-                rest.append(loss)
-        if not (losses := rest):
-            return

@@ -1,4 +1,4 @@
-"""What a graph and a subgraph have in common: building, looking, and setting leaves."""
+"""The methods that a graph and a subgraph share: building, inspecting and setting leaves."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -22,6 +22,8 @@ NodeLike = Node | str
 
 
 class EditableGraph:
+    """The base of ComputeGraph and Subgraph."""
+
     def __init__(self, worksheet: Worksheet, graph: GraphModel) -> None:
         self._worksheet = worksheet
         self._document = worksheet.document
@@ -218,14 +220,14 @@ class EditableGraph:
         return found._record.id
 
     def _stored_form(self, settings: dict[str, Any]) -> dict[str, Any]:
-        """Subgraphs go by name."""
+        """The settings with each Subgraph replaced by its name."""
         for value in settings.values():
             if isinstance(value, Subgraph) and value._worksheet is not self._worksheet:
                 raise GraphError(f"The subgraph '{value.name}' belongs to another graph.")
         return {key: v.name if isinstance(v, Subgraph) else v for key, v in settings.items()}
 
     def _require_own(self, edge: Edge) -> None:
-        """Each level numbers its own wires, so the id alone could mean another wire here."""
+        """Refuse an edge of another scope. Each numbers its own, so the id alone could mislead."""
         homes = [
             scope
             for scope in self._graph.scopes()

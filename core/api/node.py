@@ -16,7 +16,7 @@ from gradloom.core.lowering.lowered import Leaf
 
 
 class Node:
-    """For a tuple, `shape`, `dtype`, `value` and `gradient` are tuples too."""
+    """A node of a graph. For a tuple, `shape`, `dtype`, `value` and `gradient` are tuples too."""
 
     def __init__(self, worksheet: Worksheet, scope: GraphModel, path: Path, part: str = "") -> None:
         self._worksheet = worksheet
@@ -27,7 +27,7 @@ class Node:
 
     @property
     def id(self) -> int:
-        """Stable through renames, saves and loads. A layer's parameters share the layer's."""
+        """An id that outlasts renames, saves and loads. A layer's parameters share the layer's."""
         return self._path[-1]
 
     @property
@@ -66,7 +66,7 @@ class Node:
 
     @property
     def shape(self) -> Any:
-        """Named axes stay named until there is a value. None while a problem hides the shape."""
+        """The result's shape, or None while a problem hides it. Axes stay named without a value."""
         known = self._known()
         return None if known is None else map_tree(lambda tensor: tensor.shape, known)
 

@@ -1,4 +1,4 @@
-"""What follows from a graph, or from a subgraph by itself, before anything runs."""
+"""The types and leaves of a graph, or of a subgraph by itself, before anything runs."""
 
 from functools import cached_property
 
@@ -17,7 +17,7 @@ from gradloom.core.lowering.lowered import Feeder, Leaf, Lowered
 
 
 class Structure:
-    """It holds for one revision of the graph."""
+    """A cache of the lowering of one revision of a graph."""
 
     def __init__(self, document: Document, graph: GraphModel) -> None:
         self._document = document
@@ -30,7 +30,7 @@ class Structure:
 
     @property
     def lowered(self) -> Lowered:
-        """With the Inputs as declared, unless a weight's shape or dtype waits for their values."""
+        """The lowering, with Inputs as declared unless a weight's type needs their values."""
         types = self._fed_types
         if self._values_revision != self._document.values.revision and self._may_need_values:
             self._values_revision = self._document.values.revision
@@ -74,7 +74,7 @@ class Structure:
         raise GraphError(f"There is no node named '{name}'.{suggestion(name, known)}")
 
     def settable(self) -> list[Leaf]:
-        """Inputs as they are declared, and parameters."""
+        """The leaves that can be set: Inputs as they are declared, and parameters."""
         return [
             input_leaf(self.graph.nodes[leaf.key.node_id]) if leaf.role == "input" else leaf
             for leaf in self.leaves()

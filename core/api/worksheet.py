@@ -18,6 +18,8 @@ _NOTHING = PassResult({}, {}, {}, {})
 
 
 class Worksheet:
+    """The state that a ComputeGraph shares with its Subgraphs and Nodes."""
+
     def __init__(self, document: Document, device: str) -> None:
         self.document = document
         self.passes = Passes(device)

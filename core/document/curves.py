@@ -1,4 +1,4 @@
-"""What training has produced so far, in bounded memory."""
+"""Training curves, kept in bounded memory."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -21,6 +21,8 @@ SAVED_SERIES = ("epoch", *BY_EPOCH, "batch_loss")
 
 @dataclass(frozen=True, eq=False)
 class Series:
+    """A value at each of some ascending steps."""
+
     steps: Array = field(default_factory=lambda: np.empty(0))
     values: Array = field(default_factory=lambda: np.empty(0))
 
@@ -41,7 +43,7 @@ class Series:
         values: Sequence[float | None] | Array,
         most: int = _MOST_POINTS,
     ) -> "Series":
-        """Values that are None or not finite are left out."""
+        """The series with more points. Values that are None or not finite are left out."""
         numbers = np.asarray(values, dtype=np.float64)
         known = np.isfinite(numbers)
         if not known.any():
@@ -78,7 +80,7 @@ class Series:
 
 
 class Mark(NamedTuple):
-    """What was changed once this many steps had been made."""
+    """An annotation of the curves: what was changed once this many steps had been made."""
 
     step: int
     label: str
@@ -86,6 +88,8 @@ class Mark(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Curves:
+    """The losses, scores and layer statistics of training, by step."""
+
     metric: str | None = None
     step: int = 0
     """Keeps counting when a new optimizer starts the document's progress over."""
@@ -106,12 +110,12 @@ class Curves:
         return int(self.epoch.last or 0)
 
     def epochs_at(self, steps: Array) -> Array:
-        """Fractions included. It needs a finished epoch."""
+        """The epoch at each step, fractions included. It needs a finished epoch."""
         ends, numbers = np.append(0, self.epoch.steps), np.append(0, self.epoch.values)
         return np.asarray(np.interp(steps, ends, numbers))
 
     def marked(self, label: str) -> "Curves":
-        """With a mark at the last step."""
+        """The curves with a mark at the last step."""
         marks = list(self.marks)
         if marks and marks[-1].step == self.step:
             label = f"{marks.pop().label}; {label}"
@@ -131,6 +135,6 @@ class Curves:
         )
 
     def compact(self) -> "Curves":
-        """As a run or a file keeps them: thinner, and without the layers' series."""
+        """The curves as a run or a file keeps them: thinner, and without the layers' series."""
         series = {name: getattr(self, name).thinned(_SAVED_COLUMNS) for name in SAVED_SERIES}
         return Curves(self.metric, self.step, marks=self.marks, **series)

@@ -1,4 +1,4 @@
-"""Reads a range or a list of values, and checks it against the setting that it is for."""
+"""Hyperparameters: their names and values, and the parsing and checking of distributions."""
 
 import math
 import re
@@ -9,7 +9,7 @@ from typing import Any
 from gradloom.core.base.errors import DataError, GraphError, suggestion
 from gradloom.core.base.optimizers import OPTIMIZERS, Optimizer
 from gradloom.core.base.schedules import SCHEDULES, CosineDecay, Schedule
-from gradloom.core.document.document import Document
+from gradloom.core.document.model import Model
 from gradloom.core.document.search_space import (
     CategoricalDistribution,
     Distribution,
@@ -55,7 +55,7 @@ TRAINING_HYPERPARAMETERS: dict[str, Setting] = {
 
 
 def training_values(settings: TrainingSettings) -> dict[str, Any]:
-    """By knob, without those that its optimizer and schedule lack. The seed is the document's."""
+    """The training hyperparameters that the optimizer and schedule have, and the model's seed."""
     tuning, schedule = asdict(settings.optimizer), settings.schedule
     return {
         "learning_rate": tuning.pop("lr"),
@@ -72,14 +72,14 @@ def training_values(settings: TrainingSettings) -> dict[str, Any]:
 
 
 def with_values(settings: TrainingSettings, values: Mapping[str, Any]) -> TrainingSettings:
-    """A value for an optimizer or schedule that is not in use is passed over."""
+    """The settings with these values. One for an unused optimizer or schedule is passed over."""
     settings = replace(settings, **{s.name: values[s.name] for s in _PLAIN if s.name in values})
     optimizer = _optimizer(settings.optimizer, values)
     return replace(settings, optimizer=optimizer, schedule=_schedule(settings, values))
 
 
 def user_of(hyperparameter: str) -> dict[str, str]:
-    """A choice under which this knob has an effect, if it needs one."""
+    """A choice under which this hyperparameter has an effect, if it needs one."""
     if hyperparameter in _OF_SCHEDULES:
         return {"schedule": CosineDecay.__name__}
     users = [name for name, kind in OPTIMIZERS.items() if hyperparameter in asdict(kind())]
@@ -87,7 +87,7 @@ def user_of(hyperparameter: str) -> dict[str, str]:
 
 
 def _optimizer(old: Optimizer, values: Mapping[str, Any]) -> Optimizer:
-    """Another type takes over the learning rate, and whatever else was set on purpose."""
+    """An optimizer of this type, with the old one's learning rate and deliberate settings."""
     kind, usual = OPTIMIZERS[values.get("optimizer", old.name)], asdict(type(old)())
     wanted = {name: value for name, value in asdict(old).items() if value != usual[name]}
     wanted |= {**values, "lr": values.get("learning_rate", old.lr)}
@@ -112,16 +112,16 @@ _FIXED = {
 }
 
 
-def hyperparameter_name(document: Document, hyperparameter: Hyperparameter) -> str:
-    """Like 'learning_rate' or 'hidden.units'; in a subgraph, 'block/layer.units'."""
+def hyperparameter_name(model: Model, hyperparameter: Hyperparameter) -> str:
+    """A name like 'learning_rate' or 'hidden.units'; in a subgraph, 'block/layer.units'."""
     if hyperparameter.node_id is None:
         return hyperparameter.setting
-    home = document.graph.owner_of(hyperparameter.node_id)
+    home = model.graph.owner_of(hyperparameter.node_id)
     return f"{_prefix(home)}{home.nodes[hyperparameter.node_id].name}.{hyperparameter.setting}"
 
 
-def find_hyperparameter(document: Document, text: str) -> Hyperparameter:
-    text, graph = text.strip(), document.graph
+def find_hyperparameter(model: Model, text: str) -> Hyperparameter:
+    text, graph = text.strip(), model.graph
     if (name := _ALIASES.get(text, text)) in TRAINING_HYPERPARAMETERS:
         return Hyperparameter(None, name)
     if text in _FIXED:
@@ -140,35 +140,35 @@ def find_hyperparameter(document: Document, text: str) -> Hyperparameter:
         hint = suggestion(text, known) if suggestion(setting, declared) else listed
         raise GraphError(f"{text!r:.80} is no setting of '{node.name}'.{hint}", [node.name])
     known = [f"{name}.{setting}" for name, node in nodes.items() for setting in node.settings]
-    offered = ", ".join(training_hyperparameters(document))
+    offered = ", ".join(training_hyperparameters(model))
     hint = suggestion(text, [*TRAINING_HYPERPARAMETERS, *known]) or (
         f" Name a node's as NODE.SETTING, or one of {offered}."
     )
     raise GraphError(f"There is no setting {text!r:.80}.{hint}")
 
 
-def hyperparameter_setting(document: Document, hyperparameter: Hyperparameter) -> Setting | None:
+def hyperparameter_setting(model: Model, hyperparameter: Hyperparameter) -> Setting | None:
     """Its declaration, or None if its node is gone or has become a type without it."""
     if hyperparameter.node_id is None:
         return TRAINING_HYPERPARAMETERS.get(hyperparameter.setting)
-    if not document.graph.holds(hyperparameter.node_id):
+    if not model.graph.holds(hyperparameter.node_id):
         return None
-    declaration = document.graph.node(hyperparameter.node_id).declaration
+    declaration = model.graph.node(hyperparameter.node_id).declaration
     return declaration.settings.get(hyperparameter.setting) if declaration else None
 
 
-def declared_setting(document: Document, hyperparameter: Hyperparameter) -> Setting:
-    if (setting := hyperparameter_setting(document, hyperparameter)) is None:
+def declared_setting(model: Model, hyperparameter: Hyperparameter) -> Setting:
+    if (setting := hyperparameter_setting(model, hyperparameter)) is None:
         raise GraphError(f"There is no setting {hyperparameter.setting!r:.80} to vary.")
     return setting
 
 
-def search_space_of(document: Document) -> dict[Hyperparameter, Distribution]:
-    """The variations that are in force: training settings first, and then by node."""
+def search_space_of(model: Model) -> dict[Hyperparameter, Distribution]:
+    """The distributions that are in force: training settings first, and then by node."""
     hyperparameters = [
         hyperparameter
-        for hyperparameter in document.variations
-        if hyperparameter_setting(document, hyperparameter)
+        for hyperparameter in model.variations
+        if hyperparameter_setting(model, hyperparameter)
     ]
     hyperparameters.sort(
         key=lambda hyperparameter: (
@@ -176,55 +176,54 @@ def search_space_of(document: Document) -> dict[Hyperparameter, Distribution]:
             hyperparameter.setting,
         )
     )
-    return {
-        hyperparameter: document.variations[hyperparameter] for hyperparameter in hyperparameters
-    }
+    return {hyperparameter: model.variations[hyperparameter] for hyperparameter in hyperparameters}
 
 
-def effective_hyperparameters(document: Document) -> set[str]:
+def effective_hyperparameters(model: Model) -> set[str]:
     """The training settings that count under some optimizer and schedule that a trial may get."""
     choices = [
         {name: value}
         for name in ("optimizer", "schedule")
         if isinstance(
-            marked := document.variations.get(Hyperparameter(None, name)), CategoricalDistribution
+            distribution := model.variations.get(Hyperparameter(None, name)),
+            CategoricalDistribution,
         )
-        for value in marked.values
+        for value in distribution.values
     ]
-    setups = (with_values(document.training, choice) for choice in [{}, *choices])
+    setups = (with_values(model.training, choice) for choice in [{}, *choices])
     return {"seed"}.union(*map(training_values, setups))
 
 
-def training_hyperparameters(document: Document) -> list[str]:
-    """The training settings to offer: those that would have an effect, and any that is marked."""
-    effective = effective_hyperparameters(document)
+def training_hyperparameters(model: Model) -> list[str]:
+    """The training settings to offer: those that would have an effect, and any that is varied."""
+    effective = effective_hyperparameters(model)
     return [
         n
         for n in TRAINING_HYPERPARAMETERS
-        if n in effective or Hyperparameter(None, n) in document.variations
+        if n in effective or Hyperparameter(None, n) in model.variations
     ]
 
 
-def hyperparameter_value(document: Document, hyperparameter: Hyperparameter) -> Any:
-    """None for a setting that the present optimizer or schedule lacks."""
+def hyperparameter_value(model: Model, hyperparameter: Hyperparameter) -> Any:
+    """Its present value; None for a setting that the optimizer or schedule lacks."""
     if hyperparameter.node_id is not None:
-        return document.graph.node(hyperparameter.node_id).settings[hyperparameter.setting]
-    return {"seed": document.seed, **training_values(document.training)}.get(hyperparameter.setting)
+        return model.graph.node(hyperparameter.node_id).settings[hyperparameter.setting]
+    return {"seed": model.seed, **training_values(model.training)}.get(hyperparameter.setting)
 
 
-def apply_values(document: Document, values: Mapping[Hyperparameter, Any]) -> None:
-    """One edit."""
+def apply_values(model: Model, values: Mapping[Hyperparameter, Any]) -> None:
+    """Set these hyperparameters, as one edit."""
     training = {
         hyperparameter.setting: value
         for hyperparameter, value in values.items()
         if hyperparameter.node_id is None
     }
-    with document.journal.transaction():
-        document.training = with_values(document.training, training)
-        document.seed = training.get("seed", document.seed)
+    with model.journal.transaction():
+        model.training = with_values(model.training, training)
+        model.seed = training.get("seed", model.seed)
         for hyperparameter, value in values.items():
             if hyperparameter.node_id is not None:
-                document.set_settings(hyperparameter.node_id, {hyperparameter.setting: value})
+                model.set_settings(hyperparameter.node_id, {hyperparameter.setting: value})
 
 
 def _prefix(graph: GraphModel) -> str:
@@ -234,13 +233,11 @@ def _prefix(graph: GraphModel) -> str:
 _QUOTED = r'"(?:[^"]|"")*"'
 
 
-def parse_distribution(
-    document: Document, hyperparameter: Hyperparameter, text: str
-) -> Distribution:
+def parse_distribution(model: Model, hyperparameter: Hyperparameter, text: str) -> Distribution:
     """A range such as '1e-4:1e-1:log', or a list such as '16,32,64' or '[3,3],[5,5]'."""
     setting, name = (
-        declared_setting(document, hyperparameter),
-        hyperparameter_name(document, hyperparameter),
+        declared_setting(model, hyperparameter),
+        hyperparameter_name(model, hyperparameter),
     )
     items = _items(text)
     if not all(items):
@@ -258,20 +255,20 @@ def parse_distribution(
         distribution = CategoricalDistribution(
             tuple(_parsed(setting, name, item) for item in items)
         )
-    return checked_distribution(document, hyperparameter, distribution)
+    return checked_distribution(model, hyperparameter, distribution)
 
 
 def checked_distribution(
-    document: Document, hyperparameter: Hyperparameter, distribution: Distribution
+    model: Model, hyperparameter: Hyperparameter, distribution: Distribution
 ) -> Distribution:
-    """With its values in their stored form, and none twice.
+    """The distribution with its values validated, in their stored form, and none twice.
 
     A listed value that cannot work, such as zero units, is kept as a node keeps it, and its trial
     fails. A range must work from end to end.
     """
     setting, name = (
-        declared_setting(document, hyperparameter),
-        hyperparameter_name(document, hyperparameter),
+        declared_setting(model, hyperparameter),
+        hyperparameter_name(model, hyperparameter),
     )
     if isinstance(distribution, CategoricalDistribution):
         values = [_checked(setting, hyperparameter, name, value) for value in distribution.values]

@@ -8,7 +8,7 @@ import numpy as np
 from gradloom.core.base.dtypes import FLOATS, Array, as_array, convert, dtype_for, numpy_dtype
 from gradloom.core.base.errors import DataError
 from gradloom.core.base.limits import require_memory
-from gradloom.core.document.document import Document
+from gradloom.core.document.model import Model
 from gradloom.core.document.state import whole_number
 from gradloom.core.graph.keys import LeafKey
 from gradloom.core.graph.records import NodeRecord
@@ -20,35 +20,35 @@ from gradloom.core.nodes.initializers import unit_uniform
 _RANDOMIZE_STREAM = 1
 
 
-def stored_value(document: Document, leaf: Leaf) -> Array | None:
-    """The value that was set or learned, unless an edit has since made it a misfit."""
+def stored_value(model: Model, leaf: Leaf) -> Array | None:
+    """The value that was set or learned, unless it no longer fits the leaf."""
     try:
-        return _converted_value(document, leaf)
+        return _converted_value(model, leaf)
     except DataError:
         return None
 
 
-def _converted_value(document: Document, leaf: Leaf) -> Array | None:
+def _converted_value(model: Model, leaf: Leaf) -> Array | None:
     keys = leaf.key, leaf.key.start, leaf.key.shared, leaf.key.shared.start
-    stored = next((document.values[key] for key in keys if key in document.values), None)
+    stored = next((model.values[key] for key in keys if key in model.values), None)
     if stored is None or not shapes_match(stored.shape, leaf.type.shape):
         return None
     return convert(stored, leaf.type.dtype or dtype_for(stored), f"'{leaf.name}'")
 
 
-def leaf_value(document: Document, leaf: Leaf) -> Array | None:
+def leaf_value(model: Model, leaf: Leaf) -> Array | None:
     """The leaf's current value; None for an Input that has not been set. Do not write to it."""
-    stored = stored_value(document, leaf)
+    stored = stored_value(model, leaf)
     if stored is not None or leaf.initializer is None:
         return stored
-    start = leaf.initializer.draw(_shape_to_fill(document, leaf), _seeds(document.seed, leaf))
+    start = leaf.initializer.draw(_shape_to_fill(model, leaf), _seeds(model.seed, leaf))
     return start.astype(numpy_dtype(leaf.type.dtype or "float32"))
 
 
-def required_value(document: Document, leaf: Leaf) -> Array:
+def required_value(model: Model, leaf: Leaf) -> Array:
     """The value to compute with. One that a change of dtype cannot hold is an error."""
-    stored = _converted_value(document, leaf)
-    value = leaf_value(document, leaf) if stored is None else stored
+    stored = _converted_value(model, leaf)
+    value = leaf_value(model, leaf) if stored is None else stored
     if value is None:
         raise unset_input(leaf.name)
     return value
@@ -59,20 +59,20 @@ def unset_input(name: str) -> DataError:
 
 
 def input_leaf(node: NodeRecord) -> Leaf:
-    """An Input as declared."""
+    """The leaf of an Input as declared."""
     declared = TensorType(node.settings["shape"], node.settings["dtype"])
     return Leaf(LeafKey(node.id), node.name, declared, "input")
 
 
-def input_values(document: Document) -> dict[int, Array]:
+def input_values(model: Model) -> dict[int, Array]:
     """The value of each Input that has one, by node id."""
-    inputs = document.graph.of_type("Input")
-    values = {node.id: stored_value(document, input_leaf(node)) for node in inputs}
+    inputs = model.graph.of_type("Input")
+    values = {node.id: stored_value(model, input_leaf(node)) for node in inputs}
     return {node_id: value for node_id, value in values.items() if value is not None}
 
 
-def leaf_gradient(document: Document, leaf: Leaf) -> Array | None:
-    gradient = document.gradients.get(leaf.key)
+def leaf_gradient(model: Model, leaf: Leaf) -> Array | None:
+    gradient = model.gradients.get(leaf.key)
     if gradient is None or not leaf.trainable or gradient.shape != leaf.type.shape:
         return None
     dtype = leaf.type.dtype or dtype_for(gradient)
@@ -92,29 +92,29 @@ def fitted(leaf: Leaf, values: object) -> Array:
     return convert(array, leaf.type.dtype or dtype_for(array), subject)
 
 
-def set_leaf(document: Document, leaf: Leaf, values: object) -> None:
-    document.values.put(leaf.key, fitted(leaf, values).copy())
+def set_leaf(model: Model, leaf: Leaf, values: object) -> None:
+    model.values.put(leaf.key, fitted(leaf, values).copy())
 
 
-def fill_leaf(document: Document, leaf: Leaf, value: float) -> None:
+def fill_leaf(model: Model, leaf: Leaf, value: float) -> None:
     number = convert(value, leaf.type.dtype or "float32", f"'{leaf.name}'")
     if number.ndim:
         raise DataError(f"'{leaf.name}' can be filled with one number, not an array.", [leaf.name])
-    set_leaf(document, leaf, np.broadcast_to(number, _shape_to_fill(document, leaf)))
+    set_leaf(model, leaf, np.broadcast_to(number, _shape_to_fill(model, leaf)))
 
 
-def randomize_leaf(document: Document, leaf: Leaf, seed: int) -> None:
-    """Uniform in (0, 1], and different for each leaf. An integer leaf becomes 0."""
+def randomize_leaf(model: Model, leaf: Leaf, seed: int) -> None:
+    """Draw a leaf uniformly from (0, 1], differently for each. An integer leaf becomes 0."""
     seeds = [*_seeds(whole_number("seed", seed, 0), leaf), _RANDOMIZE_STREAM]
     dtype = leaf.type.dtype or "float32"
     if dtype not in FLOATS:
-        fill_leaf(document, leaf, 0)
+        fill_leaf(model, leaf, 0)
         return
-    shape = _shape_to_fill(document, leaf)
+    shape = _shape_to_fill(model, leaf)
     uniform = unit_uniform(seeds, math.prod(shape)).reshape(shape)
     # float16 would round the smallest draws down to 0.
     smallest = 2.0**-14 if dtype == "float16" else 0
-    set_leaf(document, leaf, np.maximum(uniform, smallest).astype(numpy_dtype(dtype)))
+    set_leaf(model, leaf, np.maximum(uniform, smallest).astype(numpy_dtype(dtype)))
 
 
 def _seeds(seed: int, leaf: Leaf) -> list[int]:
@@ -126,12 +126,12 @@ def _seeds(seed: int, leaf: Leaf) -> list[int]:
     ]
 
 
-def _shape_to_fill(document: Document, leaf: Leaf) -> tuple[int, ...]:
-    """A named axis keeps the length that a set value gives it, and otherwise has length 1."""
+def _shape_to_fill(model: Model, leaf: Leaf) -> tuple[int, ...]:
+    """A concrete shape. A named axis has the length that a set value gives it, or else 1."""
     shape = leaf.type.lengths
     if not leaf.type.is_concrete:
-        stored = stored_value(document, leaf)
-        known = _named_lengths(document)
+        stored = stored_value(model, leaf)
+        known = _named_lengths(model)
         if stored is not None:
             return stored.shape
         shape = tuple(n if isinstance(n, int) else known.get(n, 1) for n in leaf.type.shape)
@@ -145,10 +145,10 @@ def _shape_to_fill(document: Document, leaf: Leaf) -> tuple[int, ...]:
     return shape
 
 
-def _named_lengths(document: Document) -> dict[str, int]:
+def _named_lengths(model: Model) -> dict[str, int]:
     lengths: dict[str, int] = {}
-    for key, value in document.values.items():
-        node = document.graph.nodes.get(key.node_id)
+    for key, value in model.values.items():
+        node = model.graph.nodes.get(key.node_id)
         if node is not None and node.type == "Input":
             declared = zip(node.settings["shape"], value.shape, strict=False)
             lengths.update({name: length for name, length in declared if isinstance(name, str)})

@@ -6,6 +6,8 @@ from typing import Literal
 
 @dataclass(frozen=True, slots=True)
 class Note:
+    """A note or a frame, with its bounds."""
+
     text: str
     x: float
     y: float

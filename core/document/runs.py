@@ -4,15 +4,14 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from gradloom.core.base.errors import GraphError
 from gradloom.core.document.curves import Curves
+from gradloom.core.document.model import Model
 from gradloom.core.document.sources import FileData
+from gradloom.core.document.weights import WeightStore
 from gradloom.core.graph.journal import Journal, JournalTable
-
-if TYPE_CHECKING:
-    from gradloom.core.document.document import Document
 
 Outcome = Literal["finished", "stopped early", "halted", "unfinished"]
 """Patience stops a run early, and a failing step halts it."""
@@ -24,7 +23,7 @@ _HEADLINES = ("validation_score", "validation_loss", "score", "loss")
 
 @dataclass(frozen=True)
 class Metrics:
-    """Of the epoch whose weights a run ended with."""
+    """The losses and scores of the epoch whose weights a run ended with."""
 
     epoch: int = 0
     loss: float | None = None
@@ -35,14 +34,14 @@ class Metrics:
 
 @dataclass(frozen=True)
 class Trial:
-    """What a run was to the sweep that made it."""
+    """A run's part in a sweep: its hyperparameter values and its result."""
 
     sweep: int
     """Which of the document's sweeps, from 1."""
     number: int
     """From 1."""
     values: Mapping[str, object]
-    """By knob name. None for a setting that this trial's optimizer or schedule lacks."""
+    """By hyperparameter name. None for a setting that this trial's optimizer or schedule lacks."""
     state: TrialState = "running"
     score: float | None = None
     """On the validation rows, if there are any. A failed trial has none."""
@@ -58,10 +57,12 @@ class Trial:
 
 @dataclass(frozen=True, eq=False)
 class RunRecord:
+    """One training run: its model, curves and results."""
+
     id: int
     name: str
-    setup: "Document"
-    """What was trained, as a document without runs. It is never edited."""
+    setup: Model
+    """What was trained. It is never edited."""
     curves: Curves = field(default_factory=Curves)
     """From the starting weights on, so they include those of any run that this one continues."""
     figures: Metrics = field(default_factory=Metrics)
@@ -79,18 +80,27 @@ class RunRecord:
 
     @property
     def has_weights(self) -> bool:
-        return bool(self.setup.values)
+        """Whether it holds more than the imported values that it started from."""
+        return any(not parameter.is_start for parameter in self.setup.values.by_id)
 
     @property
     def is_running_trial(self) -> bool:
         return self.trial is not None and self.trial.state == "running"
 
-    def without_weights(self) -> "RunRecord":
-        return replace(self, setup=self.setup.without_history(tensors=False))
+    def without_weights(self, current: WeightStore | None = None) -> "RunRecord":
+        """The run with only its imported values, so that Restore can start from those.
+
+        It shares them with the `current` weights of its document where it can.
+        """
+        setup = self.setup.without_history(tensors=False)
+        setup.values.put_all(self.setup.weights.starts())
+        if current is not None:
+            setup.weights.share_starts(current)
+        return replace(self, setup=setup)
 
 
 def best_trial(runs: Iterable[RunRecord]) -> RunRecord | None:
-    """Of the latest sweep among them that completed a trial. The lower loss breaks a tie."""
+    """The best trial of the latest sweep that completed any. The lower loss breaks a tie."""
     ranked = []
     for run in runs:
         trial, figures = run.trial, run.figures
@@ -123,16 +133,17 @@ def contests(runs: Iterable[RunRecord]) -> list[list[RunRecord]]:
 
 
 class RunTable(JournalTable[int, RunRecord]):
-    """It has a journal of its own, so that undoing an edit can never take a run along."""
+    """A document's runs, with a journal of their own so that no undone edit takes one along."""
 
-    def __init__(self) -> None:
+    def __init__(self, current: WeightStore | None = None) -> None:
+        self._current = current
         self.journal = Journal()
         super().__init__(self.journal)
         self.next_id = 1
         self._highest_number = 0
 
     def next_name(self) -> str:
-        """Trials are numbered apart. A deleted run's name is not used again, as it may return."""
+        """A name such as 'Run 3'. That of a deleted run is not used again, as it may return."""
         count = sum(run.trial is None for run in self.values())
         return f"Run {max(count, self._highest_number) + 1}"
 
@@ -142,16 +153,16 @@ class RunTable(JournalTable[int, RunRecord]):
     def keep(self, run: RunRecord) -> None:
         """Add a run, or a newer state of one. Weights that it supersedes are let go."""
         with self.journal.transaction():
-            self.put(run.id, run)
+            self.put(run.id, run if run.has_weights else run.without_weights(self._current))
             if run.has_weights:
                 entitled = self.entitled_to_weights()
                 for other in self.by_age():
                     if other.has_weights and other.id not in entitled:
-                        self.put(other.id, other.without_weights())
+                        self.put(other.id, other.without_weights(self._current))
 
     def entitled_to_weights(self) -> set[int]:
-        """Of the runs that have weights, those that are pinned, the best on their data, the best
-        trial of each sweep, and the latest that is no trial."""
+        """The ids of the runs that keep their weights: those that are pinned, the best on their
+        data, the best trial of each sweep, and the latest that is no trial."""
         holders = [run for run in self.by_age() if run.has_weights]
         sweeps: dict[int, list[RunRecord]] = {}
         for run in holders:

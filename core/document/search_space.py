@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 
 class Hyperparameter(NamedTuple):
+    """A setting of a node, or of training, that a sweep can vary."""
+
     node_id: int | None
     """None for a training setting."""
     setting: str
@@ -13,7 +15,7 @@ class Hyperparameter(NamedTuple):
 
 @dataclass(frozen=True)
 class RangeDistribution:
-    """Both ends are included. Whole ends give whole numbers."""
+    """A range of numbers with both ends included. Whole ends give whole numbers."""
 
     low: float
     high: float
@@ -22,6 +24,8 @@ class RangeDistribution:
 
 @dataclass(frozen=True)
 class CategoricalDistribution:
+    """A choice among listed values."""
+
     values: tuple[Any, ...]
 
 
@@ -29,7 +33,7 @@ Distribution = RangeDistribution | CategoricalDistribution
 
 
 def distribution_text(distribution: Distribution) -> str:
-    """What `parse_distribution` reads back."""
+    """The text that `parse_distribution` reads back."""
     if isinstance(distribution, RangeDistribution):
         return f"{distribution.low}:{distribution.high}" + ":log" * distribution.log
     return ",".join(map(value_text, distribution.values))

@@ -20,7 +20,7 @@ class PlainSplit:
 
 @dataclass(frozen=True, eq=False)
 class SplitHistory:
-    """It lasts as long as the weights do, so that no row that trained them is ever held out."""
+    """The part of the split that each row was in, so that no training row is ever held out."""
 
     rows: Mapping[tuple[str, ...], Array] = field(default_factory=dict)
     """Ascending uint64 fingerprints, each with its row's part in the two lowest bits. They are

@@ -1,4 +1,4 @@
-"""What a document holds beside its structure: its training settings and state."""
+"""Training settings, progress, optimizer state and checkpoints."""
 
 import math
 from collections.abc import Mapping
@@ -33,6 +33,8 @@ def known_device(device: object) -> str:
 
 @dataclass(frozen=True)
 class TrainingSettings:
+    """The optimizer, batches, split and stopping rule of training."""
+
     optimizer: Optimizer = field(default_factory=Adam)
     batch_size: int = 32
     epochs: int = 20
@@ -86,7 +88,7 @@ class Progress:
 
 @dataclass(frozen=True, eq=False)
 class Moments:
-    """An optimizer's memory of one parameter."""
+    """An optimizer's state for one parameter."""
 
     steps: int
     """The updates that this parameter has had; a layer added late has had fewer."""

@@ -46,14 +46,14 @@ def untrained_notes(document: Document) -> list[str]:
 
 
 def replaced_values(document: Document, lowered: Lowered) -> dict[LeafKey, Array]:
-    """What training uses in place of lost tensors. Once stored, they no longer count as lost."""
+    """The values that training uses for lost tensors. Once stored, they no longer count as lost."""
     audit = _WeightAudit(document, lowered)
     lost = [leaf for leaf in lowered.leaves.values() if leaf.type.dtype and audit.loss_of(leaf)]
     return {leaf.key: required_value(document, leaf) for leaf in lost}
 
 
 class _WeightAudit:
-    """A tensor that is absent may never have been touched, so it takes evidence to call it lost."""
+    """A search for evidence that a tensor was lost, as an absent one may just be untouched."""
 
     def __init__(self, document: Document, lowered: Lowered) -> None:
         self._document, self._lowered = document, lowered
@@ -108,7 +108,7 @@ class _WeightAudit:
 
     @cached_property
     def _without_gradient(self) -> set[LeafKey]:
-        """Those that the losses use but cannot change, so that they are as good as frozen."""
+        """The parameters that the losses use but cannot change, which are as good as frozen."""
         graph = self._document.graph
         losses = [loss.id for loss in graph.losses()]
         lowered = lower(graph, only=losses)
@@ -121,12 +121,12 @@ class _WeightAudit:
 
 
 def _is_random(leaf: Leaf) -> bool:
-    """An import may leave a scale at 1 or an offset at 0, but leaves nothing to chance."""
+    """Whether it starts at random. An import may leave a scale at 1, but nothing to chance."""
     return leaf.initializer is not None and leaf.initializer.scheme not in ("zeros", "ones")
 
 
 def _is_needed(root: GraphModel, path: Path) -> bool:
-    """A subgraph's loose nodes are lowered too, but take no part in its result."""
+    """Whether a node takes part in its subgraphs' results. Loose nodes are lowered too."""
     return all(
         node_id in graph.ancestors(output.id for output in graph.of_type("Output"))
         for node_id, graph in zip(path[1:], map(root.owner_of, path[1:]), strict=True)

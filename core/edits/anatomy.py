@@ -267,7 +267,7 @@ def _held(op: Op) -> Any:
 
 
 def _open(shape: Shape) -> Shape:
-    """With -1 for the axis that counts the rows, since batches differ in length."""
+    """The shape with -1 for the axis that counts the rows, since batches differ in length."""
     if not shape:
         return shape
     place = next((axis for axis, length in enumerate(shape) if not isinstance(length, int)), 0)

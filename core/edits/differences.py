@@ -1,4 +1,4 @@
-"""Everything that differs between two setups, in words. Layout and weights do not count."""
+"""The differences between two models, in words. Layout and weights do not count."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Literal, NamedTuple
 
 from gradloom.core.base.errors import GraphError
-from gradloom.core.document.document import Document
+from gradloom.core.document.model import Model
 from gradloom.core.document.sources import BundledData, DataSource, Download, FileData
 from gradloom.core.edits.grouping import callers_of, inline
 from gradloom.core.edits.interfaces import rename
@@ -15,6 +15,8 @@ from gradloom.core.graph.records import NodeRecord
 
 
 class Aligned(NamedTuple):
+    """Two graphs with their grouping and subgraph names made alike, so that nodes match."""
+
     before: GraphModel
     after: GraphModel
     renamed: dict[str, str]
@@ -24,8 +26,8 @@ class Aligned(NamedTuple):
     ungrouped: dict[str, list[str]]
 
 
-def aligned(before: Document, after: Document) -> Aligned:
-    """Neither document is changed."""
+def aligned(before: Model, after: Model) -> Aligned:
+    """Align the graphs of two models, without changing either."""
     if before.graph.subgraphs.keys() == after.graph.subgraphs.keys():
         return Aligned(before.graph, after.graph, {}, {}, {})
     before, after = before.without_history(tensors=False), after.without_history(tensors=False)
@@ -35,22 +37,22 @@ def aligned(before: Document, after: Document) -> Aligned:
     return Aligned(before.graph, after.graph, renamed, grouped, ungrouped)
 
 
-def _follow_renames(document: Document, other: GraphModel) -> dict[str, str]:
-    """A subgraph is known by its Outputs, which no grouping takes from it."""
-    graph, renamed = document.graph, {}
+def _follow_renames(model: Model, other: GraphModel) -> dict[str, str]:
+    """Rename subgraphs as the other graph has. Each is known by its Outputs, which never leave."""
+    graph, renamed = model.graph, {}
     for name in _lacking(graph, other):
         for output in _also_in(other, graph.subgraphs[name].of_type("Output"))[:1]:
             new_name = other.owner_of(output.id).name
             if new_name is not None:
                 with suppress(GraphError):  # the name is taken
-                    rename(document, name, new_name)
+                    rename(model, name, new_name)
                     renamed[name] = new_name
     return renamed
 
 
-def _open_blocks(document: Document, other: GraphModel) -> dict[str, list[str]]:
-    """Ungroup those that hold nodes which the other graph has elsewhere."""
-    graph, opened = document.graph, {}
+def _open_blocks(model: Model, other: GraphModel) -> dict[str, list[str]]:
+    """Ungroup the blocks that hold nodes which the other graph has elsewhere."""
+    graph, opened = model.graph, {}
     # A block made of other new blocks holds such nodes only once those are opened.
     pending = _lacking(graph, other)
     while pending:
@@ -60,7 +62,7 @@ def _open_blocks(document: Document, other: GraphModel) -> dict[str, list[str]]:
         if members and len(callers := callers_of(graph, name)) == 1:
             home = graph.owner_of(callers[0].id).name
             with suppress(GraphError):  # such as a While's body
-                inline(document, callers[0].id)
+                inline(model, callers[0].id)
                 opened[name] = [node.name for node in members]
                 if home is not None and home not in other.subgraphs:
                     pending.append(home)
@@ -72,7 +74,7 @@ def _lacking(graph: GraphModel, other: GraphModel) -> list[str]:
 
 
 def _also_in(other: GraphModel, nodes: Iterable[NodeRecord]) -> list[NodeRecord]:
-    """The name has to agree too, since a reopened file may hand out a deleted node's id again."""
+    """The nodes whose id and name the other graph has. A reopened file may use an id again."""
     twins = ((node, other.node(node.id)) for node in nodes if other.holds(node.id))
     return [node for node, twin in twins if (node.type, node.name) == (twin.type, twin.name)]
 
@@ -85,6 +87,8 @@ _TITLES = {"lr": "learning rate", "validation": "validation share", "seed": "shu
 
 
 class Difference(NamedTuple):
+    """One setting, node or edge that differs."""
+
     group: Literal["Training", "Data", "Graph"]
     subject: str
     before: str
@@ -98,7 +102,7 @@ class Difference(NamedTuple):
         return f"{self.subject} {self.kind}"
 
 
-def differences(before: Document, after: Document) -> list[Difference]:
+def differences(before: Model, after: Model) -> list[Difference]:
     settings = _compare(training_facts(before), training_facts(after))
     data = _compare(data_facts(before.data_source), data_facts(after.data_source))
     return [
@@ -108,7 +112,7 @@ def differences(before: Document, after: Document) -> list[Difference]:
     ]
 
 
-def training_facts(setup: Document) -> dict[str, str]:
+def training_facts(setup: Model) -> dict[str, str]:
     settings = setup.training
     rest = asdict(settings)
     facts = {"optimizer": settings.optimizer.name, **rest.pop("optimizer")}
@@ -172,7 +176,7 @@ def _compare(before: Mapping[str, str], after: Mapping[str, str]) -> list[tuple[
     return [(name, old, new) for name, old, new in pairs if old != new]
 
 
-def _graph_differences(old_setup: Document, new_setup: Document) -> Iterator[Difference]:
+def _graph_differences(old_setup: Model, new_setup: Model) -> Iterator[Difference]:
     before, after, renamed, grouped, ungrouped = aligned(old_setup, new_setup)
     for old_name, name in renamed.items():
         yield Difference("Graph", f"subgraph {name}", old_name, name, "renamed")
@@ -221,7 +225,7 @@ def _scope_differences(before: GraphModel, after: GraphModel, home: str) -> Iter
 
 
 def _match(before: GraphModel, after: GraphModel) -> dict[int, int]:
-    """A node is the same if it kept its type and its name, or else its type and its id."""
+    """Pair the nodes that kept their type and name, or else their type and id."""
     successors = {
         old.id: new.id
         for old in before.nodes.values()

@@ -19,15 +19,15 @@ from gradloom.core.lowering.lowered import Feeder, Lowered
 
 
 def look_inside(document: Document, path: Path, types: InputTypes | None = None) -> Anatomy:
-    """The layer at the end of this path, as it works on what it is given there."""
+    """The anatomy of the layer at the end of this path, for the operands that it has there."""
     return _inspect(document, lower(document.graph, Feeder(types)), path[-1], path)
 
 
 def expand(document: Document, node_id: int, types: InputTypes | None = None) -> list[int]:
-    """The new nodes, which have no position yet. The last step keeps the layer's name."""
+    """Replace a layer by nodes, and return their ids. The last keeps the layer's name."""
     graph = document.graph.owner_of(node_id)
-    layer, carrier = graph.nodes[node_id], WeightRemap(document, types)
-    anatomy = _inspect(document, carrier.lowered, node_id)
+    layer, remap = graph.nodes[node_id], WeightRemap(document, types)
+    anatomy = _inspect(document, remap.lowered, node_id)
     refusal = f"'{layer.name}' cannot be expanded"
     if anatomy.obstacle is not None:
         raise GraphError(f"{refusal}: {anatomy.obstacle}.", [layer.name])
@@ -46,8 +46,8 @@ def expand(document: Document, node_id: int, types: InputTypes | None = None) ->
                 return (*path[:-1], ids[anatomy.parts[part]]), ""
             return path, part
 
-        carrier.carry(relocate)
-        carrier.require_still_working(refusal)
+        remap.apply(relocate)
+        remap.require_still_working(refusal)
     return sorted(graph.nodes.keys() - before)
 
 
@@ -110,7 +110,7 @@ def _copy(
     ids: dict[int, int],
     names: Mapping[str, str],
 ) -> None:
-    """Add these nodes to `ids`, and then the wires among all that it holds."""
+    """Add these nodes to `ids`, and then the edges among all that it holds."""
     for node in nodes:
         settings = {k: names[v] if v in node.callees else v for k, v in node.settings.items()}
         ids[node.id] = add_wired(graph, node.type, node.name, (), **settings)

@@ -18,7 +18,7 @@ from gradloom.core.nodes.settings import SubgraphName
 def extract(
     document: Document, node_ids: Collection[int], note_ids: Collection[int] = (), at: Path = ()
 ) -> Document:
-    """The nodes, which share a level, with their wires, subgraphs, marks and stored values.
+    """Copy nodes of one scope, with their edges, subgraphs, distributions and stored values.
 
     `at` holds the Calls that lead to that level, whose own weights are taken.
     """
@@ -48,7 +48,7 @@ def extract(
     for prefix in dict.fromkeys([(), own]):  # a Call's own copy goes before the shared one
         for key, value in document.values.items():
             inner = key._replace(calls=key.calls[len(prefix) :])
-            if key.calls[: len(prefix)] == prefix and fragment.knows(inner):
+            if key.calls[: len(prefix)] == prefix and fragment.graph.holds_key(inner):
                 fragment.values.put(inner, value)
     return fragment
 
@@ -60,7 +60,7 @@ def insert(
     corner: tuple[float, float],
     at: Path = (),
 ) -> dict[int, int]:
-    """Add it to a level with its top left at `corner`. Gives its top level's new ids by the old.
+    """Add a fragment with its top left at `corner`. Gives its top level's new ids by the old.
 
     Weights that were never set or learned start afresh. A subgraph that the document already has
     is used again.
@@ -97,7 +97,7 @@ def top_left(fragment: Document) -> tuple[float, float]:
 
 
 def free_name(name: str, taken: Container[str]) -> str:
-    """'hidden' gives 'hidden_2' if it must, and 'conv1' gives 'conv2'."""
+    """A name that is not taken: 'hidden' gives 'hidden_2' if it must, and 'conv1' gives 'conv2'."""
     if name not in taken:
         return name
     numbered = re.fullmatch(r"(.*?)([0-9]{1,9})", name)
@@ -192,7 +192,7 @@ def _callees_first(graph: GraphModel, nodes: Iterable[NodeRecord]) -> list[str]:
 
 
 def _weight_path(graph: GraphModel, calls: Path) -> Path:
-    """It starts afresh at a Call that shares its weights."""
+    """The `calls` of the keys at this path. They start afresh at a Call that shares its weights."""
     path: Path = ()
     for call in calls:
         shares = graph.node(call).settings.get("share_weights")

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from gradloom.core.base.errors import GraphError
-from gradloom.core.document.document import Document
+from gradloom.core.document.model import Model
 from gradloom.core.edits.fragments import free_name
 from gradloom.core.edits.search_space import search_space_under
 from gradloom.core.edits.weight_remap import InputTypes, WeightRemap
@@ -19,6 +19,8 @@ from gradloom.core.graph.tuples import Nesting, nestings
 
 
 class Ungrouped(NamedTuple):
+    """The nodes and notes that took a Call's place."""
+
     nodes: list[int]
     notes: list[int]
     was_tied: bool
@@ -31,7 +33,7 @@ def callers_of(root: GraphModel, name: str) -> list[NodeRecord]:
 
 
 def can_be_grouped(node: NodeRecord) -> bool:
-    """The ends of a graph stay where they are."""
+    """Whether a node may move into a block. The ends of a graph stay where they are."""
     return node.type not in ("Input", "Argument", "Output") and not node.is_loss
 
 
@@ -46,23 +48,23 @@ def add_wired(
 
 
 def group(
-    document: Document,
+    model: Model,
     graph: GraphModel,
     node_ids: Collection[int],
     note_ids: Collection[int] = (),
     types: InputTypes | None = None,
 ) -> int:
-    """The id of the new Call. The nodes keep their ids, names and positions."""
+    """Move nodes into a new subgraph, and return its Call. They keep ids, names and positions."""
     members = {node_id for node_id in node_ids if can_be_grouped(graph.nodes[node_id])}
     _require_groupable(graph, members)
-    carrier, nesting = WeightRemap(document, types), nestings(graph)
+    remap, nesting = WeightRemap(model, types), nestings(graph)
     edges = sorted(graph.edges.values(), key=lambda edge: (edge.target, edge.port))
     entering = [e for e in edges if e.source not in members and e.target in members]
     leaving = [e for e in edges if e.source in members and e.target not in members]
     within = [e for e in edges if e.source in members and e.target in members]
     results = sorted({e.source for e in leaving} or members - {e.source for e in within})
     name = free_name("block", {*graph.subgraphs, *graph.nodes.by_name, *_named_callees(graph)})
-    with document.journal.transaction():
+    with model.journal.transaction():
         subgraph = graph.add_subgraph(name)
         for node in [graph.nodes[node_id] for node_id in sorted(members)]:
             graph.remove_node(node.id)
@@ -84,7 +86,7 @@ def group(
         for edge in leaving:
             graph.connect(outside[edge.source], edge.target, edge.port)
         for note_id in note_ids:
-            document.notes.put(note_id, replace(document.notes[note_id], subgraph=name))
+            model.notes.put(note_id, replace(model.notes[note_id], subgraph=name))
 
         def relocate(path: Path, part: str) -> tuple[Path, str]:
             for at, node_id in enumerate(path):
@@ -92,16 +94,16 @@ def group(
                     return (*path[:at], call, *path[at:]), part
             return path, part
 
-        carrier.carry(relocate)
-        carrier.require_still_working("These nodes would not work as a block")
+        remap.apply(relocate)
+        remap.require_still_working("These nodes would not work as a block")
     return call
 
 
-def ungroup(document: Document, call_id: int, types: InputTypes | None = None) -> Ungrouped:
+def ungroup(model: Model, call_id: int, types: InputTypes | None = None) -> Ungrouped:
     """Put a Call's nodes in its place, with their weights."""
-    carrier = WeightRemap(document, types)
-    with document.journal.transaction():
-        new_ids, note_ids = inline(document, call_id)
+    remap = WeightRemap(model, types)
+    with model.journal.transaction():
+        new_ids, note_ids = inline(model, call_id)
 
         def relocate(path: Path, part: str) -> tuple[Path, str]:
             if call_id not in path[:-1]:
@@ -109,17 +111,16 @@ def ungroup(document: Document, call_id: int, types: InputTypes | None = None) -
             at = path.index(call_id)
             return (*path[:at], new_ids.get(path[at + 1], -1), *path[at + 2 :]), part
 
-        moves = carrier.carry(relocate)
-    was_tied = any(m.is_copy for m in moves) or len({m.old for m in moves}) < len(moves)
+        was_tied = remap.apply(relocate)
     return Ungrouped(list(new_ids.values()), note_ids, was_tied)
 
 
-def inline(document: Document, call_id: int) -> tuple[dict[int, int], list[int]]:
+def inline(model: Model, call_id: int) -> tuple[dict[int, int], list[int]]:
     """Ungroup, but for the weights. Gives the nodes' new ids by their old, and the notes' ids.
 
     The subgraph goes too, unless something else runs it.
     """
-    graph = document.graph.owner_of(call_id)
+    graph = model.graph.owner_of(call_id)
     subgraph = _subgraph_to_ungroup(graph, graph.nodes[call_id])
     name = str(subgraph.name)
     is_last = len(callers_of(graph.root, name)) == 1
@@ -127,10 +128,10 @@ def inline(document: Document, call_id: int) -> tuple[dict[int, int], list[int]]
     outputs = [node.id for node in subgraph.of_type("Output")]
     members = [node for node in subgraph.by_age() if node.type not in ("Argument", "Output")]
     edges = [edge for _, edge in sorted(subgraph.edges.items())]
-    with document.journal.transaction():
+    with model.journal.transaction():
         sources = dict(zip(arguments, _passed_tensors(graph, call_id), strict=False))
-        takers = _take_out_call(document, graph, call_id, len(outputs))
-        new_ids = {node.id: _bring_out(document, graph, node, is_last) for node in members}
+        takers = _take_out_call(model, graph, call_id, len(outputs))
+        new_ids = {node.id: _bring_out(model, graph, node, is_last) for node in members}
         sources |= new_ids
         for edge in edges:
             if (source := sources.get(edge.source)) is not None and edge.target in new_ids:
@@ -142,15 +143,15 @@ def inline(document: Document, call_id: int) -> tuple[dict[int, int], list[int]]
         for index, edge in takers:
             if (source := results[index]) is not None:
                 graph.connect(source, edge.target, edge.port)
-        notes = [note for _, note in sorted(document.notes.items()) if note.subgraph == name]
-        note_ids = [document.add_note(replace(note, subgraph=graph.name)) for note in notes]
+        notes = [note for _, note in sorted(model.notes.items()) if note.subgraph == name]
+        note_ids = [model.add_note(replace(note, subgraph=graph.name)) for note in notes]
         if is_last:
-            document.remove_subgraph(name)
+            model.remove_subgraph(name)
     return new_ids, note_ids
 
 
 def _named_callees(graph: GraphModel) -> list[str]:
-    """A Call of a missing subgraph must not come to run the new one."""
+    """The subgraph names in use. A Call of a missing one must not come to run the new one."""
     return [name for scope in graph.scopes() for name in scope.nodes.callees()]
 
 
@@ -168,7 +169,7 @@ def _require_groupable(graph: GraphModel, members: set[int]) -> None:
 
 
 def _receive(subgraph: GraphModel, name: str, nesting: Nesting) -> int:
-    """A Call passes a tuple as one Argument for each tensor, so it is put together again."""
+    """Add an Argument; or for a tuple one for each tensor, and a Tuple that joins them again."""
     if not isinstance(nesting, tuple):
         return add_wired(subgraph, "Argument", name)
     members = [_receive(subgraph, f"{name}_{i}", member) for i, member in enumerate(nesting)]
@@ -207,7 +208,7 @@ def _passed_tensors(graph: GraphModel, call_id: int) -> list[int | None]:
 
 
 def _take_out_call(
-    document: Document, graph: GraphModel, call_id: int, outputs: int
+    model: Model, graph: GraphModel, call_id: int, outputs: int
 ) -> list[tuple[int, EdgeRecord]]:
     """Remove it with its Elements. Gives the wires that are left loose, each with the number of
     the Output that it took; one past the last means all of them."""
@@ -222,11 +223,11 @@ def _take_out_call(
             removed.append(taker.id)
         else:
             takers.append((outputs, edge))
-    document.remove_nodes(removed)
+    model.remove_nodes(removed)
     return takers
 
 
-def _bring_out(document: Document, graph: GraphModel, node: NodeRecord, is_moved: bool) -> int:
+def _bring_out(model: Model, graph: GraphModel, node: NodeRecord, is_moved: bool) -> int:
     name = free_name(node.name, graph.nodes.by_name)
     if is_moved:
         graph.owner_of(node.id).remove_node(node.id)
@@ -234,10 +235,10 @@ def _bring_out(document: Document, graph: GraphModel, node: NodeRecord, is_moved
         return node.id
     copy = graph.add_node(node.type, name, node.settings, allow_placeholder=True).id
     graph.set_bypassed(copy, node.is_bypassed)
-    document.positions.put(copy, document.positions.get(node.id))
-    document.muted.put(copy, document.muted.get(node.id))
-    document.variations.put_all(search_space_under(document, {node.id: copy}))
-    for key in [key for key in document.values if key.node_id == node.id and not key.calls]:
+    model.positions.put(copy, model.positions.get(node.id))
+    model.muted.put(copy, model.muted.get(node.id))
+    model.variations.put_all(search_space_under(model, {node.id: copy}))
+    for key in [key for key in model.values if key.node_id == node.id and not key.calls]:
         if graph.name is not None:  # what later Calls of this graph start from
-            document.values.put(key._replace(node_id=copy), document.values[key])
+            model.values.put(key._replace(node_id=copy), model.values[key])
     return copy

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from gradloom.core.base.errors import GraphError
-from gradloom.core.document.document import Document
+from gradloom.core.document.model import Model
 from gradloom.core.edits.grouping import add_wired, callers_of
 from gradloom.core.edits.search_space import search_space_under, with_subgraphs_renamed
 from gradloom.core.edits.weight_remap import InputTypes, WeightRemap
@@ -12,24 +12,24 @@ from gradloom.core.graph.records import NodeRecord
 from gradloom.core.graph.tuples import nestings
 
 
-def rename(document: Document, old_name: str, new_name: str) -> None:
-    """The nodes keep their ids, and so their weights. A Call named after it follows suit."""
+def rename(model: Model, old_name: str, new_name: str) -> None:
+    """Rename a subgraph, and a Call that is named after it. Nodes keep their ids and weights."""
     if new_name == old_name:
         return
-    root = document.graph
-    with document.journal.transaction():
+    root = model.graph
+    with model.journal.transaction():
         old, new = root.subgraphs[old_name], root.add_subgraph(new_name)
         edges = list(old.edges.values())
         for node in old.by_age():
             old.remove_node(node.id)
             new.put_node(node)
         new.connect_all(edges)
-        for note_id, note in list(document.notes.items()):
+        for note_id, note in list(model.notes.items()):
             if note.subgraph == old_name:
-                document.notes.put(note_id, replace(note, subgraph=new_name))
-        document.remove_subgraph(old_name)
-        marks = with_subgraphs_renamed(document, document.variations, {old_name: new_name})
-        document.variations.put_all(marks)
+                model.notes.put(note_id, replace(note, subgraph=new_name))
+        model.remove_subgraph(old_name)
+        space = with_subgraphs_renamed(model, model.variations, {old_name: new_name})
+        model.variations.put_all(space)
         for caller in callers_of(root, old_name):
             graph = root.owner_of(caller.id)
             naming = [setting for setting, value in caller.settings.items() if value == old_name]
@@ -38,17 +38,17 @@ def rename(document: Document, old_name: str, new_name: str) -> None:
                 graph.rename(caller.id, new_name)
 
 
-def reuse(document: Document, call_id: int, share: bool, types: InputTypes | None = None) -> int:
-    """Another Call of the same subgraph, not yet wired. The first keeps the weights it has."""
-    graph = document.graph.owner_of(call_id)
+def reuse(model: Model, call_id: int, share: bool, types: InputTypes | None = None) -> int:
+    """Add another Call of the same subgraph, unconnected. The first keeps the weights it has."""
+    graph = model.graph.owner_of(call_id)
     call = graph.nodes[call_id]
     if call.type != "Call":
         raise GraphError(f"'{call.name}' is no Call. Group it first.", [call.name])
-    with document.journal.transaction():
+    with model.journal.transaction():
         if share and not call.settings["share_weights"]:
-            carrier = WeightRemap(document, types)
+            remap = WeightRemap(model, types)
             graph.set_settings(call_id, {"share_weights": True})
-            carrier.carry(lambda path, part: (path, part))
+            remap.apply(lambda path, part: (path, part))
         return add_wired(graph, "Call", call.name, subgraph=call.callees[0], share_weights=share)
 
 
@@ -62,22 +62,22 @@ def neighbour(graph: GraphModel, node_id: int, step: int) -> int | None:
     return order[place] if 0 <= place < len(order) else None
 
 
-def swap_ports(document: Document, first: int, second: int) -> None:
+def swap_ports(model: Model, first: int, second: int) -> None:
     """Exchange two Arguments or two Outputs, whose ids are their order, and rewire the Calls."""
-    subgraph = document.graph.owner_of(first)
+    subgraph = model.graph.owner_of(first)
     kind = subgraph.nodes[first].type
     order = [node.id for node in subgraph.of_type(kind)]
     places = _exchange(order.index(first), order.index(second))
-    with document.journal.transaction():
-        for caller in callers_of(document.graph, str(subgraph.name)):
-            graph = document.graph.owner_of(caller.id)
+    with model.journal.transaction():
+        for caller in callers_of(model.graph, str(subgraph.name)):
+            graph = model.graph.owner_of(caller.id)
             if caller.type != "Call" or caller.is_bypassed:
                 raise _fixed_by(caller, "relies on it")
             if kind == "Argument":
                 _swap_edges(graph, caller, places)
             else:
                 _swap_elements(graph, caller, places, len(order))
-        _swap_ids(document, subgraph, _exchange(first, second))
+        _swap_ids(model, subgraph, _exchange(first, second))
 
 
 def _exchange(first: int, second: int) -> dict[int, int]:
@@ -107,19 +107,19 @@ def _swap_elements(graph: GraphModel, call: NodeRecord, places: dict[int, int], 
             graph.set_settings(taker.id, {"index": place})
 
 
-def _swap_ids(document: Document, graph: GraphModel, ids: dict[int, int]) -> None:
-    """The positions stay with the ids, so the two also change places on the canvas."""
+def _swap_ids(model: Model, graph: GraphModel, ids: dict[int, int]) -> None:
+    """Exchange two nodes' ids. Positions stay with the ids, so they also change places."""
     nodes = [graph.nodes[node_id] for node_id in ids]
-    muted = {ids[node_id]: document.muted.get(node_id) for node_id in ids}
-    marks = search_space_under(document, ids)
-    document.forget_variations(set(ids))
-    document.variations.put_all(marks)
+    muted = {ids[node_id]: model.muted.get(node_id) for node_id in ids}
+    space = search_space_under(model, ids)
+    model.forget_variations(set(ids))
+    model.variations.put_all(space)
     edges = [edge for edge in graph.edges.values() if edge.source in ids or edge.target in ids]
     for node in nodes:
         graph.remove_node(node.id)
     for node in nodes:
         graph.put_node(replace(node, id=ids[node.id]))
-        document.muted.put(node.id, muted[node.id])
+        model.muted.put(node.id, muted[node.id])
     graph.connect_all(
         replace(e, source=ids.get(e.source, e.source), target=ids.get(e.target, e.target))
         for e in edges

@@ -1,39 +1,39 @@
-"""Puts a document back as it was in a run."""
-
-from collections.abc import Mapping
-from typing import Any
+"""Restore: the edit that puts a document back as it was in a run."""
 
 from gradloom.core.document.document import Document
 from gradloom.core.document.runs import RunRecord
-from gradloom.core.graph.journal import JournalTable
 from gradloom.core.graph.model import GraphModel
 
 
 def restore_run(document: Document, run: RunRecord) -> None:
-    """One edit. Without the run's weights the result is untrained, and keeps the tensors that
-    training does not touch, such as the values of Inputs."""
-    setup, history = run.setup, document.split_history
+    """Restore a run as one edit. Without the run's weights the result is untrained, and keeps the
+    tensors that training does not touch, such as the values of Inputs."""
+    setup, weights = run.setup, document.weights
     with document.journal.transaction():
-        strangers = _strangers(document.graph, setup.graph)
-        _leave_calls(document, strangers)
-        document.forget_tensors(strangers)
-        document.forget_variations(strangers)
+        missing = _missing_nodes(document.graph, setup.graph)
+        weights.forget_orphans()
+        weights.forget(set(filter(setup.graph.holds, missing)))
+        document.forget_variations(missing)
         # A run from the command line may have no layout.
-        placed = {n: place for n, place in document.positions.items() if n not in strangers}
-        _replace(document.positions, {**placed, **setup.positions})
+        placed = {n: place for n, place in document.positions.items() if n not in missing}
+        document.positions.replace_with({**placed, **setup.positions})
         _replace_graphs(document.graph, setup.graph)
         for name in ("notes", "muted", "properties"):
-            _replace(getattr(document, name), getattr(setup, name))
+            getattr(document, name).take_from(getattr(setup, name))
+        weights.ids.take_from(setup.weights.ids)
         if run.has_weights:
-            for table, source in zip(document.tensor_tables, setup.tensor_tables, strict=True):
-                _replace(table, source)
+            for table, source in zip(weights.tables, setup.weights.tables, strict=True):
+                table.take_from(source)
             document.curves = run.curves.compact()
         else:
-            document.split_history = history  # of the frozen layers, which keep their weights
+            # Files hold no ids, so a grouping from before the file was opened has to be followed.
+            weights.leave_calls(weights.values.orphans())
+            weights.forget_orphans()
+            weights.values.put_all(setup.values)
             document.reset_training()
 
 
-def _strangers(graph: GraphModel, wanted: GraphModel) -> set[int]:
+def _missing_nodes(graph: GraphModel, wanted: GraphModel) -> set[int]:
     """The nodes that the wanted graph lacks. Their ids may be those of other nodes there."""
     return {
         node.id
@@ -43,20 +43,11 @@ def _strangers(graph: GraphModel, wanted: GraphModel) -> set[int]:
     }
 
 
-def _leave_calls(document: Document, strangers: set[int]) -> None:
-    """A node that has been grouped since the run takes its frozen or imported weights back out."""
-    for key, value in sorted(document.values.items()):
-        if key.node_id not in strangers and not strangers.isdisjoint(key.calls):
-            home = key._replace(calls=tuple(call for call in key.calls if call not in strangers))
-            if home not in document.values:
-                document.values.put(home, value)
-
-
 def _replace_graphs(graph: GraphModel, wanted: GraphModel) -> None:
     # All is removed before anything is added, since names, ids and ports may have changed hands.
     for scope in graph.scopes():
-        _replace(scope.edges, {})
-        _replace(scope.nodes, {})
+        scope.edges.replace_with({})
+        scope.nodes.replace_with({})
     for name in [name for name in graph.subgraphs if name not in wanted.subgraphs]:
         graph.subgraphs.put(name, None)
     scopes = [(graph, wanted)] + [
@@ -66,9 +57,3 @@ def _replace_graphs(graph: GraphModel, wanted: GraphModel) -> None:
     for scope, source in scopes:
         scope.nodes.put_all(source.nodes)
         scope.edges.put_all(source.edges)
-
-
-def _replace(table: JournalTable[Any, Any], entries: Mapping[Any, Any]) -> None:
-    for key in [key for key in table if key not in entries]:
-        table.put(key, None)
-    table.put_all(entries)

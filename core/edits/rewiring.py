@@ -67,7 +67,7 @@ def kindred_types(graph: GraphModel, node_id: int) -> list[str]:
 
 
 def change_type(document: Document, node_id: int, type_name: str) -> None:
-    """It keeps its id, wires, a chosen name, and the settings, marks and weights that fit."""
+    """Change a node's type. It keeps its id, edges, a chosen name, and all else that fits."""
     graph = document.graph.owner_of(node_id)
     node = graph.nodes[node_id]
     if type_name not in kindred_types(graph, node_id):
@@ -86,7 +86,7 @@ def change_type(document: Document, node_id: int, type_name: str) -> None:
 
 
 def _carried_over(node: NodeRecord, new: NodeType) -> dict[str, Any]:
-    """A default is no choice: LeakyReLU's alpha would make a poor one for ELU."""
+    """The new type's settings. Old defaults go: LeakyReLU's alpha would be a poor one for ELU."""
     assert node.declaration is not None
     settings, defaults = new.defaults(), node.declaration.defaults()
     for key in settings.keys() & node.settings.keys():
@@ -97,7 +97,7 @@ def _carried_over(node: NodeRecord, new: NodeType) -> dict[str, Any]:
 
 
 def _drop_misfits(document: Document, node: NodeRecord) -> None:
-    tables = document.tensor_tables
+    tables = document.weights.tensor_tables
     keys = sorted({key for table in tables for key in table if key.node_id == node.id})
     if not keys:
         return

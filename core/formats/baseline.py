@@ -19,7 +19,7 @@ _MOST_BYTES = 1 << 24
 
 
 class Accepted(msgspec.Struct, frozen=True, order=True):
-    """The message is left out, since its numbers move with the data."""
+    """An accepted finding, without its message, whose numbers move with the data."""
 
     code: str
     nodes: tuple[str, ...]
@@ -27,10 +27,12 @@ class Accepted(msgspec.Struct, frozen=True, order=True):
 
 
 class FindingBaseline(msgspec.Struct):
+    """The contents of a baseline file."""
+
     findings: list[Accepted]
 
     def covers(self, finding: Finding) -> bool:
-        """A finding that has grown graver counts as new."""
+        """Whether the finding is accepted. One that has grown graver counts as new."""
         return any(
             (known.code, known.nodes) == (finding.code, tuple(finding.nodes))
             and SEVERITIES.index(known.severity) <= SEVERITIES.index(finding.severity)
@@ -51,7 +53,7 @@ def load_baseline(path: Path) -> FindingBaseline:
 
 
 def save_baseline(findings: Iterable[Finding], output: OutputFile) -> FindingBaseline:
-    """Sorted, and one finding a line, so that a change makes a small diff."""
+    """Write the findings sorted and one a line, so that a change makes a small diff."""
     entries = sorted({Accepted(f.code, tuple(f.nodes), f.severity) for f in findings})
     lines = [json.dumps(msgspec.to_builtins(entry), ensure_ascii=False) for entry in entries]
     listed = ",".join(f"\n    {line}" for line in lines)
@@ -64,7 +66,7 @@ def save_baseline(findings: Iterable[Finding], output: OutputFile) -> FindingBas
 
 
 def baseline_objection(path: Path) -> str | None:
-    """A baseline may be replaced even if it is damaged, as by the marks of a merge conflict."""
+    """Why a baseline may not replace this file. It may replace a damaged one, as after a merge."""
     is_baseline = re.search(rf'"format"\s*:\s*"{FORMAT}"', start_of(path, _MOST_BYTES))
     return None if is_baseline else "It holds something other than a baseline."
 

@@ -52,7 +52,7 @@ def series_table(
 
 
 def _changes(marks: Sequence[Mark], steps: Array) -> list[str]:
-    """Each mark goes to the first of these steps that the change affected."""
+    """A label for each step. A mark goes to the first that its change affected."""
     labels: list[list[str]] = [[] for _ in range(len(steps) + 1)]
     for mark in marks:
         labels[np.searchsorted(steps, mark.step, side="right")].append(mark.label)

@@ -20,7 +20,7 @@ Stamp = tuple[int, int, int]
 
 @contextmanager
 def naming(action: str, path: FilePath) -> Iterator[Path]:
-    """Yields the real path, so that saving through a link replaces its file and not the link."""
+    """Name the file in errors. Yields the real path, so that a save replaces no link."""
     failed = f"Cannot {action} '{path}'."
     try:
         file = Path(os.path.realpath(path))
@@ -64,7 +64,7 @@ def require_writable(path: Path) -> None:
 
 
 def replace_file(path: Path, data: bytes) -> None:
-    """Whatever goes wrong, `path` holds either its old contents or all of the new."""
+    """Write atomically: `path` holds either its old contents or all of the new."""
     require_writable(path)
     remove_leftovers(path.parent)  # first, since they may be what fills the disk
     temporary = path.with_name(f"{_temporary_prefix()}{os.getpid()}-{secrets.token_hex(8)}.tmp")

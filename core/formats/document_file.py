@@ -9,7 +9,7 @@ from gradloom.core.formats import disk
 from gradloom.core.formats.disk import FilePath
 from gradloom.core.formats.graph_file.from_file import from_file
 from gradloom.core.formats.graph_file.json_text import format_text, parse_text
-from gradloom.core.formats.graph_file.migration import upgrade_version1
+from gradloom.core.formats.graph_file.migration import give_runs_their_starts, upgrade_version1
 from gradloom.core.formats.graph_file.run_entries import read_history, with_history
 from gradloom.core.formats.graph_file.to_file import to_file
 
@@ -26,13 +26,14 @@ def save_document(document: Document, path: FilePath) -> None:
 
 @collection_paused()
 def decode_document(data: bytes, folder: Path = Path()) -> Document:
-    """`folder` is where the file lies; the data source's path is relative to it."""
+    """The document in a file's bytes. The data source's path is relative to `folder`."""
     file = parse_text(data)
     document = from_file(file, folder)
     read_history(file, folder, document)
     if file.version == 1:
         for setup in (document, *(run.setup for run in document.runs.values())):
             upgrade_version1(setup)
+        give_runs_their_starts(document)
     return document
 
 

@@ -13,6 +13,8 @@ EXAMPLE_PREFIX = "example:"
 
 @dataclass(frozen=True)
 class Example:
+    """An example's name, title and summary."""
+
     name: str
     title: str
     summary: str

@@ -1,4 +1,4 @@
-"""What may be replaced by a graph file: another graph file, unless its weights would be lost."""
+"""The rule for overwriting with a graph file: only another one, and without losing weights."""
 
 import json
 import re
@@ -8,6 +8,7 @@ from pathlib import Path
 
 from gradloom.core.base.errors import FileError
 from gradloom.core.document.document import Document
+from gradloom.core.document.model import Model
 from gradloom.core.formats import disk
 from gradloom.core.formats.document_file import encode_document, load_document
 from gradloom.core.formats.output_file import OutputFile, is_same_file, start_of
@@ -24,18 +25,17 @@ class Weights(IntEnum):
     TRAINED = 2
 
 
-def weights_of(document: Document) -> Weights:
-    """Of the document itself, whatever its runs hold."""
-    if document.progress.step:
+def weights_of(model: Model) -> Weights:
+    """The kind of weights that the model itself holds, whatever its runs do."""
+    if model.progress.step:
         return Weights.TRAINED
-    graph = document.graph
-    stored = filter(document.knows, document.values)
-    is_given = any("trainable" in graph.node(key.node_id).settings for key in stored)
+    graph = model.graph
+    is_given = any("trainable" in graph.node(key.node_id).settings for key in model.values)
     return Weights.GIVEN if is_given else Weights.UNTRAINED
 
 
 def most_weights(document: Document) -> Weights:
-    """Of the document or any of its runs."""
+    """The highest kind of weights in the document or any of its runs."""
     return max(map(weights_of, (document, *(run.setup for run in document.runs.values()))))
 
 
@@ -56,7 +56,7 @@ def graph_objection(path: Path, new: Weights) -> str | None:
 
 
 def require_apart_from_data(path: Path, data: Iterable[str | Path | None]) -> None:
-    """Nothing overrules this, since the saved graph would name itself as its data."""
+    """Refuse to save over the data. Nothing overrules this, as the graph would be its own data."""
     if any(is_same_file(path, other) for other in filter(None, data)):
         raise FileError(f"That would overwrite '{path}', the graph's data. Choose another name.")
 

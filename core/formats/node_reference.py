@@ -93,7 +93,7 @@ def _link(heading: str) -> str:
 
 
 def _escaped(text: str) -> str:
-    """Help is plain text, whose formulas must not turn into emphasis, tags or table cells."""
+    """Help text as Markdown, in which its formulas do not turn into emphasis, tags or cells."""
     return re.sub(r"[\\*|<`]", r"\\\g<0>", text)
 
 

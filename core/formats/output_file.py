@@ -30,7 +30,7 @@ class OutputFile:
         self.is_written = False
 
     def check(self, objection: Objection, inputs: Iterable[str | Path | None] = ()) -> None:
-        """`inputs` are the files that the command reads."""
+        """Refuse a path that may not be written. `inputs` are the files that the command reads."""
         with disk.naming("save", self.path) as file:
             disk.require_writable(file)
             reason = None if self._force else self._reason(objection, inputs)

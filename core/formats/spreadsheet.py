@@ -16,7 +16,7 @@ _HARMLESS = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+|[-+][-\d .,()%$€£
 
 
 def csv_text(columns: Mapping[str, Sequence[object]]) -> str:
-    """None and NaN become empty cells."""
+    """The columns as CSV. None and NaN become empty cells."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(map(_cell, columns))

@@ -1,4 +1,4 @@
-"""Every edit is a list of changes to keyed tables, which gives events, undo and rollback."""
+"""The journal: it records each edit as changes to keyed tables, for events, undo and rollback."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -23,6 +23,8 @@ Listener = Callable[[Sequence[Change]], None]
 
 
 class Journal:
+    """The change log that a document's tables share."""
+
     def __init__(self) -> None:
         self.revision = 0
         """Grows with every change."""
@@ -60,10 +62,7 @@ class Journal:
     def revert(self, changes: Sequence[Change]) -> list[Change]:
         """Undo an edit. Reverting the result redoes it."""
         with self.transaction() as undone:
-            sequels = [change.table.before_revert(change, changes) for change in changes]
             self._restore(changes)
-            for sequel in filter(None, sequels):
-                sequel()
         return undone
 
     def record(self, change: Change) -> None:
@@ -73,7 +72,7 @@ class Journal:
 
     def _restore(self, changes: Sequence[Change]) -> None:
         for change in reversed(changes):
-            change.table.put(change.key, change.old)
+            change.table.store(change.key, change.old)
 
     def _publish(self) -> None:
         if self._depth == 0 and self._pending:
@@ -100,6 +99,14 @@ class JournalTable(Mapping[Key, Entry], Generic[Key, Entry]):
 
     def put(self, key: Key, entry: Entry | None) -> None:
         """Set an entry, or remove it with None."""
+        self.store(key, entry)
+
+    def stored(self, key: Key) -> Entry | None:
+        """The entry under the key that a `Change` holds, which a subclass may hide or translate."""
+        return self._entries.get(key)
+
+    def store(self, key: Key, entry: Entry | None) -> None:
+        """As `put`, under the key that a `Change` holds."""
         old = self._entries.get(key)
         if old is entry:
             return
@@ -115,6 +122,17 @@ class JournalTable(Mapping[Key, Entry], Generic[Key, Entry]):
         for key, entry in entries.items():
             self.put(key, entry)
 
+    def replace_with(self, entries: Mapping[Key, Entry]) -> None:
+        """Store these entries, and remove all others."""
+        for key in [key for key in self._entries if key not in entries]:
+            self.store(key, None)
+        for key, entry in entries.items():
+            self.store(key, entry)
+
+    def take_from(self, other: Self) -> None:
+        """Make this table a copy, as an edit."""
+        self.replace_with(other._entries)
+
     def fill_from(self, other: Self) -> None:
         """Make this empty table a copy. It is no edit, so the journal does not hear of it."""
         self._entries = dict(other._entries)
@@ -123,10 +141,6 @@ class JournalTable(Mapping[Key, Entry], Generic[Key, Entry]):
 
     def has_entries_of(self, other: Self) -> bool:
         return self._entries == other._entries
-
-    def before_revert(self, change: Change, edit: Sequence[Change]) -> Callable[[], None] | None:
-        """Lets a subclass name something to do once the whole edit is undone or redone."""
-        return None
 
     def _reindex(self, old: Entry | None, new: Entry | None) -> None:
         """Lets a subclass keep its look-ups in step."""

@@ -9,7 +9,7 @@ _START = "@start"
 
 
 class LeafKey(NamedTuple):
-    """Identifies a stored tensor through renames."""
+    """A tensor's place in the graph. It outlasts renames, but not grouping or expanding."""
 
     node_id: int
     part: str = ""

@@ -8,7 +8,7 @@ from dataclasses import replace
 from gradloom.core.base.errors import GraphError, suggestion
 from gradloom.core.base.limits import MAX_NODES, MAX_PORTS
 from gradloom.core.graph.journal import Journal, JournalTable
-from gradloom.core.graph.keys import Path
+from gradloom.core.graph.keys import LeafKey, Path
 from gradloom.core.graph.ordering import closure, topological_order
 from gradloom.core.graph.records import EdgeRecord, EdgeTable, NodeIndex, NodeRecord, NodeTable
 from gradloom.core.graph.subgraphs import call_chain
@@ -35,7 +35,7 @@ class GraphModel:
 
     @property
     def revision(self) -> int:
-        """Grows with every change to nodes, edges or subgraphs, at any level."""
+        """A number that grows with every change to nodes, edges or subgraphs, in any scope."""
         return self._node_index.revision + self.subgraphs.revision
 
     def snapshot(self) -> "GraphModel":
@@ -57,19 +57,24 @@ class GraphModel:
         return [self.root, *self.subgraphs.values()]
 
     def holds(self, node_id: int) -> bool:
-        """Whether the node exists, at any level."""
+        """Whether the node exists, in any scope."""
         return node_id in self._node_index.homes
+
+    def holds_key(self, key: LeafKey) -> bool:
+        """Whether the node and the Calls that a tensor belongs to all exist."""
+        (node_id, _, calls), homes = key, self._node_index.homes
+        return node_id in homes and (not calls or all(call in homes for call in calls))
 
     def owner_of(self, node_id: int) -> "GraphModel":
         home = self._node_index.homes[node_id]
         return self.root if home is None else self.subgraphs[home]
 
     def node(self, node_id: int) -> NodeRecord:
-        """At any level."""
+        """The node with this id, in any scope."""
         return self._node_index.nodes[node_id]
 
     def name_of(self, path: Path) -> str:
-        """Like 'call/inner'; or 'loop/cond/inner' if the loop's body has an 'inner' too."""
+        """A name like 'call/inner'; or 'loop/cond/inner' if the loop's body has an 'inner' too."""
         names: list[str] = []
         loop: NodeRecord | None = None
         for node in map(self._node_index.nodes.__getitem__, path):
@@ -184,7 +189,7 @@ class GraphModel:
         allow_placeholder: bool = False,
         allow_recursion: bool = False,
     ) -> NodeRecord:
-        """Whoever adds many may allow recursion, and then search for it once."""
+        """Add a node. A caller that adds many may allow recursion, and then search for it once."""
         declaration = NODE_TYPES.get(type_name) if isinstance(type_name, str) else None
         if declaration is None and not allow_placeholder:
             hint = suggestion(str(type_name), NODE_TYPES)

@@ -38,7 +38,7 @@ def topological_order(nodes: NodeTable, edges: EdgeTable) -> list[NodeRecord]:
 
 
 def _find_cycle(edges: EdgeTable, blocked: set[int]) -> list[int]:
-    """Every blocked node has a blocked parent, so walking upstream must come round."""
+    """A cycle among the blocked nodes. Each has a blocked parent, so going upstream comes round."""
     path: dict[int, int] = {}
     node_id = min(blocked)
     while node_id not in path:

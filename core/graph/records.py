@@ -12,6 +12,8 @@ from gradloom.core.nodes.settings import SubgraphName
 
 @dataclass(frozen=True, slots=True)
 class NodeRecord:
+    """A node: its type's name and its settings."""
+
     id: int
     name: str
     type: str
@@ -25,7 +27,7 @@ class NodeRecord:
 
     @property
     def declaration(self) -> NodeType | None:
-        """None for a placeholder: a node whose type this version does not know."""
+        """The node's type; None for a placeholder, whose type this version does not know."""
         return NODE_TYPES.get(self.type)
 
     @property
@@ -48,6 +50,8 @@ class NodeRecord:
 
 @dataclass(frozen=True, slots=True)
 class EdgeRecord:
+    """An edge from a node's result into a port of another node."""
+
     id: int
     source: int
     target: int
@@ -69,7 +73,7 @@ class Edge:
 
 @dataclass
 class NodeIndex:
-    """What a graph and its subgraphs keep count of together."""
+    """The nodes of a graph and all its subgraphs, by id."""
 
     next_node_id: int = 0
     revision: int = 0
@@ -80,6 +84,8 @@ class NodeIndex:
 
 
 class NodeTable(JournalTable[int, NodeRecord]):
+    """The nodes of one scope, indexed by name and type."""
+
     def __init__(self, journal: Journal, node_index: NodeIndex, home: str | None) -> None:
         super().__init__(journal)
         self.by_name: dict[str, NodeRecord] = {}
@@ -150,6 +156,8 @@ class _EdgeIndex:
 
 
 class EdgeTable(JournalTable[int, EdgeRecord]):
+    """The edges of one scope, indexed by their ends."""
+
     def __init__(self, journal: Journal, node_index: NodeIndex) -> None:
         super().__init__(journal)
         self._node_index = node_index

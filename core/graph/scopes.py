@@ -1,4 +1,4 @@
-"""Where the editor is: at the top level, or in a subgraph as one Call or While runs it."""
+"""Scopes: the top level, or a subgraph as one Call or While runs it."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -27,6 +27,8 @@ def call_sites_of(node: NodeRecord) -> list[CallSite]:
 
 @dataclass(frozen=True)
 class Scope:
+    """A graph, with the call sites that lead to it."""
+
     graph: GraphModel
     route: Route = ()
 
@@ -43,13 +45,13 @@ class Scope:
         return (*self.path, node_id)
 
     def stand_in(self, location: "NodeLocation") -> int | None:
-        """The spot's node if it lies here, or else the Call or While here that holds it."""
+        """The location's node if it lies here, or else the Call or While here that holds it."""
         depth = len(self.route)
         is_within = location.scope.route[:depth] == self.route
         return location.scope.path_to(location.node_id)[depth] if is_within else None
 
     def through(self, call_site: CallSite) -> "Scope | None":
-        """None if the node is not here, or names no subgraph that exists."""
+        """The scope behind a call site; None if its node or subgraph is missing."""
         node = self.graph.nodes.get(call_site.node_id)
         subgraph = self.graph.subgraphs.get(node.settings[call_site.setting]) if node else None
         return None if subgraph is None else Scope(subgraph, (*self.route, call_site))
@@ -59,7 +61,7 @@ class Scope:
 
 
 def follow(root: GraphModel, route: Route) -> Scope:
-    """The level at the end of a route, or the last one on it that still exists."""
+    """The scope at the end of a route, or the last one on it that still exists."""
     scope = Scope(root)
     for call_site in route:
         if (inner := scope.through(call_site)) is None:
@@ -82,12 +84,14 @@ def routes_into(root: GraphModel) -> dict[str | None, Route]:
 
 
 class NodeLocation(NamedTuple):
+    """A node in a scope."""
+
     scope: Scope
     node_id: int
 
 
 def owner_path(root: GraphModel, name: str) -> Path | None:
-    """Of the node 'call/inner', or of the one that holds the parameter 'call/inner.weight'."""
+    """The path of the node 'call/inner', or of the one that holds 'call/inner.weight'."""
     return root.path_of(name) or root.path_of(name.rpartition(".")[0])
 
 

@@ -13,6 +13,8 @@ class _HasNodes(Protocol):
 
 
 class Extent(NamedTuple):
+    """The number of nodes and the depth of Calls in an expansion."""
+
     nodes: int
     nesting: int
 
@@ -54,7 +56,7 @@ class Extents:
         self._known: dict[str, Extent] = {}
 
     def of(self, node: NodeRecord) -> Extent:
-        """What the subgraphs of a Call or While add."""
+        """The extent that the subgraphs of a Call or While add."""
         for name in node.callees:
             self._measure(name)
         return self._total(node.callees)

@@ -48,5 +48,5 @@ def _bundle(members: list[Nesting]) -> Nesting:
 
 
 def _group(members: list[Nesting]) -> Nesting:
-    """One beyond the limits cannot run, and is not followed."""
+    """A tuple's nesting. One beyond the limits cannot run, and is not followed."""
     return tuple(members) if is_within_limits(tuple(members)) else True

@@ -25,11 +25,11 @@ _ASPECT = 2.4
 _WIDTH_NEVER_BROKEN = 5 * COLUMN_PITCH
 _MOST_EDGES_ACROSS_A_BREAK = 4
 # fast-sugiyama holds the GIL, for seconds on a big graph. Plain columns take linear time.
-_MOST_EDGES_TO_UNTANGLE = 300
+_MOST_EDGES_FOR_SUGIYAMA = 300
 
 
 def place_missing(document: Document) -> None:
-    """Nodes that have a position keep it, and the others go below them."""
+    """Put the nodes that have no position below those that have one."""
     with document.journal.transaction():
         for graph in (document.graph, *document.graph.subgraphs.values()):
             _place(document, graph)
@@ -40,7 +40,7 @@ def places_of(document: Document, node_ids: Iterable[int]) -> Placed:
 
 
 def laid_out(graph: GraphModel, node_ids: Collection[int]) -> Placed:
-    """Corners for some of a level's nodes, from (0, 0)."""
+    """Corners for some of a scope's nodes, from (0, 0)."""
     order = [node.id for node in graph.topological_order() if node.id in node_ids]
     blocks = {node_id: block for block, node_id in enumerate(order)}
     sizes = {block: room_for(len(graph.ports(node_id))) for node_id, block in blocks.items()}
@@ -49,7 +49,7 @@ def laid_out(graph: GraphModel, node_ids: Collection[int]) -> Placed:
         for edge in graph.edges.values()
         if edge.source in blocks and edge.target in blocks
     }
-    corners = flow(sizes, edges, untangles=len(edges) <= _MOST_EDGES_TO_UNTANGLE)
+    corners = flow(sizes, edges, reduces_crossings=len(edges) <= _MOST_EDGES_FOR_SUGIYAMA)
     return {order[block]: corner for block, corner in corners.items()}
 
 
@@ -58,11 +58,11 @@ def flow(
     edges: Collection[Edge],
     gap: float = COLUMN_GAP,
     *,
-    untangles: bool = True,
+    reduces_crossings: bool = True,
 ) -> Placed:
     """Corners for blocks, from (0, 0). Each wire leads from a lower number to a higher one."""
     parts = [
-        _in_lines(cells_of(blocks, inner, untangles), inner, sizes, gap)
+        _in_lines(cells_of(blocks, inner, reduces_crossings), inner, sizes, gap)
         for blocks, inner in parts_of(sizes, edges)
     ]
     return _shelved(parts, sizes, gap)
@@ -143,7 +143,7 @@ def _line(
 
 
 def _shelved(parts: list[Placed], sizes: Mapping[int, Size], gap: float) -> Placed:
-    """Parts that no wire joins stand side by side, on as many shelves as they need."""
+    """Pack unconnected components side by side, on as many shelves as they need."""
     extents = [extent(part, sizes) for part in parts]
     area = sum((width + gap) * (height + _ROW_GAP) for width, height in extents)
     widest = sorted((width for width, _ in extents), reverse=True)[:4]
@@ -163,7 +163,7 @@ def _shelved(parts: list[Placed], sizes: Mapping[int, Size], gap: float) -> Plac
 
 
 def _best_fitting(choices: Iterable[Placed], sizes: Mapping[int, Size]) -> Placed:
-    """The one that shows largest in a window."""
+    """The layout that shows largest in a window."""
 
     def window_height(placed: Placed) -> float:
         width, height = extent(placed, sizes)

@@ -1,4 +1,4 @@
-"""How large a node is on the canvas."""
+"""The bounding boxes of nodes and notes, and which frames hold them."""
 
 from collections.abc import Collection, Iterable, Mapping
 from typing import Literal, NamedTuple
@@ -10,11 +10,15 @@ _FRAME_PADDING = 20.0
 
 
 class Piece(NamedTuple):
+    """A node or a note on the canvas."""
+
     kind: Literal["node", "note", "frame"]
     id: int
 
 
 class Box(NamedTuple):
+    """A rectangle on the canvas."""
+
     x: float
     y: float
     width: float
@@ -54,7 +58,7 @@ def framed(inner: Box) -> Box:
 
 
 def frames_by_size(boxes: Boxes) -> list[Piece]:
-    """The smallest first, so each comes before any that holds it."""
+    """The frames, smallest first, so that each comes before any that holds it."""
     frames = [piece for piece in boxes if piece.kind == "frame"]
     return sorted(frames, key=lambda frame: (boxes[frame].width * boxes[frame].height, frame))
 

@@ -1,4 +1,4 @@
-"""Automatic layout of part of a level, in which every frame keeps what it holds."""
+"""Automatic layout of part of a scope, in which every frame keeps what it holds."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -97,7 +97,7 @@ def _chain(piece: Piece, holder: dict[Piece, Piece]) -> list[Piece]:
 
 
 def _clear_of(others: Sequence[Box], box: Box) -> Box:
-    """Moved down until it covers none of the others."""
+    """The box, moved down until it covers none of the others."""
     while covered := [other.bottom for other in others if other.overlaps(box)]:
         box = box._replace(y=round(max(covered)) + _CLEARANCE)
     return box

@@ -1,4 +1,4 @@
-"""Gives numbered blocks a column and a row each, so that few of their wires cross."""
+"""Layered (Sugiyama) layout: a column and a row for each block, with few edge crossings."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -13,7 +13,7 @@ _MOST_POINTS_TO_POLISH = 600
 
 
 def parts_of(blocks: Iterable[int], edges: Collection[Edge]) -> list[tuple[list[int], list[Edge]]]:
-    """The sets of blocks that wires join, each with its wires, the largest first."""
+    """The connected components, each with its edges, the largest first."""
     peers: dict[int, list[int]] = {block: [] for block in sorted(blocks)}
     for source, target in edges:
         peers[source].append(target)
@@ -32,10 +32,10 @@ def parts_of(blocks: Iterable[int], edges: Collection[Edge]) -> list[tuple[list[
     return sorted(parts, key=lambda part: -len(part[0]))
 
 
-def cells_of(blocks: Sequence[int], edges: Sequence[Edge], untangles: bool) -> Cells:
-    """For one part. Without untangling it takes linear time."""
+def cells_of(blocks: Sequence[int], edges: Sequence[Edge], reduces_crossings: bool) -> Cells:
+    """The cells of one component. Without crossing reduction it takes linear time."""
     plain = _plain_cells(blocks, edges)
-    if not untangles or not edges:
+    if not reduces_crossings or not edges:
         return plain
     import fast_sugiyama
 
@@ -56,7 +56,7 @@ def cells_of(blocks: Sequence[int], edges: Sequence[Edge], untangles: bool) -> C
 
 
 def _closed_up(cells: Cells) -> Cells:
-    """Straight wires would spread a big graph over several times the room that it needs."""
+    """The cells without gaps. Straight edges would spread a big graph over far more room."""
     columns: dict[int, list[int]] = defaultdict(list)
     for block in sorted(cells, key=cells.__getitem__):
         columns[cells[block][0]].append(block)

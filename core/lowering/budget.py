@@ -23,6 +23,8 @@ _TOO_MANY = f"expands the graph beyond the limit of {MAX_NODES:,} nodes"
 
 
 class Budget:
+    """A count of the nodes that lowering may still expand."""
+
     def __init__(self, graph: GraphModel) -> None:
         self._extents = Extents(graph.subgraphs)
         self._nodes = len(graph.nodes)
@@ -42,7 +44,7 @@ class Budget:
         return None
 
     def spend(self, work: int) -> None:
-        """For what cannot be counted ahead: the members of tuples, and second attempts."""
+        """Count what cannot be reserved ahead: the members of tuples, and second attempts."""
         self._work_left -= work
         if self._work_left < 0:
             raise NodeError(f"{_TOO_MANY}, counting the members of tuples", "too-large")
@@ -60,7 +62,7 @@ def require_countable(tensors: Iterable[TensorType]) -> None:
 
 
 def require_room(leaves: Iterable[Leaf]) -> None:
-    """Weights are drawn one by one, and each may fit although all together do not."""
+    """Refuse weights that each fit in memory, but not all together."""
     sizes = {leaf.name: tensor_bytes(leaf.type) for leaf in leaves if leaf.role != "input"}
 
     def largest() -> str:

@@ -1,12 +1,14 @@
-"""Words the reasons why a node cannot be lowered."""
+"""The checks that a node or a Call can be lowered, and the messages if it cannot."""
 
 from collections.abc import Sequence
 
+from gradloom.core.base.errors import suggestion
 from gradloom.core.graph.keys import Path
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
+from gradloom.core.ir.program import Value
 from gradloom.core.ir.trees import flatten
-from gradloom.core.ir.types import DtypeError, ShapeError, format_shape
+from gradloom.core.ir.types import DtypeError, ShapeError, format_shape, shapes_match
 from gradloom.core.lowering.lowered import Problem
 from gradloom.core.nodes.declaration import NodeError, Result
 
@@ -30,12 +32,43 @@ def malformation(graph: GraphModel, node: NodeRecord) -> NodeError | None:
     return None
 
 
+def find_subgraph(caller: GraphModel, name: str) -> GraphModel:
+    if not name:
+        raise NodeError("has no subgraph chosen")
+    if name not in caller.subgraphs:
+        hint = suggestion(name, caller.subgraphs).removesuffix("?")
+        raise NodeError(f"names the subgraph '{name}', which does not exist{hint and '.' + hint}")
+    if not caller.subgraphs[name].of_type("Output"):
+        raise NodeError(f"runs the subgraph '{name}', which has no Output", "unconnected-input")
+    return caller.subgraphs[name]
+
+
+def check_arguments(subgraph: GraphModel, values: Sequence[Value]) -> dict[int, Value]:
+    """The values by the id of the Argument that each one fills."""
+    arguments = subgraph.of_type("Argument")
+    if len(values) != len(arguments):
+        names = ", ".join(f"'{argument.name}'" for argument in arguments) or "none"
+        raise NodeError(
+            f"passes {len(values)} of the {len(arguments)} values that '{subgraph.name}' takes "
+            f"(its Arguments: {names})",
+            "unconnected-input" if len(values) < len(arguments) else "shape-mismatch",
+        )
+    for argument, value in zip(arguments, values, strict=True):
+        shape, dtype = argument.settings["shape"], argument.settings["dtype"]
+        subject = f"the Argument '{argument.name}' of '{subgraph.name}' takes"
+        if shape is not None and not shapes_match(shape, value.shape):
+            raise ShapeError(f"{subject} the shape {format_shape(shape)}")
+        if dtype is not None and value.dtype not in (None, dtype):
+            raise DtypeError(f"{subject} {dtype}")
+    return {argument.id: value for argument, value in zip(arguments, values, strict=True)}
+
+
 def problem_at(
-    graph: GraphModel, path: Path, complaint: NodeError, others: Sequence[str] = ()
+    graph: GraphModel, path: Path, fault: NodeError, others: Sequence[str] = ()
 ) -> Problem:
     name = graph.name_of(path)
-    message = f"{graph.nodes[path[-1]].type} '{name}' {complaint}."
-    return Problem(complaint.code, tuple(dict.fromkeys([name, *others])), message, path)
+    message = f"{graph.nodes[path[-1]].type} '{name}' {fault}."
+    return Problem(fault.code, tuple(dict.fromkeys([name, *others])), message, path)
 
 
 def operand_problem(

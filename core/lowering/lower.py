@@ -15,8 +15,13 @@ from gradloom.core.ir.program import Operand, Origin, Value
 from gradloom.core.ir.trees import flatten, map_tree
 from gradloom.core.ir.types import Dim, DtypeError, Shape, ShapeError, TensorType, shapes_match
 from gradloom.core.lowering.budget import Budget, require_countable, require_room
-from gradloom.core.lowering.calling import check_arguments, find_subgraph
-from gradloom.core.lowering.errors import malformation, operand_problem, problem_at
+from gradloom.core.lowering.errors import (
+    check_arguments,
+    find_subgraph,
+    malformation,
+    operand_problem,
+    problem_at,
+)
 from gradloom.core.lowering.lowered import RANDOM_STATE, Feeder, Leaf, Lowered, Problem
 from gradloom.core.nodes.declaration import NodeBuilder, NodeError, Result
 from gradloom.core.nodes.initializers import Initializer
@@ -81,11 +86,11 @@ class _Lowering(NodeBuilder):
         frame = self._frame
         self._node = node
         self.origin = Origin((*frame.path, node.id), self._owner())
-        complaint = malformation(frame.graph, node)
-        if complaint is None and frame is self._top:
-            complaint = self._budget.reserve(node)
-        if complaint is not None:
-            frame.problems[node.id] = problem_at(frame.graph, (*frame.path, node.id), complaint)
+        fault = malformation(frame.graph, node)
+        if fault is None and frame is self._top:
+            fault = self._budget.reserve(node)
+        if fault is not None:
+            frame.problems[node.id] = problem_at(frame.graph, (*frame.path, node.id), fault)
             return
         paths = [(*frame.path, parent) for parent in frame.graph.parents(node.id)]
         paths = paths[:1] if node.is_bypassed else paths

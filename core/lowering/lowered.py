@@ -1,4 +1,4 @@
-"""What lowering takes and gives."""
+"""The inputs and results of lowering."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

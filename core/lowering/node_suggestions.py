@@ -1,4 +1,4 @@
-"""Which node types fit a wire. Each is judged by expanding it on the wire's shape and dtype."""
+"""The node types that fit an edge, each judged by expanding it on the edge's shape and dtype."""
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache

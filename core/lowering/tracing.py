@@ -23,6 +23,8 @@ class Stored:
 
 @dataclass(frozen=True)
 class Trace:
+    """The primitives of one node, from its arguments to its result."""
+
     arguments: list[Value]
     ops: list[Op]
     result: Value
@@ -31,7 +33,7 @@ class Trace:
 
 
 def trace(node: NodeRecord, operands: Sequence[TensorType]) -> Trace:
-    """As in training. The node is one that takes and gives tensors, and works on these."""
+    """Trace a node in training mode. It must take and give tensors, and work on these."""
     assert node.declaration is not None
     tracer = _Tracer()
     arguments = [Value(operand, tracer) for operand in operands]
@@ -54,7 +56,7 @@ class _Tracer(NodeBuilder):
         return self.parameter(part, tensor, initializer, trainable=False)
 
     def record(self, part: str, value: Value) -> None:
-        """The next statistics are no part of the result."""
+        """Ignore the next statistics, which are no part of the result."""
 
     def random_key(self) -> Value:
         self.obstacle = "it draws random numbers in training alone, which ordinary nodes cannot"

@@ -1,1 +1,1 @@
-"""What gestures and commands do to the document. Each is one undo step."""
+"""The editor's edits of the document. Each is one undo step."""

@@ -11,7 +11,7 @@ from gradloom.core.layout.arrange import COLUMN_PITCH, Position, places_of
 
 
 def apply_fix(workspace: Workspace, diagnosis: Diagnosis, finding: Finding) -> bool:
-    """Go to the place, mend it, and select the new nodes."""
+    """Apply a finding's fix in the scope of its node, and select the new nodes."""
     document, fix = workspace.document, finding.fix
     if fix is None:
         return False
@@ -22,12 +22,12 @@ def apply_fix(workspace: Workspace, diagnosis: Diagnosis, finding: Finding) -> b
     graph = workspace.graph
     before = {node_id: document.positions.get(node_id) for node_id in graph.nodes}
 
-    def mend() -> None:
+    def change() -> None:
         fix.apply_to(document)
         vacated = [place for n, place in before.items() if place and n not in graph.nodes]
         _place(document, graph, graph.nodes.keys() - before.keys(), vacated)
 
-    if not workspace.edit(fix.label, mend):
+    if not workspace.edit(fix.label, change):
         return False
     diagnosis.forget_mended(fix)
     workspace.select(graph.nodes.keys() - before.keys() or workspace.selection)
@@ -42,7 +42,7 @@ def set_muted(workspace: Workspace, finding: Finding, muted: bool) -> None:
 
 
 def _place(document: Document, graph: GraphModel, new: set[int], vacated: list[Position]) -> None:
-    """Where the replaced nodes were, or else in a column opened after the node's source."""
+    """Put a fix's nodes where the replaced ones were, or else in a new column after the source."""
     for node_id in new:
         document.positions.put(node_id, None)
     vacated.sort(reverse=True)

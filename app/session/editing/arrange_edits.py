@@ -32,7 +32,7 @@ def box_of(note: Note) -> Box:
 
 
 def scope_boxes(workspace: Workspace) -> dict[Piece, Box]:
-    """The nodes come in topological order."""
+    """The box of each node and note in the scope, with the nodes in topological order."""
     document, graph = workspace.document, workspace.graph
     nodes = {
         Piece("node", node.id): Box(
@@ -52,7 +52,7 @@ def scope_boxes(workspace: Workspace) -> dict[Piece, Box]:
 def request(
     workspace: Workspace, chosen: Collection[Piece] | None = None, gap: float = COLUMN_GAP
 ) -> LayoutRequest:
-    """What `tidy` needs to lay out some pieces, or the whole level."""
+    """The input to `tidy` for some pieces, or for the whole scope."""
     boxes, edges = scope_boxes(workspace), workspace.graph.edges.values()
     wires = {(Piece("node", edge.source), Piece("node", edge.target)) for edge in edges}
     return LayoutRequest(boxes, wires, set(boxes if chosen is None else chosen), gap)
@@ -81,7 +81,7 @@ def nudge(workspace: Workspace, chosen: Collection[Piece], across: float, down: 
 
 
 def align(workspace: Workspace, chosen: Collection[Piece], axis: Axis, side: float) -> None:
-    """A side of 0 is the left or top, 0.5 the centre, and 1 the right or bottom."""
+    """Align pieces along an axis. A side of 0 is the left or top, 0.5 the centre, 1 the other."""
 
     def line(box: Box) -> float:
         return box[axis] + side * box[2 + axis]
@@ -94,7 +94,7 @@ def align(workspace: Workspace, chosen: Collection[Piece], axis: Axis, side: flo
 
 
 def distribute(workspace: Workspace, chosen: Collection[Piece], axis: Axis) -> None:
-    """Equal gaps between the outermost two, which part further only if there is no room."""
+    """Space pieces equally. The outermost two part further only if there is no room."""
 
     def shifts(boxes: Boxes) -> dict[Piece, Position]:
         whole = bounds(boxes.values())
@@ -125,7 +125,7 @@ def add_note(workspace: Workspace, corner: Position, text: str = "") -> int:
 
 
 def add_frame(workspace: Workspace, around: Collection[Piece], corner: Position = (0, 0)) -> int:
-    """Around some pieces, or else empty at the corner."""
+    """Add a frame around some pieces, or else an empty one at the corner."""
     boxes = scope_boxes(workspace)
     inner = [boxes[piece] for piece in leaders(boxes, around)]
     box = framed(bounds(inner)) if inner else Box(*corner, *FRAME_SIZE)
@@ -158,7 +158,7 @@ def _shift(
     shifts_of: Callable[[Boxes], Mapping[Piece, Position]],
     merge_key: Hashable = None,
 ) -> None:
-    """A frame moves as one with all that it holds."""
+    """Move pieces. A frame moves as one with all that it holds."""
     boxes = scope_boxes(workspace)
     if leader := leaders(boxes, chosen):
         shifts = shifts_of({piece: boxes[piece] for piece in leader.values()})

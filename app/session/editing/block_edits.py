@@ -95,27 +95,24 @@ def expand(workspace: Workspace, node_id: int) -> None:
     remarks = []
     if layer.declaration and layer.declaration.metric:
         remarks.append("The loss is the same, but it reports no accuracy or RMSE now.")
-    if marked := [
+    if varied := [
         hyperparameter.setting
         for hyperparameter in document.variations
         if hyperparameter.node_id == node_id
     ]:
-        remarks.append(f"A sweep no longer varies the {' or '.join(marked)} of '{layer.name}'.")
+        remarks.append(f"A sweep no longer varies the {' or '.join(varied)} of '{layer.name}'.")
     if _edit(workspace, f"Expand {layer.type}", change) and remarks:
         workspace.notify("info", " ".join(remarks))
 
 
 def block_of(workspace: Workspace, node_ids: Collection[int], name: str) -> Document:
-    """One Call under this name with all that it runs. Other nodes are grouped, in a copy."""
+    """A fragment of one Call with all that it runs. Other nodes are first grouped, in a copy."""
     copy, scope = workspace.document.without_history(), workspace.scope
     graph = copy.graph.owner_of(call := min(node_ids))
     if len(node_ids) > 1 or graph.nodes[call].type != "Call":
         call = _group(copy, graph, node_ids, (), input_types(workspace))
     block = fragments.extract(copy, [call], at=scope.path)
-    for hyperparameter in list(
-        block.variations
-    ):  # they would join the sweeps of other documents unasked
-        block.variations.put(hyperparameter, None)
+    block.variations.replace_with({})  # or they would join the sweeps of other documents unasked
     block.graph.rename(call, name)
     (subgraph,) = block.graph.nodes[call].callees
     if subgraph in block.graph.subgraphs and name not in block.graph.subgraphs:
@@ -126,7 +123,7 @@ def block_of(workspace: Workspace, node_ids: Collection[int], name: str) -> Docu
 def add_block(
     workspace: Workspace, block: Document, position: Position, source: int | None = None
 ) -> None:
-    """A source is wired to the first of its nodes whose first port is free."""
+    """Insert a saved block. A source is connected to its first node whose first port is free."""
     graph = workspace.graph
 
     def change() -> Collection[int]:
@@ -165,7 +162,7 @@ def _inputs_to_predict(root: GraphModel) -> set[str]:
 
 
 def _edit(workspace: Workspace, title: str, change: Callable[[], Collection[int]]) -> bool:
-    """What `change` returns is selected."""
+    """Make one undo step, and select the nodes that `change` returns."""
     made: list[int] = []
     is_done = workspace.edit(title, lambda: made.extend(change()))
     if is_done:

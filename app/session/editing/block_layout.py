@@ -1,4 +1,4 @@
-"""Where the nodes go that grouping, ungrouping and expanding make."""
+"""Positions for the nodes that grouping, ungrouping and expanding make."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
@@ -30,7 +30,7 @@ def centre(placed: Placed) -> Position:
 
 
 def place_ends(document: Document, subgraph: GraphModel) -> None:
-    """Arguments before the nodes that have a place, and Outputs after them."""
+    """Put a subgraph's Arguments before the nodes that have a position, and its Outputs after."""
     left, top, right, _ = bounds(places_of(document, subgraph.nodes))
     tuples = [n.id for n in subgraph.of_type("Tuple") if n.id not in document.positions]
     for node in reversed(subgraph.topological_order()):
@@ -43,7 +43,7 @@ def place_ends(document: Document, subgraph: GraphModel) -> None:
 
 
 def place_rest(document: Document, graph: GraphModel, node_ids: Collection[int]) -> None:
-    """Each after its first parent."""
+    """Put each node that has no position after its first parent."""
     for node in graph.topological_order():
         if node.id in node_ids and node.id not in document.positions:
             x, y = next(iter(places_of(document, graph.parents(node.id)).values()), (0.0, 0.0))
@@ -57,7 +57,7 @@ def unfold(
     location: Position,
     notes: Collection[int] = (),
 ) -> None:
-    """Put nodes and notes around the spot that one node had. Its neighbours make way if need be."""
+    """Put nodes and notes around the position of one old node. Its neighbours make way."""
     others = places_of(document, graph.nodes.keys() - placed.keys())
     middle = centre(placed)
     across, down = location[0] - middle[0], location[1] - middle[1]
@@ -76,7 +76,7 @@ def unfold(
 def _make_way(
     document: Document, nodes: Placed, note_ids: Iterable[int], location: Position, room: Size
 ) -> None:
-    """What lies to the right of the spot moves right, and what lies under it moves down."""
+    """Move what lies to the right of the position further right, and what lies under it down."""
     left, top = location
 
     def pushed(x: float, y: float) -> Position:
@@ -91,7 +91,7 @@ def _make_way(
         if note.kind == "frame":  # it stretches, and so keeps what it holds
             width = pushed(note.x + width, note.y)[0] - x
         elif note.x < left + _WIDTH and note.x + width > left and note.y > top:
-            y = note.y + room[1]  # a wide note may start far to the left of the spot
+            y = note.y + room[1]  # a wide note may start far to the left of the position
         document.notes.put(note_id, replace(note, x=x, y=y, width=width))
 
 

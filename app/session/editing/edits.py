@@ -1,4 +1,4 @@
-"""What the gestures on the canvas do to the document. Each is one undo step."""
+"""The edits behind the gestures on the canvas. Each is one undo step."""
 
 from collections.abc import Callable, Collection
 
@@ -12,7 +12,7 @@ from gradloom.core.nodes import NODE_TYPES
 
 
 def carried_by(workspace: Workspace, node_id: int) -> Carried | None:
-    """What the wires from a node carry, if that is known."""
+    """The type of a node's result, if that is known."""
     return workspace.analysis.type_at(workspace.scope.path_to(node_id))
 
 
@@ -74,7 +74,7 @@ def splice(workspace: Workspace, node_id: int, position: Position, edge_id: int)
 
 
 def dissolve(workspace: Workspace, node_ids: Collection[int]) -> None:
-    """The selection passes to the node before, so that the keyboard keeps its place."""
+    """Remove nodes and bridge the gap. The node before is selected, for the keyboard's sake."""
     graph = workspace.graph
     before = [p for node_id in sorted(node_ids) for p in graph.parents(node_id)[:1]]
     if workspace.edit("Dissolve", lambda: rewiring.dissolve(workspace.document, node_ids)):
@@ -82,7 +82,7 @@ def dissolve(workspace: Workspace, node_ids: Collection[int]) -> None:
 
 
 def toggle_bypass(workspace: Workspace, node_ids: Collection[int]) -> None:
-    """Bypass those that can be; or restore them, if they all are."""
+    """Bypass those nodes that can be; or restore them, if they all are."""
     graph = workspace.graph
     able = [n for n in sorted(node_ids) if graph.nodes[n].can_be_bypassed]
     bypass = not all(graph.nodes[node_id].is_bypassed for node_id in able)
@@ -108,7 +108,7 @@ def layers_in(workspace: Workspace, node_ids: Collection[int]) -> list[NodeRecor
 
 
 def toggle_frozen(workspace: Workspace, node_ids: Collection[int]) -> None:
-    """Freeze their weights; or unfreeze them, if they all are."""
+    """Freeze these layers' weights; or unfreeze them, if they all are."""
     layers = layers_in(workspace, node_ids)
     freeze = any(layer.settings["trainable"] for layer in layers)
 

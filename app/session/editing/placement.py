@@ -14,7 +14,7 @@ _CLEARANCE = 20.0
 
 
 def whole(point: QPointF) -> Position:
-    """Whole numbers keep a file's layout short."""
+    """The position in whole numbers, which keep a file's layout short."""
     return float(round(point.x())), float(round(point.y()))
 
 

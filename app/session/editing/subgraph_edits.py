@@ -38,7 +38,7 @@ def delete_subgraph(workspace: Workspace, name: str) -> None:
 
 
 def _argument_names(workspace: Workspace, caller: NodeRecord) -> list[str]:
-    """One for each tensor that the caller passes. A While's body and cond take the same ones."""
+    """A name for each tensor that the caller passes. A While's body and cond take the same ones."""
     scope = workspace.scope
     types = [workspace.analysis.type_at(scope.path_to(p)) for p in scope.graph.parents(caller.id)]
     passed = max(1, sum(1 if tree is None else len(flatten(tree)) for tree in types))
@@ -49,7 +49,7 @@ def _argument_names(workspace: Workspace, caller: NodeRecord) -> list[str]:
 
 
 def _start(document: Document, subgraph: GraphModel, role: str, names: list[str]) -> None:
-    """A Call's subgraph hands its first Argument on, a body all of them; a cond says stop."""
+    """Fill a new subgraph. A Call's hands one Argument on, a body all of them; a cond says stop."""
 
     def add(kind: str, name: str | None, column: int, row: int, **settings: object) -> int:
         node = subgraph.add_node(kind, name, settings)

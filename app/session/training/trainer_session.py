@@ -3,19 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from gradloom.app.session.commands import keep_for_undo
+from gradloom.app.session.commands import EditCommand
+from gradloom.app.session.editing.block_edits import input_types
 from gradloom.app.session.workspace import Workspace
 from gradloom.core.document.document import Document
 from gradloom.core.document.runs import Outcome
 from gradloom.core.document.state import Checkpoint, Progress
-from gradloom.core.edits.undoing import come_or_gone, moved_weights
+from gradloom.core.document.weights import ParameterId
+from gradloom.core.edits.undoing import Replaced, added_or_removed
 from gradloom.core.graph.journal import Change
-from gradloom.core.graph.keys import LeafKey
 from gradloom.core.graph.records import NodeTable
 
 
 @dataclass(eq=False)
 class TrainerSession:
+    """The state of one trainer, from its start until a pause or an edit ends it."""
+
     trained: Document
     """The trainer's copy, which edits do not reach."""
     is_single_step: bool
@@ -29,9 +32,8 @@ class TrainerSession:
     """Of the files that it trains on, once it has started."""
     reached: Progress | None = None
     """How far the trainer has come, whichever weights it hands over."""
-    _edited: set[LeafKey | int] = field(default_factory=set)
-    """Tensors, or whole nodes, that the user has set since it began. They keep their values."""
-    _moves: list[dict[LeafKey, LeafKey]] = field(default_factory=list)
+    _edited: set[ParameterId | int] = field(default_factory=set)
+    """Parameters, or whole nodes, that the user has set since it began. They keep their values."""
 
     def can_follow_live(self, changes: Sequence[Change], document: Document) -> bool:
         """Whether only the optimizer's numbers have changed."""
@@ -44,49 +46,51 @@ class TrainerSession:
         )
 
     def follow(self, changes: Sequence[Change], document: Document) -> None:
-        moves, nodes = moved_weights(document, changes), come_or_gone(changes)
-        self._moves.append(moves)
-        moved = {*moves, *moves.values()}
+        """Note the weights that an edit sets. One that adds, removes or moves them sets none."""
+        ids, nodes = document.weights.ids, added_or_removed(changes)
+        if any(change.table is ids for change in changes):
+            return
         for change in changes:
             if change.table is document.values:
-                key = change.key
-                if key not in moved and nodes.isdisjoint((key.node_id, *key.calls)):
-                    self._edited.add(key)
+                key = ids.key_of(change.key)
+                if nodes.isdisjoint((key.node_id, *key.calls)):
+                    self._edited.add(change.key)
             elif _restarts_weights(change):
                 self._edited.add(change.key)
 
     def hand_over(self, learned: Checkpoint, workspace: Workspace) -> None:
-        """Weights that no longer have a place go to the undo step that would give them one."""
+        """Give the document what was learned, under the keys that its parameters now have."""
         document, values, moments = workspace.document, {}, {}
-        homeless: list[Change] = []
+        replaced: list[Replaced] = []
         for old_key, value in learned.values.items():
-            key, memory = self._present(old_key), learned.moments.get(old_key)
-            if not self._edited.isdisjoint((key, key.node_id)):
+            parameter = self.trained.weights.ids.id_of(old_key)
+            key, memory = document.weights.ids.key_of(parameter), learned.moments.get(old_key)
+            if not self._edited.isdisjoint((parameter, old_key.node_id, key.node_id)):
                 continue
             values[key], held = value, document.values.get(key)
             if memory is not None:
                 moments[key] = memory
-            if not document.knows(key):
-                homeless.append(Change(document.values, key, value, None))
-                homeless.append(Change(document.moments, key, memory, None))
-            elif held is not None and held.shape != value.shape:
-                homeless.append(Change(document.values, key, held, value))
-                homeless.append(Change(document.moments, key, document.moments.get(key), memory))
-        keep_for_undo(workspace.undo_stack, homeless)
+            if held is not None and held.shape != value.shape:
+                replaced.append(Replaced(parameter, held, document.moments.get(key)))
+        if replaced:
+            _keep_for_undo(workspace, replaced)
         is_same_data = self.trained.data_source == document.data_source
         fitted = learned.preprocessing if is_same_data else None
         document.adopt(replace(learned, values=values, moments=moments, preprocessing=fitted))
         self.trained.adopt(learned)
         self.is_ahead, self.has_handed_over = False, True
 
-    def _present(self, key: LeafKey) -> LeafKey:
-        for moves in self._moves:
-            key = moves.get(key, key)
-        return key
+
+def _keep_for_undo(workspace: Workspace, replaced: Sequence[Replaced]) -> None:
+    """Offer them to every undo step, since any edit upstream of a layer may have resized it."""
+    stack, types = workspace.undo_stack, input_types(workspace)
+    for command in map(stack.command, range(stack.count())):
+        if isinstance(command, EditCommand):
+            command.keep(replaced, types)
 
 
 def _restarts_weights(change: Change) -> bool:
-    """Another `init` asks for fresh weights, even where the document held none yet."""
+    """Whether it sets another `init`, which asks for fresh weights even if none were stored."""
     if not isinstance(change.table, NodeTable) or None in (change.old, change.new):
         return False
     return bool(change.old.settings.get("init") != change.new.settings.get("init"))

@@ -111,10 +111,21 @@ class MomentsEntry(KeyEntry, kw_only=True):
     tensors: list[TensorEntry]
 
 
+class TensorReference(Entry, kw_only=True, omit_defaults=True):
+    """An entry of the document's or a run's `values`, by the ids of its node and Calls."""
+
+    run: RunId | None = None
+    node: Identifier
+    part: str = ""
+    calls: tuple[Identifier, ...] = ()
+
+
 class RunLeafEntry(KeyEntry, kw_only=True):
-    """A tensor of a run's node. Without `tensor`, it is the one that the document holds."""
+    """A tensor of a run's node. Without `tensor`, it is the one that `same_as` names, or else the
+    one that the document holds for that node."""
 
     tensor: TensorEntry | UnsetType = UNSET
+    same_as: TensorReference | UnsetType = UNSET
 
 
 class RunMomentsEntry(KeyEntry, kw_only=True):

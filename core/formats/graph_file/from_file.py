@@ -4,7 +4,7 @@ from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from msgspec import UNSET, UnsetType
 from msgspec.structs import asdict
@@ -14,6 +14,7 @@ from gradloom.core.base.limits import MAX_NESTING, MAX_NODES
 from gradloom.core.base.optimizers import OPTIMIZERS
 from gradloom.core.base.schedules import SCHEDULES
 from gradloom.core.document.document import Document
+from gradloom.core.document.model import Model
 from gradloom.core.document.notes import Note
 from gradloom.core.document.state import Moments, Progress, TrainingSettings
 from gradloom.core.formats.graph_file import entries
@@ -25,6 +26,8 @@ from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import EdgeRecord, NodeRecord
 from gradloom.core.graph.subgraphs import first_cycle
 
+M = TypeVar("M", bound=Model)
+
 
 class _Scope(NamedTuple):
     """The top level or a subgraph: its place in the file, its entries, and the graph they fill."""
@@ -35,38 +38,38 @@ class _Scope(NamedTuple):
 
 
 def from_file(file: entries.GraphFile, folder: Path) -> Document:
-    document = setup_of(file, folder, "$")
+    document = read_model(Document(file.seed), file, folder, "$")
     _add_tensors(document, file)
     with at("$.split_history"):
         document.split_history = history_of(file.split_history)
     return document
 
 
-def setup_of(file: entries.SetupEntry, folder: Path, path: str) -> Document:
-    document = Document(file.seed)
-    scopes = _add_scopes(document.graph, file, path)
-    _add_nodes(document, scopes)
+def read_model(model: M, file: entries.SetupEntry, folder: Path, path: str) -> M:
+    """Fill an empty model from the sections that a document and a run have in common."""
+    scopes = _add_scopes(model.graph, file, path)
+    _add_nodes(model, scopes)
     _refuse_recursion(scopes)
     for scope in scopes:
         _add_edges(scope)
         with at(f"{scope.path}.layout"):
             for name, position in scope.entry.layout.items():
-                document.positions.put(scope.graph.find(name).id, position)
+                model.positions.put(scope.graph.find(name).id, position)
     notes = ((entry, scope.graph.name) for scope in scopes for entry in scope.entry.notes)
     for note_id, (entry, home) in enumerate(notes):
-        document.notes.put(note_id, Note(entry.text, *entry.at, *entry.size, entry.kind, home))
+        model.notes.put(note_id, Note(entry.text, *entry.at, *entry.size, entry.kind, home))
     with at(f"{path}.data"):
-        document.data_source = source_of(file.data, folder)
+        model.data_source = source_of(file.data, folder)
     with at(f"{path}.preprocessing"):
-        document.preprocessing = preprocessing_of(file.preprocessing)
+        model.preprocessing = preprocessing_of(file.preprocessing)
     with at(f"{path}.input_ranges"):
         ranges = (file.input_ranges or {}).items()
-        document.input_ranges = {document.graph.find(n).id: ranges_of(r) for n, r in ranges}
+        model.input_ranges = {model.graph.find(n).id: ranges_of(r) for n, r in ranges}
     with at(f"{path}.training"):
-        document.training = _training(file.training)
+        model.training = _training(file.training)
     with at(f"{path}.progress"):
-        document.progress = _progress(file.progress)
-    return document
+        model.progress = _progress(file.progress)
+    return model
 
 
 @contextmanager
@@ -79,7 +82,7 @@ def at(path: str, node: str | None = None) -> Iterator[None]:
 
 
 def _fill_ids(given: Sequence[int | UnsetType]) -> Iterator[int]:
-    """An absent id is the first free one above those before it: its position, if none is given.
+    """The ids, with an absent one as the first free number above those before it.
 
     Ascending matters, because a subgraph's Arguments are filled in the order of their ids.
     """
@@ -103,7 +106,7 @@ def _add_scopes(graph: GraphModel, file: entries.SetupEntry, root: str) -> list[
     return scopes
 
 
-def _add_nodes(document: Document, scopes: Sequence[_Scope]) -> None:
+def _add_nodes(model: Model, scopes: Sequence[_Scope]) -> None:
     given = [node.id for scope in scopes for node in scope.entry.nodes]
     if len(given) > MAX_NODES:
         raise FileError(f"It has {len(given):,} nodes; a graph can hold at most {MAX_NODES:,}.")
@@ -122,11 +125,11 @@ def _add_nodes(document: Document, scopes: Sequence[_Scope]) -> None:
                 )
                 scope.graph.set_bypassed(added.id, node.bypassed is True)
                 for code in node.muted or ():
-                    document.mute(added.id, code)
+                    model.mute(added.id, code)
 
 
 def _refuse_recursion(scopes: Sequence[_Scope]) -> None:
-    """The node at fault is the one that closes the cycle, in the order of the file."""
+    """Refuse a cycle of Calls at the node that closes it, in the order of the file."""
     cycle = first_cycle(scopes[0].graph.subgraphs)
     for path, entry, graph in reversed(scopes):
         if graph.name in cycle:
@@ -137,7 +140,7 @@ def _refuse_recursion(scopes: Sequence[_Scope]) -> None:
 
 
 def _require_shallow(node: entries.NodeEntry) -> None:
-    """A placeholder keeps any settings, and copying very deep ones would overflow the stack."""
+    """Refuse very deep settings. A placeholder keeps any, and a copy would overflow the stack."""
     scope: list[Any] = [node.settings]
     for _ in range(MAX_NESTING):
         members = (m for outer in scope for m in (outer.values() if type(outer) is dict else outer))

@@ -28,7 +28,7 @@ _HEADINGS = {"format", "version", *RunEntry.__struct_fields__} - {*SetupEntry.__
 
 
 class _Header(msgspec.Struct):
-    """Read first, because a foreign or newer file may hold anything in its other keys."""
+    """The format and version, read first since a foreign or newer file may hold anything else."""
 
     format: Any = None
     version: Any = None
@@ -40,7 +40,7 @@ def parse_text(data: bytes) -> GraphFile:
         _check_header(text)
         return msgspec.json.decode(text, type=GraphFile)
     except msgspec.ValidationError as error:
-        raise FileError(_explain_misfit(text, str(error))) from None
+        raise FileError(_explain_validation(text, str(error))) from None
     except msgspec.DecodeError as error:
         raise FileError(_explain_syntax(text, str(error))) from None
     except RecursionError:
@@ -132,8 +132,8 @@ def _end_of(text: str) -> str:
     return f"line {line}, column {column}"
 
 
-def _explain_syntax(text: str, complaint: str) -> str:
-    found = re.fullmatch(r"JSON is malformed: (.*) \(byte (\d+)\)", complaint)
+def _explain_syntax(text: str, message: str) -> str:
+    found = re.fullmatch(r"JSON is malformed: (.*) \(byte (\d+)\)", message)
     if found is None:
         return f"At {_end_of(text)}: The JSON stops before it is complete. It may be truncated."
     before = text.encode()[: int(found[2])].decode(errors="ignore")
@@ -142,10 +142,10 @@ def _explain_syntax(text: str, complaint: str) -> str:
     return f"At {_end_of(before)}: This is not valid JSON ({found[1]}).{hint}"
 
 
-def _explain_misfit(text: str, complaint: str) -> str:
-    cause, found, path = complaint.rpartition(" - at ")
+def _explain_validation(text: str, message: str) -> str:
+    cause, found, path = message.rpartition(" - at ")
     if not found:
-        return f"At the top level: {complaint:.200}."
+        return f"At the top level: {message:.200}."
     path = path.replace("`", "")
     return f"At {path}{_owner(text, path)}: {cause:.200}."
 

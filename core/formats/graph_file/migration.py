@@ -8,6 +8,7 @@ import numpy as np
 from gradloom.core.base.dtypes import FLOATS, convert
 from gradloom.core.document.document import Document
 from gradloom.core.document.leaves import input_values
+from gradloom.core.document.model import Model
 from gradloom.core.document.sources import FileData, Holdout
 from gradloom.core.document.split_history import PlainSplit, SplitHistory
 from gradloom.core.graph.model import GraphModel
@@ -19,16 +20,16 @@ from gradloom.core.lowering.lowered import Feeder, Lowered
 from gradloom.core.nodes.losses import class_axes
 
 
-def upgrade_nodes(document: Document) -> None:
-    _write_out_infinities(document)
+def upgrade_nodes(model: Model) -> None:
+    _write_out_infinities(model)
     # A loss that lacks its axis hides the shapes of all that follows it.
-    while _set_class_axes(document):
+    while _set_class_axes(model):
         pass
 
 
-def _write_out_infinities(document: Document) -> None:
-    """A Constant beyond its dtype stood for infinity, as -1e9 does in a float16 mask."""
-    for graph in document.graph.scopes():
+def _write_out_infinities(model: Model) -> None:
+    """Write infinity for a Constant beyond its dtype, as -1e9 is in a float16 mask."""
+    for graph in model.graph.scopes():
         for node in graph.of_type("Constant"):
             if (dtype := node.settings["dtype"]) in FLOATS:
                 exact = np.array(node.settings["value"], np.float64)
@@ -37,9 +38,9 @@ def _write_out_infinities(document: Document) -> None:
                     graph.set_settings(node.id, {"value": np.where(overflowed, held, exact)})
 
 
-def _set_class_axes(document: Document) -> bool:
+def _set_class_axes(model: Model) -> bool:
     """Set the axis of each CrossEntropy that would not find its old one. True if there was any."""
-    root = document.graph
+    root = model.graph
     unset = {
         node.id: parents
         for graph in root.scopes()
@@ -48,7 +49,7 @@ def _set_class_axes(document: Document) -> bool:
     }
     if not unset:
         return False
-    stored = {node_id: array_type(array) for node_id, array in input_values(document).items()}
+    stored = {node_id: array_type(array) for node_id, array in input_values(model).items()}
     lowered = lower(root, Feeder(stored, is_final=True))
     axes = _old_axes(lowered, unset)
     for node_id, axis in axes.items():
@@ -57,7 +58,7 @@ def _set_class_axes(document: Document) -> bool:
 
 
 def _may_tie(graph: GraphModel, parents: list[int]) -> bool:
-    """Most losses get one label a row straight from an Input, and so need no lowering."""
+    """Whether two class axes might fit. Most losses get flat labels, and need no lowering."""
     if len(parents) != 2:
         return False
     labels = graph.nodes[parents[1]]
@@ -93,21 +94,29 @@ def _can_be_tied(lengths: Shape) -> bool:
     return len({length for length in lengths if isinstance(length, int)}) <= 1
 
 
-def upgrade_version1(document: Document) -> None:
-    """Called for the document, and for the setup of each of its runs."""
-    upgrade_nodes(document)
-    _keep_split(document)
+def upgrade_version1(model: Model) -> None:
+    """Upgrade the model of the document, or of one of its runs."""
+    upgrade_nodes(model)
+    _keep_split(model)
 
 
-def _keep_split(document: Document) -> None:
-    """Version 1 split single rows, and did not record which ones had trained the weights."""
-    source, holdout = document.data_source, Holdout()
+def give_runs_their_starts(document: Document) -> None:
+    """Give imported values to the runs without weights, which version 1 saved without any."""
+    holders = [document, *(run.setup for run in document.runs.by_age() if run.has_weights)]
+    for run in document.runs.values():
+        for holder in () if run.has_weights else holders:
+            run.setup.weights.share_starts(holder.weights)
+
+
+def _keep_split(model: Model) -> None:
+    """Keep version 1's split of single rows, whose training rows it did not record."""
+    source, holdout = model.data_source, Holdout()
     if isinstance(source, FileData):
         is_ordered = bool(source.holdout.ordered)
         holdout = replace(source.holdout, ordered=is_ordered, group="", groups_copies=False)
-        document.data_source = replace(source, holdout=holdout)
-    if source is not None and document.progress.step:
-        settings = document.training
+        model.data_source = replace(source, holdout=holdout)
+    if source is not None and model.progress.step:
+        settings = model.training
         is_ordered = bool(holdout.ordered or (isinstance(source, FileData) and source.window))
         drawn = PlainSplit(settings.seed, settings.validation, holdout.test, is_ordered)
-        document.split_history = SplitHistory(unlisted=drawn)
+        model.split_history = SplitHistory(unlisted=drawn)

@@ -1,6 +1,6 @@
 """A document's runs, sweeps and curves, to and from entries. Nothing large is written twice."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -11,19 +11,22 @@ from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import FileError, suggestion
 from gradloom.core.document.curves import SAVED_SERIES, Curves, Mark, Series
 from gradloom.core.document.document import Document
+from gradloom.core.document.model import Model
 from gradloom.core.document.runs import Metrics, RunRecord
 from gradloom.core.document.state import Moments
+from gradloom.core.document.weights import same_bits
 from gradloom.core.formats.graph_file import entries
-from gradloom.core.formats.graph_file.from_file import at, new_key, setup_of
+from gradloom.core.formats.graph_file.from_file import at, new_key, read_model
 from gradloom.core.formats.graph_file.split_entries import history_entry, history_of
 from gradloom.core.formats.graph_file.sweep_entries import (
-    read_variations,
+    read_search_space,
+    search_space_entries,
     trial_entry,
     trial_of,
-    variation_entries,
 )
-from gradloom.core.formats.graph_file.tensors import tensor_array, tensor_entry
+from gradloom.core.formats.graph_file.tensors import MOST_NUMBERS, tensor_array, tensor_entry
 from gradloom.core.formats.graph_file.to_file import by_owner, setup_sections
+from gradloom.core.graph.keys import LeafKey
 
 # Past this, float64 cannot count in ones.
 _LARGEST_COUNT = 2**53
@@ -36,17 +39,18 @@ def with_history(file: entries.GraphFile, folder: Path, document: Document) -> e
         for run in document.runs.by_age()
         if not run.is_running_trial
     ]
+    written = _WrittenValues(document)
     return structs.replace(
         file,
-        variations=variation_entries(document),
+        variations=search_space_entries(document),
         runs=[_run_entry(run, folder) for run in runs],
         curves=_own_curves(document.curves.compact(), runs),
-        run_tensors=[_tensors_entry(run, document) for run in runs],
+        run_tensors=[_tensors_entry(run, document, written) for run in runs],
     )
 
 
 def _own_curves(curves: Curves, runs: Sequence[RunRecord]) -> entries.CurvesEntry | int | None:
-    """The id of a run that has the same stands for them."""
+    """The document's curves, or the id of a run that has the same."""
     if not curves.step:
         return None
     twin = next((run for run in reversed(runs) if run.curves.is_like(curves)), None)
@@ -67,16 +71,45 @@ def _run_entry(run: RunRecord, folder: Path) -> entries.RunEntry:
     )
 
 
-def _tensors_entry(run: RunRecord, document: Document) -> entries.RunTensorsEntry:
+class _WrittenValues:
+    """The large values that the file holds so far. Runs of an imported model share many."""
+
+    def __init__(self, document: Document) -> None:
+        self._alike: dict[object, list[tuple[Array, entries.TensorReference]]] = {}
+        for key in sorted(document.values) if document.runs else ():
+            self.refer_or_add(document.values[key], key, None)
+
+    def refer_or_add(
+        self, array: Array, key: LeafKey, run_id: int | None
+    ) -> entries.TensorReference | None:
+        """The entry that already holds these bits. If there is none, this one becomes it."""
+        if array.size <= MOST_NUMBERS:
+            return None
+        alike = self._alike.setdefault((array.shape, array.flat[:MOST_NUMBERS].tobytes()), [])
+        found = next((entry for other, entry in alike if same_bits(array, other)), None)
+        if found is None:
+            own = entries.TensorReference(
+                run=run_id, node=key.node_id, part=key.part, calls=key.calls
+            )
+            alike.append((array, own))
+        return found
+
+
+def _tensors_entry(
+    run: RunRecord, document: Document, written: _WrittenValues
+) -> entries.RunTensorsEntry:
     setup, values, moments = run.setup, [], []
     for owner, key in by_owner(setup, setup.values):
         array, own = setup.values[key], document.values.get(key)
-        is_shared = own is not None and document.knows(key) and _same_bits([array], [own])
-        tensor = UNSET if is_shared else tensor_entry(array)
-        values.append(entries.RunLeafEntry(**owner, tensor=tensor))
+        if own is not None and same_bits(array, own):
+            values.append(entries.RunLeafEntry(**owner))
+        elif (reference := written.refer_or_add(array, key, run.id)) is not None:
+            values.append(entries.RunLeafEntry(**owner, same_as=reference))
+        else:
+            values.append(entries.RunLeafEntry(**owner, tensor=tensor_entry(array)))
     for owner, key in by_owner(setup, setup.moments):
         arrays, held = setup.moments[key].arrays, document.moments.get(key)
-        is_shared = held is not None and document.knows(key) and _same_bits(arrays, held.arrays)
+        is_shared = held is not None and _all_same(arrays, held.arrays)
         tensors = UNSET if is_shared else [tensor_entry(array) for array in arrays]
         steps = int(setup.moments[key].steps)
         moments.append(entries.RunMomentsEntry(**owner, steps=steps, tensors=tensors))
@@ -92,11 +125,8 @@ def _tensors_entry(run: RunRecord, document: Document) -> entries.RunTensorsEntr
     )
 
 
-def _same_bits(ours: Sequence[Array], theirs: Sequence[Array]) -> bool:
-    return len(ours) == len(theirs) and all(
-        a is b or ((a.dtype, a.shape) == (b.dtype, b.shape) and a.tobytes() == b.tobytes())
-        for a, b in zip(ours, theirs, strict=True)
-    )
+def _all_same(ours: Sequence[Array], theirs: Sequence[Array]) -> bool:
+    return len(ours) == len(theirs) and all(map(same_bits, ours, theirs))
 
 
 def _curves_entry(curves: Curves) -> entries.CurvesEntry:
@@ -112,22 +142,23 @@ def _curves_entry(curves: Curves) -> entries.CurvesEntry:
 
 
 def _narrowed(numbers: Array) -> entries.TensorEntry:
-    """In 32 bits, if that loses nothing."""
+    """The numbers as a tensor of 32 bits, if that loses nothing."""
     with np.errstate(all="ignore"):
         narrow = (numbers.astype(dtype) for dtype in (np.int32, np.float32))
         return tensor_entry(next((n for n in narrow if np.array_equal(n, numbers)), numbers))
 
 
 def read_history(file: entries.GraphFile, folder: Path, document: Document) -> None:
-    read_variations(file, document)
+    read_search_space(file, document)
     runs = document.runs
     for index, entry in enumerate(file.runs):
-        setup = setup_of(entry, folder, path := f"$.runs[{index}]")
+        setup = read_model(Model(entry.seed), entry, folder, path := f"$.runs[{index}]")
         with at(path):
             if entry.id in runs:
                 raise FileError(f"An earlier run has the id {entry.id} too.")
             runs.put(entry.id, _run(entry, setup))
     unfilled = set(runs)
+    models: dict[int | None, Model] = {None: document, **{n: runs[n].setup for n in runs}}
     for index, tensors in enumerate(file.run_tensors):
         with at(path := f"$.run_tensors[{index}]"):
             run = _known_run(document, tensors.run)
@@ -140,7 +171,7 @@ def read_history(file: entries.GraphFile, folder: Path, document: Document) -> N
             run.setup.split_history = (
                 document.split_history if isinstance(listed, str) else history_of(listed)
             )
-        is_whole = _add_weights(run.setup, tensors, document, path)
+        is_whole = _add_weights(run.setup, tensors, models, path)
         runs.put(run.id, run if is_whole else run.without_weights())
     if isinstance(file.curves, int):
         with at("$.curves"):
@@ -149,7 +180,7 @@ def read_history(file: entries.GraphFile, folder: Path, document: Document) -> N
         document.curves = _curves(file.curves, "$.curves")
 
 
-def _run(entry: entries.RunEntry, setup: Document) -> RunRecord:
+def _run(entry: entries.RunEntry, setup: Model) -> RunRecord:
     return RunRecord(
         entry.id,
         entry.name,
@@ -170,14 +201,14 @@ def _known_run(document: Document, run_id: int) -> RunRecord:
 
 
 def _add_weights(
-    setup: Document, entry: entries.RunTensorsEntry, document: Document, path: str
+    setup: Model, entry: entries.RunTensorsEntry, models: Mapping[int | None, Model], path: str
 ) -> bool:
-    """False if one that the run shared with the document has been deleted from the file."""
-    is_whole = True
+    """Read a run's tensors. False if one that it shared has been deleted from the file."""
+    is_whole, document = True, models[None]
     for index, leaf in enumerate(entry.values):
         with at(f"{path}.values[{index}]", leaf.node):
             key = new_key(setup.graph, leaf, setup.values)
-            array = document.values.get(key) if leaf.tensor is UNSET else tensor_array(leaf.tensor)
+            array = _value_of(leaf, key, models)
             setup.values.put(key, array)
             is_whole &= array is not None
     for index, memory in enumerate(entry.moments):
@@ -189,6 +220,18 @@ def _add_weights(
             elif key in document.moments:
                 setup.moments.put(key, Moments(memory.steps, document.moments[key].arrays))
     return is_whole
+
+
+def _value_of(
+    leaf: entries.RunLeafEntry, key: LeafKey, models: Mapping[int | None, Model]
+) -> Array | None:
+    if (other := leaf.same_as) is UNSET:
+        return models[None].values.get(key) if leaf.tensor is UNSET else tensor_array(leaf.tensor)
+    if leaf.tensor is not UNSET:
+        raise FileError("It can have only one of 'tensor' and 'same_as'.")
+    holder = models.get(other.run)
+    key = LeafKey(other.node, other.part, other.calls)
+    return None if holder is None else holder.values.get(key)
 
 
 def _curves(entry: entries.CurvesEntry, path: str) -> Curves:

@@ -1,4 +1,4 @@
-"""What the entries of a graph file are made of."""
+"""The base struct of a graph file's entries, and structs made from dataclasses."""
 
 from dataclasses import MISSING, fields
 from typing import Annotated, Any, get_type_hints
@@ -9,7 +9,7 @@ Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 
 
 class Entry(Struct, forbid_unknown_fields=True):
-    """A misspelt key is refused, since skipping it would quietly change the model."""
+    """A struct that refuses a misspelt key, since skipping it would quietly change the model."""
 
 
 def mirror(kind: Any, stored_as: dict[Any, Any], **options: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The marks of a sweep and the trials that it made, to and from a file's entries."""
+"""A sweep's search space and trials, to and from a file's entries."""
 
 from typing import Any
 
@@ -24,7 +24,7 @@ from gradloom.core.formats.graph_file.from_file import at, find_node
 from gradloom.core.formats.graph_file.to_file import reference_to
 
 
-def variation_entries(document: Document) -> list[entries.DistributionEntry]:
+def search_space_entries(document: Document) -> list[entries.DistributionEntry]:
     listed = []
     for hyperparameter, distribution in search_space_of(document).items():
         members = (
@@ -45,7 +45,7 @@ def variation_entries(document: Document) -> list[entries.DistributionEntry]:
     return listed
 
 
-def read_variations(file: entries.GraphFile, document: Document) -> None:
+def read_search_space(file: entries.GraphFile, document: Document) -> None:
     for index, entry in enumerate(file.variations):
         with at(f"$.variations[{index}]"):
             node = None

@@ -11,7 +11,8 @@ from gradloom.core.base.errors import DataError
 from gradloom.core.formats.graph_file.entries import Element, TensorEntry
 from gradloom.core.ir.types import format_shape
 
-_MOST_NUMBERS = 64
+MOST_NUMBERS = 64
+"""A larger tensor is written in base64."""
 # Many JSON tools hold every number as a float64, and would round larger integers.
 _LARGEST_PLAIN_INTEGER = 2**53
 
@@ -21,14 +22,14 @@ def tensor_entry(array: Array) -> TensorEntry:
     if dtype not in DTYPES:
         raise DataError(f"A tensor has the dtype {dtype}, which a file cannot hold.")
     flat = flat.astype(numpy_dtype(dtype), copy=False)
-    if flat.size <= _MOST_NUMBERS and (numbers := _exact_numbers(flat)) is not None:
+    if flat.size <= MOST_NUMBERS and (numbers := _exact_numbers(flat)) is not None:
         return TensorEntry(dtype=dtype, shape=shape, numbers=numbers)
     words = flat.view(f"u{flat.itemsize}").astype(f"<u{flat.itemsize}", copy=False)
     return TensorEntry(dtype=dtype, shape=shape, base64=words.tobytes())
 
 
 def tensor_array(entry: TensorEntry) -> Array:
-    """Allocates only for the elements that the file really holds, whatever shape it declares."""
+    """The entry's array. It allocates for the elements that are there, whatever the shape."""
     if entry.dtype not in DTYPES:
         raise DataError(f"The dtype must be one of {', '.join(DTYPES)}, not {entry.dtype!r:.80}.")
     if entry.numbers is not UNSET and entry.base64 is UNSET:

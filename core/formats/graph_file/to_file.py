@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import UNSET
 
 from gradloom.core.base.dtypes import Array
-from gradloom.core.document.document import Document
+from gradloom.core.document.model import Model
 from gradloom.core.document.state import TrainingSettings
 from gradloom.core.formats.graph_file import entries
 from gradloom.core.formats.graph_file.data_entries import (
@@ -23,53 +23,53 @@ from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
 
 
-def to_file(document: Document, folder: Path) -> entries.GraphFile:
+def to_file(model: Model, folder: Path) -> entries.GraphFile:
     return entries.GraphFile(
         format=entries.FORMAT,
         version=entries.VERSION,
-        **setup_sections(document, folder),
-        values=_leaves(document, document.values),
-        gradients=_leaves(document, document.gradients),
+        **setup_sections(model, folder),
+        values=_leaves(model, model.values),
+        gradients=_leaves(model, model.gradients),
         moments=[
             entries.MomentsEntry(
                 **owner,
-                steps=int(document.moments[key].steps),
-                tensors=[tensor_entry(array) for array in document.moments[key].arrays],
+                steps=int(model.moments[key].steps),
+                tensors=[tensor_entry(array) for array in model.moments[key].arrays],
             )
-            for owner, key in by_owner(document, document.moments)
+            for owner, key in by_owner(model, model.moments)
         ],
-        split_history=history_entry(document.split_history),
+        split_history=history_entry(model.split_history),
     )
 
 
-def setup_sections(document: Document, folder: Path) -> dict[str, Any]:
-    subgraphs = document.graph.subgraphs
+def setup_sections(model: Model, folder: Path) -> dict[str, Any]:
+    subgraphs = model.graph.subgraphs
     return {
-        **_structure(document, document.graph),
+        **_structure(model, model.graph),
         "subgraphs": [
-            entries.SubgraphEntry(name=name, **_structure(document, subgraphs[name]))
+            entries.SubgraphEntry(name=name, **_structure(model, subgraphs[name]))
             for name in sorted(subgraphs)
         ],
-        "seed": document.seed,
-        "data": source_entry(document.data_source, folder),
-        "preprocessing": preprocessing_entry(document.preprocessing),
+        "seed": model.seed,
+        "data": source_entry(model.data_source, folder),
+        "preprocessing": preprocessing_entry(model.preprocessing),
         "input_ranges": {
-            node.name: range_entries(document.input_ranges[node.id])
-            for node in document.graph.of_type("Input")
-            if node.id in document.input_ranges
+            node.name: range_entries(model.input_ranges[node.id])
+            for node in model.graph.of_type("Input")
+            if node.id in model.input_ranges
         }
         or UNSET,
-        "training": _training(document.training),
-        "progress": entries.ProgressEntry(**asdict(document.progress)),
+        "training": _training(model.training),
+        "progress": entries.ProgressEntry(**asdict(model.progress)),
     }
 
 
-def _structure(document: Document, graph: GraphModel) -> dict[str, Any]:
+def _structure(model: Model, graph: GraphModel) -> dict[str, Any]:
     """The sections that the top level and a subgraph both have."""
     nodes = graph.by_age()
-    placed = ((node, document.positions.get(node.id)) for node in nodes)
+    placed = ((node, model.positions.get(node.id)) for node in nodes)
     return {
-        "nodes": [_node(node, document.muted.get(node.id, ())) for node in nodes],
+        "nodes": [_node(node, model.muted.get(node.id, ())) for node in nodes],
         "edges": [
             entries.EdgeEntry(
                 id=edge.id,
@@ -91,7 +91,7 @@ def _structure(document: Document, graph: GraphModel) -> dict[str, Any]:
                 size=(float(note.width), float(note.height)),
                 text=note.text,
             )
-            for _, note in sorted(document.notes.items())
+            for _, note in sorted(model.notes.items())
             if note.subgraph == graph.name
         ],
     }
@@ -124,17 +124,15 @@ def _training(settings: TrainingSettings) -> Any:
     return entries.TrainingEntry(**members)
 
 
-def _leaves(document: Document, table: Mapping[LeafKey, Array]) -> list[entries.LeafEntry]:
+def _leaves(model: Model, table: Mapping[LeafKey, Array]) -> list[entries.LeafEntry]:
     return [
         entries.LeafEntry(**owner, tensor=tensor_entry(table[key]))
-        for owner, key in by_owner(document, table)
+        for owner, key in by_owner(model, table)
     ]
 
 
-def by_owner(
-    document: Document, table: Mapping[LeafKey, object]
-) -> list[tuple[dict[str, Any], LeafKey]]:
-    return [(_owner(document.graph, key), key) for key in sorted(table) if document.knows(key)]
+def by_owner(model: Model, table: Mapping[LeafKey, object]) -> list[tuple[dict[str, Any], LeafKey]]:
+    return [(_owner(model.graph, key), key) for key in sorted(table)]
 
 
 def _owner(graph: GraphModel, key: LeafKey) -> dict[str, Any]:

@@ -3,13 +3,15 @@
 import numpy as np
 import pytest
 
-from gradloom.core import Adam, ComputeGraph, GraphError, fit, predict
+from gradloom.core import ComputeGraph, GraphError, predict
 from gradloom.core.data import load_dataset
 from gradloom.core.document.document import Document
+from gradloom.core.document.leaves import leaf_value, set_leaf
 from gradloom.core.edits.fragments import extract, free_name, insert
 from gradloom.core.formats.document_file import decode_document, encode_document
 from gradloom.core.formats.examples import open_document
 from gradloom.core.graph.keys import LeafKey
+from gradloom.core.lowering.lower import lower
 
 
 def through_a_file(document, node_ids, **options):
@@ -17,11 +19,13 @@ def through_a_file(document, node_ids, **options):
 
 
 @pytest.mark.parametrize("name", ["digits", "resnet", "vae", "newton", "transformer"])
-def test_a_trained_graph_predicts_the_same_in_another_document(name):
+def test_a_graph_with_stored_weights_predicts_the_same_in_another_document(name):
     old, new = open_document(f"example:{name}"), Document(seed=5)
     arrays = load_dataset(old).arrays(old.graph)
     data = {old.graph.nodes[node_id].name: array[:8] for node_id, array in arrays.items()}
-    fit(ComputeGraph._around(old, "cpu"), data, optimizer=Adam(1e-2), batch_size=8, epochs=2)
+    for leaf in lower(old.graph).leaves.values():
+        if leaf.role != "input":
+            set_leaf(old, leaf, leaf_value(old, leaf) + 0.01)
     new.graph.add_node("ReLU")  # so that no id stays the same
     insert(new, new.graph, through_a_file(old, old.graph.nodes), (0, 0))
     expected, found = (predict(ComputeGraph._around(d, "cpu"), data) for d in (old, new))

@@ -1,0 +1,277 @@
+"""A model is a graph with its layout, settings and weights. A document and each run have one."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any, Self, TypeVar
+
+from gradloom.core.base.dtypes import Array
+from gradloom.core.base.errors import GraphError
+from gradloom.core.document.notes import Note
+from gradloom.core.document.preprocessing import Preprocessing
+from gradloom.core.document.search_space import Distribution, Hyperparameter
+from gradloom.core.document.sources import DataSource, FileData
+from gradloom.core.document.split_history import SplitHistory
+from gradloom.core.document.state import (
+    Checkpoint,
+    Moments,
+    Progress,
+    TrainingSettings,
+    whole_number,
+)
+from gradloom.core.document.value_ranges import Ranges
+from gradloom.core.document.weights import TensorTable, WeightStore
+from gradloom.core.graph.journal import Change, Journal, JournalTable
+from gradloom.core.graph.keys import LeafKey
+from gradloom.core.graph.model import GraphModel
+
+Property = TypeVar("Property")
+
+_NO_HISTORY = SplitHistory()
+
+
+class Model:
+    """A graph with its layout, settings and weights.
+
+    Edits go through the journal. Stored arrays are replaced, never changed in place.
+    """
+
+    def __init__(self, seed: int = 0) -> None:
+        self.journal = Journal()
+        self.graph = GraphModel(self.journal)
+        self.positions: JournalTable[int, tuple[float, float]] = JournalTable(self.journal)
+        self.notes: JournalTable[int, Note] = JournalTable(self.journal)
+        self.muted: JournalTable[int, tuple[str, ...]] = JournalTable(self.journal)
+        """The finding codes that are muted on a node."""
+        self.variations: JournalTable[Hyperparameter, Distribution] = JournalTable(self.journal)
+        """The settings that a sweep varies."""
+        self.weights = WeightStore(self.journal, self.graph)
+        self.properties: JournalTable[str, Any] = JournalTable(self.journal)
+        """Backs the properties below, under their names."""
+        self.seed = seed
+
+    @property
+    def values(self) -> TensorTable[Array]:
+        return self.weights.values
+
+    @property
+    def gradients(self) -> TensorTable[Array]:
+        return self.weights.gradients
+
+    @property
+    def moments(self) -> TensorTable[Moments]:
+        return self.weights.moments
+
+    @property
+    def seed(self) -> int:
+        """The seed of the starting weights."""
+        return self._property("seed", 0)
+
+    @seed.setter
+    def seed(self, seed: int) -> None:
+        self._set_property("seed", whole_number("seed", seed, 0))
+
+    @property
+    def data_source(self) -> DataSource | None:
+        return self.properties.get("data_source")
+
+    @data_source.setter
+    def data_source(self, source: DataSource | None) -> None:
+        old = self.data_source
+        recipes = [s.recipe if isinstance(s, FileData) else None for s in (old, source)]
+        with self.journal.transaction():
+            if recipes[0] != recipes[1]:
+                self.preprocessing = None
+            self._set_property("data_source", source)
+
+    @property
+    def preprocessing(self) -> Preprocessing | None:
+        return self.properties.get("preprocessing")
+
+    @preprocessing.setter
+    def preprocessing(self, fitted: Preprocessing | None) -> None:
+        self._set_property("preprocessing", fitted)
+
+    @property
+    def kept_preprocessing(self) -> Preprocessing | None:
+        """The preprocessing, once trained weights depend on it. Until then it is fitted afresh."""
+        return self.preprocessing if self.progress.step else None
+
+    @property
+    def split_history(self) -> SplitHistory:
+        """The rows that the present weights have met."""
+        return self.weights.splits.get("history", _NO_HISTORY)
+
+    @split_history.setter
+    def split_history(self, history: SplitHistory) -> None:
+        if history != self.split_history:
+            self.weights.splits.put("history", history)
+
+    @property
+    def input_ranges(self) -> Mapping[int, Ranges]:
+        """By Input, the ranges of the arrays that the present weights were trained on."""
+        return {n: r for n, r in self.weights.input_ranges.items() if self.graph.holds(n)}
+
+    @input_ranges.setter
+    def input_ranges(self, ranges: Mapping[int, Ranges]) -> None:
+        if ranges != self.input_ranges:
+            with self.journal.transaction():
+                self.weights.input_ranges.replace_with(ranges)
+
+    @property
+    def training(self) -> TrainingSettings:
+        return self._property("training", TrainingSettings())
+
+    @training.setter
+    def training(self, settings: TrainingSettings) -> None:
+        self._set_property("training", settings)
+
+    @property
+    def progress(self) -> Progress:
+        return self._property("progress", Progress())
+
+    @progress.setter
+    def progress(self, progress: Progress) -> None:
+        self._set_property("progress", progress)
+
+    def without_history(self, tensors: bool = True) -> Self:
+        """A copy that has no runs or curves. Without tensors it has made no progress either."""
+        copy = type(self)()
+        copy.graph.take_from(self.graph)
+        for name in ("positions", "notes", "muted", "variations", "properties"):
+            getattr(copy, name).fill_from(getattr(self, name))
+        copy.weights.ids.fill_from(self.weights.ids)
+        if tensors:
+            for table, source in zip(copy.weights.tables, self.weights.tables, strict=True):
+                table.fill_from(source)
+        else:
+            copy.progress = Progress()
+        return copy
+
+    def is_cosmetic(self, changes: Iterable[Change]) -> bool:
+        """Whether the changes concern only positions, notes or the search space."""
+        cosmetic = self.positions, self.notes, self.variations
+        return all(change.table in cosmetic for change in changes)
+
+    def add_note(self, note: Note) -> int:
+        note_id = max(self.notes, default=-1) + 1
+        self.notes.put(note_id, note)
+        return note_id
+
+    def reseed(self, seed: int) -> None:
+        """Use one seed for the starting weights, the split and the shuffle."""
+        with self.journal.transaction():
+            self.seed = seed
+            self.training = replace(self.training, seed=seed)
+
+    def remove_nodes(self, node_ids: Iterable[int]) -> None:
+        """Remove nodes with their edges, positions, hyperparameters and tensors."""
+        removed = set(node_ids)
+        with self.journal.transaction():
+            self.weights.forget(removed)
+            self.forget_variations(removed)
+            for node_id in sorted(removed):
+                self.positions.put(node_id, None)
+                self.muted.put(node_id, None)
+                self.weights.input_ranges.put(node_id, None)
+                self.graph.owner_of(node_id).remove_node(node_id)
+
+    def remove_subgraph(self, name: str) -> None:
+        """Remove a subgraph with all that it holds. Calls of it stay, each with a finding."""
+        with self.journal.transaction():
+            self.remove_nodes(self.graph.subgraphs[name].nodes)
+            for note_id in [n for n, note in self.notes.items() if note.subgraph == name]:
+                self.notes.put(note_id, None)
+            self.graph.subgraphs.put(name, None)
+
+    def set_settings(self, node_id: int, settings: Mapping[str, object]) -> None:
+        """Change a node's settings. Choosing another `init` starts its weights afresh."""
+        graph = self.graph.owner_of(node_id)
+        before = graph.nodes[node_id].settings
+        with self.journal.transaction():
+            graph.set_settings(node_id, settings)
+            after = graph.nodes[node_id].settings
+            if after.get("init") != before.get("init"):
+                self.weights.forget({node_id})
+            if after.get("share_weights") and not before.get("share_weights"):
+                self._offer_to_share(node_id)
+
+    def _offer_to_share(self, call_id: int) -> None:
+        """Make a Call's own weights the shared ones, unless there already are some."""
+        for key in sorted(key for key in self.values if call_id in key.calls):
+            shared = key._replace(calls=key.calls[key.calls.index(call_id) + 1 :])
+            if shared not in self.values:
+                self.values.put(shared, self.values[key])
+            self.values.put(key, None)
+
+    def mute(self, node_id: int, code: str, muted: bool = True) -> None:
+        if not isinstance(code, str) or not code:
+            raise GraphError(f"A finding's code is text such as 'overflow', not {code!r:.80}.")
+        codes = set(self.muted.get(node_id, ()))
+        if (code in codes) != muted:
+            self.muted.put(node_id, tuple(sorted(codes ^ {code})) or None)
+
+    def reset_training(self, keep_starts: bool = True) -> None:
+        """Put trainable weights back to their starting values, and forget all progress.
+
+        Without `keep_starts`, even those that were imported are drawn from the seed.
+        """
+        nodes = [node for scope in self.graph.scopes() for node in scope.nodes.values()]
+        with self.journal.transaction():
+            trainable = {node.id for node in nodes if node.settings.get("trainable") is True}
+            self.weights.forget(trainable, keep_starts)
+            for key in self.moved_statistics():
+                self.values.put(key, None)
+            self._forget_optimizer()
+            self.input_ranges = {}
+            frozen = {node.id for node in nodes if node.settings.get("trainable") is False}
+            # A layer that was frozen after it had trained still remembers its rows.
+            if not any(key.node_id in frozen and not key.is_start for key in self.values):
+                self.split_history = _NO_HISTORY
+
+    def moved_statistics(self) -> list[LeafKey]:
+        """The running statistics that have changed since their import, where the weights of their
+        layer have not. Reset brings them back even if that layer is frozen."""
+        return [
+            key
+            for key in self.values
+            if key.part in ("running_mean", "running_var")
+            and any(own.start in self.values for own in (key, key.shared))
+            and not any(own._replace(part="weight") in self.values for own in (key, key.shared))
+        ]
+
+    def adopt(self, learned: Checkpoint) -> None:
+        """Store what a trainer learned. That of a node which is gone waits for its return."""
+        with self.journal.transaction():
+            if learned.progress.optimizer != self.progress.optimizer:
+                self._forget_optimizer()
+            for key, value in learned.values.items():
+                self.values.put(key, value)
+                self.moments.put(key, learned.moments.get(key))
+            self.progress = learned.progress
+            self.preprocessing = learned.preprocessing or self.preprocessing
+            self.split_history = learned.split_history or self.split_history
+            self.weights.input_ranges.put_all(learned.input_ranges or {})
+
+    def start_from_values(self) -> None:
+        """Make the present weights the starting ones, which Reset returns to."""
+        with self.journal.transaction():
+            for key, value in list(self.values.items()):
+                if "trainable" in self.graph.node(key.node_id).settings:
+                    self.values.put(key, None)
+                    self.values.put(key.start, value)
+
+    def forget_variations(self, node_ids: set[int]) -> None:
+        for hyperparameter in [h for h in self.variations if h.node_id in node_ids]:
+            self.variations.put(hyperparameter, None)
+
+    def _forget_optimizer(self) -> None:
+        self.moments.replace_with({})
+        self.properties.put("progress", None)
+
+    def _property(self, name: str, default: Property) -> Property:
+        value: Property = self.properties.get(name, default)
+        return value
+
+    def _set_property(self, name: str, value: object) -> None:
+        if value != getattr(self, name):
+            self.properties.put(name, value)
