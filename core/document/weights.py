@@ -91,6 +91,9 @@ class TensorTable(JournalTable[LeafKey, Entry]):
     def __len__(self) -> int:
         return sum(1 for _ in self)
 
+    def __bool__(self) -> bool:
+        return any(self)
+
     def _without_orphans(self) -> dict[LeafKey, Entry]:
         entries = dict(self._entries)
         for key in self.orphans():

@@ -27,7 +27,7 @@ class Accepted(msgspec.Struct, frozen=True, order=True):
 
 
 class FindingBaseline(msgspec.Struct):
-    """The contents of a baseline file."""
+    """The findings that a baseline file accepts."""
 
     findings: list[Accepted]
 
