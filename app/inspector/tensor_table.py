@@ -8,10 +8,11 @@ from PySide6.QtCore import QAbstractTableModel, Qt
 from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QTableView
 
-from gradloom.app.system.text import number_text, widened
+from gradloom.app.system.text import widened
 from gradloom.app.widgets.basics import Index, shrink_font
 from gradloom.app.widgets.theme import theme
 from gradloom.core.base.dtypes import Array
+from gradloom.core.base.formatting import number_text
 
 _Role = Qt.ItemDataRole
 STRONGEST_TINT = 0.45

@@ -14,7 +14,8 @@ from gradloom.app.widgets.images import image_of_channels
 from gradloom.app.widgets.plots.painted_view import LEFT, RIGHT, PaintedView, write, write_upward
 from gradloom.app.widgets.theme import theme
 from gradloom.core.base.dtypes import Array
-from gradloom.core.evaluation.results import AxisRange, Case, amount_text
+from gradloom.core.base.formatting import amount_text
+from gradloom.core.evaluation.results import AxisRange, Case
 
 _GAP = 5
 _SMALLEST_TILE, _LARGEST_TILE = 36, 112

@@ -7,7 +7,8 @@ from PySide6.QtGui import QColor, QPainter, QPaintEvent, QPen
 from gradloom.app.widgets.plots.plane import PlaneView
 from gradloom.app.widgets.theme import theme
 from gradloom.core.base.dtypes import Array
-from gradloom.core.evaluation.results import AxisRange, Scatter, amount_text
+from gradloom.core.base.formatting import amount_text
+from gradloom.core.evaluation.results import AxisRange, Scatter
 
 _FEW_POINTS = 400
 
