@@ -69,7 +69,7 @@ class BlockTools(QObject):
             self._between_steps(partial(edit, self._workspace, node.id))
 
     def _between_steps(self, edit: Callable[[], object]) -> None:
-        """A trainer knows weights by their old keys, so it hands them all back before the edit."""
+        """Make the edit once the trainer has handed back, so that any copy is of fresh weights."""
         workspace, training = self._workspace, self._window.training
         state = workspace.scope, workspace.graph.revision
 
