@@ -87,7 +87,7 @@ class Configure:
     def apply(self, document: Document) -> None:
         document.set_settings(self.node, self.settings)
         if self.restart:
-            document.forget_tensors({self.node})
+            document.weights.forget({self.node})
 
 
 @dataclass(frozen=True)

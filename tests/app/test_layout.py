@@ -18,15 +18,15 @@ def apart(boxes):
     return not any(a.overlaps(b) for a, b in combinations(boxes, 2))
 
 
-@pytest.mark.parametrize("untangles", [True, False])
+@pytest.mark.parametrize("reduces_crossings", [True, False])
 @pytest.mark.parametrize("seed", range(12))
-def test_blocks_of_any_size_lie_apart_and_read_like_text(seed, untangles):
+def test_blocks_of_any_size_lie_apart_and_read_like_text(seed, reduces_crossings):
     random = Random(seed)
     count, reach = random.choice([1, 8, 40, 250]), random.choice([1, 3, 300])
     sizes = {n: (random.choice([148, 148, 500]), random.randint(72, 400)) for n in range(count)}
     targets = random.choices(range(1, count), k=int(1.3 * count)) if count > 1 else []
     edges = {(random.randrange(max(0, n - reach), n), n) for n in targets}
-    boxes = boxes_of(flow(sizes, edges, untangles=untangles), sizes)
+    boxes = boxes_of(flow(sizes, edges, reduces_crossings=reduces_crossings), sizes)
     assert boxes.keys() == sizes.keys()
     assert apart(boxes.values())
     for source, target in edges:

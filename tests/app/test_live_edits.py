@@ -104,7 +104,7 @@ def test_undoing_a_grouping_takes_the_weights_learned_since_out_of_the_block(dig
     (learned,) = [value for k, value in document.values.items() if k[:2] == weight[:2] and k.calls]
     digits.run("undo")
     assert document.values[weight] is learned
-    assert all(map(document.knows, document.values))
+    assert not document.values.orphans()
 
 
 @pytest.mark.parametrize("name", ["learning_rate", "node_name", "setting_weight"])

@@ -71,7 +71,7 @@ class BlockTools(QObject):
             self._between_steps(partial(edit, self._workspace, node.id))
 
     def _between_steps(self, edit: Callable[[], object]) -> None:
-        """Make an edit once the trainer has handed back its weights, and then train on."""
+        """Make the edit once the trainer has handed back, so that any copy is of fresh weights."""
         workspace, training = self._workspace, self._training
         state = workspace.scope, workspace.graph.revision
 

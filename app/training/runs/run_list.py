@@ -14,7 +14,7 @@ from gradloom.app.training.runs.run_rows import RunColumn, TwoLines, fill_run, f
 from gradloom.app.training.runs.wording import best_ids, changes_text
 from gradloom.app.widgets.basics import named
 from gradloom.app.widgets.theme import theme_events
-from gradloom.core.document.document import Document
+from gradloom.core.document.model import Model
 from gradloom.core.document.runs import RunRecord
 
 _LONGEST_CHANGES = 300
@@ -35,7 +35,7 @@ class RunList(QTreeWidget):
         self._sweeps: dict[int, QTreeWidgetItem] = {}
         self._revealed: frozenset[int] = frozenset()
         self._shown_from: dict[int, object] = {}
-        self._changes: dict[tuple[Document, Document | None], str] = {}
+        self._changes: dict[tuple[Model, Model | None], str] = {}
         self.setHeaderLabels([column.name.capitalize() for column in RunColumn])
         self.setSelectionMode(QTreeWidget.SelectionMode.ExtendedSelection)
         self.setEditTriggers(QTreeWidget.EditTrigger.NoEditTriggers)

@@ -27,6 +27,7 @@ from gradloom.core.formats.document_file import (
     save_document,
 )
 from gradloom.core.formats.examples import open_document
+from gradloom.core.formats.graph_file.to_file import to_file
 from gradloom.core.graph.keys import LeafKey
 from gradloom.core.training.recording import Recording
 from gradloom.core.training.trainer import Trainer
@@ -52,7 +53,7 @@ def reopened(document):
 
 
 def saved_setup(document):
-    return encode_document(document.without_history())
+    return to_file(document, Path())
 
 
 @pytest.fixture
