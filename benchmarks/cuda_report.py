@@ -14,9 +14,8 @@ from benchmarks.workloads import LEARNING_RATE, WORKLOADS, Workload
 from gradloom.core import Adam, fit
 from gradloom.core.engine.cuda.arguments import Launch
 from gradloom.core.engine.cuda.compiler import Variant
-from gradloom.core.engine.cuda.cublas import LEAST_WORK
+from gradloom.core.engine.cuda.cublas import MIN_WORK, BlasCall
 from gradloom.core.engine.cuda.engine import CudaEngine
-from gradloom.core.engine.cuda.gemm import Gemm
 from gradloom.core.engine.cuda.schedule import launches_in, schedule
 from gradloom.core.engine.plan import Plan, plan_program
 from gradloom.core.engine.plan.views import View
@@ -51,8 +50,8 @@ def kernels() -> list[Launch]:
     scheduled = [
         member
         for plan in plans().values()
-        for least_work in (None, LEAST_WORK)
-        for member in schedule(plan.instructions, least_work)
+        for min_work in (None, MIN_WORK)
+        for member in schedule(plan.instructions, min_work)
     ]
     distinct = {Variant.of(launch): launch for launch in launches_in(scheduled)}
     return sorted(distinct.values(), key=label)
@@ -70,8 +69,8 @@ def measure(architecture: str, number: int) -> Usage:
 def print_launches() -> None:
     print(f"{'Launches a step':<16}{'own kernels':>12}{'with cuBLAS':>13}{'of them cuBLAS':>16}")
     for name, plan in plans().items():
-        own, mixed = (schedule(plan.instructions, least) for least in (None, LEAST_WORK))
-        calls = sum(isinstance(member, Gemm) for member in mixed)
+        own, mixed = (schedule(plan.instructions, least) for least in (None, MIN_WORK))
+        calls = sum(isinstance(member, BlasCall) for member in mixed)
         print(f"{name:<16}{len(own):>12}{len(mixed):>13}{calls:>16}")
     print("On a GPU, a step's launches are replayed as one CUDA graph.\n")
 

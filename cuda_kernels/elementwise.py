@@ -52,7 +52,7 @@ def strided_copy(
     count: int,
     layout: DeviceArray,
 ) -> None:
-    """The starts place each view's first element, from which strides may also run backwards."""
+    """Copies between views. A start is a view's first element, as strides may be negative."""
     for index in range(cuda.grid(1), count, cuda.gridsize(1)):
         rest, i, j = index, out_start, source_start
         for axis in range(layout.shape[1] - 1, 0, -1):

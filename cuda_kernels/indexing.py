@@ -1,7 +1,6 @@
-"""Kernels whose positions come from data. A bad position is reported and never followed."""
+"""Gathers, scatters and assertions. An index that is out of range is reported, not followed."""
 
-from gradloom.cuda_kernels.common import report
-from gradloom.cuda_kernels.runtime import ENOUGH_THREADS, DeviceArray, cuda, kernel
+from gradloom.cuda_kernels.runtime import ENOUGH_THREADS, DeviceArray, cuda, kernel, report_fault
 
 
 @kernel
@@ -17,7 +16,7 @@ def take(
             out[outer, pick, inner] = source[outer, indices[pick], inner]
         else:
             out[outer, pick, inner] = 0
-            report(faults, fault, indices[pick])
+            report_fault(faults, fault, indices[pick])
 
 
 def add_at_lanes(outer: int, length: int, width: int) -> int:
@@ -30,7 +29,7 @@ def add_at_lanes(outer: int, length: int, width: int) -> int:
 
 @kernel
 def add_at(out: DeviceArray, source: DeviceArray, indices: DeviceArray, lanes: int) -> None:
-    """Each row belongs to one lane, which adds to it in order: float atomics would not repeat."""
+    """A scatter-add in which one lane owns each row, since float atomics would not repeat."""
     outers, length, width = out.shape
     for worker in range(cuda.grid(1), outers * lanes * width, cuda.gridsize(1)):
         line = worker // width
@@ -49,11 +48,11 @@ def put_row(
         if 0 <= index[0] < out.shape[0]:
             out[index[0], inner] = source[inner]
         else:
-            report(faults, fault, index[0])
+            report_fault(faults, fault, index[0])
 
 
 @kernel
-def forbid(flags: DeviceArray, faults: DeviceArray, fault: int) -> None:
-    for i in range(cuda.grid(1), flags.size, cuda.gridsize(1)):
-        if flags[i]:
-            report(faults, fault, 1)
+def assert_none(violations: DeviceArray, faults: DeviceArray, fault: int) -> None:
+    for i in range(cuda.grid(1), violations.size, cuda.gridsize(1)):
+        if violations[i]:
+            report_fault(faults, fault, 1)

@@ -1,4 +1,4 @@
-"""Kernels that fold the middle axis of (outer, length, inner), always in the same order.
+"""Kernels that reduce the middle axis of (outer, length, inner), always in the same order.
 
 Threads past the end redo the last output, so that all of them reach the barriers.
 """
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gradloom.cuda_kernels.lanes import lane_folder, seat
+from gradloom.cuda_kernels.block_reduce import block_reducer, lane_position
 from gradloom.cuda_kernels.runtime import (
     THREADS,
     DeviceArray,
@@ -21,22 +21,22 @@ from gradloom.cuda_kernels.runtime import (
 
 
 @cache
-def fold_kernel(formula: Formula, item: Any) -> Kernel:
-    combine, fold_lanes = device_function(formula), lane_folder(formula)
+def reduce_kernel(formula: Formula, item: Any) -> Kernel:
+    combine, reduce_lanes = device_function(formula), block_reducer(formula)
 
-    def fold(out: DeviceArray, source: DeviceArray, lanes: int, spacing: int) -> None:
+    def reduce(out: DeviceArray, source: DeviceArray, lanes: int, spacing: int) -> None:
         shared = cuda.shared.array(THREADS, item)
-        lane, line, lines = seat(lanes, spacing)
+        lane, line, lines = lane_position(lanes, spacing)
         for first in range(cuda.blockIdx.x * lines, out.size, cuda.gridDim.x * lines):
             outer, inner = divmod(min(first + line, out.size - 1), source.shape[2])
             total = source[outer, lane, inner]
             for i in range(lane + lanes, source.shape[1], lanes):
                 total = item(combine(total, source[outer, i, inner]))
-            total = fold_lanes(shared, total, lane, lanes, spacing)
+            total = reduce_lanes(shared, total, lane, lanes, spacing)
             if lane == 0 and first + line < out.size:
                 out[outer, inner] = total
 
-    return kernel(fold, formula.__name__)
+    return kernel(reduce, formula.__name__)
 
 
 def _earlier(first: int, second: int) -> int:
@@ -44,18 +44,18 @@ def _earlier(first: int, second: int) -> int:
 
 
 @cache
-def arg_fold_kernel(formula: Formula, item: Any) -> Kernel:
+def arg_reduce_kernel(formula: Formula, item: Any) -> Kernel:
     is_better = device_function(formula)
 
     def better(best: Any, candidate: Any) -> Any:
         return candidate if is_better(candidate, best) else best
 
-    best_of_lanes, earliest_of_lanes = lane_folder(better), lane_folder(_earlier)
+    best_of_lanes, earliest_of_lanes = block_reducer(better), block_reducer(_earlier)
 
-    def arg_fold(out: DeviceArray, source: DeviceArray, lanes: int, spacing: int) -> None:
+    def arg_reduce(out: DeviceArray, source: DeviceArray, lanes: int, spacing: int) -> None:
         values = cuda.shared.array(THREADS, item)
         positions = cuda.shared.array(THREADS, np.int64)
-        lane, line, lines = seat(lanes, spacing)
+        lane, line, lines = lane_position(lanes, spacing)
         for first in range(cuda.blockIdx.x * lines, out.size, cuda.gridDim.x * lines):
             outer, inner = divmod(min(first + line, out.size - 1), source.shape[2])
             position, best = lane, source[outer, lane, inner]
@@ -68,4 +68,4 @@ def arg_fold_kernel(formula: Formula, item: Any) -> Kernel:
             if lane == 0 and first + line < out.size:
                 out[outer, inner] = position
 
-    return kernel(arg_fold, formula.__name__)
+    return kernel(arg_reduce, formula.__name__)

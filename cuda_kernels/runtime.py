@@ -1,4 +1,4 @@
-"""The one place that imports numba.cuda, and the launch geometry that every kernel shares."""
+"""The one place that imports numba.cuda, and what every kernel shares."""
 
 import ctypes
 import math
@@ -32,18 +32,18 @@ MAX_BLOCKS = 2 if SIMULATED else 1 << 16
 ENOUGH_THREADS = 1 << 16
 
 
-class Geometry(NamedTuple):
+class LaunchConfig(NamedTuple):
     blocks: int
     threads: int
 
 
-def over(count: int) -> Geometry:
+def grid_for(count: int) -> LaunchConfig:
     """A thread for each of `count` items, as far as the grid goes."""
-    return Geometry(min(math.ceil(count / THREADS), MAX_BLOCKS), THREADS)
+    return LaunchConfig(min(math.ceil(count / THREADS), MAX_BLOCKS), THREADS)
 
 
 def kernel(function: Callable[..., None], *details: str) -> Kernel:
-    """Its label, with the details that tell it from its siblings, is for reports."""
+    """Jits a kernel, labelled for reports with the details that tell it from its siblings."""
     vars(function)["label"] = " ".join([function.__name__, *details])
     return cuda.jit(function)
 
@@ -54,7 +54,7 @@ def _jitted(function: Formula) -> Any:
 
 
 def device_function(function: Function) -> Function:
-    """Kernels that share one also share the work of compiling it."""
+    """Jits a device function once, so that kernels that share it share the work of compiling."""
     return cast("Function", _jitted(function))
 
 
@@ -78,7 +78,7 @@ def pointer_to(item: Any) -> Formula:
 
 
 class _HostPointer:
-    """The simulator's device memory is the host's."""
+    """A pointer in the simulator, whose device memory is the host's."""
 
     def __init__(self, address: int, dtype: np.dtype[Any]) -> None:
         self._address, self._dtype = address, dtype
@@ -107,13 +107,13 @@ class _GpuMath:
 
 
 def _with_gpu_math(function: Formula) -> Formula:
-    """The simulator runs plain Python, whose `math` raises and rounds differently."""
+    """A copy for the simulator, with `_GpuMath`: Python's `math` raises and rounds differently."""
     names = {**function.__globals__, "math": _GpuMath()}
     return FunctionType(function.__code__, names, closure=function.__closure__)
 
 
 def _shared_array(block: Any, shape: Any, dtype: Any) -> Any:
-    """The simulator's own looks and then stores, so two threads can each get an array."""
+    """Replaces the simulator's `shared.array`, in which a race can give two threads one each."""
     caller = sys._getframe(1)
     place = caller.f_code.co_filename, caller.f_lineno
     return block._allocations.setdefault(place, np.empty(shape, dtype))
@@ -123,3 +123,11 @@ if SIMULATED:
     from numba.cuda.simulator.kernelapi import FakeCUDAShared
 
     FakeCUDAShared.array = _shared_array
+
+
+@device_function
+def report_fault(faults: DeviceArray, fault: int, value: int) -> None:
+    """Notes a bad value in the fault table, whose row 0 says that some row has one."""
+    faults[0, 0] = 1
+    faults[fault, 0] = 1
+    cuda.atomic.max(faults, (fault, 1), value)

@@ -7,12 +7,18 @@ all of them reach the barriers.
 import math
 from typing import Any
 
-from gradloom.cuda_kernels.common import report
-from gradloom.cuda_kernels.lanes import lane_folder, seat
-from gradloom.cuda_kernels.runtime import THREADS, DeviceArray, cuda, device_function, kernel
+from gradloom.cuda_kernels.block_reduce import block_reducer, lane_position
+from gradloom.cuda_kernels.runtime import (
+    THREADS,
+    DeviceArray,
+    cuda,
+    device_function,
+    kernel,
+    report_fault,
+)
 
-_largest_of_lanes = lane_folder(lambda first, second: second if second > first else first)
-_total_of_lanes = lane_folder(lambda first, second: first + second)
+_largest_of_lanes = block_reducer(lambda first, second: second if second > first else first)
+_total_of_lanes = block_reducer(lambda first, second: first + second)
 
 
 @device_function
@@ -30,15 +36,25 @@ def _largest_and_total(logits: DeviceArray, row: int, lane: int, lanes: int) -> 
 
 
 @kernel
-def softmax(out: DeviceArray, logits: DeviceArray, takes_log: int, lanes: int) -> None:
-    lane, line, lines = seat(lanes, 1)
+def softmax(out: DeviceArray, logits: DeviceArray, lanes: int) -> None:
+    lane, line, lines = lane_position(lanes, 1)
     for first in range(cuda.blockIdx.x * lines, logits.shape[0], cuda.gridDim.x * lines):
         row = first + line
         largest, total = _largest_and_total(logits, row, lane, lanes)
         if row < logits.shape[0]:
             for i in range(lane, logits.shape[1], lanes):
-                shifted = logits[row, i] - largest
-                out[row, i] = shifted - math.log(total) if takes_log else math.exp(shifted) / total
+                out[row, i] = math.exp(logits[row, i] - largest) / total
+
+
+@kernel
+def log_softmax(out: DeviceArray, logits: DeviceArray, lanes: int) -> None:
+    lane, line, lines = lane_position(lanes, 1)
+    for first in range(cuda.blockIdx.x * lines, logits.shape[0], cuda.gridDim.x * lines):
+        row = first + line
+        largest, total = _largest_and_total(logits, row, lane, lanes)
+        if row < logits.shape[0]:
+            for i in range(lane, logits.shape[1], lanes):
+                out[row, i] = logits[row, i] - largest - math.log(total)
 
 
 @kernel
@@ -50,14 +66,14 @@ def cross_entropy(
     fault: int,
     lanes: int,
 ) -> None:
-    lane, line, lines = seat(lanes, 1)
+    lane, line, lines = lane_position(lanes, 1)
     for first in range(cuda.blockIdx.x * lines, logits.shape[0], cuda.gridDim.x * lines):
         row = first + line
         largest, total = _largest_and_total(logits, row, lane, lanes)
         if lane == 0 and row < logits.shape[0]:
             label = labels[row]
             if not 0 <= label < logits.shape[1]:
-                report(faults, fault, label)
+                report_fault(faults, fault, label)
                 label = 0
             out[row] = math.log(total) - (logits[row, label] - largest)
 
@@ -66,11 +82,11 @@ def cross_entropy(
 def cross_entropy_gradient(
     out: DeviceArray, logits: DeviceArray, labels: DeviceArray, upstream: DeviceArray, lanes: int
 ) -> None:
-    lane, line, lines = seat(lanes, 1)
+    lane, line, lines = lane_position(lanes, 1)
     for first in range(cuda.blockIdx.x * lines, logits.shape[0], cuda.gridDim.x * lines):
         row = first + line
         largest, total = _largest_and_total(logits, row, lane, lanes)
         if row < logits.shape[0]:
             for i in range(lane, logits.shape[1], lanes):
-                share = math.exp(logits[row, i] - largest)
-                out[row, i] = (share - total if i == labels[row] else share) / total * upstream[row]
+                term = math.exp(logits[row, i] - largest)
+                out[row, i] = (term - total if i == labels[row] else term) / total * upstream[row]

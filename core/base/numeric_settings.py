@@ -1,4 +1,4 @@
-"""What optimizers and schedules share: they are named records of numbers, each in its range."""
+"""The base class of optimizers and schedules: a named record of numbers, each in its range."""
 
 import math
 from abc import ABC, abstractmethod
@@ -11,7 +11,7 @@ from gradloom.core.base.errors import DataError
 
 
 class Allowed(NamedTuple):
-    """Some of the finite numbers from 0 up."""
+    """A setting's range within the finite numbers from 0 up, and the words for it."""
 
     wording: str
     holds: Callable[[float], bool]

@@ -73,7 +73,7 @@ class Momentum(Optimizer):
 
 @dataclass(frozen=True)
 class AdaGrad(Optimizer):
-    """Steps shrink with the sum of all past squared gradients."""
+    """Steps decay_factor with the sum of all past squared gradients."""
 
     lr: float = 1e-2
     eps: float = 1e-10
@@ -113,26 +113,26 @@ class _AdamFamily(Optimizer):
     moment_count = 2
 
     def _columns(self, steps: Array, lr: Array | float) -> tuple[Array | float, ...]:
-        gradient_decay, shrink = self._decay(lr)
-        gradient_share, mean_share = self._shares(steps)
+        weight_decay, decay_factor = self._decay(lr)
+        gradient_factor, mean_factor = self._step_factors(steps)
         return (
-            gradient_decay,
-            shrink,
-            lr * gradient_share,
-            lr * mean_share,
+            weight_decay,
+            decay_factor,
+            lr * gradient_factor,
+            lr * mean_factor,
             1 - self.beta1,
             self.beta2,
             1 - self.beta2,
-            1 / np.sqrt(1 - self.beta2**steps),
+            1 / np.sqrt(1 - self.beta2**steps),  # the second moment's bias correction
             self.eps,
         )
 
     def _decay(self, lr: Array | float) -> tuple[float, Array | float]:
-        """The share of the weight added to its gradient, and the factor that shrinks it."""
+        """The L2 decay added to the gradient, and the decoupled one, as a factor on the weight."""
         return self.weight_decay, 1.0
 
-    def _shares(self, steps: Array) -> tuple[Array | float, Array]:
-        """How much of the gradient, and of its running mean, a step follows."""
+    def _step_factors(self, steps: Array) -> tuple[Array | float, Array]:
+        """The bias-corrected factors on the gradient and on its running mean, in a step."""
         return 0.0, 1 / (1 - self.beta1**steps)
 
 
@@ -158,7 +158,7 @@ class NAdam(_AdamFamily):
     lr: float = 2e-3
     momentum_decay: float = 4e-3
 
-    def _shares(self, steps: Array) -> tuple[Array | float, Array]:
+    def _step_factors(self, steps: Array) -> tuple[Array | float, Array]:
         now = _scheduled_momentum(self.beta1, self.momentum_decay, steps)
         ahead = _scheduled_momentum(self.beta1, self.momentum_decay, steps + 1)
         products = _momentum_products(self.beta1, self.momentum_decay)

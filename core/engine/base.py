@@ -1,4 +1,4 @@
-"""What the back ends share: variables, one arena, and loading and running plans."""
+"""The Engine class that the back ends share: variables, one arena, and running plans."""
 
 import logging
 from abc import ABC, abstractmethod
@@ -12,8 +12,8 @@ from gradloom.core.base.dtypes import HALVES, Array, numpy_dtype, working_dtype
 from gradloom.core.base.garbage import collection_paused
 from gradloom.core.base.limits import require_memory
 from gradloom.core.engine.plan import Plan, plan_program
-from gradloom.core.engine.plan.faults import KernelFaultError, clean_table, first_fault
-from gradloom.core.engine.plan.tuning import Tuning
+from gradloom.core.engine.plan.emitter import Tuning
+from gradloom.core.engine.plan.faults import KernelFaultError, empty_fault_table, first_fault
 from gradloom.core.engine.plan.views import Buffer
 from gradloom.core.ir.primitives.storage import Variable
 from gradloom.core.ir.program import Program
@@ -21,7 +21,7 @@ from gradloom.core.ir.types import format_shape
 
 log = logging.getLogger("gradloom")
 
-Block = TypeVar("Block")
+Memory = TypeVar("Memory")
 Item = TypeVar("Item")
 
 
@@ -31,29 +31,29 @@ def as_bytes(array: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Placement(Generic[Block]):
-    """The blocks of device memory that one plan runs in."""
+class Placement(Generic[Memory]):
+    """The allocations of device memory that one plan runs in."""
 
-    arena: Block
-    constants: Block
-    faults: Block
-    variable: Callable[[Variable], Block]
+    arena: Memory
+    constants: Memory
+    faults: Memory
+    variable: Callable[[Variable], Memory]
 
-    def block_of(self, buffer: Buffer) -> Block:
+    def memory_of(self, buffer: Buffer) -> Memory:
         if buffer.variable is not None:
             return self.variable(buffer.variable)
         return self.arena if buffer.constant is None else self.constants
 
 
-class Engine(ABC, Generic[Block]):
+class Engine(ABC, Generic[Memory]):
     """Holds variables on one device and runs programs over them. A variable starts as zeros."""
 
     device: ClassVar[str]
     tuning = Tuning()
 
     def __init__(self) -> None:
-        self._variables: dict[Variable, Block] = {}
-        self._arena: tuple[int, Block] | None = None
+        self._variables: dict[Variable, Memory] = {}
+        self._arena: tuple[int, Memory] | None = None
 
     def write(self, variable: Variable, array: Array) -> None:
         """Overwrite a variable, or just its first rows."""
@@ -61,7 +61,7 @@ class Engine(ABC, Generic[Block]):
         if data.size > variable.type.size:
             raise AssertionError(f"{data.shape} does not fit {variable}.")
         if data.size:
-            self.upload(self._block(variable), as_bytes(data))
+            self.upload(self._memory(variable), as_bytes(data))
 
     def share(self, variable: Variable, array: Array) -> None:
         """Like `write`, for data that no program changes. Call it before loading any."""
@@ -70,12 +70,12 @@ class Engine(ABC, Generic[Block]):
     def read(self, variable: Variable, rows: int | None = None) -> Array:
         """A copy of a variable, or of its first rows."""
         shape = variable.type.lengths if rows is None else (rows, *variable.type.lengths[1:])
-        return self.fetch(self._block(variable), 0, shape, str(variable.type.dtype))
+        return self.fetch(self._memory(variable), 0, shape, str(variable.type.dtype))
 
-    def fetch(self, block: Block, start: int, shape: tuple[int, ...], dtype: str) -> Array:
+    def fetch(self, memory: Memory, start: int, shape: tuple[int, ...], dtype: str) -> Array:
         array = np.empty(shape, numpy_dtype(working_dtype(dtype)))
         if array.size:
-            self.download(block, start, as_bytes(array))
+            self.download(memory, start, as_bytes(array))
         if dtype not in HALVES:
             return array
         with np.errstate(all="ignore"):
@@ -91,29 +91,29 @@ class Engine(ABC, Generic[Block]):
         require_memory(results, "Returning the results of this graph", plan.largest_tensors)
         placement = Placement(
             self._arena[1],
-            self.block_holding(plan.constants),
-            self.block_holding(clean_table(plan.fault_sites)),
-            self._block,
+            self.memory_holding(plan.constants),
+            self.memory_holding(empty_fault_table(plan.fault_sites)),
+            self._memory,
         )
         return Routine(self, plan, placement, self.link(plan, placement))
 
-    def allocate_arena(self, nbytes: int) -> Block:
-        """It need not be zeroed."""
+    def allocate_arena(self, nbytes: int) -> Memory:
+        """Memory for a plan's temporaries, which need not be zeroed."""
         return self.allocate(nbytes)
 
-    def block_holding(self, array: Array) -> Block:
-        block = self.allocate(array.nbytes)
+    def memory_holding(self, array: Array) -> Memory:
+        memory = self.allocate(array.nbytes)
         if array.size:
-            self.upload(block, as_bytes(array))
-        return block
+            self.upload(memory, as_bytes(array))
+        return memory
 
-    def _block(self, variable: Variable) -> Block:
-        block = self._variables.get(variable)
-        if block is None:
+    def _memory(self, variable: Variable) -> Memory:
+        memory = self._variables.get(variable)
+        if memory is None:
             nbytes = variable.type.size * numpy_dtype(working_dtype(variable.type.dtype)).itemsize
             self._require(nbytes, f"A tensor of shape {format_shape(variable.type.shape)}", str)
-            block = self._variables[variable] = self.allocate(nbytes)
-        return block
+            memory = self._variables[variable] = self.allocate(nbytes)
+        return memory
 
     def _require(self, nbytes: int, subject: str, detail: Callable[[], str]) -> None:
         require_memory(nbytes, subject, detail, self.free_memory)
@@ -122,25 +122,25 @@ class Engine(ABC, Generic[Block]):
     def free_memory(self) -> int: ...
 
     @abstractmethod
-    def allocate(self, nbytes: int) -> Block:
+    def allocate(self, nbytes: int) -> Memory:
         """Zeroed memory, aligned for any dtype."""
 
     @abstractmethod
-    def upload(self, block: Block, data: Array) -> None:
-        """Copy bytes to the start of a block."""
+    def upload(self, memory: Memory, data: Array) -> None:
+        """Copy bytes to the start of an allocation."""
 
     @abstractmethod
-    def download(self, block: Block, start: int, into: Array) -> None:
-        """Copy bytes out of a block, once all earlier runs have ended."""
+    def download(self, memory: Memory, start: int, into: Array) -> None:
+        """Copy bytes out of an allocation, once all earlier runs have ended."""
 
     @abstractmethod
-    def link(self, plan: Plan, placement: Placement[Block]) -> Callable[[int], None]:
+    def link(self, plan: Plan, placement: Placement[Memory]) -> Callable[[int], None]:
         """Bind the plan to kernels and memory. The result runs it a number of times."""
 
 
 @dataclass(frozen=True, eq=False)
 class Routine:
-    """A loaded program."""
+    """An executable: a planned program, bound to an engine's kernels and memory."""
 
     engine: Engine[Any]
     plan: Plan
@@ -148,7 +148,7 @@ class Routine:
     launch: Callable[[int], None]
 
     def run(self, repeats: int = 1, check: bool = True) -> None:
-        """Raises KernelFaultError on a bad value; how many repeats ran is then unspecified."""
+        """Runs it. A bad value raises KernelFaultError, after an unspecified number of repeats."""
         try:
             self.launch(repeats)
         finally:  # a fault that Ctrl-C left in the table would be blamed on the next run
@@ -160,8 +160,8 @@ class Routine:
         """Copies of the last run's outputs. Take them before the engine runs anything else."""
         outputs = {}
         for key, view in self.plan.outputs.items():
-            block, dtype = self.placement.block_of(view.buffer), self.plan.output_dtypes[key]
-            outputs[key] = self.engine.fetch(block, view.byte_offset, view.shape, dtype)
+            memory, dtype = self.placement.memory_of(view.buffer), self.plan.output_dtypes[key]
+            outputs[key] = self.engine.fetch(memory, view.byte_offset, view.shape, dtype)
         return outputs
 
     def _take_fault(self) -> KernelFaultError | None:
@@ -170,7 +170,7 @@ class Routine:
         table = self.engine.fetch(self.placement.faults, 0, (len(sites) + 1, 2), "int64")
         if not table[0, 0]:
             return None
-        self.engine.upload(self.placement.faults, as_bytes(clean_table(sites)))
+        self.engine.upload(self.placement.faults, as_bytes(empty_fault_table(sites)))
         return first_fault(sites, table)
 
 

@@ -10,7 +10,7 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 def write(path: Path, data: bytes) -> None:
-    """Other processes see all of it or none."""
+    """Writes atomically, so that other processes see all of it or none."""
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
@@ -31,12 +31,12 @@ def write_checked(path: Path, data: bytes) -> None:
 
 
 def read_checked(path: Path) -> bytes | None:
-    """None if it is missing or damaged, or was written for another place."""
+    """A file's data; None if it is missing or damaged, or was written for another path."""
     whole = read(path)
     checksum, data = whole[:_CHECKSUM_BYTES], whole[_CHECKSUM_BYTES:]
     return data if _checksum(path, data) == checksum else None
 
 
 def _checksum(path: Path, data: bytes) -> bytes:
-    """It covers the names of the file and its folder, which say what the code was compiled from."""
+    """A hash of the data and of the file's and folder's names, which say what it was made from."""
     return hashlib.sha256(os.fsencode(f"{path.parent.name}/{path.name}\0") + data).digest()

@@ -16,7 +16,7 @@ from gradloom.core.ir.primitives.windows import Convolution
 from gradloom.core.ir.program import Op, Program
 
 # Below about this many multiply-adds a run, launches cost a GPU more than it saves.
-_WORTH_A_GPU = 20_000_000
+_MIN_GPU_WORK = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def open_engine(device: str, program: Program) -> Engine[Any]:
         if (fault := _first_use_fault()) is not None:
             raise DeviceError(f"Cannot run on cuda. {fault}")
         return cuda_engine()
-    if device == "auto" and sum(map(_work, program.ops)) >= _WORTH_A_GPU and _gpu_is_sound():
+    if device == "auto" and sum(map(_work, program.ops)) >= _MIN_GPU_WORK and _gpu_is_sound():
         return cuda_engine()
     return cpu_engine()
 

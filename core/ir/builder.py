@@ -1,4 +1,4 @@
-"""Writes programs. Node expansions and gradient rules are both written with it."""
+"""The Builder, with which node expansions and gradient rules both write programs."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager

@@ -5,14 +5,17 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, TypeAlias
+from typing import ClassVar, Protocol, TypeAlias
 
 from gradloom.core.ir.types import Shape, TensorType
 
-if TYPE_CHECKING:
-    from gradloom.core.ir.builder import Builder
-
 Operand: TypeAlias = "Value | float"
+
+
+class SupportsApply(Protocol):
+    """What a Value's operators need of the Builder."""
+
+    def apply(self, name: str, *operands: Operand) -> Value: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +33,7 @@ class Value:
     """One tensor of a program. Arithmetic on it appends operations to its builder."""
 
     type: TensorType
-    builder: Builder
+    builder: SupportsApply
 
     @property
     def shape(self) -> Shape:
@@ -105,6 +108,7 @@ class Program:
 class Primitive:
     """An operation's settings and rules. Subclasses are frozen dataclasses.
 
+    Each derives from NonDifferentiable, or from a class in `differentiate` with a gradient rule.
     mypy holds them to the abstract methods. `ABC` would slow down every pass's `isinstance`.
     """
 
@@ -118,60 +122,12 @@ class Primitive:
     def gradient_paths(self, op: Op) -> Sequence[tuple[Value, Value]]:
         """Each (operand, result) pair between which a gradient can flow."""
 
-    @abstractmethod
-    def backward(
-        self, b: Builder, op: Op, upstream: Sequence[Value | None], wanted: Sequence[bool]
-    ) -> Sequence[Value | None]:
-        """Build the gradient of each wanted operand from those of the results."""
 
-
-class Differentiable(Primitive):
-    """A primitive with one result and a gradient rule written in primitives."""
-
-    @abstractmethod
-    def infer(self, operands: Sequence[TensorType]) -> TensorType: ...
-
-    @abstractmethod
-    def gradient(self, b: Builder, op: Op, upstream: Value, operand: int) -> Value: ...
-
-    def carries_gradient(self, operand: int) -> bool:
-        return True
-
-    def result_types(self, operands: Sequence[TensorType]) -> tuple[TensorType, ...]:
-        return (self.infer(operands),)
-
-    def gradient_paths(self, op: Op) -> Sequence[tuple[Value, Value]]:
-        (result,) = op.results
-        if not result.type.may_be_float:
-            return ()
-        return [
-            (operand, result)
-            for index, operand in enumerate(op.operands)
-            if operand.type.may_be_float and self.carries_gradient(index)
-        ]
-
-    def backward(
-        self, b: Builder, op: Op, upstream: Sequence[Value | None], wanted: Sequence[bool]
-    ) -> Sequence[Value | None]:
-        (gradient,) = upstream
-        return [
-            self.gradient(b, op, gradient, index)
-            if gradient is not None and is_wanted and self.carries_gradient(index)
-            else None
-            for index, is_wanted in enumerate(wanted)
-        ]
-
-
-class Opaque(Primitive):
+class NonDifferentiable(Primitive):
     """A primitive that no gradient crosses."""
 
     def gradient_paths(self, op: Op) -> Sequence[tuple[Value, Value]]:
         return ()
-
-    def backward(
-        self, b: Builder, op: Op, upstream: Sequence[Value | None], wanted: Sequence[bool]
-    ) -> Sequence[Value | None]:
-        return [None] * len(wanted)
 
 
 def live_ops(ops: Sequence[Op], outputs: Sequence[Value]) -> list[Op]:

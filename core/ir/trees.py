@@ -1,4 +1,4 @@
-"""A node yields a tensor or a tuple, and tuples may nest. These helpers walk either."""
+"""Helpers for trees of nested tuples, since a node yields a tensor or a tuple of them."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias, TypeVar

@@ -63,12 +63,12 @@ class TensorType:
 
 
 def elements(shape: Shape) -> int:
-    """An axis of unknown length counts as 1."""
+    """The number of elements, where an axis of unknown length counts as 1."""
     return math.prod([length for length in shape if isinstance(length, int)])
 
 
 def tensor_bytes(tensor: TensorType) -> int:
-    """As the engine holds it. A dtype that is not known yet counts as float32."""
+    """A tensor's size as the engine holds it. A dtype not yet known counts as float32."""
     return elements(tensor.shape) * numpy_dtype(working_dtype(tensor.dtype or "float32")).itemsize
 
 

@@ -14,15 +14,15 @@ from gradloom.core.engine.cuda.compiler import Variant
 from gradloom.core.engine.cuda.launches import launch_for
 from gradloom.core.engine.plan import plan_program
 from gradloom.core.engine.plan.instructions import (
-    MOST_CHAIN_VALUES,
+    MAX_CHAIN_VALUES,
     Chain,
+    Gemm,
     Link,
     Map,
-    MatrixProduct,
 )
 from gradloom.core.engine.plan.views import Buffer, View
 from gradloom.core.engine.verification import all_cases
-from gradloom.cuda_kernels import matmul
+from gradloom.cuda_kernels import gemm
 from tests.plans import kernel_instructions
 
 
@@ -40,7 +40,7 @@ def chain(dtypes, links, size=8):
 
 def product(dtype, rows, depth, columns):
     views = dense(dtype, 1, rows, columns), dense(dtype, rows, depth), dense(dtype, depth, columns)
-    return MatrixProduct(*views, 0, 1, None)
+    return Gemm(*views, 0, 1, None)
 
 
 def packed_chains(uses):
@@ -51,8 +51,8 @@ def packed_chains(uses):
         is_wide = dtype == "float64" or formula in ("sin", "cos")
         groups[taken[-1], is_wide and taken[-1] != "float64"].append((formula, taken, dtype))
     for (dtype, _), group in groups.items():
-        for start in range(0, len(group), MOST_CHAIN_VALUES - 3):
-            some = group[start : start + MOST_CHAIN_VALUES - 3]
+        for start in range(0, len(group), MAX_CHAIN_VALUES - 3):
+            some = group[start : start + MAX_CHAIN_VALUES - 3]
             places = list(dict.fromkeys(p for _, taken, _ in some for p in enumerate(taken)))
             links = [(f, tuple(map(places.index, enumerate(taken))), d) for f, taken, d in some]
             name = " ".join([dtype, *dict.fromkeys(formula for formula, _, _ in some)])
@@ -120,5 +120,5 @@ def test_shapes_and_strides_make_no_new_chain_kernel():
 
 def test_the_tile_suits_the_result():
     shapes = [(50_176, 16), (2048, 256), (128, 256)]
-    tiles = [matmul.tile_for(np.float32, 1, *shape) for shape in shapes]
-    assert tiles == [matmul.TILES.narrow, matmul.TILES.square, matmul.TILES.small]
+    tiles = [gemm.tile_for(np.float32, 1, *shape) for shape in shapes]
+    assert tiles == [gemm.TILES.narrow, gemm.TILES.square, gemm.TILES.small]

@@ -7,7 +7,7 @@ import pytest
 
 pytest.importorskip("numba_cuda")
 
-from gradloom.core.engine.cuda import compiler, generated
+from gradloom.core.engine.cuda import compiler
 from gradloom.core.engine.cuda.launches import launch_for
 from gradloom.cuda_kernels.runtime import cuda
 from tests.cuda_kernels.test_compilation import chain, product, variants
@@ -35,7 +35,7 @@ def restart(monkeypatch, device):
     def start(instruction=None):
         compiles.clear()
         monkeypatch.setattr(compiler, "_compiled", {})
-        generated.chain_kernel.cache_clear()
+        compiler.chain_kernel.cache_clear()
         launch = launch_for(instruction or chain(["float32"] * 2, [("add", (0, 1), "float32")]))
         compiler.prepare([launch])
         (code,) = compiler.compiled(launch).overloads.values()

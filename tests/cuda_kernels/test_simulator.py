@@ -104,7 +104,7 @@ def test_a_faulty_gpu_makes_auto_use_the_cpu_and_cuda_fail(sabotage, cause):
         + sabotage
         + """
 from gradloom.core.engine import devices
-devices._WORTH_A_GPU = 0
+devices._MIN_GPU_WORK = 0
 print(train("auto")[0].device)
 try:
     train("cuda")
@@ -125,7 +125,7 @@ def test_auto_takes_a_sound_gpu_only_for_enough_work():
         + """
 from gradloom.core.engine import devices
 print(train("auto")[0].device)
-devices._WORTH_A_GPU = 10
+devices._MIN_GPU_WORK = 10
 print(train("auto")[0].device)
 """
     )
@@ -167,7 +167,7 @@ print(run(g, "cpu"), run(g, "cuda"), sep="\\n")
 
 CASES = """
 from gradloom.core.engine.devices import cpu_engine, cuda_engine
-from gradloom.core.engine.verification import Case, all_cases, compare
+from gradloom.core.engine.verification import VerificationCase, all_cases, compare
 
 cases = {case.name: case for case in all_cases()}
 
@@ -181,7 +181,7 @@ def test_the_tiles_of_a_real_gpu_cover_ragged_products():
     simulate(
         CASES
         + """
-from gradloom.cuda_kernels import matmul
+from gradloom.cuda_kernels import gemm
 
 def ragged(b):
     return [b.matmul(b.random([rows, 13], "float32"), b.swap_last_axes(right(b)))]
@@ -189,9 +189,9 @@ def ragged(b):
 def right(b):
     return b.random([columns, 13], "float32")
 
-for tile, (rows, columns) in zip(matmul.GPU_TILES, [(63, 61), (127, 15), (33, 31)]):
-    matmul.TILES = matmul.Tiles(tile, tile, tile)
-    check(Case(str(tile), ragged))
+for tile, (rows, columns) in zip(gemm.GPU_TILES, [(63, 61), (127, 15), (33, 31)]):
+    gemm.TILES = gemm.Tiles(tile, tile, tile)
+    check(VerificationCase(str(tile), ragged))
 """
     )
 
@@ -241,7 +241,7 @@ def trust(library):
     engine.trusted_cublas.cache_clear()
     return engine.trusted_cublas() is not None
 
-cublas.LEAST_WORK, library = 0, Library()
+cublas.MIN_WORK, library = 0, Library()
 assert trust(library)
 print(*library.calls[:4])
 for name in ("orientations", "deep products", "products float64", "epilogues float64"):

@@ -1,1 +1,1 @@
-"""The CPU back end: precompiled kernels, called in turn by a walker over an instruction table."""
+"""The CPU back end: a plan becomes bytecode of calls to precompiled kernels."""

@@ -18,58 +18,59 @@ from numba.core.serialize import dumps
 from gradloom.core.base import cache as user_cache
 from gradloom.core.engine import cache_files
 from gradloom.core.engine.base import log, with_progress
+from gradloom.core.engine.cpu.intrinsics import NULL, Address
 from gradloom.core.engine.cpu.target import DESCRIPTION
 
-KernelBody: TypeAlias = Callable[[int, int, int], None]
+KernelBody: TypeAlias = Callable[[Address, int, int], None]
+KernelFactory: TypeAlias = Callable[..., KernelBody]
 
 # ctypes lets go of the GIL for the length of the call.
 _KernelPointer = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3)
 
 
 class Kernel(NamedTuple):
-    """A builder and what to specialise it for, such as a formula and dtypes by name."""
+    """Names a compiled kernel: its factory and what to specialise it for, such as dtypes."""
 
-    builder: Callable[..., KernelBody]
+    factory: KernelFactory
     variant: tuple[str | int, ...] = ()
     reassociates: bool = False
     """Lets sums vectorise. The order is still fixed, and NaN and infinity are still honoured."""
 
     @property
     def name(self) -> str:
-        return "_".join(map(str, (self.builder.__name__, *self.variant)))
+        return "_".join(map(str, (self.factory.__name__, *self.variant)))
 
 
 _compiled: dict[Kernel, Any] = {}
 _lock = threading.RLock()
 
 
-def addresses(kernels: Iterable[Kernel]) -> dict[Kernel, int]:
-    """The kernels' entry points, compiling those that the cache lacks."""
-    wanted = list(dict.fromkeys(kernels))
+def load_kernels(kernels: Iterable[Kernel]) -> None:
+    """Loads kernels from the cache, compiling those that it lacks."""
     with _lock:
-        entries = {kernel: _CacheEntry(kernel) for kernel in wanted if kernel not in _compiled}
+        entries = {kernel: _CacheEntry(kernel) for kernel in kernels if kernel not in _compiled}
         for kernel in with_progress([k for k, e in entries.items() if e.code is None], "CPU"):
             _compile(kernel, entries[kernel])
         for kernel, entry in entries.items():  # the rest only have to be loaded
             _compile(kernel, entry)
-    return {kernel: _compiled[kernel].address for kernel in wanted}
 
 
-def loaded_address(kernel: Kernel) -> int:
-    """0 until `addresses` has been asked for it."""
-    return _compiled[kernel].address if kernel in _compiled else 0
+def loaded_address(kernel: Kernel) -> Address:
+    """The kernel's entry point; NULL until it has been loaded."""
+    return _compiled[kernel].address if kernel in _compiled else NULL
 
 
 def entry_point(kernel: Kernel) -> KernelBody:
-    """For calling it from Python."""
-    return _KernelPointer(addresses([kernel])[kernel])
+    """The kernel as a function that Python can call."""
+    load_kernels([kernel])
+    return _KernelPointer(loaded_address(kernel))
 
 
 class _CacheEntry:
     """One kernel's machine code on disk, in the role of numba's cache, which checks nothing."""
 
     def __init__(self, kernel: Kernel) -> None:
-        identity = f"{kernel.builder.__module__} {kernel[1:]} {sys.version}"
+        identity = f"{kernel.factory.__module__} {kernel[1:]} {sys.version}"
         suffix = hashlib.sha256(identity.encode()).hexdigest()[:16]
         self._path = cache_folder() / f"{kernel.name}-{suffix}.nbc"
         self.code = cache_files.read_checked(self._path)
@@ -95,7 +96,7 @@ class _CacheEntry:
 def _compile(kernel: Kernel, entry: _CacheEntry) -> None:
     if kernel in _compiled:
         return
-    body = kernel.builder(*kernel.variant)
+    body = kernel.factory(*kernel.variant)
     # A name of its own keeps each variant's symbols apart from those that other processes saved.
     body.__name__ = body.__qualname__ = kernel.name
     options = {"error_model": "numpy", "fastmath": {"reassoc"} if kernel.reassociates else False}
@@ -107,10 +108,10 @@ def _compile(kernel: Kernel, entry: _CacheEntry) -> None:
 
 @cache
 def cache_folder() -> Path:
-    """Named by a hash of the sources, so that no kernel outlives an edit to them."""
+    """The cache's folder, named by a hash of the sources so that no kernel outlives an edit."""
     engine = Path(__file__).resolve().parents[1]
-    sources = [*engine.glob("formulas/*.py"), *engine.glob("cpu/**/*.py")]
-    sources.append(engine / "plan" / "instructions.py")
+    sources = [engine / name for name in ("formulas.py", "update_rules.py", "plan/instructions.py")]
+    sources += engine.glob("cpu/**/*.py")
     digest = hashlib.sha256(f"{engine} {numba.__version__} {DESCRIPTION}".encode())
     for source in sorted(sources):
         digest.update(source.read_bytes())

@@ -1,4 +1,4 @@
-"""The engine over host memory."""
+"""The CPU engine, whose tensors are NumPy arrays of bytes."""
 
 import weakref
 from collections import deque
@@ -9,52 +9,52 @@ import numpy as np
 from gradloom.core.base import limits
 from gradloom.core.base.dtypes import Array, numpy_dtype, working_dtype
 from gradloom.core.engine.base import Engine, Placement, as_bytes
-from gradloom.core.engine.cpu.rows import HostBlock
-from gradloom.core.engine.cpu.table import Table
+from gradloom.core.engine.cpu.bytecode import Bytecode
+from gradloom.core.engine.cpu.calls import HostMemory
 from gradloom.core.engine.plan import Plan
 from gradloom.core.engine.plan.memory import ALIGNMENT
 from gradloom.core.ir.primitives.storage import Variable
 
-_LEAST_ARENA_KEPT, _MOST_ARENA_KEPT = 1 << 20, 1 << 27
+_MIN_ARENA_KEPT, _MAX_ARENA_KEPT = 1 << 20, 1 << 27
 _spare_arena: deque[Array] = deque(maxlen=1)
 
 
-class CpuEngine(Engine[HostBlock]):
+class CpuEngine(Engine[HostMemory]):
     device = "cpu"
 
     def share(self, variable: Variable, array: Array) -> None:
         data = np.require(array, numpy_dtype(working_dtype(variable.type.dtype)), ["C", "ALIGNED"])
         if data.shape != variable.type.shape:
             raise AssertionError(f"{data.shape} does not fit {variable}.")
-        self._variables[variable] = HostBlock(as_bytes(data))
+        self._variables[variable] = HostMemory(as_bytes(data))
 
     def free_memory(self) -> int:
         return limits.free_memory()
 
-    def allocate(self, nbytes: int) -> HostBlock:
-        room = np.zeros(nbytes + ALIGNMENT, np.uint8)
-        start = -room.ctypes.data % ALIGNMENT
-        return HostBlock(room[start : start + nbytes])
+    def allocate(self, nbytes: int) -> HostMemory:
+        data = np.zeros(nbytes + ALIGNMENT, np.uint8)
+        start = -data.ctypes.data % ALIGNMENT
+        return HostMemory(data[start : start + nbytes])
 
-    def allocate_arena(self, nbytes: int) -> HostBlock:
-        """Fresh pages are slow to touch, so the run after an edit takes over those of the last."""
+    def allocate_arena(self, nbytes: int) -> HostMemory:
+        """Reuses the last engine's arena if it fits, since fresh pages are slow to touch."""
         try:
-            room = _spare_arena.pop()
+            data = _spare_arena.pop()
         except IndexError:
-            room = np.empty(0, np.uint8)
-        if not nbytes <= len(room) <= 2 * nbytes:
-            del room  # before the new one is made
-            room = self.allocate(nbytes + min(nbytes, _MOST_ARENA_KEPT) // 8).data
-        block = HostBlock(room[:nbytes])
-        if _LEAST_ARENA_KEPT <= len(room) <= _MOST_ARENA_KEPT:
-            weakref.finalize(block, _spare_arena.append, room).atexit = False
-        return block
+            data = np.empty(0, np.uint8)
+        if not nbytes <= len(data) <= 2 * nbytes:
+            del data  # before the new one is made
+            data = self.allocate(nbytes + min(nbytes, _MAX_ARENA_KEPT) // 8).data
+        memory = HostMemory(data[:nbytes])
+        if _MIN_ARENA_KEPT <= len(data) <= _MAX_ARENA_KEPT:
+            weakref.finalize(memory, _spare_arena.append, data).atexit = False
+        return memory
 
-    def upload(self, block: HostBlock, data: Array) -> None:
-        block.data[: data.size] = data
+    def upload(self, memory: HostMemory, data: Array) -> None:
+        memory.data[: data.size] = data
 
-    def download(self, block: HostBlock, start: int, into: Array) -> None:
-        into[:] = block.data[start : start + into.size]
+    def download(self, memory: HostMemory, start: int, into: Array) -> None:
+        into[:] = memory.data[start : start + into.size]
 
-    def link(self, plan: Plan, placement: Placement[HostBlock]) -> Callable[[int], None]:
-        return Table(plan.instructions, placement).walk
+    def link(self, plan: Plan, placement: Placement[HostMemory]) -> Callable[[int], None]:
+        return Bytecode(plan.instructions, placement).run

@@ -1,4 +1,4 @@
-"""Vectors of LANES elements for kernels whose inner loops are too short for LLVM to vectorise."""
+"""A SIMD vector type for kernels whose inner loops are too short for LLVM to vectorise."""
 
 import operator
 from collections.abc import Callable
@@ -8,8 +8,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from gradloom.core.engine.cpu.lanes import INDEX, Code, Lanes
-from gradloom.core.engine.cpu.pointers import intrinsic
+from gradloom.core.engine.cpu.intrinsics import Address, intrinsic
+from gradloom.core.engine.cpu.llvm import INDEX, Code, VectorBuilder
 from gradloom.core.engine.cpu.target import VECTOR_BYTES
 
 LANES = VECTOR_BYTES // 4
@@ -28,8 +28,8 @@ class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, vector, ir.VectorType(element, LANES))
 
 
-def _lanes(context: Any, builder: Any, vector: Vector) -> Lanes:
-    return Lanes(builder, context.get_value_type(vector.element), LANES)
+def _vector_builder(context: Any, builder: Any, vector: Vector) -> VectorBuilder:
+    return VectorBuilder(builder, context.get_value_type(vector.element), LANES)
 
 
 @intrinsic
@@ -37,30 +37,30 @@ def splat(typing: Any, scalar: Any) -> Any:
     """splat(x): x in every lane."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Code:
-        return _lanes(context, builder, signature.return_type).splat(args[0])
+        return _vector_builder(context, builder, signature.return_type).splat(args[0])
 
     return Vector(scalar)(scalar), generate
 
 
-@intrinsic
-def load(typing: Any, address: Any, count: Any, rest: Any) -> Any:
-    """load(address, count, rest): up to `count` elements, and then the lanes of `rest`."""
-
+def _load(typing: Any, address: Any, count: Any, rest: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Code:
-        return _lanes(context, builder, rest).load(*args)
+        return _vector_builder(context, builder, rest).load(*args)
 
     return rest(types.int64, types.int64, rest), generate
 
 
-@intrinsic
-def store(typing: Any, address: Any, count: Any, vector: Any) -> Any:
-    """store(address, count, vector): its first `count` lanes, or all if that is more."""
-
+def _store(typing: Any, address: Any, count: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Code:
-        _lanes(context, builder, vector).store(args[0], args[2], args[1])
+        _vector_builder(context, builder, vector).store(args[0], args[2], args[1])
         return context.get_dummy_value()
 
     return types.void(types.int64, types.int64, vector), generate
+
+
+load: Callable[[Address, int, Any], Any] = intrinsic(_load)
+"""(address, count, rest): a masked load of up to `count` elements, with `rest` in other lanes."""
+store: Callable[[Address, int, Any], None] = intrinsic(_store)
+"""(address, count, vector): a masked store of up to `count` lanes."""
 
 
 @intrinsic
@@ -68,25 +68,25 @@ def where(typing: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
     return if_true(condition, if_true, if_true), lambda _, builder, __, args: builder.select(*args)
 
 
-def _across(combine: Callable[[Any, Code, Code], Code]) -> Callable[..., Any]:
-    """Folds a vector's lanes into one number, by halves."""
+def _horizontal(combine: Callable[[Any, Code, Code], Code]) -> Callable[..., Any]:
+    """A horizontal reduction, which combines a vector's halves until one number is left."""
 
-    def fold(typing: Any, vector: Any) -> Any:
+    def reduce(typing: Any, vector: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Code:
-            lanes, folded, half = _lanes(context, builder, vector), args[0], LANES // 2
+            simd, value, half = _vector_builder(context, builder, vector), args[0], LANES // 2
             while half:
                 low, high = (list(range(start, start + half)) for start in (0, half))
-                halves = lanes.shuffle(folded, folded, low), lanes.shuffle(folded, folded, high)
-                folded, half = combine(builder, *halves), half // 2
-            return builder.extract_element(folded, INDEX(0))
+                halves = simd.shuffle(value, value, low), simd.shuffle(value, value, high)
+                value, half = combine(builder, *halves), half // 2
+            return builder.extract_element(value, INDEX(0))
 
         return vector.element(vector), generate
 
-    return intrinsic(fold)
+    return intrinsic(reduce)
 
 
-total = _across(lambda b, first, second: b.fadd(first, second))
-largest = _across(
+reduce_sum = _horizontal(lambda b, first, second: b.fadd(first, second))
+reduce_max = _horizontal(
     lambda b, first, second: b.select(b.fcmp_ordered(">", first, second), first, second)
 )
 

@@ -1,4 +1,4 @@
-"""What a kernel is launched with, before any of it has a place on a device."""
+"""A kernel launch and its arguments, before they are bound to device memory."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -8,9 +8,9 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array, numpy_dtype
 from gradloom.core.engine.plan.views import View
-from gradloom.cuda_kernels.runtime import Geometry, Kernel
+from gradloom.cuda_kernels.runtime import Kernel, LaunchConfig
 
-_MOST_32_BIT_ELEMENTS = 1 << 31
+_MAX_32_BIT_ELEMENTS = 1 << 31
 
 
 @dataclass(frozen=True)
@@ -31,13 +31,13 @@ Argument: TypeAlias = "View | Array | FaultTable | Addresses | int | tuple[Argum
 
 class Launch(NamedTuple):
     kernel: Kernel
-    geometry: Geometry
+    config: LaunchConfig
     arguments: tuple[Argument, ...]
 
 
 def span(view: View) -> View:
-    """The flat stretch of its buffer that a strided view lies in."""
-    low, high = view.reach if view.size else (0, -1)
+    """The flat range of its buffer that a strided view lies in."""
+    low, high = view.bounds if view.size else (0, -1)
     return View(view.buffer, (high - low + 1,), (1,), low)
 
 
@@ -47,4 +47,4 @@ def scalar_type(view: View) -> Any:
 
 def word_for(spans: Iterable[View]) -> Any:
     """The narrowest type that can index them all. A GPU's 64-bit arithmetic is much slower."""
-    return np.uint32 if all(view.size <= _MOST_32_BIT_ELEMENTS for view in spans) else np.uint64
+    return np.uint32 if all(view.size <= _MAX_32_BIT_ELEMENTS for view in spans) else np.uint64

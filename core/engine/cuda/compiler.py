@@ -1,22 +1,51 @@
-"""Compiles each kernel once for its argument types, and keeps the result on disk."""
+"""Generates and compiles each kernel once for its argument types, and caches it on disk."""
 
+import hashlib
 import pickle
+import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from functools import partial
+from contextlib import contextmanager, suppress
+from functools import cache, partial
+from importlib import metadata
 from pathlib import Path
 from types import FunctionType
 from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 
+from gradloom import cuda_kernels
+from gradloom.core.base.cache import cache_folder
 from gradloom.core.base.dtypes import numpy_dtype
 from gradloom.core.engine import cache_files
 from gradloom.core.engine.base import log, with_progress
-from gradloom.core.engine.cuda import store
 from gradloom.core.engine.cuda.arguments import Addresses, Argument, FaultTable, Launch
 from gradloom.core.engine.plan.views import View
-from gradloom.cuda_kernels.runtime import SIMULATED, Kernel, cuda
+from gradloom.cuda_kernels.elementwise import chain_source
+from gradloom.cuda_kernels.runtime import SIMULATED, Formula, Kernel, cuda, device_function, kernel
+
+_COMPILERS = ("numba-cuda", "cuda-core", "nvidia-nvvm", "nvidia-nvjitlink")
+
+
+def _cache_path(content: str, suffix: str) -> Path:
+    name = hashlib.sha256(content.encode()).hexdigest()[:32]
+    return cache_folder() / "cuda" / _sources_hash() / f"{name}{suffix}"
+
+
+@cache
+def _sources_hash() -> str:
+    """A hash of all that goes into a kernel."""
+    engine = Path(__file__).resolve().parents[1]
+    sources = [engine / "formulas.py", engine / "update_rules.py"]
+    for folder in engine / "cuda", Path(cuda_kernels.__file__).parent:
+        sources += sorted(folder.glob("*.py"))
+    digest = hashlib.sha256(f"{sys.version} {numba.__version__}".encode())
+    for package in _COMPILERS:
+        with suppress(metadata.PackageNotFoundError):
+            digest.update(metadata.version(package).encode())
+    for source in sources:
+        digest.update(source.read_bytes())
+    return digest.hexdigest()[:16]
 
 
 class Variant(NamedTuple):
@@ -54,7 +83,7 @@ def prepare(launches: Iterable[Launch]) -> None:
 
 
 def compiled(launch: Launch) -> Kernel:
-    """Once it has been prepared."""
+    """The launch's compiled kernel, once it has been prepared."""
     return launch.kernel if SIMULATED else _compiled[Variant.of(launch)]
 
 
@@ -76,14 +105,14 @@ def separate_roundings() -> Iterator[None]:
             nvvm.compile_ir = original
 
 
-def _blank(variant: Variant) -> Kernel:
+def _new_dispatcher(variant: Variant) -> Kernel:
     return cuda.jit(variant.kernel.py_func, lto=False)
 
 
 def _compile(variant: Variant) -> None:
     from numba.cuda.serialize import dumps
 
-    dispatcher = _blank(variant)
+    dispatcher = _new_dispatcher(variant)
     with separate_roundings():
         code = dispatcher.compile(variant.signature)
     _keep(variant, dispatcher)
@@ -97,7 +126,7 @@ def _load(variant: Variant) -> bool:
     saved = cache_files.read_checked(_path(variant))
     if saved is None:
         return False
-    dispatcher = _blank(variant)
+    dispatcher = _new_dispatcher(variant)
     try:
         code = pickle.loads(saved)
         code.bind()
@@ -109,7 +138,7 @@ def _load(variant: Variant) -> bool:
 
 
 def _keep(variant: Variant, dispatcher: Kernel) -> None:
-    """As `specialize` leaves a kernel: launches take the one overload, and compile no other."""
+    """Keeps a kernel as `specialize` would: launches take its one overload and compile no other."""
     dispatcher.disable_compile()
     dispatcher._specialized = True
     _compiled[variant] = dispatcher
@@ -117,13 +146,40 @@ def _keep(variant: Variant, dispatcher: Kernel) -> None:
 
 def _path(variant: Variant) -> Path:
     capability = tuple(cuda.get_current_device().compute_capability)
-    return store.path_for(f"{_describe(variant.kernel)} {variant.signature} {capability}", ".bin")
+    return _cache_path(f"{_describe(variant.kernel)} {variant.signature} {capability}", ".bin")
 
 
 def _describe(captured: object) -> str:
-    """Names a function with all that its builder gave it, in the same way in every process."""
+    """Names a function with all that its factory gave it, in the same way in every process."""
     function = getattr(captured, "py_func", captured)
     if not isinstance(function, FunctionType):
         return repr(captured)
     cells = ", ".join(_describe(cell.cell_contents) for cell in function.__closure__ or ())
     return f"{function.__module__}.{function.__qualname__}({cells})"
+
+
+@cache
+def chain_kernel(
+    operand_count: int,
+    links: tuple[tuple[Formula, tuple[int, ...], str], ...],
+    stored: tuple[int, ...],
+    word: Any,
+) -> Kernel:
+    """Generates the kernel for a chain of formulas, whatever its shapes and strides.
+
+    A link is a formula, the numbers of the values that it takes, and its result's dtype.
+    """
+    names: dict[str, Any] = {"cuda": cuda, "word": word}
+    legend = f"# word: {word.__name__}\n"
+    for n, (formula, _, dtype) in enumerate(links):
+        names[f"formula_{n}"] = device_function(formula)
+        names[f"type_{n}"] = numpy_dtype(dtype).type
+        legend += f"# {n}: {formula.__name__}, {numpy_dtype(dtype).name}\n"
+    source = legend + chain_source(operand_count, [taken for _, taken, _ in links], stored)
+    path = _cache_path(source, ".py")
+    if cache_files.read(path) != source.encode():
+        cache_files.write(path, source.encode())
+    # The file is for tracebacks and readers. What runs is the text in hand.
+    names["__name__"] = f"generated_{path.stem}"
+    exec(compile(source, path, "exec"), names)
+    return kernel(names["chain"], *(formula.__name__ for formula, _, _ in links))

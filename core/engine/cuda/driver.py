@@ -1,4 +1,4 @@
-"""What the engine needs from the driver beyond launches, and the simulator's stand-ins."""
+"""A thin layer over the CUDA driver: memory, the stream and graph capture, or their simulation."""
 
 import threading
 import weakref
@@ -11,7 +11,7 @@ import numpy as np
 
 from gradloom.core.base import limits
 from gradloom.core.base.errors import DeviceError, GradloomError
-from gradloom.cuda_kernels.runtime import SIMULATED, DeviceArray, Geometry, Kernel, cuda
+from gradloom.cuda_kernels.runtime import SIMULATED, DeviceArray, Kernel, LaunchConfig, cuda
 
 _lock = threading.RLock()
 
@@ -54,36 +54,36 @@ def free_memory() -> int:
 def zeroed_bytes(nbytes: int) -> DeviceArray:
     if SIMULATED:
         return cuda.to_device(np.zeros(nbytes, np.uint8))
-    block = cuda.device_array(nbytes, np.uint8, stream=stream())
-    cuda.cudadrv.driver.device_memset(block, 0, nbytes, stream=stream())
-    return block
+    memory = cuda.device_array(nbytes, np.uint8, stream=stream())
+    cuda.cudadrv.driver.device_memset(memory, 0, nbytes, stream=stream())
+    return memory
 
 
 def typed_view(
-    block: DeviceArray, start: int, shape: tuple[int, ...], dtype: np.dtype[Any]
+    memory: DeviceArray, start: int, shape: tuple[int, ...], dtype: np.dtype[Any]
 ) -> DeviceArray:
-    """Part of a block of bytes as a dense array."""
+    """Part of an allocation as a dense array."""
     template = np.broadcast_to(np.empty((), dtype), shape)
     end = start + template.size * dtype.itemsize
     if SIMULATED:
-        return type(block)(block._ary[start:end].view(dtype).reshape(shape))
+        return type(memory)(memory._ary[start:end].view(dtype).reshape(shape))
     strides = [dtype.itemsize]
     for length in reversed(shape[1:]):
         strides.insert(0, strides[0] * length)
-    memory = block.gpu_data.view(start, max(end, start + 1))
-    return type(block)(shape, tuple(strides), dtype, gpu_data=memory)
+    memory = memory.gpu_data.view(start, max(end, start + 1))
+    return type(memory)(shape, tuple(strides), dtype, gpu_data=memory)
 
 
-def address_of(block: DeviceArray) -> int:
-    return int(block._ary.ctypes.data if SIMULATED else block.__cuda_array_interface__["data"][0])
+def address_of(memory: DeviceArray) -> int:
+    return int(memory._ary.ctypes.data if SIMULATED else memory.__cuda_array_interface__["data"][0])
 
 
 def stream_handle() -> int:
     return 0 if SIMULATED else int(stream())
 
 
-def launch(kernel: Kernel, geometry: Geometry, arguments: Any) -> None:
-    kernel[geometry.blocks, geometry.threads, stream()](*arguments)
+def launch(kernel: Kernel, config: LaunchConfig, arguments: Any) -> None:
+    kernel[config.blocks, config.threads, stream()](*arguments)
 
 
 class CapturedGraph:

@@ -12,19 +12,19 @@ from gradloom.core.base.errors import DeviceError
 from gradloom.core.engine.base import Engine, Placement, log
 from gradloom.core.engine.cuda import compiler, cublas, driver
 from gradloom.core.engine.cuda.arguments import Addresses, Argument, FaultTable, Launch
-from gradloom.core.engine.cuda.schedule import Loop, Scheduled, launches_in, schedule
-from gradloom.core.engine.cuda.sequences import (
+from gradloom.core.engine.cuda.replay import (
     BoundLaunch,
     Step,
-    Steps,
+    StepSequence,
     conditional_loop,
     fixed_loop,
 )
+from gradloom.core.engine.cuda.schedule import Scheduled, ScheduledLoop, launches_in, schedule
 from gradloom.core.engine.plan import Plan
+from gradloom.core.engine.plan.emitter import Tuning
 from gradloom.core.engine.plan.instructions import Repeat
-from gradloom.core.engine.plan.tuning import Tuning
 from gradloom.core.engine.plan.views import View
-from gradloom.core.engine.verification import LIBRARY_PRODUCTS, compare
+from gradloom.core.engine.verification import CUBLAS_TRIAL, compare
 from gradloom.cuda_kernels.runtime import SIMULATED, DeviceArray
 
 _BYTE, _WORD = np.dtype(np.uint8), np.dtype(np.int64)
@@ -32,14 +32,14 @@ _BYTE, _WORD = np.dtype(np.uint8), np.dtype(np.int64)
 
 @cache
 def trusted_cublas() -> cublas.Cublas | None:
-    """cuBLAS, if it is present and agrees with our own product, also when it is captured."""
+    """cuBLAS, if it is present and agrees with our own GEMM, also when it is captured."""
     try:
         library = cublas.load()
         if library is None:
             return None
-        eager = replace(library, least_work=0)
-        own, borrowed = partial(CudaEngine, lambda: None), partial(CudaEngine, lambda: eager)
-        result = compare(LIBRARY_PRODUCTS, own, borrowed, large=not SIMULATED)
+        eager = replace(library, min_work=0)
+        own, blas = partial(CudaEngine, lambda: None), partial(CudaEngine, lambda: eager)
+        result = compare(CUBLAS_TRIAL, own, blas, large=not SIMULATED)
         if result.passed:
             return library
         cause = result.detail
@@ -51,7 +51,7 @@ def trusted_cublas() -> cublas.Cublas | None:
 
 class CudaEngine(Engine[DeviceArray]):
     device = "cuda"
-    tuning = Tuning(most_parts=128)
+    tuning = Tuning(max_splits=128)
 
     def __init__(self, library: Callable[[], cublas.Cublas | None] = trusted_cublas) -> None:
         super().__init__()
@@ -67,22 +67,22 @@ class CudaEngine(Engine[DeviceArray]):
         return driver.zeroed_bytes(nbytes + 8)
 
     @driver.using_gpu()
-    def upload(self, block: DeviceArray, data: Array) -> None:
-        driver.typed_view(block, 0, data.shape, _BYTE).copy_to_device(data, stream=driver.stream())
+    def upload(self, memory: DeviceArray, data: Array) -> None:
+        driver.typed_view(memory, 0, data.shape, _BYTE).copy_to_device(data, stream=driver.stream())
 
     @driver.using_gpu()
-    def download(self, block: DeviceArray, start: int, into: Array) -> None:
-        source = driver.typed_view(block, start, into.shape, _BYTE)
+    def download(self, memory: DeviceArray, start: int, into: Array) -> None:
+        source = driver.typed_view(memory, start, into.shape, _BYTE)
         source.copy_to_host(into, stream=driver.stream())
         driver.stream().synchronize()
 
     @driver.using_gpu()
     def link(self, plan: Plan, placement: Placement[DeviceArray]) -> Callable[[int], None]:
         library = self._library()
-        scheduled = schedule(plan.instructions, library.least_work if library else None)
+        scheduled = schedule(plan.instructions, library.min_work if library else None)
         compiler.prepare(launches_in(scheduled))
         binder = _Binder(self, placement, len(plan.fault_sites), library)
-        return Steps(binder.steps(scheduled)).run
+        return StepSequence(binder.steps(scheduled)).run
 
 
 class _Binder:
@@ -104,10 +104,8 @@ class _Binder:
         for member in scheduled:
             if isinstance(member, Launch):
                 kernel, arguments = compiler.compiled(member), self._bind(member.arguments)
-                steps.append(
-                    BoundLaunch(partial(driver.launch, kernel, member.geometry, arguments))
-                )
-            elif isinstance(member, Loop):
+                steps.append(BoundLaunch(partial(driver.launch, kernel, member.config, arguments)))
+            elif isinstance(member, ScheduledLoop):
                 test, body, repeat = self.steps(member.test), self.steps(member.body), member.repeat
                 if repeat.trips is None:
                     steps += conditional_loop(test, body, partial(self._goes_on, repeat))
@@ -120,24 +118,24 @@ class _Binder:
 
     def _goes_on(self, loop: Repeat) -> bool:
         flag, fetch = loop.goes_on, self._engine.fetch
-        holds = fetch(self._placement.block_of(flag.buffer), flag.byte_offset, (), "bool")
+        holds = fetch(self._placement.memory_of(flag.buffer), flag.byte_offset, (), "bool")
         return bool(holds) and not fetch(self._placement.faults, 0, (), "int64")
 
     def _address(self, view: View) -> int:
-        return driver.address_of(self._placement.block_of(view.buffer)) + view.byte_offset
+        return driver.address_of(self._placement.memory_of(view.buffer)) + view.byte_offset
 
     def _bind(self, argument: Argument) -> object:
         if isinstance(argument, View):
-            block = self._placement.block_of(argument.buffer)
+            memory = self._placement.memory_of(argument.buffer)
             dtype = numpy_dtype(argument.dtype)
-            return driver.typed_view(block, argument.byte_offset, argument.shape, dtype)
+            return driver.typed_view(memory, argument.byte_offset, argument.shape, dtype)
         if isinstance(argument, Addresses):
             argument = np.array([list(map(self._address, row)) for row in argument.rows], _WORD)
         if isinstance(argument, np.ndarray):
             key = argument.shape, argument.dtype, argument.tobytes()
             if key not in self._tables:
-                block = self._engine.block_holding(argument)
-                self._tables[key] = driver.typed_view(block, 0, argument.shape, argument.dtype)
+                memory = self._engine.memory_holding(argument)
+                self._tables[key] = driver.typed_view(memory, 0, argument.shape, argument.dtype)
             return self._tables[key]
         if isinstance(argument, tuple):
             return tuple(map(self._bind, argument))

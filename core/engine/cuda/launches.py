@@ -16,22 +16,22 @@ from gradloom.core.engine.cuda.arguments import (
     span,
     word_for,
 )
-from gradloom.core.engine.cuda.generated import chain_kernel
-from gradloom.core.engine.formulas import FORMULAS, UPDATE_RULES
+from gradloom.core.engine.cuda.compiler import chain_kernel
+from gradloom.core.engine.formulas import FORMULAS
 from gradloom.core.engine.plan import instructions as planned
 from gradloom.core.engine.plan.views import Axes, View, merge_axes
-from gradloom.core.ir.primitives.windows import Window
+from gradloom.core.engine.update_rules import UPDATE_RULES
 from gradloom.cuda_kernels import (
     elementwise,
+    gemm,
     indexing,
-    matmul,
     optimizers,
+    pooling,
     reductions,
     softmax,
-    windows,
 )
-from gradloom.cuda_kernels.lanes import Sharing, share
-from gradloom.cuda_kernels.runtime import MAX_BLOCKS, THREADS, Geometry, Kernel, over
+from gradloom.cuda_kernels.block_reduce import LaneLayout, lane_layout
+from gradloom.cuda_kernels.runtime import MAX_BLOCKS, THREADS, Kernel, LaunchConfig, grid_for
 
 
 def _checked(instruction: planned.Instruction, fault: int) -> tuple[Argument, ...]:
@@ -40,7 +40,7 @@ def _checked(instruction: planned.Instruction, fault: int) -> tuple[Argument, ..
 
 
 def _layout(views: Sequence[View]) -> Array:
-    """What a kernel needs to walk views of one shape: the shape, then each one's strides."""
+    """What a kernel needs to index views of one shape: the shape, then each one's strides."""
     return np.array([views[0].shape, *(view.strides for view in views)], np.int64)
 
 
@@ -61,7 +61,7 @@ def _(instruction: planned.Chain) -> Launch:
     links = tuple((FORMULAS[link.formula], link.operands, link.dtype) for link in instruction.links)
     return Launch(
         chain_kernel(len(instruction.operands), links, instruction.stored, word),
-        Geometry(math.ceil(count / THREADS), THREADS),
+        LaunchConfig(math.ceil(count / THREADS), THREADS),
         (count, _layout(merge_axes(instruction.operands)).astype(word), *arrays),
     )
 
@@ -77,7 +77,7 @@ def _(instruction: planned.Copy) -> Launch:
         source.offset - source_span.offset,
     )
     return Launch(
-        elementwise.strided_copy, over(out.size), (*placed, out.size, _layout([out, source]))
+        elementwise.strided_copy, grid_for(out.size), (*placed, out.size, _layout([out, source]))
     )
 
 
@@ -85,14 +85,14 @@ def _(instruction: planned.Copy) -> Launch:
 def _(instruction: planned.Reduce) -> Launch:
     out, source = instruction.out, instruction.source
     finds_position = isinstance(instruction, planned.ArgReduce)
-    build = reductions.arg_fold_kernel if finds_position else reductions.fold_kernel
-    geometry, lanes, spacing = share(out.size, source.shape[1], source.shape[2] == 1)
-    kernel = build(FORMULAS[instruction.formula], scalar_type(source))
-    return Launch(kernel, geometry, (out, source, lanes, spacing))
+    factory = reductions.arg_reduce_kernel if finds_position else reductions.reduce_kernel
+    config, lanes, spacing = lane_layout(out.size, source.shape[1], source.shape[2] == 1)
+    kernel = factory(FORMULAS[instruction.formula], scalar_type(source))
+    return Launch(kernel, config, (out, source, lanes, spacing))
 
 
 @launch_for.register
-def _(instruction: planned.MatrixProduct) -> Launch:
+def _(instruction: planned.Gemm) -> Launch:
     out, left, right, axes = instruction.out, instruction.left, instruction.right, instruction.axes
     word = word_for([span(out), span(left), span(right)])
 
@@ -104,20 +104,20 @@ def _(instruction: planned.MatrixProduct) -> Launch:
         return span(view), table(batch), table(lines), table(depth), runs_along_depth
 
     matrices, columns = out.axes(0, 1 + instruction.batch_rank), right.axes(-1, None)
-    stages = instruction.bias, instruction.addend, instruction.rectifies, instruction.gate
+    stages = instruction.bias, instruction.addend, instruction.relu, instruction.gate
     extras = [  # `out` stands in for a stage that is absent, so that one kernel serves all
         span(view or out) for view in (instruction.bias, instruction.addend, instruction.gate)
     ]
-    tile = matmul.tile_for(scalar_type(out), matrices.size, axes.out_rows.size, columns.size)
+    tile = gemm.tile_for(scalar_type(out), matrices.size, axes.out_rows.size, columns.size)
     blocks = matrices.size * tile.count_in(axes.out_rows.size, columns.size)
     return Launch(
-        matmul.product_kernel(scalar_type(out), tile),
-        Geometry(min(blocks, MAX_BLOCKS), tile.threads_down * tile.threads_across),
+        gemm.gemm_kernel(scalar_type(out), tile),
+        LaunchConfig(min(blocks, MAX_BLOCKS), tile.threads_down * tile.threads_across),
         (
             (span(out), table(matrices), table(axes.out_rows)),
             operand(left, axes.left_batch, axes.left_rows, axes.left_depth),
             operand(right, axes.right_batch, columns, axes.right_depth),
-            instruction.part_depth,
+            instruction.split_depth,
             (tuple(int(bool(stage)) for stage in stages), *extras),
         ),
     )
@@ -129,39 +129,40 @@ def _last_stride(axes: Axes) -> float:
     return moving[-1] if moving else np.inf
 
 
-def _along_rows(logits: View) -> Sharing:
-    return share(logits.shape[0], logits.shape[1], is_adjacent=True)
+def _along_rows(logits: View) -> LaneLayout:
+    return lane_layout(logits.shape[0], logits.shape[1], is_adjacent=True)
 
 
 @launch_for.register
 def _(instruction: planned.SoftmaxRows) -> Launch:
-    geometry, lanes, _ = _along_rows(instruction.logits)
-    return Launch(softmax.softmax, geometry, (*instruction.views(), int(instruction.log), lanes))
+    config, lanes, _ = _along_rows(instruction.logits)
+    kernel = softmax.log_softmax if instruction.log else softmax.softmax
+    return Launch(kernel, config, (*instruction.views(), lanes))
 
 
 @launch_for.register
 def _(instruction: planned.CrossEntropyRows) -> Launch:
-    geometry, lanes, _ = _along_rows(instruction.logits)
+    config, lanes, _ = _along_rows(instruction.logits)
     arguments = _checked(instruction, instruction.fault)
-    return Launch(softmax.cross_entropy, geometry, (*arguments, lanes))
+    return Launch(softmax.cross_entropy, config, (*arguments, lanes))
 
 
 @launch_for.register
 def _(instruction: planned.CrossEntropyGradientRows) -> Launch:
-    geometry, lanes, _ = _along_rows(instruction.logits)
-    return Launch(softmax.cross_entropy_gradient, geometry, (*instruction.views(), lanes))
+    config, lanes, _ = _along_rows(instruction.logits)
+    return Launch(softmax.cross_entropy_gradient, config, (*instruction.views(), lanes))
 
 
 @launch_for.register
 def _(instruction: planned.Take) -> Launch:
     arguments = _checked(instruction, instruction.fault)
-    return Launch(indexing.take, over(instruction.out.size), arguments)
+    return Launch(indexing.take, grid_for(instruction.out.size), arguments)
 
 
 @launch_for.register
 def _(instruction: planned.PutRow) -> Launch:
     arguments = _checked(instruction, instruction.fault)
-    return Launch(indexing.put_row, over(instruction.source.size), arguments)
+    return Launch(indexing.put_row, grid_for(instruction.source.size), arguments)
 
 
 @launch_for.register
@@ -170,20 +171,20 @@ def _(instruction: planned.Update) -> Launch:
 
 
 def launch_for_updates(updates: Sequence[planned.Update]) -> Launch:
-    """They share a rule and a dtype, and none reads what another writes."""
-    rows, pieces = [], []
+    """One launch for updates that share a rule and a dtype, where none reads another's writes."""
+    rows, chunks = [], []
     for row, update in enumerate(updates):
         # The gradient stands in for a moment that the rule lacks, and is only read.
         moments = (*update.moments, update.gradient, update.gradient)[:2]
         rows.append((update.weight, update.gradient, *moments, update.coefficients))
-        starts = np.arange(0, update.weight.size, optimizers.PIECE, dtype=np.int64)
-        ends = np.minimum(starts + optimizers.PIECE, update.weight.size)
-        pieces.append(np.stack(np.broadcast_arrays(row, starts, ends, update.fault), axis=1))
-    table, first = np.concatenate(pieces), updates[0]
+        starts = np.arange(0, update.weight.size, optimizers.CHUNK, dtype=np.int64)
+        ends = np.minimum(starts + optimizers.CHUNK, update.weight.size)
+        chunks.append(np.stack(np.broadcast_arrays(row, starts, ends, update.fault), axis=1))
+    table, first = np.concatenate(chunks), updates[0]
     rule, item = UPDATE_RULES[first.rule], scalar_type(first.weight)
     return Launch(
         optimizers.update_kernel(rule, len(first.moments), item),
-        Geometry(min(len(table), MAX_BLOCKS), THREADS),
+        LaunchConfig(min(len(table), MAX_BLOCKS), THREADS),
         (Addresses(rows), table, FaultTable()),
     )
 
@@ -192,29 +193,30 @@ def launch_for_updates(updates: Sequence[planned.Update]) -> Launch:
 def _(instruction: planned.AddAt) -> Launch:
     outer, length, width = instruction.out.shape
     lanes = indexing.add_at_lanes(outer, length, width)
-    return Launch(indexing.add_at, over(outer * lanes * width), (*instruction.views(), lanes))
+    return Launch(indexing.add_at, grid_for(outer * lanes * width), (*instruction.views(), lanes))
 
 
 @launch_for.register
-def _(instruction: planned.Forbid) -> Launch:
+def _(instruction: planned.Assert) -> Launch:
     arguments = _checked(instruction, instruction.fault)
-    return Launch(indexing.forbid, over(instruction.flags.size), arguments)
+    return Launch(indexing.assert_none, grid_for(instruction.violations.size), arguments)
 
 
-def _sliding(kernel: Kernel, views: Sequence[View], window: Window) -> Launch:
+def _pool_launch(kernel: Kernel, i: planned.PoolForward | planned.PoolBackward) -> Launch:
+    views, window = i.views(), i.window
     axes = zip(window.kernel, window.stride, window.padding, window.dilation, strict=True)
-    return Launch(kernel, over(views[0].size), (*views, *axes))
+    return Launch(kernel, grid_for(views[0].size), (*views, *axes))
 
 
 @launch_for.register
-def _(instruction: planned.Pool) -> Launch:
-    sums = instruction.winners is None
-    kernel = windows.sum_pool_kernel(scalar_type(instruction.out)) if sums else windows.pool_maxima
-    return _sliding(kernel, instruction.views(), instruction.window)
+def _(i: planned.PoolForward) -> Launch:
+    kernel = pooling.sum_pool_kernel(scalar_type(i.image)) if i.argmax is None else pooling.max_pool
+    return _pool_launch(kernel, i)
 
 
 @launch_for.register
-def _(instruction: planned.Spread) -> Launch:
-    image, pooled, winners = instruction.image, instruction.pooled, instruction.winners
-    kernel = windows.spread_kernel(scalar_type(image), winners is not None)
-    return _sliding(kernel, (image, pooled, winners or pooled), instruction.window)
+def _(i: planned.PoolBackward) -> Launch:
+    factory = (
+        pooling.sum_pool_backward_kernel if i.argmax is None else pooling.max_pool_backward_kernel
+    )
+    return _pool_launch(factory(scalar_type(i.image)), i)

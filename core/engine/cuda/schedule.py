@@ -4,52 +4,52 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from gradloom.core.engine.cuda.arguments import Launch
-from gradloom.core.engine.cuda.gemm import Gemm, epilogue_of, gemm_for
+from gradloom.core.engine.cuda.cublas import BlasCall, blas_call_for, epilogue_of
 from gradloom.core.engine.cuda.launches import launch_for, launch_for_updates
-from gradloom.core.engine.plan.instructions import Instruction, MatrixProduct, Repeat, Update
-from gradloom.core.engine.plan.updates import gathered_updates
+from gradloom.core.engine.plan.fusion import group_updates
+from gradloom.core.engine.plan.instructions import Gemm, Instruction, Repeat, Update
 
 
-class Loop(NamedTuple):
+class ScheduledLoop(NamedTuple):
     repeat: Repeat
     test: "list[Scheduled]"
     body: "list[Scheduled]"
 
 
-Scheduled: TypeAlias = Launch | Gemm | Loop
+Scheduled: TypeAlias = Launch | BlasCall | ScheduledLoop
 
 
-def schedule(instructions: Sequence[Instruction], least_work: int | None = None) -> list[Scheduled]:
-    """A plain product of `least_work` multiply-adds or more goes to cuBLAS."""
+def schedule(instructions: Sequence[Instruction], min_work: int | None = None) -> list[Scheduled]:
+    """The launches of a plan. A plain GEMM of `min_work` multiply-adds or more goes to cuBLAS."""
     scheduled: list[Scheduled] = []
-    for member in gathered_updates(instructions, may_move=False):
+    for member in group_updates(instructions, may_move=False):
         if isinstance(member, list):
             kinds: dict[tuple[str, str], list[Update]] = {}
             for update in member:
                 kinds.setdefault((update.rule, update.weight.dtype), []).append(update)
             scheduled += map(launch_for_updates, kinds.values())
         elif isinstance(member, Repeat):
-            test, body = (schedule(part, least_work) for part in (member.test, member.body))
-            scheduled.append(Loop(member, test, body))
-        elif isinstance(member, MatrixProduct) and least_work is not None:
-            scheduled += _product(member, least_work)
+            test, body = (schedule(part, min_work) for part in (member.test, member.body))
+            scheduled.append(ScheduledLoop(member, test, body))
+        elif isinstance(member, Gemm) and min_work is not None:
+            scheduled += _schedule_gemm(member, min_work)
         else:
             scheduled.append(launch_for(member))
     return scheduled
 
 
-def _product(product: MatrixProduct, least_work: int) -> list[Scheduled]:
-    """The choice ignores the epilogue, so that fused and unfused plans round alike."""
-    gemm = gemm_for(product)
-    if gemm is None or gemm.work < least_work:
-        return [launch_for(product)]
-    epilogue = epilogue_of(product)
-    return [gemm] if epilogue is None else [gemm, launch_for(epilogue)]
+def _schedule_gemm(gemm: Gemm, min_work: int) -> list[Scheduled]:
+    """Our kernel or cuBLAS. The choice ignores the epilogue, so that fusing changes no rounding."""
+    call = blas_call_for(gemm)
+    if call is None or call.work < min_work:
+        return [launch_for(gemm)]
+    epilogue = epilogue_of(gemm)
+    return [call] if epilogue is None else [call, launch_for(epilogue)]
 
 
 def launches_in(scheduled: Sequence[Scheduled]) -> Iterator[Launch]:
     for member in scheduled:
-        if isinstance(member, Loop):
+        if isinstance(member, ScheduledLoop):
             yield from launches_in([*member.test, *member.body])
         elif isinstance(member, Launch):
             yield member

@@ -1,8 +1,9 @@
-"""Collects a plan's instructions, and offers the steps that most primitives are made of."""
+"""The Emitter, which collects a plan's instructions and offers the steps most primitives need."""
 
 import math
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -10,16 +11,28 @@ import numpy as np
 from gradloom.core.base.dtypes import FLOATS, HALVES, Array, numpy_dtype, working_dtype
 from gradloom.core.engine.plan.faults import FaultKind, FaultSite
 from gradloom.core.engine.plan.instructions import Copy, Instruction, Map, PutRow
-from gradloom.core.engine.plan.tuning import Tuning
 from gradloom.core.engine.plan.views import Buffer, View, merge_axes
 from gradloom.core.ir.primitives.storage import Variable
 from gradloom.core.ir.program import Origin, Value
 
 
+@dataclass(frozen=True)
+class Tuning:
+    """What a back end asks of the planner."""
+
+    fuses: bool = True
+    """Whether to fuse instructions. That changes no result."""
+    max_splits: int = 16
+    """The most splits of a split-K GEMM or a two-stage reduction, which run side by side.
+
+    It does not follow the number of threads, so that results do not either.
+    """
+
+
 class Emitter:
     def __init__(self, tuning: Tuning) -> None:
         self.tuning = tuning
-        self.remembered: dict[Hashable, View] = {}
+        self.reusable: dict[Hashable, View] = {}
         """Copies that a later operation may use again. A loop has its own."""
         self.instructions: list[Instruction] = []
         self.fault_sites: list[FaultSite] = []
@@ -37,10 +50,10 @@ class Emitter:
     @contextmanager
     def collecting(self) -> Iterator[list[Instruction]]:
         """Gather the next instructions apart, as a part of a loop."""
-        outer = self.instructions, self.remembered
-        self.instructions, self.remembered = [], {}
+        outer = self.instructions, self.reusable
+        self.instructions, self.reusable = [], {}
         yield self.instructions
-        self.instructions, self.remembered = outer
+        self.instructions, self.reusable = outer
 
     def fault(self, kind: FaultKind, limit: int = 0) -> int:
         self.fault_sites.append(FaultSite(kind, self.origin, limit))
@@ -50,7 +63,7 @@ class Emitter:
         return View.dense(Buffer(working_dtype(dtype), math.prod(shape), self.origin), shape)
 
     def variable(self, variable: Variable) -> View:
-        """All its views share one buffer, by which later passes see who reads and writes it."""
+        """A variable's view. All share one buffer, so that later passes see who touches it."""
         if (buffer := self._variables.get(variable)) is None:
             buffer = Buffer(working_dtype(variable.type.dtype), variable.type.size, None, variable)
             self._variables[variable] = buffer
@@ -65,7 +78,7 @@ class Emitter:
         return View.dense(buffer, array.shape)
 
     def zeros(self, shape: tuple[int, ...], dtype: str) -> View:
-        """A read-only view that takes no room."""
+        """A read-only view that takes no memory."""
         return self.constant(np.zeros(()), dtype).broadcast(shape)
 
     def copy(self, out: View, source: View) -> None:

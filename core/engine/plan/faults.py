@@ -1,4 +1,4 @@
-"""Kernels cannot raise, so they note bad values in a table that the host reads after each run.
+"""The fault table, in which kernels, which cannot raise, note bad values for the host to read.
 
 Row 0 says whether anything is wrong. Each fault site has a row (raised, largest bad value); taking
 the largest makes the message the same whatever order threads run in.
@@ -16,7 +16,7 @@ from gradloom.core.ir.program import Origin
 
 
 class FaultKind(Enum):
-    """Each value is the message."""
+    """What a kernel can find wrong. Each value is the message."""
 
     INDEX = "'{name}' got the index {value}, which is outside an axis of length {limit}."
     LABEL = (
@@ -52,7 +52,7 @@ class KernelFaultError(RunError):
         return type(self), (self.site, self.value)
 
 
-def clean_table(sites: Sequence[FaultSite]) -> Array:
+def empty_fault_table(sites: Sequence[FaultSite]) -> Array:
     table = np.zeros((len(sites) + 1, 2), np.int64)
     table[:, 1] = np.iinfo(np.int64).min
     return table

@@ -12,14 +12,14 @@ from gradloom.core.engine.plan.views import Axes, View
 from gradloom.core.ir.primitives.windows import Window
 from gradloom.core.ir.program import Origin
 
-MOST_CHAIN_VALUES = 24
+MAX_CHAIN_VALUES = 24
 """A chain's operands and links together."""
 
 
 @dataclass(frozen=True)
 class Instruction:
     def views(self) -> list[View]:
-        """What it writes comes first."""
+        """The views that it touches, of which those that it writes come first."""
         found: list[View] = []
         for member in vars(self).values():
             if type(member) is View:
@@ -42,6 +42,8 @@ class Map(Instruction):
 
 
 class Link(NamedTuple):
+    """One formula of a Chain."""
+
     formula: str
     operands: tuple[int, ...]
     """Numbers of the chain's values: first its operands, then the result of each link."""
@@ -51,7 +53,7 @@ class Link(NamedTuple):
 
 @dataclass(frozen=True)
 class Chain(Instruction):
-    """Several formulas in one pass. All views have one shape, and the operands any strides."""
+    """Fused Maps, run in one pass. All views have one shape, and the operands any strides."""
 
     outs: tuple[View, ...]
     operands: tuple[View, ...]
@@ -67,7 +69,7 @@ class Chain(Instruction):
 
     @property
     def dtypes(self) -> list[str]:
-        """Of each value."""
+        """The dtype of each value."""
         return [view.dtype for view in self.operands] + [link.dtype for link in self.links]
 
     def written(self) -> Sequence[View]:
@@ -76,7 +78,7 @@ class Chain(Instruction):
 
 @dataclass(frozen=True)
 class Copy(Instruction):
-    """Both views have one shape and any strides."""
+    """A strided copy. Both views have one shape and any strides."""
 
     out: View
     source: View
@@ -84,7 +86,7 @@ class Copy(Instruction):
 
 @dataclass(frozen=True)
 class Reduce(Instruction):
-    """Folds a source of (outer, length, inner) into (outer, inner) with a binary formula."""
+    """Reduces a source of (outer, length, inner) into (outer, inner) with a binary formula."""
 
     formula: str
     out: View
@@ -96,8 +98,8 @@ class ArgReduce(Reduce):
     """Finds the position along `length` whose element the formula prefers to all before it."""
 
 
-class ProductAxes(NamedTuple):
-    """The axes of a product's views, by their meaning. Columns are always the last one."""
+class GemmAxes(NamedTuple):
+    """The axes of a GEMM's views, by their meaning. Columns are always the last one."""
 
     out_batch: Axes
     out_rows: Axes
@@ -109,12 +111,12 @@ class ProductAxes(NamedTuple):
 
 
 @dataclass(frozen=True)
-class MatrixProduct(Instruction):
-    """(parts, batch, rows, columns) = (batch, rows, depth) x (batch, depth, columns).
+class Gemm(Instruction):
+    """(splits, batch, rows, columns) = (batch, rows, depth) x (batch, depth, columns).
 
     Batch, rows and depth may each be several axes. Strides are free, and never negative, but out's
-    columns are adjacent. Each part holds the sums over one stretch of `part_depth`.
-    A product of one part may go on with the last four members, in their order.
+    columns are adjacent. With several splits (split-K), each holds the sums over its own
+    `split_depth` of the depth. With one, the last four members are an epilogue, applied in order.
     """
 
     out: View
@@ -127,15 +129,14 @@ class MatrixProduct(Instruction):
     """(columns,), added to every row."""
     addend: View | None = None
     """With out's shape and strides, as is `gate`."""
-    rectifies: bool = False
-    """The formula relu."""
+    relu: bool = False
     gate: View | None = None
-    """The formula relu_gradient: 0 where this is at most 0."""
+    """A ReLU's gradient: the result is 0 where this is at most 0."""
 
     @property
-    def axes(self) -> ProductAxes:
+    def axes(self) -> GemmAxes:
         batch, rows = self.batch_rank, self.batch_rank + self.row_rank
-        return ProductAxes(
+        return GemmAxes(
             self.out.axes(1, 1 + batch),
             self.out.axes(1 + batch, 1 + rows),
             self.left.axes(0, batch),
@@ -146,7 +147,7 @@ class MatrixProduct(Instruction):
         )
 
     @property
-    def part_depth(self) -> int:
+    def split_depth(self) -> int:
         return math.ceil(self.right.axes(self.batch_rank, -1).size / self.out.shape[0])
 
 
@@ -219,14 +220,14 @@ class Update(Instruction):
 
 
 @dataclass(frozen=True)
-class Pool(Instruction):
-    """From an image (N, H, W, C) to each window's sum, (N, down, across, C).
+class PoolForward(Instruction):
+    """Pools an image (N, H, W, C) into each window's sum, (N, down, across, C).
 
-    With `winners` it is the window's maximum, and those are the first taps that hold it.
+    With `argmax` it is the window's maximum, and that gets the first tap that holds it.
     """
 
-    out: View
-    winners: View | None
+    pooled: View
+    argmax: View | None
     image: View
     window: Window
 
@@ -235,20 +236,20 @@ class Pool(Instruction):
 
 
 @dataclass(frozen=True)
-class Spread(Instruction):
-    """Each pixel is the sum of its windows' pooled values; with `winners`, of those it won."""
+class PoolBackward(Instruction):
+    """Pooling's gradient: adds each pooled value to its whole window, or only at its `argmax`."""
 
     image: View
     pooled: View
-    winners: View | None
+    argmax: View | None
     window: Window
 
 
 @dataclass(frozen=True)
-class Forbid(Instruction):
-    """A fault if any of these bools is true."""
+class Assert(Instruction):
+    """Reports a fault if any of these bools is true."""
 
-    flags: View
+    violations: View
     fault: int
 
 
@@ -257,7 +258,7 @@ class Repeat(Instruction):
     """Runs `test`, then `body` if the bool `goes_on` holds and nothing has faulted, and so on."""
 
     goes_on: View
-    lasting: tuple[View, ...]
+    carried: tuple[View, ...]
     """What the body writes that must outlive an iteration."""
     captured: tuple[View, ...]
     """What it reads from outside."""

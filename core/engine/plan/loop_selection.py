@@ -1,10 +1,10 @@
-"""Instructions for loops."""
+"""Instruction selection for loops."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from gradloom.core.engine.plan import instructions as kernels
+from gradloom.core.engine.plan import instructions as planned
 from gradloom.core.engine.plan.emitter import Emitter
 from gradloom.core.engine.plan.faults import FaultKind
 from gradloom.core.engine.plan.selection import result_buffer, select, select_all, take
@@ -29,7 +29,7 @@ def _(primitive: Loop, e: Emitter, op: Op, *operands: View) -> tuple[View, ...]:
         goes_on = e.map("less", [counter, given.counter], "bool")
         if primitive.condition is not None:
             arguments = LoopInputs(counter, carried, scanned, given.captured)
-            (wants_more,) = _run(e, op, primitive, primitive.condition, arguments)
+            (wants_more,) = _select_block(e, op, primitive, primitive.condition, arguments)
             wants_more = e.copy_of(wants_more)
             goes_on = e.map("bitwise_and", [goes_on, wants_more], "bool")
 
@@ -40,22 +40,24 @@ def _(primitive: Loop, e: Emitter, op: Op, *operands: View) -> tuple[View, ...]:
         )
         rows = [take(e, view, index, axis=0) for view in scanned]
         arguments = LoopInputs(index, carried, rows, given.captured)
-        yielded = _run(e, op, primitive, primitive.body, arguments)
+        yielded = _select_block(e, op, primitive, primitive.body, arguments)
         for value, row in zip(stacks, (*yielded[len(carried) :], *carried), strict=True):
             if value in filled:
                 e.put_row(filled[value], index, row)
         _assign(e, [*carried, counter], [*yielded[: len(carried)], following])
 
-    lasting = (counter, *carried, *filled.values())
+    live = (counter, *carried, *filled.values())
     captured = (given.counter, *scanned, *given.captured)
     trips = length if primitive.is_fixed else None
-    e.instructions.append(kernels.Repeat(goes_on, lasting, captured, test, body, trips))
+    e.instructions.append(planned.Repeat(goes_on, live, captured, test, body, trips))
     if primitive.condition is not None:
-        e.emit(kernels.Forbid(e.dense(wants_more, [1]), e.fault(FaultKind.ENDLESS_LOOP, length)))
+        e.emit(planned.Assert(e.dense(wants_more, [1]), e.fault(FaultKind.ENDLESS_LOOP, length)))
     return (*carried, *stacks.values(), counter)
 
 
-def _run(e: Emitter, op: Op, loop: Loop, block: Block, arguments: LoopInputs[View]) -> list[View]:
+def _select_block(
+    e: Emitter, op: Op, loop: Loop, block: Block, arguments: LoopInputs[View]
+) -> list[View]:
     views = dict(zip(loop.arguments.flat(), arguments.flat(), strict=True))
     select_all(e, block.ops, views, block.results)
     e.origin = op.origin

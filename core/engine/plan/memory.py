@@ -1,4 +1,4 @@
-"""Places temporary buffers in one arena, reusing the room of those that are no longer needed."""
+"""Places temporary buffers in one arena, reusing the memory of those that are no longer needed."""
 
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
@@ -7,8 +7,8 @@ from gradloom.core.engine.plan.instructions import Instruction, Repeat
 from gradloom.core.engine.plan.views import Buffer, View
 
 ALIGNMENT = 64
-# Placing by size wastes room to suit the caches, and no cache holds more than this.
-_MOST_BYTES_BY_SIZE = 1 << 26
+# Placing by size wastes memory to suit the caches, and no cache holds more than this.
+_MAX_BYTES_BY_SIZE = 1 << 26
 
 
 def aligned(nbytes: int) -> int:
@@ -19,7 +19,7 @@ def view_uses(instructions: Sequence[Instruction]) -> list[list[View]]:
     """The views that each instruction touches, in running order.
 
     A loop gets an entry at each end, so that whatever it needs from one iteration to the next
-    keeps its room throughout.
+    keeps its memory throughout.
     """
     uses: list[list[View]] = []
     for instruction in instructions:
@@ -27,8 +27,8 @@ def view_uses(instructions: Sequence[Instruction]) -> list[list[View]]:
             uses.append(instruction.views())
             continue
         inside = [*view_uses(instruction.test), [instruction.goes_on], *view_uses(instruction.body)]
-        lasting = [*instruction.lasting, *instruction.captured]
-        uses += [lasting, *inside, lasting]
+        live = [*instruction.carried, *instruction.captured]
+        uses += [live, *inside, live]
     return uses
 
 
@@ -38,17 +38,19 @@ def place_temporaries(
     """Set each buffer's start, and return the arena's size.
 
     `uses` lists the temporaries that each instruction touches; `kept` ones last to the end.
-    `by_size` hands a buffer's room only to others of its size, unless that takes too much.
+    `by_size` hands a buffer's memory only to others of its size, unless that takes too much.
     """
     last_use = {buffer: index for index, buffers in enumerate(uses) for buffer in buffers}
     last_use.update(dict.fromkeys(kept, len(uses)))
-    if by_size and (size := _place(uses, last_use, _Shelves())) <= _MOST_BYTES_BY_SIZE:
+    if by_size and (size := _place(uses, last_use, _SizeClasses())) <= _MAX_BYTES_BY_SIZE:
         return size
-    return _place(uses, last_use, _Arena())
+    return _place(uses, last_use, _FirstFit())
 
 
 def _place(
-    uses: Sequence[Sequence[Buffer]], last_use: Mapping[Buffer, int], arena: "_Arena | _Shelves"
+    uses: Sequence[Sequence[Buffer]],
+    last_use: Mapping[Buffer, int],
+    arena: "_FirstFit | _SizeClasses",
 ) -> int:
     placed: set[Buffer] = set()
     for index, buffers in enumerate(uses):
@@ -62,10 +64,10 @@ def _place(
     return arena.size
 
 
-class _Shelves:
-    """Hands room on only to buffers of the same size.
+class _SizeClasses:
+    """An allocator with a free list for each size, which reuses memory only at the same size.
 
-    Threads share out equal sizes alike, so each finds its part of the room in its own cache.
+    Threads share out equal sizes alike, so each finds its part of the memory in its own cache.
     """
 
     def __init__(self) -> None:
@@ -82,8 +84,8 @@ class _Shelves:
         self._free.setdefault(nbytes, []).append(start)
 
 
-class _Arena:
-    """First fit over a sorted list of gaps."""
+class _FirstFit:
+    """A first-fit allocator over a sorted list of gaps."""
 
     # Looking no further keeps placement linear however scattered the gaps get.
     _GAPS_SEARCHED = 64

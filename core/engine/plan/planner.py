@@ -9,18 +9,16 @@ import numpy as np
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.limits import format_bytes
 from gradloom.core.engine.plan import (  # noqa: F401 (they register)
-    convolution_selection,
     loop_selection,
     reduction_selection,
     window_selection,
 )
-from gradloom.core.engine.plan.emitter import Emitter
+from gradloom.core.engine.plan.emitter import Emitter, Tuning
 from gradloom.core.engine.plan.faults import FaultSite
 from gradloom.core.engine.plan.fusion import fuse
 from gradloom.core.engine.plan.instructions import Instruction
 from gradloom.core.engine.plan.memory import aligned, place_temporaries, view_uses
 from gradloom.core.engine.plan.selection import select_all
-from gradloom.core.engine.plan.tuning import Tuning
 from gradloom.core.engine.plan.views import Buffer, View
 from gradloom.core.ir.program import Program, Value
 
@@ -72,7 +70,7 @@ def plan_program(program: Program, tuning: Tuning | None = None) -> Plan:
 def _check_bounds(views: Iterable[View]) -> None:
     """Kernels use raw addresses, so a planner bug must stop here rather than corrupt memory."""
     for view in views:
-        low, high = view.reach
+        low, high = view.bounds
         if (low < 0 or high >= view.buffer.size) and view.size:
             raise AssertionError(f"A planned view reaches outside its buffer: {view}")
 

@@ -1,26 +1,26 @@
-"""Instructions for sums, means and extremes."""
+"""Instruction selection for sums, means and extremes."""
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from gradloom.core.engine.plan import instructions as kernels
+from gradloom.core.engine.plan import instructions as planned
 from gradloom.core.engine.plan.emitter import Emitter
 from gradloom.core.engine.plan.selection import result_buffer, select
 from gradloom.core.engine.plan.views import View
 from gradloom.core.ir.primitives.reductions import ArgExtreme, Extreme, Mean, Sum
 from gradloom.core.ir.program import Op
 
-_LEAST_SIZE_TO_SHORTEN, _LEAST_LENGTH_TO_SHORTEN = 1 << 16, 256
-_LEAST_LENGTH_A_PART = 64
+_MIN_TWO_STAGE_SIZE, _MIN_TWO_STAGE_LENGTH = 1 << 16, 256
+_MIN_SPLIT_LENGTH = 64
 _WIDE_LINE = 256
-_FEWEST_WIDE_LINES = 16
+_MIN_WIDE_LINES = 16
 
 
 @select.register
 def _(primitive: Extreme, e: Emitter, op: Op, source: View) -> View:
-    return _reduce(e, op, kernels.Reduce, primitive.kind, source, primitive.axes)
+    return _reduce(e, op, planned.Reduce, primitive.kind, source, primitive.axes)
 
 
 @select.register
@@ -30,7 +30,7 @@ def _(primitive: Sum, e: Emitter, op: Op, source: View) -> View:
         return source
     total = e.zeros(op.result.type.lengths, source.dtype)
     if count:
-        total = _reduce(e, op, kernels.Reduce, "add", source, primitive.axes)
+        total = _reduce(e, op, planned.Reduce, "add", source, primitive.axes)
     if not isinstance(primitive, Mean):
         return total
     return e.map("divide", [total, e.constant(np.array(count), source.dtype)], source.dtype)
@@ -38,13 +38,13 @@ def _(primitive: Sum, e: Emitter, op: Op, source: View) -> View:
 
 @select.register
 def _(primitive: ArgExtreme, e: Emitter, op: Op, source: View) -> View:
-    return _reduce(e, op, kernels.ArgReduce, f"is_new_{primitive.kind}", source, [primitive.axis])
+    return _reduce(e, op, planned.ArgReduce, f"is_new_{primitive.kind}", source, [primitive.axis])
 
 
 def _reduce(
-    e: Emitter, op: Op, kind: type[kernels.Reduce], formula: str, source: View, axes: Sequence[int]
+    e: Emitter, op: Op, kind: type[planned.Reduce], formula: str, source: View, axes: Sequence[int]
 ) -> View:
-    """Copies nothing if the axes are neighbours in memory, and else moves them last."""
+    """Emits a reduction, after a copy that moves its axes last unless they are neighbours."""
     if source.size == 0:
         return result_buffer(e, op.result)
     order = source.memory_order()
@@ -56,30 +56,30 @@ def _reduce(
     lengths = [source.shape[axis] for axis in order]
     outer, length, inner = map(math.prod, (lengths[:first], lengths[first:end], lengths[end:]))
     out = e.temporary([op.result.type.lengths[axis] for axis in order], op.result.dtype)
-    folded = e.dense(source.transposed(order), (outer, length, inner))
-    if kind is kernels.Reduce:
-        folded = _shortened(e, formula, folded)
-    e.emit(kind(formula, e.dense(out, (outer, inner)), folded))
+    reduced = e.dense(source.transposed(order), (outer, length, inner))
+    if kind is planned.Reduce:
+        reduced = _first_stage(e, formula, reduced)
+    e.emit(kind(formula, e.dense(out, (outer, inner)), reduced))
     return out.untransposed(order)
 
 
-def _shortened(e: Emitter, formula: str, source: View) -> View:
-    """A long fold into few results is first made in parts, and over wider lines."""
+def _first_stage(e: Emitter, formula: str, source: View) -> View:
+    """Partial results of a long reduction into few, made in splits and over wider lines."""
     outer, length, inner = source.shape
-    is_long = source.size >= _LEAST_SIZE_TO_SHORTEN and length >= _LEAST_LENGTH_TO_SHORTEN
-    if not is_long or outer >= e.tuning.most_parts:
+    is_long = source.size >= _MIN_TWO_STAGE_SIZE and length >= _MIN_TWO_STAGE_LENGTH
+    if not is_long or outer >= e.tuning.max_splits:
         return source
-    most_parts = min(e.tuning.most_parts // outer, length // _LEAST_LENGTH_A_PART)
-    parts = _largest_divisor(length, most_parts)
+    max_splits = min(e.tuning.max_splits // outer, length // _MIN_SPLIT_LENGTH)
+    splits = _largest_divisor(length, max_splits)
     # So many narrow lines are taken as one wide line, which fills vectors.
-    most_lines = min(_WIDE_LINE // inner, length // parts // _FEWEST_WIDE_LINES)
-    lines = _largest_divisor(length // parts, most_lines) if inner > 1 else 1
-    if parts * lines == 1:
+    max_lines = min(_WIDE_LINE // inner, length // splits // _MIN_WIDE_LINES)
+    lines = _largest_divisor(length // splits, max_lines) if inner > 1 else 1
+    if splits * lines == 1:
         return source
-    partial = e.temporary((outer * parts, lines * inner), source.dtype)
-    shape = outer * parts, length // (parts * lines), lines * inner
-    e.emit(kernels.Reduce(formula, partial, e.dense(source, shape)))
-    return e.dense(partial, (outer, parts * lines, inner))
+    partial = e.temporary((outer * splits, lines * inner), source.dtype)
+    shape = outer * splits, length // (splits * lines), lines * inner
+    e.emit(planned.Reduce(formula, partial, e.dense(source, shape)))
+    return e.dense(partial, (outer, splits * lines, inner))
 
 
 def _largest_divisor(number: int, limit: int) -> int:

@@ -1,4 +1,4 @@
-"""Chooses the instructions for each primitive. Views cost none until a kernel needs a copy."""
+"""Instruction selection for each primitive. A view costs none until a kernel needs a copy."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -8,17 +8,24 @@ import numpy as np
 
 from gradloom.core.base.dtypes import HALVES
 from gradloom.core.base.limits import require_memory
-from gradloom.core.engine.plan import instructions as kernels
+from gradloom.core.engine.plan import instructions as planned
 from gradloom.core.engine.plan.emitter import Emitter
 from gradloom.core.engine.plan.faults import FaultKind
-from gradloom.core.engine.plan.products import matrix_product
+from gradloom.core.engine.plan.gemm import matrix_product
 from gradloom.core.engine.plan.views import View
 from gradloom.core.ir.primitives.elementwise import Cast, Detach, Elementwise
 from gradloom.core.ir.primitives.indexing import Gather, Iota, ScatterAdd, SetRow
 from gradloom.core.ir.primitives.reductions import MatMul
 from gradloom.core.ir.primitives.softmax import CrossEntropy, CrossEntropyGradient, Softmax
 from gradloom.core.ir.primitives.storage import Assign, AssignRow, Constant, OptimizerStep, Read
-from gradloom.core.ir.primitives.views import Broadcast, Concat, Reshape, Slice, Transpose, Unslice
+from gradloom.core.ir.primitives.views import (
+    Broadcast,
+    Concat,
+    Reshape,
+    Slice,
+    SliceGradient,
+    Transpose,
+)
 from gradloom.core.ir.program import Op, Primitive, Value
 
 Selected = View | tuple[View, ...]
@@ -76,11 +83,11 @@ def _(primitive: OptimizerStep, e: Emitter, op: Op, gradient: View, row: View) -
     )
     gradient = e.dense(gradient, [gradient.size])
     fault = e.fault(FaultKind.NON_FINITE)
-    e.emit(kernels.Update(primitive.rule, weight, gradient, tuple(moments), e.dense(row), fault))
+    e.emit(planned.Update(primitive.rule, weight, gradient, tuple(moments), e.dense(row), fault))
     if (dtype := primitive.weight.type.dtype) in HALVES:
         rounded = e.cast(weight, dtype)  # which can overflow, although the float32 was finite
         size, infinity = e.map("absolute", [rounded], dtype), e.constant(np.array(np.inf), dtype)
-        e.emit(kernels.Forbid(e.map("equal", [size, infinity], "bool"), fault))
+        e.emit(planned.Assert(e.map("equal", [size, infinity], "bool"), fault))
         e.copy(weight, rounded)
     return ()
 
@@ -90,7 +97,7 @@ def _(primitive: Elementwise, e: Emitter, op: Op, *operands: View) -> View:
     if primitive.function.name in ("integer_divide", "integer_remainder") and op.result.type.size:
         divisor = operands[1]
         is_zero = e.map("equal", [divisor, e.zeros((), divisor.dtype)], "bool")
-        e.emit(kernels.Forbid(e.dense(is_zero, [is_zero.size]), e.fault(FaultKind.ZERO_DIVISOR)))
+        e.emit(planned.Assert(e.dense(is_zero, [is_zero.size]), e.fault(FaultKind.ZERO_DIVISOR)))
     return e.map(primitive.function.name, operands, op.result.dtype)
 
 
@@ -126,7 +133,7 @@ def _(primitive: Slice, e: Emitter, op: Op, source: View) -> View:
 
 
 @select.register
-def _(primitive: Unslice, e: Emitter, op: Op, source: View) -> View:
+def _(primitive: SliceGradient, e: Emitter, op: Op, source: View) -> View:
     out, place = e.copy_of(e.zeros(op.result.type.lengths, source.dtype)), primitive.place
     e.copy(out.sliced(place.axis, place.start, int(place.length), place.step), source)
     return out
@@ -153,14 +160,14 @@ def _(primitive: MatMul, e: Emitter, op: Op, left: View, right: View) -> View:
     return matrix_product(e, left, right, op.result.type.lengths)
 
 
-def _rows(e: Emitter, view: View) -> View:
+def _as_rows(e: Emitter, view: View) -> View:
     return e.dense(view, (math.prod(view.shape[:-1]), view.shape[-1]))
 
 
 @select.register
 def _(primitive: Softmax, e: Emitter, op: Op, logits: View) -> View:
     out = result_buffer(e, op.result)
-    e.emit(kernels.SoftmaxRows(_rows(e, out), _rows(e, logits), primitive.log))
+    e.emit(planned.SoftmaxRows(_as_rows(e, out), _as_rows(e, logits), primitive.log))
     return out
 
 
@@ -169,7 +176,7 @@ def _(primitive: CrossEntropy, e: Emitter, op: Op, logits: View, labels: View) -
     out = result_buffer(e, op.result)
     fault = e.fault(FaultKind.LABEL, logits.shape[-1])
     losses = e.dense(out, [out.size])
-    e.emit(kernels.CrossEntropyRows(losses, _rows(e, logits), e.indices(labels), fault))
+    e.emit(planned.CrossEntropyRows(losses, _as_rows(e, logits), e.indices(labels), fault))
     return out
 
 
@@ -179,8 +186,11 @@ def _(
 ) -> View:
     out = result_buffer(e, op.result)
     e.emit(
-        kernels.CrossEntropyGradientRows(
-            _rows(e, out), _rows(e, logits), e.indices(labels), e.dense(upstream, [upstream.size])
+        planned.CrossEntropyGradientRows(
+            _as_rows(e, out),
+            _as_rows(e, logits),
+            e.indices(labels),
+            e.dense(upstream, [upstream.size]),
         )
     )
     return out
@@ -199,7 +209,7 @@ def take(e: Emitter, source: View, indices: View, axis: int) -> View:
     outer, length, inner = _around(source.shape, axis)
     out = e.temporary(source.shape[:axis] + indices.shape + source.shape[axis + 1 :], source.dtype)
     e.emit(
-        kernels.Take(
+        planned.Take(
             e.dense(out, (outer, indices.size, inner)),
             e.dense(source, (outer, length, inner)),
             e.indices(indices),
@@ -214,7 +224,7 @@ def _(primitive: ScatterAdd, e: Emitter, op: Op, values: View, indices: View) ->
     out = e.copy_of(e.zeros(op.result.type.lengths, values.dtype))
     outer, length, inner = _around(out.shape, primitive.axis)
     source = e.dense(values, (outer, indices.size, inner))
-    e.emit(kernels.AddAt(e.dense(out, (outer, length, inner)), source, e.indices(indices)))
+    e.emit(planned.AddAt(e.dense(out, (outer, length, inner)), source, e.indices(indices)))
     return out
 
 

@@ -20,7 +20,7 @@ _ITEMSIZES = {dtype: numpy_dtype(dtype).itemsize for dtype in DTYPES if dtype no
 
 @dataclass(eq=False, slots=True)
 class Buffer:
-    """Storage for one tensor: a variable's own, a constant's, or a stretch of the arena."""
+    """Storage for one tensor: a variable's own, a constant's, or a range of the arena."""
 
     dtype: str
     size: int
@@ -28,7 +28,7 @@ class Buffer:
     variable: Variable | None = None
     constant: Array | None = None
     start: int = 0
-    """Where it begins in its block of memory, in bytes."""
+    """Where it begins in its allocation, in bytes."""
 
     @property
     def itemsize(self) -> int:
@@ -52,7 +52,7 @@ def _dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
 
 
 class Axes(NamedTuple):
-    """Some axes of a view, counted through as one."""
+    """Some axes of a view, flattened into one index."""
 
     shape: tuple[int, ...]
     strides: tuple[int, ...]
@@ -69,7 +69,7 @@ class Axes(NamedTuple):
         return (moving[-1][1] if moving else 1) if is_even else None
 
     def offsets(self) -> Array:
-        """Of each entry, in row-major order."""
+        """The offset of each entry, in row-major order."""
         if (step := self.step) is not None:
             return np.arange(self.size, dtype=np.int64) * step
         offsets = np.zeros(1, np.int64)
@@ -80,7 +80,10 @@ class Axes(NamedTuple):
 
 @dataclass(slots=True, unsafe_hash=True)
 class View:
-    """Never changed, though it is not frozen: a plan makes thousands, and frozen ones are slow."""
+    """A strided view of a buffer.
+
+    It is never changed, though it is not frozen: a plan makes thousands, and frozen ones are slow.
+    """
 
     buffer: Buffer
     shape: tuple[int, ...]
@@ -105,11 +108,11 @@ class View:
 
     @property
     def byte_offset(self) -> int:
-        """Where its first element lies in the buffer's block of memory."""
+        """Where its first element lies in the buffer's allocation."""
         return self.buffer.start + self.offset * self.buffer.itemsize
 
     @property
-    def reach(self) -> tuple[int, int]:
+    def bounds(self) -> tuple[int, int]:
         """The lowest and highest element of the buffer that it shows."""
         if self.strides == (1,):
             return self.offset, self.offset + self.shape[0] - 1

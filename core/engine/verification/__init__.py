@@ -1,7 +1,13 @@
-"""Holds one engine against another, on small programs that between them use every kernel."""
+"""Differential tests of one engine against another, on programs that use every kernel."""
 
-from gradloom.core.engine.verification.cases import TRAINING_STEP, all_cases
-from gradloom.core.engine.verification.comparison import Case, Result, compare
-from gradloom.core.engine.verification.products import LIBRARY_PRODUCTS
+from gradloom.core.engine.verification.cases import CUBLAS_TRIAL, TRAINING_STEP, all_cases
+from gradloom.core.engine.verification.comparison import Comparison, VerificationCase, compare
 
-__all__ = ["LIBRARY_PRODUCTS", "TRAINING_STEP", "Case", "Result", "all_cases", "compare"]
+__all__ = [
+    "CUBLAS_TRIAL",
+    "TRAINING_STEP",
+    "Comparison",
+    "VerificationCase",
+    "all_cases",
+    "compare",
+]

@@ -2,20 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import product
 
 import numpy as np
 
 from gradloom.core.base.dtypes import DTYPES, HALVES, INTEGERS
 from gradloom.core.base.optimizers import OPTIMIZERS, Adam, Optimizer
-from gradloom.core.engine.verification import products
-from gradloom.core.engine.verification.comparison import Case, CaseBuilder
+from gradloom.core.engine.verification.comparison import CaseBuilder, VerificationCase
 from gradloom.core.ir.differentiate import differentiate
-from gradloom.core.ir.primitives.elementwise import FUNCTIONS, Function
+from gradloom.core.ir.primitives.elementwise import FUNCTIONS, ElementwiseFunction
 from gradloom.core.ir.primitives.loop import build_loop
 from gradloom.core.ir.primitives.reductions import ArgExtreme, Extreme
 from gradloom.core.ir.primitives.softmax import CrossEntropy, Softmax
 from gradloom.core.ir.primitives.storage import Assign, AssignRow, OptimizerStep
-from gradloom.core.ir.primitives.windows import MaxPool, SumPool, Window
+from gradloom.core.ir.primitives.windows import Convolution, MaxPool, SumPool, Window
 from gradloom.core.ir.program import Value
 
 # 16-bit floats run on the float32 kernels, and are checked through their casts.
@@ -34,7 +34,15 @@ _RANGES = {
 }
 
 
-def _function(function: Function, dtype: str, b: CaseBuilder) -> list[Value]:
+# Each with its number of groups.
+_WINDOWS = {
+    "plain": (Window((3, 3), (1, 1), (1, 1)), 1),
+    "grouped and dilated": (Window((3, 2), (2, 1), (1, 2), (1, 2)), 2),
+    "with gaps": (Window((2, 1), (3, 2), (0, 0)), 1),
+}
+
+
+def _function(function: ElementwiseFunction, dtype: str, b: CaseBuilder) -> list[Value]:
     rows, columns = b.sized(2, 301), b.sized(5, 1031)
     low, high = _RANGES.get(function.name, (-4, 4))
     shapes = [(rows, columns), (columns,), (rows, 1)][: len(function.partials)]
@@ -88,6 +96,75 @@ def _indexing(dtype: str, b: CaseBuilder) -> list[Value]:
     return b.with_gradients(picked)
 
 
+def _batched_gemms(dtype: str, b: CaseBuilder) -> list[Value]:
+    rows, depth, columns = b.sized(4, 131), b.sized(5, 277), b.sized(2, 67)
+    left, right = b.random([2, rows, depth], dtype), b.random([depth, columns], dtype)
+    transposed = b.swap_last_axes(b.random([2, columns, depth], dtype))
+    return b.with_gradients(b.matmul(left, right), b.matmul(left, transposed))
+
+
+def _epilogues(dtype: str, b: CaseBuilder) -> list[Value]:
+    """A GEMM with each stage of the epilogue alone, and all of them together."""
+    rows, depth, columns = b.sized(7, 131), b.sized(2, 37), b.sized(5, 67)
+    bias, addend, gate = (b.random(s, dtype) for s in ([columns], *[[rows, columns]] * 2))
+    sums = [
+        b.matmul(b.random([rows, depth], dtype), b.random([depth, columns], dtype))
+        for _ in range(5)
+    ]
+    return [
+        sums[0] + bias,
+        sums[1] + addend,
+        b.apply("relu", sums[2]),
+        b.apply("relu_gradient", sums[3], gate),
+        b.apply("relu_gradient", b.apply("relu", sums[4] + bias + addend), gate),
+    ]
+
+
+def _orientations(b: CaseBuilder) -> list[Value]:
+    def matrix(shape: list[int], dtype: str, is_transposed: bool) -> Value:
+        if not is_transposed:
+            return b.random(shape, dtype)
+        return b.swap_last_axes(b.random([*shape[:-2], shape[-1], shape[-2]], dtype))
+
+    rows, depth, columns = b.sized(3, 67), b.sized(9, 131), b.sized(2, 37)
+    return [
+        b.matmul(matrix([2, rows, depth], dtype, left), matrix([2, depth, columns], dtype, right))
+        for dtype, left, right in product((*FLOATS, *HALVES), (False, True), (False, True))
+    ]
+
+
+def _split_k(b: CaseBuilder) -> list[Value]:
+    """Deep GEMMs, whose last split is short in all but the first product."""
+    depths = [2048, 2051, 4099, 9001, 17_001, 33_001, 70_001] if b.large else [2048, 2051]
+    return [
+        b.matmul(b.random([2, depth], "float32", 0), b.random([depth, 3], "float32", 0))
+        for depth in depths
+    ]
+
+
+def _many_tiles(b: CaseBuilder) -> list[Value]:
+    """Tall GEMMs, of which large ones take a GPU's narrow and square tiles."""
+    left = b.random([b.sized(13, 17_001), b.sized(2, 19)], "float32")
+    widths = 1, b.sized(3, 19), b.sized(9, 131)
+    return [b.matmul(left, b.random([left.type.lengths[1], n], "float32")) for n in widths]
+
+
+def _convolution(window: Window, groups: int, b: CaseBuilder) -> list[Value]:
+    channels = b.sized(2, 6)
+    image = b.random([b.sized(2, 9), channels, b.sized(4, 29), b.sized(3, 37)], "float32")
+    weight = b.random([4, channels // groups, *window.kernel], "float32")
+    convolved = b.emit(Convolution(window, groups), image, weight)
+    return b.with_gradients(convolved + b.random([4, 1, 1], "float32"))
+
+
+def _cublas_trial(b: CaseBuilder) -> list[Value]:
+    return [*_orientations(b), *_epilogues("float32", b)]
+
+
+# Two repeats, so that a GPU also captures and replays the calls.
+CUBLAS_TRIAL = VerificationCase("products in every orientation", _cublas_trial, repeats=2)
+
+
 def _pools(dtype: str, b: CaseBuilder) -> list[Value]:
     image = b.random([b.sized(1, 5), b.sized(2, 6), b.sized(4, 29), b.sized(3, 37)], dtype)
     overlapping = Window((3, 2), (2, 1), (1, 1))
@@ -113,7 +190,7 @@ def _ties(b: CaseBuilder) -> list[Value]:
 
 
 def _long_sums(b: CaseBuilder) -> list[Value]:
-    """Large ones come in two stages."""
+    """Sums, of which large ones come in two stages."""
     source = b.random([b.sized(6, 1 << 15), 3], "float32", 0, 1)
     return [b.sum(source, None), b.sum(source, [0])]
 
@@ -184,36 +261,42 @@ def _training_step(b: CaseBuilder) -> list[Value]:
 
 
 # Two repeats, so that a GPU also captures and replays the step.
-TRAINING_STEP = Case("training step", _training_step, repeats=2)
+TRAINING_STEP = VerificationCase("training step", _training_step, repeats=2)
 
 
-def all_cases() -> Iterator[Case]:
+def all_cases() -> Iterator[VerificationCase]:
     for function in FUNCTIONS.values():
         for dtype in function.dtypes:
             if dtype not in HALVES:
-                yield Case(f"{function.name} {dtype}", partial(_function, function, dtype))
+                yield VerificationCase(
+                    f"{function.name} {dtype}", partial(_function, function, dtype)
+                )
     for name, build, dtypes in (
         ("casts", _casts, STORED),
         ("copies", _copies, STORED),
         ("indexing", _indexing, STORED),
         ("reductions", _reductions, NUMBERS),
-        ("products", products.batched, NUMBERS),
-        ("epilogues", products.epilogues, FLOATS),
+        ("products", _batched_gemms, NUMBERS),
+        ("epilogues", _epilogues, FLOATS),
         ("pools", _pools, FLOATS),
         ("chains", _chains, FLOATS),
         ("softmax", _softmaxes, FLOATS),
     ):
         for dtype in dtypes:
-            yield Case(f"{name} {dtype}", partial(build, dtype))
+            yield VerificationCase(f"{name} {dtype}", partial(build, dtype))
     for name, kind in OPTIMIZERS.items():
         for dtype in FLOATS:
-            yield Case(f"{name} {dtype}", partial(_update, kind(0.1), dtype))
-    yield from products.SINGLE_CASES
-    yield Case("ties", _ties)
-    yield Case("long sums", _long_sums)
-    yield Case("loops", _loops, repeats=2)
-    yield Case("endless loop", _endless_loop)
-    yield Case("zero divisor", _zero_divisor)
-    yield Case("bad index", _bad_index)
-    yield Case("bad label", _bad_label)
+            yield VerificationCase(f"{name} {dtype}", partial(_update, kind(0.1), dtype))
+    yield VerificationCase("orientations", _orientations)
+    yield VerificationCase("deep products", _split_k)
+    yield VerificationCase("many tiles", _many_tiles)
+    for name, (window, groups) in _WINDOWS.items():
+        yield VerificationCase(f"convolution {name}", partial(_convolution, window, groups))
+    yield VerificationCase("ties", _ties)
+    yield VerificationCase("long sums", _long_sums)
+    yield VerificationCase("loops", _loops, repeats=2)
+    yield VerificationCase("endless loop", _endless_loop)
+    yield VerificationCase("zero divisor", _zero_divisor)
+    yield VerificationCase("bad index", _bad_index)
+    yield VerificationCase("bad label", _bad_label)
     yield TRAINING_STEP

@@ -58,7 +58,7 @@ class CaseBuilder(Builder):
 
 
 @dataclass(frozen=True)
-class Case:
+class VerificationCase:
     name: str
     build: Callable[[CaseBuilder], Sequence[Value]]
     repeats: int = 1
@@ -69,30 +69,30 @@ class Case:
 
 
 @dataclass(frozen=True)
-class Result:
+class Comparison:
     name: str
     passed: bool
     detail: str
 
 
 def compare(
-    case: Case,
+    case: VerificationCase,
     reference: Callable[[], Engine[Any]],
     candidate: Callable[[], Engine[Any]],
     large: bool,
-) -> Result:
+) -> Comparison:
     program, arrays = case.program(large)
     expected = _run(reference(), program, arrays, case.repeats)
     try:
         found = _run(candidate(), program, arrays, case.repeats)
     except DeviceError as error:
-        return Result(case.name, False, str(error))
+        return Comparison(case.name, False, str(error))
     if isinstance(expected, str) or isinstance(found, str):
         said = found if isinstance(found, str) else "It reported no error."
-        return Result(case.name, isinstance(found, str) and found == expected, said)
+        return Comparison(case.name, isinstance(found, str) and found == expected, said)
     errors = [(_error(a, c), a.dtype.name) for a, c in zip(expected, found, strict=True)]
     passed = all(error <= _TOLERANCES.get(dtype, 0) for error, dtype in errors)
-    return Result(case.name, passed, f"It differs from the reference by {max(errors)[0]:.1e}.")
+    return Comparison(case.name, passed, f"It differs from the reference by {max(errors)[0]:.1e}.")
 
 
 def _run(

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from gradloom.core.base.dtypes import DTYPES, FLOATS, HALVES, INTEGERS, LOGICALS, NUMBERS
-from gradloom.core.ir.program import Differentiable, Op, Opaque, Value
+from gradloom.core.ir.differentiate import Differentiable
+from gradloom.core.ir.program import NonDifferentiable, Op, Value
 from gradloom.core.ir.types import TensorType, broadcast_shapes, common_dtype, require_dtype
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ Partial = Callable[..., Value]
 
 
 @dataclass(frozen=True)
-class Function:
+class ElementwiseFunction:
     """A scalar function. The engine's formula has the same name."""
 
     name: str
@@ -39,8 +40,8 @@ def _clamped_log(b: Builder, x: Value) -> Value:
 
 def _probability_partial(b: Builder, g: Value, y: Value, p: Value, target: Value) -> Value:
     # The floor is PyTorch's; it keeps the gradient finite where p is exactly 0 or 1.
-    spread = p * (1 - p)
-    return g * (p - target) / b.where(spread < 1e-12, 1e-12, spread)
+    variance = p * (1 - p)
+    return g * (p - target) / b.where(variance < 1e-12, 1e-12, variance)
 
 
 def _base_partial(b: Builder, g: Value, y: Value, base: Value, exponent: Value) -> Value:
@@ -53,7 +54,7 @@ def _exponent_partial(b: Builder, g: Value, y: Value, base: Value, exponent: Val
     return g * b.where(is_flat, 0, y * b.apply("log", base))
 
 
-def _share(b: Builder, g: Value, loses: Value, p: Value, q: Value) -> Value:
+def _extreme_partial(b: Builder, g: Value, loses: Value, p: Value, q: Value) -> Value:
     """The operand that a maximum or minimum picks gets the gradient; a tie splits it."""
     return b.where(loses, 0, b.where(b.apply("equal", p, q), g * 0.5, g))
 
@@ -63,56 +64,60 @@ def _erf_partial(b: Builder, g: Value, y: Value, x: Value) -> Value:
 
 
 _FUNCTIONS = (
-    Function("negate", NUMBERS, (lambda b, g, y, x: -g,)),
-    Function("add", NUMBERS, (lambda b, g, y, p, q: g, lambda b, g, y, p, q: g)),
-    Function("subtract", NUMBERS, (lambda b, g, y, p, q: g, lambda b, g, y, p, q: -g)),
-    Function("multiply", NUMBERS, (lambda b, g, y, p, q: g * q, lambda b, g, y, p, q: g * p)),
-    Function("divide", FLOATS, (lambda b, g, y, p, q: g / q, lambda b, g, y, p, q: -g * y / q)),
-    Function(
+    ElementwiseFunction("negate", NUMBERS, (lambda b, g, y, x: -g,)),
+    ElementwiseFunction("add", NUMBERS, (lambda b, g, y, p, q: g, lambda b, g, y, p, q: g)),
+    ElementwiseFunction("subtract", NUMBERS, (lambda b, g, y, p, q: g, lambda b, g, y, p, q: -g)),
+    ElementwiseFunction(
+        "multiply", NUMBERS, (lambda b, g, y, p, q: g * q, lambda b, g, y, p, q: g * p)
+    ),
+    ElementwiseFunction(
+        "divide", FLOATS, (lambda b, g, y, p, q: g / q, lambda b, g, y, p, q: -g * y / q)
+    ),
+    ElementwiseFunction(
         "remainder",
         FLOATS,
         (lambda b, g, y, p, q: g, lambda b, g, y, p, q: -g * b.apply("nearest", (p - y) / q)),
     ),
-    Function("power", FLOATS, (_base_partial, _exponent_partial)),
-    Function("integer_divide", INTEGERS, (None, None)),
-    Function("integer_remainder", INTEGERS, (None, None)),
-    Function("integer_power", INTEGERS, (None, None)),
-    Function(
+    ElementwiseFunction("power", FLOATS, (_base_partial, _exponent_partial)),
+    ElementwiseFunction("integer_divide", INTEGERS, (None, None)),
+    ElementwiseFunction("integer_remainder", INTEGERS, (None, None)),
+    ElementwiseFunction("integer_power", INTEGERS, (None, None)),
+    ElementwiseFunction(
         "maximum",
         NUMBERS,
         (
-            lambda b, g, y, p, q: _share(b, g, p < q, p, q),
-            lambda b, g, y, p, q: _share(b, g, q < p, p, q),
+            lambda b, g, y, p, q: _extreme_partial(b, g, p < q, p, q),
+            lambda b, g, y, p, q: _extreme_partial(b, g, q < p, p, q),
         ),
     ),
-    Function(
+    ElementwiseFunction(
         "minimum",
         NUMBERS,
         (
-            lambda b, g, y, p, q: _share(b, g, q < p, p, q),
-            lambda b, g, y, p, q: _share(b, g, p < q, p, q),
+            lambda b, g, y, p, q: _extreme_partial(b, g, q < p, p, q),
+            lambda b, g, y, p, q: _extreme_partial(b, g, p < q, p, q),
         ),
     ),
-    Function("absolute", NUMBERS, (lambda b, g, y, x: g * b.apply("sign", x),)),
-    Function("sign", NUMBERS, (None,)),
-    Function("floor", FLOATS, (None,)),
-    Function("nearest", FLOATS, (None,)),
-    Function("sin", FLOATS, (lambda b, g, y, x: g * b.apply("cos", x),)),
-    Function("cos", FLOATS, (lambda b, g, y, x: -g * b.apply("sin", x),)),
-    Function("erf", FLOATS, (_erf_partial,)),
-    Function("log1p", FLOATS, (lambda b, g, y, x: g / (x + 1),)),
-    Function("softplus", FLOATS, (lambda b, g, y, x: g * b.apply("sigmoid", x),)),
-    Function("sqrt", FLOATS, (lambda b, g, y, x: g / (y + y),)),
-    Function("exp", FLOATS, (lambda b, g, y, x: g * y,)),
-    Function("expm1", FLOATS, (lambda b, g, y, x: g * b.apply("exp", x),)),
-    Function("log", FLOATS, (lambda b, g, y, x: g / x,)),
-    Function("relu", NUMBERS, (lambda b, g, y, x: b.apply("relu_gradient", g, y),)),
-    Function("sigmoid", FLOATS, (lambda b, g, y, x: b.apply("sigmoid_gradient", g, y),)),
-    Function("tanh", FLOATS, (lambda b, g, y, x: b.apply("tanh_gradient", g, y),)),
-    Function("relu_gradient", FLOATS, (None, None)),
-    Function("sigmoid_gradient", FLOATS, (None, None)),
-    Function("tanh_gradient", FLOATS, (None, None)),
-    Function(
+    ElementwiseFunction("absolute", NUMBERS, (lambda b, g, y, x: g * b.apply("sign", x),)),
+    ElementwiseFunction("sign", NUMBERS, (None,)),
+    ElementwiseFunction("floor", FLOATS, (None,)),
+    ElementwiseFunction("nearest", FLOATS, (None,)),
+    ElementwiseFunction("sin", FLOATS, (lambda b, g, y, x: g * b.apply("cos", x),)),
+    ElementwiseFunction("cos", FLOATS, (lambda b, g, y, x: -g * b.apply("sin", x),)),
+    ElementwiseFunction("erf", FLOATS, (_erf_partial,)),
+    ElementwiseFunction("log1p", FLOATS, (lambda b, g, y, x: g / (x + 1),)),
+    ElementwiseFunction("softplus", FLOATS, (lambda b, g, y, x: g * b.apply("sigmoid", x),)),
+    ElementwiseFunction("sqrt", FLOATS, (lambda b, g, y, x: g / (y + y),)),
+    ElementwiseFunction("exp", FLOATS, (lambda b, g, y, x: g * y,)),
+    ElementwiseFunction("expm1", FLOATS, (lambda b, g, y, x: g * b.apply("exp", x),)),
+    ElementwiseFunction("log", FLOATS, (lambda b, g, y, x: g / x,)),
+    ElementwiseFunction("relu", NUMBERS, (lambda b, g, y, x: b.apply("relu_gradient", g, y),)),
+    ElementwiseFunction("sigmoid", FLOATS, (lambda b, g, y, x: b.apply("sigmoid_gradient", g, y),)),
+    ElementwiseFunction("tanh", FLOATS, (lambda b, g, y, x: b.apply("tanh_gradient", g, y),)),
+    ElementwiseFunction("relu_gradient", FLOATS, (None, None)),
+    ElementwiseFunction("sigmoid_gradient", FLOATS, (None, None)),
+    ElementwiseFunction("tanh_gradient", FLOATS, (None, None)),
+    ElementwiseFunction(
         "binary_cross_entropy",
         FLOATS,
         (
@@ -120,7 +125,7 @@ _FUNCTIONS = (
             lambda b, g, y, p, target: g * (_clamped_log(b, 1 - p) - _clamped_log(b, p)),
         ),
     ),
-    Function(
+    ElementwiseFunction(
         "logit_cross_entropy",
         FLOATS,
         (
@@ -128,17 +133,17 @@ _FUNCTIONS = (
             lambda b, g, y, logit, target: -g * logit,
         ),
     ),
-    Function("bitwise_and", LOGICALS, (None, None)),
-    Function("bitwise_or", LOGICALS, (None, None)),
-    Function("bitwise_xor", LOGICALS, (None, None)),
-    Function("shift_left", INTEGERS, (None, None)),
-    Function("shift_right", INTEGERS, (None, None)),
-    Function("scramble", ("uint64",), (None, None)),
-    Function("unit_interval", ("uint64",), (None,), yields="float32"),
-    Function("equal", DTYPES, (None, None), yields="bool"),
-    Function("less", DTYPES, (None, None), yields="bool"),
-    Function("less_equal", DTYPES, (None, None), yields="bool"),
-    Function(
+    ElementwiseFunction("bitwise_and", LOGICALS, (None, None)),
+    ElementwiseFunction("bitwise_or", LOGICALS, (None, None)),
+    ElementwiseFunction("bitwise_xor", LOGICALS, (None, None)),
+    ElementwiseFunction("shift_left", INTEGERS, (None, None)),
+    ElementwiseFunction("shift_right", INTEGERS, (None, None)),
+    ElementwiseFunction("scramble", ("uint64",), (None, None)),
+    ElementwiseFunction("unit_interval", ("uint64",), (None,), yields="float32"),
+    ElementwiseFunction("equal", DTYPES, (None, None), yields="bool"),
+    ElementwiseFunction("less", DTYPES, (None, None), yields="bool"),
+    ElementwiseFunction("less_equal", DTYPES, (None, None), yields="bool"),
+    ElementwiseFunction(
         "select",
         DTYPES,
         (
@@ -154,7 +159,7 @@ FUNCTIONS = {function.name: function for function in _FUNCTIONS}
 
 @dataclass(frozen=True)
 class Elementwise(Differentiable):
-    function: Function
+    function: ElementwiseFunction
 
     def infer(self, operands: Sequence[TensorType]) -> TensorType:
         shape = broadcast_shapes(*[operand.shape for operand in operands])
@@ -176,7 +181,7 @@ class Elementwise(Differentiable):
 
 @dataclass(frozen=True)
 class Cast(Differentiable):
-    """A cast to a 16-bit float rounds, even from that same dtype: see `working_dtype`."""
+    """A conversion. To a 16-bit float it rounds, even from that same dtype: see `working_dtype`."""
 
     dtype: str | None
 
@@ -189,6 +194,6 @@ class Cast(Differentiable):
 
 
 @dataclass(frozen=True)
-class Detach(Opaque):
+class Detach(NonDifferentiable):
     def result_types(self, operands: Sequence[TensorType]) -> tuple[TensorType, ...]:
         return (operands[0],)

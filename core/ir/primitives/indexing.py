@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from gradloom.core.base.dtypes import INTEGERS
-from gradloom.core.ir.program import Differentiable, Op, Opaque, Value
+from gradloom.core.ir.differentiate import Differentiable
+from gradloom.core.ir.program import NonDifferentiable, Op, Value
 from gradloom.core.ir.types import (
     Shape,
     ShapeError,
@@ -43,7 +44,7 @@ class Gather(Differentiable):
 
 
 @dataclass(frozen=True)
-class ScatterAdd(Opaque):
+class ScatterAdd(NonDifferentiable):
     """[values, indices]: the reverse of a Gather from `shape`, adding up repeated indices."""
 
     axis: int
@@ -74,7 +75,7 @@ class SetRow(Differentiable):
 
 
 @dataclass(frozen=True)
-class Iota(Opaque):
+class Iota(NonDifferentiable):
     """The positions along one axis, from 0."""
 
     type: TensorType
@@ -84,7 +85,7 @@ class Iota(Opaque):
 
 
 @dataclass(frozen=True)
-class Length(Opaque):
+class Length(NonDifferentiable):
     """The length of a named axis. Only analysis meets it; a program that runs has a constant."""
 
     dtype: str | None

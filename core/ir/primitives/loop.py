@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import Generic, NamedTuple, TypeVar
 
 from gradloom.core.ir.builder import Builder
-from gradloom.core.ir.differentiate import backpropagate
-from gradloom.core.ir.program import Op, Primitive, Value, live_ops
+from gradloom.core.ir.differentiate import HasBackward, backpropagate
+from gradloom.core.ir.program import Op, Value, live_ops
 from gradloom.core.ir.types import Dim, TensorType
 
 Item = TypeVar("Item")
@@ -40,12 +40,16 @@ class LoopResults(NamedTuple, Generic[Item]):
 
 @dataclass(frozen=True, eq=False)
 class Block:
+    """The body or the condition of a loop."""
+
     ops: Sequence[Op]
     results: Sequence[Value]
 
 
 @dataclass(frozen=True, eq=False)
-class Loop(Primitive):
+class Loop(HasBackward):
+    """A scan over carried values, which a condition can end early."""
+
     arguments: LoopInputs[Value]
     body: Block
     """Yields the next carried values, and then those to stack."""
@@ -168,7 +172,7 @@ def build_loop(
     count: Value | None = None,
     reverse: bool = False,
 ) -> LoopResults[Value]:
-    """`body(index, carried, rows)` returns the next carried values, then any to stack.
+    """Emits a loop. `body(index, carried, rows)` gives the next carried values, then any to stack.
 
     It runs `length` times, or `count` times, or while `condition(index, carried)` holds.
     """

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from gradloom.core.base.dtypes import FLOATS, NUMBERS
-from gradloom.core.ir.program import Differentiable, Op, Opaque, Value
+from gradloom.core.ir.differentiate import Differentiable
+from gradloom.core.ir.program import NonDifferentiable, Op, Value
 from gradloom.core.ir.types import (
     Shape,
     ShapeError,
@@ -29,7 +30,7 @@ def _collapsed(shape: Shape, axes: Sequence[int]) -> Shape:
 
 @dataclass(frozen=True)
 class Sum(Differentiable):
-    """The reduced axes stay, with length 1."""
+    """A sum, whose axes stay with length 1."""
 
     axes: tuple[int, ...]
 
@@ -62,7 +63,7 @@ def _searched(source: TensorType, axes: Sequence[int]) -> Shape:
 
 @dataclass(frozen=True)
 class Extreme(Differentiable):
-    """The reduced axes stay, with length 1. Tied elements share the gradient."""
+    """A maximum or minimum, whose axes stay with length 1. Tied elements share the gradient."""
 
     kind: Literal["maximum", "minimum"]
     axes: tuple[int, ...]
@@ -71,12 +72,12 @@ class Extreme(Differentiable):
         return TensorType(_searched(operands[0], self.axes), operands[0].dtype)
 
     def gradient(self, b: Builder, op: Op, upstream: Value, operand: int) -> Value:
-        winners = b.cast(b.apply("equal", op.operands[0], op.result), upstream.dtype)
-        return winners * (upstream / b.sum(winners, self.axes, keepdims=True))
+        is_extreme = b.cast(b.apply("equal", op.operands[0], op.result), upstream.dtype)
+        return is_extreme * (upstream / b.sum(is_extreme, self.axes, keepdims=True))
 
 
 @dataclass(frozen=True)
-class ArgExtreme(Opaque):
+class ArgExtreme(NonDifferentiable):
     """The first position of the largest or smallest element. The axis stays, with length 1."""
 
     kind: Literal["max", "min"]

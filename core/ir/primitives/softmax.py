@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from gradloom.core.base.dtypes import FLOATS, INTEGERS
 from gradloom.core.ir.builder import Builder
-from gradloom.core.ir.program import Differentiable, Op, Opaque, Value
+from gradloom.core.ir.differentiate import Differentiable
+from gradloom.core.ir.program import NonDifferentiable, Op, Value
 from gradloom.core.ir.types import (
     ShapeError,
     TensorType,
@@ -54,7 +55,7 @@ class CrossEntropy(Differentiable):
 
 
 @dataclass(frozen=True)
-class CrossEntropyGradient(Opaque):
+class CrossEntropyGradient(NonDifferentiable):
     """[logits, labels, upstream]: (softmax - one-hot) times each row's upstream gradient."""
 
     def result_types(self, operands: Sequence[TensorType]) -> tuple[TensorType, ...]:

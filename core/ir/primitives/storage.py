@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from gradloom.core.base.dtypes import Array
-from gradloom.core.ir.program import Opaque
+from gradloom.core.ir.program import NonDifferentiable
 from gradloom.core.ir.types import TensorType
 
 
@@ -17,7 +17,7 @@ class Variable:
 
 
 @dataclass(frozen=True)
-class Read(Opaque):
+class Read(NonDifferentiable):
     variable: Variable
 
     def result_types(self, operands: Sequence[TensorType]) -> tuple[TensorType, ...]:
@@ -25,7 +25,7 @@ class Read(Opaque):
 
 
 @dataclass(frozen=True, eq=False)
-class Constant(Opaque):
+class Constant(NonDifferentiable):
     array: Array
     dtype: str | None
 
@@ -33,7 +33,7 @@ class Constant(Opaque):
         return (TensorType(self.array.shape, self.dtype),)
 
 
-class Effect(Opaque):
+class Effect(NonDifferentiable):
     """Changes variables in place. A `Read` is an alias, so effects go after the last reader."""
 
     has_effect = True

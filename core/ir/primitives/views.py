@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from gradloom.core.ir.program import Differentiable, Op, Opaque, Value
+from gradloom.core.ir.differentiate import Differentiable
+from gradloom.core.ir.program import NonDifferentiable, Op, Value
 from gradloom.core.ir.types import (
     Dim,
     Shape,
@@ -95,11 +96,11 @@ class Slice(Differentiable):
         return TensorType(sliced, operands[0].dtype)
 
     def gradient(self, b: Builder, op: Op, upstream: Value, operand: int) -> Value:
-        return b.emit(Unslice(self, op.operands[0].shape), upstream)
+        return b.emit(SliceGradient(self, op.operands[0].shape), upstream)
 
 
 @dataclass(frozen=True)
-class Unslice(Opaque):
+class SliceGradient(NonDifferentiable):
     """Zeros of `shape`, with the operand where the slice lies."""
 
     place: Slice

@@ -6,7 +6,8 @@ from typing import TypeAlias
 
 from gradloom.core.base.dtypes import FLOATS
 from gradloom.core.ir.builder import Builder
-from gradloom.core.ir.program import Differentiable, Op, Opaque, Primitive, Value
+from gradloom.core.ir.differentiate import Differentiable, HasBackward
+from gradloom.core.ir.program import NonDifferentiable, Op, Value
 from gradloom.core.ir.types import (
     UNKNOWN_LENGTH,
     Dim,
@@ -36,13 +37,13 @@ class Window:
             if not isinstance(length, int):
                 counts.append(UNKNOWN_LENGTH)
                 continue
-            room = length + 2 * self.padding[axis]
-            if room < self.span(axis) or length == 0:
+            padded = length + 2 * self.padding[axis]
+            if padded < self.span(axis) or length == 0:
                 raise ShapeError(
                     f"a kernel that spans {self.span(axis)} does not fit an axis of length "
                     f"{length} with a padding of {self.padding[axis]}"
                 )
-            counts.append((room - self.span(axis)) // self.stride[axis] + 1)
+            counts.append((padded - self.span(axis)) // self.stride[axis] + 1)
         return tuple(counts)
 
 
@@ -64,7 +65,9 @@ class Convolution(Differentiable):
             return b.emit(
                 TransposedConvolution(self.window, self.groups, image.shape), upstream, weight
             )
-        return b.emit(WeightCorrelation(self.window, self.groups, weight.shape), image, upstream)
+        return b.emit(
+            ConvolutionWeightGradient(self.window, self.groups, weight.shape), image, upstream
+        )
 
 
 @dataclass(frozen=True)
@@ -82,11 +85,13 @@ class TransposedConvolution(Differentiable):
         features, weight = op.operands
         if operand == 0:
             return b.emit(Convolution(self.window, self.groups), upstream, weight)
-        return b.emit(WeightCorrelation(self.window, self.groups, weight.shape), upstream, features)
+        return b.emit(
+            ConvolutionWeightGradient(self.window, self.groups, weight.shape), upstream, features
+        )
 
 
 @dataclass(frozen=True)
-class WeightCorrelation(Opaque):
+class ConvolutionWeightGradient(NonDifferentiable):
     """[image, features]: the gradient of a convolution's weight, of `shape`."""
 
     window: Window
@@ -110,12 +115,12 @@ class SumPool(Differentiable):
         return _pooled(self.window, operands[0])
 
     def gradient(self, b: Builder, op: Op, upstream: Value, operand: int) -> Value:
-        return b.emit(Unpool(self.window, op.operands[0].shape), upstream)
+        return b.emit(PoolGradient(self.window, op.operands[0].shape), upstream)
 
 
 @dataclass(frozen=True)
-class MaxPool(Primitive):
-    """Yields each window's maximum, and which of its taps held that first."""
+class MaxPool(HasBackward):
+    """Yields each window's maximum, and its argmax: the first of its taps that held that."""
 
     window: Window
 
@@ -130,12 +135,12 @@ class MaxPool(Primitive):
         self, b: Builder, op: Op, upstream: Sequence[Value | None], wanted: Sequence[bool]
     ) -> Sequence[Value | None]:
         assert upstream[0] is not None
-        return [b.emit(Unpool(self.window, op.operands[0].shape), upstream[0], op.results[1])]
+        return [b.emit(PoolGradient(self.window, op.operands[0].shape), upstream[0], op.results[1])]
 
 
 @dataclass(frozen=True)
-class Unpool(Opaque):
-    """[pooled] or [pooled, winners]: adds each value to its whole window, or to its winner."""
+class PoolGradient(NonDifferentiable):
+    """[pooled] or [pooled, argmax]: adds each value to its whole window, or at its argmax."""
 
     window: Window
     shape: Shape

@@ -17,8 +17,8 @@ from hypothesis import strategies as st
 from gradloom.core import Adam, ComputeGraph, DeviceError, fit
 from gradloom.core.engine.devices import cpu_engine
 from gradloom.core.engine.plan import plan_program
-from gradloom.core.engine.plan.instructions import Chain, MatrixProduct, Spread
-from gradloom.core.engine.plan.tuning import Tuning
+from gradloom.core.engine.plan.emitter import Tuning
+from gradloom.core.engine.plan.instructions import Chain, Gemm, PoolBackward
 from gradloom.core.engine.verification.comparison import CaseBuilder
 from gradloom.core.ir.primitives.storage import Assign
 from gradloom.core.ir.primitives.windows import Convolution, MaxPool, Window
@@ -105,8 +105,8 @@ def test_a_waiting_formula_reads_a_variable_before_it_is_overwritten():
 def test_the_random_programs_meet_every_optimisation():
     programs = [b.finish(dict(enumerate(results))) for b, results in map(random_program, range(30))]
     plans = [plan_program(program).instructions for program in programs]
-    products = [i for plan in plans for i in plan if isinstance(i, MatrixProduct)]
-    for stage in ("bias", "addend", "rectifies", "gate"):
+    products = [i for plan in plans for i in plan if isinstance(i, Gemm)]
+    for stage in ("bias", "addend", "relu", "gate"):
         assert any(getattr(product, stage) for product in products), stage
     assert any(isinstance(i, Chain) and len(i.outs) > 1 for plan in plans for i in plan)
     gated = [
@@ -114,7 +114,7 @@ def test_the_random_programs_meet_every_optimisation():
         and getattr(before, "formula", "") == "relu_gradient"
         for plan in plans
         for before, after in pairwise(plan)
-        if isinstance(after, Spread)
+        if isinstance(after, PoolBackward)
     ]
     assert any(gated)
 

@@ -7,10 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gradloom.core import ComputeGraph, RunError
-from gradloom.core.engine.formulas import FORMULAS, UPDATE_RULES
+from gradloom.core.engine.formulas import FORMULAS
 from gradloom.core.engine.plan import instructions, plan_program
 from gradloom.core.engine.plan.memory import place_temporaries
 from gradloom.core.engine.plan.views import Buffer, View
+from gradloom.core.engine.update_rules import UPDATE_RULES
 from gradloom.core.engine.verification import all_cases
 from gradloom.core.ir.builder import Builder
 from gradloom.core.ir.primitives.storage import OptimizerStep, Variable
@@ -80,11 +81,11 @@ def test_the_verification_cases_use_every_instruction_and_formula():
 
 
 def test_the_verification_cases_use_every_kind_of_product():
-    products = [i for i in verified_instructions() if isinstance(i, instructions.MatrixProduct)]
-    stages = {tuple(map(bool, (p.bias, p.addend, p.rectifies, p.gate))) for p in products}
+    products = [i for i in verified_instructions() if isinstance(i, instructions.Gemm)]
+    stages = {tuple(map(bool, (p.bias, p.addend, p.relu, p.gate))) for p in products}
     assert stages >= {(True,) * 4, *map(tuple, np.eye(4, dtype=bool).tolist())}
     split = [p for p in products if p.out.shape[0] > 1]
-    assert {p.axes.left_depth.size % p.part_depth > 0 for p in split} == {False, True}
+    assert {p.axes.left_depth.size % p.split_depth > 0 for p in split} == {False, True}
     assert any(p.axes.left_depth.step is None and p.axes.out_batch.size > 1 for p in products)
     assert any(p.axes.out_rows.step is None for p in products)
 

@@ -1,7 +1,9 @@
 """The CPU kernels.
 
-A kernel takes the address of its fields in the instruction table, which it reads as a named tuple
-of integers, and a range of its units of work. Units never depend on each other, so any threads can
-share them out without changing a result. A builder returns the kernel specialised for its formula
-and dtypes.
+A kernel is a C function of (arguments, start, stop): the address of its record of arguments in the
+bytecode, and a range of its units of work. Units never depend on each other, so any threads can
+share them out without changing a result. Each public function here is a factory, which returns the
+kernel specialised for its formula and dtypes.
+
+A stride counts elements, and a pitch counts bytes.
 """

@@ -1,23 +1,26 @@
 """Helpers that several kernels use."""
 
-from typing import Any
-
 import numpy as np
 
 from gradloom.core.base.dtypes import numpy_dtype
-from gradloom.core.engine.cpu.atomics import raise_to
-from gradloom.core.engine.cpu.helpers import helper
-from gradloom.core.engine.cpu.pointers import WORD_BYTES, pointer
+from gradloom.core.engine.cpu.intrinsics import (
+    WORD_BYTES,
+    Address,
+    Item,
+    fetch_max,
+    inline,
+    pointer,
+)
 
 
-def element(dtype: str) -> Any:
+def item_type(dtype: str) -> Item:
     """The scalar type that a kernel loads and stores for this dtype."""
     return np.uint8 if dtype == "bool" else numpy_dtype(dtype).type
 
 
-@helper
-def report(faults: int, fault: int, value: int) -> None:
-    """Note a bad value in row `fault` of the table that plan/faults.py describes."""
+@inline
+def report_fault(faults: Address, fault: int, value: int) -> None:
+    """Notes a bad value in row `fault` of the table that plan/faults.py describes."""
     table = pointer(faults, np.int64)
     table[0] = table[2 * fault] = 1
-    raise_to(faults + WORD_BYTES * (2 * fault + 1), value)
+    fetch_max(faults + WORD_BYTES * (2 * fault + 1), value)

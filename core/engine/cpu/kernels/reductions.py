@@ -1,4 +1,4 @@
-"""Kernels that fold the middle axis of (outer, length, inner)."""
+"""Kernels that reduce the middle axis of (outer, length, inner)."""
 
 from typing import NamedTuple
 
@@ -6,37 +6,37 @@ import numpy as np
 
 from gradloom.core.engine.cpu.compiler import KernelBody
 from gradloom.core.engine.cpu.formulas import cpu_formula
-from gradloom.core.engine.cpu.kernels.common import element
-from gradloom.core.engine.cpu.pointers import fields, pointer, scratch
+from gradloom.core.engine.cpu.intrinsics import Address, alloca, pointer, read_record
+from gradloom.core.engine.cpu.kernels.common import item_type
 
 COLUMNS = 512
-"""A unit of `fold` is up to so many results that lie side by side."""
+"""A unit of `reduce` is up to so many results that lie side by side."""
 _TOTALS_BYTES = 8 * COLUMNS
 
 
-class Fold(NamedTuple):
-    out: int
-    source: int
+class ReduceArgs(NamedTuple):
+    out: Address
+    source: Address
     length: int
     inner: int
 
 
-def fold(name: str, dtype: str) -> KernelBody:
-    combine, item = cpu_formula(name), element(dtype)
+def reduce(name: str, dtype: str) -> KernelBody:
+    combine, item = cpu_formula(name), item_type(dtype)
     is_sum, itemsize = name == "add", np.dtype(item).itemsize
     # A long float32 sum would lose its small terms.
-    wide = np.float64 if is_sum and dtype == "float32" else item
+    accumulator = np.float64 if is_sum and dtype == "float32" else item
 
-    def kernel(row: int, start: int, stop: int) -> None:
-        args = fields(row, Fold)
+    def kernel(arguments: Address, start: int, stop: int) -> None:
+        args = read_record(arguments, ReduceArgs)
         out, source = pointer(args.out, item), pointer(args.source, item)
-        totals = pointer(scratch(_TOTALS_BYTES), wide)
+        totals = pointer(alloca(_TOTALS_BYTES), accumulator)
         if args.inner == 1:
             for outer in range(start, stop):
                 line = pointer(args.source + outer * args.length * itemsize, item)
-                total = wide(0) if is_sum else wide(line[0])
+                total = accumulator(0) if is_sum else accumulator(line[0])
                 for i in range(0 if is_sum else 1, args.length):
-                    total = wide(combine(total, wide(line[i])))
+                    total = accumulator(combine(total, accumulator(line[i])))
                 out[outer] = total
             return
         pieces = (args.inner + COLUMNS - 1) // COLUMNS
@@ -48,7 +48,7 @@ def fold(name: str, dtype: str) -> KernelBody:
                 totals[column] = source[base + column]
             for i in range(1, args.length):
                 for column in range(columns):
-                    value = wide(source[base + i * args.inner + column])
+                    value = accumulator(source[base + i * args.inner + column])
                     totals[column] = combine(totals[column], value)
             for column in range(columns):
                 out[outer * args.inner + first + column] = totals[column]
@@ -56,11 +56,11 @@ def fold(name: str, dtype: str) -> KernelBody:
     return kernel
 
 
-def arg_fold(name: str, dtype: str) -> KernelBody:
-    is_better, item = cpu_formula(name), element(dtype)
+def arg_reduce(name: str, dtype: str) -> KernelBody:
+    is_better, item = cpu_formula(name), item_type(dtype)
 
-    def kernel(row: int, start: int, stop: int) -> None:
-        args = fields(row, Fold)
+    def kernel(arguments: Address, start: int, stop: int) -> None:
+        args = read_record(arguments, ReduceArgs)
         out, source = pointer(args.out, np.int64), pointer(args.source, item)
         for outer in range(start, stop):
             for inner in range(args.inner):

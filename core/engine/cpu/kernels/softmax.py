@@ -6,129 +6,168 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gradloom.core.engine.cpu.compiler import KernelBody
-from gradloom.core.engine.cpu.elementary import vector_math
-from gradloom.core.engine.cpu.helpers import helper
-from gradloom.core.engine.cpu.kernels.common import element, report
+from gradloom.core.engine.cpu.formulas import vector_math
+from gradloom.core.engine.cpu.intrinsics import (
+    NULL,
+    Address,
+    Item,
+    alloca,
+    inline,
+    item_bytes,
+    pointer,
+    read_record,
+)
+from gradloom.core.engine.cpu.kernels.common import item_type, report_fault
 from gradloom.core.engine.cpu.kernels.copies import BLOCK
-from gradloom.core.engine.cpu.pointers import fields, pointer, scratch
-from gradloom.core.engine.cpu.vectors import LANES, largest, load, splat, store, total, where
+from gradloom.core.engine.cpu.vectors import (
+    LANES,
+    load,
+    reduce_max,
+    reduce_sum,
+    splat,
+    store,
+    where,
+)
 
 _BLOCK_BYTES = 8 * BLOCK
 
 
-class Rows(NamedTuple):
-    out: int
-    logits: int
+class SoftmaxArgs(NamedTuple):
+    out: Address
+    logits: Address
     width: int
-    labels: int = 0
-    upstream: int = 0
-    faults: int = 0
+    labels: Address = NULL
+    upstream: Address = NULL
+    faults: Address = NULL
     fault: int = 0
 
 
-class _RowSteps(NamedTuple):
-    """Each takes addresses and a count of elements."""
+def softmax(dtype: str) -> KernelBody:
+    item = item_type(dtype)
 
-    largest: Any
-    total: Any
-    shift: Any
-    scale: Any
-    exponentiate: Any
-
-
-def _row_steps(dtype: str) -> _RowSteps:
-    item = element(dtype)
-    size, lowest = np.dtype(item).itemsize, item(-np.inf)
-
-    def row_largest(row: int, count: int) -> Any:
-        best = splat(lowest)
-        for i in range(0, count, LANES):
-            some = load(row + size * i, count - i, best)
-            best = where(some > best, some, best)
-        return largest(best)
-
-    def row_total(row: int, count: int) -> float:
-        whole, zeros = 0.0, splat(item(0))
-        for start in range(0, count, BLOCK):  # a long float32 sum would lose its small terms
-            sums = zeros
-            for i in range(start, min(start + BLOCK, count), LANES):
-                sums = sums + load(row + size * i, count - i, zeros)
-            whole += total(sums)
-        return whole
-
-    def shift(out: int, row: int, count: int, less: Any) -> None:
-        for i in range(0, count, LANES):
-            some = load(row + size * i, count - i, splat(less))
-            store(out + size * i, count - i, some - splat(less))
-
-    def scale(row: int, count: int, factor: Any) -> None:
-        for i in range(0, count, LANES):
-            some = load(row + size * i, count - i, splat(factor))
-            store(row + size * i, count - i, some * splat(factor))
-
-    def exponentiate(row: int, count: int) -> None:
-        values = pointer(row, item)
-        for i in range(count):
-            values[i] = vector_math.exp(values[i])
-
-    steps: list[Any] = [row_largest, row_total, shift, scale, exponentiate]
-    return _RowSteps._make(map(helper, steps))
-
-
-def softmax(dtype: str, as_gradient: bool) -> KernelBody:
-    """As the gradient of cross-entropy, it is (softmax - one-hot label) * upstream."""
-    item = element(dtype)
-    size = np.dtype(item).itemsize
-    row_largest, row_total, shift, scale, exponentiate = _row_steps(dtype)
-
-    def kernel(row: int, start: int, stop: int) -> None:
-        args = fields(row, Rows)
-        width, pitch, step = args.width, args.width * size, max(BLOCK // args.width, 1)
-        for first in range(start, stop, step):
-            end = min(first + step, stop)
-            for line in range(first, end):
-                logits = args.logits + line * pitch
-                shift(args.out + line * pitch, logits, width, row_largest(logits, width))
-            exponentiate(args.out + first * pitch, (end - first) * width)
-            for line in range(first, end):
-                out = args.out + line * pitch
-                scale(out, width, item(1 / row_total(out, width)))
-                if as_gradient:
-                    label = pointer(args.labels, np.int64)[line]
-                    if 0 <= label < width:
-                        pointer(out, item)[label] -= item(1)
-                    scale(out, width, pointer(args.upstream, item)[line])
+    def kernel(arguments: Address, start: int, stop: int) -> None:
+        args = read_record(arguments, SoftmaxArgs)
+        block_rows = max(BLOCK // args.width, 1)
+        for first in range(start, stop, block_rows):
+            _softmax_block(args, first, min(first + block_rows, stop), item)
 
     return kernel
 
 
-def log_softmax(dtype: str, as_loss: bool) -> KernelBody:
-    """As cross-entropy, it gives only the label's entry of each row, negated."""
-    item = element(dtype)
-    size = np.dtype(item).itemsize
-    row_largest, row_total, shift, _, exponentiate = _row_steps(dtype)
+def log_softmax(dtype: str) -> KernelBody:
+    item = item_type(dtype)
 
-    def kernel(row: int, start: int, stop: int) -> None:
-        args = fields(row, Rows)
-        width, room = args.width, scratch(_BLOCK_BYTES)
-        for line in range(start, stop):
-            logits = args.logits + line * width * size
-            top, whole = row_largest(logits, width), 0.0
-            for first in range(0, width, BLOCK):
-                count = min(BLOCK, width - first)
-                shift(room, logits + first * size, count, top)
-                exponentiate(room, count)
-                whole += row_total(room, count)
-            if as_loss:
-                label = pointer(args.labels, np.int64)[line]
-                if not 0 <= label < width:
-                    report(args.faults, args.fault, label)
-                    label = 0
-                shifted = pointer(logits, item)[label] - top
-                pointer(args.out, item)[line] = math.log(whole) - shifted
-            else:
-                out = args.out + line * width * size
-                shift(out, logits, width, top)
-                shift(out, out, width, item(math.log(whole)))
+    def kernel(arguments: Address, start: int, stop: int) -> None:
+        args, scratch = read_record(arguments, SoftmaxArgs), alloca(_BLOCK_BYTES)
+        width, pitch = args.width, args.width * item_bytes(item)
+        for row in range(start, stop):
+            out, logits = args.out + row * pitch, args.logits + row * pitch
+            largest, log_sum = _log_sum_exp(logits, width, scratch, item)
+            _subtract(out, logits, width, largest, item)
+            _subtract(out, out, width, item(log_sum), item)
 
     return kernel
+
+
+def cross_entropy(dtype: str) -> KernelBody:
+    """The negative log-softmax at each row's label."""
+    item = item_type(dtype)
+
+    def kernel(arguments: Address, start: int, stop: int) -> None:
+        args, scratch = read_record(arguments, SoftmaxArgs), alloca(_BLOCK_BYTES)
+        for row in range(start, stop):
+            logits = args.logits + row * args.width * item_bytes(item)
+            largest, log_sum = _log_sum_exp(logits, args.width, scratch, item)
+            label = pointer(args.labels, np.int64)[row]
+            if not 0 <= label < args.width:
+                report_fault(args.faults, args.fault, label)
+                label = 0
+            pointer(args.out, item)[row] = log_sum - (pointer(logits, item)[label] - largest)
+
+    return kernel
+
+
+def cross_entropy_gradient(dtype: str) -> KernelBody:
+    """(softmax - one-hot label) * upstream."""
+    item = item_type(dtype)
+
+    def kernel(arguments: Address, start: int, stop: int) -> None:
+        args = read_record(arguments, SoftmaxArgs)
+        block_rows = max(BLOCK // args.width, 1)
+        for first in range(start, stop, block_rows):
+            end = min(first + block_rows, stop)
+            _softmax_block(args, first, end, item)
+            for row in range(first, end):
+                out = args.out + row * args.width * item_bytes(item)
+                label = pointer(args.labels, np.int64)[row]
+                if 0 <= label < args.width:
+                    pointer(out, item)[label] -= item(1)
+                _scale(out, args.width, pointer(args.upstream, item)[row], item)
+
+    return kernel
+
+
+@inline
+def _softmax_block(args: SoftmaxArgs, first: int, end: int, item: Item) -> None:
+    """The softmax of some rows. They are exponentiated as one, so that short ones fill vectors."""
+    width, pitch = args.width, args.width * item_bytes(item)
+    for row in range(first, end):
+        logits = args.logits + row * pitch
+        _subtract(args.out + row * pitch, logits, width, _maximum(logits, width, item), item)
+    _exponentiate(args.out + first * pitch, (end - first) * width, item)
+    for row in range(first, end):
+        out = args.out + row * pitch
+        _scale(out, width, item(1 / _sum(out, width, item)), item)
+
+
+@inline
+def _log_sum_exp(logits: Address, width: int, scratch: Address, item: Item) -> tuple[Any, float]:
+    """A row's largest logit, and log(sum(exp(logit - largest)))."""
+    largest, total = _maximum(logits, width, item), 0.0
+    for first in range(0, width, BLOCK):
+        count = min(BLOCK, width - first)
+        _subtract(scratch, logits + first * item_bytes(item), count, largest, item)
+        _exponentiate(scratch, count, item)
+        total += _sum(scratch, count, item)
+    return largest, math.log(total)
+
+
+@inline
+def _maximum(values: Address, count: int, item: Item) -> Any:
+    best = splat(item(-np.inf))
+    for i in range(0, count, LANES):
+        vector = load(values + item_bytes(item) * i, count - i, best)
+        best = where(vector > best, vector, best)
+    return reduce_max(best)
+
+
+@inline
+def _sum(values: Address, count: int, item: Item) -> float:
+    total, zeros = 0.0, splat(item(0))
+    for start in range(0, count, BLOCK):  # a long float32 sum would lose its small terms
+        sums = zeros
+        for i in range(start, min(start + BLOCK, count), LANES):
+            sums = sums + load(values + item_bytes(item) * i, count - i, zeros)
+        total += reduce_sum(sums)
+    return total
+
+
+@inline
+def _subtract(out: Address, values: Address, count: int, amount: Any, item: Item) -> None:
+    for i in range(0, count, LANES):
+        vector = load(values + item_bytes(item) * i, count - i, splat(amount))
+        store(out + item_bytes(item) * i, count - i, vector - splat(amount))
+
+
+@inline
+def _scale(values: Address, count: int, factor: Any, item: Item) -> None:
+    for i in range(0, count, LANES):
+        vector = load(values + item_bytes(item) * i, count - i, splat(factor))
+        store(values + item_bytes(item) * i, count - i, vector * splat(factor))
+
+
+@inline
+def _exponentiate(values: Address, count: int, item: Item) -> None:
+    elements = pointer(values, item)
+    for i in range(count):
+        elements[i] = vector_math.exp(elements[i])

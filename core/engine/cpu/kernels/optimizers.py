@@ -1,4 +1,4 @@
-"""The optimizer step."""
+"""The fused optimizer step. A unit is one element of a weight."""
 
 from typing import NamedTuple
 
@@ -6,26 +6,26 @@ import numpy as np
 
 from gradloom.core.engine.cpu.compiler import KernelBody
 from gradloom.core.engine.cpu.formulas import cpu_formula
-from gradloom.core.engine.cpu.kernels.common import element, report
-from gradloom.core.engine.cpu.pointers import fields, pointer
+from gradloom.core.engine.cpu.intrinsics import NULL, Address, pointer, read_record
+from gradloom.core.engine.cpu.kernels.common import item_type, report_fault
 
 
-class Step(NamedTuple):
-    weight: int
-    gradient: int
-    coefficients: int
-    faults: int
+class UpdateArgs(NamedTuple):
+    weight: Address
+    gradient: Address
+    coefficients: Address
+    faults: Address
     fault: int
-    first_moment: int = 0
-    second_moment: int = 0
+    first_moment: Address = NULL
+    second_moment: Address = NULL
 
 
 def update(rule_name: str, moment_count: int, dtype: str) -> KernelBody:
-    rule, item = cpu_formula(rule_name), element(dtype)
+    rule, item = cpu_formula(rule_name), item_type(dtype)
     zero, smallest, infinity = item(0), np.finfo(item).tiny, item(np.inf)
 
-    def kernel(row: int, start: int, stop: int) -> None:
-        args = fields(row, Step)
+    def kernel(arguments: Address, start: int, stop: int) -> None:
+        args = read_record(arguments, UpdateArgs)
         weights, gradients = pointer(args.weight, item), pointer(args.gradient, item)
         firsts, seconds = pointer(args.first_moment, item), pointer(args.second_moment, item)
         # As a tuple they stay in registers, whatever the loop stores.
@@ -44,6 +44,6 @@ def update(rule_name: str, moment_count: int, dtype: str) -> KernelBody:
             if moment_count > 1:
                 seconds[i] = zero if abs(second) < smallest else second
         if non_finite:
-            report(args.faults, args.fault, 1)
+            report_fault(args.faults, args.fault, 1)
 
     return kernel

@@ -1,4 +1,4 @@
-"""Writes LLVM's vector instructions, which numba has no words for."""
+"""Writes LLVM's vector instructions, which numba does not expose."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,28 +9,28 @@ from numba.core import cgutils
 from gradloom.core.engine.cpu.target import HAS_MASKS
 
 Code = Any
-"""A value in LLVM's intermediate code."""
+"""A value in LLVM's IR."""
 
 INDEX, WORD = ir.IntType(32), ir.IntType(64)
 
 
-class Lanes:
-    """Vectors of one type, in the function that `builder` writes. Addresses are plain words."""
+class VectorBuilder:
+    """Writes instructions on vectors of one type through `builder`. Addresses are int64."""
 
-    def __init__(self, builder: ir.IRBuilder, element: ir.Type, count: int) -> None:
-        self.builder, self.count = builder, count
-        self.type = ir.VectorType(element, count)
+    def __init__(self, builder: ir.IRBuilder, element: ir.Type, lanes: int) -> None:
+        self.builder, self.lanes = builder, lanes
+        self.type = ir.VectorType(element, lanes)
         self.zeros = ir.Constant(self.type, None)
         self._is_integer = isinstance(element, ir.IntType)
-        self._name = f"v{count}{element.intrinsic_name}"
+        self._name = f"v{lanes}{element.intrinsic_name}"
 
     def splat(self, scalar: Code) -> Code:
         first = self.builder.insert_element(self.zeros, scalar, INDEX(0))
-        return self.shuffle(first, first, [0] * self.count)
+        return self.shuffle(first, first, [0] * self.lanes)
 
-    def shuffle(self, first: Code, second: Code, places: list[int]) -> Code:
-        picks = ir.Constant(ir.VectorType(INDEX, len(places)), places)
-        return self.builder.shuffle_vector(first, second, picks)
+    def shuffle(self, first: Code, second: Code, indices: list[int]) -> Code:
+        mask = ir.Constant(ir.VectorType(INDEX, len(indices)), indices)
+        return self.builder.shuffle_vector(first, second, mask)
 
     def add(self, first: Code, second: Code) -> Code:
         return (self.builder.add if self._is_integer else self.builder.fadd)(first, second)
@@ -42,12 +42,12 @@ class Lanes:
 
     def load(self, address: Code, count: Code | None = None, rest: Code | None = None) -> Code:
         """The first `count` lanes, or all. The others are those of `rest`, or 0."""
-        b, place = self.builder, self._pointer(address)
+        b, pointer = self.builder, self._pointer(address)
         if count is None:
-            return b.load(place, align=1)
+            return b.load(pointer, align=1)
 
         def masked() -> Code:
-            operands = place, INDEX(1), self._mask(count), self.zeros if rest is None else rest
+            operands = pointer, INDEX(1), self._mask(count), self.zeros if rest is None else rest
             return call_llvm(b, f"masked.load.{self._name}.p0", self.type, *operands)
 
         if HAS_MASKS:
@@ -59,13 +59,13 @@ class Lanes:
         return b.load(loaded)
 
     def store(self, address: Code, vector: Code, count: Code | None = None) -> None:
-        b, place = self.builder, self._pointer(address)
+        b, pointer = self.builder, self._pointer(address)
         if count is None:
-            b.store(vector, place, align=1)
+            b.store(vector, pointer, align=1)
             return
 
         def masked() -> None:
-            operands = vector, place, INDEX(1), self._mask(count)
+            operands = vector, pointer, INDEX(1), self._mask(count)
             call_llvm(b, f"masked.store.{self._name}.p0", ir.VoidType(), *operands)
 
         if HAS_MASKS:
@@ -75,7 +75,7 @@ class Lanes:
 
     def _branch(self, count: Code, if_all: Callable[[], None], if_some: Callable[[], None]) -> None:
         """Where masks are slow, a count that covers every lane does without one."""
-        covers_all = self.builder.icmp_signed(">=", count, WORD(self.count))
+        covers_all = self.builder.icmp_signed(">=", count, WORD(self.lanes))
         with self.builder.if_else(covers_all) as (then, otherwise):
             with then:
                 if_all()
@@ -86,10 +86,10 @@ class Lanes:
         return self.builder.inttoptr(address, self.type.as_pointer())
 
     def _mask(self, count: Code) -> Code:
-        b, numbers = self.builder, Lanes(self.builder, INDEX, self.count)
-        limit = b.select(b.icmp_signed("<", count, WORD(self.count)), count, WORD(self.count))
-        places = ir.Constant(numbers.type, list(range(self.count)))
-        return b.icmp_signed("<", places, numbers.splat(b.trunc(limit, INDEX)))
+        b, numbers = self.builder, VectorBuilder(self.builder, INDEX, self.lanes)
+        limit = b.select(b.icmp_signed("<", count, WORD(self.lanes)), count, WORD(self.lanes))
+        indices = ir.Constant(numbers.type, list(range(self.lanes)))
+        return b.icmp_signed("<", indices, numbers.splat(b.trunc(limit, INDEX)))
 
 
 def call_llvm(builder: ir.IRBuilder, name: str, result: ir.Type, *operands: Code) -> Code:

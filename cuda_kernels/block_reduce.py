@@ -1,6 +1,7 @@
-"""Lets several threads of a block, its lanes, share one line and fold it in a fixed order.
+"""Tree reductions in shared memory, by which several threads of a block (lanes) share one line.
 
-A block is THREADS threads in a row. All of them must reach each fold, which holds barriers.
+Their order is fixed. A block is THREADS threads in a row, and all of them must reach each
+reduction, which holds barriers.
 """
 
 import math
@@ -13,7 +14,7 @@ from gradloom.cuda_kernels.runtime import (
     THREADS,
     DeviceArray,
     Formula,
-    Geometry,
+    LaunchConfig,
     cuda,
     device_function,
 )
@@ -21,26 +22,26 @@ from gradloom.cuda_kernels.runtime import (
 _WARP = 32
 
 
-class Sharing(NamedTuple):
-    geometry: Geometry
+class LaneLayout(NamedTuple):
+    config: LaunchConfig
     lanes: int
     """Threads to a line: a power of two, and at most its length."""
     spacing: int
     """From one of a line's threads to the next."""
 
 
-def share(lines: int, length: int, is_adjacent: bool) -> Sharing:
-    """Neighbouring threads read neighbouring elements: of one line if it `is_adjacent`."""
+def lane_layout(lines: int, length: int, is_adjacent: bool) -> LaneLayout:
+    """A layout whose reads coalesce: neighbouring threads share a line if it `is_adjacent`."""
     lanes, least = 1, _WARP if is_adjacent else 1
     while 2 * lanes <= min(length, THREADS) and (lanes < least or lines * lanes < ENOUGH_THREADS):
         lanes *= 2
     together = THREADS // lanes
-    geometry = Geometry(min(math.ceil(lines / together), MAX_BLOCKS), THREADS)
-    return Sharing(geometry, lanes, 1 if is_adjacent else together)
+    config = LaunchConfig(min(math.ceil(lines / together), MAX_BLOCKS), THREADS)
+    return LaneLayout(config, lanes, 1 if is_adjacent else together)
 
 
 @device_function
-def seat(lanes: int, spacing: int) -> tuple[int, int, int]:
+def lane_position(lanes: int, spacing: int) -> tuple[int, int, int]:
     """This thread's lane, its line among the block's, and how many lines the block has."""
     thread = cuda.threadIdx.x
     line = thread // lanes if spacing == 1 else thread % spacing
@@ -48,11 +49,11 @@ def seat(lanes: int, spacing: int) -> tuple[int, int, int]:
 
 
 @cache
-def lane_folder(formula: Formula) -> Formula:
+def block_reducer(formula: Formula) -> Formula:
     combine = device_function(formula)
 
-    def fold_lanes(shared: DeviceArray, value: Any, lane: int, lanes: int, spacing: int) -> Any:
-        """Every lane gets the result."""
+    def reduce_lanes(shared: DeviceArray, value: Any, lane: int, lanes: int, spacing: int) -> Any:
+        """Combines the lanes' values, and gives every lane the result."""
         slot, half = cuda.threadIdx.x, lanes >> 1
         shared[slot] = value
         cuda.syncthreads()
@@ -65,4 +66,4 @@ def lane_folder(formula: Formula) -> Formula:
         cuda.syncthreads()
         return result
 
-    return device_function(fold_lanes)
+    return device_function(reduce_lanes)

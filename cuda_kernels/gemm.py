@@ -1,6 +1,7 @@
-"""Matrix products over tables of offsets, which serve dense layers and convolutions alike.
+"""The one GEMM, which serves dense layers and, by implicit im2col, convolutions.
 
-A block makes a tile of the result, and each of its threads keeps a few sums in registers. Every
+Batches, rows and depth are found through tables of offsets. A block stages tiles of both operands
+in shared memory, and each of its threads accumulates a small tile of the result in registers. Every
 sum runs along the depth in order, so the shape of the tile changes no result.
 """
 
@@ -45,7 +46,7 @@ _ENOUGH_BLOCKS = 128
 
 
 def tile_for(item: Any, matrices: int, rows: int, columns: int) -> Tile:
-    """The largest that wastes few columns and still keeps a GPU busy. Integers make do with one."""
+    """The largest tile that wastes few columns and keeps a GPU busy. Integers take the small."""
     is_narrow = columns <= TILES.square.threads_across * TILES.square.columns_each // 2
     tile = TILES.narrow if is_narrow else TILES.square
     fills_a_gpu = matrices * tile.count_in(rows, columns) >= _ENOUGH_BLOCKS
@@ -54,15 +55,15 @@ def tile_for(item: Any, matrices: int, rows: int, columns: int) -> Tile:
 
 @cache
 def _tile_loader(side: int, depth: int, threads: int) -> Formula:
-    turns = side * depth // threads
+    rounds = side * depth // threads
 
     def load(
         tile: DeviceArray, operand: Any, batch: int, first_line: int, first: int, end: int
     ) -> None:
-        """Neighbouring threads read neighbouring elements, whichever way the operand lies."""
+        """Stages a tile in shared memory, with coalesced reads whichever way the operand lies."""
         data, batches, lines, along, runs_along_depth = operand
-        for turn in range(turns):
-            slot = cuda.threadIdx.x + turn * threads
+        for n in range(rounds):
+            slot = cuda.threadIdx.x + n * threads
             line = slot // depth if runs_along_depth else slot % side
             k = slot % depth if runs_along_depth else slot // side
             if first_line + line < lines.size and first + k < end:
@@ -74,41 +75,42 @@ def _tile_loader(side: int, depth: int, threads: int) -> Formula:
 
 
 @cache
-def _finisher(item: Any) -> Formula:
-    def finish(total: Any, epilogue: Any, place: Any, column: int) -> Any:
+def _epilogue(item: Any) -> Formula:
+    def apply_epilogue(total: Any, epilogue: Any, offset: Any, column: int) -> Any:
         stages, bias, addend, gate = epilogue
-        has_bias, has_addend, rectifies, has_gate = stages
+        has_bias, has_addend, has_relu, has_gate = stages
         if has_bias:
             total = item(total + bias[column])
         if has_addend:
-            total = item(total + addend[place])
-        if rectifies and total <= item(0):
+            total = item(total + addend[offset])
+        if has_relu and total <= item(0):
             total = item(0)
-        if has_gate and gate[place] <= item(0):
+        if has_gate and gate[offset] <= item(0):
             total = item(0)
         return total
 
-    return device_function(finish)
+    return device_function(apply_epilogue)
 
 
 @cache
-def product_kernel(item: Any, tile: Tile) -> Kernel:
-    """An operand is (elements, offsets of batches, of rows or columns, of depth, how it lies).
+def gemm_kernel(item: Any, tile: Tile) -> Kernel:
+    """The GEMM kernel for one shape of tile.
 
-    `out` is (elements, offsets of each part's batches, of rows). Offsets are unsigned.
+    An operand is (elements, offsets of batches, of rows or columns, of depth, how it lies).
+    `out` is (elements, offsets of each split's batches, of rows). Offsets are unsigned.
     """
     down, across, rows_each, columns_each, depth = tile
     height, width = down * rows_each, across * columns_each
     load_left, load_right = (_tile_loader(side, depth, down * across) for side in (height, width))
     # The spare column keeps a transposed store clear of most bank conflicts.
     left_shape, right_shape = (depth, height + 1), (depth, width + 1)
-    sums_shape = rows_each, columns_each
-    finish, is_float = _finisher(item), issubclass(item, np.floating)
+    accumulators_shape = rows_each, columns_each
+    apply_epilogue, is_float = _epilogue(item), issubclass(item, np.floating)
 
-    def product(out: Any, left: Any, right: Any, part_depth: int, epilogue: Any) -> None:
+    def gemm(out: Any, left: Any, right: Any, split_depth: int, epilogue: Any) -> None:
         left_tile = cuda.shared.array(left_shape, item)
         right_tile = cuda.shared.array(right_shape, item)
-        sums = cuda.local.array(sums_shape, item)
+        accumulators = cuda.local.array(accumulators_shape, item)
         results, out_matrices, out_rows = out
         _, left_batches, _, left_depth, _ = left
         _, _, right_columns, _, _ = right
@@ -117,15 +119,15 @@ def product_kernel(item: Any, tile: Tile) -> Kernel:
         y, x = cuda.threadIdx.x // across, cuda.threadIdx.x % across
         number = np.int64(cuda.blockIdx.x)
         while number < out_matrices.size * tiles_down * tiles_across:
-            strip = number // tiles_across
-            matrix = strip // tiles_down
-            part = matrix // batches
-            batch = matrix - part * batches
-            top, side = (strip - matrix * tiles_down) * height, (number % tiles_across) * width
+            tile_row = number // tiles_across
+            matrix = tile_row // tiles_down
+            split = matrix // batches
+            batch = matrix - split * batches
+            top, side = (tile_row - matrix * tiles_down) * height, (number % tiles_across) * width
             for i in range(rows_each):
                 for j in range(columns_each):
-                    sums[i, j] = 0
-            first, end = part * part_depth, min((part + 1) * part_depth, left_depth.size)
+                    accumulators[i, j] = 0
+            first, end = split * split_depth, min((split + 1) * split_depth, left_depth.size)
             while first < end:
                 load_left(left_tile, left, batch, top, first, end)
                 load_right(right_tile, right, batch, side, first, end)
@@ -135,17 +137,19 @@ def product_kernel(item: Any, tile: Tile) -> Kernel:
                         for j in range(columns_each):
                             a, b = left_tile[k, y + i * down], right_tile[k, x + j * across]
                             if is_float:
-                                sums[i, j] = cuda.fma(a, b, sums[i, j])
+                                accumulators[i, j] = cuda.fma(a, b, accumulators[i, j])
                             else:
-                                sums[i, j] += a * b
+                                accumulators[i, j] += a * b
                 cuda.syncthreads()
                 first += depth
             for i in range(rows_each):
                 for j in range(columns_each):
                     row, column = top + y + i * down, side + x + j * across
                     if row < rows and column < columns:
-                        place = np.int64(out_matrices[matrix] + out_rows[row]) + column
-                        results[place] = finish(sums[i, j], epilogue, place, column)
+                        offset = np.int64(out_matrices[matrix] + out_rows[row]) + column
+                        results[offset] = apply_epilogue(
+                            accumulators[i, j], epilogue, offset, column
+                        )
             number += cuda.gridDim.x
 
-    return kernel(product, f"{height}x{width}")
+    return kernel(gemm, f"{height}x{width}")

@@ -10,7 +10,7 @@ from gradloom.core.engine.cuda import driver
 from gradloom.cuda_kernels.runtime import SIMULATED
 
 # A longer fixed loop replays its body's graph instead of being unrolled into its parent's.
-_MOST_UNROLLED_LAUNCHES = 4096
+_MAX_UNROLLED_LAUNCHES = 4096
 
 
 class BoundLaunch(NamedTuple):
@@ -23,17 +23,17 @@ Step = BoundLaunch | Callable[[], None]
 
 
 def fixed_loop(body: Sequence[Step], trips: int) -> list[Step]:
-    if len(body) * trips <= _MOST_UNROLLED_LAUNCHES:
+    if len(body) * trips <= _MAX_UNROLLED_LAUNCHES:
         return list(body) * trips
-    repeated = Steps(body)
+    repeated = StepSequence(body)
     return [lambda: repeated.run(trips)]
 
 
 def conditional_loop(
     test: Sequence[Step], body: Sequence[Step], goes_on: Callable[[], bool]
 ) -> list[Step]:
-    """The host reads the condition after each test."""
-    first, again = Steps(test), Steps([*body, *test])
+    """A loop whose condition the host reads after each test."""
+    first, again = StepSequence(test), StepSequence([*body, *test])
 
     def run() -> None:
         first.run(1)
@@ -43,14 +43,14 @@ def conditional_loop(
     return [run]
 
 
-class Steps:
-    """Runs them in order, any number of times."""
+class StepSequence:
+    """Runs steps in order, any number of times."""
 
     def __init__(self, steps: Sequence[Step]) -> None:
         self._parts: list[Any] = []
         for is_launch, run in groupby(steps, lambda step: isinstance(step, BoundLaunch)):
             members = list(run)
-            self._parts += [_Straight(members).run] if is_launch else members
+            self._parts += [_BasicBlock(members).run] if is_launch else members
 
     @driver.using_gpu()
     def run(self, repeats: int) -> None:
@@ -60,7 +60,7 @@ class Steps:
 
 
 @dataclass
-class _Straight:
+class _BasicBlock:
     """Launches with no decision between them. From its second run on, it is one CUDA graph."""
 
     launches: list[Any]

@@ -1,0 +1,179 @@
+"""Max and sum pooling over channels-last images, and their gradients. A unit is one image.
+
+A tap is a position in the window, numbered in row-major order.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from gradloom.core.engine.cpu.compiler import KernelBody
+from gradloom.core.engine.cpu.intrinsics import Address, Item, inline, pointer, read_record
+from gradloom.core.engine.cpu.kernels.common import item_type
+from gradloom.core.engine.cpu.vectors import LANES, load, splat, store, where
+
+_ARGMAX_BYTES = np.dtype(np.int32).itemsize
+
+
+class PoolArgs(NamedTuple):
+    """Going backward, `image` and `pooled` hold their gradients."""
+
+    image: Address
+    pooled: Address
+    argmax: Address
+    height: int
+    width: int
+    channels: int
+    pooled_height: int
+    pooled_width: int
+    kernel_height: int
+    kernel_width: int
+    row_stride: int
+    column_stride: int
+    row_padding: int
+    column_padding: int
+    row_dilation: int
+    column_dilation: int
+
+
+class _Patch(NamedTuple):
+    """One position of the window, over one vector of channels."""
+
+    pooled: Address
+    argmax: Address
+    channels: int
+    """Those that remain, of which a vector takes the first."""
+    corner: Address
+    """Under tap 0, which may lie in the padding."""
+    row_pitch: int
+    column_pitch: int
+    kernel_width: int
+    first_row: int
+    """This and what follows bound the taps that are not in the padding."""
+    end_row: int
+    first_column: int
+    end_column: int
+
+
+def max_pool(dtype: str) -> KernelBody:
+    """Each window's maximum, and the first tap that holds it. NaN beats every number."""
+    item = item_type(dtype)
+    lowest = item(-np.inf)
+
+    def take_maximum(p: _Patch) -> None:
+        best, argmax = splat(lowest), splat(np.int32(p.first_row * p.kernel_width + p.first_column))
+        for i in range(p.first_row, p.end_row):
+            for j in range(p.first_column, p.end_column):
+                pixel = p.corner + i * p.row_pitch + j * p.column_pitch
+                value = load(pixel, p.channels, splat(item(0)))
+                is_better = (value > best) | (value != value)
+                best = where(is_better, value, best)
+                argmax = where(is_better, splat(np.int32(i * p.kernel_width + j)), argmax)
+        store(p.pooled, p.channels, best)
+        store(p.argmax, p.channels, argmax)
+
+    return _for_each_patch(take_maximum, item)
+
+
+def max_pool_backward(dtype: str) -> KernelBody:
+    """Adds each pooled gradient to the pixel that held the maximum."""
+    item = item_type(dtype)
+
+    def add_to_argmax(p: _Patch) -> None:
+        zeros = splat(item(0))
+        gradient = load(p.pooled, p.channels, zeros)
+        argmax = load(p.argmax, p.channels, splat(np.int32(0)))
+        for i in range(p.first_row, p.end_row):
+            for j in range(p.first_column, p.end_column):
+                pixel = p.corner + i * p.row_pitch + j * p.column_pitch
+                added = where(argmax == splat(np.int32(i * p.kernel_width + j)), gradient, zeros)
+                store(pixel, p.channels, load(pixel, p.channels, zeros) + added)
+
+    return _for_each_patch(add_to_argmax, item, zeroes_image=True)
+
+
+def sum_pool(dtype: str) -> KernelBody:
+    item = item_type(dtype)
+
+    def take_sum(p: _Patch) -> None:
+        total = zeros = splat(item(0))
+        for i in range(p.first_row, p.end_row):
+            for j in range(p.first_column, p.end_column):
+                pixel = p.corner + i * p.row_pitch + j * p.column_pitch
+                total = total + load(pixel, p.channels, zeros)
+        store(p.pooled, p.channels, total)
+
+    return _for_each_patch(take_sum, item)
+
+
+def sum_pool_backward(dtype: str) -> KernelBody:
+    """Adds each pooled gradient to every pixel of its window."""
+    item = item_type(dtype)
+
+    def add_to_all(p: _Patch) -> None:
+        zeros = splat(item(0))
+        gradient = load(p.pooled, p.channels, zeros)
+        for i in range(p.first_row, p.end_row):
+            for j in range(p.first_column, p.end_column):
+                pixel = p.corner + i * p.row_pitch + j * p.column_pitch
+                store(pixel, p.channels, load(pixel, p.channels, zeros) + gradient)
+
+    return _for_each_patch(add_to_all, item, zeroes_image=True)
+
+
+def _for_each_patch(
+    visit: Callable[[_Patch], None], item: Item, zeroes_image: bool = False
+) -> KernelBody:
+    """The loops that slide the window, which all four kernels share."""
+    visit, size = inline(visit), np.dtype(item).itemsize
+
+    def kernel(arguments: Address, start: int, stop: int) -> None:
+        args = read_record(arguments, PoolArgs)
+        pixel_pitch = size * args.channels
+        line_pitch = args.width * pixel_pitch
+        for sample in range(start, stop):
+            image = args.image + sample * args.height * line_pitch
+            if zeroes_image:
+                for i in range(args.height * args.width * args.channels):
+                    pointer(image, item)[i] = 0
+            for y in range(args.pooled_height):
+                top = y * args.row_stride - args.row_padding
+                rows = _taps_inside(top, args.kernel_height, args.row_dilation, args.height)
+                for c in range(0, args.channels, LANES):
+                    index = (
+                        sample * args.pooled_height + y
+                    ) * args.pooled_width * args.channels + c
+                    for x in range(args.pooled_width):
+                        left = x * args.column_stride - args.column_padding
+                        columns = _taps_inside(
+                            left, args.kernel_width, args.column_dilation, args.width
+                        )
+                        patch = _Patch(
+                            pooled=args.pooled + size * index,
+                            argmax=args.argmax + _ARGMAX_BYTES * index,
+                            channels=args.channels - c,
+                            corner=image + top * line_pitch + left * pixel_pitch + size * c,
+                            row_pitch=args.row_dilation * line_pitch,
+                            column_pitch=args.column_dilation * pixel_pitch,
+                            kernel_width=args.kernel_width,
+                            first_row=rows[0],
+                            end_row=rows[1],
+                            first_column=columns[0],
+                            end_column=columns[1],
+                        )
+                        visit(patch)
+                        index += args.channels
+
+    return kernel
+
+
+@inline
+def _taps_inside(start: int, taps: int, dilation: int, length: int) -> tuple[int, int]:
+    """The range of a window's taps along one axis that are not in the padding."""
+    first = 0
+    while start + first * dilation < 0:
+        first += 1
+    while start + (taps - 1) * dilation >= length:
+        taps -= 1
+    return first, taps

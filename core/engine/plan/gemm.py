@@ -1,0 +1,55 @@
+"""Emits GEMMs, whose rows and depth may each span several axes of any strides."""
+
+import math
+
+from gradloom.core.engine.plan.emitter import Emitter
+from gradloom.core.engine.plan.instructions import Gemm, Reduce
+from gradloom.core.engine.plan.views import View
+
+_MIN_SPLIT_DEPTH = 512
+_MAX_PARTIAL_SUMS = 1 << 19
+
+
+def matrix_product(e: Emitter, left: View, right: View, shape: tuple[int, ...]) -> View:
+    """NumPy's matmul, whose result has this shape."""
+    if len(shape) == 2 and shape[1] == 1 < shape[0]:  # a row fills vectors, and a column does not
+        transposed = contraction(e, right.transposed((1, 0)), left.transposed((1, 0)), 0, 1)
+        return e.dense(transposed, shape)
+    batch = shape[:-2] if right.rank > 2 else ()
+    if batch:
+        left, right = (view.broadcast(batch + view.shape[-2:]) for view in (left, right))
+    return contraction(e, left, right, len(batch), len(shape) - 1 - len(batch))
+
+
+def contraction(e: Emitter, left: View, right: View, batch_rank: int, row_rank: int) -> View:
+    """(batch, rows, depth) by (batch, depth, columns), as a dense (batch, rows, columns)."""
+    shape = (*left.shape[: batch_rank + row_rank], right.shape[-1])
+    depth, size = math.prod(right.shape[batch_rank:-1]), math.prod(shape)
+    if not depth or not size:
+        return e.zeros(shape, left.dtype)
+    splits = _split_count(depth, shape, bool(batch_rank), e.tuning.max_splits)
+    partial = e.temporary((splits, *shape), left.dtype)
+    e.emit(Gemm(partial, left, right, batch_rank, row_rank, e.origin))
+    if splits == 1:
+        return e.dense(partial, shape)
+    out = e.temporary((1, size), left.dtype)
+    e.emit(Reduce("add", out, e.dense(partial, (1, splits, size))))
+    return e.dense(out, shape)
+
+
+def _split_count(depth: int, shape: tuple[int, ...], is_batched: bool, limit: int) -> int:
+    """The number of splits of the depth (split-K), a power of two."""
+    # A deep GEMM with a small result, as a weight's gradient is, has little else to share out.
+    splits = min(depth // _MIN_SPLIT_DEPTH, _MAX_PARTIAL_SUMS // math.prod(shape), limit)
+    if splits >= 4:
+        return 1 << (splits.bit_length() - 1)
+    # Halves let the core that updates some rows of a large weight be the only one to read them.
+    rows = math.prod(shape[:-1])
+    return 2 if depth >= max(_MIN_SPLIT_DEPTH, 4 * rows) and not is_batched else 1
+
+
+def contract_into(
+    e: Emitter, out: View, left: View, right: View, batch_rank: int, row_rank: int
+) -> None:
+    """A contraction into `out`, without split-K. Only its columns must be adjacent."""
+    e.emit(Gemm(out.broadcast((1, *out.shape)), left, right, batch_rank, row_rank, e.origin))
