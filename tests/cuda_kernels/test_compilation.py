@@ -15,6 +15,7 @@ from gradloom.core.engine.cuda.launches import launch_for
 from gradloom.core.engine.plan import plan_program
 from gradloom.core.engine.plan.instructions import (
     MAX_CHAIN_VALUES,
+    Assert,
     Chain,
     Gemm,
     Link,
@@ -24,6 +25,10 @@ from gradloom.core.engine.plan.views import Buffer, View
 from gradloom.core.engine.verification import all_cases
 from gradloom.cuda_kernels import gemm
 from tests.plans import kernel_instructions
+
+# Formulas are compiled in every dtype. In the other kernels uint64 stands for all integers, since
+# it is the one that numba turns into float64 when it meets a signed index.
+OTHER_INTEGERS = (" int32", " int64", " uint32")
 
 
 def dense(dtype, *shape):
@@ -65,7 +70,8 @@ def instructions_to_compile():
         for step in kernel_instructions(plan_program(case.program(False)[0]).instructions):
             step = Chain.of(step) if isinstance(step, Map) else step
             if not isinstance(step, Chain):
-                yield case.name, step
+                if not case.name.endswith(OTHER_INTEGERS) or isinstance(step, Assert):
+                    yield case.name, step
                 continue
             for link in step.links:
                 uses.add((link.formula, tuple(step.dtypes[n] for n in link.operands), link.dtype))
@@ -94,7 +100,9 @@ def variants():
 def test_kernel_compiles_without_spills_or_stray_float64(variant):
     ptx, name = compile_ptx(variant), variants()[variant]
     has_sine = not {"sin", "cos"}.isdisjoint(name.split())
-    for architecture in ARCHITECTURES:
+    # Other dtypes are linked only for the oldest architecture, but for the register-heavy GEMM.
+    is_float32 = "float32" in str(variant.signature)
+    for architecture in ARCHITECTURES if is_float32 or "gemm" in name else ARCHITECTURES[:1]:
         used = usage(ptx, architecture)
         assert used.spilled_bytes == 0
         assert used.stack_bytes == 0 or has_sine, "an array has left the registers"

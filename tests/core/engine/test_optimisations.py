@@ -143,7 +143,7 @@ def test_products_of_ragged_sizes_and_any_strides(dtype, data):
 
 
 @pytest.mark.parametrize("shape", [(70_000, 1), (3 * 4099, 16), (2, 50_000, 3), (65_537, 2)])
-def test_long_sums_in_parts(shape):
+def test_long_sums_in_two_stages(shape):
     b = CaseBuilder(large=False)
     x = b.random(shape, "float32", 0, 1)
     (array,) = b.arrays.values()

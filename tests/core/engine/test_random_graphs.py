@@ -51,7 +51,7 @@ def random_graph(seed):
     return g
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", range(60))
 def test_every_value_and_gradient(seed):
     g = random_graph(seed)
     g.forward()

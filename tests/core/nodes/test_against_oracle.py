@@ -1,3 +1,5 @@
+from importlib.util import find_spec
+
 import numpy as np
 import pytest
 
@@ -8,24 +10,31 @@ from tests.core.nodes.cases import CASES
 from tests.core.nodes.composed import COMPOSED
 from tests.plans import kernel_instructions
 
+HAS_CUDA = find_spec("numba_cuda") is not None
 TOLERANCE = {"float32": {"rtol": 2e-4, "atol": 2e-5}, "float64": {"rtol": 1e-6, "atol": 1e-7}}
 
 
-@pytest.mark.parametrize("type_name", NODE_TYPES)
-def test_every_node_type_has_a_case_and_cuda_kernels(type_name):
-    pytest.importorskip("numba_cuda")
-    from gradloom.core.engine.cuda.launches import launch_for
+def test_every_node_type_has_a_case():
+    tested = {case.type for case in CASES}
+    tested |= {node.operation for build in COMPOSED for node in everything(build())}
+    assert set(NODE_TYPES) - tested == set(), "give it a case"
 
-    graphs = [case.build("float32")[0] for case in CASES if case.type == type_name]
-    graphs += [
-        build() for build in COMPOSED if any(n.operation == type_name for n in everything(build()))
-    ]
-    assert graphs, "give it a case"
-    for g in graphs:
-        g.forward()
-        g.backward()
+
+def require_cuda_kernels(g):
+    """Every instruction of the passes that have just run must have a launch on a GPU too."""
+    if HAS_CUDA:
+        from gradloom.core.engine.cuda.launches import launch_for
+
         plan = g._worksheet.passes._passes[True].routine.plan
         assert all(launch_for(i).kernel for i in kernel_instructions(plan.instructions))
+
+
+@pytest.mark.parametrize("build", COMPOSED)
+def test_composed_graphs_have_cuda_kernels(build):
+    g = build()
+    g.forward()
+    g.backward()
+    require_cuda_kernels(g)
 
 
 def everything(g):
@@ -39,6 +48,8 @@ def test_value_and_gradients(case, dtype):
     declared = g["it"].shape, g["it"].dtype
     g.forward()
     g.backward()
+    if dtype == "float32":
+        require_cuda_kernels(g)
     expected = oracle.evaluate(g)["it"]
     tolerance = TOLERANCE["float32" if g["it"].dtype == np.float32 else dtype]
     assert (g["it"].value.shape, g["it"].value.dtype) == declared
