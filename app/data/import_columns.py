@@ -12,7 +12,7 @@ from gradloom.app.system.text import tooltip
 from gradloom.app.widgets.basics import Index, named
 from gradloom.app.widgets.icons import icon
 from gradloom.app.widgets.theme import theme
-from gradloom.core.document.sources import Kind, Role
+from gradloom.core.document.sources import SHAPED_KINDS, Kind, Role
 
 _TITLES = ("Column", "Kind", "Role", "Missing", "Spread", "Values")
 _WIDTHS = (26, 14, 12, 8, 12)
@@ -27,7 +27,6 @@ _KIND_ICONS: dict[Kind, str] = {
     "image": "image-outline",
 }
 _ROLE_ICONS: dict[Role, str] = {"feature": "check", "target": "target", "ignore": "minus"}
-_BLOCK_KINDS = ("array", "image")
 _Data = Qt.ItemDataRole
 _TOP = QModelIndex()
 
@@ -184,9 +183,9 @@ class ColumnList(QTableView):
     def _offer_fitting_kinds(self) -> None:
         """Cells cannot become pictures, nor pictures cells."""
         names = set(self.selected_names)
-        forms = {row.kind in _BLOCK_KINDS for row in self.rows if row.name in names}
+        forms = {row.kind in SHAPED_KINDS for row in self.rows if row.name in names}
         for kind, entry in zip(_KIND_ICONS, self.kind_menu.actions(), strict=False):
-            entry.setVisible(forms == {kind in _BLOCK_KINDS})
+            entry.setVisible(forms == {kind in SHAPED_KINDS})
 
     def _menu(self, title: str, values: Mapping[str, str | None]) -> QMenu:
         menu = named(QMenu(title, self), f"{title.casefold()}_menu", title)

@@ -10,6 +10,7 @@ from gradloom.app.results.scatter import ScatterView
 from gradloom.app.results.surface import SurfaceView
 from gradloom.app.widgets.basics import label, named, placeholder
 from gradloom.core.evaluation.results import Evaluation
+from gradloom.core.tasks import TASKS
 
 _LEAST_ROOM = QSize(250, 150)
 _GAP = 14
@@ -73,7 +74,7 @@ class ResultPages(QWidget):
 
     def _fill(self, evaluation: Evaluation) -> list[Page]:
         """Returns the pages that have something to show."""
-        is_classifier, mistakes = evaluation.metric == "accuracy", evaluation.mistakes
+        is_classifier, mistakes = TASKS[evaluation.task].predicts_classes, evaluation.mistakes
         if surface := evaluation.surface:
             self.surface.show_surface(surface)
         if reconstructions := evaluation.reconstructions:

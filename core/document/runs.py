@@ -10,6 +10,7 @@ from gradloom.core.base.errors import GraphError
 from gradloom.core.document.curves import Curves
 from gradloom.core.document.sources import FileData
 from gradloom.core.graph.journal import Journal, JournalTable
+from gradloom.core.tasks import metric_named
 
 if TYPE_CHECKING:
     from gradloom.core.document.document import Document
@@ -47,13 +48,13 @@ class Trial:
     score: float | None = None
     """On the validation rows, if there are any. A failed trial has none."""
     metric: str = "loss"
-    """accuracy, rmse or loss."""
+    """A metric's name, or "loss"."""
     error: str = ""
     device: str = ""
 
     @property
     def higher_is_better(self) -> bool:
-        return self.metric == "accuracy"
+        return metric_named(self.metric).higher_is_better
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +118,7 @@ def contests(runs: Iterable[RunRecord]) -> list[list[RunRecord]]:
         data: object = source
         if isinstance(source, FileData):
             data = source.origin.name, *source.named("target")
-        rank = getattr(run.figures, name) * (-1 if metric == "accuracy" else 1)
+        rank = metric_named(metric).rank(getattr(run.figures, name))
         groups.setdefault((name, metric, data), []).append((rank, run.id, run))
     return [[run for _, _, run in sorted(group)] for group in groups.values()]
 

@@ -7,6 +7,7 @@ from typing import get_args
 from gradloom.app.system.text import number_text, score_text
 from gradloom.core.document.runs import RunRecord, Trial, TrialState, best_trial
 from gradloom.core.document.search_space import value_text
+from gradloom.core.tasks import metric_named
 
 _MOST_CURVES = 6
 
@@ -55,7 +56,8 @@ def brief_values_text(trial: Trial) -> str:
 def result_text(trial: Trial) -> str:
     if trial.score is None:
         return "–"
-    name = {"accuracy": "", "rmse": "RMSE "}.get(trial.metric, f"{trial.metric} ")
+    metric = metric_named(trial.metric)
+    name = "" if metric.is_percentage else f"{metric.label} "
     return name + score_text(trial.metric, trial.score)
 
 

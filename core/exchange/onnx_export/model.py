@@ -9,7 +9,8 @@ import onnx
 from gradloom.core.base.dtypes import FLOATS, HALVES, Array, working_dtype
 from gradloom.core.base.errors import DataError, GradloomError, GraphError
 from gradloom.core.base.limits import require_memory
-from gradloom.core.data.selection import feed_encodings, select_for
+from gradloom.core.data.encoding import feed_encoders
+from gradloom.core.data.selection import select_for
 from gradloom.core.data.summary import input_feeds
 from gradloom.core.document.document import Document
 from gradloom.core.document.preprocessing import Preprocessing
@@ -112,10 +113,10 @@ class _Export:
             w.input(name, tensor)
             return w.cast(name, "float32") if tensor.dtype in HALVES else name
         rows, dtype = tensor.shape[0], working_dtype(tensor.dtype)
-        w.input(name, TensorType((rows, *units.raw_shape), "float32"))
-        fed = row_type(node, TensorType((rows, *units.encoded_shape), "float32"))
+        w.input(name, TensorType((rows, *units.raw_shape), units.dtype))
+        fed = row_type(node, TensorType((rows, *units.encoded_shape), units.dtype))
         encoded = w.reshape(units.write_encoding(w, name), (rows, *units.encoded_shape), fed.shape)
-        encoded = encoded if dtype == "float32" else w.cast(encoded, dtype)
+        encoded = encoded if dtype == units.dtype else w.cast(encoded, dtype)
         feed = input_feeds(self._document.graph)[node.id]
         settings = {"feed": feed, "columns": node.settings["columns"]}
         shape = [n if isinstance(n, int) else plain(str(n)) for n in fed.shape]
@@ -140,7 +141,7 @@ class _Export:
             )
         elif isinstance(self._document.data_source, FileData):
             notes.append("No preprocessing is included, since none has been fitted. Train first.")
-        if any(e.kind == "category" for units in self._units.values() for e in units.encodings):
+        if any(units.has_labels for units in self._units.values()):
             notes.append("A category goes in as the index of its label, counted from 0.")
         return notes
 
@@ -198,7 +199,7 @@ def _input_units(document: Document, inputs: Sequence[NodeRecord]) -> dict[int, 
         feed = feeds.get(node.id)
         if feed is not None and not (feed == "target" and fitted.labels):  # those are indices
             window = 0 if feed == "target" and fitted.targets else fitted.window
-            units[node.id] = Units(select_for(fitted, node, feed).encodings, window)
+            units[node.id] = Units(select_for(fitted, node, feed).encoders, window)
     return units
 
 
@@ -207,6 +208,6 @@ def _target_units(document: Document, prediction: object) -> Units | None:
     fitted = document.preprocessing
     if fitted is None or fitted.labels or not isinstance(prediction, Value):
         return None
-    units = Units(feed_encodings(fitted, "target"))
+    units = Units(feed_encoders(fitted, "target"))
     fits = prediction.rank and product(prediction.shape[1:]) == units.width
     return units if fits and prediction.dtype in FLOATS else None

@@ -12,6 +12,7 @@ from gradloom.core.base.optimizers import SGD, Adam
 from gradloom.core.document.document import Document
 from gradloom.core.document.state import Progress, TrainingSettings
 from gradloom.core.lowering.input_binding import fit_rows
+from gradloom.core.tasks import metric_named
 from gradloom.core.training.passes import Passes
 from gradloom.core.training.rewind import NonFiniteError
 from gradloom.core.training.trainer import Trainer
@@ -90,7 +91,7 @@ def check_up(
     suggested = _suggestion(_ending(unlearned), ends)
     has_learned = first < _LEARNED * chance if chance else is_trained
     sentences = [
-        _about_start(first, chance, resting.metric == "accuracy"),
+        _about_start(first, chance, metric_named(resting.metric).scores_classes),
         _about_overfit(overfit, chance, len(next(iter(small.values()), ()))),
         _about_rate(settings.optimizer.lr, suggested, has_learned),
     ]
