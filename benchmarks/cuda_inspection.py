@@ -5,6 +5,7 @@ from types import SimpleNamespace
 from typing import NamedTuple
 from unittest import mock
 
+from gradloom.core.base.garbage import collection_paused
 from gradloom.core.engine.cuda.compiler import Variant, separate_roundings
 from gradloom.cuda_kernels.runtime import cuda
 
@@ -19,10 +20,10 @@ class Usage(NamedTuple):
 
 
 def compile_ptx(variant: Variant) -> str:
-    """For the oldest architecture, whose PTX also serves the later ones."""
+    """A kernel's PTX for the oldest architecture, which also serves the later ones."""
     device = SimpleNamespace(compute_capability=_OLDEST)
     present = mock.patch("numba.cuda.dispatcher.get_current_device", return_value=device)
-    with present, separate_roundings():
+    with present, separate_roundings(), collection_paused():
         return str(cuda.compile_ptx(variant.kernel.py_func, variant.signature, cc=_OLDEST)[0])
 
 

@@ -70,8 +70,8 @@ def typed_view(
     strides = [dtype.itemsize]
     for length in reversed(shape[1:]):
         strides.insert(0, strides[0] * length)
-    memory = memory.gpu_data.view(start, max(end, start + 1))
-    return type(memory)(shape, tuple(strides), dtype, gpu_data=memory)
+    part = memory.gpu_data.view(start, max(end, start + 1))
+    return type(memory)(shape, tuple(strides), dtype, gpu_data=part)
 
 
 def address_of(memory: DeviceArray) -> int:
