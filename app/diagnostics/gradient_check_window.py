@@ -12,10 +12,10 @@ from PySide6.QtWidgets import (
 
 from gradloom.app.diagnostics.experiment_window import ExperimentWindow
 from gradloom.app.session.training.experiments import Experiment
-from gradloom.app.system.text import number_text
 from gradloom.app.widgets.basics import Sign, label, named
 from gradloom.app.widgets.icons import icon, severity_icon
 from gradloom.app.widgets.theme import theme
+from gradloom.core.base.formatting import number_text
 from gradloom.core.training.inspection.gradient_check import GradientCheck
 
 _WAITING = "Nudging a few of the weights up and down, on a copy, to see how the loss moves."

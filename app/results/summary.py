@@ -11,7 +11,8 @@ from gradloom.app.widgets.basics import Dropdown, Sign, label, named, shrink_fon
 from gradloom.app.widgets.icons import icon
 from gradloom.app.widgets.plots.painted_view import write
 from gradloom.app.widgets.theme import theme
-from gradloom.core.evaluation.results import PARTS, Evaluation, amount_text
+from gradloom.core.base.formatting import amount_text
+from gradloom.core.evaluation.results import PARTS, Evaluation
 from gradloom.core.tasks import METRICS
 
 _NO_LIMIT = 2**24 - 1  # Qt's QWIDGETSIZE_MAX

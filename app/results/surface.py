@@ -11,7 +11,8 @@ from gradloom.app.widgets.plots.painted_view import LEFT, channels, tinted, writ
 from gradloom.app.widgets.plots.plane import PlaneView
 from gradloom.app.widgets.theme import theme
 from gradloom.core.base.dtypes import Array
-from gradloom.core.evaluation.results import AxisRange, Surface, amount_text
+from gradloom.core.base.formatting import amount_text
+from gradloom.core.evaluation.results import AxisRange, Surface
 
 # The corners of each class's marker. Their number shares no factor with that of the colours.
 _CORNERS = (16, 3, 4, 5, -3)

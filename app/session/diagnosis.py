@@ -138,7 +138,5 @@ def _with_known_fix(finding: Finding, static: Sequence[Finding]) -> Finding:
 def _slimmed(document: Document) -> Document:
     """For sending only: it lacks what is large, and of no use to the analysis."""
     slim = copy.copy(document)
-    slim.positions, slim.gradients, slim.moments = (
-        JournalTable(document.journal) for _ in range(3)
-    )
+    slim.positions, slim.weights = JournalTable(document.journal), document.weights.only_values()
     return slim

@@ -120,10 +120,3 @@ class Evaluation:
     @property
     def baseline(self) -> Baseline:
         return self.scores[self.metric].baseline
-
-
-def amount_text(number: float, digits: int = 4) -> str:
-    """A price or a count is written out, where 'g' would give it an exponent."""
-    return (
-        f"{number:,.0f}" if 10**digits - 1 <= abs(number) < 1e12 else f"{number + 0.0:,.{digits}g}"
-    )

@@ -9,6 +9,7 @@ from gradloom.core.analysis import Finding
 from gradloom.core.analysis.findings import Impact
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import RunError
+from gradloom.core.base.formatting import number_text
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.ir.primitives.loop import Loop
 from gradloom.core.ir.primitives.reductions import Extreme
@@ -45,9 +46,8 @@ class _Seen:
         return math.isfinite(self.low) and math.isfinite(self.high)
 
     def __str__(self) -> str:
-        return (
-            "NaN" if self.is_nan else f"values from {self.low + 0.0:.4g} to {self.high + 0.0:.4g}"
-        )
+        low, high = number_text(float(self.low), 4), number_text(float(self.high), 4)
+        return "NaN" if self.is_nan else f"values from {low} to {high}"
 
 
 class Replay:

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import get_args
 
-from gradloom.app.system.text import number_text, score_text
+from gradloom.app.system.text import score_text
+from gradloom.core.base.formatting import number_text
 from gradloom.core.document.runs import RunRecord, Trial, TrialState, best_trial
 from gradloom.core.document.search_space import value_text
 from gradloom.core.tasks import metric_named

@@ -5,10 +5,11 @@ from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
-from gradloom.app.system.text import number_text, widened
+from gradloom.app.system.text import widened
 from gradloom.app.widgets.basics import shrink_font
 from gradloom.app.widgets.theme import theme
 from gradloom.core.base.dtypes import Array
+from gradloom.core.base.formatting import number_text
 
 # Odd, so that a symmetric spread has one bar at zero.
 _BINS = 41

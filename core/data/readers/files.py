@@ -36,7 +36,7 @@ def read_table(
     known_labels: Mapping[str, Collection[str]] | None = None,
     pixel_scale: PixelScale = "fitted",
 ) -> Table:
-    """`ReadRequest` tells what the options mean."""
+    """Reads a file, folder or public set as a Table. `ReadRequest` tells what the options mean."""
     options = reading or ReadOptions(), kinds or {}, only, known_labels or {}, pixel_scale
     with naming(origin):
         if isinstance(origin, Download):
@@ -81,7 +81,7 @@ def _reader_for(found: Format) -> Reader:
 
 def format_of(path: Path) -> Format:
     from gradloom.core.data.readers.arrays import files as array_files
-    from gradloom.core.data.readers.images import folders as folders
+    from gradloom.core.data.readers.images import folders
 
     if "\0" in str(path):
         raise FileError("It is not a file's path.")

@@ -10,11 +10,13 @@ from gradloom.core.data.table import name_key
 from gradloom.core.document.sources import Kind, PixelRange, ReadOptions
 
 PixelScale = PixelRange | Literal["fitted", "usual"]
-"""For deep pictures: a given range, one fitted to the folder, or the usual one of their format."""
+"""For deep images: a given range, one fitted to the folder, or the usual one of their format."""
 
 
 @dataclass(frozen=True, eq=False)
 class ReadRequest:
+    """A path to read, with the options and the columns that the caller expects."""
+
     path: Path
     reading: ReadOptions = field(default_factory=ReadOptions)
     kinds: Mapping[str, Kind] = field(default_factory=dict)
@@ -25,7 +27,7 @@ class ReadRequest:
     """By column, what training took as labels. Among a few rows, 'NA' would seem missing."""
     pixel_scale: PixelScale = "fitted"
     notes: list[str] = field(default_factory=list)
-    """The readers of arrays and pictures gather theirs here."""
+    """The readers of arrays and images gather theirs here."""
 
     @property
     def activity(self) -> str:
@@ -33,7 +35,7 @@ class ReadRequest:
 
     @cached_property
     def known_names(self) -> set[str]:
-        """The keys of those that the caller expects. A row that holds them is the header."""
+        """The keys of the column names that the caller expects. A row of them is the header."""
         return {*self._kinds, *self._only}
 
     def kind_of(self, name: str) -> Kind | None:

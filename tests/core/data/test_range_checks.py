@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from gradloom.core import Adam, ComputeGraph, fit, predict
@@ -77,6 +77,7 @@ def test_pictures_warn_when_inverted_or_rescaled(shape):
 
 
 @given(st.lists(st.floats(width=32), min_size=1, max_size=40))
+@example([1.0] * 8 + [52.0, -1.0])
 def test_no_training_row_gives_a_warning(numbers):
     standardizer = standardizer_of(np.array(numbers))
     assert not warns(standardizer, numbers)

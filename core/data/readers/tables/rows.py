@@ -9,19 +9,23 @@ import polars as pl
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError
-from gradloom.core.data.readers.tables.header import TextRow
-from gradloom.core.data.readers.tables.layout import Layout
+from gradloom.core.data.readers.tables.layout import Layout, TextRow
 from gradloom.core.data.readers.tables.spellings import BLANK, CellMark, is_missing, is_value
 from gradloom.core.data.table import fold
 
 _MOST_FOOTER_ROWS = 10
 _ROWS_COMPARED = 100
+_LONGEST_NAME_COMPARED = 200
+# In a narrower table, a row with only a phrase in it may be data with one cell missing.
+_FEWEST_COLUMNS_FOR_REMARK = 3
 _TOTAL = re.compile(r"(grand |sub-?)?(totals?|totale|totaal|sum|summe|gesamt|gesamtsumme)\W*")
 _STATISTIC = re.compile(r"(average|avg|mean|median|count|min|max|mittelwert|total\b.*)\W*")
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
+    """Consecutive rows of a table, with the line of each."""
+
     cells: pl.DataFrame
     """In columns named by their places: text, or numbers that were plain enough to parse."""
     lines: Array
@@ -66,7 +70,7 @@ They grow as reading goes on, and may come parsed."""
 def data_rows(
     batches: Iterable[Batch], layout: Layout, unit: str, notes: list[str]
 ) -> Iterator[Batch]:
-    """Adds to `notes` once the last batch has been taken."""
+    """Yields the batches with only their data rows, and adds to `notes` after the last."""
     blank, header = dict.fromkeys(range(len(layout.names)), BLANK), _header_patterns(layout)
     repeats: list[Array] = []
     short: list[Array] = []
@@ -110,18 +114,23 @@ def _also(lines: Array) -> str:
 
 
 def _header_patterns(layout: Layout) -> dict[int, str]:
-    """By place. Empty for a header of numbers alone, which a row may equal by chance."""
+    """By column, a regex for a repeat of the header.
+
+    Empty for a header of numbers alone, which a row may equal by chance.
+    """
     if all(is_value(name) for name in layout.names if name):
         return {}
     return {
-        place: r"(?i)^\s*" + r"\s+".join(map(pl.escape_regex, name[:200].split())) + r"\s*$"
+        place: r"(?i)^\s*"
+        + r"\s+".join(map(pl.escape_regex, name[:_LONGEST_NAME_COMPARED].split()))
+        + r"\s*$"
         for place, name in enumerate(layout.names)
         if name
     }
 
 
 def _match_throughout(cells: pl.DataFrame, patterns: Mapping[int, str]) -> Array:
-    """For each row. The first column or two rule out nearly all."""
+    """For each row, whether every pattern matches. The first column or two rule out nearly all."""
     matches = np.ones(cells.height, bool)
     for place, pattern in patterns.items():
         rows, column = np.flatnonzero(matches), cells.to_series(place)
@@ -151,14 +160,14 @@ def _footer(batch: Batch) -> list[TextRow]:
         body, footer = rows[:start], rows[start:]
         is_apart = footer[0].line > body[-1].line + 1
         if all(
-            _closes(row, body, is_apart, is_ragged[start + index], index > 0)
+            _is_footer_row(row, body, is_apart, is_ragged[start + index], index > 0)
             for index, row in enumerate(footer)
         ):
             return footer
     return []
 
 
-def _closes(
+def _is_footer_row(
     row: TextRow, body: list[TextRow], is_apart: bool, is_ragged: bool, is_later: bool
 ) -> bool:
     if not row.filled:
@@ -181,4 +190,5 @@ def _closes(
         return is_remark and is_sparse and (is_apart or is_later or ":" in first)
     if len(row.cells) == 1:
         return is_out_of_place and is_apart
-    return is_apart or is_ragged or is_out_of_place or (" " in first and len(row.cells) > 2)
+    is_lone_phrase = " " in first and len(row.cells) >= _FEWEST_COLUMNS_FOR_REMARK
+    return is_apart or is_ragged or is_out_of_place or is_lone_phrase
