@@ -73,7 +73,7 @@ class EngineWorker:
         self._stamp = ""
 
     def warm_up(self) -> None:
-        from gradloom.core.engine.cpu.team import spare_a_core
+        from gradloom.core.engine.cpu.thread_pool import spare_a_core
         from gradloom.core.training.warmup import warm_up
 
         spare_a_core()

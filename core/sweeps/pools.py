@@ -47,7 +47,7 @@ class TrialPool(ABC):
 
 class LocalPool(TrialPool):
     def __init__(self, shared: Shared, workers: int | None, trials: int) -> None:
-        from gradloom.core.engine.cpu.team import thread_count
+        from gradloom.core.engine.cpu.thread_pool import thread_count
 
         cores = thread_count()
         self._size = min(workers or _usual_workers(shared, cores), trials)

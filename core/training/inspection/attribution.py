@@ -8,10 +8,10 @@ from typing import Literal
 from gradloom.core.engine.plan.faults import FaultSite
 from gradloom.core.engine.plan.instructions import (
     Chain,
+    Gemm,
     Instruction,
-    MatrixProduct,
+    PoolBackward,
     Repeat,
-    Spread,
     Update,
 )
 from gradloom.core.engine.plan.views import Buffer, View
@@ -84,10 +84,10 @@ def _work(
         case Chain():
             for link in instruction.links:
                 yield link.origin, instruction.outs[0].size * _PRODUCT_SPEED
-        case MatrixProduct(out=out):
-            yield instruction.origin, out.size * instruction.part_depth
+        case Gemm(out=out):
+            yield instruction.origin, out.size * instruction.split_depth
             yield out.buffer.origin, out.size  # the last node of its epilogue
-        case Spread(winners=View(buffer=Buffer(origin=_PhasedOrigin() as pool))):
+        case PoolBackward(argmax=View(buffer=Buffer(origin=_PhasedOrigin() as pool))):
             # Its result may belong to an activation whose gradient was moved ahead of it.
             yield replace(pool, phase="backward"), instruction.image.size * _PRODUCT_SPEED
         case Update():

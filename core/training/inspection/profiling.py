@@ -155,7 +155,7 @@ class _Stopwatch:
 
         ready()
         whole = net(self._routine.launch, steps)
-        self._routine.run(0)  # raises any fault, after which the walker would have cut work short
+        self._routine.run(0)  # raises any fault, after which the engine would have cut work short
         ready()
         return [whole, *map(net, self._parts, repeats)]
 

@@ -8,7 +8,7 @@ import pytest
 from gradloom.core import SGD, Adam, ComputeGraph, GradloomError
 from gradloom.core.data import load_dataset
 from gradloom.core.engine.cpu.engine import CpuEngine
-from gradloom.core.engine.plan.instructions import MatrixProduct, Repeat, Update
+from gradloom.core.engine.plan.instructions import Gemm, Repeat, Update
 from gradloom.core.formats.examples import open_document
 from gradloom.core.lowering.input_binding import named_arrays
 from gradloom.core.training.inspection.profiling import profile_step
@@ -60,7 +60,7 @@ def network(optimizer, label=1, **first):
 
 
 def test_time_goes_to_the_layer_and_phase_that_spent_it(clock):
-    clock.prices = {MatrixProduct: 100, Update: 7}
+    clock.prices = {Gemm: 100, Update: 7}
     profile = profile_step(*network(Adam(), bias=False), clock)
     costs = by_name(profile)
     first, second = costs["first"], costs["second"]
