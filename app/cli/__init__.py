@@ -40,14 +40,20 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _redirect_as_utf8() -> None:
-    """Windows would give a pipe or a file its code page, which lacks most letters."""
+    """Write UTF-8 to pipes and files.
+
+    Windows would give a pipe or a file its code page, which lacks most letters.
+    """
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
 
 
 def _drop_unwritable_output() -> None:
-    """Python would try it again as it exits, and complain."""
+    """Discard output that cannot be flushed.
+
+    Python would try it again as it exits, and complain.
+    """
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:
             stream.flush()

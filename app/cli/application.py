@@ -55,7 +55,7 @@ def _common_options(
 
 
 def run_command(arguments: Sequence[str] | None) -> None:
-    """With no command named, that is the editor."""
+    """Run the command that the arguments name, or else the editor."""
     words = list(sys.argv[1:] if arguments is None else arguments)
     if len(words) <= 1 and not any(word in _COMMANDS or word.startswith("-") for word in words):
         words.insert(0, "edit")

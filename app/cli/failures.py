@@ -19,6 +19,8 @@ _INTERRUPTED = "Interrupted."
 
 
 class Status(IntEnum):
+    """The exit statuses of a command."""
+
     FAILED = 1
     """The graph or the run has errors."""
     BAD_INPUT = 2

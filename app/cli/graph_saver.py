@@ -33,7 +33,10 @@ class GraphSaver:
         self._file.check(partial(graph_objection, new=weights))
 
     def save(self, document: Document, has_failed: bool = False) -> None:
-        """What is left of a run that `has_failed` replaces no other model's weights."""
+        """Write the document to --out, or beside it.
+
+        What is left of a run that `has_failed` replaces no other model's weights.
+        """
         weights = most_weights(document)
 
         def objection(path: Path) -> str | None:

@@ -7,7 +7,10 @@ from contextlib import contextmanager
 
 @contextmanager
 def loading_modules() -> Iterator[None]:
-    """Modules are never garbage, yet scanning them takes a tenth of the time to start."""
+    """Pause garbage collection while modules are imported.
+
+    Modules are never garbage, yet scanning them takes a tenth of the time to start.
+    """
     gc.disable()
     try:
         yield

@@ -25,7 +25,7 @@ _STYLES = {"error": "bold red", "warning": "bold yellow", "info": "bold blue"}
 
 
 def plain(text: str) -> Text:
-    """Control characters are spelt out, so that a file's contents cannot steer the terminal."""
+    """Text with control characters spelt out, so that a file cannot steer the terminal."""
     return Text("".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text))
 
 
@@ -51,12 +51,12 @@ def print_json(result: Mapping[str, object]) -> None:
 
 
 def finite(number: float | None) -> float | None:
-    """Strict JSON has no NaN or infinity."""
+    """The number, or None for NaN and infinity, which strict JSON lacks."""
     return float(number) if number is not None and math.isfinite(number) else None
 
 
 def print_table(rows: Sequence[Sequence[str]], numeric: Container[int]) -> None:
-    """The `numeric` columns stand to the right. A letter may be two cells wide."""
+    """Print a table with the `numeric` columns to the right. A letter may be two cells wide."""
     shown = [[plain(cell.replace("\n", " ")).plain for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*shown, strict=True)]
     for row in shown:

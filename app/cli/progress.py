@@ -12,7 +12,7 @@ _LINES_PER_ACTIVITY = 10
 
 
 class ProgressView(logging.Handler):
-    """Also the handler of the core's log, whose records carry progress and warnings."""
+    """The progress display, and the log handler that feeds it the core's progress and warnings."""
 
     def __init__(self, bars: Progress) -> None:
         super().__init__(logging.INFO)
@@ -51,7 +51,7 @@ def progress_view(shows_compiling: bool = True) -> Iterator[ProgressView]:
     )
     view = ProgressView(bars)
     logger = logging.getLogger("gradloom")
-    scope = logger.level
+    level = logger.level
     logger.setLevel(logging.INFO if shows_compiling else logging.WARNING)
     logger.addHandler(view)
     try:
@@ -59,4 +59,4 @@ def progress_view(shows_compiling: bool = True) -> Iterator[ProgressView]:
             yield view
     finally:
         logger.removeHandler(view)
-        logger.setLevel(scope)
+        logger.setLevel(level)

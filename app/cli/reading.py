@@ -123,7 +123,10 @@ def dataset_of(document: Document, is_required: bool) -> "Dataset | None":
 
 
 def fetched(spec: str) -> Origin:
-    """Naming a public set on the command line is the request to download it."""
+    """Download a public data set that is not here yet.
+
+    Naming a public set on the command line is the request to download it.
+    """
     from gradloom.core.data import origin_of
 
     origin = origin_of(spec)

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 
 class TerminalSweep:
+    """A sweep as the `sweep` command runs and reports it."""
+
     def __init__(self, sweep: "Sweep", document: Document, given_names: Mapping[str, str]) -> None:
         self._sweep, self._document, self._given_names = sweep, document, given_names
         self._number = next_sweep(document)
@@ -26,7 +28,7 @@ class TerminalSweep:
         self.error = ""
 
     def finish(self, asked: int) -> None:
-        """Interrupts must be held: it stops at one between two turns."""
+        """Run the sweep to its end, or to an interrupt. Interrupts must be held."""
         sweep, resumed = self._sweep, set(self._sweep.ended)
         if sweep.total < asked:
             say(f"There are only {sweep.total:,} different trials, so each is run once.")
@@ -52,13 +54,13 @@ class TerminalSweep:
             self.error = f"Every trial failed. The first: {self._trials[0][1].error}"
 
     def adopt_best(self) -> bool:
-        """Whether there is one."""
+        """Put the best trial into the document. Returns whether there is one."""
         if (best := self._best) is not None:
             restore_run(self._document, best[0])
         return best is not None
 
     def print_result(self, as_json: bool, refusal: str | None) -> None:
-        """`refusal` says why the best trial is not in --out."""
+        """Print the trials. `refusal` says why the best is not in --out."""
         best = self._best
         if as_json:
             trials = [self._facts(*ended) for ended in self._trials]

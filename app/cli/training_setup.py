@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 
 
 def settings_for(document: Document, seed: int | None, **overrides: object) -> TrainingSettings:
-    """The seed belongs to the weights, so the document keeps it. The rest is for this run."""
+    """The document's training settings, with the options applied.
+
+    The seed belongs to the weights, so the document keeps it. The rest is for this run.
+    """
     given: dict[str, Any] = {name: value for name, value in overrides.items() if value is not None}
     try:
         if seed is not None:

@@ -2,26 +2,28 @@
 
 import math
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from gradloom.app.system.text import readout_text
 from gradloom.app.workers.layer_sizes import LayerSizes, layer_sizes
-from gradloom.core.analysis import Finding
 from gradloom.core.base.dtypes import Array
-from gradloom.core.base.errors import RunError
+from gradloom.core.base.errors import GradloomError, RunError
 from gradloom.core.base.optimizers import Optimizer
 from gradloom.core.data import Dataset, load_dataset
 from gradloom.core.data.readers.stamps import data_stamp
 from gradloom.core.document.document import Document
 from gradloom.core.document.state import Checkpoint, TrainingSettings
+from gradloom.core.evaluation.results import Evaluation, Part
 from gradloom.core.graph.keys import Path
 from gradloom.core.lowering.lowered import Leaf
-from gradloom.core.training.reports import PassResult, Snapshot
+from gradloom.core.training.reports import PassResult, RunResult, Snapshot
 
 if TYPE_CHECKING:
     from gradloom.core.training.inspection.checkup import CheckUp
     from gradloom.core.training.inspection.gradient_check import GradientCheck
+    from gradloom.core.training.inspection.profiling import StepProfile
     from gradloom.core.training.trainer import Trainer
 
 # A run too quick to watch is spread over this many frames. A longer one is never held back.
@@ -31,6 +33,8 @@ _FRAME_SECONDS = 1 / 30
 
 @dataclass(frozen=True)
 class RunPlan:
+    """What the window learns of a run as it starts."""
+
     device: str
     metric: str | None
     final_epoch: int
@@ -40,35 +44,42 @@ class RunPlan:
 
 @dataclass(frozen=True, eq=False)
 class TrainingUpdate:
-    snapshot: Snapshot
+    """What the trainer has done since the window last asked."""
+
+    snapshot: Snapshot | None
+    """None if the very first of these steps halted the run."""
     layers: dict[str, LayerSizes]
-    is_last: bool
-    kept_epoch: int | None
-    """After the last stretch of a run with patience, the epoch whose weights it keeps."""
+    result: RunResult | None
+    """In the last update."""
 
 
 @dataclass(frozen=True)
-class Halt:
-    """The run stopped just before a step that gave NaN or infinity."""
+class TimedEvaluation:
+    """An evaluation, and what it cost."""
 
-    cause: Finding
-    findings: list[Finding]
-    """All of the run's, the cause among them."""
+    outcome: Evaluation | str
+    """Or why there is none."""
+    seconds: float
+    """Of the engine's time, which a refusal takes too."""
 
 
 @dataclass(frozen=True, eq=False)
 class PassReport:
+    """A forward or backward pass, ready to be shown."""
+
     result: PassResult
     readouts: dict[Path, tuple[str, str]]
     """For each node, its value and its gradient in a few characters each."""
 
 
 class EngineWorker:
+    """The engine worker's service. It holds the running trainer, and the data set last loaded."""
+
     def __init__(self) -> None:
         self._trainer: Trainer | None = None
         self._graph = Document().graph
-        self._can_advance = False
-        self._steps_per_frame = 1
+        self._snapshots: Iterator[Snapshot] | None = None
+        self._steps_per_frame: int | None = None
         self._loaded: tuple[object, object, Dataset] | None = None
         self._stamp = ""
 
@@ -85,36 +96,34 @@ class EngineWorker:
         absent = (d.detail for d in describe_devices() if d.name == name and not d.available)
         return next(absent, None)
 
-    def start(self, document: Document, settings: TrainingSettings) -> RunPlan:
+    def start(
+        self, document: Document, settings: TrainingSettings, is_single_step: bool = False
+    ) -> RunPlan:
         from gradloom.core.training.trainer import Trainer
 
-        self._trainer = None
+        self._trainer = self._snapshots = None  # frees their memory first
         self._trainer = trainer = Trainer(document, self.dataset(document) or {}, settings, True)
         self._graph = document.graph
-        self._can_advance = True
-        steps = settings.epochs * trainer.steps_per_epoch
-        self._steps_per_frame = max(1, math.ceil(steps / _FEWEST_FRAMES))
+        steps = max(1, math.ceil(settings.epochs * trainer.steps_per_epoch / _FEWEST_FRAMES))
+        self._steps_per_frame = None if is_single_step else steps
+        self._snapshots = trainer.run(self._steps_per_frame or 1)
         return RunPlan(trainer.device, trainer.metric, trainer.final_epoch, self._stamp)
 
-    def advance(self, max_steps: int | None = None) -> TrainingUpdate | Halt | None:
-        """None once the run has finished or failed: the window asks ahead of time."""
-        from gradloom.core.training.rewind import NonFiniteError
-
-        trainer = self._trainer
-        if trainer is None or not self._can_advance:
+    def advance(self) -> TrainingUpdate | None:
+        """The next update, or None once the run has ended or failed: the window asks ahead."""
+        trainer, snapshots, self._snapshots = self._trainer, self._snapshots, None
+        if trainer is None or snapshots is None:
             return None
-        self._can_advance = False
         frame_end = time.monotonic() + _FRAME_SECONDS
-        try:
-            snapshot = trainer.advance(max_steps or self._steps_per_frame)
-        except NonFiniteError as error:
-            return Halt(error.finding, trainer.findings)
-        self._can_advance = not trainer.finished
-        if max_steps is None and len(snapshot.losses) == self._steps_per_frame:
+        if (snapshot := next(snapshots, None)) is None:
+            return TrainingUpdate(None, {}, trainer.result())
+        if len(snapshot.losses) == self._steps_per_frame:
             time.sleep(max(0.0, frame_end - time.monotonic()))
         layers = layer_sizes(self._graph, snapshot.measurement) if snapshot.measurement else {}
-        best = trainer.best_epoch if trainer.finished else None
-        return TrainingUpdate(snapshot, layers, trainer.finished, best.epoch if best else None)
+        if trainer.has_ended:
+            return TrainingUpdate(snapshot, layers, trainer.result())
+        self._snapshots = snapshots
+        return TrainingUpdate(snapshot, layers, None)
 
     def retune(self, optimizer: Optimizer) -> None:
         if self._trainer is not None:
@@ -155,6 +164,30 @@ class EngineWorker:
 
         return check_gradient(document, leaf, self._first_batch(document), document.training.device)
 
+    def profile(self, document: Document) -> "StepProfile":
+        from gradloom.core.training.inspection.profiling import profile_step
+
+        return profile_step(document, self.dataset(document) or {})
+
+    def evaluate(
+        self, document: Document, part: Part | None, most_rows: int | None, is_live: bool
+    ) -> TimedEvaluation:
+        """Score the document's weights, or with `is_live` those of the running trainer."""
+        from gradloom.core.evaluation.evaluation import evaluate
+
+        started = time.perf_counter()
+        outcome: Evaluation | str
+        try:
+            if is_live and (learned := self.learned()) is not None:
+                document.adopt(learned)  # first, since the split depends on what they trained on
+            dataset = self.dataset(document, is_live)
+            assert dataset is not None
+            part = part or ("validation" if len(dataset.split.validation) else "training")
+            outcome = evaluate(document, dataset, part, most_rows)
+        except GradloomError as error:
+            outcome = str(error)
+        return TimedEvaluation(outcome, time.perf_counter() - started)
+
     def _first_batch(self, document: Document) -> dict[int, Array]:
         from gradloom.core.training.passes import first_batch
 
@@ -166,7 +199,7 @@ class EngineWorker:
         return {} if dataset is None else dataset.arrays(document.graph)
 
     def dataset(self, document: Document, is_live: bool = False) -> Dataset | None:
-        """Loaded again only when the source, its files or the split have changed.
+        """The document's data, loaded again only when its source, files or split have changed.
 
         With `is_live`, the files count as unchanged: a run keeps the rows that it began with.
         """

@@ -1,9 +1,9 @@
-"""analyze, fit and predict."""
+"""The public functions: analyze, fit and predict."""
 
 import os
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -125,22 +125,26 @@ def fit(
     trainer = Trainer(document, _data(document, data, settings), settings)
     for note in trainer.notes:
         warnings.warn(note, stacklevel=2)
-    run = Run(trainer.device, trainer.metric)
+    losses: list[float] = []
+    reports: list[EpochReport] = []
     try:
-        while not trainer.finished:
-            snapshot = trainer.advance()
-            run.losses.extend(snapshot.losses.tolist())
-            run.epochs.extend(snapshot.epochs)
-    except (NonFiniteError, KeyboardInterrupt):
+        for snapshot in trainer.run():
+            losses += snapshot.losses.tolist()
+            reports += snapshot.epochs
+    except KeyboardInterrupt:
         document.adopt(trainer.learned())
         raise
-    if run.losses:
+    result = trainer.result()
+    if result.steps or result.halt:
         document.adopt(trainer.learned())
-    run.findings.extend(trainer.findings)
-    best = trainer.best_epoch
-    if trainer.has_diverged:
-        warnings.warn(run.findings[0].message, stacklevel=2)
-    return replace(run, best_epoch=best.epoch if best else None, has_diverged=trainer.has_diverged)
+    if result.halt is not None:
+        raise NonFiniteError(result.halt)
+    if result.divergence is not None:
+        warnings.warn(result.divergence.message, stacklevel=2)
+    best = result.best_epoch.epoch if result.best_epoch else None
+    return Run(
+        trainer.device, trainer.metric, losses, reports, result.findings, best, result.has_diverged
+    )
 
 
 def predict(graph: ComputeGraph, data: Data | str | os.PathLike[str]) -> Any:

@@ -1,4 +1,4 @@
-"""Flips and shifts training pictures inside the step, so that they never leave the device."""
+"""Flips and shifts training images inside the step, so that they never leave the device."""
 
 from gradloom.core.document.sources import Augmentation
 from gradloom.core.ir.builder import Builder
@@ -8,7 +8,10 @@ _FLIP, _ACROSS, _DOWN = range(3)
 
 
 def augment(b: Builder, images: Value, augmentation: Augmentation, key: Value) -> Value:
-    """`images` is (batch, ..., height, width). Equal uint64 keys make equal changes."""
+    """Flip and shift images at random.
+
+    `images` is (batch, ..., height, width). Equal uint64 keys make equal changes.
+    """
     batch, *_, height, width = images.type.lengths
     planes = images.type.size // (batch * height * width)
 

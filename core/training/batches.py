@@ -14,7 +14,7 @@ _SHUFFLE_STREAM = 1
 
 
 class BatchIndices(NamedTuple):
-    """Consecutive steps with batches of one size."""
+    """The rows of consecutive steps, with batches of one size."""
 
     rows: Array
     """(steps, batch size) positions in the data."""
@@ -29,7 +29,7 @@ class BatchIndices(NamedTuple):
 
 
 class Batches:
-    """A shuffle that depends only on the seed and the epoch's number."""
+    """Cuts the rows into batches, in a shuffle that depends only on the seed and the epoch."""
 
     def __init__(self, split: Split, settings: TrainingSettings) -> None:
         self._seed = settings.seed
@@ -39,7 +39,7 @@ class Batches:
         self._shuffled = -1, self.training_rows
 
     @property
-    def runs_on(self) -> bool:
+    def spans_epochs(self) -> bool:
         """Whether nothing has to happen between two epochs: no short batch and no validation."""
         return not len(self.validation_rows) and not len(self.training_rows) % self.batch_size
 
@@ -55,14 +55,14 @@ class Batches:
             epoch += 1
             parts.append(self._order(epoch))
             rows += len(self.training_rows)
-        return self._stretch(parts[0] if len(parts) == 1 else np.concatenate(parts), max_steps)
+        return self._indices(parts[0] if len(parts) == 1 else np.concatenate(parts), max_steps)
 
     def validation(self, max_steps: int) -> Iterator[BatchIndices]:
         remaining = self.validation_rows
         while len(remaining):
-            stretch = self._stretch(remaining, max_steps)
-            yield stretch
-            remaining = remaining[stretch.rows.size :]
+            indices = self._indices(remaining, max_steps)
+            yield indices
+            remaining = remaining[indices.rows.size :]
 
     def _order(self, epoch: int) -> Array:
         if self._shuffled[0] != epoch and len(self.training_rows) > 1:
@@ -70,7 +70,7 @@ class Batches:
             self._shuffled = epoch, generator.permutation(self.training_rows)
         return self._shuffled[1]
 
-    def _stretch(self, remaining: Array, max_steps: int) -> BatchIndices:
+    def _indices(self, remaining: Array, max_steps: int) -> BatchIndices:
         size = min(self.batch_size, len(remaining))
         steps = min(max_steps, len(remaining) // size)
         return BatchIndices(remaining[: steps * size].reshape(steps, size))

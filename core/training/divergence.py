@@ -85,7 +85,10 @@ class DivergenceGuard:
         self._is_concluded = True
 
     def conclude_halt(self) -> None:
-        """On the way to a NaN, any rise of the loss counts. The halt has a finding of its own."""
+        """Judge the weights of a run that has halted.
+
+        On the way to a NaN, any rise of the loss counts. The halt has a finding of its own.
+        """
         if not self._is_muted and self._loss() > self._good.loss:
             self.verdict = self._good.learned
         self.finding, self._is_concluded = None, True
@@ -103,7 +106,7 @@ class DivergenceGuard:
 
     @cached_property
     def _untrained_loss(self) -> float:
-        """Of freshly drawn weights, or of the starting ones if that is higher."""
+        """The loss of freshly drawn weights, or of the starting ones if that is higher."""
         fresh = self._document.without_history(tensors=False)
         drawn = {leaf.key: leaf_value(fresh, leaf) for leaf in self._stepper.changing}
         values = {key: value for key, value in drawn.items() if value is not None}
@@ -123,7 +126,7 @@ class DivergenceGuard:
         return loss > _EXPLOSION * max(abs(good), 1)
 
     def _loss(self, weights: Checkpoint | None = None) -> float:
-        """With these weights, or the present ones. Infinity stands for any failure."""
+        """The sample's loss with these weights, or the present ones. Infinity for any failure."""
         try:
             losses = self._stepper.evaluate_with(
                 weights.values if weights else {}, self._sample

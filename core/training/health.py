@@ -39,6 +39,8 @@ class _Validated(NamedTuple):
 
 
 class Health:
+    """Watches a run's measurements for failed units, bad gradients and overfitting."""
+
     def __init__(self, trained: Sequence[Leaf], excused: set[str], batch_size: int) -> None:
         """`excused` names the parameters already known to get no gradient."""
         self.findings: list[Finding] = []

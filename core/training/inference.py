@@ -29,7 +29,10 @@ from gradloom.core.training.input_ranges import input_warnings
 
 
 class Inference:
-    """Each of the `wanted` is a node's path, and a part if it means one of its parameters."""
+    """A frozen graph in inference mode.
+
+    Each of the `wanted` is a node's path, and a part if it means one of its parameters.
+    """
 
     def __init__(self, document: Document, wanted: Sequence[tuple[Path, str]], device: str) -> None:
         self._device = known_device(device)
@@ -54,7 +57,7 @@ class Inference:
         require_trained(self._document, self._lower(Feeder())[0])
 
     def warnings(self, feeds: Mapping[int, Array]) -> list[str]:
-        """On fed arrays that are unlike those of training."""
+        """Warnings on fed arrays that are unlike those of training."""
         return input_warnings(self._document, {n: a for n, a in feeds.items() if n in self._needed})
 
     def feeds(self, by_name: Mapping[str, object]) -> dict[int, Array]:
@@ -63,7 +66,10 @@ class Inference:
         return {n: fitted(input_leaf(self._graph.nodes[n]), array) for n, array in arrays.items()}
 
     def run(self, feeds: Mapping[int, Array]) -> list[Tree[Array]]:
-        """An Input that is not fed takes the value that it had when the graph was frozen."""
+        """Compute the wanted values.
+
+        An Input that is not fed takes the value that it had when the graph was frozen.
+        """
         inputs = {n: array for n, array in self._stored.items() if n in self._needed} | dict(feeds)
         for node in self._graph.of_type("Input"):
             if node.id in self._needed and node.id not in inputs:

@@ -13,7 +13,7 @@ from gradloom.core.document.value_ranges import Ranges
 def trained_ranges(
     document: Document, arrays: Mapping[int, Array], rows: Array
 ) -> dict[int, Ranges]:
-    """By Input, once it has trained on these rows too. Rows on a new scale start a range afresh."""
+    """Each Input's ranges, widened by these rows. Rows on a new scale start a range afresh."""
     graph, ranges = document.graph, dict(document.input_ranges)
     output = graph.output_node()
     for node_id in arrays.keys() & graph.ancestors([output.id] if output else []):

@@ -10,7 +10,7 @@ from gradloom.core.training.stepper import Logs
 
 
 def _added_in_order(total: float, terms: Array, weight: int) -> float:
-    """One at a time, so that the sum does not depend on how timing split the steps."""
+    """A sum made term by term, so that it does not depend on how timing split the steps."""
     sums = np.empty(len(terms) + 1)
     sums[0] = total
     np.multiply(terms, weight, out=sums[1:])

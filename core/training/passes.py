@@ -64,7 +64,10 @@ class _Compiled:
 
 
 class Passes:
-    """Keeps its plans, so a loop over an unchanged graph plans once. It changes no document."""
+    """Runs single passes and optimizer steps.
+
+    Keeps its plans, so a loop over an unchanged graph plans once. It changes no document.
+    """
 
     def __init__(self, device: str = "auto") -> None:
         self.device = known_device(device)
@@ -74,7 +77,7 @@ class Passes:
     def forward(
         self, document: Document, feeds: Mapping[int, Array] | None = None, training: bool = True
     ) -> PassResult:
-        """`feeds`, by node id, take the place of stored Input values."""
+        """A forward pass. `feeds`, by node id, take the place of stored Input values."""
         return self._run(document, feeds or {}, training, document.progress.draws, backward=False)
 
     def backward(

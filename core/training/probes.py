@@ -29,6 +29,8 @@ _ACTIVITIES: dict[str, tuple[str, Callable[[Value], Value]]] = {
 
 
 class Watch(IntEnum):
+    """How much a step measures."""
+
     NONE = 0
     HEALTH = 1
     """What the run-time findings need."""
@@ -37,13 +39,16 @@ class Watch(IntEnum):
 
 
 def sum_of_squares(b: Builder, x: Value) -> Value:
-    """In float64, where the squares of an exploding gradient still fit."""
+    """The sum in float64, where the squares of an exploding gradient still fit."""
     wide = b.cast(x, "float64")
     return b.sum(wide * wide)
 
 
 class Probes:
-    """Call `before` and `after` on either side of the optimizer step. `outputs` has the result."""
+    """Emits a step's statistics.
+
+    Call `before` and `after` on either side of the optimizer step. `outputs` has the result.
+    """
 
     def __init__(self, lowered: Lowered, flowing: Mapping[Value, Value], watch: Watch) -> None:
         self.outputs: dict[Hashable, Value] = {}

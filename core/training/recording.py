@@ -22,7 +22,7 @@ _EMPTY = Series()
 
 
 class Recording:
-    """One run. It carries on from the document's curves, and may span several trainers."""
+    """One run's curves, which carry on from the document's and may span several trainers."""
 
     def __init__(self, document: Document, settings: TrainingSettings, metric: str | None) -> None:
         self.settings, self.metric = settings, metric
@@ -37,7 +37,7 @@ class Recording:
         self._followed = next((run.setup.without_history(tensors=False) for run in earlier), None)
 
     def follow(self, setup: Document) -> None:
-        """Training goes on with this setup. The curves get a mark if that is a change."""
+        """Note the setup that training goes on with. A change is marked on the curves."""
         before, self._followed = self._followed, setup.without_history(tensors=False)
         if before is None or not self.curves.step:
             return
@@ -104,7 +104,7 @@ class Recording:
 
 
 def _figures(curves: Curves, step: int) -> Metrics:
-    """Of the last epoch that had ended by this step."""
+    """The metrics of the last epoch that had ended by this step."""
     ends = np.concatenate([getattr(curves, name).steps for name in ("epoch", *BY_EPOCH)])
     ends = ends[ends <= step]
     if not len(ends):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from gradloom.core.analysis import Finding
 from gradloom.core.base.dtypes import Array
+from gradloom.core.document.runs import Outcome
 from gradloom.core.document.state import Progress
 from gradloom.core.graph.keys import LeafKey, Path
 from gradloom.core.ir.trees import Tree
@@ -12,6 +13,8 @@ from gradloom.core.ir.trees import Tree
 
 @dataclass(frozen=True)
 class EpochReport:
+    """The losses and scores of one finished epoch."""
+
     epoch: int
     """From 1, counted over all of the document's training."""
     step: int
@@ -47,17 +50,46 @@ class Measurement:
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """What one stretch of training produced."""
+    """What the steps since the last snapshot produced."""
 
     progress: Progress
     losses: Array
     """One for each step; the last belongs to `progress.step`."""
     epochs: Sequence[EpochReport]
-    """The epochs that ended in this stretch."""
+    """The epochs that ended in these steps."""
     measurement: Measurement | None
     """Of one of these steps, if the trainer is watched."""
     findings: Sequence[Finding]
     """All that the run has found so far."""
+
+
+@dataclass(frozen=True, eq=False)
+class RunResult:
+    """How a run ended, or how it stands."""
+
+    outcome: Outcome
+    steps: int
+    findings: list[Finding]
+    last_epoch: EpochReport | None
+    best_epoch: EpochReport | None
+    """With `patience`, the epoch that a finished run went back to, unless it diverged."""
+    stopped_early: bool
+    """Whether patience ran out before the final epoch."""
+    has_diverged: bool
+    """Whether it has gone back to its last good weights, however it ended."""
+    halt: Finding | None
+    """Where the NaN or infinity began, if it stopped just before a step that gave one."""
+    divergence: Finding | None
+    """How the loss grew, if that is why a finished run has gone back."""
+
+    @property
+    def kept_epoch(self) -> EpochReport | None:
+        """The epoch whose figures describe the weights that are kept."""
+        return None if self.has_diverged else self.best_epoch or self.last_epoch
+
+    @property
+    def error(self) -> Finding | None:
+        return self.halt or self.divergence
 
 
 @dataclass(frozen=True, eq=False)

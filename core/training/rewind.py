@@ -51,7 +51,10 @@ class _Seen:
 
 
 class Replay:
-    """`program` is the step without its update, yielding the extremes of every float tensor."""
+    """A failing step, rebuilt to find its first value that is not finite.
+
+    `program` is the step without its update, yielding the extremes of every float tensor.
+    """
 
     def __init__(self, graph: GraphModel, step: StepProgram) -> None:
         self._graph, self._step = graph, step
@@ -72,7 +75,7 @@ class Replay:
     def finding(
         self, extremes: Mapping[Hashable, Array], step: int, rows: Array | None, updated: str | None
     ) -> Finding:
-        """`updated` names the node whose weight the update spoilt, if it did."""
+        """Describe the failure. `updated` names the node whose weight the update spoilt, if any."""
         for value in self._producer:
             if (value, "minimum") in extremes:
                 low, high = (float(extremes[value, kind].reshape(())) for kind in _KINDS)

@@ -14,7 +14,7 @@ _NEGLIGIBLE_RATE_FACTOR = 1e-3
 
 
 def are_unchanged(pairs: Iterable[tuple[Array, Array]]) -> bool:
-    """For each tensor, its values before and after. It stops at the first that has moved."""
+    """Whether each tensor is the same before and after. It stops at the first that has moved."""
     for before, after in pairs:
         rounding = _NEGLIGIBLE_CHANGE if before.dtype != np.float64 else np.finfo(np.float64).eps
         with np.errstate(all="ignore"):
@@ -25,7 +25,10 @@ def are_unchanged(pairs: Iterable[tuple[Array, Array]]) -> bool:
 
 
 def stall_finding(node: str, steps: int, settings: TrainingSettings, factor: float) -> Finding:
-    """`factor` is the most that the schedule and the warm-up left of the learning rate."""
+    """The finding for weights that did not move.
+
+    `factor` is the most that the schedule and the warm-up left of the learning rate.
+    """
     rate = settings.optimizer.lr
     if rate == 0:
         cause = "The learning rate is 0. Raise it."

@@ -84,7 +84,7 @@ def scored_loss(graph: GraphModel) -> tuple[NodeRecord, Metric] | None:
 
 
 class StepProgram:
-    """One step in the making. `finish` it once."""
+    """Builds one step's program. `finish` it once."""
 
     def __init__(
         self,
@@ -124,7 +124,7 @@ class StepProgram:
         clip_norm: float | None = None,
         watch: Watch = Watch.NONE,
     ) -> Program:
-        """A watched step's outputs are its probes."""
+        """The program, with the update if there is an updater. Its outputs are the probes."""
         b, probes = self._b, Probes(self.lowered, self._flowing, watch)
         probes.before()
         if updater is not None:

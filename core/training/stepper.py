@@ -1,4 +1,4 @@
-"""Runs stretches of steps on an engine, and can take the last stretch back."""
+"""Runs many steps at a time on an engine, and can take the last of those runs back."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -38,6 +38,8 @@ _RATE_SAMPLES = 64
 
 
 class Logs(NamedTuple):
+    """The loss and the score of each step of a run of steps."""
+
     losses: Array
     scores: Array
     measurement: Measurement | None = None
@@ -50,6 +52,8 @@ class _Variant(NamedTuple):
 
 
 class Stepper:
+    """Holds the weights and the data on an engine, and the routines that train and evaluate."""
+
     def __init__(
         self,
         document: Document,
@@ -126,36 +130,36 @@ class Stepper:
             self._engine.write(variable, value)
         self._updater.write_moments(self._engine)
 
-    def train(self, stretch: BatchIndices, done: int, watch: Watch = Watch.NONE) -> Logs:
+    def train(self, indices: BatchIndices, done: int, watch: Watch = Watch.NONE) -> Logs:
         """Make these steps, after the `done` so far. The last one is watched as asked."""
-        factors = self._rate_factors(np.arange(stretch.steps) + done)
+        factors = self._rate_factors(np.arange(indices.steps) + done)
         self._updater.write_coefficients(self._engine, done, factors)
-        self._start(stretch, done)
-        plain = stretch.steps - 1 if watch else stretch.steps
+        self._start(indices, done)
+        plain = indices.steps - 1 if watch else indices.steps
         if plain:
-            self._routine(_Variant(stretch.batch_size, True)).run(plain)
+            self._routine(_Variant(indices.batch_size, True)).run(plain)
         if not watch:
-            return self._logs(stretch)
-        last = self._routine(_Variant(stretch.batch_size, True, watch))
+            return self._logs(indices)
+        last = self._routine(_Variant(indices.batch_size, True, watch))
         last.run()
-        step = self._start_progress.step + done + stretch.steps
-        return self._logs(stretch)._replace(measurement=measurement(step, last.outputs()))
+        step = self._start_progress.step + done + indices.steps
+        return self._logs(indices)._replace(measurement=measurement(step, last.outputs()))
 
-    def diagnose(self, stretch: BatchIndices, done: int, updated: str | None) -> Finding:
+    def diagnose(self, indices: BatchIndices, done: int, updated: str | None) -> Finding:
         """Replay the first of these steps, without its update, to find what is not finite."""
-        replay = Replay(self._graph, self._step(stretch.batch_size, training=True))
+        replay = Replay(self._graph, self._step(indices.batch_size, training=True))
         routine = self._engine.load(replay.program)
-        self._start(stretch, done)
+        self._start(indices, done)
         routine.run()
-        step, rows = self._start_progress.step + done + 1, stretch.rows[0] if self._data else None
+        step, rows = self._start_progress.step + done + 1, indices.rows[0] if self._data else None
         return replay.finding(routine.outputs(), step, rows, updated)
 
-    def evaluate(self, stretch: BatchIndices) -> Logs:
-        self._start(stretch, 0)
-        self._routine(_Variant(stretch.batch_size, training=False)).run(stretch.steps)
-        return self._logs(stretch)
+    def evaluate(self, indices: BatchIndices) -> Logs:
+        self._start(indices, 0)
+        self._routine(_Variant(indices.batch_size, training=False)).run(indices.steps)
+        return self._logs(indices)
 
-    def evaluate_with(self, values: Mapping[LeafKey, Array], stretch: BatchIndices) -> Logs:
+    def evaluate_with(self, values: Mapping[LeafKey, Array], indices: BatchIndices) -> Logs:
         """As `evaluate`, with these weights in the place of the present ones."""
         self._put_back()
         others = {leaf.variable: values[leaf.key] for leaf in self.changing if leaf.key in values}
@@ -163,7 +167,7 @@ class Stepper:
         try:
             for variable, value in others.items():
                 self._engine.write(variable, value)
-            return self.evaluate(stretch)
+            return self.evaluate(indices)
         finally:
             self._put_back()
 
@@ -199,7 +203,7 @@ class Stepper:
 
     @np.errstate(over="ignore")  # a schedule can be over in next to no time
     def _rate_factors(self, done: Array) -> Array:
-        """For the step that follows each of these counts."""
+        """The learning rate's factor for the step that follows each of these counts."""
         settings = self._settings
         made = done + self._start_progress.step
         factors: Array = np.minimum((made + 1) / max(settings.warmup_steps, 1), 1)
@@ -207,17 +211,17 @@ class Stepper:
             factors *= settings.schedule.factors(made / self._steps_per_epoch)
         return factors
 
-    def _start(self, stretch: BatchIndices, done: int) -> None:
+    def _start(self, indices: BatchIndices, done: int) -> None:
         if self.is_random:
             state = [self._seed, self._start_progress.draws + done]
             self._engine.write(RANDOM_STATE, np.array(state, np.uint64))
         if self._data:
-            self._engine.write(self._tables.rows(stretch.batch_size), stretch.rows)
+            self._engine.write(self._tables.rows(indices.batch_size), indices.rows)
         self._engine.write(CURSOR, np.zeros((), np.int64))
 
-    def _logs(self, stretch: BatchIndices) -> Logs:
-        losses = self._engine.read(self._tables.losses, stretch.steps)
-        return Logs(losses, self._engine.read(self._tables.scores, stretch.steps))
+    def _logs(self, indices: BatchIndices) -> Logs:
+        losses = self._engine.read(self._tables.losses, indices.steps)
+        return Logs(losses, self._engine.read(self._tables.scores, indices.steps))
 
     def _routine(self, variant: _Variant) -> Routine:
         if variant not in self._routines:

@@ -1,4 +1,7 @@
-"""Trains a document in short stretches, so that whoever drives it can watch, pause or stop."""
+"""The training loop, which `fit`, the command line, a sweep's trials and the window all iterate.
+
+It yields about every 50 ms, so that whoever drives it can watch, pause or stop.
+"""
 
 import math
 import time
@@ -11,13 +14,15 @@ import numpy as np
 
 from gradloom.core.analysis import Finding, split_muted, stats_of, training_obstacles
 from gradloom.core.base.dtypes import Array
-from gradloom.core.base.errors import DeviceError, GraphError, RunError
+from gradloom.core.base.errors import DeviceError, GradloomError, GraphError, RunError
 from gradloom.core.base.garbage import collection_paused
 from gradloom.core.base.optimizers import Optimizer
 from gradloom.core.data import Dataset
 from gradloom.core.data.splits.partition import Partition, partition_arrays
 from gradloom.core.data.splits.sampling import random_split
+from gradloom.core.document.curves import Curves
 from gradloom.core.document.document import Document
+from gradloom.core.document.runs import Outcome
 from gradloom.core.document.split_history import SplitHistory
 from gradloom.core.document.state import Checkpoint, Progress, TrainingSettings
 from gradloom.core.document.value_ranges import Ranges
@@ -29,7 +34,8 @@ from gradloom.core.training.health import Health
 from gradloom.core.training.input_ranges import trained_ranges
 from gradloom.core.training.means import Means
 from gradloom.core.training.probes import Watch
-from gradloom.core.training.reports import EpochReport, Measurement, Snapshot
+from gradloom.core.training.recording import Recording
+from gradloom.core.training.reports import EpochReport, Measurement, RunResult, Snapshot
 from gradloom.core.training.rewind import NonFiniteError
 from gradloom.core.training.step_program import scored_loss
 from gradloom.core.training.stepper import Logs, Stepper
@@ -42,6 +48,8 @@ _MOST_STEPS_A_RUN, _MOST_ROWS_A_RUN = 4096, 1 << 22
 
 
 class _Best(NamedTuple):
+    """The best epoch so far, for early stopping."""
+
     rank: tuple[int, float]
     """An epoch with a validation loss ranks by that, and before any that has only its own."""
     report: EpochReport
@@ -49,10 +57,14 @@ class _Best(NamedTuple):
 
 
 class Trainer:
-    """Makes `settings.epochs` more epochs; an unfinished one counts as the first.
+    """One run of `settings.epochs` more epochs; an unfinished one counts as the first.
 
     `data` is a data set, or arrays by Input id. With none, each epoch is one step on the stored
-    values. The document is left alone: hand `learned()` to its `adopt`.
+    values. Iterate `run()`, and then ask for the `result()`. The document is left alone until it
+    is given to `conclude`, or `learned()` to its `adopt`.
+
+    `watch` adds the statistics that the window shows. `record` gathers the curves, which
+    `conclude` and `checkpoint` then store as a run.
     """
 
     @collection_paused()
@@ -62,17 +74,22 @@ class Trainer:
         data: Dataset | Mapping[int, Array],
         settings: TrainingSettings,
         watch: bool = False,
+        record: bool = False,
     ) -> None:
         dataset = data if isinstance(data, Dataset) else None
         arrays = data.arrays(document.graph) if isinstance(data, Dataset) else data
         arrays = fit_rows(document.graph, arrays)
         excused = _require_trainable(document, arrays)
         self._data = {document.graph.nodes[n].name: array for n, array in arrays.items()}
+        self._arrays = arrays
         self._split_history: SplitHistory | None = None
         self.notes: list[str] = []
         """Sentences on a split that is smaller than the settings ask for."""
         if not arrays:
             split = random_split(1, replace(settings, validation=0.0))
+        elif dataset is None and not (settings.validation or settings.epochs):
+            # No row is held out or trained on, so none needs a fingerprint.
+            split = random_split(len(next(iter(arrays.values()))), settings)
         elif dataset is None:
             split, self._split_history, _, self.notes = _partition(document, arrays, settings)
         else:
@@ -80,8 +97,8 @@ class Trainer:
         self._batches = Batches(split, settings)
         self._preprocessing = dataset.preprocessing if dataset else None
         self.steps_per_epoch = self._batches.steps_per_epoch
-        self._runs_on = self._batches.runs_on and settings.patience is None
-        epochs_a_run = max(settings.epochs, 1) if self._runs_on else 1
+        self._spans_epochs = self._batches.spans_epochs and settings.patience is None
+        epochs_a_run = max(settings.epochs, 1) if self._spans_epochs else 1
         most_steps = min(math.ceil(_MOST_ROWS_A_RUN / self._batches.batch_size), _MOST_STEPS_A_RUN)
         self._capacity = min(self.steps_per_epoch * epochs_a_run, most_steps)
         self._stepper = Stepper(
@@ -105,6 +122,8 @@ class Trainer:
         self._means = Means()
         self._steps_a_call = 1.0
         self._halt: RunError | None = None
+        self._has_failed = self._is_set_back = False
+        self.last_epoch: EpochReport | None = None
         self._stall: Finding | None = None
         self._patience = settings.patience
         self._best: _Best | None = None
@@ -118,6 +137,7 @@ class Trainer:
             self._stepper, self._batches, self._capacity, self._data, self._loss_name, name_of
         )
         self._document = document.copy()
+        self._recording = Recording(document, settings, self.metric) if record else None
         self._guard = DivergenceGuard(self._document, self._stepper, self._batches, self._capacity)
 
     @property
@@ -126,23 +146,19 @@ class Trainer:
 
     @property
     def finished(self) -> bool:
-        return self.progress.epoch >= self.final_epoch or self.stopped_early
+        """Whether it has made its last epoch, or its patience has run out."""
+        waited = self.progress.epoch - self._best.report.epoch if self._best else 0
+        return self.progress.epoch >= self.final_epoch or waited >= (self._patience or math.inf)
 
     @property
-    def stopped_early(self) -> bool:
-        if self._best is None or self._patience is None:
-            return False
-        return self.progress.epoch - self._best.report.epoch >= self._patience
+    def has_ended(self) -> bool:
+        """Whether it has finished, or halted before a step that gives NaN or infinity."""
+        return self.finished or isinstance(self._halt, NonFiniteError)
 
     @property
-    def best_epoch(self) -> EpochReport | None:
-        """With `patience`, the epoch with the lowest validation loss, or else training loss."""
-        return None if self.has_diverged else self._best and self._best.report
-
-    @property
-    def has_diverged(self) -> bool:
-        """Whether the run has ended, and fallen back on its last good weights."""
-        return self._guard.verdict is not None
+    def curves(self) -> Curves:
+        """The document's, with this run's added if it is recorded."""
+        return (self._recording or self._document).curves
 
     @property
     def findings(self) -> list[Finding]:
@@ -153,8 +169,71 @@ class Trainer:
         diverged = [self._guard.finding] if self._guard.finding else []
         return halt + diverged + split_muted(self._document, found)[0]
 
+    def run(self, stride: int | None = None) -> Iterator[Snapshot]:
+        """Train until the run has ended. A snapshot also ends after every `stride` steps.
+
+        NaN and divergence are outcomes, which `result` tells. Any other failure is raised.
+        """
+        while not self.has_ended:
+            try:
+                if stride is None:
+                    snapshot = self.advance()
+                else:
+                    snapshot = self.advance(stride - self._steps_done % stride)
+            except NonFiniteError:
+                return
+            except GradloomError:
+                self._has_failed = True
+                raise
+            if self._recording is not None:
+                self._recording.add(snapshot)
+            yield snapshot
+
+    def result(self) -> RunResult:
+        halt = self._halt.finding if isinstance(self._halt, NonFiniteError) else None
+        has_diverged = self._guard.verdict is not None or self._is_set_back
+        is_early = self.finished and self.progress.epoch < self.final_epoch
+        outcome: Outcome = "finished" if self.finished else "unfinished"
+        if halt or has_diverged or self._has_failed:
+            outcome = "halted"
+        elif is_early:
+            outcome = "stopped early"
+        best = self._best if self.finished and not has_diverged else None
+        return RunResult(
+            outcome,
+            self._steps_done,
+            self.findings,
+            self.last_epoch,
+            best.report if best else None,
+            is_early,
+            has_diverged,
+            halt,
+            self._guard.finding if self._guard.verdict is not None else None,
+        )
+
+    def conclude(self, document: Document) -> RunResult:
+        """End the run, finished or not, and put its weights and its record into the document."""
+        learned = self.learned()
+        self._is_set_back = not self.finished and learned.progress != self.progress
+        result = self.result()
+        self._keep(document, learned, result.outcome)
+        return result
+
+    def checkpoint(self, document: Document) -> Document:
+        """A copy of the document with the run so far, which is fit to save while it goes on."""
+        copy = document.copy()
+        self._keep(copy, self.learned(is_checkpoint=True), "unfinished")
+        return copy
+
+    def _keep(self, document: Document, learned: Checkpoint, outcome: Outcome) -> None:
+        # A run that has gained nothing leaves the weights as they are, and so an untrained graph.
+        if learned.progress.step and learned.progress != document.progress:
+            document.adopt(learned)
+        if self._recording is not None:
+            self._recording.keep(document, outcome)
+
     def learned(self, is_checkpoint: bool = False) -> Checkpoint:
-        """The state now; or with `patience`, at the end or for a checkpoint, the best epoch's.
+        """The weights now; or with `patience`, at the end or for a checkpoint, the best epoch's.
 
         The last good weights take the place of any that have diverged.
         """
@@ -172,8 +251,7 @@ class Trainer:
 
     @cached_property
     def _input_ranges(self) -> dict[int, Ranges]:
-        arrays = {self._document.graph.find(name).id: a for name, a in self._data.items()}
-        return trained_ranges(self._document, arrays, self._batches.training_rows)
+        return trained_ranges(self._document, self._arrays, self._batches.training_rows)
 
     def retune(self, optimizer: Optimizer) -> None:
         """Go on with another learning rate, or other settings of the same type of optimizer."""
@@ -219,38 +297,38 @@ class Trainer:
         return self.progress.step - self._first_step
 
     def _train(self, max_steps: int, is_timed: bool) -> tuple[Logs, int]:
-        """One stretch, or the part of it before a failing step. Gives its logs and batch size."""
+        """Make one run of steps, up to any that fails. Returns their logs and batch size."""
         before = self.progress
-        last_epoch = self.final_epoch - 1 if self._runs_on else 0
-        stretch = self._batches.training(before.epoch, before.position, max_steps, last_epoch)
-        is_check = self._steps_done + stretch.steps == self._next_check
+        last_epoch = self.final_epoch - 1 if self._spans_epochs else 0
+        indices = self._batches.training(before.epoch, before.position, max_steps, last_epoch)
+        is_check = self._steps_done + indices.steps == self._next_check
         is_display = self._watch and self._displayed is None
         watch = Watch.DISPLAY if is_display else Watch.HEALTH if is_check else Watch.NONE
         self._stepper.checkpoint(self._steps_done)
         try:
             started = time.perf_counter()
-            logs = self._attempt(stretch, self._steps_done, watch)
+            logs = self._attempt(indices, self._steps_done, watch)
             if not isinstance(logs, Logs):
-                stretch, logs = self._replay_until_failure(stretch)
-            elif is_timed and stretch.steps == max_steps:
+                indices, logs = self._replay_until_failure(indices)
+            elif is_timed and indices.steps == max_steps:
                 elapsed = max(time.perf_counter() - started, 1e-6)
-                self._steps_a_call = stretch.steps * _CALL_SECONDS / elapsed
-            self.progress = self._after(stretch)
+                self._steps_a_call = indices.steps * _CALL_SECONDS / elapsed
+            self.progress = self._after(indices)
         except BaseException:
             if self.progress is before:  # interrupted between the weights and the counters
                 self._stepper.rewind()
             raise
-        self._since_check.add(logs, stretch.batch_size)
+        self._since_check.add(logs, indices.batch_size)
         if is_display:
             self._displayed = logs.measurement
         if is_check and logs.measurement is not None:
             self._next_check = self._health.next_check(self._steps_done)
             self._health.measured(logs.measurement, self._since_check.result(None)[0])
             self._since_check = Means()
-        return logs, stretch.batch_size
+        return logs, indices.batch_size
 
     def _account(self, before: Progress, logs: Logs, batch_size: int) -> Iterator[EpochReport]:
-        """Share a stretch's logs among its epochs, and close those that it ended."""
+        """Share these steps' logs among its epochs, and close those that they ended."""
         rows, start = len(self._batches.training_rows), 0
         for ended in range(1, self.progress.epoch - before.epoch + 1):
             end = (ended * rows - before.position) // batch_size
@@ -260,38 +338,38 @@ class Trainer:
         self._means.add(Logs(logs.losses[start:], logs.scores[start:]), batch_size)
 
     def _attempt(
-        self, stretch: BatchIndices, done: int, watch: Watch = Watch.NONE
+        self, indices: BatchIndices, done: int, watch: Watch = Watch.NONE
     ) -> Logs | KernelFaultError | None:
-        """The stretch's logs, or its fault, or None if only a loss was not finite."""
+        """These steps' logs, or their fault, or None if only a loss was not finite."""
         try:
-            logs = self._stepper.train(stretch, done, watch)
+            logs = self._stepper.train(indices, done, watch)
         except KernelFaultError as fault:
             return fault
         return logs if np.isfinite(logs.losses).all() else None
 
-    def _replay_until_failure(self, stretch: BatchIndices) -> tuple[BatchIndices, Logs]:
+    def _replay_until_failure(self, indices: BatchIndices) -> tuple[BatchIndices, Logs]:
         """Find the failing step one at a time, then redo exactly the good ones before it."""
         self._stepper.rewind()
         done = self._steps_done
-        for good in range(stretch.steps):
-            failing = BatchIndices(stretch.rows[good : good + 1])
+        for good in range(indices.steps):
+            failing = BatchIndices(indices.rows[good : good + 1])
             if not isinstance(failure := self._attempt(failing, done + good), Logs):
                 break
         else:
             raise DeviceError("A step failed once but not on replay, so the device is unreliable.")
         self._stepper.rewind()
-        stretch = BatchIndices(stretch.rows[:good])
-        logs = self._stepper.train(stretch, done)
+        indices = BatchIndices(indices.rows[:good])
+        logs = self._stepper.train(indices, done)
         if failure is not None and failure.site.kind is not FaultKind.NON_FINITE:
             self._halt = failure
         else:
             updated = failure.nodes[0] if failure else None
             finding = self._stepper.diagnose(failing, done + good, updated)
             self._halt = NonFiniteError(self._with_bad_row(finding, failing.rows[0]))
-        return stretch, logs
+        return indices, logs
 
     def _with_bad_row(self, finding: Finding, rows: Array) -> Finding:
-        """If the data is at fault, say in which row."""
+        """The finding, with the row named if the data is at fault."""
         array = self._data.get(finding.nodes[0]) if finding.nodes else None
         if array is None:
             return finding
@@ -299,16 +377,17 @@ class Trainer:
         advice = f" Fill in or leave out row {rows[is_bad].min()}, and any like it."
         return replace(finding, message=finding.message + advice) if is_bad.any() else finding
 
-    def _after(self, stretch: BatchIndices) -> Progress:
+    def _after(self, indices: BatchIndices) -> Progress:
         now = self.progress
-        ended, position = divmod(now.position + stretch.rows.size, len(self._batches.training_rows))
-        draws = now.draws + stretch.steps * self._stepper.is_random
-        return Progress(now.optimizer, now.step + stretch.steps, now.epoch + ended, position, draws)
+        ended, position = divmod(now.position + indices.rows.size, len(self._batches.training_rows))
+        draws = now.draws + indices.steps * self._stepper.is_random
+        return Progress(now.optimizer, now.step + indices.steps, now.epoch + ended, position, draws)
 
     def _close_epoch(self, epoch: int, step: int) -> EpochReport:
         trained, self._means = self._means, Means()
         validation = self._validator.scores(self.metric)
         report = EpochReport(epoch, step, *trained.result(self.metric), *validation)
+        self.last_epoch = report
         self._health.epoch_ended(report, self._loss_name)
         rank = (1, report.loss) if report.validation_loss is None else (0, report.validation_loss)
         if self._patience is not None and (self._best is None or rank < self._best.rank):
@@ -319,7 +398,7 @@ class Trainer:
 def _partition(
     document: Document, arrays: Mapping[int, Array], settings: TrainingSettings
 ) -> Partition:
-    """The features are the arrays that the prediction depends on, and the rest are targets."""
+    """Split the rows. Arrays that the prediction depends on are features, and the rest targets."""
     graph = document.graph
     output = graph.output_node()
     needed = graph.ancestors([output.id]) if output else set()
@@ -329,7 +408,7 @@ def _partition(
 
 
 def _require_trainable(document: Document, arrays: Mapping[int, Array]) -> set[str]:
-    """Returns the parameters that are already known to get no gradient."""
+    """Raise if the graph cannot train. Returns the parameters known to get no gradient."""
     profiles = {node_id: stats_of(array, columns=False) for node_id, array in arrays.items()}
     errors, dead = training_obstacles(document, profiles)
     if errors:

@@ -48,7 +48,7 @@ class Updater:
 
     @property
     def signature(self) -> object:
-        """Equal for two updaters that append the same operations."""
+        """A key that is equal for two updaters that append the same operations."""
         tables = [
             (leaf.variable, self._tables[self._age(key)]) for key, leaf in self._leaves.items()
         ]

@@ -12,6 +12,8 @@ from gradloom.core.training.stepper import Stepper
 
 
 class Validator:
+    """Scores the validation rows with the present weights."""
+
     def __init__(
         self,
         stepper: Stepper,
@@ -30,18 +32,21 @@ class Validator:
     def scores(self, metric: str | None) -> tuple[float | None, float | None]:
         """The loss and the metric. Neither, if no row is held out or the loss is not finite."""
         held_out = Means()
-        for stretch in self._batches.validation(self._capacity):
-            logs = self._stepper.evaluate(stretch)
+        for indices in self._batches.validation(self._capacity):
+            logs = self._stepper.evaluate(indices)
             if not np.isfinite(logs.losses).all():
                 if self._leave_out_bad_data():
                     return self.scores(metric)
-                self._blame_model(stretch.rows[np.isfinite(logs.losses).argmin()])
+                self._blame_model(indices.rows[np.isfinite(logs.losses).argmin()])
                 return None, None
-            held_out.add(logs, stretch.batch_size)
+            held_out.add(logs, indices.batch_size)
         return held_out.result(metric) if held_out.rows else (None, None)
 
     def _leave_out_bad_data(self) -> bool:
-        """Only once a loss has failed, since a graph may deal with NaN itself."""
+        """Drop validation rows that hold NaN or infinity, and say whether there were any.
+
+        Only once a loss has failed, since a graph may deal with NaN itself.
+        """
         if self._has_checked_data:
             return False
         self._has_checked_data, found = True, len(self.findings)
@@ -62,7 +67,10 @@ class Validator:
         return len(self.findings) > found
 
     def _blame_model(self, batch: Array) -> None:
-        """Leaving these rows out would flatter the model, so the epoch has no score."""
+        """Name a row whose data is finite, but whose loss is not.
+
+        Leaving these rows out would flatter the model, so the epoch has no score.
+        """
         if any(finding.nodes == [self._loss_name] for finding in self.findings):
             return
         while len(np.unique(batch)) > 1:  # halves, repeated to the size that is already planned

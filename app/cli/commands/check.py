@@ -85,7 +85,7 @@ def check(
 
 
 def _check_up(document: Document, arrays: Mapping[int, Array]) -> "CheckUp | Finding":
-    """A finding, if even the first steps are not finite."""
+    """The check-up, or a finding if even the first steps are not finite."""
     with progress_view() as view:
         from gradloom.core.training.inspection.checkup import check_up
         from gradloom.core.training.rewind import NonFiniteError

@@ -136,7 +136,10 @@ def new(
 
 
 def _needs_dates(source: FileData) -> bool:
-    """Dates that are put to use are read again, strictly: the order of day and month matters."""
+    """Whether the file must be read again for its dates.
+
+    Dates that are put to use are read again, strictly: the order of day and month matters.
+    """
     used = [use.kind for use in source.columns if use.role != "ignore"]
     is_asked_for = source.holdout.ordered and not source.holdout.drifts_with
     return is_asked_for or "date" in used

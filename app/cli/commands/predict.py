@@ -58,7 +58,10 @@ def predict(
 
 
 def _objection(path: Path) -> str | None:
-    """Earlier predictions begin with the row or the file, and end with the answers."""
+    """Why this file must not be replaced, unless it holds predictions.
+
+    Earlier predictions begin with the row or the file, and end with the answers.
+    """
     try:
         names = next(csv.reader(start_of(path, _LONGEST_HEADER).split("\n", 1)[:1]))
     except csv.Error:

@@ -78,7 +78,7 @@ def sweep(
     document = open_graph(file)
     settings = settings_for(document, seed, epochs=epochs, device=device)
     document.training = replace(settings, device=document.training.device)
-    given_names = _mark(document, vary or [])
+    given_names = _set_search_space(document, vary or [])
     if data is not None:
         move_data(document, data)
     if saver is not None:
@@ -118,8 +118,8 @@ def sweep(
         raise typer.Exit(Status.BAD_INPUT)
 
 
-def _mark(document: Document, options: list[str]) -> dict[str, str]:
-    """They replace the file's marks. Gives each knob's name as it was typed."""
+def _set_search_space(document: Document, options: list[str]) -> dict[str, str]:
+    """Replace the file's search space with the --vary options. Returns the names as typed."""
     if not options and not search_space_of(document):
         raise UsageError(f"Nothing varies. Mark settings in the editor, or add such as {_EXAMPLE}")
     for hyperparameter in list(document.variations) if options else ():

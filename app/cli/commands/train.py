@@ -15,10 +15,10 @@ from gradloom.app.system.interrupts import hold_interrupts
 from gradloom.core.analysis import DataStats, analyze_document
 from gradloom.core.base.errors import FileError, GraphError
 from gradloom.core.document.document import Document
-from gradloom.core.document.state import Checkpoint
 
 if TYPE_CHECKING:
     from gradloom.app.cli.graph_saver import GraphSaver
+    from gradloom.core.training.trainer import Trainer
 
 
 def train(
@@ -51,20 +51,18 @@ def train(
     dataset = load_data(document)
     _require_no_errors(document, dataset.summary.profiles(document.graph) if dataset else {})
     with progress_view() as view:
-        from gradloom.core.training.recording import Recording
         from gradloom.core.training.trainer import Trainer
 
-        trainer = Trainer(document, dataset or {}, settings)
-        run = TerminalRun(trainer, Recording(document, settings, trainer.metric))
+        trainer = Trainer(document, dataset or {}, settings, record=saver is not None)
+        run = TerminalRun(trainer)
         hold_interrupts()
         try:
-            run.finish(view, lambda: _checkpoint(document, run, saver))
+            run.finish(view, lambda: _save_checkpoint(document, trainer, saver))
         finally:  # also when the terminal or the pipe has gone
-            _adopt(document, run.learned())
+            result = trainer.conclude(document)
             if saver is not None:
-                run.recording.keep(document, run.outcome)
-                saver.save(document, has_failed=run.outcome == "halted")
-        if dataset is not None and trainer.finished and run.steps:
+                saver.save(document, has_failed=result.outcome == "halted")
+        if dataset is not None and trainer.finished and result.steps:
             run.compare(document, dataset)
     if saver is not None:
         saver.report()
@@ -72,10 +70,10 @@ def train(
         raise run.failure
     refusal = None if saver is None else saver.error
     if as_json:
-        print_json(({"error": refusal} if refusal else {}) | run.to_dict())
+        print_json(({"error": refusal} if refusal else {}) | run.to_dict(result))
     else:
-        results.print(run.summary(), markup=False, highlight=False)
-    if run.divergence is not None:
+        results.print(run.summary(result), markup=False, highlight=False)
+    if result.error is not None:
         raise typer.Exit(Status.FAILED)
     if run.interrupted:
         say("Interrupted." if out else "Interrupted. Use --out to keep what is learned.")
@@ -84,23 +82,15 @@ def train(
         raise typer.Exit(Status.BAD_INPUT)
 
 
-def _adopt(document: Document, learned: Checkpoint) -> None:
-    """A run that has gained nothing leaves the weights as they are, and so an untrained graph."""
-    if learned.progress.step and learned.progress != document.progress:
-        document.adopt(learned)
-
-
-def _checkpoint(document: Document, run: TerminalRun, saver: "GraphSaver | None") -> None:
+def _save_checkpoint(document: Document, trainer: "Trainer", saver: "GraphSaver | None") -> None:
     """Save the run so far. It goes on, whether or not that works."""
     if saver is None:
         return
-    copy, path = document.copy(), saver.path
-    _adopt(copy, run.trainer.learned(is_checkpoint=True))
+    copy, path = trainer.checkpoint(document), saver.path
     if copy.progress == document.progress and not saver.has_saved:
         return
-    run.recording.keep(copy, "unfinished")
     try:
-        saver.save(copy, has_failed=any(f.code == "diverged" for f in run.trainer.findings))
+        saver.save(copy, has_failed=any(f.code == "diverged" for f in trainer.findings))
     except FileError as error:
         warn(f"No checkpoint was saved. {error}")
     if saver.path != path:

@@ -1,8 +1,9 @@
-"""Train, Pause, Step and Reset.
+"""The window's training state, and the commands Train, Pause, Step and Reset.
 
-A run lasts from Train until it finishes, halts or is Reset. It is made of legs, each one trainer in
-the worker with a copy of the document. Whatever ends a leg, a pause or an edit, its weights come
-back into the document, and the next leg carries on from them. A new learning rate ends none.
+A run lasts from Train until it finishes, halts or is Reset. It is made of trainer sessions, each
+one trainer in the worker with a copy of the document. Whatever ends a session, a pause or an edit,
+its weights come back into the document, and the next carries on from them. A new learning rate
+ends none.
 """
 
 from collections.abc import Callable, Sequence
@@ -25,15 +26,16 @@ from gradloom.app.session.training.replacing import reset_weights, restore
 from gradloom.app.session.training.trainer_session import TrainerSession
 from gradloom.app.session.workspace import Workspace
 from gradloom.app.workers.client import Worker
-from gradloom.app.workers.engine import EngineWorker, Halt, RunPlan, TrainingUpdate
+from gradloom.app.workers.engine import EngineWorker, RunPlan, TrainingUpdate
+from gradloom.app.workers.layer_sizes import LayerSizes
 from gradloom.app.workers.serve import Failure
 from gradloom.core.document.curves import Curves
 from gradloom.core.document.runs import RunRecord
 from gradloom.core.document.sources import FileData
 from gradloom.core.document.state import Checkpoint, TrainingSettings
 from gradloom.core.graph.journal import Change
-from gradloom.core.training.divergence import DIVERGED
 from gradloom.core.training.inspection.checkup import CheckUp
+from gradloom.core.training.reports import RunResult, Snapshot
 
 _FIRST_HAND_BACK_MILLISECONDS = 3_000
 _HAND_BACK_MILLISECONDS = 10_000
@@ -42,6 +44,8 @@ _REQUESTS_AHEAD = 2
 
 
 class Phase(Enum):
+    """The state of training, as the toolbar words it."""
+
     IDLE = "Ready"
     TRAINING = "Training"
     PAUSED = "Paused"
@@ -49,6 +53,8 @@ class Phase(Enum):
 
 
 class TrainingController(QObject):
+    """Drives the engine worker's trainer, and keeps the document in step with it."""
+
     updated = Signal()
     data_outdated = Signal()
     """The files are not as the summary shows them. The run waits for `on_data_read`."""
@@ -142,7 +148,7 @@ class TrainingController(QObject):
             self._continue()
 
     def _follow_data(self) -> None:
-        """A summary of other files than the trainer's ends its leg, as an edit does."""
+        """End the trainer session, as an edit does, if the summary is of other files."""
         trainer_session = self._trainer_session
         if (
             trainer_session is not None
@@ -193,7 +199,7 @@ class TrainingController(QObject):
         return self._workspace.document.training.epochs - self.epochs_done
 
     def _continue(self) -> None:
-        """Begin the next leg, if one is wanted and the last has ended."""
+        """Begin the next trainer session, if one is wanted and the last has ended."""
         document = self._workspace.document
         if (
             self._trainer_session is None
@@ -213,7 +219,9 @@ class TrainingController(QObject):
             )
             self._observations.begin_run()
             settings = replace(document.training, epochs=max(1, self._epochs_left()))
-            self._engine.call(EngineWorker.start, document, settings).then(
+            self._engine.call(
+                EngineWorker.start, document, settings, trainer_session.is_single_step
+            ).then(
                 partial(self._on_started, trainer_session),
                 partial(self._on_start_failed, trainer_session),
             )
@@ -232,37 +240,37 @@ class TrainingController(QObject):
             self.history.recording.follow(trainer_session.trained)
         if trainer_session.is_single_step:
             self._steps_wanted -= 1
-            self._request_stretch(trainer_session, 1)
+            self._request_update(trainer_session)
             self._end(trainer_session)
         else:
             for _ in range(_REQUESTS_AHEAD):
-                self._request_stretch(trainer_session)
+                self._request_update(trainer_session)
         self.updated.emit()
 
     def _on_start_failed(self, trainer_session: TrainerSession, failure: Failure) -> None:
         if not trainer_session.is_ending:  # otherwise it is about a document that has since changed
             self._on_failed(trainer_session, failure)
 
-    def _request_stretch(
-        self, trainer_session: TrainerSession, max_steps: int | None = None
-    ) -> None:
-        self._engine.call(EngineWorker.advance, max_steps).then(
-            partial(self._on_stretch, trainer_session),
+    def _request_update(self, trainer_session: TrainerSession) -> None:
+        self._engine.call(EngineWorker.advance).then(
+            partial(self._on_update, trainer_session),
             partial(self._on_step_failed, trainer_session),
         )
 
-    def _on_stretch(
-        self, trainer_session: TrainerSession, stretch: TrainingUpdate | Halt | None
+    def _on_update(self, trainer_session: TrainerSession, update: TrainingUpdate | None) -> None:
+        if trainer_session is not self._trainer_session or update is None or self.plan is None:
+            return
+        if not trainer_session.is_ending and update.result is None:
+            self._request_update(trainer_session)
+        if update.snapshot is not None:
+            self._on_steps(trainer_session, update.snapshot, update.layers)
+        if update.result is not None:
+            self._on_result(trainer_session, update.result)
+        self.updated.emit()
+
+    def _on_steps(
+        self, trainer_session: TrainerSession, snapshot: Snapshot, sizes: dict[str, LayerSizes]
     ) -> None:
-        if trainer_session is not self._trainer_session or stretch is None or self.plan is None:
-            return
-        if isinstance(stretch, Halt):
-            self._observations.add_findings(stretch.findings)
-            cause = stretch.cause
-            self._on_step_failed(trainer_session, Failure(cause.message, tuple(cause.nodes)))
-            return
-        if not trainer_session.is_ending and not stretch.is_last:
-            self._request_stretch(trainer_session)
         if not trainer_session.is_ahead:
             wait = (
                 _HAND_BACK_MILLISECONDS
@@ -272,27 +280,23 @@ class TrainingController(QObject):
             self._hand_back_timer.start(wait)
         trainer_session.is_ahead = True
         self._workspace.mark_modified()
-        self.progress = trainer_session.reached = stretch.snapshot.progress
-        self.epochs_done += len(stretch.snapshot.epochs)
-        layers = {
-            name: (sizes.gradient_norm, sizes.update_ratio)
-            for name, sizes in stretch.layers.items()
-        }
-        self.history.add(stretch.snapshot, layers, trainer_session.trained)
-        self._observations.add(stretch.snapshot)
-        if stretch.kept_epoch is not None:
-            self.outcome = tell_outcome(
-                self._workspace, self.progress.epoch, self.plan.final_epoch, stretch.kept_epoch
-            )
-        divergence = next((f for f in stretch.snapshot.findings if f.code == DIVERGED), None)
-        if stretch.is_last and divergence is not None:
+        self.progress = trainer_session.reached = snapshot.progress
+        self.epochs_done += len(snapshot.epochs)
+        layers = {name: (size.gradient_norm, size.update_ratio) for name, size in sizes.items()}
+        self.history.add(snapshot, layers, trainer_session.trained)
+        self._observations.add(snapshot)
+
+    def _on_result(self, trainer_session: TrainerSession, result: RunResult) -> None:
+        trainer_session.outcome = result.outcome
+        self._observations.add_findings(result.findings)
+        if result.halt is not None:
+            self._on_failed(trainer_session, Failure(result.halt.message, tuple(result.halt.nodes)))
+        elif result.divergence is not None:
             self.epochs_done = 0
-            self._on_step_failed(trainer_session, Failure(divergence.message, ()))
-        elif stretch.is_last:
-            is_early = self.progress.epoch < self.plan.final_epoch
-            trainer_session.outcome = "stopped early" if is_early else "finished"
+            self._on_failed(trainer_session, Failure(result.divergence.message))
+        else:
+            self.outcome = tell_outcome(self._workspace, result)
             self._halt(Phase.FINISHED)
-        self.updated.emit()
 
     def _on_step_failed(self, trainer_session: TrainerSession, failure: Failure) -> None:
         trainer_session.outcome = "halted"

@@ -17,6 +17,8 @@ from gradloom.core.training.reports import Snapshot
 
 
 class RunHistory(QObject):
+    """The document's runs, the recording of the one under way, and the user's picks among them."""
+
     changed = Signal()
     """The runs, ticks or selection. Further steps of the run under way do not count."""
 
@@ -38,13 +40,13 @@ class RunHistory(QObject):
         return None if self.recording is None else self.recording.run_id
 
     def runs(self, ids: Iterable[int] | None = None) -> list[RunRecord]:
-        """Oldest first."""
+        """These runs or all, oldest first."""
         table, recording = self._table, self.recording
         runs = [table[n] for n in sorted(table.keys() if ids is None else table.keys() & ids)]
         return [recording.so_far(r) if recording and r.id == self.open_id else r for r in runs]
 
     def chosen(self) -> list[RunRecord]:
-        """Those to export: the ticked, else the selected, else all."""
+        """The runs to export: the ticked, else the selected, else all."""
         return self.runs(self.ticked) or self.runs(self.selected) or self.runs()
 
     def tick(self, run_id: int, is_ticked: bool) -> None:
@@ -114,7 +116,10 @@ class RunHistory(QObject):
 
 
 class _Relabel(QUndoCommand):
-    """It swaps fields and not whole runs, since training may update a run in between."""
+    """The undo step for renaming or pinning runs.
+
+    It swaps fields and not whole runs, since training may update a run in between.
+    """
 
     def __init__(self, title: str, table: RunTable, fields: Mapping[int, dict[str, Any]]) -> None:
         super().__init__(title)

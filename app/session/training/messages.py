@@ -1,10 +1,11 @@
 """What the user is told when a run cannot start, or has ended."""
 
 from gradloom.app.session.workspace import Workspace
+from gradloom.core.training.reports import RunResult
 
 
 def check_trainable(workspace: Workspace) -> bool:
-    """If it is not, the user is told why."""
+    """Whether the graph can train. If not, the user is told why."""
     if errors := workspace.analysis.errors:
         workspace.notify("error", f"Cannot train yet. {errors[0].message}")
         workspace.point_at(errors[0].nodes)
@@ -19,9 +20,12 @@ def check_trainable(workspace: Workspace) -> bool:
     return False
 
 
-def tell_outcome(workspace: Workspace, epoch: int, final_epoch: int, kept_epoch: int) -> str:
-    """Of a run with patience. Returns the same in short."""
-    ending = f"{'Stopped early' if epoch < final_epoch else 'Finished'} at epoch {epoch:,}"
+def tell_outcome(workspace: Workspace, result: RunResult) -> str:
+    """Say which epoch a run with patience keeps. Returns the same in short, or else nothing."""
+    if result.best_epoch is None or result.last_epoch is None:
+        return ""
+    epoch, kept_epoch = result.last_epoch.epoch, result.best_epoch.epoch
+    ending = f"{'Stopped early' if result.stopped_early else 'Finished'} at epoch {epoch:,}"
     workspace.notify(
         "info", f"{ending}. The weights of epoch {kept_epoch:,} had the best loss and are kept."
     )

@@ -13,6 +13,8 @@ _STEPS_TO_FIND_AGAIN = 200
 
 
 class Observations:
+    """The measurement and the findings of the present run."""
+
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._found: list[Finding] = []
@@ -41,13 +43,16 @@ class Observations:
             self._workspace.set_run_findings(found)
 
     def clear(self) -> None:
-        """What the current run may still report is ignored."""
+        """Forget them, and ignore what the present run may still report."""
         self._found, self._earlier, self._is_outdated = [], [], True
         self._workspace.set_measurement(None)
         self._workspace.set_run_findings([])
 
     def follow(self, changes: Sequence[Change]) -> None:
-        """Other training settings leave them be: they are what the user is acting on."""
+        """Clear them after an edit of the model or its weights.
+
+        Other training settings leave them be: they are what the user is acting on.
+        """
         document = self._workspace.document
         sets_weights = any(change.table is document.values for change in changes)
         if sets_weights or alters_model(document, changes, "seed"):

@@ -6,6 +6,8 @@ from PySide6.QtCore import QObject, Signal
 
 
 class Form(Enum):
+    """A way to show a tensor."""
+
     TABLE = "Table"
     HEAT_MAP = "Heat map"
     HISTOGRAM = "Histogram"
@@ -13,6 +15,8 @@ class Form(Enum):
 
 
 class Viewing(QObject):
+    """The form and the sample that all tensor views share."""
+
     form_changed = Signal()
     enlarge_requested = Signal(str, bool)
     """Which of the node's tensors, and whether its gradient."""

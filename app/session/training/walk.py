@@ -9,17 +9,19 @@ from gradloom.core.graph.keys import Path
 
 
 class WalkStop(NamedTuple):
+    """One node of a walk, in one direction."""
+
     path: Path
     is_backward: bool
 
     def is_seen_from(self, scope: Path) -> bool:
-        """Whether it lies in this level or one around it. The inside of a Call is stepped over."""
+        """Whether it lies in this scope or one around it. The inside of a Call is stepped over."""
         return scope[: len(self.path) - 1] == self.path[:-1]
 
 
 @dataclass(frozen=True, eq=False)
 class Walk:
-    """The whole pass is run at once, and shown a node at a time."""
+    """A pass that was run at once, and is shown a node at a time."""
 
     whole: PassReport
     stops: list[WalkStop]
@@ -27,7 +29,7 @@ class Walk:
 
     @classmethod
     def through(cls, report: PassReport, scope: Path) -> "Walk":
-        """At the first node of a level. The pass must have given some node a value."""
+        """A walk from the first node of a scope. The pass must have given some node a value."""
         paths = list(report.result.values)
         stops = [WalkStop(path, is_backward=False) for path in paths]
         stops += [
@@ -41,13 +43,13 @@ class Walk:
         return self.stops[self.index]
 
     def moved(self, direction: int, scope: Path) -> "Walk | None":
-        """One stop on or back; None at either end."""
+        """The walk one stop on or back; None at either end."""
         ahead = range(self.index + direction, len(self.stops) if direction > 0 else -1, direction)
         index = next((i for i in ahead if self.stops[i].is_seen_from(scope)), None)
         return None if index is None else replace(self, index=index)
 
     def place(self) -> tuple[int, int]:
-        """Counted from 1, and out of how many, among this level's stops in this direction."""
+        """The stop's number from 1, and the count of this scope's stops in this direction."""
         now = self.stop
         peers = [
             stop

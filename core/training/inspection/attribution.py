@@ -48,7 +48,10 @@ def with_phases(program: Program, losses: Iterable[Value], gradients: Iterable[V
 
 
 def shares(instruction: Instruction, sites: Sequence[FaultSite]) -> dict[tuple[Path, Phase], float]:
-    """They add up to 1. A fused instruction or a loop is divided by the work of its parts."""
+    """The shares of an instruction's time, by node and phase.
+
+    They add up to 1. A fused instruction or a loop is divided by the work of its parts.
+    """
     # What is inside a loop has no phase of its own: a backward loop runs the body forward too.
     loop = instruction.goes_on.buffer.origin if isinstance(instruction, Repeat) else None
     work: Counter[tuple[Path, Phase]] = Counter()

@@ -13,7 +13,6 @@ from gradloom.core.document.document import Document
 from gradloom.core.document.state import Progress, TrainingSettings
 from gradloom.core.lowering.input_binding import fit_rows
 from gradloom.core.training.passes import Passes
-from gradloom.core.training.rewind import NonFiniteError
 from gradloom.core.training.trainer import Trainer
 
 _RESTING_STEPS = 4
@@ -27,6 +26,8 @@ _RATES = tuple(float(f"{digit}e{power}") for power in range(-5, 1) for digit in 
 
 @dataclass(frozen=True)
 class CheckUp:
+    """The figures of the three experiments, and a sentence on each."""
+
     first_loss: float
     chance_loss: float | None
     """The loss of a model that ignores its input, where the loss has such a figure."""
@@ -55,7 +56,7 @@ class CheckUp:
 def check_up(
     document: Document, arrays: Mapping[int, Array], settings: TrainingSettings
 ) -> CheckUp:
-    """Raises as a Trainer does if the graph cannot make one step. The document is left alone."""
+    """Run the experiments on a copy. Raises as a Trainer does if not one step can be made."""
     is_trained = document.progress.step > 0
     document = document.copy()
     document.progress = Progress()  # so that each experiment's optimizer starts afresh
@@ -107,13 +108,12 @@ def _rows(arrays: Mapping[int, Array], count: int) -> dict[int, Array]:
 def _losses(
     document: Document, arrays: Mapping[int, Array], settings: TrainingSettings, steps: int
 ) -> list[float]:
-    """Fewer than `steps` of them if training diverged."""
-    trainer, losses = Trainer(document, arrays, settings), list[float]()
-    try:
-        while len(losses) < steps:
-            losses += trainer.advance(steps - len(losses)).losses.tolist()
-    except NonFiniteError:
-        pass
+    """The loss of each of `steps` steps, or of fewer if training halted."""
+    losses: list[float] = []
+    for snapshot in Trainer(document, arrays, settings).run(steps):
+        losses += snapshot.losses.tolist()
+        if len(losses) >= steps:
+            break
     return losses
 
 
@@ -147,7 +147,10 @@ def _best(losses: list[float]) -> float:
 
 
 def _has_fitted(losses: list[float], chance: float | None) -> bool:
-    """Without a figure for chance, halving the loss has to do."""
+    """Whether the small batch was memorised.
+
+    Without a figure for chance, halving the loss has to do.
+    """
     return bool(losses) and _best(losses) < (0.1 * chance if chance else 0.5 * losses[0])
 
 

@@ -26,6 +26,8 @@ _SPACING = {"float64": 2.0**-52, "float32": 2.0**-23, "float16": 2.0**-10, "bflo
 
 @dataclass(frozen=True)
 class GradientCheck:
+    """A parameter's gradient beside its finite differences."""
+
     positions: list[tuple[int, ...]]
     computed: list[float]
     """By the backward pass."""
@@ -38,7 +40,7 @@ class GradientCheck:
 def check_gradient(
     document: Document, leaf: Leaf, feeds: Mapping[int, Array], device: str = "cpu"
 ) -> GradientCheck:
-    """Tries the elements with the largest gradients and some at random, on a copy."""
+    """Check the elements with the largest gradients and some at random, on a copy."""
     if not leaf.trainable or not leaf.type.size:
         raise GraphError(
             f"'{leaf.name}' is not a trainable weight, so it has no gradient.", [leaf.owner]

@@ -37,7 +37,7 @@ _SECONDS_IN_ALL = 1.0
 
 @dataclass(frozen=True)
 class StepCost:
-    """The phases are in seconds."""
+    """A node's time and memory in one step. The phases are in seconds."""
 
     forward: float = 0.0
     backward: float = 0.0
@@ -61,6 +61,8 @@ class StepCost:
 
 @dataclass(frozen=True)
 class StepProfile:
+    """The costs of a training step, node by node."""
+
     nodes: list[NodeCost]
     """As in the model summary, and last the one that stands for no node."""
     costs: Mapping[Path, StepCost]
@@ -78,7 +80,7 @@ class StepProfile:
 def profile_step(
     document: Document, data: Dataset | Mapping[int, Array], clock: Clock = time.perf_counter
 ) -> StepProfile:
-    """The document is left alone. Raises whatever its next step of training would."""
+    """Profile a step on a copy. Raises whatever the next step of training would."""
     graph, settings = document.graph, replace(document.training, epochs=1)
     Trainer(document, data, settings).advance(1)
     dataset = data if isinstance(data, Dataset) else None
@@ -88,8 +90,8 @@ def profile_step(
     changes = (dataset.augmented(graph), dataset.units(graph)) if dataset else (None, None)
     stepper = _IdleStepper(document, arrays, settings, batch_size, _MOST_REPEATS, 1, *changes)
     step, routine = stepper.load_step(batch_size)
-    stretch = BatchIndices(np.resize(rows, (_MOST_REPEATS, batch_size)))
-    times = _Stopwatch(routine, clock).measure(lambda: stepper.ready(stretch))
+    indices = BatchIndices(np.resize(rows, (_MOST_REPEATS, batch_size)))
+    times = _Stopwatch(routine, clock).measure(lambda: stepper.ready(indices))
     costs: dict[Path, StepCost] = defaultdict(StepCost)
     for path, cost in (
         *_time_costs(routine.plan, times),
@@ -113,9 +115,9 @@ class _IdleStepper(Stepper):
         program = step.finish(self._updater, self._settings.clip_norm)
         return step, self._engine.load(with_phases(program, step.losses, step.gradients.values()))
 
-    def ready(self, stretch: BatchIndices) -> None:
-        self._updater.write_coefficients(self._engine, 0, np.zeros(stretch.steps))
-        self._start(stretch, 0)
+    def ready(self, indices: BatchIndices) -> None:
+        self._updater.write_coefficients(self._engine, 0, np.zeros(indices.steps))
+        self._start(indices, 0)
 
 
 class _Stopwatch:
@@ -176,7 +178,10 @@ def _repeats(wanted: float, seconds: float) -> int:
 
 
 def _can_repeat(instruction: Instruction) -> bool:
-    """Not if it overwrites one of its operands, as adding 1 to the cursor does."""
+    """Whether an instruction gives the same result when run again.
+
+    Not if it overwrites one of its operands, as adding 1 to the cursor does.
+    """
     if isinstance(instruction, Repeat):
         return False
     places = [

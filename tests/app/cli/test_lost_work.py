@@ -51,7 +51,7 @@ def run(gradloom):
     return run
 
 
-def after_each_stretch(monkeypatch, action):
+def every_five_steps(monkeypatch, action):
     advance = Trainer.advance
 
     def advancing(trainer):
@@ -150,7 +150,7 @@ def test_a_script_and_its_weights_are_replaced_only_as_they_were_exported(run):
 def test_a_file_that_changes_meanwhile_stays_and_so_does_the_result(run, monkeypatch, seconds):
     step = load_document("m.json").progress.step
     monkeypatch.setattr(terminal_run, "CHECKPOINT_SECONDS", seconds)
-    after_each_stretch(monkeypatch, lambda _: shutil.copy("fresh.json", "m.json"))
+    every_five_steps(monkeypatch, lambda _: shutil.copy("fresh.json", "m.json"))
     result = run("train m.json --epochs 3 --out m.json --json")
     report = json.loads(result.out)
     assert (result.status, "m-2.json" in report["error"]) == (2, True)
@@ -164,7 +164,7 @@ def test_a_run_that_diverges_never_saves_its_weights(run, monkeypatch, optimizer
     configure("m.json", optimizer=optimizer, patience=patience)
     good, seen = weights("m.json"), []
     monkeypatch.setattr(terminal_run, "CHECKPOINT_SECONDS", 0)
-    after_each_stretch(monkeypatch, lambda _: seen.append(weights("m.json")))
+    every_five_steps(monkeypatch, lambda _: seen.append(weights("m.json")))
     result = run("train m.json --out m.json --json")
     report = json.loads(result.out)
     assert (result.status, report["validation"]) == (1, {})
@@ -185,7 +185,7 @@ def test_training_resumes_exactly_from_a_checkpoint(run, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(terminal_run, "CHECKPOINT_SECONDS", 0)
-        after_each_stretch(patch, kill)
+        every_five_steps(patch, kill)
         run("train fresh.json --out out.json")
     killed = load_document("killed.json")
     assert (killed.progress.epoch, [r.outcome for r in killed.runs.values()]) == (4, ["unfinished"])
@@ -198,7 +198,7 @@ def test_with_patience_a_checkpoint_holds_the_best_epoch(run, monkeypatch):
     configure("fresh.json", optimizer=Adam(0.05), patience=8, epochs=300)
     saved = []
     monkeypatch.setattr(terminal_run, "CHECKPOINT_SECONDS", 0)
-    after_each_stretch(
+    every_five_steps(
         monkeypatch, lambda t: t.finished and saved.append(load_document("out.json").progress)
     )
     report = json.loads(run("train fresh.json --out out.json --json").out)
@@ -212,7 +212,7 @@ def test_a_checkpoint_that_cannot_be_written_ends_no_run(run, monkeypatch):
 
     write = disk.replace_file
     monkeypatch.setattr(terminal_run, "CHECKPOINT_SECONDS", 0)
-    after_each_stretch(
+    every_five_steps(
         monkeypatch, lambda t: monkeypatch.setattr(disk, "replace_file", [full, write][t.finished])
     )
     result = run("train fresh.json --out out.json")
