@@ -6,11 +6,11 @@ from functools import partial
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from gradloom.app.results.request import Answer, answer
 from gradloom.app.session.training.controller import TrainingController
 from gradloom.app.session.workspace import Workspace
 from gradloom.app.workers.client import Worker
-from gradloom.app.workers.engine import EngineWorker
+from gradloom.app.workers.engine import EngineWorker, TimedEvaluation
+from gradloom.app.workers.job import Job
 from gradloom.app.workers.serve import Failure
 from gradloom.core.evaluation.results import Evaluation, Part
 from gradloom.core.graph.journal import Change
@@ -30,6 +30,8 @@ def rest_after(cost: float) -> float:
 
 
 class Evaluator(QObject):
+    """The evaluation that the Results panel shows."""
+
     updated = Signal()
 
     def __init__(
@@ -51,9 +53,11 @@ class Evaluator(QObject):
         """A sentence if there is nothing to show."""
         self.is_trained = False
         """Whether the weights behind `outcome` were."""
-        self._version = 0
-        self._answered: tuple[int, int | None] | None = None
-        self._is_asking = False
+        self._job = Job(self, self.refresh)
+        self._job.voided.connect(self._rest)
+        self._answered_step: int | None = None
+        self._packing_seconds: float | None = None
+        """Of the last call, if that was made during training."""
         self._rested_at = 0.0
         self._timer = QTimer(self, singleShot=True)
         self._timer.timeout.connect(self._ask)
@@ -64,26 +68,25 @@ class Evaluator(QObject):
 
     @property
     def is_current(self) -> bool:
-        return self._answered == self._state()
+        return self._job.is_current and self._answered_step == self._live_step()
 
     def choose(self, part: Part) -> None:
         self.part = part
-        self._version += 1
+        self._job.outdate()
         self._show(f"Scoring the {part} rows…")
         self._timer.start(0)
 
     def refresh(self) -> None:
         """Ask again soon, if anything has changed."""
-        if self._is_asking or self.is_current or not self._is_watched():
+        if self._job.is_waiting or self.is_current or not self._is_watched():
             return
         owed = self._rested_at - time.monotonic() if self._training.is_training else 0
         rest = round(1000 * max(owed, _SHORTEST_REST_SECONDS))
         if not self._timer.isActive() or rest < self._timer.remainingTime():
             self._timer.start(rest)
 
-    def _state(self) -> tuple[int, int | None]:
-        training = self._training
-        return self._version, None if training.is_settled else training.progress.step
+    def _live_step(self) -> int | None:
+        return None if self._training.is_settled else self._training.progress.step
 
     def _on_opened(self) -> None:
         self.part, self._rested_at = None, 0.0
@@ -96,9 +99,8 @@ class Evaluator(QObject):
             self._outdate()
 
     def _outdate(self) -> None:
-        self._version += 1
         self._leave_test_rows()
-        self.refresh()
+        self._job.outdate()
 
     def _leave_test_rows(self) -> None:
         """A model that is tuned while its test score is in view has seen the test rows."""
@@ -118,43 +120,36 @@ class Evaluator(QObject):
         return None
 
     def _ask(self) -> None:
-        training, document, state = self._training, self._workspace.document, self._state()
+        training, document, step = self._training, self._workspace.document, self._live_step()
         is_live = not training.is_settled
         is_ending = is_live and not training.is_training
-        if self._is_asking or self.is_current or is_ending or not self._is_watched():
+        if self._job.is_waiting or self.is_current or is_ending or not self._is_watched():
             return
         if obstacle := self._obstacle():
-            self._answered = state
+            self._job.is_current, self._answered_step = True, step
             self._show(obstacle)
             return
-        if self._answered is not None and self._answered[0] == self._version:
+        if self._job.is_current:
             self._leave_test_rows()  # it is training that has moved on
         is_trained = is_live or bool(document.progress.step or document.values)
         most_rows = _ROWS_AT_REST if is_trained and not is_live else _ROWS_AT_A_GLANCE
         started = time.perf_counter()
-        reply = self._engine.call(
-            answer, document, self.part, None if self.part == "test" else most_rows, is_live
-        )
-        # The engine spends about as long on unpacking the document as it took to pack.
-        on_reply = partial(self._on_reply, state, is_trained, time.perf_counter() - started)
-        reply.then(on_reply, on_reply)
-        self._is_asking = True
+        rows = None if self.part == "test" else most_rows
+        reply = self._engine.call(EngineWorker.evaluate, document, self.part, rows, is_live)
+        self._packing_seconds = time.perf_counter() - started if is_live else None
+        take = partial(self._take, step, is_trained)
+        self._job.follow(reply, take, take)
 
-    def _on_reply(
-        self,
-        state: tuple[int, int | None],
-        is_trained: bool,
-        packing: float,
-        reply: Answer | Failure,
-    ) -> None:
-        self._is_asking = False
-        version, live_step = state
-        if isinstance(reply, Answer) and live_step is not None:
-            self._rested_at = time.monotonic() + rest_after(reply.seconds + packing)
-        if version == self._version:
-            self._answered, self.is_trained = state, is_trained
-            self._show(reply.outcome if isinstance(reply, Answer) else reply.message)
+    def _take(self, step: int | None, is_trained: bool, reply: TimedEvaluation | Failure) -> None:
+        self._rest(reply)
+        self._answered_step, self.is_trained = step, is_trained
+        self._show(reply.message if isinstance(reply, Failure) else reply.outcome)
         self.refresh()
+
+    def _rest(self, reply: TimedEvaluation | Failure) -> None:
+        if isinstance(reply, TimedEvaluation) and self._packing_seconds is not None:
+            # The engine spends about as long on unpacking the document as it took to pack.
+            self._rested_at = time.monotonic() + rest_after(reply.seconds + self._packing_seconds)
 
     def _show(self, outcome: Evaluation | str) -> None:
         self.outcome = outcome

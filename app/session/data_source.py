@@ -13,10 +13,10 @@ from gradloom.app.session.editing.edits import supply_targets
 from gradloom.app.session.workspace import Workspace
 from gradloom.app.workers.client import Reply, Worker
 from gradloom.app.workers.data import DataReader
-from gradloom.app.workers.requests import Request
+from gradloom.app.workers.job import Job
 from gradloom.app.workers.serve import Failure
 from gradloom.core.data import DataSummary, starter_document
-from gradloom.core.data.readers.downloads import DOWNLOADS
+from gradloom.core.data.readers.downloads import DOWNLOADS, download
 from gradloom.core.document.document import Document
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.sources import DataSource, FileData, Origin
@@ -60,6 +60,8 @@ class _Basis:
 
 
 class DataController(QObject):
+    """Has the data worker read the document's source, whenever that or its split changes."""
+
     updated = Signal()
 
     def __init__(self, workspace: Workspace, reader: Worker[DataReader]) -> None:
@@ -68,7 +70,7 @@ class DataController(QObject):
         """The source that the user has picked, while it is being read."""
         self.problem = ""
         """Why the document's own data is not loaded."""
-        self.request = Request(reader, self)
+        self.request = Job(self)
         self._workspace = workspace
         self._reader = reader
         self._basis: _Basis | None = None
@@ -83,7 +85,7 @@ class DataController(QObject):
         self._switch("Choose Data", source, validation, rebinds=True)
 
     def locate(self, path: Path) -> None:
-        """The same data in another place, so the graph and all that it has learned stay."""
+        """Find the same data in another place. The graph and all that it has learned stay."""
         source = self._workspace.document.data_source
         if isinstance(source, FileData):
             self._switch("Locate Data", _moved(source, path), None, rebinds=False)
@@ -101,8 +103,8 @@ class DataController(QObject):
         self._workspace.mark_modified()
 
     def download(self, name: str) -> None:
-        reply = self._reader.call(DataReader.download, name)
-        self.request.follow("Downloading…", reply, lambda _: self.read_again(), self._on_failed)
+        reply = self._reader.run(download, name)
+        self.request.follow(reply, lambda _: self.read_again(), self._on_failed, "Downloading…")
 
     def read_again(self) -> None:
         self._read(_Basis.of(self._workspace.document))
@@ -156,7 +158,7 @@ class DataController(QObject):
             workspace.edit(title, lambda: use(None))
         else:
             reply = basis.read(self._reader)
-            self.request.follow(_READING, reply, lambda read: on_read(basis, read), on_failed)
+            self.request.follow(reply, lambda read: on_read(basis, read), on_failed, _READING)
 
     def _follow(self) -> None:
         if self.chosen is not None:
@@ -181,10 +183,10 @@ class DataController(QObject):
             self.request.cancel()
             return
         self.request.follow(
-            _READING,
             basis.read(self._reader),
             lambda summary: self._workspace.learn_data(basis.source, summary),
             self._on_failed,
+            _READING,
         )
 
     def _on_failed(self, failure: Failure) -> None:
@@ -192,7 +194,10 @@ class DataController(QObject):
 
 
 def _moved(source: FileData, path: Path) -> FileData:
-    """A labels or validation file that has gone too is looked for in the same place beside it."""
+    """The source at a new path.
+
+    A labels or validation file that has gone too is looked for in the same place beside it.
+    """
 
     def beside(companion: Path | None) -> Path | None:
         old = source.origin

@@ -12,10 +12,10 @@ from PySide6.QtCore import QObject, Signal
 
 from gradloom.app.session.workspace import Workspace
 from gradloom.app.workers.analyst import Analyst
-from gradloom.app.workers.client import Reply, Worker
-from gradloom.app.workers.inquiry import Inquiry
+from gradloom.app.workers.client import Worker
+from gradloom.app.workers.job import Job
 from gradloom.app.workers.serve import Failure
-from gradloom.core.analysis import Analysis, Finding, Fix, split_muted
+from gradloom.core.analysis import Analysis, Finding, Fix, analyze_document, split_muted
 from gradloom.core.analysis.findings import SEVERITIES
 from gradloom.core.document.document import Document
 from gradloom.core.graph.journal import Change, JournalTable
@@ -29,6 +29,8 @@ def key_of(finding: Finding) -> FindingKey:
 
 
 class Diagnosis(QObject):
+    """The open document's findings, and the one that has the focus."""
+
     updated = Signal()
     focus_changed = Signal()
 
@@ -41,7 +43,7 @@ class Diagnosis(QObject):
         self.muted: list[Finding] = []
         self._workspace = workspace
         self._analyst = analyst
-        self._inquiry = Inquiry(self._analyze, self._take)
+        self._job = Job(self, self._analyze)
         self._beyond_outline: list[Finding] = []
         self._focus: FindingKey | None = None
         self._halt: Finding | None = None
@@ -53,7 +55,7 @@ class Diagnosis(QObject):
 
     @property
     def is_current(self) -> bool:
-        return self._inquiry.is_current
+        return self._job.is_current
 
     @property
     def focus(self) -> Finding | None:
@@ -71,7 +73,7 @@ class Diagnosis(QObject):
             self.focus_changed.emit()
 
     def forget_mended(self, fix: Fix) -> None:
-        """Without waiting for the analysis, so that a fix cannot be applied twice."""
+        """Drop the findings with this fix at once, so that it cannot be applied twice."""
         self._beyond_outline = [f for f in self._beyond_outline if f.fix != fix]
         self._gather()
 
@@ -84,15 +86,17 @@ class Diagnosis(QObject):
             self._gather()
 
     def _on_outdated(self) -> None:
-        self._inquiry.outdate()
+        self._job.outdate()
         self._gather()
 
-    def _analyze(self) -> Reply[Analysis]:
+    def _analyze(self) -> None:
         workspace = self._workspace
         document, data = workspace.document, workspace.data
         profiles = {} if data is None else data.profiles(document.graph)
-        slim = _slimmed(document)
-        return self._analyst.call(Analyst.analyze, slim, profiles, workspace.inference)
+        reply = self._analyst.run(
+            analyze_document, _slimmed(document), profiles, workspace.inference
+        )
+        self._job.follow(reply, self._take, self._take)
 
     def _take(self, reply: Analysis | Failure) -> None:
         if isinstance(reply, Failure):
@@ -128,7 +132,7 @@ class Diagnosis(QObject):
 
 
 def _with_known_fix(finding: Finding, static: Sequence[Finding]) -> Finding:
-    """A halt at a node that the analysis had warned of is mended by that warning's fix."""
+    """A halt's finding, with the fix of any warning that the analysis gave at that node."""
     if finding.code != "non-finite":
         return finding
     fixes = (f.fix for f in static if f.fix and f.impact and f.nodes[:1] == finding.nodes[:1])
@@ -136,7 +140,7 @@ def _with_known_fix(finding: Finding, static: Sequence[Finding]) -> Finding:
 
 
 def _slimmed(document: Document) -> Document:
-    """For sending only: it lacks what is large, and of no use to the analysis."""
+    """A copy only for sending, without what is large and of no use to the analysis."""
     slim = copy.copy(document)
     slim.positions, slim.gradients, slim.moments = (
         JournalTable(document.journal) for _ in range(3)

@@ -1,1 +1,1 @@
-"""The processes that work for the window. Only `client` imports Qt."""
+"""Calls into the window's worker processes. Only `client` and `job` import Qt."""

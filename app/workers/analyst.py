@@ -1,13 +1,5 @@
-"""Analyses graphs for the window, in a process that neither training nor data keeps busy."""
-
-from collections.abc import Mapping
-
-from gradloom.core.analysis import Analysis, DataStats, analyze_document
-from gradloom.core.document.document import Document
+"""The worker for analyses, summaries and listings, which neither training nor data keeps busy."""
 
 
 class Analyst:
-    def analyze(
-        self, document: Document, profiles: Mapping[int, DataStats], inference: bool
-    ) -> Analysis:
-        return analyze_document(document, profiles, inference)
+    """That worker's type. It keeps no state, so hand `Worker.run` a plain function."""

@@ -16,7 +16,6 @@ from gradloom.core.data import (
     read_table,
 )
 from gradloom.core.data.readers.arrays.files import is_idx
-from gradloom.core.data.readers.downloads import download
 from gradloom.core.data.readers.options import require_reading_applies
 from gradloom.core.data.readers.stamps import data_stamp
 from gradloom.core.data.table import AmbiguityError, Table
@@ -24,11 +23,12 @@ from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.sources import ColumnUse, DataSource, FileData
 from gradloom.core.document.split_history import SplitHistory
 from gradloom.core.document.state import TrainingSettings
-from gradloom.core.formats.spreadsheet import write_csv
 
 
 @dataclass(frozen=True, eq=False)
 class Inspection:
+    """What the import dialog shows of a file, under the user's choices."""
+
     overview: Overview
     source: FileData
     """The user's choices, with the rest proposed."""
@@ -43,6 +43,8 @@ class Inspection:
 
 
 class DataReader:
+    """The data worker's service. It holds the table that the import dialog shows."""
+
     def __init__(self) -> None:
         self._held: tuple[object, Table, Overview] | None = None
 
@@ -77,12 +79,6 @@ class DataReader:
     def forget(self) -> None:
         self._held = None
 
-    def download(self, name: str) -> None:
-        download(name)
-
-    def save_csv(self, columns: Mapping[str, Sequence[object]], path: Path) -> None:
-        write_csv(columns, path)
-
     def _read(self, choices: ImportChoices) -> tuple[Table, Overview]:
         origin = choices.origin
         stamp = data_stamp(FileData(origin, reading=choices.reading))
@@ -98,7 +94,7 @@ class DataReader:
 
 
 def _chosen_source(choices: ImportChoices, table: Table) -> FileData:
-    """Another sheet or header line may leave choices about columns that are gone."""
+    """The source for these choices, less those about columns that this sheet or header lacks."""
     columns = tuple(
         ColumnUse(column.name, role, choices.kinds.get(name))
         for name, role in choices.roles.items()

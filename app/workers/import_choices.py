@@ -19,6 +19,8 @@ from gradloom.core.document.state import TrainingSettings
 
 @dataclass(frozen=True)
 class ImportChoices:
+    """The choices made so far. Each `with_` method returns a changed copy."""
+
     origin: Origin
     roles: Mapping[str, Role] = field(default_factory=dict)
     kinds: Mapping[str, Kind] = field(default_factory=dict)
@@ -32,7 +34,7 @@ class ImportChoices:
 
     @classmethod
     def behind(cls, source: FileData, settings: TrainingSettings) -> "ImportChoices":
-        """Those that give this source again."""
+        """The choices that give this source again."""
         return cls(
             source.origin,
             {use.name: use.role for use in source.columns},
@@ -46,14 +48,14 @@ class ImportChoices:
         )
 
     def with_target(self, name: str | None) -> "ImportChoices":
-        """The only one; with none, the features are to be reconstructed."""
+        """With this as the only target; with none, the features are to be reconstructed."""
         roles = {column: role for column, role in self.roles.items() if role != "target"}
         if name is None:
             return replace(self, roles=roles, task="reconstruction")
         return replace(self, roles={**roles, name: "target"}, task=None)
 
     def with_task(self, task: Task, targets: Iterable[str]) -> "ImportChoices":
-        """The targets stay, and take the kind that the task needs."""
+        """With another task. The targets stay, and take the kind that it needs."""
         if task == "reconstruction":
             return self.with_target(None)
         kept: dict[str, Role] = dict.fromkeys(targets, "target")
@@ -67,7 +69,7 @@ class ImportChoices:
         return replace(self, roles={**self.roles, **changed}, task=task)
 
     def with_kind(self, names: Iterable[str], kind: Kind | None) -> "ImportChoices":
-        """None goes back to what the cells suggest."""
+        """With these columns of this kind. None goes back to what the cells suggest."""
         changed = dict.fromkeys(names, kind)
         kinds = {name: kind for name, kind in {**self.kinds, **changed}.items() if kind}
         task = None if "target" in map(self.roles.get, changed) else self.task

@@ -15,13 +15,15 @@ _MOST_NESTED_LAYERS = 4
 
 @dataclass(frozen=True)
 class LayerSizes:
+    """The sizes of one layer's gradient and update."""
+
     gradient_norm: float
     update_ratio: float | None
     """The norm of the step over that of the weights; None while they are all zero."""
 
 
 def layer_sizes(graph: GraphModel, measurement: Measurement) -> dict[str, LayerSizes]:
-    """By the layer's name, from the inputs to the loss."""
+    """Each layer's sizes by its name, from the inputs to the loss."""
     paths = {name: path for name in measurement.gradient_norms if (path := owner_path(graph, name))}
     depth = 1 if len(set(paths.values())) > _MOST_NESTED_LAYERS else None
     layers: dict[Path, list[str]] = {}

@@ -12,11 +12,13 @@ from gradloom.core.sweeps.events import TrialEvent
 if TYPE_CHECKING:
     from gradloom.core.sweeps.sweep import Sweep
 
-_SECONDS_BETWEEN_NEWS = 0.25
+_SECONDS_BETWEEN_UPDATES = 0.25
 
 
 @dataclass(frozen=True)
-class News:
+class SweepUpdate:
+    """What a sweep has done since the window last asked."""
+
     events: list[TrialEvent]
     total: int
     """Fewer trials than were asked for, if there are no more different ones."""
@@ -24,10 +26,12 @@ class News:
 
 
 class Sweeper:
+    """The sweep worker's service, which holds the running sweep."""
+
     def __init__(self) -> None:
         self._sweep: Sweep | None = None
 
-    def start(self, document: Document, trials: int, ray: str | None, study: Path) -> News:
+    def start(self, document: Document, trials: int, ray: str | None, study: Path) -> SweepUpdate:
         from gradloom.core.sweeps.start import data_owner
         from gradloom.core.sweeps.sweep import Sweep
 
@@ -35,13 +39,13 @@ class Sweeper:
         self._sweep = Sweep(document, dataset, trials=trials, ray=ray, study=study)
         return self.advance()
 
-    def advance(self) -> News:
-        """The latest of each trial, only as often as the window can draw it."""
-        sweep, deadline = self._sweep, time.monotonic() + _SECONDS_BETWEEN_NEWS
+    def advance(self) -> SweepUpdate:
+        """Each trial's latest event, only as often as the window can draw it."""
+        sweep, deadline = self._sweep, time.monotonic() + _SECONDS_BETWEEN_UPDATES
         assert sweep is not None
         latest: dict[int, TrialEvent] = {}
         while not sweep.finished and time.monotonic() < deadline:
             latest |= {event.trial.number: event for event in sweep.advance()}
         if sweep.finished:
             sweep.close()
-        return News(list(latest.values()), sweep.total, sweep.finished)
+        return SweepUpdate(list(latest.values()), sweep.total, sweep.finished)

@@ -9,7 +9,10 @@ _SECONDS_TO_ANSWER = 5
 
 
 def endpoint_of(address: str) -> tuple[str, int] | None:
-    """None for 'auto'. Anything that would have Ray start a cluster of its own is refused."""
+    """The host and port of an address.
+
+    None for 'auto'. Anything that would have Ray start a cluster of its own is refused.
+    """
     if address == "auto":
         return None
     try:
@@ -25,7 +28,7 @@ def endpoint_of(address: str) -> tuple[str, int] | None:
 
 
 def require_listener(address: str) -> None:
-    """Ray itself would go on trying for many minutes."""
+    """Raise if nothing listens there. Ray itself would go on trying for many minutes."""
     if (endpoint := endpoint_of(address)) is None:
         return
     try:

@@ -18,8 +18,11 @@ _LOCK = "lock"
 _CURE = "Name another folder for the study, or delete this one to start afresh."
 
 
-class Archive:
-    """One sweep at a time holds it. Each write is whole or absent, whenever the sweep is killed."""
+class StudyFolder:
+    """A study's folder on disk.
+
+    One sweep at a time holds it. Each write is whole or absent, whenever the sweep is killed.
+    """
 
     def __init__(self, folder: Path, fingerprint: Mapping[str, str]) -> None:
         self.folder = folder
@@ -49,7 +52,10 @@ class Archive:
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """Optuna takes its journal on trust, so a damaged one can raise anything."""
+        """Report any failure as a damaged study.
+
+        Optuna takes its journal on trust, so a damaged one can raise anything.
+        """
         try:
             yield
         except Exception as error:
@@ -81,7 +87,7 @@ class Archive:
             raise FileError(f"It is of a sweep that differs in its {' and '.join(other)}. {_CURE}")
 
     def _mend_journal(self) -> None:
-        """Optuna would append to a line that a kill cut short."""
+        """Remove a last line that a kill cut short, since Optuna would append to it."""
         if self.journal.exists():
             os.truncate(self.journal, disk.read_file(self.journal).rfind(b"\n") + 1)
 
@@ -95,7 +101,7 @@ def _require_ours(folder: Path) -> None:
 
 
 def _locked(path: Path) -> sqlite3.Connection:
-    """SQLite's lock works on every system, and ends with its process."""
+    """Lock the folder. SQLite's lock works on every system, and ends with its process."""
     try:
         connection = sqlite3.connect(path, timeout=0, check_same_thread=False)
         connection.execute("PRAGMA journal_mode = OFF")

@@ -13,7 +13,7 @@ from gradloom.core.document.state import Checkpoint
 
 
 @dataclass(frozen=True)
-class Shared:
+class SweepSetup:
     """What all trials have in common. It is sent once."""
 
     start: Document
@@ -24,18 +24,15 @@ class Shared:
 
 
 @dataclass(frozen=True)
-class Job:
+class TrialSpec:
+    """The hyperparameter values that one trial is to train with."""
+
     number: int
     values: Mapping[Hyperparameter, Any]
 
 
 @dataclass(frozen=True)
-class Stop:
-    number: int
-
-
-@dataclass(frozen=True)
-class Report:
+class TrialReport:
     """A trial so far. The last one has an outcome."""
 
     number: int
@@ -51,22 +48,24 @@ class Report:
 
 @dataclass(frozen=True)
 class Ready:
+    """A worker has started, or a cluster has changed its size."""
+
     slots: int
     """How many trials can run at once."""
 
 
 @dataclass(frozen=True)
-class Trouble:
+class PoolFault:
     """A fault of the machine or cluster. It ends the sweep, and counts against no trial."""
 
     message: str
 
 
-def failure(number: int, error: str) -> Report:
-    return Report(number, outcome="halted", error=error)
+def failure(number: int, error: str) -> TrialReport:
+    return TrialReport(number, outcome="halted", error=error)
 
 
 def described(error: BaseException) -> str:
-    """For an error that no one expected."""
+    """The type and last line of an error that no one expected."""
     lines = str(error).strip().splitlines()
     return f"{type(error).__name__}: {lines[-1]:.300}" if lines else type(error).__name__

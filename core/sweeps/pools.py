@@ -3,12 +3,23 @@
 import logging
 import time
 from abc import ABC, abstractmethod
-from queue import SimpleQueue
+from functools import partial
+from queue import Empty, SimpleQueue
+from typing import Any
 
 from gradloom.core.base.errors import RunError
 from gradloom.core.base.limits import free_memory
-from gradloom.core.sweeps.messages import Job, Ready, Report, Shared, Stop, Trouble, failure
-from gradloom.core.sweeps.processes import Child, Inbox, drained
+from gradloom.core.base.processes import Returned, WorkerProcess
+from gradloom.core.sweeps.messages import (
+    PoolFault,
+    Ready,
+    SweepSetup,
+    TrialReport,
+    TrialSpec,
+    failure,
+)
+from gradloom.core.sweeps.relay import RayRelay, cluster_fault, join_cluster
+from gradloom.core.sweeps.trial import TrialWorker
 
 _WORKER_BYTES = 400 * 1024**2
 _COPIES_OF_THE_DATA = 3
@@ -26,101 +37,135 @@ _log = logging.getLogger(__name__)
 
 
 class TrialPool(ABC):
-    """Each job that is started gets a last report, unless `poll` raises a RunError."""
+    """Runs trials at once. Each gets a last report, unless `poll` raises a RunError."""
+
+    def __init__(self) -> None:
+        self._inbox: SimpleQueue[tuple[WorkerProcess[Any], Any]] = SimpleQueue()
 
     @property
     @abstractmethod
     def has_room(self) -> bool: ...
 
     @abstractmethod
-    def start(self, job: Job) -> None: ...
+    def start(self, trial: TrialSpec) -> None: ...
 
     @abstractmethod
     def stop(self, number: int) -> None: ...
 
     @abstractmethod
-    def poll(self, seconds: float) -> list[Report]: ...
+    def poll(self, seconds: float) -> list[TrialReport]: ...
 
     @abstractmethod
     def close(self) -> None: ...
 
+    def _deliver(self, sender: WorkerProcess[Any], message: object) -> None:
+        self._inbox.put((sender, message))
+
+    def _received(self, seconds: float) -> list[tuple[WorkerProcess[Any], Any]]:
+        """All messages so far with their senders, after waiting this long for the first."""
+        try:
+            first = self._inbox.get(timeout=seconds)
+        except Empty:
+            return []
+        return [first, *(self._inbox.get() for _ in range(self._inbox.qsize()))]
+
 
 class LocalPool(TrialPool):
-    def __init__(self, shared: Shared, workers: int | None, trials: int) -> None:
+    """Worker processes on this machine, each started when a trial first needs it."""
+
+    def __init__(self, shared: SweepSetup, workers: int | None, trials: int) -> None:
         from gradloom.core.engine.cpu.team import thread_count
 
+        super().__init__()
         cores = thread_count()
         self._size = min(workers or _usual_workers(shared, cores), trials)
         self._environment = {"GRADLOOM_THREADS": str(max(cores // self._size, 1))}
         self._shared = shared
-        self._inbox: Inbox = SimpleQueue()
-        self._jobs: dict[Child, Job | None] = {}
-        self._ready: set[Child] = set()
+        self._trials: dict[WorkerProcess[TrialWorker], TrialSpec | None] = {}
+        self._calls: dict[int, tuple[WorkerProcess[TrialWorker], int]] = {}
+        """By a trial's number, its worker and the number of the call."""
+        self._ready: set[WorkerProcess[TrialWorker]] = set()
         self._false_starts = 0
 
     @property
     def has_room(self) -> bool:
-        return sum(job is not None for job in self._jobs.values()) < self._size
+        return sum(trial is not None for trial in self._trials.values()) < self._size
 
-    def start(self, job: Job) -> None:
-        worker = next((worker for worker, held in self._jobs.items() if held is None), None)
+    def start(self, trial: TrialSpec) -> None:
+        worker = next((worker for worker, held in self._trials.items() if held is None), None)
         if worker is None:
-            worker = Child("gradloom.core.sweeps.worker", self._inbox, self._environment)
-            worker.send(self._shared)
-        self._jobs[worker] = job
-        worker.send(job)
+            worker = WorkerProcess(
+                "TrialWorker",
+                partial(TrialWorker, self._shared),
+                self._deliver,
+                environment=self._environment,
+                is_quiet=True,
+            )
+        self._trials[worker] = trial
+        self._calls[trial.number] = worker, worker.call(TrialWorker.run, trial)
 
     def stop(self, number: int) -> None:
-        for worker, job in self._jobs.items():
-            if job is not None and job.number == number:
-                worker.send(Stop(number))
+        worker, call = self._calls[number]
+        worker.cancel(call)
 
-    def poll(self, seconds: float) -> list[Report]:
+    def poll(self, seconds: float) -> list[TrialReport]:
         reports = []
-        for worker, message in drained(self._inbox, seconds):
-            if isinstance(message, Trouble):
+        for worker, sent in self._received(seconds):
+            message = sent.value if isinstance(sent, Returned) else sent
+            if isinstance(message, PoolFault):
                 raise RunError(message.message)
             if isinstance(message, Ready):
                 self._ready.add(worker)
                 self._false_starts = 0
             elif message is None:
-                reports += self._bury(worker)
+                reports += self._on_death(worker)
             else:
                 reports.append(message)
                 if message.outcome is not None:
-                    self._jobs[worker] = None
+                    self._trials[worker] = None
         return reports
 
     def close(self) -> None:
-        while self._jobs:
-            self._jobs.popitem()[0].end()
+        while self._trials:
+            self._trials.popitem()[0].close()
 
-    def _bury(self, worker: Child) -> list[Report]:
-        job, ending = self._jobs.pop(worker), worker.end()
-        if job is None:
+    def _on_death(self, worker: WorkerProcess[TrialWorker]) -> list[TrialReport]:
+        """Fail a dead worker's trial, or start it again if the worker never got to it."""
+        trial, ending = self._trials.pop(worker), worker.close()
+        if trial is None:
             return []
         if worker in self._ready:
             cause = f"Its worker process ended with {ending}. It may have run out of memory."
-            return [failure(job.number, cause)]
+            return [failure(trial.number, cause)]
         self._false_starts += 1
         if self._false_starts >= _MOST_FALSE_STARTS * self._size:
             raise RunError(
                 f"The worker processes end with {ending} as they start. "
                 "Try fewer workers, or set GRADLOOM_DEBUG=1 to see what they print."
             )
-        self.start(job)
+        self.start(trial)
         return []
 
 
 class RayPool(TrialPool):
-    """Talks to Ray through a process of its own, because Ray blocks while it connects, takes over
-    signals and streams, and ends the whole process when it loses its cluster."""
+    """A Ray cluster, reached through a process of its own.
 
-    def __init__(self, shared: Shared, workers: int | None, address: str) -> None:
+    Ray blocks while it connects, takes over signals and streams, and ends the whole process when
+    it loses its cluster.
+    """
+
+    def __init__(self, shared: SweepSetup, workers: int | None, address: str) -> None:
+        super().__init__()
         self._address, self._most = address, workers
-        self._inbox: Inbox = SimpleQueue()
-        self._relay = Child("gradloom.core.sweeps.relay", self._inbox, _QUIET_RAY)
-        self._relay.send((address, shared))
+        self._relay = WorkerProcess(
+            "RayRelay",
+            partial(join_cluster, address, shared),
+            self._deliver,
+            partial(cluster_fault, address),
+            _QUIET_RAY,
+            is_quiet=True,
+        )
+        self._unanswered = 0
         self._deadline: float | None = time.monotonic() + _SECONDS_TO_CONNECT
         self._slots = self._busy = 0
 
@@ -128,21 +173,28 @@ class RayPool(TrialPool):
     def has_room(self) -> bool:
         return self._busy < min(self._slots, self._most or self._slots)
 
-    def start(self, job: Job) -> None:
+    def start(self, trial: TrialSpec) -> None:
         self._busy += 1
-        self._relay.send(job)
+        self._unanswered += 1
+        self._relay.call(RayRelay.start, trial)
 
     def stop(self, number: int) -> None:
-        self._relay.send(Stop(number))
+        self._unanswered += 1
+        self._relay.call(RayRelay.stop, number)
 
-    def poll(self, seconds: float) -> list[Report]:
+    def poll(self, seconds: float) -> list[TrialReport]:
+        if not self._unanswered:
+            self._unanswered = 1
+            self._relay.call(RayRelay.poll)
         reports = []
-        for _, message in drained(self._inbox, seconds):
-            if isinstance(message, Trouble):
+        for _, message in self._received(seconds):
+            if isinstance(message, PoolFault):
                 raise RunError(message.message)
             if message is None:
                 raise RunError(f"The Ray cluster at {self._address} was lost. Is its head running?")
-            if isinstance(message, Ready):
+            if isinstance(message, Returned):
+                self._unanswered -= 1
+            elif isinstance(message, Ready):
                 self._slots, self._deadline = message.slots, None
                 if not message.slots:
                     _log.warning("No node of the Ray cluster can run a trial. Waiting for one.")
@@ -157,11 +209,11 @@ class RayPool(TrialPool):
         return reports
 
     def close(self) -> None:
-        self._relay.end()
+        self._relay.close()
 
 
-def _usual_workers(shared: Shared, cores: int) -> int:
-    """One for each core, as far as the memory goes. A GPU is best left to one."""
+def _usual_workers(shared: SweepSetup, cores: int) -> int:
+    """The number of workers: one for each core, as far as the memory goes; one for a GPU."""
     if shared.device == "cuda":
         return 1
     arrays = (shared.dataset.features, shared.dataset.target) if shared.dataset else ()

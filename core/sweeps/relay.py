@@ -1,4 +1,4 @@
-"""The process that holds a sweep's connection to Ray, and turns its jobs into tasks."""
+"""The process that holds a sweep's connection to Ray, and runs its trials as tasks."""
 
 import time
 from dataclasses import replace
@@ -6,17 +6,18 @@ from importlib.metadata import version
 from typing import Any
 
 from gradloom.core.base.errors import GradloomError, RunError
+from gradloom.core.base.processes import send
 from gradloom.core.sweeps.addresses import require_listener
 from gradloom.core.sweeps.messages import (
-    Job,
+    PoolFault,
     Ready,
-    Report,
-    Shared,
-    Trouble,
+    SweepSetup,
+    TrialReport,
+    TrialSpec,
     described,
     failure,
 )
-from gradloom.core.sweeps.processes import Parent, drained
+from gradloom.core.sweeps.trial import run_trial
 
 _RETRIES = 3
 _POLL_SECONDS = 0.05
@@ -27,46 +28,50 @@ class Mailbox:
     """An actor beside the relay. Tasks leave reports there, and learn whether to go on."""
 
     def __init__(self) -> None:
-        self._reports: list[Report] = []
+        self._reports: list[TrialReport] = []
         self._stopped: set[int] = set()
 
-    def post(self, report: Report) -> bool:
+    def post(self, report: TrialReport) -> bool:
         self._reports.append(report)
         return report.number not in self._stopped
 
     def stop(self, number: int) -> None:
         self._stopped.add(number)
 
-    def collect(self) -> list[Report]:
+    def collect(self) -> list[TrialReport]:
         reports, self._reports = self._reports, []
         return reports
 
 
-def gradloom_trial(shared: Shared, job: Job, mailbox: Any, release: str) -> Report | Trouble:
-    """The task."""
+def gradloom_trial(
+    shared: SweepSetup, trial: TrialSpec, mailbox: Any, release: str
+) -> TrialReport | PoolFault:
+    """The Ray task that trains one trial."""
     import ray
 
     from gradloom.core.engine.devices import gpu_status
-    from gradloom.core.sweeps.trial import run_trial
 
     if (found := version("gradloom")) != release:
-        return Trouble(f"A Ray node has Gradloom {found}. Install {release} on every node.")
+        return PoolFault(f"A Ray node has Gradloom {found}. Install {release} on every node.")
     if ray.get_gpu_ids() and gpu_status().available:
         shared = replace(shared, device="cuda")
-    return run_trial(shared, job, lambda report: bool(ray.get(mailbox.post.remote(report))))
+    return run_trial(shared, trial, lambda report: bool(ray.get(mailbox.post.remote(report))))
 
 
-def serve() -> None:
-    parent = Parent()
-    address, shared = parent.inbox.get()
+def join_cluster(address: str, shared: SweepSetup) -> "RayRelay":
     try:
         _connect(address)
-        _Relay(parent, shared).run()
-    except GradloomError as error:
-        parent.send(Trouble(str(error)))
+        return RayRelay(shared)
     except Exception as error:
-        cure = "Check that it is running, with the same Python, Ray and Gradloom on every node."
-        parent.send(Trouble(f"Ray failed at {address} ({described(error)}). {cure}"))
+        send(cluster_fault(address, error))
+        raise
+
+
+def cluster_fault(address: str, error: BaseException) -> PoolFault:
+    if isinstance(error, GradloomError):
+        return PoolFault(str(error))
+    cure = "Check that it is running, with the same Python, Ray and Gradloom on every node."
+    return PoolFault(f"Ray failed at {address} ({described(error)}). {cure}")
 
 
 def _connect(address: str) -> None:
@@ -83,17 +88,19 @@ def _connect(address: str) -> None:
         ) from None
 
 
-class _Relay:
-    def __init__(self, parent: Parent, shared: Shared) -> None:
+class RayRelay:
+    """The relay process's service. Its calls return nothing, and `send` what there is to tell."""
+
+    def __init__(self, shared: SweepSetup) -> None:
         import ray
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
         self._ray: Any = ray
-        self._parent, self._device = parent, shared.device
+        self._device = shared.device
         self._slots, self._gpus_each = self._count()
         if self._device == "cuda" and not self._slots:
             raise RunError("Cannot run on cuda: the Ray cluster has no GPU.")
-        parent.send(Ready(self._slots))
+        send(Ready(self._slots))
         self._shared = ray.put(shared)
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         self._mailbox = self._ray.remote(
@@ -105,22 +112,23 @@ class _Relay:
             for gpus in (0, 1)
         ]
         self._running: dict[Any, int] = {}
+        self._counted_at = time.monotonic()
 
-    def run(self) -> None:
-        counted = time.monotonic()
-        while True:
-            for message in drained(self._parent.inbox, _POLL_SECONDS):
-                if isinstance(message, Job):
-                    arguments = self._shared, message, self._mailbox, version("gradloom")
-                    self._running[self._tasks[self._gpus_each].remote(*arguments)] = message.number
-                else:
-                    self._mailbox.stop.remote(message.number)
-            self._pass_on_reports()
-            if time.monotonic() > counted + _SECONDS_BETWEEN_COUNTS:  # nodes come and go
-                before, counted = self._slots, time.monotonic()
-                self._slots, self._gpus_each = self._count()
-                if self._slots != before:
-                    self._parent.send(Ready(self._slots))
+    def start(self, trial: TrialSpec) -> None:
+        arguments = self._shared, trial, self._mailbox, version("gradloom")
+        self._running[self._tasks[self._gpus_each].remote(*arguments)] = trial.number
+
+    def stop(self, number: int) -> None:
+        self._mailbox.stop.remote(number)
+
+    def poll(self) -> None:
+        time.sleep(_POLL_SECONDS)
+        self._pass_on_reports()
+        if time.monotonic() > self._counted_at + _SECONDS_BETWEEN_COUNTS:  # nodes come and go
+            before, self._counted_at = self._slots, time.monotonic()
+            self._slots, self._gpus_each = self._count()
+            if self._slots != before:
+                send(Ready(self._slots))
 
     def _count(self) -> tuple[int, int]:
         """How many trials the cluster can run at once, and the GPUs of each."""
@@ -137,11 +145,11 @@ class _Relay:
         ended, _ = ray.wait(list(self._running), num_returns=len(self._running), timeout=0)
         # Collected second, so that no report comes after its trial's result.
         for report in ray.get(self._mailbox.collect.remote()):
-            self._parent.send(report)
+            send(report)
         for task in ended:
             number = self._running.pop(task)
             try:
-                self._parent.send(ray.get(task))
+                send(ray.get(task))
             except (
                 errors.WorkerCrashedError,
                 errors.NodeDiedError,
@@ -149,4 +157,4 @@ class _Relay:
                 errors.ObjectLostError,
             ) as error:
                 cause = f"Its worker died on each of its attempts ({type(error).__name__})."
-                self._parent.send(failure(number, cause))
+                send(failure(number, cause))

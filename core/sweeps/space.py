@@ -26,22 +26,24 @@ from gradloom.core.document.search_space import (
 )
 
 Point = Mapping[str, Any]
-"""By knob name, as Optuna stores it: a number from a range, or the text of a listed value."""
+"""By hyperparameter name, as Optuna stores it: a number in a range, or a listed value as text."""
 
 _SWITCHES = Hyperparameter(None, "optimizer"), Hyperparameter(None, "schedule")
 
 
-class Space:
+class SearchSpace:
+    """A document's search space, with its hyperparameters by name."""
+
     def __init__(self, document: Document) -> None:
-        marks = search_space_of(document)
-        if not marks:
+        search_space = search_space_of(document)
+        if not search_space:
             raise DataError("Nothing varies. Mark a setting as a range or a list first.")
         self.hyperparameters = {
             hyperparameter_name(document, hyperparameter): hyperparameter
-            for hyperparameter in marks
+            for hyperparameter in search_space
         }
-        self.variations = {
-            name: checked_distribution(document, hyperparameter, marks[hyperparameter])
+        self.distributions = {
+            name: checked_distribution(document, hyperparameter, search_space[hyperparameter])
             for name, hyperparameter in self.hyperparameters.items()
         }
         self._training = document.training
@@ -58,22 +60,22 @@ class Space:
     def size(self) -> int:
         """How many different trials there are."""
         switches = {
-            n: v for n, v in self.variations.items() if self.hyperparameters[n] in _SWITCHES
+            n: v for n, v in self.distributions.items() if self.hyperparameters[n] in _SWITCHES
         }
         lists = [v.values for v in switches.values() if isinstance(v, CategoricalDistribution)]
         total = 0
         for chosen in product(*lists):
             counted = self._in_effect(dict(zip(switches, chosen, strict=True))) - {*switches}
-            total += math.prod(_size(self.variations[name]) for name in counted)
+            total += math.prod(_size(self.distributions[name]) for name in counted)
         return total
 
     def values(self, point: Point) -> dict[Hyperparameter, Any]:
-        """Without those that its optimizer or schedule lacks."""
+        """A point's values, without those that its optimizer or schedule lacks."""
         values = {
             name: next(value for value in distribution.values if value_text(value) == point[name])
             if isinstance(distribution, CategoricalDistribution)
             else _shortened(point[name], distribution)
-            for name, distribution in self.variations.items()
+            for name, distribution in self.distributions.items()
         }
         in_effect = self._in_effect(values)
         return {
@@ -81,18 +83,20 @@ class Space:
         }
 
     def named(self, values: Mapping[Hyperparameter, Any]) -> dict[str, Any]:
-        """As a trial records them, which strict JSON can hold."""
+        """The values as a trial records them, which strict JSON can hold."""
         return {
             name: _recorded(values.get(hyperparameter))
             for name, hyperparameter in self.hyperparameters.items()
         }
 
     def identity(self, point: Point) -> str:
-        """Equal for two points that would train the same."""
+        """A key that is equal for two points that would train the same."""
         return repr(self.values(point))
 
     def random_point(self, random: Random) -> Point:
-        return {name: _draw(distribution, random) for name, distribution in self.variations.items()}
+        return {
+            name: _draw(distribution, random) for name, distribution in self.distributions.items()
+        }
 
     def _in_effect(self, values: Mapping[str, Any]) -> set[str]:
         switched = {
@@ -103,7 +107,7 @@ class Space:
 
 
 def _shortened(number: float, span: RangeDistribution) -> float:
-    """To six digits, which people can read and type, unless the range is too narrow for that."""
+    """The number in six digits, which people can type, unless the range is too narrow."""
     if isinstance(number, int) or span.high - span.low < max(abs(span.low), abs(span.high)) / 10:
         return number
     return min(max(float(f"{number:.6g}"), span.low), span.high)

@@ -24,8 +24,11 @@ from gradloom.core.nodes.settings import Number
 
 
 def starting_point(document: Document) -> Document:
-    """No trial gets a head start. Frozen weights always stay. If every trial can use them, so do
-    the weights as they were imported, and those that were set and not trained since."""
+    """The document that every trial starts from.
+
+    No trial gets a head start. Frozen weights always stay. If every trial can use them, so do
+    the weights as they were imported, and those that were set and not trained since.
+    """
     start = document.without_history()
     if not all(
         _suits_any_weights(document, hyperparameter) for hyperparameter in search_space_of(document)
@@ -47,7 +50,7 @@ def data_owner(document: Document) -> Document:
 
 
 def fingerprint(document: Document, dataset: Dataset | None, prune: bool) -> dict[str, str]:
-    """Of all that decides the scores. Layout, paths, devices and the number of trials do not.
+    """Digests of all that decides the scores: not layout, paths, devices or the trial count.
 
     Saved studies hold these digests, so those of an unchanged sweep must never change.
     """
@@ -60,13 +63,13 @@ def fingerprint(document: Document, dataset: Dataset | None, prune: bool) -> dic
     if dataset is not None:
         data += dataset.features, dataset.target, *dataset.split
         data += _spelled(dataset.preprocessing), dataset.augmentation
-    marks = search_space_of(document).items()
+    search_space = search_space_of(document).items()
     return {
         "graph": _digest([msgspec.json.encode(graph, order="deterministic")]),
         "training settings": _digest([start.seed, replace(start.training, device="auto"), prune]),
         "data": _digest(data),
         "variations": _digest(
-            (hyperparameter_name(document, k), distribution_text(v)) for k, v in marks
+            (hyperparameter_name(document, k), distribution_text(v)) for k, v in search_space
         ),
     }
 
@@ -79,7 +82,7 @@ def _essentials(node: NodeEntry) -> tuple[object, ...]:
 
 
 def _spelled(fitted: Preprocessing | None) -> bytes | None:
-    """Only what shapes the encoded rows."""
+    """The preprocessing as text for a digest, with only what shapes the encoded rows."""
     if fitted is None:
         return None
 

@@ -13,8 +13,8 @@ from optuna.trial import TrialState
 
 from gradloom.core.document.runs import Trial
 from gradloom.core.document.search_space import CategoricalDistribution, Distribution, value_text
-from gradloom.core.sweeps.archive import Archive
-from gradloom.core.sweeps.space import Point, Space
+from gradloom.core.sweeps.archive import StudyFolder
+from gradloom.core.sweeps.space import Point, SearchSpace
 
 OPENING_TRIALS = 10
 """These are drawn at random and never pruned, so they do not depend on which ends first."""
@@ -24,7 +24,10 @@ _NUMBER = "gradloom_number"
 
 
 class _NoLock:
-    """The archive is locked as a whole. Optuna's own lock would outlive a killed sweep."""
+    """A journal lock that does nothing.
+
+    The archive is locked as a whole. Optuna's own lock would outlive a killed sweep.
+    """
 
     def acquire(self) -> bool:
         return True
@@ -34,9 +37,14 @@ class _NoLock:
 
 
 class OptunaStudy:
-    """Trials go by Gradloom's numbers, which skip no proposal that was turned down."""
+    """An Optuna study that proposes and prunes trials.
 
-    def __init__(self, space: Space, maximize: bool, seed: int, archive: Archive | None) -> None:
+    Trials go by Gradloom's numbers, which skip no proposal that was turned down.
+    """
+
+    def __init__(
+        self, space: SearchSpace, maximize: bool, seed: int, archive: StudyFolder | None
+    ) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._space, self._seed = space, seed
         storage: BaseStorage = InMemoryStorage()
@@ -74,7 +82,7 @@ class OptunaStudy:
         self._study.sampler = optuna.samplers.TPESampler(
             n_startup_trials=OPENING_TRIALS, seed=random.getrandbits(32)
         )
-        distributions = {name: _distribution(v) for name, v in self._space.variations.items()}
+        distributions = {name: _distribution(v) for name, v in self._space.distributions.items()}
         with np.errstate(all="ignore"):  # the sampler copes with a vast range, but noisily
             trial = self._study.ask(distributions)
         point: Point
@@ -90,7 +98,7 @@ class OptunaStudy:
         return number
 
     def report(self, number: int, epoch: int, score: float) -> None:
-        """An epoch that a restarted trial reports again is passed over."""
+        """Note a trial's score. An epoch that a restarted trial reports again is passed over."""
         with warnings.catch_warnings(action="ignore"):
             self.open[number].report(score, epoch)
 

@@ -15,11 +15,11 @@ from gradloom.core.document.runs import RunRecord, Trial, TrialState, best_trial
 from gradloom.core.document.search_space import CategoricalDistribution
 from gradloom.core.document.state import Checkpoint, known_device, whole_number
 from gradloom.core.sweeps.addresses import endpoint_of
-from gradloom.core.sweeps.archive import Archive
+from gradloom.core.sweeps.archive import StudyFolder
 from gradloom.core.sweeps.events import TrialEvent
-from gradloom.core.sweeps.messages import Job, Report, Shared
+from gradloom.core.sweeps.messages import SweepSetup, TrialReport, TrialSpec
 from gradloom.core.sweeps.pools import LocalPool, RayPool, TrialPool
-from gradloom.core.sweeps.space import Space
+from gradloom.core.sweeps.space import SearchSpace
 from gradloom.core.sweeps.start import fingerprint, starting_point
 from gradloom.core.training.step_program import scored_loss
 
@@ -30,7 +30,7 @@ _SPARED_SHARE = 0.25
 
 
 class Sweep:
-    """Tries the document's variations, and leaves the document alone.
+    """A search over the document's search space, which leaves the document alone.
 
     `study` is a folder from which a sweep resumes: its ended trials come as the first events.
     `seed` is that of the proposals. It and `device` default to the document's.
@@ -55,14 +55,14 @@ class Sweep:
             endpoint_of(ray)
         from gradloom.core.sweeps.study import OptunaStudy
 
-        self._space = Space(document)
+        self._space = SearchSpace(document)
         self.total = min(whole_number("trials", trials, 1), self._space.size)
         """Fewer than were asked for, if there are no more different ones."""
         workers = None if workers is None else whole_number("workers", workers, 1)
         seed = document.training.seed if seed is None else seed
         scored = scored_loss(document.graph)
         self.metric: str = scored[1].name if scored else "loss"
-        self._shared = Shared(
+        self._shared = SweepSetup(
             starting_point(document),
             dataset,
             known_device(document.training.device if device is None else device),
@@ -75,7 +75,9 @@ class Sweep:
         self._events: dict[tuple[str, int], TrialEvent] = {}
         self._pool: TrialPool | None = None
         with ExitStack() as stack:
-            self._archive = Archive(study, fingerprint(document, dataset, prune)) if study else None
+            self._archive = (
+                StudyFolder(study, fingerprint(document, dataset, prune)) if study else None
+            )
             if self._archive:
                 stack.callback(self._archive.close)
             with self._archive.reading() if self._archive else nullcontext():
@@ -119,7 +121,7 @@ class Sweep:
         self.close()
 
     def _most_epochs(self, document: Document) -> int:
-        varied = self._space.variations.get("epochs")
+        varied = self._space.distributions.get("epochs")
         if varied is None:
             return whole_number("A sweep's epochs", document.training.epochs, 1)
         return int(
@@ -152,7 +154,7 @@ class Sweep:
             run = RunRecord(number, f"Trial {number}", setup, outcome="unfinished", trial=trial)
             self._running[number] = run
             self._events["began", number] = TrialEvent("began", run)
-            pool.start(Job(number, values))
+            pool.start(TrialSpec(number, values))
             if time.monotonic() > deadline:
                 break
 
@@ -164,7 +166,7 @@ class Sweep:
             setup.adopt(learned)
         return setup
 
-    def _hear(self, pool: TrialPool, report: Report) -> None:
+    def _hear(self, pool: TrialPool, report: TrialReport) -> None:
         number, run = report.number, self._running.get(report.number)
         if run is None or run.trial is None:
             return  # it has been pruned
@@ -180,7 +182,7 @@ class Sweep:
             self._running[number] = run = _scored(run, "running", report)
             self._events["epoch", number] = TrialEvent("epoch", run)
 
-    def _is_pruned(self, run: RunRecord, report: Report) -> bool:
+    def _is_pruned(self, run: RunRecord, report: TrialReport) -> bool:
         if not (self._prunes and report.is_checkpoint) or report.score is None:
             return False
         epoch = report.figures.epoch
@@ -188,7 +190,7 @@ class Sweep:
         is_spared = epoch < _SPARED_SHARE * run.setup.training.epochs
         return not is_spared and self._study.lags(report.number)
 
-    def _end(self, run: RunRecord, state: TrialState, report: Report) -> None:
+    def _end(self, run: RunRecord, state: TrialState, report: TrialReport) -> None:
         number = report.number
         run = replace(_scored(run, state, report), outcome=report.outcome or "stopped early")
         if best_trial([run, self.best or run]) is run:
@@ -199,7 +201,10 @@ class Sweep:
         self._account(number, run)
 
     def _account(self, number: int, run: RunRecord) -> None:
-        """It comes after storing the run, so that a kill between the two loses nothing."""
+        """Count an ended trial, and tell the study.
+
+        It comes after storing the run, so that a kill between the two loses nothing.
+        """
         assert run.trial is not None
         if number in self._study.open:
             self._study.tell(run.trial)
@@ -213,7 +218,7 @@ class Sweep:
                 self._archive.store(beaten.id, self.ended[beaten.id])
 
 
-def _scored(run: RunRecord, state: TrialState, report: Report) -> RunRecord:
+def _scored(run: RunRecord, state: TrialState, report: TrialReport) -> RunRecord:
     assert run.trial is not None
     return replace(
         run, trial=replace(run.trial, state=state, score=report.score, error=report.error)

@@ -5,30 +5,54 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
+from gradloom.core.base import processes
 from gradloom.core.base.errors import DeviceError, GradloomError
 from gradloom.core.document.hyperparameters import apply_values
-from gradloom.core.document.runs import Metrics, Outcome
-from gradloom.core.sweeps.messages import Job, Report, Shared, Trouble, described
-from gradloom.core.training.recording import Recording
+from gradloom.core.document.runs import Metrics
+from gradloom.core.sweeps.messages import (
+    PoolFault,
+    Ready,
+    SweepSetup,
+    TrialReport,
+    TrialSpec,
+    described,
+)
 from gradloom.core.training.reports import EpochReport
 from gradloom.core.training.trainer import Trainer
 
 _SECONDS_BETWEEN_REPORTS = 0.5
 
 
-def run_trial(shared: Shared, job: Job, goes_on: Callable[[Report], bool]) -> Report | Trouble:
-    """`goes_on` hears of its progress, and says whether it is still wanted."""
-    latest = Report(job.number)
+class TrialWorker:
+    """A local worker process's service, which trains one trial after another."""
 
-    def tell(report: Report) -> bool:
+    def __init__(self, shared: SweepSetup) -> None:
+        self._shared = shared
+        processes.send(Ready(1))
+
+    def run(self, trial: TrialSpec) -> TrialReport | PoolFault:
+        def goes_on(report: TrialReport) -> bool:
+            processes.send(report)
+            return not processes.is_cancelled()
+
+        return run_trial(self._shared, trial, goes_on)
+
+
+def run_trial(
+    shared: SweepSetup, trial: TrialSpec, goes_on: Callable[[TrialReport], bool]
+) -> TrialReport | PoolFault:
+    """Train a trial. `goes_on` hears of its progress, and says whether it is still wanted."""
+    latest = TrialReport(trial.number)
+
+    def tell(report: TrialReport) -> bool:
         nonlocal latest
         latest = report
         return goes_on(report)
 
     try:
-        return _train(shared, job, tell)
+        return _train(shared, trial, tell)
     except DeviceError as error:
-        return Trouble(str(error))
+        return PoolFault(str(error))
     except GradloomError as error:
         cause = str(error)
     except MemoryError:
@@ -38,37 +62,35 @@ def run_trial(shared: Shared, job: Job, goes_on: Callable[[Report], bool]) -> Re
     return _failed(latest, cause)
 
 
-def _train(shared: Shared, job: Job, tell: Callable[[Report], bool]) -> Report:
+def _train(
+    shared: SweepSetup, trial: TrialSpec, tell: Callable[[TrialReport], bool]
+) -> TrialReport:
     document = shared.start.without_history()
-    apply_values(document, job.values)
+    apply_values(document, trial.values)
     settings = replace(document.training, device=shared.device)
-    trainer = Trainer(document, shared.dataset or {}, settings)
-    recording = Recording(document, settings, trainer.metric)
-    stride = shared.checkpoint_epochs * trainer.steps_per_epoch
-    last_epoch, due = None, -math.inf
-    while not trainer.finished:
-        # Stopping right at each checkpoint keeps a pruned trial's record free of timing.
-        snapshot = trainer.advance(stride - trainer.progress.step % stride)
-        recording.add(snapshot)
-        last_epoch = snapshot.epochs[-1] if snapshot.epochs else last_epoch
-        is_checkpoint = not trainer.progress.step % stride and not trainer.finished
+    trainer = Trainer(document, shared.dataset or {}, settings, record=True)
+    # Stopping right at each checkpoint keeps a pruned trial's record free of timing.
+    stride, due = shared.checkpoint_epochs * trainer.steps_per_epoch, -math.inf
+    for snapshot in trainer.run(stride):
+        is_checkpoint = not snapshot.progress.step % stride and not trainer.finished
         if is_checkpoint or time.monotonic() >= due:
-            report = _report(job, trainer, recording, last_epoch)
+            report = _report(trial, trainer, trainer.last_epoch)
             if not tell(replace(report, is_checkpoint=is_checkpoint)):
                 return replace(report, outcome="unfinished")
             due = time.monotonic() + _SECONDS_BETWEEN_REPORTS
-    report = _report(job, trainer, recording, trainer.best_epoch or last_epoch)
+    result = trainer.result()
+    report = _report(trial, trainer, result.best_epoch or result.last_epoch)
+    if result.halt is not None:
+        return _failed(report, result.halt.message)
     if report.score is None or report.figures.loss is None:
         return _failed(report, "It diverged: its score is not finite. Try a lower learning rate.")
-    if trainer.has_diverged:
+    if result.has_diverged:
         return _failed(report, "It diverged: its loss grew far above its lowest. Try a lower rate.")
-    is_early = trainer.progress.epoch < trainer.final_epoch
-    outcome: Outcome = "stopped early" if is_early else "finished"
-    return replace(report, outcome=outcome, learned=trainer.learned())
+    return replace(report, outcome=result.outcome, learned=trainer.learned())
 
 
-def _report(job: Job, trainer: Trainer, recording: Recording, epoch: EpochReport | None) -> Report:
-    report = Report(job.number, trainer.device, recording.curves.compact())
+def _report(trial: TrialSpec, trainer: Trainer, epoch: EpochReport | None) -> TrialReport:
+    report = TrialReport(trial.number, trainer.device, trainer.curves.compact())
     if epoch is None:
         return report
     measured = epoch.loss, epoch.validation_loss, epoch.score, epoch.validation_score
@@ -81,7 +103,7 @@ def _report(job: Job, trainer: Trainer, recording: Recording, epoch: EpochReport
     return replace(report, figures=figures, score=score if is_scored else loss)
 
 
-def _failed(report: Report, error: str) -> Report:
+def _failed(report: TrialReport, error: str) -> TrialReport:
     return replace(report, score=None, is_checkpoint=False, outcome="halted", error=error)
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from gradloom.core.data.readers.progress import reporter
 
 
-def read_for_ever(_service):
+def read_for_ever():
     report = reporter("Reading for ever", 2)
     while True:
         time.sleep(0.01)
@@ -14,13 +14,10 @@ def read_for_ever(_service):
             report(1)
 
 
-def take_all_memory(_service=None):
+def take_all_memory():
     return bytearray(2**62)
 
 
 class TooLargeToReceive:
-    def __init__(self, _service):
-        pass
-
     def __reduce__(self):
         return take_all_memory, ()

@@ -1,22 +1,22 @@
 import threading
 
-from gradloom.app.workers.requests import Request
+from gradloom.app.workers.job import Job
 from tests.app.driver import PATIENCE
 from tests.app.endless import TooLargeToReceive, read_for_ever, take_all_memory
 
 
-def test_a_newer_request_stops_those_before_it(editor):
-    request, heard = Request(editor.reader, editor.window), []
+def test_a_newer_job_stops_those_before_it(editor):
+    job, heard = Job(editor.window), []
     for _ in range(2):  # the second is cancelled while it is still in line
-        request.follow("", editor.reader.call(read_for_ever), heard.append, heard.append)
-    request.follow("", editor.reader.call(bool), heard.append, heard.append)
+        job.follow(editor.reader.run(read_for_ever), heard.append, heard.append)
+    job.follow(editor.reader.run(bool, 1), heard.append, heard.append)
     editor.settle()
     assert heard == [True]
 
 
 def test_the_engines_reading_shows_in_the_toolbar_and_can_be_cancelled(editor):
     heard, status = [], editor.find("run_status")
-    editor.engine.call(read_for_ever).then(None, heard.append)
+    editor.engine.run(read_for_ever).then(None, heard.append)
     editor.wait(lambda: status.text() == "Reading for ever")
     editor.run("cancel_engine_read")
     assert "cancelled" in heard[0].message
@@ -25,7 +25,7 @@ def test_the_engines_reading_shows_in_the_toolbar_and_can_be_cancelled(editor):
 
 def test_a_cancelled_opening_can_be_tried_again(launch):
     driver = launch()
-    driver.reader.call(read_for_ever)
+    driver.reader.run(read_for_ever)
     driver.window.files.load("example:digits")
     driver.click("cancel_data_progress")
     driver.reader.cancel()
@@ -39,7 +39,7 @@ def test_a_lack_of_memory_at_either_end_of_the_pipe_ends_the_wait(qtbot, workers
     reader, heard, raised = workers[1], [], []
     monkeypatch.setattr(threading, "excepthook", lambda caught: raised.append(caught.exc_type))
     for call in (take_all_memory, TooLargeToReceive):
-        reader.call(call).then(None, heard.append)
+        reader.run(call).then(None, heard.append)
     qtbot.waitUntil(lambda: len(heard) == 2 and bool(raised), timeout=PATIENCE)
     assert "not enough free memory" in heard[0].message
     assert raised == [MemoryError]

@@ -1,4 +1,4 @@
-"""Start, Stop and Continue.
+"""The window's sweep, and the commands Start, Stop and Continue.
 
 A sweep works on a copy of the document, so edits cannot reach it. Stop ends its process, which
 takes the trials' processes along; Continue starts another on the same copy and study.
@@ -15,7 +15,7 @@ from gradloom.app.session.training.messages import check_trainable
 from gradloom.app.session.workspace import Workspace
 from gradloom.app.workers.client import Worker
 from gradloom.app.workers.serve import Failure, Remark
-from gradloom.app.workers.sweeper import News, Sweeper
+from gradloom.app.workers.sweeper import Sweeper, SweepUpdate
 from gradloom.core.base.errors import GradloomError
 from gradloom.core.base.extras import require_extra
 from gradloom.core.document.document import Document
@@ -49,6 +49,8 @@ class Search:
 
 
 class SweepController(QObject):
+    """Drives a sweep in a worker, and lists its trials as runs."""
+
     updated = Signal()
     started = Signal()
 
@@ -76,8 +78,8 @@ class SweepController(QObject):
             best = best_trial(self._trials(search))
             setups = [search.setup] if best is None else [search.setup, best.setup]
             differs = all(differences(setup, document) for setup in setups)
-            is_marked_anew = search_space_of(search.setup) != search_space_of(document)
-            search.compared = document.journal.revision, differs or is_marked_anew
+            has_new_space = search_space_of(search.setup) != search_space_of(document)
+            search.compared = document.journal.revision, differs or has_new_space
         return search.compared[1]
 
     def start(self, trials: int, ray: str | None = None) -> None:
@@ -102,7 +104,7 @@ class SweepController(QObject):
             self.activity = "Starting…" if ray is None else f"Connecting to {ray}…"
             study = Path(search.folder.name) / "study"
             reply = self.worker.call(Sweeper.start, search.setup, trials, ray, study)
-            reply.then(self._on_news, self._on_failure)
+            reply.then(self._on_update, self._on_failure)
             self.started.emit()
         self.updated.emit()
 
@@ -136,25 +138,25 @@ class SweepController(QObject):
             self.activity = remark.message
             self.updated.emit()
 
-    def _on_news(self, news: News) -> None:
+    def _on_update(self, update: SweepUpdate) -> None:
         search, document = self.search, self.workspace.document
         assert search is not None
-        if not news.is_last:
-            self.worker.call(Sweeper.advance).then(self._on_news, self._on_failure)
-        search.total = news.total
+        if not update.is_last:
+            self.worker.call(Sweeper.advance).then(self._on_update, self._on_failure)
+        search.total = update.total
         with document.runs.journal.transaction():
-            for event in news.events:
+            for event in update.events:
                 if event.trial.number not in search.ended:
                     record_event(document, search.number, event)
                 if event.kind == "ended":
                     self._next_number = search.number + 1
                     search.ended.add(event.trial.number)
                     self.workspace.mark_modified()
-        if news.is_last:
+        if update.is_last:
             search.is_finished = True
             self.stop()
             self._tell_outcome(search)
-        elif news.events:
+        elif update.events:
             self.activity = ""
             self.updated.emit()
 

@@ -1,4 +1,4 @@
-"""What a setting varies over when it is first marked."""
+"""The distribution that a setting gets when it first joins the search space."""
 
 import math
 

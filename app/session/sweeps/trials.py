@@ -25,7 +25,7 @@ def by_sweep(runs: Iterable[RunRecord]) -> dict[int, list[RunRecord]]:
 
 
 def leading(runs: Sequence[RunRecord], count: int = _MOST_CURVES) -> list[RunRecord]:
-    """Without all but the best trials of each sweep, whose curves would hide each other."""
+    """The runs, with only each sweep's best trials, since many curves would hide each other."""
     kept = set()
     for trials in by_sweep(runs).values():
         rest = list(trials)
@@ -44,7 +44,7 @@ def values_text(trial: Trial) -> str:
 
 
 def brief_values_text(trial: Trial) -> str:
-    """For a narrow list. A node is named only where two have a setting in common."""
+    """A trial's values for a narrow list. A node is named only where two share a setting."""
     short = [name.rpartition(".")[2].replace("learning_rate", "lr") for name in trial.values]
     return ", ".join(
         f"{brief if short.count(brief) == 1 else name} {setting_text(value)}"

@@ -1,4 +1,4 @@
-"""The check-up and the gradient check: each runs in the worker, on a copy of the document."""
+"""The result of a check-up, a gradient check or a profile, and whether it still holds."""
 
 from collections.abc import Sequence
 from typing import Generic, TypeVar
@@ -7,6 +7,7 @@ from PySide6.QtCore import QObject, Signal
 
 from gradloom.app.session.workspace import Workspace
 from gradloom.app.workers.client import Reply
+from gradloom.app.workers.job import Job
 from gradloom.app.workers.serve import Failure
 from gradloom.core.graph.journal import Change
 
@@ -14,6 +15,8 @@ Outcome = TypeVar("Outcome")
 
 
 class Experiment(QObject, Generic[Outcome]):
+    """A job on a copy of the document. An edit marks its outcome as outdated, but keeps it."""
+
     started = Signal()
     updated = Signal()
     dropped = Signal()
@@ -22,31 +25,29 @@ class Experiment(QObject, Generic[Outcome]):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self._workspace = workspace
-        self._awaited: Reply[Outcome] | None = None
+        self._job = Job(self, interrupts=False)
         self.outcome: Outcome | Failure | None = None
         self.is_outdated = False
         """Whether the document has changed since it was copied."""
+        self._job.updated.connect(self.updated)
         workspace.opened.connect(self._drop)
         workspace.changed.connect(self._on_changes)
 
     @property
     def is_waiting(self) -> bool:
-        return self._awaited is not None
+        return self._job.is_waiting
 
     def follow(self, reply: Reply[Outcome]) -> None:
-        def settle(outcome: Outcome | Failure) -> None:
-            if self._awaited is reply:
-                self.outcome, self._awaited = outcome, None
-                self.updated.emit()
-
-        self.outcome, self._awaited, self.is_outdated = None, reply, False
-        reply.then(settle, settle)
-        self.updated.emit()
+        self.outcome, self.is_outdated = None, False
+        self._job.follow(reply, self._take, self._take)
         self.started.emit()
 
+    def _take(self, outcome: Outcome | Failure) -> None:
+        self.outcome = outcome
+
     def _drop(self) -> None:
-        self.outcome = self._awaited = None
-        self.updated.emit()
+        self.outcome = None
+        self._job.cancel()
         self.dropped.emit()
 
     def _on_changes(self, changes: Sequence[Change]) -> None:

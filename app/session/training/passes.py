@@ -10,6 +10,7 @@ from gradloom.app.session.training.walk import Walk
 from gradloom.app.session.workspace import Workspace
 from gradloom.app.workers.client import Worker
 from gradloom.app.workers.engine import EngineWorker, PassReport
+from gradloom.app.workers.job import Job
 from gradloom.app.workers.serve import Failure
 from gradloom.core.graph.journal import Change
 from gradloom.core.lowering.lowered import Leaf
@@ -17,6 +18,8 @@ from gradloom.core.training.inspection.gradient_check import GradientCheck
 
 
 class PassController(QObject):
+    """The single pass that is on show, whole or a node at a time."""
+
     updated = Signal()
 
     def __init__(self, workspace: Workspace, engine: Worker[EngineWorker]) -> None:
@@ -28,14 +31,14 @@ class PassController(QObject):
         self.gradient_check: Experiment[GradientCheck] = Experiment(workspace)
         self._workspace = workspace
         self._engine = engine
-        self._awaited: object = None
+        self._job = Job(self, interrupts=False)
         workspace.opened.connect(self.clear)
         workspace.changed.connect(self._on_changes)
         engine.died.connect(self.clear)
 
     @property
     def is_waiting(self) -> bool:
-        return self._awaited is not None
+        return self._job.is_waiting
 
     def run(self, *, backward: bool) -> None:
         self._request(backward, self._settle)
@@ -51,7 +54,7 @@ class PassController(QObject):
         return self._moved(direction) is not None
 
     def walk_on(self, direction: int) -> None:
-        """To the next node, or with -1 to the previous one."""
+        """Move to the next node, or with -1 to the previous one."""
         if (walk := self._moved(direction)) is not None:
             self._arrive(walk)
 
@@ -67,23 +70,20 @@ class PassController(QObject):
         workspace = self._workspace
 
         def show(report: PassReport) -> None:
-            if self._awaited is reply and report.readouts:
+            if report.readouts:
                 on_report(report)
-            elif self._awaited is reply:
+            else:
                 self._settle(report)
                 workspace.notify("info", "No node has a value yet: wire its inputs first.")
 
         def explain(failure: Failure) -> None:
-            if self._awaited is reply:
-                self._settle(None)
-                workspace.notify("error", failure.message)
-                workspace.point_at(failure.nodes)
+            self._settle(None)
+            workspace.notify("error", failure.message)
+            workspace.point_at(failure.nodes)
 
         document, training = workspace.document, not workspace.inference
-        reply = self._awaited = self._engine.call(
-            EngineWorker.run_pass, document, backward, training
-        )
-        reply.then(show, explain)
+        reply = self._engine.call(EngineWorker.run_pass, document, backward, training)
+        self._job.follow(reply, show, explain)
         self.updated.emit()
 
     def _moved(self, direction: int) -> Walk | None:
@@ -95,7 +95,8 @@ class PassController(QObject):
         workspace.point_at([workspace.document.graph.name_of(walk.stop.path)])
 
     def _settle(self, report: PassReport | None, walk: Walk | None = None) -> None:
-        self.report, self.walk, self._awaited = report, walk, None
+        self.report, self.walk = report, walk
+        self._job.cancel()
         self.updated.emit()
 
     def _on_changes(self, changes: Sequence[Change]) -> None:

@@ -8,16 +8,13 @@ from gradloom.app.session.training.experiments import Experiment
 from gradloom.app.session.training.messages import check_trainable
 from gradloom.app.workers.client import Worker
 from gradloom.app.workers.engine import EngineWorker
-from gradloom.core.document.document import Document
 from gradloom.core.graph.journal import Change
-from gradloom.core.training.inspection.profiling import StepProfile, profile_step
-
-
-def _profile(engine: EngineWorker, document: Document) -> StepProfile:
-    return profile_step(document, engine.dataset(document) or {})
+from gradloom.core.training.inspection.profiling import StepProfile
 
 
 class Profiler(Experiment[StepProfile]):
+    """The experiment that profiles a training step."""
+
     def __init__(self, training: TrainingController, engine: Worker[EngineWorker]) -> None:
         super().__init__(training.workspace)
         self.workspace = training.workspace
@@ -31,7 +28,7 @@ class Profiler(Experiment[StepProfile]):
 
     def measure(self) -> None:
         def start() -> None:
-            self.follow(self._engine.call(_profile, self.workspace.document))
+            self.follow(self._engine.call(EngineWorker.profile, self.workspace.document))
 
         if check_trainable(self.workspace):
             self._training.fetch_weights(start)

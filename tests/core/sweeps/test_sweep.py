@@ -14,7 +14,7 @@ from gradloom.core.formats.document_file import decode_document, encode_document
 from gradloom.core.graph.keys import LeafKey
 from gradloom.core.sweeps import pools
 from gradloom.core.sweeps.events import drop_running, record_event
-from gradloom.core.sweeps.space import Space
+from gradloom.core.sweeps.space import SearchSpace
 from gradloom.core.sweeps.start import starting_point
 from gradloom.core.sweeps.study import OptunaStudy
 from gradloom.core.training.trainer import Trainer
@@ -32,7 +32,7 @@ def train(document):
 
 
 def workers():
-    return [p for p in psutil.Process().children() if "sweeps.worker" in " ".join(p.cmdline())]
+    return [p for p in psutil.Process().children() if "TrialWorker" in p.cmdline()]
 
 
 def test_trials_match_plain_training_and_the_best_can_be_restored():
@@ -140,7 +140,7 @@ def test_a_study_is_never_mixed_with_another(tmp_path):
 
 def test_proposals_cover_a_grid_exactly_once():
     grid = {"optimizer": "SGD,Momentum", "momentum": "0.5,0.9", "hidden.units": "1:9:log"}
-    space = Space(marked("xor", grid))
+    space = SearchSpace(marked("xor", grid))
     study, seen = OptunaStudy(space, True, 0, None), set()
     for _ in range(27):
         values = space.named(space.values(study.points[number := study.propose()]))

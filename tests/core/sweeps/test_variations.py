@@ -25,7 +25,7 @@ from gradloom.core.document.search_space import (
 from gradloom.core.edits.grouping import group
 from gradloom.core.formats.document_file import decode_document, encode_document
 from gradloom.core.nodes import NODE_TYPES
-from gradloom.core.sweeps.space import Space
+from gradloom.core.sweeps.space import SearchSpace
 from tests.core.sweeps.sweeping import marked
 
 
@@ -155,8 +155,8 @@ def test_values_change_only_what_they_name():
 def test_an_optimizers_setting_counts_only_where_it_has_an_effect():
     document = marked("xor", {"momentum": "0.5,0.9"}, optimizer=SGD())
     with pytest.raises(GradloomError, match="optimizer=Momentum"):
-        Space(document)
+        SearchSpace(document)
     assert "momentum" in training_hyperparameters(document)
     assert "beta1" not in training_hyperparameters(document)
     both = {"momentum": "0.5,0.9", "optimizer": "SGD,Momentum", "hidden.units": "2:5"}
-    assert Space(marked("xor", both)).size == (1 + 2) * 4
+    assert SearchSpace(marked("xor", both)).size == (1 + 2) * 4

@@ -1,4 +1,4 @@
-"""Encodes and writes documents for the window. Encoding holds the GIL, so a thread would not do."""
+"""Saving and importing as a worker does them. Both hold the GIL, so a thread would not do."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,8 +7,10 @@ from pathlib import Path
 from gradloom.core.document.curves import Curves
 from gradloom.core.document.document import Document
 from gradloom.core.document.runs import RunRecord
+from gradloom.core.exchange.files import Opened, open_model
 from gradloom.core.formats import disk
 from gradloom.core.formats.document_file import save_document
+from gradloom.core.layout.arrange import place_missing
 
 
 @dataclass(frozen=True)
@@ -24,10 +26,16 @@ class DocumentSnapshot:
         return cls(document, document.curves.compact(), dict(document.runs))
 
 
-class SaveWorker:
-    def write(self, manuscript: DocumentSnapshot, path: Path) -> disk.Stamp | None:
-        document = manuscript.document
-        document.curves = manuscript.curves
-        document.runs.put_all(manuscript.runs)
-        save_document(document, path)
-        return disk.stamp_of(path)
+def save_snapshot(snapshot: DocumentSnapshot, path: Path) -> disk.Stamp | None:
+    document = snapshot.document
+    document.curves = snapshot.curves
+    document.runs.put_all(snapshot.runs)
+    save_document(document, path)
+    return disk.stamp_of(path)
+
+
+def open_and_place(path: Path) -> Opened:
+    """Open a model in any format, and give its nodes positions."""
+    opened = open_model(path)
+    place_missing(opened.document)
+    return opened
