@@ -209,8 +209,8 @@ _child: _Child
 def serve() -> None:
     """The main function of a worker process."""
     global _child
-    # A logout signals every process at once.
-    for name in {"SIGINT", "SIGTERM", "SIGHUP"} & set(dir(signal)):
+    # A logout signals every process at once, and a terminal may stop a background one that prints.
+    for name in {"SIGINT", "SIGTERM", "SIGHUP", "SIGTTOU"} & set(dir(signal)):
         signal.signal(getattr(signal, name), signal.SIG_IGN)
     _child = _Child()
     _child.serve()

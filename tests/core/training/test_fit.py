@@ -159,8 +159,8 @@ def test_ctrl_c_keeps_weights_and_counters_in_step(classifier, data, monkeypatch
     curve = train(classifier(), data, 3).losses
     original = Stepper.train
 
-    def interrupted(self, stretch, done, *watch):
-        logs = original(self, stretch, done, *watch)
+    def interrupted(self, indices, done, *watch):
+        logs = original(self, indices, done, *watch)
         if done >= 7:
             raise KeyboardInterrupt
         return logs

@@ -28,7 +28,6 @@ from gradloom.core.formats.document_file import (
 )
 from gradloom.core.formats.examples import open_document
 from gradloom.core.graph.keys import LeafKey
-from gradloom.core.training.recording import Recording
 from gradloom.core.training.trainer import Trainer
 
 SAMPLE = Path(__file__).parents[1] / "formats" / "nested.gradloom.json"
@@ -37,13 +36,9 @@ SAMPLE = Path(__file__).parents[1] / "formats" / "nested.gradloom.json"
 def train(document, **changes):
     """Returns the trainer's own reports of the epochs."""
     document.training = chosen = replace(document.training, **{"epochs": 2, **changes})
-    trainer = Trainer(document, load_dataset(document), chosen)
-    recording, reports = Recording(document, chosen, trainer.metric), []
-    while not trainer.finished:
-        recording.add(snapshot := trainer.advance())
-        reports += snapshot.epochs
-    document.adopt(trainer.learned())
-    recording.keep(document, "finished")
+    trainer = Trainer(document, load_dataset(document), chosen, record=True)
+    reports = [report for snapshot in trainer.run() for report in snapshot.epochs]
+    trainer.conclude(document)
     return reports
 
 
@@ -230,11 +225,11 @@ def test_other_data_is_told_by_name_first():
 
 @settings(max_examples=15, derandomize=True, deadline=None)
 @given(st.integers(1, 60_000), st.integers(500, 9000))
-def test_saved_curves_do_not_depend_on_how_the_steps_were_grouped(count, stretch):
+def test_saved_curves_do_not_depend_on_how_the_steps_were_grouped(count, group):
     steps, values = np.arange(1.0, count + 1), np.random.default_rng(count).random(count).round(2)
     series = Series()
-    for start in range(0, count, stretch):
-        series = series.extended(steps[start : start + stretch], values[start : start + stretch])
+    for start in range(0, count, group):
+        series = series.extended(steps[start : start + group], values[start : start + group])
     thin = series.thinned(1024)
     assert thin.steps.tolist() == Series(steps, values).thinned(1024).steps.tolist()
     assert len(thin) <= 2048
