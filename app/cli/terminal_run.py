@@ -64,9 +64,7 @@ class TerminalRun:
         metric, split = self.trainer.metric, dataset.split
         if metric is not None and len(split.validation):
             self.baseline = {
-                metric: baseline(
-                    as_used(dataset, document.graph), "validation", metric == "accuracy"
-                )
+                metric: baseline(as_used(dataset, document.graph), "validation", metric)
             }
         if len(split.test):
             try:

@@ -10,7 +10,7 @@ from gradloom.app.data.option_form import OptionForm, PathPicker, Picker, counte
 from gradloom.app.session.data_source import is_there
 from gradloom.app.workers.data import Inspection
 from gradloom.app.workers.import_choices import ImportChoices
-from gradloom.core.document.sources import FileData, Holdout, Origin, ReadOptions
+from gradloom.core.document.sources import SHAPED_KINDS, FileData, Holdout, Origin, ReadOptions
 
 Edit = Callable[[ImportChoices], ImportChoices]
 
@@ -58,7 +58,7 @@ class ImportOptions(OptionForm):
         holdout, chosen = source.holdout, choices.reading
         self._validation.show_value(round(choices.settings.validation * 100))
         self._test.show_value(round(holdout.test * 100))
-        sample = "Stratified" if source.task == "classification" else "At random"
+        sample = "Stratified" if source.predicts_classes else "At random"
         orders = {False: sample, True: "The last rows"}
         order = None if choices.holdout.ordered is not None else orders[bool(holdout.ordered)]
         self._order.offer({None: _automatic(order), **orders}, choices.holdout.ordered)
@@ -96,7 +96,7 @@ class ImportOptions(OptionForm):
         found = (source.holdout.group or "Equal rows") if chosen.group is None else None
         groups: dict[object, str] = {None: _automatic(found), "": "Equal rows", False: "Nothing"}
         for use in source.columns:
-            if use.role != "target" and use.kind not in ("array", "image"):
+            if use.role != "target" and use.kind not in SHAPED_KINDS:
                 groups[use.name] = f"Same {use.name}"
         self._group.offer(groups, chosen.group if chosen.groups_copies else False)
 
@@ -176,7 +176,7 @@ def _applying(choices: ImportChoices, seen: Inspection | None) -> dict[str, bool
     may_be_text = not is_read and _is_file(choices.origin)
     is_text = may_be_text or found.separator is not None
     has_sheets = bool(seen and seen.overview.sheets)
-    has_cells = is_text or (is_read and kinds.isdisjoint({"array", "image"}))
+    has_cells = is_text or (is_read and kinds.isdisjoint(SHAPED_KINDS))
     is_split = seen is not None and seen.source.holdout.validation_path is None
     applies = {
         "validation": is_split and "validation" not in parts,

@@ -10,6 +10,7 @@ from gradloom.core.analysis.findings import format_range
 from gradloom.core.base.dtypes import HALVES, Array
 from gradloom.core.ir.trees import Tree, flatten
 from gradloom.core.ir.types import Shape, TensorType
+from gradloom.core.tasks import ACCURACY, metric_named
 
 OUT_OF_MEMORY = (
     "There is not enough free memory. Close other programs, or use a smaller batch, model or data."
@@ -86,7 +87,7 @@ def _ends(array: Array) -> tuple[float, float]:
 
 
 def score_text(metric: str | None, score: float) -> str:
-    return f"{score:.1%}" if metric == "accuracy" else number_text(score)
+    return metric_named(metric).text(score, number_text)
 
 
 def tooltip(text: str) -> str:
@@ -107,4 +108,4 @@ def unexpected(error: BaseException) -> str:
 
 
 def metric_name(metric: str | None) -> str:
-    return "RMSE" if metric == "rmse" else metric or "accuracy"
+    return (metric_named(metric) if metric else ACCURACY).label

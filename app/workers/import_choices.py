@@ -12,9 +12,9 @@ from gradloom.core.document.sources import (
     Origin,
     ReadOptions,
     Role,
-    Task,
 )
 from gradloom.core.document.state import TrainingSettings
+from gradloom.core.tasks import RECONSTRUCTION, TASKS, TaskName
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class ImportChoices:
     origin: Origin
     roles: Mapping[str, Role] = field(default_factory=dict)
     kinds: Mapping[str, Kind] = field(default_factory=dict)
-    task: Task | None = None
+    task: TaskName | None = None
     window: int = 0
     holdout: Holdout = field(default_factory=Holdout)
     reading: ReadOptions = field(default_factory=ReadOptions)
@@ -51,12 +51,12 @@ class ImportChoices:
         """With this as the only target; with none, the features are to be reconstructed."""
         roles = {column: role for column, role in self.roles.items() if role != "target"}
         if name is None:
-            return replace(self, roles=roles, task="reconstruction")
+            return replace(self, roles=roles, task=RECONSTRUCTION.name)
         return replace(self, roles={**roles, name: "target"}, task=None)
 
-    def with_task(self, task: Task, targets: Iterable[str]) -> "ImportChoices":
+    def with_task(self, task: TaskName, targets: Iterable[str]) -> "ImportChoices":
         """With another task. The targets stay, and take the kind that it needs."""
-        if task == "reconstruction":
+        if not TASKS[task].has_target:
             return self.with_target(None)
         kept: dict[str, Role] = dict.fromkeys(targets, "target")
         kinds = {name: kind for name, kind in self.kinds.items() if name not in kept}

@@ -216,6 +216,6 @@ def _usual_workers(shared: SweepSetup, cores: int) -> int:
     """The number of workers: one for each core, as far as the memory goes; one for a GPU."""
     if shared.device == "cuda":
         return 1
-    arrays = (shared.dataset.features, shared.dataset.target) if shared.dataset else ()
-    data_bytes = sum(array.nbytes for array in arrays if array is not None)
+    arrays = shared.dataset.named_arrays.values() if shared.dataset else ()
+    data_bytes = sum(array.nbytes for array in arrays)
     return max(min(cores, free_memory() // (_WORKER_BYTES + _COPIES_OF_THE_DATA * data_bytes)), 1)

@@ -21,6 +21,7 @@ from gradloom.core.sweeps.messages import SweepSetup, TrialReport, TrialSpec
 from gradloom.core.sweeps.pools import LocalPool, RayPool, TrialPool
 from gradloom.core.sweeps.space import SearchSpace
 from gradloom.core.sweeps.start import fingerprint, starting_point
+from gradloom.core.tasks import metric_named
 from gradloom.core.training.step_program import scored_loss
 
 _CALL_SECONDS = 0.1
@@ -82,7 +83,7 @@ class Sweep:
                 stack.callback(self._archive.close)
             with self._archive.reading() if self._archive else nullcontext():
                 self._study = OptunaStudy(
-                    self._space, self.metric == "accuracy", seed, self._archive
+                    self._space, metric_named(self.metric).higher_is_better, seed, self._archive
                 )
                 self._resume()
             self._cut_off = [n for n in sorted(self._study.open) if n <= self.total]

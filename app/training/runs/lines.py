@@ -10,6 +10,7 @@ from gradloom.app.widgets.plots.line_plot import MARKERS, Line, Plot
 from gradloom.app.widgets.theme import theme
 from gradloom.core.document.curves import Series
 from gradloom.core.document.runs import RunRecord
+from gradloom.core.tasks import metric_named
 
 _CAPTION_CHARACTERS = 40
 
@@ -56,7 +57,7 @@ def run_lines(
 def draw_runs(plot: Plot, runs: Sequence[RunRecord], metric: str | None) -> None:
     """In a large plot. Epochs line up runs whose batch sizes differ, if all have finished one."""
     is_by_epoch = all(run.curves.epochs for run in runs)
-    plot.is_percentage = metric == "accuracy"
+    plot.is_percentage = metric_named(metric).is_percentage
     plot.show_lines(run_lines(runs, metric, is_by_epoch))
     plot.name_axes("Epoch" if is_by_epoch else "Step", value_name(metric))
 

@@ -8,6 +8,7 @@ from gradloom.app.system.text import metric_name, score_text
 from gradloom.core.data.table import counted
 from gradloom.core.document.runs import RunRecord, best_trial, contests
 from gradloom.core.edits.differences import ABSENT, data_facts, differences, training_facts
+from gradloom.core.tasks import ACCURACY
 
 
 class RunFigure(NamedTuple):
@@ -23,7 +24,7 @@ class RunFigure(NamedTuple):
     @property
     def headline(self) -> str:
         """Validation goes without saying, and so does accuracy."""
-        name = self.name.removeprefix("validation ").removesuffix("accuracy")
+        name = self.name.removeprefix("validation ").removesuffix(ACCURACY.label)
         return f"{name.strip()} {self.text}".strip()
 
 

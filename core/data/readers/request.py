@@ -7,19 +7,10 @@ from pathlib import Path
 from typing import Literal
 
 from gradloom.core.data.table import name_key
-from gradloom.core.document.preprocessing import Preprocessing, Scaling
 from gradloom.core.document.sources import Kind, PixelRange, ReadOptions
 
 PixelScale = PixelRange | Literal["fitted", "usual"]
 """For deep pictures: a given range, one fitted to the folder, or the usual one of their format."""
-
-
-def trained_scale(fitted: Preprocessing | None) -> PixelScale:
-    """The one that a model's pictures were read on."""
-    if fitted is None:
-        return "fitted"
-    ranges = (e.pixel_range for e in fitted.features if isinstance(e, Scaling))
-    return next(filter(None, ranges), "usual")
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,6 +19,7 @@ from gradloom.core.formats.graph_file.data_entries import (
 )
 from gradloom.core.formats.graph_file.split_entries import SplitHistoryEntry
 from gradloom.core.formats.graph_file.structs import Count, Entry, mirror
+from gradloom.core.tasks import ScoreName
 
 FORMAT = "gradloom"
 VERSION = 2
@@ -173,7 +174,7 @@ class TrialEntry(Entry, kw_only=True, omit_defaults=True):
     values: dict[str, Any]
     state: Literal["complete", "pruned", "failed"]
     score: float | None = None
-    metric: Literal["accuracy", "rmse", "loss"]
+    metric: ScoreName
     error: str = ""
     device: str = ""
 

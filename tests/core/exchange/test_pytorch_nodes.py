@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 
 from gradloom.core import ComputeGraph
 from gradloom.core.base.errors import GraphError
+from gradloom.core.data.encoders import OneHotEncoder, Standardizer
 from gradloom.core.document.document import Document
-from gradloom.core.document.preprocessing import Labels, Preprocessing, Scaling
+from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.exchange.pytorch import Subject, list_source, write_pytorch
 from gradloom.core.exchange.pytorch.modules import TRANSLATIONS
 from gradloom.core.exchange.pytorch.spelling import TAKEN_FROM_ATTRIBUTES
@@ -207,8 +208,11 @@ def test_names_change_nothing_but_names(names, labels):
         return g
 
     g = build(names)
-    classes = Labels(labels[0], tuple(labels), (1,) * len(labels))
-    features = Scaling(labels[1], "number", (0.0,), (1.0,)), replace(classes, name=labels[1] + "+")
+    classes = OneHotEncoder(labels[0], tuple(labels), (1,) * len(labels))
+    features = (
+        Standardizer(labels[1], "number", (0.0,), (1.0,)),
+        replace(classes, name=labels[1] + "+"),
+    )
     g._document.preprocessing = Preprocessing("classification", features, (classes,))
     model, defined = load(g)
     np.testing.assert_array_equal(run(model, X), run(load(build("abcdefgh"))[0], X))
