@@ -10,6 +10,7 @@ from functools import lru_cache
 import numpy as np
 
 from gradloom.core.base.dtypes import Array
+from gradloom.core.base.formatting import amount_text
 from gradloom.core.data.table import counted
 from gradloom.core.document.sources import SHAPED_KINDS, Kind
 from gradloom.core.document.value_ranges import Drift, Ranges, ValueRange
@@ -86,7 +87,7 @@ def _range(name: str, numbers: Array) -> ValueRange:
     least = small = large = 0.0
     if len(sizes):
         sample = sizes[:: math.ceil(len(sizes) / _SAMPLED_ROWS)]
-        least, small, large = sizes.min(), *np.quantile(sample, [0.1, 0.9])
+        least, small, large = sizes.min(), *np.quantile(sample, [0.1, 0.9], method="inverted_cdf")
     magnitudes = _rounded(least), _rounded(small), _rounded(large)
     low, high = float(numbers.min()), float(numbers.max())
     # Large numbers that lie close together, such as timestamps, need all their digits.
@@ -297,5 +298,5 @@ def _worded(
 
 
 def _span(*numbers: float) -> str:
-    ends = (f"{x:,.0f}" if 1e3 <= abs(x) < 1e15 else f"{x:.4g}" for x in numbers)
+    ends = (amount_text(x) for x in numbers)
     return " to ".join(dict.fromkeys(ends))
