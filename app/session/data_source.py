@@ -151,6 +151,7 @@ class DataController(QObject):
             self._basis = None  # the read that gives way may have to be made after all
         trial = Document()
         trial.properties.put_all(workspace.document.properties)
+        trial.split_history = workspace.document.split_history
         point(trial)
         self.chosen = source
         if (basis := _Basis.of(trial)) is None:
