@@ -10,11 +10,10 @@ from gradloom.app.widgets.basics import label, named
 from gradloom.app.widgets.code_view import CodeView
 from gradloom.app.widgets.icons import icon
 from gradloom.app.workers.analyst import Analyst
-from gradloom.app.workers.client import Reply, Worker
-from gradloom.app.workers.inquiry import Inquiry
-from gradloom.app.workers.listing import list_graph
+from gradloom.app.workers.client import Worker
+from gradloom.app.workers.job import Job
 from gradloom.app.workers.serve import Failure
-from gradloom.core.exchange.pytorch import Listing, Subject
+from gradloom.core.exchange.pytorch import Listing, Subject, list_source
 from gradloom.core.exchange.pytorch.spelling import comment
 from gradloom.core.graph.journal import Change
 
@@ -25,7 +24,7 @@ class CodePanel(QWidget):
     def __init__(self, workspace: Workspace, analyst: Worker[Analyst]) -> None:
         super().__init__()
         self._workspace, self._analyst = workspace, analyst
-        self._inquiry = Inquiry(self._list, self._take, self._is_in_view)
+        self._job = Job(self, self._list)
         self._owes_reveal = False
         self._lines: dict[int, int] = {}
         self.view = named(CodeView(), "code_view", "PyTorch source")
@@ -44,23 +43,23 @@ class CodePanel(QWidget):
         column.addLayout(bar)
         column.addWidget(self.view)
         workspace.opened.connect(self._forget)
-        workspace.outdated.connect(self._inquiry.outdate)
+        workspace.outdated.connect(self._job.outdate)
         workspace.changed.connect(self._on_changes)
         workspace.selection_changed.connect(self._on_selection)
 
     @property
     def is_current(self) -> bool:
-        return self._inquiry.is_current
+        return self._job.is_current
 
     def showEvent(self, event: QShowEvent) -> None:
         super().showEvent(event)
-        self._inquiry.ask()
+        self._job.refresh()
         self._mark()
 
     def paintEvent(self, event: QPaintEvent) -> None:
         """Coming out from behind another dock's tab sends no show event."""
         super().paintEvent(event)
-        self._inquiry.ask()
+        self._job.refresh()
 
     def _is_in_view(self) -> bool:
         return self.isVisible() and not self.visibleRegion().isEmpty()
@@ -73,16 +72,19 @@ class CodePanel(QWidget):
     def _on_changes(self, changes: Sequence[Change]) -> None:
         properties = self._workspace.document.properties
         if any(c.table is properties and c.key in _SETTINGS_SHOWN for c in changes):
-            self._inquiry.outdate()
+            self._job.outdate()
 
     def _on_selection(self) -> None:
         self._owes_reveal = True
         self._mark()
 
-    def _list(self) -> Reply[Listing]:
+    def _list(self) -> None:
+        if not self._is_in_view():
+            return
         document, data = self._workspace.document, self._workspace.data
         known = () if data is None else (data.types(document.graph), data.preprocessing)
-        return self._analyst.call(list_graph, Subject.of(document, *known))
+        reply = self._analyst.run(list_source, Subject.of(document, *known))
+        self._job.follow(reply, self._take, self._take)
 
     def _take(self, reply: Listing | Failure) -> None:
         self._copy.setEnabled(isinstance(reply, Listing))

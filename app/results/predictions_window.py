@@ -16,12 +16,12 @@ from gradloom.app.workers.client import Worker
 from gradloom.app.workers.data import DataReader
 from gradloom.app.workers.engine import EngineWorker
 from gradloom.app.workers.import_choices import changed_reading
-from gradloom.app.workers.predicting import predict
-from gradloom.app.workers.requests import Request
+from gradloom.app.workers.job import Job
 from gradloom.app.workers.serve import Failure
 from gradloom.core.data.table import counted
 from gradloom.core.document.sources import ReadOptions
-from gradloom.core.evaluation.predictions import Predictions
+from gradloom.core.evaluation.predictions import Predictions, predict_file
+from gradloom.core.formats.spreadsheet import write_csv
 
 _CSV_FILTER = "CSV tables (*.csv);;All files (*)"
 
@@ -38,7 +38,7 @@ class PredictionsWindow(ToolWindow):
         self._training, self._engine, self._reader = training, engine, reader
         self._asked = Path(), ReadOptions()
         self._found: Predictions | None = None
-        self._request = Request(engine, self)
+        self._request = Job(self)
         self._interlude = Interlude(self._request, "predict")
         self._table = TextTable("predictions_table", "Predictions")
         self._table.horizontalHeader().setStretchLastSection(True)
@@ -72,8 +72,8 @@ class PredictionsWindow(ToolWindow):
         def start() -> None:
             if self._asked is asked and self.isVisible():
                 document = self._training.workspace.document.without_history()
-                reply = self._engine.call(predict, document, *asked)
-                self._request.follow("Predicting…", reply, self._show, self._show)
+                reply = self._engine.run(predict_file, document, *asked)
+                self._request.follow(reply, self._show, self._show, "Predicting…")
 
         self._request.cancel()
         self.setWindowTitle(f"Predictions – {elided(path.name, 80)}")
@@ -105,7 +105,7 @@ class PredictionsWindow(ToolWindow):
         def save(path: Path) -> None:
             if self._found is not None:
                 self._note.setText(f"Saving {path.name}…")
-                self._reader.call(DataReader.save_csv, self._found.columns, path).then(
+                self._reader.run(write_csv, self._found.columns, path).then(
                     lambda _: self._note.setText(f"Saved {path.name}."),
                     lambda failure: self._note.setText(failure.message),
                 )

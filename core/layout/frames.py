@@ -30,13 +30,6 @@ class LayoutRequest:
     gap: float
 
 
-class LayoutWorker:
-    """A worker's service, for graphs that would hold up the window."""
-
-    def tidy(self, request: LayoutRequest) -> dict[Piece, Box]:
-        return tidy(request)
-
-
 def tidy(request: LayoutRequest) -> dict[Piece, Box]:
     """New boxes for the chosen pieces, and for all that shares a frame with one of them."""
     boxes, holder = request.boxes, holders(request.boxes)

@@ -13,7 +13,7 @@ from gradloom.app.workers.client import Worker
 from gradloom.app.workers.serve import Failure
 from gradloom.core.layout.arrange import COLUMN_GAP
 from gradloom.core.layout.boxes import Boxes, Piece, leaders
-from gradloom.core.layout.frames import LayoutRequest, LayoutWorker, tidy
+from gradloom.core.layout.frames import LayoutRequest, tidy
 
 if TYPE_CHECKING:
     from gradloom.app.window.main_window import MainWindow
@@ -27,7 +27,7 @@ class AutoLayout(QObject):
     def __init__(self, window: "MainWindow") -> None:
         super().__init__(window)
         self._window, self._workspace, self._canvas = window, window.workspace, window.canvas
-        self.worker = Worker(LayoutWorker, self)
+        self.worker: Worker[None] = Worker(parent=self)
         self._bar = named(QFrame(window.canvas), "callout", "Layout under way")
         cancel = named(QPushButton("Cancel"), "cancel_layout", "Cancel the layout")
         cancel.setFocusPolicy(Qt.FocusPolicy.TabFocus)
@@ -56,7 +56,7 @@ class AutoLayout(QObject):
         if count <= _MOST_PIECES_AT_ONCE:
             self._apply(job, tidy(job))
         else:
-            reply = self.worker.call(LayoutWorker.tidy, job)
+            reply = self.worker.run(tidy, job)
             reply.then(lambda boxes: self._finish(job, boxes), self._fail)
             self._bar.adjustSize()
             self._bar.move(12, 12)
