@@ -29,9 +29,10 @@ from gradloom.app.widgets.theme import theme
 from gradloom.app.workers.client import Worker
 from gradloom.app.workers.data import DataReader, Inspection
 from gradloom.app.workers.import_choices import ImportChoices
-from gradloom.app.workers.requests import Request
+from gradloom.app.workers.job import Job
 from gradloom.app.workers.serve import Failure
 from gradloom.core.data import DataSummary
+from gradloom.core.data.readers import downloads
 
 _PREFERRED_SIZE = QSize(1220, 800)
 _SCREEN_MARGIN = QSize(40, 70)
@@ -59,7 +60,7 @@ class ImportDialog(QDialog):
         self._seen: Inspection | None = None
         self._wanted: QPushButton | None = None
         self._start_again: Callable[[], object] = self.read
-        self._request = Request(reader, self)
+        self._request = Job(self)
         self._interlude = Interlude(self._request, "import")
         self._contents = ImportContents(self._change)
         self._options = ImportOptions(self._change)
@@ -97,13 +98,13 @@ class ImportDialog(QDialog):
         self._interlude.explain(None)
         activity = "Reading the data…" if self._seen is None else "Updating…"
         reply = self._reader.call(DataReader.inspect, self._choices)
-        self._request.follow(activity, reply, self._on_inspected, self._on_failed)
+        self._request.follow(reply, self._on_inspected, self._on_failed, activity)
 
     def download(self, name: str) -> None:
         self._start_again = lambda: self.download(name)
         self._interlude.explain(None)
-        reply = self._reader.call(DataReader.download, name)
-        self._request.follow("Downloading…", reply, lambda _: self.read(), self._on_failed)
+        reply = self._reader.run(downloads.download, name)
+        self._request.follow(reply, lambda _: self.read(), self._on_failed, "Downloading…")
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         """Let Return in a field end the typing, not the dialog."""

@@ -17,12 +17,19 @@ from gradloom.app.widgets.basics import named
 from gradloom.app.widgets.file_choosers import ask_where_to_save
 from gradloom.app.widgets.questions import ask_to_replace
 from gradloom.app.workers.client import Reply, Worker
-from gradloom.app.workers.exchanger import Exchanger
-from gradloom.app.workers.requests import Request
+from gradloom.app.workers.files import open_and_place
+from gradloom.app.workers.job import Job
 from gradloom.app.workers.serve import Failure
 from gradloom.core.base.errors import FileError
 from gradloom.core.document.sources import files_of
-from gradloom.core.exchange.files import FORMATS, Opened, Written, export_paths, objection
+from gradloom.core.exchange.files import (
+    FORMATS,
+    Opened,
+    Written,
+    export_paths,
+    objection,
+    write_model,
+)
 from gradloom.core.formats.output_file import OutputFile, OverwriteError, is_same_file
 
 Result = TypeVar("Result")
@@ -36,8 +43,8 @@ class _Job(QObject):
     def __init__(self, session: Session, parent: QWidget, object_name: str) -> None:
         super().__init__(parent)
         self._workspace = session.workspace
-        self.worker = Worker(Exchanger, self)
-        self._request = Request(self.worker, self)
+        self.worker: Worker[None] = Worker(parent=self)
+        self._request = Job(self)
         self.bar = named(QFrame(parent), "exchange_bar", "Work under way")
         activity = Activity(self._request, object_name)
         activity.cancel_clicked.connect(self.cancel)
@@ -56,7 +63,7 @@ class _Job(QObject):
             self.cancel()
             self._workspace.notify("error", failure.message)
 
-        self._request.follow(activity, reply, succeed, fail)
+        self._request.follow(reply, succeed, fail, activity)
         self.bar.adjustSize()
         if (host := self.bar.parentWidget()) is not None:
             self.bar.move((host.width() - self.bar.width()) // 2, _MARGIN)
@@ -133,7 +140,9 @@ class Exchanging(QObject):
             self._tell("Export", written.summary, written.notes)
 
         job = self._exporting
-        reply = job.worker.call(Exchanger.write, workspace.document, path, format_name, approved)
+        reply = job.worker.run(
+            write_model, workspace.document, path, format_name, approved=approved
+        )
         job.follow(f"Exporting {path.name}…", reply, report)
 
     def _open(self, path: Path) -> None:
@@ -158,7 +167,7 @@ class Exchanging(QObject):
                 self._files.when_safe(partial(show, opened))
 
         job.cancel()
-        job.follow(f"Opening {path.name}…", job.worker.call(Exchanger.read, path), arrive)
+        job.follow(f"Opening {path.name}…", job.worker.run(open_and_place, path), arrive)
 
     def _move_on(self) -> None:
         self._opening.cancel()

@@ -17,7 +17,7 @@ from gradloom.app.system.text import elided, literal
 from gradloom.app.widgets.basics import Sign, clear, label, named
 from gradloom.app.widgets.icons import icon, severity_icon
 from gradloom.app.widgets.theme import theme
-from gradloom.app.workers.requests import Request
+from gradloom.app.workers.job import Job
 from gradloom.app.workers.serve import Failure
 
 _BAR_STEPS = 1000
@@ -38,7 +38,7 @@ class Activity(QWidget):
 
     cancel_clicked = Signal()
 
-    def __init__(self, request: Request, object_name: str) -> None:
+    def __init__(self, request: Job, object_name: str) -> None:
         super().__init__()
         named(self, object_name, "Progress")
         self._request = request
@@ -69,7 +69,7 @@ class Interlude(QWidget):
     chosen = Signal(str, object)
     """A field of the file's `ReadOptions`, and the value for it."""
 
-    def __init__(self, request: Request, object_name: str) -> None:
+    def __init__(self, request: Job, object_name: str) -> None:
         super().__init__()
         self.activity = Activity(request, f"{object_name}_progress")
         self._icon = Sign(32)

@@ -8,12 +8,12 @@ from PySide6.QtCore import QPointF
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QToolButton
 
-from gradloom.app.results import request
 from gradloom.app.results.confusion import ConfusionView
 from gradloom.app.results.evaluator import rest_after
 from gradloom.app.results.panel import ResultsPanel
 from gradloom.app.results.verdict import verdict
 from gradloom.app.widgets.plots.plane import ticks
+from gradloom.app.workers.engine import EngineWorker
 from gradloom.core.evaluation.results import AxisRange, Baseline, Confusion, Evaluation, Score
 from gradloom.core.tasks import METRICS
 from tests.app.driver import LEFT
@@ -41,7 +41,7 @@ def requests(editor, monkeypatch):
 
     def noting(method, *arguments):
         reply = call(method, *arguments)
-        if method is request.answer:
+        if method is EngineWorker.evaluate:
             assert not any(earlier in editor.engine._waiting for _, earlier in sent)
             sent.append((arguments[1], reply))
         return reply

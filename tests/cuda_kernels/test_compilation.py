@@ -14,16 +14,21 @@ from gradloom.core.engine.cuda.compiler import Variant
 from gradloom.core.engine.cuda.launches import launch_for
 from gradloom.core.engine.plan import plan_program
 from gradloom.core.engine.plan.instructions import (
-    MOST_CHAIN_VALUES,
+    MAX_CHAIN_VALUES,
+    Assert,
     Chain,
+    Gemm,
     Link,
     Map,
-    MatrixProduct,
 )
 from gradloom.core.engine.plan.views import Buffer, View
 from gradloom.core.engine.verification import all_cases
-from gradloom.cuda_kernels import matmul
+from gradloom.cuda_kernels import gemm
 from tests.plans import kernel_instructions
+
+# Formulas are compiled in every dtype. In the other kernels uint64 stands for all integers, since
+# it is the one that numba turns into float64 when it meets a signed index.
+OTHER_INTEGERS = (" int32", " int64", " uint32")
 
 
 def dense(dtype, *shape):
@@ -40,7 +45,7 @@ def chain(dtypes, links, size=8):
 
 def product(dtype, rows, depth, columns):
     views = dense(dtype, 1, rows, columns), dense(dtype, rows, depth), dense(dtype, depth, columns)
-    return MatrixProduct(*views, 0, 1, None)
+    return Gemm(*views, 0, 1, None)
 
 
 def packed_chains(uses):
@@ -51,8 +56,8 @@ def packed_chains(uses):
         is_wide = dtype == "float64" or formula in ("sin", "cos")
         groups[taken[-1], is_wide and taken[-1] != "float64"].append((formula, taken, dtype))
     for (dtype, _), group in groups.items():
-        for start in range(0, len(group), MOST_CHAIN_VALUES - 3):
-            some = group[start : start + MOST_CHAIN_VALUES - 3]
+        for start in range(0, len(group), MAX_CHAIN_VALUES - 3):
+            some = group[start : start + MAX_CHAIN_VALUES - 3]
             places = list(dict.fromkeys(p for _, taken, _ in some for p in enumerate(taken)))
             links = [(f, tuple(map(places.index, enumerate(taken))), d) for f, taken, d in some]
             name = " ".join([dtype, *dict.fromkeys(formula for formula, _, _ in some)])
@@ -65,7 +70,8 @@ def instructions_to_compile():
         for step in kernel_instructions(plan_program(case.program(False)[0]).instructions):
             step = Chain.of(step) if isinstance(step, Map) else step
             if not isinstance(step, Chain):
-                yield case.name, step
+                if not case.name.endswith(OTHER_INTEGERS) or isinstance(step, Assert):
+                    yield case.name, step
                 continue
             for link in step.links:
                 uses.add((link.formula, tuple(step.dtypes[n] for n in link.operands), link.dtype))
@@ -94,7 +100,9 @@ def variants():
 def test_kernel_compiles_without_spills_or_stray_float64(variant):
     ptx, name = compile_ptx(variant), variants()[variant]
     has_sine = not {"sin", "cos"}.isdisjoint(name.split())
-    for architecture in ARCHITECTURES:
+    # Other dtypes are linked only for the oldest architecture, but for the register-heavy GEMM.
+    is_float32 = "float32" in str(variant.signature)
+    for architecture in ARCHITECTURES if is_float32 or "gemm" in name else ARCHITECTURES[:1]:
         used = usage(ptx, architecture)
         assert used.spilled_bytes == 0
         assert used.stack_bytes == 0 or has_sine, "an array has left the registers"
@@ -120,5 +128,5 @@ def test_shapes_and_strides_make_no_new_chain_kernel():
 
 def test_the_tile_suits_the_result():
     shapes = [(50_176, 16), (2048, 256), (128, 256)]
-    tiles = [matmul.tile_for(np.float32, 1, *shape) for shape in shapes]
-    assert tiles == [matmul.TILES.narrow, matmul.TILES.square, matmul.TILES.small]
+    tiles = [gemm.tile_for(np.float32, 1, *shape) for shape in shapes]
+    assert tiles == [gemm.TILES.narrow, gemm.TILES.square, gemm.TILES.small]

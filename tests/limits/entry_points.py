@@ -56,8 +56,7 @@ def _save(path):
 
 def _window(path):
     """What the window and its workers do on opening a file."""
-    from gradloom.app.workers.analyst import Analyst
-    from gradloom.core.analysis import outline
+    from gradloom.core.analysis import analyze_document, outline
     from gradloom.core.data import load_dataset
     from gradloom.core.exchange.files import open_model
     from gradloom.core.layout.arrange import place_missing
@@ -65,10 +64,10 @@ def _window(path):
     document = open_model(path).document
     place_missing(document)
     outline(document, {})
-    found = Analyst().analyze(document, {}, False).findings
+    found = analyze_document(document, {}, False).findings
     if document.data_source is not None:
         profiles = load_dataset(document).summary.profiles(document.graph)
-        found = Analyst().analyze(document, profiles, False).findings
+        found = analyze_document(document, profiles, False).findings
     return _said(found)
 
 

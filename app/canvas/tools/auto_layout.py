@@ -14,7 +14,7 @@ from gradloom.app.workers.client import Worker
 from gradloom.app.workers.serve import Failure
 from gradloom.core.layout.arrange import COLUMN_GAP
 from gradloom.core.layout.boxes import Boxes, Piece, leaders
-from gradloom.core.layout.frames import LayoutRequest, LayoutWorker, tidy
+from gradloom.core.layout.frames import LayoutRequest, tidy
 
 _MOST_PIECES_AT_ONCE = 60
 _WIDEST_GAP = 132.0
@@ -25,7 +25,7 @@ class AutoLayout(QObject):
     def __init__(self, session: Session, canvas: Canvas) -> None:
         super().__init__(canvas)
         self._workspace, self._canvas = session.workspace, canvas
-        self.worker = Worker(LayoutWorker, self)
+        self.worker: Worker[None] = Worker(parent=self)
         self._bar = named(QFrame(canvas), "callout", "Layout under way")
         cancel = named(QPushButton("Cancel"), "cancel_layout", "Cancel the layout")
         cancel.setFocusPolicy(Qt.FocusPolicy.TabFocus)
@@ -54,7 +54,7 @@ class AutoLayout(QObject):
         if count <= _MOST_PIECES_AT_ONCE:
             self._apply(job, tidy(job))
         else:
-            reply = self.worker.call(LayoutWorker.tidy, job)
+            reply = self.worker.run(tidy, job)
             reply.then(lambda boxes: self._finish(job, boxes), self._fail)
             self._bar.adjustSize()
             self._bar.move(12, 12)

@@ -8,10 +8,10 @@ from typing import Literal
 from gradloom.core.engine.plan.faults import FaultSite
 from gradloom.core.engine.plan.instructions import (
     Chain,
+    Gemm,
     Instruction,
-    MatrixProduct,
+    PoolBackward,
     Repeat,
-    Spread,
     Update,
 )
 from gradloom.core.engine.plan.views import Buffer, View
@@ -48,7 +48,10 @@ def with_phases(program: Program, losses: Iterable[Value], gradients: Iterable[V
 
 
 def shares(instruction: Instruction, sites: Sequence[FaultSite]) -> dict[tuple[Path, Phase], float]:
-    """They add up to 1. A fused instruction or a loop is divided by the work of its parts."""
+    """The shares of an instruction's time, by node and phase.
+
+    They add up to 1. A fused instruction or a loop is divided by the work of its parts.
+    """
     # What is inside a loop has no phase of its own: a backward loop runs the body forward too.
     loop = instruction.goes_on.buffer.origin if isinstance(instruction, Repeat) else None
     work: Counter[tuple[Path, Phase]] = Counter()
@@ -84,10 +87,10 @@ def _work(
         case Chain():
             for link in instruction.links:
                 yield link.origin, instruction.outs[0].size * _PRODUCT_SPEED
-        case MatrixProduct(out=out):
-            yield instruction.origin, out.size * instruction.part_depth
+        case Gemm(out=out):
+            yield instruction.origin, out.size * instruction.split_depth
             yield out.buffer.origin, out.size  # the last node of its epilogue
-        case Spread(winners=View(buffer=Buffer(origin=_PhasedOrigin() as pool))):
+        case PoolBackward(argmax=View(buffer=Buffer(origin=_PhasedOrigin() as pool))):
             # Its result may belong to an activation whose gradient was moved ahead of it.
             yield replace(pool, phase="backward"), instruction.image.size * _PRODUCT_SPEED
         case Update():
