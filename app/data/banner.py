@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QFrame, QHBoxLayout, QPushButton
 from gradloom.app.data.importing import Importing
 from gradloom.app.session.data_source import DataController, is_there, title_of
 from gradloom.app.system.text import elided, tooltip
-from gradloom.app.widgets.basics import Sign, label, named
+from gradloom.app.widgets.basics import IconLabel, label, named
 from gradloom.app.widgets.icons import severity_icon
 from gradloom.core.data.readers.downloads import DOWNLOADS, is_downloaded
 
@@ -19,7 +19,7 @@ class DataBanner(QFrame):
         named(self, "data_banner", "The data is not loaded")
         self._data = data
         self._importing = importing
-        sign = Sign(18, severity_icon("warning"))
+        sign = IconLabel(18, severity_icon("warning"))
         self._text = named(label(wrap=True), "data_problem", "Why")
         self._text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self._locate = named(QPushButton(), "locate_data", "Locate the data")

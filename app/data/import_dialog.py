@@ -22,8 +22,8 @@ from gradloom.app.data.import_contents import ImportContents
 from gradloom.app.data.import_options import Edit, ImportOptions
 from gradloom.app.session.data_source import title_of
 from gradloom.app.system.text import elided
-from gradloom.app.widgets.activity import Activity, Interlude
-from gradloom.app.widgets.basics import Sign, label, named
+from gradloom.app.widgets.activity import Activity, ProgressPage
+from gradloom.app.widgets.basics import IconLabel, label, named
 from gradloom.app.widgets.icons import icon, severity_icon
 from gradloom.app.widgets.theme import theme
 from gradloom.app.workers.client import Worker
@@ -61,13 +61,13 @@ class ImportDialog(QDialog):
         self._wanted: QPushButton | None = None
         self._start_again: Callable[[], object] = self.read
         self._request = Job(self)
-        self._interlude = Interlude(self._request, "import")
+        self._progress_page = ProgressPage(self._request, "import")
         self._contents = ImportContents(self._change)
         self._options = ImportOptions(self._change)
         self._pages = QStackedWidget()
-        self._pages.addWidget(self._interlude)
+        self._pages.addWidget(self._progress_page)
         self._pages.addWidget(self._contents)
-        self._sign = Sign(18)
+        self._sign = IconLabel(18)
         self._verdict = named(label(wrap=True), "import_summary", "Summary")
         self._activity = Activity(self._request, "update_progress")
         self._use = named(
@@ -86,8 +86,8 @@ class ImportDialog(QDialog):
         self._use.setVisible(has_graph)
         self._use.clicked.connect(lambda: self._go_on(self._use))
         self._train.clicked.connect(lambda: self._go_on(self._train))
-        self._interlude.chosen.connect(self._on_answer)
-        self._interlude.activity.cancel_clicked.connect(self._go_back)
+        self._progress_page.chosen.connect(self._on_answer)
+        self._progress_page.activity.cancel_clicked.connect(self._go_back)
         self._activity.cancel_clicked.connect(self._go_back)
         self._request.updated.connect(self._show_one_progress)
         self.finished.connect(self._clean_up)
@@ -95,14 +95,14 @@ class ImportDialog(QDialog):
         self.resize(_PREFERRED_SIZE.boundedTo(parent.screen().availableSize() - _SCREEN_MARGIN))
 
     def read(self) -> None:
-        self._interlude.explain(None)
+        self._progress_page.explain(None)
         activity = "Reading the data…" if self._seen is None else "Updating…"
         reply = self._reader.call(DataReader.inspect, self._choices)
         self._request.follow(reply, self._on_inspected, self._on_failed, activity)
 
     def download(self, name: str) -> None:
         self._start_again = lambda: self.download(name)
-        self._interlude.explain(None)
+        self._progress_page.explain(None)
         reply = self._reader.run(downloads.download, name)
         self._request.follow(reply, lambda _: self.read(), self._on_failed, "Downloading…")
 
@@ -160,17 +160,17 @@ class ImportDialog(QDialog):
 
     def _on_failed(self, failure: Failure) -> None:
         self._wanted = None
-        self._interlude.explain(replace(failure, message=self._cause(failure.message)))
+        self._progress_page.explain(replace(failure, message=self._cause(failure.message)))
         self._options.refresh(self._choices, self._seen)
         self._side.setVisible(isinstance(self._choices.origin, Path))
-        self._pages.setCurrentWidget(self._interlude)
+        self._pages.setCurrentWidget(self._progress_page)
         self._show_verdict(None)
         if failure.choices:
             return
         if self._seen is None:
-            self._interlude.offer("Try Again", self._start_again)
+            self._progress_page.offer("Try Again", self._start_again)
         else:
-            self._interlude.offer("Take Back the Change", self._go_back)
+            self._progress_page.offer("Take Back the Change", self._go_back)
 
     def _go_back(self) -> None:
         """Return to the last choices that could be read."""
@@ -182,7 +182,7 @@ class ImportDialog(QDialog):
             self._on_inspected(self._seen)
 
     def _show_one_progress(self) -> None:
-        if self._pages.currentWidget() is self._interlude:
+        if self._pages.currentWidget() is self._progress_page:
             self._activity.hide()
 
     def _show_verdict(self, outcome: DataSummary | str | None) -> None:

@@ -12,7 +12,7 @@ from PySide6.QtWidgets import (
 
 from gradloom.app.diagnostics.experiment_window import ExperimentWindow
 from gradloom.app.session.training.experiments import Experiment
-from gradloom.app.widgets.basics import Sign, label, named
+from gradloom.app.widgets.basics import IconLabel, label, named
 from gradloom.app.widgets.icons import icon, severity_icon
 from gradloom.app.widgets.theme import theme
 from gradloom.core.base.formatting import number_text
@@ -26,7 +26,7 @@ class GradientCheckWindow(ExperimentWindow):
     def __init__(self, parent: QWidget, experiment: Experiment[GradientCheck]) -> None:
         super().__init__(parent, "gradient_check", "Gradient Check", QSize(480, 340))
         self._experiment = experiment
-        self._mark = Sign(24)
+        self._mark = IconLabel(24)
         self._verdict = named(label(wrap=True), "gradient_verdict", "Verdict")
         self._table = named(QTableWidget(0, len(_COLUMNS)), "gradient_numbers", "Both gradients")
         self._table.setHorizontalHeaderLabels(_COLUMNS)

@@ -19,7 +19,7 @@ from gradloom.app.session.diagnosis import Diagnosis, FindingKey, key_of
 from gradloom.app.session.editing import apply_fix
 from gradloom.app.session.workspace import Workspace
 from gradloom.app.system.text import literal, tooltip
-from gradloom.app.widgets.basics import Sign, label, named, placeholder
+from gradloom.app.widgets.basics import IconLabel, label, named, placeholder
 from gradloom.app.widgets.icons import icon, severity_icon
 from gradloom.app.widgets.theme import theme
 from gradloom.core.analysis import Finding
@@ -35,7 +35,7 @@ class ProblemRow(QWidget):
 
     def __init__(self, finding: Finding, is_muted: bool) -> None:
         super().__init__()
-        self._icon = Sign(16)
+        self._icon = IconLabel(16)
         self._title = label(role="muted" if is_muted else "strong")
         self._title.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.message = label(wrap=True)

@@ -37,7 +37,7 @@ Result = TypeVar("Result")
 _MARGIN = 12
 
 
-class _Job(QObject):
+class _Transfer(QObject):
     """One call at a time, with a bar to cancel it. The process ends with it, to free its memory."""
 
     def __init__(self, session: Session, parent: QWidget, object_name: str) -> None:
@@ -81,8 +81,8 @@ class Exchanging(QObject):
         super().__init__(parent)
         self._workspace, self._training = session.workspace, session.training
         self._parent, self._files = parent, files
-        self._opening = _Job(session, parent, "opening")
-        self._exporting = _Job(session, parent, "exporting")
+        self._opening = _Transfer(session, parent, "opening")
+        self._exporting = _Transfer(session, parent, "exporting")
         self.bars = self._opening.bar, self._exporting.bar
         self._report: ExchangeReport | None = None
         self._files.foreign_chosen.connect(self._open)

@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QHBoxLayout, QPushButton, QStackedWidget, QVBoxLay
 
 from gradloom.app.session.training.controller import TrainingController
 from gradloom.app.system.text import elided
-from gradloom.app.widgets.activity import Interlude
+from gradloom.app.widgets.activity import ProgressPage
 from gradloom.app.widgets.basics import label, named
 from gradloom.app.widgets.file_choosers import ask_where_to_save
 from gradloom.app.widgets.text_table import Notes, TextTable
@@ -39,7 +39,7 @@ class PredictionsWindow(ToolWindow):
         self._asked = Path(), ReadOptions()
         self._found: Predictions | None = None
         self._request = Job(self)
-        self._interlude = Interlude(self._request, "predict")
+        self._progress_page = ProgressPage(self._request, "predict")
         self._table = TextTable("predictions_table", "Predictions")
         self._table.horizontalHeader().setStretchLastSection(True)
         self._table.verticalHeader().hide()
@@ -48,7 +48,7 @@ class PredictionsWindow(ToolWindow):
         self._save = named(QPushButton("Save as CSV…", default=True), "save_predictions", "Save")
         close = named(QPushButton("Close", autoDefault=False), "close_predictions", "Close")
         self._pages = QStackedWidget()
-        self._pages.addWidget(self._interlude)
+        self._pages.addWidget(self._progress_page)
         self._pages.addWidget(self._table)
         buttons, column = QHBoxLayout(), QVBoxLayout(self)
         buttons.addWidget(self._note, 1)
@@ -60,8 +60,8 @@ class PredictionsWindow(ToolWindow):
         column.addWidget(self._warnings)
         column.addLayout(buttons)
         self._save.clicked.connect(self._ask_where_to_save)
-        self._interlude.chosen.connect(self._on_answer)
-        for signal in (close.clicked, self._interlude.activity.cancel_clicked):
+        self._progress_page.chosen.connect(self._on_answer)
+        for signal in (close.clicked, self._progress_page.activity.cancel_clicked):
             signal.connect(self.reject)
         training.workspace.opened.connect(self.reject)
         self.rejected.connect(self._request.cancel)
@@ -87,8 +87,8 @@ class PredictionsWindow(ToolWindow):
 
     def _show(self, outcome: Predictions | Failure | None) -> None:
         found = self._found = outcome if isinstance(outcome, Predictions) else None
-        self._interlude.explain(outcome if isinstance(outcome, Failure) else None)
-        self._pages.setCurrentWidget(self._interlude if found is None else self._table)
+        self._progress_page.explain(outcome if isinstance(outcome, Failure) else None)
+        self._pages.setCurrentWidget(self._progress_page if found is None else self._table)
         self._table.show_columns({} if found is None else found.columns)
         self._warnings.show_notes(() if found is None else found.warnings)
         self._save.setEnabled(found is not None)

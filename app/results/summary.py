@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QBoxLayout, QHBoxLayout, QLabel, QSizePolicy, QVBo
 from gradloom.app.results.evaluator import Evaluator
 from gradloom.app.results.verdict import baseline_help, rows_text, score_help, verdict
 from gradloom.app.system.text import tooltip
-from gradloom.app.widgets.basics import Dropdown, Sign, label, named, shrink_font
+from gradloom.app.widgets.basics import Dropdown, IconLabel, label, named, shrink_font
 from gradloom.app.widgets.icons import icon
 from gradloom.app.widgets.plots.painted_view import write
 from gradloom.app.widgets.theme import theme
@@ -44,7 +44,7 @@ class Summary(QWidget):
         self.baseline = named(shrink_font(_Figure("muted")), f"{prefix}_baseline", "Baseline")
         self.verdict = named(shrink_font(label()), f"{prefix}_verdict", "Verdict")
         self.rows = named(shrink_font(_Figure("muted")), f"{prefix}_rows", "Rows scored")
-        self._mark = Sign(self.verdict.fontMetrics().height())
+        self._mark = IconLabel(self.verdict.fontMetrics().height())
         self.chooser = named(
             shrink_font(Dropdown(part.capitalize() for part in PARTS)),
             f"{prefix}_part",

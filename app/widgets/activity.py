@@ -14,7 +14,7 @@ from PySide6.QtWidgets import (
 )
 
 from gradloom.app.system.text import elided, literal
-from gradloom.app.widgets.basics import Sign, clear, label, named
+from gradloom.app.widgets.basics import IconLabel, clear, label, named
 from gradloom.app.widgets.icons import icon, severity_icon
 from gradloom.app.widgets.theme import theme
 from gradloom.app.workers.job import Job
@@ -63,7 +63,7 @@ class Activity(QWidget):
         self.setVisible(request.is_waiting)
 
 
-class Interlude(QWidget):
+class ProgressPage(QWidget):
     """A page with the progress, or else a failure. An ambiguous file's choices are buttons."""
 
     chosen = Signal(str, object)
@@ -72,7 +72,7 @@ class Interlude(QWidget):
     def __init__(self, request: Job, object_name: str) -> None:
         super().__init__()
         self.activity = Activity(request, f"{object_name}_progress")
-        self._icon = Sign(32)
+        self._icon = IconLabel(32)
         self._text = named(label(wrap=True), f"{object_name}_message", "What went wrong")
         self._text.setAlignment(_CENTER)
         self._text.setFixedWidth(_TEXT_WIDTH)

@@ -77,7 +77,7 @@ def clear(layout: QLayout) -> None:
             widget.deleteLater()  # one of its own signals may have led here
 
 
-class Sign(QWidget):
+class IconLabel(QWidget):
     """An icon on its own. Unlike a label's pixmap, it follows the theme and the screen's scale."""
 
     def __init__(self, size: int, icon: QIcon | None = None) -> None:

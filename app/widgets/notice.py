@@ -3,7 +3,7 @@
 from PySide6.QtCore import QEvent, QObject, QPoint, Qt, QTimer
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QToolButton, QWidget
 
-from gradloom.app.widgets.basics import Sign, label, named
+from gradloom.app.widgets.basics import IconLabel, label, named
 from gradloom.app.widgets.icons import icon, severity_icon
 from gradloom.core.analysis.findings import Severity
 
@@ -20,7 +20,7 @@ class Notice(QFrame):
         named(self, "notice", "Notice")
         self._host = parent
         self._clearance = 0
-        self._icon = Sign(18)
+        self._icon = IconLabel(18)
         self._text = label(wrap=True)
         self._text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         close = named(QToolButton(), "close_notice", "Close the notice")

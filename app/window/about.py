@@ -6,7 +6,7 @@ from importlib.metadata import version
 from PySide6.QtCore import QSize, Qt, qVersion
 from PySide6.QtWidgets import QVBoxLayout, QWidget
 
-from gradloom.app.widgets.basics import Sign, label, named
+from gradloom.app.widgets.basics import IconLabel, label, named
 from gradloom.app.widgets.icons import application_icon
 from gradloom.app.widgets.tool_window import ToolWindow
 from gradloom.app.window.welcome import TAGLINE
@@ -26,7 +26,7 @@ class AboutWindow(ToolWindow):
         column.setContentsMargins(32, 24, 32, 24)
         column.setSpacing(10)
         column.setSizeConstraint(QVBoxLayout.SizeConstraint.SetFixedSize)
-        column.addWidget(Sign(64, application_icon()), alignment=Qt.AlignmentFlag.AlignHCenter)
+        column.addWidget(IconLabel(64, application_icon()), alignment=Qt.AlignmentFlag.AlignHCenter)
         for line in (label("Gradloom", "title"), label(TAGLINE), versions):
             line.setAlignment(Qt.AlignmentFlag.AlignHCenter)
             column.addWidget(line)

@@ -17,7 +17,7 @@ from PySide6.QtWidgets import (
 from gradloom.app.files.recent import recent_files
 from gradloom.app.session.session import Session
 from gradloom.app.system.text import elided, literal
-from gradloom.app.widgets.basics import Sign, clear, label, named
+from gradloom.app.widgets.basics import IconLabel, clear, label, named
 from gradloom.app.widgets.icons import application_icon, icon
 from gradloom.app.widgets.theme import theme
 from gradloom.core.formats.examples import EXAMPLE_PREFIX, EXAMPLES, Example
@@ -53,7 +53,7 @@ class Welcome(QScrollArea):
         session.recent_files_cleared.connect(self.show_recent)
         page = named(QFrame(), "welcome", "Welcome")
         named(self, "welcome_view", "Welcome")
-        logo = Sign(64, application_icon())
+        logo = IconLabel(64, application_icon())
         start = self._button("Train on your own data…", "welcome_import", "import")
         start.setProperty("primary", True)
         buttons = QHBoxLayout()
@@ -128,7 +128,7 @@ class Welcome(QScrollArea):
         card.setProperty("role", "card")
         card.setCursor(Qt.CursorShape.PointingHandCursor)
         card.setFixedSize(self.fontMetrics().height() * 18, self.fontMetrics().height() * 6)
-        image = Sign(22, icon(_ICONS.get(example.name, "graph-outline"), theme().accent))
+        image = IconLabel(22, icon(_ICONS.get(example.name, "graph-outline"), theme().accent))
         grid = QGridLayout(card)
         grid.setContentsMargins(14, 12, 12, 6)
         grid.setHorizontalSpacing(10)

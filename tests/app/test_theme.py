@@ -9,7 +9,7 @@ from PySide6.QtGui import QColor, QImage, QStyleHints
 
 from gradloom.app.inspector.tensor_image import TensorImage
 from gradloom.app.inspector.tensor_table import STRONGEST_TINT
-from gradloom.app.widgets.basics import Sign
+from gradloom.app.widgets.basics import IconLabel
 from gradloom.app.widgets.icons import family_icon, severity_icon
 from gradloom.app.widgets.plots.histogram import Histogram
 from gradloom.app.widgets.plots.painted_view import ink_on
@@ -130,7 +130,7 @@ def test_what_was_made_in_the_dark_theme_turns_light(themed):
         image, histogram = TensorImage(), Histogram(theme().series[1])
         image.show_maps(np.array([[[-1.0, 0.0, 1.0]]]), keeps_proportions=False)
         histogram.show_array(np.arange(9))
-        signs = Sign(32, severity_icon("error")), Sign(32, family_icon(Family.LAYERS))
+        signs = IconLabel(32, severity_icon("error")), IconLabel(32, family_icon(Family.LAYERS))
         return image, histogram, *signs
 
     old = make()
