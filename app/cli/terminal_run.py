@@ -63,9 +63,8 @@ class TerminalRun:
 
         metric, split = self.trainer.metric, dataset.split
         if metric is not None and len(split.validation):
-            self.baseline = {
-                metric: baseline(as_used(dataset, document.graph), "validation", metric)
-            }
+            found = baseline(as_used(dataset, document.graph), "validation", metric)
+            self.baseline = {} if found is None else {metric: found}
         if len(split.test):
             try:
                 with interruptible():

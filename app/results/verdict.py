@@ -24,7 +24,7 @@ def verdict(evaluation: Evaluation, is_trained: bool) -> Verdict:
     margin = _NOTICEABLE * usual
     if metric.standard_error is not None:
         # On few rows, a lead of one standard error is as likely luck.
-        margin = max(margin, metric.standard_error(baseline, evaluation.rows))
+        margin = max(margin, metric.standard_error(baseline, evaluation.independent_cases))
     if abs(error - usual) <= margin:
         return Verdict("No better than the baseline", "bad")
     if error > usual:

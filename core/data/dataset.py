@@ -12,6 +12,7 @@ from gradloom.core.base.dtypes import Array, dtype_for
 from gradloom.core.data.encoding import FEATURES, TARGET, unit_sizes
 from gradloom.core.data.selection import Selection, select_for
 from gradloom.core.data.series import wandering_steps
+from gradloom.core.data.splits.partition import Partition
 from gradloom.core.data.splits.sampling import Split
 from gradloom.core.data.summary import DataSummary, input_feeds
 from gradloom.core.document.preprocessing import Preprocessing
@@ -39,10 +40,8 @@ class Dataset:
     augmentation: Augmentation = field(default_factory=Augmentation)
     row_names: RowNames | None = None
     notes: Sequence[str] = ()
-    split_history: SplitHistory | None = None
-    """What the document's becomes once its weights train on these rows."""
-    split_method: str = ""
-    """A sentence on which rows are held out, and why."""
+    partition: Partition | None = None
+    """How `split` came about."""
     naive_forecasts: Mapping[str, Array] = field(default_factory=dict)
     """For a series, guesses like `target` that repeat an earlier value, by what they repeat."""
 
@@ -55,6 +54,16 @@ class Dataset:
     def target(self) -> Array | None:
         """int64 classes or float32 numbers. A reconstruction has none."""
         return self.named_arrays.get(TARGET)
+
+    @property
+    def split_history(self) -> SplitHistory | None:
+        """What the document's becomes once its weights train on these rows."""
+        return None if self.partition is None else self.partition.history
+
+    def independent_cases(self, rows: Array) -> int:
+        """How many of these rows are independent: copies count once, as do one subject's rows."""
+        groups = None if self.partition is None else self.partition.groups
+        return len(rows if groups is None else np.unique(groups[rows]))
 
     @cached_property
     def summary(self) -> DataSummary:
@@ -75,7 +84,7 @@ class Dataset:
             fitted,
             tuple(self.notes),
             self.split_history,
-            self.split_method,
+            self.partition.method if self.partition else "",
             wandering_steps(self.features, self.split.training) if fitted and fitted.window else (),
         )
 

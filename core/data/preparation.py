@@ -149,8 +149,7 @@ def _prepare(
         source.augmentation,
         RowNames(rows, table.row_names),
         [*table.notes, *notes, *partition.notes, *_untrained_classes(fitted)],
-        partition.history,
-        partition.method,
+        partition,
         forecasts,
     )
 

@@ -67,6 +67,5 @@ def _load_bundled(name: str, settings: TrainingSettings, history: SplitHistory) 
         {FEATURES: features, TARGET: target},
         partition.split,
         notes=partition.notes,
-        split_history=partition.history,
-        split_method=partition.method,
+        partition=partition,
     )

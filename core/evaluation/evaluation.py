@@ -89,20 +89,21 @@ def evaluate(
         _gives_one_answer(answers.actual, answers.predicted),
         len(rows),
         len(_rows_of(dataset, part)),
+        dataset.independent_cases(rows),
         **build_views(task, Scored(dataset, rows, answers, outputs, plane, predicted, chances)),
     )
 
 
-def baseline(dataset: Dataset, part: Part, metric_name: str) -> Baseline:
+def baseline(dataset: Dataset, part: Part, metric_name: str) -> Baseline | None:
     """The score of the task's constant answer; for a series, of an earlier value if that is better.
 
     Each place in a row has its own answer. Without a target, it is the features that are guessed,
-    and a metric of classes gives way to the task's own.
+    and a metric of classes has none.
     """
     metric = METRICS[metric_name]
     task = _task(dataset, metric.scores_classes)
     scorer = _Scorer(dataset, task, _rows_of(dataset, part))
-    return scorer.baseline(metric if task in metric.tasks else METRICS[task.metric])
+    return scorer.baseline(metric) if task in metric.tasks else None
 
 
 def _rows_of(dataset: Dataset, part: Part) -> Array:

@@ -101,6 +101,8 @@ class Evaluation:
     rows: int
     part_rows: int
     """More than `rows` if those are a sample."""
+    independent_cases: int
+    """Fewer than `rows` if some are copies, or of one group."""
     mistakes: tuple[Case, ...] = ()
     """The worst, worst first."""
     confusion: Confusion | None = None

@@ -23,7 +23,6 @@ from gradloom.core.data.splits.sampling import random_split
 from gradloom.core.document.curves import Curves
 from gradloom.core.document.document import Document
 from gradloom.core.document.runs import Outcome
-from gradloom.core.document.split_history import SplitHistory
 from gradloom.core.document.state import Checkpoint, Progress, TrainingSettings
 from gradloom.core.document.value_ranges import Ranges
 from gradloom.core.engine.plan.faults import FaultKind, KernelFaultError
@@ -82,18 +81,19 @@ class Trainer:
         excused = _require_trainable(document, arrays)
         self._data = {document.graph.nodes[n].name: array for n, array in arrays.items()}
         self._arrays = arrays
-        self._split_history: SplitHistory | None = None
-        self.notes: list[str] = []
-        """Sentences on a split that is smaller than the settings ask for."""
+        partition = None if dataset is None else dataset.partition
         if not arrays:
             split = random_split(1, replace(settings, validation=0.0))
-        elif dataset is None and not (settings.validation or settings.epochs):
-            # No row is held out or trained on, so none needs a fingerprint.
+        elif dataset is not None:
+            split = dataset.split
+        elif settings.validation or settings.epochs:
+            partition = _partition(document, arrays, settings)
+            split = partition.split
+        else:  # no row is held out or trained on, so none needs a fingerprint
             split = random_split(len(next(iter(arrays.values()))), settings)
-        elif dataset is None:
-            split, self._split_history, _, self.notes = _partition(document, arrays, settings)
-        else:
-            split, self._split_history = dataset.split, dataset.split_history
+        self._split_history = None if partition is None else partition.history
+        self.notes = [] if partition is None else partition.shortfalls
+        """Sentences on a split that is smaller than the settings ask for."""
         self._batches = Batches(split, settings)
         self._preprocessing = dataset.preprocessing if dataset else None
         self.steps_per_epoch = self._batches.steps_per_epoch
@@ -167,6 +167,8 @@ class Trainer:
         stall = [self._stall] if self._stall else []
         found = self._validator.findings + self._health.findings + stall
         diverged = [self._guard.finding] if self._guard.finding else []
+        if diverged:  # a validation loss that rose with the training loss shows no memorising
+            found = [finding for finding in found if finding.code != "overfitting"]
         return halt + diverged + split_muted(self._document, found)[0]
 
     def run(self, stride: int | None = None) -> Iterator[Snapshot]:

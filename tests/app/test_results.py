@@ -203,7 +203,7 @@ def test_hovering_over_the_matrix_gives_the_count_and_recall(qtbot, classes):
 )
 def test_verdicts(metric, score, usual, rows, start):
     task, scores = METRICS[metric].tasks[0].name, {metric: Score(score, Baseline(usual, ""))}
-    evaluation = Evaluation("validation", task, scores, False, rows, rows)
+    evaluation = Evaluation("validation", task, scores, False, 8 * rows, 8 * rows, rows)
     assert verdict(evaluation, is_trained=True).text.startswith(start)
 
 

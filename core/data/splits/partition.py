@@ -51,7 +51,16 @@ class Partition(NamedTuple):
     """What the document's becomes once the weights train on this split."""
     method: str
     """A sentence on which rows are held out, and why."""
-    notes: list[str]
+    shortfalls: list[str]
+    """Sentences on parts that the weights' history leaves smaller than the settings ask for."""
+    is_usual: bool = True
+    """False if the data called for another method than a plain sample."""
+    groups: Array | None = None
+    """Each row's group, if some rows are no independent cases."""
+
+    @property
+    def notes(self) -> list[str]:
+        return self.shortfalls if self.is_usual else [self.method, *self.shortfalls]
 
 
 def partition_arrays(
@@ -139,7 +148,9 @@ class Examples:
             split,
             SplitHistory(extended(history, fingerprints, split), None, sketches),
             reason if reason and is_drawn else self._usual_method(split),
-            [reason] * bool(reason and is_drawn) + shortfall_notes(split, fresh),
+            shortfall_notes(split, fresh),
+            not (reason and is_drawn),
+            groups if self.source.holdout.group or not self.source.holdout.ordered else None,
         )
 
     @cached_property

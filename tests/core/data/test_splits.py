@@ -199,7 +199,7 @@ def test_copies_stay_on_one_side(load, random):
     columns = noise(random, 100, random.permutation(np.repeat(np.arange(100), 3)))
     dataset = load(columns, Holdout(test=0.1))
     assert list(map(len, sides(dataset, columns["a"]))) == [70, 20, 10]
-    assert "200 rows repeat" in dataset.notes[0] == dataset.split_method
+    assert "200 rows repeat" in dataset.notes[0] == dataset.summary.split_method
 
 
 def test_a_very_common_row_trains(load, random):
@@ -236,6 +236,7 @@ def test_the_identifier_that_tells_most_stays_on_one_side(load, random, spelling
     dataset = load(columns | {"label": np.array(["no", "yes"])[subjects % 2]})
     training, validation, _ = sides(dataset, subjects)
     assert (len(training), len(validation)) == (32, 8)
+    assert dataset.independent_cases(dataset.split.validation) == 8
     assert sum(subject % 2 for subject in validation) == 4
     assert "'subject_id'" in dataset.notes[0]
 

@@ -246,6 +246,7 @@ def test_a_reconstruction_is_held_against_the_features(tmp_path, houses):
     assert result.score == pytest.approx(rmse(features, outputs(features)), rel=1e-5)
     assert result.baseline.score == pytest.approx(rmse(features, 0), rel=1e-4)
     assert result.baseline == baseline(dataset, "validation", "rmse")
+    assert baseline(dataset, "validation", "accuracy") is None
     for case in (*result.reconstructions, *result.mistakes):
         assert case.reconstruction == pytest.approx(outputs(case.original[None])[0], abs=1e-4)
 

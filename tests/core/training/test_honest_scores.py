@@ -162,3 +162,11 @@ def test_one_answer_is_never_better_than_the_baseline(tmp_path, task):
     result = evaluate(document, dataset, "validation")
     assert (result.score > result.baseline.score) == (task == "classes")  # it leads on both
     assert verdict(result, is_trained=True) == ("Gives one answer for every row", "bad")
+
+
+def test_fit_warns_when_a_files_rows_leave_too_few_to_validate_on(tmp_path):
+    document, _ = started(tmp_path, a=COINS["x"][:, 0], label=COINS["y"])
+    graph = ComputeGraph._around(document, "cpu")
+    train(graph, None)
+    with pytest.warns(UserWarning, match="only 60 validation rows instead of 150"):
+        train(graph, None, validation=0.5)
