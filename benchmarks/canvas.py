@@ -22,6 +22,7 @@ from PySide6.QtCore import QEvent, QEventLoop, QPoint, QPointF, Qt, QTimer
 from PySide6.QtGui import QMouseEvent
 from PySide6.QtWidgets import QApplication
 
+from gradloom.app.session.session import Session
 from gradloom.app.widgets.theme import apply_theme
 from gradloom.app.window.launch import running_workers
 from gradloom.app.window.main_window import MainWindow
@@ -71,8 +72,8 @@ def residual_network() -> Document:
 
 class Bench:
     def __init__(self, window: MainWindow, clock: Clock) -> None:
-        self.window, self.canvas, self.clock = window, window.canvas, clock
-        self.scene = window.canvas.graph_scene
+        self.window, self.canvas, self.clock = window, window.pages.canvas, clock
+        self.scene = window.pages.canvas.graph_scene
 
     def frame(self, act: Callable[[], object]) -> float:
         """From an event until all that it changed has been painted."""
@@ -105,7 +106,7 @@ class Bench:
     def settle(self) -> float:
         """Until the workers have answered. Gives the longest stall."""
         window = self.window
-        workers = window.engine, window.reader, window.analyst
+        workers = window.session.engine, window.session.reader, window.session.analyst
         waiting = self.stalls(lambda: not any(worker.is_busy for worker in workers))
         return max(waiting + self.stalls_for(0.3))
 
@@ -131,7 +132,7 @@ class Bench:
         )
 
     def gestures(self, view: str, show: Callable[[], object]) -> None:
-        canvas, workspace = self.canvas, self.window.workspace
+        canvas, workspace = self.canvas, self.window.session.workspace
         node = self.scene.nodes[NODES // 2 + 12]
 
         def drag_node(name: str) -> None:
@@ -163,12 +164,12 @@ class Bench:
     def watch_memory(self, minutes: int) -> None:
         print("\n| Minute | Step | Window, MB | Engine, MB | Longest stall, ms |")
         print("|---|---|---|---|---|")
-        processes = psutil.Process(), psutil.Process(self.window.engine.pid)
+        processes = psutil.Process(), psutil.Process(self.window.session.engine.pid)
         for minute in range(minutes + 1):
             stall = max(self.stalls_for(60 if minute else 1))
-            assert self.window.training.is_training
+            assert self.window.session.training.is_training
             sizes = " | ".join(f"{process.memory_info().rss / 1e6:.0f}" for process in processes)
-            step = self.window.training.progress.step
+            step = self.window.session.training.progress.step
             print(f"| {minute} | {step:,} | {sizes} | {stall * 1e3:.0f} |", flush=True)
 
 
@@ -179,10 +180,10 @@ def report(name: str, seconds: list[float]) -> None:
 
 
 def measure(bench: Bench, path: Path, minutes: int) -> None:
-    window, canvas, training = bench.window, bench.canvas, bench.window.training
+    window, canvas, training = bench.window, bench.canvas, bench.window.session.training
     bench.settle()
     print("| | Median, ms | 95th percentile | Worst |\n|---|---|---|---|")
-    report("Open, to the first paint", [bench.frame(partial(window.files.load, path))])
+    report("Open, to the first paint", [bench.frame(partial(window.session.open, path))])
     assert len(bench.scene.edges) == EDGES
     report("Open: stall as the analysis arrives", [bench.settle()])
     middle = bench.scene.nodes[NODES // 2 + 12].pos()
@@ -195,7 +196,7 @@ def measure(bench: Bench, path: Path, minutes: int) -> None:
     for view, show in views.items():
         bench.frame(show)
         report(f"Stalls while training at {view}", bench.stalls_for(20))
-        assert training.is_training, window.notice.message
+        assert training.is_training, window.pages.notice.message
     if minutes:
         bench.watch_memory(minutes)
     training.pause()
@@ -214,14 +215,14 @@ def main() -> None:
         application = QApplication(["gradloom", "-platform", "offscreen"])
         apply_theme(application)
         with running_workers() as workers:
-            window = MainWindow(*workers)
+            window = MainWindow(Session(*workers))
             gc.freeze()  # this and the import are as the editor does them
             import_module("pyqtgraph")
             window.resize(1600, 900)
             window.show()
             clock = time.process_time if options.cpu_time else time.perf_counter
             measure(Bench(window, clock), path, options.minutes)
-            window.workspace.undo_stack.setClean()
+            window.session.workspace.undo_stack.setClean()
             window.close()
 
 

@@ -13,6 +13,7 @@ from itertools import pairwise
 from PySide6.QtCore import QEventLoop, QPointF, Qt, QTimer
 from PySide6.QtWidgets import QApplication
 
+from gradloom.app.session.session import Session
 from gradloom.app.widgets.theme import apply_theme
 from gradloom.app.window.launch import running_workers
 from gradloom.app.window.main_window import MainWindow
@@ -63,7 +64,7 @@ def watch(window: MainWindow, act: Callable[[], object]) -> tuple[float, float]:
         ticks.append(time.perf_counter())
         if len(ticks) == 2:
             act()
-        elif window.diagnosis.is_current and not window.engine.is_busy:
+        elif window.session.diagnosis.is_current and not window.session.engine.is_busy:
             turns_left -= 1  # repainting takes a few more
             if not turns_left:
                 loop.quit()
@@ -93,7 +94,7 @@ def report_analysis() -> None:
 def report_window(window: MainWindow) -> None:
     print("\n| Nodes | View | Longest stall, ms: median | Worst | Edit to findings, ms |")
     print("|---|---|---|---|---|")
-    workspace, canvas = window.workspace, window.canvas
+    workspace, canvas = window.session.workspace, window.pages.canvas
     views = {"100%": partial(canvas.look_at, 1.0, QPointF(400, 200)), "whole": canvas.fit_all}
     for size in SIZES:
         document = chain(size)
@@ -111,12 +112,12 @@ def main() -> None:
     application = QApplication(["gradloom", "-platform", "offscreen"])
     apply_theme(application)
     with running_workers() as workers:
-        window = MainWindow(*workers)
+        window = MainWindow(Session(*workers))
         gc.freeze()  # as the editor does
         window.resize(1366, 768)
         window.show()
         report_window(window)
-        window.workspace.undo_stack.setClean()
+        window.session.workspace.undo_stack.setClean()
         window.close()
 
 

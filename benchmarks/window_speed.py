@@ -24,6 +24,7 @@ from PySide6.QtCore import QEventLoop, QTimer
 from PySide6.QtWidgets import QApplication
 
 from benchmarks.workloads import WORKLOADS
+from gradloom.app.session.session import Session
 from gradloom.app.widgets.theme import apply_theme
 from gradloom.app.window.launch import running_workers
 from gradloom.app.window.main_window import MainWindow
@@ -78,21 +79,21 @@ def on_command_line(path: Path, environment: dict[str, str]) -> Marks:
 
 
 def in_window(window: MainWindow, path: Path, steps_per_epoch: int) -> Marks:
-    training, workspace, marks = window.training, window.workspace, []
+    training, workspace, marks = window.session.training, window.session.workspace, []
 
     def mark() -> None:
         if not marks or training.progress.step / steps_per_epoch > marks[-1][1]:
             marks.append((time.perf_counter(), training.progress.step / steps_per_epoch))
 
-    window.importing.take(str(path))
-    wait(lambda: workspace.data is not None and window.diagnosis.is_current)
+    window.session.open(str(path))
+    wait(lambda: workspace.data is not None and window.session.diagnosis.is_current)
     for dock in window.docks.values():
         dock.show()
     window.docks["Results"].bring_up()  # the costliest of the panels that share its place
     workspace.point_at(["layer0"])
     training.updated.connect(mark)
     training.train()
-    wait(lambda: training.is_settled and not window.engine.is_busy)
+    wait(lambda: training.is_settled and not window.session.engine.is_busy)
     training.updated.disconnect(mark)
     if training.epochs_done < workspace.document.training.epochs:
         raise SystemExit("The window did not finish its run.")
@@ -113,7 +114,7 @@ def measure(folder: Path, epochs: int, rounds: int) -> dict[str, float]:
     with running_workers() as workers:
 
         def in_new_window() -> Marks:
-            window = MainWindow(*workers)
+            window = MainWindow(Session(*workers))
             gc.freeze()  # as the editor does
             window.resize(1366, 768)
             window.show()

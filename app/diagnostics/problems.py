@@ -1,4 +1,4 @@
-"""The findings, before and during a run. Clicking one selects its node and lights its path."""
+"""The Problems panel. Clicking a finding selects its node and lights its path."""
 
 import textwrap
 
@@ -19,7 +19,7 @@ from gradloom.app.session.diagnosis import Diagnosis, FindingKey, key_of
 from gradloom.app.session.editing import apply_fix
 from gradloom.app.session.workspace import Workspace
 from gradloom.app.system.text import literal, tooltip
-from gradloom.app.widgets.basics import Sign, label, named, placeholder
+from gradloom.app.widgets.basics import IconLabel, label, named, placeholder
 from gradloom.app.widgets.icons import icon, severity_icon
 from gradloom.app.widgets.theme import theme
 from gradloom.core.analysis import Finding
@@ -35,7 +35,7 @@ class ProblemRow(QWidget):
 
     def __init__(self, finding: Finding, is_muted: bool) -> None:
         super().__init__()
-        self._icon = Sign(16)
+        self._icon = IconLabel(16)
         self._title = label(role="muted" if is_muted else "strong")
         self._title.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.message = label(wrap=True)
@@ -93,7 +93,7 @@ _MOST_ROWS = 30
 
 class ProblemsPanel(QStackedWidget):
     title_changed = Signal(str)
-    mended = Signal()
+    fixed = Signal()
 
     def __init__(self, workspace: Workspace, diagnosis: Diagnosis) -> None:
         super().__init__()
@@ -180,7 +180,7 @@ class ProblemsPanel(QStackedWidget):
 
     def _apply_fix(self, finding: Finding) -> None:
         if apply_fix.apply_fix(self._workspace, self._diagnosis, finding):
-            self.mended.emit()
+            self.fixed.emit()
 
     def _set_muted(self, finding: Finding, muted: bool) -> None:
         apply_fix.set_muted(self._workspace, finding, muted)

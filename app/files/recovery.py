@@ -1,21 +1,19 @@
-"""Keeps unsaved work safe from a crash, and offers it again."""
+"""Autosave, and the recovery of unsaved work after a crash."""
 
 import time
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QEventLoop, QObject, QTimer
 
 from gradloom.app.files.autosaves import AutosaveOrigin, Autosaves, abandoned
+from gradloom.app.files.files import Files
 from gradloom.app.files.writing import revision_of, write_in_background, write_now
+from gradloom.app.session.session import Session
 from gradloom.app.widgets.questions import ask_to_recover
 from gradloom.core.base.errors import GradloomError
 from gradloom.core.formats.disk import stamp_of
 from gradloom.core.formats.document_file import load_document
-
-if TYPE_CHECKING:
-    from gradloom.app.window.main_window import MainWindow
 
 _CHECK_MILLISECONDS = 2_000
 _LAST_WEIGHTS_MILLISECONDS = 2_000
@@ -28,9 +26,9 @@ _REST_FACTOR = 4
 class Recovery(QObject):
     is_writing: bool
 
-    def __init__(self, window: "MainWindow") -> None:
-        super().__init__(window)
-        self._window, self._workspace = window, window.workspace
+    def __init__(self, session: Session, files: Files) -> None:
+        super().__init__(files)
+        self._workspace, self._training, self._files = session.workspace, session.training, files
         self._is_asking = False
         self.is_failing = False
         self._start(Autosaves())
@@ -39,10 +37,10 @@ class Recovery(QObject):
         self._timer.start()
         self._workspace.opened.connect(self._forget)
         self._workspace.undo_stack.cleanChanged.connect(self._forget_soon_if_saved)
-        window.files.loaded.connect(self.offer)
-        window.files.used.connect(self._outdate)
-        window.closed.connect(self._timer.stop)
-        window.closed.connect(self._forget)
+        files.loaded.connect(self.offer)
+        files.used.connect(self._outdate)
+        session.closed.connect(self._timer.stop)
+        session.closed.connect(self._forget)
 
     def autosave(self) -> None:
         if not self.is_writing and (path := self._next_path()) is not None:
@@ -52,11 +50,11 @@ class Recovery(QObject):
             self.is_writing = True
 
     def autosave_now(self) -> None:
-        """For when the process is about to end. It waits a moment for the latest weights."""
-        if self._window.training.is_ahead:
+        """Autosave before the process ends, after waiting a moment for the latest weights."""
+        if self._training.is_ahead:
             waiting = QEventLoop()
             QTimer.singleShot(_LAST_WEIGHTS_MILLISECONDS, waiting, waiting.quit)
-            self._window.training.fetch_weights(waiting.quit)
+            self._training.fetch_weights(waiting.quit)
             waiting.exec(QEventLoop.ProcessEventsFlag.ExcludeUserInputEvents)
         if (path := self._next_path()) is not None:
             failed = partial(self._on_failed, self._autosaves)
@@ -85,7 +83,7 @@ class Recovery(QObject):
         self._start(Autosaves())
 
     def _outdate(self) -> None:
-        """An autosave also says which file it belongs to, and a save has changed that."""
+        """Force a new autosave: it says which file it belongs to, and a save has changed that."""
         self._written_revision = None
 
     def _forget_soon_if_saved(self, is_clean: bool) -> None:
@@ -102,14 +100,14 @@ class Recovery(QObject):
             self.autosave()
 
     def _next_path(self) -> Path | None:
-        """None if there is nothing new to keep, or nowhere to keep it."""
+        """The next autosave's path, or None with nothing new to keep or nowhere to keep it."""
         workspace = self._workspace
         if not workspace.is_modified or revision_of(workspace.document) == self._written_revision:
             return None
         file = None if workspace.path is None else str(workspace.path)
         try:
             return self._autosaves.next_path(
-                AutosaveOrigin(workspace.name, file, self._window.files.stamp)
+                AutosaveOrigin(workspace.name, file, self._files.stamp)
             )
         except GradloomError as error:
             self._on_failed(self._autosaves, str(error))
@@ -134,7 +132,7 @@ class Recovery(QObject):
                 )
 
     def _ask(self, autosaves: Autosaves, file: Path | None) -> None:
-        files, origin = self._window.files, autosaves.origin
+        files, origin = self._files, autosaves.origin
 
         def later() -> None:
             self._is_asking = False
@@ -159,7 +157,7 @@ class Recovery(QObject):
         self._is_asking = True
 
     def _recover(self, autosaves: Autosaves) -> None:
-        workspace, origin, complaints = self._workspace, autosaves.origin, []
+        workspace, origin, errors = self._workspace, autosaves.origin, []
         if not autosaves.claim() or not autosaves.newest_first():
             workspace.notify("warning", "Another window has taken over that work.")
             return
@@ -167,17 +165,17 @@ class Recovery(QObject):
             try:
                 document = load_document(path)
             except GradloomError as error:
-                complaints.append(str(error))
+                errors.append(str(error))
                 continue
-            self._window.files.show(document, origin.name, origin.path, origin.stamp)
+            self._files.show(document, origin.name, origin.path, origin.stamp)
             self._start(autosaves)
             workspace.mark_modified()
             message = f"Recovered {origin.name}. Save it to keep it."
             if abandoned():
                 message += " More is waiting under Recover Unsaved Work in the File menu."
-            if complaints:
+            if errors:
                 message = f"The latest autosave is damaged, so an older one was used. {message}"
-            workspace.notify("warning" if complaints else "info", message)
+            workspace.notify("warning" if errors else "info", message)
             return
         autosaves.release()
-        workspace.notify("error", f"The autosave of {origin.name} is damaged. {complaints[0]}")
+        workspace.notify("error", f"The autosave of {origin.name} is damaged. {errors[0]}")

@@ -1,4 +1,4 @@
-"""Shows the one selected node, or else an overview of the subgraphs."""
+"""The Inspector panel: the one selected node, or else an overview of the subgraphs."""
 
 from PySide6.QtCore import QEvent, Qt
 from PySide6.QtWidgets import QLabel, QScrollArea, QSplitter, QWidget
@@ -9,12 +9,13 @@ from gradloom.app.inspector.tensor_view import TensorView
 from gradloom.app.session.training.passes import PassController
 from gradloom.app.session.workspace import Workspace
 from gradloom.app.widgets.basics import named, placeholder
+from gradloom.app.widgets.dock import dock_of
 
 _ALL_THAT_IT_NEEDS = 10_000
 
 
 class _Settings(QScrollArea):
-    """Scrolls by itself, so that a long form leaves its help and the tensor in view."""
+    """The form's own scroll area, so that a long form leaves its help and the tensor in view."""
 
     def __init__(self, form: NodeForm) -> None:
         super().__init__(widgetResizable=True)
@@ -39,7 +40,10 @@ class _Settings(QScrollArea):
         return super().viewportEvent(event)
 
     def _fit(self) -> None:
-        """The help's room never shrinks, or the rows would move under the pointer."""
+        """Fit the form and its help.
+
+        The help's room never shrinks, or the rows would move under the pointer.
+        """
         room = self.viewportMargins().bottom()
         if self._help is not None:
             room = max(room, self._help.heightForWidth(self.width()))
@@ -66,11 +70,24 @@ class Inspector(QScrollArea):
         self._rebuild()
 
     def focus_name(self) -> None:
+        dock_of(self).bring_up()
         if self._shown is not None:
             field = self._shown[0].name_field
             self._settings.ensureWidgetVisible(field)
             field.setFocus()
             field.selectAll()
+
+    def focus_settings(self) -> None:
+        """Focus the first setting, or the name of a node that has none."""
+        self.focus_name()
+        if (page := self.widget()) is None:
+            return
+        for editor in page.findChildren(QWidget):
+            if editor.objectName().startswith("setting_"):
+                for field in (editor, *editor.findChildren(QWidget)):
+                    if field.focusPolicy() & Qt.FocusPolicy.TabFocus and field.isVisibleTo(page):
+                        field.setFocus(Qt.FocusReason.TabFocusReason)  # which selects its text
+                        return
 
     def _follow_analysis(self) -> None:
         if self._shown is None or self._shown[0].data != self._workspace.data:

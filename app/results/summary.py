@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QBoxLayout, QHBoxLayout, QLabel, QSizePolicy, QVBo
 from gradloom.app.results.evaluator import Evaluator
 from gradloom.app.results.verdict import baseline_help, rows_text, score_help, verdict
 from gradloom.app.system.text import tooltip
-from gradloom.app.widgets.basics import Dropdown, Sign, label, named, shrink_font
+from gradloom.app.widgets.basics import Dropdown, IconLabel, label, named, shrink_font
 from gradloom.app.widgets.icons import icon
 from gradloom.app.widgets.plots.painted_view import write
 from gradloom.app.widgets.theme import theme
@@ -19,7 +19,7 @@ _NO_LIMIT = 2**24 - 1  # Qt's QWIDGETSIZE_MAX
 
 
 class _Figure(QLabel):
-    """Says when it is cut short, since a number that has lost its end reads as another."""
+    """A label that says when it is cut short, since a number without its end reads as another."""
 
     def __init__(self, role: str) -> None:
         super().__init__(textFormat=Qt.TextFormat.PlainText)
@@ -44,7 +44,7 @@ class Summary(QWidget):
         self.baseline = named(shrink_font(_Figure("muted")), f"{prefix}_baseline", "Baseline")
         self.verdict = named(shrink_font(label()), f"{prefix}_verdict", "Verdict")
         self.rows = named(shrink_font(_Figure("muted")), f"{prefix}_rows", "Rows scored")
-        self._mark = Sign(self.verdict.fontMetrics().height())
+        self._mark = IconLabel(self.verdict.fontMetrics().height())
         self.chooser = named(
             shrink_font(Dropdown(part.capitalize() for part in PARTS)),
             f"{prefix}_part",
@@ -69,7 +69,7 @@ class Summary(QWidget):
         self.stand(is_upright=False)
 
     def stand(self, *, is_upright: bool) -> None:
-        """As a narrow column, or else as two lines."""
+        """Lay the summary out as a narrow column, or else as two lines."""
         ways, align = QBoxLayout.Direction, Qt.AlignmentFlag
         for group in (self._figures, self._remarks):
             group.setDirection(ways.TopToBottom if is_upright else ways.LeftToRight)
@@ -85,7 +85,10 @@ class Summary(QWidget):
         self.setMaximumWidth(width if is_upright else _NO_LIMIT)
 
     def show_evaluation(self, evaluation: Evaluation | None) -> None:
-        """Without one, only a choice that the user has made stays, to be taken back."""
+        """Show an evaluation.
+
+        Without one, only a choice that the user has made stays, to be taken back.
+        """
         shown = evaluation.part if evaluation else self._evaluator.part
         self.setVisible(shown is not None)
         if shown is not None and not self.chooser.view().isVisible():

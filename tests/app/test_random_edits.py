@@ -9,6 +9,7 @@ from hypothesis.stateful import (
     rule,
     run_state_machine_as_test,
 )
+from PySide6.QtCore import QCoreApplication, QEvent
 from PySide6.QtGui import QGuiApplication
 
 from gradloom.app.session.editing import arrange_edits, block_edits, edits, subgraph_edits
@@ -36,7 +37,7 @@ def one(items, pick):
 class Editing(RuleBasedStateMachine):
     def __init__(self, driver):
         super().__init__()
-        self.driver, self.window, self.workspace = driver, driver.window, driver.workspace
+        self.driver, self.workspace = driver, driver.workspace
         self.first = None
 
     @property
@@ -54,6 +55,8 @@ class Editing(RuleBasedStateMachine):
 
     @initialize(name=st.sampled_from(["xor", "digits", "vae", "newton", "resnet"]))
     def open(self, name):
+        # No event loop runs here, and the inspector's old pages would pile up and slow each edit.
+        QCoreApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
         QGuiApplication.clipboard().clear()
         self.workspace.open(open_document(f"example:{name}"), name)
         self.first = self.saved()
@@ -90,7 +93,7 @@ class Editing(RuleBasedStateMachine):
         chosen = [
             self.nodes(picks[:2]),
             {one(self.graph.edges, edge)} - {None},
-            {one(self.window.arranging.notes.items, note)} - {None},
+            {one(self.driver.arranging.notes.items, note)} - {None},
         ]
         if what == 3:
             edits.dissolve(self.workspace, chosen[0])
@@ -120,12 +123,12 @@ class Editing(RuleBasedStateMachine):
     @rule(picks=PICKS, what=st.sampled_from(["cut", "copy", "paste", "duplicate"]))
     def use_the_clipboard(self, picks, what):
         self.workspace.select(self.nodes(picks))
-        getattr(self.window.clipboard, what)()
+        getattr(self.driver.clipboard, what)()
 
     @rule(picks=PICKS, location=LOCATION, what=st.integers(0, 7))
     def arrange(self, picks, location, what):
         workspace, chosen = self.workspace, self.pieces(picks)
-        note = one(self.window.arranging.notes.items, picks[0])
+        note = one(self.driver.arranging.notes.items, picks[0])
         [
             lambda: arrange_edits.align(workspace, chosen, picks[0] % 2, 0.5),
             lambda: arrange_edits.distribute(workspace, chosen, picks[0] % 2),
@@ -216,7 +219,7 @@ class Editing(RuleBasedStateMachine):
         for wire in scene.edges.values():
             ends = wire.source.port_position(None), wire.target.port_position(wire.edge.port)
             assert tuple(map(wire.path().pointAtPercent, (0, 1))) == ends
-        notes = self.window.arranging.notes.items
+        notes = self.driver.arranging.notes.items
         assert {n: item.note for n, item in notes.items()} == {
             n: note for n, note in document.notes.items() if note.subgraph == graph.name
         }

@@ -26,17 +26,17 @@ from gradloom.app.window.main_window import MainWindow
 from gradloom.app.session.workspace import Workspace
 
 def train(window):
-    while not window.has_document:
+    while not window.session.has_document:
         yield
     for dock in window.findChildren(QDockWidget):
         dock.show()
         dock.raise_()
         yield
-    window.training.train()
-    while not window.workspace.document.progress.step or window.engine.is_busy:
+    window.session.training.train()
+    while not window.session.workspace.document.progress.step or window.session.engine.is_busy:
         yield
-    print("accuracy:", window.training.curves.validation_score.last)
-    window.files.when_safe = lambda then: then()
+    print("accuracy:", window.session.training.curves.validation_score.last)
+    window.session.guard.when_safe = lambda then: then()
     window.close()
 
 def drive(window):

@@ -197,12 +197,12 @@ from gradloom.app.cli import main
 from gradloom.app.window.main_window import MainWindow
 
 def edit(window):
-    window.files.load("example:xor")
-    graph = window.workspace.document.graph
-    window.workspace.edit("Edit", lambda: graph.rename(graph.find("hidden").id, "edited"))
-    window.engine.start()
+    window.session.open("example:xor")
+    graph = window.session.workspace.document.graph
+    window.session.workspace.edit("Edit", lambda: graph.rename(graph.find("hidden").id, "edited"))
+    window.session.engine.start()
     # Python has set its handler, and the worker has many imports before it.
-    while "numpy" not in Path(f"/proc/{window.engine.pid}/maps").read_text():
+    while "numpy" not in Path(f"/proc/{window.session.engine.pid}/maps").read_text():
         time.sleep(0.001)
     print(flush=True)
 

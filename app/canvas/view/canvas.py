@@ -1,4 +1,4 @@
-"""Turns the mouse on the canvas into edits."""
+"""The canvas widget, which turns mouse gestures into edits."""
 
 from collections.abc import Sequence
 
@@ -20,11 +20,9 @@ from gradloom.app.canvas.view.palette_drags import dragged_block, dragged_type
 from gradloom.app.canvas.view.scene import Port
 from gradloom.app.canvas.view.wiring import EdgeDrag
 from gradloom.app.session.changes import alters_graph
-from gradloom.app.session.diagnosis import Diagnosis
 from gradloom.app.session.editing import edits
 from gradloom.app.session.editing.placement import beside, free_location, held_at, whole
-from gradloom.app.session.training.passes import PassController
-from gradloom.app.session.workspace import Workspace
+from gradloom.app.session.session import Session
 from gradloom.app.widgets.notice import Callout
 from gradloom.core.edits.rewiring import is_loose, passes_through
 from gradloom.core.graph.journal import Change
@@ -42,12 +40,13 @@ class Canvas(DocumentView):
     menu_requested = Signal(QPoint)
     search_requested = Signal(QPointF)
     edge_released = Signal(object, QPointF)
-    """A new wire from this port was let go on empty canvas. It shows until `drop_held_edge`."""
+    """A new edge from this port was let go on empty canvas. It shows until `drop_held_edge`."""
     drag_ended = Signal()
     block_dropped = Signal(str, object)
 
-    def __init__(self, workspace: Workspace, diagnosis: Diagnosis, passes: PassController) -> None:
-        super().__init__(workspace, diagnosis, passes)
+    def __init__(self, session: Session) -> None:
+        workspace = session.workspace
+        super().__init__(workspace, session.diagnosis, session.passes)
         self._edge_drag: EdgeDrag | None = None
         self._held_edge: EdgeDrag | None = None
         self._pressed_at = QPoint()
@@ -61,13 +60,20 @@ class Canvas(DocumentView):
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.PreventContextMenu)  # the button pans too
         workspace.changed.connect(self._end_stale_gestures)
         workspace.opened.connect(self._cancel_edge_drag)
+        session.fix_applied.connect(self.show_fixed)
+        session.canvas_requested.connect(self.setFocus)
+        self.rename_requested.connect(session.rename_requested)
+        # The session does not know which edges and notes are selected.
+        self.graph_scene.selectionChanged.connect(session.feature_changed)
+        # The scene signals as it is destroyed, when its listeners are already half gone.
+        session.closed.connect(lambda: self.graph_scene.blockSignals(True))
 
     def leave_scope(self) -> None:
         self._cancel_edge_drag()
         super().leave_scope()
 
     def location_for_new_node(self, port_count: int) -> Position:
-        """After the selected node if the new one can take its output; otherwise at the left."""
+        """A free position after the selected node if the new one has inputs, else at the left."""
         workspace, visible = self._workspace, self.visible_area()
         if port_count and len(workspace.selection) == 1:
             wanted = beside(workspace, *workspace.selection)
@@ -191,7 +197,10 @@ class Canvas(DocumentView):
         event.acceptProposedAction()
 
     def _reach(self) -> float:
-        """Ports stay easy to hit when zoomed out, yet leave most of the node to drag it by."""
+        """The radius within which a click hits a port.
+
+        Ports stay easy to hit when zoomed out, yet leave most of the node to drag it by.
+        """
         return min(max(_PORT_REACH, _PORT_REACH / self.zoom), 2 * _PORT_REACH)
 
     def _port_under(self, point: QPoint) -> Port | None:
@@ -223,7 +232,7 @@ class Canvas(DocumentView):
             drag.drop_at(location)
 
     def _dragged_loose_node(self) -> NodeItem | None:
-        """The one node being dragged, if it has no wires and could be spliced into one."""
+        """The one node being dragged, if it has no edges and could be spliced into one."""
         scene, graph = self.graph_scene, self._workspace.graph
         item = scene.mouseGrabberItem()
         if not isinstance(item, NodeItem) or not is_loose(graph, item.node_id):
@@ -233,7 +242,7 @@ class Canvas(DocumentView):
         return item if has_moved and is_able and len(scene.selectedItems()) == 1 else None
 
     def _aim_at_edge(self, box: QRectF | None) -> None:
-        """Light the wire that a node in this box would be spliced into."""
+        """Light the edge that a node in this box would be spliced into."""
         edge = None if box is None else self.graph_scene.edge_at(box)
         self._splice_into = None if edge is None else edge.edge.id
         self.graph_scene.highlight_edge(self._splice_into)
