@@ -8,13 +8,21 @@ EXTRAS ?= test
 comma := ,
 TEST_STAMP := .venv/installed-$(subst $(comma),-,$(EXTRAS))
 
-.PHONY: run test wheel lint generated benchmark
+.PHONY: run test quick wheel lint generated benchmark
 
 run: .venv/installed
 	$(BIN)/gradloom
 
 test: $(TEST_STAMP)
 	$(BIN)/pytest --numprocesses=2 --dist=worksteal --quiet
+
+# For use while working: the core without its sweeps of every kernel, and the session without a window.
+QUICK := $(addprefix tests/core/,api data formats graph training) tests/app/session \
+	tests/app/test_features.py tests/app/cli/test_commands.py tests/release/test_interface.py \
+	tests/release/test_version1.py
+
+quick: $(TEST_STAMP)
+	$(BIN)/pytest --numprocesses=2 --dist=worksteal --quiet $(QUICK)
 
 # Builds the release and tries it in a fresh environment, made by $(PYTHON).
 wheel: $(TEST_STAMP)

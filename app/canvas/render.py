@@ -30,7 +30,7 @@ def _analyze(document: Document) -> Analysis:
     """The analysis, without the data if that cannot be read: the image is still worth having."""
     graph, source = document.graph, document.data_source
     try:
-        profiles = {} if source is None else load_dataset(document).summary.profiles(graph)
+        input_stats = {} if source is None else load_dataset(document).summary.input_stats(graph)
     except GradloomError:
-        profiles = {}
-    return analyze_document(document, profiles)
+        input_stats = {}
+    return analyze_document(document, input_stats)

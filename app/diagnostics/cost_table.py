@@ -7,7 +7,7 @@ from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QTreeWidget, QTreeWidgetItem
 
 from gradloom.app.session.workspace import Workspace
-from gradloom.app.system.cost_tables import Sheet
+from gradloom.app.system.cost_tables import CostSheet
 from gradloom.app.system.text import elided
 from gradloom.app.widgets.basics import named
 from gradloom.core.analysis.costs import NodeCost
@@ -22,7 +22,7 @@ _LEAST_NAME_WIDTH = 160
 
 
 class _Row(QTreeWidgetItem):
-    def __init__(self, sheet: Sheet, node: NodeCost, caller: str = "") -> None:
+    def __init__(self, sheet: CostSheet, node: NodeCost, caller: str = "") -> None:
         name, *others = sheet.cells(node)
         texts = [elided(text, _LONGEST_CELL) for text in (name.removeprefix(f"{caller}/"), *others)]
         super().__init__(texts)
@@ -36,7 +36,7 @@ class CostTable(QTreeWidget):
         super().__init__()
         named(self, object_name, spoken)
         self._workspace = workspace
-        self._sheet: Sheet | None = None
+        self._sheet: CostSheet | None = None
         self._unfolded: set[Path] = set()
         self.setUniformRowHeights(True)
         self.setHeaderLabel("Node")
@@ -53,7 +53,7 @@ class CostTable(QTreeWidget):
         self.itemCollapsed.connect(lambda row: self._unfolded.discard(row.node.path))
         workspace.opened.connect(self.forget)
 
-    def show_sheet(self, sheet: Sheet) -> None:
+    def show_sheet(self, sheet: CostSheet) -> None:
         self._sheet = sheet
         self.setColumnCount(len(sheet.titles))
         for place, figure in enumerate(sheet.figures, len(sheet.text_titles)):
@@ -100,7 +100,7 @@ class CostTable(QTreeWidget):
         figures = sum(map(self.columnWidth, range(1, self.columnCount())))
         self.setColumnWidth(0, max(self.viewport().width() - figures, _LEAST_NAME_WIDTH))
 
-    def _sorted(self, sheet: Sheet) -> Sequence[NodeCost]:
+    def _sorted(self, sheet: CostSheet) -> Sequence[NodeCost]:
         """Cycle a column's sort order.
 
         The first click on a figure puts the largest first, and the third restores the order.

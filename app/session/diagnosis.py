@@ -92,9 +92,9 @@ class Diagnosis(QObject):
     def _analyze(self) -> None:
         workspace = self._workspace
         document, data = workspace.document, workspace.data
-        profiles = {} if data is None else data.profiles(document.graph)
+        input_stats = {} if data is None else data.input_stats(document.graph)
         reply = self._analyst.run(
-            analyze_document, _slimmed(document), profiles, workspace.inference
+            analyze_document, _slimmed(document), input_stats, workspace.inference
         )
         self._job.follow(reply, self._take, self._take)
 

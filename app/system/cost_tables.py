@@ -22,7 +22,7 @@ class CostColumn:
 
 
 @dataclass(frozen=True)
-class Sheet:
+class CostSheet:
     """A table of costs: a row for each node, a total and a footnote."""
 
     nodes: Sequence[NodeCost]
@@ -62,17 +62,17 @@ _COUNTS = (
 )
 
 
-def summary_sheet(summary: ModelSummary) -> Sheet:
+def summary_sheet(summary: ModelSummary) -> CostSheet:
     sentences = ["For one example, in a forward pass as deployed."]
     if summary.is_upper_bound:
         sentences.append("A While counts at its most iterations.")
     if any(node.output is None for node in summary.nodes):
         sentences.append(f"The total leaves out what cannot run. {summary.obstacle}".strip())
     total = NodeCost((), "Total", "", None, summary.total)
-    return Sheet(summary.nodes, total, ("Node", "Type", "Output"), _COUNTS, " ".join(sentences))
+    return CostSheet(summary.nodes, total, ("Node", "Type", "Output"), _COUNTS, " ".join(sentences))
 
 
-def profile_sheet(profile: StepProfile) -> Sheet:
+def profile_sheet(profile: StepProfile) -> CostSheet:
     def measured(name: str) -> Callable[[NodeCost], float]:
         return lambda node: attrgetter(name)(profile.cost_at(node.path))
 
@@ -97,7 +97,7 @@ def profile_sheet(profile: StepProfile) -> Sheet:
         f"its time. With reuse, working memory comes to {format_bytes(profile.arena_bytes)}."
     )
     total = NodeCost((), "Total", "", None)
-    return Sheet(profile.nodes, total, ("Node", "Type"), figures, footnote)
+    return CostSheet(profile.nodes, total, ("Node", "Type"), figures, footnote)
 
 
 def duration_text(seconds: float) -> str:

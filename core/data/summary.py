@@ -94,14 +94,14 @@ class DataSummary:
             features = counted(width, "feature")
         return f"{self.title}: {rows}, {features}, {target}"
 
-    def profiles(self, graph: GraphModel) -> dict[int, DataStats]:
+    def input_stats(self, graph: GraphModel) -> dict[int, DataStats]:
         """What the analysis needs to know of the whole array that feeds each Input."""
-        profiles = {}
+        input_stats = {}
         for node_id, feed in input_feeds(graph).items():
             with suppress(DataError):  # a column that is not there is named when training starts
                 selection = select_for(self.preprocessing, graph.nodes[node_id], feed)
-                profiles[node_id] = selection.stats(self.array_stats)
-        return profiles
+                input_stats[node_id] = selection.stats(self.array_stats)
+        return input_stats
 
     def bound(self, feed: str, columns: Sequence[str] = ()) -> dict[str, Any]:
         """The settings of an Input that takes these columns of a feed, or all of it."""
@@ -113,7 +113,7 @@ class DataSummary:
         return settings | {"columns": tuple(columns)}
 
     def types(self, graph: GraphModel) -> dict[int, TensorType]:
-        return {node_id: known.type for node_id, known in self.profiles(graph).items()}
+        return {node_id: known.type for node_id, known in self.input_stats(graph).items()}
 
     def feed_choices(self) -> list[FeedChoice]:
         features = FeedChoice(f"Features ({_size(self.feature_shape)})", self._features())

@@ -167,7 +167,7 @@ def search_space_of(model: Model) -> dict[Hyperparameter, Distribution]:
     """The distributions that are in force: training settings first, and then by node."""
     hyperparameters = [
         hyperparameter
-        for hyperparameter in model.variations
+        for hyperparameter in model.search_space
         if hyperparameter_setting(model, hyperparameter)
     ]
     hyperparameters.sort(
@@ -176,7 +176,9 @@ def search_space_of(model: Model) -> dict[Hyperparameter, Distribution]:
             hyperparameter.setting,
         )
     )
-    return {hyperparameter: model.variations[hyperparameter] for hyperparameter in hyperparameters}
+    return {
+        hyperparameter: model.search_space[hyperparameter] for hyperparameter in hyperparameters
+    }
 
 
 def effective_hyperparameters(model: Model) -> set[str]:
@@ -185,7 +187,7 @@ def effective_hyperparameters(model: Model) -> set[str]:
         {name: value}
         for name in ("optimizer", "schedule")
         if isinstance(
-            distribution := model.variations.get(Hyperparameter(None, name)),
+            distribution := model.search_space.get(Hyperparameter(None, name)),
             CategoricalDistribution,
         )
         for value in distribution.values
@@ -200,7 +202,7 @@ def training_hyperparameters(model: Model) -> list[str]:
     return [
         n
         for n in TRAINING_HYPERPARAMETERS
-        if n in effective or Hyperparameter(None, n) in model.variations
+        if n in effective or Hyperparameter(None, n) in model.search_space
     ]
 
 

@@ -42,7 +42,7 @@ class Model:
         self.notes: JournalTable[int, Note] = JournalTable(self.journal)
         self.muted: JournalTable[int, tuple[str, ...]] = JournalTable(self.journal)
         """The finding codes that are muted on a node."""
-        self.variations: JournalTable[Hyperparameter, Distribution] = JournalTable(self.journal)
+        self.search_space: JournalTable[Hyperparameter, Distribution] = JournalTable(self.journal)
         """The settings that a sweep varies."""
         self.weights = WeightStore(self.journal, self.graph)
         self.properties: JournalTable[str, Any] = JournalTable(self.journal)
@@ -137,7 +137,7 @@ class Model:
         """A copy that has no runs or curves. Without tensors it has made no progress either."""
         copy = type(self)()
         copy.graph.take_from(self.graph)
-        for name in ("positions", "notes", "muted", "variations", "properties"):
+        for name in ("positions", "notes", "muted", "search_space", "properties"):
             getattr(copy, name).fill_from(getattr(self, name))
         copy.weights.ids.fill_from(self.weights.ids)
         if tensors:
@@ -149,7 +149,7 @@ class Model:
 
     def is_cosmetic(self, changes: Iterable[Change]) -> bool:
         """Whether the changes concern only positions, notes or the search space."""
-        cosmetic = self.positions, self.notes, self.variations
+        cosmetic = self.positions, self.notes, self.search_space
         return all(change.table in cosmetic for change in changes)
 
     def add_note(self, note: Note) -> int:
@@ -168,7 +168,7 @@ class Model:
         removed = set(node_ids)
         with self.journal.transaction():
             self.weights.forget(removed)
-            self.forget_variations(removed)
+            self.forget_hyperparameters(removed)
             for node_id in sorted(removed):
                 self.positions.put(node_id, None)
                 self.muted.put(node_id, None)
@@ -260,9 +260,9 @@ class Model:
                     self.values.put(key, None)
                     self.values.put(key.start, value)
 
-    def forget_variations(self, node_ids: set[int]) -> None:
-        for hyperparameter in [h for h in self.variations if h.node_id in node_ids]:
-            self.variations.put(hyperparameter, None)
+    def forget_hyperparameters(self, node_ids: set[int]) -> None:
+        for hyperparameter in [h for h in self.search_space if h.node_id in node_ids]:
+            self.search_space.put(hyperparameter, None)
 
     def _forget_optimizer(self) -> None:
         self.moments.replace_with({})

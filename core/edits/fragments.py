@@ -36,8 +36,12 @@ def extract(
     holds = fragment.graph.holds
     fragment.positions.put_all({n: p for n, p in document.positions.items() if holds(n)})
     fragment.muted.put_all({n: codes for n, codes in document.muted.items() if holds(n)})
-    fragment.variations.put_all(
-        {k: v for k, v in document.variations.items() if k.node_id is not None and holds(k.node_id)}
+    fragment.search_space.put_all(
+        {
+            k: v
+            for k, v in document.search_space.items()
+            if k.node_id is not None and holds(k.node_id)
+        }
     )
     for note_id, note in sorted(document.notes.items()):
         if note_id in note_ids:
@@ -121,7 +125,7 @@ def _add(
         x, y = fragment.positions.get(node.id, (0.0, 0.0))
         document.positions.put(new, (x + shift[0], y + shift[1]))
         document.muted.put(new, fragment.muted.get(node.id))
-    document.variations.put_all(
+    document.search_space.put_all(
         with_subgraphs_renamed(document, search_space_under(fragment, ids), names)
     )
     edges = [edge for _, edge in sorted(source.edges.items())]

@@ -237,7 +237,7 @@ def _bring_out(model: Model, graph: GraphModel, node: NodeRecord, is_moved: bool
     graph.set_bypassed(copy, node.is_bypassed)
     model.positions.put(copy, model.positions.get(node.id))
     model.muted.put(copy, model.muted.get(node.id))
-    model.variations.put_all(search_space_under(model, {node.id: copy}))
+    model.search_space.put_all(search_space_under(model, {node.id: copy}))
     for key in [key for key in model.values if key.node_id == node.id and not key.calls]:
         if graph.name is not None:  # what later Calls of this graph start from
             model.values.put(key._replace(node_id=copy), model.values[key])

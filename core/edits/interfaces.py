@@ -28,8 +28,8 @@ def rename(model: Model, old_name: str, new_name: str) -> None:
             if note.subgraph == old_name:
                 model.notes.put(note_id, replace(note, subgraph=new_name))
         model.remove_subgraph(old_name)
-        space = with_subgraphs_renamed(model, model.variations, {old_name: new_name})
-        model.variations.put_all(space)
+        space = with_subgraphs_renamed(model, model.search_space, {old_name: new_name})
+        model.search_space.put_all(space)
         for caller in callers_of(root, old_name):
             graph = root.owner_of(caller.id)
             naming = [setting for setting, value in caller.settings.items() if value == old_name]
@@ -112,8 +112,8 @@ def _swap_ids(model: Model, graph: GraphModel, ids: dict[int, int]) -> None:
     nodes = [graph.nodes[node_id] for node_id in ids]
     muted = {ids[node_id]: model.muted.get(node_id) for node_id in ids}
     space = search_space_under(model, ids)
-    model.forget_variations(set(ids))
-    model.variations.put_all(space)
+    model.forget_hyperparameters(set(ids))
+    model.search_space.put_all(space)
     edges = [edge for edge in graph.edges.values() if edge.source in ids or edge.target in ids]
     for node in nodes:
         graph.remove_node(node.id)

@@ -13,7 +13,7 @@ def restore_run(document: Document, run: RunRecord) -> None:
         missing = _missing_nodes(document.graph, setup.graph)
         weights.forget_orphans()
         weights.forget(set(filter(setup.graph.holds, missing)))
-        document.forget_variations(missing)
+        document.forget_hyperparameters(missing)
         # A run from the command line may have no layout.
         placed = {n: place for n, place in document.positions.items() if n not in missing}
         document.positions.replace_with({**placed, **setup.positions})

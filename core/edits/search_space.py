@@ -19,7 +19,7 @@ def search_space_under(
     """The distributions of some nodes, as they are to be stored for their copies."""
     return {
         hyperparameter._replace(node_id=new_ids[hyperparameter.node_id]): distribution
-        for hyperparameter, distribution in model.variations.items()
+        for hyperparameter, distribution in model.search_space.items()
         if hyperparameter.node_id is not None and hyperparameter.node_id in new_ids
     }
 
@@ -41,9 +41,9 @@ def with_subgraphs_renamed(
 def drop_unfit_distributions(model: Model, node_id: int) -> None:
     """Remove those that a node's new type refuses, as a file that held one would not open."""
     for hyperparameter in [
-        hyperparameter for hyperparameter in model.variations if hyperparameter.node_id == node_id
+        hyperparameter for hyperparameter in model.search_space if hyperparameter.node_id == node_id
     ]:
         try:
-            checked_distribution(model, hyperparameter, model.variations[hyperparameter])
+            checked_distribution(model, hyperparameter, model.search_space[hyperparameter])
         except GradloomError:
-            model.variations.put(hyperparameter, None)
+            model.search_space.put(hyperparameter, None)

@@ -82,7 +82,7 @@ class Engine(ABC, Generic[Memory]):
             return array.astype(numpy_dtype(dtype))
 
     @collection_paused()
-    def load(self, program: Program) -> "Routine":
+    def load(self, program: Program) -> "Executable":
         plan = plan_program(program, self.tuning)
         if self._arena is None or self._arena[0] < plan.arena_size:
             self._require(plan.arena_size, "Running this graph", plan.largest_tensors)
@@ -95,7 +95,7 @@ class Engine(ABC, Generic[Memory]):
             self.memory_holding(empty_fault_table(plan.fault_sites)),
             self._memory,
         )
-        return Routine(self, plan, placement, self.link(plan, placement))
+        return Executable(self, plan, placement, self.link(plan, placement))
 
     def allocate_arena(self, nbytes: int) -> Memory:
         """Memory for a plan's temporaries, which need not be zeroed."""
@@ -139,7 +139,7 @@ class Engine(ABC, Generic[Memory]):
 
 
 @dataclass(frozen=True, eq=False)
-class Routine:
+class Executable:
     """An executable: a planned program, bound to an engine's kernels and memory."""
 
     engine: Engine[Any]

@@ -38,7 +38,7 @@ def starting_point(document: Document) -> Document:
     elif document.progress.step:
         start.reset_training()
     start.progress = Progress()
-    for table in (start.gradients, start.moments, start.variations):
+    for table in (start.gradients, start.moments, start.search_space):
         for key in list(table):
             table.put(key, None)  # type: ignore[arg-type]
     return start

@@ -16,7 +16,7 @@ from gradloom.core.document.leaves import (
 )
 from gradloom.core.document.state import known_device
 from gradloom.core.document.untrained import require_trained
-from gradloom.core.engine.base import Routine
+from gradloom.core.engine.base import Executable
 from gradloom.core.engine.devices import open_engine
 from gradloom.core.graph.keys import LeafKey, Path
 from gradloom.core.ir.trees import Tree, flatten, map_tree
@@ -42,11 +42,13 @@ class Inference:
         self._needed = self._graph.ancestors(path[0] for path, _ in wanted)
         self._stored = input_values(self._document)
         self._lower(Feeder())
-        self._compiled: tuple[dict[int, TensorType], Lowered, list[Result], Routine] | None = None
-        self._running = threading.Lock()  # every run uses the one routine's buffers
+        self._compiled: tuple[dict[int, TensorType], Lowered, list[Result], Executable] | None = (
+            None
+        )
+        self._running = threading.Lock()  # every run uses the one executable's buffers
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy, perhaps in another process, compiles a routine of its own."""
+        """A copy, perhaps in another process, compiles an executable of its own."""
         return vars(self) | {"_compiled": None, "_running": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -78,11 +80,11 @@ class Inference:
         with self._running:
             if self._compiled is None or self._compiled[0] != types:
                 self._compiled = types, *self._compile(types)
-            _, lowered, results, routine = self._compiled
+            _, lowered, results, executable = self._compiled
             for node_id in inputs.keys() & self._needed:
-                routine.engine.write(lowered.leaves[LeafKey(node_id)].variable, inputs[node_id])
-            routine.run()
-            arrays = routine.outputs()
+                executable.engine.write(lowered.leaves[LeafKey(node_id)].variable, inputs[node_id])
+            executable.run()
+            arrays = executable.outputs()
         return [map_tree(arrays.__getitem__, result) for result in results]
 
     def _lower(self, feeder: Feeder) -> tuple[Lowered, list[Result]]:
@@ -100,7 +102,7 @@ class Inference:
                 raise GraphError(f"'{name}' has no one value to return: {reason}.", [name])
         return lowered, results
 
-    def _compile(self, types: Mapping[int, TensorType]) -> tuple[Lowered, list[Result], Routine]:
+    def _compile(self, types: Mapping[int, TensorType]) -> tuple[Lowered, list[Result], Executable]:
         lowered, results = self._lower(Feeder(types, to_run=True))
         program = lowered.builder.finish({v: v for result in results for v in flatten(result)})
         engine = open_engine(self._device, program)

@@ -14,7 +14,7 @@ from gradloom.core.base.optimizers import Optimizer
 from gradloom.core.document.document import Document
 from gradloom.core.document.leaves import input_values, leaf_gradient, required_value, unset_input
 from gradloom.core.document.state import Checkpoint, known_device
-from gradloom.core.engine.base import Routine
+from gradloom.core.engine.base import Executable
 from gradloom.core.engine.devices import open_engine
 from gradloom.core.engine.plan.faults import KernelFaultError
 from gradloom.core.graph.model import GraphModel
@@ -48,14 +48,14 @@ class _Shown(Enum):
 @dataclass(frozen=True)
 class _Compiled:
     signature: object
-    routine: Routine
+    executable: Executable
     lowered: Lowered
     needed: set[int]
     shown: dict[_Shown, dict[Any, Any]]
     """Trees of the values to read back; a branch that no gradient reaches is None."""
 
     def result(self) -> PassResult:
-        arrays: dict[Hashable, Array | None] = {None: None, **self.routine.outputs()}
+        arrays: dict[Hashable, Array | None] = {None: None, **self.executable.outputs()}
         tables: list[Any] = [
             {key: map_tree(arrays.__getitem__, tree) for key, tree in self.shown[kind].items()}
             for kind in _Shown
@@ -72,7 +72,7 @@ class Passes:
     def __init__(self, device: str = "auto") -> None:
         self.device = known_device(device)
         self._passes: dict[bool, _Compiled] = {}
-        self._update: tuple[object, Routine] | None = None
+        self._update: tuple[object, Executable] | None = None
 
     def forward(
         self, document: Document, feeds: Mapping[int, Array] | None = None, training: bool = True
@@ -111,15 +111,15 @@ class Passes:
             updater.append(b, {k: b.read(v) for k, v in variables.items()}, b.constant(0, "int64"))
             program = b.finish({})
             self._update = updater.signature, open_engine(self.device, program).load(program)
-        routine = self._update[1]
+        executable = self._update[1]
         for leaf in leaves:
-            routine.engine.write(leaf.variable, required_value(document, leaf))
-            routine.engine.write(variables[leaf.key], gradients[leaf.key])
-        updater.write_moments(routine.engine)
-        updater.write_coefficients(routine.engine, done=0, rate_factors=np.ones(1))
-        routine.run(check=False)  # outside of `fit`, NaN propagates
+            executable.engine.write(leaf.variable, required_value(document, leaf))
+            executable.engine.write(variables[leaf.key], gradients[leaf.key])
+        updater.write_moments(executable.engine)
+        updater.write_coefficients(executable.engine, done=0, rate_factors=np.ones(1))
+        executable.run(check=False)  # outside of `fit`, NaN propagates
         progress = resumed_progress(document, optimizer)
-        return updater.learned(routine.engine, 1, replace(progress, step=progress.step + 1))
+        return updater.learned(executable.engine, 1, replace(progress, step=progress.step + 1))
 
     def _run(
         self,
@@ -133,7 +133,7 @@ class Passes:
         skipped: frozenset[int] = frozenset()
         while True:
             compiled = self._compile(document.graph, inputs, skipped, training, backward)
-            engine = compiled.routine.engine
+            engine = compiled.executable.engine
             for leaf in compiled.lowered.leaves.values():
                 if leaf.type.dtype is not None:  # else it lies behind a dtype conflict
                     fed = inputs.get(leaf.key.node_id)
@@ -142,7 +142,7 @@ class Passes:
                     )
             engine.write(RANDOM_STATE, np.array([document.seed, draw], np.uint64))
             try:
-                compiled.routine.run()
+                compiled.executable.run()
             except KernelFaultError as fault:
                 origin = fault.site.origin
                 if origin is None or origin.path[0] in compiled.needed:
@@ -180,8 +180,8 @@ class Passes:
         trees = [tree for table in shown.values() for tree in table.values()]
         values = [value for tree in trees for value in flatten(tree) if value is not None]
         program = lowered.builder.finish({value: value for value in values})
-        routine = open_engine(self.device, program).load(program)
-        self._passes[backward] = _Compiled(signature, routine, lowered, needed, shown)
+        executable = open_engine(self.device, program).load(program)
+        self._passes[backward] = _Compiled(signature, executable, lowered, needed, shown)
         return self._passes[backward]
 
 

@@ -16,7 +16,7 @@ from gradloom.core.document.leaves import input_values, required_value
 from gradloom.core.document.sources import Augmentation
 from gradloom.core.document.state import Checkpoint, Progress, TrainingSettings
 from gradloom.core.document.untrained import replaced_values
-from gradloom.core.engine.base import Routine
+from gradloom.core.engine.base import Executable
 from gradloom.core.engine.devices import open_engine
 from gradloom.core.graph.keys import LeafKey
 from gradloom.core.ir.builder import Builder
@@ -52,7 +52,7 @@ class _Variant(NamedTuple):
 
 
 class Stepper:
-    """Holds the weights and the data on an engine, and the routines that train and evaluate."""
+    """Holds the weights and the data on an engine, and the executables that train and evaluate."""
 
     def __init__(
         self,
@@ -104,7 +104,7 @@ class Stepper:
         self._first_values: dict[Variable, Array] | None = values
         """Until a step has been kept, they stand in for a checkpoint."""
         self.rewind()
-        self._routines = {_Variant(batch_size, training=True): self._engine.load(program)}
+        self._executables = {_Variant(batch_size, training=True): self._engine.load(program)}
         self._state = self._updater.variables() + [leaf.variable for leaf in self._statistics]
         self._saved = [Variable(("saved", variable.key), variable.type) for variable in self._state]
 
@@ -137,10 +137,10 @@ class Stepper:
         self._start(indices, done)
         plain = indices.steps - 1 if watch else indices.steps
         if plain:
-            self._routine(_Variant(indices.batch_size, True)).run(plain)
+            self._executable(_Variant(indices.batch_size, True)).run(plain)
         if not watch:
             return self._logs(indices)
-        last = self._routine(_Variant(indices.batch_size, True, watch))
+        last = self._executable(_Variant(indices.batch_size, True, watch))
         last.run()
         step = self._start_progress.step + done + indices.steps
         return self._logs(indices)._replace(measurement=measurement(step, last.outputs()))
@@ -148,15 +148,15 @@ class Stepper:
     def diagnose(self, indices: BatchIndices, done: int, updated: str | None) -> Finding:
         """Replay the first of these steps, without its update, to find what is not finite."""
         replay = Replay(self._graph, self._step(indices.batch_size, training=True))
-        routine = self._engine.load(replay.program)
+        executable = self._engine.load(replay.program)
         self._start(indices, done)
-        routine.run()
+        executable.run()
         step, rows = self._start_progress.step + done + 1, indices.rows[0] if self._data else None
-        return replay.finding(routine.outputs(), step, rows, updated)
+        return replay.finding(executable.outputs(), step, rows, updated)
 
     def evaluate(self, indices: BatchIndices) -> Logs:
         self._start(indices, 0)
-        self._routine(_Variant(indices.batch_size, training=False)).run(indices.steps)
+        self._executable(_Variant(indices.batch_size, training=False)).run(indices.steps)
         return self._logs(indices)
 
     def evaluate_with(self, values: Mapping[LeafKey, Array], indices: BatchIndices) -> Logs:
@@ -194,11 +194,11 @@ class Stepper:
         return stall_finding(self.trained[0].owner, done, self._settings, factor)
 
     @cached_property
-    def _save(self) -> Routine:
+    def _save(self) -> Executable:
         return self._engine.load(_copying(self._state, self._saved))
 
     @cached_property
-    def _restore(self) -> Routine:
+    def _restore(self) -> Executable:
         return self._engine.load(_copying(self._saved, self._state))
 
     @np.errstate(over="ignore")  # a schedule can be over in next to no time
@@ -223,13 +223,13 @@ class Stepper:
         losses = self._engine.read(self._tables.losses, indices.steps)
         return Logs(losses, self._engine.read(self._tables.scores, indices.steps))
 
-    def _routine(self, variant: _Variant) -> Routine:
-        if variant not in self._routines:
+    def _executable(self, variant: _Variant) -> Executable:
+        if variant not in self._executables:
             updater = self._updater if variant.training else None
             step = self._step(variant.batch_size, variant.training)
             program = step.finish(updater, self._settings.clip_norm, variant.watch)
-            self._routines[variant] = self._engine.load(program)
-        return self._routines[variant]
+            self._executables[variant] = self._engine.load(program)
+        return self._executables[variant]
 
     def _step(self, batch_size: int, training: bool) -> StepProgram:
         rows = self._tables.rows(batch_size)

@@ -411,8 +411,8 @@ def _partition(
 
 def _require_trainable(document: Document, arrays: Mapping[int, Array]) -> set[str]:
     """Raise if the graph cannot train. Returns the parameters known to get no gradient."""
-    profiles = {node_id: stats_of(array, columns=False) for node_id, array in arrays.items()}
-    errors, dead = training_obstacles(document, profiles)
+    input_stats = {node_id: stats_of(array, columns=False) for node_id, array in arrays.items()}
+    errors, dead = training_obstacles(document, input_stats)
     if errors:
         more = f" ({len(errors) - 1} more to fix.)" if len(errors) > 1 else ""
         raise GraphError(errors[0].message + more, errors[0].nodes)

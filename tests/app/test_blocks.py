@@ -61,7 +61,7 @@ def test_a_block_that_takes_the_target_warns_about_predicting(launch):
 
 def test_looking_inside_changes_nothing_until_the_layer_is_expanded(digits):
     layer = first_dense(digits)
-    digits.document.variations.put(
+    digits.document.search_space.put(
         Hyperparameter(layer.id, "units"), CategoricalDistribution((4, 8))
     )
     before = encode_document(digits.document)

@@ -67,7 +67,7 @@ def test_a_node_setting_is_marked_in_the_inspector(digits):
         digits.workspace.undo_stack,
     )
     digits.click("vary_units")
-    assert dict(digits.document.variations) == {
+    assert dict(digits.document.search_space) == {
         hyperparameter: CategoricalDistribution((64, 128, 256))
     }
     enter(digits, "variation_hidden.units", "64:8")
@@ -75,12 +75,12 @@ def test_a_node_setting_is_marked_in_the_inspector(digits):
     assert digits.find("variation_hidden.units").text() == "64:8"
     assert stack.count() == 1
     enter(digits, "variation_hidden.units", "8:64:log")
-    assert dict(digits.document.variations) == {hyperparameter: RangeDistribution(8, 64, True)}
+    assert dict(digits.document.search_space) == {hyperparameter: RangeDistribution(8, 64, True)}
     stack.undo()
     assert digits.find("variation_hidden.units").text() == "64,128,256"
     QTest.keyClicks(digits.find("variation_hidden.units"), "1")
     digits.click("vary_units")
-    assert not digits.document.variations
+    assert not digits.document.search_space
     assert not digits.find("vary_units").isChecked()
 
 
@@ -93,12 +93,12 @@ def test_training_settings_are_marked_from_the_bar_and_the_window(digits):
     hidden = next(action for action in menu.actions() if action.text() == "hidden")
     next(action for action in hidden.menu().actions() if action.text() == "bias").trigger()
     bias = Hyperparameter(digits.node("hidden").id, "bias")
-    assert set(digits.document.variations) == {RATE, bias}
+    assert set(digits.document.search_space) == {RATE, bias}
     digits.click("vary_batch_size")
     digits.click("more_settings")
     digits.click("vary_weight_decay")
     digits.click("remove_learning_rate")
-    assert [hyperparameter.setting for hyperparameter in digits.document.variations] == [
+    assert [hyperparameter.setting for hyperparameter in digits.document.search_space] == [
         "bias",
         "batch_size",
         "weight_decay",
@@ -176,7 +176,7 @@ def test_no_process_or_running_trial_is_left(digits, tmp_path, ending):
     sweeps, document = digits.session.sweeps, digits.document
     open_sweep(digits, trials=4, epochs=10**7)
     digits.click("sweep_start")
-    assert set(document.variations) == {RATE}
+    assert set(document.search_space) == {RATE}
     started, folder = processes(digits), Path(sweeps.search.folder.name)
     if ending == "stop":
         digits.wait(lambda: trials(digits, "running"))

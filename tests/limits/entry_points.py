@@ -66,8 +66,8 @@ def _window(path):
     outline(document, {})
     found = analyze_document(document, {}, False).findings
     if document.data_source is not None:
-        profiles = load_dataset(document).summary.profiles(document.graph)
-        found = analyze_document(document, profiles, False).findings
+        input_stats = load_dataset(document).summary.input_stats(document.graph)
+        found = analyze_document(document, input_stats, False).findings
     return _said(found)
 
 

@@ -102,7 +102,7 @@ def test_its_training_state_has_the_right_values():
     np.testing.assert_array_equal(document.gradients[weight], [[np.nan, np.inf], [-np.inf, 1]])
     assert document.moments[weight].arrays[0].tolist() == [[1, 2], [3, 4]]
     assert document.curves.validation_loss.values.tolist() == [1.5, 1.25]
-    assert dict(document.variations) == {
+    assert dict(document.search_space) == {
         Hyperparameter(None, "learning_rate"): RangeDistribution(1e-4, 0.1, log=True),
         Hyperparameter(3, "units"): CategoricalDistribution((2, 16)),
         Hyperparameter(14, "units"): RangeDistribution(2, 8),
@@ -152,7 +152,7 @@ def test_a_study_can_be_resumed(tmp_path, name):
     study = shutil.copytree(FOLDER / "studies" / name, tmp_path / "study")
     document = load_document(FOLDER / f"{name}.gradloom.json")
     document.training = replace(document.training, epochs=2)
-    document.variations.put(
+    document.search_space.put(
         Hyperparameter(None, "learning_rate"), CategoricalDistribution((0.01, 0.02))
     )
     dataset = load_dataset(data_owner(document))

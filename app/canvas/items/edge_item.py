@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QGraphicsItem, QGraphicsRectItem, QStyleOptionGrap
 
 from gradloom.app.canvas.items.drawing import canvas_font, shows_detail, text_width
 from gradloom.app.canvas.items.edge_style import EdgeLook, edge_pen, glow_pen
-from gradloom.app.canvas.items.face import Face
+from gradloom.app.canvas.items.face import NodeAppearance
 from gradloom.app.widgets.theme import theme
 from gradloom.core.graph.records import EdgeRecord
 
@@ -64,7 +64,7 @@ def label_lines(label: str, room: int) -> tuple[str, ...]:
 class EdgeEnd(Protocol):
     """What an edge needs of a node's item."""
 
-    face: Face
+    face: NodeAppearance
     area: QRectF
 
     def port_position(self, port: int | None) -> QPointF: ...

@@ -20,7 +20,7 @@ _LONGEST_VALUE = 60
 
 
 @dataclass(frozen=True)
-class Face:
+class NodeAppearance:
     name: str
     subtitle: str
     family: Family | None
@@ -64,12 +64,12 @@ def face_of(
     analysis: Outline,
     badge: Severity | None,
     readout: tuple[str, str] | None,
-) -> Face:
+) -> NodeAppearance:
     graph, result = scope.graph, analysis.type_at(scope.path_to(node.id))
     ports, wired = graph.ports(node.id), frozenset(graph.edges.into(node.id))
     can_enter = any(name in graph.subgraphs for name in node.callees)
     required = node.declaration.required_ports if node.declaration else 0
-    return Face(
+    return NodeAppearance(
         node.name,
         _subtitle(graph, node),
         node.declaration.family if node.declaration else None,

@@ -15,7 +15,7 @@ from gradloom.app.canvas.items.drawing import (
     text_width,
 )
 from gradloom.app.canvas.items.edge_item import EdgeItem
-from gradloom.app.canvas.items.face import INSET, Face
+from gradloom.app.canvas.items.face import INSET, NodeAppearance
 from gradloom.app.canvas.items.heat import Heat, heat_color, paint_tag
 from gradloom.app.widgets.icons import ENTER_ICON, family_icon, icon, severity_icon
 from gradloom.app.widgets.theme import theme
@@ -47,7 +47,7 @@ class NodeItem(QGraphicsRectItem):
     Its rectangle is its bounds, which Qt then reads for every frame without calling Python.
     """
 
-    def __init__(self, node_id: int, face: Face) -> None:
+    def __init__(self, node_id: int, face: NodeAppearance) -> None:
         super().__init__()
         self.node_id = node_id
         self.face = face
@@ -60,7 +60,7 @@ class NodeItem(QGraphicsRectItem):
         self.setCacheMode(QGraphicsItem.CacheMode.DeviceCoordinateCache)
         self._fit_face()
 
-    def show_face(self, face: Face) -> None:
+    def show_face(self, face: NodeAppearance) -> None:
         if face != self.face:
             self.face = face
             self._fit_face()

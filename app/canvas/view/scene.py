@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QGraphicsItem, QGraphicsScene, QGraphicsSceneMouse
 
 from gradloom.app.canvas.items.base_scene import BaseScene
 from gradloom.app.canvas.items.edge_item import EdgeItem
-from gradloom.app.canvas.items.face import Face, face_of
+from gradloom.app.canvas.items.face import NodeAppearance, face_of
 from gradloom.app.canvas.items.node_item import NodeItem
 from gradloom.app.canvas.items.overview import draw_edges, draw_nodes
 from gradloom.app.canvas.view.group_drag import GroupDrag
@@ -265,7 +265,7 @@ class GraphScene(BaseScene):
         self.removeItem(self.edges.pop(edge.edge.id))
 
 
-def _description(face: Face, findings: Sequence[Finding]) -> str:
+def _description(face: NodeAppearance, findings: Sequence[Finding]) -> str:
     lines = [finding.message for finding in findings]
     lines = lines or [f"{face.name}: {face.subtitle}", face.shape]
     if face.is_bypassed:

@@ -52,8 +52,8 @@ def check(
         output.check(baseline_objection)
     accepted = None if baseline is None else load_baseline(baseline)
     dataset = dataset_of(document, is_required=run or write_baseline is not None)
-    profiles = {} if dataset is None else dataset.summary.profiles(document.graph)
-    analysis = analyze_document(document, profiles, inference)
+    input_stats = {} if dataset is None else dataset.summary.input_stats(document.graph)
+    analysis = analyze_document(document, input_stats, inference)
     findings, report = list(analysis.findings), None
     if run and analysis.errors:
         say("The check-up cannot run until the errors are fixed.")

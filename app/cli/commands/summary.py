@@ -15,7 +15,7 @@ from gradloom.core.ir.trees import map_tree
 from gradloom.core.ir.types import Dim, TensorType
 
 if TYPE_CHECKING:
-    from gradloom.app.system.cost_tables import Sheet
+    from gradloom.app.system.cost_tables import CostSheet
     from gradloom.core.training.inspection.profiling import StepCost, StepProfile
 
 
@@ -103,7 +103,7 @@ def _as_json(found: ModelSummary) -> dict[str, Any]:
     return {"nodes": nodes, "total": _figures(found.total), "upper_bound": found.is_upper_bound}
 
 
-def _print_sheet(sheet: "Sheet") -> None:
+def _print_sheet(sheet: "CostSheet") -> None:
     rows = [sheet.titles]
     for node in (*sheet.nodes, sheet.total):
         name, *others = sheet.cells(node)

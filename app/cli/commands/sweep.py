@@ -122,8 +122,8 @@ def _set_search_space(document: Document, options: list[str]) -> dict[str, str]:
     """Replace the file's search space with the --vary options. Returns the names as typed."""
     if not options and not search_space_of(document):
         raise UsageError(f"Nothing varies. Mark settings in the editor, or add such as {_EXAMPLE}")
-    for hyperparameter in list(document.variations) if options else ():
-        document.variations.put(hyperparameter, None)
+    for hyperparameter in list(document.search_space) if options else ():
+        document.search_space.put(hyperparameter, None)
     given_names = {}
     for option in options:
         name, has_values, text = option.rpartition("=")
@@ -131,9 +131,9 @@ def _set_search_space(document: Document, options: list[str]) -> dict[str, str]:
             raise UsageError(f"--vary {option!r:.80} lacks its values. Write it as in {_EXAMPLE}")
         try:
             hyperparameter = find_hyperparameter(document, name)
-            if hyperparameter in document.variations:
+            if hyperparameter in document.search_space:
                 raise UsageError(f"{name} is varied twice. Give all its values in one --vary.")
-            document.variations.put(
+            document.search_space.put(
                 hyperparameter, parse_distribution(document, hyperparameter, text)
             )
         except GradloomError as error:

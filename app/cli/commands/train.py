@@ -49,7 +49,7 @@ def train(
     if saver is not None:
         saver.check(document, will_train=settings.epochs > 0)
     dataset = load_data(document)
-    _require_no_errors(document, dataset.summary.profiles(document.graph) if dataset else {})
+    _require_no_errors(document, dataset.summary.input_stats(document.graph) if dataset else {})
     with progress_view() as view:
         from gradloom.core.training.trainer import Trainer
 
@@ -97,8 +97,8 @@ def _save_checkpoint(document: Document, trainer: "Trainer", saver: "GraphSaver 
         warn(str(saver.error))
 
 
-def _require_no_errors(document: Document, profiles: dict[int, DataStats]) -> None:
-    analysis = analyze_document(document, profiles)
+def _require_no_errors(document: Document, input_stats: dict[int, DataStats]) -> None:
+    analysis = analyze_document(document, input_stats)
     for finding in analysis.findings:
         messages.print(finding_text(finding))
     if analysis.errors:

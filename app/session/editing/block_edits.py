@@ -97,7 +97,7 @@ def expand(workspace: Workspace, node_id: int) -> None:
         remarks.append("The loss is the same, but it reports no accuracy or RMSE now.")
     if varied := [
         hyperparameter.setting
-        for hyperparameter in document.variations
+        for hyperparameter in document.search_space
         if hyperparameter.node_id == node_id
     ]:
         remarks.append(f"A sweep no longer varies the {' or '.join(varied)} of '{layer.name}'.")
@@ -112,7 +112,7 @@ def block_of(workspace: Workspace, node_ids: Collection[int], name: str) -> Docu
     if len(node_ids) > 1 or graph.nodes[call].type != "Call":
         call = _group(copy, graph, node_ids, (), input_types(workspace))
     block = fragments.extract(copy, [call], at=scope.path)
-    block.variations.replace_with({})  # or they would join the sweeps of other documents unasked
+    block.search_space.replace_with({})  # or they would join the sweeps of other documents unasked
     block.graph.rename(call, name)
     (subgraph,) = block.graph.nodes[call].callees
     if subgraph in block.graph.subgraphs and name not in block.graph.subgraphs:

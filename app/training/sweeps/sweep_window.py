@@ -178,7 +178,7 @@ class SweepWindow(ToolWindow):
         for option in (self._trials, self._place, self._address):
             option.setEnabled(not sweeps.is_running)
         self._epochs.setEnabled(
-            not sweeps.is_running and Hyperparameter(None, "epochs") not in document.variations
+            not sweeps.is_running and Hyperparameter(None, "epochs") not in document.search_space
         )
         self._address.setVisible(uses_ray)
         problem = sweeps.problem or self._refusal or missing_extra(uses_ray)

@@ -31,20 +31,20 @@ def start_varying(workspace: Workspace, hyperparameters: Iterable[Hyperparameter
     if new := [
         hyperparameter
         for hyperparameter in hyperparameters
-        if hyperparameter not in document.variations
+        if hyperparameter not in document.search_space
     ]:
         suggested = {
             hyperparameter: suggested_distribution(document, hyperparameter)
             for hyperparameter in new
         }
-        workspace.edit(f"Vary {new[-1].setting}", lambda: document.variations.put_all(suggested))
+        workspace.edit(f"Vary {new[-1].setting}", lambda: document.search_space.put_all(suggested))
 
 
 def stop_varying(workspace: Workspace, hyperparameter: Hyperparameter) -> None:
-    variations = workspace.document.variations
-    if hyperparameter in variations:
+    search_space = workspace.document.search_space
+    if hyperparameter in search_space:
         workspace.edit(
-            f"Stop Varying {hyperparameter.setting}", lambda: variations.put(hyperparameter, None)
+            f"Stop Varying {hyperparameter.setting}", lambda: search_space.put(hyperparameter, None)
         )
 
 
@@ -72,7 +72,7 @@ class VaryButton(QToolButton):
         self.setIcon(icon(_ICON, theme().on_accent if is_marked else theme().faint))
 
     def _refresh(self) -> None:
-        distribution = self._workspace.document.variations.get(self._hyperparameter)
+        distribution = self._workspace.document.search_space.get(self._hyperparameter)
         self.setChecked(distribution is not None)
         text = f"Vary {self._hyperparameter.setting} in a sweep"
         if distribution is not None:
@@ -125,10 +125,10 @@ class DistributionField(QWidget):
             self.reason.show()
             self._reveal_soon()
             return False
-        if distribution != document.variations.get(hyperparameter):
+        if distribution != document.search_space.get(hyperparameter):
             self._workspace.edit(
                 f"Vary {hyperparameter.setting}",
-                lambda: document.variations.put(hyperparameter, distribution),
+                lambda: document.search_space.put(hyperparameter, distribution),
             )
         self._show(distribution_text(distribution))
         return True
@@ -158,7 +158,7 @@ class DistributionField(QWidget):
     def _refresh(self) -> None:
         if self._is_alive():
             document, hyperparameter = self._document, self.hyperparameter
-            distribution = document.variations.get(hyperparameter) or suggested_distribution(
+            distribution = document.search_space.get(hyperparameter) or suggested_distribution(
                 document, hyperparameter
             )
             if (text := distribution_text(distribution)) != self._shown:

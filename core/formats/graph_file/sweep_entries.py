@@ -55,9 +55,9 @@ def read_search_space(file: entries.GraphFile, document: Document) -> None:
                 if node.declaration is None:
                     continue  # nothing is known of a placeholder's settings
             hyperparameter = Hyperparameter(None if node is None else node.id, entry.setting)
-            if hyperparameter in document.variations:
+            if hyperparameter in document.search_space:
                 raise FileError("An earlier entry is for the same setting.")
-            document.variations.put(
+            document.search_space.put(
                 hyperparameter, checked_distribution(document, hyperparameter, _distribution(entry))
             )
 

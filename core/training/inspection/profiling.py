@@ -13,7 +13,7 @@ from gradloom.core.base.dtypes import Array
 from gradloom.core.base.garbage import collection_paused
 from gradloom.core.data import Dataset
 from gradloom.core.document.document import Document
-from gradloom.core.engine.base import Routine
+from gradloom.core.engine.base import Executable
 from gradloom.core.engine.plan import Plan
 from gradloom.core.engine.plan.instructions import Instruction, Repeat
 from gradloom.core.engine.plan.memory import view_uses
@@ -89,13 +89,13 @@ def profile_step(
     batch_size = min(settings.batch_size, len(rows))
     changes = (dataset.augmented(graph), dataset.units(graph)) if dataset else (None, None)
     stepper = _IdleStepper(document, arrays, settings, batch_size, _MOST_REPEATS, 1, *changes)
-    step, routine = stepper.load_step(batch_size)
+    step, executable = stepper.load_step(batch_size)
     indices = BatchIndices(np.resize(rows, (_MOST_REPEATS, batch_size)))
-    times = _Stopwatch(routine, clock).measure(lambda: stepper.ready(indices))
+    times = _Stopwatch(executable, clock).measure(lambda: stepper.ready(indices))
     costs: dict[Path, StepCost] = defaultdict(StepCost)
     for path, cost in (
-        *_time_costs(routine.plan, times),
-        *_working_memory(routine.plan),
+        *_time_costs(executable.plan, times),
+        *_working_memory(executable.plan),
         *_state_memory(step, settings.optimizer.moment_count),
     ):
         for depth in range(len(path) + 1):
@@ -103,14 +103,18 @@ def profile_step(
     types = example_types(document, {n: array_type(array) for n, array in arrays.items()})
     nodes = [*summarize(graph, types).nodes, NodeCost(NO_NODE, "(no node)", "", None)]
     return StepProfile(
-        nodes, dict(costs), stepper.device, batch_size if arrays else None, routine.plan.arena_size
+        nodes,
+        dict(costs),
+        stepper.device,
+        batch_size if arrays else None,
+        executable.plan.arena_size,
     )
 
 
 class _IdleStepper(Stepper):
     """Steps with a learning rate of 0, so that no amount of timing makes the weights diverge."""
 
-    def load_step(self, batch_size: int) -> tuple[StepProgram, Routine]:
+    def load_step(self, batch_size: int) -> tuple[StepProgram, Executable]:
         step = self._step(batch_size, training=True)
         program = step.finish(self._updater, self._settings.clip_norm)
         return step, self._engine.load(with_phases(program, step.losses, step.gradients.values()))
@@ -121,10 +125,10 @@ class _IdleStepper(Stepper):
 
 
 class _Stopwatch:
-    def __init__(self, routine: Routine, clock: Clock) -> None:
-        self._routine, self._clock = routine, clock
+    def __init__(self, executable: Executable, clock: Clock) -> None:
+        self._executable, self._clock = executable, clock
         self._nothing = self._linked([])
-        self._parts = [self._linked([member]) for member in routine.plan.instructions]
+        self._parts = [self._linked([member]) for member in executable.plan.instructions]
 
     @collection_paused()
     def measure(self, ready: Callable[[], None]) -> list[float]:
@@ -138,7 +142,7 @@ class _Stopwatch:
         steps = _repeats(_SECONDS_A_RUN, whole)
         repeats = [
             _repeats(_SECONDS_A_PART, seconds) if _can_repeat(instruction) else 1
-            for instruction, seconds in zip(self._routine.plan.instructions, alone, strict=True)
+            for instruction, seconds in zip(self._executable.plan.instructions, alone, strict=True)
         ]
         rounds: list[list[float]] = []
         until = self._clock() + _SECONDS_IN_ALL
@@ -156,21 +160,25 @@ class _Stopwatch:
             return max(self._timed(launch, count) - overhead, 0) / count
 
         ready()
-        whole = net(self._routine.launch, steps)
-        self._routine.run(0)  # raises any fault, after which the engine would have cut work short
+        whole = net(self._executable.launch, steps)
+        self._executable.run(
+            0
+        )  # raises any fault, after which the engine would have cut work short
         ready()
         return [whole, *map(net, self._parts, repeats)]
 
     def _timed(self, launch: Callable[[int], None], count: int) -> float:
         started = self._clock()
         launch(count)
-        self._routine.engine.fetch(self._routine.placement.faults, 0, (), "int64")  # waits for it
+        self._executable.engine.fetch(
+            self._executable.placement.faults, 0, (), "int64"
+        )  # waits for it
         return self._clock() - started
 
     def _linked(self, instructions: Sequence[Instruction]) -> Callable[[int], None]:
-        routine = self._routine
-        plan = replace(routine.plan, instructions=instructions)
-        return routine.engine.link(plan, routine.placement)
+        executable = self._executable
+        plan = replace(executable.plan, instructions=instructions)
+        return executable.engine.link(plan, executable.placement)
 
 
 def _repeats(wanted: float, seconds: float) -> int:

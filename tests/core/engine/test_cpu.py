@@ -135,45 +135,45 @@ def test_ctrl_c_ends_a_long_run_between_two_repeats():
     counters = [b.holding(np.zeros((), np.int64)) for _ in range(2)]
     for counter in counters:
         b.emit_all(Assign(counter), b.read(counter) + 1)
-    routine, ctrl_c = engine.load(b.finish({})), threading.Timer(0.1, _thread.interrupt_main)
+    executable, ctrl_c = engine.load(b.finish({})), threading.Timer(0.1, _thread.interrupt_main)
 
     def run_until_stopped():
         ctrl_c.start()
-        routine.run(repeats)
+        executable.run(repeats)
 
     with pytest.raises(KeyboardInterrupt):
         run_until_stopped()
     first, second = map(engine.read, counters)
     assert first == second < repeats
-    routine.run(1000)
+    executable.run(1000)
     assert engine.read(counters[0]) == first + 1000
 
 
 def test_a_fault_in_an_interrupted_run_is_not_blamed_on_the_next():
     b, engine = CaseBuilder(large=False), cpu_engine()
     index = b.holding(np.array(0))
-    routine = engine.load(b.finish({0: b.gather(b.constant([5, 6], "float32"), b.read(index))}))
+    executable = engine.load(b.finish({0: b.gather(b.constant([5, 6], "float32"), b.read(index))}))
 
     def interrupted(repeats):
-        routine.launch(repeats)
+        executable.launch(repeats)
         raise KeyboardInterrupt
 
     engine.write(index, np.array(7))
     with pytest.raises(KeyboardInterrupt):
-        replace(routine, launch=interrupted).run()
+        replace(executable, launch=interrupted).run()
     engine.write(index, np.array(1))
-    routine.run()
-    assert routine.outputs()[0] == 6
+    executable.run()
+    assert executable.outputs()[0] == 6
 
 
 def test_rounding_to_float16_gives_numpys_bits():
     b, engine = CaseBuilder(large=False), cpu_engine()
     every_size = np.random.default_rng(0).integers(0, 2**32, 50_000, np.uint32).view(np.float32)
     x = np.append(every_size[~np.isnan(every_size)], np.float32([0, -0.0, 65519, -65520]))
-    routine = engine.load(b.finish({0: b.cast(b.constant(x, "float32"), "float16")}))
-    routine.run()
+    executable = engine.load(b.finish({0: b.cast(b.constant(x, "float32"), "float16")}))
+    executable.run()
     with np.errstate(over="ignore"):
-        assert routine.outputs()[0].tobytes() == x.astype(np.float16).tobytes()
+        assert executable.outputs()[0].tobytes() == x.astype(np.float16).tobytes()
 
 
 def test_the_collector_resumes_when_two_threads_pauses_overlap(monkeypatch):

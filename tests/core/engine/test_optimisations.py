@@ -33,9 +33,9 @@ def run(b, results, fuses=True):
     engine.tuning = Tuning(fuses=fuses)
     for variable, array in b.arrays.items():
         engine.write(variable, array)
-    routine = engine.load(b.finish(dict(enumerate(results))))
-    routine.run()
-    return list(routine.outputs().values())
+    executable = engine.load(b.finish(dict(enumerate(results))))
+    executable.run()
+    return list(executable.outputs().values())
 
 
 def random_program(seed):

@@ -22,8 +22,8 @@ def alarms(findings):
 
 
 def analysis_of(document):
-    profiles = load_dataset(document).summary.profiles(document.graph)
-    return analyze_document(document, profiles)
+    input_stats = load_dataset(document).summary.input_stats(document.graph)
+    return analyze_document(document, input_stats)
 
 
 def train(document, expected=(), **settings):

@@ -15,7 +15,7 @@ from gradloom.core.formats.examples import open_document
 
 def mark(document, name, text):
     hyperparameter = find_hyperparameter(document, name)
-    document.variations.put(hyperparameter, parse_distribution(document, hyperparameter, text))
+    document.search_space.put(hyperparameter, parse_distribution(document, hyperparameter, text))
 
 
 def marks(document):
@@ -23,7 +23,7 @@ def marks(document):
     ours, reopened = (
         {
             hyperparameter_name(d, hyperparameter): distribution_text(distribution)
-            for hyperparameter, distribution in d.variations.items()
+            for hyperparameter, distribution in d.search_space.items()
         }
         for d in (document, decode_document(encode_document(document)))
     )

@@ -23,7 +23,9 @@ def marked(example, variations, **training):
 def mark(document, variations):
     for name, text in variations.items():
         hyperparameter = find_hyperparameter(document, name)
-        document.variations.put(hyperparameter, parse_distribution(document, hyperparameter, text))
+        document.search_space.put(
+            hyperparameter, parse_distribution(document, hyperparameter, text)
+        )
 
 
 def sweep_of(document, **options):

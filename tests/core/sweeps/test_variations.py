@@ -104,25 +104,27 @@ def test_every_setting_of_every_node_can_be_listed_and_saved():
             assert repr(
                 parse_distribution(document, hyperparameter, distribution_text(distribution))
             ) == repr(distribution)
-            document.variations.put(hyperparameter, distribution)
-    assert dict(decode_document(encode_document(document)).variations) == dict(document.variations)
+            document.search_space.put(hyperparameter, distribution)
+    assert dict(decode_document(encode_document(document)).search_space) == dict(
+        document.search_space
+    )
 
 
 def test_a_mark_follows_its_node_and_goes_with_it():
     document = marked("xor", {"hidden.units": "2:8:log"})
-    (hyperparameter,) = document.variations
+    (hyperparameter,) = document.search_space
     document.graph.rename(hyperparameter.node_id, "a.b")
     group(document, document.graph, [hyperparameter.node_id])
     assert hyperparameter_name(document, hyperparameter) == "block/a.b.units"
     reopened = decode_document(encode_document(document))
-    assert reopened.variations[
+    assert reopened.search_space[
         find_hyperparameter(reopened, "block/a.b.units")
     ] == RangeDistribution(2, 8, True)
     with document.journal.transaction() as removal:
         document.remove_nodes([hyperparameter.node_id])
-    assert not document.variations
+    assert not document.search_space
     document.journal.revert(removal)
-    assert hyperparameter in document.variations
+    assert hyperparameter in document.search_space
 
 
 @pytest.mark.parametrize(
