@@ -67,7 +67,7 @@ UNOPENABLE = {
     "curve": (model(curves=curves(9, [HUGE])), "but 1 are given"),
     "port": (model(edges=[{"source": "x", "target": "sum", "port": HUGE}]), "ports 0 to 1"),
     "id": (model(node("big", "Tanh", "x") | {"id": 2**53}), "limit is 9,007,199,254,740,992"),
-    "preprocessing": (model(preprocessing=fitted(scaling("a", shape=[10**400]))), "2**53"),
+    "preprocessing": (model(preprocessing=fitted(scaling("a", shape=[2**62]))), "2**53"),
     "shift": (model(data=TABLE | {"augmentation": {"shift": HUGE}}), "from 0 to 1,024"),
     "network": (model(data=TABLE | {"path": "//host/share/rows.csv"}), "on a network"),
     "deep JSON": (b'{"format": "gradloom", "version": 1, "x": ' + b"[" * 10**5, "limit is 32"),
