@@ -7,6 +7,8 @@ from hypothesis import settings
 from tests.capped import capped  # noqa: F401 (a fixture)
 
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
+# Many tests start Python, which would otherwise compile all of Gradloom each time.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 # Seeded, and never timed: a first example may have to compile kernels.
 settings.register_profile("gradloom", derandomize=True, deadline=None, database=None)
