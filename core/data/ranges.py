@@ -21,7 +21,7 @@ COLUMN = "column"
 _MOST_COLUMNS = 256
 _SMALLEST_FLAT_IMAGE = 64
 _COLUMN_NAMES = [f"{COLUMN} {number}" for number in range(1, _MOST_COLUMNS + 1)]
-_MOST_ELEMENTS, _FEWEST_ARRAYS, _MOST_ARRAYS = 1 << 24, 256, 8192
+_MOST_ELEMENTS, _FEWEST_ARRAYS, _MOST_ARRAYS = 1 << 21, 256, 8192
 # Percentiles and drift are judged by so many.
 _SAMPLED_ROWS = 20_000
 # A column that is mostly 0, as a pixel near the edge is, shows little of its range.
@@ -32,7 +32,10 @@ _TREND_CORRELATION, _WALK_AUTOCORRELATION = 0.6, 0.7
 
 def fit_ranges(values: Array, rows: Array) -> Ranges:
     """The ranges of these rows, which come in the order of time if the data has one."""
-    names, measures = row_measures(values[sampled(rows, values)])
+    chosen = values[sampled(rows, values)]
+    if chosen.ndim == 1 and chosen.dtype.kind == "f" and len(chosen) > 4 * _SAMPLED_ROWS:
+        chosen = _thinned(chosen)
+    names, measures = row_measures(chosen)
     ranges = []
     for name, numbers in zip(names, measures, strict=True):
         known = numbers[np.isfinite(numbers)]
@@ -40,6 +43,17 @@ def fit_ranges(values: Array, rows: Array) -> Ranges:
         if len(known) and not (is_sparse and name.startswith(COLUMN)):
             ranges.append(_range(name, known))
     return tuple(ranges)
+
+
+def _thinned(numbers: Array) -> Array:
+    """An evenly spaced sample, and the least and greatest numbers and magnitudes of all."""
+    sizes = np.abs(numbers)
+    sizes[sizes == 0] = np.nan
+    extremes = np.fmin.reduce(numbers), np.fmax.reduce(numbers), np.fmin.reduce(sizes)
+    pairs = zip((numbers, numbers, sizes), extremes, strict=True)
+    places = [np.argmax(among == extreme) for among, extreme in pairs]
+    spaced = np.arange(0, len(numbers), len(numbers) // _SAMPLED_ROWS)
+    return np.asarray(numbers[np.union1d(spaced, places)])
 
 
 def sampled(rows: Array, values: Array) -> Array:

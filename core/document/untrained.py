@@ -3,10 +3,9 @@
 from collections import defaultdict
 from functools import cached_property
 
-from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import GraphError, listed
 from gradloom.core.document.document import Document
-from gradloom.core.document.leaves import required_value, stored_value
+from gradloom.core.document.leaves import stored_value
 from gradloom.core.graph.keys import LeafKey, Path
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.ir.differentiate import differentiate
@@ -45,11 +44,10 @@ def untrained_notes(document: Document) -> list[str]:
     return []
 
 
-def replaced_values(document: Document, lowered: Lowered) -> dict[LeafKey, Array]:
-    """The values that training uses for lost tensors. Once stored, they no longer count as lost."""
+def lost_tensors(document: Document, lowered: Lowered) -> list[LeafKey]:
+    """The tensors that a trained or imported model should have stored, and has not."""
     audit = _WeightAudit(document, lowered)
-    lost = [leaf for leaf in lowered.leaves.values() if leaf.type.dtype and audit.loss_of(leaf)]
-    return {leaf.key: required_value(document, leaf) for leaf in lost}
+    return [key for key, leaf in lowered.leaves.items() if leaf.type.dtype and audit.loss_of(leaf)]
 
 
 class _WeightAudit:

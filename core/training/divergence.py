@@ -12,7 +12,7 @@ import numpy as np
 
 from gradloom.core.analysis import Finding
 from gradloom.core.document.document import Document
-from gradloom.core.document.leaves import leaf_value, required_value
+from gradloom.core.document.leaves import leaf_value
 from gradloom.core.document.state import Checkpoint, Progress
 from gradloom.core.engine.plan.faults import KernelFaultError
 from gradloom.core.training.batches import Batches, BatchIndices
@@ -100,8 +100,7 @@ class DivergenceGuard:
     @cached_property
     def _start(self) -> _Judged:
         document = self._document
-        values = {leaf.key: required_value(document, leaf) for leaf in self._stepper.changing}
-        learned = Checkpoint(values, dict(document.moments), document.progress)
+        learned = Checkpoint(self._stepper.start_values, dict(document.moments), document.progress)
         return _Judged(self._loss(learned), learned)
 
     @cached_property

@@ -15,7 +15,7 @@ from gradloom.core.document.document import Document
 from gradloom.core.document.leaves import input_values, required_value
 from gradloom.core.document.sources import Augmentation
 from gradloom.core.document.state import Checkpoint, Progress, TrainingSettings
-from gradloom.core.document.untrained import replaced_values
+from gradloom.core.document.untrained import lost_tensors
 from gradloom.core.engine.base import Executable
 from gradloom.core.engine.devices import open_engine
 from gradloom.core.graph.keys import LeafKey
@@ -86,22 +86,26 @@ class Stepper:
                 "Wire a layer or a Parameter to the loss, and check that it is not frozen."
             )
         values = {
-            leaf.variable: required_value(document, leaf)
+            key: required_value(document, leaf)
             for key, leaf in leaves.items()
             if key.node_id not in arrays and leaf.type.dtype is not None
         }
         self.trained = trained = [leaves[key] for key in first.gradients]
         self._updater = Updater(document, settings.optimizer, trained, capacity)
-        self._replaced = replaced_values(document, first.lowered)
+        self._replaced = {key: values[key] for key in lost_tensors(document, first.lowered)}
+        """Once they are stored, these no longer count as lost."""
         self.is_random = first.lowered.is_random
         self._statistics = [leaves[key] for key in first.lowered.statistics]
         self.changing = trained + self._statistics
+        self.start_values = {leaf.key: values[leaf.key] for leaf in self.changing}
         self._displaced: dict[Variable, Array] = {}
         program = first.finish(self._updater, settings.clip_norm)
         self._engine = open_engine(settings.device, program)
         for node_id, array in arrays.items():
             self._engine.share(self._data[node_id], array)
-        self._first_values: dict[Variable, Array] | None = values
+        self._first_values: dict[Variable, Array] | None = {
+            leaves[key].variable: value for key, value in values.items()
+        }
         """Until a step has been kept, they stand in for a checkpoint."""
         self.rewind()
         self._executables = {_Variant(batch_size, training=True): self._engine.load(program)}
@@ -182,11 +186,10 @@ class Stepper:
         statistics = {leaf.key: self._engine.read(leaf.variable) for leaf in self._statistics}
         return replace(learned, values={**self._replaced, **learned.values, **statistics})
 
-    def stall(self, document: Document, done: int) -> Finding | None:
-        """A finding if the `done` steps have left the weights as this document has them."""
+    def stall(self, done: int) -> Finding | None:
+        """A finding if the `done` steps have left the weights as they were."""
         pairs = (
-            (required_value(document, leaf), self._engine.read(leaf.variable))
-            for leaf in self.trained
+            (self.start_values[leaf.key], self._engine.read(leaf.variable)) for leaf in self.trained
         )
         if not done or not are_unchanged(pairs):
             return None

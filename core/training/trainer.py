@@ -286,7 +286,7 @@ class Trainer:
             elif self._steps_done == next_check:  # at fixed steps, so that runs repeat exactly
                 self._guard.look(self._steps_done, self.progress)
         if self.finished and len(losses) > 1:
-            self._stall = self._stepper.stall(self._document, self._steps_done)
+            self._stall = self._stepper.stall(self._steps_done)
         snapshot = Snapshot(
             self.progress, np.concatenate(losses), epochs, self._displayed, self.findings
         )

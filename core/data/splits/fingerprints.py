@@ -16,6 +16,7 @@ from gradloom.core.data.table import Column, fold
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _BLOCK_ELEMENTS = 1 << 16
 _SERIES_CONTEXT = 8
+_FIRST_PART_WEIGHT = 1 << 60  # beyond those of any array's elements
 
 
 def hash_arrays(arrays: Iterable[Array], rows: int) -> Array:
@@ -35,7 +36,7 @@ def hash_texts(texts: Sequence[str]) -> Array:
 def with_context(hashes: Array) -> Array:
     """Hashes that also cover the rows just before, since a value of a series may recur."""
     padded = np.concatenate([np.zeros(_SERIES_CONTEXT, np.uint64), hashes])
-    shifted = (padded[start + 1 :][: len(hashes)] for start in range(_SERIES_CONTEXT))
+    shifted = (padded[start + 1 :][: len(hashes)].copy() for start in range(_SERIES_CONTEXT))
     return _combined(shifted, len(hashes))
 
 
@@ -58,24 +59,32 @@ def _hash_column(column: Column) -> Array:
 def _hash_numbers(values: Array) -> Array:
     """Multilinear hashing of the float32 bits, so that the dtype makes no difference."""
     width = math.prod(values.shape[1:])
-    weights = _mixed(np.arange(1, width + 1, dtype=np.uint64) * _GOLDEN) | np.uint64(1)
+    weights = _weights(width)
     hashes, step = np.empty(len(values), np.uint64), max(_BLOCK_ELEMENTS // max(width, 1), 1)
     for start in range(0, len(values), step):
         rows = values[start : start + step]
         block = np.add(rows, np.float32(0), dtype=np.float32, casting="unsafe")  # -0 becomes 0
         block[np.isnan(block)] = np.nan
         words = block.reshape(len(rows), width).view(np.uint32)
-        np.einsum("ij,j->i", words, weights, out=hashes[start : start + step])
+        if width == 1:  # einsum is slow over so short an axis
+            np.multiply(words[:, 0], weights[0], out=hashes[start : start + step])
+        else:
+            np.einsum("ij,j->i", words, weights, out=hashes[start : start + step])
     return hashes
 
 
 def _combined(parts: Iterable[Array], rows: int) -> Array:
+    """A multilinear hash again. The parts are overwritten."""
     hashes = np.zeros(rows, np.uint64)
-    for part in parts:
+    for place, part in enumerate(parts, 1):
+        part *= _weights(1, _FIRST_PART_WEIGHT + place)[0]
         hashes += part
-        hashes += _GOLDEN
-        _mixed(hashes)
-    return hashes
+    return _mixed(hashes)
+
+
+def _weights(count: int, first: int = 1) -> Array:
+    """Odd numbers that look random."""
+    return _mixed(np.arange(first, first + count, dtype=np.uint64) * _GOLDEN) | np.uint64(1)
 
 
 def _mixed(words: Array) -> Array:

@@ -1,6 +1,7 @@
 """Splits a table's examples or arrays' rows, minding their groups and the weights' history."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -126,16 +127,19 @@ class Examples:
     def partition(
         self, settings: TrainingSettings, history: SplitHistory, kept: Preprocessing | None
     ) -> Partition:
-        fingerprints = self._fingerprints(history)
-        groups, reason = self._groups()
+        numbers = [c.values for c in self.features if c.kind in ("number", "array")]
+        with ThreadPoolExecutor(1) as pool:  # NumPy lets go of the GIL
+            is_ordered = self.source.holdout.ordered
+            sketching = pool.submit(Sketcher.of, [] if is_ordered else numbers, self.rows)
+            fingerprints = self._fingerprints(history)
+            groups, reason = self._groups()
+        sketcher = sketching.result()
         earlier = earlier_parts(history, fingerprints)
         if history.unlisted is not None:
             drawn = self._redrawn(history.unlisted, kept)
             earlier = combined([drawn] + ([] if earlier is None else [earlier]))
         arguments = self._strata, self._given, self.source.holdout, settings, groups
         fresh = split = split_rows(*arguments)
-        numbers = [c.values for c in self.features if c.kind in ("number", "array")]
-        sketcher = None if self.source.holdout.ordered else Sketcher.of(numbers, self.rows)
         if history.rows or earlier is not None:
             earlier = np.full(len(self.rows), NEW, np.uint8) if earlier is None else earlier
             if sketcher is not None:

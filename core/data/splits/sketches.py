@@ -19,7 +19,7 @@ from gradloom.core.nodes.initializers import unit_uniform
 _MOST_COLUMNS = 8
 _FREQUENCY = 12
 _FEWEST_ROWS = 20
-_BLOCK_ROWS = 4096
+_BLOCK_ROWS = 1024  # so few that BLAS keeps to one thread
 _SAME_SAMPLE, _SAME_HELD_OUT_ROWS = 0.3, 0.01
 """Two samples' distance is about the share of rows that they do not have in common."""
 
@@ -28,7 +28,10 @@ class Sketcher:
     """Sketches a data set, and parts of it, by a few of its number columns."""
 
     def __init__(self, columns: Sequence[Array], rows: Array) -> None:
-        self._scores = np.stack([_standardized(column[rows]) for column in columns], axis=1)
+        """`rows` ascend."""
+        self._scores = np.empty((len(columns), len(rows)), np.float32)
+        for column, scores in zip(columns, self._scores, strict=True):
+            _standardize(column if len(column) == len(rows) else column[rows], scores)
         draws = unit_uniform([0], (len(columns) + 1) * SKETCH_LENGTH).reshape(-1, SKETCH_LENGTH)
         self._phases = (2 * np.pi * draws[0]).astype(np.float32)
         self._weights = ((2 * draws[1:] - 1) * _FREQUENCY / len(columns) ** 0.5).astype(np.float32)
@@ -64,17 +67,19 @@ class Sketcher:
         return np.where(is_new, fresh.parts(len(earlier)) if is_same_split else TRAINING, earlier)
 
     def _held_out(self, split: Split) -> "_Moments":
-        return self._moments(self._scores[np.concatenate([split.validation, split.test])])
+        return self._moments(self._scores.take(np.concatenate([split.validation, split.test]), 1))
 
     def _moments(self, scores: Array) -> "_Moments":
         sums, squares = np.zeros((2, SKETCH_LENGTH))
-        for start in range(0, len(scores), _BLOCK_ROWS):
-            features = np.cos(scores[start : start + _BLOCK_ROWS] @ self._weights + self._phases)
-            sums += features.sum(axis=0)
-            squares += np.einsum("ij,ij->j", features, features)
-        means = sums / max(len(scores), 1)
-        variance = float(np.mean(squares / max(len(scores), 1) - means**2))
-        return _Moments(Sketch(len(scores), tuple(means.round(6).tolist())), variance)
+        rows = scores.shape[1]
+        for start in range(0, rows, _BLOCK_ROWS):
+            features = self._weights.T @ scores[:, start : start + _BLOCK_ROWS]
+            features += self._phases[:, None]
+            sums += np.cos(features, out=features).sum(axis=1)
+            squares += np.einsum("ij,ij->i", features, features)
+        means = sums / max(rows, 1)
+        variance = float(np.mean(squares / max(rows, 1) - means**2))
+        return _Moments(Sketch(rows, tuple(means.round(6).tolist())), variance)
 
 
 class _Moments(NamedTuple):
@@ -90,8 +95,15 @@ class _Moments(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def _standardized(column: Array) -> Array:
-    values = column.astype(np.float64)
-    known = values if (is_finite := np.isfinite(values)).all() else values[is_finite]
-    scores = (values - known.mean()) / known.std() if len(known) else values
-    return np.where(np.isfinite(scores), scores, 0).astype(np.float32)
+def _standardize(column: Array, scores: Array) -> None:
+    """Fill `scores`, with 0 for what is missing or never varies."""
+    values = column if column.dtype == np.float32 else column.astype(np.float64)
+    is_missing = ~np.isfinite(values)
+    known = values[~is_missing] if is_missing.any() else values
+    np.subtract(values, known.sum(dtype=np.float64) / len(known), out=scores, casting="unsafe")
+    scores[is_missing] = 0
+    deviation = np.sqrt(np.einsum("i,i->", scores, scores, dtype=np.float64) / len(known))
+    if 0 < deviation < np.inf:
+        scores /= np.float32(deviation)
+    else:
+        scores[:] = 0

@@ -118,3 +118,10 @@ def test_thousands_of_fresh_rows_raise_no_alarm():
     ranges = fit_ranges(random.normal(size=(400, 12)), np.arange(400))
     for _ in range(10):
         assert range_warnings("x", ranges, random.normal(size=(5000, 12))) == []
+
+
+def test_a_long_column_keeps_its_exact_extremes():
+    numbers = np.random.default_rng(0).uniform(5, 6, 100_000).astype(np.float32)
+    numbers[[7, 8, 9, 11]] = -3, 40, 0.25, np.nan
+    (known,) = fit_ranges(numbers, np.arange(len(numbers)))
+    assert (known.low, known.high, known.magnitudes[0]) == (-3, 40, 0.25)
