@@ -20,7 +20,7 @@ from gradloom.core.training.stepper import Stepper
 
 DIVERGED = "diverged"
 
-_SAMPLE_ROWS = 256
+_SAMPLE_ROWS = 64  # more would slow a short run of a large model
 _FIRST_LOOK, _LONGEST_GAP = 16, 250
 _EXPLOSION = 100
 """How many times the lowest loss, or 1, a loss has to grow where nothing was learned yet."""
