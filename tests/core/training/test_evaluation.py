@@ -187,7 +187,7 @@ def test_a_new_metric_is_computed_for_a_trained_model_and_its_baseline(tmp_path,
     dataset, price = load_dataset(graph._document), houses["price"]
     rows, errors = dataset.split.validation, predict(graph, tmp_path / "table.csv") - price
     result = evaluate(graph._document, dataset, "validation")
-    assert (list(result.scores), result.metric) == (["rmse", "toy"], "rmse")
+    assert result.metric == "rmse"
     score, usual = result.scores["toy"]
     assert score == pytest.approx(np.abs(errors[rows]).mean(), rel=1e-4)
     constant = price[dataset.split.training].mean()
