@@ -127,6 +127,7 @@ RMSE = register_metric(
         higher_is_better=False,
         plot_title="Error (RMSE)",
         from_mean=lambda squared_error: math.sqrt(abs(squared_error)),
+        standard_error=lambda error, rows: error / math.sqrt(2 * rows),  # for normal errors
     )
 )
 

@@ -199,6 +199,8 @@ def test_hovering_over_the_matrix_gives_the_count_and_recall(qtbot, classes):
         ("accuracy", 1.0, 1.0, 10, "No better"),
         ("rmse", 0.65, 0.8, 100, "Better"),
         ("rmse", 900, 800, 100, "Worse"),
+        ("rmse", 1.13, 1.16, 55, "No better"),
+        ("rmse", 1.13, 1.16, 5500, "Better"),
     ],
 )
 def test_verdicts(metric, score, usual, rows, start):
