@@ -57,7 +57,7 @@ class Dataset:
 
     @property
     def split_history(self) -> SplitHistory | None:
-        """What the document's becomes once its weights train on these rows."""
+        """The split history that the document gets once its weights train on these rows."""
         return None if self.partition is None else self.partition.history
 
     def independent_cases(self, rows: Array) -> int:

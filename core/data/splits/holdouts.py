@@ -31,7 +31,7 @@ class _Effect(NamedTuple):
     """A one-way analysis of variance."""
 
     share: float
-    """Of the target's variance that the groups explain, beyond what chance would."""
+    """The share of the target's variance that the groups explain, beyond what chance would."""
     deviations: float
     """How far the F statistic lies above chance."""
 
@@ -101,7 +101,7 @@ def require_usable_group(table: Table, source: FileData) -> None:
 
 
 def _best_group(columns: list[Column], outcomes: list[Array]) -> tuple[float, str]:
-    """Of the identifiers that repeat, the one that gives most of the target away."""
+    """The repeating identifier that explains most of the target, after its share."""
     found = []
     for column in columns:
         if not column.is_date and column.values.ndim == 1:
@@ -114,7 +114,7 @@ def _best_group(columns: list[Column], outcomes: list[Array]) -> tuple[float, st
 
 
 def _strongest_drift(columns: list[Column], outcomes: list[Array]) -> tuple[float, str | None]:
-    """Of the date columns, the one whose periods differ most in their targets, if any do."""
+    """The date column that explains most of a drifting target, after its share."""
     best: tuple[float, str | None] = 0.0, None
     for column in columns:
         if not _holds_times(column) or _BIRTH.search(name_key(column.name)):

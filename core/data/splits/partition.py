@@ -49,7 +49,7 @@ class Partition(NamedTuple):
 
     split: Split
     history: SplitHistory
-    """What the document's becomes once the weights train on this split."""
+    """The split history that the document gets once its weights train on this split."""
     method: str
     """A sentence on which rows are held out, and why."""
     shortfalls: list[str]
@@ -198,7 +198,7 @@ class Examples:
         return {key: Fingerprints(known, targets, self._is_given) for key, known in hashes.items()}
 
     def _groups(self) -> tuple[Array | None, str]:
-        """What stays on one side, and a sentence if the split is not the usual one."""
+        """Each row's group, and a sentence if the split is not the usual one."""
         holdout, groups, reasons = self.source.holdout, None, []
         if self.source.window:
             return None, ""
@@ -228,7 +228,7 @@ class Examples:
         return self._among_all(by_row[self.rows[~self._is_given]])
 
     def _among_all(self, of_free_rows: Array) -> Array:
-        """Each row that the source itself holds out is a group of its own."""
+        """Group numbers for all rows. Each that the source itself holds out has its own."""
         groups = np.cumsum(self._is_given) + of_free_rows.max(initial=0)
         groups[~self._is_given] = of_free_rows
         return np.asarray(groups)

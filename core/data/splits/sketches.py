@@ -85,7 +85,7 @@ class Sketcher:
 class _Moments(NamedTuple):
     sketch: Sketch
     variance: float
-    """Of a feature over the rows."""
+    """The mean variance of a Fourier feature over the rows."""
 
     def matches(self, other: Sketch, limit: float = _SAME_SAMPLE) -> bool:
         if not self.sketch.rows or not other.rows:
