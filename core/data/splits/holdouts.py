@@ -10,7 +10,7 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError
-from gradloom.core.data.identifiers import FEWEST_GROUPS, identifiers_of
+from gradloom.core.data.identifiers import FEWEST_GROUPS, counts_rows, identifiers_of
 from gradloom.core.data.splits.groups import value_groups
 from gradloom.core.data.table import Column, Table, as_labels, name_key
 from gradloom.core.document.sources import FileData
@@ -108,6 +108,12 @@ def _best_group(columns: list[Column], outcomes: list[Array]) -> tuple[float, st
             groups = value_groups(column)
             if FEWEST_GROUPS <= groups.max() + 1 < len(groups):
                 effect = max((_effect(groups, x) for x in outcomes), default=_Effect(0, 0))
+                # A count that starts over may number subjects in each wave, or only the rows.
+                is_count = column.kind == "number" and counts_rows(
+                    column.values[~column.is_missing]
+                )
+                if is_count and effect.deviations < _LEAST_DEVIATIONS:
+                    continue
                 repeats = 1 - (groups.max() + 1) / len(groups)
                 found.append((repeats * max(effect.share, _LEAST_SHARE), effect.share, column.name))
     return max(found, key=lambda entry: entry[0])[1:] if found else (0.0, "")

@@ -343,3 +343,12 @@ def test_an_email_address_groups_rows(load, random):
     people = np.repeat(np.arange(30), 5)
     dataset = load({"E-mail": [f"{'ab' * n}@example.org" for n in people]} | noise(random, 150))
     assert list(map(len, sides(dataset, people))) == [24, 6, 0]
+
+
+@pytest.mark.parametrize("tells_the_label", [False, True])
+def test_a_count_that_starts_over_is_a_group_only_if_it_tells(load, random, tells_the_label):
+    count = np.tile(np.arange(1, 101), 3)
+    columns = {"sample_no": count} | noise(random, 300)
+    if tells_the_label:
+        columns["label"] = columns["label"][count]
+    assert bool(load(columns).notes) == tells_the_label
