@@ -1,6 +1,6 @@
 """Looks inside plans."""
 
-from gradloom.core.engine.plan.instructions import Repeat
+from gradloom.core.engine.plan.instructions.control import Repeat
 
 
 def kernel_instructions(instructions):

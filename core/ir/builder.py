@@ -7,6 +7,7 @@ from typing import Any
 from gradloom.core.base.dtypes import convert, working_dtype
 from gradloom.core.base.errors import DataError
 from gradloom.core.base.limits import MAX_RANK
+from gradloom.core.ir.composite import Composite
 from gradloom.core.ir.primitives.elementwise import FUNCTIONS, Cast, Elementwise
 from gradloom.core.ir.primitives.indexing import Gather, Iota, Length
 from gradloom.core.ir.primitives.reductions import MatMul, Mean, Sum
@@ -25,7 +26,9 @@ from gradloom.core.ir.types import (
 
 
 class Builder:
-    def __init__(self) -> None:
+    def __init__(self, fuses: bool = False) -> None:
+        self.fuses = fuses
+        """Whether composites stay whole. That runs faster, but hides what is inside them."""
         self.ops: list[Op] = []
         self.origin: Origin | None = None
         """Stamped on each new operation."""
@@ -54,6 +57,12 @@ class Builder:
 
     def emit(self, primitive: Primitive, *operands: Value) -> Value:
         return self.emit_all(primitive, *operands)[0]
+
+    def composite(self, composite: Composite, *operands: Value) -> Sequence[Value]:
+        """Emit a composite, whole or as its definition. Gives the definition's results first."""
+        if self.fuses and composite.is_fusible([operand.type for operand in operands]):
+            return self.emit_all(composite, *operands)
+        return composite.expand(self, *operands)
 
     def read(self, variable: Variable) -> Value:
         return self.emit(Read(variable))

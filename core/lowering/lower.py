@@ -70,7 +70,7 @@ class _FailedInsideError(Exception):
 
 class _Lowering(NodeBuilder):
     def __init__(self, graph: GraphModel, feeder: Feeder, training: bool) -> None:
-        super().__init__()
+        super().__init__(feeder.fuses)
         self.training = training
         self.is_final = feeder.is_final
         self.has_lone_row = feeder.has_lone_row

@@ -65,7 +65,10 @@ class Feeder:
         to_run: bool = False,
         is_final: bool = False,
         has_lone_row: bool = False,
+        fuses: bool = False,
     ) -> None:
+        self.fuses = fuses
+        """Whether composites stay whole, for a program that nothing but the engine reads."""
         self.has_lone_row = has_lone_row
         """Whether a batch holds one row, or copies of one, and so has no statistics."""
         self.types = types or {}

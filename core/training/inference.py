@@ -103,7 +103,7 @@ class Inference:
         return lowered, results
 
     def _compile(self, types: Mapping[int, TensorType]) -> tuple[Lowered, list[Result], Executable]:
-        lowered, results = self._lower(Feeder(types, to_run=True))
+        lowered, results = self._lower(Feeder(types, to_run=True, fuses=True))
         program = lowered.builder.finish({v: v for result in results for v in flatten(result)})
         engine = open_engine(self._device, program)
         for leaf in lowered.leaves.values():

@@ -196,7 +196,7 @@ class Passes:
             if node.id in needed:
                 raise unset_input(node.name)
         runnable = graph.nodes.keys() - graph.descendants(skipped | {node.id for node in unset})
-        feeder = Feeder(types, to_run=True, has_lone_row=self._has_lone_row)
+        feeder = Feeder(types, to_run=True, fuses=True, has_lone_row=self._has_lone_row)
         lowered = lower(graph, feeder, training=training, only=runnable)
         lowered.require(needed)
         if lowered.problems:  # all loose; lowering without them leaves no trace of them

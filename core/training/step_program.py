@@ -60,7 +60,7 @@ class BatchFeeder(Feeder):
             node_id: TensorType((batch_size, *variable.type.shape[1:]), variable.type.dtype)
             for node_id, variable in data.items()
         }
-        super().__init__({**stored, **batches}, to_run=True)
+        super().__init__({**stored, **batches}, to_run=True, fuses=True)
         self._data = data
         self._rows_table = rows
         self._rows: Value | None = None

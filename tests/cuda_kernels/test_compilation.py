@@ -13,14 +13,9 @@ from benchmarks.cuda_inspection import ARCHITECTURES, compile_ptx, usage
 from gradloom.core.engine.cuda.compiler import Variant
 from gradloom.core.engine.cuda.launches import launch_for
 from gradloom.core.engine.plan import plan_program
-from gradloom.core.engine.plan.instructions import (
-    MAX_CHAIN_VALUES,
-    Assert,
-    Chain,
-    Gemm,
-    Link,
-    Map,
-)
+from gradloom.core.engine.plan.instructions.control import Assert
+from gradloom.core.engine.plan.instructions.elementwise import MAX_CHAIN_VALUES, Chain, Link, Map
+from gradloom.core.engine.plan.instructions.gemm import Gemm
 from gradloom.core.engine.plan.views import Buffer, View
 from gradloom.core.engine.verification import all_cases
 from gradloom.cuda_kernels import gemm

@@ -17,7 +17,8 @@ from gradloom.core.engine.cpu.kernels.interpreter import (
     interpreter,
 )
 from gradloom.core.engine.cpu.thread_pool import shared_pool, thread_count
-from gradloom.core.engine.plan.instructions import Instruction, Repeat
+from gradloom.core.engine.plan.instructions.base import Instruction
+from gradloom.core.engine.plan.instructions.control import Repeat
 
 _INTERPRETER = Kernel(interpreter)
 _REPEATS, _POSITION, _FUEL = map(InterpreterState._fields.index, ("repeats", "position", "fuel"))

@@ -3,6 +3,7 @@
 import ctypes
 import hashlib
 import pickle
+import re
 import sys
 import threading
 from collections.abc import Callable, Iterable
@@ -23,6 +24,11 @@ from gradloom.core.engine.cpu.target import DESCRIPTION
 
 KernelBody: TypeAlias = Callable[[Address, int, int], None]
 KernelFactory: TypeAlias = Callable[..., KernelBody]
+
+# The imports that can put code into a kernel. A kernel's module takes only a type from this one.
+_ENGINE_IMPORT = re.compile(
+    r"^from (gradloom\.core\.engine\.(?!cpu\.compiler)[\w.]+) import", re.MULTILINE
+)
 
 # ctypes lets go of the GIL for the length of the call.
 _KernelPointer = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3)
@@ -70,7 +76,7 @@ class _CacheEntry:
     """One kernel's machine code on disk, in the role of numba's cache, which checks nothing."""
 
     def __init__(self, kernel: Kernel) -> None:
-        identity = f"{kernel.factory.__module__} {kernel[1:]} {sys.version}"
+        identity = f"{source_digest(kernel.factory.__module__)} {kernel[1:]}"
         suffix = hashlib.sha256(identity.encode()).hexdigest()[:16]
         self._path = cache_folder() / f"{kernel.name}-{suffix}.nbc"
         self.code = cache_files.read_checked(self._path)
@@ -108,11 +114,14 @@ def _compile(kernel: Kernel, entry: _CacheEntry) -> None:
 
 @cache
 def cache_folder() -> Path:
-    """The cache's folder, named by a hash of the sources so that no kernel outlives an edit."""
-    engine = Path(__file__).resolve().parents[1]
-    sources = [engine / name for name in ("formulas.py", "update_rules.py", "plan/instructions.py")]
-    sources += engine.glob("cpu/**/*.py")
-    digest = hashlib.sha256(f"{engine} {numba.__version__} {DESCRIPTION}".encode())
-    for source in sorted(sources):
-        digest.update(source.read_bytes())
+    """The folder for this processor's kernels, as this version of numba compiles them."""
+    digest = hashlib.sha256(f"{sys.version} {numba.__version__} {DESCRIPTION}".encode())
     return user_cache.cache_folder() / "kernels" / digest.hexdigest()[:16]
+
+
+@cache
+def source_digest(module: str) -> str:
+    """A hash of a module and all that it imports from the engine, so no kernel outlives an edit."""
+    source = Path(str(sys.modules[module].__file__)).read_text("utf-8")
+    imported = sorted({*_ENGINE_IMPORT.findall(source)})
+    return hashlib.sha256(" ".join([source, *map(source_digest, imported)]).encode()).hexdigest()

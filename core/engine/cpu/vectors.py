@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from gradloom.core.engine.cpu.intrinsics import Address, intrinsic
+from gradloom.core.engine.cpu.intrinsics import Address, Item, intrinsic
 from gradloom.core.engine.cpu.llvm import INDEX, Code, VectorBuilder
 from gradloom.core.engine.cpu.target import VECTOR_BYTES
 
@@ -63,6 +63,38 @@ store: Callable[[Address, int, Any], None] = intrinsic(_store)
 """(address, count, vector): a masked store of up to `count` lanes."""
 
 
+def _load_all(typing: Any, address: Any, item: Any) -> Any:
+    vector = Vector(item.instance_type)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Code:
+        return _vector_builder(context, builder, vector).load(args[0])
+
+    return vector(types.int64, item), generate
+
+
+def _store_all(typing: Any, address: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Code:
+        _vector_builder(context, builder, vector).store(*args)
+        return context.get_dummy_value()
+
+    return types.void(types.int64, vector), generate
+
+
+load_all: Callable[[Address, Item], Any] = intrinsic(_load_all)
+"""(address, item): a whole vector."""
+store_all: Callable[[Address, Any], None] = intrinsic(_store_all)
+
+
+@intrinsic
+def multiply_add(typing: Any, first: Any, second: Any, total: Any) -> Any:
+    """first * second + total, rounded once where the processor can."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Code:
+        return _vector_builder(context, builder, total).multiply_add(*args)
+
+    return total(total, total, total), generate
+
+
 @intrinsic
 def where(typing: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
     return if_true(condition, if_true, if_true), lambda _, builder, __, args: builder.select(*args)
@@ -107,6 +139,8 @@ def _define(
 _define(operator.add, lambda b, first, second: b.fadd(first, second))
 _define(operator.sub, lambda b, first, second: b.fsub(first, second))
 _define(operator.mul, lambda b, first, second: b.fmul(first, second))
+_define(operator.truediv, lambda b, first, second: b.fdiv(first, second))
+_define(operator.le, lambda b, first, second: b.fcmp_ordered("<=", first, second), compares=True)
 _define(operator.gt, lambda b, first, second: b.fcmp_ordered(">", first, second), compares=True)
 _define(operator.ne, lambda b, first, second: b.fcmp_unordered("!=", first, second), compares=True)
 _define(operator.eq, lambda b, first, second: b.icmp_signed("==", first, second), compares=True)

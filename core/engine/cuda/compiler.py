@@ -38,7 +38,7 @@ def _sources_hash() -> str:
     engine = Path(__file__).resolve().parents[1]
     sources = [engine / "formulas.py", engine / "update_rules.py"]
     for folder in engine / "cuda", Path(cuda_kernels.__file__).parent:
-        sources += sorted(folder.glob("*.py"))
+        sources += sorted(folder.rglob("*.py"))
     digest = hashlib.sha256(f"{sys.version} {numba.__version__}".encode())
     for package in _COMPILERS:
         with suppress(metadata.PackageNotFoundError):

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 from gradloom.core.base.dtypes import FLOATS
 from gradloom.core.base.errors import DeviceError
 from gradloom.core.engine.cuda import driver
-from gradloom.core.engine.plan.instructions import Chain, Gemm, Link
+from gradloom.core.engine.plan.instructions.elementwise import Chain, Link
+from gradloom.core.engine.plan.instructions.gemm import Gemm
 from gradloom.core.engine.plan.views import Axes, View
 from gradloom.cuda_kernels.runtime import SIMULATED, DeviceArray
 

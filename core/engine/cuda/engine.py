@@ -22,7 +22,7 @@ from gradloom.core.engine.cuda.replay import (
 from gradloom.core.engine.cuda.schedule import Scheduled, ScheduledLoop, launches_in, schedule
 from gradloom.core.engine.plan import Plan
 from gradloom.core.engine.plan.emitter import Tuning
-from gradloom.core.engine.plan.instructions import Repeat
+from gradloom.core.engine.plan.instructions.control import Repeat
 from gradloom.core.engine.plan.views import View
 from gradloom.core.engine.verification import CUBLAS_TRIAL, compare
 from gradloom.cuda_kernels.runtime import SIMULATED, DeviceArray

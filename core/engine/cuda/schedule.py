@@ -6,8 +6,11 @@ from typing import NamedTuple, TypeAlias
 from gradloom.core.engine.cuda.arguments import Launch
 from gradloom.core.engine.cuda.cublas import BlasCall, blas_call_for, epilogue_of
 from gradloom.core.engine.cuda.launches import launch_for, launch_for_updates
-from gradloom.core.engine.plan.fusion import group_updates
-from gradloom.core.engine.plan.instructions import Gemm, Instruction, Repeat, Update
+from gradloom.core.engine.plan.fusion.updates import group_updates
+from gradloom.core.engine.plan.instructions.base import Instruction
+from gradloom.core.engine.plan.instructions.control import Repeat
+from gradloom.core.engine.plan.instructions.gemm import Gemm
+from gradloom.core.engine.plan.instructions.optimizers import Update
 
 
 class ScheduledLoop(NamedTuple):

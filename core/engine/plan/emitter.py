@@ -10,7 +10,9 @@ import numpy as np
 
 from gradloom.core.base.dtypes import FLOATS, HALVES, Array, numpy_dtype, working_dtype
 from gradloom.core.engine.plan.faults import FaultKind, FaultSite
-from gradloom.core.engine.plan.instructions import Copy, Instruction, Map, PutRow
+from gradloom.core.engine.plan.instructions.base import Instruction
+from gradloom.core.engine.plan.instructions.elementwise import Copy, Map
+from gradloom.core.engine.plan.instructions.indexing import PutRow
 from gradloom.core.engine.plan.views import Buffer, View, merge_axes
 from gradloom.core.ir.primitives.storage import Variable
 from gradloom.core.ir.program import Origin, Value

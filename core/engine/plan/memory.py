@@ -3,7 +3,8 @@
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 
-from gradloom.core.engine.plan.instructions import Instruction, Repeat
+from gradloom.core.engine.plan.instructions.base import Instruction
+from gradloom.core.engine.plan.instructions.control import Repeat
 from gradloom.core.engine.plan.views import Buffer, View
 
 ALIGNMENT = 64

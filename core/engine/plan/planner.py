@@ -8,15 +8,10 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.limits import format_bytes
-from gradloom.core.engine.plan import (  # noqa: F401 (they register)
-    loop_selection,
-    reduction_selection,
-    window_selection,
-)
 from gradloom.core.engine.plan.emitter import Emitter, Tuning
 from gradloom.core.engine.plan.faults import FaultSite
 from gradloom.core.engine.plan.fusion import fuse
-from gradloom.core.engine.plan.instructions import Instruction
+from gradloom.core.engine.plan.instructions.base import Instruction
 from gradloom.core.engine.plan.memory import aligned, place_temporaries, view_uses
 from gradloom.core.engine.plan.selection import select_all
 from gradloom.core.engine.plan.views import Buffer, View

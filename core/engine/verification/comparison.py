@@ -1,12 +1,13 @@
 """Builds a case's program, runs it on two engines, and compares all that it computed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gradloom.core.base.dtypes import Array, numpy_dtype
+from gradloom.core.base.dtypes import INTEGERS, Array, numpy_dtype
 from gradloom.core.base.errors import DeviceError
 from gradloom.core.engine.base import Engine
 from gradloom.core.engine.plan.faults import KernelFaultError
@@ -16,6 +17,11 @@ from gradloom.core.ir.primitives.storage import Variable
 from gradloom.core.ir.program import Program, Value
 from gradloom.core.ir.types import TensorType
 
+# 16-bit floats run on the float32 kernels, and are checked through their casts.
+FLOATS = ("float32", "float64")
+NUMBERS = (*FLOATS, *INTEGERS)
+STORED = (*NUMBERS, "bool")
+
 _TOLERANCES = {"float32": 2e-5, "float64": 1e-12}
 
 
@@ -23,7 +29,7 @@ class CaseBuilder(Builder):
     """A builder with random operands. `large` cases span many blocks, as races need."""
 
     def __init__(self, large: bool) -> None:
-        super().__init__()
+        super().__init__(fuses=True)
         self.large = large
         self.arrays: dict[Variable, Array] = {}
         self._generator = np.random.default_rng(0)
@@ -66,6 +72,13 @@ class VerificationCase:
     def program(self, large: bool) -> tuple[Program, dict[Variable, Array]]:
         b = CaseBuilder(large)
         return b.finish(dict(enumerate(self.build(b)))), b.arrays
+
+
+def for_dtypes(
+    name: str, build: Callable[[str, CaseBuilder], Sequence[Value]], dtypes: Sequence[str]
+) -> Iterator[VerificationCase]:
+    for dtype in dtypes:
+        yield VerificationCase(f"{name} {dtype}", partial(build, dtype))
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,12 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from gradloom.core.engine.plan.faults import FaultSite
-from gradloom.core.engine.plan.instructions import (
-    Chain,
-    Gemm,
-    Instruction,
-    PoolBackward,
-    Repeat,
-    Update,
-)
+from gradloom.core.engine.plan.instructions.base import Instruction
+from gradloom.core.engine.plan.instructions.control import Repeat
+from gradloom.core.engine.plan.instructions.elementwise import Chain
+from gradloom.core.engine.plan.instructions.gemm import Gemm
+from gradloom.core.engine.plan.instructions.optimizers import Update
+from gradloom.core.engine.plan.instructions.pooling import PoolBackward
 from gradloom.core.engine.plan.views import Buffer, View
 from gradloom.core.graph.keys import Path
 from gradloom.core.ir.primitives.storage import OptimizerStep

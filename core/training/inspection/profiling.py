@@ -15,7 +15,8 @@ from gradloom.core.data import Dataset
 from gradloom.core.document.document import Document
 from gradloom.core.engine.base import Executable
 from gradloom.core.engine.plan import Plan
-from gradloom.core.engine.plan.instructions import Instruction, Repeat
+from gradloom.core.engine.plan.instructions.base import Instruction
+from gradloom.core.engine.plan.instructions.control import Repeat
 from gradloom.core.engine.plan.memory import view_uses
 from gradloom.core.graph.keys import Path
 from gradloom.core.ir.types import tensor_bytes

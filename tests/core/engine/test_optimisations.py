@@ -18,7 +18,9 @@ from gradloom.core import Adam, ComputeGraph, DeviceError, fit
 from gradloom.core.engine.devices import cpu_engine
 from gradloom.core.engine.plan import plan_program
 from gradloom.core.engine.plan.emitter import Tuning
-from gradloom.core.engine.plan.instructions import Chain, Gemm, PoolBackward
+from gradloom.core.engine.plan.instructions.elementwise import Chain
+from gradloom.core.engine.plan.instructions.gemm import Gemm
+from gradloom.core.engine.plan.instructions.pooling import PoolBackward
 from gradloom.core.engine.verification.comparison import CaseBuilder
 from gradloom.core.ir.primitives.storage import Assign
 from gradloom.core.ir.primitives.windows import Convolution, MaxPool, Window

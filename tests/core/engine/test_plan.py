@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 
 from gradloom.core import ComputeGraph, RunError
 from gradloom.core.engine.formulas import FORMULAS
-from gradloom.core.engine.plan import instructions, plan_program
+from gradloom.core.engine.plan import plan_program
+from gradloom.core.engine.plan.instructions.base import Instruction
+from gradloom.core.engine.plan.instructions.gemm import Gemm
 from gradloom.core.engine.plan.memory import place_temporaries
 from gradloom.core.engine.plan.views import Buffer, View
 from gradloom.core.engine.update_rules import UPDATE_RULES
@@ -70,18 +72,22 @@ def verified_instructions():
     return [*used, *kernel_instructions(used)]
 
 
+def kinds_of(parent):
+    for kind in parent.__subclasses__():
+        yield kind
+        yield from kinds_of(kind)
+
+
 def test_the_verification_cases_use_every_instruction_and_formula():
     used = verified_instructions()
-    kinds = {k for k in vars(instructions).values() if isinstance(k, type)}
-    kinds = {k for k in kinds if issubclass(k, instructions.Instruction)}
-    assert {type(i) for i in used} == kinds - {instructions.Instruction}
+    assert {type(i) for i in used} == set(kinds_of(Instruction))
     steps = [step for i in used for step in getattr(i, "links", [i])]
     assert {step.formula for step in steps if hasattr(step, "formula")} == set(FORMULAS)
     assert {i.rule for i in used if hasattr(i, "rule")} == set(UPDATE_RULES)
 
 
 def test_the_verification_cases_use_every_kind_of_product():
-    products = [i for i in verified_instructions() if isinstance(i, instructions.Gemm)]
+    products = [i for i in verified_instructions() if isinstance(i, Gemm)]
     stages = {tuple(map(bool, (p.bias, p.addend, p.relu, p.gate))) for p in products}
     assert stages >= {(True,) * 4, *map(tuple, np.eye(4, dtype=bool).tolist())}
     split = [p for p in products if p.out.shape[0] > 1]

@@ -8,7 +8,9 @@ import pytest
 from gradloom.core import SGD, Adam, ComputeGraph, GradloomError
 from gradloom.core.data import load_dataset
 from gradloom.core.engine.cpu.engine import CpuEngine
-from gradloom.core.engine.plan.instructions import Gemm, Repeat, Update
+from gradloom.core.engine.plan.instructions.control import Repeat
+from gradloom.core.engine.plan.instructions.gemm import Gemm
+from gradloom.core.engine.plan.instructions.optimizers import Update
 from gradloom.core.formats.examples import open_document
 from gradloom.core.lowering.input_binding import named_arrays
 from gradloom.core.training.inspection.profiling import profile_step

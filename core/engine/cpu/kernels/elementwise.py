@@ -24,7 +24,7 @@ from gradloom.core.engine.cpu.intrinsics import (
 )
 from gradloom.core.engine.cpu.kernels.common import item_type
 from gradloom.core.engine.cpu.kernels.copies import BLOCK, Blocking, CopyArgs, block_at
-from gradloom.core.engine.plan.instructions import MAX_CHAIN_VALUES
+from gradloom.core.engine.plan.instructions.elementwise import MAX_CHAIN_VALUES
 
 # A slot holds a block of the widest dtype. The extra bytes keep the same offset in two slots from
 # sharing a set of the cache.

@@ -8,10 +8,10 @@ import math
 from itertools import product
 from typing import NamedTuple
 
-from gradloom.core.engine.plan import instructions as planned
 from gradloom.core.engine.plan.emitter import Emitter
-from gradloom.core.engine.plan.gemm import contract_into, contraction
-from gradloom.core.engine.plan.selection import select
+from gradloom.core.engine.plan.instructions.pooling import PoolBackward, PoolForward
+from gradloom.core.engine.plan.selection.dispatch import select
+from gradloom.core.engine.plan.selection.gemm import contract_into, contraction
 from gradloom.core.engine.plan.views import View
 from gradloom.core.ir.primitives.windows import (
     Convolution,
@@ -41,7 +41,7 @@ def _new_image(e: Emitter, shape: tuple[int, ...], dtype: str) -> View:
 @select.register
 def _(primitive: SumPool, e: Emitter, op: Op, image: View) -> View:
     out = _new_image(e, op.result.type.lengths, image.dtype)
-    e.emit(planned.PoolForward(out, None, _pixels(e, image), primitive.window))
+    e.emit(PoolForward(out, None, _pixels(e, image), primitive.window))
     return out.untransposed(_CHANNELS_LAST)
 
 
@@ -49,7 +49,7 @@ def _(primitive: SumPool, e: Emitter, op: Op, image: View) -> View:
 def _(primitive: MaxPool, e: Emitter, op: Op, image: View) -> tuple[View, ...]:
     shape = op.result.type.lengths
     out, argmax = _new_image(e, shape, image.dtype), _new_image(e, shape, "int32")
-    e.emit(planned.PoolForward(out, argmax, _pixels(e, image), primitive.window))
+    e.emit(PoolForward(out, argmax, _pixels(e, image), primitive.window))
     return out.untransposed(_CHANNELS_LAST), argmax.untransposed(_CHANNELS_LAST)
 
 
@@ -59,7 +59,7 @@ def _(
 ) -> View:
     image = _new_image(e, op.result.type.lengths, pooled.dtype)
     taps = None if argmax is None else _pixels(e, argmax)
-    e.emit(planned.PoolBackward(image, _pixels(e, pooled), taps, primitive.window))
+    e.emit(PoolBackward(image, _pixels(e, pooled), taps, primitive.window))
     return image.untransposed(_CHANNELS_LAST)
 
 

@@ -3,15 +3,20 @@
 import math
 
 from gradloom.core.engine.plan.emitter import Emitter
-from gradloom.core.engine.plan.instructions import Gemm, Reduce
+from gradloom.core.engine.plan.instructions.gemm import Gemm
+from gradloom.core.engine.plan.instructions.reductions import Reduce
+from gradloom.core.engine.plan.selection.dispatch import select
 from gradloom.core.engine.plan.views import View
+from gradloom.core.ir.primitives.reductions import MatMul
+from gradloom.core.ir.program import Op
 
 _MIN_SPLIT_DEPTH = 512
 _MAX_PARTIAL_SUMS = 1 << 19
 
 
-def matrix_product(e: Emitter, left: View, right: View, shape: tuple[int, ...]) -> View:
-    """NumPy's matmul, whose result has this shape."""
+@select.register
+def _(primitive: MatMul, e: Emitter, op: Op, left: View, right: View) -> View:
+    shape = op.result.type.lengths
     if len(shape) == 2 and shape[1] == 1 < shape[0]:  # a row fills vectors, and a column does not
         transposed = contraction(e, right.transposed((1, 0)), left.transposed((1, 0)), 0, 1)
         return e.dense(transposed, shape)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gradloom.core.engine.plan import instructions as planned
 from gradloom.core.engine.plan.emitter import Emitter
-from gradloom.core.engine.plan.selection import result_buffer, select
+from gradloom.core.engine.plan.instructions.reductions import ArgReduce, Reduce
+from gradloom.core.engine.plan.selection.dispatch import result_buffer, select
 from gradloom.core.engine.plan.views import View
 from gradloom.core.ir.primitives.reductions import ArgExtreme, Extreme, Mean, Sum
 from gradloom.core.ir.program import Op
@@ -20,7 +20,7 @@ _MIN_WIDE_LINES = 16
 
 @select.register
 def _(primitive: Extreme, e: Emitter, op: Op, source: View) -> View:
-    return _reduce(e, op, planned.Reduce, primitive.kind, source, primitive.axes)
+    return _reduce(e, op, Reduce, primitive.kind, source, primitive.axes)
 
 
 @select.register
@@ -30,7 +30,7 @@ def _(primitive: Sum, e: Emitter, op: Op, source: View) -> View:
         return source
     total = e.zeros(op.result.type.lengths, source.dtype)
     if count:
-        total = _reduce(e, op, planned.Reduce, "add", source, primitive.axes)
+        total = _reduce(e, op, Reduce, "add", source, primitive.axes)
     if not isinstance(primitive, Mean):
         return total
     return e.map("divide", [total, e.constant(np.array(count), source.dtype)], source.dtype)
@@ -38,11 +38,11 @@ def _(primitive: Sum, e: Emitter, op: Op, source: View) -> View:
 
 @select.register
 def _(primitive: ArgExtreme, e: Emitter, op: Op, source: View) -> View:
-    return _reduce(e, op, planned.ArgReduce, f"is_new_{primitive.kind}", source, [primitive.axis])
+    return _reduce(e, op, ArgReduce, f"is_new_{primitive.kind}", source, [primitive.axis])
 
 
 def _reduce(
-    e: Emitter, op: Op, kind: type[planned.Reduce], formula: str, source: View, axes: Sequence[int]
+    e: Emitter, op: Op, kind: type[Reduce], formula: str, source: View, axes: Sequence[int]
 ) -> View:
     """Emits a reduction, after a copy that moves its axes last unless they are neighbours."""
     if source.size == 0:
@@ -57,7 +57,7 @@ def _reduce(
     outer, length, inner = map(math.prod, (lengths[:first], lengths[first:end], lengths[end:]))
     out = e.temporary([op.result.type.lengths[axis] for axis in order], op.result.dtype)
     reduced = e.dense(source.transposed(order), (outer, length, inner))
-    if kind is planned.Reduce:
+    if kind is Reduce:
         reduced = _first_stage(e, formula, reduced)
     e.emit(kind(formula, e.dense(out, (outer, inner)), reduced))
     return out.untransposed(order)
@@ -78,7 +78,7 @@ def _first_stage(e: Emitter, formula: str, source: View) -> View:
         return source
     partial = e.temporary((outer * splits, lines * inner), source.dtype)
     shape = outer * splits, length // (splits * lines), lines * inner
-    e.emit(planned.Reduce(formula, partial, e.dense(source, shape)))
+    e.emit(Reduce(formula, partial, e.dense(source, shape)))
     return e.dense(partial, (outer, splits * lines, inner))
 
 

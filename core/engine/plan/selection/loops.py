@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gradloom.core.engine.plan import instructions as planned
 from gradloom.core.engine.plan.emitter import Emitter
 from gradloom.core.engine.plan.faults import FaultKind
-from gradloom.core.engine.plan.selection import result_buffer, select, select_all, take
+from gradloom.core.engine.plan.instructions.control import Assert, Repeat
+from gradloom.core.engine.plan.selection.dispatch import result_buffer, select, select_all
+from gradloom.core.engine.plan.selection.indexing import take
 from gradloom.core.engine.plan.views import View
 from gradloom.core.ir.primitives.loop import Block, Loop, LoopInputs
 from gradloom.core.ir.program import Op
@@ -49,9 +50,9 @@ def _(primitive: Loop, e: Emitter, op: Op, *operands: View) -> tuple[View, ...]:
     live = (counter, *carried, *filled.values())
     captured = (given.counter, *scanned, *given.captured)
     trips = length if primitive.is_fixed else None
-    e.instructions.append(planned.Repeat(goes_on, live, captured, test, body, trips))
+    e.instructions.append(Repeat(goes_on, live, captured, test, body, trips))
     if primitive.condition is not None:
-        e.emit(planned.Assert(e.dense(wants_more, [1]), e.fault(FaultKind.ENDLESS_LOOP, length)))
+        e.emit(Assert(e.dense(wants_more, [1]), e.fault(FaultKind.ENDLESS_LOOP, length)))
     return (*carried, *stacks.values(), counter)
 
 

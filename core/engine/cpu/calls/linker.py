@@ -1,0 +1,99 @@
+"""What every kernel call needs: addresses, side tables and rough costs."""
+
+from collections.abc import Sequence
+from functools import singledispatch
+from typing import NamedTuple
+
+import numpy as np
+
+from gradloom.core.base.dtypes import Array
+from gradloom.core.engine.base import Placement
+from gradloom.core.engine.cpu.compiler import Kernel, loaded_address
+from gradloom.core.engine.cpu.intrinsics import NULL, WORD_BYTES, Address
+from gradloom.core.engine.plan.instructions.base import Instruction
+from gradloom.core.engine.plan.views import Axes, View
+
+# Rough nanoseconds an element, which only decide whether a call is worth several threads.
+CHEAP_COST, HIGH_COST, MULTIPLY_ADD_COST = 0.15, 0.6, 0.02
+
+_CHEAP = frozenset({"add", "subtract", "multiply", "negate", "relu", "relu_gradient", "select"})
+
+# Handing work to another core, and fetching its results, takes a microsecond or two.
+_MIN_NANOSECONDS_PER_THREAD = 2000
+
+
+_PAGE_WORDS = 2048
+
+
+class HostMemory:
+    """Bytes in this process, and their address."""
+
+    __slots__ = ("__weakref__", "address", "data")
+
+    def __init__(self, data: Array) -> None:
+        self.data = data
+        self.address = Address(data.ctypes.data)
+
+
+class KernelCall(NamedTuple):
+    kernel: Kernel
+    arguments: tuple[int, ...]
+    units: int = 1
+    nanoseconds: float = 0
+    """An estimate of the time that all of its units take."""
+
+
+class Linker:
+    """Resolves views, kernels and side tables to addresses.
+
+    It owns the side tables that calls point into, so it must live as long as they do.
+    """
+
+    def __init__(self, placement: Placement[HostMemory], threads: int) -> None:
+        self._placement, self._threads = placement, threads
+        self.faults = placement.faults.address
+        self.missing: dict[Kernel, None] = {}
+        """Kernels that are not loaded yet. The calls are void until there are none."""
+        self._offsets: dict[tuple[Axes, int], HostMemory] = {}
+        self._pages = [HostMemory(np.empty(_PAGE_WORDS, np.int64))]
+        self._used = 0
+
+    def threads_for(self, nanoseconds: float) -> int:
+        return max(min(self._threads, int(nanoseconds / _MIN_NANOSECONDS_PER_THREAD)), 1)
+
+    def address(self, view: View | None) -> Address:
+        if view is None:
+            return NULL
+        return self._placement.memory_of(view.buffer).address + view.byte_offset
+
+    def kernel(self, kernel: Kernel) -> Address:
+        """Its entry point; or NULL, and it is noted as missing."""
+        if not (address := loaded_address(kernel)):
+            self.missing[kernel] = None
+        return address
+
+    def records(self, *records: Sequence[int]) -> Address:
+        """Stores these few words one after another in a side table."""
+        words = [word for record in records for word in record]
+        if self._used + len(words) > _PAGE_WORDS:
+            self._pages.append(HostMemory(np.empty(_PAGE_WORDS, np.int64)))
+            self._used = 0
+        page, start = self._pages[-1], self._used
+        self._used += len(words)
+        page.data[start : self._used] = words
+        return page.address + WORD_BYTES * start
+
+    def offsets(self, axes: Axes, itemsize: int) -> Address:
+        """A table of the offset of each entry of these axes, in bytes."""
+        if (axes, itemsize) not in self._offsets:
+            self._offsets[axes, itemsize] = HostMemory(axes.offsets() * itemsize)
+        return self._offsets[axes, itemsize].address
+
+
+@singledispatch
+def call_for(instruction: Instruction, linker: Linker) -> KernelCall:
+    raise NotImplementedError(f"{type(instruction).__name__} has no CPU kernel.")
+
+
+def formula_cost(formula: str) -> float:
+    return CHEAP_COST if formula in _CHEAP else HIGH_COST

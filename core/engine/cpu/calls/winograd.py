@@ -1,0 +1,1 @@
+"""Calls of Winograd's transforms."""

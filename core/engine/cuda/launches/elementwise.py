@@ -1,0 +1,59 @@
+"""Launches for formulas and copies."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from gradloom.core.base.dtypes import Array
+from gradloom.core.engine.cuda.arguments import (
+    Launch,
+    span,
+    word_for,
+)
+from gradloom.core.engine.cuda.compiler import chain_kernel
+from gradloom.core.engine.cuda.launches.dispatch import launch_for
+from gradloom.core.engine.formulas import FORMULAS
+from gradloom.core.engine.plan.instructions.elementwise import Chain, Copy, Map
+from gradloom.core.engine.plan.views import View, merge_axes
+from gradloom.cuda_kernels import (
+    elementwise,
+)
+from gradloom.cuda_kernels.runtime import THREADS, LaunchConfig, grid_for
+
+
+def _layout(views: Sequence[View]) -> Array:
+    """What a kernel needs to index views of one shape: the shape, then each one's strides."""
+    return np.array([views[0].shape, *(view.strides for view in views)], np.int64)
+
+
+@launch_for.register
+def _(instruction: Map) -> Launch:
+    return launch_for(Chain.of(instruction))
+
+
+@launch_for.register
+def _(instruction: Chain) -> Launch:
+    arrays = [span(view) for view in instruction.views()]
+    word, count = word_for(arrays), instruction.outs[0].size
+    links = tuple((FORMULAS[link.formula], link.operands, link.dtype) for link in instruction.links)
+    return Launch(
+        chain_kernel(len(instruction.operands), links, instruction.stored, word),
+        LaunchConfig(math.ceil(count / THREADS), THREADS),
+        (count, _layout(merge_axes(instruction.operands)).astype(word), *arrays),
+    )
+
+
+@launch_for.register
+def _(instruction: Copy) -> Launch:
+    out, source = instruction.out, instruction.source
+    out_span, source_span = span(out), span(source)
+    placed = (
+        out_span,
+        out.offset - out_span.offset,
+        source_span,
+        source.offset - source_span.offset,
+    )
+    return Launch(
+        elementwise.strided_copy, grid_for(out.size), (*placed, out.size, _layout([out, source]))
+    )

@@ -1,0 +1,1 @@
+"""Launches for LSTM and GRU layers."""

@@ -1,0 +1,1 @@
+"""Instruction selection for LSTM and GRU layers."""

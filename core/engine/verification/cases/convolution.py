@@ -1,0 +1,28 @@
+"""Cases for convolutions."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from gradloom.core.engine.verification.comparison import CaseBuilder, VerificationCase
+from gradloom.core.ir.primitives.windows import Convolution, Window
+from gradloom.core.ir.program import Value
+
+# Each with its number of groups.
+_WINDOWS = {
+    "plain": (Window((3, 3), (1, 1), (1, 1)), 1),
+    "grouped and dilated": (Window((3, 2), (2, 1), (1, 2), (1, 2)), 2),
+    "with gaps": (Window((2, 1), (3, 2), (0, 0)), 1),
+}
+
+
+def _convolution(window: Window, groups: int, b: CaseBuilder) -> list[Value]:
+    channels = b.sized(2, 6)
+    image = b.random([b.sized(2, 9), channels, b.sized(4, 29), b.sized(3, 37)], "float32")
+    weight = b.random([4, channels // groups, *window.kernel], "float32")
+    convolved = b.emit(Convolution(window, groups), image, weight)
+    return b.with_gradients(convolved + b.random([4, 1, 1], "float32"))
+
+
+def cases() -> Iterator[VerificationCase]:
+    for name, (window, groups) in _WINDOWS.items():
+        yield VerificationCase(f"convolution {name}", partial(_convolution, window, groups))

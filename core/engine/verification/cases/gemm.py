@@ -1,0 +1,83 @@
+"""Cases for matrix products."""
+
+from collections.abc import Iterator
+from itertools import product
+
+from gradloom.core.base.dtypes import HALVES
+from gradloom.core.engine.verification.comparison import (
+    FLOATS,
+    NUMBERS,
+    CaseBuilder,
+    VerificationCase,
+    for_dtypes,
+)
+from gradloom.core.ir.program import Value
+
+
+def _batched_gemms(dtype: str, b: CaseBuilder) -> list[Value]:
+    rows, depth, columns = b.sized(4, 131), b.sized(5, 277), b.sized(2, 67)
+    left, right = b.random([2, rows, depth], dtype), b.random([depth, columns], dtype)
+    transposed = b.swap_last_axes(b.random([2, columns, depth], dtype))
+    return b.with_gradients(b.matmul(left, right), b.matmul(left, transposed))
+
+
+def _epilogues(dtype: str, b: CaseBuilder) -> list[Value]:
+    """A GEMM with each stage of the epilogue alone, and all of them together."""
+    rows, depth, columns = b.sized(7, 131), b.sized(2, 37), b.sized(5, 67)
+    bias, addend, gate = (b.random(s, dtype) for s in ([columns], *[[rows, columns]] * 2))
+    sums = [
+        b.matmul(b.random([rows, depth], dtype), b.random([depth, columns], dtype))
+        for _ in range(5)
+    ]
+    return [
+        sums[0] + bias,
+        sums[1] + addend,
+        b.apply("relu", sums[2]),
+        b.apply("relu_gradient", sums[3], gate),
+        b.apply("relu_gradient", b.apply("relu", sums[4] + bias + addend), gate),
+    ]
+
+
+def _orientations(b: CaseBuilder) -> list[Value]:
+    def matrix(shape: list[int], dtype: str, is_transposed: bool) -> Value:
+        if not is_transposed:
+            return b.random(shape, dtype)
+        return b.swap_last_axes(b.random([*shape[:-2], shape[-1], shape[-2]], dtype))
+
+    rows, depth, columns = b.sized(3, 67), b.sized(9, 131), b.sized(2, 37)
+    return [
+        b.matmul(matrix([2, rows, depth], dtype, left), matrix([2, depth, columns], dtype, right))
+        for dtype, left, right in product((*FLOATS, *HALVES), (False, True), (False, True))
+    ]
+
+
+def _split_k(b: CaseBuilder) -> list[Value]:
+    """Deep GEMMs, whose last split is short in all but the first product."""
+    depths = [2048, 2051, 4099, 9001, 17_001, 33_001, 70_001] if b.large else [2048, 2051]
+    return [
+        b.matmul(b.random([2, depth], "float32", 0), b.random([depth, 3], "float32", 0))
+        for depth in depths
+    ]
+
+
+def _many_tiles(b: CaseBuilder) -> list[Value]:
+    """Tall GEMMs, of which large ones take a GPU's narrow and square tiles."""
+    left = b.random([b.sized(13, 17_001), b.sized(2, 19)], "float32")
+    widths = 1, b.sized(3, 19), b.sized(9, 131)
+    return [b.matmul(left, b.random([left.type.lengths[1], n], "float32")) for n in widths]
+
+
+def _cublas_trial(b: CaseBuilder) -> list[Value]:
+    return [*_orientations(b), *_epilogues("float32", b)]
+
+
+# Two repeats, so that a GPU also captures and replays the calls.
+CUBLAS_TRIAL = VerificationCase("products in every orientation", _cublas_trial, repeats=2)
+
+
+def cases() -> Iterator[VerificationCase]:
+    yield from for_dtypes("products", _batched_gemms, NUMBERS)
+    yield from for_dtypes("epilogues", _epilogues, FLOATS)
+    yield VerificationCase("orientations", _orientations)
+    yield VerificationCase("deep products", _split_k)
+    yield VerificationCase("many tiles", _many_tiles)

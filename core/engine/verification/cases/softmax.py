@@ -1,0 +1,28 @@
+"""Cases for softmax and cross-entropy."""
+
+from collections.abc import Iterator
+
+from gradloom.core.engine.verification.comparison import (
+    FLOATS,
+    CaseBuilder,
+    VerificationCase,
+    for_dtypes,
+)
+from gradloom.core.ir.primitives.softmax import CrossEntropy, Softmax
+from gradloom.core.ir.program import Value
+
+
+def _softmaxes(dtype: str, b: CaseBuilder) -> list[Value]:
+    rows, classes = b.sized(3, 1013), b.sized(5, 37)
+    logits, labels = b.random([rows, classes], dtype, -9, 9), b.random([rows], "int64", 0, classes)
+    losses = b.emit(CrossEntropy(), logits, labels)
+    return b.with_gradients(b.emit(Softmax(), logits), b.emit(Softmax(log=True), logits), losses)
+
+
+def _bad_label(b: CaseBuilder) -> list[Value]:
+    return [b.emit(CrossEntropy(), b.random([3, 2], "float32"), b.constant([0, -7, 1], "int64"))]
+
+
+def cases() -> Iterator[VerificationCase]:
+    yield from for_dtypes("softmax", _softmaxes, FLOATS)
+    yield VerificationCase("bad label", _bad_label)
