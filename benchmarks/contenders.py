@@ -13,11 +13,11 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, Protocol
 
-import numpy as np
-
+from benchmarks.products import square_products
 from benchmarks.workloads import Data, Workload
 
-CHECKED_STEPS = 8
+CHECKED_STEPS = 4
+STEPS_AFTER_EDIT = 10
 
 
 class Learner(Protocol):
@@ -57,11 +57,13 @@ class Session:
         """Returns the first losses on a single batch, where no shuffle can matter."""
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the GPU is shared
         module = importlib.import_module(f"benchmarks.{contender.module}")
-        self._learner: Learner = module.Learner(workload, weights, device, contender.compiler)
         self._workload, self._data, self._epochs = workload, workload.data(), 1
-        self._batch = {name: array[: workload.batch_size] for name, array in self._data.items()}
-        self._learner.start(self._batch)
+        quiet = workload.without_noise()
+        self._learner: Learner = module.Learner(quiet, weights, device, contender.compiler)
+        self._learner.start(workload.data(workload.batch_size))
         losses = self._learner.train(CHECKED_STEPS)
+        if quiet != workload:
+            self._learner = module.Learner(workload, weights, device, contender.compiler)
         self.sample()  # compiles whatever else a whole epoch needs
         return losses
 
@@ -93,8 +95,8 @@ class Session:
 
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
-    def edit_to_first_step(self, edits: list[tuple[Workload, Data]]) -> float:
-        self._learner.start(self._batch)
+    def edit_to_tenth_step(self, edits: list[tuple[Workload, Data]]) -> float:
+        self._learner.start(self._workload.data(STEPS_AFTER_EDIT * self._workload.batch_size))
         times = []
         for workload, weights in edits:
             started = time.perf_counter()
@@ -104,21 +106,15 @@ class Session:
         return statistics.median(times)
 
     def product_rate(self, device: str, seconds: float) -> float:
-        """The most multiply-adds a second that NumPy or PyTorch reach on square matrices."""
-        sizes = (512, 1024, 2048) if device == "cpu" else (4096, 8192)
-        matrices = [np.random.default_rng(0).random((n, n), np.float32) for n in sizes]
-        squares: list[Any] = [*matrices] if device == "cpu" else []
-        with suppress(ImportError):
-            import torch
-
-            squares += [torch.from_numpy(matrix).to(device) for matrix in matrices]
+        """The most multiply-adds a second that any library here reaches on square matrices."""
         rates = []
-        for square in squares:
-            other, until = square + 1, time.perf_counter() + seconds / 2
-            while (started := time.perf_counter()) < until:
-                float((square @ other)[0, 0])  # waits for the device
-                rates.append(len(square) ** 3 / (time.perf_counter() - started))
-            _wait_until_idle()
+        for size in (512, 1024, 2048) if device == "cpu" else (4096, 8192):
+            for multiply in square_products(size, device):
+                until = time.perf_counter() + seconds / 2
+                while (started := time.perf_counter()) < until:
+                    multiply()
+                    rates.append(size**3 / (time.perf_counter() - started))
+                wait_until_idle()
         return max(rates)
 
 
@@ -127,11 +123,11 @@ _session = Session()
 
 def _serve(method: Callable[..., Any], *arguments: object) -> Any:
     answer = method(_session, *arguments)
-    _wait_until_idle()
+    wait_until_idle()
     return answer
 
 
-def _wait_until_idle() -> None:
+def wait_until_idle() -> None:
     """Thread pools spin for a while after their work, which would slow whoever comes next."""
     for _ in range(100):
         used = time.process_time()

@@ -1,19 +1,21 @@
 """The workloads through Gradloom's public `fit`, with its planning and checks."""
 
+from benchmarks.networks import EDITED
 from benchmarks.workloads import LEARNING_RATE, Data, Workload
 from gradloom.core import Adam, fit
 
 
 class Learner:
     def __init__(self, workload: Workload, weights: Data, device: str, compiler: None) -> None:
-        """`weights` came from this same graph."""
-        self._workload, self._device = workload, device
+        self._workload, self._weights, self._device = workload, weights, device
 
     def start(self, data: Data) -> None:
         self._graph, self._data = self._workload.graph(), data
+        for name, array in self._weights.items():
+            self._graph.set_input(name, array)
 
     def edit(self, workload: Workload, weights: Data) -> None:
-        workload.resize(self._graph)
+        self._graph.configure(EDITED, **workload.edited_settings)
 
     def train(self, epochs: int) -> list[float]:
         return fit(

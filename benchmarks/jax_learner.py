@@ -1,4 +1,4 @@
-"""The workloads in JAX: the whole step in one `jit`, or a whole epoch in one `scan`."""
+"""The four classic workloads in JAX: a whole step in one `jit`, or an epoch in one `scan`."""
 
 import math
 from functools import partial
@@ -7,22 +7,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from benchmarks.workloads import (
-    LEARNING_RATE,
-    Convolution,
-    Data,
-    Dense,
-    Encoder,
-    Flatten,
-    MeanOfTokens,
-    Workload,
-)
+from benchmarks.networks import Layer
+from benchmarks.workloads import LEARNING_RATE, Data, Workload
 
 Arrays = dict[str, jax.Array]
 State = tuple[Arrays, Arrays, Arrays, jax.Array]
 """The weights, Adam's two moments, and its count of steps."""
 
-_ACTIVATIONS = {"ReLU": jax.nn.relu, "Tanh": jnp.tanh, None: lambda x: x}
 _BETA1, _BETA2, _EPSILON = 0.9, 0.999, 1e-8
 
 
@@ -88,30 +79,44 @@ def _step(
 
 
 def _loss(workload: Workload, p: Arrays, x: jax.Array, y: jax.Array) -> jax.Array:
-    for name, layer in workload.layers.items():
-        match layer:
-            case Dense(_, activation):
-                x = _ACTIVATIONS[activation](_linear(p, f"{name}.", x))
-            case Convolution(_, pooled):
-                layouts = "NHWC", "HWIO", "NHWC"
-                x = jax.lax.conv_general_dilated(
-                    x, p[f"{name}.weight"], (1, 1), "SAME", dimension_numbers=layouts
-                )
-                x = jax.nn.relu(x + p[f"{name}.bias"])
-                if pooled:  # on the CPU, reduce_window's gradient is far slower than this one's
-                    batch, height, width, channels = x.shape
-                    x = x.reshape(batch, height // 2, 2, width // 2, 2, channels).max((2, 4))
-            case Encoder(heads):
-                x += _attend(p, f"{name}_attention.", _norm(p, f"{name}_norm1.", x), heads)
-                hidden = jax.nn.relu(_linear(p, f"{name}_up.", _norm(p, f"{name}_norm2.", x)))
-                x += _linear(p, f"{name}_down.", hidden)
-            case Flatten():
-                x = x.transpose(0, 3, 1, 2).reshape(len(x), -1)
-            case MeanOfTokens():
-                x = x.mean(1)
-    if workload.is_binary:
-        return (jax.nn.softplus(x) - x * y).mean()
-    return -(jax.nn.log_softmax(x) * jax.nn.one_hot(y, workload.outputs)).sum(1).mean()
+    values = {"x": x, "y": y}
+    for layer in workload.layers:
+        values[layer.name] = _computed(layer, p, *(values[name] for name in layer.inputs))
+    return values[workload.layers[-1].name]
+
+
+def _computed(layer: Layer, p: Arrays, x: jax.Array, other: jax.Array | None = None) -> jax.Array:
+    prefix = f"{layer.name}."
+    return {
+        "Add": lambda: x + other,
+        "ReLU": lambda: jax.nn.relu(x),
+        "Tanh": lambda: jnp.tanh(x),
+        "Dense": lambda: _linear(p, prefix, x),
+        "Conv2D": lambda: _convolve(p, prefix, x),
+        "MaxPool2D": lambda: _pool(x),
+        "LayerNorm": lambda: _norm(p, prefix, x),
+        "MultiHeadAttention": lambda: _attend(p, prefix, x, layer.settings["heads"]),
+        "Flatten": lambda: x.transpose(0, 3, 1, 2).reshape(len(x), -1),
+        "Mean": lambda: x.mean(layer.settings["axes"]),
+        "BinaryCrossEntropyWithLogits": lambda: (jax.nn.softplus(x) - x * other).mean(),
+        "CrossEntropy": lambda: _cross_entropy(x, other),
+    }[layer.type]()
+
+
+def _cross_entropy(logits: jax.Array, labels: jax.Array) -> jax.Array:
+    return -(jax.nn.log_softmax(logits) * jax.nn.one_hot(labels, logits.shape[1])).sum(1).mean()
+
+
+def _convolve(p: Arrays, prefix: str, x: jax.Array) -> jax.Array:
+    layouts, weight = ("NHWC", "HWIO", "NHWC"), p[f"{prefix}weight"]
+    y = jax.lax.conv_general_dilated(x, weight, (1, 1), "SAME", dimension_numbers=layouts)
+    return y + p[f"{prefix}bias"]
+
+
+def _pool(x: jax.Array) -> jax.Array:
+    """On the CPU, reduce_window's gradient is far slower than this one's."""
+    batch, height, width, channels = x.shape
+    return x.reshape(batch, height // 2, 2, width // 2, 2, channels).max((2, 4))
 
 
 def _linear(p: Arrays, prefix: str, x: jax.Array) -> jax.Array:

@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks.contenders import GRADLOOM, Contender, Process, Session
 from benchmarks.workloads import Workload
 
-_EDITS = 7
+_EDITS = 5
 _TOLERANCE = 2e-3
 
 
@@ -63,7 +63,7 @@ class Race:
         for entry, process in self._remaining():
             count = 1 if entry.contender.compiler else _EDITS
             edited = [entry.workload.widened(extra + 1) for extra in range(count)]
-            reply = process.ask(Session.edit_to_first_step, [(w, w.weights()) for w in edited])
+            reply = process.ask(Session.edit_to_tenth_step, [(w, w.weights()) for w in edited])
             entry.edit_seconds = _answer(entry, reply)
 
     def _remaining(self) -> list[tuple[Entry, Process]]:
@@ -81,6 +81,16 @@ def prepared_race(entries: Sequence[Entry], device: str, seconds: float) -> Iter
         race = Race([(entry, stack.enter_context(Process())) for entry in entries])
         race.prepare(device, seconds)
         yield race
+
+
+def product_rate(device: str, seconds: float) -> float:
+    """The multiply-adds a second that set the floor."""
+    with Process() as process:
+        try:
+            return process.ask(Session.product_rate, device, seconds).result()
+        except Exception as error:  # on a GPU it takes a PyTorch that works there
+            print(f"The floor cannot be measured: {error!r}", file=sys.stderr)
+            return float("nan")
 
 
 def _answer(entry: Entry, reply: Future[Any]) -> Any:

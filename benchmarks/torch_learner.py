@@ -1,24 +1,17 @@
-"""The workloads in PyTorch: fused Adam, channels-last images and its own attention kernel."""
+"""The workloads in PyTorch: fused Adam, channels-last images, and its own fused layers."""
 
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor
 from torch.nn import functional
 
-from benchmarks.workloads import (
-    LEARNING_RATE,
-    Convolution,
-    Data,
-    Dense,
-    Encoder,
-    Flatten,
-    MeanOfTokens,
-    Workload,
-)
+from benchmarks.networks import OUTPUT, Layer
+from benchmarks.workloads import LEARNING_RATE, LOSSES, Data, Workload, parts_of
 
-Tensors = dict[str, torch.Tensor]
-
-_ACTIVATIONS = {"ReLU": torch.relu_, "Tanh": torch.tanh_, None: lambda x: x}
+Tensors = dict[str, Tensor]
 
 torch.set_flush_denormal(True)  # before its threads start, which inherit this
 torch.backends.cudnn.benchmark = True
@@ -35,25 +28,24 @@ class Learner:
     def start(self, data: Data) -> None:
         self._x, self._y = (self._placed(torch.from_numpy(data[name])) for name in "xy")
         with torch.no_grad():
-            for name, parameter in self._parameters.items():
-                parameter.copy_(self._starts[name])
+            for name, tensor in self._tensors.items():
+                tensor.copy_(self._starts[name])
         self._optimizer.state.clear()
 
     def edit(self, workload: Workload, weights: Data) -> None:
         self._batch_size = workload.batch_size
-        self._starts = {
-            name: torch.from_numpy(array.T.copy() if array.ndim == 2 else array)
-            for name, array in weights.items()
-        }
-        self._parameters = {
-            name: torch.nn.Parameter(self._placed(start.clone()))
+        self._starts = _tensors(workload, weights)
+        self._tensors = {
+            name: self._placed(start.contiguous().clone()).requires_grad_("running" not in name)
             for name, start in self._starts.items()
         }
-        self._optimizer = torch.optim.Adam(self._parameters.values(), LEARNING_RATE, fused=True)
-        self._loss = partial(_loss, workload.layers, workload.is_binary)
+        trained = [tensor for tensor in self._tensors.values() if tensor.requires_grad]
+        self._optimizer = torch.optim.Adam(trained, LEARNING_RATE, fused=True)
+        losses = [layer.name for layer in workload.layers if layer.type in LOSSES]
+        self._loss = partial(_loss, _steps(workload.layers, self._tensors, training=True), losses)
         if self._compiler:
             mode = "reduce-overhead" if self._device == "cuda" else None
-            self._loss = torch.compile(self._loss, fullgraph=True, dynamic=False, mode=mode)
+            self._loss = torch.compile(self._loss, dynamic=False, mode=mode)
 
     def train(self, epochs: int) -> list[float]:
         x, y, losses = self._x, self._y, []
@@ -61,55 +53,158 @@ class Learner:
         for _ in range(epochs):
             for rows in torch.randperm(len(x), device=self._device).split(self._batch_size):
                 self._optimizer.zero_grad()
-                loss = self._loss(self._parameters, _take(x, rows), _take(y, rows))
+                loss = self._loss(_take(x, rows), _take(y, rows))
                 loss.backward()
                 self._optimizer.step()
                 losses.append(loss.detach().clone() if is_replayed else loss.detach())
         return torch.stack(losses).tolist()
 
-    def _placed(self, tensor: torch.Tensor) -> torch.Tensor:
+    def _placed(self, tensor: Tensor) -> Tensor:
         layout = torch.channels_last if tensor.ndim == 4 else torch.preserve_format
         return tensor.to(self._device, memory_format=layout)
 
 
-def _take(tensor: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
+class Predictor(torch.nn.Module):
+    """A workload's output in inference mode."""
+
+    def __init__(self, workload: Workload, weights: Data) -> None:
+        super().__init__()
+        layers = workload.without_noise().layers
+        end = [layer.name for layer in layers].index(OUTPUT) + 1
+        tensors = {
+            name: tensor.contiguous() for name, tensor in _tensors(workload, weights).items()
+        }
+        self._steps = _steps(layers[:end], tensors, training=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return _run(self._steps, {"x": x})[OUTPUT]
+
+
+def _tensors(workload: Workload, weights: Data) -> Tensors:
+    return {
+        name: _in_its_layout(layer, torch.from_numpy(weights[name]))
+        for layer in workload.layers
+        for name in parts_of(layer).values()
+    }
+
+
+def _in_its_layout(layer: Layer, tensor: Tensor) -> Tensor:
+    is_matrix = tensor.ndim == 2 and layer.type not in ("Embedding", "Parameter")
+    is_swapped = is_matrix or (layer.type == "ConvTranspose2D" and tensor.ndim == 4)
+    return tensor.transpose(0, 1) if is_swapped else tensor
+
+
+def _take(tensor: Tensor, rows: Tensor) -> Tensor:
     """index_select is quicker than indexing, but has to be shown the layout."""
     if tensor.ndim == 4:
         return tensor.permute(0, 2, 3, 1).index_select(0, rows).permute(0, 3, 1, 2)
     return tensor.index_select(0, rows)
 
 
-def _loss(
-    layers: dict[str, object], is_binary: bool, p: Tensors, x: torch.Tensor, y: torch.Tensor
-) -> torch.Tensor:
-    for name, layer in layers.items():
-        if isinstance(layer, Dense):
-            x = _ACTIVATIONS[layer.activation](_linear(p, f"{name}.", x))
-        elif isinstance(layer, Convolution):
-            x = functional.conv2d(x, p[f"{name}.weight"], p[f"{name}.bias"], padding=1).relu_()
-            x = functional.max_pool2d(x, 2) if layer.pooled else x
-        elif isinstance(layer, Encoder):
-            x = x + _attend(p, f"{name}_attention.", _norm(p, f"{name}_norm1.", x), layer.heads)
-            hidden = _linear(p, f"{name}_up.", _norm(p, f"{name}_norm2.", x)).relu()
-            x = x + _linear(p, f"{name}_down.", hidden)
-        elif isinstance(layer, Flatten):
-            x = x.flatten(1)
-        elif isinstance(layer, MeanOfTokens):
-            x = x.mean(1)
-    if is_binary:
-        return functional.binary_cross_entropy_with_logits(x, y)
-    return functional.cross_entropy(x, y)
+class _Step(NamedTuple):
+    name: str
+    compute: Callable[..., Tensor]
+    inputs: tuple[str, ...]
+    spent: list[str]
+    """The values that nothing later reads. A module's `forward` would let go of them too."""
 
 
-def _linear(p: Tensors, prefix: str, x: torch.Tensor) -> torch.Tensor:
-    return functional.linear(x, p[f"{prefix}weight"], p[f"{prefix}bias"])
+def _steps(layers: Sequence[Layer], tensors: Tensors, training: bool) -> list[_Step]:
+    last_reader = {name: layer for layer in layers for name in layer.inputs}
+    return [
+        _Step(
+            layer.name,
+            _function(
+                layer, {part: tensors[name] for part, name in parts_of(layer).items()}, training
+            ),
+            layer.inputs,
+            [name for name in set(layer.inputs) if last_reader[name] is layer],
+        )
+        for layer in layers
+    ]
 
 
-def _norm(p: Tensors, prefix: str, x: torch.Tensor) -> torch.Tensor:
-    return functional.layer_norm(x, x.shape[-1:], p[f"{prefix}weight"], p[f"{prefix}bias"])
+def _run(steps: Sequence[_Step], values: Tensors) -> Tensors:
+    for step in steps:
+        values[step.name] = step.compute(*[values[name] for name in step.inputs])
+        for name in step.spent:
+            del values[name]
+    return values
 
 
-def _attend(p: Tensors, prefix: str, x: torch.Tensor, heads: int) -> torch.Tensor:
-    projected = _linear(p, prefix, x).view(*x.shape[:2], 3, heads, -1)
-    gathered = functional.scaled_dot_product_attention(*projected.permute(2, 0, 3, 1, 4).unbind())
-    return _linear(p, f"{prefix}output_", gathered.transpose(1, 2).reshape(x.shape))
+def _loss(steps: Sequence[_Step], losses: Sequence[str], x: Tensor, y: Tensor) -> Tensor:
+    values = _run(steps, {"x": x, "y": y})
+    return sum((values[name] for name in losses[1:]), values[losses[0]])
+
+
+_PLAIN = {
+    "Add": torch.add,
+    "Sub": torch.sub,
+    "Mul": torch.mul,
+    "Exp": torch.exp,
+    "Square": torch.square,
+    "Rsqrt": torch.rsqrt,
+    "ReLU": torch.relu_,  # in every network, nothing else reads its input
+    "Tanh": torch.tanh,
+    "Softplus": functional.softplus,
+    "GELU": functional.gelu,
+    "RandomNormal": torch.randn_like,
+    "Flatten": lambda x: x.flatten(1),
+    "GlobalAvgPool": lambda x: functional.adaptive_avg_pool2d(x, 1).flatten(1),
+    "CrossEntropy": lambda x, y: functional.cross_entropy(x.flatten(0, -2), y.flatten()),
+    "BinaryCrossEntropyWithLogits": functional.binary_cross_entropy_with_logits,
+}
+
+
+def _function(layer: Layer, own: Tensors, training: bool) -> Callable[..., Tensor]:
+    """A layer as a function of its inputs."""
+    weight, bias, s = own.get("weight"), own.get("bias"), layer.settings
+    window: dict[str, Any] = {key: s[key] for key in s.keys() & {"stride", "padding", "groups"}}
+    convolutions = {
+        "Conv1D": functional.conv1d,
+        "Conv2D": functional.conv2d,
+        "ConvTranspose2D": functional.conv_transpose2d,
+    }
+    statistics = own.get("running_mean"), own.get("running_var")
+    functions = {
+        **_PLAIN,
+        "Parameter": lambda: own[""],
+        "Dense": lambda x: functional.linear(x, weight, bias),
+        "Embedding": lambda x: functional.embedding(x, weight),
+        **{
+            name: partial(convolve, weight=weight, bias=bias, **window)
+            for name, convolve in convolutions.items()
+        },
+        "MaxPool2D": lambda x: functional.max_pool2d(x, s["kernel"], **window),
+        "BatchNorm": lambda x: functional.batch_norm(x, *statistics, weight, bias, training),
+        "LayerNorm": lambda x: functional.layer_norm(x, weight.shape, weight, bias),
+        "Dropout": lambda x: functional.dropout(x, s["rate"]),
+        "MultiHeadAttention": lambda x: _attend(x, own, s["heads"], s["causal"]),
+        "LSTM": lambda x: _recur(x, own, torch.lstm, training),
+        "GRU": lambda x: _recur(x, own, torch.gru, training),
+        "Clip": lambda x: functional.hardtanh(x, s["min"], s["max"]),
+        "ScalarAdd": lambda x: x + s["scalar"],
+        "ScalarMul": lambda x: x * s["scalar"],
+        "Mean": lambda x: x.mean(s["axes"], s.get("keepdims", False)),
+        "Concat": lambda *parts: torch.cat(parts, s["axis"]),
+        "SliceRange": lambda x: x.select(s["axis"], s["start"]).unsqueeze(s["axis"]),
+        "Loss": lambda x: x.mean() * s["weight"],
+    }
+    return functions[layer.type]
+
+
+def _attend(x: Tensor, own: Tensors, heads: int, causal: bool) -> Tensor:
+    projected = functional.linear(x, own["weight"], own["bias"]).view(*x.shape[:2], 3, heads, -1)
+    parts = projected.permute(2, 0, 3, 1, 4).unbind()
+    gathered = functional.scaled_dot_product_attention(*parts, is_causal=causal)
+    joined = gathered.transpose(1, 2).reshape(x.shape)
+    return functional.linear(joined, own["output_weight"], own["output_bias"])
+
+
+def _recur(x: Tensor, own: Tensors, recurrence: Callable[..., Any], training: bool) -> Tensor:
+    """What nn.LSTM and nn.GRU call. Our LSTM has one bias where theirs has two."""
+    second_bias = own.get("recurrent_bias", torch.zeros_like(own["bias"]))
+    weights = [own["weight"], own["recurrent_weight"], own["bias"], second_bias]
+    zeros = x.new_zeros(1, len(x), own["recurrent_weight"].shape[1])
+    start = (zeros, zeros) if recurrence is torch.lstm else zeros
+    return recurrence(x, start, weights, True, 1, 0.0, training, False, True)[0]

@@ -13,23 +13,18 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
-from benchmarks.contenders import GRADLOOM, PEERS, Process, Session
-from benchmarks.race import Entry, prepared_race
+from benchmarks.contenders import GRADLOOM, PEERS
+from benchmarks.race import Entry, prepared_race, product_rate
 from benchmarks.starts import start_rows
-from benchmarks.workloads import ODD_WORKLOADS, WORKLOADS, Workload
+from benchmarks.tables import print_table
+from benchmarks.workloads import ODD_WORKLOADS, WORKLOADS, Workload, deepened
 
 _SCALE = 10
 
 
-def print_table(caption: str, titles: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    print(f"\n{caption}\n")
-    for row in (titles, ["---"] * len(titles), *rows):
-        print(f"| {' | '.join(row)} |", flush=True)
-
-
 def compare(workloads: Sequence[Workload], options: argparse.Namespace) -> None:
     contenders = [GRADLOOM, *(PEERS[name] for name in options.peers)]
-    rate = _product_rate(options)
+    rate = product_rate(options.device, options.seconds)
     races = [[Entry(contender, workload) for contender in contenders] for workload in workloads]
     for entries in races:
         print(f"Timing {entries[0].workload.name}", file=sys.stderr)
@@ -54,7 +49,7 @@ def compare(workloads: Sequence[Workload], options: argparse.Namespace) -> None:
     )
     cached = " After its first run, torch.compile finds the edit in its disk cache."
     print_table(
-        f"Milliseconds from an edit to the first step.{cached * ('compile' in options.peers)}",
+        f"Milliseconds from an edit to the tenth step.{cached * ('compile' in options.peers)}",
         titles,
         rows(lambda e: f"{e.edit_seconds * 1e3:,.0f}"),
     )
@@ -68,7 +63,7 @@ def scale(workloads: Sequence[Workload], options: argparse.Namespace) -> None:
         variants = {
             "as it is": workload,
             f"{_SCALE}x batch": replace(fewer, batch_size=_SCALE * workload.batch_size),
-            f"{_SCALE}x depth": workload.deepened(_SCALE),
+            f"{_SCALE}x depth": deepened(workload.name, options.odd, _SCALE),
         }
         entries = [Entry(GRADLOOM, variant) for variant in variants.values()]
         with prepared_race(entries, options.device, options.seconds) as race:
@@ -80,15 +75,6 @@ def scale(workloads: Sequence[Workload], options: argparse.Namespace) -> None:
             rows.append([workload.name, title, *figures])
     titles = "Workload", "Size", "µs a step", "Time", "Multiply-adds", "Peak memory, MB"
     print_table(f"Gradloom's growth on {options.device}.", titles, rows)
-
-
-def _product_rate(options: argparse.Namespace) -> float:
-    with Process() as process:
-        try:
-            return process.ask(Session.product_rate, options.device, options.seconds).result()
-        except Exception as error:  # on a GPU it takes a PyTorch that works there
-            print(f"The floor cannot be measured: {error!r}", file=sys.stderr)
-            return float("nan")
 
 
 def _verdict(entries: Sequence[Entry], rate: float) -> list[str]:

@@ -23,6 +23,7 @@ import numpy as np
 from PySide6.QtCore import QEventLoop, QTimer
 from PySide6.QtWidgets import QApplication
 
+from benchmarks.networks import EDITED
 from benchmarks.workloads import WORKLOADS
 from gradloom.app.session.session import Session
 from gradloom.app.widgets.theme import apply_theme
@@ -90,7 +91,7 @@ def in_window(window: MainWindow, path: Path, steps_per_epoch: int) -> Marks:
     for dock in window.docks.values():
         dock.show()
     window.docks["Results"].bring_up()  # the costliest of the panels that share its place
-    workspace.point_at(["layer0"])
+    workspace.point_at([EDITED])
     training.updated.connect(mark)
     training.train()
     wait(lambda: training.is_settled and not window.session.engine.is_busy)
