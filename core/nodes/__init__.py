@@ -12,6 +12,7 @@ for _module in (
     "convolution",
     "pooling",
     "normalization",
+    "attention",
     "sequences",
     "activations",
     "losses",

@@ -54,3 +54,8 @@ class Weights:
 
     def _parameter(self, part: str, shape: tuple[int, ...], start: Initializer) -> Value:
         return self.b.parameter(part, TensorType(shape, self.like.dtype), start, self.trainable)
+
+
+def sequence_width(x: Value) -> int:
+    require_layout(x, "batch", "time", "features")
+    return fixed_length(x.shape[2], "the last axis")

@@ -6,6 +6,7 @@ from gradloom.core.engine.cpu.calls import (  # noqa: F401 (they register)
     elementwise,
     gemm,
     indexing,
+    layer_norm,
     normalization,
     optimizers,
     pooling,

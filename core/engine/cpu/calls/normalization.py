@@ -1,1 +1,1 @@
-"""Calls of the kernels for BatchNorm and LayerNorm."""
+"""Calls of the kernels for BatchNorm."""

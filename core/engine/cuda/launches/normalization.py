@@ -1,1 +1,1 @@
-"""Launches for BatchNorm and LayerNorm."""
+"""Launches for BatchNorm."""

@@ -5,6 +5,7 @@ from gradloom.core.engine.plan.selection import (  # noqa: F401 (they register)
     elementwise,
     gemm,
     indexing,
+    layer_norm,
     loops,
     normalization,
     recurrence,

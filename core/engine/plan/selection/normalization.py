@@ -1,1 +1,1 @@
-"""Instruction selection for BatchNorm and LayerNorm."""
+"""Instruction selection for BatchNorm."""

@@ -1,4 +1,4 @@
-"""Cases for BatchNorm and LayerNorm."""
+"""Cases for BatchNorm."""
 
 from collections.abc import Iterator
 
