@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from gradloom.core.ir.primitives.layer_norm import LayerNorm
 from gradloom.core.ir.program import Value
 from gradloom.core.ir.types import ShapeError, TensorType, product
 from gradloom.core.nodes.declaration import Family, NodeBuilder, node_type
@@ -64,5 +65,4 @@ def layer_norm(b: NodeBuilder, x: Value, *, eps: float, trainable: bool) -> Valu
         raise ShapeError("it needs at least one axis")
     width = fixed_length(x.shape[-1], "the last axis")
     own = Weights(b, x, trainable, Initializer("ones"))
-    _, centred, variance = _statistics(b, x, [-1])
-    return centred * (1 / b.apply("sqrt", variance + eps)) * own.weight(width) + own.bias(width)
+    return LayerNorm(eps).expand(b, x, own.weight(width), own.bias(width))[0]
