@@ -1,7 +1,10 @@
-"""A SIMD vector type for kernels whose inner loops are too short for LLVM to vectorise."""
+"""A SIMD vector type for kernels whose inner loops are too short for LLVM to vectorise.
+
+Where a vector meets a plain number, that stands for itself in every lane, as the vector's dtype.
+"""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -9,7 +12,7 @@ from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from gradloom.core.engine.cpu.intrinsics import Address, Item, intrinsic
-from gradloom.core.engine.cpu.llvm import INDEX, Code, VectorBuilder
+from gradloom.core.engine.cpu.llvm import INDEX, Code, VectorBuilder, call_llvm
 from gradloom.core.engine.cpu.target import VECTOR_BYTES
 
 LANES = VECTOR_BYTES // 4
@@ -86,18 +89,76 @@ store_all: Callable[[Address, Any], None] = intrinsic(_store_all)
 
 
 @intrinsic
-def multiply_add(typing: Any, first: Any, second: Any, total: Any) -> Any:
-    """first * second + total, rounded once where the processor can."""
+def lane_numbers(typing: Any, item: Any) -> Any:
+    """lane_numbers(item): 0, 1, 2 and so on."""
+    vector = Vector(item.instance_type)
+
+    def generate(context: Any, *_: Any) -> Code:
+        return ir.Constant(context.get_value_type(vector), list(range(LANES)))
+
+    return vector(item), generate
+
+
+def _common_type(kinds: Sequence[Any]) -> Any:
+    """The type of the first vector among these, or else of the first number."""
+    return next((kind for kind in kinds if isinstance(kind, Vector)), kinds[0])
+
+
+def _as_common_type(
+    context: Any, builder: Any, kinds: Sequence[Any], values: Sequence[Code]
+) -> list[Code]:
+    common = _common_type(kinds)
+
+    def converted(kind: Any, value: Code) -> Code:
+        if isinstance(kind, Vector) or not isinstance(common, Vector):
+            return context.cast(builder, value, kind, common)
+        number = context.cast(builder, value, kind, common.element)
+        return _vector_builder(context, builder, common).splat(number)
+
+    return list(map(converted, kinds, values))
+
+
+def _llvm_function(name: str) -> Callable[..., Code]:
+    """The generator of a call of one of LLVM's functions, on floats or on vectors of them."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Code:
-        return _vector_builder(context, builder, total).multiply_add(*args)
+        operands = _as_common_type(context, builder, signature.args, args)
+        kind = operands[0].type
+        is_vector = isinstance(kind, ir.VectorType)
+        suffix = f"v{LANES}{kind.element.intrinsic_name}" if is_vector else kind.intrinsic_name
+        return call_llvm(builder, f"{name}.{suffix}", kind, *operands)
 
-    return total(total, total, total), generate
+    return generate
+
+
+@intrinsic
+def multiply_add(typing: Any, first: Any, second: Any, total: Any) -> Any:
+    """first * second + total, rounded once where the processor can."""
+    return _common_type((first, second, total))(first, second, total), _llvm_function("fmuladd")
+
+
+@intrinsic
+def sqrt(typing: Any, x: Any) -> Any:
+    return x(x), _llvm_function("sqrt")
+
+
+@intrinsic
+def absolute(typing: Any, x: Any) -> Any:
+    return x(x), _llvm_function("fabs")
+
+
+@intrinsic
+def copysign(typing: Any, size: Any, sign: Any) -> Any:
+    return _common_type((size, sign))(size, sign), _llvm_function("copysign")
 
 
 @intrinsic
 def where(typing: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
-    return if_true(condition, if_true, if_true), lambda _, builder, __, args: builder.select(*args)
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Code:
+        choices = _as_common_type(context, builder, signature.args[1:], args[1:])
+        return builder.select(args[0], *choices)
+
+    return _common_type((if_true, if_false))(condition, if_true, if_false), generate
 
 
 def _horizontal(combine: Callable[[Any, Code, Code], Code]) -> Callable[..., Any]:
@@ -124,24 +185,44 @@ reduce_max = _horizontal(
 
 
 def _define(
-    function: Any, generate: Callable[[Any, Code, Code], Code], compares: bool = False
+    functions: Sequence[Any], generate: Callable[[Any, Code, Code], Code], compares: bool = False
 ) -> None:
     def infer(first: Any, second: Any) -> Any:
-        if isinstance(first, Vector) and first == second:
-            return Vector(types.boolean) if compares else first
+        common = _common_type((first, second))
+        fits = all(kind == common or isinstance(kind, types.Number) for kind in (first, second))
+        if isinstance(common, Vector) and fits:
+            return Vector(types.boolean) if compares else common
         return None
 
-    type_callable(function)(lambda _: infer)
-    lower_builtin(function, Vector, Vector)(lambda _, builder, __, args: generate(builder, *args))
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Code:
+        return generate(builder, *_as_common_type(context, builder, signature.args, args))
+
+    for function in functions:
+        type_callable(function)(lambda _: infer)
+        for kinds in (Vector, Vector), (Vector, types.Number), (types.Number, Vector):
+            lower_builtin(function, *kinds)(lower)
 
 
-# Each is for the one kind of element that kernels use it on: floats, but for == and |.
-_define(operator.add, lambda b, first, second: b.fadd(first, second))
-_define(operator.sub, lambda b, first, second: b.fsub(first, second))
-_define(operator.mul, lambda b, first, second: b.fmul(first, second))
-_define(operator.truediv, lambda b, first, second: b.fdiv(first, second))
-_define(operator.le, lambda b, first, second: b.fcmp_ordered("<=", first, second), compares=True)
-_define(operator.gt, lambda b, first, second: b.fcmp_ordered(">", first, second), compares=True)
-_define(operator.ne, lambda b, first, second: b.fcmp_unordered("!=", first, second), compares=True)
-_define(operator.eq, lambda b, first, second: b.icmp_signed("==", first, second), compares=True)
-_define(operator.or_, lambda b, first, second: b.or_(first, second))
+def _comparison(symbol: str) -> Callable[[Any, Code, Code], Code]:
+    def compare(builder: Any, first: Code, second: Code) -> Code:
+        if isinstance(first.type.element, ir.IntType):
+            return builder.icmp_signed(symbol, first, second)
+        floats = builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered
+        return floats(symbol, first, second)
+
+    return compare
+
+
+# Arithmetic is for floats alone.
+_define((operator.add, operator.iadd), ir.IRBuilder.fadd)
+_define((operator.sub, operator.isub), ir.IRBuilder.fsub)
+_define((operator.mul, operator.imul), ir.IRBuilder.fmul)
+_define((operator.truediv,), ir.IRBuilder.fdiv)
+_define((operator.or_,), ir.IRBuilder.or_)
+_define((operator.and_,), ir.IRBuilder.and_)
+_define((operator.lt,), _comparison("<"), compares=True)
+_define((operator.le,), _comparison("<="), compares=True)
+_define((operator.gt,), _comparison(">"), compares=True)
+_define((operator.ge,), _comparison(">="), compares=True)
+_define((operator.eq,), _comparison("=="), compares=True)
+_define((operator.ne,), _comparison("!="), compares=True)
