@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gradloom.cuda_kernels.epilogue import epilogue_function
 from gradloom.cuda_kernels.runtime import (
     SIMULATED,
     DeviceArray,
@@ -75,24 +76,6 @@ def _tile_loader(side: int, depth: int, threads: int) -> Formula:
 
 
 @cache
-def _epilogue(item: Any) -> Formula:
-    def apply_epilogue(total: Any, epilogue: Any, offset: Any, column: int) -> Any:
-        stages, bias, addend, gate = epilogue
-        has_bias, has_addend, has_relu, has_gate = stages
-        if has_bias:
-            total = item(total + bias[column])
-        if has_addend:
-            total = item(total + addend[offset])
-        if has_relu and total <= item(0):
-            total = item(0)
-        if has_gate and gate[offset] <= item(0):
-            total = item(0)
-        return total
-
-    return device_function(apply_epilogue)
-
-
-@cache
 def gemm_kernel(item: Any, tile: Tile) -> Kernel:
     """The GEMM kernel for one shape of tile.
 
@@ -105,7 +88,7 @@ def gemm_kernel(item: Any, tile: Tile) -> Kernel:
     # The spare column keeps a transposed store clear of most bank conflicts.
     left_shape, right_shape = (depth, height + 1), (depth, width + 1)
     accumulators_shape = rows_each, columns_each
-    apply_epilogue, is_float = _epilogue(item), issubclass(item, np.floating)
+    apply_epilogue, is_float = epilogue_function(item), issubclass(item, np.floating)
 
     def gemm(out: Any, left: Any, right: Any, split_depth: int, epilogue: Any) -> None:
         left_tile = cuda.shared.array(left_shape, item)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from ctypes import c_int, c_longlong, c_size_t, c_void_p
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 from gradloom.core.base.dtypes import FLOATS
@@ -84,20 +85,20 @@ def blas_call_for(gemm: Gemm) -> BlasCall | None:
 
 def epilogue_of(gemm: Gemm) -> Chain | None:
     """The GEMM's epilogue as a chain that works in place, since cuBLAS has none."""
-    out = gemm.out
-    bias = gemm.bias and gemm.bias.broadcast(out.shape)
-    operands = [view for view in (out, bias, gemm.addend, gemm.gate) if view is not None]
+    out, e = gemm.out, gemm.epilogue
+    operands = [out, *(view.broadcast(out.shape) for view in e.views())]
     others = iter(range(1, len(operands)))
     links: list[Link] = []
     latest = 0
-    for formula, stage in (
-        ("add", bias),
-        ("add", gemm.addend),
-        ("relu", gemm.relu),
-        ("relu_gradient", gemm.gate),
+    for formula, stage, views in (
+        ("add", e.bias, 1),
+        ("add", e.addend, 1),
+        ("relu", e.relu, 0),
+        ("clip", e.low, 2),
+        ("relu_gradient", e.gate, 1),
     ):
         if stage:
-            taken = (latest, next(others)) if isinstance(stage, View) else (latest,)
+            taken = latest, *islice(others, views)
             latest = len(operands) + len(links)
             links.append(Link(formula, taken, out.dtype, out.buffer.origin))
     return Chain((out,), tuple(operands), tuple(links), (latest,)) if links else None

@@ -109,7 +109,7 @@ def test_the_random_programs_meet_every_optimisation():
     plans = [plan_program(program).instructions for program in programs]
     products = [i for plan in plans for i in plan if isinstance(i, Gemm)]
     for stage in ("bias", "addend", "relu", "gate"):
-        assert any(getattr(product, stage) for product in products), stage
+        assert any(getattr(product.epilogue, stage) for product in products), stage
     assert any(isinstance(i, Chain) and len(i.outs) > 1 for plan in plans for i in plan)
     gated = [
         after.pooled.buffer in {view.buffer for view in before.written()}

@@ -88,7 +88,8 @@ def test_the_verification_cases_use_every_instruction_and_formula():
 
 def test_the_verification_cases_use_every_kind_of_product():
     products = [i for i in verified_instructions() if isinstance(i, Gemm)]
-    stages = {tuple(map(bool, (p.bias, p.addend, p.relu, p.gate))) for p in products}
+    epilogues = [product.epilogue for product in products]
+    stages = {tuple(map(bool, (e.bias, e.addend, e.relu, e.gate))) for e in epilogues}
     assert stages >= {(True,) * 4, *map(tuple, np.eye(4, dtype=bool).tolist())}
     split = [p for p in products if p.out.shape[0] > 1]
     assert {p.axes.left_depth.size % p.split_depth > 0 for p in split} == {False, True}

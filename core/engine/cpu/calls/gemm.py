@@ -62,10 +62,7 @@ def _(g: Gemm, linker: Linker) -> KernelCall:
         right_column_pitch=column_stride * itemsize,
         right_is_column_major=depth_stride == 1,
         right_is_packed=column_stride == 1 and depth_stride == columns == panel_columns,
-        bias=linker.address(g.bias),
-        addend=linker.address(g.addend),
-        relu=g.relu,
-        gate=linker.address(g.gate),
+        epilogue=linker.epilogue(g.epilogue),
     )
     return KernelCall(Kernel(gemm.gemm, (out.dtype,)), arguments, other_units * row_blocks, cost)
 

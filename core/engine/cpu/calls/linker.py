@@ -11,6 +11,7 @@ from gradloom.core.engine.base import Placement
 from gradloom.core.engine.cpu.compiler import Kernel, loaded_address
 from gradloom.core.engine.cpu.intrinsics import NULL, WORD_BYTES, Address
 from gradloom.core.engine.plan.instructions.base import Instruction
+from gradloom.core.engine.plan.instructions.epilogue import Epilogue
 from gradloom.core.engine.plan.views import Axes, View
 
 # Rough nanoseconds an element, which only decide whether a call is worth several threads.
@@ -82,6 +83,11 @@ class Linker:
         self._used += len(words)
         page.data[start : self._used] = words
         return page.address + WORD_BYTES * start
+
+    def epilogue(self, epilogue: Epilogue) -> Address:
+        """A record of EpilogueArgs."""
+        stages = [self.address(s) if isinstance(s, View) else int(bool(s)) for s in epilogue]
+        return self.records(stages)
 
     def offsets(self, axes: Axes, itemsize: int) -> Address:
         """A table of the offset of each entry of these axes, in bytes."""

@@ -30,6 +30,7 @@ from gradloom.core.engine.cpu.intrinsics import (
     write_record,
 )
 from gradloom.core.engine.cpu.kernels.common import item_type
+from gradloom.core.engine.cpu.kernels.epilogue import EpilogueArgs
 from gradloom.core.engine.cpu.kernels.gemm_tiles import (
     MAX_TILE_VECTORS,
     MacroKernelArgs,
@@ -77,11 +78,7 @@ class GemmArgs(NamedTuple):
     right_is_column_major: int
     right_is_packed: int
     """Whether it already lies as a packed panel would."""
-    bias: Address
-    """This and what follows is the epilogue, and is 0 for a stage that is absent."""
-    addend: Address
-    relu: int
-    gate: Address
+    epilogue: Address
 
 
 class _Panel(NamedTuple):
@@ -143,6 +140,7 @@ def gemm(dtype: str) -> KernelBody:
 
     def kernel(arguments: Address, start: int, stop: int) -> None:
         g = read_record(arguments, GemmArgs)
+        e = read_record(g.epilogue, EpilogueArgs)
         packed, macro_args = alloca(_PANEL_BYTES), alloca(_MACRO_ARGS_BYTES)
         is_one_panel, packed_from = g.depth <= _BLOCK_DEPTH and g.panels == 1, NULL
         for unit in range(start, stop):
@@ -181,13 +179,13 @@ def gemm(dtype: str) -> KernelBody:
                     out=g.out + offset,
                     out_rows=g.out_rows + WORD_BYTES * row,
                     accumulates=k - first,
-                    bias=g.bias + column * size if is_last and g.bias else NULL,
-                    addend=g.addend + offset if is_last and g.addend else NULL,
-                    relu=g.relu if is_last else 0,
-                    gate=g.gate + offset if is_last and g.gate else NULL,
+                    bias=e.bias + column * size if is_last and e.bias else NULL,
+                    addend=e.addend + offset if is_last and e.addend else NULL,
+                    relu=e.relu if is_last else 0,
+                    gate=e.gate + offset if is_last and e.gate else NULL,
                 )
                 write_record(macro_args, block)
-                call(multiply, (macro_args, 0, 0))
+                call(multiply, (macro_args, e.low if is_last else NULL, e.high))
 
     return kernel
 
@@ -196,7 +194,7 @@ def macro_kernel(dtype: str, vectors: int) -> KernelBody:
     """Multiplies a block of rows by one packed panel that is so many vectors wide."""
     multiply = multiply_tiles(dtype, vectors)
 
-    def kernel(arguments: Address, _start: int, _stop: int) -> None:
-        multiply(read_record(arguments, MacroKernelArgs))
+    def kernel(arguments: Address, low: int, high: int) -> None:
+        multiply(read_record(arguments, MacroKernelArgs), low, high)
 
     return kernel

@@ -45,10 +45,10 @@ class MacroKernelArgs(NamedTuple):
 
 
 @cache
-def multiply_tiles(dtype: str, vectors: int) -> Callable[[MacroKernelArgs], None]:
+def multiply_tiles(dtype: str, vectors: int) -> Callable[[MacroKernelArgs, int, int], None]:
     """The macro-kernel's loop, which runs the micro-kernel on each tile down the rows."""
 
-    def multiply(typing: Any, block: Any) -> Any:
+    def multiply(typing: Any, block: Any, low: Any, high: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Code:
             simd = _vector_builder(context, builder, getattr(types, dtype))
             block = MacroKernelArgs(*cgutils.unpack_tuple(builder, args[0]))
@@ -56,10 +56,10 @@ def multiply_tiles(dtype: str, vectors: int) -> Callable[[MacroKernelArgs], None
             with cgutils.for_range_slice(builder, WORD(0), block.rows, step) as (first_row, _):
                 tile = _MicroKernel(simd, block, vectors, first_row)
                 tile.accumulate()
-                tile.store(has_epilogue=dtype.startswith("float"))
+                tile.store(args[1], args[2], has_epilogue=dtype.startswith("float"))
             return context.get_dummy_value()
 
-        return types.void(block), generate
+        return types.void(block, low, high), generate
 
     return intrinsic(multiply)
 
@@ -96,7 +96,7 @@ class _MicroKernel:
                     total = self._accumulators[row, n]
                     b.store(simd.multiply_add(left, vector, b.load(total)), total)
 
-    def store(self, has_epilogue: bool) -> None:
+    def store(self, low: Code, high: Code, has_epilogue: bool) -> None:
         """Adds the earlier sums, applies the epilogue, and writes the tile out."""
         b, simd, block = self._b, self._simd, self._block
         offsets = [self._offset(block.out_rows, row) for row in self._rows]
@@ -119,11 +119,18 @@ class _MicroKernel:
         def gated(gate: Code, vector: Code) -> Code:
             return b.select(b.fcmp_ordered("<=", gate, simd.zeros), simd.zeros, vector)
 
+        def clipped(x: Code, *_: int) -> Code:
+            for bound, beyond in (low, "<"), (high, ">"):
+                limit = simd.splat(b.load(b.inttoptr(bound, simd.type.element.as_pointer())))
+                x = b.select(b.fcmp_ordered(beyond, x, limit), limit, x)
+            return x
+
         stage(block.accumulates, lambda x, row, n: simd.add(x, at(block.out, row, n)))
         if has_epilogue:
             stage(block.bias, lambda x, _, n: simd.add(x, at(block.bias, None, n)))
             stage(block.addend, lambda x, row, n: simd.add(x, at(block.addend, row, n)))
             stage(block.relu, lambda x, *_: gated(x, x))
+            stage(low, clipped)
             stage(block.gate, lambda x, row, n: gated(at(block.gate, row, n), x))
         for (row, n), total in self._accumulators.items():
             simd.store(address(block.out, row, n), b.load(total), counts[n])

@@ -11,6 +11,7 @@ from gradloom.core.engine.cuda.arguments import (
     word_for,
 )
 from gradloom.core.engine.cuda.launches.dispatch import launch_for
+from gradloom.core.engine.cuda.launches.epilogue import epilogue_argument
 from gradloom.core.engine.plan.instructions.gemm import Gemm
 from gradloom.core.engine.plan.views import Axes, View
 from gradloom.cuda_kernels import (
@@ -32,10 +33,6 @@ def _(instruction: Gemm) -> Launch:
         return span(view), table(batch), table(lines), table(depth), runs_along_depth
 
     matrices, columns = out.axes(0, 1 + instruction.batch_rank), right.axes(-1, None)
-    stages = instruction.bias, instruction.addend, instruction.relu, instruction.gate
-    extras = [  # `out` stands in for a stage that is absent, so that one kernel serves all
-        span(view or out) for view in (instruction.bias, instruction.addend, instruction.gate)
-    ]
     tile = gemm.tile_for(scalar_type(out), matrices.size, axes.out_rows.size, columns.size)
     blocks = matrices.size * tile.count_in(axes.out_rows.size, columns.size)
     return Launch(
@@ -46,7 +43,7 @@ def _(instruction: Gemm) -> Launch:
             operand(left, axes.left_batch, axes.left_rows, axes.left_depth),
             operand(right, axes.right_batch, columns, axes.right_depth),
             instruction.split_depth,
-            (tuple(int(bool(stage)) for stage in stages), *extras),
+            epilogue_argument(instruction),
         ),
     )
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gradloom.core.engine.plan.instructions.base import Instruction
+from gradloom.core.engine.plan.instructions.epilogue import WithEpilogue
 from gradloom.core.engine.plan.views import Axes, View
 from gradloom.core.ir.program import Origin
 
@@ -22,27 +22,23 @@ class GemmAxes(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Gemm(Instruction):
+class Gemm(WithEpilogue):
     """(splits, batch, rows, columns) = (batch, rows, depth) x (batch, depth, columns).
 
     Batch, rows and depth may each be several axes. Strides are free, and never negative, but out's
     columns are adjacent. With several splits (split-K), each holds the sums over its own
-    `split_depth` of the depth. With one, the last four members are an epilogue, applied in order.
+    `split_depth` of the depth.
     """
 
-    out: View
     left: View
     right: View
     batch_rank: int
     row_rank: int
     origin: Origin | None
-    bias: View | None = None
-    """(columns,), added to every row."""
-    addend: View | None = None
-    """With out's shape and strides, as is `gate`."""
-    relu: bool = False
-    gate: View | None = None
-    """A ReLU's gradient: the result is 0 where this is at most 0."""
+
+    @property
+    def takes_epilogue(self) -> bool:
+        return self.out.shape[0] == 1
 
     @property
     def axes(self) -> GemmAxes:
