@@ -1,8 +1,9 @@
 """The Engine class that the back ends share: variables, one arena, and running plans."""
 
 import logging
+import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -54,12 +55,16 @@ class Engine(ABC, Generic[Memory]):
     def __init__(self) -> None:
         self._variables: dict[Variable, Memory] = {}
         self._arena: tuple[int, Memory] | None = None
+        self._setups: weakref.WeakSet[BoundSetup] = weakref.WeakSet()
+        self._sources: set[Variable] = set()
+        """The variables from which the set-ups that are up to date made their results."""
 
     def write(self, variable: Variable, array: Array) -> None:
         """Overwrite a variable, or just its first rows."""
         data = np.asarray(array, numpy_dtype(working_dtype(variable.type.dtype)), order="C")
         if data.size > variable.type.size:
             raise AssertionError(f"{data.shape} does not fit {variable}.")
+        self.note_change((variable,))
         if data.size:
             self.upload(self._memory(variable), as_bytes(data))
 
@@ -89,13 +94,34 @@ class Engine(ABC, Generic[Memory]):
             self._arena = plan.arena_size, self.allocate_arena(plan.arena_size)
         results = sum(view.size * view.buffer.itemsize for view in plan.outputs.values())
         require_memory(results, "Returning the results of this graph", plan.largest_tensors)
+        made = {v: self._allocate_for(v) for v in plan.setup.results} if plan.setup else {}
         placement = Placement(
             self._arena[1],
             self.memory_holding(plan.constants),
             self.memory_holding(empty_fault_table(plan.fault_sites)),
-            self._memory,
+            lambda variable: made[variable] if variable in made else self._memory(variable),
         )
-        return Executable(self, plan, placement, self.link(plan, placement))
+        setup = None
+        if plan.setup is not None:
+            setup = BoundSetup(self.link(plan.setup.plan, placement), plan.setup.sources)
+            self._setups.add(setup)
+        return Executable(self, plan, placement, self.link(plan, placement), setup)
+
+    def set_up(self, setup: "BoundSetup") -> None:
+        setup.launch(1)
+        self._sources |= setup.sources
+        setup.is_stale = False
+
+    def note_change(self, variables: Iterable[Variable]) -> None:
+        """Have the set-ups that read any of these run again when they are next needed."""
+        if self._sources and (changed := self._sources.intersection(variables)):
+            self._sources -= changed
+            for setup in self._setups:
+                setup.is_stale |= not changed.isdisjoint(setup.sources)
+
+    @property
+    def holds_setups(self) -> bool:
+        return bool(self._sources)
 
     def allocate_arena(self, nbytes: int) -> Memory:
         """Memory for a plan's temporaries, which need not be zeroed."""
@@ -110,10 +136,13 @@ class Engine(ABC, Generic[Memory]):
     def _memory(self, variable: Variable) -> Memory:
         memory = self._variables.get(variable)
         if memory is None:
-            nbytes = variable.type.size * numpy_dtype(working_dtype(variable.type.dtype)).itemsize
-            self._require(nbytes, f"A tensor of shape {format_shape(variable.type.shape)}", str)
-            memory = self._variables[variable] = self.allocate(nbytes)
+            memory = self._variables[variable] = self._allocate_for(variable)
         return memory
+
+    def _allocate_for(self, variable: Variable) -> Memory:
+        nbytes = variable.type.size * numpy_dtype(working_dtype(variable.type.dtype)).itemsize
+        self._require(nbytes, f"A tensor of shape {format_shape(variable.type.shape)}", str)
+        return self.allocate(nbytes)
 
     def _require(self, nbytes: int, subject: str, detail: Callable[[], str]) -> None:
         require_memory(nbytes, subject, detail, self.free_memory)
@@ -138,6 +167,13 @@ class Engine(ABC, Generic[Memory]):
         """Bind the plan to kernels and memory. The result runs it a number of times."""
 
 
+@dataclass(eq=False)
+class BoundSetup:
+    launch: Callable[[int], None]
+    sources: frozenset[Variable]
+    is_stale: bool = True
+
+
 @dataclass(frozen=True, eq=False)
 class Executable:
     """An executable: a planned program, bound to an engine's kernels and memory."""
@@ -146,9 +182,14 @@ class Executable:
     plan: Plan
     placement: Placement[Any]
     launch: Callable[[int], None]
+    setup: BoundSetup | None
 
     def run(self, repeats: int = 1, check: bool = True) -> None:
         """Runs it. A bad value raises KernelFaultError, after an unspecified number of repeats."""
+        if self.setup is not None and self.setup.is_stale:
+            self.engine.set_up(self.setup)
+        if self.engine.holds_setups:
+            self.engine.note_change(self.plan.changed)
         try:
             self.launch(repeats)
         finally:  # a fault that Ctrl-C left in the table would be blamed on the next run

@@ -5,9 +5,12 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Protocol, TypeAlias
+from typing import TYPE_CHECKING, ClassVar, Protocol, TypeAlias
 
 from gradloom.core.ir.types import Shape, TensorType
+
+if TYPE_CHECKING:
+    from gradloom.core.ir.primitives.storage import Variable
 
 Operand: TypeAlias = "Value | float"
 
@@ -103,6 +106,8 @@ class Op:
 class Program:
     ops: Sequence[Op]
     outputs: Mapping[Hashable, Value]
+    frozen: frozenset[Variable] = frozenset()
+    """Variables that seldom change between runs. Work on them alone is redone only if they do."""
 
 
 class Primitive:

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from gradloom.core.base.dtypes import Array
@@ -106,7 +107,12 @@ class Inference:
         lowered, results = self._lower(Feeder(types, to_run=True, fuses=True))
         program = lowered.builder.finish({v: v for result in results for v in flatten(result)})
         engine = open_engine(self._device, program)
-        for leaf in lowered.leaves.values():
-            if leaf.initializer is not None and leaf.type.dtype is not None:
-                engine.write(leaf.variable, required_value(self._document, leaf))
-        return lowered, results, engine.load(program)
+        weights = [
+            leaf
+            for leaf in lowered.leaves.values()
+            if leaf.initializer is not None and leaf.type.dtype is not None
+        ]
+        for leaf in weights:
+            engine.write(leaf.variable, required_value(self._document, leaf))
+        frozen = frozenset(leaf.variable for leaf in weights)
+        return lowered, results, engine.load(replace(program, frozen=frozen))

@@ -1,8 +1,10 @@
-"""Runs the planning passes in order: select instructions, fuse, check bounds, place buffers."""
+"""The planning passes in order: select instructions, hoist, fuse, check bounds, place buffers."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from heapq import nlargest
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,10 +13,12 @@ from gradloom.core.base.limits import format_bytes
 from gradloom.core.engine.plan.emitter import Emitter, Tuning
 from gradloom.core.engine.plan.faults import FaultSite
 from gradloom.core.engine.plan.fusion import fuse
+from gradloom.core.engine.plan.hoisting import flattened, hoist
 from gradloom.core.engine.plan.instructions.base import Instruction
 from gradloom.core.engine.plan.memory import aligned, place_temporaries, view_uses
 from gradloom.core.engine.plan.selection import select_all
 from gradloom.core.engine.plan.views import Buffer, View
+from gradloom.core.ir.primitives.storage import Variable
 from gradloom.core.ir.program import Program, Value
 
 
@@ -28,6 +32,13 @@ class Plan:
     constants: Array
     """The bytes of every constant buffer."""
     fault_sites: Sequence[FaultSite]
+    setup: "Setup | None" = None
+    """It runs first, in the same arena and over the same constants, if its results are stale."""
+
+    @cached_property
+    def changed(self) -> frozenset[Variable]:
+        """The variables that a run may write."""
+        return _variables_of(v.buffer for i in flattened(self.instructions) for v in i.written())
 
     def largest_tensors(self) -> str:
         """A sentence that names the nodes with the largest temporaries and results."""
@@ -41,25 +52,66 @@ class Plan:
         return f"The largest tensors belong to {listed}." if names else ""
 
 
+@dataclass(frozen=True, eq=False)
+class Setup:
+    """The work that depends on frozen variables and constants alone."""
+
+    plan: Plan
+    sources: frozenset[Variable]
+    results: frozenset[Variable]
+
+
 def plan_program(program: Program, tuning: Tuning | None = None) -> Plan:
     emitter = Emitter(tuning or Tuning())
     views: dict[Value, View] = {}
     select_all(emitter, program.ops, views, program.outputs.values())
     outputs = {key: emitter.dense(views[value]) for key, value in program.outputs.items()}
-    instructions = emitter.instructions
-    if emitter.tuning.fuses:
-        instructions = fuse(instructions, outputs.values())
+    instructions, fuses = emitter.instructions, emitter.tuning.fuses
+    moved: list[Instruction] = []
+    results: list[Buffer] = []
+    if program.frozen:
+        moved, instructions, results = hoist(instructions, outputs.values(), program.frozen)
+    kept = [View.dense(buffer, [buffer.size]) for buffer in results]
+    first, main = _place(moved, kept, fuses), _place(instructions, outputs.values(), fuses)
+    constants = _pack_constants(first.buffers | main.buffers)
+    setup = None
+    if results:
+        made = _variables_of(results)
+        plan = Plan(first.instructions, {}, {}, first.arena_size, constants, ())
+        setup = Setup(plan, _variables_of(first.buffers) - made, made)
+    return Plan(
+        main.instructions,
+        outputs,
+        {key: str(value.dtype) for key, value in program.outputs.items()},
+        max(first.arena_size, main.arena_size),
+        constants,
+        emitter.fault_sites,
+        setup,
+    )
+
+
+class _Placed(NamedTuple):
+    instructions: Sequence[Instruction]
+    buffers: dict[Buffer, None]
+    arena_size: int
+
+
+def _place(instructions: Sequence[Instruction], kept: Collection[View], fuses: bool) -> _Placed:
+    if fuses:
+        instructions = fuse(instructions, kept)
     uses = view_uses(instructions)
-    every_view = [view for used in (*uses, outputs.values()) for view in used]
+    every_view = [view for used in (*uses, kept) for view in used]
     _check_bounds(every_view)
     arena_size = place_temporaries(
         [[view.buffer for view in used if view.buffer.is_temporary] for used in uses],
-        [view.buffer for view in outputs.values()],
-        by_size=emitter.tuning.fuses,
+        [view.buffer for view in kept],
+        by_size=fuses,
     )
-    constants = _pack_constants(dict.fromkeys(view.buffer for view in every_view))
-    dtypes = {key: str(value.dtype) for key, value in program.outputs.items()}
-    return Plan(instructions, outputs, dtypes, arena_size, constants, emitter.fault_sites)
+    return _Placed(instructions, dict.fromkeys(view.buffer for view in every_view), arena_size)
+
+
+def _variables_of(buffers: Iterable[Buffer]) -> frozenset[Variable]:
+    return frozenset(buffer.variable for buffer in buffers if buffer.variable is not None)
 
 
 def _check_bounds(views: Iterable[View]) -> None:
