@@ -32,7 +32,7 @@ class Tuning:
 
 
 class Emitter:
-    def __init__(self, tuning: Tuning) -> None:
+    def __init__(self, tuning: Tuning, frozen: frozenset[Variable] = frozenset()) -> None:
         self.tuning = tuning
         self.reusable: dict[Hashable, View] = {}
         """Copies that a later operation may use again. A loop has its own."""
@@ -42,12 +42,23 @@ class Emitter:
         self.used: set[Value] = set()
         """The values that something reads."""
         self._variables: dict[Variable, Buffer] = {}
+        self._frozen = frozen
+        self._varying: set[Buffer] = set()
         self._scalars: dict[tuple[str, bytes], Buffer] = {}
 
     def emit(self, instruction: Instruction) -> None:
         """Append an instruction, unless its output (its first view) is empty."""
-        if instruction.views()[0].size:
+        views = instruction.views()
+        if views[0].size:
             self.instructions.append(instruction)
+            if self._frozen and not all(map(self.is_frozen, views)):
+                self._varying.update(view.buffer for view in instruction.written())
+
+    def is_frozen(self, view: View) -> bool:
+        """Whether work on it alone, such as packing, can be expected to move into the set-up."""
+        if (variable := view.buffer.variable) is not None:
+            return variable in self._frozen
+        return bool(self._frozen) and view.buffer not in self._varying
 
     @contextmanager
     def collecting(self) -> Iterator[list[Instruction]]:

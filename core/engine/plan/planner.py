@@ -62,7 +62,7 @@ class Setup:
 
 
 def plan_program(program: Program, tuning: Tuning | None = None) -> Plan:
-    emitter = Emitter(tuning or Tuning())
+    emitter = Emitter(tuning or Tuning(), program.frozen)
     views: dict[Value, View] = {}
     select_all(emitter, program.ops, views, program.outputs.values())
     outputs = {key: emitter.dense(views[value]) for key, value in program.outputs.items()}
