@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from gradloom.core.engine.plan.emitter import Emitter
 from gradloom.core.engine.plan.instructions.pooling import PoolBackward, PoolForward
+from gradloom.core.engine.plan.selection.depthwise import select_depthwise
 from gradloom.core.engine.plan.selection.dispatch import select
 from gradloom.core.engine.plan.selection.gemm import contract_into, contraction
 from gradloom.core.engine.plan.views import View
@@ -92,6 +93,8 @@ def _(primitive: Convolution, e: Emitter, op: Op, image: View, weight: View) -> 
     shape, groups = op.result.type.lengths, primitive.groups
     if not image.size or not weight.size:
         return e.zeros(shape, image.dtype)
+    if depthwise := select_depthwise(e, op, image, weight):
+        return depthwise
     patches = _patches(e, op.operands[0], image, primitive.window, shape[2:], groups)
     filters = e.reshape(weight, (groups, shape[1] // groups, *weight.shape[1:]))
     out = _new_image(e, shape, image.dtype)
@@ -108,6 +111,8 @@ def _(
     shape, groups = op.result.type.lengths, primitive.groups
     if not image.size or not features.size:
         return e.zeros(shape, image.dtype)
+    if depthwise := select_depthwise(e, op, image, features):
+        return depthwise
     patches = _patches(e, op.operands[0], image, primitive.window, features.shape[2:], groups)
     upstream = _grouped(e.dense(features.transposed(_CHANNELS_LAST)), groups)
     weight = contraction(e, patches.transposed((0, 4, 5, 6, 1, 2, 3)), upstream, 1, 3)
@@ -119,6 +124,8 @@ def _(primitive: TransposedConvolution, e: Emitter, op: Op, features: View, weig
     shape, groups, window = op.result.type.lengths, primitive.groups, primitive.window
     if not features.size or not weight.size or not math.prod(shape):
         return e.zeros(shape, features.dtype)
+    if depthwise := select_depthwise(e, op, features, weight):
+        return depthwise
     phases = [_phases(window, axis, shape[2 + axis]) for axis in (0, 1)]
     out = _new_image(e, shape, features.dtype)
     if any(len(phases[axis]) < min(window.stride[axis], shape[2 + axis]) for axis in (0, 1)):
