@@ -60,22 +60,35 @@ class Engine(ABC, Generic[Memory]):
         """The variables from which the set-ups that are up to date made their results."""
 
     def write(self, variable: Variable, array: Array) -> None:
-        """Overwrite a variable, or just its first rows."""
-        data = np.asarray(array, numpy_dtype(working_dtype(variable.type.dtype)), order="C")
+        """Overwrite a variable, or just the first rows of a row-major one."""
+        if variable.order is not None:
+            array = array.transpose(variable.order)
+        data = np.asarray(array, numpy_dtype(working_dtype(variable.type.dtype)))
         if data.size > variable.type.size:
             raise AssertionError(f"{data.shape} does not fit {variable}.")
         self.note_change((variable,))
         if data.size:
-            self.upload(self._memory(variable), as_bytes(data))
+            self.upload_array(self._memory(variable), data)
+
+    def upload_array(self, memory: Memory, array: Array) -> None:
+        """Copy an array of any strides to the start of an allocation, in row-major order."""
+        self.upload(memory, as_bytes(np.asarray(array, order="C")))
 
     def share(self, variable: Variable, array: Array) -> None:
         """Like `write`, for data that no program changes. Call it before loading any."""
         self.write(variable, array)
 
     def read(self, variable: Variable, rows: int | None = None) -> Array:
-        """A copy of a variable, or of its first rows."""
+        """A copy of a variable, or of the first rows of a row-major one.
+
+        The array keeps the variable's order in memory, so neither this nor writing it transposes.
+        """
         shape = variable.type.lengths if rows is None else (rows, *variable.type.lengths[1:])
-        return self.fetch(self._memory(variable), 0, shape, str(variable.type.dtype))
+        memory, dtype = self._memory(variable), str(variable.type.dtype)
+        if (order := variable.order) is None:
+            return self.fetch(memory, 0, shape, dtype)
+        stored = self.fetch(memory, 0, tuple(shape[axis] for axis in order), dtype)
+        return stored.transpose(np.argsort(order))
 
     def fetch(self, memory: Memory, start: int, shape: tuple[int, ...], dtype: str) -> Array:
         array = np.empty(shape, numpy_dtype(working_dtype(dtype)))

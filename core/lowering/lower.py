@@ -10,7 +10,7 @@ from gradloom.core.graph.keys import LeafKey, Path
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
 from gradloom.core.ir.primitives.elementwise import Cast
-from gradloom.core.ir.primitives.storage import Variable
+from gradloom.core.ir.primitives.storage import AxisOrder, Variable
 from gradloom.core.ir.program import Operand, Origin, Value
 from gradloom.core.ir.trees import flatten, map_tree
 from gradloom.core.ir.types import Dim, DtypeError, Shape, ShapeError, TensorType, shapes_match
@@ -198,9 +198,14 @@ class _Lowering(NodeBuilder):
         return self._register(leaf, self._feeder.build(self, leaf))
 
     def parameter(
-        self, part: str, tensor: TensorType, initializer: Initializer, trainable: bool
+        self,
+        part: str,
+        tensor: TensorType,
+        initializer: Initializer,
+        trainable: bool,
+        order: AxisOrder = None,
     ) -> Value:
-        leaf = Leaf(self._key(part), self._owner(), tensor, "trainable", initializer)
+        leaf = Leaf(self._key(part), self._owner(), tensor, "trainable", initializer, order)
         return self._stored(leaf if trainable else replace(leaf, role="frozen"))
 
     def statistic(self, part: str, tensor: TensorType, initializer: Initializer) -> Value:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from gradloom.core.base.errors import GraphError
 from gradloom.core.graph.keys import LeafKey, Path
 from gradloom.core.graph.records import NodeRecord
-from gradloom.core.ir.primitives.storage import Assign, Variable
+from gradloom.core.ir.primitives.storage import Assign, AxisOrder, Variable
 from gradloom.core.ir.program import Value
 from gradloom.core.ir.types import TensorType
 from gradloom.core.nodes.declaration import NodeBuilder, Result
@@ -38,6 +38,7 @@ class Leaf:
     role: Literal["input", "trainable", "frozen", "statistic"]
     initializer: Initializer | None = None
     """None for an Input, which has no value until one is set."""
+    order: AxisOrder = None
 
     @property
     def name(self) -> str:
@@ -53,7 +54,7 @@ class Leaf:
 
     @property
     def variable(self) -> Variable:
-        return Variable(self.key, self.type)
+        return Variable(self.key, self.type, self.order)
 
 
 class Feeder:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NoReturn
 
 from gradloom.core.graph.records import NodeRecord
-from gradloom.core.ir.primitives.storage import Variable
+from gradloom.core.ir.primitives.storage import AxisOrder, Variable
 from gradloom.core.ir.program import Op, Value, live_ops
 from gradloom.core.ir.types import Shape, TensorType
 from gradloom.core.nodes.declaration import NodeBuilder
@@ -47,7 +47,12 @@ class _Tracer(NodeBuilder):
     obstacle: str | None = None
 
     def parameter(
-        self, part: str, tensor: TensorType, initializer: Initializer, trainable: bool
+        self,
+        part: str,
+        tensor: TensorType,
+        initializer: Initializer,
+        trainable: bool,
+        order: AxisOrder = None,
     ) -> Value:
         return self.read(Variable(Stored(part, initializer.scheme, trainable), tensor))
 

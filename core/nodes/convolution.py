@@ -77,7 +77,9 @@ class _Filters:
         seen, taps = channels // self.groups, math.prod(kernel)
         start = Initializer(self.init, seen * taps, filters // self.groups * taps)
         own = Weights(b, x, self.trainable, start)
-        return own, own.weight(filters, seen, *kernel)
+        # The engine's kernels take (*kernel, channels, filters), with filters across a vector.
+        order = (*range(2, 2 + len(kernel)), 1, 0)
+        return own, own.weight(filters, seen, *kernel, order=order)
 
     def with_bias(self, b: NodeBuilder, y: Value, own: Weights) -> Value:
         column = (self.filters, *[1] * (y.rank - 2))

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from gradloom.core.base.errors import GraphError, suggestion
 from gradloom.core.ir.builder import Builder
+from gradloom.core.ir.primitives.storage import AxisOrder
 from gradloom.core.ir.program import Value
 from gradloom.core.ir.trees import Tree
 from gradloom.core.ir.types import Shape, TensorType
@@ -69,7 +70,12 @@ class NodeBuilder(Builder, ABC):
 
     @abstractmethod
     def parameter(
-        self, part: str, tensor: TensorType, initializer: Initializer, trainable: bool
+        self,
+        part: str,
+        tensor: TensorType,
+        initializer: Initializer,
+        trainable: bool,
+        order: AxisOrder = None,
     ) -> Value:
         """A stored tensor of this node, such as its 'weight'. The empty part is the node itself."""
 

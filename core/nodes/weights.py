@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from gradloom.core.base.dtypes import FLOATS
+from gradloom.core.ir.primitives.storage import AxisOrder
 from gradloom.core.ir.program import Value
 from gradloom.core.ir.types import Dim, ShapeError, TensorType, require_dtype
 from gradloom.core.nodes.declaration import NodeBuilder
@@ -44,16 +45,19 @@ class Weights:
     def __post_init__(self) -> None:
         require_dtype(self.like.dtype, FLOATS)
 
-    def weight(self, *shape: int, part: str = "weight") -> Value:
-        return self._parameter(part, shape, self.start)
+    def weight(self, *shape: int, part: str = "weight", order: AxisOrder = None) -> Value:
+        return self._parameter(part, shape, self.start, order)
 
     def bias(self, *shape: int, part: str = "bias") -> Value:
         """A bias parameter. Only PyTorch's default scheme starts one at random."""
         start = self.start if self.start.scheme == "default" else Initializer("zeros")
         return self._parameter(part, shape, start)
 
-    def _parameter(self, part: str, shape: tuple[int, ...], start: Initializer) -> Value:
-        return self.b.parameter(part, TensorType(shape, self.like.dtype), start, self.trainable)
+    def _parameter(
+        self, part: str, shape: tuple[int, ...], start: Initializer, order: AxisOrder = None
+    ) -> Value:
+        tensor = TensorType(shape, self.like.dtype)
+        return self.b.parameter(part, tensor, start, self.trainable, order)
 
 
 def sequence_width(x: Value) -> int:

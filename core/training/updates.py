@@ -113,4 +113,4 @@ class Updater:
     def _moments(self, leaf: Leaf) -> tuple[Variable, ...]:
         count = self._optimizer.moment_count
         tensor = TensorType(leaf.type.shape, working_dtype(leaf.type.dtype))
-        return tuple(Variable(("moment", index, leaf.key), tensor) for index in range(count))
+        return tuple(Variable(("moment", n, leaf.key), tensor, leaf.order) for n in range(count))

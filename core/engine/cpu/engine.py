@@ -11,6 +11,7 @@ from gradloom.core.base.dtypes import Array, numpy_dtype, working_dtype
 from gradloom.core.engine.base import Engine, Placement, as_bytes
 from gradloom.core.engine.cpu.bytecode import Bytecode
 from gradloom.core.engine.cpu.calls import HostMemory
+from gradloom.core.engine.cpu.uploads import upload_transposed
 from gradloom.core.engine.plan import Plan
 from gradloom.core.engine.plan.memory import ALIGNMENT
 from gradloom.core.ir.primitives.storage import Variable
@@ -52,6 +53,10 @@ class CpuEngine(Engine[HostMemory]):
 
     def upload(self, memory: HostMemory, data: Array) -> None:
         memory.data[: data.size] = data
+
+    def upload_array(self, memory: HostMemory, array: Array) -> None:
+        if array.flags.c_contiguous or not upload_transposed(memory, array):
+            memory.data[: array.nbytes].view(array.dtype).reshape(array.shape)[...] = array
 
     def download(self, memory: HostMemory, start: int, into: Array) -> None:
         into[:] = memory.data[start : start + into.size]

@@ -80,7 +80,10 @@ class Emitter:
         if (buffer := self._variables.get(variable)) is None:
             buffer = Buffer(working_dtype(variable.type.dtype), variable.type.size, None, variable)
             self._variables[variable] = buffer
-        return View.dense(buffer, variable.type.lengths)
+        shape, order = variable.type.lengths, variable.order
+        if order is None:
+            return View.dense(buffer, shape)
+        return View.dense(buffer, [shape[axis] for axis in order]).untransposed(order)
 
     def constant(self, array: Array, dtype: str | None) -> View:
         dtype = working_dtype(dtype)

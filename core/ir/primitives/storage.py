@@ -2,10 +2,14 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.ir.program import NonDifferentiable
 from gradloom.core.ir.types import TensorType
+
+AxisOrder: TypeAlias = tuple[int, ...] | None
+"""A tensor's axes from the slowest-moving in memory to the fastest. None is row-major."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,6 +18,8 @@ class Variable:
 
     key: Hashable
     type: TensorType
+    order: AxisOrder = None
+    """How it lies in the engine's memory, which only affects speed."""
 
 
 @dataclass(frozen=True)

@@ -37,11 +37,11 @@ def _(primitive: AssignRow, e: Emitter, op: Op, row: View, value: View) -> Selec
 
 @select.register
 def _(primitive: OptimizerStep, e: Emitter, op: Op, gradient: View, row: View) -> Selected:
-    weight, *moments = (
-        e.dense(e.variable(variable), [gradient.size])
-        for variable in (primitive.weight, *primitive.moments)
+    order = primitive.weight.order or list(range(gradient.rank))  # which its moments share
+    gradient, weight, *moments = (
+        e.dense(view.transposed(order), [view.size])
+        for view in (gradient, *map(e.variable, (primitive.weight, *primitive.moments)))
     )
-    gradient = e.dense(gradient, [gradient.size])
     fault = e.fault(FaultKind.NON_FINITE)
     e.emit(Update(primitive.rule, weight, gradient, tuple(moments), e.dense(row), fault))
     if (dtype := primitive.weight.type.dtype) in HALVES:
