@@ -10,6 +10,7 @@ from gradloom.core.engine.cpu.calls.linker import (
     call_for,
     formula_cost,
 )
+from gradloom.core.engine.cpu.calls.transposes import transposing_call
 from gradloom.core.engine.cpu.compiler import Kernel
 from gradloom.core.engine.cpu.intrinsics import NULL, Address
 from gradloom.core.engine.cpu.kernels import (
@@ -101,6 +102,8 @@ def _copy_args(
 
 @call_for.register
 def _(instruction: Copy, linker: Linker) -> KernelCall:
+    if call := transposing_call(instruction, linker):
+        return call
     out, source = instruction.out, instruction.source
     blocking = copies.Blocking.of(out.shape)
     return KernelCall(
