@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from gradloom.core.engine.plan.emitter import Tuning
 from gradloom.core.engine.plan.fusion.chains import fuse_elementwise
 from gradloom.core.engine.plan.fusion.epilogues import fuse_epilogues
 from gradloom.core.engine.plan.fusion.pooling import hoist_relu_gradients
@@ -17,7 +18,9 @@ from gradloom.core.engine.plan.memory import view_uses
 from gradloom.core.engine.plan.views import Buffer, View
 
 
-def fuse(instructions: Sequence[Instruction], outputs: Iterable[View]) -> list[Instruction]:
+def fuse(
+    instructions: Sequence[Instruction], outputs: Iterable[View], tuning: Tuning | None = None
+) -> list[Instruction]:
     uses = [*view_uses(instructions), outputs]
     return _fuse(instructions, Counter(view.buffer for views in uses for view in views))
 
