@@ -99,12 +99,19 @@ class Engine(ABC, Generic[Memory]):
         with np.errstate(all="ignore"):
             return array.astype(numpy_dtype(dtype))
 
+    def retire(self) -> None:  # noqa: B027
+        """Promise to write and run nothing more, so that `read` may give its memory away."""
+
     @collection_paused()
     def load(self, program: Program) -> "Executable":
-        plan = plan_program(program, self.tuning)
+        return self.bind(plan_program(program, self.tuning))
+
+    @collection_paused()
+    def bind(self, plan: Plan) -> "Executable":
+        """Give memory and kernels to a plan made with this `tuning`. It can serve many engines."""
         if self._arena is None or self._arena[0] < plan.arena_size:
             self._require(plan.arena_size, "Running this graph", plan.largest_tensors)
-            self._arena = plan.arena_size, self.allocate_arena(plan.arena_size)
+            self._arena = self.allocate_arena(plan.arena_size)
         results = sum(view.size * view.buffer.itemsize for view in plan.outputs.values())
         require_memory(results, "Returning the results of this graph", plan.largest_tensors)
         made = {v: self._allocate_for(v) for v in plan.setup.results} if plan.setup else {}
@@ -136,9 +143,9 @@ class Engine(ABC, Generic[Memory]):
     def holds_setups(self) -> bool:
         return bool(self._sources)
 
-    def allocate_arena(self, nbytes: int) -> Memory:
-        """Memory for a plan's temporaries, which need not be zeroed."""
-        return self.allocate(nbytes)
+    def allocate_arena(self, nbytes: int) -> tuple[int, Memory]:
+        """At least so many bytes for temporaries, which need not be zeroed, and their number."""
+        return nbytes, self.allocate(nbytes)
 
     def memory_holding(self, array: Array) -> Memory:
         memory = self.allocate(array.nbytes)

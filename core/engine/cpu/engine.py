@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from gradloom.core.base import limits
-from gradloom.core.base.dtypes import Array, numpy_dtype, working_dtype
+from gradloom.core.base.dtypes import HALVES, Array, numpy_dtype, working_dtype
 from gradloom.core.engine.base import Engine, Placement, as_bytes
 from gradloom.core.engine.cpu.bytecode import Bytecode
 from gradloom.core.engine.cpu.calls import HostMemory
@@ -22,6 +22,15 @@ _spare_arena: deque[Array] = deque(maxlen=1)
 
 class CpuEngine(Engine[HostMemory]):
     device = "cpu"
+    _is_retired = False
+
+    def retire(self) -> None:
+        self._is_retired = True
+
+    def fetch(self, memory: HostMemory, start: int, shape: tuple[int, ...], dtype: str) -> Array:
+        if not self._is_retired or dtype in HALVES:
+            return super().fetch(memory, start, shape, dtype)
+        return np.ndarray(shape, numpy_dtype(dtype), memory.data, start)
 
     def share(self, variable: Variable, array: Array) -> None:
         data = np.require(array, numpy_dtype(working_dtype(variable.type.dtype)), ["C", "ALIGNED"])
@@ -37,7 +46,7 @@ class CpuEngine(Engine[HostMemory]):
         start = -data.ctypes.data % ALIGNMENT
         return HostMemory(data[start : start + nbytes])
 
-    def allocate_arena(self, nbytes: int) -> HostMemory:
+    def allocate_arena(self, nbytes: int) -> tuple[int, HostMemory]:
         """Reuses the last engine's arena if it fits, since fresh pages are slow to touch."""
         try:
             data = _spare_arena.pop()
@@ -46,10 +55,10 @@ class CpuEngine(Engine[HostMemory]):
         if not nbytes <= len(data) <= 2 * nbytes:
             del data  # before the new one is made
             data = self.allocate(nbytes + min(nbytes, _MAX_ARENA_KEPT) // 8).data
-        memory = HostMemory(data[:nbytes])
+        memory = HostMemory(data)
         if _MIN_ARENA_KEPT <= len(data) <= _MAX_ARENA_KEPT:
             weakref.finalize(memory, _spare_arena.append, data).atexit = False
-        return memory
+        return len(data), memory
 
     def upload(self, memory: HostMemory, data: Array) -> None:
         memory.data[: data.size] = data
