@@ -10,6 +10,7 @@ from gradloom.core.base.dtypes import Array
 from gradloom.core.engine.base import Placement
 from gradloom.core.engine.cpu.compiler import Kernel, loaded_address
 from gradloom.core.engine.cpu.intrinsics import NULL, WORD_BYTES, Address
+from gradloom.core.engine.cpu.machine_code import MachineCode
 from gradloom.core.engine.plan.instructions.base import Instruction
 from gradloom.core.engine.plan.instructions.epilogue import Epilogue
 from gradloom.core.engine.plan.views import Axes, View
@@ -37,7 +38,7 @@ class HostMemory:
 
 
 class KernelCall(NamedTuple):
-    kernel: Kernel
+    kernel: Kernel | MachineCode
     arguments: tuple[int, ...]
     units: int = 1
     nanoseconds: float = 0
@@ -47,7 +48,7 @@ class KernelCall(NamedTuple):
 class Linker:
     """Resolves views, kernels and side tables to addresses.
 
-    It owns the side tables that calls point into, so it must live as long as they do.
+    It owns the side tables and code that calls point into, so it must live as long as they do.
     """
 
     def __init__(self, placement: Placement[HostMemory], threads: int) -> None:
@@ -58,6 +59,7 @@ class Linker:
         self._offsets: dict[tuple[Axes, int], HostMemory] = {}
         self._pages = [HostMemory(np.empty(_PAGE_WORDS, np.int64))]
         self._used = 0
+        self._machine_code: set[MachineCode] = set()
 
     def threads_for(self, nanoseconds: float) -> int:
         return max(min(self._threads, int(nanoseconds / _MIN_NANOSECONDS_PER_THREAD)), 1)
@@ -67,8 +69,11 @@ class Linker:
             return NULL
         return self._placement.memory_of(view.buffer).address + view.byte_offset
 
-    def kernel(self, kernel: Kernel) -> Address:
+    def kernel(self, kernel: Kernel | MachineCode) -> Address:
         """Its entry point; or NULL, and it is noted as missing."""
+        if isinstance(kernel, MachineCode):
+            self._machine_code.add(kernel)
+            return kernel.address
         if not (address := loaded_address(kernel)):
             self.missing[kernel] = None
         return address
