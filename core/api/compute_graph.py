@@ -8,6 +8,7 @@ from typing import Any, Self
 from gradloom.core.analysis import Finding
 from gradloom.core.api.editing import EditableGraph, NodeLike
 from gradloom.core.api.node import Node
+from gradloom.core.api.predicting import KeptPlans
 from gradloom.core.api.runner import Runner
 from gradloom.core.api.worksheet import Worksheet
 from gradloom.core.base.errors import DataError, GraphError
@@ -30,6 +31,7 @@ class ComputeGraph(EditableGraph):
 
     def _open(self, document: Document, device: str) -> None:
         super().__init__(Worksheet(document, device), document.graph)
+        self._kept_plans = KeptPlans(document, self.device)
 
     @classmethod
     def _around(cls, document: Document, device: str) -> Self:

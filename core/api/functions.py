@@ -17,8 +17,7 @@ from gradloom.core.data import Dataset, load_dataset, origin_of
 from gradloom.core.document.document import Document
 from gradloom.core.document.state import TrainingSettings
 from gradloom.core.evaluation.predictions import predict_file
-from gradloom.core.lowering.input_binding import fit_rows, named_arrays
-from gradloom.core.training.inference import Inference
+from gradloom.core.lowering.input_binding import named_arrays
 from gradloom.core.training.reports import EpochReport
 from gradloom.core.training.rewind import NonFiniteError
 from gradloom.core.training.trainer import Trainer
@@ -168,16 +167,16 @@ def predict(graph: ComputeGraph, data: Data | str | os.PathLike[str]) -> Any:
     in the target's own labels or units. Doubts about it, such as an unseen label, are warnings.
     """
     document = document_of(graph)
-    if isinstance(data, str | os.PathLike):
-        origin = origin_of(data if isinstance(data, str) else Path(data))
-        predictions = predict_file(document, origin, device=graph.device)
-        for warning in predictions.warnings:
-            warnings.warn(warning, stacklevel=2)
-        return predictions.to_array()
-    inference = Inference(document, [((graph.get_output_node().id,), "")], graph.device)
-    inference.require_trained()
-    feeds = fit_rows(document.graph, named_arrays(document.graph, data))
-    (output,) = inference.run(feeds)
-    for warning in inference.warnings(feeds):
+    answerer = graph._kept_plans.answerer()
+    try:
+        if type(data) is dict or not isinstance(data, str | os.PathLike):
+            (output,), doubts = answerer.answer(data)
+        else:
+            origin = origin_of(data if isinstance(data, str) else Path(data))
+            predictions = predict_file(document, origin, inference=answerer.inference)
+            output, doubts = predictions.to_array(), predictions.warnings
+    finally:
+        answerer.inference.release_large_plans()
+    for warning in doubts:
         warnings.warn(warning, stacklevel=2)
     return output

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
+from gradloom.core.training.answering import Answerer
 from gradloom.core.training.inference import Inference
 
 
@@ -11,7 +12,7 @@ class Runner:
     """Computes chosen nodes in inference mode. Later edits and training do not reach it."""
 
     def __init__(self, inference: Inference, output_count: int) -> None:
-        self._inference = inference
+        self._answerer = Answerer(inference)
         self._output_count = output_count
 
     def run(self, feeds: Mapping[str, object] | None = None) -> tuple[list[Any], list[Any]]:
@@ -20,8 +21,7 @@ class Runner:
         Only the Inputs that those nodes use are needed. A tuple node gives a tuple of arrays.
         Arrays on another scale than those of training give a warning.
         """
-        given = self._inference.feeds({} if feeds is None else feeds)
-        arrays = self._inference.run(given)
-        for warning in self._inference.warnings(given):
+        arrays, doubts = self._answerer.answer({} if feeds is None else feeds)
+        for warning in doubts:
             warnings.warn(warning, stacklevel=2)
         return arrays[: self._output_count], arrays[self._output_count :]

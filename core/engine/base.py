@@ -5,7 +5,8 @@ import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, TypeVar
+from functools import cached_property, partial
+from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -15,15 +16,23 @@ from gradloom.core.base.limits import require_memory
 from gradloom.core.engine.plan import Plan, plan_program
 from gradloom.core.engine.plan.emitter import Tuning
 from gradloom.core.engine.plan.faults import KernelFaultError, empty_fault_table, first_fault
+from gradloom.core.engine.plan.memory import ALIGNMENT
+from gradloom.core.engine.plan.planner import Setup
 from gradloom.core.engine.plan.views import Buffer
 from gradloom.core.ir.primitives.storage import Variable
 from gradloom.core.ir.program import Program
-from gradloom.core.ir.types import format_shape
+from gradloom.core.ir.types import TensorType, format_shape
 
 log = logging.getLogger("gradloom")
 
 Memory = TypeVar("Memory")
 Item = TypeVar("Item")
+FrozenValues: TypeAlias = Callable[[Variable], Array]
+Reader: TypeAlias = Callable[[], Array]
+Writer: TypeAlias = Callable[[Array], None]
+
+# Vectors that straddle cache lines are slow to load, but a large weight is not worth holding twice.
+_MAX_BYTES_REALIGNED = 1 << 22
 
 
 def as_bytes(array: Array) -> Array:
@@ -58,6 +67,8 @@ class Engine(ABC, Generic[Memory]):
         self._setups: weakref.WeakSet[BoundSetup] = weakref.WeakSet()
         self._sources: set[Variable] = set()
         """The variables from which the set-ups that are up to date made their results."""
+        self._held: weakref.WeakValueDictionary[Variable, Memory] = weakref.WeakValueDictionary()
+        """The set-ups' results and the final weights that some executable still uses."""
 
     def write(self, variable: Variable, array: Array) -> None:
         """Overwrite a variable, or just the first rows of a row-major one."""
@@ -99,33 +110,99 @@ class Engine(ABC, Generic[Memory]):
         with np.errstate(all="ignore"):
             return array.astype(numpy_dtype(dtype))
 
-    def retire(self) -> None:  # noqa: B027
+    def reader(self, memory: Memory, start: int, shape: tuple[int, ...], dtype: str) -> Reader:
+        """`fetch`, made ready to be called often."""
+        return partial(self.fetch, memory, start, shape, dtype)
+
+    def writer(self, memory: Memory, tensor: TensorType) -> Writer:
+        """A function that fills an allocation from an array of this type."""
+        dtype = numpy_dtype(working_dtype(tensor.dtype))
+        return lambda array: self.upload_array(memory, np.asarray(array, dtype))
+
+    def retire(self) -> None:
         """Promise to write and run nothing more, so that `read` may give its memory away."""
 
     @collection_paused()
-    def load(self, program: Program) -> "Executable":
-        return self.bind(plan_program(program, self.tuning))
+    def load(self, program: Program, values: FrozenValues | None = None) -> "Executable":
+        """Plan and bind a program.
+
+        With `values`, its frozen variables hold those for good, and it stands apart from the
+        engine's own variables: its set-up runs at once, and its memory lasts only as long as it
+        does. Such executables share their weights, so `values` must agree with earlier calls.
+        """
+        plan = plan_program(program, self.tuning)
+        return self.bind(plan) if values is None else self._bind_apart(plan, program.frozen, values)
 
     @collection_paused()
     def bind(self, plan: Plan) -> "Executable":
         """Give memory and kernels to a plan made with this `tuning`. It can serve many engines."""
-        if self._arena is None or self._arena[0] < plan.arena_size:
-            self._require(plan.arena_size, "Running this graph", plan.largest_tensors)
-            self._arena = self.allocate_arena(plan.arena_size)
-        results = sum(view.size * view.buffer.itemsize for view in plan.outputs.values())
-        require_memory(results, "Returning the results of this graph", plan.largest_tensors)
-        made = {v: self._allocate_for(v) for v in plan.setup.results} if plan.setup else {}
-        placement = Placement(
-            self._arena[1],
-            self.memory_holding(plan.constants),
-            self.memory_holding(empty_fault_table(plan.fault_sites)),
-            lambda variable: made[variable] if variable in made else self._memory(variable),
+        largest = plan
+        if plan.setup is not None and plan.setup.plan.arena_size > plan.arena_size:
+            largest = plan.setup.plan
+        if self._arena is None or self._arena[0] < largest.arena_size:
+            self._arena = self._arena_for(largest)
+        _require_results(plan)
+        made = self._results_of(plan.setup) if plan.setup else {}
+        self._held.update(made)
+        placement = self._placement(
+            plan, self._arena[1], lambda v: made[v] if v in made else self._memory(v)
         )
         setup = None
         if plan.setup is not None:
             setup = BoundSetup(self.link(plan.setup.plan, placement), plan.setup.sources)
             self._setups.add(setup)
         return Executable(self, plan, placement, self.link(plan, placement), setup)
+
+    def _bind_apart(
+        self, plan: Plan, frozen: frozenset[Variable], values: FrozenValues
+    ) -> "Executable":
+        self._require(plan.arena_size, "Running this graph", plan.largest_tensors)
+        _require_results(plan)
+        own = {v: self._weight(v, values, is_kept=True) for v in plan.variables & frozen}
+        own |= self._run_for_good(plan.setup, values) if plan.setup else {}
+        own |= {variable: self._allocate_for(variable) for variable in plan.variables - own.keys()}
+        placement = self._placement(plan, self.allocate_arena(plan.arena_size)[1], own.__getitem__)
+        return Executable(self, plan, placement, self.link(plan, placement), None)
+
+    def _run_for_good(self, setup: Setup, values: FrozenValues) -> dict[Variable, Memory]:
+        """A set-up's results, of which it makes those that no other executable holds."""
+        results = self._results_of(setup)
+        if missing := {variable for variable in results if variable not in self._held}:
+            part = setup.part_for(missing)
+            sources = part.variables - setup.results
+            memories = results | {v: self._weight(v, values, is_kept=False) for v in sources}
+            placement = self._placement(part, self._arena_for(part)[1], memories.__getitem__)
+            self.link(part, placement)(1)
+            self._held.update(results)  # only now, as Ctrl-C could have left them half made
+        return results
+
+    def _results_of(self, setup: Setup) -> dict[Variable, Memory]:
+        held = {variable: self._held.get(variable) for variable in setup.results}
+        return {
+            v: self._allocate_for(v) if memory is None else memory for v, memory in held.items()
+        }
+
+    def _weight(self, variable: Variable, values: FrozenValues, is_kept: bool) -> Memory:
+        if (memory := self._held.get(variable)) is None:
+            array = np.asarray(values(variable))
+            is_misaligned = array.ctypes.data % ALIGNMENT != 0
+            if is_kept and is_misaligned and array.nbytes <= _MAX_BYTES_REALIGNED:
+                self.write(variable, array)
+            else:
+                self.share(variable, array)
+            memory = self._held[variable] = self._memory(variable)
+            del self._variables[variable]
+        return memory
+
+    def _arena_for(self, plan: Plan) -> tuple[int, Memory]:
+        self._require(plan.arena_size, "Running this graph", plan.largest_tensors)
+        return self.allocate_arena(plan.arena_size)
+
+    def _placement(
+        self, plan: Plan, arena: Memory, variable: Callable[[Variable], Memory]
+    ) -> Placement[Memory]:
+        faults = self.memory_holding(empty_fault_table(plan.fault_sites))
+        return Placement(arena, self.memory_holding(plan.constants), faults, variable)
 
     def set_up(self, setup: "BoundSetup") -> None:
         setup.launch(1)
@@ -187,6 +264,11 @@ class Engine(ABC, Generic[Memory]):
         """Bind the plan to kernels and memory. The result runs it a number of times."""
 
 
+def _require_results(plan: Plan) -> None:
+    results = sum(view.size * view.buffer.itemsize for view in plan.outputs.values())
+    require_memory(results, "Returning the results of this graph", plan.largest_tensors)
+
+
 @dataclass(eq=False)
 class BoundSetup:
     launch: Callable[[int], None]
@@ -213,24 +295,40 @@ class Executable:
         try:
             self.launch(repeats)
         finally:  # a fault that Ctrl-C left in the table would be blamed on the next run
-            fault = self._take_fault()
+            fault = self._take_fault() if self.plan.fault_sites and self._has_fault() else None
         if fault is not None and check:
             raise fault
 
     def outputs(self) -> dict[Hashable, Array]:
         """Copies of the last run's outputs. Take them before the engine runs anything else."""
-        outputs = {}
-        for key, view in self.plan.outputs.items():
-            memory, dtype = self.placement.memory_of(view.buffer), self.plan.output_dtypes[key]
-            outputs[key] = self.engine.fetch(memory, view.byte_offset, view.shape, dtype)
-        return outputs
+        return {key: self.engine.fetch(*self._place_of(key)) for key in self.plan.outputs}
 
-    def _take_fault(self) -> KernelFaultError | None:
-        if not (sites := self.plan.fault_sites):
-            return None
+    def reader(self, key: Hashable) -> Reader:
+        """A function that copies one of the last run's outputs."""
+        return self.engine.reader(*self._place_of(key))
+
+    def is_known(self, key: Hashable) -> bool:
+        """Whether an output is the set-up's work, so that no run computes it."""
+        setup = self.plan.setup
+        return setup is not None and self.plan.outputs[key].buffer.variable in setup.results
+
+    def writer(self, variable: Variable) -> Writer:
+        """A function that overwrites a row-major variable which is not frozen."""
+        if variable not in self.plan.variables or not variable.type.size:
+            return lambda array: None
+        return self.engine.writer(self.placement.variable(variable), variable.type)
+
+    def _place_of(self, key: Hashable) -> tuple[Any, int, tuple[int, ...], str]:
+        view, dtype = self.plan.outputs[key], self.plan.output_dtypes[key]
+        return self.placement.memory_of(view.buffer), view.byte_offset, view.shape, dtype
+
+    @cached_property
+    def _has_fault(self) -> Reader:
+        return self.engine.reader(self.placement.faults, 0, (), "int64")
+
+    def _take_fault(self) -> KernelFaultError:
+        sites = self.plan.fault_sites
         table = self.engine.fetch(self.placement.faults, 0, (len(sites) + 1, 2), "int64")
-        if not table[0, 0]:
-            return None
         self.engine.upload(self.placement.faults, as_bytes(empty_fault_table(sites)))
         return first_fault(sites, table)
 

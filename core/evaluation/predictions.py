@@ -14,6 +14,7 @@ from gradloom.core.document.document import Document
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.sources import Origin, ReadOptions
 from gradloom.core.evaluation.predictor import Predictor
+from gradloom.core.training.inference import Inference
 
 Columns = dict[str, list[Any]]
 
@@ -47,8 +48,9 @@ def predict_file(
     origin: Origin,
     reading: ReadOptions | None = None,
     device: str | None = None,
+    inference: Inference | None = None,
 ) -> Predictions:
-    predictor = Predictor(document, device)
+    predictor = Predictor(document, device, inference)
     predictor.require_trained()
     new = read_new_rows(document, predictor.needed, origin, reading or ReadOptions())
     if document.preprocessing is not None:

@@ -12,6 +12,8 @@ from gradloom.core.base.limits import require_memory
 from gradloom.core.data.readers.progress import reporter
 from gradloom.core.document.document import Document
 from gradloom.core.evaluation.readout import Readout, readout
+from gradloom.core.graph.model import GraphModel
+from gradloom.core.graph.records import NodeRecord
 from gradloom.core.lowering.input_binding import fit_rows
 from gradloom.core.tasks import METRICS, TASKS
 from gradloom.core.training.inference import Inference
@@ -21,17 +23,29 @@ _BATCH_ELEMENTS = 1 << 17
 _BATCH_LIMITS = 16, 4096
 
 
+def output_inference(document: Document, device: str) -> Inference:
+    """A frozen copy of the document that computes its output."""
+    return Inference(document, [((_output_of(document.graph).id,), "")], device)
+
+
+def _output_of(graph: GraphModel) -> NodeRecord:
+    if (output := graph.output_node()) is None:
+        raise GraphError("The graph has no Output, and no loss with a prediction wired to it.")
+    return output
+
+
 class Predictor:
-    def __init__(self, document: Document, device: str | None = None) -> None:
+    def __init__(
+        self, document: Document, device: str | None = None, inference: Inference | None = None
+    ) -> None:
+        """`inference` is the document's `output_inference`, if one has been kept."""
         self._document = document
         self._graph = graph = document.graph
-        if (output := graph.output_node()) is None:
-            raise GraphError("The graph has no Output, and no loss with a prediction wired to it.")
-        self._output = output
-        self.needed = graph.ancestors([output.id])
-        self._inference = Inference(
-            document, [((output.id,), "")], device or document.training.device
+        self._output = output = _output_of(graph)
+        self._inference = inference or output_inference(
+            document, device or document.training.device
         )
+        self.needed = self._inference.needed
         maker = output
         while maker.type == "Output" or maker.is_bypassed:
             maker = graph.nodes[graph.parents(maker.id)[0]]

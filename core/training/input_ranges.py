@@ -33,19 +33,32 @@ def _overlap(old: Ranges, new: Ranges) -> bool:
     )
 
 
-def input_warnings(document: Document, feeds: Mapping[int, Array]) -> list[str]:
-    warnings = []
-    is_standardized = document.kept_preprocessing is not None
-    for node_id, array in feeds.items():
-        if array.dtype.kind != "f" or not array.ndim:
-            continue
-        name = document.graph.nodes[node_id].name
-        if ranges := document.input_ranges.get(node_id):
-            warnings += range_warnings(f"Input '{name}'", ranges, array)
-        elif is_standardized and input_feeds(document.graph).get(node_id) == "features":
-            standard = Standardizer(name, "array", (0.0,), (1.0,), (1,))
-            warnings += standard.range_warnings(f"Input '{name}'", array, is_series=True)
-    if warnings and is_standardized:
+class RangeCheck:
+    """Warns of one Input's arrays, all of one shape and dtype, if they are unlike training's."""
+
+    def __init__(self, name: str, ranges: Ranges, is_standardized: bool) -> None:
+        """Without ranges, the values are expected to be standardised."""
+        self._name, self._ranges = name, ranges
         advice = " Arrays skip the saved preprocessing; a file goes through it."
-        return [warning + advice for warning in warnings]
-    return warnings
+        self._advice = advice if is_standardized else ""
+
+    def warnings(self, array: Array) -> list[str]:
+        subject = f"Input '{self._name}'"
+        if self._ranges:
+            warnings = range_warnings(subject, self._ranges, array)
+        else:
+            standard = Standardizer(self._name, "array", (0.0,), (1.0,), (1,))
+            warnings = standard.range_warnings(subject, array, is_series=True)
+        return [warning + self._advice for warning in warnings]
+
+
+def range_check(document: Document, node_id: int, array: Array) -> RangeCheck | None:
+    """The check for arrays like this one, if anything is known to hold them against."""
+    is_standardized = document.kept_preprocessing is not None
+    ranges = document.input_ranges.get(node_id, ())
+    is_known = ranges or (
+        is_standardized and input_feeds(document.graph).get(node_id) == "features"
+    )
+    if array.dtype.kind != "f" or not array.ndim or not is_known:
+        return None
+    return RangeCheck(document.graph.nodes[node_id].name, ranges, is_standardized)

@@ -1,7 +1,7 @@
 """Assembles a plan's kernel calls and loops into bytecode, and runs it."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from gradloom.core.engine.cpu.kernels.interpreter import (
     interpreter,
 )
 from gradloom.core.engine.cpu.thread_pool import shared_pool, thread_count
+from gradloom.core.engine.plan.hoisting import flattened
 from gradloom.core.engine.plan.instructions.base import Instruction
 from gradloom.core.engine.plan.instructions.control import Repeat
 
@@ -36,13 +37,8 @@ class Bytecode:
         self, instructions: Sequence[Instruction], placement: Placement[HostMemory]
     ) -> None:
         self._threads, self._is_parallel = thread_count(), False
-        while True:  # the first pass finds out which kernels are still to be loaded
-            self._linker, words = Linker(placement, self._threads), list[int]()
-            self._linker.kernel(_INTERPRETER)
-            self._assemble(instructions, words)
-            if not self._linker.missing:
-                break
-            load_kernels(self._linker.missing)
+        self._linker, words = Linker(placement, self._threads), list[int]()
+        self._assemble(instructions, self._calls(instructions), words)
         self._code = HostMemory(np.array(words, np.int64))
         state = InterpreterState(
             repeats=0,
@@ -53,6 +49,7 @@ class Bytecode:
             faults=placement.faults.address,
         )
         self._state = HostMemory(np.array(state, np.int64))
+        self._words = self._state.data.data  # which is quicker to index than an array
         self._interpreter = entry_point(_INTERPRETER)
 
     def run(self, repeats: int) -> None:
@@ -63,7 +60,7 @@ class Bytecode:
             self._interpret(repeats, context)
 
     def _interpret(self, repeats: int, context: Address) -> None:
-        state = self._state.data
+        state = self._words
         state[_REPEATS], state[_POSITION] = repeats, 0
         while state[_REPEATS]:
             started = time.perf_counter()
@@ -71,22 +68,38 @@ class Bytecode:
             if state[_REPEATS] and time.perf_counter() - started < _MIN_SECONDS_PER_PAUSE:
                 state[_FUEL] *= 2
 
-    def _assemble(self, instructions: Sequence[Instruction], words: list[int]) -> None:
+    def _calls(self, instructions: Sequence[Instruction]) -> Iterator[KernelCall]:
+        """The call of each instruction, in the order of the code, once all kernels are loaded."""
+        linker, missing, calls = self._linker, {_INTERPRETER: None}, []
+        leaves = [i for i in flattened(instructions) if not isinstance(i, Repeat)]
+        for instruction in leaves:
+            call = call_for(instruction, linker)
+            # Arguments that hold the address of a missing kernel have to be made again.
+            calls.append(None if linker.missing else call)
+            linker.kernel(call.kernel)
+            missing |= linker.missing
+            linker.missing.clear()
+        load_kernels(missing)
+        return (call or call_for(i, linker) for i, call in zip(leaves, calls, strict=True))
+
+    def _assemble(
+        self, instructions: Sequence[Instruction], calls: Iterator[KernelCall], words: list[int]
+    ) -> None:
         for instruction in instructions:
             if isinstance(instruction, Repeat):
-                self._assemble_loop(instruction, words)
+                self._assemble_loop(instruction, calls, words)
             else:
-                call = call_for(instruction, self._linker)
+                call = next(calls)
                 kernel = self._linker.kernel(call.kernel)
                 words += _entry(call.arguments, kernel, call.units, self._tasks(call))
 
-    def _assemble_loop(self, loop: Repeat, words: list[int]) -> None:
+    def _assemble_loop(self, loop: Repeat, calls: Iterator[KernelCall], words: list[int]) -> None:
         start = WORD_BYTES * len(words)
-        self._assemble(loop.test, words)
+        self._assemble(loop.test, calls, words)
         placeholder = _entry(Jump(0))  # for the jump out, whose target is not known yet
         jump_out = slice(len(words), len(words) + len(placeholder))
         words += placeholder
-        self._assemble(loop.body, words)
+        self._assemble(loop.body, calls, words)
         words += _entry(Jump(start))
         words[jump_out] = _entry(Jump(WORD_BYTES * len(words), self._linker.address(loop.goes_on)))
 

@@ -1,23 +1,24 @@
 """The CPU engine, whose tensors are NumPy arrays of bytes."""
 
-import weakref
-from collections import deque
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from gradloom.core.base import limits
 from gradloom.core.base.dtypes import HALVES, Array, numpy_dtype, working_dtype
-from gradloom.core.engine.base import Engine, Placement, as_bytes
+from gradloom.core.base.errors import RunError
+from gradloom.core.engine.base import Engine, Placement, Reader, Writer, as_bytes
 from gradloom.core.engine.cpu.bytecode import Bytecode
 from gradloom.core.engine.cpu.calls import HostMemory
+from gradloom.core.engine.cpu.memory_pool import POOL
 from gradloom.core.engine.cpu.uploads import upload_transposed
 from gradloom.core.engine.plan import Plan
-from gradloom.core.engine.plan.memory import ALIGNMENT
 from gradloom.core.ir.primitives.storage import Variable
+from gradloom.core.ir.types import TensorType
 
-_MIN_ARENA_KEPT, _MAX_ARENA_KEPT = 1 << 20, 1 << 27
-_spare_arena: deque[Array] = deque(maxlen=1)
+# An arena has room for a slightly larger plan, such as that of a watched step.
+_MAX_ARENA_SLACK = 1 << 24
 
 
 class CpuEngine(Engine[HostMemory]):
@@ -32,33 +33,42 @@ class CpuEngine(Engine[HostMemory]):
             return super().fetch(memory, start, shape, dtype)
         return np.ndarray(shape, numpy_dtype(dtype), memory.data, start)
 
+    def reader(self, memory: HostMemory, start: int, shape: tuple[int, ...], dtype: str) -> Reader:
+        if dtype in HALVES or 0 in shape:
+            return super().reader(memory, start, shape, dtype)
+        return np.ndarray(shape, numpy_dtype(dtype), memory.data, start).copy
+
+    def writer(self, memory: HostMemory, tensor: TensorType) -> Writer:
+        held: Array = np.ndarray(tensor.lengths, working_dtype(tensor.dtype), memory.data)
+        return partial(held.__setitem__, ...)
+
     def share(self, variable: Variable, array: Array) -> None:
-        data = np.require(array, numpy_dtype(working_dtype(variable.type.dtype)), ["C", "ALIGNED"])
-        if data.shape != variable.type.shape:
-            raise AssertionError(f"{data.shape} does not fit {variable}.")
-        self._variables[variable] = HostMemory(as_bytes(data))
+        if array.shape != variable.type.shape:
+            raise AssertionError(f"{array.shape} does not fit {variable}.")
+        data = array if variable.order is None else array.transpose(variable.order)
+        dtype = numpy_dtype(working_dtype(variable.type.dtype))
+        if data.dtype == dtype and data.flags.c_contiguous and data.flags.aligned:
+            self._variables[variable] = HostMemory(as_bytes(data))
+        else:
+            self._variables.pop(variable, None)  # which may be an array that was shared before
+            self.write(variable, array)
 
     def free_memory(self) -> int:
         return limits.free_memory()
 
+    def _require(self, nbytes: int, subject: str, detail: Callable[[], str]) -> None:
+        try:
+            super()._require(nbytes, subject, detail)
+        except RunError:
+            POOL.clear()
+            super()._require(nbytes, subject, detail)
+
     def allocate(self, nbytes: int) -> HostMemory:
-        data = np.zeros(nbytes + ALIGNMENT, np.uint8)
-        start = -data.ctypes.data % ALIGNMENT
-        return HostMemory(data[start : start + nbytes])
+        return HostMemory(POOL.take(nbytes, nbytes + nbytes // 4, zeroed=True)[:nbytes])
 
     def allocate_arena(self, nbytes: int) -> tuple[int, HostMemory]:
-        """Reuses the last engine's arena if it fits, since fresh pages are slow to touch."""
-        try:
-            data = _spare_arena.pop()
-        except IndexError:
-            data = np.empty(0, np.uint8)
-        if not nbytes <= len(data) <= 2 * nbytes:
-            del data  # before the new one is made
-            data = self.allocate(nbytes + min(nbytes, _MAX_ARENA_KEPT) // 8).data
-        memory = HostMemory(data)
-        if _MIN_ARENA_KEPT <= len(data) <= _MAX_ARENA_KEPT:
-            weakref.finalize(memory, _spare_arena.append, data).atexit = False
-        return len(data), memory
+        data = POOL.take(nbytes, 2 * nbytes, zeroed=False, slack=min(nbytes // 8, _MAX_ARENA_SLACK))
+        return len(data), HostMemory(data)
 
     def upload(self, memory: HostMemory, data: Array) -> None:
         memory.data[: data.size] = data

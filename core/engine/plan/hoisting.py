@@ -1,8 +1,9 @@
 """Moves the instructions that read only frozen variables and constants into a set-up."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import fields, is_dataclass, replace
 from typing import NamedTuple
 
 from gradloom.core.engine.plan.instructions.base import Instruction
@@ -10,6 +11,7 @@ from gradloom.core.engine.plan.instructions.control import Repeat
 from gradloom.core.engine.plan.memory import view_uses
 from gradloom.core.engine.plan.views import Buffer, View
 from gradloom.core.ir.primitives.storage import Variable
+from gradloom.core.ir.program import Origin
 from gradloom.core.ir.types import TensorType
 
 # A set-up's results stay in memory, so one may be only this many times as large as what it is
@@ -22,7 +24,8 @@ class Hoisted(NamedTuple):
     setup: list[Instruction]
     rest: list[Instruction]
     results: list[Buffer]
-    """What the set-up makes for the rest. Each is now a variable's buffer."""
+    """What the set-up makes for the rest. Each is now the buffer of a variable, whose key says how
+    it is made, so that other plans can share it."""
 
 
 class _Access(NamedTuple):
@@ -42,9 +45,62 @@ def hoist(
     rest = _without(instructions, made)
     used = dict.fromkeys(view.buffer for views in (*view_uses(rest), outputs) for view in views)
     results = [buffer for buffer in used if buffer in made]
+    names, firsts = _names(moved), dict[bytes, Buffer]()
     for buffer in results:
-        buffer.variable = Variable(object(), TensorType((buffer.size,), buffer.dtype))
-    return Hoisted([access.instruction for access in moved], rest, results)
+        firsts.setdefault(names[buffer], buffer)
+    setup = needed_for(firsts.values(), [access.instruction for access in moved])
+    filled = {view.buffer for instruction in setup for view in instruction.written()}
+    for number, buffer in enumerate(results):
+        name = names[buffer]
+        # A twin that the set-up still fills must not overwrite the first while that is being read.
+        key = (name, number) if buffer in filled and firsts[name] is not buffer else name
+        buffer.variable = Variable(key, TensorType((buffer.size,), buffer.dtype))
+    return Hoisted(setup, rest, results)
+
+
+def needed_for(results: Iterable[Buffer], setup: Sequence[Instruction]) -> list[Instruction]:
+    """The instructions of a set-up that these results depend on, apart from its other results."""
+    writers: dict[Buffer, list[int]] = defaultdict(list)
+    for place, instruction in enumerate(setup):
+        for view in instruction.written():
+            writers[view.buffer].append(place)
+    pending, kept = list(results), set[int]()
+    while pending:
+        for place in writers.pop(pending.pop(), ()):
+            kept.add(place)
+            pending += (view.buffer for view in setup[place].written())
+            pending += (view.buffer for view in setup[place].views() if view.buffer.is_temporary)
+    return [setup[place] for place in sorted(kept)]
+
+
+def _names(moved: Sequence[_Access]) -> dict[Buffer, bytes]:
+    """A digest of how each buffer is made. Buffers with equal names hold equal bytes."""
+    names: dict[Buffer, bytes] = {}
+
+    def spelled(member: object) -> object:
+        if isinstance(member, Origin):
+            return None
+        if isinstance(member, tuple | list):
+            return [*map(spelled, member)]
+        if not is_dataclass(member):
+            return member
+        if not isinstance(member, View):
+            return type(member), [spelled(getattr(member, f.name)) for f in fields(member)]
+        buffer = member.buffer
+        if buffer not in names:
+            held = b"" if buffer.constant is None else buffer.constant.tobytes()
+            names[buffer] = _digest((buffer.dtype, buffer.size, buffer.variable), held)
+        return names[buffer], member.shape, member.strides, member.offset
+
+    for instruction, _, _ in moved:
+        name = _digest(spelled(instruction))
+        for place, view in enumerate(instruction.written()):
+            names[view.buffer] = _digest(place, name)
+    return names
+
+
+def _digest(description: object, data: bytes = b"") -> bytes:
+    return hashlib.blake2b(repr(description).encode() + data, digest_size=16).digest()
 
 
 def flattened(instructions: Sequence[Instruction]) -> Iterator[Instruction]:

@@ -1,7 +1,7 @@
 """The planning passes in order: select instructions, hoist, fuse, check bounds, place buffers."""
 
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from heapq import nlargest
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from gradloom.core.base.limits import format_bytes
 from gradloom.core.engine.plan.emitter import Emitter, Tuning
 from gradloom.core.engine.plan.faults import FaultSite
 from gradloom.core.engine.plan.fusion import fuse
-from gradloom.core.engine.plan.hoisting import flattened, hoist
+from gradloom.core.engine.plan.hoisting import flattened, hoist, needed_for
 from gradloom.core.engine.plan.instructions.base import Instruction
 from gradloom.core.engine.plan.memory import aligned, place_temporaries, view_uses
 from gradloom.core.engine.plan.selection import select_all
@@ -33,7 +33,13 @@ class Plan:
     """The bytes of every constant buffer."""
     fault_sites: Sequence[FaultSite]
     setup: "Setup | None" = None
-    """It runs first, in the same arena and over the same constants, if its results are stale."""
+    """It runs first, over the same constants, if its results are stale."""
+
+    @cached_property
+    def variables(self) -> frozenset[Variable]:
+        """Those that a run touches."""
+        uses = *view_uses(self.instructions), self.outputs.values()
+        return _variables_of(view.buffer for views in uses for view in views)
 
     @cached_property
     def changed(self) -> frozenset[Variable]:
@@ -57,8 +63,18 @@ class Setup:
     """The work that depends on frozen variables and constants alone."""
 
     plan: Plan
-    sources: frozenset[Variable]
     results: frozenset[Variable]
+
+    @cached_property
+    def sources(self) -> frozenset[Variable]:
+        return self.plan.variables - self.results
+
+    def part_for(self, wanted: Collection[Variable]) -> Plan:
+        """The plan that makes these results, given the others."""
+        instructions = self.plan.instructions
+        written = (view.buffer for instruction in instructions for view in instruction.written())
+        buffers = [buffer for buffer in written if buffer.variable in wanted]
+        return replace(self.plan, instructions=needed_for(buffers, instructions))
 
 
 def plan_program(program: Program, tuning: Tuning | None = None) -> Plan:
@@ -72,18 +88,18 @@ def plan_program(program: Program, tuning: Tuning | None = None) -> Plan:
     if program.frozen:
         moved, instructions, results = hoist(instructions, outputs.values(), program.frozen)
     kept = [View.dense(buffer, [buffer.size]) for buffer in results]
-    first, main = _place(moved, kept, fuses), _place(instructions, outputs.values(), fuses)
+    first = _place(moved, kept, fuses, by_size=False)
+    main = _place(instructions, outputs.values(), fuses, by_size=fuses)
     constants = _pack_constants(first.buffers | main.buffers)
     setup = None
     if results:
-        made = _variables_of(results)
         plan = Plan(first.instructions, {}, {}, first.arena_size, constants, ())
-        setup = Setup(plan, _variables_of(first.buffers) - made, made)
+        setup = Setup(plan, _variables_of(results))
     return Plan(
         main.instructions,
         outputs,
         {key: str(value.dtype) for key, value in program.outputs.items()},
-        max(first.arena_size, main.arena_size),
+        main.arena_size,
         constants,
         emitter.fault_sites,
         setup,
@@ -96,7 +112,9 @@ class _Placed(NamedTuple):
     arena_size: int
 
 
-def _place(instructions: Sequence[Instruction], kept: Collection[View], fuses: bool) -> _Placed:
+def _place(
+    instructions: Sequence[Instruction], kept: Collection[View], fuses: bool, by_size: bool
+) -> _Placed:
     if fuses:
         instructions = fuse(instructions, kept)
     uses = view_uses(instructions)
@@ -105,7 +123,7 @@ def _place(instructions: Sequence[Instruction], kept: Collection[View], fuses: b
     arena_size = place_temporaries(
         [[view.buffer for view in used if view.buffer.is_temporary] for used in uses],
         [view.buffer for view in kept],
-        by_size=fuses,
+        by_size,
     )
     return _Placed(instructions, dict.fromkeys(view.buffer for view in every_view), arena_size)
 
