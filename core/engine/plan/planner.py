@@ -82,14 +82,14 @@ def plan_program(program: Program, tuning: Tuning | None = None) -> Plan:
     views: dict[Value, View] = {}
     select_all(emitter, program.ops, views, program.outputs.values())
     outputs = {key: emitter.dense(views[value]) for key, value in program.outputs.items()}
-    instructions, fuses = emitter.instructions, emitter.tuning.fuses
+    instructions, tuning = emitter.instructions, emitter.tuning
     moved: list[Instruction] = []
     results: list[Buffer] = []
     if program.frozen:
         moved, instructions, results = hoist(instructions, outputs.values(), program.frozen)
     kept = [View.dense(buffer, [buffer.size]) for buffer in results]
-    first = _place(moved, kept, fuses, by_size=False)
-    main = _place(instructions, outputs.values(), fuses, by_size=fuses)
+    first = _place(moved, kept, tuning, by_size=False)
+    main = _place(instructions, outputs.values(), tuning, by_size=tuning.fuses)
     constants = _pack_constants(first.buffers | main.buffers)
     setup = None
     if results:
@@ -113,10 +113,10 @@ class _Placed(NamedTuple):
 
 
 def _place(
-    instructions: Sequence[Instruction], kept: Collection[View], fuses: bool, by_size: bool
+    instructions: Sequence[Instruction], kept: Collection[View], tuning: Tuning, by_size: bool
 ) -> _Placed:
-    if fuses:
-        instructions = fuse(instructions, kept)
+    if tuning.fuses:
+        instructions = fuse(instructions, kept, tuning)
     uses = view_uses(instructions)
     every_view = [view for used in (*uses, kept) for view in used]
     _check_bounds(every_view)
