@@ -1,0 +1,152 @@
+"""Depthwise convolution over channels-last float32 images, and the gradient of its weight.
+
+A line is one row of one image of features.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from gradloom.core.engine.cpu.compiler import KernelBody
+from gradloom.core.engine.cpu.intrinsics import Address, inline, pointer, read_record, record_bytes
+from gradloom.core.engine.cpu.kernels.depthwise_tiles import (
+    TILE_POSITIONS,
+    Patch,
+    convolve_patch,
+    correlate_patch,
+)
+from gradloom.core.engine.cpu.kernels.epilogue import EpilogueArgs, apply_epilogue
+from gradloom.core.engine.cpu.prefetching import prefetch_range
+from gradloom.core.engine.cpu.vectors import LANES, load, splat, store
+from gradloom.core.engine.plan.instructions.depthwise import Taps
+
+_SIZE = np.dtype(np.float32).itemsize
+_TAPS_BYTES = record_bytes(Taps)
+
+
+class DepthwiseArgs(NamedTuple):
+    image: Address
+    features: Address
+    weight: Address
+    """For the weight's gradient, the first split's sums."""
+    rows: Address
+    columns: Address
+    epilogue: Address
+    """NULL if it has no stages."""
+    image_height: int
+    image_width: int
+    lines: int
+    height: int
+    width: int
+    channels: int
+    kernel_height: int
+    kernel_width: int
+    tap_step_down: int
+    pixel_step_down: int
+    tap_step_across: int
+    pixel_step_across: int
+    period: int
+    shift: int
+    units: int
+    pixel_bytes_ahead: int
+    """How much of the image to prefetch for each position; 0 to prefetch nothing."""
+
+
+def depthwise() -> KernelBody:
+    """A unit is one line."""
+    return _for_each_patch(convolve_patch, is_gradient=False)
+
+
+def depthwise_weight_gradient() -> KernelBody:
+    """A unit is a split of the lines, which has sums of its own."""
+    return _for_each_patch(correlate_patch, is_gradient=True)
+
+
+def _for_each_patch(visit: Callable[[Patch], None], is_gradient: bool) -> KernelBody:
+    def kernel(arguments: Address, start: int, stop: int) -> None:
+        args = read_record(arguments, DepthwiseArgs)
+        for unit in range(start, stop):
+            weight = _zeroed_sums(args, unit) if is_gradient else args.weight
+            first, end = unit * args.lines // args.units, (unit + 1) * args.lines // args.units
+            for line in range(first, end):
+                sample = line // args.height
+                row = read_record(args.rows + (line - sample * args.height) * _TAPS_BYTES, Taps)
+                done = 0
+                for x in range(args.width):
+                    column = read_record(args.columns + x * _TAPS_BYTES, Taps)
+                    along = 0
+                    while along < column.run:
+                        patch = _patch(args, weight, sample, line, row, x, column, along)
+                        if args.pixel_bytes_ahead:
+                            _fetch_next_line(args, sample, line, row, done, patch.positions)
+                        visit(patch)
+                        along, done = along + patch.positions, done + patch.positions
+                if not is_gradient and args.epilogue:
+                    _finish_line(args, line)
+
+    return kernel
+
+
+@inline
+def _zeroed_sums(args: DepthwiseArgs, split: int) -> Address:
+    size = args.kernel_height * args.kernel_width * args.channels
+    sums = args.weight + split * size * _SIZE
+    for i in range(size):
+        pointer(sums, np.float32)[i] = 0
+    return sums
+
+
+@inline
+def _patch(
+    args: DepthwiseArgs,
+    weight: Address,
+    sample: int,
+    line: int,
+    row: Taps,
+    x: int,
+    column: Taps,
+    along: int,
+) -> Patch:
+    """The patch that lies so many positions along the run which begins at x."""
+    pitch, top = _SIZE * args.channels, sample * args.image_height + row.pixel
+    return Patch(
+        positions=TILE_POSITIONS if column.run - along >= TILE_POSITIONS else 1,
+        channels=args.channels,
+        features=args.features + (line * args.width + x + along * args.period) * pitch,
+        features_pitch=args.period * pitch,
+        pixel=args.image + (top * args.image_width + column.pixel + along * args.shift) * pitch,
+        pixel_pitch=args.shift * pitch,
+        weight=weight + (row.first * args.kernel_width + column.first) * pitch,
+        taps_down=row.taps,
+        pixel_pitch_down=args.pixel_step_down * args.image_width * pitch,
+        weight_pitch_down=args.tap_step_down * args.kernel_width * pitch,
+        taps_across=column.taps,
+        pixel_pitch_across=args.pixel_step_across * pitch,
+        weight_pitch_across=args.tap_step_across * pitch,
+    )
+
+
+@inline
+def _fetch_next_line(
+    args: DepthwiseArgs, sample: int, line: int, row: Taps, done: int, positions: int
+) -> None:
+    """Prefetches these positions' share of what the next line needs and this one does not."""
+    pitch, share = _SIZE * args.channels, args.pixel_bytes_ahead
+    below = row.pixel + max((row.taps - 1) * args.pixel_step_down, 0) + 1
+    pixels = args.image + (sample * args.image_height + below) * args.image_width * pitch
+    prefetch_range(pixels + done * share, positions * share)
+    prefetch_range(args.features + ((line + 1) * args.width + done) * pitch, positions * pitch)
+
+
+@inline
+def _finish_line(args: DepthwiseArgs, line: int) -> None:
+    """Applies the epilogue to a line, while it is still in the cache."""
+    epilogue, zeros = read_record(args.epilogue, EpilogueArgs), splat(np.float32(0))
+    for channel in range(0, args.channels, LANES):
+        count = args.channels - channel
+        for pixel in range(line * args.width, (line + 1) * args.width):
+            offset = (pixel * args.channels + channel) * _SIZE
+            sums = load(args.features + offset, count, zeros)
+            sums = apply_epilogue(epilogue, sums, offset, channel * _SIZE, count)
+            store(args.features + offset, count, sums)
