@@ -1,24 +1,18 @@
 """Layers that standardise their input, and then scale and shift it by learned amounts."""
 
 import math
-from collections.abc import Sequence
 
+from gradloom.core.ir.primitives.batch_norm import BatchNorm, per_channel
 from gradloom.core.ir.primitives.layer_norm import LayerNorm
 from gradloom.core.ir.program import Value
-from gradloom.core.ir.types import ShapeError, TensorType, product
+from gradloom.core.ir.types import ShapeError, TensorType
 from gradloom.core.nodes.declaration import Family, NodeBuilder, node_type
 from gradloom.core.nodes.initializers import Initializer
 from gradloom.core.nodes.settings import Number
 from gradloom.core.nodes.weights import TRAINABLE, Weights, fixed_length
 
 _EPS = Number("eps", 1e-5, "Added to the variance, so that it is never 0.", bounds=(0, math.inf))
-
-
-def _statistics(b: NodeBuilder, x: Value, axes: Sequence[int]) -> tuple[Value, Value, Value]:
-    """The mean, x less that mean, and the variance."""
-    mean = b.mean(x, axes, keepdims=True)
-    centred = x - mean
-    return mean, centred, b.mean(centred * centred, axes, keepdims=True)
+_RUNNING = {"running_mean": Initializer("zeros"), "running_var": Initializer("ones")}
 
 
 @node_type(
@@ -38,23 +32,16 @@ def batch_norm(b: NodeBuilder, x: Value, *, momentum: float, eps: float, trainab
         raise ShapeError("it needs a batch axis and a channel axis")
     channels = fixed_length(x.shape[1], "the channel axis")
     own = Weights(b, x, trainable, Initializer("ones"))
-    column = (channels, *[1] * (x.rank - 2))
-    scale, shift = b.reshape(own.weight(channels), column), b.reshape(own.bias(channels), column)
+    weight, bias = own.weight(channels), own.bias(channels)
     vector = TensorType((channels,), x.dtype)
-    running_mean = b.statistic("running_mean", vector, Initializer("zeros"))
-    running_var = b.statistic("running_var", vector, Initializer("ones"))
-    if not (b.training and trainable) or b.has_lone_row:
-        centred, variance = x - b.reshape(running_mean, column), b.reshape(running_var, column)
-    else:
-        axes = [0, *range(2, x.rank)]
-        mean, centred, variance = _statistics(b, x, axes)
-        count = product(x.shape[axis] for axis in axes)
-        if isinstance(count, int) and count > 1:  # a lone row says nothing about the spread
-            for part, old, seen in (
-                ("running_mean", running_mean, mean),
-                ("running_var", running_var, variance * (count / (count - 1))),
-            ):
-                b.record(part, old + momentum * (b.reshape(seen, [channels]) - old))
+    running = [b.statistic(part, vector, start) for part, start in _RUNNING.items()]
+    if b.training and trainable and not b.has_lone_row:
+        y, *updated = b.composite(BatchNorm(momentum, eps), x, weight, bias, *running)
+        for part, value in zip(_RUNNING, updated, strict=False):
+            b.record(part, value)
+        return y
+    scale, shift, mean = (per_channel(b, value, x) for value in (weight, bias, running[0]))
+    centred, variance = x - mean, per_channel(b, running[1], x)
     return centred * (scale / b.apply("sqrt", variance + eps)) + shift
 
 
