@@ -1,6 +1,7 @@
 """Appends the optimizer step to a program, and moves its state in and out of an engine."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -46,13 +47,13 @@ class Updater:
         table = TensorType((capacity, COEFFICIENT_COUNT), "float64")
         self._tables = {age: Variable(("coefficients", i), table) for i, age in enumerate(ages)}
 
-    @property
-    def signature(self) -> object:
+    @cached_property
+    def signature(self) -> Hashable:
         """A key that is equal for two updaters that append the same operations."""
         tables = [
             (leaf.variable, self._tables[self._age(key)]) for key, leaf in self._leaves.items()
         ]
-        return self._optimizer.rule, tables
+        return self._optimizer.rule, tuple(tables)
 
     def retune(self, optimizer: Optimizer) -> None:
         """Other settings of the same type of optimizer change only the coefficients."""
