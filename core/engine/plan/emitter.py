@@ -26,6 +26,8 @@ class Tuning:
     """Whether to fuse instructions. That changes no result."""
     min_chain_size: int = 8192
     """Formulas on fewer elements stay apart, since their chain would not repay its compiling."""
+    winograd: bool = True
+    """Whether it has the kernels for Winograd's convolutions."""
     max_splits: int = 16
     """The most splits of a split-K GEMM or a two-stage reduction, which run side by side.
 
