@@ -47,6 +47,7 @@ def oracle(window, groups, image, weight, upstream):
     batch=st.integers(1, 3),
 )
 @example(Window((3, 3), (1, 1), (1, 1)), (19, 33), 37, (1, 1), 5)
+@example(Window((3, 3), (1, 1), (1, 1)), (1, 1), 5, (1, 1), 2)
 @example(Window((3, 3), (2, 2), (1, 1)), (24, 47), 48, (1, 1), 5)
 def test_values_and_gradients_equal_numpys(window, size, groups, group, batch):
     assume(all(size[n] + 2 * window.padding[n] >= window.span(n) for n in (0, 1)))
@@ -59,17 +60,19 @@ def test_values_and_gradients_equal_numpys(window, size, groups, group, batch):
         np.testing.assert_allclose(ours, exact, atol=3e-6 * np.abs(exact).max(), rtol=0)
 
 
-def layer(b, activation):
+def layer(b, activation, side=3):
     image = b.random([5, 19, 21, 37], "float32")
     pixels = b.move_axis(image, 3, 1)
-    window, weight = Window((3, 3), (1, 1), (1, 1)), b.random([37, 1, 3, 3], "float32")
+    window = Window((side, side), (1, 1), (side // 2, side // 2))
+    weight = b.random([37, 1, side, side], "float32")
     y = b.emit(Convolution(window, 37), pixels, weight) + b.random([37, 1, 1], "float32")
     return activation(y + pixels)
 
 
-def test_an_epilogue_and_threads_change_no_bit(monkeypatch):
+@pytest.mark.parametrize("side", [3, 5])
+def test_an_epilogue_and_threads_change_no_bit(side, monkeypatch):
     b = CaseBuilder(large=False)
-    results = b.with_gradients(layer(b, lambda y: b.apply("relu", y)))
+    results = b.with_gradients(layer(b, lambda y: b.apply("relu", y), side))
     instructions = plan_program(b.finish(dict(enumerate(results)))).instructions
     epilogue = next(i for i in instructions if isinstance(i, Depthwise)).epilogue
     assert all([epilogue.bias, epilogue.addend, epilogue.relu])

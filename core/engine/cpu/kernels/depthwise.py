@@ -4,7 +4,7 @@ A line is one row of one image of features.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,12 +17,15 @@ from gradloom.core.engine.cpu.kernels.depthwise_tiles import (
     correlate_patch,
 )
 from gradloom.core.engine.cpu.kernels.epilogue import EpilogueArgs, apply_epilogue
-from gradloom.core.engine.cpu.prefetching import prefetch_range
-from gradloom.core.engine.cpu.vectors import LANES, load, splat, store
+from gradloom.core.engine.cpu.prefetching import prefetch, prefetch_range
+from gradloom.core.engine.cpu.vectors import LANES, load, multiply_add, splat, store
 from gradloom.core.engine.plan.instructions.depthwise import Taps
 
 _SIZE = np.dtype(np.float32).itemsize
 _TAPS_BYTES = record_bytes(Taps)
+
+_Column: TypeAlias = tuple[Any, Any, Any]
+"""Three vectors, one above the other."""
 
 
 class DepthwiseArgs(NamedTuple):
@@ -33,7 +36,7 @@ class DepthwiseArgs(NamedTuple):
     rows: Address
     columns: Address
     epilogue: Address
-    """NULL if it has no stages."""
+    has_epilogue: int
     image_height: int
     image_width: int
     lines: int
@@ -82,7 +85,7 @@ def _for_each_patch(visit: Callable[[Patch], None], is_gradient: bool) -> Kernel
                             _fetch_next_line(args, sample, line, row, done, patch.positions)
                         visit(patch)
                         along, done = along + patch.positions, done + patch.positions
-                if not is_gradient and args.epilogue:
+                if not is_gradient and args.has_epilogue:
                     _finish_line(args, line)
 
     return kernel
@@ -150,3 +153,58 @@ def _finish_line(args: DepthwiseArgs, line: int) -> None:
             sums = load(args.features + offset, count, zeros)
             sums = apply_epilogue(epilogue, sums, offset, channel * _SIZE, count)
             store(args.features + offset, count, sums)
+
+
+def depthwise_3x3() -> KernelBody:
+    """The usual case: 3 by 3, a stride of 1 and a padding of 1. A unit is one line.
+
+    The nine weights stay in registers while the window slides, so each pixel is loaded once a line.
+    """
+
+    def kernel(arguments: Address, start: int, stop: int) -> None:
+        args = read_record(arguments, DepthwiseArgs)
+        epilogue, zeros = read_record(args.epilogue, EpilogueArgs), splat(np.float32(0))
+        pitch = _SIZE * args.channels
+        line_pitch, tap_pitch = args.width * pitch, args.pixel_step_across * pitch
+        ahead = line_pitch if args.pixel_bytes_ahead else 0
+        for line in range(start, stop):
+            y = line % args.height
+            for channel in range(0, args.channels, LANES):
+                count, column = args.channels - channel, _SIZE * channel
+                centre, whole = args.weight + 4 * pitch + column, (count, count, count)
+                # A transposed convolution's pitch is negative, which turns the filter round.
+                left = _column(centre - tap_pitch, 3 * tap_pitch, whole)
+                middle = _column(centre, 3 * tap_pitch, whole)
+                right = _column(centre + tap_pitch, 3 * tap_pitch, whole)
+                counts = count if y else 0, count, count if y + 1 < args.height else 0
+                offset = line * line_pitch + column
+                pixels = _column(args.image + offset, line_pitch, counts)
+                # The sums so far of this position, and of the next.
+                sums, next_sums = _dot(pixels, middle, zeros), _dot(pixels, left, zeros)
+                for _ in range(args.width - 1):
+                    prefetch(args.image + offset + 2 * ahead)
+                    prefetch(args.features + offset + ahead)
+                    pixels = _column(args.image + offset + pitch, line_pitch, counts)
+                    sums = _dot(pixels, right, sums)
+                    sums = apply_epilogue(epilogue, sums, offset, column, count)
+                    store(args.features + offset, count, sums)
+                    sums, next_sums = _dot(pixels, middle, next_sums), _dot(pixels, left, zeros)
+                    offset += pitch
+                sums = apply_epilogue(epilogue, sums, offset, column, count)
+                store(args.features + offset, count, sums)
+
+    return kernel
+
+
+@inline
+def _column(middle: Address, pitch: int, counts: tuple[int, int, int]) -> _Column:
+    """A count of 0 stands for the padding."""
+    zeros = splat(np.float32(0))
+    above, below = load(middle - pitch, counts[0], zeros), load(middle + pitch, counts[2], zeros)
+    return above, load(middle, counts[1], zeros), below
+
+
+@inline
+def _dot(pixels: _Column, weights: _Column, total: Any) -> Any:
+    total = multiply_add(pixels[0], weights[0], total)
+    return multiply_add(pixels[2], weights[2], multiply_add(pixels[1], weights[1], total))
