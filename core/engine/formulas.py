@@ -2,6 +2,7 @@
 
 Each is self-contained, uses `math`, and takes its constants as float32, because a plain literal
 would turn float32 arithmetic into float64. NaN passes through every one, as the diagnostics need.
+cpu/chains/translation.py says which statements they may hold.
 """
 
 import math
@@ -30,6 +31,8 @@ HALF: Scalar = np.float32(0.5)
 ONE: Scalar = np.float32(1)
 TWO: Scalar = np.float32(2)
 LOG_FLOOR: Scalar = np.float32(-100)
+_ROOT_HALF: Scalar = np.float32(math.sqrt(0.5))
+_NORMAL_PEAK: Scalar = np.float32(1 / math.sqrt(math.tau))
 
 
 @formula
@@ -170,6 +173,39 @@ def tanh(x: Scalar) -> Scalar:
 
 
 @formula
+def clip(x: Scalar, low: Scalar, high: Scalar) -> Scalar:
+    raised = low if x < low else x
+    return high if raised > high else raised
+
+
+@formula
+def gelu(x: Scalar) -> Scalar:
+    return x * (HALF * math.erfc(x * -_ROOT_HALF))
+
+
+@formula
+def swish(x: Scalar) -> Scalar:
+    return x / (ONE + math.exp(-x))
+
+
+@formula
+def clip_gradient(upstream: Scalar, x: Scalar, low: Scalar, high: Scalar) -> Scalar:
+    return ZERO if (x < low) | (x > high) else upstream
+
+
+@formula
+def gelu_gradient(upstream: Scalar, x: Scalar) -> Scalar:
+    z = x * -_ROOT_HALF
+    return upstream * (HALF * math.erfc(z) + x * _NORMAL_PEAK * math.exp(-z * z))
+
+
+@formula
+def swish_gradient(upstream: Scalar, x: Scalar) -> Scalar:
+    gate = ONE / (ONE + math.exp(-x))
+    return upstream * gate * (ONE + x * (ONE - gate))
+
+
+@formula
 def relu_gradient(upstream: Scalar, y: Scalar) -> Scalar:
     return ZERO if y <= ZERO else upstream
 
@@ -264,9 +300,8 @@ def integer_power(base: Scalar, exponent: Scalar) -> Scalar:
         is_unit = base == one or base + one == zero
         return zero if not is_unit else base if exponent & one else one
     result, square, bits = one, base, exponent
-    while bits > zero:
-        if bits & one:
-            result = type(base)(result * square)
+    for _ in range(64):
+        result = type(base)(result * square) if bits & one else result
         square, bits = type(base)(square * square), type(base)(bits >> one)
     return result
 
@@ -319,7 +354,7 @@ def unit_interval(bits: Scalar) -> Scalar:
     return np.float32(np.int32(bits >> np.uint64(40)) + 1) * _UNIT
 
 
-# Conversions between dtypes. A kernel's store does whatever else a cast needs.
+# Conversions between dtypes. A link's dtype does whatever else a cast needs.
 
 _FLOAT16_SMALLEST_NORMAL = np.float32(2.0**-14)
 _FLOAT16_OVERFLOW = np.float32(65520)

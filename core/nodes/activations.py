@@ -1,7 +1,6 @@
 """Activations: the non-linear steps between layers."""
 
-import math
-
+from gradloom.core.ir.primitives.activations import Gelu, Swish
 from gradloom.core.ir.primitives.softmax import Softmax
 from gradloom.core.ir.program import Value
 from gradloom.core.nodes.declaration import Family, NodeBuilder, node_type, unary
@@ -32,13 +31,13 @@ unary("Softplus", Family.ACTIVATIONS, "softplus", "A smooth ReLU: log(1 + exp(x)
 @node_type("GELU", Family.ACTIVATIONS)
 def gelu(b: NodeBuilder, x: Value) -> Value:
     """x times the chance that a standard normal number lies below x."""
-    return x * (0.5 * b.apply("erf", x * math.sqrt(0.5)) + 0.5)
+    return b.composite(Gelu(), x)[0]
 
 
 @node_type("Swish", Family.ACTIVATIONS, aliases=["SiLU"])
 def swish(b: NodeBuilder, x: Value) -> Value:
     """x times sigmoid(x), also called SiLU."""
-    return x * b.apply("sigmoid", x)
+    return b.composite(Swish(), x)[0]
 
 
 @node_type("LeakyReLU", Family.ACTIVATIONS, [Number("alpha", 0.01, "The slope below 0.")])

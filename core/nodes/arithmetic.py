@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from gradloom.core.base.dtypes import INTEGERS, LOGICALS
+from gradloom.core.ir.primitives.activations import Clip
 from gradloom.core.ir.program import Operand, Value
 from gradloom.core.ir.types import require_dtype
 from gradloom.core.nodes.declaration import Family, NodeBuilder, binary, node_type, unary
@@ -114,11 +115,8 @@ unary("Erf", Family.ARITHMETIC, "erf", "Gauss's error function.")
 )
 def clip(b: NodeBuilder, x: Value, *, min: float | None, max: float | None) -> Value:
     """Holds values between two bounds. Beyond them, no gradient passes."""
-    if min is not None and min != -math.inf:
-        x = b.where(x < min, min, x)
-    if max is not None and max != math.inf:
-        x = b.where(x > max, max, x)
-    return x
+    bounds = -math.inf if min is None else min, math.inf if max is None else max
+    return b.composite(Clip(*bounds), x)[0]
 
 
 @node_type("ScalarAdd", Family.ARITHMETIC, [Number("scalar", 1.0, "The number to add.")])

@@ -20,9 +20,19 @@ from gradloom.core.base.dtypes import numpy_dtype
 from gradloom.core.engine import cache_files
 from gradloom.core.engine.base import log, with_progress
 from gradloom.core.engine.cuda.arguments import Addresses, Argument, FaultTable, Launch
+from gradloom.core.engine.formulas import add
 from gradloom.core.engine.plan.views import View
+from gradloom.cuda_kernels.block_reduce import block_reducer, lane_position
 from gradloom.cuda_kernels.elementwise import chain_source
-from gradloom.cuda_kernels.runtime import SIMULATED, Formula, Kernel, cuda, device_function, kernel
+from gradloom.cuda_kernels.runtime import (
+    SIMULATED,
+    THREADS,
+    Formula,
+    Kernel,
+    cuda,
+    device_function,
+    kernel,
+)
 
 _COMPILERS = ("numba-cuda", "cuda-core", "nvidia-nvvm", "nvidia-nvjitlink")
 
@@ -163,23 +173,37 @@ def chain_kernel(
     operand_count: int,
     links: tuple[tuple[Formula, tuple[int, ...], str], ...],
     stored: tuple[int, ...],
+    summed: tuple[tuple[int, str], ...],
     word: Any,
 ) -> Kernel:
     """Generates the kernel for a chain of formulas, whatever its shapes and strides.
 
-    A link is a formula, the numbers of the values that it takes, and its result's dtype.
+    A link is a formula, the numbers of the values that it takes, and its result's dtype. A sum is
+    the number of a value, and its dtype.
     """
-    names: dict[str, Any] = {"cuda": cuda, "word": word}
+    names: dict[str, Any] = {
+        "cuda": cuda,
+        "word": word,
+        "THREADS": THREADS,
+        "lane_position": lane_position,
+        "add_lanes": block_reducer(add),
+    }
     legend = f"# word: {word.__name__}\n"
     for n, (formula, _, dtype) in enumerate(links):
         names[f"formula_{n}"] = device_function(formula)
         names[f"type_{n}"] = numpy_dtype(dtype).type
         legend += f"# {n}: {formula.__name__}, {numpy_dtype(dtype).name}\n"
-    source = legend + chain_source(operand_count, [taken for _, taken, _ in links], stored)
+    for n, (_, dtype) in enumerate(summed):
+        names[f"item_{n}"] = numpy_dtype(dtype).type
+        legend += f"# sum {n}: {dtype}\n"
+    taken, values = [taken for _, taken, _ in links], [value for value, _ in summed]
+    source = legend + chain_source(operand_count, taken, stored, values)
     path = _cache_path(source, ".py")
     if cache_files.read(path) != source.encode():
         cache_files.write(path, source.encode())
     # The file is for tracebacks and readers. What runs is the text in hand.
     names["__name__"] = f"generated_{path.stem}"
     exec(compile(source, path, "exec"), names)
-    return kernel(names["chain"], *(formula.__name__ for formula, _, _ in links))
+    return kernel(
+        names["chain"], *(formula.__name__ for formula, _, _ in links), *["sum"] * len(summed)
+    )

@@ -1,6 +1,8 @@
-"""Calls of the kernels for formulas and copies."""
+"""Calls of the kernels for formulas, sums and copies."""
 
+import math
 from itertools import count
+from typing import NamedTuple
 
 from gradloom.core.engine.cpu.calls.linker import (
     CHEAP_COST,
@@ -11,93 +13,145 @@ from gradloom.core.engine.cpu.calls.linker import (
     formula_cost,
 )
 from gradloom.core.engine.cpu.calls.transposes import transposing_call
+from gradloom.core.engine.cpu.chains.compiler import compiled_chain
+from gradloom.core.engine.cpu.chains.loops import Signature
 from gradloom.core.engine.cpu.compiler import Kernel
-from gradloom.core.engine.cpu.intrinsics import NULL, Address
-from gradloom.core.engine.cpu.kernels import (
-    copies,
-    elementwise,
-)
-from gradloom.core.engine.cpu.kernels.elementwise import ChainValue, Storage
+from gradloom.core.engine.cpu.kernels import copies, elementwise
+from gradloom.core.engine.cpu.kernels.elementwise import TILE, Access, TiledView
+from gradloom.core.engine.cpu.machine_code import MachineCode
+from gradloom.core.engine.cpu.vectors import LANES
 from gradloom.core.engine.plan.instructions.elementwise import Chain, Copy, Map
 from gradloom.core.engine.plan.views import View
+
+# Narrower lines are put side by side, if there are enough of them to repay that.
+_MIN_ROW_WIDTH, _MIN_LINES_SIDE_BY_SIDE = 64, 32
+_GROUP_SIZE = 4 * TILE
+
+
+class _Tiling(NamedTuple):
+    """How a chain's elements are cut. The order of a sum follows from it."""
+
+    lines: int
+    width: int
+    lines_per_row: int
+    lines_per_group: int
+
+
+class _Steps(NamedTuple):
+    """A view's strides from line to line, and along a line, where it is 0 or 1."""
+
+    line: int
+    column: int
 
 
 @call_for.register
 def _(instruction: Map, linker: Linker) -> KernelCall:
-    out, operands = instruction.out, instruction.operands
-    if not all(operand.is_dense for operand in operands):
-        return call_for(Chain.of(instruction), linker)
-    return KernelCall(
-        Kernel(elementwise.dense_map, (instruction.formula, *(v.dtype for v in (out, *operands)))),
-        elementwise.MapArgs(*map(linker.address, (out, *operands))),
-        out.size,
-        out.size * formula_cost(instruction.formula),
-    )
+    return call_for(Chain.of(instruction), linker)
 
 
 @call_for.register
 def _(chain: Chain, linker: Linker) -> KernelCall:
-    out, dtypes = chain.outs[0], chain.dtypes
-    blocking = copies.Blocking.of(out.shape)
-    first_link, stored = len(chain.operands), dict(zip(chain.stored, chain.outs, strict=True))
-    last_use = {n: index for index, link in enumerate(chain.links) for n in link.operands}
-    # A value that is not in memory takes a slot, which is free again after its last use.
-    fresh, free = count(0, elementwise.SLOT_BYTES), list[int]()
-    values = [
-        _in_memory(linker, v) if v.is_dense else _staged(linker, v, out, blocking, next(fresh))
-        for v in chain.operands
-    ]
-    links = []
-    for index, link in enumerate(chain.links):
-        if (view := stored.get(first_link + index)) is not None:
-            values.append(_in_memory(linker, view))
+    size, tiling = chain.operands[0].size, _tiling(chain)
+    sums_rows = chain.sum_shape is None or chain.sum_shape.inner == 1
+    steps = [_steps(view, size, tiling) for view in chain.operands]
+    code = compiled_chain(
+        Signature(
+            tuple([view.dtype for view in chain.operands]),
+            tuple([step is not None and step.column == 0 for step in steps]),
+            tuple([link[:3] for link in chain.links]),
+            chain.stored,
+            chain.summed,
+            sums_rows,
+        )
+    )
+    work = CHEAP_COST * (1 + len(chain.summed)) + sum(formula_cost(n.formula) for n in chain.links)
+    cost = size * work / 2
+    outs = [_Steps(tiling.width, 1)] * len(chain.stored) + [_Steps(1, 0)] * len(chain.summed)
+    views = list(zip(chain.outs + chain.operands, outs + steps, strict=True))
+    is_cut = tiling.width > TILE and not chain.summed
+    if None in steps or not sums_rows or tiling.lines_per_row > 1 or is_cut:
+        return _tiled_call(chain, code, tiling, views, linker)._replace(nanoseconds=cost)
+    arguments = [size, tiling.width]
+    for view, step in views:
+        assert step is not None
+        arguments += linker.address(view), step.line * view.buffer.itemsize
+    return KernelCall(code, tuple(arguments), tiling.lines, cost)
+
+
+def _tiling(chain: Chain) -> _Tiling:
+    shape, sums = chain.operands[0].shape, chain.sum_shape
+    size = math.prod(shape)
+    if sums is not None and sums.inner > 1:
+        return _Tiling(size // sums.inner, sums.inner, _lines_per_row(*sums), sums.length)
+    if sums is not None or len(shape) == 1:
+        width = min(size, TILE) if sums is None else sums.length
+        lines, per_row = -(-size // width), 1
+    else:
+        lines, width = size // shape[-1], shape[-1]
+        per_row = _lines_per_row(lines, width)
+    return _Tiling(lines, width, per_row, per_row * max(_GROUP_SIZE // (per_row * width), 1))
+
+
+def _lines_per_row(lines: int, width: int) -> int:
+    """So many narrow lines, side by side, fill whole vectors."""
+    if width >= _MIN_ROW_WIDTH or lines < _MIN_LINES_SIDE_BY_SIDE:
+        return 1
+    fewest = LANES // math.gcd(width, LANES)
+    return fewest * math.ceil(_MIN_ROW_WIDTH / (fewest * width))
+
+
+def _steps(view: View, size: int, tiling: _Tiling) -> _Steps | None:
+    """None if the view has to be staged."""
+    if view.is_dense:
+        return _Steps(tiling.width, 1)
+    if not any(view.strides):
+        return _Steps(0, 0)
+    shape = tiling.lines, tiling.width
+    lines = view.reshaped(shape) if math.prod(shape) == size else None
+    if lines is None or lines.strides[1] not in (0, 1):
+        return None
+    return _Steps(*lines.strides) if tiling.lines_per_row == 1 or lines.strides == (0, 1) else None
+
+
+def _tiled_call(
+    chain: Chain,
+    code: MachineCode,
+    tiling: _Tiling,
+    views: list[tuple[View, _Steps | None]],
+    linker: Linker,
+) -> KernelCall:
+    lines, width, per_row, per_group = tiling
+    sums_columns = chain.sum_shape is not None and chain.sum_shape.inner > 1
+    column_sums = range(len(chain.stored), len(chain.outs) if sums_columns else 0)
+    slots, records, per_tile = count(0, elementwise.SLOT_BYTES), [], per_group
+    for number, (view, steps) in enumerate(views):
+        address, itemsize = linker.address(view), view.buffer.itemsize
+        if number in column_sums:
+            record = TiledView(Access.COLUMN_SUMS, address, width * itemsize, itemsize, next(slots))
+        elif steps is None:
+            kernel = linker.kernel(Kernel(elementwise.stage, (itemsize,)))
+            layout = linker.records((view.rank + 1, 1), view.shape, (0,), view.strides)
+            record = TiledView(Access.STAGED, address, 0, itemsize, next(slots), kernel, layout)
+            per_tile = per_row * max(TILE // (per_row * width), 1)
+        elif steps == (0, 1) and per_row > 1:
+            record = TiledView(Access.REPEATED_LINE, address, 0, itemsize, next(slots))
         else:
-            values.append(ChainValue(Storage.SLOT, free.pop() if free else next(fresh), 0))
-        ended = [values[n] for n in set(link.operands) if last_use[n] == index]
-        free += [v.location for v in ended if v.storage in (Storage.SLOT, Storage.STAGED)]
-        variant = link.formula, link.dtype, *(dtypes[n] for n in link.operands)
-        kernel = linker.kernel(Kernel(elementwise.dense_map, variant))
-        links.append(elementwise.ChainLink(kernel, first_link + index, *link.operands))
-    arguments = elementwise.ChainArgs(
-        blocking=linker.records(blocking),
-        values=linker.records(*values),
-        value_count=len(values),
-        links=linker.records(*links),
-        link_count=len(links),
+            record = TiledView(Access.IN_PLACE, address, *(step * itemsize for step in steps))
+        records.append(record)
+    arguments = elementwise.TiledArgs(
+        chain=linker.kernel(code),
+        views=linker.records(*records),
+        view_count=len(records),
+        size=chain.operands[0].size,
+        lines=lines,
+        width=width,
+        blocks=math.ceil(width / TILE),
+        lines_per_row=per_row,
+        lines_per_tile=per_tile,
+        lines_per_group=per_group,
     )
-    cost = out.size * (CHEAP_COST + sum(formula_cost(link.formula) for link in chain.links))
-    return KernelCall(Kernel(elementwise.chain), arguments, blocking.units, cost)
-
-
-def _in_memory(linker: Linker, view: View) -> ChainValue:
-    return ChainValue(Storage.MEMORY, linker.address(view), view.buffer.itemsize)
-
-
-def _staged(
-    linker: Linker, view: View, out: View, blocking: copies.Blocking, slot: int
-) -> ChainValue:
-    is_invariant = not any(view.strides[:-1]) and blocking.blocks_per_line == 1
-    is_invariant |= not any(view.strides) and blocking.lines == 1
-    itemsize = view.buffer.itemsize
-    return ChainValue(
-        Storage.STAGED_ONCE if is_invariant else Storage.STAGED,
-        slot,
-        itemsize,
-        linker.kernel(Kernel(copies.strided_copy, (itemsize,))),
-        linker.records(_copy_args(linker, NULL, out, view, blocking)),
-    )
-
-
-def _copy_args(
-    linker: Linker, target: Address, out: View, source: View, blocking: copies.Blocking
-) -> copies.CopyArgs:
-    more = max(2 - out.rank, 0)  # axes of length 1, since the kernel needs two
-    layout = linker.records(
-        (1,) * more + out.shape, (0,) * more + out.strides, (0,) * more + source.strides
-    )
-    return copies.CopyArgs(
-        target, linker.address(source), linker.records(blocking), out.rank + more, layout
-    )
+    units = arguments.blocks * math.ceil(lines / per_group)
+    return KernelCall(Kernel(elementwise.tiled_chain), arguments, units)
 
 
 @call_for.register
@@ -106,9 +160,14 @@ def _(instruction: Copy, linker: Linker) -> KernelCall:
         return call
     out, source = instruction.out, instruction.source
     blocking = copies.Blocking.of(out.shape)
+    more = max(2 - out.rank, 0)  # axes of length 1, since the kernel needs two
+    layout = linker.records(
+        (1,) * more + out.shape, (0,) * more + out.strides, (0,) * more + source.strides
+    )
+    addresses = linker.address(out), linker.address(source), linker.records(blocking)
     return KernelCall(
         Kernel(copies.strided_copy, (out.buffer.itemsize,)),
-        _copy_args(linker, linker.address(out), out, source, blocking),
+        copies.CopyArgs(*addresses, out.rank + more, layout),
         blocking.units,
         out.size * (CHEAP_COST if source.strides[-1] in (0, 1) else HIGH_COST),
     )

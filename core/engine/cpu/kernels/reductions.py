@@ -1,4 +1,4 @@
-"""Kernels that reduce the middle axis of (outer, length, inner)."""
+"""Kernels that reduce the middle axis of (outer, length, inner). Chains sum floats."""
 
 from typing import NamedTuple
 
@@ -23,20 +23,18 @@ class ReduceArgs(NamedTuple):
 
 def reduce(name: str, dtype: str) -> KernelBody:
     combine, item = cpu_formula(name), item_type(dtype)
-    is_sum, itemsize = name == "add", np.dtype(item).itemsize
-    # A long float32 sum would lose its small terms.
-    accumulator = np.float64 if is_sum and dtype == "float32" else item
+    itemsize = np.dtype(item).itemsize
 
     def kernel(arguments: Address, start: int, stop: int) -> None:
         args = read_record(arguments, ReduceArgs)
         out, source = pointer(args.out, item), pointer(args.source, item)
-        totals = pointer(alloca(_TOTALS_BYTES), accumulator)
+        totals = pointer(alloca(_TOTALS_BYTES), item)
         if args.inner == 1:
             for outer in range(start, stop):
                 line = pointer(args.source + outer * args.length * itemsize, item)
-                total = accumulator(0) if is_sum else accumulator(line[0])
-                for i in range(0 if is_sum else 1, args.length):
-                    total = accumulator(combine(total, accumulator(line[i])))
+                total = line[0]
+                for i in range(1, args.length):
+                    total = item(combine(total, line[i]))
                 out[outer] = total
             return
         pieces = (args.inner + COLUMNS - 1) // COLUMNS
@@ -48,7 +46,7 @@ def reduce(name: str, dtype: str) -> KernelBody:
                 totals[column] = source[base + column]
             for i in range(1, args.length):
                 for column in range(columns):
-                    value = accumulator(source[base + i * args.inner + column])
+                    value = source[base + i * args.inner + column]
                     totals[column] = combine(totals[column], value)
             for column in range(columns):
                 out[outer * args.inner + first + column] = totals[column]

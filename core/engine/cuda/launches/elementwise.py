@@ -6,19 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from gradloom.core.base.dtypes import Array
-from gradloom.core.engine.cuda.arguments import (
-    Launch,
-    span,
-    word_for,
-)
+from gradloom.core.engine.cuda.arguments import Launch, span, word_for
 from gradloom.core.engine.cuda.compiler import chain_kernel
 from gradloom.core.engine.cuda.launches.dispatch import launch_for
 from gradloom.core.engine.formulas import FORMULAS
 from gradloom.core.engine.plan.instructions.elementwise import Chain, Copy, Map
 from gradloom.core.engine.plan.views import View, merge_axes
-from gradloom.cuda_kernels import (
-    elementwise,
-)
+from gradloom.cuda_kernels import elementwise
+from gradloom.cuda_kernels.block_reduce import lane_layout
 from gradloom.cuda_kernels.runtime import THREADS, LaunchConfig, grid_for
 
 
@@ -33,15 +28,20 @@ def _(instruction: Map) -> Launch:
 
 
 @launch_for.register
-def _(instruction: Chain) -> Launch:
-    arrays = [span(view) for view in instruction.views()]
-    word, count = word_for(arrays), instruction.outs[0].size
-    links = tuple((FORMULAS[link.formula], link.operands, link.dtype) for link in instruction.links)
-    return Launch(
-        chain_kernel(len(instruction.operands), links, instruction.stored, word),
-        LaunchConfig(math.ceil(count / THREADS), THREADS),
-        (count, _layout(merge_axes(instruction.operands)).astype(word), *arrays),
-    )
+def _(chain: Chain) -> Launch:
+    arrays = [span(view) for view in chain.views()]
+    count = chain.operands[0].size
+    word = word_for([*arrays, *chain.operands])
+    links = tuple((FORMULAS[link.formula], link.operands, link.dtype) for link in chain.links)
+    summed = tuple((value, chain.dtypes[value]) for value in chain.summed)
+    kernel = chain_kernel(len(chain.operands), links, chain.stored, summed, word)
+    layout = _layout(merge_axes(chain.operands)).astype(word)
+    if chain.sum_shape is None:
+        config = LaunchConfig(math.ceil(count / THREADS), THREADS)
+        return Launch(kernel, config, (count, layout, *arrays))
+    sums, (length, inner) = chain.outs[-1].size, chain.sum_shape
+    config, lanes, spacing = lane_layout(sums, length, inner == 1)
+    return Launch(kernel, config, (count, layout, sums, length, inner, lanes, spacing, *arrays))
 
 
 @launch_for.register

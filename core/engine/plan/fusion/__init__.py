@@ -19,19 +19,22 @@ from gradloom.core.engine.plan.views import Buffer, View
 
 
 def fuse(
-    instructions: Sequence[Instruction], outputs: Iterable[View], tuning: Tuning | None = None
+    instructions: Sequence[Instruction], outputs: Iterable[View], tuning: Tuning
 ) -> list[Instruction]:
     uses = [*view_uses(instructions), outputs]
-    return _fuse(instructions, Counter(view.buffer for views in uses for view in views))
+    references = Counter(view.buffer for views in uses for view in views)
+    return _fuse(instructions, references, tuning)
 
 
-def _fuse(instructions: Sequence[Instruction], references: dict[Buffer, int]) -> list[Instruction]:
+def _fuse(
+    instructions: Sequence[Instruction], references: dict[Buffer, int], tuning: Tuning
+) -> list[Instruction]:
     inner = [
-        replace(i, test=_fuse(i.test, references), body=_fuse(i.body, references))
+        replace(i, test=_fuse(i.test, references, tuning), body=_fuse(i.body, references, tuning))
         if isinstance(i, Repeat)
         else i
         for i in defer_updates(instructions)
     ]
-    for fusion_pass in hoist_relu_gradients, fuse_epilogues, fuse_elementwise:
+    for fusion_pass in hoist_relu_gradients, fuse_epilogues:
         inner = fusion_pass(inner, references)
-    return inner
+    return fuse_elementwise(inner, references, tuning.min_chain_size)

@@ -5,11 +5,15 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gradloom.core.engine.plan.instructions.base import Instruction
+from gradloom.core.engine.plan.instructions.reductions import Reduce, SumShape
 from gradloom.core.engine.plan.views import View
 from gradloom.core.ir.program import Origin
 
-MAX_CHAIN_VALUES = 24
-"""A chain's operands and links together."""
+MAX_CHAIN_OPERANDS, MAX_CHAIN_SUMS = 16, 4
+MAX_CHAIN_STEPS = 40
+"""A chain's links and sums together."""
+MAX_SUMMED_ROW = 1024
+"""The longest sum of adjacent elements in a chain whose operand is not dense."""
 
 
 @dataclass(frozen=True)
@@ -33,16 +37,24 @@ class Link(NamedTuple):
 
 @dataclass(frozen=True)
 class Chain(Instruction):
-    """Fused Maps, run in one pass. All views have one shape, and the operands any strides."""
+    """Fused Maps and sums of floats, run in one pass. The operands have one shape and any strides.
+
+    The order of a sum depends on `sum_shape` alone, so fusing it changes no bit.
+    """
 
     outs: tuple[View, ...]
+    """The stored values, in the operands' shape, and then the sums. All are dense."""
     operands: tuple[View, ...]
     links: tuple[Link, ...]
     stored: tuple[int, ...]
-    """The number of the value that each of `outs` takes."""
+    """Like `summed`, the numbers of values."""
+    summed: tuple[int, ...] = ()
+    sum_shape: SumShape | None = None
 
     @staticmethod
-    def of(step: Map) -> "Chain":
+    def of(step: Map | Reduce) -> "Chain":
+        if isinstance(step, Reduce):
+            return Chain((step.out,), (step.source,), (), (), (0,), step.sum_shape)
         count, out = len(step.operands), step.out
         link = Link(step.formula, tuple(range(count)), out.dtype, out.buffer.origin)
         return Chain((out,), step.operands, (link,), (count,))

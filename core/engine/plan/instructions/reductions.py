@@ -1,9 +1,18 @@
 """Instructions that reduce an axis."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
+from gradloom.core.base.dtypes import FLOATS
 from gradloom.core.engine.plan.instructions.base import Instruction
 from gradloom.core.engine.plan.views import View
+
+
+class SumShape(NamedTuple):
+    """Element i goes into the sum at (i // (length * inner), i % inner)."""
+
+    length: int
+    inner: int
 
 
 @dataclass(frozen=True)
@@ -13,6 +22,20 @@ class Reduce(Instruction):
     formula: str
     out: View
     source: View
+    split_length: int | None = None
+    """Only for a sum of floats whose outer is 1: so much of the length goes into each row of out.
+
+    The last row takes what is left.
+    """
+
+    @property
+    def is_float_sum(self) -> bool:
+        return self.formula == "add" and self.source.dtype in FLOATS
+
+    @property
+    def sum_shape(self) -> SumShape:
+        _, length, inner = self.source.shape
+        return SumShape(self.split_length or length, inner)
 
 
 @dataclass(frozen=True)

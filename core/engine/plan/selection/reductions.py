@@ -5,12 +5,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gradloom.core.base.dtypes import FLOATS
 from gradloom.core.engine.plan.emitter import Emitter
+from gradloom.core.engine.plan.instructions.elementwise import MAX_SUMMED_ROW
 from gradloom.core.engine.plan.instructions.reductions import ArgReduce, Reduce
 from gradloom.core.engine.plan.selection.dispatch import result_buffer, select
 from gradloom.core.engine.plan.views import View
 from gradloom.core.ir.primitives.reductions import ArgExtreme, Extreme, Mean, Sum
 from gradloom.core.ir.program import Op
+
+_MIN_SPLIT_SUM_SIZE, _MIN_SUMMED_LINES = 1 << 13, 16
 
 _MIN_TWO_STAGE_SIZE, _MIN_TWO_STAGE_LENGTH = 1 << 16, 256
 _MIN_SPLIT_LENGTH = 64
@@ -44,27 +48,48 @@ def _(primitive: ArgExtreme, e: Emitter, op: Op, source: View) -> View:
 def _reduce(
     e: Emitter, op: Op, kind: type[Reduce], formula: str, source: View, axes: Sequence[int]
 ) -> View:
-    """Emits a reduction, after a copy that moves its axes last unless they are neighbours."""
+    """Emits a reduction for each run of its axes that are neighbours in memory."""
     if source.size == 0:
         return result_buffer(e, op.result)
     order = source.memory_order()
-    places = [place for place, axis in enumerate(order) if axis in axes and source.shape[axis] > 1]
-    first, end = (places[0], places[-1] + 1) if places else (0, 0)
-    if any(axis not in axes and source.shape[axis] > 1 for axis in order[first:end]):
-        order.sort(key=lambda axis: axis in axes)
-        first, end = len(order) - len(axes), len(order)
     lengths = [source.shape[axis] for axis in order]
+    places = [place for place, axis in enumerate(order) if axis in axes and lengths[place] > 1]
+    first = end = places[-1] + 1 if places else 0
+    while first and (order[first - 1] in axes or lengths[first - 1] == 1):
+        first -= 1
     outer, length, inner = map(math.prod, (lengths[:first], lengths[first:end], lengths[end:]))
-    out = e.temporary([op.result.type.lengths[axis] for axis in order], op.result.dtype)
+    out = e.temporary([*lengths[:first], *[1] * (end - first), *lengths[end:]], op.result.dtype)
     reduced = e.dense(source.transposed(order), (outer, length, inner))
     if kind is Reduce:
-        reduced = _first_stage(e, formula, reduced)
+        is_float_sum = formula == "add" and source.dtype in FLOATS
+        reduced = _partial_sums(e, reduced) if is_float_sum else _first_stage(e, formula, reduced)
     e.emit(kind(formula, e.dense(out, (outer, inner)), reduced))
-    return out.untransposed(order)
+    out = out.untransposed(order)
+    return _reduce(e, op, kind, formula, out, axes) if places and places[0] < first else out
+
+
+def _partial_sums(e: Emitter, source: View) -> View:
+    """The sums of the splits of a long sum of floats. Each is a unit of the chain that takes it."""
+    outer, length, inner = source.shape
+    if source.size < _MIN_SPLIT_SUM_SIZE:
+        return source
+    most = min(e.tuning.max_splits // outer, length // _MIN_SUMMED_LINES)
+    most = min(most, 2 * source.size // (outer * _MIN_SPLIT_SUM_SIZE))
+    if outer > 1:
+        split_length = length // _largest_divisor(length, most)
+    elif inner == 1:
+        split_length = MAX_SUMMED_ROW
+    else:  # a power of two is shared out evenly
+        split_length = math.ceil(length / (1 << max(most.bit_length() - 1, 0)))
+    if (splits := math.ceil(length / split_length)) == 1:
+        return source
+    partial = e.temporary((outer * splits, inner), source.dtype)
+    e.emit(Reduce("add", partial, e.dense(source, (1, outer * length, inner)), split_length))
+    return e.dense(partial, (outer, splits, inner))
 
 
 def _first_stage(e: Emitter, formula: str, source: View) -> View:
-    """Partial results of a long reduction into few, made in splits and over wider lines."""
+    """Partial results of any other long reduction into few, made in splits and over wider lines."""
     outer, length, inner = source.shape
     is_long = source.size >= _MIN_TWO_STAGE_SIZE and length >= _MIN_TWO_STAGE_LENGTH
     if not is_long or outer >= e.tuning.max_splits:

@@ -13,6 +13,7 @@ from gradloom.core.engine.verification.comparison import (
     VerificationCase,
     for_dtypes,
 )
+from gradloom.core.ir.primitives.activations import Clip, Gelu, Swish
 from gradloom.core.ir.primitives.elementwise import FUNCTIONS, ElementwiseFunction
 from gradloom.core.ir.program import Value
 
@@ -59,6 +60,20 @@ def _chains(dtype: str, b: CaseBuilder) -> list[Value]:
     return b.with_gradients(scaled, b.apply("tanh", scaled) * kept * 0.5)
 
 
+def _activations(b: CaseBuilder) -> list[Value]:
+    x = b.random([b.sized(2, 301), b.sized(5, 1031)], "float32", -6, 6)
+    return b.with_gradients(*(b.composite(a, x)[0] for a in (Clip(-1, 2.5), Gelu(), Swish())))
+
+
+def _summing_chains(dtype: str, b: CaseBuilder) -> list[Value]:
+    """Chains with sums over rows, over columns and over all, and with two sums at once."""
+    rows, columns = b.sized(3, 1009), b.sized(25, 75)
+    x, gain = b.random([rows, columns], dtype, 0, 1), b.random([columns], dtype, 0, 1)
+    grown = b.apply("exp", x * gain)
+    by_column = b.sum(grown, [0]), b.sum(grown * x, [0])
+    return [*by_column, grown, b.sum(x * x, [1]), b.sum(b.apply("sqrt", x + gain))]
+
+
 def _zero_divisor(b: CaseBuilder) -> list[Value]:
     lowest = b.constant(-(2**63), "int64")
     return [b.apply("integer_divide", lowest, b.constant([-1, 0, 2], "int64"))]
@@ -74,4 +89,6 @@ def cases() -> Iterator[VerificationCase]:
     yield from for_dtypes("casts", _casts, STORED)
     yield from for_dtypes("copies", _copies, STORED)
     yield from for_dtypes("chains", _chains, FLOATS)
+    yield from for_dtypes("summing chains", _summing_chains, FLOATS)
+    yield VerificationCase("activations", _activations)
     yield VerificationCase("zero divisor", _zero_divisor)
