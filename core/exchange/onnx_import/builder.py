@@ -18,6 +18,7 @@ from gradloom.core.exchange.onnx_import.values import (
     in_trial,
     length_of,
 )
+from gradloom.core.ir.primitives.storage import AxisOrder
 from gradloom.core.ir.program import Value
 from gradloom.core.ir.types import Dim, Shape, TensorType, format_shape
 from gradloom.core.nodes import NODE_TYPES
@@ -201,7 +202,12 @@ class _TypeInference(NodeBuilder):
         return Value(TensorType(self.resolve(declared.shape), declared.dtype), self)
 
     def parameter(
-        self, part: str, tensor: TensorType, initializer: Initializer, trainable: bool
+        self,
+        part: str,
+        tensor: TensorType,
+        initializer: Initializer,
+        trainable: bool,
+        order: AxisOrder = None,
     ) -> Value:
         return self.statistic(part, tensor, initializer)
 
