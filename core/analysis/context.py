@@ -1,5 +1,6 @@
 """All that the checks share about one graph. Each part is worked out when first asked for."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -207,6 +208,9 @@ class AnalysisContext:
             nonzero = known.range.may_be_zero and not known.has_zero and known.type.dtype == dtype
             return rounded(known.range, dtype)._replace(nonzero=nonzero)
         stored = stored_value(self.document, leaf)
+        # Of a trainable weight only NaN and infinity matter, and one quick pass rules them out.
+        if leaf.trainable and (stored is None or _has_finite_sum(stored)):
+            return anything(dtype)
         now = None if stored is None else array_range(stored)
         if leaf.role == "frozen" and now is not None:
             return now
@@ -216,3 +220,7 @@ class AnalysisContext:
         if leaf.role == "statistic" and leaf.initializer and leaf.initializer.scheme == "ones":
             return anything(dtype)._replace(low=min(now.low, 0.0) if now else 0.0)
         return anything(dtype)
+
+
+def _has_finite_sum(array: Array) -> bool:
+    return array.dtype.char in "fd" and math.isfinite(np.einsum("i->", array.ravel("K")))

@@ -21,6 +21,7 @@ _MEASURED_ELEMENTS, _MOST_MEASURED_COLUMNS = 1 << 20, 10_000
 _MOST_COUNTED_ELEMENTS, _MOST_CLASSES = 1 << 21, 1 << 16
 # NumPy reduces short rows slowly, so they are laid side by side up to this width.
 _FOLDED_WIDTH = 4096
+_BLOCK_ELEMENTS = 1 << 15
 
 
 class ColumnName(NamedTuple):
@@ -187,8 +188,18 @@ def _draw(rows: int, count: int) -> Array:
 
 
 def _spread(rows: Array) -> tuple[Array, Array]:
-    table = _table(rows).astype(np.float64)
-    return table.mean(axis=0), np.where(np.ptp(table, axis=0) == 0, 0, table.std(axis=0))
+    """Each column's mean and deviation. Measured from its first value, a constant's is just 0."""
+    table = _table(rows)
+    first = table[0].astype(np.float64)
+    first[~np.isfinite(first)] = 0
+    mean, square = np.zeros((2, len(first)))
+    step = max(_BLOCK_ELEMENTS // len(first), 1)  # so that the temporaries stay in the cache
+    for start in range(0, len(table), step):
+        gaps = table[start : start + step].astype(np.float64)
+        gaps -= first
+        mean += np.einsum("ij->j", gaps) / len(table)
+        square += np.einsum("ij,ij->j", gaps, gaps) / len(table)
+    return first + mean, np.sqrt(np.maximum(square - mean * mean, 0))
 
 
 def _extremes(array: Array, room: int) -> tuple[Array, Array, list[int]]:

@@ -5,6 +5,7 @@ large a share of the data to be chance.
 """
 
 import math
+from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
@@ -36,13 +37,12 @@ def fit_ranges(values: Array, rows: Array) -> Ranges:
     if chosen.ndim == 1 and chosen.dtype.kind == "f" and len(chosen) > 4 * _SAMPLED_ROWS:
         chosen = _thinned(chosen)
     names, measures = row_measures(chosen)
-    ranges = []
-    for name, numbers in zip(names, np.ascontiguousarray(measures), strict=True):
-        known = numbers[np.isfinite(numbers)]
-        is_sparse = np.count_nonzero(known) < _FEWEST_NONZERO * len(known)
-        if len(known) and not (is_sparse and name.startswith(COLUMN)):
-            ranges.append(_range(name, known))
-    return tuple(ranges)
+    measures = np.ascontiguousarray(measures)
+    is_known = np.isfinite(measures)
+    if is_known.all():
+        return tuple(_ranges(names, measures))
+    parts = zip(names, measures, is_known, strict=True)
+    return tuple(r for name, row, known in parts for r in _ranges([name], row[None, known]))
 
 
 def _thinned(numbers: Array) -> Array:
@@ -96,42 +96,71 @@ def _as_images(values: Array) -> Array | None:
     return values if values.ndim == 4 or values.shape[-1] == values.shape[-2] else None
 
 
-def _range(name: str, numbers: Array) -> ValueRange:
-    sizes = np.abs(numbers[numbers != 0])
-    least = small = large = 0.0
-    if len(sizes):
-        sample = sizes[:: math.ceil(len(sizes) / _SAMPLED_ROWS)]
-        deciles = [math.ceil(len(sample) * share) - 1 for share in (0.1, 0.9)]
-        least, small, large = sizes.min(), *np.sort(sample)[deciles]
-    magnitudes = _rounded(least), _rounded(small), _rounded(large)
-    low, high = float(numbers.min()), float(numbers.max())
-    # Large numbers that lie close together, such as timestamps, need all their digits.
-    if high - low > 1e-3 * abs(high):
-        low, high = _rounded(low), _rounded(high)
-    return ValueRange(name, low, high, len(sizes), magnitudes, _drift(numbers))
+def _ranges(names: list[str], table: Array) -> Iterator[ValueRange]:
+    """Those of finite measures, as (names, rows), except for sparse columns."""
+    if not table.size:
+        return
+    stride, sizes = math.ceil(table.shape[1] / _SAMPLED_ROWS), np.abs(table)
+    counts = np.count_nonzero(sizes, axis=1).tolist()
+    if stride == 1:
+        sizes.sort(axis=1)
+    bounds = zip(table.min(axis=1).tolist(), table.max(axis=1).tolist(), strict=True)
+    drifts = _drifts(table[:, ::stride])
+    for name, own, count, (low, high), drift in zip(
+        names, sizes, counts, bounds, drifts, strict=True
+    ):
+        if name.startswith(COLUMN) and count < _FEWEST_NONZERO * len(own):
+            continue
+        # Large numbers that lie close together, such as timestamps, need all their digits.
+        if high - low > 1e-3 * abs(high):
+            low, high = _rounded(low), _rounded(high)
+        magnitudes = _magnitudes(own[len(own) - count :] if stride == 1 else _sorted_sample(own))
+        yield ValueRange(name, low, high, count, magnitudes, drift)
+
+
+def _sorted_sample(sizes: Array) -> Array:
+    """Of those that are not 0. It starts with the least of all."""
+    sizes = sizes[sizes != 0]
+    sample = np.sort(sizes[:: max(math.ceil(len(sizes) / _SAMPLED_ROWS), 1)])
+    sample[:1] = sizes.min(initial=math.inf)
+    return sample
+
+
+def _magnitudes(ascending: Array) -> tuple[float, float, float]:
+    if not (count := len(ascending)):
+        return 0.0, 0.0, 0.0
+    small, large = (ascending.item(math.ceil(count * share) - 1) for share in (0.1, 0.9))
+    return _rounded(ascending.item(0)), _rounded(small), _rounded(large)
 
 
 def _rounded(number: float) -> float:
     return float(f"{number:.6g}")
 
 
-def _drift(numbers: Array) -> Drift:
-    if len(numbers) < _FEWEST_DRIFTING_ROWS:
-        return "none"
-    numbers = numbers[:: math.ceil(len(numbers) / _SAMPLED_ROWS)]
+def _drifts(table: Array) -> list[Drift]:
+    if table.shape[1] < _FEWEST_DRIFTING_ROWS:
+        return ["none"] * len(table)
     with np.errstate(all="ignore"):
-        trend = _correlation(numbers, np.arange(len(numbers), dtype=np.float64))
-        if abs(trend) > _TREND_CORRELATION:
-            return "rising" if trend > 0 else "falling"
-        is_walk = _correlation(numbers[1:], numbers[:-1]) > _WALK_AUTOCORRELATION
-    return "wandering" if is_walk else "none"
+        centred, places = _centred(table), np.arange(table.shape[1]) - (table.shape[1] - 1) / 2
+        trends = _correlations(centred, places[None]).tolist()
+        walks = _correlations(_centred(centred[:, 1:]), _centred(centred[:, :-1])).tolist()
+    return list(map(_drift, trends, walks))
 
 
-def _correlation(a: Array, b: Array) -> float:
-    """Pearson's correlation, which is NaN if either is constant."""
-    a, b = a - a.sum() / len(a), b - b.sum() / len(b)
-    first, both, second = (np.einsum("i,i", *pair) for pair in ((a, a), (a, b), (b, b)))
-    return float(both / (np.sqrt(first) * np.sqrt(second)))
+def _drift(trend: float, autocorrelation: float) -> Drift:
+    if abs(trend) > _TREND_CORRELATION:
+        return "rising" if trend > 0 else "falling"
+    return "wandering" if autocorrelation > _WALK_AUTOCORRELATION else "none"
+
+
+def _centred(table: Array) -> Array:
+    return np.asarray(table - table.sum(axis=1, keepdims=True) / table.shape[1])
+
+
+def _correlations(a: Array, b: Array) -> Array:
+    """Pearson's correlation of each pair of centred rows, which is NaN if either is constant."""
+    first, both, second = (np.einsum("...i,...i", *pair) for pair in ((a, a), (a, b), (b, b)))
+    return np.asarray(both / (np.sqrt(first) * np.sqrt(second)))
 
 
 # Margins around a range, in its widths.

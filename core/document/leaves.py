@@ -28,12 +28,20 @@ def stored_value(model: Model, leaf: Leaf) -> Array | None:
         return None
 
 
+def fitting_value(model: Model, leaf: Leaf) -> Array | None:
+    """The stored array itself, in any dtype, if it has the leaf's shape."""
+    key, values = leaf.key, model.values
+    if (stored := values.get(key)) is None:
+        keys = (key.start, key.shared, key.shared.start) if key.calls else (key.start,)
+        stored = next((values[other] for other in keys if other in values), None)
+    return stored if stored is not None and shapes_match(stored.shape, leaf.type.shape) else None
+
+
 def _converted_value(model: Model, leaf: Leaf) -> Array | None:
-    keys = leaf.key, leaf.key.start, leaf.key.shared, leaf.key.shared.start
-    stored = next((model.values[key] for key in keys if key in model.values), None)
-    if stored is None or not shapes_match(stored.shape, leaf.type.shape):
-        return None
-    return convert(stored, leaf.type.dtype or dtype_for(stored), f"'{leaf.name}'")
+    stored = fitting_value(model, leaf)
+    if stored is None or stored.dtype == numpy_dtype(dtype := leaf.type.dtype or dtype_for(stored)):
+        return stored  # in whatever order it has in memory
+    return convert(stored, dtype, f"'{leaf.name}'")
 
 
 def leaf_value(model: Model, leaf: Leaf) -> Array | None:
@@ -41,8 +49,8 @@ def leaf_value(model: Model, leaf: Leaf) -> Array | None:
     stored = stored_value(model, leaf)
     if stored is not None or leaf.initializer is None:
         return stored
-    start = leaf.initializer.draw(_shape_to_fill(model, leaf), _seeds(model.seed, leaf))
-    return start.astype(numpy_dtype(leaf.type.dtype or "float32"))
+    shape, seeds = _shape_to_fill(model, leaf), _seeds(model.seed, leaf)
+    return leaf.initializer.draw(shape, seeds, leaf.type.dtype or "float32")
 
 
 def required_value(model: Model, leaf: Leaf) -> Array:

@@ -85,6 +85,9 @@ class TensorTable(JournalTable[LeafKey, Entry]):
             raise KeyError(key)
         return entry
 
+    def __contains__(self, key: Any) -> bool:
+        return self._ids.id_of(key) in self._entries and self._graph.holds_key(key)
+
     def __iter__(self) -> Iterator[LeafKey]:
         return filter(self._graph.holds_key, map(self._ids.key_of, self.by_id))
 

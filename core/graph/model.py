@@ -32,6 +32,7 @@ class GraphModel:
         self.nodes = NodeTable(journal, self._node_index, name)
         self.edges = EdgeTable(journal, self._node_index)
         self._order: tuple[int, list[NodeRecord]] | None = None
+        self._losses: tuple[int, list[NodeRecord]] | None = None
 
     @property
     def revision(self) -> int:
@@ -111,7 +112,9 @@ class GraphModel:
         return self.nodes.of_type(type_name)
 
     def losses(self) -> list[NodeRecord]:
-        return [node for node in self.by_age() if node.is_loss]
+        if self._losses is None or self._losses[0] != self.revision:
+            self._losses = self.revision, [node for node in self.by_age() if node.is_loss]
+        return list(self._losses[1])
 
     def output_node(self) -> NodeRecord | None:
         """The first Output, or without one the first loss's prediction."""

@@ -5,20 +5,30 @@ built on PCG64's raw bits, the only part of NumPy's generators that is stable ac
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from gradloom.core.base.dtypes import Array
+from gradloom.core.base.dtypes import Array, numpy_dtype
 
 SCHEMES = ("default", "glorot", "he", "normal", "zeros", "ones")
+
+_BLOCK = 1 << 13
+"""Numbers are drawn so many at a time, so that their float64 temporaries stay in the cache."""
 
 
 def unit_uniform(seeds: Sequence[int], count: int) -> Array:
     """Numbers in (0, 1] that float32 holds exactly."""
-    bits = np.random.PCG64(list(seeds)).random_raw(count)
-    uniform: Array = ((bits >> np.uint64(40)) + np.uint64(1)) * 2.0**-24
+    return _next_uniform(np.random.PCG64(list(seeds)), count)
+
+
+def _next_uniform(generator: np.random.PCG64, count: int) -> Array:
+    bits: Array = generator.random_raw(count)
+    bits >>= np.uint64(40)
+    uniform = bits.view(np.int64).astype(np.float64)  # signed integers convert faster
+    uniform += 1
+    uniform *= 2.0**-24
     return uniform
 
 
@@ -30,18 +40,31 @@ class Initializer:
     fan_in: int = 1
     fan_out: int = 1
 
-    def draw(self, shape: tuple[int, ...], seeds: Sequence[int]) -> Array:
-        count = math.prod(shape)
+    def draw(self, shape: tuple[int, ...], seeds: Sequence[int], dtype: str = "float64") -> Array:
+        values = np.empty(math.prod(shape), numpy_dtype(dtype))
         if self.scheme in ("zeros", "ones"):
-            return np.full(shape, float(self.scheme == "ones"))
-        if self.scheme == "normal":
-            radius, angle = unit_uniform(seeds, 2 * count).reshape(2, count)
-            normal: Array = np.sqrt(-2 * np.log(radius)) * np.cos(2 * np.pi * angle)
-            return normal.reshape(shape)
+            values[:] = self.scheme == "ones"
+        elif self.scheme == "normal":
+            radii, angles = np.random.PCG64(list(seeds)), np.random.PCG64(list(seeds))
+            angles.advance(values.size)
+            for block in _blocks(values):
+                radius, angle = (_next_uniform(each, block.size) for each in (radii, angles))
+                block[:] = np.sqrt(-2 * np.log(radius)) * np.cos(2 * np.pi * angle)
+        else:
+            generator, bound = np.random.PCG64(list(seeds)), self._bound
+            for block in _blocks(values):
+                block[:] = _next_uniform(generator, block.size) * (2 * bound) - bound
+        return values.reshape(shape)
+
+    @property
+    def _bound(self) -> float:
         fan_in = max(self.fan_in, 1)
-        bound = {
+        return {
             "default": math.sqrt(1 / fan_in),
             "glorot": math.sqrt(6 / (fan_in + self.fan_out)),
             "he": math.sqrt(6 / fan_in),
         }[self.scheme]
-        return (unit_uniform(seeds, count) * (2 * bound) - bound).reshape(shape)
+
+
+def _blocks(values: Array) -> Iterator[Array]:
+    return (values[start : start + _BLOCK] for start in range(0, values.size, _BLOCK))
