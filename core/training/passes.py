@@ -1,6 +1,6 @@
 """Single forward and backward passes that show every node, and single optimizer steps."""
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Any, NamedTuple
@@ -12,21 +12,29 @@ from gradloom.core.base.errors import GraphError
 from gradloom.core.base.garbage import collection_paused
 from gradloom.core.base.optimizers import Optimizer
 from gradloom.core.document.document import Document
-from gradloom.core.document.leaves import input_values, leaf_gradient, required_value, unset_input
+from gradloom.core.document.leaves import (
+    fitting_value,
+    input_values,
+    leaf_gradient,
+    required_value,
+    unset_input,
+)
 from gradloom.core.document.state import Checkpoint, known_device
 from gradloom.core.engine.base import Executable
 from gradloom.core.engine.devices import open_engine
 from gradloom.core.engine.plan.faults import KernelFaultError
+from gradloom.core.graph.keys import LeafKey
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.ir.builder import Builder
 from gradloom.core.ir.differentiate import differentiate
 from gradloom.core.ir.primitives.storage import Variable
-from gradloom.core.ir.program import Value
+from gradloom.core.ir.program import Program, Value
 from gradloom.core.ir.trees import flatten, map_tree
 from gradloom.core.lowering.input_binding import array_type
 from gradloom.core.lowering.lower import lower
 from gradloom.core.lowering.lowered import RANDOM_STATE, Feeder, Leaf, Lowered
 from gradloom.core.nodes.declaration import Result
+from gradloom.core.training.program_reuse import are_alike, lift_numbers
 from gradloom.core.training.reports import PassResult
 from gradloom.core.training.updates import Updater, resumed_progress
 
@@ -46,17 +54,41 @@ class _Mode(NamedTuple):
     is_lenient: bool = False
 
 
+class _Loaded:
+    """A program on an engine, and what its variables were last given."""
+
+    def __init__(self, program: Program, device: str) -> None:
+        self.program = program
+        self.executable = open_engine(device, program).load(program)
+        self._sources: dict[LeafKey, tuple[Array | None, object]] = {}
+
+    def update(self, document: Document, leaf: Leaf) -> None:
+        """Write a leaf's value if that has changed. Stored arrays never do, but are replaced."""
+        stored, start = fitting_value(document, leaf), (document.seed, leaf)
+        known = self._sources.get(leaf.key)
+        if known is None or known[0] is not stored or known[1] != start:
+            self.write(leaf, required_value(document, leaf))
+            self._sources[leaf.key] = stored, start
+
+    def write(self, leaf: Leaf, value: Array) -> None:
+        self._sources.pop(leaf.key, None)
+        self.executable.engine.write(leaf.variable, value)
+
+
 @dataclass(frozen=True)
 class _Compiled:
     signature: object
-    executable: Executable
+    loaded: _Loaded
     lowered: Lowered
     needed: set[int]
     shown: dict[_Shown, dict[Any, Any]]
     """Trees of the values to read back; a branch that no gradient reaches is None."""
+    outputs: list[Value]
+    """Those values, by their keys among the program's outputs."""
 
     def result(self) -> PassResult:
-        arrays: dict[Hashable, Array | None] = {None: None, **self.executable.outputs()}
+        found = self.loaded.executable.outputs()
+        arrays = {None: None} | {value: found[key] for key, value in enumerate(self.outputs)}
         tables: list[Any] = [
             {key: map_tree(arrays.__getitem__, tree) for key, tree in self.shown[kind].items()}
             for kind in _Shown
@@ -67,7 +99,8 @@ class _Compiled:
 class Passes:
     """Runs single passes and optimizer steps.
 
-    Keeps its plans, so a loop over an unchanged graph plans once. It changes no document.
+    Keeps its plans, so a loop over an unchanged graph plans once, as does one that only edits
+    numbers such as a scalar. It changes no document.
     With `has_lone_row`, a BatchNorm uses its running statistics in training too.
     """
 
@@ -158,16 +191,17 @@ class Passes:
         skipped = frozenset(skipped)
         while True:
             compiled = self._compile(document.graph, inputs, skipped, mode)
-            engine = compiled.executable.engine
+            loaded = compiled.loaded
             for leaf in compiled.lowered.leaves.values():
-                if leaf.type.dtype is not None:  # else it lies behind a dtype conflict
-                    fed = inputs.get(leaf.key.node_id)
-                    engine.write(
-                        leaf.variable, required_value(document, leaf) if fed is None else fed
-                    )
-            engine.write(RANDOM_STATE, np.array([document.seed, draw], np.uint64))
+                if leaf.type.dtype is None:  # it lies behind a dtype conflict
+                    continue
+                if (fed := inputs.get(leaf.key.node_id)) is None:
+                    loaded.update(document, leaf)
+                else:
+                    loaded.write(leaf, fed)
+            loaded.executable.engine.write(RANDOM_STATE, np.array([document.seed, draw], np.uint64))
             try:
-                compiled.executable.run()
+                loaded.executable.run()
             except KernelFaultError as fault:
                 origin = fault.site.origin
                 if origin is None or origin.path[0] in compiled.needed:
@@ -202,12 +236,19 @@ class Passes:
         if lowered.problems:  # all loose; lowering without them leaves no trace of them
             runnable -= graph.descendants(lowered.problems)
             lowered = lower(graph, feeder, training=training, only=runnable)
+        numbers = lift_numbers(graph, lowered.builder.ops)
         shown = _to_show(graph, lowered, backward and (not is_lenient or _has_ends(graph, lowered)))
         trees = [tree for table in shown.values() for tree in table.values()]
-        values = [value for tree in trees for value in flatten(tree) if value is not None]
-        program = lowered.builder.finish({value: value for value in values})
-        executable = open_engine(self.device, program).load(program)
-        kept[backward] = _Compiled(signature, executable, lowered, needed, shown)
+        values = list({v: None for tree in trees for v in flatten(tree) if v is not None})
+        program = lowered.builder.finish(dict(enumerate(values)))
+        earlier = kept.pop(backward, None)  # an interrupt must not leave it with other numbers
+        if earlier is not None and are_alike(earlier.loaded.program, program):
+            loaded = earlier.loaded
+        else:
+            loaded = _Loaded(program, self.device)
+        for variable, number in numbers.items():
+            loaded.executable.engine.write(variable, number)
+        kept[backward] = _Compiled(signature, loaded, lowered, needed, shown, values)
         return kept[backward]
 
 
