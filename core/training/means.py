@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from gradloom.core.base.dtypes import Array
 from gradloom.core.tasks import metric_named
 from gradloom.core.training.stepper import Logs
@@ -11,10 +9,9 @@ from gradloom.core.training.stepper import Logs
 
 def _added_in_order(total: float, terms: Array, weight: int) -> float:
     """A sum made term by term, so that it does not depend on how timing split the steps."""
-    sums = np.empty(len(terms) + 1)
-    sums[0] = total
-    np.multiply(terms, weight, out=sums[1:])
-    return float(np.add.accumulate(sums, out=sums)[-1])
+    for term in terms.tolist():
+        total += term * weight
+    return total
 
 
 @dataclass
@@ -26,7 +23,6 @@ class Means:
     score_sum: float = 0.0
     term_sums: dict[str, float] = field(default_factory=dict)
 
-    @np.errstate(all="ignore")
     def add(self, logs: Logs, batch_size: int) -> None:
         self.rows += len(logs.losses) * batch_size
         self.loss_sum = _added_in_order(self.loss_sum, logs.losses, batch_size)

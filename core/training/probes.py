@@ -77,8 +77,8 @@ class Probes:
             if weight in self._flowing:
                 name, gradient = self._lowered.leaves[key].name, self._flowing[weight]
                 self.outputs["gradient_norms", name] = self._norm(gradient)
-                self.outputs["weight_norms", name] = self._norm(weight)
                 if self._watch is Watch.DISPLAY:
+                    self.outputs["weight_norms", name] = self._norm(weight)
                     self._old[key] = weight * 1  # a copy, since the step overwrites the original
                     self.outputs["weight_samples", name] = self._sample(self._old[key])
                     self.outputs["gradient_samples", name] = self._sample(gradient)

@@ -36,13 +36,13 @@ class Measurement:
     step: int
     gradient_norms: Mapping[str, float] = field(default_factory=dict)
     """Before clipping."""
-    weight_norms: Mapping[str, float] = field(default_factory=dict)
     peak_outputs: Mapping[str, Array] = field(default_factory=dict)
     """Of each unit of a hidden ReLU, over the batch."""
     peak_slopes: Mapping[str, Array] = field(default_factory=dict)
     """Of each unit of a hidden Sigmoid or Tanh, over the batch; 1 is the steepest possible."""
     update_norms: Mapping[str, float] = field(default_factory=dict)
     """This and what follows is measured only for display."""
+    weight_norms: Mapping[str, float] = field(default_factory=dict)
     node_gradients: Mapping[Path, float] = field(default_factory=dict)
     """The root mean square of the gradient at each node's output."""
     weight_samples: Mapping[str, Array] = field(default_factory=dict)

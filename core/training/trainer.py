@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -39,21 +39,26 @@ from gradloom.core.training.diagnosis.assessment import Assessment, Assessor, Pa
 from gradloom.core.training.diagnosis.causes import health_fix
 from gradloom.core.training.diagnosis.divergence import DivergenceGuard
 from gradloom.core.training.diagnosis.health import Health
-from gradloom.core.training.diagnosis.judge import Judge, Judgement
+from gradloom.core.training.diagnosis.judge import Judge, Judgement, too_short
+from gradloom.core.training.diagnosis.trend import LossTrend
 from gradloom.core.training.input_ranges import trained_ranges
 from gradloom.core.training.means import Means
+from gradloom.core.training.monitor import Monitor
 from gradloom.core.training.probes import Watch
 from gradloom.core.training.recording import Recording
-from gradloom.core.training.reports import EpochReport, Measurement, RunResult, Snapshot
+from gradloom.core.training.reports import EpochReport, RunResult, Snapshot
 from gradloom.core.training.rewind import NonFiniteError
 from gradloom.core.training.step_program import scored_loss
 from gradloom.core.training.stepper import Logs, Stepper
 from gradloom.core.training.updates import resumed_progress
 from gradloom.core.training.validation import Validator
+from gradloom.core.training.verdict import FEWEST_STEPS
 
 _CALL_SECONDS = 0.05
 # The engine holds a table of all the rows that one run of steps takes.
-_MOST_STEPS_A_RUN, _MOST_ROWS_A_RUN = 4096, 1 << 22
+_MOST_STEPS_A_RUN, _MOST_ROWS_A_RUN = 4096, 1 << 18
+_BATCHES_TO_PREPARE = 4
+"""With so many to validate, it pays to fold and pack the weights for them."""
 
 
 class _Best(NamedTuple):
@@ -117,18 +122,19 @@ class Trainer:
         self._preprocessing = dataset.preprocessing if dataset else None
         self.steps_per_epoch = self._batches.steps_per_epoch
         self._spans_epochs = self._batches.spans_epochs and settings.patience is None
-        epochs_a_run = max(settings.epochs, 1) if self._spans_epochs else 1
-        most_steps = min(math.ceil(_MOST_ROWS_A_RUN / self._batches.batch_size), _MOST_STEPS_A_RUN)
-        self._capacity = min(self.steps_per_epoch * epochs_a_run, most_steps)
+        # It does not follow the epochs, so that a longer run can use a shorter one's plans.
+        batch_size = self._batches.batch_size
+        self._capacity = min(math.ceil(_MOST_ROWS_A_RUN / batch_size), _MOST_STEPS_A_RUN)
         self._stepper = Stepper(
             document,
             arrays,
             settings,
-            self._batches.batch_size,
+            batch_size,
             self._capacity,
             self.steps_per_epoch,
             dataset.augmented(document.graph) if dataset else None,
             dataset.units(document.graph) if dataset else None,
+            len(split.validation) >= _BATCHES_TO_PREPARE * batch_size,
         )
         scored = scored_loss(document.graph)
         self.metric: str | None = scored[1].name if scored else None
@@ -137,31 +143,28 @@ class Trainer:
             self.progress = replace(self.progress, position=0)
         self.final_epoch = self.progress.epoch + settings.epochs
         self._first_step = self.progress.step
-        self._watch = watch
         self._means = Means()
-        self._steps_a_call = 1.0
+        self._steps_a_call = _CALL_SECONDS / 2 / self._stepper.costs.step
         self._halt: RunError | None = None
         self._has_failed = self._is_set_back = False
         self.last_epoch: EpochReport | None = None
         self._stall: Finding | None = None
         self._patience = settings.patience
         self._best: _Best | None = None
-        self._health = Health(
-            self._stepper.trained, dead_parameter_names(self._context), self._batches.batch_size
-        )
-        self._next_check = self._health.next_check(0)
-        self._since_check = Means()
-        self._displayed: Measurement | None = None
+        self._steps_planned = planned = settings.epochs * self.steps_per_epoch
+        excused = partial(dead_parameter_names, self._context)
+        self._health = Health(self._stepper.trained, excused, self._stepper.weight_norm)
+        self._monitor = Monitor(self._stepper, self._health, batch_size, planned, watch)
+        self._trend = LossTrend()
         self._loss_name = document.graph.losses()[0].name
         name_of = dataset.name_of if dataset else "row {}".format
         self._validator = Validator(
             self._stepper, self._batches, self._capacity, self._data, self._loss_name, name_of
         )
         self._steps_before = max(document.progress.step, document.curves.step)
-        self._steps_planned = settings.epochs * self.steps_per_epoch
         self._fixes: dict[str, Fix | None] = {}
         self._recording = Recording(document, settings, self.metric) if record else None
-        self._guard = DivergenceGuard(self._document, self._stepper, self._batches, self._capacity)
+        self._guard = DivergenceGuard(self._document, self._stepper, self._batches, self._trend)
         self._assessor = Assessor(self._document, self._stepper, self._batches, arrays, dataset)
         self._owes_verdict = judged
         self._judgement: Judgement | None = None
@@ -270,10 +273,20 @@ class Trainer:
             self._guard.swing,
         ).judgement(tries_rates)
 
+    def _unscored_judgement(self) -> Judgement | None:
+        """That of a few uneventful steps, for which planning an evaluation is not worth it."""
+        # A layer that is new since the last run has had only this one's steps.
+        steps = self._steps_done + (0 if self._stepper.draws_weights else self._steps_before)
+        is_imported = self._document.is_trained and not self._steps_before
+        is_eventful = self.findings or self._trend.has_fallen or not self._trend.is_calm
+        if steps >= FEWEST_STEPS or is_imported or is_eventful or len(self.split.validation):
+            return None
+        return Judgement(too_short(steps, self._trend.figures), [])
+
     def result(self) -> RunResult:
         if self._owes_verdict and self.has_ended:
             self._owes_verdict = False  # an interrupt gives it up
-            self._judgement = self.judge()
+            self._judgement = self._unscored_judgement() or self.judge()
         findings = self._judgement.findings if self._judgement else self.findings
         halt = findings[0] if isinstance(self._halt, NonFiniteError) else None
         has_diverged = self._guard.verdict is not None or self._is_set_back
@@ -318,14 +331,18 @@ class Trainer:
         if self._recording is not None:
             self._recording.keep(document, outcome)
 
-    def learned(self, is_checkpoint: bool = False) -> Checkpoint:
+    def learned(self, is_checkpoint: bool = False, is_last: bool = False) -> Checkpoint:
         """The weights now; or with `patience`, at the end or for a checkpoint, the best epoch's.
 
-        The last good weights take the place of any that have diverged.
+        The last good weights take the place of any that have diverged. With `is_last` they are not
+        copied, and the trainer is of no more use.
         """
+        self._stepper.settle()
         best = self._best.learned if self._best and (self.finished or is_checkpoint) else None
         fallback = self._guard.fallback(best, is_checkpoint) if self._steps_done else None
-        learned = fallback or best or self._stepper.learned(self._steps_done, self.progress)
+        learned = (
+            fallback or best or self._stepper.learned(self._steps_done, self.progress, is_last)
+        )
         has_trained = self._steps_done and learned.progress != self._document.progress
         history = self._split_history if has_trained else None
         return replace(
@@ -352,28 +369,27 @@ class Trainer:
             raise self._halt
         deadline = time.perf_counter() + _CALL_SECONDS
         last_step = math.inf if max_steps is None else self.progress.step + max_steps
-        losses, epochs, self._displayed = [np.empty(0)], list[EpochReport](), None
+        losses, epochs = [np.empty(0)], list[EpochReport]()
         while not self.finished and self._halt is None and self.progress.step < last_step:
             share_left = (deadline - time.perf_counter()) / _CALL_SECONDS
             if share_left < 0.1 and len(losses) > 1:
                 break
             wanted = min(self._steps_a_call * share_left, last_step - self.progress.step)
-            steps = min(max(int(wanted), 1), self._capacity, self._next_check - self._steps_done)
-            before, next_check = self.progress, self._next_check
-            logs, batch_size = self._train(steps, is_timed=steps >= int(wanted))
+            to_look = self._guard.next_look - self._steps_done
+            steps, before = min(max(int(wanted), 1), self._capacity, to_look), self.progress
+            logs, batch_size = self._train(steps, steps >= int(wanted), is_alone=max_steps == 1)
             losses.append(logs.losses)
             epochs += self._account(before, logs, batch_size)
             if self.finished:
                 self._guard.conclude(self._best and self._best.learned)
             elif isinstance(self._halt, NonFiniteError) and self._steps_done:
                 self._guard.conclude_halt()
-            elif self._steps_done == next_check:  # at fixed steps, so that runs repeat exactly
+            elif self._steps_done == self._guard.next_look:
                 self._guard.look(self._steps_done, self.progress)
         if self.finished and len(losses) > 1:
             self._stall = self._stepper.stall(self._steps_done)
-        snapshot = Snapshot(
-            self.progress, np.concatenate(losses), epochs, self._displayed, self.findings
-        )
+        displayed = self._monitor.take_displayed()
+        snapshot = Snapshot(self.progress, np.concatenate(losses), epochs, displayed, self.findings)
         if self._halt is not None and not len(snapshot.losses):
             raise self._halt
         return snapshot
@@ -382,20 +398,18 @@ class Trainer:
     def _steps_done(self) -> int:
         return self.progress.step - self._first_step
 
-    def _train(self, max_steps: int, is_timed: bool) -> tuple[Logs, int]:
+    def _train(self, max_steps: int, is_timed: bool, is_alone: bool) -> tuple[Logs, int]:
         """Make one run of steps, up to any that fails. Returns their logs and batch size."""
-        before = self.progress
+        before, done = self.progress, self._steps_done
         last_epoch = self.final_epoch - 1 if self._spans_epochs else 0
         indices = self._batches.training(before.epoch, before.position, max_steps, last_epoch)
-        is_check = self._steps_done + indices.steps == self._next_check
-        is_display = self._watch and self._displayed is None
-        watch = Watch.DISPLAY if is_display else Watch.HEALTH if is_check else Watch.NONE
-        self._stepper.checkpoint(self._steps_done)
+        watched = self._monitor.watches(done, indices.steps, indices.batch_size, is_alone)
+        self._stepper.mark()
         try:
             started = time.perf_counter()
-            logs = self._attempt(indices, self._steps_done, watch)
+            logs = self._attempt(indices, done, watched)
             if not isinstance(logs, Logs):
-                indices, logs = self._replay_until_failure(indices)
+                indices, logs = self._replay_until_failure(indices, watched)
             elif is_timed and indices.steps == max_steps:
                 elapsed = max(time.perf_counter() - started, 1e-6)
                 self._steps_a_call = indices.steps * _CALL_SECONDS / elapsed
@@ -404,13 +418,8 @@ class Trainer:
             if self.progress is before:  # interrupted between the weights and the counters
                 self._stepper.rewind()
             raise
-        self._since_check.add(logs, indices.batch_size)
-        if is_display:
-            self._displayed = logs.measurement
-        if is_check and logs.measurement is not None:
-            self._next_check = self._health.next_check(self._steps_done)
-            self._health.measured(logs.measurement, self._since_check.result(None)[0])
-            self._since_check = Means()
+        self._trend.add(logs.losses)
+        self._monitor.follow(done, logs, indices.batch_size)
         return logs, indices.batch_size
 
     def _account(self, before: Progress, logs: Logs, batch_size: int) -> Iterator[EpochReport]:
@@ -424,16 +433,18 @@ class Trainer:
         self._means.add(logs.part(start), batch_size)
 
     def _attempt(
-        self, indices: BatchIndices, done: int, watch: Watch = Watch.NONE
+        self, indices: BatchIndices, done: int, watched: Mapping[int, Watch] = {}
     ) -> Logs | KernelFaultError | None:
         """These steps' logs, or their fault, or None if only a loss was not finite."""
         try:
-            logs = self._stepper.train(indices, done, watch)
+            logs = self._stepper.train(indices, done, watched)
         except KernelFaultError as fault:
             return fault
         return logs if np.isfinite(logs.losses).all() else None
 
-    def _replay_until_failure(self, indices: BatchIndices) -> tuple[BatchIndices, Logs]:
+    def _replay_until_failure(
+        self, indices: BatchIndices, watched: Mapping[int, Watch]
+    ) -> tuple[BatchIndices, Logs]:
         """Find the failing step one at a time, then redo exactly the good ones before it."""
         self._stepper.rewind()
         done = self._steps_done
@@ -445,7 +456,7 @@ class Trainer:
             raise DeviceError("A step failed once but not on replay, so the device is unreliable.")
         self._stepper.rewind()
         indices = BatchIndices(indices.rows[:good])
-        logs = self._stepper.train(indices, done)
+        logs = self._stepper.train(indices, done, {n: w for n, w in watched.items() if n <= good})
         if failure is not None and failure.site.kind is not FaultKind.NON_FINITE:
             self._halt = failure
         else:

@@ -7,6 +7,9 @@ VerdictKind = Literal[
     "learned", "learned little", "did not learn", "overfits", "too good to trust", "too short"
 ]
 
+FEWEST_STEPS = 20
+"""Fewer, over all of a model's training, are too few to fail in."""
+
 
 @dataclass(frozen=True)
 class Verdict:

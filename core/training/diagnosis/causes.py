@@ -45,6 +45,13 @@ def explains(cause: Finding, finding: Finding) -> bool:
     return finding.confidence == "observed" and finding.code in _EXPLAINS.get(cause.code, ())
 
 
+def may_be_a_symptom(finding: Finding) -> bool:
+    """Whether some cause `explains` it."""
+    if finding.code == MISSED_CLASS:
+        return finding.fix is None
+    return any(finding.code in symptoms for symptoms in _EXPLAINS.values())
+
+
 def gathered(findings: Sequence[Finding]) -> list[Finding]:
     """The findings, with each symptom under the first cause that explains it."""
     ranks = list(_EXPLAINS)

@@ -15,12 +15,16 @@ from gradloom.core.document.document import Document
 from gradloom.core.document.state import Checkpoint, Progress
 from gradloom.core.engine.plan.faults import KernelFaultError
 from gradloom.core.training.batches import Batches, BatchIndices
+from gradloom.core.training.diagnosis.rates import takes_bounded_steps
+from gradloom.core.training.diagnosis.trend import LossTrend
 from gradloom.core.training.stepper import Stepper
 
 DIVERGED = "diverged"
 
 _SAMPLE_ROWS = 64  # more would slow a short run of a large model
 _FIRST_LOOK, _LONGEST_GAP = 16, 250
+_FREE_SECONDS, _SHARE_OF_RUN = 0.002, 0.02
+"""What a look costs beyond the first is kept to the second, by longer gaps."""
 _EXPLOSION = 100
 """How many times the lowest loss, or 1, a loss has to grow where nothing was learned yet."""
 _LEARNED_SHARE = 0.2
@@ -42,18 +46,20 @@ class DivergenceGuard:
     """Keeps the weights with the lowest loss so far, the starting ones among them."""
 
     def __init__(
-        self, document: Document, stepper: Stepper, batches: Batches, capacity: int
+        self, document: Document, stepper: Stepper, batches: Batches, trend: LossTrend
     ) -> None:
         """`document` is as training found it, and is not edited afterwards."""
-        self._document, self._stepper = document, stepper
-        rows, size = batches.training_rows, batches.batch_size
-        steps = min(math.ceil(_SAMPLE_ROWS / size), len(rows) // size, capacity)
-        places = np.random.default_rng(0).choice(len(rows), steps * size, replace=False)
-        self._sample = BatchIndices(rows[places].reshape(steps, size))
+        self._document, self._stepper, self._batches = document, stepper, batches
+        self._trend = trend
         self._loss_node = document.graph.losses()[0]
         self._is_muted = DIVERGED in document.muted.get(self._loss_node.id, ())
         self._lowest: _Judged | None = None
-        self._next_look = _FIRST_LOOK
+        costs = stepper.costs
+        look = max(_SAMPLE_ROWS, batches.batch_size) * costs.row + costs.snapshot
+        self._shortest_gap = round((look - _FREE_SECONDS) / (_SHARE_OF_RUN * costs.step))
+        self.next_look = max(_FIRST_LOOK, self._shortest_gap)
+        """The number of steps after which to `look`. It is fixed, so that runs repeat exactly."""
+        self._has_looked = False
         self.finding: Finding | None = None
         """Set while the weights that were last looked at have diverged."""
         self.verdict: Checkpoint | None = None
@@ -64,10 +70,11 @@ class DivergenceGuard:
         self._widest = 0.0
 
     def look(self, done: int, progress: Progress) -> None:
-        """Judge the present weights, if that is due after `done` steps."""
-        if done < self._next_look or self._is_muted:
+        """Judge the present weights, after `done` steps."""
+        self.next_look = done + max(min(done, _LONGEST_GAP), self._shortest_gap)
+        if self._is_muted:
             return
-        self._next_look = done + min(done, _LONGEST_GAP)
+        self._has_looked = True
         loss = self._loss()
         if loss < self._good.loss:
             self._lowest = _Judged(loss, self._stepper.learned(done, progress))
@@ -83,7 +90,7 @@ class DivergenceGuard:
 
     def conclude(self, best_epoch: Checkpoint | None) -> None:
         """Judge the weights that a finished run keeps: its best epoch's, or else the present."""
-        if not self._is_muted:
+        if not self._is_muted and (self._has_looked or self._is_in_doubt()):
             self._judge(self._loss(best_epoch), self._standard(best_epoch))
             self.verdict = self._good.learned if self.finding else None
         self._is_concluded = True
@@ -96,6 +103,23 @@ class DivergenceGuard:
         if not self._is_muted and self._loss() > self._good.loss:
             self.verdict = self._good.learned
         self.finding, self._is_concluded = None, True
+
+    def _is_in_doubt(self) -> bool:
+        """Whether a run that ended before its first look may have diverged.
+
+        The logs show every step but the last, which is like the others if steps are bounded.
+        """
+        if not self._trend.is_calm:
+            return True
+        is_bounded = takes_bounded_steps(self._stepper.optimizer)
+        return not (is_bounded or self._trend.is_like_first(self._loss()))
+
+    @cached_property
+    def _sample(self) -> BatchIndices:
+        rows, size = self._batches.training_rows, self._batches.batch_size
+        steps = min(math.ceil(_SAMPLE_ROWS / size), len(rows) // size, self._stepper.capacity)
+        places = np.random.default_rng(0).choice(len(rows), steps * size, replace=False)
+        return BatchIndices(rows[places].reshape(steps, size))
 
     @property
     def _good(self) -> _Judged:

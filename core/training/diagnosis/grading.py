@@ -83,6 +83,13 @@ class Grades:
         return least < _LEVELS[self.training.metric][1]
 
     @property
+    def is_in_doubt(self) -> bool:
+        """Whether more training rows might well show that it has learned, or that it has not."""
+        seen = merit(self.training)
+        gap = abs(seen.value - _LEVELS[self.training.metric][1])
+        return self.training.is_sample and not gap > _SURE * seen.standard_error
+
+    @property
     def is_good(self) -> bool:
         """Whether it is well clear of guessing on its training rows."""
         is_by_loss = self.training.metric == "loss"  # whose lowest value is unknown

@@ -5,7 +5,9 @@ Once made, one stands for the rest of the run, except overfitting, which a new b
 
 import statistics
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +15,9 @@ import numpy as np
 from gradloom.core.analysis import Finding
 from gradloom.core.base.dtypes import Array
 from gradloom.core.lowering.lowered import Leaf
+from gradloom.core.training.costs import Costs
 from gradloom.core.training.reports import EpochReport, Measurement
+from gradloom.core.training.verdict import FEWEST_STEPS
 
 _WINDOW = 8
 """Measurements that a finding rests on."""
@@ -30,6 +34,10 @@ _FEWEST_UNITS = 4
 _OVERFIT_EPOCHS = 3
 _TINY_STEP = 500_000
 """The batch size times the number of weights."""
+_FIRST_CHECK, _SHORTEST_GAP = 2, 4
+_CHEAP_STEP, _FREE_PLANNING = 0.002, 0.025
+"""In seconds. A quicker step is measured as often as can be of use."""
+_SHARE_OF_RUN = 0.02
 
 
 class _Validated(NamedTuple):
@@ -38,19 +46,38 @@ class _Validated(NamedTuple):
     loss: float
 
 
+def check_steps(costs: Costs, weights_by_rows: int, planned: int) -> Iterator[int]:
+    """The steps to measure: often at first, and then ever more rarely.
+
+    There are none in a run that is too short for a finding, which thus plans no probes.
+    """
+    shortest, fewest_steps = _SHORTEST_GAP, FEWEST_STEPS
+    if costs.step > _CHEAP_STEP:
+        each = costs.probes + max(costs.probe_planning - _FREE_PLANNING, 0) / _WINDOW
+        shortest = max(round(each / (_SHARE_OF_RUN * costs.step)), shortest)
+        fewest_steps = _FIRST_CHECK + (_WINDOW - 1) * shortest
+    # A measurement costs as much as dozens of steps of a tiny network.
+    slowing, longest = (3, 2000) if weights_by_rows < _TINY_STEP else (8, 250)
+    done, count = _FIRST_CHECK, 1
+    while planned >= fewest_steps:
+        yield done
+        done += max(min(done // (slowing if count > _WINDOW else 8), longest), shortest)
+        count += 1
+
+
 class Health:
     """Watches a run's measurements for failed units, bad gradients and overfitting."""
 
-    def __init__(self, trained: Sequence[Leaf], excused: set[str], batch_size: int) -> None:
+    def __init__(
+        self,
+        trained: Sequence[Leaf],
+        excused: Callable[[], set[str]],
+        weight_norm: Callable[[Leaf], float],
+    ) -> None:
         """`excused` names the parameters already known to get no gradient."""
         self.findings: list[Finding] = []
-        # A measurement costs as much as a hundred steps of a tiny network.
-        is_tiny = batch_size * sum(leaf.type.size for leaf in trained) < _TINY_STEP
-        self._slowing, self._longest_gap = (3, 2000) if is_tiny else (8, 250)
-        self._layers = [
-            leaf for leaf in trained if leaf.type.rank >= 2 and leaf.name not in excused
-        ]
-        self._trained = [leaf for leaf in trained if leaf.name not in excused]
+        self._weight_norm = weight_norm
+        self._all_trained, self._excused = trained, excused
         self._recent: deque[Measurement] = deque(maxlen=_WINDOW)
         self._losses: deque[float] = deque(maxlen=_WINDOW)
         self._start: tuple[float, float] | None = None
@@ -59,10 +86,16 @@ class Health:
         self._best: _Validated | None = None
         self._latest: deque[_Validated] = deque(maxlen=_OVERFIT_EPOCHS)
 
-    def next_check(self, done: int) -> int:
-        """The step after which to measure next: often at first, and then ever more rarely."""
-        slowing = self._slowing if len(self._recent) == _WINDOW else 8
-        return done + min(max(done // slowing, 4 if done else 2), self._longest_gap)
+    @cached_property
+    def _trained(self) -> dict[str, Leaf]:
+        excused = self._excused()
+        return {leaf.name: leaf for leaf in self._all_trained if leaf.name not in excused}
+
+    @cached_property
+    def _end_layers(self) -> tuple[Leaf, Leaf] | None:
+        """The first and the last weight, of three layers or more."""
+        layers = [leaf for leaf in self._trained.values() if leaf.type.rank >= 2]
+        return (layers[0], layers[-1]) if len({leaf.owner for leaf in layers}) >= 3 else None
 
     def measured(self, measurement: Measurement, mean_loss: float) -> None:
         self._recent.append(measurement)
@@ -102,21 +135,20 @@ class Health:
 
     def _ratio(self) -> tuple[float, Leaf, Leaf] | None:
         """The first layer's gradient over the last's, and those two."""
-        if len({leaf.owner for leaf in self._layers}) < 3:
+        if self._end_layers is None:
             return None
-        first, last = self._layers[0], self._layers[-1]
-        pairs = [(m.gradient_norms[first.name], m.gradient_norms[last.name]) for m in self._recent]
+        first, last = self._end_layers
+        pairs = map(itemgetter(first.name, last.name), (m.gradient_norms for m in self._recent))
         ratios = [early / late for early, late in pairs if early and late]
-        if len(ratios) < min(len(pairs), 3):
+        if len(ratios) < min(len(self._recent), 3):
             return None
         return statistics.median(ratios), first, last
 
     def _vanishing(self, first_loss: float) -> Iterator[Finding]:
-        losses, found = list(self._losses), self._ratio()
-        half = _WINDOW // 2
+        losses, half = list(self._losses), _WINDOW // 2
         earlier, later = sum(losses[:half]) / half, sum(losses[half:]) / half
         has_stalled = later > earlier - 0.02 * abs(earlier) and later > 0.3 * first_loss
-        if found and found[0] < _VANISHING_RATIO and has_stalled:
+        if has_stalled and (found := self._ratio()) and found[0] < _VANISHING_RATIO:
             ratio, first, last = found
             yield _observed(
                 "vanishing-gradient",
@@ -132,13 +164,13 @@ class Health:
             return
         now = self._recent[-1]
         found = self._ratio() if len(self._recent) >= 3 else None
-        leaf = max(self._trained, key=lambda leaf: now.gradient_norms[leaf.name])
-        norm = now.gradient_norms[leaf.name]
+        name = max(self._trained, key=now.gradient_norms.__getitem__)
+        leaf, norm = self._trained[name], now.gradient_norms[name]
         if found and found[0] > _EXPLODING_RATIO:
             leaf, cause = found[1], f"is {_roughly(found[0])} times that of '{found[2].owner}'"
         elif norm > _EXPLODING_GROWTH * first_norm > 0 and self._losses[-1] > 2 * abs(first_loss):
             cause = f"has grown to {norm:.3g}, from {first_norm:.3g} at the start"
-        elif norm > _EXPLODING_SIZE * max(now.weight_norms[leaf.name], 1):
+        elif norm > _EXPLODING_SIZE and norm > _EXPLODING_SIZE * self._weight_norm(leaf):
             cause = f"has a norm of {norm:.3g}"
         else:
             return
@@ -184,8 +216,8 @@ class Health:
         is_solved = self._start is not None and abs(self._losses[-1]) <= 1e-6 * abs(self._start[0])
         if has_cause or is_solved:
             return
-        for leaf in self._trained:
-            if not any(measurement.gradient_norms[leaf.name] for measurement in self._recent):
+        for name, leaf in self._trained.items():
+            if not any(measurement.gradient_norms[name] for measurement in self._recent):
                 yield _observed(
                     "dead-parameter",
                     [leaf.owner],

@@ -1,5 +1,6 @@
 """Gives the verdict on a run, with the findings that explain it."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,27 +15,36 @@ from gradloom.core.engine.plan.faults import KernelFaultError
 from gradloom.core.graph.keys import LeafKey
 from gradloom.core.training.batches import Batches
 from gradloom.core.training.diagnosis.assessment import Assessor
-from gradloom.core.training.diagnosis.causes import HAZARDS, LEAKS, SCALES, explains, gathered
+from gradloom.core.training.diagnosis.causes import (
+    HAZARDS,
+    LEAKS,
+    SCALES,
+    explains,
+    gathered,
+    may_be_a_symptom,
+)
 from gradloom.core.training.diagnosis.divergence import DIVERGED
 from gradloom.core.training.diagnosis.grading import Grades
 from gradloom.core.training.diagnosis.missed_classes import MISSED_CLASS, missed_classes
 from gradloom.core.training.diagnosis.rates import (
     RateTrials,
+    affordable_steps,
     is_unusually_high,
     is_unusually_low,
     rate_finding,
+    usual_rate,
 )
 from gradloom.core.training.stepper import Stepper
-from gradloom.core.training.verdict import Verdict, VerdictKind
+from gradloom.core.training.verdict import FEWEST_STEPS, Verdict, VerdictKind
 
 ASK_THE_DOCTOR = " Run the doctor, which tries cures on copies and tests the data."
 
-_FEWEST_STEPS = 20
-"""Fewer, over all of a model's training, are too few to fail in."""
 # Scoring a row costs about a third of training on it, so these shares cost about 1% of a run.
 _SHARE_OF_TRAINED, _SHARE_OF_VALIDATED = 0.03, 0.15
 _FEWEST_ROWS, _MOST_TRAINING_ROWS, _MOST_VALIDATION_ROWS = 128, 1024, 4096
 _FREE_SECONDS = 0.002
+_FIRST_ROWS, _FIRST_SHARE = 16, 0.06
+"""Where even the fewest rows are dear, these are tried first."""
 _BARELY_MOVED = 0.02
 """Of the weights' size."""
 _USED_UP = 0.1
@@ -46,6 +56,11 @@ class Judgement(NamedTuple):
     verdict: Verdict
     findings: list[Finding]
     """A halt comes first."""
+
+
+def too_short(steps: int, figures: str) -> Verdict:
+    subject = f"{steps} step{'s are' if steps > 1 else ' is'}"
+    return Verdict("too short", f"{subject} too few to judge by: {figures}.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,23 +115,28 @@ class Judge:
 
     def _grades(self) -> Grades:
         batches, size = self.batches, self.batches.batch_size
-        fewest = max(_FEWEST_ROWS, size, 3 * size * _FREE_SECONDS / self.stepper.step_seconds)
-        trained = _SHARE_OF_TRAINED * self.steps_done * size
+        free, trained = _FREE_SECONDS / self.stepper.costs.row, self.steps_done * size
+        fewest = max(_FEWEST_ROWS, size, free)
         epochs = self.steps_done / batches.steps_per_epoch
         validated = _SHARE_OF_VALIDATED * epochs * len(batches.validation_rows)
-        training = self.assessor.assess(
-            "training", int(min(max(fewest, trained), _MOST_TRAINING_ROWS))
-        )
-        assert training is not None
         most = int(min(max(fewest, validated), _MOST_VALIDATION_ROWS))
-        return Grades(training, self.assessor.assess("validation", most))
+        validation = self.assessor.assess("validation", most)
+
+        def graded(rows: int) -> Grades:
+            training = self.assessor.assess("training", rows)
+            assert training is not None
+            return Grades(training, validation)
+
+        rows = int(min(max(fewest, _SHARE_OF_TRAINED * trained), _MOST_TRAINING_ROWS))
+        first = math.ceil(max(_FIRST_ROWS, free, _FIRST_SHARE * trained) / size) * size
+        if 2 * first <= rows and not (grades := graded(first)).is_in_doubt:
+            return grades
+        return graded(rows)
 
     def _judged(self, grades: Grades, tries_rates: bool) -> Judgement:
         is_weak = grades.failure is not None or grades.is_little
-        if is_weak and self._steps < _FEWEST_STEPS and not self._has_blown_up:
-            steps = f"{self._steps} step{'s are' if self._steps > 1 else ' is'}"
-            message = f"{steps} too few to judge by: {grades.figures()}."
-            return Judgement(Verdict("too short", message), list(self.observed))
+        if is_weak and self._steps < FEWEST_STEPS and not self._has_blown_up:
+            return Judgement(too_short(self._steps, grades.figures()), list(self.observed))
         observed, missed = self._with_overfitting(grades), self._missed_classes(grades)
         causes = self._static_causes(grades, observed + missed)
         rate = self._rate(grades, causes) if tries_rates and self.steps_done else None
@@ -180,7 +200,8 @@ class Judge:
     def _static_causes(self, grades: Grades, observed: list[Finding]) -> list[Finding]:
         """The analysis's warnings that bear on how the run went."""
         is_poor = self._is_poor(grades)
-        if not (is_poor or observed or grades.is_nearly_perfect):
+        of_faults = is_poor or any(map(may_be_a_symptom, observed))
+        if not (of_faults or grades.is_nearly_perfect):
             return []
 
         def bears(warning: Finding) -> bool:
@@ -190,7 +211,6 @@ class Judge:
                 return self._halt is not None
             return is_poor or any(explains(warning, finding) for finding in observed)
 
-        of_faults = is_poor or bool(observed)
         warnings = training_warnings(self.context(), grades.is_nearly_perfect, of_faults)
         return list(filter(bears, warnings))
 
@@ -207,12 +227,15 @@ class Judge:
             return self._too_high(grades, sign, is_explained=bool(causes) and not grades.is_good)
         if self._has_blown_up or is_excused or self.stepper.rate_factor(self.steps_done) < _USED_UP:
             return None
-        moved = self.stepper.movement()
         # Weights also stay put if no gradient reaches them, or if they have converged before.
         is_odd = not causes and self._codes <= {"weights-unchanged"} and self._is_first_run
-        if not is_unusually_low(optimizer) and not (is_odd and moved < _BARELY_MOVED):
+        is_low = is_unusually_low(optimizer)
+        affordable = affordable_steps(self.stepper, self.steps_done, is_long_shot=not is_low)
+        if not (affordable and (is_low or is_odd)):
             return None
-        trial = self._trials().higher(self.stepper.start_values)
+        if (moved := self.stepper.movement()) >= _BARELY_MOVED and not is_low:
+            return None
+        trial = self._trials(affordable).higher(self.stepper.start_values)
         sign = f"in {self.steps_done:,} steps the weights moved by {moved * 100:.2g}% of their size"
         return trial and rate_finding(self._loss_name, optimizer, trial, sign, resets=False)
 
@@ -237,7 +260,12 @@ class Judge:
         return "its steps overshoot" if is_unusually_high(self.stepper.optimizer) else None
 
     def _too_high(self, grades: Grades, sign: str, is_explained: bool) -> Finding | None:
-        stepper, trials = self.stepper, self._trials()
+        stepper = self.stepper
+        is_usual = stepper.optimizer.lr <= usual_rate(stepper.optimizer)
+        is_long_shot = is_usual and not self._has_blown_up
+        if not (affordable := affordable_steps(stepper, self.steps_done, is_long_shot)):
+            return None
+        trials = self._trials(affordable)
         resets, start = not grades.is_good, self.kept
         if resets and self._is_first_run:
             start = stepper.start_values
@@ -252,9 +280,9 @@ class Judge:
             return None
         return rate_finding(self._loss_name, stepper.optimizer, trial, sign, resets)
 
-    def _trials(self) -> RateTrials:
-        planned = max(self.steps_planned, self._steps)
-        return RateTrials(self.stepper, self.assessor, self.batches, self.steps_done, planned)
+    def _trials(self, affordable: int) -> RateTrials:
+        done, planned = self.steps_done, max(self.steps_planned, self._steps)
+        return RateTrials(self.stepper, self.assessor, self.batches, done, planned, affordable)
 
     def _not_learning(self, grades: Grades) -> Finding:
         where = "does no better than guessing"

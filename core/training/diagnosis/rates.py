@@ -10,7 +10,7 @@ import numpy as np
 from gradloom.core.analysis import Finding, Fix
 from gradloom.core.analysis.fixes import ResetWeights, SetTraining, Step
 from gradloom.core.base.dtypes import Array
-from gradloom.core.base.optimizers import Optimizer
+from gradloom.core.base.optimizers import SGD, Momentum, Optimizer
 from gradloom.core.engine.plan.faults import KernelFaultError
 from gradloom.core.graph.keys import LeafKey
 from gradloom.core.tasks import metric_named
@@ -18,6 +18,7 @@ from gradloom.core.training.batches import Batches, BatchIndices
 from gradloom.core.training.diagnosis.assessment import Assessment, Assessor, spread
 from gradloom.core.training.diagnosis.grading import is_above_chance, merit, score_text
 from gradloom.core.training.stepper import Stepper
+from gradloom.core.training.verdict import FEWEST_STEPS
 
 TOO_HIGH, TOO_LOW = "rate-too-high", "rate-too-low"
 
@@ -39,6 +40,8 @@ _RATES = {
 _OTHERS_RATES = _Rates(3e-5, 3e-3, 0.1)
 _TRIALS = 3
 _TRIAL_SECONDS = 1.0
+_CHEAP_STEP, _SHARE_OF_RUN = 0.0005, 0.05
+"""A usual rate is seldom at fault, so with slower steps its trials get only a share of the run."""
 _FEWEST_STEPS = 50
 """For a lower rate, which may need longer than the run that failed."""
 _SCORED_ROWS, _FEWEST_TO_SPLIT = 256, 60
@@ -77,6 +80,19 @@ def is_unusually_high(optimizer: Optimizer) -> bool:
     return optimizer.lr >= _RATES.get(optimizer.name, _OTHERS_RATES).high
 
 
+def takes_bounded_steps(optimizer: Optimizer) -> bool:
+    """Whether no gradient, however large, moves a weight far in one step."""
+    return not isinstance(optimizer, SGD | Momentum) and not is_unusually_high(optimizer)
+
+
+def affordable_steps(stepper: Stepper, steps_done: int, is_long_shot: bool) -> int:
+    """The steps that all trials together may take; 0 if they would be too short to show much."""
+    if is_long_shot and stepper.costs.step > _CHEAP_STEP:
+        steps = int(_SHARE_OF_RUN * steps_done)
+        return steps if steps >= _TRIALS * FEWEST_STEPS else 0
+    return max(steps_done, int(_TRIAL_SECONDS / stepper.costs.step), 1)
+
+
 @dataclass
 class RateTrials:
     """Trains at other rates on a run's own stepper, which it leaves as it was."""
@@ -86,6 +102,7 @@ class RateTrials:
     batches: Batches
     steps_done: int
     steps_planned: int
+    affordable: int
 
     def __post_init__(self) -> None:
         rows = self.batches.training_rows
@@ -127,8 +144,7 @@ class RateTrials:
         return control is not None and control.skill > trial.skill - _CLEAR_GAIN
 
     def _steps(self, most: int) -> int:
-        affordable = max(self.steps_done, _TRIAL_SECONDS / self.stepper.step_seconds)
-        return max(min(int(affordable / _TRIALS), most), 1)
+        return max(min(self.affordable // _TRIALS, most), 1)
 
     def _gains(self, trial: Trial) -> bool:
         before = max(merit(self.assessor.score(self._scored)).value, 0)

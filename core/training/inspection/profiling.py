@@ -116,7 +116,7 @@ class _IdleStepper(Stepper):
     """Steps with a learning rate of 0, so that no amount of timing makes the weights diverge."""
 
     def load_step(self, batch_size: int) -> tuple[StepProgram, Executable]:
-        step = self._step(batch_size, training=True)
+        step = self._plans.step(batch_size, training=True)
         program = step.finish(self._updater, self._settings.clip_norm)
         return step, self._engine.load(with_phases(program, step.losses, step.gradients.values()))
 

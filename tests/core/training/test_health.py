@@ -249,7 +249,7 @@ def test_an_update_that_overflows_only_once_it_is_rounded_is_taken_back():
 
 
 def test_a_new_best_epoch_withdraws_overfitting():
-    health, standing = Health([], set(), 32), []
+    health, standing = Health([], set, lambda _: 1), []
     for epoch, loss in enumerate([1.0, 0.5, 2, 2, 2, 0.1], 1):
         health.epoch_ended(EpochReport(epoch, epoch, 1 / epoch, None, loss, None), "loss")
         standing.append(len(health.findings))

@@ -1,6 +1,7 @@
 """The curves hold each of several losses, and the step that training went back to."""
 
 import json
+from collections import OrderedDict
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,7 @@ from gradloom.core.data import load_dataset
 from gradloom.core.formats.curve_tables import epoch_table
 from gradloom.core.formats.document_file import decode_document, encode_document
 from gradloom.core.formats.examples import open_document
+from gradloom.core.training import step_plans
 from gradloom.core.training.step_program import StepProgram
 from gradloom.core.training.trainer import Trainer
 
@@ -69,6 +71,7 @@ def test_terms_are_saved_and_exported_and_change_no_number(monkeypatch):
         step.term_tables = {}
 
     monkeypatch.setattr(StepProgram, "__init__", build_without_terms)
+    monkeypatch.setattr(step_plans, "_kept", OrderedDict())
     plain = open_document("example:vae")
     assert not train(plain, epochs=2).last_epoch.loss_terms
     np.testing.assert_array_equal(plain.curves.batch_loss.values, document.curves.batch_loss.values)
