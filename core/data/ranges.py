@@ -7,6 +7,7 @@ large a share of the data to be chance.
 import math
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -291,6 +292,60 @@ def deviation_warnings(
         is_out |= is_many and sizes.max() < math.hypot(mean, deviation) / 30
     trained = f"a mean of {_span(mean)} and a deviation of {_span(deviation)}"
     return _worded(subject, name, numbers[is_out], trained, len(values), rows)
+
+
+class Limits(NamedTuple):
+    """Limits on one measure, which a quick screen counts rows against.
+
+    Rows that keep within those of all measures get no warning. Others may get none either.
+    """
+
+    far_low: float = -math.inf
+    far_high: float = math.inf
+    """No row may lie outside these."""
+    tiny: float = 0
+    tiny_share: float = 0
+    """At most this share of the rows that are not 0 may be smaller than `tiny`."""
+    near_low: float = -math.inf
+    near_high: float = math.inf
+    near_size: float = 0
+    near_rows: float = _TELLING_ROWS
+    near_share: float = _BACKED_SHARE
+    """The rows outside those, or smaller than `near_size`, must be fewer than one of these."""
+    small: float = 0
+    small_rows: float = 2 * _TELLING_ROWS
+    small_share: float = 0.9
+    """From `small_rows` rows on, less than this share may be smaller than `small`."""
+
+
+def range_limits(ranges: Ranges) -> dict[str, Limits]:
+    """The limits for `range_warnings`, by measure."""
+    with np.errstate(all="ignore"):
+        t = _table_of(ranges)
+        far = t.width * t.slack * np.where(t.is_steady, _FAR_MARGIN, _DRIFT_MARGIN)
+        near = t.width * t.slack * np.where(t.is_steady, _NEAR_MARGIN, np.inf)
+        factor = np.where(t.is_steady, _FAR_FACTOR * t.small / t.least, _DRIFT_FACTOR)
+        tiny = np.where(t.shows_scale, t.least / (factor * t.slack), 0)
+    share = np.where(10 * t.least >= t.large, _BACKED_SHARE, 0.5) * (3 * t.least < t.largest)
+    is_sized = t.shows_scale & t.is_steady
+    near_size = is_sized * t.least / (_NEAR_FACTOR * t.slack)
+    small = is_sized * np.maximum(t.large / 6, t.small / 3)
+    columns = t.low - far, t.high + far, tiny, share, t.low - near, t.high + near, near_size, small
+    rows = zip(ranges, np.hstack(columns).tolist(), strict=True)
+    return {known.of: Limits(*row[:-1], small=row[-1]) for known, row in rows}
+
+
+def standard_limits() -> dict[str, Limits]:
+    """The limits for `deviation_warnings` on a series of mean 0 and deviation 1."""
+    reach, sized = 3 * _COMMON_DEVIATIONS, Limits(tiny=1 / 30, tiny_share=0.99)
+    lone = sized._replace(far_low=-reach, far_high=reach)
+    return {VALUE: lone, "mean": Limits(-reach, reach), "maximum": sized, "minimum": sized}
+
+
+def corner_places(shape: tuple[int, ...]) -> Array:
+    """The places in a row of this shape whose mean is its 'corners', if it could be an image."""
+    images = _as_images(np.arange(math.prod(shape)).reshape(1, *shape))
+    return np.arange(0) if images is None else images[..., [0, 0, -1, -1], [0, -1, 0, -1]].ravel()
 
 
 def widened(old: Ranges, new: Ranges) -> Ranges:
