@@ -11,10 +11,11 @@ pytest.importorskip("numba_cuda")
 
 from benchmarks.cuda_inspection import ARCHITECTURES, compile_ptx, usage
 from gradloom.core.engine.cuda.compiler import Variant
+from gradloom.core.engine.cuda.engine import CudaEngine
 from gradloom.core.engine.cuda.launches import launch_for
 from gradloom.core.engine.plan import plan_program
 from gradloom.core.engine.plan.instructions.control import Assert
-from gradloom.core.engine.plan.instructions.elementwise import MAX_CHAIN_VALUES, Chain, Link, Map
+from gradloom.core.engine.plan.instructions.elementwise import MAX_CHAIN_STEPS, Chain, Link, Map
 from gradloom.core.engine.plan.instructions.gemm import Gemm
 from gradloom.core.engine.plan.views import Buffer, View
 from gradloom.core.engine.verification import all_cases
@@ -51,8 +52,8 @@ def packed_chains(uses):
         is_wide = dtype == "float64" or formula in ("sin", "cos")
         groups[taken[-1], is_wide and taken[-1] != "float64"].append((formula, taken, dtype))
     for (dtype, _), group in groups.items():
-        for start in range(0, len(group), MAX_CHAIN_VALUES - 3):
-            some = group[start : start + MAX_CHAIN_VALUES - 3]
+        for start in range(0, len(group), MAX_CHAIN_STEPS // 2):
+            some = group[start : start + MAX_CHAIN_STEPS // 2]
             places = list(dict.fromkeys(p for _, taken, _ in some for p in enumerate(taken)))
             links = [(f, tuple(map(places.index, enumerate(taken))), d) for f, taken, d in some]
             name = " ".join([dtype, *dict.fromkeys(formula for formula, _, _ in some)])
@@ -62,9 +63,10 @@ def packed_chains(uses):
 def instructions_to_compile():
     uses = set()
     for case in all_cases():
-        for step in kernel_instructions(plan_program(case.program(False)[0]).instructions):
+        plan = plan_program(case.program(False)[0], CudaEngine.tuning)
+        for step in kernel_instructions(plan.instructions):
             step = Chain.of(step) if isinstance(step, Map) else step
-            if not isinstance(step, Chain):
+            if not isinstance(step, Chain) or case.name.startswith("summing chains"):
                 if not case.name.endswith(OTHER_INTEGERS) or isinstance(step, Assert):
                     yield case.name, step
                 continue
