@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from gradloom.core.engine.verification.comparison import CaseBuilder, VerificationCase
+from gradloom.core.ir.primitives.activations import Clip
 from gradloom.core.ir.primitives.batch_norm import BatchNorm
 from gradloom.core.ir.program import Value
 
@@ -11,6 +12,7 @@ _Activation = Callable[[CaseBuilder, Value], Value]
 
 _ACTIVATIONS: dict[str, _Activation] = {
     "a ReLU": lambda b, y: b.apply("relu", y),
+    "a clip": lambda b, y: b.composite(Clip(-1, 1), y)[0],
     "a residual": lambda b, y: y + b.random(y.type.lengths, "float32"),
 }
 
