@@ -10,6 +10,7 @@ from dataclasses import replace
 from gradloom.core.engine.plan.emitter import Tuning
 from gradloom.core.engine.plan.fusion.chains import fuse_elementwise
 from gradloom.core.engine.plan.fusion.epilogues import fuse_epilogues
+from gradloom.core.engine.plan.fusion.normalization import fuse_normalized_activations
 from gradloom.core.engine.plan.fusion.pooling import hoist_relu_gradients
 from gradloom.core.engine.plan.fusion.updates import defer_updates
 from gradloom.core.engine.plan.instructions.base import Instruction
@@ -35,6 +36,6 @@ def _fuse(
         else i
         for i in defer_updates(instructions)
     ]
-    for fusion_pass in hoist_relu_gradients, fuse_epilogues:
+    for fusion_pass in hoist_relu_gradients, fuse_normalized_activations, fuse_epilogues:
         inner = fusion_pass(inner, references)
     return fuse_elementwise(inner, references, tuning.min_chain_size)
