@@ -5,10 +5,10 @@ import math
 import os
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import nullcontext, suppress
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import psutil
@@ -16,8 +16,13 @@ import psutil
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DeviceError
 from gradloom.core.engine.cpu.compiler import Kernel, entry_point
-from gradloom.core.engine.cpu.intrinsics import NULL, WORD_BYTES, Address
-from gradloom.core.engine.cpu.kernels.interpreter import CACHE_LINE_BYTES, ThreadContext, worker
+from gradloom.core.engine.cpu.intrinsics import Address
+from gradloom.core.engine.cpu.kernels.interpreter import (
+    CACHE_LINE_BYTES,
+    Sleeper,
+    ThreadContext,
+    worker,
+)
 
 _MAX_THREADS = 64
 _MAX_DEFAULT_THREADS = 16
@@ -54,45 +59,34 @@ def _usable_cores() -> int:
 
 
 class ThreadPool:
-    """Worker threads for one interpreter at a time. `size` counts the interpreter's own thread."""
+    """Worker threads for one interpreter at a time. `size` counts the interpreter's own thread.
+
+    They wait, sleep and are woken in compiled code, so that a short run need not pay for Python.
+    """
 
     def __init__(self, size: int) -> None:
-        self._lock = threading.Lock()
         # A cache line for each of three shared words and each queue, and one to spare for aligning.
         self._shared = np.zeros((3 + size + 1) * CACHE_LINE_BYTES, np.uint8)
         start = -self._shared.ctypes.data % CACHE_LINE_BYTES
-        self._is_running = self._shared[start : start + WORD_BYTES].view(np.int64)
-        is_running, code, finished_tasks, queues = (
-            _address(self._shared) + start + line * CACHE_LINE_BYTES for line in range(4)
-        )
-        shared = is_running, code, finished_tasks, queues, _yield_function()
+        words = [_address(self._shared) + start + line * CACHE_LINE_BYTES for line in range(4)]
+        self._sleepers = np.array([Sleeper(0, _held_lock()) for _ in range(size)], np.int64)
+        api = ctypes.pythonapi
+        functions = _yield_function(), api.PyThread_acquire_lock, api.PyThread_release_lock
+        shared = *words, _address(self._sleepers), *map(_function_address, functions)
         self._contexts = np.array([ThreadContext(thread, size, *shared) for thread in range(size)])
+        self.context = _address(self._contexts)
+        """Thread 0's, for an interpreter. One that finds the pool in use works alone."""
         self._worker = entry_point(Kernel(worker))
-        self._wake_ups = [threading.Event() for _ in range(size - 1)]
-        for context, wake_up in zip(self._contexts[1:], self._wake_ups, strict=True):
-            serve = partial(self._serve, _address(context), wake_up)
+        for context in self._contexts[1:]:
+            serve = partial(self._serve, _address(context))
             threading.Thread(target=serve, name="gradloom-kernels", daemon=True).start()
 
-    def _serve(self, context: Address, wake_up: threading.Event) -> None:
+    def _serve(self, context: Address) -> None:
         """A worker thread. As a method it keeps the shared words alive while Python shuts down."""
-        while wake_up.wait():
-            wake_up.clear()
-            self._worker(context, 0, 0)
+        self._worker(context, 0, 0)
 
-    @contextmanager
-    def acquire(self) -> Iterator[Address]:
-        """Wakes the workers and gives thread 0's context; NULL, to work alone, if it is in use."""
-        if not self._lock.acquire(blocking=False):
-            yield NULL
-            return
-        try:
-            self._is_running[0] = 1
-            for wake_up in self._wake_ups:
-                wake_up.set()
-            yield _address(self._contexts)
-        finally:
-            self._is_running[0] = 0
-            self._lock.release()
+    def acquire(self) -> nullcontext[Address]:
+        return nullcontext(self.context)
 
 
 _pools: dict[tuple[int, int], ThreadPool] = {}
@@ -111,10 +105,21 @@ def _address(array: Array) -> Address:
     return Address(array.ctypes.data)
 
 
-def _yield_function() -> Address:
+def _function_address(function: Any) -> Address:
+    return Address(ctypes.cast(function, ctypes.c_void_p).value or 0)
+
+
+def _held_lock() -> Address:
+    """One of Python's plain locks, on which the next thread to acquire it will sleep."""
+    allocate = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
+    if not (lock := allocate()):
+        raise MemoryError
+    ctypes.pythonapi.PyThread_acquire_lock(ctypes.c_void_p(lock), 0)
+    return Address(lock)
+
+
+def _yield_function() -> Any:
     """The system's function that lets another thread have this core."""
     if sys.platform == "win32":
-        function = ctypes.WinDLL("kernel32").SwitchToThread
-    else:
-        function = ctypes.CDLL(None).sched_yield
-    return Address(ctypes.cast(function, ctypes.c_void_p).value or 0)
+        return ctypes.WinDLL("kernel32").SwitchToThread
+    return ctypes.CDLL(None).sched_yield

@@ -33,7 +33,8 @@ _TASK_BITS = 12
 MAX_TASKS = (1 << _TASK_BITS) - 1
 # A thread that waits spins so many times, and then yields its core between polls.
 _SPINS = 1000
-_YIELDS_BEFORE_SLEEP = 200
+# About a millisecond, which spans the Python between one call and the next.
+_YIELDS_BEFORE_SLEEP = 3000
 
 
 class Header(NamedTuple):
@@ -71,14 +72,29 @@ class ThreadContext(NamedTuple):
     thread: int
     threads: int
     is_running: Address
-    """A word that says whether an interpreter is running."""
+    """A word that says whether an interpreter has the pool."""
     code: Address
     """A word that holds the address of its bytecode."""
     finished_tasks: Address
+    """A word that counts all that the workers have ever finished."""
     queues: Address
     """A word for each thread, CACHE_LINE_BYTES apart."""
+    sleepers: Address
+    """A record of Sleeper for each thread."""
     yield_core: Address
     """The system's function that lets another thread have this core."""
+    acquire_lock: Address
+    """This and the next are Python's functions for a plain lock, which need no GIL."""
+    release_lock: Address
+
+
+class Sleeper(NamedTuple):
+    is_asleep: int
+    """Whoever clears it for another thread releases that thread's lock."""
+    lock: Address
+
+
+_SLEEPER_BYTES = record_bytes(Sleeper)
 
 
 @inline
@@ -87,12 +103,12 @@ def _has_task(queue: int) -> bool:
 
 
 @inline
-def _run_tasks(context: ThreadContext) -> None:
-    """Empties this thread's own queue, and then steals from each of the others."""
+def _run_tasks(context: ThreadContext) -> int:
+    """Empties this thread's own queue, and then steals from the others. It says how many it ran."""
+    total = 0
     for distance in range(context.threads):
-        address = context.queues + CACHE_LINE_BYTES * (
-            (context.thread + distance) % context.threads
-        )
+        owner, finished = (context.thread + distance) % context.threads, 0
+        address = context.queues + CACHE_LINE_BYTES * owner
         while True:
             queue = load_acquire(address)
             if not _has_task(queue):
@@ -103,7 +119,11 @@ def _run_tasks(context: ThreadContext) -> None:
                 start = task * header.units // header.tasks
                 stop = (task + 1) * header.units // header.tasks
                 call(header.kernel, (entry + _HEADER_BYTES, start, stop))
-                fetch_add(context.finished_tasks, 1)
+                finished += 1
+        if finished and context.thread:
+            fetch_add(context.finished_tasks, finished)
+        total += finished
+    return total
 
 
 @inline
@@ -115,32 +135,50 @@ def _back_off(context: ThreadContext, polls: int) -> None:
 
 
 @inline
-def _fork_join(context: ThreadContext, code: Address, position: int, tasks: int) -> None:
+def _fork_join(context: ThreadContext, position: int, tasks: int) -> None:
     """Deals a call's tasks out to the queues, works on them, and waits until all have ended."""
-    store_release(context.finished_tasks, 0)
-    if load_acquire(context.code) != code:
-        store_release(context.code, code)
+    awaited = load_acquire(context.finished_tasks) + tasks
     for thread in range(context.threads):
         # Rounding up leaves thread 0, which is surely awake, no fewer tasks than any other.
         first = (thread * tasks + context.threads - 1) // context.threads
         end = ((thread + 1) * tasks + context.threads - 1) // context.threads
         queue = (position << _TASK_BITS | end) << _TASK_BITS | first
         store_release(context.queues + CACHE_LINE_BYTES * thread, queue)
-    _run_tasks(context)
+    awaited -= _run_tasks(context)
     polls = 0
-    while load_acquire(context.finished_tasks) < tasks:
+    while load_acquire(context.finished_tasks) < awaited:
         _back_off(context, polls)
         polls += 1
 
 
+@inline
+def _claim_pool(context: ThreadContext, code: Address) -> bool:
+    """Takes the pool and wakes its workers, unless another interpreter has it."""
+    if not compare_exchange(context.is_running, 0, 1):
+        return False
+    store_release(context.code, code)
+    for thread in range(1, context.threads):
+        sleeper = context.sleepers + _SLEEPER_BYTES * thread
+        if compare_exchange(sleeper, 1, 0):
+            call(context.release_lock, (read_record(sleeper, Sleeper).lock,))
+    return True
+
+
 def worker() -> KernelBody:
-    """A pool thread's loop. It runs tasks until no interpreter has been running for a moment."""
+    """A pool thread's whole life. It sleeps once no interpreter has been running for a moment."""
 
     def kernel(context_address: Address, _start: int, _stop: int) -> None:
         context, polls = read_record(context_address, ThreadContext), 0
-        while polls < _SPINS + _YIELDS_BEFORE_SLEEP or load_acquire(context.is_running):
+        sleeper = context.sleepers + _SLEEPER_BYTES * context.thread
+        while context.threads:
             if _has_task(load_acquire(context.queues + CACHE_LINE_BYTES * context.thread)):
                 _run_tasks(context)
+                polls = 0
+            elif polls > _SPINS + _YIELDS_BEFORE_SLEEP and not load_acquire(context.is_running):
+                fetch_add(sleeper, 1)
+                # An interpreter that began just now may not have seen that.
+                if not (load_acquire(context.is_running) and compare_exchange(sleeper, 1, 0)):
+                    call(context.acquire_lock, (read_record(sleeper, Sleeper).lock, 1))
                 polls = 0
             _back_off(context, polls)
             polls += 1
@@ -152,7 +190,9 @@ def interpreter() -> KernelBody:
     """Runs from an InterpreterState, with thread 0's ThreadContext, or NULL to work alone."""
 
     def kernel(state_address: Address, context_address: int, _stop: int) -> None:
-        state = read_record(state_address, InterpreterState)
+        state, pool = read_record(state_address, InterpreterState), Address(context_address)
+        if pool and not _claim_pool(read_record(pool, ThreadContext), state.code):
+            pool = NULL
         has_fault = pointer(state.faults, np.int64)
         repeats, position, fuel = state.repeats, state.position, state.fuel
         while repeats > 0 and fuel > 0:
@@ -162,9 +202,8 @@ def interpreter() -> KernelBody:
                 continue
             entry = state.code + position
             header = read_record(entry, Header)
-            if header.tasks > 1 and context_address:
-                context = read_record(Address(context_address), ThreadContext)
-                _fork_join(context, state.code, position, header.tasks)
+            if header.tasks > 1 and pool:
+                _fork_join(read_record(pool, ThreadContext), position, header.tasks)
             elif header.kernel:
                 call(header.kernel, (entry + _HEADER_BYTES, 0, header.units))
             position += header.nbytes
@@ -176,5 +215,7 @@ def interpreter() -> KernelBody:
                     position = jump.target
         progress = pointer(state_address, np.int64)
         progress[0], progress[1] = repeats, position
+        if pool:
+            store_release(read_record(pool, ThreadContext).is_running, 0)
 
     return kernel
