@@ -60,7 +60,7 @@ def blas_call_for(gemm: Gemm) -> BlasCall | None:
     splits, columns, depth = out.shape[0], gemm.right.axes(-1, None), gemm.split_depth
     if out.dtype not in FLOATS or not out.is_dense or splits * depth != axes.left_depth.size:
         return None
-    if splits > 1 and axes.out_batch.size > 1:
+    if (splits > 1 and axes.out_batch.size > 1) or min(gemm.right.strides) < 0:
         return None
 
     def matrices(

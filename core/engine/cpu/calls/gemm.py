@@ -1,6 +1,8 @@
-"""Calls of the GEMM, with its blocking."""
+"""Calls of the GEMM, with its blocking, packing and prefetching."""
 
 import math
+from functools import lru_cache
+from typing import NamedTuple
 
 from gradloom.core.engine.cpu.calls.linker import (
     MULTIPLY_ADD_COST,
@@ -9,67 +11,185 @@ from gradloom.core.engine.cpu.calls.linker import (
     call_for,
 )
 from gradloom.core.engine.cpu.compiler import Kernel
+from gradloom.core.engine.cpu.intrinsics import NULL, Address
 from gradloom.core.engine.cpu.kernels import (
     gemm,
 )
-from gradloom.core.engine.cpu.kernels.gemm_tiles import MAX_TILE_VECTORS
+from gradloom.core.engine.cpu.kernels.gemm_tiles import (
+    LINE_BYTES,
+    MAX_TILE_VECTORS,
+    Prefetch,
+    tile_heights,
+)
 from gradloom.core.engine.cpu.target import VECTOR_BYTES
 from gradloom.core.engine.plan.instructions.gemm import Gemm
+from gradloom.core.engine.plan.views import Axes
 
-_ROW_MULTIPLE = 24
-"""A GEMM's block of rows has a multiple of this, which is whole tiles of either height."""
+_MAX_BLOCK_ROWS, _MAX_BLOCK_DEPTH = 384, 256
+_MAX_BLOCK_BYTES = 384 << 10
+"""The most of the result that is summed at a time, so that it stays in L2."""
 
-_MAX_BLOCK_ROWS = 16 * _ROW_MULTIPLE
+_MAX_ROWS_IN_PLACE = 128
+"""More rows repay packing a panel that lies badly."""
+_CONFLICTING_PITCH = 512
+"""Lines at a multiple of this pitch crowd into a few of L1's sets."""
+
+_PREFETCH_STEPS = 16
+_MIN_PREFETCH_ROWS = 16
+"""Fewer rows leave no time in which to prefetch."""
+_LIKELY_IN_L2, _NEVER_IN_L2 = 64 << 10, 1 << 20
+_FEW_PANELS = 3
+"""With no more, a block of the left operand is used too briefly to hide the wait for it."""
+_NO_PREFETCH = Prefetch(NULL, 0, 0, 0, 0, 0)
+
+
+class _Blocking(NamedTuple):
+    """How a GEMM is cut up. Only `depth` has a say in the rounding, and it follows the shape."""
+
+    rows: int
+    depth: int
+    panels: int
+    narrow: int
+    wide: int
+    """The vectors in a panel: this, or `narrow`."""
 
 
 @call_for.register
 def _(g: Gemm, linker: Linker) -> KernelCall:
-    out, axes, itemsize = g.out, g.axes, g.out.buffer.itemsize
-    splits, columns = out.shape[0], out.shape[-1]
-    batches, rows = axes.out_batch.size, axes.out_rows.size
-    lanes = VECTOR_BYTES // itemsize
+    out, axes, size = g.out, g.axes, g.out.buffer.itemsize
+    splits, columns, split_depth = out.shape[0], out.shape[-1], g.split_depth
+    batches, rows, depth = axes.out_batch.size, axes.out_rows.size, axes.left_depth.size
+    matrices, lanes = splits * batches, VECTOR_BYTES // size
     vectors = math.ceil(columns / lanes)
-    panels = math.ceil(vectors / MAX_TILE_VECTORS)
-    panel_vectors = math.ceil(vectors / panels)
-    panel_columns = panel_vectors * lanes
-    # Starting and storing a tile cost about as much as 16 steps along the depth.
-    cost = splits * batches * rows * vectors * lanes * (g.split_depth + 16) * MULTIPLY_ADD_COST
-    other_units = splits * batches * panels
-    block_rows = _block_rows(rows, other_units, linker.threads_for(cost))
-    row_blocks = math.ceil(rows / block_rows)
-    widths = panel_vectors, vectors - (panels - 1) * panel_vectors
+    # Starting and storing a tile cost about as much as 16 steps along the depth, and reading the
+    # right operand as much as 4 rows.
+    cost = matrices * (rows + 4) * vectors * lanes * (split_depth + 16) * MULTIPLY_ADD_COST
+    block = _blocking(matrices, rows, split_depth, columns, vectors, linker.threads_for(cost))
+    row_blocks = math.ceil(rows / block.rows)
     # Every width of float32 is compiled at once, so that resizing a layer never has to wait.
-    wanted = range(1, MAX_TILE_VECTORS + 1) if out.dtype == "float32" else widths
-    macro_kernels = {n: linker.kernel(Kernel(gemm.macro_kernel, (out.dtype, n))) for n in wanted}
-    column_stride, depth_stride = g.right.strides[-1], axes.right_depth.step
+    widths = (
+        range(1, MAX_TILE_VECTORS + 1) if out.dtype == "float32" else (block.narrow, block.wide)
+    )
+    macro_kernels = {n: linker.kernel(Kernel(gemm.macro_kernel, (out.dtype, n))) for n in widths}
+    row_pitch, left_pitch, right_pitch = (
+        (some.step or 0) * size for some in (axes.left_rows, axes.left_depth, axes.right_depth)
+    )
+    column_pitch = g.right.strides[-1] * size
+    left_bytes, right_bytes = (batches * depth * n * size for n in (rows, columns))
+    prefetch_left = prefetch_right = _NO_PREFETCH
+    if rows >= _MIN_PREFETCH_ROWS:
+        if left_bytes > (_LIKELY_IN_L2 if block.panels <= _FEW_PANELS else _NEVER_IN_L2):
+            prefetch_left = _prefetch(block, left_pitch, block.rows, row_pitch, size)
+        if right_bytes > _LIKELY_IN_L2:
+            width = min(block.wide * lanes, columns)
+            prefetch_right = _prefetch(block, right_pitch, width, column_pitch, size)
+    prefetches = prefetch_left.runs or prefetch_right.runs
     arguments = gemm.GemmArgs(
-        macro_kernel=macro_kernels[widths[0]],
-        last_macro_kernel=macro_kernels[widths[1]],
+        narrow_kernel=macro_kernels[block.narrow],
+        wide_kernel=macro_kernels[block.wide],
+        pack_kernel=linker.kernel(Kernel(gemm.pack_panel, (out.dtype,))),
         batches=batches,
         rows=rows,
         columns=columns,
-        depth=axes.left_depth.size,
-        split_depth=g.split_depth,
-        split_pitch=out.strides[0] * itemsize,
+        depth=depth,
+        split_depth=split_depth,
+        split_pitch=out.strides[0] * size,
+        block_depth=block.depth,
         row_blocks=row_blocks,
-        block_rows=block_rows,
-        panels=panels,
-        panel_columns=panel_columns,
+        block_rows=block.rows,
+        panels=block.panels,
+        block_panels=_MAX_BLOCK_BYTES // (block.rows * block.wide * VECTOR_BYTES),
         out=linker.address(out),
         left=linker.address(g.left),
         right=linker.address(g.right),
-        **{name: linker.offsets(group, itemsize) for name, group in axes._asdict().items()},
-        right_column_pitch=column_stride * itemsize,
-        right_is_column_major=depth_stride == 1,
-        right_is_packed=column_stride == 1 and depth_stride == columns == panel_columns,
-        epilogue=linker.epilogue(g.epilogue),
+        out_batch=linker.offsets(axes.out_batch, size),
+        left_batch=linker.offsets(axes.left_batch, size),
+        right_batch=linker.offsets(axes.right_batch, size),
+        out_rows=_offsets(linker, axes.out_rows, block.rows, size),
+        left_rows=_offsets(linker, axes.left_rows, block.rows, size),
+        left_depth=_offsets(linker, axes.left_depth, block.depth, size),
+        right_depth=_offsets(linker, axes.right_depth, block.depth, size),
+        left_row_pitch=row_pitch,
+        left_depth_pitch=left_pitch,
+        right_depth_pitch=right_pitch,
+        right_column_pitch=column_pitch,
+        right_run=_run(axes.right_depth),
+        reads_in_place=column_pitch == size and _reads_in_place(block.rows, right_pitch),
+        prefetch_steps=_PREFETCH_STEPS if prefetches else block.depth,
+        prefetch_left=linker.records(prefetch_left),
+        prefetch_right=linker.records(prefetch_right),
+        epilogue=linker.epilogue(g.epilogue) if any(g.epilogue) else NULL,
     )
-    return KernelCall(Kernel(gemm.gemm, (out.dtype,)), arguments, other_units * row_blocks, cost)
+    units = matrices * row_blocks * block.panels
+    return KernelCall(Kernel(gemm.gemm, (out.dtype,)), arguments, units, cost)
 
 
-def _block_rows(rows: int, other_units: int, threads: int) -> int:
-    """MC. Each block packs the right operand anew, so there are only enough to share out evenly."""
-    blocks = math.ceil(rows / _MAX_BLOCK_ROWS)
-    while (units := blocks * other_units) % threads and units < 6 * threads:
-        blocks += 1
-    return math.ceil(rows / (blocks * _ROW_MULTIPLE)) * _ROW_MULTIPLE
+def _blocking(
+    matrices: int, rows: int, depth: int, columns: int, vectors: int, threads: int
+) -> _Blocking:
+    panels = math.ceil(vectors / MAX_TILE_VECTORS)
+    # Threads share out the columns if the right operand is the largest, since each then reads only
+    # its part of it. Otherwise each keeps to the rows that it has in its cache.
+    by_columns = depth * columns >= rows * (depth + columns) and panels >= threads
+    if by_columns and vectors / (even := _round_up(panels, threads)) >= 0.75 * MAX_TILE_VECTORS:
+        panels = even
+    narrow, wide = vectors // panels, math.ceil(vectors / panels)
+    row_blocks = math.ceil(rows / _MAX_BLOCK_ROWS)
+    shared = matrices * (panels if by_columns else 1)
+    while shared * row_blocks % threads and shared * row_blocks < 6 * threads:
+        row_blocks += 1
+    block_rows = _round_up(math.ceil(rows / row_blocks), tile_heights(narrow)[1])
+    widest = min(vectors, MAX_TILE_VECTORS) * VECTOR_BYTES
+    depth_blocks = math.ceil(depth / min(gemm.PANEL_BYTES // widest, _MAX_BLOCK_DEPTH))
+    return _Blocking(block_rows, math.ceil(depth / depth_blocks), panels, narrow, wide)
+
+
+def _round_up(number: int, multiple: int) -> int:
+    return -(-number // multiple) * multiple
+
+
+def _reads_in_place(block_rows: int, pitch: int) -> bool:
+    """Whether to read a row-major panel where it lies, given the pitch of its lines if even."""
+    lies_well = pitch % VECTOR_BYTES == 0 and pitch % _CONFLICTING_PITCH > 0
+    return pitch > 0 and (block_rows <= _MAX_ROWS_IN_PLACE or lies_well)
+
+
+def _prefetch(block: _Blocking, depth_pitch: int, count: int, pitch: int, size: int) -> Prefetch:
+    """A block of the depth by `count` rows or columns, spread over the turns of one panel."""
+    if pitch == size and depth_pitch > 0:
+        runs, run_bytes, pitch = block.depth, count * size, depth_pitch
+    elif depth_pitch == size and pitch > 0:
+        runs, run_bytes = count, block.depth * size
+    else:
+        return _NO_PREFETCH
+    if pitch % LINE_BYTES and pitch > run_bytes:  # it may reach into one more line
+        run_bytes += LINE_BYTES - size
+    tiles = max(block.rows // tile_heights(block.wide)[0], 1)
+    turns = tiles * math.ceil(block.depth / _PREFETCH_STEPS)
+    return Prefetch(NULL, runs, run_bytes, pitch, math.ceil(runs / turns), LINE_BYTES)
+
+
+def _run(axes: Axes) -> int:
+    """How many entries of these axes lie side by side."""
+    run = 1
+    for length, stride in zip(reversed(axes.shape), reversed(axes.strides), strict=True):
+        if length > 1 and stride != run:
+            break
+        run *= length
+    return run
+
+
+def _offsets(linker: Linker, axes: Axes, block: int, size: int) -> Address:
+    listed, period, stride = _periodic(axes, block)
+    return linker.records(gemm.Offsets(linker.offsets(listed, size), period, stride * size))
+
+
+@lru_cache(1024)
+def _periodic(axes: Axes, block: int) -> tuple[Axes, int, int]:
+    """Axes that cover any block which starts in the first period; that period; and its stride."""
+    if (step := axes.step) is not None:
+        return Axes((block,), (step,)), 1, step
+    outer = next(axis for axis, length in enumerate(axes.shape) if length > 1)
+    period = math.prod(inner := axes.shape[outer + 1 :])
+    periods = min(1 + math.ceil(block / period), axes.shape[outer])
+    return Axes((periods, *inner), axes.strides[outer:]), period, axes.strides[outer]

@@ -5,9 +5,9 @@ N, K. Batches, rows and depth are found through tables of offsets, so a row of `
 window of an image.
 
 A unit is a block of rows by a panel of columns, in one batch and one split of a split-K. For each
-block of the depth, the panel of `right` is packed into whole vectors, whatever its strides, and the
-macro-kernel runs the micro-kernel down the rows. `left` is never packed, since the micro-kernel
-only broadcasts its elements.
+block of the depth, the macro-kernel runs the micro-kernel down the rows, while the panel stays in
+L1 and the next one is prefetched. A panel is packed unless it can be read well where it lies.
+`left` is never packed, since the micro-kernel only broadcasts its elements.
 """
 
 from typing import NamedTuple
@@ -19,37 +19,44 @@ from gradloom.core.engine.cpu.intrinsics import (
     NULL,
     WORD_BYTES,
     Address,
-    Item,
     alloca,
     call,
     inline,
-    item_bytes,
     pointer,
     read_record,
     record_bytes,
     write_record,
 )
 from gradloom.core.engine.cpu.kernels.common import item_type
-from gradloom.core.engine.cpu.kernels.epilogue import EpilogueArgs
 from gradloom.core.engine.cpu.kernels.gemm_tiles import (
     MAX_TILE_VECTORS,
     MacroKernelArgs,
+    Prefetch,
     copy_vector,
     multiply_tiles,
     transpose_square,
 )
 from gradloom.core.engine.cpu.target import VECTOR_BYTES
 
-_BLOCK_DEPTH = 256
-"""KC: the most of the depth that is packed at a time."""
-_PANEL_BYTES = _BLOCK_DEPTH * MAX_TILE_VECTORS * VECTOR_BYTES
-_MACRO_ARGS_BYTES = record_bytes(MacroKernelArgs)
+PANEL_BYTES = 1 << 15
+"""The most that a panel takes, so that it fits in L1."""
+
+
+class Offsets(NamedTuple):
+    """Where the entries of some axes lie, in bytes: a table that repeats at a pitch."""
+
+    table: Address
+    """It runs on past its period by as much as a block may need."""
+    period: int
+    pitch: int
 
 
 class GemmArgs(NamedTuple):
-    macro_kernel: Address
-    last_macro_kernel: Address
-    """For the last panel, which may be fewer vectors wide."""
+    narrow_kernel: Address
+    """The macro-kernel for panels of `vectors // panels` vectors."""
+    wide_kernel: Address
+    """The one for the other panels, which have one more."""
+    pack_kernel: Address
     batches: int
     rows: int
     columns: int
@@ -57,144 +64,204 @@ class GemmArgs(NamedTuple):
     split_depth: int
     split_pitch: int
     """From one split's partial sums in `out` to the next one's."""
+    block_depth: int
+    """KC."""
     row_blocks: int
     block_rows: int
     """MC."""
     panels: int
-    panel_columns: int
-    """NR."""
+    block_panels: int
+    """NC: the most panels that take their turns at one block of `left`."""
     out: Address
     left: Address
     right: Address
     out_batch: Address
-    """This and the members down to `right_depth` are tables of offsets in bytes."""
-    out_rows: Address
+    """This and the next two are tables of offsets in bytes."""
     left_batch: Address
+    right_batch: Address
+    out_rows: Address
+    """This and the next three are records of Offsets."""
     left_rows: Address
     left_depth: Address
-    right_batch: Address
     right_depth: Address
+    left_row_pitch: int
+    """This and the next two are 0 where the pitch is uneven."""
+    left_depth_pitch: int
+    right_depth_pitch: int
     right_column_pitch: int
-    right_is_column_major: int
-    right_is_packed: int
-    """Whether it already lies as a packed panel would."""
+    right_run: int
+    reads_in_place: int
+    """Whether a panel of at least a vector goes without packing."""
+    prefetch_steps: int
+    prefetch_left: Address
+    """This and the next are records of Prefetch, which lack only their start."""
+    prefetch_right: Address
     epilogue: Address
+    """A record of EpilogueArgs, or 0."""
 
 
-class _Panel(NamedTuple):
+class PanelArgs(NamedTuple):
     """A block of the depth by a panel of columns, where it lies in the right operand."""
 
     start: Address
     depth_offsets: Address
     column_pitch: int
+    run: int
+    """The whole depth lies in runs of so many adjacent elements."""
+    first: int
+    """Where the block begins in the whole depth."""
     depth: int
     columns: int
 
 
-@inline
-def _packed_pitch(columns: int, item: Item) -> int:
-    """A packed panel has a line of whole vectors for each step of the depth."""
-    lanes = VECTOR_BYTES // item_bytes(item)
-    return (columns + lanes - 1) // lanes * VECTOR_BYTES
+# A transposed square is written whole, even where it reaches past the panel's last line.
+_PACKED_BYTES = PANEL_BYTES + VECTOR_BYTES // 4 * MAX_TILE_VECTORS * VECTOR_BYTES
+_MACRO_ARGS_BYTES, _PANEL_ARGS_BYTES, _PREFETCH_BYTES = map(
+    record_bytes, (MacroKernelArgs, PanelArgs, Prefetch)
+)
 
 
 @inline
-def _pack_row_major(packed: Address, panel: _Panel, item: Item) -> None:
-    """Packs adjacent columns, by copying vectors."""
-    offsets, size = pointer(panel.depth_offsets, np.int64), item_bytes(item)
-    pitch = _packed_pitch(panel.columns, item)
-    for k in range(panel.depth):
-        for j in range(0, panel.columns, VECTOR_BYTES // size):
-            source = panel.start + offsets[k] + j * size
-            copy_vector(packed + k * pitch + j * size, source, panel.columns - j, item)
+def _locate(offsets: Address, first: int) -> tuple[int, Address]:
+    """An offset, and a table that has the offsets from there of the entries from `first` on."""
+    table, period, pitch = read_record(offsets, Offsets)
+    periods = first // period if first else 0
+    return periods * pitch, table + WORD_BYTES * (first - periods * period)
 
 
 @inline
-def _pack_column_major(packed: Address, panel: _Panel, item: Item) -> None:
-    """Packs columns whose elements are adjacent, by transposing squares in registers."""
-    offsets, size = pointer(panel.depth_offsets, np.int64), item_bytes(item)
-    pitch, lanes = _packed_pitch(panel.columns, item), VECTOR_BYTES // size
-    for j in range(0, panel.columns, lanes):
-        for k in range(0, panel.depth, lanes):
-            target = packed + k * pitch + j * size
-            source = panel.start + offsets[k] + j * panel.column_pitch
-            transpose_square(
-                target, pitch, source, panel.column_pitch, panel.columns - j, panel.depth - k, item
-            )
-
-
-@inline
-def _pack_strided(packed: Address, panel: _Panel, item: Item) -> None:
-    """Packs any layout, an element at a time. The last column is repeated to fill its vector."""
-    offsets, pitch = pointer(panel.depth_offsets, np.int64), _packed_pitch(panel.columns, item)
-    for k in range(panel.depth):
-        line = pointer(packed + k * pitch, item)
-        for j in range(pitch // item_bytes(item)):
-            source = panel.start + offsets[k] + min(j, panel.columns - 1) * panel.column_pitch
-            line[j] = pointer(source, item)[0]
+def _aim(prefetch: Address, pattern: Address, start: Address) -> None:
+    """Begins a Prefetch at `start`; or at NULL, an empty one."""
+    write_record(prefetch, read_record(pattern, Prefetch))
+    words = pointer(prefetch, np.int64)
+    words[0], words[1] = start, words[1] if start else 0
 
 
 def gemm(dtype: str) -> KernelBody:
-    item = item_type(dtype)
-    size = np.dtype(item).itemsize
+    size = np.dtype(item_type(dtype)).itemsize
+    lanes = VECTOR_BYTES // size
 
     def kernel(arguments: Address, start: int, stop: int) -> None:
         g = read_record(arguments, GemmArgs)
-        e = read_record(g.epilogue, EpilogueArgs)
-        packed, macro_args = alloca(_PANEL_BYTES), alloca(_MACRO_ARGS_BYTES)
-        is_one_panel, packed_from = g.depth <= _BLOCK_DEPTH and g.panels == 1, NULL
-        for unit in range(start, stop):
-            rest, column = unit // g.panels, unit % g.panels * g.panel_columns
+        packed, packed_from = alloca(_PACKED_BYTES), NULL
+        macro_args, panel_args = alloca(_MACRO_ARGS_BYTES), alloca(_PANEL_ARGS_BYTES)
+        prefetch_left, prefetch_right = alloca(_PREFETCH_BYTES), alloca(_PREFETCH_BYTES)
+        vectors = (g.columns + lanes - 1) // lanes
+        unit, narrow = start, vectors // g.panels * lanes
+        while unit < stop:
+            rest, first_panel = unit // g.panels, unit % g.panels
             rest, row = rest // g.row_blocks, rest % g.row_blocks * g.block_rows
             split, batch = rest // g.batches, rest % g.batches
-            columns = min(g.panel_columns, g.columns - column)
-            multiply = g.macro_kernel if columns == g.panel_columns else g.last_macro_kernel
-            left = g.left + pointer(g.left_batch, np.int64)[batch]
+            end_panel = min(g.panels, first_panel + min(g.block_panels, stop - unit))
+            unit += end_panel - first_panel
+            out_offset, out_rows = _locate(g.out_rows, row)
+            out_offset += split * g.split_pitch + pointer(g.out_batch, np.int64)[batch]
+            left_offset, left_rows = _locate(g.left_rows, row)
+            left = g.left + left_offset + pointer(g.left_batch, np.int64)[batch]
             right = g.right + pointer(g.right_batch, np.int64)[batch]
-            right += column * g.right_column_pitch
-            offset = split * g.split_pitch + pointer(g.out_batch, np.int64)[batch] + column * size
             first, end = split * g.split_depth, min((split + 1) * g.split_depth, g.depth)
-            for k in range(first, end, _BLOCK_DEPTH):
-                depth, depth_offsets = min(_BLOCK_DEPTH, end - k), g.right_depth + WORD_BYTES * k
-                panel = _Panel(right, depth_offsets, g.right_column_pitch, depth, columns)
-                if g.right_is_packed:
-                    packed = right + pointer(depth_offsets, np.int64)[0]
-                elif is_one_panel and packed_from == right:
-                    pass  # the last block of rows left it ready
-                elif g.right_column_pitch == size or columns == 1:
-                    _pack_row_major(packed, panel, item)
-                elif g.right_is_column_major:
-                    _pack_column_major(packed, panel, item)
-                else:
-                    _pack_strided(packed, panel, item)
-                packed_from, is_last = right, k + depth == end
-                block = MacroKernelArgs(  # only the depth's last block takes the epilogue
-                    rows=min(g.block_rows, g.rows - row),
-                    columns=columns,
-                    depth=depth,
-                    packed=packed,
-                    left=left,
-                    left_rows=g.left_rows + WORD_BYTES * row,
-                    left_depth=g.left_depth + WORD_BYTES * k,
-                    out=g.out + offset,
-                    out_rows=g.out_rows + WORD_BYTES * row,
-                    accumulates=k - first,
-                    bias=e.bias + column * size if is_last and e.bias else NULL,
-                    addend=e.addend + offset if is_last and e.addend else NULL,
-                    relu=e.relu if is_last else 0,
-                    gate=e.gate + offset if is_last and e.gate else NULL,
-                )
-                write_record(macro_args, block)
-                call(multiply, (macro_args, e.low if is_last else NULL, e.high))
+            first_column = first_panel * vectors // g.panels * lanes
+            for k in range(first, end, g.block_depth):
+                depth = min(g.block_depth, end - k)
+                left_offset, left_depth = _locate(g.left_depth, k)
+                right_offset, right_depth = _locate(g.right_depth, k)
+                # Where the next block lies: along the depth, the columns, the rows or the splits.
+                next_row, next_column, next_k = 0, first_column, k + depth
+                is_last = next_k == end
+                if is_last and end_panel < g.panels:
+                    next_column, next_k = end_panel * vectors // g.panels * lanes, first
+                elif is_last and row + g.block_rows < g.rows:
+                    next_row, next_column, next_k = g.block_rows, 0, first
+                elif is_last:
+                    next_column = 0
+                next_left = left + next_row * g.left_row_pitch + next_k * g.left_depth_pitch
+                is_new = next_row > 0 or k < next_k < g.depth
+                _aim(prefetch_left, g.prefetch_left, next_left if is_new else NULL)
+                column, epilogue = first_column, g.epilogue if is_last else NULL
+                for done in range(first_panel + 1, end_panel + 1):
+                    width = done * vectors // g.panels * lanes - column
+                    columns = min(width, g.columns - column)
+                    source = right + right_offset + column * g.right_column_pitch
+                    lines, pitch = packed, width * size
+                    if g.reads_in_place and columns >= lanes:
+                        lines, pitch = source, g.right_depth_pitch
+                    elif packed_from != source or depth < g.depth or g.panels > 1:
+                        panel = PanelArgs(
+                            source,
+                            right_depth,
+                            g.right_column_pitch,
+                            g.right_run,
+                            k,
+                            depth,
+                            columns,
+                        )
+                        write_record(panel_args, panel)
+                        call(g.pack_kernel, (panel_args, packed, 0))
+                        packed_from = source
+                    across, down = (
+                        (column + width, k) if done < end_panel else (next_column, next_k)
+                    )
+                    next_right = right + across * g.right_column_pitch + down * g.right_depth_pitch
+                    _aim(prefetch_right, g.prefetch_right, next_right if down < g.depth else NULL)
+                    block = MacroKernelArgs(
+                        rows=min(g.block_rows, g.rows - row),
+                        columns=columns,
+                        depth=depth,
+                        panel=lines,
+                        panel_pitch=pitch,
+                        left=left + left_offset,
+                        left_rows=left_rows,
+                        left_depth=left_depth,
+                        out=g.out + out_offset + column * size,
+                        out_rows=out_rows,
+                        accumulates=k - first,
+                        epilogue=epilogue,
+                        out_offset=out_offset + column * size,
+                        bias_offset=column * size,
+                        prefetch_steps=g.prefetch_steps,
+                        prefetch_left=prefetch_left,
+                        prefetch_right=prefetch_right,
+                    )
+                    write_record(macro_args, block)
+                    call(g.narrow_kernel if width == narrow else g.wide_kernel, (macro_args, 0, 0))
+                    column += width
+
+    return kernel
+
+
+def pack_panel(dtype: str) -> KernelBody:
+    """Takes PanelArgs, and where to put a line of whole vectors for each step of the depth."""
+    item = item_type(dtype)
+    size = np.dtype(item).itemsize
+    lanes = VECTOR_BYTES // size
+
+    def kernel(arguments: Address, packed: int, _stop: int) -> None:
+        p = read_record(arguments, PanelArgs)
+        offsets = pointer(p.depth_offsets, np.int64)
+        pitch = (p.columns + lanes - 1) // lanes * VECTOR_BYTES
+        if p.column_pitch == size or p.columns == 1:
+            for k in range(p.depth):
+                for j in range(0, p.columns, lanes):
+                    target = Address(packed + k * pitch + j * size)
+                    copy_vector(target, p.start + offsets[k] + j * size, p.columns - j, item)
+            return
+        for j in range(0, p.columns, lanes):  # each run is transposed in registers, by squares
+            k, rest_of_run = 0, p.run - p.first % p.run
+            while k < p.depth:
+                length = min(lanes, rest_of_run, p.depth - k)
+                target = Address(packed + k * pitch + j * size)
+                source = p.start + offsets[k] + j * p.column_pitch
+                transpose_square(target, pitch, source, p.column_pitch, p.columns - j, length, item)
+                k, rest_of_run = k + length, rest_of_run - length or p.run
 
     return kernel
 
 
 def macro_kernel(dtype: str, vectors: int) -> KernelBody:
-    """Multiplies a block of rows by one packed panel that is so many vectors wide."""
+    """Multiplies a block of rows by one panel that is so many vectors wide."""
     multiply = multiply_tiles(dtype, vectors)
 
-    def kernel(arguments: Address, low: int, high: int) -> None:
-        multiply(read_record(arguments, MacroKernelArgs), low, high)
+    def kernel(arguments: Address, _start: int, _stop: int) -> None:
+        multiply(arguments)
 
     return kernel

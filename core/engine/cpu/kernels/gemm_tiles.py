@@ -5,20 +5,30 @@ from functools import cache
 from itertools import product
 from typing import Any, NamedTuple
 
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
 from gradloom.core.engine.cpu.intrinsics import Address, Item, intrinsic
-from gradloom.core.engine.cpu.llvm import WORD, Code, VectorBuilder
+from gradloom.core.engine.cpu.kernels.epilogue import EpilogueArgs
+from gradloom.core.engine.cpu.llvm import INDEX, WORD, Code, VectorBuilder, call_llvm
 from gradloom.core.engine.cpu.target import VECTOR_BYTES, VECTOR_REGISTERS
 
 MAX_TILE_VECTORS = 4 if VECTOR_REGISTERS == 32 else 2
 """The width of the widest register tile."""
 
+LINE_BYTES = 64
+"""A line of the caches."""
 
-def _tile_rows(vectors: int) -> int:
-    """MR. The accumulators, one line of the panel and one broadcast must fit in the registers."""
-    return 6 if vectors == MAX_TILE_VECTORS else 8
+_INTO_L1, _INTO_L2 = 3, 2
+
+
+def tile_heights(vectors: int) -> tuple[int, int]:
+    """MR, and the height of the short tiles that take the rows that are left over.
+
+    The accumulators, one line of the panel and one broadcast must fit in the registers.
+    """
+    return (6, 2) if vectors >= min(3, MAX_TILE_VECTORS) else (8, 4)
 
 
 class MacroKernelArgs(NamedTuple):
@@ -27,8 +37,9 @@ class MacroKernelArgs(NamedTuple):
     rows: int
     columns: int
     depth: int
-    packed: Address
-    """The right operand's panel: `depth` lines of whole vectors."""
+    panel: Address
+    """The right operand's: `depth` lines of adjacent columns, each at least a vector long."""
+    panel_pitch: int
     left: Address
     left_rows: Address
     """This, `left_depth` and `out_rows` are tables of offsets in bytes."""
@@ -37,84 +48,141 @@ class MacroKernelArgs(NamedTuple):
     out_rows: Address
     accumulates: int
     """Whether `out` holds the sums over earlier blocks of the depth: BLAS's beta of 1."""
-    bias: Address
-    """This and what follows is the epilogue, and is 0 for a stage that is absent."""
-    addend: Address
-    relu: int
-    gate: Address
+    epilogue: Address
+    """A record of EpilogueArgs, or 0."""
+    out_offset: int
+    """How far the block lies into the whole result, and so into the addend and the gate."""
+    bias_offset: int
+    prefetch_steps: int
+    """The tiles take a turn at prefetching before every so many steps of the depth."""
+    prefetch_left: Address
+    """This and the next are records of Prefetch."""
+    prefetch_right: Address
+
+
+class Prefetch(NamedTuple):
+    """Runs of memory that are needed next. The micro-kernel advances it as it fetches them."""
+
+    start: Address
+    runs: int
+    run_bytes: int
+    pitch: int
+    runs_per_turn: int
+    line_bytes: int
+    """Given a constant, LLVM would unroll the loop over a run's few lines."""
 
 
 @cache
-def multiply_tiles(dtype: str, vectors: int) -> Callable[[MacroKernelArgs, int, int], None]:
-    """The macro-kernel's loop, which runs the micro-kernel on each tile down the rows."""
+def multiply_tiles(dtype: str, vectors: int) -> Callable[[Address], None]:
+    """The macro-kernel's loops, which run the micro-kernel on each tile down the rows."""
+    tall, short = tile_heights(vectors)
 
-    def multiply(typing: Any, block: Any, low: Any, high: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Code:
-            simd = _vector_builder(context, builder, getattr(types, dtype))
-            block = MacroKernelArgs(*cgutils.unpack_tuple(builder, args[0]))
-            step = WORD(_tile_rows(vectors))
-            with cgutils.for_range_slice(builder, WORD(0), block.rows, step) as (first_row, _):
-                tile = _MicroKernel(simd, block, vectors, first_row)
-                tile.accumulate()
-                tile.store(args[1], args[2], has_epilogue=dtype.startswith("float"))
+    def multiply(typing: Any, arguments: Any) -> Any:
+        def generate(context: Any, b: Any, signature: Any, args: Any) -> Code:
+            simd = _vector_builder(context, b, getattr(types, dtype))
+            block = _Record(b, args[0], MacroKernelArgs)
+            whole = b.sub(rows := block.rows, b.urem(rows, WORD(tall)))
+            for height, start, stop in (tall, WORD(0), whole), (short, whole, rows):
+                with cgutils.for_range_slice(b, start, stop, WORD(height)) as (first, _):
+                    taken = [b.add(first, WORD(row)) for row in range(height)]
+                    if height == short:  # it repeats the last row, and stores the same sums again
+                        taken = [_clamp_below(b, row, rows) for row in taken]
+                    tile = _MicroKernel(simd, block, vectors, taken)
+                    tile.accumulate(prefetches=height == tall)
+                    tile.store(has_epilogue=dtype.startswith("float"))
             return context.get_dummy_value()
 
-        return types.void(block, low, high), generate
+        return types.void(types.int64), generate
 
     return intrinsic(multiply)
 
 
-class _MicroKernel:
-    """Writes the code for one register tile: MR rows by some vectors of the result."""
+class _Record:
+    """Loads each field of a record where it is used, which leaves the registers to the loops."""
 
-    def __init__(
-        self, simd: VectorBuilder, block: MacroKernelArgs, vectors: int, first_row: Code
-    ) -> None:
-        self._simd, self._block, self._vectors = simd, block, vectors
+    def __init__(self, builder: Any, address: Code, record: Any) -> None:
+        self._b, self._address, self._fields = builder, address, record._fields
+
+    def __getattr__(self, name: str) -> Code:
+        return _entry(self._b, self._address, WORD(self._fields.index(name)))
+
+    def write(self, name: str, value: Code) -> None:
+        words = self._b.inttoptr(self._address, WORD.as_pointer())
+        self._b.store(value, self._b.gep(words, [WORD(self._fields.index(name))]))
+
+
+class _MicroKernel:
+    """Writes the code for one register tile: some rows by some vectors of the result."""
+
+    def __init__(self, simd: VectorBuilder, block: _Record, vectors: int, rows: list[Code]) -> None:
+        self._simd, self._block, self._vectors, self._rows = simd, block, vectors, rows
         self._b = b = simd.builder
-        # Past the last row it repeats that row, and stores the same sums again.
-        rows = (b.add(first_row, WORD(row)) for row in range(_tile_rows(vectors)))
-        self._rows = [_clamp_below(b, row, block.rows) for row in rows]
         self._accumulators = {
             position: cgutils.alloca_once_value(b, simd.zeros)
-            for position in product(range(len(self._rows)), range(vectors))
+            for position in product(range(len(rows)), range(vectors))
         }
+        self._columns = [WORD(n * VECTOR_BYTES) for n in range(vectors)]
+        if vectors > 1:  # a ragged last vector overlaps the one before it, and so needs no mask
+            last = b.sub(block.columns, WORD(simd.lanes))
+            self._columns[-1] = b.mul(last, WORD(VECTOR_BYTES // simd.lanes))
 
-    def accumulate(self) -> None:
-        """One rank-1 update for each step of the depth."""
-        b, simd, block = self._b, self._simd, self._block
-        starts = [b.add(block.left, self._offset(block.left_rows, row)) for row in self._rows]
+    def accumulate(self, prefetches: bool) -> None:
+        """One rank-1 update for each step of the depth, with turns at prefetching in between."""
+        b, block = self._b, self._block
+        starts = [b.add(block.left, _entry(b, block.left_rows, row)) for row in self._rows]
         bases = [b.inttoptr(start, cgutils.voidptr_t) for start in starts]
-        with cgutils.for_range(b, block.depth) as loop:
-            line = b.add(block.packed, b.mul(loop.index, WORD(self._vectors * VECTOR_BYTES)))
-            right = [simd.load(b.add(line, WORD(n * VECTOR_BYTES))) for n in range(self._vectors)]
-            offset = self._offset(block.left_depth, loop.index)
-            for row, base in enumerate(bases):
-                element = b.bitcast(b.gep(base, [offset]), simd.type.element.as_pointer())
-                left = simd.splat(b.load(element))
-                for n, vector in enumerate(right):
-                    total = self._accumulators[row, n]
-                    b.store(simd.multiply_add(left, vector, b.load(total)), total)
+        depth, offsets, pitch = block.depth, block.left_depth, block.panel_pitch
+        next_line = cgutils.alloca_once_value(b, block.panel)
 
-    def store(self, low: Code, high: Code, has_epilogue: bool) -> None:
+        def update(start: Code, stop: Code) -> None:
+            with cgutils.for_range(b, stop, start) as loop:
+                line = b.load(next_line)
+                b.store(b.add(line, pitch), next_line)
+                self._update(bases, _entry(b, offsets, loop.index), line)
+
+        if not prefetches:
+            update(WORD(0), depth)
+            return
+        self._prefetch_out()
+        with cgutils.for_range_slice(b, WORD(0), depth, steps := block.prefetch_steps) as (k, _):
+            # Within the innermost loop, a prefetch would make LLVM spill the accumulators.
+            for record in block.prefetch_left, block.prefetch_right:
+                _prefetch_turn(b, _Record(b, record, Prefetch))
+            update(k, _minimum(b, b.add(k, steps), depth))
+
+    def _update(self, bases: list[Code], offset: Code, line: Code) -> None:
+        b, simd = self._b, self._simd
+        right = [simd.load(b.add(line, column)) for column in self._columns]
+        for row, base in enumerate(bases):
+            element = b.bitcast(b.gep(base, [offset]), simd.type.element.as_pointer())
+            left = simd.splat(b.load(element))
+            for n, vector in enumerate(right):
+                total = self._accumulators[row, n]
+                b.store(simd.multiply_add(left, vector, b.load(total)), total)
+
+    def _prefetch_out(self) -> None:
+        b, block = self._b, self._block
+        for row in self._rows:
+            start = b.add(block.out, _entry(b, block.out_rows, row))
+            for offset in range(0, self._vectors * VECTOR_BYTES, LINE_BYTES):
+                _prefetch(b, b.add(start, WORD(offset)), _INTO_L1, to_write=True)
+
+    def store(self, has_epilogue: bool) -> None:
         """Adds the earlier sums, applies the epilogue, and writes the tile out."""
         b, simd, block = self._b, self._simd, self._block
-        offsets = [self._offset(block.out_rows, row) for row in self._rows]
-        last = b.sub(block.columns, WORD((self._vectors - 1) * simd.lanes))
-        counts = [None] * (self._vectors - 1) + [last]
+        out, offsets = block.out, [_entry(b, block.out_rows, row) for row in self._rows]
+        count = block.columns if self._vectors == 1 else None
 
         def address(start: Code, row: int | None, n: int) -> Code:
-            return b.add(
-                start if row is None else b.add(start, offsets[row]), WORD(n * VECTOR_BYTES)
-            )
-
-        def stage(wanted: Code, change: Callable[[Code, int, int], Code]) -> None:
-            with b.if_then(b.icmp_signed("!=", wanted, WORD(0))):
-                for (row, n), total in self._accumulators.items():
-                    b.store(change(b.load(total), row, n), total)
+            return b.add(start if row is None else b.add(start, offsets[row]), self._columns[n])
 
         def at(start: Code, row: int | None, n: int) -> Code:
-            return simd.load(address(start, row, n), counts[n])
+            return simd.load(address(start, row, n), count)
+
+        def stage(wanted: Code, change: Callable[[Code, int, int], Code]) -> None:
+            with b.if_then(_is_set(b, wanted)):
+                for (row, n), total in self._accumulators.items():
+                    b.store(change(b.load(total), row, n), total)
 
         def gated(gate: Code, vector: Code) -> Code:
             return b.select(b.fcmp_ordered("<=", gate, simd.zeros), simd.zeros, vector)
@@ -125,18 +193,47 @@ class _MicroKernel:
                 x = b.select(b.fcmp_ordered(beyond, x, limit), limit, x)
             return x
 
-        stage(block.accumulates, lambda x, row, n: simd.add(x, at(block.out, row, n)))
+        stage(block.accumulates, lambda x, row, n: simd.add(x, at(out, row, n)))
         if has_epilogue:
-            stage(block.bias, lambda x, _, n: simd.add(x, at(block.bias, None, n)))
-            stage(block.addend, lambda x, row, n: simd.add(x, at(block.addend, row, n)))
-            stage(block.relu, lambda x, *_: gated(x, x))
-            stage(low, clipped)
-            stage(block.gate, lambda x, row, n: gated(at(block.gate, row, n), x))
+            with b.if_then(_is_set(b, block.epilogue)):
+                e = _Record(b, block.epilogue, EpilogueArgs)
+                bias, low, high = b.add(e.bias, block.bias_offset), e.low, e.high
+                addend, gate = (b.add(start, block.out_offset) for start in (e.addend, e.gate))
+                stage(e.bias, lambda x, _, n: simd.add(x, at(bias, None, n)))
+                stage(e.addend, lambda x, row, n: simd.add(x, at(addend, row, n)))
+                stage(e.relu, lambda x, *_: gated(x, x))
+                stage(low, clipped)
+                stage(e.gate, lambda x, row, n: gated(at(gate, row, n), x))
         for (row, n), total in self._accumulators.items():
-            simd.store(address(block.out, row, n), b.load(total), counts[n])
+            simd.store(address(out, row, n), b.load(total), count)
 
-    def _offset(self, table: Code, index: Code) -> Code:
-        return self._b.load(self._b.gep(self._b.inttoptr(table, WORD.as_pointer()), [index]))
+
+def _prefetch_turn(b: Any, prefetch: _Record) -> None:
+    """Fetches the next few runs into L2."""
+    with b.if_then(_is_set(b, runs := prefetch.runs)):
+        start, pitch, run_bytes = prefetch.start, prefetch.pitch, prefetch.run_bytes
+        count, step = _minimum(b, runs, prefetch.runs_per_turn), prefetch.line_bytes
+        with cgutils.for_range(b, count) as loop:
+            run = b.add(start, b.mul(loop.index, pitch))
+            with cgutils.for_range_slice(b, run, b.add(run, run_bytes), step) as (line, _):
+                _prefetch(b, line, _INTO_L2)
+        prefetch.write("start", b.add(start, b.mul(count, pitch)))
+        prefetch.write("runs", b.sub(runs, count))
+
+
+def _prefetch(builder: Any, address: Code, locality: int, to_write: bool = False) -> None:
+    """A hint, which is harmless at any address."""
+    hints = INDEX(int(to_write)), INDEX(locality), INDEX(1)
+    target = builder.inttoptr(address, cgutils.voidptr_t)
+    call_llvm(builder, "prefetch.p0", ir.VoidType(), target, *hints)
+
+
+def _entry(builder: Any, table: Code, index: Code) -> Code:
+    return builder.load(builder.gep(builder.inttoptr(table, WORD.as_pointer()), [index]))
+
+
+def _is_set(builder: Any, word: Code) -> Code:
+    return builder.icmp_signed("!=", word, WORD(0))
 
 
 def _copy_vector(typing: Any, target: Any, source: Any, count: Any, item: Any) -> Any:
@@ -196,7 +293,9 @@ def _vector_builder(context: Any, builder: Any, element: Any) -> VectorBuilder:
     return VectorBuilder(builder, context.get_value_type(element), lanes)
 
 
+def _minimum(builder: Any, first: Code, second: Code) -> Code:
+    return builder.select(builder.icmp_signed("<", first, second), first, second)
+
+
 def _clamp_below(builder: Any, number: Code, limit: Code) -> Code:
-    return builder.select(
-        builder.icmp_signed("<", number, limit), number, builder.sub(limit, WORD(1))
-    )
+    return _minimum(builder, number, builder.sub(limit, WORD(1)))

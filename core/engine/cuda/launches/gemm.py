@@ -26,7 +26,8 @@ def _(instruction: Gemm) -> Launch:
     word = word_for([span(out), span(left), span(right)])
 
     def table(some: Axes) -> Array:
-        return some.offsets().astype(word)
+        offsets = some.offsets()
+        return (offsets - offsets.min()).astype(word)  # a span starts at the lowest element
 
     def operand(view: View, batch: Axes, lines: Axes, depth: Axes) -> Argument:
         runs_along_depth = int(_last_stride(depth) < _last_stride(lines))

@@ -25,9 +25,9 @@ class GemmAxes(NamedTuple):
 class Gemm(WithEpilogue):
     """(splits, batch, rows, columns) = (batch, rows, depth) x (batch, depth, columns).
 
-    Batch, rows and depth may each be several axes. Strides are free, and never negative, but out's
-    columns are adjacent. With several splits (split-K), each holds the sums over its own
-    `split_depth` of the depth.
+    Batch, rows and depth may each be several axes. Strides are free, but out's columns are
+    adjacent, and only those of right's depth may be negative. With several splits (split-K), each
+    holds the sums over its own `split_depth` of the depth.
     """
 
     left: View

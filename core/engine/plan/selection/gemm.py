@@ -20,6 +20,8 @@ def _(primitive: MatMul, e: Emitter, op: Op, left: View, right: View) -> View:
     if len(shape) == 2 and shape[1] == 1 < shape[0]:  # a row fills vectors, and a column does not
         transposed = contraction(e, right.transposed((1, 0)), left.transposed((1, 0)), 0, 1)
         return e.dense(transposed, shape)
+    if e.is_frozen(right) and right.strides[-1] > 1:  # once, rather than a panel at a time
+        right = e.dense(right)
     batch = shape[:-2] if right.rank > 2 else ()
     if batch:
         left, right = (view.broadcast(batch + view.shape[-2:]) for view in (left, right))
@@ -32,7 +34,9 @@ def contraction(e: Emitter, left: View, right: View, batch_rank: int, row_rank: 
     depth, size = math.prod(right.shape[batch_rank:-1]), math.prod(shape)
     if not depth or not size:
         return e.zeros(shape, left.dtype)
-    splits = _split_count(depth, shape, bool(batch_rank), e.tuning.max_splits)
+    splits = _split_count(depth, shape, e.tuning.max_splits)
+    if splits == 1 and not batch_rank and _sums_many_examples(left, depth, shape):
+        splits = 2
     partial = e.temporary((splits, *shape), left.dtype)
     e.emit(Gemm(partial, left, right, batch_rank, row_rank, e.origin))
     if splits == 1:
@@ -42,15 +46,21 @@ def contraction(e: Emitter, left: View, right: View, batch_rank: int, row_rank: 
     return e.dense(out, shape)
 
 
-def _split_count(depth: int, shape: tuple[int, ...], is_batched: bool, limit: int) -> int:
+def _split_count(depth: int, shape: tuple[int, ...], limit: int) -> int:
     """The number of splits of the depth (split-K), a power of two."""
     # A deep GEMM with a small result, as a weight's gradient is, has little else to share out.
     splits = min(depth // _MIN_SPLIT_DEPTH, _MAX_PARTIAL_SUMS // math.prod(shape), limit)
-    if splits >= 4:
-        return 1 << (splits.bit_length() - 1)
-    # Halves let the core that updates some rows of a large weight be the only one to read them.
-    rows = math.prod(shape[:-1])
-    return 2 if depth >= max(_MIN_SPLIT_DEPTH, 4 * rows) and not is_batched else 1
+    return 1 << (splits.bit_length() - 1) if splits >= 4 else 1
+
+
+def _sums_many_examples(left: View, depth: int, shape: tuple[int, ...]) -> bool:
+    """Whether it is a weight's gradient whose operands are much larger than it is.
+
+    In halves, each core reads only the examples that it has in its cache.
+    """
+    rows, columns = math.prod(shape[:-1]), shape[-1]
+    is_deep = depth >= _MIN_SPLIT_DEPTH and depth * (rows + columns) > 6 * rows * columns
+    return is_deep and left.strides[-1] > 1
 
 
 def contract_into(
