@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gradloom.core import ComputeGraph, RunError
+from gradloom.core.engine.cuda.engine import CudaEngine
 from gradloom.core.engine.formulas import FORMULAS
 from gradloom.core.engine.plan import plan_program
 from gradloom.core.engine.plan.instructions.base import Instruction
-from gradloom.core.engine.plan.instructions.epilogue import WithEpilogue
 from gradloom.core.engine.plan.instructions.gemm import Gemm
 from gradloom.core.engine.plan.memory import place_temporaries
 from gradloom.core.engine.plan.views import Buffer, View
@@ -68,7 +68,8 @@ def test_a_plan_too_big_for_memory_names_its_largest_tensor():
 
 @cache
 def verified_instructions():
-    plans = [plan_program(case.program(False)[0]) for case in all_cases()]
+    programs = [case.program(False)[0] for case in all_cases()]
+    plans = [plan_program(p, tuning) for p in programs for tuning in (None, CudaEngine.tuning)]
     used = [instruction for plan in plans for instruction in plan.instructions]
     return [*used, *kernel_instructions(used)]
 
@@ -81,7 +82,8 @@ def kinds_of(parent):
 
 def test_the_verification_cases_use_every_instruction_and_formula():
     used = verified_instructions()
-    assert {type(i) for i in used} == set(kinds_of(Instruction)) - {WithEpilogue}
+    unused = set(kinds_of(Instruction)) - {type(i) for i in used}
+    assert not [kind for kind in unused if not kind.__subclasses__()]  # only bases may be left
     steps = [step for i in used for step in getattr(i, "links", [i])]
     assert {step.formula for step in steps if hasattr(step, "formula")} == set(FORMULAS)
     assert {i.rule for i in used if hasattr(i, "rule")} == set(UPDATE_RULES)
@@ -92,6 +94,7 @@ def test_the_verification_cases_use_every_kind_of_product():
     epilogues = [product.epilogue for product in products]
     stages = {tuple(map(bool, (e.bias, e.addend, e.relu, e.gate))) for e in epilogues}
     assert stages >= {(True,) * 4, *map(tuple, np.eye(4, dtype=bool).tolist())}
+    assert any(e.low for e in epilogues)
     split = [p for p in products if p.out.shape[0] > 1]
     assert {p.axes.left_depth.size % p.split_depth > 0 for p in split} == {False, True}
     assert any(p.axes.left_depth.step is None and p.axes.out_batch.size > 1 for p in products)

@@ -11,6 +11,8 @@ from gradloom.core.engine.verification.comparison import (
     VerificationCase,
     for_dtypes,
 )
+from gradloom.core.ir.primitives.activations import Clip
+from gradloom.core.ir.primitives.windows import Convolution, Window
 from gradloom.core.ir.program import Value
 
 
@@ -27,7 +29,7 @@ def _epilogues(dtype: str, b: CaseBuilder) -> list[Value]:
     bias, addend, gate = (b.random(s, dtype) for s in ([columns], *[[rows, columns]] * 2))
     sums = [
         b.matmul(b.random([rows, depth], dtype), b.random([depth, columns], dtype))
-        for _ in range(5)
+        for _ in range(6)
     ]
     return [
         sums[0] + bias,
@@ -35,6 +37,7 @@ def _epilogues(dtype: str, b: CaseBuilder) -> list[Value]:
         b.apply("relu", sums[2]),
         b.apply("relu_gradient", sums[3], gate),
         b.apply("relu_gradient", b.apply("relu", sums[4] + bias + addend), gate),
+        *([b.composite(Clip(-0.5, 1), sums[5] + bias)[0]] if dtype == "float32" else []),
     ]
 
 
@@ -67,6 +70,13 @@ def _many_tiles(b: CaseBuilder) -> list[Value]:
     return [b.matmul(left, b.random([left.type.lengths[1], n], "float32")) for n in widths]
 
 
+def _windows(b: CaseBuilder) -> list[Value]:
+    """Batched GEMMs whose rows and depth have no one stride: a convolution in groups."""
+    image = b.random([b.sized(1, 3), 4, b.sized(3, 13), b.sized(3, 11)], "float32")
+    convolution = Convolution(Window((2, 2), (1, 1), (0, 0)), 2)
+    return b.with_gradients(b.emit(convolution, image, b.random([4, 2, 2, 2], "float32")))
+
+
 def _cublas_trial(b: CaseBuilder) -> list[Value]:
     return [*_orientations(b), *_epilogues("float32", b)]
 
@@ -81,3 +91,4 @@ def cases() -> Iterator[VerificationCase]:
     yield VerificationCase("orientations", _orientations)
     yield VerificationCase("deep products", _split_k)
     yield VerificationCase("many tiles", _many_tiles)
+    yield VerificationCase("products of windows", _windows)
