@@ -4,7 +4,7 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.ir.primitives.reductions import ArgExtreme
-from gradloom.core.ir.primitives.softmax import CrossEntropy
+from gradloom.core.ir.primitives.softmax import ScoredCrossEntropy
 from gradloom.core.ir.program import Value
 from gradloom.core.ir.types import (
     UNKNOWN_LENGTH,
@@ -124,6 +124,9 @@ def _class_accuracy(
     b: NodeBuilder, logits: Value, labels: Value, *, axis: int, **_: object
 ) -> Value:
     logits = b.move_axis(logits, axis, -1)
+    for op in b.ops:  # the loss may have counted the hits already
+        if isinstance(op.primitive, ScoredCrossEntropy) and op.operands == (logits, labels):
+            return b.mean(op.results[2])
     best = b.emit(ArgExtreme("max", logits.rank - 1), logits)
     return _share_equal(b, b.reshape(best, labels.shape), b.cast(labels, "int64"))
 
@@ -162,7 +165,7 @@ def cross_entropy(
     """For choosing among classes: raw scores against class numbers from 0. It applies the
     softmax itself."""
     logits = _classes_last(b, logits, labels, axis)
-    losses = b.emit(CrossEntropy(), logits, labels)
+    losses = b.composite(ScoredCrossEntropy(), logits, labels)[0]
     if class_weights is None:
         return _weighted(b.mean(losses), weight)
     table = _class_table(class_weights, logits.shape[-1:])
