@@ -1,8 +1,6 @@
 """Attention over sequences of (batch, time, features)."""
 
-import math
-
-from gradloom.core.ir.primitives.softmax import Softmax
+from gradloom.core.ir.primitives.attention import Attention
 from gradloom.core.ir.program import Value
 from gradloom.core.ir.types import ShapeError, can_match
 from gradloom.core.nodes.declaration import Family, NodeBuilder, NodeError, node_type
@@ -55,14 +53,14 @@ def multi_head_attention(
 
     def by_head(x: Value, projection: Value, offset: Value) -> Value:
         projected = b.matmul(x, projection) + offset
-        return b.move_axis(b.reshape(projected, (*x.shape[:2], heads, size)), 2, 1)
+        count = projection.type.lengths[1] // size
+        return b.move_axis(b.reshape(projected, (*x.shape[:2], count, size)), 2, 1)
 
-    queries, keys, values = map(by_head, (query, key, value), b.split(weight, 3), b.split(bias, 3))
-    scores = b.matmul(queries * (1 / math.sqrt(size)), b.swap_last_axes(keys))
-    if causal:
-        asking = b.reshape(b.iota(query.shape[1]), (query.shape[1], 1))
-        scores = b.where(b.iota(key.shape[1]) > asking, -math.inf, scores)
-    gathered = b.move_axis(b.matmul(b.emit(Softmax(), scores), values), 1, 2)
+    if b.fuses and query is key is value:  # one product serves all three
+        operands = [by_head(query, weight, bias)]
+    else:
+        operands = list(map(by_head, (query, key, value), b.split(weight, 3), b.split(bias, 3)))
+    gathered = b.move_axis(b.composite(Attention(causal), *operands)[0], 1, 2)
     joined = b.reshape(gathered, query.shape)
     output = b.matmul(joined, own.weight(width, width, part="output_weight"))
     return output + own.bias(width, part="output_bias")

@@ -2,8 +2,24 @@
 
 from collections.abc import Iterator
 
-from gradloom.core.engine.verification.comparison import VerificationCase
+from gradloom.core.engine.verification.comparison import CaseBuilder, VerificationCase
+from gradloom.core.ir.primitives.attention import Attention
+from gradloom.core.ir.program import Value
+
+
+def _causal_self_attention(b: CaseBuilder) -> list[Value]:
+    """Its heads are so few, and when large its keys so many, that the keys are split."""
+    projected = b.random([1, b.sized(6, 261), b.sized(3, 6), b.sized(2, 21)], "float32")
+    return b.with_gradients(b.composite(Attention(causal=True), b.move_axis(projected, 2, 1))[0])
+
+
+def _cross_attention(b: CaseBuilder) -> list[Value]:
+    batch, size = b.sized(1, 2), b.sized(5, 70)
+    lengths = b.sized(2, 37), b.sized(5, 75), b.sized(5, 75)
+    operands = [b.random([batch, 1, length, size], "float32") for length in lengths]
+    return b.with_gradients(b.composite(Attention(causal=False), *operands)[0])
 
 
 def cases() -> Iterator[VerificationCase]:
-    yield from ()
+    yield VerificationCase("causal self-attention", _causal_self_attention)
+    yield VerificationCase("cross-attention", _cross_attention)
