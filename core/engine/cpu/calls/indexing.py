@@ -1,8 +1,9 @@
 """Calls of the kernels that follow indices or check values."""
 
+import math
+
 from gradloom.core.engine.cpu.calls.linker import (
     CHEAP_COST,
-    HIGH_COST,
     KernelCall,
     Linker,
     call_for,
@@ -13,7 +14,13 @@ from gradloom.core.engine.cpu.kernels import (
 )
 from gradloom.core.engine.plan.instructions.base import Instruction
 from gradloom.core.engine.plan.instructions.control import Assert
-from gradloom.core.engine.plan.instructions.indexing import AddAt, PutRow, Take
+from gradloom.core.engine.plan.instructions.indexing import PutRow, SortIndices, SumRuns, Take
+
+_NANOSECONDS_PER_SLICE = 2
+
+
+def _slices_cost(slices: int, elements: int) -> float:
+    return slices * _NANOSECONDS_PER_SLICE + elements * CHEAP_COST
 
 
 def _indexing_args(
@@ -37,19 +44,42 @@ def _indexing_args(
 def _(instruction: Take, linker: Linker) -> KernelCall:
     outer, length, _ = instruction.source.shape
     arguments = _indexing_args(linker, instruction, outer, length, instruction.fault)
-    cost = instruction.out.size * HIGH_COST
-    return KernelCall(Kernel(indexing.take), arguments, outer * arguments.index_count, cost)
+    slices = outer * arguments.index_count
+    cost = _slices_cost(slices, instruction.out.size)
+    return KernelCall(Kernel(indexing.take), arguments, slices, cost)
 
 
 @call_for.register
-def _(instruction: AddAt, linker: Linker) -> KernelCall:
-    outer, length, _ = instruction.out.shape
-    return KernelCall(
-        Kernel(indexing.add_at, (instruction.out.dtype,)),
-        _indexing_args(linker, instruction, outer, length),
-        outer,
-        instruction.source.size * CHEAP_COST,
+def _(instruction: SortIndices, linker: Linker) -> KernelCall:
+    length = instruction.length
+    arguments = indexing.SortArgs(
+        *map(linker.address, (instruction.order, instruction.keys, instruction.indices)),
+        index_count=instruction.indices.size,
+        length=length,
+        passes=math.ceil(length.bit_length() / indexing.DIGIT_BITS),
     )
+    return KernelCall(Kernel(indexing.sort_indices), arguments)
+
+
+@call_for.register
+def _(instruction: SumRuns, linker: Linker) -> KernelCall:
+    out, source, itemsize = instruction.out, instruction.source, instruction.out.buffer.itemsize
+    arguments = indexing.SumRunsArgs(
+        out=linker.address(out),
+        out_pitch=out.strides[0] * itemsize,
+        source=linker.address(source),
+        source_pitch=source.strides[0] * itemsize,
+        source_offsets=linker.offsets(source.axes(1, -1), itemsize),
+        order=linker.address(instruction.order),
+        keys=linker.address(instruction.keys),
+        index_count=instruction.keys.size,
+        length=instruction.length,
+        width=out.shape[-1],
+        is_compact=instruction.is_compact,
+    )
+    slices = out.shape[0] * instruction.keys.size
+    kernel = Kernel(indexing.sum_runs, (out.dtype,))
+    return KernelCall(kernel, arguments, slices, _slices_cost(slices, source.size))
 
 
 @call_for.register

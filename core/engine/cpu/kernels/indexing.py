@@ -5,8 +5,24 @@ from typing import NamedTuple
 import numpy as np
 
 from gradloom.core.engine.cpu.compiler import KernelBody
-from gradloom.core.engine.cpu.intrinsics import Address, memcpy, pointer, read_record
+from gradloom.core.engine.cpu.hints import prefetch
+from gradloom.core.engine.cpu.intrinsics import (
+    WORD_BYTES,
+    Address,
+    alloca,
+    inline,
+    memcpy,
+    pointer,
+    read_record,
+)
 from gradloom.core.engine.cpu.kernels.common import item_type, report_fault
+from gradloom.core.engine.cpu.target import VECTOR_BYTES
+from gradloom.core.engine.cpu.vectors import LANES, load, splat, store
+
+DIGIT_BITS = 8
+_DIGITS = 1 << DIGIT_BITS
+_PLACES_BYTES = WORD_BYTES * _DIGITS
+_PREFETCH_BYTES = 2048
 
 
 class IndexingArgs(NamedTuple):
@@ -22,27 +38,38 @@ class IndexingArgs(NamedTuple):
     fault: int
 
 
+@inline
+def _copy_words(out: Address, source: Address, nbytes: int, later: Address) -> None:
+    """Copies a slice, and meanwhile fetches a later one, which the processor cannot foresee."""
+    for i in range(0, nbytes, VECTOR_BYTES):
+        prefetch(later + i)
+        store(out + i, (nbytes - i) // 4, load(source + i, (nbytes - i) // 4, splat(np.uint32(0))))
+
+
 def take() -> KernelBody:
     def kernel(arguments: Address, start: int, stop: int) -> None:
         args = read_record(arguments, IndexingArgs)
-        indices = pointer(args.indices, np.int64)
+        indices, nbytes = pointer(args.indices, np.int64), args.slice_bytes
+        outer, pick = start // args.index_count, start % args.index_count
         for unit in range(start, stop):  # a slice of the result
-            outer = unit // args.index_count if args.outer > 1 else 0
-            index, out = (
-                indices[unit - outer * args.index_count],
-                args.out + unit * args.slice_bytes,
-            )
-            source = args.source + (outer * args.length + index) * args.slice_bytes
+            table, index = args.source + outer * args.length * nbytes, indices[pick]
+            out, source = args.out + unit * nbytes, table + index * nbytes
             if not 0 <= index < args.length:
                 report_fault(args.faults, args.fault, index)
-                for i in range(args.slice_bytes):
+                for i in range(nbytes):
                     pointer(out, np.uint8)[i] = 0
-            elif args.slice_bytes == 4:
+            elif nbytes == 4:
                 memcpy(out, source, 4)  # a known size takes no call
-            elif args.slice_bytes == 8:
+            elif nbytes == 8:
                 memcpy(out, source, 8)
+            elif nbytes % 4:
+                memcpy(out, source, nbytes)
             else:
-                memcpy(out, source, args.slice_bytes)
+                ahead = min(pick + 1 + _PREFETCH_BYTES // nbytes, args.index_count - 1)
+                _copy_words(out, source, nbytes, table + indices[ahead] * nbytes)
+            pick += 1
+            if pick == args.index_count:
+                outer, pick = outer + 1, 0
 
     return kernel
 
@@ -59,21 +86,92 @@ def put_row() -> KernelBody:
     return kernel
 
 
-def add_at(dtype: str) -> KernelBody:
+class SortArgs(NamedTuple):
+    order: Address
+    keys: Address
+    indices: Address
+    index_count: int
+    length: int
+    passes: int
+
+
+@inline
+def _key(args: SortArgs, position: int) -> int:
+    index: int = pointer(args.indices, np.int64)[position]
+    return index if 0 <= index < args.length else args.length
+
+
+def sort_indices() -> KernelBody:
+    """A radix sort, from the lowest digit up. The keys' memory serves as its second buffer."""
+
+    def kernel(arguments: Address, _start: int, _stop: int) -> None:
+        args = read_record(arguments, SortArgs)
+        order, keys = pointer(args.order, np.int64), pointer(args.keys, np.int64)
+        places = pointer(alloca(_PLACES_BYTES), np.int64)
+        source, target = (keys, order) if args.passes % 2 else (order, keys)
+        for n in range(args.index_count):
+            source[n] = n
+        for shift in range(0, args.passes * DIGIT_BITS, DIGIT_BITS):
+            for digit in range(_DIGITS):
+                places[digit] = 0
+            for n in range(args.index_count):
+                places[_key(args, n) >> shift & _DIGITS - 1] += 1
+            place = 0
+            for digit in range(_DIGITS):
+                places[digit], place = place, place + places[digit]
+            for n in range(args.index_count):
+                digit = _key(args, source[n]) >> shift & _DIGITS - 1
+                target[places[digit]] = source[n]
+                places[digit] += 1
+            source, target = target, source
+        for n in range(args.index_count):
+            keys[n] = _key(args, order[n])
+
+    return kernel
+
+
+class SumRunsArgs(NamedTuple):
+    out: Address
+    out_pitch: int
+    """Along the outer axis, as is the source's."""
+    source: Address
+    source_pitch: int
+    source_offsets: Address
+    order: Address
+    keys: Address
+    index_count: int
+    length: int
+    width: int
+    is_compact: int
+
+
+def sum_runs(dtype: str) -> KernelBody:
+    """A unit is a place in the sorted order, and sums the run that starts there, if one does."""
     item = item_type(dtype)
-    itemsize = np.dtype(item).itemsize
+    size = np.dtype(item).itemsize
 
     def kernel(arguments: Address, start: int, stop: int) -> None:
-        args = read_record(arguments, IndexingArgs)
-        out, source = pointer(args.out, item), pointer(args.source, item)
-        indices, width = pointer(args.indices, np.int64), args.slice_bytes // itemsize
-        for outer in range(start, stop):
-            for n in range(args.index_count):
-                if 0 <= indices[n] < args.length:
-                    target = (outer * args.length + indices[n]) * width
-                    line = (outer * args.index_count + n) * width
-                    for i in range(width):
-                        out[target + i] += source[line + i]
+        args = read_record(arguments, SumRunsArgs)
+        order, keys = pointer(args.order, np.int64), pointer(args.keys, np.int64)
+        offsets, zeros = pointer(args.source_offsets, np.int64), splat(item(0))
+        for unit in range(start, stop):
+            outer, first = divmod(unit, args.index_count)
+            key, source = keys[first], args.source + outer * args.source_pitch
+            row = first if args.is_compact else key
+            out = args.out + outer * args.out_pitch + row * args.width * size
+            if args.is_compact:
+                for i in range(0, args.width, LANES):
+                    store(out + i * size, args.width - i, zeros)
+            if key == args.length or (first and keys[first - 1] == key):
+                continue
+            for place in range(first, args.index_count):
+                if keys[place] != key:
+                    break
+                line = source + offsets[order[place]]
+                for i in range(0, args.width, LANES):
+                    total = load(out + i * size, args.width - i, zeros)
+                    total += load(line + i * size, args.width - i, zeros)
+                    store(out + i * size, args.width - i, total)
 
     return kernel
 

@@ -1,15 +1,15 @@
 """Launches that follow indices or check values."""
 
-from gradloom.core.engine.cuda.arguments import (
-    Launch,
-)
+import math
+
+from gradloom.core.engine.cuda.arguments import Launch, span
 from gradloom.core.engine.cuda.launches.dispatch import checked_arguments, launch_for
 from gradloom.core.engine.plan.instructions.control import Assert
-from gradloom.core.engine.plan.instructions.indexing import AddAt, PutRow, Take
+from gradloom.core.engine.plan.instructions.indexing import PutRow, SortIndices, SumRuns, Take
 from gradloom.cuda_kernels import (
     indexing,
 )
-from gradloom.cuda_kernels.runtime import grid_for
+from gradloom.cuda_kernels.runtime import THREADS, LaunchConfig, grid_for
 
 
 @launch_for.register
@@ -25,10 +25,18 @@ def _(instruction: PutRow) -> Launch:
 
 
 @launch_for.register
-def _(instruction: AddAt) -> Launch:
-    outer, length, width = instruction.out.shape
-    lanes = indexing.add_at_lanes(outer, length, width)
-    return Launch(indexing.add_at, grid_for(outer * lanes * width), (*instruction.views(), lanes))
+def _(instruction: SortIndices) -> Launch:
+    passes = math.ceil(instruction.length.bit_length() / indexing.DIGIT_BITS)
+    arguments = *instruction.views(), instruction.length, passes
+    return Launch(indexing.sort_indices, LaunchConfig(1, THREADS), arguments)
+
+
+@launch_for.register
+def _(instruction: SumRuns) -> Launch:
+    out, source, order, keys = instruction.views()
+    slices = span(source), source.strides[0], source.axes(1, -1).offsets()
+    arguments = out, slices, order, keys, instruction.length, int(instruction.is_compact)
+    return Launch(indexing.sum_runs, grid_for(source.size), arguments)
 
 
 @launch_for.register

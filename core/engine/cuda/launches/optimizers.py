@@ -11,12 +11,28 @@ from gradloom.core.engine.cuda.arguments import (
     scalar_type,
 )
 from gradloom.core.engine.cuda.launches.dispatch import launch_for
-from gradloom.core.engine.plan.instructions.optimizers import Update
+from gradloom.core.engine.plan.instructions.optimizers import Update, UpdateRows
 from gradloom.core.engine.update_rules import UPDATE_RULES
 from gradloom.cuda_kernels import (
     optimizers,
 )
-from gradloom.cuda_kernels.runtime import MAX_BLOCKS, THREADS, LaunchConfig
+from gradloom.cuda_kernels.runtime import MAX_BLOCKS, THREADS, LaunchConfig, grid_for
+
+# So many threads read a row in whole cache lines, and more would only repeat the search for it.
+_MAX_ROW_LANES = 32
+
+
+@launch_for.register
+def _(update: UpdateRows) -> Launch:
+    weight, (rows, width) = update.weight, update.weight.shape
+    tables = (weight, *update.moments, weight, weight)[:3]  # the weight stands in for a moment
+    lanes, rule = min(width, _MAX_ROW_LANES), UPDATE_RULES[update.rule]
+    given = tables, update.gradient, update.keys, update.coefficients
+    return Launch(
+        optimizers.update_rows_kernel(rule, len(update.moments), scalar_type(weight)),
+        grid_for(rows * lanes),
+        (*given, lanes, FaultTable(), update.fault),
+    )
 
 
 @launch_for.register

@@ -7,6 +7,9 @@ from gradloom.core.engine.plan.instructions.control import Repeat
 from gradloom.core.engine.plan.instructions.optimizers import Update
 from gradloom.core.engine.plan.views import Buffer, View
 
+# So many weights' records fit in one of the CPU linker's side tables.
+_MAX_GROUP = 256
+
 
 def defer_updates(instructions: Sequence[Instruction]) -> list[Instruction]:
     """Brings a step's optimizer updates together, so that a back end can make them all at once."""
@@ -15,9 +18,9 @@ def defer_updates(instructions: Sequence[Instruction]) -> list[Instruction]:
 
 
 def group_updates(
-    instructions: Sequence[Instruction], may_move: bool
+    instructions: Iterable[Instruction], may_move: bool
 ) -> Iterator[Instruction | list[Update]]:
-    """The instructions, with optimizer updates that are independent of each other in lists.
+    """The instructions, with lists of independent updates that share a rule and a dtype.
 
     With `may_move` they wait for instructions that do not concern them. That is safe only until
     buffers have been placed.
@@ -27,23 +30,30 @@ def group_updates(
     written: set[Buffer] = set()
     for instruction in instructions:
         if waiting:
-            passes = isinstance(instruction, Update) or may_move
+            passes = type(instruction) is Update or may_move
             if (
                 not passes
                 or isinstance(instruction, Repeat)
                 or written & _buffers(instruction.views())
                 or read & _buffers(instruction.written())
             ):
-                yield waiting
+                yield from _by_kind(waiting)
                 waiting, read, written = [], set(), set()
-        if isinstance(instruction, Update):
+        if type(instruction) is Update:
             waiting.append(instruction)
             read |= _buffers(instruction.views())
             written |= _buffers(instruction.written())
         else:
             yield instruction
-    if waiting:
-        yield waiting
+    yield from _by_kind(waiting)
+
+
+def _by_kind(updates: Iterable[Update]) -> Iterator[list[Update]]:
+    kinds: dict[tuple[str, str], list[Update]] = {}
+    for update in updates:
+        kinds.setdefault((update.rule, update.weight.dtype), []).append(update)
+    for kind in kinds.values():
+        yield from (kind[n : n + _MAX_GROUP] for n in range(0, len(kind), _MAX_GROUP))
 
 
 def _buffers(views: Iterable[View]) -> set[Buffer]:

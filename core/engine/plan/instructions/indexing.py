@@ -1,5 +1,6 @@
 """Instructions that follow indices which come from data."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gradloom.core.engine.plan.instructions.base import Instruction
@@ -17,12 +18,32 @@ class Take(Instruction):
 
 
 @dataclass(frozen=True)
-class AddAt(Instruction):
-    """out[o, indices[i], :] += source[o, i, :], in the order of i. Bad indices are skipped."""
+class SortIndices(Instruction):
+    """A stable sort: keys = indices[order]. A bad index counts as `length`, and so comes last."""
+
+    order: View
+    keys: View
+    indices: View
+    length: int
+
+    def written(self) -> Sequence[View]:
+        return self.order, self.keys
+
+
+@dataclass(frozen=True)
+class SumRuns(Instruction):
+    """Sums source[o, order[p], :] over each run of equal keys, in order, into out[o, key, :].
+
+    The source's middle axes count as one, and have any strides. Runs of `length` are skipped.
+    """
 
     out: View
     source: View
-    indices: View
+    order: View
+    keys: View
+    length: int
+    is_compact: bool
+    """Whether a sum goes to the place of its run's first key instead, and zeros to the others."""
 
 
 @dataclass(frozen=True)

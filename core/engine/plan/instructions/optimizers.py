@@ -20,3 +20,10 @@ class Update(Instruction):
 
     def written(self) -> Sequence[View]:
         return self.weight, *self.moments
+
+
+@dataclass(frozen=True)
+class UpdateRows(Update):
+    """The same for a table, whose gradient is a compact SumRuns. Its other rows' gradient is 0."""
+
+    keys: View

@@ -1,11 +1,12 @@
 """The function with which each primitive registers its instructions."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from functools import singledispatch
 
 from gradloom.core.engine.plan.emitter import Emitter
 from gradloom.core.engine.plan.views import View
 from gradloom.core.ir.program import Op, Primitive, Value
+from gradloom.core.ir.row_gradients import with_row_gradients
 
 Selected = View | tuple[View, ...]
 
@@ -17,9 +18,10 @@ def select(primitive: Primitive, e: Emitter, op: Op, *operands: View) -> Selecte
 
 
 def select_all(
-    e: Emitter, ops: Sequence[Op], views: dict[Value, View], outputs: Iterable[Value]
+    e: Emitter, ops: Sequence[Op], views: dict[Value, View], outputs: Collection[Value]
 ) -> None:
     """Emit the operations in order, adding their results to `views`."""
+    ops = with_row_gradients(ops, outputs)
     e.used.update(outputs, *(op.operands for op in ops))
     for op in ops:
         e.origin = op.origin

@@ -7,11 +7,13 @@ import numpy as np
 from gradloom.core.base.limits import require_memory
 from gradloom.core.engine.plan.emitter import Emitter
 from gradloom.core.engine.plan.faults import FaultKind
-from gradloom.core.engine.plan.instructions.indexing import AddAt, Take
-from gradloom.core.engine.plan.selection.dispatch import select
+from gradloom.core.engine.plan.instructions.indexing import SortIndices, SumRuns, Take
+from gradloom.core.engine.plan.instructions.optimizers import UpdateRows
+from gradloom.core.engine.plan.selection.dispatch import Selected, result_buffer, select
 from gradloom.core.engine.plan.views import View
 from gradloom.core.ir.primitives.indexing import Gather, Iota, ScatterAdd, SetRow
 from gradloom.core.ir.program import Op
+from gradloom.core.ir.row_gradients import RowOptimizerStep, RowSums
 
 
 @select.register
@@ -47,10 +49,44 @@ def take(e: Emitter, source: View, indices: View, axis: int) -> View:
 @select.register
 def _(primitive: ScatterAdd, e: Emitter, op: Op, values: View, indices: View) -> View:
     out = e.copy_of(e.zeros(op.result.type.lengths, values.dtype))
-    outer, length, inner = _around(out.shape, primitive.axis)
-    source = e.dense(values, (outer, indices.size, inner))
-    e.emit(AddAt(e.dense(out, (outer, length, inner)), source, e.indices(indices)))
+    if values.size and out.size:
+        outer, length, inner = _around(out.shape, primitive.axis)
+        _sum_runs(e, e.dense(out, (outer, length, inner)), values, indices, length, False)
     return out
+
+
+@select.register
+def _(primitive: RowSums, e: Emitter, op: Op, values: View, indices: View) -> Selected:
+    sums, length = result_buffer(e, op.result), primitive.table.lengths[0]
+    keys = _sum_runs(e, e.dense(sums, _around(sums.shape, 0)), values, indices, length, True)
+    return sums, keys
+
+
+def _sum_runs(
+    e: Emitter, out: View, values: View, indices: View, length: int, is_compact: bool
+) -> View:
+    """Adds up the values of equal indices, and gives the sorted indices."""
+    order, keys = (e.temporary([indices.size], "int64") for _ in range(2))
+    e.emit(SortIndices(order, keys, e.indices(indices), length))
+    outer, _, inner = out.shape
+    # The gradient of a mean over tokens is a broadcast, which needs no copy.
+    source = e.reshape(values, (outer, *indices.shape, inner))
+    source = source if inner == 1 or source.strides[-1] == 1 else e.dense(source)
+    e.emit(SumRuns(out, source, order, keys, length, is_compact))
+    return keys
+
+
+@select.register
+def _(
+    primitive: RowOptimizerStep, e: Emitter, op: Op, sums: View, keys: View, row: View
+) -> Selected:
+    gradient, weight, *moments = (
+        e.dense(view, _around(view.shape, 0)[1:])
+        for view in (sums, *map(e.variable, (primitive.weight, *primitive.moments)))
+    )
+    fault = e.fault(FaultKind.NON_FINITE)
+    e.emit(UpdateRows(primitive.rule, weight, gradient, tuple(moments), e.dense(row), fault, keys))
+    return ()
 
 
 @select.register

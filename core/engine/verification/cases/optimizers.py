@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from gradloom.core.base.optimizers import OPTIMIZERS, Adam, Optimizer
+from gradloom.core.base.optimizers import OPTIMIZERS, SGD, Adam, Optimizer
 from gradloom.core.engine.verification.comparison import (
     FLOATS,
     CaseBuilder,
@@ -32,6 +32,15 @@ def _update(optimizer: Optimizer, dtype: str, b: CaseBuilder) -> list[Value]:
     return []
 
 
+def _embedding(optimizer: Optimizer, dtype: str, b: CaseBuilder) -> list[Value]:
+    count, tokens = b.sized(19, 1009), [b.sized(2, 7), b.sized(3, 101)]
+    table = b.random([count, b.sized(2, 37)], dtype)
+    pooled = b.mean(b.gather(table, b.random(tokens, "int64", 0, count // 2)), [1])
+    gradient = differentiate(b, [pooled * pooled], [table])[table]
+    _step(b, optimizer, table, gradient)
+    return [b.sum(gradient * gradient)]
+
+
 def _training_step(b: CaseBuilder) -> list[Value]:
     rows, features, hidden = b.sized(5, 131), b.sized(4, 67), b.sized(3, 37)
     x, labels = b.random([rows, features], "float32"), b.random([rows], "int64", 0, 3)
@@ -53,4 +62,7 @@ TRAINING_STEP = VerificationCase("training step", _training_step, repeats=2)
 def cases() -> Iterator[VerificationCase]:
     for name, kind in OPTIMIZERS.items():
         yield from for_dtypes(name, partial(_update, kind(0.1)), FLOATS)
+    for optimizer in SGD(0.1), Adam(0.1):
+        name = f"embedding {optimizer.name}"
+        yield from for_dtypes(name, partial(_embedding, optimizer), FLOATS)
     yield TRAINING_STEP
