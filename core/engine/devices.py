@@ -10,6 +10,7 @@ from typing import Any
 from gradloom.core.base.errors import DeviceError
 from gradloom.core.base.extras import install_advice
 from gradloom.core.engine.base import Engine, log
+from gradloom.core.ir.primitives.attention import Attention
 from gradloom.core.ir.primitives.loop import Loop
 from gradloom.core.ir.primitives.reductions import MatMul
 from gradloom.core.ir.primitives.windows import Convolution
@@ -100,6 +101,8 @@ def work_of(op: Op) -> int:
     elements = sum(result.type.size for result in op.results) if op.operands else 0
     if isinstance(primitive, MatMul):
         return elements * op.operands[0].type.lengths[-1]
+    if isinstance(primitive, Attention):
+        return 6 * elements * op.operands[-1].type.lengths[2]  # with its gradients
     if isinstance(primitive, Convolution):
         return 3 * elements * math.prod(op.operands[1].type.lengths[1:])  # with its gradients
     return elements
