@@ -73,7 +73,8 @@ def fold_scales(program: Program) -> Folded | None:
             shifts += [] if shift is None else [shift]
         elif op not in replaced:
             b.ops.append(op)
-    outputs = {**program.outputs, **{value: value for value in (*scales, *shifts)}}
+    outputs = dict(program.outputs)
+    outputs.update((value, value) for value in (*scales, *shifts))
     return Folded(replace(program, ops=b.ops, outputs=outputs), scales, shifts)
 
 

@@ -5,12 +5,9 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Protocol, TypeAlias
+from typing import Any, ClassVar, Protocol, TypeAlias
 
 from gradloom.core.ir.types import Shape, TensorType
-
-if TYPE_CHECKING:
-    from gradloom.core.ir.primitives.storage import Variable
 
 Operand: TypeAlias = "Value | float"
 
@@ -106,7 +103,7 @@ class Op:
 class Program:
     ops: Sequence[Op]
     outputs: Mapping[Hashable, Value]
-    frozen: frozenset[Variable] = frozenset()
+    frozen: frozenset[Any] = frozenset()
     """Variables that seldom change between runs. Work on them alone is redone only if they do."""
 
 
