@@ -1,9 +1,9 @@
 """Turns LLVM IR into machine code, and loads that so that it can be unloaded again.
 
 numba never unloads a kernel, which suits a fixed set of them. There is no end to the chains.
+llvmlite runs one call at a time, so any thread may use this.
 """
 
-import threading
 from functools import cache
 from typing import Any
 
@@ -14,8 +14,6 @@ from gradloom.core.engine.cpu.target import DESCRIPTION, IS_X86
 
 ENTRY = "kernel"
 """The name of the function that is called."""
-
-_lock = threading.Lock()
 
 
 @cache
@@ -34,7 +32,7 @@ def compile_ir(text: str) -> bytes:
     """An object file. No optimising pass runs, as those would take most of the time."""
     # A context of its own takes the module's types and constants with it when it goes.
     context = binding.create_context()
-    with _lock, binding.parse_assembly(text, context) as module:
+    with binding.parse_assembly(text, context) as module:
         machine = _compiling_machine()
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         return bytes(machine.emit_object(module))

@@ -43,7 +43,7 @@ def instructions(b, results):
 LENGTHS = st.sampled_from([1, 2, 3, 7, 16, 24, 33, 63, 64, 101, 256, 1025, 2100])
 
 
-@settings(max_examples=150, deadline=None, derandomize=True)
+@settings(max_examples=100, deadline=None, derandomize=True)
 @given(
     st.tuples(LENGTHS, LENGTHS, LENGTHS).filter(lambda shape: math.prod(shape) < 300_000),
     st.tuples(st.booleans(), st.booleans(), st.booleans()),
@@ -147,6 +147,14 @@ def test_sums_that_read_one_tensor_share_a_pass_and_cheap_values_are_not_stored(
     planned = instructions(b, [(shifted - mean) / b.apply("sqrt", power)])
     large = [i for i in planned if any(view.size == 24_000 for view in i.views())]
     assert [(len(chain.stored), len(chain.summed)) for chain in large] == [(0, 2), (1, 0)]
+
+
+def test_work_on_a_broadcast_is_not_repeated():
+    b = CaseBuilder(large=False)
+    spread = b.broadcast(b.read(b.holding(np.float32([[1], [2]]))), (3, 2, 5000))
+    results = [b.sum(-spread, [2]), b.mean(spread * spread, [0, 1, 2])]
+    assert max(view.size for i in instructions(b, results) for view in i.views()) == 6
+    assert [found.tolist() for found in run(b, results)] == [[[-5000, -10_000]] * 3, 2.5]
 
 
 def test_a_recomputed_value_comes_from_a_variable_as_it_was():

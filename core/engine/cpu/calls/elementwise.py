@@ -1,6 +1,8 @@
 """Calls of the kernels for formulas, sums and copies."""
 
 import math
+from collections.abc import Sequence
+from functools import lru_cache
 from itertools import count
 from typing import NamedTuple
 
@@ -18,10 +20,9 @@ from gradloom.core.engine.cpu.chains.loops import Signature
 from gradloom.core.engine.cpu.compiler import Kernel
 from gradloom.core.engine.cpu.kernels import copies, elementwise
 from gradloom.core.engine.cpu.kernels.elementwise import TILE, Access, TiledView
-from gradloom.core.engine.cpu.machine_code import MachineCode
 from gradloom.core.engine.cpu.vectors import LANES
 from gradloom.core.engine.plan.instructions.elementwise import Chain, Copy, Map
-from gradloom.core.engine.plan.views import View
+from gradloom.core.engine.plan.views import Buffer, View
 
 # Narrower lines are put side by side, if there are enough of them to repay that.
 _MIN_ROW_WIDTH, _MIN_LINES_SIDE_BY_SIDE = 64, 32
@@ -44,38 +45,72 @@ class _Steps(NamedTuple):
     column: int
 
 
+class _Walk(NamedTuple):
+    """How a chain goes over its views, wherever they lie."""
+
+    signature: Signature
+    tiling: _Tiling
+    steps: list[_Steps | None]
+    """For each view; None if it has to be staged."""
+    nanoseconds: float
+    is_tiled: bool
+
+
 @call_for.register
-def _(instruction: Map, linker: Linker) -> KernelCall:
-    return call_for(Chain.of(instruction), linker)
+def _(step: Map, linker: Linker) -> KernelCall:
+    layouts = tuple([(view.dtype, view.strides) for view in step.operands])
+    walk = _map_walk(step.formula, step.out.dtype, step.out.shape, layouts)
+    return _call(walk, (step.out, *step.operands), linker)
+
+
+@lru_cache(4096)
+def _map_walk(
+    formula: str,
+    dtype: str,
+    shape: tuple[int, ...],
+    layouts: tuple[tuple[str, tuple[int, ...]], ...],
+) -> _Walk:
+    """A plan can have thousands of small Maps, most of which are alike."""
+    operands = tuple(View(Buffer(kind, 0), shape, strides) for kind, strides in layouts)
+    return _walk(Chain.of(Map(formula, View.dense(Buffer(dtype, 0), shape), operands)))
 
 
 @call_for.register
 def _(chain: Chain, linker: Linker) -> KernelCall:
+    return _call(_walk(chain), chain.outs + chain.operands, linker)
+
+
+def _walk(chain: Chain) -> _Walk:
     size, tiling = chain.operands[0].size, _tiling(chain)
-    sums_rows = chain.sum_shape is None or chain.sum_shape.inner == 1
+    sums_columns = chain.sum_shape is not None and chain.sum_shape.inner > 1
     steps = [_steps(view, size, tiling) for view in chain.operands]
-    code = compiled_chain(
-        Signature(
-            tuple([view.dtype for view in chain.operands]),
-            tuple([step is not None and step.column == 0 for step in steps]),
-            tuple([link[:3] for link in chain.links]),
-            chain.stored,
-            chain.summed,
-            sums_rows,
-        )
+    signature = Signature(
+        dtypes=tuple(view.dtype for view in chain.operands),
+        repeats=tuple(step is not None and step.column == 0 for step in steps),
+        links=tuple((link.formula, link.operands, link.dtype) for link in chain.links),
+        stored=chain.stored,
+        summed=chain.summed,
+        sums_columns=sums_columns,
+    )
+    dense = _Steps(tiling.width, 1)
+    outs = [dense] * len(chain.stored) + [dense if sums_columns else _Steps(1, 0)] * len(
+        chain.summed
     )
     work = CHEAP_COST * (1 + len(chain.summed)) + sum(formula_cost(n.formula) for n in chain.links)
-    cost = size * work / 2
-    outs = [_Steps(tiling.width, 1)] * len(chain.stored) + [_Steps(1, 0)] * len(chain.summed)
-    views = list(zip(chain.outs + chain.operands, outs + steps, strict=True))
-    is_cut = tiling.width > TILE and not chain.summed
-    if None in steps or not sums_rows or tiling.lines_per_row > 1 or is_cut:
-        return _tiled_call(chain, code, tiling, views, linker)._replace(nanoseconds=cost)
-    arguments = [size, tiling.width]
-    for view, step in views:
-        assert step is not None
-        arguments += linker.address(view), step.line * view.buffer.itemsize
-    return KernelCall(code, tuple(arguments), tiling.lines, cost)
+    has_blocks = tiling.width > TILE and not chain.summed
+    is_tiled = None in steps or sums_columns or tiling.lines_per_row > 1 or has_blocks
+    return _Walk(signature, tiling, [*outs, *steps], size * work / 2, is_tiled)
+
+
+def _call(walk: _Walk, views: Sequence[View], linker: Linker) -> KernelCall:
+    if walk.is_tiled:
+        return _tiled_call(walk, views, linker)
+    arguments = [views[-1].size, walk.tiling.width]
+    for view, steps in zip(views, walk.steps, strict=True):
+        assert steps is not None
+        arguments += linker.address(view), steps.line * view.buffer.itemsize
+    code = compiled_chain(walk.signature)
+    return KernelCall(code, tuple(arguments), walk.tiling.lines, walk.nanoseconds)
 
 
 def _tiling(chain: Chain) -> _Tiling:
@@ -113,18 +148,12 @@ def _steps(view: View, size: int, tiling: _Tiling) -> _Steps | None:
     return _Steps(*lines.strides) if tiling.lines_per_row == 1 or lines.strides == (0, 1) else None
 
 
-def _tiled_call(
-    chain: Chain,
-    code: MachineCode,
-    tiling: _Tiling,
-    views: list[tuple[View, _Steps | None]],
-    linker: Linker,
-) -> KernelCall:
-    lines, width, per_row, per_group = tiling
-    sums_columns = chain.sum_shape is not None and chain.sum_shape.inner > 1
-    column_sums = range(len(chain.stored), len(chain.outs) if sums_columns else 0)
+def _tiled_call(walk: _Walk, views: Sequence[View], linker: Linker) -> KernelCall:
+    (lines, width, per_row, per_group), signature = walk.tiling, walk.signature
+    first_sum = len(signature.stored)
+    column_sums = range(first_sum, first_sum + len(signature.summed) * signature.sums_columns)
     slots, records, per_tile = count(0, elementwise.SLOT_BYTES), [], per_group
-    for number, (view, steps) in enumerate(views):
+    for number, (view, steps) in enumerate(zip(views, walk.steps, strict=True)):
         address, itemsize = linker.address(view), view.buffer.itemsize
         if number in column_sums:
             record = TiledView(Access.COLUMN_SUMS, address, width * itemsize, itemsize, next(slots))
@@ -139,10 +168,10 @@ def _tiled_call(
             record = TiledView(Access.IN_PLACE, address, *(step * itemsize for step in steps))
         records.append(record)
     arguments = elementwise.TiledArgs(
-        chain=linker.kernel(code),
+        chain=linker.kernel(compiled_chain(signature)),
         views=linker.records(*records),
         view_count=len(records),
-        size=chain.operands[0].size,
+        size=views[-1].size,
         lines=lines,
         width=width,
         blocks=math.ceil(width / TILE),
@@ -151,7 +180,7 @@ def _tiled_call(
         lines_per_group=per_group,
     )
     units = arguments.blocks * math.ceil(lines / per_group)
-    return KernelCall(Kernel(elementwise.tiled_chain), arguments, units)
+    return KernelCall(Kernel(elementwise.tiled_chain), arguments, units, walk.nanoseconds)
 
 
 @call_for.register

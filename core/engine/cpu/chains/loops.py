@@ -26,8 +26,8 @@ class Signature(NamedTuple):
     """Each one's formula, operands and dtype."""
     stored: tuple[int, ...]
     summed: tuple[int, ...]
-    sums_rows: bool
-    """Whether a row's sum is stored. If not, it is added to a row of float64, vector by vector."""
+    sums_columns: bool
+    """Whether a row is added to one of float64, in whole vectors. If not, its sum is stored."""
 
 
 def kernel_ir(signature: Signature) -> str:
@@ -85,7 +85,7 @@ class _KernelWriter(LaneWriter):
         s = self._signature
         places = list(enumerate(zip(operands, s.dtypes, strict=True)))
         known = {n: self._load_repeated(*place) for n, place in places if s.repeats[n]}
-        carried = [Lanes(f"%total{n}", "float64") for n in range(len(sums) * s.sums_rows)]
+        carried = [Lanes(f"%total{n}", "float64") for n in range(len(sums)) if not s.sums_columns]
         self.continue_in("columns")
         self.lines.append("%column = phi i64 [0, %rows], [%next_column, %columns.end]")
         phis = len(self.lines)
@@ -107,7 +107,7 @@ class _KernelWriter(LaneWriter):
             terms = [
                 values[n] if mask is None else self.where(mask, values[n], 0) for n in s.summed
             ]
-            if s.sums_rows:
+            if not s.sums_columns:
                 return [self.binary("+", *pair) for pair in zip(carried, terms, strict=True)]
             for row, term in zip(sums, terms, strict=True):
                 self._store(self.binary("+", self._load(row, "float64", None), term), row, None)

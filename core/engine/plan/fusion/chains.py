@@ -30,6 +30,8 @@ _MAX_WAITING = 12
 # A sum over shorter rows would leave most of a chain's lanes idle.
 _MIN_SUMMED_ROW = 24
 _MAX_RECOMPUTED_STEPS = 6
+# Compiling more takes long enough to notice, so they have to be larger in proportion.
+_MANY_MAPS = 512
 _CHEAP = frozenset(
     {"add", "subtract", "multiply", "negate", "absolute", "maximum", "minimum", "identity"}
     | {"equal", "less", "less_equal", "select", "relu", "relu_gradient", "clip", "clip_gradient"}
@@ -83,6 +85,8 @@ def fuse_elementwise(
     instructions: Sequence[Instruction], references: Mapping[Buffer, int], min_size: int
 ) -> list[Instruction]:
     """Merges Maps and sums of at least `min_size` elements into Chains."""
+    large = sum(isinstance(i, Map) and i.out.size >= min_size for i in instructions)
+    min_size = max(min_size, min_size * large // _MANY_MAPS)
     chainable = [_is_chainable(instruction, min_size) for instruction in instructions]
     steps = [
         i for i, may in zip(instructions, chainable, strict=True) if may and isinstance(i, _Step)

@@ -26,13 +26,14 @@ def _(primitive: Elementwise, e: Emitter, op: Op, *operands: View) -> View:
         e.emit(Assert(e.dense(is_zero, [is_zero.size]), e.fault(FaultKind.ZERO_DIVISOR)))
     if not any(0 in operand.strides for operand in operands):
         return _apply(e, primitive.function.name, operands, op.result.dtype)
-    compact = [_without_repeats(operand) for operand in operands]
+    # Work on a broadcast, such as a mean's gradient, need not be done for each repeat.
+    compact = [without_repeats(operand) for operand in operands]
     result = _apply(e, primitive.function.name, compact, op.result.dtype)
     return result.broadcast(op.result.type.lengths)
 
 
-def _without_repeats(view: View) -> View:
-    """Work on a broadcast, such as a mean's gradient, need not be done for each repeat."""
+def without_repeats(view: View) -> View:
+    """What a broadcast view is a broadcast of."""
     shape = [min(n, 1) if s == 0 else n for n, s in zip(view.shape, view.strides, strict=True)]
     return View(view.buffer, tuple(shape), view.strides, view.offset)
 

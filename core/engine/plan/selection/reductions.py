@@ -10,6 +10,7 @@ from gradloom.core.engine.plan.emitter import Emitter
 from gradloom.core.engine.plan.instructions.elementwise import MAX_SUMMED_ROW
 from gradloom.core.engine.plan.instructions.reductions import ArgReduce, Reduce
 from gradloom.core.engine.plan.selection.dispatch import result_buffer, select
+from gradloom.core.engine.plan.selection.elementwise import without_repeats
 from gradloom.core.engine.plan.views import View
 from gradloom.core.ir.primitives.reductions import ArgExtreme, Extreme, Mean, Sum
 from gradloom.core.ir.program import Op
@@ -33,8 +34,8 @@ def _(primitive: Sum, e: Emitter, op: Op, source: View) -> View:
     if count == 1:
         return source
     total = e.zeros(op.result.type.lengths, source.dtype)
-    if count:
-        total = _reduce(e, op, Reduce, "add", source, primitive.axes)
+    if source.size:
+        total = _sum(e, op, source, primitive.axes).broadcast(total.shape)
     if not isinstance(primitive, Mean):
         return total
     return e.map("divide", [total, e.constant(np.array(count), source.dtype)], source.dtype)
@@ -43,6 +44,17 @@ def _(primitive: Sum, e: Emitter, op: Op, source: View) -> View:
 @select.register
 def _(primitive: ArgExtreme, e: Emitter, op: Op, source: View) -> View:
     return _reduce(e, op, ArgReduce, f"is_new_{primitive.kind}", source, [primitive.axis])
+
+
+def _sum(e: Emitter, op: Op, source: View, axes: Sequence[int]) -> View:
+    """The repeats of a broadcast, such as a mean's gradient, are counted instead of added."""
+    compact = without_repeats(source)
+    total = _reduce(e, op, Reduce, "add", compact, axes)
+    repeats = math.prod(source.shape[axis] // compact.shape[axis] for axis in axes)
+    if repeats == 1:
+        return total
+    count = e.constant(np.array(repeats).astype(source.dtype), source.dtype)
+    return e.map("multiply", [total, count], source.dtype)
 
 
 def _reduce(
