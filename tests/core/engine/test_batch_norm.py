@@ -5,11 +5,18 @@ import pytest
 from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
+from gradloom.core.engine.plan import plan_program
+from gradloom.core.engine.plan.instructions.elementwise import Chain, Map
 from gradloom.core.engine.verification.comparison import CaseBuilder
+from gradloom.core.ir.primitives.activations import Clip
 from gradloom.core.ir.primitives.batch_norm import BatchNorm
 from tests.core.engine.test_optimisations import run
 
 MOMENTUM, EPS = 0.3, 1e-3
+ACTIVATIONS = {
+    "relu": lambda b, y: b.apply("relu", y),
+    "clip": lambda b, y: b.composite(Clip(0, 1.5), y)[0],
+}
 
 
 def batch_norm(b, x):
@@ -66,3 +73,19 @@ def test_a_value_that_is_not_finite_spoils_its_channel_alone(value):
     y = batch_norm(b, b.random([50, 19], "float32"))[0]
     next(iter(b.arrays.values()))[40, 17] = value
     assert (np.isnan(run(b, [y])[0]) == (np.arange(19) == 17)).all()
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_an_activation_costs_no_pass_and_changes_no_bit(activation, monkeypatch):
+    b = CaseBuilder(large=False)
+    y = batch_norm(b, b.random([3001, 37], "float32"))[0]
+    x, weight, bias, *_ = b.arrays.values()
+    x[5, 0], weight[1:3], bias[1:3] = np.nan, 0, (0, 1.5)  # two channels lie right on a bound
+    results = b.with_gradients(ACTIVATIONS[activation](b, y))
+    instructions = plan_program(b.finish(dict(enumerate(results)))).instructions
+    assert not any(isinstance(i, Map | Chain) for i in instructions)
+    monkeypatch.setenv("GRADLOOM_THREADS", "1")
+    expected = run(b, results, fuses=False)
+    monkeypatch.setenv("GRADLOOM_THREADS", "3")
+    for found, plain in zip(run(b, results), expected, strict=True):
+        np.testing.assert_array_equal(found, plain)
