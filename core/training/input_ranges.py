@@ -1,13 +1,22 @@
 """The ranges of the arrays that Inputs got in training, and warnings on arrays unlike them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.data.encoders import Standardizer
-from gradloom.core.data.ranges import fit_ranges, range_warnings, widened
+from gradloom.core.data.ranges import (
+    fit_ranges,
+    range_limits,
+    range_warnings,
+    standard_limits,
+    widened,
+)
 from gradloom.core.data.summary import input_feeds
 from gradloom.core.document.document import Document
 from gradloom.core.document.value_ranges import Ranges
+
+# Below this many elements, checking one array takes less than loading the screen's kernel.
+_MIN_SIZE_SCREENED = 1 << 18
 
 
 def trained_ranges(
@@ -41,8 +50,25 @@ class RangeCheck:
         self._name, self._ranges = name, ranges
         advice = " Arrays skip the saved preprocessing; a file goes through it."
         self._advice = advice if is_standardized else ""
+        self._passes: Callable[[Array], bool] | None = None
+        self._is_first = True
 
     def warnings(self, array: Array) -> list[str]:
+        if self._passes is None and (not self._is_first or array.size >= _MIN_SIZE_SCREENED):
+            self._passes = self._screen(array)
+        self._is_first = False
+        return [] if self._passes is not None and self._passes(array) else self._checked(array)
+
+    def _screen(self, array: Array) -> Callable[[Array], bool]:
+        from gradloom.core.training.screening import Screen  # which imports numba
+
+        if not array.size or array.dtype.name not in ("float32", "float64"):
+            return lambda _: False
+        return Screen(
+            range_limits(self._ranges) if self._ranges else standard_limits(), array
+        ).passes
+
+    def _checked(self, array: Array) -> list[str]:
         subject = f"Input '{self._name}'"
         if self._ranges:
             warnings = range_warnings(subject, self._ranges, array)
