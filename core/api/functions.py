@@ -140,7 +140,7 @@ def fit(
         document.adopt(trainer.learned())
         raise
     if result.steps or result.halt:
-        document.adopt(trainer.learned())
+        document.adopt(trainer.learned(is_last=True))
     if result.halt is not None:
         raise NonFiniteError(result.halt)
     if result.divergence is not None:
