@@ -53,13 +53,7 @@ class Bytecode:
         self._interpreter = entry_point(_INTERPRETER)
 
     def run(self, repeats: int) -> None:
-        if not self._is_parallel:
-            self._interpret(repeats, NULL)
-            return
-        with shared_pool(self._threads).acquire() as context:
-            self._interpret(repeats, context)
-
-    def _interpret(self, repeats: int, context: Address) -> None:
+        context = shared_pool(self._threads).context if self._is_parallel else NULL
         state = self._words
         state[_REPEATS], state[_POSITION] = repeats, 0
         while state[_REPEATS]:

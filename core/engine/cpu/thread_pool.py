@@ -5,7 +5,7 @@ import math
 import os
 import sys
 import threading
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -84,9 +84,6 @@ class ThreadPool:
     def _serve(self, context: Address) -> None:
         """A worker thread. As a method it keeps the shared words alive while Python shuts down."""
         self._worker(context, 0, 0)
-
-    def acquire(self) -> nullcontext[Address]:
-        return nullcontext(self.context)
 
 
 _pools: dict[tuple[int, int], ThreadPool] = {}
