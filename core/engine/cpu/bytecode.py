@@ -17,6 +17,7 @@ from gradloom.core.engine.cpu.kernels.interpreter import (
     interpreter,
 )
 from gradloom.core.engine.cpu.thread_pool import shared_pool, thread_count
+from gradloom.core.engine.plan.fusion.updates import group_updates
 from gradloom.core.engine.plan.hoisting import flattened
 from gradloom.core.engine.plan.instructions.base import Instruction
 from gradloom.core.engine.plan.instructions.control import Repeat
@@ -65,7 +66,8 @@ class Bytecode:
     def _calls(self, instructions: Sequence[Instruction]) -> Iterator[KernelCall]:
         """The call of each instruction, in the order of the code, once all kernels are loaded."""
         linker, missing, calls = self._linker, {_INTERPRETER: None}, []
-        leaves = [i for i in flattened(instructions) if not isinstance(i, Repeat)]
+        members = group_updates(flattened(instructions), may_move=False)
+        leaves = [i for i in members if not isinstance(i, Repeat)]
         for instruction in leaves:
             call = call_for(instruction, linker)
             # Arguments that hold the address of a missing kernel have to be made again.
@@ -79,7 +81,7 @@ class Bytecode:
     def _assemble(
         self, instructions: Sequence[Instruction], calls: Iterator[KernelCall], words: list[int]
     ) -> None:
-        for instruction in instructions:
+        for instruction in group_updates(instructions, may_move=False):
             if isinstance(instruction, Repeat):
                 self._assemble_loop(instruction, calls, words)
             else:
