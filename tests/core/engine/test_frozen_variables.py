@@ -46,7 +46,8 @@ def test_a_set_up_runs_again_only_when_its_source_has_changed():
 
 def test_a_large_broadcast_stays_out_of_the_set_up():
     b = Builder()
-    assert not cpu_engine().load(frozen(b, b.broadcast(b.read(W), (10**5, 3)) * 2)).plan.setup
+    plan = cpu_engine().load(frozen(b, b.broadcast(b.read(W) * 2, (10**5, 3)))).plan
+    assert [variable.type.size for variable in plan.setup.results] == [3]
 
 
 def test_equal_work_is_kept_once_and_its_source_not_at_all():
