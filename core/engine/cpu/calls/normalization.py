@@ -15,7 +15,7 @@ from gradloom.core.engine.plan.instructions.normalization import (
 )
 from gradloom.core.engine.plan.views import View
 
-_STRIP_ROWS = 16
+_STRIP_ROWS = 8
 _MIN_BYTES_AHEAD = 4096
 # A pass that adds nothing up may be cut anywhere.
 _MAX_FREE_SPLITS = 64

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from gradloom.core.engine.cpu.compiler import KernelBody
+from gradloom.core.engine.cpu.hints import prefetch
 from gradloom.core.engine.cpu.intrinsics import Address, inline, pointer, read_record, record_bytes
 from gradloom.core.engine.cpu.kernels.depthwise_tiles import (
     TILE_POSITIONS,
@@ -17,12 +18,12 @@ from gradloom.core.engine.cpu.kernels.depthwise_tiles import (
     correlate_patch,
 )
 from gradloom.core.engine.cpu.kernels.epilogue import EpilogueArgs, apply_epilogue
-from gradloom.core.engine.cpu.prefetching import prefetch, prefetch_range
 from gradloom.core.engine.cpu.vectors import LANES, load, multiply_add, splat, store
 from gradloom.core.engine.plan.instructions.depthwise import Taps
 
 _SIZE = np.dtype(np.float32).itemsize
 _TAPS_BYTES = record_bytes(Taps)
+_CACHE_LINE_BYTES = 64
 
 _Column: TypeAlias = tuple[Any, Any, Any]
 """Three vectors, one above the other."""
@@ -138,8 +139,14 @@ def _fetch_next_line(
     pitch, share = _SIZE * args.channels, args.pixel_bytes_ahead
     below = row.pixel + max((row.taps - 1) * args.pixel_step_down, 0) + 1
     pixels = args.image + (sample * args.image_height + below) * args.image_width * pitch
-    prefetch_range(pixels + done * share, positions * share)
-    prefetch_range(args.features + ((line + 1) * args.width + done) * pitch, positions * pitch)
+    _fetch(pixels + done * share, positions * share)
+    _fetch(args.features + ((line + 1) * args.width + done) * pitch, positions * pitch)
+
+
+@inline
+def _fetch(start: Address, nbytes: int) -> None:
+    for offset in range(0, nbytes, _CACHE_LINE_BYTES):
+        prefetch(start + offset)
 
 
 @inline

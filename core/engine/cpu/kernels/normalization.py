@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gradloom.core.engine.cpu.compiler import KernelBody
+from gradloom.core.engine.cpu.hints import prefetch
 from gradloom.core.engine.cpu.intrinsics import Address, inline, pointer, read_record
 from gradloom.core.engine.cpu.kernels.epilogue import EpilogueArgs, apply_epilogue
-from gradloom.core.engine.cpu.prefetching import prefetch
 from gradloom.core.engine.cpu.vectors import LANES, load, multiply_add, splat, sqrt, store, where
 from gradloom.core.engine.plan.instructions.normalization import PIVOT_ROWS
 
@@ -36,7 +36,7 @@ class PassArgs(NamedTuple):
     splits: int
     strip_rows: int
     ahead: int
-    """How many bytes on the next strips lie."""
+    """How many bytes further on to prefetch. The processor does not foresee a strip's order."""
 
 
 class StatisticsArgs(NamedTuple):
