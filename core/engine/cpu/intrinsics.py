@@ -9,6 +9,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic as _intrinsic
 from numba.extending import register_jitable
 
+from gradloom.core.engine.cpu.inlining import InlinePipeline
 from gradloom.core.engine.cpu.llvm import WORD, Code, call_llvm
 from gradloom.core.engine.cpu.target import IS_X86
 
@@ -36,7 +37,12 @@ Record = TypeVar("Record", bound=tuple[int, ...])
 
 intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = _intrinsic
 
-INLINE_OPTIONS = {"error_model": "numpy", "forceinline": True, "no_cfunc_wrapper": True}
+INLINE_OPTIONS = {
+    "error_model": "numpy",
+    "forceinline": True,
+    "no_cfunc_wrapper": True,
+    "pipeline_class": InlinePipeline,
+}
 
 
 def inline(function: Function) -> Function:
