@@ -39,8 +39,6 @@ class Kernel(NamedTuple):
 
     factory: KernelFactory
     variant: tuple[str | int, ...] = ()
-    reassociates: bool = False
-    """Lets sums vectorise. The order is still fixed, and NaN and infinity are still honoured."""
 
     @property
     def name(self) -> str:
@@ -76,7 +74,7 @@ class _CacheEntry:
     """One kernel's machine code on disk, in the role of numba's cache, which checks nothing."""
 
     def __init__(self, kernel: Kernel) -> None:
-        identity = f"{source_digest(kernel.factory.__module__)} {kernel[1:]}"
+        identity = f"{source_digest(kernel.factory.__module__)} {kernel.variant}"
         suffix = hashlib.sha256(identity.encode()).hexdigest()[:16]
         self._path = cache_folder() / f"{kernel.name}-{suffix}.nbc"
         self.code = cache_files.read_checked(self._path)
@@ -105,8 +103,7 @@ def _compile(kernel: Kernel, entry: _CacheEntry) -> None:
     body = kernel.factory(*kernel.variant)
     # A name of its own keeps each variant's symbols apart from those that other processes saved.
     body.__name__ = body.__qualname__ = kernel.name
-    options = {"error_model": "numpy", "fastmath": {"reassoc"} if kernel.reassociates else False}
-    function = CFunc(body, ((numba.int64,) * 3, numba.void), {}, options)
+    function = CFunc(body, ((numba.int64,) * 3, numba.void), {}, {"error_model": "numpy"})
     function._cache = entry
     function.compile()
     _compiled[kernel] = function

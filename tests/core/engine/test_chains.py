@@ -17,6 +17,7 @@ from gradloom.core.engine.plan.instructions.elementwise import Chain
 from gradloom.core.engine.verification.comparison import CaseBuilder
 from gradloom.core.ir.primitives.activations import Clip, Gelu, Swish
 from gradloom.core.ir.primitives.storage import Assign
+from tests.core.engine.test_optimisations import random_program
 
 EAGER = Tuning(min_chain_size=0)
 SPECIAL = np.float32([np.nan, np.inf, -np.inf, 0, -0.0, 1e-42, 3e38, -3e38, 1, -1, 2, -3, 0.5])
@@ -69,6 +70,14 @@ def test_sums_of_a_chain_over_any_axes_with_an_operand_of_any_layout(
     for found, same, exact in zip(fused, apart, expected, strict=True):
         np.testing.assert_array_equal(found, same)
         np.testing.assert_allclose(found, exact, rtol=4 * np.finfo(dtype).eps ** 0.9)
+
+
+@settings(max_examples=15, deadline=None, derandomize=True)
+@given(st.integers(0, 10**6))
+def test_fusing_even_the_smallest_formulas_changes_no_bit(seed):
+    b, results = random_program(seed)
+    for found, plain in zip(run(b, results), run(b, results, Tuning(fuses=False)), strict=True):
+        np.testing.assert_array_equal(found, plain)
 
 
 def test_what_lies_past_the_end_of_a_row_is_not_summed():

@@ -28,8 +28,8 @@ handler.emit = lambda record: reports.append(record.progress)
 logging.getLogger("gradloom").addHandler(handler)
 logging.getLogger("gradloom").setLevel(logging.INFO)
 g = ComputeGraph(device="cpu")
-x = g.add_input(np.float32([1, 2]))
-g.add_output(g.add_node("Add", x, x))
+x = g.add_input(np.float32([[1, 0], [1, 4]]))
+g.add_output(g.add_node("Sum", x, axes=[0]))
 g.forward()
 print(g.get_output().tolist(), reports)
 """
@@ -89,7 +89,7 @@ def test_a_second_process_compiles_nothing():
     root = Path(__file__).parents[3]
     subprocess.check_output(command, cwd=root)
     loaded, *compiled = subprocess.check_output(command, cwd=root, text=True).split()
-    assert int(loaded) > 20
+    assert int(loaded) > 10
     assert compiled == []
 
 

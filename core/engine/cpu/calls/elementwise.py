@@ -165,7 +165,8 @@ def _tiled_call(walk: _Walk, views: Sequence[View], linker: Linker) -> KernelCal
         elif steps == (0, 1) and per_row > 1:
             record = TiledView(Access.REPEATED_LINE, address, 0, itemsize, next(slots))
         else:
-            record = TiledView(Access.IN_PLACE, address, *(step * itemsize for step in steps))
+            pitch, column_pitch = steps.line * itemsize, steps.column * itemsize
+            record = TiledView(Access.IN_PLACE, address, pitch, column_pitch)
         records.append(record)
     arguments = elementwise.TiledArgs(
         chain=linker.kernel(compiled_chain(signature)),

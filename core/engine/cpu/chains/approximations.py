@@ -169,7 +169,7 @@ def _wide_log2(x: Scalar) -> Scalar:
 
 
 def _wide_exp2(x: Scalar) -> Scalar:
-    held = -_BEYOND_FLOAT32 if x < -_BEYOND_FLOAT32 else x
+    held: Scalar = -_BEYOND_FLOAT32 if x < -_BEYOND_FLOAT32 else x
     held = _BEYOND_FLOAT32 if held > _BEYOND_FLOAT32 else held
     rounded = held + _WIDE_ROUNDER
     scale = ((rounded.view(np.int64) + 1023) << 52).view(_double)

@@ -80,7 +80,9 @@ class _KernelWriter(LaneWriter):
             "ret void",
         ]
 
-    def _write_columns(self, outs: list[str], sums: list[str], operands: list[str]) -> list[Lanes]:
+    def _write_columns(
+        self, outs: list[str], sums: list[str], operands: list[str]
+    ) -> Sequence[Lanes]:
         """The loop along a row. It gives the row's sums, which are still spread over the lanes."""
         s = self._signature
         places = list(enumerate(zip(operands, s.dtypes, strict=True)))

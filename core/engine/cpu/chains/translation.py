@@ -57,7 +57,7 @@ def _definitions(module: str) -> dict[int, ast.FunctionDef]:
     tree = ast.parse(Path(str(sys.modules[module].__file__)).read_text("utf-8"))
     outer = [node for node in tree.body if isinstance(node, ast.FunctionDef)]
     inner = [node for each in outer for node in each.body if isinstance(node, ast.FunctionDef)]
-    return {[*node.decorator_list, node][0].lineno: node for node in outer + inner}
+    return {min([n.lineno, *(d.lineno for d in n.decorator_list)]): n for n in outer + inner}
 
 
 @cache
