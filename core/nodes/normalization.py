@@ -52,4 +52,4 @@ def layer_norm(b: NodeBuilder, x: Value, *, eps: float, trainable: bool) -> Valu
         raise ShapeError("it needs at least one axis")
     width = fixed_length(x.shape[-1], "the last axis")
     own = Weights(b, x, trainable, Initializer("ones"))
-    return LayerNorm(eps).expand(b, x, own.weight(width), own.bias(width))[0]
+    return b.composite(LayerNorm(eps), x, own.weight(width), own.bias(width))[0]
