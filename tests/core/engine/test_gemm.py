@@ -145,3 +145,16 @@ def test_workers_fall_asleep_and_are_woken_again(monkeypatch):
         while before != (before := workers_have_run_for()):
             assert time.monotonic() < deadline
             time.sleep(0.05)
+
+
+@pytest.mark.parametrize("batch", [(), (2,)])
+def test_a_narrow_weight_gradient_is_made_transposed(batch):
+    b, engine = CaseBuilder(large=False), cpu_engine()
+    x, upstream = (b.random([*batch, 2100, n], "float32") for n in (90, 7))
+    for variable, array in b.arrays.items():
+        engine.write(variable, array)
+    executable = engine.load(b.finish({0: b.matmul(b.swap_last_axes(x), upstream)}))
+    executable.run()
+    assert [i.out.shape[-1] for i in executable.plan.instructions if isinstance(i, Gemm)] == [90]
+    first, second = (array.astype(np.float64) for array in b.arrays.values())
+    np.testing.assert_allclose(executable.outputs()[0], first.mT @ second, rtol=0, atol=1e-3)

@@ -29,12 +29,15 @@ _MAX_BLOCK_ROWS, _MAX_BLOCK_DEPTH = 384, 256
 _MAX_BLOCK_BYTES = 384 << 10
 """The most of the result that is summed at a time, so that it stays in L2."""
 
+_TRANSPOSED_BYTES = 24 << 10
+"""The part of L1 for a panel and a tile of a transposed left operand."""
+
 _MAX_ROWS_IN_PLACE = 128
 """More rows repay packing a panel that lies badly."""
 _CONFLICTING_PITCH = 512
 """Lines at a multiple of this pitch crowd into a few of L1's sets."""
 
-_PREFETCH_STEPS = 16
+_PREFETCH_STEPS = 32
 _MIN_PREFETCH_ROWS = 16
 """Fewer rows leave no time in which to prefetch."""
 _LIKELY_IN_L2, _NEVER_IN_L2 = 64 << 10, 1 << 20
@@ -44,7 +47,7 @@ _NO_PREFETCH = Prefetch(NULL, 0, 0, 0, 0, 0)
 
 
 class _Blocking(NamedTuple):
-    """How a GEMM is cut up. Only `depth` has a say in the rounding, and it follows the shape."""
+    """How a GEMM is cut up."""
 
     rows: int
     depth: int
@@ -64,7 +67,10 @@ def _(g: Gemm, linker: Linker) -> KernelCall:
     # Starting and storing a tile cost about as much as 16 steps along the depth, and reading the
     # right operand as much as 4 rows.
     cost = matrices * (rows + 4) * vectors * lanes * (split_depth + 16) * MULTIPLY_ADD_COST
-    block = _blocking(matrices, rows, split_depth, columns, vectors, linker.threads_for(cost))
+    block_depth = _block_depth(split_depth, vectors, left_is_transposed=_run(axes.left_rows) > 1)
+    # A thread then reads only its part of the largest operand, which may stay in its cache.
+    by_columns = split_depth * columns >= rows * (split_depth + columns)
+    block = _blocking(matrices, rows, block_depth, vectors, by_columns, linker.threads_for(cost))
     row_blocks = math.ceil(rows / block.rows)
     # Every width of float32 is compiled at once, so that resizing a layer never has to wait.
     widths = (
@@ -125,12 +131,11 @@ def _(g: Gemm, linker: Linker) -> KernelCall:
 
 
 def _blocking(
-    matrices: int, rows: int, depth: int, columns: int, vectors: int, threads: int
+    matrices: int, rows: int, depth: int, vectors: int, by_columns: bool, threads: int
 ) -> _Blocking:
+    """Shares the work out evenly: by columns if asked to and they are enough, or else by rows."""
     panels = math.ceil(vectors / MAX_TILE_VECTORS)
-    # Threads share out the columns if the right operand is the largest, since each then reads only
-    # its part of it. Otherwise each keeps to the rows that it has in its cache.
-    by_columns = depth * columns >= rows * (depth + columns) and panels >= threads
+    by_columns &= panels >= threads
     if by_columns and vectors / (even := _round_up(panels, threads)) >= 0.75 * MAX_TILE_VECTORS:
         panels = even
     narrow, wide = vectors // panels, math.ceil(vectors / panels)
@@ -139,9 +144,16 @@ def _blocking(
     while shared * row_blocks % threads and shared * row_blocks < 6 * threads:
         row_blocks += 1
     block_rows = _round_up(math.ceil(rows / row_blocks), tile_heights(narrow)[1])
-    widest = min(vectors, MAX_TILE_VECTORS) * VECTOR_BYTES
-    depth_blocks = math.ceil(depth / min(gemm.PANEL_BYTES // widest, _MAX_BLOCK_DEPTH))
-    return _Blocking(block_rows, math.ceil(depth / depth_blocks), panels, narrow, wide)
+    return _Blocking(block_rows, depth, panels, narrow, wide)
+
+
+def _block_depth(depth: int, vectors: int, left_is_transposed: bool) -> int:
+    """KC. It has a say in the rounding, so it does not follow the threads."""
+    line = min(vectors, MAX_TILE_VECTORS) * VECTOR_BYTES
+    most = gemm.PANEL_BYTES // line
+    if left_is_transposed:  # each step then brings a cache line or two of it into L1 as well
+        most = _TRANSPOSED_BYTES // (line + 2 * LINE_BYTES)
+    return math.ceil(depth / math.ceil(depth / min(most, _MAX_BLOCK_DEPTH)))
 
 
 def _round_up(number: int, multiple: int) -> int:

@@ -12,6 +12,9 @@ from gradloom.core.ir.program import Op
 
 _MIN_SPLIT_DEPTH = 512
 _MAX_PARTIAL_SUMS = 1 << 19
+_LANES = 16
+_MIN_GAIN = 1.2
+"""A product that is made transposed has to repay the copy that turns it back."""
 
 
 @select.register
@@ -34,6 +37,8 @@ def contraction(e: Emitter, left: View, right: View, batch_rank: int, row_rank: 
     depth, size = math.prod(right.shape[batch_rank:-1]), math.prod(shape)
     if not depth or not size:
         return e.zeros(shape, left.dtype)
+    if depth >= _MIN_SPLIT_DEPTH and _is_faster_transposed(left, right, batch_rank, row_rank):
+        return e.dense(_transposed_contraction(e, left, right, batch_rank), shape)
     splits = _split_count(depth, shape, e.tuning.max_splits)
     if splits == 1 and not batch_rank and _sums_many_examples(left, depth, shape):
         splits = 2
@@ -44,6 +49,29 @@ def contraction(e: Emitter, left: View, right: View, batch_rank: int, row_rank: 
     out = e.temporary((1, size), left.dtype)
     e.emit(Reduce("add", out, e.dense(partial, (1, splits, size))))
     return e.dense(out, shape)
+
+
+def _is_faster_transposed(left: View, right: View, batch_rank: int, row_rank: int) -> bool:
+    """Whether its rows lie side by side, and would fill the tiles better than its columns do."""
+    rows = left.axes(batch_rank, batch_rank + row_rank)
+    return rows.step == 1 and _tile_use(rows.size) > _MIN_GAIN * _tile_use(right.shape[-1])
+
+
+def _tile_use(columns: int) -> float:
+    """Roughly the share of the peak that so many columns reach. Narrow tiles wait for loads."""
+    padded = math.ceil(columns / _LANES) * _LANES
+    return columns / (padded + _LANES / 2)
+
+
+def _transposed_contraction(e: Emitter, left: View, right: View, batch_rank: int) -> View:
+    """The same product with its rows as one axis, made as the transpose of right' by left'."""
+    batch, depth_rank = list(range(batch_rank)), right.rank - batch_rank - 1
+    rows = math.prod(left.shape[batch_rank:-depth_rank])
+    shape = (*right.shape[:-1], rows)
+    strides = (*left.strides[:batch_rank], *left.strides[-depth_rank:], 1)
+    turned = right.transposed([*batch, right.rank - 1, *range(batch_rank, right.rank - 1)])
+    found = contraction(e, turned, View(left.buffer, shape, strides, left.offset), batch_rank, 1)
+    return found.transposed([*batch, batch_rank + 1, batch_rank])
 
 
 def _split_count(depth: int, shape: tuple[int, ...], limit: int) -> int:
