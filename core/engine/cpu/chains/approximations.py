@@ -31,7 +31,7 @@ _LN2 = math.log(2)
 _PI_HIGH, _PI_LOW = 3.1415926218032837, 3.1786509547056392e-08
 _MAX_ANGLE = 2.0**26
 _MAX_EXPONENT = 2.0**24
-_BEYOND_FLOAT32 = 160.0
+_BEYOND_FLOAT32: Scalar = 160.0
 """2 to this power, or to its negative, is out of range."""
 
 _ERF_END, _ERFC_END, _ERFC_SCALE = 4.0, 10.2, 0.4
@@ -169,8 +169,8 @@ def _wide_log2(x: Scalar) -> Scalar:
 
 
 def _wide_exp2(x: Scalar) -> Scalar:
-    held: Scalar = -_BEYOND_FLOAT32 if x < -_BEYOND_FLOAT32 else x
-    held = _BEYOND_FLOAT32 if held > _BEYOND_FLOAT32 else held
+    raised = -_BEYOND_FLOAT32 if x < -_BEYOND_FLOAT32 else x
+    held = _BEYOND_FLOAT32 if raised > _BEYOND_FLOAT32 else raised
     rounded = held + _WIDE_ROUNDER
     scale = ((rounded.view(np.int64) + 1023) << 52).view(_double)
     return _polynomial(held - (rounded - _WIDE_ROUNDER), _EXP2_SERIES) * scale
