@@ -59,19 +59,19 @@ class _Strip(NamedTuple):
     end_row: int
     column: int
     """In bytes."""
-    count: int
-    """The channels that remain, of which a vector takes the first."""
+    channels: int
+    """Those that remain, of which a vector takes the first."""
     pitch: int
 
 
 @inline
 def _load(matrix: Address, row: int, s: _Strip) -> Any:
-    return load(matrix + row * s.pitch + s.column, s.count, splat(_ZERO))
+    return load(matrix + row * s.pitch + s.column, s.channels, splat(_ZERO))
 
 
 @inline
 def _store(matrix: Address, row: int, s: _Strip, vector: Any) -> None:
-    store(matrix + row * s.pitch + s.column, s.count, vector)
+    store(matrix + row * s.pitch + s.column, s.channels, vector)
 
 
 @inline
@@ -174,7 +174,7 @@ def normalize() -> KernelBody:
             _fetch_ahead(args, args.x, row, s)
             _fetch_ahead(args, args.out, row, s)
             y = multiply_add(_load(args.x, row, s) - mean, scale, shift)
-            y = apply_epilogue(epilogue, y, row * s.pitch + s.column, s.column, s.count)
+            y = apply_epilogue(epilogue, y, row * s.pitch + s.column, s.column, s.channels)
             _store(args.out, row, s, y)
 
     return _for_each_strip(apply)
