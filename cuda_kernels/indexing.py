@@ -34,6 +34,23 @@ def take(
             report_fault(faults, fault, indices[pick])
 
 
+@kernel
+def take_sum(
+    out: DeviceArray, source: DeviceArray, indices: DeviceArray, faults: DeviceArray, fault: int
+) -> None:
+    for element in range(cuda.grid(1), out.size, cuda.gridsize(1)):
+        bag = element // out.shape[1]
+        inner = element - bag * out.shape[1]
+        out[bag, inner] = 0
+        total = out[bag, inner]
+        for pick in range(indices.shape[1]):
+            if 0 <= indices[bag, pick] < source.shape[0]:
+                total += source[indices[bag, pick], inner]
+            else:
+                report_fault(faults, fault, indices[bag, pick])
+        out[bag, inner] = total
+
+
 @device_function
 def _key(indices: DeviceArray, position: int, length: int) -> Any:
     index = indices[position]

@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gradloom.core import SGD, Adam, AdamW, ComputeGraph, fit
+from gradloom.core import SGD, Adam, AdamW, ComputeGraph, RunError, fit
 from gradloom.core.engine.cpu.engine import CpuEngine
 from gradloom.core.engine.devices import cpu_engine
 from gradloom.core.engine.plan.faults import KernelFaultError
+from gradloom.core.engine.plan.instructions.indexing import Take
 from gradloom.core.engine.plan.instructions.optimizers import UpdateRows
 from gradloom.core.engine.verification.comparison import CaseBuilder
 from gradloom.core.ir.primitives.indexing import ScatterAdd
@@ -80,6 +81,26 @@ def test_lookups_and_their_gradients_which_add_in_order(outer, length, count, da
     np.testing.assert_array_equal(found, table[:, indices])
     np.add.at(expected := np.zeros_like(table), (slice(None), indices), upstream)
     np.testing.assert_array_equal(gradient, expected)
+
+
+@seeded
+@given(st.integers(1, 9), st.integers(1, 70), st.integers(1, 70), st.sampled_from(["sum", "mean"]))
+def test_a_lookup_is_pooled_in_one_pass_whoever_else_reads_it(bags, tokens, width, pooling):
+    b = CaseBuilder(large=False)
+    picked = b.gather(b.random([50, width], "float32"), b.random([2, bags, tokens], "int32", 0, 50))
+    pooled, (table, indices) = getattr(b, pooling)(picked, [2]), b.arrays.values()
+    (found,), _, plan = run(b, [pooled])
+    assert not any(isinstance(i, Take) for i in plan.instructions)
+    np.testing.assert_allclose(found, getattr(np, pooling)(table[indices], 2, float), atol=3e-5)
+    np.testing.assert_array_equal(run(b, [pooled, picked])[0][0], found)
+
+
+def test_a_pooled_lookup_reports_a_bad_index_under_its_own_name():
+    g = ComputeGraph(device="cpu")
+    words = g.add_node("Embedding", g.add_input(np.array([[1, 2**40]])), count=5, name="words")
+    g.add_output(g.add_node("Mean", words, axes=[1]))
+    with pytest.raises(RunError, match=f"'words' got the index {2**40}"):
+        g.forward()
 
 
 @pytest.mark.parametrize("optimizer", [SGD(0.1), SGD(0.1, 0.1), Adam(0.1), AdamW(0.1)], ids=repr)

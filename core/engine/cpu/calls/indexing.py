@@ -14,7 +14,13 @@ from gradloom.core.engine.cpu.kernels import (
 )
 from gradloom.core.engine.plan.instructions.base import Instruction
 from gradloom.core.engine.plan.instructions.control import Assert
-from gradloom.core.engine.plan.instructions.indexing import PutRow, SortIndices, SumRuns, Take
+from gradloom.core.engine.plan.instructions.indexing import (
+    PutRow,
+    SortIndices,
+    SumRuns,
+    Take,
+    TakeSum,
+)
 
 _NANOSECONDS_PER_SLICE = 2
 
@@ -32,7 +38,7 @@ def _indexing_args(
         source=linker.address(source),
         indices=linker.address(indices),
         outer=outer,
-        index_count=indices.size,
+        index_count=indices.shape[-1],
         length=length,
         slice_bytes=out.shape[-1] * out.buffer.itemsize,
         faults=linker.faults,
@@ -47,6 +53,17 @@ def _(instruction: Take, linker: Linker) -> KernelCall:
     slices = outer * arguments.index_count
     cost = _slices_cost(slices, instruction.out.size)
     return KernelCall(Kernel(indexing.take), arguments, slices, cost)
+
+
+@call_for.register
+def _(instruction: TakeSum, linker: Linker) -> KernelCall:
+    (bags, width), picks = instruction.out.shape, instruction.indices.size
+    length, kernel = (
+        instruction.source.shape[0],
+        Kernel(indexing.take_sum, (instruction.out.dtype,)),
+    )
+    arguments = _indexing_args(linker, instruction, bags, length, instruction.fault)
+    return KernelCall(kernel, arguments, bags, _slices_cost(picks, picks * width))
 
 
 @call_for.register

@@ -27,6 +27,8 @@ from gradloom.core.engine.plan.views import View
 
 # The states of so many rows stay in the cache beside a panel.
 _MAX_BLOCK_ROWS = 24
+# Reading the weight takes as long as multiplying so many rows by it.
+_MIN_COSTED_ROWS = 3
 
 
 def _panels(linker: Linker, packed: View, depth: int, gates: int, units: int) -> recurrence.Panels:
@@ -94,8 +96,8 @@ def _sweep_call(
     left: View,
     steps: range,
 ) -> KernelCall:
-    batch = left.shape[0]
-    cost = len(steps) * batch * panels.depth * panels.gates * panels.units * MULTIPLY_ADD_COST
+    batch, weight_size = left.shape[0], panels.depth * panels.gates * panels.units
+    cost = len(steps) * max(batch, _MIN_COSTED_ROWS) * weight_size * MULTIPLY_ADD_COST
     threads = linker.threads_for(cost)
     shares = min(threads, panels.panel_count) if len(steps) == 1 else 1
     row_threads = threads // shares

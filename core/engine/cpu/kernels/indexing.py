@@ -9,8 +9,10 @@ from gradloom.core.engine.cpu.hints import prefetch
 from gradloom.core.engine.cpu.intrinsics import (
     WORD_BYTES,
     Address,
+    Item,
     alloca,
     inline,
+    item_bytes,
     memcpy,
     pointer,
     read_record,
@@ -50,6 +52,7 @@ def take() -> KernelBody:
     def kernel(arguments: Address, start: int, stop: int) -> None:
         args = read_record(arguments, IndexingArgs)
         indices, nbytes = pointer(args.indices, np.int64), args.slice_bytes
+        lead = 1 + _PREFETCH_BYTES // nbytes
         outer, pick = start // args.index_count, start % args.index_count
         for unit in range(start, stop):  # a slice of the result
             table, index = args.source + outer * args.length * nbytes, indices[pick]
@@ -65,11 +68,49 @@ def take() -> KernelBody:
             elif nbytes % 4:
                 memcpy(out, source, nbytes)
             else:
-                ahead = min(pick + 1 + _PREFETCH_BYTES // nbytes, args.index_count - 1)
+                ahead = min(pick + lead, args.index_count - 1)
                 _copy_words(out, source, nbytes, table + indices[ahead] * nbytes)
             pick += 1
             if pick == args.index_count:
                 outer, pick = outer + 1, 0
+
+    return kernel
+
+
+@inline
+def _clear(out: Address, width: int, item: Item) -> None:
+    for i in range(0, width, LANES):
+        store(out + i * item_bytes(item), width - i, splat(item(0)))
+
+
+@inline
+def _add_slice(out: Address, source: Address, width: int, later: Address, item: Item) -> None:
+    """Adds a slice to `out`, and meanwhile fetches a later one."""
+    zeros = splat(item(0))
+    for i in range(0, width, LANES):
+        at, count = i * item_bytes(item), width - i
+        prefetch(later + at)
+        store(out + at, count, load(out + at, count, zeros) + load(source + at, count, zeros))
+
+
+def take_sum(dtype: str) -> KernelBody:
+    """A unit is one of `outer` sums, each of `index_count` slices."""
+    item = item_type(dtype)
+
+    def kernel(arguments: Address, start: int, stop: int) -> None:
+        args = read_record(arguments, IndexingArgs)
+        indices, nbytes = pointer(args.indices, np.int64), args.slice_bytes
+        width, lead = nbytes // item_bytes(item), 1 + _PREFETCH_BYTES // nbytes
+        for bag in range(start, stop):
+            out = args.out + bag * nbytes
+            _clear(out, width, item)
+            for pick in range(bag * args.index_count, (bag + 1) * args.index_count):
+                index, later = indices[pick], indices[min(pick + lead, stop * args.index_count - 1)]
+                if 0 <= index < args.length:
+                    source = args.source + index * nbytes
+                    _add_slice(out, source, width, args.source + later * nbytes, item)
+                else:
+                    report_fault(args.faults, args.fault, index)
 
     return kernel
 
@@ -153,25 +194,22 @@ def sum_runs(dtype: str) -> KernelBody:
     def kernel(arguments: Address, start: int, stop: int) -> None:
         args = read_record(arguments, SumRunsArgs)
         order, keys = pointer(args.order, np.int64), pointer(args.keys, np.int64)
-        offsets, zeros = pointer(args.source_offsets, np.int64), splat(item(0))
+        offsets = pointer(args.source_offsets, np.int64)
+        lead = 1 + _PREFETCH_BYTES // (args.width * size)
         for unit in range(start, stop):
             outer, first = divmod(unit, args.index_count)
             key, source = keys[first], args.source + outer * args.source_pitch
             row = first if args.is_compact else key
             out = args.out + outer * args.out_pitch + row * args.width * size
             if args.is_compact:
-                for i in range(0, args.width, LANES):
-                    store(out + i * size, args.width - i, zeros)
+                _clear(out, args.width, item)
             if key == args.length or (first and keys[first - 1] == key):
                 continue
             for place in range(first, args.index_count):
                 if keys[place] != key:
                     break
-                line = source + offsets[order[place]]
-                for i in range(0, args.width, LANES):
-                    total = load(out + i * size, args.width - i, zeros)
-                    total += load(line + i * size, args.width - i, zeros)
-                    store(out + i * size, args.width - i, total)
+                later = source + offsets[order[min(place + lead, args.index_count - 1)]]
+                _add_slice(out, source + offsets[order[place]], args.width, later, item)
 
     return kernel
 

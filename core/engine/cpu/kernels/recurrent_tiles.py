@@ -50,9 +50,12 @@ def _emit_tile(b: ir.IRBuilder, tile: TileArgs, rows: int, vectors: int) -> None
     starts = [b.add(tile.left, b.mul(tile.left_pitch, WORD(row))) for row in range(rows)]
     lefts = [b.inttoptr(start, ir.FloatType().as_pointer()) for start in starts]
     panel = b.inttoptr(tile.panel, simd.type.as_pointer())
+    # A low tile is held up by its loads, and prefetches would be more of those.
+    is_tall = 2 * rows > tallest_tile(vectors) + 1
+    prefetched = range(0, is_tall * vectors * VECTOR_BYTES, _CACHE_LINE_BYTES)
     with cgutils.for_range(b, tile.depth) as loop:
         line = b.gep(panel, [b.mul(loop.index, WORD(vectors))])
-        for offset in range(0, vectors * VECTOR_BYTES, _CACHE_LINE_BYTES):
+        for offset in prefetched:
             emit_prefetch(b, b.gep(line, [WORD((_PREFETCH_BYTES + offset) // VECTOR_BYTES)]))
         # Each operand is loaded at its first use, so that only the fewer of them stay live.
         left: dict[int, Code] = {}

@@ -5,7 +5,13 @@ import math
 from gradloom.core.engine.cuda.arguments import Launch, span
 from gradloom.core.engine.cuda.launches.dispatch import checked_arguments, launch_for
 from gradloom.core.engine.plan.instructions.control import Assert
-from gradloom.core.engine.plan.instructions.indexing import PutRow, SortIndices, SumRuns, Take
+from gradloom.core.engine.plan.instructions.indexing import (
+    PutRow,
+    SortIndices,
+    SumRuns,
+    Take,
+    TakeSum,
+)
 from gradloom.cuda_kernels import (
     indexing,
 )
@@ -16,6 +22,12 @@ from gradloom.cuda_kernels.runtime import THREADS, LaunchConfig, grid_for
 def _(instruction: Take) -> Launch:
     arguments = checked_arguments(instruction, instruction.fault)
     return Launch(indexing.take, grid_for(instruction.out.size), arguments)
+
+
+@launch_for.register
+def _(instruction: TakeSum) -> Launch:
+    arguments = checked_arguments(instruction, instruction.fault)
+    return Launch(indexing.take_sum, grid_for(instruction.out.size), arguments)
 
 
 @launch_for.register

@@ -18,6 +18,16 @@ class Take(Instruction):
 
 
 @dataclass(frozen=True)
+class TakeSum(Instruction):
+    """out[i, :] = the sum of source[indices[i, j], :], in the order of j."""
+
+    out: View
+    source: View
+    indices: View
+    fault: int
+
+
+@dataclass(frozen=True)
 class SortIndices(Instruction):
     """A stable sort: keys = indices[order]. A bad index counts as `length`, and so comes last."""
 

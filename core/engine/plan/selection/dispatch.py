@@ -5,6 +5,7 @@ from functools import singledispatch
 
 from gradloom.core.engine.plan.emitter import Emitter
 from gradloom.core.engine.plan.views import View
+from gradloom.core.ir.pooled_lookups import with_pooled_lookups
 from gradloom.core.ir.program import Op, Primitive, Value
 from gradloom.core.ir.row_gradients import with_row_gradients
 
@@ -21,7 +22,7 @@ def select_all(
     e: Emitter, ops: Sequence[Op], views: dict[Value, View], outputs: Collection[Value]
 ) -> None:
     """Emit the operations in order, adding their results to `views`."""
-    ops = with_row_gradients(ops, outputs)
+    ops = with_row_gradients(with_pooled_lookups(ops, outputs), outputs)
     e.used.update(outputs, *(op.operands for op in ops))
     for op in ops:
         e.origin = op.origin

@@ -7,10 +7,11 @@ import numpy as np
 from gradloom.core.base.limits import require_memory
 from gradloom.core.engine.plan.emitter import Emitter
 from gradloom.core.engine.plan.faults import FaultKind
-from gradloom.core.engine.plan.instructions.indexing import SortIndices, SumRuns, Take
+from gradloom.core.engine.plan.instructions.indexing import SortIndices, SumRuns, Take, TakeSum
 from gradloom.core.engine.plan.instructions.optimizers import UpdateRows
 from gradloom.core.engine.plan.selection.dispatch import Selected, result_buffer, select
 from gradloom.core.engine.plan.views import View
+from gradloom.core.ir.pooled_lookups import GatherSum
 from gradloom.core.ir.primitives.indexing import Gather, Iota, ScatterAdd, SetRow
 from gradloom.core.ir.program import Op
 from gradloom.core.ir.row_gradients import RowOptimizerStep, RowSums
@@ -43,6 +44,15 @@ def take(e: Emitter, source: View, indices: View, axis: int) -> View:
             e.fault(FaultKind.INDEX, length),
         )
     )
+    return out
+
+
+@select.register
+def _(primitive: GatherSum, e: Emitter, op: Op, table: View, indices: View) -> View:
+    out, (_, length, width) = result_buffer(e, op.result), _around(table.shape, 0)
+    bags = e.dense(e.indices(indices), (out.size // width, indices.shape[-1]))
+    rows, fault = e.dense(table, (length, width)), e.fault(FaultKind.INDEX, length)
+    e.emit(TakeSum(e.dense(out, (bags.shape[0], width)), rows, bags, fault))
     return out
 
 

@@ -21,6 +21,8 @@ from gradloom.core.ir.program import Op
 
 # Beyond this many elements, a recurrent weight does not stay in one core's cache.
 _MAX_CACHED_WEIGHT = 3 << 16
+# Beyond this many, a lone row's step takes so long that sharing it repays the wait.
+_MAX_UNSHARED_WEIGHT = 3 << 15
 
 
 @select.register
@@ -44,7 +46,7 @@ def _(
         driven if keeps_gates else None,
         recurrent_bias and e.dense(recurrent_bias),
     )
-    for steps in _sweeps(time, recurrent):
+    for steps in _sweeps(batch, time, recurrent):
         e.emit(ForwardSweep(hidden, memory, gates, driven, packed, recurrent_bias, cell, steps))
     return hidden, driven, memory
 
@@ -67,7 +69,7 @@ def _(
     driven = e.temporary(gates.shape, gates.dtype)
     recalled = driven if cell == "lstm" else e.temporary(gates.shape, gates.dtype)
     carry = e.temporary((batch, units), gates.dtype)
-    for steps in reversed(_sweeps(time, recurrent)):
+    for steps in reversed(_sweeps(batch, time, recurrent)):
         e.emit(
             BackwardSweep(
                 driven, recalled, carry, upstream, hidden, memory, gates, packed, cell, steps
@@ -112,12 +114,12 @@ def _packed(e: Emitter, weight: View) -> View:
     return packed
 
 
-def _sweeps(time: int, recurrent: View) -> list[range]:
+def _sweeps(batch: int, time: int, recurrent: View) -> list[range]:
     """The steps of each instruction.
 
     Rows are independent, so threads that share out the rows need not wait for each other between
     steps, but each reads the whole weight. In a single step they can share out the weight instead.
     """
-    if recurrent.size <= _MAX_CACHED_WEIGHT:
+    if recurrent.size <= (_MAX_CACHED_WEIGHT if batch > 1 else _MAX_UNSHARED_WEIGHT):
         return [range(time)]
     return [range(step, step + 1) for step in range(time)]
