@@ -12,6 +12,7 @@ from gradloom.core.base.extras import install_advice
 from gradloom.core.engine.base import Engine, log
 from gradloom.core.ir.primitives.attention import Attention
 from gradloom.core.ir.primitives.loop import Loop
+from gradloom.core.ir.primitives.recurrence import Recurrence, RecurrenceGradient
 from gradloom.core.ir.primitives.reductions import MatMul
 from gradloom.core.ir.primitives.windows import Convolution
 from gradloom.core.ir.program import Op, Program
@@ -103,6 +104,12 @@ def work_of(op: Op) -> int:
         return elements * op.operands[0].type.lengths[-1]
     if isinstance(primitive, Attention):
         return 6 * elements * op.operands[-1].type.lengths[2]  # with its gradients
+    if isinstance(primitive, Recurrence):
+        x, _, _, recurrent, *_ = op.operands
+        return op.results[1].type.size * (x.type.lengths[-1] + recurrent.type.lengths[0])
+    if isinstance(primitive, RecurrenceGradient):
+        _, x, recurrent, *_ = op.operands
+        return op.result.type.size * (x.type.lengths[-1] + 2 * recurrent.type.lengths[0])
     if isinstance(primitive, Convolution):
         return 3 * elements * math.prod(op.operands[1].type.lengths[1:])  # with its gradients
     return elements

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from gradloom.core import SGD, ComputeGraph, RunError, fit
 from gradloom.core.engine.devices import cpu_engine
 from gradloom.core.engine.plan import plan_program
 from gradloom.core.engine.plan.instructions.recurrence import BackwardSweep
@@ -119,3 +120,12 @@ def test_reading_the_last_step_makes_no_gradient_for_the_others(layer):
     (sweep,) = (i for i in plan.instructions if isinstance(i, BackwardSweep))
     assert sweep.upstream.shape == (4, 1, 8)
     assert len(plan.instructions) < 20
+
+
+@pytest.mark.parametrize("cell", ["LSTM", "GRU"])
+def test_the_rewind_names_the_layer(cell):
+    g = ComputeGraph()
+    x = g.add_node("ScalarMul", g.add_input(("batch", 3, 2), name="x"), scalar=1e38)
+    g.add_node("Loss", g.add_node(cell, x, units=4, init="zeros", name="memory"), weight=1e6)
+    with pytest.raises(RunError, match=f"backward pass, {cell} 'memory'"):
+        fit(g, {"x": np.ones((2, 3, 2))}, optimizer=SGD(0.1), batch_size=2, epochs=1, device="cpu")
