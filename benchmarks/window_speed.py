@@ -1,9 +1,10 @@
-"""Steps a second on the mlp: in the window with every panel open, and on the command line.
+"""Steps a second on the mlp, in the window and on the command line.
 
     python -m benchmarks.window_speed [--epochs 60] [--rounds 3]
 
-Both train the same file, and are timed from the end of the first tenth of the run. With no display,
-set QT_QPA_PLATFORM=offscreen, which still paints everything.
+The window has every panel open, and previews off. Both train the same file, and are timed from the
+end of the first tenth of the run. With no display, set QT_QPA_PLATFORM=offscreen, which still
+paints everything.
 """
 
 import argparse
@@ -26,6 +27,7 @@ from PySide6.QtWidgets import QApplication
 from benchmarks.networks import EDITED
 from benchmarks.workloads import WORKLOADS
 from gradloom.app.session.session import Session
+from gradloom.app.system.preferences import set_shows_previews
 from gradloom.app.widgets.theme import apply_theme
 from gradloom.app.window.launch import running_workers
 from gradloom.app.window.main_window import MainWindow
@@ -141,6 +143,7 @@ def main() -> None:
         os.environ.update({f"GRADLOOM_{kind}_DIR": folder for kind in ("CONFIG", "STATE", "DATA")})
         application = QApplication(["gradloom"])
         apply_theme(application)
+        set_shows_previews(False)
         rates = measure(Path(folder), options.epochs, options.rounds)
     print("| Where | Steps a second | The window keeps |\n|---|---|---|")
     for title, rate in rates.items():

@@ -11,7 +11,7 @@ from gradloom.app.workers.scoring import evaluation
 from gradloom.core.evaluation.results import Evaluation, Part
 from gradloom.core.training.verdict import Verdict
 
-_ENGINE_SHARE = 0.1
+_ENGINE_SHARE = 0.05
 _SHORTEST_REST_SECONDS = 0.15
 # Weights that are about to change get only a glance, since training waits for an evaluation.
 _ROWS_AT_A_GLANCE = 500

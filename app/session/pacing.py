@@ -35,8 +35,13 @@ class Pacer(QObject):
 class Throttle(QTimer):
     """A timer that redraws a moment after the first request, however many come meanwhile."""
 
-    def __init__(self, parent: QObject, redraw: Callable[[], object]) -> None:
-        super().__init__(parent, singleShot=True, interval=_THROTTLE_MILLISECONDS)
+    def __init__(
+        self,
+        parent: QObject,
+        redraw: Callable[[], object],
+        milliseconds: int = _THROTTLE_MILLISECONDS,
+    ) -> None:
+        super().__init__(parent, singleShot=True, interval=milliseconds)
         self.timeout.connect(redraw)
 
     def request(self) -> None:

@@ -37,13 +37,17 @@ class TrainingPlots(QObject):
             export_runs(training.workspace, plot, self._runs_shown)
         training.updated.connect(self._schedule)
         training.history.changed.connect(self._redraw_soon)
-        training.workspace.measurement_changed.connect(self._redraw_soon)
+        training.workspace.measurement_changed.connect(self._on_measurement)
 
     def _schedule(self) -> None:
         if self._unprepared and self._training.is_training:  # while the engine is still planning
             self._training.workspace.pacer.request(*(plot.prepare for plot in self._unprepared))
             self._unprepared = []
         if self._training.curves is not self._shown:
+            self._redraw_soon()
+
+    def _on_measurement(self) -> None:
+        if not self._training.is_training:  # or else the next update brings it
             self._redraw_soon()
 
     def _redraw_soon(self) -> None:

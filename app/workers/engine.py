@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 # A run too quick to watch is spread over this many frames. A longer one is never held back.
 _FEWEST_FRAMES = 45
 _FRAME_SECONDS = 1 / 30
+# With fewer, the engine uses them all, and its low priority keeps the window quick to answer.
+_CORES_TO_SPARE_ONE = 6
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,8 @@ class TrainingUpdate:
     layers: dict[str, LayerSizes]
     result: RunResult | None
     """In the last update."""
+    is_flat_out: bool = False
+    """Whether the engine had no time to spare, so that drawing slows it down."""
 
 
 class EngineWorker:
@@ -68,10 +72,11 @@ class EngineWorker:
         self._data_problem: str | None = None
 
     def warm_up(self) -> None:
-        from gradloom.core.engine.cpu.thread_pool import spare_a_core
+        from gradloom.core.engine.cpu.thread_pool import spare_a_core, thread_count
         from gradloom.core.training.warmup import warm_up
 
-        spare_a_core()
+        if thread_count() >= _CORES_TO_SPARE_ONE:
+            spare_a_core()
         warm_up()
 
     def device_problem(self, name: str) -> str | None:
@@ -103,13 +108,14 @@ class EngineWorker:
         frame_end = time.monotonic() + _FRAME_SECONDS
         if (snapshot := next(snapshots, None)) is None:
             return TrainingUpdate(None, {}, trainer.result())
-        if len(snapshot.losses) == self._steps_per_frame:
-            time.sleep(max(0.0, frame_end - time.monotonic()))
+        is_whole_frame = len(snapshot.losses) == self._steps_per_frame
+        spare = max(frame_end - time.monotonic(), 0) if is_whole_frame else 0
+        time.sleep(spare)
         layers = layer_sizes(self._graph, snapshot.measurement) if snapshot.measurement else {}
         if trainer.has_ended:
             return TrainingUpdate(snapshot, layers, trainer.result())
         self._snapshots = snapshots
-        return TrainingUpdate(snapshot, layers, None)
+        return TrainingUpdate(snapshot, layers, None, is_flat_out=not spare)
 
     def retune(self, optimizer: Optimizer) -> None:
         if self._trainer is not None:

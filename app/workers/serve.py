@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 import traceback
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -55,8 +56,12 @@ class _LogForwarder(logging.Handler):
 
 def set_up_worker(service: type | None) -> Any:
     """Prepare a new worker process, and make its service."""
-    if hasattr(os, "nice"):
-        os.nice(_NICENESS)  # the window comes first
+    if sys.platform == "win32":  # the window comes first
+        import psutil
+
+        psutil.Process().nice(psutil.BELOW_NORMAL_PRIORITY_CLASS)
+    else:
+        os.nice(_NICENESS)
     logger = logging.getLogger("gradloom")
     logger.setLevel(logging.INFO)
     logger.addHandler(_LogForwarder(logging.INFO))

@@ -13,6 +13,7 @@ from functools import partial
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
+from gradloom.app.session.pacing import Throttle
 from gradloom.app.session.training.history import RunHistory
 from gradloom.app.session.training.messages import (
     check_trainable,
@@ -42,6 +43,8 @@ _FIRST_HAND_BACK_MILLISECONDS = 3_000
 _HAND_BACK_MILLISECONDS = 10_000
 # With a second request waiting, the engine works on while the window draws.
 _REQUESTS_AHEAD = 2
+# Drawing takes a core from an engine that is working flat out, so its news is gathered this long.
+_GATHERING_MILLISECONDS = 200
 
 
 class Phase(Enum):
@@ -70,6 +73,7 @@ class TrainingController(QObject):
         self.history = RunHistory(workspace)
         self.phase = Phase.IDLE
         self._start_over()
+        self._gathering = Throttle(self, self.updated.emit, _GATHERING_MILLISECONDS)
         self._hand_back_timer = QTimer(self, singleShot=True)
         self._hand_back_timer.timeout.connect(self.fetch_weights)
         workspace.opened.connect(self._start_over)
@@ -267,11 +271,15 @@ class TrainingController(QObject):
             return
         if not trainer_session.is_ending and update.result is None:
             self._request_update(trainer_session)
+        is_first = not trainer_session.is_ahead
         if update.snapshot is not None:
             self._on_steps(trainer_session, update.snapshot, update.layers)
         if update.result is not None:
             self._on_result(trainer_session, update.result)
-        self.updated.emit()
+        if update.is_flat_out and not is_first:
+            self._gathering.request()
+        else:
+            self.updated.emit()
 
     def _on_steps(
         self, trainer_session: TrainerSession, snapshot: Snapshot, sizes: dict[str, LayerSizes]
