@@ -55,6 +55,6 @@ def estimate_costs(
         row=passes * _FORWARD_SHARE / batch_size,
         checkpoint=2 * state_bytes * _PASS_SECONDS,
         snapshot=state_bytes * _FRESH_COPY_SECONDS,
-        probes=passes * _PROBE_SHARE + 2 * weight_bytes * _PASS_SECONDS,
+        probes=passes * _PROBE_SHARE + weight_bytes * _PASS_SECONDS,
         probe_planning=instructions * _PROBE_PLANNING_SECONDS,
     )
