@@ -332,7 +332,7 @@ def range_limits(ranges: Ranges) -> dict[str, Limits]:
     small = is_sized * np.maximum(t.large / 6, t.small / 3)
     columns = t.low - far, t.high + far, tiny, share, t.low - near, t.high + near, near_size, small
     rows = zip(ranges, np.hstack(columns).tolist(), strict=True)
-    return {known.of: Limits(*row[:-1], small=row[-1]) for known, row in rows}
+    return {known.of: Limits(*row[:-1])._replace(small=row[-1]) for known, row in rows}
 
 
 def standard_limits() -> dict[str, Limits]:

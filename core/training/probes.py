@@ -11,6 +11,7 @@ from gradloom.core.analysis.index import ProgramIndex, function_of
 from gradloom.core.base.dtypes import HALVES, Array
 from gradloom.core.graph.keys import LeafKey
 from gradloom.core.ir.builder import Builder
+from gradloom.core.ir.primitives.recurrence import Recurrence
 from gradloom.core.ir.primitives.reductions import Extreme, MatMul
 from gradloom.core.ir.primitives.windows import Convolution, TransposedConvolution
 from gradloom.core.ir.program import Value
@@ -99,7 +100,7 @@ class Probes:
 
     def _probe_units(self) -> None:
         """For each hidden activation: how near each unit came to working, over the batch."""
-        b, layers = self._b, MatMul | Convolution | TransposedConvolution
+        b, layers = self._b, MatMul | Convolution | TransposedConvolution | Recurrence
         forward = [op for op in b.ops if op.results and op.result in self._flowing]
         layer_inputs = [op.operands[0] for op in forward if isinstance(op.primitive, layers)]
         hidden = ProgramIndex(forward).upstream(layer_inputs)

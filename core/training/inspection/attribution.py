@@ -8,8 +8,10 @@ from typing import Literal
 from gradloom.core.engine.plan.faults import FaultSite
 from gradloom.core.engine.plan.instructions.base import Instruction
 from gradloom.core.engine.plan.instructions.control import Repeat
+from gradloom.core.engine.plan.instructions.depthwise import Depthwise
 from gradloom.core.engine.plan.instructions.elementwise import Chain
 from gradloom.core.engine.plan.instructions.gemm import Gemm
+from gradloom.core.engine.plan.instructions.normalization import Normalize
 from gradloom.core.engine.plan.instructions.optimizers import Update
 from gradloom.core.engine.plan.instructions.pooling import PoolBackward
 from gradloom.core.engine.plan.views import Buffer, View
@@ -88,6 +90,9 @@ def _work(
         case Gemm(out=out):
             yield instruction.origin, out.size * instruction.split_depth
             yield out.buffer.origin, out.size  # the last node of its epilogue
+        case Depthwise(out=out) | Normalize(out=out):
+            yield instruction.origin, out.size * _PRODUCT_SPEED
+            yield out.buffer.origin, out.size
         case PoolBackward(argmax=View(buffer=Buffer(origin=_PhasedOrigin() as pool))):
             # Its result may belong to an activation whose gradient was moved ahead of it.
             yield replace(pool, phase="backward"), instruction.image.size * _PRODUCT_SPEED
