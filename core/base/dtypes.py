@@ -19,6 +19,7 @@ DTYPES = (*NUMBERS, "bool")
 
 _LARGEST = {"float16": "65504", "bfloat16": "3.39e38", "float32": "3.4e38", "float64": "1.8e308"}
 _NUMPY_MAX_AXES = 64
+_CACHE_LINE_BYTES = 64
 
 
 @cache
@@ -43,6 +44,15 @@ def dtype_for(array: Array) -> str:
     if array.dtype.name in DTYPES:
         return array.dtype.name
     return "int32" if array.dtype.kind in "iu" and array.dtype.itemsize < 4 else "float64"
+
+
+def aligned_copy(array: Array) -> Array:
+    """A C-ordered copy that starts on a cache line, so that the CPU engine can read it in place."""
+    memory = np.empty(array.nbytes + _CACHE_LINE_BYTES, np.uint8)
+    start = -memory.ctypes.data % _CACHE_LINE_BYTES
+    copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
 
 
 def as_array(values: object, subject: str) -> Array:

@@ -31,8 +31,8 @@ FrozenValues: TypeAlias = Callable[[Variable], Array]
 Reader: TypeAlias = Callable[[], Array]
 Writer: TypeAlias = Callable[[Array], None]
 
-# Vectors that straddle cache lines are slow to load, but a large weight is not worth holding twice.
-_MAX_BYTES_REALIGNED = 1 << 22
+# Vectors that straddle cache lines slow a product by half, but a huge table is not worth a copy.
+_MAX_BYTES_REALIGNED = 1 << 24
 
 
 def as_bytes(array: Array) -> Array:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from gradloom.core.base.dtypes import Array
+from gradloom.core.base.dtypes import Array, aligned_copy
 from gradloom.core.document.document import Document
 from gradloom.core.exchange.onnx_import.values import DraftNode, DynamicLength
 from gradloom.core.exchange.unique_names import UniqueNames
@@ -40,7 +40,7 @@ class DocumentWriter:
             for port, parent in enumerate(draft.parents):
                 graph.connect(self.ids[parent], node.id, port)
             for part, array in draft.tensors.items():
-                self.document.values.put(LeafKey(node.id, part), np.array(array, order="C"))
+                self.document.values.put(LeafKey(node.id, part), aligned_copy(np.asarray(array)))
 
     def _name(self, ends: Sequence[DraftNode], drafts: Sequence[DraftNode]) -> None:
         """Names the nodes.

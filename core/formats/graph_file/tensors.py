@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from msgspec import UNSET
 
-from gradloom.core.base.dtypes import DTYPES, FLOATS, Array, numpy_dtype
+from gradloom.core.base.dtypes import DTYPES, FLOATS, Array, aligned_copy, numpy_dtype
 from gradloom.core.base.errors import DataError
 from gradloom.core.formats.graph_file.entries import Element, TensorEntry
 from gradloom.core.ir.types import format_shape
@@ -78,7 +78,7 @@ def _from_bytes(raw: bytes, dtype: str) -> Array:
     width = numpy_dtype(dtype).itemsize
     if len(raw) % width:
         raise DataError(f"{len(raw):,} bytes are not a whole number of {dtype} elements.")
-    words = np.frombuffer(raw, f"<u{width}").astype(f"u{width}")
+    words = aligned_copy(np.frombuffer(raw, f"<u{width}").astype(f"u{width}", copy=False))
     if dtype == "bool" and words.max(initial=0) > 1:
         raise DataError("Every byte of a bool tensor must be 0 or 1.")
     return words.view(numpy_dtype(dtype))
