@@ -1,6 +1,6 @@
 """Launches for softmax and cross-entropy."""
 
-from gradloom.core.engine.cuda.arguments import Launch, span
+from gradloom.core.engine.cuda.arguments import Argument, Launch, span
 from gradloom.core.engine.cuda.launches.dispatch import checked_arguments, launch_for
 from gradloom.core.engine.plan.instructions.softmax import (
     CrossEntropyGradientRows,
@@ -28,7 +28,7 @@ def _(instruction: SoftmaxRows) -> Launch:
 @launch_for.register
 def _(instruction: SoftmaxGradientRows) -> Launch:
     config, lanes, _ = along_rows(instruction.out)
-    arguments = *instruction.views(), int(instruction.log), lanes
+    arguments: tuple[Argument, ...] = *instruction.views(), int(instruction.log), lanes
     return Launch(softmax.softmax_gradient, config, arguments)
 
 
@@ -42,5 +42,5 @@ def _(instruction: CrossEntropyRows) -> Launch:
 @launch_for.register
 def _(instruction: CrossEntropyGradientRows) -> Launch:
     *dense, upstream = instruction.views()
-    arguments = *dense, span(upstream), upstream.strides[0]
+    arguments: tuple[Argument, ...] = *dense, span(upstream), upstream.strides[0]
     return Launch(softmax.cross_entropy_gradient, grid_for(instruction.out.size), arguments)
