@@ -111,6 +111,17 @@ def test_products_of_any_layout_with_any_epilogue(seed, rows, depth, columns, sp
     np.testing.assert_allclose(found, expected, rtol=0, atol=3e-6 * math.prod(depth) ** 0.75)
 
 
+@pytest.mark.parametrize(("rows", "strides"), [((1, 401), (0, 1)), ((9, 23), (26, 1))])
+def test_a_transposed_left_operand_that_is_packed(monkeypatch, rows, strides):
+    monkeypatch.setenv("GRADLOOM_THREADS", "3")
+    arena = Arena(0)
+    left, plain_left = arena.view((*rows, 301), (*strides, 403))
+    right, plain_right = arena.view((301, 601), (601, 1))
+    out, _ = arena.view((1, *rows, 601), (0, rows[1] * 601, 601, 1))
+    found = arena.run(Gemm(out, left, right, 0, 2, None))
+    np.testing.assert_allclose(found[0], plain_left @ plain_right, rtol=0, atol=1e-4)
+
+
 @pytest.mark.parametrize("rows", [(1, 1), (2, 19), (31, 27)])
 @pytest.mark.parametrize("columns", [40, 200, 401])
 def test_the_threads_change_no_bit_of_a_product(monkeypatch, rows, columns):

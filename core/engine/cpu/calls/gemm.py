@@ -22,7 +22,7 @@ from gradloom.core.engine.cpu.kernels.gemm_tiles import (
     tile_heights,
 )
 from gradloom.core.engine.cpu.target import VECTOR_BYTES
-from gradloom.core.engine.plan.instructions.gemm import Gemm
+from gradloom.core.engine.plan.instructions.gemm import Gemm, GemmAxes
 from gradloom.core.engine.plan.views import Axes
 
 _MAX_BLOCK_ROWS, _MAX_BLOCK_DEPTH = 384, 256
@@ -32,8 +32,12 @@ _MAX_BLOCK_BYTES = 384 << 10
 _TRANSPOSED_BYTES = 24 << 10
 """The part of L1 for a panel and a tile of a transposed left operand."""
 
-_MAX_ROWS_IN_PLACE = 128
-"""More rows repay packing a panel that lies badly."""
+_MIN_PACKED_ROWS, _MIN_PACKED_COLUMNS = 48, 128
+"""The smallest result that repays packing a transposed left operand."""
+
+_FEW_ROWS, _MANY_ROWS = 12, 64
+"""Few rows never repay packing a panel, and many do unless it lies well."""
+_PAGE_BYTES = 4096
 _CONFLICTING_PITCH = 512
 """Lines at a multiple of this pitch crowd into a few of L1's sets."""
 
@@ -44,17 +48,22 @@ _LIKELY_IN_L2, _NEVER_IN_L2 = 64 << 10, 1 << 20
 _FEW_PANELS = 3
 """With no more, a block of the left operand is used too briefly to hide the wait for it."""
 _NO_PREFETCH = Prefetch(NULL, 0, 0, 0, 0, 0)
+_PACKED_ROWS = Axes((gemm.LEFT_ROWS,), (gemm.LEFT_PITCH,))
+_PACKED_DEPTH = Axes((_MAX_BLOCK_DEPTH,), (1,))
 
 
 class _Blocking(NamedTuple):
-    """How a GEMM is cut up."""
+    """How a GEMM is cut up. `rows` and `depth` are a block's."""
 
     rows: int
     depth: int
     panels: int
+    groups: int
+    block_panels: int
     narrow: int
     wide: int
     """The vectors in a panel: this, or `narrow`."""
+    packs_left: bool
 
 
 @call_for.register
@@ -67,10 +76,7 @@ def _(g: Gemm, linker: Linker) -> KernelCall:
     # Starting and storing a tile cost about as much as 16 steps along the depth, and reading the
     # right operand as much as 4 rows.
     cost = matrices * (rows + 4) * vectors * lanes * (split_depth + 16) * MULTIPLY_ADD_COST
-    block_depth = _block_depth(split_depth, vectors, left_is_transposed=_run(axes.left_rows) > 1)
-    # A thread then reads only its part of the largest operand, which may stay in its cache.
-    by_columns = split_depth * columns >= rows * (split_depth + columns)
-    block = _blocking(matrices, rows, block_depth, vectors, by_columns, linker.threads_for(cost))
+    block = _blocking(axes, matrices, split_depth, columns, size, linker.threads_for(cost))
     row_blocks = math.ceil(rows / block.rows)
     # Every width of float32 is compiled at once, so that resizing a layer never has to wait.
     widths = (
@@ -104,7 +110,8 @@ def _(g: Gemm, linker: Linker) -> KernelCall:
         row_blocks=row_blocks,
         block_rows=block.rows,
         panels=block.panels,
-        block_panels=_MAX_BLOCK_BYTES // (block.rows * block.wide * VECTOR_BYTES),
+        groups=block.groups,
+        block_panels=block.block_panels,
         out=linker.address(out),
         left=linker.address(g.left),
         right=linker.address(g.right),
@@ -119,41 +126,64 @@ def _(g: Gemm, linker: Linker) -> KernelCall:
         left_depth_pitch=left_pitch,
         right_depth_pitch=right_pitch,
         right_column_pitch=column_pitch,
+        left_run=_run(axes.left_rows) if block.packs_left else 0,
         right_run=_run(axes.right_depth),
+        packed_rows=linker.offsets(_PACKED_ROWS, 1) if block.packs_left else NULL,
+        packed_depth=linker.offsets(_PACKED_DEPTH, size) if block.packs_left else NULL,
         reads_in_place=column_pitch == size and _reads_in_place(block.rows, right_pitch),
         prefetch_steps=_PREFETCH_STEPS if prefetches else block.depth,
         prefetch_left=linker.records(prefetch_left),
         prefetch_right=linker.records(prefetch_right),
         epilogue=linker.epilogue(g.epilogue) if any(g.epilogue) else NULL,
     )
-    units = matrices * row_blocks * block.panels
+    units = matrices * row_blocks * block.groups
     return KernelCall(Kernel(gemm.gemm, (out.dtype,)), arguments, units, cost)
 
 
 def _blocking(
-    matrices: int, rows: int, depth: int, vectors: int, by_columns: bool, threads: int
+    axes: GemmAxes, matrices: int, depth: int, columns: int, size: int, threads: int
 ) -> _Blocking:
-    """Shares the work out evenly: by columns if asked to and they are enough, or else by rows."""
+    rows, vectors = axes.out_rows.size, math.ceil(columns * size / VECTOR_BYTES)
+    packs_left = _packs_left(axes, columns, size)
+    # Threads share out the columns if the right operand is the largest, since each then reads only
+    # its part of it. Otherwise each keeps to the rows that it has in its cache.
     panels = math.ceil(vectors / MAX_TILE_VECTORS)
-    by_columns &= panels >= threads
+    by_columns = (
+        depth * columns >= rows * (depth + columns) and panels >= threads and not packs_left
+    )
     if by_columns and vectors / (even := _round_up(panels, threads)) >= 0.75 * MAX_TILE_VECTORS:
         panels = even
     narrow, wide = vectors // panels, math.ceil(vectors / panels)
-    row_blocks = math.ceil(rows / _MAX_BLOCK_ROWS)
-    shared = matrices * (panels if by_columns else 1)
+    most = min(gemm.LEFT_ROWS if packs_left else _MAX_BLOCK_ROWS, rows)
+    block_panels = _MAX_BLOCK_BYTES // (most * wide * VECTOR_BYTES)
+    groups = math.ceil(panels / block_panels) if packs_left else panels
+    shared = matrices * (groups if by_columns or packs_left else 1)
+    row_blocks = math.ceil(rows / most)
     while shared * row_blocks % threads and shared * row_blocks < 6 * threads:
         row_blocks += 1
     block_rows = _round_up(math.ceil(rows / row_blocks), tile_heights(narrow)[1])
-    return _Blocking(block_rows, depth, panels, narrow, wide)
+    block_depth = _block_depth(axes, depth, vectors, size, packs_left)
+    return _Blocking(
+        block_rows, block_depth, panels, groups, block_panels, narrow, wide, packs_left
+    )
 
 
-def _block_depth(depth: int, vectors: int, left_is_transposed: bool) -> int:
-    """KC. It has a say in the rounding, so it does not follow the threads."""
+def _packs_left(axes: GemmAxes, columns: int, size: int) -> bool:
+    """Whether to turn a transposed left operand, as a weight's gradient has, block by block."""
+    is_large = axes.left_rows.size >= _MIN_PACKED_ROWS and columns >= _MIN_PACKED_COLUMNS
+    fills_vectors = _run(axes.left_rows) * size >= VECTOR_BYTES
+    return is_large and fills_vectors and axes.left_depth.step is not None
+
+
+def _block_depth(axes: GemmAxes, depth: int, vectors: int, size: int, packs_left: bool) -> int:
+    """KC. It has a say in the rounding, so it must not follow the threads."""
     line = min(vectors, MAX_TILE_VECTORS) * VECTOR_BYTES
-    most = gemm.PANEL_BYTES // line
-    if left_is_transposed:  # each step then brings a cache line or two of it into L1 as well
+    most = min(gemm.PANEL_BYTES // line, _MAX_BLOCK_DEPTH)
+    if packs_left:
+        most = min(most, gemm.LEFT_PITCH // size)
+    elif _run(axes.left_rows) > 1:  # each step brings a cache line or two of it into L1
         most = _TRANSPOSED_BYTES // (line + 2 * LINE_BYTES)
-    return math.ceil(depth / math.ceil(depth / min(most, _MAX_BLOCK_DEPTH)))
+    return math.ceil(depth / math.ceil(depth / most))
 
 
 def _round_up(number: int, multiple: int) -> int:
@@ -162,8 +192,10 @@ def _round_up(number: int, multiple: int) -> int:
 
 def _reads_in_place(block_rows: int, pitch: int) -> bool:
     """Whether to read a row-major panel where it lies, given the pitch of its lines if even."""
+    if pitch <= 0 or block_rows <= _FEW_ROWS:
+        return pitch > 0
     lies_well = pitch % VECTOR_BYTES == 0 and pitch % _CONFLICTING_PITCH > 0
-    return pitch > 0 and (block_rows <= _MAX_ROWS_IN_PLACE or lies_well)
+    return pitch <= _PAGE_BYTES and (block_rows <= _MANY_ROWS or lies_well)
 
 
 def _prefetch(block: _Blocking, depth_pitch: int, count: int, pitch: int, size: int) -> Prefetch:

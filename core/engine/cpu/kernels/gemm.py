@@ -4,10 +4,10 @@ out (rows, columns) = left (rows, depth) x right (depth, columns), which BLAS ca
 N, K. Batches, rows and depth are found through tables of offsets, so a row of `left` can be a
 window of an image.
 
-A unit is a block of rows by a panel of columns, in one batch and one split of a split-K. For each
-block of the depth, the macro-kernel runs the micro-kernel down the rows, while the panel stays in
-L1 and the next one is prefetched. A panel is packed unless it can be read well where it lies.
-`left` is never packed, since the micro-kernel only broadcasts its elements.
+A unit is a block of rows by some panels of columns, in one batch and one split of a split-K. For
+each block of the depth, the macro-kernel runs the micro-kernel down the rows, while the panel stays
+in L1 and the next one is prefetched. A panel is packed unless it can be read well where it lies.
+The micro-kernel only broadcasts the elements of `left`, which is packed only if it is transposed.
 """
 
 from typing import NamedTuple
@@ -40,6 +40,8 @@ from gradloom.core.engine.cpu.target import VECTOR_BYTES
 
 PANEL_BYTES = 1 << 15
 """The most that a panel takes, so that it fits in L1."""
+LEFT_ROWS, LEFT_PITCH = 192, 512
+"""The most rows in a packed block of `left`, and the bytes that each has."""
 
 
 class Offsets(NamedTuple):
@@ -70,6 +72,8 @@ class GemmArgs(NamedTuple):
     block_rows: int
     """MC."""
     panels: int
+    groups: int
+    """A unit is one of so many groups of the panels."""
     block_panels: int
     """NC: the most panels that take their turns at one block of `left`."""
     out: Address
@@ -89,7 +93,12 @@ class GemmArgs(NamedTuple):
     left_depth_pitch: int
     right_depth_pitch: int
     right_column_pitch: int
+    left_run: int
+    """As in PanelArgs; or 0, if `left` is not packed."""
     right_run: int
+    packed_rows: Address
+    """This and the next are tables of offsets in a packed block of `left`."""
+    packed_depth: Address
     reads_in_place: int
     """Whether a panel of at least a vector goes without packing."""
     prefetch_steps: int
@@ -101,7 +110,10 @@ class GemmArgs(NamedTuple):
 
 
 class PanelArgs(NamedTuple):
-    """A block of the depth by a panel of columns, where it lies in the right operand."""
+    """A block of the depth by a panel of columns, where it lies in the right operand.
+
+    A block of `left` is packed in the same way, with its rows as the depth.
+    """
 
     start: Address
     depth_offsets: Address
@@ -116,6 +128,7 @@ class PanelArgs(NamedTuple):
 
 # A transposed square is written whole, even where it reaches past the panel's last line.
 _PACKED_BYTES = PANEL_BYTES + VECTOR_BYTES // 4 * MAX_TILE_VECTORS * VECTOR_BYTES
+_PACKED_LEFT_BYTES = (LEFT_ROWS + VECTOR_BYTES // 4) * LEFT_PITCH
 _MACRO_ARGS_BYTES, _PANEL_ARGS_BYTES, _PREFETCH_BYTES = map(
     record_bytes, (MacroKernelArgs, PanelArgs, Prefetch)
 )
@@ -143,27 +156,37 @@ def gemm(dtype: str) -> KernelBody:
 
     def kernel(arguments: Address, start: int, stop: int) -> None:
         g = read_record(arguments, GemmArgs)
-        packed, packed_from = alloca(_PACKED_BYTES), NULL
+        packed, packed_left, packed_from = alloca(_PACKED_BYTES), alloca(_PACKED_LEFT_BYTES), NULL
         macro_args, panel_args = alloca(_MACRO_ARGS_BYTES), alloca(_PANEL_ARGS_BYTES)
         prefetch_left, prefetch_right = alloca(_PREFETCH_BYTES), alloca(_PREFETCH_BYTES)
         vectors = (g.columns + lanes - 1) // lanes
-        unit, narrow = start, vectors // g.panels * lanes
-        while unit < stop:
+        narrow = vectors // g.panels * lanes
+        unit, last = start * g.panels // g.groups, stop * g.panels // g.groups  # in single panels
+        while unit < last:
             rest, first_panel = unit // g.panels, unit % g.panels
             rest, row = rest // g.row_blocks, rest % g.row_blocks * g.block_rows
             split, batch = rest // g.batches, rest % g.batches
-            end_panel = min(g.panels, first_panel + min(g.block_panels, stop - unit))
+            end_panel = min(g.panels, first_panel + min(g.block_panels, last - unit))
             unit += end_panel - first_panel
             out_offset, out_rows = _locate(g.out_rows, row)
             out_offset += split * g.split_pitch + pointer(g.out_batch, np.int64)[batch]
             left_offset, left_rows = _locate(g.left_rows, row)
             left = g.left + left_offset + pointer(g.left_batch, np.int64)[batch]
             right = g.right + pointer(g.right_batch, np.int64)[batch]
+            rows = min(g.block_rows, g.rows - row)
             first, end = split * g.split_depth, min((split + 1) * g.split_depth, g.depth)
             first_column = first_panel * vectors // g.panels * lanes
             for k in range(first, end, g.block_depth):
                 depth = min(g.block_depth, end - k)
                 left_offset, left_depth = _locate(g.left_depth, k)
+                block_left, block_rows = left + left_offset, left_rows
+                if g.left_run:
+                    turned = PanelArgs(
+                        block_left, left_rows, g.left_depth_pitch, g.left_run, row, rows, depth
+                    )
+                    write_record(panel_args, turned)
+                    call(g.pack_kernel, (panel_args, packed_left, LEFT_PITCH))
+                    block_left, block_rows, left_depth = packed_left, g.packed_rows, g.packed_depth
                 right_offset, right_depth = _locate(g.right_depth, k)
                 # Where the next block lies: along the depth, the columns, the rows or the splits.
                 next_row, next_column, next_k = 0, first_column, k + depth
@@ -196,7 +219,7 @@ def gemm(dtype: str) -> KernelBody:
                             columns,
                         )
                         write_record(panel_args, panel)
-                        call(g.pack_kernel, (panel_args, packed, 0))
+                        call(g.pack_kernel, (panel_args, packed, pitch))
                         packed_from = source
                     across, down = (
                         (column + width, k) if done < end_panel else (next_column, next_k)
@@ -204,13 +227,13 @@ def gemm(dtype: str) -> KernelBody:
                     next_right = right + across * g.right_column_pitch + down * g.right_depth_pitch
                     _aim(prefetch_right, g.prefetch_right, next_right if down < g.depth else NULL)
                     block = MacroKernelArgs(
-                        rows=min(g.block_rows, g.rows - row),
+                        rows=rows,
                         columns=columns,
                         depth=depth,
                         panel=lines,
                         panel_pitch=pitch,
-                        left=left + left_offset,
-                        left_rows=left_rows,
+                        left=block_left,
+                        left_rows=block_rows,
                         left_depth=left_depth,
                         out=g.out + out_offset + column * size,
                         out_rows=out_rows,
@@ -230,15 +253,14 @@ def gemm(dtype: str) -> KernelBody:
 
 
 def pack_panel(dtype: str) -> KernelBody:
-    """Takes PanelArgs, and where to put a line of whole vectors for each step of the depth."""
+    """Writes a line of whole vectors for each step of the depth, from an address at a pitch."""
     item = item_type(dtype)
     size = np.dtype(item).itemsize
     lanes = VECTOR_BYTES // size
 
-    def kernel(arguments: Address, packed: int, _stop: int) -> None:
+    def kernel(arguments: Address, packed: int, pitch: int) -> None:
         p = read_record(arguments, PanelArgs)
         offsets = pointer(p.depth_offsets, np.int64)
-        pitch = (p.columns + lanes - 1) // lanes * VECTOR_BYTES
         if p.column_pitch == size or p.columns == 1:
             for k in range(p.depth):
                 for j in range(0, p.columns, lanes):
