@@ -85,9 +85,8 @@ class TransposedConvolution(Differentiable):
         features, weight = op.operands
         if operand == 0:
             return b.emit(Convolution(self.window, self.groups), upstream, weight)
-        return b.emit(
-            ConvolutionWeightGradient(self.window, self.groups, weight.shape), upstream, features
-        )
+        primitive = ConvolutionWeightGradient(self.window, self.groups, weight.shape, True)
+        return b.emit(primitive, upstream, features)
 
 
 @dataclass(frozen=True)
@@ -97,6 +96,8 @@ class ConvolutionWeightGradient(NonDifferentiable):
     window: Window
     groups: int
     shape: Shape
+    is_transposed: bool = False
+    """Whether the weight is a transposed convolution's, which lies the other way in memory."""
 
     def result_types(self, operands: Sequence[TensorType]) -> tuple[TensorType, ...]:
         return (TensorType(self.shape, operands[0].dtype),)

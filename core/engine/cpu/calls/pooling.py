@@ -19,10 +19,14 @@ def _pool_call(linker: Linker, factory: KernelFactory, i: PoolForward | PoolBack
     image, pooled, window = i.image, i.pooled, i.window
     addresses = map(linker.address, (image, pooled, i.argmax))
     settings = (*window.kernel, *window.stride, *window.padding, *window.dilation)
+    batch, lines = pooled.shape[:2]
+    unit_lines = lines if isinstance(i, PoolBackward) and window.span(0) > window.stride[0] else 1
     return KernelCall(
         Kernel(factory, (image.dtype,)),
-        pooling.PoolArgs._make((*addresses, *image.shape[1:], *pooled.shape[1:3], *settings)),
-        image.shape[0],
+        pooling.PoolArgs._make(
+            (*addresses, *image.shape[1:], *pooled.shape[1:3], *settings, unit_lines)
+        ),
+        batch * lines // unit_lines,
         pooled.size * math.prod(window.kernel) * CHEAP_COST,
     )
 

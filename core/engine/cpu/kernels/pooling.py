@@ -1,10 +1,11 @@
-"""Max and sum pooling over channels-last images, and their gradients. A unit is one image.
+"""Max and sum pooling over channels-last images, and their gradients.
 
-A tap is a position in the window, numbered in row-major order.
+A unit is some lines of one pooled image. A tap is a position in the window, numbered in row-major
+order.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -35,6 +36,8 @@ class PoolArgs(NamedTuple):
     column_padding: int
     row_dilation: int
     column_dilation: int
+    unit_lines: int
+    """1, or all of an image's if their windows write to the same pixels."""
 
 
 class _Patch(NamedTuple):
@@ -49,11 +52,10 @@ class _Patch(NamedTuple):
     row_pitch: int
     column_pitch: int
     kernel_width: int
-    first_row: int
-    """This and what follows bound the taps that are not in the padding."""
-    end_row: int
-    first_column: int
-    end_column: int
+
+
+_Taps: TypeAlias = tuple[int, int]
+"""The range of taps along one axis that are not in the padding."""
 
 
 def max_pool(dtype: str) -> KernelBody:
@@ -61,10 +63,10 @@ def max_pool(dtype: str) -> KernelBody:
     item = item_type(dtype)
     lowest = item(-np.inf)
 
-    def take_maximum(p: _Patch) -> None:
-        best, argmax = splat(lowest), splat(np.int32(p.first_row * p.kernel_width + p.first_column))
-        for i in range(p.first_row, p.end_row):
-            for j in range(p.first_column, p.end_column):
+    def take_maximum(p: _Patch, rows: _Taps, columns: _Taps) -> None:
+        best, argmax = splat(lowest), splat(np.int32(rows[0] * p.kernel_width + columns[0]))
+        for i in range(rows[0], rows[1]):
+            for j in range(columns[0], columns[1]):
                 pixel = p.corner + i * p.row_pitch + j * p.column_pitch
                 value = load(pixel, p.channels, splat(item(0)))
                 is_better = (value > best) | (value != value)
@@ -80,12 +82,12 @@ def max_pool_backward(dtype: str) -> KernelBody:
     """Adds each pooled gradient to the pixel that held the maximum."""
     item = item_type(dtype)
 
-    def add_to_argmax(p: _Patch) -> None:
+    def add_to_argmax(p: _Patch, rows: _Taps, columns: _Taps) -> None:
         zeros = splat(item(0))
         gradient = load(p.pooled, p.channels, zeros)
         argmax = load(p.argmax, p.channels, splat(np.int32(0)))
-        for i in range(p.first_row, p.end_row):
-            for j in range(p.first_column, p.end_column):
+        for i in range(rows[0], rows[1]):
+            for j in range(columns[0], columns[1]):
                 pixel = p.corner + i * p.row_pitch + j * p.column_pitch
                 added = where(argmax == splat(np.int32(i * p.kernel_width + j)), gradient, zeros)
                 store(pixel, p.channels, load(pixel, p.channels, zeros) + added)
@@ -96,10 +98,10 @@ def max_pool_backward(dtype: str) -> KernelBody:
 def sum_pool(dtype: str) -> KernelBody:
     item = item_type(dtype)
 
-    def take_sum(p: _Patch) -> None:
+    def take_sum(p: _Patch, rows: _Taps, columns: _Taps) -> None:
         total = zeros = splat(item(0))
-        for i in range(p.first_row, p.end_row):
-            for j in range(p.first_column, p.end_column):
+        for i in range(rows[0], rows[1]):
+            for j in range(columns[0], columns[1]):
                 pixel = p.corner + i * p.row_pitch + j * p.column_pitch
                 total = total + load(pixel, p.channels, zeros)
         store(p.pooled, p.channels, total)
@@ -111,11 +113,11 @@ def sum_pool_backward(dtype: str) -> KernelBody:
     """Adds each pooled gradient to every pixel of its window."""
     item = item_type(dtype)
 
-    def add_to_all(p: _Patch) -> None:
+    def add_to_all(p: _Patch, rows: _Taps, columns: _Taps) -> None:
         zeros = splat(item(0))
         gradient = load(p.pooled, p.channels, zeros)
-        for i in range(p.first_row, p.end_row):
-            for j in range(p.first_column, p.end_column):
+        for i in range(rows[0], rows[1]):
+            for j in range(columns[0], columns[1]):
                 pixel = p.corner + i * p.row_pitch + j * p.column_pitch
                 store(pixel, p.channels, load(pixel, p.channels, zeros) + gradient)
 
@@ -123,7 +125,7 @@ def sum_pool_backward(dtype: str) -> KernelBody:
 
 
 def _for_each_patch(
-    visit: Callable[[_Patch], None], item: Item, zeroes_image: bool = False
+    visit: Callable[[_Patch, _Taps, _Taps], None], item: Item, zeroes_image: bool = False
 ) -> KernelBody:
     """The loops that slide the window, which all four kernels share."""
     visit, size = inline(visit), np.dtype(item).itemsize
@@ -132,45 +134,41 @@ def _for_each_patch(
         args = read_record(arguments, PoolArgs)
         pixel_pitch = size * args.channels
         line_pitch = args.width * pixel_pitch
-        for sample in range(start, stop):
+        reach = max((args.kernel_height - 1) * args.row_dilation + 1, args.row_stride)
+        for line in range(start * args.unit_lines, stop * args.unit_lines):
+            sample, y = line // args.pooled_height, line % args.pooled_height
             image = args.image + sample * args.height * line_pitch
-            if zeroes_image:
-                for i in range(args.height * args.width * args.channels):
-                    pointer(image, item)[i] = 0
-            for y in range(args.pooled_height):
-                top = y * args.row_stride - args.row_padding
-                rows = _taps_inside(top, args.kernel_height, args.row_dilation, args.height)
+            top = y * args.row_stride - args.row_padding
+            if zeroes_image:  # the lines that no earlier window reached, while they are near
+                first = max(top - args.row_stride + reach, 0) if y else 0
+                end = min(top + reach, args.height) if y + 1 < args.pooled_height else args.height
+                for i in range((end - first) * args.width * args.channels):
+                    pointer(image + first * line_pitch, item)[i] = 0
+            rows = _taps_inside(top, args.kernel_height, args.row_dilation, args.height)
+            for x in range(args.pooled_width):
+                left = x * args.column_stride - args.column_padding
+                columns = _taps_inside(left, args.kernel_width, args.column_dilation, args.width)
                 for c in range(0, args.channels, LANES):
-                    index = (
-                        sample * args.pooled_height + y
-                    ) * args.pooled_width * args.channels + c
-                    for x in range(args.pooled_width):
-                        left = x * args.column_stride - args.column_padding
-                        columns = _taps_inside(
-                            left, args.kernel_width, args.column_dilation, args.width
-                        )
-                        patch = _Patch(
-                            pooled=args.pooled + size * index,
-                            argmax=args.argmax + _ARGMAX_BYTES * index,
-                            channels=args.channels - c,
-                            corner=image + top * line_pitch + left * pixel_pitch + size * c,
-                            row_pitch=args.row_dilation * line_pitch,
-                            column_pitch=args.column_dilation * pixel_pitch,
-                            kernel_width=args.kernel_width,
-                            first_row=rows[0],
-                            end_row=rows[1],
-                            first_column=columns[0],
-                            end_column=columns[1],
-                        )
-                        visit(patch)
-                        index += args.channels
+                    index = (line * args.pooled_width + x) * args.channels + c
+                    patch = _Patch(
+                        pooled=args.pooled + size * index,
+                        argmax=args.argmax + _ARGMAX_BYTES * index,
+                        channels=args.channels - c,
+                        corner=image + top * line_pitch + left * pixel_pitch + size * c,
+                        row_pitch=args.row_dilation * line_pitch,
+                        column_pitch=args.column_dilation * pixel_pitch,
+                        kernel_width=args.kernel_width,
+                    )
+                    if rows == columns == (0, 2):  # the usual window, whose loops then unroll
+                        visit(patch, (0, 2), (0, 2))
+                    else:
+                        visit(patch, rows, columns)
 
     return kernel
 
 
 @inline
-def _taps_inside(start: int, taps: int, dilation: int, length: int) -> tuple[int, int]:
-    """The range of a window's taps along one axis that are not in the padding."""
+def _taps_inside(start: int, taps: int, dilation: int, length: int) -> _Taps:
     first = 0
     while start + first * dilation < 0:
         first += 1

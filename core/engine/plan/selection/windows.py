@@ -1,122 +1,109 @@
-"""Instruction selection for pooling and convolutions. Images lie channels-last in memory.
+"""Instruction selection for convolutions.
 
-A convolution and both its gradients are GEMMs by implicit im2col: the left operand is a view in
-which the windows overlap, so nothing is unfolded.
+Unless a depthwise or Winograd kernel takes them, a convolution and both its gradients are GEMMs by
+implicit im2col: one operand is a view in which the windows overlap, so nothing is unfolded.
 """
 
 import math
+from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
 from gradloom.core.engine.plan.emitter import Emitter
-from gradloom.core.engine.plan.instructions.pooling import PoolBackward, PoolForward
+from gradloom.core.engine.plan.selection import pooling, winograd  # noqa: F401 (pooling registers)
 from gradloom.core.engine.plan.selection.depthwise import select_depthwise
 from gradloom.core.engine.plan.selection.dispatch import select
 from gradloom.core.engine.plan.selection.gemm import contract_into, contraction
+from gradloom.core.engine.plan.selection.images import CHANNELS_LAST, new_image, padded, pixels_of
 from gradloom.core.engine.plan.views import View
 from gradloom.core.ir.primitives.windows import (
     Convolution,
     ConvolutionWeightGradient,
-    MaxPool,
-    Pair,
-    PoolGradient,
-    SumPool,
     TransposedConvolution,
     Window,
 )
-from gradloom.core.ir.program import Op, Value
-
-_CHANNELS_LAST = (0, 2, 3, 1)
-
-
-def _pixels(e: Emitter, image: View) -> View:
-    """N,C,H,W as a dense N,H,W,C."""
-    return e.dense(image.transposed(_CHANNELS_LAST))
-
-
-def _new_image(e: Emitter, shape: tuple[int, ...], dtype: str) -> View:
-    """A dense N,H,W,C buffer for an image whose N,C,H,W shape is given."""
-    return e.temporary([shape[axis] for axis in _CHANNELS_LAST], dtype)
-
-
-@select.register
-def _(primitive: SumPool, e: Emitter, op: Op, image: View) -> View:
-    out = _new_image(e, op.result.type.lengths, image.dtype)
-    e.emit(PoolForward(out, None, _pixels(e, image), primitive.window))
-    return out.untransposed(_CHANNELS_LAST)
-
-
-@select.register
-def _(primitive: MaxPool, e: Emitter, op: Op, image: View) -> tuple[View, ...]:
-    shape = op.result.type.lengths
-    out, argmax = _new_image(e, shape, image.dtype), _new_image(e, shape, "int32")
-    e.emit(PoolForward(out, argmax, _pixels(e, image), primitive.window))
-    return out.untransposed(_CHANNELS_LAST), argmax.untransposed(_CHANNELS_LAST)
-
-
-@select.register
-def _(
-    primitive: PoolGradient, e: Emitter, op: Op, pooled: View, argmax: View | None = None
-) -> View:
-    image = _new_image(e, op.result.type.lengths, pooled.dtype)
-    taps = None if argmax is None else _pixels(e, argmax)
-    e.emit(PoolBackward(image, _pixels(e, pooled), taps, primitive.window))
-    return image.untransposed(_CHANNELS_LAST)
-
-
-Margins = tuple[Pair, Pair]
-"""Before and after, down and across."""
+from gradloom.core.ir.program import Op
 
 
 class _WindowAxis(NamedTuple):
-    """How windows lie along one axis."""
+    """How windows lie along one axis of an image, and the taps of the filters that they meet."""
 
     start: int
+    """Negative in the padding."""
     positions: int
     stride: int
     taps: int
     dilation: int
+    first_tap: int = 0
+    tap_step: int = 1
+
+    @property
+    def end(self) -> int:
+        return self.start + (self.positions - 1) * self.stride + (self.taps - 1) * self.dilation + 1
+
+    def trimmed(self, length: int) -> "_WindowAxis":
+        """Without the outer taps that meet only padding, as most do on a tiny image."""
+        last_start = self.start + (self.positions - 1) * self.stride
+        skipped = max(-(last_start // self.dilation), 0)
+        taps = min(self.taps, -((self.start - length) // self.dilation)) - skipped
+        if taps < 1 or taps == self.taps:
+            return self
+        first_tap = self.first_tap + skipped * self.tap_step
+        start = self.start + skipped * self.dilation
+        return self._replace(start=start, taps=taps, first_tap=first_tap)
 
 
-class _Phase(NamedTuple):
-    """One phase of a transposed convolution: every stride-th pixel, all meeting the same taps."""
-
-    first_pixel: int
-    last_tap: int
-    tap_step: int
-    windows: _WindowAxis
-    """Over the features, which meet those taps from the last to the first."""
+_Windows = Sequence[_WindowAxis]
+"""Down and across."""
 
 
 @select.register
 def _(primitive: Convolution, e: Emitter, op: Op, image: View, weight: View) -> View:
-    shape, groups = op.result.type.lengths, primitive.groups
+    shape, groups, window = op.result.type.lengths, primitive.groups, primitive.window
     if not image.size or not weight.size:
         return e.zeros(shape, image.dtype)
     if depthwise := select_depthwise(e, op, image, weight):
         return depthwise
-    patches = _patches(e, op.operands[0], image, primitive.window, shape[2:], groups)
-    filters = e.reshape(weight, (groups, shape[1] // groups, *weight.shape[1:]))
-    out = _new_image(e, shape, image.dtype)
-    contract_into(
-        e, _grouped(out, groups), patches, e.dense(filters.transposed((0, 3, 4, 2, 1))), 1, 3
-    )
-    return out.untransposed(_CHANNELS_LAST)
+    out = new_image(e, shape, image.dtype)
+    if winograd.is_faster(e, window, groups, image, shape):
+        winograd.convolve(e, out, image, weight.transposed((2, 3, 1, 0)), window.padding)
+    else:
+        windows = _windows(window, image, shape)
+        (patches,) = _patches(e, image, [windows], groups)
+        filters = _filters(e, weight, groups, (0, 3, 4, 2, 1))
+        _multiply(e, _grouped(out, groups), patches, _taps(filters, windows))
+    return out.untransposed(CHANNELS_LAST)
 
 
 @select.register
 def _(
     primitive: ConvolutionWeightGradient, e: Emitter, op: Op, image: View, features: View
 ) -> View:
-    shape, groups = op.result.type.lengths, primitive.groups
+    shape, groups, window = op.result.type.lengths, primitive.groups, primitive.window
     if not image.size or not features.size:
         return e.zeros(shape, image.dtype)
     if depthwise := select_depthwise(e, op, image, features):
         return depthwise
-    patches = _patches(e, op.operands[0], image, primitive.window, features.shape[2:], groups)
-    upstream = _grouped(e.dense(features.transposed(_CHANNELS_LAST)), groups)
-    weight = contraction(e, patches.transposed((0, 4, 5, 6, 1, 2, 3)), upstream, 1, 3)
-    return e.reshape(weight.transposed((0, 4, 3, 1, 2)), shape)
+    if winograd.is_faster(e, window, groups, image, features.shape):
+        return winograd.weight_gradient(e, image, features, window.padding).transposed((3, 2, 0, 1))
+    windows = _windows(window, image, features.shape)
+    (patches,) = _patches(e, image, [windows], groups)
+    upstream = _grouped(pixels_of(e, features), groups)
+    if primitive.is_transposed:  # each tap is a product of its own, with the image on the right
+        shape_per_tap = *patches.shape[4:6], groups, upstream.shape[-1], *upstream.shape[1:4]
+        left = upstream.transposed((0, 4, 1, 2, 3)).broadcast(shape_per_tap)
+        right = patches.transposed((0, 4, 5, 1, 2, 3, 6))
+        found = contraction(e, left.transposed((2, 0, 1, 3, 4, 5, 6)), right, 3, 1)
+        order = 0, 3, 4, 1, 2
+    else:
+        left, right = _ungrouped(patches.transposed((0, 4, 5, 6, 1, 2, 3)), upstream)
+        found = contraction(e, left, right, left.rank - 6, 3)
+        found, order = e.reshape(found, (groups, *found.shape[-4:])), (0, 4, 3, 1, 2)
+    if found.shape[1:3] != window.kernel:
+        whole = e.copy_of(e.zeros((groups, *window.kernel, *found.shape[3:]), found.dtype))
+        e.copy(_taps(whole, windows), found)
+        found = whole
+    return e.reshape(found.transposed(order), shape)
 
 
 @select.register
@@ -126,94 +113,135 @@ def _(primitive: TransposedConvolution, e: Emitter, op: Op, features: View, weig
         return e.zeros(shape, features.dtype)
     if depthwise := select_depthwise(e, op, features, weight):
         return depthwise
-    phases = [_phases(window, axis, shape[2 + axis]) for axis in (0, 1)]
-    out = _new_image(e, shape, features.dtype)
-    if any(len(phases[axis]) < min(window.stride[axis], shape[2 + axis]) for axis in (0, 1)):
-        e.copy(out, e.zeros(out.shape, out.dtype))  # some pixels lie under no window
-    down, across = (_margins(phases[axis], features.shape[2 + axis]) for axis in (0, 1))
-    pixels = _padded(e, op.operands[0], features, (down, across))
-    filters = e.reshape(weight, (groups, weight.shape[0] // groups, *weight.shape[1:]))
-    for pair in product(*phases):
-        part, taps = out, filters.transposed((0, 3, 4, 1, 2))
-        for axis, phase in enumerate(pair):
-            part = part.sliced(
-                1 + axis, phase.first_pixel, phase.windows.positions, window.stride[axis]
-            )
-            taps = taps.sliced(1 + axis, phase.last_tap, phase.windows.taps, -phase.tap_step)
-        window_axes = [
-            phase.windows._replace(start=phase.windows.start + before)
-            for phase, (before, _) in zip(pair, (down, across), strict=True)
-        ]
-        patches = _im2col(_grouped(pixels, groups), *window_axes)
-        contract_into(e, _grouped(part, groups), patches, e.dense(taps), 1, 3)
-    return out.untransposed(_CHANNELS_LAST)
+    out = new_image(e, shape, features.dtype)
+    if winograd.is_faster(e, window, groups, features, shape):
+        flipped = weight.transposed((2, 3, 0, 1)).sliced(0, 2, 3, -1).sliced(1, 2, 3, -1)
+        top, left = (2 - margin for margin in window.padding)
+        winograd.convolve(e, out, features, flipped, (top, left))
+    else:
+        _spread(e, out, features, _filters(e, weight, groups, (0, 3, 4, 1, 2)), window)
+    return out.untransposed(CHANNELS_LAST)
 
 
-def _phases(window: Window, axis: int, length: int) -> list[_Phase]:
+def _spread(e: Emitter, out: View, features: View, filters: View, window: Window) -> None:
+    """A transposed convolution, as an ordinary one for each phase of its result."""
+    down, across = (
+        _phases(window, axis, out.shape[1 + axis], features.shape[2 + axis]) for axis in (0, 1)
+    )
+    groups, phases = filters.shape[0], list(product(down.values(), across.values()))
+    parts = [
+        _grouped(out, groups)
+        .sliced(2, row, down[row].positions, window.stride[0])
+        .sliced(3, column, across[column].positions, window.stride[1])
+        for row, column in product(down, across)
+    ]
+    if sum(part.size for part in parts) < out.size:  # some pixels lie under no window
+        e.copy(out, e.zeros(out.shape, out.dtype))
+    operands = parts, _patches(e, features, phases, groups), [_taps(filters, p) for p in phases]
+    stacks = [stack for views in operands if (stack := _stacked(views, len(across)))]
+    # One GEMM for all of them can take an epilogue.
+    for views in [stacks] if len(stacks) == len(operands) else zip(*operands, strict=True):
+        _multiply(e, *views)
+
+
+def _windows(window: Window, image: View, result: tuple[int, ...]) -> _Windows:
+    starts = (-margin for margin in window.padding)
+    axes = map(_WindowAxis, starts, result[2:], window.stride, window.kernel, window.dilation)
+    return list(map(_WindowAxis.trimmed, axes, image.shape[2:]))
+
+
+def _phases(window: Window, axis: int, length: int, features: int) -> dict[int, _WindowAxis]:
+    """The windows over the features for each phase of a transposed convolution, by first pixel.
+
+    A phase is every stride-th pixel. All of those meet the same taps, from the last to the first.
+    """
     stride, dilation = window.stride[axis], window.dilation[axis]
-    common, phases = math.gcd(stride, dilation), []
+    common, phases = math.gcd(stride, dilation), {}
     taps_by_remainder: dict[int, list[int]] = {}
     for tap in range(window.kernel[axis]):
         taps_by_remainder.setdefault(tap * dilation % stride, []).append(tap)
     for pixel in range(min(stride, length)):
-        padded = pixel + window.padding[axis]
-        if taps := taps_by_remainder.get(padded % stride):
-            start = (padded - taps[-1] * dilation) // stride
+        shifted = pixel + window.padding[axis]
+        if taps := taps_by_remainder.get(shifted % stride):
+            start = (shifted - taps[-1] * dilation) // stride
             positions = len(range(pixel, length, stride))
-            windows = _WindowAxis(start, positions, 1, len(taps), dilation // common)
-            phases.append(_Phase(pixel, taps[-1], stride // common, windows))
+            phases[pixel] = _WindowAxis(
+                start, positions, 1, len(taps), dilation // common, taps[-1], -stride // common
+            ).trimmed(features)
     return phases
 
 
-def _margins(phases: list[_Phase], length: int) -> Pair:
-    window_axes = [phase.windows for phase in phases]
-    ends = (s.start + s.positions + (s.taps - 1) * s.dilation for s in window_axes)
-    return max([0, *(-windows.start for windows in window_axes)]), max([length, *ends]) - length
+def _patches(e: Emitter, image: View, sets: Sequence[_Windows], groups: int) -> list[View]:
+    """For each set of windows, a view of (groups, N, down, across, taps down, across, channels)."""
+    if not sets:
+        return []
+    margins = tuple(
+        (max(0, *(-a.start for a in axes)), max(length, *(a.end for a in axes)) - length)
+        for axes, length in zip(zip(*sets, strict=True), image.shape[2:], strict=True)
+    )
+    pixels, ((top, _), (left, _)) = _grouped(padded(e, image, margins), groups), margins
+    (_, batch, _, _, channels), (group, sample, row, column, channel) = pixels.shape, pixels.strides
+    return [
+        View(
+            pixels.buffer,
+            (groups, batch, y.positions, x.positions, y.taps, x.taps, channels),
+            (
+                group,
+                sample,
+                row * y.stride,
+                column * x.stride,
+                row * y.dilation,
+                column * x.dilation,
+                channel,
+            ),
+            pixels.offset + row * (top + y.start) + column * (left + x.start),
+        )
+        for y, x in sets
+    ]
 
 
-def _patches(
-    e: Emitter, value: Value, image: View, window: Window, positions: tuple[int, ...], groups: int
-) -> View:
-    down, across = window.padding
-    pixels = _padded(e, value, image, ((down, down), (across, across)))
-    axes = zip(positions, window.stride, window.kernel, window.dilation, strict=True)
-    return _im2col(_grouped(pixels, groups), *(_WindowAxis(0, *axis) for axis in axes))
+def _filters(e: Emitter, weight: View, groups: int, order: tuple[int, ...]) -> View:
+    """The weight as (groups, taps down, across, depth, columns), one of the last two adjacent."""
+    filters = e.reshape(weight, (groups, weight.shape[0] // groups, *weight.shape[1:]))
+    filters = filters.transposed(order)
+    is_usable = filters.strides[-1] == 1 or (filters.strides[-2] == 1 and not e.is_frozen(weight))
+    return filters if is_usable else e.dense(filters)
 
 
-def _padded(e: Emitter, value: Value, image: View, margins: Margins) -> View:
-    """N,H,W,C with zeros around it. The forward pass's copy also serves the weight's gradient."""
-    pixels = image.transposed(_CHANNELS_LAST)
-    if (value, margins) in e.reusable:
-        return e.reusable[value, margins]
-    if not any(map(any, margins)):
-        padded = e.dense(pixels)
-    else:
-        batch, *sides, channels = pixels.shape
-        grown = [side + sum(margin) for side, margin in zip(sides, margins, strict=True)]
-        padded = inner = e.temporary((batch, *grown, channels), image.dtype)
-        e.copy(padded, e.zeros(padded.shape, padded.dtype))
-        for axis, (before, _) in enumerate(margins):
-            inner = inner.sliced(1 + axis, before, sides[axis])
-        e.copy(inner, pixels)
-    e.reusable[value, margins] = padded
-    return padded
+def _taps(filters: View, windows: _Windows) -> View:
+    for axis, along in enumerate(windows, 1):
+        filters = filters.sliced(axis, along.first_tap, along.taps, along.tap_step)
+    return filters
 
 
 def _grouped(pixels: View, groups: int) -> View:
     """N,H,W,C as (groups, N, H, W, channels of the group)."""
     *shape, channels = pixels.shape
-    strides = (channels // groups, *pixels.strides[:3], 1)
+    strides = (channels // groups * pixels.strides[-1], *pixels.strides)
     return View(pixels.buffer, (groups, *shape, channels // groups), strides, pixels.offset)
 
 
-def _im2col(grouped: View, down: _WindowAxis, across: _WindowAxis) -> View:
-    """A view of (groups, N, positions down, across, taps down, across, channels of the group)."""
-    groups, batch, _, _, channels = grouped.shape
-    group, image, row, column, _ = grouped.strides
-    steps = row * down.stride, column * across.stride, row * down.dilation, column * across.dilation
-    return View(
-        grouped.buffer,
-        (groups, batch, down.positions, across.positions, down.taps, across.taps, channels),
-        (group, image, *steps, 1),
-        grouped.offset + row * down.start + column * across.start,
-    )
+def _ungrouped(*views: View) -> Sequence[View]:
+    """Without their axis of groups if there is only one, so that the GEMM is a plain one."""
+    if views[0].shape[0] > 1:
+        return views
+    return [View(view.buffer, view.shape[1:], view.strides[1:], view.offset) for view in views]
+
+
+def _stacked(views: Sequence[View], across: int) -> View | None:
+    """A row-major grid of views as one, with two more axes after the first, if they are even."""
+    if len(views) < 2:
+        return None
+    first, down = views[0], len(views) // across
+    steps = [views[n].offset - first.offset for n in (across % len(views), 1 % across)]
+    for n, view in enumerate(views):
+        offset = first.offset + n // across * steps[0] + n % across * steps[1]
+        if (view.shape, view.offset) != (first.shape, offset) or offset < first.offset:
+            return None
+    shape = first.shape[0], down, across, *first.shape[1:]
+    return View(first.buffer, shape, (first.strides[0], *steps, *first.strides[1:]), first.offset)
+
+
+def _multiply(e: Emitter, out: View, patches: View, filters: View) -> None:
+    out, patches, filters = _ungrouped(out, patches, filters)
+    contract_into(e, out, patches, filters, out.rank - 4, 3)
