@@ -70,7 +70,9 @@ def _(instruction: TakeSum, linker: Linker) -> KernelCall:
 def _(instruction: SortIndices, linker: Linker) -> KernelCall:
     length = instruction.length
     arguments = indexing.SortArgs(
-        *map(linker.address, (instruction.order, instruction.keys, instruction.indices)),
+        order=linker.address(instruction.order),
+        keys=linker.address(instruction.keys),
+        indices=linker.address(instruction.indices),
         index_count=instruction.indices.size,
         length=length,
         passes=math.ceil(length.bit_length() / indexing.DIGIT_BITS),

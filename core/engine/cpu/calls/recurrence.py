@@ -55,7 +55,9 @@ def _(sweep: ForwardSweep, linker: Linker) -> KernelCall:
     sequences = Sequences(
         time,
         units,
-        *map(linker.address, (sweep.hidden, sweep.memory, sweep.driven)),
+        hidden=linker.address(sweep.hidden),
+        memory=linker.address(sweep.memory),
+        gates=linker.address(sweep.driven),
         keeps_gates=sweep.gates is not None,
         recurrent_bias=linker.address(sweep.recurrent_bias),
     )
@@ -72,7 +74,9 @@ def _(sweep: BackwardSweep, linker: Linker) -> KernelCall:
     sequences = Sequences(
         time,
         units,
-        *map(linker.address, (sweep.hidden, sweep.memory, sweep.gates)),
+        hidden=linker.address(sweep.hidden),
+        memory=linker.address(sweep.memory),
+        gates=linker.address(sweep.gates),
         driven_gradient=linker.address(sweep.driven_gradient),
         recalled_gradient=linker.address(sweep.recalled_gradient),
         carry=linker.address(sweep.carry),

@@ -40,14 +40,6 @@ class IndexingArgs(NamedTuple):
     fault: int
 
 
-@inline
-def _copy_words(out: Address, source: Address, nbytes: int, later: Address) -> None:
-    """Copies a slice, and meanwhile fetches a later one, which the processor cannot foresee."""
-    for i in range(0, nbytes, VECTOR_BYTES):
-        prefetch(later + i)
-        store(out + i, (nbytes - i) // 4, load(source + i, (nbytes - i) // 4, splat(np.uint32(0))))
-
-
 def take() -> KernelBody:
     def kernel(arguments: Address, start: int, stop: int) -> None:
         args = read_record(arguments, IndexingArgs)
@@ -68,8 +60,11 @@ def take() -> KernelBody:
             elif nbytes % 4:
                 memcpy(out, source, nbytes)
             else:
-                ahead = min(pick + lead, args.index_count - 1)
-                _copy_words(out, source, nbytes, table + indices[ahead] * nbytes)
+                later = table + indices[min(pick + lead, args.index_count - 1)] * nbytes
+                for i in range(0, nbytes, VECTOR_BYTES):
+                    prefetch(later + i)  # which the processor cannot foresee
+                    words = (nbytes - i) // 4
+                    store(out + i, words, load(source + i, words, splat(np.uint32(0))))
             pick += 1
             if pick == args.index_count:
                 outer, pick = outer + 1, 0

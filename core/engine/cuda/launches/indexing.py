@@ -39,8 +39,8 @@ def _(instruction: PutRow) -> Launch:
 @launch_for.register
 def _(instruction: SortIndices) -> Launch:
     passes = math.ceil(instruction.length.bit_length() / indexing.DIGIT_BITS)
-    arguments = *instruction.views(), instruction.length, passes
-    return Launch(indexing.sort_indices, LaunchConfig(1, THREADS), arguments)
+    config = LaunchConfig(1, THREADS)
+    return Launch(indexing.sort_indices, config, (*instruction.views(), instruction.length, passes))
 
 
 @launch_for.register

@@ -37,7 +37,8 @@ def _(sweep: ForwardSweep) -> Launch:
 @launch_for.register
 def _(sweep: BackwardSweep) -> Launch:
     (_, time, units), upstream, left = sweep.hidden.shape, sweep.upstream, sweep.recalled_gradient
-    arriving = span(upstream), *upstream.strides[:2], time - upstream.shape[1]
+    row_stride, step_stride, _ = upstream.strides
+    arriving = span(upstream), row_stride, step_stride, time - upstream.shape[1]
     saved = sweep.hidden, sweep.memory, sweep.gates
     tensors = *saved, sweep.driven_gradient, left, sweep.carry, arriving
     weight = View.dense(sweep.packed.buffer, (left.shape[2], 1, units))
