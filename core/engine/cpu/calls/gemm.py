@@ -18,6 +18,7 @@ from gradloom.core.engine.cpu.kernels import (
 from gradloom.core.engine.cpu.kernels.gemm_tiles import (
     LINE_BYTES,
     MAX_TILE_VECTORS,
+    MacroKernelArgs,
     Prefetch,
     tile_heights,
 )
@@ -78,28 +79,26 @@ def _(g: Gemm, linker: Linker) -> KernelCall:
     cost = matrices * (rows + 4) * vectors * lanes * (split_depth + 16) * MULTIPLY_ADD_COST
     block = _blocking(axes, matrices, split_depth, columns, size, linker.threads_for(cost))
     row_blocks = math.ceil(rows / block.rows)
-    # Every width of float32 is compiled at once, so that resizing a layer never has to wait.
+    # All that float32 may need is compiled at once, so that resizing a layer never has to wait.
     widths = (
         range(1, MAX_TILE_VECTORS + 1) if out.dtype == "float32" else (block.narrow, block.wide)
     )
     macro_kernels = {n: linker.kernel(Kernel(gemm.macro_kernel, (out.dtype, n))) for n in widths}
-    row_pitch, left_pitch, right_pitch = (
-        (some.step or 0) * size for some in (axes.left_rows, axes.left_depth, axes.right_depth)
-    )
+    pack_kernel = linker.kernel(Kernel(gemm.pack_panel, (out.dtype,)))
+    linker.kernel(loops := Kernel(gemm.gemm, (out.dtype,)))
+    right_pitch = _pitch(axes.right_depth, size)
     column_pitch = g.right.strides[-1] * size
-    left_bytes, right_bytes = (batches * depth * n * size for n in (rows, columns))
-    prefetch_left = prefetch_right = _NO_PREFETCH
-    if rows >= _MIN_PREFETCH_ROWS:
-        if left_bytes > (_LIKELY_IN_L2 if block.panels <= _FEW_PANELS else _NEVER_IN_L2):
-            prefetch_left = _prefetch(block, left_pitch, block.rows, row_pitch, size)
-        if right_bytes > _LIKELY_IN_L2:
-            width = min(block.wide * lanes, columns)
-            prefetch_right = _prefetch(block, right_pitch, width, column_pitch, size)
+    prefetch_left, prefetch_right = _prefetches(axes, block, columns, column_pitch, size)
     prefetches = prefetch_left.runs or prefetch_right.runs
+    in_place = column_pitch == size and _reads_in_place(block.rows, right_pitch)
+    epilogue = linker.epilogue(g.epilogue) if any(g.epilogue) else NULL
+    is_one_block = matrices == row_blocks == block.panels == 1 and block.depth == depth
+    if is_one_block and in_place and not prefetches:
+        return _call_of_one_block(g, linker, block, epilogue, cost)
     arguments = gemm.GemmArgs(
         narrow_kernel=macro_kernels[block.narrow],
         wide_kernel=macro_kernels[block.wide],
-        pack_kernel=linker.kernel(Kernel(gemm.pack_panel, (out.dtype,))),
+        pack_kernel=pack_kernel,
         batches=batches,
         rows=rows,
         columns=columns,
@@ -122,24 +121,52 @@ def _(g: Gemm, linker: Linker) -> KernelCall:
         left_rows=_offsets(linker, axes.left_rows, block.rows, size),
         left_depth=_offsets(linker, axes.left_depth, block.depth, size),
         right_depth=_offsets(linker, axes.right_depth, block.depth, size),
-        left_row_pitch=row_pitch,
-        left_depth_pitch=left_pitch,
+        left_row_pitch=_pitch(axes.left_rows, size),
+        left_depth_pitch=_pitch(axes.left_depth, size),
         right_depth_pitch=right_pitch,
         right_column_pitch=column_pitch,
         left_run=_run(axes.left_rows) if block.packs_left else 0,
         right_run=_run(axes.right_depth),
         packed_rows=linker.offsets(_PACKED_ROWS, 1) if block.packs_left else NULL,
         packed_depth=linker.offsets(_PACKED_DEPTH, size) if block.packs_left else NULL,
-        reads_in_place=column_pitch == size and _reads_in_place(block.rows, right_pitch),
+        reads_in_place=in_place,
         prefetch_steps=_PREFETCH_STEPS if prefetches else block.depth,
         prefetch_left=linker.records(prefetch_left),
         prefetch_right=linker.records(prefetch_right),
-        epilogue=linker.epilogue(g.epilogue) if any(g.epilogue) else NULL,
+        epilogue=epilogue,
     )
     units = matrices * row_blocks * block.groups
-    return KernelCall(Kernel(gemm.gemm, (out.dtype,)), arguments, units, cost)
+    return KernelCall(loops, arguments, units, cost)
 
 
+def _call_of_one_block(
+    g: Gemm, linker: Linker, block: _Blocking, epilogue: Address, cost: float
+) -> KernelCall:
+    """The macro-kernel alone. The loops around it would take as long as a tiny product does."""
+    axes, size, nothing = g.axes, g.out.buffer.itemsize, linker.records(_NO_PREFETCH)
+    arguments = MacroKernelArgs(
+        rows=axes.out_rows.size,
+        columns=g.out.shape[-1],
+        depth=block.depth,
+        panel=linker.address(g.right),
+        panel_pitch=_pitch(axes.right_depth, size),
+        left=linker.address(g.left),
+        left_rows=linker.offsets(axes.left_rows, size),
+        left_depth=linker.offsets(axes.left_depth, size),
+        out=linker.address(g.out),
+        out_rows=linker.offsets(axes.out_rows, size),
+        accumulates=False,
+        epilogue=epilogue,
+        out_offset=0,
+        bias_offset=0,
+        prefetch_steps=block.depth,
+        prefetch_left=nothing,
+        prefetch_right=nothing,
+    )
+    return KernelCall(Kernel(gemm.macro_kernel, (g.out.dtype, block.wide)), arguments, 1, cost)
+
+
+@lru_cache(1024)
 def _blocking(
     axes: GemmAxes, matrices: int, depth: int, columns: int, size: int, threads: int
 ) -> _Blocking:
@@ -198,8 +225,25 @@ def _reads_in_place(block_rows: int, pitch: int) -> bool:
     return pitch <= _PAGE_BYTES and (block_rows <= _MANY_ROWS or lies_well)
 
 
-def _prefetch(block: _Blocking, depth_pitch: int, count: int, pitch: int, size: int) -> Prefetch:
+def _prefetches(
+    axes: GemmAxes, block: _Blocking, columns: int, column_pitch: int, size: int
+) -> tuple[Prefetch, Prefetch]:
+    """Those of the left and the right operand, where they are likely to pay."""
+    rows, left, right = axes.out_rows.size, _NO_PREFETCH, _NO_PREFETCH
+    if rows < _MIN_PREFETCH_ROWS:
+        return left, right
+    line_bytes = axes.out_batch.size * axes.left_depth.size * size
+    if rows * line_bytes > (_LIKELY_IN_L2 if block.panels <= _FEW_PANELS else _NEVER_IN_L2):
+        left = _prefetch(block, axes.left_depth, block.rows, _pitch(axes.left_rows, size), size)
+    if columns * line_bytes > _LIKELY_IN_L2:
+        width = min(block.wide * VECTOR_BYTES // size, columns)
+        right = _prefetch(block, axes.right_depth, width, column_pitch, size)
+    return left, right
+
+
+def _prefetch(block: _Blocking, depth: Axes, count: int, pitch: int, size: int) -> Prefetch:
     """A block of the depth by `count` rows or columns, spread over the turns of one panel."""
+    depth_pitch = _pitch(depth, size)
     if pitch == size and depth_pitch > 0:
         runs, run_bytes, pitch = block.depth, count * size, depth_pitch
     elif depth_pitch == size and pitch > 0:
@@ -211,6 +255,11 @@ def _prefetch(block: _Blocking, depth_pitch: int, count: int, pitch: int, size: 
     tiles = max(block.rows // tile_heights(block.wide)[0], 1)
     turns = tiles * math.ceil(block.depth / _PREFETCH_STEPS)
     return Prefetch(NULL, runs, run_bytes, pitch, math.ceil(runs / turns), LINE_BYTES)
+
+
+def _pitch(axes: Axes, size: int) -> int:
+    """From one entry to the next; or 0 if that varies."""
+    return (axes.step or 0) * size
 
 
 def _run(axes: Axes) -> int:

@@ -100,7 +100,7 @@ class GemmArgs(NamedTuple):
     """This and the next are tables of offsets in a packed block of `left`."""
     packed_depth: Address
     reads_in_place: int
-    """Whether a panel of at least a vector goes without packing."""
+    """Whether the panels go without packing."""
     prefetch_steps: int
     prefetch_left: Address
     """This and the next are records of Prefetch, which lack only their start."""
@@ -206,7 +206,7 @@ def gemm(dtype: str) -> KernelBody:
                     columns = min(width, g.columns - column)
                     source = right + right_offset + column * g.right_column_pitch
                     lines, pitch = packed, width * size
-                    if g.reads_in_place and columns >= lanes:
+                    if g.reads_in_place:
                         lines, pitch = source, g.right_depth_pitch
                     elif packed_from != source or depth < g.depth or g.panels > 1:
                         panel = PanelArgs(

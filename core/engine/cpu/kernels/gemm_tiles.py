@@ -38,7 +38,7 @@ class MacroKernelArgs(NamedTuple):
     columns: int
     depth: int
     panel: Address
-    """The right operand's: `depth` lines of adjacent columns, each at least a vector long."""
+    """The right operand's: `depth` lines of adjacent columns."""
     panel_pitch: int
     left: Address
     left_rows: Address
@@ -122,6 +122,7 @@ class _MicroKernel:
             for position in product(range(len(rows)), range(vectors))
         }
         self._columns = [WORD(n * VECTOR_BYTES) for n in range(vectors)]
+        self._count = block.columns if vectors == 1 else None
         if vectors > 1:  # a ragged last vector overlaps the one before it, and so needs no mask
             last = b.sub(block.columns, WORD(simd.lanes))
             self._columns[-1] = b.mul(last, WORD(VECTOR_BYTES // simd.lanes))
@@ -134,11 +135,21 @@ class _MicroKernel:
         depth, offsets, pitch = block.depth, block.left_depth, block.panel_pitch
         next_line = cgutils.alloca_once_value(b, block.panel)
 
-        def update(start: Code, stop: Code) -> None:
+        def steps_between(start: Code, stop: Code, count: Code | None) -> None:
             with cgutils.for_range(b, stop, start) as loop:
                 line = b.load(next_line)
                 b.store(b.add(line, pitch), next_line)
-                self._update(bases, _entry(b, offsets, loop.index), line)
+                right = [self._simd.load(b.add(line, column), count) for column in self._columns]
+                self._update(bases, _entry(b, offsets, loop.index), right)
+
+        def update(start: Code, stop: Code) -> None:
+            if self._count is None:
+                steps_between(start, stop, None)
+                return
+            with b.if_else(b.icmp_signed(">=", self._count, WORD(self._simd.lanes))) as cases:
+                for case, count in zip(cases, (None, self._count), strict=True):
+                    with case:  # even a full mask would slow the loop
+                        steps_between(start, stop, count)
 
         if not prefetches:
             update(WORD(0), depth)
@@ -150,9 +161,8 @@ class _MicroKernel:
                 _prefetch_turn(b, _Record(b, record, Prefetch))
             update(k, _minimum(b, b.add(k, steps), depth))
 
-    def _update(self, bases: list[Code], offset: Code, line: Code) -> None:
+    def _update(self, bases: list[Code], offset: Code, right: list[Code]) -> None:
         b, simd = self._b, self._simd
-        right = [simd.load(b.add(line, column)) for column in self._columns]
         for row, base in enumerate(bases):
             element = b.bitcast(b.gep(base, [offset]), simd.type.element.as_pointer())
             left = simd.splat(b.load(element))
@@ -171,13 +181,12 @@ class _MicroKernel:
         """Adds the earlier sums, applies the epilogue, and writes the tile out."""
         b, simd, block = self._b, self._simd, self._block
         out, offsets = block.out, [_entry(b, block.out_rows, row) for row in self._rows]
-        count = block.columns if self._vectors == 1 else None
 
         def address(start: Code, row: int | None, n: int) -> Code:
             return b.add(start if row is None else b.add(start, offsets[row]), self._columns[n])
 
         def at(start: Code, row: int | None, n: int) -> Code:
-            return simd.load(address(start, row, n), count)
+            return simd.load(address(start, row, n), self._count)
 
         def stage(wanted: Code, change: Callable[[Code, int, int], Code]) -> None:
             with b.if_then(_is_set(b, wanted)):
@@ -205,7 +214,7 @@ class _MicroKernel:
                 stage(low, clipped)
                 stage(e.gate, lambda x, row, n: gated(at(gate, row, n), x))
         for (row, n), total in self._accumulators.items():
-            simd.store(address(out, row, n), b.load(total), count)
+            simd.store(address(out, row, n), b.load(total), self._count)
 
 
 def _prefetch_turn(b: Any, prefetch: _Record) -> None:

@@ -27,7 +27,8 @@ def _(instruction: Gemm) -> Launch:
 
     def table(some: Axes) -> Array:
         offsets = some.offsets()
-        return (offsets - offsets.min()).astype(word)  # a span starts at the lowest element
+        offsets -= offsets.min()  # a span starts at the lowest element
+        return offsets.astype(word)
 
     def operand(view: View, batch: Axes, lines: Axes, depth: Axes) -> Argument:
         runs_along_depth = int(_last_stride(depth) < _last_stride(lines))
