@@ -10,7 +10,6 @@ from gradloom.core.engine.plan.fusion.updates import group_updates
 from gradloom.core.engine.plan.instructions.base import Instruction
 from gradloom.core.engine.plan.instructions.control import Repeat
 from gradloom.core.engine.plan.instructions.gemm import Gemm
-from gradloom.core.engine.plan.instructions.optimizers import Update
 
 
 class ScheduledLoop(NamedTuple):
@@ -27,10 +26,7 @@ def schedule(instructions: Sequence[Instruction], min_work: int | None = None) -
     scheduled: list[Scheduled] = []
     for member in group_updates(instructions, may_move=False):
         if isinstance(member, list):
-            kinds: dict[tuple[str, str], list[Update]] = {}
-            for update in member:
-                kinds.setdefault((update.rule, update.weight.dtype), []).append(update)
-            scheduled += map(launch_for_updates, kinds.values())
+            scheduled.append(launch_for_updates(member))
         elif isinstance(member, Repeat):
             test, body = (schedule(part, min_work) for part in (member.test, member.body))
             scheduled.append(ScheduledLoop(member, test, body))

@@ -13,6 +13,7 @@ from gradloom.core.engine.cpu.intrinsics import NULL, WORD_BYTES, Address
 from gradloom.core.engine.cpu.machine_code import MachineCode
 from gradloom.core.engine.plan.instructions.base import Instruction
 from gradloom.core.engine.plan.instructions.epilogue import Epilogue
+from gradloom.core.engine.plan.instructions.optimizers import Update
 from gradloom.core.engine.plan.views import Axes, View
 
 # Rough nanoseconds an element, which only decide whether a call is worth several threads.
@@ -102,7 +103,7 @@ class Linker:
 
 
 @singledispatch
-def call_for(instruction: Instruction, linker: Linker) -> KernelCall:
+def call_for(instruction: Instruction | list[Update], linker: Linker) -> KernelCall:
     raise NotImplementedError(f"{type(instruction).__name__} has no CPU kernel.")
 
 
