@@ -26,6 +26,7 @@ _COLUMN_NAMES = [f"{COLUMN} {number}" for number in range(1, _MOST_COLUMNS + 1)]
 _MOST_ELEMENTS, _FEWEST_ARRAYS, _MOST_ARRAYS = 1 << 21, 256, 8192
 # Percentiles and drift are judged by so many.
 _SAMPLED_ROWS = 20_000
+_BLOCK_ELEMENTS = 1 << 15  # so that the temporaries stay in the cache
 # A column that is mostly 0, as a pixel near the edge is, shows little of its range.
 _FEWEST_NONZERO = 0.5
 _FEWEST_DRIFTING_ROWS = 10
@@ -38,12 +39,16 @@ def fit_ranges(values: Array, rows: Array) -> Ranges:
     if chosen.ndim == 1 and chosen.dtype.kind == "f" and len(chosen) > 4 * _SAMPLED_ROWS:
         chosen = _thinned(chosen)
     names, measures = row_measures(chosen)
-    measures = np.ascontiguousarray(measures)
-    is_known = np.isfinite(measures)
-    if is_known.all():
-        return tuple(_ranges(names, measures))
-    parts = zip(names, measures, is_known, strict=True)
-    return tuple(r for name, row, known in parts for r in _ranges([name], row[None, known]))
+    ranges: list[ValueRange] = []
+    step = max(_BLOCK_ELEMENTS // max(len(chosen), 1), 1)
+    for start in range(0, len(names), step):
+        block, named = np.ascontiguousarray(measures[start : start + step]), names[start:][:step]
+        if (is_known := np.isfinite(block)).all():
+            ranges += _ranges(named, block)
+        else:
+            for name, row, known in zip(named, block, is_known, strict=True):
+                ranges += _ranges([name], row[None, known])
+    return tuple(ranges)
 
 
 def _thinned(numbers: Array) -> Array:
@@ -102,7 +107,7 @@ def _ranges(names: list[str], table: Array) -> Iterator[ValueRange]:
     if not table.size:
         return
     stride, sizes = math.ceil(table.shape[1] / _SAMPLED_ROWS), np.abs(table)
-    counts = np.count_nonzero(sizes, axis=1).tolist()
+    counts = [int(np.count_nonzero(row)) for row in sizes != 0]
     if stride == 1:
         sizes.sort(axis=1)
     bounds = zip(table.min(axis=1).tolist(), table.max(axis=1).tolist(), strict=True)
@@ -139,29 +144,27 @@ def _rounded(number: float) -> float:
 
 
 def _drifts(table: Array) -> list[Drift]:
+    """Each row's, by its correlations with its places and with itself a place later."""
     if table.shape[1] < _FEWEST_DRIFTING_ROWS:
         return ["none"] * len(table)
     with np.errstate(all="ignore"):
-        centred, places = _centred(table), np.arange(table.shape[1]) - (table.shape[1] - 1) / 2
-        trends = _correlations(centred, places[None]).tolist()
-        walks = _correlations(_centred(centred[:, 1:]), _centred(centred[:, :-1])).tolist()
-    return list(map(_drift, trends, walks))
+        centred = table - table.sum(axis=1, keepdims=True) / table.shape[1]
+        places = np.arange(table.shape[1]) - (table.shape[1] - 1) / 2
+        squares = np.einsum("ij,ij->i", centred, centred)
+        trends = np.einsum("ij,j->i", centred, places) / np.sqrt(squares * (places * places).sum())
+        # Without its first or its last number, a centred row's sum is minus that number.
+        first, last, pairs = centred[:, 0], centred[:, -1], table.shape[1] - 1
+        products = np.einsum("ij,ij->i", centred[:, 1:], centred[:, :-1]) - first * last / pairs
+        later, earlier = (np.sqrt(squares - end**2 * (1 + 1 / pairs)) for end in (first, last))
+        walks = np.where(np.minimum(later, earlier) > 1e-6 * np.sqrt(squares), products, 0)
+        walks /= later * earlier
+    return list(map(_drift, trends.tolist(), walks.tolist()))
 
 
 def _drift(trend: float, autocorrelation: float) -> Drift:
     if abs(trend) > _TREND_CORRELATION:
         return "rising" if trend > 0 else "falling"
     return "wandering" if autocorrelation > _WALK_AUTOCORRELATION else "none"
-
-
-def _centred(table: Array) -> Array:
-    return np.asarray(table - table.sum(axis=1, keepdims=True) / table.shape[1])
-
-
-def _correlations(a: Array, b: Array) -> Array:
-    """Pearson's correlation of each pair of centred rows, which is NaN if either is constant."""
-    first, both, second = (np.einsum("...i,...i", *pair) for pair in ((a, a), (a, b), (b, b)))
-    return np.asarray(both / (np.sqrt(first) * np.sqrt(second)))
 
 
 # Margins around a range, in its widths.

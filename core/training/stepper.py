@@ -19,12 +19,14 @@ from gradloom.core.document.state import Checkpoint, Progress, TrainingSettings
 from gradloom.core.document.untrained import lost_tensors
 from gradloom.core.engine.base import Executable
 from gradloom.core.engine.devices import open_engine
+from gradloom.core.engine.plan import Plan
 from gradloom.core.graph.keys import LeafKey
 from gradloom.core.ir.primitives.storage import Variable
 from gradloom.core.lowering.input_binding import array_type
 from gradloom.core.lowering.lowered import RANDOM_STATE, Leaf
 from gradloom.core.training.answer_tables import AnswerTables
 from gradloom.core.training.batches import BatchIndices
+from gradloom.core.training.bound_steps import BoundSteps, keep_spare, take_spare
 from gradloom.core.training.costs import estimate_costs
 from gradloom.core.training.probes import Watch, measurement
 from gradloom.core.training.reports import Measurement
@@ -48,6 +50,8 @@ _CHECKPOINT_SHARE = 0.02
 """Of a run's time. Ctrl-C waits for the steps since the last one to be made again."""
 _SHORTEST_GAP, _FIRST_GAP = 0.25, 2.0
 """Seconds between checkpoints. The first also has to be planned, and to touch fresh memory."""
+_REUSED_BYTES, _REUSED_STEP = 1 << 20, 1e-4
+"""Up to so much data and weights, and seconds a step, copying beats binding the plans anew."""
 _ZERO = np.zeros((), np.int64)
 
 
@@ -130,17 +134,23 @@ class Stepper:
         self.start_values = {leaf.key: values[leaf.key] for leaf in self.changing}
         self._displaced: list[dict[Variable, Array]] = []
         program = plans.program(Training(batch_size), self._updater, settings.clip_norm)
-        self._engine = open_engine(settings.device, program)
-        for node_id, array in arrays.items():
-            self._engine.share(self._data[node_id], array)
-        for key, value in values.items():
-            self._engine.write(leaves[key].variable, value)
-        if self._start_progress.step:  # or else they are the zeros that variables start as
-            self._updater.write_moments(self._engine)
-        self._executables: dict[Routine, Executable] = {}
-        plan, sizes = self._executable(Training(batch_size)).plan, [leaf.type for leaf in trained]
+        self._purpose = settings.device, self._updater.signature, settings.clip_norm
+        spare = take_spare(plans, self._purpose)
+        self._bound = spare or BoundSteps(open_engine(settings.device, program))
+        self._engine = engine = self._bound.engine
+        plan, sizes = self._plan(Training(batch_size)), [leaf.type for leaf in trained]
         moment_count = settings.optimizer.moment_count
         self.costs = estimate_costs(program, plan, batch_size, sizes, moment_count)
+        held = sum(array.nbytes for array in (*arrays.values(), *values.values()))
+        is_small = held <= _REUSED_BYTES and self.costs.step <= _REUSED_STEP
+        self._is_reusable = is_small and engine.device == "cpu"
+        for node_id, array in arrays.items():
+            (engine.write if self._is_reusable else engine.share)(self._data[node_id], array)
+        for key, value in values.items():
+            engine.write(leaves[key].variable, value)
+        if spare or self._start_progress.step:  # or else they are the zeros that variables start as
+            self._updater.write_moments(engine)
+        self._executable(Training(batch_size))
         self._has_saved = False
         """Until then, the starting values stand in for a checkpoint."""
         self._stretches: list[_Stretch] = []
@@ -207,9 +217,9 @@ class Stepper:
         for place, watch in sorted(watched.items()):
             if place - 1 > made:
                 self._executable(Training(size)).run(place - 1 - made)
-            (probed := self._executable(Training(size, watch))).run()
+            self._executable(probed := Training(size, watch)).run()
             step, made = self._start_progress.step + done + place, place
-            measurements[place] = measurement(step, probed.outputs())
+            measurements[place] = measurement(step, self._bound.outputs(probed))
         if indices.steps > made:
             self._executable(Training(size)).run(indices.steps - made)
         tables = self._plans.first.term_tables.items()
@@ -296,10 +306,12 @@ class Stepper:
 
     def learned(self, done: int, progress: Progress, is_last: bool = False) -> Checkpoint:
         """With `is_last` it gives its own memory away, and is of no more use."""
-        if is_last:
+        if is_last and not self._is_reusable:
             self._engine.retire()
         learned = self._updater.learned(self._engine, done, progress)
         statistics = {leaf.key: self._engine.read(leaf.variable) for leaf in self._statistics}
+        if is_last and self._is_reusable:
+            keep_spare(self._plans, self._purpose, self._bound)
         return replace(learned, values={**self._replaced, **learned.values, **statistics})
 
     def stall(self, done: int) -> Finding | None:
@@ -353,15 +365,8 @@ class Stepper:
         return Logs(losses, self._engine.read(self._tables.scores, indices.steps))
 
     def _executable(self, routine: Routine) -> Executable:
-        if (executable := self._executables.get(routine)) is None:
-            clip_norm, tuning = self._settings.clip_norm, self._engine.tuning
-            executable = self._engine.bind(
-                self._plans.plan(routine, self._updater, clip_norm, tuning)
-            )
-            # One that needed a larger arena must not leave the others holding the old one.
-            self._executables = {
-                known: other
-                for known, other in self._executables.items()
-                if other.placement.arena is executable.placement.arena
-            } | {routine: executable}
-        return executable
+        return self._bound.executable(routine, self._plan)
+
+    def _plan(self, routine: Routine) -> Plan:
+        clip_norm, tuning = self._settings.clip_norm, self._engine.tuning
+        return self._plans.plan(routine, self._updater, clip_norm, tuning)

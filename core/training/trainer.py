@@ -274,7 +274,7 @@ class Trainer:
         ).judgement(tries_rates)
 
     def _unscored_judgement(self) -> Judgement | None:
-        """That of a few uneventful steps, for which planning an evaluation is not worth it."""
+        """That of a few uneventful steps, which are not worth planning an evaluation for."""
         # A layer that is new since the last run has had only this one's steps.
         steps = self._steps_done + (0 if self._stepper.draws_weights else self._steps_before)
         is_imported = self._document.is_trained and not self._steps_before

@@ -23,6 +23,8 @@ DIVERGED = "diverged"
 
 _SAMPLE_ROWS = 64  # more would slow a short run of a large model
 _FIRST_LOOK, _LONGEST_GAP = 16, 250
+_GAP_SECONDS = 0.04
+"""The longest gap is at least this, which is a hundred looks at a tiny network."""
 _FREE_SECONDS, _SHARE_OF_RUN = 0.002, 0.02
 """What a look costs beyond the first is kept to the second, by longer gaps."""
 _EXPLOSION = 100
@@ -57,6 +59,7 @@ class DivergenceGuard:
         costs = stepper.costs
         look = max(_SAMPLE_ROWS, batches.batch_size) * costs.row + costs.snapshot
         self._shortest_gap = round((look - _FREE_SECONDS) / (_SHARE_OF_RUN * costs.step))
+        self._longest_gap = max(_LONGEST_GAP, round(_GAP_SECONDS / costs.step))
         self.next_look = max(_FIRST_LOOK, self._shortest_gap)
         """The number of steps after which to `look`. It is fixed, so that runs repeat exactly."""
         self._has_looked = False
@@ -71,7 +74,7 @@ class DivergenceGuard:
 
     def look(self, done: int, progress: Progress) -> None:
         """Judge the present weights, after `done` steps."""
-        self.next_look = done + max(min(done, _LONGEST_GAP), self._shortest_gap)
+        self.next_look = done + max(min(done, self._longest_gap), self._shortest_gap)
         if self._is_muted:
             return
         self._has_looked = True

@@ -1,5 +1,6 @@
 """What the losses that a run logs anyway say of it. A dearer check is made only if they hint."""
 
+import math
 from collections import deque
 
 from gradloom.core.base.dtypes import Array
@@ -11,25 +12,24 @@ _CALM_RISE, _CLEAR_FALL = 0.5, 1 / 3
 
 
 class LossTrend:
-    """A run's first loss, and its latest few."""
+    """A run's first loss, and the latest few after it. Until there are some, nothing holds."""
 
     def __init__(self) -> None:
-        self._first = 0.0
+        self._first = math.nan
         self._latest: deque[float] = deque(maxlen=_LATEST_STEPS)
 
     def add(self, losses: Array) -> None:
-        if len(losses) and not self._latest:
-            self._first = float(losses[0])
+        if len(losses) and math.isnan(self._first):
+            self._first, losses = float(losses[0]), losses[1:]
         self._latest.extend(losses[-_LATEST_STEPS:].tolist())
 
     @property
     def is_calm(self) -> bool:
-        """Whether several steps have shown no great rise."""
-        return len(self._latest) == _LATEST_STEPS and self.is_like_first(self._mean)
+        return self.is_like_first(self._mean)
 
     @property
     def has_fallen(self) -> bool:
-        return bool(self._latest) and self._mean < self._first - _CLEAR_FALL * abs(self._first)
+        return self._mean < self._first - _CLEAR_FALL * abs(self._first)
 
     @property
     def figures(self) -> str:
@@ -43,4 +43,4 @@ class LossTrend:
 
     @property
     def _mean(self) -> float:
-        return sum(self._latest) / len(self._latest)
+        return sum(self._latest) / len(self._latest) if self._latest else math.nan

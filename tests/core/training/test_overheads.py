@@ -72,6 +72,17 @@ def test_no_plan_outlives_an_edit(classifier, data, planned, edit):
     assert train(g, data).losses == expected
 
 
+def test_a_small_engine_serves_one_run_after_another(classifier, data, planned, monkeypatch):
+    options = {"validation": 0.62, "epochs": 10}
+    first, expected = classifier(), train(classifier(), data, **options)
+    binds = calls_of(monkeypatch, Engine, "bind")
+    train(first, {"x": 9 * data["x"], "y": data["y"]}, **options)
+    weight = first["out.weight"].value
+    assert train(classifier(), data, **options) == expected
+    assert not binds
+    np.testing.assert_array_equal(first["out.weight"].value, weight)
+
+
 def test_no_plan_serves_another_optimizer_or_clipping(classifier, data, planned):
     settings = [{"optimizer": SGD(0.1)}, {"clip_norm": 1e-9}, {"batch_size": 9}, {}]
     shared = [train(classifier(), data, **options).losses for options in settings]
