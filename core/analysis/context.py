@@ -1,9 +1,9 @@
 """All that the checks share about one graph. Each part is worked out when first asked for."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -184,19 +184,12 @@ class AnalysisContext:
 
     @cached_property
     def _samples(self) -> Samples:
-        return Samples(self.index, self._leaf_sample)
+        return Samples(self.index, partial(_leaf_sample, self.input_stats, self._frozen_value))
 
-    def _leaf_sample(self, value: Value) -> Array | None:
-        known = self.input_stats.get(value)
-        if known is None or known.sample is None:
-            return self._frozen_value(value)
-        if value.shape[1:] in ((), (1,)):  # a single column may arrive flat or upright
-            return known.sample.reshape(len(known.sample), *value.type.lengths[1:])
-        return known.sample
-
-    def _frozen_value(self, value: Value) -> Array | None:
-        leaf = self.leaf_of.get(value)
-        return stored_value(self.document, leaf) if leaf and leaf.role == "frozen" else None
+    @property
+    def _frozen_value(self) -> Callable[[Value], Array | None]:
+        """It is no method, since a cycle would keep the document's weights until a collection."""
+        return partial(_frozen_value, self.document, self.leaf_of)
 
     def _leaf_range(self, leaf: Leaf) -> Interval:
         dtype = leaf.type.dtype
@@ -220,6 +213,22 @@ class AnalysisContext:
         if leaf.role == "statistic" and leaf.initializer and leaf.initializer.scheme == "ones":
             return anything(dtype)._replace(low=min(now.low, 0.0) if now else 0.0)
         return anything(dtype)
+
+
+def _frozen_value(document: Document, leaf_of: Mapping[Value, Leaf], value: Value) -> Array | None:
+    leaf = leaf_of.get(value)
+    return stored_value(document, leaf) if leaf and leaf.role == "frozen" else None
+
+
+def _leaf_sample(
+    stats: Mapping[Value, DataStats], frozen: Callable[[Value], Array | None], value: Value
+) -> Array | None:
+    known = stats.get(value)
+    if known is None or known.sample is None:
+        return frozen(value)
+    if value.shape[1:] in ((), (1,)):  # a single column may arrive flat or upright
+        return known.sample.reshape(len(known.sample), *value.type.lengths[1:])
+    return known.sample
 
 
 def _has_finite_sum(array: Array) -> bool:

@@ -48,7 +48,7 @@ _GOLDEN = 0x9E3779B97F4A7C15
 _RATE_SAMPLES = 64
 _CHECKPOINT_SHARE = 0.02
 """Of a run's time. Ctrl-C waits for the steps since the last one to be made again."""
-_SHORTEST_GAP, _FIRST_GAP = 0.25, 2.0
+_SHORTEST_GAP, _FIRST_GAP, _LATEST_FIRST = 0.25, 2.0, 5.0
 """Seconds between checkpoints. The first also has to be planned, and to touch fresh memory."""
 _REUSED_BYTES, _REUSED_STEP = 1 << 20, 1e-4
 """Up to so much data and weights, and seconds a step, copying beats binding the plans anew."""
@@ -175,8 +175,9 @@ class Stepper:
 
         Steps repeat exactly, so a checkpoint every so often and the steps since then will do.
         """
-        gap = self.costs.checkpoint / _CHECKPOINT_SHARE
-        gap = max(gap, _SHORTEST_GAP if self._has_saved else _FIRST_GAP)
+        gap = max(self.costs.checkpoint / _CHECKPOINT_SHARE, _SHORTEST_GAP)
+        if not self._has_saved:
+            gap = max(gap, _FIRST_GAP, min(self.costs.snapshot / _CHECKPOINT_SHARE, _LATEST_FIRST))
         if self._seconds_to_replay >= gap:
             self._executable(Copying(is_back=False)).run()
             self._has_saved, self._stretches = True, []
