@@ -81,20 +81,21 @@ class DivergenceGuard:
         loss = self._loss()
         if loss < self._good.loss:
             self._lowest = _Judged(loss, self._stepper.learned(done, progress))
-        self._judge(loss, self._good.loss)
+        self._judge(self._borne_out(loss), self._good.loss)
 
     def fallback(self, best_epoch: Checkpoint | None, is_checkpoint: bool) -> Checkpoint | None:
         """The last good weights, if the best epoch's, or else the present ones, have diverged."""
         if self._is_concluded or self._is_muted:
             return self.verdict
         share = _CHECKPOINT_LOST_SHARE if is_checkpoint else _LOST_SHARE
-        is_lost = self._has_lost(self._loss(best_epoch), self._standard(best_epoch), share)
+        loss = self._loss(best_epoch) if is_checkpoint else self._kept_loss(best_epoch)
+        is_lost = self._has_lost(loss, self._standard(best_epoch), share)
         return self._good.learned if is_lost else None
 
     def conclude(self, best_epoch: Checkpoint | None) -> None:
         """Judge the weights that a finished run keeps: its best epoch's, or else the present."""
         if not self._is_muted and (self._has_looked or self._is_in_doubt()):
-            self._judge(self._loss(best_epoch), self._standard(best_epoch))
+            self._judge(self._kept_loss(best_epoch), self._standard(best_epoch))
             self.verdict = self._good.learned if self.finding else None
         self._is_concluded = True
 
@@ -140,6 +141,19 @@ class DivergenceGuard:
         values = self._stepper.untrained_values(self._document)
         loss = self._loss(Checkpoint(values, {}, Progress()))
         return max(filter(math.isfinite, (loss, self._start.loss, self._good.loss)))
+
+    def _kept_loss(self, best_epoch: Checkpoint | None) -> float:
+        return self._borne_out(self._loss()) if best_epoch is None else self._loss(best_epoch)
+
+    def _borne_out(self, loss: float) -> float:
+        """The present weights' loss, as far as the logs agree with it.
+
+        Running statistics lag behind the weights, which sways the sample's loss in a sound run.
+        """
+        stepper = self._stepper
+        lags = len(stepper.changing) > len(stepper.trained)
+        is_excused = lags and takes_bounded_steps(stepper.optimizer) and math.isfinite(loss)
+        return self._trend.mean if is_excused and self._trend.mean < loss else loss
 
     def _standard(self, best_epoch: Checkpoint | None) -> float:
         """The loss to hold weights to. Overfitting beats a best epoch, so the start serves it."""

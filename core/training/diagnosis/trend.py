@@ -25,11 +25,11 @@ class LossTrend:
 
     @property
     def is_calm(self) -> bool:
-        return self.is_like_first(self._mean)
+        return self.is_like_first(self.mean)
 
     @property
     def has_fallen(self) -> bool:
-        return self._mean < self._first - _CLEAR_FALL * abs(self._first)
+        return self.mean < self._first - _CLEAR_FALL * abs(self._first)
 
     @property
     def figures(self) -> str:
@@ -42,5 +42,6 @@ class LossTrend:
         return loss <= self._first + _CALM_RISE * abs(self._first)
 
     @property
-    def _mean(self) -> float:
+    def mean(self) -> float:
+        """Of the latest."""
         return sum(self._latest) / len(self._latest) if self._latest else math.nan
