@@ -14,6 +14,7 @@ from gradloom.core.engine.plan.instructions.gemm import Gemm
 from gradloom.core.engine.plan.instructions.normalization import Normalize
 from gradloom.core.engine.plan.instructions.optimizers import Update
 from gradloom.core.engine.plan.instructions.pooling import PoolBackward
+from gradloom.core.engine.plan.instructions.winograd import WinogradConvolution
 from gradloom.core.engine.plan.views import Buffer, View
 from gradloom.core.graph.keys import Path
 from gradloom.core.ir.primitives.storage import OptimizerStep
@@ -90,7 +91,7 @@ def _work(
         case Gemm(out=out):
             yield instruction.origin, out.size * instruction.split_depth
             yield out.buffer.origin, out.size  # the last node of its epilogue
-        case Depthwise(out=out) | Normalize(out=out):
+        case Depthwise(out=out) | Normalize(out=out) | WinogradConvolution(out=out):
             yield instruction.origin, out.size * _PRODUCT_SPEED
             yield out.buffer.origin, out.size
         case PoolBackward(argmax=View(buffer=Buffer(origin=_PhasedOrigin() as pool))):
