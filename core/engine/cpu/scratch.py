@@ -44,7 +44,7 @@ def _pool(_process: int, threads: int) -> Array:
 def claim_scratch(pool: Address, unit: int, units: int) -> Address:
     """A free slot: if possible that of the thread which was dealt this unit, and has it cached."""
     threads = pointer(pool, np.int64)[1]
-    slot = unit * threads // units
+    slot: int = unit * threads // units
     while not compare_exchange(pool + slot * _SLOT_BYTES, 0, 1):
         slot = (slot + 1) % (threads + _SPARE_SLOTS)
         pause()

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
+from gradloom.core import Adam, ComputeGraph, RunError, fit
 from gradloom.core.engine.devices import cpu_engine
 from gradloom.core.engine.plan import plan_program
 from gradloom.core.engine.plan.instructions.elementwise import Copy
@@ -185,3 +186,27 @@ def test_pooling_any_window(kernel, stride, padding, sides, channels, is_max):
         share = x[seen] == y[(..., *place, None, None)] if is_max else 1
         dx[seen] += share * dy[(..., *place, None, None)]
     assert_close(run(b, results), [y, dx[~np.isnan(x)].reshape(image.shape)])
+
+
+def deep_network(layers, dtype):
+    g, generator = ComputeGraph("cpu"), np.random.default_rng(0)
+    x = g.add_input(("batch", 16, 16, 16), name="x", dtype=dtype)
+    for n in range(layers):
+        x = g.add_node("Conv2D", x, filters=16, padding=1, bias=False, name=f"conv{n}")
+        g.set_input(f"conv{n}.weight", generator.normal(0, 0.12, (16, 16, 3, 3)).astype(dtype))
+        x = g.add_node("ReLU", x, name=f"relu{n}")
+    g.add_node("Loss", x)
+    return g, {"x": generator.normal(size=(4, 16, 16, 16)).astype(dtype)}
+
+
+def test_winograds_rounding_stays_small_through_many_layers():
+    networks = (deep_network(24, dtype) for dtype in ("float32", "float64"))
+    found, exact = (g.compile(["relu23"]).run(data)[0][0] for g, data in networks)
+    assert np.abs(found - exact).max() < 1e-5 * exact.max()
+
+
+def test_an_overflow_in_winograds_method_names_its_layer():
+    g, data = deep_network(3, "float32")
+    g.set_input("conv1.weight", np.full((16, 16, 3, 3), 1e37, np.float32))
+    with pytest.raises(RunError, match="forward pass, Conv2D 'conv1'"):
+        fit(g, data, optimizer=Adam(), batch_size=4, epochs=1)

@@ -36,8 +36,10 @@ from gradloom.core.ir.primitives.windows import Pair
 _BLOCK_LIMITS = 16, 24, 32, 48, 64, 128
 """The sizes that are tried for a block's depth and columns."""
 _PLANE_SIZE = PLANE_BYTES // ITEM_BYTES
-_TRANSFORM_COST = 6
-"""Of one element of a plane, in multiply-adds."""
+_TRANSFORM_COST, _RELOAD_COST = 6, 2
+"""In multiply-adds, of one element of a plane. Sums and right operands are reloaded from L2."""
+_NARROW_COST = 1.4
+"""Products that are one vector wide take so much longer."""
 _UNITS_PER_THREAD = 4
 """Few, since the blocks of a unit may share their transformed filters."""
 
@@ -150,18 +152,19 @@ def _counts(sizes: _Sizes, block: _Sizes) -> list[int]:
 def _best_block(sizes: _Sizes, rows_are_tiles: bool, splits: int, threads: int) -> _Sizes:
     """The block that should finish soonest. It changes no result."""
 
+    rows = _round_up(sizes.rows, SHORT_TILE_ROWS if rows_are_tiles else LANES)
+    depth, columns = sizes.depth, _round_up(sizes.columns, LANES)
+
     def duration(block: _Sizes) -> float:
         down, deep, across = _counts(sizes, block)
-        rows, depth, columns = block.rows, sizes.depth, block.columns
-        turns = math.ceil(splits * down * across / threads)
-        right_turns = (
-            turns if deep > 1 else min(turns, _UNITS_PER_THREAD + across * splits // threads)
-        )
-        transformed = turns * rows * (depth + columns) + right_turns * depth * columns
-        products = (
-            turns * rows * columns * (depth + deep)
-        )  # each block of the depth reloads the sums
-        return products + _TRANSFORM_COST * transformed
+        # With the whole depth in a block, a unit transforms the right operand only once.
+        rights = down if deep > 1 else min(down, 1 + _UNITS_PER_THREAD * threads / splits / across)
+        transformed = rows * (across * depth + columns) + rights * depth * columns
+        products = rows * depth * columns * (_NARROW_COST if block.columns == LANES else 1)
+        reloaded = (deep * rows + down * depth) * columns
+        blocks = splits * down * across
+        cost = products + _TRANSFORM_COST * transformed + _RELOAD_COST * reloaded
+        return cost * _round_up(blocks, threads) / blocks
 
     return min(_blocks(sizes, rows_are_tiles, threads), key=duration)
 

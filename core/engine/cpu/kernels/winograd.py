@@ -39,7 +39,7 @@ from gradloom.core.engine.cpu.kernels.winograd_tiles import (
     restore_row,
     transform_tile,
 )
-from gradloom.core.engine.cpu.scratch import claim_scratch, release_scratch
+from gradloom.core.engine.cpu.scratch import SCRATCH_BYTES, claim_scratch, release_scratch
 from gradloom.core.engine.cpu.target import VECTOR_BYTES
 from gradloom.core.engine.cpu.vectors import LANES, store
 from gradloom.core.engine.plan.instructions.winograd import FILTER_SIDE, PLANES, RESULT_SIDE
@@ -113,6 +113,8 @@ class WinogradArgs(NamedTuple):
 
 
 def winograd() -> KernelBody:
+    assert PLANES * PLANE_BYTES <= SCRATCH_BYTES
+
     def kernel(arguments: Address, start: int, stop: int) -> None:
         w, record = read_record(arguments, WinogradArgs), alloca(_RECORD_BYTES)
         out, planes = read_record(w.out, Tiling), claim_scratch(w.scratch, start, w.units)

@@ -56,7 +56,7 @@ def _copy_with(e: Emitter, pixels: View, margins: Margins, is_planar: bool) -> V
         copy = e.temporary((batch, channels, *grown), pixels.dtype).transposed(CHANNELS_LAST)
     else:
         copy = e.temporary((batch, *grown, channels), pixels.dtype)
-    inner, borders = copy, []
+    inner, borders = copy, list[View]()
     for axis, (side, (before, after)) in enumerate(zip(sides, margins, strict=True), 1):
         borders += inner.sliced(axis, 0, before), inner.sliced(axis, before + side, after)
         inner = inner.sliced(axis, before, side)
