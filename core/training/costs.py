@@ -15,7 +15,7 @@ _INSTRUCTION_SECONDS, _PRODUCT_SECONDS = 5e-7, 1.5e-11
 _PASS_SECONDS, _FRESH_COPY_SECONDS = 1e-10, 1e-9
 """For a byte: of a pass over it, and of a copy into memory that has not been touched yet."""
 _ARENA_PASSES = 4
-_PROBE_PLANNING_SECONDS = 1.5e-4
+_PROBE_PLANNING_SECONDS = 2.5e-4
 """For each instruction of the plain step."""
 _FORWARD_SHARE, _PROBE_SHARE = 1 / 3, 0.08
 """Of a step."""

@@ -25,7 +25,7 @@ _SAMPLE_ROWS = 64  # more would slow a short run of a large model
 _FIRST_LOOK, _LONGEST_GAP = 16, 250
 _GAP_SECONDS = 0.04
 """The longest gap is at least this, which is a hundred looks at a tiny network."""
-_FREE_SECONDS, _SHARE_OF_RUN = 0.002, 0.02
+_FREE_SECONDS, _SHARE_OF_RUN = 0.002, 0.01
 """What a look costs beyond the first is kept to the second, by longer gaps."""
 _EXPLOSION = 100
 """How many times the lowest loss, or 1, a loss has to grow where nothing was learned yet."""

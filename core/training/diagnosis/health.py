@@ -35,7 +35,7 @@ _OVERFIT_EPOCHS = 3
 _TINY_STEP = 500_000
 """The batch size times the number of weights."""
 _FIRST_CHECK, _SHORTEST_GAP = 2, 4
-_CHEAP_STEP, _FREE_PLANNING = 0.002, 0.025
+_CHEAP_STEP, _FREE_PLANNING = 0.002, 0.02
 """In seconds. A quicker step is measured as often as can be of use."""
 _SHARE_OF_RUN = 0.02
 

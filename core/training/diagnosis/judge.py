@@ -43,8 +43,8 @@ ASK_THE_DOCTOR = " Run the doctor, which tries cures on copies and tests the dat
 _SHARE_OF_TRAINED, _SHARE_OF_VALIDATED = 0.03, 0.15
 _FEWEST_ROWS, _MOST_TRAINING_ROWS, _MOST_VALIDATION_ROWS = 128, 1024, 4096
 _FREE_SECONDS = 0.002
-_FIRST_ROWS, _FIRST_SHARE = 16, 0.06
-"""Where even the fewest rows are dear, these are tried first."""
+_FIRST_ROWS, _FIRST_ANSWERS = 16, 1 << 18
+"""Where rows are dear or have many answers, a sample within these bounds is tried first."""
 _BARELY_MOVED = 0.02
 """Of the weights' size."""
 _USED_UP = 0.1
@@ -128,7 +128,10 @@ class Judge:
             return Grades(training, validation)
 
         rows = int(min(max(fewest, _SHARE_OF_TRAINED * trained), _MOST_TRAINING_ROWS))
-        first = math.ceil(max(_FIRST_ROWS, free, _FIRST_SHARE * trained) / size) * size
+        tables = self.stepper.answer_tables
+        width = tables.predictions.type.size / (tables.steps * size) if tables else 1
+        first = min(max(free, _SHARE_OF_TRAINED * trained), _FIRST_ANSWERS / max(width, 1))
+        first = math.ceil(max(first, _FIRST_ROWS) / size) * size
         if 2 * first <= rows and not (grades := graded(first)).is_in_doubt:
             return grades
         return graded(rows)
