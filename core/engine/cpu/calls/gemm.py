@@ -86,11 +86,11 @@ def _(g: Gemm, linker: Linker) -> KernelCall:
     macro_kernels = {n: linker.kernel(Kernel(gemm.macro_kernel, (out.dtype, n))) for n in widths}
     pack_kernel = linker.kernel(Kernel(gemm.pack_panel, (out.dtype,)))
     linker.kernel(loops := Kernel(gemm.gemm, (out.dtype,)))
-    right_pitch = _pitch(axes.right_depth, size)
+    right, right_pitch = linker.address(g.right), _pitch(axes.right_depth, size)
     column_pitch = g.right.strides[-1] * size
     prefetch_left, prefetch_right = _prefetches(axes, block, columns, column_pitch, size)
     prefetches = prefetch_left.runs or prefetch_right.runs
-    in_place = column_pitch == size and _reads_in_place(block.rows, right_pitch)
+    in_place = column_pitch == size and _reads_in_place(block.rows, right, right_pitch)
     epilogue = linker.epilogue(g.epilogue) if any(g.epilogue) else NULL
     is_one_block = matrices == row_blocks == block.panels == 1 and block.depth == depth
     if is_one_block and in_place and not prefetches:
@@ -113,7 +113,7 @@ def _(g: Gemm, linker: Linker) -> KernelCall:
         block_panels=block.block_panels,
         out=linker.address(out),
         left=linker.address(g.left),
-        right=linker.address(g.right),
+        right=right,
         out_batch=linker.offsets(axes.out_batch, size),
         left_batch=linker.offsets(axes.left_batch, size),
         right_batch=linker.offsets(axes.right_batch, size),
@@ -217,12 +217,12 @@ def _round_up(number: int, multiple: int) -> int:
     return -(-number // multiple) * multiple
 
 
-def _reads_in_place(block_rows: int, pitch: int) -> bool:
+def _reads_in_place(block_rows: int, start: Address, pitch: int) -> bool:
     """Whether to read a row-major panel where it lies, given the pitch of its lines if even."""
     if pitch <= 0 or block_rows <= _FEW_ROWS:
         return pitch > 0
-    lies_well = pitch % VECTOR_BYTES == 0 and pitch % _CONFLICTING_PITCH > 0
-    return pitch <= _PAGE_BYTES and (block_rows <= _MANY_ROWS or lies_well)
+    merits = (start | pitch) % VECTOR_BYTES == 0, pitch % _CONFLICTING_PITCH > 0
+    return pitch <= _PAGE_BYTES and (all(merits) if block_rows > _MANY_ROWS else any(merits))
 
 
 def _prefetches(
