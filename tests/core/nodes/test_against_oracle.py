@@ -25,7 +25,7 @@ def require_cuda_kernels(g):
     if HAS_CUDA:
         from gradloom.core.engine.cuda.launches import launch_for
 
-        plan = g._worksheet.passes._passes[True].executable.plan
+        plan = g._worksheet.passes._passes[True].loaded.executable.plan
         assert all(launch_for(i).kernel for i in kernel_instructions(plan.instructions))
 
 
