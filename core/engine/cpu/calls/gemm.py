@@ -45,9 +45,9 @@ _CONFLICTING_PITCH = 512
 _PREFETCH_STEPS = 32
 _MIN_PREFETCH_ROWS = 16
 """Fewer rows leave no time in which to prefetch."""
-_LIKELY_IN_L2, _NEVER_IN_L2 = 64 << 10, 1 << 20
-_FEW_PANELS = 3
-"""With no more, a block of the left operand is used too briefly to hide the wait for it."""
+_BRIEF_COLUMNS, _BRIEF_ROWS = 64, 256
+"""With no more, a block of the other operand is used too briefly to hide the wait for it."""
+_LIKELY_IN_L2, _LIKELY_IN_MEMORY = 64 << 10, 4 << 20
 _NO_PREFETCH = Prefetch(NULL, 0, 0, 0, 0, 0)
 _PACKED_ROWS = Axes((gemm.LEFT_ROWS,), (gemm.LEFT_PITCH,))
 _PACKED_DEPTH = Axes((_MAX_BLOCK_DEPTH,), (1,))
@@ -233,9 +233,10 @@ def _prefetches(
     if rows < _MIN_PREFETCH_ROWS:
         return left, right
     line_bytes = axes.out_batch.size * axes.left_depth.size * size
-    if rows * line_bytes > (_LIKELY_IN_L2 if block.panels <= _FEW_PANELS else _NEVER_IN_L2):
+    waits_for_left = columns <= _BRIEF_COLUMNS or block.packs_left
+    if rows * line_bytes > (_LIKELY_IN_L2 if waits_for_left else _LIKELY_IN_MEMORY):
         left = _prefetch(block, axes.left_depth, block.rows, _pitch(axes.left_rows, size), size)
-    if columns * line_bytes > _LIKELY_IN_L2:
+    if columns * line_bytes > (_LIKELY_IN_L2 if rows <= _BRIEF_ROWS else _LIKELY_IN_MEMORY):
         width = min(block.wide * VECTOR_BYTES // size, columns)
         right = _prefetch(block, axes.right_depth, width, column_pitch, size)
     return left, right
