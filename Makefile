@@ -8,7 +8,7 @@ EXTRAS ?= test
 comma := ,
 TEST_STAMP := .venv/installed-$(subst $(comma),-,$(EXTRAS))
 
-.PHONY: run test quick wheel lint generated benchmark
+.PHONY: run test quick lowest wheel lint generated benchmark
 
 run: .venv/installed
 	$(BIN)/gradloom
@@ -23,6 +23,23 @@ QUICK := $(addprefix tests/core/,api data formats graph training) tests/app/sess
 
 quick: $(TEST_STAMP)
 	$(BIN)/pytest --numprocesses=2 --dist=worksteal --quiet $(QUICK)
+
+# Runs the tests, or just $(TESTS), with each direct dependency at its lower bound.
+LOWEST := build/lowest
+LOWEST_EXTRAS ?= test,cuda12,ray
+# An older msgspec lists the same schema's alternatives in another order.
+PINNED_ONLY := tests/core/formats/test_schema.py::test_the_shipped_schema_is_current
+
+lowest: $(LOWEST)/installed
+	GRADLOOM_CACHE_DIR=$(abspath $(LOWEST))/cache $(LOWEST)/bin/pytest --numprocesses=2 \
+		--dist=worksteal --quiet --deselect $(PINNED_ONLY) $(TESTS)
+
+$(LOWEST)/installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python tests/release/lower_bounds.py > $(LOWEST)/bounds.txt
+	$(LOWEST)/bin/python -m pip install --quiet --constraint $(LOWEST)/bounds.txt \
+		--editable ".[$(LOWEST_EXTRAS)]"
+	@touch $@
 
 # Builds the release and tries it in a fresh environment, made by $(PYTHON).
 wheel: $(TEST_STAMP)

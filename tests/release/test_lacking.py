@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import tomllib
 from importlib import metadata
 
 import pytest
@@ -12,6 +13,7 @@ from gradloom.app.system import display
 from gradloom.core import GradloomError
 from gradloom.core.base.cache import cache_folder
 from gradloom.core.base.extras import require_extra
+from tests.release.lower_bounds import PYPROJECT, lower_bounds
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
@@ -88,3 +90,8 @@ def test_a_temporary_cache_that_others_could_fill_is_not_used(temporary_cache, t
     temporary_cache.chmod(0o700)
     temporary_cache.symlink_to(temporary_cache.rename(tmp_path / "elsewhere"))
     assert cache_folder() != temporary_cache
+
+
+def test_every_dependency_has_a_lower_bound_to_test():
+    declared = tomllib.loads(PYPROJECT.read_text())["project"]["dependencies"]
+    assert {line.partition(">=")[0] for line in declared} <= lower_bounds().keys()

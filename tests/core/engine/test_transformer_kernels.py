@@ -41,7 +41,7 @@ def assert_close(found, expected, tolerance=1e-5):
 
 
 def softmax(x):
-    terms = np.exp(np.float64(x) - x.max(-1, keepdims=True))
+    terms = np.exp(x.astype(np.float64) - x.max(-1, keepdims=True))
     return terms / terms.sum(-1, keepdims=True)
 
 
@@ -113,7 +113,7 @@ def test_layer_norm_also_where_the_mean_dwarfs_the_spread(rows, width, mean):
     upstream, x, weight, bias = drawn((rows, width), (rows, width), width, width)
     x += np.float32(mean)
     found = run(lambda b, *o: b.composite(LayerNorm(1e-3), *o)[:1], upstream, x, weight, bias)
-    x, upstream = np.float64(x), np.float64(upstream)
+    x, upstream = x.astype(np.float64), upstream.astype(np.float64)
     spread = np.sqrt(x.var(1, keepdims=True) + 1e-3)
     standard, weighted = (x - x.mean(1, keepdims=True)) / spread, upstream * weight
     moment = (weighted * standard).mean(1, keepdims=True)
