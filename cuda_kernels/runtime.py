@@ -58,6 +58,29 @@ def device_function(function: Function) -> Function:
     return cast("Function", _jitted(function))
 
 
+def inlined(function: Function) -> Function:
+    """A device function that is inlined however long it is, so that arrays stay in registers."""
+    jit = cuda.jit(device=True) if SIMULATED else cuda.jit(device=True, forceinline=True)
+    return cast("Function", jit(function))
+
+
+def unrolled(body: Formula, count: int) -> Formula:
+    """Calls body(first + n, arguments) for each n below `count`, a power of two, with no loop.
+
+    numba cannot ask for a loop to be unrolled, and the compiler leaves a long one as it is.
+    """
+    if count == 1:
+        return inlined(body)
+    half = count // 2
+    run_half = unrolled(body, half)
+
+    def run(first: int, arguments: Any) -> None:
+        run_half(first, arguments)
+        run_half(first + half, arguments)
+
+    return inlined(run)
+
+
 @cache
 def pointer_to(item: Any) -> Formula:
     """A device function that turns an address into something to index."""
@@ -112,16 +135,22 @@ def _with_gpu_math(function: Formula) -> Formula:
     return FunctionType(function.__code__, names, closure=function.__closure__)
 
 
-def _shared_array(block: Any, shape: Any, dtype: Any) -> Any:
+def _shared_array(block: Any, shape: Any, dtype: Any, alignment: int | None = None) -> Any:
     """Replaces the simulator's `shared.array`, in which a race can give two threads one each."""
     caller = sys._getframe(1)
     place = caller.f_code.co_filename, caller.f_lineno
     return block._allocations.setdefault(place, np.empty(shape, dtype))
 
 
-if SIMULATED:
-    from numba.cuda.simulator.kernelapi import FakeCUDAShared
+def _local_array(_thread: Any, shape: Any, dtype: Any, alignment: int | None = None) -> Any:
+    """Replaces the simulator's `local.array`, which refuses an alignment."""
+    return np.empty(shape, dtype)
 
+
+if SIMULATED:
+    from numba.cuda.simulator.kernelapi import FakeCUDALocal, FakeCUDAShared
+
+    FakeCUDALocal.array = _local_array
     FakeCUDAShared.array = _shared_array
 
 

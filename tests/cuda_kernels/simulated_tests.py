@@ -9,8 +9,9 @@ import pytest
 import tests.cuda_kernels.blocking_simulator  # noqa: F401
 from gradloom.core import Adam, ComputeGraph, DeviceError, GradloomError, RunError, fit
 from gradloom.core.engine import devices
-from gradloom.core.engine.cuda import cublas, driver, launches
+from gradloom.core.engine.cuda import cublas, driver
 from gradloom.core.engine.cuda.engine import trusted_cublas
+from gradloom.core.engine.cuda.launches import elementwise
 from gradloom.core.engine.devices import cpu_engine, cuda_engine
 from gradloom.core.engine.verification import VerificationCase, all_cases, compare, comparison
 from gradloom.cuda_kernels import gemm
@@ -80,8 +81,8 @@ def test_bad_labels_and_indices_get_the_cpus_messages():
 
 
 def miscompute(monkeypatch):
-    formulas = {**launches.FORMULAS, "divide": lambda left, right: left}
-    monkeypatch.setattr(launches, "FORMULAS", formulas)
+    formulas = {**elementwise.FORMULAS, "divide": lambda left, right: left}
+    monkeypatch.setattr(elementwise, "FORMULAS", formulas)
     return "differs from the reference"
 
 
@@ -118,15 +119,13 @@ def test_random_draws_and_loops_are_the_cpus():
     np.testing.assert_allclose(gpu["row"].gradient, cpu["row"].gradient, rtol=1e-12)
 
 
-@pytest.mark.parametrize(
-    ("tile", "shape"), list(zip(gemm.GPU_TILES, [(63, 61), (127, 15), (33, 31)], strict=True))
-)
-def test_the_tiles_of_a_real_gpu_cover_ragged_products(tile, shape, monkeypatch):
+@pytest.mark.parametrize("tile", gemm.GPU_TILES)
+def test_the_tiles_of_a_real_gpu_cover_ragged_products(tile, monkeypatch):
     def ragged(b):
-        left, right = (b.random([side, 13], "float32") for side in shape)
-        return [b.matmul(left, b.swap_last_axes(right))]
+        left = b.random([tile.height - 1, tile.depth - 3], "float32")
+        return [b.matmul(left, b.random([tile.depth - 3, tile.width - 4], "float32"))]
 
-    monkeypatch.setattr(gemm, "TILES", gemm.Tiles(tile, tile, tile))
+    monkeypatch.setattr(gemm, "TILES", gemm.Tiles(tile, tile, tile, tile))
     check(VerificationCase(str(tile), ragged))
 
 

@@ -51,7 +51,7 @@ def trusted_cublas() -> cublas.Cublas | None:
 
 class CudaEngine(Engine[DeviceArray]):
     device = "cuda"
-    tuning = Tuning(max_splits=128, min_chain_size=0, winograd=False)
+    tuning = Tuning(max_splits=128, min_chain_size=0, winograd=False, many_threads=True)
 
     def __init__(self, library: Callable[[], cublas.Cublas | None] = trusted_cublas) -> None:
         super().__init__()

@@ -28,6 +28,8 @@ class Tuning:
     """Formulas on fewer elements stay apart, since their chain would not repay its compiling."""
     winograd: bool = True
     """Whether it has the kernels for Winograd's convolutions."""
+    many_threads: bool = False
+    """Whether it needs tens of thousands of threads at work, as a GPU does, and so finer splits."""
     max_splits: int = 16
     """The most splits of a split-K GEMM or a two-stage reduction, which run side by side.
 

@@ -16,6 +16,11 @@ _LANES = 16
 _MIN_GAIN = 1.2
 """A product that is made transposed has to repay the copy that turns it back."""
 
+_GPU_SPLITS = (128, 1 << 19), (1024, 1 << 21)
+"""A split's least depth, and the most partial sums. Short splits pay only until a GPU is full."""
+_MIN_GPU_SPLIT_DEPTH = 1024
+"""A shallower product does not repay a second launch and the loss of its epilogue."""
+
 
 @select.register
 def _(primitive: MatMul, e: Emitter, op: Op, left: View, right: View) -> View:
@@ -37,18 +42,27 @@ def contraction(e: Emitter, left: View, right: View, batch_rank: int, row_rank: 
     depth, size = math.prod(right.shape[batch_rank:-1]), math.prod(shape)
     if not depth or not size:
         return e.zeros(shape, left.dtype)
-    if depth >= _MIN_SPLIT_DEPTH and _is_faster_transposed(left, right, batch_rank, row_rank):
+    if e.tuning.many_threads:
+        splits = _gpu_split_count(depth, size, e.tuning.max_splits)
+    elif depth >= _MIN_SPLIT_DEPTH and _is_faster_transposed(left, right, batch_rank, row_rank):
         return e.dense(_transposed_contraction(e, left, right, batch_rank), shape)
-    splits = _split_count(depth, shape, e.tuning.max_splits)
-    if splits == 1 and not batch_rank and _sums_many_examples(left, depth, shape):
-        splits = 2
-    partial = e.temporary((splits, *shape), left.dtype)
-    e.emit(Gemm(partial, left, right, batch_rank, row_rank, e.origin))
-    if splits == 1:
-        return e.dense(partial, shape)
-    out = e.temporary((1, size), left.dtype)
-    e.emit(Reduce("add", out, e.dense(partial, (1, splits, size))))
-    return e.dense(out, shape)
+    else:
+        splits = _split_count(depth, shape, e.tuning.max_splits)
+        if splits == 1 and not batch_rank and _sums_many_examples(left, depth, shape):
+            splits = 2
+    out = e.temporary(shape, left.dtype)
+    _emit_splits(e, e.dense(out, (1, *shape)), left, right, (batch_rank, row_rank), splits)
+    return out
+
+
+def _emit_splits(
+    e: Emitter, out: View, left: View, right: View, ranks: tuple[int, int], splits: int
+) -> None:
+    """A GEMM, and the sum of its splits if it has several. `out` must then be dense."""
+    partial = out if splits == 1 else e.temporary((splits, *out.shape[1:]), out.dtype)
+    e.emit(Gemm(partial, left, right, *ranks, e.origin))
+    if splits > 1:
+        e.emit(Reduce("add", e.dense(out, (1, out.size)), e.dense(partial, (1, splits, out.size))))
 
 
 def _is_faster_transposed(left: View, right: View, batch_rank: int, row_rank: int) -> bool:
@@ -81,6 +95,11 @@ def _split_count(depth: int, shape: tuple[int, ...], limit: int) -> int:
     return 1 << (splits.bit_length() - 1) if splits >= 4 else 1
 
 
+def _gpu_split_count(depth: int, size: int, limit: int) -> int:
+    splits = min(max(min(depth // least, most // size) for least, most in _GPU_SPLITS), limit)
+    return 1 << (splits.bit_length() - 1) if splits >= 4 and depth >= _MIN_GPU_SPLIT_DEPTH else 1
+
+
 def _sums_many_examples(left: View, depth: int, shape: tuple[int, ...]) -> bool:
     """Whether it is a weight's gradient whose operands are much larger than it is.
 
@@ -94,5 +113,7 @@ def _sums_many_examples(left: View, depth: int, shape: tuple[int, ...]) -> bool:
 def contract_into(
     e: Emitter, out: View, left: View, right: View, batch_rank: int, row_rank: int
 ) -> None:
-    """A contraction into `out`, without split-K. Only its columns must be adjacent."""
-    e.emit(Gemm(out.broadcast((1, *out.shape)), left, right, batch_rank, row_rank, e.origin))
+    """A contraction into `out`, whose columns alone must be adjacent. Only a GPU splits it."""
+    depth, may_split = math.prod(right.shape[batch_rank:-1]), e.tuning.many_threads and out.is_whole
+    splits = _gpu_split_count(depth, out.size, e.tuning.max_splits) if may_split else 1
+    _emit_splits(e, out.broadcast((1, *out.shape)), left, right, (batch_rank, row_rank), splits)

@@ -31,6 +31,13 @@ def _wide(b: CaseBuilder) -> list[Value]:
     return b.with_gradients(b.emit(Convolution(*_WINDOWS["plain"]), image, weight))
 
 
+def _deep(b: CaseBuilder) -> list[Value]:
+    """When it is large, a GPU splits its depth."""
+    image = b.random([2, b.sized(4, 116), b.sized(2, 7), b.sized(2, 6)], "float32")
+    weight = b.random([b.sized(4, 12), image.type.lengths[1], 3, 3], "float32")
+    return [b.apply("relu", b.emit(Convolution(*_WINDOWS["plain"]), image, weight))]
+
+
 def _enlarging(b: CaseBuilder) -> list[Value]:
     batch, side, channels = b.sized(1, 5), b.sized(2, 19), b.sized(2, 21)
     features = b.random([batch, channels, side, side], "float32")
@@ -45,3 +52,4 @@ def cases() -> Iterator[VerificationCase]:
         yield VerificationCase(f"convolution {name}", partial(_convolution, window, groups))
     yield VerificationCase("convolution that enlarges", _enlarging)
     yield VerificationCase("convolution of many channels", _wide)
+    yield VerificationCase("convolution of great depth", _deep)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from itertools import product
 
-from gradloom.core.base.dtypes import HALVES
 from gradloom.core.engine.verification.comparison import (
     FLOATS,
     NUMBERS,
@@ -42,15 +41,13 @@ def _epilogues(dtype: str, b: CaseBuilder) -> list[Value]:
 
 
 def _orientations(b: CaseBuilder) -> list[Value]:
-    def matrix(shape: list[int], dtype: str, is_transposed: bool) -> Value:
-        if not is_transposed:
-            return b.random(shape, dtype)
-        return b.swap_last_axes(b.random([*shape[:-2], shape[-1], shape[-2]], dtype))
-
+    """No 16-bit floats: they are compared exactly, and another order of sums can flip a bit."""
     rows, depth, columns = b.sized(3, 67), b.sized(9, 131), b.sized(2, 37)
     return [
-        b.matmul(matrix([2, rows, depth], dtype, left), matrix([2, depth, columns], dtype, right))
-        for dtype, left, right in product((*FLOATS, *HALVES), (False, True), (False, True))
+        b.matmul(
+            _matrix(b, [2, rows, depth], dtype, left), _matrix(b, [2, depth, columns], dtype, right)
+        )
+        for dtype, left, right in product(FLOATS, (False, True), (False, True))
     ]
 
 
@@ -58,16 +55,37 @@ def _split_k(b: CaseBuilder) -> list[Value]:
     """Deep GEMMs, whose last split is short in all but the first product."""
     depths = [2048, 2051, 4099, 9001, 17_001, 33_001, 70_001] if b.large else [2048, 2051]
     return [
-        b.matmul(b.random([2, depth], "float32", 0), b.random([depth, 3], "float32", 0))
-        for depth in depths
+        b.matmul(b.random([rows, depth], "float32", 0), b.random([depth, 3], "float32", 0))
+        for depth, rows in product(depths, (2, 5) if b.large else (1,))
     ]
 
 
+def _matrix(b: CaseBuilder, shape: list[int], dtype: str, is_transposed: bool) -> Value:
+    if not is_transposed:
+        return b.random(shape, dtype)
+    return b.swap_last_axes(b.random([*shape[:-2], shape[-1], shape[-2]], dtype))
+
+
 def _many_tiles(b: CaseBuilder) -> list[Value]:
-    """Tall GEMMs, of which large ones take a GPU's narrow and square tiles."""
-    left = b.random([b.sized(13, 17_001), b.sized(2, 19)], "float32")
-    widths = 1, b.sized(3, 19), b.sized(9, 131)
-    return [b.matmul(left, b.random([left.type.lengths[1], n], "float32")) for n in widths]
+    """Large, these take each of a GPU's tiles, from operands with and without aligned vectors."""
+    shapes = [(17_000, 12), (1012, 500), (2020, 1012)] if b.large else [(12, 4)]
+    results = []
+    for (rows, columns), less, turned in product(shapes, (0, 1), (False, True)):
+        depth = b.sized(12, 20) - less
+        left = _matrix(b, [rows - less, depth], "float32", turned)
+        right = _matrix(b, [depth, columns - less], "float32", turned)
+        results.append(b.matmul(left, right) + b.random([columns - less], "float32"))
+    return results
+
+
+def _thin(dtype: str, b: CaseBuilder) -> list[Value]:
+    """Products with too few rows or columns for a tile, with the larger operand lying each way."""
+    few, depth, many = b.sized(1, 2), b.sized(17, 277), b.sized(2, 131)
+    return [
+        b.matmul(_matrix(b, [2, m, depth], dtype, turned), _matrix(b, [2, depth, n], dtype, turned))
+        + b.random([n], dtype)
+        for (m, n), turned in product([(few, many), (many, few)], (False, True))
+    ]
 
 
 def _windows(b: CaseBuilder) -> list[Value]:
@@ -88,6 +106,7 @@ CUBLAS_TRIAL = VerificationCase("products in every orientation", _cublas_trial, 
 def cases() -> Iterator[VerificationCase]:
     yield from for_dtypes("products", _batched_gemms, NUMBERS)
     yield from for_dtypes("epilogues", _epilogues, FLOATS)
+    yield from for_dtypes("thin products", _thin, NUMBERS)
     yield VerificationCase("orientations", _orientations)
     yield VerificationCase("deep products", _split_k)
     yield VerificationCase("many tiles", _many_tiles)
