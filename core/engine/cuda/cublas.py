@@ -21,7 +21,8 @@ MIN_WORK = 1 << 22
 """With fewer multiply-adds, our one launch with its epilogue is preferred to two."""
 
 _WORKSPACE_BYTES = 32 << 20
-_PEDANTIC_MATH = 2  # never TF32
+_DEFAULT_MATH = 0
+"""It keeps a float32's whole mantissa: only another mode allows TF32."""
 _ROUTINES = {
     "float32": ("cublasSgemmStridedBatched", ctypes.c_float),
     "float64": ("cublasDgemmStridedBatched", ctypes.c_double),
@@ -144,7 +145,7 @@ def load() -> Cublas | None:
     # Setting the stream drops the workspace, without which cuBLAS would allocate during a capture.
     memory = c_void_p(driver.address_of(workspace)), c_size_t(_WORKSPACE_BYTES)
     _call(library, "cublasSetWorkspace_v2", handle, *memory)
-    _call(library, "cublasSetMathMode", handle, c_int(_PEDANTIC_MATH))
+    _call(library, "cublasSetMathMode", handle, c_int(_DEFAULT_MATH))
     return Cublas(library, handle, workspace, MIN_WORK)
 
 
