@@ -1,9 +1,11 @@
 """Elementwise kernels over strided operands."""
 
 from collections.abc import Sequence
+from functools import cache
 from textwrap import indent
+from typing import Any
 
-from gradloom.cuda_kernels.runtime import DeviceArray, cuda, kernel
+from gradloom.cuda_kernels.runtime import DeviceArray, Kernel, cuda, kernel
 
 _ELEMENT = """\
 rest, axis = word(index), layout.shape[1] - 1
@@ -82,20 +84,23 @@ def _each(numbers: range, depth: int, statement: str) -> str:
     return "\n".join("    " * depth + statement.format(n=n, next=n + 1) for n in numbers)
 
 
-@kernel
-def strided_copy(
-    out: DeviceArray,
-    out_start: int,
-    source: DeviceArray,
-    source_start: int,
-    count: int,
-    layout: DeviceArray,
-) -> None:
-    """Copies between views. A start is a view's first element, as strides may be negative."""
-    for index in range(cuda.grid(1), count, cuda.gridsize(1)):
-        rest, i, j = index, out_start, source_start
-        for axis in range(layout.shape[1] - 1, 0, -1):
-            outer = rest // layout[0, axis]
-            position = rest - outer * layout[0, axis]
-            rest, i, j = outer, i + position * layout[1, axis], j + position * layout[2, axis]
-        out[i + rest * layout[1, 0]] = source[j + rest * layout[2, 0]]
+@cache
+def copy_kernel(word: Any) -> Kernel:
+    """Copies between views. A negative stride works by wrapping round in the unsigned `word`."""
+
+    def strided_copy(
+        out: DeviceArray, source: DeviceArray, starts: Any, count: int, layout: DeviceArray
+    ) -> None:
+        """A start is the offset of a view's first element."""
+        index = cuda.grid(1)
+        while index < count:
+            rest, i, j, axis = word(index), word(starts[0]), word(starts[1]), layout.shape[1] - 1
+            while axis > 0:
+                outer = word(rest // layout[0, axis])
+                position = word(rest - outer * layout[0, axis])
+                i, j = word(i + position * layout[1, axis]), word(j + position * layout[2, axis])
+                rest, axis = outer, axis - 1
+            out[word(i + rest * layout[1, 0])] = source[word(j + rest * layout[2, 0])]
+            index += cuda.gridsize(1)
+
+    return kernel(strided_copy)

@@ -46,14 +46,9 @@ def _(chain: Chain) -> Launch:
 
 @launch_for.register
 def _(instruction: Copy) -> Launch:
-    out, source = instruction.out, instruction.source
-    out_span, source_span = span(out), span(source)
-    placed = (
-        out_span,
-        out.offset - out_span.offset,
-        source_span,
-        source.offset - source_span.offset,
-    )
-    return Launch(
-        elementwise.strided_copy, grid_for(out.size), (*placed, out.size, _layout([out, source]))
-    )
+    views = out, source = instruction.out, instruction.source
+    spans = span(out), span(source)
+    starts = tuple(view.offset - flat.offset for view, flat in zip(views, spans, strict=True))
+    word = word_for([*spans, out])
+    arguments = *spans, starts, out.size, _layout(views).astype(word)
+    return Launch(elementwise.copy_kernel(word), grid_for(out.size), arguments)

@@ -13,7 +13,7 @@ Margins: TypeAlias = tuple[Pair, ...]
 
 _FEW_CHANNELS = 8
 """Fewer than these, as a picture has, are left in their planes."""
-_MAX_ZEROED_SIZE = 1 << 16
+_MAX_ZEROED_SIZE, _MAX_ZEROED_SIZE_ON_GPU = 1 << 16, 1 << 21
 """One instruction zeroes all of a smaller image sooner than several zero its margins."""
 _MAX_KEPT_BYTES = 1 << 22
 """A larger copy is made again for the weight's gradient, rather than kept until then."""
@@ -60,7 +60,8 @@ def _copy_with(e: Emitter, pixels: View, margins: Margins, is_planar: bool) -> V
     for axis, (side, (before, after)) in enumerate(zip(sides, margins, strict=True), 1):
         borders += inner.sliced(axis, 0, before), inner.sliced(axis, before + side, after)
         inner = inner.sliced(axis, before, side)
-    if inner.size < copy.size <= _MAX_ZEROED_SIZE:
+    most_zeroed = _MAX_ZEROED_SIZE_ON_GPU if e.tuning.many_threads else _MAX_ZEROED_SIZE
+    if inner.size < copy.size <= most_zeroed:
         borders = [copy]
     for border in borders:
         if border.size:
