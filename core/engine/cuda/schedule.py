@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 from gradloom.core.engine.cuda.arguments import Launch
 from gradloom.core.engine.cuda.cublas import BlasCall, blas_call_for, epilogue_of
-from gradloom.core.engine.cuda.launches import launch_for, launch_for_updates
+from gradloom.core.engine.cuda.launches import launch_for, launch_for_updates, launches_for
 from gradloom.core.engine.plan.fusion.updates import group_updates
 from gradloom.core.engine.plan.instructions.base import Instruction
 from gradloom.core.engine.plan.instructions.control import Repeat
@@ -33,7 +33,7 @@ def schedule(instructions: Sequence[Instruction], min_work: int | None = None) -
         elif isinstance(member, Gemm) and min_work is not None:
             scheduled += _schedule_gemm(member, min_work)
         else:
-            scheduled.append(launch_for(member))
+            scheduled += launches_for(member)
     return scheduled
 
 

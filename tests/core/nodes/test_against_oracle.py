@@ -23,10 +23,10 @@ def test_every_node_type_has_a_case():
 def require_cuda_kernels(g):
     """Every instruction of the passes that have just run must have a launch on a GPU too."""
     if HAS_CUDA:
-        from gradloom.core.engine.cuda.launches import launch_for
+        from gradloom.core.engine.cuda.launches import launches_for
 
         plan = g._worksheet.passes._passes[True].loaded.executable.plan
-        assert all(launch_for(i).kernel for i in kernel_instructions(plan.instructions))
+        assert all(launches_for(i) for i in kernel_instructions(plan.instructions))
 
 
 @pytest.mark.parametrize("build", COMPOSED)

@@ -18,3 +18,9 @@ def checked_arguments(instruction: Instruction, fault: int) -> tuple[Argument, .
 @singledispatch
 def launch_for(instruction: Instruction) -> Launch:
     raise NotImplementedError(f"{type(instruction).__name__} has no CUDA kernel.")
+
+
+@singledispatch
+def launches_for(instruction: Instruction) -> list[Launch]:
+    """An instruction whose blocks must wait for each other registers its several launches here."""
+    return [launch_for(instruction)]

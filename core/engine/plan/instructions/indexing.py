@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from gradloom.core.engine.plan.instructions.base import Instruction
 from gradloom.core.engine.plan.views import View
 
+SORT_DIGITS = 256
+RUN_CHUNK = 64
+
 
 @dataclass(frozen=True)
 class Take(Instruction):
@@ -35,9 +38,13 @@ class SortIndices(Instruction):
     keys: View
     indices: View
     length: int
+    counts: View | None = None
+    """On a GPU, room for each block's count of each of SORT_DIGITS."""
+    spare: View | None = None
+    """On a GPU, room for the order between two passes."""
 
     def written(self) -> Sequence[View]:
-        return self.order, self.keys
+        return self.order, self.keys, *self.views()[3:]
 
 
 @dataclass(frozen=True)
@@ -54,6 +61,11 @@ class SumRuns(Instruction):
     length: int
     is_compact: bool
     """Whether a sum goes to the place of its run's first key instead, and zeros to the others."""
+    chunk_sums: View | None = None
+    """On a GPU, room for the sum of each RUN_CHUNK places, by which long runs are summed."""
+
+    def written(self) -> Sequence[View]:
+        return self.out, *self.views()[4:]
 
 
 @dataclass(frozen=True)

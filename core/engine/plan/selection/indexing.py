@@ -7,7 +7,14 @@ import numpy as np
 from gradloom.core.base.limits import require_memory
 from gradloom.core.engine.plan.emitter import Emitter
 from gradloom.core.engine.plan.faults import FaultKind
-from gradloom.core.engine.plan.instructions.indexing import SortIndices, SumRuns, Take, TakeSum
+from gradloom.core.engine.plan.instructions.indexing import (
+    RUN_CHUNK,
+    SORT_DIGITS,
+    SortIndices,
+    SumRuns,
+    Take,
+    TakeSum,
+)
 from gradloom.core.engine.plan.instructions.optimizers import UpdateRows
 from gradloom.core.engine.plan.selection.dispatch import Selected, result_buffer, select
 from gradloom.core.engine.plan.views import View
@@ -15,6 +22,9 @@ from gradloom.core.ir.pooled_lookups import GatherSum
 from gradloom.core.ir.primitives.indexing import Gather, Iota, ScatterAdd, SetRow
 from gradloom.core.ir.program import Op
 from gradloom.core.ir.row_gradients import RowOptimizerStep, RowSums
+
+_MAX_SORTING_BLOCKS = 256
+"""Each of a GPU's blocks reads the counts of all the others."""
 
 
 @select.register
@@ -77,12 +87,16 @@ def _sum_runs(
 ) -> View:
     """Adds up the values of equal indices, and gives the sorted indices."""
     order, keys = (e.temporary([indices.size], "int64") for _ in range(2))
-    e.emit(SortIndices(order, keys, e.indices(indices), length))
-    outer, _, inner = out.shape
+    (outer, _, inner), counts, spare, chunk_sums = out.shape, None, None, None
+    if e.tuning.many_threads:
+        blocks = min(math.ceil(indices.size / SORT_DIGITS), _MAX_SORTING_BLOCKS)
+        counts, spare = (e.temporary(s, "int64") for s in ([blocks, SORT_DIGITS], order.shape))
+        chunk_sums = e.temporary((outer, indices.size // RUN_CHUNK, inner), out.dtype)
+    e.emit(SortIndices(order, keys, e.indices(indices), length, counts, spare))
     # The gradient of a mean over tokens is a broadcast, which needs no copy.
     source = e.reshape(values, (outer, *indices.shape, inner))
     source = source if inner == 1 or source.strides[-1] == 1 else e.dense(source)
-    e.emit(SumRuns(out, source, order, keys, length, is_compact))
+    e.emit(SumRuns(out, source, order, keys, length, is_compact, chunk_sums))
     return keys
 
 
