@@ -1,24 +1,26 @@
 """Launches in a training step, and each kernel's registers and spills. It needs no GPU.
 
+It fails if a kernel spills, has stray float64, or is one that `devices --verify` never runs.
+
 python -m benchmarks.cuda_report [--architecture sm_90]
 """
 
 import argparse
 import sys
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
 from unittest import mock
 
-from benchmarks.cuda_inspection import ARCHITECTURES, Usage, compile_ptx, usage
-from benchmarks.workloads import LEARNING_RATE, WORKLOADS, Workload
+from benchmarks.cuda_inspection import ARCHITECTURES, Usage, compile_ptx, usage, verified_launches
+from benchmarks.workloads import LEARNING_RATE, WORKLOADS, ZOO, Workload
 from gradloom.core import Adam, fit
 from gradloom.core.engine.cuda.arguments import Launch
 from gradloom.core.engine.cuda.compiler import Variant
 from gradloom.core.engine.cuda.cublas import MIN_WORK, BlasCall
 from gradloom.core.engine.cuda.engine import CudaEngine
-from gradloom.core.engine.cuda.schedule import launches_in, schedule
+from gradloom.core.engine.cuda.schedule import Scheduled, ScheduledLoop, launches_in, schedule
 from gradloom.core.engine.plan import Plan, plan_program
-from gradloom.core.engine.plan.views import View
 from gradloom.core.ir.program import Program
 
 
@@ -41,7 +43,7 @@ def step_plan(workload: Workload) -> Plan:
 
 @cache
 def plans() -> dict[str, Plan]:
-    return {name: step_plan(workload) for name, workload in WORKLOADS.items()}
+    return {name: step_plan(workload) for name, workload in (WORKLOADS | ZOO).items()}
 
 
 @cache
@@ -58,18 +60,32 @@ def kernels() -> list[Launch]:
 
 
 def label(launch: Launch) -> str:
-    written = launch.arguments[0]
-    return launch.kernel.py_func.label + (f" {written.dtype}" if isinstance(written, View) else "")
+    return str(launch.kernel.py_func.label)
 
 
-def measure(architecture: str, number: int) -> Usage:
-    return usage(compile_ptx(Variant.of(kernels()[number])), architecture)
+def measure(architecture: str, number: int) -> tuple[Usage, bool]:
+    """What a kernel uses, and whether it has float64 that none of its arguments accounts for."""
+    launch = kernels()[number]
+    variant = Variant.of(launch)
+    ptx = compile_ptx(variant)
+    # CUDA's own sine and cosine reduce huge arguments in float64.
+    has_sine = not {"sin", "cos"}.isdisjoint(label(launch).split())
+    is_stray = ".f64" in ptx and "float64" not in str(variant.signature) and not has_sine
+    return usage(ptx, architecture), is_stray
+
+
+def unrolled(scheduled: Sequence[Scheduled]) -> Iterator[Launch | BlasCall]:
+    for member in scheduled:
+        if isinstance(member, ScheduledLoop):
+            yield from unrolled([*member.test, *member.body] * (member.repeat.trips or 1))
+        else:
+            yield member
 
 
 def print_launches() -> None:
     print(f"{'Launches a step':<16}{'own kernels':>12}{'with cuBLAS':>13}{'of them cuBLAS':>16}")
     for name, plan in plans().items():
-        own, mixed = (schedule(plan.instructions, least) for least in (None, MIN_WORK))
+        own, mixed = (list(unrolled(schedule(plan.instructions, n))) for n in (None, MIN_WORK))
         calls = sum(isinstance(member, BlasCall) for member in mixed)
         print(f"{name:<16}{len(own):>12}{len(mixed):>13}{calls:>16}")
     print("On a GPU, a step's launches are replayed as one CUDA graph.\n")
@@ -82,11 +98,16 @@ def main() -> int:
     print_launches()
     numbers = range(len(kernels()))
     with ProcessPoolExecutor(2) as pool:
-        usages = list(pool.map(partial(measure, architecture), numbers))
+        measures = list(pool.map(partial(measure, architecture), numbers))
+    verified, has_failed = {Variant.of(launch) for launch in verified_launches()}, False
     print(f"{'Registers':>9}{'Spilled bytes':>15}  Kernel, for {architecture}")
-    for launch, used in zip(kernels(), usages, strict=True):
-        print(f"{used.registers:>9}{used.spilled_bytes:>15}  {label(launch)}")
-    return int(any(used.spilled_bytes for used in usages))
+    for launch, (used, is_stray) in zip(kernels(), measures, strict=True):
+        # A chain is generated for its formulas, which are verified one by one.
+        is_verified = Variant.of(launch) in verified or label(launch).startswith("chain")
+        faults = " (stray float64)" * is_stray + " (never verified)" * (not is_verified)
+        print(f"{used.registers:>9}{used.spilled_bytes:>15}  {label(launch)}{faults}")
+        has_failed |= bool(used.spilled_bytes or faults)
+    return int(has_failed)
 
 
 if __name__ == "__main__":

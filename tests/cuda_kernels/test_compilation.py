@@ -1,21 +1,30 @@
 """Compiles and links every kernel for real GPUs, which needs no GPU."""
 
+import re
 from collections import defaultdict
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 pytest.importorskip("numba_cuda")
 
-from benchmarks.cuda_inspection import ARCHITECTURES, compile_ptx, usage
+from benchmarks.cuda_inspection import ARCHITECTURES, compile_ptx, usage, verified_launches
+from gradloom import cuda_kernels
 from gradloom.core.engine.cuda.compiler import Variant
 from gradloom.core.engine.cuda.engine import CudaEngine
-from gradloom.core.engine.cuda.launches import launch_for
+from gradloom.core.engine.cuda.launches import launch_for, launches_for
 from gradloom.core.engine.plan import plan_program
 from gradloom.core.engine.plan.instructions.control import Assert
-from gradloom.core.engine.plan.instructions.elementwise import MAX_CHAIN_STEPS, Chain, Link, Map
+from gradloom.core.engine.plan.instructions.elementwise import (
+    MAX_CHAIN_STEPS,
+    Chain,
+    Copy,
+    Link,
+    Map,
+)
 from gradloom.core.engine.plan.instructions.gemm import Gemm
 from gradloom.core.engine.plan.views import Buffer, View
 from gradloom.core.engine.verification import all_cases
@@ -25,6 +34,12 @@ from tests.plans import kernel_instructions
 # Formulas are compiled in every dtype. In the other kernels uint64 stands for all integers, since
 # it is the one that numba turns into float64 when it meets a signed index.
 OTHER_INTEGERS = (" int32", " int64", " uint32")
+TILE_SHAPES = {
+    "large": (4096, 1024),
+    "medium": (1024, 512),
+    "narrow": (50_176, 16),
+    "small": (128, 256),
+}
 
 
 def dense(dtype, *shape):
@@ -73,14 +88,15 @@ def instructions_to_compile():
             for link in step.links:
                 uses.add((link.formula, tuple(step.dtypes[n] for n in link.operands), link.dtype))
     yield from packed_chains(uses)
-    for dtype in ("float32", "float64"):
-        yield f"narrow {dtype}", product(dtype, 1 << 16, 9, 16)
-        yield f"square {dtype}", product(dtype, 1024, 9, 1024)
+    for name, (rows, columns) in TILE_SHAPES.items():
+        yield name, product("float32", rows, 9, columns)
     longest = chain(["float32"] * 16, [("select", (n, n + 1, n + 2), "float32") for n in range(8)])
     yield "many operands", replace(longest, outs=longest.outs[-1:], stored=longest.stored[-1:])
     yield "64-bit offsets", chain(["float32"], [("negate", (0,), "float32")], size=1 << 32)
-    huge = product("float32", 2, 2, 2)
-    yield "64-bit offsets", replace(huge, left=replace(huge.left, strides=(1 << 32, 1)))
+    for huge in product("float32", 2, 2, 2), product("float32", 32, 2, 32):
+        spread = replace(huge.left, strides=(1 << 32, 1))
+        yield "64-bit offsets", replace(huge, left=spread)
+    yield "64-bit offsets", Copy(huge.left, spread)
 
 
 @cache
@@ -88,8 +104,8 @@ def variants():
     """Each distinct kernel and signature, under the name of the first thing that launches it."""
     found = {}
     for name, instruction in instructions_to_compile():
-        launch = launch_for(instruction)
-        found.setdefault(Variant.of(launch), f"{launch.kernel.py_func.__name__}: {name}")
+        for launch in launches_for(instruction):
+            found.setdefault(Variant.of(launch), f"{launch.kernel.py_func.__name__}: {name}")
     return found
 
 
@@ -124,6 +140,33 @@ def test_shapes_and_strides_make_no_new_chain_kernel():
 
 
 def test_the_tile_suits_the_result():
-    shapes = [(50_176, 16), (2048, 256), (128, 256)]
-    tiles = [gemm.tile_for(np.float32, 1, *shape) for shape in shapes]
-    assert tiles == [gemm.TILES.narrow, gemm.TILES.square, gemm.TILES.small]
+    tiles = {name: gemm.tile_for(np.float32, 1, *shape) for name, shape in TILE_SHAPES.items()}
+    assert tiles == gemm.TILES._asdict()
+    for shape in (1, 512, 512), (512, 512, 1):
+        assert launch_for(product("float32", *shape)).kernel.py_func.label == "thin_gemm"
+
+
+def test_the_gemm_moves_vectors_and_is_mostly_multiply_adds():
+    ptx = compile_ptx(Variant.of(launch_for(product("float32", 128, 9, 256))))
+    assert all(f"{move}.v4.f32" in ptx for move in ("ld.global", "st.global", "st.shared"))
+    assert ptx.count("fma.rn.f32") == 8 * ptx.count("ld.shared") == 8 * ptx.count("ld.shared.v4")
+
+
+def test_only_aligned_operands_are_read_as_vectors():
+    def is_aligned(left):
+        return launch_for(replace(product("float32", 8, 8, 8), left=left)).arguments[1][-1]
+
+    wide, ragged = dense("float32", 8, 16), dense("float32", 8, 9)
+    assert is_aligned(wide.sliced(1, 4, 8))
+    assert is_aligned(wide.sliced(1, 8, 8).transposed((1, 0)))
+    assert not any(map(is_aligned, [wide.sliced(1, 2, 8), wide.sliced(1, 0, 8, 2)]))
+    assert not is_aligned(ragged.sliced(1, 0, 8))
+
+
+def test_verification_runs_every_kernel():
+    sources = "".join(p.read_text() for p in Path(cuda_kernels.__file__).parent.glob("*.py"))
+    defined = set(re.findall(r"(?:@kernel\ndef |return kernel\(\s*)(\w+)", sources))
+    launched = {launch.kernel.py_func for launch in verified_launches()}
+    assert {function.__name__ for function in launched} == defined | {"chain"}
+    tiles = {f"gemm {tile.height}x{tile.width}" for tile in gemm.TILES}
+    assert tiles <= {function.label for function in launched}
