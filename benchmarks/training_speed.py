@@ -15,7 +15,7 @@ from dataclasses import replace
 
 from benchmarks.contenders import GRADLOOM, PEERS
 from benchmarks.race import Entry, prepared_race, product_rate
-from benchmarks.starts import start_rows
+from benchmarks.starts import EXAMPLES, start_rows
 from benchmarks.tables import print_table
 from benchmarks.workloads import ODD_WORKLOADS, WORKLOADS, Workload, deepened
 
@@ -114,7 +114,7 @@ def _options() -> argparse.Namespace:
     mode = parser.add_mutually_exclusive_group().add_argument
     mode("--busy", action="store_true", help="keep one core busy meanwhile")
     mode("--scaling", action="store_true", help="ten times the batch, and ten times the depth")
-    mode("--starts", action="store_true", help="from a new process to the first step")
+    mode("--starts", nargs="*", metavar="EXAMPLE", help="from a new process to the first step")
     options = parser.parse_args()
     if unknown := set(options.workloads) - WORKLOADS.keys():
         parser.error(f"there is no workload {min(unknown)!r}; there are {', '.join(WORKLOADS)}")
@@ -125,10 +125,10 @@ def _options() -> argparse.Namespace:
 
 def main() -> None:
     options = _options()
-    if options.starts:
+    if options.starts is not None:
         titles = "Start", "To the first step", "Longest silence"
-        rows = start_rows(options.device, options.rounds)
-        print_table("Seconds for `gradloom train example:digits`.", titles, rows)
+        rows = start_rows(options.starts or EXAMPLES, options.device, options.rounds)
+        print_table("Seconds for `gradloom train example:NAME`.", titles, rows)
         return
     known = ODD_WORKLOADS if options.odd else WORKLOADS
     workloads = [known[name] for name in options.workloads or known]

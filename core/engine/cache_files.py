@@ -3,6 +3,7 @@
 import hashlib
 import os
 import tempfile
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -40,3 +41,27 @@ def read_checked(path: Path) -> bytes | None:
 def _checksum(path: Path, data: bytes) -> bytes:
     """A hash of the data and of the file's and folder's names, which say what it was made from."""
     return hashlib.sha256(os.fsencode(f"{path.parent.name}/{path.name}\0") + data).digest()
+
+
+def mark_used(path: Path) -> None:
+    """Puts a file at the back of the queue for eviction."""
+    with suppress(OSError):
+        os.utime(path)
+
+
+def evict(folders: Iterable[Path], limit: int) -> None:
+    """If the folders hold more than `limit` files, deletes the least recently used.
+
+    It leaves half as many, so that most calls need only count them.
+    """
+    with suppress(OSError):  # such as another process that is doing the same
+        folders = list(folders)
+        files = [entry for folder in folders for entry in os.scandir(folder) if entry.is_file()]
+        if len(files) <= limit:
+            return
+        files.sort(key=lambda entry: entry.stat().st_mtime, reverse=True)
+        for entry in files[limit // 2 :]:
+            Path(entry).unlink(missing_ok=True)
+        for folder in folders:
+            with suppress(OSError):  # only an empty one goes
+                folder.rmdir()

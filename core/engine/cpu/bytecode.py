@@ -8,7 +8,7 @@ import numpy as np
 from gradloom.core.engine.base import Placement
 from gradloom.core.engine.cpu.calls import HostMemory, KernelCall, Linker, call_for
 from gradloom.core.engine.cpu.compiler import Kernel, entry_point, load_kernels
-from gradloom.core.engine.cpu.intrinsics import NULL, WORD_BYTES, Address, record_bytes
+from gradloom.core.engine.cpu.jit.intrinsics import NULL, WORD_BYTES, Address, record_bytes
 from gradloom.core.engine.cpu.kernels.interpreter import (
     MAX_TASKS,
     Header,

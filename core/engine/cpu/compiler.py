@@ -1,34 +1,37 @@
-"""Compiles each kernel once, and keeps the machine code in the user's cache folder."""
+"""Compiles each kernel once, and keeps its object file in the user's cache folder."""
 
 import ctypes
 import hashlib
-import pickle
 import re
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numba
-from numba.core.ccallback import CFunc
-from numba.core.compiler import CompileResult
-from numba.core.serialize import dumps
 
 from gradloom.core.base import cache as user_cache
+from gradloom.core.base.garbage import collection_paused
 from gradloom.core.engine import cache_files
-from gradloom.core.engine.base import log, with_progress
-from gradloom.core.engine.cpu.intrinsics import NULL, Address
-from gradloom.core.engine.cpu.target import DESCRIPTION
+from gradloom.core.engine.base import with_progress
+from gradloom.core.engine.cpu.jit.intrinsics import NULL, Address, KernelBody
+from gradloom.core.engine.cpu.jit.machine_code import MachineCode
+from gradloom.core.engine.cpu.jit.pipeline import compile_kernel
+from gradloom.core.engine.cpu.jit.target import DESCRIPTION
 
-KernelBody: TypeAlias = Callable[[Address, int, int], None]
 KernelFactory: TypeAlias = Callable[..., KernelBody]
 
-# The imports that can put code into a kernel. A kernel's module takes only a type from this one.
-_ENGINE_IMPORT = re.compile(
-    r"^from (gradloom\.core\.engine\.(?!cpu\.compiler)[\w.]+) import", re.MULTILINE
-)
+# The one form of import by which a kernel's modules may take code from the rest of Gradloom.
+_IMPORT = re.compile(r"\nfrom (gradloom\.[\w.]+) import")
+
+_IMPORTED_AT = time.time()
+
+# Most take a few KB. A model needs some dozens.
+_MAX_CACHED_FILES = 8192
+_FOLDER_DIGITS = 16
 
 # ctypes lets go of the GIL for the length of the call.
 _KernelPointer = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3)
@@ -45,23 +48,28 @@ class Kernel(NamedTuple):
         return "_".join(map(str, (self.factory.__name__, *self.variant)))
 
 
-_compiled: dict[Kernel, Any] = {}
+_loaded: dict[Kernel, MachineCode] = {}
 _lock = threading.RLock()
 
 
 def load_kernels(kernels: Iterable[Kernel]) -> None:
     """Loads kernels from the cache, compiling those that it lacks."""
     with _lock:
-        entries = {kernel: _CacheEntry(kernel) for kernel in kernels if kernel not in _compiled}
-        for kernel in with_progress([k for k, e in entries.items() if e.code is None], "CPU"):
-            _compile(kernel, entries[kernel])
-        for kernel, entry in entries.items():  # the rest only have to be loaded
-            _compile(kernel, entry)
+        paths = {
+            kernel: object_path(kernel.name, kernel.factory.__module__, kernel.variant)
+            for kernel in kernels
+            if kernel not in _loaded
+        }
+        for kernel, path in paths.items():
+            if (code := load_object(path)) is not None:
+                _loaded[kernel] = code
+        for kernel in with_progress([kernel for kernel in paths if kernel not in _loaded], "CPU"):
+            _loaded[kernel] = save_object(paths[kernel], _compile(kernel))
 
 
 def loaded_address(kernel: Kernel) -> Address:
     """The kernel's entry point; NULL until it has been loaded."""
-    return _compiled[kernel].address if kernel in _compiled else NULL
+    return _loaded[kernel].address if kernel in _loaded else NULL
 
 
 def entry_point(kernel: Kernel) -> KernelBody:
@@ -70,55 +78,64 @@ def entry_point(kernel: Kernel) -> KernelBody:
     return _KernelPointer(loaded_address(kernel))
 
 
-class _CacheEntry:
-    """One kernel's machine code on disk, in the role of numba's cache, which checks nothing."""
-
-    def __init__(self, kernel: Kernel) -> None:
-        identity = f"{source_digest(kernel.factory.__module__)} {kernel.variant}"
-        suffix = hashlib.sha256(identity.encode()).hexdigest()[:16]
-        self._path = cache_folder() / f"{kernel.name}-{suffix}.nbc"
-        self.code = cache_files.read_checked(self._path)
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        if self.code is None:
-            return None
-        context.refresh()
-        try:
-            return CompileResult._rebuild(context, *pickle.loads(self.code))
-        except Exception:  # a real fault recurs when it is compiled
-            return None
-
-    def save_overload(self, signature: Any, result: Any) -> None:
-        if result.library.has_dynamic_globals:  # addresses that hold in this process alone
-            return
-        try:
-            cache_files.write_checked(self._path, dumps(result._reduce()))
-        except Exception:  # the kernel still works
-            log.debug("A CPU kernel could not be saved.", exc_info=True)
+def _compile(kernel: Kernel) -> bytes:
+    with collection_paused():
+        return compile_kernel(kernel.factory(*kernel.variant))
 
 
-def _compile(kernel: Kernel, entry: _CacheEntry) -> None:
-    if kernel in _compiled:
-        return
-    body = kernel.factory(*kernel.variant)
-    # A name of its own keeps each variant's symbols apart from those that other processes saved.
-    body.__name__ = body.__qualname__ = kernel.name
-    function = CFunc(body, ((numba.int64,) * 3, numba.void), {}, {"error_model": "numpy"})
-    function._cache = entry
-    function.compile()
-    _compiled[kernel] = function
+def object_path(name: str, module: str, variant: object) -> Path:
+    """Where the cache keeps one variant of the code that a module generates."""
+    identity = f"{_source_digest(module)} {variant}"
+    return _cache_folder() / f"{name}-{hashlib.sha256(identity.encode()).hexdigest()[:32]}.o"
+
+
+def load_object(path: Path) -> MachineCode | None:
+    if (object_file := cache_files.read_checked(path)) is None:
+        return None
+    cache_files.mark_used(path)
+    return MachineCode(object_file)
+
+
+def save_object(path: Path, object_file: bytes) -> MachineCode:
+    _trim_cache()
+    cache_files.write_checked(path, object_file)
+    return MachineCode(object_file)
 
 
 @cache
-def cache_folder() -> Path:
+def _trim_cache() -> None:
+    """Once in each process that adds to it."""
+    of_all_versions = _cache_folder().parent.glob("[0-9a-f]" * _FOLDER_DIGITS)
+    cache_files.evict(of_all_versions, _MAX_CACHED_FILES)
+
+
+@cache
+def _cache_folder() -> Path:
     """The folder for this processor's kernels, as this version of numba compiles them."""
     digest = hashlib.sha256(f"{sys.version} {numba.__version__} {DESCRIPTION}".encode())
-    return user_cache.cache_folder() / "kernels" / digest.hexdigest()[:16]
+    return user_cache.cache_folder() / "kernels" / digest.hexdigest()[:_FOLDER_DIGITS]
+
+
+def source_modules(module: str) -> list[str]:
+    """A module and all of Gradloom that it imports, directly or not."""
+    found = [module]
+    for each in found:
+        found += [imported for imported in _read_source(each)[1] if imported not in found]
+    return found
 
 
 @cache
-def source_digest(module: str) -> str:
-    """A hash of a module and all that it imports from the engine, so no kernel outlives an edit."""
-    source = Path(str(sys.modules[module].__file__)).read_text("utf-8")
-    imported = sorted({*_ENGINE_IMPORT.findall(source)})
-    return hashlib.sha256(" ".join([source, *map(source_digest, imported)]).encode()).hexdigest()
+def _source_digest(module: str) -> str:
+    """A hash of all the source that can go into a module's kernels, so none outlives an edit."""
+    hashes = (_read_source(each)[0] for each in source_modules(module))
+    return hashlib.sha256(b"".join(hashes)).hexdigest()
+
+
+@cache
+def _read_source(module: str) -> tuple[bytes, list[str]]:
+    """A module's hash, and the modules that it imports."""
+    path = Path(str(sys.modules[module].__file__))
+    source = path.read_text("utf-8")
+    if _IMPORTED_AT < path.stat().st_mtime < time.time():  # this process runs the older code
+        source += str(_IMPORTED_AT)
+    return hashlib.sha256(source.encode()).digest(), sorted({*_IMPORT.findall(source)})

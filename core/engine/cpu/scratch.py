@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 
 from gradloom.core.base.dtypes import Array
-from gradloom.core.engine.cpu.intrinsics import (
+from gradloom.core.engine.cpu.jit.intrinsics import (
     Address,
     compare_exchange,
     inline,

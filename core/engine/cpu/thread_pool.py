@@ -16,9 +16,9 @@ import psutil
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DeviceError
 from gradloom.core.engine.cpu.compiler import Kernel, entry_point
-from gradloom.core.engine.cpu.intrinsics import Address
+from gradloom.core.engine.cpu.jit.intrinsics import Address
 from gradloom.core.engine.cpu.kernels.interpreter import (
-    CACHE_LINE_BYTES,
+    SHARED_WORD_PITCH,
     Sleeper,
     ThreadContext,
     worker,
@@ -65,10 +65,10 @@ class ThreadPool:
     """
 
     def __init__(self, size: int) -> None:
-        # A cache line for each of three shared words and each queue, and one to spare for aligning.
-        self._shared = np.zeros((3 + size + 1) * CACHE_LINE_BYTES, np.uint8)
-        start = -self._shared.ctypes.data % CACHE_LINE_BYTES
-        words = [_address(self._shared) + start + line * CACHE_LINE_BYTES for line in range(4)]
+        # Room for each of three shared words and each queue, and one to spare for aligning.
+        self._shared = np.zeros((3 + size + 1) * SHARED_WORD_PITCH, np.uint8)
+        start = -self._shared.ctypes.data % SHARED_WORD_PITCH
+        words = [_address(self._shared) + start + line * SHARED_WORD_PITCH for line in range(4)]
         self._sleepers = np.array([Sleeper(0, _held_lock()) for _ in range(size)], np.int64)
         api = ctypes.pythonapi
         functions = _yield_function(), api.PyThread_acquire_lock, api.PyThread_release_lock

@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gradloom.core.engine.cpu.chains import compiler
+from gradloom.core.engine.cpu import compiler
+from gradloom.core.engine.cpu.chains.compiler import compiled_chain
 from gradloom.core.engine.devices import cpu_engine
 from gradloom.core.engine.plan import plan_program
 from gradloom.core.engine.plan.emitter import Tuning
@@ -184,21 +185,22 @@ def scaled_tanh(rows, columns):
 
 def test_other_sizes_need_no_other_machine_code():
     run(*scaled_tanh(128, 256), Tuning())
-    loaded = compiler.compiled_chain.cache_info().misses
+    loaded = compiled_chain.cache_info().misses
     for shape in (5000, 3), (999, 24), (40, 3001):
         assert isinstance(instructions(*scaled_tanh(*shape))[0], Chain)
         run(*scaled_tanh(*shape), Tuning())
-    assert compiler.compiled_chain.cache_info().misses == loaded
+    assert compiled_chain.cache_info().misses == loaded
 
 
 def test_machine_code_lasts_as_long_as_an_executable_needs_it(monkeypatch):
+    run(*scaled_tanh(9, 9))  # the other kernels stay loaded
     loaded, load_code = [], compiler.MachineCode
     monkeypatch.setattr(
         compiler, "MachineCode", lambda code: loaded.append(load_code(code)) or loaded[-1]
     )
-    compiler.compiled_chain.cache_clear()
+    compiled_chain.cache_clear()
     executable = load(*scaled_tanh(9, 9))
-    compiler.compiled_chain.cache_clear()
+    compiled_chain.cache_clear()
     alive = [weakref.ref(loaded.pop()) for _ in range(len(loaded))]
     executable.run()
     assert {code() is None for code in alive} == {False}
@@ -208,12 +210,12 @@ def test_machine_code_lasts_as_long_as_an_executable_needs_it(monkeypatch):
 
 
 def test_a_damaged_chain_on_disk_is_compiled_again(monkeypatch, tmp_path):
-    monkeypatch.setattr(compiler, "cache_folder", lambda: tmp_path)
-    compiler.compiled_chain.cache_clear()
+    monkeypatch.setattr(compiler, "_cache_folder", lambda: tmp_path)
+    compiled_chain.cache_clear()
     expected = run(*scaled_tanh(9, 9))
-    (path,) = tmp_path.iterdir()
+    (path,) = tmp_path.glob("chain-*")
     sound = path.read_bytes()
     path.write_bytes(sound[:100] + bytes(len(sound) - 100))
-    compiler.compiled_chain.cache_clear()
+    compiled_chain.cache_clear()
     np.testing.assert_array_equal(run(*scaled_tanh(9, 9))[0], expected[0])
     assert path.read_bytes() == sound

@@ -1,6 +1,9 @@
 import _thread
+import ast
 import gc
+import importlib
 import os
+import pkgutil
 import subprocess
 import sys
 import threading
@@ -14,7 +17,8 @@ from hypothesis import strategies as st
 
 from gradloom.core import ComputeGraph, DeviceError
 from gradloom.core.base.garbage import collection_paused
-from gradloom.core.engine.cache_files import read_checked, write_checked
+from gradloom.core.engine.cache_files import evict, mark_used, read_checked, write_checked
+from gradloom.core.engine.cpu import compiler, kernels, tiles
 from gradloom.core.engine.devices import cpu_engine, gpu_status
 from gradloom.core.engine.verification.comparison import CaseBuilder
 from gradloom.core.ir.primitives.storage import Assign
@@ -44,7 +48,7 @@ def add_with_cache(folder):
 def test_kernels_compile_once_with_progress_and_survive_a_damaged_cache(tmp_path):
     assert add_with_cache(tmp_path) == "[2.0, 4.0] [(0, 2), (1, 2), (2, 2)]"
     assert add_with_cache(tmp_path) == "[2.0, 4.0] []"
-    small, large = sorted(tmp_path.rglob("*.nbc"), key=lambda path: path.stat().st_size)
+    small, large = sorted(tmp_path.rglob("*.o"), key=lambda path: path.stat().st_size)
     code = large.read_bytes()
     start = code.index(b"\x7fELF") + 64 if b"\x7fELF" in code else len(code) // 2
     large.write_bytes(code[:start] + bytes(4096) + code[start + 4096 :])
@@ -55,7 +59,7 @@ def test_kernels_compile_once_with_progress_and_survive_a_damaged_cache(tmp_path
 
 @given(st.binary(min_size=1), st.data())
 def test_a_cache_file_with_any_byte_changed_or_cut_off_is_not_read(tmp_path_factory, code, data):
-    write_checked(path := tmp_path_factory.getbasetemp() / "kernel.nbc", code)
+    write_checked(path := tmp_path_factory.getbasetemp() / "kernel.o", code)
     assert read_checked(path) == code
     whole = bytearray(path.read_bytes())
     place = data.draw(st.integers(0, len(whole) - 1))
@@ -68,19 +72,80 @@ def test_a_cache_file_with_any_byte_changed_or_cut_off_is_not_read(tmp_path_fact
 def test_an_unwritable_cache_is_not_replaced_by_one_beside_the_sources(tmp_path):
     (tmp_path / "file").touch()
     sources = Path(__file__).parents[3] / "core" / "engine"
-    before = set(sources.rglob("*.nb?"))
+    before = set(sources.rglob("*.o"))
     assert add_with_cache(tmp_path / "file" / "cache").startswith("[2.0, 4.0]")
-    assert set(sources.rglob("*.nb?")) == before
+    assert set(sources.rglob("*.o")) == before
+
+
+def test_a_full_cache_loses_the_files_that_were_used_longest_ago(tmp_path):
+    paths = [tmp_path / ("old" if n in (1, 2) else "new") / f"{n}.o" for n in range(6)]
+    for n, path in enumerate(paths):
+        write_checked(path, b"code")
+        os.utime(path, (n, n))
+    mark_used(paths[0])
+    evict(tmp_path.iterdir(), 6)
+    assert all(map(Path.exists, paths))
+    evict(tmp_path.iterdir(), 5)
+    assert set(tmp_path.rglob("*")) == {tmp_path / "new", paths[0], paths[5]}
+    evict([tmp_path / "absent"], 0)
+
+
+def imported_modules(node):
+    """Every module that this code imports, anywhere and in whatever form."""
+    if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
+        return
+    if isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    if isinstance(node, ast.ImportFrom):
+        assert node.level == 0
+        yield node.module
+        yield from {f"{node.module}.{alias.name}" for alias in node.names} & sys.modules.keys()
+    for child in ast.iter_child_nodes(node):
+        yield from imported_modules(child)
+
+
+def test_a_kernels_cache_entry_depends_on_all_the_code_that_it_imports():
+    roots = [
+        module.name
+        for package in (kernels, tiles)
+        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}.")
+    ]
+    sources = set()
+    for root in *roots, "gradloom.core.engine.cpu.chains.loops":
+        importlib.import_module(root)
+        sources.update(followed := compiler.source_modules(root))
+        assert "gradloom.core.engine.cpu.jit.machine_code" in followed
+    for module in sources:
+        tree = ast.parse(Path(sys.modules[module].__file__).read_text("utf-8"))
+        own = {name for name in imported_modules(tree) if name.startswith("gradloom")}
+        assert own <= set(compiler.source_modules(module)), module
+
+
+def test_an_edit_to_an_imported_module_gives_a_kernel_another_cache_entry(tmp_path, monkeypatch):
+    def path_of_the_gemm():
+        compiler._read_source.cache_clear()
+        compiler._source_digest.cache_clear()
+        return compiler.object_path("gemm", "gradloom.core.engine.cpu.kernels.gemm", ())
+
+    cpu_engine()
+    before, module = path_of_the_gemm(), sys.modules["gradloom.core.engine.cpu.jit.llvm"]
+    (edited := tmp_path / "llvm.py").write_bytes(Path(module.__file__).read_bytes() + b"\n")
+    with monkeypatch.context() as patch:
+        patch.setattr(module, "__file__", str(edited))
+        after = path_of_the_gemm()
+    assert path_of_the_gemm() == before != after
 
 
 TRAIN_AND_LIST_WHAT_COMPILED = """
 from benchmarks.workloads import LEARNING_RATE, WORKLOADS
 from gradloom.core import Adam, fit
-from gradloom.core.engine.cpu.compiler import _compiled
+from gradloom.core.engine.cpu import compiler
+compiled, compile_one = [], compiler._compile
+compiler._compile = lambda kernel: compiled.append(kernel.name) or compile_one(kernel)
 for workload in WORKLOADS["cnn"], WORKLOADS["transformer"]:
     data = {name: array[:2] for name, array in workload.data().items()}
     fit(workload.graph(), data, optimizer=Adam(LEARNING_RATE), batch_size=2, epochs=1, device="cpu")
-print(len(_compiled), *(kernel.name for kernel, f in _compiled.items() if not f.cache_hits))
+print(len(compiler._loaded), *compiled)
 """
 
 

@@ -204,7 +204,7 @@ def test_a_bad_thread_count_is_named(monkeypatch):
 
 
 CHECK_A_TARGET = """
-from gradloom.core.engine.cpu.target import VECTOR_BYTES
+from gradloom.core.engine.cpu.jit.target import VECTOR_BYTES
 from tests.core.engine.test_optimisations import convolve_and_classify
 print(VECTOR_BYTES, *convolve_and_classify())
 """
@@ -232,7 +232,7 @@ def convolve_and_classify():
     ("name", "features", "width"), [("haswell", "+avx,+avx2,+fma", "32"), ("generic", "", "16")]
 )
 def test_other_vector_widths_agree_with_the_host(name, features, width):
-    from gradloom.core.engine.cpu.target import DESCRIPTION
+    from gradloom.core.engine.cpu.jit.target import DESCRIPTION
 
     if not set(filter(None, features.split(","))) <= set(DESCRIPTION[2].split(",")):
         pytest.skip(f"this processor cannot run {name} code")

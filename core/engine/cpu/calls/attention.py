@@ -4,10 +4,10 @@ import math
 
 from gradloom.core.engine.cpu.calls.linker import MULTIPLY_ADD_COST, KernelCall, Linker, call_for
 from gradloom.core.engine.cpu.compiler import Kernel
-from gradloom.core.engine.cpu.intrinsics import Address
+from gradloom.core.engine.cpu.jit.intrinsics import Address
+from gradloom.core.engine.cpu.jit.target import VECTOR_BYTES
 from gradloom.core.engine.cpu.kernels import attention
-from gradloom.core.engine.cpu.kernels.attention_tiles import attention_product
-from gradloom.core.engine.cpu.target import VECTOR_BYTES
+from gradloom.core.engine.cpu.tiles.attention import attention_product
 from gradloom.core.engine.plan.instructions.attention import Attend, AttendGradient
 from gradloom.core.engine.plan.views import View
 

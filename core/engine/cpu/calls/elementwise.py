@@ -18,9 +18,9 @@ from gradloom.core.engine.cpu.calls.transposes import transposing_call
 from gradloom.core.engine.cpu.chains.compiler import compiled_chain
 from gradloom.core.engine.cpu.chains.loops import Signature
 from gradloom.core.engine.cpu.compiler import Kernel
+from gradloom.core.engine.cpu.jit.vectors import LANES
 from gradloom.core.engine.cpu.kernels import copies, elementwise
 from gradloom.core.engine.cpu.kernels.elementwise import TILE, Access, TiledView
-from gradloom.core.engine.cpu.vectors import LANES
 from gradloom.core.engine.plan.instructions.elementwise import Chain, Copy, Map
 from gradloom.core.engine.plan.views import Buffer, View
 

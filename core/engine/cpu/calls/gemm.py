@@ -11,18 +11,17 @@ from gradloom.core.engine.cpu.calls.linker import (
     call_for,
 )
 from gradloom.core.engine.cpu.compiler import Kernel
-from gradloom.core.engine.cpu.intrinsics import NULL, Address
+from gradloom.core.engine.cpu.jit.intrinsics import NULL, Address
+from gradloom.core.engine.cpu.jit.target import CACHE_LINE_BYTES, VECTOR_BYTES
 from gradloom.core.engine.cpu.kernels import (
     gemm,
 )
-from gradloom.core.engine.cpu.kernels.gemm_tiles import (
-    LINE_BYTES,
+from gradloom.core.engine.cpu.tiles.gemm import (
     MAX_TILE_VECTORS,
     MacroKernelArgs,
     Prefetch,
     tile_heights,
 )
-from gradloom.core.engine.cpu.target import VECTOR_BYTES
 from gradloom.core.engine.plan.instructions.gemm import Gemm, GemmAxes
 from gradloom.core.engine.plan.views import Axes
 
@@ -209,7 +208,7 @@ def _block_depth(axes: GemmAxes, depth: int, vectors: int, size: int, packs_left
     if packs_left:
         most = min(most, gemm.LEFT_PITCH // size)
     elif _run(axes.left_rows) > 1:  # each step brings a cache line or two of it into L1
-        most = _TRANSPOSED_BYTES // (line + 2 * LINE_BYTES)
+        most = _TRANSPOSED_BYTES // (line + 2 * CACHE_LINE_BYTES)
     return math.ceil(depth / math.ceil(depth / most))
 
 
@@ -251,11 +250,11 @@ def _prefetch(block: _Blocking, depth: Axes, count: int, pitch: int, size: int) 
         runs, run_bytes = count, block.depth * size
     else:
         return _NO_PREFETCH
-    if pitch % LINE_BYTES and pitch > run_bytes:  # it may reach into one more line
-        run_bytes += LINE_BYTES - size
+    if pitch % CACHE_LINE_BYTES and pitch > run_bytes:  # it may reach into one more line
+        run_bytes += CACHE_LINE_BYTES - size
     tiles = max(block.rows // tile_heights(block.wide)[0], 1)
     turns = tiles * math.ceil(block.depth / _PREFETCH_STEPS)
-    return Prefetch(NULL, runs, run_bytes, pitch, math.ceil(runs / turns), LINE_BYTES)
+    return Prefetch(NULL, runs, run_bytes, pitch, math.ceil(runs / turns), CACHE_LINE_BYTES)
 
 
 def _pitch(axes: Axes, size: int) -> int:

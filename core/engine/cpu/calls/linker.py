@@ -9,8 +9,8 @@ import numpy as np
 from gradloom.core.base.dtypes import Array
 from gradloom.core.engine.base import Placement
 from gradloom.core.engine.cpu.compiler import Kernel, loaded_address
-from gradloom.core.engine.cpu.intrinsics import NULL, WORD_BYTES, Address
-from gradloom.core.engine.cpu.machine_code import MachineCode
+from gradloom.core.engine.cpu.jit.intrinsics import NULL, WORD_BYTES, Address
+from gradloom.core.engine.cpu.jit.machine_code import MachineCode
 from gradloom.core.engine.plan.instructions.base import Instruction
 from gradloom.core.engine.plan.instructions.epilogue import Epilogue
 from gradloom.core.engine.plan.instructions.optimizers import Update

@@ -10,14 +10,14 @@ from gradloom.core.engine.cpu.calls.linker import (
     call_for,
 )
 from gradloom.core.engine.cpu.compiler import Kernel
+from gradloom.core.engine.cpu.jit.vectors import FLOAT_BYTES, LANES
 from gradloom.core.engine.cpu.kernels import recurrence
-from gradloom.core.engine.cpu.kernels.cells import ITEM_BYTES, Sequences
-from gradloom.core.engine.cpu.kernels.recurrent_tiles import (
+from gradloom.core.engine.cpu.kernels.cells import Sequences
+from gradloom.core.engine.cpu.tiles.recurrence import (
     MAX_VECTORS,
     recurrent_tile,
     tallest_tile,
 )
-from gradloom.core.engine.cpu.vectors import LANES
 from gradloom.core.engine.plan.instructions.recurrence import (
     BackwardSweep,
     ForwardSweep,
@@ -70,7 +70,7 @@ def _(sweep: ForwardSweep, linker: Linker) -> KernelCall:
 def _(sweep: BackwardSweep, linker: Linker) -> KernelCall:
     (_, time, units), upstream = sweep.hidden.shape, sweep.upstream
     start = time - upstream.shape[1]
-    row_pitch, step_pitch = (stride * ITEM_BYTES for stride in upstream.strides[:2])
+    row_pitch, step_pitch = (stride * FLOAT_BYTES for stride in upstream.strides[:2])
     sequences = Sequences(
         time,
         units,

@@ -13,13 +13,13 @@ from gradloom.core.engine.cpu.calls.linker import (
     call_for,
 )
 from gradloom.core.engine.cpu.compiler import Kernel, KernelFactory
-from gradloom.core.engine.cpu.intrinsics import WORD_BYTES, Address
+from gradloom.core.engine.cpu.jit.intrinsics import WORD_BYTES, Address
+from gradloom.core.engine.cpu.jit.target import VECTOR_BYTES
+from gradloom.core.engine.cpu.jit.vectors import FLOAT_BYTES, LANES
 from gradloom.core.engine.cpu.kernels import winograd
-from gradloom.core.engine.cpu.kernels.winograd_tiles import ITEM_BYTES, PLANE_BYTES, SHORT_TILE_ROWS
 from gradloom.core.engine.cpu.scratch import scratch_pool
-from gradloom.core.engine.cpu.target import VECTOR_BYTES
 from gradloom.core.engine.cpu.thread_pool import thread_count
-from gradloom.core.engine.cpu.vectors import LANES
+from gradloom.core.engine.cpu.tiles.winograd import PLANE_BYTES, SHORT_TILE_ROWS
 from gradloom.core.engine.plan.instructions.epilogue import Epilogue
 from gradloom.core.engine.plan.instructions.winograd import (
     FILTER_SIDE,
@@ -35,7 +35,7 @@ from gradloom.core.ir.primitives.windows import Pair
 
 _BLOCK_LIMITS = 16, 24, 32, 48, 64, 128
 """The sizes that are tried for a block's depth and columns."""
-_PLANE_SIZE = PLANE_BYTES // ITEM_BYTES
+_PLANE_SIZE = PLANE_BYTES // FLOAT_BYTES
 _TRANSFORM_COST, _RELOAD_COST = 6, 2
 """In multiply-adds, of one element of a plane. Sums and right operands are reloaded from L2."""
 _NARROW_COST = 1.4
@@ -95,8 +95,8 @@ def _call(
     block = _best_block(split, rows_are_tiles, splits, threads)
     row_blocks, _, column_blocks = _counts(split, block)
     blocks = splits * row_blocks * column_blocks
-    right_offset = ITEM_BYTES * block.rows * block.depth
-    sums_offset = right_offset + ITEM_BYTES * block.depth * block.columns
+    right_offset = FLOAT_BYTES * block.rows * block.depth
+    sums_offset = right_offset + FLOAT_BYTES * block.depth * block.columns
     transform = right_transform = winograd.winograd_transform
     if rows_are_tiles and right.images.strides[-1] != 1:
         right_transform = winograd.winograd_transform_transposed
@@ -116,7 +116,7 @@ def _call(
         row_blocks=row_blocks,
         column_blocks=column_blocks,
         split_depth=split.depth,
-        split_pitch=out.images.size * ITEM_BYTES,
+        split_pitch=out.images.size * FLOAT_BYTES,
         blocks=blocks,
         units=min(blocks, _UNITS_PER_THREAD * threads),
     )
@@ -133,7 +133,7 @@ def _tiling(
         operand.side,
         linker.address(images),
         *images.shape[1:3],
-        *(stride * ITEM_BYTES for stride in images.strides),
+        *(stride * FLOAT_BYTES for stride in images.strides),
         *(-margin for margin in operand.padding),
         *(math.ceil(length / RESULT_SIDE) for length in operand.results),
         linker.records([0] * (VECTOR_BYTES // WORD_BYTES)),

@@ -10,8 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from gradloom.core.engine.cpu.exponentials import OVERFLOW, SATURATED, range_reduce
-from gradloom.core.engine.cpu.vectors import multiply_add
+from gradloom.core.engine.cpu.jit.exponentials import (
+    OVERFLOW,
+    SATURATED,
+    moderate_expm1,
+    power_of_two,
+    range_reduce,
+    tanh,
+)
+from gradloom.core.engine.cpu.jit.vectors import multiply_add
 from gradloom.core.engine.formulas import Formula, Scalar
 
 _single, _double = np.float32, np.float64
@@ -68,11 +75,12 @@ def _polynomial(x: Scalar, coefficients: list[float]) -> Scalar:
 
 
 def _power_of_two(biased: Scalar) -> Scalar:
-    """2 ** n, from an integer whose last bits are n + 127."""
-    return (biased << 23).view(_single)
+    """2 ** n, from a number whose last bits are n + 127."""
+    return (biased.view(np.int32) << 23).view(_single)
 
 
 def _exp(x: Scalar) -> Scalar:
+    """Unlike the kernels' quicker one, it covers the whole range of float32."""
     vanishes = x < _UNDERFLOW
     rounded, q = range_reduce(0 if vanishes else OVERFLOW if x > OVERFLOW else x)
     biased_twice = rounded.view(np.int32) + 127
@@ -81,21 +89,9 @@ def _exp(x: Scalar) -> Scalar:
     return 0 if vanishes else multiply_add(q, first, first) * second
 
 
-def _moderate_expm1(x: Scalar) -> Scalar:
-    """For x above -SATURATED. It stops growing at SATURATED."""
-    rounded, q = range_reduce(SATURATED if x > SATURATED else x)
-    scale = _power_of_two(rounded.view(np.int32))
-    return multiply_add(scale, q, scale - 1)
-
-
 def _expm1(x: Scalar) -> Scalar:
-    moderate = _moderate_expm1(-SATURATED if x < -SATURATED else x)
+    moderate = moderate_expm1(-SATURATED if x < -SATURATED else x)
     return _exp(x) if x > SATURATED else math.copysign(moderate, x)
-
-
-def _tanh(x: Scalar) -> Scalar:
-    grown = _moderate_expm1(2 * abs(x))
-    return math.copysign(grown / (grown + 2), x)
 
 
 def _exponent_bits(x: Scalar) -> Scalar:
@@ -129,7 +125,7 @@ def _erf(x: Scalar) -> Scalar:
     size = _ERF_END if abs(x) > _ERF_END else abs(x)
     near = size * _polynomial(size * size, _ERF_NEAR_ZERO)
     rounded, q = range_reduce(_polynomial(size - 1, _LOG_ERFC))
-    far = 1 - (1 + q) * _power_of_two(rounded.view(np.int32))
+    far = 1 - (1 + q) * _power_of_two(rounded)
     return math.copysign(near if size < 1 else far, x)
 
 
@@ -190,7 +186,7 @@ def _pow(base: Scalar, exponent: Scalar) -> Scalar:
 APPROXIMATIONS: dict[Any, Formula] = {
     math.exp: _exp,
     math.expm1: _expm1,
-    math.tanh: _tanh,
+    math.tanh: tanh,
     math.log: _log,
     math.log1p: _log1p,
     math.erf: _erf,
@@ -198,4 +194,5 @@ APPROXIMATIONS: dict[Any, Formula] = {
     math.sin: _sin,
     math.cos: _cos,
     math.pow: _pow,
+    power_of_two: _power_of_two,
 }

@@ -155,6 +155,8 @@ class LaneWriter:
         return Lanes(f"splat ({ELEMENTS[dtype]} {text})", dtype)
 
     def view(self, x: Lanes, dtype: str) -> Lanes:
+        if x.dtype == dtype:
+            return x
         return self.compute(f"bitcast {self.typed(x)} to {self.type(dtype)}", dtype)
 
     def _alike(self, *operands: Operand) -> list[Lanes]:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from gradloom.core.engine.cpu.chains.lanes import ELEMENTS, Lanes, LaneWriter
 from gradloom.core.engine.cpu.chains.translation import Translator
-from gradloom.core.engine.cpu.machine_code import ENTRY
-from gradloom.core.engine.cpu.target import HAS_MASKS
-from gradloom.core.engine.cpu.vectors import LANES
+from gradloom.core.engine.cpu.jit.machine_code import ENTRY
+from gradloom.core.engine.cpu.jit.target import HAS_MASKS
+from gradloom.core.engine.cpu.jit.vectors import LANES
 from gradloom.core.engine.formulas import FORMULAS
 
 

@@ -19,7 +19,7 @@ import numpy as np
 
 from gradloom.core.engine.cpu.chains.approximations import APPROXIMATIONS
 from gradloom.core.engine.cpu.chains.lanes import Lanes, LaneWriter, Operand
-from gradloom.core.engine.cpu.vectors import multiply_add
+from gradloom.core.engine.cpu.jit.vectors import absolute, copysign, multiply_add, where
 
 _OPERATORS: dict[type, tuple[str, Callable[[Any, Any], Any]]] = {
     ast.Add: ("+", operator.add),
@@ -45,6 +45,7 @@ _OPERATORS: dict[type, tuple[str, Callable[[Any, Any], Any]]] = {
 _INTRINSICS: dict[Any, str] = {
     math.sqrt: "sqrt",
     math.copysign: "copysign",
+    copysign: "copysign",
     multiply_add: "fmuladd",
 }
 
@@ -86,8 +87,10 @@ class Translator:
             return np.dtype(first.dtype).type
         if isinstance(function, type):
             return w.cast(first, np.dtype(function).name)
-        if function is abs:
+        if function in (abs, absolute):
             return w.absolute(first)
+        if function is where:
+            return w.where(*arguments)
         if function in _INTRINSICS:
             return w.intrinsic(_INTRINSICS[function], *arguments)
         if not isinstance(function, FunctionType):

@@ -5,5 +5,8 @@ bytecode, and a range of its units of work. Units never depend on each other, so
 share them out without changing a result. Each public function here is a factory, which returns the
 kernel specialised for its formula and dtypes.
 
+They are written with jit/, and their innermost loops are in tiles/. A kernel may use numbers,
+vectors, tuples, `range`, `min` and `max`, but no arrays, comprehensions or exceptions.
+
 A stride counts elements, and a pitch counts bytes.
 """

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradloom.core.engine.cpu.compiler import KernelBody
-from gradloom.core.engine.cpu.exponentials import exp_above
-from gradloom.core.engine.cpu.intrinsics import (
+from gradloom.core.engine.cpu.jit.exponentials import exp_above
+from gradloom.core.engine.cpu.jit.intrinsics import (
     NULL,
     Address,
+    KernelBody,
     alloca,
     call,
     inline,
@@ -25,10 +25,8 @@ from gradloom.core.engine.cpu.intrinsics import (
     record_bytes,
     write_record,
 )
-from gradloom.core.engine.cpu.kernels.attention_tiles import TILE_COLUMNS, Product
-from gradloom.core.engine.cpu.kernels.gemm_tiles import transpose_square
-from gradloom.core.engine.cpu.target import VECTOR_BYTES
-from gradloom.core.engine.cpu.vectors import (
+from gradloom.core.engine.cpu.jit.target import VECTOR_BYTES
+from gradloom.core.engine.cpu.jit.vectors import (
     LANES,
     lane_numbers,
     load,
@@ -40,6 +38,9 @@ from gradloom.core.engine.cpu.vectors import (
     store_all,
     where,
 )
+from gradloom.core.engine.cpu.kernels.common import fill_zeros
+from gradloom.core.engine.cpu.tiles.attention import TILE_COLUMNS, Product
+from gradloom.core.engine.cpu.tiles.packing import transpose_square
 
 _single = np.float32
 
@@ -211,11 +212,11 @@ def _pack_group(a: AttentionArgs, g: _Group, head: int, first: int, count: int) 
         delta, share = zeros, _ONE / totals[n]
         for i in range(0, a.size, LANES):
             query = load(queries + n * query_pitch + 4 * i, a.size - i, zeros) * scale
-            flowing = load(upstream + n * upstream_pitch + 4 * i, a.size - i, zeros) * share
+            gradient = load(upstream + n * upstream_pitch + 4 * i, a.size - i, zeros) * share
             result = load(results + n * result_pitch + 4 * i, a.size - i, zeros)
             store_all(g.query_rows + n * pitch + 4 * i, query)
-            store_all(g.upstream_rows + n * pitch + 4 * i, flowing)
-            delta = multiply_add(flowing, result, delta)
+            store_all(g.upstream_rows + n * pitch + 4 * i, gradient)
+            delta = multiply_add(gradient, result, delta)
         pointer(g.deltas, _single)[n] = reduce_sum(delta)
     for panels, rows in (g.query_panels, g.query_rows), (g.upstream_panels, g.upstream_rows):
         _pack(panels, pitch, rows, pitch, count, a.size)
@@ -393,5 +394,4 @@ def _scale(column: Address, lines: int, factors: Any) -> None:
 @inline
 def _clear(rows: Address, pitch: int, count: int, size: int) -> None:
     for n in range(count):
-        for i in range(0, size, LANES):
-            store(rows + n * pitch + 4 * i, size - i, splat(_ZERO))
+        fill_zeros(rows + n * pitch, size, _single)

@@ -4,17 +4,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradloom.core.engine.cpu.exponentials import sigmoid, tanh
-from gradloom.core.engine.cpu.hints import prefetch
-from gradloom.core.engine.cpu.intrinsics import NULL, Address, inline
-from gradloom.core.engine.cpu.target import VECTOR_BYTES
-from gradloom.core.engine.cpu.vectors import absolute, load, load_all, splat, store, where
-
-ITEM_BYTES = 4
+from gradloom.core.engine.cpu.jit.exponentials import sigmoid, tanh
+from gradloom.core.engine.cpu.jit.intrinsics import NULL, Address, inline, prefetch
+from gradloom.core.engine.cpu.jit.target import VECTOR_BYTES
+from gradloom.core.engine.cpu.jit.vectors import (
+    FLOAT_BYTES,
+    absolute,
+    load,
+    load_all,
+    splat,
+    store,
+    where,
+)
 
 _ZERO = np.float32(0)
 # A gradient that has faded below this is dropped, so that its products are not slow denormals.
-_FADED = np.float32(2.0**-100)
+_NEGLIGIBLE = np.float32(2.0**-100)
 
 
 class Sequences(NamedTuple):
@@ -28,6 +33,7 @@ class Sequences(NamedTuple):
     keeps_gates: int = 1
     recurrent_bias: Address = NULL
     driven_gradient: Address = NULL
+    """That of the gates' terms from the input. The next is that of their recurrent terms."""
     recalled_gradient: Address = NULL
     carry: Address = NULL
     upstream: Address = NULL
@@ -45,7 +51,7 @@ class Place(NamedTuple):
 
 @inline
 def _offset(s: Sequences, at: Place, gate_count: int) -> int:
-    return ((at.row * s.time + at.step) * gate_count * s.units + at.unit) * ITEM_BYTES
+    return ((at.row * s.time + at.step) * gate_count * s.units + at.unit) * FLOAT_BYTES
 
 
 @inline
@@ -54,13 +60,14 @@ def _read(address: Address, count: int) -> Any:
 
 
 @inline
-def _before(s: Sequences, at: Place, address: Address) -> Any:
+def _previous_state(s: Sequences, at: Place, address: Address) -> Any:
     """A state that lies at `address` after the last step, and starts as zeros."""
     return _read(address, s.units - at.unit) if at.step else splat(_ZERO)
 
 
 @inline
 def _recalled(sums: Address, gate: int) -> Any:
+    """A gate's part of the last hidden state times the recurrent weight."""
     return load_all(sums + gate * VECTOR_BYTES, np.float32)
 
 
@@ -72,71 +79,76 @@ def _prefetch_gates(address: Address, pitch: int, gate_count: int) -> None:
 
 @inline
 def _store_gradient(address: Address, count: int, gradient: Any) -> None:
-    store(address, count, where(absolute(gradient) < _FADED, _ZERO, gradient))
+    store(address, count, where(absolute(gradient) < _NEGLIGIBLE, _ZERO, gradient))
 
 
 @inline
 def _carry(s: Sequences, at: Place) -> Address:
-    return s.carry + (at.row * s.units + at.unit) * ITEM_BYTES
+    return s.carry + (at.row * s.units + at.unit) * FLOAT_BYTES
 
 
 @inline
-def _arriving(s: Sequences, at: Place, sums: Address) -> tuple[Any, Any]:
+def _upstream_gradients(s: Sequences, at: Place, sums: Address) -> tuple[Any, Any]:
     """The hidden state's gradient, from outside and through the weight; and the carry."""
     gradient, count = _recalled(sums, 0), s.units - at.unit
     if at.step >= s.upstream_start:
         line = s.upstream + at.row * s.upstream_row_pitch + at.step * s.upstream_step_pitch
-        gradient += _read(line + at.unit * ITEM_BYTES, count)
+        gradient += _read(line + at.unit * FLOAT_BYTES, count)
     return gradient, _read(_carry(s, at), count) if at.step < s.time - 1 else splat(_ZERO)
 
 
 @inline
 def lstm_step(s: Sequences, at: Place, sums: Address) -> None:
-    count, pitch = s.units - at.unit, s.units * ITEM_BYTES
+    count, pitch = s.units - at.unit, s.units * FLOAT_BYTES
     gates, state = s.gates + _offset(s, at, 4), _offset(s, at, 1)
-    memory = s.memory + (state if s.keeps_gates else at.row * pitch + at.unit * ITEM_BYTES)
+    memory = s.memory + (state if s.keeps_gates else at.row * pitch + at.unit * FLOAT_BYTES)
     _prefetch_gates(gates + 4 * pitch, pitch, 4)
     prefetch(s.hidden + state + pitch)
     prefetch(memory + pitch)
-    admit = sigmoid(_read(gates, count) + _recalled(sums, 0))
-    keep = sigmoid(_read(gates + pitch, count) + _recalled(sums, 1))
+    input_gate = sigmoid(_read(gates, count) + _recalled(sums, 0))
+    forget_gate = sigmoid(_read(gates + pitch, count) + _recalled(sums, 1))
     candidate = tanh(_read(gates + 2 * pitch, count) + _recalled(sums, 2))
-    emit = sigmoid(_read(gates + 3 * pitch, count) + _recalled(sums, 3))
-    cell = keep * _before(s, at, memory - pitch * s.keeps_gates) + admit * candidate
+    output_gate = sigmoid(_read(gates + 3 * pitch, count) + _recalled(sums, 3))
+    last_cell = _previous_state(s, at, memory - pitch * s.keeps_gates)
+    cell = forget_gate * last_cell + input_gate * candidate
     store(memory, count, cell)
-    store(s.hidden + state, count, emit * tanh(cell))
+    store(s.hidden + state, count, output_gate * tanh(cell))
     if s.keeps_gates:
-        store(gates, count, admit)
-        store(gates + pitch, count, keep)
+        store(gates, count, input_gate)
+        store(gates + pitch, count, forget_gate)
         store(gates + 2 * pitch, count, candidate)
-        store(gates + 3 * pitch, count, emit)
+        store(gates + 3 * pitch, count, output_gate)
 
 
 @inline
 def lstm_gradient(s: Sequences, at: Place, sums: Address) -> None:
-    count, pitch = s.units - at.unit, s.units * ITEM_BYTES
+    count, pitch = s.units - at.unit, s.units * FLOAT_BYTES
     gates, out = s.gates + _offset(s, at, 4), s.driven_gradient + _offset(s, at, 4)
     memory = s.memory + _offset(s, at, 1)
     _prefetch_gates(gates - 4 * pitch, pitch, 4)
     _prefetch_gates(out - 4 * pitch, pitch, 4)
     prefetch(memory - 2 * pitch)
-    admit, keep = _read(gates, count), _read(gates + pitch, count)
-    candidate, emit = _read(gates + 2 * pitch, count), _read(gates + 3 * pitch, count)
-    squashed, last_cell = tanh(_read(memory, count)), _before(s, at, memory - pitch)
-    of_hidden, carry = _arriving(s, at, sums)
-    of_cell = carry + of_hidden * emit * (1 - squashed * squashed)
-    _store_gradient(out, count, of_cell * (candidate * admit * (1 - admit)))
-    _store_gradient(out + pitch, count, of_cell * (last_cell * keep * (1 - keep)))
-    _store_gradient(out + 2 * pitch, count, of_cell * (admit * (1 - candidate * candidate)))
-    _store_gradient(out + 3 * pitch, count, of_hidden * (squashed * emit * (1 - emit)))
-    _store_gradient(_carry(s, at), count, of_cell * keep)
+    input_gate, forget_gate = _read(gates, count), _read(gates + pitch, count)
+    candidate, output_gate = _read(gates + 2 * pitch, count), _read(gates + 3 * pitch, count)
+    tanh_cell, last_cell = tanh(_read(memory, count)), _previous_state(s, at, memory - pitch)
+    of_hidden, carry = _upstream_gradients(s, at, sums)
+    of_cell = carry + of_hidden * output_gate * (1 - tanh_cell * tanh_cell)
+    of_input = of_cell * (candidate * input_gate * (1 - input_gate))
+    of_forget = of_cell * (last_cell * forget_gate * (1 - forget_gate))
+    of_candidate = of_cell * (input_gate * (1 - candidate * candidate))
+    of_output = of_hidden * (tanh_cell * output_gate * (1 - output_gate))
+    _store_gradient(out, count, of_input)
+    _store_gradient(out + pitch, count, of_forget)
+    _store_gradient(out + 2 * pitch, count, of_candidate)
+    _store_gradient(out + 3 * pitch, count, of_output)
+    _store_gradient(_carry(s, at), count, of_cell * forget_gate)
 
 
 @inline
 def gru_step(s: Sequences, at: Place, sums: Address) -> None:
-    count, pitch = s.units - at.unit, s.units * ITEM_BYTES
+    count, pitch = s.units - at.unit, s.units * FLOAT_BYTES
     gates, state = s.gates + _offset(s, at, 3), _offset(s, at, 1)
-    bias = s.recurrent_bias + at.unit * ITEM_BYTES
+    bias = s.recurrent_bias + at.unit * FLOAT_BYTES
     _prefetch_gates(gates + 3 * pitch, pitch, 3)
     prefetch(s.hidden + state + pitch)
     reset = sigmoid(_read(gates, count) + (_recalled(sums, 0) + _read(bias, count)))
@@ -145,7 +157,7 @@ def gru_step(s: Sequences, at: Place, sums: Address) -> None:
     )
     recalled = _recalled(sums, 2) + _read(bias + 2 * pitch, count)
     candidate = tanh(_read(gates + 2 * pitch, count) + reset * recalled)
-    last_hidden = _before(s, at, s.hidden + state - pitch)
+    last_hidden = _previous_state(s, at, s.hidden + state - pitch)
     store(s.hidden + state, count, candidate + update * (last_hidden - candidate))
     if s.keeps_gates:
         prefetch(s.memory + state + pitch)
@@ -157,7 +169,7 @@ def gru_step(s: Sequences, at: Place, sums: Address) -> None:
 
 @inline
 def gru_gradient(s: Sequences, at: Place, sums: Address) -> None:
-    count, pitch = s.units - at.unit, s.units * ITEM_BYTES
+    count, pitch = s.units - at.unit, s.units * FLOAT_BYTES
     wide, state = _offset(s, at, 3), _offset(s, at, 1)
     gates, driven, recalled = s.gates + wide, s.driven_gradient + wide, s.recalled_gradient + wide
     for sequence in gates, driven, recalled:
@@ -166,8 +178,8 @@ def gru_gradient(s: Sequences, at: Place, sums: Address) -> None:
     prefetch(s.hidden + state - 2 * pitch)
     reset, update = _read(gates, count), _read(gates + pitch, count)
     candidate = _read(gates + 2 * pitch, count)
-    last_hidden = _before(s, at, s.hidden + state - pitch)
-    of_hidden, carry = _arriving(s, at, sums)
+    last_hidden = _previous_state(s, at, s.hidden + state - pitch)
+    of_hidden, carry = _upstream_gradients(s, at, sums)
     of_hidden += carry
     of_new = of_hidden * ((1 - update) * (1 - candidate * candidate))
     of_reset = of_new * (_read(s.memory + state, count) * reset * (1 - reset))

@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradloom.core.engine.cpu.compiler import KernelBody
-from gradloom.core.engine.cpu.intrinsics import (
+from gradloom.core.engine.cpu.jit.intrinsics import (
     NULL,
     WORD_BYTES,
     Address,
+    KernelBody,
     inline,
     pointer,
     read_record,
 )
-from gradloom.core.engine.cpu.vectors import LANES, load, splat, store
+from gradloom.core.engine.cpu.jit.vectors import LANES, load, splat, store
 
 BLOCK = 512
 """The most elements in a unit: several whole lines, or a piece of a long one."""

@@ -8,22 +8,34 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gradloom.core.engine.cpu.compiler import KernelBody
-from gradloom.core.engine.cpu.hints import prefetch
-from gradloom.core.engine.cpu.intrinsics import Address, inline, pointer, read_record, record_bytes
-from gradloom.core.engine.cpu.kernels.depthwise_tiles import (
+from gradloom.core.engine.cpu.jit.intrinsics import (
+    Address,
+    KernelBody,
+    inline,
+    pointer,
+    prefetch,
+    read_record,
+    record_bytes,
+)
+from gradloom.core.engine.cpu.jit.target import CACHE_LINE_BYTES
+from gradloom.core.engine.cpu.jit.vectors import (
+    FLOAT_BYTES,
+    LANES,
+    load,
+    multiply_add,
+    splat,
+    store,
+)
+from gradloom.core.engine.cpu.tiles.depthwise import (
     TILE_POSITIONS,
     Patch,
     convolve_patch,
     correlate_patch,
 )
-from gradloom.core.engine.cpu.kernels.epilogue import EpilogueArgs, apply_epilogue
-from gradloom.core.engine.cpu.vectors import LANES, load, multiply_add, splat, store
+from gradloom.core.engine.cpu.tiles.epilogue import EpilogueArgs, apply_epilogue
 from gradloom.core.engine.plan.instructions.depthwise import Taps
 
-_SIZE = np.dtype(np.float32).itemsize
 _TAPS_BYTES = record_bytes(Taps)
-_CACHE_LINE_BYTES = 64
 
 _Column: TypeAlias = tuple[Any, Any, Any]
 """Three vectors, one above the other."""
@@ -83,7 +95,7 @@ def _for_each_patch(visit: Callable[[Patch], None], is_gradient: bool) -> Kernel
                     while along < column.run:
                         patch = _patch(args, weight, sample, line, row, x, column, along)
                         if args.pixel_bytes_ahead:
-                            _fetch_next_line(args, sample, line, row, done, patch.positions)
+                            _prefetch_next_line(args, sample, line, row, done, patch.positions)
                         visit(patch)
                         along, done = along + patch.positions, done + patch.positions
                 if not is_gradient and args.has_epilogue:
@@ -95,7 +107,7 @@ def _for_each_patch(visit: Callable[[Patch], None], is_gradient: bool) -> Kernel
 @inline
 def _zeroed_sums(args: DepthwiseArgs, split: int) -> Address:
     size = args.kernel_height * args.kernel_width * args.channels
-    sums = args.weight + split * size * _SIZE
+    sums = args.weight + split * size * FLOAT_BYTES
     for i in range(size):
         pointer(sums, np.float32)[i] = 0
     return sums
@@ -113,7 +125,7 @@ def _patch(
     along: int,
 ) -> Patch:
     """The patch that lies so many positions along the run which begins at x."""
-    pitch, top = _SIZE * args.channels, sample * args.image_height + row.pixel
+    pitch, top = FLOAT_BYTES * args.channels, sample * args.image_height + row.pixel
     return Patch(
         positions=TILE_POSITIONS if column.run - along >= TILE_POSITIONS else 1,
         channels=args.channels,
@@ -132,20 +144,20 @@ def _patch(
 
 
 @inline
-def _fetch_next_line(
+def _prefetch_next_line(
     args: DepthwiseArgs, sample: int, line: int, row: Taps, done: int, positions: int
 ) -> None:
     """Prefetches these positions' share of what the next line needs and this one does not."""
-    pitch, share = _SIZE * args.channels, args.pixel_bytes_ahead
+    pitch, share = FLOAT_BYTES * args.channels, args.pixel_bytes_ahead
     below = row.pixel + max((row.taps - 1) * args.pixel_step_down, 0) + 1
     pixels = args.image + (sample * args.image_height + below) * args.image_width * pitch
-    _fetch(pixels + done * share, positions * share)
-    _fetch(args.features + ((line + 1) * args.width + done) * pitch, positions * pitch)
+    _prefetch_range(pixels + done * share, positions * share)
+    _prefetch_range(args.features + ((line + 1) * args.width + done) * pitch, positions * pitch)
 
 
 @inline
-def _fetch(start: Address, nbytes: int) -> None:
-    for offset in range(0, nbytes, _CACHE_LINE_BYTES):
+def _prefetch_range(start: Address, nbytes: int) -> None:
+    for offset in range(0, nbytes, CACHE_LINE_BYTES):
         prefetch(start + offset)
 
 
@@ -156,9 +168,9 @@ def _finish_line(args: DepthwiseArgs, line: int) -> None:
     for channel in range(0, args.channels, LANES):
         count = args.channels - channel
         for pixel in range(line * args.width, (line + 1) * args.width):
-            offset = (pixel * args.channels + channel) * _SIZE
+            offset = (pixel * args.channels + channel) * FLOAT_BYTES
             sums = load(args.features + offset, count, zeros)
-            sums = apply_epilogue(epilogue, sums, offset, channel * _SIZE, count)
+            sums = apply_epilogue(epilogue, sums, offset, channel * FLOAT_BYTES, count)
             store(args.features + offset, count, sums)
 
 
@@ -171,15 +183,15 @@ def depthwise_3x3() -> KernelBody:
     def kernel(arguments: Address, start: int, stop: int) -> None:
         args = read_record(arguments, DepthwiseArgs)
         epilogue, zeros = read_record(args.epilogue, EpilogueArgs), splat(np.float32(0))
-        pitch = _SIZE * args.channels
+        pitch = FLOAT_BYTES * args.channels
         line_pitch, tap_pitch = args.width * pitch, args.pixel_step_across * pitch
         ahead = line_pitch if args.pixel_bytes_ahead else 0
         for line in range(start, stop):
             y = line % args.height
             for channel in range(0, args.channels, LANES):
-                count, column = args.channels - channel, _SIZE * channel
+                count, column = args.channels - channel, FLOAT_BYTES * channel
                 centre, whole = args.weight + 4 * pitch + column, (count, count, count)
-                # A transposed convolution's pitch is negative, which turns the filter round.
+                # A transposed convolution's pitch is negative, which flips the filter.
                 left = _column(centre - tap_pitch, 3 * tap_pitch, whole)
                 middle = _column(centre, 3 * tap_pitch, whole)
                 right = _column(centre + tap_pitch, 3 * tap_pitch, whole)

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 
-from gradloom.core.engine.cpu.compiler import KernelBody
-from gradloom.core.engine.cpu.intrinsics import (
+from gradloom.core.engine.cpu.jit.intrinsics import (
     NULL,
     WORD_BYTES,
     Address,
+    KernelBody,
     alloca,
     call,
     inline,
@@ -25,8 +25,16 @@ from gradloom.core.engine.cpu.intrinsics import (
     record_bytes,
     write_record,
 )
-from gradloom.core.engine.cpu.llvm import Code
-from gradloom.core.engine.cpu.vectors import LANES, Vector, load, load_all, splat, store, store_all
+from gradloom.core.engine.cpu.jit.llvm import Code
+from gradloom.core.engine.cpu.jit.vectors import (
+    LANES,
+    Vector,
+    load,
+    load_all,
+    splat,
+    store,
+    store_all,
+)
 from gradloom.core.engine.plan.instructions.elementwise import (
     MAX_CHAIN_OPERANDS,
     MAX_CHAIN_STEPS,

@@ -14,11 +14,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradloom.core.engine.cpu.compiler import KernelBody
-from gradloom.core.engine.cpu.intrinsics import (
+from gradloom.core.engine.cpu.jit.intrinsics import (
     NULL,
     WORD_BYTES,
     Address,
+    KernelBody,
     alloca,
     call,
     inline,
@@ -27,16 +27,15 @@ from gradloom.core.engine.cpu.intrinsics import (
     record_bytes,
     write_record,
 )
+from gradloom.core.engine.cpu.jit.target import VECTOR_BYTES
 from gradloom.core.engine.cpu.kernels.common import item_type
-from gradloom.core.engine.cpu.kernels.gemm_tiles import (
+from gradloom.core.engine.cpu.tiles.gemm import (
     MAX_TILE_VECTORS,
     MacroKernelArgs,
     Prefetch,
-    copy_vector,
     multiply_tiles,
-    transpose_square,
 )
-from gradloom.core.engine.cpu.target import VECTOR_BYTES
+from gradloom.core.engine.cpu.tiles.packing import copy_vector, transpose_square
 
 PANEL_BYTES = 1 << 15
 """The most that a panel takes, so that it fits in L1."""
@@ -143,7 +142,7 @@ def _locate(offsets: Address, first: int) -> tuple[int, Address]:
 
 
 @inline
-def _aim(prefetch: Address, pattern: Address, start: Address) -> None:
+def _set_prefetch(prefetch: Address, pattern: Address, start: Address) -> None:
     """Begins a Prefetch at `start`; or at NULL, an empty one."""
     write_record(prefetch, read_record(pattern, Prefetch))
     words = pointer(prefetch, np.int64)
@@ -181,10 +180,10 @@ def gemm(dtype: str) -> KernelBody:
                 left_offset, left_depth = _locate(g.left_depth, k)
                 block_left, block_rows = left + left_offset, left_rows
                 if g.left_run:
-                    turned = PanelArgs(
+                    transposed = PanelArgs(
                         block_left, left_rows, g.left_depth_pitch, g.left_run, row, rows, depth
                     )
-                    write_record(panel_args, turned)
+                    write_record(panel_args, transposed)
                     call(g.pack_kernel, (panel_args, packed_left, LEFT_PITCH))
                     block_left, block_rows, left_depth = packed_left, g.packed_rows, g.packed_depth
                 right_offset, right_depth = _locate(g.right_depth, k)
@@ -199,7 +198,7 @@ def gemm(dtype: str) -> KernelBody:
                     next_column = 0
                 next_left = left + next_row * g.left_row_pitch + next_k * g.left_depth_pitch
                 is_new = next_row > 0 or k < next_k < g.depth
-                _aim(prefetch_left, g.prefetch_left, next_left if is_new else NULL)
+                _set_prefetch(prefetch_left, g.prefetch_left, next_left if is_new else NULL)
                 column, epilogue = first_column, g.epilogue if is_last else NULL
                 for done in range(first_panel + 1, end_panel + 1):
                     width = done * vectors // g.panels * lanes - column
@@ -225,7 +224,8 @@ def gemm(dtype: str) -> KernelBody:
                         (column + width, k) if done < end_panel else (next_column, next_k)
                     )
                     next_right = right + across * g.right_column_pitch + down * g.right_depth_pitch
-                    _aim(prefetch_right, g.prefetch_right, next_right if down < g.depth else NULL)
+                    next_right = next_right if down < g.depth else NULL
+                    _set_prefetch(prefetch_right, g.prefetch_right, next_right)
                     block = MacroKernelArgs(
                         rows=rows,
                         columns=columns,

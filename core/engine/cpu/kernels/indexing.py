@@ -4,22 +4,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradloom.core.engine.cpu.compiler import KernelBody
-from gradloom.core.engine.cpu.hints import prefetch
-from gradloom.core.engine.cpu.intrinsics import (
+from gradloom.core.engine.cpu.jit.intrinsics import (
     WORD_BYTES,
     Address,
     Item,
+    KernelBody,
     alloca,
     inline,
     item_bytes,
     memcpy,
     pointer,
+    prefetch,
     read_record,
 )
-from gradloom.core.engine.cpu.kernels.common import item_type, report_fault
-from gradloom.core.engine.cpu.target import VECTOR_BYTES
-from gradloom.core.engine.cpu.vectors import LANES, load, splat, store
+from gradloom.core.engine.cpu.jit.target import VECTOR_BYTES
+from gradloom.core.engine.cpu.jit.vectors import LANES, load, splat, store
+from gradloom.core.engine.cpu.kernels.common import fill_zeros, item_type, report_fault
 
 DIGIT_BITS = 8
 _DIGITS = 1 << DIGIT_BITS
@@ -73,12 +73,6 @@ def take() -> KernelBody:
 
 
 @inline
-def _clear(out: Address, width: int, item: Item) -> None:
-    for i in range(0, width, LANES):
-        store(out + i * item_bytes(item), width - i, splat(item(0)))
-
-
-@inline
 def _add_slice(out: Address, source: Address, width: int, later: Address, item: Item) -> None:
     """Adds a slice to `out`, and meanwhile fetches a later one."""
     zeros = splat(item(0))
@@ -98,7 +92,7 @@ def take_sum(dtype: str) -> KernelBody:
         width, lead = nbytes // item_bytes(item), 1 + _PREFETCH_BYTES // nbytes
         for bag in range(start, stop):
             out = args.out + bag * nbytes
-            _clear(out, width, item)
+            fill_zeros(out, width, item)
             for pick in range(bag * args.index_count, (bag + 1) * args.index_count):
                 index, later = indices[pick], indices[min(pick + lead, stop * args.index_count - 1)]
                 if 0 <= index < args.length:
@@ -197,7 +191,7 @@ def sum_runs(dtype: str) -> KernelBody:
             row = first if args.is_compact else key
             out = args.out + outer * args.out_pitch + row * args.width * size
             if args.is_compact:
-                _clear(out, args.width, item)
+                fill_zeros(out, args.width, item)
             if key == args.length or (first and keys[first - 1] == key):
                 continue
             for place in range(first, args.index_count):

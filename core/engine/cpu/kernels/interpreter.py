@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradloom.core.engine.cpu.compiler import KernelBody
-from gradloom.core.engine.cpu.intrinsics import (
+from gradloom.core.engine.cpu.jit.intrinsics import (
     NULL,
     Address,
+    KernelBody,
     call,
     compare_exchange,
     fetch_add,
@@ -24,7 +24,7 @@ from gradloom.core.engine.cpu.intrinsics import (
     store_release,
 )
 
-CACHE_LINE_BYTES = 128
+SHARED_WORD_PITCH = 128
 """Words that different threads write lie this far apart, against false sharing."""
 
 # A queue is one word: its call's position in the bytecode, its end and its next task. So taking a
@@ -78,7 +78,7 @@ class ThreadContext(NamedTuple):
     finished_tasks: Address
     """A word that counts all that the workers have ever finished."""
     queues: Address
-    """A word for each thread, CACHE_LINE_BYTES apart."""
+    """A word for each thread, SHARED_WORD_PITCH apart."""
     sleepers: Address
     """A record of Sleeper for each thread."""
     yield_core: Address
@@ -108,7 +108,7 @@ def _run_tasks(context: ThreadContext) -> int:
     total = 0
     for distance in range(context.threads):
         owner, finished = (context.thread + distance) % context.threads, 0
-        address = context.queues + CACHE_LINE_BYTES * owner
+        address = context.queues + SHARED_WORD_PITCH * owner
         while True:
             queue = load_acquire(address)
             if not _has_task(queue):
@@ -143,7 +143,7 @@ def _fork_join(context: ThreadContext, position: int, tasks: int) -> None:
         first = (thread * tasks + context.threads - 1) // context.threads
         end = ((thread + 1) * tasks + context.threads - 1) // context.threads
         queue = (position << _TASK_BITS | end) << _TASK_BITS | first
-        store_release(context.queues + CACHE_LINE_BYTES * thread, queue)
+        store_release(context.queues + SHARED_WORD_PITCH * thread, queue)
     awaited -= _run_tasks(context)
     polls = 0
     while load_acquire(context.finished_tasks) < awaited:
@@ -171,7 +171,7 @@ def worker() -> KernelBody:
         context, polls = read_record(context_address, ThreadContext), 0
         sleeper = context.sleepers + _SLEEPER_BYTES * context.thread
         while context.threads:
-            if _has_task(load_acquire(context.queues + CACHE_LINE_BYTES * context.thread)):
+            if _has_task(load_acquire(context.queues + SHARED_WORD_PITCH * context.thread)):
                 _run_tasks(context)
                 polls = 0
             elif polls > _SPINS + _YIELDS_BEFORE_SLEEP and not load_acquire(context.is_running):

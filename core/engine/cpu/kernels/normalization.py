@@ -9,14 +9,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradloom.core.engine.cpu.compiler import KernelBody
-from gradloom.core.engine.cpu.hints import prefetch
-from gradloom.core.engine.cpu.intrinsics import Address, inline, pointer, read_record
-from gradloom.core.engine.cpu.kernels.epilogue import EpilogueArgs, apply_epilogue
-from gradloom.core.engine.cpu.vectors import LANES, load, multiply_add, splat, sqrt, store, where
+from gradloom.core.engine.cpu.jit.intrinsics import (
+    Address,
+    KernelBody,
+    inline,
+    pointer,
+    prefetch,
+    read_record,
+)
+from gradloom.core.engine.cpu.jit.vectors import (
+    FLOAT_BYTES,
+    LANES,
+    load,
+    multiply_add,
+    splat,
+    sqrt,
+    store,
+    where,
+)
+from gradloom.core.engine.cpu.tiles.epilogue import EpilogueArgs, apply_epilogue
 from gradloom.core.engine.plan.instructions.normalization import PIVOT_ROWS
 
-_SIZE = np.dtype(np.float32).itemsize
 _ZERO = np.float32(0)
 _MEAN, _SCALE, _SHIFT, _INVERSE_DEVIATION = range(4)
 
@@ -75,7 +88,7 @@ def _store(matrix: Address, row: int, s: _Strip, vector: Any) -> None:
 
 
 @inline
-def _fetch_ahead(args: PassArgs, matrix: Address, row: int, s: _Strip) -> None:
+def _prefetch_ahead(args: PassArgs, matrix: Address, row: int, s: _Strip) -> None:
     prefetch(matrix + row * s.pitch + s.column + args.ahead)
 
 
@@ -90,14 +103,14 @@ def _for_each_strip(visit: Callable[[PassArgs, EpilogueArgs, _Strip, bool], None
 
     def kernel(arguments: Address, start: int, stop: int) -> None:
         args = read_record(arguments, PassArgs)
-        epilogue, pitch = read_record(args.epilogue, EpilogueArgs), _SIZE * args.channels
+        epilogue, pitch = read_record(args.epilogue, EpilogueArgs), FLOAT_BYTES * args.channels
         for split in range(start, stop):
             row = first = _first_row(args, split)
             end = _first_row(args, split + 1)
             while row < end:
                 end_row = min(row + args.strip_rows, end)
                 for c in range(0, args.channels, LANES):
-                    strip = _Strip(split, row, end_row, _SIZE * c, args.channels - c, pitch)
+                    strip = _Strip(split, row, end_row, FLOAT_BYTES * c, args.channels - c, pitch)
                     visit(args, epilogue, strip, row == first)
                 row = end_row
 
@@ -111,7 +124,7 @@ def moments() -> KernelBody:
             _store(out, 0, s, _pivot(args, s))
         pivot, squares = _load(out, 0, s), total
         for row in range(s.first_row, s.end_row):
-            _fetch_ahead(args, args.x, row, s)
+            _prefetch_ahead(args, args.x, row, s)
             difference = _load(args.x, row, s) - pivot
             total += difference
             squares = multiply_add(difference, difference, squares)
@@ -138,7 +151,7 @@ def batch_statistics() -> KernelBody:
         settings = pointer(args.settings, np.float32)
         momentum, eps = settings[0], settings[1]
         for c in range(0, args.channels, LANES):
-            s = _Strip(0, 0, 0, _SIZE * c, args.channels - c, _SIZE * args.channels)
+            s = _Strip(0, 0, 0, FLOAT_BYTES * c, args.channels - c, FLOAT_BYTES * args.channels)
             mean, squares = _merged_moments(args, s)
             deviation = sqrt(squares / args.rows + eps)
             _store(args.statistics, _MEAN, s, mean)
@@ -171,8 +184,8 @@ def normalize() -> KernelBody:
     def apply(args: PassArgs, epilogue: EpilogueArgs, s: _Strip, _: bool) -> None:
         mean, scale, shift = _statistics(args, s)
         for row in range(s.first_row, s.end_row):
-            _fetch_ahead(args, args.x, row, s)
-            _fetch_ahead(args, args.out, row, s)
+            _prefetch_ahead(args, args.x, row, s)
+            _prefetch_ahead(args, args.out, row, s)
             y = multiply_add(_load(args.x, row, s) - mean, scale, shift)
             y = apply_epilogue(epilogue, y, row * s.pitch + s.column, s.column, s.channels)
             _store(args.out, row, s, y)
@@ -203,7 +216,7 @@ def normalize_gradient() -> KernelBody:
         slope = _load(args.sums, 0, s) * share * _load(args.statistics, _INVERSE_DEVIATION, s)
         intercept = _load(args.sums, 1, s) * share
         for row in range(s.first_row, s.end_row):
-            _fetch_ahead(args, args.out, row, s)
+            _prefetch_ahead(args, args.out, row, s)
             centred, upstream = _centred_and_upstream(args, activation, statistics, row, s)
             gradient = upstream + multiply_add(centred, slope, intercept)
             _store(args.out, row, s, gradient * statistics[_SCALE])
@@ -222,8 +235,8 @@ def _centred_and_upstream(
     args: PassArgs, activation: EpilogueArgs, statistics: tuple[Any, Any, Any], row: int, s: _Strip
 ) -> tuple[Any, Any]:
     """x less its mean, and the upstream gradient once it has passed the activation."""
-    _fetch_ahead(args, args.x, row, s)
-    _fetch_ahead(args, args.upstream, row, s)
+    _prefetch_ahead(args, args.x, row, s)
+    _prefetch_ahead(args, args.upstream, row, s)
     mean, scale, shift = statistics
     centred, upstream = _load(args.x, row, s) - mean, _load(args.upstream, row, s)
     y = multiply_add(centred, scale, shift)

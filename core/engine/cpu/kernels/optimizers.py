@@ -1,39 +1,36 @@
 """The fused optimizer step: for many weights in one call, or for a table by its rows."""
 
-import math
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import overload
 
-from gradloom.core.engine.cpu.compiler import KernelBody
-from gradloom.core.engine.cpu.formulas import cpu_formula
-from gradloom.core.engine.cpu.hints import FLUSH_DENORMALS, float_mode, prefetch, set_float_mode
-from gradloom.core.engine.cpu.intrinsics import (
-    INLINE_OPTIONS,
+from gradloom.core.engine.cpu.jit.intrinsics import (
+    FLUSH_DENORMALS,
     NULL,
     Address,
     Item,
+    KernelBody,
+    float_mode,
     inline,
     pointer,
+    prefetch,
     read_record,
     record_bytes,
+    set_float_mode,
 )
-from gradloom.core.engine.cpu.kernels.common import item_type, report_fault
-from gradloom.core.engine.cpu.vectors import (
+from gradloom.core.engine.cpu.jit.vectors import (
     LANES,
-    Vector,
     absolute,
     lane_numbers,
     load,
     reduce_sum,
     splat,
-    sqrt,
     store,
     where,
 )
+from gradloom.core.engine.cpu.kernels.common import cpu_formula, item_type, report_fault
 
 SHARES = 1024
 """The units of `update`. Each is the same share of every weight."""
@@ -61,14 +58,6 @@ class Tensors(NamedTuple):
 _TENSORS_BYTES = record_bytes(Tensors)
 
 
-@overload(math.sqrt, jit_options=INLINE_OPTIONS)  # type: ignore[untyped-decorator]
-def _sqrt_of_vector(x: Any) -> Any:
-    def each_lane(x: Any) -> Any:
-        return sqrt(x)
-
-    return each_lane if isinstance(x, Vector) else None
-
-
 @inline
 def _coefficients(t: Tensors, item: Item) -> Any:
     """As a tuple they stay in registers, whatever a loop stores."""
@@ -89,7 +78,7 @@ def _range_update(rule_name: str, moment_count: int, dtype: str) -> Callable[...
         `gradients` is where the first one's lies, or NULL for zeros. With `skips`, a vector whose
         moments are all 0 is left as it is.
         """
-        zeros = spoilt = splat(item(0))
+        zeros = nan_check = splat(item(0))
         for i in range(start, stop, LANES):
             at, count = i * size, stop - i
             first = second = gradient = zeros
@@ -112,8 +101,8 @@ def _range_update(rule_name: str, moment_count: int, dtype: str) -> Callable[...
                 store(t.first_moment + at, count, first)
             if moment_count > 1:
                 store(t.second_moment + at, count, second)
-            spoilt += where(lane_numbers(item) < count, weight - weight, 0)
-        return spoilt
+            nan_check += where(lane_numbers(item) < count, weight - weight, 0)
+        return nan_check
 
     return inline(update_range)
 
@@ -171,7 +160,7 @@ def update_rows(rule_name: str, moment_count: int, dtype: str) -> KernelBody:
         args, mode = read_record(arguments, UpdateRowsArgs), float_mode()
         set_float_mode(mode | FLUSH_DENORMALS)
         t, keys = read_record(args.tensors, Tensors), pointer(args.keys, np.int64)
-        coefficients, spoilt = _coefficients(t, item), splat(zero)
+        coefficients, nan_check = _coefficients(t, item), splat(zero)
         # Without any decay, a weight that has neither a gradient nor moments stays as it is.
         rests = coefficients[0] == 0 and rule(one, zero, zero, zero, coefficients)[0] == one
         row, end = start * UNIT_ROWS, min(stop * UNIT_ROWS, t.size // args.width)
@@ -181,11 +170,11 @@ def update_rows(rule_name: str, moment_count: int, dtype: str) -> KernelBody:
             gradients = t.gradient + place * args.width * size if key == row else NULL
             after = row + 1 if gradients else min(key, end, (row // UNIT_ROWS + 1) * UNIT_ROWS)
             first, last, skips = row * args.width, after * args.width, rests and not gradients
-            spoilt += update_range(t, first, last, gradients, coefficients, skips)
+            nan_check += update_range(t, first, last, gradients, coefficients, skips)
             row = after
             while place < args.key_count and keys[place] < row:
                 place += 1
-        if reduce_sum(spoilt):
+        if reduce_sum(nan_check):
             report_fault(args.faults, t.fault, 1)
         set_float_mode(mode)
 

@@ -9,10 +9,16 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from gradloom.core.engine.cpu.compiler import KernelBody
-from gradloom.core.engine.cpu.intrinsics import Address, Item, inline, pointer, read_record
+from gradloom.core.engine.cpu.jit.intrinsics import (
+    Address,
+    Item,
+    KernelBody,
+    inline,
+    pointer,
+    read_record,
+)
+from gradloom.core.engine.cpu.jit.vectors import LANES, load, splat, store, where
 from gradloom.core.engine.cpu.kernels.common import item_type
-from gradloom.core.engine.cpu.vectors import LANES, load, splat, store, where
 
 _ARGMAX_BYTES = np.dtype(np.int32).itemsize
 

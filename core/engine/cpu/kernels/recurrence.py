@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradloom.core.engine.cpu.compiler import KernelBody
-from gradloom.core.engine.cpu.intrinsics import (
+from gradloom.core.engine.cpu.jit.intrinsics import (
     Address,
+    KernelBody,
     alloca,
     call,
     inline,
@@ -20,8 +20,9 @@ from gradloom.core.engine.cpu.intrinsics import (
     record_bytes,
     write_record,
 )
+from gradloom.core.engine.cpu.jit.target import VECTOR_BYTES
+from gradloom.core.engine.cpu.jit.vectors import FLOAT_BYTES, LANES, load, splat, store_all
 from gradloom.core.engine.cpu.kernels.cells import (
-    ITEM_BYTES,
     Place,
     Sequences,
     gru_gradient,
@@ -29,9 +30,7 @@ from gradloom.core.engine.cpu.kernels.cells import (
     lstm_gradient,
     lstm_step,
 )
-from gradloom.core.engine.cpu.kernels.recurrent_tiles import MAX_ROWS, ROW_PITCH, TileArgs
-from gradloom.core.engine.cpu.target import VECTOR_BYTES
-from gradloom.core.engine.cpu.vectors import LANES, load, splat, store_all
+from gradloom.core.engine.cpu.tiles.recurrence import MAX_ROWS, ROW_PITCH, TileArgs
 
 _CELLS = {
     ("lstm", "forward"): lstm_step,
@@ -84,7 +83,7 @@ def pack_recurrent() -> KernelBody:
             units, width = panels.units - first, vectors * LANES
             if not args.is_transposed:
                 for line in range(panels.depth * panels.gates):
-                    source = args.weight + (line * panels.units + first) * ITEM_BYTES
+                    source = args.weight + (line * panels.units + first) * FLOAT_BYTES
                     store_all(panel + line * VECTOR_BYTES, load(source, units, zeros))
                 continue
             out, weight = pointer(panel, np.float32), pointer(args.weight, np.float32)
@@ -125,7 +124,7 @@ def sweep(cell_name: str, direction: str) -> KernelBody:
         args = read_record(arguments, SweepArgs)
         s, panels = read_record(args.sequences, Sequences), read_record(args.panels, Panels)
         sums, tile_args = alloca(_SUMS_BYTES), alloca(_TILE_ARGS_BYTES)
-        step_pitch = panels.depth * ITEM_BYTES
+        step_pitch = panels.depth * FLOAT_BYTES
         for unit in range(start, stop):
             top, bottom = _part(args.batch, unit % args.row_blocks, args.row_blocks)
             first, end = _part(panels.panel_count, unit // args.row_blocks, args.shares)

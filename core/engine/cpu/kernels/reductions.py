@@ -4,10 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradloom.core.engine.cpu.compiler import KernelBody
-from gradloom.core.engine.cpu.formulas import cpu_formula
-from gradloom.core.engine.cpu.intrinsics import Address, alloca, pointer, read_record
-from gradloom.core.engine.cpu.kernels.common import item_type
+from gradloom.core.engine.cpu.jit.intrinsics import (
+    Address,
+    KernelBody,
+    alloca,
+    pointer,
+    read_record,
+)
+from gradloom.core.engine.cpu.kernels.common import cpu_formula, item_type
 
 COLUMNS = 512
 """A unit of `reduce` is up to so many results that lie side by side."""

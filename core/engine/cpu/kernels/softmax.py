@@ -7,22 +7,21 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from gradloom.core.engine.cpu.compiler import KernelBody
-from gradloom.core.engine.cpu.exponentials import exp_above
-from gradloom.core.engine.cpu.intrinsics import (
-    INLINE_OPTIONS,
+from gradloom.core.engine.cpu.jit.exponentials import exp_above
+from gradloom.core.engine.cpu.jit.intrinsics import (
     NULL,
     Address,
     Item,
+    KernelBody,
     inline,
     intrinsic,
     item_bytes,
     pointer,
     read_record,
 )
-from gradloom.core.engine.cpu.kernels.common import item_type, report_fault
-from gradloom.core.engine.cpu.llvm import Code, call_llvm
-from gradloom.core.engine.cpu.vectors import (
+from gradloom.core.engine.cpu.jit.llvm import Code, call_llvm
+from gradloom.core.engine.cpu.jit.pipeline import JIT_OPTIONS
+from gradloom.core.engine.cpu.jit.vectors import (
     LANES,
     lane_numbers,
     load,
@@ -33,6 +32,7 @@ from gradloom.core.engine.cpu.vectors import (
     store,
     where,
 )
+from gradloom.core.engine.cpu.kernels.common import item_type, report_fault
 
 _BLOCK = 4096
 """About so many logits stay in the cache from one stage to the next."""
@@ -244,4 +244,4 @@ def _exp_by_dtype(x: Any) -> Any:
     return of_vector
 
 
-overload(_exp, jit_options=INLINE_OPTIONS)(_exp_by_dtype)
+overload(_exp, jit_options=JIT_OPTIONS)(_exp_by_dtype)

@@ -1,16 +1,20 @@
-"""Copies between two layouts, such as channels first and last, by turning squares in registers."""
+"""Copies between two layouts, such as channels first and last, by transposes in registers."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from gradloom.core.engine.cpu.compiler import KernelBody
-from gradloom.core.engine.cpu.intrinsics import Address, alloca, pointer, read_record
-from gradloom.core.engine.cpu.kernels.gemm_tiles import transpose_square
-from gradloom.core.engine.cpu.target import VECTOR_BYTES
-from gradloom.core.engine.cpu.vectors import LANES, load_all, store
+from gradloom.core.engine.cpu.jit.intrinsics import (
+    Address,
+    KernelBody,
+    alloca,
+    pointer,
+    read_record,
+)
+from gradloom.core.engine.cpu.jit.target import VECTOR_BYTES
+from gradloom.core.engine.cpu.jit.vectors import FLOAT_BYTES, LANES, load_all, store
+from gradloom.core.engine.cpu.tiles.packing import transpose_square
 
-ITEM_BYTES = 4
 BLOCK_ROWS, BLOCK_COLUMNS = 256, 32
 _SQUARE_BYTES = LANES * VECTOR_BYTES
 
@@ -44,12 +48,12 @@ def transposing_copy() -> KernelBody:
             for row in range(top, min(top + BLOCK_ROWS, t.rows), LANES):
                 for column in range(left, min(left + BLOCK_COLUMNS, t.columns), LANES):
                     rows, columns = t.rows - row, t.columns - column
-                    corner = source + column * t.source_pitch + row * ITEM_BYTES
+                    corner = source + column * t.source_pitch + row * FLOAT_BYTES
                     transpose_square(
                         square, VECTOR_BYTES, corner, t.source_pitch, columns, rows, np.float32
                     )
                     for n in range(min(rows, LANES)):
                         line = load_all(square + n * VECTOR_BYTES, np.float32)
-                        store(out + (row + n) * t.out_pitch + column * ITEM_BYTES, columns, line)
+                        store(out + (row + n) * t.out_pitch + column * FLOAT_BYTES, columns, line)
 
     return kernel

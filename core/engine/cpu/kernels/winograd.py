@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradloom.core.engine.cpu.compiler import KernelBody
-from gradloom.core.engine.cpu.intrinsics import (
+from gradloom.core.engine.cpu.jit.intrinsics import (
     NULL,
     Address,
+    KernelBody,
     alloca,
     call,
     inline,
@@ -25,10 +25,12 @@ from gradloom.core.engine.cpu.intrinsics import (
     record_bytes,
     write_record,
 )
-from gradloom.core.engine.cpu.kernels.epilogue import EpilogueArgs, apply_epilogue
-from gradloom.core.engine.cpu.kernels.gemm_tiles import transpose_square
-from gradloom.core.engine.cpu.kernels.winograd_tiles import (
-    ITEM_BYTES,
+from gradloom.core.engine.cpu.jit.target import VECTOR_BYTES
+from gradloom.core.engine.cpu.jit.vectors import FLOAT_BYTES, LANES, store
+from gradloom.core.engine.cpu.scratch import SCRATCH_BYTES, claim_scratch, release_scratch
+from gradloom.core.engine.cpu.tiles.epilogue import EpilogueArgs, apply_epilogue
+from gradloom.core.engine.cpu.tiles.packing import transpose_square
+from gradloom.core.engine.cpu.tiles.winograd import (
     PLANE_BYTES,
     ROW_BYTES,
     SQUARE_BYTES,
@@ -39,9 +41,6 @@ from gradloom.core.engine.cpu.kernels.winograd_tiles import (
     restore_row,
     transform_tile,
 )
-from gradloom.core.engine.cpu.scratch import SCRATCH_BYTES, claim_scratch, release_scratch
-from gradloom.core.engine.cpu.target import VECTOR_BYTES
-from gradloom.core.engine.cpu.vectors import LANES, store
 from gradloom.core.engine.plan.instructions.winograd import FILTER_SIDE, PLANES, RESULT_SIDE
 
 _TAP_BYTES = LANES * VECTOR_BYTES
@@ -194,7 +193,7 @@ def _first_tile(t: Tiling, block: _Block) -> _Cursor:
     rest, left = block.first_tile // t.tiles_across, block.first_tile % t.tiles_across
     top, left = t.top + rest % t.tiles_down * RESULT_SIDE, t.left + left * RESULT_SIDE
     image = t.start + block.shift + rest // t.tiles_down * t.image_pitch
-    corner = image + top * t.row_pitch + left * t.column_pitch + block.first_channel * ITEM_BYTES
+    corner = image + top * t.row_pitch + left * t.column_pitch + block.first_channel * FLOAT_BYTES
     return _Cursor(corner, top, left)
 
 
@@ -220,7 +219,7 @@ def winograd_transform() -> KernelBody:
             planes = Address(matrix + n * VECTOR_BYTES)
             for channel in range(0, block.channels, LANES):
                 tile = Tile(
-                    corner=at.corner + channel * ITEM_BYTES,
+                    corner=at.corner + channel * FLOAT_BYTES,
                     side=t.side,
                     row_pitch=t.row_pitch,
                     column_pitch=t.column_pitch,
@@ -245,12 +244,12 @@ def winograd_transform_transposed() -> KernelBody:
     def kernel(arguments: Address, matrix: int, _stop: int) -> None:
         block, square = read_record(arguments, _Block), alloca(SQUARE_BYTES)
         t, taps = read_record(block.tiling, Tiling), alloca(_TAPS_BYTES)
-        start = t.start + block.first_tile * ITEM_BYTES + block.first_channel * t.channel_pitch
+        start = t.start + block.first_tile * FLOAT_BYTES + block.first_channel * t.channel_pitch
         for channel in range(0, block.channels, LANES):
             planes = Address(matrix + channel // LANES * t.pitch)
             for first in range(0, block.tiles, LANES):
                 channels, tiles = block.channels - channel, block.tiles - first
-                corner = start + first * ITEM_BYTES + channel * t.channel_pitch
+                corner = start + first * FLOAT_BYTES + channel * t.channel_pitch
                 for tap in range(t.side * t.side):
                     source = corner + tap // FILTER_SIDE * t.row_pitch
                     source += tap % FILTER_SIDE * t.column_pitch
@@ -288,9 +287,10 @@ def winograd_restore() -> KernelBody:
             planes = Address(matrix + n * VECTOR_BYTES)
             for channel in range(0, block.channels, LANES):
                 restore_columns(planes, t.side, square)
-                count, bias = block.channels - channel, (block.first_channel + channel) * ITEM_BYTES
+                count = block.channels - channel
+                bias = (block.first_channel + channel) * FLOAT_BYTES
                 for row in range(min(t.side, t.height - at.top)):
-                    offset = at.corner - t.start + row * t.row_pitch + channel * ITEM_BYTES
+                    offset = at.corner - t.start + row * t.row_pitch + channel * FLOAT_BYTES
                     pixels = restore_row(square + row * ROW_BYTES, t.side)
                     for column in range(RESULT_SIDE):
                         if at.left + column < t.width:

@@ -11,9 +11,10 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from gradloom.core.engine.cpu.intrinsics import Address, intrinsic
-from gradloom.core.engine.cpu.llvm import WORD, Code, VectorBuilder
-from gradloom.core.engine.cpu.target import VECTOR_BYTES
+from gradloom.core.engine.cpu.jit.intrinsics import Address, intrinsic
+from gradloom.core.engine.cpu.jit.llvm import WORD, Code, VectorBuilder
+from gradloom.core.engine.cpu.jit.target import VECTOR_BYTES
+from gradloom.core.engine.cpu.jit.vectors import LANES
 
 # With a weight for each vector, the largest tile takes 15 registers.
 TILE_POSITIONS, _TILE_VECTORS = 4, 3
@@ -139,7 +140,7 @@ def _tiles(simd: VectorBuilder, patch: Patch, positions: int) -> Iterator[_Tile]
 def _over_tiles(write: Callable[[_Tile], None]) -> Callable[[Patch], None]:
     def cover(typing: Any, patch: Any) -> Any:
         def generate(context: Any, b: Any, signature: Any, args: Any) -> Code:
-            simd = VectorBuilder(b, ir.FloatType(), VECTOR_BYTES // 4)
+            simd = VectorBuilder(b, ir.FloatType(), LANES)
             patch = Patch(*cgutils.unpack_tuple(b, args[0]))
             with b.if_else(b.icmp_signed("==", patch.positions, WORD(1))) as branches:
                 for branch, positions in zip(branches, (1, TILE_POSITIONS), strict=True):

@@ -10,18 +10,21 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from gradloom.core.engine.cpu.compiler import KernelBody
-from gradloom.core.engine.cpu.hints import emit_prefetch
-from gradloom.core.engine.cpu.intrinsics import Address, intrinsic, read_record
-from gradloom.core.engine.cpu.llvm import WORD, Code, VectorBuilder
-from gradloom.core.engine.cpu.target import VECTOR_BYTES, VECTOR_REGISTERS
-from gradloom.core.engine.cpu.vectors import LANES
+from gradloom.core.engine.cpu.jit.intrinsics import Address, KernelBody, intrinsic, read_record
+from gradloom.core.engine.cpu.jit.llvm import (
+    WORD,
+    Accumulators,
+    Code,
+    VectorBuilder,
+    emit_prefetch,
+)
+from gradloom.core.engine.cpu.jit.target import CACHE_LINE_BYTES, VECTOR_BYTES, VECTOR_REGISTERS
+from gradloom.core.engine.cpu.jit.vectors import LANES
 
 MAX_ROWS, MAX_VECTORS = 6, 4
 ROW_PITCH = MAX_VECTORS * VECTOR_BYTES
 """Between the rows of a tile's sums."""
 
-_CACHE_LINE_BYTES = 64
 _PREFETCH_BYTES = 2048
 
 
@@ -42,32 +45,29 @@ def tallest_tile(vectors: int) -> int:
 
 def _emit_tile(b: ir.IRBuilder, tile: TileArgs, rows: int, vectors: int) -> None:
     simd = VectorBuilder(b, ir.FloatType(), LANES)
-    sums = {
-        (row, n): cgutils.alloca_once_value(b, simd.zeros)
-        for row in range(rows)
-        for n in range(vectors)
-    }
+    sums = Accumulators(simd, rows, vectors)
     starts = [b.add(tile.left, b.mul(tile.left_pitch, WORD(row))) for row in range(rows)]
     lefts = [b.inttoptr(start, ir.FloatType().as_pointer()) for start in starts]
     panel = b.inttoptr(tile.panel, simd.type.as_pointer())
     # A low tile is held up by its loads, and prefetches would be more of those.
     is_tall = 2 * rows > tallest_tile(vectors) + 1
-    prefetched = range(0, is_tall * vectors * VECTOR_BYTES, _CACHE_LINE_BYTES)
+    prefetched = range(0, is_tall * vectors * VECTOR_BYTES, CACHE_LINE_BYTES)
     with cgutils.for_range(b, tile.depth) as loop:
         line = b.gep(panel, [b.mul(loop.index, WORD(vectors))])
         for offset in prefetched:
-            emit_prefetch(b, b.gep(line, [WORD((_PREFETCH_BYTES + offset) // VECTOR_BYTES)]))
+            ahead = b.gep(line, [WORD((_PREFETCH_BYTES + offset) // VECTOR_BYTES)])
+            emit_prefetch(b, b.ptrtoint(ahead, WORD))
         # Each operand is loaded at its first use, so that only the fewer of them stay live.
         left: dict[int, Code] = {}
         right: dict[int, Code] = {}
-        for row, n in sorted(sums, key=lambda place: place[rows < vectors]):
+        for row, n in sorted(sums.places, key=lambda place: place[rows < vectors]):
             if row not in left:
-                left[row] = simd.splat(b.load(b.gep(lefts[row], [loop.index])))
+                left[row] = simd.broadcast(b.gep(lefts[row], [loop.index]))
             if n not in right:
                 right[n] = b.load(b.gep(line, [WORD(n)]))
-            b.store(simd.multiply_add(left[row], right[n], b.load(sums[row, n])), sums[row, n])
-    for (row, n), total in sums.items():
-        simd.store(b.add(tile.sums, WORD(row * ROW_PITCH + n * VECTOR_BYTES)), b.load(total))
+            sums.add_product((row, n), left[row], right[n])
+    for row, n in sums.places:
+        simd.store(b.add(tile.sums, WORD(row * ROW_PITCH + n * VECTOR_BYTES)), sums[row, n])
 
 
 @intrinsic

@@ -1,4 +1,4 @@
-"""The vector registers of the processor that numba compiles for."""
+"""The vector registers and cache lines of the processor that numba compiles for."""
 
 from numba.core.registry import cpu_target
 
@@ -12,3 +12,4 @@ HAS_MASKS = "+avx512f" in _FEATURES
 """Whether loading or storing part of a vector costs no more than all of it."""
 VECTOR_BYTES = 64 if HAS_MASKS else 32 if "+avx" in _FEATURES else 16
 VECTOR_REGISTERS = 16 if IS_X86 and not HAS_MASKS else 32
+CACHE_LINE_BYTES = 64

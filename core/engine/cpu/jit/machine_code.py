@@ -1,6 +1,5 @@
 """Turns LLVM IR into machine code, and loads that so that it can be unloaded again.
 
-numba never unloads a kernel, which suits a fixed set of them. There is no end to the chains.
 llvmlite runs one call at a time, so any thread may use this.
 """
 
@@ -9,8 +8,7 @@ from typing import Any
 
 from llvmlite import binding
 
-from gradloom.core.engine.cpu.intrinsics import Address
-from gradloom.core.engine.cpu.target import DESCRIPTION, IS_X86
+from gradloom.core.engine.cpu.jit.target import DESCRIPTION, IS_X86
 
 ENTRY = "kernel"
 """The name of the function that is called."""
@@ -28,14 +26,26 @@ def _compiling_machine() -> Any:
     return _target().create_target_machine(name, features, reloc=relocation, jit=True)
 
 
+def optimize(module: Any) -> None:
+    """Runs LLVM's usual passes, which also vectorise plain loops."""
+    options = binding.create_pipeline_tuning_options()
+    options.speed_level, options.loop_vectorization, options.slp_vectorization = 3, True, False
+    with binding.create_pass_builder(_compiling_machine(), options) as passes:
+        passes.getModulePassManager().run(module, passes)
+
+
+def emit_object(module: Any) -> bytes:
+    machine = _compiling_machine()
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    return bytes(machine.emit_object(module))
+
+
 def compile_ir(text: str) -> bytes:
     """An object file. No optimising pass runs, as those would take most of the time."""
     # A context of its own takes the module's types and constants with it when it goes.
     context = binding.create_context()
     with binding.parse_assembly(text, context) as module:
-        machine = _compiling_machine()
-        module.triple, module.data_layout = machine.triple, str(machine.target_data)
-        return bytes(machine.emit_object(module))
+        return emit_object(module)
 
 
 class MachineCode:
@@ -50,4 +60,5 @@ class MachineCode:
             self._engine.remove_module(empty)
         self._engine.add_object_file(binding.ObjectFileRef.from_data(object_file))
         self._engine.finalize_object()
-        self.address = Address(self._engine.get_function_address(ENTRY))
+        self.address: Any = self._engine.get_function_address(ENTRY)
+        """An Address."""

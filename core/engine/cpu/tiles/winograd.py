@@ -6,20 +6,25 @@ G'[(B' d B) * (A y A')]G. Each vector holds the same position of a tile in adjac
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from itertools import chain
 from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from gradloom.core.engine.cpu.intrinsics import Address, intrinsic
-from gradloom.core.engine.cpu.llvm import WORD, Code, VectorBuilder
-from gradloom.core.engine.cpu.target import VECTOR_BYTES, VECTOR_REGISTERS
-from gradloom.core.engine.cpu.vectors import LANES, Vector
+from gradloom.core.engine.cpu.jit.intrinsics import Address, intrinsic
+from gradloom.core.engine.cpu.jit.llvm import (
+    WORD,
+    Accumulators,
+    Code,
+    VectorBuilder,
+    is_set,
+    minimum,
+)
+from gradloom.core.engine.cpu.jit.target import VECTOR_BYTES, VECTOR_REGISTERS
+from gradloom.core.engine.cpu.jit.vectors import FLOAT_BYTES, LANES, Vector
 from gradloom.core.engine.plan.instructions.winograd import FILTER_SIDE, IMAGE_SIDE, RESULT_SIDE
 
-ITEM_BYTES = 4
 PLANE_BYTES = 449 * 64
 """36 of these fit a second-level cache. An odd number of lines spreads them over its sets."""
 TILE_ROWS = min(VECTOR_REGISTERS // 4, LANES)
@@ -226,10 +231,6 @@ class Products(NamedTuple):
     """Whether to go on from `sums`, which gives the same bits however the depth is cut."""
 
 
-def _lesser(b: ir.IRBuilder, first: Code, second: Code) -> Code:
-    return b.select(b.icmp_signed("<", first, second), first, second)
-
-
 class _Panel:
     """Writes the code that multiplies all rows of one plane by a few vectors of columns."""
 
@@ -245,34 +246,31 @@ class _Panel:
     def multiply_tile(self, row: Code, height: int) -> None:
         b, p, simd = self._b, self._p, self._simd
         starts = (b.add(sums, b.mul(row, WORD(VECTOR_BYTES))) for sums in self._sums)
-        places = list(zip(*(_line(b, s, VECTOR_BYTES, height) for s in starts), strict=True))
-        totals = [[cgutils.alloca_once_value(b, simd.zeros) for _ in line] for line in places]
-        stored = list(zip(chain(*places), chain(*totals), strict=True))
-        with b.if_then(b.icmp_signed("!=", p.accumulates, WORD(0))):
-            for address, total in stored:
-                b.store(simd.load(address), total)
+        columns = [_line(b, start, VECTOR_BYTES, height) for start in starts]
+        totals = Accumulators(simd, height, len(columns))
+        with b.if_then(is_set(b, p.accumulates)):
+            for i, n in totals.places:
+                totals[i, n] = simd.load(columns[n][i])
         with cgutils.for_range_slice(b, WORD(0), p.depth, WORD(LANES)) as (first, _):
-            self._accumulate(totals, row, first)
-        for address, total in stored:
-            simd.store(address, b.load(total))
+            self._accumulate(totals, row, height, first)
+        for i, n in totals.places:
+            simd.store(columns[n][i], totals[i, n])
 
-    def _accumulate(self, totals: list[list[Code]], row: Code, first: Code) -> None:
+    def _accumulate(self, totals: Accumulators, row: Code, height: int, first: Code) -> None:
         """A rank-1 update for each of up to LANES steps of the depth."""
         b, p, simd = self._b, self._p, self._simd
-        tile, channel, row_pitch, depth_pitch = row, first, VECTOR_BYTES, ITEM_BYTES
+        tile, channel, row_pitch, depth_pitch = row, first, VECTOR_BYTES, FLOAT_BYTES
         if not self._rows_are_tiles:
-            tile, channel, row_pitch, depth_pitch = first, row, ITEM_BYTES, VECTOR_BYTES
+            tile, channel, row_pitch, depth_pitch = first, row, FLOAT_BYTES, VECTOR_BYTES
         vector = b.add(self._left, b.mul(b.udiv(channel, WORD(LANES)), p.left_pitch))
         lane = b.add(b.mul(tile, WORD(LANES)), b.urem(channel, WORD(LANES)))
-        corner = b.add(vector, b.mul(lane, WORD(ITEM_BYTES)))
-        with cgutils.for_range(b, _lesser(b, b.sub(p.depth, first), WORD(LANES))) as loop:
+        corner = b.add(vector, b.mul(lane, WORD(FLOAT_BYTES)))
+        with cgutils.for_range(b, minimum(b, b.sub(p.depth, first), WORD(LANES))) as loop:
             offset = b.mul(b.add(first, loop.index), WORD(VECTOR_BYTES))
             right = [simd.load(b.add(start, offset)) for start in self._right]
             start = b.add(corner, b.mul(loop.index, WORD(depth_pitch)))
-            for address, line in zip(_line(b, start, row_pitch, len(totals)), totals, strict=True):
-                left = simd.splat(b.load(b.inttoptr(address, simd.type.element.as_pointer())))
-                for factor, total in zip(right, line, strict=True):
-                    b.store(simd.multiply_add(left, factor, b.load(total)), total)
+            left = _line(b, start, row_pitch, height)
+            totals.rank_one_update((b.inttoptr(at, cgutils.voidptr_t) for at in left), right)
 
 
 @cache

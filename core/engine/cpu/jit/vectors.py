@@ -3,6 +3,7 @@
 Where a vector meets a plain number, that stands for itself in every lane, as the vector's dtype.
 """
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,11 +12,13 @@ from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from gradloom.core.engine.cpu.intrinsics import Address, Item, intrinsic
-from gradloom.core.engine.cpu.llvm import INDEX, Code, VectorBuilder, call_llvm
-from gradloom.core.engine.cpu.target import VECTOR_BYTES
+from gradloom.core.engine.cpu.jit.intrinsics import Address, Item, intrinsic
+from gradloom.core.engine.cpu.jit.llvm import INDEX, Code, VectorBuilder, call_llvm
+from gradloom.core.engine.cpu.jit.target import VECTOR_BYTES
 
-LANES = VECTOR_BYTES // 4
+FLOAT_BYTES = 4
+LANES = VECTOR_BYTES // FLOAT_BYTES
+"""In a Vector of any dtype: as many as a register has of float32."""
 
 
 class Vector(types.Type):  # type: ignore[misc]
@@ -140,6 +143,11 @@ def multiply_add(typing: Any, first: Any, second: Any, total: Any) -> Any:
 @intrinsic
 def sqrt(typing: Any, x: Any) -> Any:
     return x(x), _llvm_function("sqrt")
+
+
+# The update rules, which CUDA shares, call Python's own.
+type_callable(math.sqrt)(lambda _: lambda x: x if isinstance(x, Vector) else None)
+lower_builtin(math.sqrt, Vector)(_llvm_function("sqrt"))
 
 
 @intrinsic

@@ -1,4 +1,4 @@
-"""Raw addresses, records and atomics for kernels. The intrinsics cannot be called from Python."""
+"""Raw addresses, records, atomics and hints for kernels. Python cannot call the intrinsics."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
@@ -9,9 +9,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic as _intrinsic
 from numba.extending import register_jitable
 
-from gradloom.core.engine.cpu.inlining import InlinePipeline
-from gradloom.core.engine.cpu.llvm import WORD, Code, call_llvm
-from gradloom.core.engine.cpu.target import IS_X86
+from gradloom.core.engine.cpu.jit.llvm import INDEX, WORD, Code, call_llvm, emit_prefetch
+from gradloom.core.engine.cpu.jit.pipeline import JIT_OPTIONS
+from gradloom.core.engine.cpu.jit.target import IS_X86
 
 if TYPE_CHECKING:
 
@@ -32,22 +32,17 @@ WORD_BYTES = 8
 Item: TypeAlias = Any
 """The NumPy scalar type of a tensor's elements, such as np.float32."""
 
+KernelBody: TypeAlias = Callable[[Address, int, int], None]
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 Record = TypeVar("Record", bound=tuple[int, ...])
 
 intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = _intrinsic
 
-INLINE_OPTIONS = {
-    "error_model": "numpy",
-    "forceinline": True,
-    "no_cfunc_wrapper": True,
-    "pipeline_class": InlinePipeline,
-}
-
 
 def inline(function: Function) -> Function:
     """Makes a plain function callable from kernels, into which it is inlined."""
-    return cast("Function", register_jitable(**INLINE_OPTIONS)(function))
+    return cast("Function", register_jitable(**JIT_OPTIONS)(function))
 
 
 def record_bytes(record: Any) -> int:
@@ -195,3 +190,44 @@ def pause(typing: Any) -> Any:
         return context.get_dummy_value()
 
     return types.void(), generate
+
+
+def _prefetch(typing: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Code:
+        emit_prefetch(builder, args[0])
+        return context.get_dummy_value()
+
+    return types.void(types.int64), generate
+
+
+prefetch: Callable[[Address], None] = intrinsic(_prefetch)
+"""Starts to load a cache line. Any address is safe."""
+
+
+FLUSH_DENORMALS = 0x8040
+"""x86's flush-to-zero and denormals-are-zero bits. Arm has no slow denormals."""
+
+
+def _access_float_mode(builder: ir.IRBuilder, instruction: str, mode: Code) -> Code:
+    word = cgutils.alloca_once_value(builder, mode)
+    if IS_X86:
+        pointer = builder.bitcast(word, cgutils.voidptr_t)
+        call_llvm(builder, f"x86.sse.{instruction}", ir.VoidType(), pointer)
+    return builder.load(word)
+
+
+def _float_mode(typing: Any) -> Any:
+    return types.int32(), lambda _, builder, *__: _access_float_mode(builder, "stmxcsr", INDEX(0))
+
+
+def _set_float_mode(typing: Any, mode: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Code:
+        _access_float_mode(builder, "ldmxcsr", args[0])
+        return context.get_dummy_value()
+
+    return types.void(types.int32), generate
+
+
+float_mode: Callable[[], int] = intrinsic(_float_mode)
+set_float_mode: Callable[[int], None] = intrinsic(_set_float_mode)
+"""Sets this thread's mode. A kernel must put the old one back."""

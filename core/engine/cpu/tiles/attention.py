@@ -10,11 +10,17 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from gradloom.core.engine.cpu.compiler import KernelBody
-from gradloom.core.engine.cpu.intrinsics import Address, intrinsic, read_record
-from gradloom.core.engine.cpu.llvm import WORD, Code, VectorBuilder
-from gradloom.core.engine.cpu.target import VECTOR_BYTES, VECTOR_REGISTERS
-from gradloom.core.engine.cpu.vectors import LANES
+from gradloom.core.engine.cpu.jit.intrinsics import Address, KernelBody, intrinsic, read_record
+from gradloom.core.engine.cpu.jit.llvm import (
+    WORD,
+    Accumulators,
+    Code,
+    VectorBuilder,
+    clamp_below,
+    is_set,
+)
+from gradloom.core.engine.cpu.jit.target import VECTOR_BYTES, VECTOR_REGISTERS
+from gradloom.core.engine.cpu.jit.vectors import LANES
 
 TILE_COLUMNS = 2 * LANES
 _TALL, _SHORT = 8 if VECTOR_REGISTERS == 32 else 6, 4
@@ -64,12 +70,12 @@ def _tiles(rows: int, vectors: int) -> Any:
     def tiles(typing: Any, record: Any, first: Any, end: Any, column: Any) -> Any:
         def generate(context: Any, b: Any, signature: Any, args: Any) -> Code:
             simd = VectorBuilder(b, ir.FloatType(), LANES)
-            p, last = Product(*cgutils.unpack_tuple(b, args[0])), b.sub(args[2], WORD(1))
+            p = Product(*cgutils.unpack_tuple(b, args[0]))
             columns = [b.add(args[3], WORD(n * LANES)) for n in range(vectors)]
             with cgutils.for_range_slice(b, args[1], args[2], WORD(rows)) as (top, _):
                 lines = [b.add(top, WORD(n)) for n in range(rows)]
                 if rows == _SHORT:  # it repeats the last row, and stores the same sums again
-                    lines = [b.select(b.icmp_signed("<", n, last), n, last) for n in lines]
+                    lines = [clamp_below(b, n, args[2]) for n in lines]
                 _store(simd, p, lines, columns, _accumulate(simd, p, lines, columns))
             return context.get_dummy_value()
 
@@ -80,38 +86,34 @@ def _tiles(rows: int, vectors: int) -> Any:
 
 def _accumulate(
     simd: VectorBuilder, p: Product, rows: list[Code], columns: list[Code]
-) -> list[Code]:
-    """One rank-1 update for each step of the depth. Gives the sums, row by row."""
+) -> Accumulators:
+    """One rank-1 update for each step of the depth."""
     b = simd.builder
-    totals = [cgutils.alloca_once_value(b, simd.zeros) for _ in product(rows, columns)]
+    sums = Accumulators(simd, len(rows), len(columns))
     bases = [b.inttoptr(_at(b, p.left, row, p.left_row_pitch), cgutils.voidptr_t) for row in rows]
     first = _at(b, p.right, columns[0], WORD(4))
     with cgutils.for_range(b, p.depth) as loop:
         line = _at(b, first, loop.index, p.right_pitch)
         offset = b.mul(loop.index, p.left_depth_pitch)
         right = [simd.load(b.add(line, WORD(n * VECTOR_BYTES))) for n in range(len(columns))]
-        for row, base in enumerate(bases):
-            element = b.bitcast(b.gep(base, [offset]), simd.type.element.as_pointer())
-            left = simd.splat(b.load(element))
-            for vector, total in zip(right, totals[row * len(right) :], strict=False):
-                b.store(simd.multiply_add(left, vector, b.load(total)), total)
-    return totals
+        sums.rank_one_update((b.gep(base, [offset]) for base in bases), right)
+    return sums
 
 
 def _store(
-    simd: VectorBuilder, p: Product, rows: list[Code], columns: list[Code], totals: list[Code]
+    simd: VectorBuilder, p: Product, rows: list[Code], columns: list[Code], sums: Accumulators
 ) -> None:
     b = simd.builder
     counts = [None] * (len(columns) - 1) + [b.sub(p.columns, columns[-1])]
-    places = [
+    targets = [
         (_at(b, _at(b, p.out, row, p.out_pitch), column, WORD(4)), count)
         for row, (column, count) in product(rows, zip(columns, counts, strict=True))
     ]
-    with b.if_then(b.icmp_signed("!=", p.accumulates, WORD(0))):
-        for (address, count), total in zip(places, totals, strict=True):
-            b.store(simd.add(b.load(total), simd.load(address, count)), total)
-    for (address, count), total in zip(places, totals, strict=True):
-        simd.store(address, b.load(total), count)
+    with b.if_then(is_set(b, p.accumulates)):
+        for (address, count), place in zip(targets, sums.places, strict=True):
+            sums[place] = simd.add(sums[place], simd.load(address, count))
+    for (address, count), place in zip(targets, sums.places, strict=True):
+        simd.store(address, sums[place], count)
 
 
 def _at(builder: Any, start: Code, index: Code, pitch: Code) -> Code:

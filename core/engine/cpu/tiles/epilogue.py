@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradloom.core.engine.cpu.intrinsics import Address, inline, pointer
-from gradloom.core.engine.cpu.vectors import load, splat, where
+from gradloom.core.engine.cpu.jit.intrinsics import Address, inline, pointer
+from gradloom.core.engine.cpu.jit.vectors import load, splat, where
 
 
 class EpilogueArgs(NamedTuple):
