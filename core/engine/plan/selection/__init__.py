@@ -8,6 +8,7 @@ from gradloom.core.engine.plan.selection import (  # noqa: F401 (they register)
     layer_norm,
     loops,
     normalization,
+    pooling,
     recurrence,
     reductions,
     softmax,

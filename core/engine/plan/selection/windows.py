@@ -10,7 +10,7 @@ from itertools import product
 from typing import NamedTuple
 
 from gradloom.core.engine.plan.emitter import Emitter
-from gradloom.core.engine.plan.selection import pooling, winograd  # noqa: F401 (pooling registers)
+from gradloom.core.engine.plan.selection import winograd
 from gradloom.core.engine.plan.selection.depthwise import select_depthwise
 from gradloom.core.engine.plan.selection.dispatch import select
 from gradloom.core.engine.plan.selection.gemm import contract_into, contraction
