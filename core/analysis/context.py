@@ -14,7 +14,13 @@ from gradloom.core.analysis.fixes import Fix
 from gradloom.core.analysis.gradient_flow import GradientFlow
 from gradloom.core.analysis.index import ProgramIndex, is_view
 from gradloom.core.analysis.lengths import Lengths
-from gradloom.core.analysis.ranges.interval import Interval, anything, array_range, rounded
+from gradloom.core.analysis.ranges.interval import (
+    Interval,
+    anything,
+    array_range,
+    computed,
+    rounded,
+)
 from gradloom.core.analysis.ranges.propagation import Ranges
 from gradloom.core.analysis.samples import Samples
 from gradloom.core.base.dtypes import Array
@@ -70,6 +76,14 @@ class AnalysisContext:
             leaves = {value: self._leaf_range(leaf) for value, leaf in self.leaf_of.items()}
             columns = ColumnRanges(self.index, self.input_stats, self._frozen_value, self._samples)
             return Ranges(self.index, self.lowered.builder.ops, leaves, columns.narrowed)
+
+    def range_of(self, value: Value) -> Interval:
+        """That of `ranges`. An Input's is known without following the whole program."""
+        leaf = self.leaf_of.get(value)
+        if leaf is None or leaf.role != "input":
+            return self.ranges.of[value]
+        with np.errstate(all="ignore"):
+            return computed(self._leaf_range(leaf), value.dtype)
 
     @cached_property
     def lengths(self) -> Lengths:

@@ -1,6 +1,6 @@
 """Element types. They travel by name; `None` stands for one that is not known yet."""
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -32,6 +32,12 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
     return np.dtype(name)
 
 
+@lru_cache(64)
+def dtype_name(dtype: np.dtype[Any]) -> str:
+    """NumPy works it out anew each time, which takes microseconds."""
+    return dtype.name
+
+
 def working_dtype(name: str | None) -> str:
     """The dtype that the engine computes in. 16-bit floats are held and computed as float32, and
     rounded at the end of each node.
@@ -41,8 +47,8 @@ def working_dtype(name: str | None) -> str:
 
 def dtype_for(array: Array) -> str:
     """The array's own dtype, or the nearest supported one that holds its values."""
-    if array.dtype.name in DTYPES:
-        return array.dtype.name
+    if (name := dtype_name(array.dtype)) in DTYPES:
+        return name
     return "int32" if array.dtype.kind in "iu" and array.dtype.itemsize < 4 else "float64"
 
 
@@ -89,6 +95,8 @@ def convert(values: object, dtype: str, subject: str, may_overflow: bool = False
     hold every value exactly.
     """
     array = as_array(values, subject)
+    if array.dtype is numpy_dtype(dtype):
+        return np.asarray(array, order="C")
     with np.errstate(all="ignore"):
         converted = np.asarray(array, dtype=numpy_dtype(dtype), order="C")
         if converted.dtype == array.dtype or (may_overflow and dtype in FLOATS):

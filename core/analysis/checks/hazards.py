@@ -17,6 +17,10 @@ from gradloom.core.ir.primitives.reductions import Extreme
 from gradloom.core.ir.primitives.softmax import Softmax
 from gradloom.core.ir.program import Op, Value
 
+_DIVISIONS = ("divide", "remainder", "integer_divide", "integer_remainder")
+_RESTRICTED = frozenset({"log", "log1p", "sqrt", "power", "binary_cross_entropy", *_DIVISIONS})
+"""The functions that `hazard_of` knows. A program without any needs no ranges."""
+
 
 class Hazard(NamedTuple):
     """How one operand can leave the domain of an elementwise function."""
@@ -52,7 +56,7 @@ def hazard_of(op: Op, operands: Sequence[Interval]) -> Hazard | None:
             return _below(x, -1, True, "log1p of -1 is infinite, and of less is NaN")
         case "sqrt":
             return _below(x, 0, False, "the square root of a negative number is NaN")
-        case "divide" | "remainder" | "integer_divide" | "integer_remainder":
+        case function if function in _DIVISIONS:
             return _zero(operands[1], 1, "dividing by 0 has no finite result")
         case "power":
             exponent = operands[1]
@@ -192,16 +196,16 @@ def _subject(context: AnalysisContext, site: Site, operand: Value) -> tuple[list
 
 
 def domains(context: AnalysisContext) -> Iterator[Finding]:
-    ranges, spoiled, reported = context.ranges.of, set[Value](), set[Op]()
+    spoiled, reported = set[Value](), set[Op]()
     steep: list[tuple[Op, Hazard, Op | None]] = []
     for op in context.index.ops:
         # A certain failure is the one cause of all that follows it.
         if not spoiled.isdisjoint(op.operands):
             spoiled.update(op.results)
             continue
-        if function_of(op) is None or _divides_by_peak(context, op):
+        if function_of(op) not in _RESTRICTED or _divides_by_peak(context, op):
             continue
-        operands = [ranges[operand] for operand in op.operands]
+        operands = [context.ranges.of[operand] for operand in op.operands]
         if (hazard := hazard_of(op, operands)) is None:
             if has_steep_zero(op, operands):
                 steep.append((op, Hazard(0, "", False, floor=0.0), None))

@@ -16,6 +16,7 @@ from gradloom.core.analysis.index import function_of
 from gradloom.core.analysis.ranges.interval import Interval, are_probabilities
 from gradloom.core.base.formatting import amount_text
 from gradloom.core.graph.keys import LeafKey
+from gradloom.core.graph.records import NodeRecord
 from gradloom.core.ir.primitives.indexing import Gather
 from gradloom.core.ir.primitives.reductions import Sum
 from gradloom.core.ir.primitives.softmax import CrossEntropy, Softmax
@@ -116,7 +117,7 @@ def _needs_only_scaling(context: AnalysisContext, head: Head) -> bool:
 
 def _occurring(context: AnalysisContext, value: Value, low: int, high: int) -> Interval:
     """A value's range. If that only may leave these bounds, the range of its sample."""
-    x = context.ranges.of[value]
+    x = context.range_of(value)
     sample = None if x.attained or low <= x.low <= x.high <= high else context.sample_of(value)
     if sample is None or not sample.size or not np.isfinite(sample).all():
         return x
@@ -126,7 +127,9 @@ def _occurring(context: AnalysisContext, value: Value, low: int, high: int) -> I
 def single_classes(context: AnalysisContext) -> Iterator[Finding]:
     """Errors for a classifier whose labels are all the same. A GAN's several losses have such."""
     losses = context.graph.losses()
-    head = head_at(context, context.site_at((losses[0].id,))) if len(losses) == 1 else None
+    if len(losses) != 1 or _has_varied_targets(context, losses[0]):
+        return
+    head = head_at(context, context.site_at((losses[0].id,)))
     if head is None or head.form in (MSE, MAE) or head.targets is None:
         return
     if head.form == CE and _ranks_candidates(context, head):
@@ -150,6 +153,14 @@ def single_classes(context: AnalysisContext) -> Iterator[Finding]:
         fix = suitable_head(context, head)
     message += ". A model that always gives that answer is always right, and has learned nothing."
     yield Finding("single-class", "error", [head.loss.name, head.source.name], message, fix)
+
+
+def _has_varied_targets(context: AnalysisContext, loss: NodeRecord) -> bool:
+    """Whether a built-in loss's targets plainly differ. That is quicker to see than its head."""
+    edge = context.graph.edges.into(loss.id).get(1)
+    target = edge and context.lowered.results.get((edge.source,))
+    sample = context.sample_of(target) if isinstance(target, Value) else None
+    return sample is not None and sample.ndim > 0 and bool((sample != sample[:1]).any())
 
 
 def _ranks_candidates(context: AnalysisContext, head: Head) -> bool:

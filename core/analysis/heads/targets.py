@@ -74,7 +74,7 @@ def targets_of(context: AnalysisContext, value: Value, are_labels: bool = False)
     rows, fair = (_table(part, width) for part in (sample, sample[:drawn]))
     if not rows.size or not fair.size:
         return None
-    low, high, known = float(rows.min()), float(rows.max()), context.ranges.of[value]
+    low, high, known = float(rows.min()), float(rows.max()), context.range_of(value)
     if known.attained and math.isfinite(known.magnitude):  # these rows may miss a rare class
         low, high = min(low, known.low), max(high, known.high)
     are_whole = bool((rows == np.rint(rows)).all()) and low % 1 == high % 1 == 0

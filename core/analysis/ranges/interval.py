@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradloom.core.base.dtypes import FLOATS, Array, numpy_dtype, working_dtype
+from gradloom.core.base.dtypes import FLOATS, HALVES, Array, dtype_name, numpy_dtype, working_dtype
 
 INF = math.inf
 LONGEST_AXIS = 2**40
@@ -67,7 +67,7 @@ ZERO = Interval(0.0, 0.0)
 def array_range(array: Array) -> Interval:
     if array.size == 0:
         return ZERO
-    if array.dtype.name in ("bfloat16", "float16"):
+    if dtype_name(array.dtype) in HALVES:
         array = array.astype(np.float32)
     low, high = float(array.min()), float(array.max())
     if not math.isnan(low):
@@ -100,6 +100,7 @@ def precision(dtype: str | None) -> tuple[float, float]:
     return float(info.eps), float(info.smallest_subnormal)
 
 
+@cache
 def anything(dtype: str | None, finite: bool = True) -> Interval:
     if finite or (dtype is not None and dtype not in FLOATS):
         return Interval(*limits(dtype), free=True)
