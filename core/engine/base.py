@@ -75,11 +75,21 @@ class Engine(ABC, Generic[Memory]):
         if variable.order is not None:
             array = array.transpose(variable.order)
         data = np.asarray(array, numpy_dtype(working_dtype(variable.type.dtype)))
-        if data.size > variable.type.size:
+        if data.size > (size := variable.type.size):
             raise AssertionError(f"{data.shape} does not fit {variable}.")
         self.note_change((variable,))
         if data.size:
-            self.upload_array(self._memory(variable), data)
+            self.upload_array(self._memory(variable, zeroed=data.size < size), data)
+
+    def clear(self, variable: Variable) -> None:
+        """Fill a variable with zeros."""
+        if variable in self._variables:
+            zero = np.zeros((), working_dtype(variable.type.dtype))
+            self.write(variable, np.broadcast_to(zero, variable.type.lengths))
+
+    def reserve(self, variable: Variable) -> None:
+        """Let a variable start as anything, since no part of it is read before it is written."""
+        self._memory(variable, zeroed=False)
 
     def upload_array(self, memory: Memory, array: Array) -> None:
         """Copy an array of any strides to the start of an allocation, in row-major order."""
@@ -99,7 +109,7 @@ class Engine(ABC, Generic[Memory]):
         if (order := variable.order) is None:
             return self.fetch(memory, 0, shape, dtype)
         stored = self.fetch(memory, 0, tuple(shape[axis] for axis in order), dtype)
-        return stored.transpose(np.argsort(order))
+        return stored.transpose([order.index(axis) for axis in range(len(order))])
 
     def fetch(self, memory: Memory, start: int, shape: tuple[int, ...], dtype: str) -> Array:
         array = np.empty(shape, numpy_dtype(working_dtype(dtype)))
@@ -220,6 +230,9 @@ class Engine(ABC, Generic[Memory]):
     def holds_setups(self) -> bool:
         return bool(self._sources)
 
+    def allocate_unzeroed(self, nbytes: int) -> Memory:
+        return self.allocate(nbytes)
+
     def allocate_arena(self, nbytes: int) -> tuple[int, Memory]:
         """At least so many bytes for temporaries, which need not be zeroed, and their number."""
         return nbytes, self.allocate(nbytes)
@@ -230,16 +243,16 @@ class Engine(ABC, Generic[Memory]):
             self.upload(memory, as_bytes(array))
         return memory
 
-    def _memory(self, variable: Variable) -> Memory:
+    def _memory(self, variable: Variable, zeroed: bool = True) -> Memory:
         memory = self._variables.get(variable)
         if memory is None:
-            memory = self._variables[variable] = self._allocate_for(variable)
+            memory = self._variables[variable] = self._allocate_for(variable, zeroed)
         return memory
 
-    def _allocate_for(self, variable: Variable) -> Memory:
+    def _allocate_for(self, variable: Variable, zeroed: bool = True) -> Memory:
         nbytes = variable.type.size * numpy_dtype(working_dtype(variable.type.dtype)).itemsize
         self._require(nbytes, f"A tensor of shape {format_shape(variable.type.shape)}", str)
-        return self.allocate(nbytes)
+        return self.allocate(nbytes) if zeroed else self.allocate_unzeroed(nbytes)
 
     def _require(self, nbytes: int, subject: str, detail: Callable[[], str]) -> None:
         require_memory(nbytes, subject, detail, self.free_memory)

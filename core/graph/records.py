@@ -45,7 +45,7 @@ class NodeRecord:
     def callees(self) -> list[str]:
         """The subgraphs that a Call or While names."""
         declared = self.declaration.settings.values() if self.declaration else ()
-        return [self.settings[s.name] for s in declared if isinstance(s, SubgraphName)]
+        return [self.settings[s.name] for s in declared if type(s) is SubgraphName]
 
 
 @dataclass(frozen=True, slots=True)

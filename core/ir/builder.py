@@ -1,7 +1,9 @@
 """The Builder, with which node expansions and gradient rules both write programs."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 from gradloom.core.base.dtypes import convert, working_dtype
@@ -48,10 +50,11 @@ class Builder:
 
     def emit_all(self, primitive: Primitive, *operands: Value) -> tuple[Value, ...]:
         types = primitive.result_types([operand.type for operand in operands])
+        results: tuple[Value, ...] = ()
         for result in types:
-            if result.rank > MAX_RANK:
+            if len(result.shape) > MAX_RANK:
                 raise ShapeError(f"that makes {result.rank} axes, and the limit is {MAX_RANK}")
-        results = tuple([Value(result, self) for result in types])
+            results += (Value(result, self),)
         self.ops.append(Op(primitive, operands, results, self.origin))
         return results
 
@@ -68,13 +71,9 @@ class Builder:
         return self.emit(Read(variable))
 
     def constant(self, values: object, dtype: str | None) -> Value:
-        try:
-            # A bound such as 1e300 is as good as infinity.
-            held = working_dtype(dtype or "float64")
-            array = convert(values, held, "a constant", may_overflow=True)
-        except DataError:
-            raise DtypeError(f"{dtype} cannot hold {values!s:.60}") from None
-        return self.emit(Constant(array, dtype))
+        if type(values) is int or type(values) is float:
+            return self.emit(_number(values, values == 0 and math.copysign(1, values) < 0, dtype))
+        return self.emit(_constant(values, dtype))
 
     def full(self, shape: Shape, value: float, dtype: str | None) -> Value:
         return self.broadcast(self.constant(value, dtype), shape)
@@ -166,6 +165,23 @@ class Builder:
         padded = (1,) * (x.rank - len(shape)) + shape
         repeated = [axis for axis, length in enumerate(x.shape) if length != padded[axis]]
         return self.reshape(self.sum(x, repeated, keepdims=True) if repeated else x, shape)
+
+
+def _constant(values: object, dtype: str | None) -> Constant:
+    try:
+        # A bound such as 1e300 is as good as infinity.
+        array = convert(values, working_dtype(dtype or "float64"), "a constant", may_overflow=True)
+    except DataError:
+        raise DtypeError(f"{dtype} cannot hold {values!s:.60}") from None
+    return Constant(array, dtype)
+
+
+@lru_cache(1024, typed=True)
+def _number(value: float, is_minus_zero: bool, dtype: str | None) -> Constant:
+    """A constant that programs share. As a key, -0.0 alone would pass for 0.0."""
+    constant = _constant(value, dtype)
+    constant.array.flags.writeable = False
+    return constant
 
 
 def reduced_axes(axes: Iterable[int] | None, rank: int) -> tuple[int, ...]:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import TypeAlias, cast
+from typing import TypeAlias
 
 from gradloom.core.base.dtypes import (
     FLOATS,
@@ -51,7 +51,7 @@ class TensorType:
     @property
     def lengths(self) -> tuple[int, ...]:
         """The shape, for code that runs only once every named axis is fixed."""
-        return cast("tuple[int, ...]", self.shape)
+        return self.shape  # type: ignore[return-value]
 
     @property
     def size(self) -> int:

@@ -39,6 +39,10 @@ class Leaf:
     initializer: Initializer | None = None
     """None for an Input, which has no value until one is set."""
     order: AxisOrder = None
+    variable: Variable = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "variable", Variable(self.key, self.type, self.order))
 
     @property
     def name(self) -> str:
@@ -51,10 +55,6 @@ class Leaf:
     @property
     def is_parameter(self) -> bool:
         return self.role in ("trainable", "frozen")
-
-    @property
-    def variable(self) -> Variable:
-        return Variable(self.key, self.type, self.order)
 
 
 class Feeder:

@@ -29,9 +29,10 @@ class CpuEngine(Engine[HostMemory]):
         self._is_retired = True
 
     def fetch(self, memory: HostMemory, start: int, shape: tuple[int, ...], dtype: str) -> Array:
-        if not self._is_retired or dtype in HALVES:
+        if dtype in HALVES or 0 in shape:
             return super().fetch(memory, start, shape, dtype)
-        return np.ndarray(shape, numpy_dtype(dtype), memory.data, start)
+        held: Array = np.ndarray(shape, numpy_dtype(dtype), memory.data, start)
+        return held if self._is_retired else held.copy()
 
     def reader(self, memory: HostMemory, start: int, shape: tuple[int, ...], dtype: str) -> Reader:
         if dtype in HALVES or 0 in shape:
@@ -66,6 +67,9 @@ class CpuEngine(Engine[HostMemory]):
     def allocate(self, nbytes: int) -> HostMemory:
         return HostMemory(POOL.take(nbytes, nbytes + nbytes // 4, zeroed=True)[:nbytes])
 
+    def allocate_unzeroed(self, nbytes: int) -> HostMemory:
+        return HostMemory(POOL.take(nbytes, nbytes + nbytes // 4, zeroed=False)[:nbytes])
+
     def allocate_arena(self, nbytes: int) -> tuple[int, HostMemory]:
         data = POOL.take(nbytes, 2 * nbytes, zeroed=False, slack=min(nbytes // 8, _MAX_ARENA_SLACK))
         return len(data), HostMemory(data)
@@ -75,7 +79,7 @@ class CpuEngine(Engine[HostMemory]):
 
     def upload_array(self, memory: HostMemory, array: Array) -> None:
         if array.flags.c_contiguous or not upload_transposed(memory, array):
-            memory.data[: array.nbytes].view(array.dtype).reshape(array.shape)[...] = array
+            np.ndarray(array.shape, array.dtype, memory.data)[...] = array
 
     def download(self, memory: HostMemory, start: int, into: Array) -> None:
         into[:] = memory.data[start : start + into.size]

@@ -1,5 +1,6 @@
 """Host memory for engines. Freed blocks are kept, since a fresh page is slow to touch."""
 
+import ctypes
 import weakref
 from itertools import count
 
@@ -61,9 +62,16 @@ class MemoryPool:
                 break
 
 
+def address_of(array: Array) -> int:
+    try:  # several times faster than NumPy's own way
+        return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
+    except (TypeError, ValueError):  # it is read-only or empty
+        return array.ctypes.data
+
+
 def _fresh(nbytes: int) -> Array:
     data = np.zeros(nbytes + ALIGNMENT, np.uint8)
-    start = -data.ctypes.data % ALIGNMENT
+    start = -address_of(data) % ALIGNMENT
     return data[start : start + nbytes]
 
 

@@ -13,7 +13,7 @@ from gradloom.core.engine.plan.faults import FaultKind, FaultSite
 from gradloom.core.engine.plan.instructions.base import Instruction
 from gradloom.core.engine.plan.instructions.elementwise import Copy, Map
 from gradloom.core.engine.plan.instructions.indexing import PutRow
-from gradloom.core.engine.plan.views import Buffer, View, merge_axes
+from gradloom.core.engine.plan.views import Axes, Buffer, Layout, View, merge_axes
 from gradloom.core.ir.primitives.storage import Variable
 from gradloom.core.ir.program import Origin, Value
 
@@ -121,22 +121,18 @@ class Emitter:
     def dense(self, view: View, shape: Sequence[int] | None = None) -> View:
         """The view's elements in row-major order, under `shape` if one is given."""
         view = view if view.is_dense else self.copy_of(view)
-        return view if shape is None else self.reshape(view, shape)
+        return view if shape is None else View.dense(view.buffer, shape, view.offset)
 
     def reshape(self, view: View, shape: Sequence[int]) -> View:
         return view.reshaped(shape) or self.dense(view, shape)
 
     def map(self, formula: str, operands: Sequence[View], dtype: str | None) -> View:
         """Apply a formula to broadcast operands. The result keeps their order in memory."""
-        shapes = {operand.shape for operand in operands}
-        shape = shapes.pop() if len(shapes) == 1 else _broadcast_shapes(*shapes)
-        operands = [operand.broadcast(shape) for operand in operands]
-        whole = next((operand for operand in operands if not _repeats(operand)), None)
-        order = list(range(len(shape))) if whole is None else whole.memory_order()
-        out = self.temporary([shape[axis] for axis in order], dtype)
-        merged = merge_axes([out, *(operand.transposed(order) for operand in operands)])
-        self.emit(Map(formula, merged[0], tuple(merged[1:])))
-        return out.untransposed(order)
+        result, out, *read = _map_layouts(tuple([o.layout for o in operands]))
+        buffer = Buffer(working_dtype(dtype), math.prod(out.shape), self.origin)
+        views = [View(o.buffer, *axes, o.offset) for o, axes in zip(operands, read, strict=True)]
+        self.emit(Map(formula, View(buffer, *out), tuple(views)))
+        return View(buffer, *result)
 
     def cast(self, view: View, dtype: str) -> View:
         if dtype in HALVES:
@@ -153,7 +149,17 @@ class Emitter:
         return self.dense(self.cast(view, "int64"), [view.size])
 
 
-_broadcast_shapes = lru_cache(1024)(np.broadcast_shapes)
+@lru_cache(4096)
+def _map_layouts(layouts: tuple[Layout, ...]) -> list[Axes]:
+    """For operands of these shapes and strides: the result's axes, and those of the Map's views."""
+    shapes, buffer = {shape for shape, _ in layouts}, Buffer("bool", 0)
+    shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+    operands = [View(buffer, *layout).broadcast(shape) for layout in layouts]
+    whole = next((operand for operand in operands if not _repeats(operand)), None)
+    order = list(range(len(shape))) if whole is None else whole.memory_order()
+    out = View.dense(buffer, [shape[axis] for axis in order])
+    merged = merge_axes([out, *(operand.transposed(order) for operand in operands)])
+    return [view.axes(0, None) for view in (out.untransposed(order), *merged)]
 
 
 def _repeats(view: View) -> bool:

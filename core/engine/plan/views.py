@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from gradloom.core.base.dtypes import DTYPES, HALVES, Array, numpy_dtype
 from gradloom.core.base.limits import MAX_RANK
 from gradloom.core.ir.primitives.storage import Variable
 from gradloom.core.ir.program import Origin
+
+Layout: TypeAlias = tuple[tuple[int, ...], tuple[int, ...]]
+"""A view's shape and strides. Much planning depends on nothing else, and is cached by it."""
 
 _IN_ORDER = [list(range(rank)) for rank in range(2 * MAX_RANK)]
 _ITEMSIZES = {dtype: numpy_dtype(dtype).itemsize for dtype in DTYPES if dtype not in HALVES}
@@ -36,7 +39,7 @@ class Buffer:
 
     @property
     def nbytes(self) -> int:
-        return self.size * self.itemsize
+        return self.size * _ITEMSIZES[self.dtype]
 
     @property
     def is_temporary(self) -> bool:
@@ -49,6 +52,13 @@ def _dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
     for axis in range(len(shape) - 1, 0, -1):
         strides[axis - 1] = strides[axis] * shape[axis]
     return tuple(strides)
+
+
+@lru_cache(4096)
+def _step(shape: tuple[int, ...], strides: tuple[int, ...]) -> int | None:
+    moving = [(n, stride) for n, stride in zip(shape, strides, strict=True) if n > 1]
+    is_even = all(outer == n * inner for (_, outer), (n, inner) in pairwise(moving))
+    return (moving[-1][1] if moving else 1) if is_even else None
 
 
 class Axes(NamedTuple):
@@ -64,9 +74,7 @@ class Axes(NamedTuple):
     @property
     def step(self) -> int | None:
         """The distance between neighbours, if it is the same throughout."""
-        moving = [(n, stride) for n, stride in zip(self.shape, self.strides, strict=True) if n > 1]
-        is_even = all(outer == n * inner for (_, outer), (n, inner) in pairwise(moving))
-        return (moving[-1][1] if moving else 1) if is_even else None
+        return _step(self.shape, self.strides)
 
     def offsets(self) -> Array:
         """The offset of each entry, in row-major order."""
@@ -91,12 +99,16 @@ class View:
     offset: int = 0
 
     @classmethod
-    def dense(cls, buffer: Buffer, shape: Sequence[int]) -> "View":
-        return cls(buffer, lengths := tuple(shape), _dense_strides(lengths))
+    def dense(cls, buffer: Buffer, shape: Sequence[int], offset: int = 0) -> "View":
+        return cls(buffer, lengths := tuple(shape), _dense_strides(lengths), offset)
 
     @property
     def dtype(self) -> str:
         return self.buffer.dtype
+
+    @property
+    def layout(self) -> Layout:
+        return self.shape, self.strides
 
     @property
     def rank(self) -> int:
@@ -172,7 +184,7 @@ class View:
     def reshaped(self, shape: Sequence[int]) -> "View | None":
         """The same elements in another shape, or None if that takes a copy."""
         if self.is_dense:
-            return View(self.buffer, lengths := tuple(shape), _dense_strides(lengths), self.offset)
+            return View.dense(self.buffer, shape, self.offset)
         (runs,) = merge_axes([self])
         pending = list(zip(runs.shape, runs.strides, strict=True))
         strides: list[int] = []

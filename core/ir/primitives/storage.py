@@ -1,8 +1,8 @@
 """Primitives that read and write the tensors which outlive one run of a program."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
-from typing import TypeAlias
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.ir.program import NonDifferentiable
@@ -20,6 +20,17 @@ class Variable:
     type: TensorType
     order: AxisOrder = None
     """How it lies in the engine's memory, which only affects speed."""
+    _hash: int = field(init=False, repr=False, compare=False)
+    """It is the key of every read and write."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_hash", hash((self.key, self.type.shape, self.type.dtype)))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Variable, (self.key, self.type, self.order)  # another process hashes text otherwise
 
 
 @dataclass(frozen=True)

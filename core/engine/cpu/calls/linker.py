@@ -1,7 +1,7 @@
 """What every kernel call needs: addresses, side tables and rough costs."""
 
 from collections.abc import Sequence
-from functools import singledispatch
+from functools import lru_cache, singledispatch
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +11,11 @@ from gradloom.core.engine.base import Placement
 from gradloom.core.engine.cpu.compiler import Kernel, loaded_address
 from gradloom.core.engine.cpu.jit.intrinsics import NULL, WORD_BYTES, Address
 from gradloom.core.engine.cpu.jit.machine_code import MachineCode
+from gradloom.core.engine.cpu.memory_pool import address_of
 from gradloom.core.engine.plan.instructions.base import Instruction
 from gradloom.core.engine.plan.instructions.epilogue import Epilogue
 from gradloom.core.engine.plan.instructions.optimizers import Update
-from gradloom.core.engine.plan.views import Axes, View
+from gradloom.core.engine.plan.views import Axes, Buffer, View
 
 # Rough nanoseconds an element, which only decide whether a call is worth several threads.
 CHEAP_COST, HIGH_COST, MULTIPLY_ADD_COST = 0.15, 0.6, 0.02
@@ -24,8 +25,8 @@ _CHEAP = frozenset({"add", "subtract", "multiply", "negate", "relu", "relu_gradi
 # Handing work to another core, and fetching its results, takes a microsecond or two.
 _MIN_NANOSECONDS_PER_THREAD = 2000
 
-
 _PAGE_WORDS = 2048
+_MAX_SHARED_OFFSETS = 1024
 
 
 class HostMemory:
@@ -35,7 +36,7 @@ class HostMemory:
 
     def __init__(self, data: Array) -> None:
         self.data = data
-        self.address = Address(data.ctypes.data)
+        self.address = Address(address_of(data))
 
 
 class KernelCall(NamedTuple):
@@ -57,6 +58,8 @@ class Linker:
         self.faults = placement.faults.address
         self.missing: dict[Kernel, None] = {}
         """Kernels that are not loaded yet. The calls are void until there are none."""
+        self._kernels: dict[Kernel, Address] = {}
+        self._starts: dict[Buffer, Address] = {}
         self._offsets: dict[tuple[Axes, int], HostMemory] = {}
         self._pages = [HostMemory(np.empty(_PAGE_WORDS, np.int64))]
         self._used = 0
@@ -68,15 +71,20 @@ class Linker:
     def address(self, view: View | None) -> Address:
         if view is None:
             return NULL
-        return self._placement.memory_of(view.buffer).address + view.byte_offset
+        buffer = view.buffer
+        if (start := self._starts.get(buffer)) is None:
+            start = self._starts[buffer] = self._placement.memory_of(buffer).address + buffer.start
+        return start + view.offset * buffer.itemsize if view.offset else start
 
     def kernel(self, kernel: Kernel | MachineCode) -> Address:
         """Its entry point; or NULL, and it is noted as missing."""
         if isinstance(kernel, MachineCode):
             self._machine_code.add(kernel)
             return kernel.address
-        if not (address := loaded_address(kernel)):
-            self.missing[kernel] = None
+        if not (address := self._kernels.get(kernel, NULL)):
+            address = self._kernels[kernel] = loaded_address(kernel)
+            if not address:
+                self.missing[kernel] = None
         return address
 
     def records(self, *records: Sequence[int]) -> Address:
@@ -97,9 +105,18 @@ class Linker:
 
     def offsets(self, axes: Axes, itemsize: int) -> Address:
         """A table of the offset of each entry of these axes, in bytes."""
-        if (axes, itemsize) not in self._offsets:
-            self._offsets[axes, itemsize] = HostMemory(axes.offsets() * itemsize)
-        return self._offsets[axes, itemsize].address
+        if (table := self._offsets.get((axes, itemsize))) is None:
+            table_of = _shared_offsets if axes.size <= _MAX_SHARED_OFFSETS else _offsets
+            table = self._offsets[axes, itemsize] = table_of(axes, itemsize)
+        return table.address
+
+
+def _offsets(axes: Axes, itemsize: int) -> HostMemory:
+    return HostMemory(axes.offsets() * itemsize)
+
+
+# After an edit, most tables are those of the plan before it.
+_shared_offsets = lru_cache(512)(_offsets)
 
 
 @singledispatch

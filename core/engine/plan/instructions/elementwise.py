@@ -24,6 +24,9 @@ class Map(Instruction):
     out: View
     operands: tuple[View, ...]
 
+    def views(self) -> list[View]:
+        return [self.out, *self.operands]
+
 
 class Link(NamedTuple):
     """One formula of a Chain."""

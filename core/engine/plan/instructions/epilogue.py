@@ -1,5 +1,6 @@
 """The epilogue: elementwise steps that a kernel applies to its sums before it stores them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -42,3 +43,6 @@ class WithEpilogue(Instruction):
 
     def views(self) -> list[View]:
         return super().views() + self.epilogue.views()
+
+    def written(self) -> Sequence[View]:
+        return (self.out,)

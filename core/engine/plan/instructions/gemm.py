@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from gradloom.core.engine.plan.instructions.epilogue import WithEpilogue
-from gradloom.core.engine.plan.views import Axes, View
+from gradloom.core.engine.plan.views import Axes, Layout, View
 from gradloom.core.ir.program import Origin
 
 
@@ -43,16 +44,24 @@ class Gemm(WithEpilogue):
     @property
     def axes(self) -> GemmAxes:
         batch, rows = self.batch_rank, self.batch_rank + self.row_rank
-        return GemmAxes(
-            self.out.axes(1, 1 + batch),
-            self.out.axes(1 + batch, 1 + rows),
-            self.left.axes(0, batch),
-            self.left.axes(batch, rows),
-            self.left.axes(rows, None),
-            self.right.axes(0, batch),
-            self.right.axes(batch, -1),
-        )
+        return _axes(self.out.layout, self.left.layout, self.right.layout, batch, rows)
 
     @property
     def split_depth(self) -> int:
-        return math.ceil(self.right.axes(self.batch_rank, -1).size / self.out.shape[0])
+        return math.ceil(math.prod(self.right.shape[self.batch_rank : -1]) / self.out.shape[0])
+
+
+@lru_cache(1024)
+def _axes(out: Layout, left: Layout, right: Layout, batch: int, rows: int) -> GemmAxes:
+    def part(layout: Layout, start: int, stop: int | None) -> Axes:
+        return Axes(layout[0][start:stop], layout[1][start:stop])
+
+    return GemmAxes(
+        part(out, 1, 1 + batch),
+        part(out, 1 + batch, 1 + rows),
+        part(left, 0, batch),
+        part(left, batch, rows),
+        part(left, rows, None),
+        part(right, 0, batch),
+        part(right, batch, -1),
+    )

@@ -18,6 +18,9 @@ class Update(Instruction):
     coefficients: View
     fault: int
 
+    def views(self) -> list[View]:
+        return [self.weight, self.gradient, *self.moments, self.coefficients]
+
     def written(self) -> Sequence[View]:
         return self.weight, *self.moments
 
@@ -27,3 +30,6 @@ class UpdateRows(Update):
     """The same for a table, whose gradient is a compact SumRuns. Its other rows' gradient is 0."""
 
     keys: View
+
+    def views(self) -> list[View]:
+        return [*super().views(), self.keys]

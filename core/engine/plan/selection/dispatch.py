@@ -1,7 +1,7 @@
 """The function with which each primitive registers its instructions."""
 
-from collections.abc import Collection, Sequence
-from functools import singledispatch
+from collections.abc import Callable, Collection, Sequence
+from functools import cache, singledispatch
 
 from gradloom.core.engine.plan.emitter import Emitter
 from gradloom.core.engine.plan.views import View
@@ -18,6 +18,10 @@ def select(primitive: Primitive, e: Emitter, op: Op, *operands: View) -> Selecte
     raise NotImplementedError(f"{type(primitive).__name__} has no instructions.")
 
 
+# The cache of `singledispatch` itself takes longer than a simple selector does.
+_selector_for: Callable[[type], Callable[..., Selected]] = cache(select.dispatch)
+
+
 def select_all(
     e: Emitter, ops: Sequence[Op], views: dict[Value, View], outputs: Collection[Value]
 ) -> None:
@@ -26,9 +30,13 @@ def select_all(
     e.used.update(outputs, *(op.operands for op in ops))
     for op in ops:
         e.origin = op.origin
-        selected = select(op.primitive, e, op, *[views[operand] for operand in op.operands])
-        results = selected if isinstance(selected, tuple) else (selected,)
-        views.update(zip(op.results, results, strict=True))
+        operands = map(views.__getitem__, op.operands)
+        selected = _selector_for(type(op.primitive))(op.primitive, e, op, *operands)
+        if isinstance(selected, tuple):
+            views.update(zip(op.results, selected, strict=True))
+        else:
+            (result,) = op.results
+            views[result] = selected
 
 
 def result_buffer(e: Emitter, value: Value) -> View:
