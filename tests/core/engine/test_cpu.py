@@ -48,7 +48,8 @@ def add_with_cache(folder):
 def test_kernels_compile_once_with_progress_and_survive_a_damaged_cache(tmp_path):
     assert add_with_cache(tmp_path) == "[2.0, 4.0] [(0, 2), (1, 2), (2, 2)]"
     assert add_with_cache(tmp_path) == "[2.0, 4.0] []"
-    small, large = sorted(tmp_path.rglob("*.o"), key=lambda path: path.stat().st_size)
+    of_kernels = {*tmp_path.rglob("*.o")} - {*tmp_path.rglob("chain-*")}
+    small, large = sorted(of_kernels, key=lambda path: path.stat().st_size)
     code = large.read_bytes()
     start = code.index(b"\x7fELF") + 64 if b"\x7fELF" in code else len(code) // 2
     large.write_bytes(code[:start] + bytes(4096) + code[start + 4096 :])
