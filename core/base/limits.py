@@ -1,5 +1,6 @@
 """Size limits, and the check that an allocation fits in the free memory."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -81,7 +82,12 @@ def format_bytes(count: int) -> str:
 
 def free_memory() -> int:
     """The least that the machine, a container's limit and a limit set by `ulimit` leave."""
-    import psutil
+    try:
+        import psutil
+    except ImportError:  # the GPU check also runs from a bare checkout
+        if sys.platform != "linux":
+            raise
+        return min([os.sysconf("SC_AVPHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *room_in_cgroups()])
 
     rooms = [psutil.virtual_memory().available]
     if sys.platform == "linux":
@@ -96,7 +102,10 @@ def free_memory() -> int:
 
 def reachable_memory() -> int:
     """What is free and what this process holds, for judging things that it may hold already."""
-    import psutil
+    try:
+        import psutil
+    except ImportError:
+        return free_memory()
 
     return free_memory() + psutil.Process().memory_info().rss
 

@@ -12,7 +12,7 @@ pytest.importorskip("numba_cuda")
 
 VERIFY_WITHOUT_DESKTOP_PACKAGES = """
 import sys
-for name in ("PySide6", "pyqtgraph", "msgspec", "platformdirs", "polars", "charset_normalizer"):
+for name in "PySide6 pyqtgraph msgspec platformdirs polars charset_normalizer psutil".split():
     sys.modules[name] = None
 import tests.cuda_kernels.blocking_simulator
 from gradloom.app.cli import main

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import psutil
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DeviceError
@@ -45,9 +44,17 @@ def thread_count() -> int:
     return int(asked)
 
 
+def _physical_cores() -> int | None:
+    try:
+        import psutil
+    except ImportError:  # the GPU check also runs from a bare checkout
+        return None
+    return psutil.cpu_count(logical=False)
+
+
 @cache
 def _usable_cores() -> int:
-    limits = [_MAX_DEFAULT_THREADS, psutil.cpu_count(logical=False) or os.cpu_count() or 1]
+    limits = [_MAX_DEFAULT_THREADS, _physical_cores() or os.cpu_count() or 1]
     if hasattr(os, "sched_getaffinity"):
         limits.append(len(os.sched_getaffinity(0)))
     with suppress(OSError, ValueError):  # a container's quota
