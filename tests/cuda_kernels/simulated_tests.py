@@ -14,6 +14,7 @@ from gradloom.core.engine.cuda.engine import trusted_cublas
 from gradloom.core.engine.cuda.launches import elementwise
 from gradloom.core.engine.devices import cpu_engine, cuda_engine
 from gradloom.core.engine.verification import VerificationCase, all_cases, compare, comparison
+from gradloom.core.training import bound_steps
 from gradloom.cuda_kernels import gemm
 from tests.core.nodes import composed
 from tests.cuda_kernels.blas_stand_in import Library
@@ -33,6 +34,7 @@ def untried_gpu():
 
 
 def train(device, data=DATA):
+    bound_steps._spares.clear()  # a kept engine would settle the device
     g = ComputeGraph()
     x, y = g.add_input(("batch", 4), name="x"), g.add_input(("batch",), name="y", dtype="int64")
     hidden = g.add_node("Tanh", g.add_node("Dense", x, units=3, name="hidden"))
