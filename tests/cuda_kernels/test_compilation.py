@@ -28,7 +28,7 @@ from gradloom.core.engine.plan.instructions.elementwise import (
 from gradloom.core.engine.plan.instructions.gemm import Gemm
 from gradloom.core.engine.plan.views import Buffer, View
 from gradloom.core.engine.verification import all_cases
-from gradloom.cuda_kernels import gemm
+from gradloom.cuda_kernels import attention, gemm
 from tests.plans import kernel_instructions
 
 # Formulas are compiled in every dtype. In the other kernels uint64 stands for all integers, since
@@ -169,4 +169,6 @@ def test_verification_runs_every_kernel():
     launched = {launch.kernel.py_func for launch in verified_launches()}
     assert {function.__name__ for function in launched} == defined | {"chain"}
     tiles = {f"gemm {tile.height}x{tile.width}" for tile in gemm.TILES}
-    assert tiles <= {function.label for function in launched}
+    widths = {attention.SIDE * attention.slab_columns(size) for size in range(1, 257)}
+    slabs = {f"{name} {width}" for name in ("attention", "attention_gradient") for width in widths}
+    assert tiles | slabs <= {function.label for function in launched}
