@@ -10,6 +10,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
+from typing import Any
 from unittest import mock
 
 from benchmarks.cuda_inspection import ARCHITECTURES, Usage, compile_ptx, usage, verified_launches
@@ -21,24 +22,26 @@ from gradloom.core.engine.cuda.cublas import MIN_WORK, BlasCall
 from gradloom.core.engine.cuda.engine import CudaEngine
 from gradloom.core.engine.cuda.schedule import Scheduled, ScheduledLoop, launches_in, schedule
 from gradloom.core.engine.plan import Plan, plan_program
-from gradloom.core.ir.program import Program
+from gradloom.core.training.step_plans import StepPlans
 
 
 class _PlannedError(Exception):
-    """Ends `fit` when it comes to choose a device for its step."""
+    """Ends `fit` once it has built the program of its step."""
 
 
 def step_plan(workload: Workload) -> Plan:
-    def stop(_device: str, program: Program) -> None:
-        raise _PlannedError(program)
+    build = StepPlans.program
+
+    def stop(*arguments: Any) -> None:
+        raise _PlannedError(build(*arguments))
 
     try:
-        with mock.patch("gradloom.core.training.stepper.open_engine", stop):
+        with mock.patch.object(StepPlans, "program", stop):
             settings = {"optimizer": Adam(LEARNING_RATE), "batch_size": workload.batch_size}
             fit(workload.graph(), workload.data(), epochs=1, **settings)
     except _PlannedError as planned:
         return plan_program(planned.args[0], CudaEngine.tuning)
-    raise AssertionError("`fit` chose no device.")
+    raise AssertionError("`fit` built no step.")
 
 
 @cache
