@@ -174,7 +174,7 @@ class SettingsBar(QToolBar):
     def _set_device(self, device: str) -> None:
         def warn(problem: str | None) -> None:
             if problem is not None and self._workspace.document.training.device == device:
-                self._workspace.notify("warning", f"The device {device} cannot be used. {problem}")
+                self._workspace.notify("warning", f"The device {device} cannot be used: {problem}")
 
         self._set("device", device)
         if device == "cuda":

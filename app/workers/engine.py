@@ -82,7 +82,7 @@ class EngineWorker:
     def device_problem(self, name: str) -> str | None:
         from gradloom.core.engine.devices import describe_devices
 
-        absent = (d.detail for d in describe_devices() if d.name == name and not d.available)
+        absent = (d.explanation for d in describe_devices() if d.name == name and not d.available)
         return next(absent, None)
 
     def start(

@@ -28,10 +28,14 @@ def install_advice(extra: str) -> str:
     packages = " ".join(f'"{requirement}"' for requirement in _requirements(extra))
     if not packages:
         return f"In the Gradloom folder, run: {in_folder}"
-    python = sys.executable if os.name == "nt" else shlex.quote(sys.executable)
     return (
-        f"Run {in_folder} in the Gradloom folder, or anywhere: {python} -m pip install {packages}"
+        f"Run {in_folder} in the Gradloom folder, or anywhere: {pip_command()} install {packages}"
     )
+
+
+def pip_command() -> str:
+    """The start of a command that runs pip on this Python's packages."""
+    return f"{sys.executable if os.name == 'nt' else shlex.quote(sys.executable)} -m pip"
 
 
 def _requirements(extra: str) -> list[str]:

@@ -110,6 +110,17 @@ def reachable_memory() -> int:
     return free_memory() + psutil.Process().memory_info().rss
 
 
+class GpuMemoryError(RunError):
+    """Too little memory on the GPU, for something that may yet fit the host's."""
+
+
+def require_gpu_memory(
+    needed: int, subject: str, detail: Callable[[], str], free: Callable[[], int]
+) -> None:
+    if needed > _ALWAYS_FITS and needed > (available := free()):
+        raise GpuMemoryError(_shortage(needed, "GPU memory", available, subject, detail()))
+
+
 def require_memory(
     needed: int,
     subject: str,
@@ -118,7 +129,11 @@ def require_memory(
 ) -> None:
     """Refuse an allocation that would not fit, before it is tried."""
     if needed > _ALWAYS_FITS and needed > (available := free()):
-        raise RunError(
-            f"{subject} needs {format_bytes(needed)} of memory, "
-            f"but only {format_bytes(available)} is free. {detail()}".strip()
-        )
+        raise RunError(_shortage(needed, "memory", available, subject, detail()))
+
+
+def _shortage(needed: int, kind: str, available: int, subject: str, detail: str) -> str:
+    return (
+        f"{subject} needs {format_bytes(needed)} of {kind}, "
+        f"but only {format_bytes(available)} is free. {detail}".strip()
+    )

@@ -1,15 +1,19 @@
 """Finds out what can run here, and picks the engine for a program."""
 
-import importlib.util
+import gc
 import math
 import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 from gradloom.core.base.errors import DeviceError
-from gradloom.core.base.extras import install_advice
-from gradloom.core.engine.base import Engine, log
+from gradloom.core.base.limits import GpuMemoryError, require_gpu_memory
+from gradloom.core.engine.base import Engine, Executable, log
+from gradloom.core.engine.cuda import requirements
 from gradloom.core.ir.primitives.attention import Attention
 from gradloom.core.ir.primitives.loop import Loop
 from gradloom.core.ir.primitives.recurrence import Recurrence, RecurrenceGradient
@@ -17,8 +21,16 @@ from gradloom.core.ir.primitives.reductions import MatMul
 from gradloom.core.ir.primitives.windows import Convolution
 from gradloom.core.ir.program import Op, Program
 
+Prepared = TypeVar("Prepared")
+
 # Below about this many multiply-adds a run, launches cost a GPU more than it saves.
 _MIN_GPU_WORK = 20_000_000
+# Starting CUDA takes a second or more, in which a CPU makes about this many.
+_MIN_GPU_JOB = 100_000_000_000
+# What `auto` leaves for CUDA graphs, kernels and small tables, which take their memory later.
+_SPARE_GPU_BYTES = 48 << 20
+
+_is_gpu_withheld = ContextVar("is_gpu_withheld", default=False)
 
 
 @dataclass(frozen=True)
@@ -26,6 +38,17 @@ class DeviceStatus:
     name: str
     available: bool
     detail: str
+    """What it is, or why it is not available."""
+    problem: str | None = None
+    cure: str | None = None
+
+    @property
+    def explanation(self) -> str:
+        return f"{self.detail}. {self.cure}" if self.cure else self.detail
+
+
+class GpuWantedError(Exception):
+    """`auto` would have taken the GPU, but that was withheld."""
 
 
 def describe_devices() -> list[DeviceStatus]:
@@ -35,31 +58,94 @@ def describe_devices() -> list[DeviceStatus]:
 
 @cache
 def gpu_status() -> DeviceStatus:
-    if importlib.util.find_spec("numba_cuda") is None:
-        advice = install_advice("cuda")
-        return DeviceStatus("cuda", False, f"numba-cuda is not installed ({advice})")
+    if os.environ.get("NUMBA_ENABLE_CUDASIM") == "1" and requirements.has_extra():
+        return DeviceStatus("cuda", True, "numba's CUDA simulator")
+    found = requirements.usable_card()
+    if isinstance(found, requirements.Problem):
+        return DeviceStatus("cuda", False, found.cause, found.code, found.cure)
+    toolkit = requirements.installed_toolkit()
+    assert toolkit is not None
+    if (cause := _numba_fault()) is not None:
+        cure = requirements.repair_advice(toolkit)
+        return DeviceStatus(
+            "cuda", False, f"numba-cuda cannot start ({cause})", "broken-extra", cure
+        )
+    return DeviceStatus("cuda", True, f"{found}, with CUDA {toolkit.major}")
+
+
+def _numba_fault() -> str | None:
     try:
-        from gradloom.core.engine.cuda.driver import describe_gpu
         from gradloom.cuda_kernels.runtime import cuda
 
-        if not cuda.is_available():
-            return DeviceStatus("cuda", False, "no NVIDIA GPU with a working driver was found")
-        return DeviceStatus("cuda", True, describe_gpu())
-    except Exception as error:  # a broken driver or install can raise anything
-        return DeviceStatus("cuda", False, f"CUDA could not start ({error})")
+        return None if cuda.is_available() else " ".join(str(cuda.cuda_error()).split())
+    except Exception as error:  # a broken install can raise anything
+        return " ".join(str(error).split())
 
 
-def open_engine(device: str, program: Program) -> Engine[Any]:
-    """A fresh engine on `device`; "auto" chooses by the size of `program`."""
+def is_worth_a_gpu(work: int, runs: int) -> bool:
+    """Whether so many runs, of so many multiply-adds each, repay starting a GPU.
+
+    What has run before does not count, so that a job gets the same device, and result, each time.
+    """
+    return work >= _MIN_GPU_WORK and work * runs >= _MIN_GPU_JOB
+
+
+def on_device(
+    device: str, program: Program, prepare: Callable[[Engine[Any]], Prepared], runs: int = 1
+) -> Prepared:
+    """What `prepare` makes of a fresh engine. It must take all the memory that the job will need.
+
+    "auto" chooses by the size of `program` and the number of its `runs`. If the GPU's memory then
+    proves too small, `prepare` is called again, with a CPU's engine.
+    """
     if device == "cuda":
         if not gpu_status().available:
-            raise DeviceError(f"Cannot run on cuda: {gpu_status().detail}.")
+            raise DeviceError(f"Cannot run on cuda: {gpu_status().explanation}")
         if (fault := _first_use_fault()) is not None:
             raise DeviceError(f"Cannot run on cuda. {fault}")
-        return cuda_engine()
-    if device == "auto" and sum(map(work_of, program.ops)) >= _MIN_GPU_WORK and _gpu_is_sound():
-        return cuda_engine()
-    return cpu_engine()
+        return prepare(cuda_engine())
+    if device != "auto" or not (
+        is_worth_a_gpu(work_in(program), runs) and requirements.has_extra()
+    ):
+        return prepare(cpu_engine())
+    if _is_gpu_withheld.get():
+        raise GpuWantedError
+    try:
+        return _with_room_to_spare(prepare) if _gpu_is_sound() else prepare(cpu_engine())
+    except GpuMemoryError as error:
+        log.warning("Using the CPU. %s", str(error))  # a record must not keep the engine alive
+    prepared = prepare(cpu_engine())
+    _release_gpu_memory()
+    return prepared
+
+
+def load_on(device: str, program: Program) -> Executable:
+    """A program that is to run once, on an engine of its own."""
+    return on_device(device, program, lambda engine: engine.load(program))
+
+
+@contextmanager
+def gpu_withheld() -> Iterator[None]:
+    """Has `auto` raise GpuWantedError where it would start CUDA, for another process to do that."""
+    token = _is_gpu_withheld.set(True)
+    try:
+        yield
+    finally:
+        _is_gpu_withheld.reset(token)
+
+
+def _with_room_to_spare(prepare: Callable[[Engine[Any]], Prepared]) -> Prepared:
+    engine = cuda_engine()
+    prepared = prepare(engine)
+    require_gpu_memory(_SPARE_GPU_BYTES, "The rest of this job", str, engine.free_memory)
+    return prepared
+
+
+def _release_gpu_memory() -> None:
+    """Gives back what an abandoned engine took, which other programs may want."""
+    gc.collect()
+    with suppress(GpuMemoryError):  # there may be no room even for a context
+        cuda_engine().free_memory()
 
 
 def cpu_engine() -> Engine[Any]:
@@ -76,7 +162,9 @@ def cuda_engine() -> Engine[Any]:
 
 @cache
 def _gpu_is_sound() -> bool:
-    if not gpu_status().available:
+    if not (status := gpu_status()).available:
+        if status.problem not in ("no-driver", "no-card"):
+            log.warning("Using the CPU, since %s", status.explanation)
         return False
     if (fault := _first_use_fault()) is not None:
         log.warning("Using the CPU. %s", fault)
@@ -90,6 +178,10 @@ def _first_use_fault() -> str | None:
 
     result = compare(TRAINING_STEP, cpu_engine, cuda_engine, large=False)
     return None if result.passed else f"A trial step on the GPU went wrong. {result.detail}"
+
+
+def work_in(program: Program) -> int:
+    return sum(map(work_of, program.ops))
 
 
 def work_of(op: Op) -> int:

@@ -77,7 +77,8 @@ class Predictor:
         for start in range(0, max(rows, 1), size):
             # The last batch repeats its last row, so that one plan serves all.
             picked = np.minimum(np.arange(start, start + size), rows - 1)[: size if rows else 0]
-            (batch,) = self._inference.run({n: array[picked] for n, array in feeds.items()})
+            fed = {n: array[picked] for n, array in feeds.items()}
+            (batch,) = self._inference.run(fed, math.ceil(rows / size))
             if not isinstance(batch, np.ndarray) or batch.shape[:1] != picked.shape:
                 name = self._output.name
                 raise GraphError(f"'{name}' does not give one result for each row.", [name])

@@ -55,6 +55,13 @@ class Ready:
 
 
 @dataclass(frozen=True)
+class HandedBack:
+    """A trial that is large enough for the GPU, from a worker that may not start that."""
+
+    trial: TrialSpec
+
+
+@dataclass(frozen=True)
 class PoolFault:
     """A fault of the machine or cluster. It ends the sweep, and counts against no trial."""
 

@@ -3,6 +3,7 @@
 import logging
 import time
 from abc import ABC, abstractmethod
+from collections import deque
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -10,7 +11,9 @@ from typing import Any
 from gradloom.core.base.errors import RunError
 from gradloom.core.base.limits import free_memory
 from gradloom.core.base.processes import Returned, WorkerProcess
+from gradloom.core.engine.devices import gpu_status
 from gradloom.core.sweeps.messages import (
+    HandedBack,
     PoolFault,
     Ready,
     SweepSetup,
@@ -71,7 +74,11 @@ class TrialPool(ABC):
 
 
 class LocalPool(TrialPool):
-    """Worker processes on this machine, each started when a trial first needs it."""
+    """Worker processes on this machine, each started when a trial first needs it.
+
+    Under `auto` only one of them may start the GPU. The others hand back the trials that are large
+    enough for it, which then take turns. So a trial's device follows from its settings alone.
+    """
 
     def __init__(self, shared: SweepSetup, workers: int | None, trials: int) -> None:
         from gradloom.core.engine.cpu.thread_pool import thread_count
@@ -79,7 +86,10 @@ class LocalPool(TrialPool):
         super().__init__()
         cores = thread_count()
         self._size = min(workers or _usual_workers(shared, cores), trials)
-        self._environment = {"GRADLOOM_THREADS": str(max(cores // self._size, 1))}
+        self._cores, self._device = cores, shared.device
+        self._gpu_worker: WorkerProcess[TrialWorker] | None = None
+        self._waiting: deque[TrialSpec] = deque()
+        """For the GPU's worker."""
         self._shared = shared
         self._trials: dict[WorkerProcess[TrialWorker], TrialSpec | None] = {}
         self._calls: dict[int, tuple[WorkerProcess[TrialWorker], int]] = {}
@@ -89,20 +99,45 @@ class LocalPool(TrialPool):
 
     @property
     def has_room(self) -> bool:
-        return sum(trial is not None for trial in self._trials.values()) < self._size
+        running = sum(trial is not None for trial in self._trials.values())
+        return running + len(self._waiting) < self._size
 
     def start(self, trial: TrialSpec) -> None:
-        worker = next((worker for worker, held in self._trials.items() if held is None), None)
-        if worker is None:
-            worker = WorkerProcess(
-                "TrialWorker",
-                partial(TrialWorker, self._shared),
-                self._deliver,
-                environment=self._environment,
-                is_quiet=True,
-            )
+        idle = (w for w, held in self._trials.items() if held is None and w is not self._gpu_worker)
+        worker = next(idle, None) or self._new_worker(max(self._cores // self._size, 1))
+        if self._device == "auto" and self._size > 1:
+            self._assign(worker, trial, worker.call(TrialWorker.run_if_small, trial))
+        else:
+            self._assign(worker, trial, worker.call(TrialWorker.run, trial, self._device))
+
+    def _new_worker(self, threads: int) -> WorkerProcess[TrialWorker]:
+        return WorkerProcess(
+            "TrialWorker",
+            partial(TrialWorker, self._shared),
+            self._deliver,
+            environment={"GRADLOOM_THREADS": str(threads)},
+            is_quiet=True,
+        )
+
+    def _assign(self, worker: WorkerProcess[TrialWorker], trial: TrialSpec, call: int) -> None:
         self._trials[worker] = trial
-        self._calls[trial.number] = worker, worker.call(TrialWorker.run, trial)
+        self._calls[trial.number] = worker, call
+
+    def _take_back(self, trial: TrialSpec) -> None:
+        if gpu_status().available:
+            self._waiting.append(trial)
+        else:
+            self._device = "cpu"
+            self.start(trial)
+
+    def _keep_gpu_busy(self) -> None:
+        worker = self._gpu_worker
+        if worker is None or worker not in self._trials:
+            # It has every core, for a trial that proves too large for the card.
+            worker = self._gpu_worker = self._new_worker(self._cores)
+        if self._trials.get(worker) is None:
+            trial = self._waiting.popleft()
+            self._assign(worker, trial, worker.call(TrialWorker.run, trial, "auto"))
 
     def stop(self, number: int) -> None:
         worker, call = self._calls[number]
@@ -119,10 +154,15 @@ class LocalPool(TrialPool):
                 self._false_starts = 0
             elif message is None:
                 reports += self._on_death(worker)
+            elif isinstance(message, HandedBack):
+                self._trials[worker] = None
+                self._take_back(message.trial)
             else:
                 reports.append(message)
                 if message.outcome is not None:
                     self._trials[worker] = None
+        if self._waiting:
+            self._keep_gpu_busy()
         return reports
 
     def close(self) -> None:

@@ -49,12 +49,10 @@ def gradloom_trial(
     """The Ray task that trains one trial."""
     import ray
 
-    from gradloom.core.engine.devices import gpu_status
-
     if (found := version("gradloom")) != release:
         return PoolFault(f"A Ray node has Gradloom {found}. Install {release} on every node.")
-    if ray.get_gpu_ids() and gpu_status().available:
-        shared = replace(shared, device="cuda")
+    if not ray.get_gpu_ids():  # it may see a GPU all the same, as may every other task on its node
+        shared = replace(shared, device="cpu")
     return run_trial(shared, trial, lambda report: bool(ray.get(mailbox.post.remote(report))))
 
 

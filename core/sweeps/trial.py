@@ -9,7 +9,9 @@ from gradloom.core.base import processes
 from gradloom.core.base.errors import DeviceError, GradloomError
 from gradloom.core.document.hyperparameters import apply_values
 from gradloom.core.document.runs import Metrics
+from gradloom.core.engine.devices import GpuWantedError, gpu_withheld
 from gradloom.core.sweeps.messages import (
+    HandedBack,
     PoolFault,
     Ready,
     SweepSetup,
@@ -30,12 +32,19 @@ class TrialWorker:
         self._shared = shared
         processes.send(Ready(1))
 
-    def run(self, trial: TrialSpec) -> TrialReport | PoolFault:
+    def run(self, trial: TrialSpec, device: str) -> TrialReport | PoolFault:
         def goes_on(report: TrialReport) -> bool:
             processes.send(report)
             return not processes.is_cancelled()
 
-        return run_trial(self._shared, trial, goes_on)
+        return run_trial(replace(self._shared, device=device), trial, goes_on)
+
+    def run_if_small(self, trial: TrialSpec) -> TrialReport | PoolFault | HandedBack:
+        try:
+            with gpu_withheld():
+                return self.run(trial, "auto")
+        except GpuWantedError:
+            return HandedBack(trial)
 
 
 def run_trial(
@@ -51,6 +60,8 @@ def run_trial(
 
     try:
         return _train(shared, trial, tell)
+    except GpuWantedError:
+        raise
     except DeviceError as error:
         return PoolFault(str(error))
     except GradloomError as error:

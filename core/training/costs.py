@@ -6,7 +6,7 @@ They follow from shapes and are never measured, so that what rests on them repea
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from gradloom.core.engine.devices import work_of
+from gradloom.core.engine.devices import work_in
 from gradloom.core.engine.plan import Plan
 from gradloom.core.ir.program import Program
 from gradloom.core.ir.types import TensorType, tensor_bytes
@@ -47,7 +47,7 @@ def estimate_costs(
     state_bytes, instructions = weight_bytes * (1 + moment_count), len(plan.instructions)
     passes = (
         instructions * _INSTRUCTION_SECONDS
-        + sum(map(work_of, program.ops)) * _PRODUCT_SECONDS
+        + work_in(program) * _PRODUCT_SECONDS
         + plan.arena_size * _ARENA_PASSES * _PASS_SECONDS
     )
     return Costs(

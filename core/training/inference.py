@@ -23,7 +23,7 @@ from gradloom.core.document.leaves import (
 from gradloom.core.document.state import known_device
 from gradloom.core.document.untrained import require_trained
 from gradloom.core.engine.base import Engine, Executable
-from gradloom.core.engine.devices import open_engine
+from gradloom.core.engine.devices import is_worth_a_gpu, on_device, work_in
 from gradloom.core.graph.keys import LeafKey, Path
 from gradloom.core.ir.folding import fold_scales
 from gradloom.core.ir.program import Program, Value, live_ops
@@ -57,6 +57,9 @@ class _Routine(NamedTuple):
     writers: list[Callable[[Array], None]]
     readers: list[Callable[[], Tree[Array]]]
     nbytes: int
+    work: int
+    runs: int
+    """The number for which its device was chosen."""
 
     def run(self, arrays: Iterable[Array]) -> Answers:
         for write, array in zip(self.writers, arrays):  # noqa: B905 (a keyword doubles its time)
@@ -128,19 +131,20 @@ class Inference:
         arrays = named_arrays(self._graph, by_name)
         return {n: fitted(input_leaf(self._graph.nodes[n]), array) for n, array in arrays.items()}
 
-    def run(self, feeds: Mapping[int, Array]) -> Answers:
+    def run(self, feeds: Mapping[int, Array], batches: int = 1) -> Answers:
         """Compute the wanted values.
 
         An Input that is not fed takes the value that it had when the graph was frozen.
+        `batches` is the number of such calls in the whole job, by which `auto` chooses a device.
         """
-        return self.run_as(signature_of(feeds), feeds.values())
+        return self.run_as(signature_of(feeds), feeds.values(), batches)
 
-    def run_as(self, signature: Signature, arrays: Iterable[Array]) -> Answers:
+    def run_as(self, signature: Signature, arrays: Iterable[Array], batches: int = 1) -> Answers:
         """Like `run`, for a caller who knows that the arrays have this signature."""
         with self._running:
             if self._latest is None or self._latest[0] is not signature:
                 self._latest = None  # so that its memory can go first
-                self._latest = signature, self._function_for(signature)
+                self._latest = signature, self._function_for(signature, batches)
             return self._latest[1](arrays)
 
     def release_large_plans(self) -> None:
@@ -149,19 +153,30 @@ class Inference:
             with self._running:
                 self._make_room(0)
 
-    def _function_for(self, signature: Signature) -> Callable[[Iterable[Array]], Answers]:
+    def _function_for(
+        self, signature: Signature, batches: int
+    ) -> Callable[[Iterable[Array]], Answers]:
         if signature not in self._routines and (size := self._slice_size(signature)):
-            return partial(self._routine(_with_rows(signature, size)).run_in_slices, size)
-        return self._routine(signature).run
+            slices = batches * signature[0][1].lengths[0] // size
+            return partial(self._routine(_with_rows(signature, size), slices).run_in_slices, size)
+        return self._routine(signature, batches).run
 
-    def _routine(self, signature: Signature) -> _Routine:
-        if (routine := self._routines.pop(signature, None)) is None:
+    def _routine(self, signature: Signature, runs: int) -> _Routine:
+        routine = self._routines.pop(signature, None)
+        if routine is None or not self._suits(routine, runs):
+            del routine
             self._make_room(0)
-            routine = self._compile(signature)
+            routine = self._compile(signature, runs)
             self._make_room(routine.nbytes, 1)
         self._routines[signature] = routine
         self._is_over_budget = routine.nbytes > _MAX_PLAN_BYTES
         return routine
+
+    def _suits(self, routine: _Routine, runs: int) -> bool:
+        """Whether a job of this length would get the routine's device."""
+        return self._device != "auto" or (
+            is_worth_a_gpu(routine.work, runs) == is_worth_a_gpu(routine.work, routine.runs)
+        )
 
     def _make_room(self, nbytes: int, plans: int = 0) -> None:
         routines = self._routines
@@ -191,14 +206,15 @@ class Inference:
         return {n: array_type(array) for n, array in self._stored.items()} | dict(signature)
 
     @collection_paused()
-    def _compile(self, signature: Signature) -> _Routine:
+    def _compile(self, signature: Signature, runs: int) -> _Routine:
         types, fed = self._types(signature), dict(signature)
         for node in self._graph.of_type("Input"):
             if node.id in self.needed and node.id not in types:
                 raise unset_input(node.name)
         lowered, results = self._lower(Feeder(types, to_run=True, fuses=True))
         values: list[Value] = flatten(tuple(results))
-        executable = self._load(lowered, lowered.builder.finish({v: v for v in values}))
+        program = lowered.builder.finish({v: v for v in values})
+        executable = on_device(self._device, program, partial(self._load, lowered, program), runs)
         inputs = {n: lowered.leaves[LeafKey(n)].variable for n in types.keys() & self.needed}
         writers = {n: executable.writer(variable) for n, variable in inputs.items()}
         for node_id in self._stored.keys() - fed.keys():
@@ -208,12 +224,13 @@ class Inference:
             [writers.get(node_id, _ignore) for node_id in fed],
             [_reader(executable, result) for result in results],
             executable.plan.arena_size + sum(tensor_bytes(v.type) for v in inputs.values()),
+            work_in(program),
+            runs,
         )
 
-    def _load(self, lowered: Lowered, program: Program) -> Executable:
+    def _load(self, lowered: Lowered, program: Program, fresh: Engine[Any]) -> Executable:
         weights = {leaf.variable: leaf for leaf in lowered.leaves.values() if leaf.initializer}
         program = replace(program, frozen=frozenset(weights))
-        fresh = open_engine(self._device, program)
         engine = self._engines.setdefault(fresh.device, fresh)
 
         def load(program: Program) -> Executable:

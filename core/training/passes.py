@@ -21,7 +21,7 @@ from gradloom.core.document.leaves import (
 )
 from gradloom.core.document.state import Checkpoint, known_device
 from gradloom.core.engine.base import Executable
-from gradloom.core.engine.devices import open_engine
+from gradloom.core.engine.devices import load_on
 from gradloom.core.engine.plan.faults import KernelFaultError
 from gradloom.core.graph.keys import LeafKey
 from gradloom.core.graph.model import GraphModel
@@ -59,7 +59,7 @@ class _Loaded:
 
     def __init__(self, program: Program, device: str) -> None:
         self.program = program
-        self.executable = open_engine(device, program).load(program)
+        self.executable = load_on(device, program)
         self._sources: dict[LeafKey, tuple[Array | None, object]] = {}
 
     def update(self, document: Document, leaf: Leaf) -> None:
@@ -168,7 +168,7 @@ class Passes:
             b = Builder()
             updater.append(b, {k: b.read(v) for k, v in variables.items()}, b.constant(0, "int64"))
             program = b.finish({})
-            self._update = updater.signature, open_engine(self.device, program).load(program)
+            self._update = updater.signature, load_on(self.device, program)
         executable = self._update[1]
         for leaf in leaves:
             executable.engine.write(leaf.variable, required_value(document, leaf))

@@ -4,30 +4,32 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gradloom.core.analysis import Finding
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import GraphError
+from gradloom.core.base.limits import GpuMemoryError
 from gradloom.core.base.optimizers import Optimizer
 from gradloom.core.document.document import Document
 from gradloom.core.document.leaves import fitting_value, input_values, leaf_value, required_value
 from gradloom.core.document.sources import Augmentation
 from gradloom.core.document.state import Checkpoint, Progress, TrainingSettings
 from gradloom.core.document.untrained import lost_tensors
-from gradloom.core.engine.base import Executable
-from gradloom.core.engine.devices import open_engine
+from gradloom.core.engine.base import Engine, Executable
+from gradloom.core.engine.devices import cpu_engine, on_device
 from gradloom.core.engine.plan import Plan
 from gradloom.core.graph.keys import LeafKey
 from gradloom.core.ir.primitives.storage import Variable
+from gradloom.core.ir.program import Program
 from gradloom.core.lowering.input_binding import array_type
 from gradloom.core.lowering.lowered import RANDOM_STATE, Leaf
 from gradloom.core.training.answer_tables import AnswerTables
 from gradloom.core.training.batches import BatchIndices
 from gradloom.core.training.bound_steps import BoundSteps, keep_spare, take_spare
-from gradloom.core.training.costs import estimate_costs
+from gradloom.core.training.costs import Costs, estimate_costs
 from gradloom.core.training.probes import Watch, measurement
 from gradloom.core.training.reports import Measurement
 from gradloom.core.training.rewind import Replay
@@ -94,6 +96,7 @@ class Stepper:
         augmented: Mapping[int, Augmentation] | None = None,
         units: Mapping[int, Array] | None = None,
         evaluates_often: bool = False,
+        most_watched: Watch = Watch.HEALTH,
     ) -> None:
         """By Input id, `augmented` gives the changes to make to its pictures while training, and
         `units` the factors that turn its errors into the data's own units. With `evaluates_often`,
@@ -134,29 +137,49 @@ class Stepper:
         self.start_values = {leaf.key: values[leaf.key] for leaf in self.changing}
         self._displaced: list[dict[Variable, Array]] = []
         program = plans.program(Training(batch_size), self._updater, settings.clip_norm)
-        self._purpose = settings.device, self._updater.signature, settings.clip_norm
-        spare = take_spare(plans, self._purpose)
-        self._bound = spare or BoundSteps(open_engine(settings.device, program))
-        self._engine = engine = self._bound.engine
-        plan, sizes = self._plan(Training(batch_size)), [leaf.type for leaf in trained]
-        moment_count = settings.optimizer.moment_count
-        self.costs = estimate_costs(program, plan, batch_size, sizes, moment_count)
-        held = sum(array.nbytes for array in (*arrays.values(), *values.values()))
-        is_small = held <= _REUSED_BYTES and self.costs.step <= _REUSED_STEP
-        self._is_reusable = is_small and engine.device == "cpu"
-        for node_id, array in arrays.items():
-            (engine.write if self._is_reusable else engine.share)(self._data[node_id], array)
-        for key, value in values.items():
-            engine.write(leaves[key].variable, value)
-        if spare or self._start_progress.step:  # or else they are the zeros that variables start as
-            self._updater.write_moments(engine)
-        self._executable(Training(batch_size))
+        self._purpose = self._updater.signature, settings.clip_norm
+
+        def settle_on(engine: Engine[Any]) -> Costs:
+            spare = take_spare(plans, self._purpose) if engine.device == "cpu" else None
+            self._bound = spare or BoundSteps(engine)
+            self._engine = engine = self._bound.engine
+            plan, sizes = self._plan(Training(batch_size)), [leaf.type for leaf in trained]
+            costs = estimate_costs(
+                program, plan, batch_size, sizes, settings.optimizer.moment_count
+            )
+            held = sum(array.nbytes for array in (*arrays.values(), *values.values()))
+            is_small = held <= _REUSED_BYTES and costs.step <= _REUSED_STEP
+            self._is_reusable = is_small and engine.device == "cpu"
+            if engine.device != "cpu":
+                self._reserve(batch_size, most_watched)
+            for node_id, array in arrays.items():
+                (engine.write if self._is_reusable else engine.share)(self._data[node_id], array)
+            for key, value in values.items():
+                engine.write(leaves[key].variable, value)
+            if spare or self._start_progress.step:  # or else they are the zeros that they start as
+                self._updater.write_moments(engine)
+            self._executable(Training(batch_size))
+            return costs
+
+        self.costs = on_device(
+            settings.device, program, settle_on, settings.epochs * steps_per_epoch
+        )
         self._has_saved = False
         """Until then, the starting values stand in for a checkpoint."""
         self._stretches: list[_Stretch] = []
         """Those since the checkpoint."""
         self._marked = 0
         self._is_rewinding = False
+
+    def _reserve(self, batch_size: int, most_watched: Watch) -> None:
+        """Take the memory of every later routine now, since a run cannot change its device.
+
+        The largest arena comes first, so that none is outgrown. Shorter batches fit in it too.
+        """
+        steps = (Training(batch_size, watch) for watch in Watch if watch <= most_watched)
+        routines: list[Routine] = [*steps, self._evaluation, Copying(is_back=False)]
+        for routine in sorted(routines, key=lambda routine: -self._plan(routine).arena_size):
+            self._executable(routine)
 
     @property
     def device(self) -> str:
@@ -233,11 +256,22 @@ class Stepper:
     def diagnose(self, indices: BatchIndices, done: int, updated: str | None) -> Finding:
         """Replay the first of these steps, without its update, to find what is not finite."""
         replay = Replay(self._plans.graph, self._plans.step(indices.batch_size, training=True))
-        executable = self._engine.load(replay.program)
         self._start(indices, done)
+        executable = self._load_once(replay.program)
         executable.run()
         step, rows = self._start_progress.step + done + 1, indices.rows[0] if self._data else None
         return replay.finding(executable.outputs(), step, rows, updated)
+
+    def _load_once(self, program: Program) -> Executable:
+        """A program whose changes do not matter. If it outgrows the GPU, it runs on a copy."""
+        try:
+            return self._engine.load(program)
+        except GpuMemoryError:
+            executable = cpu_engine().load(program)
+        setup = executable.plan.setup
+        for variable in executable.plan.variables - (setup.results if setup else frozenset()):
+            executable.engine.write(variable, self._engine.read(variable))
+        return executable
 
     def evaluate(self, indices: BatchIndices) -> Logs:
         is_full = indices.batch_size == self._evaluation.batch_size

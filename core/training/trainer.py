@@ -135,6 +135,7 @@ class Trainer:
             dataset.augmented(document.graph) if dataset else None,
             dataset.units(document.graph) if dataset else None,
             len(split.validation) >= _BATCHES_TO_PREPARE * batch_size,
+            Watch.DISPLAY if watch else Watch.HEALTH,
         )
         scored = scored_loss(document.graph)
         self.metric: str | None = scored[1].name if scored else None

@@ -99,7 +99,7 @@ def fail_in_the_driver(monkeypatch):
 @pytest.mark.parametrize("sabotage", [miscompute, fail_in_the_driver])
 def test_a_faulty_gpu_makes_auto_use_the_cpu_and_cuda_fail(sabotage, monkeypatch, caplog):
     cause = sabotage(monkeypatch)
-    monkeypatch.setattr(devices, "_MIN_GPU_WORK", 0)
+    monkeypatch.setattr(devices, "is_worth_a_gpu", lambda work, runs: True)
     assert train("auto")[0].device == "cpu"
     assert "Using the CPU" in caplog.text
     assert cause in caplog.text
@@ -110,6 +110,22 @@ def test_a_faulty_gpu_makes_auto_use_the_cpu_and_cuda_fail(sabotage, monkeypatch
 def test_auto_takes_a_sound_gpu_only_for_enough_work(monkeypatch):
     assert train("auto")[0].device == "cpu"
     monkeypatch.setattr(devices, "_MIN_GPU_WORK", 10)
+    assert train("auto")[0].device == "cpu"
+    monkeypatch.setattr(devices, "_MIN_GPU_JOB", 10)
+    assert train("auto")[0].device == "cuda"
+
+
+def test_the_drivers_own_shortage_names_gpu_memory_and_spoils_no_later_run(monkeypatch, caplog):
+    def refuse(nbytes):
+        raise RuntimeError("[2] Call to cuMemAlloc results in CUDA_ERROR_OUT_OF_MEMORY")
+
+    monkeypatch.setattr(devices, "is_worth_a_gpu", lambda work, runs: True)
+    with monkeypatch.context() as full:
+        full.setattr(driver, "zeroed_bytes", refuse)
+        assert train("auto")[0].device == "cpu"
+        assert "GPU memory" in caplog.text
+        with pytest.raises(RunError, match="GPU memory"):
+            train("cuda")
     assert train("auto")[0].device == "cuda"
 
 

@@ -26,6 +26,8 @@ def devices(
         for device in found:
             state = "" if device.available else "not available: "
             results.print(plain(f"{device.name:<5} {state}{device.detail}"))
+            for line in (device.cure or "").splitlines():
+                results.print(plain(f"{'':<5} {line}"), soft_wrap=True)
     if verify:
         report["checks"] = _verify()
     failed = [check for check in report.get("checks", []) if not check["passed"]]
@@ -42,7 +44,7 @@ def devices(
 
 def _verify() -> list[dict[str, Any]]:
     if not gpu_status().available:
-        raise DeviceError(f"There is no GPU to verify: {gpu_status().detail}.")
+        raise DeviceError(f"There is no GPU to verify: {gpu_status().explanation}")
     from gradloom.core.engine.verification import all_cases, compare
     from gradloom.cuda_kernels.runtime import SIMULATED
 

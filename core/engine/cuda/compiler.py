@@ -34,7 +34,14 @@ from gradloom.cuda_kernels.runtime import (
     kernel,
 )
 
-_COMPILERS = ("numba-cuda", "cuda-core", "nvidia-nvvm", "nvidia-nvjitlink")
+_COMPILERS = (
+    "numba-cuda",
+    "cuda-core",
+    "nvidia-nvvm",
+    "nvidia-nvjitlink",
+    "nvidia-cuda-nvcc-cu12",
+    "nvidia-nvjitlink-cu12",
+)
 
 
 def _cache_path(content: str, suffix: str) -> Path:

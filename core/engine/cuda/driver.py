@@ -24,12 +24,24 @@ def using_gpu() -> Iterator[None]:
     """
     try:
         with _lock:
+            _enter_context()
             yield
     except GradloomError:
         raise
     except Exception as error:
-        cause = " ".join(str(error).split())[:300] or type(error).__name__
-        raise DeviceError(f"The GPU failed: {cause}") from error
+        raise _failure(" ".join(str(error).split())[:300] or type(error).__name__) from error
+
+
+def _enter_context() -> None:
+    """Each thread has a current context of its own, and a new thread has none."""
+    if not SIMULATED:
+        cuda.current_context()
+
+
+def _failure(cause: str) -> GradloomError:
+    if "CUDA_ERROR_OUT_OF_MEMORY" in cause:
+        return limits.GpuMemoryError("There is too little free GPU memory.")
+    return DeviceError(f"The GPU failed: {cause}")
 
 
 @cache
@@ -38,23 +50,21 @@ def stream() -> Any:
     return cuda.stream()
 
 
-def describe_gpu() -> str:
-    if SIMULATED:
-        return "numba's CUDA simulator"
-    device = cuda.get_current_device()
-    name = device.name.decode() if isinstance(device.name, bytes) else device.name
-    major, minor = device.compute_capability
-    return f"{name}, compute capability {major}.{minor}"
-
-
 def free_memory() -> int:
-    return limits.free_memory() if SIMULATED else int(cuda.current_context().get_memory_info().free)
+    """It first gives back what numba has yet to free, which may be a fifth of the card."""
+    if SIMULATED:
+        return limits.free_memory()
+    context = cuda.current_context()
+    context.deallocations.clear()
+    return int(context.get_memory_info().free)
 
 
 def zeroed_bytes(nbytes: int) -> DeviceArray:
     if SIMULATED:
         return cuda.to_device(np.zeros(nbytes, np.uint8))
     memory = cuda.device_array(nbytes, np.uint8, stream=stream())
+    # It is freed by whichever thread drops it, which may never have used the GPU.
+    weakref.finalize(memory, _enter_context).atexit = False
     cuda.cudadrv.driver.device_memset(memory, 0, nbytes, stream=stream())
     return memory
 
@@ -113,5 +123,5 @@ class CapturedGraph:
 def _checked(reply: tuple[Any, ...]) -> Any:
     status, *results = reply
     if int(status) != 0:
-        raise DeviceError(f"The GPU failed: {status.name}")
+        raise _failure(status.name)
     return results[0] if results else None

@@ -9,6 +9,7 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array, numpy_dtype
 from gradloom.core.base.errors import DeviceError
+from gradloom.core.base.limits import require_gpu_memory
 from gradloom.core.engine.base import Engine, Placement, log
 from gradloom.core.engine.cuda import compiler, cublas, driver
 from gradloom.core.engine.cuda.arguments import Addresses, Argument, FaultTable, Launch
@@ -60,6 +61,9 @@ class CudaEngine(Engine[DeviceArray]):
     @driver.using_gpu()
     def free_memory(self) -> int:
         return driver.free_memory()
+
+    def _require(self, nbytes: int, subject: str, detail: Callable[[], str]) -> None:
+        require_gpu_memory(nbytes, subject, detail, self.free_memory)
 
     @driver.using_gpu()
     def allocate(self, nbytes: int) -> DeviceArray:

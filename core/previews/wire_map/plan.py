@@ -11,7 +11,7 @@ from gradloom.core.data.summary import input_feeds
 from gradloom.core.document.document import Document
 from gradloom.core.document.leaves import input_values, required_value
 from gradloom.core.engine.base import Executable
-from gradloom.core.engine.devices import open_engine
+from gradloom.core.engine.devices import load_on
 from gradloom.core.graph.keys import Path
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.ir.primitives.storage import Read, Variable
@@ -93,4 +93,4 @@ class TensorPlan:
     @cached_property
     def _executable(self) -> Executable:
         program = Program(self.ops, {self._wanted: self._wanted})
-        return open_engine(self._device, program).load(program)
+        return load_on(self._device, program)

@@ -82,8 +82,11 @@ def profile_step(
     document: Document, data: Dataset | Mapping[int, Array], clock: Clock = time.perf_counter
 ) -> StepProfile:
     """Profile a step on a copy. Raises whatever the next step of training would."""
-    graph, settings = document.graph, replace(document.training, epochs=1)
-    Trainer(document, data, settings).advance(1)
+    graph, settings = document.graph, document.training
+    trainer = Trainer(document, data, replace(settings, epochs=max(settings.epochs, 1)))
+    trainer.advance(1)
+    settings = replace(settings, device=trainer.device)  # `auto` goes by the whole run's length
+    del trainer
     dataset = data if isinstance(data, Dataset) else None
     arrays = fit_rows(graph, data.arrays(graph) if isinstance(data, Dataset) else data)
     rows = dataset.split.training if dataset else np.arange(len(next(iter(arrays.values()), [0])))

@@ -1,5 +1,6 @@
 import os
 import time
+from pathlib import Path
 from queue import SimpleQueue
 
 import numpy as np
@@ -37,6 +38,16 @@ def test_calls_are_answered_in_order_whatever_they_print_or_raise(worker):
     assert "ZeroDivisionError" in worker.next()
     np.testing.assert_array_equal(worker.next().value, -large)
     assert worker.next() == Returned(7)
+
+
+def reads_nothing():
+    return os.path.samestat(os.fstat(0), Path(os.devnull).stat()) and os.read(0, 1) == b""
+
+
+def test_descriptor_0_is_the_null_device(worker):
+    """On Windows, loading a library hangs while another thread waits on standard input."""
+    worker.run(reads_nothing)
+    assert worker.next() == Returned(True)
 
 
 def test_a_cancellation_reaches_only_its_call_and_a_death_is_told(worker):
