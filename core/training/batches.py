@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,8 @@ from gradloom.core.data.splits.sampling import Split
 from gradloom.core.document.state import TrainingSettings
 
 _SHUFFLE_STREAM = 1
+_MOST_ROWS_KEPT, _EPOCHS_KEPT = 4096, 64
+"""Every fresh model and trial starts with the same shuffles, each as dear as ten tiny steps."""
 
 
 class BatchIndices(NamedTuple):
@@ -66,11 +69,20 @@ class Batches:
 
     def _order(self, epoch: int) -> Array:
         if self._shuffled[0] != epoch and len(self.training_rows) > 1:
-            generator = np.random.default_rng([self._seed, _SHUFFLE_STREAM, epoch])
-            self._shuffled = epoch, generator.permutation(self.training_rows)
+            is_kept = len(self.training_rows) <= _MOST_ROWS_KEPT and epoch < _EPOCHS_KEPT
+            shuffle = _kept_shuffle if is_kept else _shuffle
+            places = shuffle(self._seed, epoch, len(self.training_rows))
+            self._shuffled = epoch, self.training_rows[places]
         return self._shuffled[1]
 
     def _indices(self, remaining: Array, max_steps: int) -> BatchIndices:
         size = min(self.batch_size, len(remaining))
         steps = min(max_steps, len(remaining) // size)
         return BatchIndices(remaining[: steps * size].reshape(steps, size))
+
+
+def _shuffle(seed: int, epoch: int, rows: int) -> Array:
+    return np.random.default_rng([seed, _SHUFFLE_STREAM, epoch]).permutation(rows)
+
+
+_kept_shuffle = lru_cache(_EPOCHS_KEPT)(_shuffle)

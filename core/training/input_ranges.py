@@ -1,11 +1,10 @@
 """The ranges of the arrays that Inputs got in training, and warnings on arrays unlike them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.data.encoders import Standardizer
 from gradloom.core.data.ranges import (
-    fit_ranges,
     range_limits,
     range_warnings,
     standard_limits,
@@ -14,22 +13,20 @@ from gradloom.core.data.ranges import (
 from gradloom.core.data.summary import input_feeds
 from gradloom.core.document.document import Document
 from gradloom.core.document.value_ranges import Ranges
+from gradloom.core.training.data_facts import DataFacts
 
 # Below this many elements, checking one array takes less than loading the screen's kernel.
 _MIN_SIZE_SCREENED = 1 << 18
 
 
-def trained_ranges(
-    document: Document, arrays: Mapping[int, Array], rows: Array
-) -> dict[int, Ranges]:
+def trained_ranges(document: Document, facts: DataFacts, rows: Array) -> dict[int, Ranges]:
     """Each Input's ranges, widened by these rows. Rows on a new scale start a range afresh."""
     graph, ranges = document.graph, dict(document.input_ranges)
     output = graph.output_node()
-    for node_id in arrays.keys() & graph.ancestors([output.id] if output else []):
-        array = arrays[node_id]
-        if array.dtype.kind == "f":  # integers are indices, which have no scale
-            old, new = ranges.get(node_id, ()), fit_ranges(array, rows)
-            ranges[node_id] = widened(old, new) if _overlap(old, new) else new
+    for node_id in facts.arrays.keys() & graph.ancestors([output.id] if output else []):
+        if facts.arrays[node_id].dtype.kind == "f":  # integers are indices, which have no scale
+            old, new = ranges.get(node_id, ()), facts.ranges(node_id, rows)
+            ranges[node_id] = widened(old, new) if old != new and _overlap(old, new) else new
     return ranges
 
 

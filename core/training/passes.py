@@ -174,7 +174,7 @@ class Passes:
             executable.engine.write(leaf.variable, required_value(document, leaf))
             executable.engine.write(variables[leaf.key], gradients[leaf.key])
         updater.write_moments(executable.engine)
-        updater.write_coefficients(executable.engine, done=0, rate_factors=np.ones(1))
+        updater.write_coefficients(executable.engine, range(1), np.ones_like)
         executable.run(check=False)  # outside of `fit`, NaN propagates
         progress = resumed_progress(document, optimizer)
         return updater.learned(executable.engine, 1, replace(progress, step=progress.step + 1))

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ import numpy as np
 from gradloom.core.analysis import Finding
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import GraphError
+from gradloom.core.base.interrupts import interrupt_deferred
 from gradloom.core.base.limits import GpuMemoryError
 from gradloom.core.base.optimizers import Optimizer
 from gradloom.core.document.document import Document
@@ -49,7 +50,8 @@ from gradloom.core.training.updates import Updater, resumed_progress
 _GOLDEN = 0x9E3779B97F4A7C15
 _RATE_SAMPLES = 64
 _CHECKPOINT_SHARE = 0.02
-"""Of a run's time. Ctrl-C waits for the steps since the last one to be made again."""
+"""Of a run's time. A rewind makes the steps since the last one again."""
+_QUICK_REPLAY = 0.05
 _SHORTEST_GAP, _FIRST_GAP, _LATEST_FIRST = 0.25, 2.0, 5.0
 """Seconds between checkpoints. The first also has to be planned, and to touch fresh memory."""
 _REUSED_BYTES, _REUSED_STEP = 1 << 20, 1e-4
@@ -152,6 +154,8 @@ class Stepper:
             self._is_reusable = is_small and engine.device == "cpu"
             if engine.device != "cpu":
                 self._reserve(batch_size, most_watched)
+            engine.reserve(self._tables.rows(batch_size))
+            self._updater.reserve_tables(engine)
             for node_id, array in arrays.items():
                 (engine.write if self._is_reusable else engine.share)(self._data[node_id], array)
             for key, value in values.items():
@@ -209,6 +213,16 @@ class Stepper:
     @property
     def _seconds_to_replay(self) -> float:
         return self._stretches[-1].seconds if self._stretches else 0
+
+    def finishing(
+        self, batch_size: int, watched: Mapping[int, Watch]
+    ) -> AbstractContextManager[None]:
+        """A context for `train`, in which Ctrl-C waits for the steps if a rewind would be slow."""
+        if self._seconds_to_replay < _QUICK_REPLAY:
+            return nullcontext()
+        for watch in (Watch.NONE, *watched.values()):  # it must not wait for a compiler as well
+            self._executable(Training(batch_size, watch))
+        return interrupt_deferred()
 
     def rewind(self) -> None:
         """Return to the mark."""
@@ -383,8 +397,8 @@ class Stepper:
         return factors
 
     def _prepare(self, indices: BatchIndices, done: int) -> None:
-        factors = self._rate_factors(np.arange(done, done + indices.steps))
-        self._updater.write_coefficients(self._engine, done, factors)
+        steps = range(done, done + indices.steps)
+        self._updater.write_coefficients(self._engine, steps, self._rate_factors)
         self._start(indices, done)
 
     def _start(self, indices: BatchIndices, done: int) -> None:

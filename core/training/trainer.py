@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradloom.core.analysis import Finding, Fix, input_stats, split_muted
+from gradloom.core.analysis import Finding, Fix, split_muted
 from gradloom.core.analysis.context import AnalysisContext
 from gradloom.core.analysis.run import (
     context_of,
@@ -25,7 +25,7 @@ from gradloom.core.base.errors import DeviceError, GradloomError, GraphError, Ru
 from gradloom.core.base.garbage import collection_paused
 from gradloom.core.base.optimizers import Optimizer
 from gradloom.core.data import Dataset
-from gradloom.core.data.splits.partition import Partition, partition_arrays
+from gradloom.core.data.splits.partition import Partition
 from gradloom.core.data.splits.sampling import Split, random_split
 from gradloom.core.document.curves import Curves
 from gradloom.core.document.document import Document
@@ -35,6 +35,7 @@ from gradloom.core.document.value_ranges import Ranges
 from gradloom.core.engine.plan.faults import FaultKind, KernelFaultError
 from gradloom.core.lowering.input_binding import fit_rows
 from gradloom.core.training.batches import Batches, BatchIndices
+from gradloom.core.training.data_facts import DataFacts, facts_of
 from gradloom.core.training.diagnosis.assessment import Assessment, Assessor, Part
 from gradloom.core.training.diagnosis.causes import health_fix
 from gradloom.core.training.diagnosis.divergence import DivergenceGuard
@@ -98,7 +99,7 @@ class Trainer:
         arrays = fit_rows(document.graph, arrays)
         self._document = document.copy()
         self._document.training = settings
-        self._dataset, self._arrays, self._is_judged = dataset, arrays, judged
+        self._dataset, self._facts, self._is_judged = dataset, facts_of(arrays), judged
         self._context = self._analyzed(columns=judged)
         _require_trainable(self._context)
         self._data = {document.graph.nodes[n].name: array for n, array in arrays.items()}
@@ -110,13 +111,13 @@ class Trainer:
         elif dataset is not None:
             split = dataset.split
         elif settings.validation or settings.epochs:
-            partition = _partition(document, arrays, settings)
+            partition = _partition(document, self._facts, settings)
             split = partition.split
         else:  # no row is held out or trained on, so none needs a fingerprint
             split = random_split(len(next(iter(arrays.values()))), settings)
         self.split = split
         self._split_history = None if partition is None else partition.history
-        self.notes = [] if partition is None else partition.shortfalls
+        self.notes = [] if partition is None else list(partition.shortfalls)
         """Sentences on a split that is smaller than the settings ask for."""
         self._batches = Batches(split, settings)
         self._preprocessing = dataset.preprocessing if dataset else None
@@ -176,7 +177,7 @@ class Trainer:
             return context_of(
                 self._document, self._dataset.summary.input_stats(self._document.graph)
             )
-        return context_of(self._document, input_stats(self._arrays, columns))
+        return context_of(self._document, self._facts.stats(columns))
 
     @property
     def device(self) -> str:
@@ -355,7 +356,7 @@ class Trainer:
 
     @cached_property
     def _input_ranges(self) -> dict[int, Ranges]:
-        return trained_ranges(self._document, self._arrays, self._batches.training_rows)
+        return trained_ranges(self._document, self._facts, self._batches.training_rows)
 
     def retune(self, optimizer: Optimizer) -> None:
         """Go on with another learning rate, or other settings of the same type of optimizer."""
@@ -407,14 +408,17 @@ class Trainer:
         watched = self._monitor.watches(done, indices.steps, indices.batch_size, is_alone)
         self._stepper.mark()
         try:
-            started = time.perf_counter()
-            logs = self._attempt(indices, done, watched)
+            with self._stepper.finishing(indices.batch_size, watched):
+                started = time.perf_counter()
+                logs = self._attempt(indices, done, watched)
+                if isinstance(logs, Logs):
+                    self.progress = self._after(indices)
             if not isinstance(logs, Logs):
                 indices, logs = self._replay_until_failure(indices, watched)
+                self.progress = self._after(indices)
             elif is_timed and indices.steps == max_steps:
                 elapsed = max(time.perf_counter() - started, 1e-6)
                 self._steps_a_call = indices.steps * _CALL_SECONDS / elapsed
-            self.progress = self._after(indices)
         except BaseException:
             if self.progress is before:  # interrupted between the weights and the counters
                 self._stepper.rewind()
@@ -495,16 +499,12 @@ class Trainer:
         return report
 
 
-def _partition(
-    document: Document, arrays: Mapping[int, Array], settings: TrainingSettings
-) -> Partition:
+def _partition(document: Document, facts: DataFacts, settings: TrainingSettings) -> Partition:
     """Split the rows. Arrays that the prediction depends on are features, and the rest targets."""
     graph = document.graph
     output = graph.output_node()
     needed = graph.ancestors([output.id]) if output else set()
-    features = [array for node_id, array in sorted(arrays.items()) if node_id in needed]
-    targets = [array for node_id, array in sorted(arrays.items()) if node_id not in needed]
-    return partition_arrays(features, targets, settings, document.split_history)
+    return facts.partition(needed, settings, document.split_history)
 
 
 def _require_trainable(context: AnalysisContext) -> None:

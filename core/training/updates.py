@@ -1,8 +1,8 @@
 """Appends the optimizer step to a program, and moves its state in and out of an engine."""
 
-from collections.abc import Hashable, Iterable, Mapping
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,20 @@ from gradloom.core.ir.primitives.storage import OptimizerStep, Variable
 from gradloom.core.ir.program import Origin, Value
 from gradloom.core.ir.types import TensorType
 from gradloom.core.lowering.lowered import Leaf
+
+_STEPS_AHEAD = 1024
+
+
+class _Coefficients(NamedTuple):
+    """Each table's rows for some steps."""
+
+    optimizer: Optimizer
+    steps: range
+    rows: Mapping[Variable, Array]
+
+    def covers(self, optimizer: Optimizer, steps: range) -> bool:
+        is_inside = self.steps.start <= steps.start and steps.stop <= self.steps.stop
+        return is_inside and optimizer is self.optimizer
 
 
 def resumed_progress(document: Document, optimizer: Optimizer) -> Progress:
@@ -42,10 +56,15 @@ class Updater:
                 if (moments := document.moments.get(key)) is not None
                 and [m.shape for m in moments.arrays] == [leaf.type.shape] * optimizer.moment_count
             }
+        self._moments = {
+            key: _moments_of(leaf.variable, optimizer.moment_count)
+            for key, leaf in self._leaves.items()
+        }
         # Bias corrections depend on a parameter's age, so each age has its own coefficients.
         ages = sorted({self._age(key) for key in self._leaves})
         table = TensorType((capacity, COEFFICIENT_COUNT), "float64")
         self._tables = {age: Variable(("coefficients", i), table) for i, age in enumerate(ages)}
+        self._ahead: _Coefficients | None = None
 
     @cached_property
     def signature(self) -> Hashable:
@@ -66,7 +85,7 @@ class Updater:
 
     def variables(self) -> list[Variable]:
         """All that a step changes."""
-        return [v for leaf in self._leaves.values() for v in (leaf.variable, *self._moments(leaf))]
+        return [v for k, leaf in self._leaves.items() for v in (leaf.variable, *self._moments[k])]
 
     def append(self, b: Builder, gradients: Mapping[LeafKey, Value], cursor: Value) -> None:
         """Emit the step that takes row `cursor` of the coefficients."""
@@ -76,22 +95,41 @@ class Updater:
             if (age, dtype) not in rows:
                 rows[age, dtype] = b.cast(b.gather(b.read(self._tables[age]), cursor), dtype)
             b.origin = Origin((*key.calls, key.node_id), leaf.owner)
-            step = OptimizerStep(self._optimizer.rule, leaf.variable, self._moments(leaf))
+            step = OptimizerStep(self._optimizer.rule, leaf.variable, self._moments[key])
             b.emit_all(step, gradients[key], rows[age, dtype])
             b.origin = None
 
     def write_moments(self, engine: Engine[Any], resumes: bool = True) -> None:
-        for key, leaf in self._leaves.items():
-            for index, variable in enumerate(self._moments(leaf)):
-                resumed = self._resumed.get(key) if resumes else None
-                fresh = np.broadcast_to(np.float32(0), leaf.type.lengths)
-                engine.write(variable, resumed.arrays[index] if resumed else fresh)
+        for key, variables in self._moments.items():
+            resumed = self._resumed.get(key) if resumes else None
+            for index, variable in enumerate(variables):
+                if resumed:
+                    engine.write(variable, resumed.arrays[index])
+                else:
+                    engine.clear(variable)
 
-    def write_coefficients(self, engine: Engine[Any], done: int, rate_factors: Array) -> None:
-        """Prepare a step for each factor, after the `done` that this updater has already made."""
-        for age, table in self._tables.items():
-            steps: Array = np.arange(len(rate_factors)) + (age + done + 1)
-            engine.write(table, self._optimizer.coefficients(steps, rate_factors))
+    def reserve_tables(self, engine: Engine[Any]) -> None:
+        for table in self._tables.values():
+            engine.reserve(table)
+
+    def write_coefficients(
+        self, engine: Engine[Any], steps: range, rate_factors: Callable[[Array], Array]
+    ) -> None:
+        """Prepare these steps, which count from this updater's first as 0."""
+        ahead = self._ahead
+        if ahead is None or not ahead.covers(self._optimizer, steps):
+            # A run's first stretches are short, and a few rows cost about as much as many.
+            covered = range(steps.start, steps.stop + (_STEPS_AHEAD if steps.start else 0))
+            done = np.arange(covered.start, covered.stop)
+            factors = rate_factors(done)
+            rows = {
+                table: self._optimizer.coefficients(done + (age + 1), factors)
+                for age, table in self._tables.items()
+            }
+            ahead = self._ahead = _Coefficients(self._optimizer, covered, rows)
+        first = steps.start - ahead.steps.start
+        for table, known in ahead.rows.items():
+            engine.write(table, known[first : first + len(steps)])
 
     def write_first_coefficients(
         self, engine: Engine[Any], optimizer: Optimizer, done: int, steps: int
@@ -103,15 +141,16 @@ class Updater:
     def learned(self, engine: Engine[Any], done: int, progress: Progress) -> Checkpoint:
         values = {key: engine.read(leaf.variable) for key, leaf in self._leaves.items()}
         moments = {
-            key: Moments(self._age(key) + done, tuple(map(engine.read, self._moments(leaf))))
-            for key, leaf in self._leaves.items()
+            key: Moments(self._age(key) + done, tuple(map(engine.read, variables)))
+            for key, variables in self._moments.items()
         }
         return Checkpoint(values, moments, progress)
 
     def _age(self, key: LeafKey) -> int:
         return self._resumed[key].steps if key in self._resumed else 0
 
-    def _moments(self, leaf: Leaf) -> tuple[Variable, ...]:
-        count = self._optimizer.moment_count
-        tensor = TensorType(leaf.type.shape, working_dtype(leaf.type.dtype))
-        return tuple(Variable(("moment", n, leaf.key), tensor, leaf.order) for n in range(count))
+
+@lru_cache(1024)
+def _moments_of(weight: Variable, count: int) -> tuple[Variable, ...]:
+    tensor = TensorType(weight.type.shape, working_dtype(weight.type.dtype))
+    return tuple(Variable(("moment", n, weight.key), tensor, weight.order) for n in range(count))

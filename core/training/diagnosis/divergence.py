@@ -5,12 +5,14 @@ alarm, and the very weights that would be kept are the ones that are judged.
 """
 
 import math
-from functools import cached_property
+from contextlib import nullcontext
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from gradloom.core.analysis import Finding
+from gradloom.core.base.dtypes import Array
 from gradloom.core.document.document import Document
 from gradloom.core.document.state import Checkpoint, Progress
 from gradloom.core.engine.plan.faults import KernelFaultError
@@ -122,8 +124,7 @@ class DivergenceGuard:
     def _sample(self) -> BatchIndices:
         rows, size = self._batches.training_rows, self._batches.batch_size
         steps = min(math.ceil(_SAMPLE_ROWS / size), len(rows) // size, self._stepper.capacity)
-        places = np.random.default_rng(0).choice(len(rows), steps * size, replace=False)
-        return BatchIndices(rows[places].reshape(steps, size))
+        return BatchIndices(rows[_drawn(len(rows), steps * size)].reshape(steps, size))
 
     @property
     def _good(self) -> _Judged:
@@ -170,12 +171,11 @@ class DivergenceGuard:
     def _loss(self, weights: Checkpoint | None = None) -> float:
         """The sample's loss with these weights, or the present ones. Infinity for any failure."""
         try:
-            with self._stepper.holding(weights.values if weights else {}):
-                losses = self._stepper.evaluate(self._sample).losses
+            with self._stepper.holding(weights.values) if weights else nullcontext():
+                losses: list[float] = self._stepper.evaluate(self._sample).losses.tolist()
         except KernelFaultError:
             return math.inf
-        with np.errstate(all="ignore"):
-            loss = float(losses.mean(dtype=np.float64))
+        loss = sum(losses) / len(losses)
         return loss if math.isfinite(loss) else math.inf
 
     def _judge(self, loss: float, standard: float) -> None:
@@ -193,3 +193,8 @@ class DivergenceGuard:
             )
             nodes = [self._loss_node.name]
             self.finding = Finding(DIVERGED, "warning", nodes, message, confidence="observed")
+
+
+@lru_cache(8)
+def _drawn(rows: int, count: int) -> Array:
+    return np.random.default_rng(0).choice(rows, count, replace=False)

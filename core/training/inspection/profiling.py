@@ -124,7 +124,7 @@ class _IdleStepper(Stepper):
         return step, self._engine.load(with_phases(program, step.losses, step.gradients.values()))
 
     def ready(self, indices: BatchIndices) -> None:
-        self._updater.write_coefficients(self._engine, 0, np.zeros(indices.steps))
+        self._updater.write_coefficients(self._engine, range(indices.steps), np.zeros_like)
         self._start(indices, 0)
 
 

@@ -1,5 +1,6 @@
 """What a run spares itself: plans, copies and checks. None of it may change a result."""
 
+import signal
 from collections import OrderedDict
 from dataclasses import replace
 from itertools import islice
@@ -12,7 +13,7 @@ from gradloom.core.document.state import TrainingSettings
 from gradloom.core.engine.base import Engine
 from gradloom.core.lowering.input_binding import named_arrays
 from gradloom.core.nodes.initializers import Initializer
-from gradloom.core.training import step_plans, stepper
+from gradloom.core.training import data_facts, step_plans, stepper
 from gradloom.core.training.costs import Costs
 from gradloom.core.training.diagnosis.health import Health, check_steps
 from gradloom.core.training.stepper import Stepper
@@ -154,6 +155,59 @@ def test_ctrl_c_during_a_rewind_leaves_no_half_made_weights(classifier, data, mo
             train(g, data, 3)
     assert interrupts == [7, 6]
     assert train(g, data, 2).losses == curve[7:]
+
+
+@pytest.mark.parametrize(("presses", "steps", "rewinds"), [(1, 13, 0), (2, 7, 1)])
+def test_ctrl_c_waits_for_the_steps_under_way_unless_it_comes_twice(
+    classifier, data, monkeypatch, presses, steps, rewinds
+):
+    curve = train(classifier(), data, 3).losses
+    original, rewound = Stepper._logs, calls_of(monkeypatch, Stepper, "rewind")
+
+    def interrupted(self, indices):
+        if self._marked == 2:
+            monkeypatch.setattr(Stepper, "_logs", original)
+            for _ in range(presses):
+                signal.raise_signal(signal.SIGINT)
+        return original(self, indices)
+
+    monkeypatch.setattr(Stepper, "_logs", interrupted)
+    monkeypatch.setattr(stepper, "_QUICK_REPLAY", 0)
+    before, g = signal.signal(signal.SIGINT, signal.default_int_handler), classifier()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            train(g, data, 3)
+    finally:
+        assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
+    assert (g._document.progress.step, len(rewound)) == (steps, rewinds)
+    assert train(g, data, 2).losses == curve[steps:]
+
+
+def test_equal_arrays_are_not_measured_again(classifier, data, monkeypatch):
+    train(first := classifier(), data)
+    names = "input_stats", "partition_arrays", "fit_ranges"
+    calls = [calls_of(monkeypatch, data_facts, name) for name in names]
+    train(second := classifier(), {name: array.copy() for name, array in data.items()})
+    assert not any(calls)
+    assert second._document.input_ranges == first._document.input_ranges
+    assert second._document.split_history == first._document.split_history
+
+
+@pytest.mark.parametrize(
+    ("factor", "options"), [(50, {}), (1, {"validation": 0.5}), (1, {"seed": 1})]
+)
+def test_no_facts_outlive_a_change_of_the_arrays_or_the_split(
+    classifier, data, monkeypatch, factor, options
+):
+    def outcome():
+        run = train(g := classifier(), data, **{"validation": 0.2} | options)
+        return run, dict(g._document.input_ranges), g._document.split_history
+
+    train(classifier(), data, validation=0.2)
+    data["x"][17] *= factor
+    found = outcome()
+    monkeypatch.setattr(data_facts, "_MAX_BYTES_KEPT", 0)
+    assert found == outcome()
 
 
 def test_a_late_nan_is_found_from_the_starting_weights(classifier, data):
