@@ -80,7 +80,7 @@ class Linker:
         """Its entry point; or NULL, and it is noted as missing."""
         if isinstance(kernel, MachineCode):
             self._machine_code.add(kernel)
-            return kernel.address
+            return Address(kernel.address)
         if not (address := self._kernels.get(kernel, NULL)):
             address = self._kernels[kernel] = loaded_address(kernel)
             if not address:
