@@ -39,7 +39,7 @@ from gradloom.cuda_kernels.runtime import (
 from gradloom.cuda_kernels.vectors import VECTOR, VECTOR_ALIGNMENT, copy_vector
 
 UNEVEN = -1
-_UNSIGNED = {np.int32: np.uint32, np.int64: np.uint64}
+_UNSIGNED: dict[Any, Any] = {np.int32: np.uint32, np.int64: np.uint64}
 """An unsigned index saves the test for one that counts from the end."""
 _CURSOR_SIZE = 4
 _START, _DEPTH, _LINE, _TARGET = range(_CURSOR_SIZE)
