@@ -9,10 +9,12 @@ import pytest
 import tests.cuda_kernels.blocking_simulator  # noqa: F401
 from gradloom.core import Adam, ComputeGraph, DeviceError, GradloomError, RunError, fit
 from gradloom.core.engine import devices
-from gradloom.core.engine.cuda import cublas, driver, launches
+from gradloom.core.engine.cuda import cublas, driver
 from gradloom.core.engine.cuda.engine import trusted_cublas
+from gradloom.core.engine.cuda.launches import elementwise
 from gradloom.core.engine.devices import cpu_engine, cuda_engine
 from gradloom.core.engine.verification import VerificationCase, all_cases, compare, comparison
+from gradloom.core.training import bound_steps
 from gradloom.cuda_kernels import gemm
 from tests.core.nodes import composed
 from tests.cuda_kernels.blas_stand_in import Library
@@ -32,6 +34,7 @@ def untried_gpu():
 
 
 def train(device, data=DATA):
+    bound_steps._spares.clear()  # a kept engine would settle the device
     g = ComputeGraph()
     x, y = g.add_input(("batch", 4), name="x"), g.add_input(("batch",), name="y", dtype="int64")
     hidden = g.add_node("Tanh", g.add_node("Dense", x, units=3, name="hidden"))
@@ -80,8 +83,8 @@ def test_bad_labels_and_indices_get_the_cpus_messages():
 
 
 def miscompute(monkeypatch):
-    formulas = {**launches.FORMULAS, "divide": lambda left, right: left}
-    monkeypatch.setattr(launches, "FORMULAS", formulas)
+    formulas = {**elementwise.FORMULAS, "divide": lambda left, right: left}
+    monkeypatch.setattr(elementwise, "FORMULAS", formulas)
     return "differs from the reference"
 
 
@@ -96,7 +99,7 @@ def fail_in_the_driver(monkeypatch):
 @pytest.mark.parametrize("sabotage", [miscompute, fail_in_the_driver])
 def test_a_faulty_gpu_makes_auto_use_the_cpu_and_cuda_fail(sabotage, monkeypatch, caplog):
     cause = sabotage(monkeypatch)
-    monkeypatch.setattr(devices, "_MIN_GPU_WORK", 0)
+    monkeypatch.setattr(devices, "is_worth_a_gpu", lambda work, runs: True)
     assert train("auto")[0].device == "cpu"
     assert "Using the CPU" in caplog.text
     assert cause in caplog.text
@@ -107,6 +110,22 @@ def test_a_faulty_gpu_makes_auto_use_the_cpu_and_cuda_fail(sabotage, monkeypatch
 def test_auto_takes_a_sound_gpu_only_for_enough_work(monkeypatch):
     assert train("auto")[0].device == "cpu"
     monkeypatch.setattr(devices, "_MIN_GPU_WORK", 10)
+    assert train("auto")[0].device == "cpu"
+    monkeypatch.setattr(devices, "_MIN_GPU_JOB", 10)
+    assert train("auto")[0].device == "cuda"
+
+
+def test_the_drivers_own_shortage_names_gpu_memory_and_spoils_no_later_run(monkeypatch, caplog):
+    def refuse(nbytes):
+        raise RuntimeError("[2] Call to cuMemAlloc results in CUDA_ERROR_OUT_OF_MEMORY")
+
+    monkeypatch.setattr(devices, "is_worth_a_gpu", lambda work, runs: True)
+    with monkeypatch.context() as full:
+        full.setattr(driver, "zeroed_bytes", refuse)
+        assert train("auto")[0].device == "cpu"
+        assert "GPU memory" in caplog.text
+        with pytest.raises(RunError, match="GPU memory"):
+            train("cuda")
     assert train("auto")[0].device == "cuda"
 
 
@@ -118,15 +137,13 @@ def test_random_draws_and_loops_are_the_cpus():
     np.testing.assert_allclose(gpu["row"].gradient, cpu["row"].gradient, rtol=1e-12)
 
 
-@pytest.mark.parametrize(
-    ("tile", "shape"), list(zip(gemm.GPU_TILES, [(63, 61), (127, 15), (33, 31)], strict=True))
-)
-def test_the_tiles_of_a_real_gpu_cover_ragged_products(tile, shape, monkeypatch):
+@pytest.mark.parametrize("tile", gemm.GPU_TILES)
+def test_the_tiles_of_a_real_gpu_cover_ragged_products(tile, monkeypatch):
     def ragged(b):
-        left, right = (b.random([side, 13], "float32") for side in shape)
-        return [b.matmul(left, b.swap_last_axes(right))]
+        left = b.random([tile.height - 1, tile.depth - 3], "float32")
+        return [b.matmul(left, b.random([tile.depth - 3, tile.width - 4], "float32"))]
 
-    monkeypatch.setattr(gemm, "TILES", gemm.Tiles(tile, tile, tile))
+    monkeypatch.setattr(gemm, "TILES", gemm.Tiles(tile, tile, tile, tile))
     check(VerificationCase(str(tile), ragged))
 
 

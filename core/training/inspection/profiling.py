@@ -82,8 +82,11 @@ def profile_step(
     document: Document, data: Dataset | Mapping[int, Array], clock: Clock = time.perf_counter
 ) -> StepProfile:
     """Profile a step on a copy. Raises whatever the next step of training would."""
-    graph, settings = document.graph, replace(document.training, epochs=1)
-    Trainer(document, data, settings).advance(1)
+    graph, settings = document.graph, document.training
+    trainer = Trainer(document, data, replace(settings, epochs=max(settings.epochs, 1)))
+    trainer.advance(1)
+    settings = replace(settings, device=trainer.device)  # `auto` goes by the whole run's length
+    del trainer
     dataset = data if isinstance(data, Dataset) else None
     arrays = fit_rows(graph, data.arrays(graph) if isinstance(data, Dataset) else data)
     rows = dataset.split.training if dataset else np.arange(len(next(iter(arrays.values()), [0])))
@@ -121,7 +124,7 @@ class _IdleStepper(Stepper):
         return step, self._engine.load(with_phases(program, step.losses, step.gradients.values()))
 
     def ready(self, indices: BatchIndices) -> None:
-        self._updater.write_coefficients(self._engine, 0, np.zeros(indices.steps))
+        self._updater.write_coefficients(self._engine, range(indices.steps), np.zeros_like)
         self._start(indices, 0)
 
 
