@@ -22,7 +22,7 @@ from gradloom.core.engine.cuda.cublas import MIN_WORK, BlasCall
 from gradloom.core.engine.cuda.engine import CudaEngine
 from gradloom.core.engine.cuda.schedule import Scheduled, ScheduledLoop, launches_in, schedule
 from gradloom.core.engine.plan import Plan, plan_program
-from gradloom.core.training.step_plans import StepPlans
+from gradloom.core.training.steps.plans import StepPlans
 
 
 class _PlannedError(Exception):

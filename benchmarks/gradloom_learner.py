@@ -3,6 +3,8 @@
 from benchmarks.networks import EDITED
 from benchmarks.workloads import LEARNING_RATE, Data, Workload
 from gradloom.core import Adam, fit
+from gradloom.core.training import data_facts
+from gradloom.core.training.steps import plans
 
 
 class Learner:
@@ -10,6 +12,9 @@ class Learner:
         self._workload, self._weights, self._device = workload, weights, device
 
     def start(self, data: Data) -> None:
+        if not self._workload.is_repeated:  # or it would take over the last sample's planning
+            plans._kept.clear()
+            data_facts._last = None
         self._graph, self._data = self._workload.graph(), data
         for name, array in self._weights.items():
             self._graph.set_input(name, array)

@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks.contenders import GRADLOOM, Contender, Process, Session
 from benchmarks.workloads import Workload
 
-_EDITS = 5
+_EDITS = 3
 _TOLERANCE = 2e-3
 
 

@@ -51,6 +51,8 @@ class Workload:
     """In one epoch. All are full, so that no peer has to compile a second shape."""
     epochs: int = 256
     """The most in one timed sample."""
+    is_repeated: bool = False
+    """Whether a call may use what the last one kept, as a second `fit` of a model does."""
 
     def data(self, rows: int | None = None) -> Data:
         x, y = self.examples(np.random.default_rng(0), rows or self.batches * self.batch_size)

@@ -8,13 +8,15 @@ import argparse
 import statistics
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from benchmarks.contenders import GRADLOOM, PEERS
 from benchmarks.race import Entry, prepared_race, product_rate
 from benchmarks.tables import print_table
 from benchmarks.workloads import FULL_RESNET, ODD_ZOO, SMALL_CLASSIFIER, ZOO, Workload
 
-_APART = {workload.name: workload for workload in (SMALL_CLASSIFIER, FULL_RESNET)}
+_AGAIN = replace(SMALL_CLASSIFIER, name="3-12-12-5-again", is_repeated=True)
+_APART = {workload.name: workload for workload in (SMALL_CLASSIFIER, _AGAIN, FULL_RESNET)}
 """These show a call's fixed costs and its memory, and count in no mean."""
 
 
@@ -23,7 +25,7 @@ def run_race(workload: Workload, options: argparse.Namespace) -> list[Entry]:
     entries = [Entry(c, workload) for c in (GRADLOOM, *(PEERS[name] for name in options.peers))]
     with prepared_race(entries, options.device, options.seconds) as race:
         race.run(1 if workload is FULL_RESNET else options.rounds)
-        if workload is not FULL_RESNET:
+        if workload not in (FULL_RESNET, _AGAIN):
             race.time_edits()
     return entries
 

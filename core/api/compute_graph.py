@@ -16,7 +16,7 @@ from gradloom.core.base.optimizers import Optimizer
 from gradloom.core.document.curves import Curves
 from gradloom.core.document.document import Document
 from gradloom.core.document.runs import RunRecord
-from gradloom.core.training.inference import Inference
+from gradloom.core.training.inference.frozen_graph import Inference
 
 
 class ComputeGraph(EditableGraph):

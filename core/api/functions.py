@@ -19,7 +19,7 @@ from gradloom.core.document.state import TrainingSettings
 from gradloom.core.evaluation.predictions import predict_file
 from gradloom.core.lowering.input_binding import named_arrays
 from gradloom.core.training.reports import EpochReport
-from gradloom.core.training.rewind import NonFiniteError
+from gradloom.core.training.steps.rewind import NonFiniteError
 from gradloom.core.training.trainer import Trainer
 
 Data = Mapping[str, object]

@@ -7,7 +7,7 @@ from functools import partial
 from gradloom.core.document.document import Document
 from gradloom.core.evaluation.predictor import output_inference
 from gradloom.core.graph.journal import Change
-from gradloom.core.training.answering import Answerer
+from gradloom.core.training.inference.answering import Answerer
 
 
 class KeptPlans:

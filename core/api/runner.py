@@ -4,8 +4,8 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from gradloom.core.training.answering import Answerer
-from gradloom.core.training.inference import Inference
+from gradloom.core.training.inference.answering import Answerer
+from gradloom.core.training.inference.frozen_graph import Inference
 
 
 class Runner:

@@ -14,7 +14,7 @@ from gradloom.core.document.document import Document
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.sources import Origin, ReadOptions
 from gradloom.core.evaluation.predictor import Predictor
-from gradloom.core.training.inference import Inference
+from gradloom.core.training.inference.frozen_graph import Inference
 
 Columns = dict[str, list[Any]]
 

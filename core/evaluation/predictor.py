@@ -16,8 +16,8 @@ from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
 from gradloom.core.lowering.input_binding import fit_rows
 from gradloom.core.tasks import METRICS, TASKS
-from gradloom.core.training.inference import Inference
-from gradloom.core.training.step_program import scored_loss
+from gradloom.core.training.inference.frozen_graph import Inference
+from gradloom.core.training.steps.program import scored_loss
 
 _BATCH_ELEMENTS = 1 << 17
 _BATCH_LIMITS = 16, 4096

@@ -17,7 +17,7 @@ from gradloom.core.base.errors import DataError, DeviceError, GradloomError, Gra
 from gradloom.core.exchange.onnx_import.importer import ImportAttempt, fed_inputs
 from gradloom.core.exchange.onnx_import.model_file import STANDARD_DOMAINS, opset_of
 from gradloom.core.exchange.onnx_import.operation import CONVERTERS
-from gradloom.core.training.inference import Inference
+from gradloom.core.training.inference.frozen_graph import Inference
 
 __all__ = ["BackendRep", "is_compatible", "prepare", "run", "run_model", "run_node"]
 __all__ += ["supports_device"]

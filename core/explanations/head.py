@@ -17,7 +17,7 @@ from gradloom.core.ir.primitives.softmax import Softmax
 from gradloom.core.ir.program import Value
 from gradloom.core.lowering.lowered import Lowered
 from gradloom.core.tasks import METRICS
-from gradloom.core.training.step_program import scored_loss
+from gradloom.core.training.steps.program import scored_loss
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from gradloom.core.sweeps.pools import LocalPool, RayPool, TrialPool
 from gradloom.core.sweeps.space import SearchSpace
 from gradloom.core.sweeps.start import fingerprint, starting_point
 from gradloom.core.tasks import metric_named
-from gradloom.core.training.step_program import scored_loss
+from gradloom.core.training.steps.program import scored_loss
 
 _CALL_SECONDS = 0.1
 _CHECKPOINTS = 20

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.tasks import metric_named
-from gradloom.core.training.stepper import Logs
+from gradloom.core.training.steps.stepper import Logs
 
 
 def _added_in_order(total: float, terms: Array, weight: int) -> float:

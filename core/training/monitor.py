@@ -4,9 +4,9 @@ import time
 from collections import deque
 
 from gradloom.core.training.diagnosis.health import Health, check_steps
-from gradloom.core.training.probes import Watch
 from gradloom.core.training.reports import Measurement
-from gradloom.core.training.stepper import Logs, Stepper
+from gradloom.core.training.steps.probes import Watch
+from gradloom.core.training.steps.stepper import Logs, Stepper
 
 _STEPS_A_DISPLAY, _LONGEST_DISPLAY_GAP = 40, 1.0
 """A displayed step costs several plain ones. The second is in seconds."""

@@ -36,7 +36,7 @@ from gradloom.core.lowering.lowered import RANDOM_STATE, Feeder, Leaf, Lowered
 from gradloom.core.nodes.declaration import Result
 from gradloom.core.training.program_reuse import are_alike, lift_numbers
 from gradloom.core.training.reports import PassResult
-from gradloom.core.training.updates import Updater, resumed_progress
+from gradloom.core.training.steps.updates import Updater, resumed_progress
 
 
 class _Shown(Enum):

@@ -42,16 +42,16 @@ from gradloom.core.training.diagnosis.divergence import DivergenceGuard
 from gradloom.core.training.diagnosis.health import Health
 from gradloom.core.training.diagnosis.judge import Judge, Judgement, too_short
 from gradloom.core.training.diagnosis.trend import LossTrend
-from gradloom.core.training.input_ranges import trained_ranges
+from gradloom.core.training.inference.input_ranges import trained_ranges
 from gradloom.core.training.means import Means
 from gradloom.core.training.monitor import Monitor
-from gradloom.core.training.probes import Watch
 from gradloom.core.training.recording import Recording
 from gradloom.core.training.reports import EpochReport, RunResult, Snapshot
-from gradloom.core.training.rewind import NonFiniteError
-from gradloom.core.training.step_program import scored_loss
-from gradloom.core.training.stepper import Logs, Stepper
-from gradloom.core.training.updates import resumed_progress
+from gradloom.core.training.steps.probes import Watch
+from gradloom.core.training.steps.program import scored_loss
+from gradloom.core.training.steps.rewind import NonFiniteError
+from gradloom.core.training.steps.stepper import Logs, Stepper
+from gradloom.core.training.steps.updates import resumed_progress
 from gradloom.core.training.validation import Validator
 from gradloom.core.training.verdict import FEWEST_STEPS
 

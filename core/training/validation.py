@@ -8,7 +8,7 @@ from gradloom.core.analysis import Finding
 from gradloom.core.base.dtypes import FLOATS, Array, dtype_for
 from gradloom.core.training.batches import Batches, BatchIndices
 from gradloom.core.training.means import Means
-from gradloom.core.training.stepper import Stepper
+from gradloom.core.training.steps.stepper import Stepper
 
 
 class Validator:

@@ -14,7 +14,7 @@ from gradloom.core.engine.cuda.engine import trusted_cublas
 from gradloom.core.engine.cuda.launches import elementwise
 from gradloom.core.engine.devices import cpu_engine, cuda_engine
 from gradloom.core.engine.verification import VerificationCase, all_cases, compare, comparison
-from gradloom.core.training import bound_steps
+from gradloom.core.training.steps import bound as bound_steps
 from gradloom.cuda_kernels import gemm
 from tests.core.nodes import composed
 from tests.cuda_kernels.blas_stand_in import Library

@@ -88,7 +88,7 @@ def _check_up(document: Document, data: "Data") -> "CheckUp | Finding":
     """The check-up, or a finding if even the first steps are not finite."""
     with progress_view() as view:
         from gradloom.core.cures.checkup import check_up
-        from gradloom.core.training.rewind import NonFiniteError
+        from gradloom.core.training.steps.rewind import NonFiniteError
 
         view.show("check-up", "Running the check-up", 0, 1)
         try:

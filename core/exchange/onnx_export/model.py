@@ -38,7 +38,7 @@ from gradloom.core.lowering.budget import require_room
 from gradloom.core.lowering.input_binding import row_type
 from gradloom.core.lowering.lower import lower
 from gradloom.core.lowering.lowered import Feeder, Lowered
-from gradloom.core.training.inference import Inference
+from gradloom.core.training.inference.frozen_graph import Inference
 
 _MOST_BYTES = 2**31 - 2**20
 _COPIES = 4  # the arrays, their messages, the model's, and the file's bytes

@@ -84,7 +84,7 @@ def evaluated(draft: DraftNode, given: Mapping[DraftNode, Array]) -> Array | Non
         lengths = [n for n in draft.lengths or () if not isinstance(n, DynamicLength)]
         if draft.refusal or tuple(lengths) != draft.lengths or math.prod(lengths) > largest:
             return None
-    from gradloom.core.training.inference import Inference
+    from gradloom.core.training.inference.frozen_graph import Inference
 
     output = DraftNode("Output", "value", [draft])
     assembly = DocumentWriter([output])

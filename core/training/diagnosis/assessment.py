@@ -24,7 +24,7 @@ from gradloom.core.tasks.skill import (
 )
 from gradloom.core.training.batches import Batches, BatchIndices
 from gradloom.core.training.diagnosis.targets import TargetCoding, coding_of
-from gradloom.core.training.stepper import Stepper
+from gradloom.core.training.steps.stepper import Stepper
 
 Part = Literal["training", "validation"]
 

@@ -19,7 +19,7 @@ from gradloom.core.engine.plan.faults import KernelFaultError
 from gradloom.core.training.batches import Batches, BatchIndices
 from gradloom.core.training.diagnosis.rates import takes_bounded_steps
 from gradloom.core.training.diagnosis.trend import LossTrend
-from gradloom.core.training.stepper import Stepper
+from gradloom.core.training.steps.stepper import Stepper
 
 DIVERGED = "diverged"
 

@@ -15,8 +15,8 @@ import numpy as np
 from gradloom.core.analysis import Finding
 from gradloom.core.base.dtypes import Array
 from gradloom.core.lowering.lowered import Leaf
-from gradloom.core.training.costs import Costs
 from gradloom.core.training.reports import EpochReport, Measurement
+from gradloom.core.training.steps.costs import Costs
 from gradloom.core.training.verdict import FEWEST_STEPS
 
 _WINDOW = 8

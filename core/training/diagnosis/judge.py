@@ -34,7 +34,7 @@ from gradloom.core.training.diagnosis.rates import (
     rate_finding,
     usual_rate,
 )
-from gradloom.core.training.stepper import Stepper
+from gradloom.core.training.steps.stepper import Stepper
 from gradloom.core.training.verdict import FEWEST_STEPS, Verdict, VerdictKind
 
 ASK_THE_DOCTOR = " Run the doctor, which tries cures on copies and tests the data."

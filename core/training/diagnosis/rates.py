@@ -17,7 +17,7 @@ from gradloom.core.tasks import metric_named
 from gradloom.core.training.batches import Batches, BatchIndices
 from gradloom.core.training.diagnosis.assessment import Assessment, Assessor, spread
 from gradloom.core.training.diagnosis.grading import is_above_chance, merit, score_text
-from gradloom.core.training.stepper import Stepper
+from gradloom.core.training.steps.stepper import Stepper
 from gradloom.core.training.verdict import FEWEST_STEPS
 
 TOO_HIGH, TOO_LOW = "rate-too-high", "rate-too-low"

@@ -7,7 +7,7 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.tasks import Answers
-from gradloom.core.training.answer_tables import Form
+from gradloom.core.training.steps.answer_tables import Form
 
 _MOST_LEVELS = 100
 _SUM_TOLERANCE = 1e-3

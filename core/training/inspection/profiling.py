@@ -23,8 +23,8 @@ from gradloom.core.ir.types import tensor_bytes
 from gradloom.core.lowering.input_binding import array_type, fit_rows
 from gradloom.core.training.batches import BatchIndices
 from gradloom.core.training.inspection.attribution import NO_NODE, path_of, shares, with_phases
-from gradloom.core.training.step_program import StepProgram
-from gradloom.core.training.stepper import Stepper
+from gradloom.core.training.steps.program import StepProgram
+from gradloom.core.training.steps.stepper import Stepper
 from gradloom.core.training.trainer import Trainer
 
 Clock = Callable[[], float]

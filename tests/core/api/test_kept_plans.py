@@ -13,7 +13,7 @@ from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_a
 
 from gradloom.core import SGD, ComputeGraph, DataError, GradloomError, RunError, fit, predict
 from gradloom.core.engine.base import Engine
-from gradloom.core.training import inference
+from gradloom.core.training.inference import frozen_graph as inference
 
 X = np.random.default_rng(0).normal(size=(8, 3)).astype(np.float32)
 

@@ -13,7 +13,7 @@ from gradloom.core.engine import devices
 from gradloom.core.engine.base import Engine
 from gradloom.core.engine.cpu.engine import CpuEngine
 from gradloom.core.evaluation.predictor import output_inference
-from gradloom.core.training import stepper
+from gradloom.core.training.steps import stepper
 from gradloom.core.training.trainer import NonFiniteError
 
 _random = np.random.default_rng(0)

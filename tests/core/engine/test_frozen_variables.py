@@ -14,7 +14,7 @@ from gradloom.core.ir import folding
 from gradloom.core.ir.builder import Builder
 from gradloom.core.ir.primitives.storage import Assign, Variable
 from gradloom.core.ir.types import TensorType
-from gradloom.core.training import inference
+from gradloom.core.training.inference import frozen_graph as inference
 
 W, X = (Variable(name, TensorType((3,), "float32")) for name in "wx")
 VALUES = np.float32([1, 2, 3])

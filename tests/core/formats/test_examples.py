@@ -14,7 +14,7 @@ from gradloom.core.data import load_dataset
 from gradloom.core.formats.document_file import load_document, save_document
 from gradloom.core.formats.examples import EXAMPLES, open_document
 from gradloom.core.layout.boxes import WIDTH
-from gradloom.core.training.rewind import NonFiniteError
+from gradloom.core.training.steps.rewind import NonFiniteError
 from gradloom.core.training.trainer import Trainer
 
 

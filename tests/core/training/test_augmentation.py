@@ -10,7 +10,7 @@ from gradloom.core.api.functions import document_of
 from gradloom.core.document.sources import Augmentation
 from gradloom.core.document.state import Progress, TrainingSettings
 from gradloom.core.training.batches import BatchIndices
-from gradloom.core.training.stepper import Stepper
+from gradloom.core.training.steps.stepper import Stepper
 
 BOTH = Augmentation(flip=True, shift=2)
 

@@ -16,7 +16,7 @@ from gradloom.core import (
 from gradloom.core.document.state import TrainingSettings
 from gradloom.core.engine.cpu.engine import CpuEngine
 from gradloom.core.lowering.input_binding import named_arrays
-from gradloom.core.training.stepper import Stepper
+from gradloom.core.training.steps.stepper import Stepper
 from gradloom.core.training.trainer import Trainer
 from tests import oracle
 

@@ -13,8 +13,8 @@ from gradloom.core.data import load_dataset
 from gradloom.core.formats.curve_tables import epoch_table
 from gradloom.core.formats.document_file import decode_document, encode_document
 from gradloom.core.formats.examples import open_document
-from gradloom.core.training import step_plans
-from gradloom.core.training.step_program import StepProgram
+from gradloom.core.training.steps import plans as step_plans
+from gradloom.core.training.steps.program import StepProgram
 from gradloom.core.training.trainer import Trainer
 
 X = np.linspace(-1, 1, 50)[:, None]

@@ -13,10 +13,12 @@ from gradloom.core.document.state import TrainingSettings
 from gradloom.core.engine.base import Engine
 from gradloom.core.lowering.input_binding import named_arrays
 from gradloom.core.nodes.initializers import Initializer
-from gradloom.core.training import data_facts, step_plans, stepper
-from gradloom.core.training.costs import Costs
+from gradloom.core.training import data_facts
 from gradloom.core.training.diagnosis.health import Health, check_steps
-from gradloom.core.training.stepper import Stepper
+from gradloom.core.training.steps import plans as step_plans
+from gradloom.core.training.steps import stepper
+from gradloom.core.training.steps.costs import Costs
+from gradloom.core.training.steps.stepper import Stepper
 from gradloom.core.training.trainer import Trainer
 
 

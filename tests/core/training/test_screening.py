@@ -6,8 +6,8 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from gradloom.core.data.ranges import fit_ranges, range_limits
-from gradloom.core.training.input_ranges import RangeCheck
-from gradloom.core.training.screening import Screen
+from gradloom.core.training.inference.input_ranges import RangeCheck
+from gradloom.core.training.inference.screening import Screen
 
 SHAPES = [(), (1,), (5,), (64,), (300,), (7, 3), (9, 9), (3, 7, 7), (7, 7, 3)]
 SOURCES = [

@@ -21,10 +21,10 @@ from gradloom.core.lowering.lower import lower
 from gradloom.core.lowering.lowered import RANDOM_STATE, Feeder, Leaf
 from gradloom.core.nodes.declaration import BatchMetric, NodeBuilder
 from gradloom.core.tasks import METRICS
-from gradloom.core.training.answer_tables import Comparison, store_answers
-from gradloom.core.training.augmentation import augment
-from gradloom.core.training.probes import Probes, Watch, sum_of_squares
-from gradloom.core.training.updates import Updater
+from gradloom.core.training.steps.answer_tables import Comparison, store_answers
+from gradloom.core.training.steps.augmentation import augment
+from gradloom.core.training.steps.probes import Probes, Watch, sum_of_squares
+from gradloom.core.training.steps.updates import Updater
 
 CURSOR = Variable("cursor", TensorType((), "int64"))
 

@@ -57,7 +57,7 @@ class RangeCheck:
         return [] if self._passes is not None and self._passes(array) else self._checked(array)
 
     def _screen(self, array: Array) -> Callable[[Array], bool]:
-        from gradloom.core.training.screening import Screen  # which imports numba
+        from gradloom.core.training.inference.screening import Screen  # which imports numba
 
         if not array.size or array.dtype.name not in ("float32", "float64"):
             return lambda _: False

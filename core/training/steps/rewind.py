@@ -15,7 +15,7 @@ from gradloom.core.ir.primitives.loop import Loop
 from gradloom.core.ir.primitives.reductions import Extreme
 from gradloom.core.ir.primitives.storage import Constant
 from gradloom.core.ir.program import Op, Program, Value, live_ops
-from gradloom.core.training.step_program import StepProgram
+from gradloom.core.training.steps.program import StepProgram
 
 _MOST_ROWS_LISTED = 8
 _KINDS: tuple[Literal["minimum", "maximum"], ...] = ("minimum", "maximum")

@@ -27,15 +27,12 @@ from gradloom.core.ir.primitives.storage import Variable
 from gradloom.core.ir.program import Program
 from gradloom.core.lowering.input_binding import array_type
 from gradloom.core.lowering.lowered import RANDOM_STATE, Leaf
-from gradloom.core.training.answer_tables import AnswerTables
 from gradloom.core.training.batches import BatchIndices
-from gradloom.core.training.bound_steps import BoundSteps, keep_spare, take_spare
-from gradloom.core.training.costs import Costs, estimate_costs
-from gradloom.core.training.probes import Watch, measurement
 from gradloom.core.training.reports import Measurement
-from gradloom.core.training.rewind import Replay
-from gradloom.core.training.stall import are_unchanged, relative_change, stall_finding
-from gradloom.core.training.step_plans import (
+from gradloom.core.training.steps.answer_tables import AnswerTables
+from gradloom.core.training.steps.bound import BoundSteps, keep_spare, take_spare
+from gradloom.core.training.steps.costs import Costs, estimate_costs
+from gradloom.core.training.steps.plans import (
     Copying,
     Evaluation,
     Feeds,
@@ -43,8 +40,11 @@ from gradloom.core.training.step_plans import (
     Training,
     step_plans,
 )
-from gradloom.core.training.step_program import CURSOR
-from gradloom.core.training.updates import Updater, resumed_progress
+from gradloom.core.training.steps.probes import Watch, measurement
+from gradloom.core.training.steps.program import CURSOR
+from gradloom.core.training.steps.rewind import Replay
+from gradloom.core.training.steps.stall import are_unchanged, relative_change, stall_finding
+from gradloom.core.training.steps.updates import Updater, resumed_progress
 
 # 2 ** 64 over the golden ratio, whose multiples set neighbouring seeds far apart.
 _GOLDEN = 0x9E3779B97F4A7C15

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 from gradloom.core.base.dtypes import Array
 from gradloom.core.engine.base import Engine, Executable, Reader
 from gradloom.core.engine.plan import Plan
-from gradloom.core.training.step_plans import Routine, StepPlans
+from gradloom.core.training.steps.plans import Routine, StepPlans
 
 _SMALL_ARENA = 1 << 20
 

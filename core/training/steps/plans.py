@@ -19,10 +19,10 @@ from gradloom.core.ir.builder import Builder
 from gradloom.core.ir.primitives.storage import Assign, Variable
 from gradloom.core.ir.program import Program
 from gradloom.core.ir.types import TensorType
-from gradloom.core.training.answer_tables import AnswerTables, comparison
-from gradloom.core.training.probes import Watch
-from gradloom.core.training.step_program import BatchFeeder, StepProgram, StepTables
-from gradloom.core.training.updates import Updater
+from gradloom.core.training.steps.answer_tables import AnswerTables, comparison
+from gradloom.core.training.steps.probes import Watch
+from gradloom.core.training.steps.program import BatchFeeder, StepProgram, StepTables
+from gradloom.core.training.steps.updates import Updater
 
 _MOST_GRAPHS, _MOST_NODES = 8, 20_000
 """Of the graphs whose plans are kept, and in all of them together."""

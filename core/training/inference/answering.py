@@ -8,8 +8,13 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array, convert
 from gradloom.core.lowering.input_binding import fit_rows, named_arrays
-from gradloom.core.training.inference import Answers, Inference, Signature, signature_of
-from gradloom.core.training.input_ranges import RangeCheck, range_check
+from gradloom.core.training.inference.frozen_graph import (
+    Answers,
+    Inference,
+    Signature,
+    signature_of,
+)
+from gradloom.core.training.inference.input_ranges import RangeCheck, range_check
 
 _MAX_FORMS = 64
 

@@ -1,0 +1,1 @@
+"""Builds, plans and runs training steps on an engine."""
