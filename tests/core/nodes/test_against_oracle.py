@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from gradloom.core import ComputeGraph, analyze
+from gradloom.core.engine.plan import plan_program
 from gradloom.core.nodes import NODE_TYPES
 from tests import oracle
 from tests.core.nodes.cases import CASES
@@ -23,9 +24,10 @@ def test_every_node_type_has_a_case():
 def require_cuda_kernels(g):
     """Every instruction of the passes that have just run must have a launch on a GPU too."""
     if HAS_CUDA:
+        from gradloom.core.engine.cuda.engine import CudaEngine
         from gradloom.core.engine.cuda.launches import launches_for
 
-        plan = g._worksheet.passes._passes[True].loaded.executable.plan
+        plan = plan_program(g._worksheet.passes._passes[True].loaded.program, CudaEngine.tuning)
         assert all(launches_for(i) for i in kernel_instructions(plan.instructions))
 
 

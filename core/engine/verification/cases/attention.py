@@ -22,7 +22,7 @@ def _cross_attention(b: CaseBuilder) -> list[Value]:
 
 def _small_heads(b: CaseBuilder) -> list[Value]:
     """A GPU has kernels for three widths of head, of which these take the narrowest."""
-    shape = [b.sized(1, 3), b.sized(1, 4), b.sized(2, 67), b.sized(1, 13)]
+    shape = [b.sized(1, 3), b.sized(1, 4), b.sized(3, 67), b.sized(2, 13)]
     operands = [b.random(shape, "float32") for _ in range(3)]
     return b.with_gradients(b.composite(Attention(causal=False), *operands)[0])
 
