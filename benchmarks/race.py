@@ -14,7 +14,9 @@ from benchmarks.contenders import GRADLOOM, Contender, Process, Session
 from benchmarks.workloads import Workload
 
 _EDITS = 3
-_TOLERANCE = 2e-3
+_TOLERANCE = 5e-4
+"""Of the largest loss. One that has fallen near 0 has few good digits: after two steps of
+ResNet-18, PyTorch's float32 loss is 1% off its own float64 one."""
 
 
 @dataclass
@@ -47,7 +49,7 @@ class Race:
             losses = _answer(entry, reply)
             if entry.contender is GRADLOOM:
                 ours = losses
-            elif losses and not np.allclose(losses, ours, rtol=_TOLERANCE, atol=1e-5):
+            elif losses and not np.allclose(losses, ours, rtol=0, atol=_TOLERANCE * max(ours)):
                 _drop(entry, f"its losses, {losses}, disagree with Gradloom's, {ours}")
         self._in_turn(Session.calibrate, seconds)
 
