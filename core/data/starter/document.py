@@ -1,0 +1,72 @@
+"""A starter's document: the body that suits the data, its loss, and its training settings."""
+
+import math
+
+from gradloom.core.base.optimizers import Adam
+from gradloom.core.data.encoding import FEATURES, feed_encoders
+from gradloom.core.data.starter.chain import Chain, add_head
+from gradloom.core.data.starter.images import add_convolutions
+from gradloom.core.data.starter.series import add_forecaster_of_changes, add_gru
+from gradloom.core.data.starter.tables import add_autoencoder, add_dense
+from gradloom.core.data.summary import DataSummary
+from gradloom.core.document.document import Document
+from gradloom.core.document.sources import DataSource
+from gradloom.core.document.state import TrainingSettings
+from gradloom.core.tasks import TASKS
+
+_STEPS_WANTED = {"table": 6000, "series": 2500, "images": 1200}
+# Fewer validation rows would pick the best epoch by chance. A short series is still better off
+# so, since the model soon learns its noise by heart.
+_FEWEST_TELLING_ROWS = {"table": 10, "images": 10, "series": 3}
+
+
+def starter_document(
+    source: DataSource, summary: DataSummary, base: TrainingSettings | None = None
+) -> Document:
+    """A starter model. `base` gives the seed and validation share that made the summary."""
+    base, fitted = base or TrainingSettings(), summary.preprocessing
+    document, task = Document(base.seed), TASKS[summary.task]
+    document.data_source, document.preprocessing = source, fitted
+    shape, rows = summary.feature_shape, summary.split_sizes[0]
+    is_images = len(shape) == 3 and (fitted is None or feed_encoders(fitted, FEATURES)[0].is_image)
+    form = "images" if is_images else "series" if len(shape) == 2 else "table"
+    chain = Chain(document, "images" if is_images else "features", summary.bound("features"))
+    if not task.has_target:
+        add_autoencoder(chain, shape, rows)
+        answers, form = chain.first, "table"
+    else:
+        if any(summary.wandering_steps):
+            add_forecaster_of_changes(chain, summary)
+        else:
+            bodies = {"images": add_convolutions, "series": add_gru, "table": add_dense}
+            bodies[form](chain, shape, rows)
+            add_head(chain, summary)
+        answers = document.graph.add_node("Input", "target", summary.bound("target")).id
+    graph = document.graph
+    loss_id = graph.add_node(task.loss, "loss", {}).id
+    graph.connect(chain.last, loss_id, 0)
+    graph.connect(answers, loss_id, 1)
+    chain.add("Output", "prediction")
+    document.training = _settings(form, summary, base)
+    return document
+
+
+def _settings(form: str, summary: DataSummary, base: TrainingSettings) -> TrainingSettings:
+    rows, validation_rows, _ = summary.split_sizes
+    largest = 64 if form == "images" else 512
+    batch_size = min(max(2 ** int(math.log2(max(rows // 256, 1))), 32), largest)
+    steps_per_epoch = -(-rows // batch_size)
+    wanted = _STEPS_WANTED[form] // steps_per_epoch
+    epochs = min(max(wanted, 3), max(60, wanted // 4))
+    # Patience is counted in epochs, which are a step or two on a small table.
+    patience = max(5 if form == "images" else 10, 150 // steps_per_epoch)
+    return TrainingSettings(
+        Adam(2e-3 if form == "images" else 3e-3),
+        batch_size,
+        epochs,
+        base.seed,
+        base.device,
+        base.validation,
+        clip_norm=1.0 if form == "series" else None,
+        patience=patience if validation_rows >= _FEWEST_TELLING_ROWS[form] else None,
+    )
