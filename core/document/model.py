@@ -4,8 +4,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Self, TypeVar
 
+import numpy as np
+
 from gradloom.core.base.dtypes import Array
-from gradloom.core.base.errors import GraphError
+from gradloom.core.base.errors import DataError, GraphError
 from gradloom.core.document.notes import Note
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.search_space import Distribution, Hyperparameter
@@ -18,6 +20,7 @@ from gradloom.core.document.state import (
     TrainingSettings,
     whole_number,
 )
+from gradloom.core.document.threshold import UNNAMED_CLASSES, Threshold, weights_checksum
 from gradloom.core.document.value_ranges import Ranges
 from gradloom.core.document.weights import TensorTable, WeightStore
 from gradloom.core.graph.journal import Change, Journal, JournalTable
@@ -83,6 +86,8 @@ class Model:
         with self.journal.transaction():
             if recipes[0] != recipes[1]:
                 self.preprocessing = None
+            if old != source and self.preprocessing is None:
+                self.threshold = None
             self._set_property("data_source", source)
 
     @property
@@ -91,7 +96,58 @@ class Model:
 
     @preprocessing.setter
     def preprocessing(self, fitted: Preprocessing | None) -> None:
-        self._set_property("preprocessing", fitted)
+        with self.journal.transaction():
+            if _target_of(fitted) != _target_of(self.preprocessing):
+                self.threshold = None
+            self._set_property("preprocessing", fitted)
+
+    @property
+    def threshold(self) -> Threshold | None:
+        """The decision threshold. Reset removes it, and so does another target or other classes."""
+        threshold: Threshold | None = self.properties.get("threshold")
+        # Undo can bring one back after training has found other classes in the file.
+        return None if threshold is None or self._objection_to(threshold) else threshold
+
+    @threshold.setter
+    def threshold(self, threshold: Threshold | None) -> None:
+        if threshold is not None:
+            if objection := self._objection_to(threshold):
+                raise DataError(objection)
+            if threshold.weights is None:
+                threshold = replace(threshold, weights=weights_checksum(self.values.values()))
+        old = self.properties.get("threshold")
+        if threshold != old or (threshold is not None and threshold.weights != old.weights):
+            self.properties.put("threshold", threshold)
+
+    @property
+    def threshold_labels(self) -> tuple[str, ...]:
+        """The labels by which a threshold knows the classes."""
+        return UNNAMED_CLASSES if self.preprocessing is None else self.preprocessing.labels
+
+    @property
+    def positive_class(self) -> int | None:
+        """The index of the class that the threshold is for."""
+        threshold = self.threshold
+        return None if threshold is None else self.threshold_labels.index(threshold.positive)
+
+    @property
+    def is_threshold_stale(self) -> bool:
+        """Whether the weights have changed since the threshold was chosen. It still applies."""
+        chosen_for = self.threshold.weights if self.threshold else None
+        return chosen_for is not None and chosen_for != weights_checksum(self.values.values())
+
+    def classify(self, probabilities: Array) -> Array:
+        """The predicted class indices, by the threshold or else the highest probability.
+
+        The classes lie on the last axis.
+        """
+        threshold, positive = self.threshold, self.positive_class
+        # A model may score more classes than its file has. Without a file, all of them count.
+        has_more = self.preprocessing is None and probabilities.shape[-1] > 2
+        if threshold is None or positive is None or has_more or probabilities.shape[-1] < 2:
+            return np.asarray(probabilities.argmax(-1))
+        is_positive = probabilities[..., positive].astype(np.float64) >= threshold.probability
+        return np.where(is_positive, positive, 1 - positive)
 
     @property
     def kept_preprocessing(self) -> Preprocessing | None:
@@ -226,7 +282,7 @@ class Model:
             self.muted.put(node_id, tuple(sorted(codes ^ {code})) or None)
 
     def reset_training(self, keep_starts: bool = True) -> None:
-        """Put trainable weights back to their starting values, and forget all progress.
+        """Put trainable weights back to their starting values, and forget progress and threshold.
 
         Without `keep_starts`, even those that were imported are drawn from the seed.
         """
@@ -237,7 +293,7 @@ class Model:
             for key in self.moved_statistics():
                 self.values.put(key, None)
             self._forget_optimizer()
-            self.input_ranges = {}
+            self.input_ranges, self.threshold = {}, None
             frozen = {node.id for node in nodes if node.settings.get("trainable") is False}
             # A layer that was frozen after it had trained still remembers its rows.
             if not any(key.node_id in frozen and not key.is_start for key in self.values):
@@ -279,6 +335,19 @@ class Model:
         for hyperparameter in [h for h in self.search_space if h.node_id in node_ids]:
             self.search_space.put(hyperparameter, None)
 
+    def _objection_to(self, threshold: Threshold) -> str | None:
+        labels = self.threshold_labels
+        if not labels:
+            return "A threshold needs a model that predicts classes, but this one predicts numbers."
+        if len(labels) != 2:
+            return f"A threshold needs two classes, but the target has {len(labels):,}."
+        if threshold.positive not in labels:
+            return (
+                f"There is no class {threshold.positive!r:.80}. "
+                f"The classes are {labels[0]!r:.80} and {labels[1]!r:.80}."
+            )
+        return None
+
     def _forget_optimizer(self) -> None:
         self.moments.replace_with({})
         self.properties.put("progress", None)
@@ -290,3 +359,7 @@ class Model:
     def _set_property(self, name: str, value: object) -> None:
         if value != getattr(self, name):
             self.properties.put(name, value)
+
+
+def _target_of(fitted: Preprocessing | None) -> list[tuple[str, tuple[str, ...]]] | None:
+    return None if fitted is None else [(target.name, target.classes) for target in fitted.targets]

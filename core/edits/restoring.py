@@ -2,13 +2,14 @@
 
 from gradloom.core.document.document import Document
 from gradloom.core.document.runs import RunRecord
+from gradloom.core.document.threshold import weights_checksum
 from gradloom.core.graph.model import GraphModel
 
 
 def restore_run(document: Document, run: RunRecord) -> None:
     """Restore a run as one edit. Without the run's weights the result is untrained, and keeps the
     tensors that training does not touch, such as the values of Inputs."""
-    setup, weights = run.setup, document.weights
+    setup, weights, threshold = run.setup, document.weights, document.threshold
     with document.journal.transaction():
         missing = _missing_nodes(document.graph, setup.graph)
         weights.forget_orphans()
@@ -27,6 +28,9 @@ def restore_run(document: Document, run: RunRecord) -> None:
             for table, source in zip(weights.tables, setup.weights.tables, strict=True):
                 table.take_from(source)
             document.curves = run.curves.compact()
+            # A threshold is chosen after its run has been recorded.
+            if threshold and threshold.weights == weights_checksum(document.values.values()):
+                document.properties.put("threshold", threshold)
         else:
             # Files hold no ids, so a grouping from before the file was opened has to be followed.
             weights.leave_calls(weights.values.orphans())

@@ -150,6 +150,16 @@ ProgressEntry: Any = mirror(Progress, {int: Count})
 MetricsEntry: Any = mirror(Metrics, {int: Count}, omit_defaults=True)
 
 
+class ThresholdEntry(Entry, kw_only=True):
+    """Of two classes, `positive` is predicted if its probability is at least `probability`."""
+
+    positive: str
+    probability: Annotated[float, Meta(ge=0, le=1)]
+    weights: Annotated[
+        Count | None, Meta(description="The checksum of the weights that it was chosen for.")
+    ] = None
+
+
 class SetupEntry(Entry, kw_only=True):
     """The sections that a document and each of its runs have in common."""
 
@@ -161,6 +171,7 @@ class SetupEntry(Entry, kw_only=True):
     seed: Count = 0
     data: SourceEntry | None = None
     preprocessing: PreprocessingEntry | None = None
+    threshold: ThresholdEntry | UnsetType = UNSET
     input_ranges: dict[str, tuple[RangeEntry, ...]] | UnsetType = UNSET
     training: TrainingEntry = field(default_factory=TrainingEntry)
     progress: ProgressEntry = field(default_factory=ProgressEntry)

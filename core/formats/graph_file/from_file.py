@@ -17,6 +17,7 @@ from gradloom.core.document.document import Document
 from gradloom.core.document.model import Model
 from gradloom.core.document.notes import Note
 from gradloom.core.document.state import Moments, Progress, TrainingSettings
+from gradloom.core.document.threshold import Threshold
 from gradloom.core.formats.graph_file import entries
 from gradloom.core.formats.graph_file.data_entries import preprocessing_of, ranges_of, source_of
 from gradloom.core.formats.graph_file.split_entries import history_of
@@ -62,6 +63,11 @@ def read_model(model: M, file: entries.SetupEntry, folder: Path, path: str) -> M
         model.data_source = source_of(file.data, folder)
     with at(f"{path}.preprocessing"):
         model.preprocessing = preprocessing_of(file.preprocessing)
+    if file.threshold is not UNSET:
+        with at(f"{path}.threshold"):
+            model.threshold = threshold = Threshold(**asdict(file.threshold))
+            # The weights are read later, so one without a checksum is not given that of none.
+            model.properties.put("threshold", threshold)
     with at(f"{path}.input_ranges"):
         ranges = (file.input_ranges or {}).items()
         model.input_ranges = {model.graph.find(n).id: ranges_of(r) for n, r in ranges}

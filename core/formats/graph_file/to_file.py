@@ -53,6 +53,9 @@ def setup_sections(model: Model, folder: Path) -> dict[str, Any]:
         "seed": model.seed,
         "data": source_entry(model.data_source, folder),
         "preprocessing": preprocessing_entry(model.preprocessing),
+        "threshold": entries.ThresholdEntry(**asdict(model.threshold))
+        if model.threshold
+        else UNSET,
         "input_ranges": {
             node.name: range_entries(model.input_ranges[node.id])
             for node in model.graph.of_type("Input")
