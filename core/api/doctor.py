@@ -48,6 +48,7 @@ def doctor(
     warmup_steps: int = 0,
     clip_norm: float | None = None,
     patience: int | None = None,
+    metric: str | None = None,
     seconds: float = DEFAULT_SECONDS,
 ) -> Report:
     """Train candidate cures on copies for up to `seconds`, and report the fewest that work.
@@ -69,6 +70,7 @@ def doctor(
             warmup_steps,
             clip_norm,
             patience,
+            metric,
         )
     examination = Examination(document, training_data(document, data, settings), settings, seconds)
     for _ in examination.run():

@@ -104,6 +104,7 @@ def fit(
     warmup_steps: int = 0,
     clip_norm: float | None = None,
     patience: int | None = None,
+    metric: str | None = None,
 ) -> Run:
     """Train `epochs` more epochs, after which the graph holds the weights.
 
@@ -125,6 +126,7 @@ def fit(
         warmup_steps,
         clip_norm,
         patience,
+        metric,
     )
     trainer = Trainer(document, training_data(document, data, settings), settings)
     for note in trainer.notes:

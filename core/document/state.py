@@ -13,6 +13,7 @@ from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.split_history import SplitHistory
 from gradloom.core.document.value_ranges import Ranges
 from gradloom.core.graph.keys import LeafKey
+from gradloom.core.tasks.headline import known_metric
 
 DEVICES = ("auto", "cpu", "cuda")
 
@@ -49,7 +50,9 @@ class TrainingSettings:
     clip_norm: float | None = None
     """Gradients are scaled down together when their joint norm exceeds this."""
     patience: int | None = None
-    """Stop after this many epochs without a better loss, and keep the best weights."""
+    """Stop after this many epochs without a better loss or metric, and keep the best weights."""
+    metric: str | None = None
+    """The name of the headline metric, which patience then goes by. None suits it to the task."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.optimizer, Optimizer):
@@ -65,6 +68,8 @@ class TrainingSettings:
             if not isinstance(norm, Real) or not 0 < float(norm) < math.inf:
                 raise DataError(f"clip_norm must be a number above 0, not {norm!r:.80}.")
             object.__setattr__(self, "clip_norm", float(norm))
+        if self.metric is not None:
+            known_metric(self.metric)
         known_device(self.device)
         share: object = self.validation
         if not isinstance(share, Real) or not 0 <= float(share) < 1:

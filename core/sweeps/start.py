@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 
 import msgspec
@@ -18,10 +18,13 @@ from gradloom.core.document.hyperparameters import (
 )
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.search_space import Hyperparameter, distribution_text
-from gradloom.core.document.state import Progress
+from gradloom.core.document.state import Progress, TrainingSettings
 from gradloom.core.formats.graph_file.entries import NodeEntry, SetupEntry, SubgraphEntry
 from gradloom.core.formats.graph_file.to_file import to_file
 from gradloom.core.nodes.settings import Number
+
+_ALWAYS_SPELLED = 10
+"""So many training settings are in every digest. Later ones count only if they are set."""
 
 
 def starting_point(document: Document) -> Document:
@@ -67,7 +70,7 @@ def fingerprint(document: Document, dataset: Dataset | None, prune: bool) -> dic
     search_space = search_space_of(document).items()
     return {
         "graph": _digest([msgspec.json.encode(graph, order="deterministic")]),
-        "training settings": _digest([start.seed, replace(start.training, device="auto"), prune]),
+        "training settings": _digest([start.seed, _spelled_settings(start.training), prune]),
         "data": _digest(data),
         "variations": _digest(
             (hyperparameter_name(document, k), distribution_text(v)) for k, v in search_space
@@ -80,6 +83,16 @@ def _essentials(node: NodeEntry) -> tuple[object, ...]:
     if node.type == "CrossEntropy" and settings["axis"] is None:
         del settings["axis"]  # left to the shapes, it adds nothing to what they say
     return node.id, node.name, node.type, settings, node.bypassed is True
+
+
+def _spelled_settings(settings: TrainingSettings) -> bytes:
+    settings = replace(settings, device="auto")
+    parts = (
+        f"{part.name}={getattr(settings, part.name)!a}"
+        for place, part in enumerate(fields(settings))
+        if place < _ALWAYS_SPELLED or getattr(settings, part.name) != part.default
+    )
+    return f"TrainingSettings({', '.join(parts)})".encode()
 
 
 def _spelled(fitted: Preprocessing | None) -> bytes | None:

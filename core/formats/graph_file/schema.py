@@ -10,6 +10,7 @@ from gradloom.core.document.curves import SAVED_SERIES
 from gradloom.core.document.state import DEVICES
 from gradloom.core.formats.graph_file.entries import FORMAT, VERSION, GraphFile
 from gradloom.core.nodes import NODE_TYPES, NodeType
+from gradloom.core.tasks import METRICS
 
 
 def file_schema() -> dict[str, Any]:
@@ -20,6 +21,7 @@ def file_schema() -> dict[str, Any]:
     entries["TensorEntry"]["oneOf"] = [{"required": ["numbers"]}, {"required": ["base64"]}]
     entries["CurvesEntry"]["properties"]["series"]["propertyNames"] = {"enum": list(SAVED_SERIES)}
     entries["TrainingSettingsEntry"]["properties"]["device"]["enum"] = list(DEVICES)
+    entries["TrainingSettingsEntry"]["properties"]["metric"]["enum"] = [*METRICS, None]
     # Other types stay valid, as they open as placeholders.
     entries["NodeEntry"]["properties"]["type"]["examples"] = sorted(NODE_TYPES)
     entries["NodeEntry"]["allOf"] = [_settings_rule(NODE_TYPES[n]) for n in sorted(NODE_TYPES)]
