@@ -3,14 +3,22 @@
 Documents and files refer to both by name.
 """
 
+from gradloom.core.tasks.answers import Answers, Estimate
 from gradloom.core.tasks.metric import (
     ACCURACY,
+    AUC,
+    AVERAGE_PRECISION,
+    BALANCED_ACCURACY,
+    F1,
+    LOG_LOSS,
+    MAE,
     METRICS,
+    R2,
     RMSE,
-    Answers,
     Metric,
     ScoreName,
     metric_named,
+    metrics_of,
 )
 from gradloom.core.tasks.task import (
     CLASSIFICATION,
@@ -23,16 +31,25 @@ from gradloom.core.tasks.task import (
 
 __all__ = [
     "ACCURACY",
+    "AUC",
+    "AVERAGE_PRECISION",
+    "BALANCED_ACCURACY",
     "CLASSIFICATION",
+    "F1",
+    "LOG_LOSS",
+    "MAE",
     "METRICS",
+    "R2",
     "RECONSTRUCTION",
     "REGRESSION",
     "RMSE",
     "TASKS",
     "Answers",
+    "Estimate",
     "Metric",
     "ScoreName",
     "Task",
     "TaskName",
     "metric_named",
+    "metrics_of",
 ]

@@ -8,40 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-import numpy as np
-
-from gradloom.core.base.dtypes import Array
+from gradloom.core.tasks import formulas
+from gradloom.core.tasks.answers import Answers, Estimate
 from gradloom.core.tasks.task import CLASSIFICATION, RECONSTRUCTION, REGRESSION, TASKS, Task
 
 _LEAST_SHARE = 0.001
-
-
-@dataclass(frozen=True, eq=False)
-class Answers:
-    """The true and predicted values of all scored rows, both as (rows, places).
-
-    They are class indices, or numbers in the target's own units.
-    """
-
-    actual: Array
-    predicted: Array
-    soft: Array | None = None
-    """The classes' probabilities, if the answers came with any."""
-
-    @property
-    def probabilities(self) -> Array:
-        """(rows, places, classes). An answer that came without them counts as certain."""
-        if self.soft is not None:
-            return self.soft
-        count = max(self.actual.max(), self.predicted.max()) + 1
-        return np.asarray(self.predicted[..., None] == np.arange(count), np.float64)
-
-    @property
-    def row_errors(self) -> Array:
-        """The root mean squared error within each row."""
-        gaps = self.actual - self.predicted
-        squares = np.einsum("ij,ij->i", gaps, gaps, dtype=np.float64)
-        return np.asarray(np.sqrt(squares / gaps.shape[1]))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,11 +24,15 @@ class Metric:
     help: str
     """`{units}` stands for those of the task."""
     tasks: tuple[Task, ...]
-    compute: Callable[[Answers], float]
+    formula: Callable[[Answers], Estimate]
     """It gets all rows at once, so it need not be a mean over them."""
     higher_is_better: bool
     """A perfect score is then 1, and otherwise 0."""
+    is_share: bool = False
+    """Whether it lies between 0 and 1."""
     is_percentage: bool = False
+    is_of_positive_class: bool = False
+    """Whether, of two classes, it is the positive one that is scored."""
     plot_title: str = ""
     """If it is not the label."""
     from_mean: Callable[[float], float] | None = None
@@ -73,6 +48,10 @@ class Metric:
     def scores_classes(self) -> bool:
         return any(task.predicts_classes for task in self.tasks)
 
+    def compute(self, answers: Answers) -> float:
+        """The score, or NaN if it is undefined on these rows."""
+        return self.formula(answers).value
+
     def error(self, score: float) -> float:
         """How far a score is from perfect."""
         return 1 - score if self.higher_is_better else score
@@ -82,6 +61,8 @@ class Metric:
         return -score if self.higher_is_better else score
 
     def text(self, score: float, as_number: Callable[[float], str]) -> str:
+        if self.tasks and math.isnan(score) and self.from_mean is None:
+            return "undefined"
         return share_text(score) if self.is_percentage else as_number(score)
 
 
@@ -108,8 +89,17 @@ def metric_named(name: str | None) -> Metric:
     """The loss, or a name that only a file knows, gives a plain number of which less is better."""
     name = name or "loss"
     return METRICS.get(name) or Metric(
-        name=name, label=name, help="", tasks=(), compute=lambda _: math.nan, higher_is_better=False
+        name=name,
+        label=name,
+        help="",
+        tasks=(),
+        formula=lambda _: Estimate.undefined("It has no formula."),
+        higher_is_better=False,
     )
+
+
+def metrics_of(task: Task) -> list[Metric]:
+    return [metric for metric in METRICS.values() if task in metric.tasks]
 
 
 ACCURACY = register_metric(
@@ -118,11 +108,71 @@ ACCURACY = register_metric(
         label="accuracy",
         help="The share of answers that are right.",
         tasks=(CLASSIFICATION,),
-        compute=lambda answers: float(np.mean(answers.predicted == answers.actual)),
+        formula=formulas.accuracy,
         higher_is_better=True,
+        is_share=True,
         is_percentage=True,
         from_mean=lambda hits: hits,
         standard_error=lambda share, rows: math.sqrt(share * (1 - share) / rows),
+    )
+)
+BALANCED_ACCURACY = register_metric(
+    Metric(
+        name="balanced_accuracy",
+        label="balanced accuracy",
+        help="The share of each class that is found, averaged, so that a rare one counts in full.",
+        tasks=(CLASSIFICATION,),
+        formula=formulas.balanced_accuracy,
+        higher_is_better=True,
+        is_share=True,
+        is_percentage=True,
+    )
+)
+AUC = register_metric(
+    Metric(
+        name="auc",
+        label="AUC",
+        help="The area under the ROC curve: how often a positive row is ranked above a negative "
+        "one. Guessing gives 0.5.",
+        tasks=(CLASSIFICATION,),
+        formula=formulas.auc,
+        higher_is_better=True,
+        is_share=True,
+        is_of_positive_class=True,
+    )
+)
+AVERAGE_PRECISION = register_metric(
+    Metric(
+        name="average_precision",
+        label="average precision",
+        help="The area under the precision-recall curve. Guessing gives the share of positives.",
+        tasks=(CLASSIFICATION,),
+        formula=formulas.average_precision,
+        higher_is_better=True,
+        is_share=True,
+        is_of_positive_class=True,
+    )
+)
+F1 = register_metric(
+    Metric(
+        name="f1",
+        label="F1",
+        help="The harmonic mean of precision and recall, which is high only if both are.",
+        tasks=(CLASSIFICATION,),
+        formula=formulas.f1,
+        higher_is_better=True,
+        is_share=True,
+        is_of_positive_class=True,
+    )
+)
+LOG_LOSS = register_metric(
+    Metric(
+        name="log_loss",
+        label="log loss",
+        help="Minus the logarithm of the probability given to the right class. Lower is better.",
+        tasks=(CLASSIFICATION,),
+        formula=formulas.log_loss,
+        higher_is_better=False,
     )
 )
 RMSE = register_metric(
@@ -131,15 +181,36 @@ RMSE = register_metric(
         label="RMSE",
         help="The root mean squared error {units}. Lower is better.",
         tasks=(REGRESSION, RECONSTRUCTION),
-        compute=lambda answers: math.sqrt(np.mean(answers.row_errors**2)),
+        formula=formulas.rmse,
         higher_is_better=False,
         plot_title="Error (RMSE)",
         from_mean=lambda squared_error: math.sqrt(abs(squared_error)),
         standard_error=lambda error, rows: error / math.sqrt(2 * rows),  # for normal errors
     )
 )
+MAE = register_metric(
+    Metric(
+        name="mae",
+        label="MAE",
+        help="The mean absolute error {units}. Lower is better.",
+        tasks=(REGRESSION, RECONSTRUCTION),
+        formula=formulas.mae,
+        higher_is_better=False,
+        plot_title="Error (MAE)",
+    )
+)
+R2 = register_metric(
+    Metric(
+        name="r2",
+        label="R²",
+        help="The share of the variance that is explained: 1 is perfect, and the mean gives 0.",
+        tasks=(REGRESSION, RECONSTRUCTION),
+        formula=formulas.r2,
+        higher_is_better=True,
+    )
+)
 
 if TYPE_CHECKING:
     ScoreName = str
 else:  # what a file may say that a trial was scored by
-    ScoreName = Literal[(*(name for name, metric in METRICS.items() if metric.from_mean), "loss")]
+    ScoreName = Literal[(*METRICS, "loss")]

@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from gradloom.core.base.dtypes import Array
-from gradloom.core.tasks.metric import Answers, Metric
+from gradloom.core.tasks.answers import MOST_TAGS, Answers
+from gradloom.core.tasks.metric import Metric
 
 # Shares of the baseline's error that the model does away with.
 _NOTICEABLE, _LARGE = 0.02, 0.5
@@ -18,8 +19,6 @@ _ROUNDING = 1e-5
 """Probabilities that vary by less than this are all the same."""
 _FULL_CLASS = 5
 """A class with fewer rows counts for less, since its recall says little."""
-_MOST_TAGS = 64
-"""More yes-or-no places than this are pixels, which share their classes."""
 
 Standing = Literal["one answer", "worse", "no better", "better", "far better"]
 
@@ -78,7 +77,7 @@ def rmse_skill(errors: Array, usual: Array) -> Skill:
 def class_weights(actual: Array) -> Array:
     """A weight for each answer, such that all classes count alike, or each tag's yes and no."""
     cells = actual
-    if 1 < actual.shape[1] <= _MOST_TAGS and actual.max() <= 1:
+    if 1 < actual.shape[1] <= MOST_TAGS and actual.max() <= 1:
         cells = actual + 2 * np.arange(actual.shape[1])
     counts = np.bincount(cells.ravel())
     return np.asarray((1 / np.maximum(counts, _FULL_CLASS))[cells])

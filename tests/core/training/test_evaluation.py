@@ -16,7 +16,7 @@ from gradloom.core.evaluation.evaluation import baseline, evaluate
 from gradloom.core.formats.examples import EXAMPLES, open_document
 from gradloom.core.graph.keys import LeafKey
 from gradloom.core.nodes.declaration import BatchMetric
-from gradloom.core.tasks import CLASSIFICATION, METRICS, REGRESSION, RMSE, Metric
+from gradloom.core.tasks import CLASSIFICATION, METRICS, REGRESSION, RMSE, Estimate, Metric
 from gradloom.core.tasks.metric import register_metric
 
 
@@ -176,9 +176,9 @@ def declare():
 
 def test_a_new_metric_is_computed_for_a_trained_model_and_its_baseline(tmp_path, houses, declare):
     def mae(answers):
-        return np.abs(answers.predicted - answers.actual).mean()
+        return Estimate.mean_of(np.abs(answers.predicted - answers.actual).mean(1))
 
-    declare(name="toy", tasks=(REGRESSION,), compute=mae, higher_is_better=False)
+    declare(name="toy", tasks=(REGRESSION,), formula=mae, higher_is_better=False)
     document, _, _ = linear(table(tmp_path, houses, ["price"]), "MeanSquaredError", 1)
     graph = ComputeGraph._around(document, "cpu")
     fit(graph, None, optimizer=SGD(0.1), batch_size=30, epochs=9, validation=0.2, device="cpu")
@@ -188,7 +188,7 @@ def test_a_new_metric_is_computed_for_a_trained_model_and_its_baseline(tmp_path,
     rows, errors = dataset.split.validation, predict(graph, tmp_path / "table.csv") - price
     result = evaluate(graph._document, dataset, "validation")
     assert result.metric == "rmse"
-    score, usual = result.scores["toy"]
+    score, usual, *_ = result.scores["toy"]
     assert score == pytest.approx(np.abs(errors[rows]).mean(), rel=1e-4)
     constant = price[dataset.split.training].mean()
     assert usual.score == pytest.approx(np.abs(price[rows] - constant).mean(), rel=1e-5)
@@ -197,13 +197,15 @@ def test_a_new_metric_is_computed_for_a_trained_model_and_its_baseline(tmp_path,
 def test_a_metric_need_not_be_a_mean_over_rows(declare):
     def auc(answers):
         chances, is_positive = answers.probabilities[..., 1], answers.actual == 1
-        return np.mean(np.sign(chances[is_positive][:, None] - chances[~is_positive])) / 2 + 0.5
+        return Estimate(
+            np.sign(chances[is_positive][:, None] - chances[~is_positive]).mean() / 2 + 0.5
+        )
 
-    declare(name="toy", tasks=(CLASSIFICATION,), compute=auc, higher_is_better=True)
+    declare(name="toy", tasks=(CLASSIFICATION,), formula=auc, higher_is_better=True)
     document, dataset, outputs = linear(BundledData("xor"), "BinaryCrossEntropyWithLogits", 1)
     rows = dataset.split.validation
     logits, classes = outputs(dataset.features[rows])[:, 0], dataset.target[rows]
-    score, usual = evaluate(document, dataset, "validation").scores["toy"]
+    score, usual, *_ = evaluate(document, dataset, "validation").scores["toy"]
     assert score == pytest.approx(np.mean(logits[classes == 1, None] > logits[classes == 0]))
     assert usual.score == 0.5
     with pytest.raises(TypeError, match="a mean over rows"):
