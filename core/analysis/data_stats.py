@@ -9,6 +9,7 @@ import numpy as np
 
 from gradloom.core.analysis.ranges.interval import Interval, array_range
 from gradloom.core.base.dtypes import Array, dtype_for
+from gradloom.core.base.windows import as_windows, held_values
 from gradloom.core.ir.types import TensorType
 
 Key = TypeVar("Key")
@@ -144,25 +145,27 @@ def _plain_stats(array: Array, bounds: Interval) -> DataStats:
 
 
 def _group_stats(arrays: Mapping[Key, Array], rows: int, columns: bool) -> dict[Key, DataStats]:
-    widths = {key: array.nbytes // rows for key, array in arrays.items()}
+    widths = {key: array.size * array.dtype.itemsize // rows for key, array in arrays.items()}
     widest = max((width for width in widths.values() if width <= _WIDEST_SAMPLED_ROW), default=1)
     room = min(max(_SAMPLE_BYTES // widest, _FEWEST_SAMPLED_ROWS), _MOST_SAMPLED_ROWS)
     stats: dict[Key, DataStats] = {}
     extremes: list[int] = []
     rare: list[int] = []
     for key in sorted(arrays, key=widths.__getitem__):  # a target's rows matter most
-        array = arrays[key]
-        lows, highs, holders = _extremes(array, room // 2 if rows > room else 0)
+        array, values = arrays[key], held_values(arrays[key])
+        lows, highs, holders = _extremes(values, room // 2 if rows > room else 0)
+        windows = as_windows(array)
         bounds = array_range(np.concatenate([lows, highs]))
-        known = _plain_stats(array, array_range(array) if bounds.nan else bounds)
-        counts = _class_counts(array, known.range)
-        stats[key] = replace(known, class_counts=tuple(counts.tolist()))
+        known = _plain_stats(values, array_range(values) if bounds.nan else bounds)
+        counts = _class_counts(values, known.range)
+        whole = TensorType(array.shape, known.type.dtype)
+        stats[key] = replace(known, type=whole, class_counts=tuple(counts.tolist()))
         if columns and len(lows) <= _MOST_MEASURED_COLUMNS:
             count = min(max(_MEASURED_ELEMENTS * rows // array.size, 1), _MOST_SAMPLED_ROWS)
             moments = Moments(lows, highs, *_spread(array[_draw(rows, count)]))
             stats[key] = replace(stats[key], moments=moments)
-        extremes += holders
-        if rows > room and array.size == rows and len(counts):
+        extremes += holders if windows is None else windows.holding(holders)
+        if rows > room and array.size == rows and len(counts) and windows is None:
             rare += _rare_rows(array.reshape(rows), counts, room)
     first = [*extremes[:2], *rare[: room // 4], *extremes[2:], *rare[room // 4 :]]
     special = np.array(list(dict.fromkeys(first))[: room // 2], np.int64)

@@ -1,9 +1,11 @@
 """Matches the arrays of a data set, one row an example, with the Inputs that they feed."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from gradloom.core.base.dtypes import Array, as_array, convert, dtype_for
 from gradloom.core.base.errors import DataError, suggestion
+from gradloom.core.base.windows import as_windows
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
 from gradloom.core.ir.types import BatchAxis, Dim, Shape, TensorType, format_shape, shapes_match
@@ -54,6 +56,10 @@ def fit_rows(graph: GraphModel, arrays: Mapping[int, Array]) -> dict[int, Array]
     for node_id, array in arrays.items():
         node = graph.nodes[node_id]
         batch = row_type(node, array_type(array))
+        if (windows := as_windows(array)) is not None:
+            rows = convert(windows.rows, str(batch.dtype), f"'{node.name}'")
+            fitted[node_id] = replace(windows, rows=rows).as_array()
+            continue
         converted = convert(array, str(batch.dtype), f"'{node.name}'")
         fitted[node_id] = converted.reshape(len(array), *batch.lengths[1:])
     counts = {graph.nodes[node_id].name: len(array) for node_id, array in fitted.items()}

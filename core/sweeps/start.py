@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from gradloom.core.base.windows import Windows, blocks_of
 from gradloom.core.data import Dataset
 from gradloom.core.data.encoding import TARGET, as_encoders
 from gradloom.core.document.document import Document
@@ -120,9 +121,10 @@ def _suits_any_weights(document: Document, hyperparameter: Hyperparameter) -> bo
 def _digest(parts: Iterable[object]) -> str:
     digest = hashlib.sha256()
     for part in parts:
-        if isinstance(part, np.ndarray):
+        if isinstance(part, np.ndarray | Windows):
             digest.update(f"{part.dtype}{part.shape}".encode())
-            digest.update(np.ascontiguousarray(part).reshape(-1).view(np.uint8).data)
+            for block in blocks_of(part):
+                digest.update(np.ascontiguousarray(block).reshape(-1).view(np.uint8).data)
         else:
             digest.update(part if isinstance(part, bytes) else ascii(part).encode())
     return digest.hexdigest()

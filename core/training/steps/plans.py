@@ -20,6 +20,7 @@ from gradloom.core.ir.primitives.storage import Assign, Variable
 from gradloom.core.ir.program import Program
 from gradloom.core.ir.types import TensorType
 from gradloom.core.training.steps.answer_tables import AnswerTables, comparison
+from gradloom.core.training.steps.data_variables import DataVariable
 from gradloom.core.training.steps.probes import Watch
 from gradloom.core.training.steps.program import BatchFeeder, StepProgram, StepTables
 from gradloom.core.training.steps.updates import Updater
@@ -34,7 +35,7 @@ _MOST_PLANS = 16
 class Feeds:
     """What a graph's Inputs get, by their ids."""
 
-    data: Mapping[int, Variable]
+    data: Mapping[int, DataVariable]
     stored: Mapping[int, TensorType]
     batch_size: int
     capacity: int

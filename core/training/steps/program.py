@@ -23,6 +23,7 @@ from gradloom.core.nodes.declaration import BatchMetric, NodeBuilder
 from gradloom.core.tasks import METRICS
 from gradloom.core.training.steps.answer_tables import Comparison, store_answers
 from gradloom.core.training.steps.augmentation import augment
+from gradloom.core.training.steps.data_variables import DataVariable
 from gradloom.core.training.steps.probes import Probes, Watch, sum_of_squares
 from gradloom.core.training.steps.updates import Updater
 
@@ -50,7 +51,7 @@ class BatchFeeder(Feeder):
 
     def __init__(
         self,
-        data: Mapping[int, Variable],
+        data: Mapping[int, DataVariable],
         stored: Mapping[int, TensorType],
         rows: Variable,
         augmented: Mapping[int, Augmentation] | None = None,
@@ -72,7 +73,7 @@ class BatchFeeder(Feeder):
             return super().build(b, leaf)
         if self._rows is None:
             self._rows = b.gather(b.read(self._rows_table), b.read(CURSOR))
-        batch = b.gather(b.read(self._data[leaf.key.node_id]), self._rows)
+        batch = self._data[leaf.key.node_id].batch(b, self._rows)
         augmentation = self._augmented.get(leaf.key.node_id)
         if not (augmentation and b.training):
             return batch

@@ -32,6 +32,7 @@ from gradloom.core.training.reports import Measurement
 from gradloom.core.training.steps.answer_tables import AnswerTables
 from gradloom.core.training.steps.bound import BoundSteps, keep_spare, take_spare
 from gradloom.core.training.steps.costs import Costs, estimate_costs
+from gradloom.core.training.steps.data_variables import DataVariable
 from gradloom.core.training.steps.plans import (
     Copying,
     Evaluation,
@@ -110,7 +111,7 @@ class Stepper:
         self._seed = (document.seed + settings.seed * _GOLDEN) % 2**64
         self.capacity = capacity
         self._evaluation = Evaluation(batch_size, evaluates_often)
-        self._data = {n: Variable(("data", n), array_type(array)) for n, array in arrays.items()}
+        self._data = {n: DataVariable.of(n, array) for n, array in arrays.items()}
         stored = {n: array_type(value) for n, value in input_values(document).items()}
         feeds = Feeds(self._data, stored, batch_size, capacity, augmented or {}, units or {})
         self._plans = plans = step_plans(document.graph, feeds)
@@ -157,7 +158,8 @@ class Stepper:
             engine.reserve(self._tables.rows(batch_size))
             self._updater.reserve_tables(engine)
             for node_id, array in arrays.items():
-                (engine.write if self._is_reusable else engine.share)(self._data[node_id], array)
+                for variable, rows in self._data[node_id].contents(array).items():
+                    (engine.write if self._is_reusable else engine.share)(variable, rows)
             for key, value in values.items():
                 engine.write(leaves[key].variable, value)
             if spare or self._start_progress.step:  # or else they are the zeros that they start as
