@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from gradloom.core.base.errors import DataError, FileError, GradloomError
+from gradloom.core.data.readers.frames import Frame, Readable
 from gradloom.core.data.readers.request import PixelScale, ReadRequest
 from gradloom.core.data.table import AmbiguityError, Table
 from gradloom.core.document.sources import Download, Kind, Origin, ReadOptions
@@ -29,28 +30,32 @@ def origin_of(spec: str | Path) -> Origin:
 
 
 def read_table(
-    origin: Origin,
+    origin: Readable,
     reading: ReadOptions | None = None,
     kinds: Mapping[str, Kind] | None = None,
     only: Collection[str] | None = None,
     known_labels: Mapping[str, Collection[str]] | None = None,
     pixel_scale: PixelScale = "fitted",
 ) -> Table:
-    """Reads a file, folder or public set as a Table. `ReadRequest` tells what the options mean."""
+    """Reads a file, folder, public set or DataFrame. `ReadRequest` tells what the options mean."""
     options = reading or ReadOptions(), kinds or {}, only, known_labels or {}, pixel_scale
     with naming(origin):
         if isinstance(origin, Download):
             from gradloom.core.data.readers.downloads import folder_of, read_download
 
             return read_download(origin.name, ReadRequest(folder_of(origin.name), *options))
+        if isinstance(origin, Frame):
+            from gradloom.core.data.readers.tables.frame import read_frame
+
+            return read_frame(origin, ReadRequest(Path(origin.name), *options))
         return _reader_for(format_of(origin))(ReadRequest(origin, *options))
 
 
 @contextmanager
-def naming(origin: Origin) -> Iterator[None]:
+def naming(origin: Readable) -> Iterator[None]:
     """Puts the name of the data before the cause of whatever goes wrong."""
-    name = origin.name if isinstance(origin, Download) else origin
-    failed = f"Cannot use the data in '{name}'."
+    name = f"'{origin if isinstance(origin, Path) else origin.name}'"
+    failed = f"Cannot use the data in {'the DataFrame' if isinstance(origin, Frame) else name}."
     try:
         yield
     except GradloomError as error:

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from gradloom.core.base.errors import DataError, listed
 from gradloom.core.data.readers.files import Format, format_of, naming
+from gradloom.core.data.readers.frames import Frame, Readable
 from gradloom.core.data.table import Table
-from gradloom.core.document.sources import Download, FileData, Origin, ReadOptions
+from gradloom.core.document.sources import Download, FileData, ReadOptions
 
 _ARRAY_FILES: set[Format] = {"npy", "npz", "idx"}
 _TABLES: set[Format] = {"text", "workbook", "parquet"}
@@ -47,7 +48,7 @@ class OptionError(DataError):
 
 
 def require_reading_applies(
-    origin: Origin, reading: ReadOptions, validation_path: Path | None = None
+    origin: Readable, reading: ReadOptions, validation_path: Path | None = None
 ) -> None:
     """Refuses options that suit neither file's format.
 
@@ -100,8 +101,10 @@ def require_source_applies(source: FileData, table: Table, has_validation_share:
         )
 
 
-def _format(origin: Origin) -> Format:
+def _format(origin: Readable) -> Format:
     if isinstance(origin, Download):
         return "folder"
+    if isinstance(origin, Frame):
+        return "parquet"  # whose columns are typed too
     with naming(origin):
         return format_of(origin)

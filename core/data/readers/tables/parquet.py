@@ -26,14 +26,15 @@ _PANDAS_INDEX = "__index_level_0__"
 
 def read(request: ReadRequest) -> Table:
     try:
-        return _read(request)
+        file = pl.scan_parquet(request.path, glob=False, hive_partitioning=False)
+        return read_typed(file, request)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         cause = str(error).partition("\n")[0]
         raise FileError(f"It is not a Parquet file, or is damaged ({cause:.120}).") from None
 
 
-def _read(request: ReadRequest) -> Table:
-    file = pl.scan_parquet(request.path, glob=False, hive_partitioning=False)
+def read_typed(file: pl.LazyFrame, request: ReadRequest) -> Table:
+    """The table of columns that already have types, as those of a DataFrame do too."""
     schema, rows = file.collect_schema(), file.select(pl.len()).collect().item()
     if not rows:
         raise DataError("It has no rows.")
