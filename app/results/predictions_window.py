@@ -1,9 +1,20 @@
 """The model's answers for a file of new rows or pictures."""
 
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 from PySide6.QtCore import QSize
-from PySide6.QtWidgets import QHBoxLayout, QPushButton, QStackedWidget, QVBoxLayout, QWidget
+from PySide6.QtWidgets import (
+    QCheckBox,
+    QHBoxLayout,
+    QPushButton,
+    QStackedWidget,
+    QVBoxLayout,
+    QWidget,
+)
 
 from gradloom.app.session.training.controller import TrainingController
 from gradloom.app.system.text import elided
@@ -18,12 +29,32 @@ from gradloom.app.workers.engine import EngineWorker
 from gradloom.app.workers.import_choices import changed_reading
 from gradloom.app.workers.job import Job
 from gradloom.app.workers.serve import Failure
-from gradloom.core.data.table import counted
+from gradloom.core.base.dtypes import Array
+from gradloom.core.data.table import Column, cell_text, counted
 from gradloom.core.document.sources import ReadOptions
-from gradloom.core.evaluation.predictions import Predictions, predict_file
+from gradloom.core.evaluation.predictions import Columns, Predictions, predict_file
 from gradloom.core.formats.spreadsheet import write_csv
 
 _CSV_FILTER = "CSV tables (*.csv);;All files (*)"
+_predict = partial(predict_file, is_for_viewing=True)
+
+
+class _InputCells(Sequence[str]):
+    """A column of the file. Only the cells that come into view are put into words."""
+
+    def __init__(self, column: Column) -> None:
+        self._column = column
+
+    def __len__(self) -> int:
+        return len(self._column.values)
+
+    def __getitem__(self, rows: Any) -> Any:
+        if isinstance(rows, slice):
+            return [self[row] for row in range(len(self))[rows]]
+        return cell_text(self._column, rows)
+
+    def ranks(self) -> Array:
+        return np.where(self._column.is_missing, np.nan, self._column.values)
 
 
 class PredictionsWindow(ToolWindow):
@@ -43,15 +74,20 @@ class PredictionsWindow(ToolWindow):
         self._table = TextTable("predictions_table", "Predictions")
         self._table.horizontalHeader().setStretchLastSection(True)
         self._table.verticalHeader().hide()
+        self._table.allow_sorting()
+        self._switch = named(QCheckBox("Probabilities"), "show_probabilities", "Probabilities")
+        self._switch.setToolTip("Show and save a column with each class's probability")
         self._warnings = Notes("prediction_warnings", "Warnings")
         self._note = named(label(role="muted", wrap=True), "predictions_note", "Note")
         self._save = named(QPushButton("Save as CSV…", default=True), "save_predictions", "Save")
+        self._save.setToolTip("Save the answers in the order of the file, without the inputs")
         close = named(QPushButton("Close", autoDefault=False), "close_predictions", "Close")
         self._pages = QStackedWidget()
         self._pages.addWidget(self._progress_page)
         self._pages.addWidget(self._table)
         buttons, column = QHBoxLayout(), QVBoxLayout(self)
         buttons.addWidget(self._note, 1)
+        buttons.addWidget(self._switch)
         buttons.addWidget(close)
         buttons.addWidget(self._save)
         column.setContentsMargins(14, 14, 14, 12)
@@ -59,6 +95,7 @@ class PredictionsWindow(ToolWindow):
         column.addWidget(self._pages, 1)
         column.addWidget(self._warnings)
         column.addLayout(buttons)
+        self._switch.toggled.connect(self._fill_table)
         self._save.clicked.connect(self._ask_where_to_save)
         self._progress_page.chosen.connect(self._on_answer)
         for signal in (close.clicked, self._progress_page.activity.cancel_clicked):
@@ -72,7 +109,7 @@ class PredictionsWindow(ToolWindow):
         def start() -> None:
             if self._asked is asked and self.isVisible():
                 document = self._training.workspace.document.without_history()
-                reply = self._engine.run(predict_file, document, *asked)
+                reply = self._engine.run(_predict, document, *asked)
                 self._request.follow(reply, self._show, self._show, "Predicting…")
 
         self._request.cancel()
@@ -89,23 +126,36 @@ class PredictionsWindow(ToolWindow):
         found = self._found = outcome if isinstance(outcome, Predictions) else None
         self._progress_page.explain(outcome if isinstance(outcome, Failure) else None)
         self._pages.setCurrentWidget(self._progress_page if found is None else self._table)
-        self._table.show_columns({} if found is None else found.columns)
+        self._switch.setVisible(found is not None and bool(found.probabilities))
+        self._fill_table()
         self._warnings.show_notes(() if found is None else found.warnings)
         self._save.setEnabled(found is not None)
         self._note.clear()
         if found is not None:
             answers = found.columns[found.answers[0]]
             count = sum(cell is not None for cell in answers)
-            self._note.setText(counted(count, "prediction"))
+            rule = f". By the threshold, {found.threshold}." if found.threshold else ""
+            self._note.setText(counted(count, "prediction") + rule)
             self._save.setFocus()
             if answers and answers[0] is None:  # a series, whose forecast is at its end
                 self._table.scrollToBottom()
+
+    def _answers(self, found: Predictions) -> Columns:
+        return found.with_probabilities if self._switch.isChecked() else found.columns
+
+    def _fill_table(self) -> None:
+        """The inputs come last, so that the answers are in view however many there are."""
+        columns: dict[str, Sequence[object]] = {}
+        if (found := self._found) is not None:
+            columns |= self._answers(found)
+            columns |= {name: _InputCells(column) for name, column in found.inputs.items()}
+        self._table.show_columns(columns)
 
     def _ask_where_to_save(self) -> None:
         def save(path: Path) -> None:
             if self._found is not None:
                 self._note.setText(f"Saving {path.name}…")
-                self._reader.run(write_csv, self._found.columns, path).then(
+                self._reader.run(write_csv, self._answers(self._found), path).then(
                     lambda _: self._note.setText(f"Saved {path.name}."),
                     lambda failure: self._note.setText(failure.message),
                 )

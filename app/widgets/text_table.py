@@ -1,13 +1,15 @@
 """Columns of words and numbers to look at, however many there are, and notes about them."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
+import numpy as np
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, Qt
 from PySide6.QtWidgets import QPlainTextEdit, QTableView
 
 from gradloom.app.system.text import elided, tooltip
 from gradloom.app.widgets.basics import Index, named
+from gradloom.core.base.dtypes import Array
 from gradloom.core.base.formatting import number_text
 
 _Role = Qt.ItemDataRole
@@ -16,11 +18,30 @@ _ROWS_MEASURED = 30
 _MOST_CHARACTERS = 44
 
 
+@runtime_checkable
+class Ranked(Protocol):
+    """Cells that know their own order."""
+
+    def ranks(self) -> Array:
+        """A number for each cell, or NaN for an empty one."""
+
+
 class _Cells(QAbstractTableModel):
     def __init__(self) -> None:
         super().__init__()
         self.names: list[str] = []
         self.columns: list[Sequence[object]] = []
+        self.order: Array | None = None
+        """The rows as they are sorted."""
+
+    def sort(self, column: int, order: Qt.SortOrder = Qt.SortOrder.AscendingOrder) -> None:
+        """Empty cells come last, and equal ones keep their order. Column -1 undoes it."""
+        self.layoutAboutToBeChanged.emit()
+        self.order = None
+        if 0 <= column < len(self.columns):
+            sign = 1 if order == Qt.SortOrder.AscendingOrder else -1
+            self.order = np.argsort(sign * _ranks(self.columns[column]), kind="stable")
+        self.layoutChanged.emit()
 
     def rowCount(self, parent: Index = _TOP) -> int:
         return len(self.columns[0]) if self.columns else 0
@@ -37,7 +58,8 @@ class _Cells(QAbstractTableModel):
     def data(self, index: Index, role: int = _Role.DisplayRole) -> Any:
         if role not in (_Role.DisplayRole, _Role.ToolTipRole):
             return None
-        text = _text(self.columns[index.column()][index.row()])
+        row = index.row() if self.order is None else int(self.order[index.row()])
+        text = _text(self.columns[index.column()][row])
         if role == _Role.DisplayRole:
             return text
         return tooltip(elided(text, 500)) if len(text) > _MOST_CHARACTERS else None
@@ -58,10 +80,24 @@ class TextTable(QTableView):
         self.horizontalHeader().setHighlightSections(False)
         self.horizontalHeader().setTextElideMode(Qt.TextElideMode.ElideRight)
 
+    def allow_sorting(self) -> None:
+        """Sort by a column at a click on its name."""
+        self.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
+        self.horizontalHeader().setSortIndicatorClearable(True)
+        self.horizontalHeader().sortIndicatorChanged.connect(self.clearSelection)
+        self.setSortingEnabled(True)
+
     def show_columns(self, columns: Mapping[str, Sequence[object]]) -> None:
+        """The rows stay sorted by a column that is still there."""
+        header, names = self.horizontalHeader(), list(columns)
+        sorted_by = dict(enumerate(self._cells.names)).get(header.sortIndicatorSection())
         self._cells.beginResetModel()
-        self._cells.names, self._cells.columns = list(columns), list(columns.values())
+        self._cells.names, self._cells.columns = names, list(columns.values())
+        self._cells.order = None
         self._cells.endResetModel()
+        if self.isSortingEnabled():
+            place = names.index(sorted_by) if sorted_by in names else -1
+            self.sortByColumn(place, header.sortIndicatorOrder())
         # Qt would ask the model about every cell, several times over.
         metrics = self.fontMetrics()
         for place, (name, cells) in enumerate(columns.items()):
@@ -88,6 +124,17 @@ class Notes(QPlainTextEdit):
     def _fit(self) -> None:
         lines = min(self.document().lineCount(), self._most_lines)
         self.setFixedHeight(lines * (self.fontMetrics().lineSpacing() + 1) + 11)
+
+
+def _ranks(cells: Sequence[object]) -> Array:
+    if isinstance(cells, Ranked):
+        return cells.ranks()
+    filled = np.array([None if cell == "" else cell for cell in cells], object)
+    try:
+        return filled.astype(np.float64)
+    except ValueError:
+        places = np.unique([_text(cell).casefold() for cell in cells], return_inverse=True)[1]
+        return np.where([cell is None for cell in filled], np.nan, places)
 
 
 def _text(cell: object) -> str:

@@ -12,6 +12,10 @@ from gradloom.core.base.errors import DataError
 
 UNNAMED_CLASSES = "0", "1"
 """The labels of a model that has no preprocessing to name them."""
+STALE_THRESHOLD = (
+    "The weights have changed since the threshold was chosen, so its recall and precision may "
+    "have too. Choose it again."
+)
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,10 @@ class Threshold:
         object.__setattr__(self, "probability", float(given))
 
     def __str__(self) -> str:
-        return f"'{self.positive}' is predicted from a probability of {self.probability:.4g}"
+        return f"'{self.positive}' is predicted from a probability of {self.probability:.10g}"
+
+    def to_dict(self) -> dict[str, object]:
+        return {"positive": self.positive, "probability": self.probability}
 
 
 def weights_checksum(arrays: Iterable[Array]) -> int:

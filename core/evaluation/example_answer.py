@@ -11,6 +11,7 @@ from gradloom.core.base.errors import GraphError, RunError
 from gradloom.core.base.formatting import amount_text
 from gradloom.core.data import Dataset
 from gradloom.core.document.document import Document
+from gradloom.core.document.threshold import confidence_in
 from gradloom.core.evaluation.cases import fixed_sample
 from gradloom.core.evaluation.example import Example
 from gradloom.core.evaluation.predictor import Predictor
@@ -84,12 +85,12 @@ class Answerer:
             raise GraphError(f"'{output.name}' does not give one result for each row.")
         if not np.isfinite(outputs.astype(np.float64)).all():
             raise RunError("The model gives NaN or infinity.")
-        compared = self._compare(example.arrays(self._dataset), outputs[:1])
+        compared = self._compare(document, example.arrays(self._dataset), outputs[:1])
         error = amount_text(float(compared.errors()[0]), 3)
         if compared.is_reconstruction:
             return ExampleAnswer(f"Reconstructed with an error of {error} (RMSE)")
         if compared.confidence is not None:
-            return self._of_classes(compared, example.has_target)
+            return self._of_classes(document, compared, example.has_target)
         if example.has_target and (count := compared.actual.size) > _MOST_NUMBERS_COMPARED:
             return ExampleAnswer(f"{count:,} values, off by {error} (RMSE)")
         digits = 4 if compared.actual.size == 1 else 3
@@ -127,11 +128,13 @@ class Answerer:
             outputs = predictor.outputs({n: part.of(arrays) for n, part in parts.items()})
             if not np.isfinite(outputs.astype(np.float64)).all():
                 raise RunError("The model gives NaN or infinity, so its mistakes cannot be told.")
-            compared = self._compare(arrays, outputs)
+            compared = self._compare(document, arrays, outputs)
             errors.append(compared.errors())
         return np.concatenate(errors), compared.confidence is None
 
-    def _compare(self, arrays: Mapping[str, Array], outputs: Array) -> _Comparison:
+    def _compare(
+        self, document: Document, arrays: Mapping[str, Array], outputs: Array
+    ) -> _Comparison:
         rows = as_used(replace(self._dataset, named_arrays=arrays, naive_forecasts={}), self._graph)
         wanted = rows.features if rows.target is None else rows.target
         actual, confidence = wanted.reshape(len(wanted), -1), None
@@ -143,7 +146,8 @@ class Answerer:
                 # A model may score more classes than a file has. As in `predict`, those never win.
                 known = len(rows.preprocessing.labels) if rows.preprocessing else 0
                 chances = chances.reshape(len(chances), -1, chances.shape[-1])[..., : known or None]
-                outputs, confidence = chances.argmax(-1), chances.max(-1)
+                outputs = document.classify(chances)
+                confidence = confidence_in(outputs, chances)
         if outputs.size != actual.size:
             raise GraphError(
                 f"The graph gives {outputs[0].size:,} values a row, which cannot be compared "
@@ -157,7 +161,9 @@ class Answerer:
             actual = (actual > 0.5).astype(np.int64)
         return _Comparison(actual, predicted, confidence, rows.target is None)
 
-    def _of_classes(self, compared: _Comparison, has_target: bool) -> ExampleAnswer:
+    def _of_classes(
+        self, document: Document, compared: _Comparison, has_target: bool
+    ) -> ExampleAnswer:
         assert compared.confidence is not None
         actual, predicted = compared.actual[0], compared.predicted[0]
         labels = class_labels(self._dataset, int(max(actual.max(), predicted.max())) + 1)
@@ -167,7 +173,10 @@ class Answerer:
         )
         right, remark = int((actual == predicted).sum()), ""
         if len(actual) == 1:
-            remark = f" ({_confidence_text(float(compared.confidence[0, 0]))})"
+            share = float(compared.confidence[0, 0])
+            # Or it would puzzle that the less likely class is the answer.
+            why = ", by the threshold" * (document.threshold is not None and share < 0.5)
+            remark = f" ({_confidence_text(share)}{why})"
         elif has_target:
             remark = f" ({right:,} of {len(actual):,} right)"
         if not has_target:

@@ -1,6 +1,7 @@
 """Predicts for a new file, through the preprocessing that the document was trained with."""
 
-from dataclasses import dataclass
+from collections.abc import Container
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,17 @@ from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import GraphError
 from gradloom.core.data.encoding import TARGET, feed_encoders
 from gradloom.core.data.new_rows import NewRows, read_new_rows
-from gradloom.core.data.table import number_label
+from gradloom.core.data.table import Column, number_label
 from gradloom.core.document.document import Document
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.sources import Origin, ReadOptions
+from gradloom.core.document.threshold import STALE_THRESHOLD, Threshold, confidence_in
 from gradloom.core.evaluation.predictor import Predictor
 from gradloom.core.training.inference.frozen_graph import Inference
 
 Columns = dict[str, list[Any]]
+
+_NO_PROBABILITIES = "This model predicts numbers and not classes, so it has no probabilities."
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +32,20 @@ class Predictions:
     warnings: list[str]
     numbered: dict[str, int | float]
     """The number that each class stands for, if all are numbers."""
+    probabilities: dict[str, Array] = field(default_factory=dict)
+    """By label, if they were asked for: the class's probability in each row, or NaN."""
+    threshold: Threshold | None = None
+    inputs: dict[str, Column] = field(default_factory=dict)
+    """The file's columns that the model read, if they were asked for. Pictures are left out."""
+
+    @property
+    def with_probabilities(self) -> Columns:
+        """The columns, and after them one for each class."""
+        columns = dict(self.columns)
+        for label, values in self.probabilities.items():
+            cells = np.where(np.isnan(values), np.array(None), values)
+            columns |= _as_columns(f"probability {label}", cells)
+        return columns
 
     @property
     def rows(self) -> int:
@@ -49,25 +67,34 @@ def predict_file(
     reading: ReadOptions | None = None,
     device: str | None = None,
     inference: Inference | None = None,
+    *,
+    probabilities: bool = False,
+    is_for_viewing: bool = False,
 ) -> Predictions:
+    """One that `is_for_viewing` has the inputs too, and the probabilities if there are any."""
     predictor = Predictor(document, device, inference)
     predictor.require_trained()
+    if probabilities and predictor.has_known_task and not predictor.is_classifier:
+        raise GraphError(_NO_PROBABILITIES)
     new = read_new_rows(document, predictor.needed, origin, reading or ReadOptions())
     if document.preprocessing is not None:
-        _forecast(predictor, new, document.preprocessing)
+        _forecast(document, predictor, new, document.preprocessing)
     outputs, warnings = predictor.outputs(new.arrays), list(new.warnings)
     if not document.values:
         warnings.insert(0, "The model has not been trained, so its predictions are guesses.")
+    if document.is_threshold_stale:
+        warnings.append(STALE_THRESHOLD)
     fitted, extras = document.preprocessing, {}
     is_finite = np.asarray(np.isfinite(outputs.astype(float)).reshape(len(outputs), -1).all(1))
     if not is_finite.all():
         warnings.append(f"{(~is_finite).sum():,} rows gave NaN or infinity and have no prediction.")
     if predictor.is_classifier:
-        probabilities = _of_known_classes(predictor.probabilities(outputs), fitted)
-        answers = _classes(probabilities, fitted)
-        extras = _as_columns("confidence", probabilities.max(axis=-1).round(4))
-    elif not predictor.has_known_task and outputs.ndim == 2 and outputs.shape[1] > 1:
-        answers = _classes(outputs, None)
+        chances = _of_known_classes(predictor.probabilities(outputs), fitted)
+        classes = document.classify(chances)
+        answers = _classes(classes, fitted)
+        extras = _as_columns("confidence", confidence_in(classes, chances).round(4))
+    elif _are_unexplained_scores(predictor, outputs):
+        answers = _classes(outputs.argmax(-1), None)
         extras = {f"score {n}": cells for n, cells in enumerate(_shortened(outputs).T.tolist())}
         warnings.append(
             "The model does not say what its outputs mean. They are listed as scores, and the "
@@ -76,8 +103,71 @@ def predict_file(
     else:
         answers = _numbers(outputs, fitted)
     results = {name: _by_row(new, cells, is_finite) for name, cells in (answers | extras).items()}
-    identity = {name: cells for name, cells in new.identity.items() if name not in results}
-    return Predictions(identity | results, list(answers), warnings, _numbered(fitted))
+    by_class = {}
+    if probabilities or (is_for_viewing and predictor.is_classifier):
+        found, doubts = class_probabilities(document, predictor, outputs)
+        by_class = {label: _placed(new, values, is_finite) for label, values in found.items()}
+        warnings += doubts
+    taken = {*results}
+    for label, values in by_class.items():
+        taken |= _as_columns(f"probability {label}", values[:1]).keys()
+    identity = {
+        _free_name(name, taken, new.identity): cells for name, cells in new.identity.items()
+    }
+    return Predictions(
+        identity | results,
+        list(answers),
+        warnings,
+        _numbered(fitted),
+        by_class,
+        document.threshold,
+        _inputs(new, taken | identity.keys()) if is_for_viewing else {},
+    )
+
+
+def class_probabilities(
+    document: Document, predictor: Predictor, outputs: Array
+) -> tuple[dict[str, Array], list[str]]:
+    """Each class's probabilities by its label, and warnings about them.
+
+    They have float32's digits, and all digits where rounding would change the predicted class.
+    """
+    if not predictor.is_classifier and not _are_unexplained_scores(predictor, outputs):
+        raise GraphError(_NO_PROBABILITIES)
+    fitted, warnings = document.preprocessing, []
+    exact = _of_known_classes(predictor.probabilities(outputs), fitted)
+    short = _shortened(exact.astype(np.float32))
+    is_changed = document.classify(short) != document.classify(exact)
+    short[is_changed] = exact[is_changed]
+    if not predictor.is_classifier:
+        warnings.append("The probabilities hold only if the outputs are the scores of classes.")
+    elif predictor.names_class(outputs):
+        warnings.append("The model gives a class and no scores, so each probability is 0 or 1.")
+    labels = fitted.labels if fitted else map(str, range(short.shape[-1]))
+    columns = np.moveaxis(short[:, 0] if short.shape[1:-1] == (1,) else short, -1, 0)
+    return dict(zip(labels, columns, strict=True)), warnings
+
+
+def _are_unexplained_scores(predictor: Predictor, outputs: Array) -> bool:
+    return not predictor.has_known_task and outputs.ndim == 2 and outputs.shape[1] > 1
+
+
+def _free_name(name: str, taken: Container[str], others: Container[str]) -> str:
+    """The name of one of the file's columns, with a prefix if an answer has it too."""
+    free = name
+    while free in taken or (free != name and free in others):
+        free = f"input {free}"
+    return free
+
+
+def _inputs(new: NewRows, taken: Container[str]) -> dict[str, Column]:
+    names = set(new.table.names)
+    identifiers = {new.table.find(name) for name in list(new.identity)[1:]}
+    return {
+        _free_name(column.name, taken, names): replace(column, typed=None)
+        for column in new.table.columns
+        if column.values.ndim == 1 and column not in identifiers
+    }
 
 
 def _numbered(fitted: Preprocessing | None) -> dict[str, int | float]:
@@ -89,13 +179,15 @@ def _numbered(fitted: Preprocessing | None) -> dict[str, int | float]:
     return {label: int(x) if x % 1 == 0 else x for label, x in numbers.items() if is_exact}
 
 
-def _forecast(predictor: Predictor, new: NewRows, fitted: Preprocessing) -> None:
+def _forecast(
+    document: Document, predictor: Predictor, new: NewRows, fitted: Preprocessing
+) -> None:
     """Fill the windows beyond the end of a series with the predictions before them."""
     for example in range(len(new.rows) - new.forecasts, len(new.rows) - 1):
         output = predictor.outputs({n: a[example : example + 1] for n, a in new.arrays.items()})
         if predictor.is_classifier:
-            best = _of_known_classes(predictor.probabilities(output), fitted).argmax()
-            output = np.arange(len(fitted.labels)) == best
+            best = document.classify(_of_known_classes(predictor.probabilities(output), fitted))
+            output = np.arange(len(fitted.labels)) == best.reshape(-1, 1)
         ends = np.cumsum([target.width for target in feed_encoders(fitted, TARGET)])
         if output.size == ends[-1]:
             parts = zip(fitted.targets, np.split(output.ravel(), ends[:-1]), strict=True)
@@ -114,8 +206,7 @@ def _of_known_classes(probabilities: Array, fitted: Preprocessing | None) -> Arr
     return probabilities[..., : len(fitted.labels)]
 
 
-def _classes(probabilities: Array, fitted: Preprocessing | None) -> Columns:
-    best = probabilities.argmax(axis=-1)
+def _classes(best: Array, fitted: Preprocessing | None) -> Columns:
     return _as_columns("prediction", np.array(fitted.labels, object)[best] if fitted else best)
 
 
@@ -142,6 +233,13 @@ def _as_columns(name: str, values: Array) -> Columns:
     if flat.shape[1] == 1:
         return {name: flat[:, 0].tolist()}
     return {f"{name} {place}": cells for place, cells in enumerate(flat.T.tolist(), 1)}
+
+
+def _placed(new: NewRows, numbers: Array, is_finite: Array) -> Array:
+    """The numbers in the order of the file, with NaN for a row that has none."""
+    placed = np.full((new.count, *numbers.shape[1:]), np.nan)
+    placed[new.rows[is_finite]] = numbers[is_finite]
+    return placed
 
 
 def _by_row(new: NewRows, cells: list[Any], is_finite: Array) -> list[Any]:

@@ -58,9 +58,8 @@ class Predictor:
         if fitted is not None:
             self.is_classifier = TASKS[fitted.task].predicts_classes
         else:
-            self.is_classifier = (
-                not self._is_fitted_as_number if scored else maker.type == "Softmax"
-            )
+            has_classes = maker.type == "Softmax" or document.threshold is not None
+            self.is_classifier = not self._is_fitted_as_number if scored else has_classes
         self.has_known_task = fitted is not None or bool(graph.losses())
 
     def require_trained(self) -> None:
@@ -95,7 +94,7 @@ class Predictor:
             scores = scores.reshape(len(scores), math.prod(scores.shape[1:]), 1)
         else:
             scores = np.moveaxis(scores, self._readout.class_axis, -1)
-        if scores.shape[-1] == 1 and (outputs.dtype.kind in "iub" or self._is_fitted_as_number):
+        if scores.shape[-1] == 1 and self._gives_class_numbers(outputs):
             count = self._classes or max(int(np.nan_to_num(scores).max(initial=0)) + 1, 2)
             subject = f"Reading '{self._output.name}' as one of {count:,} classes"
             require_memory(scores.nbytes * count, subject)
@@ -108,6 +107,18 @@ class Predictor:
         with np.errstate(all="ignore"):
             weights = np.exp(scores - scores.max(-1, keepdims=True))
             return np.asarray(weights / weights.sum(-1, keepdims=True))
+
+    def names_class(self, outputs: Array) -> bool:
+        """Whether the output is the number of a class, and so tells no probability."""
+        return outputs[:1].size == 1 and self._gives_class_numbers(outputs)
+
+    def _gives_class_numbers(self, outputs: Array) -> bool:
+        if outputs.dtype.kind in "iub":
+            return True
+        # A Sigmoid that was fitted to 0 and 1 by squared error estimates a probability too.
+        return self._is_fitted_as_number and not (
+            self._classes == 2 and self._readout.are_probabilities
+        )
 
     @cached_property
     def _readout(self) -> Readout:

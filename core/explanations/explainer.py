@@ -159,7 +159,7 @@ class Explainer:
         """A focus that an edit has left out of range gives way to the usual one."""
         place = focus.place if focus.place < len(self.places) else 0
         values = self.answers(row)[0, place]
-        predicted = int(values[: self._known_classes or None].argmax())
+        predicted = int(self.network.classify(values[: self._known_classes or None]))
         label = focus.label if focus.label is not None and focus.label < len(values) else predicted
         return Answer(float(values[label]), self.places, place, self.labels, label, predicted)
 

@@ -84,6 +84,10 @@ class Network:
         """(rows, places, classes)."""
         return self._run("answers", feeds)[1]["answers"].astype(np.float64)
 
+    def classify(self, probabilities: Array) -> Array:
+        """The predicted classes, under the threshold of the document that it follows."""
+        return self._document.classify(probabilities)
+
     def gradients(self, feeds: Feeds, place: int, label: int) -> dict[int, Array]:
         """Of each row's answer, for each Input that it has a gradient for."""
         _, results = self._run("answer gradients", feeds, (place, label))

@@ -158,7 +158,7 @@ class FurtherFile(Subject):
         for earlier in range(len(new.rows) - new.forecasts, example):
             (answers,) = self.explainer.network.answers(self._feeds(np.array([earlier])))
             if self.explainer.labels:
-                answers = np.arange(widths[0]) == answers[0, : widths[0]].argmax()
+                answers = np.arange(widths[0]) == self._document.classify(answers[0, : widths[0]])
             if answers.size == sum(widths):
                 parts = zip(targets, split_columns(answers, widths), strict=True)
                 new.feed_back(earlier, {target.name: part[0] for target, part in parts})

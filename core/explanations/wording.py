@@ -60,7 +60,9 @@ def _answer_text(answer: Answer) -> str:
         return f"The model puts {name} at {value}"
     about = f"For {answer.places[answer.place]}, the" if len(answer.places) > 1 else "The"
     if answer.label == answer.predicted:
-        return f"{about} model says {name} ({value})"
+        # Of two classes, only a threshold makes the less likely one the answer.
+        why = ", by the threshold" * (len(answer.labels) == 2 and answer.value < 0.5)
+        return f"{about} model says {name} ({value}{why})"
     return f"{about} model puts the chance of {name} at {value}"
 
 

@@ -46,16 +46,21 @@ def labels_of(prediction: Prediction, count: int) -> Sequence[str]:
 
 def likeliest_classes(
     probabilities: Array,
+    predicted: Array,
     scores: Array | None,
     actual: Array | None,
     labels: Sequence[str],
     detail: Detail,
 ) -> ClassScores:
-    """The classes of one of the answers: the first that is wrong, or else the last."""
+    """The classes of one of the answers: the first that is wrong, or else the last.
+
+    The predicted class leads, though under a threshold it may not be the likeliest.
+    """
     steps = len(probabilities)
-    wrong = [] if actual is None else np.flatnonzero(probabilities.argmax(1) != actual).tolist()
+    wrong = [] if actual is None else np.flatnonzero(predicted != actual).tolist()
     step = wrong[0] if wrong else steps - 1
-    order = np.argsort(-probabilities[step], kind="stable")[: detail.classes].tolist()
+    is_other = np.arange(probabilities.shape[1]) != predicted[step]
+    order = np.lexsort((-probabilities[step], is_other))[: detail.classes].tolist()
     true = None if actual is None else int(actual[step])
     if true is not None and true not in order and 0 <= true < probabilities.shape[1]:
         order[-1] = true
@@ -69,10 +74,10 @@ def likeliest_classes(
 
 
 def chosen_classes(
-    probabilities: Array, actual: Array | None, labels: Sequence[str], detail: Detail
+    predicted: Array, actual: Array | None, labels: Sequence[str], detail: Detail
 ) -> NamedValues:
     """The class of each step, above the true ones."""
-    rows = [probabilities.argmax(1), *([] if actual is None else [actual])]
+    rows = [predicted, *([] if actual is None else [actual])]
     texts = (
         joined([labels[n] if 0 <= n < len(labels) else str(n) for n in row.tolist()], detail)
         for row in rows

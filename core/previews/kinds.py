@@ -10,6 +10,7 @@ import numpy as np
 from gradloom.core.base.dtypes import Array
 from gradloom.core.document.document import Document
 from gradloom.core.document.leaves import required_value
+from gradloom.core.document.threshold import confidence_in
 from gradloom.core.evaluation.units import in_own_units
 from gradloom.core.graph.keys import Path
 from gradloom.core.ir.program import Value
@@ -192,15 +193,19 @@ class Computed:
         if truth is not None and truth.size == len(probabilities):
             view = prediction.truth
             actual = _classes(view.in_own_units(truth) if isinstance(view, DataView) else truth)
+        predicted = self.document.classify(probabilities)
         if is_output and len(probabilities) > 1:
-            return answers.chosen_classes(probabilities, actual, labels, self.detail)
+            return answers.chosen_classes(predicted, actual, labels, self.detail)
         if is_output and (many := self._over_plane(subject, prediction)) is not None:
             shares = answers.class_probabilities(many, prediction, are_probabilities)
-            answer = f"{labels[int(probabilities.argmax())]} ({probabilities.max():.0%})"
-            return self._decision_map(shares.argmax(1), shares.max(1), tuple(labels), answer)
+            answer = f"{labels[predicted[0]]} ({probabilities[0, predicted[0]]:.0%})"
+            cells = self.document.classify(shares)
+            return self._decision_map(cells, confidence_in(cells, shares), tuple(labels), answer)
         is_raw = not are_probabilities and prediction.kind == "classes"
         scores = answers.class_scores(row, prediction) if is_raw else None
-        return answers.likeliest_classes(probabilities, scores, actual, labels, self.detail)
+        return answers.likeliest_classes(
+            probabilities, predicted, scores, actual, labels, self.detail
+        )
 
     def _numbers(self, subject: Subject, prediction: Prediction, row: Array) -> Preview | None:
         if not np.isfinite(row).all():

@@ -85,7 +85,7 @@ class Bars:
 
 @dataclass(frozen=True, eq=False)
 class ClassScores:
-    """The likeliest classes, in order, and then the true one if it is not among them."""
+    """The predicted class, the next likeliest, and then the true one if it is not among them."""
 
     labels: tuple[str, ...]
     probabilities: Array

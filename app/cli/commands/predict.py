@@ -27,6 +27,9 @@ def predict(
     out: Annotated[
         Path | None, typer.Option(metavar="CSV", help="Save the table instead of printing it.")
     ] = None,
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="Add a column with each class's probability.")
+    ] = False,
     device: Device = None,
     force: Force = False,
     as_json: AsJson = False,
@@ -42,19 +45,25 @@ def predict(
     if output is not None:
         output.check(_objection, [file, data, reading.labels, *files_of(document.data_source)])
     with reading_data():
-        predictions = predict_file(document, fetched(data), reading, device)
+        predictions = predict_file(
+            document, fetched(data), reading, device, probabilities=probabilities
+        )
+    columns, threshold = predictions.with_probabilities, predictions.threshold
     for warning in predictions.warnings:
         warn(warning)
+    if threshold is not None:
+        say(f"By the saved threshold, {threshold}.")
     if output is not None:
         output.check(_objection)
-        write_csv(predictions.columns, output.path)
+        write_csv(columns, output.path)
         say(f"Saved {counted(predictions.rows, 'row')} in '{out}'.")
     if as_json:
-        names, rows = predictions.columns, zip(*predictions.columns.values(), strict=True)
-        listed = [dict(zip(names, row, strict=True)) for row in rows]
-        print_json({"predictions": listed, "warnings": predictions.warnings})
+        rows = zip(*columns.values(), strict=True)
+        listed = [dict(zip(columns, row, strict=True)) for row in rows]
+        saved = {} if threshold is None else {"threshold": threshold.to_dict()}
+        print_json({"predictions": listed, **saved, "warnings": predictions.warnings})
     elif out is None:
-        sys.stdout.write(csv_text(predictions.columns))
+        sys.stdout.write(csv_text(columns))
 
 
 def _objection(path: Path) -> str | None:

@@ -27,7 +27,9 @@ def paint_decision_map(sheet: Sheet, rect: QRectF, preview: DecisionMap) -> None
     strength = np.full(surface.predicted.shape, 0.5)
     if surface.confidence is not None:
         chance = 1 / max(len(surface.labels), 2)
-        strength = 0.08 + 0.37 * np.nan_to_num((surface.confidence - chance) / (1 - chance))
+        # Under a threshold, the predicted class may be less likely than chance.
+        lead = np.nan_to_num((surface.confidence - chance) / (1 - chance)).clip(0)
+        strength = 0.08 + 0.37 * lead
     ground = tinted(theme().field, _colors(surface, surface.predicted), strength.clip(0, 1))
     sheet.image(area, image_of(ground[::-1]), is_smooth=True)
     _paint_rows(sheet, area, surface)

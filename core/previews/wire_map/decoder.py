@@ -73,7 +73,7 @@ class Decoder:
             given = {self._variable: np.broadcast_to(row.reshape(alone), shape)}
             return self._plan.run(document, version, given)[:1]
 
-    def preview(self, output: Array) -> Preview:
+    def preview(self, document: Document, output: Array) -> Preview:
         if not np.isfinite(output.astype(np.float64)).all():
             raise RunError(f"'{self._name}' is NaN or infinity at this point.")
         dataset, predictor = self._dataset, self._predictor
@@ -83,9 +83,10 @@ class Decoder:
             if target.is_target:
                 labels = class_labels(dataset, chances.shape[-1])
                 chances = chances.reshape(-1, chances.shape[-1])
+                predicted = document.classify(chances)
                 if len(chances) > 1:
-                    return chosen_classes(chances, None, labels, SMALL)
-                return likeliest_classes(chances, None, None, labels, SMALL)
+                    return chosen_classes(predicted, None, labels, SMALL)
+                return likeliest_classes(chances, predicted, None, None, labels, SMALL)
             output = chances[..., -1]  # each feature is redrawn as a yes or no
         for view in (target, features):
             if view.size == output.size and not view.holds_classes:

@@ -110,7 +110,7 @@ class Mapper:
     def decode(self, document: Document, version: int, point: tuple[float, float]) -> Preview:
         output = self.output_at(document, version, point)
         assert isinstance(self._decoder, Decoder)
-        return self._decoder.preview(output)
+        return self._decoder.preview(document, output)
 
     def _make_decoder(self, document: Document) -> Decoder | str:
         if self._width > _MOST_COLUMNS:
