@@ -4,7 +4,7 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, suggestion
-from gradloom.core.tasks.metric import METRICS, Metric
+from gradloom.core.tasks.metric import BALANCED_ACCURACY, METRICS, Metric, metrics_of
 from gradloom.core.tasks.task import Task
 
 _RARE = 4
@@ -20,16 +20,12 @@ def known_metric(name: object) -> Metric:
     return METRICS[name]
 
 
-def metrics_for(task: Task) -> list[str]:
-    return [name for name, metric in METRICS.items() if task in metric.tasks]
-
-
 def serving_metric(name: str, task: Task) -> Metric:
     """The metric of this name, which must serve the task."""
     if task not in (metric := known_metric(name)).tasks:
         raise DataError(
             f"The metric {name} cannot score {task.name}, which is this model's task. "
-            f"Choose one of {', '.join(metrics_for(task))}."
+            f"Choose one of {', '.join(other.name for other in metrics_of(task))}."
         )
     return metric
 
@@ -50,6 +46,6 @@ def headline_metric(task: Task, chosen: str | None, target: Array | None) -> Met
     if chosen in METRICS and task in METRICS[chosen].tasks:
         return METRICS[chosen]
     if task.predicts_classes and target is not None and has_rare_class(target):
-        is_binary = len(np.unique(target)) == 2
-        return METRICS["average_precision" if is_binary else "balanced_accuracy"]
+        # Average precision is blind to the decisions: it is the same at a recall of 20% and 72%.
+        return BALANCED_ACCURACY
     return METRICS[task.metric]
