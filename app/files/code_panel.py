@@ -17,7 +17,7 @@ from gradloom.core.exchange.pytorch import Listing, Subject, list_source
 from gradloom.core.exchange.pytorch.spelling import comment
 from gradloom.core.graph.journal import Change
 
-_SETTINGS_SHOWN = ("training", "preprocessing")
+_SETTINGS_SHOWN = ("training", "preprocessing", "threshold")
 
 
 class CodePanel(QWidget):

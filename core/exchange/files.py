@@ -9,6 +9,7 @@ from pathlib import Path
 
 from gradloom.core.base.errors import FileError
 from gradloom.core.document.document import Document
+from gradloom.core.document.threshold import STALE_THRESHOLD
 from gradloom.core.document.untrained import untrained_notes
 from gradloom.core.exchange import provenance
 from gradloom.core.exchange.neuzephyr.parsing import is_neuzephyr
@@ -143,7 +144,8 @@ def write_model(
     # The main file comes last, so that it never refers to a companion that is not there.
     for output in reversed(outputs):
         output.write(provenance.marked(contents[output.path], formats[output.path], is_trained))
-    return Written(list(formats), untrained + exported.notes, exported.difference)
+    stale = [STALE_THRESHOLD] * (format_name != NATIVE and document.is_threshold_stale)
+    return Written(list(formats), untrained + exported.notes + stale, exported.difference)
 
 
 def objection(

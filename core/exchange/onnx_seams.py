@@ -1,4 +1,4 @@
-"""Where an exported model's preprocessing meets its graph, so that opening it can part them."""
+"""Where an export's preprocessing and threshold meet its graph, so that opening can part them."""
 
 import hashlib
 from collections.abc import Mapping
@@ -11,6 +11,7 @@ from onnx import helper
 
 from gradloom.core.base.errors import GradloomError
 from gradloom.core.document.preprocessing import Preprocessing
+from gradloom.core.document.threshold import Threshold
 from gradloom.core.exchange.onnx_wiring import nodes_needed
 from gradloom.core.formats.graph_file.data_entries import (
     PreprocessingEntry,
@@ -20,6 +21,7 @@ from gradloom.core.formats.graph_file.data_entries import (
 from gradloom.core.nodes import NODE_TYPES
 
 SEAMS_KEY = "gradloom.preprocessing"
+_THRESHOLD_KEY = "gradloom.threshold"
 
 
 class InputSeam(msgspec.Struct):
@@ -37,6 +39,14 @@ class _Seams(msgspec.Struct):
     inputs: dict[str, InputSeam]
     outputs: dict[str, str]
     """The tensor that each was restored from."""
+
+
+class _ThresholdSeam(msgspec.Struct):
+    digest: str
+    positive: str
+    probability: float
+    outputs: list[str]
+    """Those that were added to apply it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +80,38 @@ def part_model(model: onnx.ModelProto) -> Parted | None:
         return Parted(_without_preprocessing(model, seams), fitted, settings)
     except (msgspec.DecodeError, GradloomError, LookupError, ValueError, RecursionError):
         return None
+
+
+def threshold_metadata(
+    graph: onnx.GraphProto, threshold: Threshold, outputs: list[str]
+) -> dict[str, str]:
+    seam = _ThresholdSeam(_digest(graph), threshold.positive, threshold.probability, outputs)
+    return {
+        "threshold": repr(threshold.probability),
+        "positive": threshold.positive,
+        _THRESHOLD_KEY: msgspec.json.encode(seam).decode(),
+    }
+
+
+def part_threshold(
+    whole: onnx.ModelProto, rest: onnx.ModelProto
+) -> tuple[onnx.ModelProto, Threshold | None]:
+    """The `rest` of a model and its threshold apart, if the `whole` is an unchanged export."""
+    texts = [entry.value for entry in whole.metadata_props if entry.key == _THRESHOLD_KEY]
+    try:
+        seam = msgspec.json.decode(texts[0], type=_ThresholdSeam)
+        threshold = Threshold(seam.positive, seam.probability)
+    except (msgspec.DecodeError, GradloomError, LookupError, ValueError, RecursionError):
+        return rest, None
+    outputs = [output for output in rest.graph.output if output.name not in seam.outputs]
+    if not outputs or seam.digest != _digest(whole.graph):
+        return rest, None
+    model = onnx.ModelProto()
+    model.CopyFrom(rest)
+    del model.graph.output[:], model.graph.node[:]
+    model.graph.output.extend(outputs)
+    model.graph.node.extend(nodes_needed(rest.graph.node, {output.name for output in outputs}))
+    return model, threshold
 
 
 def _digest(graph: onnx.GraphProto) -> str:

@@ -9,6 +9,7 @@ from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import GraphError, listed
 from gradloom.core.document.document import Document
 from gradloom.core.document.leaves import fill_leaf, input_leaf, input_values
+from gradloom.core.exchange.decision import left_out
 from gradloom.core.exchange.neuzephyr.parsing import parse
 from gradloom.core.exchange.neuzephyr.reference import DEFAULTS, ENDS, LOSSES, compute
 from gradloom.core.exchange.neuzephyr.subset import (
@@ -52,6 +53,7 @@ def write_neuzephyr(document: Document, name: str) -> Exported:
         notes.append("NeuZephyr's backward pass needs exactly one Output or loss.")
     if document.preprocessing is not None:
         notes.append("The file holds no preprocessing, so inputs must be prepared before.")
+    notes += left_out(document.threshold, "The file holds no threshold.")
     text = _text(held, names, values, _gradients(document, held, values)).encode()
     return Exported({name: text}, notes, _difference(text, [values[h.node.id] for h in held]))
 

@@ -15,6 +15,8 @@ from gradloom.core.data.summary import input_feeds
 from gradloom.core.document.document import Document
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.sources import FileData
+from gradloom.core.exchange.decision import decision_of, unreadable
+from gradloom.core.exchange.onnx_export.decision import write_decision
 from gradloom.core.exchange.onnx_export.program import Translator
 from gradloom.core.exchange.onnx_export.units import Units
 from gradloom.core.exchange.onnx_export.verification import compare, sample_feeds
@@ -26,7 +28,7 @@ from gradloom.core.exchange.onnx_export.writer import (
     element_type,
     plain,
 )
-from gradloom.core.exchange.onnx_seams import SEAMS_KEY, InputSeam, seams_text
+from gradloom.core.exchange.onnx_seams import SEAMS_KEY, InputSeam, seams_text, threshold_metadata
 from gradloom.core.exchange.outcomes import Exported
 from gradloom.core.graph.keys import LeafKey
 from gradloom.core.graph.records import NodeRecord
@@ -78,6 +80,9 @@ class _Export:
                 wish = f"{end.name}.{place}" if isinstance(result, tuple) else end.name
                 self._outputs[self._w.tensors.claim(wish)] = value
         self._target = _target_units(document, self._lowered.results[prediction.id,])
+        self._decision = decision_of(document)
+        self._decided: list[str] = []
+        """The names of the outputs that apply the threshold."""
 
     def model(self, title: str) -> onnx.ModelProto:
         w, lowered, values = self._w, self._lowered, list(self._outputs.values())
@@ -94,15 +99,22 @@ class _Export:
                 result = self._target.write_restoring(w, result, value.type.lengths[1:], dtype)
             w.add_many("Identity", [w.cast(result, dtype) if dtype in HALVES else result], [name])
             outputs.append(described(name, TensorType(value.shape, dtype)))
+        if self._decision is not None:
+            added = write_decision(w, self._decision, results[0], values[0].shape[0])
+            outputs, self._decided = outputs + added, [output.name for output in added]
         model = onnx.helper.make_model(
             w.graph(title, outputs),
             ir_version=IR_VERSION,
             opset_imports=[onnx.helper.make_opsetid("", OPSET)],
             producer_name="Gradloom",
         )
+        metadata = {}
         if (fitted := self._document.preprocessing) is not None:
             seams = seams_text(model.graph, fitted, self._seams, restored)
-            onnx.helper.set_model_props(model, self._metadata(fitted) | {SEAMS_KEY: seams})
+            metadata |= self._metadata(fitted) | {SEAMS_KEY: seams}
+        if self._decision is not None:
+            metadata |= threshold_metadata(model.graph, self._decision.threshold, self._decided)
+        onnx.helper.set_model_props(model, metadata)
         return model
 
     def _write_input(self, node: NodeRecord) -> str:
@@ -142,6 +154,13 @@ class _Export:
             notes.append("No preprocessing is included, since none has been fitted. Train first.")
         if any(units.has_labels for units in self._units.values()):
             notes.append("A category goes in as the index of its label, counted from 0.")
+        if self._decision is None:
+            return notes + unreadable(self._document.threshold)
+        label, probabilities = self._decided
+        notes.append(
+            f"The output '{label}' gives the index of each row's class by the threshold: "
+            f"{self._decision.threshold}. The output '{probabilities}' gives each class's."
+        )
         return notes
 
     def trial(self, data: bytes) -> tuple[float | None, list[str]]:

@@ -72,6 +72,7 @@ def compare(
     results, notes = _run(model, feeds)
     if results is None:
         return None, notes
+    results = results[: len(expected)]  # the canvas has no outputs for a threshold
     differences = [_difference(*pair) for pair in zip(results, expected, strict=True)]
     tolerance = max(_TOLERANCES.get(str(dtype), _TOLERANCE) for dtype in dtypes)
     if any(d > tolerance * _size(wanted) for d, wanted in zip(differences, expected, strict=True)):

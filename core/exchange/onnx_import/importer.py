@@ -11,7 +11,7 @@ from textwrap import shorten
 import onnx
 
 from gradloom.core.base.dtypes import DTYPES, Array
-from gradloom.core.base.errors import FileError
+from gradloom.core.base.errors import DataError, FileError
 from gradloom.core.base.limits import MAX_RANK
 from gradloom.core.exchange.onnx_import.assembly import DocumentWriter
 from gradloom.core.exchange.onnx_import.builder import BATCH, DraftBuilder, FixedBatchError
@@ -25,7 +25,7 @@ from gradloom.core.exchange.onnx_import.values import (
     StaticValue,
     UnsupportedError,
 )
-from gradloom.core.exchange.onnx_seams import SEAMS_KEY, part_model
+from gradloom.core.exchange.onnx_seams import SEAMS_KEY, part_model, part_threshold
 from gradloom.core.exchange.outcomes import Imported
 
 _CONVERTING = "elementwise functions layers loops recurrence reductions resizing shapes windows"
@@ -133,19 +133,27 @@ def fed_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
 
 
 def import_model(model: onnx.ModelProto, folder: Path) -> Imported:
-    if (parted := part_model(model)) is None:
-        translation, notes = _translate(model, folder)
-        return Imported(translation.assembly.document, notes + _about_metadata(model))
-    translation, notes = _translate(parted.model, folder)
+    parted = part_model(model)
+    rest, threshold = part_threshold(model, model if parted is None else parted.model)
+    translation, notes = _translate(rest, folder)
     document = translation.assembly.document
-    document.preprocessing = parted.preprocessing
-    for name, settings in parted.settings.items():
-        if name in translation.inputs:
-            document.set_settings(translation.assembly.ids[translation.inputs[name]], settings)
-    notes.append(
-        "The model's preprocessing is the document's again, and no part of the graph. Files go "
-        "through it; arrays go in and come out scaled, as in the graph that was exported."
-    )
+    if parted is None:
+        notes += _about_metadata(model)
+    else:
+        document.preprocessing = parted.preprocessing
+        for name, settings in parted.settings.items():
+            if name in translation.inputs:
+                document.set_settings(translation.assembly.ids[translation.inputs[name]], settings)
+        notes.append(
+            "The model's preprocessing is the document's again, and no part of the graph. Files go "
+            "through it; arrays go in and come out scaled, as in the graph that was exported."
+        )
+    if threshold is not None:
+        try:
+            document.threshold = threshold
+            notes.append(f"The model's threshold is the document's again: {threshold}.")
+        except DataError as error:
+            notes.append(f"The model's threshold is left out. {error}")
     return Imported(document, notes)
 
 

@@ -8,6 +8,8 @@ from gradloom.core.document.document import Document
 from gradloom.core.document.leaves import input_values
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.state import TrainingSettings
+from gradloom.core.exchange.decision import decision_of
+from gradloom.core.exchange.pytorch.deciding import deciding
 from gradloom.core.exchange.pytorch.model import Classes, write_classes
 from gradloom.core.exchange.pytorch.preparing import preparation
 from gradloom.core.exchange.pytorch.script import script
@@ -42,6 +44,8 @@ class Subject:
     """Of the data or the value that each Input has, if any."""
     training: TrainingSettings
     preprocessing: Preprocessing | None
+    thresholded: Document | None = None
+    """The document without its tensors, if it has a threshold."""
 
     @classmethod
     def of(
@@ -53,9 +57,9 @@ class Subject:
         """`fitted` serves until training has settled the preprocessing."""
         types = {node_id: array_type(value) for node_id, value in input_values(document).items()}
         preprocessing = document.kept_preprocessing or fitted or document.preprocessing
-        return cls(
-            document.graph, {**types, **(data_types or {})}, document.training, preprocessing
-        )
+        types |= data_types or {}
+        thresholded = document.without_history(tensors=False) if document.threshold else None
+        return cls(document.graph, types, document.training, preprocessing, thresholded)
 
 
 @dataclass(frozen=True)
@@ -76,8 +80,10 @@ def list_source(subject: Subject) -> Listing:
 
 def assemble(subject: Subject, classes: Classes) -> Listing:
     fitted = subject.preprocessing
+    decision = decision_of(subject.thresholded) if subject.thresholded else None
     rest = [
         *(preparation(fitted, subject.graph) if fitted else ()),
+        *(deciding(decision) if decision else ()),
         *script(classes, subject.training),
     ]
     body = [*classes.lines, *map(SourceLine, rest)]

@@ -10,6 +10,7 @@ from gradloom.core.base.limits import require_memory
 from gradloom.core.document.document import Document
 from gradloom.core.document.leaves import required_value
 from gradloom.core.document.sources import FileData
+from gradloom.core.exchange.decision import decision_of, left_out, unreadable
 from gradloom.core.exchange.outcomes import Exported
 from gradloom.core.exchange.pytorch.listing import EMPTY, Subject, assemble
 from gradloom.core.exchange.pytorch.model import Classes, write_classes
@@ -27,6 +28,12 @@ def write_pytorch(document: Document, name: str) -> Exported:
     stem = name[:-3] if name.lower().endswith(".py") else name
     if stem in _IMPORTED:
         notes.append(f"This file hides Python's module '{stem}'. Export it under another name.")
+    if decision_of(document) is None:
+        notes += unreadable(document.threshold)
+    else:
+        notes.append(
+            f"The script's classify(model(...)) applies the threshold: {document.threshold}."
+        )
     files = {
         name if stem != name else f"{stem}.py": assemble(subject, classes).source.encode(),
         f"{stem}.safetensors": _state_dict(document, classes),
@@ -36,7 +43,9 @@ def write_pytorch(document: Document, name: str) -> Exported:
 
 def write_safetensors(document: Document, name: str) -> Exported:
     """The state dict of the module that `write_pytorch` writes."""
-    return Exported({name: _state_dict(document, _complete_classes(_subject(document)[0]))})
+    weights = _state_dict(document, _complete_classes(_subject(document)[0]))
+    notes = left_out(document.threshold, "The file holds only weights, and no threshold.")
+    return Exported({name: weights}, notes)
 
 
 def _subject(document: Document) -> tuple[Subject, list[str]]:
