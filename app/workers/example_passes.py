@@ -171,7 +171,7 @@ def _meaning(model: LiveModel, path: Path, array: Array) -> tuple[tuple[str, ...
             names = (class_labels(dataset, 0)[array.item()],) if is_one else ()
         elif part.encoders:
             names = tuple(
-                c.name + "".join(f": {x}" for x in (c.label, c.place) if x is not None)
+                c.name + "".join(f": {x}" for x in (c.label, c.place, c.part) if x is not None)
                 for c in column_names(part.encoders)
             )
         elif is_like_features:

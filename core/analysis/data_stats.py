@@ -36,9 +36,13 @@ class ColumnName(NamedTuple):
     mean: float = 0.0
     deviation: float = 1.0
     """The file holds `value * deviation + mean`."""
+    part: str | None = None
+    """What it tells of a date, such as Monday."""
 
     @property
     def title(self) -> str:
+        if self.part is not None:
+            return f"{self.name!r:.80} ({self.part})"
         return f"{self.name!r:.80}" + ("" if self.place is None else f"[{self.place}]")
 
 

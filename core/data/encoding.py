@@ -124,6 +124,9 @@ def column_names(encoders: Sequence[Encoder]) -> tuple[ColumnName, ...]:
         if encoder.classes:
             names += [ColumnName(encoder.name, label) for label in encoder.classes]
             continue
+        if encoder.place_names:
+            names += [ColumnName(encoder.name, part=part) for part in encoder.place_names]
+            continue
         width = row_shape(encoders)[-1] if len(encoders) == 1 else encoder.width
         t = encoder.transform
         figures = (t.mean, t.deviation) if isinstance(t, Affine) else (0.0, 1.0)

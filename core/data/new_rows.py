@@ -176,7 +176,7 @@ def _encoded(
     for name, encoder in encoders.items():
         column = columns[name]
         rows = known if any(column is target for target in targets) else order
-        warnings += encoder.warnings(replace(column, values=column.values[rows]), fitted.window > 0)
+        warnings += encoder.warnings(column.take(rows), fitted.window > 0)
     identity = _identity(table, identifiers + time)
     forecasts = min(table.rows - len(known), len(ends))
     return NewRows(

@@ -16,6 +16,7 @@ from gradloom.core.data.identifiers import (
 )
 from gradloom.core.data.splits.holdouts import propose_holdout
 from gradloom.core.data.table import Column, Table, fold
+from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.sources import ColumnUse, FileData, Role
 from gradloom.core.tasks import CLASSIFICATION, RECONSTRUCTION, REGRESSION, Task
 
@@ -25,6 +26,8 @@ _IDENTIFIER = "It looks like an identifier."
 _COUNTS_ROWS = "It counts the rows."
 _SERIAL = "It looks like a serial number."
 _GROUPS = "It groups the rows."
+_DATES = "It holds dates."
+_DOUBTFUL_DATES = "Its dates could have the day or the month first. Choose the order to use them."
 _MOST_WHOLE_CLASSES = 20
 _MOST_NUMBERED_CLASSES = 1000
 _MOST_ONE_HOT = 200
@@ -70,6 +73,14 @@ def propose(table: Table, source: FileData) -> Proposal:
             roles |= dict.fromkeys(counters, "feature")
         elif [column.is_number for column in targets] == [True]:  # it can only be a series
             window = min(_DEFAULT_WINDOW, max(table.rows // 8, 1))
+    # Pictures and arrays keep their shape only on their own, and a series has its own calendar.
+    is_plain = all(c.values.ndim == 1 for c in table.columns if roles[c.name] != "ignore")
+    if targets and is_plain and not window:
+        for column in (c for c in free if reasons.get(c.name) == _DATES and c.name not in chosen):
+            if why := _reason_against_dates(column):
+                reasons[column.name] = why
+            else:
+                roles[column.name] = "feature"
     identifiers = {c.name for c in unused if _identifies(c, found[c.name])}
     proposed = replace(
         source,
@@ -85,8 +96,19 @@ def propose(table: Table, source: FileData) -> Proposal:
     proposed = propose_holdout(table, proposed)
     dates = [column.name for column in table.columns if column.is_date]
     if dates and proposed.holdout.ordered:
-        reasons[proposed.holdout.drifts_with or dates[0]] = "It puts the rows in order."
+        time = proposed.holdout.drifts_with or dates[0]
+        if reasons.get(time) != _DOUBTFUL_DATES:
+            reasons[time] = "It puts the rows in order."
     return Proposal(proposed, {n: why for n, why in reasons.items() if roles[n] == "ignore"})
+
+
+def without_new_dates(table: Table, source: FileData, kept: Preprocessing) -> FileData:
+    """The source, ignoring the unlisted dates that a trained model did without."""
+    known = {table.find(named.name) for named in source.columns} | {
+        table.find(e.name) for e in kept.features
+    }
+    new = (ColumnUse(c.name, "ignore") for c in table.columns if c.is_date and c not in known)
+    return replace(source, columns=(*source.columns, *new))
 
 
 def _identifies(column: Column, reason: str | None) -> bool:
@@ -139,7 +161,7 @@ def _reason_to_set_aside(column: Column, is_series: bool) -> str | None:
     if len(column.values) > 1 and known.min() == known.max() and not has_informative_gaps:
         return "It never varies."
     if column.is_date:
-        return "It holds dates."
+        return _DATES
     sample = known[:_SAMPLED_ROWS]
     if is_identifier(column, sample):
         return _IDENTIFIER
@@ -156,6 +178,12 @@ def _reason_to_set_aside(column: Column, is_series: bool) -> str | None:
         return None
     most = min(_MOST_ONE_HOT, max(len(known) // 2, FEWEST_TELLING_ROWS))
     return f"It has {len(column.labels):,} labels." if len(column.labels) > most else None
+
+
+def _reason_against_dates(column: Column) -> str | None:
+    if (empty := column.is_missing.mean()) > 0.5:
+        return f"It is {empty:.0%} empty."
+    return _DOUBTFUL_DATES if column.has_doubtful_order else None
 
 
 def _has_informative_gaps(column: Column) -> bool:

@@ -9,6 +9,7 @@ from gradloom.core.data.dataset import Dataset
 from gradloom.core.data.encoders.standardizer import trained_scale
 from gradloom.core.data.encoding import FEATURES, TARGET
 from gradloom.core.data.preparation import needed_columns, prepare
+from gradloom.core.data.proposal import without_new_dates
 from gradloom.core.data.readers.files import read_table
 from gradloom.core.data.splits.holdouts import candidate_columns
 from gradloom.core.data.splits.partition import partition_arrays
@@ -50,6 +51,8 @@ def load_source(
             if name in wanted and not (kind == "date" and name in lenient)
         }
     table = read_table(source.origin, source.reading, kinds, wanted, None, trained_scale(kept))
+    if wanted is None and kept is not None:
+        source = without_new_dates(table, source, kept)
     return prepare(table, source, settings, kept, history)
 
 

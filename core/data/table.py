@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Literal
@@ -35,7 +35,7 @@ class Column:
     """One column of a table. `values` has one entry a row, and depends on the kind.
 
     number: float32 where that loses nothing that matters, else float64; NaN where missing.
-    date: float64 days since 1970; NaN where missing.
+    date: float64 days since 1970, in UTC if it names a time zone; NaN where missing.
     category, text: int32 places in `labels`; -1 where missing.
     array: any numbers, (rows, ...). image: uint8 or float32, (rows, channels, height, width).
     """
@@ -54,6 +54,14 @@ class Column:
     """The stored values that became 0 and 255, if they were fitted to deep images."""
     why_empty: str = ""
     """A sentence, if the file shows why every value is missing."""
+    utc_offsets: Array | None = None
+    """If dates name time zones: the days to add to each for the time as it was written."""
+    has_doubtful_order: bool = False
+    """Whether it was a guess that its dates have the day, or the month, first."""
+
+    def take(self, rows: Array) -> "Column":
+        offsets = None if self.utc_offsets is None else self.utc_offsets[rows]
+        return replace(self, values=self.values[rows], utc_offsets=offsets)
 
     @property
     def has_labels(self) -> bool:

@@ -48,7 +48,16 @@ def _joined(first: Column, second: Column) -> Column:
         raise DataError(f"Column {first.name!r:.80} is not of the same kind in both files.")
     values = np.concatenate([first.values, second.values])
     typed = TypedLabels(values, cache(lambda: _joined_labels(as_labels(first), second)))
-    return replace(first, values=values, typed=typed if first.is_number else None)
+    offsets = None
+    if first.utc_offsets is not None or second.utc_offsets is not None:
+        offsets = np.concatenate(
+            [
+                np.zeros(len(c.values)) if c.utc_offsets is None else c.utc_offsets
+                for c in (first, second)
+            ]
+        )
+    typed_labels = typed if first.is_number else None
+    return replace(first, values=values, typed=typed_labels, utc_offsets=offsets)
 
 
 def _joined_labels(first: Column, second: Column) -> Column:

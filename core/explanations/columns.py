@@ -8,7 +8,7 @@ import numpy as np
 
 from gradloom.core.base.dtypes import INTEGERS, Array
 from gradloom.core.base.formatting import number_text
-from gradloom.core.data.encoders import Encoder
+from gradloom.core.data.encoders import DateEncoder, Encoder
 from gradloom.core.data.encoding import unscaled
 from gradloom.core.data.table import date_text
 from gradloom.core.document.preprocessing import Preprocessing
@@ -63,7 +63,11 @@ class Columns:
         self._part_named = {part.name: part for part in parts}
 
         row, encoder = next(iter(feeds.values()))[0], next(iter(taken.values()), None)
-        is_whole = len(taken) <= 1 and not self._window and (not encoder or not encoder.classes)
+        is_whole = (
+            len(taken) <= 1
+            and not self._window
+            and not (encoder and (encoder.classes or encoder.place_names))
+        )
         is_picture = is_whole and (row.ndim == 3 or is_float(row))
         self.pixels = pixel_places(row.shape) if is_picture else None
         """If a row can be shown as a picture: (channels, height, width), into the flattened row."""
@@ -77,7 +81,7 @@ class Columns:
         ends = np.cumsum([encoder.width for encoder in encoders])[:-1]
         blocks = np.split(places.reshape(self._window or 1, -1), ends, axis=1)
         for encoder, block in zip(encoders, blocks, strict=True):
-            if self._window or encoder.classes or encoder.width == 1:
+            if self._window or encoder.classes or encoder.place_names or encoder.width == 1:
                 yield _Part(encoder.name, node_id, block, encoder)
             else:
                 yield from self._array_parts(node_id, block.reshape(encoder.shape), encoder)
@@ -141,6 +145,8 @@ def _text(encoder: Encoder | None, values: Array) -> str:
         if values.max() > 0:
             return encoder.classes[int(values.argmax())]
         return "missing" if values.any() else "unseen"
+    if isinstance(encoder, DateEncoder):
+        return str(encoder.decode(values[None])[0]) or "missing"
     if len(values) > 1:
         return ""
     value = float(values[0])

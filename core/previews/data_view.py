@@ -9,7 +9,7 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.data import Dataset
-from gradloom.core.data.encoders import Encoder
+from gradloom.core.data.encoders import DateEncoder, Encoder
 from gradloom.core.data.encoders.standardizer import BRIGHTEST
 from gradloom.core.data.encoders.transforms import Affine
 from gradloom.core.data.encoding import TARGET, column_names, split_columns, unscaled
@@ -87,7 +87,7 @@ class DataView:
         encoders = self.selection.encoders
         if not encoders:
             return len(self.names) == self.size
-        are_cells = all(e.classes or e.width == 1 for e in encoders)
+        are_cells = all(e.classes or e.place_names or e.width == 1 for e in encoders)
         return are_cells and not self.is_window and not self.is_picture
 
     def preview(self, row: Array, detail: Detail) -> Preview:
@@ -170,7 +170,7 @@ class DataView:
         """A lone column has its own units. Several share an axis, so they stay standardized."""
         window = window.reshape(len(window), -1)
         columns = column_names(self.selection.encoders)
-        names = [c.name if c.label is None else f"{c.name}: {c.label}" for c in columns]
+        names = [": ".join(filter(None, (c.name, c.label, c.part))) for c in columns]
         if len(names) != window.shape[1]:
             names = [f"channel {n + 1}" for n in range(window.shape[1])]
         fitted = self.dataset.preprocessing
@@ -195,7 +195,7 @@ class DataView:
         """Whether it is one array, or columns that are numbered as 'pixel0' and 'pixel1' are."""
         encoders = self.selection.encoders
         if len(encoders) <= 1:
-            return not any(encoder.classes for encoder in encoders)
+            return not any(encoder.classes or encoder.place_names for encoder in encoders)
         stems = {re.sub(r"\d+", "0", encoder.name) for encoder in encoders}
         is_pixel = len(stems) == 1 and re.search(r"(?i)pix|px|^0x0$", min(stems)) is not None
         return is_pixel and all(encoder.kind == "number" for encoder in encoders)
@@ -245,6 +245,8 @@ def _cell_text(encoder: Encoder, encoded: Array) -> str:
         if encoded.max() > 0:
             return encoder.classes[int(encoded.argmax())]
         return "missing" if encoded.min() < 0 else "unseen"
+    if isinstance(encoder, DateEncoder):
+        return str(encoder.decode(encoded)[0]) or "missing"
     numbers = encoder.decode(encoded).ravel()[: LARGE.values].tolist()
     if encoder.kind == "date" and math.isfinite(numbers[0]):
         # float32 keeps a date to some seconds, which would show as a time of day.

@@ -42,10 +42,11 @@ def _constant_columns(known: DataStats) -> list[str]:
     places = np.flatnonzero(is_constant).tolist()
     if not known.columns:
         return list(map(str, places))
-    # The place of a label that no training row has stays 0, although its column varies.
+    # The place of a label or an hour that no training row has stays 0, although its column varies.
     varying = {known.columns[place].name for place in np.flatnonzero(~is_constant)}
     named = (known.columns[place] for place in places)
-    return list(dict.fromkeys(c.title for c in named if c.label is None or c.name not in varying))
+    whole = (c for c in named if (c.label, c.part) == (None, None) or c.name not in varying)
+    return list(dict.fromkeys(c._replace(part=None).title for c in whole))
 
 
 def _never_varying(columns: list[str]) -> str:

@@ -3,8 +3,17 @@
 Importing a module here registers its encoder.
 """
 
+from gradloom.core.data.encoders.dates import DateEncoder
 from gradloom.core.data.encoders.encoder import ENCODERS, Encoder, Preview, encoder_type
 from gradloom.core.data.encoders.one_hot import OneHotEncoder
 from gradloom.core.data.encoders.standardizer import Standardizer
 
-__all__ = ["ENCODERS", "Encoder", "OneHotEncoder", "Preview", "Standardizer", "encoder_type"]
+__all__ = [
+    "ENCODERS",
+    "DateEncoder",
+    "Encoder",
+    "OneHotEncoder",
+    "Preview",
+    "Standardizer",
+    "encoder_type",
+]

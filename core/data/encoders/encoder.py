@@ -69,6 +69,11 @@ class Encoder(SavedEncoder, ABC):
     def width(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def place_names(self) -> tuple[str, ...]:
+        """What each encoded number is, if they are parts of one value, as a date's are."""
+        return ()
+
     @cached_property
     def dtype(self) -> str:
         return self.transform.dtype

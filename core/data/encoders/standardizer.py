@@ -1,4 +1,4 @@
-"""The encoder of numbers, dates, arrays and images."""
+"""The encoder of numbers, arrays and images."""
 
 import math
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ from gradloom.core.data.encoders.encoder import (
 from gradloom.core.data.encoders.transforms import Affine
 from gradloom.core.data.ranges import deviation_warnings, fit_ranges, range_warnings
 from gradloom.core.data.readers.request import PixelScale
-from gradloom.core.data.table import Column, cell_text, counted, date_text
+from gradloom.core.data.table import Column, cell_text, counted
 from gradloom.core.document.preprocessing import Preprocessing, SavedEncoder
 from gradloom.core.document.sources import SHAPED_KINDS, Kind, PixelRange, ReadOptions
 from gradloom.core.document.value_ranges import Ranges
@@ -35,12 +35,13 @@ _USUAL_DEVIATIONS = 4
 _PREVIEWED_ELEMENTS = 1_000_000
 
 
-@encoder_type("scaling", "number", "date", "array", "image")
+@encoder_type("scaling", "number", "array", "image")
 @dataclass(frozen=True)
 class Standardizer(Encoder):
     """Standard scores: (x - mean) / deviation. A missing value takes the mean."""
 
     kind: Kind
+    """Also `date`, in a model from format version 1."""
     mean: tuple[float, ...]
     deviation: tuple[float, ...]
     """One for each channel of an image or each place along an array's last axis, else one."""
@@ -113,12 +114,12 @@ class Standardizer(Encoder):
         with np.errstate(all="ignore"):
             mean = float(known.mean(dtype=np.float64))
             places = np.nan_to_num((known.astype(np.float64) - low) / (high - low)) * bins
-        span = " to ".join(date_text(x) if column.is_date else f"{x:.6g}" for x in (low, high))
+        span = " to ".join(f"{x:.6g}" for x in (low, high))
         return Preview(
             span if is_plain else f"{cell_text(column, 0)} values, {span}",
             tuple(np.bincount(np.minimum(places.astype(int), bins - 1), None, bins).tolist()),
             len(np.unique(known)) if is_plain else None,
-            mean if not column.is_date and np.isfinite(mean) else None,
+            mean if np.isfinite(mean) else None,
         )
 
     def raw_values(self, column: Column) -> Array:

@@ -1,7 +1,7 @@
 """The arithmetic that encoders are made of, as node types are made of primitives.
 
 A transform takes a column's raw values, which are already numbers, to what the graph gets. NumPy
-runs it here, and each exporter writes the same three, so none needs to know an encoder.
+runs it here, and each exporter writes the same four, so none needs to know an encoder.
 """
 
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from typing import ClassVar
 import numpy as np
 
 from gradloom.core.base.dtypes import Array
+from gradloom.core.data.encoders.calendar import Calendar
 
 MISSING, UNSEEN = -1, -2
 """The raw values of a missing label, and of one that the encoder lacks."""
@@ -76,4 +77,4 @@ class Indices:
         return encoded
 
 
-Transform = Affine | OneHot | Indices
+Transform = Affine | OneHot | Indices | Calendar

@@ -16,7 +16,7 @@ from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError
 from gradloom.core.base.formatting import amount_text
 from gradloom.core.data import Dataset, read_table
-from gradloom.core.data.encoders import Encoder, Standardizer
+from gradloom.core.data.encoders import DateEncoder, Encoder, Standardizer
 from gradloom.core.data.encoders.standardizer import BRIGHTEST, trained_scale
 from gradloom.core.data.encoders.transforms import Affine
 from gradloom.core.data.encoding import FEATURES, feature_arrays
@@ -68,6 +68,8 @@ class TypedColumn(DataColumn):
         transform, texts, hint = encoder.transform, [], ""
         if kind == "category":
             texts = cells.label_texts(encoder.classes, encoded)
+        elif isinstance(encoder, DateEncoder):
+            texts, hint = encoder.decode(encoded).tolist(), encoder.span
         elif encoded.size > _MOST_CELLS:
             hint = f"{encoded.size:,} values are too many to edit."
         elif kind == "token":
@@ -79,7 +81,7 @@ class TypedColumn(DataColumn):
             is_constant = len(set(encoder.usual_range or ())) == 1
             texts = cells.number_texts(transform, encoded, self._may_be_empty and not is_constant)
             hint = " to ".join(map(amount_text, encoder.usual_range or ()))
-        is_matrix = kind != "category" and len(encoder.shape) + (len(encoded) > 1) > 1
+        is_matrix = kind not in ("category", "date") and len(encoder.shape) + (len(encoded) > 1) > 1
         across = encoder.shape[-1] if is_matrix else 1
         labels = encoder.classes
         return Field(self.name, kind, tuple(texts), across, labels, hint, self._may_be_empty)
@@ -104,6 +106,9 @@ class TypedColumn(DataColumn):
             encoded.flat[places] = raw
         elif self._kind == "category":
             column = Column(self.name, "category", raw.astype(np.int32), encoder.classes)
+            encoded[places], warnings = encoder.encode(column), encoder.warnings(column, False)
+        elif self._kind == "date":
+            column = Column(self.name, "date", raw)
             encoded[places], warnings = encoder.encode(column), encoder.warnings(column, False)
         else:
             whole = encoder.transform.invert(encoded)

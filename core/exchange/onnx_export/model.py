@@ -154,6 +154,8 @@ class _Export:
             notes.append("No preprocessing is included, since none has been fitted. Train first.")
         if any(units.has_labels for units in self._units.values()):
             notes.append("A category goes in as the index of its label, counted from 0.")
+        if any(units.has_dates for units in self._units.values()):
+            notes.append("A date goes in as days since 1970, by the clock that it is written in.")
         if self._decision is None:
             return notes + unreadable(self._document.threshold)
         label, probabilities = self._decided

@@ -1,11 +1,12 @@
 """The fitted preprocessing inside the model: raw values go in, and the target's units come out.
 
-A category takes one column, which holds its label's index.
+A category takes one column, which holds its label's index, and a date one with its days since 1970.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,10 @@ import numpy as np
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.limits import require_memory
 from gradloom.core.data.encoders import Encoder
+from gradloom.core.data.encoders.calendar import Calendar
 from gradloom.core.data.encoders.transforms import Indices, OneHot
 from gradloom.core.data.encoding import encode_raw, row_shape, split_columns, unit_sizes, unscaled
+from gradloom.core.exchange.onnx_export.calendar import write_calendar
 from gradloom.core.exchange.onnx_export.writer import Writer
 
 _NEGLIGIBLE = 1e-7
@@ -48,13 +51,17 @@ class Units:
 
     @property
     def raw_shape(self) -> tuple[int, ...]:
-        if not self.has_labels:
+        if not (self.has_labels or self.has_dates):
             return self.encoded_shape
         return (*self.encoded_shape[:-1], sum(map(_raw_width, self.encoders)))
 
     @property
     def has_labels(self) -> bool:
         return any(isinstance(encoder.transform, OneHot) for encoder in self.encoders)
+
+    @property
+    def has_dates(self) -> bool:
+        return any(map(_is_calendar, self.encoders))
 
     def columns(self) -> list[dict[str, Any]]:
         """The columns as the model's metadata lists them."""
@@ -65,6 +72,8 @@ class Units:
     def write_encoding(self, w: Writer, raw: str) -> str:
         if self.dtype == Indices.dtype:
             return raw
+        if self.has_dates:
+            return self._write_in_runs(w, raw)
         if self.has_labels:
             widths = [np.full(n := _raw_width(e), e.width // n) for e in self.encoders]
             repeats = np.concatenate(widths)
@@ -83,6 +92,19 @@ class Units:
             encoded = w.add("Where", w.constant(np.isnan(codes), "bool"), encoded, hot)
         is_known = w.add("Less", w.add("Abs", raw), w.constant(math.inf, "float32"))
         return w.add("Where", is_known, encoded, w.constant(if_missing, "float32"))
+
+    def _write_in_runs(self, w: Writer, raw: str) -> str:
+        """Encodes each date, and each run of other columns between the dates."""
+        blocks, start = [], 0
+        for _, group in groupby(self.encoders, lambda e: e.name if _is_calendar(e) else None):
+            run = list(group)
+            stop = start + sum(map(_raw_width, run))
+            cells, start = w.slice(raw, len(self.raw_shape), start, stop), stop
+            if isinstance(calendar := run[0].transform, Calendar):
+                blocks.append(write_calendar(w, calendar, cells))
+            else:  # as in a window, an array's numbers lie flat
+                blocks.append(Units(run, window=1).write_encoding(w, cells))
+        return w.add("Concat", *blocks, axis=-1)
 
     def write_restoring(self, w: Writer, scaled: str, row: tuple[int, ...], dtype: str) -> str:
         mean, deviation = (_compact(figures.reshape(row)) for figures in self._figures())
@@ -116,7 +138,11 @@ class Units:
 
 
 def _raw_shape(encoder: Encoder) -> tuple[int, ...]:
-    return () if isinstance(encoder.transform, OneHot) else encoder.shape
+    return () if isinstance(encoder.transform, OneHot | Calendar) else encoder.shape
+
+
+def _is_calendar(encoder: Encoder) -> bool:
+    return isinstance(encoder.transform, Calendar)
 
 
 def _raw_width(encoder: Encoder) -> int:

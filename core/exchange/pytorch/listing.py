@@ -24,6 +24,7 @@ _TITLE = '"""A model exported from Gradloom. `load_model()` gives it with its we
 # Each is written only if its pattern is found. The empty pattern always is.
 _IMPORTS = (
     (r"\bmath\.", "import math"),
+    (r"\bdatetime\.", "from datetime import datetime, timedelta"),
     ("", "from pathlib import Path"),
     ("", ""),
     (r"\bnp\.", "import numpy as np"),

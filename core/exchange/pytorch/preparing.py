@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 
 from gradloom.core.data.encoders import Encoder
+from gradloom.core.data.encoders.calendar import DAYS_A_YEAR, LEAST_SLACK, TAIL_SLOPE, Calendar
 from gradloom.core.data.encoders.transforms import Affine, Indices, OneHot
 from gradloom.core.data.encoding import FEATURES, as_encoders, feature_arrays
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.exchange.pytorch.spelling import INDENT, bracketed, literal
 from gradloom.core.graph.model import GraphModel
 
-# As NaN and pandas' NA print, and as tables commonly spell an empty cell.
-_MISSING = ("", "nan", "<na>", "na", "n/a", "null", "?", "-", ".")
+# As NaN and pandas' NaT and NA print, and as tables commonly spell an empty cell.
+_MISSING = ("", "nan", "nat", "<na>", "na", "n/a", "null", "?", "-", ".")
 _IS_LABEL = '''
 
 def is_label(cell, label) -> bool:
@@ -19,6 +20,43 @@ def is_label(cell, label) -> bool:
         return str(cell) == label or (not isinstance(cell, str) and float(label) == float(cell))
     except (TypeError, ValueError):
         return False'''
+_CALENDAR = f'''
+
+def as_days(cell) -> float:
+    """Days since 1970, given those, a date, a time or their ISO text. A time zone is ignored."""
+    text = str(cell).strip()
+    if cell is None or text.lower() in MISSING:
+        return np.nan
+    if isinstance(cell, int | float | np.number):
+        return float(cell)
+    if ":" in text[:3]:  # a time of day
+        text = "1970-01-01 " + text.zfill(5)
+    written = datetime.fromisoformat(text).replace(tzinfo=None)
+    return (written - datetime(1970, 1, 1)) / timedelta(days=1)
+
+
+def calendar(cells, fitted) -> np.ndarray:
+    """Each date's trend and the places of its parts. A missing date gives zeros."""
+    days = np.array([as_days(cell) for cell in cells])
+    is_known, days = np.isfinite(days), np.where(np.isfinite(days), days, 0)
+    within = days.clip(*fitted["span"])
+    beyond = (days - within) / fitted["deviation"]
+    trend = (within - fitted["mean"]) / fitted["deviation"]
+    trend += {TAIL_SLOPE} * np.sign(beyond) * np.log1p(np.abs(beyond))
+    quarter_hour = np.floor(days * 96 + {LEAST_SLACK}).astype(int)
+    day = quarter_hour // 96
+    month = (day % 1461).astype("datetime64[D]").astype("datetime64[M]").astype(int) % 12
+    daily, yearly = 2 * np.pi * quarter_hour / 96, 2 * np.pi * day / {DAYS_A_YEAR}
+    parts = {{
+        "time of day": np.column_stack([np.sin(daily), np.cos(daily)]),
+        "hour": np.eye(24)[quarter_hour // 4 % 24],
+        "weekday": np.eye(7)[(day + 3) % 7],
+        "season": np.column_stack([np.sin(yearly), np.cos(yearly)]),
+        "month": np.eye(12)[month],
+    }}
+    rows = np.column_stack([trend, *(parts[name] for name in fitted["parts"])])
+    rows[:, fitted["unseen"]] = 0
+    return rows * is_known[:, None]'''
 _PREPARE = '''
 
 def prepare(columns, names=@names) -> Tensor:
@@ -33,6 +71,9 @@ def prepare(columns, names=@names) -> Tensor:
                 is_missing = cell is None or (not any(hot) and str(cell).strip().lower() in MISSING)
                 rows.append(fitted["missing"] if is_missing else hot)
             parts.append(np.array(rows, float))'''
+_DATES = """\
+        elif "parts" in fitted:
+            parts.append(calendar(columns[name], fitted))"""
 _INDICES = """\
         elif "dtype" in fitted:  # indices, such as tokens, go in as they are
             parts.append(np.asarray(columns[name], fitted["dtype"]))"""
@@ -64,7 +105,7 @@ def preparation(fitted: Preprocessing, graph: GraphModel) -> list[str]:
     transforms = {type(feature.transform) for feature in as_encoders(fitted.features)}
     lines = ["", "", "# What was learned from the training rows."]
     lines += _table("FEATURES", as_encoders(fitted.features))
-    if OneHot in transforms:
+    if transforms & {OneHot, Calendar}:
         lines += bracketed("MISSING = {", [literal(text) for text in _MISSING], "}")
     if fitted.labels:
         lines += ["# The classes, in the order of the model's scores."]
@@ -82,6 +123,8 @@ def preparation(fitted: Preprocessing, graph: GraphModel) -> list[str]:
         lines += ["}"]
     if OneHot in transforms:
         lines += _IS_LABEL.split("\n")
+    if Calendar in transforms:
+        lines += _CALENDAR.split("\n")
     names, ending = "FEATURES", _WINDOWS if fitted.window else _ROWS
     if Indices in transforms:
         names = "FIRST_COLUMNS"
@@ -89,7 +132,8 @@ def preparation(fitted: Preprocessing, graph: GraphModel) -> list[str]:
         lines += ["", "", "# Those that an Input takes if it names none."]
         lines += bracketed(f"{names} = [", first, "]")
         ending = ending.replace("torch.float32", 'None if "dtype" in fitted else torch.float32')
-    pieces = [_PREPARE.replace("@names", names), *[_INDICES] * (Indices in transforms), _AFFINE]
+    branches = [_DATES] * (Calendar in transforms) + [_INDICES] * (Indices in transforms)
+    pieces = [_PREPARE.replace("@names", names), *branches, _AFFINE]
     lines += "\n".join([*pieces, ending]).split("\n")
     return lines + _RESTORE.split("\n") * bool(fitted.targets and not fitted.labels)
 
@@ -106,6 +150,11 @@ def _constants(encoder: Encoder) -> dict[str, object]:
             return {"mean": mean.tolist(), "deviation": deviation.tolist(), "shape": encoder.shape}
         case Affine(mean, deviation):
             return {"mean": mean.item(), "deviation": deviation.item()}
+        case Calendar(mean=centre, deviation=spread, first=first, last=last, parts=parts):
+            is_used = [True, *(used for places in parts.values() for used in places)]
+            unseen = [place for place, used in enumerate(is_used) if not used]
+            trend = {"mean": centre, "deviation": spread, "span": [first, last]}
+            return {**trend, "parts": list(parts), "unseen": unseen}
         case Indices():
             return {"dtype": Indices.dtype, "shape": encoder.shape}
 

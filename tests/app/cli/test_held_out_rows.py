@@ -50,7 +50,7 @@ def test_new_says_which_split_it_chose_and_options_override_it(gradloom, tmp_pat
     assert held_out(model, days) == set(range(160, 200))
     assert "random sample" in new("--shuffle")["split"]
     assert min(held_out(model, days)) < 20
-    assert new("--group", "shop")["ignored"] == ["day", "shop"]
+    assert new("--group", "shop")["ignored"] == ["shop"]
     assert len(held_out(model, columns["shop"])) == 1
     assert "always holds out its last rows" in new("--window", 4, "--shuffle")["error"]
 

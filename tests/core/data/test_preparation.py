@@ -151,7 +151,7 @@ def test_an_input_takes_the_columns_that_it_is_bound_to():
         data.arrays(graph)
 
 
-def test_identifiers_constants_dates_and_text_are_set_aside():
+def test_identifiers_constants_and_text_are_set_aside():
     rows = table(
         PassengerId=RANDOM.permutation(ROWS),
         number=np.arange(ROWS),
@@ -166,7 +166,7 @@ def test_identifiers_constants_dates_and_text_are_set_aside():
     )
     proposal = propose(rows, source())
     assert (proposal.source.named("feature"), proposal.source.named("target")) == (
-        ["month", "humid"],
+        ["day", "month", "humid"],
         ["y"],
     )
     assert list(proposal.reasons) == proposal.source.named("ignore")

@@ -46,7 +46,7 @@ def decoded(fitted, encoded):
     (encoder,) = fitted.features
     if encoder.classes:
         return [encoder.classes[row.argmax()] if row.any() else None for row in encoded]
-    return encoder.transform.invert(encoded[:, 0]).tolist()
+    return encoder.transform.invert(encoded[:, : encoder.width]).ravel().tolist()
 
 
 def for_predicting(source, path, **given):

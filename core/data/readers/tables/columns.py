@@ -230,7 +230,7 @@ class ColumnReader:
             self.reading = replace(self.reading, day_first=day_first)
         if day_first is None:
             day_first = self._request.reading.day_first
-        if day_first is None and dates.is_doubtful.any():
+        if is_guess := day_first is None and bool(dates.is_doubtful.any()):
             row = words.first_row(dates.is_doubtful)
             text = words.spellings[int(words.codes[row])]
             doubt = f"{self._place(row, name)}: {text!r} could have the day or the month first"
@@ -249,7 +249,10 @@ class ColumnReader:
         rows = np.flatnonzero(is_stray[words.codes])
         self.note_strays(name, rows, words.spellings.gather(words.codes[rows]), "a date")
         days = np.where(is_missing, np.nan, dates.read(bool(day_first)))
-        return Column(name, "date", days[words.codes])
+        offsets = dates.utc_offsets[words.codes] if dates.utc_offsets.any() else None
+        return Column(
+            name, "date", days[words.codes], utc_offsets=offsets, has_doubtful_order=is_guess
+        )
 
     def note_strays(self, name: str, rows: Array, words: pl.Series, expected: str) -> None:
         self.notes += [

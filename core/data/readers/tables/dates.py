@@ -1,6 +1,7 @@
 """Reads dates and times, in their common spellings, as days since 1970."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -53,6 +54,8 @@ class Dates:
 
     day_first: Array
     month_first: Array
+    utc_offsets: Array
+    """The days to add to each for the time as it was written."""
 
     @property
     def is_date(self) -> Array:
@@ -88,7 +91,7 @@ def parse_dates(cells: pl.Series, is_expected: bool) -> Dates:
     moments = stamps.filter(is_iso).str.to_datetime("%Y-%m-%d %H:%M:%S", strict=False, cache=False)
     days[left[is_iso]] = moments.dt.epoch("s").to_numpy() / 86400
     left = left[~is_iso]
-    dates = Dates(days, days.copy())
+    dates = Dates(days, days.copy(), np.zeros(len(days)))
     for form in (*_FORMS, _COMPACT):
         if not len(left):
             break
@@ -98,30 +101,36 @@ def parse_dates(cells: pl.Series, is_expected: bool) -> Dates:
             continue
         parts = text.filter(matches).str.extract_groups(f"^{form}$").struct.unnest()
         dates.day_first[left[matches]] = dates.month_first[left[matches]] = _days(parts)
+        dates.utc_offsets[left[matches]] = _zone_minutes(parts) / 1440
         if _EITHER_ORDER in form:
             dates.month_first[left[matches]] = _days(parts.rename({"d": "m", "m": "d"}))
         left = left[~matches]
     return dates
 
 
-def _days(parts: pl.DataFrame) -> Array:
-    def number(name: str, absent: int = 0) -> Array:
-        if name not in parts:
-            return np.full(parts.height, float(absent))
-        text = parts[name].str.replace(",", ".", literal=True)
-        if name == "m":
-            text = text.str.head(3).replace(_MONTHS, [str(month) for month in range(1, 13)])
-        return text.cast(pl.Float64).fill_null(absent).to_numpy()
+def _number(parts: pl.DataFrame, name: str, absent: int = 0) -> Array:
+    if name not in parts:
+        return np.full(parts.height, float(absent))
+    text = parts[name].str.replace(",", ".", literal=True)
+    if name == "m":
+        text = text.str.head(3).replace(_MONTHS, [str(month) for month in range(1, 13)])
+    return text.cast(pl.Float64).fill_null(absent).to_numpy()
 
+
+def _zone_minutes(parts: pl.DataFrame) -> Array:
+    hours = _number(parts, "zone")
+    return np.asarray(hours * 60 + np.copysign(_number(parts, "zn"), hours))
+
+
+def _days(parts: pl.DataFrame) -> Array:
+    number = partial(_number, parts)
     year, month, day, hour = number("y", 1970), number("m", 1), number("d", 1), number("h")
     year = np.where(year >= 100, year, year + np.where(year < 69, 2000, 1900))
     months = ((year - 1970) * 12 + month - 1).astype(np.int64).astype("datetime64[M]")
     start, end = ((months + step).astype("datetime64[D]").astype(np.int64) for step in (0, 1))
-    zone = number("zone") * 60
     if "h" in parts:
         is_pm = parts["half"].eq_missing("pm").to_numpy()
         hour = np.where(parts["half"].is_null().to_numpy(), hour, hour % 12 + 12 * is_pm)
-        zone += np.copysign(number("zn"), zone)
-    seconds = (hour * 60 + number("n") - zone) * 60 + number("s")
+    seconds = (hour * 60 + number("n") - _zone_minutes(parts)) * 60 + number("s")
     is_real = (month >= 1) & (month <= 12) & (day >= 1) & (day <= end - start) & (hour <= 24)
     return np.where(is_real, ((start + day - 1) * 86400 + seconds) / 86400, np.nan)

@@ -18,6 +18,7 @@ from gradloom.core.data.readers.tables.rows import Batch
 from gradloom.core.data.table import Column, Table
 from gradloom.core.document.sources import Kind
 
+_MICROSECONDS_A_DAY = 86_400e6
 _CELLS_AT_ONCE = 2_000_000
 _BYTES_A_CELL = 8
 _WORKING_BYTES_A_CELL = 24
@@ -106,7 +107,11 @@ def _columns(
 def _typed_column(cells: pl.Series, kind: Kind | None, reader: ColumnReader) -> Column | None:
     name, dtype = cells.name, cells.dtype
     if dtype in (pl.Date, pl.Datetime) and kind in (None, "date"):
-        return Column(name, "date", cells.dt.epoch("us").to_numpy() / 86_400e6)
+        moments, offsets = cells.dt.epoch("us"), None
+        if getattr(dtype, "time_zone", None):
+            written = cells.dt.replace_time_zone(None).dt.epoch("us")
+            offsets = (written - moments).fill_null(0).to_numpy() / _MICROSECONDS_A_DAY
+        return Column(name, "date", moments.to_numpy() / _MICROSECONDS_A_DAY, utc_offsets=offsets)
     if dtype in (pl.List, pl.Array):
         return _array_column(cells)
     if dtype == pl.Duration:
