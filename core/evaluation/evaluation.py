@@ -1,7 +1,7 @@
-"""Scores a document on one part of its data, beside a model that ignores the features."""
+"""Scores a document on one part of its data, or on any rows, beside its baselines."""
 
 import math
-from functools import cached_property
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -12,33 +12,19 @@ from gradloom.core.data.encoding import FEATURES
 from gradloom.core.data.selection import select_for
 from gradloom.core.data.summary import input_feeds
 from gradloom.core.document.document import Document
+from gradloom.core.document.sources import FileData
+from gradloom.core.evaluation.baselines import Truth
 from gradloom.core.evaluation.cases import fixed_sample
 from gradloom.core.evaluation.plane import Plane
 from gradloom.core.evaluation.predictor import Predictor
-from gradloom.core.evaluation.results import (
-    PARTS,
-    Baseline,
-    Evaluation,
-    Part,
-    Score,
-)
-from gradloom.core.evaluation.units import (
-    as_used,
-    features_in_own_units,
-    in_own_units,
-)
+from gradloom.core.evaluation.results import PARTS, Baseline, Evaluation, Part
+from gradloom.core.evaluation.scores import AnswerSet, best_guess
+from gradloom.core.evaluation.units import as_used, class_labels, positive_of
 from gradloom.core.evaluation.views import Scored, build_views
 from gradloom.core.graph.model import GraphModel
-from gradloom.core.tasks import (
-    CLASSIFICATION,
-    METRICS,
-    RECONSTRUCTION,
-    REGRESSION,
-    Answers,
-    Metric,
-    Task,
-)
-from gradloom.core.tasks.skill import gives_one_answer
+from gradloom.core.tasks import CLASSIFICATION, METRICS, RECONSTRUCTION, REGRESSION, Task
+from gradloom.core.tasks.headline import headline_metric
+from gradloom.core.tasks.uncertainty import row_clusters
 
 _GRID_SIDE = 128
 _CURES = {
@@ -49,52 +35,112 @@ _CURES = {
 
 
 def evaluate(
-    document: Document, dataset: Dataset, part: Part, most_rows: int | None = None
+    document: Document,
+    dataset: Dataset,
+    part: Part,
+    most_rows: int | None = None,
+    with_linear: bool = True,
 ) -> Evaluation:
     """The scores and views of one part. Beyond `most_rows`, a fixed sample stands for it."""
-    rows = fixed_sample(_rows_of(dataset, part), most_rows)
-    predictor, dataset = Predictor(document), as_used(dataset, document.graph)
+    rows = _rows_of(dataset, part)
+    scored = answer_rows(document, dataset, rows, None, most_rows, with_linear)
+    return evaluation_of(scored, part, len(rows))
+
+
+def evaluation_of(scored: Scored, part: Part, part_rows: int | None = None) -> Evaluation:
+    return Evaluation(
+        part=part,
+        rows=len(scored.rows),
+        part_rows=part_rows or len(scored.rows),
+        independent_cases=scored.dataset.independent_cases(scored.rows),
+        progress=scored.progress,
+        **scored.answer_set.figures(),
+        **build_views(scored.answer_set.task, scored),
+    )
+
+
+def pooled_evaluation(folds: Sequence[Scored], part: Part) -> Evaluation:
+    """The scores and curves of all folds' answers together. It has no views of single rows."""
+    rows = sum(len(fold.rows) for fold in folds)
+    return Evaluation(
+        part=part,
+        rows=rows,
+        part_rows=rows,
+        independent_cases=sum(fold.dataset.independent_cases(fold.rows) for fold in folds),
+        **AnswerSet.pooled([fold.answer_set for fold in folds]).figures(),
+    )
+
+
+def answer_rows(
+    document: Document,
+    dataset: Dataset,
+    rows: Array,
+    reference: Dataset | None = None,
+    most_rows: int | None = None,
+    with_linear: bool = True,
+    feeds: Mapping[int, Array] | None = None,
+    device: str | None = None,
+) -> Scored:
+    """What the model and its baselines answer to any rows of a data set.
+
+    `reference` is the model's own data, if that is another set with the same encoding. The
+    baselines learn from its training rows, and it settles the positive class and the headline.
+    `feeds` are whole arrays by Input id, to be fed in place of the data set's.
+    """
+    rows, owner = fixed_sample(rows, most_rows), reference or dataset
+    predictor, dataset = Predictor(document, device), as_used(dataset, document.graph)
+    reference = dataset if reference is None else as_used(reference, document.graph)
     side = _GRID_SIDE if most_rows is None else min(_GRID_SIDE, math.isqrt(6 * most_rows))
-    plane = Plane.of(dataset, side)
-    # The plane shares a pass with the rows, since planning one costs more than running it.
-    outputs = predictor.outputs(_feeds(document.graph, predictor.needed, dataset, rows, plane))
+    plane = Plane.of(dataset, side) if feeds is None else None
+    if feeds is None:
+        # The plane shares a pass with the rows, since planning one costs more than running it.
+        outputs = predictor.outputs(_feeds(document.graph, predictor.needed, dataset, rows, plane))
+    else:
+        outputs = predictor.outputs({node_id: array[rows] for node_id, array in feeds.items()})
     _require_finite(outputs[: len(rows)])
     if predictor.is_classifier:
         wanted = dataset.features if dataset.target is None else dataset.target
         outputs = predictor.probabilities(outputs, has_one_each=outputs[0].size == wanted[0].size)
     task, chances = _task(dataset, predictor.is_classifier), None
     if task.predicts_classes:
-        outputs, chances = outputs.argmax(-1), outputs
+        outputs, chances = document.classify(outputs), outputs
     elif predictor.is_classifier:  # each feature is redrawn as a yes or no
         outputs = outputs[..., -1]
-    scorer = _Scorer(dataset, task, rows)
+    chosen = document.positive_class
+    positive = positive_of(reference) if chosen is None else chosen
+    truth = Truth(dataset, task, rows, reference, positive)
     compared = "the target" if task.has_target else "the features"
-    _require_same_size(scorer.actual, outputs[: len(rows)], compared)
+    _require_same_size(truth.actual, outputs[: len(rows)], compared)
     outputs = outputs.reshape(len(outputs), -1)
-    predicted = scorer.in_units(outputs)
+    predicted = truth.in_units(outputs)
     if chances is not None:
         chances = chances.reshape(*outputs.shape, -1)
     soft = None if chances is None else chances[: len(rows)]
-    answers = Answers(scorer.actual, predicted[: len(rows)], soft)
-    scores = {
-        name: Score(metric.compute(answers), scorer.baseline(metric))
-        for name, metric in METRICS.items()
-        if task in metric.tasks
-    }
-    return Evaluation(
-        part,
-        task.name,
-        scores,
-        gives_one_answer(answers),
-        len(rows),
-        len(_rows_of(dataset, part)),
-        dataset.independent_cases(rows),
-        progress=document.progress,
-        **build_views(task, Scored(dataset, rows, answers, outputs, plane, predicted, chances)),
+    answers = truth.beside(predicted[: len(rows)], soft)
+    answer_set = AnswerSet(
+        task,
+        headline_metric(task, document.training.metric, reference.target),
+        answers,
+        truth.guesses,
+        truth.linear(document, owner) if with_linear else None,
+        clusters_of(document, dataset, rows),
+        class_labels(dataset, answers.class_count) if task.predicts_classes else (),
+        None if document.threshold is None else document.threshold.probability,
     )
+    return Scored(dataset, rows, answer_set, outputs, plane, predicted, chances, document.progress)
 
 
-def baseline(dataset: Dataset, part: Part, metric_name: str) -> Baseline | None:
+def clusters_of(document: Document, dataset: Dataset, rows: Array) -> Array | None:
+    """Which of these rows are not independent: a group's, copies, or neighbours in time."""
+    source, fitted = document.data_source, dataset.preprocessing
+    is_ordered = isinstance(source, FileData) and bool(source.holdout.ordered)
+    groups = None if dataset.partition is None else dataset.partition.groups
+    return row_clusters(rows, groups, is_ordered or bool(fitted and fitted.window))
+
+
+def baseline(
+    dataset: Dataset, part: Part, metric_name: str, positive: int | None = None
+) -> Baseline | None:
     """The score of the task's constant answer; for a series, of an earlier value if that is better.
 
     Each place in a row has its own answer. Without a target, it is the features that are guessed,
@@ -102,8 +148,11 @@ def baseline(dataset: Dataset, part: Part, metric_name: str) -> Baseline | None:
     """
     metric = METRICS[metric_name]
     task = _task(dataset, metric.scores_classes)
-    scorer = _Scorer(dataset, task, _rows_of(dataset, part))
-    return scorer.baseline(metric) if task in metric.tasks else None
+    if task not in metric.tasks:
+        return None
+    positive = positive_of(dataset) if positive is None else positive
+    truth = Truth(dataset, task, _rows_of(dataset, part), dataset, positive)
+    return best_guess(metric, truth.guesses)[0]
 
 
 def _rows_of(dataset: Dataset, part: Part) -> Array:
@@ -135,39 +184,6 @@ def _task(dataset: Dataset, is_classifier: bool) -> Task:
     if dataset.target is None:
         return RECONSTRUCTION
     return CLASSIFICATION if is_classifier else REGRESSION
-
-
-class _Scorer:
-    """Scores answers for some rows of a data set, in the units that its owner knows."""
-
-    def __init__(self, dataset: Dataset, task: Task, rows: Array) -> None:
-        self._dataset, self._task, self._rows = dataset, task, rows
-        wanted = dataset.features if dataset.target is None else dataset.target
-        self._wanted = wanted.reshape(len(wanted), -1)
-        if task.predicts_classes and wanted.dtype.kind == "f":
-            self._wanted = (self._wanted > 0.5).astype(np.int64)
-        self.actual = self.in_units(self._wanted[rows])
-
-    def in_units(self, encoded: Array) -> Array:
-        if self._task.predicts_classes:
-            return encoded
-        convert = in_own_units if self._task.has_target else features_in_own_units
-        return convert(self._dataset, encoded)
-
-    def baseline(self, metric: Metric) -> Baseline:
-        found = (Baseline(metric.compute(guess), name) for name, guess in self._guesses.items())
-        return min(found, key=lambda baseline: metric.rank(baseline.score))
-
-    @cached_property
-    def _guesses(self) -> dict[str, Answers]:
-        dataset, shape = self._dataset, self.actual.shape
-        constant, shares = self._task.baseline(self._wanted, dataset.split.training)
-        soft = None if shares is None else np.broadcast_to(shares, (*shape, shares.shape[-1]))
-        predicted = np.broadcast_to(self.in_units(constant), shape)
-        return {self._task.baseline_name: Answers(self.actual, predicted, soft)} | {
-            name: Answers(self.actual, self.in_units(forecast[self._rows].reshape(shape)))
-            for name, forecast in dataset.naive_forecasts.items()
-        }
 
 
 def _require_same_size(wanted: Array, outputs: Array, name: str) -> None:

@@ -1,30 +1,84 @@
 """The small records that evaluating a model hands to whoever shows them."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, get_args
 
 from gradloom.core.base.dtypes import Array
+from gradloom.core.base.formatting import amount_text
 from gradloom.core.document.state import Progress
-from gradloom.core.tasks import TASKS, TaskName
+from gradloom.core.tasks import METRICS, TASKS, TaskName
+from gradloom.core.tasks.skill import Standing, standing
+from gradloom.core.tasks.thresholds import ThresholdCurve
+from gradloom.core.tasks.uncertainty import Comparison, Interval
 
 Part = Literal["validation", "test", "training"]
 
 PARTS: tuple[Part, ...] = get_args(Part)
 
+_LINEAR_REMARKS = {
+    "better": "The network beats a linear model: {}.",
+    "worse": "A linear model beats the network: {}.",
+    "within noise": "A linear model does as well, within noise: {}.",
+}
+
 
 @dataclass(frozen=True)
 class Baseline:
-    """The score, on the same rows as the model's, of answering without a model."""
+    """The score, on the same rows as the model's, of answering without the network."""
 
     score: float
     answer: str
-    """Such as "the mean" or "the last value"."""
+    """Such as "the mean", "the last value" or "ridge regression"."""
 
 
 class Score(NamedTuple):
     value: float
+    """NaN if the metric is undefined on these rows."""
     baseline: Baseline
+    interval: Interval | None = None
+    """At 95%."""
+    reason: str = ""
+    """Why the metric is undefined, as a sentence."""
+    linear: Baseline | None = None
+    against_baseline: Comparison | None = None
+    against_linear: Comparison | None = None
+
+
+class ClassScore(NamedTuple):
+    precision: float
+    """0 for a class that is never predicted, as in scikit-learn."""
+    recall: float
+    """NaN for a class with no rows."""
+    rows: int
+    precision_interval: Interval | None = None
+    recall_interval: Interval | None = None
+    predicted_rows: int = 0
+
+    def to_dict(self) -> dict[str, object]:
+        spans = {"precision": self.precision_interval, "recall": self.recall_interval}
+        return {
+            "precision": self.precision,
+            "recall": _finite(self.recall),
+            "rows": self.rows,
+            "predicted_rows": self.predicted_rows,
+            "intervals": {name: _listed(span) for name, span in spans.items()},
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """Stated probabilities beside how often they came true, in bins of about equally many rows."""
+
+    label: str
+    """The positive class. Empty for more classes, where it is the predicted one's probability."""
+    predicted: Array
+    observed: Array
+    rows: Array
+    low: Array
+    """With `high`, the 95% interval of `observed`."""
+    high: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +102,12 @@ class Scatter:
     predicted: Array
     rows: Array
     """For each point, its row's index in the data set."""
+
+    @property
+    def residuals(self) -> Array:
+        """Positive where the prediction is too low."""
+        residuals: Array = self.actual - self.predicted
+        return residuals
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,11 +180,21 @@ class Evaluation:
     surface: Surface | None = None
     progress: Progress = field(default_factory=Progress)
     """How far the weights had been trained."""
+    headline: str = ""
+    """The metric to lead with, if not the task's own."""
+    positive: str | None = None
+    """Of two classes, the one that AUC, average precision and F1 are of."""
+    threshold: float | None = None
+    """The saved one, which the predicted classes obey."""
+    classes: Mapping[str, ClassScore] = field(default_factory=dict)
+    curves: tuple[ThresholdCurve, ...] = ()
+    """The positive class's, or those of the commonest of many. None if the rows are of one."""
+    calibration: Calibration | None = None
 
     @property
     def metric(self) -> str:
-        """The name of the task's main metric, which `score` and `baseline` are of."""
-        return TASKS[self.task].metric
+        """The name of the headline metric, which `score` and `baseline` are of."""
+        return self.headline or TASKS[self.task].metric
 
     @property
     def score(self) -> float:
@@ -133,3 +203,54 @@ class Evaluation:
     @property
     def baseline(self) -> Baseline:
         return self.scores[self.metric].baseline
+
+    @property
+    def against_linear(self) -> Comparison | None:
+        return self.scores[self.metric].against_linear
+
+    @property
+    def standing(self) -> Standing:
+        """How the headline score stands beside its constant baseline."""
+        metric, lead = METRICS[self.metric], self.scores[self.metric].against_baseline
+        cases, is_one = self.independent_cases, self.gives_one_answer
+        # Under a rare class, a model can rank the rows well and still call them all the same.
+        is_one = is_one and not metric.needs_probabilities
+        if not is_one and metric.standard_error is None and lead and lead.is_within_noise:
+            return "no better"
+        return standing(metric, self.score, self.baseline.score, cases, is_one)
+
+    @property
+    def linear_remark(self) -> str:
+        """A sentence on whether the network earns its keep, if there is a linear model."""
+        metric, score = METRICS[self.metric], self.scores[self.metric]
+        if score.linear is None or score.against_linear is None:
+            return ""
+        own, other = (metric.text(x, amount_text) for x in (score.value, score.linear.score))
+        figures = f"{metric.label} {own}, against {other} for {score.linear.answer}"
+        return _LINEAR_REMARKS[score.against_linear.outcome].format(figures)
+
+    def to_dict(self) -> dict[str, object]:
+        """The figures as strict JSON holds them: what is undefined is None."""
+        scores, lead = self.scores.items(), self.against_linear
+        found: dict[str, object] = {"metric": self.metric, "rows": self.rows}
+        found |= {name: _finite(score.value) for name, score in scores}
+        if TASKS[self.task].predicts_classes:
+            found["positive_class"], found["threshold"] = self.positive, self.threshold
+            found["classes"] = {label: one.to_dict() for label, one in self.classes.items()}
+        baselines = {"constant": {name: _finite(score.baseline.score) for name, score in scores}}
+        if linear := {name: _finite(s.linear.score) for name, s in scores if s.linear}:
+            baselines["linear"] = linear
+        return found | {
+            "intervals": {name: _listed(score.interval) for name, score in scores},
+            "undefined": {name: score.reason for name, score in scores if score.reason},
+            "baselines": baselines,
+            "against_linear": None if lead is None else lead.outcome,
+        }
+
+
+def _finite(number: float) -> float | None:
+    return float(number) if math.isfinite(number) else None
+
+
+def _listed(span: Interval | None) -> list[float] | None:
+    return list(map(float, span)) if span and all(map(math.isfinite, span)) else None

@@ -19,6 +19,7 @@ from gradloom.core.data.encoding import (
 from gradloom.core.data.selection import select
 from gradloom.core.data.summary import input_feeds
 from gradloom.core.graph.model import GraphModel
+from gradloom.core.tasks.positive import positive_class
 
 
 def as_used(dataset: Dataset, graph: GraphModel) -> Dataset:
@@ -62,6 +63,14 @@ def class_labels(dataset: Dataset, count: int) -> tuple[str, ...]:
         count = max(count, int(dataset.target.max()) + 1)
     unnamed = "class {}" if known else "{}"
     return (*known, *map(unnamed.format, range(len(known), count)))
+
+
+def positive_of(dataset: Dataset) -> int:
+    """The index of the positive one of two classes, unless a threshold names the other."""
+    labels, target = dataset.names.classes, dataset.target
+    if len(labels) != 2 or target is None or target.dtype.kind == "f":
+        return 1
+    return positive_class(labels, np.bincount(target.ravel(), minlength=2))
 
 
 def in_own_units(dataset: Dataset, scaled: Array) -> Array:

@@ -2,17 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.data import Dataset
+from gradloom.core.document.state import Progress
+from gradloom.core.document.threshold import confidence_in
 from gradloom.core.evaluation.cases import Cases
 from gradloom.core.evaluation.plane import Plane
 from gradloom.core.evaluation.results import Case, Confusion, Scatter, Surface
-from gradloom.core.evaluation.units import class_labels, target_name
+from gradloom.core.evaluation.scores import AnswerSet
+from gradloom.core.evaluation.units import target_name
 from gradloom.core.tasks import CLASSIFICATION, RECONSTRUCTION, REGRESSION, Answers, Task
 
 _MOST_CLASSES_SHOWN = 200
@@ -26,13 +28,18 @@ class Scored:
 
     dataset: Dataset
     rows: Array
-    answers: Answers
+    answer_set: AnswerSet
     encoded: Array
     """The predictions before they were brought to their own units."""
     plane: Plane | None
     predicted: Array
     """For the rows and then for the plane's grid, as are the probabilities."""
     probabilities: Array | None
+    progress: Progress
+
+    @property
+    def answers(self) -> Answers:
+        return self.answer_set.model
 
     @property
     def cases(self) -> Cases:
@@ -43,11 +50,9 @@ class Scored:
         """A reconstruction's predictions, in the shape and the scale of the features."""
         return self.encoded.reshape(-1, *self.dataset.features.shape[1:])
 
-    @cached_property
+    @property
     def labels(self) -> tuple[str, ...]:
-        if self.probabilities is None:
-            return ()
-        return class_labels(self.dataset, self.probabilities.shape[-1])
+        return self.answer_set.labels
 
 
 Builder = TypeVar("Builder", bound=Callable[[Scored], object])
@@ -110,7 +115,8 @@ def _scatter(scored: Scored) -> Scatter:
 def _surface(scored: Scored) -> Surface | None:
     if scored.plane is None:
         return None
-    confidence = None if scored.probabilities is None else scored.probabilities.max(-1)
+    chances = scored.probabilities
+    confidence = None if chances is None else confidence_in(scored.predicted, chances)
     features, actual = scored.dataset.features[scored.rows], scored.answers.actual
     labels, rows = scored.labels, scored.rows
     return scored.plane.surface(features, actual, scored.predicted, confidence, labels, rows)
@@ -119,7 +125,7 @@ def _surface(scored: Scored) -> Surface | None:
 @view("mistakes", CLASSIFICATION)
 def _wrong_classes(scored: Scored) -> tuple[Case, ...]:
     answers = scored.answers
-    confidence = answers.probabilities.max(-1)
+    confidence = confidence_in(answers.predicted, answers.probabilities)
     return scored.cases.wrong_classes(answers.actual, answers.predicted, confidence, scored.labels)
 
 

@@ -59,6 +59,11 @@ class Answers:
         return max(given, int(self.actual.max()) + 1, int(self.predicted.max()) + 1, 2)
 
     @property
+    def known_classes(self) -> int:
+        """How many classes have probabilities. A new file may hold further ones."""
+        return self.class_count if self.soft is None else max(int(self.soft.shape[-1]), 2)
+
+    @property
     def are_tags(self) -> bool:
         """Whether each place in a row is a yes-or-no question of its own."""
         return 1 < self.actual.shape[1] <= MOST_TAGS and self.class_count == 2

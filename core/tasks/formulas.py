@@ -16,6 +16,7 @@ Formula = Callable[[Answers], Estimate]
 
 _LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
 _ONE_CLASS = "All of these rows are of one class."
+_NO_POSITIVES = "None of these rows is of a class that the model looks for."
 _ONE_VALUE = "All of these rows have the same target."
 
 
@@ -47,7 +48,8 @@ def _by_class(formula: Formula) -> Formula:
         if answers.actual.min() == answers.actual.max():
             return Estimate.undefined(_ONE_CLASS)
         found = formula(answers)
-        assert found.influence is not None
+        if found.influence is None:
+            return found
         return found._replace(influence=found.influence.reshape(rows, places).sum(1))
 
     return scored
@@ -64,9 +66,15 @@ def accuracy(answers: Answers) -> Estimate:
 
 
 def log_loss(answers: Answers) -> Estimate:
+    """Answers of a class that the model does not know are left out, since theirs is infinite."""
+    is_known = answers.actual < answers.known_classes
+    if not (count := int(is_known.sum())):
+        return Estimate.undefined(_NO_POSITIVES)
     given = np.take_along_axis(answers.probabilities, answers.actual[..., None], -1)[..., 0]
     clipped = np.clip(given.astype(np.float64), _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
-    return Estimate.mean_of(-np.log(clipped).mean(1))
+    losses = -np.log(clipped)
+    mean = float(losses.sum(where=is_known) / count)
+    return Estimate(mean, (losses - mean).sum(1, where=is_known) / count, count)
 
 
 @_by_class
@@ -86,7 +94,9 @@ def f1(answers: Answers) -> Estimate:
     hits, count = actual == predicted, answers.class_count
     right = np.bincount(actual, hits, count)
     named = np.bincount(actual, minlength=count) + np.bincount(predicted, minlength=count)
-    is_scored = np.arange(count) == answers.positive if count == 2 else named > 0
+    is_scored = np.arange(count) == answers.positive if answers.known_classes == 2 else named > 0
+    if not named[is_scored].any():
+        return Estimate.undefined(_NO_POSITIVES)
     classes, divisors = np.count_nonzero(is_scored), np.maximum(named, 1)
     scores, weights = 2 * right / divisors, is_scored / divisors / classes
     shares = scores * weights
@@ -116,9 +126,10 @@ def _from_top(counts: Array) -> Array:
 
 def _one_against_rest(answers: Answers, formula: Callable[[_Ranking], Estimate]) -> Estimate:
     actual = answers.actual.ravel()
-    classes = [answers.positive] if answers.class_count == 2 else np.unique(actual).tolist()
+    present = np.flatnonzero(np.bincount(actual)[: answers.known_classes])
+    classes = present[present == answers.positive] if answers.known_classes == 2 else present
     rankings = (_Ranking(actual == c, answers.probabilities[..., c].ravel()) for c in classes)
-    return _macro_average(map(formula, rankings), _ONE_CLASS)
+    return _macro_average(map(formula, rankings), _NO_POSITIVES)
 
 
 def _class_auc(ranking: _Ranking) -> Estimate:

@@ -33,6 +33,8 @@ class Metric:
     is_percentage: bool = False
     is_of_positive_class: bool = False
     """Whether, of two classes, it is the positive one that is scored."""
+    needs_probabilities: bool = False
+    """Whether it scores the classes' probabilities, so that no threshold changes it."""
     plot_title: str = ""
     """If it is not the label."""
     from_mean: Callable[[float], float] | None = None
@@ -136,6 +138,7 @@ AUC = register_metric(
         "one. Guessing gives 0.5.",
         tasks=(CLASSIFICATION,),
         formula=formulas.auc,
+        needs_probabilities=True,
         higher_is_better=True,
         is_share=True,
         is_of_positive_class=True,
@@ -148,6 +151,7 @@ AVERAGE_PRECISION = register_metric(
         help="The area under the precision-recall curve. Guessing gives the share of positives.",
         tasks=(CLASSIFICATION,),
         formula=formulas.average_precision,
+        needs_probabilities=True,
         higher_is_better=True,
         is_share=True,
         is_of_positive_class=True,
@@ -172,6 +176,7 @@ LOG_LOSS = register_metric(
         help="Minus the logarithm of the probability given to the right class. Lower is better.",
         tasks=(CLASSIFICATION,),
         formula=formulas.log_loss,
+        needs_probabilities=True,
         higher_is_better=False,
     )
 )
