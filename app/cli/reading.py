@@ -46,7 +46,8 @@ def _reading(
     ] = None,
     sheet: Annotated[str | None, typer.Option(metavar="NAME", help="A workbook's sheet.")] = None,
     missing: Annotated[
-        list[str] | None, typer.Option(metavar="TEXT", help="Also means missing. Repeatable.")
+        list[str] | None,
+        typer.Option(metavar="TEXT", help="Also means missing: -999, or age=-1. Repeatable."),
     ] = None,
     match_case: Annotated[
         bool | None, typer.Option("--match-case/--merge-case", help="Whether 'a' and 'A' differ.")

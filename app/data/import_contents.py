@@ -25,6 +25,7 @@ from gradloom.app.widgets.text_table import Notes, TextTable
 from gradloom.app.workers.data import Inspection
 from gradloom.core.base.dtypes import Array
 from gradloom.core.data import Overview
+from gradloom.core.data.missing_marks import LikelyMark
 from gradloom.core.tasks import CLASSIFICATION, TASKS, TaskName
 
 _SAMPLE_SIZE = QSize(96, 96)
@@ -49,6 +50,14 @@ class ImportContents(QWidget):
         self._samples.setIconSize(_SAMPLE_SIZE)
         self._samples.setGridSize(_SAMPLE_SIZE + QSize(14, 36))
         self._notes = Notes("import_notes", "Notes on the data")
+        self._marks: Sequence[LikelyMark] = ()
+        self._unmark = named(
+            QPushButton(autoDefault=False),
+            "read_as_missing",
+            "Read as missing",
+            "It is saved with the model. Also missing, on the right, takes it back.",
+        )
+        self._unmark.clicked.connect(self._on_unmark)
         self._splitter = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False)
         self._splitter.setHandleWidth(8)
         for widget in (columns, self._head, self._samples):
@@ -60,6 +69,7 @@ class ImportContents(QWidget):
         page.addLayout(self._tools())
         page.addWidget(self._splitter, 1)
         page.addWidget(self._notes)
+        page.addWidget(self._unmark, 0, Qt.AlignmentFlag.AlignLeft)
         columns.role_chosen.connect(lambda names, role: change(lambda c: c.with_role(names, role)))
         columns.kind_chosen.connect(lambda names, kind: change(lambda c: c.with_kind(names, kind)))
 
@@ -94,6 +104,7 @@ class ImportContents(QWidget):
         unit = "pictures" if overview.images else "rows"
         self._size.setText(f"{overview.rows:,} {unit} · {used:,} of {len(uses):,} columns in use")
         self._notes.show_notes(seen.notes)
+        self._offer_marks(seen.marks)
         self._preview(overview)
 
     def _question(self) -> QHBoxLayout:
@@ -151,6 +162,16 @@ class ImportContents(QWidget):
                 size, Qt.AspectRatioMode.KeepAspectRatio
             )
             self._samples.addItem(QListWidgetItem(QIcon(image), caption))
+
+    def _offer_marks(self, marks: Sequence[LikelyMark]) -> None:
+        """One at a time, since each is a decision of its own."""
+        self._marks = marks
+        self._unmark.setVisible(bool(marks))
+        if marks:
+            self._unmark.setText(f"Read {marks[0].value} as Missing")
+
+    def _on_unmark(self) -> None:
+        self._change(lambda choices: choices.with_missing(self._marks[0].spellings))
 
     def _on_target(self, name: object) -> None:
         if name is None or isinstance(name, str):

@@ -6,7 +6,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from gradloom.app.data.option_form import OptionForm, PathPicker, Picker, counter, switch, words
+from gradloom.app.data.option_form import (
+    OptionForm,
+    PathPicker,
+    Picker,
+    counter,
+    switch,
+    words,
+    words_text,
+)
 from gradloom.app.session.data_source import is_there
 from gradloom.app.workers.data import Inspection
 from gradloom.app.workers.import_choices import ImportChoices
@@ -91,7 +99,7 @@ class ImportOptions(OptionForm):
             automatic = _automatic(None if value is not None else captions.get(guess, guess))
             self._pickers[option].offer({None: automatic, **captions}, value)
         if not self._missing.hasFocus():
-            self._missing.setText(" ".join(chosen.missing))
+            self._missing.setText(words_text(chosen.missing))
         self._labels.show_path(chosen.labels, near)
         self.show_only(_applying(choices, seen))
 
@@ -152,7 +160,12 @@ class ImportOptions(OptionForm):
             self.add(option, caption, self._pickers[option], help_text)
         self._missing = words("such as -999", partial(self._read, "missing"))
         self._labels = PathPicker("None", partial(self._read, "labels"))
-        self.add("missing", "Also missing", self._missing, "More words for an empty cell.")
+        self.add(
+            "missing",
+            "Also missing",
+            self._missing,
+            "More words for an empty cell. age=-1 holds for one column.",
+        )
         self.add("labels", "Labels file", self._labels, "A second file, with the targets.")
 
     def _read(self, option: str, value: object) -> None:

@@ -1,6 +1,7 @@
 """A form whose rows each show one option, come and go as they apply, and report what is chosen."""
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ from gradloom.app.widgets.basics import Counter, Dropdown, label, named
 from gradloom.app.widgets.file_choosers import DATA_FILTER, ask_for_file, ask_for_folder
 
 Choose = Callable[[Any], object]
+
+_WORD = re.compile(r'"([^"]+)"|(\S+)')
 
 
 @dataclass(frozen=True)
@@ -113,5 +116,10 @@ def switch(choose: Choose) -> QCheckBox:
 def words(hint: str, choose: Choose) -> QLineEdit:
     """A field for several words. Spaces part them, since a comma may be a decimal mark."""
     field = QLineEdit(placeholderText=hint)
-    field.editingFinished.connect(lambda: choose(tuple(field.text().split())))
+    field.editingFinished.connect(lambda: choose(tuple(map("".join, _WORD.findall(field.text())))))
     return field
+
+
+def words_text(chosen: Sequence[str]) -> str:
+    """As that field shows them: one that has spaces stands in quotes."""
+    return " ".join(f'"{word}"' if " " in word else word for word in chosen)

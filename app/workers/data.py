@@ -15,6 +15,7 @@ from gradloom.core.data import (
     propose,
     read_table,
 )
+from gradloom.core.data.missing_marks import LikelyMark
 from gradloom.core.data.readers.arrays.files import is_idx
 from gradloom.core.data.readers.options import require_reading_applies
 from gradloom.core.data.readers.stamps import data_stamp
@@ -40,6 +41,12 @@ class Inspection:
     @property
     def notes(self) -> Sequence[str]:
         return self.overview.notes if isinstance(self.outcome, str) else self.outcome.notes
+
+    @property
+    def marks(self) -> Sequence[LikelyMark]:
+        """The likely missing marks in the columns that are in use."""
+        ignored = set(self.source.named("ignore"))
+        return [mark for mark in self.overview.marks if not ignored.issuperset(mark.columns)]
 
 
 class DataReader:

@@ -78,6 +78,12 @@ class ImportChoices:
     def with_reading(self, option: str, value: object) -> "ImportChoices":
         return replace(self, reading=changed_reading(self.reading, option, value))
 
+    def with_missing(self, spellings: Iterable[str]) -> "ImportChoices":
+        """With these read as missing too."""
+        return self.with_reading(
+            "missing", tuple(dict.fromkeys([*self.reading.missing, *spellings]))
+        )
+
     def with_holdout(self, option: str, value: object) -> "ImportChoices":
         return replace(self, holdout=Holdout(**{**vars(self.holdout), option: value}))
 

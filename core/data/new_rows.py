@@ -13,6 +13,7 @@ from gradloom.core.data.encoders import Encoder, Standardizer
 from gradloom.core.data.encoders.standardizer import BRIGHTEST, trained_scale
 from gradloom.core.data.encoding import encode
 from gradloom.core.data.identifiers import identifiers_of
+from gradloom.core.data.missing_marks import without_marks
 from gradloom.core.data.readers.files import naming, read_table
 from gradloom.core.data.readers.options import require_reading_applies, require_shape_applies
 from gradloom.core.data.saved_reading import SavedReadOptions, overlaid
@@ -59,10 +60,9 @@ def by_position(
     labels = {place: labels[name] for place, name in pairs if name in labels}
     table = read_table(origin, reading, kinds, known_labels=labels)
     notes = ["It has no header, so its columns are matched by position."] * (names != places)
-    return replace(
-        table,
-        columns=[replace(c, name=name) for c, name in zip(table.columns, names, strict=True)],
-        notes=[*notes, *table.notes],
+    named = [replace(c, name=name) for c, name in zip(table.columns, names, strict=True)]
+    return without_marks(
+        replace(table, columns=named, notes=[*notes, *table.notes]), reading.missing
     )
 
 
@@ -145,6 +145,7 @@ def _encoded(
     labels = {name: e.classes for name, e in wanted.items() if e.classes}
 
     def read(reading: ReadOptions) -> Table:
+        reading = replace(reading, missing=(*reading.missing, *fitted.reading.missing))
         table = read_table(origin, reading, kinds, list(kinds), labels, trained_scale(fitted))
         if table.reading.header != 0:
             return table

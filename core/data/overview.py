@@ -6,6 +6,7 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.data.encoders import ENCODERS, OneHotEncoder
+from gradloom.core.data.missing_marks import LikelyMark, likely_marks
 from gradloom.core.data.table import Column, Part, Table, cell_text
 from gradloom.core.document.sources import Kind, ReadOptions
 
@@ -39,19 +40,23 @@ class Overview:
     """The first rows. A missing cell is empty."""
     images: list[tuple[Array, str]]
     """uint8 (channels, height, width), each with its label or name."""
+    marks: list[LikelyMark]
+    """Numbers that seem to stand for missing values. The notes tell of them."""
 
 
 def overview(table: Table) -> Overview:
+    marks = likely_marks(table)
     shown = range(min(table.rows, _HEAD_ROWS))
     return Overview(
         table.rows,
         [_describe(column) for column in table.columns],
         table.reading,
-        list(table.notes),
+        [*table.notes, *(mark.note for mark in marks)],
         list(table.sheets),
         {part: len(rows) for part, rows in table.parts.items()},
         [[cell_text(column, row) for column in table.columns] for row in shown],
         _images(table),
+        marks,
     )
 
 

@@ -21,6 +21,7 @@ from gradloom.core.data.encoding import (
     feature_arrays,
     fit_encoders,
 )
+from gradloom.core.data.missing_marks import likely_marks
 from gradloom.core.data.proposal import propose
 from gradloom.core.data.readers.files import naming
 from gradloom.core.data.saved_reading import reading_to_save
@@ -50,7 +51,8 @@ def prepare(
     with naming(source.origin):
         source = propose_holdout(table, _completed(table, source))
         require_usable_group(table, source)
-        own = table
+        marks = likely_marks(table, source.named("feature") + source.named("target"))
+        own = table = replace(table, notes=[*table.notes, *(mark.note for mark in marks)])
         if (path := source.holdout.validation_path) is not None:
             table = _with_validation_rows(table, path, source)
         return _prepare(table, own, source, settings, kept, history or SplitHistory())

@@ -21,7 +21,7 @@ _LAYOUT = ("encoding", "sheet", "separator", "header")
 
 def reading_to_save(found: ReadOptions, chosen: ReadOptions) -> ReadOptions:
     """The options that were chosen or worked out. An encoding that was only assumed stays so."""
-    return overlaid(replace(found, encoding=None), chosen)
+    return replace(overlaid(replace(found, encoding=None), chosen), missing=chosen.missing)
 
 
 def overlaid(saved: ReadOptions, chosen: ReadOptions) -> ReadOptions:

@@ -86,6 +86,10 @@ class Model:
         with self.journal.transaction():
             if recipes[0] != recipes[1]:
                 self.preprocessing = None
+            elif (fitted := self.preprocessing) and isinstance(source, FileData):
+                # Exports read the missing marks there.
+                reading = replace(fitted.reading, missing=source.reading.missing)
+                self.preprocessing = replace(fitted, reading=reading)
             if old != source and self.preprocessing is None:
                 self.threshold = None
             self._set_property("data_source", source)

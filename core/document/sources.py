@@ -48,7 +48,7 @@ class ReadOptions:
     """Whether 01/02/2024 is in February."""
     sheet: str | None = None
     missing: tuple[str, ...] = ()
-    """Further spellings of a missing cell, such as -999."""
+    """Further spellings of a missing cell, such as -999; or age=-1, for one column's number."""
     match_case: bool | None = None
     """Whether labels that differ only in case are different labels."""
     labels: Path | None = None

@@ -275,3 +275,16 @@ def test_a_path_that_the_system_refuses_to_look_at_is_explained(launch, tmp_path
     dialog = driver.dialog(ImportDialog)
     QApplication.processEvents()
     assert "Try Again" in [b.text() for b in dialog.findChildren(QPushButton) if b.isVisible()]
+
+
+def test_one_click_reads_a_likely_mark_as_missing(launch, tmp_path):
+    ages = [-1 if n % 10 == 0 else 20 + n * 7 % 53 for n in range(60)]
+    lines = [f"{age},{n % 7 - 3},{n * 13 % 31 / 4}" for n, age in enumerate(ages)]
+    (path := tmp_path / "people.csv").write_text("\n".join(["age in years,heat,y", *lines]))
+    driver = launch()
+    driver.drop_files(path)
+    button = driver.find("read_as_missing")
+    assert button.text() == "Read -1 as Missing"
+    driver.run("read_as_missing")
+    assert [row.missing for row in driver.find("import_columns").rows] == [6, 0, 0]
+    assert button.isHidden()

@@ -26,6 +26,7 @@ def data(
 ) -> None:
     """Show how a data file is read."""
     from gradloom.core.data import overview, propose, read_table
+    from gradloom.core.data.missing_marks import require_marked_columns
     from gradloom.core.data.readers.options import require_reading_applies, require_shape_applies
 
     with reading_data():
@@ -33,6 +34,7 @@ def data(
         require_reading_applies(origin, reading)
         table = read_table(origin, reading)
         require_shape_applies(reading, table)
+        require_marked_columns(table, reading.missing)
         seen = overview(table)
     for note in seen.notes:
         warn(note)

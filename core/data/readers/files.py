@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from gradloom.core.base.errors import DataError, FileError, GradloomError
+from gradloom.core.data.missing_marks import without_marks
 from gradloom.core.data.readers.frames import Frame, Readable
 from gradloom.core.data.readers.request import PixelScale, ReadRequest
 from gradloom.core.data.table import AmbiguityError, Table
@@ -43,12 +44,14 @@ def read_table(
         if isinstance(origin, Download):
             from gradloom.core.data.readers.downloads import folder_of, read_download
 
-            return read_download(origin.name, ReadRequest(folder_of(origin.name), *options))
-        if isinstance(origin, Frame):
+            table = read_download(origin.name, ReadRequest(folder_of(origin.name), *options))
+        elif isinstance(origin, Frame):
             from gradloom.core.data.readers.tables.frame import read_frame
 
-            return read_frame(origin, ReadRequest(Path(origin.name), *options))
-        return _reader_for(format_of(origin))(ReadRequest(origin, *options))
+            table = read_frame(origin, ReadRequest(Path(origin.name), *options))
+        else:
+            table = _reader_for(format_of(origin))(ReadRequest(origin, *options))
+        return without_marks(table, options[0].missing)
 
 
 @contextmanager

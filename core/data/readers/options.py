@@ -7,6 +7,7 @@ from dataclasses import fields
 from pathlib import Path
 
 from gradloom.core.base.errors import DataError, listed
+from gradloom.core.data.missing_marks import require_marked_columns
 from gradloom.core.data.readers.files import Format, format_of, naming
 from gradloom.core.data.readers.frames import Frame, Readable
 from gradloom.core.data.table import Table
@@ -83,6 +84,8 @@ def require_source_applies(source: FileData, table: Table, has_validation_share:
     Call it on the user's own choices, before the rest is proposed.
     """
     require_shape_applies(source.reading, table)
+    with naming(source.origin):
+        require_marked_columns(table, source.reading.missing)
     holdout = source.holdout
     is_validation_given = holdout.validation_path is not None or "validation" in table.parts
     if has_validation_share and is_validation_given:

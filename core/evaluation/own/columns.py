@@ -20,6 +20,7 @@ from gradloom.core.data.encoders import DateEncoder, Encoder, Standardizer
 from gradloom.core.data.encoders.standardizer import BRIGHTEST, trained_scale
 from gradloom.core.data.encoders.transforms import Affine
 from gradloom.core.data.encoding import FEATURES, feature_arrays
+from gradloom.core.data.missing_marks import marks_of
 from gradloom.core.data.readers.images.folders import is_image
 from gradloom.core.data.table import Column
 from gradloom.core.document.sources import Kind, ReadOptions
@@ -94,6 +95,8 @@ class TypedColumn(DataColumn):
         if self._kind == "date":
             return cells.parse_date(text, reading.day_first)
         number = cells.parse_number(text, reading.missing)
+        if number in marks_of(self.name, reading.missing):
+            number = math.nan
         if math.isnan(number) and not self._may_be_empty:
             raise DataError("It needs a number.")
         return number

@@ -219,7 +219,8 @@ def _input_units(document: Document, inputs: Sequence[NodeRecord]) -> dict[int, 
         feed = feeds.get(node.id)
         if feed is not None and not (feed == "target" and fitted.labels):  # those are indices
             window = 0 if feed == "target" and fitted.targets else fitted.window
-            units[node.id] = Units(select_for(fitted, node, feed).encoders, window)
+            encoders = select_for(fitted, node, feed).encoders
+            units[node.id] = Units(encoders, window, fitted.reading.missing)
     return units
 
 

@@ -6,7 +6,7 @@ A category takes one column, which holds its label's index, and a date one with 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, zip_longest
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from gradloom.core.data.encoders import Encoder
 from gradloom.core.data.encoders.calendar import Calendar
 from gradloom.core.data.encoders.transforms import Indices, OneHot
 from gradloom.core.data.encoding import encode_raw, row_shape, split_columns, unit_sizes, unscaled
+from gradloom.core.data.missing_marks import marks_of
 from gradloom.core.exchange.onnx_export.calendar import write_calendar
 from gradloom.core.exchange.onnx_export.writer import Writer
 
@@ -30,6 +31,8 @@ class Units:
 
     encoders: Sequence[Encoder]
     window: int = 0
+    missing: Sequence[str] = ()
+    """The spellings that the user reads as missing."""
 
     def __post_init__(self) -> None:
         subject = f"Writing the preprocessing of {self.width:,} numbers a row"
@@ -72,6 +75,7 @@ class Units:
     def write_encoding(self, w: Writer, raw: str) -> str:
         if self.dtype == Indices.dtype:
             return raw
+        raw = self._write_unmarked(w, raw)
         if self.has_dates:
             return self._write_in_runs(w, raw)
         if self.has_labels:
@@ -92,6 +96,17 @@ class Units:
             encoded = w.add("Where", w.constant(np.isnan(codes), "bool"), encoded, hot)
         is_known = w.add("Less", w.add("Abs", raw), w.constant(math.inf, "float32"))
         return w.add("Where", is_known, encoded, w.constant(if_missing, "float32"))
+
+    def _write_unmarked(self, w: Writer, raw: str) -> str:
+        """Turns each number that marks a missing value into NaN."""
+        marks = [
+            marks_of(e.name, self.missing) if e.kind == "number" else [] for e in self.encoders
+        ]
+        for by_column in zip_longest(*marks, fillvalue=math.nan):
+            row = np.repeat(by_column, list(map(_raw_width, self.encoders)))
+            is_mark = w.add("Equal", raw, w.constant(row, "float32"))
+            raw = w.add("Where", is_mark, w.constant(math.nan, "float32"), raw)
+        return raw
 
     def _write_in_runs(self, w: Writer, raw: str) -> str:
         """Encodes each date, and each run of other columns between the dates."""

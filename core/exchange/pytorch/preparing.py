@@ -1,11 +1,12 @@
 """Writes the fitted preprocessing as constants, with the functions that apply it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from gradloom.core.data.encoders import Encoder
 from gradloom.core.data.encoders.calendar import DAYS_A_YEAR, LEAST_SLACK, TAIL_SLOPE, Calendar
 from gradloom.core.data.encoders.transforms import Affine, Indices, OneHot
 from gradloom.core.data.encoding import FEATURES, as_encoders, feature_arrays
+from gradloom.core.data.missing_marks import marks_of
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.exchange.pytorch.spelling import INDENT, bracketed, literal
 from gradloom.core.graph.model import GraphModel
@@ -81,6 +82,12 @@ _AFFINE = """\
         else:  # a missing number counts as the mean
             scaled = (np.asarray(columns[name], float) - fitted["mean"]) / fitted["deviation"]
             parts.append(np.where(np.isfinite(scaled), scaled, 0))"""
+_UNMARKED = """\
+        elif "marks" in fitted:  # these numbers mean missing
+            numbers = np.asarray(columns[name], float)
+            scaled = (numbers - fitted["mean"]) / fitted["deviation"]
+            is_mark = np.isin(numbers.astype("float32"), np.float32(fitted["marks"]))
+            parts.append(np.where(np.isfinite(scaled) & ~is_mark, scaled, 0))"""
 _ROWS = """\
     if len(parts) > 1 or parts[0].ndim == 1:
         parts = [part.reshape(len(part), -1) for part in parts]
@@ -104,14 +111,18 @@ def restore(prediction: Tensor) -> dict[str, np.ndarray]:
 def preparation(fitted: Preprocessing, graph: GraphModel) -> list[str]:
     transforms = {type(feature.transform) for feature in as_encoders(fitted.features)}
     lines = ["", "", "# What was learned from the training rows."]
-    lines += _table("FEATURES", as_encoders(fitted.features))
+    features, missing = as_encoders(fitted.features), fitted.reading.missing
+    marks = {e.name: marks_of(e.name, missing) for e in features if e.kind == "number"}
+    lines += _table("FEATURES", features, marks)
     if transforms & {OneHot, Calendar}:
-        lines += bracketed("MISSING = {", [literal(text) for text in _MISSING], "}")
+        chosen = (text.rpartition("=")[2].lower() for text in missing)
+        spellings = dict.fromkeys([*_MISSING, *chosen])
+        lines += bracketed("MISSING = {", [literal(text) for text in spellings], "}")
     if fitted.labels:
         lines += ["# The classes, in the order of the model's scores."]
         lines += bracketed("LABELS = [", [literal(label) for label in fitted.labels], "]")
     elif fitted.targets:
-        lines += _table("TARGETS", as_encoders(fitted.targets))
+        lines += _table("TARGETS", as_encoders(fitted.targets), {})
     if fitted.window:
         lines += [f"WINDOW = {fitted.window}  # rows in a row, oldest first, make one example"]
     if bound := [node for node in graph.of_type("Input") if node.settings["columns"]]:
@@ -133,13 +144,15 @@ def preparation(fitted: Preprocessing, graph: GraphModel) -> list[str]:
         lines += bracketed(f"{names} = [", first, "]")
         ending = ending.replace("torch.float32", 'None if "dtype" in fitted else torch.float32')
     branches = [_DATES] * (Calendar in transforms) + [_INDICES] * (Indices in transforms)
+    branches += [_UNMARKED] * any(marks.values())
     pieces = [_PREPARE.replace("@names", names), *branches, _AFFINE]
     lines += "\n".join([*pieces, ending]).split("\n")
     return lines + _RESTORE.split("\n") * bool(fitted.targets and not fitted.labels)
 
 
-def _table(name: str, encoders: Sequence[Encoder]) -> list[str]:
-    return [f"{name} = {{", *(line for each in encoders for line in _column(each)), "}"]
+def _table(name: str, encoders: Sequence[Encoder], marks: Mapping[str, list[float]]) -> list[str]:
+    columns = (_column(encoder, marks.get(encoder.name)) for encoder in encoders)
+    return [f"{name} = {{", *(line for column in columns for line in column), "}"]
 
 
 def _constants(encoder: Encoder) -> dict[str, object]:
@@ -159,8 +172,8 @@ def _constants(encoder: Encoder) -> dict[str, object]:
             return {"dtype": Indices.dtype, "shape": encoder.shape}
 
 
-def _column(encoder: Encoder) -> list[str]:
-    fields = _constants(encoder)
+def _column(encoder: Encoder, marks: list[float] | None) -> list[str]:
+    fields = _constants(encoder) | ({"marks": marks} if marks else {})
     members = [f'"{key}": {literal(value)}' for key, value in fields.items()]
     if len(lines := _entry(encoder.name, members, "{}", 1)) == 1:
         return lines
