@@ -1,5 +1,6 @@
 """Builds edited copies of a document from recipes, which name edits so that any can be left out."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -224,11 +225,11 @@ def _carved(dataset: Dataset) -> Split:
     """Its split, with some of the training rows held out: the last of a series, or whole groups."""
     rows, _, test = dataset.split
     groups = dataset.partition.groups if dataset.partition else None
-    if dataset.preprocessing is not None and dataset.preprocessing.window:
-        is_held = np.arange(len(rows)) >= (1 - _HELD_OUT) * len(rows)
-    else:
-        _, members = np.unique(rows if groups is None else groups[rows], return_inverse=True)
-        is_held = np.random.default_rng(0).permutation(members.max() + 1)[members] % _PARTS == 1
+    if dataset.timeline is not None:
+        training, held = np.split(rows, [math.ceil((1 - _HELD_OUT) * len(rows))])
+        return Split(dataset.timeline.apart(training, held), held, test)
+    _, members = np.unique(rows if groups is None else groups[rows], return_inverse=True)
+    is_held = np.random.default_rng(0).permutation(members.max() + 1)[members] % _PARTS == 1
     return Split(rows[~is_held], rows[is_held], test)
 
 

@@ -12,7 +12,8 @@ from gradloom.core.analysis.data_stats import ColumnName
 from gradloom.core.base.dtypes import Array, dtype_for
 from gradloom.core.data.encoding import FEATURES, TARGET, column_names, feed_arrays, unit_sizes
 from gradloom.core.data.selection import Selection, select_for
-from gradloom.core.data.series import wandering_steps
+from gradloom.core.data.series.levels import series_spreads, wandering_steps
+from gradloom.core.data.series.timeline import Timeline
 from gradloom.core.data.splits.partition import Partition
 from gradloom.core.data.splits.sampling import Split
 from gradloom.core.data.summary import DataNames, DataSummary, input_feeds
@@ -47,6 +48,8 @@ class Dataset:
     """For a series, guesses like `target` that repeat an earlier value, by what they repeat."""
     given_names: DataNames = field(default_factory=DataNames)
     """Those of a bundled set. They are only for show, so no prediction or file holds them."""
+    timeline: Timeline | None = None
+    """For a series, where each example lies in time. Its features are then `Windows`."""
 
     @property
     def names(self) -> DataNames:
@@ -79,6 +82,7 @@ class Dataset:
         if target.dtype == np.int64:
             classes = int(target.max()) + 1 if fitted is None else len(fitted.labels)
         stats = self._array_stats()
+        series = self.timeline and (self.features, self.timeline, self.split.training)
         return DataSummary(
             self.title,
             len(self.features),
@@ -92,8 +96,9 @@ class Dataset:
             tuple(self.notes),
             self.split_history,
             self.partition.method if self.partition else "",
-            wandering_steps(self.features, self.split.training) if fitted and fitted.window else (),
+            wandering_steps(*series) if series else (),
             names=self.names,
+            series_spreads=series_spreads(*series) if series else {},
         )
 
     def _array_stats(self) -> dict[str, DataStats]:
@@ -136,8 +141,14 @@ class Dataset:
 
     def units(self, graph: GraphModel) -> dict[int, Array]:
         """By Input, the size of 1 in its columns' own units, for each element of a row."""
-        parts = self.selections(graph).items()
-        return {node_id: unit_sizes(part.encoders) for node_id, part in parts if part.encoders}
+        parts = {n: part for n, part in self.selections(graph).items() if part.encoders}
+        sizes = {node_id: unit_sizes(part.encoders) for node_id, part in parts.items()}
+        if self.timeline is not None and self.timeline.horizon > 1:
+            numbers = (n for n, p in parts.items() if p.array == TARGET and not self.names.classes)
+            for node_id in numbers:
+                tiled = np.tile(sizes[node_id].ravel(), self.timeline.horizon)
+                sizes[node_id] = tiled.reshape(parts[node_id].of(self.named_arrays).shape[1:])
+        return sizes
 
     def selections(self, graph: GraphModel) -> dict[int, Selection]:
         return {

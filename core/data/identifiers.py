@@ -44,7 +44,7 @@ _EVEN_GAPS = 0.7  # their deviation over their mean, which is 1 or more in a sor
 
 
 def is_named_as_identifier(name: str) -> bool:
-    return bool(_IDENTIFIER_NAME.search(_words(name)))
+    return bool(_IDENTIFIER_NAME.search(words_of(name)))
 
 
 def identifiers_of(source: DataSource | None) -> list[str]:
@@ -59,7 +59,7 @@ def is_identifier(column: Column, known: Array) -> bool:
     if column.kind == "text" and _holds_codes(column):
         return True
     is_named = is_named_as_identifier(column.name)
-    if not (is_named or _NUMBERING_NAME.search(_words(column.name))):
+    if not (is_named or _NUMBERING_NAME.search(words_of(column.name))):
         return False
     if np.mod(known, 1).any():
         return False
@@ -73,7 +73,7 @@ def is_quantity(name: str, known: Array) -> bool:
     """Whether numbers that rise row by row are more likely sorted years, ages or prices."""
     low, high = known.min(), known.max()
     are_years, are_ages = _YEARS[0] < low and high <= _YEARS[1], low > 1 and high <= _OLDEST_AGE
-    return bool(are_years or are_ages or _QUANTITY_NAME.search(_words(name)))
+    return bool(are_years or are_ages or _QUANTITY_NAME.search(words_of(name)))
 
 
 def counts_rows(known: Array) -> bool:
@@ -90,7 +90,7 @@ def is_serial(name: str, known: Array) -> bool:
     if len(known) < FEWEST_TELLING_ROWS or np.mod(known, 1).any() or known.min() < 0:
         return False
     gaps = np.diff(known.astype(np.float64)) * np.sign(float(known[-1]) - float(known[0]))
-    if gaps.min() <= 0 or is_quantity(name, known) or _TIME_NAME.search(_words(name)):
+    if gaps.min() <= 0 or is_quantity(name, known) or _TIME_NAME.search(words_of(name)):
         return False
     step, low, high = gaps.mean(), known.min(), known.max()
     if step > 1 and gaps.max() == gaps.min() and low % step == 0 and 2 * low <= high:
@@ -106,6 +106,6 @@ def _holds_codes(column: Column) -> bool:
     return sum(bool(_CODE.fullmatch(label)) for label in labels) > 0.9 * len(labels)
 
 
-def _words(name: str) -> str:
+def words_of(name: str) -> str:
     """'PatientID', 'patient_id' and 'Patient ID.' all give 'patient id'."""
     return fold(re.sub(r"(?<=[a-z])(?=[A-Z])|[^\w#]|_", " ", name))

@@ -8,21 +8,24 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array, convert
 from gradloom.core.base.errors import DataError, GraphError, listed
-from gradloom.core.data import series
-from gradloom.core.data.encoders import Encoder, Standardizer
+from gradloom.core.base.windows import as_windows
+from gradloom.core.data.encoders import Encoder, OneHotEncoder, Standardizer
 from gradloom.core.data.encoders.standardizer import BRIGHTEST, trained_scale
-from gradloom.core.data.encoding import encode
+from gradloom.core.data.encoding import as_encoders, encode, split_columns
 from gradloom.core.data.identifiers import identifiers_of
 from gradloom.core.data.missing_marks import without_marks
 from gradloom.core.data.readers.files import naming, read_table
+from gradloom.core.data.readers.frames import Readable
 from gradloom.core.data.readers.options import require_reading_applies, require_shape_applies
 from gradloom.core.data.saved_reading import SavedReadOptions, overlaid
 from gradloom.core.data.selection import Selection, select_for
+from gradloom.core.data.series.future import Future, future_of
+from gradloom.core.data.series.timeline import windows_of
 from gradloom.core.data.summary import input_feeds
 from gradloom.core.data.table import Column, Table, cell_text
 from gradloom.core.document.document import Document
 from gradloom.core.document.preprocessing import Preprocessing
-from gradloom.core.document.sources import DataSource, FileData, Kind, Origin, ReadOptions
+from gradloom.core.document.sources import DataSource, FileData, Kind, ReadOptions
 from gradloom.core.graph.records import NodeRecord
 
 
@@ -43,7 +46,7 @@ def column_orders(source: DataSource | None, fitted: Preprocessing) -> list[list
 
 
 def by_position(
-    origin: Origin,
+    origin: Readable,
     reading: ReadOptions,
     kinds: Mapping[str, Kind],
     labels: Mapping[str, Collection[str]],
@@ -78,26 +81,43 @@ class NewRows:
     warnings: list[str]
     table: Table
     """The columns that were read."""
-    forecasts: int = 0
-    """How many of a series' last rows have no target."""
+    future: Future | None = None
+    """For a series, where each example lies. The table then has the rows beyond the file's end."""
     selections: Mapping[int, Selection] = field(default_factory=dict)
+    targets: Sequence[Encoder] = ()
 
-    def feed_back(self, example: int, answers: Mapping[str, Array]) -> None:
-        """Put an example's encoded answers, by target, into the windows that follow it."""
+    @property
+    def steps(self) -> Array:
+        """For each example, the step of the model's horizon that answers for its row."""
+        return np.zeros(len(self.rows), np.int64) if self.future is None else self.future.steps
+
+    @property
+    def turns(self) -> list[Array]:
+        """The examples past a series' last target, in groups that each need those before it."""
+        if self.future is None or not len(forecasts := np.flatnonzero(self.future.leads)):
+            return []
+        skipped = (self.future.leads - self.future.steps)[forecasts]
+        return np.split(forecasts, np.flatnonzero(np.diff(skipped)) + 1)
+
+    def feed_back(self, examples: Array, answers: Array) -> None:
+        """Put the examples' encoded targets, side by side, into the windows that follow them."""
+        assert self.future is not None
+        places = self.future.origins[examples] + self.future.steps[examples]
+        parts = split_columns(answers, [target.width for target in self.targets])
+        by_name = {target.name: part for target, part in zip(self.targets, parts, strict=True)}
         for node_id, selection in self.selections.items():
-            windows, start = self.arrays[node_id], 0
-            later = np.arange(example + 1, min(example + 1 + windows.shape[1], len(windows)))
-            for encoder in selection.encoders:
-                end = start + encoder.width
-                if encoder.name in answers:
-                    windows[later, example - later, start:end] = answers[encoder.name]
-                start = end
+            windows = as_windows(self.arrays[node_id])
+            assert windows is not None
+            columns = split_columns(windows.rows, [e.width for e in selection.encoders])
+            for encoder, column in zip(selection.encoders, columns, strict=True):
+                if encoder.name in by_name:
+                    column[places] = by_name[encoder.name]
 
 
 def read_new_rows(
     document: Document,
     needed: Collection[int],
-    origin: Origin,
+    origin: Readable,
     reading: ReadOptions,
     extra: Sequence[Encoder] = (),
 ) -> NewRows:
@@ -128,16 +148,18 @@ def _encoded(
     document: Document,
     fitted: Preprocessing,
     nodes: Sequence[NodeRecord],
-    origin: Origin,
+    origin: Readable,
     reading: ReadOptions,
     extra: Sequence[Encoder],
 ) -> NewRows:
     selections = {node.id: select_for(fitted, node, "features") for node in nodes}
     encoders = {e.name: e for selection in selections.values() for e in selection.encoders}
+    extra = [*extra, *as_encoders(fitted.targets)] if fitted.horizon else extra
     wanted = encoders | {encoder.name: encoder for encoder in extra}
     kinds: dict[str, Kind] = {name: encoder.kind for name, encoder in wanted.items()}
-    time = [fitted.time] if fitted.window and fitted.time else []
-    kinds |= dict.fromkeys(time, "date")
+    placing = [name for name in (fitted.series_id, fitted.time) if name and fitted.window]
+    for name in placing:
+        kinds[name] = "date" if name == fitted.time else "category"
     source = document.data_source
     identifiers = identifiers_of(source)
     for name in identifiers:
@@ -160,29 +182,62 @@ def _encoded(
     ).table(_as_in_training(reading, source, encoders.values()))
     require_shape_applies(reading, table)
     with naming(origin):
-        columns = dict(zip(encoders, matching(table, list(encoders.values())), strict=True))
-        order = series.time_order(table.find(time[0]) if time else None, table.rows)
-        warnings = list(table.notes)
         if fitted.window:
-            series.require_window(table.rows, fitted.window)
-            warnings.append(f"The first {fitted.window:,} rows have no window, so no prediction.")
-        arrays, ends = {}, np.arange(fitted.window, table.rows)
-        for node_id, selection in selections.items():
-            chosen = [columns[encoder.name] for encoder in selection.encoders]
-            arrays[node_id] = encode(selection.encoders, chosen, order)
-            if fitted.window:
-                arrays[node_id] = series.windows(arrays[node_id], ends, fitted.window)
-    targets = [columns[t.name] for t in fitted.targets if fitted.window and t.name in columns]
-    known = order[: _rows_before_forecast(targets, order)]
+            return _windowed(table, fitted, selections, [*identifiers, *placing])
+        columns = dict(zip(encoders, matching(table, list(encoders.values())), strict=True))
+        arrays = {
+            node_id: encode(part.encoders, [columns[e.name] for e in part.encoders])
+            for node_id, part in selections.items()
+        }
+    warnings = [*table.notes]
     for name, encoder in encoders.items():
-        column = columns[name]
-        rows = known if any(column is target for target in targets) else order
-        warnings += encoder.warnings(column.take(rows), fitted.window > 0)
-    identity = _identity(table, identifiers + time)
-    forecasts = min(table.rows - len(known), len(ends))
+        warnings += encoder.warnings(columns[name], False)
+    identity = _identity(table, identifiers)
+    return NewRows(table.rows, np.arange(table.rows), arrays, identity, warnings, table)
+
+
+def _windowed(
+    table: Table, fitted: Preprocessing, selections: Mapping[int, Selection], shown: Sequence[str]
+) -> NewRows:
+    """A series' windows. The `shown` columns tell the user which row is which."""
+    encoders = {e.name: e for selection in selections.values() for e in selection.encoders}
+    matching(table, list(encoders.values()))
+    future, given = future_of(table, fitted, encoders), table.rows
+    table, arrays = future.table, {}
+    columns = dict(zip(encoders, matching(table, list(encoders.values())), strict=True))
+    for node_id, part in selections.items():
+        encoded = encode(part.encoders, [columns[e.name] for e in part.encoders], future.order)
+        arrays[node_id] = windows_of(encoded, future.origins, part.encoders, fitted)
+    warnings, targets = [*table.notes, *future.warnings], as_encoders(fitted.targets)
+    for name, encoder in encoders.items():
+        column, rows = columns[name], future.windowed_rows
+        if any(name == target.name for target in targets):
+            rows = future.past_rows
+        elif name in fitted.known_ahead:
+            rows = np.arange(table.rows)
+            warnings += _unplanned(column, encoder, future.rows[future.leads > 0])
+        warnings += encoder.warnings(column.take(rows), True)
+    identity = _identity(table, shown)
+    if fitted.horizon:
+        if "row" in identity:
+            identity["row"][given:] = [None] * (table.rows - given)
+        leads = np.full(table.rows, None, object)
+        leads[future.rows[future.leads > 0]] = future.leads[future.leads > 0].tolist()
+        identity["steps ahead"] = list(leads)
     return NewRows(
-        table.rows, order[ends], arrays, identity, warnings, table, forecasts, selections
+        table.rows, future.rows, arrays, identity, warnings, table, future, selections, targets
     )
+
+
+def _unplanned(column: Column, encoder: Encoder, forecast_rows: Array) -> list[str]:
+    """A warning if a column that is known ahead is empty where it is needed."""
+    is_a_level = isinstance(encoder, OneHotEncoder) and encoder.missing > 0
+    if is_a_level or not (empty := int(column.is_missing[forecast_rows].sum())):
+        return []
+    return [
+        f"The forecast needs {column.name!r:.80}, which is known ahead, but it is empty in "
+        f"{empty:,} of the rows to forecast. Fill it in."
+    ]
 
 
 def _as_in_training(
@@ -197,14 +252,7 @@ def _as_in_training(
     return reading
 
 
-def _rows_before_forecast(targets: Sequence[Column], order: Array) -> int:
-    if not targets:
-        return len(order)
-    is_given = np.any([~target.is_missing[order] for target in targets], axis=0)
-    return int(np.flatnonzero(is_given).max(initial=-1)) + 1
-
-
-def _as_they_are(node: NodeRecord, origin: Origin, reading: ReadOptions) -> NewRows:
+def _as_they_are(node: NodeRecord, origin: Readable, reading: ReadOptions) -> NewRows:
     """Rows with no preprocessing to go by: the number columns in order, or pixels from 0 to 1."""
     shape = node.settings["shape"][1:]
     if len(shape) == 3 and all(isinstance(length, int) for length in shape) and shape[0] in (1, 3):

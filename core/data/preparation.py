@@ -10,7 +10,6 @@ import numpy as np
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, listed
 from gradloom.core.base.limits import require_memory
-from gradloom.core.data import series
 from gradloom.core.data.dataset import Dataset, RowNames
 from gradloom.core.data.encoders import ENCODERS, OneHotEncoder
 from gradloom.core.data.encoders.transforms import UNSEEN
@@ -25,8 +24,14 @@ from gradloom.core.data.missing_marks import likely_marks
 from gradloom.core.data.proposal import propose
 from gradloom.core.data.readers.files import naming
 from gradloom.core.data.saved_reading import reading_to_save
+from gradloom.core.data.series.baselines import naive_forecasts
+from gradloom.core.data.series.cadence import order_notes, without_rare_seasons
+from gradloom.core.data.series.ordering import Ordering, series_column, time_order
+from gradloom.core.data.series.roles import with_known_ahead, with_series_id
+from gradloom.core.data.series.timeline import Timeline, series_notes, windows_of
 from gradloom.core.data.splits.holdouts import propose_holdout, require_usable_group
 from gradloom.core.data.splits.partition import Examples
+from gradloom.core.data.splits.sampling import Split
 from gradloom.core.data.table import Column, Table, as_labels, counted, name_key, require_values
 from gradloom.core.data.validation_file import with_validation_file
 from gradloom.core.document.preprocessing import Preprocessing
@@ -46,8 +51,12 @@ def prepare(
     settings: TrainingSettings,
     kept: Preprocessing | None = None,
     history: SplitHistory | None = None,
+    split: Split | None = None,
 ) -> Dataset:
-    """A table's data set, encoded by `kept` if that suits, and else by a fresh fit."""
+    """A table's data set, encoded by `kept` if that suits, and else by a fresh fit.
+
+    A `split` of the examples takes the place of the source's own.
+    """
     with naming(source.origin):
         source = propose_holdout(table, _completed(table, source))
         require_usable_group(table, source)
@@ -55,7 +64,8 @@ def prepare(
         own = table = replace(table, notes=[*table.notes, *(mark.note for mark in marks)])
         if (path := source.holdout.validation_path) is not None:
             table = _with_validation_rows(table, path, source)
-        return _prepare(table, own, source, settings, kept, history or SplitHistory())
+        table = _with_series_names(table, source)
+        return _prepare(table, own, source, settings, kept, history or SplitHistory(), split)
 
 
 def _with_validation_rows(table: Table, path: Path, source: FileData) -> Table:
@@ -73,8 +83,9 @@ def needed_columns(source: FileData) -> list[str] | None:
     """The columns to read, or None while the features are still to be proposed."""
     if not _is_complete(source):
         return None
-    time = _time_column(source)
-    return [use.name for use in source.columns if use.role != "ignore" or use.name == time]
+    used = [use.name for use in source.columns if use.role != "ignore"]
+    placing = [name for name in (_time_column(source), source.series_id) if name]
+    return list(dict.fromkeys([*used, *placing]))
 
 
 def _is_complete(source: FileData) -> bool:
@@ -86,6 +97,8 @@ def _is_complete(source: FileData) -> bool:
 def _completed(table: Table, source: FileData) -> FileData:
     if not _is_complete(source):
         return propose(table, source).source
+    if source.is_series and not source.window:
+        source = with_known_ahead(table, with_series_id(table, source))
     if source.task is None:
         used = tuple(use for use in source.columns if use.role != "ignore")  # the rest go unread
         return replace(source, task=propose(table, replace(source, columns=used)).source.task)
@@ -106,6 +119,7 @@ def _prepare(
     settings: TrainingSettings,
     kept: Preprocessing | None,
     history: SplitHistory,
+    split: Split | None,
 ) -> Dataset:
     require_memory(_BYTES_A_ROW * table.rows, f"Ordering and splitting {table.rows:,} rows")
     task, window, time = TASKS[source.task or REGRESSION.name], source.window, _time_column(source)
@@ -118,43 +132,60 @@ def _prepare(
     dates = table.require([time])[0] if time else None
     if dates is not None and not (dates.is_date or dates.is_number):
         raise DataError(f"Column {dates.name!r:.80} puts the rows in order, but holds no dates.")
-    order = series.time_order(dates, table.rows)
-    parts = np.zeros(table.rows, np.int8)
-    for number, rows in enumerate(table.parts.values(), 1):
-        parts[rows] = number
+    has_target, notes = _has_target(table.rows, targets)
+    timeline, moments = None, None
     if window:
-        series.require_window(table.rows, window)
-        order = order[np.argsort(parts[order], kind="stable")]
-    ends, notes = _examples(order, parts, targets, window)
-    notes += series.order_warnings(table, dates) if window else []
-    if window:
+        names = table.find(source.series_id) if source.series_id else None
+        ordering = Ordering.of(table, dates, names)
+        timeline = Timeline.of(ordering, has_target[ordering.rows], window, max(source.horizon, 1))
+        order, ends = ordering.rows, timeline.places
+        moments = timeline.moments if timeline.has_several else None
+        notes += order_notes(table, dates, ordering)
         source = replace(source, holdout=replace(source.holdout, ordered=True))
-    examples = Examples(source, table, own, features, targets, dates, order, ends)
+    else:
+        order = time_order(dates, table.rows)
+        ends = np.flatnonzero(has_target[order])
+    examples = Examples(source, table, own, features, targets, dates, order, ends, moments)
     partition = examples.partition(settings, history, kept)
-    rows, split = examples.rows, partition.split
+    rows, split = examples.rows, split or partition.split
+    if timeline is not None:
+        split = timeline.purged(split)
+        notes += series_notes(source, timeline, split)
+    partition = partition._replace(split=split)
     fitted = kept
-    if fitted is None or not _suits(fitted, features, targets, task, window):
-        seen = order[: ends[split.training[-1]] + 1] if window else rows[split.training]
+    if fitted is None or not _suits(fitted, features, targets, task, source):
+        seen = order[timeline.seen(split.training)] if timeline else rows[split.training]
         feature_encoders = fit_encoders(features, seen)
+        if window:
+            feature_encoders = tuple(without_rare_seasons(e, dates) for e in feature_encoders)
         target_encoders = (
             (OneHotEncoder.fit(targets[0], seen),)
             if task.predicts_classes
             else fit_encoders(targets, seen)
         )
         reading = reading_to_save(table.reading, source.reading)
-        fitted = Preprocessing(task.name, feature_encoders, target_encoders, window, time, reading)
+        fitted = Preprocessing(
+            task.name,
+            feature_encoders,
+            target_encoders,
+            window,
+            time,
+            reading,
+            source.horizon,
+            source.series_id or None,
+            source.known_ahead or (),
+        )
     arrays: dict[str, Array] = {}
     for name, encoders in feature_arrays(fitted.features).items():
         columns = table.require([encoder.name for encoder in encoders])
-        arrays[name] = encode(encoders, columns, order if window else rows)
-        if window:
-            arrays[name] = series.windows(arrays[name], ends, window)
+        encoded = encode(encoders, columns, order if window else rows)
+        arrays[name] = windows_of(encoded, ends, encoders, fitted) if window else encoded
     forecasts: dict[str, Array] = {}
-    if window:
-        is_known = ~np.any([target.is_missing[order] for target in targets], axis=0)
+    if timeline is not None:
         in_order = _encoded_target(fitted, table, order)
-        forecasts = series.naive_forecasts(in_order, is_known, ends, split.training)
-    if fitted.targets:
+        arrays[TARGET] = timeline.at_targets(in_order)
+        forecasts = naive_forecasts(in_order, has_target[order], timeline, split.training)
+    elif fitted.targets:
         arrays[TARGET] = _encoded_target(fitted, table, rows)
     return Dataset(
         source.origin.name,
@@ -166,7 +197,18 @@ def _prepare(
         [*table.notes, *notes, *partition.notes, *_untrained_classes(fitted)],
         partition,
         forecasts,
+        timeline=timeline,
     )
+
+
+def _with_series_names(table: Table, source: FileData) -> Table:
+    """The table with its series id as a category, even if the series are numbered."""
+    if not source.series_id:
+        return table
+    names = series_column(table, source.series_id)
+    if name_key(names.name) in map(name_key, source.named("target")):
+        raise DataError(f"Column {names.name!r:.80} cannot be both the target and the series id.")
+    return replace(table, columns=[names if c.name == names.name else c for c in table.columns])
 
 
 def _untrained_classes(fitted: Preprocessing) -> list[str]:
@@ -176,12 +218,14 @@ def _untrained_classes(fitted: Preprocessing) -> list[str]:
 
 
 def _suits(
-    kept: Preprocessing, features: list[Column], targets: list[Column], task: Task, window: int
+    kept: Preprocessing, features: list[Column], targets: list[Column], task: Task, source: FileData
 ) -> bool:
     """Whether it was fitted to these columns. Undo or a hand-edited file can leave another."""
     names = [{name_key(c.name) for c in group} for group in (features, targets)]
     known = [{name_key(e.name) for e in group} for group in (kept.features, kept.targets)]
-    return (names, task.name, window) == (known, kept.task, kept.window)
+    ours = source.window, source.horizon, source.series_id or None, source.known_ahead or ()
+    theirs = kept.window, kept.horizon, kept.series_id, kept.known_ahead
+    return (names, task.name, ours) == (known, kept.task, theirs)
 
 
 def _targets(table: Table, source: FileData, task: Task) -> list[Column]:
@@ -225,25 +269,18 @@ def _require_usable(features: Sequence[Column]) -> None:
         )
 
 
-def _examples(
-    order: Array, parts: Array, targets: Sequence[Column], window: int
-) -> tuple[Array, list[str]]:
-    """The places in `order` of the rows that have a target, and a whole window before them."""
-    has_target = np.ones(len(order), bool)
+def _has_target(rows: int, targets: Sequence[Column]) -> tuple[Array, list[str]]:
+    """Whether each row has a target, and a note on those that lack one."""
+    has_target = np.ones(rows, bool)
     for column in targets:
         has_target &= ~column.is_missing
         if column.is_number:
             has_target &= np.isfinite(column.values)
-    lacking = len(order) - int(has_target.sum())
-    is_example = has_target[order]
-    if window:
-        is_example[window:] &= parts[order[window:]] == parts[order[:-window]]
-        is_example[:window] = False
-    if not is_example.any():
+    if not has_target.any():
         raise DataError(f"No row has a value for the target {listed([c.name for c in targets])}.")
+    lacking = rows - int(has_target.sum())
     verbs = "has no target and is" if lacking == 1 else "have no target and are"
-    notes = [f"{counted(lacking, 'row')} {verbs} left out."] if lacking else []
-    return np.flatnonzero(is_example), notes
+    return has_target, [f"{counted(lacking, 'row')} {verbs} left out."] if lacking else []
 
 
 def _encoded_target(fitted: Preprocessing, table: Table, rows: Array) -> Array:

@@ -14,6 +14,12 @@ from gradloom.core.data.identifiers import (
     is_quantity,
     is_serial,
 )
+from gradloom.core.data.series.roles import (
+    default_window,
+    follows_calendar,
+    with_known_ahead,
+    with_series_id,
+)
 from gradloom.core.data.splits.holdouts import propose_holdout
 from gradloom.core.data.table import Column, Table, fold
 from gradloom.core.document.preprocessing import Preprocessing
@@ -31,7 +37,6 @@ _DOUBTFUL_DATES = "Its dates could have the day or the month first. Choose the o
 _MOST_WHOLE_CLASSES = 20
 _MOST_NUMBERED_CLASSES = 1000
 _MOST_ONE_HOT = 200
-_DEFAULT_WINDOW = 24
 _SAMPLED_ROWS = 100_000
 
 
@@ -44,6 +49,7 @@ class Proposal:
 
 def propose(table: Table, source: FileData) -> Proposal:
     """The source with a role for every column, and a task. What it already chose stands."""
+    source = with_series_id(table, source)
     listed = table.require([use.name for use in source.columns])
     chosen = {c.name: use.role for c, use in zip(listed, source.columns, strict=True)}
     free = [column for column in table.columns if column.name not in chosen]
@@ -72,7 +78,7 @@ def propose(table: Table, source: FileData) -> Proposal:
         if counters := [name for name in rising if name not in chosen]:
             roles |= dict.fromkeys(counters, "feature")
         elif [column.is_number for column in targets] == [True]:  # it can only be a series
-            window = min(_DEFAULT_WINDOW, max(table.rows // 8, 1))
+            window = default_window(table.rows)
     # Pictures and arrays keep their shape only on their own, and a series has its own calendar.
     is_plain = all(c.values.ndim == 1 for c in table.columns if roles[c.name] != "ignore")
     if targets and is_plain and not window:
@@ -81,6 +87,10 @@ def propose(table: Table, source: FileData) -> Proposal:
                 reasons[column.name] = why
             else:
                 roles[column.name] = "feature"
+    time_column = next((column for column in table.columns if column.is_date), None)
+    is_open = window and time_column and time_column.name not in chosen
+    if is_open and time_column and follows_calendar(table, time_column, targets, source.series_id):
+        roles[time_column.name] = "feature"
     identifiers = {c.name for c in unused if _identifies(c, found[c.name])}
     proposed = replace(
         source,
@@ -93,7 +103,9 @@ def propose(table: Table, source: FileData) -> Proposal:
         reading=replace(source.reading, image_shape=table.reading.image_shape),
         holdout=replace(source.holdout, ordered=True) if window else source.holdout,
     )
-    proposed = propose_holdout(table, proposed)
+    proposed = propose_holdout(table, with_known_ahead(table, proposed))
+    if proposed.series_id:
+        reasons[proposed.series_id] = "It tells the series apart."
     dates = [column.name for column in table.columns if column.is_date]
     if dates and proposed.holdout.ordered:
         time = proposed.holdout.drifts_with or dates[0]

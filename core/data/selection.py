@@ -10,6 +10,7 @@ import numpy as np
 from gradloom.core.analysis import DataStats
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, listed, suggestion
+from gradloom.core.base.windows import as_windows
 from gradloom.core.data.encoders import Encoder
 from gradloom.core.data.encoding import FEATURES, feed_arrays, row_shape
 from gradloom.core.data.table import name_key
@@ -24,13 +25,16 @@ class Selection:
     encoders: Sequence[Encoder] = ()
     places: Sequence[int] | None = None
     """Along that array's last axis; None for all of it."""
-    window: int = 0
+    steps: tuple[int, ...] = ()
+    """The axis of a series' window, or of its horizon, if it has one."""
 
     def of(self, arrays: Mapping[str, Array]) -> Array:
         """Where there is no target, the features serve as one."""
         whole = arrays[self.array if self.array in arrays else FEATURES]
         if self.places is None:
             return whole
+        if (windows := as_windows(whole)) is not None:
+            return windows.of_places(self.places).as_array()
         return np.take(whole, self.places, axis=-1).reshape(len(whole), *self._shape)
 
     def stats(self, by_array: Mapping[str, DataStats]) -> DataStats:
@@ -40,7 +44,7 @@ class Selection:
     @property
     def _shape(self) -> tuple[int, ...]:
         shape = row_shape(self.encoders)
-        return (self.window, math.prod(shape)) if self.window else shape
+        return (*self.steps, math.prod(shape)) if self.steps else shape
 
 
 def select(fitted: Preprocessing | None, feed: str, names: Sequence[str]) -> Selection:
@@ -63,12 +67,13 @@ def select(fitted: Preprocessing | None, feed: str, names: Sequence[str]) -> Sel
     encoders, numbers = arrays[array], [number for _, number in chosen]
     if fitted is None or numbers in ([], list(range(len(encoders)))):
         return Selection(array, encoders)
+    steps = fitted.steps if feed == FEATURES else fitted.horizon * (fitted.horizon > 1)
     starts = [0, *accumulate(encoder.width for encoder in encoders)]
     return Selection(
         array,
         [encoders[number] for number in numbers],
         [place for number in numbers for place in range(starts[number], starts[number + 1])],
-        fitted.window if feed == FEATURES else 0,
+        (steps,) if steps else (),
     )
 
 

@@ -78,6 +78,8 @@ class DataSummary:
     stamp: str = field(default="", repr=False, compare=False)
     """The `data_stamp` of its files before they were read, where the window needs that."""
     names: DataNames = field(default_factory=DataNames)
+    series_spreads: Mapping[str, tuple[float, ...]] = field(default_factory=dict, repr=False)
+    """For each of several series that training meets, how far each feature moves in a window."""
 
     @property
     def target_name(self) -> str:
@@ -114,10 +116,14 @@ class DataSummary:
         size = _size(self.feature_shape)
         features = "1 feature" if size == "1" else f"{size} features"
         rows = counted(self.rows, "row")
-        if self.preprocessing is not None and self.preprocessing.window:
-            length, width = self.feature_shape
-            rows = f"{counted(self.rows, 'window')} of {counted(length, 'row')}"
-            features = counted(width, "feature")
+        if (fitted := self.preprocessing) is not None and fitted.window:
+            rows = f"{counted(self.rows, 'window')} of {counted(fitted.window, 'row')}"
+            features = counted(self.feature_shape[1], "feature")
+            if fitted.horizon > 1:
+                count = len(fitted.targets)
+                numbers = "a numeric target" if count == 1 else f"{count} numeric targets"
+                target = f"{self.classes} classes" if self._is_classification else numbers
+                target += f" for {fitted.horizon:,} steps ahead"
         return f"{self.title}: {rows}, {features}, {target}"
 
     def input_stats(self, graph: GraphModel) -> dict[int, DataStats]:

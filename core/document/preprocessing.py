@@ -34,6 +34,10 @@ class Preprocessing:
     """The date column that puts a series in order."""
     reading: ReadOptions = field(default_factory=ReadOptions)
     """How the training file was read, which settles what a further file leaves in doubt."""
+    horizon: int = 0
+    series_id: str | None = None
+    known_ahead: tuple[str, ...] = ()
+    """These three are as in `FileData`."""
 
     def __post_init__(self) -> None:
         task, are_classes = TASKS[self.task], [bool(target.classes) for target in self.targets]
@@ -43,6 +47,27 @@ class Preprocessing:
             fits = bool(self.targets) == task.has_target and not any(are_classes)
         if not self.features or not fits or self.window < 0:
             raise DataError(f"The features, targets and window do not suit {self.task}.")
+        ahead = {feature.name for feature in self.features} - {t.name for t in self.targets}
+        is_series = self.horizon or self.series_id or self.known_ahead
+        if (is_series and not self.window) or not ahead.issuperset(self.known_ahead):
+            raise DataError("The horizon, series id and columns known ahead do not suit the data.")
+
+    @property
+    def steps_forecast(self) -> int:
+        return max(self.horizon, 1)
+
+    @property
+    def rows_ahead(self) -> int:
+        """The forecast rows that an example holds after its window, for what is known ahead."""
+        return self.steps_forecast if self.known_ahead else 0
+
+    @property
+    def steps(self) -> int:
+        """The rows in an example of a series, and 0 for other data."""
+        return self.window + self.rows_ahead
+
+    def is_known_ahead(self, name: str) -> bool:
+        return name in self.known_ahead or name == self.series_id
 
     @property
     def labels(self) -> tuple[str, ...]:

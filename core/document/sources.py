@@ -145,13 +145,27 @@ class FileData:
     reading: ReadOptions = field(default_factory=ReadOptions)
     holdout: Holdout = field(default_factory=Holdout)
     augmentation: Augmentation = field(default_factory=Augmentation)
+    horizon: int = 0
+    """How many rows a series forecasts at once, and beyond a file's end. 0 forecasts one row at a
+    time, and only the rows that a file has."""
+    series_id: str | None = None
+    """The column that tells several series apart. None proposes one; empty has none."""
+    known_ahead: tuple[str, ...] | None = None
+    """The features whose values are known for the rows that are forecast. None proposes them."""
 
     def __post_init__(self) -> None:
+        if self.horizon < 0:
+            raise DataError(f"The horizon cannot be negative, but is {self.horizon}.")
         if self.window < 0:
             raise DataError(f"The window cannot be negative, but is {self.window}.")
 
     def named(self, role: Role) -> list[str]:
         return [use.name for use in self.columns if use.role == role]
+
+    @property
+    def is_series(self) -> bool:
+        """Whether it has a window, or a choice for which one is to be proposed."""
+        return bool(self.window or self.horizon or self.series_id or self.known_ahead)
 
     @property
     def predicts_classes(self) -> bool:
@@ -169,7 +183,8 @@ class FileData:
     def recipe(self) -> object:
         """Equal for two sources if preprocessing that was fitted to one suits the other."""
         used = tuple(use for use in self.columns if use.role != "ignore")
-        return used, self.task, self.window, self.reading.image_shape
+        series = self.window, self.horizon, self.series_id or "", self.known_ahead or ()
+        return used, self.task, series, self.reading.image_shape
 
 
 DataSource = BundledData | FileData

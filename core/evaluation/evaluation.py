@@ -7,6 +7,7 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, GraphError, RunError
+from gradloom.core.base.windows import take_rows
 from gradloom.core.data import Dataset
 from gradloom.core.data.encoding import FEATURES
 from gradloom.core.data.selection import select_for
@@ -169,7 +170,10 @@ def _feeds(
 ) -> dict[int, Array]:
     """What each Input is fed: these rows, and after them the plane's grid."""
     count = len(rows) + (plane.side**2 if plane else 0)
-    arrays = {name: array[np.resize(rows, count)] for name, array in dataset.named_arrays.items()}
+    arrays = {
+        name: take_rows(array, np.resize(rows, count))
+        for name, array in dataset.named_arrays.items()
+    }
     if plane is not None:
         arrays[FEATURES][len(rows) :] = plane.grid()
     return {

@@ -15,6 +15,7 @@ from gradloom.core.document.document import Document
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.sources import Origin, ReadOptions
 from gradloom.core.document.threshold import STALE_THRESHOLD, Threshold, confidence_in
+from gradloom.core.evaluation.forecasting import row_outputs
 from gradloom.core.evaluation.predictor import Predictor
 from gradloom.core.training.inference.frozen_graph import Inference
 
@@ -77,9 +78,7 @@ def predict_file(
     if probabilities and predictor.has_known_task and not predictor.is_classifier:
         raise GraphError(_NO_PROBABILITIES)
     new = read_new_rows(document, predictor.needed, origin, reading or ReadOptions())
-    if document.preprocessing is not None:
-        _forecast(document, predictor, new, document.preprocessing)
-    outputs, warnings = predictor.outputs(new.arrays), list(new.warnings)
+    outputs, warnings = row_outputs(document, predictor, new), list(new.warnings)
     if not document.values:
         warnings.insert(0, "The model has not been trained, so its predictions are guesses.")
     if document.is_threshold_stale:
@@ -177,21 +176,6 @@ def _numbered(fitted: Preprocessing | None) -> dict[str, int | float]:
     except (ValueError, OverflowError):
         return {}
     return {label: int(x) if x % 1 == 0 else x for label, x in numbers.items() if is_exact}
-
-
-def _forecast(
-    document: Document, predictor: Predictor, new: NewRows, fitted: Preprocessing
-) -> None:
-    """Fill the windows beyond the end of a series with the predictions before them."""
-    for example in range(len(new.rows) - new.forecasts, len(new.rows) - 1):
-        output = predictor.outputs({n: a[example : example + 1] for n, a in new.arrays.items()})
-        if predictor.is_classifier:
-            best = document.classify(_of_known_classes(predictor.probabilities(output), fitted))
-            output = np.arange(len(fitted.labels)) == best.reshape(-1, 1)
-        ends = np.cumsum([target.width for target in feed_encoders(fitted, TARGET)])
-        if output.size == ends[-1]:
-            parts = zip(fitted.targets, np.split(output.ravel(), ends[:-1]), strict=True)
-            new.feed_back(example, {target.name: part for target, part in parts})
 
 
 def _of_known_classes(probabilities: Array, fitted: Preprocessing | None) -> Array:

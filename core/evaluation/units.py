@@ -78,7 +78,8 @@ def in_own_units(dataset: Dataset, scaled: Array) -> Array:
     fitted = dataset.preprocessing
     if fitted is None or fitted.labels or not fitted.targets:
         return scaled.astype(np.float64)
-    return unscaled(as_encoders(fitted.targets), scaled)
+    numbers = unscaled(as_encoders(fitted.targets), scaled)
+    return numbers.reshape(len(scaled), -1) if fitted.horizon > 1 else numbers
 
 
 def features_in_own_units(dataset: Dataset, scaled: Array) -> Array:

@@ -45,7 +45,8 @@ class Columns:
         names: Sequence[str] = (),
     ) -> None:
         """Without `fitted`, the `names` are those of the places along the rows' last axis."""
-        self._encoders, self._window = encoders, fitted.window if fitted else 0
+        self._encoders, self._window = encoders, fitted.steps if fitted else 0
+        self._fitted = fitted
         self._given_names, self._are_tokens = names, not any(map(is_float, feeds.values()))
         parts = [part for n, rows in feeds.items() for part in self._parts(n, rows)]
         taken = {encoder.name: encoder for group in encoders.values() for encoder in group}
@@ -120,7 +121,12 @@ class Columns:
         """Each column's value in a batch of one; of a series, the latest."""
         values = {node_id: self.in_own_units(node_id, array) for node_id, array in row.items()}
         parts = map(self._part_named.get, self.names)
-        return [_text(p.encoder, values[p.node_id][p.places[-1]]) if p else "" for p in parts]
+        return [_text(p.encoder, values[p.node_id][self._latest(p)]) if p else "" for p in parts]
+
+    def _latest(self, part: _Part) -> Array:
+        fitted = self._fitted
+        is_past = fitted and fitted.window and not fitted.is_known_ahead(part.name)
+        return np.asarray(part.places[fitted.window - 1 if fitted and is_past else -1])
 
 
 def is_float(array: Array) -> bool:

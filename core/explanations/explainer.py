@@ -13,6 +13,7 @@ from gradloom.core.data.encoders.transforms import Affine
 from gradloom.core.data.encoding import FEATURES, TARGET, as_encoders, unscaled
 from gradloom.core.data.selection import Selection, select_for
 from gradloom.core.data.summary import DataNames, input_feeds
+from gradloom.core.data.table import counted
 from gradloom.core.document.document import Document
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.evaluation.cases import fixed_sample
@@ -74,9 +75,14 @@ class Explainer:
         sizes = [rows[0].size for rows in sample.values()]
         self._redraws = self.target is None and bool(seen) and sizes == [places] and classes <= 2
         scaled = [] if self.target is None or self.labels else self.target.encoders
+        horizon = fitted.steps_forecast if fitted else 1
+        scaled = [*scaled] * horizon
         self._units = scaled if sum(e.width for e in scaled) == places else []
         self._units = [encoder for encoder in self._units if not encoder.classes]
         self.places = _place_names(self._units, names.target, places)
+        if fitted is not None and horizon > 1 and places == horizon * len(fitted.targets):
+            steps = (counted(step, "step") for step in range(1, horizon + 1))
+            self.places = tuple(f"{t.name}, {s} ahead" for s in steps for t in fitted.targets)
         """The name of each of a row's answers."""
 
     @classmethod

@@ -9,7 +9,7 @@ from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, GraphError
 from gradloom.core.data import BUNDLED, Dataset, load_dataset
 from gradloom.core.data.encoders import Encoder
-from gradloom.core.data.encoding import as_encoders, encode, split_columns
+from gradloom.core.data.encoding import as_encoders, encode
 from gradloom.core.data.new_rows import NewRows, read_new_rows
 from gradloom.core.data.summary import DataNames
 from gradloom.core.data.table import counted
@@ -17,6 +17,7 @@ from gradloom.core.document.document import Document
 from gradloom.core.document.sources import BundledData, FileData, Origin, ReadOptions
 from gradloom.core.evaluation.cases import fixed_sample
 from gradloom.core.evaluation.example import Example
+from gradloom.core.evaluation.forecasting import row_outputs
 from gradloom.core.evaluation.predictor import Predictor
 from gradloom.core.explanations.columns import Feeds
 from gradloom.core.explanations.explainer import Explainer
@@ -29,6 +30,8 @@ class Subject(ABC):
     """Rows to explain, with their explainer. An untrained model fares as it does in `predict`."""
 
     explainer: Explainer
+    answer = 1
+    """The first of the latest row's answers. A horizon has some for earlier rows before it."""
 
     def __init__(self, document: Document) -> None:
         self._document, self._predictor = document, Predictor(document, "cpu")
@@ -123,15 +126,17 @@ class FurtherFile(Subject):
         if not len(found := np.flatnonzero(new.rows == number - 1)):
             raise DataError(f"Row {number:,} has no window before it, so it has no prediction.")
         self._forecast_before(int(found[0]))
+        self.answer = 1 + int(new.steps[found[0]]) * len(new.targets)
         names = new.table.row_names
         return self._feeds(found[:1]), names[number - 1] if names else f"row {number}"
 
     def importance(self) -> Importance:
         new, selection = self._new, self.explainer.target
-        known = np.arange(len(new.rows) - max(new.forecasts - 1, 0))
+        known = np.arange(len(new.rows) - sum(map(len, new.turns[1:])))
         encoders = () if selection is None else selection.encoders
         columns = [c for encoder in encoders if (c := new.table.find(encoder.name)) is not None]
-        if columns and len(columns) == len(encoders):
+        has_one_step = not self._document.preprocessing or self._document.preprocessing.horizon < 2
+        if columns and len(columns) == len(encoders) and has_one_step:
             raw = [e.raw_values(column) for e, column in zip(encoders, columns, strict=True)]
             given = np.all(list(map(_is_given, encoders, raw)), axis=0)[new.rows]
             if given.sum() > 1:
@@ -152,16 +157,8 @@ class FurtherFile(Subject):
 
     def _forecast_before(self, example: int) -> None:
         """Past the end of a series, a window holds the predictions for the rows before it."""
-        new, fitted = self._new, self._document.preprocessing
-        targets = as_encoders(fitted.targets) if fitted else ()
-        widths = [target.width for target in targets]
-        for earlier in range(len(new.rows) - new.forecasts, example):
-            (answers,) = self.explainer.network.answers(self._feeds(np.array([earlier])))
-            if self.explainer.labels:
-                answers = np.arange(widths[0]) == self._document.classify(answers[0, : widths[0]])
-            if answers.size == sum(widths):
-                parts = zip(targets, split_columns(answers, widths), strict=True)
-                new.feed_back(earlier, {target.name: part[0] for target, part in parts})
+        if any(example in turn for turn in self._new.turns[1:]):
+            row_outputs(self._document, self._predictor, self._new)
 
 
 def _is_given(encoder: Encoder, raw: Array) -> Array:

@@ -106,6 +106,8 @@ def _spelled(fitted: Preprocessing | None) -> bytes | None:
     )
     columns = f"features={features}, targets={targets}"
     series = f"window={fitted.window}, time={fitted.time!a}"
+    if fitted.horizon or fitted.series_id or fitted.known_ahead:
+        series += f", {(fitted.horizon, fitted.series_id, fitted.known_ahead)!a}"
     return f"Preprocessing(task={fitted.task!a}, {columns}, {series})".encode()
 
 

@@ -82,7 +82,7 @@ def explain(
         else:
             feeds, name = subject.row(row)
             method = explainer.contributions if output is None else explainer.heat
-            found = method(feeds, _focus(explainer, label, answer or 1))
+            found = method(feeds, _focus(explainer, label, answer or subject.answer))
     for warning in subject.warnings:
         warn(warning)
     if output is not None and isinstance(found, Heat):

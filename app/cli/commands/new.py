@@ -53,6 +53,16 @@ def new(
     window: Annotated[
         int, typer.Option(metavar="N", help="Predict each row of a series from the N before it.")
     ] = 0,
+    horizon: Annotated[
+        int | None, typer.Option(metavar="N", help="Forecast the next N rows of a series at once.")
+    ] = None,
+    series_id: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="It tells several series apart.")
+    ] = None,
+    known_ahead: Annotated[
+        list[str] | None,
+        _columns("Known for the rows to forecast; '' for none."),
+    ] = None,
     validation: Annotated[
         float | None, typer.Option(metavar="SHARE", help="Of the rows, to validate on; else 0.2.")
     ] = None,
@@ -95,6 +105,12 @@ def new(
     kinds |= dict.fromkeys(number or (), "number")
     if group and no_group:
         raise UsageError("--group and --no-group cannot go together.")
+    if horizon is not None and horizon < 1:
+        raise UsageError(f"--horizon must be at least 1, not {horizon}.")
+    ahead = None if known_ahead is None else tuple(filter(None, known_ahead))
+    if both := [name for name in ahead or () if name in (ignore or ())]:
+        raise UsageError(f"{both[0]!r:.80} is given as both --known-ahead and --ignore.")
+    roles["feature"] = [*(feature or ()), *(n for n in ahead or () if n not in (target or ()))]
     validation_path = validation_file and validation_file.absolute()
     with reading_data():
         share = TrainingSettings.validation if validation is None else validation
@@ -107,6 +123,9 @@ def new(
             reading,
             Holdout(ordered, test, validation_path, "" if no_group else group, not no_group),
             Augmentation(flip, shift),
+            horizon or 0,
+            series_id,
+            ahead,
         )
         require_reading_applies(source.origin, reading, source.holdout.validation_path)
         table = read_table(source.origin, reading, kinds)
@@ -133,7 +152,19 @@ def new(
                 "split": summary.split_method,
                 "notes": summary.notes,
             }
+            | _series_facts(proposal.source)
         )
+
+
+def _series_facts(source: FileData) -> dict[str, object]:
+    if not source.window:
+        return {}
+    return {
+        "window": source.window,
+        "horizon": max(source.horizon, 1),
+        "series_id": source.series_id or None,
+        "known_ahead": source.known_ahead or (),
+    }
 
 
 def _needs_dates(source: FileData) -> bool:
@@ -162,6 +193,13 @@ def _report(proposal: "Proposal", summary: "DataSummary", is_guess: bool) -> Non
     tell_notes(summary)
     for name, reason in proposal.reasons.items():
         say(f"Set aside {name!r:.80}. {reason}")
+    source = proposal.source
+    known = {*(source.known_ahead or ()), source.series_id}
+    if source.window and (past := [n for n in source.named("feature") if n not in known]):
+        say(
+            f"A forecast sees only the past of {listed(past)}. "
+            "Use --known-ahead to list the columns that are planned."
+        )
     if targets := proposal.source.named("target"):
         hint = " Use --target for another column." if is_guess else ""
         say(f"The task is {summary.task} of {listed(targets)}.{hint}")

@@ -94,9 +94,9 @@ def require_source_applies(source: FileData, table: Table, has_validation_share:
         raise OptionError("test", "the data has its own test rows, so no share is drawn")
     choices = {"ordered": holdout.ordered, "shuffle": holdout.ordered is False}
     for option in (name for name, is_set in {**choices, "group": holdout.group}.items() if is_set):
-        if source.window and option != "ordered":
+        if source.is_series and option != "ordered":
             raise OptionError(option, "a series always holds out its last rows")
-        if is_validation_given and not (holdout.test or source.window):
+        if is_validation_given and not (holdout.test or source.is_series):
             raise OptionError(option, "the validation rows are given, so none are held out")
     if not source.needs_target and (targets := source.named("target")):
         raise OptionError(

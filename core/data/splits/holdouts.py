@@ -27,7 +27,7 @@ _ROWS_A_SHORT_PERIOD = 10
 _LEAST_SHARE, _LEAST_DEVIATIONS = 0.02, 5
 
 
-class _Effect(NamedTuple):
+class Effect(NamedTuple):
     """A one-way analysis of variance."""
 
     share: float
@@ -107,7 +107,7 @@ def _best_group(columns: list[Column], outcomes: list[Array]) -> tuple[float, st
         if not column.is_date and column.values.ndim == 1:
             groups = value_groups(column)
             if FEWEST_GROUPS <= groups.max() + 1 < len(groups):
-                effect = max((_effect(groups, x) for x in outcomes), default=_Effect(0, 0))
+                effect = max((group_effect(groups, x) for x in outcomes), default=Effect(0, 0))
                 # A count that starts over may number subjects in each wave, or only the rows.
                 is_count = column.kind == "number" and counts_rows(
                     column.values[~column.is_missing]
@@ -136,7 +136,7 @@ def _strongest_drift(columns: list[Column], outcomes: list[Array]) -> tuple[floa
         # A slow drift counts however slight it is; quicker swings only if they dominate.
         limits = [(3, _LEAST_SHARE), (10, 0.35), (rows // _ROWS_A_SHORT_PERIOD, 0.6)]
         effects = [
-            (_effect(earlier_rows * periods // rows, outcome[is_dated]), least)
+            (group_effect(earlier_rows * periods // rows, outcome[is_dated]), least)
             for periods, least in limits
             for outcome in outcomes
         ]
@@ -153,14 +153,14 @@ def _outcome(target: Column, is_class: bool) -> Array:
     return np.where(target.is_missing, np.nan, (np.cumsum(counts) - counts / 2)[places])
 
 
-def _effect(groups: Array, outcome: Array) -> _Effect:
+def group_effect(groups: Array, outcome: Array) -> Effect:
     is_class = outcome.dtype.kind == "i"
     is_known = outcome >= 0
     groups, outcome = groups[is_known], outcome[is_known]
     sizes = np.bincount(groups)
     rows, count = len(groups), np.count_nonzero(sizes)
     if not 1 < count < rows:
-        return _Effect(0, 0)
+        return Effect(0, 0)
     if is_class:  # the sums of squares of one-hot columns
         cells, filled = np.unique(outcome * np.int64(len(sizes)) + groups, return_counts=True)
         within = rows - np.sum(filled**2 / sizes[cells % len(sizes)])
@@ -169,8 +169,8 @@ def _effect(groups: Array, outcome: Array) -> _Effect:
         means = np.bincount(groups, outcome) / np.maximum(sizes, 1)
         within, total = np.sum((outcome - means[groups]) ** 2), rows * outcome.var()
     if total <= 0:
-        return _Effect(0, 0)
+        return Effect(0, 0)
     noise = max(within / (rows - count), 1e-12 * total)
     f_statistic = (total - within) / (count - 1) / noise
     spread = math.sqrt(2 / (count - 1) + 2 / (rows - count))
-    return _Effect(1 - noise / (total / (rows - 1)), (f_statistic - 1) / spread)
+    return Effect(1 - noise / (total / (rows - 1)), (f_statistic - 1) / spread)

@@ -129,6 +129,8 @@ class Examples:
     """All of the table's rows, by time if that matters."""
     ends: Array
     """The places in `order` of the examples."""
+    moments: Array | None = None
+    """For several series, each example's time. Those of one time stay on one side."""
 
     @cached_property
     def rows(self) -> Array:
@@ -307,7 +309,7 @@ class Examples:
         """Each row's group, and a sentence if the split is not the usual one."""
         holdout, groups, reasons = self.source.holdout, None, []
         if self.source.window:
-            return None, ""
+            return self.moments, ""
         if holdout.ordered and holdout.drifts_with:
             reasons.append(
                 f"The latest rows by {holdout.drifts_with!r:.80} are held out, since the target "

@@ -5,6 +5,7 @@ import math
 from gradloom.core.base.optimizers import Adam
 from gradloom.core.data.encoding import FEATURES, feed_encoders
 from gradloom.core.data.starter.chain import Chain, add_head
+from gradloom.core.data.starter.forecaster import Forecaster, needs_forecaster
 from gradloom.core.data.starter.images import add_convolutions
 from gradloom.core.data.starter.series import add_forecaster_of_changes, add_gru
 from gradloom.core.data.starter.tables import add_autoencoder, add_dense
@@ -18,6 +19,8 @@ _STEPS_WANTED = {"table": 6000, "series": 2500, "images": 1200}
 # Fewer validation rows would pick the best epoch by chance. A short series is still better off
 # so, since the model soon learns its noise by heart.
 _FEWEST_TELLING_ROWS = {"table": 10, "images": 10, "series": 3}
+# In one batch. A recurrent layer keeps its state at each of them for the gradient.
+_MOST_ROWS_IN_WINDOWS = 1 << 14
 
 
 def starter_document(
@@ -31,11 +34,14 @@ def starter_document(
     is_images = len(shape) == 3 and (fitted is None or feed_encoders(fitted, FEATURES)[0].is_image)
     form = "images" if is_images else "series" if len(shape) == 2 else "table"
     chain = Chain(document, "images" if is_images else "features", summary.bound("features"))
+    forecaster = Forecaster(chain, document.graph, summary) if needs_forecaster(summary) else None
     if not task.has_target:
         add_autoencoder(chain, shape, rows)
         answers, form = chain.first, "table"
     else:
-        if any(summary.wandering_steps):
+        if forecaster is not None:
+            forecaster.add_body()
+        elif any(summary.wandering_steps):
             add_forecaster_of_changes(chain, summary)
         else:
             bodies = {"images": add_convolutions, "series": add_gru, "table": add_dense}
@@ -46,6 +52,8 @@ def starter_document(
     loss_id = graph.add_node(task.loss, "loss", {}).id
     graph.connect(chain.last, loss_id, 0)
     graph.connect(answers, loss_id, 1)
+    if forecaster is not None:
+        forecaster.finish_loss(loss_id, answers)
     chain.add("Output", "prediction")
     document.training = _settings(form, summary, base)
     return document
@@ -54,6 +62,8 @@ def starter_document(
 def _settings(form: str, summary: DataSummary, base: TrainingSettings) -> TrainingSettings:
     rows, validation_rows, _ = summary.split_sizes
     largest = 64 if form == "images" else 512
+    if form == "series":
+        largest = min(largest, max(_MOST_ROWS_IN_WINDOWS // summary.feature_shape[0], 32))
     batch_size = min(max(2 ** int(math.log2(max(rows // 256, 1))), 32), largest)
     steps_per_epoch = -(-rows // batch_size)
     wanted = _STEPS_WANTED[form] // steps_per_epoch

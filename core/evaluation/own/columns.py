@@ -15,6 +15,7 @@ import numpy as np
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError
 from gradloom.core.base.formatting import amount_text
+from gradloom.core.base.windows import held_values
 from gradloom.core.data import Dataset, read_table
 from gradloom.core.data.encoders import DateEncoder, Encoder, Standardizer
 from gradloom.core.data.encoders.standardizer import BRIGHTEST, trained_scale
@@ -53,7 +54,9 @@ class DataColumn:
     def part(self, rows: Array) -> Array:
         """A view of its (rows, steps, width) values."""
         fitted = self.dataset.preprocessing
-        steps = rows.reshape(len(rows), fitted.window or 1 if fitted else 1, -1)
+        steps = rows.reshape(len(rows), fitted.steps or 1 if fitted else 1, -1)
+        if fitted and fitted.window and not fitted.is_known_ahead(self.name):
+            steps = steps[:, : fitted.window]
         return steps[..., self.start : self.start + self.encoder.width]
 
     def encoded(self, row: Array) -> Array:
@@ -137,7 +140,7 @@ class TypedColumn(DataColumn):
 
     @cached_property
     def _token_range(self) -> tuple[int, int]:
-        tokens = self.dataset.named_arrays[self.array]
+        tokens = held_values(self.dataset.named_arrays[self.array])
         return int(tokens.min()), int(tokens.max())
 
 

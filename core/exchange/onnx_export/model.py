@@ -11,6 +11,7 @@ from gradloom.core.base.errors import DataError, GradloomError, GraphError
 from gradloom.core.base.limits import require_memory
 from gradloom.core.data.encoding import feed_encoders
 from gradloom.core.data.selection import select_for
+from gradloom.core.data.series.timeline import hidden_places
 from gradloom.core.data.summary import input_feeds
 from gradloom.core.document.document import Document
 from gradloom.core.document.preprocessing import Preprocessing
@@ -140,6 +141,8 @@ class _Export:
             "targets": [target.name for target in fitted.targets],
             "labels": fitted.labels,
             "window": fitted.window,
+            "horizon": fitted.horizon,
+            "known_ahead": fitted.known_ahead,
         }
         return {"task": fitted.task} | {key: json.dumps(x) for key, x in entries.items() if x}
 
@@ -152,6 +155,11 @@ class _Export:
             )
         elif isinstance(self._document.data_source, FileData):
             notes.append("No preprocessing is included, since none has been fitted. Train first.")
+        if (fitted := self._document.preprocessing) is not None and fitted.rows_ahead:
+            notes.append(
+                f"An example is the window's {fitted.window:,} rows, and then the "
+                f"{fitted.rows_ahead:,} to forecast, of which only what is known ahead is read."
+            )
         if any(units.has_labels for units in self._units.values()):
             notes.append("A category goes in as the index of its label, counted from 0.")
         if any(units.has_dates for units in self._units.values()):
@@ -218,9 +226,12 @@ def _input_units(document: Document, inputs: Sequence[NodeRecord]) -> dict[int, 
     for node in inputs:
         feed = feeds.get(node.id)
         if feed is not None and not (feed == "target" and fitted.labels):  # those are indices
-            window = 0 if feed == "target" and fitted.targets else fitted.window
-            encoders = select_for(fitted, node, feed).encoders
-            units[node.id] = Units(encoders, window, fitted.reading.missing)
+            encoders, missing = select_for(fitted, node, feed).encoders, fitted.reading.missing
+            if feed == "target" and fitted.targets:
+                units[node.id] = Units(encoders, 0, missing)
+            else:
+                hidden = hidden_places(encoders, fitted)
+                units[node.id] = Units(encoders, fitted.steps, missing, hidden)
     return units
 
 
@@ -230,5 +241,5 @@ def _target_units(document: Document, prediction: object) -> Units | None:
     if fitted is None or fitted.labels or not isinstance(prediction, Value):
         return None
     units = Units(feed_encoders(fitted, "target"))
-    fits = prediction.rank and product(prediction.shape[1:]) == units.width
+    fits = prediction.rank and product(prediction.shape[1:]) == units.width * fitted.steps_forecast
     return units if fits and prediction.dtype in FLOATS else None

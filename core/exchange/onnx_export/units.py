@@ -31,8 +31,11 @@ class Units:
 
     encoders: Sequence[Encoder]
     window: int = 0
+    """The rows of an example, with those ahead."""
     missing: Sequence[str] = ()
     """The spellings that the user reads as missing."""
+    hidden: Array | None = None
+    """(window, width): the encoded numbers that are 0, since they lie in the future."""
 
     def __post_init__(self) -> None:
         subject = f"Writing the preprocessing of {self.width:,} numbers a row"
@@ -73,6 +76,12 @@ class Units:
     # In ONNX
 
     def write_encoding(self, w: Writer, raw: str) -> str:
+        encoded = self._write_columns(w, raw)
+        if self.hidden is None:
+            return encoded
+        return w.add("Where", w.constant(self.hidden, "bool"), w.constant(0, self.dtype), encoded)
+
+    def _write_columns(self, w: Writer, raw: str) -> str:
         if self.dtype == Indices.dtype:
             return raw
         raw = self._write_unmarked(w, raw)
@@ -122,7 +131,7 @@ class Units:
         return w.add("Concat", *blocks, axis=-1)
 
     def write_restoring(self, w: Writer, scaled: str, row: tuple[int, ...], dtype: str) -> str:
-        mean, deviation = (_compact(figures.reshape(row)) for figures in self._figures())
+        mean, deviation = (_compact(np.resize(figures, row)) for figures in self._figures())
         stretched = w.add("Mul", scaled, w.constant(deviation, dtype))
         return w.add("Add", stretched, w.constant(mean, dtype))
 
@@ -137,7 +146,8 @@ class Units:
         columns = [
             b.reshape(-1, *_raw_shape(e)) for e, b in zip(self.encoders, blocks, strict=True)
         ]
-        return encode_raw(self.encoders, columns).reshape(len(raw), *self.encoded_shape)
+        encoded = encode_raw(self.encoders, columns).reshape(len(raw), *self.encoded_shape)
+        return encoded if self.hidden is None else np.where(self.hidden, 0, encoded)
 
     def restored(self, scaled: Array) -> Array:
         """A matrix in the columns' own units, in which a category keeps its scores."""

@@ -95,6 +95,11 @@ _ROWS = """\
 _WINDOWS = """\
     rows = np.concatenate([part.reshape(len(part), -1) for part in parts], axis=1)
     return torch.tensor(rows, dtype=torch.float32).unfold(0, WINDOW, 1).transpose(1, 2)"""
+_WINDOWS_AHEAD = """\
+    rows = np.concatenate([part.reshape(len(part), -1) for part in parts], axis=1)
+    windows = torch.tensor(rows, dtype=torch.float32).unfold(0, WINDOW + AHEAD, 1).transpose(1, 2)
+    is_known = np.repeat([name in KNOWN_AHEAD for name in names], [p[0].size for p in parts])
+    return windows * torch.tensor((np.arange(WINDOW + AHEAD) < WINDOW)[:, None] | is_known)"""
 _RESTORE = '''
 
 def restore(prediction: Tensor) -> dict[str, np.ndarray]:
@@ -125,6 +130,12 @@ def preparation(fitted: Preprocessing, graph: GraphModel) -> list[str]:
         lines += _table("TARGETS", as_encoders(fitted.targets), {})
     if fitted.window:
         lines += [f"WINDOW = {fitted.window}  # rows in a row, oldest first, make one example"]
+    if fitted.rows_ahead:
+        known = [literal(e.name) for e in fitted.features if fitted.is_known_ahead(e.name)]
+        lines += [f"AHEAD = {fitted.rows_ahead}  # rows to forecast follow; of them it reads:"]
+        lines += bracketed("KNOWN_AHEAD = [", known, "]")
+    if fitted.horizon > 1:
+        lines += [f"HORIZON = {fitted.horizon}  # steps are forecast at once"]
     if bound := [node for node in graph.of_type("Input") if node.settings["columns"]]:
         lines += ["# The `names` for the Inputs that take only some of the columns.", "COLUMNS = {"]
         for node in bound:
@@ -137,6 +148,7 @@ def preparation(fitted: Preprocessing, graph: GraphModel) -> list[str]:
     if Calendar in transforms:
         lines += _CALENDAR.split("\n")
     names, ending = "FEATURES", _WINDOWS if fitted.window else _ROWS
+    ending = _WINDOWS_AHEAD if fitted.rows_ahead else ending
     if Indices in transforms:
         names = "FIRST_COLUMNS"
         first = [literal(encoder.name) for encoder in feature_arrays(fitted.features)[FEATURES]]
@@ -147,7 +159,11 @@ def preparation(fitted: Preprocessing, graph: GraphModel) -> list[str]:
     branches += [_UNMARKED] * any(marks.values())
     pieces = [_PREPARE.replace("@names", names), *branches, _AFFINE]
     lines += "\n".join([*pieces, ending]).split("\n")
-    return lines + _RESTORE.split("\n") * bool(fitted.targets and not fitted.labels)
+    restore = _RESTORE
+    if fitted.horizon > 1:
+        restore = restore.replace("(len(prediction), -1)", "(len(prediction) * HORIZON, -1)")
+        restore = restore.replace("(len(rows), *shape)", "(-1, HORIZON, *shape)")
+    return lines + restore.split("\n") * bool(fitted.targets and not fitted.labels)
 
 
 def _table(name: str, encoders: Sequence[Encoder], marks: Mapping[str, list[float]]) -> list[str]:

@@ -88,6 +88,9 @@ class FileEntry(Entry, tag="file", kw_only=True):
     download: str | UnsetType = UNSET
     task: TaskName | None = None
     window: Count = 0
+    horizon: Count = 0
+    series_id: str | None = None
+    known_ahead: tuple[str, ...] | None = None
     reading: ReadOptionsEntry = field(default_factory=ReadOptionsEntry)
     holdout: HoldoutEntry = field(default_factory=HoldoutEntry)
     augmentation: AugmentationEntry = field(default_factory=AugmentationEntry)
@@ -114,6 +117,9 @@ def source_entry(source: DataSource | None, folder: Path) -> SourceEntry | None:
         download=origin.name if isinstance(origin, Download) else UNSET,
         task=source.task,
         window=source.window,
+        horizon=source.horizon,
+        series_id=source.series_id,
+        known_ahead=source.known_ahead,
         reading=ReadOptionsEntry(**stored(source.reading)),
         holdout=HoldoutEntry(**stored(source.holdout) | {"left_out": left_out}),
         augmentation=AugmentationEntry(**asdict(source.augmentation)),
@@ -148,6 +154,9 @@ def source_of(entry: SourceEntry | None, folder: Path) -> DataSource | None:
         replace(reading, labels=located(entry.reading.labels)),
         replace(holdout, validation_path=located(entry.holdout.validation_path)),
         Augmentation(**structs.asdict(entry.augmentation)),
+        entry.horizon,
+        entry.series_id,
+        entry.known_ahead,
     )
 
 
@@ -160,7 +169,8 @@ def preprocessing_entry(fitted: Preprocessing | None) -> Any:
     reading = (
         UNSET if fitted.reading == ReadOptions() else ReadOptionsEntry(**asdict(fitted.reading))
     )
-    return PreprocessingEntry(fitted.task, features, targets, fitted.window, fitted.time, reading)
+    parts = {"features": features, "targets": targets, "reading": reading}
+    return PreprocessingEntry(**vars(fitted) | parts)
 
 
 def preprocessing_of(entry: Any) -> Preprocessing | None:
@@ -172,7 +182,8 @@ def preprocessing_of(entry: Any) -> Preprocessing | None:
     reading = (
         ReadOptions() if entry.reading is UNSET else ReadOptions(**structs.asdict(entry.reading))
     )
-    return Preprocessing(entry.task, features, targets, entry.window, entry.time, reading)
+    parts = {"features": features, "targets": targets, "reading": reading}
+    return Preprocessing(**structs.asdict(entry) | parts)
 
 
 def range_entries(ranges: Ranges) -> tuple[Any, ...]:

@@ -1,0 +1,1 @@
+"""Tables that are series: their order and calendar, their windows, and the naive forecasts."""

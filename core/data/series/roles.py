@@ -1,0 +1,175 @@
+"""Proposes a series' window, the column that tells several apart, and those known ahead."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from gradloom.core.base.errors import DataError, listed
+from gradloom.core.data.identifiers import words_of
+from gradloom.core.data.series.cadence import calendar_parts
+from gradloom.core.data.series.ordering import Ordering, series_column
+from gradloom.core.data.splits.holdouts import group_effect
+from gradloom.core.data.table import Column, Table, as_labels
+from gradloom.core.document.sources import ColumnUse, FileData, Role
+
+_DEFAULT_WINDOW = 24
+_MOST_SERIES_AS_FEATURE = 50
+_FEWEST_ROWS_A_SERIES = 4
+# Of the rows, whose date may still repeat within their series: a slip, or a change of the clocks.
+_STRAY_REPEATS = 0.01
+_FEWEST_REPEATS = 0.05
+_MOST_PLANNED_VALUES = 31
+# As for a drift: noise passes both in about one table of a thousand.
+_LEAST_SHARE, _LEAST_DEVIATIONS = 0.02, 5
+
+_PLAN = re.compile(
+    r"\b((on)?promo\w*|\w*holidays?|discount\w*|campaigns?|coupons?|markdowns?|offers?|deals?"
+    r"|on sale|advert\w*|ads?|events?|festivals?|vacations?|christmas|easter|payday|open|closed"
+    r"|week ?(end|day)|work(ing)? ?day|business ?day|day ?of ?(week|month)|dow|hour|hr|month|mnth"
+    r"|quarter|season)\b"
+)
+_SURE_PLAN = re.compile(r"\b(planned|scheduled|budgeted)\b")
+_PRICE = re.compile(r"\b(prices?|discount\w*|tariff)\b")
+_SOLD = re.compile(r"\b(sales|sold|units|quantity|qty|orders)\b")
+_MEASURED = re.compile(
+    r"\b(sales|sold|units|revenue|orders|total|count|number|num|n|avg|average|mean|max|min|peak"
+    r"|actual|paid|used|redeemed|clicks|views|visits|visitors|customers|tickets|per|closing|close"
+    r"|spot|market|competitor|unplanned|unscheduled|adverse|failure|fault|error|alarm|rain|storm"
+    r"|weather|door|window|valve)\b"
+)
+
+
+def default_window(rows: int, horizon: int = 0) -> int:
+    """For a series of so many rows. It looks twice as far back as ahead, if there is room."""
+    return max(min(_DEFAULT_WINDOW, rows // 8), min(2 * horizon, rows // 4), 1)
+
+
+def with_series_id(table: Table, source: FileData) -> FileData:
+    """A source that the user has made a series, with its series id settled and a window."""
+    if not source.is_series:
+        return source
+    name = _explaining_column(table, source) if source.series_id is None else source.series_id
+    columns, rows = source.columns, table.rows
+    if name:
+        column = series_column(table, name)
+        name, rows = column.name, int(np.median(np.bincount(column.values)))
+        if all(table.find(use.name) is not table.find(name) for use in columns):
+            is_telling = 1 < len(column.labels) <= _MOST_SERIES_AS_FEATURE
+            role: Role = "feature" if is_telling else "ignore"
+            columns += (ColumnUse(name, role),)
+    window = source.window or default_window(rows, source.horizon)
+    return replace(source, columns=columns, series_id=name, window=window)
+
+
+def with_known_ahead(table: Table, source: FileData) -> FileData:
+    """A source whose roles are settled, with the features that are known ahead."""
+    if not source.window:
+        return source
+    name = source.series_id or ""
+    uses = tuple(replace(u, kind="category") if u.name == name else u for u in source.columns)
+    time = next((use.name for use in uses if use.kind == "date"), None)
+    if source.known_ahead is None:
+        known = _proposed_ahead(table, source, time)
+    else:
+        known = [column.name for column in table.require(source.known_ahead)]
+        if targets := [name for name in known if name in source.named("target")]:
+            raise DataError(f"{listed(targets)} is the target, so it cannot be known ahead.")
+    features = source.named("feature")
+    ahead = tuple(n for n in features if (n in known or n == time) and n != name)
+    return replace(source, columns=uses, series_id=name, known_ahead=ahead)
+
+
+def follows_calendar(
+    table: Table, time: Column, targets: Sequence[Column], series_id: str | None
+) -> bool:
+    """Whether a target's steps depend on the hour, the weekday or the month.
+
+    Its level would not tell, since one that wanders is high in some months by chance.
+    """
+    if time.is_missing.any() or time.has_doubtful_order:
+        return False
+    ordering = Ordering.of(table, time, series_column(table, series_id) if series_id else None)
+    parts = calendar_parts(time.take(ordering.rows))
+    for target in (target for target in targets if target.values.ndim == 1):
+        values = np.where(target.is_missing, np.nan, target.values)[ordering.rows]
+        outcome = values.astype(np.float64) if target.has_labels else np.full(len(values), np.nan)
+        for span in ordering.spans * (not target.has_labels):
+            steps = np.diff(values[span])
+            known = np.sort(steps[np.isfinite(steps)])  # ranks put all series on one scale
+            ranks = known.searchsorted(steps) / max(len(known), 1)
+            outcome[span][1:] = np.where(np.isfinite(steps), ranks, np.nan)
+        effects = (group_effect(part, outcome) for part in parts)
+        if any(e.share > _LEAST_SHARE and e.deviations > _LEAST_DEVIATIONS for e in effects):
+            return True
+    return False
+
+
+def _explaining_column(table: Table, source: FileData) -> str:
+    """The column with the fewest values, within each of which the dates no longer repeat."""
+    time = next((column for column in table.columns if column.is_date), None)
+    if time is None:
+        return ""
+    is_dated = ~time.is_missing
+    dates, days = np.unique(time.values[is_dated], return_inverse=True)
+    repeats = len(days) - len(dates)
+    if repeats <= _FEWEST_REPEATS * len(days):
+        return ""
+    found = []
+    for column in table.columns:
+        is_whole = column.is_number and not np.mod(column.values, 1).any()
+        if not (column.has_labels or is_whole) or column.is_missing.any():
+            continue
+        names, series = np.unique(column.values[is_dated], return_inverse=True)
+        left = len(days) - len(np.unique(series * len(dates) + days))
+        # A measurement with many values would tell the rows of a date apart too.
+        most = min(len(days) // _FEWEST_ROWS_A_SERIES, 2 * int(np.bincount(days).max()))
+        is_target = column in table.require(source.named("target"))
+        if left <= _STRAY_REPEATS * len(days) and len(names) <= most and not is_target:
+            found.append((left, len(names), column.is_number, len(found), column.name))
+    return min(found)[-1] if found else ""
+
+
+def _proposed_ahead(table: Table, source: FileData, time: str | None) -> list[str]:
+    features, targets = (table.require(source.named(role)) for role in ("feature", "target"))
+    if not targets:
+        return []
+    names = series_column(table, source.series_id) if source.series_id else None
+    ordering = Ordering.of(table, table.find(time) if time else None, names)
+    is_blank = np.all([target.is_missing[ordering.rows] for target in targets], axis=0)
+    # The first rows past each series' last target, which a forecast would be for.
+    steps, future = max(source.horizon, 1), []
+    for span in ordering.spans:
+        blanks = int(is_blank[span][::-1].argmin())
+        future.append(ordering.rows[span.stop - blanks : span.stop][:steps] if blanks else [])
+    # A few series with a late last value do not show that the other columns come early.
+    is_planned_for = 2 * sum(len(rows) == steps for rows in future) > len(future)
+    rows = np.concatenate(future).astype(np.int64)
+    sells = any(_SOLD.search(words_of(target.name)) for target in targets)
+    return [
+        column.name
+        for column in features
+        if (is_planned_for and not column.is_missing[rows].any())
+        or _looks_planned(column, ordering, sells)
+    ]
+
+
+def _looks_planned(column: Column, ordering: Ordering, sells: bool) -> bool:
+    """By its name and its values. A yes or no alone could as well be a measurement."""
+    name = words_of(column.name)
+    if not (column.has_labels or column.is_number):
+        return False
+    if _SURE_PLAN.search(name):
+        return True
+    if _MEASURED.search(name):
+        return False
+    is_price = bool(_PRICE.search(name))
+    if is_price and sells:  # the seller sets it
+        return True
+    if not (is_price or _PLAN.search(name)):
+        return False
+    values = as_labels(column).values[ordering.rows]
+    is_held = np.mean(values[1:] == values[:-1]) > 0.75
+    count = len(np.unique(values))
+    return bool(is_held or count <= min(_MOST_PLANNED_VALUES, len(values) // 4))
