@@ -36,7 +36,6 @@ from gradloom.core.evaluation.predictions import Columns, Predictions, predict_f
 from gradloom.core.formats.spreadsheet import write_csv
 
 _CSV_FILTER = "CSV tables (*.csv);;All files (*)"
-_predict = partial(predict_file, is_for_viewing=True)
 
 
 class _InputCells(Sequence[str]):
@@ -95,7 +94,7 @@ class PredictionsWindow(ToolWindow):
         column.addWidget(self._pages, 1)
         column.addWidget(self._warnings)
         column.addLayout(buttons)
-        self._switch.toggled.connect(self._fill_table)
+        self._switch.toggled.connect(self._on_switch)
         self._save.clicked.connect(self._ask_where_to_save)
         self._progress_page.chosen.connect(self._on_answer)
         for signal in (close.clicked, self._progress_page.activity.cancel_clicked):
@@ -103,13 +102,16 @@ class PredictionsWindow(ToolWindow):
         training.workspace.opened.connect(self.reject)
         self.rejected.connect(self._request.cancel)
 
-    def predict(self, path: Path, reading: ReadOptions | None = None) -> None:
+    def predict(
+        self, path: Path, reading: ReadOptions | None = None, probabilities: bool = False
+    ) -> None:
         asked = self._asked = path, reading or ReadOptions()
 
         def start() -> None:
             if self._asked is asked and self.isVisible():
                 document = self._training.workspace.document.without_history()
-                reply = self._engine.run(_predict, document, *asked)
+                predict = partial(predict_file, probabilities=probabilities, is_for_viewing=True)
+                reply = self._engine.run(predict, document, *asked)
                 self._request.follow(reply, self._show, self._show, "Predicting…")
 
         self._request.cancel()
@@ -126,7 +128,9 @@ class PredictionsWindow(ToolWindow):
         found = self._found = outcome if isinstance(outcome, Predictions) else None
         self._progress_page.explain(outcome if isinstance(outcome, Failure) else None)
         self._pages.setCurrentWidget(self._progress_page if found is None else self._table)
-        self._switch.setVisible(found is not None and bool(found.probabilities))
+        self._switch.setVisible(found is not None and found.has_classes)
+        if found is not None and not found.probabilities:
+            self._switch.setChecked(False)
         self._fill_table()
         self._warnings.show_notes(() if found is None else found.warnings)
         self._save.setEnabled(found is not None)
@@ -139,6 +143,14 @@ class PredictionsWindow(ToolWindow):
             self._save.setFocus()
             if answers and answers[0] is None:  # a series, whose forecast is at its end
                 self._table.scrollToBottom()
+
+    def _on_switch(self, is_on: bool) -> None:
+        if is_on and self._found is not None and not self._found.probabilities:
+            self.predict(
+                *self._asked, probabilities=True
+            )  # too many or too doubtful to come unasked
+        else:
+            self._fill_table()
 
     def _answers(self, found: Predictions) -> Columns:
         return found.with_probabilities if self._switch.isChecked() else found.columns

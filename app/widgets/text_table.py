@@ -101,7 +101,8 @@ class TextTable(QTableView):
         # Qt would ask the model about every cell, several times over.
         metrics = self.fontMetrics()
         for place, (name, cells) in enumerate(columns.items()):
-            longest = max([name, *map(_text, cells[:_ROWS_MEASURED])], key=len)
+            measured = *cells[:_ROWS_MEASURED], *cells[-1:]  # the last has the longest row number
+            longest = max([name, *map(_text, measured)], key=len)
             self.setColumnWidth(place, metrics.horizontalAdvance(longest[:_MOST_CHARACTERS]) + 24)
 
 

@@ -21,6 +21,8 @@ from gradloom.core.training.inference.frozen_graph import Inference
 
 Columns = dict[str, list[Any]]
 
+_MOST_UNASKED = 2_000_000
+_DIGITS = 7
 _NO_PROBABILITIES = "This model predicts numbers and not classes, so it has no probabilities."
 
 
@@ -33,6 +35,7 @@ class Predictions:
     warnings: list[str]
     numbered: dict[str, int | float]
     """The number that each class stands for, if all are numbers."""
+    has_classes: bool = False
     probabilities: dict[str, Array] = field(default_factory=dict)
     """By label, if they were asked for: the class's probability in each row, or NaN."""
     threshold: Threshold | None = None
@@ -72,7 +75,7 @@ def predict_file(
     probabilities: bool = False,
     is_for_viewing: bool = False,
 ) -> Predictions:
-    """One that `is_for_viewing` has the inputs too, and the probabilities if there are any."""
+    """One that `is_for_viewing` has the inputs too, and any probabilities that are not many."""
     predictor = Predictor(document, device, inference)
     predictor.require_trained()
     if probabilities and predictor.has_known_task and not predictor.is_classifier:
@@ -103,10 +106,12 @@ def predict_file(
         answers = _numbers(outputs, fitted)
     results = {name: _by_row(new, cells, is_finite) for name, cells in (answers | extras).items()}
     by_class = {}
-    if probabilities or (is_for_viewing and predictor.is_classifier):
+    has_classes = predictor.is_classifier or _are_unexplained_scores(predictor, outputs)
+    if probabilities or (is_for_viewing and has_classes and outputs.size <= _MOST_UNASKED):
         found, doubts = class_probabilities(document, predictor, outputs)
-        by_class = {label: _placed(new, values, is_finite) for label, values in found.items()}
-        warnings += doubts
+        if probabilities or not doubts:
+            by_class = {label: _placed(new, values, is_finite) for label, values in found.items()}
+            warnings += doubts
     taken = {*results}
     for label, values in by_class.items():
         taken |= _as_columns(f"probability {label}", values[:1]).keys()
@@ -118,6 +123,7 @@ def predict_file(
         list(answers),
         warnings,
         _numbered(fitted),
+        has_classes,
         by_class,
         document.threshold,
         _inputs(new, taken | identity.keys()) if is_for_viewing else {},
@@ -129,13 +135,13 @@ def class_probabilities(
 ) -> tuple[dict[str, Array], list[str]]:
     """Each class's probabilities by its label, and warnings about them.
 
-    They have float32's digits, and all digits where rounding would change the predicted class.
+    They have seven significant digits, and all where rounding would change the predicted class.
     """
     if not predictor.is_classifier and not _are_unexplained_scores(predictor, outputs):
         raise GraphError(_NO_PROBABILITIES)
     fitted, warnings = document.preprocessing, []
     exact = _of_known_classes(predictor.probabilities(outputs), fitted)
-    short = _shortened(exact.astype(np.float32))
+    short = _rounded(exact)
     is_changed = document.classify(short) != document.classify(exact)
     short[is_changed] = exact[is_changed]
     if not predictor.is_classifier:
@@ -145,6 +151,15 @@ def class_probabilities(
     labels = fitted.labels if fitted else map(str, range(short.shape[-1]))
     columns = np.moveaxis(short[:, 0] if short.shape[1:-1] == (1,) else short, -1, 0)
     return dict(zip(labels, columns, strict=True)), warnings
+
+
+def _rounded(probabilities: Array) -> Array:
+    """Those near 1 keep as many digits of what they lack, or the surest rows would all tie."""
+    with np.errstate(all="ignore"):
+        doubt = np.minimum(probabilities, 1 - probabilities)
+        scale = 10.0 ** (_DIGITS - 1 - np.floor(np.log10(doubt)))
+        rounded = np.rint(probabilities * scale) / scale
+    return np.where(np.isfinite(rounded), rounded, probabilities)
 
 
 def _are_unexplained_scores(predictor: Predictor, outputs: Array) -> bool:

@@ -14,6 +14,7 @@ from gradloom.app.data.import_dialog import ImportDialog
 from gradloom.core.document.sources import BundledData
 from gradloom.core.formats.document_file import save_document
 from tests.app.driver import LEFT, NO_KEY
+from tests.core.thresholded import GIVES_THE_CLASS, HEADS, ROWS, classifier, rows_file
 
 NEW_ROWS = "soil,width,height\nsand,1,9\npeat,1,-9\n"
 
@@ -93,6 +94,37 @@ def test_a_dropped_table_leads_to_saved_predictions(trained, tmp_path):
     predict_on(trained, tmp_path / "short.csv", "soil,width\nsand,1\n")
     assert "'height'" in trained.find("predict_message").text()
     assert not trained.find("save_predictions").isEnabled()
+
+
+@pytest.mark.parametrize("come_unasked", [True, False])
+def test_predictions_show_their_inputs_and_probabilities(launch, tmp_path, come_unasked):
+    graph, chances = classifier(HEADS["sigmoid"] if come_unasked else GIVES_THE_CLASS)
+    graph.save(tmp_path / "model.gradloom.json")
+    driver = launch()
+    driver.drop_files(tmp_path / "model.gradloom.json")
+    driver.predictions.predict(rows_file(tmp_path))
+    driver.wait(driver.find("save_predictions").isEnabled)
+    driver.find("show_probabilities").click()
+    driver.wait(driver.find("save_predictions").isEnabled)
+    table = driver.find("predictions_table")
+    model, answers = (
+        table.model(),
+        ["prediction", "confidence", "probability no", "probability yes"],
+    )
+    names = [model.headerData(n, Qt.Orientation.Horizontal) for n in range(model.columnCount())]
+    assert names == ["row", *answers, *"abcd"]
+    table.sortByColumn(names.index("b"), Qt.SortOrder.DescendingOrder)
+    first = {name: model.index(0, n).data() for n, name in enumerate(names)}
+    top = ROWS[:, 1].argmax()
+    assert (int(first["row"]), float(first["a"])) == (top + 1, pytest.approx(ROWS[top, 0]))
+    driver.click("save_predictions")
+    driver.accept_file()
+    driver.settle()
+    with (tmp_path / "rows-predictions.csv").open() as saved:
+        listed = [float(row["probability yes"]) for row in csv.DictReader(saved)]
+    expected = chances[:, 1] if come_unasked else chances.argmax(1)
+    assert listed == pytest.approx(expected, abs=1e-6)
+    assert ("0 or 1" in driver.find("prediction_warnings").toPlainText()) != come_unasked
 
 
 def test_the_proposal_can_be_overruled(importing):

@@ -19,6 +19,7 @@ HEADS = {
     "squared error": "s = Dense(x, units=1); p = Sigmoid(s); MeanSquaredError(p, yes); Output(p)",
     "a spare class": "s = Dense(x, units=3); CrossEntropy(s, which); Output(s)",
 }
+GIVES_THE_CLASS = "s = Dense(x, units=2); CrossEntropy(s, which); Output(ArgMax(s))"
 
 
 def fitted(labels=LABELS, target="kind"):

@@ -10,7 +10,7 @@ from gradloom.core.exchange.files import open_model, write_model
 from gradloom.core.exchange.onnx_export import write_onnx
 from gradloom.core.exchange.pytorch import write_pytorch
 from tests.core.exchange.pytorch_loading import load, torch
-from tests.core.thresholded import HEADS, ROWS, between, classifier, rows_file
+from tests.core.thresholded import GIVES_THE_CLASS, HEADS, ROWS, between, classifier, rows_file
 
 onnxruntime = pytest.importorskip("onnxruntime")
 
@@ -72,7 +72,7 @@ def test_an_input_keeps_a_name_that_the_threshold_would_take():
 
 
 def test_an_export_that_cannot_apply_the_threshold_says_so(tmp_path):
-    graph, _ = classifier("s = Dense(x, units=2); CrossEntropy(s, which); Output(ArgMax(s))")
+    graph, _ = classifier(GIVES_THE_CLASS)
     document = graph._document
     document.threshold = Threshold("yes", 0.25)
     session, exported = session_of(document)
