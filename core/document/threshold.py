@@ -37,9 +37,6 @@ class Threshold:
     def __str__(self) -> str:
         return f"'{self.positive}' is predicted from a probability of {self.probability:.10g}"
 
-    def to_dict(self) -> dict[str, object]:
-        return {"positive": self.positive, "probability": self.probability}
-
 
 def weights_checksum(arrays: Iterable[Array]) -> int:
     """A checksum that ignores the order, so that moving a layer into a block does not alter it."""

@@ -84,6 +84,7 @@ def predict_file(
     outputs, warnings = row_outputs(document, predictor, new), list(new.warnings)
     if not document.values:
         warnings.insert(0, "The model has not been trained, so its predictions are guesses.")
+    threshold = document.threshold
     if document.is_threshold_stale:
         warnings.append(STALE_THRESHOLD)
     fitted, extras = document.preprocessing, {}
@@ -104,6 +105,9 @@ def predict_file(
         )
     else:
         answers = _numbers(outputs, fitted)
+    if threshold and not (predictor.is_classifier and chances.shape[-1] == 2):
+        threshold = None
+        warnings.append("The saved threshold is not used, as the output is not of two classes.")
     results = {name: _by_row(new, cells, is_finite) for name, cells in (answers | extras).items()}
     by_class = {}
     has_classes = predictor.is_classifier or _are_unexplained_scores(predictor, outputs)
@@ -125,7 +129,7 @@ def predict_file(
         _numbered(fitted),
         has_classes,
         by_class,
-        document.threshold,
+        threshold,
         _inputs(new, taken | identity.keys()) if is_for_viewing else {},
     )
 

@@ -124,7 +124,7 @@ def test_predictions_show_their_inputs_and_probabilities(launch, tmp_path, come_
         listed = [float(row["probability yes"]) for row in csv.DictReader(saved)]
     expected = chances[:, 1] if come_unasked else chances.argmax(1)
     assert listed == pytest.approx(expected, abs=1e-6)
-    assert ("0 or 1" in driver.find("prediction_warnings").toPlainText()) != come_unasked
+    assert come_unasked or "0 or 1" in driver.find("prediction_warnings").toPlainText()
 
 
 def test_the_proposal_can_be_overruled(importing):

@@ -60,7 +60,11 @@ def predict(
     if as_json:
         rows = zip(*columns.values(), strict=True)
         listed = [dict(zip(columns, row, strict=True)) for row in rows]
-        saved = {} if threshold is None else {"threshold": threshold.to_dict()}
+        saved = (
+            {}
+            if threshold is None
+            else {"positive_class": threshold.positive, "threshold": threshold.probability}
+        )
         print_json({"predictions": listed, **saved, "warnings": predictions.warnings})
     elif out is None:
         sys.stdout.write(csv_text(columns))

@@ -9,7 +9,6 @@ from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import GraphError, listed
 from gradloom.core.document.document import Document
 from gradloom.core.document.leaves import fill_leaf, input_leaf, input_values
-from gradloom.core.exchange.decision import left_out
 from gradloom.core.exchange.neuzephyr.parsing import parse
 from gradloom.core.exchange.neuzephyr.reference import DEFAULTS, ENDS, LOSSES, compute
 from gradloom.core.exchange.neuzephyr.subset import (
@@ -19,6 +18,7 @@ from gradloom.core.exchange.neuzephyr.subset import (
     refuse,
 )
 from gradloom.core.exchange.outcomes import Exported
+from gradloom.core.exchange.threshold_notes import left_out
 from gradloom.core.exchange.unique_names import UniqueNames
 from gradloom.core.graph.keys import LeafKey
 from gradloom.core.ir.types import TensorType

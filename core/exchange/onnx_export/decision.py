@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 
-from gradloom.core.exchange.decision import Decision
+from gradloom.core.evaluation.decision import Decision
 from gradloom.core.exchange.onnx_export.writer import Writer, described
 from gradloom.core.ir.types import Dim, TensorType
 

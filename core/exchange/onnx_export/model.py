@@ -16,7 +16,7 @@ from gradloom.core.data.summary import input_feeds
 from gradloom.core.document.document import Document
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.sources import FileData
-from gradloom.core.exchange.decision import decision_of, unreadable
+from gradloom.core.evaluation.decision import decision_of
 from gradloom.core.exchange.onnx_export.decision import write_decision
 from gradloom.core.exchange.onnx_export.program import Translator
 from gradloom.core.exchange.onnx_export.units import Units
@@ -31,6 +31,7 @@ from gradloom.core.exchange.onnx_export.writer import (
 )
 from gradloom.core.exchange.onnx_seams import SEAMS_KEY, InputSeam, seams_text, threshold_metadata
 from gradloom.core.exchange.outcomes import Exported
+from gradloom.core.exchange.threshold_notes import UNREADABLE, left_out
 from gradloom.core.graph.keys import LeafKey
 from gradloom.core.graph.records import NodeRecord
 from gradloom.core.ir.primitives.loop import Block
@@ -165,7 +166,7 @@ class _Export:
         if any(units.has_dates for units in self._units.values()):
             notes.append("A date goes in as days since 1970, by the clock that it is written in.")
         if self._decision is None:
-            return notes + unreadable(self._document.threshold)
+            return notes + left_out(self._document.threshold, UNREADABLE)
         label, probabilities = self._decided
         notes.append(
             f"The output '{label}' gives the index of each row's class by the threshold: "

@@ -1,6 +1,6 @@
 """Writes the threshold as constants, with the functions that apply it."""
 
-from gradloom.core.exchange.decision import Decision
+from gradloom.core.evaluation.decision import Decision
 from gradloom.core.exchange.pytorch.spelling import comment
 
 _FUNCTIONS = '''

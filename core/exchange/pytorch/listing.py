@@ -8,7 +8,7 @@ from gradloom.core.document.document import Document
 from gradloom.core.document.leaves import input_values
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.state import TrainingSettings
-from gradloom.core.exchange.decision import decision_of
+from gradloom.core.evaluation.decision import decision_of
 from gradloom.core.exchange.pytorch.deciding import deciding
 from gradloom.core.exchange.pytorch.model import Classes, write_classes
 from gradloom.core.exchange.pytorch.preparing import preparation

@@ -10,10 +10,11 @@ from gradloom.core.base.limits import require_memory
 from gradloom.core.document.document import Document
 from gradloom.core.document.leaves import required_value
 from gradloom.core.document.sources import FileData
-from gradloom.core.exchange.decision import decision_of, left_out, unreadable
+from gradloom.core.evaluation.decision import decision_of
 from gradloom.core.exchange.outcomes import Exported
 from gradloom.core.exchange.pytorch.listing import EMPTY, Subject, assemble
 from gradloom.core.exchange.pytorch.model import Classes, write_classes
+from gradloom.core.exchange.threshold_notes import UNREADABLE, left_out
 from gradloom.core.ir.types import tensor_bytes
 from gradloom.core.lowering.budget import require_room
 from gradloom.core.lowering.lowered import Leaf
@@ -29,7 +30,7 @@ def write_pytorch(document: Document, name: str) -> Exported:
     if stem in _IMPORTED:
         notes.append(f"This file hides Python's module '{stem}'. Export it under another name.")
     if decision_of(document) is None:
-        notes += unreadable(document.threshold)
+        notes += left_out(document.threshold, UNREADABLE)
     else:
         notes.append(
             f"The script's classify(model(...)) applies the threshold: {document.threshold}."

@@ -1,4 +1,4 @@
-"""How an export turns its output into a class by the model's threshold."""
+"""How a model's output turns into a class by its threshold, for those who write that out."""
 
 from dataclasses import dataclass
 
@@ -50,13 +50,3 @@ def decision_of(document: Document) -> Decision | None:
         is_one_answer = value.shape[reading.class_axis] == width
         fits = is_one_answer and (has_labels or (width == 2 and not reading.has_one_each))
     return Decision(threshold, positive, width, reading.are_probabilities) if fits else None
-
-
-def left_out(threshold: Threshold | None, reason: str) -> list[str]:
-    """The note of an export that cannot hold the threshold, if there is one."""
-    return [f"{reason} Apply it yourself: {threshold}."] if threshold else []
-
-
-def unreadable(threshold: Threshold | None) -> list[str]:
-    reason = "The threshold is left out, as the output is not one set of class scores a row."
-    return left_out(threshold, reason)
