@@ -84,7 +84,7 @@ def balanced_accuracy(answers: Answers) -> Estimate:
     classes, divisors = np.count_nonzero(rows), np.maximum(rows, 1)
     recalls = np.bincount(actual, hits) / divisors
     influence = (hits - recalls[actual]) * (_bessel(rows) / divisors / classes)[actual]
-    cases = classes**2 / float((1 / rows[rows > 0]).sum())
+    cases = float(classes * (classes - 1) / (1 / rows[rows > 0]).sum())
     return Estimate(float(recalls.sum() / classes), influence, cases)
 
 

@@ -71,8 +71,8 @@ def interval(metric: Metric, estimate: Estimate, clusters: Array | None = None) 
         return None
     # An error cannot fall below zero, and is more often underrated than overrated.
     error = metric.error(estimate.value)
-    reach = _student(spread.degrees) * spread.standard_error / error if error else 0.0
-    factor = math.exp(min(reach, _WIDEST_LOG_RATIO))
+    relative = spread.standard_error * _bessel(spread.units) / error if error else 0.0
+    factor = math.exp(min(_student(spread.degrees) * relative, _WIDEST_LOG_RATIO))
     low, high = sorted((metric.error(error / factor), metric.error(error * factor)))
     return Interval(min(low, estimate.value), max(high, estimate.value))
 
