@@ -8,7 +8,7 @@ import numpy as np
 from gradloom.core.base.dtypes import Array
 from gradloom.core.data import Dataset
 from gradloom.core.document.document import Document
-from gradloom.core.evaluation.linear import LinearModel, fit_linear
+from gradloom.core.evaluation.linear import LinearModel, fit_linear, is_quick_to_fit
 from gradloom.core.evaluation.units import features_in_own_units, in_own_units
 from gradloom.core.tasks import Answers, Task
 
@@ -51,10 +51,13 @@ class Truth:
             for name, forecast in self._dataset.naive_forecasts.items()
         }
 
-    def linear(self, document: Document, owner: Dataset) -> tuple[str, Answers] | None:
+    def linear(
+        self, document: Document, owner: Dataset, most_rows: int | None
+    ) -> tuple[str, Answers] | None:
         """The linear model's name and answers, under the document's threshold.
 
         The model is fitted once, and kept for as long as `owner`, the whole reference, lives.
+        A small sample of `most_rows` does not wait for a long fit.
         """
         if not self._task.has_target:
             return None
@@ -62,6 +65,8 @@ class Truth:
         columns = () if fitted is None else (*fitted.features, None, *fitted.targets)
         key = self._task.name, *(column and column.name for column in columns)
         if key not in kept:
+            if most_rows is not None and not is_quick_to_fit(self._reference, most_rows):
+                return None
             target = self._encoded(self._reference)
             classes = 0
             if self._task.predicts_classes:

@@ -123,7 +123,7 @@ def answer_rows(
         headline_metric(task, document.training.metric, reference.target),
         answers,
         truth.guesses,
-        truth.linear(document, owner) if with_linear else None,
+        truth.linear(document, owner, most_rows) if with_linear else None,
         clusters_of(document, dataset, rows),
         class_labels(dataset, answers.class_count) if task.predicts_classes else (),
         None if document.threshold is None else document.threshold.probability,

@@ -19,6 +19,7 @@ from gradloom.core.tasks.answers import MOST_TAGS
 
 _MOST_NUMBERS = 1 << 23
 """In the matrix of features, or of outputs, that is held at once."""
+_NUMBERS_A_SAMPLED_ROW = 1000
 _MOST_FEATURES = 1 << 14
 _MOST_ROWS = 200_000
 _PICTURE_SIDE = 32
@@ -95,6 +96,12 @@ class LinearModel:
         if not self.classes:
             return np.asarray(scores)
         return np.exp(_log_softmax(scores.reshape(len(rows), -1, self.classes), -1))
+
+
+def is_quick_to_fit(dataset: Dataset, most_rows: int) -> bool:
+    """Whether a fit would not hold up a sample of so many rows, such as one during training."""
+    numbers = len(dataset.split.training) * math.prod(dataset.features.shape[1:])
+    return min(numbers, _MOST_NUMBERS) <= most_rows * _NUMBERS_A_SAMPLED_ROW
 
 
 def fit_linear(dataset: Dataset, target: Array, classes: int) -> LinearModel | None:

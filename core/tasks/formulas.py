@@ -83,7 +83,12 @@ def balanced_accuracy(answers: Answers) -> Estimate:
     hits, rows = actual == answers.predicted.ravel(), np.bincount(actual)
     classes, divisors = np.count_nonzero(rows), np.maximum(rows, 1)
     recalls = np.bincount(actual, hits) / divisors
-    influence = (hits - recalls[actual]) * (_bessel(rows) / divisors / classes)[actual]
+    # A small class's recall looks too steady near 0 or 1, so its spread is that of a recall
+    # drawn towards the middle (Price and Bonett).
+    drawn = (recalls * rows + 2 / classes) / (rows + 4 / classes)
+    spreads = recalls * (1 - recalls)
+    widening = np.sqrt(drawn * (1 - drawn) / np.where(spreads > 0, spreads, 1)) * _bessel(rows)
+    influence = (hits - recalls[actual]) * (widening / divisors / classes)[actual]
     cases = float(classes * (classes - 1) / (1 / rows[rows > 0]).sum())
     return Estimate(float(recalls.sum() / classes), influence, cases)
 
