@@ -14,6 +14,7 @@ from gradloom.app.cli.commands.data import data
 from gradloom.app.cli.commands.devices import devices
 from gradloom.app.cli.commands.doctor import doctor
 from gradloom.app.cli.commands.edit import edit
+from gradloom.app.cli.commands.evaluate import evaluate
 from gradloom.app.cli.commands.explain import explain
 from gradloom.app.cli.commands.launcher import launcher
 from gradloom.app.cli.commands.new import new
@@ -25,7 +26,7 @@ from gradloom.app.cli.commands.train import train
 from gradloom.app.cli.failures import reporting_failures
 
 _MAKING = edit, data, new, check, summary, train, doctor, sweep
-_USING = predict, explain, convert, render
+_USING = evaluate, predict, explain, convert, render
 _COMMANDS = {command.__name__: command for command in (*_MAKING, *_USING, devices, launcher)}
 
 app = typer.Typer(

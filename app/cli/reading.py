@@ -13,7 +13,7 @@ import typer
 
 from gradloom.app.cli.failures import UsageError
 from gradloom.app.cli.output import say, warn
-from gradloom.app.cli.progress import progress_view
+from gradloom.app.cli.progress import ProgressView, progress_view
 from gradloom.core.base.errors import DataError, GradloomError
 from gradloom.core.document.document import Document
 from gradloom.core.document.sources import Download, Origin, ReadOptions
@@ -89,14 +89,14 @@ def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 @contextmanager
-def reading_data(advice: str = "Add one of these options") -> Iterator[None]:
+def reading_data(advice: str = "Add one of these options") -> Iterator[ProgressView]:
     """Shows progress. Data that cannot be used is bad input, not a fault of the graph."""
     from gradloom.core.data import AmbiguityError
     from gradloom.core.data.readers.options import OptionError
 
     try:
-        with progress_view():
-            yield
+        with progress_view() as view:
+            yield view
     except AmbiguityError as doubt:
         lines = [
             f"\n  {_flag(doubt.option, value)}: {says}" for says, value in doubt.choices.items()

@@ -16,6 +16,7 @@ from gradloom.core.base.optimizers import Optimizer
 from gradloom.core.document.curves import Curves
 from gradloom.core.document.document import Document
 from gradloom.core.document.runs import RunRecord
+from gradloom.core.document.state import TrainingSettings
 from gradloom.core.training.inference.frozen_graph import Inference
 
 
@@ -32,6 +33,8 @@ class ComputeGraph(EditableGraph):
     def _open(self, document: Document, device: str) -> None:
         super().__init__(Worksheet(document, device), document.graph)
         self._kept_plans = KeptPlans(document, self.device)
+        self._fitted_with: TrainingSettings | None = None
+        """The settings of the last `fit`, by which `evaluate` trains its folds."""
 
     @classmethod
     def _around(cls, document: Document, device: str) -> Self:
@@ -45,7 +48,9 @@ class ComputeGraph(EditableGraph):
 
     def copy(self) -> Self:
         """An independent graph with the same nodes, values and training state."""
-        return self._around(self._document.copy(), self.device)
+        copy = self._around(self._document.copy(), self.device)
+        copy._fitted_with = self._fitted_with
+        return copy
 
     def __getstate__(self) -> tuple[Document, str, list[RunRecord], Curves]:
         document = self._document  # which leaves its history out of a pickle

@@ -14,6 +14,7 @@ from gradloom.core.base.errors import FileError, GraphError
 from gradloom.core.base.optimizers import Optimizer
 from gradloom.core.base.schedules import Schedule
 from gradloom.core.data import Dataset, load_dataset, origin_of
+from gradloom.core.data.readers.frames import Readable, frame_of
 from gradloom.core.document.document import Document
 from gradloom.core.document.state import TrainingSettings
 from gradloom.core.evaluation.predictions import predict_file
@@ -131,6 +132,7 @@ def fit(
     trainer = Trainer(document, training_data(document, data, settings), settings)
     for note in trainer.notes:
         warnings.warn(note, stacklevel=2)
+    graph._fitted_with = settings
     losses: list[float] = []
     reports: list[EpochReport] = []
     try:
@@ -162,19 +164,26 @@ def fit(
     )
 
 
-def predict(graph: ComputeGraph, data: Data | str | os.PathLike[str]) -> Any:
+def readable(data: object) -> Readable | None:
+    """The origin of a path or a DataFrame, and None for anything else."""
+    if isinstance(data, str | os.PathLike):
+        return origin_of(data if isinstance(data, str) else Path(data))
+    return frame_of(data)
+
+
+def predict(graph: ComputeGraph, data: Any) -> Any:
     """The graph's output, in inference mode, for arrays given by Input name.
 
-    A file or folder goes through the saved preprocessing instead, and gives one prediction a row
-    in the target's own labels or units. Doubts about it, such as an unseen label, are warnings.
+    A file, a folder, or a pandas or polars DataFrame goes through the saved preprocessing instead,
+    and gives one prediction a row in the target's own labels or units. Doubts about it, such as an
+    unseen label, are warnings.
     """
     document = document_of(graph)
     answerer = graph._kept_plans.answerer()
     try:
-        if type(data) is dict or not isinstance(data, str | os.PathLike):
+        if type(data) is dict or (origin := readable(data)) is None:
             (output,), doubts = answerer.answer(data)
         else:
-            origin = origin_of(data if isinstance(data, str) else Path(data))
             predictions = predict_file(document, origin, inference=answerer.inference)
             output, doubts = predictions.to_array(), predictions.warnings
     finally:

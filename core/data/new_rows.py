@@ -126,6 +126,14 @@ def read_new_rows(
     The columns of the `extra` encoders, such as the target's, are read too if the file has them.
     """
     require_reading_applies(origin, reading)
+    nodes = feature_inputs(document, needed)
+    if document.preprocessing is not None:
+        return _encoded(document, document.preprocessing, nodes, origin, reading, extra)
+    return plain_rows(nodes[0], plain_table(nodes[0], origin, reading), origin)
+
+
+def feature_inputs(document: Document, needed: Collection[int]) -> list[NodeRecord]:
+    """The Inputs that a further file is to feed: just one, if there is no preprocessing."""
     graph, fitted = document.graph, document.preprocessing
     feeds = {n: feed for n, feed in input_feeds(graph).items() if n in needed}
     nodes = [graph.nodes[node_id] for node_id in feeds]
@@ -133,7 +141,7 @@ def read_new_rows(
         if feeds[node.id] != "features" and fitted is not None and fitted.targets:
             raise GraphError(f"The output depends on the target, '{node.name}'.", [node.name])
     if fitted is not None:
-        return _encoded(document, fitted, nodes, origin, reading, extra)
+        return nodes
     if isinstance(document.data_source, FileData):
         raise GraphError("The graph has no fitted preprocessing yet. Train it first.")
     if len(nodes) != 1:
@@ -141,28 +149,25 @@ def read_new_rows(
             f"A graph that was not trained on a file needs one Input to predict from a file, "
             f"but its output depends on {len(nodes)}."
         )
-    return _as_they_are(nodes[0], origin, reading)
+    return nodes
 
 
-def _encoded(
+def further_table(
     document: Document,
     fitted: Preprocessing,
-    nodes: Sequence[NodeRecord],
+    encoders: Mapping[str, Encoder],
     origin: Readable,
     reading: ReadOptions,
     extra: Sequence[Encoder],
-) -> NewRows:
-    selections = {node.id: select_for(fitted, node, "features") for node in nodes}
-    encoders = {e.name: e for selection in selections.values() for e in selection.encoders}
-    extra = [*extra, *as_encoders(fitted.targets)] if fitted.horizon else extra
-    wanted = encoders | {encoder.name: encoder for encoder in extra}
+) -> Table:
+    """A file, read as training's was. It must have the `encoders`' columns, by their names."""
+    wanted = {**encoders} | {encoder.name: encoder for encoder in extra}
     kinds: dict[str, Kind] = {name: encoder.kind for name, encoder in wanted.items()}
-    placing = [name for name in (fitted.series_id, fitted.time) if name and fitted.window]
-    for name in placing:
+    for name in _placing(fitted):
         kinds[name] = "date" if name == fitted.time else "category"
     source = document.data_source
-    identifiers = identifiers_of(source)
-    for name in identifiers:
+    group = source.holdout.group if isinstance(source, FileData) and extra else None
+    for name in filter(None, [*identifiers_of(source), group]):
         kinds.setdefault(name, "text")
     labels = {name: e.classes for name, e in wanted.items() if e.classes}
 
@@ -181,9 +186,29 @@ def _encoded(
         {name: bounds for name, e in wanted.items() if (bounds := e.usual_range)},
     ).table(_as_in_training(reading, source, encoders.values()))
     require_shape_applies(reading, table)
+    return table
+
+
+def _placing(fitted: Preprocessing) -> list[str]:
+    return [name for name in (fitted.series_id, fitted.time) if name and fitted.window]
+
+
+def _encoded(
+    document: Document,
+    fitted: Preprocessing,
+    nodes: Sequence[NodeRecord],
+    origin: Readable,
+    reading: ReadOptions,
+    extra: Sequence[Encoder],
+) -> NewRows:
+    selections = {node.id: select_for(fitted, node, "features") for node in nodes}
+    encoders = {e.name: e for selection in selections.values() for e in selection.encoders}
+    extra = [*extra, *as_encoders(fitted.targets)] if fitted.horizon else extra
+    table = further_table(document, fitted, encoders, origin, reading, extra)
+    identifiers = identifiers_of(document.data_source)
     with naming(origin):
         if fitted.window:
-            return _windowed(table, fitted, selections, [*identifiers, *placing])
+            return _windowed(table, fitted, selections, [*identifiers, *_placing(fitted)])
         columns = dict(zip(encoders, matching(table, list(encoders.values())), strict=True))
         arrays = {
             node_id: encode(part.encoders, [columns[e.name] for e in part.encoders])
@@ -252,12 +277,17 @@ def _as_in_training(
     return reading
 
 
-def _as_they_are(node: NodeRecord, origin: Readable, reading: ReadOptions) -> NewRows:
-    """Rows with no preprocessing to go by: the number columns in order, or pixels from 0 to 1."""
+def plain_table(node: NodeRecord, origin: Readable, reading: ReadOptions) -> Table:
+    """A file for an Input that has no preprocessing, with pictures at the Input's size."""
     shape = node.settings["shape"][1:]
     if len(shape) == 3 and all(isinstance(length, int) for length in shape) and shape[0] in (1, 3):
         reading = replace(reading, image_shape=shape)
-    table = read_table(origin, reading, pixel_scale="usual")
+    return read_table(origin, reading, pixel_scale="usual")
+
+
+def plain_rows(node: NodeRecord, table: Table, origin: Readable) -> NewRows:
+    """Rows with no preprocessing to go by: the number columns in order, or pixels from 0 to 1."""
+    shape = node.settings["shape"][1:]
     columns = [column for column in table.columns if column.values.ndim > 1] or [
         column for column in table.columns if column.is_number
     ]

@@ -124,7 +124,7 @@ def _prepare(
     require_memory(_BYTES_A_ROW * table.rows, f"Ordering and splitting {table.rows:,} rows")
     task, window, time = TASKS[source.task or REGRESSION.name], source.window, _time_column(source)
     require_values(table.require(source.named("target") + source.named("feature")))
-    targets = _targets(table, source, task)
+    targets = _targets(table, source, task, kept)
     features = table.require(source.named("feature")) + (targets if window else [])
     _require_usable(features)
     if source.augmentation and not any(column.is_image for column in features):
@@ -228,7 +228,9 @@ def _suits(
     return (names, task.name, ours) == (known, kept.task, theirs)
 
 
-def _targets(table: Table, source: FileData, task: Task) -> list[Column]:
+def _targets(
+    table: Table, source: FileData, task: Task, kept: Preprocessing | None
+) -> list[Column]:
     if not task.has_target:
         if source.window:
             raise DataError("A series needs a target to predict. Choose one, or no window.")
@@ -251,7 +253,8 @@ def _targets(table: Table, source: FileData, task: Task) -> list[Column]:
     if classes < 2:
         held = f"only {target.labels[0]!r:.80}" if classes else "nothing"
         raise DataError(f"The target {target.name!r:.80} holds {held}, so nothing can be learned.")
-    if classes > _MOST_CLASSES or (classes > 0.9 * rows and rows > 20):
+    are_unique = classes > 0.9 * rows and rows > 20 and not (kept and kept.labels)
+    if classes > _MOST_CLASSES or are_unique:
         raise DataError(
             f"The target {target.name!r:.80} has {classes:,} different values in {rows:,} rows, "
             "too many to learn as classes. Choose "

@@ -11,11 +11,13 @@ from gradloom.core.data.encoding import FEATURES, TARGET
 from gradloom.core.data.preparation import needed_columns, prepare
 from gradloom.core.data.proposal import without_new_dates
 from gradloom.core.data.readers.files import read_table
+from gradloom.core.data.readers.frames import Readable
 from gradloom.core.data.splits.holdouts import candidate_columns
 from gradloom.core.data.splits.partition import partition_arrays
+from gradloom.core.data.table import Table
 from gradloom.core.document.document import Document
 from gradloom.core.document.preprocessing import Preprocessing
-from gradloom.core.document.sources import BundledData, DataSource
+from gradloom.core.document.sources import BundledData, DataSource, FileData
 from gradloom.core.document.split_history import SplitHistory
 from gradloom.core.document.state import TrainingSettings
 
@@ -37,6 +39,13 @@ def load_source(
     settings, history = settings or TrainingSettings(), history or SplitHistory()
     if isinstance(source, BundledData):
         return _load_bundled(source.name, settings, history)
+    return prepare(*read_source(source, source.origin, kept, history), settings, kept, history)
+
+
+def read_source(
+    source: FileData, origin: Readable, kept: Preprocessing | None, history: SplitHistory
+) -> tuple[Table, FileData]:
+    """The columns that a source uses or splits by, and the source to prepare them with."""
     kinds, wanted = source.kinds, needed_columns(source)
     if wanted is not None:
         once_used = [name for key in history.rows for name in key if name in kinds]
@@ -50,10 +59,10 @@ def load_source(
             for name, kind in kinds.items()
             if name in wanted and not (kind == "date" and name in lenient)
         }
-    table = read_table(source.origin, source.reading, kinds, wanted, None, trained_scale(kept))
+    table = read_table(origin, source.reading, kinds, wanted, None, trained_scale(kept))
     if wanted is None and kept is not None:
         source = without_new_dates(table, source, kept)
-    return prepare(table, source, settings, kept, history)
+    return table, source
 
 
 def _load_bundled(name: str, settings: TrainingSettings, history: SplitHistory) -> Dataset:

@@ -10,10 +10,11 @@ from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import GraphError
 from gradloom.core.data.encoding import TARGET, feed_encoders
 from gradloom.core.data.new_rows import NewRows, read_new_rows
+from gradloom.core.data.readers.frames import Readable
 from gradloom.core.data.table import Column, number_label
 from gradloom.core.document.document import Document
 from gradloom.core.document.preprocessing import Preprocessing
-from gradloom.core.document.sources import Origin, ReadOptions
+from gradloom.core.document.sources import ReadOptions
 from gradloom.core.document.threshold import STALE_THRESHOLD, Threshold, confidence_in
 from gradloom.core.evaluation.forecasting import row_outputs
 from gradloom.core.evaluation.predictor import Predictor
@@ -67,7 +68,7 @@ class Predictions:
 
 def predict_file(
     document: Document,
-    origin: Origin,
+    origin: Readable,
     reading: ReadOptions | None = None,
     device: str | None = None,
     inference: Inference | None = None,

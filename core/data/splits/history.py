@@ -1,11 +1,13 @@
 """Finds a data set's rows in a document's split history, and adds them to it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 
 import numpy as np
 
 from gradloom.core.base.dtypes import Array
+from gradloom.core.data.splits.left_out import is_among
+from gradloom.core.data.splits.repeats import repeats
 from gradloom.core.data.splits.sampling import NEW, TEST, TRAINING, VALIDATION, Split
 from gradloom.core.document.split_history import SplitHistory
 
@@ -83,6 +85,20 @@ def earlier_parts(history: SplitHistory, fingerprints: Mapping[Key, Fingerprints
     """For each row, the part that it was in, or NEW. None if nothing is on record."""
     found = [f.earlier_parts(history.rows[k]) for k, f in fingerprints.items() if k in history.rows]
     return combined(found) if found else None
+
+
+def trained_on(recorded: Array | None, hashes: Array, chance: Callable[[], float] | None) -> Array:
+    """The rows whose features, given by their hashes, are those of a training row on record.
+
+    With the rows' `chance_of_match`, none are found if chance explains the matches.
+    """
+    if recorded is None:
+        return np.arange(0)
+    ours, theirs = (h & ~_TARGET_AND_PART for h in (hashes, recorded[recorded & _PART == TRAINING]))
+    if chance is None:
+        return np.flatnonzero(is_among(ours, theirs))
+    is_ours = np.arange(len(ours) + len(theirs)) < len(ours)
+    return repeats(np.concatenate([ours, theirs]), is_ours, ~is_ours, chance)
 
 
 def combined(findings: list[Array]) -> Array:

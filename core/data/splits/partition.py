@@ -68,6 +68,8 @@ class Partition(NamedTuple):
     omissions: Sequence[str] = ()
     """Sentences on the rows that are left out, and so are in no part."""
     repeats: tuple[Repeats, ...] = ()
+    is_ordered: bool = False
+    """Whether the examples are in order of time, and the last are held out."""
 
     @property
     def notes(self) -> list[str]:
@@ -179,6 +181,7 @@ class Examples:
             self._keys,
             self._omissions(left_out, dropped),
             tuple(self._scored_repeats(used)),
+            bool(self.source.holdout.ordered),
         )
 
     def _name_of(self, example: int) -> str:

@@ -102,9 +102,9 @@ def _index_columns(index: Any, names: list[str], request: ReadRequest) -> dict[s
 
 def _of_series(name: str, cells: Any) -> pl.Series:
     is_missing, kind = np.asarray(cells.isna(), bool), cells.dtype.kind
-    if kind == "M" and cells.dtype.name.startswith(("datetime64", "timestamp")):
-        in_utc = cells if cells.dt.tz is None else cells.dt.tz_convert(None)
-        values = in_utc.to_numpy("datetime64[us]", na_value=np.datetime64("NaT", "us"))
+    # Dates with a zone go as text, which keeps both their moment and their local hour.
+    if kind == "M" and isinstance(cells.dtype, np.dtype):
+        values = cells.to_numpy("datetime64[us]", na_value=np.datetime64("NaT", "us"))
     elif kind == "m":
         values = cells.to_numpy("timedelta64[us]", na_value=np.timedelta64("NaT", "us"))
     elif kind == "f":

@@ -1,0 +1,119 @@
+"""The public function `evaluate`, and its result."""
+
+import warnings
+from collections import deque
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from gradloom.core.api.compute_graph import ComputeGraph
+from gradloom.core.api.functions import document_of, readable
+from gradloom.core.base.dtypes import Array
+from gradloom.core.base.errors import DataError, listed, suggestion
+from gradloom.core.data.readers.frames import Readable
+from gradloom.core.document.document import Document
+from gradloom.core.document.state import TrainingSettings
+from gradloom.core.evaluation.cross_validation import cross_validate, fold_settings
+from gradloom.core.evaluation.labelled import evaluate_arrays, evaluate_file, evaluate_own
+from gradloom.core.evaluation.report_text import report_text
+from gradloom.core.evaluation.reports import Report
+from gradloom.core.evaluation.results import Part
+from gradloom.core.lowering.input_binding import named_arrays
+
+
+class Scores(dict[str, Any]):
+    """What `gradloom evaluate --json` prints. Each entry, at any depth, is also an attribute."""
+
+    _text = ""
+
+    def __getattr__(self, name: str) -> Any:
+        if name in self:
+            return self[name]
+        hint = suggestion(name, list(self)) or f" There are {listed(list(self), 20)}."
+        raise AttributeError(f"There is no {name!r} among these scores.{hint}")
+
+    def __dir__(self) -> Iterator[str]:
+        yield from super().__dir__()
+        yield from filter(str.isidentifier, self)
+
+    def __str__(self) -> str:
+        return self._text or super().__str__()
+
+
+def evaluate(
+    graph: ComputeGraph,
+    data: object = None,
+    *,
+    part: Part | None = None,
+    target: str | None = None,
+    folds: int | None = None,
+    **settings: Any,
+) -> Scores:
+    """Score a trained graph, with intervals and baselines. The graph is left as it is.
+
+    `data` is a labelled file or folder, a pandas or polars DataFrame, or arrays by Input name.
+    None takes the held-out rows of the graph's own data, or the `part` that is named.
+
+    With `folds`, fresh copies are cross-validated instead. They train as the graph last did,
+    except for any of `fit`'s `settings` that are given.
+    """
+    document, given = _on_its_device(graph), _given(document_of(graph), data)
+    if part is not None and (data is not None or folds is not None):
+        raise DataError("part chooses among the graph's own rows, so it takes no data or folds.")
+    if target is not None and (given is None or isinstance(given, Mapping)):
+        raise DataError("target names a column of a file or a DataFrame, and none is given.")
+    if folds is not None:
+        chosen = _settings(document, settings)
+        (last,) = deque(cross_validate(document, folds, given, None, chosen, target), maxlen=1)
+        assert last.report is not None
+        report = last.report
+    elif settings:
+        raise DataError(f"Without folds nothing trains, so {listed(list(settings))} has no use.")
+    elif given is None:
+        report = evaluate_own(document, part)
+    elif isinstance(given, Mapping):
+        report = evaluate_arrays(document, given)
+    else:
+        report = evaluate_file(document, given, target=target)
+    for warning in report.warnings:
+        warnings.warn(warning, stacklevel=2)
+    return _scores(report)
+
+
+def _on_its_device(graph: ComputeGraph) -> Document:
+    """A copy with the graph's device, and the settings of its last `fit`."""
+    document = document_of(graph).without_history()
+    settings = graph._fitted_with or document.training
+    device = settings.device if graph.device == "auto" else graph.device
+    document.training = replace(settings, device=device)
+    return document
+
+
+def _given(document: Document, data: object) -> Readable | dict[int, Array] | None:
+    if isinstance(data, Mapping):
+        return named_arrays(document.graph, data)
+    if (origin := readable(data)) is None and data is not None:
+        raise DataError(
+            "The data must be a path, a DataFrame or arrays by Input name, but its type is "
+            f"{type(data).__name__}."
+        )
+    return origin
+
+
+def _settings(document: Document, given: dict[str, Any]) -> TrainingSettings:
+    known = list(vars(document.training))
+    for name in given.keys() - set(known):
+        raise DataError(f"There is no training setting {name!r}.{suggestion(name, known)}")
+    return replace(fold_settings(document), **given)
+
+
+def _scores(report: Report) -> Scores:
+    scores: Scores = _with_attributes(report.to_dict())
+    scores._text = report_text(report)
+    return scores
+
+
+def _with_attributes(value: Any) -> Any:
+    if isinstance(value, dict):
+        return Scores({name: _with_attributes(entry) for name, entry in value.items()})
+    return list(map(_with_attributes, value)) if isinstance(value, list) else value

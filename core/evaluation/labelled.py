@@ -1,0 +1,238 @@
+"""Evaluates a trained model on its held-out rows, on a further labelled file, or on arrays."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from gradloom.core.base.dtypes import Array
+from gradloom.core.base.errors import DataError, FileError, GraphError, listed
+from gradloom.core.data import Dataset, load_dataset
+from gradloom.core.data.encoders import OneHotEncoder
+from gradloom.core.data.encoding import FEATURES, TARGET
+from gradloom.core.data.labelled import (
+    LabelledRows,
+    labelled_arrays,
+    labelled_file,
+    names_of,
+    plain_file,
+    plain_target,
+)
+from gradloom.core.data.readers.files import naming
+from gradloom.core.data.readers.frames import Frame, Readable
+from gradloom.core.data.splits.sampling import Split
+from gradloom.core.data.table import counted
+from gradloom.core.document.document import Document
+from gradloom.core.document.preprocessing import Preprocessing
+from gradloom.core.document.sources import FileData, ReadOptions
+from gradloom.core.evaluation.evaluation import answer_rows, evaluate, evaluation_of
+from gradloom.core.evaluation.predictor import Predictor
+from gradloom.core.evaluation.reports import Report
+from gradloom.core.evaluation.results import Part
+from gradloom.core.lowering.input_binding import fit_rows
+from gradloom.core.training.inference.input_ranges import range_check
+from gradloom.core.training.steps.program import scored_loss
+
+_SUBJECTS: dict[Part, str] = {
+    "test": "Scored on the {}, which training never saw.",
+    "validation": "Scored on the {}.",
+    "training": "Scored on the {}, which the model has seen. New rows will score worse.",
+}
+
+
+def evaluate_own(document: Document, part: Part | None = None) -> Report:
+    """Score a part of the model's own data: by default the test rows, or else validation's."""
+    if document.data_source is None:
+        raise DataError("The graph names no data of its own. Give the data to evaluate it on.")
+    _trained_predictor(document)
+    dataset = load_dataset(document)
+    split, partition = dataset.split, dataset.partition
+    warnings = [note for note in dataset.notes if not partition or note != partition.method]
+    if part is None and not len(split.test) + len(split.validation):
+        causes = partition.shortfalls if partition else []
+        cause = causes[0] if causes else "The model was trained on all of its rows."
+        raise DataError(
+            f"No rows are held out. {cause} Give a labelled file that it has not seen, or "
+            "cross-validate with folds."
+        )
+    part = part or ("test" if len(split.test) else "validation")
+    evaluation = evaluate(document, dataset, part)
+    subject = _SUBJECTS[part].format(counted(evaluation.rows, f"{part} row"))
+    if part == "validation" and document.training.patience is not None:
+        subject += " They also chose when training stopped, so new rows may score a little worse."
+    if part == "validation" and not len(split.test):
+        subject += " There are no test rows."
+    trained = evaluation.rows if part == "training" else 0
+    return Report(evaluation, part, subject, tuple(warnings), trained_rows=trained)
+
+
+def evaluate_file(
+    document: Document,
+    origin: Readable,
+    reading: ReadOptions | None = None,
+    target: str | None = None,
+) -> Report:
+    """Score a further file, through the saved preprocessing.
+
+    `target` names its column of right answers, for a model that was not trained on a file.
+    """
+    predictor, reading = _trained_predictor(document), reading or ReadOptions()
+    name = "the DataFrame" if isinstance(origin, Frame) else f"'{origin.name}'"
+    if (fitted := document.preprocessing) is not None:
+        if target is not None and [target] != [encoder.name for encoder in fitted.targets]:
+            known = listed([encoder.name for encoder in fitted.targets]) or "its own features"
+            raise DataError(f"The model predicts {known}, so its target cannot be chosen.")
+        return _report(document, labelled_file(document, predictor.needed, origin, reading), name)
+    document, features, answers, notes = plain_data(document, origin, reading, target)
+    with naming(origin):
+        rows = _of_arrays(document, features, answers)
+    return _report(document, replace(rows, warnings=notes + rows.warnings), name)
+
+
+def plain_data(
+    document: Document, origin: Readable, reading: ReadOptions, target: str | None
+) -> tuple[Document, dict[int, Array], Array, list[str]]:
+    """For a model without preprocessing: a copy with its feeds, a file's arrays, and notes."""
+    document = with_feeds(document)[0]
+    predictor = Predictor(document)
+    features, column, notes = plain_file(document, predictor.needed, origin, reading, target)
+    with naming(origin):
+        answers = plain_target(column, names_of(document).classes)
+    first = predictor.outputs({node_id: array[:1] for node_id, array in features.items()})
+    if not predictor.has_known_task and first.size > answers[0].size == 1:
+        _add_class_loss(document)  # as in predict, several scores for one answer are classes
+    return document, features, answers, notes
+
+
+def evaluate_arrays(document: Document, arrays: Mapping[int, Array]) -> Report:
+    """Score arrays by Input id, as the Inputs get them."""
+    _trained_predictor(document)
+    document, features, target = split_arrays(document, arrays)
+    rows = _of_arrays(document, features, target)
+    checks = ((range_check(document, n, array), array) for n, array in features.items())
+    doubts = [doubt for check, array in checks if check for doubt in check.warnings(array)]
+    return _report(document, replace(rows, warnings=rows.warnings + doubts), "the arrays")
+
+
+def split_arrays(
+    document: Document, arrays: Mapping[int, Array]
+) -> tuple[Document, dict[int, Array], Array | None]:
+    """A copy of the document with its feeds, the features by Input id, and the target."""
+    document, needed, target = with_feeds(document)
+    graph = document.graph
+    if target is not None and target not in arrays:
+        raise DataError(
+            f"The data lacks the target, '{graph.nodes[target].name}', so there are no right "
+            "answers to compare with. Add it, or use predict instead."
+        )
+    if not graph.losses():
+        raise GraphError("The graph has no loss, so no Input takes the right answers. Add one.")
+    if not needed & arrays.keys():
+        names = listed([graph.nodes[node_id].name for node_id in sorted(needed)])
+        raise DataError(f"The data lacks the features, {names}.")
+    answers = None if target is None else arrays[target]
+    if target is not None and answers is not None and answers.dtype.kind == "f":
+        arrays = {**arrays, target: np.nan_to_num(answers, nan=0, posinf=0, neginf=0)}
+    fitted = fit_rows(graph, arrays)
+    if target is not None and answers is not None:
+        answers = answers.reshape(fitted[target].shape)
+    return document, {n: array for n, array in fitted.items() if n in needed}, answers
+
+
+def with_feeds(document: Document) -> tuple[Document, set[int], int | None]:
+    """A copy whose Inputs say what they are fed, the ids of the features', and the target's."""
+    copy = document.without_history()
+    graph, output = copy.graph, copy.graph.output_node()
+    inputs = {node.id for node in graph.of_type("Input")}
+    needed = inputs & graph.ancestors([output.id] if output else [])
+    scored = scored_loss(graph)
+    losses = [scored[0]] if scored else graph.losses()
+    target = min(inputs & graph.ancestors(loss.id for loss in losses) - needed, default=None)
+    for node_id in inputs:
+        feed = FEATURES if node_id in needed else TARGET if node_id == target else ""
+        graph.set_settings(node_id, {"feed": feed})
+    return copy, needed, target
+
+
+def _add_class_loss(document: Document) -> None:
+    graph = document.graph
+    output = graph.output_node()
+    assert output is not None
+    target = graph.add_node("Input", None, {"shape": ("batch",), "dtype": "int64", "feed": TARGET})
+    loss = graph.add_node("CrossEntropy")
+    graph.connect(graph.parents(output.id)[0], loss.id, 0)
+    graph.connect(target.id, loss.id, 1)
+
+
+def _of_arrays(
+    document: Document, features: Mapping[int, Array], target: Array | None
+) -> LabelledRows:
+    return labelled_arrays(document, features, target, Predictor(document).is_classifier)
+
+
+def _trained_predictor(document: Document) -> Predictor:
+    predictor = Predictor(document)
+    nodes = (node for scope in document.graph.scopes() for node in scope.nodes.values())
+    learns = any(node.settings.get("trainable") for node in nodes)
+    # Weights that were set by hand count, but those of a graph made from a file never are.
+    has_weights = document.values and not isinstance(document.data_source, FileData)
+    if learns and not (document.is_trained or has_weights):
+        raise GraphError(
+            "The model has not been trained, so it has no score. Train it first, or cross-validate "
+            "it with folds, which trains copies."
+        )
+    predictor.require_trained()
+    return predictor
+
+
+def _report(document: Document, rows: LabelledRows, name: str) -> Report:
+    dataset, warnings, trained = rows.dataset, list(rows.warnings), rows.trained_rows
+    reference, with_linear, notes = _reference(document, rows)
+    scored = answer_rows(
+        document, dataset, dataset.split.test, reference, with_linear=with_linear, feeds=rows.feeds
+    )
+    evaluation = evaluation_of(scored, "test")
+    if trained:
+        share = "All" if trained == evaluation.rows else f"{trained:,} of the"
+        warnings.append(
+            f"{share} {evaluation.rows:,} rows {'is' if trained == 1 else 'are'} among those that "
+            "the model was trained on, so the scores flatter it."
+        )
+    subject = f"Scored on {counted(evaluation.rows, 'row')} of {name}."
+    return Report(evaluation, "file", subject, (*warnings, *notes), trained_rows=trained)
+
+
+def _reference(document: Document, rows: LabelledRows) -> tuple[Dataset, bool, list[str]]:
+    """The rows that the baselines learn from, whether a linear one can, and why not."""
+    dataset, fitted, cause = rows.dataset, document.preprocessing, ""
+    is_encoded_alike = (fitted is None) == (rows.feeds is not None)
+    if document.data_source is not None and is_encoded_alike:
+        try:
+            own = load_dataset(document)
+        except (DataError, FileError) as error:
+            cause = str(error)
+        else:
+            if fitted is not None or own.features.shape[1:] == dataset.features.shape[1:]:
+                return own, True, []
+    if rows.feeds is None and fitted is not None:
+        note = f"There is no linear baseline, since it needs the training rows. {cause}"
+        return _saved_targets(dataset, fitted), False, [note.strip()]
+    return dataset, True, []
+
+
+def _saved_targets(dataset: Dataset, fitted: Preprocessing) -> Dataset:
+    """A stand-in for training rows that are gone, with their classes' counts or their mean."""
+    wanted, (first, *_) = dataset.named_arrays, (*fitted.targets, None)
+    counts = first.counts if isinstance(first, OneHotEncoder) else (1,)
+    rows = np.arange(sum(counts))
+    arrays = {  # the mean is encoded as 0
+        name: np.broadcast_to(np.zeros((), array.dtype), (len(rows), *array.shape[1:]))
+        for name, array in wanted.items()
+    }
+    if fitted.labels and TARGET in wanted:
+        classes = np.repeat(np.arange(len(counts)), counts)
+        shape = arrays[TARGET].shape
+        arrays[TARGET] = np.broadcast_to(classes.reshape(-1, *[1] * (len(shape) - 1)), shape)
+    assert dataset.preprocessing is not None
+    known = replace(dataset.preprocessing, targets=fitted.targets)
+    return Dataset(dataset.title, arrays, Split(rows, rows[:0], rows[:0]), known)
