@@ -11,6 +11,7 @@ from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, listed
 from gradloom.core.base.limits import require_memory
 from gradloom.core.data.dataset import Dataset, RowNames
+from gradloom.core.data.date_parts import with_telling_parts, without_refused_parts
 from gradloom.core.data.encoders import ENCODERS, OneHotEncoder
 from gradloom.core.data.encoders.transforms import UNSEEN
 from gradloom.core.data.encoding import (
@@ -155,9 +156,11 @@ def _prepare(
     fitted = kept
     if fitted is None or not _suits(fitted, features, targets, task, source):
         seen = order[timeline.seen(split.training)] if timeline else rows[split.training]
-        feature_encoders = fit_encoders(features, seen)
+        feature_encoders = without_refused_parts(fit_encoders(features, seen), source)
         if window:
             feature_encoders = tuple(without_rare_seasons(e, dates) for e in feature_encoders)
+        else:
+            feature_encoders = with_telling_parts(feature_encoders, features, targets, seen)
         target_encoders = (
             (OneHotEncoder.fit(targets[0], seen),)
             if task.predicts_classes

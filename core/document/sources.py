@@ -65,6 +65,8 @@ class ColumnUse:
     """None takes what the cells suggest."""
     is_identifier: bool = False
     """Whether it was set aside as one. It then comes back beside the predictions."""
+    has_parts: bool = True
+    """Whether a date gives its hour, weekday and season, and not only its trend."""
 
 
 @dataclass(frozen=True)

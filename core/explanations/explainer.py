@@ -8,7 +8,7 @@ import numpy as np
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, GraphError, RunError
 from gradloom.core.data import Dataset
-from gradloom.core.data.encoders import Encoder, OneHotEncoder
+from gradloom.core.data.encoders import DateEncoder, Encoder, OneHotEncoder
 from gradloom.core.data.encoders.transforms import Affine
 from gradloom.core.data.encoding import FEATURES, TARGET, as_encoders, unscaled
 from gradloom.core.data.selection import Selection, select_for
@@ -216,6 +216,8 @@ def _encoded_mean(encoder: Encoder) -> Array | None:
     if isinstance(encoder, OneHotEncoder):
         total = np.add(encoder.counts, np.multiply(encoder.missing, encoder.transform.missing_row))
         return np.asarray(total / max(sum(encoder.counts) + encoder.missing, 1))
+    if isinstance(encoder, DateEncoder):
+        return encoder.usual_row
     return np.zeros(encoder.width) if isinstance(encoder.transform, Affine) else None
 
 

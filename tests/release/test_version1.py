@@ -158,3 +158,12 @@ def test_a_study_can_be_resumed(tmp_path, name):
     dataset = load_dataset(data_owner(document))
     with closing(Sweep(document, dataset, trials=1, study=study)) as sweep:
         assert len(sweep.ended) == 1
+
+
+def test_a_date_that_was_a_feature_stays_one_number_when_it_is_fitted_afresh(tmp_path):
+    written = json.loads((FOLDER / "dated.gradloom.json").read_bytes())
+    written["data"]["columns"][0]["role"] = "feature"
+    shutil.copy(FOLDER / "sales.csv", tmp_path)
+    (path := tmp_path / "dated.json").write_text(json.dumps(written | {"preprocessing": None}))
+    dataset = load_dataset(load_document(path))
+    assert [encoder.width for encoder in dataset.preprocessing.features] == [1, 1]

@@ -107,7 +107,7 @@ class Calendar:
         tail = (unbounded - within) / self.deviation / TAIL_SLOPE
         days = within + np.sign(tail) * np.expm1(np.abs(tail)) * self.deviation
         slope = np.where(tail == 0, 1, np.exp(np.abs(tail)) / TAIL_SLOPE) * self.deviation
-        slack = np.abs(trend) * np.finfo(np.float32).eps * slope + 1e-9
+        slack = np.spacing(np.abs(trend).astype(np.float32)) * slope / 2 + 1e-9
         roundest = days
         for unit in reversed(_ROUND_UNITS):
             rounded = np.round(days * unit) / unit

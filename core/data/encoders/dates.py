@@ -1,8 +1,9 @@
 """The encoder of dates and times."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, pairwise, starmap
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -56,15 +57,15 @@ class DateEncoder(Encoder):
     """Of the training rows, in days."""
     parts: tuple[PartName, ...] = ()
     """Those that have places. All rows settle them, so another split keeps the graph's sizes."""
-    unseen: tuple[int, ...] = ()
-    """The places that stay 0, since the training rows do not cover them. The trend's is 0."""
+    unused: tuple[int, ...] = ()
+    """The places that stay 0, since the training rows have nothing to teach there."""
 
     def __post_init__(self) -> None:
         is_finite = all(map(math.isfinite, (self.mean, self.deviation, self.first, self.last)))
         if not (is_finite and self.deviation > 0 and self.first <= self.last):
             raise DataError(f"{self.name!r:.80} needs a deviation above 0, and dates that rise.")
         is_repeated = len(set(self.parts)) < len(self.parts)
-        if is_repeated or not all(0 < place < self.width for place in self.unseen):
+        if is_repeated or not all(0 < place < self.width for place in self.unused):
             raise DataError(f"The parts and places of the dates in {self.name!r:.80} do not agree.")
 
     @classmethod
@@ -79,8 +80,8 @@ class DateEncoder(Encoder):
             seen = _places_taken(part, trained) if is_one_hot else np.ones(2, bool)
             is_seen += (seen & (part in covered)).tolist()
         first, last = (float(trained.min()), float(trained.max())) if len(trained) else (0.0, 0.0)
-        unseen = tuple(place for place, seen in enumerate(is_seen) if not seen)
-        return cls(column.name, scale.mean[0], scale.deviation[0], first, last, parts, unseen)
+        unused = tuple(place for place, seen in enumerate(is_seen) if not seen)
+        return cls(column.name, scale.mean[0], scale.deviation[0], first, last, parts, unused)
 
     @classmethod
     def preview(cls, column: Column) -> Preview:
@@ -102,6 +103,18 @@ class DateEncoder(Encoder):
     @cached_property
     def place_names(self) -> tuple[str, ...]:
         return ("trend", *(place for part in self.parts for place in cycle(part).places))
+
+    @cached_property
+    def places(self) -> dict[PartName, range]:
+        """Where each part lies in an encoded row, after the trend."""
+        ends = accumulate((len(cycle(part).places) for part in self.parts), initial=1)
+        return dict(zip(self.parts, starmap(range, pairwise(ends)), strict=True))
+
+    @property
+    def usual_row(self) -> Array:
+        """The encoding of the mean date, with each hour, weekday and month equally likely."""
+        means = (c.table.sum(0) / max(c.table.any(1).sum(), 1) for c in self.transform.cycles)
+        return np.concatenate([np.zeros(1), *means])
 
     @property
     def span(self) -> str:
@@ -129,8 +142,7 @@ class DateEncoder(Encoder):
 
     @cached_property
     def _calendar(self) -> Calendar:
-        is_used = (place not in self.unseen for place in range(1, self.width))
-        parts = {part: [next(is_used) for _ in cycle(part).places] for part in self.parts}
+        parts = {p: [n not in self.unused for n in places] for p, places in self.places.items()}
         return Calendar(self.mean, self.deviation, self.first, self.last, parts)
 
     @property
@@ -169,7 +181,7 @@ class DateEncoder(Encoder):
 
     def is_same_fit(self, other: SavedEncoder | None) -> bool:
         if isinstance(other, DateEncoder):
-            return replace(other, name=self.name) == self
+            other = Standardizer(other.name, "date", (other.mean,), (other.deviation,))
         return Standardizer(self.name, "date", (self.mean,), (self.deviation,)).is_same_fit(other)
 
     @property

@@ -117,8 +117,8 @@ def without_rare_seasons(encoder: Encoder, time: Column | None) -> Encoder:
     if len(known) and np.ptp(known) >= _FEWEST_YEARS * 12 * _DAYS_A_MONTH:
         return encoder
     parts = tuple(part for part in encoder.parts if part not in ("season", "month"))
-    shorter = replace(encoder, parts=parts, unseen=())  # those two come last
-    return replace(shorter, unseen=tuple(p for p in encoder.unseen if p < shorter.width))
+    shorter = replace(encoder, parts=parts, unused=())  # those two come last
+    return replace(shorter, unused=tuple(p for p in encoder.unused if p < shorter.width))
 
 
 def order_notes(table: Table, time: Column | None, ordering: Ordering) -> list[str]:

@@ -56,7 +56,7 @@ def calendar(cells, fitted) -> np.ndarray:
         "month": np.eye(12)[month],
     }}
     rows = np.column_stack([trend, *(parts[name] for name in fitted["parts"])])
-    rows[:, fitted["unseen"]] = 0
+    rows[:, fitted["unused"]] = 0
     return rows * is_known[:, None]'''
 _PREPARE = '''
 
@@ -181,9 +181,9 @@ def _constants(encoder: Encoder) -> dict[str, object]:
             return {"mean": mean.item(), "deviation": deviation.item()}
         case Calendar(mean=centre, deviation=spread, first=first, last=last, parts=parts):
             is_used = [True, *(used for places in parts.values() for used in places)]
-            unseen = [place for place, used in enumerate(is_used) if not used]
+            unused = [place for place, used in enumerate(is_used) if not used]
             trend = {"mean": centre, "deviation": spread, "span": [first, last]}
-            return {**trend, "parts": list(parts), "unseen": unseen}
+            return {**trend, "parts": list(parts), "unused": unused}
         case Indices():
             return {"dtype": Indices.dtype, "shape": encoder.shape}
 

@@ -98,6 +98,19 @@ def upgrade_version1(model: Model) -> None:
     """Upgrade the model of the document, or of one of its runs."""
     upgrade_nodes(model)
     _keep_split(model)
+    _keep_dates_whole(model)
+
+
+def _keep_dates_whole(model: Model) -> None:
+    """A date feature was one number, and the graph's Input is sized for that."""
+    if isinstance(source := model.data_source, FileData):
+        uses = (
+            replace(use, has_parts=use.role != "feature" or use.kind != "date")
+            for use in source.columns
+        )
+        fitted = model.preprocessing
+        model.data_source = replace(source, columns=tuple(uses))
+        model.preprocessing = fitted
 
 
 def give_runs_their_starts(document: Document) -> None:

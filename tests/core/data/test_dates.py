@@ -168,3 +168,25 @@ def test_a_model_that_was_trained_without_its_dates_goes_on_without_them(tmp_pat
     kept = load_source(FileData(write(tmp_path / "a.csv", x=x, y=y))).preprocessing
     source = FileData(write(tmp_path / "b.csv", day=every(60, days=1), x=x, y=y))
     assert load_source(source, kept=kept).preprocessing is kept
+
+
+@pytest.mark.parametrize(
+    ("effect", "parts"),
+    [
+        (lambda t, x: 0, set()),
+        (lambda t, x: t.weekday() > 4, {"weekday"}),
+        (lambda t, x: x * (t.weekday() > 4), {"weekday"}),
+        (lambda t, x: math.sin(t.hour * math.pi / 12), {"time of day"}),
+        (lambda t, x: 2 * (t.month == 12), set(YEARLY)),
+        (lambda t, x: 3 * (t.hour == (11 if t.weekday() > 4 else 8)), {*DAILY, "weekday"}),
+    ],
+)
+def test_a_small_table_uses_the_parts_that_its_target_depends_on(tmp_path, effect, parts):
+    generator = np.random.default_rng(1)
+    moments = [START + timedelta(hours=int(n)) for n in generator.integers(0, 26_000, 600)]
+    x, noise = generator.normal(size=(2, 600))
+    y = 30 * x + 0.3 * noise + list(map(effect, moments, x))
+    source = FileData(write(tmp_path / "a.csv", when=moments, x=x, y=y))
+    encoder = load_source(source).preprocessing.features[0]
+    assert encoder.width == 48
+    assert {part for part, used in encoder.transform.parts.items() if any(used)} == parts

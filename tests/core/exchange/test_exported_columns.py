@@ -44,6 +44,7 @@ def trained(tmp_path_factory):
         "opens": [f"{hour}:00" for hour in generator.integers(7, 18, 150)],
         "y": generator.normal(size=150),
     }
+    rows["y"] += [5 * (t.hour % 2 + t.month % 2 + t.weekday() + t.hour / 6) for t in rows["when"]]
     pl.DataFrame(rows).write_csv(folder / "old.csv")
     pl.DataFrame(NEW).write_csv(folder / "new.csv")
     source = FileData(folder / "old.csv", reading=ReadOptions(missing=("-200", "size=-1")))
@@ -51,6 +52,7 @@ def trained(tmp_path_factory):
     trainer = Trainer(document, load_source(source), TrainingSettings(epochs=2, device="cpu"))
     list(trainer.run(1000))
     document.adopt(trainer.learned())
+    assert len(document.preprocessing.features[1].unused) < 5
     save_document(document, folder / "model.json")
     graph = ComputeGraph.load(folder / "model.json", device="cpu")
     with pytest.warns(UserWarning, match="Column"):
