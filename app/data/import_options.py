@@ -10,6 +10,7 @@ from gradloom.app.data.option_form import (
     OptionForm,
     PathPicker,
     Picker,
+    TickList,
     counter,
     switch,
     words,
@@ -47,6 +48,7 @@ _PICKED = {
     "match_case": ("Label case", "Whether labels such as a and A are the same."),
 }
 _LONGEST_SIDE = 1024
+_MOST_ROWS = 10_000
 
 
 class ImportOptions(OptionForm):
@@ -55,6 +57,7 @@ class ImportOptions(OptionForm):
         self._change = change
         self._shape = (3, 32, 32)
         self._add_split()
+        self._add_series()
         self._add_images()
         self._add_reading()
 
@@ -75,7 +78,7 @@ class ImportOptions(OptionForm):
         self._order.offer({None: _automatic(order), **orders}, choices.holdout.ordered)
         self._offer_groups(choices.holdout, source)
         self._validation_path.show_path(holdout.validation_path, near)
-        self._window.show_value(source.window)
+        self._show_series(choices, source)
 
         self._shape = chosen.image_shape or found.image_shape or self._shape
         self._color.offer({1: "Grey", 3: "Colour"}, self._shape[0])
@@ -122,17 +125,46 @@ class ImportOptions(OptionForm):
         self._order = Picker(lambda ordered: self._change(lambda c: c.with_order(ordered)))
         self._group = Picker(lambda group: self._change(lambda c: c.with_group(group)))
         self._validation_path = PathPicker("This data", partial(self._hold, "validation_path"))
-        self._window = counter(
-            0, 10_000, " rows", lambda rows: self._change(lambda c: replace(c, window=rows)), "None"
-        )
         self.add_heading("Split")
         self.add("validation", "Validation", self._validation, "The share that measures progress.")
         self.add("validation_path", "Validate on", self._validation_path, "Or on a separate file.")
         self.add("test", "Test", self._test, "A further share, which training never sees.")
         self.add("ordered", "Held out", self._order, "The last rows suit data that drifts.")
         self.add("group", "Keep together", self._group, "Rows that stay on one side of the split.")
+
+    def _add_series(self) -> None:
+        def choose(option: str, value: Any) -> None:
+            self._change(lambda choices: replace(choices, **{option: value}))
+
+        def resize(rows: int) -> None:
+            self._change(lambda choices: choices.with_window(rows))
+
+        self._window = counter(0, _MOST_ROWS, " rows", resize, "None")
+        self._horizon = counter(0, _MOST_ROWS, " rows", partial(choose, "horizon"), "None")
+        self._series_id = Picker(partial(choose, "series_id"))
+        self._known_ahead = TickList(partial(choose, "known_ahead"))
         self.add_heading("Series")
         self.add("window", "Window", self._window, "Predict each row from this many before it.")
+        self.add("horizon", "Horizon", self._horizon, "Forecast this many rows at once.")
+        self.add("series_id", "Series id", self._series_id, "It tells several series apart.")
+        self.add(
+            "known_ahead",
+            "Known ahead",
+            self._known_ahead,
+            "Tick what is planned, such as a promotion: a forecast then sees it for the rows that "
+            "it forecasts. Never tick what is measured along with the target.",
+        )
+
+    def _show_series(self, choices: ImportChoices, source: FileData) -> None:
+        self._window.show_value(source.window)
+        self._horizon.show_value(choices.horizon)
+        found = source.series_id if choices.series_id is None else None
+        offered: dict[object, str] = {None: _automatic(found), "": "One series"}
+        for use in source.columns:
+            if use.role != "target" and use.kind not in (*SHAPED_KINDS, "date"):
+                offered[use.name] = use.name
+        self._series_id.offer(offered, choices.series_id)
+        self._known_ahead.offer(_plannable(source), source.known_ahead or ())
 
     def _add_images(self) -> None:
         def reshape(axis: int, length: int) -> None:
@@ -179,6 +211,12 @@ def _automatic(found: object) -> str:
     return f"Auto ({str(found).partition(',')[0]})" if found else "Auto"
 
 
+def _plannable(source: FileData) -> list[str]:
+    """The features that may be known ahead. A series' own name and dates always are."""
+    time = next((use.name for use in source.columns if use.kind == "date"), None)
+    return [name for name in source.named("feature") if name not in (time, source.series_id)]
+
+
 def _is_file(origin: Origin) -> bool:
     return isinstance(origin, Path) and is_there(origin) and origin.is_file()
 
@@ -200,7 +238,9 @@ def _applying(choices: ImportChoices, seen: Inspection | None) -> dict[str, bool
         "test": is_read and "test" not in parts,
         "ordered": seen is not None and not seen.source.window,
         "group": seen is not None and (not seen.source.window or bool(choices.holdout.group)),
-        "window": is_read and has_cells,
+        **dict.fromkeys(("window", "horizon"), is_read and has_cells),
+        "series_id": bool(choices.series_id or (seen and seen.source.window)),
+        "known_ahead": bool(seen and seen.source.window and _plannable(seen.source)),
         **dict.fromkeys(("width", "height", "color"), found.image_shape is not None),
         **dict.fromkeys(("flip", "shift"), "image" in kinds),
         "sheet": seen is not None and len(seen.overview.sheets) > 1,

@@ -1,18 +1,29 @@
 """A form whose rows each show one option, come and go as they apply, and report what is chosen."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from PySide6.QtWidgets import QCheckBox, QFormLayout, QLabel, QLineEdit, QWidget
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import (
+    QCheckBox,
+    QFormLayout,
+    QLabel,
+    QLineEdit,
+    QListWidget,
+    QSizePolicy,
+    QWidget,
+)
 
 from gradloom.app.session.data_source import is_there
 from gradloom.app.widgets.basics import Counter, Dropdown, label, named
 from gradloom.app.widgets.file_choosers import DATA_FILTER, ask_for_file, ask_for_folder
 
 Choose = Callable[[Any], object]
+
+_MOST_TICKS_SHOWN = 5
 
 _WORD = re.compile(r'"([^"]+)"|(\S+)')
 
@@ -97,6 +108,33 @@ class PathPicker(Picker):
             ask_for_folder(self.window(), title, folder, self._choose)
         else:
             ask_for_file(self.window(), title, folder, DATA_FILTER, self._choose)
+
+
+class TickList(QListWidget):
+    """A list of names, of which any may be ticked."""
+
+    def __init__(self, choose: Choose) -> None:
+        super().__init__()
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.itemChanged.connect(lambda: choose(self.ticked))
+
+    @property
+    def ticked(self) -> tuple[str, ...]:
+        items = map(self.item, range(self.count()))
+        return tuple(item.text() for item in items if item.checkState() == Qt.CheckState.Checked)
+
+    def offer(self, names: Sequence[str], ticked: Collection[str]) -> None:
+        self.blockSignals(True)
+        if [self.item(row).text() for row in range(self.count())] != list(names):
+            self.clear()
+            self.addItems(list(names))
+        for row, name in enumerate(names):
+            is_ticked, states = name in ticked, Qt.CheckState
+            self.item(row).setCheckState(states.Checked if is_ticked else states.Unchecked)
+        self.blockSignals(False)
+        shown = min(len(names), _MOST_TICKS_SHOWN)
+        self.setFixedHeight(shown * self.sizeHintForRow(0) + 2 * self.frameWidth() + 2)
 
 
 def counter(least: int, most: int, suffix: str, choose: Choose, least_text: str = "") -> Counter:

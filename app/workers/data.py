@@ -107,6 +107,9 @@ def _chosen_source(choices: ImportChoices, table: Table) -> FileData:
         for name, role in choices.roles.items()
         if (column := table.find(name)) is not None
     )
+    ahead, series_id = choices.known_ahead, choices.series_id
+    if ahead is not None:
+        ahead = tuple(n for n in ahead if table.find(n) and choices.roles.get(n) != "target")
     return FileData(
         choices.origin,
         columns,
@@ -115,6 +118,9 @@ def _chosen_source(choices: ImportChoices, table: Table) -> FileData:
         choices.reading,
         choices.holdout,
         choices.augmentation,
+        choices.horizon,
+        None if series_id and not table.find(series_id) else series_id,
+        ahead,
     )
 
 

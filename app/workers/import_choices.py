@@ -31,6 +31,9 @@ class ImportChoices:
     augmentation: Augmentation = field(default_factory=Augmentation)
     settings: TrainingSettings = field(default_factory=TrainingSettings)
     """For the seed and the validation share."""
+    horizon: int = 0
+    series_id: str | None = None
+    known_ahead: tuple[str, ...] | None = None
 
     @classmethod
     def behind(cls, source: FileData, settings: TrainingSettings) -> "ImportChoices":
@@ -45,7 +48,16 @@ class ImportChoices:
             source.reading,
             source.augmentation,
             settings,
+            source.horizon,
+            (source.series_id or "") if source.window else None,
+            (source.known_ahead or ()) if source.window else None,
         )
+
+    def with_window(self, rows: int) -> "ImportChoices":
+        """With no window, it is no series, and so has none of a series' other choices."""
+        if rows:
+            return replace(self, window=rows)
+        return replace(self, window=0, horizon=0, series_id=None, known_ahead=None)
 
     def with_target(self, name: str | None) -> "ImportChoices":
         """With this as the only target; with none, the features are to be reconstructed."""

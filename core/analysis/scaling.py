@@ -147,6 +147,8 @@ def scaled_targets(context: AnalysisContext) -> Iterator[ScaledTarget]:
                 wanted = (sample - head.offset) / head.gain
         except ValueError:  # the two do not line up
             continue
+        if wanted.size != sample.size:  # a Reshape came between, so rows met other rows
+            continue
         moments = moments_of(wanted, _drawn(known, wanted))
         if np.isfinite(moments).all():
             scale, loss = Scale(moments, -1, wanted[0].size), context.site(comparison.op)

@@ -55,6 +55,8 @@ class Cases:
 
     def images(self) -> Array | None:
         """Each row as a small uint8 image, if the rows are images."""
+        if _image_shape(self.dataset) is None:
+            return None
         originals = self.dataset.features[self.rows]
         return self._images(originals, originals)
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gradloom.core.base.dtypes import Array
+from gradloom.core.base.windows import held_values
 from gradloom.core.data import Dataset
 from gradloom.core.data.encoding import FEATURES, TARGET, feed_encoders
 from gradloom.core.evaluation.cases import fixed_sample
@@ -49,7 +50,10 @@ class _Features:
     @classmethod
     def of(cls, dataset: Dataset) -> "_Features":
         arrays = {name: a for name, a in dataset.named_arrays.items() if name != TARGET}
-        levels = {n: int(a.max()) + 1 if a.dtype == np.int64 else 0 for n, a in arrays.items()}
+        levels = {
+            n: int(held_values(a).max()) + 1 if a.dtype == np.int64 else 0
+            for n, a in arrays.items()
+        }
         shape, encoders = dataset.features.shape, feed_encoders(dataset.preprocessing, FEATURES)
         is_picture = len(shape) == 4 or any(encoder.is_image for encoder in encoders)
         return cls(levels, math.ceil(min(shape[-2:]) / _PICTURE_SIDE) if is_picture else 1)

@@ -111,6 +111,25 @@ class Scatter:
 
 
 @dataclass(frozen=True, eq=False)
+class Forecast:
+    """A series' forecasts and what came true, as (examples, steps ahead, targets)."""
+
+    actual: Array
+    predicted: Array
+    times: Array
+    """(examples, steps ahead): days since 1970, or else the row's number in its series."""
+    has_dates: bool
+    time_name: str
+    targets: tuple[str, ...]
+    series: Array
+    """Each example's index into `labels`."""
+    labels: tuple[str, ...]
+    """Empty unless a column names the series."""
+    rows: Array
+    """Each example's index in the data set."""
+
+
+@dataclass(frozen=True, eq=False)
 class Case:
     """One row, and what the model made of it."""
 
@@ -190,6 +209,7 @@ class Evaluation:
     curves: tuple[ThresholdCurve, ...] = ()
     """The positive class's, or those of the commonest of many. None if the rows are of one."""
     calibration: Calibration | None = None
+    forecast: Forecast | None = None
 
     @property
     def metric(self) -> str:

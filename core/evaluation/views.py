@@ -12,13 +12,14 @@ from gradloom.core.document.state import Progress
 from gradloom.core.document.threshold import confidence_in
 from gradloom.core.evaluation.cases import Cases
 from gradloom.core.evaluation.plane import Plane
-from gradloom.core.evaluation.results import Case, Confusion, Scatter, Surface
+from gradloom.core.evaluation.results import Case, Confusion, Forecast, Scatter, Surface
 from gradloom.core.evaluation.scores import AnswerSet
 from gradloom.core.evaluation.units import target_name
 from gradloom.core.tasks import CLASSIFICATION, RECONSTRUCTION, REGRESSION, Answers, Task
 
 _MOST_CLASSES_SHOWN = 200
 _MOST_POINTS = 2000
+_MOST_FORECASTS = 1 << 20
 _MOST_ROWS_A_SHARED_CELL = 50
 
 
@@ -109,6 +110,33 @@ def _scatter(scored: Scored) -> Scatter:
     places = np.random.default_rng(0).choice(actual.size, min(actual.size, _MOST_POINTS), False)
     across, up = (a.ravel()[places].astype(np.float64) for a in (actual, predicted))
     return Scatter(name, across, up, scored.rows[places // actual.shape[1]])
+
+
+@view("forecast", REGRESSION)
+def _forecast(scored: Scored) -> Forecast | None:
+    timeline, fitted = scored.dataset.timeline, scored.dataset.preprocessing
+    if timeline is None or fitted is None or fitted.labels:
+        return None
+    answers, ordering = scored.answers, timeline.ordering
+    latest = slice(-max(_MOST_FORECASTS // answers.actual.shape[1], 1), None)
+    rows = scored.rows[latest]
+    shape = len(rows), timeline.horizon, -1
+    actual, predicted = (a[latest].reshape(shape) for a in (answers.actual, answers.predicted))
+    if actual.shape[2] != len(fitted.targets):  # a target of arrays has no one line
+        return None
+    places, dates = timeline.places[rows, None] + np.arange(timeline.horizon), ordering.dates
+    present, series = np.unique(timeline.series[rows], return_inverse=True)
+    return Forecast(
+        actual,
+        predicted,
+        places - ordering.firsts[places] + 1.0 if dates is None else dates[places],
+        dates is not None,
+        fitted.time if fitted.time and dates is not None else "row",
+        tuple(target.name for target in fitted.targets),
+        series,
+        tuple(ordering.labels[index] for index in present if ordering.labels),
+        rows,
+    )
 
 
 @view("surface", CLASSIFICATION, REGRESSION)

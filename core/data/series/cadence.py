@@ -189,7 +189,7 @@ def _open_slots(elapsed: Array, origin: float, step: float) -> Array | None:
     # So few weeks prove no pattern but the usual one.
     weekdays = _weekdays(origin + step * np.arange(period))
     working = np.flatnonzero(weekdays < _SATURDAY)
-    skips_weekend = (np.diff(weekdays[: int(elapsed.max() // step) + 1]) < 0).any()
+    skips_weekend = (weekdays[: int(elapsed.max() // step) + 1] >= _SATURDAY).any()
     return working if skips_weekend and np.isin(slots, working).all() else None
 
 
