@@ -23,7 +23,14 @@ from gradloom.core.evaluation.scores import AnswerSet, best_guess
 from gradloom.core.evaluation.units import as_used, class_labels, positive_of
 from gradloom.core.evaluation.views import Scored, build_views
 from gradloom.core.graph.model import GraphModel
-from gradloom.core.tasks import CLASSIFICATION, METRICS, RECONSTRUCTION, REGRESSION, Task
+from gradloom.core.tasks import (
+    BALANCED_ACCURACY,
+    CLASSIFICATION,
+    METRICS,
+    RECONSTRUCTION,
+    REGRESSION,
+    Task,
+)
 from gradloom.core.tasks.headline import headline_metric
 from gradloom.core.tasks.uncertainty import row_clusters
 
@@ -118,9 +125,11 @@ def answer_rows(
         chances = chances.reshape(*outputs.shape, -1)
     soft = None if chances is None else chances[: len(rows)]
     answers = truth.beside(predicted[: len(rows)], soft)
+    # A threshold gives up accuracy on purpose, to find more of one class.
+    usual = None if document.threshold is None else BALANCED_ACCURACY.name
     answer_set = AnswerSet(
         task,
-        headline_metric(task, document.training.metric, reference.target),
+        headline_metric(task, document.training.metric or usual, reference.target),
         answers,
         truth.guesses,
         truth.linear(document, owner, most_rows) if with_linear else None,

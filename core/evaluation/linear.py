@@ -1,7 +1,7 @@
 """The linear baseline: ridge regression for numbers, and logistic regression for classes.
 
-Both have scikit-learn's default penalty. Long data is sampled and large pictures are thinned, so
-that a fit takes about a second at most.
+Both have scikit-learn's default penalty. Long data is sampled, and large pictures and long windows
+are cut down, so that a fit takes about two seconds at most.
 """
 
 import math
@@ -22,8 +22,10 @@ _MOST_NUMBERS = 1 << 23
 """In the matrix of features, or of outputs, that is held at once."""
 _NUMBERS_A_SAMPLED_ROW = 1000
 _MOST_FEATURES = 1 << 14
+_FEW_OUTPUTS = 16
 _MOST_ROWS = 200_000
 _PICTURE_SIDE = 32
+_WINDOW_NUMBERS = 1000
 _MOST_WHITENED = 1024
 """With more features than this, inverting their covariance costs more than it saves."""
 _WORK = 1 << 32
@@ -46,17 +48,20 @@ class _Features:
     """By array: how many values an array of indices has, or 0 for one of numbers."""
     stride: int
     """Between the pixels that are kept."""
+    skipped: int
+    """The earliest steps of a long window, which are left out."""
 
     @classmethod
     def of(cls, dataset: Dataset) -> "_Features":
         arrays = {name: a for name, a in dataset.named_arrays.items() if name != TARGET}
-        levels = {
-            n: int(held_values(a).max()) + 1 if a.dtype == np.int64 else 0
-            for n, a in arrays.items()
-        }
+        levels = {name: _levels(held_values(array)) for name, array in arrays.items()}
         shape, encoders = dataset.features.shape, feed_encoders(dataset.preprocessing, FEATURES)
         is_picture = len(shape) == 4 or any(encoder.is_image for encoder in encoders)
-        return cls(levels, math.ceil(min(shape[-2:]) / _PICTURE_SIDE) if is_picture else 1)
+        stride, skipped = math.ceil(min(shape[-2:]) / _PICTURE_SIDE) if is_picture else 1, 0
+        if (fitted := dataset.preprocessing) and fitted.window:
+            steps = max(_WINDOW_NUMBERS // math.prod(shape[2:]), 1) + fitted.rows_ahead
+            skipped = max(shape[1] - steps, 0)
+        return cls(levels, stride, skipped)
 
     def width(self, dataset: Dataset) -> int:
         first = np.zeros(1, np.int64)
@@ -77,8 +82,14 @@ class _Features:
 
     def _taken(self, dataset: Dataset, name: str, rows: Array) -> Array:
         values: Array = dataset.named_arrays[name][rows]
+        if self.skipped:
+            return values[:, self.skipped :]
         is_thinned = name == FEATURES and self.stride > 1
         return values[..., :: self.stride, :: self.stride] if is_thinned else values
+
+
+def _levels(array: Array) -> int:
+    return int(array.max()) + 1 if array.dtype == np.int64 and array.min() >= 0 else 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +107,12 @@ class LinearModel:
     def outputs(self, dataset: Dataset, rows: Array) -> Array:
         """Encoded numbers as (rows, places), or probabilities as (rows, places, classes)."""
         blocks = (self.features.matrix(dataset, b) for b in self.features.blocks(dataset, rows))
-        scores = np.concatenate([(x - self.centre) @ self.weights.T for x in blocks]) + self.bias
+        # Not by BLAS if it can be helped, whose threads spin afterwards and slow training.
+        is_large = len(self.weights) > _FEW_OUTPUTS
+        products = [
+            np.einsum("ij,kj->ik", x - self.centre, self.weights, optimize=is_large) for x in blocks
+        ]
+        scores = np.concatenate(products) + self.bias
         if not self.classes:
             return np.asarray(scores)
         return np.exp(_log_softmax(scores.reshape(len(rows), -1, self.classes), -1))
@@ -115,9 +131,11 @@ def fit_linear(dataset: Dataset, target: Array, classes: int) -> LinearModel | N
     too many features.
     """
     training, places = dataset.split.training, target.shape[1]
-    if not len(training) or places > (MOST_TAGS if classes <= 2 else 1):
+    if not len(training) or places > MOST_TAGS:
         return None
     features = _Features.of(dataset)
+    if places > 1 and classes and any(features.levels.values()):
+        return None  # it would read the next token, which the network may not
     if not 0 < (width := features.width(dataset)) <= _MOST_FEATURES:
         return None
     outputs = places * max(classes, 1)
@@ -134,6 +152,8 @@ def fit_linear(dataset: Dataset, target: Array, classes: int) -> LinearModel | N
         name += f" on {len(rows):,} of the training rows"
     if features.stride > 1:
         name += " with smaller pictures"
+    if features.skipped:
+        name += " with shorter windows"
     return LinearModel(name, features, centre, weights, bias, classes)
 
 

@@ -84,7 +84,7 @@ class AnswerSet:
             "threshold": self.threshold,
             "classes": self._classes(),
             "curves": self._curves(),
-            "calibration": _calibration(self.model, positive),
+            "calibration": _calibration(self.model.for_ranking, positive),
         }
 
     def _score(self, metric: Metric) -> Score:
@@ -107,12 +107,11 @@ class AnswerSet:
 
     def _classes(self) -> dict[str, ClassScore]:
         actual, predicted = self.model.actual, self.model.predicted
-        clusters, places = self.clusters, actual.shape[1]
-        if places > 1:
-            clusters = (np.arange(len(actual)) if clusters is None else clusters).repeat(places)
-        hits, count = (actual == predicted).ravel(), len(self.labels)
-        recalls = _shares_by_class(actual.ravel(), hits, clusters, count)
-        precisions = _shares_by_class(predicted.ravel(), hits, clusters, count)
+        clusters, hits, count = self.clusters, actual == predicted, len(self.labels)
+        if clusters is None and actual.shape[1] > 1:
+            clusters = np.arange(len(actual))
+        recalls = _shares_by_class(actual, hits, clusters, count)
+        precisions = _shares_by_class(predicted, hits, clusters, count)
         return {
             label: ClassScore(precision if named else 0.0, recall, rows, around, span, named)
             for label, (precision, named, around), (recall, rows, span) in zip(
@@ -121,7 +120,7 @@ class AnswerSet:
         }
 
     def _curves(self) -> tuple[ThresholdCurve, ...]:
-        answers, most = self.model, _MOST_THRESHOLDS_AT_A_GLANCE
+        answers, most = self.model.for_ranking, _MOST_THRESHOLDS_AT_A_GLANCE
         rows = np.bincount(answers.actual.ravel())[: answers.known_classes]
         if np.count_nonzero(rows) < 2:
             return ()
@@ -148,17 +147,24 @@ def _shares_by_class(
     classes: Array, hits: Array, clusters: Array | None, count: int
 ) -> Iterator[tuple[float, int, Interval | None]]:
     """For each class: the share of its answers that are hits, their number, and the interval."""
-    totals, right = np.bincount(classes, minlength=count), np.bincount(classes, hits, count)
-    order = None if clusters is None else np.argsort(classes, kind="stable")
-    for total, found, end in zip(totals.tolist(), right.tolist(), totals.cumsum(), strict=True):
-        if not total:
+    units = 1 if clusters is None else int(clusters.max()) + 1
+    cells = (classes * units + (0 if clusters is None else clusters[:, None])).ravel()
+    totals, rights = (
+        np.bincount(counted, minlength=count * units).reshape(count, units)
+        for counted in (cells, cells[hits.ravel()])
+    )
+    for sizes, right in zip(totals, rights, strict=True):
+        if not (total := int(sizes.sum())):
             yield math.nan, 0, None
-        elif clusters is None or order is None:
-            yield found / total, total, wilson(found / total, total)
-        else:
-            own = order[end - total : end]
-            span = share_interval(Estimate.mean_of(hits[own]), clusters[own])
-            yield found / total, total, span or wilson(found / total, 1)
+            continue
+        share = int(right.sum()) / total
+        span = wilson(share, total)
+        if clusters is not None:
+            influence = (right - share * sizes)[sizes > 0] / total
+            wide = share_interval(Estimate(share, influence, total), np.arange(len(influence)))
+            low, high = wide or wilson(share, 1)
+            span = Interval(min(low, span.low), max(high, span.high))
+        yield share, total, span
 
 
 def _calibration(answers: Answers, positive: str | None) -> Calibration:

@@ -11,6 +11,7 @@ from gradloom.core.base.dtypes import Array
 
 MOST_TAGS = 64
 """More places in a row than this are pixels or steps, which are scored together."""
+_MOST_RANKED = 1_000_000
 
 
 class Estimate(NamedTuple):
@@ -88,6 +89,18 @@ class Answers:
             gaps = gaps / (scale := magnitude(gaps))
         squares = np.einsum("ij,ij->i", gaps, gaps, dtype=np.float64)
         return np.asarray(scale * np.sqrt(squares / gaps.shape[1]))
+
+    @property
+    def for_ranking(self) -> "Answers":
+        """These answers, or of millions of pixels or steps a fixed sample from each row."""
+        rows, places = self.actual.shape
+        kept = max(_MOST_RANKED // rows, MOST_TAGS + 1)
+        if places <= kept:
+            return self
+        starts = np.random.default_rng(0).random((rows, kept))
+        picked = np.c_[:rows], ((np.arange(kept) + starts) * places / kept).astype(np.int64)
+        soft = None if self.soft is None else self.soft[picked]
+        return Answers(self.actual[picked], self.predicted[picked], soft, self.positive)
 
     def at_place(self, place: int) -> "Answers":
         only = np.s_[:, place : place + 1]

@@ -5,7 +5,7 @@ A row's influence is the derivative of the value by that row's weight.
 
 import math
 from collections.abc import Callable, Iterable
-from functools import wraps
+from functools import partial, wraps
 
 import numpy as np
 
@@ -129,7 +129,7 @@ def _from_top(counts: Array) -> Array:
     return np.cumsum(counts[::-1])[::-1]
 
 
-def _one_against_rest(answers: Answers, formula: Callable[[_Ranking], Estimate]) -> Estimate:
+def _one_against_rest(formula: Callable[[_Ranking], Estimate], answers: Answers) -> Estimate:
     actual = answers.actual.ravel()
     present = np.flatnonzero(np.bincount(actual)[: answers.known_classes])
     classes = present[present == answers.positive] if answers.known_classes == 2 else present
@@ -171,14 +171,12 @@ def _class_average_precision(ranking: _Ranking) -> Estimate:
     return Estimate(value, influence * (_bessel(positives) / positives), positives)
 
 
-@_by_class
 def auc(answers: Answers) -> Estimate:
-    return _one_against_rest(answers, _class_auc)
+    return _by_class(partial(_one_against_rest, _class_auc))(answers.for_ranking)
 
 
-@_by_class
 def average_precision(answers: Answers) -> Estimate:
-    return _one_against_rest(answers, _class_average_precision)
+    return _by_class(partial(_one_against_rest, _class_average_precision))(answers.for_ranking)
 
 
 def rmse(answers: Answers) -> Estimate:

@@ -98,6 +98,15 @@ def test_tags_are_scored_one_by_one():
     assert found["auc"] == pytest.approx(oracle.roc_auc_score(answers.actual, answers.soft[..., 1]))
 
 
+def test_very_many_pixels_are_ranked_by_a_sample(monkeypatch):
+    answers = classified(9, 30, 2, places=1000)
+    exact = AUC.compute(answers)
+    monkeypatch.setattr("gradloom.core.tasks.answers._MOST_RANKED", 3000)
+    low, high = interval(AUC, AUC.formula(answers))
+    assert answers.for_ranking.actual.shape == (30, 100)
+    assert exact - 0.04 < low < exact < high < exact + 0.04
+
+
 def test_a_certain_mistake_costs_what_it_does_in_scikit_learn():
     answers = Answers(np.c_[[0, 1, 1]], np.c_[[0, 0, 1]], np.eye(2)[np.c_[[0, 0, 1]]])
     assert scores(CLASSIFICATION, answers) == pytest.approx(class_oracle(answers))

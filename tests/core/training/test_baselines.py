@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 from gradloom.core.data import Dataset, load_dataset
 from gradloom.core.data.splits.sampling import Split
-from gradloom.core.document.sources import Holdout
+from gradloom.core.document.sources import BundledData, Holdout
 from gradloom.core.document.threshold import Threshold
 from gradloom.core.evaluation import baselines, linear
 from gradloom.core.evaluation.evaluation import (
@@ -66,7 +66,7 @@ def test_large_data_is_cut_down_and_the_name_says_so(monkeypatch):
     model = linear.fit_linear(dataset, target, 2)
     assert model.name == "logistic regression on 30 of the training rows with smaller pictures"
     assert np.array_equal(model.outputs(dataset, np.arange(80)).argmax(-1), target)
-    assert linear.fit_linear(dataset, target.repeat(5, 1), 9) is None
+    assert linear.fit_linear(dataset, target.repeat(70, 1), 2) is None
 
 
 @pytest.fixture
@@ -183,3 +183,45 @@ def test_the_rows_of_one_subject_count_as_one_case(tmp_path):
     training, rows = dataset.split[:2]
     plain = Ridge().fit(dataset.features[training], level[training]).predict(dataset.features[rows])
     assert grouped.linear.score == pytest.approx(np.abs(plain - level[rows]).mean(), rel=1e-4)
+
+
+def test_tokens_are_one_hot_unless_the_next_is_to_be_predicted():
+    tokens = np.random.default_rng(5).integers(4, size=(200, 3))
+    target = np.c_[tokens[:, 1] % 2]
+    dataset = arrays(tokens, target)
+    found = linear.fit_linear(dataset, target, 2).outputs(dataset, dataset.split.validation)
+    assert np.array_equal(found.argmax(-1), target[-20:])
+    assert linear.fit_linear(dataset, np.roll(tokens, -1, 1), 4) is None
+
+
+def test_a_long_window_keeps_its_latest_steps(tmp_path, monkeypatch):
+    monkeypatch.setattr(linear, "_WINDOW_NUMBERS", 4)
+    columns = {"level": np.random.default_rng(6).normal(size=200).cumsum().round(2)}
+    source = table(tmp_path, columns, ["level"], window=9, holdout=Holdout(ordered=True))
+    _, dataset, _ = one_layer(source, "MeanSquaredError", 1)
+    (training, rows), target = dataset.split[:2], dataset.target.reshape(-1, 1)
+    latest = dataset.features[:][:, -4:, 0]
+    model = linear.fit_linear(dataset, target, 0)
+    expected = Ridge().fit(latest[training], target[training, 0]).predict(latest[rows])
+    assert model.name == "ridge regression with shorter windows"
+    assert model.outputs(dataset, rows)[:, 0] == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_threshold_makes_balanced_accuracy_the_headline():
+    document, dataset, _ = one_layer(BundledData("xor"), "CrossEntropy", 2)
+    assert evaluate(document, dataset, "validation").metric == "accuracy"
+    document.threshold = Threshold("1", 0.2)
+    assert evaluate(document, dataset, "validation").metric == "balanced_accuracy"
+
+
+def test_copies_do_not_narrow_a_classs_intervals(payments):
+    document, dataset, _, _ = payments
+    once = answer_rows(document, dataset, np.arange(400), with_linear=False).answer_set
+    copies = np.arange(400).repeat(9)
+    often = answer_rows(document, dataset, copies, with_linear=False).answer_set
+    plain, copied = (
+        answers.figures()["classes"]["ok"] for answers in (once, replace(often, clusters=copies))
+    )
+    assert copied.rows == 9 * plain.rows
+    assert copied.recall_interval == pytest.approx(plain.recall_interval, abs=2e-3)
+    assert copied.precision_interval == pytest.approx(plain.precision_interval, abs=2e-3)
