@@ -7,7 +7,7 @@ from gradloom.core.analysis import Analysis, Finding
 from gradloom.core.api.compute_graph import ComputeGraph
 from gradloom.core.api.doctor import doctor
 from gradloom.core.api.editing import Subgraph
-from gradloom.core.api.evaluating import evaluate
+from gradloom.core.api.evaluating import choose_threshold, evaluate
 from gradloom.core.api.functions import Run, analyze, fit, predict
 from gradloom.core.api.node import Node
 from gradloom.core.api.runner import Runner
@@ -61,6 +61,7 @@ __all__ = [
     "StepDecay",
     "Subgraph",
     "analyze",
+    "choose_threshold",
     "doctor",
     "evaluate",
     "fit",

@@ -1,13 +1,14 @@
-"""Saves what `train`, `sweep` and `doctor` have made to --out, or beside it if that must stay."""
+"""Saves what a command such as `train` has made to --out, or beside it if that must stay."""
 
 import itertools
 import os
 from functools import partial
 from pathlib import Path
 
-from gradloom.app.cli.output import labelled, messages, say
+from gradloom.app.cli.output import labelled, messages, say, warn
 from gradloom.core.document.document import Document
 from gradloom.core.document.sources import files_of
+from gradloom.core.document.threshold import STALE_THRESHOLD
 from gradloom.core.formats.document_file import load_document
 from gradloom.core.formats.graph_output import (
     Weights,
@@ -27,6 +28,7 @@ class GraphSaver:
         self._file = OutputFile(out, force)
         self.is_source = is_same_file(out, source)
         self._refusal: OverwriteError | None = None
+        self._is_threshold_stale = False
 
     def check(self, document: Document, will_train: bool) -> None:
         """Refuse now what would be refused at the end."""
@@ -52,7 +54,7 @@ class GraphSaver:
 
         What is left of a run that `has_failed` replaces no other model's weights.
         """
-        weights = most_weights(document)
+        weights, self._is_threshold_stale = most_weights(document), document.is_threshold_stale
 
         def objection(path: Path) -> str | None:
             if self.is_source:  # the document carries on from it
@@ -85,6 +87,8 @@ class GraphSaver:
         return f"{self._refusal} The result is in '{self._file.path}' instead."
 
     def report(self) -> None:
+        if self._is_threshold_stale:
+            warn(STALE_THRESHOLD)
         if self.error:
             messages.print(labelled("error", self.error))
         elif self.has_saved:

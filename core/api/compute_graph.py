@@ -17,6 +17,7 @@ from gradloom.core.document.curves import Curves
 from gradloom.core.document.document import Document
 from gradloom.core.document.runs import RunRecord
 from gradloom.core.document.state import TrainingSettings
+from gradloom.core.evaluation.threshold_choice import set_threshold
 from gradloom.core.training.inference.frozen_graph import Inference
 
 
@@ -45,6 +46,19 @@ class ComputeGraph(EditableGraph):
     @property
     def device(self) -> str:
         return self._worksheet.passes.device
+
+    @property
+    def threshold(self) -> float | None:
+        """The probability from which the positive one of two classes is predicted, or None."""
+        threshold = self._document.threshold
+        return None if threshold is None else threshold.probability
+
+    @threshold.setter
+    def threshold(self, probability: float | None) -> None:
+        if probability is None:
+            self._document.threshold = None
+        else:
+            set_threshold(self._document, probability)
 
     def copy(self) -> Self:
         """An independent graph with the same nodes, values and training state."""

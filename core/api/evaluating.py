@@ -1,4 +1,4 @@
-"""The public function `evaluate`, and its result."""
+"""The public functions `evaluate` and `choose_threshold`, and their result."""
 
 import warnings
 from collections import deque
@@ -17,7 +17,8 @@ from gradloom.core.evaluation.cross_validation import cross_validate, fold_setti
 from gradloom.core.evaluation.labelled import evaluate_arrays, evaluate_file, evaluate_own
 from gradloom.core.evaluation.report_text import report_text
 from gradloom.core.evaluation.reports import Report
-from gradloom.core.evaluation.results import Part
+from gradloom.core.evaluation.results import Evaluation, Part
+from gradloom.core.evaluation.threshold_choice import Goal, meet_goal, set_threshold
 from gradloom.core.lowering.input_binding import named_arrays
 
 
@@ -78,6 +79,49 @@ def evaluate(
     for warning in report.warnings:
         warnings.warn(warning, stacklevel=2)
     return _scores(report)
+
+
+def choose_threshold(
+    graph: ComputeGraph,
+    data: object = None,
+    *,
+    recall: float | None = None,
+    precision: float | None = None,
+    probability: float | None = None,
+    positive: object = None,
+) -> Scores:
+    """Give the graph the threshold that reaches a recall or a precision, or else has the best F1.
+
+    It is chosen on the validation rows, or on held-out `data` as `evaluate` takes it, and the
+    result has its figures there. A `probability` is taken as it is. `positive` is a label.
+    """
+    own, document = document_of(graph), _on_its_device(graph)
+    if probability is not None:
+        if any(other is not None for other in (data, recall, precision)):
+            raise DataError("A probability is the threshold itself. It takes no goal or data.")
+        label = set_threshold(own, probability, positive).positive
+        return Scores(positive_class=label, threshold=float(probability))
+    given, doubts = _given(own, data), list[str]()
+
+    def score(trial: Document) -> Evaluation:
+        assert given is not None
+        report = (
+            evaluate_arrays(trial, given)
+            if isinstance(given, Mapping)
+            else evaluate_file(trial, given)
+        )
+        doubts.extend(report.warnings)
+        return report.evaluation
+
+    choice = meet_goal(
+        document, Goal(recall, precision), positive, None if given is None else score
+    )
+    own.threshold = document.threshold
+    for warning in doubts + choice.warnings:
+        warnings.warn(warning, stacklevel=2)
+    scores = Scores(choice.to_dict())
+    scores._text = str(choice)
+    return scores
 
 
 def _on_its_device(graph: ComputeGraph) -> Document:

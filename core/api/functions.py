@@ -17,7 +17,8 @@ from gradloom.core.data import Dataset, load_dataset, origin_of
 from gradloom.core.data.readers.frames import Readable, frame_of
 from gradloom.core.document.document import Document
 from gradloom.core.document.state import TrainingSettings
-from gradloom.core.evaluation.predictions import predict_file
+from gradloom.core.evaluation.predictions import class_probabilities, predict_file
+from gradloom.core.evaluation.predictor import Predictor
 from gradloom.core.lowering.input_binding import named_arrays
 from gradloom.core.training.reports import EpochReport
 from gradloom.core.training.steps.rewind import NonFiniteError
@@ -171,21 +172,30 @@ def readable(data: object) -> Readable | None:
     return frame_of(data)
 
 
-def predict(graph: ComputeGraph, data: Any) -> Any:
+def predict(graph: ComputeGraph, data: Any, *, probabilities: bool = False) -> Any:
     """The graph's output, in inference mode, for arrays given by Input name.
 
     A file, a folder, or a pandas or polars DataFrame goes through the saved preprocessing instead,
     and gives one prediction a row in the target's own labels or units. Doubts about it, such as an
     unseen label, are warnings.
+
+    With `probabilities`, it gives a dictionary instead: by label, each row's probability.
     """
     document = document_of(graph)
     answerer = graph._kept_plans.answerer()
     try:
         if type(data) is dict or (origin := readable(data)) is None:
             (output,), doubts = answerer.answer(data)
+            if probabilities:
+                predictor = Predictor(document, inference=answerer.inference)
+                output, notes = class_probabilities(document, predictor, output)
+                doubts = doubts + notes
         else:
-            predictions = predict_file(document, origin, inference=answerer.inference)
-            output, doubts = predictions.to_array(), predictions.warnings
+            predictions = predict_file(
+                document, origin, inference=answerer.inference, probabilities=probabilities
+            )
+            output = predictions.probabilities if probabilities else predictions.to_array()
+            doubts = predictions.warnings
     finally:
         answerer.inference.release_large_plans()
     for warning in doubts:

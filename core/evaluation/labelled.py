@@ -25,6 +25,7 @@ from gradloom.core.data.table import counted
 from gradloom.core.document.document import Document
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.sources import FileData, ReadOptions
+from gradloom.core.document.threshold import STALE_THRESHOLD
 from gradloom.core.evaluation.evaluation import answer_rows, evaluate, evaluation_of
 from gradloom.core.evaluation.predictor import Predictor
 from gradloom.core.evaluation.reports import Report
@@ -63,7 +64,7 @@ def evaluate_own(document: Document, part: Part | None = None) -> Report:
     if part == "validation" and not len(split.test):
         subject += " There are no test rows."
     trained = evaluation.rows if part == "training" else 0
-    return Report(evaluation, part, subject, tuple(warnings), trained_rows=trained)
+    return Report(evaluation, part, subject, (*warnings, *_stale(document)), trained_rows=trained)
 
 
 def evaluate_file(
@@ -185,6 +186,10 @@ def _trained_predictor(document: Document) -> Predictor:
     return predictor
 
 
+def _stale(document: Document) -> list[str]:
+    return [STALE_THRESHOLD] * document.is_threshold_stale
+
+
 def _report(document: Document, rows: LabelledRows, name: str) -> Report:
     dataset, warnings, trained = rows.dataset, list(rows.warnings), rows.trained_rows
     reference, with_linear, notes = _reference(document, rows)
@@ -199,7 +204,9 @@ def _report(document: Document, rows: LabelledRows, name: str) -> Report:
             "the model was trained on, so the scores flatter it."
         )
     subject = f"Scored on {counted(evaluation.rows, 'row')} of {name}."
-    return Report(evaluation, "file", subject, (*warnings, *notes), trained_rows=trained)
+    return Report(
+        evaluation, "file", subject, (*warnings, *notes, *_stale(document)), trained_rows=trained
+    )
 
 
 def _reference(document: Document, rows: LabelledRows) -> tuple[Dataset, bool, list[str]]:

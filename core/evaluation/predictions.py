@@ -142,6 +142,8 @@ def class_probabilities(
 
     They have seven significant digits, and all where rounding would change the predicted class.
     """
+    if not isinstance(outputs, np.ndarray) or not outputs.ndim:
+        raise GraphError("The output is not one result for each row, so it has no probabilities.")
     if not predictor.is_classifier and not _are_unexplained_scores(predictor, outputs):
         raise GraphError(_NO_PROBABILITIES)
     fitted, warnings = document.preprocessing, []

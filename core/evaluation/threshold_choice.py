@@ -81,12 +81,14 @@ class Choice:
         return {"positive_class": self.positive, **self.point.to_dict(), "rows": self.rows}
 
 
-def set_threshold(document: Document, probability: float, positive: object = None) -> None:
+def set_threshold(document: Document, probability: float, positive: object = None) -> Threshold:
     """`positive` is a label. By default it is the present threshold's, or the usual one."""
-    document.threshold = _with_threshold(document, probability, positive).threshold
+    document.threshold = threshold = _with_threshold(document, probability, positive).threshold
+    assert threshold is not None
+    return threshold
 
 
-def choose_threshold(
+def meet_goal(
     document: Document,
     goal: Goal,
     positive: object = None,
@@ -96,7 +98,7 @@ def choose_threshold(
     trial = _with_threshold(document, 0.5, positive)
     label = trial.threshold_labels[trial.positive_class or 0]
     if positive is None:  # the rows' own counts then settle which class is the rare one
-        trial.threshold = document.threshold
+        trial.threshold = trial.threshold if document.threshold else None
     evaluation = (score or _on_validation_rows)(trial)
     curves = {curve.label: curve for curve in evaluation.curves}
     if (curve := curves.get(evaluation.positive or label)) is None:

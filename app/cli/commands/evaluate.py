@@ -6,10 +6,18 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gradloom.app.cli.failures import UsageError
-from gradloom.app.cli.options import AsJson, Device, GraphFile, open_graph
+from gradloom.app.cli.options import AsJson, Device, Force, GraphFile, open_graph
 from gradloom.app.cli.output import plain, print_json, results, warn
 from gradloom.app.cli.progress import ProgressView
 from gradloom.app.cli.reading import DATA_HELP, fetched, reading_data, with_reading_options
+from gradloom.app.cli.threshold_options import (
+    Out,
+    Positive,
+    Precision,
+    Recall,
+    ThresholdRequest,
+    ThresholdText,
+)
 from gradloom.app.cli.training_setup import settings_for
 from gradloom.core.document.document import Document
 from gradloom.core.document.sources import Origin, ReadOptions
@@ -45,7 +53,13 @@ def evaluate(
     seed: Annotated[
         int | None, typer.Option(metavar="N", min=0, help="Fixes the folds and their shuffles.")
     ] = None,
+    recall: Recall = None,
+    precision: Precision = None,
+    threshold: ThresholdText = None,
+    positive: Positive = None,
+    out: Out = None,
     device: Device = None,
+    force: Force = False,
     as_json: AsJson = False,
     *,
     reading: ReadOptions,
@@ -61,9 +75,14 @@ def evaluate(
         raise UsageError("--epochs and --seed are for the models that --folds K trains.")
     if data is None and (reading != ReadOptions() or target is not None):
         raise UsageError("The options on how to read a file are for DATA, and none is given.")
+    request = ThresholdRequest(file, recall, precision, threshold, positive, out, force)
+    if request.is_made and folds is not None:
+        raise UsageError("A threshold is for the trained model, and --folds trains fresh ones.")
     document = open_graph(file)
+    saved_settings = document.training
     document.training = settings_for(document, None, device=device)
     with reading_data() as view:
+        request.apply(document)
         origin = None if data is None else fetched(data)
         if folds is not None:
             settings = fold_settings(document)
@@ -74,12 +93,15 @@ def evaluate(
             report = evaluate_own(document, part)
         else:
             report = evaluate_file(document, origin, reading, target)
+    report = request.with_warnings(report)
     for warning in report.warnings:
         warn(warning)
+    document.training = saved_settings
+    request.save(document)
     if as_json:
-        print_json(report.to_dict())
+        print_json(report.to_dict() | request.to_dict())
     else:
-        results.print(plain(report_text(report)))
+        results.print(plain(request.preface + report_text(report)))
 
 
 def _cross_validated(
