@@ -91,7 +91,8 @@ def follows_calendar(
     if time.is_missing.any() or time.has_doubtful_order:
         return False
     ordering = Ordering.of(table, time, series_column(table, series_id) if series_id else None)
-    parts = calendar_parts(time.take(ordering.rows))
+    _, firsts, moments = np.unique(ordering.moments, return_index=True, return_inverse=True)
+    parts = calendar_parts(time.take(ordering.rows[firsts]))
     for target in (target for target in targets if target.values.ndim == 1):
         values = np.where(target.is_missing, np.nan, target.values)[ordering.rows]
         outcome = values.astype(np.float64) if target.has_labels else np.full(len(values), np.nan)
@@ -100,6 +101,10 @@ def follows_calendar(
             known = np.sort(steps[np.isfinite(steps)])  # ranks put all series on one scale
             ranks = known.searchsorted(steps) / max(len(known), 1)
             outcome[span][1:] = np.where(np.isfinite(steps), ranks, np.nan)
+        # Series move together, so those of one date count as one case.
+        is_known = np.isfinite(outcome)
+        counts = np.bincount(moments, is_known)
+        outcome = np.bincount(moments, np.nan_to_num(outcome)) / np.where(counts, counts, np.nan)
         effects = (group_effect(part, outcome) for part in parts)
         if any(e.share > _LEAST_SHARE and e.deviations > _LEAST_DEVIATIONS for e in effects):
             return True
