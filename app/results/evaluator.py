@@ -20,10 +20,37 @@ _ROWS_AT_REST = 20_000
 _PROMISE = "The score beside a baseline, and the worst mistakes, appear here"
 
 
-class Evaluator(QObject):
-    """The evaluation that the Results panel shows."""
+class ResultSource(QObject):
+    """An evaluation to show, and what is known of the weights behind it."""
 
     updated = Signal()
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self.outcome: Evaluation | str = f"{_PROMISE}."
+        """A sentence if there is nothing to show."""
+        self.is_trained = False
+        """Whether the weights behind `outcome` were."""
+        self.is_kept = False
+        """Whether those weights are the best epoch's, which a run with patience keeps."""
+        self.origin = ""
+        """Where the rows are from, unless they are a part of the model's own data."""
+
+    @property
+    def evaluation(self) -> Evaluation | None:
+        return self.outcome if isinstance(self.outcome, Evaluation) else None
+
+    @property
+    def verdict(self) -> Verdict | None:
+        return None
+
+    def show(self, outcome: Evaluation | str) -> None:
+        self.outcome = outcome
+        self.updated.emit()
+
+
+class Evaluator(ResultSource):
+    """The evaluation that the Results panel shows."""
 
     def __init__(self, session: Session, is_watched: Callable[[], bool], parent: QObject) -> None:
         super().__init__(parent)
@@ -31,12 +58,6 @@ class Evaluator(QObject):
         self._is_watched = is_watched
         self.part: Part | None = None
         """The user's choice. None takes the validation rows, or without any the training rows."""
-        self.outcome: Evaluation | str = f"{_PROMISE}."
-        """A sentence if there is nothing to show."""
-        self.is_trained = False
-        """Whether the weights behind `outcome` were."""
-        self.is_kept = False
-        """Whether those weights are the best epoch's, which a run with patience keeps."""
         self._asked: tuple[Part | None, bool, bool] | None = None
         """`part`, `is_trained` and `is_kept` at the last question."""
         self._was_settled = True
@@ -60,7 +81,7 @@ class Evaluator(QObject):
 
     def choose(self, part: Part) -> None:
         self.part, self._asked = part, None
-        self._show(f"Scoring the {part} rows…")
+        self.show(f"Scoring the {part} rows…")
         self._query.outdate()
 
     def refresh(self) -> None:
@@ -69,7 +90,7 @@ class Evaluator(QObject):
 
     def _on_opened(self) -> None:
         self.part = self._asked = None
-        self._show(f"{_PROMISE}.")
+        self.show(f"{_PROMISE}.")
 
     def _on_analyzed(self) -> None:
         if self._obstacle():
@@ -104,7 +125,7 @@ class Evaluator(QObject):
         # What nobody looks at goes, or it would be out of date when it came into view.
         if message := self._obstacle() or ("" if self._is_watched() else "Scoring…"):
             if message != self.outcome:
-                self._show(message)
+                self.show(message)
             return None
         if is_live and not training.is_training:
             return None
@@ -120,8 +141,4 @@ class Evaluator(QObject):
         outcome = self._query.answer or self._query.problem
         if outcome and self._asked is not None:
             _, self.is_trained, self.is_kept = self._asked
-            self._show(outcome)
-
-    def _show(self, outcome: Evaluation | str) -> None:
-        self.outcome = outcome
-        self.updated.emit()
+            self.show(outcome)

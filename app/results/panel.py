@@ -1,5 +1,6 @@
 """The Results panel, and the larger window that it opens."""
 
+from collections.abc import Sequence
 from functools import partial
 
 from PySide6.QtCore import QSize
@@ -7,10 +8,14 @@ from PySide6.QtWidgets import QVBoxLayout, QWidget
 
 from gradloom.app.results.board import ResultBoard
 from gradloom.app.results.evaluator import Evaluator
-from gradloom.app.results.pages import tool_button
+from gradloom.app.results.page import tool_button
+from gradloom.app.results.tuner import ThresholdTuner
 from gradloom.app.session.live import LiveQuery, Question
 from gradloom.app.session.session import Session
-from gradloom.app.widgets.basics import named
+from gradloom.app.system.text import tooltip
+from gradloom.app.widgets.activity import link
+from gradloom.app.widgets.basics import named, shrink_font
+from gradloom.app.widgets.contributions import Action
 from gradloom.app.widgets.icons import ENTER_ICON
 from gradloom.app.widgets.tool_window import ToolWindow
 from gradloom.app.workers.explaining import column_importance
@@ -33,8 +38,9 @@ class ResultsPanel(QWidget):
         named(self, "results", "Results")
         self._session, workspace = session, session.workspace
         self.evaluator = Evaluator(session, self._is_watched, self)
-        self.board = ResultBoard(workspace, self.evaluator, "results")
-        enlarge = tool_button("results_enlarge", "Open large, with all views", ENTER_ICON)
+        self.tuner = ThresholdTuner(session, self.evaluator)
+        self.board = ResultBoard(workspace, self.evaluator, "results", self.tuner)
+        enlarge = tool_button("results_enlarge", "Open large, with more views at once", ENTER_ICON)
         self.board.pages.tools.addWidget(enlarge)
         column = QVBoxLayout(self)
         column.setContentsMargins(0, 0, 0, 0)
@@ -42,7 +48,7 @@ class ResultsPanel(QWidget):
 
         self.large_window = ToolWindow(self, "results_window", "Results", _LARGE)
         self.large_window.setMinimumSize(_LARGE / 3)
-        self.large_board = ResultBoard(workspace, self.evaluator, "large_results")
+        self.large_board = ResultBoard(workspace, self.evaluator, "large_results", self.tuner)
         QVBoxLayout(self.large_window).addWidget(self.large_board)
         enlarge.clicked.connect(self.large_window.bring_up)
 
@@ -64,6 +70,17 @@ class ResultsPanel(QWidget):
         session.example.changed.connect(self._mark_example)
         workspace.opened.connect(self._trial.cancel)
         self._mark_example()
+
+    def add_links(self, actions: Sequence[Action]) -> None:
+        """Offer these actions in the heading of the metrics."""
+        for pages in self._pages:
+            page = pages.all[pages.metrics]
+            for action in actions:
+                button = shrink_font(link(action.caption, f"{page.objectName()}_{action.id}"))
+                button.setToolTip(tooltip(action.help))
+                button.clicked.connect(partial(_run, self._session, action))
+                pages.arranged.connect(partial(_enable, button, action))
+                page.head.addWidget(button)
 
     def _is_watched(self) -> bool:
         return self._is_in_view(self) or self._is_in_view(self.large_window)
@@ -123,3 +140,12 @@ class ResultsPanel(QWidget):
 
         question = partial(example_at_point, example=current.example, point=(x, y))
         self._trial.follow(self._session.mirror.ask(question), show, lambda _: None)
+
+
+def _run(session: Session, action: Action) -> None:
+    session.action_started.emit()
+    action.run()
+
+
+def _enable(button: QWidget, action: Action) -> None:
+    button.setEnabled(action.is_enabled())

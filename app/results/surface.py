@@ -61,7 +61,7 @@ class SurfaceView(PointsView):
         strength = np.full(surface.predicted.shape, 0.7)
         if surface.confidence is not None:
             chance = 1 / max(len(surface.labels), 2)
-            strength = 0.12 + 0.33 * (surface.confidence - chance) / (1 - chance)
+            strength = 0.12 + 0.33 * np.maximum(surface.confidence - chance, 0) / (1 - chance)
         ground = tinted(theme().field, self.colors(surface.predicted), strength.clip(0, 1))
         painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
         painter.drawImage(area, image_of(ground[::-1]))

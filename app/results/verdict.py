@@ -1,13 +1,20 @@
-"""A score against its baseline, in plain words."""
+"""A score against its baselines, in plain words."""
 
+import math
+
+import numpy as np
+
+from gradloom.app.results.wording import score_text
+from gradloom.app.system.text import elided
 from gradloom.app.widgets.icons import Tone
-from gradloom.core.base.formatting import amount_text
 from gradloom.core.data.table import counted
 from gradloom.core.evaluation.results import Evaluation
 from gradloom.core.tasks import METRICS, TASKS
-from gradloom.core.tasks.skill import Standing, standing
+from gradloom.core.tasks.headline import has_rare_class
+from gradloom.core.tasks.skill import Standing
 from gradloom.core.training.verdict import Verdict
 
+_LONGEST_LABEL = 14
 _REMARKS: dict[Standing, tuple[str, Tone]] = {
     "one answer": ("Gives one answer for every row", "bad"),
     "worse": ("Worse than the baseline", "bad"),
@@ -15,21 +22,20 @@ _REMARKS: dict[Standing, tuple[str, Tone]] = {
     "better": ("Better than the baseline", "good"),
     "far better": ("Far better than the baseline", "good"),
 }
+_LINEAR_REMARKS: dict[str, tuple[str, Tone]] = {
+    "better": ("Better than a linear model", "good"),
+    "within noise": ("Level with a linear model", "neutral"),
+    "worse": ("Worse than a linear model", "bad"),
+}
 
 
 def remark(evaluation: Evaluation, is_trained: bool, verdict: Verdict | None) -> tuple[str, Tone]:
     """How the score stands, unless the run's verdict, which rests on more, says otherwise."""
     if not is_trained:
         return "Not trained yet", "neutral"
-    text, tone = _REMARKS[
-        standing(
-            METRICS[evaluation.metric],
-            evaluation.score,
-            evaluation.baseline.score,
-            evaluation.independent_cases,
-            evaluation.gives_one_answer,
-        )
-    ]
+    if math.isnan(evaluation.score):
+        return "No score on these rows", "neutral"
+    text, tone = _REMARKS[evaluation.standing]
     if verdict is None or evaluation.part == "test":  # whose rows the verdict has not seen
         return text, tone
     if verdict.is_bad and tone == "good":
@@ -39,14 +45,31 @@ def remark(evaluation: Evaluation, is_trained: bool, verdict: Verdict | None) ->
     return text, tone
 
 
-def baseline_help(evaluation: Evaluation) -> str:
-    metric = METRICS[evaluation.metric]
-    figure = metric.label if metric.higher_is_better else "error"
-    return f"The {figure} of always answering {evaluation.baseline.answer}."
+def linear_remark(evaluation: Evaluation, is_trained: bool) -> tuple[str, Tone]:
+    """Whether the network earns its keep."""
+    if not is_trained or evaluation.against_linear is None:
+        return "A linear model scores", "neutral"
+    return _LINEAR_REMARKS[evaluation.against_linear.outcome]
 
 
-def score_help(evaluation: Evaluation) -> str:
-    return METRICS[evaluation.metric].help.format(units=TASKS[evaluation.task].units)
+def threshold_offer(evaluation: Evaluation) -> str:
+    """A line that points to the threshold, if a rare class has none."""
+    if len(evaluation.classes) != 2 or not evaluation.curves or evaluation.threshold is not None:
+        return ""
+    if not has_rare_class(np.repeat([0, 1], [one.rows for one in evaluation.classes.values()])):
+        return ""
+    label, rare = min(evaluation.classes.items(), key=lambda entry: entry[1].rows)
+    return f"'{elided(label, _LONGEST_LABEL)}' is rare, and {rare.recall:.0%} of it is found."
+
+
+def baseline_help(evaluation: Evaluation, name: str) -> str:
+    answer = evaluation.scores[name].baseline.answer
+    return f"The baseline is the {METRICS[name].label} of always answering {answer}."
+
+
+def score_help(evaluation: Evaluation, name: str) -> str:
+    meaning = METRICS[name].help.format(units=TASKS[evaluation.task].units)
+    return "\n".join(filter(None, (meaning, evaluation.scores[name].reason)))
 
 
 def rows_text(evaluation: Evaluation) -> str:
@@ -65,10 +88,11 @@ def epoch_text(evaluation: Evaluation, is_kept: bool) -> str:
     return f"{'kept ' * is_kept}epoch {progress.epoch:,}"
 
 
-def caption(evaluation: Evaluation) -> str:
+def caption(evaluation: Evaluation, origin: str = "") -> str:
     """What a figure is of: the rows, the weights and their score."""
     metric = METRICS[evaluation.metric]
-    score = metric.text(evaluation.score, lambda number: amount_text(number, 3))
     rows = counted(evaluation.rows, f"{evaluation.part} row")
-    facts = rows, epoch_text(evaluation, is_kept=False), f"{metric.label} {score}"
-    return " · ".join(filter(None, facts))
+    if origin:
+        rows = f"{counted(evaluation.rows, 'row')} of {origin}"
+    score = f"{metric.label} {score_text(metric, evaluation.score)}"
+    return " · ".join(filter(None, (rows, epoch_text(evaluation, is_kept=False), score)))

@@ -19,3 +19,10 @@ def alters_model(document: Document, changes: Sequence[Change], *also: str) -> b
         or (change.table is document.properties and change.key in ("data_source", *also))
         for change in changes
     )
+
+
+def leaves_outputs(document: Document, changes: Sequence[Change]) -> bool:
+    """Whether the graph computes and trains as before. A threshold only reads its outputs."""
+    return document.is_cosmetic(
+        c for c in changes if not (c.table is document.properties and c.key == "threshold")
+    )

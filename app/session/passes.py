@@ -6,6 +6,7 @@ from functools import partial
 
 from PySide6.QtCore import QObject, Signal
 
+from gradloom.app.session.changes import leaves_outputs
 from gradloom.app.session.example import CurrentExample
 from gradloom.app.session.live import Question
 from gradloom.app.session.training.experiments import Experiment
@@ -160,5 +161,5 @@ class PassController(QObject):
             self.clear()
 
     def _on_changes(self, changes: Sequence[Change]) -> None:
-        if not self._workspace.document.is_cosmetic(changes):
+        if not leaves_outputs(self._workspace.document, changes):
             self.clear()

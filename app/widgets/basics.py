@@ -1,6 +1,6 @@
 """Labels, hints, and the names by which tests and screen readers find a widget."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 from PySide6.QtCore import QModelIndex, QPersistentModelIndex, Qt
@@ -103,6 +103,14 @@ class Dropdown(QComboBox):
         self.setItemDelegate(QStyledItemDelegate(self))  # the default ignores the style sheet
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.setMaxVisibleItems(16)
+
+    def show_options(self, options: Sequence[str], index: int) -> None:
+        """Replace the entries and the choice, unless the user has the list open."""
+        if not self.view().isVisible():
+            if list(options) != [self.itemText(place) for place in range(self.count())]:
+                self.clear()
+                self.addItems(options)
+            self.setCurrentIndex(index)
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         event.ignore()  # scrolling a panel must not edit the document

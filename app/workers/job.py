@@ -48,11 +48,12 @@ class Job(QObject):
         on_success: Callable[[Result], object],
         on_failure: Callable[[Failure], object],
         activity: str = "",
+        progress: tuple[int, int] | None = None,
     ) -> None:
-        """Await this call in place of any other. `activity` shows until it reports progress."""
+        """Await this call in place of any other. The last two show until it reports progress."""
         self._drop()
         self._awaited, self._is_void = reply, False
-        self.activity, self.progress = activity, None
+        self.activity, self.progress = activity, progress
         reply.then(partial(self._settle, on_success), partial(self._settle, on_failure))
         reply.on_progress = self._on_progress
         self.updated.emit()

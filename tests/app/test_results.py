@@ -83,7 +83,7 @@ def test_results_follow_training_reset_and_undo(editor, requests):
     editor.training.pause()
     trained = results(editor)
     assert board.summary.score.text() == f"Accuracy {trained.score:.1%}"
-    assert board.summary.baseline.text() == f"baseline {untrained.baseline.score:.1%}"
+    assert board.summary.baseline.text() == f"{untrained.baseline.score:.1%}"
     assert board.summary.verdict.text() == "Far better than the baseline"
     editor.training.reset()
     assert results(editor).score == untrained.score
@@ -203,7 +203,7 @@ def test_a_click_makes_a_row_the_example_and_every_view_marks_it(editor):
     editor.wait(lambda: not isinstance(pages.importance.importance, str))
     assert set(pages.importance.importance.names) == {"x", "y"}
     for page in pages.offered:
-        if page.title != "Worst mistakes":
+        if page.title not in ("Worst mistakes", "Metrics", "By class"):
             assert b"180 validation rows" in as_svg(pages.figure(page))
 
 

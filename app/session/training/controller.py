@@ -13,6 +13,7 @@ from functools import partial
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
+from gradloom.app.session.changes import leaves_outputs
 from gradloom.app.session.pacing import Throttle
 from gradloom.app.session.training.history import RunHistory
 from gradloom.app.session.training.messages import (
@@ -388,7 +389,7 @@ class TrainingController(QObject):
         self._observations.follow(changes)
         if any(change.table is document.plotted for change in changes):  # Reset, Restore or undo
             self._abandon(Phase.IDLE)
-        elif trainer_session is not None and not document.is_cosmetic(changes):
+        elif trainer_session is not None and not leaves_outputs(document, changes):
             if trainer_session.can_follow_live(changes, document):
                 self._retune(trainer_session, document.training)
             else:

@@ -5,6 +5,7 @@ from typing import Generic, TypeVar
 
 from PySide6.QtCore import QObject, Signal
 
+from gradloom.app.session.changes import leaves_outputs
 from gradloom.app.session.workspace import Workspace
 from gradloom.app.workers.client import Reply
 from gradloom.app.workers.job import Job
@@ -51,6 +52,8 @@ class Experiment(QObject, Generic[Outcome]):
         self.dropped.emit()
 
     def _on_changes(self, changes: Sequence[Change]) -> None:
-        if (self.outcome or self.is_waiting) and not self._workspace.document.is_cosmetic(changes):
+        if (self.outcome or self.is_waiting) and not leaves_outputs(
+            self._workspace.document, changes
+        ):
             self.is_outdated = True
             self.updated.emit()
