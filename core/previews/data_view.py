@@ -153,7 +153,7 @@ class DataView:
             return None
         widths = [encoder.width for encoder in self.selection.encoders]
         column = split_columns(self.in_own_units(row), widths)[self.names.index(target.names[0])]
-        return column.ravel() if column.shape[1] == 1 else None
+        return column.ravel()[: self.dataset.preprocessing.window] if column.shape[1] == 1 else None
 
     @cached_property
     def _first(self) -> Array:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, listed
 from gradloom.core.data.identifiers import words_of
 from gradloom.core.data.series.cadence import calendar_parts
@@ -21,6 +22,8 @@ _FEWEST_ROWS_A_SERIES = 4
 _STRAY_REPEATS = 0.01
 _FEWEST_REPEATS = 0.05
 _MOST_PLANNED_VALUES = 31
+_NEGLIGIBLE_CHANCE = 1e-3
+_RARE_ZEROS = 0.1
 # As for a drift: noise passes both in about one table of a thousand.
 _LEAST_SHARE, _LEAST_DEVIATIONS = 0.02, 5
 
@@ -33,6 +36,7 @@ _PLAN = re.compile(
 _SURE_PLAN = re.compile(r"\b(planned|scheduled|budgeted)\b")
 _PRICE = re.compile(r"\b(prices?|discount\w*|tariff)\b")
 _SOLD = re.compile(r"\b(sales|sold|units|quantity|qty|orders)\b")
+_OUTCOME = re.compile(r"\b(sales|sold|revenue|actual|clicks|views|visits|visitors|customers)\b")
 _MEASURED = re.compile(
     r"\b(sales|sold|units|revenue|orders|total|count|number|num|n|avg|average|mean|max|min|peak"
     r"|actual|paid|used|redeemed|clicks|views|visits|visitors|customers|tickets|per|closing|close"
@@ -143,21 +147,36 @@ def _proposed_ahead(table: Table, source: FileData, time: str | None) -> list[st
     names = series_column(table, source.series_id) if source.series_id else None
     ordering = Ordering.of(table, table.find(time) if time else None, names)
     is_blank = np.all([target.is_missing[ordering.rows] for target in targets], axis=0)
-    # The first rows past each series' last target, which a forecast would be for.
-    steps, future = max(source.horizon, 1), []
-    for span in ordering.spans:
-        blanks = int(is_blank[span][::-1].argmin())
-        future.append(ordering.rows[span.stop - blanks : span.stop][:steps] if blanks else [])
-    # A few series with a late last value do not show that the other columns come early.
-    is_planned_for = 2 * sum(len(rows) == steps for rows in future) > len(future)
-    rows = np.concatenate(future).astype(np.int64)
+    future = _future_rows(is_blank, ordering, max(source.horizon, 1))
     sells = any(_SOLD.search(words_of(target.name)) for target in targets)
     return [
         column.name
         for column in features
-        if (is_planned_for and not column.is_missing[rows].any())
-        or _looks_planned(column, ordering, sells)
+        if _is_filled_ahead(column, future) or _looks_planned(column, ordering, sells)
     ]
+
+
+def _future_rows(is_blank: Array, ordering: Ordering, steps: int) -> Array:
+    """The rows that a forecast would be for, if the file plainly ends with them."""
+    future, trailing = [], 0
+    for span in ordering.spans:
+        blanks = int(is_blank[span][::-1].argmin())
+        trailing += blanks
+        if blanks >= steps:
+            future.append(ordering.rows[span.stop - blanks :][:steps])
+    # A target that is often missing may be so at the end too, or in a few of many series.
+    is_chance = ((is_blank.sum() - trailing) / len(is_blank)) ** trailing > _NEGLIGIBLE_CHANCE
+    if is_chance or 2 * len(future) <= len(ordering.spans):
+        return ordering.rows[:0]
+    return np.concatenate(future)
+
+
+def _is_filled_ahead(column: Column, future: Array) -> bool:
+    if not len(future) or column.is_missing[future].any() or _OUTCOME.search(words_of(column.name)):
+        return False
+    is_zero = column.values == 0
+    is_placeholder = column.is_number and is_zero[future].all() and is_zero.mean() < _RARE_ZEROS
+    return not is_placeholder
 
 
 def _looks_planned(column: Column, ordering: Ordering, sells: bool) -> bool:

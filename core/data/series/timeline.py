@@ -7,6 +7,7 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, listed
+from gradloom.core.base.limits import require_memory
 from gradloom.core.base.windows import Windows
 from gradloom.core.data.encoders import Encoder
 from gradloom.core.data.series.ordering import Ordering
@@ -14,6 +15,9 @@ from gradloom.core.data.splits.sampling import Split
 from gradloom.core.data.table import counted
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.sources import FileData
+
+_BYTES_A_TARGET = 32
+"""For itself, the naive forecasts and their places."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +43,7 @@ class Timeline:
         if not len(places := places[is_whole]):
             run = "a row that has" if horizon == 1 else f"{horizon:,} rows that all have"
             raise DataError(f"No window of {counted(window, 'row')} is followed by {run} a target.")
+        require_memory(_BYTES_A_TARGET * len(places) * horizon, f"A horizon of {horizon:,} rows")
         by_time = np.argsort(ordering.moments[places], kind="stable")
         return cls(ordering, places[by_time], window, horizon)
 

@@ -133,6 +133,14 @@ def test_a_column_that_outlasts_the_target_is_known_ahead():
     assert proposed(rows, known_ahead=("Visits",)).source.known_ahead == ("visits",)
 
 
+def test_a_blank_or_a_zero_at_the_end_does_not_make_a_measurement_known_ahead():
+    sales = np.append(RANDOM.normal(size=99), np.nan)
+    rows = table(heat=AMOUNT, wind=np.append(AMOUNT[1:], 0), customers=AMOUNT, sales=sales)
+    assert proposed(rows, window=5).source.known_ahead == ("heat",)
+    sales[::20] = np.nan
+    assert proposed(table(heat=AMOUNT, sales=sales), window=5).source.known_ahead == ()
+
+
 def test_the_calendar_is_known_ahead_where_the_target_follows_it():
     noise, weekly = RANDOM.normal(size=200), 5 * (np.arange(200) % 7 == 5)
     data = prepared(table(day=days(200), sales=noise + weekly))
