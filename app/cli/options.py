@@ -7,6 +7,7 @@ import typer
 
 from gradloom.app.cli.output import warn
 from gradloom.core.document.document import Document
+from gradloom.core.tasks import METRICS
 
 FILE_HELP = "A Gradloom, ONNX or NeuZephyr file, or example:NAME such as example:digits."
 
@@ -14,6 +15,13 @@ GraphFile = Annotated[str, typer.Argument(metavar="FILE", help=FILE_HELP, show_d
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace a file even if work is lost by it.")]
 Device = Annotated[str | None, typer.Option(metavar="D", help="auto, cpu or cuda.")]
+HeadlineMetric = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help=f"The metric to lead with, stop early by and rank by: {', '.join(METRICS)}.",
+    ),
+]
 MovedData = Annotated[
     Path | None, typer.Option(metavar="PATH", help="Where the graph's data file is now.")
 ]

@@ -1,8 +1,11 @@
 """Shows a training run in the terminal: its progress, and its result as text or JSON."""
 
+import math
+import shlex
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gradloom.app.cli.output import finding_text, finite, messages, say, warn
@@ -11,6 +14,8 @@ from gradloom.app.system.interrupts import interruptible
 from gradloom.core.analysis import Finding
 from gradloom.core.base.errors import GradloomError
 from gradloom.core.document.document import Document
+from gradloom.core.document.headline import Headline
+from gradloom.core.tasks import TASKS
 from gradloom.core.training.reports import EpochReport, RunResult
 
 if TYPE_CHECKING:
@@ -25,6 +30,15 @@ _QUIET_SECONDS = 10.0
 
 def _key(finding: Finding) -> tuple[str, ...]:
     return finding.code, *finding.nodes[:1]
+
+
+def _facts(headline: Headline) -> dict[str, object]:
+    interval, rare = headline.interval, headline.rare_class
+    return {
+        "metric": headline.metric,
+        "intervals": {} if interval is None else {headline.metric: list(interval)},
+        **({} if rare is None else {"rare_class": asdict(rare)}),
+    }
 
 
 class FindingPrinter:
@@ -77,6 +91,7 @@ class TerminalRun:
                     due = time.monotonic() + CHECKPOINT_SECONDS
             with interruptible():  # the verdict's trials can take as long as the run did
                 trainer.result()
+                trainer.final_score()
         except KeyboardInterrupt:
             self.interrupted = True
         except GradloomError as error:
@@ -87,27 +102,31 @@ class TerminalRun:
         from gradloom.core.evaluation.evaluation import baseline, evaluate
         from gradloom.core.evaluation.units import as_used
 
-        metric, split = self.trainer.metric, dataset.split
-        if metric is not None and len(split.validation):
+        split = dataset.split
+        for metric in self._metrics if len(split.validation) else ():
             found = baseline(as_used(dataset, document.graph), "validation", metric)
-            self.baseline = {} if found is None else {metric: found}
+            if found is not None and math.isfinite(found.score):
+                self.baseline[metric] = found
         if len(split.test):
             try:
                 with interruptible():
                     evaluation = evaluate(document, dataset, "test")
-                self.test = {evaluation.metric: evaluation.score}
+                scores = evaluation.scores
+                names = [evaluation.metric, TASKS[evaluation.task].metric]
+                self.test = {n: scores[n].value for n in names if not math.isnan(scores[n].value)}
             except KeyboardInterrupt:
                 self.interrupted = True
             except GradloomError as error:
                 warn(f"The test rows cannot be scored. {error}")
 
     def to_dict(self, result: RunResult) -> dict[str, object]:
-        kept, last = result.kept_epoch, result.last_epoch
+        kept, last, final = result.kept_epoch, result.last_epoch, result.headline
         return {
             "device": self.trainer.device,
             "steps": result.steps,
             "loss": None if last is None else finite(last.loss),
-            "validation": {name: finite(score) for name, score in self._validation(kept).items()},
+            "validation": {n: finite(x) for n, x in self._validation(kept, final).items()},
+            **({} if final is None else _facts(final)),
             "baseline": {name: finite(found.score) for name, found in self.baseline.items()},
             "test": {name: finite(score) for name, score in self.test.items()},
             "stopped_early": result.stopped_early,
@@ -118,18 +137,24 @@ class TerminalRun:
             **({} if result.error is None else {"error": result.error.message}),
         }
 
-    def summary(self, result: RunResult, doctor_command: str) -> str:
-        """The figures, and then the verdict."""
+    def summary(self, result: RunResult, file: str, saved: Path | None) -> str:
+        """The figures, then the verdict, and the commands that it calls for."""
         verdict = result.verdict
         lines = [self._figures(result), *([verdict.message] if verdict else [])]
         if verdict is not None and (verdict.is_bad or result.error is not None):
-            lines.append(f"To look for the cause and try cures, run: {doctor_command}")
+            doctor = f"gradloom doctor {shlex.quote(file)}"
+            lines.append(f"To look for the cause and try cures, run: {doctor}")
+        if verdict is not None and verdict.offers_threshold:
+            model = "MODEL" if saved is None else shlex.quote(str(saved))
+            first = "train with --out MODEL and " * (saved is None)
+            command = f"gradloom evaluate {model} --recall 0.8 --out {model}"
+            lines.append(f"To choose a threshold for 80% recall, {first}run: {command}")
         return "\n".join(lines)
 
     def _figures(self, result: RunResult) -> str:
-        beside = [
-            f"Always answering {b.answer} scores {b.score:.4g}." for b in self.baseline.values()
-        ]
+        usual = self.baseline.get(self.trainer.headline or "")
+        by = f" by {self.trainer.headline}" * (len(self._metrics) > 1)
+        beside = [f"Always answering {usual.answer} scores {usual.score:.4g}{by}."] if usual else []
         tested = [f"Test {name}: {score:.4g}." for name, score in self.test.items()]
         return " ".join([self._ending(result), *beside, *tested])
 
@@ -141,18 +166,29 @@ class TerminalRun:
             return f"{trained}, diverged, and went back to the last good weights."
         kept, last = result.kept_epoch, result.last_epoch
         if kept is None or last is None or kept.epoch == last.epoch:
-            return f"{trained}{self._scores(last)}."
+            return f"{trained}{self._scores(last, result.headline)}."
         stop = f" and stopped early after epoch {last.epoch}" if result.stopped_early else ""
-        return f"{trained}{stop}. Kept the best epoch, {kept.epoch}{self._scores(kept)}."
+        scores = self._scores(kept, result.headline)
+        return f"{trained}{stop}. Kept the best epoch, {kept.epoch}{scores}."
 
-    def _validation(self, epoch: EpochReport | None) -> dict[str, float]:
-        metric = self.trainer.metric
-        if metric is None or epoch is None or epoch.validation_score is None:
+    @property
+    def _metrics(self) -> list[str]:
+        """The headline, and then the loss's own metric if that is another."""
+        return list(dict.fromkeys(filter(None, (self.trainer.headline, self.trainer.metric))))
+
+    def _validation(self, epoch: EpochReport | None, final: Headline | None) -> dict[str, float]:
+        if epoch is None:
             return {}
-        return {metric: epoch.validation_score}
+        headline = epoch.validation_headline if final is None else final.score
+        scores = {self.trainer.headline: headline, self.trainer.metric: epoch.validation_score}
+        return {name: score for name, score in scores.items() if name and score is not None}
 
-    def _scores(self, epoch: EpochReport | None) -> str:
+    def _scores(self, epoch: EpochReport | None, final: Headline | None = None) -> str:
         if epoch is None:
             return ""
-        scores = (f", validation {name} {x:.4g}" for name, x in self._validation(epoch).items())
-        return f": loss {epoch.loss:.4g}{''.join(scores)}"
+        text = f": loss {epoch.loss:.4g}"
+        for name, score in self._validation(epoch, final).items():
+            text += f", validation {name} {score:.4g}"
+            if final is not None and final.metric == name and final.interval is not None:
+                text += " (95% interval {:.3g} to {:.3g})".format(*final.interval)
+        return text

@@ -9,7 +9,7 @@ from gradloom.app.cli.progress import progress_view
 from gradloom.app.system.interrupts import received_signal
 from gradloom.core.base.errors import GradloomError
 from gradloom.core.document.document import Document
-from gradloom.core.document.runs import RunRecord, Trial, best_trial
+from gradloom.core.document.runs import RunRecord, Trial, best_trial, is_within_noise
 from gradloom.core.document.search_space import value_text
 from gradloom.core.edits.restoring import restore_run
 from gradloom.core.sweeps.events import next_sweep, record_event
@@ -70,6 +70,8 @@ class TerminalSweep:
             states = Counter(trial.state for _, trial in self._trials)
             counts = ", ".join(f"{count:,} {state}" for state, count in sorted(states.items()))
             results.print(plain(f"Trials: {counts}. The best:\n{self._line(best[1])}"))
+            if noise := self._on_noise(best[0]):
+                results.print(plain(noise))
         if self.error:
             messages.print(labelled("error", self.error))
 
@@ -87,6 +89,22 @@ class TerminalSweep:
         best = best_trial(run for run, _ in self._trials)
         return (best, best.trial) if best and best.trial else None
 
+    def _is_tied(self, run: RunRecord) -> bool | None:
+        """Whether a trial is within noise of the best. None for that one, and where unknown."""
+        best = self._best
+        return None if best is None or best[0].id == run.id else is_within_noise(run, best[0])
+
+    def _on_noise(self, best: RunRecord) -> str:
+        if (interval := _interval(best)) is None:
+            return ""
+        text = "Its 95% interval is {:.4g} to {:.4g}.".format(*interval)
+        ties = {trial.number: self._is_tied(run) for run, trial in self._trials}
+        if tied := [str(number) for number, is_tied in ties.items() if is_tied]:
+            trials = f"trial{'s' * (len(tied) > 1)} {', '.join(tied)}"
+            return f"{text} Within noise of it, and so perhaps as good: {trials}."
+        is_ahead = False in ties.values()
+        return text + " It leads the other complete trials by more than noise." * is_ahead
+
     def _params(self, trial: Trial) -> dict[str, object]:
         return {self._given_names.get(name, name): value for name, value in trial.values.items()}
 
@@ -97,6 +115,8 @@ class TerminalSweep:
             "state": trial.state,
             "score": trial.score,
             "metric": trial.metric,
+            "interval": _interval(run),
+            "within_noise": self._is_tied(run),
             "epochs": run.curves.epochs,
             "device": trial.device or None,
             **({"error": trial.error} if trial.state == "failed" else {}),
@@ -111,3 +131,10 @@ class TerminalSweep:
             return f"Trial {trial.number} ({settings}) failed. {trial.error}"
         pruned = "pruned at " * (trial.state == "pruned")
         return f"Trial {trial.number} ({settings}): {pruned}{trial.metric} {trial.score:.4g}"
+
+
+def _interval(run: RunRecord) -> list[float] | None:
+    headline, trial = run.headline, run.trial
+    if headline is None or trial is None or headline.metric != trial.metric:
+        return None
+    return None if headline.interval is None else list(headline.interval)

@@ -10,6 +10,7 @@ from PySide6.QtGui import QHideEvent
 from PySide6.QtWidgets import QFrame, QGridLayout, QLineEdit, QWidget
 
 from gradloom.app.session.workspace import Workspace
+from gradloom.app.training.metric_choice import METRIC_HELP, MetricChoice
 from gradloom.app.widgets.basics import clear, label, named
 from gradloom.app.widgets.forms.search_space_editor import VaryButton
 from gradloom.app.widgets.forms.setting_editors import SettingEditor, editor_for, refusal
@@ -44,7 +45,7 @@ _CLIP = Number("clip_norm", None, "Scales gradients down to this joint norm.", o
 _PATIENCE = Integer(
     "patience",
     None,
-    "Stops after so many epochs without a better\nloss, and keeps the best weights.",
+    "Stops after so many epochs without a better loss\nor chosen metric, and keeps the best epoch.",
     optional=True,
 )
 
@@ -101,6 +102,7 @@ class TrainingOptions(QFrame):
             self._rebuild(settings)
         for option, editor in self._editors:
             editor.show(option.read(settings))
+        self._metric.refresh()
 
     def _rebuild(self, settings: TrainingSettings) -> None:
         clear(self._grid)
@@ -114,15 +116,25 @@ class TrainingOptions(QFrame):
                 row += 1
                 self._add(option, row)
             row += 1
+        self._metric = MetricChoice(self._workspace, "option_metric")
+        self._metric.setFixedWidth(self._field_width)
+        self._grid.addWidget(label("Metric"), row, 0)
+        self._grid.addWidget(self._metric, row, 1)
+        self._grid.addWidget(label(METRIC_HELP, "muted"), row, 3)
+        row += 1
         self._refusal = named(label(role="refusal", wrap=True), "option_refusal", "Refusal")
         self._grid.addWidget(self._refusal, row, 0, 1, 4)
         self._refusal.hide()
+
+    @property
+    def _field_width(self) -> int:
+        return self.fontMetrics().horizontalAdvance("0") * 20
 
     def _add(self, option: _Option, row: int) -> None:
         setting = option.setting
         editor = editor_for(setting, partial(self._commit, option))
         widget = named(editor.widget, f"option_{setting.name}", _caption(setting), setting.help)
-        widget.setFixedWidth(self.fontMetrics().horizontalAdvance("0") * 15)
+        widget.setFixedWidth(self._field_width)
         if isinstance(widget, QLineEdit) and setting.optional:
             widget.setPlaceholderText("off")
         hyperparameter = Hyperparameter(None, option.hyperparameter_prefix + setting.name)

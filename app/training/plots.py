@@ -16,7 +16,8 @@ from gradloom.core.document.curves import Curves, Series
 from gradloom.core.document.runs import RunRecord
 from gradloom.core.tasks import ACCURACY, METRICS, metric_named
 
-_SCORE_HINT = "Accuracy on the training and validation rows appears here after each epoch."
+_SCORE_HINT = "The score on the training and validation rows appears here after each epoch."
+_NO_SCORE = "This loss has no accuracy. Wire the prediction to an Output, and feed a target."
 _MOST_TERMS = 12
 _NAME_CHARACTERS = 24
 
@@ -86,15 +87,15 @@ class TrainingPlots(QObject):
 
     def _draw_score(self) -> None:
         curves, runs = self._curves(), self._overlaid()
-        metric = shared_metric(runs) if runs else curves.metric
+        metric = shared_metric(runs) if runs else curves.leading_metric
         self.score.is_percentage = metric_named(metric).is_percentage
         if runs:
             self.score.show_lines(run_lines(runs, metric) if metric else [])
         else:
-            self.score.show_lines(_pair(curves, curves.score, curves.validation_score, metric))
+            self.score.show_lines(_pair(curves, *curves.scores_by(metric), metric))
         self.score.name_axes("Step", value_name(metric))
         lacks_metric = curves.step > 0 and curves.metric is None
-        self.score.hint.setText("This loss has no accuracy." if lacks_metric else _SCORE_HINT)
+        self.score.hint.setText(_NO_SCORE if lacks_metric else _SCORE_HINT)
         shown = METRICS.get(metric or "", ACCURACY)
         self.score_title_changed.emit(shown.plot_title or shown.title)
 
@@ -106,10 +107,10 @@ def _pair(
     curves: Curves, training: Series, validation: Series, metric: str | None = None
 ) -> list[Line]:
     first, second = theme().series[:2]
-    return [
-        _line(curves, "training", training, first, metric),
-        replace(_line(curves, "validation", validation, second, metric), is_dashed=True),
-    ]
+    held_out = replace(_line(curves, "validation", validation, second, metric), is_dashed=True)
+    if len(validation) and not len(training):  # a headline is followed on these rows alone
+        return [held_out]
+    return [_line(curves, "training", training, first, metric), held_out]
 
 
 def _terms(curves: Curves) -> list[Line]:

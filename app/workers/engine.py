@@ -41,6 +41,8 @@ class RunPlan:
     final_epoch: int
     data_stamp: str
     """Of the files that it trains on."""
+    followed: str | None
+    """The headline metric, if it is another."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +98,9 @@ class EngineWorker:
         steps = max(1, math.ceil(settings.epochs * trainer.steps_per_epoch / _FEWEST_FRAMES))
         self._steps_per_frame = None if is_single_step else steps
         self._snapshots = trainer.run(self._steps_per_frame or 1)
-        return RunPlan(trainer.device, trainer.metric, trainer.final_epoch, self._stamp)
+        return RunPlan(
+            trainer.device, trainer.metric, trainer.final_epoch, self._stamp, trainer.followed
+        )
 
     def advance(self) -> TrainingUpdate | None:
         """The next update, or None once the run has ended or failed: the window asks ahead."""

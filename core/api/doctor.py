@@ -1,6 +1,6 @@
 """The public `doctor` function, and its report."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from gradloom.core.analysis import Finding
@@ -54,10 +54,13 @@ def doctor(
     """Train candidate cures on copies for up to `seconds`, and report the fewest that work.
 
     The other arguments are those of `fit`. If the optimizer, the batch size and the epochs are all
-    left out, so are the rest, and the graph's own training settings count. `graph` is not changed.
+    left out, so are the rest but `metric`, and the graph's own training settings count. `graph` is
+    not changed.
     """
     document = document_of(graph)
     settings = own = document.training
+    if metric is not None:
+        settings = replace(own, metric=metric)
     if (optimizer, batch_size, epochs) != (None, None, None):
         settings = TrainingSettings(
             own.optimizer if optimizer is None else optimizer,

@@ -33,7 +33,7 @@ class Run:
 
     device: str
     metric: str | None
-    """What the epochs' scores are: "accuracy", "rmse", or None if the loss has no metric."""
+    """What the epochs' scores are: "accuracy", "rmse", or None if no target can be told."""
     losses: list[float] = field(default_factory=list, repr=False)
     """One for each step."""
     epochs: list[EpochReport] = field(default_factory=list, repr=False)
@@ -49,14 +49,18 @@ class Run:
     "too short", for the weights that the graph now holds."""
     summary: str = ""
     """The verdict in a sentence or two, with its figures."""
+    headline: str | None = None
+    """The metric to judge the run by: the chosen one, or the one that suits the task."""
+    _headline_score: float | None = field(default=None, repr=False)
 
     @property
     def validation(self) -> dict[str, float]:
-        """The kept weights' loss and metric on the held-out rows; empty if unknown."""
+        """The kept weights' loss, metric and headline on the held-out rows; empty if unknown."""
         if not self.epochs or self.has_diverged:
             return {}
         last = next((e for e in self.epochs if e.epoch == self.best_epoch), self.epochs[-1])
         figures = {"loss": last.validation_loss, self.metric or "": last.validation_score}
+        figures.setdefault(self.headline or "", self._headline_score)
         return {name: figure for name, figure in figures.items() if figure is not None}
 
 
@@ -112,6 +116,7 @@ def fit(
 
     `data` maps Input names to arrays with one row an example; an Input that it leaves out keeps
     its stored value. None takes the data source of a graph from a file, if it has one.
+    `metric` names the headline, such as "auc", which `patience` then goes by.
     `device="auto"` follows the graph's own choice. Diverging or Ctrl-C keeps the last
     good weights; any other failure changes nothing.
     """
@@ -141,6 +146,7 @@ def fit(
             losses += snapshot.losses.tolist()
             reports += snapshot.epochs
         result = trainer.result()
+        final = None if trainer.headline == trainer.metric else trainer.final_score()
     except KeyboardInterrupt:
         document.adopt(trainer.learned())
         raise
@@ -162,6 +168,8 @@ def fit(
         result.has_diverged,
         result.verdict.kind,
         result.verdict.message,
+        trainer.headline,
+        None if final is None else final.score,
     )
 
 

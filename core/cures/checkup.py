@@ -80,6 +80,7 @@ def check_up(document: Document, data: Data) -> CheckUp:
         schedule=None,
         warmup_steps=0,
         patience=None,
+        metric=None,
         epochs=_OVERFIT_STEPS,
     )
     sample = _rows(arrays, settings.batch_size * _SWEEP_STEPS)

@@ -212,7 +212,7 @@ class Conclusion:
             curve = Series().extended([0, self._epochs], [now.figure] * 2)
         else:
             curve = Series(report.curve.steps, np.append(report.curve.values[:-1], now.figure))
-        return replace(report, curve=curve)
+        return replace(report, curve=curve, headline=now.headline)
 
     def _gain(self, plan: Plan) -> float:
         trial = self.search.as_it_is
@@ -246,6 +246,12 @@ class Conclusion:
             )
             change = f"is {new}" if old is None else f"goes from {old} to {new}"
             sentences.append(f"With {edits}, the {name} {change}." if new is not None else "")
+            if before.headline and after.headline and before.headline[0] == after.headline[0]:
+                leading = metric_named(after.headline[0])
+                old, new = (
+                    leading.text(h[1], amount_text) for h in (before.headline, after.headline)
+                )
+                sentences.append(f"Its {leading.label} goes from {old} to {new}.")
             if any(not t.recipe.unfixed.isdisjoint(FLATTERING) for t in self.search.trials):
                 sentences.append("The earlier score was not an honest one.")
             if any(e.cause.code in _WEIGHTED for e in plan.trial.variant.edits):

@@ -22,6 +22,8 @@ class TrialReport:
     """Its score so far, by epochs, which may be fractions."""
     state: Literal["running", "done", "failed"]
     """It has failed if it gave NaN or infinity."""
+    headline: tuple[str, float] | None = None
+    """The headline metric's name and last value, if it is not that of the loss."""
 
     @property
     def score(self) -> float | None:
@@ -86,7 +88,9 @@ class DoctorReport:
     """The most suspect first."""
 
     def scores(self, trial: TrialReport | None) -> dict[str, float]:
-        return {} if trial is None or trial.score is None else {self.metric: trial.score}
+        if trial is None or trial.score is None:
+            return {}
+        return {self.metric: trial.score} | dict([trial.headline] if trial.headline else [])
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -27,6 +27,8 @@ class Score(NamedTuple):
     standard_error: float
     loss: float
     beats_guessing: bool
+    headline: tuple[str, float] | None = None
+    """The headline metric's name and value, if it is not that of the loss."""
 
     def given_signal(self) -> "Score":
         """The score where the data is known to be learnable, so that it takes less proof."""
@@ -66,13 +68,14 @@ class Scorer:
             self.first, self.part = found, "validation" if held_out else "training"
             self.taught = trainer.assess("training", most_rows)
         figure, skill, error = self._on_scale(found)
+        headline = found.headline and (found.headline.metric.name, found.headline.estimate.value)
         if held_out is None:  # nothing is sampled: these rows are all that there is to learn
-            return Score(figure, skill, 0.0, found.loss, skill > 0)
+            return Score(figure, skill, 0.0, found.loss, skill > 0, headline)
         beats_guessing = max(found.skill, skill) > _BEYOND_LUCK * error
         if len(found.rows) < _FEW_ROWS and (seen := trainer.assess("training", most_rows)):
             # The training rows steady the figure, as far as the few held-out ones bear them out.
             skill = (skill + min(self._on_scale(seen)[1], skill + 2 * error)) / 2
-        return Score(figure, skill, error, found.loss, beats_guessing)
+        return Score(figure, skill, error, found.loss, beats_guessing, headline)
 
     def _on_scale(self, found: Assessment) -> tuple[float, float, float]:
         """The figure, the skill and its standard error."""

@@ -84,7 +84,7 @@ class LabelCheck:
         """Add the held-out rows' mean predictions to `found`, unless time runs out."""
         if time.monotonic() > deadline:
             return
-        trainer = self._variant.trainer(split, epochs=ENDLESS, patience=None)
+        trainer = self._variant.trainer(split, epochs=ENDLESS, patience=None, metric=None)
         looks: list[Array] = []
         for share in _LOOKS:
             while (left := round(share * steps) - trainer.progress.step) > 0:

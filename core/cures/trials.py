@@ -138,7 +138,10 @@ class Trial:
         curve = Series().extended(np.array(shown), [self.at(reached).figure for reached in shown])
         has_failed = self.state == "failed" and epochs > self.reached
         state = "done" if self.state == "failed" and not has_failed else self.state
-        return TrialReport(self.number, tuple(dict.fromkeys(self.labels)), curve, state)
+        labels = tuple(dict.fromkeys(self.labels))
+        return TrialReport(
+            self.number, labels, curve, state, self.at(max(shown, default=0)).headline
+        )
 
     def _train(self, epochs: float, deadline: float) -> Iterator[None]:
         trainer = self._trainer or self._start()

@@ -15,7 +15,14 @@ _SAVED_COLUMNS = 1024
 _MOST_MARKS = 500
 LONGEST_MARK = 200
 
-BY_EPOCH = ("loss", "validation_loss", "score", "validation_score")
+BY_EPOCH = (
+    "loss",
+    "validation_loss",
+    "score",
+    "validation_score",
+    "headline",
+    "validation_headline",
+)
 SAVED_SERIES = ("epoch", *BY_EPOCH, "batch_loss")
 
 
@@ -113,6 +120,20 @@ class Curves:
     """Where there are several losses, each one's share of `loss`, by node name."""
     kept_step: int | None = None
     """The earlier step whose weights training went back to, with patience or on diverging."""
+    headline_metric: str | None = None
+    """The metric that the run leads with, if it is not that of the scores."""
+    headline: Series = field(default_factory=Series)
+    validation_headline: Series = field(default_factory=Series)
+
+    @property
+    def leading_metric(self) -> str | None:
+        return self.headline_metric or self.metric
+
+    def scores_by(self, metric: str | None) -> tuple[Series, Series]:
+        """A metric's series on training and on validation rows, which may be empty."""
+        if metric is not None and metric == self.headline_metric:
+            return self.headline, self.validation_headline
+        return (self.score, self.validation_score) if metric == self.metric else (Series(),) * 2
 
     @property
     def epochs(self) -> int:
@@ -148,7 +169,8 @@ class Curves:
         return replace(self, gradient_norms={}, update_ratios={}, loss_terms=terms, **series)
 
     def _outline(self) -> tuple[object, ...]:
-        return self.metric, self.step, self.marks, self.kept_step, list(self.loss_terms)
+        metrics = self.metric, self.headline_metric
+        return metrics, self.step, self.marks, self.kept_step, list(self.loss_terms)
 
     def _saved(self) -> list[Series]:
         return [*(getattr(self, name) for name in SAVED_SERIES), *self.loss_terms.values()]

@@ -2,12 +2,13 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from gradloom.core.base.errors import GraphError
 from gradloom.core.document.curves import Curves
+from gradloom.core.document.headline import Headline
 from gradloom.core.document.model import Model
 from gradloom.core.document.sources import FileData
 from gradloom.core.document.weights import WeightStore
@@ -18,7 +19,14 @@ Outcome = Literal["finished", "stopped early", "halted", "unfinished"]
 """Patience stops a run early, and a failing step halts it."""
 TrialState = Literal["complete", "pruned", "failed", "running"]
 
-_HEADLINES = ("validation_score", "validation_loss", "score", "loss")
+_HEADLINES = (
+    "validation_headline",
+    "validation_score",
+    "validation_loss",
+    "headline",
+    "score",
+    "loss",
+)
 """The figures by which runs are ranked, the most telling first."""
 
 
@@ -31,6 +39,9 @@ class Metrics:
     validation_loss: float | None = None
     score: float | None = None
     validation_score: float | None = None
+    headline: float | None = None
+    validation_headline: float | None = None
+    """These two are by the curves' `headline_metric`."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +85,8 @@ class RunRecord:
     """Whether the setup changed on the way. `setup` is the last."""
     is_pinned: bool = False
     trial: Trial | None = None
+    headline: Headline | None = None
+    """The final score with its interval. A run that was cut short has none."""
 
     def __post_init__(self) -> None:
         if not self.name.strip() or not self.name.isprintable():
@@ -123,14 +136,44 @@ def contests(runs: Iterable[RunRecord]) -> list[list[RunRecord]]:
         names = (name for name in _HEADLINES if getattr(run.figures, name) is not None)
         if run.trial is not None or (name := next(names, None)) is None:
             continue
-        metric = run.curves.metric if name.endswith("score") else None
-        source = run.setup.data_source
-        data: object = source
-        if isinstance(source, FileData):
-            data = source.origin.name, *source.named("target")
+        metrics = {"score": run.curves.metric, "headline": run.curves.headline_metric}
+        metric = metrics.get(name.removeprefix("validation_"))
         rank = metric_named(metric).rank(getattr(run.figures, name))
-        groups.setdefault((name, metric, data), []).append((rank, run.id, run))
+        groups.setdefault((name, metric, _data_of(run)), []).append((rank, run.id, run))
     return [[run for _, _, run in sorted(group)] for group in groups.values()]
+
+
+def is_within_noise(run: RunRecord, other: RunRecord) -> bool | None:
+    """Whether the choice of validation rows could account for the difference between two runs.
+
+    None if they are not ranked by the same score on the same data, or lack its interval.
+    """
+    if run.headline is None or other.headline is None or _data_of(run) != _data_of(other):
+        return None
+    if any(r.trial and r.headline and r.trial.metric != r.headline.metric for r in (run, other)):
+        return None
+    return run.headline.is_within_noise_of(other.headline)
+
+
+def tied_with_best(runs: Sequence[RunRecord]) -> dict[int, RunRecord]:
+    """By the id of each run that is within noise of the best of its contest or sweep, that best."""
+    sweeps: dict[int, list[RunRecord]] = {}
+    for run in runs:
+        if run.trial is not None:
+            sweeps.setdefault(run.trial.sweep, []).append(run)
+    groups = [(group[0], group) for group in contests(runs)]
+    groups += [(best, group) for group in sweeps.values() if (best := best_trial(group))]
+    return {
+        run.id: best
+        for best, group in groups
+        for run in group
+        if run is not best and is_within_noise(run, best)
+    }
+
+
+def _data_of(run: RunRecord) -> object:
+    source = run.setup.data_source
+    return (source.origin.name, *source.named("target")) if isinstance(source, FileData) else source
 
 
 class RunTable(JournalTable[int, RunRecord]):

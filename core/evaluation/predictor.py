@@ -11,6 +11,7 @@ from gradloom.core.base.errors import GraphError
 from gradloom.core.base.limits import require_memory
 from gradloom.core.data.readers.progress import reporter
 from gradloom.core.document.document import Document
+from gradloom.core.evaluation.hand_built import hand_built
 from gradloom.core.evaluation.readout import Readout, readout
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
@@ -41,9 +42,12 @@ class Predictor:
         """`inference` is the document's `output_inference`, if one has been kept."""
         self._document = document
         self._graph = graph = document.graph
-        self._output = output = _output_of(graph)
-        self._inference = inference or output_inference(
-            document, device or document.training.device
+        output, by_hand = _output_of(graph), hand_built(graph)
+        if by_hand and output.type != "Output":  # what enters such a loss is no prediction
+            output, inference = by_hand.prediction, None
+        self._output = output
+        self._inference = inference or Inference(
+            document, [((output.id,), "")], device or document.training.device
         )
         self.needed = self._inference.needed
         maker = output
@@ -52,13 +56,15 @@ class Predictor:
         scored, fitted = scored_loss(graph), document.preprocessing
         self._loss = scored[0] if scored else None
         self._classes = len(fitted.labels) if fitted else 0
-        self._is_fitted_as_number = (
-            scored is not None and not METRICS[scored[1].name].scores_classes
-        )
+        if scored is not None:
+            self._is_fitted_as_number = not METRICS[scored[1].name].scores_classes
+        else:
+            self._is_fitted_as_number = by_hand is not None and by_hand.is_fitted_as_number
         if fitted is not None:
             self.is_classifier = TASKS[fitted.task].predicts_classes
         else:
             has_classes = maker.type == "Softmax" or document.threshold is not None
+            has_classes |= by_hand is not None and by_hand.has_classes
             self.is_classifier = not self._is_fitted_as_number if scored else has_classes
         self.has_known_task = fitted is not None or bool(graph.losses())
 

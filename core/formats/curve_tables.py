@@ -13,9 +13,9 @@ def epoch_table(runs: Sequence[RunRecord]) -> dict[str, list[object]]:
     """A row for each epoch of each run. A metric's and a loss term's columns bear its name."""
     rows: list[dict[str, object]] = []
     for run in runs:
-        curves = run.curves
+        curves, headline = run.curves, run.curves.headline_metric or "headline"
         figures = {
-            name.replace("score", curves.metric or "score"): series
+            name.replace("score", curves.metric or "score").replace("headline", headline): series
             for name in BY_EPOCH
             if len(series := getattr(curves, name))
         }

@@ -7,6 +7,7 @@ from typing import Any
 from gradloom.core.data import Dataset
 from gradloom.core.document.curves import Curves
 from gradloom.core.document.document import Document
+from gradloom.core.document.headline import Headline
 from gradloom.core.document.runs import Metrics, Outcome
 from gradloom.core.document.search_space import Hyperparameter
 from gradloom.core.document.state import Checkpoint
@@ -21,6 +22,8 @@ class SweepSetup:
     device: str
     checkpoint_epochs: int
     """A trial may be pruned after each multiple of this."""
+    metric: str | None = None
+    """What trials are ranked by: a metric's name, "loss", or with None each trial's headline."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ class TrialReport:
     outcome: Outcome | None = None
     learned: Checkpoint | None = None
     error: str = ""
+    headline: Headline | None = None
 
 
 @dataclass(frozen=True)

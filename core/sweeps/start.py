@@ -8,9 +8,11 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from gradloom.core.base.errors import GradloomError
 from gradloom.core.base.windows import Windows, blocks_of
 from gradloom.core.data import Dataset
 from gradloom.core.data.encoding import TARGET, as_encoders
+from gradloom.core.data.splits.sampling import random_split
 from gradloom.core.document.document import Document
 from gradloom.core.document.hyperparameters import (
     hyperparameter_name,
@@ -22,7 +24,12 @@ from gradloom.core.document.search_space import Hyperparameter, distribution_tex
 from gradloom.core.document.state import Progress, TrainingSettings
 from gradloom.core.formats.graph_file.entries import NodeEntry, SetupEntry, SubgraphEntry
 from gradloom.core.formats.graph_file.to_file import to_file
+from gradloom.core.lowering.input_binding import fit_rows
 from gradloom.core.nodes.settings import Number
+from gradloom.core.training.headline import HeadlineChoice, has_class_target
+from gradloom.core.training.steps.answer_tables import comparison
+from gradloom.core.training.steps.plans import Feeds, StepPlans
+from gradloom.core.training.steps.program import scored_loss
 
 _ALWAYS_SPELLED = 10
 """So many training settings are in every digest. Later ones count only if they are set."""
@@ -52,6 +59,26 @@ def data_owner(document: Document) -> Document:
     """The document to load the trials' data for. Weights that stay need their preprocessing."""
     start = starting_point(document)
     return document if start.values else start
+
+
+def sweep_metric(document: Document, dataset: Dataset | None) -> str:
+    """The name of the metric that trials are ranked by, or "loss" if the graph has none."""
+    graph, chosen = document.graph, document.training.metric
+    scored = scored_loss(graph)
+    try:
+        arrays = fit_rows(graph, dataset.arrays(graph)) if dataset else {}
+        own: str | None
+        if scored:
+            own, compared = scored[1].name, comparison(graph, arrays)
+        else:
+            size = min(document.training.batch_size, len(dataset.features)) if dataset else 1
+            feeds = Feeds.of(document, arrays, size, 1, has_classes=has_class_target(dataset))
+            plans = StepPlans(graph, feeds)
+            own, compared = plans.first.metric, plans.comparison
+    except GradloomError:  # each trial meets the same, unless its values mend it
+        return chosen or (scored[1].name if scored else "loss")
+    split = dataset.split if dataset else random_split(1, TrainingSettings(validation=0.0))
+    return HeadlineChoice(graph, compared, own, arrays, dataset).headline(chosen, split) or "loss"
 
 
 def fingerprint(document: Document, dataset: Dataset | None, prune: bool) -> dict[str, str]:

@@ -15,12 +15,14 @@ from gradloom.core.document.runs import Trial
 from gradloom.core.document.search_space import CategoricalDistribution, Distribution, value_text
 from gradloom.core.sweeps.archive import StudyFolder
 from gradloom.core.sweeps.space import Point, SearchSpace
+from gradloom.core.tasks import metric_named
 
 OPENING_TRIALS = 10
 """These are drawn at random and never pruned, so they do not depend on which ends first."""
 
 _NAME = "gradloom"
 _NUMBER = "gradloom_number"
+_METRIC = "gradloom_metric"
 
 
 class _NoLock:
@@ -43,7 +45,7 @@ class OptunaStudy:
     """
 
     def __init__(
-        self, space: SearchSpace, maximize: bool, seed: int, archive: StudyFolder | None
+        self, space: SearchSpace, metric: str, seed: int, archive: StudyFolder | None
     ) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._space, self._seed = space, seed
@@ -51,6 +53,7 @@ class OptunaStudy:
         if archive is not None:
             lock: Any = _NoLock()
             storage = JournalStorage(JournalFileBackend(str(archive.journal), lock))
+        maximize = metric_named(metric).higher_is_better
         self._study = optuna.create_study(
             storage=storage,
             study_name=_NAME,
@@ -58,6 +61,13 @@ class OptunaStudy:
             pruner=optuna.pruners.MedianPruner(n_startup_trials=3, n_min_trials=3),
             load_if_exists=True,
         )
+        is_new = (
+            not self._study.get_trials(deepcopy=False) and _METRIC not in self._study.user_attrs
+        )
+        if is_new and maximize == (self._study.direction is optuna.study.StudyDirection.MAXIMIZE):
+            self._study.set_user_attr(_METRIC, metric)
+        self.metric: str | None = self._study.user_attrs.get(_METRIC)
+        """The one that the study began with, if it says."""
         self.points: dict[int, Point] = {}
         self.open: dict[int, optuna.Trial] = {}
         """The trials whose end it has not been told."""

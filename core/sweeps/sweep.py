@@ -20,8 +20,7 @@ from gradloom.core.sweeps.events import TrialEvent
 from gradloom.core.sweeps.messages import SweepSetup, TrialReport, TrialSpec
 from gradloom.core.sweeps.pools import LocalPool, RayPool, TrialPool
 from gradloom.core.sweeps.space import SearchSpace
-from gradloom.core.sweeps.start import fingerprint, starting_point
-from gradloom.core.tasks import metric_named
+from gradloom.core.sweeps.start import fingerprint, starting_point, sweep_metric
 from gradloom.core.training.steps.program import scored_loss
 
 _CALL_SECONDS = 0.1
@@ -61,8 +60,7 @@ class Sweep:
         """Fewer than were asked for, if there are no more different ones."""
         workers = None if workers is None else whole_number("workers", workers, 1)
         seed = document.training.seed if seed is None else seed
-        scored = scored_loss(document.graph)
-        self.metric: str = scored[1].name if scored else "loss"
+        self.metric = sweep_metric(document, dataset)
         self._shared = SweepSetup(
             starting_point(document),
             dataset,
@@ -82,9 +80,11 @@ class Sweep:
             if self._archive:
                 stack.callback(self._archive.close)
             with self._archive.reading() if self._archive else nullcontext():
-                self._study = OptunaStudy(
-                    self._space, metric_named(self.metric).higher_is_better, seed, self._archive
-                )
+                self._study = OptunaStudy(self._space, self.metric, seed, self._archive)
+                # A study that names no metric has ranked its trials by that of the loss node.
+                scored = scored_loss(document.graph)
+                self.metric = self._study.metric or (scored[1].name if scored else "loss")
+                self._shared = replace(self._shared, metric=self.metric)
                 self._resume()
             self._cut_off = [n for n in sorted(self._study.open) if n <= self.total]
             self.total = max(self.total, len(self.ended) + len(self._cut_off))
@@ -193,7 +193,11 @@ class Sweep:
 
     def _end(self, run: RunRecord, state: TrialState, report: TrialReport) -> None:
         number = report.number
-        run = replace(_scored(run, state, report), outcome=report.outcome or "stopped early")
+        run = replace(
+            _scored(run, state, report),
+            outcome=report.outcome or "stopped early",
+            headline=report.headline,
+        )
         if best_trial([run, self.best or run]) is run:
             run = replace(run, setup=self._setup(number, report.learned))
         if self._archive:

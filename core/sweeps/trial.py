@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from gradloom.core.base import processes
 from gradloom.core.base.errors import DeviceError, GradloomError
+from gradloom.core.document.curves import BY_EPOCH
 from gradloom.core.document.hyperparameters import apply_values
 from gradloom.core.document.runs import Metrics
 from gradloom.core.engine.devices import GpuWantedError, gpu_withheld
@@ -79,39 +80,43 @@ def _train(
     document = shared.start.without_history()
     apply_values(document, trial.values)
     settings = replace(document.training, device=shared.device)
-    trainer = Trainer(document, shared.dataset or {}, settings, record=True, judged=False)
+    is_by_loss = shared.metric == "loss"
+    headline = None if is_by_loss else shared.metric
+    data = shared.dataset or {}
+    trainer = Trainer(document, data, settings, record=True, judged=False, headline=headline)
     # Stopping right at each checkpoint keeps a pruned trial's record free of timing.
     stride, due = shared.checkpoint_epochs * trainer.steps_per_epoch, -math.inf
     for snapshot in trainer.run(stride):
         is_checkpoint = not snapshot.progress.step % stride and not trainer.finished
         if is_checkpoint or time.monotonic() >= due:
-            report = _report(trial, trainer, trainer.last_epoch)
+            report = _report(trial, trainer, trainer.last_epoch, is_by_loss)
             if not tell(replace(report, is_checkpoint=is_checkpoint)):
                 return replace(report, outcome="unfinished")
             due = time.monotonic() + _SECONDS_BETWEEN_REPORTS
     result = trainer.result()
-    report = _report(trial, trainer, result.best_epoch or result.last_epoch)
+    report = _report(trial, trainer, result.best_epoch or result.last_epoch, is_by_loss)
     if result.halt is not None:
         return _failed(report, result.halt.message)
     if report.score is None or report.figures.loss is None:
         return _failed(report, "It diverged: its score is not finite. Try a lower learning rate.")
     if result.has_diverged:
         return _failed(report, "It diverged: its loss grew far above its lowest. Try a lower rate.")
-    return replace(report, outcome=result.outcome, learned=trainer.learned())
+    return replace(
+        report, outcome=result.outcome, learned=trainer.learned(), headline=result.headline
+    )
 
 
-def _report(trial: TrialSpec, trainer: Trainer, epoch: EpochReport | None) -> TrialReport:
+def _report(
+    trial: TrialSpec, trainer: Trainer, epoch: EpochReport | None, is_by_loss: bool
+) -> TrialReport:
     report = TrialReport(trial.number, trainer.device, trainer.curves.compact())
     if epoch is None:
         return report
-    measured = epoch.loss, epoch.validation_loss, epoch.score, epoch.validation_score
-    figures = Metrics(epoch.epoch, *map(_finite, measured))
-    if epoch.validation_loss is None:
-        loss, score = figures.loss, figures.score
-    else:
-        loss, score = figures.validation_loss, figures.validation_score
-    is_scored = trainer.metric is not None and loss is not None
-    return replace(report, figures=figures, score=score if is_scored else loss)
+    figures = Metrics(epoch.epoch, **{name: _finite(getattr(epoch, name)) for name in BY_EPOCH})
+    score = figures.loss if epoch.validation_loss is None else figures.validation_loss
+    if not is_by_loss and trainer.headline is not None and score is not None:
+        score = _finite(epoch.leading_score(is_followed=trainer.followed is not None))
+    return replace(report, figures=figures, score=score)
 
 
 def _failed(report: TrialReport, error: str) -> TrialReport:

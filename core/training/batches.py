@@ -60,8 +60,8 @@ class Batches:
             rows += len(self.training_rows)
         return self._indices(parts[0] if len(parts) == 1 else np.concatenate(parts), max_steps)
 
-    def validation(self, max_steps: int) -> Iterator[BatchIndices]:
-        remaining = self.validation_rows
+    def validation(self, max_steps: int, start: int = 0) -> Iterator[BatchIndices]:
+        remaining = self.validation_rows[start:]
         while len(remaining):
             indices = self._indices(remaining, max_steps)
             yield indices

@@ -7,6 +7,7 @@ import numpy as np
 
 from gradloom.core.document.curves import BY_EPOCH, Curves, Series
 from gradloom.core.document.document import Document
+from gradloom.core.document.headline import Headline
 from gradloom.core.document.runs import Metrics, Outcome, RunRecord
 from gradloom.core.document.state import Progress, TrainingSettings
 from gradloom.core.edits.differences import differences
@@ -24,8 +25,17 @@ _EMPTY = Series()
 class Recording:
     """One run's curves, which carry on from the document's and may span several trainers."""
 
-    def __init__(self, document: Document, settings: TrainingSettings, metric: str | None) -> None:
-        self.settings, self.metric = settings, metric
+    def __init__(
+        self,
+        document: Document,
+        settings: TrainingSettings,
+        metric: str | None,
+        followed: str | None,
+    ) -> None:
+        """`metric` is that of the epochs' scores, and `followed` that of their headlines."""
+        self.settings, self.metric, self.followed = settings, metric, followed
+        self.final: Headline | None = None
+        """The final score, once the run has one."""
         self.curves = document.curves
         self.run_id: int | None = None
         """Known once it has been kept."""
@@ -34,11 +44,11 @@ class Recording:
         earlier = (
             run for run in reversed(document.runs.by_age()) if run.curves.is_like(self.curves)
         )
-        self._followed = next((run.setup.without_history(tensors=False) for run in earlier), None)
+        self._setup = next((run.setup.without_history(tensors=False) for run in earlier), None)
 
     def follow(self, setup: Document) -> None:
         """Note the setup that training goes on with. A change is marked on the curves."""
-        before, self._followed = self._followed, setup.without_history(tensors=False)
+        before, self._setup = self._setup, setup.without_history(tensors=False)
         if before is None or not self.curves.step:
             return
         changes = [
@@ -52,7 +62,7 @@ class Recording:
             self.curves = self.curves.marked(", ".join(changes))
 
     def add(self, snapshot: Snapshot, layers: Layers | None = None) -> None:
-        self.curves = _extended(self.curves, snapshot, layers or {}, self.metric)
+        self.curves = _extended(self.curves, snapshot, layers or {}, self.metric, self.followed)
         self._trainer_progress = snapshot.progress
 
     def keep(self, document: Document, outcome: Outcome, trained: Document | None = None) -> None:
@@ -100,6 +110,7 @@ class Recording:
                 # A run that fell back on its start has earned none.
                 figures=_figures(self.curves, step) if step > self._first_step else Metrics(),
                 outcome=outcome,
+                headline=self.final,
                 is_edited=run.is_edited or bool(differences(run.setup, setup)),
             )
         )
@@ -116,7 +127,11 @@ def _figures(curves: Curves, step: int) -> Metrics:
     return Metrics(round(float(curves.epochs_at(end))), **values)
 
 
-def _extended(curves: Curves, snapshot: Snapshot, layers: Layers, metric: str | None) -> Curves:
+def _extended(
+    curves: Curves, snapshot: Snapshot, layers: Layers, metric: str | None, followed: str | None
+) -> Curves:
+    if followed != curves.headline_metric:
+        curves = replace(curves, headline=Series(), validation_headline=Series())
     if metric != curves.metric:
         curves = replace(curves, metric=metric, score=Series(), validation_score=Series())
     progress, epochs = snapshot.progress, snapshot.epochs
@@ -148,6 +163,7 @@ def _extended(curves: Curves, snapshot: Snapshot, layers: Layers, metric: str | 
         ),
         loss_terms=terms if epochs else curves.loss_terms,
         marks=curves.marks,
+        headline_metric=followed,
         kept_step=curves.kept_step if step == curves.step else None,
         gradient_norms=norms or curves.gradient_norms,
         update_ratios=ratios or curves.update_ratios,

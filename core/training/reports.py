@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from gradloom.core.analysis import Finding
 from gradloom.core.base.dtypes import Array
+from gradloom.core.document.headline import Headline
 from gradloom.core.document.runs import Outcome
 from gradloom.core.document.state import Progress
 from gradloom.core.graph.keys import LeafKey, Path
@@ -22,11 +23,21 @@ class EpochReport:
     loss: float
     """The mean over the epoch's rows."""
     score: float | None
-    """The metric over the epoch's rows, if the first loss has one."""
+    """The metric over the epoch's rows, if the loss has one or shows what it compares."""
     validation_loss: float | None
     validation_score: float | None
     loss_terms: Mapping[str, float] = field(default_factory=dict, hash=False)
     """Where the graph has several losses, each one's share of `loss`, by node name."""
+    headline: float | None = None
+    """The headline metric on a sample of the training rows, if none are held out."""
+    validation_headline: float | None = None
+    """These two are set only where the run follows another metric than that of `score`."""
+
+    def leading_score(self, is_followed: bool) -> float | None:
+        """The followed headline or else the score, on the validation rows if they have a loss."""
+        if self.validation_loss is None:
+            return self.headline if is_followed else self.score
+        return self.validation_headline if is_followed else self.validation_score
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +97,8 @@ class RunResult:
     """How the loss grew, if that is why a finished run has gone back."""
     verdict: Verdict | None = None
     """None while the run is unfinished, and if the trainer is not to judge it."""
+    headline: Headline | None = None
+    """The final score of a run that is recorded or watched, or that has been asked for it."""
 
     @property
     def kept_epoch(self) -> EpochReport | None:

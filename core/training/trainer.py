@@ -29,11 +29,13 @@ from gradloom.core.data.splits.partition import Partition
 from gradloom.core.data.splits.sampling import Split, random_split
 from gradloom.core.document.curves import Curves
 from gradloom.core.document.document import Document
+from gradloom.core.document.headline import Headline
 from gradloom.core.document.runs import Outcome
 from gradloom.core.document.state import Checkpoint, Progress, TrainingSettings
 from gradloom.core.document.value_ranges import Ranges
 from gradloom.core.engine.plan.faults import FaultKind, KernelFaultError
 from gradloom.core.lowering.input_binding import fit_rows
+from gradloom.core.tasks import ACCURACY, METRICS
 from gradloom.core.training.batches import Batches, BatchIndices
 from gradloom.core.training.data_facts import DataFacts, facts_of
 from gradloom.core.training.diagnosis.assessment import Assessment, Assessor, Part
@@ -42,13 +44,14 @@ from gradloom.core.training.diagnosis.divergence import DivergenceGuard
 from gradloom.core.training.diagnosis.health import Health
 from gradloom.core.training.diagnosis.judge import Judge, Judgement, too_short
 from gradloom.core.training.diagnosis.trend import LossTrend
+from gradloom.core.training.headline import HeadlineChoice, has_class_target
 from gradloom.core.training.inference.input_ranges import trained_ranges
 from gradloom.core.training.means import Means
 from gradloom.core.training.monitor import Monitor
 from gradloom.core.training.recording import Recording
 from gradloom.core.training.reports import EpochReport, RunResult, Snapshot
+from gradloom.core.training.scoring import Scorer
 from gradloom.core.training.steps.probes import Watch
-from gradloom.core.training.steps.program import scored_loss
 from gradloom.core.training.steps.rewind import NonFiniteError
 from gradloom.core.training.steps.stepper import Logs, Stepper
 from gradloom.core.training.steps.updates import resumed_progress
@@ -65,8 +68,7 @@ _BATCHES_TO_PREPARE = 4
 class _Best(NamedTuple):
     """The best epoch so far, for early stopping."""
 
-    rank: tuple[int, float]
-    """An epoch with a validation loss ranks by that, and before any that has only its own."""
+    rank: tuple[float, ...]
     report: EpochReport
     learned: Checkpoint
 
@@ -80,7 +82,8 @@ class Trainer:
 
     `watch` adds the statistics that the window shows. `record` gathers the curves, which
     `conclude` and `checkpoint` then store as a run. Without `judged`, it ends with no verdict and
-    none of the findings that come with one. A `split` takes the place of the data's own.
+    none of the findings that come with one. A `split` takes the place of the data's own, and a
+    `headline` that of the metric that suits the task.
     """
 
     @collection_paused()
@@ -93,6 +96,7 @@ class Trainer:
         record: bool = False,
         judged: bool = True,
         split: Split | None = None,
+        headline: str | None = None,
     ) -> None:
         dataset = data if isinstance(data, Dataset) else None
         arrays = data.arrays(document.graph) if isinstance(data, Dataset) else data
@@ -122,7 +126,6 @@ class Trainer:
         self._batches = Batches(split, settings)
         self._preprocessing = dataset.preprocessing if dataset else None
         self.steps_per_epoch = self._batches.steps_per_epoch
-        self._spans_epochs = self._batches.spans_epochs and settings.patience is None
         # It does not follow the epochs, so that a longer run can use a shorter one's plans.
         batch_size = self._batches.batch_size
         self._capacity = min(math.ceil(_MOST_ROWS_A_RUN / batch_size), _MOST_STEPS_A_RUN)
@@ -137,9 +140,19 @@ class Trainer:
             dataset.units(document.graph) if dataset else None,
             len(split.validation) >= _BATCHES_TO_PREPARE * batch_size,
             Watch.DISPLAY if watch else Watch.HEALTH,
+            has_class_target(dataset),
         )
-        scored = scored_loss(document.graph)
-        self.metric: str | None = scored[1].name if scored else None
+        self.metric = self._stepper.metric
+        """That of the epochs' scores: accuracy or RMSE."""
+        self._choice = HeadlineChoice(
+            self._document.graph, self._stepper.comparison, self.metric, arrays, dataset
+        )
+        self.headline = headline or self._choice.headline(settings.metric, split)
+        """The metric that the run leads with."""
+        self._chosen, self._is_shown = settings.metric, record or watch
+        is_wanted = self._is_shown or (self._chosen and (judged or settings.patience))
+        self.followed = self.headline if is_wanted and self.headline != self.metric else None
+        """The headline, if each epoch is scored by it as well. That takes some time."""
         self.progress = resumed_progress(document, settings.optimizer)
         if self.progress.position >= len(self._batches.training_rows):  # the data has shrunk
             self.progress = replace(self.progress, position=0)
@@ -165,10 +178,25 @@ class Trainer:
         )
         self._steps_before = max(document.progress.step, document.curves.step)
         self._fixes: dict[str, Fix | None] = {}
-        self._recording = Recording(document, settings, self.metric) if record else None
+        self._recording = (
+            Recording(document, settings, self.metric, self.followed) if record else None
+        )
         self._guard = DivergenceGuard(self._document, self._stepper, self._batches, self._trend)
         self._assessor = Assessor(self._document, self._stepper, self._batches, arrays, dataset)
-        self._owes_verdict = judged
+        has_threshold = document.threshold is not None
+        self._scorer = Scorer(
+            self._assessor,
+            self._validator,
+            self._batches,
+            self.metric,
+            self.followed,
+            has_threshold,
+        )
+        is_unobserved = settings.patience is None and not self._scorer.reads_answers
+        self._spans_epochs = self._batches.spans_epochs and is_unobserved
+        self._groups = None if partition is None else partition.groups
+        self._owes_verdict, self._owes_score = judged, True
+        self._final: Headline | None = None
         self._judgement: Judgement | None = None
 
     def _analyzed(self, columns: bool) -> AnalysisContext:
@@ -248,7 +276,8 @@ class Trainer:
 
         Large predictions, such as pictures, make the sample smaller than `most_rows`.
         """
-        return self._assessor.assess(part, most_rows)
+        other = self.headline if self.headline != self.metric else None
+        return self._assessor.assess(part, most_rows, other)
 
     def class_name(self, assessment: Assessment, index: int) -> str:
         """A class that is among an assessment's right answers, as the data has it."""
@@ -273,7 +302,34 @@ class Trainer:
             self._steps_done,
             self._steps_planned,
             self._guard.swing,
+            self._chosen or self._choice.for_rare_classes or self._threshold_metric,
         ).judgement(tries_rates)
+
+    @property
+    def _threshold_metric(self) -> str | None:
+        return None if self._document.threshold is None else ACCURACY.name
+
+    def final_score(self) -> Headline | None:
+        """A finished run's headline on the validation rows, with its interval."""
+        if not (self._owes_score and self.finished):
+            return self._final
+        self._owes_score = False  # an interrupt gives it up
+        kept = self._best.report if self._best else self.last_epoch
+        if kept is None or kept.validation_loss is None or self._guard.verdict is not None:
+            return None
+        if self.headline is not None:
+            judged = self._judgement.validation if self._judgement else None
+            fitted = self._preprocessing
+            with self.as_if_ended():
+                self._final = self._scorer.final(
+                    self.headline,
+                    judged.reading if judged else None,
+                    self._groups,
+                    is_series=fitted is not None and bool(fitted.window),
+                )
+        if self._final is not None and self.headline == self.metric:
+            self._final = self._final.as_interval_of(kept.validation_score)
+        return self._final
 
     def _unscored_judgement(self) -> Judgement | None:
         """That of a few uneventful steps, which are not worth planning an evaluation for."""
@@ -289,6 +345,8 @@ class Trainer:
         if self._owes_verdict and self.has_ended:
             self._owes_verdict = False  # an interrupt gives it up
             self._judgement = self._unscored_judgement() or self.judge()
+        if self._is_shown:
+            self.final_score()
         findings = self._judgement.findings if self._judgement else self.findings
         halt = findings[0] if isinstance(self._halt, NonFiniteError) else None
         has_diverged = self._guard.verdict is not None or self._is_set_back
@@ -310,6 +368,7 @@ class Trainer:
             halt,
             self._guard.finding if self._guard.verdict is not None else None,
             self._judgement.verdict if self._judgement else None,
+            self._final,
         )
 
     def conclude(self, document: Document) -> RunResult:
@@ -331,6 +390,7 @@ class Trainer:
         if learned.progress.step and learned.progress != document.progress:
             document.adopt(learned)
         if self._recording is not None:
+            self._recording.final = self._final
             self._recording.keep(document, outcome)
 
     def learned(self, is_checkpoint: bool = False, is_last: bool = False) -> Checkpoint:
@@ -487,16 +547,22 @@ class Trainer:
 
     def _close_epoch(self, epoch: int, step: int) -> EpochReport:
         trained, self._means = self._means, Means()
-        validation = self._validator.scores(self.metric)
-        report = EpochReport(
-            epoch, step, *trained.result(self.metric), *validation, trained.terms()
-        )
-        self.last_epoch = report
+        report = EpochReport(epoch, step, *trained.result(self.metric), None, None, trained.terms())
+        self.last_epoch = report = self._scorer.completed(report)
         self._health.epoch_ended(report, self._loss_name)
-        rank = (1, report.loss) if report.validation_loss is None else (0, report.validation_loss)
+        rank = self._rank(report)
         if self._patience is not None and (self._best is None or rank < self._best.rank):
             self._best = _Best(rank, report, self._stepper.learned(self._steps_done, self.progress))
         return report
+
+    def _rank(self, report: EpochReport) -> tuple[float, ...]:
+        """A sort key by the chosen metric and then the loss. Validation figures come first."""
+        is_validated = report.validation_loss is not None
+        loss = report.loss if report.validation_loss is None else report.validation_loss
+        score = report.leading_score(is_followed=self.followed is not None)
+        if self._chosen is None or score is None:
+            return not is_validated, math.inf, loss
+        return not is_validated, METRICS[self._chosen].rank(score), loss
 
 
 def _partition(document: Document, facts: DataFacts, settings: TrainingSettings) -> Partition:

@@ -8,7 +8,7 @@ from gradloom.core.analysis import Finding
 from gradloom.core.base.dtypes import FLOATS, Array, dtype_for
 from gradloom.core.training.batches import Batches, BatchIndices
 from gradloom.core.training.means import Means
-from gradloom.core.training.steps.stepper import Stepper
+from gradloom.core.training.steps.stepper import Logs, Stepper
 
 
 class Validator:
@@ -29,10 +29,17 @@ class Validator:
         self._data, self._loss_name, self._name_of = data, loss_name, name_of
         self._has_checked_data = False
 
-    def scores(self, metric: str | None) -> tuple[float | None, float | None]:
-        """The loss and the metric. Neither, if no row is held out or the loss is not finite."""
+    def scores(
+        self, metric: str | None, known: Logs | None = None
+    ) -> tuple[float | None, float | None]:
+        """The loss and the metric. Neither, if no row is held out or the loss is not finite.
+
+        `known` are the logs of the first full batches, if those have just been evaluated.
+        """
         held_out = Means()
-        for indices in self._batches.validation(self._capacity):
+        if known is not None and np.isfinite(known.losses).all():
+            held_out.add(known, self._batches.batch_size)
+        for indices in self._batches.validation(self._capacity, held_out.rows):
             logs = self._stepper.evaluate(indices)
             if not np.isfinite(logs.losses).all():
                 if self._leave_out_bad_data():

@@ -17,7 +17,9 @@ class Verdict:
 
     kind: VerdictKind
     message: str
-    """One or two sentences, with the figures that it rests on."""
+    """A few sentences, with the figures that it rests on."""
+    offers_threshold: bool = False
+    """Whether one of two classes is rare, so that a decision threshold is worth choosing."""
 
     @property
     def is_bad(self) -> bool:

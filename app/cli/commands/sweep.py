@@ -11,7 +11,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gradloom.app.cli.failures import Status, UsageError
-from gradloom.app.cli.options import AsJson, Device, Force, GraphFile, MovedData, open_graph
+from gradloom.app.cli.options import (
+    AsJson,
+    Device,
+    Force,
+    GraphFile,
+    HeadlineMetric,
+    MovedData,
+    open_graph,
+)
 from gradloom.app.cli.output import say, warn
 from gradloom.app.cli.terminal_sweep import TerminalSweep
 from gradloom.app.cli.training_setup import load_data, move_data, settings_for
@@ -50,6 +58,7 @@ def sweep(
         int | None,
         typer.Option(metavar="N", help="Fixes the weights, the split, the shuffle and proposals."),
     ] = None,
+    metric: HeadlineMetric = None,
     device: Device = None,
     workers: Annotated[
         int | None, typer.Option(metavar="N", help="How many trials run at once.")
@@ -76,7 +85,7 @@ def sweep(
     require_extra("optuna", "sweep", "A sweep")
     saver = None if out is None else GraphSaver(out, file, force)
     document = open_graph(file)
-    settings = settings_for(document, seed, epochs=epochs, device=device)
+    settings = settings_for(document, seed, epochs=epochs, device=device, metric=metric)
     document.training = replace(settings, device=document.training.device)
     given_names = _set_search_space(document, vary or [])
     if data is not None:

@@ -1,13 +1,21 @@
 """`gradloom train`: trains a document in the terminal."""
 
-import shlex
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from gradloom.app.cli.failures import Status
-from gradloom.app.cli.options import AsJson, Device, Force, GraphFile, MovedData, open_graph
+from gradloom.app.cli.options import (
+    AsJson,
+    Device,
+    Force,
+    GraphFile,
+    HeadlineMetric,
+    MovedData,
+    open_graph,
+)
 from gradloom.app.cli.output import plain, print_json, results, say, warn
 from gradloom.app.cli.progress import progress_view
 from gradloom.app.cli.terminal_run import FindingPrinter, TerminalRun
@@ -31,6 +39,7 @@ def train(
         int | None,
         typer.Option(metavar="N", help="Fixes the starting weights, the split and the shuffle."),
     ] = None,
+    metric: HeadlineMetric = None,
     device: Device = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Where to save the trained document.")
@@ -44,7 +53,8 @@ def train(
 
     saver = None if out is None else GraphSaver(out, file, force)
     document = open_graph(file)
-    settings = settings_for(document, seed, epochs=epochs, device=device)
+    settings = settings_for(document, seed, epochs=epochs, device=device, metric=metric)
+    document.training = replace(document.training, metric=settings.metric)  # it stays the headline
     if data is not None:
         move_data(document, data)
     if saver is not None:
@@ -80,7 +90,7 @@ def train(
     if as_json:
         print_json(({"error": refusal} if refusal else {}) | run.to_dict(result))
     else:
-        results.print(plain(run.summary(result, f"gradloom doctor {shlex.quote(file)}")))
+        results.print(plain(run.summary(result, file, None if saver is None else saver.path)))
     if result.error is not None:
         raise typer.Exit(Status.FAILED)
     if run.interrupted:

@@ -72,18 +72,15 @@ class CurePage(QWidget):
 
 
 def _gain(report: DoctorReport, after: TrialReport) -> QWidget:
-    old, new = (
-        "no score" if trial.score is None else score_text(report.metric, trial.score)
-        for trial in (report.before, after)
-    )
+    scores = [report.scores(trial) for trial in (report.before, after)]
+    metric = after.headline[0] if after.headline else report.metric
+    old, new = (score_text(metric, s[metric]) if metric in s else "no score" for s in scores)
     gain = QWidget()
     row = QHBoxLayout(gain)
     row.setContentsMargins(10, 2, 0, 2)
     row.addWidget(named(label(f"{old} → {new}", "title"), "doctor_gain", "Before and after"))
     row.addSpacing(6)
-    row.addWidget(
-        label(f"{report.part} {metric_named(report.metric).label}", "muted", wrap=True), 1
-    )
+    row.addWidget(label(f"{report.part} {metric_named(metric).label}", "muted", wrap=True), 1)
     return gain
 
 

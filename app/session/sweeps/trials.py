@@ -8,8 +8,10 @@ from gradloom.app.system.text import score_text
 from gradloom.core.base.formatting import number_text
 from gradloom.core.document.runs import RunRecord, Trial, TrialState, best_trial
 from gradloom.core.document.search_space import value_text
-from gradloom.core.tasks import metric_named
+from gradloom.core.tasks import ACCURACY, metric_named
 
+TIE = "≈"
+"""Marks a run that is within noise of the best."""
 _MOST_CURVES = 6
 
 
@@ -58,7 +60,7 @@ def result_text(trial: Trial) -> str:
     if trial.score is None:
         return "–"
     metric = metric_named(trial.metric)
-    name = "" if metric.is_percentage else f"{metric.label} "
+    name = "" if metric is ACCURACY else f"{metric.label} "
     return name + score_text(trial.metric, trial.score)
 
 
@@ -68,6 +70,11 @@ def reason_text(run: RunRecord) -> str:
     if trial.state == "pruned":
         return f"Pruned after epoch {run.curves.epochs:,}, since it lagged behind earlier trials."
     return trial.error
+
+
+def tie_text(best: str) -> str:
+    """What it means to be within noise of the run of this name, if there is one."""
+    return f"Within noise of {best}: on other rows, either might be ahead." if best else ""
 
 
 def tally_text(trials: Sequence[RunRecord]) -> str:

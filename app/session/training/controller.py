@@ -245,7 +245,9 @@ class TrainingController(QObject):
             self.data_outdated.emit()
             return
         self.plan, self.outcome, trainer_session.data_stamp = plan, "", plan.data_stamp
-        self.history.begin_trainer_session(trainer_session.trained.training, plan.metric)
+        self.history.begin_trainer_session(
+            trainer_session.trained.training, plan.metric, plan.followed
+        )
         if self.history.recording is not None:
             self.history.recording.follow(trainer_session.trained)
         if trainer_session.is_single_step:
@@ -302,6 +304,8 @@ class TrainingController(QObject):
 
     def _on_result(self, trainer_session: TrainerSession, result: RunResult) -> None:
         trainer_session.outcome = result.outcome
+        if self.history.recording is not None:
+            self.history.recording.final = result.headline
         self._observations.conclude(result.verdict, result.findings)
         if result.error is None:
             self.outcome = ending_text(result)

@@ -76,10 +76,13 @@ class RunHistory(QObject):
     def delete(self, ids: Iterable[int]) -> None:
         self._push(_Delete(self._table, sorted(ids)))
 
-    def begin_trainer_session(self, settings: TrainingSettings, metric: str | None) -> None:
+    def begin_trainer_session(
+        self, settings: TrainingSettings, metric: str | None, followed: str | None
+    ) -> None:
         if self.recording is None:
-            self.recording = Recording(self.workspace.document, settings, metric)
+            self.recording = Recording(self.workspace.document, settings, metric, followed)
         self.recording.settings, self.recording.metric = settings, metric
+        self.recording.followed = followed
 
     def add(self, snapshot: Snapshot, layers: Layers, trained: Document) -> None:
         if self.recording is not None:

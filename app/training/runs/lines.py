@@ -25,8 +25,14 @@ def marker_of(run: RunRecord) -> str:
 
 
 def shared_metric(runs: Sequence[RunRecord]) -> str | None:
-    """The metric of the latest run, since one axis cannot hold two."""
-    return next((run.curves.metric for run in reversed(runs) if len(run.curves.score)), None)
+    """The latest run's headline, or its other metric if more runs have that: one axis, one unit."""
+    scored = [run.curves for run in runs if len(run.curves.score)]
+    if not scored:
+        return None
+    return max(
+        (scored[-1].leading_metric, scored[-1].metric),
+        key=lambda metric: sum(metric in (c.metric, c.headline_metric) for c in scored),
+    )
 
 
 def kept_marks(curves: Curves) -> tuple[Mark, ...]:
@@ -46,8 +52,8 @@ def run_lines(
         curves = run.curves
         if metric is None:
             pair = curves.loss if len(curves.loss) else curves.batch_loss, curves.validation_loss
-        elif metric == curves.metric:
-            pair = curves.score, curves.validation_score
+        elif metric in (curves.metric, curves.headline_metric):
+            pair = curves.scores_by(metric)
         else:
             continue
         caption = elided(run.name, _CAPTION_CHARACTERS)

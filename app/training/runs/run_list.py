@@ -15,7 +15,7 @@ from gradloom.app.training.runs.wording import best_ids, changes_text
 from gradloom.app.widgets.basics import named
 from gradloom.app.widgets.theme import theme_events
 from gradloom.core.document.model import Model
-from gradloom.core.document.runs import RunRecord
+from gradloom.core.document.runs import RunRecord, tied_with_best
 
 _LONGEST_CHANGES = 300
 _RUN_ID = Qt.ItemDataRole.UserRole
@@ -73,6 +73,7 @@ class RunList(QTreeWidget):
         # A star promises a model to go back to, so a run that has lost its weights gets none.
         lost = {r.id for r in runs if not (r.has_weights or r.trial or r.id == history.open_id)}
         sweeps, best = by_sweep(runs), best_ids(runs) - lost
+        ties = {run_id: leader.name for run_id, leader in tied_with_best(runs).items()}
         self._remove_all_but({run.id for run in runs}, set(sweeps))
         for run, changes in zip(runs, self._describe(runs), strict=True):
             if run.id not in self._items:
@@ -80,9 +81,10 @@ class RunList(QTreeWidget):
             marks = [
                 run.id in ids for ids in (best, history.ticked, history.selected, {history.open_id})
             ]
-            if (source := (run, changes, marks)) != self._shown_from.get(run.id):
+            tie = ties.get(run.id, "")
+            if (source := (run, changes, marks, tie)) != self._shown_from.get(run.id):
                 self._shown_from[run.id] = source
-                self._fill(self._items[run.id], run, changes, run.id in best)
+                self._fill(self._items[run.id], run, changes, run.id in best, tie)
         for number, trials in sweeps.items():
             fill_sweep(self._sweeps[number], trials)
             if not any(run.id in history.selected for run in trials):
@@ -130,11 +132,13 @@ class RunList(QTreeWidget):
         item = self._items[run.id] = _insert(parent, run.id)
         item.setFlags(item.flags() | Qt.ItemFlag.ItemIsEditable)
 
-    def _fill(self, item: QTreeWidgetItem, run: RunRecord, changes: str, is_best: bool) -> None:
+    def _fill(
+        self, item: QTreeWidgetItem, run: RunRecord, changes: str, is_best: bool, tie: str
+    ) -> None:
         activity = ""
         if run.id == self._history.open_id:
             activity = "training" if self._training.is_training else "paused"
-        fill_run(item, run, changes, is_best, activity)
+        fill_run(item, run, changes, is_best, tie, activity)
         check = Qt.CheckState
         item.setCheckState(
             RunColumn.RUN, check.Checked if run.id in self._history.ticked else check.Unchecked

@@ -9,15 +9,17 @@ from PySide6.QtGui import QColor, QIcon, QPainter, QPixmap
 from PySide6.QtWidgets import QStyle, QStyledItemDelegate, QStyleOptionViewItem, QTreeWidgetItem
 
 from gradloom.app.session.sweeps.trials import (
+    TIE,
     brief_values_text,
     reason_text,
     result_text,
     tally_text,
+    tie_text,
     trial_of,
 )
 from gradloom.app.system.text import elided, tooltip
 from gradloom.app.training.runs.lines import color_of, marker_of
-from gradloom.app.training.runs.wording import figures_of, length_text
+from gradloom.app.training.runs.wording import figures_of, headline_facts, length_text
 from gradloom.app.widgets.basics import SMALL_TEXT, Index
 from gradloom.app.widgets.theme import theme
 from gradloom.core.document.runs import RunRecord, best_trial
@@ -32,27 +34,39 @@ class RunColumn(IntEnum):
 
 
 def fill_run(
-    item: QTreeWidgetItem, run: RunRecord, changes: str, is_best: bool, activity: str
+    item: QTreeWidgetItem,
+    run: RunRecord,
+    changes: str,
+    is_best: bool,
+    tied_with: str,
+    activity: str,
 ) -> None:
-    """Fill a run's row. `activity` is what the trainer is doing with it, if anything."""
+    """Fill a run's row. `activity` is what the trainer is doing with it, if anything.
+
+    `tied_with` names the best run, if this one is within noise of it.
+    """
     figures, colors = figures_of(run), theme()
-    result = "★ " * is_best + figures[0].headline if figures else "–"
-    ink = colors.accent if is_best else colors.text
+    mark = "★ " if is_best else f"{TIE} " * bool(tied_with)
+    result = mark + figures[0].headline if figures else "–"
+    ink = colors.accent if mark else colors.text
     state = activity or ("" if run.outcome == "finished" else run.outcome)
     length, reason, details = length_text(run), "", changes
     if (trial := run.trial) is not None:
         reason, state, length = elided(reason_text(run), 600), "", ""
         details = reason if trial.state == "failed" else brief_values_text(trial)
         result = {
-            "complete": "★ " * is_best + result_text(trial),
+            "complete": mark + result_text(trial),
             "pruned": f"pruned · {result_text(trial)}",
             "running": f"epoch {run.curves.epochs + 1:,}…",
             "failed": "✕ failed",
         }[trial.state]
         ink = {"complete": ink, "failed": colors.error}.get(trial.state, colors.muted)
-    state = ", ".join(filter(None, [state, "pinned" * run.is_pinned]))
+    state = ", ".join(
+        filter(None, ["within noise" * bool(tied_with), state, "pinned" * run.is_pinned])
+    )
     lines = [run.name + f" · the best {'of its sweep' if trial else 'on its data'}" * is_best]
-    lines += [reason, *(f"{figure.name} {figure.text}" for figure in figures), changes]
+    lines += [reason, tie_text(tied_with), *(f"{figure.name} {figure.text}" for figure in figures)]
+    lines += [*(f"{name} {text}" for name, text in headline_facts(run).items()), changes]
     lines.append("Its weights are kept." if run.has_weights else "Its weights are not kept.")
     _fill(item, (run.name, result, length, state, " ".join(details.split())), ink, lines)
     item.setIcon(RunColumn.RUN, _marker(marker_of(run), color_of(run)))

@@ -6,9 +6,10 @@ from typing import NamedTuple
 from gradloom.app.session.sweeps.trials import by_sweep
 from gradloom.app.system.text import metric_name, score_text
 from gradloom.core.data.table import counted
-from gradloom.core.document.runs import RunRecord, best_trial, contests
+from gradloom.core.document.runs import RunRecord, best_trial, contests, is_within_noise
 from gradloom.core.edits.differences import ABSENT, data_facts, differences, training_facts
-from gradloom.core.tasks import ACCURACY
+from gradloom.core.tasks import ACCURACY, AVERAGE_PRECISION, metric_named
+from gradloom.core.tasks.metric import share_text
 
 
 class RunFigure(NamedTuple):
@@ -25,6 +26,7 @@ class RunFigure(NamedTuple):
     def headline(self) -> str:
         """A run's result in a few words. Validation goes without saying, and so does accuracy."""
         name = self.name.removeprefix("validation ").removesuffix(ACCURACY.label)
+        name = name.replace(AVERAGE_PRECISION.label, "AP")
         return f"{name.strip()} {self.text}".strip()
 
 
@@ -42,13 +44,31 @@ def capitalized(text: str) -> str:
 def figures_of(run: RunRecord) -> list[RunFigure]:
     """A run's metrics in words, the most telling first."""
     figures, metric = run.figures, run.curves.metric
+    leading = run.curves.headline_metric
     candidates = (
+        (f"validation {metric_name(leading)}", figures.validation_headline, leading),
         (f"validation {metric_name(metric)}", figures.validation_score, metric),
         ("validation loss", figures.validation_loss, None),
+        (f"training {metric_name(leading)}", figures.headline, leading),
         (f"training {metric_name(metric)}", figures.score, metric),
         ("training loss", figures.loss, None),
     )
     return [RunFigure(name, value, unit) for name, value, unit in candidates if value is not None]
+
+
+def headline_facts(run: RunRecord) -> dict[str, str]:
+    """The interval of a run's final score, and how a rare class fares."""
+    facts: dict[str, str] = {}
+    if (headline := run.headline) is None:
+        return facts
+    if headline.interval is not None:
+        ends = (score_text(headline.metric, end) for end in headline.interval)
+        facts[f"95% interval of {metric_name(headline.metric)}"] = " to ".join(ends)
+    if (rare := headline.rare_class) is not None:
+        facts[f"recall of '{rare.label}'"] = share_text(rare.recall)
+        if rare.precision is not None:
+            facts[f"precision of '{rare.label}'"] = share_text(rare.precision)
+    return facts
 
 
 def best_ids(runs: Sequence[RunRecord]) -> set[int]:
@@ -91,6 +111,8 @@ def comparison(runs: Sequence[RunRecord]) -> list[ComparedRow]:
             for subject, text in facts.items()
             if text != ABSENT
         ]
+    if (is_tied := is_within_noise(*runs)) is not None:
+        rows.insert(1, ComparedRow("Result", "the difference", _standings(runs, is_tied)))
     before, after = (run.setup for run in runs)
     changes = [
         ComparedRow(d.group, d.subject if d.kind == "changed" else d.brief, (d.before, d.after))
@@ -105,8 +127,16 @@ def comparison(runs: Sequence[RunRecord]) -> list[ComparedRow]:
     return (changes or [ComparedRow("Setup", "settings, data and graph", ("the same",) * 2)]) + rows
 
 
+def _standings(runs: Sequence[RunRecord], is_tied: bool) -> tuple[str, ...]:
+    if is_tied:
+        return ("within noise",) * 2
+    ranks = [metric_named(h.metric).rank(h.score) for run in runs if (h := run.headline)]
+    return tuple("clearly better" if rank == min(ranks) else "clearly worse" for rank in ranks)
+
+
 def _results(run: RunRecord) -> dict[str, str]:
-    facts = {figure.name: figure.text for figure in figures_of(run)}
+    figures = [(figure.name, figure.text) for figure in figures_of(run)]
+    facts = dict(figures[:1]) | headline_facts(run) | dict(figures[1:])
     facts["length"] = length_text(run)
     if run.figures.epoch != run.curves.epochs:
         facts["kept epoch"] = f"{run.figures.epoch:,}"

@@ -19,6 +19,7 @@ from gradloom.app.session.sweeps.trials import (
     by_sweep,
     reason_text,
     result_text,
+    tie_text,
     trial_of,
     values_text,
 )
@@ -28,8 +29,9 @@ from gradloom.app.training.sweeps.axes import setting_axis
 from gradloom.app.training.sweeps.trial_plot import KEY, TrialPlot
 from gradloom.app.widgets.basics import Dropdown, clear, label, named, shrink_font
 from gradloom.app.widgets.icons import icon
+from gradloom.core.data.table import counted
 from gradloom.core.document.hyperparameters import hyperparameter_name, search_space_of
-from gradloom.core.document.runs import RunRecord, best_trial
+from gradloom.core.document.runs import RunRecord, best_trial, tied_with_best
 
 _SMALLEST_PLOT = QSize(200, 130)
 
@@ -173,7 +175,7 @@ class LargeBoard(TrialBoard):
         best = best_trial(trials)
         run = selected[0] if selected else best
         self._title.setText(f"Sweep {trial_of(trials[0]).sweep}" if trials else "")
-        self._caption.setText("" if run is None else _description(run, run is best))
+        self._caption.setText("" if run is None else _description(run, trials))
         return names
 
     def _place(self, plots: list[TrialPlot]) -> None:
@@ -184,10 +186,13 @@ class LargeBoard(TrialBoard):
             self._grid.addWidget(plot, *divmod(index, columns))
 
 
-def _description(run: RunRecord, is_best: bool) -> str:
-    trial = trial_of(run)
+def _description(run: RunRecord, trials: list[RunRecord]) -> str:
+    trial, is_best, ties = trial_of(run), run is best_trial(trials), tied_with_best(trials)
+    remark = tie_text(ties[run.id].name) if run.id in ties else reason_text(run)
+    if is_best and ties:
+        remark = f"Within noise of it, and so perhaps as good: {counted(len(ties), 'other trial')}."
     result = trial.state if trial.score is None else result_text(trial)
-    lines = f"{'★ ' * is_best}{run.name} · {result} · {values_text(trial)}", reason_text(run)
+    lines = f"{'★ ' * is_best}{run.name} · {result} · {values_text(trial)}", remark
     return "\n".join(elided(line, 240) for line in lines if line)
 
 

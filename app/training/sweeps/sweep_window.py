@@ -17,6 +17,7 @@ from PySide6.QtWidgets import (
 
 from gradloom.app.session.sweeps.controller import SweepController, missing_extra
 from gradloom.app.session.training.controller import TrainingController
+from gradloom.app.training.metric_choice import MetricChoice
 from gradloom.app.training.sweeps.board import LargeBoard
 from gradloom.app.training.sweeps.search_space_list import SearchSpaceList
 from gradloom.app.widgets.basics import Counter, Dropdown, label, named, placeholder
@@ -40,7 +41,7 @@ class SweepWindow(ToolWindow):
     def __init__(
         self, parent: QWidget, training: TrainingController, sweeps: SweepController
     ) -> None:
-        super().__init__(parent, "sweep_window", "Sweep", QSize(940, 410))
+        super().__init__(parent, "sweep_window", "Sweep", QSize(940, 440))
         self._workspace, self._sweeps = sweeps.workspace, sweeps
         self._refusal = ""
         self._varied = SearchSpaceList(self._workspace)
@@ -94,6 +95,7 @@ class SweepWindow(ToolWindow):
         help_text = "The most that a trial trains for. It is the document's Epochs."
         self._epochs = named(Counter(1), "sweep_epochs", "Epochs", help_text)
         self._epochs.valueChanged.connect(self._set_epochs)
+        self._metric = MetricChoice(self._workspace, "sweep_metric")
         self._place = named(Dropdown(_PLACES), "sweep_place", "Where the trials run")
         self._place.activated.connect(self._on_place_chosen)
         help_text = "As 'ray start --head' prints it. Your model and data are sent there."
@@ -109,6 +111,7 @@ class SweepWindow(ToolWindow):
         places.addWidget(self._address, 1)
         options = QFormLayout()
         options.addRow(label("Trials"), counts)
+        options.addRow(label("Rank by"), self._metric)
         options.addRow(label("Run on"), places)
         return options
 
@@ -175,7 +178,8 @@ class SweepWindow(ToolWindow):
         search, uses_ray = sweeps.search, bool(self._place.currentIndex())
         self._results.setCurrentIndex(int(any(run.trial for run in document.runs.values())))
         self._epochs.show_value(document.training.epochs)
-        for option in (self._trials, self._place, self._address):
+        self._metric.refresh()
+        for option in (self._trials, self._metric, self._place, self._address):
             option.setEnabled(not sweeps.is_running)
         self._epochs.setEnabled(
             not sweeps.is_running and Hyperparameter(None, "epochs") not in document.search_space

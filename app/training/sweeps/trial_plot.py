@@ -9,7 +9,13 @@ from PySide6.QtCore import QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen, QPolygonF
 from PySide6.QtWidgets import QVBoxLayout
 
-from gradloom.app.session.sweeps.trials import reason_text, result_text, trial_of, values_text
+from gradloom.app.session.sweeps.trials import (
+    reason_text,
+    result_text,
+    tie_text,
+    trial_of,
+    values_text,
+)
 from gradloom.app.session.workspace import Workspace
 from gradloom.app.system.text import elided
 from gradloom.app.training.sweeps.axes import Axis, score_axis
@@ -18,10 +24,10 @@ from gradloom.app.widgets.figures import Figure, FigureMenu
 from gradloom.app.widgets.plots.painted_view import write
 from gradloom.app.widgets.plots.plane import PlaneView
 from gradloom.app.widgets.theme import theme
-from gradloom.core.document.runs import RunRecord, best_trial
+from gradloom.core.document.runs import RunRecord, best_trial, tied_with_best
 from gradloom.core.evaluation.results import AxisRange
 
-KEY = "★ best   ● complete   ○ pruned   ✕ failed"
+KEY = "★ best   ◆ within noise   ● complete   ○ pruned   ✕ failed"
 _RADIUS = 3.2
 _LABEL_GAP = 6
 _NARROWEST_LABEL = 34
@@ -31,6 +37,7 @@ _STAR = QPolygonF(
         for n in range(10)
     ]
 )
+_DIAMOND = QPolygonF([QPointF(0, -5), QPointF(5, 0), QPointF(0, 5), QPointF(-5, 0)])
 
 
 class TrialPlot(PlaneView):
@@ -65,6 +72,7 @@ class TrialPlot(PlaneView):
         self.points = points[is_placed]
         self.trials = [run for run, shown in zip(trials, is_placed, strict=True) if shown]
         self._best, self._selected = best_trial(trials), selected
+        self._ties = tied_with_best(trials)
         self.update()
 
     def spans(self) -> tuple[AxisRange, AxisRange]:
@@ -76,7 +84,8 @@ class TrialPlot(PlaneView):
             return ""
         trial = trial_of(run)
         result = trial.state if trial.score is None else result_text(trial)
-        lines = f"{run.name} · {result}", values_text(trial), reason_text(run)
+        tie = tie_text(self._ties[run.id].name) if run.id in self._ties else ""
+        lines = f"{run.name} · {result}", values_text(trial), reason_text(run), tie
         return "\n".join(elided(line, 300) for line in lines if line)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
@@ -174,6 +183,9 @@ class TrialPlot(PlaneView):
             if run is self._best:
                 painter.setBrush(QColor(colors.warning))
                 painter.drawPolygon(_STAR.translated(place))
+            elif run.id in self._ties:
+                painter.setBrush(QColor(colors.warning))
+                painter.drawPolygon(_DIAMOND.translated(place))
             else:
                 painter.setBrush(QColor(colors.accent if state == "complete" else colors.faint))
                 painter.drawEllipse(box.adjusted(-0.6, -0.6, 0.6, 0.6))

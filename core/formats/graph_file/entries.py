@@ -10,6 +10,7 @@ from gradloom.core.base.limits import MAX_RANK
 from gradloom.core.base.optimizers import OPTIMIZERS, Optimizer
 from gradloom.core.base.schedules import SCHEDULES, Schedule
 from gradloom.core.document.curves import LONGEST_MARK
+from gradloom.core.document.headline import Headline, RareClass
 from gradloom.core.document.runs import Metrics, Outcome
 from gradloom.core.document.state import Progress, TrainingSettings
 from gradloom.core.formats.graph_file.data_entries import (
@@ -148,6 +149,10 @@ TrainingEntry: Any = mirror(
 )
 ProgressEntry: Any = mirror(Progress, {int: Count})
 MetricsEntry: Any = mirror(Metrics, {int: Count}, omit_defaults=True)
+RareClassEntry: Any = mirror(RareClass, {})
+HeadlineEntry: Any = mirror(
+    Headline, {str: ScoreName, RareClass | None: RareClassEntry | None}, omit_defaults=True
+)
 
 
 class ThresholdEntry(Entry, kw_only=True):
@@ -213,6 +218,7 @@ class RunEntry(SetupEntry, kw_only=True):
     edited: bool = False
     figures: MetricsEntry = field(default_factory=MetricsEntry)
     trial: TrialEntry | None = None
+    headline: HeadlineEntry | UnsetType = UNSET
 
 
 class SeriesEntry(Entry):
@@ -233,6 +239,7 @@ class CurvesEntry(Entry, kw_only=True):
     """Training from the starting weights up to `step`."""
 
     metric: str | None = None
+    headline_metric: str | UnsetType = UNSET
     step: Identifier = 0
     series: dict[str, SeriesEntry] = {}
     marks: list[MarkEntry] = []

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from msgspec import UNSET, structs
@@ -11,6 +12,7 @@ from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import FileError, suggestion
 from gradloom.core.document.curves import SAVED_SERIES, Curves, Mark, Series
 from gradloom.core.document.document import Document
+from gradloom.core.document.headline import Headline, RareClass
 from gradloom.core.document.model import Model
 from gradloom.core.document.runs import Metrics, RunRecord
 from gradloom.core.document.state import Moments
@@ -67,8 +69,19 @@ def _run_entry(run: RunRecord, folder: Path) -> entries.RunEntry:
         edited=run.is_edited,
         figures=entries.MetricsEntry(**asdict(run.figures)),
         trial=None if run.trial is None else trial_entry(run.trial),
+        headline=UNSET if run.headline is None else _headline_entry(run.headline),
         **setup_sections(run.setup, folder),
     )
+
+
+def _headline_entry(headline: Headline) -> object:
+    rare = headline.rare_class and entries.RareClassEntry(**asdict(headline.rare_class))
+    return entries.HeadlineEntry(**{**vars(headline), "rare_class": rare})
+
+
+def _headline(entry: Any) -> Headline:
+    rare = entry.rare_class and RareClass(**structs.asdict(entry.rare_class))
+    return Headline(**{**structs.asdict(entry), "rare_class": rare})
 
 
 class _WrittenValues:
@@ -136,6 +149,7 @@ def _curves_entry(curves: Curves) -> entries.CurvesEntry:
     marks = [entries.MarkEntry(int(step), label) for step, label in curves.marks]
     return entries.CurvesEntry(
         metric=curves.metric,
+        headline_metric=curves.headline_metric or UNSET,
         step=int(curves.step),
         series=series,
         marks=marks,
@@ -198,6 +212,7 @@ def _run(entry: entries.RunEntry, setup: Model) -> RunRecord:
         is_edited=entry.edited,
         is_pinned=entry.pinned,
         trial=None if entry.trial is None else trial_of(entry.trial),
+        headline=None if entry.headline is UNSET else _headline(entry.headline),
     )
 
 
@@ -262,7 +277,12 @@ def _curves(entry: entries.CurvesEntry, path: str) -> Curves:
         if entry.kept_step is not None and entry.kept_step >= entry.step:
             raise FileError(f"It must come before the last step, {entry.step:,}.")
     rest = Curves(
-        entry.metric, entry.step, marks=marks, loss_terms=terms, kept_step=entry.kept_step
+        entry.metric,
+        entry.step,
+        marks=marks,
+        loss_terms=terms,
+        kept_step=entry.kept_step,
+        headline_metric=entry.headline_metric or None,
     )
     return replace(rest, **series)  # type: ignore[arg-type]
 

@@ -12,7 +12,22 @@ from gradloom.core.base.dtypes import Array
 from gradloom.core.data import Dataset
 from gradloom.core.data.encoding import TARGET
 from gradloom.core.document.document import Document
-from gradloom.core.tasks import ACCURACY, CLASSIFICATION, REGRESSION, RMSE, Answers
+from gradloom.core.document.headline import RareClass
+from gradloom.core.tasks import (
+    ACCURACY,
+    AUC,
+    AVERAGE_PRECISION,
+    CLASSIFICATION,
+    LOG_LOSS,
+    METRICS,
+    REGRESSION,
+    RMSE,
+    Answers,
+    Estimate,
+    Metric,
+)
+from gradloom.core.tasks.headline import has_rare_class
+from gradloom.core.tasks.positive import positive_class
 from gradloom.core.tasks.skill import (
     Skill,
     accuracy_skill,
@@ -23,8 +38,8 @@ from gradloom.core.tasks.skill import (
     squared_errors,
 )
 from gradloom.core.training.batches import Batches, BatchIndices
-from gradloom.core.training.diagnosis.targets import TargetCoding, coding_of
-from gradloom.core.training.steps.stepper import Stepper
+from gradloom.core.training.steps.stepper import Logs, Stepper
+from gradloom.core.training.steps.targets import TargetCoding, coding_of
 
 Part = Literal["training", "validation"]
 
@@ -35,6 +50,18 @@ _REFERENCE_ROWS = 512
 _AFFINE_TOLERANCE = 1e-3
 _TELLING_SKILL = 0.3
 """Below this, a second way of scoring numbers could mislead."""
+_OF_PROBABILITIES = AUC, AVERAGE_PRECISION, LOG_LOSS
+
+
+@dataclass(frozen=True, eq=False)
+class MetricScore:
+    """A score by any metric, beside that of guessing. Its answers obey a saved threshold."""
+
+    metric: Metric
+    estimate: Estimate
+    baseline: float
+    baseline_name: str
+    answers: Answers = field(repr=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,11 +91,20 @@ class Assessment:
     """Whether the baseline repeats an earlier value."""
     is_sample: bool = False
     """Whether the part has more rows."""
+    headline: MetricScore | None = None
+    """By the metric that was asked for, if the answers allow it."""
+    ranking: MetricScore | None = None
+    """With a headline of classes, a score of the probabilities, which no threshold sways."""
+    rare_class: RareClass | None = None
+    """Comes with a headline."""
+    reading: "Reading | None" = field(default=None, repr=False)
 
 
-class _Reading(NamedTuple):
+class Reading(NamedTuple):
+    """What evaluating some rows gave."""
+
     rows: Array
-    losses: Array
+    logs: Logs
     """Of each batch."""
     loss: float
     predictions: Array | None = None
@@ -101,25 +137,117 @@ class Assessor:
         self._document, self._stepper, self._batches = document, stepper, batches
         self._arrays, self._dataset = arrays, dataset
         self._reference: _Reference | None = None
+        self._as_numbers: _Reference | None = None
         self._is_told = False
         self._untrained: dict[bytes, float] = {}
 
-    def assess(self, part: Part, most_rows: int | None) -> Assessment | None:
+    def assess(
+        self, part: Part, most_rows: int | None, headline: str | None = None
+    ) -> Assessment | None:
+        """`headline` names a metric to score by as well."""
         rows = self.sample(part, most_rows)
         if not len(rows):
             return None
-        return replace(self.score(rows), is_sample=len(rows) < len(self._rows_of(part)))
+        reading = self.read(rows)
+        is_sample = len(rows) < len(self._rows_of(part))
+        found = replace(self._assessed(rows, reading), is_sample=is_sample, reading=reading)
+        if not headline or (scored := self.metric_score(reading, METRICS[headline])) is None:
+            return found
+        rare = self.rare_class(reading.rows, scored.answers)
+        ranking = scored if scored.metric in _OF_PROBABILITIES else None
+        if ranking is None and rare is not None:
+            ranking = self.metric_score(reading, AVERAGE_PRECISION)
+        return replace(found, headline=scored, ranking=ranking, rare_class=rare)
+
+    def rare_class(self, rows: Array, answers: Answers) -> RareClass | None:
+        """How the rarer of two classes fares on these rows, if it is rare."""
+        if answers.soft is None or answers.class_count != 2 or self._rare_index is None:
+            return None
+        is_rare, is_flagged = (a == self._rare_index for a in (answers.actual, answers.predicted))
+        if not is_rare.any():
+            return None
+        found, flagged = int((is_rare & is_flagged).sum()), int(is_flagged.sum())
+        label = self._class_name(rows, answers, self._rare_index)
+        return RareClass(label, found / int(is_rare.sum()), found / flagged if flagged else None)
+
+    @cached_property
+    def _rare_index(self) -> int | None:
+        actual = self.training_answers
+        if actual is None or not has_rare_class(actual):
+            return None
+        return int(np.bincount(actual.ravel()).argmin())
+
+    def score(self, rows: Array) -> Assessment:
+        return self._assessed(rows, self.read(rows))
 
     @np.errstate(all="ignore")
-    def score(self, rows: Array) -> Assessment:
-        reading = self._read(rows)
+    def _assessed(self, rows: Array, reading: Reading) -> Assessment:
+        reference = self._told(reading)
+        if reference is None or reading.predictions is None or reading.targets is None:
+            return self._by_loss(rows, reading)
+        answers = reference.coding.answers(reading.predictions, reading.targets)
+        score = self._of_classes if reference.coding.has_classes else self._of_numbers
+        return score(reference, reading, answers)
+
+    @np.errstate(all="ignore")
+    def answers(self, reading: Reading, metric: Metric) -> Answers | None:
+        """The answers as this metric takes them. None if not finite, or of another task."""
+        reference = self._reference_for(reading, metric)
+        if reference is None or reading.predictions is None or reading.targets is None:
+            return None
+        if not (np.isfinite(reading.predictions).all() and np.isfinite(reading.targets).all()):
+            return None
+        answers = reference.coding.answers(reading.predictions, reading.targets)
+        if not reference.coding.has_classes:
+            return self._in_units(reference, answers)
+        predicted, positive = answers.predicted, self._document.positive_class
+        if positive is not None and answers.soft is not None:
+            predicted = self._document.classify(answers.soft)
+        positive = self._positive if positive is None else positive
+        return Answers(answers.actual, predicted, answers.soft, positive)
+
+    @np.errstate(all="ignore")
+    def metric_score(self, reading: Reading, metric: Metric) -> MetricScore | None:
+        answers, reference = self.answers(reading, metric), self._reference_for(reading, metric)
+        if answers is None or reference is None:
+            return None
+        if not math.isfinite((estimate := metric.formula(answers)).value):
+            return None
+        shape = answers.actual.shape
+        if reference.coding.has_classes:
+            counts = np.bincount(reference.actual.ravel(), minlength=answers.class_count)
+            soft = np.broadcast_to(counts / counts.sum(), (*shape, len(counts)))
+            guesses = {CLASSIFICATION.baseline_name: reference.guess}
+        else:
+            soft, guesses = None, self._guesses(reference, reading)
+        usual = {
+            name: metric.compute(replace(answers, predicted=np.broadcast_to(g, shape), soft=soft))
+            for name, g in guesses.items()
+        }
+        best = min(usual, key=lambda name: metric.rank(usual[name]))
+        return MetricScore(metric, estimate, usual[best], best, answers)
+
+    def _told(self, reading: Reading) -> _Reference | None:
         if not self._is_told:
             self._reference, self._is_told = self._tell_task(reading), True
-        if self._reference is None or reading.predictions is None or reading.targets is None:
-            return self._by_loss(rows, reading)
-        answers = self._reference.coding.answers(reading.predictions, reading.targets)
-        score = self._of_classes if self._reference.coding.has_classes else self._of_numbers
-        return score(self._reference, reading, answers)
+        return self._reference
+
+    def _reference_for(self, reading: Reading, metric: Metric) -> _Reference | None:
+        """Yes and no can be scored as the numbers 1 and 0, but numbers cannot as classes."""
+        reference = self._told(reading)
+        if reference is None or reference.coding.has_classes == metric.scores_classes:
+            return reference
+        if metric.scores_classes or reference.coding.kind == "labels":
+            return None
+        self._as_numbers = self._as_numbers or self._tell_task(reading, as_numbers=True)
+        return self._as_numbers
+
+    @cached_property
+    def _positive(self) -> int:
+        if len(self._labels) != 2 or self._dataset is None or self._dataset.target is None:
+            return 1
+        counts = np.bincount((self._dataset.target > 0.5).ravel(), minlength=2)
+        return positive_class(self._labels, counts)
 
     @property
     def coding(self) -> TargetCoding | None:
@@ -133,11 +261,14 @@ class Assessor:
 
     def class_name(self, assessment: Assessment, index: int) -> str:
         """A class that is among an assessment's right answers, as the data has it."""
-        coding, answers, value = self.coding, assessment.answers, float(index)
+        assert assessment.answers is not None
+        return self._class_name(assessment.rows, assessment.answers, index)
+
+    def _class_name(self, rows: Array, answers: Answers, index: int) -> str:
+        coding, value = self.coding, float(index)
         assert coding is not None
-        assert answers is not None
         if self._source is not None and self._arrays[self._source][0].size == 1:
-            row = assessment.rows[(answers.actual == index).any(1).argmax()]
+            row = rows[(answers.actual == index).any(1).argmax()]
             value = float(self._arrays[self._source][row].item())
         elif coding.levels:
             value = coding.levels[index]
@@ -170,14 +301,19 @@ class Assessor:
         return self._batches.training_rows if part == "training" else self._batches.validation_rows
 
     def sample(self, part: Part, most_rows: int | None) -> Array:
-        batches, rows = self._batches, self._rows_of(part)
+        rows = self._rows_of(part)
         most = len(rows) if most_rows is None else most_rows
-        if len(rows) and (tables := self._stepper.answer_tables):
-            steps = max(_MOST_ELEMENTS * tables.steps // tables.predictions.type.size, 1)
-            most = min(most, steps * batches.batch_size)
-        return spread(rows, most)
+        return spread(rows, int(min(most, self.most_rows)) if len(rows) else 0)
 
-    def _read(self, rows: Array) -> _Reading:
+    @property
+    def most_rows(self) -> float:
+        """How many rows' answers may be read at once."""
+        if (tables := self._stepper.answer_tables) is None:
+            return math.inf
+        steps = max(_MOST_ELEMENTS * tables.steps // tables.predictions.type.size, 1)
+        return steps * self._batches.batch_size
+
+    def read(self, rows: Array) -> Reading:
         """Evaluate the rows in batches of the size that is planned, of which the last is padded."""
         stepper, size = self._stepper, self._batches.batch_size
         steps = math.ceil(len(rows) / size)
@@ -190,9 +326,9 @@ class Assessor:
             stepper.answers(BatchIndices(padded[start : start + most]))
             for start in range(0, steps, most)
         ]
-        losses, *stored = (_joined(list(arrays)) for arrays in zip(*parts, strict=True))
+        losses, scores, *stored = (_joined(list(arrays)) for arrays in zip(*parts, strict=True))
         loss = float(losses[:-1].sum() * size + losses[-1] * (len(rows) - (steps - 1) * size))
-        reading = _Reading(rows, losses, loss / len(rows))
+        reading = Reading(rows, Logs(losses, scores), loss / len(rows))
         if tables is None:
             return reading
         predictions, targets = (_widened(array) for array in stored)
@@ -205,7 +341,7 @@ class Assessor:
         predictions = predictions.reshape(steps * size, -1)[: len(rows)]
         return reading._replace(rows=rows, predictions=predictions, targets=targets)
 
-    def _tell_task(self, reading: _Reading) -> _Reference | None:
+    def _tell_task(self, reading: Reading, as_numbers: bool = False) -> _Reference | None:
         tables = self._stepper.answer_tables
         if tables is None or reading.targets is None:
             return None
@@ -224,7 +360,7 @@ class Assessor:
             )
             targets = _widened(data[rows]).reshape(len(rows), *targets.shape[1:])
         elif self._arrays:
-            reading = self._read(self.sample("training", _REFERENCE_ROWS))
+            reading = self.read(self.sample("training", _REFERENCE_ROWS))
             assert reading.targets is not None
             targets, rows = reading.targets, reading.rows
         if not np.isfinite(targets).all():
@@ -232,6 +368,7 @@ class Assessor:
         given = self._dataset.target if self._dataset and self._is_data_target else None
         are_classes = given is not None and given.dtype.kind == "i"
         coding = coding_of(targets, tables.form, are_classes)
+        coding = TargetCoding("numbers", tables.form) if as_numbers else coding
         actual = coding.actual(targets)
         is_labelled = tables.form not in ("scores", "choices") or (
             actual.min() >= 0 and (actual == targets.reshape(actual.shape)).all()
@@ -245,7 +382,7 @@ class Assessor:
             return _Reference(coding, actual, guess)
         return _Reference(coding, actual, guess, *_affine(actual, data[rows].reshape(actual.shape)))
 
-    def _of_classes(self, reference: _Reference, reading: _Reading, answers: Answers) -> Assessment:
+    def _of_classes(self, reference: _Reference, reading: Reading, answers: Answers) -> Assessment:
         balanced = accuracy_skill(answers, reference.guess, class_weights(answers.actual))
         is_one = gives_one_answer(answers)
         return Assessment(
@@ -261,16 +398,31 @@ class Assessor:
             answers,
         )
 
-    def _of_numbers(self, reference: _Reference, reading: _Reading, answers: Answers) -> Assessment:
-        unit, shape = self._unit, answers.actual.shape
-        unit = unit if np.size(unit) == shape[1] else 1.0
-        scale, shift = reference.scale * unit, reference.shift * unit
-        answers = Answers(answers.actual * scale + shift, answers.predicted * scale + shift)
-        guesses = {REGRESSION.baseline_name: reference.guess * scale + shift} | {
-            name: forecast[reading.rows].reshape(shape) * unit
+    def _unit_of(self, reference: _Reference) -> Array | float:
+        return self._unit if np.size(self._unit) == reference.actual.shape[1] else 1.0
+
+    def _converted(self, reference: _Reference, numbers: Array) -> Array:
+        unit = self._unit_of(reference)
+        return np.asarray(numbers * (reference.scale * unit) + reference.shift * unit)
+
+    def _in_units(self, reference: _Reference, answers: Answers) -> Answers:
+        return Answers(
+            self._converted(reference, answers.actual),
+            self._converted(reference, answers.predicted),
+            is_reconstruction=self._dataset is not None and self._dataset.target is None,
+        )
+
+    def _guesses(self, reference: _Reference, reading: Reading) -> dict[str, Array]:
+        """The numbers that need no model, by what they answer."""
+        places, unit = reference.actual.shape[1], self._unit_of(reference)
+        return {REGRESSION.baseline_name: self._converted(reference, reference.guess)} | {
+            name: forecast[reading.rows].reshape(-1, places) * unit
             for name, forecast in self._forecasts.items()
-            if forecast[0].size == shape[1]
+            if forecast[0].size == places
         }
+
+    def _of_numbers(self, reference: _Reference, reading: Reading, answers: Answers) -> Assessment:
+        answers, guesses = self._in_units(reference, answers), self._guesses(reference, reading)
         errors = squared_errors(answers.actual, answers.predicted)
         usual = {name: squared_errors(answers.actual, guess) for name, guess in guesses.items()}
         best, is_one = min(usual, key=lambda name: usual[name].sum()), gives_one_answer(answers)
@@ -297,7 +449,7 @@ class Assessor:
             best != REGRESSION.baseline_name,
         )
 
-    def _unusual_skill(self, reading: _Reading, answers: Answers, errors: Array) -> Skill:
+    def _unusual_skill(self, reading: Reading, answers: Answers, errors: Array) -> Skill:
         """The skill of a model whose loss aims at something other than the mean."""
         middle = np.median(answers.actual, axis=0)
         skill = median_skill(errors, squared_errors(answers.actual, middle))
@@ -314,16 +466,17 @@ class Assessor:
     def _untrained_loss(self, rows: Array) -> float:
         if (key := rows.tobytes()) not in self._untrained:
             with self._stepper.holding(self._stepper.untrained_values(self._document)):
-                self._untrained[key] = self._read(rows).loss
+                self._untrained[key] = self.read(rows).loss
         return self._untrained[key]
 
-    def _by_loss(self, rows: Array, reading: _Reading) -> Assessment:
+    def _by_loss(self, rows: Array, reading: Reading) -> Assessment:
         usual = self._untrained_loss(rows)
         loss = reading.loss if math.isfinite(reading.loss) else math.inf
         size = abs(usual) or 1.0
         skill = Skill(float(math.isfinite(loss)), 0.0)
         if math.isfinite(usual) and loss:
-            noise = reading.losses.std() / math.sqrt(len(reading.losses)) if loss < math.inf else 0
+            losses = reading.logs.losses
+            noise = losses.std() / math.sqrt(len(losses)) if loss < math.inf else 0
             skill = Skill((usual - loss) / size, float(noise) / size)
         return Assessment(rows, "loss", loss, usual, "", *skill, skill, reading.loss)
 

@@ -9,8 +9,9 @@ import numpy as np
 
 from gradloom.core.base.formatting import amount_text
 from gradloom.core.tasks import ACCURACY, RMSE, metric_named
-from gradloom.core.tasks.skill import Skill, explained_share
-from gradloom.core.training.diagnosis.assessment import Assessment
+from gradloom.core.tasks.metric import share_text
+from gradloom.core.tasks.skill import Skill, explained_share, gives_one_answer
+from gradloom.core.training.diagnosis.assessment import Assessment, MetricScore
 from gradloom.core.training.verdict import Verdict, VerdictKind
 
 # By metric: the skills below which a model has learned nothing, and little.
@@ -20,12 +21,16 @@ _SURE = 2
 _CERTAIN = 2.5
 """Those that a slight skill needs to count as real."""
 _GOOD, _NEARLY_PERFECT = 0.6, 0.85
+_BY_RANKING_ALONE = 0.2
 _BEATS_FORECAST = 0.02
 _LEAST_EXPLAINED = 0.1
 """A straight line can get 3 in 4 rows of XOR right, but its probabilities explain nothing."""
 _MOST_CORRELATED_CLASSES = 10
 _NOTABLE_GAP, _WIDE_GAP = 0.1, 0.45
 """Between the skills on training and on validation rows."""
+
+_ONE_ANSWER = "it gives one answer for every row, and "
+_THRESHOLD_OFFER = "Choose a threshold to trade precision for recall."
 
 Failure = Literal["training", "validation"]
 
@@ -39,9 +44,24 @@ _OPENINGS: dict[VerdictKind, str] = {
 
 
 def merit(assessment: Assessment) -> Skill:
-    """The best case for a model: it has learned if it beats a constant answer in either way."""
+    """The best case for a model: it has learned if it beats a constant answer in any way."""
     balanced = Skill(assessment.skill, assessment.standard_error)
-    return max(balanced, assessment.plain_skill)
+    skills = [balanced, assessment.plain_skill]
+    if (ranking := assessment.ranking) is not None:
+        skill = _skill_of(ranking)
+        if ranking is assessment.headline:
+            skills.append(skill)
+        # Unless the probabilities are what was asked for, even clear ones count only for a little.
+        elif skill.value - _SURE * skill.standard_error >= _BY_RANKING_ALONE:
+            skills.append(Skill(_BY_RANKING_ALONE, 0.0))
+    return max(skills)
+
+
+def _skill_of(scored: MetricScore) -> Skill:
+    value, influence = scored.estimate[:2]
+    if not (usual := scored.metric.error(scored.baseline)) > 0 or influence is None:
+        return Skill(0.0, math.inf)
+    return Skill(1 - scored.metric.error(value) / usual, math.sqrt(influence @ influence) / usual)
 
 
 def is_above_chance(assessment: Assessment) -> bool:
@@ -112,6 +132,8 @@ class Grades:
 
     def figures(self) -> str:
         """A clause with the scores and their baseline."""
+        if (headline := self.leading.headline) is not None:
+            return self._headline_figures(headline)
         leading, metric = self.leading, metric_named(self.training.metric)
         scores = f"{score_text(self.training)} on training rows"
         if self.validation is not None:
@@ -119,27 +141,79 @@ class Grades:
         usual = metric.text(leading.baseline, amount_text)
         guess = f"always answering {leading.baseline_name}" if leading.answers else "no training"
         against = f", against {usual} for {guess}" if math.isfinite(leading.baseline) else ""
-        one = "it gives one answer for every row, and " * self.training.gives_one_answer
+        one = _ONE_ANSWER * self.training.gives_one_answer
         return f"{one}its {metric.label} is {scores}{against}"
 
-    def verdict(self, kind: VerdictKind, note: str = "") -> Verdict:
+    def _headline_figures(self, leading: MetricScore) -> str:
+        metric, parts = leading.metric, {"training": self.training, "validation": self.validation}
+        scores = " and ".join(
+            f"{metric.text(found.headline.estimate.value, amount_text)} on {part} rows"
+            for part, found in parts.items()
+            if found is not None and found.headline is not None
+        )
+        is_one = gives_one_answer((self.training.headline or leading).answers)
+        usual = metric.text(leading.baseline, amount_text)
+        return (
+            f"{_ONE_ANSWER * is_one}its {metric.label} is {scores}, "
+            f"against {usual} for always answering {leading.baseline_name}"
+        )
+
+    def verdict(self, kind: VerdictKind, note: str = "", has_threshold: bool = False) -> Verdict:
         opening = _OPENINGS[kind]
         if kind == "did not learn" and self.failure == "validation":
             opening += " anything that holds for new rows"
-        caveat = self._caveat() if kind != "did not learn" else ""
-        return Verdict(
-            kind, " ".join(filter(None, [f"{opening}: {self.figures()}.", caveat, note]))
+        offers = not has_threshold and self._is_worth_a_threshold
+        caveat = self._caveat() if kind != "did not learn" else self._on_ranking() * offers
+        sentences = [
+            f"{opening}: {self.figures()}.",
+            caveat,
+            self._on_rare_class() if offers or kind != "did not learn" else "",
+            _THRESHOLD_OFFER * offers,
+            note,
+        ]
+        return Verdict(kind, " ".join(filter(None, sentences)), offers)
+
+    @property
+    def _is_worth_a_threshold(self) -> bool:
+        """Whether there is a rare class, and the probabilities say something of it."""
+        ranking = self.leading.ranking
+        if self.leading.rare_class is None or ranking is None:
+            return False
+        skill = _skill_of(ranking)
+        return self.failure is None or skill.value > _SURE * skill.standard_error
+
+    def _on_rare_class(self) -> str:
+        if (rare := self.leading.rare_class) is None:
+            return ""
+        if rare.precision is None:
+            return f"It finds no row of the rare class '{rare.label}'."
+        return (
+            f"It finds {share_text(rare.recall)} of the rare class '{rare.label}' (recall), "
+            f"with a precision of {share_text(rare.precision)}."
         )
+
+    def _on_ranking(self) -> str:
+        if (ranking := self.leading.ranking) is None or ranking is self.leading.headline:
+            return ""
+        found, usual = (amount_text(x) for x in (ranking.estimate.value, ranking.baseline))
+        return f"Yet it ranks the rows, with an {ranking.metric.label} of {found} against {usual}."
 
     def _caveat(self) -> str:
         """Why a score that is no better than its baseline still counts."""
         leading, metric = self.leading, metric_named(self.training.metric)
-        is_ahead = metric.rank(leading.score) < metric.rank(leading.baseline)
+        score, baseline = leading.score, leading.baseline
+        if (headline := leading.headline) is not None:
+            metric, score, baseline = headline.metric, headline.estimate.value, headline.baseline
+        is_ahead = metric.rank(score) < metric.rank(baseline)
         if is_ahead or leading.is_of_series or not is_above_chance(leading):
             return ""
+        if leading.ranking is not None and leading.ranking is not headline:
+            return self._on_ranking()
         if metric is ACCURACY:
             return "It finds the rarer classes, which guessing never does."
-        return "Its loss does not aim at the mean, so the RMSE understates it."
+        if metric is RMSE:
+            return "Its loss does not aim at the mean, so the RMSE understates it."
+        return f"It beats guessing in other ways, but not by its {metric.label}."
 
     @property
     def _gap(self) -> float:

@@ -14,7 +14,7 @@ from gradloom.core.document.leaves import required_value
 from gradloom.core.engine.plan.faults import KernelFaultError
 from gradloom.core.graph.keys import LeafKey
 from gradloom.core.training.batches import Batches
-from gradloom.core.training.diagnosis.assessment import Assessor
+from gradloom.core.training.diagnosis.assessment import Assessment, Assessor
 from gradloom.core.training.diagnosis.causes import (
     HAZARDS,
     LEAKS,
@@ -56,6 +56,7 @@ class Judgement(NamedTuple):
     verdict: Verdict
     findings: list[Finding]
     """A halt comes first."""
+    validation: Assessment | None = None
 
 
 def too_short(steps: int, figures: str) -> Verdict:
@@ -82,13 +83,16 @@ class Judge:
     steps_planned: int
     swing: str | None
     """A clause on how the loss rose or bounced, if it did."""
+    headline: str | None = None
+    """A metric to word the verdict by, in the place of plain accuracy or RMSE."""
 
     def judgement(self, tries_rates: bool) -> Judgement:
         if not self._steps and self._halt is None:
             return Judgement(Verdict("too short", "The model has not trained yet."), [])
         try:
             with self.stepper.holding(self.kept):
-                return self._judged(self._grades(), tries_rates)
+                grades = self._grades()
+                return self._judged(grades, tries_rates)._replace(validation=grades.validation)
         except KernelFaultError as fault:  # in a row that training had not come to
             verdict = Verdict("did not learn", f"The model cannot be scored. {fault}")
             return Judgement(verdict, list(self.observed))
@@ -120,14 +124,20 @@ class Judge:
         epochs = self.steps_done / batches.steps_per_epoch
         validated = _SHARE_OF_VALIDATED * epochs * len(batches.validation_rows)
         most = int(min(max(fewest, validated), _MOST_VALIDATION_ROWS))
-        validation = self.assessor.assess("validation", most)
+        # A small sample would hold few rows of a rare class, and differ from the run's own score.
+        validation = self.assessor.assess(
+            "validation", None if self.headline else most, self.headline
+        )
 
         def graded(rows: int) -> Grades:
-            training = self.assessor.assess("training", rows)
+            training = self.assessor.assess("training", rows, self.headline)
             assert training is not None
             return Grades(training, validation)
 
         rows = int(min(max(fewest, _SHARE_OF_TRAINED * trained), _MOST_TRAINING_ROWS))
+        if self.headline:
+            as_many = len(batches.validation_rows) or _MOST_TRAINING_ROWS
+            return graded(max(rows, min(as_many, _MOST_VALIDATION_ROWS)))
         tables = self.stepper.answer_tables
         width = tables.predictions.type.size / (tables.steps * size) if tables else 1
         first = min(max(free, _SHARE_OF_TRAINED * trained), _FIRST_ANSWERS / max(width, 1))
@@ -154,7 +164,10 @@ class Judge:
             found = [
                 f for f in found if f.symptoms or f.code in LEAKS or f.confidence == "observed"
             ]
-        return Judgement(grades.verdict(kind, self._note(grades, kind)), halt + found)
+        has_threshold = self.document.threshold is not None
+        return Judgement(
+            grades.verdict(kind, self._note(grades, kind), has_threshold), halt + found
+        )
 
     def _is_poor(self, grades: Grades) -> bool:
         return not grades.is_good or grades.failure is not None or self._halt is not None

@@ -31,6 +31,8 @@ _RARE = 1.5
 def missed_classes(grades: Grades, assessor: Assessor, loss: NodeRecord) -> Iterator[Finding]:
     scored, taught = grades.leading, assessor.training_answers
     answers = scored.answers
+    if scored.headline is not None and scored.headline.metric.scores_classes:
+        answers = scored.headline.answers  # they obey a threshold
     if scored.metric != ACCURACY.name or answers is None or taught is None:
         return
     actual = answers.actual

@@ -73,10 +73,10 @@ def comparison(graph: GraphModel, fed: Collection[int]) -> Comparison | None:
     return Comparison(*found[0], losses[0].id, True) if len(found) == 1 else None
 
 
-def store_answers(
-    graph: GraphModel, lowered: Lowered, compared: Comparison, cursor: Value, capacity: int
-) -> AnswerTables | None:
-    """Emit the effects that store a step's prediction and target, if the two can be compared."""
+def compared_values(
+    graph: GraphModel, lowered: Lowered, compared: Comparison
+) -> tuple[Value, Value, Form] | None:
+    """A step's prediction and target and the prediction's form, if the two can be compared."""
     b, loss = lowered.builder, graph.nodes[compared.loss]
     prediction, target = (lowered.results.get((node,)) for node in compared[:2])
     if not isinstance(prediction, Value) or not isinstance(target, Value) or not target.type.size:
@@ -92,6 +92,16 @@ def store_answers(
         form = "scores"
     elif compared.is_inferred and _is_squashed(graph, compared):
         form = "logits"
+    return prediction, target, form
+
+
+def store_answers(
+    graph: GraphModel, lowered: Lowered, compared: Comparison, cursor: Value, capacity: int
+) -> AnswerTables | None:
+    """Emit the effects that store a step's prediction and target, if the two can be compared."""
+    if (found := compared_values(graph, lowered, compared)) is None:
+        return None
+    b, (prediction, target, form) = lowered.builder, found
     if form == "scores" and prediction.type.size > _MOST_SCORES_A_BATCH:
         prediction, form = b.emit(ArgExtreme("max", prediction.rank - 1), prediction), "choices"
     steps = min(max(_MOST_STORED // max(prediction.type.size, 1), 1), capacity)

@@ -11,6 +11,8 @@ from dataclasses import dataclass, replace
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.garbage import collection_paused
+from gradloom.core.document.document import Document
+from gradloom.core.document.leaves import input_values
 from gradloom.core.document.sources import Augmentation
 from gradloom.core.engine.plan import Plan, plan_program
 from gradloom.core.engine.plan.emitter import Tuning
@@ -19,10 +21,12 @@ from gradloom.core.ir.builder import Builder
 from gradloom.core.ir.primitives.storage import Assign, Variable
 from gradloom.core.ir.program import Program
 from gradloom.core.ir.types import TensorType
+from gradloom.core.lowering.input_binding import array_type
 from gradloom.core.training.steps.answer_tables import AnswerTables, comparison
 from gradloom.core.training.steps.data_variables import DataVariable
+from gradloom.core.training.steps.inferred_scores import Codings, target_codings
 from gradloom.core.training.steps.probes import Watch
-from gradloom.core.training.steps.program import BatchFeeder, StepProgram, StepTables
+from gradloom.core.training.steps.program import BatchFeeder, StepProgram, StepTables, scored_loss
 from gradloom.core.training.steps.updates import Updater
 
 _MOST_GRAPHS, _MOST_NODES = 8, 20_000
@@ -44,12 +48,37 @@ class Feeds:
     """The changes to make to pictures while training."""
     units: Mapping[int, Array]
     """The factors that turn errors into the data's own units."""
+    codings: Codings = ()
+    """Of the target of a hand-built loss."""
+
+    @classmethod
+    def of(
+        cls,
+        document: Document,
+        arrays: Mapping[int, Array],
+        batch_size: int,
+        capacity: int,
+        augmented: Mapping[int, Augmentation] | None = None,
+        units: Mapping[int, Array] | None = None,
+        has_classes: bool = False,
+    ) -> "Feeds":
+        """`has_classes` is set if the data says that its target holds classes."""
+        values, graph = input_values(document), document.graph
+        return cls(
+            {n: DataVariable.of(n, array) for n, array in arrays.items()},
+            {n: array_type(value) for n, value in values.items()},
+            batch_size,
+            capacity,
+            augmented or {},
+            units or {},
+            () if scored_loss(graph) else target_codings(graph, arrays or values, has_classes),
+        )
 
     @property
     def key(self) -> Hashable:
         units = tuple((n, a.shape, a.dtype, a.tobytes()) for n, a in self.units.items())
         tables = (tuple(table.items()) for table in (self.data, self.stored, self.augmented))
-        return *tables, self.batch_size, self.capacity, units
+        return *tables, self.batch_size, self.capacity, units, self.codings
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,8 +125,9 @@ class StepPlans:
         feeder = BatchFeeder(
             feeds.data, feeds.stored, self.tables.rows(batch_size), feeds.augmented
         )
-        compared = None if training or batch_size != feeds.batch_size else self.comparison
-        return StepProgram(self.graph, feeder, self.tables, training, feeds.units, compared)
+        stores = not training and batch_size == feeds.batch_size
+        scoring = feeds.units, self.comparison, stores, feeds.codings
+        return StepProgram(self.graph, feeder, self.tables, training, *scoring)
 
     @collection_paused()
     def program(self, routine: Routine, updater: Updater, clip_norm: float | None) -> Program:

@@ -20,10 +20,11 @@ from gradloom.core.ir.types import TensorType
 from gradloom.core.lowering.lower import lower
 from gradloom.core.lowering.lowered import RANDOM_STATE, Feeder, Leaf
 from gradloom.core.nodes.declaration import BatchMetric, NodeBuilder
-from gradloom.core.tasks import METRICS
-from gradloom.core.training.steps.answer_tables import Comparison, store_answers
+from gradloom.core.tasks import ACCURACY, METRICS, RMSE
+from gradloom.core.training.steps.answer_tables import Comparison, compared_values, store_answers
 from gradloom.core.training.steps.augmentation import augment
 from gradloom.core.training.steps.data_variables import DataVariable
+from gradloom.core.training.steps.inferred_scores import Codings, mean_score
 from gradloom.core.training.steps.probes import Probes, Watch, sum_of_squares
 from gradloom.core.training.steps.updates import Updater
 
@@ -101,10 +102,13 @@ class StepProgram:
         training: bool,
         units: Mapping[int, Array] | None = None,
         compared: Comparison | None = None,
+        stores_answers: bool = False,
+        codings: Codings = (),
     ) -> None:
-        """With `compared`, each step also stores its prediction and target."""
+        """`codings` let a loss without a metric of its own be scored by what is `compared`."""
         loss_ids = [loss.id for loss in graph.losses()]
-        wanted = [*loss_ids, compared.prediction] if compared else loss_ids
+        is_read = stores_answers or codings
+        wanted = [*loss_ids, compared.prediction] if compared and is_read else loss_ids
         self.lowered = lowered = lower(graph, feeder, training=training, only=wanted)
         lowered.require(graph.ancestors(loss_ids))
         self._b = b = lowered.builder
@@ -124,8 +128,11 @@ class StepProgram:
             for node, term in zip(graph.losses(), terms, strict=True):
                 self.term_tables[node.name] = table = tables.term(node.id)
                 b.emit_all(AssignRow(table), self._cursor, term)
+        self.metric: str | None = None
+        """The name of the one whose mean each step logs."""
         if (scored := scored_loss(graph)) is not None:
             loss, metric = scored
+            self.metric = metric.name
             operands = [lowered.tensor(parent) for parent in graph.parents(loss.id)]
             sizes = (units or {}).get(graph.parents(loss.id)[-1])
             if not METRICS[metric.name].scores_classes and sizes is not None:
@@ -133,9 +140,17 @@ class StepProgram:
                 operands = [b.cast(operand, "float64") * factors for operand in operands]
             score = metric.mean_score(b, *operands, **lowered.settings_of(loss))
             b.emit_all(AssignRow(tables.scores), self._cursor, b.cast(score, "float64"))
-        self.answer_tables = compared and store_answers(
-            graph, lowered, compared, self._cursor, tables.capacity
-        )
+        elif compared and codings and (found := compared_values(graph, lowered, compared)):
+            prediction, target, form = found
+            if (coding := dict(codings).get(form)) is not None:
+                self.metric = (ACCURACY if coding.has_classes else RMSE).name
+                sizes = (units or {}).get(compared.target)
+                score = mean_score(b, prediction, target, coding, sizes)
+                b.emit_all(AssignRow(tables.scores), self._cursor, b.cast(score, "float64"))
+        self.answer_tables = None
+        if compared and stores_answers:
+            capacity = tables.capacity
+            self.answer_tables = store_answers(graph, lowered, compared, self._cursor, capacity)
 
     def finish(
         self,

@@ -15,7 +15,7 @@ from gradloom.core.base.interrupts import interrupt_deferred
 from gradloom.core.base.limits import GpuMemoryError
 from gradloom.core.base.optimizers import Optimizer
 from gradloom.core.document.document import Document
-from gradloom.core.document.leaves import fitting_value, input_values, leaf_value, required_value
+from gradloom.core.document.leaves import fitting_value, leaf_value, required_value
 from gradloom.core.document.sources import Augmentation
 from gradloom.core.document.state import Checkpoint, Progress, TrainingSettings
 from gradloom.core.document.untrained import lost_tensors
@@ -25,14 +25,12 @@ from gradloom.core.engine.plan import Plan
 from gradloom.core.graph.keys import LeafKey
 from gradloom.core.ir.primitives.storage import Variable
 from gradloom.core.ir.program import Program
-from gradloom.core.lowering.input_binding import array_type
 from gradloom.core.lowering.lowered import RANDOM_STATE, Leaf
 from gradloom.core.training.batches import BatchIndices
 from gradloom.core.training.reports import Measurement
 from gradloom.core.training.steps.answer_tables import AnswerTables
 from gradloom.core.training.steps.bound import BoundSteps, keep_spare, take_spare
 from gradloom.core.training.steps.costs import Costs, estimate_costs
-from gradloom.core.training.steps.data_variables import DataVariable
 from gradloom.core.training.steps.plans import (
     Copying,
     Evaluation,
@@ -100,6 +98,7 @@ class Stepper:
         units: Mapping[int, Array] | None = None,
         evaluates_often: bool = False,
         most_watched: Watch = Watch.HEALTH,
+        has_classes: bool = False,
     ) -> None:
         """By Input id, `augmented` gives the changes to make to its pictures while training, and
         `units` the factors that turn its errors into the data's own units. With `evaluates_often`,
@@ -111,11 +110,11 @@ class Stepper:
         self._seed = (document.seed + settings.seed * _GOLDEN) % 2**64
         self.capacity = capacity
         self._evaluation = Evaluation(batch_size, evaluates_often)
-        self._data = {n: DataVariable.of(n, array) for n, array in arrays.items()}
-        stored = {n: array_type(value) for n, value in input_values(document).items()}
-        feeds = Feeds(self._data, stored, batch_size, capacity, augmented or {}, units or {})
+        feeds = Feeds.of(document, arrays, batch_size, capacity, augmented, units, has_classes)
+        self._data = feeds.data
         self._plans = plans = step_plans(document.graph, feeds)
         self._tables, self.comparison = plans.tables, plans.comparison
+        self.metric = plans.first.metric
         lowered = plans.first.lowered
         leaves = lowered.leaves
         if not plans.first.gradients:
@@ -303,10 +302,14 @@ class Stepper:
         return self._plans.answer_tables
 
     def answers(self, indices: BatchIndices) -> list[Array]:
-        """Each full batch's loss, and then its prediction and target if they are stored."""
-        tables, losses = self.answer_tables, self.evaluate(indices).losses
+        """Each full batch's loss and score, and its prediction and target if they are stored."""
+        tables, logs = self.answer_tables, self.evaluate(indices)
         stored = (tables.predictions, tables.targets) if tables else ()
-        return [losses, *(self._engine.read(table, indices.steps) for table in stored)]
+        return [
+            logs.losses,
+            logs.scores,
+            *(self._engine.read(table, indices.steps) for table in stored),
+        ]
 
     def untrained_values(self, document: Document) -> dict[LeafKey, Array]:
         """Freshly drawn weights, as if nothing had been learned or imported."""

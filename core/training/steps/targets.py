@@ -11,9 +11,11 @@ from gradloom.core.training.steps.answer_tables import Form
 
 _MOST_LEVELS = 100
 _SUM_TOLERANCE = 1e-3
+_MOST_WIDENED = 1 << 19
+"""Up to so many scores become float64, in which sure answers do not tie at a probability of 1."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class TargetCoding:
     """How a target's values stand for the task's answers. Arrays have one row an example."""
 
@@ -50,13 +52,14 @@ class TargetCoding:
             return Answers(actual, scores.argmax(-1), self._probabilities(scores))
         values = predictions.reshape(actual.shape)
         if self.form == "logits":
-            values = 0.5 + 0.5 * np.tanh(values / 2)
+            wide = values.astype(np.float64) if values.size <= _MOST_WIDENED else values
+            values = 0.5 + 0.5 * np.tanh(wide / 2)
         if self.kind == "numbers":
             return Answers(actual, values)
         if len(self.levels) > 2:
             return Answers(actual, self._nearest(values))
         low, high = self.levels
-        if self.form == "values" or low > 0:
+        if self.form == "values" or (low > 0 and self.form != "logits"):
             values = (values - low) / (high - low)
         yes = values.clip(0, 1)
         return Answers(actual, (yes > 0.5).astype(np.int64), np.stack([1 - yes, yes], -1))
@@ -66,10 +69,15 @@ class TargetCoding:
         return np.searchsorted((levels[1:] + levels[:-1]) / 2, values)
 
     def _probabilities(self, scores: Array) -> Array:
-        is_shared_out = self.form == "scores" and _are_shares(scores, -1)
-        if (self.form in ("scores", "logits") and not is_shared_out) or scores.max() <= 0:
+        if scores.size <= _MOST_WIDENED or scores.dtype.kind != "f":
+            scores = scores.astype(np.float64)
+        if self.form == "scores":
+            are_raw = not _are_shares(scores, -1)
+        else:
+            are_raw = self.form == "logits" or scores.min() < 0 or scores.max() > 1
+        if are_raw:
             scores = np.exp(scores - scores.max(-1, keepdims=True))
-        scores = np.maximum(scores, 1e-12)
+        scores = np.maximum(scores, np.finfo(scores.dtype).tiny)
         return np.asarray(scores / scores.sum(-1, keepdims=True))
 
 
@@ -91,8 +99,10 @@ def coding_of(targets: Array, form: Form, are_classes: bool) -> TargetCoding:
     if (are_classes or is_one_label) and (targets == np.round(targets)).all():
         levels = np.unique(targets)
         if 1 < len(levels) <= _MOST_LEVELS:
+            form = "values" if form == "logits" and len(levels) > 2 else form
             return TargetCoding("levels", form, levels=tuple(levels.tolist()))
-    return TargetCoding("numbers", form)
+    # No sigmoid reaches such numbers, so the loss has one for another purpose, as log-cosh does.
+    return TargetCoding("numbers", form if 0 <= low <= high <= 1 else "values")
 
 
 def _are_shares(values: Array, axis: int) -> bool:
