@@ -2,8 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Iterable
-from typing import Any, Self
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple, Self
 
 from gradloom.core.analysis import Finding
 from gradloom.core.api.editing import EditableGraph, NodeLike
@@ -11,6 +11,7 @@ from gradloom.core.api.node import Node
 from gradloom.core.api.predicting import KeptPlans
 from gradloom.core.api.runner import Runner
 from gradloom.core.api.worksheet import Worksheet
+from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, GraphError
 from gradloom.core.base.optimizers import Optimizer
 from gradloom.core.document.curves import Curves
@@ -19,6 +20,15 @@ from gradloom.core.document.runs import RunRecord
 from gradloom.core.document.state import TrainingSettings
 from gradloom.core.evaluation.threshold_choice import set_threshold
 from gradloom.core.training.inference.frozen_graph import Inference
+
+
+class LastFit(NamedTuple):
+    """What `evaluate` needs of a call of `fit`. No file holds it."""
+
+    settings: TrainingSettings
+    """Folds train by them."""
+    arrays: Mapping[int, Array] | None
+    """By Input id, if they are small. The baselines learn from them."""
 
 
 class ComputeGraph(EditableGraph):
@@ -34,8 +44,7 @@ class ComputeGraph(EditableGraph):
     def _open(self, document: Document, device: str) -> None:
         super().__init__(Worksheet(document, device), document.graph)
         self._kept_plans = KeptPlans(document, self.device)
-        self._fitted_with: TrainingSettings | None = None
-        """The settings of the last `fit`, by which `evaluate` trains its folds."""
+        self._last_fit: LastFit | None = None
 
     @classmethod
     def _around(cls, document: Document, device: str) -> Self:
@@ -63,7 +72,7 @@ class ComputeGraph(EditableGraph):
     def copy(self) -> Self:
         """An independent graph with the same nodes, values and training state."""
         copy = self._around(self._document.copy(), self.device)
-        copy._fitted_with = self._fitted_with
+        copy._last_fit = self._last_fit
         return copy
 
     def __getstate__(self) -> tuple[Document, str, list[RunRecord], Curves]:

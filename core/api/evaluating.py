@@ -73,7 +73,9 @@ def evaluate(
     elif given is None:
         report = evaluate_own(document, part)
     elif isinstance(given, Mapping):
-        report = evaluate_arrays(document, given)
+        report = evaluate_arrays(
+            document, given, graph._last_fit.arrays if graph._last_fit else None
+        )
     else:
         report = evaluate_file(document, given, target=target)
     for warning in report.warnings:
@@ -127,7 +129,7 @@ def choose_threshold(
 def _on_its_device(graph: ComputeGraph) -> Document:
     """A copy with the graph's device, and the settings of its last `fit`."""
     document = document_of(graph).without_history()
-    settings = graph._fitted_with or document.training
+    settings = graph._last_fit.settings if graph._last_fit else document.training
     device = settings.device if graph.device == "auto" else graph.device
     document.training = replace(settings, device=device)
     return document

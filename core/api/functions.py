@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from gradloom.core.analysis import Analysis, Finding, analyze_document, input_stats
-from gradloom.core.api.compute_graph import ComputeGraph
+from gradloom.core.api.compute_graph import ComputeGraph, LastFit
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import FileError, GraphError
 from gradloom.core.base.optimizers import Optimizer
@@ -25,6 +27,8 @@ from gradloom.core.training.steps.rewind import NonFiniteError
 from gradloom.core.training.trainer import Trainer
 
 Data = Mapping[str, object]
+
+_MOST_BYTES_KEPT = 1 << 25
 
 
 @dataclass(frozen=True)
@@ -135,10 +139,11 @@ def fit(
         patience,
         metric,
     )
-    trainer = Trainer(document, training_data(document, data, settings), settings)
+    given = training_data(document, data, settings)
+    trainer = Trainer(document, given, settings)
+    graph._last_fit = LastFit(settings, _if_small(given))
     for note in trainer.notes:
         warnings.warn(note, stacklevel=2)
-    graph._fitted_with = settings
     losses: list[float] = []
     reports: list[EpochReport] = []
     try:
@@ -171,6 +176,14 @@ def fit(
         trainer.headline,
         None if final is None else final.score,
     )
+
+
+def _if_small(data: Dataset | dict[int, Array]) -> dict[int, Array] | None:
+    if isinstance(data, Dataset) or not data:
+        return None
+    # A slice keeps the whole of its array alive.
+    wholes = (a.base if isinstance(a.base, np.ndarray) else a for a in data.values())
+    return data if sum(whole.nbytes for whole in wholes) <= _MOST_BYTES_KEPT else None
 
 
 def readable(data: object) -> Readable | None:

@@ -273,9 +273,16 @@ def names_of(document: Document) -> DataNames:
 
 
 def labelled_arrays(
-    document: Document, features: Mapping[int, Array], target: Array | None, are_classes: bool
+    document: Document,
+    features: Mapping[int, Array],
+    target: Array | None,
+    are_classes: bool,
+    are_own: bool = False,
 ) -> LabelledRows:
-    """Arrays as the Inputs get them. Without a target, they are to be reconstructed."""
+    """Arrays as the Inputs get them. Without a target, they are to be reconstructed.
+
+    If they `are_own`, the model was fitted to them, so no match with its rows is by chance.
+    """
     feeds, warnings = fit_rows(document.graph, dict(sorted(features.items()))), []
     rows, names = len(next(iter(feeds.values()))), names_of(document)
     if not rows:
@@ -291,7 +298,7 @@ def labelled_arrays(
     trained = trained_on(
         document.split_history.rows.get(ARRAYS),
         hash_arrays(parts, rows),
-        lambda: chance_of_match(columns, np.arange(rows)),
+        None if are_own else lambda: chance_of_match(columns, np.arange(rows)),
     )
     joined = parts[0] if len(parts) == 1 else np.hstack([part.reshape(rows, -1) for part in parts])
     arrays = {FEATURES: joined}

@@ -12,6 +12,7 @@ from gradloom.core.base.errors import DataError, RunError, listed
 from gradloom.core.data import Dataset, Table, load_source, prepare
 from gradloom.core.data.encoding import TARGET, as_encoders
 from gradloom.core.data.labelled import labelled_arrays, origin_for, require_two_classes
+from gradloom.core.data.readers.files import naming
 from gradloom.core.data.readers.frames import Readable
 from gradloom.core.data.readers.options import require_reading_applies
 from gradloom.core.data.saved_reading import SavedReadOptions, overlaid
@@ -157,7 +158,11 @@ def _of_arrays(
         arrays[target_id] = target[is_kept]
     count, targets = len(whole.features), [] if whole.target is None else [whole.target]
     copies = copy_groups(hash_arrays([whole.features], count), hash_arrays(targets, count))
-    folding = Folding(np.arange(count), _strata(whole), copies, "different rows")
+    source, fitted = document.data_source, document.preprocessing
+    is_ordered = isinstance(source, FileData) and source.holdout.ordered
+    if is_ordered := bool(is_ordered or (fitted and fitted.window)):
+        copies = None
+    folding = Folding(np.arange(count), _strata(whole), copies, "different ones", is_ordered)
     fed = fit_rows(document.graph, arrays)
     together = "" if copies is None else _COPIES_TOGETHER
     return _Rows(
@@ -206,6 +211,10 @@ def _of_further_file(
         overlaid(fitted.reading if fitted else ReadOptions(), own),
         {},
     ).table(given)
+    with naming(origin):
+        for name in source.named("target"):
+            if table.find(name) is None:
+                raise DataError(f"It lacks the target, {name!r:.80}, so nothing can be learned.")
     return _of_table(replace(table, parts={}), source, settings, SplitHistory())
 
 
@@ -218,7 +227,7 @@ def _of_table(
     assert fitted is not None
     assert partition is not None
     assert whole.row_names is not None
-    groups, name = partition.groups, "different rows"
+    groups, name = partition.groups, "different ones"
     together = "" if groups is None else _COPIES_TOGETHER
     if group := source.holdout.group:
         name = f"values of {group!r:.80}"

@@ -1,6 +1,7 @@
 """Evaluates a trained model on its held-out rows, on a further labelled file, or on arrays."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -105,14 +106,21 @@ def plain_data(
     return document, features, answers, notes
 
 
-def evaluate_arrays(document: Document, arrays: Mapping[int, Array]) -> Report:
-    """Score arrays by Input id, as the Inputs get them."""
+def evaluate_arrays(
+    document: Document, arrays: Mapping[int, Array], fitted_on: Mapping[int, Array] | None = None
+) -> Report:
+    """Score arrays by Input id, as the Inputs get them. The baselines learn from `fitted_on`."""
     _trained_predictor(document)
     document, features, target = split_arrays(document, arrays)
     rows = _of_arrays(document, features, target)
     checks = ((range_check(document, n, array), array) for n, array in features.items())
     doubts = [doubt for check, array in checks if check for doubt in check.warnings(array)]
-    return _report(document, replace(rows, warnings=rows.warnings + doubts), "the arrays")
+    own = None
+    if fitted_on is not None:
+        with suppress(DataError):  # they may have changed since, and so may the graph
+            _, features, target = split_arrays(document, fitted_on)
+            own = _of_arrays(document, features, target, are_own=True).dataset
+    return _report(document, replace(rows, warnings=rows.warnings + doubts), "the arrays", own)
 
 
 def split_arrays(
@@ -166,9 +174,9 @@ def _add_class_loss(document: Document) -> None:
 
 
 def _of_arrays(
-    document: Document, features: Mapping[int, Array], target: Array | None
+    document: Document, features: Mapping[int, Array], target: Array | None, are_own: bool = False
 ) -> LabelledRows:
-    return labelled_arrays(document, features, target, Predictor(document).is_classifier)
+    return labelled_arrays(document, features, target, Predictor(document).is_classifier, are_own)
 
 
 def _trained_predictor(document: Document) -> Predictor:
@@ -190,9 +198,11 @@ def _stale(document: Document) -> list[str]:
     return [STALE_THRESHOLD] * document.is_threshold_stale
 
 
-def _report(document: Document, rows: LabelledRows, name: str) -> Report:
+def _report(
+    document: Document, rows: LabelledRows, name: str, own: Dataset | None = None
+) -> Report:
     dataset, warnings, trained = rows.dataset, list(rows.warnings), rows.trained_rows
-    reference, with_linear, notes = _reference(document, rows)
+    reference, with_linear, notes = _reference(document, rows, own)
     scored = answer_rows(
         document, dataset, dataset.split.test, reference, with_linear=with_linear, feeds=rows.feeds
     )
@@ -204,42 +214,46 @@ def _report(document: Document, rows: LabelledRows, name: str) -> Report:
             "the model was trained on, so the scores flatter it."
         )
     subject = f"Scored on {counted(evaluation.rows, 'row')} of {name}."
+    if not len(reference.split.training):
+        subject += " The training rows are not at hand, so the baseline is fitted to these."
     return Report(
         evaluation, "file", subject, (*warnings, *notes, *_stale(document)), trained_rows=trained
     )
 
 
-def _reference(document: Document, rows: LabelledRows) -> tuple[Dataset, bool, list[str]]:
+def _reference(
+    document: Document, rows: LabelledRows, own: Dataset | None
+) -> tuple[Dataset, bool, list[str]]:
     """The rows that the baselines learn from, whether a linear one can, and why not."""
     dataset, fitted, cause = rows.dataset, document.preprocessing, ""
-    is_encoded_alike = (fitted is None) == (rows.feeds is not None)
-    if document.data_source is not None and is_encoded_alike:
+    is_encoded = rows.feeds is None
+    if own is None and document.data_source is not None and is_encoded == (fitted is not None):
         try:
             own = load_dataset(document)
         except (DataError, FileError) as error:
             cause = str(error)
-        else:
-            if fitted is not None or own.features.shape[1:] == dataset.features.shape[1:]:
-                return own, True, []
-    if rows.feeds is None and fitted is not None:
-        note = f"There is no linear baseline, since it needs the training rows. {cause}"
-        return _saved_targets(dataset, fitted), False, [note.strip()]
-    return dataset, True, []
+    is_alike = own and (is_encoded or own.features.shape[1:] == dataset.features.shape[1:])
+    if own and is_alike and len(own.split.training):
+        return own, True, []
+    if not is_encoded or fitted is None or not fitted.targets:
+        return dataset, True, []
+    note = f"There is no linear baseline, since it needs the training rows. {cause}"
+    return _saved_targets(dataset, fitted), False, [note.strip()]
 
 
 def _saved_targets(dataset: Dataset, fitted: Preprocessing) -> Dataset:
     """A stand-in for training rows that are gone, with their classes' counts or their mean."""
-    wanted, (first, *_) = dataset.named_arrays, (*fitted.targets, None)
-    counts = first.counts if isinstance(first, OneHotEncoder) else (1,)
-    rows = np.arange(sum(counts))
-    arrays = {  # the mean is encoded as 0
-        name: np.broadcast_to(np.zeros((), array.dtype), (len(rows), *array.shape[1:]))
-        for name, array in wanted.items()
-    }
-    if fitted.labels and TARGET in wanted:
-        classes = np.repeat(np.arange(len(counts)), counts)
-        shape = arrays[TARGET].shape
-        arrays[TARGET] = np.broadcast_to(classes.reshape(-1, *[1] * (len(shape) - 1)), shape)
     assert dataset.preprocessing is not None
+    assert dataset.target is not None
+    first, shape = fitted.targets[0], dataset.target.shape[1:]
+    values: Array = np.zeros(1, np.float32)  # which the mean is encoded as
+    if isinstance(first, OneHotEncoder):
+        values = np.repeat(np.arange(len(first.counts)), first.counts)
+    rows = np.arange(len(values))
+    arrays = {
+        name: np.broadcast_to(np.zeros((), array.dtype), (len(rows), *array.shape[1:]))
+        for name, array in dataset.named_arrays.items()
+    }
+    arrays[TARGET] = np.broadcast_to(values.reshape(-1, *[1] * len(shape)), (len(rows), *shape))
     known = replace(dataset.preprocessing, targets=fitted.targets)
     return Dataset(dataset.title, arrays, Split(rows, rows[:0], rows[:0]), known)

@@ -26,7 +26,7 @@ class Folding:
     groups: Array | None = None
     """Rows with one number stay in one fold."""
     groups_name: str = "groups"
-    """It completes "There are only 4 ..."."""
+    """It completes "200 rows, with 4 ..."."""
     is_ordered: bool = False
 
     def splits(self, folds: int, settings: TrainingSettings) -> list[Split]:
@@ -65,9 +65,9 @@ class Folding:
 
     def _require_enough(self, folds: int, groups: Array | None) -> None:
         units, name = len(self.rows), counted(len(self.rows), "row")
-        if groups is not None and folds + self.is_ordered <= units:
+        if groups is not None and groups.max() + 1 < units:
             units = int(groups.max()) + 1
-            name = f"{units:,} {self.groups_name}, and each stays in one fold"
+            name += f", with {units:,} {self.groups_name} that each stay in one fold"
         if folds > (most := units - self.is_ordered):
             first = " Folds in time need one more to start from." * self.is_ordered
             advice = f"Choose at most {most:,}." if most > 1 else "It takes more data."
