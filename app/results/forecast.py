@@ -52,11 +52,8 @@ class ForecastView(PlaneView):
         steps = [f"{counted(step + 1, 'step')} ahead" for step in range(forecast.times.shape[1])]
         offers = forecast.targets, forecast.labels, steps
         for chooser, offered in zip(self.choosers, offers, strict=True):
-            if [chooser.itemText(index) for index in range(chooser.count())] != list(offered):
-                chosen = chooser.currentText()
-                chooser.clear()
-                chooser.addItems(list(offered))
-                chooser.setCurrentIndex(max(chooser.findText(chosen), 0))
+            chosen = chooser.currentText()
+            chooser.show_options(offered, offered.index(chosen) if chosen in offered else 0)
             chooser.setVisible(len(offered) > 1)
         self._choose()
 
@@ -116,7 +113,12 @@ class ForecastView(PlaneView):
 
     def _choose(self) -> None:
         forecast = self.forecast
-        target, series, step = (max(chooser.currentIndex(), 0) for chooser in self.choosers)
+        # A list that is open keeps its entries, even if a new forecast has fewer.
+        counts = len(forecast.targets), len(forecast.labels), forecast.times.shape[1]
+        target, series, step = (
+            max(min(chooser.currentIndex(), count - 1), 0)
+            for chooser, count in zip(self.choosers, counts, strict=True)
+        )
         shown = np.flatnonzero(forecast.series == series)
         shown = shown[np.argsort(forecast.times[shown, step], kind="stable")]
         self.rows, self.times = forecast.rows[shown], forecast.times[shown, step]

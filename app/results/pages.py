@@ -12,6 +12,7 @@ from gradloom.app.results.cases import CaseTable, Gallery
 from gradloom.app.results.confusion import ConfusionView
 from gradloom.app.results.curves import PrecisionRecallView, RocView, ThresholdView
 from gradloom.app.results.evaluator import ResultSource
+from gradloom.app.results.forecast import ForecastView
 from gradloom.app.results.importance import ImportanceView
 from gradloom.app.results.page import Page, page_boxes, tool_button
 from gradloom.app.results.scatter import ResidualView, ScatterView
@@ -66,7 +67,7 @@ class ResultPages(QWidget):
         self.importance, self.residuals = ImportanceView(), ResidualView()
         self.metrics, self.classes = ScoreTable(), ScoreTable()
         self.roc, self.precision_recall = RocView(), PrecisionRecallView()
-        self.calibration = CalibrationView()
+        self.calibration, self.forecast = CalibrationView(), ForecastView(prefix)
         self.threshold = None if tuner is None else ThresholdForm(tuner, prefix)
         named(self.table, f"{prefix}_mistakes_table", "Worst mistakes")
         named(self.gallery, f"{prefix}_mistakes_gallery", "Worst mistakes")
@@ -125,6 +126,7 @@ class ResultPages(QWidget):
             self.importance,
             self.reconstructions,
             self.residuals,
+            self.forecast,
             self.threshold,
         )
         words = caption(self._evaluation, self._source.origin)
@@ -138,6 +140,7 @@ class ResultPages(QWidget):
         short, tall = self._lines(_LIST_HEIGHT), self._lines(2.4 * _LIST_HEIGHT)
         # A plane is as large as the width allows already, and a matrix gains more than a list.
         overview = [
+            add("forecast", "Forecast", "chart-timeline-variant", self.forecast, plot, 3),
             add("surface", "Decision map", "map-outline", self.surface, square, 0.01),
             add("redrawn", "Reconstructions", "image-multiple-outline", self.reconstructions, tall),
             add("confusion", "Confusion matrix", "grid", self.confusion, self._matrix_height, 3),
@@ -152,6 +155,8 @@ class ResultPages(QWidget):
             add("importance", "Column importance", "chart-bar", self.importance, short),
             add("mistakes", "Worst mistakes", "alert-circle-outline", self._mistakes, short),
         ]
+        for chooser in self.forecast.choosers:
+            overview[0].head.addWidget(chooser, 2)
         scores = [
             add("metrics", "Metrics", "table", self.metrics, self._metrics_height, 0.01),
             add("classes", "By class", "format-list-bulleted", self.classes, self._classes_height),
@@ -237,7 +242,7 @@ class ResultPages(QWidget):
             view.stepped.connect(partial(tuner.set, merges=True))
 
     def _row_views(self) -> list[RowView | CaseTable]:
-        plots = self.surface, self.confusion, self.scatter, self.residuals
+        plots = self.surface, self.confusion, self.scatter, self.residuals, self.forecast
         return [*plots, self.reconstructions, self.gallery, self.table]
 
     def _threshold_views(self) -> list[ThresholdView]:
@@ -259,6 +264,8 @@ class ResultPages(QWidget):
         if scatter := evaluation.scatter:
             self.scatter.show_scatter(scatter)
             self.residuals.show_scatter(scatter)
+        if forecast := evaluation.forecast:
+            self.forecast.show_forecast(forecast)
         if calibration := evaluation.calibration:
             self.calibration.show_calibration(calibration)
         if mistakes:
@@ -269,6 +276,7 @@ class ResultPages(QWidget):
             self._mistakes.setCurrentWidget(self._flawless)
         has_curves, data = self._fill_curves(evaluation), self._workspace.data
         contents: dict[QWidget | None, object] = {
+            self.forecast: forecast,
             self.surface: surface,
             self.reconstructions: reconstructions,
             self.confusion: confusion,

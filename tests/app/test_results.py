@@ -295,3 +295,29 @@ def test_any_values_get_distinct_ticks_within_their_span():
         marks = ticks(span, generator.integers(20, 900))
         assert 1 <= len(set(marks.values())) == len(marks) <= 30
         assert all(span.low <= value <= span.high for value in marks)
+
+
+def test_the_forecast_of_a_chosen_series_and_step_is_plotted_by_date(launch, tmp_path):
+    days = np.datetime64("2024-01-01") + np.arange(60)
+    rows = [
+        f"{day},{store},{n * n % 5},{level + n}"
+        for n, day in enumerate(days)
+        for store, level in (("a", 0), ("b", 1000))
+    ]
+    (path := tmp_path / "stores.csv").write_text("\n".join(["day,store,heat,sales", *rows]))
+    driver = launch()
+    driver.drop_files(path)
+    driver.find("option_horizon").setValue(3)
+    driver.settle()
+    assert driver.find("option_series_id").currentText() == "Auto (store)"
+    driver.find("option_known_ahead").item(0).setCheckState(Qt.CheckState.Checked)
+    driver.settle()
+    driver.run("build_and_train")
+    assert driver.document.preprocessing.known_ahead == ("heat",)
+    view = driver.find("results_forecast_view")
+    driver.wait(view.isVisible)
+    driver.choose("results_forecast_series", "b")
+    driver.choose("results_forecast_step", "3 steps ahead")
+    assert view.actual == pytest.approx(1000 + view.times - days[0].astype(int), abs=0.01)
+    assert view.describe(view.area().center()).startswith("2024-02-")
+    assert view.times[-1] == days[-1].astype(int)
