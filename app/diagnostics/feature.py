@@ -34,7 +34,9 @@ def contribute(session: Session, parent: QWidget) -> Iterator[Contribution]:
     doctor_window = DoctorWindow(parent, doctor, session.example)
 
     yield Panel("Problems", problems, Place.LOWER_RIGHT, order=1)
-    yield Embedded(VerdictBar(workspace, doctor), Slot.BELOW_CANVAS)
+    yield Embedded(
+        VerdictBar(workspace, doctor, session.threshold_requested.emit), Slot.BELOW_CANVAS
+    )
     yield ActionHost(doctor_window, ("undo", "redo", "train"))
     yield Action(
         "summary",

@@ -1,7 +1,7 @@
 """The verdict on a run, in a bar between the canvas and the curves, and the way to the doctor."""
 
 import html
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QLabel, QPushButton, QToolButton
@@ -15,6 +15,7 @@ from gradloom.core.analysis import Finding
 from gradloom.core.training.verdict import Verdict
 
 _DOCTOR_HELP = "Try cures on copies of the model, and see which make it learn."
+_THRESHOLD_HELP = "Set the probability from which the rare class is predicted."
 
 
 def wording(verdict: Verdict) -> tuple[str, str]:
@@ -49,7 +50,9 @@ def _mishap(findings: Sequence[Finding]) -> str | None:
 class VerdictBar(QFrame):
     """A bar that is shown for as long as the last run's verdict holds, or until it is closed."""
 
-    def __init__(self, workspace: Workspace, doctor: Doctor) -> None:
+    def __init__(
+        self, workspace: Workspace, doctor: Doctor, choose_threshold: Callable[[], object]
+    ) -> None:
         super().__init__()
         named(self, "verdict_bar", "The verdict on the run")
         self._workspace = workspace
@@ -59,6 +62,10 @@ class VerdictBar(QFrame):
         self._text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self._doctor = doctor_button("ask_doctor", is_primary=True)
         self._doctor.clicked.connect(doctor.consult)
+        title = "Choose threshold"
+        self._threshold = named(QPushButton(title), "verdict_threshold", title, _THRESHOLD_HELP)
+        self._threshold.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self._threshold.clicked.connect(lambda: choose_threshold())
         close = named(QToolButton(), "close_verdict", "Close the verdict")
         close.setIcon(icon("close", theme().muted))
         close.setFocusPolicy(Qt.FocusPolicy.TabFocus)
@@ -68,6 +75,7 @@ class VerdictBar(QFrame):
         row.setSpacing(8)
         row.addWidget(self._mark)
         row.addWidget(self._text, 1)
+        row.addWidget(self._threshold)
         row.addWidget(self._doctor)
         row.addWidget(close)
         workspace.verdict_changed.connect(self._refresh)
@@ -81,6 +89,7 @@ class VerdictBar(QFrame):
             self._mark.show_icon(tone_icon(tone))
             self._text.setText(f"<b>{html.escape(headline)}.</b> {html.escape(grounds)}")
             self.setAccessibleDescription(verdict.message)
+            self._threshold.setVisible(verdict.offers_threshold)
             self._doctor.setVisible(tone == "bad")
             self.setProperty("tone", tone)
             self.style().polish(self)

@@ -69,6 +69,7 @@ def contribute(session: Session, parent: QWidget) -> Iterator[Contribution]:
             caption="Cross-validate…",
         ),
     )
+    session.threshold_requested.connect(open_threshold)
     results.add_links(evaluations)
     yield Panel("Results", results, Place.RIGHT, order=2)
     yield from evaluations

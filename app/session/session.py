@@ -65,6 +65,8 @@ class Session(QObject):
     """Predict on the file or folder at this path."""
     vary_requested = Signal(object)
     """Add this `Hyperparameter` to the search space."""
+    threshold_requested = Signal()
+    """Show where the decision threshold is chosen."""
     rename_requested = Signal()
     """Give the keyboard to the selected node's name."""
     settings_requested = Signal()
