@@ -67,3 +67,18 @@ def test_many_parameters_are_plotted_by_top_level_node(launch):
     editor.run("example_vae")
     editor.run("step")
     assert set(editor.training.curves.gradient_norms) == {"encode", "decode"}
+
+
+def test_the_chosen_metric_leads_the_plot_the_verdict_and_the_run(digits):
+    digits.type_into("epochs", "1")
+    digits.click("more_settings")
+    choice = digits.find("option_metric")
+    assert (choice.findText("RMSE"), choice.currentText()) == (-1, "Automatic")
+    digits.choose("option_metric", "AUC")
+    close(digits)
+    digits.run("train")
+    (run,) = digits.document.runs.values()
+    assert run.headline.metric == "auc"
+    assert run.headline.score == pytest.approx(run.figures.validation_headline)
+    assert "its AUC is" in digits.workspace.verdict.message
+    assert digits.find("accuracy_plot").windowTitle() == "AUC"
