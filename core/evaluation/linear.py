@@ -217,7 +217,7 @@ def _lbfgs(
     loss, gradient = objective(point)
     step = -precondition(gradient)
     for _ in range(passes):
-        if -(slope := np.vdot(gradient, step)) <= _TOLERANCE * loss:
+        if -(slope := float(np.vdot(gradient, step))) <= _TOLERANCE * loss:
             break
         new_loss, new_gradient = objective(point + step)
         if not new_loss <= loss + _SUFFICIENT_DECREASE * slope:

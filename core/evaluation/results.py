@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, get_args
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.formatting import amount_text
 from gradloom.core.document.state import Progress
-from gradloom.core.tasks import METRICS, TASKS, TaskName
+from gradloom.core.tasks import AUC, BALANCED_ACCURACY, F1, METRICS, TASKS, TaskName
 from gradloom.core.tasks.skill import Standing, standing
 from gradloom.core.tasks.thresholds import ThresholdCurve
 from gradloom.core.tasks.uncertainty import Comparison, Interval
@@ -225,8 +225,20 @@ class Evaluation:
         return self.scores[self.metric].baseline
 
     @property
+    def linear_metric(self) -> str:
+        """The metric by which the network is held against the linear model.
+
+        Class weights or a threshold would lift either model's balanced accuracy and F1, and only
+        the network has its own. AUC depends on neither.
+        """
+        is_tuned = self.threshold is not None or self.metric in (BALANCED_ACCURACY.name, F1.name)
+        is_fair = METRICS[self.metric].needs_probabilities or not is_tuned
+        auc = self.scores.get(AUC.name)
+        return self.metric if is_fair or auc is None or auc.reason else AUC.name
+
+    @property
     def against_linear(self) -> Comparison | None:
-        return self.scores[self.metric].against_linear
+        return self.scores[self.linear_metric].against_linear
 
     @property
     def standing(self) -> Standing:
@@ -242,7 +254,7 @@ class Evaluation:
     @property
     def linear_remark(self) -> str:
         """A sentence on whether the network earns its keep, if there is a linear model."""
-        metric, score = METRICS[self.metric], self.scores[self.metric]
+        metric, score = METRICS[self.linear_metric], self.scores[self.linear_metric]
         if score.linear is None or score.against_linear is None:
             return ""
         own, other = (metric.text(x, amount_text) for x in (score.value, score.linear.score))

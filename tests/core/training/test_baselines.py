@@ -107,7 +107,7 @@ def test_the_json_is_of_the_rare_class_and_obeys_the_threshold(payments):
     assert result.confusion.counts[:, 0].sum() == np.sum(own >= 0.3)
     bins = calibration_curve(actual, own, n_bins=len(result.calibration.rows), strategy="quantile")
     assert np.allclose((result.calibration.observed, result.calibration.predicted), bins)
-    assert result.linear_remark.startswith("A linear model beats the network")
+    assert result.linear_remark.startswith("A linear model beats the network: AUC")
 
     document.threshold = Threshold("ok", 0.5)
     turned = evaluate(document, dataset, "validation")
