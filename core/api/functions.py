@@ -204,6 +204,7 @@ def predict(graph: ComputeGraph, data: Any, *, probabilities: bool = False) -> A
     """
     document = document_of(graph)
     answerer = graph._kept_plans.answerer()
+    output: Any
     try:
         if type(data) is dict or (origin := readable(data)) is None:
             (output,), doubts = answerer.answer(data)

@@ -1,5 +1,6 @@
 """A model is a graph with its layout, settings and weights. A document and each run have one."""
 
+import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Self, TypeVar
@@ -20,7 +21,7 @@ from gradloom.core.document.state import (
     TrainingSettings,
     whole_number,
 )
-from gradloom.core.document.threshold import UNNAMED_CLASSES, Threshold, weights_checksum
+from gradloom.core.document.threshold import UNNAMED_CLASSES, Threshold
 from gradloom.core.document.value_ranges import Ranges
 from gradloom.core.document.weights import TensorTable, WeightStore
 from gradloom.core.graph.journal import Change, Journal, JournalTable
@@ -118,9 +119,9 @@ class Model:
             if objection := self._objection_to(threshold):
                 raise DataError(objection)
             if threshold.weights is None:
-                threshold = replace(threshold, weights=weights_checksum(self.values.values()))
-        old = self.properties.get("threshold")
-        if threshold != old or (threshold is not None and threshold.weights != old.weights):
+                threshold = replace(threshold, weights=self.weights_checksum())
+        old: Threshold | None = self.properties.get("threshold")
+        if threshold != old or (threshold and old and threshold.weights != old.weights):
             self.properties.put("threshold", threshold)
 
     @property
@@ -138,7 +139,13 @@ class Model:
     def is_threshold_stale(self) -> bool:
         """Whether the weights have changed since the threshold was chosen. It still applies."""
         chosen_for = self.threshold.weights if self.threshold else None
-        return chosen_for is not None and chosen_for != weights_checksum(self.values.values())
+        return chosen_for is not None and chosen_for != self.weights_checksum()
+
+    def weights_checksum(self) -> int:
+        """It ignores the Inputs' values and the order, so grouping layers does not alter it."""
+        inputs = {node.id for node in self.graph.of_type("Input")}
+        arrays = (array for key, array in self.values.items() if key.node_id not in inputs)
+        return sum(zlib.crc32(np.ascontiguousarray(array).data) for array in arrays) % 2**32
 
     def classify(self, probabilities: Array) -> Array:
         """The predicted class indices, by the threshold or else the highest probability.

@@ -1,7 +1,5 @@
 """The decision threshold of a model with two classes."""
 
-import zlib
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from numbers import Real
 
@@ -36,11 +34,6 @@ class Threshold:
 
     def __str__(self) -> str:
         return f"'{self.positive}' is predicted from a probability of {self.probability:.10g}"
-
-
-def weights_checksum(arrays: Iterable[Array]) -> int:
-    """A checksum that ignores the order, so that moving a layer into a block does not alter it."""
-    return sum(zlib.crc32(np.ascontiguousarray(array).data) for array in arrays) % 2**32
 
 
 def confidence_in(classes: Array, probabilities: Array) -> Array:

@@ -2,7 +2,6 @@
 
 from gradloom.core.document.document import Document
 from gradloom.core.document.runs import RunRecord
-from gradloom.core.document.threshold import weights_checksum
 from gradloom.core.graph.model import GraphModel
 
 
@@ -29,7 +28,7 @@ def restore_run(document: Document, run: RunRecord) -> None:
                 table.take_from(source)
             document.curves = run.curves.compact()
             # A threshold is chosen after its run has been recorded.
-            if threshold and threshold.weights == weights_checksum(document.values.values()):
+            if threshold and threshold.weights == document.weights_checksum():
                 document.properties.put("threshold", threshold)
         else:
             # Files hold no ids, so a grouping from before the file was opened has to be followed.

@@ -111,7 +111,8 @@ def meet_goal(
 def _on_validation_rows(document: Document) -> Evaluation:
     if document.data_source is None:
         raise DataError(
-            "A threshold is chosen on validation rows, but the graph names no data of its own."
+            "A threshold is chosen on validation rows, but the graph names no data of its own. "
+            "Give the probability itself, or in Python the rows to choose on."
         )
     return evaluate(document, load_dataset(document), "validation", with_linear=False)
 

@@ -110,7 +110,7 @@ class _Export:
             opset_imports=[onnx.helper.make_opsetid("", OPSET)],
             producer_name="Gradloom",
         )
-        metadata = {}
+        metadata: dict[str, str] = {}
         if (fitted := self._document.preprocessing) is not None:
             seams = seams_text(model.graph, fitted, self._seams, restored)
             metadata |= self._metadata(fitted) | {SEAMS_KEY: seams}
@@ -170,7 +170,7 @@ class _Export:
         label, probabilities = self._decided
         notes.append(
             f"The output '{label}' gives the index of each row's class by the threshold: "
-            f"{self._decision.threshold}. The output '{probabilities}' gives each class's."
+            f"{self._decision.threshold}. The output '{probabilities}' has one for each class."
         )
         return notes
 

@@ -101,6 +101,13 @@ def test_it_goes_with_its_example_data():
     assert document.threshold is None
 
 
+def test_running_the_graph_leaves_it_current(graph, document):
+    graph.set_input("x", ROWS)
+    graph.set_input("which", np.zeros(len(ROWS), int))
+    graph.forward()
+    assert not document.is_threshold_stale
+
+
 def test_more_training_keeps_it_with_a_warning(graph, document, tmp_path):
     document.threshold = None
     run = RunRecord(1, "Run 1", document.without_history())
