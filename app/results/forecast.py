@@ -34,7 +34,7 @@ _TICK_UNITS = (
 
 
 class ForecastView(PlaneView):
-    """The `choosers` belong in its page's heading. Each shows only if there is a choice."""
+    """The `choosers` belong above it. Each shows only if there is a choice."""
 
     def __init__(self, prefix: str) -> None:
         super().__init__()

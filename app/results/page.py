@@ -38,6 +38,14 @@ class Page(QWidget):
         column.setSpacing(2)
         column.addLayout(self.head)
         column.addWidget(view, 1)
+        self._column = column
+
+    def add_controls(self, controls: Sequence[QWidget]) -> None:
+        """Put them in a row under the heading, which has no room for several."""
+        row = QHBoxLayout()
+        for control in controls:
+            row.addWidget(control)
+        self._column.insertLayout(1, row)
 
 
 def page_boxes(pages: Sequence[Page], whole: QRect, line: int) -> dict[Page, QRect]:

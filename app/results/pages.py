@@ -155,8 +155,7 @@ class ResultPages(QWidget):
             add("importance", "Column importance", "chart-bar", self.importance, short),
             add("mistakes", "Worst mistakes", "alert-circle-outline", self._mistakes, short),
         ]
-        for chooser in self.forecast.choosers:
-            overview[0].head.addWidget(chooser, 2)
+        overview[0].add_controls(self.forecast.choosers)
         scores = [
             add("metrics", "Metrics", "table", self.metrics, self._metrics_height, 0.01),
             add("classes", "By class", "format-list-bulleted", self.classes, self._classes_height),

@@ -75,11 +75,14 @@ def future_of(table: Table, fitted: Preprocessing, used: Collection[str]) -> Fut
     added = np.where(is_long, np.maximum(known + fitted.horizon - lengths, 0), 0)
     cadence = Cadence.of(ordering) if added.any() else None
     planned = [n for n in fitted.known_ahead if n in used and (n != fitted.time or not cadence)]
-    if planned and added.any():
-        whose = f" The series {ordering.named(firsts[added > 0])} lack them." if names else ""
+    lacks_rows = added > 0
+    if not fitted.horizon and (known == lengths).all():
+        planned, lacks_rows = [name for name in planned if name != fitted.time], is_long
+    if planned and lacks_rows.any():
+        whose = f" They are lacking for {ordering.named(firsts[lacks_rows])}." if names else ""
         warnings.append(
             f"To forecast {counted(horizon, 'step')} beyond the end, the model needs "
-            f"{listed(planned)} for them. End the file with {counted(horizon, 'row')}"
+            f"{listed(planned)} there. End the file with {counted(horizon, 'row')}"
             f"{' for each series' if names else ''} in which the target is empty and "
             f"{listed(planned)} filled in.{whose}"
         )

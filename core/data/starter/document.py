@@ -34,7 +34,7 @@ def starter_document(
     is_images = len(shape) == 3 and (fitted is None or feed_encoders(fitted, FEATURES)[0].is_image)
     form = "images" if is_images else "series" if len(shape) == 2 else "table"
     chain = Chain(document, "images" if is_images else "features", summary.bound("features"))
-    forecaster = Forecaster(chain, document.graph, summary) if needs_forecaster(summary) else None
+    forecaster = Forecaster(chain, document, summary) if needs_forecaster(summary) else None
     if not task.has_target:
         add_autoencoder(chain, shape, rows)
         answers, form = chain.first, "table"
@@ -53,7 +53,7 @@ def starter_document(
     graph.connect(chain.last, loss_id, 0)
     graph.connect(answers, loss_id, 1)
     if forecaster is not None:
-        forecaster.finish_loss(loss_id, answers)
+        forecaster.finish(loss_id, answers)
     chain.add("Output", "prediction")
     document.training = _settings(form, summary, base)
     return document

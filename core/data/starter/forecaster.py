@@ -1,7 +1,8 @@
 """The starter for a horizon, for features that are known ahead, and for several series."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -11,8 +12,10 @@ from gradloom.core.data.encoding import FEATURES, feed_encoders
 from gradloom.core.data.starter.chain import Chain, layer_width
 from gradloom.core.data.starter.series import add_gru
 from gradloom.core.data.summary import DataSummary
+from gradloom.core.document.document import Document
 from gradloom.core.document.preprocessing import Preprocessing
-from gradloom.core.graph.model import GraphModel
+from gradloom.core.edits.grouping import group
+from gradloom.core.edits.interfaces import rename
 
 # Of the calmest series' spread. A window that never moves would otherwise be divided by 0.
 _LEAST_SPREAD = 0.5
@@ -32,9 +35,10 @@ class Forecaster:
     window's last row. Each series' changes are divided by their usual size.
     """
 
-    def __init__(self, chain: Chain, graph: GraphModel, summary: DataSummary) -> None:
+    def __init__(self, chain: Chain, document: Document, summary: DataSummary) -> None:
         assert summary.preprocessing is not None
-        self._chain, self._graph, self._summary = chain, graph, summary
+        self._chain, self._summary = chain, summary
+        self._document, self._graph = document, document.graph
         self._fitted: Preprocessing = summary.preprocessing
         self._encoders = feed_encoders(self._fitted, FEATURES)
         # The targets are the last features.
@@ -45,6 +49,7 @@ class Forecaster:
             self._moves &= np.array(summary.wandering_steps) > 0
         self._level: int | None = None
         self._spread: int | None = None
+        self._blocks: dict[str, set[int]] = {}
 
     def add_body(self) -> None:
         chain, fitted = self._chain, self._fitted
@@ -62,18 +67,32 @@ class Forecaster:
         chain.add("Dense", "steps", units=fitted.steps_forecast * self._count, init="zeros")
         chain.add("Reshape", "by_step", shape=(-1, fitted.steps_forecast, self._count))
         if fitted.rows_ahead:
-            self._add_plans(memory)
+            steps = chain.last
+            with self._block("effect_of_plans"):
+                self._add_plans(memory)
+            chain.combine("Add", "with_effect", steps)
         if self._moves[-self._count :].any():
             self._add_level()
         shape = (*self._summary.target_shape, *[self._count] * bool(fitted.labels)) or (1,)
         if shape != (fitted.steps_forecast, self._count):
             chain.add("Reshape", "scores" if fitted.labels else "estimate", shape=(-1, *shape))
 
-    def finish_loss(self, loss: int, target: int) -> None:
+    def finish(self, loss: int, target: int) -> None:
+        """Adapt the loss, and fold the longer sums into blocks."""
         if self._fitted.labels and self._fitted.horizon > 1:
             self._graph.set_settings(loss, {"axis": -1})  # there may be as many steps as classes
         elif self._spread is not None and self._moves[-self._count :].any():
-            self._add_relative_loss(target)
+            with self._block("error_in_own_scale"):
+                self._add_relative_loss(target)
+        for name, members in self._blocks.items():
+            call = group(self._document, self._graph, members)
+            rename(self._document, self._graph.nodes[call].name, name)
+
+    @contextmanager
+    def _block(self, name: str) -> Iterator[None]:
+        before = set(self._graph.nodes)
+        yield
+        self._blocks[name] = self._graph.nodes.keys() - before
 
     def _add_relative_loss(self, target: int) -> None:
         """A second loss in each series' own scale, or the largest alone would be learned."""
@@ -96,7 +115,8 @@ class Forecaster:
         chain.combine("Sub", "changes", self._level)
         if self._summary.series_spreads:
             changes = chain.last
-            self._add_spread(last_row)
+            with self._block("usual_change"):
+                self._add_spread(last_row)
             self._spread, chain.last = chain.last, changes
             chain.combine("Div", "scaled", self._spread)
         else:  # over n steps, a random walk strays by the root of n
@@ -126,7 +146,7 @@ class Forecaster:
 
     def _add_plans(self, memory: int) -> None:
         chain, units = self._chain, layer_width(self._summary.split_sizes[0])
-        steps, chain.last = chain.last, memory
+        chain.last = memory
         chain.add("Dense", "context", units=units)
         chain.add("Reshape", "context_row", shape=(-1, 1, units))
         context, chain.last = chain.last, chain.first
@@ -135,7 +155,6 @@ class Forecaster:
         chain.combine("Add", "plans_in_context", context)
         chain.add("ReLU", "plans_relu")
         chain.add("Dense", "effect", units=self._count, init="zeros")
-        chain.combine("Add", "with_effect", steps)
 
     def _add_level(self) -> None:
         assert self._level is not None
