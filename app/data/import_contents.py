@@ -29,6 +29,7 @@ from gradloom.core.data.missing_marks import LikelyMark
 from gradloom.core.tasks import CLASSIFICATION, TASKS, TaskName
 
 _SAMPLE_SIZE = QSize(96, 96)
+_MOST_MARKS_OFFERED = 3
 
 
 class ImportContents(QWidget):
@@ -51,13 +52,7 @@ class ImportContents(QWidget):
         self._samples.setGridSize(_SAMPLE_SIZE + QSize(14, 36))
         self._notes = Notes("import_notes", "Notes on the data")
         self._marks: Sequence[LikelyMark] = ()
-        self._unmark = named(
-            QPushButton(autoDefault=False),
-            "read_as_missing",
-            "Read as missing",
-            "It is saved with the model. Also missing, on the right, takes it back.",
-        )
-        self._unmark.clicked.connect(self._on_unmark)
+        self._mark_buttons = [self._mark_button(place) for place in range(_MOST_MARKS_OFFERED)]
         self._splitter = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False)
         self._splitter.setHandleWidth(8)
         for widget in (columns, self._head, self._samples):
@@ -69,7 +64,11 @@ class ImportContents(QWidget):
         page.addLayout(self._tools())
         page.addWidget(self._splitter, 1)
         page.addWidget(self._notes)
-        page.addWidget(self._unmark, 0, Qt.AlignmentFlag.AlignLeft)
+        offers = QHBoxLayout()
+        for button in self._mark_buttons:
+            offers.addWidget(button)
+        offers.addStretch()
+        page.addLayout(offers)
         columns.role_chosen.connect(lambda names, role: change(lambda c: c.with_role(names, role)))
         columns.kind_chosen.connect(lambda names, kind: change(lambda c: c.with_kind(names, kind)))
 
@@ -163,15 +162,21 @@ class ImportContents(QWidget):
             )
             self._samples.addItem(QListWidgetItem(QIcon(image), caption))
 
-    def _offer_marks(self, marks: Sequence[LikelyMark]) -> None:
-        """One at a time, since each is a decision of its own."""
-        self._marks = marks
-        self._unmark.setVisible(bool(marks))
-        if marks:
-            self._unmark.setText(f"Read {marks[0].value} as Missing")
+    def _mark_button(self, place: int) -> QPushButton:
+        tip = "It is saved with the model. To take it back, clear Also missing on the right."
+        button = named(QPushButton(autoDefault=False), "read_as_missing", "Read as missing", tip)
+        button.clicked.connect(
+            lambda: self._change(lambda choices: choices.with_missing(self._marks[place].spellings))
+        )
+        return button
 
-    def _on_unmark(self) -> None:
-        self._change(lambda choices: choices.with_missing(self._marks[0].spellings))
+    def _offer_marks(self, marks: Sequence[LikelyMark]) -> None:
+        self._marks = marks
+        for place, button in enumerate(self._mark_buttons):
+            button.setVisible(place < len(marks))
+            if place < len(marks):
+                button.setText(f"Read {marks[place].value} as Missing")
+                button.setAccessibleName(button.text())
 
     def _on_target(self, name: object) -> None:
         if name is None or isinstance(name, str):

@@ -5,6 +5,7 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, Qt
+from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QPlainTextEdit, QTableView
 
 from gradloom.app.system.text import elided, tooltip
@@ -122,8 +123,16 @@ class Notes(QPlainTextEdit):
         self.setPlainText("\n".join(notes))
         self._fit()
 
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        self._fit()
+
     def _fit(self) -> None:
-        lines = min(self.document().lineCount(), self._most_lines)
+        # A block is wrapped only when something asks for its size.
+        document = self.document()
+        for number in range(min(document.blockCount(), self._most_lines)):
+            self.blockBoundingRect(document.findBlockByNumber(number))
+        lines = min(document.lineCount(), self._most_lines)
         self.setFixedHeight(lines * (self.fontMetrics().lineSpacing() + 1) + 11)
 
 
