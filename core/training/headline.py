@@ -46,6 +46,8 @@ class HeadlineChoice:
         dataset: Dataset | None,
     ) -> None:
         self._own, self._dataset = own, dataset
+        self._is_by_hand = compared is not None and compared.is_inferred
+        self._is_direct = compared is not None and compared.target in arrays
         sources = graph.ancestors([compared.target] if compared else []).intersection(arrays)
         self._target = np.atleast_1d(arrays[sources.pop()]) if len(sources) == 1 else None
 
@@ -78,10 +80,14 @@ class HeadlineChoice:
         dataset = self._dataset
         if dataset is not None and dataset.preprocessing is not None:
             return [TASKS[dataset.preprocessing.task]]
+        coding = self._coding
         if self._own == ACCURACY.name:
             is_redrawn = dataset is not None and dataset.target is None
-            return [REGRESSION if is_redrawn else CLASSIFICATION]
-        has_classes = self._coding is not None and self._coding.has_classes
+            if is_redrawn or (self._is_direct and coding is not None and not coding.has_classes):
+                return [REGRESSION]  # such as shares, under a binary cross-entropy
+            is_either = self._is_by_hand and coding is not None and coding.kind == "levels"
+            return [CLASSIFICATION, REGRESSION] if is_either else [CLASSIFICATION]
+        has_classes = coding is not None and coding.has_classes
         return [CLASSIFICATION, REGRESSION] if has_classes else [REGRESSION]
 
     def _varies(self, rows: Array) -> bool:
@@ -96,8 +102,9 @@ class HeadlineChoice:
             return None
         if target[0].size > 1 and target.size > _MOST_ELEMENTS:
             return None
-        if self._own == ACCURACY.name and target.dtype.kind in "iu" and target[0].size == 1:
-            return TargetCoding("labels", "scores")
+        if self._own == ACCURACY.name and target.dtype.kind in "iu":
+            is_one_hot = target[0].size > 1 and coding_of(target, "values", True).kind == "one-hot"
+            return TargetCoding("one-hot" if is_one_hot else "labels", "scores")
         form: Form = "probabilities" if self._own == ACCURACY.name else "values"
         with np.errstate(all="ignore"):
             return coding_of(target, form, has_class_target(self._dataset))

@@ -88,7 +88,7 @@ class Scorer:
         scores: dict[str, float | None] = {}
         for name in names:
             metric = METRICS[self._names[name]]
-            answers = self._assessor.answers(reading, metric)
+            answers = self._assessor.answers(reading, metric, is_brief=True)
             score = math.nan if answers is None else metric.compute(answers)
             scores[name] = score if math.isfinite(score) else None
         return scores

@@ -183,6 +183,8 @@ class Trainer:
         )
         self._guard = DivergenceGuard(self._document, self._stepper, self._batches, self._trend)
         self._assessor = Assessor(self._document, self._stepper, self._batches, arrays, dataset)
+        if self._chosen and self._chosen != self.metric:
+            self._assessor.require_answers_for(METRICS[self._chosen])
         has_threshold = document.threshold is not None
         self._scorer = Scorer(
             self._assessor,

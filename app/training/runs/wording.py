@@ -25,7 +25,9 @@ class RunFigure(NamedTuple):
     @property
     def headline(self) -> str:
         """A run's result in a few words. Validation goes without saying, and so does accuracy."""
-        name = self.name.removeprefix("validation ").removesuffix(ACCURACY.label)
+        name = self.name.removeprefix("validation ")
+        if self.metric == ACCURACY.name:
+            name = name.removesuffix(ACCURACY.label)
         name = name.replace(AVERAGE_PRECISION.label, "AP")
         return f"{name.strip()} {self.text}".strip()
 

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from gradloom.core.base.dtypes import Array
+from gradloom.core.base.errors import DataError
 from gradloom.core.data import Dataset
 from gradloom.core.data.encoding import TARGET
 from gradloom.core.document.document import Document
@@ -17,6 +18,7 @@ from gradloom.core.tasks import (
     ACCURACY,
     AUC,
     AVERAGE_PRECISION,
+    BALANCED_ACCURACY,
     CLASSIFICATION,
     LOG_LOSS,
     METRICS,
@@ -159,6 +161,17 @@ class Assessor:
             ranking = self.metric_score(reading, AVERAGE_PRECISION)
         return replace(found, headline=scored, ranking=ranking, rare_class=rare)
 
+    def require_answers_for(self, metric: Metric) -> None:
+        """Refuse a metric that needs more than leaves the engine."""
+        tables = self._stepper.answer_tables
+        if tables is None:
+            raise DataError(f"The metric {metric.name} needs a prediction for each target value.")
+        if tables.form == "choices" and metric in _OF_PROBABILITIES:
+            raise DataError(
+                f"The metric {metric.name} needs every class's probability, and a batch has too "
+                "many. Lower the batch size, or choose another metric."
+            )
+
     def rare_class(self, rows: Array, answers: Answers) -> RareClass | None:
         """How the rarer of two classes fares on these rows, if it is rare."""
         if answers.soft is None or answers.class_count != 2 or self._rare_index is None:
@@ -190,14 +203,18 @@ class Assessor:
         return score(reference, reading, answers)
 
     @np.errstate(all="ignore")
-    def answers(self, reading: Reading, metric: Metric) -> Answers | None:
-        """The answers as this metric takes them. None if not finite, or of another task."""
+    def answers(self, reading: Reading, metric: Metric, is_brief: bool = False) -> Answers | None:
+        """The answers as this metric takes them. None if not finite, or of another task.
+
+        With `is_brief`, they may lack what the metric does not read.
+        """
         reference = self._reference_for(reading, metric)
         if reference is None or reading.predictions is None or reading.targets is None:
             return None
         if not (np.isfinite(reading.predictions).all() and np.isfinite(reading.targets).all()):
             return None
-        answers = reference.coding.answers(reading.predictions, reading.targets)
+        is_brief &= metric is BALANCED_ACCURACY and self._document.threshold is None
+        answers = reference.coding.answers(reading.predictions, reading.targets, is_brief)
         if not reference.coding.has_classes:
             return self._in_units(reference, answers)
         predicted, positive = answers.predicted, self._document.positive_class

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from gradloom.core.base.formatting import amount_text
-from gradloom.core.tasks import ACCURACY, RMSE, metric_named
+from gradloom.core.tasks import ACCURACY, R2, RMSE, metric_named
 from gradloom.core.tasks.metric import share_text
 from gradloom.core.tasks.skill import Skill, explained_share, gives_one_answer
 from gradloom.core.training.diagnosis.assessment import Assessment, MetricScore
@@ -152,7 +152,10 @@ class Grades:
             if found is not None and found.headline is not None
         )
         is_one = gives_one_answer((self.training.headline or leading).answers)
-        usual = metric.text(leading.baseline, amount_text)
+        # Rounding leaves the R² of the mean a hair off zero.
+        usual = metric.text(
+            round(leading.baseline, 4) + 0.0 if metric is R2 else leading.baseline, amount_text
+        )
         return (
             f"{_ONE_ANSWER * is_one}its {metric.label} is {scores}, "
             f"against {usual} for always answering {leading.baseline_name}"

@@ -41,7 +41,8 @@ class TargetCoding:
             targets = targets.astype(np.int64, copy=False)
         return targets.reshape(len(targets), -1)
 
-    def answers(self, predictions: Array, targets: Array) -> Answers:
+    def answers(self, predictions: Array, targets: Array, is_brief: bool = False) -> Answers:
+        """With `is_brief`, probabilities that take time to work out are left out."""
         actual = self.actual(targets)
         if self.form == "choices":
             return Answers(actual, predictions.reshape(actual.shape))
@@ -49,7 +50,8 @@ class TargetCoding:
             if self.kind == "one-hot":
                 predictions = np.moveaxis(predictions.reshape(targets.shape), self.axis, -1)
             scores = predictions.reshape(*actual.shape, -1)
-            return Answers(actual, scores.argmax(-1), self._probabilities(scores))
+            soft = None if is_brief else self._probabilities(scores)
+            return Answers(actual, scores.argmax(-1), soft)
         values = predictions.reshape(actual.shape)
         if self.form == "logits":
             wide = values.astype(np.float64) if values.size <= _MOST_WIDENED else values

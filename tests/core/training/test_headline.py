@@ -179,6 +179,9 @@ def test_a_metric_that_does_not_fit_is_refused():
         train(model(EVEN), EVEN, metric="rmse")
     with pytest.raises(DataError, match=r"auc cannot score regression.*mae"):
         train(model(NUMBERS, "MeanSquaredError", 1), NUMBERS, metric="auc")
+    shares = np.float32(1 / (1 + np.exp(-NOISY[:, None])))
+    with pytest.raises(DataError, match="auc cannot score regression"):
+        train(model(shares, "BinaryCrossEntropyWithLogits", 1), shares, metric="auc")
     with pytest.raises(DataError, match="Did you mean 'auc'"):
         train(model(EVEN), EVEN, metric="AUC")
     with pytest.raises(DataError, match="all validation rows have the same target"):
