@@ -4,7 +4,7 @@ import html
 from collections.abc import Callable, Sequence
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QFrame, QHBoxLayout, QLabel, QPushButton, QToolButton
+from PySide6.QtWidgets import QFrame, QHBoxLayout, QLabel, QPushButton, QToolButton, QVBoxLayout
 
 from gradloom.app.session.doctor import Doctor
 from gradloom.app.session.workspace import Workspace
@@ -75,8 +75,11 @@ class VerdictBar(QFrame):
         row.setSpacing(8)
         row.addWidget(self._mark)
         row.addWidget(self._text, 1)
-        row.addWidget(self._threshold)
-        row.addWidget(self._doctor)
+        buttons = QVBoxLayout()  # side by side, they would squeeze the text in a small window
+        buttons.setAlignment(Qt.AlignmentFlag.AlignVCenter)
+        buttons.addWidget(self._threshold)
+        buttons.addWidget(self._doctor)
+        row.addLayout(buttons)
         row.addWidget(close)
         workspace.verdict_changed.connect(self._refresh)
         self.hide()
