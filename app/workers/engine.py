@@ -129,7 +129,7 @@ class EngineWorker:
         """The verdict and the findings of a run that is paused. None if it has made no step."""
         if self._trainer is None or not self._trainer.result().steps:
             return None
-        verdict, findings = self._trainer.judge(tries_rates=False)
+        verdict, findings, _ = self._trainer.judge(tries_rates=False)
         return verdict, findings
 
     def learned(self) -> Checkpoint | None:

@@ -68,7 +68,8 @@ class Scorer:
             self.first, self.part = found, "validation" if held_out else "training"
             self.taught = trainer.assess("training", most_rows)
         figure, skill, error = self._on_scale(found)
-        headline = found.headline and (found.headline.metric.name, found.headline.estimate.value)
+        leading = found.headline
+        headline = None if leading is None else (leading.metric.name, leading.estimate.value)
         if held_out is None:  # nothing is sampled: these rows are all that there is to learn
             return Score(figure, skill, 0.0, found.loss, skill > 0, headline)
         beats_guessing = max(found.skill, skill) > _BEYOND_LUCK * error

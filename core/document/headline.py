@@ -75,8 +75,8 @@ class Headline:
             return None
         is_paired = (self.rows, len(self.influence)) == (other.rows, len(other.influence))
         if is_paired and self.influence and min(self.cases, other.cases) > 0:
-            estimates = (Estimate(h.score, np.array(h.influence), h.cases) for h in (self, other))
-            found = compare_estimates(metric, *estimates)
+            ours, its = (Estimate(h.score, np.array(h.influence), h.cases) for h in (self, other))
+            found = compare_estimates(metric, ours, its)
         else:
             found = compare_scores(metric, self.score, self.interval, other.score, other.interval)
         return None if found is None else found.is_within_noise

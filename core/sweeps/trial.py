@@ -82,8 +82,9 @@ def _train(
     settings = replace(document.training, device=shared.device)
     is_by_loss = shared.metric == "loss"
     headline = None if is_by_loss else shared.metric
-    data = shared.dataset or {}
-    trainer = Trainer(document, data, settings, record=True, judged=False, headline=headline)
+    trainer = Trainer(
+        document, shared.dataset or {}, settings, record=True, judged=False, headline=headline
+    )
     # Stopping right at each checkpoint keeps a pruned trial's record free of timing.
     stride, due = shared.checkpoint_epochs * trainer.steps_per_epoch, -math.inf
     for snapshot in trainer.run(stride):
