@@ -50,6 +50,9 @@ from gradloom.core.document.sources import (
 from gradloom.core.document.state import TrainingSettings
 from gradloom.core.lowering.input_binding import fit_rows
 
+_MOST_CLASSES = 10_000
+_USUAL_TARGETS = ("target", "label", "class", "y")
+
 
 @dataclass(frozen=True, eq=False)
 class LabelledRows:
@@ -99,16 +102,13 @@ def labelled_file(
     assert dataset.preprocessing is fitted
     if (unscored := len(scored) - len(dataset.features)) and fitted.window:
         warnings.append(f"Without a whole window, and so not scored: {counted(unscored, 'row')}.")
-    is_own = isinstance(source, FileData) and origin == source.origin
-    trained = _trained_rows(document, dataset, [columns[name] for name in used], is_own)
+    trained = _trained_rows(document, dataset, [columns[name] for name in used])
     examples = np.arange(len(dataset.features))
     held_out = replace(dataset, split=Split(examples[:0], examples[:0], examples))
     return LabelledRows(held_out, warnings, trained)
 
 
-def _trained_rows(
-    document: Document, dataset: Dataset, features: Sequence[Column], is_own_file: bool
-) -> int:
+def _trained_rows(document: Document, dataset: Dataset, features: Sequence[Column]) -> int:
     assert dataset.partition is not None
     assert dataset.row_names is not None
     rows = dataset.row_names.rows
@@ -118,9 +118,9 @@ def _trained_rows(
         return 0 if dataset.timeline else chance_of_match(features, rows)
 
     return max(
-        len(trained_on(document.split_history.rows.get(key), own, None if is_own_file else chance))
+        len(trained_on(document.split_history.rows.get(key), own, chance))
         for key, own in dataset.partition.history.rows.items()
-        if key != FILE_NAMES or is_own_file
+        if key != FILE_NAMES  # which other pictures may have too
     )
 
 
@@ -158,12 +158,15 @@ def _with_classes(column: Column, fitted: Preprocessing) -> tuple[Column, Prepro
     places[is_new] = len(known) + among_new
     require_two_classes(places[places >= 0], known, f"The target, {column.name!r:.80},")
     encoder = replace(encoder, labels=known + new, counts=encoder.counts + (0,) * len(new))
-    note = (
-        f"The target holds {listed(new, 5)}, for which the model has no class, in "
-        f"{counted(len(among_new), 'row')}. Each counts as a wrong prediction."
-    )
     target = Column(column.name, "category", places, encoder.labels)
-    return target, replace(fitted, targets=(encoder,)), [note] * bool(new)
+    return target, replace(fitted, targets=(encoder,)), _unknown_note(new, len(among_new))
+
+
+def _unknown_note(labels: Sequence[str], rows: int) -> list[str]:
+    return [
+        f"The target holds {listed(labels, 5)}, for which the model has no class, in "
+        f"{counted(rows, 'row')}. Each counts as a wrong prediction."
+    ] * bool(labels)
 
 
 def require_two_classes(classes: Array, labels: Sequence[str], subject: str) -> None:
@@ -231,10 +234,12 @@ def plain_file(
     (node,) = feature_inputs(document, needed)
     table = plain_table(node, origin, reading)
     with naming(origin):
-        name = target_name or table.suggested_target or names_of(document).target
-        target = table.require([name])[0] if target_name else table.find(name)
-        notes = [] if target else [f"The last column, {table.names[-1]!r:.80}, is the target."]
-        target = target or table.columns[-1]
+        known = table.require([target_name]) if target_name else []
+    known += filter(
+        None, map(table.find, (table.suggested_target or "", names_of(document).target))
+    )
+    target = [*known, *filter(None, map(table.find, _USUAL_TARGETS)), table.columns[-1]][0]
+    notes = [] if known else [f"Column {target.name!r:.80} is taken as the target."]
     others = replace(table, columns=[column for column in table.columns if column is not target])
     try:
         return plain_rows(node, others, origin).arrays, target, [*table.notes, *notes]
@@ -276,11 +281,12 @@ def labelled_arrays(
     document: Document,
     features: Mapping[int, Array],
     target: Array | None,
-    are_classes: bool,
+    scores: int | None,
     are_own: bool = False,
 ) -> LabelledRows:
     """Arrays as the Inputs get them. Without a target, they are to be reconstructed.
 
+    `scores` counts a classifier's outputs for one row, which its classes cannot outnumber.
     If they `are_own`, the model was fitted to them, so no match with its rows is by chance.
     """
     feeds, warnings = fit_rows(document.graph, dict(sorted(features.items()))), []
@@ -303,7 +309,10 @@ def labelled_arrays(
     joined = parts[0] if len(parts) == 1 else np.hstack([part.reshape(rows, -1) for part in parts])
     arrays = {FEATURES: joined}
     if target is not None:
-        arrays[TARGET] = _as_classes(target, names.classes) if are_classes else target
+        arrays[TARGET] = target if scores is None else _as_classes(target, names.classes, scores)
+    if scores is not None and scores > 1 and target is not None:
+        beyond = arrays[TARGET][arrays[TARGET] >= scores]
+        warnings += _unknown_note(list(map(str, np.unique(beyond))), len(beyond))
     dataset = Dataset(
         "arrays", arrays, Split(trained, trained[:0], np.arange(rows)), given_names=names
     )
@@ -314,11 +323,16 @@ def _is_known(target: Array) -> Array:
     return np.asarray(np.isfinite(target).reshape(len(target), -1).all(axis=1))
 
 
-def _as_classes(target: Array, labels: Sequence[str]) -> Array:
+def _as_classes(target: Array, labels: Sequence[str], scores: int) -> Array:
     if target.dtype.kind == "f" and target.min() >= 0 and target.max() <= 1:
         target = target > 0.5  # a soft yes or no
     if (wrong := target[(target < 0) | (target % 1 != 0)]).size:
         raise DataError(f"The target holds {wrong[0]}, but classes are whole numbers from 0.")
+    if target.max() >= max(scores, _MOST_CLASSES):
+        raise DataError(
+            f"The target holds {target.max():,.0f}, but the model has far fewer classes. "
+            "They are numbered from 0."
+        )
     classes = target.astype(np.int64)
     require_two_classes(classes, labels, "The target")
     return classes

@@ -11,7 +11,7 @@ from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, RunError, listed
 from gradloom.core.data import Dataset, Table, load_source, prepare
 from gradloom.core.data.encoding import TARGET, as_encoders
-from gradloom.core.data.labelled import labelled_arrays, origin_for, require_two_classes
+from gradloom.core.data.labelled import origin_for, require_two_classes
 from gradloom.core.data.readers.files import naming
 from gradloom.core.data.readers.frames import Readable
 from gradloom.core.data.readers.options import require_reading_applies
@@ -27,7 +27,7 @@ from gradloom.core.document.sources import BundledData, FileData, ReadOptions
 from gradloom.core.document.split_history import SplitHistory
 from gradloom.core.document.state import TrainingSettings
 from gradloom.core.evaluation.evaluation import answer_rows, evaluation_of, pooled_evaluation
-from gradloom.core.evaluation.labelled import plain_data, split_arrays, with_feeds
+from gradloom.core.evaluation.labelled import plain_data, rows_of_arrays, split_arrays, with_feeds
 from gradloom.core.evaluation.predictor import Predictor
 from gradloom.core.evaluation.reports import Fold, FoldProgress, Report
 from gradloom.core.evaluation.units import class_labels
@@ -150,7 +150,7 @@ def _of_arrays(
     given: Mapping[int, Array],
     notes: list[str],
 ) -> _Rows:
-    rows = labelled_arrays(document, features, target, Predictor(document).is_classifier)
+    rows = rows_of_arrays(document, features, target)
     whole, arrays = rows.dataset, dict(rows.feeds or {})
     is_kept = slice(None) if target is None else np.isfinite(target).reshape(len(target), -1).all(1)
     arrays = {node_id: array[is_kept] for node_id, array in given.items()} | arrays

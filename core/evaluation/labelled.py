@@ -87,7 +87,7 @@ def evaluate_file(
         return _report(document, labelled_file(document, predictor.needed, origin, reading), name)
     document, features, answers, notes = plain_data(document, origin, reading, target)
     with naming(origin):
-        rows = _of_arrays(document, features, answers)
+        rows = rows_of_arrays(document, features, answers)
     return _report(document, replace(rows, warnings=notes + rows.warnings), name)
 
 
@@ -112,14 +112,14 @@ def evaluate_arrays(
     """Score arrays by Input id, as the Inputs get them. The baselines learn from `fitted_on`."""
     _trained_predictor(document)
     document, features, target = split_arrays(document, arrays)
-    rows = _of_arrays(document, features, target)
+    rows = rows_of_arrays(document, features, target)
     checks = ((range_check(document, n, array), array) for n, array in features.items())
     doubts = [doubt for check, array in checks if check for doubt in check.warnings(array)]
     own = None
     if fitted_on is not None:
         with suppress(DataError):  # they may have changed since, and so may the graph
             _, features, target = split_arrays(document, fitted_on)
-            own = _of_arrays(document, features, target, are_own=True).dataset
+            own = rows_of_arrays(document, features, target, are_own=True).dataset
     return _report(document, replace(rows, warnings=rows.warnings + doubts), "the arrays", own)
 
 
@@ -173,10 +173,13 @@ def _add_class_loss(document: Document) -> None:
     graph.connect(target.id, loss.id, 1)
 
 
-def _of_arrays(
+def rows_of_arrays(
     document: Document, features: Mapping[int, Array], target: Array | None, are_own: bool = False
 ) -> LabelledRows:
-    return labelled_arrays(document, features, target, Predictor(document).is_classifier, are_own)
+    predictor, scores = Predictor(document), None
+    if predictor.is_classifier and len(next(iter(features.values()))):
+        scores = predictor.outputs({node_id: array[:1] for node_id, array in features.items()}).size
+    return labelled_arrays(document, features, target, scores, are_own)
 
 
 def _trained_predictor(document: Document) -> Predictor:

@@ -90,12 +90,13 @@ def earlier_parts(history: SplitHistory, fingerprints: Mapping[Key, Fingerprints
 def trained_on(recorded: Array | None, hashes: Array, chance: Callable[[], float] | None) -> Array:
     """The rows whose features, given by their hashes, are those of a training row on record.
 
-    With the rows' `chance_of_match`, none are found if chance explains the matches.
+    With the rows' `chance_of_match`, none are found if chance explains the matches, unless these
+    are the very rows on record.
     """
     if recorded is None:
         return np.arange(0)
     ours, theirs = (h & ~_TARGET_AND_PART for h in (hashes, recorded[recorded & _PART == TRAINING]))
-    if chance is None:
+    if chance is None or np.array_equal(np.sort(ours), recorded & ~_TARGET_AND_PART):
         return np.flatnonzero(is_among(ours, theirs))
     is_ours = np.arange(len(ours) + len(theirs)) < len(ours)
     return repeats(np.concatenate([ours, theirs]), is_ours, ~is_ours, chance)

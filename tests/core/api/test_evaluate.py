@@ -256,5 +256,9 @@ def test_arrays_go_by_their_inputs_names_whatever_their_order():
     assert folded.accuracy > 0.8  # as it would not be at the default rate
     with pytest.raises(DataError, match="lacks the target, 'y'"):
         evaluate(graph, {"a": a, "b": b})
+    with pytest.warns(UserWarning, match="holds '3', for which the model has no class"):
+        evaluate(graph, new | {"y": new["y"] + 1})
+    with pytest.raises(DataError, match="far fewer classes"):
+        evaluate(graph, new | {"y": new["y"] * 20_000})
     with pytest.raises(DataError, match="no data of its own"):
         evaluate(graph)
