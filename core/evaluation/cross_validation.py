@@ -159,8 +159,8 @@ def _of_arrays(
     count, targets = len(whole.features), [] if whole.target is None else [whole.target]
     copies = copy_groups(hash_arrays([whole.features], count), hash_arrays(targets, count))
     source, fitted = document.data_source, document.preprocessing
-    is_ordered = isinstance(source, FileData) and source.holdout.ordered
-    if is_ordered := bool(is_ordered or (fitted and fitted.window)):
+    is_dated = isinstance(source, FileData) and source.holdout.ordered
+    if is_ordered := bool(is_dated or (fitted and fitted.window)):
         copies = None
     folding = Folding(np.arange(count), _strata(whole), copies, "different ones", is_ordered)
     fed = fit_rows(document.graph, arrays)
@@ -196,13 +196,14 @@ def _of_further_file(
     own, fitted = source.reading, document.preprocessing
     holdout = replace(source.holdout, test=0.0, validation_path=None, left_out=())
     source = replace(source, origin=origin_for(origin), holdout=holdout)
-    images = (e.shape for e in as_encoders(fitted.features) if e.is_image) if fitted else iter(())
     given = replace(
         given,
         missing=(*given.missing, *own.missing),
         match_case=own.match_case if given.match_case is None else given.match_case,
-        image_shape=given.image_shape or own.image_shape or next(images, None),
+        image_shape=given.image_shape or own.image_shape,
     )
+    for encoder in as_encoders(fitted.features if fitted else ()):
+        given = encoder.read_options(given)
     table = SavedReadOptions(
         lambda reading: read_source(replace(source, reading=reading), origin, None, SplitHistory())[
             0
