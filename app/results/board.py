@@ -14,7 +14,6 @@ from gradloom.app.results.evaluator import ResultSource
 from gradloom.app.results.pages import ResultPages
 from gradloom.app.results.summary import Summary
 from gradloom.app.results.tuner import ThresholdTuner
-from gradloom.app.results.verdict import threshold_offer
 from gradloom.app.session.workspace import Workspace
 from gradloom.app.widgets.activity import link
 from gradloom.app.widgets.basics import label, named, placeholder, shrink_font
@@ -41,7 +40,9 @@ class ResultBoard(QWidget):
         self.pages = ResultPages(workspace, source, tuner, prefix)
         self.message = named(placeholder(""), f"{prefix}_message", "Results")
         self.message.setMargin(4)
-        self.offer = named(shrink_font(label(role="reason")), f"{prefix}_offer", "Rare class")
+        self.offer = named(
+            shrink_font(label(role="reason")), f"{prefix}_offer", "Offer of a threshold"
+        )
         self.offer.setMinimumWidth(1)
         accept = shrink_font(link("Set a threshold", f"{prefix}_accept_offer"))
         accept.clicked.connect(lambda: self.pages.open_section("Threshold"))
@@ -58,7 +59,8 @@ class ResultBoard(QWidget):
             part.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
             views.addWidget(part, 1)
         self._whole = QVBoxLayout(self)
-        self._whole.setContentsMargins(10, 6, 8, 4)
+        self._whole.setContentsMargins(0, 0, 0, 0)
+        self.setContentsMargins(10, 6, 8, 4)
         self._whole.addWidget(self.summary)
         self._whole.addLayout(views, 1)
         self._offer_row.hide()
@@ -89,8 +91,7 @@ class ResultBoard(QWidget):
         self.pages.show_evaluation(evaluation)
 
     def _show_offer(self) -> None:
-        evaluation, tuner = self._source.evaluation, self._tuner
-        is_open = tuner is not None and tuner.obstacle is None and self.pages.section != "Threshold"
-        text = threshold_offer(evaluation) if evaluation is not None and is_open else ""
+        tuner = self._tuner
+        text = "" if tuner is None or self.pages.section == "Threshold" else tuner.offer
         self.offer.setText(text)
         self._offer_row.setVisible(bool(text))

@@ -173,6 +173,9 @@ class _ClassCurveView(ThresholdView):
     def place(self, point: OperatingPoint) -> tuple[float, float]:
         raise NotImplementedError
 
+    def score_box(self) -> QRectF:
+        return self.foot()
+
     def headroom(self) -> float:
         return self.line + _HANDLE_RADIUS
 
@@ -190,7 +193,7 @@ class _ClassCurveView(ThresholdView):
             self.paint_line(painter, self.outline(other), colors.faint, 1)
         self.paint_under(painter, self.outline(self._drawn), colors.accent)
         self.paint_line(painter, self.outline(self._drawn), colors.accent)
-        write(painter, self.foot(), self.score, colors.text, self.free_side)
+        write(painter, self.score_box(), self.score, colors.text, self.free_side)
         if (point := self.point) is None:
             heading = f"'{self.curve.label}' against the rest"
         else:
@@ -235,6 +238,13 @@ class PrecisionRecallView(_ClassCurveView):
         share = self.curve.positives / (self.curve.positives + self.curve.negatives)
         return np.array([(0, share), (1, share)])
 
+    def score_box(self) -> QRectF:
+        """Above the dashed line, if a rare class puts that in the way."""
+        box, level = self.foot(), self.place_of((0, self.chance()[0, 1])).y()
+        if box.top() <= level <= box.bottom():
+            box.moveBottom(level - 1)
+        return box
+
     def place(self, point: OperatingPoint) -> tuple[float, float]:
         first = float(self.curve.precision_recall[1][0])
         return np.nan_to_num(point.recall), point.precision if point.flagged else first
@@ -243,8 +253,13 @@ class PrecisionRecallView(_ClassCurveView):
 class TradeOffView(ThresholdView):
     """Recall and precision against the threshold, which is an upright line."""
 
-    axis_names = "threshold", ""
     drag_cursor = Qt.CursorShape.SizeHorCursor
+
+    def show_point(self, point: OperatingPoint | None, is_movable: bool) -> None:
+        super().show_point(point, is_movable)
+        if point is not None:
+            label = elided(self.curve.label, 2 * _LONGEST_LABEL)
+            self.axis_names = f"threshold for '{label}': {probability_text(point.threshold)}", ""
 
     def headroom(self) -> float:
         return 2 * self.line + _HANDLE_RADIUS + 2

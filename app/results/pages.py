@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from PySide6.QtCore import QPoint, QRect, Signal
+from PySide6.QtCore import QPoint, QRect, Qt, Signal
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QButtonGroup, QHBoxLayout, QStackedWidget, QToolButton, QWidget
 
@@ -79,6 +79,11 @@ class ResultPages(QWidget):
         """By their views."""
         self._switches = QButtonGroup(self)
         self.sections = self._make_sections()
+        self._guests = {
+            "Scores": (self.confusion, self.scatter),
+            "Threshold": (self.confusion, self.precision_recall),
+        }
+        """Other sections' views, which join a section if it has room to spare."""
         self._choosers = [self._class_chooser(view) for view in (self.roc, self.precision_recall)]
         self._curve_label = ""
         """The class that the user has chosen to see the curves of."""
@@ -177,11 +182,7 @@ class ResultPages(QWidget):
         if self.threshold is not None:
             page = add("threshold", "Threshold", "tune-variant", self.threshold, plot, 9)
             page.head.addWidget(self.threshold.default)
-            sections["Threshold"] = [
-                page,
-                self.all[self.confusion],
-                self.all[self.precision_recall],
-            ]
+            sections["Threshold"] = [page]
         return sections
 
     def _add_page(
@@ -227,6 +228,7 @@ class ResultPages(QWidget):
             tab = shrink_font(QToolButton(checkable=True))
             named(tab, f"{self._prefix}_{title.lower()}_section", title).setText(title)
             tab.setProperty("role", "section")
+            tab.setFocusPolicy(Qt.FocusPolicy.StrongFocus)  # or a hidden page hands it to the first
             tab.clicked.connect(partial(self.open_section, title))
             self._tabs.addButton(tab)
             self.tools.addWidget(tab)
@@ -328,7 +330,6 @@ class ResultPages(QWidget):
             title: offered
             for title, pages in self.sections.items()
             if (offered := [page for page in pages if page in self.offered])
-            and (title != "Threshold" or offered[0].view is self.threshold)
         }
         wanted = self._wanted_section
         self.section = wanted if wanted in filled else next(iter(filled), wanted)
@@ -339,10 +340,12 @@ class ResultPages(QWidget):
         room = QRect(QPoint(0, self._bar.height() + 2), self.rect().bottomRight())
         pages, first = filled.get(self.section, []), self._preferred.get(self.section)
         ranked = sorted(pages, key=lambda page: page is not first)
-        boxes = page_boxes(ranked, room, self.fontMetrics().height())
+        guests = [page for page in self.offered if page.view in self._guests.get(self.section, ())]
+        line = self.fontMetrics().height()
+        boxes = page_boxes([*ranked, *guests], room, line)
+        if has_switches := not boxes.keys() >= set(pages):
+            boxes = page_boxes(ranked, room, line)
         self.shown = list(boxes)
-        # The threshold's other pages are at home in other sections.
-        has_switches = len(boxes) < len(pages) and self.section != "Threshold"
         for page, switch in zip(self.all.values(), self._switches.buttons(), strict=True):
             switch.setVisible(has_switches and page in pages)
             if [page] == self.shown[:1]:

@@ -50,7 +50,7 @@ class ResultsPanel(QWidget):
         self.large_window.setMinimumSize(_LARGE / 3)
         self.large_board = ResultBoard(workspace, self.evaluator, "large_results", self.tuner)
         QVBoxLayout(self.large_window).addWidget(self.large_board)
-        enlarge.clicked.connect(self.large_window.bring_up)
+        enlarge.clicked.connect(self._enlarge)
 
         self._pages = self.board.pages, self.large_board.pages
         self._measured_part: Part | None = None
@@ -81,6 +81,10 @@ class ResultsPanel(QWidget):
                 button.clicked.connect(partial(_run, self._session, action))
                 pages.arranged.connect(partial(_enable, button, action))
                 page.head.addWidget(button)
+
+    def _enlarge(self) -> None:
+        self.large_board.pages.open_section(self.board.pages.section)
+        self.large_window.bring_up()
 
     def _is_watched(self) -> bool:
         return self._is_in_view(self) or self._is_in_view(self.large_window)

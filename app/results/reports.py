@@ -15,10 +15,11 @@ from PySide6.QtWidgets import (
 from gradloom.app.results.board import ResultBoard
 from gradloom.app.results.evaluator import ResultSource
 from gradloom.app.results.scores import ScoreTable, fold_rows
+from gradloom.app.session.changes import alters_model
 from gradloom.app.session.session import Session
 from gradloom.app.system.text import elided
 from gradloom.app.widgets.activity import ProgressPage
-from gradloom.app.widgets.basics import Counter, label, named, placeholder
+from gradloom.app.widgets.basics import Counter, label, named, placeholder, shrink_font
 from gradloom.app.widgets.text_table import Notes
 from gradloom.app.widgets.tool_window import ToolWindow
 from gradloom.app.workers.client import Worker
@@ -28,10 +29,12 @@ from gradloom.app.workers.reporting import CrossValidator, file_report
 from gradloom.app.workers.serve import Failure
 from gradloom.core.document.sources import ReadOptions
 from gradloom.core.evaluation.reports import Fold, FoldProgress, Report
+from gradloom.core.graph.journal import Change
 
 _USUAL_FOLDS, _MOST_FOLDS_SHOWN = 5, 7
 _PROGRESS_STEPS = 1000
-_SIZE = QSize(860, 600)
+_SIZE = QSize(860, 620)
+_CHANGED = "The model has changed since these scores were taken."
 _ON_FOLDS = (
     "Cross-validation splits the rows into folds. For each, it trains the graph afresh on the "
     "others, and scores it on that one. So it judges the design, more surely than one split can. "
@@ -47,7 +50,9 @@ class _ReportWindow(ToolWindow):
         self._session = session
         self.job, self.source = Job(self), ResultSource(self)
         self.board = ResultBoard(session.workspace, self.source, object_name)
+        self.board.setContentsMargins(0, 0, 0, 0)
         self.board.pages.open_section("Scores")
+        self._report: Report | None = None
         self._progress_page = ProgressPage(self.job, object_name)
         self._warnings = Notes(f"{object_name}_warnings", "Warnings", most_lines=3)
         self._subject = named(label(role="muted", wrap=True), f"{object_name}_subject", "Rows")
@@ -64,15 +69,20 @@ class _ReportWindow(ToolWindow):
         self._column.addWidget(self._warnings)
         self._column.addLayout(foot)
         close.clicked.connect(self.reject)
+        close.setFocus()
         session.workspace.opened.connect(self.reject)
 
     def _show(self, outcome: Report | Failure | None) -> None:
-        report = outcome if isinstance(outcome, Report) else None
+        report = self._report = outcome if isinstance(outcome, Report) else None
         self._progress_page.explain(outcome if isinstance(outcome, Failure) else None)
         self.source.show("" if report is None else report.evaluation)
         self._pages.setCurrentWidget(self._progress_page if report is None else self.board)
         self._warnings.show_notes(() if report is None else report.warnings)
         self._subject.setText("" if report is None else report.subject)
+
+    def _note_change(self) -> None:
+        if self._report is not None:
+            self._warnings.show_notes([_CHANGED, *self._report.warnings])
 
 
 class FileReportWindow(_ReportWindow):
@@ -82,6 +92,7 @@ class FileReportWindow(_ReportWindow):
         self._progress_page.chosen.connect(self._on_answer)
         self._progress_page.activity.cancel_clicked.connect(self.reject)
         self.rejected.connect(self.job.cancel)
+        session.mirror.edited.connect(self._note_change)
 
     def evaluate(self, path: Path, reading: ReadOptions | None = None) -> None:
         asked = self._asked = path, reading or ReadOptions()
@@ -123,12 +134,15 @@ class FoldsWindow(_ReportWindow):
         controls.addStretch(1)
         self._column.insertLayout(0, controls)
         self._column.insertWidget(1, self.table)
+        self._together = shrink_font(label("All folds together", "heading"))
+        self._column.insertWidget(2, self._together)
         self._start.clicked.connect(self.start)
         self._progress_page.activity.cancel_clicked.connect(self.cancel)
         self.job.updated.connect(self._enable_controls)
         self.rejected.connect(self.cancel)
         session.closed.connect(self.worker.stop)
         session.workspace.opened.connect(self._clear)
+        session.workspace.changed.connect(self._on_changes)
         self._clear()
 
     def start(self) -> None:
@@ -158,10 +172,20 @@ class FoldsWindow(_ReportWindow):
     def _end(self, outcome: Report | Failure) -> None:
         self.worker.stop()  # which frees its memory
         self._show(outcome)
+        self._together.setVisible(isinstance(outcome, Report))
+        if self._is_outdated:
+            self._note_change()
+
+    def _on_changes(self, changes: Sequence[Change]) -> None:
+        if alters_model(self._session.workspace.document, changes, "training", "seed"):
+            self._is_outdated = True
+            self._note_change()
 
     def _clear(self) -> None:
         self._show(None)
         self._show_folds(())
+        self._together.hide()
+        self._is_outdated = False
         self._pages.setCurrentWidget(self._about)
 
     def _show_folds(self, folds: Sequence[Fold]) -> None:

@@ -39,7 +39,9 @@ class SharePlane(PlaneView):
     def paint_ground(self, painter: QPainter) -> None:
         """Paint the field, its grid and the axes."""
         painter.fillRect(self.area(), QColor(theme().field))
-        painter.setPen(theme().grid)
+        grid = QColor(theme().border)
+        grid.setAlphaF(0.45)
+        painter.setPen(grid)
         for share in self.x_ticks():
             painter.drawLine(self.place_of((share, 0)), self.place_of((share, 1)))
         for share in self.y_ticks():

@@ -6,6 +6,7 @@ from typing import Literal
 from PySide6.QtCore import QObject, Signal
 
 from gradloom.app.results.evaluator import Evaluator
+from gradloom.app.results.verdict import threshold_offer
 from gradloom.app.session.session import Session
 from gradloom.app.workers.job import Job
 from gradloom.app.workers.live_model import Timed
@@ -99,14 +100,25 @@ class ThresholdTuner(QObject):
             return self._refusal
         if self._part == "training":
             return "No rows are held out for validation, so these figures are too hopeful."
-        is_at_rest = self._session.training.is_settled and self._unsaved is None
-        if is_at_rest and self._workspace.document.is_threshold_stale:
+        if self._is_stale:
             return STALE_THRESHOLD
         curve = binary_curve(self._evaluator.evaluation)
         if curve is not None and curve.positives < _FEW_POSITIVES:
             rows = counted(curve.positives, "row")
             return f"These figures rest on only {rows} of the class, so they are rough."
         return ""
+
+    @property
+    def offer(self) -> str:
+        """A short reason to choose a threshold now, if there is one."""
+        evaluation = self._evaluator.evaluation
+        if evaluation is None or binary_curve(evaluation) is None or self.obstacle:
+            return ""
+        return (
+            "The threshold is for earlier weights."
+            if self._is_stale
+            else threshold_offer(evaluation)
+        )
 
     def show_tuning_rows(self) -> None:
         self._evaluator.choose(self._part)
@@ -156,6 +168,11 @@ class ThresholdTuner(QObject):
     def refuse(self, reason: str) -> None:
         self._refusal = reason
         self.moved.emit()
+
+    @property
+    def _is_stale(self) -> bool:
+        is_at_rest = self._session.training.is_settled and self._unsaved is None
+        return is_at_rest and self._workspace.document.is_threshold_stale
 
     @property
     def _part(self) -> Literal["validation", "training"]:

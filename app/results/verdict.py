@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from gradloom.app.results.wording import score_text
-from gradloom.app.system.text import elided
 from gradloom.app.widgets.icons import Tone
 from gradloom.core.data.table import counted
 from gradloom.core.evaluation.results import Evaluation
@@ -14,7 +13,6 @@ from gradloom.core.tasks.headline import has_rare_class
 from gradloom.core.tasks.skill import Standing
 from gradloom.core.training.verdict import Verdict
 
-_LONGEST_LABEL = 14
 _REMARKS: dict[Standing, tuple[str, Tone]] = {
     "one answer": ("Gives one answer for every row", "bad"),
     "worse": ("Worse than the baseline", "bad"),
@@ -53,13 +51,13 @@ def linear_remark(evaluation: Evaluation, is_trained: bool) -> tuple[str, Tone]:
 
 
 def threshold_offer(evaluation: Evaluation) -> str:
-    """A line that points to the threshold, if a rare class has none."""
-    if len(evaluation.classes) != 2 or not evaluation.curves or evaluation.threshold is not None:
+    """A line that points to the threshold, if one of the two classes is rare and it has none."""
+    if evaluation.threshold is not None:
         return ""
     if not has_rare_class(np.repeat([0, 1], [one.rows for one in evaluation.classes.values()])):
         return ""
-    label, rare = min(evaluation.classes.items(), key=lambda entry: entry[1].rows)
-    return f"'{elided(label, _LONGEST_LABEL)}' is rare, and {rare.recall:.0%} of it is found."
+    rare = min(evaluation.classes.values(), key=lambda one: one.rows)
+    return f"{rare.recall:.0%} of the rare class is found."
 
 
 def baseline_help(evaluation: Evaluation, name: str) -> str:

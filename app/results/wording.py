@@ -27,7 +27,7 @@ def score_text(metric: Metric, score: float) -> str:
         return NO_FIGURE
     if metric.higher_is_better and abs(score) <= 1:
         return metric.text(score, _thousandths)
-    return metric.text(score, lambda number: amount_text(number, 3))
+    return metric.text(score, _three_digits)
 
 
 def interval_text(metric: Metric, interval: Interval | None) -> str:
@@ -53,6 +53,11 @@ def probability_text(probability: float) -> str:
 def counts_text(point: OperatingPoint) -> str:
     alarms = counted(point.false_positives, "false alarm")
     return f"{point.true_positives:,} found · {point.false_negatives:,} missed · {alarms}"
+
+
+def _three_digits(score: float) -> str:
+    """With trailing zeros, so that a column of scores lines up."""
+    return f"{score:#.3g}" if 0.001 <= abs(score) < 99.9 else amount_text(score, 3)
 
 
 def _thousandths(score: float) -> str:

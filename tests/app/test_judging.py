@@ -62,7 +62,7 @@ def trained(launch, tmp_path):
 def test_a_user_tunes_the_threshold_that_a_rare_class_is_offered(trained):
     editor, stack, board = trained, trained.workspace.undo_stack, trained.results.board
     tuner, before, steps = editor.results.tuner, shown(editor), stack.count()
-    assert board.offer.text().startswith("'ill' is rare")
+    assert board.offer.text() == f"{before.classes['ill'].recall:.0%} of the rare class is found."
     editor.click("results_accept_offer")
     view = editor.find("results_trade_off")
 
@@ -114,7 +114,12 @@ def test_a_user_tunes_the_threshold_that_a_rare_class_is_offered(trained):
     editor.wait(lambda: editor.results.evaluator.outcome.threshold == 0.25)
     assert editor.training._trainer_session is trainer
     assert not trainer.is_ending
+    step = editor.document.progress.step
+    editor.wait(lambda: editor.training.progress.step > step)
     editor.training.pause()
+    shown(editor)
+    assert "weights have changed" in editor.find("results_note").text()
+    assert tuner.offer == "The threshold is for earlier weights."
     editor.click("results_default_threshold")
     assert shown(editor).threshold is editor.document.threshold is None
 
@@ -152,6 +157,8 @@ def test_a_new_file_and_folds_are_scored_in_windows_of_their_own(trained, tmp_pa
     assert list(table) == ["1", "2", "Mean", "Standard deviation"]
     assert sum(int(table[fold][-2]) for fold in "12") == window.source.evaluation.rows
     assert document.progress == progress
+    document.training = replace(document.training, epochs=3)
+    assert editor.find("folds_warnings").toPlainText().startswith("The model has changed")
 
 
 @pytest.mark.parametrize(("name", "sections"), [("digits", "Curves"), ("autoencoder", "Residuals")])
@@ -198,6 +205,8 @@ def test_any_place_on_a_curve_gives_a_threshold_with_its_true_counts(qtbot, kind
 
 def test_scores_and_intervals_read_as_they_are():
     assert [score_text(METRICS["auc"], x) for x in (1, 0.99996, 0.5)] == ["1.000", "0.999", "0.500"]
+    errors = [score_text(METRICS["rmse"], x) for x in (0, 0.4, 12, 99.97, 125_000)]
+    assert errors == ["0", "0.400", "12.0", "100", "125,000"]
     assert score_text(METRICS["r2"], -1e-9) == "0.000"
     assert interval_text(METRICS["r2"], Interval(-0.2, -0.1)) == "-0.200 to -0.100"
     assert interval_text(METRICS["accuracy"], Interval(0.787, 0.828)) == "78.7–82.8%"
