@@ -11,6 +11,8 @@ from gradloom.core.data.table import counted
 from gradloom.core.evaluation.results import Calibration
 
 _DOT_RADIUS = 3.5
+_REACHES = 0.02, 0.05, 0.1, 0.2, 0.5
+"""Shorter axes, for the small probabilities of a rare class."""
 
 
 class CalibrationView(SharePlane):
@@ -20,6 +22,8 @@ class CalibrationView(SharePlane):
         self.calibration, label = calibration, calibration.label
         of_class = f"probability of '{label}'", f"rows that are '{label}'"
         self.axis_names = of_class if label else ("confidence", "right answers")
+        highest = max(calibration.predicted.max(), calibration.high.max())
+        self.reach = next((reach for reach in _REACHES if highest <= reach), 1)
         self.update()
 
     def headroom(self) -> float:
@@ -39,7 +43,7 @@ class CalibrationView(SharePlane):
     def paintEvent(self, event: QPaintEvent) -> None:
         painter, bins, color = QPainter(self), self.calibration, QColor(theme().accent)
         self.paint_ground(painter)
-        self.paint_guide(painter, np.array([(0.0, 0.0), (1.0, 1.0)]))
+        self.paint_guide(painter, np.array([(0.0, 0.0), (self.reach, self.reach)]))
         self.paint_line(painter, self._points(), theme().accent, 1.5)
         color.setAlphaF(0.45)
         painter.setPen(QPen(color, 2))

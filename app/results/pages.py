@@ -225,7 +225,8 @@ class ResultPages(QWidget):
             switches.addWidget(switch)
         self._tabs = QButtonGroup(self)
         for title in self.sections:
-            tab = shrink_font(QToolButton(checkable=True))
+            tab = shrink_font(QToolButton())
+            tab.setCheckable(True)
             named(tab, f"{self._prefix}_{title.lower()}_section", title).setText(title)
             tab.setProperty("role", "section")
             tab.setFocusPolicy(Qt.FocusPolicy.StrongFocus)  # or a hidden page hands it to the first

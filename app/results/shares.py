@@ -1,4 +1,4 @@
-"""A plot of one share against another, both from 0 to 100%."""
+"""A plot of one share against another, on equal axes from 0."""
 
 import numpy as np
 from PySide6.QtCore import QPointF, QRectF, Qt
@@ -16,19 +16,21 @@ _LEAST_FOR_FIFTHS = 170
 
 class SharePlane(PlaneView):
     axis_names = "", ""
+    reach = 1.0
+    """Where both axes end."""
 
     def spans(self) -> tuple[AxisRange, AxisRange]:
         across, up = self.axis_names
-        return AxisRange(across, 0, 1), AxisRange(up, 0, 1)
+        return AxisRange(across, 0, self.reach), AxisRange(up, 0, self.reach)
 
     def margin(self) -> float:
         return self.width_of(["100%"]) / 2
 
     def x_ticks(self) -> dict[float, str]:
-        return _ticks(self.area().width() / 1.2)
+        return _ticks(self.reach, self.area().width() / 1.2)
 
     def y_ticks(self) -> dict[float, str]:
-        ticks = _ticks(min(self.width(), self.height()) - self.headroom())
+        ticks = _ticks(self.reach, min(self.width(), self.height()) - self.headroom())
         return {share: text for share, text in ticks.items() if share}  # the axes share their 0
 
     def foot(self) -> QRectF:
@@ -69,6 +71,7 @@ class SharePlane(PlaneView):
         return QPolygonF([QPointF(x, y) for x, y in self.pixels(points).tolist()])
 
 
-def _ticks(pixels: float) -> dict[float, str]:
+def _ticks(reach: float, pixels: float) -> dict[float, str]:
     steps = 5 if pixels >= _LEAST_FOR_FIFTHS else 2
-    return {step / steps: f"{step / steps:.0%}" for step in range(steps + 1)}
+    shares = (reach * step / steps for step in range(steps + 1))
+    return {share: f"{100 * share:g}%" for share in shares}

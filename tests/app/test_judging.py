@@ -8,11 +8,13 @@ import pytest
 from PySide6.QtCore import QPointF, Qt
 from PySide6.QtTest import QTest
 
+from gradloom.app.results.calibration import CalibrationView
 from gradloom.app.results.curves import PrecisionRecallView, RocView, TradeOffView
 from gradloom.app.results.reports import FileReportWindow, FoldsWindow
 from gradloom.app.results.wording import interval_text, score_text
 from gradloom.app.widgets.figures import as_svg
 from gradloom.core.evaluation.predictions import predict_file
+from gradloom.core.evaluation.results import Calibration
 from gradloom.core.tasks import METRICS
 from gradloom.core.tasks.thresholds import ThresholdCurve
 from gradloom.core.tasks.uncertainty import Interval
@@ -201,6 +203,17 @@ def test_any_place_on_a_curve_gives_a_threshold_with_its_true_counts(qtbot, kind
         across, up = view.outline(curve).T
         oracle = metrics.roc_auc_score if kind is RocView else metrics.average_precision_score
         assert np.diff(across) @ (up[1:] + up[:-1]) / 2 == pytest.approx(oracle(actual, chances))
+
+
+@pytest.mark.parametrize(("high", "last_tick"), [(0.04, "5%"), (0.3, "50%"), (0.9, "100%")])
+def test_calibration_fills_its_axes_also_for_a_rare_class(qtbot, high, last_tick):
+    view, shares = CalibrationView(), np.array([0.001, high / 2])
+    qtbot.addWidget(view)
+    view.resize(330, 260)
+    view.show_calibration(Calibration("ill", shares, shares, np.array([9, 7]), shares, 2 * shares))
+    assert not view.grab().isNull()
+    assert list(view.x_ticks().values())[-1] == last_tick
+    assert view.describe(view.place_of((high / 2, high / 2))).startswith("7 rows")
 
 
 def test_scores_and_intervals_read_as_they_are():
