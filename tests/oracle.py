@@ -22,12 +22,23 @@ def binary_cross_entropy(p, t, weight, class_weights):
     return -weight * np.mean(by_class(t, class_weights) * (t * yes + (1 - t) * no))
 
 
-def cross_entropy(logits, labels, weight, class_weights, axis):
+def cross_entropy(logits, labels, weight, class_weights, axis, label_smoothing):
     if axis is None:
         axis = -1 if logits.shape[:-1] == labels.shape else 1
-    picked = np.take_along_axis(log_softmax(logits, axis), np.expand_dims(labels, axis), axis)
-    shares = None if class_weights is None else np.array(class_weights)[labels].ravel()
-    return -weight * np.average(picked.ravel(), weights=shares)
+    logs = np.moveaxis(log_softmax(logits, axis), axis, -1)
+    classes = logs.shape[-1]
+    wanted = np.eye(classes)[labels] * (1 - label_smoothing) + label_smoothing / classes
+    shares = np.ones(classes) if class_weights is None else np.array(class_weights)
+    return -weight * np.sum(np.where(wanted > 0, logs, 0) * wanted * shares) / shares[labels].sum()
+
+
+def disagreement(members, weight, of):
+    """The members' mean loss less the loss of their mean, for one target: any gives the same."""
+
+    def loss(answers):
+        return np.mean((answers - 1) ** 2 if of == "numbers" else -log_softmax(answers)[..., 0])
+
+    return weight * (loss(members) - loss(members.mean(1)))
 
 
 def divide(a, b):
@@ -83,6 +94,10 @@ FORWARD = {
     "Swish": lambda x: x * sigmoid(x),
     "LeakyReLU": lambda x, alpha: np.where(x > 0, x, alpha * x),
     "ELU": lambda x, alpha: np.where(x > 0, x, alpha * (np.exp(np.minimum(x, 0)) - 1)),
+    "SELU": lambda x: 1.0507009873554805 * FORWARD["ELU"](x, 1.6732632423543772),
+    "Mish": lambda x: x * np.tanh(np.logaddexp(0, x)),
+    "SoftClip": lambda x, limit: limit * np.tanh(x / limit),
+    "Disagreement": disagreement,
     "HardSigmoid": hard_sigmoid,
     "HardSwish": lambda x, alpha, beta: x * hard_sigmoid(x, alpha, beta),
     "Softmax": lambda x, axis: np.exp(log_softmax(x, axis)),

@@ -19,6 +19,21 @@ def dense(own, x, bias, **_):
     return x @ own("weight") + (own("bias") if bias else 0)
 
 
+def ensemble_dense(own, x, members, **_):
+    seen = [x if x.ndim == 2 else x[:, m] for m in range(members)]
+    return np.stack([seen[m] @ own("weight")[m] + own("bias")[m] for m in range(members)], 1)
+
+
+def piecewise_linear(own, x, bins, **_):
+    parts = [x * (0.1 + 3 * own("gate"))]
+    curves = own("weight") * own("shares") * 24 / bins
+    for feature, edges, of_feature in zip(own("chosen"), own("edges"), curves, strict=True):
+        for rises in of_feature:
+            heights = np.cumsum([0, *rises]) - rises.sum() / 2
+            parts.append(np.interp(x[:, feature], edges, heights)[:, None])
+    return np.concatenate(parts, axis=1)
+
+
 def windows(x, kernel, stride, padding, dilation=1, fill=0):
     """(N, C, down, across, kernel height, kernel width)."""
     (kh, kw), (sh, sw), (ph, pw), (dh, dw) = map(pair, (kernel, stride, padding, dilation))
@@ -114,6 +129,8 @@ def gru(own, x, units, **_):
 
 LAYERS = {
     "Dense": dense,
+    "EnsembleDense": ensemble_dense,
+    "PiecewiseLinear": piecewise_linear,
     "Conv1D": conv_1d,
     "Conv2D": conv_2d,
     "ConvTranspose2D": conv_transpose_2d,

@@ -147,7 +147,7 @@ def _losses(
 
 
 def _chance(document: Document, feeds: Mapping[int, Array], device: str) -> float | None:
-    graph, losses = document.graph, document.graph.losses()
+    graph, losses = document.graph, document.graph.main_losses()
     if len(losses) != 1 or len(graph.parents(losses[0].id)) != 2:
         return None
     (loss,) = losses

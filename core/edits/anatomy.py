@@ -21,6 +21,7 @@ from gradloom.core.ir.program import Op, Value
 from gradloom.core.ir.types import Shape, TensorType
 from gradloom.core.lowering.tracing import Stored, trace
 from gradloom.core.nodes.declaration import Family
+from gradloom.core.nodes.initializers import SCHEMES
 
 PRIMITIVE = "primitive"
 """The type of the placeholders."""
@@ -151,7 +152,8 @@ class _Drawing:
         return self._placeholder(op, type(op.primitive).__name__)
 
     def _parameter(self, stored: Stored, value: Value) -> int:
-        settings = {"dtype": self._dtype(value), "trainable": stored.trainable, "init": stored.init}
+        init = stored.init if stored.init in SCHEMES else "zeros"
+        settings = {"dtype": self._dtype(value), "trainable": stored.trainable, "init": init}
         added = self.add("Parameter", name=stored.part, shape=value.shape, **settings)
         self._anatomy.parts[stored.part] = added
         return added

@@ -112,9 +112,15 @@ class GraphModel:
         return self.nodes.of_type(type_name)
 
     def losses(self) -> list[NodeRecord]:
+        """Oldest first, but with those last that only accompany another."""
         if self._losses is None or self._losses[0] != self.revision:
-            self._losses = self.revision, [node for node in self.by_age() if node.is_loss]
+            found = (node for node in self.by_age() if node.is_loss)
+            self._losses = self.revision, sorted(found, key=lambda node: node.is_companion_loss)
         return list(self._losses[1])
+
+    def main_losses(self) -> list[NodeRecord]:
+        """The losses that say what is to be learned."""
+        return [loss for loss in self.losses() if not loss.is_companion_loss]
 
     def output_node(self) -> NodeRecord | None:
         """The first Output, or without one the first loss's prediction."""

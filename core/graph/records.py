@@ -35,6 +35,11 @@ class NodeRecord:
         return self.declaration is not None and self.declaration.is_loss
 
     @property
+    def is_companion_loss(self) -> bool:
+        """Whether it only completes another loss, and teaches nothing alone."""
+        return self.type == "Disagreement"
+
+    @property
     def can_be_bypassed(self) -> bool:
         declared = self.declaration
         return declared is None or (

@@ -57,7 +57,7 @@ class _Tracer(NodeBuilder):
         return self.read(Variable(Stored(part, initializer.scheme, trainable), tensor))
 
     def statistic(self, part: str, tensor: TensorType, initializer: Initializer) -> Value:
-        self.obstacle = "it keeps running statistics for inference, which ordinary nodes cannot"
+        self.obstacle = "it keeps statistics of its data, which ordinary nodes cannot"
         return self.parameter(part, tensor, initializer, trainable=False)
 
     def record(self, part: str, value: Value) -> None:

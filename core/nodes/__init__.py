@@ -16,6 +16,8 @@ for _module in (
     "sequences",
     "activations",
     "losses",
+    "binning",
+    "ensembles",
     "arithmetic",
     "products",
     "reductions",

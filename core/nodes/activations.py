@@ -6,6 +6,8 @@ from gradloom.core.ir.program import Value
 from gradloom.core.nodes.declaration import Family, NodeBuilder, node_type, unary
 from gradloom.core.nodes.settings import Integer, Number
 
+SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+
 _GATE_OFFSET = Number("beta", 0.5, "The gate's value at x = 0.")
 _CLASS_AXIS = Integer("axis", -1, "The axis along which the probabilities add up to 1.")
 
@@ -52,6 +54,30 @@ def elu(b: NodeBuilder, x: Value, *, alpha: float) -> Value:
     positive = x > 0
     # The unused branch must not overflow, or its gradient would be 0 times infinity.
     return b.where(positive, x, alpha * b.apply("expm1", b.where(positive, 0, x)))
+
+
+@node_type("SELU", Family.ACTIVATIONS)
+def selu(b: NodeBuilder, x: Value) -> Value:
+    """An ELU scaled so that values of mean 0 and deviation 1 keep both from layer to layer."""
+    return elu(b, x, alpha=SELU_ALPHA) * SELU_SCALE
+
+
+@node_type("Mish", Family.ACTIVATIONS)
+def mish(b: NodeBuilder, x: Value) -> Value:
+    """x times tanh(softplus(x)): a smooth ReLU that dips a little below 0."""
+    return x * b.apply("tanh", b.apply("softplus", x))
+
+
+@node_type(
+    "SoftClip",
+    Family.ACTIVATIONS,
+    [Number("limit", 3.0, "The size that no output exceeds.", bounds=(1e-3, 1e3))],
+    aliases=["Smooth clip"],
+)
+def soft_clip(b: NodeBuilder, x: Value, *, limit: float) -> Value:
+    """Keeps small values and bends large ones towards a limit: limit * tanh(x / limit). It tames
+    outliers, and keeps their order."""
+    return b.apply("tanh", x / limit) * limit
 
 
 @node_type(

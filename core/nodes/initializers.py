@@ -13,6 +13,9 @@ import numpy as np
 from gradloom.core.base.dtypes import Array, numpy_dtype
 
 SCHEMES = ("default", "glorot", "he", "normal", "zeros", "ones")
+"""Those on offer. Tensors that are fitted to data also start as "count" or "spread"."""
+SPREAD = 3.0
+"""The scheme "spread" runs evenly from minus this to this, along the last axis."""
 
 _BLOCK = 1 << 13
 """Numbers are drawn so many at a time, so that their float64 temporaries stay in the cache."""
@@ -44,6 +47,10 @@ class Initializer:
         values = np.empty(math.prod(shape), numpy_dtype(dtype))
         if self.scheme in ("zeros", "ones"):
             values[:] = self.scheme == "ones"
+        elif self.scheme == "count":
+            values[:] = np.arange(values.size)
+        elif self.scheme == "spread":
+            values.reshape(shape)[:] = np.linspace(-SPREAD, SPREAD, shape[-1])
         elif self.scheme == "normal":
             radii, angles = np.random.PCG64(list(seeds)), np.random.PCG64(list(seeds))
             angles.advance(values.size)

@@ -4,7 +4,7 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.ir.primitives.reductions import ArgExtreme
-from gradloom.core.ir.primitives.softmax import ScoredCrossEntropy
+from gradloom.core.ir.primitives.softmax import ScoredCrossEntropy, Softmax
 from gradloom.core.ir.program import Value
 from gradloom.core.ir.types import (
     UNKNOWN_LENGTH,
@@ -48,7 +48,7 @@ def is_tied(logits: Shape) -> bool:
     return len(set(logits[1:])) == 1 and UNKNOWN_LENGTH not in logits[1:]
 
 
-_WEIGHT = Number("weight", 1.0, "This loss's factor in the sum of all losses.")
+LOSS_WEIGHT = Number("weight", 1.0, "This loss's factor in the sum of all losses.")
 _BINARY_WEIGHTS = Tensor(
     "class_weights", None, "How much a no and a yes count, such as [1, 5].", optional=True
 )
@@ -59,7 +59,7 @@ def _require_same_shape(prediction: Value, target: Value) -> None:
         raise ShapeError("the prediction and the target must have the same shape")
 
 
-def _weighted(loss: Value, weight: float) -> Value:
+def weighted(loss: Value, weight: float) -> Value:
     return loss if weight == 1 else loss * weight
 
 
@@ -74,8 +74,8 @@ def _by_class(losses: Value, target: Value, class_weights: object) -> Value:
     if class_weights is None:
         return losses
     no, yes = _class_table(class_weights, (2,)).tolist()
-    weighted: Value = losses * (target * (yes - no) + no)
-    return weighted
+    scaled: Value = losses * (target * (yes - no) + no)
+    return scaled
 
 
 def _share_equal(b: NodeBuilder, first: Value, second: Value) -> Value:
@@ -120,6 +120,17 @@ def _classes_last(b: NodeBuilder, logits: Value, labels: Value, axis: int | None
     return b.move_axis(logits, normalize_axis(axis, logits.rank), -1)
 
 
+def _smoothed(
+    b: NodeBuilder, losses: Value, logits: Value, share: float, class_weights: Value | None = None
+) -> Value:
+    """Each row's loss, with a share of it replaced by its mean over all classes as the label."""
+    if not share:
+        return losses
+    logs = b.emit(Softmax(log=True), logits)
+    evenly = b.mean(logs if class_weights is None else logs * class_weights, [-1])
+    return losses * (1 - share) - evenly * share
+
+
 def _class_accuracy(
     b: NodeBuilder, logits: Value, labels: Value, *, axis: int, **_: object
 ) -> Value:
@@ -135,7 +146,7 @@ def _class_accuracy(
     "CrossEntropy",
     Family.LOSSES,
     [
-        _WEIGHT,
+        LOSS_WEIGHT,
         Tensor(
             "class_weights",
             None,
@@ -149,6 +160,13 @@ def _class_accuracy(
             "whichever the labels' shape leaves; if both fit, you are asked.",
             optional=True,
         ),
+        Number(
+            "label_smoothing",
+            0.0,
+            "The share of each label that is spread evenly over all classes, such as 0.1. It curbs "
+            "overconfidence, but draws the probabilities towards equal ones.",
+            bounds=(0, 1),
+        ),
     ],
     metric=BatchMetric(ACCURACY.name, _class_accuracy),
     aliases=["NLL", "CE", "NLLLoss", "CrossEntropyLoss", "SparseCategoricalCrossentropy"],
@@ -161,36 +179,38 @@ def cross_entropy(
     weight: float,
     class_weights: object,
     axis: int | None,
+    label_smoothing: float,
 ) -> Value:
     """For choosing among classes: raw scores against class numbers from 0. It applies the
     softmax itself."""
     logits = _classes_last(b, logits, labels, axis)
     losses = b.composite(ScoredCrossEntropy(), logits, labels)[0]
     if class_weights is None:
-        return _weighted(b.mean(losses), weight)
-    table = _class_table(class_weights, logits.shape[-1:])
-    shares = b.gather(b.constant(table, logits.dtype), labels)
+        return weighted(b.mean(_smoothed(b, losses, logits, label_smoothing)), weight)
+    table = b.constant(_class_table(class_weights, logits.shape[-1:]), logits.dtype)
+    shares = b.gather(table, labels)
     total = b.sum(shares)
+    losses = _smoothed(b, losses * shares, logits, label_smoothing, table)
     # A batch that holds only classes of weight 0 teaches nothing, but must not stop training.
-    return _weighted(b.sum(losses * shares) / b.where(total > 0, total, 1), weight)
+    return weighted(b.sum(losses) / b.where(total > 0, total, 1), weight)
 
 
 @node_type(
     "MeanSquaredError",
     Family.LOSSES,
-    [_WEIGHT],
+    [LOSS_WEIGHT],
     metric=BatchMetric(RMSE.name, _squared_error),
     aliases=["MSE", "MSELoss", "L2 loss"],
 )
 def mean_squared_error(b: NodeBuilder, prediction: Value, target: Value, *, weight: float) -> Value:
     """For predicting numbers: the mean of the squared differences."""
-    return _weighted(_squared_error(b, prediction, target), weight)
+    return weighted(_squared_error(b, prediction, target), weight)
 
 
 @node_type(
     "MeanAbsoluteError",
     Family.LOSSES,
-    [_WEIGHT],
+    [LOSS_WEIGHT],
     metric=BatchMetric(RMSE.name, _squared_error),
     aliases=["MAE", "L1 loss"],
 )
@@ -199,13 +219,13 @@ def mean_absolute_error(
 ) -> Value:
     """For predicting numbers despite outliers: the mean size of the differences."""
     _require_same_shape(prediction, target)
-    return _weighted(b.mean(b.apply("absolute", prediction - target)), weight)
+    return weighted(b.mean(b.apply("absolute", prediction - target)), weight)
 
 
 @node_type(
     "BinaryCrossEntropy",
     Family.LOSSES,
-    [_WEIGHT, _BINARY_WEIGHTS],
+    [LOSS_WEIGHT, _BINARY_WEIGHTS],
     metric=BatchMetric(ACCURACY.name, _probability_accuracy),
     aliases=["BCE", "BCELoss", "Log loss"],
 )
@@ -215,13 +235,13 @@ def binary_cross_entropy(
     """For yes-or-no targets, given probabilities. Each logarithm is held above -100."""
     _require_same_shape(prediction, target)
     losses = b.apply("binary_cross_entropy", prediction, target)
-    return _weighted(b.mean(_by_class(losses, target, class_weights)), weight)
+    return weighted(b.mean(_by_class(losses, target, class_weights)), weight)
 
 
 @node_type(
     "BinaryCrossEntropyWithLogits",
     Family.LOSSES,
-    [_WEIGHT, _BINARY_WEIGHTS],
+    [LOSS_WEIGHT, _BINARY_WEIGHTS],
     metric=BatchMetric(ACCURACY.name, _logit_accuracy),
     aliases=["BCEWithLogitsLoss"],
 )
@@ -231,10 +251,10 @@ def binary_cross_entropy_with_logits(
     """For yes-or-no targets, given raw scores. It applies the sigmoid itself, stably."""
     _require_same_shape(logits, target)
     losses = b.apply("logit_cross_entropy", logits, target)
-    return _weighted(b.mean(_by_class(losses, target, class_weights)), weight)
+    return weighted(b.mean(_by_class(losses, target, class_weights)), weight)
 
 
-@node_type("Loss", Family.LOSSES, [_WEIGHT], aliases=["Objective", "Custom loss"])
+@node_type("Loss", Family.LOSSES, [LOSS_WEIGHT], aliases=["Objective", "Custom loss"])
 def loss(b: NodeBuilder, x: Value, *, weight: float) -> Value:
     """Makes the mean of any tensor a loss, such as a penalty built by hand."""
-    return _weighted(b.mean(x), weight)
+    return weighted(b.mean(x), weight)

@@ -110,6 +110,8 @@ def _essentials(node: NodeEntry) -> tuple[object, ...]:
     settings = dict(node.settings)
     if node.type == "CrossEntropy" and settings["axis"] is None:
         del settings["axis"]  # left to the shapes, it adds nothing to what they say
+    if node.type == "CrossEntropy" and not settings["label_smoothing"]:
+        del settings["label_smoothing"]  # so that a study from before this setting resumes
     return node.id, node.name, node.type, settings, node.bypassed is True
 
 

@@ -37,6 +37,7 @@ from gradloom.core.engine.plan.faults import FaultKind, KernelFaultError
 from gradloom.core.lowering.input_binding import fit_rows
 from gradloom.core.tasks import ACCURACY, METRICS
 from gradloom.core.training.batches import Batches, BatchIndices
+from gradloom.core.training.bins import with_fitted_bins
 from gradloom.core.training.data_facts import DataFacts, facts_of
 from gradloom.core.training.diagnosis.assessment import Assessment, Assessor, Part
 from gradloom.core.training.diagnosis.causes import health_fix
@@ -130,7 +131,7 @@ class Trainer:
         batch_size = self._batches.batch_size
         self._capacity = min(math.ceil(_MOST_ROWS_A_RUN / batch_size), _MOST_STEPS_A_RUN)
         self._stepper = Stepper(
-            document,
+            with_fitted_bins(document, self._context.lowered, arrays, split.training),
             arrays,
             settings,
             batch_size,
@@ -579,7 +580,7 @@ def _require_trainable(context: AnalysisContext) -> None:
     if errors := training_errors(context):
         more = f" ({len(errors) - 1} more to fix.)" if len(errors) > 1 else ""
         raise GraphError(errors[0].message + more, errors[0].nodes)
-    if not context.graph.losses():
+    if not context.graph.main_losses():
         raise GraphError(
             "The graph has no loss, so there is nothing to train by. Add a loss such as "
             "CrossEntropy or MeanSquaredError, and wire the prediction and target to it."

@@ -12,7 +12,7 @@ def check_trainable(workspace: Workspace) -> bool:
     if errors := workspace.analysis.errors:
         workspace.notify("error", f"Cannot train yet. {errors[0].message}")
         workspace.point_at(errors[0].nodes)
-    elif not workspace.document.graph.losses():
+    elif not workspace.document.graph.main_losses():
         workspace.notify(
             "warning",
             "There is no loss to train by. Add one from the palette, such as CrossEntropy or "

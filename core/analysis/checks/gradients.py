@@ -21,7 +21,7 @@ def dead_parameters(context: AnalysisContext) -> tuple[list[LeafKey], list[Findi
     """The parameters that get no gradient, and the findings about them."""
     graph, lowered = context.graph, context.lowered
     trainable = lowered.trainable_values()
-    if not graph.losses():
+    if not graph.main_losses():
         owners = list(dict.fromkeys(lowered.leaves[key].owner for key in trainable))
         message = (
             "The graph has weights but no loss, so there is nothing to train them by. Add a loss "

@@ -42,7 +42,8 @@ _MOST_LEAKS_TOLD = _FEW = 3
 # A truth table is no larger, however often its rows repeat.
 _TRUTH_TABLE_ROWS = 8
 # These take rows of any width, and pass that width on.
-_ANY_WIDTH = ("Dropout", "Flatten", "BatchNorm", "LayerNorm")
+_ANY_WIDTH = ("Dropout", "Flatten", "BatchNorm", "LayerNorm", "PiecewiseLinear", "SoftClip")
+_DENSE = ("Dense", "EnsembleDense")
 
 
 class _Target(NamedTuple):
@@ -225,9 +226,9 @@ def _takes_any_width(context: AnalysisContext, node_id: int) -> bool:
     pending = list(context.graph.children(node_id))
     while pending:
         node = context.graph.nodes[pending.pop()]
-        if node.settings.get("trainable") is False or node.type not in ("Dense", *_ANY_WIDTH):
+        if node.settings.get("trainable") is False or node.type not in (*_DENSE, *_ANY_WIDTH):
             return False
-        if node.type != "Dense":
+        if node.type not in _DENSE:
             pending += context.graph.children(node.id)
     return True
 

@@ -21,7 +21,10 @@ from gradloom.core.ir.types import Dim
 _PRODUCTS = (MatMul, Convolution, TransposedConvolution)
 _LINEAR = (Reshape, Transpose, Broadcast, Slice, Concat, Cast, Detach, Sum, SumPool, Gather)
 # Attention and recurrent layers begin and end with projections, by design.
-_PLAIN_LAYERS = ("Dense", "MatMul", "DotGeneral", "Conv1D", "Conv2D", "ConvTranspose2D")
+_PLAIN_LAYERS = (
+    *("Dense", "EnsembleDense", "MatMul", "DotGeneral"),
+    *("Conv1D", "Conv2D", "ConvTranspose2D"),
+)
 _AFTER_ACTIVATION = ("GlobalAvgPool", "AvgPool2D", "Mean", "Sum", "Flatten", "Dropout")
 # Of fewer ReLUs than this, too many may start dead.
 _FEWEST_RELUS = 8

@@ -126,7 +126,7 @@ def _occurring(context: AnalysisContext, value: Value, low: int, high: int) -> I
 
 def single_classes(context: AnalysisContext) -> Iterator[Finding]:
     """Errors for a classifier whose labels are all the same. A GAN's several losses have such."""
-    losses = context.graph.losses()
+    losses = context.graph.main_losses()
     if len(losses) != 1 or _has_varied_targets(context, losses[0]):
         return
     head = head_at(context, context.site_at((losses[0].id,)))

@@ -29,7 +29,9 @@ Feeds = dict[tuple[int, str], tuple[Chain, list[Port]]]
 """Chains and the ports that they feed, by their source and their text: settings have no hash."""
 
 SQUASHES = ("Softmax", "LogSoftmax", "Sigmoid")
-_HIDDEN_ACTIVATIONS = ("ReLU", "LeakyReLU", "ELU", "GELU", "Swish", "HardSwish", "Tanh")
+_HIDDEN_ACTIVATIONS = (
+    *("ReLU", "LeakyReLU", "ELU", "SELU", "GELU", "Swish", "HardSwish", "Mish", "Tanh"),
+)
 _BELOW = 110.0
 
 
@@ -90,6 +92,8 @@ def resizing(context: AnalysisContext, layer: Site, width: int) -> list[Step]:
     node = layer.node
     if node.type == "Dense" or "filters" in node.settings:
         return [Configure(node.id, {"units" if node.type == "Dense" else "filters": width})]
+    if node.type == "Mean" and (members := context.feeder(layer, 0).node).type == "EnsembleDense":
+        return [Configure(members.id, {"units": width})]
     if node.type not in ("Add", "MatMul"):
         return []
     first, second = context.feeder(layer, 0), context.feeder(layer, 1)

@@ -5,6 +5,12 @@ import math
 from gradloom.core.base.optimizers import Adam
 from gradloom.core.data.encoding import FEATURES, feed_encoders
 from gradloom.core.data.starter.chain import Chain, add_head
+from gradloom.core.data.starter.ensemble import (
+    add_disagreement,
+    add_ensemble,
+    ensemble_settings,
+    suits_ensemble,
+)
 from gradloom.core.data.starter.forecaster import Forecaster, needs_forecaster
 from gradloom.core.data.starter.images import add_convolutions
 from gradloom.core.data.starter.series import add_forecaster_of_changes, add_gru
@@ -35,12 +41,15 @@ def starter_document(
     form = "images" if is_images else "series" if len(shape) == 2 else "table"
     chain = Chain(document, "images" if is_images else "features", summary.bound("features"))
     forecaster = Forecaster(chain, document, summary) if needs_forecaster(summary) else None
+    is_ensemble = form == "table" and suits_ensemble(summary)
     if not task.has_target:
         add_autoencoder(chain, shape, rows)
         answers, form = chain.first, "table"
     else:
         if forecaster is not None:
             forecaster.add_body()
+        elif is_ensemble:
+            add_ensemble(chain, summary)
         elif any(summary.wandering_steps):
             add_forecaster_of_changes(chain, summary)
         else:
@@ -54,8 +63,11 @@ def starter_document(
     graph.connect(answers, loss_id, 1)
     if forecaster is not None:
         forecaster.finish(loss_id, answers)
+    if is_ensemble:
+        add_disagreement(graph, chain.last, summary)
     chain.add("Output", "prediction")
-    document.training = _settings(form, summary, base)
+    settings = _settings(form, summary, base)
+    document.training = ensemble_settings(summary, settings) if is_ensemble else settings
     return document
 
 

@@ -1,4 +1,4 @@
-"""The starters for a table's rows, with a target or without."""
+"""The plain starters for rows: a small table's, and the autoencoder."""
 
 import math
 

@@ -143,6 +143,7 @@ RULES: dict[str, Rule] = {
     "LayerNorm": _layer_norm,
     "LeakyReLU": _activation("LeakyRelu", "alpha"),
     "ELU": _activation("Elu", "alpha"),
+    "SELU": _activation("Selu"),
     "HardSigmoid": _activation("HardSigmoid", "alpha", "beta"),
     "HardSwish": _hard_swish,
     "Softmax": _along_axis("Softmax"),

@@ -12,6 +12,7 @@ from gradloom.core.exchange.onnx_import.model_file import dtype_name
 from gradloom.core.exchange.onnx_import.operation import Operation, converts
 from gradloom.core.exchange.onnx_import.reductions import log_softmax, written_out_log_softmax
 from gradloom.core.exchange.onnx_import.values import Operand, StaticValue, UnsupportedError
+from gradloom.core.nodes.activations import SELU_ALPHA, SELU_SCALE
 
 _SAME_NAME = (
     "Neg Abs Sign Floor Ceil Round Sqrt Exp Log Log1p Sin Cos Erf Sigmoid Tanh Softplus HardSwish "
@@ -130,13 +131,17 @@ def _swish(d: DraftBuilder, o: Operation) -> Operand:
 
 @converts("Selu")
 def _selu(d: DraftBuilder, o: Operation) -> Operand:
-    elu = d.add("ELU", o[0], alpha=o.get("alpha", 1.6732632423543772))
-    return d.add("ScalarMul", elu, scalar=o.get("gamma", 1.0507009873554805))
+    alpha, scale = o.get("alpha", SELU_ALPHA), o.get("gamma", SELU_SCALE)
+    if math.isclose(alpha, SELU_ALPHA, rel_tol=1e-7) and math.isclose(
+        scale, SELU_SCALE, rel_tol=1e-7
+    ):
+        return d.add("SELU", o[0])
+    return d.add("ScalarMul", d.add("ELU", o[0], alpha=alpha), scalar=scale)
 
 
 @converts("Mish")
 def _mish(d: DraftBuilder, o: Operation) -> Operand:
-    return d.add("Mul", o[0], d.add("Tanh", d.add("Softplus", o[0])))
+    return d.add("Mish", o[0])
 
 
 @converts("PRelu")

@@ -80,8 +80,15 @@ def _position(method: str, _: NodeStep, x: Operand, *, axis: int, keepdims: bool
 
 
 def _cross_entropy(
-    step: NodeStep, logits: Operand, labels: Operand, *, class_weights: Any, axis: int
+    step: NodeStep,
+    logits: Operand,
+    labels: Operand,
+    *,
+    class_weights: Any,
+    axis: int,
+    label_smoothing: float,
 ) -> str:
+    loss = partial(call, "F.cross_entropy", label_smoothing=unless(label_smoothing, 0))
     scores: Code = logits
     classes = labels.as_index
     axis %= logits.rank
@@ -92,12 +99,22 @@ def _cross_entropy(
         scores = call(f"{logits}.movedim", axis, 1)
     table = class_weights and call(f"{logits}.new_tensor", list(class_weights))
     if not class_weights or all(class_weights):
-        return call("F.cross_entropy", scores, classes, weight=table)
+        return loss(scores, classes, weight=table)
     # PyTorch's own mean is 0 / 0 for a batch that holds only classes of weight 0.
     shares = Code(step.variables.claim("class_weights"))
     step.before.append(f"{shares} = {table}")
-    total = call("F.cross_entropy", scores, classes, weight=shares, reduction="sum")
+    total = loss(scores, classes, weight=shares, reduction="sum")
     return f"{total} / ({shares}[{classes}].sum() or 1)"
+
+
+def _disagreement(step: NodeStep, members: Operand, *, of: str) -> str:
+    gap = step.variables.claim("gap")
+    if of == "numbers":
+        step.before.append(f"{gap} = {members}.var(dim=1, correction=0)")
+    else:
+        mean = f"{members}.mean(dim=1, keepdim=True)"
+        step.before.append(f"{gap} = {mean}.log_softmax(-1) - {members}.log_softmax(-1)")
+    return f"{gap}.mean() * self.training"
 
 
 def _binary_loss(
@@ -126,6 +143,9 @@ FORMULAS: dict[str, Translation] = {
     "Swish": _function("F.silu"),
     "LeakyReLU": lambda _, x, alpha: call("F.leaky_relu", x, alpha),
     "ELU": lambda _, x, alpha: call("F.elu", x, alpha=unless(alpha, 1)),
+    "SELU": _function("F.selu"),
+    "Mish": _function("F.mish"),
+    "SoftClip": lambda _, x, limit: f"{x.number(limit)} * torch.tanh({x} / {x.number(limit)})",
     "HardSigmoid": partial(_hard_gate, False),
     "HardSwish": partial(_hard_gate, True),
     "Softmax": lambda _, x, axis: call("F.softmax", x, dim=axis),
@@ -155,5 +175,6 @@ FORMULAS: dict[str, Translation] = {
     "BinaryCrossEntropyWithLogits": _loss(
         partial(_binary_loss, "F.binary_cross_entropy_with_logits")
     ),
+    "Disagreement": _loss(_disagreement),
     "Loss": _loss(lambda _, x: f"{x}.mean()"),
 }

@@ -17,7 +17,9 @@ from gradloom.core.exchange.pytorch.spelling import (
     unusual_dtype,
 )
 from gradloom.core.exchange.pytorch.step import NodeStep, Operand, Translation, Weight
+from gradloom.core.nodes.binning import CURVE_GAIN, GATE_GAIN, GATE_START, NARROWEST_BIN
 from gradloom.core.nodes.convolution import Size, swap_channels
+from gradloom.core.nodes.initializers import SPREAD
 
 _MOST_WRITTEN_OUT = 64
 
@@ -65,6 +67,55 @@ def _dense(step: NodeStep, x: Operand, *, units: int, bias: bool) -> str:
     dtype = unusual_dtype(x.dtype)
     layer = call("nn.Linear", x.shape[-1], units, bias=unless(bias, True), dtype=dtype)
     return call(step.hold(layer, _transposed(step, weight="weight", bias="bias")), x)
+
+
+def _own_tensors(step: NodeStep, **starts: str) -> Code:
+    """A bare module with a layer's tensors, where PyTorch has no such layer."""
+    module = step.hold("nn.Module()", _as_stored(step))
+    for part, start in starts.items():
+        leaf = step.leaves[part]
+        if leaf.is_parameter:
+            held = call("nn.Parameter", Code(start), requires_grad=unless(leaf.trainable, True))
+            step.setup.append(f"{module}.{part} = {held}")
+        else:
+            step.setup.append(call(f"{module}.register_buffer", part, Code(start)))
+    return module
+
+
+def _filled(maker: str, step: NodeStep, part: str) -> Code:
+    tensor = step.leaves[part].type
+    return call(f"torch.{maker}", *sizes(tensor.shape), dtype=unusual_dtype(tensor.dtype))
+
+
+def _ensemble_dense(step: NodeStep, x: Operand, **_: int) -> str:
+    bound = f"{max(step.leaves['weight'].type.lengths[1], 1) ** -0.5:.3g}"
+    starts = {p: f"{_filled('empty', step, p)}.uniform_(-{bound}, {bound})" for p in step.leaves}
+    own = _own_tensors(step, **starts)
+    formula = "bi,mio->bmo" if x.rank == 2 else "bmi,mio->bmo"
+    product = step.variables.claim(f"{step.name}_product")
+    step.before.append(f"{product} = {call('torch.einsum', formula, x, Code(f'{own}.weight'))}")
+    return f"{product} + {own}.bias"
+
+
+def _piecewise_linear(step: NodeStep, x: Operand, *, bins: int, **_: int) -> str:
+    (count,) = step.leaves["chosen"].type.lengths
+    even = call("torch.linspace", -SPREAD, SPREAD, bins + 1, dtype=unusual_dtype(x.dtype))
+    own = _own_tensors(
+        step,
+        gate=_filled("zeros", step, "gate"),
+        weight=_filled("zeros", step, "weight"),
+        chosen=call("torch.arange", count),
+        shares=_filled("ones", step, "shares"),
+        edges=f"{even}.repeat({count}, 1)",
+    )
+    offsets, ramps, rises, lines = map(step.variables.claim, ("offsets", "ramps", "rises", "lines"))
+    step.before += [
+        f"{offsets} = {x}[:, {own}.chosen, None] - {own}.edges[:, :-1]",
+        f"{ramps} = ({offsets} / {own}.edges.diff().clamp(min={NARROWEST_BIN})).clamp(0, 1) - 0.5",
+        f"{rises} = {own}.weight * {own}.shares * {literal(CURVE_GAIN / bins)}",
+        f'{lines} = torch.einsum("bfk,fsk->bfs", {ramps}, {rises}).flatten(1)',
+    ]
+    return f"torch.cat([{x} * ({GATE_START} + {GATE_GAIN} * {own}.gate), {lines}], dim=1)"
 
 
 def _embedding(step: NodeStep, indices: Operand, *, count: int, size: int, dtype: str) -> str:
@@ -166,6 +217,8 @@ LAYERS: dict[str, Translation] = {
     "Parameter": _parameter,
     "Constant": _constant,
     "Dense": _dense,
+    "EnsembleDense": _ensemble_dense,
+    "PiecewiseLinear": _piecewise_linear,
     "Dropout": lambda step, x, rate: call(step.hold(call("nn.Dropout", rate)), x),
     "Embedding": _embedding,
     "Conv1D": partial(_convolution, "Conv1d"),

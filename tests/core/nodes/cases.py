@@ -211,4 +211,12 @@ CASES += [
     *each("MultiHeadAttention", [(2, 3, 4)], [(2, 3, 4), (2, 5, 4)], heads=2),
     *each("MultiHeadAttention", [(1, 3, 2), (1, 2, 2), (1, 2, 2)], heads=1),
     *each("LSTM GRU", [(2, 5, 3)], [(1, 1, 1)], units=3),
+    *each("SELU Mish", [(3, 5)]),
+    *each("SoftClip", [(3, 5)], limit=1.5),
+    *each("EnsembleDense", [(3, 5)], [(3, 2, 5)], units=3, members=2),
+    *each("PiecewiseLinear", [(5, 3)], bins=4, size=2, features=2),
+    *each("Disagreement", [(3, 4, 2)], weight=0.5),
+    *each("Disagreement", [(3, 4, 2)], of="scores"),
+    *each("CrossEntropy", [(7, 3), whole(3, 7)], label_smoothing=0.2),
+    *each("CrossEntropy", [(7, 3), whole(3, 7)], label_smoothing=0.2, class_weights=[1, 5, 0]),
 ]

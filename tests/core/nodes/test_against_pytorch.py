@@ -50,13 +50,13 @@ def attention(own, *inputs, heads, causal, **_):
     return torch.func.functional_call(module, tensors, (query, key, value), {"attn_mask": mask})[0]
 
 
-def cross_entropy(own, logits, labels, weight, class_weights, axis):
+def cross_entropy(own, logits, labels, weight, class_weights, axis, label_smoothing):
     if axis is not None:
         logits = logits.movedim(axis, 1)
     elif logits.ndim == 3:
         logits = logits.transpose(1, 2)
     table = class_weights and torch.tensor(class_weights, dtype=torch.float64)
-    return weight * F.cross_entropy(logits, labels.long(), table)
+    return weight * F.cross_entropy(logits, labels.long(), table, label_smoothing=label_smoothing)
 
 
 PYTORCH = {

@@ -1,0 +1,79 @@
+"""The starter for a table: learned curves of its numbers, and a few networks that are averaged.
+
+Its figures were chosen on the tuning tables of benchmarks/table_starter.py.
+"""
+
+import math
+from dataclasses import replace
+
+from gradloom.core.base.optimizers import AdamW
+from gradloom.core.base.schedules import CosineDecay
+from gradloom.core.data.encoding import FEATURES, feed_encoders
+from gradloom.core.data.starter.chain import Chain
+from gradloom.core.data.summary import DataSummary
+from gradloom.core.document.state import TrainingSettings
+from gradloom.core.graph.model import GraphModel
+from gradloom.core.tasks import TASKS
+
+_FEWEST_ROWS = 300
+"""Of training. With fewer, the curves learn noise, and a plain small network does as well."""
+_MEMBERS, _UNITS = 4, 64
+_MOST_CURVED = 64
+_NUMBERS_IN_A_DATE = 5
+"""Its trend, and a sine and a cosine each for the time of day and the season."""
+_CLASS_STEPS, _NUMBER_STEPS, _MOST_STEPS = 700, 1500, 6000
+"""Labels are soon learned by heart, whereas numbers gain from a long run."""
+_USUAL_EPOCHS, _FEWEST_EPOCHS, _FEWEST_STEPS_AN_EPOCH = 20, 3, 15
+
+
+def suits_ensemble(summary: DataSummary) -> bool:
+    is_flat = len(summary.feature_shape) == 1 and len(summary.target_shape) <= 1
+    return is_flat and TASKS[summary.task].has_target and summary.split_sizes[0] >= _FEWEST_ROWS
+
+
+def add_ensemble(chain: Chain, summary: DataSummary) -> None:
+    if numbers := _count_numbers(summary):
+        chain.add("PiecewiseLinear", "curves", features=min(numbers, _MOST_CURVED))
+    chain.add("EnsembleDense", "hidden1", units=_UNITS, members=_MEMBERS)
+    chain.add("ReLU", "hidden1_relu")
+    chain.add("EnsembleDense", "hidden2", units=_UNITS)
+    chain.add("ReLU", "hidden2_relu")
+    is_class = TASKS[summary.task].predicts_classes
+    outputs = summary.classes if is_class else math.prod(summary.target_shape)
+    chain.add("EnsembleDense", "members", units=outputs)
+    chain.add("Mean", "scores" if is_class else "estimate", axes=(1,))
+
+
+def add_disagreement(graph: GraphModel, mean: int, summary: DataSummary) -> None:
+    """The second loss, with which the members that the node `mean` joins learn each on its own."""
+    answers = "scores" if TASKS[summary.task].predicts_classes else "numbers"
+    node = graph.add_node("Disagreement", "disagreement", {"of": answers})
+    graph.connect(graph.parents(mean)[0], node.id, 0)
+
+
+def ensemble_settings(summary: DataSummary, plain: TrainingSettings) -> TrainingSettings:
+    """A high rate that falls to 0, with strong weight decay. `plain` is a plain network's."""
+    rows = summary.split_sizes[0]
+    batch_size = 64 if rows < 512 else 128 if rows < 10_000 else 256 if rows < 100_000 else 512
+    steps_per_epoch = max(math.ceil(rows / batch_size), _FEWEST_STEPS_AN_EPOCH)
+    wanted = _CLASS_STEPS if TASKS[summary.task].predicts_classes else _NUMBER_STEPS
+    steps = min(max(wanted, _USUAL_EPOCHS * steps_per_epoch), _MOST_STEPS)
+    epochs = max(steps // steps_per_epoch, _FEWEST_EPOCHS)
+    return replace(
+        plain,
+        optimizer=AdamW(1e-2, beta2=0.95, weight_decay=0.3),
+        batch_size=batch_size,
+        epochs=epochs,
+        schedule=CosineDecay(epochs),
+        # It waits out the schedule, whose last epochs are often the best.
+        patience=plain.patience and epochs,
+    )
+
+
+def _count_numbers(summary: DataSummary) -> int:
+    """How many of the features are quantities, and not a category's 0 or 1."""
+    if not (encoders := feed_encoders(summary.preprocessing, FEATURES)):
+        return summary.feature_shape[0]
+    dates = sum(encoder.kind == "date" for encoder in encoders)
+    numbers = sum(encoder.width for encoder in encoders if encoder.kind in ("number", "array"))
+    return numbers + dates * _NUMBERS_IN_A_DATE
