@@ -295,13 +295,20 @@ def _reset_notes(document: Document, fresh: Document) -> list[str]:
 
 
 def _size_inputs(model: Document, dataset: Dataset) -> None:
-    """Another file, or another fold, may have more or fewer labels in a column."""
-    for node_id, selection in dataset.selections(model.graph).items():
-        if any(encoder.classes for encoder in selection.encoders) and selection.array != TARGET:
-            *others, _ = shape = model.graph.nodes[node_id].settings["shape"]
-            width = sum(encoder.width for encoder in selection.encoders)
-            if len(shape) > 1 and isinstance(shape[-1], int):
-                model.graph.set_settings(node_id, {"shape": (*others, width)})
+    """Another file may have more or fewer labels in a column, and so another width."""
+    graph = model.graph
+    for node_id, selection in dataset.selections(graph).items():
+        labelled = [encoder.name for encoder in selection.encoders if encoder.classes]
+        shape = graph.nodes[node_id].settings["shape"]
+        width = sum(encoder.width for encoder in selection.encoders)
+        if not labelled or selection.array == TARGET or not isinstance(shape[-1], int):
+            continue
+        if shape[-1] != width and graph.of_type("SliceRange"):
+            raise DataError(
+                f"The data has other labels in {listed(labelled)} than the graph was made for, "
+                "which takes its columns by their places. Make a new graph from this data."
+            )
+        graph.set_settings(node_id, {"shape": (*shape[:-1], width)})
 
 
 def _subject(rows: _Rows, folds: int, scored: int, settings: TrainingSettings) -> str:

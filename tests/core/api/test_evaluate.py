@@ -216,6 +216,8 @@ def test_a_series_is_scored_on_its_future_alone(tmp_path, fold_data):
     for _, dataset, split in fold_data:
         learned, stopped, scored = (dataset.row_names.rows[part] % 80 for part in split)
         assert learned.max() + 1 < stopped.min() <= stopped.max() < scored.min() - 1
+    with pytest.raises(DataError, match="other labels in 'shop'"):
+        evaluate(graph, pd.concat([frame, frame[:80].assign(shop="c")]), folds=2)
     indexed = (
         frame.assign(day=pd.to_datetime(frame.day)).set_index("day").sample(frac=1, random_state=0)
     )
