@@ -125,7 +125,7 @@ def _explaining_column(table: Table, source: FileData) -> str:
     repeats = len(days) - len(dates)
     if repeats <= _FEWEST_REPEATS * len(days):
         return ""
-    found = []
+    found: list[tuple[int, int, bool, int, str]] = []
     for column in table.columns:
         is_whole = column.is_number and not np.mod(column.values, 1).any()
         if not (column.has_labels or is_whole) or column.is_missing.any():

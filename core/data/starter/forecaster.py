@@ -96,6 +96,7 @@ class Forecaster:
 
     def _add_relative_loss(self, target: int) -> None:
         """A second loss in each series' own scale, or the largest alone would be learned."""
+        assert self._spread is not None
         chain, prediction = self._chain, self._chain.last
         chain.combine("Sub", "error", target)
         chain.add("Reshape", "error_by_step", shape=(-1, self._fitted.steps_forecast, self._count))

@@ -182,7 +182,7 @@ def preprocessing_of(entry: Any) -> Preprocessing | None:
     reading = (
         ReadOptions() if entry.reading is UNSET else ReadOptions(**structs.asdict(entry.reading))
     )
-    parts = {"features": features, "targets": targets, "reading": reading}
+    parts: dict[str, Any] = {"features": features, "targets": targets, "reading": reading}
     return Preprocessing(**structs.asdict(entry) | parts)
 
 
