@@ -244,6 +244,10 @@ def _windowed(
         warnings += encoder.warnings(column.take(rows), True)
     identity = _identity(table, shown)
     if fitted.horizon:
+        time = table.find(fitted.time) if fitted.time else None
+        if time is not None and time.utc_offsets is not None:  # UTC could name the day before
+            written = replace(time, values=time.values + time.utc_offsets)
+            identity[time.name] = [cell_text(written, row) for row in range(table.rows)]
         if "row" in identity:
             identity["row"][given:] = [None] * (table.rows - given)
         leads = np.full(table.rows, None, object)

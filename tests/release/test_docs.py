@@ -48,6 +48,8 @@ def readers_files(tmp_path_factory):
     table = "a,b,c,d,species\n" + "".join(",".join(map(str, row)) + "\n" for row in flowers)
     for name in ("flowers", "penguins", "more", "unknown"):
         (folder / f"{name}.csv").write_text(table)
+    days = (f"{np.datetime64('2024-01-01') + n},{random.normal(9, 1):.1f}\n" for n in range(70))
+    (folder / "sales.csv").write_text("date,sales\n" + "".join(days))
     with chdir(folder):
         succeed("new", "flowers.csv", "--target", "species", "--out", "model.json")
         succeed("convert", "model.json", "model.onnx")

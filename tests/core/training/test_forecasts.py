@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import onnxruntime
@@ -88,8 +89,8 @@ def test_the_step_and_the_evaluation_see_the_same_windows(stores):
     copies = {n: np.asarray(a) for n, a in dataset.arrays(document.graph).items()}
     losses = []
     for data in dataset, copies:
-        trainer = Trainer(document, data, document.training, split=dataset.split)
-        while trainer.last_epoch is None:
+        trainer = Trainer(document, data, replace(document.training, epochs=1), split=dataset.split)
+        while not trainer.finished:
             trainer.advance()
         losses.append(trainer.last_epoch.loss)
     assert losses[0] == pytest.approx(losses[1], rel=1e-5)
@@ -128,3 +129,12 @@ def test_each_series_gets_its_steps_beyond_the_end_with_their_dates(tmp_path, ta
     assert added["day"] == [str(day) for day in (*working[40:43], *working[32:35])]
     assert None not in added["prediction"]
     assert "without a prediction: the series 'z'" in " ".join(found.warnings)
+
+
+def test_days_with_a_time_zone_go_on_by_their_own_clock(tmp_path):
+    days = np.datetime64("2024-03-01") + np.arange(40)
+    lines = [f"{day} 00:00:00+0{1 + (n > 30)}:00,{NOISE[n]}" for n, day in enumerate(days)]
+    (path := tmp_path / "rows.csv").write_text("\n".join(["day,level", *lines]))
+    found = predict_file(started(path, "level", window=4, horizon=3)[0], path)
+    assert found.columns["day"][-4:] == ["2024-04-09", "2024-04-10", "2024-04-11", "2024-04-12"]
+    assert "gap" not in " ".join(found.warnings)
