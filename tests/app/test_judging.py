@@ -54,8 +54,7 @@ def trained(launch, tmp_path):
     editor.find("option_test").setValue(20)
     editor.settle()
     editor.click("build_and_train")
-    editor.wait(lambda: editor.training.progress.step >= 100 or editor.training.outcome)
-    editor.training.pause()
+    editor.wait(lambda: editor.training.progress.step and not editor.training.is_training)
     editor.window.docks["Results"].bring_up()
     shown(editor)
     return editor
