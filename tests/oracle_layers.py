@@ -26,7 +26,7 @@ def ensemble_dense(own, x, members, **_):
 
 def piecewise_linear(own, x, bins, **_):
     parts = [x * (0.1 + 3 * own("gate"))]
-    curves = own("weight") * own("shares") * 24 / bins
+    curves = own("weight") * own("shares") * 16 / bins
     for feature, edges, of_feature in zip(own("chosen"), own("edges"), curves, strict=True):
         for rises in of_feature:
             heights = np.cumsum([0, *rises]) - rises.sum() / 2

@@ -13,7 +13,7 @@ from gradloom.core.nodes.weights import TRAINABLE, Weights, fixed_length, requir
 
 # Every feature starts faint, and one that helps grows fast, so that noise is learned last.
 GATE_START, GATE_GAIN = 0.1, 3.0
-CURVE_GAIN = 24.0
+CURVE_GAIN = 16.0
 """How far a curve rises in all, if each of its weights is 1."""
 NARROWEST_BIN = 1e-5
 

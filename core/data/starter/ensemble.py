@@ -5,6 +5,7 @@ Its figures were chosen on the tuning tables of benchmarks/table_starter.py.
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 from gradloom.core.base.optimizers import AdamW
 from gradloom.core.base.schedules import CosineDecay
@@ -17,13 +18,24 @@ from gradloom.core.tasks import TASKS
 
 _FEWEST_ROWS = 300
 """Of training. With fewer, the curves learn noise, and a plain small network does as well."""
-_MEMBERS, _UNITS = 4, 64
+_MEMBERS, _UNITS = 5, 64
 _MOST_CURVED = 64
 _NUMBERS_IN_A_DATE = 5
 """Its trend, and a sine and a cosine each for the time of day and the season."""
-_CLASS_STEPS, _NUMBER_STEPS, _MOST_STEPS = 700, 1500, 6000
-"""Labels are soon learned by heart, whereas numbers gain from a long run."""
-_USUAL_EPOCHS, _FEWEST_EPOCHS, _FEWEST_STEPS_AN_EPOCH = 20, 3, 15
+_MOST_STEPS, _USUAL_EPOCHS, _FEWEST_EPOCHS = 6000, 20, 3
+_FEWEST_STEPS_AN_EPOCH = 15
+"""A shorter epoch counts as this many, so that a small table gets a short run."""
+
+
+class _Recipe(NamedTuple):
+    steps: int
+    weight_decay: float
+    patience: float
+    """As a share of the epochs. It is long, since the last of a schedule are often the best."""
+
+
+# Labels are soon learned by heart, whereas numbers gain from a long run.
+_FOR_CLASSES, _FOR_NUMBERS = _Recipe(700, 0.4, 1.0), _Recipe(3000, 0.2, 0.5)
 
 
 def suits_ensemble(summary: DataSummary) -> bool:
@@ -56,17 +68,16 @@ def ensemble_settings(summary: DataSummary, plain: TrainingSettings) -> Training
     rows = summary.split_sizes[0]
     batch_size = 64 if rows < 512 else 128 if rows < 10_000 else 256 if rows < 100_000 else 512
     steps_per_epoch = max(math.ceil(rows / batch_size), _FEWEST_STEPS_AN_EPOCH)
-    wanted = _CLASS_STEPS if TASKS[summary.task].predicts_classes else _NUMBER_STEPS
-    steps = min(max(wanted, _USUAL_EPOCHS * steps_per_epoch), _MOST_STEPS)
+    recipe = _FOR_CLASSES if TASKS[summary.task].predicts_classes else _FOR_NUMBERS
+    steps = min(max(recipe.steps, _USUAL_EPOCHS * steps_per_epoch), _MOST_STEPS)
     epochs = max(steps // steps_per_epoch, _FEWEST_EPOCHS)
     return replace(
         plain,
-        optimizer=AdamW(1e-2, beta2=0.95, weight_decay=0.3),
+        optimizer=AdamW(1e-2, beta2=0.95, weight_decay=recipe.weight_decay),
         batch_size=batch_size,
         epochs=epochs,
         schedule=CosineDecay(epochs),
-        # It waits out the schedule, whose last epochs are often the best.
-        patience=plain.patience and epochs,
+        patience=plain.patience and math.ceil(epochs * recipe.patience),
     )
 
 
