@@ -23,6 +23,8 @@ _MOST_CURVED = 64
 _NUMBERS_IN_A_DATE = 5
 """Its trend, and a sine and a cosine each for the time of day and the season."""
 _MOST_STEPS, _USUAL_EPOCHS, _FEWEST_EPOCHS = 6000, 20, 3
+_USUAL_FEATURES = 128
+"""With more, each step costs more, and a run gets fewer."""
 _FEWEST_STEPS_AN_EPOCH = 15
 """A shorter epoch counts as this many, so that a small table gets a short run."""
 
@@ -69,7 +71,8 @@ def ensemble_settings(summary: DataSummary, plain: TrainingSettings) -> Training
     batch_size = 64 if rows < 512 else 128 if rows < 10_000 else 256 if rows < 100_000 else 512
     steps_per_epoch = max(math.ceil(rows / batch_size), _FEWEST_STEPS_AN_EPOCH)
     recipe = _FOR_CLASSES if TASKS[summary.task].predicts_classes else _FOR_NUMBERS
-    steps = min(max(recipe.steps, _USUAL_EPOCHS * steps_per_epoch), _MOST_STEPS)
+    wanted = recipe.steps * _USUAL_FEATURES // max(summary.feature_shape[0], _USUAL_FEATURES)
+    steps = min(max(wanted, _USUAL_EPOCHS * steps_per_epoch), _MOST_STEPS)
     epochs = max(steps // steps_per_epoch, _FEWEST_EPOCHS)
     return replace(
         plain,
