@@ -120,6 +120,24 @@ def apply_theme(application: QApplication) -> None:
 
 
 @contextmanager
+def style_sheet_deferred() -> Iterator[None]:
+    """Style the widgets that are built meanwhile once, at the end.
+
+    Under a style sheet, Qt restyles a widget with all its children each time it gets a new parent.
+    """
+    application = _selection().application
+    if application is None:
+        yield
+        return
+    sheet = application.styleSheet()
+    application.setStyleSheet("")
+    try:
+        yield
+    finally:
+        application.setStyleSheet(sheet)
+
+
+@contextmanager
 def drawing_on_paper() -> Iterator[None]:
     """Use the light theme on white, for an image that is drawn at once. Windows keep theirs."""
     paper = msgspec.structs.replace(load_theme("light"), panel="#ffffff")

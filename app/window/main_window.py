@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QMainWindow
 
 from gradloom.app.session.session import Session
 from gradloom.app.widgets.contributions import Panel, Slot
+from gradloom.app.widgets.theme import style_sheet_deferred
 from gradloom.app.widgets.tool_window import ToolWindow
 from gradloom.app.window.actions import window_actions
 from gradloom.app.window.docks import Docks
@@ -25,6 +26,7 @@ from gradloom.app.window.window_layout import WindowLayout
 class MainWindow(QMainWindow):
     """Lays out what the features contribute, around the canvas or the welcome view."""
 
+    @style_sheet_deferred()
     def __init__(self, session: Session) -> None:
         super().__init__()
         self.session = session

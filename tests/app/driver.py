@@ -105,11 +105,11 @@ class Driver(SessionDriver):
 
     def settle(self):
         """Also wait for the questions that are about to be asked."""
+        timers = [query.findChild(QTimer) for query in self.window.findChildren(LiveQuery)]
 
         def is_quiet():
             QApplication.processEvents()
-            queries = self.window.findChildren(LiveQuery)
-            is_due = any(query.findChild(QTimer).isActive() for query in queries)
+            is_due = any(timer.isActive() for timer in timers)
             return not is_due and not any(
                 w.is_busy for w in (self.engine, self.reader, self.analyst)
             )
