@@ -158,7 +158,8 @@ class Assessor:
         rare = self.rare_class(reading.rows, scored.answers)
         ranking = scored if scored.metric in _OF_PROBABILITIES else None
         if ranking is None and rare is not None:
-            ranking = self.metric_score(reading, AVERAGE_PRECISION)
+            # On the few rows of a rare class, average precision is too noisy to prove anything.
+            ranking = self.metric_score(reading, AUC)
         return replace(found, headline=scored, ranking=ranking, rare_class=rare)
 
     def require_answers_for(self, metric: Metric) -> None:

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from gradloom.core.base.formatting import amount_text
-from gradloom.core.tasks import ACCURACY, R2, RMSE, metric_named
+from gradloom.core.tasks import ACCURACY, AUC, R2, RMSE, metric_named
 from gradloom.core.tasks.metric import share_text
 from gradloom.core.tasks.skill import Skill, explained_share, gives_one_answer
 from gradloom.core.training.diagnosis.assessment import Assessment, MetricScore
@@ -21,7 +21,8 @@ _SURE = 2
 _CERTAIN = 2.5
 """Those that a slight skill needs to count as real."""
 _GOOD, _NEARLY_PERFECT = 0.6, 0.85
-_BY_RANKING_ALONE = 0.2
+_CLEAR_RANKING, _BY_RANKING_ALONE = 0.4, 0.2
+"""The skill of an AUC of 0.7, and what such a ranking counts for."""
 _BEATS_FORECAST = 0.02
 _LEAST_EXPLAINED = 0.1
 """A straight line can get 3 in 4 rows of XOR right, but its probabilities explain nothing."""
@@ -52,7 +53,7 @@ def merit(assessment: Assessment) -> Skill:
         if ranking is assessment.headline:
             skills.append(skill)
         # Unless the probabilities are what was asked for, even clear ones count only for a little.
-        elif skill.value - _SURE * skill.standard_error >= _BY_RANKING_ALONE:
+        elif skill.value - _SURE * skill.standard_error >= _CLEAR_RANKING:
             skills.append(Skill(_BY_RANKING_ALONE, 0.0))
     return max(skills)
 
@@ -61,7 +62,11 @@ def _skill_of(scored: MetricScore) -> Skill:
     value, influence = scored.estimate[:2]
     if not (usual := scored.metric.error(scored.baseline)) > 0 or influence is None:
         return Skill(0.0, math.inf)
-    return Skill(1 - scored.metric.error(value) / usual, math.sqrt(influence @ influence) / usual)
+    spread = math.sqrt(influence @ influence)
+    if scored.metric is AUC:
+        # A few rows may all rank high by luck, so the spread is at least that of a random order.
+        spread = max(spread, 1 / math.sqrt(6 * scored.estimate.cases))
+    return Skill(1 - scored.metric.error(value) / usual, spread / usual)
 
 
 def is_above_chance(assessment: Assessment) -> bool:
