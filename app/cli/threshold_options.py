@@ -10,6 +10,7 @@ from gradloom.app.cli.failures import UsageError
 from gradloom.app.cli.graph_saver import GraphSaver
 from gradloom.app.cli.output import say
 from gradloom.core.base.errors import FileError
+from gradloom.core.base.formatting import share_in
 from gradloom.core.document.document import Document
 from gradloom.core.evaluation.reports import Report
 
@@ -17,11 +18,11 @@ if TYPE_CHECKING:
     from gradloom.core.evaluation.threshold_choice import Choice
 
 Recall = Annotated[
-    float | None,
-    typer.Option(metavar="R", help="Choose the threshold that finds this share, such as 0.8."),
+    str | None,
+    typer.Option(metavar="R", help="Choose the threshold that finds this share: 0.8 or 80%."),
 ]
 Precision = Annotated[
-    float | None,
+    str | None,
     typer.Option(metavar="P", help="Choose the threshold that finds the most at this precision."),
 ]
 ThresholdText = Annotated[
@@ -47,8 +48,8 @@ class ThresholdRequest:
     """What the options ask for. Make it before the graph's `file` is read."""
 
     file: str
-    recall: float | None
-    precision: float | None
+    recall: str | None
+    precision: str | None
     threshold: str | None
     positive: str | None
     out: Path | None
@@ -80,7 +81,7 @@ class ThresholdRequest:
         elif self.threshold not in (None, _BEST_F1):
             set_threshold(document, self._probability(), self.positive)
         elif self.is_made:
-            goal = Goal(self.recall, self.precision)
+            goal = Goal(_share("--recall", self.recall), _share("--precision", self.precision))
             self._choice = meet_goal(document, goal, self.positive)
 
     def with_warnings(self, report: Report) -> Report:
@@ -106,10 +107,17 @@ class ThresholdRequest:
             say("The graph's file is unchanged. Add --out FILE to save this.")
 
     def _probability(self) -> float:
-        try:
-            return float(self.threshold or "")
-        except ValueError:
+        if (probability := share_in(self.threshold or "")) is None:
             raise UsageError(
                 f"--threshold takes a probability such as 0.3, {_BEST_F1} or {_NONE}, "
                 f"not {self.threshold!r:.80}."
-            ) from None
+            )
+        return probability
+
+
+def _share(option: str, text: str | None) -> float | None:
+    if text is None:
+        return None
+    if (share := share_in(text)) is None:
+        raise UsageError(f"{option} takes a share such as 0.8 or 80%, not {text!r:.80}.")
+    return share

@@ -18,3 +18,12 @@ def number_text(number: float, digits: int = 3, thousands: str | None = None) ->
 def amount_text(number: float, digits: int = 4) -> str:
     """A number in the data's own units, such as 1,250,000."""
     return number_text(number, digits, thousands=",")
+
+
+def share_in(text: str) -> float | None:
+    """What 0.3, 0,3 and 30% all mean, or None if the text is no number."""
+    try:
+        number = float(text.removesuffix("%").replace(",", "."))
+    except ValueError:
+        return None
+    return round(number / 100, 12) if text.endswith("%") else number

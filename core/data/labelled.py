@@ -134,7 +134,9 @@ def _target_column(table: Table, target: Encoder) -> Column:
         )
     if column.is_missing.all():
         why = column.why_empty or "Fill it in, or use predict instead."
-        raise DataError(f"The target, {target.name!r:.80}, is empty in every row. {why}")
+        # Words in a column of numbers are read as missing too.
+        lack = "is empty in every row" if target.classes else "has no number in any row"
+        raise DataError(f"The target, {target.name!r:.80}, {lack}. {why}")
     if not target.classes:
         target.raw_values(column)  # it refuses words, and another shape
     return replace(column, name=target.name)

@@ -86,7 +86,7 @@ def _figure(metric: Metric, score: float) -> str:
     if score != score:  # NaN
         return _UNDEFINED
     is_ratio = metric.higher_is_better and abs(score) < 10
-    return metric.text(score, "{:.3f}".format if is_ratio else amount_text)
+    return metric.text(score, "{:z.3f}".format if is_ratio else amount_text)
 
 
 def _shortened(rows: list[list[str]], name: str) -> list[str]:

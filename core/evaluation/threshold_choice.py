@@ -5,11 +5,14 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from gradloom.core.base.errors import DataError, GraphError, listed
 from gradloom.core.data import load_dataset
 from gradloom.core.data.bundled import BUNDLED
 from gradloom.core.data.encoders import OneHotEncoder
-from gradloom.core.data.table import counted, fold
+from gradloom.core.data.readers.label_matching import match_labels
+from gradloom.core.data.table import Column, counted
 from gradloom.core.document.document import Document
 from gradloom.core.document.sources import BundledData, FileData
 from gradloom.core.document.threshold import Threshold
@@ -142,9 +145,10 @@ def _positive_index(document: Document, positive: object) -> int:
         target = fitted.targets[0] if fitted else None
         usual = positive_class(names, target.counts if isinstance(target, OneHotEncoder) else ())
         return usual if document.positive_class is None else document.positive_class
-    wanted = str(positive)
+    wanted = Column("", "category", np.zeros(1, np.int32), [str(positive)])
     for known in (names, labels):
-        for spelt in (str, fold):
-            if spelt(wanted) in (spellings := list(map(spelt, known))):
-                return spellings.index(spelt(wanted))
-    raise DataError(f"There is no class {wanted!r:.80}. The classes are {listed(list(names))}.")
+        if (place := match_labels(known, wanted)[0]) is not None:
+            return place
+    raise DataError(
+        f"There is no class {str(positive)!r:.80}. The classes are {listed(list(names))}."
+    )

@@ -84,10 +84,27 @@ def test_the_other_class_can_be_the_positive_one(gradloom, model):
     assert load_document(model).threshold is None
 
 
+@pytest.mark.parametrize("option", ["--recall", "--precision", "--threshold"])
+def test_a_share_may_be_a_percentage(gradloom, model, option):
+    plain, percentage = (gradloom("evaluate", model, option, share) for share in ("0.4", "40%"))
+    assert (percentage.status, percentage.out) == (0, plain.out)
+
+
+@pytest.mark.parametrize(("labels", "positive"), [(("0.0", "1.0"), 0), (("False", "True"), "0")])
+def test_the_positive_class_is_spelt_as_freely_as_in_a_file(gradloom, labels, positive):
+    Path("t.csv").write_text("a,y\n" + "".join(f"{n % 7},{labels[n % 2]}\n" for n in range(40)))
+    gradloom("new", "t.csv", "--target", "y", "--out", "t.json")
+    gradloom("train", "t.json", "--epochs", 1, "--out", "t.json")
+    chosen = choose_threshold(ComputeGraph.load("t.json"), probability=0.3, positive=positive)
+    assert chosen.positive_class == labels[0]
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [
         ("--recall 80", "such as 0.8"),
+        ("--recall most", "0.8 or 80%"),
+        ("--precision 120%", "at most 1"),
         ("--threshold 30", "from 0 to 1"),
         ("--threshold high", "f1 or none"),
         ("--recall 0.8 --precision 0.5", "only one"),
