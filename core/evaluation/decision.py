@@ -6,6 +6,7 @@ from gradloom.core.base.dtypes import FLOATS
 from gradloom.core.base.errors import GraphError
 from gradloom.core.document.document import Document
 from gradloom.core.document.threshold import Threshold
+from gradloom.core.evaluation.hand_built import prediction_node
 from gradloom.core.evaluation.readout import readout
 from gradloom.core.ir.program import Value
 from gradloom.core.ir.types import product
@@ -29,7 +30,7 @@ class Decision:
 def decision_of(document: Document) -> Decision | None:
     """None without a threshold, and unless the output scores the classes once for each row."""
     graph, threshold, positive = document.graph, document.threshold, document.positive_class
-    if threshold is None or positive is None or (output := graph.output_node()) is None:
+    if threshold is None or positive is None or (output := prediction_node(graph)) is None:
         return None
     scored = scored_loss(graph)
     try:

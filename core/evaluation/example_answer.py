@@ -14,6 +14,7 @@ from gradloom.core.document.document import Document
 from gradloom.core.document.threshold import confidence_in
 from gradloom.core.evaluation.cases import fixed_sample
 from gradloom.core.evaluation.example import Example
+from gradloom.core.evaluation.hand_built import prediction_node
 from gradloom.core.evaluation.predictor import Predictor
 from gradloom.core.evaluation.units import (
     as_used,
@@ -77,7 +78,7 @@ class Answerer:
         feeds, unfed = example.batch(graph, self._dataset)
         for node_id in needed & unfed.keys():
             raise GraphError(unfed[node_id])
-        output = graph.output_node()
+        output = prediction_node(graph)
         assert output is not None
         result = self._passes.forward(document, feeds, False, skipped=graph.nodes.keys() - needed)
         outputs, rows = result.values[output.id,], [len(feeds[n]) for n in needed & feeds.keys()]

@@ -17,6 +17,15 @@ class HandBuilt(NamedTuple):
     """Whether the prediction meets the target as it is, so that it is no logit."""
 
 
+def prediction_node(graph: GraphModel) -> NodeRecord | None:
+    """The node whose value is the model's answer: the first Output, or the loss's prediction."""
+    output = graph.output_node()
+    if output is None or output.type == "Output":
+        return output
+    by_hand = hand_built(graph)  # what enters such a loss is an error, and no prediction
+    return by_hand.prediction if by_hand else output
+
+
 def hand_built(graph: GraphModel) -> HandBuilt | None:
     compared = comparison(graph, [node.id for node in graph.of_type("Input")])
     if compared is None or not compared.is_inferred:

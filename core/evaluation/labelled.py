@@ -28,12 +28,14 @@ from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.sources import FileData, ReadOptions
 from gradloom.core.document.threshold import STALE_THRESHOLD
 from gradloom.core.evaluation.evaluation import answer_rows, evaluate, evaluation_of
+from gradloom.core.evaluation.hand_built import prediction_node
 from gradloom.core.evaluation.predictor import Predictor
 from gradloom.core.evaluation.reports import Report
 from gradloom.core.evaluation.results import Part
 from gradloom.core.lowering.input_binding import fit_rows
 from gradloom.core.training.inference.input_ranges import range_check
 from gradloom.core.training.steps.program import scored_loss
+from gradloom.core.training.steps.targets import coding_of
 
 _SUBJECTS: dict[Part, str] = {
     "test": "Scored on the {}, which training never saw.",
@@ -151,7 +153,7 @@ def split_arrays(
 def with_feeds(document: Document) -> tuple[Document, set[int], int | None]:
     """A copy whose Inputs say what they are fed, the ids of the features', and the target's."""
     copy = document.without_history()
-    graph, output = copy.graph, copy.graph.output_node()
+    graph, output = copy.graph, prediction_node(copy.graph)
     inputs = {node.id for node in graph.of_type("Input")}
     needed = inputs & graph.ancestors([output.id] if output else [])
     scored = scored_loss(graph)
@@ -179,7 +181,18 @@ def rows_of_arrays(
     predictor, scores = Predictor(document), None
     if predictor.is_classifier and len(next(iter(features.values()))):
         scores = predictor.outputs({node_id: array[:1] for node_id, array in features.items()}).size
+        if target is not None and scored_loss(document.graph) is None:
+            target = _without_one_hot(target)
     return labelled_arrays(document, features, target, scores, are_own)
+
+
+def _without_one_hot(target: Array) -> Array:
+    """One-hot rows as their classes' numbers, which is how training scores a hand-built loss."""
+    if target.ndim < 2 or not (is_known := np.isfinite(target).all(-1)).any():
+        return target
+    if coding_of(target[is_known], "values", are_classes=False).kind != "one-hot":
+        return target
+    return np.where(is_known, target.argmax(-1), np.nan)
 
 
 def _trained_predictor(document: Document) -> Predictor:

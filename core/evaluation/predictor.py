@@ -11,7 +11,7 @@ from gradloom.core.base.errors import GraphError
 from gradloom.core.base.limits import require_memory
 from gradloom.core.data.readers.progress import reporter
 from gradloom.core.document.document import Document
-from gradloom.core.evaluation.hand_built import hand_built
+from gradloom.core.evaluation.hand_built import hand_built, prediction_node
 from gradloom.core.evaluation.readout import Readout, readout
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
@@ -30,7 +30,7 @@ def output_inference(document: Document, device: str) -> Inference:
 
 
 def _output_of(graph: GraphModel) -> NodeRecord:
-    if (output := graph.output_node()) is None:
+    if (output := prediction_node(graph)) is None:
         raise GraphError("The graph has no Output, and no loss with a prediction wired to it.")
     return output
 
@@ -43,8 +43,6 @@ class Predictor:
         self._document = document
         self._graph = graph = document.graph
         output, by_hand = _output_of(graph), hand_built(graph)
-        if by_hand and output.type != "Output":  # what enters such a loss is no prediction
-            output, inference = by_hand.prediction, None
         self._output = output
         self._inference = inference or Inference(
             document, [((output.id,), "")], device or document.training.device

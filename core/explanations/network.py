@@ -11,6 +11,7 @@ from gradloom.core.document.document import Document
 from gradloom.core.document.leaves import input_values, required_value
 from gradloom.core.engine import devices
 from gradloom.core.engine.base import Executable
+from gradloom.core.evaluation.hand_built import prediction_node
 from gradloom.core.evaluation.predictor import Predictor
 from gradloom.core.explanations.columns import Feeds
 from gradloom.core.explanations.head import Head, build_head
@@ -55,7 +56,7 @@ class Network:
 
     def __init__(self, document: Document, predictor: Predictor, feeds: Feeds) -> None:
         """`feeds` are any rows, which give the Inputs' types."""
-        output = document.graph.output_node()
+        output = prediction_node(document.graph)
         assert output is not None
         self._document, self._output, self._needed = document, output, predictor.needed
         is_known = predictor.has_known_task or predictor.is_classifier

@@ -50,6 +50,8 @@ def readers_files(tmp_path_factory):
         (folder / f"{name}.csv").write_text(table)
     days = (f"{np.datetime64('2024-01-01') + n},{random.normal(9, 1):.1f}\n" for n in range(70))
     (folder / "sales.csv").write_text("date,sales\n" + "".join(days))
+    customers = (f"{random.normal(n % 2):.2f},{('no', 'yes')[n % 2]}\n" for n in range(60))
+    (folder / "customers.csv").write_text("calls,churn\n" + "".join(customers))
     with chdir(folder):
         succeed("new", "flowers.csv", "--target", "species", "--out", "model.json")
         succeed("convert", "model.json", "model.onnx")

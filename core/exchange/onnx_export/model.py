@@ -17,6 +17,7 @@ from gradloom.core.document.document import Document
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.sources import FileData
 from gradloom.core.evaluation.decision import decision_of
+from gradloom.core.evaluation.hand_built import prediction_node
 from gradloom.core.exchange.onnx_export.decision import write_decision
 from gradloom.core.exchange.onnx_export.program import Translator
 from gradloom.core.exchange.onnx_export.units import Units
@@ -62,7 +63,7 @@ def export(document: Document, name: str) -> Exported:
 class _Export:
     def __init__(self, document: Document) -> None:
         self._document, graph = document, document.graph
-        if (prediction := graph.output_node()) is None:
+        if (prediction := prediction_node(graph)) is None:
             raise GraphError("There is nothing to export. Wire the model's result to an Output.")
         self._ends = graph.of_type("Output") or [prediction]
         needed = graph.ancestors(end.id for end in self._ends)

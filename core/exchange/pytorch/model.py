@@ -7,6 +7,7 @@ from gradloom.core.analysis.gradient_flow import GradientFlow
 from gradloom.core.analysis.index import ProgramIndex
 from gradloom.core.base.errors import GraphError
 from gradloom.core.document.leaves import input_leaf
+from gradloom.core.evaluation.hand_built import prediction_node
 from gradloom.core.exchange.pytorch.modules import Module, SourceFile
 from gradloom.core.exchange.pytorch.spelling import Code, SourceLine, call
 from gradloom.core.exchange.pytorch.step import Weight
@@ -39,7 +40,7 @@ def write_classes(graph: GraphModel, known: Mapping[int, TensorType]) -> Classes
     """
     lowered, types = _lower(graph, known)
     file = SourceFile(lowered)
-    output = graph.output_node()
+    output = prediction_node(graph)
     if output is None:
         advice = "Add an Output, and wire the prediction to it."
         file.obstacles.append(GraphError(f"The graph has no Output. {advice}"))

@@ -11,6 +11,7 @@ from gradloom.core.data.encoding import FEATURES, TARGET
 from gradloom.core.data.selection import select
 from gradloom.core.document.document import Document
 from gradloom.core.evaluation.example import Example
+from gradloom.core.evaluation.hand_built import prediction_node
 from gradloom.core.evaluation.predictor import Predictor
 from gradloom.core.evaluation.units import as_used, class_labels
 from gradloom.core.graph.keys import LeafKey, Path
@@ -39,7 +40,7 @@ class Decoder:
         graph = document.graph
         self._predictor = Predictor(document)
         self._dataset, self._row_axis = as_used(dataset, graph), row_axis
-        output, needed = graph.output_node(), self._predictor.needed
+        output, needed = prediction_node(graph), self._predictor.needed
         assert output is not None
         self._name = output.name
         unrelated = GraphError(f"'{output.name}' does not depend on this wire.")

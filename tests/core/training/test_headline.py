@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
+from gradloom import core
+from gradloom.app.cli import main
 from gradloom.core import Adam, ComputeGraph, DataError, fit, predict
 from gradloom.core.data import Dataset
 from gradloom.core.data.encoding import FEATURES, TARGET
@@ -133,6 +135,21 @@ def test_class_weights_that_find_a_rare_class_come_out_ahead(tmp_path):
     assert {"validation_accuracy", "validation_balanced_accuracy"} <= set(epoch_table(runs))
 
 
+def test_a_good_ranking_of_ten_rare_rows_is_not_called_guessing():
+    g = model(RARE)
+    run = train(g, RARE, epochs=2, validation=0.17)
+    assert run.validation["balanced_accuracy"] == 0.5
+    assert run.verdict == "learned little"
+    assert "with an AUC of 0.9" in run.summary
+    assert [finding.code for finding in run.findings] == ["class-never-predicted"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_rare_class_that_is_noise_is_not_learned(seed):
+    y = np.random.default_rng(seed).permutation(RARE)
+    assert train(model(y), y, epochs=2, validation=0.05).verdict == "did not learn"
+
+
 def test_runs_that_differ_only_by_their_start_are_within_noise():
     document = (g := model(EVEN))._document
     for seed in (1, 2):
@@ -217,6 +234,7 @@ def log_cosh(add, prediction, target):
     ("loss", "y", "units", "has_output", "name"),
     [
         (surprise, np.eye(2, dtype=np.float32)[EVEN], 2, True, "log_loss"),
+        (surprise, np.eye(2, dtype=np.float32)[EVEN], 2, False, "auc"),
         (focal, EVEN, 2, True, "auc"),
         (logistic, np.float32(EVEN[:, None]), 1, False, "auc"),
         (squares, NUMBERS, 1, False, "r2"),
@@ -231,8 +249,9 @@ def test_a_hand_built_loss_keeps_its_metrics(loss, y, units, has_output, name):
     if y.shape[1:] != (2,):
         shown = evaluate(g._document, dataset, "validation").scores[name]
         assert shown.value == pytest.approx(run.validation[name], rel=1e-5)
-    if not has_output:
-        g.add_node("Output", g["Dense_1"])
+    of_arrays = core.evaluate(g, {"x": X[rows], "y": y[rows]})
+    for metric in (name, run.metric):
+        assert of_arrays[metric] == pytest.approx(run.validation[metric], rel=1e-5)
     actual, outputs = y[rows], predict(g, {"x": X[rows]}).astype(np.float64)
     if run.metric == "accuracy":
         actual = actual.argmax(1) if actual.shape[1:] == (2,) else actual.ravel()
@@ -241,3 +260,20 @@ def test_a_hand_built_loss_keeps_its_metrics(loss, y, units, has_output, name):
     for metric in (name, run.metric):
         assert run.validation[metric] == pytest.approx(ORACLES[metric](actual, outputs), rel=1e-5)
     assert run.epochs[-1].score == pytest.approx(run.validation[run.metric], rel=0.1)
+
+
+@pytest.mark.filterwarnings("ignore:.*trained on")
+def test_a_hand_built_loss_needs_no_output_for_folds_a_threshold_and_exports(tmp_path):
+    y = np.float32(EVEN[:, None])
+    g, data = model(y, logistic, 1), {"x": X, "y": y}
+    train(g, y, epochs=2)
+    assert core.evaluate(g, data, folds=2).auc > 0.8
+    chosen = core.choose_threshold(g, data, recall=0.9)
+    said = predict(g, {"x": X}, probabilities=True)["1"] >= chosen.threshold
+    assert metrics.recall_score(EVEN, said) == pytest.approx(0.9, abs=0.01)
+    g.save(saved := str(tmp_path / "m.json"))
+    for name in ("m.onnx", "m.py"):
+        with pytest.raises(SystemExit, match="0"):
+            main(["convert", saved, str(tmp_path / name)])
+    session = pytest.importorskip("onnxruntime").InferenceSession(tmp_path / "m.onnx")
+    assert session.run(["label"], {"x": X})[0].tolist() == said.tolist()
