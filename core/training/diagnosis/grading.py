@@ -90,6 +90,8 @@ class Grades:
         """The rows on which it is about as good as guessing, if there are such."""
         if self._fails_training():
             return "training"
+        if self.trails_forecast and not self._could_beat_forecast:
+            return "validation"
         if self.validation is None or is_above_chance(self.validation):
             return None
         seen, held = merit(self.training), merit(self.validation)
@@ -102,7 +104,21 @@ class Grades:
         return "validation" if is_apart and (not could_be_good or is_clearly_apart) else None
 
     @property
+    def trails_forecast(self) -> bool:
+        """Whether repeating an earlier value of a series does as well on validation rows."""
+        held = self.validation
+        return held is not None and held.is_of_series and held.skill < _BEATS_FORECAST
+
+    @property
+    def _could_beat_forecast(self) -> bool:
+        """Whether the training rows show a real lead, which few validation rows may have hidden."""
+        level, held = _LEVELS[RMSE.name][1], self.leading
+        return min(self.training.skill, held.skill + _SURE * held.standard_error) >= level
+
+    @property
     def is_little(self) -> bool:
+        if self.trails_forecast:
+            return True
         held = merit(self.leading)
         least = min(merit(self.training).value, held.value + _SURE * held.standard_error)
         return least < _LEVELS[self.training.metric][1]

@@ -302,7 +302,10 @@ class Judge:
 
     def _not_learning(self, grades: Grades) -> Finding:
         where = "does no better than guessing"
-        if grades.failure == "validation":
+        if grades.failure == "validation" and grades.trails_forecast:
+            how = "hardly" if grades.leading.skill > 0 else "no"
+            where = f"forecasts later rows {how} better than repeating an earlier value does"
+        elif grades.failure == "validation":
             where += " on rows that it has not trained on, so check that each has its own target"
         elif grades.training.plain_skill.value > 0 and not grades.training.gives_one_answer:
             where = "does hardly better than guessing"

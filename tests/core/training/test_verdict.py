@@ -9,7 +9,9 @@ from gradloom.core import SGD, Adam, ComputeGraph, RunError, fit, predict
 from gradloom.core.document.state import TrainingSettings
 from gradloom.core.lowering.input_binding import named_arrays
 from gradloom.core.tasks import ACCURACY, RMSE, Answers
-from gradloom.core.tasks.skill import accuracy_skill, class_weights, standing
+from gradloom.core.tasks.skill import Skill, accuracy_skill, class_weights, standing
+from gradloom.core.training.diagnosis.assessment import Assessment
+from gradloom.core.training.diagnosis.grading import Grades
 from gradloom.core.training.trainer import Trainer
 
 X = np.random.default_rng(0).normal(size=(600, 6)).astype(np.float32)
@@ -229,3 +231,21 @@ def test_a_lead_within_sampling_error_is_no_better():
 def test_a_leak_is_too_good_to_trust():
     run = train(model(LABELS, 3), LABELS, x=np.c_[X[:, :5], LABELS])
     assert (run.verdict, codes(run)) == ("too good to trust", ["target-leak"])
+
+
+@pytest.mark.parametrize(
+    ("seen", "held", "noise", "failure", "is_little"),
+    [
+        (0.05, -0.01, 0.02, "validation", True),  # a random walk, partly learned by heart
+        (0.5, -0.3, 0.05, "validation", True),
+        (0.5, -0.05, 0.2, None, True),
+        (0.3, 0.2, 0.05, None, False),
+    ],
+)
+def test_a_forecast_must_beat_the_last_value_on_later_rows(seen, held, noise, failure, is_little):
+    def scored(skill):
+        figures = 1 - skill, 1.0, "the last value", skill, noise, Skill(0.9, 0.01), 0.0
+        return Assessment(np.arange(100), RMSE.name, *figures, is_of_series=True)
+
+    grades = Grades(scored(seen), scored(held))
+    assert (grades.failure, grades.is_little) == (failure, is_little)
