@@ -55,6 +55,7 @@ class Columns:
         listed += [(number, name) for name, number in order.items() if name not in taken]
         self.names = tuple(dict.fromkeys(name for _, name in sorted(listed, key=lambda x: x[0])))
         self.steps = max(len(part.places) for part in parts)
+        self.steps_ahead = fitted.rows_ahead if fitted else 0
         self.cells = {n: np.zeros(rows[0].size, np.int64) for n, rows in feeds.items()}
         """By Input, the cell of each element of a flattened row."""
         numbers = {name: number for number, name in enumerate(self.names)}

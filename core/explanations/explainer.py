@@ -185,6 +185,7 @@ class Explainer:
             tuple(names[column] for column in order),
             tuple(texts[column] for column in order),
             totals[order],
+            self.columns.steps_ahead,
         )
 
 

@@ -50,6 +50,8 @@ class Contributions:
     """The row's values; of a series, the latest."""
     by_step: Array
     """(columns, steps), the oldest step first. A table has one step."""
+    steps_ahead: int = 0
+    """How many of the last steps are forecast rows, which hold what is known ahead."""
 
     @property
     def values(self) -> Array:

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
+from PySide6.QtCore import QPointF
 
 from gradloom.app.insight.why.bars import ContributionBars
 from gradloom.app.insight.why.panel import WhyPanel
-from gradloom.app.widgets.figures import as_svg
+from gradloom.app.widgets.figures import WIDE, Figure, as_svg
 from gradloom.core.explanations.records import Answer, Contributions
 
 
@@ -52,3 +53,15 @@ def test_columns_that_do_not_fit_share_a_bar(qtbot):
     assert rest.box.bottom() == pytest.approx(200)
     assert sum(bar.value for bar in bars) == pytest.approx(values.sum())
     assert view.describe(first[0].box.center()) == "0 = 0: +1"
+
+
+def test_the_steps_of_a_forecast_count_back_and_ahead_from_now(qtbot):
+    view = ContributionBars()
+    qtbot.addWidget(view)
+    view.resize(400, 400)
+    found = Contributions(Answer(1, ("y",)), 0, "occlusion", ("a",), ("1",), np.ones((1, 4)), 2)
+    view.show_contributions(found)
+    height = view._steps_box(view.bars()).center().y()
+    names = [view.describe(QPointF(x, height)).partition(":")[0] for x in (50, 150, 250, 350)]
+    assert names == ["2 steps back", "1 step back", "1 step ahead", "2 steps ahead"]
+    assert b"2 steps ahead" in as_svg(Figure("Why", view, WIDE, ""))

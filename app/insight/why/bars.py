@@ -67,8 +67,7 @@ class ContributionBars(PaintedView):
         if len(steps) == 1 or not plot.contains(point):
             return ""
         step = min(int(len(steps) * (point.x() - plot.left()) / plot.width()), len(steps) - 1)
-        back = counted(len(steps) - step, "step")
-        return f"{back} back: {contribution_text(found.answer, steps[step])}"
+        return f"{_step_name(found, step)}: {contribution_text(found.answer, steps[step])}"
 
     def paintEvent(self, event: QPaintEvent) -> None:
         if (found := self.explained) is None:
@@ -142,8 +141,18 @@ class ContributionBars(PaintedView):
         painter.setPen(theme().faint)
         painter.drawLine(QLineF(0, zero, box.right(), zero))
         foot = QRectF(0, box.bottom() + _GAP, box.width(), self.line)
-        write(painter, foot, f"{counted(len(steps), 'step')} back", muted, LEFT)
-        write(painter, foot, "latest", muted, RIGHT)
+        write(painter, foot, _step_name(found, 0), muted, LEFT)
+        last = _step_name(found, len(steps) - 1) if found.steps_ahead else "latest"
+        write(painter, foot, last, muted, RIGHT)
+        if found.steps_ahead:
+            now = (len(steps) - found.steps_ahead) * pitch
+            painter.setPen(theme().faint)
+            painter.drawLine(QLineF(now, box.top(), now, box.bottom()))
+
+
+def _step_name(found: Contributions, step: int) -> str:
+    back = found.by_step.shape[1] - found.steps_ahead - step
+    return f"{counted(back, 'step')} back" if back > 0 else f"{counted(1 - back, 'step')} ahead"
 
 
 def _ink(value: float) -> QColor:
