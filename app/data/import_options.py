@@ -213,8 +213,8 @@ def _automatic(found: object) -> str:
 
 def _plannable(source: FileData) -> list[str]:
     """The features that may be known ahead. A series' own name and dates always are."""
-    time = next((use.name for use in source.columns if use.kind == "date"), None)
-    return [name for name in source.named("feature") if name not in (time, source.series_id)]
+    placing = source.time, source.clock, source.series_id
+    return [name for name in source.named("feature") if name not in placing]
 
 
 def _is_file(origin: Origin) -> bool:

@@ -193,7 +193,8 @@ def _as_source(
     roles |= {encoder.name: "target" for encoder in fitted.targets}
     group = table.find(own.holdout.group) if own.holdout.group else None
     is_grouped = group is not None and len(np.unique(group.values)) > 1
-    others = [fitted.time, fitted.series_id] if fitted.window else [own.holdout.group] * is_grouped
+    placing = [fitted.time, fitted.clock, fitted.series_id]
+    others = placing if fitted.window else [own.holdout.group] * is_grouped
     for name in filter(None, (*roles, *others)):
         if name not in columns and (column := table.find(name)) is not None:
             columns[name] = replace(column, name=name)
@@ -213,6 +214,7 @@ def _as_source(
         horizon=fitted.horizon,
         series_id=fitted.series_id or "",
         known_ahead=fitted.known_ahead,
+        clock=fitted.clock if fitted.clock in columns else None,
         holdout=replace(holdout, groups_copies=own.holdout.groups_copies),
     )
     return Table(list(columns.values()), table.reading, (), table.row_names), source

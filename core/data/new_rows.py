@@ -163,9 +163,14 @@ def further_table(
     """A file, read as training's was. It must have the `encoders`' columns, by their names."""
     wanted = {**encoders} | {encoder.name: encoder for encoder in extra}
     kinds: dict[str, Kind] = {name: encoder.kind for name, encoder in wanted.items()}
-    for name in _placing(fitted):
-        kinds[name] = "date" if name == fitted.time else "category"
     source = document.data_source
+    for name in _placing(fitted):
+        if name != fitted.clock:
+            kinds[name] = "date" if name == fitted.time else "category"
+        elif name not in kinds:
+            kinds[name] = (source.kinds if isinstance(source, FileData) else {}).get(
+                name, "category"
+            )
     group = source.holdout.group if isinstance(source, FileData) and extra else None
     for name in filter(None, [*identifiers_of(source), group]):
         kinds.setdefault(name, "text")
@@ -190,7 +195,9 @@ def further_table(
 
 
 def _placing(fitted: Preprocessing) -> list[str]:
-    return [name for name in (fitted.series_id, fitted.time) if name and fitted.window]
+    return [
+        name for name in (fitted.series_id, fitted.time, fitted.clock) if name and fitted.window
+    ]
 
 
 def _encoded(
@@ -242,12 +249,9 @@ def _windowed(
             rows = np.arange(table.rows)
             warnings += _unplanned(column, encoder, future.rows[future.leads > 0])
         warnings += encoder.warnings(column.take(rows), True)
+    warnings += _unseen_plans(columns, fitted, future)
     identity = _identity(table, shown)
     if fitted.horizon:
-        time = table.find(fitted.time) if fitted.time else None
-        if time is not None and time.utc_offsets is not None:  # UTC could name the day before
-            written = replace(time, values=time.values + time.utc_offsets)
-            identity[time.name] = [cell_text(written, row) for row in range(table.rows)]
         if "row" in identity:
             identity["row"][given:] = [None] * (table.rows - given)
         leads = np.full(table.rows, None, object)
@@ -256,6 +260,25 @@ def _windowed(
     return NewRows(
         table.rows, future.rows, arrays, identity, warnings, table, future, selections, targets
     )
+
+
+def _unseen_plans(
+    columns: Mapping[str, Column], fitted: Preprocessing, future: Future
+) -> list[str]:
+    """A warning if the rows to forecast hold values that their own forecasts cannot see."""
+    rows = future.rows[future.leads > 0]
+    unseen = [
+        name
+        for name, column in columns.items()
+        if not (fitted.is_known_ahead(name) or column.is_missing[rows].all())
+    ]
+    if not unseen:
+        return []
+    return [
+        f"The rows to forecast have values in {listed(unseen)}, but a forecast sees only the past "
+        "of a column that is not known ahead. If these values are planned, train a model that "
+        "takes them as known ahead, in the import options or with --known-ahead."
+    ]
 
 
 def _unplanned(column: Column, encoder: Encoder, forecast_rows: Array) -> list[str]:

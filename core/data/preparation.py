@@ -27,6 +27,7 @@ from gradloom.core.data.readers.files import naming
 from gradloom.core.data.saved_reading import reading_to_save
 from gradloom.core.data.series.baselines import naive_forecasts
 from gradloom.core.data.series.cadence import order_notes, without_rare_seasons
+from gradloom.core.data.series.clock import full_time
 from gradloom.core.data.series.ordering import Ordering, series_column, time_order
 from gradloom.core.data.series.roles import with_known_ahead, with_series_id
 from gradloom.core.data.series.timeline import Timeline, series_notes, windows_of
@@ -85,7 +86,7 @@ def needed_columns(source: FileData) -> list[str] | None:
     if not _is_complete(source):
         return None
     used = [use.name for use in source.columns if use.role != "ignore"]
-    placing = [name for name in (_time_column(source), source.series_id) if name]
+    placing = [name for name in (_time_column(source), source.clock, source.series_id) if name]
     return list(dict.fromkeys([*used, *placing]))
 
 
@@ -109,8 +110,7 @@ def _completed(table: Table, source: FileData) -> FileData:
 def _time_column(source: FileData) -> str | None:
     if source.holdout.ordered and source.holdout.drifts_with and not source.window:
         return source.holdout.drifts_with
-    dates = (use.name for use in source.columns if use.kind == "date")
-    return next(dates, None) if source.window or source.holdout.ordered else None
+    return source.time if source.window or source.holdout.ordered else None
 
 
 def _prepare(
@@ -137,11 +137,12 @@ def _prepare(
     timeline, moments = None, None
     if window:
         names = table.find(source.series_id) if source.series_id else None
-        ordering = Ordering.of(table, dates, names)
+        timed = full_time(table, time, source.clock)
+        ordering = Ordering.of(table, timed, names)
         timeline = Timeline.of(ordering, has_target[ordering.rows], window, max(source.horizon, 1))
         order, ends = ordering.rows, timeline.places
         moments = timeline.moments if timeline.has_several else None
-        notes += order_notes(table, dates, ordering)
+        notes += order_notes(table, timed, ordering)
         source = replace(source, holdout=replace(source.holdout, ordered=True))
     else:
         order = time_order(dates, table.rows)
@@ -177,6 +178,7 @@ def _prepare(
             source.horizon,
             source.series_id or None,
             source.known_ahead or (),
+            source.clock,
         )
     arrays: dict[str, Array] = {}
     for name, encoders in feature_arrays(fitted.features).items():

@@ -17,6 +17,8 @@ from gradloom.core.data.identifiers import (
 from gradloom.core.data.series.roles import (
     default_window,
     follows_calendar,
+    time_of,
+    with_clock,
     with_known_ahead,
     with_series_id,
 )
@@ -78,7 +80,7 @@ def propose(table: Table, source: FileData) -> Proposal:
         if counters := [name for name in rising if name not in chosen]:
             roles |= dict.fromkeys(counters, "feature")
         elif [column.is_number for column in targets] == [True]:  # it can only be a series
-            window = default_window(table.rows)
+            window, source = default_window(table.rows), with_clock(table, source)
     # Pictures and arrays keep their shape only on their own, and a series has its own calendar.
     is_plain = all(c.values.ndim == 1 for c in table.columns if roles[c.name] != "ignore")
     if targets and is_plain and not window:
@@ -87,10 +89,12 @@ def propose(table: Table, source: FileData) -> Proposal:
                 reasons[column.name] = why
             else:
                 roles[column.name] = "feature"
-    time_column = next((column for column in table.columns if column.is_date), None)
+    time_column = time_of(table, source)
     is_open = window and time_column and time_column.name not in chosen
     if is_open and time_column and follows_calendar(table, time_column, targets, source.series_id):
         roles[time_column.name] = "feature"
+        if source.clock and source.clock not in chosen and reasons.get(source.clock) == _DATES:
+            roles[source.clock] = "feature"
     identifiers = {c.name for c in unused if _identifies(c, found[c.name])}
     proposed = replace(
         source,
@@ -106,9 +110,10 @@ def propose(table: Table, source: FileData) -> Proposal:
     proposed = propose_holdout(table, with_known_ahead(table, proposed))
     if proposed.series_id:
         reasons[proposed.series_id] = "It tells the series apart."
-    dates = [column.name for column in table.columns if column.is_date]
-    if dates and proposed.holdout.ordered:
-        time = proposed.holdout.drifts_with or dates[0]
+    if proposed.clock:
+        reasons[proposed.clock] = "It puts the rows of a day in order."
+    if time_column and proposed.holdout.ordered:
+        time = proposed.holdout.drifts_with or time_column.name
         if reasons.get(time) != _DOUBTFUL_DATES:
             reasons[time] = "It puts the rows in order."
     return Proposal(proposed, {n: why for n, why in reasons.items() if roles[n] == "ignore"})

@@ -80,6 +80,19 @@ class Column:
         return self.kind == "image"
 
     @property
+    def written_days(self) -> Array:
+        """Its dates by the clock that each was written in."""
+        return self.values if self.utc_offsets is None else self.values + self.utc_offsets
+
+    @cached_property
+    def date_form(self) -> Literal["day", "time", "both"]:
+        """Whether its dates are whole days, times of day alone, or have both parts."""
+        seconds = np.rint(self.written_days[~self.is_missing] * 86_400)
+        if not (seconds % 86_400).any():
+            return "day"
+        return "time" if seconds.min() >= 0 and seconds.max() <= 86_400 else "both"
+
+    @property
     def as_typed(self) -> "Column | None":
         """Its numbers as labels in the file's own spellings, if those may be other than plain."""
         is_current = self.typed is not None and self.typed.values is self.values
@@ -203,7 +216,21 @@ def cell_text(column: Column, row: int) -> str:
         return column.labels[value] if value >= 0 else ""
     if np.isnan(value):
         return ""
-    return date_text(value) if column.is_date else str(value).removesuffix(".0")
+    if not column.is_date:
+        return str(value).removesuffix(".0")
+    # Every cell of a column gets one form, so that other programs can parse it.
+    days = value if column.utc_offsets is None else value + column.utc_offsets[row]
+    if column.date_form == "time":
+        return "24:00" if days >= 1 else moment_text(max(days, 0))
+    text = date_text(days)
+    return f"{text} 00:00:00" if column.date_form == "both" and " " not in text else text
+
+
+def moment_text(days: float) -> str:
+    """A date, or a time of day if it has none."""
+    if not 0 <= days < 1:
+        return date_text(days)
+    return (date_text(days).partition(" ")[2] or "00:00:00").removesuffix(":00")
 
 
 def date_text(days: float) -> str:

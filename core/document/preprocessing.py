@@ -37,7 +37,8 @@ class Preprocessing:
     horizon: int = 0
     series_id: str | None = None
     known_ahead: tuple[str, ...] = ()
-    """These three are as in `FileData`."""
+    clock: str | None = None
+    """These four are as in `FileData`."""
 
     def __post_init__(self) -> None:
         task, are_classes = TASKS[self.task], [bool(target.classes) for target in self.targets]

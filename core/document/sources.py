@@ -154,6 +154,8 @@ class FileData:
     """The column that tells several series apart. None proposes one; empty has none."""
     known_ahead: tuple[str, ...] | None = None
     """The features whose values are known for the rows that are forecast. None proposes them."""
+    clock: str | None = None
+    """The column with a series' times of day, if its dates have none."""
 
     def __post_init__(self) -> None:
         if self.horizon < 0:
@@ -168,6 +170,13 @@ class FileData:
     def is_series(self) -> bool:
         """Whether it has a window, or a choice for which one is to be proposed."""
         return bool(self.window or self.horizon or self.series_id or self.known_ahead)
+
+    @property
+    def time(self) -> str | None:
+        """The first column of dates, which puts a series in order."""
+        return next(
+            (u.name for u in self.columns if u.kind == "date" and u.name != self.clock), None
+        )
 
     @property
     def predicts_classes(self) -> bool:

@@ -13,7 +13,7 @@ from gradloom.core.base.errors import DataError
 from gradloom.core.data.encoders.calendar import DAYS_A_YEAR, Calendar, PartName, cycle
 from gradloom.core.data.encoders.encoder import Encoder, Preview, encoder_type
 from gradloom.core.data.encoders.standardizer import Standardizer
-from gradloom.core.data.table import Column, counted, date_text
+from gradloom.core.data.table import Column, counted, date_text, moment_text
 from gradloom.core.document.preprocessing import SavedEncoder
 from gradloom.core.document.sources import Kind
 
@@ -70,7 +70,7 @@ class DateEncoder(Encoder):
 
     @classmethod
     def fit(cls, column: Column, rows: Array) -> Self:
-        days = _written_days(column)
+        days = column.written_days
         scale = Standardizer.fit(Column(column.name, "date", days), rows)
         known, trained = (part[np.isfinite(part)] for part in (days, days[rows]))
         parts = tuple(p for p in _covered_parts(known) if len(known) >= _NEEDS[p].rows)
@@ -85,7 +85,7 @@ class DateEncoder(Encoder):
 
     @classmethod
     def preview(cls, column: Column) -> Preview:
-        days = _written_days(column)
+        days = column.written_days
         preview = Standardizer.preview(Column(column.name, "number", days))._replace(mean=None)
         if not len(known := days[np.isfinite(days)]):
             return preview
@@ -133,7 +133,7 @@ class DateEncoder(Encoder):
             raise DataError(
                 f"Column {column.name!r:.80} holds {column.kind}, but the model takes date."
             )
-        days = _written_days(column)
+        days = column.written_days
         return days % 1 if self._is_time_alone else days
 
     @property
@@ -187,17 +187,6 @@ class DateEncoder(Encoder):
     @property
     def metadata(self) -> dict[str, object]:
         return {"shape": (), "parts": self.parts}
-
-
-def moment_text(days: float) -> str:
-    """A date, or a time of day if it has none."""
-    if not 0 <= days < 1:
-        return date_text(days)
-    return (date_text(days).partition(" ")[2] or "00:00:00").removesuffix(":00")
-
-
-def _written_days(column: Column) -> Array:
-    return column.values if column.utc_offsets is None else column.values + column.utc_offsets
 
 
 def _places(part: PartName, days: Array) -> Array:

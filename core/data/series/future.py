@@ -9,6 +9,12 @@ from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, listed
 from gradloom.core.base.limits import require_memory
 from gradloom.core.data.series.cadence import Cadence, order_notes
+from gradloom.core.data.series.clock import (
+    days_and_times,
+    full_time,
+    times_of_day,
+    with_later_times,
+)
 from gradloom.core.data.series.ordering import Ordering, series_column
 from gradloom.core.data.table import Column, Table, counted
 from gradloom.core.document.preprocessing import Preprocessing
@@ -48,7 +54,7 @@ class Future:
 def future_of(table: Table, fitted: Preprocessing, used: Collection[str]) -> Future:
     """`used` names the columns that the model's Inputs take."""
     window, horizon = fitted.window, fitted.steps_forecast
-    time = table.find(fitted.time) if fitted.time else None
+    time = full_time(table, fitted.time, fitted.clock)
     names = series_column(table, fitted.series_id) if fitted.series_id else None
     ordering = Ordering.of(replace(table, parts={}), time, names)
     ordering.require_rows(window + (not fitted.horizon), f"A window of {window:,}")
@@ -74,10 +80,11 @@ def future_of(table: Table, fitted: Preprocessing, used: Collection[str]) -> Fut
         )
     added = np.where(is_long, np.maximum(known + fitted.horizon - lengths, 0), 0)
     cadence = Cadence.of(ordering) if added.any() else None
-    planned = [n for n in fitted.known_ahead if n in used and (n != fitted.time or not cadence)]
+    timing = fitted.time, fitted.clock
+    planned = [n for n in fitted.known_ahead if n in used and (n not in timing or not cadence)]
     lacks_rows = added > 0
     if not fitted.horizon and (known == lengths).all():
-        planned, lacks_rows = [name for name in planned if name != fitted.time], is_long
+        planned, lacks_rows = [name for name in planned if name not in timing], is_long
     if planned and lacks_rows.any():
         whose = f" They are lacking for {ordering.named(firsts[lacks_rows])}." if names else ""
         warnings.append(
@@ -103,7 +110,7 @@ def future_of(table: Table, fitted: Preprocessing, used: Collection[str]) -> Fut
     origins, steps, leads = np.concatenate(examples, axis=1)
     turns = np.argsort(leads, kind="stable")
     if added.any():
-        table = _extended(table, ordering, added, time, fitted.series_id, cadence)
+        table = _extended(table, ordering, added, fitted, cadence)
     places, before, within = map(np.concatenate, (order, past, windowed))
     return Future(
         table,
@@ -130,27 +137,39 @@ def _extended(
     table: Table,
     ordering: Ordering,
     added: Array,
-    time: Column | None,
-    series_id: str | None,
+    fitted: Preprocessing,
     cadence: Cadence | None,
 ) -> Table:
     """With further rows for each series, which are empty but for its name and their dates."""
     lasts = np.repeat(ordering.bounds[1:] - 1, added)
     last_rows = ordering.rows[lasts]
+    time, clock, names = (
+        table.find(n or "") for n in (fitted.time, fitted.clock, fitted.series_id)
+    )
+    later, longer_clock = None, None
+    if time is not None and cadence is not None and (dates := ordering.dates) is not None:
+        pairs = zip(ordering.spans, added.tolist(), strict=True)
+        later = np.concatenate([cadence.after(dates[span], count) for span, count in pairs])
+        if clock is not None and times_of_day(clock) is not None:
+            later, seconds = days_and_times(later, clock)
+            later -= np.nan_to_num((time.written_days - time.values)[last_rows])
+            longer_clock = with_later_times(clock, seconds)
+        else:
+            later += np.nan_to_num(time.values[last_rows] - dates[lasts])  # the time zone
 
     def further(column: Column) -> Array:
-        if series_id and column is table.find(series_id):
+        if column is names:
             return np.asarray(column.values[last_rows])
-        if column is time and cadence is not None and (dates := ordering.dates) is not None:
-            pairs = zip(ordering.spans, added.tolist(), strict=True)
-            later = np.concatenate([cadence.after(dates[span], count) for span, count in pairs])
-            zones = np.nan_to_num(column.values[last_rows] - dates[lasts])
-            return np.asarray(later + zones)
+        if column is time and later is not None:
+            return later
         shape = len(last_rows), *column.values.shape[1:]
         return np.full(shape, -1, np.int32) if column.has_labels else np.full(shape, np.nan, "f")
 
     rows = np.append(np.arange(table.rows), last_rows)
     columns = [
-        replace(c.take(rows), values=np.concatenate([c.values, further(c)])) for c in table.columns
+        longer_clock
+        if c is clock and longer_clock is not None
+        else replace(c.take(rows), values=np.concatenate([c.values, further(c)]))
+        for c in table.columns
     ]
     return replace(table, columns=columns)

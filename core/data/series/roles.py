@@ -10,6 +10,7 @@ from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, listed
 from gradloom.core.data.identifiers import words_of
 from gradloom.core.data.series.cadence import calendar_parts
+from gradloom.core.data.series.clock import full_time, times_of_day
 from gradloom.core.data.series.ordering import Ordering, series_column
 from gradloom.core.data.splits.holdouts import group_effect
 from gradloom.core.data.table import Column, Table, as_labels
@@ -31,10 +32,11 @@ _PLAN = re.compile(
     r"\b((on)?promo\w*|\w*holidays?|discount\w*|campaigns?|coupons?|markdowns?|offers?|deals?"
     r"|on sale|advert\w*|ads?|events?|festivals?|vacations?|christmas|easter|payday|open|closed"
     r"|week ?(end|day)|work(ing)? ?day|business ?day|day ?of ?(week|month)|dow|hour|hr|month|mnth"
-    r"|quarter|season)\b"
+    r"|quarter|season|is sale|sale (day|flag|period|week)|specials?|featured|marketing)\b"
 )
 _SURE_PLAN = re.compile(r"\b(planned|scheduled|budgeted)\b")
 _PRICE = re.compile(r"\b(prices?|discount\w*|tariff)\b")
+_PROMOTION = re.compile(r"\b((on)?promo\w*|on (sale|offer)|coupons?|markdowns?)\b")
 _SOLD = re.compile(r"\b(sales|sold|units|quantity|qty|orders)\b")
 _OUTCOME = re.compile(r"\b(sales|sold|revenue|actual|clicks|views|visits|visitors|customers)\b")
 _MEASURED = re.compile(
@@ -54,11 +56,19 @@ def with_series_id(table: Table, source: FileData) -> FileData:
     """A source that the user has made a series, with its series id settled and a window."""
     if not source.is_series:
         return source
-    name = _explaining_column(table, source) if source.series_id is None else source.series_id
+    source = with_clock(table, source)
+    name = source.series_id
+    if name is None:
+        name = _explaining_column(table, source, time_of(table, source))
     columns, rows = source.columns, table.rows
     if name:
         column = series_column(table, name)
         name, rows = column.name, int(np.median(np.bincount(column.values)))
+        if len(column.labels) == table.rows > 1 and table.find(name) not in _targets(table, source):
+            raise DataError(
+                f"Column {name!r:.80} has another value in every row, so it names no series. A "
+                "series id is the same in all rows of a series, as a store's name is."
+            )
         if all(table.find(use.name) is not table.find(name) for use in columns):
             is_telling = 1 < len(column.labels) <= _MOST_SERIES_AS_FEATURE
             role: Role = "feature" if is_telling else "ignore"
@@ -67,13 +77,44 @@ def with_series_id(table: Table, source: FileData) -> FileData:
     return replace(source, columns=columns, series_id=name, window=window)
 
 
+def with_clock(table: Table, source: FileData) -> FileData:
+    """A series' source, with the column that tells the rows of one day apart, if there is one."""
+    taken = [*_targets(table, source), table.find(source.series_id or "")]
+    clocks = [c for c in table.columns if c not in taken and times_of_day(c) is not None]
+    dates = [column for column in table.columns if column.is_date]
+    time = next((column for column in dates if column not in clocks), None)
+    if time is None or not clocks:
+        return replace(source, clock=None)
+    if dates[0] in clocks:  # by itself it would put the rows out of order
+        return replace(source, clock=dates[0].name)
+    others = replace(table, columns=[c for c in table.columns if c not in clocks])
+    name = source.series_id or _explaining_column(others, source, time)
+    series = series_column(table, name).values if name else np.zeros(table.rows)
+
+    def repeats(clock: Column | None) -> int:
+        moments = full_time(table, time.name, clock.name if clock else None) or time
+        keys = series + 1j * moments.values
+        keys = keys[~moments.is_missing]
+        return len(keys) - len(np.unique(keys))
+
+    before, best = repeats(None), min(clocks, key=repeats)
+    helps = before - repeats(best) > _FEWEST_REPEATS * table.rows
+    return replace(source, clock=best.name if helps and time.date_form == "day" else None)
+
+
+def time_of(table: Table, source: FileData) -> Column | None:
+    """The moments that put a series in order."""
+    names = (c.name for c in table.columns if c.is_date and c.name != source.clock)
+    return full_time(table, next(names, None), source.clock)
+
+
 def with_known_ahead(table: Table, source: FileData) -> FileData:
     """A source whose roles are settled, with the features that are known ahead."""
     if not source.window:
         return source
     name = source.series_id or ""
     uses = tuple(replace(u, kind="category") if u.name == name else u for u in source.columns)
-    time = next((use.name for use in uses if use.kind == "date"), None)
+    time = replace(source, columns=uses).time
     if source.known_ahead is None:
         known = _proposed_ahead(table, source, time)
     else:
@@ -81,7 +122,7 @@ def with_known_ahead(table: Table, source: FileData) -> FileData:
         if targets := [name for name in known if name in source.named("target")]:
             raise DataError(f"{listed(targets)} is the target, so it cannot be known ahead.")
     features = source.named("feature")
-    ahead = tuple(n for n in features if (n in known or n == time) and n != name)
+    ahead = tuple(n for n in features if n in (*known, time, source.clock) and n != name)
     return replace(source, columns=uses, series_id=name, known_ahead=ahead)
 
 
@@ -115,9 +156,12 @@ def follows_calendar(
     return False
 
 
-def _explaining_column(table: Table, source: FileData) -> str:
+def _targets(table: Table, source: FileData) -> list[Column]:
+    return table.require(source.named("target"))
+
+
+def _explaining_column(table: Table, source: FileData, time: Column | None) -> str:
     """The column with the fewest values, within each of which the dates no longer repeat."""
-    time = next((column for column in table.columns if column.is_date), None)
     if time is None:
         return ""
     is_dated = ~time.is_missing
@@ -134,7 +178,7 @@ def _explaining_column(table: Table, source: FileData) -> str:
         left = len(days) - len(np.unique(series * len(dates) + days))
         # A measurement with many values would tell the rows of a date apart too.
         most = min(len(days) // _FEWEST_ROWS_A_SERIES, 2 * int(np.bincount(days).max()))
-        is_target = column in table.require(source.named("target"))
+        is_target = column in _targets(table, source)
         if left <= _STRAY_REPEATS * len(days) and len(names) <= most and not is_target:
             found.append((left, len(names), column.is_number, len(found), column.name))
     return min(found)[-1] if found else ""
@@ -145,10 +189,11 @@ def _proposed_ahead(table: Table, source: FileData, time: str | None) -> list[st
     if not targets:
         return []
     names = series_column(table, source.series_id) if source.series_id else None
-    ordering = Ordering.of(table, table.find(time) if time else None, names)
+    ordering = Ordering.of(table, full_time(table, time, source.clock), names)
     is_blank = np.all([target.is_missing[ordering.rows] for target in targets], axis=0)
     future = _future_rows(is_blank, ordering, max(source.horizon, 1))
     sells = any(_SOLD.search(words_of(target.name)) for target in targets)
+    sells |= any(_PROMOTION.search(words_of(column.name)) for column in features)
     return [
         column.name
         for column in features

@@ -149,7 +149,10 @@ def series_notes(source: FileData, timeline: Timeline, split: Split) -> list[str
     if timeline.has_several:
         count = len(timeline.ordering.bounds) - 1
         notes.append(f"Column {source.series_id!r:.80} tells {count:,} series apart.")
-    if planned := [name for name in source.known_ahead or () if source.kinds.get(name) != "date"]:
+    if source.clock:
+        notes.append(f"Column {source.clock!r:.80} gives the time of day for {source.time!r:.80}.")
+    ahead = (name for name in source.known_ahead or () if name != source.clock)
+    if planned := [name for name in ahead if source.kinds.get(name) != "date"]:
         notes.append(
             f"Taken as known ahead: {listed(planned)}. A forecast sees "
             f"{'its value' if len(planned) == 1 else 'their values'} in the forecast rows."

@@ -91,6 +91,7 @@ class FileEntry(Entry, tag="file", kw_only=True):
     horizon: Count = 0
     series_id: str | None = None
     known_ahead: tuple[str, ...] | None = None
+    clock: str | None = None
     reading: ReadOptionsEntry = field(default_factory=ReadOptionsEntry)
     holdout: HoldoutEntry = field(default_factory=HoldoutEntry)
     augmentation: AugmentationEntry = field(default_factory=AugmentationEntry)
@@ -120,6 +121,7 @@ def source_entry(source: DataSource | None, folder: Path) -> SourceEntry | None:
         horizon=source.horizon,
         series_id=source.series_id,
         known_ahead=source.known_ahead,
+        clock=source.clock,
         reading=ReadOptionsEntry(**stored(source.reading)),
         holdout=HoldoutEntry(**stored(source.holdout) | {"left_out": left_out}),
         augmentation=AugmentationEntry(**asdict(source.augmentation)),
@@ -157,6 +159,7 @@ def source_of(entry: SourceEntry | None, folder: Path) -> DataSource | None:
         entry.horizon,
         entry.series_id,
         entry.known_ahead,
+        entry.clock,
     )
 
 

@@ -10,7 +10,7 @@ import pytest
 from gradloom.core.base.errors import DataError
 from gradloom.core.data import load_source, propose, read_table
 from gradloom.core.data.encoders import DateEncoder
-from gradloom.core.data.table import Column
+from gradloom.core.data.table import Column, cell_text
 from gradloom.core.document.sources import FileData, ReadOptions
 
 START = datetime(2021, 3, 1)
@@ -190,3 +190,16 @@ def test_a_small_table_uses_the_parts_that_its_target_depends_on(tmp_path, effec
     encoder = load_source(source).preprocessing.features[0]
     assert encoder.width == 48
     assert {part for part, used in encoder.transform.parts.items() if any(used)} == parts
+
+
+def test_cells_are_shown_as_written_and_in_one_form(tmp_path):
+    (path := tmp_path / "rows.csv").write_text(
+        "zoned,time,day\n"
+        "2024-03-01T00:00+02:00,00:00,2024-03-01T00:00+02:00\n"
+        "2024-03-01T08:30-05:00,14:30:15,2024-03-02T00:00+02:00\n"
+    )
+    assert [[cell_text(c, row) for row in (0, 1)] for c in read_table(path).columns] == [
+        ["2024-03-01 00:00:00", "2024-03-01 08:30:00"],
+        ["00:00", "14:30:15"],
+        ["2024-03-01", "2024-03-02"],
+    ]

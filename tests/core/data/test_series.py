@@ -108,6 +108,7 @@ FLAG, AMOUNT = RANDOM.integers(0, 2, 100), RANDOM.uniform(5, 9, 100)
     ("name", "values", "target", "is_ahead"),
     [
         ("promo", FLAG, "sales", True),
+        ("is_sale", FLAG, "revenue", True),
         ("IsHoliday", np.array(["no", "yes"])[FLAG], "load", True),
         ("price", AMOUNT, "units sold", True),
         ("price", AMOUNT, "volume", False),
@@ -121,6 +122,11 @@ FLAG, AMOUNT = RANDOM.integers(0, 2, 100), RANDOM.uniform(5, 9, 100)
 def test_only_planned_columns_are_proposed_as_known_ahead(name, values, target, is_ahead):
     rows = table(**{name: values, target: RANDOM.normal(size=100)})
     assert proposed(rows, target=target, window=5).source.known_ahead == (name,) * is_ahead
+
+
+def test_a_price_beside_a_promotion_is_the_sellers_own():
+    rows = table(promo=FLAG, price=AMOUNT, demand=RANDOM.normal(size=100))
+    assert proposed(rows, target="demand", horizon=1).source.known_ahead == ("promo", "price")
 
 
 def test_a_column_that_outlasts_the_target_is_known_ahead():
@@ -240,3 +246,17 @@ def test_long_windows_take_no_more_memory_and_have_the_statistics_of_copies():
     assert len(pickle.dumps(long)) <= len(pickle.dumps(short))
     view, copy = input_stats({0: short.features}), input_stats({0: np.asarray(short.features)})
     assert replace(view[0], sample=None) == copy[0]
+
+
+def test_an_hour_is_no_clock_where_a_series_id_explains_the_dates():
+    columns = {"store": ["n", "s"] * 40, "hour": [8, 9] * 40, "sales": RANDOM.normal(size=80)}
+    source = proposed(table(day=days(40).repeat(2), **columns), horizon=1).source
+    assert (source.series_id, source.clock) == ("store", None)
+    columns["hour"] = [8, 8, 9, 9] * 20
+    source = proposed(table(day=days(20).repeat(4), **columns), horizon=1).source
+    assert (source.series_id, source.clock) == ("store", "hour")
+
+
+def test_a_series_id_that_never_repeats_is_refused():
+    with pytest.raises(DataError, match="'receipt' has another value in every row"):
+        proposed(table(receipt=np.arange(100), sales=AMOUNT), series_id="receipt")

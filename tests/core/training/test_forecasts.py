@@ -138,3 +138,37 @@ def test_days_with_a_time_zone_go_on_by_their_own_clock(tmp_path):
     found = predict_file(started(path, "level", window=4, horizon=3)[0], path)
     assert found.columns["day"][-4:] == ["2024-04-09", "2024-04-10", "2024-04-11", "2024-04-12"]
     assert "gap" not in " ".join(found.warnings)
+
+
+@pytest.mark.parametrize(
+    ("name", "written", "following"),
+    [
+        ("Time", "{:02}:00".format, ["2024-01-09 23:00", "2024-01-10 00:00"]),
+        ("Time", "{:02}.00.00".format, ["2024-01-09 23.00.00", "2024-01-10 00.00.00"]),
+        ("hr", str, ["2024-01-09 23", "2024-01-10 0"]),
+        ("Hour", lambda hour: hour + 1, ["2024-01-09 24", "2024-01-10 1"]),
+    ],
+)
+def test_a_time_of_day_in_its_own_column_orders_and_goes_on(tmp_path, name, written, following):
+    hours = np.random.default_rng(0).permutation(9 * 24 - 1).tolist()
+    lines = [f"{written(h % 24)},{DAYS[h // 24]},{np.sin(h * np.pi / 12)}" for h in hours]
+    (path := tmp_path / "hours.csv").write_text("\n".join([f"{name},Date,load", *lines]))
+    document, dataset = started(path, "load", horizon=2)
+    fitted = dataset.preprocessing
+    assert (fitted.time, fitted.clock, fitted.series_id) == ("Date", name, None)
+    assert name in fitted.known_ahead
+    assert dataset.timeline.ordering.rows.tolist() == np.argsort(hours).tolist()
+    document.preprocessing = fitted
+    found = predict_file(document, path)
+    assert [f"{d} {t}" for d, t in zip(found.columns["Date"], found.columns[name], strict=True)][
+        -2:
+    ] == following
+    assert len(found.warnings) == 1, found.warnings
+
+
+def test_a_value_that_a_forecast_cannot_see_is_pointed_out(tmp_path):
+    document, dataset = started(write(tmp_path / "a.csv"), "sales", horizon=2, known_ahead=())
+    document.preprocessing = dataset.preprocessing
+    for future in (0, 2):
+        warnings = predict_file(document, write(tmp_path / "b.csv", future=future)).warnings
+        assert any("have values in 'promo'" in text for text in warnings) == bool(future)
