@@ -88,9 +88,9 @@ class Column:
     def date_form(self) -> Literal["day", "time", "both"]:
         """Whether its dates are whole days, times of day alone, or have both parts."""
         seconds = np.rint(self.written_days[~self.is_missing] * 86_400)
-        if not (seconds % 86_400).any():
+        if seconds.any() and not (seconds % 86_400).any():
             return "day"
-        return "time" if seconds.min() >= 0 and seconds.max() <= 86_400 else "both"
+        return "time" if ((seconds >= 0) & (seconds <= 86_400)).all() else "both"
 
     @property
     def as_typed(self) -> "Column | None":
