@@ -20,6 +20,7 @@ from gradloom.app.system.text import elided
 from gradloom.app.widgets.activity import link
 from gradloom.app.widgets.basics import Dropdown, label, named, show_text, shrink_font
 from gradloom.app.workers.scoring import Aim
+from gradloom.core.base.formatting import share_in
 
 _USUAL_GOAL = 80
 _GOALS: dict[Aim, tuple[str, str]] = {
@@ -126,19 +127,9 @@ class ThresholdForm(QWidget):
             return
         self.probability.setModified(False)
         text = self.probability.text().strip()
-        if (probability := _probability_in(text)) is not None:
+        if (probability := share_in(text)) is not None and 0 <= probability <= 1:
             self._tuner.set(probability)
         else:
             self._tuner.refuse(
                 f"A threshold is a probability from 0 to 1, such as 0.3, not '{elided(text, 20)}'."
             )
-
-
-def _probability_in(text: str) -> float | None:
-    """What 0.3, 0,3 and 30% all mean."""
-    try:
-        number = float(text.removesuffix("%").replace(",", "."))
-    except ValueError:
-        return None
-    number = round(number / 100, 12) if text.endswith("%") else number
-    return number if 0 <= number <= 1 else None
