@@ -10,6 +10,7 @@ import numpy as np
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, RunError, listed
 from gradloom.core.data import Dataset, Table, load_source, prepare
+from gradloom.core.data.encoders import OneHotEncoder
 from gradloom.core.data.encoding import TARGET, as_encoders
 from gradloom.core.data.labelled import origin_for, require_two_classes
 from gradloom.core.data.readers.files import naming
@@ -32,6 +33,7 @@ from gradloom.core.evaluation.predictor import Predictor
 from gradloom.core.evaluation.reports import Fold, FoldProgress, Report
 from gradloom.core.evaluation.units import class_labels
 from gradloom.core.lowering.input_binding import fit_rows
+from gradloom.core.tasks.positive import positive_class
 from gradloom.core.training.trainer import Trainer
 
 FEWEST_FOLDS = 2
@@ -92,6 +94,7 @@ def cross_validate(
     if Predictor(fresh).is_classifier:
         warnings += _class_notes(rows, splits)
     finished, answers = tuple[Fold, ...](), []
+    positive = _positive_of(document, rows.whole)
     for number, split in enumerate(splits, 1):
         yield FoldProgress(len(splits), finished, 0, settings.epochs)
         dataset, model = rows.prepared(split), fresh.without_history()
@@ -106,7 +109,7 @@ def cross_validate(
         # The baselines learn from all that the network had, with the rows that stopped it.
         training = np.union1d(dataset.split.training, dataset.split.validation)
         dataset = replace(dataset, split=Split(training, training[:0], split.test))
-        scored = answer_rows(model, dataset, split.test, feeds=rows.arrays)
+        scored = answer_rows(model, dataset, split.test, feeds=rows.arrays, positive=positive)
         # Only the answers are kept, or memory would hold the data once for each fold.
         answers.append(replace(scored, dataset=rows.whole))
         finished += (Fold(evaluation_of(scored, "test"), len(training), model.progress.epoch),)
@@ -243,6 +246,19 @@ def _of_table(
     prepared = partial(prepare, table, source, settings, None, history)
     warnings = [note for note in whole.notes if note != partition.method]
     return _Rows(whole, folding, prepared, warnings, together=together)
+
+
+def _positive_of(document: Document, whole: Dataset) -> int | None:
+    """The model's own positive class, so that the folds' scores compare with its other ones."""
+    fitted, labels, own = document.preprocessing, whole.names.classes, document.positive_class
+    if (
+        fitted is None
+        or len(fitted.labels) != 2
+        or not isinstance(target := fitted.targets[0], OneHotEncoder)
+    ):
+        return own
+    label = fitted.labels[positive_class(fitted.labels, target.counts) if own is None else own]
+    return labels.index(label) if len(labels) == 2 and label in labels else None
 
 
 def _strata(dataset: Dataset) -> Array:

@@ -88,12 +88,14 @@ def answer_rows(
     with_linear: bool = True,
     feeds: Mapping[int, Array] | None = None,
     device: str | None = None,
+    positive: int | None = None,
 ) -> Scored:
     """What the model and its baselines answer to any rows of a data set.
 
     `reference` is the model's own data, if that is another set with the same encoding. The
     baselines learn from its training rows, and it settles the positive class and the headline.
-    `feeds` are whole arrays by Input id, to be fed in place of the data set's.
+    `feeds` are whole arrays by Input id, to be fed in place of the data set's. `positive` is the
+    index of the positive class, if the caller has settled it.
     """
     rows, owner = fixed_sample(rows, most_rows), reference or dataset
     predictor, dataset = Predictor(document, device), as_used(dataset, document.graph)
@@ -114,7 +116,7 @@ def answer_rows(
         outputs, chances = document.classify(outputs), outputs
     elif predictor.is_classifier:  # each feature is redrawn as a yes or no
         outputs = outputs[..., -1]
-    chosen = document.positive_class
+    chosen = document.positive_class if positive is None else positive
     positive = positive_of(reference) if chosen is None else chosen
     truth = Truth(dataset, task, rows, reference, positive)
     compared = "the target" if task.has_target else "the features"

@@ -258,7 +258,7 @@ class Evaluation:
         if score.linear is None or score.against_linear is None:
             return ""
         own, other = (metric.text(x, amount_text) for x in (score.value, score.linear.score))
-        figures = f"{metric.label} {own}, against {other} for {score.linear.answer}"
+        figures = f"{metric.label} {own} for the network, against {other} for {score.linear.answer}"
         return _LINEAR_REMARKS[score.against_linear.outcome].format(figures)
 
     def to_dict(self) -> dict[str, object]:

@@ -65,6 +65,17 @@ def test_a_threshold_for_a_recall_is_chosen_on_validation_rows_and_saved(gradloo
     assert load_document("m.json").threshold is None
 
 
+def test_folds_keep_the_positive_class_of_the_model(gradloom, model):
+    """In a balanced file, the later label would be the positive one."""
+    rows = "".join(f"{n},{n % 3},{('Gone', 'Kept')[n % 2]}\n" for n in range(20))
+    Path("even.csv").write_text("a,b,fate\n" + rows)
+    gradloom("evaluate", model, "--threshold", 0.5, "--positive", "Kept", "--out", "kept.json")
+    for arguments, positive in (((model, "even.csv"), "Gone"), (("kept.json",), "Kept")):
+        run = gradloom("evaluate", *arguments, "--folds", 2, "--epochs", 1, "--json")
+        report = json.loads(run.out)
+        assert {part["positive_class"] for part in (report, *report["folds"])} == {positive}
+
+
 def test_the_other_class_can_be_the_positive_one(gradloom, model):
     run = gradloom(
         "evaluate",
