@@ -70,6 +70,8 @@ def anatomy_of(node: NodeRecord, operands: Sequence[TensorType]) -> Anatomy:
     kinds = [step.type for step in anatomy.document.graph.by_age()[len(operands) : -1]]
     if kinds in ([], [node.type]):
         anatomy.obstacle = anatomy.obstacle or "it is a single step already"
+    if node.is_companion_loss:
+        anatomy.obstacle = "it counts in training alone, which ordinary nodes cannot"
     if traced.result.dtype in HALVES:
         anatomy.obstacle = f"in {traced.result.dtype} it rounds once, and its nodes each would"
     return anatomy
@@ -119,6 +121,8 @@ class _Drawing:
         result = op.result
         match op.primitive:
             case Read(variable) if isinstance(stored := variable.key, Stored):
+                if stored.init not in SCHEMES:  # it is fitted to the data, as no Parameter is
+                    return self._placeholder(op, stored.part)
                 return self._parameter(stored, result)
             case Elementwise(function):
                 return self._function(op, function.name)
@@ -152,8 +156,7 @@ class _Drawing:
         return self._placeholder(op, type(op.primitive).__name__)
 
     def _parameter(self, stored: Stored, value: Value) -> int:
-        init = stored.init if stored.init in SCHEMES else "zeros"
-        settings = {"dtype": self._dtype(value), "trainable": stored.trainable, "init": init}
+        settings = {"dtype": self._dtype(value), "trainable": stored.trainable, "init": stored.init}
         added = self.add("Parameter", name=stored.part, shape=value.shape, **settings)
         self._anatomy.parts[stored.part] = added
         return added

@@ -164,6 +164,7 @@ def test_an_example_survives_expanding_grouping_and_ungrouping(name):
 def one_layer(kind):
     settings = {"MultiHeadAttention": {"heads": 2, "causal": True}, "LSTM": {"units": 3}}
     x = RANDOM.uniform(-0.9, 0.9, (8, 4, 4, 4) if "2D" in kind else (8, 5, 4)).astype("float32")
+    x = x[:, 0] if kind == "PiecewiseLinear" else x
     data = {"x": RANDOM.integers(0, 9, (8, 5)) if kind == "Embedding" else x}
     if len(NODE_TYPES[kind].ports) == 2:
         data["y"] = RANDOM.integers(0, 4, (8, 5)) if kind == "CrossEntropy" else abs(x)
@@ -181,6 +182,7 @@ def one_layer(kind):
 
 WHOLE = {"ReLU", "Sigmoid", "Tanh", "Softplus", "Softmax", "LogSoftmax", "BinaryCrossEntropy"}
 WHOLE |= {"Conv1D", "Conv2D", "ConvTranspose2D", "MaxPool2D", "AvgPool2D", "Dropout", "BatchNorm"}
+WHOLE |= {"PiecewiseLinear", "Disagreement"}
 FAMILIES = (Family.LAYERS, Family.ACTIVATIONS, Family.LOSSES)
 
 
