@@ -1,4 +1,5 @@
 import os
+import signal
 import tempfile
 
 import pytest
@@ -9,6 +10,8 @@ from tests.capped import capped  # noqa: F401 (a fixture)
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
 # Many tests start Python, which would otherwise compile all of Gradloom each time.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# A shell starts a background job with Ctrl+C ignored, and the tests of it would never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # Seeded, and never timed: a first example may have to compile kernels.
 settings.register_profile("gradloom", derandomize=True, deadline=None, database=None)

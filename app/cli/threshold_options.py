@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from gradloom.app.cli.failures import UsageError
-from gradloom.app.cli.graph_saver import GraphSaver
 from gradloom.app.cli.output import say
 from gradloom.core.base.errors import FileError
 from gradloom.core.base.formatting import share_in
@@ -56,6 +55,8 @@ class ThresholdRequest:
     force: bool
 
     def __post_init__(self) -> None:
+        from gradloom.app.cli.graph_saver import GraphSaver
+
         goals = sum(goal is not None for goal in (self.recall, self.precision, self.threshold))
         self.is_made = goals > 0
         self.threshold = self.threshold and self.threshold.casefold()
