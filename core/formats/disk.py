@@ -38,7 +38,7 @@ def naming(action: str, path: FilePath) -> Iterator[Path]:
 
 def read_file(path: Path) -> bytes:
     status = path.stat()
-    _require_regular(status)
+    require_regular(status)
     require_size(status.st_size)
     # The bytes, their text and the decoded tensors are all held at once.
     require_memory(4 * status.st_size, "Reading it")
@@ -53,7 +53,7 @@ def require_size(size: int) -> None:
 
 def require_writable(path: Path) -> None:
     if path.exists():
-        _require_regular(path.stat())
+        require_regular(path.stat())
         # A rename would replace a read-only file without complaint.
         if not os.access(path, os.W_OK):
             raise FileError("The file is read-only.")
@@ -111,7 +111,7 @@ def _is_running(pid: int) -> bool:
         return not isinstance(error, psutil.NoSuchProcess)
 
 
-def _require_regular(status: os.stat_result) -> None:
+def require_regular(status: os.stat_result) -> None:
     if not stat.S_ISREG(status.st_mode):
         kind = "a folder" if stat.S_ISDIR(status.st_mode) else "a device or a pipe"
         raise FileError(f"It is {kind}, not a file.")

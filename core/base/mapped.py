@@ -1,0 +1,153 @@
+"""Large tensors, held as read-only arrays over a file that is mapped into memory.
+
+Such an array is an ordinary `ndarray`. It costs no memory until it is read, and every process that
+maps the file shares its pages. Its views, such as a transpose or a slice, are mapped too.
+"""
+
+import mmap
+import os
+import secrets
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from queue import SimpleQueue
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+
+from gradloom.core.base.cache import cache_folder
+from gradloom.core.base.dtypes import Array
+
+LARGE_BYTES = 16 * 1024**2
+"""Tensors that take more than this in all are kept in a file, and not copied about."""
+ALIGNMENT = 64
+"""The CPU engine reads a tensor in place if it starts on a cache line."""
+
+_BLOCK_BYTES = 1 << 22
+
+
+class Region(NamedTuple):
+    """Where an array's elements lie in a file."""
+
+    offset: int
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    strides: tuple[int, ...] | None = None
+    """None for row-major order."""
+
+
+class MappedFile:
+    """An open file, mapped read-only for as long as any array over it lives.
+
+    It outlives its name: the file may be renamed or deleted meanwhile.
+    """
+
+    def __init__(self, descriptor: int, path: Path | None = None, token: str = "") -> None:
+        """It takes over the descriptor. The file must not be empty."""
+        try:
+            memory = mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ)
+        except BaseException:
+            os.close(descriptor)
+            raise
+        self.descriptor, self.path, self.size = descriptor, path, len(memory)
+        self.token = token or secrets.token_hex(8)
+        """Names this mapping in every process that it is handed to."""
+        self.address: int = np.frombuffer(memory, np.uint8).ctypes.data
+        self.__array_interface__ = {
+            "version": 3,
+            "typestr": "|u1",
+            "shape": (self.size,),
+            "data": (self.address, True),
+        }
+        self._arrays: weakref.WeakValueDictionary[Region, Array] = weakref.WeakValueDictionary()
+        weakref.finalize(self, _closing_queue().put, (memory, descriptor)).atexit = False
+
+    @classmethod
+    def open(cls, path: Path) -> "MappedFile":
+        return cls(os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0)), path.absolute())
+
+    @property
+    def is_intact(self) -> bool:
+        """False if another program has cut the file short. Reading past its end would crash."""
+        return os.fstat(self.descriptor).st_size >= self.size
+
+    def array(self, region: Region) -> Array:
+        """The array over a region. It is the same object each time, while anyone holds it."""
+        if (array := self._arrays.get(region)) is None:
+            offset, dtype, shape, strides = region
+            array = np.ndarray(shape, dtype, np.asarray(self), offset, strides)
+            self._arrays[region] = array
+        return array
+
+
+def location_of(array: Array) -> tuple[MappedFile, Region] | None:
+    """The file and region that an array lies in; None if it is in ordinary memory."""
+    owner: object = array
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    if not isinstance(owner, MappedFile) or not array.size:
+        return None
+    strides = None if array.flags.c_contiguous else array.strides
+    return owner, Region(array.ctypes.data - owner.address, array.dtype, array.shape, strides)
+
+
+def is_mapped(array: Array) -> bool:
+    return location_of(array) is not None
+
+
+def mapped_copies(arrays: Sequence[Array]) -> list[Array]:
+    """Copies of the arrays in one temporary file, which can raise OSError.
+
+    The file has no name, so the system removes it with its last user, even one that is killed.
+    """
+    regions = []
+    folder = cache_folder()
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryFile(dir=folder) as stream:
+        for array in arrays:
+            stream.write(bytes(ALIGNMENT - stream.tell() % ALIGNMENT))
+            # A transpose keeps its order in memory, which is quicker than rearranging it.
+            is_transposed = array.flags.f_contiguous and not array.flags.c_contiguous
+            strides = array.strides if is_transposed else None
+            regions.append(Region(stream.tell(), array.dtype, array.shape, strides))
+            write_elements(stream, array.T if is_transposed else array)
+        stream.flush()
+        file = MappedFile(os.dup(stream.fileno()))
+    return [file.array(region) for region in regions]
+
+
+def byte_blocks(array: Array) -> Iterator[Array]:
+    """An array's bytes in row-major order, a few MB at a time, so that it is never copied whole.
+
+    Arrays of one shape and dtype are cut at the same places.
+    """
+    if array.nbytes <= _BLOCK_BYTES:
+        yield np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+    elif len(array) == 1:
+        yield from byte_blocks(array[0])
+    else:
+        rows = max(1, _BLOCK_BYTES * len(array) // array.nbytes)
+        for start in range(0, len(array), rows):
+            yield from byte_blocks(array[start : start + rows])
+
+
+def write_elements(stream: IO[bytes], array: Array) -> None:
+    stream.writelines(block.data for block in byte_blocks(array))
+
+
+@cache
+def _closing_queue() -> SimpleQueue[tuple[mmap.mmap, int]]:
+    """Files for a thread to close. Freeing a deleted one is slow enough to stall a window."""
+    queue: SimpleQueue[tuple[mmap.mmap, int]] = SimpleQueue()
+
+    def close_each() -> None:
+        while True:
+            memory, descriptor = queue.get()
+            memory.close()
+            os.close(descriptor)
+
+    threading.Thread(target=close_each, name="unmapping", daemon=True).start()
+    return queue
