@@ -234,6 +234,7 @@ class Interpreter:
                 state = self.call(settings["body"], f"{name}/", [state])
             return state
         if operation in LAYERS:
+            settings = {key: value for key, value in settings.items() if key != "rate_multiplier"}
             return LAYERS[operation](
                 lambda part: self.leaf(f"{name}.{part}"), *operands, **settings
             )

@@ -93,8 +93,12 @@ def _put_in_place(
     document.remove_nodes([layer.id])
     *steps, output = drawn.by_age()[len(arguments) :]
     last = replace(output, type="Loss") if layer.is_loss else steps.pop()
+    rate = {"rate_multiplier": layer.rate_multiplier}
     steps = [
-        replace(n, name=f"{layer.name}_{n.name}") if n.type == "Parameter" else n for n in steps
+        replace(n, name=f"{layer.name}_{n.name}", settings={**n.settings, **rate})
+        if n.type == "Parameter"
+        else n
+        for n in steps
     ]
     _copy(drawn, graph, [*steps, replace(last, name=layer.name)], ids, names)
     document.muted.put(ids[last.id], muted)

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from gradloom.core.graph.journal import Journal, JournalTable
 from gradloom.core.nodes import NODE_TYPES, NodeType
+from gradloom.core.nodes.declaration import RATE_MULTIPLIER
 from gradloom.core.nodes.settings import SubgraphName
 
 
@@ -45,6 +46,11 @@ class NodeRecord:
         return declared is None or (
             declared.has_output and not declared.is_source and not self.is_loss
         )
+
+    @property
+    def rate_multiplier(self) -> float:
+        """The factor on the learning rate of its own weights, or of those in its subgraphs."""
+        return float(self.settings.get(RATE_MULTIPLIER.name, 1)) if self.declaration else 1.0
 
     @property
     def callees(self) -> list[str]:

@@ -62,6 +62,7 @@ class _Frame:
     """The index of each enclosing loop."""
     is_readable: bool = True
     needed: set[int] | None = None
+    rate_multiplier: float = 1.0
 
 
 class _FailedInsideError(Exception):
@@ -162,6 +163,7 @@ class _Lowering(NodeBuilder):
             iterations=outer.iterations + (() if iteration is None else (iteration,)),
             is_readable=self._is_readable() and iteration is None,
             needed=(needed := graph.ancestors(outputs)),
+            rate_multiplier=outer.rate_multiplier * node.rate_multiplier,
         )
         self._frame = inner
         for member in graph.topological_order():
@@ -205,7 +207,8 @@ class _Lowering(NodeBuilder):
         trainable: bool,
         order: AxisOrder = None,
     ) -> Value:
-        leaf = Leaf(self._key(part), self._owner(), tensor, "trainable", initializer, order)
+        rate = self._frame.rate_multiplier * self._node.rate_multiplier
+        leaf = Leaf(self._key(part), self._owner(), tensor, "trainable", initializer, order, rate)
         return self._stored(leaf if trainable else replace(leaf, role="frozen"))
 
     def statistic(self, part: str, tensor: TensorType, initializer: Initializer) -> Value:

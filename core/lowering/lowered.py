@@ -39,6 +39,8 @@ class Leaf:
     initializer: Initializer | None = None
     """None for an Input, which has no value until one is set."""
     order: AxisOrder = None
+    rate_multiplier: float = 1.0
+    """Its node's, times those of the Calls around it. A shared weight has that of its first use."""
     variable: Variable = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:

@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from functools import wraps
 from typing import Any, TypeAlias, TypeVar
 
 from gradloom.core.base.errors import GraphError, suggestion
@@ -17,7 +18,7 @@ from gradloom.core.ir.program import Value
 from gradloom.core.ir.trees import Tree
 from gradloom.core.ir.types import Shape, TensorType
 from gradloom.core.nodes.initializers import Initializer
-from gradloom.core.nodes.settings import Setting, SettingError
+from gradloom.core.nodes.settings import Number, Setting, SettingError, SubgraphName
 from gradloom.core.tasks import metric_named
 
 
@@ -37,6 +38,14 @@ class Family(Enum):
 
 
 Result: TypeAlias = Tree[Value]
+
+RATE_MULTIPLIER = Number(
+    "rate_multiplier",
+    1.0,
+    "Multiplies the learning rate of the weights in this node. 0.1 suits pretrained ones.",
+    bounds=(0, 1000),
+)
+"""Every type that can be frozen, or that runs a subgraph, has it. Lowering applies it."""
 
 
 class NodeError(Exception):
@@ -210,6 +219,8 @@ def node_type(
             keywords |= set(by_name)
         if name in NODE_TYPES or keywords != set(by_name):
             raise TypeError(f"{name} must be declared once, with a keyword for each setting.")
+        if "trainable" in by_name or any(type(s) is SubgraphName for s in settings):
+            by_name[RATE_MULTIPLIER.name] = RATE_MULTIPLIER
         NODE_TYPES[name] = NodeType(
             name=name,
             family=family,
@@ -218,7 +229,7 @@ def node_type(
             required_ports=sum(port.default is port.empty for port in ports),
             more_ports=next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), None),
             settings=by_name,
-            expand=expand,
+            expand=_without_multiplier(expand) if RATE_MULTIPLIER.name in by_name else expand,
             has_output=has_output,
             metric=metric,
             aliases=tuple(aliases),
@@ -226,6 +237,15 @@ def node_type(
         return expand
 
     return declare
+
+
+def _without_multiplier(expand: Callable[..., Result]) -> Callable[..., Result]:
+    @wraps(expand)
+    def expanded(*operands: object, **settings: object) -> Result:
+        settings.pop(RATE_MULTIPLIER.name, None)
+        return expand(*operands, **settings)
+
+    return expanded
 
 
 def unary(name: str, family: Family, function: str, help: str, aliases: Sequence[str] = ()) -> None:

@@ -103,6 +103,8 @@ def _subtitle(graph: GraphModel, node: NodeRecord, data: "DataSummary | None") -
     if fed and text_width(f"{node.type} · {fed}") > WIDTH - 2 * INSET:
         return fed  # its icon and colour say that it is an Input
     detail = fed or _detail(graph, node)
+    if node.rate_multiplier != 1 and node.settings.get("trainable", True):
+        detail = f"rate ×{node.rate_multiplier:g}"
     return f"{node.type} · {elided(detail, _LONGEST_VALUE)}" if detail else node.type
 
 

@@ -1,5 +1,6 @@
 """Writes the part of the file that runs: it loads the weights, and trains or predicts."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
 
 from gradloom.core.base.dtypes import FLOATS
@@ -16,6 +17,7 @@ from gradloom.core.exchange.pytorch.spelling import (
     torch_dtype,
     unusual_dtype,
 )
+from gradloom.core.lowering.lowered import Leaf
 
 _TORCH_NAMES = {"Momentum": "SGD", "AdaGrad": "Adagrad", "AdaDelta": "Adadelta"}
 _STAND_IN_ROWS = 64
@@ -59,7 +61,7 @@ def script(classes: Classes, settings: TrainingSettings) -> list[str]:
     return [
         *_LOAD.split("\n"),
         *_stand_in(inputs, rows),
-        *_training(settings),
+        *_training(settings, _multipliers(classes)),
         *_TRAIN.format(seed=settings.seed, batches=batches).split("\n"),
     ]
 
@@ -84,13 +86,53 @@ def _stand_in(inputs: Inputs, rows: int) -> list[str]:
     ]
 
 
-def _training(settings: TrainingSettings) -> list[str]:
+def _multipliers(classes: Classes) -> dict[str, float]:
+    """The rate multipliers other than 1, each under the outermost module that has only that one."""
+    by_weight = {
+        key: weight.source.rate_multiplier
+        for key, weight in classes.weights.items()
+        if isinstance(weight.source, Leaf) and weight.source.trainable
+    }
+    within: dict[str, set[float]] = {}
+    for key, multiplier in by_weight.items():
+        for module in _enclosing(key):
+            within.setdefault(module, set()).add(multiplier)
+    return {
+        next(module for module in _enclosing(key) if len(within[module]) == 1): multiplier
+        for key, multiplier in by_weight.items()
+        if multiplier != 1
+    }
+
+
+def _enclosing(key: str) -> list[str]:
+    """'a', 'a.b' and 'a.b.c' for 'a.b.c'."""
+    parts = key.split(".")
+    return [".".join(parts[: end + 1]) for end in range(len(parts))]
+
+
+def _parameter_groups(multipliers: Mapping[str, float], lr: float) -> list[str]:
+    if not multipliers:
+        return []
+    return [
+        "    multipliers = {",
+        *(f'        "{module}": {multiplier!r},' for module, multiplier in multipliers.items()),
+        "    }",
+        "    groups = []",
+        "    for name, weight in model.named_parameters():",
+        '        found = (m for key, m in multipliers.items() if f"{name}.".startswith(f"{key}."))',
+        f'        groups.append({{"params": [weight], "lr": {lr!r} * next(found, 1)}})',
+    ]
+
+
+def _training(settings: TrainingSettings, multipliers: Mapping[str, float]) -> list[str]:
     rate = _rate_factor(settings)
     clipping = call("nn.utils.clip_grad_norm_", Code("weights"), settings.clip_norm)
+    weights = "    weights = [weight for weight in model.parameters() if weight.requires_grad]"
     lines = [
         f"def train(model: Model, batches, epochs: int = {settings.epochs}) -> None:",
-        "    weights = [weight for weight in model.parameters() if weight.requires_grad]",
-        f"    optimizer = {_optimizer(settings.optimizer)}",
+        *[weights] * (not multipliers or settings.clip_norm is not None),
+        *_parameter_groups(multipliers, settings.optimizer.lr),
+        f"    optimizer = {_optimizer(settings.optimizer, 'groups' if multipliers else 'weights')}",
         *rate,
         "    model.train()",
         "    for epoch in range(1, epochs + 1):",
@@ -109,7 +151,7 @@ def _training(settings: TrainingSettings) -> list[str]:
     return ["", "", *lines]
 
 
-def _optimizer(optimizer: Optimizer) -> str:
+def _optimizer(optimizer: Optimizer, weights: str) -> str:
     options = asdict(optimizer)
     usual = asdict(type(optimizer)())
     for values in (options, usual):
@@ -118,7 +160,7 @@ def _optimizer(optimizer: Optimizer) -> str:
     # Our defaults are PyTorch's, but for the momentum that sets Momentum apart from SGD.
     options = {k: v for k, v in options.items() if k in ("lr", "momentum") or v != usual[k]}
     kind = _TORCH_NAMES.get(optimizer.name, optimizer.name)
-    return call(f"torch.optim.{kind}", Code("weights"), **options)
+    return call(f"torch.optim.{kind}", Code(weights), **options)
 
 
 def _rate_factor(settings: TrainingSettings) -> list[str]:

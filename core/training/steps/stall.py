@@ -36,14 +36,19 @@ def relative_change(pairs: Iterable[tuple[Array, Array]]) -> float:
     return math.sqrt(change / (size or 1))
 
 
-def stall_finding(node: str, steps: int, settings: TrainingSettings, factor: float) -> Finding:
+def stall_finding(
+    node: str, steps: int, settings: TrainingSettings, factor: float, multiplier: float
+) -> Finding:
     """The finding for weights that did not move.
 
-    `factor` is the most that the schedule and the warm-up left of the learning rate.
+    `factor` is the most that the schedule and the warm-up left of the learning rate, and
+    `multiplier` the largest rate multiplier of a weight.
     """
     rate = settings.optimizer.lr
     if rate == 0:
         cause = "The learning rate is 0. Raise it."
+    elif multiplier < _NEGLIGIBLE_RATE_FACTOR:
+        cause = f"No layer has a rate_multiplier above {multiplier:g}. Raise it."
     elif factor < _NEGLIGIBLE_RATE_FACTOR:
         culprit = settings.schedule.name if settings.schedule else "warm-up"
         culprit += " with warm-up" * bool(settings.schedule and settings.warmup_steps)

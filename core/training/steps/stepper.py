@@ -373,7 +373,8 @@ class Stepper:
         smallest_first = sorted(self.trained, key=lambda leaf: leaf.type.size)
         if not done or not are_unchanged(self._starts_and_ends(smallest_first)):
             return None
-        return stall_finding(self.trained[0].owner, done, self._settings, self.rate_factor(done))
+        rates = self.rate_factor(done), max(leaf.rate_multiplier for leaf in self.trained)
+        return stall_finding(self.trained[0].owner, done, self._settings, *rates)
 
     def rate_factor(self, done: int) -> float:
         """The most that the schedule and the warm-up left of the rate in the `done` steps."""

@@ -22,6 +22,14 @@ from gradloom.core.lowering.lowered import Leaf
 _STEPS_AHEAD = 1024
 
 
+class _Group(NamedTuple):
+    """What the weights that share a table of coefficients have in common."""
+
+    age: int
+    """The steps that they have had, on which bias corrections depend."""
+    rate_multiplier: float
+
+
 class _Coefficients(NamedTuple):
     """Each table's rows for some steps."""
 
@@ -60,17 +68,16 @@ class Updater:
             key: _moments_of(leaf.variable, optimizer.moment_count)
             for key, leaf in self._leaves.items()
         }
-        # Bias corrections depend on a parameter's age, so each age has its own coefficients.
-        ages = sorted({self._age(key) for key in self._leaves})
+        groups = sorted({self._group(key) for key in self._leaves})
         table = TensorType((capacity, COEFFICIENT_COUNT), "float64")
-        self._tables = {age: Variable(("coefficients", i), table) for i, age in enumerate(ages)}
+        self._tables = {g: Variable(("coefficients", i), table) for i, g in enumerate(groups)}
         self._ahead: _Coefficients | None = None
 
     @cached_property
     def signature(self) -> Hashable:
         """A key that is equal for two updaters that append the same operations."""
         tables = [
-            (leaf.variable, self._tables[self._age(key)]) for key, leaf in self._leaves.items()
+            (leaf.variable, self._tables[self._group(key)]) for key, leaf in self._leaves.items()
         ]
         return self._optimizer.rule, tuple(tables)
 
@@ -89,14 +96,14 @@ class Updater:
 
     def append(self, b: Builder, gradients: Mapping[LeafKey, Value], cursor: Value) -> None:
         """Emit the step that takes row `cursor` of the coefficients."""
-        rows: dict[tuple[int, str | None], Value] = {}
+        rows: dict[tuple[_Group, str | None], Value] = {}
         for key, leaf in self._leaves.items():
-            age, dtype = self._age(key), working_dtype(leaf.type.dtype)
-            if (age, dtype) not in rows:
-                rows[age, dtype] = b.cast(b.gather(b.read(self._tables[age]), cursor), dtype)
+            group, dtype = self._group(key), working_dtype(leaf.type.dtype)
+            if (group, dtype) not in rows:
+                rows[group, dtype] = b.cast(b.gather(b.read(self._tables[group]), cursor), dtype)
             b.origin = Origin((*key.calls, key.node_id), leaf.owner)
             step = OptimizerStep(self._optimizer.rule, leaf.variable, self._moments[key])
-            b.emit_all(step, gradients[key], rows[age, dtype])
+            b.emit_all(step, gradients[key], rows[group, dtype])
             b.origin = None
 
     def write_moments(self, engine: Engine[Any], resumes: bool = True) -> None:
@@ -123,8 +130,8 @@ class Updater:
             done = np.arange(covered.start, covered.stop)
             factors = rate_factors(done)
             rows = {
-                table: self._optimizer.coefficients(done + (age + 1), factors)
-                for age, table in self._tables.items()
+                table: self._optimizer.coefficients(done + (age + 1), factors * multiplier)
+                for (age, multiplier), table in self._tables.items()
             }
             ahead = self._ahead = _Coefficients(self._optimizer, covered, rows)
         first = steps.start - ahead.steps.start
@@ -135,8 +142,8 @@ class Updater:
         self, engine: Engine[Any], optimizer: Optimizer, done: int, steps: int
     ) -> None:
         """Prepare steps with other settings, as if the moments had been zeros `done` steps ago."""
-        for table in self._tables.values():
-            engine.write(table, optimizer.coefficients(np.arange(steps) + (done + 1)))
+        for (_, multiplier), table in self._tables.items():
+            engine.write(table, optimizer.coefficients(np.arange(steps) + (done + 1), multiplier))
 
     def learned(self, engine: Engine[Any], done: int, progress: Progress) -> Checkpoint:
         values = {key: engine.read(leaf.variable) for key, leaf in self._leaves.items()}
@@ -145,6 +152,9 @@ class Updater:
             for key, variables in self._moments.items()
         }
         return Checkpoint(values, moments, progress)
+
+    def _group(self, key: LeafKey) -> _Group:
+        return _Group(self._age(key), self._leaves[key].rate_multiplier)
 
     def _age(self, key: LeafKey) -> int:
         return self._resumed[key].steps if key in self._resumed else 0
