@@ -8,6 +8,12 @@ from scipy.special import erf
 from tests.oracle_layers import LAYERS, log_softmax, sigmoid
 
 
+def _gelu_step(x, approximate):
+    if approximate:
+        return np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3))
+    return erf(x / np.sqrt(2))
+
+
 def hard_sigmoid(x, alpha, beta):
     return np.clip(alpha * x + beta, 0, 1)
 
@@ -151,7 +157,7 @@ FORWARD |= {
     "ShiftLeft": np.left_shift,
     "ShiftRight": np.right_shift,
     "Where": np.where,
-    "GELU": lambda x: x * (1 + erf(x / np.sqrt(2))) / 2,
+    "GELU": lambda x, approximate=False: x * (1 + _gelu_step(x, approximate)) / 2,
     "Softplus": lambda x: np.logaddexp(0, x),
     "LogSoftmax": log_softmax,
     "DotGeneral": dot_general,

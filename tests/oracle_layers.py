@@ -90,16 +90,22 @@ def batch_norm(own, x, eps, **_):
     return scaled + own("bias").reshape(column)
 
 
-def attention(own, query, key=None, value=None, *, heads, causal, **_):
+def attention(own, query, key=None, value=None, mask=None, *, heads, causal, **_):
     key = query if key is None else key
     inputs = (query, key, key if value is None else value)
     parts = zip(inputs, np.split(own("weight"), 3, 1), np.split(own("bias"), 3), strict=True)
     gathered = []
-    for q, k, v in zip(*(np.split(x @ w + b, heads, -1) for x, w, b in parts), strict=True):
+    offsets = np.zeros((1, 1)) if mask is None else mask
+    offsets = offsets if offsets.dtype.kind not in "biu" else np.where(offsets, 0, -np.inf)
+    offsets = offsets[:, None, None] if offsets.ndim == 2 else offsets
+    by_head = zip(*(np.split(x @ w + b, heads, -1) for x, w, b in parts), strict=True)
+    for head, (q, k, v) in enumerate(by_head):
         scores = np.einsum("bqd,bkd->bqk", q, k) / np.sqrt(q.shape[-1])
+        scores = scores + offsets[:, head % offsets.shape[1]]
         if causal:
             scores = np.where(np.tri(*scores.shape[1:], dtype=bool), scores, -np.inf)
-        gathered.append(np.exp(log_softmax(scores)) @ v)
+        sees = (scores > -np.inf).any(-1, keepdims=True)
+        gathered.append(sees * np.exp(log_softmax(np.where(sees, scores, 0))) @ v)
     return np.concatenate(gathered, -1) @ own("output_weight") + own("output_bias")
 
 

@@ -1,12 +1,15 @@
 """Activations: the non-linear steps between layers."""
 
+import math
+
 from gradloom.core.ir.primitives.activations import Gelu, Swish
 from gradloom.core.ir.primitives.softmax import Softmax
 from gradloom.core.ir.program import Value
 from gradloom.core.nodes.declaration import Family, NodeBuilder, node_type, unary
-from gradloom.core.nodes.settings import Integer, Number
+from gradloom.core.nodes.settings import Flag, Integer, Number
 
 SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+GELU_CUBIC, GELU_SLOPE = 0.044715, math.sqrt(2 / math.pi)
 
 _GATE_OFFSET = Number("beta", 0.5, "The gate's value at x = 0.")
 _CLASS_AXIS = Integer("axis", -1, "The axis along which the probabilities add up to 1.")
@@ -30,9 +33,15 @@ unary("Tanh", Family.ACTIVATIONS, "tanh", "Squeezes values between -1 and 1.")
 unary("Softplus", Family.ACTIVATIONS, "softplus", "A smooth ReLU: log(1 + exp(x)).")
 
 
-@node_type("GELU", Family.ACTIVATIONS)
-def gelu(b: NodeBuilder, x: Value) -> Value:
+@node_type(
+    "GELU",
+    Family.ACTIVATIONS,
+    [Flag("approximate", False, "Whether to use the approximation by tanh, as GPT-2 does.")],
+)
+def gelu(b: NodeBuilder, x: Value, *, approximate: bool) -> Value:
     """x times the chance that a standard normal number lies below x."""
+    if approximate:  # (1 + tanh(u)) / 2 is sigmoid(2u)
+        return x * b.apply("sigmoid", x * (x * x * (2 * GELU_SLOPE * GELU_CUBIC) + 2 * GELU_SLOPE))
     return b.composite(Gelu(), x)[0]
 
 

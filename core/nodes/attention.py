@@ -1,8 +1,12 @@
 """Attention over sequences of (batch, time, features)."""
 
+import math
+
+from gradloom.core.base.dtypes import FLOATS
 from gradloom.core.ir.primitives.attention import Attention
+from gradloom.core.ir.primitives.softmax import Softmax
 from gradloom.core.ir.program import Value
-from gradloom.core.ir.types import ShapeError, can_match
+from gradloom.core.ir.types import ShapeError, can_match, format_shape
 from gradloom.core.nodes.declaration import Family, NodeBuilder, NodeError, node_type
 from gradloom.core.nodes.initializers import Initializer
 from gradloom.core.nodes.settings import Flag, Integer
@@ -30,6 +34,7 @@ def multi_head_attention(
     query: Value,
     key: Value | None = None,
     value: Value | None = None,
+    mask: Value | None = None,
     *,
     heads: int,
     causal: bool,
@@ -38,7 +43,9 @@ def multi_head_attention(
 ) -> Value:
     """Lets each step of (batch, time, width) gather from others. With one input it attends to
     itself. weight holds the query, key and value projections side by side, and output_weight the
-    last one."""
+    last one. The mask is (batch, keys), or broadcasts to (batch, heads, queries, keys). One of
+    bools or integers hides the keys where it is 0, and one of floats is added to the scores. A
+    step that sees no key gathers zeros."""
     key = key or query
     value = value or key
     width = sequence_width(query)
@@ -56,11 +63,42 @@ def multi_head_attention(
         count = projection.type.lengths[1] // size
         return b.move_axis(b.reshape(projected, (*x.shape[:2], count, size)), 2, 1)
 
-    if b.fuses and query is key is value:  # one product serves all three
+    if b.fuses and mask is None and query is key is value:  # one product serves all three
         operands = [by_head(query, weight, bias)]
     else:
         operands = list(map(by_head, (query, key, value), b.split(weight, 3), b.split(bias, 3)))
-    gathered = b.move_axis(b.composite(Attention(causal), *operands)[0], 1, 2)
-    joined = b.reshape(gathered, query.shape)
+    if mask is None:
+        gathered = b.composite(Attention(causal), *operands)[0]
+    else:
+        gathered = _masked_attention(b, mask, causal, *operands)
+    joined = b.reshape(b.move_axis(gathered, 1, 2), query.shape)
     output = b.matmul(joined, own.weight(width, width, part="output_weight"))
     return output + own.bias(width, part="output_bias")
+
+
+def _masked_attention(
+    b: NodeBuilder, mask: Value, causal: bool, queries: Value, keys: Value, values: Value
+) -> Value:
+    """Scaled dot-product attention with a mask, over (batch, heads, time, head size)."""
+    given, wanted = mask.shape, (*queries.shape[:3], keys.shape[2])
+    if mask.rank == 2:
+        mask = b.reshape(mask, (given[0], 1, 1, given[1]))
+    pairs = zip(mask.shape, wanted, strict=False)
+    if mask.rank != 4 or not all(own == 1 or can_match(own, length) for own, length in pairs):
+        raise ShapeError(
+            f"its mask must be (batch, keys) or broadcast to {format_shape(wanted)}, "
+            f"and is {format_shape(given)}"
+        )
+    zero = b.constant(0, queries.dtype)
+    if mask.dtype in FLOATS:
+        offsets = b.cast(mask, queries.dtype)
+    else:
+        offsets = b.where(b.cast(mask, "bool"), zero, -math.inf)
+    if causal:
+        asking = b.reshape(b.iota(queries.shape[2]), (queries.shape[2], 1))
+        offsets = b.where(b.iota(keys.shape[2]) > asking, -math.inf, offsets)
+    # A softmax over nothing but -inf would be NaN, and so would every gradient.
+    sees = b.sum(b.cast(offsets > -math.inf, "int32"), [-1], keepdims=True) > 0
+    scale = 1 / math.sqrt(queries.type.lengths[3])
+    scores = b.matmul(queries * scale, b.swap_last_axes(keys)) + b.where(sees, offsets, zero)
+    return b.where(sees, b.matmul(b.emit(Softmax(), scores), values), zero)

@@ -60,7 +60,8 @@ def _edits(context: AnalysisContext, leak: Foresight) -> Iterator[tuple[Site, li
 
 def _has_traced_keys(context: AnalysisContext, leak: Foresight, site: Site) -> bool:
     """Whether it attends to the sequence itself, and not to another, such as an encoder's."""
-    keys = context.lowered.results.get(context.feeder(site, -1).path)
+    port = min(len(site.graph.parents(site.node.id)), 3) - 1  # the fourth is the mask
+    keys = context.lowered.results.get(context.feeder(site, port).path)
     return isinstance(keys, Value) and leak.flow.of(keys).latest.max() >= 0
 
 

@@ -139,7 +139,9 @@ FORMULAS: dict[str, Translation] = {
     **{name: _operator(sign) for name, sign in _OPERATORS.items()},
     "ReLU": _function("F.relu"),
     "Softplus": _function("F.softplus"),
-    "GELU": _function("F.gelu"),
+    "GELU": lambda _, x, approximate: call(
+        "F.gelu", x, approximate="tanh" if approximate else None
+    ),
     "Swish": _function("F.silu"),
     "LeakyReLU": lambda _, x, alpha: call("F.leaky_relu", x, alpha),
     "ELU": lambda _, x, alpha: call("F.elu", x, alpha=unless(alpha, 1)),

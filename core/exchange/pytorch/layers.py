@@ -193,8 +193,25 @@ def _attention(step: NodeStep, *inputs: Operand, heads: int, causal: bool) -> st
         mask = Code(step.variables.claim("future"))
         size = f"{query}.shape[1], {key}.shape[1]"
         step.before.append(f"{mask} = {query}.new_ones({size}, dtype=torch.bool).triu(1)")
+    if inputs[3:]:
+        mask = _attention_offsets(step, query, key, inputs[3], heads, mask)
     attend = step.hold(layer, weights)
     return f"{call(attend, query, key, value, attn_mask=mask, need_weights=False)}[0]"
+
+
+def _attention_offsets(
+    step: NodeStep, query: Operand, key: Operand, mask: Operand, heads: int, future: Code | None
+) -> Code:
+    """A mask as PyTorch takes it: added to the scores, and with a plane for each row and head."""
+    offsets = Code(step.variables.claim("offsets"))
+    added = f"{mask}" if mask.is_float else f"torch.where({mask}.bool(), 0.0, -torch.inf)"
+    added += "[:, None, None]" * (mask.rank == 2)
+    shape = f"len({query}), {heads}, {query}.shape[1], {key}.shape[1]"
+    step.before.append(f"{offsets} = {added}.to({query}.dtype)")
+    step.before.append(f"{offsets} = {offsets}.expand({shape}).flatten(0, 1)")
+    if future is not None:
+        step.before.append(f"{offsets} = {offsets}.masked_fill({future}, -torch.inf)")
+    return offsets
 
 
 def _recurrent(kind: str, step: NodeStep, x: Operand, *, units: int) -> str:

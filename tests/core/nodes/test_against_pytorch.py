@@ -46,8 +46,13 @@ def attention(own, *inputs, heads, causal, **_):
         "out_proj.bias": own["output_bias"],
     }
     mask = torch.ones(query.shape[1], key.shape[1], dtype=torch.bool).triu(1) if causal else None
+    for given in inputs[3:]:
+        given = given if given.ndim == 4 else given[:, None, None].double().log()
+        given = given.expand(len(query), heads, query.shape[1], key.shape[1]).flatten(0, 1)
+        mask = given.masked_fill(mask, -torch.inf) if causal else given
     module = torch.nn.MultiheadAttention(query.shape[-1], heads, batch_first=True).double()
-    return torch.func.functional_call(module, tensors, (query, key, value), {"attn_mask": mask})[0]
+    options = {"attn_mask": mask, "need_weights": False}
+    return torch.func.functional_call(module, tensors, (query, key, value), options)[0]
 
 
 def cross_entropy(own, logits, labels, weight, class_weights, axis, label_smoothing):
@@ -71,7 +76,7 @@ PYTORCH = {
     "LSTM": recurrent(torch.nn.LSTM),
     "GRU": recurrent(torch.nn.GRU),
     "CrossEntropy": cross_entropy,
-    "GELU": lambda own, x: F.gelu(x),
+    "GELU": lambda own, x, approximate: F.gelu(x, approximate="tanh" if approximate else "none"),
 }
 
 
