@@ -20,9 +20,9 @@ settings.load_profile("gradloom")
 
 @pytest.fixture(autouse=True)
 def own_user_folders(monkeypatch):
-    """No test sees the preferences, autosaves or blocks of the user, or of another test."""
+    """No test sees the user's preferences, autosaves, blocks or data cache, or another test's."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as root:
-        for kind in ("CONFIG", "STATE", "DATA"):
+        for kind in ("CONFIG", "STATE", "DATA", "DATA_CACHE"):
             monkeypatch.setenv(f"GRADLOOM_{kind}_DIR", tempfile.mkdtemp(dir=root))
         yield
 

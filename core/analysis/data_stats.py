@@ -9,6 +9,7 @@ import numpy as np
 
 from gradloom.core.analysis.ranges.interval import Interval, array_range
 from gradloom.core.base.dtypes import Array, dtype_for
+from gradloom.core.base.lazy_arrays import as_lazy, blocks_of, row_blocks
 from gradloom.core.base.windows import as_windows, held_values
 from gradloom.core.ir.types import TensorType
 
@@ -23,6 +24,8 @@ _MOST_COUNTED_ELEMENTS, _MOST_CLASSES = 1 << 21, 1 << 16
 # NumPy reduces short rows slowly, so they are laid side by side up to this width.
 _FOLDED_WIDTH = 4096
 _BLOCK_ELEMENTS = 1 << 15
+_MOST_ELEMENTS_AT_ONCE = 1 << 23
+"""Less than any lazy array has, so that its statistics are those of a plain one."""
 
 
 class ColumnName(NamedTuple):
@@ -157,10 +160,14 @@ def _group_stats(arrays: Mapping[Key, Array], rows: int, columns: bool) -> dict[
     rare: list[int] = []
     for key in sorted(arrays, key=widths.__getitem__):  # a target's rows matter most
         array, values = arrays[key], held_values(arrays[key])
-        lows, highs, holders = _extremes(values, room // 2 if rows > room else 0)
+        is_large = values.size > _MOST_ELEMENTS_AT_ONCE or as_lazy(values) is not None
+        extremes_of = _extremes_in_blocks if is_large else _extremes
+        lows, highs, holders = extremes_of(values, room // 2 if rows > room else 0)
         windows = as_windows(array)
         bounds = array_range(np.concatenate([lows, highs]))
-        known = _plain_stats(values, array_range(values) if bounds.nan else bounds)
+        if bounds.nan:
+            bounds = _range_in_blocks(values) if is_large else array_range(values)
+        known = _plain_stats(values, bounds)
         counts = _class_counts(values, known.range)
         whole = TensorType(array.shape, known.type.dtype)
         stats[key] = replace(known, type=whole, class_counts=tuple(counts.tolist()))
@@ -170,7 +177,7 @@ def _group_stats(arrays: Mapping[Key, Array], rows: int, columns: bool) -> dict[
             stats[key] = replace(stats[key], moments=moments)
         extremes += holders if windows is None else windows.holding(holders)
         if rows > room and array.size == rows and len(counts) and windows is None:
-            rare += _rare_rows(array.reshape(rows), counts, room)
+            rare += _rare_rows(array[:].reshape(rows), counts, room)
     first = [*extremes[:2], *rare[: room // 4], *extremes[2:], *rare[room // 4 :]]
     special = np.array(list(dict.fromkeys(first))[: room // 2], np.int64)
     drawn = _draw(rows, room - len(special))
@@ -229,11 +236,39 @@ def _extremes(array: Array, room: int) -> tuple[Array, Array, list[int]]:
     return bounds[0], bounds[1], (places // (length // len(array))).tolist()
 
 
+def _extremes_in_blocks(array: Array, room: int) -> tuple[Array, Array, list[int]]:
+    """As `_extremes`, with the first row that holds each."""
+    parts = list(row_blocks(len(array), array.size // len(array)))
+    bounds, homes = np.empty(0), np.empty(0, np.intp)
+    for number, part in enumerate(parts):
+        lows, highs, _ = _extremes(array[part], 0)
+        found = np.stack([lows, -highs])  # so that less is farther in both
+        if not number:
+            bounds, homes = found, np.zeros(found.shape, np.intp)
+        homes[~(found >= bounds) & ~np.isnan(bounds)] = number
+        bounds = np.minimum(bounds, found)
+    width, holders = bounds.shape[1], []
+    columns = [(column, column) for column in range(width if 2 * width <= room else 0)]
+    for pair in [tuple(bounds.argmin(axis=1)), *columns] if room else []:
+        for side, (column, best) in enumerate(zip(pair, (np.argmin, np.argmax), strict=True)):
+            block = array[part := parts[homes[side, column]]]
+            cells = _table(block)[:, column]
+            holders.append(part.start + int(best(cells)) // (len(cells) // len(block)))
+    return bounds[0], -bounds[1], holders
+
+
+def _range_in_blocks(array: Array) -> Interval:
+    """That of an array with NaN."""
+    known = (block[~np.isnan(block)] for block in blocks_of(array))
+    ends = [end for numbers in known if numbers.size for end in (numbers.min(), numbers.max())]
+    return array_range(np.array([*ends, np.nan]))
+
+
 def _class_counts(array: Array, bounds: Interval) -> Array:
     is_small = bounds.low >= 0 and bounds.high < _MOST_CLASSES and not bounds.nan
     is_few = array.size <= max(_MOST_COUNTED_ELEMENTS, len(array))
     if is_small and is_few and bounds.low.is_integer() and bounds.high.is_integer():
-        whole = array.astype(np.intp, copy=False)
+        whole = array[:].astype(np.intp, copy=False)
         if array.dtype.kind in "biu" or np.array_equal(whole, array):
             return np.bincount(whole.ravel())
     return np.zeros(0, np.int64)

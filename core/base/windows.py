@@ -1,16 +1,20 @@
 """The windows of a series as a view of its rows, which takes no more memory for longer windows."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
 
+from gradloom.core.base.array_cache import is_on_disk
 from gradloom.core.base.dtypes import Array
+from gradloom.core.base.lazy_arrays import as_lazy, is_too_large_to_hold, lazy_rows
 from gradloom.core.base.limits import require_memory
 
 _BLOCK_ELEMENTS = 1 << 20
+_COPIES = 8
+"""Rows are taken beside others, so they count several times."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,8 +93,11 @@ def as_windows(array: object) -> Windows | None:
 
 
 def take_rows(array: Array, rows: Array) -> Array:
-    """`array[rows]`, except that windows stay a view."""
+    """`array[rows]`, except that windows stay a view, and many rows on disk are lazy."""
     if (windows := as_windows(array)) is None:
+        is_elsewhere = as_lazy(array) is not None or is_on_disk(array)
+        if is_elsewhere and is_too_large_to_hold(_COPIES * len(rows) * array[:1].nbytes):
+            return lazy_rows(array, rows)
         return np.asarray(array[rows])
     return replace(windows, starts=windows.starts[rows]).as_array()
 
@@ -100,13 +107,3 @@ def held_values(array: Array) -> Array:
     if (windows := as_windows(array)) is None:
         return array
     return np.concatenate([windows.rows, windows[0][-1:]]) if windows.ahead else windows.rows
-
-
-def blocks_of(array: Array | Windows) -> Iterator[Array]:
-    """A plain array whole, or windows a few at a time."""
-    if not isinstance(array, Windows):
-        yield array
-        return
-    step = max(_BLOCK_ELEMENTS // math.prod(array.shape[1:]), 1)
-    for start in range(0, len(array), step):
-        yield array[start : start + step]

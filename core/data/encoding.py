@@ -7,16 +7,19 @@ a copy. A column of another dtype, such as tokens, is an array of its own.
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar, cast
+from functools import partial
+from itertools import chain
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from gradloom.core.analysis.data_stats import ColumnName
+from gradloom.core.base.array_cache import new_array
 from gradloom.core.base.dtypes import Array
+from gradloom.core.base.lazy_arrays import LazyArray, is_too_large_to_hold, read_rows, row_blocks
 from gradloom.core.base.limits import require_memory
 from gradloom.core.data.encoders import ENCODERS, Encoder
-from gradloom.core.data.encoders.encoder import row_blocks
-from gradloom.core.data.encoders.transforms import Affine
+from gradloom.core.data.encoders.transforms import Affine, Transform
 from gradloom.core.data.table import Column
 from gradloom.core.document.preprocessing import Preprocessing, SavedEncoder
 
@@ -27,6 +30,7 @@ FEATURES, TARGET = FEEDS = "features", "target"
 """What an Input can be fed with. Each is also the name of that feed's first array."""
 
 _MOST_THREADS = 4
+_LEAST_LAZY_WIDTH = 32
 _MOST_NAMED_PLACES = 10_000
 
 
@@ -65,39 +69,75 @@ def fit_encoders(columns: Sequence[Column], rows: Array) -> tuple[Encoder, ...]:
 
 
 def encode(
-    encoders: Sequence[Encoder], columns: Sequence[Column], rows: Array | None = None
+    encoders: Sequence[Encoder],
+    columns: Sequence[Column],
+    rows: Array | None = None,
+    may_be_lazy: bool = True,
 ) -> Array:
-    """One array, with the columns side by side. A lone image or array keeps its shape."""
-    count = len(columns[0].values) if rows is None else len(rows)
-    row_bytes = np.dtype(encoders[0].dtype).itemsize * sum(e.width for e in encoders)
+    """One array, with the columns side by side. A lone image or array keeps its shape.
+
+    A large one is lazy or on disk.
+    """
+    raw = [encoder.raw_values(column) for encoder, column in zip(encoders, columns, strict=True)]
+    count, dtype = len(raw[0]) if rows is None else len(rows), np.dtype(encoders[0].dtype)
+    shape, width = (count, *row_shape(encoders)), sum(encoder.width for encoder in encoders)
     widest = max(encoders, key=lambda encoder: encoder.width)
     detail = f"Column {widest.name!r:.80} takes {widest.width:,} numbers a row."
-    require_memory(count * row_bytes, "Preparing it", lambda: detail)
-    raw = [encoder.raw_values(column) for encoder, column in zip(encoders, columns, strict=True)]
-    return encode_raw(encoders, raw, rows)
+    layout = _Layout.of(encoders)
+    if not is_too_large_to_hold(size := count * width * dtype.itemsize):
+        require_memory(size, "Preparing it", lambda: detail)
+        return layout.filled(np.empty(shape, dtype), raw, rows)
+    # Rows are slow to gather from many columns, so those are laid side by side once.
+    if may_be_lazy and width >= _LEAST_LAZY_WIDTH * len(encoders):
+        return LazyArray(partial(layout.read, raw, rows), shape, dtype).as_array()
+    return layout.filled(new_array(shape, dtype, "Preparing it", lambda: detail), raw, rows)
 
 
 def encode_raw(
     encoders: Sequence[Encoder], raw: Sequence[Array], rows: Array | None = None
 ) -> Array:
-    """As `encode`, given each column's raw values."""
-    count = len(raw[0]) if rows is None else len(rows)
-    transforms, widths = [e.transform for e in encoders], [e.width for e in encoders]
-    encoded = np.empty((count, sum(widths)), transforms[0].dtype)
-    is_whole = rows is None or np.array_equal(rows, np.arange(len(raw[0])))
+    """As `encode`, given each column's raw values, and always in memory."""
+    shape = len(raw[0]) if rows is None else len(rows), *row_shape(encoders)
+    return _Layout.of(encoders).filled(np.empty(shape, encoders[0].dtype), raw, rows)
 
-    def fill(part: slice) -> None:
-        picked = part if rows is None or is_whole else rows[part]
-        # Column by column in the cache, and then into the rows at once.
-        block = encoded[part] if len(encoders) == 1 else np.empty_like(encoded[part], order="F")
-        start = 0
-        for transform, width, values in zip(transforms, widths, raw, strict=True):
-            block[:, start : start + width] = transform.apply(values[picked]).reshape(-1, width)
+
+class _Layout(NamedTuple):
+    """The transforms of the columns that stand side by side, and the places that each takes."""
+
+    transforms: Sequence[Transform]
+    widths: Sequence[int]
+    row: tuple[int, ...]
+
+    @classmethod
+    def of(cls, encoders: Sequence[Encoder]) -> "_Layout":
+        widths = [encoder.width for encoder in encoders]
+        return cls([encoder.transform for encoder in encoders], widths, row_shape(encoders))
+
+    def read(self, raw: Sequence[Array], rows: Array | None, places: Array | slice) -> Array:
+        """The encoded rows at some places among `rows`."""
+        picked = places if rows is None else rows[places]
+        pairs = zip(self.transforms, raw, strict=True)
+        parts = (transform.apply(read_rows(values, picked)) for transform, values in pairs)
+        first, dtype = next(parts), self.transforms[0].dtype
+        if len(raw) == 1:
+            return np.asarray(first, dtype).reshape(-1, *self.row)
+        # Column by column in the processor's cache, and then into the rows at once.
+        block, start = np.empty((len(first), sum(self.widths)), dtype, order="F"), 0
+        for part, width in zip(chain([first], parts), self.widths, strict=True):
+            block[:, start : start + width] = part.reshape(-1, width)
             start += width
-        encoded[part] = block
+        return block
 
-    _in_parallel(fill, list(row_blocks(count, min(sum(widths), max(widths) * 32))))
-    return encoded.reshape(count, *row_shape(encoders))
+    def filled(self, encoded: Array, raw: Sequence[Array], rows: Array | None) -> Array:
+        if rows is not None and np.array_equal(rows, np.arange(len(raw[0]))):
+            rows = None
+
+        def fill(part: slice) -> None:
+            encoded[part] = self.read(raw, rows, part)
+
+        width = min(sum(self.widths), max(self.widths) * 32)
+        _in_parallel(fill, list(row_blocks(len(encoded), width)))
+        return encoded
 
 
 def row_shape(encoders: Sequence[Encoder]) -> tuple[int, ...]:

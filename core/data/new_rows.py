@@ -238,7 +238,8 @@ def _windowed(
     table, arrays = future.table, {}
     columns = dict(zip(encoders, matching(table, list(encoders.values())), strict=True))
     for node_id, part in selections.items():
-        encoded = encode(part.encoders, [columns[e.name] for e in part.encoders], future.order)
+        chosen = [columns[e.name] for e in part.encoders]
+        encoded = encode(part.encoders, chosen, future.order, may_be_lazy=False)
         arrays[node_id] = windows_of(encoded, future.origins, part.encoders, fitted)
     warnings, targets = [*table.notes, *future.warnings], as_encoders(fitted.targets)
     for name, encoder in encoders.items():

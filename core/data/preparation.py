@@ -183,7 +183,7 @@ def _prepare(
     arrays: dict[str, Array] = {}
     for name, encoders in feature_arrays(fitted.features).items():
         columns = table.require([encoder.name for encoder in encoders])
-        encoded = encode(encoders, columns, order if window else rows)
+        encoded = encode(encoders, columns, order if window else rows, may_be_lazy=not window)
         arrays[name] = windows_of(encoded, ends, encoders, fitted) if window else encoded
     forecasts: dict[str, Array] = {}
     if timeline is not None:

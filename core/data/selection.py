@@ -10,6 +10,7 @@ import numpy as np
 from gradloom.core.analysis import DataStats
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, listed, suggestion
+from gradloom.core.base.lazy_arrays import is_too_large_to_hold, lazy_map
 from gradloom.core.base.windows import as_windows
 from gradloom.core.data.encoders import Encoder
 from gradloom.core.data.encoding import FEATURES, feed_arrays, row_shape
@@ -35,7 +36,11 @@ class Selection:
             return whole
         if (windows := as_windows(whole)) is not None:
             return windows.of_places(self.places).as_array()
-        return np.take(whole, self.places, axis=-1).reshape(len(whole), *self._shape)
+        size = whole.nbytes // whole.shape[-1] * len(self.places)
+        return lazy_map(self._taken, whole) if is_too_large_to_hold(size) else self._taken(whole)
+
+    def _taken(self, rows: Array) -> Array:
+        return np.ascontiguousarray(rows[..., self.places]).reshape(len(rows), *self._shape)
 
     def stats(self, by_array: Mapping[str, DataStats]) -> DataStats:
         whole = by_array[self.array]

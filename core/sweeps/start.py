@@ -4,12 +4,15 @@ import hashlib
 from collections.abc import Iterable
 from dataclasses import fields, replace
 from pathlib import Path
+from typing import cast
 
 import msgspec
 import numpy as np
 
+from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import GradloomError
-from gradloom.core.base.windows import Windows, blocks_of
+from gradloom.core.base.lazy_arrays import LazyArray, blocks_of
+from gradloom.core.base.windows import Windows
 from gradloom.core.data import Dataset
 from gradloom.core.data.encoding import TARGET, as_encoders
 from gradloom.core.data.splits.sampling import random_split
@@ -152,10 +155,10 @@ def _suits_any_weights(document: Document, hyperparameter: Hyperparameter) -> bo
 def _digest(parts: Iterable[object]) -> str:
     digest = hashlib.sha256()
     for part in parts:
-        if isinstance(part, np.ndarray | Windows):
+        if isinstance(part, np.ndarray | Windows | LazyArray):
             digest.update(f"{part.dtype}{part.shape}".encode())
-            for block in blocks_of(part):
-                digest.update(np.ascontiguousarray(block).reshape(-1).view(np.uint8).data)
+            for block in blocks_of(cast(Array, part)) if part.ndim else [np.asarray(part)]:
+                digest.update(block.reshape(-1).view(np.uint8).data)
         else:
             digest.update(part if isinstance(part, bytes) else ascii(part).encode())
     return digest.hexdigest()

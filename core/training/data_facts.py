@@ -10,7 +10,6 @@ import numpy as np
 from gradloom.core.analysis import input_stats
 from gradloom.core.analysis.data_stats import DataStats
 from gradloom.core.base.dtypes import Array
-from gradloom.core.base.windows import as_windows
 from gradloom.core.data.ranges import fit_ranges
 from gradloom.core.data.splits.partition import Partition, partition_arrays
 from gradloom.core.document.split_history import SplitHistory
@@ -79,7 +78,7 @@ def facts_of(arrays: Mapping[int, Array]) -> DataFacts:
     """Those of the last run on small arrays if these are equal to them, or else new ones."""
     global _last
     is_large = sum(array.nbytes for array in arrays.values()) > _MAX_BYTES_KEPT
-    if is_large or any(as_windows(array) is not None for array in arrays.values()):
+    if is_large or not all(isinstance(array, np.ndarray) for array in arrays.values()):
         return DataFacts(arrays)
     if (kept := _last) is None or not kept.matches(arrays):
         kept = _last = _Kept(arrays)

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import fields
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self, TypeVar, get_args
@@ -14,8 +14,6 @@ from gradloom.core.document.preprocessing import SavedEncoder
 from gradloom.core.document.sources import Kind, ReadOptions
 
 HISTOGRAM_BINS = 16
-
-_BLOCK_ELEMENTS = 1 << 18
 
 
 class Preview(NamedTuple):
@@ -151,9 +149,3 @@ def encoder_type(tag: str, *kinds: Kind) -> Callable[[Declared], Declared]:
         return cls
 
     return declare
-
-
-def row_blocks(rows: int, width: int) -> Iterator[slice]:
-    """Slices of so few rows that temporaries stay small beside the data."""
-    step = max(_BLOCK_ELEMENTS // max(width, 1), 1)
-    return (slice(start, start + step) for start in range(0, rows, step))

@@ -9,13 +9,13 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError
+from gradloom.core.base.lazy_arrays import row_blocks
 from gradloom.core.base.limits import MAX_ELEMENTS, MAX_RANK
 from gradloom.core.data.encoders.encoder import (
     HISTOGRAM_BINS,
     Encoder,
     Preview,
     encoder_type,
-    row_blocks,
 )
 from gradloom.core.data.encoders.transforms import Affine
 from gradloom.core.data.ranges import deviation_warnings, fit_ranges, range_warnings

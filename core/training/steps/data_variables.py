@@ -34,6 +34,13 @@ class DataVariable:
         starts = Variable(("starts", node_id), array_type(windows.starts))
         return cls(whole, rows, starts, windows.ahead, windows.is_known_ahead)
 
+    @classmethod
+    def streamed(cls, node_id: int, array: Array, held_rows: int) -> "DataVariable":
+        """One with room for just so many rows, which a `BatchSource` refills."""
+        whole = array_type(array)
+        held = TensorType((held_rows, *whole.shape[1:]), whole.dtype)
+        return cls(whole, Variable(("data", node_id), held))
+
     def contents(self, array: Array) -> dict[Variable, Array]:
         """What to put in the engine for this array."""
         if (windows := as_windows(array)) is None or self.starts is None:

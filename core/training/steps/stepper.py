@@ -12,6 +12,7 @@ from gradloom.core.analysis import Finding
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import GraphError
 from gradloom.core.base.interrupts import interrupt_deferred
+from gradloom.core.base.lazy_arrays import as_lazy
 from gradloom.core.base.limits import GpuMemoryError
 from gradloom.core.base.optimizers import Optimizer
 from gradloom.core.document.document import Document
@@ -29,6 +30,13 @@ from gradloom.core.lowering.lowered import RANDOM_STATE, Leaf
 from gradloom.core.training.batches import BatchIndices
 from gradloom.core.training.reports import Measurement
 from gradloom.core.training.steps.answer_tables import AnswerTables
+from gradloom.core.training.steps.batch_sources import (
+    BatchSource,
+    HeldBatches,
+    StreamedBatches,
+    streamed_steps,
+    suits_device,
+)
 from gradloom.core.training.steps.bound import BoundSteps, keep_spare, take_spare
 from gradloom.core.training.steps.costs import Costs, estimate_costs
 from gradloom.core.training.steps.plans import (
@@ -111,6 +119,8 @@ class Stepper:
         self.capacity = capacity
         self._evaluation = Evaluation(batch_size, evaluates_often)
         feeds = Feeds.of(document, arrays, batch_size, capacity, augmented, units, has_classes)
+        if is_lazy := any(as_lazy(array) is not None for array in arrays.values()):
+            feeds = feeds.streamed(arrays, streamed_steps(arrays, batch_size, capacity))
         self._data = feeds.data
         self._plans = plans = step_plans(document.graph, feeds)
         self._tables, self.comparison = plans.tables, plans.comparison
@@ -145,20 +155,27 @@ class Stepper:
             spare = take_spare(plans, self._purpose) if engine.device == "cpu" else None
             self._bound = spare or BoundSteps(engine)
             self._engine = engine = self._bound.engine
+            fed = feeds
+            if not is_lazy and not suits_device(arrays, engine):
+                fed = feeds.streamed(arrays, streamed_steps(arrays, batch_size, capacity))
+            self._plans = plans if fed is feeds else step_plans(document.graph, fed)
+            is_streamed = is_lazy or fed is not feeds
             plan, sizes = self._plan(Training(batch_size)), [leaf.type for leaf in trained]
             costs = estimate_costs(
                 program, plan, batch_size, sizes, settings.optimizer.moment_count
             )
             held = sum(array.nbytes for array in (*arrays.values(), *values.values()))
             is_small = held <= _REUSED_BYTES and costs.step <= _REUSED_STEP
-            self._is_reusable = is_small and engine.device == "cpu"
+            self._is_reusable = is_small and engine.device == "cpu" and not is_streamed
             if engine.device != "cpu":
                 self._reserve(batch_size, most_watched)
             engine.reserve(self._tables.rows(batch_size))
             self._updater.reserve_tables(engine)
-            for node_id, array in arrays.items():
-                for variable, rows in self._data[node_id].contents(array).items():
-                    (engine.write if self._is_reusable else engine.share)(variable, rows)
+            self._source: BatchSource = (
+                StreamedBatches(engine, fed.data, arrays)
+                if is_streamed
+                else HeldBatches(engine, fed.data, arrays, copies=self._is_reusable)
+            )
             for key, value in values.items():
                 engine.write(leaves[key].variable, value)
             if spare or self._start_progress.step:  # or else they are the zeros that they start as
@@ -238,7 +255,7 @@ class Stepper:
         for indices, done, optimizer, _ in self._stretches:
             self._updater.retune(optimizer)
             self._prepare(indices, done)
-            self._executable(Training(indices.batch_size)).run(indices.steps)
+            self._run(Training(indices.batch_size), indices.steps)
         self._updater.retune(self.optimizer)
         self._is_rewinding = False
 
@@ -255,12 +272,12 @@ class Stepper:
         made, measurements = 0, {}
         for place, watch in sorted(watched.items()):
             if place - 1 > made:
-                self._executable(Training(size)).run(place - 1 - made)
-            self._executable(probed := Training(size, watch)).run()
+                self._run(Training(size), place - 1 - made)
+            self._run(probed := Training(size, watch), 1)
             step, made = self._start_progress.step + done + place, place
             measurements[place] = measurement(step, self._bound.outputs(probed))
         if indices.steps > made:
-            self._executable(Training(size)).run(indices.steps - made)
+            self._run(Training(size), indices.steps - made)
         tables = self._plans.first.term_tables.items()
         terms = tuple((name, self._engine.read(table, indices.steps)) for name, table in tables)
         losses, scores, *_ = self._logs(indices)
@@ -272,6 +289,7 @@ class Stepper:
         """Replay the first of these steps, without its update, to find what is not finite."""
         replay = Replay(self._plans.graph, self._plans.step(indices.batch_size, training=True))
         self._start(indices, done)
+        next(self._source.stretches(1))
         executable = self._load_once(replay.program)
         executable.run()
         step, rows = self._start_progress.step + done + 1, indices.rows[0] if self._data else None
@@ -292,7 +310,7 @@ class Stepper:
         is_full = indices.batch_size == self._evaluation.batch_size
         self._start(indices, 0)
         routine = self._evaluation if is_full else Evaluation(indices.batch_size)
-        self._executable(routine).run(indices.steps)
+        self._run(routine, indices.steps)
         return self._logs(indices)
 
     @property
@@ -340,7 +358,7 @@ class Stepper:
         """Make steps of a trial, at a constant rate."""
         self._updater.write_first_coefficients(self._engine, optimizer, done, indices.steps)
         self._start(indices, done)
-        self._executable(Training(indices.batch_size)).run(indices.steps)
+        self._run(Training(indices.batch_size), indices.steps)
         return self._logs(indices)
 
     @contextmanager
@@ -411,9 +429,16 @@ class Stepper:
         if self.is_random:
             state = [self._seed, self._start_progress.draws + done]
             self._engine.write(RANDOM_STATE, np.array(state, np.uint64))
+        places = self._source.start(indices.rows)
         if self._data:
-            self._engine.write(self._tables.rows(indices.batch_size), indices.rows)
+            self._engine.write(self._tables.rows(indices.batch_size), places)
         self._engine.write(CURSOR, _ZERO)
+
+    def _run(self, routine: Routine, steps: int) -> None:
+        """Make the next of the steps that `_start` was given."""
+        executable = self._executable(routine)
+        for count in self._source.stretches(steps):
+            executable.run(count)
 
     def _logs(self, indices: BatchIndices) -> Logs:
         losses = self._engine.read(self._tables.losses, indices.steps)
