@@ -16,6 +16,7 @@ from gradloom.app.cli.output import say, warn
 from gradloom.app.cli.progress import ProgressView, progress_view
 from gradloom.core.base.errors import DataError, GradloomError
 from gradloom.core.document.document import Document
+from gradloom.core.document.images import Fit, ImageTransform
 from gradloom.core.document.sources import Download, Origin, ReadOptions
 
 if TYPE_CHECKING:
@@ -58,6 +59,9 @@ def _reading(
     image_shape: Annotated[
         str | None, typer.Option(metavar="CxHxW", help="Such as 1x28x28, or 3x64x64 for colour.")
     ] = None,
+    fit: Annotated[
+        Fit | None, typer.Option(metavar="HOW", help="Whether to crop, pad or stretch pictures.")
+    ] = None,
 ) -> ReadOptions:
     return ReadOptions(
         _SEPARATORS.get(separator or "", separator),
@@ -70,6 +74,7 @@ def _reading(
         match_case,
         labels and labels.absolute(),
         None if image_shape is None else _image_shape(image_shape),
+        None if fit is None else ImageTransform(fit),
     )
 
 

@@ -19,6 +19,7 @@ from gradloom.app.data.option_form import (
 from gradloom.app.session.data_source import is_there
 from gradloom.app.workers.data import Inspection
 from gradloom.app.workers.import_choices import ImportChoices
+from gradloom.core.document.images import STRETCH, Fit, ImageTransform
 from gradloom.core.document.sources import SHAPED_KINDS, FileData, Holdout, Origin, ReadOptions
 
 Edit = Callable[[ImportChoices], ImportChoices]
@@ -37,6 +38,7 @@ _ENCODINGS = {
 }
 _DATES = {True: "Day first", False: "Month first"}
 _CASES = {False: "Ignored", True: "Matters"}
+_FITS = {"crop": "Crop to the middle", "pad": "Pad with black", "stretch": "Stretch"}
 _HEADERS = {0: "None"} | {line: f"Line {line}" for line in range(1, 201)}
 _PICKED = {
     "sheet": ("Sheet", "The workbook's sheet that holds the table."),
@@ -56,6 +58,7 @@ class ImportOptions(OptionForm):
         super().__init__()
         self._change = change
         self._shape = (3, 32, 32)
+        self._transform: ImageTransform | None = None
         self._add_split()
         self._add_series()
         self._add_images()
@@ -81,6 +84,8 @@ class ImportOptions(OptionForm):
         self._show_series(choices, source)
 
         self._shape = chosen.image_shape or found.image_shape or self._shape
+        self._transform = chosen.image_transform or found.image_transform
+        self._fit.offer(_FITS, (self._transform or STRETCH).fit)
         self._color.offer({1: "Grey", 3: "Colour"}, self._shape[0])
         self._height.show_value(self._shape[1])
         self._width.show_value(self._shape[2])
@@ -168,12 +173,24 @@ class ImportOptions(OptionForm):
 
     def _add_images(self) -> None:
         def reshape(axis: int, length: int) -> None:
-            self._read("image_shape", (*self._shape[:axis], length, *self._shape[axis + 1 :]))
+            shape, transform = (
+                (*self._shape[:axis], length, *self._shape[axis + 1 :]),
+                self._transform,
+            )
+            self._change(
+                lambda c: c.with_reading("image_shape", shape).with_reading(
+                    "image_transform", transform
+                )
+            )
+
+        def refit(fit: Fit) -> None:
+            self._read("image_transform", replace(self._transform or STRETCH, fit=fit))
 
         def augment(**fields: Any) -> None:
             self._change(lambda c: replace(c, augmentation=replace(c.augmentation, **fields)))
 
         self._color = Picker(partial(reshape, 0))
+        self._fit = Picker(refit)
         self._height = counter(1, _LONGEST_SIDE, " px", partial(reshape, 1))
         self._width = counter(1, _LONGEST_SIDE, " px", partial(reshape, 2))
         self._flip = switch(lambda flip: augment(flip=flip))
@@ -181,6 +198,7 @@ class ImportOptions(OptionForm):
         self.add_heading("Pictures")
         self.add("width", "Width", self._width, "Every picture is brought to this size.")
         self.add("height", "Height", self._height, "Every picture is brought to this size.")
+        self.add("fit", "Fit", self._fit, "What happens to a picture of other proportions.")
         self.add("color", "Colour", self._color, "Grey has one channel, colour three.")
         self.add("flip", "Flip", self._flip, "Mirror half of the pictures while training.")
         self.add("shift", "Shift", self._shift, "Move each by up to this much while training.")
@@ -241,7 +259,7 @@ def _applying(choices: ImportChoices, seen: Inspection | None) -> dict[str, bool
         **dict.fromkeys(("window", "horizon"), is_read and has_cells),
         "series_id": bool(choices.series_id or (seen and seen.source.window)),
         "known_ahead": bool(seen and seen.source.window and _plannable(seen.source)),
-        **dict.fromkeys(("width", "height", "color"), found.image_shape is not None),
+        **dict.fromkeys(("width", "height", "fit", "color"), found.image_shape is not None),
         **dict.fromkeys(("flip", "shift"), "image" in kinds),
         "sheet": seen is not None and len(seen.overview.sheets) > 1,
         **dict.fromkeys(("separator", "encoding"), is_text),

@@ -93,7 +93,7 @@ class DataReader:
         if self._held is None or self._held[0] != version:
             self.forget()  # or both tables would be in memory at once
             # The picture size has no blank to go back to, and shows only where it applies.
-            reading = replace(choices.reading, image_shape=None)
+            reading = replace(choices.reading, image_shape=None, image_transform=None)
             require_reading_applies(origin, reading, choices.holdout.validation_path)
             table = read_table(origin, choices.reading, choices.kinds)
             self._held = version, table, overview(table)

@@ -104,7 +104,11 @@ def propose(table: Table, source: FileData) -> Proposal:
         ),
         task=source.task or _task(table, targets, window).name,
         window=window,
-        reading=replace(source.reading, image_shape=table.reading.image_shape),
+        reading=replace(
+            source.reading,
+            image_shape=table.reading.image_shape,
+            image_transform=table.reading.image_transform,
+        ),
         holdout=replace(source.holdout, ordered=True) if window else source.holdout,
     )
     proposed = propose_holdout(table, with_known_ahead(table, proposed))

@@ -37,6 +37,7 @@ def validation_table(
         missing=source.reading.missing,
         match_case=source.reading.match_case,
         image_shape=training.reading.image_shape,
+        image_transform=training.reading.image_transform,
     )
     return SavedReadOptions(
         read,

@@ -7,7 +7,7 @@ from gradloom.core.base.errors import DataError
 from gradloom.core.data.bundled import BUNDLED
 from gradloom.core.data.dataset import Dataset
 from gradloom.core.data.encoders.standardizer import trained_scale
-from gradloom.core.data.encoding import FEATURES, TARGET
+from gradloom.core.data.encoding import FEATURES, TARGET, as_encoders
 from gradloom.core.data.preparation import needed_columns, prepare
 from gradloom.core.data.proposal import without_new_dates
 from gradloom.core.data.readers.files import read_table
@@ -59,7 +59,11 @@ def read_source(
             for name, kind in kinds.items()
             if name in wanted and not (kind == "date" and name in lenient)
         }
-    table = read_table(origin, source.reading, kinds, wanted, None, trained_scale(kept))
+    reading = source.reading
+    if kept is not None and reading.image_shape is None:  # a source that was written by hand
+        for encoder in as_encoders(kept.features):
+            reading = encoder.read_options(reading)
+    table = read_table(origin, reading, kinds, wanted, None, trained_scale(kept))
     if wanted is None and kept is not None:
         source = without_new_dates(table, source, kept)
     return table, source

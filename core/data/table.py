@@ -12,6 +12,7 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, listed, suggestion
+from gradloom.core.document.images import ImageTransform
 from gradloom.core.document.sources import LABELLED_KINDS, Kind, PixelRange, ReadOptions
 
 Part = Literal["validation", "test"]
@@ -52,6 +53,8 @@ class Column:
     typed: TypedLabels | None = None
     pixel_range: PixelRange | None = None
     """The stored values that became 0 and 255, if they were fitted to deep images."""
+    image_transform: ImageTransform | None = None
+    """What images were brought to their shape with. None stretches."""
     why_empty: str = ""
     """A sentence, if the file shows why every value is missing."""
     utc_offsets: Array | None = None

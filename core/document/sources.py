@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from gradloom.core.base.errors import DataError
+from gradloom.core.document.images import ImageTransform
 from gradloom.core.tasks import TASKS, TaskName
 
 Kind = Literal["number", "category", "date", "text", "array", "image"]
@@ -55,6 +56,8 @@ class ReadOptions:
     """A second npy or IDX file, with the targets of the first."""
     image_shape: tuple[int, int, int] | None = None
     """The channels (1 or 3), height and width that every image is brought to."""
+    image_transform: ImageTransform | None = None
+    """How. None stretches to a shape that is given, and crops to one that is worked out."""
 
 
 @dataclass(frozen=True)
@@ -195,7 +198,7 @@ class FileData:
         """Equal for two sources if preprocessing that was fitted to one suits the other."""
         used = tuple(use for use in self.columns if use.role != "ignore")
         series = self.window, self.horizon, self.series_id or "", self.known_ahead or ()
-        return used, self.task, series, self.reading.image_shape
+        return used, self.task, series, self.reading.image_shape, self.reading.image_transform
 
 
 DataSource = BundledData | FileData

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import Literal, NamedTuple
 
 from gradloom.core.base.errors import GraphError
+from gradloom.core.document.images import STRETCH
 from gradloom.core.document.model import Model
 from gradloom.core.document.sources import BundledData, DataSource, Download, FileData
 from gradloom.core.edits.grouping import callers_of, inline
@@ -145,7 +146,8 @@ def data_facts(source: DataSource | None) -> dict[str, str]:
         "rows left out": sum(map(len, source.holdout.left_out)),
         "repeated rows scored": source.holdout.keeps_repeats,
         **asdict(source.augmentation),
-        **asdict(source.reading),
+        **{k: v for k, v in vars(source.reading).items() if k != "image_transform"},
+        **(asdict(source.reading.image_transform or STRETCH) if source.reading.image_shape else {}),
     }
     columns = {
         f"column '{use.name}'": "ignored"

@@ -204,6 +204,7 @@ def _of_further_file(
         missing=(*given.missing, *own.missing),
         match_case=own.match_case if given.match_case is None else given.match_case,
         image_shape=given.image_shape or own.image_shape,
+        image_transform=own.image_transform,
     )
     for encoder in as_encoders(fitted.features if fitted else ()):
         given = encoder.read_options(given)

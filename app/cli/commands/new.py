@@ -1,5 +1,6 @@
 """`gradloom new`: writes a graph that is ready to train on a data file."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -16,6 +17,7 @@ from gradloom.app.cli.reading import (
     tell_notes,
     with_reading_options,
 )
+from gradloom.core.document.images import ImageTransform
 from gradloom.core.document.sources import (
     Augmentation,
     ColumnUse,
@@ -111,6 +113,8 @@ def new(
     if both := [name for name in ahead or () if name in (ignore or ())]:
         raise UsageError(f"{both[0]!r:.80} is given as both --known-ahead and --ignore.")
     roles["feature"] = [*(feature or ()), *(n for n in ahead or () if n not in (target or ()))]
+    if reading.image_shape and not reading.image_transform:
+        reading = replace(reading, image_transform=ImageTransform())
     validation_path = validation_file and validation_file.absolute()
     with reading_data():
         share = TrainingSettings.validation if validation is None else validation

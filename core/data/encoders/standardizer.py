@@ -21,6 +21,7 @@ from gradloom.core.data.encoders.transforms import Affine
 from gradloom.core.data.ranges import deviation_warnings, fit_ranges, range_warnings
 from gradloom.core.data.readers.request import PixelScale
 from gradloom.core.data.table import Column, cell_text, counted
+from gradloom.core.document.images import STRETCH, ImageTransform
 from gradloom.core.document.preprocessing import Preprocessing, SavedEncoder
 from gradloom.core.document.sources import SHAPED_KINDS, Kind, PixelRange, ReadOptions
 from gradloom.core.document.value_ranges import Ranges
@@ -51,6 +52,8 @@ class Standardizer(Encoder):
     """Of the training rows, in the column's own units."""
     pixel_range: PixelRange | None = None
     """What deep images were read with, unless that was the usual range of their format."""
+    image_transform: ImageTransform | None = None
+    """What brings a picture to the shape. None stretches."""
 
     def __post_init__(self) -> None:
         if self.is_image and len(self.shape) != 3:
@@ -69,8 +72,22 @@ class Standardizer(Encoder):
             )
 
     @classmethod
+    def stated(
+        cls, name: str, shape: tuple[int, ...], transform: ImageTransform, white: float = BRIGHTEST
+    ) -> Self:
+        """For pictures, with the transform's own mean and deviation. Without any, 0 to 1."""
+        mean = tuple(white * share for share in transform.mean or (0.0,))
+        deviation = tuple(white * share for share in transform.deviation or (1.0,))
+        return cls(name, "image", mean, deviation, shape, image_transform=transform)
+
+    @classmethod
     def fit(cls, column: Column, rows: Array) -> Self:
-        shape = column.values.shape[1:]
+        shape, transform = column.values.shape[1:], column.image_transform
+        if column.is_image and transform is not None and transform.mean is not None:
+            are_shares = column.values.dtype.kind == "f" and np.nanmax(column.values) <= 1.5
+            stated = cls.stated(column.name, shape, transform, 1 if are_shares else BRIGHTEST)
+            ranges = fit_ranges(column.values, rows)
+            return replace(stated, ranges=ranges, pixel_range=column.pixel_range)
         kept = () if not shape else (1,) if column.is_image else (len(shape),)
         axes = tuple(axis for axis in range(len(shape) + 1) if axis not in kept)
 
@@ -100,7 +117,16 @@ class Standardizer(Encoder):
         means, deviations = (tuple(figures.ravel().tolist()) for figures in (mean, deviation))
         # Later dates are to be expected.
         ranges = () if column.is_date else fit_ranges(column.values, rows)
-        return cls(column.name, column.kind, means, deviations, shape, ranges, column.pixel_range)
+        return cls(
+            column.name,
+            column.kind,
+            means,
+            deviations,
+            shape,
+            ranges,
+            column.pixel_range,
+            transform,
+        )
 
     @classmethod
     def preview(cls, column: Column) -> Preview:
@@ -144,7 +170,20 @@ class Standardizer(Encoder):
         if not self.is_image:
             return reading
         channels, height, width = self.shape
-        return replace(reading, image_shape=(channels, height, width))
+        shape = channels, height, width
+        return replace(reading, image_shape=shape, image_transform=self.image_transform)
+
+    def pinned_options(self, reading: ReadOptions) -> ReadOptions:
+        """The options with which other pictures are also normalised as these were."""
+        white = 1 if self._were_shares else BRIGHTEST
+        transform = self.image_transform or STRETCH
+        if transform.mean is None:
+            transform = replace(
+                transform,
+                mean=tuple(mean / white for mean in self.mean),
+                deviation=tuple(deviation / white for deviation in self.deviation),
+            )
+        return replace(self.read_options(reading), image_transform=transform)
 
     def stand_in(self, column: Column) -> Column | None:
         """Images and arrays are named by their container, so any name will do."""
@@ -155,11 +194,16 @@ class Standardizer(Encoder):
     def _pixels(self, pixels: Array) -> Array:
         """As they were in training. They run from 0 to 1 in some files, and to 255 in others."""
         if pixels.dtype == np.uint8:
-            were_shares = min(self.mean) >= 0 and max(self.mean) + max(self.deviation) <= 1.5
-            return pixels / np.float32(BRIGHTEST) if were_shares and pixels.max() > 1 else pixels
+            are_too_bright = self._were_shares and pixels.max() > 1
+            return pixels / np.float32(BRIGHTEST) if are_too_bright else pixels
         were_bytes = min(self.mean) > 1 and max(self.mean) < BRIGHTEST
         are_shares = pixels.min() >= 0 and pixels.max() <= 1
         return pixels * BRIGHTEST if were_bytes and are_shares else pixels
+
+    @property
+    def _were_shares(self) -> bool:
+        """Whether the training pixels ran from 0 to 1."""
+        return min(self.mean) >= 0 and max(self.mean) + max(self.deviation) <= 1.5
 
     @property
     def usual_range(self) -> tuple[float, float] | None:
@@ -182,6 +226,8 @@ class Standardizer(Encoder):
                 replace(r, drift="wandering") if r.drift == "none" else r for r in self.ranges
             )
             return range_warnings(subject, tuple(drifting) if is_series else self.ranges, values)
+        if self.image_transform and self.image_transform.mean:
+            return []  # stated figures need not describe any pictures
         mean, deviation = float(np.mean(self.mean)), float(np.mean(self.deviation))
         if self.shape:
             deviation = math.hypot(deviation, float(np.std(self.mean)))

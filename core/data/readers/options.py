@@ -11,6 +11,7 @@ from gradloom.core.data.missing_marks import require_marked_columns
 from gradloom.core.data.readers.files import Format, format_of, naming
 from gradloom.core.data.readers.frames import Frame, Readable
 from gradloom.core.data.table import Table
+from gradloom.core.document.images import STRETCH
 from gradloom.core.document.sources import Download, FileData, ReadOptions
 
 _ARRAY_FILES: set[Format] = {"npy", "npz", "idx"}
@@ -36,14 +37,16 @@ _APPLIES_TO: dict[str, tuple[set[Format], str]] = {
     "match_case": ({*_TABLES, *_ARRAY_FILES, "folder"}, "data with labels"),
     "labels": (_ARRAY_FILES, "npy, npz and IDX files"),
     "image_shape": ({*_ARRAY_FILES, "picture", "folder"}, "pictures"),
+    "image_transform": ({*_ARRAY_FILES, "picture", "folder"}, "pictures"),
 }
-_NOT_FOR_VALIDATION_FILES = ("labels", "sheet", "image_shape")
+_NOT_FOR_VALIDATION_FILES = ("labels", "sheet", "image_shape", "image_transform")
 
 
 class OptionError(DataError):
     """An option that does not apply. `option` is its field, and `value` what it was set to."""
 
     def __init__(self, option: str, cause: str, value: object = None) -> None:
+        option = "fit" if option == "image_transform" else option
         super().__init__(f"The option '{option.replace('_', ' ')}' does not apply: {cause}.")
         self.option, self.value = option, value
 
@@ -68,7 +71,7 @@ def require_reading_applies(
 
 
 def require_shape_applies(chosen: ReadOptions, table: Table) -> None:
-    """Refuses an image shape that the table did not take.
+    """Refuses an image shape or fit that the table did not take.
 
     Only reading shows whether arrays hold images, and a model takes its own shape.
     """
@@ -76,6 +79,10 @@ def require_shape_applies(chosen: ReadOptions, table: Table) -> None:
     if chosen.image_shape is not None and chosen.image_shape not in shapes:
         taken = shapes and f"the model takes {'×'.join(map(str, shapes[0]))}"
         raise OptionError("image_shape", taken or "the data holds no pictures")
+    fits = [(c.image_transform or STRETCH).fit for c in table.columns if c.is_image]
+    if chosen.image_transform is not None and chosen.image_transform.fit not in fits:
+        taken = fits and f"the model was trained with '{fits[0]}'"
+        raise OptionError("image_transform", taken or "the data holds no pictures")
 
 
 def require_source_applies(source: FileData, table: Table, has_validation_share: bool) -> None:

@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,6 +15,8 @@ from gradloom.core.base.errors import DataError
 from gradloom.core.base.limits import require_memory
 from gradloom.core.data.readers.progress import reporter
 from gradloom.core.data.readers.request import PixelScale
+from gradloom.core.data.readers.resizing import ON_ITS_SIDE, Draft, least_decoded_side, resize
+from gradloom.core.document.images import ImageShape, ImageTransform
 from gradloom.core.document.sources import PixelRange
 
 _WHITE_OF_16_BITS = 2**16 - 1
@@ -88,13 +91,10 @@ if TYPE_CHECKING:
     from PIL.Image import Image
     from PIL.ImageFile import ImageFile
 
-ImageShape = tuple[int, int, int]
-
 _MOST_PIXELS = 100_000_000
 # Pillow knows more, but some of them start other programs.
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
 _ORIENTATION_TAG = 0x0112
-_ON_ITS_SIDE = (5, 6, 7, 8)
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _GREY_TOLERANCE = 2  # lossy formats tint a grey image a little
 
@@ -120,29 +120,25 @@ def upright_size(path: Path) -> tuple[int, int]:
     """The height and width as a viewer shows them."""
     with _opened(path) as image:
         # Pillow turns a TIFF by itself.
-        is_turned = image.format != "TIFF" and _orientation(image) in _ON_ITS_SIDE
+        is_turned = image.format != "TIFF" and _orientation(image) in ON_ITS_SIDE
         return image.size if is_turned else (image.height, image.width)
 
 
-def decode(path: Path, height: int, width: int, pixel_range: PixelRange | None) -> Array | Extent:
+def decode(
+    path: Path, shape: tuple[int, int], transform: ImageTransform, pixel_range: PixelRange | None
+) -> Array | Extent:
     """An image as uint8 (channels, height, width), with one channel if it is grey.
 
     Without a range, a deep image gives its extent instead, from which to choose one.
     """
     from PIL import Image
 
-    turn = Image.Transpose
-    uprighting = {
-        2: turn.FLIP_LEFT_RIGHT,
-        3: turn.ROTATE_180,
-        4: turn.FLIP_TOP_BOTTOM,
-        5: turn.TRANSPOSE,
-        6: turn.ROTATE_270,
-        7: turn.TRANSVERSE,
-        8: turn.ROTATE_90,
-    }
     with _opened(path) as stored:
-        stored.draft(None, (2 * max(height, width),) * 2)  # a JPEG decodes faster when smaller
+        full, box = (stored.height, stored.width), None
+        side = least_decoded_side(shape, transform)
+        if not transform.is_exact and (draft := stored.draft(None, (side, side))):
+            # A draft's last pixels may be partial. Saved models were stretched with them.
+            box = None if transform.fit == "stretch" else draft[1]
         if (values := _deep_values(stored, path)) is None:
             stored.load()
             image = _opaque(stored)
@@ -150,15 +146,17 @@ def decode(path: Path, height: int, width: int, pixel_range: PixelRange | None) 
             return Extent.of(values)
         else:
             image = Image.fromarray(to_bytes(values, pixel_range))
-        orientation = _orientation(stored)
-        size = (height, width) if orientation in _ON_ITS_SIDE else (width, height)
-        image = image.resize(size, Image.Resampling.BILINEAR, reducing_gap=3)
-    if orientation in uprighting:
-        image = image.transpose(uprighting[orientation])
+        is_drafted = image.size[::-1] != full and stored.format != "TIFF"
+        draft_of = Draft(full, box) if is_drafted else None
+        image = resize(image, shape, transform, _orientation(stored), draft_of)
     pixels: Array = np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
-    if len(pixels) == 3 and np.ptp(pixels, axis=0).max() <= _GREY_TOLERANCE:
-        return to_grey(pixels)
-    return pixels
+    return to_grey(pixels) if not transform.is_exact and _is_grey_in_colour(pixels) else pixels
+
+
+def _is_grey_in_colour(pixels: Array) -> bool:
+    # One row settles most photos.
+    parts = pixels[:, pixels.shape[1] // 2], pixels
+    return len(pixels) == 3 and all(np.ptp(p, axis=0).max() <= _GREY_TOLERANCE for p in parts)
 
 
 def to_grey(pixels: Array) -> Array:
@@ -166,7 +164,7 @@ def to_grey(pixels: Array) -> Array:
     return _like(pixels, np.einsum("c,...chw->...hw", _LUMA, pixels)[..., None, :, :])
 
 
-def fitted(stack: Array, shape: ImageShape | None) -> Array:
+def fitted(stack: Array, shape: ImageShape | None, transform: ImageTransform) -> Array:
     """A uint8 or float32 stack of (1, 3 or 4 channels, height, width), opaque and in `shape`."""
     from PIL import Image
 
@@ -174,14 +172,15 @@ def fitted(stack: Array, shape: ImageShape | None) -> Array:
         white = np.float32(1 if stack.dtype.kind == "f" and np.nanmax(stack) <= 1 else 255)
         require_image_room(len(stack), stack.shape[1:], bytes_per_value=8)
         stack = _like(stack, white + (stack[:, :3] - white) * (stack[:, 3:] / white))
-    if shape is None or shape == stack.shape[1:]:
+    if shape is None or (shape == stack.shape[1:] and transform.short_side is None):
         return np.ascontiguousarray(stack)
     check_shape(shape)
     require_image_room(len(stack), shape, stack.itemsize)
     result, report = np.empty((len(stack), *shape), stack.dtype), reporter("Resizing", len(stack))
+    exact = replace(transform, is_exact=True)
     for row, pixels in enumerate(stack):
         result[row] = [
-            Image.fromarray(plane).resize((shape[2], shape[1]), Image.Resampling.BILINEAR)
+            resize(Image.fromarray(plane), shape[1:], exact)
             for plane in (to_grey(pixels) if len(pixels) > shape[0] else pixels)
         ]
         report(row + 1)

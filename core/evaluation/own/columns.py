@@ -197,7 +197,11 @@ class PictureColumn(DataColumn):
             raise DataError(f"{picture.name!r:.60} is not a picture.")
         fitted = self.dataset.preprocessing
         scale = trained_scale(fitted) if fitted else "usual"
-        return read_table(picture, ReadOptions(image_shape=shape), pixel_scale=scale).columns[0]
+        reading = replace(self.encoder.read_options(ReadOptions()), image_shape=shape)
+        if shape != self.shape and reading.image_transform:  # the same part, in finer pixels
+            transform = replace(reading.image_transform, short_side=None)
+            reading = replace(reading, image_transform=transform)
+        return read_table(picture, reading, pixel_scale=scale).columns[0]
 
     def _as_predicted(self, column: Column) -> Array:
         if self.dataset.preprocessing is None or not self.encoder.is_image:

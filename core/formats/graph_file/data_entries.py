@@ -12,6 +12,7 @@ from msgspec import UNSET, UnsetType, field, structs
 
 from gradloom.core.base.errors import FileError
 from gradloom.core.data.encoders import ENCODERS
+from gradloom.core.document.images import ImageTransform
 from gradloom.core.document.preprocessing import Preprocessing, SavedEncoder
 from gradloom.core.document.sources import (
     Augmentation,
@@ -48,10 +49,12 @@ def absolute_path(stored: str, folder: Path) -> Path:
     return Path(os.path.normpath(folder.resolve() / stored))
 
 
-_PATHS = {Path | None: str | None}
+_PATHS: dict[Any, Any] = {Path | None: str | None}
 
 ColumnEntry: Any = mirror(ColumnUse, {}, omit_defaults=True)
-ReadOptionsEntry: Any = mirror(ReadOptions, _PATHS, omit_defaults=True)
+ImageTransformEntry: Any = mirror(ImageTransform, {}, omit_defaults=True)
+_TRANSFORMS = {ImageTransform | None: ImageTransformEntry | None}
+ReadOptionsEntry: Any = mirror(ReadOptions, _PATHS | _TRANSFORMS, omit_defaults=True)
 LeftOutEntry: Any = mirror(LeftOutRows, {})
 HoldoutEntry: Any = mirror(
     Holdout, {**_PATHS, tuple[LeftOutRows, ...]: tuple[LeftOutEntry, ...]}, omit_defaults=True
@@ -60,7 +63,7 @@ AugmentationEntry: Any = mirror(Augmentation, {}, omit_defaults=True)
 RangeEntry: Any = mirror(ValueRange, {int: Count})
 _ENCODER_FIELDS = {Ranges: tuple[RangeEntry, ...], tuple[int, ...]: tuple[Count, ...], int: Count}
 _ENCODER_ENTRIES: dict[type[SavedEncoder], Any] = {
-    kind: mirror(kind, _ENCODER_FIELDS, tag=kind.tag, omit_defaults=True)
+    kind: mirror(kind, _ENCODER_FIELDS | _TRANSFORMS, tag=kind.tag, omit_defaults=True)
     for kind in dict.fromkeys(ENCODERS.values())
 }
 _ENCODER_TYPES = {entry: kind for kind, entry in _ENCODER_ENTRIES.items()}
@@ -108,7 +111,7 @@ def source_entry(source: DataSource | None, folder: Path) -> SourceEntry | None:
         return BundledEntry(source.name)
 
     def stored(settings: Any) -> dict[str, Any]:
-        members = asdict(settings).items()
+        members = _converted(vars(settings)).items()
         return {k: stored_path(v, folder) if isinstance(v, Path) else v for k, v in members}
 
     origin = source.origin
@@ -145,7 +148,7 @@ def source_of(entry: SourceEntry | None, folder: Path) -> DataSource | None:
         origin = Download(entry.download)
     else:
         raise FileError("The data needs exactly one of 'path' and 'download'.")
-    reading = ReadOptions(**structs.asdict(entry.reading))
+    reading = _reading_of(entry.reading)
     left_out = tuple(LeftOutRows(**structs.asdict(rows)) for rows in entry.holdout.left_out)
     holdout = replace(Holdout(**structs.asdict(entry.holdout)), left_out=left_out)
     return FileData(
@@ -170,7 +173,9 @@ def preprocessing_entry(fitted: Preprocessing | None) -> Any:
         tuple(map(_encoder_entry, group)) for group in (fitted.features, fitted.targets)
     )
     reading = (
-        UNSET if fitted.reading == ReadOptions() else ReadOptionsEntry(**asdict(fitted.reading))
+        UNSET
+        if fitted.reading == ReadOptions()
+        else ReadOptionsEntry(**_converted(vars(fitted.reading)))
     )
     parts = {"features": features, "targets": targets, "reading": reading}
     return PreprocessingEntry(**vars(fitted) | parts)
@@ -182,9 +187,7 @@ def preprocessing_of(entry: Any) -> Preprocessing | None:
     features, targets = (
         tuple(map(_encoder_of, group)) for group in (entry.features, entry.targets)
     )
-    reading = (
-        ReadOptions() if entry.reading is UNSET else ReadOptions(**structs.asdict(entry.reading))
-    )
+    reading = ReadOptions() if entry.reading is UNSET else _reading_of(entry.reading)
     parts: dict[str, Any] = {"features": features, "targets": targets, "reading": reading}
     return Preprocessing(**structs.asdict(entry) | parts)
 
@@ -207,6 +210,20 @@ def _encoder_of(entry: Any) -> SavedEncoder:
 
 
 def _members(kind: type[SavedEncoder], holder: object, convert: Callable[[Any], Any]) -> Any:
-    """An encoder's fields, read from it or from its entry. Only ranges differ between the two."""
+    """An encoder's fields, read from it or from its entry. Ranges and transforms differ."""
     values = ((member, getattr(holder, member.name)) for member in fields(kind))
-    return {m.name: convert(value) if m.type == Ranges else value for m, value in values}
+    return _converted({m.name: convert(v) if m.type == Ranges else v for m, v in values})
+
+
+def _reading_of(entry: Any) -> ReadOptions:
+    return ReadOptions(**_converted(structs.asdict(entry)))
+
+
+def _converted(members: dict[str, Any]) -> dict[str, Any]:
+    """The members with an image transform as its entry, or with such an entry as the transform."""
+    held = members.get("image_transform")
+    if isinstance(held, ImageTransform):
+        return members | {"image_transform": ImageTransformEntry(**asdict(held))}
+    if held is not None:
+        return members | {"image_transform": ImageTransform(**structs.asdict(held))}
+    return members

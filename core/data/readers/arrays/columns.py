@@ -14,6 +14,7 @@ from gradloom.core.data.readers.pixels import fitted
 from gradloom.core.data.readers.request import ReadRequest
 from gradloom.core.data.readers.usual_names import natural_key
 from gradloom.core.data.table import Column, TypedLabels, as_labels, fold
+from gradloom.core.document.images import STRETCH
 from gradloom.core.document.sources import Kind, ReadOptions
 
 IMAGE, LABEL = "image", "label"
@@ -87,7 +88,10 @@ def block_column(name: str, array: Array, request: ReadRequest) -> Column:
         return Column(name, kind, np.ascontiguousarray(values))
     is_bytes = values.dtype.kind != "f" and values.min() >= 0 and values.max() <= 255
     pixels = values.astype(np.uint8 if is_bytes else np.float32, copy=False)
-    return Column(name, kind, fitted(pixels, request.reading.image_shape))
+    shape, transform = request.reading.image_shape, request.reading.image_transform
+    return Column(
+        name, kind, fitted(pixels, shape, transform or STRETCH), image_transform=transform
+    )
 
 
 def plain_column(
