@@ -3,10 +3,12 @@
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from PySide6.QtWidgets import QFormLayout, QLineEdit, QWidget
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QCheckBox, QFormLayout, QLineEdit, QWidget
 
 from gradloom.app.inspector.column_picker import ColumnPicker
 from gradloom.app.inspector.subgraph_picker import SubgraphPicker
+from gradloom.app.session.editing.edits import layers_in, toggle_frozen
 from gradloom.app.session.workspace import Workspace
 from gradloom.app.widgets.basics import Counter, Dropdown, label, named, show_text
 from gradloom.app.widgets.forms.help_follower import HelpFollower
@@ -22,6 +24,7 @@ from gradloom.core.graph.scopes import CallSite
 from gradloom.core.nodes.settings import Setting, SettingError, SubgraphName
 
 _UNKNOWN_TYPE = "This version does not know this type. Its settings and wires are kept."
+_BLOCK_TRAINS = "Whether training changes the weights in this block. Off freezes them."
 
 
 class NodeForm(QWidget):
@@ -33,6 +36,7 @@ class NodeForm(QWidget):
         self._document = workspace.document
         self._graph = workspace.graph
         self._editors: dict[str, SettingEditor] = {}
+        self._trains: QCheckBox | None = None
         declaration = node.declaration
         self.name_field = named(QLineEdit(), "node_name", "Name", "The node's name.")
         self.name_field.addAction(
@@ -57,6 +61,8 @@ class NodeForm(QWidget):
             show_text(self.name_field, node.name)
             for name, editor in self._editors.items():
                 editor.show(node.settings[name])
+            if self._trains is not None:
+                self._show_trainable(self._trains)
 
     def _add_settings(self, settings: list[Setting]) -> None:
         """Add the settings, and below them the help of the one last pointed at or focused."""
@@ -73,7 +79,22 @@ class NodeForm(QWidget):
             self._form.addRow(caption, row)
             follower.follow(f"Vary {setting.name} in a sweep (Run > Sweep).", row.button)
             follower.follow(_explanation(setting), caption, editor.widget)
+        if any(isinstance(setting, SubgraphName) for setting in settings):
+            self._trains = named(QCheckBox(), "block_trainable", "trainable", _BLOCK_TRAINS)
+            self._trains.clicked.connect(lambda: toggle_frozen(self._workspace, [self.node_id]))
+            caption = label("trainable")
+            self._form.addRow(caption, self._trains)
+            follower.follow(f"trainable: {_BLOCK_TRAINS}", caption, self._trains)
         self._form.addRow(help_line)
+
+    def _show_trainable(self, box: QCheckBox) -> None:
+        """Show whether all, some or none of a block's layers train."""
+        layers = layers_in(self._workspace, [self.node_id])
+        states = {layer.settings["trainable"] for layer in layers}
+        self._form.setRowVisible(box, bool(states))
+        box.setChecked(True in states)
+        if len(states) > 1:
+            box.setCheckState(Qt.CheckState.PartiallyChecked)
 
     def _node(self) -> NodeRecord | None:
         """The node, if it is still there.

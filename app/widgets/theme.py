@@ -44,6 +44,8 @@ class Theme(msgspec.Struct, frozen=True):
     error: str
     warning: str
     info: str
+    frozen: str
+    """The header of a layer or block that training leaves alone."""
     families: dict[str, str]
     series: list[str]
     gradient_ramp: list[str]

@@ -9,6 +9,7 @@ from gradloom.app.canvas.items.drawing import text_width
 from gradloom.app.system.text import elided, type_text
 from gradloom.core.analysis import Outline
 from gradloom.core.analysis.findings import Severity
+from gradloom.core.edits.freezing import is_frozen
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
 from gradloom.core.graph.scopes import Scope
@@ -78,9 +79,10 @@ def face_of(
     ports, wired = graph.ports(node.id), frozenset(graph.edges.into(node.id))
     can_enter = any(name in graph.subgraphs for name in node.callees)
     required = node.declaration.required_ports if node.declaration else 0
+    frozen = is_frozen(graph, [node.id])
     return NodeAppearance(
         node.name,
-        _subtitle(graph, node, data),
+        _subtitle(graph, node, data, frozen),
         node.declaration.family if node.declaration else None,
         ports,
         wired,
@@ -92,18 +94,18 @@ def face_of(
         badge,
         readout,
         node.is_bypassed,
-        node.declaration is not None and not node.settings.get("trainable", True),
+        frozen,
         0.0 if result is None else preview_height(node, result),
     )
 
 
-def _subtitle(graph: GraphModel, node: NodeRecord, data: "DataSummary | None") -> str:
+def _subtitle(graph: GraphModel, node: NodeRecord, data: "DataSummary | None", frozen: bool) -> str:
     fed = elided(_fed_by(node, data), _LONGEST_VALUE)
     fed = "".join(c if c.isprintable() else " " for c in fed)  # SVG holds no control characters
     if fed and text_width(f"{node.type} · {fed}") > WIDTH - 2 * INSET:
         return fed  # its icon and colour say that it is an Input
     detail = fed or _detail(graph, node)
-    if node.rate_multiplier != 1 and node.settings.get("trainable", True):
+    if node.rate_multiplier != 1 and not frozen:
         detail = f"rate ×{node.rate_multiplier:g}"
     return f"{node.type} · {elided(detail, _LONGEST_VALUE)}" if detail else node.type
 

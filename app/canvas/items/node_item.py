@@ -124,7 +124,7 @@ class NodeItem(QGraphicsRectItem):
             return colors.accent
         if self.heat is not None:
             return heat_color(self.heat.shade, is_under_text=False).name()
-        return colors.of_severity(face.badge) if face.badge else colors.of_family(face.family)
+        return colors.of_severity(face.badge) if face.badge else self._header_color()
 
     def shape(self) -> QPainterPath:
         path = QPainterPath()
@@ -192,12 +192,15 @@ class NodeItem(QGraphicsRectItem):
             self._preview_item.setRect(self.preview_box)
             self._preview_item.setOpacity(_BYPASSED_OPACITY if self.face.is_bypassed else 1)
 
+    def _header_color(self) -> str:
+        return theme().frozen if self.face.is_frozen else theme().of_family(self.face.family)
+
     def _paint_body(self, painter: QPainter) -> None:
-        colors, face = theme(), self.face
+        colors = theme()
         painter.setPen(Qt.PenStyle.NoPen)
         painter.setBrush(heat_color(self.heat.shade) if self.heat else QColor(colors.raised))
         painter.drawRoundedRect(self._box, _CORNER, _CORNER)
-        painter.setBrush(QColor(colors.of_family(face.family)))
+        painter.setBrush(QColor(self._header_color()))
         header = QPainterPath()
         header.setFillRule(Qt.FillRule.WindingFill)
         header.addRoundedRect(QRectF(0, 0, WIDTH, HEADER), _CORNER, _CORNER)
@@ -219,12 +222,12 @@ class NodeItem(QGraphicsRectItem):
 
     def _paint_text(self, painter: QPainter) -> None:
         colors, face = theme(), self.face
-        draw_icon(painter, QRectF(7, 4, 14, 14), family_icon(face.family, colors.text))
+        sign = icon(_FROZEN_ICON) if face.is_frozen else family_icon(face.family, colors.text)
+        draw_icon(painter, QRectF(7, 4, 14, 14), sign)
         title = QRectF(25, 0, WIDTH - 31, HEADER)
-        if face.can_enter or face.is_frozen:
-            mark = ENTER_ICON if face.can_enter else _FROZEN_ICON
+        if face.can_enter:
             title.adjust(0, 0, -18, 0)
-            draw_icon(painter, QRectF(WIDTH - 22, 4, 14, 14), icon(mark))
+            draw_icon(painter, QRectF(WIDTH - 22, 4, 14, 14), icon(ENTER_ICON))
         draw_text(painter, title, face.name, colors.text, font=canvas_font(12, bold=True))
         draw_text(painter, _row(0), face.subtitle, colors.text)
         if face.is_bypassed:  # the line through it takes the place of the rest

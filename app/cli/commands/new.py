@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gradloom.app.cli.failures import UsageError
-from gradloom.app.cli.options import AsJson, Force
+from gradloom.app.cli.options import AsJson, Force, open_graph
 from gradloom.app.cli.output import print_json, say
 from gradloom.app.cli.reading import (
     DATA_HELP,
@@ -17,6 +17,7 @@ from gradloom.app.cli.reading import (
     tell_notes,
     with_reading_options,
 )
+from gradloom.core.base.errors import GraphError, listed
 from gradloom.core.document.images import ImageTransform
 from gradloom.core.document.sources import (
     Augmentation,
@@ -33,6 +34,7 @@ from gradloom.core.tasks import TaskName
 
 if TYPE_CHECKING:
     from gradloom.core.data import DataSummary, Proposal
+    from gradloom.core.data.starter.pretrained import Pretrained
 
 
 def _columns(help_text: str) -> object:
@@ -43,6 +45,12 @@ def _columns(help_text: str) -> object:
 def new(
     data: Annotated[str, typer.Argument(metavar="DATA", help=DATA_HELP, show_default=False)],
     out: Annotated[Path, typer.Option(metavar="FILE", help="Where to save the graph.")],
+    model: Annotated[
+        str | None,
+        typer.Option(
+            "--from", metavar="MODEL", help="Fine-tune hf:OWNER/NAME, or a model's file or folder."
+        ),
+    ] = None,
     target: Annotated[list[str] | None, _columns("The column to predict.")] = None,
     feature: Annotated[list[str] | None, _columns("Use one that would be set aside.")] = None,
     ignore: Annotated[list[str] | None, _columns("Leave one out.")] = None,
@@ -99,7 +107,8 @@ def new(
 
     graph_output.require_apart_from_data(out, [data, validation_file, reading.labels])
     output = OutputFile(out, force)
-    output.check(partial(graph_output.graph_objection, new=graph_output.Weights.UNTRAINED))
+    weights = graph_output.Weights.UNTRAINED if model is None else graph_output.Weights.GIVEN
+    output.check(partial(graph_output.graph_objection, new=weights), filter(None, [model]))
     roles: dict[Role, list[str] | None] = {"target": target, "feature": feature, "ignore": ignore}
     kinds: dict[str, Kind] = dict.fromkeys(category or (), "category")
     if both := [name for name in number or () if name in kinds]:
@@ -113,7 +122,10 @@ def new(
     if both := [name for name in ahead or () if name in (ignore or ())]:
         raise UsageError(f"{both[0]!r:.80} is given as both --known-ahead and --ignore.")
     roles["feature"] = [*(feature or ()), *(n for n in ahead or () if n not in (target or ()))]
-    if reading.image_shape and not reading.image_transform:
+    pretrained, reading_given = None if model is None else _pretrained(model), reading
+    if pretrained is not None:
+        reading = pretrained.reading(reading)
+    elif reading.image_shape and not reading.image_transform:
         reading = replace(reading, image_transform=ImageTransform())
     validation_path = validation_file and validation_file.absolute()
     with reading_data():
@@ -131,19 +143,26 @@ def new(
             series_id,
             ahead,
         )
-        require_reading_applies(source.origin, reading, source.holdout.validation_path)
+        require_reading_applies(source.origin, reading_given, source.holdout.validation_path)
         table = read_table(source.origin, reading, kinds)
-        require_source_applies(source, table, has_validation_share=validation is not None)
+        given = replace(source, reading=reading_given)
+        require_source_applies(given, table, has_validation_share=validation is not None)
         with naming(source.origin):
             table.require(list(kinds))
             proposal = propose(table, source)
         if "date" in proposal.source.kinds.values() and _needs_dates(proposal.source):
             table = read_table(source.origin, reading, proposal.source.kinds)
         summary = prepare(table, proposal.source, settings).summary
-    document = starter_document(proposal.source, summary, settings)
+    if pretrained is None:
+        document = starter_document(proposal.source, summary, settings)
+    else:
+        document = pretrained.fine_tuner(proposal.source, summary, settings)
+        summary = replace(summary, notes=(*summary.notes, *pretrained.notes_on(summary)))
     place_missing(document)
     graph_output.write_graph(document, output)
     _report(proposal, summary, is_guess=not target and table.suggested_target is None)
+    if pretrained is not None:
+        say(pretrained.description(summary))
     say(f"Saved '{out}'.")
     if as_json:
         print_json(
@@ -158,6 +177,16 @@ def new(
             }
             | _series_facts(proposal.source)
         )
+
+
+def _pretrained(spec: str) -> "Pretrained":
+    from gradloom.core.data.starter.pretrained import Pretrained
+
+    document = open_graph(spec)
+    try:
+        return Pretrained.of(document)
+    except GraphError as error:
+        raise GraphError(f"Cannot fine-tune '{spec}'. {error}") from None
 
 
 def _series_facts(source: FileData) -> dict[str, object]:
@@ -191,8 +220,6 @@ def _uses(roles: dict[Role, list[str] | None]) -> tuple[ColumnUse, ...]:
 
 
 def _report(proposal: "Proposal", summary: "DataSummary", is_guess: bool) -> None:
-    from gradloom.core.base.errors import listed
-
     say(summary.description)
     tell_notes(summary)
     for name, reason in proposal.reasons.items():

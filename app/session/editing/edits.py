@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Collection
 
+from gradloom.app.session.editing.block_edits import input_types
 from gradloom.app.session.editing.placement import beside, free_location, make_room
 from gradloom.app.session.workspace import Workspace
-from gradloom.core.edits import rewiring
+from gradloom.core.edits import freezing, rewiring
 from gradloom.core.graph.records import NodeRecord
 from gradloom.core.layout.arrange import ROW_PITCH, Position
 from gradloom.core.lowering.node_suggestions import Carried, port_for
@@ -96,27 +97,17 @@ def toggle_bypass(workspace: Workspace, node_ids: Collection[int]) -> None:
 
 def layers_in(workspace: Workspace, node_ids: Collection[int]) -> list[NodeRecord]:
     """Those of these nodes that own weights, and all that do in the subgraphs that they run."""
-    graph = workspace.graph
-    nodes = [graph.nodes[node_id] for node_id in sorted(node_ids) if node_id in graph.nodes]
-    seen: set[str] = set()
-    for node in nodes:  # which grows
-        for callee in node.callees:
-            if callee in graph.subgraphs and callee not in seen:
-                seen.add(callee)
-                nodes += graph.subgraphs[callee].by_age()
-    return [node for node in nodes if node.declaration and "trainable" in node.settings]
+    return freezing.layers_within(workspace.graph, workspace.graph.nodes.keys() & set(node_ids))
 
 
 def toggle_frozen(workspace: Workspace, node_ids: Collection[int]) -> None:
-    """Freeze these layers' weights; or unfreeze them, if they all are."""
-    layers = layers_in(workspace, node_ids)
-    freeze = any(layer.settings["trainable"] for layer in layers)
-
-    def toggle() -> None:
-        for layer in layers:
-            workspace.document.set_settings(layer.id, {"trainable": not freeze})
-
-    workspace.edit("Freeze" if freeze else "Unfreeze", toggle)
+    """Freeze these layers and blocks; or unfreeze them, if they all are."""
+    freeze = any(layer.settings["trainable"] for layer in layers_in(workspace, node_ids))
+    chosen, types = workspace.graph.nodes.keys() & set(node_ids), input_types(workspace)
+    workspace.edit(
+        "Freeze" if freeze else "Unfreeze",
+        lambda: freezing.set_frozen(workspace.document, chosen, freeze, types),
+    )
 
 
 def change_type(workspace: Workspace, node_id: int, type_name: str) -> None:

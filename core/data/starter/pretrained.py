@@ -1,0 +1,296 @@
+"""A start from a pretrained model: its frozen body, with a new head for the user's data."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gradloom.core.base.dtypes import FLOATS
+from gradloom.core.base.errors import DataError, GraphError, listed
+from gradloom.core.base.optimizers import Adam
+from gradloom.core.data.encoding import FEATURES, column_names, feed_encoders
+from gradloom.core.data.model_images import ImageInput, ModelImages
+from gradloom.core.data.starter.body import Body, answer_node, cut_off_head
+from gradloom.core.data.summary import DataSummary
+from gradloom.core.document.curves import Curves
+from gradloom.core.document.document import Document
+from gradloom.core.document.images import ImageShape
+from gradloom.core.document.leaves import fitting_value, leaf_value
+from gradloom.core.document.preprocessing import Preprocessing
+from gradloom.core.document.sources import FileData, ReadOptions
+from gradloom.core.document.state import Progress, TrainingSettings
+from gradloom.core.edits.freezing import layers_within, nodes_within
+from gradloom.core.edits.grouping import add_wired
+from gradloom.core.edits.rewiring import dissolve
+from gradloom.core.graph.keys import LeafKey
+from gradloom.core.graph.model import GraphModel
+from gradloom.core.graph.records import NodeRecord
+from gradloom.core.ir.program import Value
+from gradloom.core.ir.types import Shape, TensorType, format_shape, shapes_match
+from gradloom.core.lowering.lower import lower
+from gradloom.core.lowering.lowered import Feeder
+from gradloom.core.tasks import TASKS
+
+BODY_RATE_MULTIPLIER = 0.01
+"""What a block learns at once it is unfrozen, relative to the head."""
+
+_RATE, _USUAL_WIDTH, _HIGHEST_RATE = 1e-2, 512, 3e-2
+_BATCH_SIZE, _STEPS_WANTED, _FEWEST_EPOCHS, _MOST_EPOCHS = 32, 600, 10, 100
+_PATIENCE, _FEWEST_TELLING_ROWS = 10, 10
+
+
+@dataclass(frozen=True, eq=False)
+class Pretrained:
+    """A model that has lost its head and is frozen, with what it needs of the data."""
+
+    document: Document
+    body: Body
+    input_id: int
+    images: ModelImages | None
+    """None unless it takes pictures."""
+    fitted: Preprocessing | None
+    """That of the data it was trained on."""
+
+    @classmethod
+    def of(cls, document: Document) -> "Pretrained":
+        """Turn the document itself into a body. A GraphError says why it cannot be one."""
+        entry, fitted = _only_input(document.graph), document.preprocessing
+        images = ModelImages.of(document, entry)
+        with document.journal.transaction():
+            if images is not None:
+                _take_channels_first(document, entry, images.shape)
+            body = cut_off_head(document)
+            _freeze(document)
+        return cls(document, body, entry.id, images, fitted)
+
+    def reading(self, chosen: ReadOptions) -> ReadOptions:
+        """The options with the model's size, crop and normalisation, where the user chose none."""
+        return chosen if self.images is None else self.images.reading(chosen)
+
+    def require_fit(self, summary: DataSummary) -> None:
+        """Raise a DataError unless the body can read this data, and a head can answer it."""
+        encoders = feed_encoders(summary.preprocessing, FEATURES)
+        has_pictures = any(encoder.is_image for encoder in encoders)
+        if not TASKS[summary.task].has_target:
+            cure = "Put each class in a subfolder, or give labels" if has_pictures else "Choose one"
+            raise DataError(f"Fine-tuning needs a target, and the data has none. {cure}.")
+        if has_pictures and len(encoders) > 1:
+            others = listed([encoder.name for encoder in encoders if not encoder.is_image])
+            raise DataError(f"The model takes pictures alone. Ignore {others}.")
+        found = _described(summary.feature_shape, has_pictures)
+        row = self.document.graph.nodes[self.input_id].settings["shape"][1:]
+        wanted = _described(row, self.images is not None)
+        refusal = f"The model takes {wanted}, but the data has {found}."
+        if has_pictures != (self.images is not None) and row != summary.feature_shape:
+            raise DataError(refusal)
+        if not shapes_match(row, summary.feature_shape) and not self._runs_on(summary):
+            raise DataError(refusal)
+        ours, theirs = (
+            [(c.name, c.label, c.part) for c in column_names(feed_encoders(fitted, FEATURES))]
+            for fitted in (summary.preprocessing, self.fitted)
+        )
+        if theirs and ours != theirs and len(encoders) > 1:
+            names = listed([encoder.name for encoder in feed_encoders(self.fitted, FEATURES)])
+            raise DataError(
+                f"The model was trained on the columns {names}. It needs the same ones, in that "
+                "order and with the same categories."
+            )
+
+    def fine_tuner(
+        self, source: FileData, summary: DataSummary, base: TrainingSettings
+    ) -> Document:
+        """A new document that is ready to train. `base` has the summary's seed and share."""
+        document = self.document.without_history()
+        replace(self, document=document).add_head(source, summary, base)
+        return document
+
+    def add_head(self, source: FileData, summary: DataSummary, base: TrainingSettings) -> None:
+        """Give the document itself its data, a head, a loss and training settings."""
+        self.require_fit(summary)
+        document, graph = self.document, self.document.graph
+        declared = graph.nodes[self.input_id].settings
+        batch = declared["shape"][0] if isinstance(declared["shape"][0], str) else "batch"
+
+        def bound(feed: str) -> dict[str, object]:
+            settings = summary.bound(feed)
+            return settings | {"shape": (batch, *settings["shape"][1:])}
+
+        with document.journal.transaction():
+            features = bound("features") | {"dtype": _float_dtype(graph.nodes[self.input_id])}
+            if _names_in_use(graph) & set(declared["shape"][1:]):
+                del features["shape"]
+            document.set_settings(self.input_id, features)
+            last = _add_pooling(graph, self.body)
+            predicts_classes = TASKS[summary.task].predicts_classes
+            units = summary.classes if predicts_classes else math.prod(summary.target_shape)
+            last = add_wired(graph, "Dense", "head", [last], units=units)
+            if len(summary.target_shape) > 1:
+                shape = (-1, *summary.target_shape)
+                last = add_wired(graph, "Reshape", "reshape", [last], shape=shape)
+            target = bound("target")
+            if not predicts_classes:
+                target["dtype"] = features["dtype"]
+            answers = add_wired(graph, "Input", "target", **target)
+            add_wired(graph, TASKS[summary.task].loss, "loss", [last, answers])
+            add_wired(graph, "Output", "prediction", [last])
+            document.data_source, document.preprocessing = source, summary.preprocessing
+            document.seed, document.training = base.seed, self._settings(summary, base)
+            if not any(note.subgraph is None for note in document.notes.values()):
+                document.positions.put_all(dict.fromkeys(graph.nodes))
+
+    def notes_on(self, summary: DataSummary) -> tuple[str, ...]:
+        """What had to be assumed."""
+        if self.images is None:
+            return ("The features are standardised by this data's mean and deviation.",)
+        encoder = feed_encoders(summary.preprocessing, FEATURES)[0]
+        return self.images.notes(encoder.read_options(ReadOptions()))
+
+    def description(self, summary: DataSummary) -> str:
+        """What `add_head` does, as a sentence."""
+        old = self.body.old_head
+        place = f"replaces {old!r:.80}" if old else "is added"
+        what = f"{summary.classes:,} classes" if summary.classes else "the target"
+        return f"The body is frozen, and a new head for {what} {place}."
+
+    def _runs_on(self, summary: DataSummary) -> bool:
+        """Whether its weights suit pictures of another size, as those of most convolutions do."""
+        if self.images is None:
+            return False
+        graph, entry = self.document.graph, self.input_id
+        fed = TensorType((1, *summary.feature_shape), _float_dtype(graph.nodes[entry]))
+        before, after = (lower(graph, feeder) for feeder in (None, Feeder({entry: fed})))
+        features = after.results.get((self.body.node_id,))
+        if after.problems or not isinstance(features, Value) or features.shape[0] != 1:
+            return False
+        weights = (leaf for leaf in before.leaves.values() if leaf.role != "input")
+        return all(after.leaves[leaf.key].type == leaf.type for leaf in weights)
+
+    def _settings(self, summary: DataSummary, base: TrainingSettings) -> TrainingSettings:
+        rows, validation_rows, _ = summary.split_sizes
+        epochs = _STEPS_WANTED // math.ceil(rows / _BATCH_SIZE)
+        # Adam moves each weight by about the rate, so scores move faster with many large features.
+        width = self.body.shape[self.body.channel_axis]
+        rate = _RATE * math.sqrt(_USUAL_WIDTH / width if isinstance(width, int) else 1)
+        rate = min(rate / _feature_size(self.document, self.body), _HIGHEST_RATE)
+        return TrainingSettings(
+            Adam(float(f"{rate:.1g}")),
+            _BATCH_SIZE,
+            min(max(epochs, _FEWEST_EPOCHS), _MOST_EPOCHS),
+            base.seed,
+            base.device,
+            base.validation,
+            patience=_PATIENCE if validation_rows >= _FEWEST_TELLING_ROWS else None,
+        )
+
+
+def _only_input(graph: GraphModel) -> NodeRecord:
+    needed = graph.ancestors([answer_node(graph).id])
+    inputs = [node for node in graph.of_type("Input") if node.id in needed]
+    if any(node.settings["dtype"] in ("int32", "int64") for node in inputs):
+        names = listed([node.name for node in inputs])
+        raise GraphError(f"It takes tokens or indices ({names}), not pictures or measurements.")
+    if len(inputs) != 1:
+        names = f" ({listed([node.name for node in inputs])})" if inputs else ""
+        raise GraphError(f"It has {len(inputs)} Inputs{names}, and the data can feed only one.")
+    return inputs[0]
+
+
+def _float_dtype(entry: NodeRecord) -> str:
+    return str(entry.settings["dtype"]) if entry.settings["dtype"] in FLOATS else "float32"
+
+
+def _names_in_use(graph: GraphModel) -> set[str]:
+    """The names of axes that nodes other than Inputs refer to."""
+    nodes = (n for scope in graph.scopes() for n in scope.nodes.values() if n.type != "Input")
+    shapes = (node.settings.get("shape") or () for node in nodes if node.declaration)
+    return {length for shape in shapes for length in shape if isinstance(length, str)}
+
+
+def _take_channels_first(document: Document, entry: NodeRecord, shape: ImageShape) -> None:
+    """Make the Input take pictures as data sets hold them, and of a known size."""
+    graph, declared, images = document.graph, entry.settings["shape"], ImageInput.of(entry)
+    assert images is not None
+    row = (declared[3], *declared[1:3]) if images.is_channels_last else declared[1:]
+    in_use = _names_in_use(graph)
+    row = tuple(old if old in in_use else new for old, new in zip(row, shape, strict=True))
+    document.set_settings(entry.id, {"shape": (declared[0], *row), "dtype": _float_dtype(entry)})
+    if not images.is_channels_last:
+        return
+    edges = graph.edges.out_of(entry.id)
+    readers = [graph.nodes[edge.target] for edge in edges]
+    if all(n.type == "Transpose" and n.settings["axes"] == (0, 3, 1, 2) for n in readers):
+        dissolve(document, [reader.id for reader in readers])
+        return
+    turned = add_wired(graph, "Transpose", "channels_last", [entry.id], axes=(0, 2, 3, 1))
+    for edge in edges:
+        graph.connect(turned, edge.target, edge.port)
+
+
+def _freeze(document: Document) -> None:
+    """Freeze every layer, turn Dropout off, and make the weights those that Reset returns to."""
+    graph, values = document.graph, document.values
+    layers = layers_within(graph, graph.nodes)
+    stored = {key.node_id for key in values}
+    if not layers:
+        raise GraphError("It has no layers before its last one, so there is no body to keep.")
+    if stored.isdisjoint(layer.id for layer in layers):
+        raise GraphError("It has no trained weights. Train it first.")
+    # An untrained layer's weights follow the seed, which the new data may change.
+    for leaf in lower(graph, training=False).leaves.values():
+        if leaf.is_parameter and fitting_value(document, leaf) is None:
+            values.put(leaf.key, leaf_value(document, leaf))
+    for key in [key for key in values if key.node_id in graph.nodes]:
+        if graph.nodes[key.node_id].type == "Input":
+            values.put(key, None)
+    for key in [key for key in values if not key.is_start]:
+        values.put(key.start, values[key])
+        values.put(key, None)
+    for node in nodes_within(graph, graph.nodes):
+        if node in layers:
+            document.set_settings(node.id, {"trainable": False})
+        elif node.type == "Dropout":
+            graph.owner_of(node.id).set_bypassed(node.id, True)
+    for node in graph.by_age():
+        if node.rate_multiplier == 1 and layers_within(graph, [node.id]):
+            document.set_settings(node.id, {"rate_multiplier": BODY_RATE_MULTIPLIER})
+    for table in (document.moments, document.gradients, document.search_space):
+        table.replace_with({})
+    document.progress, document.curves = Progress(), Curves()
+    document.input_ranges, document.threshold = {}, None
+
+
+def _add_pooling(graph: GraphModel, body: Body) -> int:
+    """Turn the body's features into one vector a row."""
+    last, shape, axis = body.node_id, body.shape, body.channel_axis
+    others = tuple(place for place in range(1, len(shape)) if place != axis)
+    if not others:
+        return last
+    if all(shape[place] == 1 for place in others):
+        return add_wired(graph, "Flatten", "features", [last])
+    if axis == 1:
+        return add_wired(graph, "GlobalAvgPool", "features", [last])
+    if len(shape) > 3 or body.old_head is not None:
+        return add_wired(graph, "Mean", "features", [last], axes=others)
+    # A transformer's class token and the mean of its patches, as DINOv2's own classifier takes.
+    first = add_wired(graph, "SliceRange", "class_token", [last], axis=1, stop=1)
+    mean = add_wired(graph, "Mean", "token_mean", [last], axes=(1,), keepdims=True)
+    joined = add_wired(graph, "Concat", "both", [first, mean], axis=2)
+    return add_wired(graph, "Flatten", "features", [joined])
+
+
+def _feature_size(document: Document, body: Body) -> float:
+    """How large the features are, if a LayerNorm near the end tells. Pooled ones are smaller."""
+    graph = document.graph
+    node = graph.nodes[body.node_id]
+    while node.type != "LayerNorm":
+        if layers_within(graph, [node.id]) or len(parents := graph.parents(node.id)) != 1:
+            return 1.0
+        node = graph.nodes[parents[0]]
+    scale = document.values.get(LeafKey(node.id, "weight").start, np.ones(1))
+    return max(3 * float(np.sqrt(np.mean(np.square(scale, dtype=np.float64)))), 1.0)
+
+
+def _described(row: Shape, are_pictures: bool) -> str:
+    if are_pictures and len(row) == 3:
+        return f"{'grey' if row[0] == 1 else 'colour'} pictures of {row[1]}×{row[2]} pixels"
+    return f"{row[0]} numbers a row" if len(row) == 1 else f"rows of shape {format_shape(row)}"
