@@ -25,6 +25,7 @@ LARGE_BYTES = 16 * 1024**2
 """Tensors that take more than this in all are kept in a file, and not copied about."""
 ALIGNMENT = 64
 """The CPU engine reads a tensor in place if it starts on a cache line."""
+CUT_SHORT = "Another program has cut short the file that holds the weights. Open the graph again."
 
 _BLOCK_BYTES = 1 << 22
 

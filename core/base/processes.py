@@ -3,36 +3,33 @@
 Calls and results are pickled through the child's standard streams. `multiprocessing` will not do:
 its daemonic workers may have no children, its other workers outlive a parent that is killed, and
 both import the parent's main module again.
+
+A frame with an empty message cancels the call of its number, or hurries it if that is negated.
 """
 
 import atexit
 import os
-import pickle
 import signal
+import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
-from io import BufferedIOBase
 from queue import SimpleQueue
-from typing import IO, Any, Concatenate, Generic, ParamSpec, TypeVar, cast
+from typing import IO, Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from gradloom.core.base.errors import RunError
-from gradloom.core.base.garbage import collection_paused
+from gradloom.core.base.messages import Frame, Message, read_frames, write_frame
 
 Service = TypeVar("Service")
 Arguments = ParamSpec("Arguments")
 
-_LARGEST_COPIED_BYTES = 1 << 16
+_MAIN = f"from {__name__} import serve; serve({{}})"
 _SECONDS_TO_END = 1
 # Whatever comes before it was printed while the child's Python started.
 _GREETING = b"gradloom worker\n"
-
-_Frame = tuple[int, list[Any]]
-"""A call's number, and a pickle with its large buffers. With no pickle, it cancels that call, or
-hurries it if the number is negated."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +46,8 @@ class WorkerProcess(Generic[Service]):
     `deliver` is called on another thread, with this object and each message: a `Returned`, what
     `on_error` makes of a call's exception, what a call gave to `send`, and at the end None.
     Without `on_error`, an exception ends the child. `name` shows in the list of processes.
+
+    Mapped arrays travel as handles. So do those of a very large reply, which arrive read-only.
     """
 
     def __init__(
@@ -63,23 +62,27 @@ class WorkerProcess(Generic[Service]):
         path = os.pathsep.join(filter(None, sys.path))
         is_quiet = (is_quiet and not os.environ.get("GRADLOOM_DEBUG")) or sys.__stderr__ is None
         try:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()", name],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL if is_quiet else None,
-                env={**os.environ, "PYTHONPATH": path, **(environment or {})},
-                # Ctrl-C is for the parent alone, which still needs its workers to keep the work.
-                process_group=0 if os.name == "posix" else None,
-                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-            )
+            self._courier, theirs = socket.socketpair() if os.name == "posix" else (None, None)
+            passed = [theirs.fileno()] if theirs else []
+            with theirs or nullcontext():
+                self._process = subprocess.Popen(
+                    [sys.executable, "-P", "-c", _MAIN.format(*passed or [None]), name],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.DEVNULL if is_quiet else None,
+                    pass_fds=passed,
+                    env={**os.environ, "PYTHONPATH": path, **(environment or {})},
+                    # Ctrl-C is for the parent alone, which needs its workers to keep the work.
+                    process_group=0 if os.name == "posix" else None,
+                    creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+                )
         except OSError as error:
             raise RunError(f"A worker process could not start: {error.strerror}.") from None
         atexit.register(self._process.kill)
         self.pid = self._process.pid
         self._calls = 0
-        self._outbox: SimpleQueue[_Frame | None] = SimpleQueue()
-        self._outbox.put((0, _pickled((make_service, on_error))))
+        self._outbox: SimpleQueue[Frame | None] = SimpleQueue()
+        self._outbox.put((0, Message.of((make_service, on_error))))
         # A thread for each direction, so that a full pipe blocks no one.
         threading.Thread(target=self._write, args=(self._process.stdin,), daemon=True).start()
         self._reader = threading.Thread(
@@ -98,9 +101,9 @@ class WorkerProcess(Generic[Service]):
 
         The arguments are sent as they are now, as long as no array is changed in place.
         """
-        parts = _pickled((function, args, kwargs))
+        message = Message.of((function, args, kwargs))
         self._calls += 1
-        self._outbox.put((self._calls, parts))
+        self._outbox.put((self._calls, message))
         return self._calls
 
     def call(
@@ -115,11 +118,11 @@ class WorkerProcess(Generic[Service]):
 
     def cancel(self, number: int) -> None:
         """Make `is_cancelled` true during this call. It is still answered."""
-        self._outbox.put((number, []))
+        self._outbox.put((number, Message()))
 
     def hurry(self) -> None:
         """Make `is_hurried` true during the calls that stand before the latest."""
-        self._outbox.put((-self._calls, []))
+        self._outbox.put((-self._calls, Message()))
 
     def close(self) -> str:
         """Kill the child, and say how it ended."""
@@ -135,15 +138,15 @@ class WorkerProcess(Generic[Service]):
     def _write(self, stream: IO[bytes]) -> None:
         with suppress(OSError), stream:
             while (frame := self._outbox.get()) is not None:
-                _write_frame(stream, frame)
+                write_frame(stream, self._courier, frame)
                 del frame  # or its arrays would stay in memory until the next call
 
     def _read(self, stream: IO[bytes], deliver: Callable[[Any, Any], object]) -> None:
         try:
-            with stream:
+            with stream, self._courier or nullcontext():
                 next((line for line in stream if line.endswith(_GREETING)), None)
-                for _, parts in _read_frames(stream):
-                    deliver(self, _unpickled(parts))
+                for _, message in read_frames(stream, self._courier):
+                    deliver(self, message.take())
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(_SECONDS_TO_END)  # for its own exit status
         finally:  # also after a reply too large to take, or its call would wait for ever
@@ -153,14 +156,17 @@ class WorkerProcess(Generic[Service]):
 class _Child:
     """The child's end of the pipes."""
 
-    def __init__(self) -> None:
+    def __init__(self, courier: int | None) -> None:
+        self._courier = None if courier is None else socket.socket(fileno=courier)
+        if courier is not None:
+            os.set_inheritable(courier, False)
         calls, self._replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
         # No library may read the calls, or print among the replies.
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
         self._replies.write(_GREETING)
         self._lock = threading.Lock()
-        self._inbox: SimpleQueue[_Frame] = SimpleQueue()
+        self._inbox: SimpleQueue[Frame] = SimpleQueue()
         self._number = 0
         self._cancelled: set[int] = set()
         self._urgent = 0
@@ -176,10 +182,10 @@ class _Child:
         return self._number < self._urgent
 
     def send(self, message: object) -> None:
-        parts = _pickled(message)
+        pickled = Message.of(message, may_map=True)
         with self._lock:
             try:
-                _write_frame(self._replies, (self._number, parts))
+                write_frame(self._replies, self._courier, (self._number, pickled))
             except OSError:
                 os._exit(0)  # the parent has gone
 
@@ -198,15 +204,15 @@ class _Child:
         self.send(Returned(function(*args, **kwargs)))
 
     def _next(self) -> Any:
-        self._number, parts = self._inbox.get()
-        return _unpickled(parts)
+        self._number, message = self._inbox.get()
+        return message.take()
 
     def _listen(self, calls: IO[bytes]) -> None:
         """The pipe ends with the parent, however that dies and whatever this process is doing."""
         try:
-            for number, parts in _read_frames(calls):
-                if parts:
-                    self._inbox.put((number, parts))
+            for number, message in read_frames(calls, self._courier):
+                if message.parts:
+                    self._inbox.put((number, message))
                 elif number < 0:
                     self._urgent = -number
                 else:
@@ -218,13 +224,13 @@ class _Child:
 _child: _Child
 
 
-def serve() -> None:
+def serve(courier: int | None) -> None:
     """The main function of a worker process."""
     global _child
     # A logout signals every process at once, and a terminal may stop a background one that prints.
     for name in {"SIGINT", "SIGTERM", "SIGHUP", "SIGTTOU"} & set(dir(signal)):
         signal.signal(getattr(signal, name), signal.SIG_IGN)
-    _child = _Child()
+    _child = _Child(courier)
     _child.serve()
 
 
@@ -245,44 +251,3 @@ def is_hurried() -> bool:
 
 def _call_on_service(method: Callable[..., object], args: Any, kwargs: Any) -> object:
     return method(_child.service, *args, **kwargs)
-
-
-def _pickled(message: object) -> list[Any]:
-    """Large arrays are sent from where they lie, since copying them would stall the window."""
-    buffers: list[memoryview] = []
-
-    def is_copied(buffer: pickle.PickleBuffer) -> bool:
-        if buffer.raw().nbytes <= _LARGEST_COPIED_BYTES:
-            return True
-        buffers.append(buffer.raw())
-        return False
-
-    with collection_paused():
-        pickled = pickle.dumps(message, pickle.HIGHEST_PROTOCOL, buffer_callback=is_copied)
-    return [pickled, *buffers]
-
-
-def _unpickled(parts: list[Any]) -> Any:
-    """It empties `parts`, so that a thread which waits for the next frame holds no memory."""
-    try:
-        return pickle.loads(parts[0], buffers=parts[1:])
-    finally:
-        parts.clear()
-
-
-def _write_frame(stream: IO[bytes], frame: _Frame) -> None:
-    number, parts = frame
-    pickle.dump((number, [len(part) for part in parts]), stream)
-    stream.writelines(parts)
-    stream.flush()
-
-
-def _read_frames(stream: IO[bytes]) -> Iterator[_Frame]:
-    """Until the other end closes, perhaps in the middle of one."""
-    with suppress(EOFError, OSError, pickle.UnpicklingError):
-        while True:
-            number, sizes = pickle.load(stream)
-            parts = [bytearray(size) for size in sizes]
-            if sum(map(cast(BufferedIOBase, stream).readinto, parts)) < sum(sizes):
-                return
-            yield number, parts
