@@ -2,17 +2,20 @@
 
 import secrets
 import shutil
+import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 import msgspec
 from PySide6.QtCore import QLockFile
 
+from gradloom.app.session.writing import save_worker
 from gradloom.app.system.state import state_folder
 from gradloom.core.base.errors import FileError
-from gradloom.core.formats import disk
+from gradloom.core.formats import disk, tensor_files
 
 _KEPT = 2
 _ORIGIN = "origin.json"
@@ -79,13 +82,21 @@ class Autosaves:
         for path in self.newest_first()[_KEPT:]:
             with suppress(OSError):
                 path.unlink()
+        if files := tensor_files.in_folder(self.folder):
+            save_worker().run(tensor_files.remove_unneeded, files)  # a large one takes a while
 
     def discard(self) -> None:
         # Renamed first, so that a write still under way cannot land in it.
         gone = self.folder.with_suffix(".gone")
-        with suppress(OSError):
+        try:
             self.folder.rename(gone)
-        shutil.rmtree(gone, ignore_errors=True)
+        except OSError:  # Windows keeps what a recovered document maps, until a later start
+            shutil.rmtree(self.folder, ignore_errors=True)
+        remove = partial(shutil.rmtree, gone, ignore_errors=True)
+        if tensor_files.in_folder(gone):
+            threading.Thread(target=remove).start()
+        else:
+            remove()
         self.release()
 
 

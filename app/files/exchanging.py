@@ -10,8 +10,8 @@ from PySide6.QtWidgets import QFrame, QHBoxLayout, QWidget
 
 from gradloom.app.files.exchange_report import ExchangeReport
 from gradloom.app.files.files import Files
-from gradloom.app.files.writing import revision_of
 from gradloom.app.session.session import Session
+from gradloom.app.session.writing import revision_of
 from gradloom.app.widgets.activity import Activity
 from gradloom.app.widgets.basics import named
 from gradloom.app.widgets.file_choosers import ask_where_to_save

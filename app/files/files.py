@@ -7,26 +7,30 @@ from pathlib import Path
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QApplication, QFileDialog, QWidget
 
-from gradloom.app.files.writing import (
-    is_quick_to_write,
-    revision_of,
-    write_in_background,
-    write_now,
-)
 from gradloom.app.session.session import SaveGuard
 from gradloom.app.session.training.controller import TrainingController
 from gradloom.app.session.workspace import Workspace
+from gradloom.app.session.writing import (
+    is_quick_to_write,
+    revision_of,
+    save_worker,
+    write_in_background,
+    write_now,
+)
 from gradloom.app.widgets.file_choosers import ask_for_file, ask_where_to_save
 from gradloom.app.widgets.questions import (
     ask_about_changes,
     ask_about_newer_file,
     ask_to_save_elsewhere,
 )
+from gradloom.app.workers.files import DocumentSnapshot, open_snapshot
+from gradloom.app.workers.job import Job
 from gradloom.core.base.errors import GradloomError
 from gradloom.core.document.document import Document
 from gradloom.core.document.sources import FileData
 from gradloom.core.exchange.files import NATIVE, detect_format, open_model
-from gradloom.core.formats.disk import Stamp, remove_leftovers, stamp_of
+from gradloom.core.formats import tensor_files
+from gradloom.core.formats.disk import Stamp, stamp_of
 from gradloom.core.formats.examples import EXAMPLE_PREFIX
 from gradloom.core.formats.output_file import is_same_file
 from gradloom.core.layout.arrange import place_missing
@@ -34,6 +38,8 @@ from gradloom.core.layout.arrange import place_missing
 _SUFFIX = "gradloom.json"
 _FILTER = "Gradloom graphs (*.json);;All files (*)"
 _OPEN_FILTER = "Gradloom, ONNX and NeuZephyr models (*.json *.onnx);;All files (*)"
+# Only a file that embeds large tensors, as version 1 did, is longer and so opens in a worker.
+_MOST_QUICK_BYTES = 24 * 1024**2
 
 Next = Callable[[], object]
 
@@ -61,11 +67,13 @@ class Files(QObject, SaveGuard):
         self.stamp: Stamp | None = None
         """Of the document's file, as it was last read or written here."""
         self.original: Path | None = None
-        """The file that the document was imported from, which is never written over."""
+        """The file that it was imported from, or opened without weights. It is never replaced."""
         self.is_saving = False
         self._after_saving: list[Next] = []
         self._edits = 0
         workspace.undo_stack.indexChanged.connect(self._count_edit)
+        self._loading = Job(self)
+        workspace.opened.connect(self._loading.cancel)
         workspace.opened.connect(self._forget_original)
 
     @property
@@ -90,6 +98,9 @@ class Files(QObject, SaveGuard):
             self.foreign_chosen.emit(Path(spec).absolute())
             return
         stamp = stamp_of(Path(spec))  # first, so that a change while it is read counts as one
+        if stamp is not None and stamp[1] > _MOST_QUICK_BYTES:
+            self._load_in_background(Path(spec).absolute(), stamp)
+            return
         try:
             document = open_model(spec).document
         except GradloomError as error:
@@ -98,9 +109,7 @@ class Files(QObject, SaveGuard):
         if isinstance(spec, str) and spec.startswith(EXAMPLE_PREFIX):
             self.show(document, spec.removeprefix(EXAMPLE_PREFIX))
         else:
-            path = Path(spec).absolute()
-            self.show(document, path.name, path, stamp)
-            self.loaded.emit(path)
+            self._show_loaded(document, Path(spec).absolute(), stamp)
 
     def show(
         self, document: Document, name: str, path: Path | None = None, stamp: Stamp | None = None
@@ -110,7 +119,7 @@ class Files(QObject, SaveGuard):
         self._workspace.open(document, name, path)
         if path is not None:
             self.folder = path.parent
-            remove_leftovers(path.resolve().parent)
+            tensor_files.tidy(path.resolve().parent)
             self.used.emit(path)
 
     def show_imported(self, document: Document, original: Path) -> None:
@@ -149,6 +158,29 @@ class Files(QObject, SaveGuard):
         else:
             then()
 
+    def _load_in_background(self, path: Path, stamp: Stamp) -> None:
+        workspace, revision = self._workspace, revision_of(self._workspace.document)
+
+        def arrive(snapshot: DocumentSnapshot) -> None:
+            show = partial(self._show_loaded, snapshot.whole(), path, stamp)
+            if revision == revision_of(workspace.document):
+                show()
+            else:  # there is work that the user has not been asked about
+                self.when_safe(show)
+
+        reply = save_worker().run(open_snapshot, path)
+        self._loading.follow(reply, arrive, lambda cause: workspace.notify("error", cause.message))
+        workspace.notify("info", f"Opening {path.name}…")
+
+    def _show_loaded(self, document: Document, path: Path, stamp: Stamp | None) -> None:
+        if document.missing_tensors is None:
+            self.show(document, path.name, path, stamp)
+        else:  # it belongs to no file, so that neither Save nor a recovery leads back to this one
+            self.show(document, f"{path.name.partition('.')[0]} without weights")
+            self.folder, self.original = path.parent, path
+            self._workspace.notify("error", document.missing_tensors.message)
+        self.loaded.emit(path)
+
     def _forget_original(self) -> None:
         self.original = None
 
@@ -161,6 +193,8 @@ class Files(QObject, SaveGuard):
             self._after_saving.append(partial(self._save_to, path, then))
         elif self.original is not None and is_same_file(path, self.original):
             reason = "This document was imported from it, and saving would change its format."
+            if self._workspace.document.missing_tensors is not None:
+                reason = "It was opened without its weights, which saving over it would lose."
             ask_to_save_elsewhere(self.front, path.name, reason, partial(self.save_as, then))
         elif path == self._workspace.path and stamp_of(path) not in (None, self.stamp):
             elsewhere, reload = partial(self.save_as, then), partial(self.load, path)

@@ -8,8 +8,8 @@ from PySide6.QtCore import QEventLoop, QObject, QTimer
 
 from gradloom.app.files.autosaves import AutosaveOrigin, Autosaves, abandoned
 from gradloom.app.files.files import Files
-from gradloom.app.files.writing import revision_of, write_in_background, write_now
 from gradloom.app.session.session import Session
+from gradloom.app.session.writing import revision_of, write_in_background, write_now
 from gradloom.app.widgets.questions import ask_to_recover
 from gradloom.core.base.errors import GradloomError
 from gradloom.core.formats.disk import stamp_of
@@ -46,7 +46,9 @@ class Recovery(QObject):
         if not self.is_writing and (path := self._next_path()) is not None:
             autosaves, document = self._autosaves, self._workspace.document
             written = partial(self._on_written, autosaves, revision_of(document), time.monotonic())
-            write_in_background(document, path, written, partial(self._on_failed, autosaves))
+            write_in_background(
+                document, path, written, partial(self._on_failed, autosaves), is_shared=True
+            )
             self.is_writing = True
 
     def autosave_now(self) -> None:
@@ -58,7 +60,7 @@ class Recovery(QObject):
             waiting.exec(QEventLoop.ProcessEventsFlag.ExcludeUserInputEvents)
         if (path := self._next_path()) is not None:
             failed = partial(self._on_failed, self._autosaves)
-            write_now(self._workspace.document, path, lambda _: None, failed)
+            write_now(self._workspace.document, path, lambda _: None, failed, is_shared=True)
 
     def offer(self, file: Path | None = None) -> bool:
         """Ask about the newest work that a dead window left, of this file or of any."""

@@ -252,7 +252,10 @@ class TensorView(QWidget):
                 return unshown(leaf.type.size)
             if leaf.initializer is not None and self._feed.is_live:
                 return None
-            value = leaves.leaf_value(self._workspace.document, leaf)
+            try:
+                value = leaves.leaf_value(self._workspace.document, leaf)
+            except GradloomError as error:
+                return str(error)
             return "No value yet. Fill or randomize it, or choose data." if value is None else value
         if self._workspace.analysis.type_at(self._path) is None:
             return _UNFIT

@@ -25,13 +25,19 @@ class DocumentSnapshot:
     def of(cls, document: Document) -> "DocumentSnapshot":
         return cls(document, document.curves.compact(), dict(document.runs))
 
+    def whole(self) -> Document:
+        self.document.curves = self.curves
+        self.document.runs.put_all(self.runs)
+        return self.document
 
-def save_snapshot(snapshot: DocumentSnapshot, path: Path) -> disk.Stamp | None:
-    document = snapshot.document
-    document.curves = snapshot.curves
-    document.runs.put_all(snapshot.runs)
-    save_document(document, path)
+
+def save_snapshot(snapshot: DocumentSnapshot, path: Path, is_shared: bool) -> disk.Stamp | None:
+    save_document(snapshot.whole(), path, is_shared)
     return disk.stamp_of(path)
+
+
+def open_snapshot(path: Path) -> DocumentSnapshot:
+    return DocumentSnapshot.of(open_model(path).document)
 
 
 def open_and_place(path: Path) -> Opened:

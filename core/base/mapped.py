@@ -10,16 +10,17 @@ import secrets
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, wraps
 from pathlib import Path
 from queue import SimpleQueue
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from gradloom.core.base.cache import cache_folder
 from gradloom.core.base.dtypes import Array
+from gradloom.core.base.errors import FileError
 
 LARGE_BYTES = 16 * 1024**2
 """Tensors that take more than this in all are kept in a file, and not copied about."""
@@ -28,6 +29,9 @@ ALIGNMENT = 64
 CUT_SHORT = "Another program has cut short the file that holds the weights. Open the graph again."
 
 _BLOCK_BYTES = 1 << 22
+_MOST_REMEMBERED = 1 << 15
+
+Result = TypeVar("Result")
 
 
 class Region(NamedTuple):
@@ -70,11 +74,6 @@ class MappedFile:
     def open(cls, path: Path) -> "MappedFile":
         return cls(os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0)), path.absolute())
 
-    @property
-    def is_intact(self) -> bool:
-        """False if another program has cut the file short. Reading past its end would crash."""
-        return os.fstat(self.descriptor).st_size >= self.size
-
     def array(self, region: Region) -> Array:
         """The array over a region. It is the same object each time, while anyone holds it."""
         if (array := self._arrays.get(region)) is None:
@@ -99,6 +98,35 @@ def is_mapped(array: Array) -> bool:
     return location_of(array) is not None
 
 
+def is_transpose(array: Array) -> bool:
+    """Whether it is the transpose of an array in row-major order, and not in that order itself."""
+    return array.flags.f_contiguous and not array.flags.c_contiguous
+
+
+def require_intact(arrays: Iterable[Array]) -> None:
+    """Refuse arrays whose file has been cut short, since reading past its end would crash."""
+    files = {location[0] for location in filter(None, map(location_of, arrays))}
+    if any(os.fstat(file.descriptor).st_size < file.size for file in files):
+        raise FileError(CUT_SHORT)
+
+
+def remembered(function: Callable[[Array], Result]) -> Callable[[Array], Result]:
+    """Caches a function's small results for mapped arrays, without keeping their files open."""
+    results: dict[tuple[str, Region], Result] = {}
+
+    @wraps(function)
+    def cached(array: Array) -> Result:
+        if (location := location_of(array)) is None:
+            return function(array)
+        key = location[0].token, location[1]
+        results[key] = result = results.pop(key) if key in results else function(array)
+        if len(results) > _MOST_REMEMBERED:
+            del results[next(iter(results))]
+        return result
+
+    return cached
+
+
 def mapped_copies(arrays: Sequence[Array]) -> list[Array]:
     """Copies of the arrays in one temporary file, which can raise OSError.
 
@@ -111,10 +139,9 @@ def mapped_copies(arrays: Sequence[Array]) -> list[Array]:
         for array in arrays:
             stream.write(bytes(ALIGNMENT - stream.tell() % ALIGNMENT))
             # A transpose keeps its order in memory, which is quicker than rearranging it.
-            is_transposed = array.flags.f_contiguous and not array.flags.c_contiguous
-            strides = array.strides if is_transposed else None
+            strides = array.strides if is_transpose(array) else None
             regions.append(Region(stream.tell(), array.dtype, array.shape, strides))
-            write_elements(stream, array.T if is_transposed else array)
+            write_elements(stream, array.T if strides else array)
         stream.flush()
         file = MappedFile(os.dup(stream.fileno()))
     return [file.array(region) for region in regions]

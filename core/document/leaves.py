@@ -49,6 +49,7 @@ def leaf_value(model: Model, leaf: Leaf) -> Array | None:
     stored = stored_value(model, leaf)
     if stored is not None or leaf.initializer is None:
         return stored
+    model.require_tensors()
     shape, seeds = _shape_to_fill(model, leaf), _seeds(model.seed, leaf)
     return leaf.initializer.draw(shape, seeds, leaf.type.dtype or "float32")
 

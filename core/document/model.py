@@ -9,6 +9,7 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, GraphError
+from gradloom.core.base.mapped import byte_blocks, remembered
 from gradloom.core.document.notes import Note
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.search_space import Distribution, Hyperparameter
@@ -23,7 +24,7 @@ from gradloom.core.document.state import (
 )
 from gradloom.core.document.threshold import UNNAMED_CLASSES, Threshold
 from gradloom.core.document.value_ranges import Ranges
-from gradloom.core.document.weights import TensorTable, WeightStore
+from gradloom.core.document.weights import MissingTensors, TensorTable, WeightStore
 from gradloom.core.graph.journal import Change, Journal, JournalTable
 from gradloom.core.graph.keys import LeafKey
 from gradloom.core.graph.model import GraphModel
@@ -145,7 +146,7 @@ class Model:
         """It ignores the Inputs' values and the order, so grouping layers does not alter it."""
         inputs = {node.id for node in self.graph.of_type("Input")}
         arrays = (array for key, array in self.values.items() if key.node_id not in inputs)
-        return sum(zlib.crc32(np.ascontiguousarray(array).data) for array in arrays) % 2**32
+        return sum(map(_checksum, arrays)) % 2**32
 
     def classify(self, probabilities: Array) -> Array:
         """The predicted class indices, by the threshold or else the highest probability.
@@ -201,6 +202,20 @@ class Model:
     @progress.setter
     def progress(self, progress: Progress) -> None:
         self._set_property("progress", progress)
+
+    @property
+    def missing_tensors(self) -> MissingTensors | None:
+        """Set if its file was opened without its tensor file. It is never saved."""
+        return self.properties.get("missing_tensors")
+
+    @missing_tensors.setter
+    def missing_tensors(self, missing: MissingTensors | None) -> None:
+        self._set_property("missing_tensors", missing)
+
+    def require_tensors(self) -> None:
+        """Refuse to compute with starting weights in place of those of a missing tensor file."""
+        if (missing := self.missing_tensors) is not None and not missing.is_reset:
+            raise DataError(missing.message)
 
     @property
     def is_trained(self) -> bool:
@@ -305,6 +320,8 @@ class Model:
                 self.values.put(key, None)
             self._forget_optimizer()
             self.input_ranges, self.threshold = {}, None
+            if self.missing_tensors is not None:
+                self.missing_tensors = self.missing_tensors._replace(is_reset=True)
             frozen = {node.id for node in nodes if node.settings.get("trainable") is False}
             # A layer that was frozen after it had trained still remembers its rows.
             if not any(key.node_id in frozen and not key.is_start for key in self.values):
@@ -370,6 +387,14 @@ class Model:
     def _set_property(self, name: str, value: object) -> None:
         if value != getattr(self, name):
             self.properties.put(name, value)
+
+
+@remembered
+def _checksum(array: Array) -> int:
+    checksum = 0
+    for block in byte_blocks(array):
+        checksum = zlib.crc32(block.data, checksum)
+    return checksum
 
 
 def _target_of(fitted: Preprocessing | None) -> list[tuple[str, tuple[str, ...]]] | None:

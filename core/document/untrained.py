@@ -3,7 +3,7 @@
 from collections import defaultdict
 from functools import cached_property
 
-from gradloom.core.base.errors import GraphError, listed
+from gradloom.core.base.errors import DataError, GraphError, listed
 from gradloom.core.document.document import Document
 from gradloom.core.document.leaves import stored_value
 from gradloom.core.graph.keys import LeafKey, Path
@@ -17,6 +17,7 @@ from gradloom.core.lowering.lowered import Leaf, Lowered
 
 def require_trained(document: Document, lowered: Lowered) -> None:
     """Refuse a trained or imported model in which a lowered layer has only its starting weights."""
+    document.require_tensors()
     audit, causes = _WeightAudit(document, lowered), dict[str, str]()
     for path, leaves in lowered.leaves_at.items():
         for leaf in leaves.values():
@@ -39,7 +40,7 @@ def untrained_notes(document: Document) -> list[str]:
     try:
         if output is not None:
             require_trained(document, lower(document.graph, training=False, only=[output.id]))
-    except GraphError as refusal:
+    except (GraphError, DataError) as refusal:
         return [str(refusal)]
     return []
 

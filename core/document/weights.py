@@ -9,7 +9,10 @@ import copy
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, NewType, Self, TypeVar, cast
 
+import numpy as np
+
 from gradloom.core.base.dtypes import Array
+from gradloom.core.base.mapped import byte_blocks, location_of
 from gradloom.core.document.split_history import SplitHistory
 from gradloom.core.document.state import Moments
 from gradloom.core.document.value_ranges import Ranges
@@ -113,6 +116,23 @@ class Derivation(NamedTuple):
     """The source's, when the copy was last undone."""
 
 
+class MissingTensors(NamedTuple):
+    """Why a graph was opened without the weights in its tensor file."""
+
+    cause: str
+    ids: frozenset[str]
+    """Of the tensor files. A graph file that lists one is not saved over."""
+    is_reset: bool = False
+    """Whether the user has chosen to go on from new weights."""
+
+    @property
+    def message(self) -> str:
+        return (
+            f"{self.cause} So the graph has no weights. Put the right file beside it and open it "
+            "again, or reset it to start from new weights."
+        )
+
+
 class WeightStore:
     """A model's tensors, with the record of the data that they were trained on."""
 
@@ -137,6 +157,11 @@ class WeightStore:
     def tables(self) -> tuple[JournalTable[Any, Any], ...]:
         """All that a copy takes, but for the ids."""
         return *self.tensor_tables, self.input_ranges, self.splits
+
+    def arrays(self) -> list[Array]:
+        """Every tensor, once for each entry that holds it."""
+        moments = (array for held in self.moments.by_id.values() for array in held.arrays)
+        return [*self.values.by_id.values(), *self.gradients.by_id.values(), *moments]
 
     def only_values(self) -> "WeightStore":
         """A view without gradients or moments, which is quicker to send to another process."""
@@ -187,4 +212,8 @@ class WeightStore:
 
 
 def same_bits(a: Array, b: Array) -> bool:
-    return a is b or ((a.dtype, a.shape) == (b.dtype, b.shape) and a.tobytes() == b.tobytes())
+    """It copies neither array whole, and stops at the first block that differs."""
+    if a is b or ((location := location_of(a)) is not None and location == location_of(b)):
+        return True
+    is_alike = (a.dtype, a.shape) == (b.dtype, b.shape)
+    return is_alike and all(map(np.array_equal, byte_blocks(a), byte_blocks(b)))

@@ -14,10 +14,16 @@ from gradloom.core.document.untrained import untrained_notes
 from gradloom.core.exchange import provenance
 from gradloom.core.exchange.neuzephyr.parsing import is_neuzephyr
 from gradloom.core.exchange.outcomes import Exported
-from gradloom.core.formats import disk
-from gradloom.core.formats.document_file import decode_document, encode_document
+from gradloom.core.formats import disk, tensor_files
+from gradloom.core.formats.document_file import read_document
 from gradloom.core.formats.examples import EXAMPLE_PREFIX, open_document
-from gradloom.core.formats.graph_output import Weights, graph_objection, most_weights, weights_of
+from gradloom.core.formats.graph_output import (
+    Weights,
+    graph_objection,
+    most_weights,
+    weights_of,
+    write_graph,
+)
 from gradloom.core.formats.output_file import OutputFile
 
 NATIVE = "gradloom"
@@ -85,6 +91,8 @@ def open_model(spec: disk.FilePath) -> Opened:
     if isinstance(spec, str) and spec.startswith(EXAMPLE_PREFIX):
         return Opened(open_document(spec))
     with disk.naming("open", spec) as file:
+        if tensor_files.id_of(file):
+            raise FileError("It holds only a graph's weights. Open the graph file beside it.")
         data = disk.read_file(file)
         found = _detect(data[:_START_BYTES], Path(spec))
         if found == "onnx":
@@ -98,7 +106,9 @@ def open_model(spec: disk.FilePath) -> Opened:
         elif found is None and data.strip():
             raise FileError("It is not a Gradloom graph file, an ONNX model or a NeuZephyr file.")
         else:
-            return Opened(decode_document(data, file.parent))
+            document = read_document(file, data)
+            missing = document.missing_tensors
+            return Opened(document, notes=[] if missing is None else [missing.message])
         imported.document.start_from_values()
         return Opened(imported.document, found, imported.notes)
 
@@ -127,6 +137,8 @@ def write_model(
     """
     inputs = list(inputs)
     with disk.naming("write", path) as file:
+        if format_name != NATIVE:
+            document.require_tensors()
         untrained = [] if format_name == NATIVE else untrained_notes(document)
         if untrained and format_name == "onnx":  # the other formats can be trained on
             raise FileError(untrained[0])
@@ -135,8 +147,11 @@ def write_model(
     outputs = [OutputFile(target, target in approved) for target in formats]
     for output in outputs:
         output.check(partial(_other_kind, format_name=formats[output.path]), inputs)
+    if format_name == NATIVE:
+        outputs[0].check(partial(graph_objection, new=most_weights(document)))
+        return Written([path, *write_graph(document, outputs[0])], [], None)
     with disk.naming("write", path):
-        exported = _export(document, format_name, path.name, file.parent)
+        exported = _export(document, format_name, path.name)
     contents = dict(zip(formats, exported.files.values(), strict=True))
     for output in outputs:
         output.check(partial(objection, document=document, formats=formats, contents=contents))
@@ -144,7 +159,7 @@ def write_model(
     # The main file comes last, so that it never refers to a companion that is not there.
     for output in reversed(outputs):
         output.write(provenance.marked(contents[output.path], formats[output.path], is_trained))
-    stale = [STALE_THRESHOLD] * (format_name != NATIVE and document.is_threshold_stale)
+    stale = [STALE_THRESHOLD] * document.is_threshold_stale
     return Written(list(formats), untrained + exported.notes + stale, exported.difference)
 
 
@@ -175,6 +190,8 @@ def objection(
 def _other_kind(path: Path, format_name: str) -> str | None:
     if format_name == NATIVE:
         return graph_objection(path, Weights.TRAINED)
+    if tensor_files.id_of(path):
+        return "It is the tensor file of a graph."
     if format_name == "safetensors":
         is_same = provenance.safetensors_metadata(path) is not None
     else:  # without a name to go by; a script is told by its contents, once they are known
@@ -214,7 +231,7 @@ def _detect(start: bytes, path: Path) -> str | None:
     return {".json": NATIVE, ".onnx": "onnx"}.get(path.suffix.casefold())
 
 
-def _export(document: Document, format_name: str, name: str, folder: Path) -> Exported:
+def _export(document: Document, format_name: str, name: str) -> Exported:
     if format_name == "onnx":
         from gradloom.core.exchange.onnx_export import write_onnx
 
@@ -223,8 +240,6 @@ def _export(document: Document, format_name: str, name: str, folder: Path) -> Ex
         from gradloom.core.exchange.neuzephyr.writing import write_neuzephyr
 
         return write_neuzephyr(document, name)
-    if format_name == NATIVE:
-        return Exported({name: encode_document(document, folder)})
     from gradloom.core.exchange.pytorch import write_pytorch, write_safetensors
 
     return (write_pytorch if format_name == "pytorch" else write_safetensors)(document, name)

@@ -1,14 +1,17 @@
 """Reading and replacing whole files. Errors give the cause; `naming` adds the name."""
 
 import os
+import re
 import secrets
 import shutil
 import socket
 import stat
+import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 from gradloom.core.base.errors import FileError, GradloomError
 from gradloom.core.base.limits import MAX_FILE_BYTES, format_bytes, require_memory
@@ -16,6 +19,9 @@ from gradloom.core.base.limits import MAX_FILE_BYTES, format_bytes, require_memo
 FilePath = str | os.PathLike[str]
 Stamp = tuple[int, int, int]
 """Differs once a file has been written to or replaced."""
+
+_TEMPORARY = ".tmp"
+_LONGEST_SAVE_SECONDS = 24 * 3600
 
 
 @contextmanager
@@ -64,20 +70,39 @@ def require_writable(path: Path) -> None:
 
 
 def replace_file(path: Path, data: bytes) -> None:
-    """Write atomically: `path` holds either its old contents or all of the new."""
+    with replacing(path) as stream:
+        stream.write(data)
+
+
+@contextmanager
+def replacing(path: Path, like: Path | None = None) -> Iterator[IO[bytes]]:
+    """Write atomically: `path` holds either its old contents or all of the new.
+
+    It keeps its permissions, or takes those of `like`.
+    """
     require_writable(path)
     remove_leftovers(path.parent)  # first, since they may be what fills the disk
-    temporary = path.with_name(f"{_temporary_prefix()}{os.getpid()}-{secrets.token_hex(8)}.tmp")
+    temporary, like = temporary_in(path.parent, _TEMPORARY), like or path
     try:
         with temporary.open("xb") as stream:
-            if path.exists():
-                shutil.copymode(path, temporary)
-            stream.write(data)
+            if like.exists():
+                shutil.copymode(like, temporary)
+            yield stream
             stream.flush()
             os.fsync(stream.fileno())
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def flush_folder(folder: Path) -> None:
+    """Make the renames so far outlast a power cut, on a system that can."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def stamp_of(path: Path) -> Stamp | None:
@@ -88,14 +113,31 @@ def stamp_of(path: Path) -> Stamp | None:
     return status.st_mtime_ns, status.st_size, status.st_ino
 
 
-def remove_leftovers(folder: Path) -> None:
-    """Remove the temporary files of this machine's processes that were killed while saving."""
-    prefix = _temporary_prefix()
+def temporary_in(folder: Path, suffix: str) -> Path:
+    """A new hidden name that tells the machine and the process which made it."""
+    return folder / f"{_temporary_prefix()}{os.getpid()}-{secrets.token_hex(8)}{suffix}"
+
+
+def leftovers(folder: Path, suffix: str, also_own: bool = False) -> list[Path]:
+    """The temporary files whose process has ended. Those of another machine go by their age."""
+    found = []
     with suppress(OSError):
-        for temporary in folder.glob(f"{prefix}*-*.tmp"):
-            writer = temporary.name.removeprefix(prefix).partition("-")[0]
-            if writer.isdecimal() and not _is_running(int(writer)):
-                temporary.unlink()
+        for path in folder.glob(f".gradloom-*{suffix}"):
+            if parts := re.fullmatch(r"(\.gradloom-[0-9a-f]{8}-)([0-9]{1,9})-.*", path.name):
+                writer, stamp = int(parts[2]), stamp_of(path)
+                is_old = stamp is not None and time.time() - stamp[0] / 1e9 > _LONGEST_SAVE_SECONDS
+                has_ended = parts[1] == _temporary_prefix() and (
+                    also_own if writer == os.getpid() else not _is_running(writer)
+                )
+                found += [path] * (is_old or has_ended)
+    return found
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Remove the temporary files of processes that were killed while saving."""
+    for temporary in leftovers(folder, _TEMPORARY):
+        with suppress(OSError):
+            temporary.unlink()
 
 
 def _temporary_prefix() -> str:

@@ -9,8 +9,8 @@ from pathlib import Path
 from gradloom.core.base.errors import FileError
 from gradloom.core.document.document import Document
 from gradloom.core.document.model import Model
-from gradloom.core.formats import disk
-from gradloom.core.formats.document_file import encode_document, load_document
+from gradloom.core.formats import tensor_files
+from gradloom.core.formats.document_file import load_document, staged
 from gradloom.core.formats.output_file import OutputFile, is_same_file, start_of
 
 _HEADING = re.compile(r'\s*\{\s*"format"\s*:\s*"gradloom"')
@@ -43,6 +43,11 @@ def graph_objection(path: Path, new: Weights) -> str | None:
     """Why the file should not give way to a graph with these weights."""
     if not _is_graph_file(path):
         return "It is not a Gradloom graph file."
+    try:
+        for entry in tensor_files.listed_in(path):
+            tensor_files.find(path.resolve(), entry)
+    except FileError as error:
+        return f"{error} Saving over the graph would lose those weights for good."
     if new is Weights.TRAINED:
         return None
     try:
@@ -61,10 +66,11 @@ def require_apart_from_data(path: Path, data: Iterable[str | Path | None]) -> No
         raise FileError(f"That would overwrite '{path}', the graph's data. Choose another name.")
 
 
-def write_graph(document: Document, output: OutputFile) -> None:
-    with disk.naming("save", output.path) as file:
-        data = encode_document(document, file.parent)
-    output.write(data)
+def write_graph(document: Document, output: OutputFile) -> list[Path]:
+    """Returns the tensor file that it put beside the graph file, if it needed one."""
+    with staged(document, output.path) as data:
+        output.write(data)
+    return tensor_files.found_for(output.path.resolve())
 
 
 def _is_graph_file(path: Path) -> bool:

@@ -41,7 +41,7 @@ class StudyFolder:
     def store(self, number: int, run: RunRecord) -> None:
         holder = Document()
         holder.runs.put(run.id, run)
-        save_document(holder, self._file(number))
+        save_document(holder, self._file(number), is_shared=True)
 
     def holds(self, number: int) -> bool:
         return self._file(number).exists()

@@ -1,7 +1,7 @@
 """The document that all trials start from, and what tells one sweep from another."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import cast
@@ -26,7 +26,7 @@ from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.search_space import Hyperparameter, distribution_text
 from gradloom.core.document.state import Progress, TrainingSettings
 from gradloom.core.formats.graph_file.entries import NodeEntry, SetupEntry, SubgraphEntry
-from gradloom.core.formats.graph_file.to_file import to_file
+from gradloom.core.formats.graph_file.to_file import leaf_entries, to_file
 from gradloom.core.lowering.input_binding import fit_rows
 from gradloom.core.nodes.settings import Number
 from gradloom.core.training.headline import HeadlineChoice, has_class_target
@@ -44,6 +44,7 @@ def starting_point(document: Document) -> Document:
     No trial gets a head start. Frozen weights always stay. If every trial can use them, so do
     the weights as they were imported, and those that were set and not trained since.
     """
+    document.require_tensors()
     start = document.without_history()
     if not all(
         _suits_any_weights(document, hyperparameter) for hyperparameter in search_space_of(document)
@@ -90,23 +91,32 @@ def fingerprint(document: Document, dataset: Dataset | None, prune: bool) -> dic
     Saved studies hold these digests, so those of an unchanged sweep must never change.
     """
     start = starting_point(document)
-    file = to_file(start, Path())
+    file = to_file(start.without_history(tensors=False), Path())
     scopes: list[SetupEntry | SubgraphEntry] = [file, *file.subgraphs]
     structure = [(list(map(_essentials, scope.nodes)), scope.edges) for scope in scopes]
-    graph = structure, [subgraph.name for subgraph in file.subgraphs], file.values
+    graph = structure, [subgraph.name for subgraph in file.subgraphs]
     data: list[object] = []
     if dataset is not None:
         data += *{**dataset.named_arrays, TARGET: dataset.target}.values(), *dataset.split
         data += _spelled(dataset.preprocessing), dataset.augmentation
     search_space = search_space_of(document).items()
     return {
-        "graph": _digest([msgspec.json.encode(graph, order="deterministic")]),
+        "graph": _digest(_spelled_graph(graph, start)),
         "training settings": _digest([start.seed, _spelled_settings(start.training), prune]),
         "data": _digest(data),
         "variations": _digest(
             (hyperparameter_name(document, k), distribution_text(v)) for k, v in search_space
         ),
     }
+
+
+def _spelled_graph(graph: tuple[object, ...], start: Document) -> Iterator[bytes]:
+    """The JSON of `graph` with the values as its last item, a tensor at a time to spare memory."""
+    yield msgspec.json.encode((*graph, []), order="deterministic").removesuffix(b"]]")
+    for index, entry in enumerate(leaf_entries(start, start.values)):
+        yield b"," * bool(index)
+        yield msgspec.json.encode(entry, order="deterministic")
+    yield b"]]"
 
 
 def _essentials(node: NodeEntry) -> tuple[object, ...]:

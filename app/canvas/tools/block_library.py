@@ -6,7 +6,7 @@ from urllib.parse import quote, unquote
 
 from gradloom.core.base.errors import FileError, GradloomError
 from gradloom.core.document.document import Document
-from gradloom.core.formats.document_file import load_document, save_document
+from gradloom.core.formats.document_file import load_document, remove_document
 
 _SUFFIX = ".gradloom.json"
 
@@ -40,16 +40,17 @@ class BlockLibrary:
             raise FileError(f"'{self._path(name)}' holds no block.")
         return block
 
-    def save(self, name: str, block: Document) -> None:
+    def path_for(self, name: str) -> Path:
+        """Where to save a block, in a folder that exists."""
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise FileError(f"Cannot make '{self._folder}': {error.strerror}.") from None
-        save_document(block, self._path(name))
+        return self._path(name)
 
     def remove(self, name: str) -> None:
         try:
-            self._path(name).unlink(missing_ok=True)
+            remove_document(self._path(name))
         except OSError as error:
             raise FileError(f"Cannot remove the block '{name}': {error.strerror}.") from None
 

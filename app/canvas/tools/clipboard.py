@@ -6,16 +6,19 @@ from PySide6.QtCore import QMimeData, QObject
 from PySide6.QtGui import QGuiApplication
 
 from gradloom.app.canvas.tools.arranging import Arranging
+from gradloom.app.canvas.tools.large_copies import LargeCopies
 from gradloom.app.canvas.view.canvas import Canvas
 from gradloom.app.session.editing.placement import whole
 from gradloom.app.session.session import Session
-from gradloom.core.base.errors import GradloomError
+from gradloom.core.base import mapped
+from gradloom.core.base.errors import FileError, GradloomError
 from gradloom.core.document.document import Document
 from gradloom.core.edits.fragments import extract, insert, top_left
 from gradloom.core.formats.document_file import decode_document, encode_document
 from gradloom.core.layout.arrange import Position, place_missing
 
 _MIME_TYPE = "application/x-gradloom+json"
+_LARGE_MIME_TYPE = "application/x-gradloom-large-copy"
 # Clipboard managers read and keep whatever is offered as text.
 _MOST_BYTES_AS_TEXT = 1 << 20
 _STEP = 40.0
@@ -26,6 +29,8 @@ class Clipboard(QObject):
         super().__init__(canvas)
         self._workspace, self._training = session.workspace, session.training
         self._canvas, self._arranging = canvas, arranging
+        self._large_copies = LargeCopies()
+        session.closed.connect(self._large_copies.discard)
 
     @property
     def has_selection(self) -> bool:
@@ -64,17 +69,13 @@ class Clipboard(QObject):
         self._with_selection(add)
 
     def paste(self) -> None:
-        mime = QGuiApplication.clipboard().mimeData()
-        data = mime and (
-            bytes(mime.data(_MIME_TYPE).data()) or mime.text().encode(errors="replace")
-        )
-        if not data or b'"gradloom"' not in data:
-            self._workspace.notify("info", "The clipboard holds no nodes. Copy some first.")
-            return
         try:
-            fragment = decode_document(data)
+            fragment = self._offered()
         except GradloomError as error:
             self._workspace.notify("error", f"Cannot paste. {error}")
+            return
+        if fragment is None:
+            self._workspace.notify("info", "The clipboard holds no nodes. Copy some first.")
             return
         place_missing(fragment)
         canvas = self._canvas
@@ -92,13 +93,31 @@ class Clipboard(QObject):
 
         self._training.fetch_weights(take)
 
+    def _offered(self) -> Document | None:
+        mime = QGuiApplication.clipboard().mimeData()
+        if mime and (name := bytes(mime.data(_LARGE_MIME_TYPE).data())):
+            return self._large_copies.fetch(name.decode(errors="replace"))
+        data = mime and (
+            bytes(mime.data(_MIME_TYPE).data()) or mime.text().encode(errors="replace")
+        )
+        if not data or b'"gradloom"' not in data:
+            return None
+        fragment = decode_document(data)
+        if fragment.missing_tensors is not None:
+            raise FileError("This graph keeps its weights in a tensor file. Open it instead.")
+        return fragment
+
     def _offer(self, fragment: Document) -> bool:
+        mime = QMimeData()
+        if sum(array.nbytes for array in fragment.weights.arrays()) > mapped.LARGE_BYTES:
+            mime.setData(_LARGE_MIME_TYPE, self._large_copies.keep(fragment).encode())
+            QGuiApplication.clipboard().setMimeData(mime)
+            return True
         try:
             data = encode_document(fragment)
         except GradloomError as error:
             self._workspace.notify("error", f"Cannot copy. {error}")
             return False
-        mime = QMimeData()
         mime.setData(_MIME_TYPE, data)
         if len(data) <= _MOST_BYTES_AS_TEXT:
             mime.setText(data.decode())

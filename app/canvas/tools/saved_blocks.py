@@ -14,6 +14,7 @@ from gradloom.app.canvas.tools.block_library import BlockLibrary
 from gradloom.app.canvas.view.canvas import Canvas
 from gradloom.app.session.editing import block_edits
 from gradloom.app.session.session import Session
+from gradloom.app.session.writing import is_quick_to_write, write_in_background, write_now
 from gradloom.app.widgets.basics import named
 from gradloom.core.base.errors import GradloomError
 from gradloom.core.edits.fragments import free_name
@@ -58,7 +59,12 @@ class SavedBlocks(QObject):
         document, selection = workspace.document, workspace.selection
 
         def write() -> None:
-            self._library.save(name, block_edits.block_of(workspace, selection, name))
+            block = block_edits.block_of(workspace, selection, name)
+            save = write_now if is_quick_to_write(block) else write_in_background
+            save(block, self._library.path_for(name), written, partial(workspace.notify, "error"))
+
+        def written(_: object) -> None:
+            self._fill_palette()
             workspace.notify("info", f"'{name}' is now in your palette, in every document.")
 
         def write_if_unchanged() -> None:

@@ -76,12 +76,22 @@ class SubgraphEntry(Entry, kw_only=True):
 
 
 class TensorEntry(Entry, kw_only=True):
-    """Elements in row-major order: either `numbers`, or little-endian bytes in `base64`."""
+    """Elements in row-major order: `numbers`, little-endian bytes in `base64`, or the tensor
+    that is `stored` under that name in a tensor file, perhaps `transposed`."""
 
     dtype: str
     shape: Annotated[list[Count], Meta(max_length=MAX_RANK)]
     numbers: list[Element] | UnsetType = UNSET
     base64: bytes | UnsetType = UNSET
+    stored: str | UnsetType = UNSET
+    transposed: bool | UnsetType = UNSET
+
+
+class TensorFileEntry(Entry, kw_only=True):
+    """A safetensors file in the graph file's folder. It is known by its id, if it is renamed."""
+
+    name: Annotated[str, Meta(pattern=r"^[^/\\\x00]*\.safetensors$")]
+    id: Annotated[str, Meta(pattern="^[0-9a-f]{32}$")]
 
 
 class NodeReference(Entry, kw_only=True):
@@ -269,6 +279,7 @@ class GraphFile(SetupEntry, kw_only=True):
     schema: str | UnsetType = field(name="$schema", default=UNSET)
     format: str
     version: int
+    tensor_files: list[TensorFileEntry] = []
     variations: list[DistributionEntry] = []
     runs: list[RunEntry] = []
     values: list[LeafEntry] = []

@@ -16,12 +16,12 @@ from gradloom.core.base.schedules import SCHEDULES
 from gradloom.core.document.document import Document
 from gradloom.core.document.model import Model
 from gradloom.core.document.notes import Note
-from gradloom.core.document.state import Moments, Progress, TrainingSettings
+from gradloom.core.document.state import Progress, TrainingSettings
 from gradloom.core.document.threshold import Threshold
 from gradloom.core.formats.graph_file import entries
 from gradloom.core.formats.graph_file.data_entries import preprocessing_of, ranges_of, source_of
 from gradloom.core.formats.graph_file.split_entries import history_of
-from gradloom.core.formats.graph_file.tensors import tensor_array
+from gradloom.core.formats.graph_file.stored_tensors import Stored, array_of, moments_of
 from gradloom.core.graph.keys import LeafKey
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import EdgeRecord, NodeRecord
@@ -38,9 +38,9 @@ class _Scope(NamedTuple):
     graph: GraphModel
 
 
-def from_file(file: entries.GraphFile, folder: Path) -> Document:
+def from_file(file: entries.GraphFile, folder: Path, stored: Stored) -> Document:
     document = read_model(Document(file.seed), file, folder, "$")
-    _add_tensors(document, file)
+    _add_tensors(document, file, stored)
     with at("$.split_history"):
         document.split_history = history_of(file.split_history)
     return document
@@ -192,17 +192,17 @@ def _progress(entry: Any) -> Progress:
     return Progress(**asdict(entry))
 
 
-def _add_tensors(document: Document, file: entries.GraphFile) -> None:
+def _add_tensors(document: Document, file: entries.GraphFile, stored: Stored) -> None:
     for section, leaves, table in (
         ("values", file.values, document.values),
         ("gradients", file.gradients, document.gradients),
     ):
         for index, leaf in enumerate(leaves):
             with at(f"$.{section}[{index}]", leaf.node):
-                table.put(new_key(document.graph, leaf, table), tensor_array(leaf.tensor))
+                table.put(new_key(document.graph, leaf, table), array_of(leaf.tensor, stored))
     for index, entry in enumerate(file.moments):
         with at(f"$.moments[{index}]", entry.node):
-            moments = Moments(entry.steps, tuple(map(tensor_array, entry.tensors)))
+            moments = moments_of(entry.steps, entry.tensors, stored)
             document.moments.put(new_key(document.graph, entry, document.moments), moments)
 
 

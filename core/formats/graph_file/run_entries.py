@@ -20,13 +20,19 @@ from gradloom.core.document.weights import same_bits
 from gradloom.core.formats.graph_file import entries
 from gradloom.core.formats.graph_file.from_file import at, new_key, read_model
 from gradloom.core.formats.graph_file.split_entries import history_entry, history_of
+from gradloom.core.formats.graph_file.stored_tensors import Stored, array_of, moments_of
 from gradloom.core.formats.graph_file.sweep_entries import (
     read_search_space,
     search_space_entries,
     trial_entry,
     trial_of,
 )
-from gradloom.core.formats.graph_file.tensors import MOST_NUMBERS, tensor_array, tensor_entry
+from gradloom.core.formats.graph_file.tensors import (
+    MOST_NUMBERS,
+    EntryMaker,
+    tensor_array,
+    tensor_entry,
+)
 from gradloom.core.formats.graph_file.to_file import by_owner, setup_sections
 from gradloom.core.graph.keys import LeafKey
 
@@ -34,7 +40,9 @@ from gradloom.core.graph.keys import LeafKey
 _LARGEST_COUNT = 2**53
 
 
-def with_history(file: entries.GraphFile, folder: Path, document: Document) -> entries.GraphFile:
+def with_history(
+    file: entries.GraphFile, folder: Path, document: Document, entry_of: EntryMaker
+) -> entries.GraphFile:
     entitled = document.runs.entitled_to_weights()
     runs = [
         run.without_weights() if run.has_weights and run.id not in entitled else run
@@ -47,7 +55,7 @@ def with_history(file: entries.GraphFile, folder: Path, document: Document) -> e
         variations=search_space_entries(document),
         runs=[_run_entry(run, folder) for run in runs],
         curves=_own_curves(document.curves.compact(), runs),
-        run_tensors=[_tensors_entry(run, document, written) for run in runs],
+        run_tensors=[_tensors_entry(run, document, written, entry_of) for run in runs],
     )
 
 
@@ -109,7 +117,7 @@ class _WrittenValues:
 
 
 def _tensors_entry(
-    run: RunRecord, document: Document, written: _WrittenValues
+    run: RunRecord, document: Document, written: _WrittenValues, entry_of: EntryMaker
 ) -> entries.RunTensorsEntry:
     setup, values, moments = run.setup, [], []
     for owner, key in by_owner(setup, setup.values):
@@ -119,11 +127,11 @@ def _tensors_entry(
         elif (reference := written.refer_or_add(array, key, run.id)) is not None:
             values.append(entries.RunLeafEntry(**owner, same_as=reference))
         else:
-            values.append(entries.RunLeafEntry(**owner, tensor=tensor_entry(array)))
+            values.append(entries.RunLeafEntry(**owner, tensor=entry_of(array)))
     for owner, key in by_owner(setup, setup.moments):
         arrays, held = setup.moments[key].arrays, document.moments.get(key)
         is_shared = held is not None and _all_same(arrays, held.arrays)
-        tensors = UNSET if is_shared else [tensor_entry(array) for array in arrays]
+        tensors = UNSET if is_shared else [entry_of(array) for array in arrays]
         steps = int(setup.moments[key].steps)
         moments.append(entries.RunMomentsEntry(**owner, steps=steps, tensors=tensors))
     curves = _curves_entry(run.curves.compact())
@@ -169,7 +177,7 @@ def _narrowed(numbers: Array) -> entries.TensorEntry:
         return tensor_entry(next((n for n in narrow if np.array_equal(n, numbers)), numbers))
 
 
-def read_history(file: entries.GraphFile, folder: Path, document: Document) -> None:
+def read_history(file: entries.GraphFile, folder: Path, document: Document, stored: Stored) -> None:
     read_search_space(file, document)
     runs = document.runs
     for index, entry in enumerate(file.runs):
@@ -192,7 +200,7 @@ def read_history(file: entries.GraphFile, folder: Path, document: Document) -> N
             run.setup.split_history = (
                 document.split_history if isinstance(listed, str) else history_of(listed)
             )
-        is_whole = _add_weights(run.setup, tensors, models, path)
+        is_whole = _add_weights(run.setup, tensors, models, stored, path)
         runs.put(run.id, run if is_whole else run.without_weights())
     if isinstance(file.curves, int):
         with at("$.curves"):
@@ -223,32 +231,36 @@ def _known_run(document: Document, run_id: int) -> RunRecord:
 
 
 def _add_weights(
-    setup: Model, entry: entries.RunTensorsEntry, models: Mapping[int | None, Model], path: str
+    setup: Model,
+    entry: entries.RunTensorsEntry,
+    models: Mapping[int | None, Model],
+    stored: Stored,
+    path: str,
 ) -> bool:
-    """Read a run's tensors. False if one that it shared has been deleted from the file."""
+    """Read a run's tensors. False if one of its values has been deleted or is missing."""
     is_whole, document = True, models[None]
     for index, leaf in enumerate(entry.values):
         with at(f"{path}.values[{index}]", leaf.node):
             key = new_key(setup.graph, leaf, setup.values)
-            array = _value_of(leaf, key, models)
+            array = _value_of(leaf, key, models, stored)
             setup.values.put(key, array)
             is_whole &= array is not None
     for index, memory in enumerate(entry.moments):
         with at(f"{path}.moments[{index}]", memory.node):
             key = new_key(setup.graph, memory, setup.moments)
             if memory.tensors is not UNSET:
-                arrays = tuple(map(tensor_array, memory.tensors))
-                setup.moments.put(key, Moments(memory.steps, arrays))
+                setup.moments.put(key, moments_of(memory.steps, memory.tensors, stored))
             elif key in document.moments:
                 setup.moments.put(key, Moments(memory.steps, document.moments[key].arrays))
     return is_whole
 
 
 def _value_of(
-    leaf: entries.RunLeafEntry, key: LeafKey, models: Mapping[int | None, Model]
+    leaf: entries.RunLeafEntry, key: LeafKey, models: Mapping[int | None, Model], stored: Stored
 ) -> Array | None:
     if (other := leaf.same_as) is UNSET:
-        return models[None].values.get(key) if leaf.tensor is UNSET else tensor_array(leaf.tensor)
+        own = leaf.tensor
+        return models[None].values.get(key) if own is UNSET else array_of(own, stored)
     if leaf.tensor is not UNSET:
         raise FileError("It can have only one of 'tensor' and 'same_as'.")
     holder = models.get(other.run)

@@ -18,7 +18,7 @@ def file_schema() -> dict[str, Any]:
     entries = schema["$defs"]
     entries["GraphFile"]["properties"].update(format={"const": FORMAT}, version={"const": VERSION})
     entries["TensorEntry"]["properties"]["dtype"] = {"enum": list(DTYPES)}
-    entries["TensorEntry"]["oneOf"] = [{"required": ["numbers"]}, {"required": ["base64"]}]
+    entries["TensorEntry"]["oneOf"] = [{"required": [k]} for k in ("numbers", "base64", "stored")]
     entries["CurvesEntry"]["properties"]["series"]["propertyNames"] = {"enum": list(SAVED_SERIES)}
     entries["TrainingSettingsEntry"]["properties"]["device"]["enum"] = list(DEVICES)
     entries["TrainingSettingsEntry"]["properties"]["metric"]["enum"] = [*METRICS, None]

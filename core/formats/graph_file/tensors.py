@@ -1,6 +1,7 @@
 """Arrays to and from their entries in a file, bit for bit."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,15 +18,25 @@ MOST_NUMBERS = 64
 _LARGEST_PLAIN_INTEGER = 2**53
 
 
-def tensor_entry(array: Array) -> TensorEntry:
-    dtype, shape, flat = array.dtype.name, list(array.shape), array.ravel()
-    if dtype not in DTYPES:
+EntryMaker = Callable[[Array], TensorEntry]
+
+
+def bare_entry(array: Array) -> TensorEntry:
+    """An entry that has no elements yet."""
+    if (dtype := array.dtype.name) not in DTYPES:
         raise DataError(f"A tensor has the dtype {dtype}, which a file cannot hold.")
-    flat = flat.astype(numpy_dtype(dtype), copy=False)
+    return TensorEntry(dtype=dtype, shape=list(array.shape))
+
+
+def tensor_entry(array: Array) -> TensorEntry:
+    entry = bare_entry(array)
+    flat = array.ravel().astype(numpy_dtype(entry.dtype), copy=False)
     if flat.size <= MOST_NUMBERS and (numbers := _exact_numbers(flat)) is not None:
-        return TensorEntry(dtype=dtype, shape=shape, numbers=numbers)
-    words = flat.view(f"u{flat.itemsize}").astype(f"<u{flat.itemsize}", copy=False)
-    return TensorEntry(dtype=dtype, shape=shape, base64=words.tobytes())
+        entry.numbers = numbers
+    else:
+        words = flat.view(f"u{flat.itemsize}").astype(f"<u{flat.itemsize}", copy=False)
+        entry.base64 = words.tobytes()
+    return entry
 
 
 def tensor_array(entry: TensorEntry) -> Array:

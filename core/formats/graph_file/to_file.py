@@ -1,6 +1,6 @@
 """Turns a document into a file's entries, in an order that does not depend on its history."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -17,24 +17,24 @@ from gradloom.core.formats.graph_file.data_entries import (
     source_entry,
 )
 from gradloom.core.formats.graph_file.split_entries import history_entry
-from gradloom.core.formats.graph_file.tensors import tensor_entry
+from gradloom.core.formats.graph_file.tensors import EntryMaker, tensor_entry
 from gradloom.core.graph.keys import LeafKey
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
 
 
-def to_file(model: Model, folder: Path) -> entries.GraphFile:
+def to_file(model: Model, folder: Path, entry_of: EntryMaker = tensor_entry) -> entries.GraphFile:
     return entries.GraphFile(
         format=entries.FORMAT,
         version=entries.VERSION,
         **setup_sections(model, folder),
-        values=_leaves(model, model.values),
-        gradients=_leaves(model, model.gradients),
+        values=list(leaf_entries(model, model.values, entry_of)),
+        gradients=list(leaf_entries(model, model.gradients, entry_of)),
         moments=[
             entries.MomentsEntry(
                 **owner,
                 steps=int(model.moments[key].steps),
-                tensors=[tensor_entry(array) for array in model.moments[key].arrays],
+                tensors=[entry_of(array) for array in model.moments[key].arrays],
             )
             for owner, key in by_owner(model, model.moments)
         ],
@@ -128,11 +128,11 @@ def _training(settings: TrainingSettings) -> Any:
     return entries.TrainingEntry(**members)
 
 
-def _leaves(model: Model, table: Mapping[LeafKey, Array]) -> list[entries.LeafEntry]:
-    return [
-        entries.LeafEntry(**owner, tensor=tensor_entry(table[key]))
-        for owner, key in by_owner(model, table)
-    ]
+def leaf_entries(
+    model: Model, table: Mapping[LeafKey, Array], entry_of: EntryMaker = tensor_entry
+) -> Iterator[entries.LeafEntry]:
+    for owner, key in by_owner(model, table):
+        yield entries.LeafEntry(**owner, tensor=entry_of(table[key]))
 
 
 def by_owner(model: Model, table: Mapping[LeafKey, object]) -> list[tuple[dict[str, Any], LeafKey]]:

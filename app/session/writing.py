@@ -13,7 +13,7 @@ from gradloom.core.formats.document_file import save_document
 
 # Up to these, saving takes less time than a frame or two.
 _MOST_QUICK_NODES = 150
-_MOST_QUICK_BYTES = 1 << 19
+_MOST_QUICK_BYTES = 3 << 19  # with Adam's two moments
 
 Written = Callable[[Stamp | None], object]
 Failed = Callable[[str], object]
@@ -33,20 +33,24 @@ def revision_of(document: Document) -> int:
 def is_quick_to_write(document: Document) -> bool:
     parts = [document, *(run.setup for run in document.runs.values())]
     graphs = [graph for part in parts for graph in (part.graph, *part.graph.subgraphs.values())]
-    size = sum(array.nbytes for part in parts for array in part.values.values())
+    size = sum(array.nbytes for part in parts for array in part.weights.arrays())
     return sum(len(g.nodes) for g in graphs) <= _MOST_QUICK_NODES and size <= _MOST_QUICK_BYTES
 
 
-def write_now(document: Document, path: Path, written: Written, failed: Failed) -> None:
+def write_now(
+    document: Document, path: Path, written: Written, failed: Failed, is_shared: bool = False
+) -> None:
     try:
-        save_document(document, path)
+        save_document(document, path, is_shared)
     except GradloomError as error:
         failed(str(error))
     else:
         written(stamp_of(path))
 
 
-def write_in_background(document: Document, path: Path, written: Written, failed: Failed) -> None:
+def write_in_background(
+    document: Document, path: Path, written: Written, failed: Failed, is_shared: bool = False
+) -> None:
     """Have a worker write the document as it is now, whatever happens to it meanwhile."""
-    reply = save_worker().run(save_snapshot, DocumentSnapshot.of(document), path)
+    reply = save_worker().run(save_snapshot, DocumentSnapshot.of(document), path, is_shared)
     reply.then(written, lambda failure: failed(failure.message))
