@@ -62,11 +62,12 @@ class WorkerProcess(Generic[Service]):
         path = os.pathsep.join(filter(None, sys.path))
         is_quiet = (is_quiet and not os.environ.get("GRADLOOM_DEBUG")) or sys.__stderr__ is None
         try:
-            self._courier, theirs = socket.socketpair() if os.name == "posix" else (None, None)
+            ours, theirs = socket.socketpair() if os.name == "posix" else (None, None)
+            self._courier: socket.socket | None = ours
             passed = [theirs.fileno()] if theirs else []
             with theirs or nullcontext():
                 self._process = subprocess.Popen(
-                    [sys.executable, "-P", "-c", _MAIN.format(*passed or [None]), name],
+                    [sys.executable, "-P", "-c", _MAIN.format(*passed, None), name],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.DEVNULL if is_quiet else None,
