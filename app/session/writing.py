@@ -13,7 +13,7 @@ from gradloom.core.formats.document_file import save_document
 
 # Up to these, saving takes less time than a frame or two.
 _MOST_QUICK_NODES = 150
-_MOST_QUICK_BYTES = 3 << 19  # with Adam's two moments
+_MOST_QUICK_BYTES = 1 << 19
 
 Written = Callable[[Stamp | None], object]
 Failed = Callable[[str], object]
@@ -33,7 +33,7 @@ def revision_of(document: Document) -> int:
 def is_quick_to_write(document: Document) -> bool:
     parts = [document, *(run.setup for run in document.runs.values())]
     graphs = [graph for part in parts for graph in (part.graph, *part.graph.subgraphs.values())]
-    size = sum(array.nbytes for part in parts for array in part.weights.arrays())
+    size = sum(array.nbytes for part in parts for array in part.values.values())
     return sum(len(g.nodes) for g in graphs) <= _MOST_QUICK_NODES and size <= _MOST_QUICK_BYTES
 
 
