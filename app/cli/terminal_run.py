@@ -83,7 +83,12 @@ class TerminalRun:
                     break
                 scores = self._scores(trainer.last_epoch)
                 text = f"Epoch {snapshot.progress.epoch}/{trainer.final_epoch}{scores}"
-                view.show("train", text, snapshot.progress.step - start.step, total)
+                if snapshot.frozen_rows is None:
+                    view.show("train", text, snapshot.progress.step - start.step, total)
+                else:
+                    done, rows = snapshot.frozen_rows
+                    text = f"First pass of the frozen layers: row {done:,}/{rows:,}"
+                    view.show("frozen", text, done, rows)
                 if time.monotonic() >= started + _QUIET_SECONDS and not trainer.has_ended:
                     self.printer.print(snapshot.findings)
                 if time.monotonic() >= due and not trainer.finished:

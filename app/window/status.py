@@ -103,6 +103,9 @@ class RunStatus(QWidget):
             return trained if progress.step else "", None
         if training.outcome and training.phase is Phase.FINISHED:
             return training.outcome, None
+        if training.is_training and training.frozen_rows is not None:
+            done, total = training.frozen_rows
+            return f"First pass of the frozen layers · row {done:,}/{total:,}", done / total
         epoch = min(progress.epoch + (progress.position > 0), plan.final_epoch)
         text = (
             f"{training.phase.value} on {plan.device.upper()} · "

@@ -43,6 +43,8 @@ class RunPlan:
     """Of the files that it trains on."""
     followed: str | None
     """The headline metric, if it is another."""
+    note: str | None = None
+    """On why the frozen layers are not cached."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +101,12 @@ class EngineWorker:
         self._steps_per_frame = None if is_single_step else steps
         self._snapshots = trainer.run(self._steps_per_frame or 1)
         return RunPlan(
-            trainer.device, trainer.metric, trainer.final_epoch, self._stamp, trainer.followed
+            trainer.device,
+            trainer.metric,
+            trainer.final_epoch,
+            self._stamp,
+            trainer.followed,
+            trainer.cache_note,
         )
 
     def advance(self) -> TrainingUpdate | None:

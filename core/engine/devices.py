@@ -90,6 +90,16 @@ def is_worth_a_gpu(work: int, runs: int) -> bool:
     return work >= _MIN_GPU_WORK and work * runs >= _MIN_GPU_JOB
 
 
+def may_use_a_gpu(device: str, work: int, runs: int) -> bool:
+    """Whether `on_device` would try a GPU for such a job. It starts none."""
+    return device == "cuda" or (
+        device == "auto"
+        and is_worth_a_gpu(work, runs)
+        and requirements.has_extra()
+        and not isinstance(requirements.usable_card(), requirements.Problem)
+    )
+
+
 def on_device(
     device: str, program: Program, prepare: Callable[[Engine[Any]], Prepared], runs: int = 1
 ) -> Prepared:

@@ -98,7 +98,8 @@ def answer_rows(
     index of the positive class, if the caller has settled it.
     """
     rows, owner = fixed_sample(rows, most_rows), reference or dataset
-    predictor, dataset = Predictor(document, device), as_used(dataset, document.graph)
+    predictor = Predictor(document, device, caches=True)
+    dataset = as_used(dataset, document.graph)
     reference = dataset if reference is None else as_used(reference, document.graph)
     side = _GRID_SIDE if most_rows is None else min(_GRID_SIDE, math.isqrt(6 * most_rows))
     plane = Plane.of(dataset, side) if feeds is None else None

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gradloom.core.base.dtypes import Array
+from gradloom.core.base.dtypes import Array, dtype_for
 from gradloom.core.base.errors import GraphError
 from gradloom.core.base.limits import require_memory
 from gradloom.core.data.readers.progress import reporter
@@ -15,8 +15,10 @@ from gradloom.core.evaluation.hand_built import hand_built, prediction_node
 from gradloom.core.evaluation.readout import Readout, readout
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
+from gradloom.core.ir.types import TensorType
 from gradloom.core.lowering.input_binding import fit_rows
 from gradloom.core.tasks import METRICS, TASKS
+from gradloom.core.training.frozen_body.body import FrozenBody
 from gradloom.core.training.inference.frozen_graph import Inference
 from gradloom.core.training.steps.program import scored_loss
 
@@ -37,16 +39,22 @@ def _output_of(graph: GraphModel) -> NodeRecord:
 
 class Predictor:
     def __init__(
-        self, document: Document, device: str | None = None, inference: Inference | None = None
+        self,
+        document: Document,
+        device: str | None = None,
+        inference: Inference | None = None,
+        caches: bool = False,
     ) -> None:
-        """`inference` is the document's `output_inference`, if one has been kept."""
+        """`inference` is the document's `output_inference`, if one has been kept.
+
+        With `caches`, for rows that come again, a frozen body's results are kept and looked up.
+        """
+        self._device, self._caches = device or document.training.device, caches
         self._document = document
         self._graph = graph = document.graph
         output, by_hand = _output_of(graph), hand_built(graph)
         self._output = output
-        self._inference = inference or Inference(
-            document, [((output.id,), "")], device or document.training.device
-        )
+        self._inference = inference or Inference(document, [((output.id,), "")], self._device)
         self.needed = self._inference.needed
         maker = output
         while maker.type == "Output" or maker.is_bypassed:
@@ -75,19 +83,32 @@ class Predictor:
         if not feeds:
             name = self._output.name
             raise GraphError(f"'{name}' does not depend on any Input that the data feeds.", [name])
+        inference, feeds = self._beyond_body(feeds) if self._caches else (self._inference, feeds)
         rows, size = len(next(iter(feeds.values()))), self._batch_size(feeds)
         report, batches = reporter("Predicting", rows), []
         for start in range(0, max(rows, 1), size):
             # The last batch repeats its last row, so that one plan serves all.
             picked = np.minimum(np.arange(start, start + size), rows - 1)[: size if rows else 0]
             fed = {n: array[picked] for n, array in feeds.items()}
-            (batch,) = self._inference.run(fed, math.ceil(rows / size))
+            (batch,) = inference.run(fed, math.ceil(rows / size))
             if not isinstance(batch, np.ndarray) or batch.shape[:1] != picked.shape:
                 name = self._output.name
                 raise GraphError(f"'{name}' does not give one result for each row.", [name])
             batches.append(batch)
             report(start + size)
         return np.concatenate(batches)[:rows]
+
+    def _beyond_body(self, feeds: dict[int, Array]) -> tuple[Inference, dict[int, Array]]:
+        """What follows the frozen body, with its feeds; or without one, the whole."""
+        output = self._output.id
+        if (body := FrozenBody.of(self._document, feeds, [output], self._device)) is None:
+            return self._inference, feeds
+        rest = body.feeds()
+        unread = {
+            n: TensorType(a.shape[1:], dtype_for(a)) for n, a in feeds.items() if n not in rest
+        }
+        wanted = [((output,), "")]
+        return Inference(self._document, wanted, self._device, body.stand_ins, unread), rest
 
     def probabilities(self, outputs: Array, has_one_each: bool | None = None) -> Array:
         """The outputs as probabilities, classes last. A target knows `has_one_each` best."""
@@ -129,9 +150,10 @@ class Predictor:
         return readout(self._document, self._output, self._loss)
 
     def _batch_size(self, feeds: Mapping[int, Array]) -> int:
-        declared = (self._graph.nodes[node_id].settings["shape"][0] for node_id in feeds)
+        inputs = self.needed.intersection(feeds)
+        declared = (self._graph.nodes[node_id].settings["shape"][0] for node_id in inputs)
         if fixed := next((length for length in declared if isinstance(length, int)), 0):
             return fixed
         rows = len(next(iter(feeds.values())))
-        width = sum(array[:1].size for array in feeds.values())
+        width = sum(math.prod(array.shape[1:]) for array in feeds.values())
         return min(int(np.clip(_BATCH_ELEMENTS // max(width, 1), *_BATCH_LIMITS)), max(rows, 1))

@@ -104,6 +104,8 @@ class _Lowering(NodeBuilder):
         try:
             self._budget.spend(1)
             result = operands[0] if node.is_bypassed else self._result_of(node, operands)
+            if self._feeder.stand_ins:
+                result = self._standing_in_for(result)
             members: list[Value] = flatten(result)
             self._budget.spend(len(members) - 1)
             made = [value for op in self.ops[start:] for value in op.results]
@@ -132,6 +134,14 @@ class _Lowering(NodeBuilder):
         if not node.declaration.takes_tuples and any(isinstance(o, tuple) for o in operands):
             raise ShapeError("it needs tensors; an Element takes one out of a tuple")
         return node.declaration.expand(self, *operands, **node.settings)
+
+    def _standing_in_for(self, result: Result) -> Result:
+        number = self._feeder.stand_ins.get((*self._frame.path, self._node.id))
+        if number is None:
+            return result
+        leaf = Leaf(LeafKey(number), self._owner(), self._feeder.types[number], "input")
+        self.lowered.stand_ins[number] = leaf
+        return self._feeder.build(self, leaf)
 
     def _settle(self, value: Value, made: set[Value]) -> Value:
         """Round a 16-bit result, and give a node that only hands one on a gradient of its own."""

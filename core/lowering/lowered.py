@@ -69,7 +69,10 @@ class Feeder:
         is_final: bool = False,
         has_lone_row: bool = False,
         fuses: bool = False,
+        stand_ins: Mapping[Path, int] | None = None,
     ) -> None:
+        self.stand_ins = stand_ins or {}
+        """The nodes whose results are fed instead, each as if to an Input with this id."""
         self.fuses = fuses
         """Whether composites stay whole, for a program that nothing but the engine reads."""
         self.has_lone_row = has_lone_row
@@ -97,6 +100,8 @@ class Lowered:
     unreadable: set[Path] = field(default_factory=set)
     """Nodes of subgraphs that have a type but no one value: those in loops, and loose ones."""
     leaves: dict[LeafKey, Leaf] = field(default_factory=dict)
+    stand_ins: dict[int, Leaf] = field(default_factory=dict)
+    """By the ids that the feeder gave them."""
     leaf_values: dict[LeafKey, Value] = field(default_factory=dict)
     leaves_at: dict[Path, dict[str, Leaf]] = field(default_factory=dict)
     """Each node's leaves by part. Calls that share weights share these."""

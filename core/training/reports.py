@@ -75,6 +75,8 @@ class Snapshot:
     """Of one of these steps, if the trainer is watched."""
     findings: Sequence[Finding]
     """All that the run has found so far."""
+    frozen_rows: tuple[int, int] | None = None
+    """While the frozen layers are run over the data: the rows so far, and all."""
 
 
 @dataclass(frozen=True, eq=False)

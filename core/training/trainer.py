@@ -45,6 +45,7 @@ from gradloom.core.training.diagnosis.divergence import DivergenceGuard
 from gradloom.core.training.diagnosis.health import Health
 from gradloom.core.training.diagnosis.judge import Judge, Judgement, too_short
 from gradloom.core.training.diagnosis.trend import LossTrend
+from gradloom.core.training.frozen_body.filling import Filling, body_for_run
 from gradloom.core.training.headline import HeadlineChoice, has_class_target
 from gradloom.core.training.inference.input_ranges import trained_ranges
 from gradloom.core.training.means import Means
@@ -130,18 +131,24 @@ class Trainer:
         # It does not follow the epochs, so that a longer run can use a shorter one's plans.
         batch_size = self._batches.batch_size
         self._capacity = min(math.ceil(_MOST_ROWS_A_RUN / batch_size), _MOST_STEPS_A_RUN)
+        fitted = with_fitted_bins(document, self._context.lowered, arrays, split.training)
+        augmented = dataset.augmented(document.graph) if dataset else {}
+        body, self.cache_note = body_for_run(fitted, arrays, augmented, settings.device)
+        """A sentence on why the frozen layers run in every epoch, if the user can change that."""
+        self._filling = body and Filling(body, self._batches)
         self._stepper = Stepper(
-            with_fitted_bins(document, self._context.lowered, arrays, split.training),
+            fitted,
             arrays,
             settings,
             batch_size,
             self._capacity,
             self.steps_per_epoch,
-            dataset.augmented(document.graph) if dataset else None,
+            augmented,
             dataset.units(document.graph) if dataset else None,
             len(split.validation) >= _BATCHES_TO_PREPARE * batch_size,
             Watch.DISPLAY if watch else Watch.HEALTH,
             has_class_target(dataset),
+            body,
         )
         self.metric = self._stepper.metric
         """That of the epochs' scores: accuracy or RMSE."""
@@ -454,7 +461,13 @@ class Trainer:
         if self.finished and len(losses) > 1:
             self._stall = self._stepper.stall(self._steps_done)
         displayed = self._monitor.take_displayed()
-        snapshot = Snapshot(self.progress, np.concatenate(losses), epochs, displayed, self.findings)
+        filled = None
+        if self._filling is not None:
+            filled = self._filling.progress
+            self._stepper.expect_work(self._filling.work)
+        snapshot = Snapshot(
+            self.progress, np.concatenate(losses), epochs, displayed, self.findings, filled
+        )
         if self._halt is not None and not len(snapshot.losses):
             raise self._halt
         return snapshot
@@ -468,6 +481,8 @@ class Trainer:
         before, done = self.progress, self._steps_done
         last_epoch = self.final_epoch - 1 if self._spans_epochs else 0
         indices = self._batches.training(before.epoch, before.position, max_steps, last_epoch)
+        if self._filling is not None:
+            indices = self._filling.prepared(indices)
         watched = self._monitor.watches(done, indices.steps, indices.batch_size, is_alone)
         self._stepper.mark()
         try:
@@ -529,9 +544,19 @@ class Trainer:
             self._halt = failure
         else:
             updated = failure.nodes[0] if failure else None
-            finding = self._stepper.diagnose(failing, done + good, updated)
+            finding = self._diagnose(failing, done + good, updated)
             self._halt = NonFiniteError(self._with_bad_row(finding, failing.rows[0]))
         return indices, logs
+
+    def _diagnose(self, failing: BatchIndices, done: int, updated: str | None) -> Finding:
+        rows = failing.rows[0]
+        if self._filling is None or self._filling.body.is_finite(rows):
+            return self._stepper.diagnose(failing, done, updated)
+        # It began in the frozen body or before it, which only a step that runs the body can show.
+        arrays = {n: np.asarray(array[rows]) for n, array in self._facts.arrays.items()}
+        settings = replace(self._document.training, device="cpu")
+        whole = Stepper(self._document, arrays, settings, len(rows), 1, 1)
+        return whole.diagnose(BatchIndices(np.arange(len(rows))[None]), done, updated, rows)
 
     def _with_bad_row(self, finding: Finding, rows: Array) -> Finding:
         """The finding, with the row named if the data is at fault."""

@@ -71,6 +71,8 @@ def train(
         from gradloom.core.training.trainer import Trainer
 
         trainer = Trainer(document, dataset or {}, settings, record=saver is not None)
+        if trainer.cache_note:
+            say(trainer.cache_note)
         run = TerminalRun(trainer, printer)
         hold_interrupts()
         try:

@@ -184,6 +184,8 @@ class TrainingController(QObject):
         self.plan: RunPlan | None = None
         self.outcome = ""
         """How a finished run with patience ended."""
+        self.frozen_rows: tuple[int, int] | None = None
+        """While the frozen layers are run over the data: the rows so far, and all."""
         self.epochs_done = 0
         """Of those that the settings ask for, over pauses and edits."""
         self.progress = self._workspace.document.progress
@@ -244,6 +246,9 @@ class TrainingController(QObject):
             self._trainer_session, self._awaits_data = None, True
             self.data_outdated.emit()
             return
+        if plan.note and (self.plan is None or self.plan.note != plan.note):
+            self._workspace.notify("info", plan.note)
+        self.frozen_rows = None
         self.plan, self.outcome, trainer_session.data_stamp = plan, "", plan.data_stamp
         self.history.begin_trainer_session(
             trainer_session.trained.training, plan.metric, plan.followed
@@ -298,6 +303,7 @@ class TrainingController(QObject):
         self._workspace.mark_modified()
         self.progress = trainer_session.reached = snapshot.progress
         self.epochs_done += len(snapshot.epochs)
+        self.frozen_rows = snapshot.frozen_rows
         layers = {name: (size.gradient_norm, size.update_ratio) for name, size in sizes.items()}
         self.history.add(snapshot, layers, trainer_session.trained)
         self._observations.add(snapshot)

@@ -90,8 +90,18 @@ class Inference:
     Each of the `wanted` is a node's path, and a part if it means one of its parameters.
     """
 
-    def __init__(self, document: Document, wanted: Sequence[tuple[Path, str]], device: str) -> None:
+    def __init__(
+        self,
+        document: Document,
+        wanted: Sequence[tuple[Path, str]],
+        device: str,
+        stand_ins: Mapping[Path, int] | None = None,
+        unread: Mapping[int, TensorType] | None = None,
+    ) -> None:
+        """The results of the `stand_ins` are fed, under these ids, and not computed. `unread` has
+        the type of a row of each Input that is then needed no more."""
         self._device = known_device(device)
+        self._stand_ins, self._unread = stand_ins or {}, unread or {}
         self.document = document.without_history()
         self._graph = self.document.graph
         self._wanted = wanted
@@ -114,7 +124,7 @@ class Inference:
     def __getstate__(self) -> dict[str, Any]:
         """A copy, perhaps in another process, makes plans of its own."""
         kept = "_device", "document", "_graph", "_wanted", "needed", "_stored", "_is_trained"
-        return {name: getattr(self, name) for name in kept}
+        return {name: getattr(self, name) for name in (*kept, "_stand_ins", "_unread")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _unaudited=None)
@@ -203,7 +213,10 @@ class Inference:
         return lowered, results
 
     def _types(self, signature: Signature) -> dict[int, TensorType]:
-        return {n: array_type(array) for n, array in self._stored.items()} | dict(signature)
+        types = {n: array_type(array) for n, array in self._stored.items()}
+        for node_id, row in self._unread.items():
+            types[node_id] = TensorType((signature[0][1].shape[0], *row.shape), row.dtype)
+        return types | dict(signature)
 
     @collection_paused()
     def _compile(self, signature: Signature, runs: int) -> _Routine:
@@ -211,13 +224,16 @@ class Inference:
         for node in self._graph.of_type("Input"):
             if node.id in self.needed and node.id not in types:
                 raise unset_input(node.name)
-        lowered, results = self._lower(Feeder(types, to_run=True, fuses=True))
+        lowered, results = self._lower(
+            Feeder(types, to_run=True, fuses=True, stand_ins=self._stand_ins)
+        )
         values: list[Value] = flatten(tuple(results))
         program = lowered.builder.finish({v: v for v in values})
         executable = on_device(self._device, program, partial(self._load, lowered, program), runs)
         inputs = {n: lowered.leaves[LeafKey(n)].variable for n in types.keys() & self.needed}
+        inputs |= {n: leaf.variable for n, leaf in lowered.stand_ins.items()}
         writers = {n: executable.writer(variable) for n, variable in inputs.items()}
-        for node_id in self._stored.keys() - fed.keys():
+        for node_id in self._stored.keys() - fed.keys() - self._unread.keys():
             writers[node_id](self._stored[node_id])
         return _Routine(
             executable,
@@ -249,6 +265,8 @@ class Inference:
     def _slice_size(self, signature: Signature) -> int:
         """The rows in each slice of a large batch, or 0 to run it whole."""
         lengths = {tensor.lengths[0] if tensor.rank else 0 for _, tensor in signature}
+        if self._stand_ins:
+            return 0
         if len(lengths) != 1 or (rows := lengths.pop()) < _MIN_SLICES * _MIN_SLICE_ROWS:
             return 0
         general = _with_rows(signature, ROWS)

@@ -82,7 +82,7 @@ class StreamedBatches:
 
 def streamed_steps(arrays: Mapping[int, Array], batch_size: int, capacity: int) -> int:
     """How many steps' batches the engine holds while it streams."""
-    batch_bytes = batch_size * sum(array[:1].nbytes for array in arrays.values())
+    batch_bytes = batch_size * sum(array.nbytes // max(len(array), 1) for array in arrays.values())
     return min(max(_STRETCH_BYTES // max(batch_bytes, 1), 1), capacity)
 
 

@@ -35,6 +35,11 @@ class Costs(NamedTuple):
     """What measuring adds to a step."""
     probe_planning: float
 
+    def with_work(self, work: int, batch_size: int) -> "Costs":
+        """The costs if each row first takes a forward pass of so much `work_in`."""
+        row = work * _PRODUCT_SECONDS * _FORWARD_SHARE
+        return self._replace(step=self.step + row * batch_size, row=self.row + row)
+
 
 def estimate_costs(
     program: Program,

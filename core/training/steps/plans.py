@@ -7,7 +7,7 @@ of `fit`, a copy of the graph or a trial at another rate only binds it to memory
 import threading
 from collections import OrderedDict
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.garbage import collection_paused
@@ -16,6 +16,7 @@ from gradloom.core.document.leaves import input_values
 from gradloom.core.document.sources import Augmentation
 from gradloom.core.engine.plan import Plan, plan_program
 from gradloom.core.engine.plan.emitter import Tuning
+from gradloom.core.graph.keys import Path
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.ir.builder import Builder
 from gradloom.core.ir.primitives.storage import Assign, Variable
@@ -50,6 +51,8 @@ class Feeds:
     """The factors that turn errors into the data's own units."""
     codings: Codings = ()
     """Of the target of a hand-built loss."""
+    stand_ins: Mapping[Path, int] = field(default_factory=dict)
+    """The ends of a frozen body, with the ids under which `data` has their results."""
 
     @classmethod
     def of(
@@ -83,7 +86,8 @@ class Feeds:
     @property
     def key(self) -> Hashable:
         units = tuple((n, a.shape, a.dtype, a.tobytes()) for n, a in self.units.items())
-        tables = (tuple(table.items()) for table in (self.data, self.stored, self.augmented))
+        given = self.data, self.stored, self.augmented, self.stand_ins
+        tables = (tuple(table.items()) for table in given)
         return *tables, self.batch_size, self.capacity, units, self.codings
 
 
@@ -129,7 +133,7 @@ class StepPlans:
         """A step of the caller's own."""
         feeds = self._feeds
         feeder = BatchFeeder(
-            feeds.data, feeds.stored, self.tables.rows(batch_size), feeds.augmented
+            feeds.data, feeds.stored, self.tables.rows(batch_size), feeds.augmented, feeds.stand_ins
         )
         stores = not training and batch_size == feeds.batch_size
         scoring = feeds.units, self.comparison, stores, feeds.codings

@@ -10,7 +10,7 @@ from operator import add
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.document.sources import Augmentation
-from gradloom.core.graph.keys import LeafKey
+from gradloom.core.graph.keys import LeafKey, Path
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
 from gradloom.core.ir.differentiate import differentiate
@@ -56,13 +56,14 @@ class BatchFeeder(Feeder):
         stored: Mapping[int, TensorType],
         rows: Variable,
         augmented: Mapping[int, Augmentation] | None = None,
+        stand_ins: Mapping[Path, int] | None = None,
     ) -> None:
         batch_size = rows.type.shape[1]
         batches = {
             node_id: TensorType((batch_size, *variable.type.shape[1:]), variable.type.dtype)
             for node_id, variable in data.items()
         }
-        super().__init__({**stored, **batches}, to_run=True, fuses=True)
+        super().__init__({**stored, **batches}, to_run=True, fuses=True, stand_ins=stand_ins)
         self._data = data
         self._rows_table = rows
         self._rows: Value | None = None

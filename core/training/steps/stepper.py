@@ -28,6 +28,7 @@ from gradloom.core.ir.primitives.storage import Variable
 from gradloom.core.ir.program import Program
 from gradloom.core.lowering.lowered import RANDOM_STATE, Leaf
 from gradloom.core.training.batches import BatchIndices
+from gradloom.core.training.frozen_body.body import FrozenBody
 from gradloom.core.training.reports import Measurement
 from gradloom.core.training.steps.answer_tables import AnswerTables
 from gradloom.core.training.steps.batch_sources import (
@@ -107,10 +108,12 @@ class Stepper:
         evaluates_often: bool = False,
         most_watched: Watch = Watch.HEALTH,
         has_classes: bool = False,
+        body: FrozenBody | None = None,
     ) -> None:
         """By Input id, `augmented` gives the changes to make to its pictures while training, and
         `units` the factors that turn its errors into the data's own units. With `evaluates_often`,
-        the weights are folded and packed before they are evaluated."""
+        the weights are folded and packed before they are evaluated. The steps read what a `body`
+        gives, and do not compute it."""
         self._settings = settings
         self._steps_per_epoch = steps_per_epoch
         self._start_progress = resumed_progress(document, settings.optimizer)
@@ -118,9 +121,13 @@ class Stepper:
         self._seed = (document.seed + settings.seed * _GOLDEN) % 2**64
         self.capacity = capacity
         self._evaluation = Evaluation(batch_size, evaluates_often)
-        feeds = Feeds.of(document, arrays, batch_size, capacity, augmented, units, has_classes)
+        given, arrays = arrays, body.feeds() if body else arrays
+        unused = body.unused if body else frozenset()
+        typed = {**given, **arrays}  # lowering needs the type of an Input that no step reads
+        feeds = Feeds.of(document, typed, batch_size, capacity, augmented, units, has_classes)
+        feeds = replace(feeds, stand_ins=body.stand_ins) if body else feeds
         if is_lazy := any(as_lazy(array) is not None for array in arrays.values()):
-            feeds = feeds.streamed(arrays, streamed_steps(arrays, batch_size, capacity))
+            feeds = feeds.streamed(typed, streamed_steps(arrays, batch_size, capacity))
         self._data = feeds.data
         self._plans = plans = step_plans(document.graph, feeds)
         self._tables, self.comparison = plans.tables, plans.comparison
@@ -135,7 +142,7 @@ class Stepper:
         values = {
             key: required_value(document, leaf)
             for key, leaf in leaves.items()
-            if key.node_id not in arrays and leaf.type.dtype is not None
+            if key.node_id not in given and leaf.type.dtype is not None
         }
         self.trained = trained = [leaves[key] for key in plans.first.gradients]
         self.draws_weights = any(fitting_value(document, leaf) is None for leaf in trained)
@@ -143,6 +150,7 @@ class Stepper:
         self._updater = Updater(document, settings.optimizer, trained, capacity)
         self._replaced = {key: values[key] for key in lost_tensors(document, lowered)}
         """Once they are stored, these no longer count as lost."""
+        values = {key: value for key, value in values.items() if key not in unused}
         self.is_random = lowered.is_random
         self._statistics = [leaves[key] for key in lowered.statistics]
         self.changing = trained + self._statistics
@@ -183,15 +191,21 @@ class Stepper:
             self._executable(Training(batch_size))
             return costs
 
-        self.costs = on_device(
+        self.costs = self._own_costs = on_device(
             settings.device, program, settle_on, settings.epochs * steps_per_epoch
         )
+        if body is not None:
+            self.expect_work(body.work)
         self._has_saved = False
         """Until then, the starting values stand in for a checkpoint."""
         self._stretches: list[_Stretch] = []
         """Those since the checkpoint."""
         self._marked = 0
         self._is_rewinding = False
+
+    def expect_work(self, work: int) -> None:
+        """Have `costs` reckon with a frozen body that takes so much work to give a row."""
+        self.costs = self._own_costs.with_work(work, self._evaluation.batch_size)
 
     def _reserve(self, batch_size: int, most_watched: Watch) -> None:
         """Take the memory of every later routine now, since a run cannot change its device.
@@ -285,14 +299,20 @@ class Stepper:
         self._stretches.append(_Stretch(indices, done, self.optimizer, seconds))
         return Logs(losses, scores, measurements, terms)
 
-    def diagnose(self, indices: BatchIndices, done: int, updated: str | None) -> Finding:
-        """Replay the first of these steps, without its update, to find what is not finite."""
+    def diagnose(
+        self, indices: BatchIndices, done: int, updated: str | None, rows: Array | None = None
+    ) -> Finding:
+        """Replay the first of these steps, without its update, to find what is not finite.
+
+        `rows` are the numbers by which to name its rows, if those are others.
+        """
         replay = Replay(self._plans.graph, self._plans.step(indices.batch_size, training=True))
         self._start(indices, done)
         next(self._source.stretches(1))
         executable = self._load_once(replay.program)
         executable.run()
-        step, rows = self._start_progress.step + done + 1, indices.rows[0] if self._data else None
+        step = self._start_progress.step + done + 1
+        rows = indices.rows[0] if rows is None and self._data else rows
         return replay.finding(executable.outputs(), step, rows, updated)
 
     def _load_once(self, program: Program) -> Executable:
