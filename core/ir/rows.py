@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 from gradloom.core.ir.primitives.elementwise import Cast, Detach, Elementwise
 from gradloom.core.ir.primitives.indexing import Gather, Length
@@ -12,7 +14,7 @@ from gradloom.core.ir.primitives.storage import Read
 from gradloom.core.ir.primitives.views import Broadcast, Concat, Reshape, Slice, Transpose
 from gradloom.core.ir.primitives.windows import Convolution, MaxPool, SumPool, TransposedConvolution
 from gradloom.core.ir.program import Op, Value
-from gradloom.core.ir.types import BatchAxis
+from gradloom.core.ir.types import BatchAxis, TensorType
 
 ROWS = BatchAxis("rows of a slice")
 """The name that the fed arrays' first axis must have in the program."""
@@ -25,6 +27,64 @@ _WINDOWED = Convolution, TransposedConvolution, MaxPool, SumPool
 def keeps_rows_apart(ops: Sequence[Op]) -> bool:
     """Whether no row depends on another, on its place or on their number. In doubt it is False."""
     return all(map(_keeps_rows_apart, ops))
+
+
+class _Merged(NamedTuple):
+    """An axis that is these two lengths, with the rows between them, read as one."""
+
+    outer: int = 1
+    inner: int = 1
+
+
+class RowTracker:
+    """Follows the rows through a program, also where a Reshape has merged their axis with others.
+
+    Exports of attention do that, to make a batch of every row's heads.
+    """
+
+    def __init__(self) -> None:
+        self._merged: dict[Value, _Merged] = {}
+
+    def keeps_apart(self, op: Op) -> bool:
+        """Whether an operation treats each row by itself. Give it its operands' makers first."""
+        with_rows = [operand for operand in op.operands if _open_axes(operand)]
+        if isinstance(op.primitive, Reshape) and with_rows:
+            return self._follows_reshape(op.operands[0], op.result)
+        layouts = {self._merged.get(operand) for operand in with_rows}
+        if layouts <= {None}:
+            return _keeps_rows_apart(op)
+        layout, *others = {_Merged() if layout is None else layout for layout in layouts}
+        if others:
+            return False
+        self._merged |= dict.fromkeys(op.results, layout)
+        operands, results = (tuple(map(_as_rows, values)) for values in (op.operands, op.results))
+        return _keeps_rows_apart(replace(op, operands=operands, results=results))
+
+    def leads(self, value: Value) -> bool:
+        """Whether a value's first axis is just the rows."""
+        return _open_axes(value) == [0] and self._merged.get(value, _Merged()) == _Merged()
+
+    def _follows_reshape(self, source: Value, result: Value) -> bool:
+        if len(_open_axes(source)) != 1 or len(_open_axes(result)) != 1:
+            return False
+        (old,), (new,) = _open_axes(source), _open_axes(result)
+        merged, before, after = self._merged.get(source, _Merged()), source.type, result.type
+        outer = merged.outer * math.prod(before.lengths[:old])
+        inner = merged.inner * math.prod(before.lengths[old + 1 :])
+        left, right = math.prod(after.lengths[:new]), math.prod(after.lengths[new + 1 :])
+        if not (left and right) or outer % left or inner % right:
+            return False
+        self._merged[result] = _Merged(outer // left, inner // right)
+        return True
+
+
+def _open_axes(value: Value) -> list[int]:
+    return [axis for axis, length in enumerate(value.shape) if isinstance(length, str)]
+
+
+def _as_rows(value: Value) -> Value:
+    shape = tuple(ROWS if isinstance(length, str) else length for length in value.shape)
+    return Value(TensorType(shape, value.dtype), value.builder)
 
 
 def _keeps_rows_apart(op: Op) -> bool:

@@ -11,7 +11,7 @@ from gradloom.core.graph.keys import LeafKey, Path
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.ir.primitives.storage import Read, Variable
 from gradloom.core.ir.program import Op, Origin, Value, live_ops
-from gradloom.core.ir.rows import ROWS, keeps_rows_apart
+from gradloom.core.ir.rows import ROWS, RowTracker
 from gradloom.core.ir.types import Dim, TensorType
 from gradloom.core.lowering.lower import lower
 from gradloom.core.lowering.lowered import Feeder, Leaf, Lowered
@@ -101,16 +101,16 @@ def _steady_nodes(lowered: Lowered, inputs: Collection[int]) -> list[Path]:
         if (key.node_id in inputs if leaf.role == "input" else not leaf.trainable)
         and key not in lowered.statistics
     }
-    steady: set[Value] = set()
+    steady, rows = set[Value](), RowTracker()
     for op in lowered.builder.ops:
-        if steady.issuperset(op.operands) and _reads_only(op, fixed) and keeps_rows_apart([op]):
+        if steady.issuperset(op.operands) and _reads_only(op, fixed) and rows.keeps_apart(op):
             steady.update(op.results)
     return [
         path
         for path, result in lowered.results.items()
         if isinstance(result, Value)
         and result in steady
-        and result.shape[:1] == (ROWS,)
+        and rows.leads(result)
         and path not in lowered.unreadable
     ]
 

@@ -61,6 +61,11 @@ def network(*middle):
     return g
 
 
+def merging(shape, axis):
+    back = "Reshape", {"shape": (-1, 4, 4, 4)}
+    return network(("Reshape", {"shape": shape}), ("Softmax", {"axis": axis}), back)
+
+
 def unfreeze(g, name):
     g.subgraph("body").configure(name, trainable=True)
     return g
@@ -87,6 +92,9 @@ def trained(g, data, epochs=3):
         (lambda: network(("Dropout", {"rate": 0.3})), ["body/first"]),
         (lambda: network(("Softmax", {"axis": 0})), ["body/first"]),
         (lambda: network(("Softmax", {"axis": 1})), ["flat"]),
+        (lambda: merging((-1, 8), 1), ["flat"]),
+        (lambda: merging((-1, 8), 0), ["body/first"]),
+        (lambda: merging((2, -1), 0), ["body/first"]),
     ],
 )
 def test_it_ends_where_it_must_and_changes_no_number(
