@@ -21,6 +21,7 @@ class DocumentWriter:
         self.document = Document()
         self.names: dict[DraftNode, str] = {}
         self.ids: dict[DraftNode, int] = {}
+        self._subgraph_names = UniqueNames()
         self._write(self.document.graph, ends)
 
     @property
@@ -33,7 +34,8 @@ class DocumentWriter:
         for draft in drafts:
             settings = {"reason": draft.refusal} if draft.refusal else dict(draft.settings)
             for setting, inner in draft.subgraphs.items():
-                settings[setting] = f"{self.names[draft]} {setting} {len(graph.subgraphs) + 1}"
+                numbered = f"{self.names[draft]} {setting} {len(graph.subgraphs) + 1}"
+                settings[setting] = self._subgraph_names.claim(settings.get(setting, numbered))
                 self._write(graph.add_subgraph(settings[setting]), inner)
             node = graph.add_node(draft.type, self.names[draft], settings, allow_placeholder=True)
             self.ids[draft] = node.id
@@ -58,12 +60,20 @@ class DocumentWriter:
 
 
 def needed(ends: Sequence[DraftNode]) -> list[DraftNode]:
-    found, waiting = set(ends), list(ends)
+    """The ends and all that they read, each after its parents and otherwise by serial."""
+    found, waiting = dict.fromkeys(ends), list(ends)
     while waiting:
-        fresh = set(waiting.pop().parents) - found
+        fresh = dict.fromkeys(parent for parent in waiting.pop().parents if parent not in found)
         found |= fresh
         waiting += fresh
-    return sorted(found, key=lambda draft: draft.serial)
+    ordered: dict[DraftNode, None] = {}
+    waiting = sorted(found, key=lambda draft: draft.serial)[::-1]
+    while waiting:
+        if earlier := [parent for parent in waiting[-1].parents if parent not in ordered]:
+            waiting += earlier[::-1]
+        else:
+            ordered[waiting.pop()] = None
+    return list(ordered)
 
 
 _ALWAYS_SMALL = 4096

@@ -12,6 +12,7 @@ from gradloom.core.exchange.onnx_import.values import (
     DraftNode,
     DynamicLength,
     Length,
+    Module,
     Operand,
     StaticValue,
     UnsupportedError,
@@ -39,6 +40,7 @@ class DraftBuilder:
 
     name: str = ""
     """Of the operator in hand."""
+    module: Module | None = None
     axes: dict[str, DynamicLength] = field(default_factory=dict)
     freed_batch: int | None = None
     """The fixed batch length that the named axis stands in for."""
@@ -75,7 +77,9 @@ class DraftBuilder:
                 raise UnsupportedError(f"its {part} is {array.dtype.name}, and must hold floats")
         declaration = NODE_TYPES[type_name]
         settings = declaration.defaults() | declaration.validate(self.name, settings)
-        draft = DraftNode(type_name, self.name, parents, settings, tensors or {})
+        draft = DraftNode(
+            type_name, self.name, parents, settings, tensors or {}, module=self.module
+        )
         if any(parent.lengths is None for parent in parents):
             draft.dtype = settings.get("dtype")
             return draft

@@ -17,6 +17,7 @@ from gradloom.core.exchange.onnx_import.model_file import (
     ordered_nodes,
     read_tensor,
 )
+from gradloom.core.exchange.onnx_import.modules import module_of
 from gradloom.core.exchange.onnx_import.naming import operator_name, readable
 from gradloom.core.exchange.onnx_import.operation import CONVERTERS, Operation, ValueScope
 from gradloom.core.exchange.onnx_import.values import (
@@ -58,6 +59,7 @@ def convert_graph(graph: onnx.GraphProto, scope: ValueScope) -> list[Operand]:
     for node in nodes:
         _require_values(list(names_read(node)), scope)
         scope.builder.name = operator_name(node)
+        scope.builder.module = module_of(node, [name for name in node.input if name in stored])
         operation = Operation(node, scope)
         try:
             results = _convert(operation)
@@ -107,6 +109,7 @@ def _placeholder(o: Operation, reason: str) -> list[Operand]:
             continue  # a tensor that no node can hold
     domain = "onnx" if node.domain in STANDARD_DOMAINS else node.domain
     draft = DraftNode(readable(f"{domain}.{node.op_type}"), d.name, parents, refusal=reason)
+    draft.module = d.module
     results = [draft]
     if len(node.output) > 1:
         results = [

@@ -14,11 +14,13 @@ from gradloom.core.base.dtypes import DTYPES, Array
 from gradloom.core.base.errors import DataError, FileError
 from gradloom.core.base.limits import MAX_RANK
 from gradloom.core.exchange.onnx_import.assembly import DocumentWriter
+from gradloom.core.exchange.onnx_import.blocks import fold_blocks
 from gradloom.core.exchange.onnx_import.builder import BATCH, DraftBuilder, FixedBatchError
 from gradloom.core.exchange.onnx_import.conversion import convert_graph
 from gradloom.core.exchange.onnx_import.model_file import damaged, dtype_name, opset_of
 from gradloom.core.exchange.onnx_import.naming import readable
 from gradloom.core.exchange.onnx_import.operation import ValueScope
+from gradloom.core.exchange.onnx_import.recognition import recognise
 from gradloom.core.exchange.onnx_import.values import (
     DraftNode,
     Length,
@@ -63,6 +65,14 @@ class ImportAttempt:
                 draft = DraftNode("onnx.Constant", readable(value.name), refusal=str(refusal))
             self.outputs.append(DraftNode("Output", readable(value.name), [draft]))
         self.assembly = DocumentWriter([*self.inputs.values(), *self.outputs])
+
+    def make_readable(self) -> None:
+        """Recognises the layers that are written out, and folds the modules into subgraphs."""
+        ends = [*self.inputs.values(), *self.outputs]
+        del self.assembly  # with its copy of the weights
+        recognise(ends, self._builder.axes)
+        fold_blocks(ends)
+        self.assembly = DocumentWriter(ends)
 
     def refusals(self) -> list[str]:
         names = self.assembly.names
@@ -169,6 +179,7 @@ def _translate(model: onnx.ModelProto, folder: Path) -> tuple[ImportAttempt, lis
             translation = freed
         else:
             notes.append(f"The first axis stays fixed at {rows}, as the model depends on that.")
+    translation.make_readable()
     refusals = translation.refusals()
     notes += [f"A placeholder stands for {refusal}" for refusal in refusals[:_MOST_NOTES]]
     if len(refusals) > _MOST_NOTES:

@@ -29,6 +29,8 @@ class DynamicLength(NamedTuple):
 
 
 Length: TypeAlias = int | DynamicLength
+Module: TypeAlias = tuple[str, ...]
+"""A part of the original model, such as ('encoder', 'layer', '0')."""
 
 
 def length_of(first: int, second: int) -> Length:
@@ -63,6 +65,8 @@ class DraftNode:
     """Why it is a placeholder."""
     subgraphs: Mapping[str, Sequence["DraftNode"]] = field(default_factory=dict)
     """By the setting that names each: its Arguments and Outputs."""
+    module: Module | None = None
+    """None if its operator does not tell."""
     serial: int = field(default_factory=_SERIALS.__next__)
 
     @property
