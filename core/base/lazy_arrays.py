@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -19,6 +19,15 @@ _ALWAYS_HELD, _SHARE_OF_FREE_MEMORY = 32 * 1024**2, 0.25
 _BLOCK_ELEMENTS = 1 << 18
 
 
+class Recipe(NamedTuple):
+    """How a lazy array comes from narrower values, for an engine to work it out more quickly."""
+
+    read: RowFunction
+    """Gives the narrower rows, which the array's own dtype holds exactly."""
+    scaling: tuple[Array, Array] | None = None
+    """A mean and a factor: (x - mean) * factor in float64, kept finite, and 0 for a missing x."""
+
+
 @dataclass(frozen=True, eq=False)
 class LazyArray:
     """A read-only stand-in for an array. Indexing it gives a plain array of the chosen rows."""
@@ -27,6 +36,7 @@ class LazyArray:
     """Gives the rows with these numbers. It must give the same values each time."""
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
+    recipe: Recipe | None = None
 
     @property
     def ndim(self) -> int:
@@ -52,6 +62,8 @@ class LazyArray:
         flat, width = rows.reshape(-1), math.prod(self.shape[1:])
         shape = np.empty((0, *self.shape[1:]), bool)[within].shape[1:]
         require_memory(len(flat) * math.prod(shape) * self.dtype.itemsize, "Holding these rows")
+        if rows.ndim == 1 and not rest and 0 < len(rows) * width <= _BLOCK_ELEMENTS:
+            return np.ascontiguousarray(self.read(rows))
         values = np.empty((len(flat), *shape), self.dtype)
         for part in row_blocks(len(flat), width):
             values[part] = self.read(flat[part])[within]
@@ -83,8 +95,9 @@ class LazyArray:
         """Itself, for wherever a data set's array is expected."""
         return cast(Array, self)
 
-    def reshape(self, *shape: int) -> Array:
+    def reshape(self, *lengths: Any) -> Array:
         """The same rows in another shape."""
+        shape = lengths[0] if isinstance(lengths[0], tuple) else lengths
         row = np.empty(self.shape[1:], bool).reshape(shape[1:]).shape
         if shape[0] not in (len(self), -1):
             raise ValueError("A lazy array keeps its number of rows.")
@@ -107,15 +120,25 @@ def is_too_large_to_hold(nbytes: int) -> bool:
 
 def lazy_map(function: RowFunction, array: Array) -> Array:
     """`function(array)` as a lazy array. The function must treat each row by itself."""
-    read = partial(_in_turn, _reader(array), function)
+    read = partial(_in_turn, reader_of(array), function)
     first = read(np.arange(min(len(array), 1)))
     return LazyArray(read, (len(array), *first.shape[1:]), first.dtype).as_array()
 
 
 def lazy_rows(array: Array, rows: Array) -> Array:
     """`array[rows]` as a lazy array."""
-    read = partial(_in_turn, rows.take, _reader(array))
-    return LazyArray(read, (len(rows), *array.shape[1:]), array.dtype).as_array()
+    lazy, shape = as_lazy(array), (len(rows), *array.shape[1:])
+    if recipe := None if lazy is None else lazy.recipe:
+        recipe = recipe._replace(read=partial(_in_turn, rows.take, recipe.read))
+    read = partial(_in_turn, rows.take, reader_of(array))
+    return LazyArray(read, shape, array.dtype, recipe).as_array()
+
+
+def lazy_cast(array: Array, dtype: np.dtype[Any]) -> Array:
+    """`array.astype(dtype)` as a lazy array."""
+    read = partial(_in_turn, reader_of(array), partial(np.asarray, dtype=dtype))
+    recipe = Recipe(reader_of(array)) if np.can_cast(array.dtype, dtype) else None
+    return LazyArray(read, array.shape, dtype, recipe).as_array()
 
 
 def read_rows(array: Array, rows: Array | slice) -> Array:
@@ -139,7 +162,21 @@ def by_blocks(function: RowFunction, array: Array) -> Array:
     return np.concatenate([function(block) for block in blocks_of(array)] or [function(array[:0])])
 
 
-def _reader(array: Array) -> RowFunction:
+def finite_rows(block: Array) -> Array:
+    """Whether each row is free of NaN and infinity."""
+    return np.asarray(np.isfinite(block).all(axis=tuple(range(1, block.ndim))))
+
+
+def cells_at(array: Array, places: Array) -> Array:
+    """(rows, places), where the places count through a flattened row."""
+    if array.ndim == 1:
+        return array[:][:, None][:, places]
+    shape = array.shape[1:]
+    return np.asarray(array[(slice(None), *np.unravel_index(places % math.prod(shape), shape))])
+
+
+def reader_of(array: Array) -> RowFunction:
+    """A function that gives the rows with some numbers, all at once."""
     lazy = as_lazy(array)
     return partial(read_rows, array) if lazy is None else lazy.read
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.optimizers import SGD, Adam
+from gradloom.core.base.windows import take_rows
 from gradloom.core.cures.scoring import NO_SCORE, Scorer, is_better
 from gradloom.core.cures.search import Search
 from gradloom.core.cures.variants import Data, Variant
@@ -73,7 +74,7 @@ def check_up(document: Document, data: Data) -> CheckUp:
     arrays = start.arrays
     if isinstance(data, Dataset) and len(data.split.test):
         rows = np.setdiff1d(np.arange(len(data.features)), data.split.test)
-        arrays = {node_id: array[rows] for node_id, array in arrays.items()}
+        arrays = {node_id: take_rows(array, rows) for node_id, array in arrays.items()}
     plain = replace(
         settings,
         validation=0.0,

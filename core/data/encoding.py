@@ -14,9 +14,17 @@ from typing import NamedTuple, TypeVar, cast
 import numpy as np
 
 from gradloom.core.analysis.data_stats import ColumnName
-from gradloom.core.base.array_cache import new_array
+from gradloom.core.base.array_cache import Entry, derived, digest_of, new_array
 from gradloom.core.base.dtypes import Array
-from gradloom.core.base.lazy_arrays import LazyArray, is_too_large_to_hold, read_rows, row_blocks
+from gradloom.core.base.lazy_arrays import (
+    LazyArray,
+    Recipe,
+    is_too_large_to_hold,
+    lazy_rows,
+    read_rows,
+    reader_of,
+    row_blocks,
+)
 from gradloom.core.base.limits import require_memory
 from gradloom.core.data.encoders import ENCODERS, Encoder
 from gradloom.core.data.encoders.transforms import Affine, Transform
@@ -89,8 +97,18 @@ def encode(
         return layout.filled(np.empty(shape, dtype), raw, rows)
     # Rows are slow to gather from many columns, so those are laid side by side once.
     if may_be_lazy and width >= _LEAST_LAZY_WIDTH * len(encoders):
-        return LazyArray(partial(layout.read, raw, rows), shape, dtype).as_array()
-    return layout.filled(new_array(shape, dtype, "Preparing it", lambda: detail), raw, rows)
+        return LazyArray(
+            partial(layout.read, raw, rows), shape, dtype, layout.recipe(raw, rows)
+        ).as_array()
+
+    def make() -> Entry:
+        room = new_array(shape, dtype, "Preparing it", lambda: detail)
+        return Entry({"rows": layout.filled(room, raw, rows)})
+
+    if not may_be_lazy:  # a forecast writes into its rows
+        return make().arrays["rows"]
+    key = encoders, [column.labels for column in columns], digest_of(rows)
+    return derived(key, [column.values for column in columns], make).arrays["rows"]
 
 
 def encode_raw(
@@ -127,6 +145,13 @@ class _Layout(NamedTuple):
             block[:, start : start + width] = part.reshape(-1, width)
             start += width
         return block
+
+    def recipe(self, raw: Sequence[Array], rows: Array | None) -> Recipe | None:
+        match self.transforms, raw:
+            case [Affine(mean, deviation)], [values] if np.can_cast(values.dtype, np.float32):
+                chosen = values if rows is None else lazy_rows(values, rows)
+                return Recipe(reader_of(chosen), (mean, 1 / deviation))
+        return None
 
     def filled(self, encoded: Array, raw: Sequence[Array], rows: Array | None) -> Array:
         if rows is not None and np.array_equal(rows, np.arange(len(raw[0]))):

@@ -12,6 +12,7 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, listed, suggestion
+from gradloom.core.base.windows import take_rows
 from gradloom.core.data.bundled import BUNDLED
 from gradloom.core.data.dataset import Dataset
 from gradloom.core.data.encoders import Encoder, OneHotEncoder
@@ -301,7 +302,7 @@ def labelled_arrays(
         if not has_target.any():
             raise DataError("The target is missing in every row.")
         warnings += _lacking_note([~has_target])
-        feeds = {node_id: array[has_target] for node_id, array in feeds.items()}
+        feeds = {n: take_rows(array, np.flatnonzero(has_target)) for n, array in feeds.items()}
         target, rows = target[has_target], int(has_target.sum())
     parts = list(feeds.values())
     columns = [Column("", "array", part) for part in parts]
@@ -310,7 +311,9 @@ def labelled_arrays(
         hash_arrays(parts, rows),
         None if are_own else lambda: chance_of_match(columns, np.arange(rows)),
     )
-    joined = parts[0] if len(parts) == 1 else np.hstack([part.reshape(rows, -1) for part in parts])
+    joined = (
+        parts[0] if len(parts) == 1 else np.hstack([part[:].reshape(rows, -1) for part in parts])
+    )
     arrays = {FEATURES: joined}
     if target is not None:
         arrays[TARGET] = target if scores is None else _as_classes(target, names.classes, scores)

@@ -8,6 +8,7 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array, convert
 from gradloom.core.base.errors import DataError, GraphError, listed
+from gradloom.core.base.lazy_arrays import blocks_of
 from gradloom.core.base.windows import as_windows
 from gradloom.core.data.encoders import Encoder, OneHotEncoder, Standardizer
 from gradloom.core.data.encoders.standardizer import BRIGHTEST, trained_scale
@@ -332,7 +333,8 @@ def plain_rows(node: NodeRecord, table: Table, origin: Readable) -> NewRows:
             raise DataError(f"Values are missing in {listed(gaps)}, and the graph has no means.")
         for column in columns:  # encoding would clip what overflows
             if column.values.dtype == np.float64:
-                convert(column.values, "float32", f"'{node.name}'")
+                for block in blocks_of(column.values):
+                    convert(block, "float32", f"'{node.name}'")
         array = encode([_unscaled(column) for column in columns], columns)
     arrays = {node.id: array.reshape(table.rows, *shape)}
     rows, taken = np.arange(table.rows), replace(table, columns=columns)

@@ -13,6 +13,7 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.formatting import amount_text
+from gradloom.core.base.lazy_arrays import as_lazy, blocks_of, lazy_rows
 from gradloom.core.data.table import counted
 from gradloom.core.document.sources import SHAPED_KINDS, Kind
 from gradloom.core.document.value_ranges import Drift, Ranges, ValueRange
@@ -35,7 +36,7 @@ _TREND_CORRELATION, _WALK_AUTOCORRELATION = 0.6, 0.7
 
 def fit_ranges(values: Array, rows: Array) -> Ranges:
     """The ranges of these rows, which come in the order of time if the data has one."""
-    chosen = values[sampled(rows, values)]
+    chosen = _taken(values, sampled(rows, values))
     if chosen.ndim == 1 and chosen.dtype.kind == "f" and len(chosen) > 4 * _SAMPLED_ROWS:
         chosen = _thinned(chosen)
     names, measures = row_measures(chosen)
@@ -49,6 +50,12 @@ def fit_ranges(values: Array, rows: Array) -> Ranges:
             for name, row, known in zip(named, block, is_known, strict=True):
                 ranges += _ranges([name], row[None, known])
     return tuple(ranges)
+
+
+def _taken(values: Array, rows: Array) -> Array:
+    """Even a sample of large pictures is large."""
+    is_large = len(rows) * math.prod(values.shape[1:]) > _MOST_ELEMENTS and values.ndim > 1
+    return lazy_rows(values, rows) if is_large else values[rows]
 
 
 def _thinned(numbers: Array) -> Array:
@@ -75,6 +82,9 @@ def row_measures(values: Array) -> tuple[list[str], Array]:
     """The names that a `ValueRange` may be of, and their float64 values as (names, rows)."""
     if not values.size:
         return [], np.empty((0, len(values)))
+    if as_lazy(values) is not None:
+        parts = [row_measures(block) for block in blocks_of(values)]
+        return parts[0][0], np.hstack([measures for _, measures in parts])
     flat = values.reshape(len(values), -1)
     if flat.shape[1] == 1:
         return [VALUE], flat.T.astype(np.float64)
@@ -253,7 +263,7 @@ _table_of = lru_cache(maxsize=16)(_RangeTable)
 def range_warnings(subject: str, ranges: Ranges, values: Array) -> list[str]:
     """At most one warning, on the measure by which most rows are out."""
     rows = sampled(np.arange(len(values)), values)
-    names, measures = row_measures(values if len(rows) == len(values) else values[rows])
+    names, measures = row_measures(values if len(rows) == len(values) else _taken(values, rows))
     places = {name: place for place, name in enumerate(names)}
     if not (ranges := tuple(known for known in ranges if known.of in places)):
         return []

@@ -12,6 +12,8 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, listed, suggestion
+from gradloom.core.base.lazy_arrays import by_blocks
+from gradloom.core.base.windows import take_rows
 from gradloom.core.document.images import ImageTransform
 from gradloom.core.document.sources import LABELLED_KINDS, Kind, PixelRange, ReadOptions
 
@@ -64,7 +66,8 @@ class Column:
 
     def take(self, rows: Array) -> "Column":
         offsets = None if self.utc_offsets is None else self.utc_offsets[rows]
-        return replace(self, values=self.values[rows], utc_offsets=offsets)
+        values = take_rows(self.values, rows) if self.values.ndim > 1 else self.values[rows]
+        return replace(self, values=values, utc_offsets=offsets)
 
     @property
     def has_labels(self) -> bool:
@@ -108,7 +111,9 @@ class Column:
             return self.values < 0
         if self.values.dtype.kind != "f":
             return np.zeros(len(self.values), bool)
-        return np.asarray(np.isnan(self.values).any(axis=tuple(range(1, self.values.ndim))))
+        if not (axes := tuple(range(1, self.values.ndim))):
+            return np.asarray(np.isnan(self.values))
+        return by_blocks(lambda block: np.asarray(np.isnan(block).any(axis=axes)), self.values)
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from gradloom.core.base.array_cache import joined_rows
 from gradloom.core.base.errors import DataError
 from gradloom.core.data.readers.files import naming, read_table
 from gradloom.core.data.readers.label_matching import match_labels
@@ -46,7 +47,7 @@ def _joined(first: Column, second: Column) -> Column:
         return _joined_labels(first, second)
     if first.values.shape[1:] != second.values.shape[1:] or second.labels:
         raise DataError(f"Column {first.name!r:.80} is not of the same kind in both files.")
-    values = np.concatenate([first.values, second.values])
+    values = joined_rows([first.values, second.values], f"Joining {first.name!r:.80} of both files")
     typed = TypedLabels(values, cache(lambda: _joined_labels(as_labels(first), second)))
     offsets = None
     if first.utc_offsets is not None or second.utc_offsets is not None:

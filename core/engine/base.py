@@ -129,6 +129,10 @@ class Engine(ABC, Generic[Memory]):
         dtype = numpy_dtype(working_dtype(tensor.dtype))
         return lambda array: self.upload_array(memory, np.asarray(array, dtype))
 
+    def variable_writer(self, variable: Variable) -> Writer:
+        """`write` for the whole of a row-major variable that no set-up reads, made ready."""
+        return self.writer(self._memory(variable), variable.type)
+
     def retire(self) -> None:
         """Promise to write and run nothing more, so that `read` may give its memory away."""
 

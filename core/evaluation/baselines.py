@@ -87,5 +87,5 @@ class Truth:
         wanted = wanted if rows is None else wanted[rows]
         wanted = wanted.reshape(len(wanted), -1)
         if self._task.predicts_classes and wanted.dtype.kind == "f":
-            return (wanted > 0.5).astype(np.int64)
+            return (wanted[:] > 0.5).astype(np.int64)
         return wanted

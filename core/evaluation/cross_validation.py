@@ -9,6 +9,8 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, RunError, listed
+from gradloom.core.base.lazy_arrays import by_blocks, finite_rows
+from gradloom.core.base.windows import take_rows
 from gradloom.core.data import Dataset, Table, load_source, prepare
 from gradloom.core.data.encoders import OneHotEncoder
 from gradloom.core.data.encoding import TARGET, as_encoders
@@ -155,10 +157,13 @@ def _of_arrays(
 ) -> _Rows:
     rows = rows_of_arrays(document, features, target)
     whole, arrays = rows.dataset, dict(rows.feeds or {})
-    is_kept = slice(None) if target is None else np.isfinite(target).reshape(len(target), -1).all(1)
-    arrays = {node_id: array[is_kept] for node_id, array in given.items()} | arrays
-    if target is not None and (target_id := with_feeds(document)[2]) is not None:
-        arrays[target_id] = target[is_kept]
+    others = {node_id: array for node_id, array in given.items() if node_id not in arrays}
+    if target is not None:
+        if (target_id := with_feeds(document)[2]) is not None:
+            others[target_id] = target
+        kept = np.flatnonzero(by_blocks(finite_rows, target))
+        others = {node_id: take_rows(array, kept) for node_id, array in others.items()}
+    arrays = {node_id: (arrays | others)[node_id] for node_id in given | arrays | others}
     count, targets = len(whole.features), [] if whole.target is None else [whole.target]
     copies = copy_groups(hash_arrays([whole.features], count), hash_arrays(targets, count))
     source, fitted = document.data_source, document.preprocessing

@@ -7,6 +7,7 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, GraphError, RunError
+from gradloom.core.base.lazy_arrays import as_lazy
 from gradloom.core.base.windows import take_rows
 from gradloom.core.data import Dataset
 from gradloom.core.data.encoding import FEATURES
@@ -35,6 +36,7 @@ from gradloom.core.tasks.headline import headline_metric
 from gradloom.core.tasks.uncertainty import row_clusters
 
 _GRID_SIDE = 128
+_MOST_LAZY_ANSWERS = 1 << 23
 _CURES = {
     "validation": "Hold some out with Validation, in the training settings.",
     "test": "Set a test share when you import the data.",
@@ -97,9 +99,12 @@ def answer_rows(
     `feeds` are whole arrays by Input id, to be fed in place of the data set's. `positive` is the
     index of the positive class, if the caller has settled it.
     """
-    rows, owner = fixed_sample(rows, most_rows), reference or dataset
-    predictor = Predictor(document, device, caches=True)
+    predictor, owner = Predictor(document, device, caches=True), reference or dataset
     dataset = as_used(dataset, document.graph)
+    wanted = dataset.features if dataset.target is None else dataset.target
+    rows = fixed_sample(rows, most_rows)
+    if as_lazy(wanted) is not None:  # the answers are held, and are as large as the data
+        rows = fixed_sample(rows, max(_MOST_LAZY_ANSWERS * len(wanted) // wanted.size, 1))
     reference = dataset if reference is None else as_used(reference, document.graph)
     side = _GRID_SIDE if most_rows is None else min(_GRID_SIDE, math.isqrt(6 * most_rows))
     plane = Plane.of(dataset, side) if feeds is None else None
@@ -107,10 +112,9 @@ def answer_rows(
         # The plane shares a pass with the rows, since planning one costs more than running it.
         outputs = predictor.outputs(_feeds(document.graph, predictor.needed, dataset, rows, plane))
     else:
-        outputs = predictor.outputs({node_id: array[rows] for node_id, array in feeds.items()})
+        outputs = predictor.outputs({node_id: take_rows(a, rows) for node_id, a in feeds.items()})
     _require_finite(outputs[: len(rows)])
     if predictor.is_classifier:
-        wanted = dataset.features if dataset.target is None else dataset.target
         outputs = predictor.probabilities(outputs, has_one_each=outputs[0].size == wanted[0].size)
     task, chances = _task(dataset, predictor.is_classifier), None
     if task.predicts_classes:
@@ -187,7 +191,9 @@ def _feeds(
         for name, array in dataset.named_arrays.items()
     }
     if plane is not None:
-        arrays[FEATURES][len(rows) :] = plane.grid()
+        arrays[FEATURES] = np.concatenate(
+            [arrays[FEATURES][: len(rows)], plane.grid()], dtype=dataset.features.dtype
+        )
     return {
         node_id: select_for(dataset.preprocessing, graph.nodes[node_id], feed).of(arrays)
         for node_id, feed in input_feeds(graph).items()

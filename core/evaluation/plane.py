@@ -38,7 +38,7 @@ class Plane:
             return None
         spans = (
             AxisRange.around(s.name, column)
-            for s, column in zip(standardizers, features.T, strict=True)
+            for s, column in zip(standardizers, features[:].T, strict=True)
         )
         return cls(standardizers, tuple(spans), side)
 

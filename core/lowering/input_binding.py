@@ -8,7 +8,7 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array, as_array, convert, dtype_for, numpy_dtype
 from gradloom.core.base.errors import DataError, suggestion
-from gradloom.core.base.lazy_arrays import as_lazy, blocks_of, is_too_large_to_hold, lazy_map
+from gradloom.core.base.lazy_arrays import as_lazy, blocks_of, is_too_large_to_hold, lazy_cast
 from gradloom.core.base.windows import as_windows
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
@@ -64,7 +64,7 @@ def fit_rows(graph: GraphModel, arrays: Mapping[int, Array]) -> dict[int, Array]
             rows = convert(windows.rows, str(batch.dtype), f"'{node.name}'")
             fitted[node_id] = replace(windows, rows=rows).as_array()
             continue
-        converted = _converted(array, str(batch.dtype), f"'{node.name}'")
+        converted = converted_rows(array, str(batch.dtype), f"'{node.name}'")
         fitted[node_id] = converted.reshape(len(array), *batch.lengths[1:])
     counts = {graph.nodes[node_id].name: len(array) for node_id, array in fitted.items()}
     if len(set(counts.values())) > 1:
@@ -73,16 +73,20 @@ def fit_rows(graph: GraphModel, arrays: Mapping[int, Array]) -> dict[int, Array]
     return fitted
 
 
-def _converted(array: Array, dtype: str, subject: str) -> Array:
+def converted_rows(array: Array, dtype: str, subject: str) -> Array:
     """As `convert`, except that a copy which would be large is lazy."""
     wanted, is_lazy = numpy_dtype(dtype), as_lazy(array) is not None
     if array.dtype == wanted and is_lazy:
         return array
     conversion = partial(convert, dtype=dtype, subject=subject)
     is_ready = array.dtype == wanted and array.flags.c_contiguous
-    if is_ready or not (is_lazy or is_too_large_to_hold(array.size * wanted.itemsize)):
+    if (
+        is_ready
+        or not array.ndim
+        or not (is_lazy or is_too_large_to_hold(array.size * wanted.itemsize))
+    ):
         return conversion(array)
     if not np.can_cast(array.dtype, wanted):  # a value that does not fit is refused at once
         for block in blocks_of(array):
             conversion(block)
-    return lazy_map(partial(np.asarray, dtype=wanted), array)
+    return lazy_cast(array, wanted)

@@ -8,7 +8,9 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any
 
+from gradloom.core.base.array_cache import is_on_disk
 from gradloom.core.base.errors import RunError
+from gradloom.core.base.lazy_arrays import as_lazy
 from gradloom.core.base.limits import free_memory
 from gradloom.core.base.processes import Returned, WorkerProcess
 from gradloom.core.engine.devices import gpu_status
@@ -257,5 +259,5 @@ def _usual_workers(shared: SweepSetup, cores: int) -> int:
     if shared.device == "cuda":
         return 1
     arrays = shared.dataset.named_arrays.values() if shared.dataset else ()
-    data_bytes = sum(array.nbytes for array in arrays)
+    data_bytes = sum(a.nbytes for a in arrays if as_lazy(a) is None and not is_on_disk(a))
     return max(min(cores, free_memory() // (_WORKER_BYTES + _COPIES_OF_THE_DATA * data_bytes)), 1)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 import numpy as np
 
 from gradloom.core.base.dtypes import Array
+from gradloom.core.base.lazy_arrays import as_lazy, blocks_of, lazy_rows
 
 
 class Guess(NamedTuple):
@@ -51,13 +52,15 @@ def _commonest_class(classes: Array, training: Array) -> Guess:
 
 
 def _mean_target(targets: Array, training: Array) -> Guess:
+    if as_lazy(targets) is not None:
+        return _mean_features(targets, training)
     return Guess(targets[training].mean(0, np.float64, keepdims=True))
 
 
 def _mean_features(features: Array, training: Array) -> Guess:
-    is_training = np.zeros((len(features), 1), bool)  # a mask, since a copy may be huge
-    is_training[training] = True
-    return Guess(features.mean(0, np.float64, keepdims=True, where=is_training))
+    blocks = blocks_of(lazy_rows(features, training))  # a copy may be huge
+    total = sum((block.sum(0, np.float64) for block in blocks), np.zeros(features.shape[1:]))
+    return Guess(total[None] / len(training))
 
 
 CLASSIFICATION = register_task(

@@ -49,7 +49,7 @@ class HeadlineChoice:
         self._is_by_hand = compared is not None and compared.is_inferred
         self._is_direct = compared is not None and compared.target in arrays
         sources = graph.ancestors([compared.target] if compared else []).intersection(arrays)
-        self._target = np.atleast_1d(arrays[sources.pop()]) if len(sources) == 1 else None
+        self._target = arrays[sources.pop()] if len(sources) == 1 else None
 
     @cached_property
     def for_rare_classes(self) -> str | None:
@@ -102,6 +102,7 @@ class HeadlineChoice:
             return None
         if target[0].size > 1 and target.size > _MOST_ELEMENTS:
             return None
+        target = target[:]
         if self._own == ACCURACY.name and target.dtype.kind in "iu":
             is_one_hot = target[0].size > 1 and coding_of(target, "values", True).kind == "one-hot"
             return TargetCoding("one-hot" if is_one_hot else "labels", "scores")
@@ -114,4 +115,4 @@ class HeadlineChoice:
         coding, target = self._coding, self._target
         if coding is None or target is None or not coding.has_classes:
             return None
-        return coding.actual(target)
+        return coding.actual(target[:])

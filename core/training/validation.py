@@ -6,6 +6,7 @@ import numpy as np
 
 from gradloom.core.analysis import Finding
 from gradloom.core.base.dtypes import FLOATS, Array, dtype_for
+from gradloom.core.base.lazy_arrays import by_blocks, finite_rows, lazy_rows
 from gradloom.core.training.batches import Batches, BatchIndices
 from gradloom.core.training.means import Means
 from gradloom.core.training.steps.stepper import Logs, Stepper
@@ -61,7 +62,7 @@ class Validator:
             rows = self._batches.validation_rows
             if dtype_for(array) not in FLOATS:
                 continue
-            is_bad = ~np.isfinite(array[rows]).all(axis=tuple(range(1, array.ndim)))
+            is_bad = ~by_blocks(finite_rows, lazy_rows(array, rows))
             if count := int(is_bad.sum()):
                 self._batches.validation_rows = rows[~is_bad]
                 more = f", and in {count - 1:,} more" if count > 1 else ""

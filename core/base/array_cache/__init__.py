@@ -1,6 +1,18 @@
 """The data cache: large arrays in files that are mapped into memory, and kept between runs."""
 
-from gradloom.core.base.array_cache.entries import Entry, cached, identity_of
-from gradloom.core.base.array_cache.files import is_on_disk, new_array
+from gradloom.core.base.array_cache.entries import Entry, cached, derived, digest_of, identity_of
+from gradloom.core.base.array_cache.files import can_keep, is_on_disk, new_array
+from gradloom.core.base.array_cache.rows import joined_rows, mapped_rows
 
-__all__ = ["Entry", "cached", "identity_of", "is_on_disk", "new_array"]
+__all__ = [
+    "Entry",
+    "cached",
+    "can_keep",
+    "derived",
+    "digest_of",
+    "identity_of",
+    "is_on_disk",
+    "joined_rows",
+    "mapped_rows",
+    "new_array",
+]

@@ -8,7 +8,7 @@ import secrets
 import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -30,6 +30,9 @@ from gradloom.core.base.mapped import ALIGNMENT, MappedFile
 LEAST_BYTES_READ, FEWEST_FILES_READ = 16 * 1024**2, 200
 """Less than both is read again about as quickly."""
 
+_LEAST_PACKED_BYTES = 256 * 1024
+"""From here on, a small file may unpack to a large array, which is kept after all."""
+
 _CHECKED_PLACES, _CHECKED_BYTES = 64, 256
 _WAITING_SECONDS = 0.1
 
@@ -50,25 +53,40 @@ def cached(key: object, make: Callable[[], Entry], files: Iterable[Path] | None 
     """What `make` gives: from the cache, if it has run for this key and these same `files`.
 
     The key's `repr` must hold all else that the result depends on. Trouble with the cache costs
-    only time and memory. What comes from a few small files is not kept.
+    only time and memory. Little from a few small files is not kept, nor what changes meanwhile.
     """
     paths = list(files or ())
     stamp, size = _stamp(paths)
-    if files is not None and size < LEAST_BYTES_READ and len(paths) < FEWEST_FILES_READ:
+    is_small = files is not None and size < LEAST_BYTES_READ and len(paths) < FEWEST_FILES_READ
+    if is_small and size < _LEAST_PACKED_BYTES:
         return _as_if_kept(make())
     index = _index_path(key, stamp)
     if (entry := _load(index)) is not None:
         return entry
-    with _turn(index):
+    with nullcontext() if is_small else _turn(index):
         if (entry := _load(index)) is not None:
             return entry
         entry = _as_if_kept(make())
-        if _stamp(paths)[0] != stamp:  # they have changed meanwhile
+        is_slight = is_small and not any(map(place_in_cache, entry.arrays.values()))
+        if is_slight or _stamp(paths)[0] != stamp:
             return entry
         with suppress(OSError):
             if _store(entry, [index, *(_index_path(other, stamp) for other in entry.other_keys)]):
                 return _load(index) or entry
         return entry
+
+
+def derived(key: object, sources: Sequence[Array], make: Callable[[], Entry]) -> Entry:
+    """What `make` gives for these arrays. It is kept if they are large, and kept themselves."""
+    identities = list(map(identity_of, sources))
+    if None in identities or sum(array.nbytes for array in sources) < LEAST_BYTES_READ:
+        return _as_if_kept(make())
+    return cached((key, identities), make)
+
+
+def digest_of(rows: Array | None) -> str:
+    """Row numbers as a part of a key."""
+    return "" if rows is None else hashlib.sha256(np.ascontiguousarray(rows).data).hexdigest()
 
 
 def identity_of(array: Array) -> str | None:
@@ -95,16 +113,16 @@ def _stamp(paths: Sequence[Path]) -> tuple[str, int]:
 
 
 @cache
-def _readers_version() -> str:
+def _code_version() -> str:
     """A hash of the code that decodes, so that no entry outlives a change to it."""
     digest, core = hashlib.sha256(), Path(__file__).parents[2]
-    for path in sorted([*core.glob("data/readers/**/*.py"), *core.glob("base/array_cache/*.py")]):
+    for path in sorted([*core.glob("data/**/*.py"), *core.glob("base/array_cache/*.py")]):
         digest.update(path.read_bytes())
     return digest.hexdigest()
 
 
 def _index_path(key: object, stamp: str) -> Path:
-    name = hashlib.sha256(ascii((_readers_version(), key, stamp)).encode()).hexdigest()[:32]
+    name = hashlib.sha256(ascii((_code_version(), key, stamp)).encode()).hexdigest()[:32]
     return folders.data_cache_folder() / f"{folders.PREFIX}{name}{folders.INDEX_SUFFIX}"
 
 

@@ -6,7 +6,7 @@ import mmap
 import os
 import secrets
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -58,6 +58,18 @@ def new_array(
     return np.empty(shape, dtype)
 
 
+def can_keep(size: int) -> bool:
+    """Whether the cache can take so many bytes, and keep them for later runs."""
+    try:
+        folder = folders.made_folder()
+        if size > folders.size_limit(folder) or not os.access(folder, os.W_OK):
+            return False
+        folders.make_room(folder, size)
+        return size <= folders.free_space(folder)
+    except OSError:
+        return False
+
+
 def new_file(size: int) -> Draft:
     folder = folders.made_folder()
     folders.make_room(folder, size)
@@ -105,6 +117,22 @@ def place_in_cache(array: Array) -> tuple[Draft | MappedFile, int] | None:
     if file.path is None or file.path.parent != folders.data_cache_folder():
         return None
     return file, array.ctypes.data - bytes_of(file).ctypes.data
+
+
+def adjoined(pieces: Sequence[Array]) -> Array | None:
+    """The pieces' rows as one view, if they follow each other in a file of the cache."""
+    first = pieces[0]
+    if (place := place_in_cache(first)) is None:
+        return None
+    rows = 0
+    for piece in pieces:
+        is_alike = (piece.dtype, piece.strides) == (first.dtype, first.strides)
+        expected = place[0], place[1] + rows * first.strides[0]
+        if not is_alike or piece.shape[1:] != first.shape[1:] or place_in_cache(piece) != expected:
+            return None
+        rows += len(piece)
+    shape = rows, *first.shape[1:]
+    return np.ndarray(shape, first.dtype, bytes_of(place[0]), place[1], first.strides)
 
 
 def bytes_of(file: Draft | MappedFile) -> Array:

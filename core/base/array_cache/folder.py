@@ -22,6 +22,7 @@ PREFIX = "gradloom-"
 """Of every file, so that nothing else in a folder of the user's choice is ever deleted."""
 
 _USUAL_LIMIT, _SHARE_OF_DISK = 50 * 10**9, 0.5
+_MOST_ENTRIES = 1000
 _LEFT_FREE = 200 * 10**6
 """On the disk, so that the cache never takes the room to save a model."""
 
@@ -102,6 +103,7 @@ def free_space(folder: Path) -> int:
 class _Index(NamedTuple):
     used: int
     path: Path
+    size: int
     files: set[str]
 
 
@@ -117,15 +119,17 @@ def make_room(folder: Path, needed: int = 0) -> None:
         if is_stray and delete_unused(path):
             sizes.pop(path.name, None)
     limit, free = size_limit(folder), free_space(folder)
-    if needed > free + sum(sizes.values()):  # emptying the cache would not help
+    held = sum(sizes.values()) + sum(index.size for index in indexes)
+    if needed > free + held:  # emptying the cache would not help
         return
-    excess = max(sum(sizes.values()) + needed * (needed <= limit) - limit, needed - free)
-    for index in sorted(indexes):
+    excess = max(held + needed * (needed <= limit) - limit, needed - free)
+    for place, index in enumerate(sorted(indexes)):
+        is_due = excess > 0 or len(indexes) - place > _MOST_ENTRIES
         is_whole = index.files <= sizes.keys()
-        if is_whole and (excess <= 0 or not all(_is_unused(folder / n) for n in index.files)):
+        if is_whole and not (is_due and all(_is_unused(folder / n) for n in index.files)):
             continue
-        with suppress(OSError):
-            index.path.unlink()
+        if delete_unused(index.path):
+            excess -= index.size
         uses.subtract(index.files)
         for name in index.files & sizes.keys():
             if not uses[name] and delete_unused(folder / name):
@@ -147,7 +151,8 @@ def _indexes(folder: Path) -> list[_Index]:
         try:
             with os.fdopen(open_own(path), "rb") as stream:
                 files = set(json.loads(stream.readline()))
-                indexes.append(_Index(os.fstat(stream.fileno()).st_mtime_ns, path, files))
+                status = os.fstat(stream.fileno())
+                indexes.append(_Index(status.st_mtime_ns, path, status.st_size, files))
         except (OSError, ValueError, TypeError):
             delete_unused(path)
     return indexes

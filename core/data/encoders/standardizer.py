@@ -1,12 +1,12 @@
 """The encoder of numbers, arrays and images."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
+from gradloom.core.base.array_cache import Entry, derived, digest_of, mapped_rows
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError
 from gradloom.core.base.lazy_arrays import row_blocks
@@ -19,6 +19,7 @@ from gradloom.core.data.encoders.encoder import (
 )
 from gradloom.core.data.encoders.transforms import Affine
 from gradloom.core.data.ranges import deviation_warnings, fit_ranges, range_warnings
+from gradloom.core.data.readers.progress import reporter
 from gradloom.core.data.readers.request import PixelScale
 from gradloom.core.data.table import Column, cell_text, counted
 from gradloom.core.document.images import STRETCH, ImageTransform
@@ -90,25 +91,7 @@ class Standardizer(Encoder):
             return replace(stated, ranges=ranges, pixel_range=column.pixel_range)
         kept = () if not shape else (1,) if column.is_image else (len(shape),)
         axes = tuple(axis for axis in range(len(shape) + 1) if axis not in kept)
-
-        def blocks() -> Iterator[Array]:
-            for part in row_blocks(len(rows), math.prod(shape)):
-                yield column.values[rows[part]].astype(np.float64)
-
-        count: Array = np.zeros(())
-        mean, squares, farthest = count, count, count
-        with np.errstate(all="ignore"):
-            for block in blocks():
-                is_known = np.isfinite(block)
-                count = count + is_known.sum(axes, keepdims=True)
-                mean = mean + np.where(is_known, block, 0).sum(axes, keepdims=True)
-            count = np.maximum(count, 1)
-            mean = mean / count
-            for block in blocks():
-                offsets = np.where(np.isfinite(block), np.abs(block - mean), 0)
-                squares = squares + np.square(offsets).sum(axes, keepdims=True)
-                farthest = np.maximum(farthest, offsets.max(axes, keepdims=True))
-            deviation = np.maximum(np.sqrt(squares / count), farthest / _MOST_DEVIATIONS)
+        mean, deviation = _moments(column.values, rows, axes)
         if not np.isfinite(deviation).all():
             raise DataError(
                 f"Column {column.name!r:.80} holds numbers that are too large to scale."
@@ -195,10 +178,10 @@ class Standardizer(Encoder):
         """As they were in training. They run from 0 to 1 in some files, and to 255 in others."""
         if pixels.dtype == np.uint8:
             are_too_bright = self._were_shares and pixels.max() > 1
-            return pixels / np.float32(BRIGHTEST) if are_too_bright else pixels
+            return mapped_rows(_as_shares, pixels, "shares") if are_too_bright else pixels
         were_bytes = min(self.mean) > 1 and max(self.mean) < BRIGHTEST
-        are_shares = pixels.min() >= 0 and pixels.max() <= 1
-        return pixels * BRIGHTEST if were_bytes and are_shares else pixels
+        are_too_dark = were_bytes and pixels.min() >= 0 and pixels.max() <= 1
+        return mapped_rows(_as_levels, pixels, "levels") if are_too_dark else pixels
 
     @property
     def _were_shares(self) -> bool:
@@ -242,6 +225,52 @@ class Standardizer(Encoder):
     @property
     def digest_text(self) -> str:
         return self._spelled("Scaling", "name", "kind", "mean", "deviation", "shape")
+
+
+def _as_shares(pixels: Array) -> Array:
+    return pixels / np.float32(BRIGHTEST)
+
+
+def _as_levels(pixels: Array) -> Array:
+    return pixels * BRIGHTEST
+
+
+def _moments(values: Array, rows: Array, axes: tuple[int, ...]) -> Array:
+    """The rows' means and deviations. The data cache keeps those of a large array."""
+    if values.ndim == 1:
+        return _measured(values, rows, axes)
+    key = "moments", digest_of(rows), axes
+    return derived(key, [values], lambda: Entry({"": _measured(values, rows, axes)})).arrays[""]
+
+
+@np.errstate(all="ignore")
+def _measured(values: Array, rows: Array, axes: tuple[int, ...]) -> Array:
+    parts = [rows[part] for part in row_blocks(len(rows), math.prod(values.shape[1:]))]
+    count: Array = np.zeros(())
+    mean, squares, farthest = count, count, count
+    may_lack = values.dtype.kind == "f"
+    report = reporter("Measuring the training rows", 2 * len(parts))
+    for done, part in enumerate(parts, 1):
+        block = values[part].astype(np.float64)
+        if may_lack and not (is_known := np.isfinite(block)).all():
+            block[~is_known] = 0
+            count = count + is_known.sum(axes, keepdims=True)
+        else:
+            count = count + math.prod(block.shape[axis] for axis in axes)
+        mean = mean + block.sum(axes, keepdims=True)
+        report(done)
+    count = np.maximum(count, 1)
+    mean = mean / count
+    for done, part in enumerate(parts, len(parts) + 1):
+        block = values[part].astype(np.float64)
+        is_lacking = ~np.isfinite(block) if may_lack else None
+        offsets = np.abs(np.subtract(block, mean, out=block), out=block)
+        if is_lacking is not None:
+            offsets[is_lacking] = 0
+        farthest = np.maximum(farthest, offsets.max(axes, keepdims=True))
+        squares = squares + np.square(offsets, out=offsets).sum(axes, keepdims=True)
+        report(done)
+    return np.stack([mean, np.maximum(np.sqrt(squares / count), farthest / _MOST_DEVIATIONS)])
 
 
 def trained_scale(fitted: Preprocessing | None) -> PixelScale:

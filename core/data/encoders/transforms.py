@@ -28,6 +28,24 @@ class Affine:
     dtype: ClassVar[str] = "float32"
 
     def apply(self, raw: Array) -> Array:
+        is_by_channel = raw.ndim == 4 and self.mean.ndim == 3
+        if raw.dtype != np.uint8 or not (is_by_channel or self.mean.size == 1):
+            return self._computed(raw)
+        # Looking bytes up is several times as fast.
+        if len(self._levels) == 1:
+            return np.asarray(self._levels[0].take(raw, mode="clip"))
+        scaled = np.empty(raw.shape, np.float32)
+        for channel, levels in enumerate(self._levels):
+            scaled[:, channel] = levels.take(raw[:, channel], mode="clip")
+        return scaled
+
+    @cached_property
+    def _levels(self) -> Array:
+        """(channels, 256): what each byte becomes."""
+        upright = Affine(self.mean.reshape(-1, 1), self.deviation.reshape(-1, 1))
+        return upright._computed(np.tile(np.arange(256), (self.mean.size, 1)))
+
+    def _computed(self, raw: Array) -> Array:
         with np.errstate(all="ignore"):
             scaled: Array = ((raw - self.mean) * (1 / self.deviation)).astype(np.float32)
         if not (is_finite := np.isfinite(scaled)).all():

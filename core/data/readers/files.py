@@ -4,6 +4,7 @@ import stat
 import zipfile
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -82,9 +83,10 @@ def _reader_for(found: Format) -> Reader:
         return images.read_images
     if found in ("npy", "npz", "idx"):
         return {"npy": arrays.read_npy, "npz": arrays.read_npz, "idx": arrays.read_idx}[found]
-    from gradloom.core.data.readers.tables import parquet, text, workbook
+    from gradloom.core.data.readers.tables import kept, parquet, text, workbook
 
-    return {"text": text.read, "workbook": workbook.read, "parquet": parquet.read}[found]
+    readers = {"text": text.read, "workbook": workbook.read, "parquet": parquet.read}
+    return partial(kept.read_kept, readers[found])
 
 
 def format_of(path: Path) -> Format:

@@ -1,18 +1,18 @@
 """Decodes and resizes images, and scales deep ones (floats, or over 8 bits a value) to bytes."""
 
-import math
 import sys
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from gradloom.core.base.array_cache import mapped_rows
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError
-from gradloom.core.base.limits import require_memory
 from gradloom.core.data.readers.progress import reporter
 from gradloom.core.data.readers.request import PixelScale
 from gradloom.core.data.readers.resizing import ON_ITS_SIDE, Draft, least_decoded_side, resize
@@ -108,14 +108,6 @@ def check_shape(shape: ImageShape) -> None:
         )
 
 
-def require_image_room(count: int, shape: ImageShape, bytes_per_value: int = 1) -> None:
-    require_memory(
-        count * math.prod(shape) * bytes_per_value,
-        f"Holding {count:,} pictures of {shape[1]}×{shape[2]}",
-        lambda: "Choose a smaller picture size.",
-    )
-
-
 def upright_size(path: Path) -> tuple[int, int]:
     """The height and width as a viewer shows them."""
     with _opened(path) as image:
@@ -166,24 +158,35 @@ def to_grey(pixels: Array) -> Array:
 
 def fitted(stack: Array, shape: ImageShape | None, transform: ImageTransform) -> Array:
     """A uint8 or float32 stack of (1, 3 or 4 channels, height, width), opaque and in `shape`."""
-    from PIL import Image
-
+    is_sized = shape is None or (shape == stack.shape[1:] and transform.short_side is None)
+    if is_sized and stack.shape[1] != 4 and stack.flags.c_contiguous:
+        return stack
     if stack.shape[1] == 4:
         white = np.float32(1 if stack.dtype.kind == "f" and np.nanmax(stack) <= 1 else 255)
-        require_image_room(len(stack), stack.shape[1:], bytes_per_value=8)
-        stack = _like(stack, white + (stack[:, :3] - white) * (stack[:, 3:] / white))
-    if shape is None or (shape == stack.shape[1:] and transform.short_side is None):
-        return np.ascontiguousarray(stack)
+        opaque = mapped_rows(partial(_on_white, white), stack, "opaque")
+        return fitted(opaque, shape, transform)
+    if shape is None or is_sized:
+        return mapped_rows(np.ascontiguousarray, stack, "row-major")
     check_shape(shape)
-    require_image_room(len(stack), shape, stack.itemsize)
-    result, report = np.empty((len(stack), *shape), stack.dtype), reporter("Resizing", len(stack))
-    exact = replace(transform, is_exact=True)
+    exact = replace(transform, is_exact=True, mean=None, deviation=None)
+    subject = f"Holding {len(stack):,} pictures of {shape[1]}×{shape[2]}"
+    resized, report = partial(_resized, shape, exact), reporter("Resizing", len(stack))
+    return mapped_rows(resized, stack, ("resized", shape, exact), subject, report)
+
+
+def _on_white(white: np.float32, stack: Array) -> Array:
+    return _like(stack, white + (stack[:, :3] - white) * (stack[:, 3:] / white))
+
+
+def _resized(shape: ImageShape, transform: ImageTransform, stack: Array) -> Array:
+    from PIL import Image
+
+    result = np.empty((len(stack), *shape), stack.dtype)
     for row, pixels in enumerate(stack):
         result[row] = [
-            resize(Image.fromarray(plane), shape[1:], exact)
+            resize(Image.fromarray(plane), shape[1:], transform)
             for plane in (to_grey(pixels) if len(pixels) > shape[0] else pixels)
         ]
-        report(row + 1)
     return result
 
 

@@ -10,6 +10,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from gradloom.core.base.array_cache import Entry, derived
 from gradloom.core.base.dtypes import Array
 from gradloom.core.data.table import Column, fold
 
@@ -43,6 +44,9 @@ def with_context(hashes: Array) -> Array:
 def _hash_column(column: Column) -> Array:
     if column.is_date:  # float32 would lose the time of day
         return _hash_numbers(np.stack(np.divmod(column.values, 1), axis=1))
+    if column.values.ndim > 1:
+        kept = derived("hashes", [column.values], lambda: Entry({"": _hash_numbers(column.values)}))
+        return kept.arrays[""].copy()
     if not column.has_labels:
         return _hash_numbers(column.values)
     # A label that is a number hashes as one, so that a row survives a change of the column's kind.
@@ -64,7 +68,8 @@ def _hash_numbers(values: Array) -> Array:
     for start in range(0, len(values), step):
         rows = values[start : start + step]
         block = np.add(rows, np.float32(0), dtype=np.float32, casting="unsafe")  # -0 becomes 0
-        block[np.isnan(block)] = np.nan
+        if values.dtype.kind not in "biu":
+            block[np.isnan(block)] = np.nan
         words = block.reshape(len(rows), width).view(np.uint32)
         if width == 1:  # einsum is slow over so short an axis
             np.multiply(words[:, 0], weights[0], out=hashes[start : start + step])

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from gradloom.core.base.dtypes import Array
+from gradloom.core.base.lazy_arrays import cells_at, lazy_rows
 from gradloom.core.data.splits.left_out import is_among
 from gradloom.core.data.table import Column
 
@@ -44,8 +45,9 @@ def chance_of_match(columns: Sequence[Column], rows: Array) -> float:
     rows, chance = rows[:: math.ceil(len(rows) / _SAMPLED_ROWS)], 1.0
     pairs = max(len(rows) * (len(rows) - 1), 1)
     for column in columns:
-        cells = column.values.reshape(len(column.values), -1)
-        for values in cells[:, :: math.ceil(cells.shape[1] / _SAMPLED_CELLS) | 1][rows].T:
+        width = math.prod(column.values.shape[1:])
+        places = np.arange(0, width, math.ceil(width / _SAMPLED_CELLS) | 1)
+        for values in cells_at(lazy_rows(column.values, rows), places).T:
             counts = np.unique(values, return_counts=True)[1]
             chance *= max(int(counts @ (counts - 1)), 1) / pairs
     return chance

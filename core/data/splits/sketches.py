@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gradloom.core.base.dtypes import Array
+from gradloom.core.base.lazy_arrays import cells_at
 from gradloom.core.data.splits.sampling import NEW, TRAINING, Split
 from gradloom.core.document.split_history import SKETCH_LENGTH, Sketch
 from gradloom.core.nodes.initializers import unit_uniform
@@ -40,14 +41,17 @@ class Sketcher:
     @classmethod
     def of(cls, arrays: Sequence[Array], rows: Array) -> "Sketcher | None":
         """A sketcher of these rows, by evenly spaced columns. None without columns or many rows."""
-        tables = [array.reshape(len(array), -1) for array in arrays if array.size]
-        ends = np.cumsum([table.shape[1] for table in tables])
-        if not tables or len(rows) < _FEWEST_ROWS:
+        arrays = [array for array in arrays if array.size]
+        ends = np.cumsum([array.size // len(array) for array in arrays])
+        if not arrays or len(rows) < _FEWEST_ROWS:
             return None
         count = min(ends[-1], _MOST_COLUMNS)
         places = (2 * np.arange(count) + 1) * ends[-1] // (2 * count)
         owners = np.searchsorted(ends, places, "right")
-        return cls([tables[n][:, p - ends[n]] for n, p in zip(owners, places, strict=True)], rows)
+        columns: list[Array] = []
+        for number in np.unique(owners):
+            columns += list(cells_at(arrays[number], places[owners == number] - ends[number]).T)
+        return cls(columns, rows)
 
     def sketches(self, split: Split) -> tuple[Sketch, Sketch]:
         """The sketches of all rows, and of the held-out ones."""

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradloom.core.base.dtypes import Array, convert
-from gradloom.core.lowering.input_binding import fit_rows, named_arrays
+from gradloom.core.base.dtypes import Array
+from gradloom.core.lowering.input_binding import converted_rows, fit_rows, named_arrays
 from gradloom.core.training.inference.frozen_graph import (
     Answers,
     Inference,
@@ -85,4 +85,4 @@ def _converted(route: _Route, arrays: list[Array]) -> list[Array]:
 
 
 def _fit(name: str, shape: tuple[int, ...], dtype: str, array: Array) -> Array:
-    return convert(array, dtype, f"'{name}'").reshape(shape)
+    return converted_rows(array, dtype, f"'{name}'").reshape(shape)

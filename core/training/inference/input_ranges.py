@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from gradloom.core.base.dtypes import Array
+from gradloom.core.base.lazy_arrays import as_lazy
 from gradloom.core.data.encoders import Standardizer
 from gradloom.core.data.ranges import (
     range_limits,
@@ -51,6 +52,8 @@ class RangeCheck:
         self._is_first = True
 
     def warnings(self, array: Array) -> list[str]:
+        if as_lazy(array) is not None:
+            return self._checked(array)
         if self._passes is None and (not self._is_first or array.size >= _MIN_SIZE_SCREENED):
             self._passes = self._screen(array)
         self._is_first = False

@@ -10,10 +10,15 @@ from typing import Any, Protocol
 import numpy as np
 
 from gradloom.core.base.dtypes import Array
+from gradloom.core.base.lazy_arrays import Recipe, as_lazy, reader_of
 from gradloom.core.engine.base import Engine
+from gradloom.core.ir.builder import Builder
+from gradloom.core.ir.primitives.storage import Assign, Variable
+from gradloom.core.ir.program import Program
 from gradloom.core.training.steps.data_variables import DataVariable
 
-_STRETCH_BYTES = 8 * 1024**2
+_STRETCH_BYTES = 4 * 1024**2
+_LARGEST = float(np.finfo(np.float32).max)
 _SHARE_OF_GPU = 0.5
 
 
@@ -55,11 +60,8 @@ class StreamedBatches:
         variables: Mapping[int, DataVariable],
         arrays: Mapping[int, Array],
     ) -> None:
-        self._engine = engine
-        self._arrays = {variables[node_id].rows: array for node_id, array in arrays.items()}
-        self._held_rows = next(iter(self._arrays)).type.lengths[0]
-        for variable in self._arrays:
-            engine.reserve(variable)
+        self._refills = [_Refill(engine, variables[n].rows, array) for n, array in arrays.items()]
+        self._held_rows = next(iter(variables.values())).rows.type.lengths[0]
         self.start(np.empty((0, 1), np.int64))
 
     def start(self, rows: Array) -> Array:
@@ -73,11 +75,39 @@ class StreamedBatches:
             if self._made == self._filled:
                 self._filled += self._held_steps
                 rows = self._rows[self._made : self._filled].ravel()
-                for variable, array in self._arrays.items():
-                    self._engine.write(variable, array[rows])
+                for refill in self._refills:
+                    refill(rows)
             count = min(end, self._filled) - self._made
             self._made += count
             yield count
+
+
+class _Refill:
+    """Puts an array's rows at the start of a variable. The engine scales them, if it can."""
+
+    def __init__(self, engine: Engine[Any], variable: Variable, array: Array) -> None:
+        self._engine, self._variable = engine, variable
+        lazy = as_lazy(array)
+        self._read, scaling = (lazy and lazy.recipe) or Recipe(reader_of(array))
+        self._scaling = scaling and engine.load(_scaling_program(variable, *scaling))
+        self._write_whole = engine.variable_writer(variable)
+
+    def __call__(self, rows: Array) -> None:
+        if len(rows) == self._variable.type.lengths[0]:
+            self._write_whole(self._read(rows))
+        else:
+            self._engine.write(self._variable, self._read(rows))
+        if self._scaling:
+            self._scaling.run()
+
+
+def _scaling_program(variable: Variable, mean: Array, factor: Array) -> Program:
+    b = Builder()
+    raw = b.read(variable)
+    wide = (b.cast(raw, "float64") - b.constant(mean, "float64")) * b.constant(factor, "float64")
+    scaled = b.cast(b.apply("minimum", b.apply("maximum", wide, -_LARGEST), _LARGEST), "float32")
+    b.emit_all(Assign(variable), b.where(b.apply("absolute", raw) <= _LARGEST, scaled, 0))
+    return b.finish({})
 
 
 def streamed_steps(arrays: Mapping[int, Array], batch_size: int, capacity: int) -> int:

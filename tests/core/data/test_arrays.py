@@ -249,9 +249,10 @@ def test_huge_headers_and_bombs_are_refused_before_allocating(tmp_path, monkeypa
         with pytest.raises(DataError, match="header promises"):
             read(ReadRequest(path))
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("x.npy", npy_header((3_000_000,)) + bytes(24_000_000))
+        archive.writestr("x.npy", npy_header((5_000_000,)) + bytes(40_000_000))
+    monkeypatch.setenv("GRADLOOM_DATA_CACHE_DIR", str(path / "nowhere"))
     monkeypatch.setattr(limits.require_memory, "__defaults__", (str, lambda: 10**6))
-    with pytest.raises(GradloomError, match="Unpacking it needs"):
+    with pytest.raises(GradloomError, match=r"Its array 'x' needs .* Nor can the data cache"):
         read_npz(ReadRequest(path))
 
 

@@ -1,6 +1,8 @@
 import io
+import shutil
 import struct
 import zlib
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -255,5 +257,6 @@ def test_an_empty_folder_and_too_little_memory_are_explained(tmp_path, monkeypat
     with pytest.raises(DataError, match="no pictures"):
         read(tmp_path)
     monkeypatch.setattr(limits.require_memory, "__defaults__", (str, lambda: 10**6))
-    with pytest.raises(GradloomError, match="smaller picture size"):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
+    with pytest.raises(GradloomError, match=r"No space left.* smaller picture size"):
         read(save(tmp_path / "1.png"), image_shape=(3, 5000, 5000))

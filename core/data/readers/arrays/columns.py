@@ -6,9 +6,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import DTypeLike
 
+from gradloom.core.base.array_cache import is_on_disk, mapped_rows
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError
+from gradloom.core.base.lazy_arrays import blocks_of, by_blocks
 from gradloom.core.data.readers.label_keys import LARGEST_EXACT_INTEGER, label_key
 from gradloom.core.data.readers.pixels import fitted
 from gradloom.core.data.readers.request import ReadRequest
@@ -22,7 +25,7 @@ IMAGE, LABEL = "image", "label"
 _CHANNELS = (1, 3, 4)
 _SHORTEST_SIDE = 5
 _MISSING_WORDS = ("", "na", "n/a", "nan", "null", "?")
-_EXACT_IN_FLOAT32 = 2**24
+EXACT_IN_FLOAT32 = 2**24
 
 
 def chosen_kind(name: str, request: ReadRequest, suggested: Kind, *others: Kind) -> Kind:
@@ -44,7 +47,10 @@ def is_one_hot(array: Array) -> bool:
         is_numeric(array)
         and array.ndim == 2
         and array.shape[1] > 1
-        and bool(((array == 0) | (array == 1)).all() and (array.sum(axis=1) == 1).all())
+        and all(
+            ((block == 0) | (block == 1)).all() and (block.sum(axis=1) == 1).all()
+            for block in blocks_of(array)
+        )
     )
 
 
@@ -85,9 +91,11 @@ def block_column(name: str, array: Array, request: ReadRequest) -> Column:
         )
     values = _finite(name, stack if kind == "image" and stack is not None else array, request)
     if kind == "array":
-        return Column(name, kind, np.ascontiguousarray(values))
-    is_bytes = values.dtype.kind != "f" and values.min() >= 0 and values.max() <= 255
-    pixels = values.astype(np.uint8 if is_bytes else np.float32, copy=False)
+        return Column(name, kind, _as_type(values, values.dtype, is_row_major=True))
+    is_bytes = values.dtype == np.uint8 or (
+        values.dtype.kind != "f" and values.min() >= 0 and values.max() <= 255
+    )
+    pixels = _as_type(values, np.uint8 if is_bytes else np.float32)
     shape, transform = request.reading.image_shape, request.reading.image_transform
     return Column(
         name, kind, fitted(pixels, shape, transform or STRETCH), image_transform=transform
@@ -106,11 +114,13 @@ def plain_column(
     if cells.dtype.kind == "m":
         cells = cells.astype("m8[us]") / np.timedelta64(1, "s")
     numbers = _finite(name, cells, request)
+    if numbers.dtype == np.float16:
+        numbers = numbers.astype(np.float32)
     if numbers.dtype.kind != "f":
         largest = max(int(numbers.max()), -int(numbers.min()))
         if largest >= LARGEST_EXACT_INTEGER and request.kind_of(name) != "number":
             return text_column(name, numbers.astype(str), request, is_label=True)
-        is_small = largest <= _EXACT_IN_FLOAT32
+        is_small = largest <= EXACT_IN_FLOAT32
         numbers = numbers.astype(np.float32 if is_small else np.float64)
     if spellings := [n for word in request.reading.missing if (n := _number(word)) is not None]:
         numbers = np.where(np.isin(numbers, np.array(spellings, numbers.dtype)), np.nan, numbers)
@@ -138,7 +148,9 @@ def text_column(name: str, cells: Array, request: ReadRequest, is_label: bool = 
     kind = chosen_kind(name, request, suggested, "number", "category", "text")
     if kind == "number":
         is_stray = is_given & ~is_number
-        _note_strays(name, request, np.array(words)[places], is_stray[places], "is not a number")
+        if len(rows := np.flatnonzero(is_stray[places])):
+            first = words[places[rows[0]]]
+            _note_stray(name, request, int(rows[0]), first, len(rows), "is not a number")
         values = np.where(is_number, numbers, np.nan)[places]
         relabelled = replace(request, kinds={name: "category"})
         spelled = np.where(is_number, words, "")
@@ -166,14 +178,13 @@ def as_text(array: Array) -> list[str]:
     ]
 
 
-def _note_strays(
-    name: str, request: ReadRequest, values: Array, is_stray: Array, problem: str
+def _note_stray(
+    name: str, request: ReadRequest, row: int, first: str, count: int, problem: str
 ) -> None:
-    if request.wants(name) and is_stray.any():
-        first, more = tuple(np.argwhere(is_stray)[0]), int(is_stray.sum()) - 1
+    if request.wants(name):
         request.notes.append(
-            f"Row {first[0] + 1:,}, column {name!r:.60}: {str(values[first])!r:.60} "
-            f"{problem}, and counts as missing{f', as do {more:,} more' * (more > 0)}."
+            f"Row {row + 1:,}, column {name!r:.60}: {first!r:.60} "
+            f"{problem}, and counts as missing{f', as do {count - 1:,} more' * (count > 1)}."
         )
 
 
@@ -190,11 +201,22 @@ def _finite(name: str, array: Array, request: ReadRequest) -> Array:
         held = {"c": "complex numbers", "U": "text", "S": "text"}.get(array.dtype.kind, array.dtype)
         raise DataError(f"{name!r:.60} holds {held!s:.60}, but must hold real numbers.")
     if array.dtype.kind != "f":
-        return array.astype(np.uint8) if array.dtype.kind == "b" else array
-    array = array.astype(np.float32 if array.itemsize <= 4 else np.float64, copy=False)
-    is_infinite = np.isinf(array)
-    _note_strays(name, request, array, is_infinite, "is not finite")
-    return np.where(is_infinite, np.nan, array) if is_infinite.any() else array
+        return _as_type(array, np.uint8) if array.dtype.kind == "b" else array
+    if array.itemsize > 8 or (array.itemsize < 4 and not is_on_disk(array)):
+        array = _as_type(array, np.float32 if array.itemsize < 4 else np.float64)
+    counts = by_blocks(lambda block: np.isinf(block).reshape(len(block), -1).sum(axis=1), array)
+    if not counts.any():
+        return array
+    row = int(counts.astype(bool).argmax())
+    first = next(value for value in np.ravel(array[row]) if np.isinf(value))
+    _note_stray(name, request, row, str(first), int(counts.sum()), "is not finite")
+    return mapped_rows(lambda block: np.where(np.isinf(block), np.nan, block), array, "finite")
+
+
+def _as_type(array: Array, dtype: DTypeLike, is_row_major: bool = False) -> Array:
+    if array.dtype == dtype and (array.flags.c_contiguous or not is_row_major):
+        return array
+    return mapped_rows(lambda block: block.astype(dtype), array, np.dtype(dtype).str)
 
 
 def _channels_first(array: Array) -> Array | None:

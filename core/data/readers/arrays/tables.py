@@ -6,10 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gradloom.core.base.array_cache import Entry, derived, is_on_disk, joined_rows, new_array
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, listed
+from gradloom.core.base.lazy_arrays import row_blocks
 from gradloom.core.base.limits import require_memory
 from gradloom.core.data.readers.arrays.columns import (
+    EXACT_IN_FLOAT32,
     IMAGE,
     as_text,
     block_column,
@@ -141,8 +144,7 @@ def _concatenated(name: str, pieces: Sequence[Array]) -> Array:
     if len(forms) > 1:
         found = " and ".join(f"{piece.dtype!s:.40} {piece.shape}" for piece in pieces)
         raise DataError(f"The splits of {name!r:.60} must be alike, but are {found}.")
-    require_memory(sum(piece.nbytes for piece in pieces), f"Joining the splits of {name!r:.60}")
-    return np.concatenate(pieces)
+    return joined_rows(pieces, f"Joining the splits of {name!r:.60}")
 
 
 def _columns(
@@ -215,8 +217,27 @@ def _feature(
         return [block_column(name, values, request)]
     if not is_named:
         headings = [f"{prefix or name} {place + 1}" for place in range(width)]
-    require_memory(max(values.itemsize, 4) * values.size, f"Parting {name!r:.60} into columns")
-    return [plain_column(n, cells, request) for n, cells in zip(headings, values.T, strict=True)]
+    parted = _by_column(values, f"Parting {name!r:.60} into columns")
+    return [plain_column(n, cells, request) for n, cells in zip(headings, parted, strict=True)]
+
+
+def _by_column(values: Array, subject: str) -> Array:
+    """The transpose. That of a large array is laid out on disk, in its columns' dtype."""
+    if not (is_on_disk(values) and is_numeric(values)):
+        require_memory(max(values.itemsize, 4) * values.size, subject)
+        return values.T
+    dtype = np.promote_types(values.dtype, np.float32)
+    if values.dtype.kind != "f":
+        largest = max(int(values.max()), -int(values.min()))
+        dtype = np.dtype(np.float32) if largest <= EXACT_IN_FLOAT32 else values.dtype
+
+    def make() -> Entry:
+        parted = new_array(values.shape[::-1], dtype, subject)
+        for part in row_blocks(*values.shape):
+            parted[:, part] = values[part].T
+        return Entry({"columns": parted})
+
+    return derived("by column", [values], make).arrays["columns"]
 
 
 def _target(target: _Joined, classes: list[str], of_images: bool, request: ReadRequest) -> Column:
@@ -239,6 +260,7 @@ def _spread(column: Column, covered: Array) -> Column:
         return column
     is_coded = column.kind in ("category", "text")
     dtype = np.int32 if is_coded else np.promote_types(column.values.dtype, np.float32)
-    values = np.full((len(covered), *column.values.shape[1:]), -1 if is_coded else np.nan, dtype)
+    values = new_array((len(covered), *column.values.shape[1:]), dtype)
+    values[~covered] = -1 if is_coded else np.nan
     values[covered] = column.values
     return replace(column, values=values)

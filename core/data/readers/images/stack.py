@@ -1,15 +1,16 @@
-"""Decodes picture files into one array of bytes."""
+"""Decodes picture files into one array of bytes, which the data cache keeps."""
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from gradloom.core.base.array_cache import Entry, cached, new_array
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError
 from gradloom.core.data.readers.images.sizes import sampled_sizes, typical_size
@@ -18,7 +19,6 @@ from gradloom.core.data.readers.pixels import (
     check_shape,
     decode,
     is_clipped,
-    require_image_room,
     shared_range,
     to_grey,
     usual_range,
@@ -53,6 +53,23 @@ def read_stack(
     paths: Sequence[Path], shape: ImageShape | None, transform: ImageTransform, scale: PixelScale
 ) -> ImageStack:
     """Without a shape, the pictures' typical size is taken, in grey if they all are."""
+    make = partial(_entry, paths, shape, transform, scale)
+    entry = cached(_key(shape, transform, scale), make, paths)
+    faults, pixel_range, *losses = entry.facts
+    faults = dict(faults)
+    clipped, flat = ({place: (black, white) for place, (black, white) in each} for each in losses)
+    kept = [place for place in range(len(paths)) if place not in faults]
+    pixel_range = pixel_range and tuple(pixel_range)
+    return ImageStack(entry.arrays["pixels"], kept, faults, pixel_range, clipped, flat)
+
+
+def _key(shape: tuple[int, ...] | None, transform: ImageTransform, scale: PixelScale) -> object:
+    return "pictures", shape, replace(transform, mean=None, deviation=None), scale
+
+
+def _entry(
+    paths: Sequence[Path], shape: ImageShape | None, transform: ImageTransform, scale: PixelScale
+) -> Entry:
     with warnings.catch_warnings(action="ignore"):  # Pillow's, on odd metadata and large images
         read = _Decoding(paths, shape, transform, scale)
     clipped, flat = {}, {}
@@ -62,7 +79,13 @@ def read_stack(
             clipped[place] = black, white
         elif 0 < extent.high - extent.low < (white - black) / 255:
             flat[place] = black, white
-    return ImageStack(read.pixels, read.kept, read.faults, read.pixel_range, clipped, flat)
+    facts = [*read.faults.items()], read.pixel_range, [*clipped.items()], [*flat.items()]
+    # Training asks again, with the shape and the scale that were found.
+    scales: list[PixelScale] = (
+        [read.pixel_range or "usual"] if read.extents else ["usual", "fitted"]
+    )
+    keys = [_key(read.pixels.shape[1:], transform, found) for found in [scale, *scales]]
+    return Entry({"pixels": read.pixels}, facts, keys)
 
 
 class _Decoding:
@@ -79,8 +102,7 @@ class _Decoding:
         self._transform = transform
         shape = shape or (1, *typical_size(sampled_sizes(paths)))
         check_shape(shape)
-        require_image_room(len(paths), shape)
-        self.pixels: Array = np.empty((len(paths), *shape), np.uint8)
+        self.pixels = _room(len(paths), shape)
         self.faults: dict[int, str] = {}
         """By place, why each image that is left out cannot be read."""
         self.extents: dict[int, Extent] = {}
@@ -114,9 +136,16 @@ class _Decoding:
             elif self._is_shape_chosen:
                 self.pixels[place] = to_grey(found)
             else:  # the first in colour
-                require_image_room(len(self._paths), (3, height, width))
-                self.pixels = self.pixels.repeat(3, axis=1)
+                grey, self.pixels = self.pixels, _room(len(self._paths), (3, height, width))
+                done_before = slice(None if self.extents else place)
+                self.pixels[done_before] = grey[done_before]
+                del grey
                 self.pixels[place] = found
+
+
+def _room(count: int, shape: ImageShape) -> Array:
+    subject = f"Holding {count:,} pictures of {shape[1]}×{shape[2]}"
+    return new_array((count, *shape), np.uint8, subject, lambda: "Choose a smaller picture size.")
 
 
 def _decoded(

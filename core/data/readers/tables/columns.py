@@ -34,7 +34,7 @@ from gradloom.core.document.sources import Kind
 
 _MOST_STRAYS_NAMED = 3
 _ROWS_TRIED = 50
-_BYTES_A_NUMBER, _BYTES_A_WORD = 4, 8
+_BYTES_A_WORD = 8
 
 
 class ColumnReader:
@@ -109,7 +109,7 @@ class ColumnReader:
                 numeric = self._numeric_places(batch.cells) if numeric is None else numeric
                 numbers = NumberAccumulator(len(numeric), self.reading.missing)
                 words = {place: WordAccumulator() for place in shown - set(numeric)}
-                row_bytes = _BYTES_A_NUMBER * len(numeric) + _BYTES_A_WORD * (len(words) + 1)
+                row_bytes = _BYTES_A_WORD * (len(words) + 1)
             require_memory((expected - rows) * row_bytes, "Reading the rest of it")
             numbers.add([columns[place] for place in numeric or ()], expected)
             marks = zip(numeric or (), numbers.settled_marks, strict=True)

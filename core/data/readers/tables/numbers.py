@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
+from gradloom.core.base.array_cache import new_array
 from gradloom.core.base.dtypes import Array
 from gradloom.core.data.identifiers import is_named_as_identifier
 from gradloom.core.data.readers.label_keys import LARGEST_EXACT_INTEGER
@@ -108,13 +109,25 @@ class NumberAccumulator:
     def add(self, columns: Sequence[pl.Series], expected_rows: int) -> None:
         if not columns or columns[0].is_empty():
             return
+        self._make_room(self._rows + len(columns[0]), expected_rows)
         groups: dict[tuple[CellMark, object], list[int]] = {}
         for index, column in enumerate(self._columns):
             groups.setdefault((column.settled_mark, columns[index].dtype), []).append(index)
         for (mark, _), indices in groups.items():
             cells = pl.concat([columns[index] for index in indices], rechunk=True)
-            self._add(cells, mark, [self._columns[index] for index in indices], expected_rows)
+            self._add(cells, mark, [self._columns[index] for index in indices])
         self._rows += len(columns[0])
+
+    def _make_room(self, rows: int, expected_rows: int) -> None:
+        """The columns of one dtype share an array, which lies on disk if it is large."""
+        if rows <= len(self._columns[0].values):
+            return
+        for dtype in {column.values.dtype for column in self._columns}:
+            alike = [column for column in self._columns if column.values.dtype == dtype]
+            block = new_array((len(alike), max(expected_rows, rows)), dtype, "Reading it")
+            for column, grown in zip(alike, block, strict=True):
+                grown[: self._rows] = column.values[: self._rows]
+                column.values = grown
 
     @property
     def settled_marks(self) -> list[CellMark]:
@@ -125,13 +138,7 @@ class NumberAccumulator:
             column.values = column.values[: self._rows]
         return self._columns
 
-    def _add(
-        self,
-        cells: pl.Series,
-        settled: CellMark,
-        columns: Sequence[NumberCells],
-        expected_rows: int,
-    ) -> None:
+    def _add(self, cells: pl.Series, settled: CellMark, columns: Sequence[NumberCells]) -> None:
         """Parses one batch. `cells` holds the columns one after another."""
         numbers, height = parse_numbers(cells, settled), len(cells) // len(columns)
         self._add_words(cells, np.flatnonzero(np.isnan(numbers.values)), columns)
@@ -158,11 +165,10 @@ class NumberAccumulator:
                 if mark > CellMark.COMMA:
                     columns[index].doubts.append((start, mark, np.packbits(has_mark[index])))
         for column, part, is_wide in zip(columns, values, needs_float64(values), strict=True):
-            dtype = np.dtype(np.float64) if is_wide else column.values.dtype
-            if len(column.values) < end or dtype != column.values.dtype:
-                grown = np.empty(max(expected_rows, end), dtype)
-                grown[:start] = column.values[:start]
-                column.values = grown
+            if is_wide and column.values.dtype != np.float64:
+                widened = new_array(column.values.shape, np.float64, "Reading it")
+                widened[:start] = column.values[:start]
+                column.values = widened
             column.values[start:end] = part
 
     def _add_words(self, cells: pl.Series, places: Array, columns: Sequence[NumberCells]) -> None:

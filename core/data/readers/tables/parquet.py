@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from gradloom.core.base.array_cache import new_array
 from gradloom.core.base.errors import DataError, FileError
 from gradloom.core.base.limits import require_memory
 from gradloom.core.data.readers.progress import reporter
@@ -47,8 +48,10 @@ def read_typed(file: pl.LazyFrame, request: ReadRequest) -> Table:
     lists_all = request.lists_all(names)
     chosen = {s: n for s, n in zip(stored, names, strict=True) if lists_all or request.wants(n)}
     widths = [_width(file, place, schema[s]) for place, s in enumerate(schema) if s in chosen]
-    row_bytes = _BYTES_A_CELL * sum(widths) + _WORKING_BYTES_A_CELL * max(widths, default=0)
-    require_memory(rows * row_bytes, "Reading it")
+    numbers = sum(schema[name].is_numeric() for name in chosen)
+    held = _BYTES_A_CELL * (sum(widths) - numbers)
+    require_memory(rows * (held + _WORKING_BYTES_A_CELL * max(widths, default=0)), "Reading it")
+    rooms = iter(new_array((numbers, rows), np.float32, "Reading it"))
     typed = ColumnReader([], request, "Row", expects_point=True)
     columns: dict[str, Column] = {}
     texts: list[pl.Series] = []
@@ -57,6 +60,9 @@ def read_typed(file: pl.LazyFrame, request: ReadRequest) -> Table:
         name, dtype = cells.name, cells.dtype
         kind = request.kind_of(name) if request.wants(name) else None
         if (column := _typed_column(cells, kind, typed)) is not None:
+            if dtype.is_numeric() and column.values.dtype == np.float32:
+                (room := next(rooms))[:] = column.values
+                column = replace(column, values=room)
             columns[name] = column
         elif dtype.is_nested() or dtype in (pl.Binary, pl.Object):
             if request.wants(name):
