@@ -12,6 +12,7 @@ from gradloom.core.document.document import Document
 from gradloom.core.document.threshold import STALE_THRESHOLD
 from gradloom.core.document.untrained import untrained_notes
 from gradloom.core.exchange import provenance
+from gradloom.core.exchange.hub.names import CONFIG, is_hub_name, model_folder, repository_name
 from gradloom.core.exchange.neuzephyr.parsing import is_neuzephyr
 from gradloom.core.exchange.outcomes import Exported
 from gradloom.core.formats import disk, tensor_files
@@ -27,6 +28,8 @@ from gradloom.core.formats.graph_output import (
 from gradloom.core.formats.output_file import OutputFile
 
 NATIVE = "gradloom"
+HUB = "huggingface"
+"""A pretrained model's config and safetensors. It is read, and never written."""
 _START_BYTES = 1 << 16
 
 
@@ -80,6 +83,8 @@ def format_for_name(path: Path) -> str | None:
 
 def detect_format(path: Path) -> str | None:
     """A file's format; None if it holds no model, or cannot be read."""
+    if model_folder(path) is not None:
+        return HUB
     with suppress(OSError, ValueError):
         if path.is_file():
             return _detect(_start(path), path)
@@ -87,10 +92,15 @@ def detect_format(path: Path) -> str | None:
 
 
 def open_model(spec: disk.FilePath) -> Opened:
-    """Opens a file in any format that can be read, or an example such as 'example:digits'."""
+    """Opens a file in any format that can be read, 'example:NAME', or a pretrained model.
+
+    That is a folder, or 'hf:OWNER/NAME', which is downloaded unless it is in the cache.
+    """
     if isinstance(spec, str) and spec.startswith(EXAMPLE_PREFIX):
         return Opened(open_document(spec))
     with disk.naming("open", spec) as file:
+        if is_hub_name(spec) or (Path(spec) / CONFIG).is_file() or model_folder(Path(spec)):
+            return _open_pretrained(spec)
         if tensor_files.id_of(file):
             raise FileError("It holds only a graph's weights. Open the graph file beside it.")
         data = disk.read_file(file)
@@ -111,6 +121,20 @@ def open_model(spec: disk.FilePath) -> Opened:
             return Opened(document, notes=[] if missing is None else [missing.message])
         imported.document.start_from_values()
         return Opened(imported.document, found, imported.notes)
+
+
+def _open_pretrained(spec: disk.FilePath) -> Opened:
+    from gradloom.core.exchange.hub.reader import read_folder
+
+    if is_hub_name(spec):
+        from gradloom.core.exchange.hub.download import downloaded
+
+        folder = downloaded(repository_name(str(spec)))
+    else:
+        folder = model_folder(Path(spec)) or Path(spec)
+    imported = read_folder(folder)
+    imported.document.start_from_values()
+    return Opened(imported.document, HUB, imported.notes)
 
 
 def export_paths(path: Path, format_name: str) -> dict[Path, str]:

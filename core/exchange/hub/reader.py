@@ -1,0 +1,58 @@
+"""Reads a pretrained model's folder as a document."""
+
+from pathlib import Path
+
+from gradloom.core.base.errors import DataError, FileError, listed
+from gradloom.core.data.encoders.pretrained import image_preprocessing
+from gradloom.core.document.document import Document
+from gradloom.core.exchange.hub.blocks import Block
+from gradloom.core.exchange.hub.config import Config
+from gradloom.core.exchange.hub.families import family_of
+from gradloom.core.exchange.hub.families.family import Family
+from gradloom.core.exchange.hub.images import Pictures
+from gradloom.core.exchange.hub.names import CONFIG, PREPROCESSOR
+from gradloom.core.exchange.hub.state_dict import StateDict, read_tensors, weight_files
+from gradloom.core.exchange.outcomes import Imported
+
+
+def read_folder(folder: Path) -> Imported:
+    """It uses no network."""
+    family = family_of(Config.read(folder / CONFIG))
+    pictures = _pictures(family, folder / PREPROCESSOR)
+    state = StateDict(read_tensors(weight_files(folder)), family.prefix)
+    document = Document()
+    family.draw(Block(document, state, document.graph))
+    if pictures is not None and pictures.shape[0] in (1, 3):
+        document.preprocessing = image_preprocessing(*pictures, _labels(family))
+    if unused := state.unused(family.ignored):
+        family.notes.append(f"Its {CONFIG} has no use for the tensors {listed(unused, 3)}.")
+    return Imported(document, family.notes)
+
+
+def _pictures(family: Family, path: Path) -> Pictures | None:
+    processor = Config.read(path) if family.has_processor and path.exists() else None
+    try:
+        pictures = family.pictures(processor)
+    except (FileError, DataError) as error:
+        family.notes.append(f"{error} So the graph does not know how to prepare pictures.")
+        return None
+    if family.has_processor and processor is None:
+        family.notes.append(
+            f"It has no {PREPROCESSOR}, so pictures are resized and normalised as is usual for "
+            "its family."
+        )
+    return pictures
+
+
+def _labels(family: Family) -> tuple[str, ...]:
+    if not family.lacks_imagenet_labels:
+        return family.labels
+    from gradloom.core.exchange.hub.download import IMAGENET_LABELS, imagenet_labels
+
+    if len(labels := imagenet_labels()) == len(family.labels):
+        return labels
+    family.notes.append(
+        f"Its {CONFIG} does not name its classes, so they are numbered. ImageNet's names come "
+        f"from the config of {IMAGENET_LABELS}, which opening a timm model by its name downloads."
+    )
+    return family.labels
