@@ -22,7 +22,7 @@ from gradloom.core.training.frozen_body.store import MOST_BYTES, digest_of, stor
 from gradloom.core.training.inference.frozen_graph import Inference
 
 # A row must get the same bits in every run, so its batch's size and device follow from the body.
-_BATCH_WORK, _MOST_BATCH_ROWS, _FEWEST_GPU_ROWS = 1 << 35, 32, 16
+_BATCH_WORK, _MOST_BATCH_ROWS, _FEWEST_GPU_ROWS = 1 << 36, 32, 16
 _USUAL_ROWS = 1000
 _CALL_WORK = 1 << 33
 """About a twentieth of a second."""
