@@ -115,7 +115,7 @@ class TerminalRun:
         if len(split.test):
             try:
                 with interruptible():
-                    evaluation = evaluate(document, dataset, "test")
+                    evaluation = evaluate(document, dataset, "test", with_linear=False)
                 scores = evaluation.scores
                 names = [evaluation.metric, TASKS[evaluation.task].metric]
                 self.test = {n: scores[n].value for n in names if not math.isnan(scores[n].value)}
