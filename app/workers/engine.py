@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from gradloom.app.workers.examiner import Examiner, RowView
@@ -152,7 +152,7 @@ class EngineWorker:
             model.document, self._adopted, self._data_problem = update.document, None, None
             model.weights += 1
         if trainer is not None and self._adopted != trainer.progress:
-            model.document.adopt(trainer.learned())
+            model.document.adopt(replace(trainer.learned(), moments={}))
             self._adopted = trainer.progress
             model.weights += 1
         model.is_live = trainer is not None

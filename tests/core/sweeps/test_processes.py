@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 from gradloom.core.base import processes
+from gradloom.core.base.mapped import MappedFile, Region, location_of
+from gradloom.core.base.messages import Message
 from gradloom.core.base.processes import Returned, WorkerProcess
 
 
@@ -59,3 +61,21 @@ def test_a_cancellation_reaches_only_its_call_and_a_death_is_told(worker):
     worker.run(os._exit, 3)
     assert worker.next() is None
     assert worker.close() == "status 3"
+
+
+def test_large_arrays_travel_as_handles_in_both_directions(worker, tmp_path):
+    path = tmp_path / "file"
+    np.arange(100_000.0).tofile(path)
+    ours = MappedFile.open(path).array(Region(80, np.dtype(float), (300, 200)))
+    if os.name == "posix":
+        path.unlink()
+    assert sum(map(len, Message.of([ours, ours.T[1:]]).parts)) < 1000
+    worker.run(np.sum, ours.T[1:])
+    worker.run(np.asarray, ours)
+    worker.run(np.tile, ours, 40)
+    assert worker.next().value == np.arange(10.0, 60_010).reshape(300, 200)[:, 1:].sum()
+    assert worker.next().value is ours
+    theirs = worker.next().value
+    worker.close()
+    assert location_of(theirs)[0].path is None
+    np.testing.assert_array_equal(theirs, np.tile(ours, 40))
