@@ -33,9 +33,9 @@ _MOST_MARKS_OFFERED = 3
 
 
 class ImportContents(QWidget):
-    def __init__(self, change: Callable[[Edit], object]) -> None:
+    def __init__(self, change: Callable[[Edit], object], start: QWidget) -> None:
         super().__init__()
-        self._change = change
+        self._change, self._start = change, start
         self._targets: list[str] = []
         self._previewed: object = None
         self._target = named(Picker(self._on_target), "import_target", "Target")
@@ -61,6 +61,7 @@ class ImportContents(QWidget):
         page.setContentsMargins(0, 0, 0, 0)
         page.setSpacing(8)
         page.addLayout(self._question())
+        page.addWidget(start)
         page.addLayout(self._tools())
         page.addWidget(self._splitter, 1)
         page.addWidget(self._notes)
@@ -102,6 +103,7 @@ class ImportContents(QWidget):
         used = len(uses) - len(source.named("ignore"))
         unit = "pictures" if overview.images else "rows"
         self._size.setText(f"{overview.rows:,} {unit} · {used:,} of {len(uses):,} columns in use")
+        self._start.setVisible(bool(overview.images))
         self._notes.show_notes(seen.notes)
         self._offer_marks(seen.marks)
         self._preview(overview)

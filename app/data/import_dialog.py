@@ -20,6 +20,7 @@ from PySide6.QtWidgets import (
 
 from gradloom.app.data.import_contents import ImportContents
 from gradloom.app.data.import_options import Edit, ImportOptions
+from gradloom.app.data.import_start import StartChooser
 from gradloom.app.session.data_source import title_of
 from gradloom.app.system.text import elided
 from gradloom.app.widgets.activity import Activity, ProgressPage
@@ -31,12 +32,18 @@ from gradloom.app.workers.data import DataReader, Inspection
 from gradloom.app.workers.import_choices import ImportChoices
 from gradloom.app.workers.job import Job
 from gradloom.app.workers.serve import Failure
+from gradloom.core.base.errors import DataError
 from gradloom.core.data import DataSummary
 from gradloom.core.data.readers import downloads
 
 _PREFERRED_SIZE = QSize(1220, 800)
 _SCREEN_MARGIN = QSize(40, 70)
 _OPTIONS_WIDTH = 270
+_FROM_SCRATCH = (
+    "Build a Model and Train",
+    "Open a new graph that is sized to this data, and start training it.",
+)
+_FINE_TUNE = "Fine-Tune", "Freeze the pretrained model, give it a new head, and train that."
 
 
 class ImportDialog(QDialog):
@@ -49,20 +56,22 @@ class ImportDialog(QDialog):
         parent: QWidget,
         reader: Worker[DataReader],
         choices: ImportChoices,
+        start: StartChooser,
         *,
         has_graph: bool,
     ) -> None:
         super().__init__(parent)
         named(self, "import_dialog", "Import data")
         self.setWindowTitle(f"Import Data – {elided(title_of(choices.origin), 80)}")
-        self._reader = reader
+        self._reader, self._start = reader, start
         self._choices = self._seen_choices = choices
         self._seen: Inspection | None = None
+        self._seen_start = start.start, start.pretrained
         self._wanted: QPushButton | None = None
         self._start_again: Callable[[], object] = self.read
         self._request = Job(self)
         self._progress_page = ProgressPage(self._request, "import")
-        self._contents = ImportContents(self._change)
+        self._contents = ImportContents(self._change, start)
         self._options = ImportOptions(self._change)
         self._pages = QStackedWidget()
         self._pages.addWidget(self._progress_page)
@@ -76,12 +85,7 @@ class ImportDialog(QDialog):
             "Use with the current graph",
             "Fit the open graph's Inputs to this data. It can be undone.",
         )
-        self._train = named(
-            QPushButton("Build a Model and Train", default=True),
-            "build_and_train",
-            "Build a model and train",
-            "Open a new graph that is sized to this data, and start training it.",
-        )
+        self._train = QPushButton(default=True)
         self._lay_out()
         self._use.setVisible(has_graph)
         self._use.clicked.connect(lambda: self._go_on(self._use))
@@ -90,6 +94,8 @@ class ImportDialog(QDialog):
         self._progress_page.activity.cancel_clicked.connect(self._go_back)
         self._activity.cancel_clicked.connect(self._go_back)
         self._request.updated.connect(self._show_one_progress)
+        start.chosen.connect(self._on_start_chosen)
+        start.given_up.connect(self._on_start_given_up)
         self.finished.connect(self._clean_up)
         self.setSizeGripEnabled(True)
         self.resize(_PREFERRED_SIZE.boundedTo(parent.screen().availableSize() - _SCREEN_MARGIN))
@@ -146,17 +152,42 @@ class ImportDialog(QDialog):
 
     def _on_inspected(self, seen: Inspection) -> None:
         is_first = self._pages.currentWidget() is not self._contents
+        if self._seen is None and seen.overview.images:
+            self._start.suggest(self._choices.origin)
         self._seen, self._seen_choices = seen, self._choices
+        self._seen_start = self._start.start, self._start.pretrained
         self._contents.refresh(seen)
         self._options.refresh(self._choices, seen)
         self._pages.setCurrentWidget(self._contents)
         self._side.show()
-        self._show_verdict(seen.outcome)
+        self._show_verdict(self._outcome(seen))
         if is_first:
             self._contents.focus_target()
         wanted, self._wanted = self._wanted, None
         if wanted is not None:
             self._go_on(wanted)
+
+    def _on_start_chosen(self) -> None:
+        """Read the pictures as the model takes them, or as if none had been chosen."""
+        reading = replace(self._choices.reading, image_shape=None, image_transform=None)
+        if (pretrained := self._start.pretrained) is not None:
+            reading = pretrained.reading(reading)
+        self._choices = replace(self._choices, reading=reading)
+        self.read()
+
+    def _on_start_given_up(self) -> None:
+        self._wanted = None
+        if self._seen is not None:
+            self._show_verdict(self._outcome(self._seen))
+
+    def _outcome(self, seen: Inspection) -> DataSummary | str:
+        """The summary, or why the choices or the pretrained model cannot work."""
+        if self._start.pretrained is not None and isinstance(seen.outcome, DataSummary):
+            try:
+                self._start.pretrained.require_fit(seen.outcome)
+            except DataError as error:
+                return str(error)
+        return seen.outcome
 
     def _on_failed(self, failure: Failure) -> None:
         self._wanted = None
@@ -176,6 +207,7 @@ class ImportDialog(QDialog):
         """Return to the last choices that could be read."""
         self._request.cancel()
         self._choices, self._wanted = self._seen_choices, None
+        self._start.go_back(*self._seen_start)
         if self._seen is None:
             self.reject()
         else:
@@ -194,8 +226,16 @@ class ImportDialog(QDialog):
             self._verdict.setText(_sentence(outcome))
         else:
             self._verdict.setText(elided(self._cause(outcome or ""), 400))
-        self._use.setEnabled(works)
+        pretrained = self._start.pretrained
+        said: tuple[str, ...] = ()
+        if pretrained is not None and isinstance(outcome, DataSummary):
+            said = pretrained.description(outcome), *pretrained.notes_on(outcome)
+        self._start.say(" ".join(said))
+        self._use.setEnabled(works and (pretrained is None or self._start.is_open_model))
         self._train.setEnabled(works)
+        caption, tip = _FROM_SCRATCH if pretrained is None else _FINE_TUNE
+        self._train.setText(caption)
+        named(self._train, "build_and_train", caption, tip)
 
     def _cause(self, message: str) -> str:
         """The failure without the file's name, which the dialog's title already gives."""
@@ -208,14 +248,15 @@ class ImportDialog(QDialog):
         """
         button.setFocus()  # commits a value that is still being typed
         seen = self._seen
-        if self._request.is_waiting:
+        if self._request.is_waiting or self._start.request.is_waiting:
             self._wanted = button
-        elif seen is not None and isinstance(seen.outcome, DataSummary):
+        elif seen is not None and button.isEnabled() and isinstance(seen.outcome, DataSummary):
             signal = self.train_requested if button is self._train else self.use_requested
             signal.emit(seen.source, self._choices.settings, seen.outcome)
 
     def _clean_up(self) -> None:
         self._request.cancel()
+        self._start.stop()
         self._reader.call(DataReader.forget)
         self.deleteLater()
 

@@ -8,6 +8,7 @@ from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QWidget
 
 from gradloom.app.data.import_dialog import ImportDialog
+from gradloom.app.data.import_start import StartChooser
 from gradloom.app.session.data_source import is_there, title_of
 from gradloom.app.session.session import Session
 from gradloom.app.widgets.file_choosers import DATA_FILTER, ask_for_file, ask_for_folder
@@ -97,20 +98,26 @@ class Importing(QObject):
 
     def _open(self, choices: ImportChoices) -> ImportDialog:
         session = self._session
-        dialog = ImportDialog(self._parent, session.reader, choices, has_graph=session.has_document)
+        start = StartChooser(session.workspace)
+        dialog = ImportDialog(
+            self._parent, session.reader, choices, start, has_graph=session.has_document
+        )
 
         def train(source: FileData, settings: TrainingSettings, summary: DataSummary) -> None:
-            def start() -> None:
+            def start_afresh() -> None:
                 dialog.accept()
-                session.data.start_afresh(source, settings, summary)
+                session.data.start_afresh(source, settings, summary, start.pretrained)
                 session.training.train()
 
-            # The dialog stays until then, so that backing out loses none of the choices.
-            session.guard.when_safe(start)
+            if start.is_open_model:
+                dialog.accept()
+                session.data.fine_tune(source, settings, session.training.train)
+            else:  # the dialog stays until then, so that backing out loses none of the choices
+                session.guard.when_safe(start_afresh)
 
-        def use(source: FileData, settings: TrainingSettings) -> None:
+        def use(source: FileData, settings: TrainingSettings, summary: DataSummary) -> None:
             dialog.accept()
-            session.data.choose(source, settings.validation)
+            session.data.adopt(source, settings, summary)
 
         dialog.train_requested.connect(train)
         dialog.use_requested.connect(use)

@@ -4,7 +4,9 @@ A source is read before it is used, so one that fails changes nothing.
 """
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
@@ -17,6 +19,7 @@ from gradloom.app.workers.job import Job
 from gradloom.app.workers.serve import Failure
 from gradloom.core.data import DataSummary, starter_document
 from gradloom.core.data.readers.downloads import DOWNLOADS, download
+from gradloom.core.data.starter.pretrained import Pretrained, has_head_for, images_of
 from gradloom.core.document.document import Document
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.sources import DataSource, FileData, Origin
@@ -84,6 +87,55 @@ class DataController(QObject):
         """Use this source, and rebind the Inputs to it, as one undo step."""
         self._switch("Choose Data", source, validation, rebinds=True)
 
+    def adopt(self, source: FileData, settings: TrainingSettings, summary: DataSummary) -> None:
+        """As `choose`, for imported data. A pretrained model keeps its own way to read pictures,
+        and gets a new head unless its own suits the data."""
+        document = self._workspace.document
+        is_same = isinstance(old := document.data_source, FileData) and old.origin == source.origin
+        has_images = "image" in source.kinds.values()
+        if has_images and document.weights.starts() and (images := images_of(document)):
+            transform = source.reading.image_transform
+            if not is_same and (transform is None or transform.mean is None):
+                plain = replace(source.reading, image_shape=None, image_transform=None)
+                source = replace(source, reading=images.reading(plain))
+            if not has_head_for(document, summary):
+                self.fine_tune(source, settings)
+                return
+        self.choose(source, settings.validation)
+
+    def fine_tune(
+        self,
+        source: FileData,
+        settings: TrainingSettings,
+        then: Callable[[], object] = lambda: None,
+    ) -> None:
+        """Freeze the open model and give it a new head for this source, as one undo step."""
+        workspace = self._workspace
+        history = workspace.document.split_history
+        basis = _Basis(source, settings.seed, settings.validation, None, history)
+
+        def change(summary: DataSummary) -> None:
+            document = workspace.document
+            pretrained = Pretrained.of(document, workspace.name)
+            pretrained.add_head(source, summary, replace(settings, device=document.training.device))
+            place_missing(document)
+            self._ready = basis, summary
+            workspace.learn_data(source, summary)
+            said = pretrained.description(summary), *pretrained.notes_on(summary)
+            workspace.notify("info", " ".join(said))
+
+        def on_read(summary: DataSummary) -> None:
+            self.chosen = None
+            is_done = workspace.edit("Fine-Tune", lambda: change(summary), restarts=True)
+            self._follow()
+            if is_done:
+                then()
+
+        if self.request.is_waiting:
+            self._basis = None
+        self.chosen = source
+        self.request.follow(basis.read(self._reader), on_read, self._on_choice_failed, _READING)
+
     def locate(self, path: Path) -> None:
         """Find the same data in another place. The graph and all that it has learned stay."""
         source = self._workspace.document.data_source
@@ -91,12 +143,16 @@ class DataController(QObject):
             self._switch("Locate Data", _moved(source, path), None, rebinds=False)
 
     def start_afresh(
-        self, source: FileData, settings: TrainingSettings, summary: DataSummary
+        self,
+        source: FileData,
+        settings: TrainingSettings,
+        summary: DataSummary,
+        pretrained: Pretrained | None = None,
     ) -> None:
         """Open a starter graph. The summary is that of the source under these settings."""
-        document = starter_document(source, summary)
-        document.reseed(settings.seed)
-        document.training = replace(document.training, validation=settings.validation)
+        base = TrainingSettings(seed=settings.seed, validation=settings.validation)
+        build = starter_document if pretrained is None else pretrained.fine_tuner
+        document = build(source, summary, base)
         place_missing(document)
         self._ready = _Basis(source, settings.seed, settings.validation), summary
         self._workspace.open(document, Path(source.origin.name).stem or "untitled")
@@ -142,11 +198,6 @@ class DataController(QObject):
             workspace.edit(title, lambda: use(summary))
             self._follow()
 
-        def on_failed(failure: Failure) -> None:
-            self.chosen = None
-            workspace.notify("error", failure.message)
-            self._follow()
-
         if self.request.is_waiting:
             self._basis = None  # the read that gives way may have to be made after all
         trial = Document()
@@ -159,7 +210,7 @@ class DataController(QObject):
             workspace.edit(title, lambda: use(None))
         else:
             reply = basis.read(self._reader)
-            self.request.follow(reply, lambda read: on_read(basis, read), on_failed, _READING)
+            self.request.follow(reply, partial(on_read, basis), self._on_choice_failed, _READING)
 
     def _follow(self) -> None:
         if self.chosen is not None:
@@ -189,6 +240,11 @@ class DataController(QObject):
             self._on_failed,
             _READING,
         )
+
+    def _on_choice_failed(self, failure: Failure) -> None:
+        self.chosen = None
+        self._workspace.notify("error", failure.message)
+        self._follow()
 
     def _on_failed(self, failure: Failure) -> None:
         self.problem = failure.message

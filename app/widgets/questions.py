@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import (
+    QInputDialog,
     QMessageBox,
     QWidget,
 )
@@ -14,6 +15,7 @@ from gradloom.app.widgets.icons import icon, severity_icon
 from gradloom.app.widgets.theme import theme
 from gradloom.core.base.limits import format_bytes
 from gradloom.core.data.readers.downloads import DOWNLOADS, mirrors_of
+from gradloom.core.exchange.hub.names import HUB_PREFIX, repository_name
 
 Answer = Callable[[], object]
 
@@ -51,6 +53,29 @@ def ask_to_download(parent: QWidget, name: str, then: Answer) -> None:
         "and is kept on this computer for next time.",
         {"Download": then},
     )
+
+
+def ask_to_download_model(parent: QWidget, spec: str, size: int, then: Answer) -> None:
+    _ask(
+        parent,
+        "Download Model",
+        f"Download {repository_name(spec)}?",
+        f"It takes {format_bytes(size)}, comes from the Hugging Face Hub, and is kept on this "
+        "computer for next time.",
+        {"Download": then},
+    )
+
+
+def ask_for_model_name(parent: QWidget, then: Callable[[str], object]) -> None:
+    """Ask for a model of the Hub. `then` gets 'hf:' and what was typed."""
+    dialog = named(QInputDialog(parent), "model_name", "Model name")
+    dialog.setWindowTitle("Pretrained Model")
+    dialog.setLabelText("The model's name on the Hugging Face Hub, such as timm/resnet18.a1_in1k:")
+    dialog.textValueSelected.connect(
+        lambda text: then(HUB_PREFIX + text.strip().removeprefix(HUB_PREFIX))
+    )
+    dialog.finished.connect(dialog.deleteLater)
+    dialog.open()
 
 
 def ask_what_for(parent: QWidget, name: str, predict: Answer, train: Answer) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from gradloom.core.analysis.index import ProgramIndex
 from gradloom.core.analysis.samples import Samples
 from gradloom.core.base.dtypes import INTEGERS, Array
+from gradloom.core.base.errors import DataError
 from gradloom.core.data.encoders.standardizer import Standardizer
 from gradloom.core.data.encoding import FEATURES, feed_encoders
 from gradloom.core.document.images import STRETCH, ImageShape, ImageTransform
@@ -79,7 +80,10 @@ class ModelImages(NamedTuple):
             transform = replace(transform, fit=own.fit)
             if own.mean is not None:
                 transform = replace(transform, mean=own.mean, deviation=own.deviation)
-        if chosen.image_shape not in (None, self.shape):
+        if chosen.image_shape and chosen.image_shape != self.shape:
+            if chosen.image_shape[0] != self.shape[0]:
+                kind = "grey" if self.shape[0] == 1 else "colour"
+                raise DataError(f"The model takes {kind} pictures. Others are converted to that.")
             transform = replace(transform, short_side=None)
         shape = chosen.image_shape or self.shape
         return replace(chosen, image_shape=shape, image_transform=transform)

@@ -17,7 +17,7 @@ from gradloom.app.cli.reading import (
     tell_notes,
     with_reading_options,
 )
-from gradloom.core.base.errors import GraphError, listed
+from gradloom.core.base.errors import listed
 from gradloom.core.document.images import ImageTransform
 from gradloom.core.document.sources import (
     Augmentation,
@@ -34,7 +34,6 @@ from gradloom.core.tasks import TaskName
 
 if TYPE_CHECKING:
     from gradloom.core.data import DataSummary, Proposal
-    from gradloom.core.data.starter.pretrained import Pretrained
 
 
 def _columns(help_text: str) -> object:
@@ -102,6 +101,7 @@ def new(
     from gradloom.core.data import prepare, propose, read_table, starter_document
     from gradloom.core.data.readers.files import naming
     from gradloom.core.data.readers.options import require_reading_applies, require_source_applies
+    from gradloom.core.data.starter.pretrained import Pretrained
     from gradloom.core.formats import graph_output
     from gradloom.core.layout.arrange import place_missing
 
@@ -122,7 +122,8 @@ def new(
     if both := [name for name in ahead or () if name in (ignore or ())]:
         raise UsageError(f"{both[0]!r:.80} is given as both --known-ahead and --ignore.")
     roles["feature"] = [*(feature or ()), *(n for n in ahead or () if n not in (target or ()))]
-    pretrained, reading_given = None if model is None else _pretrained(model), reading
+    reading_given = reading
+    pretrained = None if model is None else Pretrained.of(open_graph(model), model)
     if pretrained is not None:
         reading = pretrained.reading(reading)
     elif reading.image_shape and not reading.image_transform:
@@ -177,16 +178,6 @@ def new(
             }
             | _series_facts(proposal.source)
         )
-
-
-def _pretrained(spec: str) -> "Pretrained":
-    from gradloom.core.data.starter.pretrained import Pretrained
-
-    document = open_graph(spec)
-    try:
-        return Pretrained.of(document)
-    except GraphError as error:
-        raise GraphError(f"Cannot fine-tune '{spec}'. {error}") from None
 
 
 def _series_facts(source: FileData) -> dict[str, object]:

@@ -1,6 +1,7 @@
 """A start from a pretrained model: its frozen body, with a new head for the user's data."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -52,15 +53,18 @@ class Pretrained:
     """That of the data it was trained on."""
 
     @classmethod
-    def of(cls, document: Document) -> "Pretrained":
+    def of(cls, document: Document, name: str) -> "Pretrained":
         """Turn the document itself into a body. A GraphError says why it cannot be one."""
-        entry, fitted = _only_input(document.graph), document.preprocessing
-        images = ModelImages.of(document, entry)
-        with document.journal.transaction():
-            if images is not None:
-                _take_channels_first(document, entry, images.shape)
-            body = cut_off_head(document)
-            _freeze(document)
+        try:
+            entry, fitted = _only_input(document.graph), document.preprocessing
+            images = ModelImages.of(document, entry)
+            with document.journal.transaction():
+                if images is not None:
+                    _take_channels_first(document, entry, images.shape)
+                body = cut_off_head(document)
+                _freeze(document)
+        except GraphError as error:
+            raise GraphError(f"Cannot fine-tune '{name}'. {error}") from None
         return cls(document, body, entry.id, images, fitted)
 
     def reading(self, chosen: ReadOptions) -> ReadOptions:
@@ -181,6 +185,28 @@ class Pretrained:
             base.validation,
             patience=_PATIENCE if validation_rows >= _FEWEST_TELLING_ROWS else None,
         )
+
+
+def images_of(document: Document) -> ModelImages | None:
+    """How a model's pictures are prepared, if it has weights and takes nothing else."""
+    with suppress(GraphError):
+        if document.is_trained:
+            return ModelImages.of(document, _only_input(document.graph))
+    return None
+
+
+def has_head_for(document: Document, summary: DataSummary) -> bool:
+    """Whether a picture model can go on training on this data as it is."""
+    graph, fitted, wanted = document.graph, document.preprocessing, summary.preprocessing
+    images = ImageInput.of(_only_input(graph))
+    if not graph.losses() or images is None or images.is_channels_last:
+        return False
+    if fitted is not None and wanted is not None:
+        return (fitted.task, fitted.labels) == (wanted.task, wanted.labels)
+    output = answer_node(graph).id
+    result = lower(graph, only=[output]).results.get((output,))
+    units = summary.classes or math.prod(summary.target_shape)
+    return isinstance(result, Value) and result.shape[1:] == (units,)
 
 
 def _only_input(graph: GraphModel) -> NodeRecord:
