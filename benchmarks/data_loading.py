@@ -4,6 +4,7 @@ python -m benchmarks.data_loading [ROWS]
 """
 
 import multiprocessing
+import os
 import resource
 import sys
 import tempfile
@@ -51,6 +52,7 @@ def read_and_prepare(path: Path, _: bool) -> tuple[float, int]:
     from gradloom.core.document.sources import ColumnUse, FileData
     from gradloom.core.document.state import TrainingSettings
 
+    os.environ["GRADLOOM_DATA_CACHE_DIR"] = tempfile.mkdtemp(dir=path.parent)  # a first read
     start = time.perf_counter()
     load_source(FileData(path, (ColumnUse("outcome", "target"),)), TrainingSettings())
     return time.perf_counter() - start, peak_bytes()

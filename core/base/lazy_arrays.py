@@ -1,15 +1,19 @@
 """Arrays whose rows are worked out when they are asked for, and passes over arrays in blocks."""
 
 import math
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from gradloom.core.base.dtypes import Array
+from gradloom.core.base.errors import DataError
 from gradloom.core.base.limits import free_memory, require_memory
+from gradloom.core.base.mapped import location_of
 
 RowFunction = Callable[[Array], Array]
 
@@ -17,6 +21,8 @@ MOST_BYTES_HELD = 256 * 1024**2
 """Of an array that could also be lazy."""
 _ALWAYS_HELD, _SHARE_OF_FREE_MEMORY = 32 * 1024**2, 0.25
 _BLOCK_ELEMENTS = 1 << 18
+_LEAST_ROW_READ = 2048
+"""From so many bytes on, a row is worth a call to the system."""
 
 
 class Recipe(NamedTuple):
@@ -143,7 +149,30 @@ def lazy_cast(array: Array, dtype: np.dtype[Any]) -> Array:
 
 def read_rows(array: Array, rows: Array | slice) -> Array:
     """Some rows as a plain array in row-major order, however the array holds them."""
+    is_wide = type(array) is np.ndarray and array.nbytes >= _LEAST_ROW_READ * len(array)
+    if (
+        is_wide
+        and hasattr(os, "preadv")
+        and array.flags.c_contiguous
+        and (place := location_of(array))
+    ):
+        return _from_file(array, place[0].descriptor, place[1].offset, rows)
     return np.ascontiguousarray(array[rows])
+
+
+def _from_file(array: Array, descriptor: int, offset: int, rows: Array | slice) -> Array:
+    """Through the map, each row would also fetch its neighbours, and seem to take memory."""
+    numbers = np.arange(*rows.indices(len(array))) if isinstance(rows, slice) else rows
+    values, width = np.empty((len(numbers), *array.shape[1:]), array.dtype), array[:1].nbytes
+    room = values.reshape(-1).view(np.uint8).data
+    firsts = np.flatnonzero(np.diff(numbers, prepend=-2) != 1)
+    starts = (offset + numbers[firsts].astype(np.int64) * width).tolist()
+    for start, (done, end) in zip(
+        starts, pairwise([*(firsts * width).tolist(), len(room)]), strict=True
+    ):
+        if os.preadv(descriptor, [room[done:end]], start) < end - done:
+            raise DataError("A file of the data cache was cut short while in use. Try again.")
+    return values
 
 
 def row_blocks(rows: int, width: int) -> Iterator[slice]:

@@ -139,6 +139,12 @@ def bytes_of(file: Draft | MappedFile) -> Array:
     return np.ndarray(len(file), np.uint8, file) if isinstance(file, Draft) else np.asarray(file)
 
 
+def release_pages(array: Array) -> None:
+    """Hands what has been written to a new array over to the system, if it lies in a file."""
+    if isinstance(file := _owner(array), Draft) and hasattr(mmap, "MADV_DONTNEED"):
+        file.madvise(mmap.MADV_DONTNEED)
+
+
 def is_on_disk(array: Array) -> bool:
     """Whether it is a view of a file, such as one of the cache's or a user's `numpy.memmap`."""
     return isinstance(_owner(array), mmap.mmap | MappedFile)

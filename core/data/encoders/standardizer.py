@@ -9,7 +9,7 @@ import numpy as np
 from gradloom.core.base.array_cache import Entry, derived, digest_of, mapped_rows
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError
-from gradloom.core.base.lazy_arrays import row_blocks
+from gradloom.core.base.lazy_arrays import read_rows, row_blocks
 from gradloom.core.base.limits import MAX_ELEMENTS, MAX_RANK
 from gradloom.core.data.encoders.encoder import (
     HISTOGRAM_BINS,
@@ -251,7 +251,7 @@ def _measured(values: Array, rows: Array, axes: tuple[int, ...]) -> Array:
     may_lack = values.dtype.kind == "f"
     report = reporter("Measuring the training rows", 2 * len(parts))
     for done, part in enumerate(parts, 1):
-        block = values[part].astype(np.float64)
+        block = read_rows(values, part).astype(np.float64)
         if may_lack and not (is_known := np.isfinite(block)).all():
             block[~is_known] = 0
             count = count + is_known.sum(axes, keepdims=True)
@@ -262,7 +262,7 @@ def _measured(values: Array, rows: Array, axes: tuple[int, ...]) -> Array:
     count = np.maximum(count, 1)
     mean = mean / count
     for done, part in enumerate(parts, len(parts) + 1):
-        block = values[part].astype(np.float64)
+        block = read_rows(values, part).astype(np.float64)
         is_lacking = ~np.isfinite(block) if may_lack else None
         offsets = np.abs(np.subtract(block, mean, out=block), out=block)
         if is_lacking is not None:

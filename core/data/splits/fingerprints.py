@@ -12,6 +12,7 @@ import numpy as np
 
 from gradloom.core.base.array_cache import Entry, derived
 from gradloom.core.base.dtypes import Array
+from gradloom.core.base.lazy_arrays import read_rows
 from gradloom.core.data.table import Column, fold
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -66,7 +67,7 @@ def _hash_numbers(values: Array) -> Array:
     weights = _weights(width)
     hashes, step = np.empty(len(values), np.uint64), max(_BLOCK_ELEMENTS // max(width, 1), 1)
     for start in range(0, len(values), step):
-        rows = values[start : start + step]
+        rows = read_rows(values, slice(start, start + step))
         block = np.add(rows, np.float32(0), dtype=np.float32, casting="unsafe")  # -0 becomes 0
         if values.dtype.kind not in "biu":
             block[np.isnan(block)] = np.nan

@@ -13,7 +13,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from gradloom.core.base.array_cache import Entry, cached, can_keep, new_array
+from gradloom.core.base.array_cache import Entry, cached, can_keep, new_array, release_pages
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError
 from gradloom.core.base.lazy_arrays import is_too_large_to_hold
@@ -238,6 +238,7 @@ def _filled(array: Array, stream: _Stream, header: _Header) -> Array:
     for chunk in _chunks(array.T if header.is_fortran else array):
         values = np.frombuffer(_exactly(stream, chunk.nbytes), header.dtype)
         chunk[...] = values.reshape(chunk.shape)
+        release_pages(array)
         report(done := done + chunk.nbytes)
     return array
 

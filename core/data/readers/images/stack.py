@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gradloom.core.base.array_cache import Entry, cached, new_array
+from gradloom.core.base.array_cache import Entry, cached, new_array, release_pages
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError
 from gradloom.core.data.readers.images.sizes import sampled_sizes, typical_size
@@ -127,6 +127,8 @@ class _Decoding:
         decoded = _decoded(paths, list(ranges.values()), (height, width), self._transform)
         for done, (place, found) in enumerate(zip(ranges, decoded, strict=True), 1):
             report(done)
+            if not done % _IMAGES_A_ROUND:
+                release_pages(self.pixels)
             if isinstance(found, str):
                 self.faults[place] = found
             elif isinstance(found, Extent):
