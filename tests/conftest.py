@@ -27,6 +27,23 @@ def own_user_folders(monkeypatch):
         yield
 
 
+@pytest.fixture
+def all_data_is_large(monkeypatch):
+    """Call it, and from then on even tiny data goes to the data cache, and streams from there."""
+
+    def lower_limits():
+        for limit in (
+            "base.lazy_arrays.MOST_BYTES_HELD",
+            "base.lazy_arrays._LEAST_ROW_READ",
+            "base.array_cache.files.LEAST_BYTES_ON_DISK",
+            "base.array_cache.entries.LEAST_BYTES_READ",
+        ):
+            monkeypatch.setattr(f"gradloom.core.{limit}", 0)
+        monkeypatch.setattr("gradloom.core.training.steps.batch_sources._STRETCH_BYTES", 20_000)
+
+    return lower_limits
+
+
 def pytest_addoption(parser):
     parser.addoption(
         "--on-gpu", action="store_true", help="run what asks for the CPU on a real GPU"
