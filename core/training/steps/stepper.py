@@ -160,14 +160,14 @@ class Stepper:
         self._purpose = self._updater.signature, settings.clip_norm
 
         def settle_on(engine: Engine[Any]) -> Costs:
-            spare = take_spare(plans, self._purpose) if engine.device == "cpu" else None
-            self._bound = spare or BoundSteps(engine)
-            self._engine = engine = self._bound.engine
             fed = feeds
             if not is_lazy and not suits_device(arrays, engine):
-                fed = feeds.streamed(arrays, streamed_steps(arrays, batch_size, capacity))
+                fed = feeds.streamed(typed, streamed_steps(arrays, batch_size, capacity))
             self._plans = plans if fed is feeds else step_plans(document.graph, fed)
             is_streamed = is_lazy or fed is not feeds
+            spare = take_spare(self._plans, self._purpose) if engine.device == "cpu" else None
+            self._bound = spare or BoundSteps(engine)
+            self._engine = engine = self._bound.engine
             plan, sizes = self._plan(Training(batch_size)), [leaf.type for leaf in trained]
             costs = estimate_costs(
                 program, plan, batch_size, sizes, settings.optimizer.moment_count
