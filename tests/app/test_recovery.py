@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QFileDialog, QLineEdit, QMessageBox
 
 from gradloom.app.files import files
 from gradloom.app.files.autosaves import abandoned, recovery_folder
+from gradloom.core.document.document import Document
 from gradloom.core.document.sources import FileData
 from gradloom.core.formats.document_file import encode_document, load_document, save_document
 from gradloom.core.graph.keys import LeafKey
@@ -146,3 +147,47 @@ def test_a_large_save_runs_beside_the_window_and_later_edits_stay_unsaved(digits
     digits.files.save()
     digits.wait(lambda: len(used) == 3)
     assert not digits.workspace.is_modified
+
+
+@pytest.fixture
+def large(tmp_path, monkeypatch):
+    """A graph file with a tensor file, and the weights in it."""
+    monkeypatch.setenv("GRADLOOM_CACHE_DIR", str(tmp_path / "cache"))
+    document, weights = Document(), np.random.default_rng(0).random((2100, 2100), np.float32)
+    table = document.graph.add_node("Parameter", "table", {"shape": weights.shape})
+    document.values.put(LeafKey(table.id), weights)
+    save_document(document, tmp_path / "large.json")
+    return tmp_path / "large.json", weights
+
+
+def test_large_weights_are_pasted_autosaved_and_recovered_without_a_copy(large, launch):
+    (path, weights), editor, other = large, launch(), launch()
+    (stored,) = path.parent.glob("*.safetensors")
+    editor.files.open_path(path)
+    editor.clipboard.select_all()
+    editor.clipboard.copy()
+    editor.clipboard.paste()
+    autosave(editor)
+    (kept,) = left_by_a_dead_window().glob("*.safetensors")
+    assert kept.stat().st_mtime_ns == stored.stat().st_mtime_ns
+    assert other.recovery.offer()
+    other.answer("Recover")
+    other.clipboard.paste()
+    other.files.save()
+    other.wait(lambda: not other.workspace.is_modified)
+    values = load_document(path).values.values()
+    assert [np.array_equal(value, weights) for value in values] == [True] * 3
+    assert list(path.parent.glob("*.safetensors")) == [stored]
+
+
+def test_a_graph_without_its_tensor_file_opens_and_is_not_saved_over(large, launch):
+    path, editor = large[0], launch()
+    (stored,), text = path.parent.glob("*.safetensors"), path.read_bytes()
+    stored.unlink()
+    editor.files.open_path(path)
+    assert (names(editor.document), stored.name in editor.notice) == ({"table"}, True)
+    editor.select("table")
+    editor.click("save")
+    editor.dialog(QFileDialog).fileSelected.emit(str(path))
+    assert "without its weights" in editor.dialog(QMessageBox).informativeText()
+    assert path.read_bytes() == text
