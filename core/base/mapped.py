@@ -10,11 +10,11 @@ import secrets
 import tempfile
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache, wraps
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from queue import SimpleQueue
-from typing import IO, Any, NamedTuple, TypeVar
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
@@ -29,9 +29,6 @@ ALIGNMENT = 64
 CUT_SHORT = "Another program has cut short the file that holds the weights. Open the graph again."
 
 _BLOCK_BYTES = 1 << 22
-_MOST_REMEMBERED = 1 << 15
-
-Result = TypeVar("Result")
 
 
 class Region(NamedTuple):
@@ -108,23 +105,6 @@ def require_intact(arrays: Iterable[Array]) -> None:
     files = {location[0] for location in filter(None, map(location_of, arrays))}
     if any(os.fstat(file.descriptor).st_size < file.size for file in files):
         raise FileError(CUT_SHORT)
-
-
-def remembered(function: Callable[[Array], Result]) -> Callable[[Array], Result]:
-    """Caches a function's small results for mapped arrays, without keeping their files open."""
-    results: dict[tuple[str, Region], Result] = {}
-
-    @wraps(function)
-    def cached(array: Array) -> Result:
-        if (location := location_of(array)) is None:
-            return function(array)
-        key = location[0].token, location[1]
-        results[key] = result = results.pop(key) if key in results else function(array)
-        if len(results) > _MOST_REMEMBERED:
-            del results[next(iter(results))]
-        return result
-
-    return cached
 
 
 def mapped_copies(arrays: Sequence[Array]) -> list[Array]:

@@ -9,7 +9,6 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, GraphError
-from gradloom.core.base.mapped import byte_blocks, remembered
 from gradloom.core.document.notes import Note
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.search_space import Distribution, Hyperparameter
@@ -32,6 +31,8 @@ from gradloom.core.graph.model import GraphModel
 Property = TypeVar("Property")
 
 _NO_HISTORY = SplitHistory()
+_MOST_SUMMED_WHOLE = 1 << 18
+_RUNS, _RUN_LENGTH = 32, 64
 
 
 class Model:
@@ -389,12 +390,12 @@ class Model:
             self.properties.put(name, value)
 
 
-@remembered
 def _checksum(array: Array) -> int:
-    checksum = 0
-    for block in byte_blocks(array):
-        checksum = zlib.crc32(block.data, checksum)
-    return checksum
+    """Of a large tensor only evenly spaced runs count, since reading it would stall the window."""
+    if array.size > _MOST_SUMMED_WHOLE:
+        starts = np.linspace(0, array.size - _RUN_LENGTH, _RUNS, dtype=np.int64)
+        array = array.flat[starts[:, None] + np.arange(_RUN_LENGTH)]
+    return zlib.crc32(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
 
 
 def _target_of(fitted: Preprocessing | None) -> list[tuple[str, tuple[str, ...]]] | None:

@@ -5,9 +5,8 @@ from collections.abc import Collection, Container, Iterable, Mapping
 from dataclasses import replace
 from itertools import count
 
-import numpy as np
-
 from gradloom.core.document.document import Document
+from gradloom.core.document.weights import same_bits
 from gradloom.core.edits.search_space import search_space_under, with_subgraphs_renamed
 from gradloom.core.graph.keys import LeafKey, Path
 from gradloom.core.graph.model import GraphModel
@@ -178,7 +177,7 @@ def _share_values(
     for key, value in fragment.values.items():
         if not key.calls and key.node_id in theirs.nodes:
             twin = key._replace(node_id=ours.find(theirs.nodes[key.node_id].name).id)
-            if twin not in document.values or not np.array_equal(document.values[twin], value):
+            if twin not in document.values or not same_bits(document.values[twin], value):
                 return False
     return True
 

@@ -42,6 +42,8 @@ from gradloom.core.training.verdict import Verdict
 
 _FIRST_HAND_BACK_MILLISECONDS = 3_000
 _HAND_BACK_MILLISECONDS = 10_000
+# Each handing back is written to disk, so a large model waits longer.
+_HAND_BACK_BYTES_A_MILLISECOND = 30_000
 # With a second request waiting, the engine works on while the window draws.
 _REQUESTS_AHEAD = 2
 # Drawing takes a core from an engine that is working flat out, so its news is gathered this long.
@@ -298,7 +300,8 @@ class TrainingController(QObject):
                 if trainer_session.has_handed_over
                 else _FIRST_HAND_BACK_MILLISECONDS
             )
-            self._hand_back_timer.start(wait)
+            size = sum(array.nbytes for array in trainer_session.trained.weights.arrays())
+            self._hand_back_timer.start(max(wait, size // _HAND_BACK_BYTES_A_MILLISECOND))
         trainer_session.is_ahead = True
         self._workspace.mark_modified()
         self.progress = trainer_session.reached = snapshot.progress

@@ -19,6 +19,9 @@ from gradloom.core.formats.graph_file.tensors import (
 from gradloom.core.ir.types import format_shape
 
 _DIGEST_DIGITS = 32
+_MOST_REMEMBERED = 1 << 15
+
+_digests: dict[tuple[str, mapped.Region], str] = {}
 
 Stored = Mapping[str, Array] | None
 """The tensors of a graph's tensor files by name; None if those cannot be used."""
@@ -87,8 +90,18 @@ def moments_of(steps: int, entries: Sequence[TensorEntry], stored: Stored) -> Mo
     return Moments(steps, tuple(arrays)) if len(arrays) == len(entries) else None
 
 
-@mapped.remembered
 def _digest(array: Array) -> str:
+    """A mapped array is hashed once in a process, however often it is autosaved."""
+    if (location := mapped.location_of(array)) is None:
+        return _hashed(array)
+    key = location[0].token, location[1]  # not the file, which this would keep open
+    _digests[key] = digest = _digests.pop(key, None) or _hashed(array)
+    if len(_digests) > _MOST_REMEMBERED:
+        del _digests[next(iter(_digests))]
+    return digest
+
+
+def _hashed(array: Array) -> str:
     digest = hashlib.sha256(f"{array.dtype.name}{array.shape}".encode())
     for block in mapped.byte_blocks(array):
         digest.update(block.data)
