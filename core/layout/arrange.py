@@ -8,6 +8,7 @@ from itertools import accumulate, pairwise
 from gradloom.core.document.document import Document
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.layout.boxes import ROW_GAP, WIDTH, node_height
+from gradloom.core.layout.chains import chain_cells, line_spans, wires_after
 from gradloom.core.layout.previews import FULL_PREVIEW, preview_height
 from gradloom.core.layout.sugiyama import Cells, Edge, cells_of, parts_of
 
@@ -22,6 +23,7 @@ ROW_PITCH = node_height(1) + FULL_PREVIEW + ROW_GAP
 
 _LINE_GAP = 44.0  # a wire runs back between two lines
 _ASPECT = 1.6
+_ASPECT_BETWEEN_PANELS = 1.3
 _WIDTH_NEVER_BROKEN = 5 * COLUMN_PITCH
 _MOST_EDGES_ACROSS_A_BREAK = 4
 # fast-sugiyama holds the GIL, for seconds on a big graph. Plain columns take linear time.
@@ -61,7 +63,9 @@ def flow(
 ) -> Placed:
     """Corners for blocks, from (0, 0). Each wire leads from a lower number to a higher one."""
     parts = [
-        _in_lines(cells_of(blocks, inner, reduces_crossings), inner, sizes)
+        _wrapped(cells, inner, sizes)
+        if (cells := chain_cells(blocks, inner))
+        else _in_lines(cells_of(blocks, inner, reduces_crossings), inner, sizes)
         for blocks, inner in parts_of(sizes, edges)
     ]
     return _shelved(parts, sizes)
@@ -90,24 +94,49 @@ def _place(document: Document, graph: GraphModel) -> None:
             document.positions.put(node_id, (left + x, top + y))
 
 
-def _in_lines(cells: Cells, edges: Sequence[Edge], sizes: Mapping[int, Size]) -> Placed:
+def _columns(cells: Cells, sizes: Mapping[int, Size]) -> tuple[list[list[int]], list[float]]:
+    """The blocks of each column from the top, and each column's width with its gap."""
     by_column: dict[int, list[int]] = defaultdict(list)
     for block in sorted(cells, key=cells.__getitem__):
         by_column[cells[block][0]].append(block)
     columns = list(by_column.values())
-    widths = [max(sizes[block][0] for block in column) + COLUMN_GAP for column in columns]
+    return columns, [max(sizes[block][0] for block in column) + COLUMN_GAP for column in columns]
+
+
+def _broken(spans: Iterable[tuple[int, int]], cells: Cells, sizes: Mapping[int, Size]) -> Placed:
+    """The columns in lines, one below the other."""
+    columns, widths = _columns(cells, sizes)
+    placed: Placed = {}
+    top = 0.0
+    for first, end in spans:
+        line = _line(columns[first:end], widths[first:end], cells, sizes)
+        placed |= {block: (x, top + y) for block, (x, y) in line.items()}
+        top += extent(line, sizes)[1] + _LINE_GAP
+    return placed
+
+
+def _wrapped(cells: Cells, edges: Sequence[Edge], sizes: Mapping[int, Size]) -> Placed:
+    """A long chain in the lines that show largest, though none is shorter than it need be."""
+    columns, widths = _columns(cells, sizes)
+    wires = wires_after(cells, edges)
+    heights = [sum(sizes[block][1] + ROW_GAP for block in column) for column in columns]
+    area = sum(width * height for width, height in zip(widths, heights, strict=True))
+    even = math.sqrt(area * _ASPECT_BETWEEN_PANELS)
+    counts = {max(round(even * share / COLUMN_PITCH), 5) for share in (0.9, 1, 1.15, 1.3, 1.5)}
+    choices = (line_spans(widths, wires, count * COLUMN_PITCH) for count in sorted(counts))
+    layouts = (_broken(spans, cells, sizes) for spans in choices)
+    return _best_fitting(layouts, sizes, _ASPECT_BETWEEN_PANELS)
+
+
+def _in_lines(cells: Cells, edges: Sequence[Edge], sizes: Mapping[int, Size]) -> Placed:
+    columns, widths = _columns(cells, sizes)
     opened = Counter(cells[source][0] for source, _ in edges)
     opened.subtract(cells[target][0] for _, target in edges)
-    may_break = [n <= _MOST_EDGES_ACROSS_A_BREAK for n in accumulate(opened[c] for c in by_column)]
+    crossing = accumulate(opened[cells[column[0]][0]] for column in columns)
+    may_break = [count <= _MOST_EDGES_ACROSS_A_BREAK for count in crossing]
 
     def broken_into(count: int) -> Placed:
-        placed: Placed = {}
-        top = 0.0
-        for first, end in _spans(widths, may_break, sum(widths) / count):
-            line = _line(columns[first:end], widths[first:end], cells, sizes)
-            placed |= {block: (x, top + y) for block, (x, y) in line.items()}
-            top += extent(line, sizes)[1] + _LINE_GAP
-        return placed
+        return _broken(_spans(widths, may_break, sum(widths) / count), cells, sizes)
 
     if sum(widths) - COLUMN_GAP <= _WIDTH_NEVER_BROKEN:
         return broken_into(1)
@@ -167,11 +196,13 @@ def _shelved(parts: list[Placed], sizes: Mapping[int, Size]) -> Placed:
     return _best_fitting(map(within, rooms), sizes)
 
 
-def _best_fitting(choices: Iterable[Placed], sizes: Mapping[int, Size]) -> Placed:
+def _best_fitting(
+    choices: Iterable[Placed], sizes: Mapping[int, Size], aspect: float = _ASPECT
+) -> Placed:
     """The layout that shows largest in a window."""
 
     def window_height(placed: Placed) -> float:
         width, height = extent(placed, sizes)
-        return max(width / _ASPECT, height)
+        return max(width / aspect, height)
 
     return min(choices, key=window_height)

@@ -44,12 +44,13 @@ def draw_text(
     color: str,
     align: Qt.AlignmentFlag = Qt.AlignmentFlag.AlignLeft,
     font: QFont | None = None,
+    elide: Qt.TextElideMode = Qt.TextElideMode.ElideRight,
 ) -> None:
     """Draw one line, elided to fit."""
     font = font or canvas_font()
     painter.setFont(font)
     painter.setPen(QColor(color))
-    fitted = QFontMetricsF(font).elidedText(text, Qt.TextElideMode.ElideRight, box.width())
+    fitted = QFontMetricsF(font).elidedText(text, elide, box.width())
     painter.drawText(box, align | Qt.AlignmentFlag.AlignVCenter, fitted)
 
 

@@ -33,6 +33,7 @@ _PREVIEW_INSET = 4.0
 _BYPASSED_OPACITY = 0.45
 _FROZEN_ICON = "snowflake"
 _RIGHT = Qt.AlignmentFlag.AlignRight
+_ELIDE = Qt.TextElideMode
 _CHANGE = QGraphicsItem.GraphicsItemChange
 _MOVING, _MOVED = _CHANGE.ItemPositionChange, _CHANGE.ItemPositionHasChanged
 _RESTYLED = _CHANGE.ItemSelectedHasChanged, _CHANGE.ItemOpacityHasChanged
@@ -228,7 +229,10 @@ class NodeItem(QGraphicsRectItem):
         if face.can_enter:
             title.adjust(0, 0, -18, 0)
             draw_icon(painter, QRectF(WIDTH - 22, 4, 14, 14), icon(ENTER_ICON))
-        draw_text(painter, title, face.name, colors.text, font=canvas_font(12, bold=True))
+        # Dotted names, such as an imported model's, differ at their ends.
+        elide = _ELIDE.ElideLeft if "." in face.name else _ELIDE.ElideRight
+        font = canvas_font(12, bold=True)
+        draw_text(painter, title, face.name, colors.text, font=font, elide=elide)
         draw_text(painter, _row(0), face.subtitle, colors.text)
         if face.is_bypassed:  # the line through it takes the place of the rest
             return
@@ -236,7 +240,9 @@ class NodeItem(QGraphicsRectItem):
         # The shape shares a row with the first port's name, and leaves it a few letters.
         kept = min(text_width(names[0]) + 5, 36) if names else 0
         shape_box = _row(1).adjusted(kept, 0, 0, 0)
-        draw_text(painter, shape_box, face.brief_shape, colors.muted, _RIGHT)
+        draw_text(
+            painter, shape_box, face.brief_shape, colors.muted, _RIGHT, elide=_ELIDE.ElideMiddle
+        )
         for port, name in enumerate(names):
             taken = min(text_width(face.brief_shape), shape_box.width()) + 4 if port == 0 else 0
             draw_text(painter, _row(1 + port).adjusted(0, 0, -taken, 0), name, colors.muted)
