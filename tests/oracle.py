@@ -3,6 +3,8 @@
 import string
 
 import numpy as np
+from onnx.helper import make_node
+from onnx.reference import ReferenceEvaluator
 from scipy.special import erf
 
 from tests.oracle_layers import LAYERS, log_softmax, sigmoid
@@ -80,12 +82,39 @@ def pad(x, pads, mode, value):
     return np.pad(x, pads, mode, **({"constant_values": value} if mode == "constant" else {}))
 
 
+def cumulative_sum(x, axis, exclusive):
+    return np.cumsum(x, axis) - x * exclusive
+
+
+def arg_top_k(x, k, axis, largest):
+    order = np.argsort(-x if largest else x, axis, kind="stable")
+    return order.take(np.arange(x.shape[axis])[:k], axis)
+
+
+def gather_nd(x, indices, batch_axes):
+    places = np.ndindex(indices.shape[:-1])
+    picked = np.array([x[(*place[:batch_axes], *indices[place])] for place in places])
+    return picked.reshape(indices.shape[:-1] + picked.shape[1:])
+
+
+def resize(x, like=None, *, scale, size, axes, mode, mapping, rounding):
+    """By the reference implementation of ONNX's operator."""
+    shape = np.array(x.shape)
+    scales = np.ones(x.ndim, np.float32)
+    scales[list(axes)] = scale
+    shape[list(axes)] = size or [(x if like is None else like).shape[a] * scale for a in axes]
+    method = {"mode": mode, "coordinate_transformation_mode": mapping, "nearest_mode": rounding}
+    target = ["scales"] if size is None and like is None else ["", "sizes"]
+    node = make_node("Resize", ["x", "", *target], ["y"], **method)
+    return ReferenceEvaluator(node).run(None, {"x": x, "scales": scales, "sizes": shape})[0]
+
+
 def reduction(function):
     return lambda x, axes, keepdims: function(x, axis=axes, keepdims=keepdims)
 
 
 FORWARD = {
-    "Output": lambda x: x,
+    "Output": lambda x, labels: x,
     "Add": np.add,
     "Sub": np.subtract,
     "Mul": np.multiply,
@@ -167,6 +196,11 @@ FORWARD |= {
     "Min": reduction(np.min),
     "ArgMax": np.argmax,
     "ArgMin": np.argmin,
+    "CumSum": cumulative_sum,
+    "ArgTopK": arg_top_k,
+    "TopK": lambda x, k, axis, largest: np.take_along_axis(x, arg_top_k(x, k, axis, largest), axis),
+    "GatherND": gather_nd,
+    "Resize": resize,
     "Reshape": lambda x, shape: x.reshape(shape),
     "Flatten": lambda x: x.reshape(len(x), -1),
     "Transpose": np.transpose,

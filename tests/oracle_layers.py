@@ -109,8 +109,8 @@ def attention(own, query, key=None, value=None, mask=None, *, heads, causal, **_
     return np.concatenate(gathered, -1) @ own("output_weight") + own("output_bias")
 
 
-def lstm(own, x, units, **_):
-    hidden = cell = np.zeros((len(x), units))
+def lstm(own, x, hidden=0, cell=0, *, units, **_):
+    hidden = hidden + np.zeros((len(x), units))
     steps = []
     for now in x.swapaxes(0, 1):
         gates = now @ own("weight") + hidden @ own("recurrent_weight") + own("bias")
@@ -121,8 +121,16 @@ def lstm(own, x, units, **_):
     return np.stack(steps, 1)
 
 
-def gru(own, x, units, **_):
-    hidden = np.zeros((len(x), units))
+def rnn(own, x, hidden=0, *, units, activation, **_):
+    steps = [hidden + np.zeros((len(x), units))]
+    for now in x.swapaxes(0, 1):
+        total = now @ own("weight") + steps[-1] @ own("recurrent_weight") + own("bias")
+        steps.append(np.tanh(total) if activation == "tanh" else np.maximum(total, 0))
+    return np.stack(steps[1:], 1)
+
+
+def gru(own, x, hidden=0, *, units, **_):
+    hidden = hidden + np.zeros((len(x), units))
     steps = []
     for now in x.swapaxes(0, 1):
         xr, xz, xn = np.split(now @ own("weight") + own("bias"), 3, -1)
@@ -153,5 +161,6 @@ LAYERS = {
     "Embedding": lambda own, indices, **_: own("weight")[indices],
     "MultiHeadAttention": attention,
     "LSTM": lstm,
+    "RNN": rnn,
     "GRU": gru,
 }

@@ -261,12 +261,16 @@ def plain_file(
 
 def plain_target(column: Column, known: Sequence[str]) -> Array:
     """A target as numbers, with NaN for none. A `known` class stands for its index."""
+    are_own_indices = list(known) == [str(index) for index in range(len(known))]
+    is_numbered = not are_own_indices and all(x.removeprefix("-").isdecimal() for x in known)
+    if is_numbered and not column.has_labels:  # such as the classes 1, 2 and 3
+        column = as_labels(column)
     if not column.has_labels:
         return column.values
     places = match_labels(known, column) if known else [None] * len(column.labels)
     numbers = []
     for label, place in zip(column.labels, places, strict=True):
-        if place is None and not label.isdecimal():
+        if place is None and (is_numbered or not label.isdecimal()):
             wanted = f"has the classes {listed(known, 5)}" if known else "knows only numbers"
             raise DataError(f"The target holds {label!r:.80}, but the model {wanted}.")
         numbers.append(int(label) if place is None else place)
@@ -279,7 +283,7 @@ def names_of(document: Document) -> DataNames:
     if document.preprocessing is not None:
         return replace(DataNames.of(document.preprocessing), features=())
     bundled = BUNDLED.get(source.name) if isinstance(source, BundledData) else None
-    return bundled.names if bundled else DataNames()
+    return bundled.names if bundled else DataNames(classes=document.labels)
 
 
 def labelled_arrays(

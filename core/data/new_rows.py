@@ -127,10 +127,30 @@ def read_new_rows(
     The columns of the `extra` encoders, such as the target's, are read too if the file has them.
     """
     require_reading_applies(origin, reading)
+    if columns := _column_inputs(document, needed):
+        return _rows_by_name(columns, read_table(origin, reading), origin)
     nodes = feature_inputs(document, needed)
     if document.preprocessing is not None:
         return _encoded(document, document.preprocessing, nodes, origin, reading, extra)
     return plain_rows(nodes[0], plain_table(nodes[0], origin, reading), origin)
+
+
+def _column_inputs(document: Document, needed: Collection[int]) -> list[NodeRecord]:
+    """The Inputs, if there are several and each takes one column, as scikit-learn exports them."""
+    nodes = [node for node in document.graph.of_type("Input") if node.id in needed]
+    is_plain = document.preprocessing is None and document.data_source is None
+    are_columns = all(node.settings["shape"][1:] == (1,) for node in nodes)
+    return nodes if is_plain and are_columns and len(nodes) > 1 else []
+
+
+def _rows_by_name(nodes: Sequence[NodeRecord], table: Table, origin: Readable) -> NewRows:
+    with naming(origin):
+        columns = table.require([node.name for node in nodes])
+    arrays: dict[int, Array] = {}
+    for node, column in zip(nodes, columns, strict=True):
+        arrays |= plain_rows(node, replace(table, columns=[column]), origin).arrays
+    rows, taken = np.arange(table.rows), replace(table, columns=columns)
+    return NewRows(table.rows, rows, arrays, _identity(table, []), [*table.notes], taken)
 
 
 def feature_inputs(document: Document, needed: Collection[int]) -> list[NodeRecord]:

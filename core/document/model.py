@@ -127,6 +127,14 @@ class Model:
             self.properties.put("threshold", threshold)
 
     @property
+    def labels(self) -> tuple[str, ...]:
+        """The classes by index: those of the training file, or else the first Output's."""
+        if self.preprocessing is not None:
+            return self.preprocessing.labels
+        outputs = self.graph.of_type("Output")
+        return tuple(outputs[0].settings["labels"]) if outputs else ()
+
+    @property
     def threshold_labels(self) -> tuple[str, ...]:
         """The labels by which a threshold knows the classes."""
         return UNNAMED_CLASSES if self.preprocessing is None else self.preprocessing.labels

@@ -57,6 +57,9 @@ def _inspect(document: Document, lowered: Lowered, node_id: int, at: Path = ()) 
     paths = sorted((p for p in lowered.results if p[-1] == node_id), key=lambda path: path != at)
     if not has_anatomy(layer):
         raise GraphError(f"'{layer.name}' is no layer, activation or loss.", [layer.name])
+    if layer.settings.get("gives_cell"):
+        message = f"'{layer.name}' gives a tuple. Turn gives_cell off to see what it is made of."
+        raise GraphError(message, [layer.name])
     if layer.is_bypassed or not paths:
         cure = "Stop bypassing it" if layer.is_bypassed else "Wire it up, and mend its problems,"
         message = f"What '{layer.name}' is made of depends on its input. {cure} first."
@@ -92,7 +95,7 @@ def _put_in_place(
     onward, muted = graph.edges.out_of(layer.id), document.muted.get(layer.id)
     document.remove_nodes([layer.id])
     *steps, output = drawn.by_age()[len(arguments) :]
-    last = replace(output, type="Loss") if layer.is_loss else steps.pop()
+    last = replace(output, type="Loss", settings={}) if layer.is_loss else steps.pop()
     rate = {"rate_multiplier": layer.rate_multiplier}
     steps = [
         replace(n, name=f"{layer.name}_{n.name}", settings={**n.settings, **rate})

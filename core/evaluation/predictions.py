@@ -89,16 +89,17 @@ def predict_file(
     if document.is_threshold_stale:
         warnings.append(STALE_THRESHOLD)
     fitted, extras = document.preprocessing, {}
+    labels: tuple[str, ...] = ()
     is_finite = np.asarray(np.isfinite(outputs.astype(float)).reshape(len(outputs), -1).all(1))
     if not is_finite.all():
         warnings.append(f"{(~is_finite).sum():,} rows gave NaN or infinity and have no prediction.")
     if predictor.is_classifier:
         chances = _of_known_classes(predictor.probabilities(outputs), fitted)
-        classes = document.classify(chances)
-        answers = _classes(classes, fitted)
+        classes, labels = document.classify(chances), _labels(document, chances)
+        answers = _classes(classes, labels)
         extras = _as_columns("confidence", confidence_in(classes, chances).round(4))
     elif _are_unexplained_scores(predictor, outputs):
-        answers = _classes(outputs.argmax(-1), None)
+        answers = _classes(outputs.argmax(-1), ())
         extras = {f"score {n}": cells for n, cells in enumerate(_shortened(outputs).T.tolist())}
         warnings.append(
             "The model does not say what its outputs mean. They are listed as scores, and the "
@@ -127,7 +128,7 @@ def predict_file(
         identity | results,
         list(answers),
         warnings,
-        _numbered(fitted),
+        _numbered(labels),
         has_classes,
         by_class,
         threshold,
@@ -155,7 +156,7 @@ def class_probabilities(
         warnings.append("The probabilities hold only if the outputs are the scores of classes.")
     elif predictor.names_class(outputs):
         warnings.append("The model gives a class and no scores, so each probability is 0 or 1.")
-    labels = fitted.labels if fitted else map(str, range(short.shape[-1]))
+    labels = _labels(document, short) or map(str, range(short.shape[-1]))
     columns = np.moveaxis(short[:, 0] if short.shape[1:-1] == (1,) else short, -1, 0)
     return dict(zip(labels, columns, strict=True)), warnings
 
@@ -170,7 +171,8 @@ def _rounded(probabilities: Array) -> Array:
 
 
 def _are_unexplained_scores(predictor: Predictor, outputs: Array) -> bool:
-    return not predictor.has_known_task and outputs.ndim == 2 and outputs.shape[1] > 1
+    are_several = outputs.ndim == 2 and outputs.shape[1] > 1
+    return not predictor.has_known_task and are_several and outputs.dtype.kind not in "iub"
 
 
 def _free_name(name: str, taken: Container[str], others: Container[str]) -> str:
@@ -191,9 +193,20 @@ def _inputs(new: NewRows, taken: Container[str]) -> dict[str, Column]:
     }
 
 
-def _numbered(fitted: Preprocessing | None) -> dict[str, int | float]:
+def _labels(document: Document, probabilities: Array) -> tuple[str, ...]:
+    labels, count = document.labels, probabilities.shape[-1]
+    if labels and len(labels) != count:
+        name = document.graph.of_type("Output")[0].name
+        raise GraphError(
+            f"'{name}' scores {count} classes, but has {len(labels)} labels. Correct them.",
+            [name],
+        )
+    return labels
+
+
+def _numbered(labels: tuple[str, ...]) -> dict[str, int | float]:
     try:
-        numbers = {label: float(label) for label in (fitted.labels if fitted else ())}
+        numbers = {label: float(label) for label in labels}
         is_exact = all(label in (number_label(x), str(x)) for label, x in numbers.items())
     except (ValueError, OverflowError):
         return {}
@@ -212,8 +225,8 @@ def _of_known_classes(probabilities: Array, fitted: Preprocessing | None) -> Arr
     return probabilities[..., : len(fitted.labels)]
 
 
-def _classes(best: Array, fitted: Preprocessing | None) -> Columns:
-    return _as_columns("prediction", np.array(fitted.labels, object)[best] if fitted else best)
+def _classes(best: Array, labels: tuple[str, ...]) -> Columns:
+    return _as_columns("prediction", np.array(labels, object)[best] if labels else best)
 
 
 def _numbers(outputs: Array, fitted: Preprocessing | None) -> Columns:

@@ -70,7 +70,7 @@ class Predictor:
             self.is_classifier = TASKS[fitted.task].predicts_classes
         else:
             has_classes = maker.type == "Softmax" or document.threshold is not None
-            has_classes |= by_hand is not None and by_hand.has_classes
+            has_classes |= bool(document.labels) or (by_hand is not None and by_hand.has_classes)
             self.is_classifier = not self._is_fitted_as_number if scored else has_classes
         self.has_known_task = fitted is not None or bool(graph.losses())
 

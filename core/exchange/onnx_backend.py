@@ -15,8 +15,8 @@ from onnx.backend import base
 from gradloom.core.base.dtypes import Array, as_array
 from gradloom.core.base.errors import DataError, DeviceError, GradloomError, GraphError
 from gradloom.core.exchange.onnx_import.importer import ImportAttempt, fed_inputs
-from gradloom.core.exchange.onnx_import.model_file import STANDARD_DOMAINS, opset_of
-from gradloom.core.exchange.onnx_import.operation import CONVERTERS
+from gradloom.core.exchange.onnx_import.model_file import opset_of
+from gradloom.core.exchange.onnx_import.operation import CONVERTERS, qualified_name
 from gradloom.core.training.inference.frozen_graph import Inference
 
 __all__ = ["BackendRep", "is_compatible", "prepare", "run", "run_model", "run_node"]
@@ -71,7 +71,7 @@ def prepare(model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> Backe
         raise DeviceError(f"The ONNX backend runs on the device CPU, not {device!r:.80}.")
     opset_of(model)
     for node in model.graph.node:
-        if node.domain not in STANDARD_DOMAINS or node.op_type not in CONVERTERS:
+        if qualified_name(node) not in CONVERTERS:
             raise GraphError(f"Gradloom cannot run the ONNX operator {node.op_type}.")
     return BackendRep(model, "cpu")
 

@@ -21,8 +21,10 @@ for _module in (
     "arithmetic",
     "products",
     "reductions",
+    "ranking",
     "shape",
     "indexing",
+    "resizing",
     "structure",
 ):
     import_module(f"{__name__}.{_module}")

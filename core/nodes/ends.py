@@ -8,7 +8,7 @@ from gradloom.core.ir.program import Value
 from gradloom.core.ir.types import Shape, TensorType, normalize_axis, require_dtype
 from gradloom.core.nodes.declaration import Family, NodeBuilder, NodeError, Result, node_type
 from gradloom.core.nodes.initializers import Initializer
-from gradloom.core.nodes.noise import normal
+from gradloom.core.nodes.noise import normal, uniform
 from gradloom.core.nodes.settings import Choice, Dtype, Integer, Lengths, Names, Tensor
 from gradloom.core.nodes.weights import INIT, TRAINABLE
 
@@ -107,7 +107,22 @@ def random_normal(b: NodeBuilder, like: Value) -> Value:
     return b.cast(normal(b, like.shape), like.dtype) if b.training else b.zeros_like(like)
 
 
-@node_type("Output", Family.ENDS, has_output=False, aliases=["Result", "Return"])
-def output(b: NodeBuilder, x: Result) -> Result:
+@node_type("RandomUniform", Family.ENDS, aliases=["Rand"])
+def random_uniform(b: NodeBuilder, like: Value) -> Value:
+    """Fresh noise from 0 to 1 in the shape of its input while training; 0.5 otherwise."""
+    require_dtype(like.dtype, FLOATS)
+    if not b.training:
+        return b.full(like.shape, 0.5, like.dtype)
+    return b.cast(1 - uniform(b, like.shape), like.dtype)
+
+
+@node_type(
+    "Output",
+    Family.ENDS,
+    [Names("labels", (), "The classes that it scores, in order, if no data file has named them.")],
+    has_output=False,
+    aliases=["Result", "Return"],
+)
+def output(b: NodeBuilder, x: Result, *, labels: tuple[str, ...]) -> Result:
     """Marks the result of the graph or subgraph: what a prediction or a Call returns."""
     return x

@@ -8,10 +8,13 @@ from gradloom.core.ir.primitives.indexing import SetRow
 from gradloom.core.ir.program import Value
 from gradloom.core.ir.types import (
     UNKNOWN_LENGTH,
+    Dim,
     ShapeError,
+    format_shape,
     normalize_axis,
     product,
     require_dtype,
+    shapes_match,
     total_length,
 )
 from gradloom.core.nodes.declaration import Family, NodeBuilder, NodeError, node_type
@@ -86,14 +89,45 @@ def set_(b: NodeBuilder, x: Value, updates: Value, index: Value) -> Value:
 )
 def gather(b: NodeBuilder, x: Value, indices: Value, *, axis: int) -> Value:
     """The entries of one axis at the given positions, as NumPy's take; -1 is the last."""
+    length = x.shape[normalize_axis(axis, x.rank)]
+    return b.gather(x, _from_start(b, indices, length), axis)
+
+
+def _from_start(b: NodeBuilder, indices: Value, length: Dim) -> Value:
     require_dtype(indices.dtype, INTEGERS, "the index")
-    if indices.dtype in ("int32", "int64"):
-        indices = b.cast(indices, "int64")
-        from_start = indices + b.length(x.shape[normalize_axis(axis, x.rank)], "int64")
-        # One that is too far back stays as it is, so that the error shows what was given.
-        wraps = b.apply("bitwise_and", indices < 0, from_start >= 0)
-        indices = b.where(wraps, from_start, indices)
-    return b.gather(x, indices, axis)
+    if indices.dtype not in ("int32", "int64"):
+        return indices
+    indices = b.cast(indices, "int64")
+    from_start = indices + b.length(length, "int64")
+    # One that is too far back stays as it is, so that the error shows what was given.
+    wraps = b.apply("bitwise_and", indices < 0, from_start >= 0)
+    return b.where(wraps, from_start, indices)
+
+
+@node_type(
+    "GatherND",
+    Family.SHAPE,
+    [Integer("batch_axes", 0, "How many first axes x and the indices have in common.", minimum=0)],
+    aliases=["Advanced indexing"],
+)
+def gather_nd(b: NodeBuilder, x: Value, indices: Value, *, batch_axes: int) -> Value:
+    """x[i, j, ...] for each list of positions (i, j, ...) along the indices' last axis. With batch
+    axes, each row of the indices points into its own row of x."""
+    shared, depth = x.shape[:batch_axes], indices.shape[-1] if indices.rank else 0
+    if not isinstance(depth, int) or not 0 < depth <= x.rank - batch_axes:
+        most = max(x.rank - batch_axes, 0)
+        raise ShapeError(f"the indices' last axis must hold from 1 to {most} positions")
+    if not shapes_match(shared, indices.shape[:-1][:batch_axes]):
+        raise ShapeError(f"the indices must begin with the axes {format_shape(shared)} of x")
+    spare = [1] * (indices.rank - 1 - batch_axes)
+    offsets = b.reshape(b.iota(product(shared)), (*shared, *spare))
+    for place, length in enumerate(x.shape[batch_axes : batch_axes + depth]):
+        position = b.drop_axes(b.narrow(indices, -1, place, 1), [indices.rank - 1])
+        # Looking the position up, rather than using it, checks it against its own axis.
+        checked = b.gather(b.iota(length), _from_start(b, position, length))
+        offsets = offsets * b.length(length, "int64") + checked
+    indexed = batch_axes + depth
+    return b.gather(b.reshape(x, (product(x.shape[:indexed]), *x.shape[indexed:])), offsets)
 
 
 @node_type(

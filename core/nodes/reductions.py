@@ -1,11 +1,14 @@
-"""Nodes that sum up axes in one number each."""
+"""Nodes that sum up axes: in one number each, or in running totals."""
 
+from collections.abc import Sequence
 from typing import Literal
 
+from gradloom.core.base.dtypes import NUMBERS
 from gradloom.core.ir.builder import reduced_axes
+from gradloom.core.ir.primitives.loop import build_loop
 from gradloom.core.ir.primitives.reductions import ArgExtreme, Extreme
 from gradloom.core.ir.program import Value
-from gradloom.core.ir.types import normalize_axis
+from gradloom.core.ir.types import normalize_axis, require_dtype
 from gradloom.core.nodes.declaration import Family, NodeBuilder, node_type
 from gradloom.core.nodes.settings import AxisNumbers, Flag, Integer
 
@@ -29,6 +32,41 @@ def sum_(b: NodeBuilder, x: Value, *, axes: AxisList, keepdims: bool) -> Value:
 def mean(b: NodeBuilder, x: Value, *, axes: AxisList, keepdims: bool) -> Value:
     """The average of the elements."""
     return b.mean(x, axes, keepdims)
+
+
+@node_type(
+    "CumSum",
+    Family.REDUCTIONS,
+    [
+        Integer("axis", -1, "The axis to add along."),
+        Flag("exclusive", False, "Whether each total leaves its own element out."),
+    ],
+    aliases=["Cumulative sum", "Running total", "Prefix sum"],
+)
+def cumulative_sum(b: NodeBuilder, x: Value, *, axis: int, exclusive: bool) -> Value:
+    """The running total along an axis: each element plus all before it."""
+    require_dtype(x.dtype, NUMBERS)
+    axis = normalize_axis(axis, x.rank)
+    length = x.shape[axis]
+    if isinstance(length, str):  # for the analysis, which cannot count the doublings below
+
+        def accumulate(_: Value, before: Sequence[Value], rows: Sequence[Value]) -> list[Value]:
+            total = before[0] + rows[0]
+            return [total, before[0] if exclusive else total]
+
+        entries = b.move_axis(x, axis, 0)
+        zeros = b.full(entries.shape[1:], 0, x.dtype)
+        loop = build_loop(b, accumulate, carried=[zeros], scanned=[entries], length=length)
+        return b.move_axis(loop.stacked[0], 0, axis)
+
+    def shifted(x: Value, places: int) -> Value:
+        zeros = b.full((*x.shape[:axis], places, *x.shape[axis + 1 :]), 0, x.dtype)
+        return b.concat([zeros, b.narrow(x, axis, 0, length - places)], axis)
+
+    x = shifted(x, 1) if exclusive and length else x
+    for power in range(max(length - 1, 0).bit_length()):  # Hillis and Steele's scan
+        x += shifted(x, 2**power)
+    return x
 
 
 def _extreme(

@@ -117,7 +117,7 @@ class Computed:
     def _follows_noise(self, subject: Subject) -> bool:
         node_id = subject.member[0][-1]
         scope = self.document.graph.owner_of(node_id)
-        return any(scope.nodes[n].type == "RandomNormal" for n in scope.ancestors([node_id]))
+        return any(scope.nodes[n].type.startswith("Random") for n in scope.ancestors([node_id]))
 
     def _units(self, subject: Subject, row: Array) -> Preview:
         many = self.surveyed.get(subject.member)

@@ -36,6 +36,14 @@ from gradloom.core.training.steps.program import scored_loss
 
 _ALWAYS_SPELLED = 10
 """So many training settings are in every digest. Later ones count only if they are set."""
+_LATER_SETTINGS = {
+    "label_smoothing": 0,
+    "rate_multiplier": 1,
+    "approximate": False,
+    "gives_cell": False,
+    "labels": (),
+}
+"""Node settings that older studies lack, with the values at which they stay out of a digest."""
 
 
 def starting_point(document: Document) -> Document:
@@ -123,8 +131,9 @@ def _essentials(node: NodeEntry) -> tuple[object, ...]:
     settings = dict(node.settings)
     if node.type == "CrossEntropy" and settings["axis"] is None:
         del settings["axis"]  # left to the shapes, it adds nothing to what they say
-    if node.type == "CrossEntropy" and not settings["label_smoothing"]:
-        del settings["label_smoothing"]  # so that a study from before this setting resumes
+    for name in _LATER_SETTINGS.keys() & settings.keys():
+        if settings[name] == _LATER_SETTINGS[name]:
+            del settings[name]
     return node.id, node.name, node.type, settings, node.bypassed is True
 
 

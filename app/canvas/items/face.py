@@ -16,7 +16,7 @@ from gradloom.core.graph.scopes import Scope
 from gradloom.core.layout.boxes import ROW, WIDTH, node_height, row_top
 from gradloom.core.layout.previews import preview_height
 from gradloom.core.nodes import Family
-from gradloom.core.nodes.settings import Flag
+from gradloom.core.nodes.settings import Flag, Names
 
 if TYPE_CHECKING:
     from gradloom.core.data import DataSummary
@@ -133,7 +133,7 @@ def _detail(graph: GraphModel, node: NodeRecord) -> str:
     if setting is None or setting.name == "shape":  # the shape has its own place
         return ""
     value = node.settings[setting.name]
-    if value is None or isinstance(setting, Flag):
+    if value is None or isinstance(setting, Flag | Names):
         return ""
     if isinstance(value, str) or setting.name in ("value", "scalar"):
         return setting.format(value)

@@ -35,7 +35,7 @@ def causal_fix(context: AnalysisContext, leak: Foresight) -> Fix | None:
 
 
 def _edits(context: AnalysisContext, leak: Foresight) -> Iterator[tuple[Site, list[Step]]]:
-    is_recurrent = any(context.site(op).node.type in ("LSTM", "GRU") for op in leak.suspects)
+    is_recurrent = any(context.site(op).node.type in ("LSTM", "GRU", "RNN") for op in leak.suspects)
     for op in context.index.ops:
         if op.result not in leak.before or not op.operands:
             continue

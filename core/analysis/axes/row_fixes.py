@@ -15,6 +15,7 @@ _MOST_ROUNDS = 3
 _BATCH_FIRST = (
     "LSTM",
     "GRU",
+    "RNN",
     "MultiHeadAttention",
     "Conv1D",
     "Conv2D",

@@ -86,7 +86,7 @@ def _unflattened(context: AnalysisContext, head: Head) -> Finding | None:
         f"'{head.target.name}' has one."
     )
     flatten, fix = NewNode("Flatten"), None
-    if site.node.type in ("LSTM", "GRU"):
+    if site.node.type in ("LSTM", "GRU", "RNN"):
         last = NewNode("SliceRange", {"axis": 1, "start": -1})
         label = f"Take the last step, and insert a Flatten before '{first.name}'"
         fix = insertion(first.graph, first.node.id, 0, label, last, flatten)

@@ -41,7 +41,7 @@ def oversized_tensors(context: AnalysisContext) -> Iterator[Finding]:
 _INTEGER_PORTS = ("labels", "indices", "index")
 _BOOL_PORTS = ("condition",)
 _OUTPUT_AXES = {
-    **dict.fromkeys(("Dense", "EnsembleDense", "Embedding", "LSTM", "GRU", "MatMul"), -1),
+    **dict.fromkeys(("Dense", "EnsembleDense", "Embedding", "LSTM", "GRU", "RNN", "MatMul"), -1),
     **dict.fromkeys(("Conv1D", "Conv2D", "ConvTranspose2D"), 1),
 }
 

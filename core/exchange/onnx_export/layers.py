@@ -4,12 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from gradloom.core.base.dtypes import Array
+from gradloom.core.base.dtypes import Array, working_dtype
 from gradloom.core.exchange.onnx_export.primitives import average_pool, sliding
 from gradloom.core.exchange.onnx_export.writer import Writer
 from gradloom.core.ir.primitives.windows import Convolution, SumPool, TransposedConvolution
 from gradloom.core.ir.program import Op, Value
 from gradloom.core.nodes.convolution import swap_channels
+from gradloom.core.nodes.resizing import size_by_axis
 
 Kind = TypeVar("Kind")
 
@@ -113,6 +114,63 @@ def _gather(w: Writer, layer: Layer) -> str | None:
     return _along_axis("Gather")(w, layer) if is_signed else None
 
 
+def _gather_nd(w: Writer, layer: Layer) -> str:
+    x, indices = layer.inputs
+    indices = indices if layer.operands[1].dtype == "int64" else w.cast(indices, "int64")
+    return w.add("GatherND", x, indices, batch_dims=layer.settings["batch_axes"])
+
+
+def _cumulative_sum(w: Writer, layer: Layer) -> str | None:
+    if str(layer.operands[0].dtype).startswith("u"):
+        return None  # onnxruntime lacks it
+    axis, exclusive = w.constant(layer.settings["axis"]), int(layer.settings["exclusive"])
+    return w.add("CumSum", *layer.inputs, axis, exclusive=exclusive)
+
+
+def _top_k(output: int) -> Rule:
+    def rule(w: Writer, layer: Layer) -> str:
+        (x,), k, axis = layer.inputs, layer.settings["k"], layer.settings["axis"]
+        count = w.axis_of(x, axis) if k is None else w.constant([k])
+        results, largest = [w.fresh("values"), w.fresh("indices")], int(layer.settings["largest"])
+        return w.add_many("TopK", [x, count], results, axis=axis, largest=largest)[output]
+
+    return rule
+
+
+def _resize(w: Writer, layer: Layer) -> str | None:
+    """Every axis gets a scale or a size, since not all runtimes know the attribute `axes`."""
+    x, settings, (source, *like) = layer.operands[0], layer.settings, layer.inputs
+    scale, size, axes = (settings[name] for name in ("scale", "size", "axes"))
+    places = [axis % x.rank for axis in axes]
+    is_fixed = all(isinstance(v.shape[a], int) for v in layer.operands for a in axes)
+    # What onnxruntime can do: float32, and interpolation on the last two of four axes.
+    is_usual = settings["mode"] == "nearest" or (x.rank == 4 and min(places, default=0) >= 2)
+    if not axes or (is_fixed and not (is_usual and working_dtype(x.dtype) == "float32")):
+        return None
+    if size is None and not like:
+        target = [w.constant([scale if a in places else 1 for a in range(x.rank)], "float32")]
+    else:
+        lengths = [w.axis_of(source, axis) for axis in range(x.rank)]
+        for index, axis in enumerate(axes):
+            if size is not None:
+                lengths[axis] = w.constant([size_by_axis(size, axes)[index]])
+                continue
+            lengths[axis] = w.axis_of(like[0], axis)
+            if scale != 1:
+                exact = w.add("Mul", w.cast(lengths[axis], "float32"), w.constant(scale, "float32"))
+                lengths[axis] = w.cast(exact, "int64")
+        target = ["", w.add("Concat", *lengths, axis=0)]
+    return w.add(
+        "Resize",
+        source,
+        "",
+        *target,
+        mode=settings["mode"],
+        coordinate_transformation_mode=settings["mapping"],
+        nearest_mode=settings["rounding"],
+    )
+
+
 def _slice_range(w: Writer, layer: Layer) -> str | None:
     axis, start, stop, step = (layer.settings[n] for n in ("axis", "start", "stop", "step"))
     if isinstance(layer.operands[0].shape[axis], int):
@@ -150,6 +208,11 @@ RULES: dict[str, Rule] = {
     "LogSoftmax": _along_axis("LogSoftmax"),
     "Flatten": lambda w, layer: w.add("Flatten", *layer.inputs),
     "Gather": _gather,
+    "GatherND": _gather_nd,
+    "CumSum": _cumulative_sum,
+    "TopK": _top_k(0),
+    "ArgTopK": _top_k(1),
+    "Resize": _resize,
     "SliceRange": _slice_range,
     "Pad": _pad,
 }

@@ -91,7 +91,8 @@ class _Export:
         w, lowered, values = self._w, self._lowered, list(self._outputs.values())
         _require_room_for_weights(lowered)
         fed = {node.id: self._write_input(node) for node in self._inputs}
-        block = Block(live_ops(lowered.builder.ops, values), values)
+        measured = _measured(self._document, lowered)
+        block = Block(live_ops(lowered.builder.ops, [*values, *measured]), values)
         results = Translator(w, self._document, lowered, fed).block(block)
         outputs: list[onnx.ValueInfoProto] = []
         restored: dict[str, str] = {}
@@ -115,6 +116,8 @@ class _Export:
         if (fitted := self._document.preprocessing) is not None:
             seams = seams_text(model.graph, fitted, self._seams, restored)
             metadata |= self._metadata(fitted) | {SEAMS_KEY: seams}
+        elif self._document.labels:
+            metadata["labels"] = json.dumps(self._document.labels)
         if self._decision is not None:
             metadata |= threshold_metadata(model.graph, self._decision.threshold, self._decided)
         onnx.helper.set_model_props(model, metadata)
@@ -235,6 +238,16 @@ def _input_units(document: Document, inputs: Sequence[NodeRecord]) -> dict[int, 
                 hidden = hidden_places(encoders, fitted)
                 units[node.id] = Units(encoders, fitted.steps, missing, hidden)
     return units
+
+
+def _measured(document: Document, lowered: Lowered) -> list[Value]:
+    """The tensors whose lengths a Resize takes. The file needs them, though no primitive does."""
+    graph, found = document.graph, []
+    for path in lowered.results.keys() - lowered.unreadable:
+        scope = graph.owner_of(path[-1])
+        if scope.nodes[path[-1]].type == "Resize" and not scope.nodes[path[-1]].is_bypassed:
+            found += [lowered.results[*path[:-1], n] for n in scope.parents(path[-1])[1:]]
+    return flatten(tuple(found))
 
 
 def _target_units(document: Document, prediction: object) -> Units | None:

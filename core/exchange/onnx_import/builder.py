@@ -44,6 +44,12 @@ class DraftBuilder:
     axes: dict[str, DynamicLength] = field(default_factory=dict)
     freed_batch: int | None = None
     """The fixed batch length that the named axis stands in for."""
+    notes: list[str] = field(default_factory=list)
+    """What the user should know of how operators were converted."""
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
 
     def axis(self, name: str) -> DynamicLength:
         # Multiples of 32 survive the halvings of an image, and no two pairs share a ratio.

@@ -18,8 +18,13 @@ from gradloom.core.exchange.onnx_import.model_file import (
     read_tensor,
 )
 from gradloom.core.exchange.onnx_import.modules import module_of
-from gradloom.core.exchange.onnx_import.naming import operator_name, readable
-from gradloom.core.exchange.onnx_import.operation import CONVERTERS, Operation, ValueScope
+from gradloom.core.exchange.onnx_import.naming import names_a_statistic, operator_name, readable
+from gradloom.core.exchange.onnx_import.operation import (
+    CONVERTERS,
+    Operation,
+    ValueScope,
+    qualified_name,
+)
 from gradloom.core.exchange.onnx_import.values import (
     TRIALS,
     DraftNode,
@@ -43,7 +48,8 @@ def convert_graph(graph: onnx.GraphProto, scope: ValueScope) -> list[Operand]:
     nodes = ordered_nodes(graph)
     for tensor in graph.initializer:
         array = read_tensor(tensor, scope.folder)
-        known = StaticValue.of(array, readable(tensor.name), array.dtype.name in FLOATS)
+        is_weight = array.dtype.name in FLOATS and not names_a_statistic(tensor.name)
+        known = StaticValue.of(array, readable(tensor.name), is_weight)
         scope.values.setdefault(tensor.name, known)
     outputs = [output.name for output in graph.output]
     scope.readers.update([*outputs, *(name for node in nodes for name in names_read(node))])
@@ -73,7 +79,7 @@ def convert_graph(graph: onnx.GraphProto, scope: ValueScope) -> list[Operand]:
             if any(result is operand for operand in operation.operands):
                 # Handed on as it is, so its readers are those of both names.
                 scope.readers[name] += scope.readers[node.input[0]] - 1
-            scope.values[name] = result
+            scope.values[name], scope.makers[name] = result, node
     _require_values(outputs, scope)
     return [scope.values[name] for name in outputs]
 
@@ -85,12 +91,12 @@ def _require_values(names: Sequence[str], scope: ValueScope) -> None:
 
 
 def _convert(o: Operation) -> Sequence[Operand]:
-    if o.node.domain not in STANDARD_DOMAINS or o.node.op_type not in CONVERTERS:
+    if (converter := CONVERTERS.get(qualified_name(o.node))) is None:
         raise UnsupportedError("Gradloom has no such operator")
     with np.errstate(all="ignore"):
         if (known := folded(o)) is not None:
             return known
-        made = CONVERTERS[o.node.op_type](o.scope.builder, o)
+        made = converter(o.scope.builder, o)
     results = [made] if isinstance(made, DraftNode | StaticValue) else made
     if o.unread:
         raise UnsupportedError(f"its attribute {min(o.unread)!r:.80} is not supported")

@@ -1,8 +1,7 @@
 """Makes a document of an ONNX model."""
 
-import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -16,6 +15,7 @@ from gradloom.core.base.limits import MAX_RANK
 from gradloom.core.exchange.onnx_import.assembly import DocumentWriter
 from gradloom.core.exchange.onnx_import.blocks import fold_blocks
 from gradloom.core.exchange.onnx_import.builder import BATCH, DraftBuilder, FixedBatchError
+from gradloom.core.exchange.onnx_import.class_labels import Labelled, with_labels
 from gradloom.core.exchange.onnx_import.conversion import convert_graph
 from gradloom.core.exchange.onnx_import.model_file import damaged, dtype_name, opset_of
 from gradloom.core.exchange.onnx_import.naming import readable
@@ -30,7 +30,8 @@ from gradloom.core.exchange.onnx_import.values import (
 from gradloom.core.exchange.onnx_seams import SEAMS_KEY, part_model, part_threshold
 from gradloom.core.exchange.outcomes import Imported
 
-_CONVERTING = "elementwise functions layers loops recurrence reductions resizing shapes windows"
+_CONVERTING = """classical elementwise functions layers loops noise recurrence reductions resizing
+shapes windows"""
 for _module in _CONVERTING.split():
     import_module(f"{__package__}.{_module}")  # which declares its converters
 
@@ -52,8 +53,9 @@ class ImportAttempt:
         self._graph, self.pinned = model.graph, pinned or {}
         self._builder = DraftBuilder(freed_batch=freed_batch)
         self._scope = ValueScope(self._builder, opset_of(model), folder)
-        self._batch_name = ""
-        declared = fed_inputs(model.graph)
+        self.notes, declared = self._builder.notes, fed_inputs(model.graph)
+        # A sequence may have its time axis first, and say which one is the batch.
+        self._batch_name = _declared_batch(declared)
         self.inputs = {v.name: self._input(v, given, len(declared) == 1) for v in declared}
         self._scope.values.update(self.inputs)
         results = convert_graph(model.graph, self._scope)
@@ -133,6 +135,11 @@ class ImportAttempt:
         return shape
 
 
+def _declared_batch(inputs: Sequence[onnx.ValueInfoProto]) -> str:
+    names = [str(axis.dim_param) for value in inputs for axis in value.type.tensor_type.shape.dim]
+    return next((name for name in (BATCH, "batch_size") if name in names), "")
+
+
 def fed_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
     """The inputs that must be fed. Older models list their weights among the inputs too."""
     stored = {tensor.name for tensor in graph.initializer}
@@ -145,10 +152,11 @@ def fed_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
 def import_model(model: onnx.ModelProto, folder: Path) -> Imported:
     parted = part_model(model)
     rest, threshold = part_threshold(model, model if parted is None else parted.model)
-    translation, notes = _translate(rest, folder)
+    labelled = with_labels(rest)
+    translation, notes = _translate(labelled.model, folder)
     document = translation.assembly.document
     if parted is None:
-        notes += _about_metadata(model)
+        notes += _about_metadata(model) + _label_output(translation, labelled)
     else:
         document.preprocessing = parted.preprocessing
         for name, settings in parted.settings.items():
@@ -181,6 +189,7 @@ def _translate(model: onnx.ModelProto, folder: Path) -> tuple[ImportAttempt, lis
             notes.append(f"The first axis stays fixed at {rows}, as the model depends on that.")
     translation.make_readable()
     refusals = translation.refusals()
+    notes += translation.notes
     notes += [f"A placeholder stands for {refusal}" for refusal in refusals[:_MOST_NOTES]]
     if len(refusals) > _MOST_NOTES:
         notes.append(f"{len(refusals) - _MOST_NOTES} more operators are placeholders.")
@@ -188,16 +197,23 @@ def _translate(model: onnx.ModelProto, folder: Path) -> tuple[ImportAttempt, lis
 
 
 def _about_metadata(model: onnx.ModelProto) -> list[str]:
-    metadata, notes = {entry.key: entry.value for entry in model.metadata_props}, []
-    if SEAMS_KEY in metadata:
-        notes.append(
-            "The model was changed after its export, so its preprocessing stays in the graph. "
-            "It takes raw values, such as pixels from 0 to 255."
-        )
-    with suppress(KeyError, ValueError, TypeError, RecursionError):
-        labels = shorten(", ".join(map(readable, json.loads(metadata["labels"]))), 300)
-        notes.append(f"The model's classes are, in order: {labels}.")
-    return notes
+    if all(entry.key != SEAMS_KEY for entry in model.metadata_props):
+        return []
+    return [
+        "The model was changed after its export, so its preprocessing stays in the graph. "
+        "It takes raw values, such as pixels from 0 to 255."
+    ]
+
+
+def _label_output(translation: ImportAttempt, labelled: Labelled) -> list[str]:
+    """Gives the first Output the labels, if it has a score for each, and returns the notes."""
+    if not labelled.labels:
+        return []
+    first, assembly = translation.outputs[0], translation.assembly
+    if (first.parents[0].lengths or ())[1:] == (len(labelled.labels),):
+        assembly.document.set_settings(assembly.ids[first], {"labels": labelled.labels})
+    listed = shorten(", ".join(map(readable, labelled.labels)), 300)
+    return [f"The model's classes are, in order: {listed}.", *labelled.notes]
 
 
 def _fixed_batch(graph: onnx.GraphProto) -> int | None:

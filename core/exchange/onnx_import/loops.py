@@ -1,7 +1,7 @@
 """ONNX's Loop as a While, whose state also carries all that the body reads from outside."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +14,7 @@ from gradloom.core.exchange.onnx_import.values import (
     Operand,
     StaticValue,
     UnsupportedError,
+    in_trial,
 )
 from gradloom.core.exchange.onnx_wiring import names_read
 
@@ -26,6 +27,46 @@ def _arguments(state: Sequence[Operand]) -> list[DraftNode]:
 
 def _outputs(d: DraftBuilder, results: Sequence[Operand]) -> list[DraftNode]:
     return [DraftNode("Output", "next", [d.draft(result)]) for result in results]
+
+
+def _while(
+    name: str, state: Sequence[DraftNode], body: list[DraftNode], cond: list[DraftNode], most: int
+) -> list[Operand]:
+    """The final state. Each subgraph is given as its Arguments and Outputs."""
+    subgraphs = {"body": body, "cond": cond}
+    loop = DraftNode("While", name, state, {"max_iterations": most}, subgraphs=subgraphs)
+    return [
+        DraftNode("Element", name, [loop], {"index": index}, dtype=x.dtype, lengths=x.shape)
+        for index, x in enumerate(state)
+    ]
+
+
+def scan(
+    d: DraftBuilder,
+    step: Callable[[Sequence[Operand], Sequence[Operand], Sequence[Operand]], list[Operand]],
+    start: Sequence[Operand],
+    sequences: Sequence[Operand],
+    shared: Sequence[Operand],
+) -> list[Operand]:
+    """A While along the sequences' first axis. It gives the last state, and then a stack.
+
+    `step(state, rows, shared)` gives the next state, and then the stack's next entry, which is
+    shaped like the state's first member.
+    """
+    length, count = sequences[0].shape[0], StaticValue.of(np.int64(0), "step")
+    limit = StaticValue((np.array(in_trial([length], 0)[0]), np.array(in_trial([length], 1)[0])))
+    blank = d.full((length, *start[0].shape), 0, start[0].dtype)
+    state = [count, *start, blank, *sequences, *shared, limit]
+    index, *rest = arguments = _arguments(state)
+    carried, (stack, *unchanged) = rest[: len(start)], rest[len(start) :]
+    rows = [d.add("Gather", whole, index) for whole in unchanged[: len(sequences)]]
+    *following, entry = step(carried, rows, unchanged[len(sequences) : -1])
+    results = [d.add("Add", index, 1), *following, d.add("Set", stack, entry, index), *unchanged]
+    seen = _arguments(state)
+    cond = seen + _outputs(d, [d.add("Less", seen[0], seen[-1])])
+    most = length if isinstance(length, int) else _MOST_ITERATIONS
+    final = _while(d.name, [*map(d.draft, state)], arguments + _outputs(d, results), cond, most)
+    return final[1 : 2 + len(start)]
 
 
 def _is_true(x: Operand) -> bool:
@@ -80,14 +121,7 @@ def _loop(d: DraftBuilder, o: Operation) -> list[Operand]:
         following.append(d.add("Set", arguments[-1], row, arguments[0]))
     seen = _arguments(state)
     test = d.add("And", seen[1], d.add("Less", seen[0], seen[own]))
-    subgraphs = {"body": arguments + _outputs(d, following), "cond": seen + _outputs(d, [test])}
+    stepping, cond = arguments + _outputs(d, following), seen + _outputs(d, [test])
     most = min(max(steps, 0), _MOST_ITERATIONS) if isinstance(steps, int) else _MOST_ITERATIONS
-    loop = DraftNode(
-        "While", name, [*map(d.draft, state)], {"max_iterations": most}, subgraphs=subgraphs
-    )
-    return [
-        DraftNode(
-            "Element", name, [loop], {"index": i}, dtype=state[i].dtype, lengths=state[i].shape
-        )
-        for i in wanted
-    ]
+    final = _while(name, [*map(d.draft, state)], stepping, cond, most)
+    return [final[index] for index in wanted]

@@ -1,5 +1,7 @@
 """Node names that people can read, from the names that exporters make up."""
 
+import re
+
 import onnx
 
 _LONGEST = 80
@@ -35,3 +37,8 @@ def _of_module(module: str, node: onnx.NodeProto) -> str:
     """A node name from a module's. The members of a Sequential have only numbers."""
     name = readable(module)
     return readable(f"{node.op_type.lower()}_{name}") if name.isdigit() else name
+
+
+def names_a_statistic(name: object) -> bool:
+    """Whether scikit-learn's exporter has named a scaler's numbers, as in 'Di_Divcst'."""
+    return re.fullmatch(r"[A-Z][a-z]_[A-Za-z]+cst\d*", str(name)) is not None

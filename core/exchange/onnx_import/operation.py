@@ -12,7 +12,7 @@ from onnx import helper
 from gradloom.core.base.dtypes import Array
 from gradloom.core.exchange.onnx_import.assembly import evaluated
 from gradloom.core.exchange.onnx_import.builder import DraftBuilder
-from gradloom.core.exchange.onnx_import.model_file import read_tensor
+from gradloom.core.exchange.onnx_import.model_file import STANDARD_DOMAINS, read_tensor
 from gradloom.core.exchange.onnx_import.values import (
     DraftNode,
     Length,
@@ -21,6 +21,8 @@ from gradloom.core.exchange.onnx_import.values import (
     UnsupportedError,
     fixed,
 )
+
+ML_DOMAIN = "ai.onnx.ml"
 
 
 @dataclass
@@ -34,6 +36,8 @@ class ValueScope:
     readers: Counter[str] = field(default_factory=Counter)
     given: dict[DraftNode, Array] = field(default_factory=dict)
     """The arrays that Inputs are about to be fed, which may serve as constants."""
+    makers: dict[str, onnx.NodeProto] = field(default_factory=dict)
+    """The operator that gave each value."""
 
 
 class Operation:
@@ -77,6 +81,13 @@ class Operation:
     def is_known(self, index: int) -> bool:
         return isinstance(self[index], StaticValue) or self[index] in self.scope.given
 
+    def is_constant(self, index: int) -> bool:
+        """Whether an input is absent, or does not depend on what is fed."""
+        try:
+            return not self.has(index) or not self.known(index).varies
+        except UnsupportedError:
+            return False
+
     def known(self, index: int) -> StaticValue:
         operand = self[index]
         if isinstance(operand, StaticValue):
@@ -101,6 +112,12 @@ class Operation:
 
 Converter: TypeAlias = Callable[[DraftBuilder, Operation], Operand | Sequence[Operand]]
 CONVERTERS: dict[str, Converter] = {}
+"""By `qualified_name`."""
+
+
+def qualified_name(node: onnx.NodeProto) -> str:
+    """An operator's name, after its domain unless that is the standard one."""
+    return str(node.op_type) if node.domain in STANDARD_DOMAINS else f"{node.domain}.{node.op_type}"
 
 
 def converts(*operators: str) -> Callable[[Converter], Converter]:

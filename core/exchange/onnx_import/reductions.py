@@ -1,4 +1,4 @@
-"""Operators that work along axes: reductions, softmaxes and Einsum."""
+"""Operators that work along axes: reductions, softmaxes, CumSum, TopK and Einsum."""
 
 import math
 from collections.abc import Container
@@ -10,7 +10,13 @@ from gradloom.core.exchange.onnx_import.builder import DraftBuilder
 from gradloom.core.exchange.onnx_import.functions import by_definition
 from gradloom.core.exchange.onnx_import.operation import Operation, converts
 from gradloom.core.exchange.onnx_import.shapes import as_matrix
-from gradloom.core.exchange.onnx_import.values import DraftNode, Operand, UnsupportedError, fixed
+from gradloom.core.exchange.onnx_import.values import (
+    DraftNode,
+    DynamicLength,
+    Operand,
+    UnsupportedError,
+    fixed,
+)
 from gradloom.core.ir.types import normalize_axis
 
 _UNNAMED = "76543210"
@@ -190,17 +196,19 @@ def _widened(d: DraftBuilder, x: Operand) -> Operand:
 
 @converts("CumSum")
 def _cumulative_sum(d: DraftBuilder, o: Operation) -> Operand:
-    """Adds to each entry the one 1, 2, 4 ... places before it."""
-    x, rank = o[0], len(o[0].shape)
-    axis = normalize_axis(o.integers(1)[0], rank)
-    length, is_reversed = fixed(x.shape[axis]), o.get("reverse", 0)
+    axis, is_reversed = o.integers(1)[0], o.get("reverse", 0)
+    x = d.cut(o[0], axis, -1, None, -1) if is_reversed else o[0]
+    y = d.add("CumSum", x, axis=axis, exclusive=bool(o.get("exclusive", 0)))
+    return d.cut(y, axis, -1, None, -1) if is_reversed else y
 
-    def shifted(x: Operand, places: int) -> Operand:
-        margins = (0, places) if is_reversed else (places, 0)
-        kept = d.cut(x, axis, places, None) if is_reversed else d.cut(x, axis, 0, -places)
-        return d.add("Pad", kept, pads=[margins if a == axis else (0, 0) for a in range(rank)])
 
-    x = shifted(x, 1) if o.get("exclusive", 0) and length else x
-    for power in range(max(length - 1, 0).bit_length()):
-        x = d.add("Add", x, shifted(x, 2**power))
-    return x
+@converts("TopK")
+def _top_k(d: DraftBuilder, o: Operation) -> list[Operand]:
+    x, axis, largest = o[0], o.get("axis", -1), bool(o.get("largest", 1))
+    o.unread.discard("sorted")  # without it any order will do
+    (wanted,) = o.lengths(1) if o.has(1) else [o.get("k")]
+    is_sort = isinstance(wanted, DynamicLength) and wanted == x.shape[axis]
+    k = None if is_sort else fixed(wanted)
+    if k is not None and k < 0:
+        raise UnsupportedError("its k is negative")
+    return [d.add(kind, x, k=k, axis=axis, largest=largest) for kind in ("TopK", "ArgTopK")]

@@ -1,74 +1,115 @@
-"""Resize and Upsample, as Gathers along each axis that changes."""
+"""Resize and Upsample, as one Resize node for the axes that change alike."""
 
-import math
-from typing import Any
+from collections.abc import Mapping
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradloom.core.base.dtypes import Array
 from gradloom.core.exchange.onnx_import.builder import DraftBuilder
+from gradloom.core.exchange.onnx_import.length_origins import Measured, origin_of
 from gradloom.core.exchange.onnx_import.operation import Operation, converts
-from gradloom.core.exchange.onnx_import.values import Operand, StaticValue, UnsupportedError, fixed
+from gradloom.core.exchange.onnx_import.values import Operand, UnsupportedError
+from gradloom.core.ir.types import normalize_axis
+from gradloom.core.nodes.resizing import CUBIC_SLOPE
 
-_LONGEST_AXIS = 2**16
-
-
-def _sources(mapping: str, length: int, size: int, scale: float) -> Array:
-    """Where along the old axis each new position lies."""
-    positions = np.arange(size, dtype=float)
-    match mapping:
-        case "asymmetric":
-            return positions / scale
-        case "half_pixel" | "pytorch_half_pixel" if size > 1 or mapping == "half_pixel":
-            return (positions + 0.5) / scale - 0.5
-        case "pytorch_half_pixel":
-            return positions
-        case "align_corners" if math.isclose(length * scale, size):
-            return positions * (length - 1) / max(size - 1, 1)
-    raise UnsupportedError(f"its mapping {mapping!r:.80} is not supported at this scale")
+_MAPPINGS = ("half_pixel", "pytorch_half_pixel", "asymmetric", "align_corners")
+_SIZES = 3
 
 
-def _nearest(sources: Array, rounding: str) -> Array:
-    rounded: dict[str, Array] = {
-        "floor": np.floor(sources),
-        "ceil": np.ceil(sources),
-        "round_prefer_floor": np.ceil(sources - 0.5),
-        "round_prefer_ceil": np.floor(sources + 0.5),
-    }
-    return rounded[rounding]
+class _Change(NamedTuple):
+    """What becomes of one axis, in the node's settings."""
 
-
-def _taken(d: DraftBuilder, x: Operand, axis: int, positions: Array) -> Operand:
-    return d.add("Gather", x, StaticValue.of(positions.astype(np.int64), "positions"), axis=axis)
+    scale: float = 1
+    size: int | None = None
+    like: Operand | None = None
 
 
 @converts("Resize", "Upsample")
 def _resize(d: DraftBuilder, o: Operation) -> Operand:
-    x, mode, is_old = o[0], o.get("mode", "nearest"), o.opset < 11
-    o.unread -= {"cubic_coeff_a", "exclude_outside", "extrapolation_value"}  # of other modes
-    if mode not in ("nearest", "linear"):
-        raise UnsupportedError(f"its mode {mode!r:.80} is not supported")
-    if o.get("antialias", 0) or o.get("keep_aspect_ratio_policy", "stretch") != "stretch":
-        raise UnsupportedError("it smooths, or keeps the aspect ratio")
-    mapping = o.get("coordinate_transformation_mode", "asymmetric" if is_old else "half_pixel")
-    rounding = o.get("nearest_mode", "floor" if is_old else "round_prefer_floor")
-    sizes = o.lengths(3)
-    scales: list[Any] = sizes or o.get("scales") or o.array(1 if is_old else 2).tolist()
-    for axis, wish in zip(o.get("axes", range(len(x.shape))), scales, strict=True):
-        if wish == (x.shape[axis] if sizes else 1):
-            continue
-        length = fixed(x.shape[axis])
-        size, scale = (fixed(wish), fixed(wish) / length) if sizes else (int(length * wish), wish)
-        if size > _LONGEST_AXIS or (is_old and scale < 1):
-            raise UnsupportedError(f"it cannot make an axis of {length} into one of {size}")
-        sources = _sources(mapping, length, size, scale).clip(0, length - 1)
-        if mode == "nearest":
-            x = _taken(d, x, axis, _nearest(sources, rounding))
-            continue
-        low, high = _taken(d, x, axis, np.floor(sources)), _taken(d, x, axis, np.ceil(sources))
-        shares = (sources % 1).reshape(-1, *[1] * (len(x.shape[axis:]) - 1))
-        step = d.add(
-            "Mul", d.add("Sub", high, low), StaticValue.of(shares.astype(x.dtype), "shares")
-        )
-        x = d.add("Add", low, step)
+    x, rank, method = o[0], len(o[0].shape), _method(o)
+    axes = [normalize_axis(axis, rank) for axis in o.get("axes", range(rank))]
+    changes = {axis - rank: c for axis, c in sorted(_changes(d, o, axes).items()) if c != _Change()}
+    for (scale, is_sized, like), group in groupby(
+        changes, lambda axis: (changes[axis].scale, bool(changes[axis].size), changes[axis].like)
+    ):
+        together = list(group)
+        size = [changes[axis].size for axis in together] if is_sized else None
+        operands = [x] if like is None else [x, like]
+        x = _resized(d, operands, {"scale": scale, "size": size, "axes": together} | method)
     return x
+
+
+def _method(o: Operation) -> dict[str, Any]:
+    mode, is_old = o.get("mode", "nearest"), o.opset < 11
+    mapping = o.get("coordinate_transformation_mode", "asymmetric" if is_old else "half_pixel")
+    slope, excludes = o.get("cubic_coeff_a", CUBIC_SLOPE), o.get("exclude_outside", 0)
+    o.unread.discard("extrapolation_value")  # of the mapping tf_crop_and_resize
+    if mode not in ("nearest", "linear", "cubic"):
+        raise UnsupportedError(f"its mode {mode!r:.80} is not supported")
+    if mapping not in _MAPPINGS:
+        raise UnsupportedError(f"its mapping {mapping!r:.80} is not supported")
+    if mode == "cubic" and (slope != CUBIC_SLOPE or excludes):
+        raise UnsupportedError("its cubic_coeff_a or exclude_outside is not the usual one")
+    if o.get("antialias", 0):
+        raise UnsupportedError("it smooths before it shrinks (antialias = 1)")
+    if o.get("keep_aspect_ratio_policy", "stretch") != "stretch":
+        raise UnsupportedError("it keeps the aspect ratio (keep_aspect_ratio_policy)")
+    rounding = o.get("nearest_mode", "floor" if is_old else "round_prefer_floor")
+    method = {"mode": mode, "mapping": mapping}
+    return method | {"rounding": rounding} if mode == "nearest" else method
+
+
+def _changes(d: DraftBuilder, o: Operation, axes: list[int]) -> dict[int, _Change]:
+    if o.has(_SIZES) and o[_SIZES].shape != (0,):
+        if o[_SIZES].shape != (len(axes),):
+            raise UnsupportedError(f"it needs {len(axes)} sizes")
+        return {axis: _to_size(d, o, axis, index) for index, axis in enumerate(axes)}
+    scales = np.array(o.get("scales") or o.array(1 if o.opset < 11 else 2), np.float32)
+    if o.opset < 11 and scales.min() < 1:
+        raise UnsupportedError("it shrinks an axis, which is defined from opset 11 on")
+    # The standard aligns the last corner before rounding, and onnxruntime and PyTorch after.
+    aligns = o.scope.given and o.get("coordinate_transformation_mode") == "align_corners"
+    if aligns and (scales * [o[0].shape[axis] for axis in axes] % 1).any():
+        raise UnsupportedError("its mapping 'align_corners' is ambiguous at this scale")
+    return {axis: _Change(float(str(scale))) for axis, scale in zip(axes, scales, strict=True)}
+
+
+def _to_size(d: DraftBuilder, o: Operation, axis: int, index: int) -> _Change:
+    x, origin = o[0], origin_of(o.scope, o.node.input[_SIZES], index)
+    if isinstance(origin, Measured):
+        tensor, measured, factor = origin
+        is_own = tensor is x and measured == axis
+        is_batch = axis == measured == 0 and tensor.shape[0] == x.shape[0]
+        if (is_own or is_batch) and factor % 1 == 0:
+            return _Change(factor)
+        return _Change(factor, like=_lined_up(d, tensor, measured, axis - len(x.shape)))
+    size = o.lengths(_SIZES)[index] if origin is None else int(origin)
+    if size == x.shape[axis] or (axis == 0 and size == d.freed_batch):
+        return _Change()
+    if not isinstance(size, int) or size < 1:
+        raise UnsupportedError("its size is neither a positive number nor a multiple of a length")
+    return _Change(size=size)
+
+
+def _lined_up(d: DraftBuilder, tensor: Operand, measured: int, axis: int) -> Operand:
+    """The tensor with its measured axis in the place of `axis`, which counts from the end."""
+    order = list(range(len(tensor.shape)))
+    order[axis], order[measured] = measured, order[axis]
+    return d.transpose(tensor, order)
+
+
+def _resized(d: DraftBuilder, operands: list[Operand], settings: Mapping[str, Any]) -> Operand:
+    if settings["mapping"] != "pytorch_half_pixel":
+        return d.add("Resize", *operands, **settings)
+    y = d.add("Resize", *operands, **{**settings, "mapping": "half_pixel"})
+    # It is half_pixel, except that an axis that shrinks to one element keeps its first.
+    lone = [axis for axis in settings["axes"] if y.shape[axis] == 1]
+    if not lone:
+        return y
+    x, *like = operands
+    for axis in lone:
+        x = d.cut(x, axis, 0, 1)
+    rest = [place for place, axis in enumerate(settings["axes"]) if axis not in lone]
+    kept = {key: settings[key] and [settings[key][n] for n in rest] for key in ("axes", "size")}
+    return _resized(d, [x, *like], {**settings, **kept}) if rest else x

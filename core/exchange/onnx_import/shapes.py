@@ -129,22 +129,45 @@ def _concat(d: DraftBuilder, o: Operation) -> Operand:
 
 @converts("Slice")
 def _slice(d: DraftBuilder, o: Operation) -> Operand:
-    x, starts, stops = o[0], o.integers(1, "starts"), o.lengths(2, "ends")
+    x, starts, stops = o[0], o.lengths(1, "starts"), o.lengths(2, "ends")
     axes = o.integers(3, "axes") or range(len(starts))
     steps = o.integers(4) or [1] * len(starts)
     for axis, start, stop, step in zip(axes, starts, stops, steps, strict=True):
         length = x.shape[axis]
-        if step < 0 and isinstance(length, int):  # ONNX clamps this start, where Python gives none
-            start = max(start, -length)
-        if not isinstance(stop, DynamicLength):
-            x = d.cut(x, axis, start, None if stop * np.sign(step) >= _TO_THE_END else stop, step)
-        elif stop == length and step > 0:
-            x = d.cut(x, axis, start, None, step)
-        elif (start, step) == (0, 1):
-            x = d.add("Gather", x, d.add("Iota", shape=d.written([stop]), dtype="int64"), axis=axis)
+        first, last = _from_end(start, length), _from_end(stop, length)
+        if isinstance(first, int) and step < 0 and isinstance(length, int):
+            first = max(first, -length)  # ONNX clamps this start, where Python gives none
+        if isinstance(first, int) and isinstance(last, int):
+            x = d.cut(x, axis, first, None if last * np.sign(step) >= _TO_THE_END else last, step)
         else:
-            raise UnsupportedError("its range depends on a varying length")
+            x = d.add("Gather", x, _positions(d, start, stop, step, length), axis=axis)
     return x
+
+
+def _difference(left: Length, right: Length) -> Length:
+    return length_of(*(a - b for a, b in (in_trial([left, right], trial) for trial in TRIALS)))
+
+
+def _from_end(position: Length, length: Length) -> Length:
+    """A varying position as a fixed one, if it keeps its distance from the axis's end."""
+    distance = _difference(length, position)
+    if isinstance(position, int) or isinstance(distance, DynamicLength):
+        return position
+    return -distance if distance > 0 else _TO_THE_END
+
+
+def _positions(d: DraftBuilder, start: Length, stop: Length, step: int, length: Length) -> Operand:
+    """The positions from start to stop, where their number is fixed or a named axis's."""
+    begins, ends = np.array(start).reshape(-1), np.array(stop).reshape(-1)
+    if step != 1 or (begins < 0).any() or (ends < begins).any():
+        raise UnsupportedError("its range depends on a varying length")
+    count = _difference(length if ends.min() >= _TO_THE_END else stop, start)
+    positions = d.add("Iota", shape=d.written([count]), dtype="int64")
+    if start == 0:
+        return positions
+    return d.add(
+        "Add", positions, StaticValue((np.array(begins[0]), np.array(begins[-1])), "start")
+    )
 
 
 @converts("Split")
@@ -209,6 +232,11 @@ def _trilu(d: DraftBuilder, o: Operation) -> Operand:
 def _gather(d: DraftBuilder, o: Operation) -> Operand:
     """A Gather, even from a stored table, as Embedding takes no index that counts from the end."""
     return d.add("Gather", o[0], o[1], axis=o.get("axis", 0))
+
+
+@converts("GatherND")
+def _gather_nd(d: DraftBuilder, o: Operation) -> Operand:
+    return d.add("GatherND", o[0], o[1], batch_axes=o.get("batch_dims", 0))
 
 
 @converts("GatherElements")

@@ -79,6 +79,21 @@ def _position(method: str, _: NodeStep, x: Operand, *, axis: int, keepdims: bool
     return call(f"{x}.{method}", dim=axis, keepdim=unless(keepdims, False))
 
 
+def _cumulative_sum(step: NodeStep, x: Operand, *, axis: int, exclusive: bool) -> str:
+    terms: str = x
+    if exclusive:
+        terms = step.variables.claim("earlier")
+        step.before += [f"{terms} = {x}.roll(1, {axis})", f"{terms}.movedim({axis}, 0)[:1] = 0"]
+    kept = torch_dtype(x.dtype) if x.dtype == "int32" else None
+    return call(f"{terms}.cumsum", dim=axis, dtype=kept)
+
+
+def _ranked(part: str, _: NodeStep, x: Operand, *, k: int | None, axis: int, largest: bool) -> str:
+    """A stable sort, since topk does not say which of equal elements it keeps."""
+    ordered = call(f"{x}.sort", dim=axis, descending=unless(largest, False), stable=True)
+    return f"{ordered}.{part}" + ("" if k is None else f".narrow({axis}, 0, {k})")
+
+
 def _cross_entropy(
     step: NodeStep,
     logits: Operand,
@@ -170,6 +185,9 @@ FORMULAS: dict[str, Translation] = {
     "GlobalMaxPool": partial(_global_pool, "amax"),
     "ArgMax": partial(_position, "argmax"),
     "ArgMin": partial(_position, "argmin"),
+    "CumSum": _cumulative_sum,
+    "TopK": partial(_ranked, "values"),
+    "ArgTopK": partial(_ranked, "indices"),
     "CrossEntropy": _loss(_cross_entropy),
     "MeanSquaredError": _loss(_function("F.mse_loss")),
     "MeanAbsoluteError": _loss(_function("F.l1_loss")),

@@ -214,8 +214,23 @@ def _attention_offsets(
     return offsets
 
 
-def _recurrent(kind: str, step: NodeStep, x: Operand, *, units: int) -> str:
-    layer = call(f"nn.{kind}", x.shape[-1], units, batch_first=True, dtype=unusual_dtype(x.dtype))
+def _recurrent(
+    kind: str,
+    step: NodeStep,
+    x: Operand,
+    *given: Operand,
+    units: int,
+    gives_cell: bool = False,
+    activation: str = "tanh",
+) -> str:
+    layer = call(
+        f"nn.{kind}",
+        x.shape[-1],
+        units,
+        nonlinearity=unless(activation, "tanh"),
+        batch_first=True,
+        dtype=unusual_dtype(x.dtype),
+    )
     weights = _transposed(
         step,
         weight="weight_ih_l0",
@@ -227,7 +242,17 @@ def _recurrent(kind: str, step: NodeStep, x: Operand, *, units: int) -> str:
     recur = step.hold(layer, weights)
     if "recurrent_bias" not in step.leaves:
         step.setup.append(f"{recur}.bias_hh_l0.requires_grad_(False)  # one bias is enough")
-    return f"{recur}({x})[0]"
+    states = [Code(step.variables.claim(name)) for name in ("hidden", "cell")[: len(given)]]
+    for name, state in zip(states, given, strict=True):
+        step.before.append(f"{name} = {state}.expand(1, len({x}), -1).contiguous()")
+    if kind == "LSTM" and len(states) == 1:
+        states.append(call("torch.zeros_like", states[0]))
+    result = call(recur, x, *([tuple(states)] if len(states) == 2 else states))
+    if not gives_cell:
+        return f"{result}[0]"
+    steps, last = step.variables.claim("steps"), step.variables.claim("last_cell")
+    step.before.append(f"{steps}, (_, {last}) = {result}")
+    return f"({steps}, {last}[0])"
 
 
 LAYERS: dict[str, Translation] = {
@@ -248,4 +273,5 @@ LAYERS: dict[str, Translation] = {
     "MultiHeadAttention": _attention,
     "LSTM": partial(_recurrent, "LSTM"),
     "GRU": partial(_recurrent, "GRU"),
+    "RNN": partial(_recurrent, "RNN"),
 }

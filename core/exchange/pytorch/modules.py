@@ -178,7 +178,7 @@ class Module:
             values += [
                 v for operand in self._operands(node.id) for v in flatten(self.result(operand))
             ]
-        elif node.type not in ("Iota", "Gather", "Pad", "SliceRange"):
+        elif node.type not in ("Iota", "Gather", "GatherND", "Resize", "Pad", "SliceRange"):
             return None
         if unsigned := next((v.dtype for v in values if v and v.dtype in _UNSIGNED), None):
             name = self.graph.name_of((*self._path, node.id))

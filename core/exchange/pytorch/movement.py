@@ -1,5 +1,6 @@
 """Translates the nodes that make, rearrange, retype or pick from tensors."""
 
+from gradloom.core.exchange.pytorch.resizing import resize
 from gradloom.core.exchange.pytorch.spelling import Code, call, literal, sizes, torch_dtype, unless
 from gradloom.core.exchange.pytorch.step import NodeStep, Operand, Translation
 from gradloom.core.ir.types import Shape
@@ -49,6 +50,16 @@ def _set(step: NodeStep, x: Operand, updates: Operand, index: Operand) -> str:
     return copy
 
 
+def _gather_nd(step: NodeStep, x: Operand, indices: Operand, *, batch_axes: int) -> str:
+    rows = []
+    for axis in range(batch_axes):
+        count = f"torch.arange({x}.shape[{axis}], device={x}.device)"
+        rows.append(step.variables.claim("rows"))
+        step.before.append(f"{rows[-1]} = {count}[:{', None' * (indices.rank - 2 - axis)}]")
+    positions = f"{indices.as_index}.unbind(-1)"
+    return f"{x}[({', '.join(rows)}, *{positions})]" if rows else f"{x}[{positions}]"
+
+
 def _pad(
     _: NodeStep, x: Operand, *, pads: tuple[tuple[int, int], ...], mode: str, value: float
 ) -> str:
@@ -71,6 +82,9 @@ MOVEMENTS: dict[str, Translation] = {
     "RandomNormal": lambda _, x: (
         f"torch.randn_like({x}) if self.training else torch.zeros_like({x})"
     ),
+    "RandomUniform": lambda _, x: (
+        f"torch.rand_like({x}) if self.training else torch.full_like({x}, 0.5)"
+    ),
     "Reshape": lambda step, x, shape: call(f"{x}.reshape", *sizes(step.lengths(shape))),
     "Flatten": lambda _, x: f"{x}.flatten(1)" if x.rank > 1 else f"{x}[:, None]",
     "Transpose": _transpose,
@@ -82,6 +96,8 @@ MOVEMENTS: dict[str, Translation] = {
     "SliceRange": _slice_range,
     "Set": _set,
     "Gather": lambda _, x, indices, axis: x + _along(axis, x.rank, indices.as_index),
+    "GatherND": _gather_nd,
+    "Resize": resize,
     "OneHot": _one_hot,
     "Pad": _pad,
     "Tuple": lambda _, *members: literal(tuple(map(Code, members))),

@@ -1,7 +1,7 @@
 """LSTM and GRU layers as composites, which keep their gates for the gradient."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
@@ -15,6 +15,27 @@ from gradloom.core.ir.types import TensorType
 Cell = Literal["lstm", "gru"]
 
 GATE_COUNTS: dict[Cell, int] = {"lstm": 4, "gru": 3}
+
+
+def scan_cell(
+    b: Builder,
+    step: Callable[[Builder, Value, Value, Sequence[Value]], list[Value]],
+    operands: Sequence[Value],
+    start: Sequence[Value],
+) -> tuple[Value, Sequence[Value]]:
+    """A Recurrence as a loop from any start: each step's hidden state, and the last whole state."""
+    x, weight, bias, recurrent, *recurrent_bias = operands
+
+    def body(_: Value, state: Sequence[Value], rows: Sequence[Value]) -> list[Value]:
+        recalled = b.matmul(state[0], recurrent)
+        if recurrent_bias:
+            recalled += recurrent_bias[0]
+        following = step(b, rows[0], recalled, state)
+        return [*following, following[0]]
+
+    driven = b.matmul(b.move_axis(x, 1, 0), weight) + bias
+    loop = build_loop(b, body, carried=start, scanned=[driven], length=driven.shape[0])
+    return b.move_axis(loop.stacked[0], 0, 1), loop.carried
 
 
 class Recurrence(Composite):
@@ -35,20 +56,9 @@ class Recurrence(Composite):
         """The next state, of which the hidden state comes first."""
 
     def expand(self, b: Builder, /, *operands: Value) -> Sequence[Value]:
-        x, weight, bias, recurrent, *recurrent_bias = operands
-
-        def body(_: Value, state: Sequence[Value], rows: Sequence[Value]) -> list[Value]:
-            recalled = b.matmul(state[0], recurrent)
-            if recurrent_bias:
-                recalled += recurrent_bias[0]
-            following = self.step(b, rows[0], recalled, state)
-            return [*following, following[0]]
-
-        driven = b.matmul(b.move_axis(x, 1, 0), weight) + bias
-        (time, batch, _), units = driven.shape, recurrent.shape[0]
-        start = [b.full((batch, units), 0, driven.dtype) for _ in range(self.state_count)]
-        loop = build_loop(b, body, carried=start, scanned=[driven], length=time)
-        return [b.move_axis(loop.stacked[0], 0, 1)]
+        x, units = operands[0], operands[3].shape[0]
+        start = [b.full((x.shape[0], units), 0, x.dtype) for _ in range(self.state_count)]
+        return [scan_cell(b, self.step, operands, start)[0]]
 
     def result_types(self, operands: Sequence[TensorType]) -> tuple[TensorType, ...]:
         x, (units, width) = operands[0], operands[3].shape

@@ -60,17 +60,17 @@ def test_upsampling_agrees_with_pytorch(mode):
 
 
 class Reader(nn.Module):
-    def __init__(self, kind, start=None):
+    def __init__(self, kind):
         super().__init__()
-        self.layer, self.start = kind(3, 2, 2, batch_first=True, bidirectional=True), start
+        self.layer = kind(3, 2, 2, batch_first=True, bidirectional=True)
 
     def forward(self, x):
-        steps, last = self.layer(x, self.start)
+        steps, last = self.layer(x)
         last = last[0] if isinstance(last, tuple) else last
         return steps + torch.cat([last[0], last[-1]], 1)[:, None]
 
 
-@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU, nn.RNN])
 def test_pytorchs_recurrent_layers_become_layers(kind):
     module, x = Reader(kind), torch.from_numpy(noise(3, 4, 3))
     graph, notes = opened(exported(module, x[:1]))
@@ -80,7 +80,8 @@ def test_pytorchs_recurrent_layers_become_layers(kind):
 
 
 def test_a_placeholder_keeps_its_reason_in_a_saved_file(tmp_path):
-    graph, _ = opened(exported(Reader(nn.GRU, torch.ones(4, 1, 2)), torch.zeros(1, 4, 3)))
+    graph, _ = opened(exported(nn.Conv3d(1, 1, 1), torch.zeros(1, 1, 2, 2, 2)))
     graph.save(tmp_path / "saved.json")
-    (first, _) = ComputeGraph.load(tmp_path / "saved.json")._document.graph.of_type("onnx.GRU")
-    assert first.settings["reason"] == "its state does not start from zeros"
+    (reason,) = (n.settings["reason"] for n in graph._document.graph.of_type("onnx.Conv"))
+    (saved,) = ComputeGraph.load(tmp_path / "saved.json")._document.graph.of_type("onnx.Conv")
+    assert saved.settings["reason"] == reason != ""

@@ -166,7 +166,7 @@ def one_layer(kind):
     x = RANDOM.uniform(-0.9, 0.9, (8, 4, 4, 4) if "2D" in kind else (8, 5, 4)).astype("float32")
     x = x[:, 0] if kind == "PiecewiseLinear" else x
     data = {"x": RANDOM.integers(0, 9, (8, 5)) if kind == "Embedding" else x}
-    if len(NODE_TYPES[kind].ports) == 2:
+    if NODE_TYPES[kind].required_ports == 2:
         data["y"] = RANDOM.integers(0, 4, (8, 5)) if kind == "CrossEntropy" else abs(x)
     graph = ComputeGraph("cpu")
     given = [

@@ -125,6 +125,7 @@ def noisy(seed=0, rate=0.25, shape=(200, 500)):
     g = ComputeGraph(device="cpu", seed=seed)
     x = g.add_input(np.ones(shape, np.float32), requires_grad=True, name="x")
     g.add_node("RandomNormal", g.add_input(np.ones(shape)), name="noise")
+    g.add_node("RandomUniform", x, name="uniform")
     g.add_node("Dropout", x, rate=rate, name="twin")
     g.add_output(g.add_node("Dropout", x, rate=rate, name="dropout"), name="out")
     return g

@@ -24,15 +24,19 @@ def conv_transpose(own, x, stride, padding, dilation, groups, output_padding, **
 
 
 def recurrent(kind):
-    def apply(own, x, units, **_):
+    def apply(own, x, *start, units, **settings):
         tensors = {
             "weight_ih_l0": own["weight"].T,
             "weight_hh_l0": own["recurrent_weight"].T,
             "bias_ih_l0": own["bias"],
             "bias_hh_l0": own.get("recurrent_bias", torch.zeros_like(own["bias"])),
         }
-        module = kind(x.shape[-1], units, batch_first=True).double()
-        return torch.func.functional_call(module, tensors, x)[0]
+        options = {"nonlinearity": settings["activation"]} if kind is torch.nn.RNN else {}
+        module = kind(x.shape[-1], units, batch_first=True, **options).double()
+        zeros = x.new_zeros(1, len(x), units)
+        states = tuple(zeros + state for state in (*start, 0, 0)[:2])
+        given = states if kind is torch.nn.LSTM else states[0]
+        return torch.func.functional_call(module, tensors, (x, given))[0]
 
     return apply
 
@@ -75,6 +79,7 @@ PYTORCH = {
     "MultiHeadAttention": attention,
     "LSTM": recurrent(torch.nn.LSTM),
     "GRU": recurrent(torch.nn.GRU),
+    "RNN": recurrent(torch.nn.RNN),
     "CrossEntropy": cross_entropy,
     "GELU": lambda own, x, approximate: F.gelu(x, approximate="tanh" if approximate else "none"),
 }

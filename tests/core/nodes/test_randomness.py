@@ -38,6 +38,12 @@ def test_inference_is_quiet():
     g = passed(composed.noisy(), training=False)
     assert (g.get_output() == 1).all()
     assert not g["noise"].value.any()
+    assert (g["uniform"].value == 0.5).all()
+
+
+def test_uniform_noise_fills_the_unit_interval_evenly():
+    drawn = np.sort(passed(composed.noisy())["uniform"].value, None)
+    np.testing.assert_allclose(drawn, np.linspace(0, 1, drawn.size), atol=0.006)
 
 
 def test_draws_follow_the_seed_the_node_and_the_pass_through_a_save(tmp_path):
