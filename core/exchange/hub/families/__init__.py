@@ -2,11 +2,19 @@
 
 from gradloom.core.base.errors import FileError
 from gradloom.core.exchange.hub.config import Config
+from gradloom.core.exchange.hub.families.bert import Bert, DistilBert
 from gradloom.core.exchange.hub.families.family import Family
+from gradloom.core.exchange.hub.families.gpt2 import Gpt2
 from gradloom.core.exchange.hub.families.resnet import TimmResNet, TransformersResNet
+from gradloom.core.exchange.hub.families.vit import Dinov2, Vit
 
 _BY_MODEL_TYPE: dict[str, type[Family]] = {
     "resnet": TransformersResNet,
+    "vit": Vit,
+    "dinov2": Dinov2,
+    "bert": Bert,
+    "distilbert": DistilBert,
+    "gpt2": Gpt2,
 }
 _KNOWN = "Gradloom opens ResNet, ViT, DINOv2, BERT, DistilBERT and GPT-2."
 
