@@ -177,6 +177,8 @@ def _log_softmax(scores: Array, axis: int) -> Array:
 def _logistic(x: Array, y: Array, classes: int) -> tuple[Array, Array]:
     """The parameters are one matrix while they are fitted, whose last column is the bias."""
     (rows, width), places = x.shape, y.shape[1]
+    if 1 < rows <= min(width // 2, _MOST_WHITENED) and x.any():
+        return _logistic_in_span(x, y, classes)
     truth = y.T[:, None] == np.arange(classes)[:, None]  # (places, classes, rows)
     # Two classes have one weight between them in the textbook form, so each has half of it here.
     penalty = 2.0 if classes == 2 else 1.0
@@ -204,6 +206,15 @@ def _logistic(x: Array, y: Array, classes: int) -> tuple[Array, Array]:
     work = rows * (width + _EXP_WORK) * max(len(start), 8)  # a thin product waits for memory
     found = _lbfgs(objective, precondition, start, int(np.clip(_WORK // work, *_PASS_LIMITS)))
     return found[:, :-1], found[:, -1]
+
+
+def _logistic_in_span(x: Array, y: Array, classes: int) -> tuple[Array, Array]:
+    """The same fit for few, wide rows. The best weights lie in their span, which is smaller."""
+    squares, directions = np.linalg.eigh(x @ x.T)
+    kept = squares > _LEAST_RELATIVE_PENALTY * squares[-1]
+    lengths, directions = np.sqrt(squares[kept]), directions[:, kept]
+    weights, bias = _logistic(directions * lengths, y, classes)
+    return (weights / lengths) @ directions.T @ x, bias
 
 
 def _lbfgs(
