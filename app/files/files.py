@@ -173,12 +173,14 @@ class Files(QObject, SaveGuard):
         workspace.notify("info", f"Opening {path.name}…")
 
     def _show_loaded(self, document: Document, path: Path, stamp: Stamp | None) -> None:
-        if document.missing_tensors is None:
-            self.show(document, path.name, path, stamp)
-        else:  # it belongs to no file, so that neither Save nor a recovery leads back to this one
+        missing = document.missing_tensors
+        if missing and missing.ids:  # with no path, neither Save nor a recovery leads back to it
             self.show(document, f"{path.name.partition('.')[0]} without weights")
             self.folder, self.original = path.parent, path
-            self._workspace.notify("error", document.missing_tensors.message)
+        else:
+            self.show(document, path.name, path, stamp)
+        if missing:
+            self._workspace.notify("error", missing.message)
         self.loaded.emit(path)
 
     def _forget_original(self) -> None:

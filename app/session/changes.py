@@ -6,6 +6,8 @@ from gradloom.core.document.document import Document
 from gradloom.core.graph.journal import Change
 from gradloom.core.graph.records import EdgeTable, NodeTable
 
+_ANALYSED = "data_source", "missing_tensors"
+
 
 def alters_graph(changes: Sequence[Change]) -> bool:
     """Whether a node or an edge of any scope is affected."""
@@ -16,7 +18,7 @@ def alters_model(document: Document, changes: Sequence[Change], *also: str) -> b
     """Whether the graph, its subgraphs or its data are affected, or a property named in `also`."""
     return alters_graph(changes) or any(
         change.table is document.graph.subgraphs
-        or (change.table is document.properties and change.key in ("data_source", *also))
+        or (change.table is document.properties and change.key in (*_ANALYSED, *also))
         for change in changes
     )
 

@@ -19,7 +19,7 @@ def _can_reset(session: Session) -> bool:
     changed = (key.node_id for key in document.values if not key.is_start)
     owners = (document.graph.owner_of(node_id).nodes[node_id] for node_id in changed)
     has_weights = any(node.settings.get("trainable") for node in owners)
-    has_weights = has_weights or bool(document.moved_statistics())
+    has_weights = has_weights or bool(document.moved_statistics()) or document.lacks_weights
     return has_weights or training.progress.step > 0 or not training.is_settled
 
 

@@ -214,17 +214,21 @@ class Model:
 
     @property
     def missing_tensors(self) -> MissingTensors | None:
-        """Set if its file was opened without its tensor file. It is never saved."""
+        """Set if its file was opened without its tensor file."""
         return self.properties.get("missing_tensors")
 
     @missing_tensors.setter
     def missing_tensors(self, missing: MissingTensors | None) -> None:
         self._set_property("missing_tensors", missing)
 
+    @property
+    def lacks_weights(self) -> bool:
+        return self.missing_tensors is not None and not self.missing_tensors.is_reset
+
     def require_tensors(self) -> None:
         """Refuse to compute with starting weights in place of those of a missing tensor file."""
-        if (missing := self.missing_tensors) is not None and not missing.is_reset:
-            raise DataError(missing.message)
+        if self.missing_tensors is not None and self.lacks_weights:
+            raise DataError(self.missing_tensors.message)
 
     @property
     def is_trained(self) -> bool:

@@ -120,16 +120,17 @@ class MissingTensors(NamedTuple):
     """Why a graph was opened without the weights in its tensor file."""
 
     cause: str
-    ids: frozenset[str]
-    """Of the tensor files. A graph file that lists one is not saved over."""
+    ids: frozenset[str] = frozenset()
+    """Of the tensor files that its file lists. A graph file that lists one is not saved over."""
     is_reset: bool = False
     """Whether the user has chosen to go on from new weights."""
 
     @property
     def message(self) -> str:
+        cure = "Put the right file beside it and open it again" if self.ids else "Open the original"
         return (
-            f"{self.cause} So the graph has no weights. Put the right file beside it and open it "
-            "again, or reset it to start from new weights."
+            f"The graph lacks its weights. {self.cause} {cure}, or reset it in the editor to "
+            "start from new weights."
         )
 
 

@@ -22,10 +22,10 @@ from gradloom.core.formats.graph_file.to_file import to_file
 
 
 def load_document(path: FilePath) -> Document:
-    """The document in a file, which must have all of its tensors."""
+    """The document in a file, whose tensor file must be sound."""
     with disk.naming("open", path) as file:
         document = read_document(file)
-        if document.missing_tensors is not None:
+        if document.missing_tensors and document.missing_tensors.ids:
             raise FileError(document.missing_tensors.cause)
         return document
 

@@ -70,7 +70,8 @@ def write_graph(document: Document, output: OutputFile) -> list[Path]:
     """Returns the tensor file that it put beside the graph file, if it needed one."""
     with staged(document, output.path) as data:
         output.write(data)
-    return tensor_files.found_for(output.path.resolve())
+    found = tensor_files.found_for(output.path.resolve())
+    return found if output.path.is_symlink() else [output.path.with_name(f.name) for f in found]
 
 
 def _is_graph_file(path: Path) -> bool:

@@ -191,3 +191,6 @@ def test_a_graph_without_its_tensor_file_opens_and_is_not_saved_over(large, laun
     editor.dialog(QFileDialog).fileSelected.emit(str(path))
     assert "without its weights" in editor.dialog(QMessageBox).informativeText()
     assert path.read_bytes() == text
+    assert [finding.code for finding in editor.workspace.analysis.errors] == ["missing-weights"]
+    editor.trigger("reset")
+    assert not editor.workspace.analysis.errors

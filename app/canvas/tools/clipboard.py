@@ -103,7 +103,7 @@ class Clipboard(QObject):
         if not data or b'"gradloom"' not in data:
             return None
         fragment = decode_document(data)
-        if fragment.missing_tensors is not None:
+        if fragment.missing_tensors and fragment.missing_tensors.ids:
             raise FileError("This graph keeps its weights in a tensor file. Open it instead.")
         return fragment
 

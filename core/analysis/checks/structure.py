@@ -48,6 +48,14 @@ _OUTPUT_AXES = {
 
 def problems(context: AnalysisContext) -> Iterator[Finding]:
     graph, lowered = context.graph, context.lowered
+    if (missing := context.document.missing_tensors) is not None and not missing.is_reset:
+        owners = [
+            graph.name_of(path[:1])
+            for path, held in lowered.leaves_at.items()
+            if any(leaf.initializer for leaf in held.values())
+        ]
+        if owners:
+            yield Finding("missing-weights", "error", owners[:1], missing.message)
     needed = graph.ancestors(node.id for node in graph.losses() + graph.of_type("Output"))
     found = [(problem, node_id in needed) for node_id, problem in lowered.problems.items()]
     found += [(problem, False) for problem in lowered.loose_problems]

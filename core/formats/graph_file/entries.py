@@ -280,6 +280,9 @@ class GraphFile(SetupEntry, kw_only=True):
     format: str
     version: int
     tensor_files: list[TensorFileEntry] = []
+    lacks_weights: Annotated[
+        bool | UnsetType, Meta(description="It was saved while its tensor file was missing.")
+    ] = UNSET
     variations: list[DistributionEntry] = []
     runs: list[RunEntry] = []
     values: list[LeafEntry] = []

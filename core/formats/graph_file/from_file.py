@@ -18,6 +18,7 @@ from gradloom.core.document.model import Model
 from gradloom.core.document.notes import Note
 from gradloom.core.document.state import Progress, TrainingSettings
 from gradloom.core.document.threshold import Threshold
+from gradloom.core.document.weights import MissingTensors
 from gradloom.core.formats.graph_file import entries
 from gradloom.core.formats.graph_file.data_entries import preprocessing_of, ranges_of, source_of
 from gradloom.core.formats.graph_file.split_entries import history_of
@@ -41,6 +42,8 @@ class _Scope(NamedTuple):
 def from_file(file: entries.GraphFile, folder: Path, stored: Stored) -> Document:
     document = read_model(Document(file.seed), file, folder, "$")
     _add_tensors(document, file, stored)
+    if file.lacks_weights is True:
+        document.missing_tensors = MissingTensors("It was saved while its tensor file was missing.")
     with at("$.split_history"):
         document.split_history = history_of(file.split_history)
     return document

@@ -24,7 +24,7 @@ _NOT_OURS = "It is not a Gradloom graph file"
 _INDENT = b"  "
 _Level = GraphFile | SubgraphEntry | RunEntry | RunTensorsEntry | CurvesEntry
 # These lead their level, although they are declared after the sections that it inherits.
-_HEADINGS = {"format", "version", "tensor_files", *RunEntry.__struct_fields__}
+_HEADINGS = {"format", "version", "tensor_files", "lacks_weights", *RunEntry.__struct_fields__}
 _HEADINGS -= {*SetupEntry.__struct_fields__}
 
 

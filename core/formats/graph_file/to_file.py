@@ -27,6 +27,7 @@ def to_file(model: Model, folder: Path, entry_of: EntryMaker = tensor_entry) -> 
     return entries.GraphFile(
         format=entries.FORMAT,
         version=entries.VERSION,
+        lacks_weights=model.lacks_weights or UNSET,
         **setup_sections(model, folder),
         values=list(leaf_entries(model, model.values, entry_of)),
         gradients=list(leaf_entries(model, model.gradients, entry_of)),

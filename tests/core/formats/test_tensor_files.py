@@ -274,6 +274,11 @@ def test_a_graph_opens_without_a_bad_tensor_file_and_is_not_saved_over(path, cau
 def test_a_reset_lets_a_graph_without_its_tensors_go_on(path):
     packs(path.parent)[0].unlink()
     document = open_model(path).document
+    save_document(document, path.with_name("copy.json"))
+    assert (
+        "saved while its tensor file was missing"
+        in open_model(path.with_name("copy.json")).notes[0]
+    )
     document.reset_training()
     write_model(document, path.with_name("new.json"), "gradloom")
     write_model(document, path.with_name("new.safetensors"), "safetensors")
