@@ -29,6 +29,8 @@ ALIGNMENT = 64
 CUT_SHORT = "Another program has cut short the file that holds the weights. Open the graph again."
 
 _BLOCK_BYTES = 1 << 22
+_MAPPED_TOGETHER = 1 << 21
+"""Reading one page may bring in so much around it."""
 
 
 class Region(NamedTuple):
@@ -64,12 +66,20 @@ class MappedFile:
             "shape": (self.size,),
             "data": (self.address, True),
         }
+        self._memory = memory
         self._arrays: weakref.WeakValueDictionary[Region, Array] = weakref.WeakValueDictionary()
         weakref.finalize(self, _closing_queue().put, (memory, descriptor)).atexit = False
 
     @classmethod
     def open(cls, path: Path) -> "MappedFile":
         return cls(os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0)), path.absolute())
+
+    def release(self, start: int, end: int) -> None:
+        """Take the pages between these offsets out of this process, until they are read again."""
+        if hasattr(mmap, "MADV_DONTNEED"):
+            start -= start % _MAPPED_TOGETHER
+            end = min(end + -end % _MAPPED_TOGETHER, self.size)
+            self._memory.madvise(mmap.MADV_DONTNEED, start, end - start)
 
     def array(self, region: Region) -> Array:
         """The array over a region. It is the same object each time, while anyone holds it."""
@@ -93,6 +103,14 @@ def location_of(array: Array) -> tuple[MappedFile, Region] | None:
 
 def is_mapped(array: Array) -> bool:
     return location_of(array) is not None
+
+
+def release_pages(array: Array) -> None:
+    """Stop holding a mapped array in memory, now that it has been copied or checked."""
+    if (location := location_of(array)) is not None:
+        file = location[0]
+        low, high = np.lib.array_utils.byte_bounds(array)
+        file.release(low - file.address, high - file.address)
 
 
 def is_transpose(array: Array) -> bool:
@@ -143,7 +161,9 @@ def byte_blocks(array: Array) -> Iterator[Array]:
 
 
 def write_elements(stream: IO[bytes], array: Array) -> None:
-    stream.writelines(block.data for block in byte_blocks(array))
+    for block in byte_blocks(array):
+        stream.write(block.data)
+        release_pages(block)
 
 
 @cache

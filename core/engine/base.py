@@ -13,6 +13,7 @@ import numpy as np
 from gradloom.core.base.dtypes import HALVES, Array, numpy_dtype, working_dtype
 from gradloom.core.base.garbage import collection_paused
 from gradloom.core.base.limits import require_memory
+from gradloom.core.base.mapped import release_pages
 from gradloom.core.engine.plan import Plan, plan_program
 from gradloom.core.engine.plan.emitter import Tuning
 from gradloom.core.engine.plan.faults import KernelFaultError, empty_fault_table, first_fault
@@ -33,6 +34,8 @@ Writer: TypeAlias = Callable[[Array], None]
 
 # Vectors that straddle cache lines slow a product by half, but a huge table is not worth a copy.
 _MAX_BYTES_REALIGNED = 1 << 24
+_SETUP_BYTES = 1 << 23
+"""Of the weights that are held at once both as they were loaded and as a set-up packs them."""
 
 
 def as_bytes(array: Array) -> Array:
@@ -182,13 +185,22 @@ class Engine(ABC, Generic[Memory]):
         """A set-up's results, of which it makes those that no other executable holds."""
         results = self._results_of(setup)
         if missing := {variable for variable in results if variable not in self._held}:
-            part = setup.part_for(missing)
-            sources = part.variables - setup.results
-            memories = results | {v: self._weight(v, values, is_kept=False) for v in sources}
-            placement = self._placement(part, self._arena_for(part)[1], memories.__getitem__)
-            self.link(part, placement)(1)
+            arena = self._arena_for(setup.plan)[1]
+            for part in setup.parts_for(missing, _SETUP_BYTES):
+                self._run_part(part, results, values, arena)
             self._held.update(results)  # only now, as Ctrl-C could have left them half made
         return results
+
+    def _run_part(
+        self, part: Plan, results: dict[Variable, Memory], values: FrozenValues, arena: Memory
+    ) -> None:
+        """Run part of a set-up, and let go of the weights that only it reads."""
+        arrays = {v: values(v) for v in part.variables - results.keys() if v not in self._held}
+        sources = part.variables - results.keys()
+        memories = results | {v: self._weight(v, arrays.__getitem__, False) for v in sources}
+        self.link(part, self._placement(part, arena, memories.__getitem__))(1)
+        for array in arrays.values():
+            release_pages(array)
 
     def _results_of(self, setup: Setup) -> dict[Variable, Memory]:
         held = {variable: self._held.get(variable) for variable in setup.results}
@@ -204,6 +216,7 @@ class Engine(ABC, Generic[Memory]):
                 self.write(variable, array)
             else:
                 self.share(variable, array)
+            release_pages(array)  # if it is read in place, they come back as they are needed
             memory = self._held[variable] = self._memory(variable)
             del self._variables[variable]
         return memory

@@ -103,12 +103,14 @@ def open_model(spec: disk.FilePath) -> Opened:
             return _open_pretrained(spec)
         if tensor_files.id_of(file):
             raise FileError("It holds only a graph's weights. Open the graph file beside it.")
-        data = disk.read_file(file)
-        found = _detect(data[:_START_BYTES], Path(spec))
+        disk.require_regular(file.stat())
+        found = _detect(_start(file), Path(spec))
+        data = b"" if found == "onnx" else disk.read_file(file)
         if found == "onnx":
-            from gradloom.core.exchange.onnx_import import read_onnx
+            from gradloom.core.exchange.onnx_import import open_onnx
 
-            imported = read_onnx(data, file.parent)
+            disk.require_size(file.stat().st_size)
+            imported = open_onnx(file)
         elif found == "neuzephyr":
             from gradloom.core.exchange.neuzephyr.reading import read_neuzephyr
 

@@ -67,13 +67,20 @@ def seams_text(
     return msgspec.json.encode(_Seams(_digest(graph), entry, inputs, outputs)).decode()
 
 
-def part_model(model: onnx.ModelProto) -> Parted | None:
-    """The model and its preprocessing apart, if it is an unchanged export that has any."""
+def has_seams(model: onnx.ModelProto) -> bool:
+    return any(entry.key in (SEAMS_KEY, _THRESHOLD_KEY) for entry in model.metadata_props)
+
+
+def part_model(model: onnx.ModelProto, digest: str | None = None) -> Parted | None:
+    """The model and its preprocessing apart, if it is an unchanged export that has any.
+
+    `digest` is that of its graph as written, if weights have been taken out of it.
+    """
     texts = [entry.value for entry in model.metadata_props if entry.key == SEAMS_KEY]
     try:
         seams = msgspec.json.decode(texts[0], type=_Seams)
         fitted = preprocessing_of(msgspec.json.decode(seams.preprocessing, type=PreprocessingEntry))
-        if fitted is None or seams.digest != _digest(model.graph):
+        if fitted is None or seams.digest != (digest or _digest(model.graph)):
             return None
         validate = NODE_TYPES["Input"].validate
         settings = {name: validate(name, seam.settings) for name, seam in seams.inputs.items()}
@@ -94,7 +101,7 @@ def threshold_metadata(
 
 
 def part_threshold(
-    whole: onnx.ModelProto, rest: onnx.ModelProto
+    whole: onnx.ModelProto, rest: onnx.ModelProto, digest: str | None = None
 ) -> tuple[onnx.ModelProto, Threshold | None]:
     """The `rest` of a model and its threshold apart, if the `whole` is an unchanged export."""
     texts = [entry.value for entry in whole.metadata_props if entry.key == _THRESHOLD_KEY]
@@ -104,7 +111,7 @@ def part_threshold(
     except (msgspec.DecodeError, GradloomError, LookupError, ValueError, RecursionError):
         return rest, None
     outputs = [output for output in rest.graph.output if output.name not in seam.outputs]
-    if not outputs or seam.digest != _digest(whole.graph):
+    if not outputs or seam.digest != (digest or _digest(whole.graph)):
         return rest, None
     model = onnx.ModelProto()
     model.CopyFrom(rest)

@@ -1,6 +1,6 @@
 """The planning passes in order: select instructions, hoist, fuse, check bounds, place buffers."""
 
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from heapq import nlargest
@@ -69,12 +69,25 @@ class Setup:
     def sources(self) -> frozenset[Variable]:
         return self.plan.variables - self.results
 
-    def part_for(self, wanted: Collection[Variable]) -> Plan:
-        """The plan that makes these results, given the others."""
+    def parts_for(self, wanted: Collection[Variable], nbytes: int) -> Iterator[Plan]:
+        """Plans that make these results, given the others, if they are run in turn in one arena.
+
+        Each ends once it has read so many bytes of weights.
+        """
         instructions = self.plan.instructions
         written = (view.buffer for instruction in instructions for view in instruction.written())
         buffers = [buffer for buffer in written if buffer.variable in wanted]
-        return replace(self.plan, instructions=needed_for(buffers, instructions))
+        part: list[Instruction] = []
+        read = 0
+        for instruction in needed_for(buffers, instructions):
+            part.append(instruction)
+            touched = (view.buffer for view in instruction.views())
+            read += sum(buffer.nbytes for buffer in touched if buffer.variable in self.sources)
+            if read >= nbytes:
+                yield replace(self.plan, instructions=part)
+                part, read = [], 0
+        if part:
+            yield replace(self.plan, instructions=part)
 
 
 def plan_program(program: Program, tuning: Tuning | None = None) -> Plan:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from gradloom.core.base.mapped import release_pages
 from gradloom.core.exchange.outcomes import Imported
 
 # In protobuf, a model opens with field 1, its IR version, and goes on with another of its fields.
@@ -20,3 +21,15 @@ def read_onnx(data: bytes, folder: Path) -> Imported:
     from gradloom.core.exchange.onnx_import.model_file import parse_model
 
     return import_model(parse_model(data), folder)
+
+
+def open_onnx(path: Path) -> Imported:
+    """Imports a model from its file. Large weights stay on disk, and are mapped."""
+    from gradloom.core.exchange.onnx_import.importer import import_model
+    from gradloom.core.exchange.onnx_import.large_file import read_model_file
+
+    model, weights, digest = read_model_file(path)
+    imported = import_model(model, path.parent, weights, digest)
+    for array in weights.values():
+        release_pages(array)
+    return imported

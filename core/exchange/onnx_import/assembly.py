@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from gradloom.core.base.dtypes import Array, aligned_copy
+from gradloom.core.base.mapped import is_mapped
 from gradloom.core.document.document import Document
 from gradloom.core.exchange.onnx_import.values import DraftNode, DynamicLength
 from gradloom.core.exchange.unique_names import UniqueNames
@@ -42,7 +43,8 @@ class DocumentWriter:
             for port, parent in enumerate(draft.parents):
                 graph.connect(self.ids[parent], node.id, port)
             for part, array in draft.tensors.items():
-                self.document.values.put(LeafKey(node.id, part), aligned_copy(np.asarray(array)))
+                held = array if is_mapped(array) else aligned_copy(np.asarray(array))
+                self.document.values.put(LeafKey(node.id, part), held)
 
     def _name(self, ends: Sequence[DraftNode], drafts: Sequence[DraftNode]) -> None:
         """Names the nodes.

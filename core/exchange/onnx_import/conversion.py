@@ -1,12 +1,12 @@
 """Turns the operators of an ONNX graph into nodes, or into placeholders where that cannot be."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from gradloom.core.base.dtypes import DTYPES, FLOATS, numpy_dtype
+from gradloom.core.base.dtypes import DTYPES, FLOATS, Array, numpy_dtype
 from gradloom.core.base.errors import DataError, GraphError, RunError
 from gradloom.core.base.limits import MAX_PORTS
 from gradloom.core.exchange.onnx_import.folding import folded
@@ -43,11 +43,17 @@ _REFUSALS = (UnsupportedError, ShapeError, DtypeError, GraphError, DataError, Ru
 _MALFORMED = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError)
 
 
-def convert_graph(graph: onnx.GraphProto, scope: ValueScope) -> list[Operand]:
-    """Converts a graph and gives its outputs. Its inputs must be in the scope already."""
+def convert_graph(
+    graph: onnx.GraphProto, scope: ValueScope, weights: Mapping[str, Array] = {}
+) -> list[Operand]:
+    """Converts a graph and gives its outputs. Its inputs must be in the scope already.
+
+    `weights` are the initializers that have been read already.
+    """
     nodes = ordered_nodes(graph)
     for tensor in graph.initializer:
-        array = read_tensor(tensor, scope.folder)
+        if (array := weights.get(tensor.name)) is None:
+            array = read_tensor(tensor, scope.folder)
         is_weight = array.dtype.name in FLOATS and not names_a_statistic(tensor.name)
         known = StaticValue.of(array, readable(tensor.name), is_weight)
         scope.values.setdefault(tensor.name, known)

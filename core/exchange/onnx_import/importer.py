@@ -1,8 +1,9 @@
 """Makes a document of an ONNX model."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from textwrap import shorten
@@ -49,6 +50,7 @@ class ImportAttempt:
         freed_batch: int | None = None,
         given: Mapping[str, Array] | None = None,
         pinned: Mapping[str, int] | None = None,
+        weights: Mapping[str, Array] = {},
     ) -> None:
         self._graph, self.pinned = model.graph, pinned or {}
         self._builder = DraftBuilder(freed_batch=freed_batch)
@@ -58,7 +60,7 @@ class ImportAttempt:
         self._batch_name = _declared_batch(declared)
         self.inputs = {v.name: self._input(v, given, len(declared) == 1) for v in declared}
         self._scope.values.update(self.inputs)
-        results = convert_graph(model.graph, self._scope)
+        results = convert_graph(model.graph, self._scope, weights)
         self.outputs = []
         for value, result in zip(model.graph.output, results, strict=True):
             try:
@@ -149,11 +151,18 @@ def fed_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
     return inputs
 
 
-def import_model(model: onnx.ModelProto, folder: Path) -> Imported:
-    parted = part_model(model)
-    rest, threshold = part_threshold(model, model if parted is None else parted.model)
+def import_model(
+    model: onnx.ModelProto,
+    folder: Path,
+    weights: Mapping[str, Array] = {},
+    digest: str | None = None,
+) -> Imported:
+    """The last two are as in a `ModelFile`."""
+    parted = part_model(model, digest)
+    rest, threshold = part_threshold(model, model if parted is None else parted.model, digest)
     labelled = with_labels(rest)
-    translation, notes = _translate(labelled.model, folder)
+    attempt = partial(ImportAttempt, labelled.model, folder, weights=weights)
+    translation, notes = _translate(labelled.model, attempt)
     document = translation.assembly.document
     if parted is None:
         notes += _about_metadata(model) + _label_output(translation, labelled)
@@ -175,15 +184,17 @@ def import_model(model: onnx.ModelProto, folder: Path) -> Imported:
     return Imported(document, notes)
 
 
-def _translate(model: onnx.ModelProto, folder: Path) -> tuple[ImportAttempt, list[str]]:
-    translation, notes = ImportAttempt(model, folder), []
+def _translate(
+    model: onnx.ModelProto, attempt: Callable[..., ImportAttempt]
+) -> tuple[ImportAttempt, list[str]]:
+    translation, notes = attempt(), []
     # PyTorch's tracer may write the example's length into a Reshape, and still name the axis.
-    attempts = (ImportAttempt(model, folder, pinned=pin) for pin in translation.lengths_to_pin())
-    translation = next((attempt for attempt in attempts if not attempt.refusals()), translation)
+    attempts = (attempt(pinned=pin) for pin in translation.lengths_to_pin())
+    translation = next((other for other in attempts if not other.refusals()), translation)
     for axis, length in translation.pinned.items():
         notes.append(f"The axis '{axis}' is fixed at {length}, as the model's Reshapes need that.")
     if rows := _fixed_batch(model.graph):
-        if freed := _with_free_batch(model, folder, rows, translation):
+        if freed := _with_free_batch(attempt, rows, translation):
             translation = freed
         else:
             notes.append(f"The first axis stays fixed at {rows}, as the model depends on that.")
@@ -224,11 +235,11 @@ def _fixed_batch(graph: onnx.GraphProto) -> int | None:
 
 
 def _with_free_batch(
-    model: onnx.ModelProto, folder: Path, rows: int, as_written: ImportAttempt
+    attempt: Callable[..., ImportAttempt], rows: int, as_written: ImportAttempt
 ) -> ImportAttempt | None:
     """The model for any number of rows, if it gives for `rows` of them what it did."""
     with suppress(FixedBatchError):
-        freed = ImportAttempt(model, folder, rows, pinned=as_written.pinned)
+        freed = attempt(rows, pinned=as_written.pinned)
         if len(freed.refusals()) > len(as_written.refusals()):
             return None
         for ours, theirs in zip(freed.outputs, as_written.outputs, strict=True):

@@ -80,6 +80,15 @@ def read_tensor(tensor: onnx.TensorProto, folder: Path | None) -> Array:
 
 
 def _external_bytes(tensor: onnx.TensorProto, folder: Path | None) -> bytes:
+    path, offset, length = external_range(tensor, folder)
+    require_memory(3 * length, f"The tensor {tensor.name!r:.80}")
+    with path.open("rb") as file:
+        file.seek(offset)
+        return file.read(length)
+
+
+def external_range(tensor: onnx.TensorProto, folder: Path | None) -> tuple[Path, int, int]:
+    """The file that holds a tensor's bytes, and their offset and length. It can be read."""
     entries = {entry.key: entry.value for entry in tensor.external_data}
     location = str(entries.get("location", ""))
     subject = f"The tensor {tensor.name!r:.80} is kept in {location!r:.120}"
@@ -97,10 +106,8 @@ def _external_bytes(tensor: onnx.TensorProto, folder: Path | None) -> bytes:
         length = int(entries.get("length", available))
         if offset < 0 or not 0 <= length <= available:
             raise FileError(f"{subject}, which is too short. Copy that file again.")
-        require_memory(3 * length, f"The tensor {tensor.name!r:.80}")
-        with path.open("rb") as file:
-            file.seek(offset)
-            return file.read(length)
+        with path.open("rb"):
+            return path, offset, length
     except (OSError, ValueError, RuntimeError) as error:
         raise FileError(f"{subject}, which cannot be read: {error}.") from None
 
