@@ -16,13 +16,13 @@ from gradloom.app.cli.output import say, warn
 from gradloom.app.cli.progress import ProgressView, progress_view
 from gradloom.core.base.errors import DataError, GradloomError
 from gradloom.core.document.document import Document
-from gradloom.core.document.images import Fit, ImageTransform
+from gradloom.core.document.images import Fit, ImageTransform, Pixels
 from gradloom.core.document.sources import Download, Origin, ReadOptions
 
 if TYPE_CHECKING:
     from gradloom.core.data import Dataset, DataSummary
 
-DATA_HELP = "A table, an array file, a folder of pictures, or download:mnist or the like."
+DATA_HELP = "A table, an array file, a folder or zip of pictures, or download:mnist or the like."
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _SWITCHES = {
@@ -54,13 +54,20 @@ def _reading(
         bool | None, typer.Option("--match-case/--merge-case", help="Whether 'a' and 'A' differ.")
     ] = None,
     labels: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The targets of an npy or IDX file.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="A table that labels pictures, or an array file's targets."
+        ),
     ] = None,
     image_shape: Annotated[
         str | None, typer.Option(metavar="CxHxW", help="Such as 1x28x28, or 3x64x64 for colour.")
     ] = None,
     fit: Annotated[
         Fit | None, typer.Option(metavar="HOW", help="Whether to crop, pad or stretch pictures.")
+    ] = None,
+    pixels: Annotated[
+        Pixels | None,
+        typer.Option(metavar="SCALE", help="As a model takes them: 0..1, -1..1, 0..255, imagenet."),
     ] = None,
 ) -> ReadOptions:
     return ReadOptions(
@@ -74,7 +81,7 @@ def _reading(
         match_case,
         labels and labels.absolute(),
         None if image_shape is None else _image_shape(image_shape),
-        None if fit is None else ImageTransform(fit),
+        ImageTransform(fit or "crop").with_pixels(pixels) if fit or pixels else None,
     )
 
 

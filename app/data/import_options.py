@@ -17,9 +17,10 @@ from gradloom.app.data.option_form import (
     words_text,
 )
 from gradloom.app.session.data_source import is_there
+from gradloom.app.system.picture_words import FIT_HELP, FITS, PIXELS, PIXELS_HELP
 from gradloom.app.workers.data import Inspection
 from gradloom.app.workers.import_choices import ImportChoices
-from gradloom.core.document.images import STRETCH, Fit, ImageTransform
+from gradloom.core.document.images import STRETCH, Fit, ImageTransform, Pixels
 from gradloom.core.document.sources import SHAPED_KINDS, FileData, Holdout, Origin, ReadOptions
 
 Edit = Callable[[ImportChoices], ImportChoices]
@@ -38,7 +39,6 @@ _ENCODINGS = {
 }
 _DATES = {True: "Day first", False: "Month first"}
 _CASES = {False: "Ignored", True: "Matters"}
-_FITS = {"crop": "Crop to the middle", "pad": "Pad with black", "stretch": "Stretch"}
 _HEADERS = {0: "None"} | {line: f"Line {line}" for line in range(1, 201)}
 _PICKED = {
     "sheet": ("Sheet", "The workbook's sheet that holds the table."),
@@ -59,9 +59,11 @@ class ImportOptions(OptionForm):
         self._change = change
         self._shape = (3, 32, 32)
         self._transform: ImageTransform | None = None
+        self._add_labels()
         self._add_split()
         self._add_series()
         self._add_images()
+        self._add_augmentation()
         self._add_reading()
 
     def refresh(self, choices: ImportChoices, seen: Inspection | None) -> None:
@@ -83,14 +85,7 @@ class ImportOptions(OptionForm):
         self._validation_path.show_path(holdout.validation_path, near)
         self._show_series(choices, source)
 
-        self._shape = chosen.image_shape or found.image_shape or self._shape
-        self._transform = chosen.image_transform or found.image_transform
-        self._fit.offer(_FITS, (self._transform or STRETCH).fit)
-        self._color.offer({1: "Grey", 3: "Colour"}, self._shape[0])
-        self._height.show_value(self._shape[1])
-        self._width.show_value(self._shape[2])
-        self._flip.setChecked(choices.augmentation.flip)
-        self._shift.show_value(choices.augmentation.shift)
+        self._show_images(choices, found)
 
         sheets = seen.overview.sheets if seen else ()
         offered: dict[str, Mapping[Any, str]] = {
@@ -108,7 +103,8 @@ class ImportOptions(OptionForm):
             self._pickers[option].offer({None: automatic, **captions}, value)
         if not self._missing.hasFocus():
             self._missing.setText(words_text(chosen.missing))
-        self._labels.show_path(chosen.labels, near)
+        noticed = f"Auto ({found.labels.name})" if found.labels and not chosen.labels else "Auto"
+        self._labels.show_path(chosen.labels, near, noticed)
         self.show_only(_applying(choices, seen))
 
     def _offer_groups(self, chosen: Holdout, source: FileData) -> None:
@@ -118,6 +114,16 @@ class ImportOptions(OptionForm):
             if use.role != "target" and use.kind not in SHAPED_KINDS:
                 groups[use.name] = f"Same {use.name}"
         self._group.offer(groups, chosen.group if chosen.groups_copies else False)
+
+    def _add_labels(self) -> None:
+        self._labels = PathPicker("Auto", partial(self._read, "labels"), takes_folders=False)
+        self.add_heading("Labels")
+        self.add(
+            "labels",
+            "Labels file",
+            self._labels,
+            "A table with each picture's file name and its label, or an array file's targets.",
+        )
 
     def _add_split(self) -> None:
         def share(percent: int) -> None:
@@ -173,35 +179,66 @@ class ImportOptions(OptionForm):
 
     def _add_images(self) -> None:
         def reshape(axis: int, length: int) -> None:
-            shape, transform = (
-                (*self._shape[:axis], length, *self._shape[axis + 1 :]),
-                self._transform,
-            )
-            self._change(
-                lambda c: c.with_reading("image_shape", shape).with_reading(
-                    "image_transform", transform
-                )
-            )
+            shape = (*self._shape[:axis], length, *self._shape[axis + 1 :])
+            self._change(lambda choices: choices.with_image_shape(shape, self._transform))
 
         def refit(fit: Fit) -> None:
             self._read("image_transform", replace(self._transform or STRETCH, fit=fit))
 
-        def augment(**fields: Any) -> None:
-            self._change(lambda c: replace(c, augmentation=replace(c.augmentation, **fields)))
+        def rescale(pixels: Pixels | None) -> None:
+            self._read("image_transform", (self._transform or STRETCH).with_pixels(pixels))
 
         self._color = Picker(partial(reshape, 0))
-        self._fit = Picker(refit)
         self._height = counter(1, _LONGEST_SIDE, " px", partial(reshape, 1))
         self._width = counter(1, _LONGEST_SIDE, " px", partial(reshape, 2))
-        self._flip = switch(lambda flip: augment(flip=flip))
-        self._shift = counter(0, 64, " px", lambda shift: augment(shift=shift), "None")
+        self._fit, self._pixels = Picker(refit), Picker(rescale)
         self.add_heading("Pictures")
         self.add("width", "Width", self._width, "Every picture is brought to this size.")
         self.add("height", "Height", self._height, "Every picture is brought to this size.")
-        self.add("fit", "Fit", self._fit, "What happens to a picture of other proportions.")
+        self.add("fit", "Fit", self._fit, FIT_HELP)
         self.add("color", "Colour", self._color, "Grey has one channel, colour three.")
+        self.add("pixels", "Pixels", self._pixels, PIXELS_HELP)
+
+    def _add_augmentation(self) -> None:
+        def augment(**fields: Any) -> None:
+            self._change(lambda c: replace(c, augmentation=replace(c.augmentation, **fields)))
+
+        self._flip = switch(lambda flip: augment(flip=flip))
+        self._shift = counter(0, 64, " px", lambda shift: augment(shift=shift), "None")
+        self._crop = counter(0, 90, "%", lambda percent: augment(crop=percent / 100), "None")
+        self._rotate = counter(0, 180, "°", lambda angle: augment(rotate=float(angle)), "None")
+        self._jitter = counter(0, 100, "%", lambda percent: augment(colour=percent / 100), "None")
+        for box in (self._crop, self._rotate, self._jitter):
+            box.setSingleStep(5)
+        self.add_heading("Augmentation")
         self.add("flip", "Flip", self._flip, "Mirror half of the pictures while training.")
         self.add("shift", "Shift", self._shift, "Move each by up to this much while training.")
+        self.add(
+            "crop", "Crop", self._crop, "Cut up to this much off each while training. Try 25%."
+        )
+        self.add("rotate", "Rotate", self._rotate, "Turn each by up to this much while training.")
+        self.add(
+            "jitter",
+            "Vary colour",
+            self._jitter,
+            "Change brightness, contrast and saturation by this much while training. Try 20%.",
+        )
+
+    def _show_images(self, choices: ImportChoices, found: ReadOptions) -> None:
+        chosen, augmentation = choices.reading, choices.augmentation
+        self._shape = chosen.image_shape or found.image_shape or self._shape
+        self._transform = chosen.image_transform or found.image_transform
+        self._color.offer({1: "Grey", 3: "Colour"}, self._shape[0])
+        self._height.show_value(self._shape[1])
+        self._width.show_value(self._shape[2])
+        transform = self._transform or STRETCH
+        self._fit.offer(FITS, transform.fit)
+        self._pixels.offer({None: "Auto", **PIXELS}, transform.pixels)
+        self._flip.setChecked(augmentation.flip)
+        self._shift.show_value(augmentation.shift)
+        self._crop.show_value(round(augmentation.crop * 100))
+        self._rotate.show_value(round(augmentation.rotate))
+        self._jitter.show_value(round(augmentation.colour * 100))
 
     def _add_reading(self) -> None:
         self.add_heading("Reading")
@@ -209,14 +246,12 @@ class ImportOptions(OptionForm):
         for option, (caption, help_text) in _PICKED.items():
             self.add(option, caption, self._pickers[option], help_text)
         self._missing = words("such as -999", partial(self._read, "missing"))
-        self._labels = PathPicker("None", partial(self._read, "labels"))
         self.add(
             "missing",
             "Also missing",
             self._missing,
             "More words for an empty cell. age=-1 holds for one column.",
         )
-        self.add("labels", "Labels file", self._labels, "A second file, with the targets.")
 
     def _read(self, option: str, value: object) -> None:
         self._change(lambda choices: choices.with_reading(option, value))
@@ -256,17 +291,19 @@ def _applying(choices: ImportChoices, seen: Inspection | None) -> dict[str, bool
         "test": is_read and "test" not in parts,
         "ordered": seen is not None and not seen.source.window,
         "group": seen is not None and (not seen.source.window or bool(choices.holdout.group)),
-        **dict.fromkeys(("window", "horizon"), is_read and has_cells),
+        **dict.fromkeys(("window", "horizon"), is_read and has_cells and "image" not in kinds),
         "series_id": bool(choices.series_id or (seen and seen.source.window)),
         "known_ahead": bool(seen and seen.source.window and _plannable(seen.source)),
-        **dict.fromkeys(("width", "height", "fit", "color"), found.image_shape is not None),
-        **dict.fromkeys(("flip", "shift"), "image" in kinds),
+        **dict.fromkeys(
+            ("width", "height", "fit", "color", "pixels"), found.image_shape is not None
+        ),
+        **dict.fromkeys(("flip", "shift", "crop", "rotate", "jitter"), "image" in kinds),
         "sheet": seen is not None and len(seen.overview.sheets) > 1,
         **dict.fromkeys(("separator", "encoding"), is_text),
         **dict.fromkeys(("decimal", "header"), is_text or has_sheets),
         "day_first": "date" in kinds and (is_text or has_sheets),
         **dict.fromkeys(("missing", "match_case"), has_cells),
-        "labels": bool(seen and seen.takes_labels),
+        "labels": seen.takes_labels if seen else is_local and not may_be_text,
     }
     # Whatever has been set stays in reach, so that it can be taken back.
     is_set = {k for k, value in vars(choices.reading).items() if value != getattr(ReadOptions(), k)}

@@ -86,15 +86,15 @@ class Picker(Dropdown):
 class PathPicker(Picker):
     """A field that picks a file or folder, or none."""
 
-    def __init__(self, none: str, choose: Choose) -> None:
+    def __init__(self, none: str, choose: Choose, takes_folders: bool = True) -> None:
         super().__init__(self._on_picked)
-        self._none, self._choose = none, choose
+        self._none, self._choose, self._takes_folders = none, choose, takes_folders
         self._path: Path | None = None
         self._near = Path.cwd()
 
-    def show_path(self, path: Path | None, near: Path) -> None:
+    def show_path(self, path: Path | None, near: Path, none: str = "") -> None:
         """Show a path. The picker asks for a folder if `near` is one."""
-        self._path, self._near = path, near
+        self._path, self._near, self._none = path, near, none or self._none
         captions: dict[object, str] = {None: self._none, **({path: path.name} if path else {})}
         self.offer(captions | {...: "Choose…"}, path)
 
@@ -104,7 +104,7 @@ class PathPicker(Picker):
             return
         self.show_path(self._path, self._near)
         title, folder = self.accessibleName(), self._near.parent
-        if is_there(self._near) and self._near.is_dir():
+        if self._takes_folders and is_there(self._near) and self._near.is_dir():
             ask_for_folder(self.window(), title, folder, self._choose)
         else:
             ask_for_file(self.window(), title, folder, DATA_FILTER, self._choose)

@@ -17,9 +17,10 @@ from PySide6.QtWidgets import (
 )
 
 from gradloom.app.session.training.controller import TrainingController
+from gradloom.app.system.picture_words import FIT_HELP, FITS, PIXELS, PIXELS_HELP
 from gradloom.app.system.text import elided
 from gradloom.app.widgets.activity import ProgressPage
-from gradloom.app.widgets.basics import label, named
+from gradloom.app.widgets.basics import Dropdown, label, named
 from gradloom.app.widgets.file_choosers import ask_where_to_save
 from gradloom.app.widgets.text_table import Notes, TextTable
 from gradloom.app.widgets.tool_window import ToolWindow
@@ -31,6 +32,7 @@ from gradloom.app.workers.job import Job
 from gradloom.app.workers.serve import Failure
 from gradloom.core.base.dtypes import Array
 from gradloom.core.data.table import Column, cell_text, counted
+from gradloom.core.document.images import ImageTransform
 from gradloom.core.document.sources import ReadOptions
 from gradloom.core.evaluation.predictions import Columns, Predictions, predict_file
 from gradloom.core.formats.spreadsheet import write_csv
@@ -81,6 +83,16 @@ class PredictionsWindow(ToolWindow):
         self._save = named(QPushButton("Save as CSV…", default=True), "save_predictions", "Save")
         self._save.setToolTip("Save the answers in the order of the file, without the inputs")
         close = named(QPushButton("Close", autoDefault=False), "close_predictions", "Close")
+        self._fit = named(Dropdown(FITS.values()), "picture_fit", "Fit", FIT_HELP)
+        self._pixels = named(Dropdown(PIXELS.values()), "picture_pixels", "Pixels", PIXELS_HELP)
+        self._preparation = QWidget()
+        row = QHBoxLayout(self._preparation)
+        row.setContentsMargins(0, 0, 0, 0)
+        for caption, box in (("Fit", self._fit), ("Pixels", self._pixels)):
+            row.addWidget(label(caption))
+            row.addWidget(box)
+            box.activated.connect(self._on_preparation)
+        row.addStretch()
         self._pages = QStackedWidget()
         self._pages.addWidget(self._progress_page)
         self._pages.addWidget(self._table)
@@ -91,6 +103,7 @@ class PredictionsWindow(ToolWindow):
         buttons.addWidget(self._save)
         column.setContentsMargins(14, 14, 14, 12)
         column.setSpacing(10)
+        column.addWidget(self._preparation)
         column.addWidget(self._pages, 1)
         column.addWidget(self._warnings)
         column.addLayout(buttons)
@@ -124,6 +137,11 @@ class PredictionsWindow(ToolWindow):
         path, reading = self._asked
         self.predict(path, changed_reading(reading, option, value))
 
+    def _on_preparation(self) -> None:
+        transform = ImageTransform(list(FITS)[self._fit.currentIndex()])
+        pixels = list(PIXELS)[self._pixels.currentIndex()]
+        self._on_answer("image_transform", transform.with_pixels(pixels))
+
     def _show(self, outcome: Predictions | Failure | None) -> None:
         found = self._found = outcome if isinstance(outcome, Predictions) else None
         self._progress_page.explain(outcome if isinstance(outcome, Failure) else None)
@@ -131,6 +149,11 @@ class PredictionsWindow(ToolWindow):
         self._switch.setVisible(found is not None and found.has_classes)
         if found is not None and not found.probabilities:
             self._switch.setChecked(False)
+        assumed = None if found is None else found.assumed_transform
+        self._preparation.setVisible(assumed is not None)
+        if assumed is not None:
+            self._fit.setCurrentText(FITS[assumed.fit])
+            self._pixels.setCurrentText(PIXELS[assumed.pixels or "0..1"])
         self._fill_table()
         self._warnings.show_notes(() if found is None else found.warnings)
         self._save.setEnabled(found is not None)

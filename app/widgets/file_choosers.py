@@ -9,7 +9,7 @@ from gradloom.app.widgets.icons import icon
 
 DATA_FILTER = (
     "Data (*.csv *.tsv *.txt *.dat *.data *.xlsx *.xlsm *.xls *.ods *.parquet *.npy *.npz *.gz "
-    "*.idx *ubyte *.png *.jpg *.jpeg);;All files (*)"
+    "*.idx *ubyte *.png *.jpg *.jpeg *.zip);;All files (*)"
 )
 # Where the system has no file dialog, Qt's own has black arrows that a dark theme would hide.
 _FILE_DIALOG_ICONS = {

@@ -17,6 +17,7 @@ from gradloom.core.data import (
 )
 from gradloom.core.data.missing_marks import LikelyMark
 from gradloom.core.data.readers.arrays.files import is_idx
+from gradloom.core.data.readers.files import holds_pictures
 from gradloom.core.data.readers.options import require_reading_applies
 from gradloom.core.data.readers.stamps import data_stamp
 from gradloom.core.data.table import AmbiguityError, Table
@@ -81,6 +82,7 @@ class DataReader:
         except GradloomError as error:
             outcome = str(error)
         takes_labels = isinstance(choices.origin, Path) and _is_one_array(choices.origin)
+        takes_labels |= len(table.row_names) > 1 and table.listing is None
         return Inspection(seen, proposal.source, proposal.reasons, outcome, takes_labels)
 
     def forget(self) -> None:
@@ -94,7 +96,9 @@ class DataReader:
             self.forget()  # or both tables would be in memory at once
             # The picture size has no blank to go back to, and shows only where it applies.
             reading = replace(choices.reading, image_shape=None, image_transform=None)
-            require_reading_applies(origin, reading, choices.holdout.validation_path)
+            # A folder's options may be for a table of labels that only reading it finds.
+            if not holds_pictures(origin):
+                require_reading_applies(origin, reading, choices.holdout.validation_path)
             table = read_table(origin, choices.reading, choices.kinds)
             self._held = version, table, overview(table)
         return self._held[1:]

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from gradloom.core.document.images import ImageTransform
 from gradloom.core.document.sources import (
     Augmentation,
     FileData,
@@ -89,6 +90,12 @@ class ImportChoices:
 
     def with_reading(self, option: str, value: object) -> "ImportChoices":
         return replace(self, reading=changed_reading(self.reading, option, value))
+
+    def with_image_shape(
+        self, shape: tuple[int, ...], transform: ImageTransform | None
+    ) -> "ImportChoices":
+        """The transform in use goes with it, since a shape alone means stretching."""
+        return self.with_reading("image_shape", shape).with_reading("image_transform", transform)
 
     def with_missing(self, spellings: Iterable[str]) -> "ImportChoices":
         """With these read as missing too."""

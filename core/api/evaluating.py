@@ -1,9 +1,11 @@
 """The public functions `evaluate` and `choose_threshold`, and their result."""
 
+import os
 import warnings
 from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from gradloom.core.api.compute_graph import ComputeGraph
@@ -12,6 +14,7 @@ from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, listed, suggestion
 from gradloom.core.data.readers.frames import Readable
 from gradloom.core.document.document import Document
+from gradloom.core.document.sources import ReadOptions
 from gradloom.core.document.state import TrainingSettings
 from gradloom.core.evaluation.cross_validation import cross_validate, fold_settings
 from gradloom.core.evaluation.labelled import evaluate_arrays, evaluate_file, evaluate_own
@@ -47,13 +50,15 @@ def evaluate(
     *,
     part: Part | None = None,
     target: str | None = None,
+    labels: str | os.PathLike[str] | None = None,
     folds: int | None = None,
     **settings: Any,
 ) -> Scores:
     """Score a trained graph, with intervals and baselines. The graph is left as it is.
 
     `data` is a labelled file or folder, a pandas or polars DataFrame, or arrays by Input name.
-    None takes the held-out rows of the graph's own data, or the `part` that is named.
+    `labels` is a table that labels a folder's pictures, or the targets of an array file.
+    No data takes the held-out rows of the graph's own data, or the `part` that is named.
 
     With `folds`, fresh copies are cross-validated instead. They train as the graph last did,
     except for any of `fit`'s `settings` that are given.
@@ -63,9 +68,12 @@ def evaluate(
         raise DataError("part chooses among the graph's own rows, so it takes no data or folds.")
     if target is not None and (given is None or isinstance(given, Mapping)):
         raise DataError("target names a column of a file or a DataFrame, and none is given.")
+    if labels is not None and not isinstance(given, Path):
+        raise DataError("labels go with a file or a folder, and none is given.")
+    reading = ReadOptions(labels=None if labels is None else Path(labels).absolute())
     if folds is not None:
         chosen = _settings(document, settings)
-        (last,) = deque(cross_validate(document, folds, given, None, chosen, target), maxlen=1)
+        (last,) = deque(cross_validate(document, folds, given, reading, chosen, target), maxlen=1)
         assert last.report is not None
         report = last.report
     elif settings:
@@ -77,7 +85,7 @@ def evaluate(
             document, given, graph._last_fit.arrays if graph._last_fit else None
         )
     else:
-        report = evaluate_file(document, given, target=target)
+        report = evaluate_file(document, given, reading, target)
     for warning in report.warnings:
         warnings.warn(warning, stacklevel=2)
     return _scores(report)

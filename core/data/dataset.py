@@ -10,6 +10,7 @@ import numpy as np
 from gradloom.core.analysis import DataStats, input_stats
 from gradloom.core.analysis.data_stats import ColumnName
 from gradloom.core.base.dtypes import Array, dtype_for
+from gradloom.core.data.encoders import Encoder, Standardizer
 from gradloom.core.data.encoding import FEATURES, TARGET, column_names, feed_arrays, unit_sizes
 from gradloom.core.data.selection import Selection, select_for
 from gradloom.core.data.series.levels import series_spreads, wandering_steps
@@ -18,7 +19,7 @@ from gradloom.core.data.splits.partition import Partition
 from gradloom.core.data.splits.sampling import Split
 from gradloom.core.data.summary import DataNames, DataSummary, input_feeds
 from gradloom.core.document.preprocessing import Preprocessing
-from gradloom.core.document.sources import Augmentation
+from gradloom.core.document.sources import Augmentation, EncodedAugmentation
 from gradloom.core.document.split_history import SplitHistory
 from gradloom.core.graph.model import GraphModel
 
@@ -134,7 +135,7 @@ class Dataset:
         if not self.augmentation or self.preprocessing is None or self.preprocessing.window:
             return {}
         return {
-            node_id: self.augmentation
+            node_id: _encoded(self.augmentation, part.encoders[0])
             for node_id, part in self.selections(graph).items()
             if [encoder.is_image for encoder in part.encoders] == [True]
         }
@@ -159,3 +160,12 @@ class Dataset:
 
 def _last_length(array: Array) -> int:
     return int(array.shape[-1]) if array.ndim > 1 else 1
+
+
+def _encoded(augmentation: Augmentation, encoder: Encoder) -> Augmentation:
+    assert isinstance(encoder, Standardizer)
+    black, white = (
+        tuple(((np.array(level) - encoder.mean) / encoder.deviation).tolist())
+        for level in encoder.pixel_span
+    )
+    return EncodedAugmentation(**vars(augmentation), black=black, white=white)

@@ -22,9 +22,8 @@ from gradloom.core.data.new_rows import (
     feature_inputs,
     further_table,
     matching,
-    plain_rows,
-    plain_table,
 )
+from gradloom.core.data.plain_rows import plain_array, plain_table
 from gradloom.core.data.preparation import prepare
 from gradloom.core.data.readers.files import naming
 from gradloom.core.data.readers.frames import Frame, Readable
@@ -237,7 +236,7 @@ def plain_file(
     """For a model without preprocessing: a file's numbers as they are, its target, and notes."""
     require_reading_applies(origin, reading)
     (node,) = feature_inputs(document, needed)
-    table = plain_table(node, origin, reading)
+    table = plain_table(document, node, origin, reading, has_target=True)
     with naming(origin):
         known = table.require([target_name]) if target_name else []
     known += filter(
@@ -247,11 +246,11 @@ def plain_file(
     notes = [] if known else [f"Column {target.name!r:.80} is taken as the target."]
     others = replace(table, columns=[column for column in table.columns if column is not target])
     try:
-        return plain_rows(node, others, origin).arrays, target, [*table.notes, *notes]
+        return {node.id: plain_array(node, others, origin)[0]}, target, [*table.notes, *notes]
     except (DataError, IndexError):
         if not notes:
             raise
-        plain_rows(node, table, origin)  # its error says more, unless all columns are features
+        plain_array(node, table, origin)  # its error says more, unless all columns are features
     with naming(origin):
         raise DataError(
             "It lacks the target, so there are no right answers to compare with. Add it as the "

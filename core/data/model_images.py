@@ -24,7 +24,6 @@ from gradloom.core.lowering.lowered import Feeder
 
 _USUAL_SIDE = 224
 _IMAGENET_CROP = 0.875
-_IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 # A model that shrinks its input this much, or shifts it this far, takes pixels up to 255.
 _BYTE_GAIN, _BYTE_OFFSET = 0.1, 10.0
 
@@ -125,10 +124,16 @@ def assumed_transform(model: Model, images: ImageInput) -> tuple[ImageTransform,
         return spanning(-1, 1, "as most Keras models take them")
     is_imagenet_sized = height == width >= _USUAL_SIDE
     short_side = round(height / _IMAGENET_CROP) if is_imagenet_sized else None
-    transform = ImageTransform(
-        "crop", short_side, rounds_offset=True, mean=_IMAGENET_MEAN, deviation=_IMAGENET_DEVIATION
-    )
+    transform = ImageTransform("crop", short_side, rounds_offset=True).with_pixels("imagenet")
     return transform, "get ImageNet's mean and deviation, as most PyTorch models take them"
+
+
+def takes_bytes(model: Model, images: ImageInput) -> bool:
+    """Whether a model that states nothing, and was not trained here, takes pixels up to 255."""
+    if model.progress.step:
+        return False
+    transform = assumed_transform(model, images)[0]
+    return transform.deviation is not None and transform.deviation[0] == 1 / 255
 
 
 def _own_scaling(model: Model, images: ImageInput) -> tuple[float, float]:

@@ -1,20 +1,19 @@
 """Reads a file to predict for, and encodes it as the training rows were."""
 
-import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from gradloom.core.base.dtypes import Array, convert
-from gradloom.core.base.errors import DataError, GraphError, listed
-from gradloom.core.base.lazy_arrays import blocks_of
+from gradloom.core.base.dtypes import Array
+from gradloom.core.base.errors import GraphError, listed
 from gradloom.core.base.windows import as_windows
-from gradloom.core.data.encoders import Encoder, OneHotEncoder, Standardizer
-from gradloom.core.data.encoders.standardizer import BRIGHTEST, trained_scale
+from gradloom.core.data.encoders import Encoder, OneHotEncoder
+from gradloom.core.data.encoders.standardizer import trained_scale
 from gradloom.core.data.encoding import as_encoders, encode, split_columns
 from gradloom.core.data.identifiers import identifiers_of
 from gradloom.core.data.missing_marks import without_marks
+from gradloom.core.data.plain_rows import plain_array, plain_table
 from gradloom.core.data.readers.files import naming, read_table
 from gradloom.core.data.readers.frames import Readable
 from gradloom.core.data.readers.options import require_reading_applies, require_shape_applies
@@ -132,7 +131,11 @@ def read_new_rows(
     nodes = feature_inputs(document, needed)
     if document.preprocessing is not None:
         return _encoded(document, document.preprocessing, nodes, origin, reading, extra)
-    return plain_rows(nodes[0], plain_table(nodes[0], origin, reading), origin)
+    table = plain_table(document, nodes[0], origin, reading, has_target=False)
+    array, columns = plain_array(nodes[0], table, origin)
+    rows, taken = np.arange(table.rows), replace(table, columns=columns)
+    arrays = {nodes[0].id: array}
+    return NewRows(table.rows, rows, arrays, _identity(table, []), [*table.notes], taken)
 
 
 def _column_inputs(document: Document, needed: Collection[int]) -> list[NodeRecord]:
@@ -324,46 +327,6 @@ def _as_in_training(
     for encoder in encoders:
         reading = encoder.read_options(reading)
     return reading
-
-
-def plain_table(node: NodeRecord, origin: Readable, reading: ReadOptions) -> Table:
-    """A file for an Input that has no preprocessing, with pictures at the Input's size."""
-    shape = node.settings["shape"][1:]
-    if len(shape) == 3 and all(isinstance(length, int) for length in shape) and shape[0] in (1, 3):
-        reading = replace(reading, image_shape=shape)
-    return read_table(origin, reading, pixel_scale="usual")
-
-
-def plain_rows(node: NodeRecord, table: Table, origin: Readable) -> NewRows:
-    """Rows with no preprocessing to go by: the number columns in order, or pixels from 0 to 1."""
-    shape = node.settings["shape"][1:]
-    columns = [column for column in table.columns if column.values.ndim > 1] or [
-        column for column in table.columns if column.is_number
-    ]
-    with naming(origin):
-        width = sum(column.values[0].size for column in columns)
-        if not all(isinstance(length, int) for length in shape) and len(columns) == 1:
-            shape = columns[0].values.shape[1:]
-        if not all(isinstance(length, int) for length in shape) or width != math.prod(shape):
-            raise DataError(
-                f"It has {width:,} numbers a row, but Input '{node.name}' takes "
-                f"{' × '.join(map(str, shape)) or 1}."
-            )
-        if gaps := [column.name for column in columns if column.is_missing.any()]:
-            raise DataError(f"Values are missing in {listed(gaps)}, and the graph has no means.")
-        for column in columns:  # encoding would clip what overflows
-            if column.values.dtype == np.float64:
-                for block in blocks_of(column.values):
-                    convert(block, "float32", f"'{node.name}'")
-        array = encode([_unscaled(column) for column in columns], columns)
-    arrays = {node.id: array.reshape(table.rows, *shape)}
-    rows, taken = np.arange(table.rows), replace(table, columns=columns)
-    return NewRows(table.rows, rows, arrays, _identity(table, []), [*table.notes], taken)
-
-
-def _unscaled(column: Column) -> Standardizer:
-    divisor = BRIGHTEST if column.is_image and column.values.dtype == np.uint8 else 1
-    return Standardizer(column.name, column.kind, (0,), (divisor,), column.values.shape[1:])
 
 
 def _identity(table: Table, names: Sequence[str]) -> dict[str, list[object]]:

@@ -129,7 +129,7 @@ def _prepare(
     features = table.require(source.named("feature")) + (targets if window else [])
     _require_usable(features)
     if source.augmentation and not any(column.is_image for column in features):
-        raise DataError("Only pictures can be flipped and shifted, and it holds none.")
+        raise DataError("Only pictures can be augmented, and it holds none.")
     dates = table.require([time])[0] if time else None
     if dates is not None and not (dates.is_date or dates.is_number):
         raise DataError(f"Column {dates.name!r:.80} puts the rows in order, but holds no dates.")

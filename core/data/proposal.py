@@ -34,6 +34,7 @@ _IDENTIFIER = "It looks like an identifier."
 _COUNTS_ROWS = "It counts the rows."
 _SERIAL = "It looks like a serial number."
 _GROUPS = "It groups the rows."
+_BESIDE_PICTURES = "The model looks at the pictures alone."
 _DATES = "It holds dates."
 _DOUBTFUL_DATES = "Its dates could have the day or the month first. Choose the order to use them."
 _MOST_WHOLE_CLASSES = 20
@@ -70,6 +71,11 @@ def propose(table: Table, source: FileData) -> Proposal:
             or (c.why_empty and fold(c.name) in _TARGET_NAMES)
         ]
         chosen |= {c.name: "target" for c in _guess_target(table, free, candidates)}
+    if table.row_names and any(
+        c.is_image and chosen.get(c.name) != "ignore" for c in table.columns
+    ):
+        beside = [c.name for c in free if not c.is_image and c.name not in chosen]
+        reasons = dict.fromkeys(beside, _BESIDE_PICTURES) | reasons
     roles: dict[str, Role] = {
         name: chosen.get(name, "ignore" if name in reasons else "feature") for name in table.names
     }
@@ -106,6 +112,7 @@ def propose(table: Table, source: FileData) -> Proposal:
         window=window,
         reading=replace(
             source.reading,
+            labels=table.reading.labels if table.row_names else source.reading.labels,
             image_shape=table.reading.image_shape,
             image_transform=table.reading.image_transform,
         ),
@@ -145,7 +152,9 @@ def _guess_target(
         return marked
     plain = [column for column in candidates if column.values.ndim == 1]
     named = [c for name in _TARGET_NAMES for c in plain if fold(c.name) == name]
-    return named[:1] or plain[-1:]
+    # Beside pictures, the answer comes first, and sizes and other facts follow.
+    first = ([c for c in plain if c.kind == "category"] or plain) if table.row_names else []
+    return named[:1] or first[:1] or plain[-1:]
 
 
 def _task(table: Table, targets: Sequence[Column], window: int) -> Task:
@@ -167,7 +176,8 @@ def _task(table: Table, targets: Sequence[Column], window: int) -> Task:
         return CLASSIFICATION if are_whole_percents else REGRESSION
     are_numbered = distinct[0] in (0, 1) and distinct[-1] - distinct[0] == len(distinct) - 1
     says_class = fold(targets[0].name) in ("label", "labels", "class")
-    expects_classes = says_class or any(column.is_image for column in table.columns)
+    has_images = any(column.is_image for column in table.columns)
+    expects_classes = says_class or (has_images and not is_quantity(targets[0].name, distinct))
     most = _MOST_NUMBERED_CLASSES if are_numbered and expects_classes else _MOST_WHOLE_CLASSES
     return CLASSIFICATION if len(distinct) <= most else REGRESSION
 

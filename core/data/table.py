@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -116,6 +116,14 @@ class Column:
         return by_blocks(lambda block: np.asarray(np.isnan(block).any(axis=axes)), self.values)
 
 
+class Listing(NamedTuple):
+    """The rows of a file that lists pictures. It may name one twice, or one that is not there."""
+
+    names: Sequence[str]
+    rows: Array
+    """For each, the table's row with that picture, or -1."""
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     columns: Sequence[Column]
@@ -131,6 +139,7 @@ class Table:
     """The column that the source marks as the answer, such as a folder's class."""
     sheets: Sequence[str] = ()
     """All of a workbook's."""
+    listing: Listing | None = None
 
     @property
     def rows(self) -> int:

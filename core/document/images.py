@@ -1,7 +1,7 @@
 """How picture files become a model's input: the resize, the crop and the normalisation."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from gradloom.core.base.errors import DataError
@@ -10,7 +10,18 @@ ImageShape = tuple[int, int, int]
 """Channels, height and width."""
 Fit = Literal["crop", "pad", "stretch"]
 Interpolation = Literal["nearest", "bilinear", "bicubic", "lanczos", "box", "hamming"]
+Pixels = Literal["0..1", "-1..1", "0..255", "imagenet"]
+"""The usual scales on which models take pixels."""
 
+OPEN = -1
+"""In a shape that is asked for, a length that is to stay as the pictures have it."""
+
+_MEANS_AND_DEVIATIONS: dict[Pixels, tuple[tuple[float, ...], tuple[float, ...]]] = {
+    "0..1": ((0.0,), (1.0,)),
+    "-1..1": ((0.5,), (0.5,)),
+    "0..255": ((0.0,), (1 / 255,)),
+    "imagenet": ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
+}
 _LONGEST_SIDE = 10_000
 
 
@@ -43,6 +54,19 @@ class ImageTransform:
             raise DataError("Pictures need one or three means, and as many deviations.")
         if not all(map(math.isfinite, mean + deviation)) or min(deviation) <= 0:
             raise DataError("The pictures' means must be finite, and their deviations above 0.")
+
+    @property
+    def pixels(self) -> Pixels | None:
+        """The usual scale that its mean and deviation make, if any."""
+        figures = self.mean, self.deviation
+        for name, (mean, deviation) in _MEANS_AND_DEVIATIONS.items():
+            if figures in ((mean, deviation), (mean * 3, deviation * 3)):
+                return name
+        return None
+
+    def with_pixels(self, pixels: Pixels | None) -> "ImageTransform":
+        mean, deviation = (None, None) if pixels is None else _MEANS_AND_DEVIATIONS[pixels]
+        return replace(self, mean=mean, deviation=deviation)
 
     def resized(self, size: tuple[int, int], shape: tuple[int, int]) -> tuple[int, int]:
         """The height and width that a picture of `size` has before it is cropped or padded."""

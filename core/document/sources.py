@@ -127,13 +127,42 @@ class Augmentation:
     """Mirror half of them from left to right."""
     shift: int = 0
     """Move each by up to this many pixels, across and down."""
+    crop: float = 0.0
+    """Cut away up to this share of the width and height, anywhere, and enlarge the rest."""
+    rotate: float = 0.0
+    """Turn each by up to this many degrees, either way."""
+    colour: float = 0.0
+    """Change brightness, contrast and saturation, each by up to this share."""
 
     def __post_init__(self) -> None:
         if not 0 <= self.shift <= 1024:
             raise DataError(f"The shift must be from 0 to 1,024 pixels, not {self.shift}.")
+        if not 0 <= self.crop <= 0.9:
+            raise DataError(f"The crop is a share from 0 to 0.9, such as 0.3, not {self.crop:g}.")
+        if not 0 <= self.rotate <= 180:
+            raise DataError(f"The rotation must be from 0 to 180 degrees, not {self.rotate:g}.")
+        if not 0 <= self.colour <= 1:
+            raise DataError(
+                f"The change of colour is a share from 0 to 1, such as 0.2, not {self.colour:g}."
+            )
 
     def __bool__(self) -> bool:
-        return self.flip or self.shift > 0
+        return any((self.flip, self.shift, self.crop, self.rotate, self.colour))
+
+    @property
+    def digest_text(self) -> str:
+        """Saved sweeps hold its digest, so a change that is not in use adds nothing to it."""
+        used = (f"{k}={v}" for k, v in vars(self).items() if v or k in ("flip", "shift"))
+        return f"Augmentation({', '.join(used)})"
+
+
+@dataclass(frozen=True)
+class EncodedAugmentation(Augmentation):
+    """For images that are standardised already."""
+
+    black: tuple[float, ...] = (0.0,)
+    white: tuple[float, ...] = (1.0,)
+    """By channel, what these became."""
 
 
 @dataclass(frozen=True)

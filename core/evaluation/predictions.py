@@ -11,8 +11,9 @@ from gradloom.core.base.errors import GraphError
 from gradloom.core.data.encoding import TARGET, feed_encoders
 from gradloom.core.data.new_rows import NewRows, read_new_rows
 from gradloom.core.data.readers.frames import Readable
-from gradloom.core.data.table import Column, number_label
+from gradloom.core.data.table import Column, Listing, Table, number_label
 from gradloom.core.document.document import Document
+from gradloom.core.document.images import STRETCH, ImageTransform
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.sources import ReadOptions
 from gradloom.core.document.threshold import STALE_THRESHOLD, Threshold, confidence_in
@@ -42,6 +43,8 @@ class Predictions:
     threshold: Threshold | None = None
     inputs: dict[str, Column] = field(default_factory=dict)
     """The file's columns that the model read, if they were asked for. Pictures are left out."""
+    assumed_transform: ImageTransform | None = None
+    """How pictures were prepared, if the model does not say, so that the user may choose."""
 
     @property
     def with_probabilities(self) -> Columns:
@@ -124,7 +127,7 @@ def predict_file(
     identity = {
         _free_name(name, taken, new.identity): cells for name, cells in new.identity.items()
     }
-    return Predictions(
+    found = Predictions(
         identity | results,
         list(answers),
         warnings,
@@ -133,7 +136,27 @@ def predict_file(
         by_class,
         threshold,
         _inputs(new, taken | identity.keys()) if is_for_viewing else {},
+        _assumed_transform(new.table) if fitted is None else None,
     )
+    return found if new.table.listing is None else _as_listed(found, new.table.listing)
+
+
+def _assumed_transform(table: Table) -> ImageTransform | None:
+    return (table.columns[0].image_transform or STRETCH) if table.row_names else None
+
+
+def _as_listed(found: Predictions, listing: Listing) -> Predictions:
+    """With one row for each row of the file, and None where its picture is lacking."""
+    rows = listing.rows
+    columns = {
+        name: [None if row < 0 else cells[row] for row in rows.tolist()]
+        for name, cells in found.columns.items()
+    }
+    probabilities = {label: values[rows] for label, values in found.probabilities.items()}
+    for values in probabilities.values():
+        values[rows < 0] = np.nan
+    columns["file"] = list(listing.names)
+    return replace(found, columns=columns, probabilities=probabilities, inputs={})
 
 
 def class_probabilities(

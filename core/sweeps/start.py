@@ -106,7 +106,7 @@ def fingerprint(document: Document, dataset: Dataset | None, prune: bool) -> dic
     data: list[object] = []
     if dataset is not None:
         data += *{**dataset.named_arrays, TARGET: dataset.target}.values(), *dataset.split
-        data += _spelled(dataset.preprocessing), dataset.augmentation
+        data += _spelled(dataset.preprocessing), dataset.augmentation.digest_text.encode()
     search_space = search_space_of(document).items()
     return {
         "graph": _digest(_spelled_graph(graph, start)),

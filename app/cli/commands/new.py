@@ -91,6 +91,18 @@ def new(
     ] = False,
     flip: Annotated[bool, typer.Option("--flip", help="Mirror pictures at random.")] = False,
     shift: Annotated[int, typer.Option(metavar="N", help="Move pictures by up to N pixels.")] = 0,
+    crop: Annotated[
+        float, typer.Option(metavar="SHARE", help="Cut up to this share off pictures' sides.")
+    ] = 0,
+    rotate: Annotated[
+        float, typer.Option(metavar="DEGREES", help="Turn pictures by up to this much.")
+    ] = 0,
+    colour: Annotated[
+        float,
+        typer.Option(
+            "--colour", "--color", metavar="SHARE", help="Vary brightness, contrast and saturation."
+        ),
+    ] = 0,
     seed: Annotated[int, typer.Option(metavar="N", help="Fixes the weights and the split.")] = 0,
     force: Force = False,
     as_json: AsJson = False,
@@ -139,7 +151,7 @@ def new(
             window,
             reading,
             Holdout(ordered, test, validation_path, "" if no_group else group, not no_group),
-            Augmentation(flip, shift),
+            Augmentation(flip, shift, crop, rotate, colour),
             horizon or 0,
             series_id,
             ahead,

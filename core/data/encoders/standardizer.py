@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from statistics import fmean
 from typing import Self
 
 import numpy as np
@@ -79,6 +80,8 @@ class Standardizer(Encoder):
         """For pictures, with the transform's own mean and deviation. Without any, 0 to 1."""
         mean = tuple(white * share for share in transform.mean or (0.0,))
         deviation = tuple(white * share for share in transform.deviation or (1.0,))
+        if len(mean) > shape[0]:  # a colour model's figures, for grey pictures
+            mean, deviation = (fmean(mean),), (fmean(deviation),)
         return cls(name, "image", mean, deviation, shape, image_transform=transform)
 
     @classmethod
@@ -180,12 +183,24 @@ class Standardizer(Encoder):
             are_too_bright = self._were_shares and pixels.max() > 1
             return mapped_rows(_as_shares, pixels, "shares") if are_too_bright else pixels
         were_bytes = min(self.mean) > 1 and max(self.mean) < BRIGHTEST
+        if self.image_transform and self.image_transform.mean:
+            were_bytes = not self._were_shares
         are_too_dark = were_bytes and pixels.min() >= 0 and pixels.max() <= 1
         return mapped_rows(_as_levels, pixels, "levels") if are_too_dark else pixels
 
     @property
+    def pixel_span(self) -> PixelRange:
+        """The raw values of black and of white."""
+        met = {figures.of: figures for figures in self.ranges}
+        low = min(met["minimum"].low, 0) if "minimum" in met else 0
+        high = met["maximum"].high if "maximum" in met else 1 if self._were_shares else BRIGHTEST
+        return low, max(high, BRIGHTEST if high > 1.5 and not low else 1)
+
+    @property
     def _were_shares(self) -> bool:
         """Whether the training pixels ran from 0 to 1."""
+        if (stated := self.image_transform) is not None and stated.deviation is not None:
+            return fmean(self.deviation) < 2 * fmean(stated.deviation)
         return min(self.mean) >= 0 and max(self.mean) + max(self.deviation) <= 1.5
 
     @property

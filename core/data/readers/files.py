@@ -49,7 +49,9 @@ def read_table(
         elif isinstance(origin, Frame):
             from gradloom.core.data.readers.tables.frame import read_frame
 
-            table = read_frame(origin, ReadRequest(Path(origin.name), *options))
+            request = ReadRequest(Path(origin.name), *options)
+            read = partial(read_frame, origin)
+            table = _with_pictures(read, request, Path.cwd())
         else:
             table = _reader_for(format_of(origin))(ReadRequest(origin, *options))
         return without_marks(table, options[0].missing)
@@ -80,13 +82,35 @@ def _reader_for(found: Format) -> Reader:
     from gradloom.core.data.readers.images import reader as images
 
     if found in ("picture", "folder"):
-        return images.read_images
+        return partial(images.read_images, _read_labels)
     if found in ("npy", "npz", "idx"):
         return {"npy": arrays.read_npy, "npz": arrays.read_npz, "idx": arrays.read_idx}[found]
+    return partial(_with_pictures, _table_reader(found))
+
+
+def _with_pictures(read: Reader, request: ReadRequest, home: Path | None = None) -> Table:
+    from gradloom.core.data.readers.images.listed import read_with_pictures
+
+    return read_with_pictures(read, request, home or request.path.parent)
+
+
+def _read_labels(request: ReadRequest) -> Table:
+    if (found := format_of(request.path)) not in ("text", "workbook", "parquet"):
+        raise DataError("The labels of pictures must be a table with a column of their names.")
+    return _table_reader(found)(request)
+
+
+def _table_reader(found: Format) -> Reader:
     from gradloom.core.data.readers.tables import kept, parquet, text, workbook
 
     readers = {"text": text.read, "workbook": workbook.read, "parquet": parquet.read}
     return partial(kept.read_kept, readers[found])
+
+
+def holds_pictures(origin: Readable) -> bool:
+    """Whether it is a picture, or a folder or an archive, which is expected to hold some."""
+    with naming(origin):
+        return isinstance(origin, Path) and format_of(origin) in ("folder", "picture")
 
 
 def format_of(path: Path) -> Format:
@@ -124,6 +148,8 @@ def format_of(path: Path) -> Format:
 
 
 def _format_of_archive(path: Path) -> Format:
+    from gradloom.core.data.readers.images.folders import has_image_suffix
+
     try:
         with zipfile.ZipFile(path) as archive:
             names = archive.namelist()
@@ -133,4 +159,7 @@ def _format_of_archive(path: Path) -> Format:
         return "npz"
     if "content.xml" in names or any(name.startswith("xl/") for name in names):
         return "workbook"
+    is_document = "[Content_Types].xml" in names or "mimetype" in names
+    if not is_document and any(map(has_image_suffix, names)):
+        return "folder"
     raise FileError("It is a zip archive. Unpack it, and choose the table or folder inside.")

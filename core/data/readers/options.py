@@ -11,7 +11,7 @@ from gradloom.core.data.missing_marks import require_marked_columns
 from gradloom.core.data.readers.files import Format, format_of, naming
 from gradloom.core.data.readers.frames import Frame, Readable
 from gradloom.core.data.table import Table
-from gradloom.core.document.images import STRETCH
+from gradloom.core.document.images import STRETCH, ImageTransform
 from gradloom.core.document.sources import Download, FileData, ReadOptions
 
 _ARRAY_FILES: set[Format] = {"npy", "npz", "idx"}
@@ -35,9 +35,9 @@ _APPLIES_TO: dict[str, tuple[set[Format], str]] = {
     "day_first": (_TABLES, "tables"),
     "missing": ({*_TABLES, *_ARRAY_FILES, "folder"}, "data with cells or labels"),
     "match_case": ({*_TABLES, *_ARRAY_FILES, "folder"}, "data with labels"),
-    "labels": (_ARRAY_FILES, "npy, npz and IDX files"),
-    "image_shape": ({*_ARRAY_FILES, "picture", "folder"}, "pictures"),
-    "image_transform": ({*_ARRAY_FILES, "picture", "folder"}, "pictures"),
+    "labels": ({*_ARRAY_FILES, "folder"}, "npy, npz and IDX files and folders of pictures"),
+    "image_shape": ({*_TABLES, *_ARRAY_FILES, "picture", "folder"}, "pictures"),
+    "image_transform": ({*_TABLES, *_ARRAY_FILES, "picture", "folder"}, "pictures"),
 }
 _NOT_FOR_VALIDATION_FILES = ("labels", "sheet", "image_shape", "image_transform")
 
@@ -46,7 +46,6 @@ class OptionError(DataError):
     """An option that does not apply. `option` is its field, and `value` what it was set to."""
 
     def __init__(self, option: str, cause: str, value: object = None) -> None:
-        option = "fit" if option == "image_transform" else option
         super().__init__(f"The option '{option.replace('_', ' ')}' does not apply: {cause}.")
         self.option, self.value = option, value
 
@@ -64,25 +63,39 @@ def require_reading_applies(
             continue
         formats, purpose = _APPLIES_TO[option]
         other = None if option in _NOT_FOR_VALIDATION_FILES else validation_path
-        if (found := _format(origin)) in formats or (other and _format(other) in formats):
+        found = _format(origin)
+        is_labelled_already = option == "labels" and isinstance(origin, Download)
+        if (found in formats and not is_labelled_already) or (other and _format(other) in formats):
+            continue
+        if found == "folder" and reading.labels and _format(reading.labels) in formats:
             continue
         what = "a public set" if isinstance(origin, Download) else _FORMAT_NAMES[found]
+        option = _transform_option(value) if isinstance(value, ImageTransform) else option
         raise OptionError(option, f"it is for {purpose}, and '{origin.name}' is {what}", value)
 
 
 def require_shape_applies(chosen: ReadOptions, table: Table) -> None:
     """Refuses an image shape or fit that the table did not take.
 
-    Only reading shows whether arrays hold images, and a model takes its own shape.
+    Only reading shows whether arrays and tables hold images, and a model takes its own shape.
     """
     shapes = [column.values.shape[1:] for column in table.columns if column.kind == "image"]
     if chosen.image_shape is not None and chosen.image_shape not in shapes:
         taken = shapes and f"the model takes {'×'.join(map(str, shapes[0]))}"
         raise OptionError("image_shape", taken or "the data holds no pictures")
-    fits = [(c.image_transform or STRETCH).fit for c in table.columns if c.is_image]
-    if chosen.image_transform is not None and chosen.image_transform.fit not in fits:
-        taken = fits and f"the model was trained with '{fits[0]}'"
-        raise OptionError("image_transform", taken or "the data holds no pictures")
+    if (asked := chosen.image_transform) is None:
+        return
+    used = next((c.image_transform or STRETCH for c in table.columns if c.is_image), None)
+    if used is None:
+        raise OptionError(_transform_option(asked), "the data holds no pictures")
+    if asked.mean is not None and asked.pixels != used.pixels:
+        raise OptionError("pixels", "the model has its own normalisation")
+    if asked.fit != used.fit:
+        raise OptionError(_transform_option(asked), f"the model's own fit is '{used.fit}'")
+
+
+def _transform_option(transform: ImageTransform) -> str:
+    return "fit" if transform.mean is None else "pixels"
 
 
 def require_source_applies(source: FileData, table: Table, has_validation_share: bool) -> None:

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -13,10 +12,11 @@ import numpy as np
 from gradloom.core.base.array_cache import mapped_rows
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError
+from gradloom.core.data.readers.images.archives import PictureFile
 from gradloom.core.data.readers.progress import reporter
 from gradloom.core.data.readers.request import PixelScale
 from gradloom.core.data.readers.resizing import ON_ITS_SIDE, Draft, least_decoded_side, resize
-from gradloom.core.document.images import ImageShape, ImageTransform
+from gradloom.core.document.images import OPEN, ImageShape, ImageTransform
 from gradloom.core.document.sources import PixelRange
 
 _WHITE_OF_16_BITS = 2**16 - 1
@@ -108,7 +108,7 @@ def check_shape(shape: ImageShape) -> None:
         )
 
 
-def upright_size(path: Path) -> tuple[int, int]:
+def upright_size(path: PictureFile) -> tuple[int, int]:
     """The height and width as a viewer shows them."""
     with _opened(path) as image:
         # Pillow turns a TIFF by itself.
@@ -117,7 +117,10 @@ def upright_size(path: Path) -> tuple[int, int]:
 
 
 def decode(
-    path: Path, shape: tuple[int, int], transform: ImageTransform, pixel_range: PixelRange | None
+    path: PictureFile,
+    shape: tuple[int, int],
+    transform: ImageTransform,
+    pixel_range: PixelRange | None,
 ) -> Array | Extent:
     """An image as uint8 (channels, height, width), with one channel if it is grey.
 
@@ -158,6 +161,10 @@ def to_grey(pixels: Array) -> Array:
 
 def fitted(stack: Array, shape: ImageShape | None, transform: ImageTransform) -> Array:
     """A uint8 or float32 stack of (1, 3 or 4 channels, height, width), opaque and in `shape`."""
+    if shape is not None:
+        held = min(stack.shape[1], 3), *stack.shape[2:]
+        channels, height, width = (b if a == OPEN else a for a, b in zip(shape, held, strict=True))
+        shape = channels, height, width
     is_sized = shape is None or (shape == stack.shape[1:] and transform.short_side is None)
     if is_sized and stack.shape[1] != 4 and stack.flags.c_contiguous:
         return stack
@@ -195,7 +202,7 @@ def _like(original: Array, values: Array) -> Array:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator["ImageFile"]:
+def _opened(path: PictureFile) -> Iterator["ImageFile"]:
     from PIL import Image, UnidentifiedImageError
 
     too_large = DataError(f"it has more than {_MOST_PIXELS:,} pixels")
@@ -230,7 +237,7 @@ def _opaque(image: "Image") -> "Image":
     return image if image.mode in ("L", "RGB") else image.convert("RGB")
 
 
-def _deep_values(image: "ImageFile", path: Path) -> Array | None:
+def _deep_values(image: "ImageFile", path: PictureFile) -> Array | None:
     """A deep image's uint16, int32 or float32 values, with any colours last.
 
     None for 8 bits. Call it before loading.

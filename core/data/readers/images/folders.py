@@ -1,22 +1,90 @@
-"""Finds the images in a folder, and the class and split that their subfolders give them."""
+"""Finds the images in a folder or archive, and the class and split that subfolders give them."""
 
 import os
 import re
 import unicodedata
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from gradloom.core.data.readers.images.archives import Member, PictureFile, open_members
 from gradloom.core.data.readers.progress import reporter
 from gradloom.core.data.readers.usual_names import SplitName, natural_key, parse_name
 
 PathParts = tuple[str, ...]
 """The steps of a path within the folder."""
 
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".ods", ".parquet")
+
 # HEIC cannot be read, but is listed so that such photos are named instead of passed over.
 _SUFFIXES = re.compile(r"\.(png|jpe?g|jpe|jfif|bmp|gif|tiff?|webp|p[bgpn]m|avif|hei[cf])", re.I)
 _SIGNATURES = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|RIFF....WEBP", re.DOTALL)
 _SYSTEM_NAMES = {"__macosx", "thumbs.db", "@eadir", "$recycle.bin"}
+
+
+@dataclass(frozen=True, eq=False)
+class PictureFolder:
+    """The pictures of a folder or a zip archive in natural order, or a picture on its own."""
+
+    path: Path
+    places: Sequence[PathParts]
+    tables: Sequence[PathParts] = ()
+    """The files among them that may be tables."""
+    members: Mapping[PathParts, Member] = field(default_factory=dict)
+    is_one_picture: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.path.stem if self.members else self.path.name
+
+    def file(self, place: PathParts) -> PictureFile:
+        if self.members:
+            return self.members[place]
+        return self.path if self.is_one_picture else self.path.joinpath(*place)
+
+
+@contextmanager
+def open_folder(path: Path, notes: list[str]) -> Iterator[PictureFolder]:
+    if path.is_dir():
+        yield PictureFolder(path, *_find_files(path, notes))
+    elif not _is_archive(path):
+        yield PictureFolder(path, [(path.name,)], is_one_picture=True)
+    else:
+        with open_members(path) as members:
+            seen = _in_order([place for place in members if not any(map(is_hidden, place))])
+            pictures = [place for place in seen if has_image_suffix(place[-1])]
+            yield PictureFolder(path, pictures, [p for p in seen if _is_table(p[-1])], members)
+
+
+def _is_archive(path: Path) -> bool:
+    with path.open("rb") as stream:
+        return stream.read(4) == b"PK\x03\x04"
+
+
+def has_image_suffix(name: str) -> bool:
+    return without_suffix(name := name.strip(" \"'")) != name
+
+
+def without_suffix(name: str) -> str:
+    """A file's name without its ending, if that is a picture's."""
+    stem, dot, ending = name.rpartition(".")
+    return stem if stem and _SUFFIXES.fullmatch(dot + ending) else name
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name.lower() in _SYSTEM_NAMES
+
+
+def _is_table(name: str) -> bool:
+    return name.lower().endswith(TABLE_SUFFIXES)
+
+
+def file_size(file: PictureFile) -> int:
+    with suppress(OSError):
+        return file.info.file_size if isinstance(file, Member) else file.stat().st_size
+    return 0
 
 
 def is_image(path: Path) -> bool:
@@ -37,9 +105,10 @@ def shown(place: PathParts) -> str:
     return unicodedata.normalize("NFC", os.fsencode("/".join(place)).decode(errors="replace"))
 
 
-def find_images(root: Path, notes: list[str]) -> list[PathParts]:
-    """The images below a folder, in natural order. No folder is entered twice, so loops end."""
+def _find_files(root: Path, notes: list[str]) -> tuple[list[PathParts], list[PathParts]]:
+    """The images and the tables below a folder. No folder is entered twice, so loops end."""
     found: list[PathParts] = []
+    tables: list[PathParts] = []
     entered = set(root.resolve().parents)
     waiting: deque[PathParts] = deque([()])
     report = reporter("Looking for pictures", 1)
@@ -58,14 +127,20 @@ def find_images(root: Path, notes: list[str]) -> list[PathParts]:
             continue
         for path in paths:
             report(0)
-            if path.name.startswith(".") or path.name.lower() in _SYSTEM_NAMES:
+            if is_hidden(path.name):
                 continue
             if is_image(path):
                 found.append((*place, path.name))
             elif os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises if access is denied
                 # Links wait, so that a folder goes by its own name.
                 (waiting.append if path.is_symlink() else waiting.appendleft)((*place, path.name))
-    return sorted(found, key=lambda place: [natural_key(step) for step in place])
+            elif _is_table(path.name) and os.path.isfile(path):  # noqa: PTH113 - likewise
+                tables.append((*place, path.name))
+    return _in_order(found), _in_order(tables)
+
+
+def _in_order(places: Sequence[PathParts]) -> list[PathParts]:
+    return sorted(places, key=lambda place: [natural_key(step) for step in place])
 
 
 def classes_and_splits(places: Sequence[PathParts]) -> tuple[list[str], list[SplitName | None]]:

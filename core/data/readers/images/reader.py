@@ -1,65 +1,171 @@
-"""Reads a folder of images, with a subfolder for each class, or one image."""
+"""Reads a folder or zip archive of images, labelled by subfolders or by a table, or one image."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
+from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, listed
 from gradloom.core.data.readers.arrays.columns import IMAGE, LABEL, chosen_kind, text_column
 from gradloom.core.data.readers.arrays.reader import read_array_folder
 from gradloom.core.data.readers.arrays.tables import rows_by_part
-from gradloom.core.data.readers.images.folders import classes_and_splits, find_images, shown
+from gradloom.core.data.readers.images.archives import PictureFile
+from gradloom.core.data.readers.images.folders import (
+    PictureFolder,
+    classes_and_splits,
+    open_folder,
+    shown,
+)
+from gradloom.core.data.readers.images.label_files import Labels, chosen_labels, noticed_labels
+from gradloom.core.data.readers.images.label_tables import (
+    LabelTable,
+    Reader,
+    by_picture,
+    likely_target,
+    split_column,
+    unmatched_notes,
+    with_class_column,
+)
 from gradloom.core.data.readers.images.sizes import crop_notes, sampled_sizes
 from gradloom.core.data.readers.images.stack import ImageStack, read_stack
+from gradloom.core.data.readers.joining import joined_columns
 from gradloom.core.data.readers.request import ReadRequest
-from gradloom.core.data.table import Column, Table
-from gradloom.core.document.images import STRETCH, ImageTransform
+from gradloom.core.data.table import Column, Table, counted, name_key
+from gradloom.core.document.images import OPEN, STRETCH, ImageTransform
 
 _MOST_SKIPPED_NOTES = 20
 
 
-def read_images(request: ReadRequest) -> Table:
+def read_images(read_labels: Reader, request: ReadRequest) -> Table:
     """A Table of images and labels. A folder without images may hold IDX or npy files instead."""
-    path, reading = request.path, request.reading
-    if path.is_dir():
-        root, places = path, find_images(path, request.notes)
-    else:
-        root, places = path.parent, [(path.name,)]
-    if not places:
-        if (table := read_array_folder(request)) is not None:
-            return table
-        raise DataError(
-            "It holds no pictures. Choose a folder of PNG, JPEG, BMP, GIF, TIFF or WebP files, "
-            "with a subfolder for each class, or choose a single data file."
-        )
-    transform = reading.image_transform or (None if reading.image_shape else ImageTransform())
-    paths = [root.joinpath(*place) for place in places]
-    stack = read_stack(paths, reading.image_shape, transform or STRETCH, request.pixel_scale)
-    names, faults, kept = [shown(place) for place in places], stack.faults, stack.kept
-    if not kept:
-        cause = faults[0] if path != root else f"in {names[0]!r}, the first, {faults[0]}"
-        raise DataError(f"No picture could be read: {cause}.")
-    request.notes.extend(_skipped({names[row]: fault for row, fault in faults.items()}))
+    with open_folder(request.path, request.notes) as folder:
+        if not folder.places:
+            if request.path.is_dir() and (arrays := read_array_folder(request)) is not None:
+                return arrays
+            raise DataError(
+                "It holds no pictures. Choose a folder of PNG, JPEG, BMP, GIF, TIFF or WebP files, "
+                "with a subfolder for each class, or choose a single data file."
+            )
+        names = [shown(place) for place in folder.places]
+        classes, splits = classes_and_splits(folder.places)
+        labels = _labels(read_labels, request, folder, any(classes))
+        for each in labels.tables:
+            request.notes.extend(f"In {each.title}: {note}" for note in each.table.notes)
+            request.notes.extend(unmatched_notes(each, names))
+        table, kept = read_pictures(list(map(folder.file, folder.places)), names, request)
+    table = replace(table, parts=rows_by_part([splits[row] for row in kept], [1] * len(kept)))
+    if labels.tables:
+        table = labelled(table, labels.tables, np.array(kept), names, request)
+        return replace(table, reading=replace(table.reading, labels=labels.path))
+    if not (any(classes) and request.wants(LABEL)):
+        return table
+    column = text_column(LABEL, np.array(classes)[kept], request, is_label=True)
+    if loose := [names[row] for row in kept if not classes[row]]:
+        request.notes.append(f"Outside the class folders, so unlabelled: {listed(loose, 5)}.")
+    return replace(table, columns=[*table.columns, column], suggested_target=LABEL)
+
+
+def _labels(read: Reader, request: ReadRequest, folder: PictureFolder, has_classes: bool) -> Labels:
+    """The chosen table; or those that are noticed, unless the subfolders give what is wanted."""
+    if request.reading.labels is not None:
+        return chosen_labels(read, request, folder)
+    # Predicting asks for identifiers as text, and does as well without them.
+    needed = (n for n in request.only or () if request.kind_of(n) not in ("image", "text"))
+    wanted = set(map(name_key, needed)) - {IMAGE}
+    is_settled = request.only is not None and (not wanted or (has_classes and LABEL in wanted))
+    if is_settled or folder.is_one_picture:
+        return Labels()
+    notes: list[str] = []
+    try:
+        labels = noticed_labels(read, request, folder, notes)
+    except DataError:
+        if has_classes:
+            return Labels()
+        raise
+    titles = listed([each.title for each in labels.tables], 3)
+    has_wanted = any(name_key(c.name) in wanted for each in labels.tables for c in each.others)
+    if has_classes and not has_wanted:
+        if labels.tables and request.only is None:
+            request.notes.append(
+                f"The subfolders give the classes. To use {titles}, choose it as the labels file."
+            )
+        return Labels()
+    request.notes.extend(notes)
+    if labels.tables and (request.only is None or has_wanted or LABEL in wanted):
+        request.notes.append(f"The labels are read from {titles}.")
+    return labels
+
+
+def read_pictures(
+    files: Sequence[PictureFile], names: Sequence[str], request: ReadRequest
+) -> tuple[Table, Sequence[int]]:
+    """A table of the pictures alone, and the places of those that could be read."""
+    shape, transform = request.reading.image_shape, request.reading.image_transform
+    transform = transform or (None if shape else ImageTransform())
+    stack = read_stack(files, shape, transform or STRETCH, request.pixel_scale)
+    if not stack.kept:
+        cause = stack.faults[0]
+        where = f"in {names[0]!r}, the first, " * (files[0] != request.path)
+        raise DataError(f"No picture could be read: {where}{cause}.")
+    request.notes.extend(_skipped({names[row]: fault for row, fault in stack.faults.items()}))
     request.notes.extend(_scale_notes(stack, names))
-    if transform and transform.fit == "crop" and request.only is None:
-        request.notes.extend(crop_notes(sampled_sizes(paths), stack.pixels.shape[2:]))
-    classes, splits = classes_and_splits(places)
-    kind = chosen_kind(IMAGE, request, "image", "array")
-    columns = [
-        Column(IMAGE, kind, stack.pixels, pixel_range=stack.pixel_range, image_transform=transform)
-    ]
-    if any(classes) and request.wants(LABEL):
-        columns.append(text_column(LABEL, np.array(classes)[kept], request, is_label=True))
-        if loose := [names[row] for row in kept if not classes[row]]:
-            request.notes.append(f"Outside the class folders, so unlabelled: {listed(loose, 5)}.")
-    return Table(
-        columns,
-        replace(reading, image_shape=stack.pixels.shape[1:], image_transform=transform),
-        request.notes,
-        [names[row] for row in kept],
-        rows_by_part([splits[row] for row in kept], [1] * len(kept)),
-        suggested_target=LABEL if len(columns) > 1 else None,
+    size = stack.pixels.shape[2:]
+    if shape and OPEN in shape[1:]:
+        if set(sampled_sizes(files)) != {size}:
+            request.notes.append(f"Every picture is brought to {size[0]}×{size[1]} pixels.")
+    elif transform and transform.fit == "crop" and request.only is None:
+        request.notes.extend(crop_notes(sampled_sizes(files), size))
+    name = request.image_name or IMAGE
+    kind = chosen_kind(name, request, "image", "array")
+    column = Column(
+        name, kind, stack.pixels, pixel_range=stack.pixel_range, image_transform=transform
+    )
+    shape = stack.pixels.shape[1:]
+    reading = replace(request.reading, image_shape=shape, image_transform=transform)
+    return Table([column], reading, request.notes, [names[row] for row in stack.kept]), stack.kept
+
+
+def labelled(
+    table: Table,
+    labels: Sequence[LabelTable],
+    order: Array,
+    names: Sequence[str],
+    request: ReadRequest,
+) -> Table:
+    """A table of the pictures at the places in `order`, with the columns that label them."""
+    named = np.concatenate([each.matches.pictures for each in labels])
+    groups = zip(*(each.others for each in labels), strict=True)
+    others = [reduce(joined_columns, group) for group in groups]
+    others = [c for c in others if name_key(c.name) != name_key(table.names[0])]
+    columns, notes = by_picture(others, named, order, names)
+    has_row = np.isin(order, named)
+    if len(lacking := order[~has_row]):
+        notes.append(
+            f"No row names {counted(len(lacking), 'picture')}: "
+            f"{listed([names[place] for place in lacking], 3)}."
+        )
+    request.notes.extend(notes)
+    # A test folder often comes without its answers.
+    parts = {part: rows for part, rows in table.parts.items() if has_row[rows].any()}
+    columns = with_class_column(columns)
+    if found := split_column(columns):
+        columns.remove(found[0])
+        parts = rows_by_part(found[1], [1] * len(order))
+        request.notes.append(f"Column {found[0].name!r:.60} gives the split.")
+    reading = replace(
+        labels[0].table.reading,
+        image_shape=table.reading.image_shape,
+        image_transform=table.reading.image_transform,
+    )
+    return replace(
+        table,
+        columns=[*table.columns, *columns],
+        reading=reading,
+        parts=parts,
+        suggested_target=likely_target(columns),
+        sheets=labels[0].table.sheets,
     )
 
 

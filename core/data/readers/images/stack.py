@@ -1,11 +1,11 @@
-"""Decodes picture files into one array of bytes, which the data cache keeps."""
+"""Decodes picture files into one array of bytes."""
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,9 @@ import numpy as np
 from gradloom.core.base.array_cache import Entry, cached, new_array, release_pages
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError
-from gradloom.core.data.readers.images.sizes import sampled_sizes, typical_size
+from gradloom.core.data.readers.images.archives import Member, PictureFile
+from gradloom.core.data.readers.images.folders import file_size
+from gradloom.core.data.readers.images.sizes import own_size, sampled_sizes, typical_size
 from gradloom.core.data.readers.pixels import (
     Extent,
     check_shape,
@@ -25,7 +27,7 @@ from gradloom.core.data.readers.pixels import (
 )
 from gradloom.core.data.readers.progress import reporter
 from gradloom.core.data.readers.request import PixelScale
-from gradloom.core.document.images import ImageShape, ImageTransform
+from gradloom.core.document.images import OPEN, ImageShape, ImageTransform
 from gradloom.core.document.sources import PixelRange
 
 _THREADS = 4
@@ -50,42 +52,36 @@ class ImageStack:
 
 
 def read_stack(
-    paths: Sequence[Path], shape: ImageShape | None, transform: ImageTransform, scale: PixelScale
+    paths: Sequence[PictureFile],
+    shape: ImageShape | None,
+    transform: ImageTransform,
+    scale: PixelScale,
 ) -> ImageStack:
     """Without a shape, the pictures' typical size is taken, in grey if they all are."""
-    make = partial(_entry, paths, shape, transform, scale)
-    entry = cached(_key(shape, transform, scale), make, paths)
+    resizing = replace(transform, mean=None, deviation=None)
+    members = [path for path in paths if isinstance(path, Member)]
+
+    def key(shape: tuple[int, ...] | None, scale: PixelScale) -> object:
+        return "pictures", [member.name for member in members], shape, resizing, scale
+
+    def make() -> Entry:
+        with warnings.catch_warnings(action="ignore"):  # Pillow's, on odd metadata and large images
+            read = _Decoding(paths, shape, resizing, scale)
+        # Training spells out the shape and the scale that were worked out here.
+        shapes, scales = {shape, read.pixels.shape[1:]}, {scale}
+        scales |= {read.pixel_range or "usual"} if read.extents else {"fitted", "usual"}
+        facts = list(read.faults.items()), read.pixel_range, *read.losses()
+        others = [key(*pair) for pair in product(shapes, scales) if pair != (shape, scale)]
+        return Entry({"pixels": read.pixels}, facts, others)
+
+    files = [members[0].archive_path] if members else [p for p in paths if isinstance(p, Path)]
+    entry = cached(key(shape, scale), make, files)
     faults, pixel_range, *losses = entry.facts
     faults = dict(faults)
-    clipped, flat = ({place: (black, white) for place, (black, white) in each} for each in losses)
+    clipped, flat = ({place: (black, white) for place, black, white in loss} for loss in losses)
     kept = [place for place in range(len(paths)) if place not in faults]
     pixel_range = pixel_range and tuple(pixel_range)
     return ImageStack(entry.arrays["pixels"], kept, faults, pixel_range, clipped, flat)
-
-
-def _key(shape: tuple[int, ...] | None, transform: ImageTransform, scale: PixelScale) -> object:
-    return "pictures", shape, replace(transform, mean=None, deviation=None), scale
-
-
-def _entry(
-    paths: Sequence[Path], shape: ImageShape | None, transform: ImageTransform, scale: PixelScale
-) -> Entry:
-    with warnings.catch_warnings(action="ignore"):  # Pillow's, on odd metadata and large images
-        read = _Decoding(paths, shape, transform, scale)
-    clipped, flat = {}, {}
-    for place, (black, white) in read.ranges.items():
-        extent = read.extents[place]
-        if is_clipped(extent, (black, white)):
-            clipped[place] = black, white
-        elif 0 < extent.high - extent.low < (white - black) / 255:
-            flat[place] = black, white
-    facts = [*read.faults.items()], read.pixel_range, [*clipped.items()], [*flat.items()]
-    # Training asks again, with the shape and the scale that were found.
-    scales: list[PixelScale] = (
-        [read.pixel_range or "usual"] if read.extents else ["usual", "fitted"]
-    )
-    keys = [_key(read.pixels.shape[1:], transform, found) for found in [scale, *scales]]
-    return Entry({"pixels": read.pixels}, facts, keys)
 
 
 class _Decoding:
@@ -93,16 +89,18 @@ class _Decoding:
 
     def __init__(
         self,
-        paths: Sequence[Path],
+        paths: Sequence[PictureFile],
         shape: ImageShape | None,
         transform: ImageTransform,
         scale: PixelScale,
     ) -> None:
-        self._paths, self._is_shape_chosen = paths, shape is not None
+        self._paths, self._is_shape_chosen = paths, bool(shape and shape[0] != OPEN)
         self._transform = transform
         shape = shape or (1, *typical_size(sampled_sizes(paths)))
+        if OPEN in shape:
+            shape = (max(shape[0], 1), *own_size(sampled_sizes(paths), *shape[1:]))
         check_shape(shape)
-        self.pixels = _room(len(paths), shape)
+        self.pixels = self._room(shape)
         self.faults: dict[int, str] = {}
         """By place, why each image that is left out cannot be read."""
         self.extents: dict[int, Extent] = {}
@@ -116,10 +114,26 @@ class _Decoding:
         self.ranges = {place: by_dtype[extent.dtype] for place, extent in self.extents.items()}
         if self.ranges:
             self._read(self.ranges, "Scaling pictures")
-        self.kept = [place for place in range(len(paths)) if place not in self.faults]
-        for row, place in enumerate(self.kept if self.faults else ()):
+        kept = [place for place in range(len(paths)) if place not in self.faults]
+        for row, place in enumerate(kept if self.faults else ()):
             self.pixels[row] = self.pixels[place]
-        self.pixels = self.pixels[: len(self.kept)]
+        self.pixels = self.pixels[: len(kept)]
+
+    def losses(self) -> tuple[list[tuple[int, float, float]], ...]:
+        """The deep images that are clipped, and those left flat, with their black and white."""
+        clipped, flat = [], []
+        for place, (black, white) in self.ranges.items():
+            extent = self.extents[place]
+            if is_clipped(extent, (black, white)):
+                clipped.append((place, black, white))
+            elif 0 < extent.high - extent.low < (white - black) / 255:
+                flat.append((place, black, white))
+        return clipped, flat
+
+    def _room(self, shape: ImageShape) -> Array:
+        subject = f"Holding {len(self._paths):,} pictures of {shape[1]}×{shape[2]}"
+        advice = "Choose a smaller picture size."
+        return new_array((len(self._paths), *shape), np.uint8, subject, lambda: advice)
 
     def _read(self, ranges: Mapping[int, PixelRange | None], activity: str) -> None:
         report, (height, width) = reporter(activity, len(ranges)), self.pixels.shape[2:]
@@ -138,20 +152,14 @@ class _Decoding:
             elif self._is_shape_chosen:
                 self.pixels[place] = to_grey(found)
             else:  # the first in colour
-                grey, self.pixels = self.pixels, _room(len(self._paths), (3, height, width))
-                done_before = slice(None if self.extents else place)
-                self.pixels[done_before] = grey[done_before]
-                del grey
+                grey, self.pixels = self.pixels, self._room((3, height, width))
+                filled = len(grey) if self.extents and ranges[place] else place
+                self.pixels[:filled] = grey[:filled]
                 self.pixels[place] = found
 
 
-def _room(count: int, shape: ImageShape) -> Array:
-    subject = f"Holding {count:,} pictures of {shape[1]}×{shape[2]}"
-    return new_array((count, *shape), np.uint8, subject, lambda: "Choose a smaller picture size.")
-
-
 def _decoded(
-    paths: Sequence[Path],
+    paths: Sequence[PictureFile],
     ranges: Sequence[PixelRange | None],
     size: tuple[int, int],
     transform: ImageTransform,
@@ -162,18 +170,16 @@ def _decoded(
     with ThreadPoolExecutor(_THREADS) as pool:
         for start in range(0, len(paths), _IMAGES_A_ROUND):
             part = slice(start, start + _IMAGES_A_ROUND)
-            apply = pool.map if is_large or _is_large(paths[start]) else map
+            is_slow = is_large or file_size(paths[start]) >= _BYTES_WORTH_A_THREAD
+            apply = pool.map if is_slow else map
             yield from apply(attempt, paths[part], ranges[part])
 
 
-def _is_large(path: Path) -> bool:
-    with suppress(OSError):
-        return path.stat().st_size >= _BYTES_WORTH_A_THREAD
-    return False
-
-
 def _pixels_or_fault(
-    path: Path, pixel_range: PixelRange | None, size: tuple[int, int], transform: ImageTransform
+    path: PictureFile,
+    pixel_range: PixelRange | None,
+    size: tuple[int, int],
+    transform: ImageTransform,
 ) -> Array | Extent | str:
     try:
         return decode(path, size, transform, pixel_range)
