@@ -108,8 +108,8 @@ def files(gradloom):
 
 
 REFUSED = [
-    "data set --labels rows.npy",
-    "new set --labels rows.npy",
+    "data rows.csv --fit pad",
+    "new rows.npy --pixels imagenet",
     "data set --separator ;",
     "data rows.csv --sheet one",
     "data rows.csv --labels rows.npy",
