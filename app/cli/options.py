@@ -1,7 +1,7 @@
 """The arguments and options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -9,7 +9,13 @@ from gradloom.app.cli.output import warn
 from gradloom.core.document.document import Document
 from gradloom.core.tasks import METRICS
 
-FILE_HELP = "A Gradloom, ONNX or NeuZephyr file, or example:NAME such as example:digits."
+if TYPE_CHECKING:
+    from gradloom.core.exchange.files import Opened
+
+FILE_HELP = (
+    "A Gradloom, ONNX or NeuZephyr file, a pretrained model's folder or hf:OWNER/NAME, "
+    "or example:NAME such as example:digits."
+)
 
 GraphFile = Annotated[str, typer.Argument(metavar="FILE", help=FILE_HELP, show_default=False)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
@@ -28,9 +34,21 @@ MovedData = Annotated[
 
 
 def open_graph(file: str) -> Document:
-    from gradloom.core.exchange.files import open_model
+    return open_file(file).document
 
-    opened = open_model(file)
+
+def open_file(file: str) -> "Opened":
+    """Open a model, showing any download's progress and the import's notes."""
+    from gradloom.core.exchange.files import open_model
+    from gradloom.core.exchange.hub.names import is_hub_name
+
+    if is_hub_name(file):
+        from gradloom.app.cli.progress import progress_view
+
+        with progress_view():
+            opened = open_model(file)
+    else:
+        opened = open_model(file)
     for note in opened.notes:
         warn(note)
-    return opened.document
+    return opened

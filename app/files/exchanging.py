@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from PySide6.QtCore import QObject
+from PySide6.QtCore import QObject, QTimer
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QWidget
 
 from gradloom.app.files.exchange_report import ExchangeReport
@@ -15,26 +15,30 @@ from gradloom.app.session.writing import revision_of
 from gradloom.app.widgets.activity import Activity
 from gradloom.app.widgets.basics import named
 from gradloom.app.widgets.file_choosers import ask_where_to_save
-from gradloom.app.widgets.questions import ask_to_replace
+from gradloom.app.widgets.questions import ask_to_download_model, ask_to_replace
 from gradloom.app.workers.client import Reply, Worker
 from gradloom.app.workers.files import open_and_place
 from gradloom.app.workers.job import Job
+from gradloom.app.workers.pretrained import bytes_to_download
 from gradloom.app.workers.serve import Failure
 from gradloom.core.base.errors import FileError
 from gradloom.core.document.sources import files_of
 from gradloom.core.exchange.files import (
     FORMATS,
+    HUB,
     Opened,
     Written,
     export_paths,
     objection,
     write_model,
 )
+from gradloom.core.exchange.hub.names import title_of
 from gradloom.core.formats.output_file import OutputFile, OverwriteError, is_same_file
 
 Result = TypeVar("Result")
 
 _MARGIN = 12
+_MILLISECONDS_TO_TIDY = 10_000
 
 
 class _Transfer(QObject):
@@ -52,6 +56,7 @@ class _Transfer(QObject):
         row.setContentsMargins(10, 6, 6, 6)
         row.addWidget(activity)
         self.bar.hide()
+        self._request.updated.connect(self._place_bar)
         session.closed.connect(self.cancel)
 
     def follow(self, activity: str, reply: Reply[Result], then: Callable[[Result], object]) -> None:
@@ -64,16 +69,24 @@ class _Transfer(QObject):
             self._workspace.notify("error", failure.message)
 
         self._request.follow(reply, succeed, fail, activity)
-        self.bar.adjustSize()
-        if (host := self.bar.parentWidget()) is not None:
-            self.bar.move((host.width() - self.bar.width()) // 2, _MARGIN)
         self.bar.show()
         self.bar.raise_()
 
     def cancel(self) -> None:
+        is_reporting = self._request.is_waiting and self._request.progress is not None
         self._request.cancel()
-        self.worker.stop()
         self.bar.hide()
+        if is_reporting:  # a download deletes its partial file, if it is left to end by itself
+            ending, self.worker = self.worker, Worker(parent=self)
+            ending.answered.connect(ending.stop)
+            QTimer.singleShot(_MILLISECONDS_TO_TIDY, ending, ending.stop)
+        else:
+            self.worker.stop()
+
+    def _place_bar(self) -> None:
+        self.bar.adjustSize()
+        if (host := self.bar.parentWidget()) is not None:
+            self.bar.move((host.width() - self.bar.width()) // 2, _MARGIN)
 
 
 class Exchanging(QObject):
@@ -85,7 +98,7 @@ class Exchanging(QObject):
         self._exporting = _Transfer(session, parent, "exporting")
         self.bars = self._opening.bar, self._exporting.bar
         self._report: ExchangeReport | None = None
-        self._files.foreign_chosen.connect(self._open)
+        self._files.foreign_chosen.connect(self._look_up)
         self._workspace.opened.connect(self._move_on)
 
     @property
@@ -145,16 +158,30 @@ class Exchanging(QObject):
         )
         job.follow(f"Exporting {path.name}…", reply, report)
 
-    def _open(self, path: Path) -> None:
+    def _look_up(self, spec: str | Path) -> None:
+        """Open a file, or a model of the Hub once the user has agreed to any download."""
         job = self._opening
-        revision = revision_of(self._workspace.document)
+        open_it = partial(self._open, spec, revision_of(self._workspace.document))
+        if isinstance(spec, Path):
+            open_it()
+            return
+
+        def ask(size: int) -> None:
+            if size:
+                ask_to_download_model(self._files.front, spec, size, open_it)
+            else:
+                open_it()
+
+        job.cancel()
+        job.follow(f"Looking up {spec}…", job.worker.run(bytes_to_download, spec), ask)
+
+    def _open(self, spec: str | Path, revision: object) -> None:
+        job, name = self._opening, spec.name if isinstance(spec, Path) else title_of(spec)
 
         def show(opened: Opened) -> None:
-            self._files.show_imported(opened.document, path)
-            summary = (
-                f"Imported {path.name} from {FORMATS[opened.format].title}. "
-                "Save writes a new Gradloom file."
-            )
+            self._files.show_imported(opened.document, spec)
+            source = "" if opened.format == HUB else f" from {FORMATS[opened.format].title}"
+            summary = f"Imported {name}{source}. Save writes a new Gradloom file."
             if opened.notes:
                 self._tell("Import Notes", summary, opened.notes)
             else:
@@ -167,7 +194,7 @@ class Exchanging(QObject):
                 self._files.when_safe(partial(show, opened))
 
         job.cancel()
-        job.follow(f"Opening {path.name}…", job.worker.run(open_and_place, path), arrive)
+        job.follow(f"Opening {name}…", job.worker.run(open_and_place, spec), arrive)
 
     def _move_on(self) -> None:
         self._opening.cancel()

@@ -1,13 +1,14 @@
 """The files feature: opening, saving, recovering and exporting, and the Code panel."""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 
 from PySide6.QtWidgets import QMenu, QWidget
 
 from gradloom.app.files.code_panel import CodePanel
 from gradloom.app.files.exchanging import Exchanging
 from gradloom.app.files.files import Files
+from gradloom.app.files.pretrained_dialog import PretrainedDialog
 from gradloom.app.files.recent import folder_text, forget_files, recent_files, remember_file
 from gradloom.app.files.recovery import Recovery
 from gradloom.app.session.session import Session
@@ -49,6 +50,12 @@ def contribute(session: Session, parent: QWidget) -> Iterator[Contribution]:
         if not recovery.offer():
             session.workspace.notify("info", "There is no unsaved work to recover.")
 
+    @cache
+    def pretrained_dialog() -> PretrainedDialog:
+        dialog = PretrainedDialog(parent)
+        dialog.chosen.connect(files.open_path)
+        return dialog
+
     code = CodePanel(session.workspace, session.analyst)
     yield Panel("Code", code, Place.RIGHT, order=6, width=_CODE_WIDTH)
     for bar in exchanging.bars:
@@ -77,6 +84,14 @@ def contribute(session: Session, parent: QWidget) -> Iterator[Contribution]:
         ("Ctrl+O",),
         icon="folder-open-outline",
         help="Open a Gradloom, ONNX or NeuZephyr file",
+        needs_document=False,
+    )
+    yield Action(
+        "open_pretrained",
+        "Open Pretrained Model…",
+        lambda: pretrained_dialog().open(),
+        (_OPEN,),
+        help="Open a ResNet, ViT, BERT or GPT-2 from the Hugging Face Hub, or from a folder",
         needs_document=False,
     )
     yield Submenu(_recent_menu(session, parent), _OPEN)

@@ -29,6 +29,7 @@ from gradloom.core.base.errors import GradloomError
 from gradloom.core.document.document import Document
 from gradloom.core.document.sources import FileData
 from gradloom.core.exchange.files import NATIVE, detect_format, open_model
+from gradloom.core.exchange.hub.names import is_hub_name, model_folder, title_of
 from gradloom.core.formats import tensor_files
 from gradloom.core.formats.disk import Stamp, stamp_of
 from gradloom.core.formats.examples import EXAMPLE_PREFIX
@@ -54,7 +55,7 @@ class Files(QObject, SaveGuard):
     loaded = Signal(object)
     """The path of a file that has been opened."""
     foreign_chosen = Signal(object)
-    """The path of a model in another format, which is to be imported."""
+    """The path of a model in another format, or 'hf:OWNER/NAME', which is to be imported."""
     imported = Signal(object)
     """The path of one that has been."""
 
@@ -93,7 +94,10 @@ class Files(QObject, SaveGuard):
         self.when_safe(lambda: self.load(spec))
 
     def load(self, spec: str | Path) -> None:
-        """Open a file or 'example:NAME' unasked. If it fails, the open document stays."""
+        """Open a model unasked. If it fails, the open document stays."""
+        if is_hub_name(spec):
+            self.foreign_chosen.emit(spec)
+            return
         if detect_format(Path(spec)) not in (None, NATIVE):
             self.foreign_chosen.emit(Path(spec).absolute())
             return
@@ -122,8 +126,12 @@ class Files(QObject, SaveGuard):
             tensor_files.tidy(path.resolve().parent)
             self.used.emit(path)
 
-    def show_imported(self, document: Document, original: Path) -> None:
-        self.show(document, original.stem)
+    def show_imported(self, document: Document, original: str | Path) -> None:
+        """A model from the Hub is given by its name. It has no file that could be replaced."""
+        if isinstance(original, str):
+            self.show(document, title_of(original))
+            return
+        self.show(document, title_of(original) if model_folder(original) else original.stem)
         self.folder, self.original = original.parent, original
         self._workspace.mark_modified()
         self.imported.emit(original)

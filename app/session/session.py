@@ -28,6 +28,7 @@ from gradloom.app.workers.serve import Remark
 from gradloom.core.data import origin_of
 from gradloom.core.document.document import Document
 from gradloom.core.exchange.files import detect_format
+from gradloom.core.exchange.hub.names import is_hub_name
 from gradloom.core.formats.examples import EXAMPLE_PREFIX
 
 
@@ -58,7 +59,7 @@ class Session(QObject):
     recent_files_cleared = Signal()
 
     open_requested = Signal(object)
-    """Open a model: a path or 'example:NAME'."""
+    """Open a model: a path, 'example:NAME' or 'hf:OWNER/NAME'."""
     import_requested = Signal(object)
     """Import data: a path or a `Download`."""
     predict_requested = Signal(object)
@@ -126,10 +127,10 @@ class Session(QObject):
             signal.connect(refresh)
 
     def open(self, spec: str | Path) -> None:
-        """Ask for a model or 'example:NAME' to be opened, and for anything else to be imported."""
+        """Ask for a model to be opened, and for anything else to be imported."""
         origin = origin_of(spec)
-        is_example = isinstance(spec, str) and spec.startswith(EXAMPLE_PREFIX)
-        if isinstance(origin, Path) and (is_example or detect_format(origin) is not None):
+        is_name = is_hub_name(spec) or (isinstance(spec, str) and spec.startswith(EXAMPLE_PREFIX))
+        if isinstance(origin, Path) and (is_name or detect_format(origin) is not None):
             self.open_requested.emit(spec)
         else:
             self.import_requested.emit(origin)

@@ -40,7 +40,7 @@ def open_snapshot(path: Path) -> DocumentSnapshot:
     return DocumentSnapshot.of(open_model(path).document)
 
 
-def open_and_place(path: Path) -> Opened:
+def open_and_place(path: str | Path) -> Opened:
     """Open a model in any format, and give its nodes positions."""
     opened = open_model(path)
     place_missing(opened.document)

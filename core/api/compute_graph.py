@@ -162,6 +162,7 @@ class ComputeGraph(EditableGraph):
     def load(cls, path: str | os.PathLike[str], device: str = "auto") -> Self:
         """Open a Gradloom, ONNX or NeuZephyr file, or an example such as "example:digits".
 
+        A pretrained model is its folder, or "hf:OWNER/NAME", which is downloaded the first time.
         What an import assumed, or found amiss, comes as warnings.
         """
         from gradloom.core.exchange.files import open_model

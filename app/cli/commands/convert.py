@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from gradloom.app.cli.failures import UsageError
-from gradloom.app.cli.options import FILE_HELP, AsJson, Force
+from gradloom.app.cli.options import FILE_HELP, AsJson, Force, open_file
 from gradloom.app.cli.output import finite, plain, print_json, results, warn
 
 
@@ -32,7 +32,6 @@ def convert(
         NATIVE,
         export_paths,
         format_for_name,
-        open_model,
         write_model,
     )
     from gradloom.core.formats.graph_output import require_apart_from_data
@@ -44,9 +43,7 @@ def convert(
             f"The name '{out}' does not say which format to write. End it in .json, .onnx, .py or "
             f".safetensors, or give --format with one of {', '.join(FORMATS)}."
         )
-    opened = open_model(file)
-    for note in opened.notes:
-        warn(note)
+    opened = open_file(file)
     document = opened.document
     if chosen == NATIVE:
         require_apart_from_data(out, files_of(document.data_source))

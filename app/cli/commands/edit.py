@@ -22,10 +22,12 @@ def edit(
     from gradloom.app.system.display import display_problem
     from gradloom.core.data.readers.files import DOWNLOAD_PREFIX
     from gradloom.core.exchange.files import detect_format
+    from gradloom.core.exchange.hub.names import HUB_PREFIX
 
     problem = display_problem()
     # A mistyped command or path is reported here. The window reports on a file's contents itself.
-    if file is not None and not Path(file).exists() and not file.startswith(DOWNLOAD_PREFIX):
+    downloads = DOWNLOAD_PREFIX, HUB_PREFIX
+    if file is not None and not Path(file).exists() and not file.startswith(downloads):
         open_graph(file)
     if problem is None:
         hold_interrupts()  # the editor answers them itself
@@ -38,6 +40,8 @@ def edit(
     if file is not None:
         is_graph = file.startswith("example:") or detect_format(Path(file)) is not None
         command = f"train {file}" if is_graph else f"new {file} --out model.json"
+        if file.startswith(HUB_PREFIX):
+            command = f"summary {file}"
         raise UsageError(f"{problem}\nTo work in the terminal, run: gradloom {command}")
     say(f"{problem}\nTraining the digits example in the terminal instead.")
     train("example:digits")

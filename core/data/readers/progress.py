@@ -11,6 +11,11 @@ _log = logging.getLogger(__name__)
 _SECONDS_BETWEEN_REPORTS = 0.1
 
 
+def announce(activity: str, total: int) -> None:
+    """Report at once that work has begun, where the first progress may be long in coming."""
+    _log.info(activity, extra={"progress": (0, total)})
+
+
 def reporter(activity: str, total: int) -> Callable[[int], None]:
     """A progress callback: call it with how much is done, as often as you like.
 

@@ -2,8 +2,9 @@
 
 import errno
 import logging
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
@@ -15,9 +16,10 @@ from huggingface_hub.utils.tqdm import tqdm
 
 from gradloom.core.base.errors import FileError
 from gradloom.core.base.limits import format_bytes
-from gradloom.core.data.readers.progress import reporter
+from gradloom.core.data.readers.progress import announce, reporter
 
 _SECONDS_OF_SILENCE = 15
+_SECONDS_UNTIL_STALE = 3600
 _NO_ACCESS = "accept its terms on the model's page, and log in with 'hf auth login'"
 
 
@@ -57,11 +59,22 @@ class Repository:
 
     def download(self, files: Sequence[str], size: int) -> None:
         """Fetch the files that the cache lacks, which have `size` bytes."""
-        report, done = reporter(f"Downloading {self.name} ({format_bytes(size)})", size), 0
+        activity = f"Downloading {format_bytes(size)} of {self.name}"
+        announce(activity, size)
+        self._remove_leftovers()
+        report, done = reporter(activity, size), 0
         for file in files:
             if self.cached(file) is None:
                 done += self._fetch(file, report, done).stat().st_size
         report(size)
+
+    def _remove_leftovers(self) -> None:
+        """Delete what killed downloads left. The client never resumes them."""
+        folder = Path(hub.constants.HF_HUB_CACHE, f"models--{self.name.replace('/', '--')}")
+        with suppress(OSError):
+            for partial in folder.glob("blobs/*.incomplete"):
+                if time.time() - partial.stat().st_mtime > _SECONDS_UNTIL_STALE:
+                    partial.unlink()
 
     def _fetch(self, file: str, report: Callable[[int], None], earlier: int = 0) -> Path:
         with self._explaining():
