@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from numbers import Real
 
@@ -18,6 +19,7 @@ from gradloom.core.document.document import Document
 from gradloom.core.document.state import TrainingSettings
 from gradloom.core.tasks import RMSE
 from gradloom.core.training.diagnosis.judge import Judgement
+from gradloom.core.training.frozen_body.cut import has_frozen_layers
 from gradloom.core.training.trainer import Trainer
 
 # Shares of the time by which each part ends. The rest is for a step that runs over.
@@ -78,6 +80,7 @@ class Examination:
     def _work(self) -> Iterator[str]:
         yield "Checking the graph"
         search = self._search
+        yield from self._run_frozen_body()
         yield from search.run()
         if not any(trial.scores for trial in search.trials):
             raise self._obstacle()
@@ -99,6 +102,24 @@ class Examination:
             self._labels = LabelCheck(best)
             for _ in self._labels.run(self._started + _LABEL_CHECK_ENDS * self._seconds):
                 yield "Checking the labels"
+
+    def _run_frozen_body(self) -> Iterator[str]:
+        """Fill the cache that all trials share. The clock stands still, as no trial is to blame."""
+        if self._search.as_it_is is None or not has_frozen_layers(self._document.graph):
+            return
+        last = time.monotonic()
+
+        def stop_clock() -> None:
+            nonlocal last
+            spent, last = (now := time.monotonic()) - last, now
+            self._started += spent
+            self._search.postpone(spent)
+
+        with suppress(GradloomError):  # the first trial meets it again
+            for done, rows in self._start.trainer().fill_cache():
+                stop_clock()
+                yield f"First pass of the frozen layers: row {done:,}/{rows:,}"
+        stop_clock()
 
     def _obstacle(self) -> GradloomError:
         failures = (trial.failure for trial in self._search.trials if trial.failure)

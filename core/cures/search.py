@@ -85,6 +85,9 @@ class Search:
             self.as_it_is.is_judged = True
             self.as_it_is.seconds_for_rates = _RATE_TRIAL_SHARE * self._seconds
 
+    def postpone(self, seconds: float) -> None:
+        self._deadline += seconds
+
     def run(self) -> Work:
         yield from self._train_as_it_is()
         if (weighting := self._class_weighting()) is not None:

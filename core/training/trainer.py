@@ -432,6 +432,10 @@ class Trainer:
         """Go on with another learning rate, or other settings of the same type of optimizer."""
         self._stepper.retune(optimizer)
 
+    def fill_cache(self) -> Iterator[tuple[int, int]]:
+        """Run the frozen body on every row ahead of training. Yields the rows done, and all."""
+        return iter(()) if self._filling is None else self._filling.fill()
+
     def advance(self, max_steps: int | None = None) -> Snapshot:
         """Train for about 50 ms.
 

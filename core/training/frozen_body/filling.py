@@ -1,7 +1,7 @@
 """Spreads the work of a frozen body over a run's first epoch, so that the run stays responsive."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 
@@ -15,6 +15,7 @@ AUGMENTATION_NOTE = (
     "Augmentation changes the pictures at every step, so the frozen layers have to run in every "
     "epoch. Without it they run once, and later epochs take next to no time."
 )
+_ROWS_AT_ONCE = 32
 
 
 def body_for_run(
@@ -57,6 +58,14 @@ class Filling:
             () if self._is_done else (self._batches.training_rows, self._batches.validation_rows)
         )
         return sum(len(self.body.unmet(rows)) for rows in parts)
+
+    def fill(self) -> Iterator[tuple[int, int]]:
+        """Pass all rows through the body now, if they can be kept. Yields those done, and all."""
+        rows = np.concatenate([self._batches.training_rows, self._batches.validation_rows])
+        size = max(self.body.rows_a_call, _ROWS_AT_ONCE)
+        for start in range(0, len(rows) if self.body.fits else 0, size):
+            yield start, len(rows)
+            self.body.records(rows[start : start + size])
 
     def prepared(self, indices: BatchIndices) -> BatchIndices:
         """The first of these steps whose rows are quick to get. There is at least one."""
