@@ -19,7 +19,6 @@ from gradloom.app.widgets.questions import ask_to_download_model, ask_to_replace
 from gradloom.app.workers.client import Reply, Worker
 from gradloom.app.workers.files import open_and_place
 from gradloom.app.workers.job import Job
-from gradloom.app.workers.pretrained import bytes_to_download
 from gradloom.app.workers.serve import Failure
 from gradloom.core.base.errors import FileError
 from gradloom.core.document.sources import files_of
@@ -98,7 +97,7 @@ class Exchanging(QObject):
         self._exporting = _Transfer(session, parent, "exporting")
         self.bars = self._opening.bar, self._exporting.bar
         self._report: ExchangeReport | None = None
-        self._files.foreign_chosen.connect(self._look_up)
+        self._files.foreign_chosen.connect(self._open)
         self._workspace.opened.connect(self._move_on)
 
     @property
@@ -158,24 +157,9 @@ class Exchanging(QObject):
         )
         job.follow(f"Exporting {path.name}…", reply, report)
 
-    def _look_up(self, spec: str | Path) -> None:
+    def _open(self, spec: str | Path) -> None:
         """Open a file, or a model of the Hub once the user has agreed to any download."""
-        job = self._opening
-        open_it = partial(self._open, spec, revision_of(self._workspace.document))
-        if isinstance(spec, Path):
-            open_it()
-            return
-
-        def ask(size: int) -> None:
-            if size:
-                ask_to_download_model(self._files.front, spec, size, open_it)
-            else:
-                open_it()
-
-        job.cancel()
-        job.follow(f"Looking up {spec}…", job.worker.run(bytes_to_download, spec), ask)
-
-    def _open(self, spec: str | Path, revision: object) -> None:
+        revision = revision_of(self._workspace.document)
         job, name = self._opening, spec.name if isinstance(spec, Path) else title_of(spec)
 
         def show(opened: Opened) -> None:
@@ -187,14 +171,20 @@ class Exchanging(QObject):
             else:
                 self._workspace.notify("info", summary)
 
-        def arrive(opened: Opened) -> None:
-            if revision == revision_of(self._workspace.document):
+        def start(may_download: bool) -> None:
+            job.cancel()
+            reply = job.worker.run(open_and_place, spec, may_download)
+            job.follow(f"Opening {name}…", reply, arrive)
+
+        def arrive(opened: Opened | int) -> None:
+            if isinstance(opened, int):
+                ask_to_download_model(self._files.front, str(spec), opened, partial(start, True))
+            elif revision == revision_of(self._workspace.document):
                 show(opened)
             else:  # there is work that the user has not been asked about
                 self._files.when_safe(partial(show, opened))
 
-        job.cancel()
-        job.follow(f"Opening {name}…", job.worker.run(open_and_place, spec), arrive)
+        start(may_download=False)
 
     def _move_on(self) -> None:
         self._opening.cancel()

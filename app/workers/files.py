@@ -8,6 +8,7 @@ from gradloom.core.document.curves import Curves
 from gradloom.core.document.document import Document
 from gradloom.core.document.runs import RunRecord
 from gradloom.core.exchange.files import Opened, open_model
+from gradloom.core.exchange.hub.names import is_hub_name
 from gradloom.core.formats import disk
 from gradloom.core.formats.document_file import save_document
 from gradloom.core.layout.arrange import place_missing
@@ -40,8 +41,16 @@ def open_snapshot(path: Path) -> DocumentSnapshot:
     return DocumentSnapshot.of(open_model(path).document)
 
 
-def open_and_place(path: str | Path) -> Opened:
-    """Open a model in any format, and give its nodes positions."""
-    opened = open_model(path)
+def open_and_place(spec: str | Path, may_download: bool) -> Opened | int:
+    """Open a model in any format, and give its nodes positions.
+
+    For one that would have to be downloaded and may not be, it gives the bytes instead.
+    """
+    if is_hub_name(spec) and not may_download:
+        from gradloom.app.workers.pretrained import bytes_to_download
+
+        if size := bytes_to_download(str(spec)):
+            return size
+    opened = open_model(spec)
     place_missing(opened.document)
     return opened

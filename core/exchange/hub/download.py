@@ -79,4 +79,4 @@ def _weight_names(repository: Repository) -> list[str]:
             f"Its weights are only in a pickle, 'pytorch_model.bin'. {NO_PICKLES} "
             "Choose a model that has safetensors."
         )
-    raise FileError(f"It has no {WEIGHTS}. {NO_PICKLES}")
+    raise FileError(f"It has no {WEIGHTS}, which is the only kind of weights that is downloaded.")

@@ -24,6 +24,8 @@ def read_folder(folder: Path) -> Imported:
     family.draw(Block(document, state, document.graph))
     if pictures is not None and pictures.shape[0] in (1, 3):
         document.preprocessing = image_preprocessing(*pictures, _labels(family))
+    elif family.labels:
+        document.set_settings(document.graph.of_type("Output")[0].id, {"labels": _labels(family)})
     if unused := state.unused(family.ignored):
         family.notes.append(f"Its {CONFIG} has no use for the tensors {listed(unused, 3)}.")
     return Imported(document, family.notes)

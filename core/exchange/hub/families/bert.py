@@ -5,7 +5,6 @@ from enum import Enum, auto
 from functools import partial
 from typing import ClassVar, NamedTuple
 
-from gradloom.core.base.errors import listed
 from gradloom.core.exchange.hub.blocks import ACTIVATIONS, Block
 from gradloom.core.exchange.hub.config import MOST_LAYERS, Config
 from gradloom.core.exchange.hub.families.family import Family, head_of, heads_of, labels_of
@@ -19,7 +18,6 @@ from gradloom.core.exchange.hub.families.transformer import (
 )
 
 _WORDS = "embeddings.word_embeddings"
-_LABELS_NAMED = 12
 
 
 class _Head(Enum):
@@ -87,13 +85,11 @@ class _Encoder(Family):
         x = top.call("embeddings", "Embeddings", embed, **arguments)
         x = body.stack(top, "Encoder layer", self._layer, x, mask=mask)
         self._draw_head(top, x, table)
-        classes = f" The classes are {listed(self.labels, _LABELS_NAMED)}." * bool(self.labels)
         explain(
             top,
             f"input_ids takes up to {self._longest:,} numbers from the model's tokenizer. "
             "attention_mask is 1 for a token and 0 for padding."
-            + " token_type_ids is 0 for one text." * bool(self._types)
-            + classes,
+            + " token_type_ids is 0 for one text." * bool(self._types),
         )
 
     def _embeddings(self, names: list[str], block: Block, *arguments: int) -> int:

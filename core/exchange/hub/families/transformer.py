@@ -11,7 +11,7 @@ from gradloom.core.document.notes import Note
 from gradloom.core.exchange.hub.blocks import Activation, Block, Link, shortened
 from gradloom.core.layout.boxes import WIDTH
 
-TOKENS = "batch", "sequence"
+TOKENS = "batch", "time"
 
 Layer = Callable[..., int]
 """Draws one layer: it takes the layer's number, a Block, and the Block's Arguments."""
@@ -78,7 +78,7 @@ def first_token(top: Block, x: int, width: int) -> int:
 
     def draw(block: Block, x: int) -> int:
         x = block.add("SliceRange", "first", x, axis=1, start=0, stop=1)
-        return block.add("Reshape", "vector", x, shape=(-1, width))
+        return block.add("Reshape", "vector", x, shape=("batch", width))
 
     return top.call("class token", "Class token", draw, x=x)
 
