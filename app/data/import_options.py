@@ -180,13 +180,17 @@ class ImportOptions(OptionForm):
     def _add_images(self) -> None:
         def reshape(axis: int, length: int) -> None:
             shape = (*self._shape[:axis], length, *self._shape[axis + 1 :])
-            self._change(lambda choices: choices.with_image_shape(shape, self._transform))
+            transform = self._transform
+            if transform is not None and axis:  # the short side suited the old size
+                transform = replace(transform, short_side=None)
+            self._change(lambda choices: choices.with_image_shape(shape, transform))
 
         def refit(fit: Fit) -> None:
             self._read("image_transform", replace(self._transform or STRETCH, fit=fit))
 
         def rescale(pixels: Pixels | None) -> None:
-            self._read("image_transform", (self._transform or STRETCH).with_pixels(pixels))
+            if pixels is None or pixels in PIXELS:
+                self._read("image_transform", (self._transform or STRETCH).with_pixels(pixels))
 
         self._color = Picker(partial(reshape, 0))
         self._height = counter(1, _LONGEST_SIDE, " px", partial(reshape, 1))
@@ -233,7 +237,9 @@ class ImportOptions(OptionForm):
         self._width.show_value(self._shape[2])
         transform = self._transform or STRETCH
         self._fit.offer(FITS, transform.fit)
-        self._pixels.offer({None: "Auto", **PIXELS}, transform.pixels)
+        is_unusual = transform.mean is not None and transform.pixels is None
+        scale = "The model's own" if is_unusual else transform.pixels
+        self._pixels.offer({None: "Auto", **PIXELS}, scale)
         self._flip.setChecked(augmentation.flip)
         self._shift.show_value(augmentation.shift)
         self._crop.show_value(round(augmentation.crop * 100))

@@ -16,6 +16,7 @@ from gradloom.core.data import (
     read_table,
 )
 from gradloom.core.data.missing_marks import LikelyMark
+from gradloom.core.data.overview import sample_images
 from gradloom.core.data.readers.arrays.files import is_idx
 from gradloom.core.data.readers.files import holds_pictures
 from gradloom.core.data.readers.options import require_reading_applies
@@ -72,6 +73,8 @@ class DataReader:
         )
         table, seen = self._read(choices)
         proposal = propose(table, _chosen_source(choices, table))
+        if targets := proposal.source.named("target"):
+            seen = replace(seen, images=sample_images(table, targets[0]))
         outcome: DataSummary | str
         try:
             outcome = replace(

@@ -55,7 +55,7 @@ def overview(table: Table) -> Overview:
         list(table.sheets),
         {part: len(rows) for part, rows in table.parts.items()},
         [[cell_text(column, row) for column in table.columns] for row in shown],
-        _images(table),
+        sample_images(table, table.suggested_target),
         marks,
     )
 
@@ -67,7 +67,8 @@ def _describe(column: Column) -> ColumnOverview:
     return ColumnOverview(column.name, column.kind, missing, **preview._asdict())
 
 
-def _images(table: Table) -> list[tuple[Array, str]]:
+def sample_images(table: Table, target: str | None) -> list[tuple[Array, str]]:
+    """Pictures from all over the table, each with its target, or else its name."""
     images = next((column.values for column in table.columns if column.is_image), None)
     if images is None:
         return []
@@ -76,8 +77,8 @@ def _images(table: Table) -> list[tuple[Array, str]]:
     if samples.dtype != np.uint8:
         samples = np.nan_to_num(samples.astype(np.float64), posinf=0, neginf=0)
         samples = (255 * (samples - samples.min()) / (np.ptp(samples) or 1)).astype(np.uint8)
-    label = table.find(table.suggested_target or "")
-    if label is not None:
+    label = table.find(target or "")
+    if label is not None and label.values.ndim == 1:
         return [(sample, cell_text(label, row)) for sample, row in zip(samples, rows, strict=True)]
     names = [table.row_names[row] if table.row_names else "" for row in rows]
     return list(zip(samples, names, strict=True))

@@ -238,6 +238,14 @@ class Standardizer(Encoder):
         return len(ours) == len(theirs) and np.allclose(ours, theirs, rtol=1e-7, atol=0)
 
     @property
+    def metadata(self) -> dict[str, object]:
+        if not self.is_image:
+            return super().metadata
+        transform = vars(self.image_transform or STRETCH)
+        names = "fit", "short_side", "interpolation", "rounds_offset"
+        return super().metadata | {name: transform[name] for name in names}
+
+    @property
     def digest_text(self) -> str:
         return self._spelled("Scaling", "name", "kind", "mean", "deviation", "shape")
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
-from gradloom.core.data.encoders import Encoder
+from gradloom.core.data.encoders import Encoder, Standardizer
 from gradloom.core.data.encoders.calendar import DAYS_A_YEAR, LEAST_SLACK, TAIL_SLOPE, Calendar
 from gradloom.core.data.encoders.transforms import Affine, Indices, OneHot
 from gradloom.core.data.encoding import FEATURES, as_encoders, feature_arrays
 from gradloom.core.data.missing_marks import marks_of
+from gradloom.core.document.images import STRETCH
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.exchange.pytorch.spelling import INDENT, bracketed, literal
 from gradloom.core.graph.model import GraphModel
@@ -58,6 +59,21 @@ def calendar(cells, fitted) -> np.ndarray:
     rows = np.column_stack([trend, *(parts[name] for name in fitted["parts"])])
     rows[:, fitted["unused"]] = 0
     return rows * is_known[:, None]'''
+_LOAD_PICTURE = '''
+
+def load_picture(path) -> np.ndarray:
+    """A picture file as `prepare` takes it: upright, on white, and {fitted} to size."""
+    from PIL import Image, ImageOps
+
+    with Image.open(path) as stored:
+        image = ImageOps.exif_transpose(stored).convert("RGBA")
+    image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
+    {size}
+    image = image.resize((width, height), Image.Resampling.{method}){crop}
+    return np.atleast_3d(image{grey}).transpose(2, 0, 1){scale}'''
+_CROP = """
+    left, top = {whole}((width - {width}) / 2), {whole}((height - {height}) / 2)
+    image = image.crop((left, top, left + {width}, top + {height}))"""
 _PREPARE = '''
 
 def prepare(columns, names=@names) -> Tensor:
@@ -147,6 +163,8 @@ def preparation(fitted: Preprocessing, graph: GraphModel) -> list[str]:
         lines += _IS_LABEL.split("\n")
     if Calendar in transforms:
         lines += _CALENDAR.split("\n")
+    if len(features) == 1 and isinstance(lone := features[0], Standardizer) and lone.is_image:
+        lines += _picture_loader(lone).split("\n")
     names, ending = "FEATURES", _WINDOWS if fitted.window else _ROWS
     ending = _WINDOWS_AHEAD if fitted.rows_ahead else ending
     if Indices in transforms:
@@ -164,6 +182,31 @@ def preparation(fitted: Preprocessing, graph: GraphModel) -> list[str]:
         restore = restore.replace("(len(prediction), -1)", "(len(prediction) * HORIZON, -1)")
         restore = restore.replace("(len(rows), *shape)", "(-1, HORIZON, *shape)")
     return lines + restore.split("\n") * bool(fitted.targets and not fitted.labels)
+
+
+def _picture_loader(encoder: Standardizer) -> str:
+    (channels, height, width), transform = encoder.shape, encoder.image_transform or STRETCH
+    if transform.fit == "stretch":
+        size = [f"width, height = {width}, {height}"]
+    elif transform.fit == "crop" and transform.short_side:
+        size = [
+            f"width, height = ({transform.short_side} * n // min(image.size) for n in image.size)"
+        ]
+    else:
+        choose = "max" if transform.fit == "crop" else "min"
+        size = [
+            f"scale = {choose}({width} / image.width, {height} / image.height)",
+            "width, height = (max(round(n * scale), 1) for n in image.size)",
+        ]
+    whole = "round" if transform.rounds_offset and transform.fit == "crop" else "int"
+    return _LOAD_PICTURE.format(
+        fitted={"crop": "cropped", "pad": "padded", "stretch": "stretched"}[transform.fit],
+        size=f"\n{INDENT}".join(size),
+        method=transform.interpolation.upper(),
+        crop=_CROP.format(whole=whole, width=width, height=height) * (transform.fit != "stretch"),
+        grey='.convert("L")' * (channels == 1),
+        scale=" / 255" * (encoder.pixel_span == (0, 1)),
+    )
 
 
 def _table(name: str, encoders: Sequence[Encoder], marks: Mapping[str, list[float]]) -> list[str]:

@@ -11,6 +11,7 @@ from gradloom.core import ComputeGraph, fit, predict
 from gradloom.core.base.optimizers import OPTIMIZERS, SGD
 from gradloom.core.base.schedules import CosineDecay, StepDecay
 from gradloom.core.data import load_dataset
+from gradloom.core.document.images import ImageTransform
 from gradloom.core.document.sources import ColumnUse, FileData, ReadOptions
 from gradloom.core.document.state import TrainingSettings
 from gradloom.core.exchange.files import write_model
@@ -140,3 +141,14 @@ def test_the_helpers_prepare_pictures_as_the_canvas_does(tmp_path):
     columns = dict.fromkeys(names["FEATURES"], images.transpose(0, 3, 1, 2))
     assert_close(names["prepare"](columns), load_dataset(g._document).features)
     assert names["LABELS"] == ["cat", "dog"]
+    for transform in (
+        ImageTransform("crop", 7, "bicubic", rounds_offset=True),
+        *map(ImageTransform, ("crop", "pad", "stretch")),
+    ):
+        reading = ReadOptions(image_shape=(3, 6, 5), image_transform=transform)
+        g = ComputeGraph()
+        g._document.data_source = FileData(tmp_path, reading=reading)
+        g.add_output(g.add_input(("batch", 3, 6, 5)))
+        _, names = load(g)
+        loaded = [names["load_picture"](path) for path in sorted(tmp_path.glob("*/*.png"))]
+        assert_close(names["prepare"]({"image": loaded}), load_dataset(g._document).features)

@@ -213,7 +213,8 @@ def _counts_rows(column: Column) -> bool:
 
 def unmatched_notes(labels: LabelTable, pictures: Sequence[str]) -> list[str]:
     """Notes on the rows that have no picture. It is an error if most could mean several."""
-    names, (places, doubts, has_other_folders) = labels.names, labels.matches
+    places, doubts, has_other_folders = labels.matches
+    names = [name.replace("\\", "/") for name in labels.names]  # quoting would double them
     notes = []
     if has_other_folders:
         row = next(row for row, place in enumerate(places) if place != ABSENT)
