@@ -4,21 +4,26 @@ Two trials cannot tell h // 2 from (h + 1) // 2, so a length without a name is k
 """
 
 import math
+from operator import add, mul, sub, truediv
 from typing import NamedTuple
 
 import numpy as np
 
+from gradloom.core.base.dtypes import INTEGERS
 from gradloom.core.exchange.onnx_import.operation import Operation, ValueScope
 from gradloom.core.exchange.onnx_import.values import Operand, StaticValue, fixed
 
 _HANDING_ON = ("Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze", "Floor")
+_ARITHMETIC = {"Add": add, "Sub": sub, "Mul": mul, "Div": truediv}
 
 
 class Measured(NamedTuple):
-    """The length of a tensor's axis times a factor, rounded down."""
+    """(length + offset) // divisor * factor, rounded down, for the length of a tensor's axis."""
 
     tensor: Operand
     axis: int
+    offset: int = 0
+    divisor: int = 1
     factor: float = 1
 
 
@@ -38,7 +43,9 @@ def origin_of(scope: ValueScope, name: str, index: int) -> Measured | float | No
     if not o.operands or any(len(operand.shape) > 1 for operand in o.operands):
         return None
     if operator in _HANDING_ON:
-        return origin_of(scope, inputs[0], index)
+        origin = origin_of(scope, inputs[0], index)
+        rounds = operator == "Floor" or value.dtype in INTEGERS
+        return float(math.floor(origin)) if rounds and isinstance(origin, float) else origin
     if operator == "Gather":
         return origin_of(scope, inputs[0], int(o.array(1).ravel()[index]) % _count(o[0]))
     if operator == "Slice":
@@ -48,11 +55,15 @@ def origin_of(scope: ValueScope, name: str, index: int) -> Measured | float | No
     if operator == "Concat":
         places = [(part, n) for part in inputs for n in range(_count(scope.values[part]))]
         return origin_of(scope, *places[index])
-    if operator in ("Mul", "Div"):
+    if operator in _ARITHMETIC:
         left, right = (origin_of(scope, n, index % _count(scope.values[n])) for n in inputs)
-        if operator == "Div":
-            return _times(left, _reciprocal(right))
-        return _times(left, right) or _times(right, left)
+        if operator in ("Add", "Mul") and isinstance(right, Measured):
+            left, right = right, left
+        if isinstance(left, Measured) and isinstance(right, float):
+            return _combined(operator, left, right, o[0].dtype in INTEGERS)
+        if isinstance(left, float) and isinstance(right, float):
+            result = float(_ARITHMETIC[operator](left, right))
+            return float(math.trunc(result)) if o[0].dtype in INTEGERS else result
     return None
 
 
@@ -60,15 +71,16 @@ def _count(x: Operand) -> int:
     return math.prod(map(fixed, x.shape))
 
 
-def _reciprocal(divisor: object) -> float | None:
-    """None if it would round down in float32, and so make a whole quotient one too small."""
-    if not isinstance(divisor, float) or float(np.float32(1 / divisor)) * divisor < 1:
+def _combined(operator: str, length: Measured, number: float, are_whole: bool) -> Measured | None:
+    if length.factor % 1:  # it may have been rounded since
         return None
-    return 1 / divisor
-
-
-def _times(length: object, factor: object) -> Measured | None:
-    """A length that may have been rounded takes no further factor."""
-    if isinstance(length, Measured) and isinstance(factor, float) and length.factor % 1 == 0:
-        return length._replace(factor=length.factor * factor)
-    return None
+    if operator == "Mul":
+        return length._replace(factor=length.factor * number)
+    if operator == "Div":
+        if are_whole and length.factor == 1 and number > 0:
+            return length._replace(divisor=length.divisor * int(number))
+        factor = length.factor / number
+        # If float32 rounded it down, a whole quotient would come out one too small.
+        return length._replace(factor=factor) if float(np.float32(factor)) >= factor else None
+    steps, rest = divmod(number if operator == "Add" else -number, length.factor)
+    return None if rest else length._replace(offset=length.offset + int(steps) * length.divisor)

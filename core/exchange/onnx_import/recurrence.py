@@ -69,8 +69,9 @@ def _start(d: DraftBuilder, o: Operation, port: int, direction: int) -> Operand 
     """One direction's start state of (batch, units), or None for zeros."""
     if not o.has(port) or _is_zeros(o[port]):
         return None
-    axis = o.get("layout", 0)
-    one = d.cut(o[port], axis, direction, direction + 1)
+    axis, one = o.get("layout", 0), o[port]
+    if one.shape[axis] != 1:
+        one = d.cut(one, axis, direction, direction + 1)
     return d.reshape(one, (one.shape[1 - axis], one.shape[2]))
 
 

@@ -78,25 +78,31 @@ def _changes(d: DraftBuilder, o: Operation, axes: list[int]) -> dict[int, _Chang
 def _to_size(d: DraftBuilder, o: Operation, axis: int, index: int) -> _Change:
     x, origin = o[0], origin_of(o.scope, o.node.input[_SIZES], index)
     if isinstance(origin, Measured):
-        tensor, measured, factor = origin
+        tensor, measured, offset, divisor, factor = origin
         is_own = tensor is x and measured == axis
         is_batch = axis == measured == 0 and tensor.shape[0] == x.shape[0]
-        if (is_own or is_batch) and factor % 1 == 0:
+        if (is_own or is_batch) and (offset, divisor, factor % 1) == (0, 1, 0):
             return _Change(factor)
-        return _Change(factor, like=_lined_up(d, tensor, measured, axis - len(x.shape)))
+        return _Change(factor, like=_stand_in(d, origin, axis - len(x.shape)))
     size = o.lengths(_SIZES)[index] if origin is None else int(origin)
     if size == x.shape[axis] or (axis == 0 and size == d.freed_batch):
         return _Change()
     if not isinstance(size, int) or size < 1:
-        raise UnsupportedError("its size is neither a positive number nor a multiple of a length")
+        raise UnsupportedError("its size is neither a positive number nor taken from a tensor's")
     return _Change(size=size)
 
 
-def _lined_up(d: DraftBuilder, tensor: Operand, measured: int, axis: int) -> Operand:
-    """The tensor with its measured axis in the place of `axis`, which counts from the end."""
-    order = list(range(len(tensor.shape)))
-    order[axis], order[measured] = measured, order[axis]
-    return d.transpose(tensor, order)
+def _stand_in(d: DraftBuilder, origin: Measured, axis: int) -> Operand:
+    """A tensor with the measured length, before its factor, at an axis that counts from the end."""
+    like, order = origin.tensor, list(range(len(origin.tensor.shape)))
+    # Every n-th entry from `start` on makes (length - start + n - 1) // n.
+    start = origin.divisor - 1 - origin.offset
+    if start < 0:
+        like = d.add("Pad", like, pads=[(0, -start * (a == origin.axis)) for a in order])
+    if start > 0 or origin.divisor > 1:
+        like = d.cut(like, origin.axis, max(start, 0), None, origin.divisor)
+    order[axis], order[origin.axis] = origin.axis, order[axis]
+    return d.transpose(like, order)
 
 
 def _resized(d: DraftBuilder, operands: list[Operand], settings: Mapping[str, Any]) -> Operand:

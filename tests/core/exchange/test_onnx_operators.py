@@ -153,6 +153,19 @@ def test_resize_follows_the_tensor_that_was_measured():
     assert_agrees(data, [drawn(inputs, sizes) for sizes in SIZES])
 
 
+def test_resize_to_a_size_that_is_worked_out_from_the_inputs():
+    nodes = [
+        make_node("Shape", ["x"], ["shape"]),
+        make_node("Sub", ["shape", "less"], ["reduced"]),
+        make_node("Div", ["reduced", "strides"], ["steps"]),
+        make_node("Add", ["more", "steps"], ["sizes"]),
+        make_node("Resize", ["x", "", "", "sizes"], ["y"]),
+    ]
+    inputs = {"x": ["batch", 2, "h", "w"]}
+    stored = {"less": [0, 0, 3, 1], "strides": [1, 1, 2, 3], "more": [0, 0, 1, 4]}
+    assert_agrees(serialized(nodes, inputs, stored), [drawn(inputs, sizes) for sizes in SIZES])
+
+
 def recurrent_model(kind, pick, are_fed, more=None, **attributes):
     direction = pick.choice(["forward", "reverse", "bidirectional"])
     count, width = 1 + (direction == "bidirectional"), {"LSTM": 8, "GRU": 6, "RNN": 2}[kind]
