@@ -1,7 +1,7 @@
 """Layout of a deep, narrow graph: its longest path runs level, and wraps where few wires pass."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
 
 from gradloom.core.layout.sugiyama import Cells, Edge
@@ -10,11 +10,14 @@ _FEWEST_COLUMNS, _FEWEST_COLUMNS_WITH_A_SKIP = 9, 6
 _MANY = 3
 _LEAST_SHARE_ON_THE_PATH = 0.4
 # Costs of a line, of each wire that leaves it, and of the room that it leaves empty.
-_LINE_COST, _WIRE_COST, _SLACK_COST = 3.0, 1.0, 1.5
+_LINE_COST, _WIRE_COST, _SLACK_COST = 1.0, 2.0, 1.5
 
 
 def chain_cells(blocks: Sequence[int], edges: Sequence[Edge]) -> Cells | None:
-    """The cells of a component, with its longest path in row 0. None if it is short or bushy."""
+    """The cells of a component, with its longest path in row 0. None if it is short or bushy.
+
+    Every other block lies just before its first reader.
+    """
     parents: dict[int, list[int]] = defaultdict(list)
     readers: dict[int, list[int]] = defaultdict(list)
     columns = dict.fromkeys(blocks, 0)
@@ -26,29 +29,42 @@ def chain_cells(blocks: Sequence[int], edges: Sequence[Edge]) -> Cells | None:
     while parents[path[-1]]:
         # Of two that are as deep, one that many read is an aside, such as a mask.
         path.append(max(parents[path[-1]], key=lambda b: (columns[b], len(readers[b]) < _MANY)))
-    rows = dict.fromkeys(path, 0)
-    skips = any(a in rows and b in rows and columns[b] > columns[a] + 1 for a, b in edges)
-    fewest = _FEWEST_COLUMNS_WITH_A_SKIP if skips else _FEWEST_COLUMNS
+    fewest = _FEWEST_COLUMNS_WITH_A_SKIP if len(edges) >= len(blocks) else _FEWEST_COLUMNS
     if len(path) < max(fewest, _LEAST_SHARE_ON_THE_PATH * len(blocks)):
         return None
-    # The rest lie just before their first readers, in strands that each keep to one row.
-    strands: list[list[int]] = []
-    open_strands: dict[int, list[int]] = {}
+    rows = dict.fromkeys(path, 0)
+    first_readers: dict[int, int] = {}
     for block in reversed(blocks):
-        if block not in rows:
-            reader = min(readers[block], key=columns.__getitem__, default=None)
-            columns[block] = columns[block] if reader is None else columns[reader] - 1
-            if reader not in open_strands:
-                strands.append([])
-            strand = open_strands.pop(reader) if reader in open_strands else strands[-1]
-            strand.append(block)
-            open_strands[block] = strand
-    depths: dict[int, int] = defaultdict(int)
-    for strand in sorted(strands, key=lambda s: (columns[s[-1]], s[0])):
-        row = 1 + max(depths[columns[block]] for block in strand)
-        depths |= {columns[block]: row for block in strand}
-        rows |= dict.fromkeys(strand, row)
+        if block not in rows and readers[block]:
+            first_readers[block] = min(readers[block], key=columns.__getitem__)
+            columns[block] = columns[first_readers[block]] - 1
+    rows |= _side_rows([block for block in blocks if block not in rows], first_readers, columns)
     return {block: (columns[block], rows[block]) for block in blocks}
+
+
+def _side_rows(
+    blocks: Sequence[int], first_readers: Mapping[int, int], columns: Mapping[int, int]
+) -> dict[int, int]:
+    """Rows for the blocks off the path. Each is level with its first parent, above the others."""
+    feeders: dict[int, list[int]] = {block: [] for block in blocks}
+    heads: list[int] = []
+    for block in blocks:
+        feeders.get(first_readers.get(block, -1), heads).append(block)
+    rows: dict[int, int] = {}
+    taken: set[tuple[int, int]] = set()
+    waiting = [(head, 1) for head in sorted(heads, key=columns.__getitem__)][::-1]
+    while waiting:
+        head, row = waiting.pop()
+        strand = [head]
+        while feeders[strand[-1]]:
+            strand.append(feeders[strand[-1]][0])
+        while any((columns[block], row) in taken for block in strand):
+            row += 1
+        for block in strand:
+            rows[block] = row
+            taken.add((columns[block], row))
+            waiting += [(feeder, row + 1) for feeder in feeders[block][:0:-1]]
+    return rows
 
 
 def wires_after(cells: Cells, edges: Sequence[Edge]) -> list[int]:

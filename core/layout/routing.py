@@ -21,6 +21,7 @@ _LANE_OFFSETS = 0.0, 8.0, -8.0, 16.0, -16.0
 _LANE_WIDTH = 7.0
 _BEND_COST = 40.0
 _DETOUR = 320.0
+_BUS_WIRES, _LONGEST_CURVE_ON_A_BUS = 6, 120.0
 _CELL = 512.0
 _CURVE_STEPS = 16
 _MOST_BOXES_SEARCHED = 48
@@ -84,11 +85,16 @@ class Router:
     def release(self, wire: int) -> None:
         self._lanes.pop(wire, None)
 
-    def route(self, wire: int, source: int, start: Point, end: Point) -> Corners:
-        """A wire's route. Only wires from one source share a lane, where there is a choice."""
+    def route(self, wire: int, source: int, start: Point, end: Point, wires: int = 1) -> Corners:
+        """A wire's route. Only wires from one source share a lane, where there is a choice.
+
+        The long wires of a source with many `wires` keep to lanes, and so form one bus.
+        """
         self.release(wire)
         between = _span_of((start, end))
-        if start[0] < end[0] and _is_curve_free(start, end, self._near(between, 0, _CLEARANCE)):
+        is_on_bus = wires >= _BUS_WIRES and math.dist(start, end) > _LONGEST_CURVE_ON_A_BUS
+        may_curve = start[0] < end[0] and not is_on_bus
+        if may_curve and _is_curve_free(start, end, self._near(between, 0, _CLEARANCE)):
             return start, end
         if math.dist(start, end) < 2 * _STANDOFF:
             return start, end

@@ -1,6 +1,6 @@
 """Automatic layout, which needs no window."""
 
-from itertools import combinations
+from itertools import combinations, pairwise
 from random import Random
 
 import pytest
@@ -40,6 +40,25 @@ def test_chains_and_loose_nodes_take_the_shape_of_a_window(count, is_chain):
     placed = flow(sizes, [(n, n + 1) for n in range(count - 1) if is_chain])
     width, height = extent(placed, sizes)
     assert height == 72 if count == 5 and is_chain else 1 < width / height < 4
+
+
+@pytest.mark.parametrize("layers", [6, 12, 24])
+def test_layers_that_all_read_one_mask_wrap_into_level_rows(layers):
+    path = [0, *range(3, layers + 5)]
+    edges = [*pairwise(path), (1, 2), *((2, layer) for layer in path[2:-1])]
+    sizes = dict.fromkeys(range(layers + 5), (148, 160))
+    placed = flow(sizes, edges)
+    width, height = extent(placed, sizes)
+    assert min(970 / width, 790 / height) > 0.65  # the canvas of a window of 1600 by 1000
+    for (x, y), (u, v) in pairwise(placed[block] for block in path):
+        assert (u > x and v == y) or (u == 0 and v > y)
+
+
+def test_residual_blocks_are_not_broken_across_rows():
+    edges = [*pairwise(range(41)), *((start, start + 4) for start in range(0, 40, 5))]
+    placed = flow(dict.fromkeys(range(41), (148, 160)), edges)
+    assert len({y for _, y in placed.values()}) > 2
+    assert all(placed[start][1] == placed[start + 4][1] for start in range(0, 40, 5))
 
 
 def test_crossed_wires_are_untangled():

@@ -57,6 +57,7 @@ class EdgeEnd(Protocol):
     node_id: int
     face: NodeAppearance
     area: QRectF
+    edges: set["EdgeItem"]
 
     def port_position(self, port: int | None) -> QPointF: ...
 
@@ -142,7 +143,8 @@ class EdgeItem(QGraphicsRectItem):
     def find_route(self) -> None:
         ends = self._ends = self._ports()
         start, end = ends.p1().toTuple(), ends.p2().toTuple()
-        self._take(self._router.route(self.edge.id, self.edge.source, start, end))
+        wires = len(self.source.edges)
+        self._take(self._router.route(self.edge.id, self.edge.source, start, end, wires))
 
     def stretch(self) -> None:
         """Join its ports by a plain curve, while there is no time to find a route."""

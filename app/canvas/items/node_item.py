@@ -229,8 +229,8 @@ class NodeItem(QGraphicsRectItem):
         if face.can_enter:
             title.adjust(0, 0, -18, 0)
             draw_icon(painter, QRectF(WIDTH - 22, 4, 14, 14), icon(ENTER_ICON))
-        # Dotted names, such as an imported model's, differ at their ends.
-        elide = _ELIDE.ElideLeft if "." in face.name else _ELIDE.ElideRight
+        # Dotted names, such as an imported model's, differ at their ends; its weights' do not.
+        elide = _ELIDE.ElideLeft if "." in face.name and face.ports else _ELIDE.ElideRight
         font = canvas_font(12, bold=True)
         draw_text(painter, title, face.name, colors.text, font=font, elide=elide)
         draw_text(painter, _row(0), face.subtitle, colors.text)
