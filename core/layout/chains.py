@@ -9,8 +9,8 @@ from gradloom.core.layout.sugiyama import Cells, Edge
 _FEWEST_COLUMNS, _FEWEST_COLUMNS_WITH_A_SKIP = 9, 6
 _MANY = 3
 _LEAST_SHARE_ON_THE_PATH = 0.4
-# Costs of a line, of each wire that leaves it, and of the room that it leaves empty.
-_LINE_COST, _WIRE_COST, _SLACK_COST = 1.0, 2.0, 1.5
+# Costs of a line, of the wires that leave it, and of the room that it leaves empty.
+_LINE_COST, _WIRE_COST, _SLACK_COST = 1.0, 1.0, 1.5
 
 
 def chain_cells(blocks: Sequence[int], edges: Sequence[Edge]) -> Cells | None:
@@ -83,13 +83,14 @@ def line_spans(widths: Sequence[float], wires: Sequence[int], room: float) -> li
     """The first column of each line and the one after its last, at the least cost in all."""
     best = [(0.0, 0)]
     for end in range(1, len(widths) + 1):
-        options, used = [], 0.0
+        options: list[tuple[float, int]] = []
+        used = 0.0
         for first in reversed(range(end)):
             used += widths[first]
             if options and used > room:
                 break
             slack = (1 - used / room) ** 2 * (0.25 if end == len(widths) else 1)
-            cost = _LINE_COST + _WIRE_COST * wires[end - 1] + _SLACK_COST * slack
+            cost = _LINE_COST + _WIRE_COST * wires[end - 1] ** 2 + _SLACK_COST * slack
             options.append((best[first][0] + cost, first))
         best.append(min(options))
     spans, end = [], len(widths)

@@ -118,7 +118,7 @@ def _everything(queries: int, keys: int) -> Array:
 
 
 def _the_past(queries: int, keys: int) -> Array:
-    return np.tri(queries, keys, dtype=bool)
+    return np.tri(queries, keys, dtype=np.bool_)
 
 
 def _shows_just(masking: Masking, pattern: Callable[[int, int], Array]) -> bool:

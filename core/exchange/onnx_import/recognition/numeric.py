@@ -96,7 +96,7 @@ def _result(draft: DraftNode, shape: tuple[int, ...], operands: list[Array]) -> 
         case "Transpose":
             return operands[0].transpose(settings["axes"])
         case "Gather":
-            return np.take(operands[0], operands[1], settings["axis"])
+            return np.asarray(np.take(operands[0], operands[1], settings["axis"]))
         case "SliceRange":
             kept = slice(settings["start"], settings["stop"], settings["step"])
             axis = settings["axis"]
