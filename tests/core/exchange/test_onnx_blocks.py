@@ -118,7 +118,8 @@ def test_a_transformer_folds_trains_and_exports_again():
     graph.add_node("MeanSquaredError", "layers.2", graph.add_input(("batch", 5, 8), name="target"))
     fit(graph, {"x": x, "target": target}, optimizer=SGD(0.5), batch_size=4, epochs=1)
     (module(torch.from_numpy(x)) - torch.from_numpy(target)).square().mean().backward()
-    torch.optim.SGD(module.parameters(), 0.5).step()
+    for parameter in module.parameters():
+        parameter.data -= 0.5 * parameter.grad
     expected = module(torch.from_numpy(x)).detach()
     np.testing.assert_allclose(predict(graph, {"x": x}), expected, atol=1e-4)
 

@@ -89,7 +89,8 @@ class _Encoder(Family):
             top,
             f"input_ids takes up to {self._longest:,} numbers from the model's tokenizer. "
             "attention_mask is 1 for a token and 0 for padding."
-            + " token_type_ids is 0 for one text." * bool(self._types),
+            + " token_type_ids is 0 for one text."
+            * bool(self._types),
         )
 
     def _embeddings(self, names: list[str], block: Block, *arguments: int) -> int:

@@ -90,7 +90,7 @@ def _result(draft: DraftNode, shape: tuple[int, ...], operands: list[Array]) -> 
     settings = draft.settings
     match draft.type:
         case "Iota":
-            return np.indices(shape, sparse=True)[settings["axis"]]
+            return np.asarray(np.indices(shape, sparse=True)[settings["axis"]])
         case "Reshape":
             return operands[0].reshape(shape)
         case "Transpose":
