@@ -1,10 +1,10 @@
-"""The window's longest stalls, and the size of the files, with a model as large as GPT-2.
+"""The window's longest stalls, and the size of the files, with GPT-2's 124M parameters.
 
-    python -m benchmarks.large_weights [--optimizer SGD] [--profile] [FILE]
+    python -m benchmarks.large_weights [--optimizer SGD] [--profile]
 
-The model is the transformer example grown to GPT-2's 124M parameters, with stored starting weights
-as an import has. FILE is a graph with data to use in its place. Previews are on, and each panel is
-brought up in turn. With no display, set QT_QPA_PLATFORM=offscreen, which still paints everything.
+It downloads GPT-2 unless that is in the cache, and trains all of it on the bundled sorting data.
+Previews are on, and each panel is brought up in turn. With no display, set
+QT_QPA_PLATFORM=offscreen, which still paints everything.
 """
 
 import argparse
@@ -20,7 +20,6 @@ from functools import partial
 from importlib import import_module
 from pathlib import Path
 
-import numpy as np
 import psutil
 from PySide6.QtCore import QEventLoop, Qt, QTimer
 from PySide6.QtWidgets import QApplication
@@ -36,40 +35,29 @@ from gradloom.app.window.launch import running_workers
 from gradloom.app.window.main_window import MainWindow
 from gradloom.core.base.optimizers import OPTIMIZERS
 from gradloom.core.document.document import Document
+from gradloom.core.document.sources import BundledData
+from gradloom.core.exchange.files import open_model
 from gradloom.core.formats.document_file import save_document
-from gradloom.core.formats.examples import open_document
-from gradloom.core.lowering.lower import lower
+from gradloom.core.layout.arrange import place_missing
 
-VOCABULARY, WIDTH, HEADS, BLOCKS = 50_257, 768, 12, 12
+MODEL = "hf:openai-community/gpt2"
 
 
-def gpt2_sized() -> Document:
-    document = open_document("example:transformer")
+def trainable_gpt2() -> Document:
+    """It reads 11 digits as tokens, and predicts the next of the last 6."""
+    document = open_model(MODEL).document
     graph = document.graph
-    for node in [node for scope in graph.scopes() for node in scope.nodes.values()]:
-        if node.type == "Embedding":
-            document.set_settings(node.id, {"count": VOCABULARY, "size": WIDTH})
-        elif node.type == "Parameter":
-            document.set_settings(node.id, {"shape": (11, WIDTH)})
-        elif node.type == "MultiHeadAttention":
-            document.set_settings(node.id, {"heads": HEADS})
-        elif node.type == "Dense" and node.id not in graph.nodes:
-            document.set_settings(
-                node.id, {"units": WIDTH * (1 if node.settings["units"] == 32 else 4)}
-            )
-    last, following = graph.find("block 2"), graph.find("sorted half")
-    graph.disconnect(next(edge.id for edge in graph.edges.values() if edge.source == last.id))
-    for number in range(3, BLOCKS + 1):
-        block = graph.add_node("Call", f"block {number}", {"subgraph": "block"})
-        graph.connect(last.id, block.id, 0)
-        last = block
-    graph.connect(last.id, following.id, 0)
-    document.positions.replace_with({})
-    chance = np.random.default_rng(0)
-    for key, leaf in lower(graph).leaves.items():
-        if leaf.initializer is not None:
-            values = 0.02 * chance.standard_normal(leaf.type.lengths, np.float32)
-            document.values.put(key.start, values + (leaf.initializer.scheme == "ones"))
+    document.data_source = BundledData("sorting")
+    document.set_settings(graph.find("input_ids").id, {"feed": "features"})
+    (logits,) = graph.parents(graph.find("logits").id)
+    half = graph.add_node("SliceRange", "sorted half", {"axis": 1, "start": 5})
+    settings = {"shape": ("batch", 6), "dtype": "int64", "feed": "target"}
+    target = graph.add_node("Input", "next digit", settings)
+    loss = graph.add_node("CrossEntropy", "loss", {"axis": -1})
+    graph.connect(logits, half.id, 0)
+    graph.connect(half.id, loss.id, 0)
+    graph.connect(target.id, loss.id, 1)
+    place_missing(document)
     return document
 
 
@@ -121,7 +109,7 @@ class Bench:
         private = (memory.rss - getattr(memory, "shared", 0)) / 1e6
         print(f"| {name} | {worked - started:.1f} | {wall:.0f} | {cpu:.0f} | {private:.0f} |")
         if self.profiles and cpu > 150:
-            pstats.Stats(profile).sort_stats("cumulative").print_stats("gradloom|app|core", 22)
+            pstats.Stats(profile).sort_stats("cumulative").print_stats(22)
 
     def run(self, path: Path) -> None:
         window, session, stage = self.window, self.session, self.stage
@@ -170,7 +158,6 @@ class Bench:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", nargs="?", type=Path)
     parser.add_argument("--optimizer", choices=OPTIMIZERS, default="Adam")
     parser.add_argument("--profile", action="store_true", help="show what a stall was spent on")
     options = parser.parse_args()
@@ -178,7 +165,7 @@ def main() -> None:
         os.environ.update({f"GRADLOOM_{kind}_DIR": folder for kind in ("CONFIG", "STATE", "DATA")})
         path = Path(folder, "model", "model.gradloom.json")
         path.parent.mkdir()
-        document = open_document(options.file) if options.file else gpt2_sized()
+        document = trainable_gpt2()
         optimizer = OPTIMIZERS[options.optimizer](1e-4)
         document.training = replace(
             document.training, optimizer=optimizer, batch_size=4, validation=0.005
