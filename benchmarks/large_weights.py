@@ -72,6 +72,11 @@ def bytes_in(folder: Path) -> int:
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
+def private_bytes(pid: int | None) -> int:
+    memory = psutil.Process(pid).memory_info()
+    return int(memory.rss - getattr(memory, "shared", 0))
+
+
 class Bench:
     def __init__(self, window: MainWindow, profiles: bool) -> None:
         self.window, self.session, self.profiles = window, window.session, profiles
@@ -105,9 +110,10 @@ class Bench:
         profile.runcall(loop.exec) if self.profiles else loop.exec()
         timer.stop()
         wall, cpu = (1e3 * max(column) for column in zip(*gaps, strict=True))
-        memory = psutil.Process().memory_info()
-        private = (memory.rss - getattr(memory, "shared", 0)) / 1e6
-        print(f"| {name} | {worked - started:.1f} | {wall:.0f} | {cpu:.0f} | {private:.0f} |")
+        memory = " | ".join(
+            f"{private_bytes(pid) / 1e6:,.0f}" for pid in (None, self.workers[0].pid)
+        )
+        print(f"| {name} | {worked - started:.1f} | {wall:.0f} | {cpu:.0f} | {memory} |")
         if self.profiles and cpu > 150:
             pstats.Stats(profile).sort_stats("cumulative").print_stats(22)
 
@@ -127,8 +133,8 @@ class Bench:
             workspace.edit("Move", place)
             recovery.autosave()
 
-        print("| | Seconds | Longest stall, ms | In CPU time, ms | Window's own memory, MB |")
-        print("|---|---|---|---|---|")
+        print("| | Seconds | Longest stall, ms | In CPU time, ms | Window, MB | Engine, MB |")
+        print("|---|---|---|---|---|---|")
         stage("Open", partial(session.open, path), lambda: workspace.data is not None)
         stage("Move a node and autosave", move)
         stage("Train a step", training.step, lambda: training.is_settled)

@@ -2,6 +2,7 @@
 
 import time
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 from PySide6.QtCore import QEventLoop, QObject, QTimer
@@ -13,7 +14,7 @@ from gradloom.app.session.writing import revision_of, write_in_background, write
 from gradloom.app.widgets.questions import ask_to_recover
 from gradloom.core.base.errors import GradloomError
 from gradloom.core.formats.disk import stamp_of
-from gradloom.core.formats.document_file import load_document
+from gradloom.core.formats.document_file import load_document, read_document
 
 _CHECK_MILLISECONDS = 2_000
 _LAST_WEIGHTS_MILLISECONDS = 2_000
@@ -163,19 +164,25 @@ class Recovery(QObject):
         if not autosaves.claim() or not autosaves.newest_first():
             workspace.notify("warning", "Another window has taken over that work.")
             return
-        for path in autosaves.newest_first():
+        # If no autosave has its weights, the graph alone is better than nothing.
+        for load, path in product((load_document, read_document), autosaves.newest_first()):
             try:
-                document = load_document(path)
+                document = load(path)
+            except OSError:
+                continue
             except GradloomError as error:
                 errors.append(str(error))
                 continue
-            self._files.show(document, origin.name, origin.path, origin.stamp)
+            file = None if document.lacks_weights else origin.path  # or Save would lose its weights
+            self._files.show(document, origin.name, file, origin.stamp)
             self._start(autosaves)
             workspace.mark_modified()
             message = f"Recovered {origin.name}. Save it to keep it."
             if abandoned():
                 message += " More is waiting under Recover Unsaved Work in the File menu."
-            if errors:
+            if document.lacks_weights:
+                message = f"Recovered {origin.name}, but not its weights, whose file is damaged."
+            elif errors:
                 message = f"The latest autosave is damaged, so an older one was used. {message}"
             workspace.notify("warning" if errors else "info", message)
             return

@@ -142,6 +142,11 @@ class EngineWorker:
     def learned(self) -> Checkpoint | None:
         return None if self._trainer is None else self._trainer.learned()
 
+    def finish(self) -> Checkpoint | None:
+        """What was learned. The trainer ends, so its memory is neither copied nor kept."""
+        trainer, self._trainer, self._snapshots = self._trainer, None, None
+        return None if trainer is None else trainer.learned(is_last=True)
+
     def answer(self, update: ModelUpdate, question: Callable[[LiveModel], Answer]) -> Timed[Answer]:
         """Answer a question about the open model, as it is at this moment."""
         return timed(lambda: question(self._live_model(update)))

@@ -8,6 +8,7 @@ import numpy as np
 from gradloom.core.base.dtypes import FLOATS, Array, as_array, convert, dtype_for, numpy_dtype
 from gradloom.core.base.errors import DataError
 from gradloom.core.base.limits import require_memory
+from gradloom.core.base.mapped import require_intact
 from gradloom.core.document.model import Model
 from gradloom.core.document.state import whole_number
 from gradloom.core.graph.keys import LeafKey
@@ -46,7 +47,8 @@ def _converted_value(model: Model, leaf: Leaf) -> Array | None:
 
 def leaf_value(model: Model, leaf: Leaf) -> Array | None:
     """The leaf's current value; None for an Input that has not been set. Do not write to it."""
-    stored = stored_value(model, leaf)
+    if (stored := stored_value(model, leaf)) is not None:
+        require_intact([stored])
     if stored is not None or leaf.initializer is None:
         return stored
     model.require_tensors()
@@ -60,6 +62,7 @@ def required_value(model: Model, leaf: Leaf) -> Array:
     value = leaf_value(model, leaf) if stored is None else stored
     if value is None:
         raise unset_input(leaf.name)
+    require_intact([value])
     return value
 
 

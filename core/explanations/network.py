@@ -29,6 +29,7 @@ from gradloom.core.lowering.lowered import Feeder, Lowered
 Wanted = Literal["answers", "answer gradients", "score gradients"]
 
 _BATCH_ELEMENTS = 1 << 15
+_BATCH_ANSWERS = 1 << 20  # a language model has 50,000 at each place
 _BATCH_LIMITS = 8, 256
 
 
@@ -72,6 +73,8 @@ class Network:
         lowered, head = self._lower(rows)
         _, self.places, self.classes = head.answers.type.lengths
         """A number has one class."""
+        answers_fit = _BATCH_ANSWERS // max(self.places * self.classes, 1)
+        self._batch = min(self._batch, max(answers_fit, _BATCH_LIMITS[0]))
         self.work = width + sum(map(devices.work_of, lowered.builder.ops)) // rows
         """Roughly the multiply-adds of one row."""
 

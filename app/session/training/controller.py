@@ -376,7 +376,7 @@ class TrainingController(QObject):
             goes_on = self.is_training and self._epochs_left() > 0
             if not (goes_on or trainer_session.is_single_step or trainer_session.outcome):
                 self._engine.call(EngineWorker.judge).then(judge)
-            self._engine.call(EngineWorker.learned).then(finish, give_up)
+            self._engine.call(EngineWorker.finish).then(finish, give_up)
 
     def _adopt(self, trainer_session: TrainerSession, learned: Checkpoint | None) -> None:
         if (

@@ -309,8 +309,10 @@ def test_an_edited_reference_is_refused(path, old, new, cause):
 
 @posix_only
 def test_a_file_cut_short_while_it_is_open_is_not_read(path):
-    document = load_document(path)
+    document, graph = load_document(path), ComputeGraph.load(path)
     os.truncate(*packs(path.parent), 0)
+    with pytest.raises(FileError, match="cut short"):
+        graph.forward()
     with pytest.raises(FileError, match="cut short"):
         save_document(document, path)
 
