@@ -256,7 +256,7 @@ class ImportDialog(QDialog):
 
     def _clean_up(self) -> None:
         self._request.cancel()
-        self._start.stop()
+        self._start.request.cancel()
         self._reader.call(DataReader.forget)
         self.deleteLater()
 

@@ -14,6 +14,7 @@ from gradloom.app.widgets.basics import label, named
 from gradloom.app.widgets.file_choosers import ask_for_file
 from gradloom.app.widgets.questions import ask_for_model_name, ask_to_download_model
 from gradloom.app.workers.client import Worker
+from gradloom.app.workers.data import DataReader
 from gradloom.app.workers.job import Job
 from gradloom.app.workers.pretrained import bytes_to_download, open_pretrained, pretrained_copy
 from gradloom.app.workers.serve import Failure
@@ -36,19 +37,19 @@ _SCRATCH_HINT = "With a few hundred photos, a pretrained model usually does much
 
 
 class StartChooser(QWidget):
-    """It downloads, on request, and opens the chosen model in a process of its own."""
+    """It has the data worker download the chosen model, on request, and open it."""
 
     chosen = Signal()
     """`pretrained` is another."""
     given_up = Signal()
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, reader: Worker[DataReader]) -> None:
         super().__init__()
         self.pretrained: Pretrained | None = None
         self.start: Start | None = None
         self.request = Job(self)
         self._workspace = workspace
-        self._worker: Worker[None] = Worker(parent=self)
+        self._worker = reader
         self._offered = dict(_SUGGESTED)
         if images_of(workspace.document) is not None:
             caption = f"The open model: {elided(workspace.name, 30)}"
@@ -122,10 +123,6 @@ class StartChooser(QWidget):
         """Show what the chosen start does."""
         if not self.request.is_waiting:
             self._hint.setText(description if self.pretrained else _SCRATCH_HINT)
-
-    def stop(self) -> None:
-        self.request.cancel()
-        self._worker.stop()
 
     def _on_picked(self, picked: object) -> None:
         if isinstance(picked, Start):

@@ -98,7 +98,7 @@ class Importing(QObject):
 
     def _open(self, choices: ImportChoices) -> ImportDialog:
         session = self._session
-        start = StartChooser(session.workspace)
+        start = StartChooser(session.workspace, session.reader)
         dialog = ImportDialog(
             self._parent, session.reader, choices, start, has_graph=session.has_document
         )

@@ -24,6 +24,7 @@ _MOST_ROWS, _FEWEST_HELD_OUT = 2000, 16
 _MOST_ELEMENTS, _FEWEST_ROWS = 1 << 21, 150
 _MOST_FEATURES = 512
 _MOST_TOKENS = 64
+_PICTURE_SIDE = 40
 _MOST_TARGETS = 1024
 _NEIGHBOURS = (1, 5, 25)
 _RIDGES = (1e-3, 1.0)
@@ -134,7 +135,7 @@ def feature_table(arrays: Sequence[Array], rows: Array) -> Array:
     """These rows as one table of standardised columns, projected if it is very wide."""
     parts = []
     for array in arrays:
-        part = array[rows].reshape(len(rows), -1)
+        part = _thinned(array, rows).reshape(len(rows), -1)
         is_tokens = part.dtype.kind in "iu" and part.min() >= 0 and part.max() < _MOST_TOKENS
         if is_tokens and part.shape[1] <= _MOST_FEATURES:  # their numbers need mean nothing
             parts.append((part[..., None] == np.arange(part.max() + 1)).reshape(len(rows), -1))
@@ -148,6 +149,14 @@ def feature_table(arrays: Sequence[Array], rows: Array) -> Array:
         projection = np.random.default_rng(0).standard_normal(shape, np.float32)
         table = table @ projection / np.sqrt(table.shape[1])
     return table.astype(np.float64)
+
+
+def _thinned(array: Array, rows: Array) -> Array:
+    """These rows. Large pictures keep only every so many pixels."""
+    step = min(array.shape[2:]) // _PICTURE_SIDE if array.ndim == 4 else 1
+    if step <= 1:
+        return np.asarray(array[rows])
+    return np.stack([array[row : row + 1][0, :, ::step, ::step].copy() for row in rows.tolist()])
 
 
 def _probes(training: Array, targets: Array, held_out: Array) -> list[_Probe]:
