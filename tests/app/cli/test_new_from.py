@@ -23,8 +23,8 @@ def test_a_fine_tuned_model_learns_and_its_export_agrees(gradloom, tmp_path):
     pixels = read_table(photos, document.data_source.reading).columns[0].values
     scores = by_onnxruntime((tmp_path / "tuned.onnx").read_bytes(), {"x": pixels.astype("f4")})
     chances = np.exp(scores) / np.exp(scores).sum(1, keepdims=True)
-    answers = json.loads(gradloom("predict", "tuned.json", photos, "--probabilities", "--json").out)
-    print(str(answers)[:300])
+    found = predict_file(document, photos, probabilities=True).probabilities
+    np.testing.assert_allclose(np.column_stack(list(found.values())), chances, atol=1e-5)
 
     refused = gradloom("new", photos, "--from", "tuned.json", "--out", "tuned.json")
     assert refused.status == 2
