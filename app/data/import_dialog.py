@@ -1,6 +1,7 @@
 """The import dialog: what a file holds and how it would be used, all open to change."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -143,6 +144,9 @@ class ImportDialog(QDialog):
 
     def _change(self, edit: Edit) -> None:
         if self.isVisible() and (choices := edit(self._choices)) != self._choices:
+            if (pretrained := self._start.pretrained) is not None:
+                with suppress(DataError):  # the verdict says why it does not fit
+                    choices = replace(choices, reading=pretrained.reading(choices.reading))
             self._choices = choices
             self.read()
 

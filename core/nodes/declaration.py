@@ -42,7 +42,7 @@ Result: TypeAlias = Tree[Value]
 RATE_MULTIPLIER = Number(
     "rate_multiplier",
     1.0,
-    "Multiplies the learning rate of the weights in this node. 0.1 suits pretrained ones.",
+    "Multiplies the learning rate of the weights in this node. Pretrained ones need a lower one.",
     bounds=(0, 1000),
 )
 """Every type that can be frozen, or that runs a subgraph, has it. Lowering applies it."""

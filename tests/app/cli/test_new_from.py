@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 
-from gradloom.core.data import load_dataset, read_table
+from gradloom.core.data import read_table
 from gradloom.core.evaluation.predictions import predict_file
 from gradloom.core.formats.document_file import load_document
 from tests.core.data.pretrained_models import onnx_bytes, write_photos
