@@ -118,8 +118,10 @@ def _recoloured(b: Builder, images: Value, augmentation: Augmentation, draws: _D
 def _pixels(b: Builder, images: Value, places: Value) -> Value:
     """For each picture, the pixels at these places of each of its planes."""
     batch, planes, height, width = images.type.lengths
-    starts = b.reshape(b.iota(batch * planes) * (height * width), (batch, planes, 1, 1))
-    return b.gather(b.reshape(images, (images.type.size,)), starts + places)
+    by_plane = b.reshape(b.move_axis(images, 1, 0), (planes, batch * height * width))
+    starts = b.reshape(b.iota(batch) * (height * width), (batch, 1, 1, 1))
+    sources = b.reshape(starts + places, (batch, height, width))
+    return b.move_axis(b.gather(by_plane, sources, axis=1), 0, 1)
 
 
 def _clamped(b: Builder, x: Value, most: int) -> Value:

@@ -145,6 +145,9 @@ def test_two_tables_raise_a_question_and_class_folders_stand(photos, tmp_path):
     table = read_table(tmp_path / "sorted")
     assert by_shade(table)[1] == "low"
     assert "To use 'ann.csv', choose it" in table.notes[0]
+    for number, name in enumerate(("low", "high")):
+        (tmp_path / "sorted" / name).rename(tmp_path / "sorted" / f"images_part_{number}")
+    assert by_shade(read_table(tmp_path / "sorted")) == PETS
 
 
 @pytest.mark.parametrize(

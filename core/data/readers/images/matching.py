@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 from gradloom.core.data.readers.images.folders import PathParts, without_suffix
@@ -73,17 +74,9 @@ class PictureIndex:
     def match(self, names: Sequence[str], home: PathParts, split: SplitName | None) -> Matches:
         """The table lies in the folder `home`, and its own name may tell of a `split`."""
         pictures, doubts, agreeing, differing = [], {}, 0, []
-        by_folder: dict[int, dict[str, list[int]]] = {}
+        best_for = cache(partial(self._best_for, home=home, split=split))
         for row, name in enumerate(names):
-            steps, found = steps_of(name), self.named(name)
-            if len(found) > 1 and len(steps) > 1:  # every class may have its own 1.png
-                if id(found) not in by_folder:
-                    by_folder[id(found)] = self._by_folder(found)
-                found = by_folder[id(found)].get(steps[-2].casefold(), found)
-            if len(found) > 1:
-                fits = [self._fit(steps, self._paths[place], home, split) for place in found]
-                best = max(fits)
-                found = [place for place, fit in zip(found, fits, strict=True) if fit == best]
+            steps, found = steps_of(name), best_for(name)
             if len(found) > 1:
                 doubts[row] = found
             elif found and len(steps) > 1:
@@ -97,10 +90,21 @@ class PictureIndex:
             pictures[row] = ABSENT
         return Matches(pictures, doubts, not are_folders_meant)
 
-    def _by_folder(self, places: Sequence[int]) -> dict[str, list[int]]:
+    def _best_for(self, name: str, home: PathParts, split: SplitName | None) -> list[int]:
+        if len(found := self.named(name)) < 2:
+            return found
+        steps = steps_of(name)
+        if len(steps) > 1:  # every class may have its own 1.png
+            found = self._by_ending.get(_ending(steps), found)
+        fits = [self._fit(steps, self._paths[place], home, split) for place in found]
+        best = max(fits)
+        return [place for place, fit in zip(found, fits, strict=True) if fit == best]
+
+    @cached_property
+    def _by_ending(self) -> dict[PathParts, list[int]]:
         groups = defaultdict(list)
-        for place in places:
-            groups[self._paths[place][-2].casefold()].append(place)
+        for place, path in enumerate(self._paths):
+            groups[_ending(path)].append(place)
         return groups
 
     @staticmethod
@@ -113,8 +117,13 @@ class PictureIndex:
             path[:-1] == (*home, *steps[:-1]),
             path[: len(home)] == home,
             split is not None and any(parse_name(step).split == split for step in path[:-1]),
+            steps[-1].casefold() == path[-1].casefold(),
             without_suffix(steps[-1]) == without_suffix(path[-1]),
         )
+
+
+def _ending(path: PathParts) -> PathParts:
+    return path[-2].casefold(), without_suffix(path[-1].casefold())
 
 
 def _shared_folders(first: PathParts, second: PathParts) -> int:

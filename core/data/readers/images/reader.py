@@ -1,5 +1,6 @@
 """Reads a folder or zip archive of images, labelled by subfolders or by a table, or one image."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
@@ -36,6 +37,8 @@ from gradloom.core.data.table import Column, Table, counted, name_key
 from gradloom.core.document.images import OPEN, STRETCH, ImageTransform
 
 _MOST_SKIPPED_NOTES = 20
+# Large sets come in several folders that are no classes.
+_BATCH_NAME = re.compile(r"(?<![a-z])(part|batch|fold|chunk|shard|images?)[-_ ]*[0-9]+$", re.I)
 
 
 def read_images(read_labels: Reader, request: ReadRequest) -> Table:
@@ -50,7 +53,8 @@ def read_images(read_labels: Reader, request: ReadRequest) -> Table:
             )
         names = [shown(place) for place in folder.places]
         classes, splits = classes_and_splits(folder.places)
-        labels = _labels(read_labels, request, folder, any(classes))
+        has_classes = not all(map(_BATCH_NAME.search, filter(None, set(classes))))
+        labels = _labels(read_labels, request, folder, has_classes)
         for each in labels.tables:
             request.notes.extend(f"In {each.title}: {note}" for note in each.table.notes)
             request.notes.extend(unmatched_notes(each, names))
