@@ -126,16 +126,19 @@ def read_new_rows(
     The columns of the `extra` encoders, such as the target's, are read too if the file has them.
     """
     require_reading_applies(origin, reading)
-    if columns := _column_inputs(document, needed):
-        return _rows_by_name(columns, read_table(origin, reading), origin)
+    if inputs := _column_inputs(document, needed):
+        return _rows_by_name(inputs, read_table(origin, reading), origin)
     nodes = feature_inputs(document, needed)
     if document.preprocessing is not None:
         return _encoded(document, document.preprocessing, nodes, origin, reading, extra)
     table = plain_table(document, nodes[0], origin, reading, has_target=False)
     array, columns = plain_array(nodes[0], table, origin)
-    rows, taken = np.arange(table.rows), replace(table, columns=columns)
-    arrays = {nodes[0].id: array}
-    return NewRows(table.rows, rows, arrays, _identity(table, []), [*table.notes], taken)
+    return _plain_rows(replace(table, columns=columns), {nodes[0].id: array})
+
+
+def _plain_rows(table: Table, arrays: dict[int, Array]) -> NewRows:
+    rows = np.arange(table.rows)
+    return NewRows(table.rows, rows, arrays, _identity(table, []), [*table.notes], table)
 
 
 def _column_inputs(document: Document, needed: Collection[int]) -> list[NodeRecord]:
@@ -151,9 +154,8 @@ def _rows_by_name(nodes: Sequence[NodeRecord], table: Table, origin: Readable) -
         columns = table.require([node.name for node in nodes])
     arrays: dict[int, Array] = {}
     for node, column in zip(nodes, columns, strict=True):
-        arrays |= plain_rows(node, replace(table, columns=[column]), origin).arrays
-    rows, taken = np.arange(table.rows), replace(table, columns=columns)
-    return NewRows(table.rows, rows, arrays, _identity(table, []), [*table.notes], taken)
+        arrays[node.id] = plain_array(node, replace(table, columns=[column]), origin)[0]
+    return _plain_rows(replace(table, columns=columns), arrays)
 
 
 def feature_inputs(document: Document, needed: Collection[int]) -> list[NodeRecord]:

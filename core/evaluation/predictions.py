@@ -127,7 +127,7 @@ def predict_file(
     identity = {
         _free_name(name, taken, new.identity): cells for name, cells in new.identity.items()
     }
-    found = Predictions(
+    predictions = Predictions(
         identity | results,
         list(answers),
         warnings,
@@ -138,7 +138,8 @@ def predict_file(
         _inputs(new, taken | identity.keys()) if is_for_viewing else {},
         _assumed_transform(new.table) if fitted is None else None,
     )
-    return found if new.table.listing is None else _as_listed(found, new.table.listing)
+    listing = new.table.listing
+    return predictions if listing is None else _as_listed(predictions, listing)
 
 
 def _assumed_transform(table: Table) -> ImageTransform | None:
