@@ -23,8 +23,10 @@ def fold_blocks(ends: Sequence[DraftNode]) -> None:
     drafts = needed(ends)
     if len(drafts) > _LARGEST_FLAT_MODEL:
         modules = infer_modules(drafts)
-        if blocks_among([modules[draft] for draft in _computed(drafts, ends)], ()):
-            _Folder(modules).fold(ends, (), 0)
+        computed = _computed(drafts, ends)
+        head = next((modules[draft] for draft in reversed(computed) if draft.tensors), ())
+        if blocks_among([modules[draft] for draft in computed], (), head):
+            _Folder(modules, head).fold(ends, (), 0)
 
 
 def _computed(drafts: Sequence[DraftNode], ends: Sequence[DraftNode]) -> list[DraftNode]:
@@ -42,8 +44,8 @@ def _readers(drafts: Sequence[DraftNode]) -> dict[DraftNode, set[DraftNode]]:
 class _Folder:
     """Folds one level after another, from the top."""
 
-    def __init__(self, modules: Mapping[DraftNode, Module]) -> None:
-        self._modules = dict(modules)
+    def __init__(self, modules: Mapping[DraftNode, Module], head: Module) -> None:
+        self._modules, self._head = dict(modules), head
 
     def fold(self, ends: Sequence[DraftNode], around: Module, depth: int) -> None:
         """Folds the level between some ends, which is that of the module `around`."""
@@ -58,7 +60,9 @@ class _Folder:
     def _fold_modules(self, ends: Sequence[DraftNode], around: Module, depth: int) -> set[Module]:
         drafts = needed(ends)
         inner = [draft for draft in _computed(drafts, ends) if draft in self._modules]
-        blocks = blocks_among([self._modules[draft] for draft in inner], around)
+        blocks = blocks_among(
+            [self._modules[draft] for draft in inner], around, () if depth else self._head
+        )
         homes = {
             draft: module[:length]
             for draft in inner
@@ -93,8 +97,7 @@ class _Folder:
                 results[draft] = (served.pop() if len(served) == 1 else None) or draft
                 cones[results[draft]].insert(0, draft)
         for result, members in cones.items():
-            is_mask = result.dtype == "bool" or len(result.shape) == 4
-            name = "mask" if is_mask else "positions" if result.dtype not in FLOATS else "constants"
+            name = _purpose(members)
             # An exporter puts a mask that all layers share in the first of them.
             module = common_module(self._modules.get(reader, ()) for reader in readers[result])
             if call := _enclose(members, readers, ends, name, name):
@@ -109,7 +112,10 @@ class _Folder:
         modules = [self._modules.get(draft, ()) for draft in drafts if draft.parents]
         sizes = Counter(module[:length] for module in modules for length in range(len(module) + 1))
         for draft in drafts:
-            kind, module = draft.type.lower(), self._modules.get(draft, ())
+            kind, module = (
+                draft.type.lower().removeprefix("multihead"),
+                self._modules.get(draft, ()),
+            )
             if not draft.parents and draft.type != "Iota":
                 is_named = draft.type != "Constant" and wrappers is not None
                 parts = tuple(draft.name.split("."))
@@ -121,6 +127,15 @@ class _Folder:
                 elif own[0].isdigit():  # a member of a Sequential
                     own = (f"{kind}_{own[0]}", *own[1:])
                 draft.name = readable(".".join(own))
+
+
+def _purpose(members: Sequence[DraftNode]) -> str:
+    """A name for arithmetic on integers and constants, whose result comes last."""
+    result = members[-1]
+    is_rotary = any(draft.type in ("Sin", "Cos") for draft in members)
+    if result.dtype == "bool" or (len(result.shape) == 4 and not is_rotary):
+        return "mask"
+    return "positions" if is_rotary or result.dtype not in FLOATS else "constants"
 
 
 def _within(module: Module, wrappers: Collection[Module]) -> Module:

@@ -7,29 +7,34 @@ from collections.abc import Iterator, Sequence
 from gradloom.core.exchange.onnx_import.values import Module
 
 SMALLEST_BLOCK = 3
-_SMALLEST_LONE_BLOCK = 5
-_LARGEST_LONE_SHARE = 0.6
+_SMALLEST_LONE_BLOCK = 4
+_LARGEST_OPEN_HEAD = 10
+# Of the level's nodes. A module with more is the level itself, and folding it would hide all.
+_LARGEST_SHARE_OF_A_MODEL, _LARGEST_SHARE_OF_A_BLOCK = 0.6, 0.85
 _COMFORTABLE_LEVEL = 26
 _NUMBERING = re.compile(r"_?\d+[a-z]?(?![a-z])")
 
 
-def blocks_among(modules: Sequence[Module], around: Module) -> set[Module]:
-    """The modules to fold, given that of each node in the module `around`. None holds another."""
-    tree = _ModuleTree(modules)
-    blocks: set[Module] = set()
-    for folds_stages in (False, True):
-        blocks = set(tree.blocks(around, len(modules), folds_stages))
-        left = len(modules) - sum(tree.sizes[block] - 1 for block in blocks)
-        if left <= _COMFORTABLE_LEVEL:
-            break
-    return blocks
+def blocks_among(modules: Sequence[Module], around: Module, head: Module = ()) -> set[Module]:
+    """The modules to fold, given that of each node in the module `around`. None holds another.
+
+    A small module around the model's `head` stays open, as users replace that layer.
+    """
+    tree = _ModuleTree(modules, around, head)
+    blocks = set(tree.blocks(around, folds_stages=False))
+    if len(modules) - sum(tree.sizes[block] - 1 for block in blocks) <= _COMFORTABLE_LEVEL:
+        return blocks
+    return set(tree.blocks(around, folds_stages=True))
 
 
 class _ModuleTree:
     """The modules within each module, and how many nodes each holds."""
 
-    def __init__(self, modules: Sequence[Module]) -> None:
+    def __init__(self, modules: Sequence[Module], around: Module, head: Module) -> None:
         self.sizes = Counter(m[:length] for m in modules for length in range(len(m) + 1))
+        self._head = head
+        share = _LARGEST_SHARE_OF_A_BLOCK if around else _LARGEST_SHARE_OF_A_MODEL
+        self._largest_lone = share * len(modules)
         self._children: dict[Module, list[Module]] = defaultdict(list)
         for module in filter(None, self.sizes):
             self._children[module[:-1]].append(module)
@@ -40,22 +45,27 @@ class _ModuleTree:
             if module and size >= SMALLEST_BLOCK and kinds[_kind(module)] > 1
         }
 
-    def blocks(self, around: Module, total: int, folds_stages: bool) -> Iterator[Module]:
+    def blocks(self, around: Module, folds_stages: bool) -> Iterator[Module]:
         """Repeated modules, and lone ones that are neither tiny nor most of the level.
 
-        A stage, which only lists repeated modules, is looked through unless `folds_stages`.
+        Stages, which only list repeated modules, are looked through unless `folds_stages`.
         """
-        for module in self._children[around]:
+        within = {module: [*self.blocks(module, folds_stages)] for module in self._children[around]}
+        not_stages = {
+            _kind(module)
+            for module in self._repeated.intersection(within)
+            if sum(self.sizes[m] for m in within[module] if m[-1].isdigit()) < self.sizes[module]
+        }
+        for module, inner in within.items():
             size = self.sizes[module]
-            within = list(self.blocks(module, total, folds_stages))
-            listed = [inner for inner in within if inner in self._repeated]
             if module in self._repeated:
-                is_stage = sum(self.sizes[m] for m in listed if m[-1].isdigit()) == size
-                is_block = folds_stages or not is_stage
+                is_block = folds_stages or _kind(module) in not_stages
+            elif self._head[: len(module)] == module and size <= _LARGEST_OPEN_HEAD:
+                is_block = False
             else:
-                is_part = _SMALLEST_LONE_BLOCK <= size <= _LARGEST_LONE_SHARE * total
-                is_block = is_part and (folds_stages or not listed)
-            yield from [module] if is_block else within
+                is_part = _SMALLEST_LONE_BLOCK <= size <= self._largest_lone
+                is_block = is_part and (folds_stages or self._repeated.isdisjoint(inner))
+            yield from [module] if is_block else inner
 
 
 def _kind(module: Module) -> Module:
