@@ -133,8 +133,8 @@ class EngineWorker:
             self._trainer.retune(optimizer)
 
     def judge(self) -> tuple[Verdict, list[Finding]] | None:
-        """The verdict and the findings of a run that is paused. None if it has made no step."""
-        if self._trainer is None or not self._trainer.result().steps:
+        """The verdict and the findings of a run that is paused. None if it is too early to tell."""
+        if self._trainer is None or self._trainer.is_filling or not self._trainer.result().steps:
             return None
         verdict, findings, _ = self._trainer.judge(tries_rates=False)
         return verdict, findings

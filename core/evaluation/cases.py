@@ -118,7 +118,8 @@ class Cases:
             return None
         for encoder in feed_encoders(self.dataset.preprocessing, FEATURES):  # at most one
             invert = encoder.transform.invert
-            values, originals = (invert(a.reshape(-1, *encoder.shape)) for a in (values, originals))
+            is_same, originals = values is originals, invert(originals.reshape(-1, *encoder.shape))
+            values = originals if is_same else invert(values.reshape(-1, *encoder.shape))
         low, high = float(originals.min()), float(originals.max())
         stride = math.ceil(max(shape[1:]) / side)
         shares = (values.reshape(-1, *shape)[..., ::stride, ::stride] - low) / (high - low or 1)

@@ -107,7 +107,7 @@ class Answerer:
 
     def mistakes(self, document: Document) -> Mistakes:
         """Those among the validation rows, or if there are none, among the training rows."""
-        predictor, split, searched = Predictor(document), self._dataset.split, []
+        predictor, split, searched = Predictor(document, caches=True), self._dataset.split, []
         for part, whole in (("validation", split.validation), ("training", split.training)):
             if not len(rows := fixed_sample(whole, _MOST_ROWS_SEARCHED)):
                 continue

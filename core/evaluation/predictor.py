@@ -1,7 +1,7 @@
 """Runs a document's output over any number of rows, and reads it as an answer."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +13,7 @@ from gradloom.core.data.readers.progress import reporter
 from gradloom.core.document.document import Document
 from gradloom.core.evaluation.hand_built import hand_built, prediction_node
 from gradloom.core.evaluation.readout import Readout, readout
+from gradloom.core.graph.keys import LeafKey
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
 from gradloom.core.ir.types import TensorType
@@ -50,6 +51,8 @@ class Predictor:
         With `caches`, for rows that come again, a frozen body's results are kept and looked up.
         """
         self._device, self._caches = device or document.training.device, caches
+        self._parted: dict[Hashable, tuple[FrozenBody, Inference] | None] = {}
+        """The frozen body and what follows it, under the types of the latest rows."""
         self._document = document
         self._graph = graph = document.graph
         output, by_hand = _output_of(graph), hand_built(graph)
@@ -100,15 +103,23 @@ class Predictor:
 
     def _beyond_body(self, feeds: dict[int, Array]) -> tuple[Inference, dict[int, Array]]:
         """What follows the frozen body, with its feeds; or without one, the whole."""
-        output = self._output.id
-        if (body := FrozenBody.of(self._document, feeds, [output], self._device)) is None:
+        rows = {n: TensorType(array.shape[1:], dtype_for(array)) for n, array in feeds.items()}
+        if (key := tuple(rows.items())) not in self._parted:
+            self._parted = {key: self._part(feeds, rows)}
+        if (parted := self._parted[key]) is None:
             return self._inference, feeds
-        rest = body.feeds()
-        unread = {
-            n: TensorType(a.shape[1:], dtype_for(a)) for n, a in feeds.items() if n not in rest
-        }
-        wanted = [((output,), "")]
-        return Inference(self._document, wanted, self._device, body.stand_ins, unread), rest
+        body, rest = parted
+        body.turn_to(feeds)
+        return rest, body.feeds()
+
+    def _part(
+        self, feeds: Mapping[int, Array], rows: Mapping[int, TensorType]
+    ) -> tuple[FrozenBody, Inference] | None:
+        output, device = self._output.id, self._device
+        if (body := FrozenBody.of(self._document, feeds, [output], device)) is None:
+            return None
+        unread = {n: row for n, row in rows.items() if LeafKey(n) in body.unused}
+        return body, Inference(self._document, [((output,), "")], device, body.stand_ins, unread)
 
     def probabilities(self, outputs: Array, has_one_each: bool | None = None) -> Array:
         """The outputs as probabilities, classes last. A target knows `has_one_each` best."""

@@ -228,6 +228,11 @@ class Trainer:
         return self.progress.epoch >= self.final_epoch or waited >= (self._patience or math.inf)
 
     @property
+    def is_filling(self) -> bool:
+        """Whether the frozen layers are part of the way through their one pass over the rows."""
+        return self._filling is not None and self._filling.progress is not None
+
+    @property
     def has_ended(self) -> bool:
         """Whether it has finished, or halted before a step that gives NaN or infinity."""
         return self.finished or isinstance(self._halt, NonFiniteError)

@@ -50,8 +50,8 @@ class FrozenBody:
         self.stand_ins = {path: -1 - place for place, path in enumerate(cut.ends)}
         """For each end, the id under which `feeds` has its results. No node has such an id."""
         self.unused = cut.unused
-        self._document, self._arrays, self._cut = document.without_history(), arrays, cut
-        self._rows = len(arrays[cut.inputs[0]])
+        self._document, self._cut = document.without_history(), cut
+        self.turn_to(arrays)
         size = 1 << max(_BATCH_WORK // cut.work, 1).bit_length() - 1
         on_gpu = may_use_a_gpu(device, cut.work * max(size, _FEWEST_GPU_ROWS), _USUAL_ROWS)
         self._device = device if on_gpu else "cpu"
@@ -63,11 +63,7 @@ class FrozenBody:
         mark = b"".join([b"%d" % self._rows, *(self._read_digest(row) for row in ends)])
         key = cut.structure, weights, self._device
         self._store = store_for(key, self._spans[-1][1], mark if is_run else None)
-        self._slots = np.full(self._rows, -1)
-        self._is_met = np.zeros(self._rows, bool)
         self._inference: Inference | None = None
-        self._latest: tuple[Array, Array] | None = None
-        """The last rows and their records, which each end asks for in turn."""
         self.computed_rows = 0
         self.work = cut.work
         self.fits = self._rows * self._spans[-1][1] <= MOST_BYTES
@@ -87,6 +83,14 @@ class FrozenBody:
         """The body on the way from these arrays to the `roots`, if it has one worth caching."""
         cut = cut_of(document, arrays, roots, changing)
         return None if cut is None else cls(document, arrays, cut, device, is_run)
+
+    def turn_to(self, arrays: Mapping[int, Array]) -> None:
+        """Give the results of other rows from now on. They must have the same types."""
+        self._arrays, self._rows = arrays, len(arrays[self._cut.inputs[0]])
+        self._slots = np.full(self._rows, -1)
+        self._is_met = np.zeros(self._rows, bool)
+        self._latest: tuple[Array, Array] | None = None
+        """The last rows and their records, which each end asks for in turn."""
 
     def feeds(self) -> dict[int, Array]:
         """The arrays that the rest of the graph reads, with the body's results as lazy ones."""
