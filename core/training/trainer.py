@@ -38,6 +38,7 @@ from gradloom.core.lowering.input_binding import fit_rows
 from gradloom.core.tasks import ACCURACY, METRICS
 from gradloom.core.training.batches import Batches, BatchIndices
 from gradloom.core.training.bins import with_fitted_bins
+from gradloom.core.training.cache_filling import Filling, body_for_run
 from gradloom.core.training.data_facts import DataFacts, facts_of
 from gradloom.core.training.diagnosis.assessment import Assessment, Assessor, Part
 from gradloom.core.training.diagnosis.causes import health_fix
@@ -45,7 +46,6 @@ from gradloom.core.training.diagnosis.divergence import DivergenceGuard
 from gradloom.core.training.diagnosis.health import Health
 from gradloom.core.training.diagnosis.judge import Judge, Judgement, too_short
 from gradloom.core.training.diagnosis.trend import LossTrend
-from gradloom.core.training.frozen_body.filling import Filling, body_for_run
 from gradloom.core.training.headline import HeadlineChoice, has_class_target
 from gradloom.core.training.inference.input_ranges import trained_ranges
 from gradloom.core.training.means import Means
@@ -135,7 +135,7 @@ class Trainer:
         augmented = dataset.augmented(document.graph) if dataset else {}
         body, self.cache_note = body_for_run(fitted, arrays, augmented, settings.device)
         """A sentence on why the frozen layers run in every epoch, if the user can change that."""
-        self._filling = body and Filling(body, self._batches)
+        self._filling = None if body is None else Filling(body, self._batches)
         self._stepper = Stepper(
             fitted,
             arrays,

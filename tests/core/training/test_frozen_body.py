@@ -10,8 +10,8 @@ from gradloom.core.data import load_dataset
 from gradloom.core.document.sources import Augmentation, FileData
 from gradloom.core.document.state import TrainingSettings
 from gradloom.core.evaluation.evaluation import evaluate
+from gradloom.core.training.cache_filling import body_for_run
 from gradloom.core.training.frozen_body import body, cut, store
-from gradloom.core.training.frozen_body.filling import body_for_run
 from gradloom.core.training.trainer import Trainer
 
 OPTIONS = {"optimizer": gl.Adam(0.01), "batch_size": 8, "validation": 0.25}
