@@ -8,7 +8,7 @@ EXTRAS ?= test
 comma := ,
 TEST_STAMP := .venv/installed-$(subst $(comma),-,$(EXTRAS))
 
-.PHONY: run test quick lowest wheel lint generated benchmark
+.PHONY: run test quick lowest wheel hub lint generated benchmark
 
 run: .venv/installed
 	$(BIN)/gradloom
@@ -44,6 +44,10 @@ $(LOWEST)/installed: pyproject.toml
 # Builds the release and tries it in a fresh environment, made by $(PYTHON).
 wheel: $(TEST_STAMP)
 	RELEASE_PYTHON="$(PYTHON)" $(BIN)/pytest tests/release/installs.py --quiet
+
+# Downloads a real model of each family, 560 MB in all, and compares it with its reference.
+hub: .venv/installed-test-peers
+	$(BIN)/pytest tests/core/exchange/hub/real_models.py --quiet
 
 lint: $(TEST_STAMP)
 	$(BIN)/ruff check .

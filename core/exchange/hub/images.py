@@ -10,6 +10,8 @@ from gradloom.core.exchange.hub.config import Config
 IMAGENET_MEAN = 0.485, 0.456, 0.406
 IMAGENET_DEVIATION = 0.229, 0.224, 0.225
 
+_CLIP_MEAN = 0.48145466, 0.4578275, 0.40821073
+_CLIP_DEVIATION = 0.26862954, 0.26130258, 0.27577711
 _BY_NAME: dict[str, Interpolation] = {name: name for name in get_args(Interpolation)}
 _BY_PILLOW_NUMBER: dict[int, Interpolation] = {
     0: "nearest",
@@ -61,8 +63,8 @@ def processor_pictures(config: Config, channels: int, usual: str) -> Pictures:
     mean: tuple[float, ...] = (0.0,)
     deviation: tuple[float, ...] = (1.0,)
     if config.flag("do_normalize", True):
-        mean = config.numbers("image_mean", IMAGENET_MEAN if kind == "Bit" else (0.5,))
-        deviation = config.numbers("image_std", IMAGENET_DEVIATION if kind == "Bit" else (0.5,))
+        mean = config.numbers("image_mean", _CLIP_MEAN if kind == "Bit" else (0.5,))
+        deviation = config.numbers("image_std", _CLIP_DEVIATION if kind == "Bit" else (0.5,))
     factor = config.number("rescale_factor", 1 / 255) if config.flag("do_rescale", True) else 1
     if not factor:
         config.reject("rescale_factor", "above 0")

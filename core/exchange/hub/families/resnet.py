@@ -62,6 +62,8 @@ class _ResNet(Family):
     shape: Shape
     stem: list[_Conv]
     stages: dict[str, list[_Residual]]
+    has_odd_sides = False
+    """Whether some stage may halve a picture of odd height or width."""
 
     def draw(self, top: Block) -> None:
         x = top.add("Input", "pixel_values", shape=("batch", *self.shape), feed="features")
@@ -91,6 +93,9 @@ class _ResNet(Family):
             if number < len(residual.convs):
                 y = block.add("ReLU", f"relu{number}", y)
         if residual.pools_shortcut:
+            if self.has_odd_sides:  # timm's pool keeps an odd last row, which AvgPool2D would drop
+                margins = (0, 0), (0, 0), (0, 1), (0, 1)
+                x = block.add("Pad", "pad shortcut", x, pads=margins, mode="edge")
             x = block.add("AvgPool2D", "pool shortcut", x, kernel=2)
         if residual.shortcut is not None:
             x = _convolve(block, " shortcut", x, residual.shortcut)
@@ -165,7 +170,7 @@ def _timm_arguments(config: Config) -> Config:
     if parts is None or parts["depth"] not in _DEPTHS:
         raise FileError(
             f"It is timm's {name!r:.80}, which Gradloom does not implement. Of timm's models, it "
-            "opens resnet18 to resnet200 with their c, d, s and t forms, wide_resnet and resnext."
+            "opens resnet10 to resnet200 with their c, d, s and t forms, wide_resnet and resnext."
         )
     block, layers = _DEPTHS[parts["depth"]]
     implied = {"block": block, "layers": layers, **_STEMS[parts["stem"]]}
@@ -197,7 +202,7 @@ class TimmResNet(_ResNet):
         self.shape = self._size = arguments.size("in_chans", size[0]), size[1], size[2]
         self.stem = _timm_stem(arguments, self._size[0])
         self.stages = dict(_timm_stages(arguments, self.stem[-1].filters))
-        self._require_even_pooling(data)
+        self.has_odd_sides = any(side % 2 ** (len(self.stages) + 1) for side in size[1:])
         pools = {"avg": "GlobalAvgPool", "fast": "GlobalAvgPool", "max": "GlobalMaxPool"}
         self._pool = arguments.choice("global_pool", "avg", pools)
         self._dropout = arguments.rate("drop_rate", 0)
@@ -213,14 +218,6 @@ class TimmResNet(_ResNet):
 
     def pictures(self, processor: Config | None) -> Pictures:
         return timm_pictures(self._data, self._size)
-
-    def _require_even_pooling(self, data: Config) -> None:
-        """timm's pool in a shortcut keeps an odd last row, which AvgPool2D would drop."""
-        lengths = [-(-length // 4) for length in self._size[1:]]
-        for blocks in list(self.stages.values())[1:]:
-            if blocks[0].pools_shortcut and any(length % 2 for length in lengths):
-                data.reject("input_size", "a multiple of 32 for this kind of ResNet")
-            lengths = [-(-length // 2) for length in lengths]
 
     def _head(self, top: Block, x: int, width: int) -> None:
         x = top.dropout("dropout", top.add(self._pool, "pool", x), self._dropout)

@@ -1,0 +1,57 @@
+"""A real model of each family against its reference. `make hub` runs this, since it downloads."""
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from PIL import Image
+from safetensors.torch import load_file
+from sklearn.datasets import load_sample_image
+
+from gradloom.core import ComputeGraph, FileError, predict
+from gradloom.core.exchange.hub.download import downloaded
+from tests.core.exchange.hub.models import assert_agrees, inputs_for
+from tests.core.exchange.hub.resnets import ResNet
+
+
+def folder_of(name):
+    try:
+        return downloaded(name)
+    except FileError as error:
+        if "Hugging Face Hub" in str(error) or "HF_HUB_OFFLINE" in str(error):
+            pytest.skip(str(error))
+        raise
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "facebook/dinov2-small",
+        "sentence-transformers/all-MiniLM-L6-v2",
+        "distilbert/distilgpt2",
+    ],
+)
+def test_a_transformer(name):
+    folder = folder_of(name)
+    (architecture,) = transformers.AutoConfig.from_pretrained(folder).architectures
+    reference = getattr(transformers, architecture).from_pretrained(folder)
+    graph = ComputeGraph.load(f"hf:{name}")
+    assert_agrees(graph, reference, inputs_for(graph, length=19, words=20_000))
+
+
+def test_resnet18(tmp_path):
+    reference = ResNet((2, 2, 2, 2), (64, 128, 256, 512), 1000)
+    reference.load_state_dict(load_file(folder_of("timm/resnet18.a1_in1k") / "model.safetensors"))
+    graph = ComputeGraph.load("hf:timm/resnet18.a1_in1k")
+    assert_agrees(graph, reference, inputs_for(graph))
+    photo = Image.fromarray(load_sample_image("flower.jpg"))
+    photo.save(tmp_path / "flower.png")
+    # timm's steps for 640 × 427: the short side to 224 / 0.95, and then the middle.
+    middle = photo.resize((352, 235), Image.Resampling.BICUBIC).crop((64, 6, 288, 230))
+    pixels = (np.asarray(middle) / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
+    scores = reference(torch.tensor(pixels).float().permute(2, 0, 1)[None])
+    found = predict(graph, tmp_path / "flower.png", probabilities=True)
+    assert np.concatenate(list(found.values())) == pytest.approx(
+        scores.softmax(1)[0].tolist(), abs=1e-5
+    )
+    assert list(found)[985] == "daisy"
