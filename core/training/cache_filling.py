@@ -11,25 +11,33 @@ from gradloom.core.training.batches import Batches, BatchIndices
 from gradloom.core.training.frozen_body.body import FrozenBody, cut_of
 from gradloom.core.training.steps.answer_tables import comparison
 
-AUGMENTATION_NOTE = (
+_DROPOUT_NOTE = (
+    "A Dropout among the frozen layers changes their results at every step, so they have to run "
+    "in every epoch. Bypass it, and they run once."
+)
+_AUGMENTATION_NOTE = (
     "Augmentation changes the pictures at every step, so the frozen layers have to run in every "
     "epoch. Without it they run once, and later epochs take next to no time."
 )
 _ROWS_AT_ONCE = 32
+_LEAST_GAIN = 1.5
+"""A note is worth giving if so many times as much work could be cached."""
 
 
 def body_for_run(
     document: Document, arrays: Mapping[int, Array], augmented: Collection[int], device: str
 ) -> tuple[FrozenBody | None, str | None]:
-    """The run's frozen body, and a note if augmentation keeps any of it from being cached."""
+    """The run's frozen body, and a note if augmentation or a Dropout keeps it from being cached."""
     graph = document.graph
     roots = {loss.id for loss in graph.losses()}
     if (compared := comparison(graph, arrays)) is not None:
         roots |= {compared.prediction, compared.target}
     body = FrozenBody.of(document, arrays, roots, device, augmented, is_run=True)
-    plain = cut_of(document, arrays, roots) if augmented else None
-    is_lost = plain is not None and not set(augmented).isdisjoint(plain.inputs)
-    return body, AUGMENTATION_NOTE if is_lost else None
+    drops = any(not n.is_bypassed for scope in graph.scopes() for n in scope.of_type("Dropout"))
+    best = cut_of(document, arrays, roots, draws=False) if augmented or drops else None
+    if best is None or best.work <= _LEAST_GAIN * (body.work if body else 0):
+        return body, None
+    return body, _DROPOUT_NOTE if set(augmented).isdisjoint(best.inputs) else _AUGMENTATION_NOTE
 
 
 class Filling:

@@ -201,9 +201,11 @@ def cut_of(
     arrays: Mapping[int, Array],
     roots: Collection[int],
     changing: Collection[int] = (),
+    draws: bool = True,
 ) -> Cut | None:
+    """`find_cut` for a document and its data."""
     if not has_frozen_layers(document.graph) or not all(map(len, arrays.values())):
         return None
     data = {node_id: array_type(array) for node_id, array in arrays.items()}
     stored = {node_id: array_type(value) for node_id, value in input_values(document).items()}
-    return find_cut(document.graph, data, stored, roots, changing) if data else None
+    return find_cut(document.graph, data, stored, roots, changing, draws) if data else None

@@ -51,11 +51,13 @@ def find_cut(
     stored: Mapping[int, TensorType],
     roots: Collection[int],
     changing: Collection[int] = (),
+    draws: bool = True,
 ) -> Cut | None:
     """The cut that saves the most in computing the `roots`, if any is worth making.
 
     `data` and `stored` have the types of the Inputs with and without rows, and `changing` names
-    those of the first whose rows differ from step to step.
+    those of the first whose rows differ from step to step. Without `draws`, it is as if no
+    Dropout were at work.
     """
 
     def lowered_for(rows: Dim, training: bool) -> Lowered:
@@ -63,8 +65,8 @@ def find_cut(
         feeder = Feeder({**stored, **batches}, is_final=True)
         return lower(graph, feeder, training=training, only=roots)
 
-    steady = _steady_nodes(lowered_for(ROWS, training=True), data.keys() - changing)
-    trained = lowered_for(_TRIAL_ROWS, training=True)
+    steady = _steady_nodes(lowered_for(ROWS, training=draws), data.keys() - changing)
+    trained = lowered_for(_TRIAL_ROWS, training=draws)
     if not steady or trained.problems or not trained.trainable_values():
         return None
     paths, unused = _last_of(steady, trained, roots)

@@ -179,6 +179,15 @@ def test_a_step_computes_only_its_share_and_tells_the_progress(pictures):
     assert shown[trainer.steps_per_epoch - 1 :] == [None] * (trainer.steps_per_epoch + 1)
 
 
+def test_a_dropout_that_costs_the_cache_is_named(pictures):
+    def note(g):
+        arrays = {g[name].id: array for name, array in pictures.items()}
+        return body_for_run(g._document, arrays, (), "cpu")[1]
+
+    assert "Dropout" in note(network(("Dropout", {"rate": 0.3})))
+    assert note(unfreeze(network(("Dropout", {"rate": 0.3})), "b")) is None
+
+
 def test_nan_in_the_data_is_traced_through_the_body(pictures):
     pictures["x"][7, 0, 0, 0] = np.nan
     with pytest.raises(gl.RunError, match=r"Input 'x' itself holds NaN.*leave out row 7"):
