@@ -239,7 +239,7 @@ class RowFlow:
                     self._report(op, "attention", axis, can_be_a_loss=True)
                 elif is_single and self._is_dense(op):
                     self._blame(rows) if rows.reshape else self._report(op, "layer", axis)
-            case Loop() if axis == 0:
+            case Loop() if axis == 0 and not _is_start_state(op, place):
                 self._report(op, "recurrence", axis)
             case Convolution() | TransposedConvolution() | MaxPool() | SumPool():
                 if is_single and place == 0 and _axes_in_result(op, 0)[axis] is None:
@@ -309,6 +309,11 @@ def _main_result(op: Op) -> Value:
     return op.result
 
 
+def _is_start_state(op: Op, place: int) -> bool:
+    loop = op.primitive
+    return isinstance(loop, Loop) and place in loop.inputs(range(len(op.operands))).carried
+
+
 def _axes_in_result(op: Op, place: int) -> list[int | None]:
     """For each axis of an operand, the result's axis that keeps its entries apart."""
     rank, result = op.operands[place].rank, _main_result(op)
@@ -333,6 +338,8 @@ def _axes_in_result(op: Op, place: int) -> list[int | None]:
             moved, used = [axis + added for axis in moved], [0] * (place == 0)
         case MatMul():
             moved, used = [axis + added for axis in moved], [rank - 1 - place]
+        case Loop() if _is_start_state(op, place):
+            moved = [axis + added for axis in moved]
         case CrossEntropy() | Loop() if rank > op.result.rank:
             used = [rank - 1]
         case (

@@ -291,8 +291,11 @@ class StepFlow:
         given, results = loop.inputs(op.operands), loop.results(op.results)
         if given.scanned:  # a recurrent layer, over (time, batch, features)
             steps = self.of(given.scanned[0]).latest.max(-1, keepdims=True)
-            (stacked,) = results.stacked
-            return {stacked: _blank(stacked)._replace(latest=np.maximum.accumulate(steps))}
+            for start in filter(self._traces.__contains__, given.carried):
+                steps = np.maximum(steps, self.of(start).latest.max(-1, keepdims=True))
+            (stacked,), seen = results.stacked, np.maximum.accumulate(steps)
+            lasts = {last: _blank(last)._replace(latest=seen[-1]) for last in results.carried}
+            return lasts | {stacked: _blank(stacked)._replace(latest=seen)}
         outer, states = self._samples, loop.arguments.carried
         arrays = [outer.of(start) for start in given.carried]
         traces = [self._traces.get(start) for start in given.carried]

@@ -59,11 +59,13 @@ INCURABLE = [
     "bad = Mean(e, axes=(1,), keepdims=True); z = e + bad",
     "bad = Dense(Flatten(e), units=24); z = Reshape(bad, shape=(-1, 6, 4))",
     BY_HAND.format("s + 0"),
+    "bad = Mean(e, axes=(1,)); z = GRU(e, bad, units=4)",
     LOOP.format("back"),
 ]
 CAUSAL = [
     "z = Dropout(MultiHeadAttention(LayerNorm(e), heads=2, causal=True))",
     "z = GRU(LSTM(e))",
+    "z = RNN(CumSum(e, axis=1), Parameter(shape=(3,)), units=3)",
     "z = BatchNorm(e)",
     "z = MultiHeadAttention(e, Dense(Reshape(Iota(shape=('batch', "
     "6)), shape=(-1, 6, 1)), units=4))",
