@@ -22,6 +22,11 @@ from gradloom.core.exchange.onnx_import.model_file import damaged, dtype_name, o
 from gradloom.core.exchange.onnx_import.naming import readable
 from gradloom.core.exchange.onnx_import.operation import ValueScope
 from gradloom.core.exchange.onnx_import.recognition import recognise
+from gradloom.core.exchange.onnx_import.regressors import (
+    add_squared_error,
+    is_regressor,
+    with_a_row_each,
+)
 from gradloom.core.exchange.onnx_import.values import (
     DraftNode,
     Length,
@@ -160,7 +165,7 @@ def import_model(
     """The last two are as in a `ModelFile`."""
     parted = part_model(model, digest)
     rest, threshold = part_threshold(model, model if parted is None else parted.model, digest)
-    labelled = with_labels(rest)
+    labelled = with_labels(with_a_row_each(rest))
     attempt = partial(ImportAttempt, labelled.model, folder, weights=weights)
     translation, notes = _translate(labelled.model, attempt)
     document = translation.assembly.document
@@ -175,6 +180,9 @@ def import_model(
             "The model's preprocessing is the document's again, and no part of the graph. Files go "
             "through it; arrays go in and come out scaled, as in the graph that was exported."
         )
+    match translation.outputs[0].parents[0].lengths:
+        case (_, int(targets)) if targets > 1 and is_regressor(rest):
+            notes.append(add_squared_error(document, targets))
     if threshold is not None:
         try:
             document.threshold = threshold

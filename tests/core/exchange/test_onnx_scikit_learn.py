@@ -1,8 +1,10 @@
-"""Classifiers as scikit-learn's exporter writes them, against scikit-learn."""
+"""Models as scikit-learn's exporter writes them, against scikit-learn."""
 
 import numpy as np
 import pytest
-from onnx.helper import make_node
+from onnx import TensorProto
+from onnx.helper import make_node, make_tensor
+from onnx.numpy_helper import from_array
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
@@ -11,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from gradloom.core import ComputeGraph, evaluate, predict
 from gradloom.core.base.errors import GraphError
 from gradloom.core.exchange.onnx_export import write_onnx
-from tests.core.exchange.onnx_models import noise, opened
+from tests.core.exchange.onnx_models import model_of, noise, opened
 from tests.core.exchange.test_onnx_operators import by_gradloom, serialized
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -102,3 +104,15 @@ def test_an_input_for_each_column_is_fed_by_name(tmp_path):
     graph._document.set_settings(model.of_type("Output")[0].id, {"labels": ["no", "yes"]})
     with pytest.raises(GraphError, match="scores 3 classes, but has 2 labels"):
         predict(graph, rows)
+
+
+def test_a_regressor_keeps_its_targets_in_their_rows(tmp_path):
+    weight, bias = noise(2, 3), noise(1, 3)
+    stored = [from_array(weight, "w"), from_array(bias, "b")]
+    stored.append(make_tensor("column", TensorProto.INT64, [2], [-1, 1]))
+    nodes = [make_node("MatMul", "xw", "m"), make_node("Add", "mb", "a")]
+    model = model_of([*nodes, make_node("Reshape", ["a", "column"], "y")], [None, 2], stored)
+    model.producer_name = "skl2onnx"
+    graph, _ = opened(model.SerializeToString())
+    rows = written(tmp_path / "rows.csv", a=X[:, 0], b=X[:, 1])
+    np.testing.assert_allclose(predict(graph, rows), X @ weight + bias, rtol=1e-5, atol=1e-5)
