@@ -17,7 +17,8 @@ def _is_network(model: onnx.ModelProto) -> bool:
 
 
 def is_regressor(model: onnx.ModelProto) -> bool:
-    return _is_network(model) or any(n.op_type == "LinearRegressor" for n in model.graph.node[-1:])
+    is_linear = any(node.op_type == "LinearRegressor" for node in model.graph.node[-1:])
+    return _is_network(model) or (is_linear and model.producer_name == "skl2onnx")
 
 
 def with_a_row_each(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -26,7 +27,8 @@ def with_a_row_each(model: onnx.ModelProto) -> onnx.ModelProto:
     copy = onnx.ModelProto()
     copy.CopyFrom(model)
     last = copy.graph.node[-1]
-    last.CopyFrom(onnx.helper.make_node("Identity", last.input[:1], last.output))
+    last.op_type = "Identity"
+    del last.input[1:]
     return copy
 
 

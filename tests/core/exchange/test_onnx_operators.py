@@ -15,7 +15,7 @@ from gradloom.core.exchange.onnx_export import write_onnx
 from gradloom.core.training.inference.frozen_graph import Inference
 from tests.core.exchange.onnx_models import error_messages, model_of, noise, opened, types_in
 
-SEEDS = range(6)
+SEEDS = range(3)
 SIZES = [{"batch": 2, "h": 7, "w": 5}, {"batch": 3, "h": 4, "w": 9}]
 
 

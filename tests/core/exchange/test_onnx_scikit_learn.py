@@ -16,7 +16,9 @@ from gradloom.core.exchange.onnx_export import write_onnx
 from tests.core.exchange.onnx_models import model_of, noise, opened
 from tests.core.exchange.test_onnx_operators import by_gradloom, serialized
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::sklearn.exceptions.ConvergenceWarning", "ignore:.*is taken as the target"
+)
 
 X = (noise(60, 2) * [1, 30] + 5).astype(np.float32)
 ML = {"domain": "ai.onnx.ml"}

@@ -24,7 +24,7 @@ def test_every_type_has_an_entry_and_every_link_one_heading():
 
 def test_an_entry_gives_ports_and_defaults():
     attention = entry("MultiHeadAttention")
-    assert "Inputs: `query`, `key` (optional), `value` (optional)." in attention
+    assert "Inputs: `query`, `key` (optional), `value` (optional)," in attention
     assert "| `causal` | `false` |" in attention
     assert "Inputs: `first`, then any number more." in entry("Concat")
     assert "Inputs: none." in entry("Constant")
