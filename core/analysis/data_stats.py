@@ -268,8 +268,8 @@ def _class_counts(array: Array, bounds: Interval) -> Array:
     is_small = bounds.low >= 0 and bounds.high < _MOST_CLASSES and not bounds.nan
     is_few = array.size <= max(_MOST_COUNTED_ELEMENTS, len(array))
     if is_small and is_few and bounds.low.is_integer() and bounds.high.is_integer():
-        whole = array[:].astype(np.intp, copy=False)
-        if array.dtype.kind in "biu" or np.array_equal(whole, array):
+        whole = (values := array[:]).astype(np.intp, copy=False)
+        if array.dtype.kind in "biu" or np.array_equal(whole, values):
             return np.bincount(whole.ravel())
     return np.zeros(0, np.int64)
 
