@@ -39,7 +39,7 @@ def all_data_is_large(monkeypatch):
             "base.array_cache.entries.LEAST_BYTES_READ",
         ):
             monkeypatch.setattr(f"gradloom.core.{limit}", 0)
-        monkeypatch.setattr("gradloom.core.training.steps.batch_sources._STRETCH_BYTES", 20_000)
+        monkeypatch.setattr("gradloom.core.training.steps.batch_sources._STRETCH_BYTES", 5000)
 
     return lower_limits
 

@@ -16,6 +16,8 @@ INTEGERS = ("int32", "int64", "uint32", "uint64")
 NUMBERS = FLOATS + INTEGERS
 LOGICALS = (*INTEGERS, "bool")
 DTYPES = (*NUMBERS, "bool")
+BYTES = "uint8"
+"""That of streamed pictures, which the engine only gathers and casts. No graph has it."""
 
 _LARGEST = {"float16": "65504", "bfloat16": "3.39e38", "float32": "3.4e38", "float64": "1.8e308"}
 _NUMPY_MAX_AXES = 64

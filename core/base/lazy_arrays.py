@@ -26,12 +26,18 @@ _LEAST_ROW_READ = 2048
 
 
 class Recipe(NamedTuple):
-    """How a lazy array comes from narrower values, for an engine to work it out more quickly."""
+    """How an array comes from another, so that an engine can take that and do the rest."""
 
-    read: RowFunction
-    """Gives the narrower rows, which the array's own dtype holds exactly."""
+    source: Array
+    """The array's own dtype holds its values exactly."""
+    rows: Array | None = None
+    """Those of the source, unless it is all of them."""
     scaling: tuple[Array, Array] | None = None
     """A mean and a factor: (x - mean) * factor in float64, kept finite, and 0 for a missing x."""
+
+    def read(self, places: Array) -> Array:
+        """Some rows, before they are cast and scaled."""
+        return reader_of(self.source)(places if self.rows is None else self.rows[places])
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,7 +141,7 @@ def lazy_rows(array: Array, rows: Array) -> Array:
     """`array[rows]` as a lazy array."""
     lazy, shape = as_lazy(array), (len(rows), *array.shape[1:])
     if recipe := None if lazy is None else lazy.recipe:
-        recipe = recipe._replace(read=partial(_in_turn, rows.take, recipe.read))
+        recipe = recipe._replace(rows=rows if recipe.rows is None else recipe.rows[rows])
     read = partial(_in_turn, rows.take, reader_of(array))
     return LazyArray(read, shape, array.dtype, recipe).as_array()
 
@@ -143,7 +149,7 @@ def lazy_rows(array: Array, rows: Array) -> Array:
 def lazy_cast(array: Array, dtype: np.dtype[Any]) -> Array:
     """`array.astype(dtype)` as a lazy array."""
     read = partial(_in_turn, reader_of(array), partial(np.asarray, dtype=dtype))
-    recipe = Recipe(reader_of(array)) if np.can_cast(array.dtype, dtype) else None
+    recipe = Recipe(array) if np.can_cast(array.dtype, dtype) else None
     return LazyArray(read, array.shape, dtype, recipe).as_array()
 
 
@@ -208,6 +214,12 @@ def reader_of(array: Array) -> RowFunction:
     """A function that gives the rows with some numbers, all at once."""
     lazy = as_lazy(array)
     return partial(read_rows, array) if lazy is None else lazy.read
+
+
+def recipe_of(array: Array) -> Recipe:
+    """The quickest way to an array's rows, which for most is to read them as they are."""
+    lazy = as_lazy(array)
+    return Recipe(array) if lazy is None or not lazy.recipe else lazy.recipe
 
 
 def _in_turn(first: RowFunction, second: RowFunction, rows: Array) -> Array:

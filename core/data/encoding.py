@@ -20,9 +20,7 @@ from gradloom.core.base.lazy_arrays import (
     LazyArray,
     Recipe,
     is_too_large_to_hold,
-    lazy_rows,
     read_rows,
-    reader_of,
     row_blocks,
 )
 from gradloom.core.base.limits import require_memory
@@ -149,8 +147,7 @@ class _Layout(NamedTuple):
     def recipe(self, raw: Sequence[Array], rows: Array | None) -> Recipe | None:
         match self.transforms, raw:
             case [Affine(mean, deviation)], [values] if np.can_cast(values.dtype, np.float32):
-                chosen = values if rows is None else lazy_rows(values, rows)
-                return Recipe(reader_of(chosen), (mean, 1 / deviation))
+                return Recipe(values, rows, (mean, 1 / deviation))
         return None
 
     def filled(self, encoded: Array, raw: Sequence[Array], rows: Array | None) -> Array:

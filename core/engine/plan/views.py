@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from gradloom.core.base.dtypes import DTYPES, HALVES, Array, numpy_dtype
+from gradloom.core.base.dtypes import BYTES, DTYPES, HALVES, Array, numpy_dtype
 from gradloom.core.base.limits import MAX_RANK
 from gradloom.core.ir.primitives.storage import Variable
 from gradloom.core.ir.program import Origin
@@ -18,7 +18,9 @@ Layout: TypeAlias = tuple[tuple[int, ...], tuple[int, ...]]
 """A view's shape and strides. Much planning depends on nothing else, and is cached by it."""
 
 _IN_ORDER = [list(range(rank)) for rank in range(2 * MAX_RANK)]
-_ITEMSIZES = {dtype: numpy_dtype(dtype).itemsize for dtype in DTYPES if dtype not in HALVES}
+_ITEMSIZES = {
+    dtype: numpy_dtype(dtype).itemsize for dtype in (*DTYPES, BYTES) if dtype not in HALVES
+}
 
 
 @dataclass(eq=False, slots=True)

@@ -1,25 +1,25 @@
 """Batch sources, which see to it that the engine holds the rows of the steps that it makes.
 
 A step gathers its batch from a variable by a table of places, whichever source fills that. So
-streaming changes neither the program nor any result.
+streaming changes no result.
 """
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Protocol
 
 import numpy as np
 
 from gradloom.core.base.dtypes import Array
-from gradloom.core.base.lazy_arrays import Recipe, as_lazy, reader_of
+from gradloom.core.base.lazy_arrays import as_lazy, recipe_of
 from gradloom.core.engine.base import Engine
-from gradloom.core.ir.builder import Builder
-from gradloom.core.ir.primitives.storage import Assign, Variable
-from gradloom.core.ir.program import Program
-from gradloom.core.training.steps.data_variables import DataVariable
+from gradloom.core.ir.primitives.storage import Variable
+from gradloom.core.training.steps.data_variables import DataVariable, has_usable_source
 
 _STRETCH_BYTES = 4 * 1024**2
-_LARGEST = float(np.finfo(np.float32).max)
-_SHARE_OF_GPU = 0.5
+_SHARE_OF_MEMORY = 0.5
+_REFILL_SECONDS, _SHARE_OF_STEP = 1e-9, 0.04
+"""What reading a byte from the cache takes, and how much that may add to a step."""
 
 
 class BatchSource(Protocol):
@@ -60,8 +60,8 @@ class StreamedBatches:
         variables: Mapping[int, DataVariable],
         arrays: Mapping[int, Array],
     ) -> None:
-        self._refills = [_Refill(engine, variables[n].rows, array) for n, array in arrays.items()]
-        self._held_rows = next(iter(variables.values())).rows.type.lengths[0]
+        self._refills = [_refill(engine, variables[n].rows, array) for n, array in arrays.items()]
+        self._held_rows = variables[next(iter(arrays))].rows.type.lengths[0]
         self.start(np.empty((0, 1), np.int64))
 
     def start(self, rows: Array) -> Array:
@@ -82,43 +82,44 @@ class StreamedBatches:
             yield count
 
 
-class _Refill:
-    """Puts an array's rows at the start of a variable. The engine scales them, if it can."""
+def _refill(engine: Engine[Any], variable: Variable, array: Array) -> Callable[[Array], None]:
+    """A function that puts some of the array's rows at the start of the variable."""
+    read, write_whole = recipe_of(array).read, engine.variable_writer(variable)
 
-    def __init__(self, engine: Engine[Any], variable: Variable, array: Array) -> None:
-        self._engine, self._variable = engine, variable
-        lazy = as_lazy(array)
-        self._read, scaling = (lazy and lazy.recipe) or Recipe(reader_of(array))
-        self._scaling = scaling and engine.load(_scaling_program(variable, *scaling))
-        self._write_whole = engine.variable_writer(variable)
-
-    def __call__(self, rows: Array) -> None:
-        if len(rows) == self._variable.type.lengths[0]:
-            self._write_whole(self._read(rows))
+    def refill(rows: Array) -> None:
+        if len(rows) == variable.type.lengths[0]:
+            write_whole(read(rows))
         else:
-            self._engine.write(self._variable, self._read(rows))
-        if self._scaling:
-            self._scaling.run()
+            engine.write(variable, read(rows))
+
+    return refill
 
 
-def _scaling_program(variable: Variable, mean: Array, factor: Array) -> Program:
-    b = Builder()
-    raw = b.read(variable)
-    wide = (b.cast(raw, "float64") - b.constant(mean, "float64")) * b.constant(factor, "float64")
-    scaled = b.cast(b.apply("minimum", b.apply("maximum", wide, -_LARGEST), _LARGEST), "float32")
-    b.emit_all(Assign(variable), b.where(b.apply("absolute", raw) <= _LARGEST, scaled, 0))
-    return b.finish({})
-
-
-def streamed_steps(arrays: Mapping[int, Array], batch_size: int, capacity: int) -> int:
-    """How many steps' batches the engine holds while it streams."""
-    batch_bytes = batch_size * sum(array.nbytes // max(len(array), 1) for array in arrays.values())
-    return min(max(_STRETCH_BYTES // max(batch_bytes, 1), 1), capacity)
-
-
-def suits_device(arrays: Mapping[int, Array], engine: Engine[Any]) -> bool:
-    """Whether the engine can hold these plain arrays whole. The CPU's needs no copy of them."""
-    size = sum(array.nbytes for array in arrays.values())
-    if engine.device == "cpu" or size <= _STRETCH_BYTES:
+def needs_streaming(arrays: Mapping[int, Array], engine: Engine[Any], seconds_a_row: float) -> bool:
+    """Whether the engine is to hold only some batches. `seconds_a_row` is a step's, on a CPU."""
+    lazy = [array for array in arrays.values() if as_lazy(array) is not None]
+    if not all(map(has_usable_source, lazy)):
         return True
-    return size <= _SHARE_OF_GPU * engine.free_memory()
+    if engine.device == "cpu" and not lazy:  # it reads plain arrays in place, and mapped ones too
+        return False
+    size = sum(recipe_of(array).source.nbytes for array in arrays.values())
+    if size > _STRETCH_BYTES and size > _SHARE_OF_MEMORY * engine.free_memory():
+        return True
+    # Streaming leaves no pages of the file in the process, but only a slow model hides its cost.
+    refill = _REFILL_SECONDS * sum(map(_row_bytes, arrays.values()))
+    return engine.device == "cpu" and refill <= _SHARE_OF_STEP * seconds_a_row
+
+
+def data_variables(
+    arrays: Mapping[int, Array], is_streamed: bool, batch_size: int, capacity: int
+) -> dict[int, DataVariable]:
+    """`capacity` is the most steps in a run."""
+    if not is_streamed:
+        return {n: DataVariable.of_source(n, array) for n, array in arrays.items()}
+    batch_bytes = batch_size * sum(map(_row_bytes, arrays.values()))
+    steps = min(max(_STRETCH_BYTES // max(batch_bytes, 1), 1), capacity)
+    return {n: DataVariable.streamed(n, array, steps * batch_size) for n, array in arrays.items()}
+
+
+def _row_bytes(array: Array) -> int:
+    return math.prod(array.shape[1:]) * recipe_of(array).source.dtype.itemsize

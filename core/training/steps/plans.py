@@ -77,12 +77,6 @@ class Feeds:
             () if scored_loss(graph) else target_codings(graph, arrays or values, has_classes),
         )
 
-    def streamed(self, arrays: Mapping[int, Array], steps: int) -> "Feeds":
-        """The same, with only the batches of so many steps in the engine at a time."""
-        rows = steps * self.batch_size
-        data = {n: DataVariable.streamed(n, array, rows) for n, array in arrays.items()}
-        return replace(self, data=data)
-
     @property
     def key(self) -> Hashable:
         units = tuple((n, a.shape, a.dtype, a.tobytes()) for n, a in self.units.items())

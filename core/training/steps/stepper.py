@@ -12,7 +12,6 @@ from gradloom.core.analysis import Finding
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import GraphError
 from gradloom.core.base.interrupts import interrupt_deferred
-from gradloom.core.base.lazy_arrays import as_lazy
 from gradloom.core.base.limits import GpuMemoryError
 from gradloom.core.base.optimizers import Optimizer
 from gradloom.core.document.document import Document
@@ -35,8 +34,8 @@ from gradloom.core.training.steps.batch_sources import (
     BatchSource,
     HeldBatches,
     StreamedBatches,
-    streamed_steps,
-    suits_device,
+    data_variables,
+    needs_streaming,
 )
 from gradloom.core.training.steps.bound import BoundSteps, keep_spare, take_spare
 from gradloom.core.training.steps.costs import Costs, estimate_costs
@@ -126,8 +125,6 @@ class Stepper:
         typed = {**given, **arrays}  # lowering needs the type of an Input that no step reads
         feeds = Feeds.of(document, typed, batch_size, capacity, augmented, units, has_classes)
         feeds = replace(feeds, stand_ins=body.stand_ins) if body else feeds
-        if is_lazy := any(as_lazy(array) is not None for array in arrays.values()):
-            feeds = feeds.streamed(typed, streamed_steps(arrays, batch_size, capacity))
         self._data = feeds.data
         self._plans = plans = step_plans(document.graph, feeds)
         self._tables, self.comparison = plans.tables, plans.comparison
@@ -160,29 +157,34 @@ class Stepper:
         self._purpose = self._updater.signature, settings.clip_norm
 
         def settle_on(engine: Engine[Any]) -> Costs:
-            fed = feeds
-            if not is_lazy and not suits_device(arrays, engine):
-                fed = feeds.streamed(typed, streamed_steps(arrays, batch_size, capacity))
-            self._plans = plans if fed is feeds else step_plans(document.graph, fed)
-            is_streamed = is_lazy or fed is not feeds
-            spare = take_spare(self._plans, self._purpose) if engine.device == "cpu" else None
+            # The costs are those of plain data, so that streaming changes nothing that they space.
+            plan = plans.plan(
+                Training(batch_size), self._updater, settings.clip_norm, engine.tuning
+            )
+            sizes, moments = [leaf.type for leaf in trained], settings.optimizer.moment_count
+            costs = estimate_costs(program, plan, batch_size, sizes, moments)
+            is_streamed = needs_streaming(arrays, engine, costs.step / batch_size)
+            data = {**feeds.data, **data_variables(arrays, is_streamed, batch_size, capacity)}
+            is_plain = data == feeds.data and not is_streamed
+            self._plans = (
+                plans if is_plain else step_plans(document.graph, replace(feeds, data=data))
+            )
+            spare = (
+                take_spare(plans, self._purpose) if is_plain and engine.device == "cpu" else None
+            )
             self._bound = spare or BoundSteps(engine)
             self._engine = engine = self._bound.engine
-            plan, sizes = self._plan(Training(batch_size)), [leaf.type for leaf in trained]
-            costs = estimate_costs(
-                program, plan, batch_size, sizes, settings.optimizer.moment_count
-            )
             held = sum(array.nbytes for array in (*arrays.values(), *values.values()))
             is_small = held <= _REUSED_BYTES and costs.step <= _REUSED_STEP
-            self._is_reusable = is_small and engine.device == "cpu" and not is_streamed
+            self._is_reusable = is_small and engine.device == "cpu" and is_plain
             if engine.device != "cpu":
                 self._reserve(batch_size, most_watched)
             engine.reserve(self._tables.rows(batch_size))
             self._updater.reserve_tables(engine)
             self._source: BatchSource = (
-                StreamedBatches(engine, fed.data, arrays)
+                StreamedBatches(engine, data, arrays)
                 if is_streamed
-                else HeldBatches(engine, fed.data, arrays, copies=self._is_reusable)
+                else HeldBatches(engine, data, arrays, copies=self._is_reusable)
             )
             for key, value in values.items():
                 engine.write(leaves[key].variable, value)

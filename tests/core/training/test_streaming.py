@@ -20,7 +20,7 @@ from gradloom.core.document.sources import Augmentation, FileData
 from gradloom.core.document.state import TrainingSettings
 from gradloom.core.evaluation.labelled import evaluate_own
 from gradloom.core.evaluation.predictions import predict_file
-from gradloom.core.training.steps import stepper
+from gradloom.core.training.steps import batch_sources, stepper
 from gradloom.core.training.steps.rewind import NonFiniteError
 from gradloom.core.training.trainer import Trainer
 
@@ -77,7 +77,7 @@ def life_of(path, augmentation):
 
 
 @pytest.mark.parametrize("kind", ["pictures", "arrays with gaps", "table"])
-def test_a_model_has_the_same_life_on_streamed_data(tmp_path, all_data_is_large, kind):
+def test_a_model_has_the_same_life_on_streamed_data(tmp_path, all_data_is_large, monkeypatch, kind):
     random, path = np.random.default_rng(0), tmp_path / "data.npz"
     x, augmentation = random.normal(5, 3, (90, 70)), Augmentation()
     if kind == "pictures":
@@ -87,13 +87,17 @@ def test_a_model_has_the_same_life_on_streamed_data(tmp_path, all_data_is_large,
         x = x[:, :4]
     else:
         x = np.where(random.random(x.shape) < 0.05, np.nan, x).astype(np.float16)
-    np.savez(path, x=x, label=np.arange(90) % 3)
+    np.savez(path, x=x, label=np.where(np.arange(90) == 4, np.nan, np.arange(90) % 3))
     held, is_lazy = life_of(path, augmentation)
     assert not is_lazy
     all_data_is_large()
+    monkeypatch.setattr(batch_sources, "_REFILL_SECONDS", 1e-20)
     streamed, is_lazy = life_of(path, augmentation)
     assert is_lazy == (kind != "table")
     assert streamed == held
+    if kind == "pictures":  # which a quick model reads in place, and a slow one streams
+        monkeypatch.setattr(batch_sources, "_SHARE_OF_STEP", 0)
+        assert life_of(path, augmentation)[0] == held
 
 
 def mapped(path, array):
@@ -144,6 +148,6 @@ def test_a_failed_step_is_taken_back_alike(classifier, all_data_is_large, monkey
     if cause == "lazy data":
         all_data_is_large()
     else:
-        monkeypatch.setattr(stepper, "suits_device", lambda *_: False)
-        monkeypatch.setattr(stepper, "streamed_steps", lambda *_: 3)
+        monkeypatch.setattr(stepper, "needs_streaming", lambda *_: True)
+        monkeypatch.setattr(batch_sources, "_STRETCH_BYTES", 6000)
     assert halted() == expected

@@ -12,6 +12,7 @@ import numpy as np
 
 ELEMENTS = {
     "bool": "i1",
+    "uint8": "i8",
     **{f"{sign}int{bits}": f"i{bits}" for sign in ("", "u") for bits in (32, 64)},
     "float32": "float",
     "float64": "double",
@@ -58,7 +59,7 @@ def is_signed(dtype: str) -> bool:
 
 
 def _bits(dtype: str) -> int:
-    return 1 if dtype == "bool" else int(dtype[-2:])
+    return 1 if dtype == "bool" else 8 * np.dtype(dtype).itemsize
 
 
 @cache

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from gradloom.core.base.dtypes import DTYPES, HALVES
+from gradloom.core.base.dtypes import BYTES, DTYPES, HALVES
 from gradloom.core.engine.verification.comparison import (
     FLOATS,
     STORED,
@@ -35,6 +35,13 @@ def _function(function: ElementwiseFunction, dtype: str, b: CaseBuilder) -> list
     dtypes = ["bool" if function.takes_condition else dtype, dtype, dtype]
     operands = [b.random(*kind, low, high) for kind in zip(shapes, dtypes, strict=False)]
     return b.with_gradients(b.apply(function.name, *operands))
+
+
+def _bytes(b: CaseBuilder) -> list[Value]:
+    """As a step takes streamed pictures."""
+    pictures = b.random([9, 3, b.sized(2, 61), b.sized(5, 67)], BYTES, 0, 256)
+    batch = b.cast(b.gather(pictures, b.random([b.sized(2, 12)], "int64", 0, 9)), "float32")
+    return [b.cast(b.cast(batch, "float64") - b.random([3, 1, 1], "float64"), "float32")]
 
 
 def _casts(dtype: str, b: CaseBuilder) -> list[Value]:
@@ -87,6 +94,7 @@ def cases() -> Iterator[VerificationCase]:
                     f"{function.name} {dtype}", partial(_function, function, dtype)
                 )
     yield from for_dtypes("casts", _casts, STORED)
+    yield VerificationCase("bytes", _bytes)
     yield from for_dtypes("copies", _copies, STORED)
     yield from for_dtypes("chains", _chains, FLOATS)
     yield from for_dtypes("summing chains", _summing_chains, FLOATS)
