@@ -7,6 +7,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 from gradloom.core import predict
+from gradloom.core.exchange.onnx_export import write_onnx
 from tests.core.exchange.onnx_models import by_onnxruntime, model_of, opened, types_in
 
 WIDTH, HEADS, SIZE = 6, 2, 3
@@ -167,6 +168,16 @@ def test_any_other_mask_is_wired_to_the_attention(mask):
     (node,) = graph.of_type("MultiHeadAttention")
     assert len(graph.parents(node.id)) == 4
     assert not node.settings["causal"]
+
+
+@pytest.mark.parametrize("mask", [causal, padding])
+def test_attention_comes_back_from_an_export(mask):
+    m = Model()
+    graph = m.imported(attention(m, "x", mask))
+    (data,) = write_onnx(graph._document, "model").files.values()
+    again, _ = opened(data)
+    assert layers_in(again).count("MultiHeadAttention") == 1
+    np.testing.assert_allclose(predict(again, {"x": X}), predict(graph, {"x": X}), atol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.exchange.onnx_import.modules import common_module
-from gradloom.core.exchange.onnx_import.recognition.masks import Masking, added, mask_of
+from gradloom.core.exchange.onnx_import.recognition.masks import Masking, added, mask_of, unguarded
 from gradloom.core.exchange.onnx_import.recognition.numeric import number
 from gradloom.core.exchange.onnx_import.recognition.rewriting import Rewriter
 from gradloom.core.exchange.onnx_import.recognition.strides import is_move, joined, view_after
@@ -43,12 +43,17 @@ def attention(rewriter: Rewriter, last: DraftNode) -> DraftNode | None:
     if last.type != "Dense" or last.dtype not in _TOLERANCES:
         return None
     gathered = _route_to(last.parents[0])
-    if gathered.source.type != "MatMul" or gathered.scale != 1:
+    sees, weighted = None, gathered.source
+    if weighted.type == "Where" and number(weighted.parents[2]) == 0:
+        sees, weighted, _ = weighted.parents
+    if weighted.type != "MatMul" or weighted.shape != gathered.source.shape or gathered.scale != 1:
         return None
-    weights, values = gathered.source.parents
+    weights, values = weighted.parents
     if (found := _scores(weights)) is None:
         return None
-    product, scale, maskings = found
+    product, scale, written = found
+    if (maskings := written if sees is None else unguarded(written, sees)) is None:
+        return None
     width, size = last.shape[-1], values.shape[-1]
     if not isinstance(width, int) or not isinstance(size, int) or not size or width % size:
         return None

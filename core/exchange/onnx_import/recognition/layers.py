@@ -15,6 +15,36 @@ _Factors = Counter[DraftNode]
 _DEEPEST_PRODUCT = 5
 
 
+def own_columns(rewriter: Rewriter, draft: DraftNode) -> DraftNode | None:
+    """A Parameter of its own for a layer's share of one that is only read in separate parts."""
+    if draft.type != "SliceRange" or (whole := draft.parents[0]).type != "Parameter":
+        return None
+    array, parts = whole.tensors[""], {}
+    for reader in rewriter.readers(whole):
+        own = reader.settings
+        if reader.type != "SliceRange" or own["axis"] not in (-1, array.ndim - 1):
+            return None
+        parts[reader] = range(array.shape[-1])[own["start"] : own["stop"] : own["step"]]
+    is_apart = len(set().union(*parts.values())) == sum(map(len, parts.values()))
+    feeds_layer = all(reader.type in ("MatMul", "Add") for reader in rewriter.readers(draft))
+    if not (is_apart and feeds_layer and _trains(whole) and parts[draft]):
+        return None
+    part, d = array.take(parts[draft], -1), rewriter.builder
+    d.name = whole.name
+    return d.add("Parameter", tensors={"": part}, **{**whole.settings, "shape": part.shape})
+
+
+def own_matrix(rewriter: Rewriter, last: DraftNode) -> DraftNode | None:
+    """A Dense for the product with a Parameter that nothing else reads."""
+    if last.type != "MatMul" or (matrix := last.parents[1]).type != "Parameter":
+        return None
+    x, weight = last.parents[0], matrix.tensors[""]
+    if weight.ndim != 2 or x is matrix or not rewriter.is_private(last, [x]):
+        return None
+    settings = {"units": weight.shape[1], "bias": False, "trainable": _trains(matrix)}
+    return rewriter.builder.add("Dense", x, tensors={"weight": weight}, **settings)
+
+
 def dense(rewriter: Rewriter, last: DraftNode) -> DraftNode | None:
     """A Dense with the Reshapes around it that Gemm needs, or with the bias that is added to it."""
     if last.type == "Reshape" and (layer := last.parents[0]).type == "Dense":

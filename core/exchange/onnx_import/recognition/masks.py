@@ -51,6 +51,29 @@ def added(offsets: DraftNode, scores: Sequence[Length]) -> Masking:
     return Masking(offsets, offsets, scores)
 
 
+def unguarded(maskings: Sequence[Masking], sees: DraftNode) -> list[Masking] | None:
+    """The mask itself, where Gradloom's export gives zeros to each query that `sees` no key."""
+    if len(maskings) != 1 or (guard := maskings[0].tensor).type != "Where":
+        return None
+    condition, offsets, zero = guard.parents
+    if condition is not sees or number(zero) != 0 or sees.type != "Less":
+        return None
+    least, count = sees.parents
+    if least.type != "Constant" or np.any(least.settings["value"]) or count.type != "Sum":
+        return None
+    flags = count.parents[0]
+    if count.shape != (*offsets.shape[:-1], 1) or flags.type != "Cast":
+        return None
+    test = flags.parents[0]
+    if (
+        test.type != "Less"
+        or number(test.parents[0]) != -math.inf
+        or test.parents[1] is not offsets
+    ):
+        return None
+    return [added(offsets, maskings[0].scores)]
+
+
 def mask_of(
     d: DraftBuilder, maskings: Sequence[Masking], shape: Sequence[Length], dtype: str | None
 ) -> tuple[Operand | None, bool]:

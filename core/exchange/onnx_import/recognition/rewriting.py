@@ -37,6 +37,9 @@ class Rewriter:
                 self._replace(draft, new)
                 draft = new
 
+    def readers(self, draft: DraftNode) -> Collection[DraftNode]:
+        return self._readers[draft]
+
     def is_private(self, last: DraftNode, inputs: Collection[DraftNode]) -> bool:
         """Whether nothing else reads what lies between the inputs and `last`, but for constants."""
         inner, waiting = {last}, [last]
