@@ -25,7 +25,7 @@ def chain_cells(blocks: Sequence[int], edges: Sequence[Edge]) -> Cells | None:
         parents[target].append(source)
         readers[source].append(target)
         columns[target] = max(columns[target], columns[source] + 1)
-    path = [max(blocks, key=columns.__getitem__)]
+    path = [max(blocks, key=lambda b: (columns[b], -len(parents[b])))]  # an Output before a loss
     while parents[path[-1]]:
         # Of two that are as deep, one that many read is an aside, such as a mask.
         path.append(max(parents[path[-1]], key=lambda b: (columns[b], len(readers[b]) < _MANY)))

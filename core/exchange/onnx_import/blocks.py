@@ -120,7 +120,7 @@ class _Folder:
                 is_named = draft.type != "Constant" and wrappers is not None
                 parts = tuple(draft.name.split("."))
                 draft.name = (is_named and ".".join(_within(parts, wrappers or ()))) or kind
-            elif draft.module is not None or wrappers is None:
+            elif not draft.refusal and (draft.module is not None or wrappers is None):
                 own = () if wrappers is None else _within(module, wrappers)
                 if not own or not (sizes[module] == 1 or draft.tensors or own[-1] == kind):
                     own = (*own, kind)

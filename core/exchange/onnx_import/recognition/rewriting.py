@@ -4,9 +4,15 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TypeAlias
 
+from gradloom.core.base.errors import GraphError
 from gradloom.core.exchange.onnx_import.assembly import needed
 from gradloom.core.exchange.onnx_import.builder import DraftBuilder
 from gradloom.core.exchange.onnx_import.values import DraftNode, DynamicLength, UnsupportedError
+from gradloom.core.ir.types import DtypeError, ShapeError
+from gradloom.core.nodes.declaration import NodeError
+
+# A rule met an unknown shape or a length without a name, or its node refuses the operands.
+_MISFITS = (UnsupportedError, ShapeError, DtypeError, GraphError, NodeError)
 
 Rule: TypeAlias = Callable[["Rewriter", DraftNode], DraftNode | None]
 """Gives what can stand for a draft, or None."""
@@ -30,7 +36,7 @@ class Rewriter:
                 self.builder.name, self.builder.module = draft.name, draft.module
                 try:
                     new = rule(self, draft)
-                except UnsupportedError:  # it met a length that has no name, or an unknown shape
+                except _MISFITS:
                     break
                 if new is None:
                     break
