@@ -1,5 +1,7 @@
 """Times the first reading of a folder of photos against a plain loop over Pillow.
 
+It counts the CPU time of all threads. Gradloom spreads that over up to four cores.
+
 python -m benchmarks.picture_decoding
 """
 
@@ -20,7 +22,7 @@ from gradloom.core.data import read_table
 from gradloom.core.document.images import ImageTransform
 from gradloom.core.document.sources import ReadOptions
 
-FOLDERS = {(4032, 3024): 24, (640, 480): 400}
+FOLDERS = {(4032, 3024): 8, (640, 480): 200}
 """How many photos of each width and height."""
 SIDE, SHORT_SIDE, ROUNDS = 224, 256, 3
 
@@ -57,8 +59,8 @@ def with_gradloom(folder: Path, is_exact: bool) -> Array:
 def timed(read: Callable[[], Array]) -> tuple[float, Array]:
     seconds = []
     for _ in range(ROUNDS):
-        start, pixels = time.perf_counter(), read()
-        seconds.append(time.perf_counter() - start)
+        start, pixels = time.process_time(), read()
+        seconds.append(time.process_time() - start)
     return min(seconds), pixels
 
 
@@ -69,14 +71,14 @@ def main() -> None:
             (folder := Path(scratch, "photos")).mkdir()
             write_photos(folder, size, count)
             plain, expected = timed(partial(with_pillow, folder))
-            row = [f"{size[0]}×{size[1]}", f"{count / plain:,.0f}"]
+            row = [f"{size[0]}×{size[1]}", f"{1e3 * plain / count:.3g}"]
             for is_exact in (True, False):
                 seconds, pixels = timed(partial(with_gradloom, folder, is_exact))
                 error = np.abs(pixels - expected.astype(np.int16)).mean()
-                row.append(f"{count / seconds:,.0f} (off by {error:.2g})")
+                row.append(f"{1e3 * seconds / count:.3g} (off by {error:.2g})")
             rows.append(row)
     titles = ["Photos", "A loop over Pillow", "Exact", "Quick"]
-    print_table("Photos a second, and the mean difference in levels of 255", titles, rows)
+    print_table("CPU ms a photo, and the mean difference in levels of 255", titles, rows)
 
 
 if __name__ == "__main__":
