@@ -69,7 +69,9 @@ class ModelImages(NamedTuple):
         for encoder in feed_encoders(model.preprocessing, FEATURES):
             if isinstance(encoder, Standardizer) and encoder.is_image:
                 stated = encoder.pinned_options(ReadOptions())
-                return cls(stated.image_shape or images.shape, stated.image_transform or STRETCH)
+                # The new head learns from these pixels, so phone photos may be decoded quickly.
+                transform = replace(stated.image_transform or STRETCH, is_exact=False)
+                return cls(stated.image_shape or images.shape, transform)
         return cls(images.shape, *assumed_transform(model, images), images.is_open)
 
     def reading(self, chosen: ReadOptions) -> ReadOptions:

@@ -47,7 +47,7 @@ def plain_table(
             notes.append(
                 "The model does not state its normalisation, so pixels are given from 0 to 1. Most "
                 "PyTorch models need them as in ImageNet, and most Keras models from -1 to 1. "
-                "Pixels, above the predictions, or --pixels changes it."
+                "To change that, set Pixels or --pixels."
             )
     pictures = replace(pictures, image_transform=transform)
     return replace(table, columns=[pictures, *others], notes=notes)

@@ -12,7 +12,7 @@ import numpy as np
 from gradloom.core.base.array_cache import mapped_rows
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError
-from gradloom.core.data.readers.images.archives import PictureFile
+from gradloom.core.data.readers.archives import PictureFile
 from gradloom.core.data.readers.progress import reporter
 from gradloom.core.data.readers.request import PixelScale
 from gradloom.core.data.readers.resizing import ON_ITS_SIDE, Draft, least_decoded_side, resize

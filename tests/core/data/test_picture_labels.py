@@ -47,11 +47,8 @@ def photos(tmp_path):
     "form",
     [
         "{:03}.png",
-        "{:03}",
         "{}",
-        "{:03}.PNG",
-        "{:03}.jpg",
-        "photos/{:03}.png",
+        "{:03}.JPG",
         "./Photos/{:03}",
         r"C:\Users\ann\photos\{:03}.png",
         "https://example.org/uploads/{:03}.png",

@@ -6,7 +6,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 
-from gradloom.core import ComputeGraph
+from gradloom.core import ComputeGraph, evaluate
 from gradloom.core.api.functions import document_of
 from gradloom.core.data.new_rows import read_new_rows
 from gradloom.core.document.document import Document
@@ -78,3 +78,12 @@ def test_a_keras_model_answers_each_listed_row_as_onnxruntime_does(photos, tmp_p
     assert columns["file"] == ["1.png", "gone.png", "0.png"]
     near = [pytest.approx(score, abs=1e-4) for score in scores[:, 0]]
     assert columns["score 0"] == [near[1], None, near[0]]
+
+
+def test_python_evaluates_a_folder_by_a_labels_file(photos, tmp_path):
+    graph = ComputeGraph(device="cpu")
+    pixels = graph.add_input(("batch", 1, 1, 1))
+    graph.add_output(graph.add_node("Flatten", pixels))
+    (labels := tmp_path / "a" / "shades.csv").parent.mkdir()
+    labels.write_text("file,label\n1.png,10.5\n0.png,10.5\n")
+    assert evaluate(graph, photos, labels=labels).mae == pytest.approx(10, abs=0.02)

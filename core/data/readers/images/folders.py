@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gradloom.core.data.readers.images.archives import Member, PictureFile, open_members
+from gradloom.core.data.readers.archives import Member, PictureFile, open_members
 from gradloom.core.data.readers.progress import reporter
 from gradloom.core.data.readers.usual_names import SplitName, natural_key, parse_name
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gradloom.core.base.errors import DataError, FileError, GradloomError, listed
-from gradloom.core.data.readers.images.archives import Member, PictureFile
+from gradloom.core.data.readers.archives import Member, PictureFile
 from gradloom.core.data.readers.images.folders import (
     TABLE_SUFFIXES,
     PathParts,

@@ -9,10 +9,10 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, listed
+from gradloom.core.data.readers.archives import PictureFile
 from gradloom.core.data.readers.arrays.columns import IMAGE, LABEL, chosen_kind, text_column
 from gradloom.core.data.readers.arrays.reader import read_array_folder
 from gradloom.core.data.readers.arrays.tables import rows_by_part
-from gradloom.core.data.readers.images.archives import PictureFile
 from gradloom.core.data.readers.images.folders import (
     PictureFolder,
     classes_and_splits,

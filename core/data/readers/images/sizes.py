@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from gradloom.core.data.readers.images.archives import PictureFile
+from gradloom.core.data.readers.archives import PictureFile
 from gradloom.core.data.readers.pixels import upright_size
 from gradloom.core.data.readers.progress import reporter
 from gradloom.core.data.readers.resizing import Size

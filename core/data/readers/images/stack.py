@@ -13,7 +13,7 @@ import numpy as np
 from gradloom.core.base.array_cache import Entry, cached, new_array, release_pages
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError
-from gradloom.core.data.readers.images.archives import Member, PictureFile
+from gradloom.core.data.readers.archives import Member, PictureFile
 from gradloom.core.data.readers.images.folders import file_size
 from gradloom.core.data.readers.images.sizes import own_size, sampled_sizes, typical_size
 from gradloom.core.data.readers.pixels import (
