@@ -239,7 +239,8 @@ def _extremes(array: Array, room: int) -> tuple[Array, Array, list[int]]:
 def _extremes_in_blocks(array: Array, room: int) -> tuple[Array, Array, list[int]]:
     """As `_extremes`, with the first row that holds each."""
     parts = list(row_blocks(len(array), array.size // len(array)))
-    bounds, homes = np.empty(0), np.empty(0, np.intp)
+    bounds: Array = np.empty(0)
+    homes: Array = np.empty(0, np.intp)
     for number, part in enumerate(parts):
         lows, highs, _ = _extremes(array[part], 0)
         found = np.stack([lows, -highs])  # so that less is farther in both

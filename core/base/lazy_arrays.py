@@ -207,7 +207,8 @@ def cells_at(array: Array, places: Array) -> Array:
     if array.ndim == 1:
         return array[:][:, None][:, places]
     shape = array.shape[1:]
-    return np.asarray(array[(slice(None), *np.unravel_index(places % math.prod(shape), shape))])
+    index: Any = slice(None), *np.unravel_index(places % math.prod(shape), shape)
+    return np.asarray(array[index])
 
 
 def reader_of(array: Array) -> RowFunction:

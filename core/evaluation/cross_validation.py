@@ -163,7 +163,7 @@ def _of_arrays(
             others[target_id] = target
         kept = np.flatnonzero(by_blocks(finite_rows, target))
         others = {node_id: take_rows(array, kept) for node_id, array in others.items()}
-    arrays = {node_id: (arrays | others)[node_id] for node_id in given | arrays | others}
+    arrays = {node_id: (arrays | others)[node_id] for node_id in {**given, **arrays, **others}}
     count, targets = len(whole.features), [] if whole.target is None else [whole.target]
     copies = copy_groups(hash_arrays([whole.features], count), hash_arrays(targets, count))
     source, fitted = document.data_source, document.preprocessing

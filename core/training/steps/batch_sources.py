@@ -67,7 +67,8 @@ class StreamedBatches:
     def start(self, rows: Array) -> Array:
         self._rows, self._made, self._filled = rows, 0, 0
         self._held_steps = self._held_rows // rows.shape[1]
-        return np.arange(rows.size).reshape(rows.shape) % (self._held_steps * rows.shape[1])
+        places: Array = np.arange(rows.size) % (self._held_steps * rows.shape[1])
+        return places.reshape(rows.shape)
 
     def stretches(self, steps: int) -> Iterator[int]:
         end = self._made + steps

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tokenize import TokenError
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -77,7 +77,7 @@ def _read_npy(path: Path) -> dict[str, Array]:
         is_mappable = header.dtype.isnative and not isinstance(stream, gzip.GzipFile)
         if is_mappable and is_too_large_to_hold(header.size) and not can_keep(header.size):
             _require_length(header, most_bytes - stream.tell(), "It")
-            order = "F" if header.is_fortran else "C"
+            order: Literal["C", "F"] = "F" if header.is_fortran else "C"
             in_place = np.memmap(path, header.dtype, "r", stream.tell(), header.shape, order)
             return {"": np.asarray(in_place)}
         return {"": _filled(_room(header, "It"), stream, header)}
