@@ -9,6 +9,7 @@ from gradloom.core.base.dtypes import Array
 from gradloom.core.document.document import Document
 from gradloom.core.training.batches import Batches, BatchIndices
 from gradloom.core.training.frozen_body.body import FrozenBody, cut_of
+from gradloom.core.training.frozen_body.cut import has_frozen_layers
 from gradloom.core.training.steps.answer_tables import comparison
 
 _DROPOUT_NOTE = (
@@ -28,7 +29,8 @@ def body_for_run(
     document: Document, arrays: Mapping[int, Array], augmented: Collection[int], device: str
 ) -> tuple[FrozenBody | None, str | None]:
     """The run's frozen body, and a note if augmentation or a Dropout keeps it from being cached."""
-    graph = document.graph
+    if not has_frozen_layers(graph := document.graph):
+        return None, None
     roots = {loss.id for loss in graph.losses()}
     if (compared := comparison(graph, arrays)) is not None:
         roots |= {compared.prediction, compared.target}
