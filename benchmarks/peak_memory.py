@@ -39,15 +39,11 @@ class Model(NamedTuple):
     kind: str
     settings: dict[str, Any]
     inputs: tuple[str, ...]
-    has_folder: bool = True
-    """Whether Gradloom opens the folder that transformers saves."""
 
 
 _SMALL_BERT = {"hidden_size": 384, "num_hidden_layers": 6, "intermediate_size": 1536}
 MODELS = {
-    "ResNet-50": Model(
-        "ResNetForImageClassification", {"num_labels": 1000}, ("pixel_values",), has_folder=False
-    ),
+    "ResNet-50": Model("ResNetForImageClassification", {"num_labels": 1000}, ("pixel_values",)),
     "MiniLM": Model("BertModel", _SMALL_BERT, ("input_ids", "attention_mask", "token_type_ids")),
     "ViT-B": Model("ViTForImageClassification", {"num_labels": 1000}, ("pixel_values",)),
     "GPT-2": Model("GPT2LMHeadModel", {"use_cache": False}, ("input_ids", "attention_mask")),
@@ -102,14 +98,14 @@ def measured(name: str, folder: Path) -> list[str]:
         subprocess.run([sys.executable, "-c", _SAVE, onnx_file, graph_file], check=True)
     theirs, expected = peak_of(_PEER, onnx_file, folder / "own.npz")
     cells = []
-    for source in (onnx_file, graph_file, *[folder / "hub"] * model.has_folder):
+    for source in (onnx_file, graph_file, folder / "hub"):
         # The first process may compile kernels, which later ones load.
         ours, output = [peak_of(_OURS, source, folder / "all.npz") for _ in range(2)][-1]
         if not (error := np.abs(output - expected).max() / np.abs(expected).max()) < _TOLERANCE:
             raise SystemExit(f"The outputs of {source} differ by {error:.1e} of their scale.")
         cells.append(f"{ours:,.0f} MB ({ours / theirs:.2f}x)")
     size = f"{onnx_file.stat().st_size / 1e6:,.0f} MB"
-    return [name, size, f"{theirs:,.0f} MB", *cells, *[""] * (not model.has_folder)]
+    return [name, size, f"{theirs:,.0f} MB", *cells]
 
 
 def main() -> None:
