@@ -67,6 +67,12 @@ def measure(folder: Path, model: str, seed: int, options: list[str]) -> list[flo
         return [*accuracies, new, train, *peer_seconds(graph)]
 
 
+def _cells(validation: float, test: float, *seconds: float) -> list[str]:
+    new, train, alone, whole = seconds
+    ratios = f"{train / alone:.2f}", f"{(new + train) / whole:.2f}"
+    return [f"{validation:.3f}", f"{test:.3f}", *(f"{x:.1f}" for x in seconds), *ratios]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -80,12 +86,18 @@ def main() -> None:
     rows["median"] = [statistics.median(column) for column in zip(*rows.values(), strict=True)]
     print_table(
         f"{arguments.model} on {arguments.folder.name}, on {thread_count()} threads. Times in s.",
-        ["Seed", "Validation", "Test", "new", "train", "Pass", "Pass and reading", "train / pass"],
         [
-            [seed, *(f"{x:.3f}" for x in row[:2]), *(f"{x:.1f}" for x in row[2:])]
-            + [f"{row[3] / row[4]:.2f}"]
-            for seed, row in rows.items()
+            "Seed",
+            "Validation",
+            "Test",
+            "new",
+            "train",
+            "Pass",
+            "Whole",
+            "train / pass",
+            "All / whole",
         ],
+        [[seed, *_cells(*row)] for seed, row in rows.items()],
     )
 
 
