@@ -97,6 +97,7 @@ class ImportDialog(QDialog):
         self._request.updated.connect(self._show_one_progress)
         start.chosen.connect(self._on_start_chosen)
         start.given_up.connect(self._on_start_given_up)
+        start.request.updated.connect(self._name_train_button)
         self.finished.connect(self._clean_up)
         self.setSizeGripEnabled(True)
         self.resize(_PREFERRED_SIZE.boundedTo(parent.screen().availableSize() - _SCREEN_MARGIN))
@@ -237,7 +238,10 @@ class ImportDialog(QDialog):
         self._start.say(" ".join(said))
         self._use.setEnabled(works and (pretrained is None or self._start.is_open_model))
         self._train.setEnabled(works)
-        caption, tip = _FROM_SCRATCH if pretrained is None else _FINE_TUNE
+        self._name_train_button()
+
+    def _name_train_button(self) -> None:
+        caption, tip = _FINE_TUNE if self._start.is_pretrained else _FROM_SCRATCH
         self._train.setText(caption)
         named(self._train, "build_and_train", caption, tip)
 

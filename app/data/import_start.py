@@ -55,7 +55,7 @@ class StartChooser(QWidget):
             caption = f"The open model: {elided(workspace.name, 30)}"
             self._offered = {_OPEN_MODEL: caption, **_SUGGESTED}
         self._picked = next(iter(self._offered))
-        self._scratch = named(QRadioButton("Scratch", checked=True), "start_scratch", "Scratch")
+        self._scratch = named(QRadioButton("Scratch"), "start_scratch", "Scratch")
         self._tuned = named(
             QRadioButton("A pretrained model"),
             "start_pretrained",
@@ -83,6 +83,11 @@ class StartChooser(QWidget):
         activity.cancel_clicked.connect(self._give_up)
         self._show(None)
         self.say("")
+
+    @property
+    def is_pretrained(self) -> bool:
+        """Whether a pretrained model is chosen, be it still on its way."""
+        return self._tuned.isChecked()
 
     @property
     def is_open_model(self) -> bool:

@@ -152,9 +152,9 @@ def _own_scaling(model: Model, images: ImageInput) -> tuple[float, float]:
         def read(value: Value) -> Array | None:
             if (leaf := leaves.get(value)) is not None and leaf.role == "input":
                 return np.full(fed.lengths, shade, np.float32)
-            return leaf and stored_value(model, leaf)
+            return None if leaf is None else stored_value(model, leaf)
 
-        found = first and Samples(index, read).of(first.operands[0])
+        found = None if first is None else Samples(index, read).of(first.operands[0])
         return None if found is None else float(np.median(found))
 
     black, white = level(0), level(1)

@@ -14,7 +14,7 @@ def photos(tmp_path):
 
 
 def wait_for_start(driver):
-    driver.wait(lambda: driver.find("build_and_train").text() == "Fine-Tune")
+    driver.wait(lambda: "is frozen" in driver.find("start_hint").text())
     driver.settle()
 
 

@@ -3,6 +3,7 @@
 import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -115,7 +116,7 @@ class Pretrained:
         declared = graph.nodes[self.input_id].settings
         batch = declared["shape"][0] if isinstance(declared["shape"][0], str) else "batch"
 
-        def bound(feed: str) -> dict[str, object]:
+        def bound(feed: str) -> dict[str, Any]:
             settings = summary.bound(feed)
             return settings | {"shape": (batch, *settings["shape"][1:])}
 
@@ -131,16 +132,17 @@ class Pretrained:
             if len(summary.target_shape) > 1:
                 shape = (-1, *summary.target_shape)
                 last = add_wired(graph, "Reshape", "reshape", [last], shape=shape)
+            add_wired(graph, "Output", "prediction", [last])
             target = bound("target")
             if not predicts_classes:
                 target["dtype"] = features["dtype"]
             answers = add_wired(graph, "Input", "target", **target)
             add_wired(graph, TASKS[summary.task].loss, "loss", [last, answers])
-            add_wired(graph, "Output", "prediction", [last])
             document.data_source, document.preprocessing = source, summary.preprocessing
             document.seed, document.training = base.seed, self._settings(summary, base)
             if not any(note.subgraph is None for note in document.notes.values()):
-                document.positions.put_all(dict.fromkeys(graph.nodes))
+                for node_id in graph.nodes:  # to be laid out afresh
+                    document.positions.put(node_id, None)
 
     def notes_on(self, summary: DataSummary) -> tuple[str, ...]:
         """What had to be assumed."""
