@@ -165,9 +165,9 @@ class Recovery(QObject):
             workspace.notify("warning", "Another window has taken over that work.")
             return
         # If no autosave has its weights, the graph alone is better than nothing.
-        for load, path in product((load_document, read_document), autosaves.newest_first()):
+        for needs_weights, path in product((True, False), autosaves.newest_first()):
             try:
-                document = load(path)
+                document = load_document(path) if needs_weights else read_document(path)
             except OSError:
                 continue
             except GradloomError as error:

@@ -194,3 +194,16 @@ def test_a_graph_without_its_tensor_file_opens_and_is_not_saved_over(large, laun
     assert [finding.code for finding in editor.workspace.analysis.errors] == ["missing-weights"]
     editor.trigger("reset")
     assert not editor.workspace.analysis.errors
+
+
+def test_an_autosave_whose_tensor_file_is_gone_still_gives_the_graph(large, launch):
+    editor = launch()
+    editor.files.open_path(large[0])
+    add(editor, "late")
+    editor.recovery.autosave_now()
+    next(left_by_a_dead_window().glob("*.safetensors")).unlink()
+    assert editor.recovery.offer()
+    editor.answer("Recover")
+    editor.answer("Discard")
+    assert (names(editor.document), editor.workspace.path) == ({"table", "late"}, None)
+    assert "not its weights" in editor.notice
