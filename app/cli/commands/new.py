@@ -17,7 +17,7 @@ from gradloom.app.cli.reading import (
     tell_notes,
     with_reading_options,
 )
-from gradloom.core.base.errors import listed
+from gradloom.core.base.errors import DataError, GraphError, listed
 from gradloom.core.document.images import ImageTransform
 from gradloom.core.document.sources import (
     Augmentation,
@@ -135,9 +135,14 @@ def new(
         raise UsageError(f"{both[0]!r:.80} is given as both --known-ahead and --ignore.")
     roles["feature"] = [*(feature or ()), *(n for n in ahead or () if n not in (target or ()))]
     reading_given = reading
-    pretrained = None if model is None else Pretrained.of(open_graph(model), model)
-    if pretrained is not None:
-        reading = pretrained.reading(reading)
+    pretrained = None
+    if model is not None:
+        opened = open_graph(model)
+        try:
+            pretrained = Pretrained.of(opened, model)
+            reading = pretrained.reading(reading)
+        except (GraphError, DataError) as error:
+            raise UsageError(str(error)) from None
     elif reading.image_shape and not reading.image_transform:
         reading = replace(reading, image_transform=ImageTransform())
     validation_path = validation_file and validation_file.absolute()
@@ -166,6 +171,8 @@ def new(
         if "date" in proposal.source.kinds.values() and _needs_dates(proposal.source):
             table = read_table(source.origin, reading, proposal.source.kinds)
         summary = prepare(table, proposal.source, settings).summary
+        if pretrained is not None:
+            pretrained.require_fit(summary)
     if pretrained is None:
         document = starter_document(proposal.source, summary, settings)
     else:

@@ -16,11 +16,11 @@ from gradloom.core.lowering.lower import lower
 
 # What may stand between a head and the Output.
 _SCORINGS = ("Softmax", "LogSoftmax", "Sigmoid", "ArgMax")
-_SCALINGS = ("ScalarAdd", "ScalarSub", "ScalarMul", "ScalarDiv", "Add", "Sub", "Mul", "Div")
+SCALINGS = ("ScalarAdd", "ScalarSub", "ScalarMul", "ScalarDiv", "Add", "Sub", "Mul", "Div")
 _RESHAPINGS = ("Output", "Reshape", "Flatten", "Transpose", "Cast", "Dropout", "Detach")
 _POOLINGS = ("GlobalAvgPool", "GlobalMaxPool", "AvgPool2D", "MaxPool2D", "Mean", "Max")
 _RECTIFIERS = ("ReLU", "Clip")
-_PASSED = (*_SCORINGS, *_SCALINGS, *_RESHAPINGS, *_POOLINGS, *_RECTIFIERS)
+_PASSED = (*_SCORINGS, *SCALINGS, *_RESHAPINGS, *_POOLINGS, *_RECTIFIERS)
 
 _IMAGENET_CLASSES = (1000, 1001)
 

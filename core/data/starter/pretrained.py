@@ -1,18 +1,20 @@
 """A start from a pretrained model: its frozen body, with a new head for the user's data."""
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from gradloom.core.base.dtypes import FLOATS
+from gradloom.core.analysis.data_stats import ColumnName
+from gradloom.core.base.dtypes import FLOATS, Array
 from gradloom.core.base.errors import DataError, GraphError, listed
 from gradloom.core.base.optimizers import Adam
 from gradloom.core.data.encoding import FEATURES, column_names, feed_encoders
 from gradloom.core.data.model_images import ImageInput, ModelImages
-from gradloom.core.data.starter.body import Body, answer_node, cut_off_head
+from gradloom.core.data.starter.body import SCALINGS, Body, answer_node, cut_off_head
 from gradloom.core.data.summary import DataSummary
 from gradloom.core.document.curves import Curves
 from gradloom.core.document.document import Document
@@ -52,6 +54,8 @@ class Pretrained:
     """None unless it takes pictures."""
     fitted: Preprocessing | None
     """That of the data it was trained on."""
+    scales_itself: bool
+    """Whether it begins by scaling or shifting its input, and so takes raw values."""
 
     @classmethod
     def of(cls, document: Document, name: str) -> "Pretrained":
@@ -59,6 +63,7 @@ class Pretrained:
         try:
             entry, fitted = _only_input(document.graph), document.preprocessing
             images = ModelImages.of(document, entry)
+            scales_itself = fitted is None and _is_scaled(document.graph, entry.id)
             with document.journal.transaction():
                 if images is not None:
                     _take_channels_first(document, entry, images.shape)
@@ -66,7 +71,7 @@ class Pretrained:
                 _freeze(document)
         except GraphError as error:
             raise GraphError(f"Cannot fine-tune '{name}'. {error}") from None
-        return cls(document, body, entry.id, images, fitted)
+        return cls(document, body, entry.id, images, fitted, scales_itself)
 
     def reading(self, chosen: ReadOptions) -> ReadOptions:
         """The options with the model's size, crop and normalisation, where the user chose none."""
@@ -91,7 +96,7 @@ class Pretrained:
         if not shapes_match(row, summary.feature_shape) and not self._runs_on(summary):
             raise DataError(refusal)
         ours, theirs = (
-            [(c.name, c.label, c.part) for c in column_names(feed_encoders(fitted, FEATURES))]
+            [(c.name, c.label, c.part) for c in _columns(fitted)]
             for fitted in (summary.preprocessing, self.fitted)
         )
         if theirs and ours != theirs and len(encoders) > 1:
@@ -125,6 +130,8 @@ class Pretrained:
             if _names_in_use(graph) & set(declared["shape"][1:]):
                 del features["shape"]
             document.set_settings(self.input_id, features)
+            if (scales := self._scales(summary)) is not None:
+                _add_rescaling(graph, self.input_id, *scales)
             last = _add_pooling(graph, self.body)
             predicts_classes = TASKS[summary.task].predicts_classes
             units = summary.classes if predicts_classes else math.prod(summary.target_shape)
@@ -147,7 +154,8 @@ class Pretrained:
     def notes_on(self, summary: DataSummary) -> tuple[str, ...]:
         """What had to be assumed."""
         if self.images is None:
-            return ("The features are standardised by this data's mean and deviation.",)
+            guess = "The model does not state its features' scale. They are standardised."
+            return () if self._knows_scale(summary) else (guess,)
         encoder = feed_encoders(summary.preprocessing, FEATURES)[0]
         return self.images.notes(encoder.read_options(ReadOptions()))
 
@@ -157,6 +165,19 @@ class Pretrained:
         place = f"replaces {old!r:.80}" if old else "is added"
         what = f"{summary.classes:,} classes" if summary.classes else "the target"
         return f"The body is frozen, and a new head for {what} {place}."
+
+    def _knows_scale(self, summary: DataSummary) -> bool:
+        theirs = _columns(self.fitted)
+        return self.scales_itself or 0 < len(theirs) == len(_columns(summary.preprocessing))
+
+    def _scales(self, summary: DataSummary) -> tuple[Array, Array] | None:
+        """The factors and offsets that bring a table's features to the model's own scale."""
+        ours = _columns(summary.preprocessing)
+        if self.images is not None or not ours or not self._knows_scale(summary):
+            return None
+        theirs = _columns(self.fitted) or [ColumnName("")] * len(ours)
+        new, old = (np.array([(c.mean, c.deviation) for c in side]).T for side in (ours, theirs))
+        return None if np.allclose(new, old) else (new[1] / old[1], (new[0] - old[0]) / old[1])
 
     def _runs_on(self, summary: DataSummary) -> bool:
         """Whether its weights suit pictures of another size, as those of most convolutions do."""
@@ -221,6 +242,27 @@ def _only_input(graph: GraphModel) -> NodeRecord:
         names = f" ({listed([node.name for node in inputs])})" if inputs else ""
         raise GraphError(f"It has {len(inputs)} Inputs{names}, and the data can feed only one.")
     return inputs[0]
+
+
+def _columns(fitted: Preprocessing | None) -> Sequence[ColumnName]:
+    encoders = feed_encoders(fitted, FEATURES)
+    return column_names(encoders) if encoders else ()
+
+
+def _is_scaled(graph: GraphModel, node_id: int) -> bool:
+    readers = [graph.nodes[child] for child in graph.children(node_id)]
+    return any(
+        n.type in SCALINGS or (n.type == "Cast" and _is_scaled(graph, n.id)) for n in readers
+    )
+
+
+def _add_rescaling(graph: GraphModel, entry: int, factors: Array, offsets: Array) -> None:
+    edges, last, dtype = graph.edges.out_of(entry), entry, graph.nodes[entry].settings["dtype"]
+    for kind, name, values in (("Mul", "model_scale", factors), ("Add", "model_shift", offsets)):
+        constant = add_wired(graph, "Constant", f"{name}s", value=values.tolist(), dtype=dtype)
+        last = add_wired(graph, kind, name, [last, constant])
+    for edge in edges:
+        graph.connect(last, edge.target, edge.port)
 
 
 def _float_dtype(entry: NodeRecord) -> str:

@@ -6,7 +6,7 @@ from PIL import Image
 
 from gradloom.core import ComputeGraph, analyze, fit
 from gradloom.core.base.errors import DataError, GraphError
-from gradloom.core.data import load_source, propose, read_table
+from gradloom.core.data import load_source, propose, read_table, starter_document
 from gradloom.core.data.starter.pretrained import Pretrained
 from gradloom.core.document.leaves import leaf_value
 from gradloom.core.document.sources import FileData, ReadOptions
@@ -134,3 +134,19 @@ def test_one_call_of_a_shared_subgraph_unfreezes_alone():
     document.journal.revert(changes)
     assert set(document.graph.subgraphs) == subgraphs
     np.testing.assert_equal(weights(document), before)
+
+
+def test_a_table_model_gets_new_rows_on_its_own_scale(tmp_path):
+    rows = np.random.default_rng(0).normal(size=(2, 40, 3)) * [[[1]], [[5]]] + [[[0]], [[20]]]
+    for name, table in zip(("old.csv", "new.csv"), rows, strict=True):
+        np.savetxt(tmp_path / name, table, "%.4f", ",", header="a,b,target", comments="")
+    source = propose(read_table(tmp_path / "old.csv"), FileData(tmp_path / "old.csv")).source
+    old = starter_document(source, load_source(source).summary)
+    old.graph.rename(old.graph.find("features").id, "x")
+    for leaf in lower(old.graph).leaves.values():
+        old.values.put(leaf.key, leaf_value(old, leaf))
+    scale = np.array([(e.mean[0], e.deviation[0]) for e in old.preprocessing.features]).T
+    tuned, dataset = started(old, tmp_path / "new.csv")
+    graph = ComputeGraph._around(tuned, "cpu")
+    (found,), _ = graph.compile([graph["model_shift"]]).run({"x": dataset.features})
+    np.testing.assert_allclose(found, (rows[1, :, :2] - scale[0]) / scale[1], atol=1e-3)
