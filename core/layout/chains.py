@@ -16,7 +16,7 @@ _LINE_COST, _WIRE_COST, _SLACK_COST = 1.0, 1.0, 1.5
 def chain_cells(blocks: Sequence[int], edges: Sequence[Edge]) -> Cells | None:
     """The cells of a component, with its longest path in row 0. None if it is short or bushy.
 
-    Every other block lies just before its first reader.
+    A branch lies just after its fork, and any other block just before its first reader.
     """
     parents: dict[int, list[int]] = defaultdict(list)
     readers: dict[int, list[int]] = defaultdict(list)
@@ -33,11 +33,16 @@ def chain_cells(blocks: Sequence[int], edges: Sequence[Edge]) -> Cells | None:
     if len(path) < max(fewest, _LEAST_SHARE_ON_THE_PATH * len(blocks)):
         return None
     rows = dict.fromkeys(path, 0)
+    forked = set(path)
+    for source, target in edges:
+        if source in forked:
+            forked.add(target)
     first_readers: dict[int, int] = {}
     for block in reversed(blocks):
         if block not in rows and readers[block]:
             first_readers[block] = min(readers[block], key=columns.__getitem__)
-            columns[block] = columns[first_readers[block]] - 1
+            if block not in forked:
+                columns[block] = columns[first_readers[block]] - 1
     rows |= _side_rows([block for block in blocks if block not in rows], first_readers, columns)
     return {block: (columns[block], rows[block]) for block in blocks}
 
