@@ -147,4 +147,5 @@ def _kernel(distance: Array, mode: str) -> Array:
     if mode == "linear":
         return np.asarray(1 - distance)
     near = ((CUBIC_SLOPE + 2) * distance - (CUBIC_SLOPE + 3)) * distance**2 + 1
-    return np.where(distance <= 1, near, CUBIC_SLOPE * (distance - 1) * (distance - 2) ** 2)
+    far = CUBIC_SLOPE * (distance - 1) * (distance - 2) ** 2
+    return np.asarray(np.where(distance <= 1, near, far))
