@@ -223,6 +223,17 @@ def test_pictures_get_their_own_options(launch, tmp_path):
     ).isVisible()
     choose(driver, "option_color", "Colour")
     assert "3 × 12 × 12" in driver.find("import_summary").text()
+    assert driver.find("option_fit").currentText() == "Crop to fit"
+    choose(driver, "option_fit", "Pad with black")
+    (labels := tmp_path / "l.csv").write_text(
+        "file,tone\n" + "".join(f"{shade}.png,{'abc'[shade % 3]}\n" for shade in range(12))
+    )
+    choose(driver, "option_labels", "Choose…")
+    driver.accept_file(labels)
+    driver.settle()
+    assert "3 classes" in driver.find("import_summary").text()
+    assert driver.find("import_samples").item(1).text() == "b"
+    assert driver.find("option_fit").currentText() == "Pad with black"
 
 
 def test_nothing_is_downloaded_unasked(editor, tmp_path, monkeypatch):
