@@ -8,8 +8,9 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from gradloom.core.analysis.ranges.interval import Interval, array_range
+from gradloom.core.base.array_cache import Entry, derived, digest_of
 from gradloom.core.base.dtypes import Array, dtype_for
-from gradloom.core.base.lazy_arrays import as_lazy, blocks_of, row_blocks
+from gradloom.core.base.lazy_arrays import as_lazy, blocks_of, read_rows, recipe_of, row_blocks
 from gradloom.core.base.windows import as_windows, held_values
 from gradloom.core.ir.types import TensorType
 
@@ -161,7 +162,7 @@ def _group_stats(arrays: Mapping[Key, Array], rows: int, columns: bool) -> dict[
     for key in sorted(arrays, key=widths.__getitem__):  # a target's rows matter most
         array, values = arrays[key], held_values(arrays[key])
         is_large = values.size > _MOST_ELEMENTS_AT_ONCE or as_lazy(values) is not None
-        extremes_of = _extremes_in_blocks if is_large else _extremes
+        extremes_of = _kept_extremes if is_large else _extremes
         lows, highs, holders = extremes_of(values, room // 2 if rows > room else 0)
         windows = as_windows(array)
         bounds = array_range(np.concatenate([lows, highs]))
@@ -236,13 +237,26 @@ def _extremes(array: Array, room: int) -> tuple[Array, Array, list[int]]:
     return bounds[0], bounds[1], (places // (length // len(array))).tolist()
 
 
+def _kept_extremes(array: Array, room: int) -> tuple[Array, Array, list[int]]:
+    """Those of a large array, which the data cache keeps if the array comes from there."""
+
+    def make() -> Entry:
+        lows, highs, holders = _extremes_in_blocks(array, room)
+        return Entry({"lows": lows, "highs": highs}, holders)
+
+    source, rows, scaling = recipe_of(array)
+    figures = [digest_of(each) for each in (rows, *(scaling or ()))]
+    entry = derived(("extremes", room, array.dtype, figures), [source], make)
+    return entry.arrays["lows"].copy(), entry.arrays["highs"].copy(), entry.facts
+
+
 def _extremes_in_blocks(array: Array, room: int) -> tuple[Array, Array, list[int]]:
     """As `_extremes`, with the first row that holds each."""
     parts = list(row_blocks(len(array), array.size // len(array)))
     bounds: Array = np.empty(0)
     homes: Array = np.empty(0, np.intp)
     for number, part in enumerate(parts):
-        lows, highs, _ = _extremes(array[part], 0)
+        lows, highs, _ = _extremes(read_rows(array, part), 0)
         found = np.stack([lows, -highs])  # so that less is farther in both
         if not number:
             bounds, homes = found, np.zeros(found.shape, np.intp)

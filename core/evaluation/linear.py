@@ -11,7 +11,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gradloom.core.base.array_cache import new_array
 from gradloom.core.base.dtypes import Array
+from gradloom.core.base.lazy_arrays import as_lazy
 from gradloom.core.base.windows import held_values
 from gradloom.core.data import Dataset
 from gradloom.core.data.encoding import FEATURES, TARGET, feed_encoders
@@ -20,6 +22,7 @@ from gradloom.core.tasks.answers import MOST_TAGS
 
 _MOST_NUMBERS = 1 << 23
 """In the matrix of features, or of outputs, that is held at once."""
+_BLOCK_NUMBERS = 1 << 19
 _NUMBERS_A_SAMPLED_ROW = 1000
 _MOST_FEATURES = 1 << 14
 _FEW_OUTPUTS = 16
@@ -70,7 +73,7 @@ class _Features:
     def blocks(self, dataset: Dataset, rows: Array) -> list[Array]:
         """The rows, in parts that are small enough to lay out."""
         size = max(self.width(dataset), math.prod(dataset.features.shape[1:]))
-        return np.array_split(rows, min(math.ceil(len(rows) * size / _MOST_NUMBERS), len(rows)))
+        return np.array_split(rows, min(math.ceil(len(rows) * size / _BLOCK_NUMBERS), len(rows)))
 
     def matrix(self, dataset: Dataset, rows: Array) -> Array:
         parts = []
@@ -140,8 +143,11 @@ def fit_linear(dataset: Dataset, target: Array, classes: int) -> LinearModel | N
         return None
     outputs = places * max(classes, 1)
     rows = fixed_sample(training, min(_MOST_NUMBERS // max(width, 4 * outputs), _MOST_ROWS))
-    blocks = [features.matrix(dataset, block) for block in features.blocks(dataset, rows)]
-    x = blocks.pop() if len(blocks) == 1 else np.concatenate(blocks)
+    allocate = np.empty if as_lazy(dataset.features) is None else new_array
+    x, start = allocate((len(rows), width), np.float64), 0
+    for block in features.blocks(dataset, rows):
+        x[start : start + len(block)] = features.matrix(dataset, block)
+        start += len(block)
     centre, y = x.mean(0), target[rows]
     if not (np.isfinite(centre).all() and np.isfinite(y).all()):
         return None

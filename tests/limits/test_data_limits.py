@@ -42,7 +42,7 @@ FILES = {
     "npy rank": (lambda: npy_header((1,) * 9) + bytes(4), "the limit is 8"),
     "npz": (
         lambda: declaring(zipped({"x.npy": npy_header((10**9,))}), "x.npy", 2**32 - 2),
-        NO_ROOM,
+        "header promises",
     ),
     "IDX": (lambda: idx_header(2**31, 2**31), "header promises"),
     "gzipped IDX": (lambda: gzipped(idx_header(2000, 1024, 1024), bytes(MB), 2000), NO_ROOM),

@@ -84,9 +84,9 @@ def derived(key: object, sources: Sequence[Array], make: Callable[[], Entry]) ->
     return cached((key, identities), make)
 
 
-def digest_of(rows: Array | None) -> str:
-    """Row numbers as a part of a key."""
-    return "" if rows is None else hashlib.sha256(np.ascontiguousarray(rows).data).hexdigest()
+def digest_of(array: Array | None) -> str:
+    """An array, such as one of row numbers, as a part of a key."""
+    return "" if array is None else hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()
 
 
 def identity_of(array: Array) -> str | None:
@@ -116,7 +116,8 @@ def _stamp(paths: Sequence[Path]) -> tuple[str, int]:
 def _code_version() -> str:
     """A hash of the code that decodes, so that no entry outlives a change to it."""
     digest, core = hashlib.sha256(), Path(__file__).parents[2]
-    for path in sorted([*core.glob("data/**/*.py"), *core.glob("base/array_cache/*.py")]):
+    patterns = "data/**/*.py", "base/array_cache/*.py", "analysis/data_stats.py"
+    for path in sorted(path for pattern in patterns for path in core.glob(pattern)):
         digest.update(path.read_bytes())
     return digest.hexdigest()
 
