@@ -139,7 +139,7 @@ class Bench:
         stage("Move a node and autosave", move)
         stage("Train a step", training.step, lambda: training.is_settled)
         assert workspace.document.progress.step == 1
-        stage("Autosave", recovery.autosave, lambda: not recovery.is_writing)
+        stage("Autosave, unless that is done", recovery.autosave, lambda: not recovery.is_writing)
         autosaved = bytes_in(recovery_folder())
         stage("Save", files.save, lambda: not workspace.is_modified)
         needed, taken = tensor_bytes(workspace.document), bytes_in(path.parent)
