@@ -17,6 +17,9 @@ from gradloom.core.nodes.weights import (
     sequence_width,
 )
 
+_HIDDEN_SCORE = -1e30
+"""Finite, since the gradient multiplies it by a probability of 0."""
+
 
 @node_type(
     "MultiHeadAttention",
@@ -89,6 +92,9 @@ def _masked_attention(
             f"its mask must be (batch, keys) or broadcast to {format_shape(wanted)}, "
             f"and is {format_shape(given)}"
         )
+    is_padding = len(given) == 2 and mask.dtype not in FLOATS and not causal
+    if b.fuses and is_padding and queries.dtype == "float32":
+        return _padded_attention(b, b.cast(mask, "bool"), queries, keys, values)
     zero = b.constant(0, queries.dtype)
     if mask.dtype in FLOATS:
         offsets = b.cast(mask, queries.dtype)
@@ -102,3 +108,26 @@ def _masked_attention(
     scale = 1 / math.sqrt(queries.type.lengths[3])
     scores = b.matmul(queries * scale, b.swap_last_axes(keys)) + b.where(sees, offsets, zero)
     return b.where(sees, b.matmul(b.emit(Softmax(), scores), values), zero)
+
+
+def _padded_attention(
+    b: NodeBuilder, is_kept: Value, queries: Value, keys: Value, values: Value
+) -> Value:
+    """Attention in the fused kernels, which know no mask and store no scores.
+
+    Each head gets one more feature: 1 in the queries, and hugely negative in the hidden keys.
+    """
+    size, zero = queries.type.lengths[3], b.constant(0, "float32")
+    sees = b.sum(b.cast(is_kept, "int32"), [-1], keepdims=True) > 0
+    offsets = b.where(sees, b.where(is_kept, zero, _HIDDEN_SCORE), zero)
+
+    def widened(x: Value, feature: Value) -> Value:
+        return b.concat([x, b.broadcast(feature, (*x.shape[:3], 1))], 3)
+
+    operands = (
+        widened(queries * math.sqrt((size + 1) / size), b.constant(1, "float32")),
+        widened(keys, b.swap_last_axes(offsets)),
+        widened(values, zero),
+    )
+    gathered = b.composite(Attention(causal=False), *operands)[0]
+    return b.where(sees, b.narrow(gathered, 3, 0, size), zero)
