@@ -132,9 +132,9 @@ def _explained(error: BaseException) -> FileError:
 def _silent_bar(report: Callable[[int], None], earlier: int) -> Any:
     """A class of progress bars that show nothing, and report the bytes that have arrived."""
 
-    class Bar(tqdm):  # type: ignore[misc]
+    class Bar(tqdm):
         def __init__(self, **options: Any) -> None:
-            super().__init__(**options | {"disable": True})
+            super().__init__(**options | {"disable": True})  # type: ignore[no-untyped-call]
             self._written, self._received = self.n, 0
 
         def update(self, n: int = 1) -> None:
