@@ -36,7 +36,7 @@ from gradloom.core.tasks.headline import headline_metric
 from gradloom.core.tasks.uncertainty import row_clusters
 
 _GRID_SIDE = 128
-_MOST_LAZY_ANSWERS = 1 << 23
+_MOST_LAZY_ANSWERS, _FEWEST_ROWS = 1 << 22, 32
 _CURES = {
     "validation": "Hold some out with Validation, in the training settings.",
     "test": "Set a test share when you import the data.",
@@ -104,7 +104,9 @@ def answer_rows(
     wanted = dataset.features if dataset.target is None else dataset.target
     rows = fixed_sample(rows, most_rows)
     if as_lazy(wanted) is not None:  # the answers are held, and are as large as the data
-        rows = fixed_sample(rows, max(_MOST_LAZY_ANSWERS * len(wanted) // wanted.size, 1))
+        rows = fixed_sample(
+            rows, max(_MOST_LAZY_ANSWERS * len(wanted) // wanted.size, _FEWEST_ROWS)
+        )
     reference = dataset if reference is None else as_used(reference, document.graph)
     side = _GRID_SIDE if most_rows is None else min(_GRID_SIDE, math.isqrt(6 * most_rows))
     plane = Plane.of(dataset, side) if feeds is None else None

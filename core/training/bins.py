@@ -12,7 +12,7 @@ from gradloom.core.lowering.lowered import Lowered
 from gradloom.core.nodes.binning import fit_bins
 from gradloom.core.training.passes import Passes
 
-_MOST_ROWS = 16_384
+_MOST_ROWS, _FEWEST_ROWS, _MOST_ELEMENTS = 16_384, 1024, 1 << 24
 
 
 def with_fitted_bins(
@@ -26,7 +26,9 @@ def with_fitted_bins(
         # Weights that are stored were learned for the bins as they are.
         if all(fitting_value(fitted, leaves[part]) is not None for part in ("gate", "weight")):
             continue
-        rows = training_rows[:: -(-len(training_rows) // _MOST_ROWS)]
+        width = max(array.size // len(array) for array in arrays.values())
+        most = min(max(_MOST_ELEMENTS // max(width, 1), _FEWEST_ROWS), _MOST_ROWS)
+        rows = training_rows[:: -(-len(training_rows) // most)]
         reaching = _operand(fitted, path, arrays, rows)
         count, _, bins = leaves["weight"].type.lengths
         fitted = document.copy() if fitted is document else fitted

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from gradloom.core.base.array_cache import mapped_rows
+from gradloom.core.base.array_cache import can_keep, is_on_disk, mapped_rows
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError
 from gradloom.core.data.readers.archives import PictureFile
@@ -166,7 +166,9 @@ def fitted(stack: Array, shape: ImageShape | None, transform: ImageTransform) ->
         channels, height, width = (b if a == OPEN else a for a, b in zip(shape, held, strict=True))
         shape = channels, height, width
     is_sized = shape is None or (shape == stack.shape[1:] and transform.short_side is None)
-    if is_sized and stack.shape[1] != 4 and stack.flags.c_contiguous:
+    # Without room for a copy, pictures that are read in place keep their layout.
+    is_laid_out = stack.flags.c_contiguous or (is_on_disk(stack) and not can_keep(stack.nbytes))
+    if is_sized and stack.shape[1] != 4 and is_laid_out:
         return stack
     if stack.shape[1] == 4:
         white = np.float32(1 if stack.dtype.kind == "f" and np.nanmax(stack) <= 1 else 255)

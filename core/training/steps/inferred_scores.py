@@ -24,7 +24,8 @@ def target_codings(graph: GraphModel, arrays: Mapping[int, Array], are_classes: 
     compared = comparison(graph, arrays)
     if compared is None or compared.target not in arrays:
         return ()
-    targets = np.atleast_1d(arrays[compared.target])
+    targets = arrays[compared.target]
+    targets = targets if targets.ndim else targets[None]
     are_classes &= targets.dtype.kind == "i"
     targets = targets[:: targets.size // _MOST_ELEMENTS + 1].astype(np.float64)
     targets = targets[np.isfinite(targets).all(tuple(range(1, targets.ndim)))]

@@ -168,8 +168,10 @@ def test_without_a_disk_memory_serves(get, monkeypatch, tmp_path, trouble):
         monkeypatch.setenv("GRADLOOM_DATA_CACHE_DIR", str(tmp_path / "file" / "cache"))
     assert not is_on_disk(get(1))
     assert not kept("*")
-    np.save(tmp_path / "x.npy", array := np.arange(60.0).reshape(5, 4, 3))
-    np.testing.assert_array_equal(read_table(tmp_path / "x.npy").columns[0].values, array)
+    np.save(tmp_path / "x.npy", array := np.arange(240, dtype=np.uint8).reshape(2, 8, 5, 3))
+    pixels = read_table(tmp_path / "x.npy").columns[0].values
+    np.testing.assert_array_equal(pixels, array.transpose(0, 3, 1, 2))
+    assert is_on_disk(pixels) == (trouble == "read-only")  # which is known beforehand
 
 
 @posix

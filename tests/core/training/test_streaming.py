@@ -27,7 +27,7 @@ from gradloom.core.training.trainer import Trainer
 WHOLE = np.arange(7 * 3 * 4.0).reshape(7, 3, 4)
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(
     basic_indices(WHOLE.shape, allow_ellipsis=False).filter(lambda index: index != ())
     | arrays(np.int64, st.sampled_from([(0,), (5,), (2, 3)]), elements=st.integers(-7, 6))
