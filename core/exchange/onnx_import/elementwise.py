@@ -114,12 +114,7 @@ def _clip(d: DraftBuilder, o: Operation) -> Operand:
 
 @converts("Gelu")
 def _gelu(d: DraftBuilder, o: Operation) -> Operand:
-    x = o[0]
-    if o.get("approximate", "none") == "none":
-        return d.add("GELU", x)
-    cubic = d.add("ScalarMul", d.add("Mul", d.add("Square", x), x), scalar=0.044715)
-    inner = d.add("ScalarMul", d.add("Add", x, cubic), scalar=2 * math.sqrt(2 / math.pi))
-    return d.add("Mul", x, d.add("Sigmoid", inner))  # (1 + tanh(u)) / 2 is sigmoid(2u)
+    return d.add("GELU", o[0], approximate=o.get("approximate", "none") != "none")
 
 
 @converts("Swish")

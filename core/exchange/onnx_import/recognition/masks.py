@@ -186,5 +186,5 @@ def _is_triangle(array: Array) -> bool:
     """Whether it has one value up to the diagonal, and another above it."""
     if array.ndim < 2:
         return False
-    lower = np.tri(*array.shape[-2:], dtype=bool)
+    lower = np.tri(*array.shape[-2:], dtype=np.bool_)
     return bool((array == np.where(lower, array.flat[0], array.flat[1])).all())
