@@ -147,8 +147,9 @@ def moments_of(sample: Array, drawn: int) -> Moments:
         return Moments(table.min(axis=0), table.max(axis=0), *_spread(sample[:drawn]))
 
 
-def _plain_stats(array: Array, bounds: Interval) -> DataStats:
-    has_zero = bounds.may_be_zero and (0 in (bounds.low, bounds.high) or not array.all())
+def _plain_stats(array: Array, bounds: Interval, has_zero: bool | None = None) -> DataStats:
+    if has_zero is None:
+        has_zero = bounds.may_be_zero and (0 in (bounds.low, bounds.high) or not array.all())
     return DataStats(TensorType(array.shape, dtype_for(array)), bounds, has_zero)
 
 
@@ -162,13 +163,14 @@ def _group_stats(arrays: Mapping[Key, Array], rows: int, columns: bool) -> dict[
     for key in sorted(arrays, key=widths.__getitem__):  # a target's rows matter most
         array, values = arrays[key], held_values(arrays[key])
         is_large = values.size > _MOST_ELEMENTS_AT_ONCE or as_lazy(values) is not None
-        extremes_of = _kept_extremes if is_large else _extremes
-        lows, highs, holders = extremes_of(values, room // 2 if rows > room else 0)
+        spare = room // 2 if rows > room else 0
+        found = _kept_extremes(values, spare) if is_large else (*_extremes(values, spare), None)
+        lows, highs, holders, has_zero = found
         windows = as_windows(array)
         bounds = array_range(np.concatenate([lows, highs]))
         if bounds.nan:
             bounds = _range_in_blocks(values) if is_large else array_range(values)
-        known = _plain_stats(values, bounds)
+        known = _plain_stats(values, bounds, has_zero)
         counts = _class_counts(values, known.range)
         whole = TensorType(array.shape, known.type.dtype)
         stats[key] = replace(known, type=whole, class_counts=tuple(counts.tolist()))
@@ -237,26 +239,29 @@ def _extremes(array: Array, room: int) -> tuple[Array, Array, list[int]]:
     return bounds[0], bounds[1], (places // (length // len(array))).tolist()
 
 
-def _kept_extremes(array: Array, room: int) -> tuple[Array, Array, list[int]]:
+def _kept_extremes(array: Array, room: int) -> tuple[Array, Array, list[int], bool]:
     """Those of a large array, which the data cache keeps if the array comes from there."""
 
     def make() -> Entry:
-        lows, highs, holders = _extremes_in_blocks(array, room)
-        return Entry({"lows": lows, "highs": highs}, holders)
+        lows, highs, *facts = _extremes_in_blocks(array, room)
+        return Entry({"lows": lows, "highs": highs}, facts)
 
     source, rows, scaling = recipe_of(array)
     figures = [digest_of(each) for each in (rows, *(scaling or ()))]
-    entry = derived(("extremes", room, array.dtype, figures), [source], make)
-    return entry.arrays["lows"].copy(), entry.arrays["highs"].copy(), entry.facts
+    entry = derived(("extremes and zeros", room, array.dtype, figures), [source], make)
+    holders, has_zero = entry.facts
+    return entry.arrays["lows"].copy(), entry.arrays["highs"].copy(), holders, has_zero
 
 
-def _extremes_in_blocks(array: Array, room: int) -> tuple[Array, Array, list[int]]:
-    """As `_extremes`, with the first row that holds each."""
+def _extremes_in_blocks(array: Array, room: int) -> tuple[Array, Array, list[int], bool]:
+    """As `_extremes`, with the first row that holds each, and whether any value is 0."""
     parts = list(row_blocks(len(array), array.size // len(array)))
     bounds: Array = np.empty(0)
     homes: Array = np.empty(0, np.intp)
+    has_zero = False
     for number, part in enumerate(parts):
-        lows, highs, _ = _extremes(read_rows(array, part), 0)
+        lows, highs, _ = _extremes(block := read_rows(array, part), 0)
+        has_zero = has_zero or not block.all()
         found = np.stack([lows, -highs])  # so that less is farther in both
         if not number:
             bounds, homes = found, np.zeros(found.shape, np.intp)
@@ -269,7 +274,7 @@ def _extremes_in_blocks(array: Array, room: int) -> tuple[Array, Array, list[int
             block = array[part := parts[homes[side, column]]]
             cells = _table(block)[:, column]
             holders.append(part.start + int(best(cells)) // (len(cells) // len(block)))
-    return bounds[0], -bounds[1], holders
+    return bounds[0], -bounds[1], holders, has_zero
 
 
 def _range_in_blocks(array: Array) -> Interval:

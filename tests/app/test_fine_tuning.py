@@ -14,6 +14,7 @@ def photos(tmp_path):
 
 
 def wait_for_start(driver):
+    driver.settle()
     driver.wait(lambda: "is frozen" in driver.find("start_hint").text())
     driver.settle()
 
