@@ -11,7 +11,14 @@ from gradloom.core.analysis import DataStats, input_stats
 from gradloom.core.analysis.data_stats import ColumnName
 from gradloom.core.base.dtypes import Array, dtype_for
 from gradloom.core.data.encoders import Encoder, Standardizer
-from gradloom.core.data.encoding import FEATURES, TARGET, column_names, feed_arrays, unit_sizes
+from gradloom.core.data.encoding import (
+    FEATURES,
+    TARGET,
+    column_names,
+    feed_arrays,
+    shared_unit,
+    unit_sizes,
+)
 from gradloom.core.data.selection import Selection, select_for
 from gradloom.core.data.series.levels import series_spreads, wandering_steps
 from gradloom.core.data.series.timeline import Timeline
@@ -141,8 +148,15 @@ class Dataset:
         }
 
     def units(self, graph: GraphModel) -> dict[int, Array]:
-        """By Input, the size of 1 in its columns' own units, for each element of a row."""
-        parts = {n: part for n, part in self.selections(graph).items() if part.encoders}
+        """By Input, the size of 1 in its columns' own units, for each element of a row.
+
+        Features of several units are left out, or the largest would rule a reconstruction's error.
+        """
+        parts = {
+            n: part
+            for n, part in self.selections(graph).items()
+            if part.encoders and (part.array == TARGET or shared_unit(part.encoders))
+        }
         sizes = {node_id: unit_sizes(part.encoders) for node_id, part in parts.items()}
         if self.timeline is not None and self.timeline.horizon > 1:
             numbers = (n for n, p in parts.items() if p.array == TARGET and not self.names.classes)

@@ -168,6 +168,14 @@ def row_shape(encoders: Sequence[Encoder]) -> tuple[int, ...]:
     return (sum(encoder.width for encoder in encoders),)
 
 
+def shared_unit(encoders: Sequence[Encoder]) -> Affine | None:
+    """The one scaling of all their numbers, as grey pixels have, if there is one."""
+    match [encoder.transform for encoder in encoders]:
+        case [Affine(mean) as scaling] if mean.size == 1:
+            return scaling
+    return None
+
+
 def unit_sizes(encoders: Sequence[Encoder]) -> Array:
     """What each encoded number was divided by, in the shape of a row."""
     sizes = [

@@ -7,13 +7,13 @@ import numpy as np
 from gradloom.core.base.dtypes import Array
 from gradloom.core.data import Dataset
 from gradloom.core.data.encoders import Encoder
-from gradloom.core.data.encoders.transforms import Affine
 from gradloom.core.data.encoding import (
     FEATURES,
     TARGET,
     as_encoders,
     feature_arrays,
     feed_encoders,
+    shared_unit,
     unscaled,
 )
 from gradloom.core.data.selection import select
@@ -84,7 +84,6 @@ def in_own_units(dataset: Dataset, scaled: Array) -> Array:
 
 def features_in_own_units(dataset: Dataset, scaled: Array) -> Array:
     """Features in their unit if they share one, as grey pixels do; else the largest would rule."""
-    match [encoder.transform for encoder in feed_encoders(dataset.preprocessing, FEATURES)]:
-        case [Affine(mean, deviation)] if mean.size == 1:
-            return np.asarray(scaled.astype(np.float32) * deviation.item() + mean.item())
+    if unit := shared_unit(feed_encoders(dataset.preprocessing, FEATURES)):
+        return np.asarray(scaled.astype(np.float32) * unit.deviation.item() + unit.mean.item())
     return scaled.astype(np.float32, copy=False)

@@ -504,10 +504,7 @@ class Assessor:
         if self._dataset is None or self._source is None:
             return 1.0
         units = self._dataset.units(self._document.graph).get(self._source)
-        # Redrawn columns of unlike units stay scaled, or the largest would rule.
-        if units is None or not (self._is_data_target or np.ptp(units) == 0):
-            return 1.0
-        return units.ravel()
+        return 1.0 if units is None else units.ravel()
 
     @cached_property
     def _forecasts(self) -> dict[str, Array]:

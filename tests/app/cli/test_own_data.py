@@ -240,3 +240,18 @@ def test_a_graph_without_preprocessing_takes_the_numbers_as_they_are(gradloom):
 def test_public_tables_need_only_their_target(gradloom, name, target, least):
     report = learn(gradloom, PUBLIC / name, "--target", target)
     assert report["validation"]["accuracy"] >= least > report["baseline"]["accuracy"] + 0.1
+
+
+@pytest.mark.parametrize("mode", ["table", "L", "RGB"])
+def test_training_and_evaluate_give_a_reconstructions_error_in_one_unit(gradloom, mode):
+    random = np.random.default_rng(0)
+    if mode == "table":
+        rows = random.normal(size=(60, 3)) * [1, 900, 30]
+        write(data := "rows.csv", ["metres", "grams", "years"], rows)
+    else:
+        Path(data := "pictures").mkdir()
+        for n, pixels in enumerate(random.integers(0, [256, 99, 30], (30, 4, 4, 3), np.uint8)):
+            Image.fromarray(pixels).convert(mode).save(f"pictures/{n}.png")
+    trained = learn(gradloom, data, "--task", "reconstruction", epochs=("--epochs", "1"))
+    scored = json.loads(gradloom("evaluate", "m.json", "--json").out)
+    assert trained["validation"]["rmse"] == pytest.approx(scored["rmse"], rel=1e-4)
