@@ -24,7 +24,7 @@ import psutil
 
 SIDE, CLASSES, COLUMNS = 64, 4, 100
 ROWS = {"npz": 100_000, "folder": 100_000, "csv": 3_000_000}
-TURNS, SECONDS_A_TURN = 9, 1.0
+TURNS, SECONDS_A_TURN = 15, 0.5
 MB = 10**6
 
 

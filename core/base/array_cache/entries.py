@@ -76,6 +76,16 @@ def cached(key: object, make: Callable[[], Entry], files: Iterable[Path] | None 
         return entry
 
 
+def kept_entry(key: object, files: Iterable[Path]) -> Entry | None:
+    """What `cached` has kept for this key and these files, if anything."""
+    stamp, size = _stamp(list(files))
+    return (
+        _load(_index_path(key, stamp))
+        if size >= min(LEAST_BYTES_READ, _LEAST_PACKED_BYTES)
+        else None
+    )
+
+
 def derived(key: object, sources: Sequence[Array], make: Callable[[], Entry]) -> Entry:
     """What `make` gives for these arrays. It is kept if they are large, and kept themselves."""
     identities = list(map(identity_of, sources))

@@ -5,6 +5,7 @@ streaming changes no result.
 """
 
 import math
+import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Protocol
 
@@ -97,7 +98,7 @@ def _refill(engine: Engine[Any], variable: Variable, array: Array) -> Callable[[
 
 
 def needs_streaming(arrays: Mapping[int, Array], engine: Engine[Any], seconds_a_row: float) -> bool:
-    """Whether the engine is to hold only some batches. `seconds_a_row` is a step's, on a CPU."""
+    """Whether the engine is to hold only some batches. `seconds_a_row` is a step's, on two cores."""
     lazy = [array for array in arrays.values() if as_lazy(array) is not None]
     if not all(map(has_usable_source, lazy)):
         return True
@@ -108,7 +109,8 @@ def needs_streaming(arrays: Mapping[int, Array], engine: Engine[Any], seconds_a_
         return True
     # Streaming leaves no pages of the file in the process, but only a slow model hides its cost.
     refill = _REFILL_SECONDS * sum(map(_row_bytes, arrays.values()))
-    return engine.device == "cpu" and refill <= _SHARE_OF_STEP * seconds_a_row
+    pairs_of_cores = max((os.cpu_count() or 1) / 2, 1)  # a step uses all, and a refill one
+    return engine.device == "cpu" and refill * pairs_of_cores <= _SHARE_OF_STEP * seconds_a_row
 
 
 def data_variables(

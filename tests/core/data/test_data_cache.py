@@ -242,6 +242,17 @@ def test_every_format_reads_the_same_from_the_cache_and_is_decoded_once(
     assert all(is_on_disk(table.columns[0].values) for table in tables if table.rows > 2)
 
 
+def test_a_choice_of_columns_takes_over_the_whole_table(tmp_path, all_data_is_large, monkeypatch):
+    (path := tmp_path / "rows.csv").write_text("a,b,c\n" + "1.5,x,10\n2,y,20\n" * 9)
+    choices = [({"a": "number", "b": "category"}, ["a", "b"]), ({"c": "category"}, ["c"])]
+    expected = [described(read_table(path, None, *choice)) for choice in choices]
+    all_data_is_large()
+    read_table(path)
+    assert [described(read_table(path, None, *choice)) for choice in choices] == expected
+    monkeypatch.setattr(text, "read", None)
+    assert read_table(path, None, {}, ["b"]).names == ["b"]
+
+
 def test_split_pictures_are_held_once_as_bytes(tmp_path, all_data_is_large):
     write_sources(tmp_path)
     all_data_is_large()
