@@ -65,6 +65,7 @@ class StartChooser(QWidget):
         self._models = named(Picker(self._on_picked), "start_model", "Pretrained model")
         self._models.setMinimumWidth(290)
         self._hint = named(label(role="muted", wrap=True), "start_hint", "About the start")
+        self._problem = named(label(role="reason", wrap=True), "start_problem", "What went wrong")
         activity = Activity(self.request, "start_progress")
         row = QHBoxLayout()
         row.setSpacing(12)
@@ -78,6 +79,7 @@ class StartChooser(QWidget):
         column.setContentsMargins(0, 0, 0, 0)
         column.addLayout(row)
         column.addLayout(below)
+        column.addWidget(self._problem)
         self._scratch.clicked.connect(lambda: self._settle(None, None))
         self._tuned.clicked.connect(lambda: self.choose(self._picked))
         activity.cancel_clicked.connect(self._give_up)
@@ -165,10 +167,15 @@ class StartChooser(QWidget):
         self.given_up.emit()
 
     def _fail(self, failure: Failure) -> None:
+        if self._picked not in (_OPEN_MODEL, *_SUGGESTED, self.start):
+            del self._offered[self._picked]
+            self._picked = next(iter(self._offered))
         self._give_up()
-        self._hint.setText(failure.message)
+        self._problem.setText(failure.message)
+        self._problem.show()
 
     def _show(self, start: Start | None) -> None:
+        self._problem.hide()
         (self._scratch if start is None else self._tuned).setChecked(True)
         self._picked = picked = start or self._picked
         self._offered.setdefault(picked, picked.name if isinstance(picked, Path) else picked)
