@@ -1,6 +1,9 @@
+import gc
+import itertools
 import os
 import signal
 import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -18,13 +21,18 @@ settings.register_profile("gradloom", derandomize=True, deadline=None, database=
 settings.load_profile("gradloom")
 
 
-@pytest.fixture(autouse=True)
-def own_user_folders(monkeypatch):
-    """No test sees the user's preferences, autosaves, blocks or data cache, or another test's."""
+@pytest.fixture(scope="session")
+def homes():
+    """Paths of folders that do not exist yet, as on a first start. Few tests ever make one."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as root:
-        for kind in ("CONFIG", "STATE", "DATA", "DATA_CACHE"):
-            monkeypatch.setenv(f"GRADLOOM_{kind}_DIR", tempfile.mkdtemp(dir=root))
-        yield
+        yield (str(Path(root, str(number))) for number in itertools.count())
+
+
+@pytest.fixture(autouse=True)
+def own_user_folders(monkeypatch, homes):
+    """No test sees the user's preferences, autosaves, blocks or data cache, or another test's."""
+    for kind in ("CONFIG", "STATE", "DATA", "DATA_CACHE"):
+        monkeypatch.setenv(f"GRADLOOM_{kind}_DIR", next(homes))
 
 
 @pytest.fixture
@@ -55,6 +63,10 @@ def pytest_configure(config):
         from gradloom.core.engine import devices
 
         devices.cpu_engine = devices.cuda_engine
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would rescan PyTorch and every test
 
 
 def pytest_make_parametrize_id(val, argname):

@@ -134,6 +134,7 @@ def test_a_window_whose_screen_has_gone_comes_back(launch):
 @pytest.mark.parametrize("damage", ["bytes", "types", "old layout", "unwritable"])
 def test_damaged_preferences_are_harmless(launch, monkeypatch, damage):
     file = Path(os.environ["GRADLOOM_CONFIG_DIR"]) / "preferences.ini"
+    file.parent.mkdir()
     if damage == "bytes":
         file.write_bytes(bytes(range(256)))
     elif damage == "types":

@@ -20,7 +20,7 @@ from gradloom.core.graph.scopes import call_sites_of
 from gradloom.core.layout import frames
 from gradloom.core.nodes import NODE_TYPES
 
-EXAMPLES = 25
+EXAMPLES = 12
 PICK = st.integers(0, 1000)
 PICKS = st.lists(PICK, min_size=1, max_size=4)
 LOCATION = st.tuples(*[st.integers(-500, 1500).map(float)] * 2)

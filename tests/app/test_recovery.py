@@ -83,6 +83,7 @@ def test_untitled_work_is_offered_with_its_data_path(editor, launch, tmp_path, a
 
 
 def test_a_failing_autosave_warns_once(editor):
+    recovery_folder().parent.mkdir(exist_ok=True)
     recovery_folder().write_text("a file is in the way")
     warnings = []
     editor.workspace.noticed.connect(lambda _, message: warnings.append(message))

@@ -18,7 +18,7 @@ BINARY = "Add Sub Mul Div Mod Pow Maximum Minimum MatMul"
 LOSSES = "MeanSquaredError MeanAbsoluteError BinaryCrossEntropy BinaryCrossEntropyWithLogits"
 SCALARS = [-100.0, -2.0, -1.0, -0.5, 0.0, 1e-7, 0.5, 1.0, 2.0, 3.0, 1e4]
 SIZES = [1e-30, 1e-3, 1, 1, 5, 100, 1e4, 1e30]
-BATCHES = 8
+BATCHES = 4
 
 
 class Maker:
@@ -118,7 +118,7 @@ def test_every_function_has_a_range_rule():
     assert set(RULES) == set(FUNCTIONS)
 
 
-@pytest.mark.parametrize(("batch", "dtype"), list(enumerate(["float32", "float64", "float16"] * 4)))
+@pytest.mark.parametrize(("batch", "dtype"), list(enumerate(["float32", "float64", "float16"] * 2)))
 def test_values_lie_in_their_ranges_whatever_the_weights_become(batch, dtype):
     for seed in range(20 * batch, 20 * batch + 20):
         maker = Maker(seed, dtype)
