@@ -98,7 +98,7 @@ def _refill(engine: Engine[Any], variable: Variable, array: Array) -> Callable[[
 
 
 def needs_streaming(arrays: Mapping[int, Array], engine: Engine[Any], seconds_a_row: float) -> bool:
-    """Whether the engine is to hold only some batches. `seconds_a_row` is a step's, on two cores."""
+    """Whether the engine is to hold only some batches. The seconds are a step's, on two cores."""
     lazy = [array for array in arrays.values() if as_lazy(array) is not None]
     if not all(map(has_usable_source, lazy)):
         return True
