@@ -1,11 +1,12 @@
 """What a reader is asked for."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+from gradloom.core.data.readers.progress import reporter
 from gradloom.core.data.table import name_key
 from gradloom.core.document.sources import Kind, PixelRange, ReadOptions
 
@@ -28,10 +29,12 @@ class ReadRequest:
     pixel_scale: PixelScale = "fitted"
     notes: list[str] = field(default_factory=list)
     """The readers of arrays and images gather theirs here."""
+    is_silent: bool = False
+    """Whether to hide the progress, as for a small file that the user did not choose."""
 
-    @property
-    def activity(self) -> str:
-        return f"Reading {self.path.name}"
+    def reporter(self, total: int) -> Callable[[int], None]:
+        """A callback for how much of the file has been read."""
+        return (lambda _: None) if self.is_silent else reporter(f"Reading {self.path.name}", total)
 
     @cached_property
     def known_names(self) -> set[str]:

@@ -10,7 +10,9 @@ from PIL import Image
 from gradloom.core.base.errors import DataError, GradloomError
 from gradloom.core.data import AmbiguityError, load_source, propose, read_table, starter_document
 from gradloom.core.data.new_rows import read_new_rows
+from gradloom.core.data.readers import progress
 from gradloom.core.data.readers.frames import frame_of
+from gradloom.core.data.readers.tables import text
 from gradloom.core.data.table import cell_text
 from gradloom.core.document.sources import FileData, ReadOptions
 
@@ -132,16 +134,37 @@ def test_tables_about_something_else_are_not_taken_for_labels(photos, tmp_path):
     assert read_table(save(tmp_path / "test")).names == ["image"]
 
 
+def test_tables_that_nobody_chose_are_read_silently_or_not_at_all(
+    photos, tmp_path, monkeypatch, caplog
+):
+    write(tmp_path / "bank.csv", "amount,paid", "1,yes", "2,no")
+    opened, read = [], text.read
+    monkeypatch.setattr(text, "read", lambda request: opened.append(request.path) or read(request))
+    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_REPORTS", 0)
+    caplog.set_level("INFO", progress.__name__)
+    save(tmp_path / "sorted" / "low", [1, 2]), save(tmp_path / "sorted" / "high", [3, 4])
+    assert (read_table(tmp_path / "sorted").names, opened) == (["image", "label"], [])
+    assert (read_table(photos).names, opened[0].name) == (["image"], "bank.csv")
+    assert "Reading pictures" in caplog.text
+    assert "bank" not in caplog.text
+
+
+def test_a_header_above_bare_names_needs_no_note(tmp_path):
+    folder = save(tmp_path / "photos", name="IMG_{}.png")
+    write(folder / "labels.csv", "Photo,Pet", *(f"IMG_{n},{pet}" for n, pet in PETS.items()))
+    assert read_table(folder).notes == ["The labels are read from 'labels.csv'."]
+
+
 def test_two_tables_raise_a_question_and_class_folders_stand(photos, tmp_path):
     paths = [write(tmp_path / name, "file,label", *ROWS) for name in ("ann.csv", "bob.csv")]
     with pytest.raises(AmbiguityError) as doubt:
         read_table(photos)
     assert (doubt.value.option, list(doubt.value.choices.values())) == ("labels", paths)
-    paths[1].unlink()
+    paths[0].unlink(), paths[1].rename(tmp_path / "labels.csv")
     save(tmp_path / "sorted" / "low", [1, 2, 3]), save(tmp_path / "sorted" / "high", [4, 5, 6])
     table = read_table(tmp_path / "sorted")
     assert by_shade(table)[1] == "low"
-    assert "To use 'ann.csv', choose it" in table.notes[0]
+    assert "To use 'labels.csv', choose it" in table.notes[0]
     for number, name in enumerate(("low", "high")):
         (tmp_path / "sorted" / name).rename(tmp_path / "sorted" / f"images_part_{number}")
     assert by_shade(read_table(tmp_path / "sorted")) == PETS

@@ -80,10 +80,15 @@ def chosen_labels(read: Reader, request: ReadRequest, folder: PictureFolder) -> 
 
 
 def noticed_labels(
-    read: Reader, request: ReadRequest, folder: PictureFolder, notes: list[str]
+    read: Reader, request: ReadRequest, folder: PictureFolder, notes: list[str], is_needed: bool
 ) -> Labels:
-    """The tables in or beside a folder that name its pictures. It asks if two compete."""
-    candidates = sorted(_candidates(folder), key=lambda c: not _says_labels(c.title))
+    """The tables in or beside a folder that name its pictures. It asks if two compete.
+
+    Unless one `is_needed`, those beside the folder are opened only if their names say labels.
+    """
+    likely = (c for c in _candidates(folder) if is_needed or c.home or _says_labels(c.title))
+    candidates = sorted(likely, key=lambda c: not _says_labels(c.title))
+    request = replace(request, is_silent=True)
     index = _index(folder) if candidates else PictureIndex([])
     found: list[tuple[_Candidate, LabelTable]] = []
     for candidate in candidates[:_MOST_TABLES_TRIED]:

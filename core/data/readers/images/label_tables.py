@@ -112,7 +112,9 @@ def match_table(
     """The table that `read` gave for the request, by its pictures. None if it names none."""
     if (key := _key_column(keys or table.columns, index)) is None:
         return None
-    if key.kind != "text":  # labels merge their spellings, and numbers lose their zeros
+    # Labels merge their spellings, and numbers lose their zeros. A header that names no picture,
+    # above cells that do, is no guess to tell of.
+    if key.kind != "text" or (table.notes and not index.named(key.name)):
         with suppress(DataError):
             reading = replace(request.reading, header=table.reading.header)
             kinds: dict[str, Kind] = {**request.kinds, key.name: "text"}

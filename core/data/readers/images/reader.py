@@ -83,7 +83,7 @@ def _labels(read: Reader, request: ReadRequest, folder: PictureFolder, has_class
         return Labels()
     notes: list[str] = []
     try:
-        labels = noticed_labels(read, request, folder, notes)
+        labels = noticed_labels(read, request, folder, notes, bool(wanted) or not has_classes)
     except DataError:
         if has_classes:
             return Labels()

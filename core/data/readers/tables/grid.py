@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from gradloom.core.base.errors import DataError
-from gradloom.core.data.readers.progress import reporter
 from gradloom.core.data.readers.request import ReadRequest
 from gradloom.core.data.readers.tables.columns import ColumnReader
 from gradloom.core.data.readers.tables.layout import Layout, distinct_names
@@ -51,7 +50,7 @@ def _numbers_rows(column: Column) -> bool:
 
 def _reported(batches: Iterator[Batch], request: ReadRequest) -> Iterator[Batch]:
     size = request.path.stat().st_size
-    report = reporter(request.activity, size)
+    report = request.reporter(size)
     for batch in batches:
         yield batch
         report(int(batch.share * size))

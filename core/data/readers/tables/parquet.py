@@ -10,7 +10,6 @@ import polars as pl
 from gradloom.core.base.array_cache import new_array
 from gradloom.core.base.errors import DataError, FileError
 from gradloom.core.base.limits import require_memory
-from gradloom.core.data.readers.progress import reporter
 from gradloom.core.data.readers.request import ReadRequest
 from gradloom.core.data.readers.tables.columns import ColumnReader
 from gradloom.core.data.readers.tables.layout import distinct_names, require_width
@@ -100,7 +99,7 @@ def _columns(
     """Yields the columns, read a few at a time so that the file is never in memory whole."""
     # By place, since polars takes a name such as "*" for a pattern.
     places = [place for place, name in enumerate(file.collect_schema()) if name in names]
-    report, step = reporter(request.activity, len(places)), _CELLS_AT_ONCE // rows + 1
+    report, step = request.reporter(len(places)), _CELLS_AT_ONCE // rows + 1
     for start in range(0, len(places), step):
         part = file.select(pl.nth(places[start : start + step])).collect()
         for cells in part:
