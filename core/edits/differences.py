@@ -1,6 +1,6 @@
 """The differences between two models, in words. Layout and weights do not count."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from typing import Literal, NamedTuple
@@ -9,6 +9,7 @@ from gradloom.core.base.errors import GraphError
 from gradloom.core.document.images import STRETCH
 from gradloom.core.document.model import Model
 from gradloom.core.document.sources import BundledData, DataSource, Download, FileData
+from gradloom.core.edits.freezing import is_frozen, layers_within, set_frozen
 from gradloom.core.edits.grouping import callers_of, inline
 from gradloom.core.edits.interfaces import rename
 from gradloom.core.graph.model import GraphModel
@@ -82,7 +83,17 @@ def _also_in(other: GraphModel, nodes: Iterable[NodeRecord]) -> list[NodeRecord]
 
 ABSENT = "none"
 
-_Kind = Literal["changed", "added", "removed", "renamed", "rewired", "grouped", "ungrouped"]
+_Kind = Literal[
+    "changed",
+    "added",
+    "removed",
+    "renamed",
+    "rewired",
+    "grouped",
+    "ungrouped",
+    "frozen",
+    "unfrozen",
+]
 _LONGEST_BRIEF = 40
 _TITLES = {"lr": "learning rate", "validation": "validation share", "seed": "shuffle seed"}
 
@@ -184,6 +195,13 @@ def _compare(before: Mapping[str, str], after: Mapping[str, str]) -> list[tuple[
 
 
 def _graph_differences(old_setup: Model, new_setup: Model) -> Iterator[Difference]:
+    if switched := _switched_blocks(old_setup.graph, new_setup.graph):
+        old_setup = _switched_alike(old_setup, new_setup.graph, switched)
+    for call in switched:
+        if is_frozen(new_setup.graph, [call.id]):
+            yield Difference("Graph", call.name, "trainable", "frozen", "frozen")
+        else:
+            yield Difference("Graph", call.name, "frozen", "trainable", "unfrozen")
     before, after, renamed, grouped, ungrouped = aligned(old_setup, new_setup)
     for old_name, name in renamed.items():
         yield Difference("Graph", f"subgraph {name}", old_name, name, "renamed")
@@ -200,6 +218,29 @@ def _graph_differences(old_setup: Model, new_setup: Model) -> Iterator[Differenc
             yield Difference("Graph", f"subgraph {name}", ABSENT, _size(new), "added")
         elif old is not None:
             yield Difference("Graph", f"subgraph {name}", _size(old), ABSENT, "removed")
+
+
+def _switched_blocks(before: GraphModel, after: GraphModel) -> list[NodeRecord]:
+    """The Calls that were frozen or unfrozen as a whole."""
+
+    def states(graph: GraphModel, call: NodeRecord) -> list[bool]:
+        return list({layer.settings["trainable"] for layer in layers_within(graph, [call.id])})
+
+    calls = _also_in(before, after.of_type("Call"))
+    opposites = ([True], [False]), ([False], [True])
+    return [call for call in calls if (states(before, call), states(after, call)) in opposites]
+
+
+def _switched_alike(model: Model, other: GraphModel, calls: Sequence[NodeRecord]) -> Model:
+    """A copy with these blocks frozen as in the other graph, so that their layers do not differ."""
+    model = model.without_history(tensors=False)
+    # Those that got a subgraph of their own go first, as they did when it was copied.
+    names = sorted({call.callees[0] for call in calls})
+    for name in sorted(names, key=lambda name: (name in model.graph.subgraphs, len(name))):
+        ids = [call.id for call in calls if call.callees[0] == name]
+        with suppress(GraphError):
+            set_frozen(model, ids, is_frozen(other, ids))
+    return model
 
 
 def _size(graph: GraphModel) -> str:

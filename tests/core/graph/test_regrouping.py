@@ -5,6 +5,7 @@ import pytest
 
 from gradloom.core.document.runs import RunRecord
 from gradloom.core.edits.differences import differences
+from gradloom.core.edits.freezing import set_frozen
 from gradloom.core.edits.grouping import group, ungroup
 from gradloom.core.edits.interfaces import rename
 from gradloom.core.edits.restoring import restore_run
@@ -31,6 +32,17 @@ def told(before, after):
     briefs = [difference.brief for difference in differences(before, after)]
     assert (encode_document(before), encode_document(after)) == files
     return briefs
+
+
+def test_freezing_a_block_is_one_difference_though_its_subgraph_is_copied():
+    thawed = open_document("example:resnet")
+    calls, frozen = thawed.graph.of_type("Call"), thawed.copy()
+    for count, call in enumerate(calls, 1):
+        set_frozen(frozen, [call.id], True)
+        assert told(thawed, frozen) == [f"{call.name} frozen" for call in calls[:count]]
+    changed = frozen.copy()
+    set_frozen(changed, [calls[0].id], False)
+    assert told(frozen, changed) == [f"{calls[0].name} unfrozen"]
 
 
 def test_grouping_is_one_difference_and_hides_no_other(flat):
