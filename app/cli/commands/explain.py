@@ -44,7 +44,8 @@ def explain(
         typer.Option(metavar="N", min=1, help="Which of a row's answers, if it has several."),
     ] = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="PNG", help="Save a picture's overlay. It needs --row.")
+        Path | None,
+        typer.Option(metavar="PNG", help="Save the overlay of one picture, or of --row N."),
     ] = None,
     force: Force = False,
     as_json: AsJson = False,
@@ -52,9 +53,12 @@ def explain(
     reading: ReadOptions,
 ) -> None:
     """Rank the columns that a model relies on, or explain one row's answer."""
+    from gradloom.core.data.readers.images.folders import has_image_suffix
     from gradloom.core.explanations.overlay_file import overlay_objection, overlay_png
     from gradloom.core.explanations.subjects import FurtherFile, OwnData
 
+    if row is None and data is not None and has_image_suffix(data):
+        row = 1
     for flag, value in (("--class", label), ("--answer", answer), ("--out", out)):
         if value is not None and row is None:
             raise UsageError(f"{flag} is about one row. Choose it with --row N.")

@@ -129,6 +129,7 @@ def test_an_overlay_replaces_only_another(gradloom):
     photo = Path("photo.png").read_bytes()
     assert "--force" in gradloom(*command, "photo.png").err
     assert Path("photo.png").read_bytes() == photo
+    assert "photo.png: " in gradloom(*command[:2], "photo.png", "--out", "why.png").out
 
 
 @pytest.mark.parametrize(
