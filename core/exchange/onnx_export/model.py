@@ -153,7 +153,13 @@ class _Export:
 
     def notes(self) -> list[str]:
         notes = []
-        if self._units:
+        encoders = [encoder for units in self._units.values() for encoder in units.encoders]
+        if len(encoders) == 1 and "fit" in encoders[0].metadata:
+            notes.append(
+                "The model takes pixels from 0 to 255, channels first, and scales them itself. "
+                "Its metadata says how to bring a picture to its size."
+            )
+        elif encoders:
             notes.append(
                 "The model takes raw values, with NaN for a missing one, and scales them itself. "
                 "Its metadata lists the columns in order."
