@@ -12,7 +12,13 @@ from gradloom.core.document.document import Document
 from gradloom.core.document.threshold import STALE_THRESHOLD
 from gradloom.core.document.untrained import untrained_notes
 from gradloom.core.exchange import provenance
-from gradloom.core.exchange.hub.names import CONFIG, is_hub_name, model_folder, repository_name
+from gradloom.core.exchange.hub.names import (
+    CONFIG,
+    is_hub_name,
+    model_folder,
+    naming_hint,
+    repository_name,
+)
 from gradloom.core.exchange.neuzephyr.parsing import is_neuzephyr
 from gradloom.core.exchange.outcomes import Exported
 from gradloom.core.formats import disk, tensor_files
@@ -101,6 +107,8 @@ def open_model(spec: disk.FilePath) -> Opened:
     with disk.naming("open", spec) as file:
         if is_hub_name(spec) or (Path(spec) / CONFIG).is_file() or model_folder(Path(spec)):
             return _open_pretrained(spec)
+        if not file.exists() and (hint := naming_hint(str(spec))):
+            raise FileError(f"No such file or directory.{hint}")
         if tensor_files.id_of(file):
             raise FileError("It holds only a graph's weights. Open the graph file beside it.")
         disk.require_regular(file.stat())

@@ -13,6 +13,7 @@ WEIGHTS = "model.safetensors"
 SHARD_INDEX = "model.safetensors.index.json"
 PICKLES = ("*.bin", "*.pt", "*.pth", "*.ckpt")
 
+_FILE_ENDINGS = (".json", ".onnx", ".safetensors", *(pattern[1:] for pattern in PICKLES))
 _PART = r"\w(?:[\w.-]{0,94}\w)?"
 _NAME = re.compile(rf"(?:{_PART}/)?{_PART}", re.ASCII)
 _PAGE = re.compile(r"(?:https?://)?(?:www\.)?(?:huggingface\.co|hf\.co)/([^/?#]+/[^/?#]+).*")
@@ -30,6 +31,18 @@ def repository_name(text: str) -> str:
     if not _NAME.fullmatch(name) or "--" in name or ".." in name or name.endswith(".git"):
         raise FileError("A model's name has the form OWNER/NAME, as in timm/resnet18.a1_in1k.")
     return name
+
+
+def naming_hint(text: str) -> str:
+    """A sentence to add if what is no file seems meant as a model on the Hub; else nothing."""
+    try:
+        name = repository_name(text)
+    except FileError:
+        return ""
+    owner, _, model = name.rpartition("/")
+    if model.lower().endswith(_FILE_ENDINGS) or (Path(owner).is_dir() if owner else "." in model):
+        return ""
+    return f" For a model on the Hugging Face Hub, write hf:{name if owner else 'OWNER/NAME'}."
 
 
 def model_folder(path: Path) -> Path | None:

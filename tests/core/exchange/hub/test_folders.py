@@ -96,3 +96,18 @@ def test_a_name_may_be_pasted(text):
 def test_a_malformed_name_is_refused(spec):
     with pytest.raises(FileError, match="OWNER/NAME"):
         open_model(spec)
+
+
+@pytest.mark.parametrize(
+    ("spec", "ending"),
+    [
+        ("timm/resnet18.a1_in1k", "write hf:timm/resnet18.a1_in1k."),
+        ("https://huggingface.co/a/b", "write hf:a/b."),
+        ("resnet18", "write hf:OWNER/NAME."),
+        ("models/gone.onnx", "No such file or directory."),
+    ],
+)
+def test_a_name_without_its_prefix_gets_a_hint(spec, ending):
+    with pytest.raises(FileError) as refusal:
+        open_model(spec)
+    assert str(refusal.value).endswith(ending)
