@@ -1,3 +1,4 @@
+import atexit
 import gc
 import itertools
 import os
@@ -11,6 +12,10 @@ from hypothesis import settings
 from tests.capped import capped  # noqa: F401 (a fixture)
 
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
+# For the fixtures that outlive a test. Each test then has a data cache of its own.
+_data_cache = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+atexit.register(_data_cache.cleanup)
+os.environ["GRADLOOM_DATA_CACHE_DIR"] = _data_cache.name
 # Many tests start Python, which would otherwise compile all of Gradloom each time.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 # A shell starts a background job with Ctrl+C ignored, and the tests of it would never end.
