@@ -27,6 +27,12 @@ def require_trained(document: Document, lowered: Lowered) -> None:
     if causes:
         first, *others = causes
         also = f" So would {listed(others, 5)}." if others else ""
+        graph = document.graph
+        if not document.progress.step and graph.losses() and not audit.has_lost_any:
+            raise GraphError(
+                f"'{first}' would predict from untrained weights.{also} Train the model first.",
+                causes,
+            )
         raise GraphError(
             f"'{first}' would predict from untrained weights: {causes[first]}.{also} "
             "Train the model again, or take the change back.",
@@ -61,6 +67,10 @@ class _WeightAudit:
         self._stored: defaultdict[int, list[LeafKey]] = defaultdict(list)
         for key in document.values:
             self._stored[key.node_id].append(key)
+
+    @property
+    def has_lost_any(self) -> bool:
+        return any(map(self.loss_of, self._lowered.leaves.values()))
 
     def loss_of(self, leaf: Leaf) -> str | None:
         """The sign, if any, that it once had a value that is now out of use."""
