@@ -9,7 +9,7 @@ from gradloom.app.cli.output import say
 from gradloom.app.cli.reading import reading_data, tell_notes
 from gradloom.core.base.errors import GradloomError
 from gradloom.core.document.document import Document
-from gradloom.core.document.sources import FileData
+from gradloom.core.document.sources import FileData, moved
 from gradloom.core.document.state import TrainingSettings
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def settings_for(document: Document, seed: int | None, **overrides: object) -> T
 def move_data(document: Document, path: Path) -> None:
     if not isinstance(document.data_source, FileData):
         raise UsageError("--data is for a graph made from a data file. 'gradloom new' makes one.")
-    document.data_source = replace(document.data_source, origin=path.absolute())
+    document.data_source = moved(document.data_source, path.absolute())
 
 
 def load_data(document: Document) -> "Dataset | None":

@@ -22,7 +22,7 @@ from gradloom.core.data.readers.downloads import DOWNLOADS, download
 from gradloom.core.data.starter.pretrained import Pretrained, has_head_for, images_of
 from gradloom.core.document.document import Document
 from gradloom.core.document.preprocessing import Preprocessing
-from gradloom.core.document.sources import DataSource, FileData, Origin
+from gradloom.core.document.sources import DataSource, FileData, Origin, moved
 from gradloom.core.document.split_history import SplitHistory
 from gradloom.core.document.state import TrainingSettings
 from gradloom.core.layout.arrange import place_missing
@@ -140,7 +140,7 @@ class DataController(QObject):
         """Find the same data in another place. The graph and all that it has learned stay."""
         source = self._workspace.document.data_source
         if isinstance(source, FileData):
-            self._switch("Locate Data", _moved(source, path), None, rebinds=False)
+            self._switch("Locate Data", moved(source, path), None, rebinds=False)
 
     def start_afresh(
         self,
@@ -248,25 +248,3 @@ class DataController(QObject):
 
     def _on_failed(self, failure: Failure) -> None:
         self.problem = failure.message
-
-
-def _moved(source: FileData, path: Path) -> FileData:
-    """The source at a new path.
-
-    A labels or validation file that has gone too is looked for in the same place beside it.
-    """
-
-    def beside(companion: Path | None) -> Path | None:
-        old = source.origin
-        if companion is None or is_there(companion) or not isinstance(old, Path):
-            return companion
-        if companion.anchor != old.anchor:
-            return companion
-        return Path(os.path.normpath(path.parent / os.path.relpath(companion, old.parent)))
-
-    return replace(
-        source,
-        origin=path,
-        reading=replace(source.reading, labels=beside(source.reading.labels)),
-        holdout=replace(source.holdout, validation_path=beside(source.holdout.validation_path)),
-    )

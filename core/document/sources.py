@@ -1,6 +1,7 @@
 """Where a document's data comes from, and how it is to be read and used."""
 
-from dataclasses import dataclass, field
+import os
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -53,7 +54,7 @@ class ReadOptions:
     match_case: bool | None = None
     """Whether labels that differ only in case are different labels."""
     labels: Path | None = None
-    """A second npy or IDX file, with the targets of the first."""
+    """A second file with the targets: an array for an array, or a table for pictures."""
     image_shape: tuple[int, int, int] | None = None
     """The channels (1 or 3), height and width that every image is brought to."""
     image_transform: ImageTransform | None = None
@@ -239,3 +240,28 @@ def files_of(source: DataSource | None) -> list[Path]:
         return []
     named = source.origin, source.reading.labels, source.holdout.validation_path
     return [path for path in named if isinstance(path, Path)]
+
+
+def moved(source: FileData, path: Path) -> FileData:
+    """The source at a new path, with the labels and validation files that have come along.
+
+    One that lay inside a folder is looked for inside it; any other, once it has gone, beside it.
+    """
+    old = source.origin
+
+    def followed(file: Path | None) -> Path | None:
+        if file is None or not isinstance(old, Path) or file.anchor != old.anchor:
+            return file
+        is_left = os.path.exists(file)  # noqa: PTH110 (Path.exists raises in a forbidden folder)
+        if file.is_relative_to(old):
+            inside = path / file.relative_to(old)
+            return file if is_left and not os.path.exists(inside) else inside  # noqa: PTH110
+        beside = os.path.normpath(path.parent / os.path.relpath(file, old.parent))
+        return file if is_left else Path(beside)
+
+    return replace(
+        source,
+        origin=path,
+        reading=replace(source.reading, labels=followed(source.reading.labels)),
+        holdout=replace(source.holdout, validation_path=followed(source.holdout.validation_path)),
+    )
