@@ -14,7 +14,7 @@ from gradloom.core.data.readers import progress
 from gradloom.core.data.readers.frames import frame_of
 from gradloom.core.data.readers.tables import text
 from gradloom.core.data.table import cell_text
-from gradloom.core.document.sources import FileData, ReadOptions
+from gradloom.core.document.sources import FileData, ReadOptions, moved
 
 PETS = {1: "cat", 2: "dog", 3: "cat", 4: "dog", 5: "cat", 6: "dog"}
 ROWS = [f"{n:03}.png,{pet}" for n, pet in PETS.items()]
@@ -211,3 +211,26 @@ def test_a_table_whose_pictures_are_elsewhere_stays_a_table(tmp_path):
     table = read_table(write(tmp_path / "deep" / "a.csv", "file,label", *ROWS))
     assert not table.columns[0].is_image
     assert "choose their folder as the data" in table.notes[-1]
+
+
+def test_class_folders_and_tables_stand_for_each_other(photos, tmp_path):
+    write(photos / "pets.csv", "file,pet,mood", *(f"{row},calm" for row in ROWS))
+    save(tmp_path / "sorted" / "cat", [7, 9]), save(tmp_path / "sorted" / "dog", [8])
+
+    def read(origin, name, known):
+        kinds = {"image": "image", name: "category"}
+        return read_table(origin, None, kinds, list(kinds), {name: known})
+
+    pets = ["cat", "dog"]
+    assert by_shade(read(tmp_path / "sorted", "pet", pets), "pet") == {7: "cat", 8: "dog", 9: "cat"}
+    assert by_shade(read(photos, "label", pets), "label") == PETS
+    assert read(tmp_path / "sorted", "site", ["north", "south"]).names == ["image"]
+    assert read(photos, "label", ["north", "south"]).find("label") is None
+
+
+def test_labels_follow_a_folder_that_is_copied_or_renamed(photos, tmp_path):
+    labels = write(photos / "labels.csv", "file,pet", *ROWS)
+    source = FileData(photos, reading=ReadOptions(labels=labels))
+    for move, name in ((shutil.copytree, "copy"), (shutil.move, "renamed")):
+        move(photos, tmp_path / name)
+        assert moved(source, tmp_path / name).reading.labels == tmp_path / name / "labels.csv"

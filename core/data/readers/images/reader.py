@@ -1,7 +1,7 @@
 """Reads a folder or zip archive of images, labelled by subfolders or by a table, or one image."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 
@@ -32,6 +32,7 @@ from gradloom.core.data.readers.images.label_tables import (
 from gradloom.core.data.readers.images.sizes import crop_notes, sampled_sizes
 from gradloom.core.data.readers.images.stack import ImageStack, read_stack
 from gradloom.core.data.readers.joining import joined_columns
+from gradloom.core.data.readers.label_keys import label_key
 from gradloom.core.data.readers.request import ReadRequest
 from gradloom.core.data.table import Column, Table, counted, name_key
 from gradloom.core.document.images import OPEN, STRETCH, ImageTransform
@@ -63,12 +64,37 @@ def read_images(read_labels: Reader, request: ReadRequest) -> Table:
     if labels.tables:
         table = labelled(table, labels.tables, np.array(kept), names, request)
         return replace(table, reading=replace(table.reading, labels=labels.path))
-    if not (any(classes) and request.wants(LABEL)):
+    name = _expected_name([c for c in set(classes) if c], request, table.names) or LABEL
+    if not (any(classes) and request.wants(name)):
         return table
-    column = text_column(LABEL, np.array(classes)[kept], request, is_label=True)
+    column = text_column(name, np.array(classes)[kept], request, is_label=True)
     if loose := [names[row] for row in kept if not classes[row]]:
         request.notes.append(f"Outside the class folders, so unlabelled: {listed(loose, 5)}.")
-    return replace(table, columns=[*table.columns, column], suggested_target=LABEL)
+    return replace(table, columns=[*table.columns, column], suggested_target=name)
+
+
+def _expected_name(labels: Sequence[str], request: ReadRequest, found: Sequence[str]) -> str | None:
+    """The name of a column that training had and these pictures lack, if these are its labels.
+
+    So a model that learned from a table can be scored on class folders, and the reverse.
+    """
+    keys, taken = set(map(label_key, labels)), set(map(name_key, found))
+    for name, known in request.known_labels.items():
+        shared = keys.intersection(map(label_key, known))
+        if name_key(name) not in taken and 2 * len(shared) > len(keys):
+            return name
+    return None
+
+
+def _named_as_expected(columns: Sequence[Column], request: ReadRequest) -> Iterator[Column]:
+    found = [column.name for column in columns]
+    names = [_expected_name(column.labels, request, found) for column in columns]
+    for column, name in zip(columns, names, strict=True):
+        if name is None or names.count(name) > 1 or request.kind_of(column.name):
+            yield column
+        else:
+            request.notes.append(f"Column {column.name!r:.60} is taken as {name!r:.60}.")
+            yield replace(column, name=name)
 
 
 def _labels(read: Reader, request: ReadRequest, folder: PictureFolder, has_classes: bool) -> Labels:
@@ -153,7 +179,7 @@ def labelled(
     request.notes.extend(notes)
     # A test folder often comes without its answers.
     parts = {part: rows for part, rows in table.parts.items() if has_row[rows].any()}
-    columns = with_class_column(columns)
+    columns = list(_named_as_expected(with_class_column(columns), request))
     if found := split_column(columns):
         columns.remove(found[0])
         parts = rows_by_part(found[1], [1] * len(order))
