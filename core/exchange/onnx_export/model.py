@@ -70,9 +70,10 @@ class _Export:
         self._inputs = [node for node in graph.of_type("Input") if node.id in needed]
         input_ids = {node.id for node in self._inputs}
         lower(graph, only=input_ids).require(input_ids)  # no sample can be drawn for a faulty one
-        self._feeds = sample_feeds(document, self._inputs)
-        self._lowered = _lowered(document, self._inputs, self._feeds, needed)
         self._units = _input_units(document, self._inputs)
+        rows = {node_id: units.encoded_shape for node_id, units in self._units.items()}
+        self._feeds = sample_feeds(document, self._inputs, rows)
+        self._lowered = _lowered(document, self._inputs, self._feeds, needed)
         self._w = Writer()
         self._input_names = {node.id: self._w.tensors.claim(node.name) for node in self._inputs}
         self._seams: dict[str, InputSeam] = {}

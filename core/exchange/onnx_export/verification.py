@@ -19,16 +19,21 @@ from gradloom.core.lowering.input_binding import fit_rows
 _ROWS = 16
 
 
-def sample_feeds(document: Document, inputs: Sequence[NodeRecord]) -> dict[int, Array]:
+def sample_feeds(
+    document: Document, inputs: Sequence[NodeRecord], rows: Mapping[int, Sequence[int]]
+) -> dict[int, Array]:
     """Values for the Inputs by node id, as they receive them on the canvas.
 
-    They are the document's data, stored values, or random ones.
+    They are the document's data, stored values, or random ones. `rows` has the shapes that the
+    preprocessing gives, which set the lengths that an Input leaves open.
     """
     feeds = _data_rows(document, inputs) or input_values(document)
     lengths: dict[object, int] = {}
     for node in inputs:
         if node.id in feeds:
             lengths.update(zip(node.settings["shape"], feeds[node.id].shape, strict=True))
+        elif len(row := rows.get(node.id, ())) == len(node.settings["shape"]) - 1:
+            lengths = dict(zip(node.settings["shape"][1:], row, strict=True)) | lengths
     generator = np.random.default_rng(0)
     for node in inputs:
         if node.id not in feeds:

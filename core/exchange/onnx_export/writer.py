@@ -148,10 +148,12 @@ class Writer:
                     is_named or before[:axis] == after[:axis]
                 ):
                     wanted[axis] = 0  # which copies the length
-            open_axes = [axis for axis in open_axes if wanted[axis] != 0]
-        if open_axes:
-            unknown = [axis for axis in open_axes if after[axis] == UNKNOWN_LENGTH]
-            wanted[(unknown or open_axes)[0]] = -1
+        # Unknown lengths only look alike: the last one may be the product of several.
+        unknown = [axis for axis in open_axes if after[axis] == UNKNOWN_LENGTH]
+        left = [axis for axis in open_axes if wanted[axis] != 0]
+        unfound = [axis for axis in left if after[axis] not in self._axes]
+        if inferred := unfound or unknown[-1:] or left:
+            wanted[inferred[0]] = -1
         return self.add("Reshape", x, self.lengths(wanted))
 
     def slice(self, x: str, axis: int, start: int | None, stop: int | None, step: int = 1) -> str:
