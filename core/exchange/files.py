@@ -109,6 +109,8 @@ def open_model(spec: disk.FilePath) -> Opened:
             return _open_pretrained(spec)
         if not file.exists() and (hint := naming_hint(str(spec))):
             raise FileError(f"No such file or directory.{hint}")
+        if file.is_dir() and not any(file.glob("*.json")) and any(file.glob("*.safetensors")):
+            raise FileError(f"It has weights, but no {CONFIG} that says what model they are for.")
         if tensor_files.id_of(file):
             raise FileError("It holds only a graph's weights. Open the graph file beside it.")
         disk.require_regular(file.stat())
@@ -227,6 +229,8 @@ def _other_kind(path: Path, format_name: str) -> str | None:
     if tensor_files.id_of(path):
         return "It is the tensor file of a graph."
     if format_name == "safetensors":
+        if model_folder(path) and not provenance.has_marked_weights(path):
+            return "It holds the weights of a pretrained model, which go by other names."
         is_same = provenance.safetensors_metadata(path) is not None
     else:  # without a name to go by; a script is told by its contents, once they are known
         is_same = format_name == "pytorch" or _detect(_start(path), Path()) == format_name

@@ -16,9 +16,13 @@ ACTIVATIONS: dict[str, Activation] = {
     "gelu": ("GELU", {}),
     "gelu_python": ("GELU", {}),
     "gelu_new": ("GELU", {"approximate": True}),
+    "gelu_accurate": ("GELU", {"approximate": True}),
+    "gelu_python_tanh": ("GELU", {"approximate": True}),
     "gelu_fast": ("GELU", {"approximate": True}),
     "gelu_pytorch_tanh": ("GELU", {"approximate": True}),
     "relu": ("ReLU", {}),
+    "relu6": ("Clip", {"min": 0, "max": 6}),
+    "hardswish": ("HardSwish", {}),
     "leaky_relu": ("LeakyReLU", {}),
     "silu": ("Swish", {}),
     "swish": ("Swish", {}),
@@ -95,9 +99,9 @@ class Block:
         tensors = {part: self.state.take(f"{module}.{part}", width) for part in ("weight", "bias")}
         return self.add("LayerNorm", name, x, tensors=tensors, eps=eps)
 
-    def activation(self, x: int, activation: Activation) -> int:
+    def activation(self, x: int, activation: Activation, suffix: object = "") -> int:
         type_name, settings = activation
-        return self.add(type_name, type_name.lower(), x, tensors=None, **settings)
+        return self.add(type_name, f"{type_name.lower()}{suffix}", x, tensors=None, **settings)
 
     def dropout(self, name: str, x: int, rate: float) -> int:
         return self.add("Dropout", name, x, rate=rate) if rate else x

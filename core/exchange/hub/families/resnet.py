@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from gradloom.core.base.errors import FileError
-from gradloom.core.exchange.hub.blocks import LONGEST_CHAIN, Block, Link, group
+from gradloom.core.exchange.hub.blocks import ACTIVATIONS, LONGEST_CHAIN, Block, Link, group
 from gradloom.core.exchange.hub.config import MOST_LAYERS, Config
 from gradloom.core.exchange.hub.families.family import MOST_CLASSES, Family, head_of, labels_of
 from gradloom.core.exchange.hub.images import (
@@ -62,6 +62,7 @@ class _ResNet(Family):
     shape: Shape
     stem: list[_Conv]
     stages: dict[str, list[_Residual]]
+    activation = ACTIVATIONS["relu"]
     has_odd_sides = False
     """Whether some stage may halve a picture of odd height or width."""
 
@@ -83,7 +84,7 @@ class _ResNet(Family):
 
     def _stem(self, block: Block, x: int) -> int:
         for number, conv in enumerate(self.stem, 1):
-            x = block.add("ReLU", f"relu{number}", _convolve(block, str(number), x, conv))
+            x = block.activation(_convolve(block, str(number), x, conv), self.activation, number)
         return block.add("MaxPool2D", "pool", x, kernel=3, stride=2, padding=1)
 
     def _residual(self, residual: _Residual, block: Block, x: int) -> int:
@@ -99,7 +100,7 @@ class _ResNet(Family):
             x = block.add("AvgPool2D", "pool shortcut", x, kernel=2)
         if residual.shortcut is not None:
             x = _convolve(block, " shortcut", x, residual.shortcut)
-        return block.add("ReLU", "relu", block.add("Add", "add", y, x))
+        return block.activation(block.add("Add", "add", y, x), self.activation)
 
 
 def _convolve(block: Block, suffix: str, x: int, conv: _Conv) -> int:
@@ -300,7 +301,7 @@ class TransformersResNet(_ResNet):
         super().__init__(config)
         if head_of(config, {"ResNetModel": False, "ResNetForImageClassification": True}):
             self.labels = labels_of(config)
-        config.require(hidden_act="relu")
+        self.activation = config.choice("hidden_act", "relu", ACTIVATIONS)
         self._channels, width = config.size("num_channels", 3), config.size("embedding_size", 64)
         self.shape = self._channels, "height", "width"
         self.stem = [_conv_layer("embedder.embedder", self._channels, width, 7, 2)]
