@@ -37,7 +37,8 @@ class Importing(QObject):
     def can_predict(self) -> bool:
         document = self._session.workspace.document
         feeds = [node.settings["feed"] for node in document.graph.of_type("Input")]
-        came_trained = document.data_source is None and "features" in feeds and document.values
+        has_entry = "features" in feeds or (feeds and document.is_trained)
+        came_trained = document.data_source is None and has_entry and document.values
         return bool(self._session.training.progress.step or document.preprocessing or came_trained)
 
     def import_path(self, path: Path) -> None:

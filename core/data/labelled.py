@@ -23,9 +23,9 @@ from gradloom.core.data.new_rows import (
     further_table,
     matching,
 )
-from gradloom.core.data.plain_rows import plain_array, plain_table
+from gradloom.core.data.plain_rows import arrays_by_name, plain_array, plain_table
 from gradloom.core.data.preparation import prepare
-from gradloom.core.data.readers.files import naming
+from gradloom.core.data.readers.files import naming, read_table
 from gradloom.core.data.readers.frames import Frame, Readable
 from gradloom.core.data.readers.label_matching import match_labels
 from gradloom.core.data.readers.options import require_reading_applies
@@ -235,7 +235,17 @@ def plain_file(
 ) -> tuple[dict[int, Array], Column, list[str]]:
     """For a model without preprocessing: a file's numbers as they are, its target, and notes."""
     require_reading_applies(origin, reading)
-    (node,) = feature_inputs(document, needed)
+    nodes = feature_inputs(document, needed)
+    if arrays := arrays_by_name(nodes, origin):
+        table = read_table(origin, reading)
+        with naming(origin):
+            if not (name := target_name or table.suggested_target):
+                raise DataError(
+                    "It lacks the target, so there are no right answers to compare with. Add an "
+                    "array called 'labels', or use predict instead."
+                )
+            return arrays, table.require([name])[0], []
+    (node,) = nodes
     table = plain_table(document, node, origin, reading, has_target=True)
     with naming(origin):
         known = table.require([target_name]) if target_name else []

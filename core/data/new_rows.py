@@ -13,7 +13,7 @@ from gradloom.core.data.encoders.standardizer import trained_scale
 from gradloom.core.data.encoding import as_encoders, encode, split_columns
 from gradloom.core.data.identifiers import identifiers_of
 from gradloom.core.data.missing_marks import without_marks
-from gradloom.core.data.plain_rows import plain_array, plain_table
+from gradloom.core.data.plain_rows import arrays_by_name, plain_array, plain_table
 from gradloom.core.data.readers.files import naming, read_table
 from gradloom.core.data.readers.frames import Readable
 from gradloom.core.data.readers.options import require_reading_applies, require_shape_applies
@@ -24,9 +24,11 @@ from gradloom.core.data.series.timeline import windows_of
 from gradloom.core.data.summary import input_feeds
 from gradloom.core.data.table import Column, Table, cell_text
 from gradloom.core.document.document import Document
+from gradloom.core.document.leaves import input_values
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.sources import DataSource, FileData, Kind, ReadOptions
 from gradloom.core.graph.records import NodeRecord
+from gradloom.core.lowering.input_binding import fit_rows
 
 
 def matching(table: Table, encoders: Sequence[Encoder]) -> list[Column]:
@@ -131,6 +133,11 @@ def read_new_rows(
     nodes = feature_inputs(document, needed)
     if document.preprocessing is not None:
         return _encoded(document, document.preprocessing, nodes, origin, reading, extra)
+    if arrays := arrays_by_name(nodes, origin):
+        with naming(origin):
+            arrays = fit_rows(document.graph, arrays)
+        columns = [Column(node.name, "array", arrays[node.id]) for node in nodes]
+        return _plain_rows(Table(columns, reading), arrays)
     table = plain_table(document, nodes[0], origin, reading, has_target=False)
     array, columns = plain_array(nodes[0], table, origin)
     return _plain_rows(replace(table, columns=columns), {nodes[0].id: array})
@@ -159,7 +166,7 @@ def _rows_by_name(nodes: Sequence[NodeRecord], table: Table, origin: Readable) -
 
 
 def feature_inputs(document: Document, needed: Collection[int]) -> list[NodeRecord]:
-    """The Inputs that a further file is to feed: just one, if there is no preprocessing."""
+    """The Inputs that a further file is to feed."""
     graph, fitted = document.graph, document.preprocessing
     feeds = {n: feed for n, feed in input_feeds(graph).items() if n in needed}
     nodes = [graph.nodes[node_id] for node_id in feeds]
@@ -170,11 +177,11 @@ def feature_inputs(document: Document, needed: Collection[int]) -> list[NodeReco
         return nodes
     if isinstance(document.data_source, FileData):
         raise GraphError("The graph has no fitted preprocessing yet. Train it first.")
-    if len(nodes) != 1:
-        raise GraphError(
-            f"A graph that was not trained on a file needs one Input to predict from a file, "
-            f"but its output depends on {len(nodes)}."
-        )
+    stored = input_values(document)
+    inputs = [node for node in graph.of_type("Input") if node.id in needed]
+    nodes = [node for node in inputs if node.id in feeds or node.id not in stored]
+    if not nodes:
+        raise GraphError("The output depends on no Input, so a file has nothing to feed.")
     return nodes
 
 

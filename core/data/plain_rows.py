@@ -1,19 +1,22 @@
 """Reads a file for a model that has no preprocessing, such as one imported from ONNX."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
-from gradloom.core.base.dtypes import Array, convert
+from gradloom.core.base.dtypes import INTEGERS, Array, convert
 from gradloom.core.base.errors import DataError, listed
 from gradloom.core.base.lazy_arrays import as_lazy, blocks_of, lazy_map
 from gradloom.core.data.encoders.standardizer import BRIGHTEST, Standardizer
 from gradloom.core.data.encoding import encode
 from gradloom.core.data.model_images import ImageInput, takes_bytes
 from gradloom.core.data.readers.arrays.columns import IMAGE
-from gradloom.core.data.readers.files import holds_pictures, naming, read_table
+from gradloom.core.data.readers.arrays.files import load_npz
+from gradloom.core.data.readers.files import format_of, holds_pictures, naming, read_table
 from gradloom.core.data.readers.frames import Readable
 from gradloom.core.data.table import Column, Table
 from gradloom.core.document.images import OPEN, STRETCH, ImageShape
@@ -83,9 +86,14 @@ def plain_array(node: NodeRecord, table: Table, origin: Readable) -> tuple[Array
     are_last = bool(images and images.is_channels_last) and [c.is_image for c in columns] == [True]
     with naming(origin):
         width = sum(column.values[0].size for column in columns)
-        if not all(isinstance(length, int) for length in shape) and len(columns) == 1:
+        if not columns:
+            raise DataError(f"It has no column of numbers. {_what_it_takes([node])}".strip())
+        fixed = [length for length in shape if isinstance(length, int)]
+        if len(fixed) < len(shape) and len(columns) == 1 and columns[0].values.ndim > 1:
             shape = columns[0].values.shape[1:]
             shape = (*shape[1:], shape[0]) if are_last else shape
+        elif len(shape) == 1 and not fixed:  # such as a row of tokens
+            shape = (width,)
         if not all(isinstance(length, int) for length in shape) or width != math.prod(shape):
             raise DataError(
                 f"It has {width:,} numbers a row, but Input '{node.name}' takes "
@@ -102,6 +110,40 @@ def plain_array(node: NodeRecord, table: Table, origin: Readable) -> tuple[Array
         move = partial(np.moveaxis, source=1, destination=-1)
         array = lazy_map(move, array) if as_lazy(array) else move(array)
     return array.reshape(table.rows, *shape), columns
+
+
+def arrays_by_name(nodes: Sequence[NodeRecord], origin: Readable) -> dict[int, Array] | None:
+    """An npz file's arrays by the Inputs that they are named after. One Input can do without."""
+    if len(nodes) == 1 and not takes_tokens(nodes[0]):
+        return None  # as a table, its pictures are scaled and its splits joined
+    with naming(origin):
+        is_npz = isinstance(origin, Path) and format_of(origin) == "npz"
+        arrays = load_npz(origin) if isinstance(origin, Path) and is_npz else {}
+        names = [node.name for node in nodes]
+        if not (lacking := [name for name in names if name not in arrays]):
+            found = {node.id: arrays[node.name] for node in nodes}
+            if any(array.dtype.kind not in "biuf" or not array.ndim for array in found.values()):
+                raise DataError(f"{listed(names)} must hold numbers, with a row for each example.")
+            if not all(map(len, found.values())):
+                raise DataError("It has no rows.")
+            return found
+        if len(nodes) == 1:
+            return None
+        raise DataError(
+            f"The model has {len(nodes)} Inputs, so it needs an npz file with an array named "
+            f"after each. This lacks {listed(lacking)}. {_what_it_takes(nodes)}".strip()
+        )
+
+
+def takes_tokens(node: NodeRecord) -> bool:
+    """Whether an Input takes a sequence of whole numbers, of any length."""
+    shape = node.settings["shape"]
+    return len(shape) == 2 and isinstance(shape[1], str) and node.settings["dtype"] in INTEGERS
+
+
+def _what_it_takes(nodes: Sequence[NodeRecord]) -> str:
+    hint = "A text model takes the numbers that its tokenizer gives, and not the text itself."
+    return hint * any(map(takes_tokens, nodes))
 
 
 def _encoder(column: Column) -> Standardizer:

@@ -10,6 +10,7 @@ from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import GraphError
 from gradloom.core.data.encoding import TARGET, feed_encoders
 from gradloom.core.data.new_rows import NewRows, read_new_rows
+from gradloom.core.data.plain_rows import takes_tokens
 from gradloom.core.data.readers.frames import Readable
 from gradloom.core.data.table import Column, Listing, Table, number_label
 from gradloom.core.document.document import Document
@@ -108,6 +109,9 @@ def predict_file(
             "The model does not say what its outputs mean. They are listed as scores, and the "
             "prediction is the number of the highest."
         )
+    elif _are_word_scores(document, predictor, outputs):
+        answers = _classes(outputs.argmax(-1), ())
+        warnings.append("Each prediction is the number of the likeliest token at that place.")
     else:
         answers = _numbers(outputs, fitted)
     if threshold and not (predictor.is_classifier and chances.shape[-1] == 2):
@@ -197,6 +201,14 @@ def _rounded(probabilities: Array) -> Array:
 def _are_unexplained_scores(predictor: Predictor, outputs: Array) -> bool:
     are_several = outputs.ndim == 2 and outputs.shape[1] > 1
     return not predictor.has_known_task and are_several and outputs.dtype.kind not in "iub"
+
+
+def _are_word_scores(document: Document, predictor: Predictor, outputs: Array) -> bool:
+    """A language model's logits would make a column for every word at every place."""
+    graph = document.graph
+    is_named = any(node.name == "logits" for node in graph.of_type("Output")[:1])
+    has_tokens = any(map(takes_tokens, graph.of_type("Input")))
+    return not predictor.has_known_task and is_named and has_tokens and outputs.ndim == 3
 
 
 def _free_name(name: str, taken: Container[str], others: Container[str]) -> str:

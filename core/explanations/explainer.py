@@ -199,6 +199,8 @@ def fed_inputs(
     for node_id, feed in feeds.items():
         if feed != FEATURES and (fitted is None or fitted.targets):
             name = graph.nodes[node_id].name
+            if not graph.nodes[node_id].settings["feed"] and not graph.losses():
+                raise GraphError("Only a model with one Input can be explained.", [name])
             raise GraphError(f"The output depends on the target, '{name}'.", [name])
     return {node_id: select_for(fitted, graph.nodes[node_id], FEATURES) for node_id in feeds}
 

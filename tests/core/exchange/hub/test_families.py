@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from gradloom.core import ComputeGraph, predict
+from gradloom.core import ComputeGraph, DataError, evaluate, predict
+from gradloom.core.exchange.files import open_model
+from gradloom.core.exchange.files import write_model as export
 from tests.core.exchange.hub.models import assert_agrees, inputs_for, write_model
 
 torch = pytest.importorskip("torch")
@@ -51,7 +53,7 @@ def tiny(family, head, **options):
         ("Bert", "ForMaskedLM", {}),
         ("Bert", "ForMaskedLM", {"tie_word_embeddings": False, "hidden_act": "gelu_new"}),
         ("Bert", "ForSequenceClassification", {"num_labels": 3}),
-        ("Bert", "ForTokenClassification", {"layer_norm_eps": 0.1}),
+        ("Bert", "ForTokenClassification", {"layer_norm_eps": 0.1, "hidden_act": "relu6"}),
         ("DistilBert", "ForMaskedLM", {"sinusoidal_pos_embds": True}),
         ("DistilBert", "ForSequenceClassification", {"activation": "relu"}),
         ("DistilBert", "ForQuestionAnswering", {}),
@@ -63,6 +65,7 @@ def tiny(family, head, **options):
         ("Dinov2", "Model", {"use_swiglu_ffn": True}),
         ("Dinov2", "ForImageClassification", {"image_size": 12}),
         ("ResNet", "ForImageClassification", {"downsample_in_bottleneck": True}),
+        ("ResNet", "Model", {"hidden_act": "silu"}),
         ("ResNet", "Model", {"layer_type": "basic", "downsample_in_first_stage": True}),
     ],
 )
@@ -127,3 +130,21 @@ def test_pictures_are_prepared_and_labelled_as_the_model_says(family, kind, opti
     graph = ComputeGraph.load(tmp_path / "saved.json")
     found = predict(graph, tmp_path / "photo.png", probabilities=True)
     assert [found["cat"][0], found["dog"][0]] == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_text_model_predicts_from_an_npz_file_by_the_names_of_its_inputs(tmp_path):
+    tiny("Bert", "ForSequenceClassification", id2label={0: "a", 1: "b"}).save_pretrained(tmp_path)
+    graph, file = ComputeGraph.load(tmp_path), tmp_path / "tokens.npz"
+    np.savez(file, **(inputs := inputs_for(graph)), labels=[1, 0])
+    expected = predict(graph, inputs, probabilities=True)["b"]
+    np.testing.assert_allclose(predict(graph, file, probabilities=True)["b"], expected, 1e-5)
+    assert evaluate(graph, file).accuracy == np.mean((expected > 0.5) == [1, 0])
+    np.savez(file, input_ids=inputs["input_ids"])
+    with pytest.raises(DataError, match="lacks 'attention_mask', 'token_type_ids'"):
+        predict(graph, file)
+
+
+def test_the_export_of_a_picture_model_of_open_size_is_checked(tmp_path):
+    tiny("Dinov2", "ForImageClassification").save_pretrained(tmp_path)
+    written = export(open_model(tmp_path).document, tmp_path / "model.onnx", "onnx")
+    assert written.difference < 1e-4

@@ -5,7 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from gradloom.core import ComputeGraph, FileError
+from gradloom.core import ComputeGraph, FileError, predict
+from gradloom.core.exchange import files
 from gradloom.core.exchange.files import HUB, detect_format, open_model
 from gradloom.core.exchange.hub.names import repository_name
 from tests.core.exchange.hub.models import GPT2, gpt2_tensors, write_model
@@ -111,3 +112,29 @@ def test_a_name_without_its_prefix_gets_a_hint(spec, ending):
     with pytest.raises(FileError) as refusal:
         open_model(spec)
     assert str(refusal.value).endswith(ending)
+
+
+def test_weights_without_a_config_are_named(tmp_path):
+    (write_model(tmp_path) / "config.json").unlink()
+    with pytest.raises(FileError, match=r"no config\.json"):
+        open_model(tmp_path)
+
+
+def test_an_export_does_not_replace_a_pretrained_model_s_weights(tmp_path):
+    document = open_model(write_model(tmp_path)).document
+    with pytest.raises(FileError, match="weights of a pretrained model"):
+        files.write_model(document, tmp_path / "model.safetensors", "safetensors")
+    for _ in range(2):
+        files.write_model(document, tmp_path / "own.safetensors", "safetensors")
+    assert open_model(tmp_path).notes == []
+
+
+@pytest.mark.parametrize("name", ["ids.npy", "ids.csv", "ids.npz"])
+def test_a_language_model_predicts_the_likeliest_tokens_for_a_file(name, tmp_path):
+    graph, ids = ComputeGraph.load(write_model(tmp_path)), np.array([[1, 5, 9], [7, 0, 2]])
+    np.save(tmp_path / "ids.npy", ids)
+    np.savetxt(tmp_path / "ids.csv", ids, "%d", ",")
+    np.savez(tmp_path / "ids.npz", attention_mask=ids * 0 + 1, input_ids=ids)
+    with pytest.warns(UserWarning, match="likeliest token"):
+        found = predict(graph, tmp_path / name)
+    np.testing.assert_array_equal(found, predict(graph, {"input_ids": ids}).argmax(-1))
