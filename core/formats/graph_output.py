@@ -36,6 +36,8 @@ def weights_of(model: Model) -> Weights:
 
 def most_weights(document: Document) -> Weights:
     """The highest kind of weights in the document or any of its runs."""
+    if document.lacks_weights:  # it still counts the steps that its lost weights took
+        return Weights.UNTRAINED
     return max(map(weights_of, (document, *(run.setup for run in document.runs.values()))))
 
 

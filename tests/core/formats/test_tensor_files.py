@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -269,6 +270,17 @@ def test_a_graph_opens_without_a_bad_tensor_file_and_is_not_saved_over(path, cau
     with pytest.raises(FileError, match="opened without its weights"):
         graph.save(path)
     assert (path.read_bytes(), seed_in(path)) == (text, 0)
+
+
+def test_a_copy_without_its_tensor_file_does_not_replace_the_whole_pair(path):
+    trained = load_document(path)
+    trained.progress = replace(trained.progress, step=1)
+    save_document(trained, path)
+    (elsewhere := path.with_name("elsewhere")).mkdir()
+    copy = open_model(shutil.copy(path, elsewhere)).document
+    with pytest.raises(FileError, match="holds trained weights"):
+        write_model(copy, path, "gradloom")
+    assert seed_in(path) == 0
 
 
 def test_a_reset_lets_a_graph_without_its_tensors_go_on(path):
