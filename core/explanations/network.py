@@ -31,11 +31,16 @@ Wanted = Literal["answers", "answer gradients", "score gradients"]
 _BATCH_ELEMENTS = 1 << 15
 _BATCH_ANSWERS = 1 << 20  # a language model has 50,000 at each place
 _BATCH_LIMITS = 8, 256
+_MOST_EXTRA_TOKENS = 8  # a class token, and registers
+_TOKEN_STEPS_KEPT = 40  # enough to reach back to the last attention
 
 
 @dataclass(frozen=True, eq=False)
 class FeatureMaps:
-    """The last convolution's activation for one row, and the gradient of a score there."""
+    """The last values that have places in one row's picture, and the gradient of a score there.
+
+    They are the last convolution's activation, or the tokens that a transformer makes of that.
+    """
 
     node: str
     values: Array
@@ -50,6 +55,7 @@ class _Plan:
     choice: Variable
     """It holds a 1 for the answer whose gradient is wanted."""
     convolution: str
+    token_nodes: Sequence[str]
 
 
 class Network:
@@ -106,6 +112,12 @@ class Network:
         at_inputs = {n: first[n] for n in row if n in first}
         if not plan.convolution:
             return at_inputs, None
+        _, height, width = shape = first["maps"].shape
+        for number, node in enumerate(plan.token_nodes):
+            keys = ("tokens", number), ("tokens gradient", number)
+            values, gradient = (first[key][-height * width :].T.reshape(shape) for key in keys)
+            if gradient.any():  # after the last attention, only a class token may count
+                return at_inputs, FeatureMaps(node, values, gradient)
         return at_inputs, FeatureMaps(plan.convolution, first["maps"], first["maps gradient"])
 
     def _run(
@@ -144,17 +156,24 @@ class Network:
         aim = head.scores if wanted == "score gradients" else head.answers
         choice = Variable("explained answer", TensorType(aim.shape[1:], aim.dtype))
         outputs: dict[Hashable, Value] = {"answers": head.answers}
+        tokens: list[Op] = []
         if wanted != "answers":
             inputs = {n: lowered.leaf_values[LeafKey(n)] for n in self._types}
-            found = _last_activation(live_ops(b.ops, [aim]), list(inputs.values()))
+            forward = live_ops(b.ops, [aim])
+            found = _last_activation(forward, list(inputs.values()))
             gradients = differentiate(b, [aim * b.read(choice)], inputs.values())
             outputs |= {n: gradients[value] for n, value in inputs.items() if value in gradients}
             if wanted == "score gradients" and found is not None and found[1] in gradients:
                 convolution, maps = found
                 outputs |= {"maps": maps, "maps gradient": gradients[maps]}
+                tokens = [op for op in _token_steps(forward, maps) if op.result in gradients]
+                for number, op in enumerate(tokens):
+                    outputs["tokens", number] = op.result
+                    outputs["tokens gradient", number] = gradients[op.result]
         if not self._plans:
             self._write_weights(lowered)
-        return _Plan(lowered, self._engine.load(b.finish(outputs)), choice, convolution)
+        nodes = [op.origin.name if op.origin else "tokens" for op in tokens]
+        return _Plan(lowered, self._engine.load(b.finish(outputs)), choice, convolution, nodes)
 
     def _write_weights(self, lowered: Lowered) -> None:
         fed = set(map(LeafKey, self._types))
@@ -178,3 +197,13 @@ def _last_activation(ops: Sequence[Op], inputs: Sequence[Value]) -> tuple[str, V
                 maps = [value for value in steps if value in later and value.shape == shape]
                 return op.origin.name if op.origin else "convolution", [op.result, *maps][-1]
     return None
+
+
+def _token_steps(ops: Sequence[Op], maps: Value) -> list[Op]:
+    """The last ops that give a token for each place of these maps, the latest first."""
+    rows, channels, height, width = maps.type.lengths
+    # With as many tokens as channels, nothing tells which axis is which.
+    counts = {height * width + extra for extra in range(_MOST_EXTRA_TOKENS + 1)} - {channels}
+    shapes, later = {(rows, count, channels) for count in counts}, influenced_by(ops, [maps])
+    steps = [op for op in ops if len(op.results) == 1 and op.result in later]
+    return [op for op in reversed(steps) if op.result.shape in shapes][:_TOKEN_STEPS_KEPT]

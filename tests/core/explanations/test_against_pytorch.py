@@ -77,6 +77,32 @@ def test_class_activation_maps(explainer_of, head, gathering, method):
     assert compared > 1
 
 
+@pytest.mark.parametrize("reads_patches", [True, False])
+def test_a_transformer_is_explained_by_its_last_tokens_that_count(explainer_of, reads_patches):
+    graph = ComputeGraph()
+    x = graph.add_input(("batch", 3, 8, 12), name="x")
+    maps = graph.add_node("Conv2D", x, name="patches", filters=5, kernel=2, stride=2, padding=0)
+    flat = graph.add_node("Reshape", maps, shape=(-1, 5, 24))
+    tokens = graph.add_node("Dense", graph.add_node("Transpose", flat, axes=(0, 2, 1)), units=5)
+    mixed = graph.add_node("Tanh", tokens, name="mixed")
+    first = graph.add_node("Mean", mixed, axes=(1,), keepdims=True)
+    last = graph.add_node("Tanh", graph.add_node("Concat", first, tokens, axis=1), name="last")
+    read = last if reads_patches else graph.add_node("SliceRange", last, axis=1, stop=1)
+    scores = graph.add_node("Dense", graph.add_node("Mean", read, axes=(1,)), name="head", units=3)
+    graph.add_node("Output", scores)
+    graph.add_node("CrossEntropy", scores, graph.add_input(("batch",), dtype="int64"))
+    explainer, _ = explainer_of(graph, PICTURES, LABELS[:4])
+    found = explainer.explain(explainer.feeds({"features": PICTURES[:1]}), Focus(label=0))
+
+    patches = F.conv2d(torch.tensor(PICTURES[:1]), *weights(graph, "patches"), stride=2)
+    own = dense(graph, tokens.name, patches.flatten(2).mT).tanh().requires_grad_()
+    read = own.mean(1) if reads_patches else own.mean(1).tanh()
+    (gradient,) = torch.autograd.grad(dense(graph, "head", read)[0, 0], own)
+    cam = (gradient * own).sum(2).relu().reshape(4, 6).detach()
+    assert (found.method, found.node) == ("Grad-CAM", "last" if reads_patches else "mixed")
+    assert_allclose(found.heat, cam / cam.max(), atol=1e-4)
+
+
 def test_saliency_stands_in_for_a_coarse_map(explainer_of):
     graph, forward = convolutional(4, "Softmax")
     explainer, _ = explainer_of(graph, PICTURES, LABELS[:4])
