@@ -244,6 +244,8 @@ class ImportDialog(QDialog):
         caption, tip = _FINE_TUNE if self._start.is_pretrained else _FROM_SCRATCH
         self._train.setText(caption)
         named(self._train, "build_and_train", caption, tip)
+        goes_on = self._start.is_already_tuned and not self._start.is_pretrained
+        (self._use if goes_on else self._train).setDefault(True)
 
     def _cause(self, message: str) -> str:
         """The failure without the file's name, which the dialog's title already gives."""

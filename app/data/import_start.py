@@ -34,6 +34,7 @@ _SUGGESTED: dict[Start, str] = {
 _OTHER_NAME, _OTHER_FILE = object(), object()
 _FILTER = "Models (*.json *.onnx *.safetensors);;All files (*)"
 _SCRATCH_HINT = "With a few hundred photos, a pretrained model usually does much better."
+_OWN_DATA_HINT = "This is for a new model. Use with Current Graph keeps the open one as it is."
 
 
 class StartChooser(QWidget):
@@ -47,6 +48,8 @@ class StartChooser(QWidget):
         super().__init__()
         self.pretrained: Pretrained | None = None
         self.start: Start | None = None
+        self.is_already_tuned = False
+        """Whether the open model came pretrained, and these pictures are its own data."""
         self.request = Job(self)
         self._workspace = workspace
         self._worker = reader
@@ -99,8 +102,10 @@ class StartChooser(QWidget):
         """Start from the open model if it came pretrained, unless this is its own data."""
         document = self._workspace.document
         is_own = isinstance(source := document.data_source, FileData) and source.origin == origin
-        if _OPEN_MODEL in self._offered and document.weights.starts() and not is_own:
-            self.choose(_OPEN_MODEL)
+        if _OPEN_MODEL in self._offered and document.weights.starts():
+            self.is_already_tuned = is_own
+            if not is_own:
+                self.choose(_OPEN_MODEL)
 
     def choose(self, start: Start) -> None:
         if start == self.start:
@@ -129,7 +134,8 @@ class StartChooser(QWidget):
     def say(self, description: str) -> None:
         """Show what the chosen start does."""
         if not self.request.is_waiting:
-            self._hint.setText(description if self.pretrained else _SCRATCH_HINT)
+            hint = _OWN_DATA_HINT if self.is_already_tuned else _SCRATCH_HINT
+            self._hint.setText(description if self.pretrained else hint)
 
     def _on_picked(self, picked: object) -> None:
         if isinstance(picked, Start):

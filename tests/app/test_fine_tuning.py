@@ -55,6 +55,11 @@ def test_an_open_model_keeps_its_size_and_gets_a_head_in_one_undo_step(launch, p
     assert document.graph.find("head").settings["units"] == 3
     assert not driver.workspace.analysis.errors
 
+    driver.trigger("import_options")
+    driver.settle()
+    assert driver.find("use_data").isDefault()
+    driver.click("cancel_import")
+
     driver.workspace.select([document.graph.find("block").id])
     driver.window.findChild(object, "inspector").focus_name()
     assert driver.item("block").face.is_frozen
