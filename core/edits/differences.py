@@ -236,7 +236,7 @@ def _switched_alike(model: Model, other: GraphModel, calls: Sequence[NodeRecord]
     model = model.without_history(tensors=False)
     # Those that got a subgraph of their own go first, as they did when it was copied.
     names = sorted({call.callees[0] for call in calls})
-    for name in sorted(names, key=lambda name: (name in model.graph.subgraphs, len(name))):
+    for name in sorted(names, key=lambda name: name in model.graph.subgraphs):
         ids = [call.id for call in calls if call.callees[0] == name]
         with suppress(GraphError):
             set_frozen(model, ids, is_frozen(other, ids))

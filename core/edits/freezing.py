@@ -73,7 +73,9 @@ def _has_own_weights(root: GraphModel, node: NodeRecord) -> bool:
 def _run_a_copy(model: Model, name: str, call_ids: set[int], types: InputTypes | None) -> None:
     """Make these Calls run a copy of their subgraph, with the weights that they have."""
     root, remap = model.graph, WeightRemap(model, types)
-    original, copy = root.subgraphs[name], root.add_subgraph(free_name(name, root.subgraphs))
+    # The next number would make 'Basic block 65' of one that is named for its 64 channels.
+    own_name = free_name(f"{name} of {root.node(min(call_ids)).name}", root.subgraphs)
+    original, copy = root.subgraphs[name], root.add_subgraph(own_name)
     ids: dict[int, int] = {}
     for node in original.by_age():
         new = ids[node.id] = copy.add_node(node.type, node.name, None, allow_placeholder=True).id
