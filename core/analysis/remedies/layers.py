@@ -10,6 +10,7 @@ from gradloom.core.analysis.findings import Finding
 from gradloom.core.analysis.fixes import Configure, Fix, NewNode, ResetWeights, Step, insertion
 from gradloom.core.base.errors import listed
 from gradloom.core.document.document import Document
+from gradloom.core.edits.freezing import is_frozen
 from gradloom.core.edits.rewiring import change_type
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
@@ -36,7 +37,7 @@ class ChangeType:
 
 def swap_activations(document: Document, old: Collection[str], new: str) -> Fix | None:
     """A fix that replaces the hidden activations of some types, and resets the weights."""
-    nodes = _hidden_activations(document.graph, old)
+    nodes = _hidden_activations(document, old)
     if not nodes:
         return None
     steps: list[Step] = [ChangeType(node.id, new) for node in nodes]
@@ -54,7 +55,7 @@ def reinitialize(document: Document, scheme: str | None = None) -> Fix | None:
     graph = document.graph
     layers = _layers(graph)
     if scheme is None:
-        kinds = [node.type for node in _hidden_activations(graph, (*SQUASHING, "ReLU"))]
+        kinds = [node.type for node in _hidden_activations(document, (*SQUASHING, "ReLU"))]
         scheme = _scheme_for(kinds) if len(layers) >= _DEEP else "default"
     steps: list[Step] = [Configure(layer.id, {"init": scheme}, restart=True) for layer in layers]
     steps += [ResetWeights()] * bool(document.progress.step)
@@ -91,14 +92,14 @@ def _starting_weights(document: Document) -> Iterator[Finding]:
 
 def _activations(document: Document) -> Iterator[Finding]:
     graph = document.graph
-    if nodes := _hidden_activations(graph, SQUASHING):
+    if nodes := _hidden_activations(document, SQUASHING):
         message = (
             f"The hidden activation of {_names(nodes)} flattens out, so little gradient reaches "
             "the layers before it."
         )
         fix = swap_activations(document, SQUASHING, "ReLU")
         yield _cause(graph, "vanishing-gradient", nodes, message, fix)
-    if nodes := _hidden_activations(graph, ["ReLU"]):
+    if nodes := _hidden_activations(document, ["ReLU"]):
         message = (
             f"The hidden activation of {_names(nodes)} passes no gradient below 0, so units that "
             "end up there stop learning."
@@ -217,8 +218,12 @@ def _is_hidden(graph: GraphModel, node: NodeRecord) -> bool:
     return any(_is_hidden(graph, call) for call in calls)
 
 
-def _hidden_activations(graph: GraphModel, types: Collection[str]) -> list[NodeRecord]:
+def _hidden_activations(document: Document, types: Collection[str]) -> list[NodeRecord]:
+    """Not those of a frozen, pretrained body, whose weights suit no others."""
+    graph = document.graph
     nodes = [node for node in _active(graph) if node.type in types]
+    if document.weights.starts():
+        nodes = [n for n in nodes if not is_frozen(graph, graph.owner_of(n.id).ancestors([n.id]))]
     return [node for node in nodes if not _is_gate(graph, node) and _is_hidden(graph, node)]
 
 

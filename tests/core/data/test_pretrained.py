@@ -5,6 +5,7 @@ import pytest
 from PIL import Image
 
 from gradloom.core import ComputeGraph, analyze, fit
+from gradloom.core.analysis.remedies.layers import swap_activations
 from gradloom.core.base.errors import DataError, GraphError
 from gradloom.core.data import load_source, propose, read_table, starter_document
 from gradloom.core.data.starter.pretrained import Pretrained
@@ -117,6 +118,13 @@ def test_models_and_data_that_do_not_fit_are_refused(tmp_path, photos):
         started(open_model("example:digits").document, photos)
 
 
+def test_the_doctor_leaves_a_frozen_bodys_activations_alone(tmp_path, photos):
+    tuned, _ = started(model(tmp_path), photos)
+    assert swap_activations(tuned, ["ReLU"], "LeakyReLU") is None
+    set_frozen(tuned, tuned.graph.nodes, False)
+    assert swap_activations(tuned, ["ReLU"], "LeakyReLU") is not None
+
+
 def test_one_call_of_a_shared_subgraph_unfreezes_alone():
     graph = ComputeGraph()
     x = graph.add_input(("batch", 4), name="x")
@@ -130,6 +138,7 @@ def test_one_call_of_a_shared_subgraph_unfreezes_alone():
     with document.journal.transaction() as changes:
         set_frozen(document, [second], False)
     assert [is_frozen(document.graph, [call]) for call in (first, second)] == [True, False]
+    assert document.graph.nodes[second].callees[0].endswith(" of second")
     np.testing.assert_equal(weights(document), before)
     document.journal.revert(changes)
     assert set(document.graph.subgraphs) == subgraphs
