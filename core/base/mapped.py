@@ -27,7 +27,9 @@ LARGE_BYTES = 16 * 1024**2
 ALIGNMENT = 64
 """The CPU engine reads a tensor in place if it starts on a cache line."""
 CUT_SHORT = "Another program has cut short the file that holds the weights. Open the graph again."
+_REWRITTEN = "Another program has rewritten the file that holds the weights. Open the graph again."
 
+_SAMPLES, _SAMPLE_BYTES = 16, 64
 _BLOCK_BYTES = 1 << 22
 _MAPPED_TOGETHER = 1 << 21
 """Reading one page may bring in so much around it."""
@@ -67,12 +69,27 @@ class MappedFile:
             "data": (self.address, True),
         }
         self._memory = memory
+        self._changed, self._first_sample = os.fstat(descriptor).st_ctime_ns, self._sample()
         self._arrays: weakref.WeakValueDictionary[Region, Array] = weakref.WeakValueDictionary()
         weakref.finalize(self, _closing_queue().put, (memory, descriptor)).atexit = False
 
     @classmethod
     def open(cls, path: Path) -> "MappedFile":
         return cls(os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0)), path.absolute())
+
+    def _sample(self) -> list[bytes]:
+        """Bytes from all over the file. Its times also change when it is only renamed."""
+        if self.path is None or not hasattr(os, "pread"):  # nothing can be copied over it then
+            return []
+        starts = (self.size * place // _SAMPLES for place in range(1, _SAMPLES))
+        return [os.pread(self.descriptor, min(_SAMPLE_BYTES, self.size - n), n) for n in starts]
+
+    def require_intact(self) -> None:
+        status = os.fstat(self.descriptor)
+        if status.st_size < self.size:
+            raise FileError(CUT_SHORT)
+        if status.st_ctime_ns != self._changed and self._sample() != self._first_sample:
+            raise FileError(_REWRITTEN)
 
     def release(self, start: int, end: int) -> None:
         """Take the pages between these offsets out of this process, until they are read again."""
@@ -119,10 +136,9 @@ def is_transpose(array: Array) -> bool:
 
 
 def require_intact(arrays: Iterable[Array]) -> None:
-    """Refuse arrays whose file has been cut short, since reading past its end would crash."""
-    files = {location[0] for location in filter(None, map(location_of, arrays))}
-    if any(os.fstat(file.descriptor).st_size < file.size for file in files):
-        raise FileError(CUT_SHORT)
+    """Refuse arrays whose file has been cut short, which would crash a read, or copied over."""
+    for file in {location[0] for location in filter(None, map(location_of, arrays))}:
+        file.require_intact()
 
 
 def mapped_copies(arrays: Sequence[Array]) -> list[Array]:

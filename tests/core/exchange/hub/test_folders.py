@@ -1,6 +1,8 @@
 """What is made of a model's folder, and what is said of a faulty one."""
 
 import json
+import os
+import shutil
 
 import numpy as np
 import pytest
@@ -138,3 +140,14 @@ def test_a_language_model_predicts_the_likeliest_tokens_for_a_file(name, tmp_pat
     with pytest.warns(UserWarning, match="likeliest token"):
         found = predict(graph, tmp_path / name)
     np.testing.assert_array_equal(found, predict(graph, {"input_ids": ids}).argmax(-1))
+
+
+@pytest.mark.skipif(os.name != "posix", reason="a mapped file cannot be copied over")
+def test_weights_that_are_copied_over_while_open_are_noticed(tmp_path):
+    graph = ComputeGraph.load(write_model(tmp_path))
+    (tmp_path / "model.safetensors").touch()
+    graph.save(tmp_path / "before.json")
+    other = write_model(tmp_path / "other", GPT2, {k: -v for k, v in gpt2_tensors().items()})
+    shutil.copy(other / "model.safetensors", tmp_path)
+    with pytest.raises(FileError, match="has rewritten the file"):
+        predict(graph, {"input_ids": [[1, 2]]})
