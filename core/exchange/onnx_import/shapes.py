@@ -120,6 +120,8 @@ def _transpose(d: DraftBuilder, o: Operation) -> Operand:
 @converts("Concat")
 def _concat(d: DraftBuilder, o: Operation) -> Operand:
     parts, axis = list(o.operands), o.get("axis")
+    if len(parts) == 1:  # such as keys that are joined to an empty cache
+        return parts[0]
     if d.freed_batch:  # such as a class token, which was repeated for the fixed batch
         rows = d.axes[BATCH]
         if axis != 0 and any(part.shape[0] == rows for part in parts):

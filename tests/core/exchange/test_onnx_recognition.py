@@ -97,10 +97,12 @@ def attention(m, x, mask=None, scale=SIZE**0.5, axis=-1, split=(HEADS, SIZE), le
     return m.Mul(y, m.ReduceMax(weights, keepdims=0)) if leaks else y
 
 
-def packed_attention(m, x):
+def packed_attention(m, x, has_empty_cache=False):
     """One Dense gives each head's queries, keys and values in turn."""
     packed = m.Transpose(m.Reshape(m.dense(x, 18), [0, 0, HEADS, 3 * SIZE]), perm=[0, 2, 1, 3])
     q, k, v = (m.Slice(packed, [start], [start + SIZE], [3]) for start in (0, 3, 6))
+    if has_empty_cache:
+        k, v = m.Concat(k, axis=-2), m.Concat(v, axis=-2)
     weights = m.Softmax(m.MatMul(m.Mul(q, SIZE**-0.5), m.Transpose(k, perm=[0, 1, 3, 2])))
     return m.dense(m.Reshape(m.Transpose(m.MatMul(weights, v), perm=[0, 2, 1, 3]), [0, 0, WIDTH]))
 
@@ -150,6 +152,7 @@ def causal_then_padding(m, scores):
         (gemm, "Dense", {"bias": True}),
         (attention, "MultiHeadAttention", {"heads": HEADS, "causal": False}),
         (packed_attention, "MultiHeadAttention", {"heads": HEADS}),
+        (lambda m, x: packed_attention(m, x, True), "MultiHeadAttention", {"heads": HEADS}),
         (lambda m, x: attention(m, x, causal), "MultiHeadAttention", {"causal": True}),
         (lambda m, x: attention(m, x, causal_table), "MultiHeadAttention", {"causal": True}),
     ],
