@@ -32,6 +32,9 @@ def folded(o: Operation) -> list[StaticValue] | None:
     second = _evaluate(o, [operand.trials[1] for operand in known]) if varies else first
     if any(a.shape != b.shape for a, b in zip(first, second, strict=True)):
         return None
+    has_open_range = o.node.op_type == "Slice" and any(bound.varies for bound in known[1:])
+    if has_open_range and np.array_equal(first[0], second[0]):
+        return None  # a table, as of positions, that is shorter than either trial's length
     is_weight = _is_weight(known[0])
     name = known[0].name if is_weight else "constant"
     return [StaticValue(pair, name, is_weight) for pair in zip(first, second, strict=True)]

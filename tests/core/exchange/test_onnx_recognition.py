@@ -202,3 +202,11 @@ def test_a_near_miss_stays_as_it_is(write, change):
     m = Model()
     graph = m.imported(write(m, "x", **change))
     assert not {"GELU", "LayerNorm", "MultiHeadAttention"} & set(types_in(graph))
+
+
+@pytest.mark.parametrize("longest", [8, 64, 100, 512])
+def test_a_table_of_positions_may_have_any_length(longest):
+    m = Model()
+    places = m.Slice(np.arange(longest)[None], [0], m.Slice(m.Shape("x"), [1], [2]), [1])
+    places = m.Expand(places, m.Slice(m.Shape("x"), [0], [2]))
+    m.imported(m.Add("x", m.Gather(m.drawn(longest, WIDTH), places)))
