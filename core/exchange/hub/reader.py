@@ -17,15 +17,16 @@ from gradloom.core.exchange.outcomes import Imported
 
 def read_folder(folder: Path) -> Imported:
     """It uses no network."""
-    family = family_of(Config.read(folder / CONFIG))
+    family = family_of(config := Config.read(folder / CONFIG))
     pictures = _pictures(family, folder / PREPROCESSOR)
     state = StateDict(read_tensors(weight_files(folder)), family.prefix)
     document = Document()
     family.draw(Block(document, state, document.graph))
+    labels = _labels(family) if _chooses_a_class(config, family) else ()
     if pictures is not None and pictures.shape[0] in (1, 3):
-        document.preprocessing = image_preprocessing(*pictures, _labels(family))
-    elif family.labels:
-        document.set_settings(document.graph.of_type("Output")[0].id, {"labels": _labels(family)})
+        document.preprocessing = image_preprocessing(*pictures, labels)
+    elif labels:
+        document.set_settings(document.graph.of_type("Output")[0].id, {"labels": labels})
     if unused := state.unused(family.ignored):
         family.notes.append(f"Its {CONFIG} has no use for the tensors {listed(unused, 3)}.")
     return Imported(document, family.notes)
@@ -44,6 +45,17 @@ def _pictures(family: Family, path: Path) -> Pictures | None:
             "its family."
         )
     return pictures
+
+
+def _chooses_a_class(config: Config, family: Family) -> bool:
+    """False for a head whose outputs are numbers, or each a yes or no: no softmax suits those."""
+    are_apart = config.text("problem_type", "") in ("regression", "multi_label_classification")
+    if are_apart and len(family.labels) > 1:
+        family.notes.append(
+            "It does not choose one class, so it predicts a score for each of "
+            f"{listed(family.labels, 20)}, in that order."
+        )
+    return len(family.labels) > 1 and not are_apart
 
 
 def _labels(family: Family) -> tuple[str, ...]:

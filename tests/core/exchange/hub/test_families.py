@@ -148,3 +148,15 @@ def test_the_export_of_a_picture_model_of_open_size_is_checked(tmp_path):
     tiny("Dinov2", "ForImageClassification").save_pretrained(tmp_path)
     written = export(open_model(tmp_path).document, tmp_path / "model.onnx", "onnx")
     assert written.difference < 1e-4
+
+
+def test_a_head_of_numbers_is_not_read_as_classes(tmp_path):
+    tiny("Bert", "ForSequenceClassification", num_labels=1).save_pretrained(tmp_path)
+    graph, file = ComputeGraph.load(tmp_path), tmp_path / "tokens.npz"
+    np.savez(file, **(inputs := inputs_for(graph)))
+    np.testing.assert_allclose(predict(graph, file), predict(graph, inputs)[:, 0], 1e-5)
+    several = tiny("Bert", "ForSequenceClassification", problem_type="multi_label_classification")
+    several.save_pretrained(tmp_path / "several")
+    opened = open_model(tmp_path / "several")
+    assert not opened.document.labels
+    assert "a score for each of 'LABEL_0', 'LABEL_1'" in opened.notes[0]
