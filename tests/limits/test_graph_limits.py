@@ -191,7 +191,8 @@ def test_loops_in_conditions_do_not_double_an_export_without_end(capped, tmp_pat
 def test_preprocessing_too_wide_is_not_applied(capped, tmp_path):
     wide = fitted(scaling("a", shape=[HUGE]))
     said = capped(said_everywhere, write(tmp_path, model(preprocessing=wide)))
-    assert_said(said, {"predict", "onnx"}, "of memory, but only")
+    assert_said(said, {"onnx"}, "of memory, but only")
+    assert_said(said, {"predict"}, f"the model takes ({HUGE},)")
 
 
 def test_weights_that_fit_singly_but_not_together_are_not_drawn(capped, tmp_path):
