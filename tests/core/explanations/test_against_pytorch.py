@@ -2,13 +2,14 @@
 
 import numpy as np
 import pytest
-import torch
-import torch.nn.functional as F  # noqa: N812
 from numpy.testing import assert_allclose
 
 from gradloom.core import ComputeGraph
 from gradloom.core.explanations.pictures import overlay
 from gradloom.core.explanations.records import Focus
+
+torch = pytest.importorskip("torch")
+F = torch.nn.functional
 
 RANDOM = np.random.default_rng(0)
 TABLE = (RANDOM.normal(size=(50, 5)) * 2 + 1).astype(np.float32)
