@@ -38,7 +38,7 @@ _OWN_DATA_HINT = "This is for a new model. Use with Current Graph keeps the open
 
 
 class StartChooser(QWidget):
-    """It has the data worker download the chosen model, on request, and open it."""
+    """The choice of a fresh or pretrained start. The data worker downloads and opens the model."""
 
     chosen = Signal()
     """`pretrained` is another."""

@@ -37,7 +37,7 @@ _NAME = Qt.ItemDataRole.UserRole
 
 
 class PretrainedDialog(ToolWindow):
-    """It keeps the name when it closes, so that a misspelt one can be mended."""
+    """The dialog that asks for a model. It keeps the name, so that a misspelt one can be mended."""
 
     chosen = Signal(object)
     """'hf:OWNER/NAME', or the path of a model's folder."""

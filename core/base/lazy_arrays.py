@@ -25,7 +25,7 @@ _LEAST_ROW_READ = 2048
 """From so many bytes on, a row is worth a call to the system."""
 
 
-class Recipe(NamedTuple):
+class Derivation(NamedTuple):
     """How an array comes from another, so that an engine can take that and do the rest."""
 
     source: Array
@@ -48,7 +48,7 @@ class LazyArray:
     """Gives the rows with these numbers. It must give the same values each time."""
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
-    recipe: Recipe | None = None
+    recipe: Derivation | None = None
 
     @property
     def ndim(self) -> int:
@@ -149,7 +149,7 @@ def lazy_rows(array: Array, rows: Array) -> Array:
 def lazy_cast(array: Array, dtype: np.dtype[Any]) -> Array:
     """`array.astype(dtype)` as a lazy array."""
     read = partial(_in_turn, reader_of(array), partial(np.asarray, dtype=dtype))
-    recipe = Recipe(array) if np.can_cast(array.dtype, dtype) else None
+    recipe = Derivation(array) if np.can_cast(array.dtype, dtype) else None
     return LazyArray(read, array.shape, dtype, recipe).as_array()
 
 
@@ -217,10 +217,10 @@ def reader_of(array: Array) -> RowFunction:
     return partial(read_rows, array) if lazy is None else lazy.read
 
 
-def recipe_of(array: Array) -> Recipe:
+def recipe_of(array: Array) -> Derivation:
     """The quickest way to an array's rows, which for most is to read them as they are."""
     lazy = as_lazy(array)
-    return Recipe(array) if lazy is None or not lazy.recipe else lazy.recipe
+    return Derivation(array) if lazy is None or not lazy.recipe else lazy.recipe
 
 
 def _in_turn(first: RowFunction, second: RowFunction, rows: Array) -> Array:

@@ -17,8 +17,8 @@ from gradloom.core.analysis.data_stats import ColumnName
 from gradloom.core.base.array_cache import Entry, derived, digest_of, new_array
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.lazy_arrays import (
+    Derivation,
     LazyArray,
-    Recipe,
     is_too_large_to_hold,
     read_rows,
     row_blocks,
@@ -144,10 +144,10 @@ class _Layout(NamedTuple):
             start += width
         return block
 
-    def recipe(self, raw: Sequence[Array], rows: Array | None) -> Recipe | None:
+    def recipe(self, raw: Sequence[Array], rows: Array | None) -> Derivation | None:
         match self.transforms, raw:
             case [Affine(mean, deviation)], [values] if np.can_cast(values.dtype, np.float32):
-                return Recipe(values, rows, (mean, 1 / deviation))
+                return Derivation(values, rows, (mean, 1 / deviation))
         return None
 
     def filled(self, encoded: Array, raw: Sequence[Array], rows: Array | None) -> Array:

@@ -42,7 +42,7 @@ def body_for_run(
     return body, _DROPOUT_NOTE if set(augmented).isdisjoint(best.inputs) else _AUGMENTATION_NOTE
 
 
-class Filling:
+class CacheFiller:
     """Keeps runs of steps short while they meet new rows, and fills in the validation rows too."""
 
     def __init__(self, body: FrozenBody, batches: Batches) -> None:

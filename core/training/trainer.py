@@ -38,7 +38,7 @@ from gradloom.core.lowering.input_binding import fit_rows
 from gradloom.core.tasks import ACCURACY, METRICS
 from gradloom.core.training.batches import Batches, BatchIndices
 from gradloom.core.training.bins import with_fitted_bins
-from gradloom.core.training.cache_filling import Filling, body_for_run
+from gradloom.core.training.cache_filling import CacheFiller, body_for_run
 from gradloom.core.training.data_facts import DataFacts, facts_of
 from gradloom.core.training.diagnosis.assessment import Assessment, Assessor, Part
 from gradloom.core.training.diagnosis.causes import health_fix
@@ -135,7 +135,7 @@ class Trainer:
         augmented = dataset.augmented(document.graph) if dataset else {}
         body, self.cache_note = body_for_run(fitted, arrays, augmented, settings.device)
         """A sentence on why the frozen layers run in every epoch, if the user can change that."""
-        self._filling = None if body is None else Filling(body, self._batches)
+        self._filling = None if body is None else CacheFiller(body, self._batches)
         self._stepper = Stepper(
             fitted,
             arrays,

@@ -14,7 +14,7 @@ from gradloom.core.formats.document_file import load_document, save_document
 
 
 class LargeCopies:
-    """Keeps the latest such copy: in memory for this window, and in the cache for any other."""
+    """The latest copy too large for the clipboard: in memory, and cached for other windows."""
 
     def __init__(self) -> None:
         self._latest: dict[str, Document] = {}

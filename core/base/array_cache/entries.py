@@ -18,7 +18,7 @@ import numpy as np
 
 from gradloom.core.base.array_cache import folder as folders
 from gradloom.core.base.array_cache.files import (
-    Draft,
+    WritableMap,
     bytes_of,
     new_file,
     open_file,
@@ -41,6 +41,8 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, eq=False)
 class Entry:
+    """What the cache keeps under one key: decoded arrays, and facts about them."""
+
     arrays: Mapping[str, Array]
     """Those from `new_array` are kept where they are. Kept arrays are read-only."""
     facts: Any = None
@@ -102,7 +104,7 @@ def digest_of(array: Array | None) -> str:
 def identity_of(array: Array) -> str | None:
     """Text that stands for a kept array's values, for the key of something made from them."""
     place = place_in_cache(array)
-    return None if place is None or isinstance(place[0], Draft) else repr(_layout(array))
+    return None if place is None or isinstance(place[0], WritableMap) else repr(_layout(array))
 
 
 def _as_if_kept(entry: Entry) -> Entry:
@@ -191,13 +193,13 @@ def _layout(array: Array) -> list[object]:
     return [_name(file), array.shape, dtype, start, array.strides]
 
 
-def _place(array: Array) -> tuple[Draft | MappedFile, int]:
+def _place(array: Array) -> tuple[WritableMap | MappedFile, int]:
     if (place := place_in_cache(array)) is None:
         raise FileNotFoundError("The cache's folder has changed.")
     return place
 
 
-def _name(file: Draft | MappedFile) -> str:
+def _name(file: WritableMap | MappedFile) -> str:
     assert file.path is not None
     return file.path.name
 
@@ -209,7 +211,7 @@ def _store(entry: Entry, indexes: Sequence[Path]) -> bool:
         return False
     arrays = _on_disk(entry.arrays)
     files = [_place(array)[0] for array in arrays.values() if array.size]
-    drafts = {file for file in files if isinstance(file, Draft)}
+    drafts = {file for file in files if isinstance(file, WritableMap)}
     for draft in drafts:
         draft.flush()
     listed = json.dumps({_name(file): _check(bytes_of(file)) for file in set(files)}).encode()

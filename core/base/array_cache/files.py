@@ -22,7 +22,7 @@ from gradloom.core.base.mapped import MappedFile
 LEAST_BYTES_ON_DISK = 32 * 1024**2
 
 
-class Draft(mmap.mmap):
+class WritableMap(mmap.mmap):
     """A file of the cache that is mapped for writing. It is locked while an array uses it."""
 
     path: Path
@@ -70,7 +70,7 @@ def can_keep(size: int) -> bool:
         return False
 
 
-def new_file(size: int) -> Draft:
+def new_file(size: int) -> WritableMap:
     folder = folders.made_folder()
     folders.make_room(folder, size)
     if size > folders.free_space(folder):
@@ -85,7 +85,7 @@ def new_file(size: int) -> Draft:
                 os.posix_fallocate(descriptor, 0, size)
             else:
                 os.ftruncate(descriptor, size)
-            file = Draft(descriptor, size)
+            file = WritableMap(descriptor, size)
         finally:
             os.close(descriptor)
     except BaseException:
@@ -109,10 +109,10 @@ def open_file(path: Path) -> MappedFile:
     return MappedFile(descriptor, path)
 
 
-def place_in_cache(array: Array) -> tuple[Draft | MappedFile, int] | None:
+def place_in_cache(array: Array) -> tuple[WritableMap | MappedFile, int] | None:
     """The cache's file that an array lies in, and where it starts."""
     file = _owner(array)
-    if not isinstance(file, Draft | MappedFile) or not array.size:
+    if not isinstance(file, WritableMap | MappedFile) or not array.size:
         return None
     if file.path is None or file.path.parent != folders.data_cache_folder():
         return None
@@ -135,13 +135,15 @@ def adjoined(pieces: Sequence[Array]) -> Array | None:
     return np.ndarray(shape, first.dtype, bytes_of(place[0]), place[1], first.strides)
 
 
-def bytes_of(file: Draft | MappedFile) -> Array:
-    return np.ndarray(len(file), np.uint8, file) if isinstance(file, Draft) else np.asarray(file)
+def bytes_of(file: WritableMap | MappedFile) -> Array:
+    return (
+        np.ndarray(len(file), np.uint8, file) if isinstance(file, WritableMap) else np.asarray(file)
+    )
 
 
 def release_pages(array: Array) -> None:
     """Hands what has been written to a new array over to the system, if it lies in a file."""
-    if isinstance(file := _owner(array), Draft) and hasattr(mmap, "MADV_DONTNEED"):
+    if isinstance(file := _owner(array), WritableMap) and hasattr(mmap, "MADV_DONTNEED"):
         file.madvise(mmap.MADV_DONTNEED)
 
 

@@ -15,7 +15,12 @@ from gradloom.core.base.errors import DataError
 from gradloom.core.data.readers.archives import PictureFile
 from gradloom.core.data.readers.progress import reporter
 from gradloom.core.data.readers.request import PixelScale
-from gradloom.core.data.readers.resizing import ON_ITS_SIDE, Draft, least_decoded_side, resize
+from gradloom.core.data.readers.resizing import (
+    ON_ITS_SIDE,
+    JpegReduction,
+    least_decoded_side,
+    resize,
+)
 from gradloom.core.document.images import OPEN, ImageShape, ImageTransform
 from gradloom.core.document.sources import PixelRange
 
@@ -142,7 +147,7 @@ def decode(
         else:
             image = Image.fromarray(to_bytes(values, pixel_range))
         is_drafted = image.size[::-1] != full and stored.format != "TIFF"
-        draft_of = Draft(full, box) if is_drafted else None
+        draft_of = JpegReduction(full, box) if is_drafted else None
         image = resize(image, shape, transform, _orientation(stored), draft_of)
     pixels: Array = np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
     return to_grey(pixels) if not transform.is_exact and _is_grey_in_colour(pixels) else pixels

@@ -29,8 +29,8 @@ _REDUCING_GAP = 3
 _MOST_RESIZED_PIXELS = 1 << 24
 
 
-class Draft(NamedTuple):
-    """Of a JPEG that was decoded at a fraction of its size."""
+class JpegReduction(NamedTuple):
+    """How a JPEG that was decoded at a fraction of its size relates to the whole."""
 
     full_size: Size
     box: tuple[float, float, float, float] | None
@@ -42,7 +42,7 @@ def resize(
     shape: Size,
     transform: ImageTransform,
     orientation: object = None,
-    draft: Draft | None = None,
+    draft: JpegReduction | None = None,
 ) -> "Image":
     """The image in `shape`, and upright by its EXIF orientation."""
     from PIL import Image

@@ -26,7 +26,7 @@ _IMAGENET_CLASSES = (1000, 1001)
 
 
 class Body(NamedTuple):
-    """Where a body ends."""
+    """The end of a pretrained model's body, where its new head is attached."""
 
     node_id: int
     shape: Shape

@@ -17,14 +17,14 @@ IMAGENET_LABELS = "microsoft/resnet-50"
 
 
 @dataclass(frozen=True)
-class Needed:
+class WeightFiles:
     """The weight files of a model, and how many of their bytes are not in the cache."""
 
     files: list[str]
     size: int
 
 
-def needed_for(name: str) -> Needed:
+def needed_for(name: str) -> WeightFiles:
     """Fetch the JSON files, so that a model which cannot be drawn costs no large download."""
     repository = Repository(name)
     if (config := repository.small_file(CONFIG)) is None:
@@ -43,7 +43,7 @@ def needed_for(name: str) -> Needed:
     if family.lacks_imagenet_labels:
         with suppress(FileError):  # the classes are then numbered, with a note
             Repository(IMAGENET_LABELS).small_file(CONFIG)
-    return Needed(files, sum(filter(None, sizes)))
+    return WeightFiles(files, sum(filter(None, sizes)))
 
 
 def downloaded(name: str) -> Path:

@@ -24,14 +24,14 @@ _BY_PILLOW_NUMBER: dict[int, Interpolation] = {
 _CONVNEXT_STRETCHES_FROM = 384
 
 
-class Pictures(NamedTuple):
+class ImageProcessing(NamedTuple):
     """The shape that pictures are brought to, and how."""
 
     shape: ImageShape
     transform: ImageTransform
 
 
-def timm_pictures(config: Config, shape: ImageShape) -> Pictures:
+def timm_pictures(config: Config, shape: ImageShape) -> ImageProcessing:
     """From the `pretrained_cfg`. timm evaluates at `input_size` unless it is told otherwise."""
     _, height, width = shape
     share = config.number("crop_pct", 0.875) or 0.875
@@ -49,7 +49,7 @@ def timm_pictures(config: Config, shape: ImageShape) -> Pictures:
     return _normalised(shape, transform, mean, config.numbers("std", IMAGENET_DEVIATION))
 
 
-def processor_pictures(config: Config, channels: int, usual: str) -> Pictures:
+def processor_pictures(config: Config, channels: int, usual: str) -> ImageProcessing:
     """From preprocessor_config.json. `usual` is the kind of processor that the family has."""
     option = (
         "image_processor_type" if "image_processor_type" in config else "feature_extractor_type"
@@ -111,7 +111,7 @@ def _normalised(
     transform: ImageTransform,
     mean: tuple[float, ...],
     deviation: tuple[float, ...],
-) -> Pictures:
+) -> ImageProcessing:
     """A grey model that states figures for three channels gets their average, as in timm."""
 
     def by_channel(values: tuple[float, ...]) -> tuple[float, ...]:
@@ -119,6 +119,6 @@ def _normalised(
             return (sum(values) / len(values),)
         return values * 3 if len(values) == 1 else values
 
-    return Pictures(
+    return ImageProcessing(
         shape, replace(transform, mean=by_channel(mean), deviation=by_channel(deviation))
     )

@@ -9,7 +9,7 @@ from gradloom.core.exchange.hub.blocks import Block
 from gradloom.core.exchange.hub.config import Config
 from gradloom.core.exchange.hub.families import family_of
 from gradloom.core.exchange.hub.families.family import Family
-from gradloom.core.exchange.hub.images import Pictures
+from gradloom.core.exchange.hub.images import ImageProcessing
 from gradloom.core.exchange.hub.names import CONFIG, PREPROCESSOR
 from gradloom.core.exchange.hub.state_dict import StateDict, read_tensors, weight_files
 from gradloom.core.exchange.outcomes import Imported
@@ -32,7 +32,7 @@ def read_folder(folder: Path) -> Imported:
     return Imported(document, family.notes)
 
 
-def _pictures(family: Family, path: Path) -> Pictures | None:
+def _pictures(family: Family, path: Path) -> ImageProcessing | None:
     processor = Config.read(path) if family.has_processor and path.exists() else None
     try:
         pictures = family.pictures(processor)

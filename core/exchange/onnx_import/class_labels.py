@@ -19,7 +19,7 @@ _KEEPING_COLUMNS = ("Identity", "Cast", "ZipMap", "Normalizer")
 
 
 @dataclass(frozen=True, eq=False)
-class Labelled:
+class LabelledModel:
     """A model whose first output, if it has labels, scores them."""
 
     model: onnx.ModelProto
@@ -27,7 +27,7 @@ class Labelled:
     notes: list[str] = field(default_factory=list)
 
 
-def with_labels(model: onnx.ModelProto) -> Labelled:
+def with_labels(model: onnx.ModelProto) -> LabelledModel:
     """The labels are those that scikit-learn's exporter looks up, or else the metadata's."""
     if any(node.domain == ML_DOMAIN for node in model.graph.node):
         copy = onnx.ModelProto()
@@ -38,8 +38,8 @@ def with_labels(model: onnx.ModelProto) -> Labelled:
     with suppress(KeyError, ValueError, TypeError, RecursionError):
         listed = json.loads({entry.key: entry.value for entry in model.metadata_props}["labels"])
         if isinstance(listed, list):
-            return Labelled(model, _as_text(listed))
-    return Labelled(model)
+            return LabelledModel(model, _as_text(listed))
+    return LabelledModel(model)
 
 
 def _as_text(labels: Sequence[object]) -> tuple[str, ...]:
@@ -47,7 +47,7 @@ def _as_text(labels: Sequence[object]) -> tuple[str, ...]:
     return tuple(text.encode(errors="replace").decode() for text in texts)
 
 
-def _of_classifier(model: onnx.ModelProto) -> Labelled | None:
+def _of_classifier(model: onnx.ModelProto) -> LabelledModel | None:
     graph = model.graph
     choices = [found for node in graph.node if (found := _choice(graph, node))]
     if len(choices) != 1:
@@ -66,7 +66,7 @@ def _of_classifier(model: onnx.ModelProto) -> Labelled | None:
             if output.name in carriers
         ]
     _arrange_outputs(graph, scores)
-    return Labelled(model, _as_text(labels), notes)
+    return LabelledModel(model, _as_text(labels), notes)
 
 
 def _choice(

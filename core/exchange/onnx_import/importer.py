@@ -16,7 +16,7 @@ from gradloom.core.base.limits import MAX_RANK
 from gradloom.core.exchange.onnx_import.assembly import DocumentWriter
 from gradloom.core.exchange.onnx_import.blocks import fold_blocks
 from gradloom.core.exchange.onnx_import.builder import BATCH, DraftBuilder, FixedBatchError
-from gradloom.core.exchange.onnx_import.class_labels import Labelled, with_labels
+from gradloom.core.exchange.onnx_import.class_labels import LabelledModel, with_labels
 from gradloom.core.exchange.onnx_import.conversion import convert_graph
 from gradloom.core.exchange.onnx_import.model_file import damaged, dtype_name, opset_of
 from gradloom.core.exchange.onnx_import.naming import readable
@@ -224,7 +224,7 @@ def _about_metadata(model: onnx.ModelProto) -> list[str]:
     ]
 
 
-def _label_output(translation: ImportAttempt, labelled: Labelled) -> list[str]:
+def _label_output(translation: ImportAttempt, labelled: LabelledModel) -> list[str]:
     """Gives the first Output the labels, if it has a score for each, and returns the notes."""
     if not labelled.labels:
         return []

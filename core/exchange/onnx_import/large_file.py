@@ -39,6 +39,8 @@ _LEAST_BYTES = 1 << 14
 
 
 class ModelFile(NamedTuple):
+    """An ONNX file as it was read, with its large weights apart from the model."""
+
     model: onnx.ModelProto
     weights: dict[str, Array]
     """The initializers that have been read already, by name. The model may lack their bytes."""

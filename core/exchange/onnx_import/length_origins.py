@@ -17,7 +17,7 @@ _HANDING_ON = ("Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze", "Floor")
 _ARITHMETIC = {"Add": add, "Sub": sub, "Mul": mul, "Div": truediv}
 
 
-class Measured(NamedTuple):
+class DerivedLength(NamedTuple):
     """(length + offset) // divisor * factor, rounded down, for the length of a tensor's axis."""
 
     tensor: Operand
@@ -27,7 +27,7 @@ class Measured(NamedTuple):
     factor: float = 1
 
 
-def origin_of(scope: ValueScope, name: str, index: int) -> Measured | float | None:
+def origin_of(scope: ValueScope, name: str, index: int) -> DerivedLength | float | None:
     """What one entry of a list of lengths is: measured, a fixed number, or None if neither."""
     value = scope.values[name]
     if isinstance(value, StaticValue):
@@ -39,7 +39,7 @@ def origin_of(scope: ValueScope, name: str, index: int) -> Measured | float | No
     o = Operation(scope.makers[name], scope)
     operator, inputs = o.node.op_type, o.node.input
     if operator == "Shape":
-        return Measured(o[0], range(len(o[0].shape))[o.get("start") : o.get("end")][index])
+        return DerivedLength(o[0], range(len(o[0].shape))[o.get("start") : o.get("end")][index])
     if not o.operands or any(len(operand.shape) > 1 for operand in o.operands):
         return None
     if operator in _HANDING_ON:
@@ -57,9 +57,9 @@ def origin_of(scope: ValueScope, name: str, index: int) -> Measured | float | No
         return origin_of(scope, *places[index])
     if operator in _ARITHMETIC:
         left, right = (origin_of(scope, n, index % _count(scope.values[n])) for n in inputs)
-        if operator in ("Add", "Mul") and isinstance(right, Measured):
+        if operator in ("Add", "Mul") and isinstance(right, DerivedLength):
             left, right = right, left
-        if isinstance(left, Measured) and isinstance(right, float):
+        if isinstance(left, DerivedLength) and isinstance(right, float):
             return _combined(operator, left, right, o[0].dtype in INTEGERS)
         if isinstance(left, float) and isinstance(right, float):
             result = float(_ARITHMETIC[operator](left, right))
@@ -71,7 +71,9 @@ def _count(x: Operand) -> int:
     return math.prod(map(fixed, x.shape))
 
 
-def _combined(operator: str, length: Measured, number: float, are_whole: bool) -> Measured | None:
+def _combined(
+    operator: str, length: DerivedLength, number: float, are_whole: bool
+) -> DerivedLength | None:
     if length.factor % 1:  # it may have been rounded since
         return None
     if operator == "Mul":

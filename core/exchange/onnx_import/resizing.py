@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gradloom.core.exchange.onnx_import.builder import DraftBuilder
-from gradloom.core.exchange.onnx_import.length_origins import Measured, origin_of
+from gradloom.core.exchange.onnx_import.length_origins import DerivedLength, origin_of
 from gradloom.core.exchange.onnx_import.operation import Operation, converts
 from gradloom.core.exchange.onnx_import.values import Operand, UnsupportedError
 from gradloom.core.ir.types import normalize_axis
@@ -77,7 +77,7 @@ def _changes(d: DraftBuilder, o: Operation, axes: list[int]) -> dict[int, _Chang
 
 def _to_size(d: DraftBuilder, o: Operation, axis: int, index: int) -> _Change:
     x, origin = o[0], origin_of(o.scope, o.node.input[_SIZES], index)
-    if isinstance(origin, Measured):
+    if isinstance(origin, DerivedLength):
         tensor, measured, offset, divisor, factor = origin
         is_own = tensor is x and measured == axis
         is_batch = axis == measured == 0 and tensor.shape[0] == x.shape[0]
@@ -92,7 +92,7 @@ def _to_size(d: DraftBuilder, o: Operation, axis: int, index: int) -> _Change:
     return _Change(size=size)
 
 
-def _stand_in(d: DraftBuilder, origin: Measured, axis: int) -> Operand:
+def _stand_in(d: DraftBuilder, origin: DerivedLength, axis: int) -> Operand:
     """A tensor with the measured length, before its factor, at an axis that counts from the end."""
     like, order = origin.tensor, list(range(len(origin.tensor.shape)))
     # Every n-th entry from `start` on makes (length - start + n - 1) // n.

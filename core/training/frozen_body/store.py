@@ -99,11 +99,6 @@ def store_for(body: Hashable, record_bytes: int, data_mark: bytes | None) -> Row
         return store
 
 
-def forget_stores() -> None:
-    with _stores_lock:
-        _stores.clear()
-
-
 def digest_of(arrays: Iterable[Array]) -> bytes:
     """A digest of the arrays' elements, whichever way they lie in memory."""
     digest = hashlib.sha256()

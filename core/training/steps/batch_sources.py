@@ -24,6 +24,8 @@ _REFILL_SECONDS, _SHARE_OF_STEP = 1e-9, 0.04
 
 
 class BatchSource(Protocol):
+    """What puts the rows of each step where the engine reads them."""
+
     def start(self, rows: Array) -> Array:
         """Begins a run of steps on these (steps, batch) rows. Gives their places in the engine."""
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gradloom.core.base.dtypes import BYTES, Array, dtype_for
-from gradloom.core.base.lazy_arrays import Recipe, as_lazy, recipe_of
+from gradloom.core.base.lazy_arrays import Derivation, as_lazy, recipe_of
 from gradloom.core.base.windows import as_windows
 from gradloom.core.ir.builder import Builder
 from gradloom.core.ir.primitives.storage import Variable
@@ -26,7 +26,7 @@ class _Scaling(NamedTuple):
     is_always_finite: bool
 
     @classmethod
-    def of(cls, recipe: Recipe) -> "_Scaling | None":
+    def of(cls, recipe: Derivation) -> "_Scaling | None":
         if recipe.scaling is None:
             return None
         mean, factor = recipe.scaling

@@ -29,9 +29,9 @@ def computed(monkeypatch):
         "_compute",
         lambda own, rows: counts.append(len(rows)) or compute(own, rows),
     )
-    store.forget_stores()
+    store._stores.clear()
     yield counts
-    store.forget_stores()
+    store._stores.clear()
 
 
 @pytest.fixture
@@ -132,10 +132,10 @@ def test_runs_repeat_and_resume_exactly_whatever_the_cache_holds(pictures, compu
     assert np.array_equal(trained(network(), pictures), whole)
     g = network()
     trained(g, pictures, epochs=1)
-    store.forget_stores()
+    store._stores.clear()
     assert np.array_equal(trained(g, pictures, epochs=2)[-128:], whole[-128:])
 
-    store.forget_stores()
+    store._stores.clear()
     computed.clear()
     monkeypatch.setattr(store, "_MOST_ROWS", 10)
     assert np.array_equal(trained(network(), pictures), whole)

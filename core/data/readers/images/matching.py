@@ -18,6 +18,8 @@ _TELLING_SHARE = 0.2
 
 
 class Matches(NamedTuple):
+    """The pictures that a column of file names stands for."""
+
     pictures: list[int]
     """For each name, a place among the pictures, or ABSENT."""
     doubts: dict[int, list[int]]

@@ -7,7 +7,7 @@ from typing import ClassVar, TypeVar
 from gradloom.core.base.errors import FileError, listed
 from gradloom.core.exchange.hub.blocks import Block
 from gradloom.core.exchange.hub.config import Config
-from gradloom.core.exchange.hub.images import Pictures
+from gradloom.core.exchange.hub.images import ImageProcessing
 
 Head = TypeVar("Head")
 
@@ -31,7 +31,7 @@ class Family(ABC):
         """Whether those are ImageNet's, and only numbered."""
         self.notes: list[str] = []
 
-    def pictures(self, processor: Config | None) -> Pictures | None:
+    def pictures(self, processor: Config | None) -> ImageProcessing | None:
         """How pictures are prepared, if it takes them. It is asked before `draw`."""
         return None
 

@@ -14,7 +14,7 @@ from gradloom.core.exchange.hub.families.family import MOST_CLASSES, Family, hea
 from gradloom.core.exchange.hub.images import (
     IMAGENET_DEVIATION,
     IMAGENET_MEAN,
-    Pictures,
+    ImageProcessing,
     processor_pictures,
     timm_pictures,
 )
@@ -217,7 +217,7 @@ class TimmResNet(_ResNet):
         if not names and classes and not self.lacks_imagenet_labels:
             self.notes.append(f"Its {config.file} does not name its classes, so they are numbered.")
 
-    def pictures(self, processor: Config | None) -> Pictures:
+    def pictures(self, processor: Config | None) -> ImageProcessing:
         return timm_pictures(self._data, self._size)
 
     def _head(self, top: Block, x: int, width: int) -> None:
@@ -307,7 +307,7 @@ class TransformersResNet(_ResNet):
         self.stem = [_conv_layer("embedder.embedder", self._channels, width, 7, 2)]
         self.stages = dict(_transformers_stages(config, width))
 
-    def pictures(self, processor: Config | None) -> Pictures:
+    def pictures(self, processor: Config | None) -> ImageProcessing:
         usual = {"size": 224, "image_mean": IMAGENET_MEAN, "image_std": IMAGENET_DEVIATION}
         pictures = processor_pictures(processor or Config(usual, ""), self._channels, "ConvNext")
         if processor is not None:

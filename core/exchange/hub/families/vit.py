@@ -10,7 +10,7 @@ from gradloom.core.exchange.hub.families.transformer import Transformer, first_t
 from gradloom.core.exchange.hub.images import (
     IMAGENET_DEVIATION,
     IMAGENET_MEAN,
-    Pictures,
+    ImageProcessing,
     processor_pictures,
 )
 from gradloom.core.ir.types import Shape
@@ -122,7 +122,7 @@ class Vit(_VisionTransformer):
         self._pooled = config.size("pooler_output_size", self._body.width)
         self._pooler_activation = config.choice("pooler_act", "tanh", ACTIVATIONS)
 
-    def pictures(self, processor: Config | None) -> Pictures:
+    def pictures(self, processor: Config | None) -> ImageProcessing:
         usual = Config({"size": list(self._size)}, "")
         pictures = processor_pictures(processor or usual, self._channels, "ViT")
         if processor is not None and pictures.shape[1:] != self._size:
@@ -178,7 +178,7 @@ class Dinov2(_VisionTransformer):
         self._sides = "height", "width"
         self.note_stochastic_depth(config)
 
-    def pictures(self, processor: Config | None) -> Pictures:
+    def pictures(self, processor: Config | None) -> ImageProcessing:
         usual = {
             "size": int(min(self._size) / _USUAL_CROP),
             "crop_size": list(self._size),
