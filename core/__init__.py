@@ -9,6 +9,7 @@ from gradloom.core.api.doctor import doctor
 from gradloom.core.api.editing import Subgraph
 from gradloom.core.api.evaluating import choose_threshold, evaluate
 from gradloom.core.api.functions import Run, analyze, fit, predict
+from gradloom.core.api.generating import generate
 from gradloom.core.api.node import Node
 from gradloom.core.api.runner import Runner
 from gradloom.core.base.errors import (
@@ -65,6 +66,7 @@ __all__ = [
     "doctor",
     "evaluate",
     "fit",
+    "generate",
     "onnx_backend",
     "predict",
 ]

@@ -16,6 +16,7 @@ from gradloom.app.cli.commands.doctor import doctor
 from gradloom.app.cli.commands.edit import edit
 from gradloom.app.cli.commands.evaluate import evaluate
 from gradloom.app.cli.commands.explain import explain
+from gradloom.app.cli.commands.generate import generate
 from gradloom.app.cli.commands.launcher import launcher
 from gradloom.app.cli.commands.new import new
 from gradloom.app.cli.commands.predict import predict
@@ -26,7 +27,7 @@ from gradloom.app.cli.commands.train import train
 from gradloom.app.cli.failures import reporting_failures
 
 _MAKING = edit, data, new, check, summary, train, doctor, sweep
-_USING = evaluate, predict, explain, convert, render
+_USING = evaluate, predict, generate, explain, convert, render
 _COMMANDS = {command.__name__: command for command in (*_MAKING, *_USING, devices, launcher)}
 
 app = typer.Typer(

@@ -1,0 +1,1 @@
+"""Panels that generate: text from a language model, and samples from a VAE or a GAN."""
