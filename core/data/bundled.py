@@ -10,7 +10,9 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.data.summary import DataNames
+from gradloom.core.data.table import Table
 from gradloom.core.nodes.initializers import Initializer, unit_uniform
+from gradloom.core.tasks import TaskName
 
 _GRAVITY = 9.81
 
@@ -93,9 +95,12 @@ class BundledSet:
     name: str
     title: str
     summary: str
-    load: Callable[[], tuple[Array, Array]]
-    """Gives the features and the target."""
+    load: Callable[[], tuple[Array, Array] | Table]
+    """Gives the features and the target, or a table that is encoded as a file's would be."""
     names: DataNames
+    task: TaskName | None = None
+    """Of a table, as is `window`."""
+    window: int = 0
 
 
 def _digits() -> tuple[Array, Array]:

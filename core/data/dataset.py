@@ -25,6 +25,7 @@ from gradloom.core.data.series.timeline import Timeline
 from gradloom.core.data.splits.partition import Partition
 from gradloom.core.data.splits.sampling import Split
 from gradloom.core.data.summary import DataNames, DataSummary, input_feeds
+from gradloom.core.data.table import Column, cell_text
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.sources import Augmentation, EncodedAugmentation
 from gradloom.core.document.split_history import SplitHistory
@@ -58,6 +59,8 @@ class Dataset:
     """Those of a bundled set. They are only for show, so no prediction or file holds them."""
     timeline: Timeline | None = None
     """For a series, where each example lies in time. Its features are then `Windows`."""
+    texts: Mapping[str, Column] = field(default_factory=dict)
+    """The text columns as they were written, by name, with a value for each example."""
 
     @property
     def names(self) -> DataNames:
@@ -132,6 +135,9 @@ class Dataset:
             return f"row {row + 1}"
         rows, names = self.row_names
         return names[rows[row]] if names else f"row {rows[row] + 1}"
+
+    def texts_of(self, row: int) -> dict[str, str]:
+        return {name: cell_text(column, row) for name, column in self.texts.items()}
 
     def arrays(self, graph: GraphModel) -> dict[int, Array]:
         """The whole array for each Input that the data feeds. Do not write to them."""

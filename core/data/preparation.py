@@ -203,7 +203,13 @@ def _prepare(
         partition,
         forecasts,
         timeline=timeline,
+        texts={} if window else _texts(fitted, table, rows),
     )
+
+
+def _texts(fitted: Preprocessing, table: Table, rows: Array) -> dict[str, Column]:
+    names = [encoder.name for encoder in as_encoders(fitted.features) if encoder.kind == "text"]
+    return {name: c.take(rows) for name, c in zip(names, table.require(names), strict=True)}
 
 
 def _with_series_names(table: Table, source: FileData) -> Table:

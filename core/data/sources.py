@@ -1,10 +1,12 @@
 """Loads the data that a document names."""
 
+from pathlib import Path
+
 import numpy as np
 
 from gradloom.core.base.dtypes import FLOATS, dtype_for
 from gradloom.core.base.errors import DataError
-from gradloom.core.data.bundled import BUNDLED
+from gradloom.core.data.bundled import BUNDLED, BundledSet
 from gradloom.core.data.dataset import Dataset
 from gradloom.core.data.encoders.standardizer import trained_scale
 from gradloom.core.data.encoding import FEATURES, TARGET, as_encoders
@@ -17,7 +19,7 @@ from gradloom.core.data.splits.partition import partition_arrays
 from gradloom.core.data.table import Table
 from gradloom.core.document.document import Document
 from gradloom.core.document.preprocessing import Preprocessing
-from gradloom.core.document.sources import BundledData, DataSource, FileData
+from gradloom.core.document.sources import BundledData, ColumnUse, DataSource, FileData
 from gradloom.core.document.split_history import SplitHistory
 from gradloom.core.document.state import TrainingSettings
 
@@ -38,7 +40,7 @@ def load_source(
     """A source's data set. The settings and history fix the split, and so the rows fitted to."""
     settings, history = settings or TrainingSettings(), history or SplitHistory()
     if isinstance(source, BundledData):
-        return _load_bundled(source.name, settings, history)
+        return _load_bundled(source.name, settings, kept, history)
     return prepare(*read_source(source, source.origin, kept, history), settings, kept, history)
 
 
@@ -69,12 +71,16 @@ def read_source(
     return table, source
 
 
-def _load_bundled(name: str, settings: TrainingSettings, history: SplitHistory) -> Dataset:
+def _load_bundled(
+    name: str, settings: TrainingSettings, kept: Preprocessing | None, history: SplitHistory
+) -> Dataset:
     if name not in BUNDLED:
         raise DataError(
             f"There is no bundled data set {name!r:.80}. The sets are {', '.join(BUNDLED)}."
         )
-    features, target = BUNDLED[name].load()
+    if isinstance(loaded := BUNDLED[name].load(), Table):
+        return prepare(loaded, _as_file(BUNDLED[name], loaded), settings, kept, history)
+    features, target = loaded
     are_labels = np.all((target >= 0) & (np.mod(target, 1) == 0))
     features = np.ascontiguousarray(features, "float32" if dtype_for(features) in FLOATS else None)
     target = target.astype(np.int64 if are_labels else np.float32)
@@ -87,3 +93,12 @@ def _load_bundled(name: str, settings: TrainingSettings, history: SplitHistory) 
         partition=partition,
         given_names=BUNDLED[name].names,
     )
+
+
+def _as_file(bundled: BundledSet, table: Table) -> FileData:
+    """The source that a bundled table would have as a file of the user's."""
+    uses = tuple(
+        ColumnUse(c.name, "target" if c.name == table.suggested_target else "feature", c.kind)
+        for c in table.columns
+    )
+    return FileData(Path(bundled.title), uses, bundled.task, bundled.window)

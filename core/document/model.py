@@ -12,7 +12,7 @@ from gradloom.core.base.errors import DataError, GraphError
 from gradloom.core.document.notes import Note
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.search_space import Distribution, Hyperparameter
-from gradloom.core.document.sources import DataSource, FileData
+from gradloom.core.document.sources import BundledData, DataSource, FileData
 from gradloom.core.document.split_history import SplitHistory
 from gradloom.core.document.state import (
     Checkpoint,
@@ -87,7 +87,7 @@ class Model:
         old = self.data_source
         recipes = [s.recipe if isinstance(s, FileData) else None for s in (old, source)]
         with self.journal.transaction():
-            if recipes[0] != recipes[1]:
+            if recipes[0] != recipes[1] or (isinstance(old, BundledData) and old != source):
                 self.preprocessing = None
             elif (fitted := self.preprocessing) and isinstance(source, FileData):
                 # Exports read the missing marks there.
