@@ -74,8 +74,9 @@ class ReplaceLoss:
         graph = document.graph.owner_of(self.loss)
         name, place = graph.nodes[self.loss].name, document.positions.get(self.loss)
         replaced = list(graph.parents(self.loss))
+        settings = {**self.new.settings, "group": graph.nodes[self.loss].group}
         document.remove_nodes([self.loss])
-        node = graph.add_node(self.new.type, name, self.new.settings)
+        node = graph.add_node(self.new.type, name, settings)
         for port, source in enumerate(self.sources):
             graph.connect(source, node.id, port)
         document.positions.put(node.id, place)

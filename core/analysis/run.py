@@ -9,6 +9,7 @@ from gradloom.core.analysis.checks import (
     axes,
     data,
     gradients,
+    groups,
     hazards,
     leaks,
     linearity,
@@ -40,10 +41,11 @@ from gradloom.core.lowering.lower import lower
 from gradloom.core.lowering.lowered import Feeder
 
 _ERRORS = (structure.problems, hazards.domains, losses.labels_out_of_range)
-_CAN_BLOCK = (*_ERRORS, losses.single_classes)
+_CAN_BLOCK = (*_ERRORS, losses.single_classes, groups.group_faults)
 _ALWAYS = (*_ERRORS, structure.dtype_risks, structure.oversized_tensors, hazards.overflows)
 _FOR_TRAINING = (
     structure.suspicious_broadcasts,
+    groups.group_faults,
     gradients.severed_loss_terms,
     symmetry.symmetric_layers,
     losses.double_softmaxes,
@@ -66,6 +68,7 @@ _LEAKS = (leaks.target_leaks, leaks.split_leaks, axes.future_leaks)
 _SYMPTOMS = {
     "single-class": ("output-width", "output-range", "dead-parameter"),
     "mixes-rows": ("output-range", "dead-parameter"),
+    "group-unreached": ("dead-parameter",),
     "degenerate-norm": ("dead-parameter",),
     "output-width": ("label-out-of-range", "numeric-domain", "output-range", "dead-parameter"),
     "label-out-of-range": ("numeric-domain", "dead-parameter"),

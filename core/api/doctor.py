@@ -1,15 +1,17 @@
 """The public `doctor` function, and its report."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from gradloom.core.analysis import Finding
 from gradloom.core.api.compute_graph import ComputeGraph
-from gradloom.core.api.functions import Data, document_of, training_data
+from gradloom.core.api.functions import Data, document_of, optimizers_of, training_data
 from gradloom.core.base.optimizers import Optimizer
 from gradloom.core.base.schedules import Schedule
 from gradloom.core.cures.examination import Examination
 from gradloom.core.cures.report import DEFAULT_SECONDS, SuspectRow
+from gradloom.core.document.document import Document
 from gradloom.core.document.state import TrainingSettings
 
 
@@ -38,7 +40,7 @@ def doctor(
     graph: ComputeGraph,
     data: Data | None = None,
     *,
-    optimizer: Optimizer | None = None,
+    optimizer: Optimizer | Mapping[str, Optimizer] | None = None,
     batch_size: int | None = None,
     epochs: int | None = None,
     seed: int = 0,
@@ -62,8 +64,11 @@ def doctor(
     if metric is not None:
         settings = replace(own, metric=metric)
     if (optimizer, batch_size, epochs) != (None, None, None):
+        main, groups = own.optimizer, own.groups
+        if optimizer is not None:
+            main, groups = optimizers_of(document, optimizer)
         settings = TrainingSettings(
-            own.optimizer if optimizer is None else optimizer,
+            main,
             own.batch_size if batch_size is None else batch_size,
             own.epochs if epochs is None else epochs,
             seed,
@@ -74,6 +79,7 @@ def doctor(
             clip_norm,
             patience,
             metric,
+            groups,
         )
     examination = Examination(document, training_data(document, data, settings), settings, seconds)
     for _ in examination.run():
@@ -94,5 +100,14 @@ def doctor(
         found.scores(found.after or found.before),
         list(found.suspect_rows),
         ComputeGraph._around(mended, graph.device),
-        {part.name: getattr(mended.training, part.name) for part in fields(TrainingSettings)},
+        _fit_arguments(mended),
     )
+
+
+def _fit_arguments(document: Document) -> dict[str, Any]:
+    settings = document.training
+    arguments = {part.name: getattr(settings, part.name) for part in fields(settings)}
+    del arguments["groups"]
+    if groups := settings.groups_among(document.graph.groups()):
+        arguments["optimizer"] = {group.name: settings.optimizer_of(group.name) for group in groups}
+    return arguments

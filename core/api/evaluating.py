@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gradloom.core.api.compute_graph import ComputeGraph
-from gradloom.core.api.functions import document_of, readable
+from gradloom.core.api.functions import document_of, optimizers_of, readable
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, listed, suggestion
 from gradloom.core.data.readers.frames import Readable
@@ -155,9 +155,11 @@ def _given(document: Document, data: object) -> Readable | dict[int, Array] | No
 
 
 def _settings(document: Document, given: dict[str, Any]) -> TrainingSettings:
-    known = list(vars(document.training))
+    known = [name for name in vars(document.training) if name != "groups"]
     for name in given.keys() - set(known):
         raise DataError(f"There is no training setting {name!r}.{suggestion(name, known)}")
+    if "optimizer" in given:
+        given["optimizer"], given["groups"] = optimizers_of(document, given["optimizer"])
     return replace(fold_settings(document), **given)
 
 

@@ -12,13 +12,13 @@ import numpy as np
 from gradloom.core.analysis import Analysis, Finding, analyze_document, input_stats
 from gradloom.core.api.compute_graph import ComputeGraph, LastFit
 from gradloom.core.base.dtypes import Array
-from gradloom.core.base.errors import FileError, GraphError
+from gradloom.core.base.errors import DataError, FileError, GraphError
 from gradloom.core.base.optimizers import Optimizer
 from gradloom.core.base.schedules import Schedule
 from gradloom.core.data import Dataset, load_dataset, origin_of
 from gradloom.core.data.readers.frames import Readable, frame_of
 from gradloom.core.document.document import Document
-from gradloom.core.document.state import TrainingSettings
+from gradloom.core.document.state import Group, TrainingSettings
 from gradloom.core.evaluation.predictions import class_probabilities, predict_file
 from gradloom.core.evaluation.predictor import Predictor
 from gradloom.core.lowering.input_binding import named_arrays
@@ -87,6 +87,29 @@ def training_data(
     return load_dataset(document, settings)
 
 
+def optimizers_of(
+    document: Document, optimizer: Optimizer | Mapping[str, Optimizer]
+) -> tuple[Optimizer, tuple[Group, ...]]:
+    """The main optimizer and the groups that `fit` is given. One optimizer serves all groups."""
+    names = document.graph.groups()
+    if not isinstance(optimizer, Mapping):
+        return optimizer, tuple(
+            Group(group.name) for group in document.training.groups_among(names)
+        )
+    if not names:
+        raise DataError(
+            "The graph has no optimizer groups, so it takes one optimizer. To make some, give its "
+            "losses and layers a setting such as group='generator'."
+        )
+    if set(optimizer) != set(names):
+        raise DataError(
+            f"optimizer needs one entry for each group that a loss names: {names!r:.200}. "
+            f"It has {list(optimizer)!r:.200}."
+        )
+    first, *others = (Group(name, own) for name, own in optimizer.items())
+    return optimizer[first.name], (Group(first.name), *others)
+
+
 def analyze(graph: ComputeGraph, data: Data | None = None, inference: bool = False) -> Analysis:
     """Find what is wrong with a graph, without running it. `data` is as for `fit`."""
     document = document_of(graph)
@@ -104,7 +127,7 @@ def fit(
     graph: ComputeGraph,
     data: Data | None,
     *,
-    optimizer: Optimizer,
+    optimizer: Optimizer | Mapping[str, Optimizer],
     batch_size: int,
     epochs: int,
     seed: int = 0,
@@ -120,14 +143,16 @@ def fit(
 
     `data` maps Input names to arrays with one row an example; an Input that it leaves out keeps
     its stored value. None takes the data source of a graph from a file, if it has one.
+    A graph with optimizer groups also takes an `optimizer` for each, by name and in turn order.
     `metric` names the headline, such as "auc", which `patience` then goes by.
     `device="auto"` follows the graph's own choice. Diverging or Ctrl-C keeps the last
     good weights; any other failure changes nothing.
     """
     document = document_of(graph)
     device = graph.device if device == "auto" else device
+    main, groups = optimizers_of(document, optimizer)
     settings = TrainingSettings(
-        optimizer,
+        main,
         batch_size,
         epochs,
         seed,
@@ -138,6 +163,7 @@ def fit(
         clip_norm,
         patience,
         metric,
+        groups,
     )
     given = training_data(document, data, settings)
     trainer = Trainer(document, given, settings)

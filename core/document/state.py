@@ -1,7 +1,7 @@
 """Training settings, progress, optimizer state and checkpoints."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral, Real
 
@@ -33,6 +33,24 @@ def known_device(device: object) -> str:
 
 
 @dataclass(frozen=True)
+class Group:
+    """An optimizer group. Its losses and weights are those of the nodes that name it."""
+
+    name: str
+    optimizer: Optimizer | None = None
+    """None follows the training settings' own."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name.strip():
+            raise DataError(f"A group's name is text such as 'generator', not {self.name!r:.80}.")
+        if not isinstance(self.optimizer, Optimizer | None):
+            raise DataError(
+                f"The optimizer of {self.name!r:.80} must be one such as Adam(1e-3), "
+                f"not {self.optimizer!r:.80}."
+            )
+
+
+@dataclass(frozen=True)
 class TrainingSettings:
     """The optimizer, batches, split and stopping rule of training."""
 
@@ -53,6 +71,8 @@ class TrainingSettings:
     """Stop after this many epochs without a better loss or metric, and keep the best weights."""
     metric: str | None = None
     """The name of the headline metric, which patience then goes by. None suits it to the task."""
+    groups: tuple[Group, ...] = ()
+    """In the order of their turns. Only those that a loss names count."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.optimizer, Optimizer):
@@ -75,6 +95,16 @@ class TrainingSettings:
         if not isinstance(share, Real) or not 0 <= float(share) < 1:
             raise DataError(f"validation must be a share from 0 to below 1, not {share!r:.80}.")
         object.__setattr__(self, "validation", float(share))
+        if len({group.name for group in self.groups}) < len(self.groups):
+            raise DataError("Two optimizer groups have the same name.")
+
+    def groups_among(self, names: Sequence[str]) -> tuple[Group, ...]:
+        """The groups of these names in the order of their turns, with unlisted ones last."""
+        listed = {group.name: group for group in self.groups if group.name in names}
+        return *listed.values(), *(Group(name) for name in names if name not in listed)
+
+    def optimizer_of(self, group: str) -> Optimizer:
+        return next((g.optimizer for g in self.groups if g.name == group), None) or self.optimizer
 
 
 @dataclass(frozen=True)
@@ -98,6 +128,8 @@ class Moments:
     steps: int
     """The updates that this parameter has had; a layer added late has had fewer."""
     arrays: tuple[Array, ...]
+    optimizer: str = ""
+    """The type of optimizer, if its group has another than the one that `Progress` names."""
 
 
 @dataclass(frozen=True, eq=False)

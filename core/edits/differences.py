@@ -129,7 +129,14 @@ def training_facts(setup: Model) -> dict[str, str]:
     rest = asdict(settings)
     facts = {"optimizer": settings.optimizer.name, **rest.pop("optimizer")}
     schedule = rest.pop("schedule") or {}
+    del rest["groups"]
     facts |= rest
+    groups = settings.groups_among(setup.graph.groups())
+    facts |= {"turns": ", ".join(group.name for group in groups)} if groups else {}
+    for group in groups:
+        if group.optimizer is not None:
+            own = {"optimizer": group.optimizer.name, **asdict(group.optimizer)}
+            facts |= {f"{group.name} {name}": value for name, value in own.items()}
     facts["schedule"] = settings.schedule and settings.schedule.name
     facts |= {f"schedule {name}": value for name, value in schedule.items()}
     facts["weight seed"] = setup.seed

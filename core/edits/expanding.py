@@ -94,9 +94,10 @@ def _put_in_place(
     ids = dict(zip(arguments, graph.parents(layer.id), strict=True))
     onward, muted = graph.edges.out_of(layer.id), document.muted.get(layer.id)
     document.remove_nodes([layer.id])
+    group = {"group": layer.group}
     *steps, output = drawn.by_age()[len(arguments) :]
-    last = replace(output, type="Loss", settings={}) if layer.is_loss else steps.pop()
-    rate = {"rate_multiplier": layer.rate_multiplier}
+    last = replace(output, type="Loss", settings=group) if layer.is_loss else steps.pop()
+    rate = {"rate_multiplier": layer.rate_multiplier, **group}
     steps = [
         replace(n, name=f"{layer.name}_{n.name}", settings={**n.settings, **rate})
         if n.type == "Parameter"

@@ -128,7 +128,7 @@ def inline(model: Model, call_id: int) -> tuple[dict[int, int], list[int]]:
     outputs = [node.id for node in subgraph.of_type("Output")]
     members = [node for node in subgraph.by_age() if node.type not in ("Argument", "Output")]
     edges = [edge for _, edge in sorted(subgraph.edges.items())]
-    multiplier = graph.nodes[call_id].rate_multiplier
+    multiplier, call_group = graph.nodes[call_id].rate_multiplier, graph.nodes[call_id].group
     with model.journal.transaction():
         sources = dict(zip(arguments, _passed_tensors(graph, call_id), strict=False))
         takers = _take_out_call(model, graph, call_id, len(outputs))
@@ -137,6 +137,8 @@ def inline(model: Model, call_id: int) -> tuple[dict[int, int], list[int]]:
             if multiplier != 1 and node.declaration and "rate_multiplier" in node.settings:
                 rate = {"rate_multiplier": multiplier * node.rate_multiplier}
                 graph.set_settings(new_ids[node.id], rate)
+            if call_group and node.can_join_group and not node.group:
+                graph.set_settings(new_ids[node.id], {"group": call_group})
         sources |= new_ids
         for edge in edges:
             if (source := sources.get(edge.source)) is not None and edge.target in new_ids:

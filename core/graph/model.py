@@ -122,6 +122,10 @@ class GraphModel:
         """The losses that say what is to be learned."""
         return [loss for loss in self.losses() if not loss.is_companion_loss]
 
+    def groups(self) -> list[str]:
+        """The optimizer groups that the losses name, by oldest loss. Most graphs have none."""
+        return list(dict.fromkeys(loss.group for loss in self.losses() if loss.group))
+
     def output_node(self) -> NodeRecord | None:
         """The first Output, or without one the first loss's prediction."""
         if outputs := self.of_type("Output"):

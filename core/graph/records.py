@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from gradloom.core.graph.journal import Journal, JournalTable
 from gradloom.core.nodes import NODE_TYPES, NodeType
-from gradloom.core.nodes.declaration import RATE_MULTIPLIER
+from gradloom.core.nodes.declaration import GROUP, RATE_MULTIPLIER
 from gradloom.core.nodes.settings import SubgraphName
 
 
@@ -51,6 +51,15 @@ class NodeRecord:
     def rate_multiplier(self) -> float:
         """The factor on the learning rate of its own weights, or of those in its subgraphs."""
         return float(self.settings.get(RATE_MULTIPLIER.name, 1)) if self.declaration else 1.0
+
+    @property
+    def can_join_group(self) -> bool:
+        return self.declaration is not None and self.declaration.settings.get(GROUP.name) is GROUP
+
+    @property
+    def group(self) -> str:
+        """The optimizer group that it names; empty for none."""
+        return str(self.settings.get(GROUP.name, "")) if self.can_join_group else ""
 
     @property
     def callees(self) -> list[str]:

@@ -63,6 +63,8 @@ class _Frame:
     is_readable: bool = True
     needed: set[int] | None = None
     rate_multiplier: float = 1.0
+    grouped_by: NodeRecord | None = None
+    """The innermost Call or While around it that names an optimizer group."""
 
 
 class _FailedInsideError(Exception):
@@ -174,6 +176,7 @@ class _Lowering(NodeBuilder):
             is_readable=self._is_readable() and iteration is None,
             needed=(needed := graph.ancestors(outputs)),
             rate_multiplier=outer.rate_multiplier * node.rate_multiplier,
+            grouped_by=node if node.group else outer.grouped_by,
         )
         self._frame = inner
         for member in graph.topological_order():
@@ -219,6 +222,8 @@ class _Lowering(NodeBuilder):
     ) -> Value:
         rate = self._frame.rate_multiplier * self._node.rate_multiplier
         leaf = Leaf(self._key(part), self._owner(), tensor, "trainable", initializer, order, rate)
+        if (namer := self._node if self._node.group else self._frame.grouped_by) is not None:
+            self.lowered.group_claims.setdefault(leaf.key, {}).setdefault(namer.group, namer.id)
         return self._stored(leaf if trainable else replace(leaf, role="frozen"))
 
     def statistic(self, part: str, tensor: TensorType, initializer: Initializer) -> Value:

@@ -114,6 +114,12 @@ class Lowered:
     is_random: bool = False
     inferred: dict[Path, dict[str, object]] = field(default_factory=dict)
     """The settings that were left at none, and that the shapes settled."""
+    group_claims: dict[LeafKey, dict[str, int]] = field(default_factory=dict)
+    """The optimizer groups that a parameter is put in, each with the node that names it."""
+
+    def group_of(self, key: LeafKey) -> str:
+        """A parameter's optimizer group; empty for none."""
+        return next(iter(self.group_claims.get(key, ())), "")
 
     def settings_of(self, node: NodeRecord, calls: Path = ()) -> dict[str, Any]:
         """The node's settings, with the inferred ones filled in."""

@@ -18,7 +18,7 @@ from gradloom.core.ir.program import Value
 from gradloom.core.ir.trees import Tree
 from gradloom.core.ir.types import Shape, TensorType
 from gradloom.core.nodes.initializers import Initializer
-from gradloom.core.nodes.settings import Number, Setting, SettingError, SubgraphName
+from gradloom.core.nodes.settings import GroupName, Number, Setting, SettingError, SubgraphName
 from gradloom.core.tasks import metric_named
 
 
@@ -46,6 +46,14 @@ RATE_MULTIPLIER = Number(
     bounds=(0, 1000),
 )
 """Every type that can be frozen, or that runs a subgraph, has it. Lowering applies it."""
+
+GROUP = GroupName(
+    "group",
+    "",
+    "For several optimizers, as in a GAN: a group's losses train only that group's weights, and "
+    "the groups take turns. Empty means one optimizer, or inside a block its Call's group.",
+)
+"""Every type that has a rate multiplier has it, and so does every loss."""
 
 
 class NodeError(Exception):
@@ -221,6 +229,8 @@ def node_type(
             raise TypeError(f"{name} must be declared once, with a keyword for each setting.")
         if "trainable" in by_name or any(type(s) is SubgraphName for s in settings):
             by_name[RATE_MULTIPLIER.name] = RATE_MULTIPLIER
+        if RATE_MULTIPLIER.name in by_name or family is Family.LOSSES:
+            by_name[GROUP.name] = GROUP
         NODE_TYPES[name] = NodeType(
             name=name,
             family=family,
@@ -229,7 +239,7 @@ def node_type(
             required_ports=sum(port.default is port.empty for port in ports),
             more_ports=next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), None),
             settings=by_name,
-            expand=_without_multiplier(expand) if RATE_MULTIPLIER.name in by_name else expand,
+            expand=_without_training_settings(expand) if GROUP.name in by_name else expand,
             has_output=has_output,
             metric=metric,
             aliases=tuple(aliases),
@@ -239,10 +249,11 @@ def node_type(
     return declare
 
 
-def _without_multiplier(expand: Callable[..., Result]) -> Callable[..., Result]:
+def _without_training_settings(expand: Callable[..., Result]) -> Callable[..., Result]:
     @wraps(expand)
     def expanded(*operands: object, **settings: object) -> Result:
         settings.pop(RATE_MULTIPLIER.name, None)
+        settings.pop(GROUP.name, None)
         return expand(*operands, **settings)
 
     return expanded

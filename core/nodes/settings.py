@@ -21,6 +21,7 @@ from gradloom.core.base.limits import MAX_RANK, MAX_WINDOW
 
 NON_FINITE = ("nan", "inf", "-inf")
 _LARGEST_INTEGER = 2**63 - 1
+_LONGEST_GROUP = 60
 
 
 class SettingError(Exception):
@@ -238,6 +239,19 @@ class SubgraphName(Setting):
         if not isinstance(value, str):
             raise SettingError("a subgraph or its name")
         return value
+
+    def _schema(self) -> dict[str, Any]:
+        return {"type": "string"}
+
+
+@dataclass(frozen=True)
+class GroupName(Setting):
+    """The name of an optimizer group; empty for none."""
+
+    def _validate(self, value: object) -> str:
+        if not isinstance(value, str) or not value.isprintable() or len(value) > _LONGEST_GROUP:
+            raise SettingError(f"a name of up to {_LONGEST_GROUP} characters, such as 'generator'")
+        return value.strip()
 
     def _schema(self) -> dict[str, Any]:
         return {"type": "string"}

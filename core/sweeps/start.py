@@ -39,6 +39,7 @@ _ALWAYS_SPELLED = 10
 _LATER_SETTINGS = {
     "label_smoothing": 0,
     "rate_multiplier": 1,
+    "group": "",
     "approximate": False,
     "gives_cell": False,
     "labels": (),

@@ -163,7 +163,7 @@ class Passes:
             raise GraphError("No weight has a gradient to follow. Run forward and backward first.")
         leaves = [leaf for leaf in leaves if leaf.key in gradients]
         variables = {leaf.key: Variable(("gradient", leaf.key), leaf.type) for leaf in leaves}
-        updater = Updater(document, optimizer, leaves, capacity=1)
+        updater = Updater(document, {"": optimizer}, leaves, capacity=1)
         if self._update is None or self._update[0] != updater.signature:
             b = Builder()
             updater.append(b, {k: b.read(v) for k, v in variables.items()}, b.constant(0, "int64"))

@@ -27,7 +27,8 @@ class EpochReport:
     validation_loss: float | None
     validation_score: float | None
     loss_terms: Mapping[str, float] = field(default_factory=dict, hash=False)
-    """Where the graph has several losses, each one's share of `loss`, by node name."""
+    """Where the graph has several losses, each one's share of `loss`, by node name. Where it
+    has several optimizer groups, each group's share, by the group's name."""
     headline: float | None = None
     """The headline metric on a sample of the training rows, if none are held out."""
     validation_headline: float | None = None

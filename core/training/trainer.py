@@ -31,7 +31,7 @@ from gradloom.core.document.curves import Curves
 from gradloom.core.document.document import Document
 from gradloom.core.document.headline import Headline
 from gradloom.core.document.runs import Outcome
-from gradloom.core.document.state import Checkpoint, Progress, TrainingSettings
+from gradloom.core.document.state import Checkpoint, Group, Progress, TrainingSettings
 from gradloom.core.document.value_ranges import Ranges
 from gradloom.core.engine.plan.faults import FaultKind, KernelFaultError
 from gradloom.core.lowering.input_binding import fit_rows
@@ -433,9 +433,9 @@ class Trainer:
     def _input_ranges(self) -> dict[int, Ranges]:
         return trained_ranges(self._document, self._facts, self._batches.training_rows)
 
-    def retune(self, optimizer: Optimizer) -> None:
-        """Go on with another learning rate, or other settings of the same type of optimizer."""
-        self._stepper.retune(optimizer)
+    def retune(self, optimizer: Optimizer, groups: tuple[Group, ...] | None = None) -> None:
+        """Go on with other learning rates, or other settings of the same types of optimizer."""
+        self._stepper.retune(optimizer, groups)
 
     def fill_cache(self) -> Iterator[tuple[int, int]]:
         """Run the frozen body on every row ahead of training. Yields the rows done, and all."""

@@ -40,7 +40,7 @@ from gradloom.core.nodes.declaration import Result
 TRANSLATIONS = LAYERS | FORMULAS | MOVEMENTS
 """Input, Argument, Output, Call and While shape the module itself, and have no entry."""
 _HELD = ("Parameter", "Constant")
-_ABOUT_WEIGHTS = ("trainable", "init", "rate_multiplier")
+_ABOUT_WEIGHTS = ("trainable", "init", "rate_multiplier", "group")
 _UNSIGNED = ("uint32", "uint64")
 
 

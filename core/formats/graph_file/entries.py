@@ -12,7 +12,7 @@ from gradloom.core.base.schedules import SCHEDULES, Schedule
 from gradloom.core.document.curves import LONGEST_MARK
 from gradloom.core.document.headline import Headline, RareClass
 from gradloom.core.document.runs import Metrics, Outcome
-from gradloom.core.document.state import Progress, TrainingSettings
+from gradloom.core.document.state import Group, Progress, TrainingSettings
 from gradloom.core.formats.graph_file.data_entries import (
     PreprocessingEntry,
     RangeEntry,
@@ -122,6 +122,9 @@ class MomentsEntry(KeyEntry, kw_only=True):
 
     steps: Count
     tensors: list[TensorEntry]
+    optimizer: Annotated[
+        str | UnsetType, Meta(description="Its group's type, if that is not the one in `progress`.")
+    ] = UNSET
 
 
 class TensorReference(Entry, kw_only=True, omit_defaults=True):
@@ -146,14 +149,18 @@ class RunMomentsEntry(KeyEntry, kw_only=True):
 
     steps: Count
     tensors: list[TensorEntry] | UnsetType = UNSET
+    optimizer: str | UnsetType = UNSET
 
 
 OPTIMIZER_ENTRIES = {name: mirror(kind, {}, tag=name) for name, kind in OPTIMIZERS.items()}
 SCHEDULE_ENTRIES = {name: mirror(kind, {}, tag=name) for name, kind in SCHEDULES.items()}
+OptimizerEntry: Any = reduce(or_, OPTIMIZER_ENTRIES.values())
+GroupEntry: Any = mirror(Group, {Optimizer | None: OptimizerEntry | None})
 TrainingEntry: Any = mirror(
     TrainingSettings,
     {
-        Optimizer: reduce(or_, OPTIMIZER_ENTRIES.values()),
+        Optimizer: OptimizerEntry,
+        tuple[Group, ...]: tuple[GroupEntry, ...] | UnsetType,
         Schedule | None: reduce(or_, SCHEDULE_ENTRIES.values()) | None,
     },
 )

@@ -1,6 +1,6 @@
 """Builds a document from a file's entries, and says which entry is at fault if it cannot."""
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -16,7 +16,7 @@ from gradloom.core.base.schedules import SCHEDULES
 from gradloom.core.document.document import Document
 from gradloom.core.document.model import Model
 from gradloom.core.document.notes import Note
-from gradloom.core.document.state import Progress, TrainingSettings
+from gradloom.core.document.state import Group, Progress, TrainingSettings
 from gradloom.core.document.threshold import Threshold
 from gradloom.core.document.weights import MissingTensors
 from gradloom.core.formats.graph_file import entries
@@ -183,9 +183,14 @@ def _add_edges(scope: _Scope) -> None:
 def _training(entry: Any) -> TrainingSettings:
     members = {name: value for name, value in asdict(entry).items() if value is not UNSET}
     for name, kinds in (("optimizer", OPTIMIZERS), ("schedule", SCHEDULES)):
-        if (tagged := members.get(name)) is not None:
-            members[name] = kinds[tagged.__struct_config__.tag](**asdict(tagged))
-    return TrainingSettings(**members)
+        if name in members:
+            members[name] = _untagged(members[name], kinds)
+    groups = (Group(g.name, _untagged(g.optimizer, OPTIMIZERS)) for g in members.pop("groups", ()))
+    return TrainingSettings(**members, groups=tuple(groups))
+
+
+def _untagged(entry: Any, kinds: Mapping[str, Any]) -> Any:
+    return None if entry is None else kinds[entry.__struct_config__.tag](**asdict(entry))
 
 
 def _progress(entry: Any) -> Progress:
@@ -205,7 +210,7 @@ def _add_tensors(document: Document, file: entries.GraphFile, stored: Stored) ->
                 table.put(new_key(document.graph, leaf, table), array_of(leaf.tensor, stored))
     for index, entry in enumerate(file.moments):
         with at(f"$.moments[{index}]", entry.node):
-            moments = moments_of(entry.steps, entry.tensors, stored)
+            moments = moments_of(entry.steps, entry.tensors, stored, entry.optimizer or "")
             document.moments.put(new_key(document.graph, entry, document.moments), moments)
 
 

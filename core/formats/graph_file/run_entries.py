@@ -132,8 +132,10 @@ def _tensors_entry(
         arrays, held = setup.moments[key].arrays, document.moments.get(key)
         is_shared = held is not None and _all_same(arrays, held.arrays)
         tensors = UNSET if is_shared else [entry_of(array) for array in arrays]
-        steps = int(setup.moments[key].steps)
-        moments.append(entries.RunMomentsEntry(**owner, steps=steps, tensors=tensors))
+        steps, optimizer = int(setup.moments[key].steps), setup.moments[key].optimizer or UNSET
+        moments.append(
+            entries.RunMomentsEntry(**owner, steps=steps, tensors=tensors, optimizer=optimizer)
+        )
     curves = _curves_entry(run.curves.compact())
     history = setup.split_history
     is_same = bool(history.rows) and history == document.split_history
@@ -248,10 +250,11 @@ def _add_weights(
     for index, memory in enumerate(entry.moments):
         with at(f"{path}.moments[{index}]", memory.node):
             key = new_key(setup.graph, memory, setup.moments)
+            steps, kind = memory.steps, memory.optimizer or ""
             if memory.tensors is not UNSET:
-                setup.moments.put(key, moments_of(memory.steps, memory.tensors, stored))
+                setup.moments.put(key, moments_of(steps, memory.tensors, stored, kind))
             elif key in document.moments:
-                setup.moments.put(key, Moments(memory.steps, document.moments[key].arrays))
+                setup.moments.put(key, Moments(steps, document.moments[key].arrays, kind))
     return is_whole
 
 

@@ -85,9 +85,11 @@ def array_of(entry: TensorEntry, stored: Stored) -> Array | None:
     return array
 
 
-def moments_of(steps: int, entries: Sequence[TensorEntry], stored: Stored) -> Moments | None:
+def moments_of(
+    steps: int, entries: Sequence[TensorEntry], stored: Stored, optimizer: str
+) -> Moments | None:
     arrays = [array for entry in entries if (array := array_of(entry, stored)) is not None]
-    return Moments(steps, tuple(arrays)) if len(arrays) == len(entries) else None
+    return Moments(steps, tuple(arrays), optimizer) if len(arrays) == len(entries) else None
 
 
 def _digest(array: Array) -> str:

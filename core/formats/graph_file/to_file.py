@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import UNSET
 
 from gradloom.core.base.dtypes import Array
+from gradloom.core.base.optimizers import Optimizer
 from gradloom.core.document.model import Model
 from gradloom.core.document.state import TrainingSettings
 from gradloom.core.formats.graph_file import entries
@@ -21,6 +22,7 @@ from gradloom.core.formats.graph_file.tensors import EntryMaker, tensor_entry
 from gradloom.core.graph.keys import LeafKey
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
+from gradloom.core.nodes.declaration import GROUP
 
 
 def to_file(model: Model, folder: Path, entry_of: EntryMaker = tensor_entry) -> entries.GraphFile:
@@ -36,6 +38,7 @@ def to_file(model: Model, folder: Path, entry_of: EntryMaker = tensor_entry) -> 
                 **owner,
                 steps=int(model.moments[key].steps),
                 tensors=[entry_of(array) for array in model.moments[key].arrays],
+                optimizer=model.moments[key].optimizer or UNSET,
             )
             for owner, key in by_owner(model, model.moments)
         ],
@@ -106,6 +109,8 @@ def _node(model: Model, node: NodeRecord) -> entries.NodeEntry:
     if node.declaration is not None:
         declared = node.declaration.settings
         settings = {name: declared[name].to_json(value) for name, value in settings.items()}
+        if node.can_join_group and not node.group:
+            del settings[GROUP.name]
     return entries.NodeEntry(
         id=node.id,
         name=node.name,
@@ -119,14 +124,20 @@ def _node(model: Model, node: NodeRecord) -> entries.NodeEntry:
 
 def _training(settings: TrainingSettings) -> Any:
     members = asdict(settings)
-    members["optimizer"] = entries.OPTIMIZER_ENTRIES[settings.optimizer.name](
-        **members["optimizer"]
+    members["optimizer"] = _optimizer(settings.optimizer)
+    groups = (
+        entries.GroupEntry(g.name, g.optimizer and _optimizer(g.optimizer)) for g in settings.groups
     )
+    members["groups"] = tuple(groups) or UNSET
     if settings.schedule is not None:
         members["schedule"] = entries.SCHEDULE_ENTRIES[settings.schedule.name](
             **members["schedule"]
         )
     return entries.TrainingEntry(**members)
+
+
+def _optimizer(optimizer: Optimizer) -> Any:
+    return entries.OPTIMIZER_ENTRIES[optimizer.name](**asdict(optimizer))
 
 
 def leaf_entries(

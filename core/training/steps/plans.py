@@ -53,6 +53,8 @@ class Feeds:
     """Of the target of a hand-built loss."""
     stand_ins: Mapping[Path, int] = field(default_factory=dict)
     """The ends of a frozen body, with the ids under which `data` has their results."""
+    groups: tuple[str, ...] = ()
+    """The optimizer groups, in the order in which they take each batch."""
 
     @classmethod
     def of(
@@ -75,6 +77,7 @@ class Feeds:
             augmented or {},
             units or {},
             () if scored_loss(graph) else target_codings(graph, arrays or values, has_classes),
+            groups=tuple(group.name for group in document.training.groups_among(graph.groups())),
         )
 
     @property
@@ -82,7 +85,7 @@ class Feeds:
         units = tuple((n, a.shape, a.dtype, a.tobytes()) for n, a in self.units.items())
         given = self.data, self.stored, self.augmented, self.stand_ins
         tables = (tuple(table.items()) for table in given)
-        return *tables, self.batch_size, self.capacity, units, self.codings
+        return *tables, self.batch_size, self.capacity, units, self.codings, self.groups
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,7 +134,7 @@ class StepPlans:
         )
         stores = not training and batch_size == feeds.batch_size
         scoring = feeds.units, self.comparison, stores, feeds.codings
-        return StepProgram(self.graph, feeder, self.tables, training, *scoring)
+        return StepProgram(self.graph, feeder, self.tables, training, *scoring, feeds.groups)
 
     @collection_paused()
     def program(self, routine: Routine, updater: Updater, clip_norm: float | None) -> Program:

@@ -49,15 +49,22 @@ def sum_of_squares(b: Builder, x: Value) -> Value:
 
 
 class Probes:
-    """Emits a step's statistics.
+    """Emits the statistics of one turn of a step.
 
     Call `before` and `after` on either side of the optimizer step. `outputs` has the result.
     """
 
-    def __init__(self, lowered: Lowered, flowing: Mapping[Value, Value], watch: Watch) -> None:
+    def __init__(
+        self,
+        lowered: Lowered,
+        flowing: Mapping[Value, Value],
+        renewed: Mapping[Value, Value],
+        watch: Watch,
+    ) -> None:
+        """`flowing` and `renewed` are those of a `Turn`."""
         self.outputs: dict[Hashable, Value] = {}
         self._lowered, self._b = lowered, lowered.builder
-        self._flowing = flowing
+        self._flowing, self._renewed = flowing, renewed
         self._watch = watch
         self._old: dict[LeafKey, Value] = {}
 
@@ -96,7 +103,9 @@ class Probes:
                 self.outputs["node_gradients", path] = b.apply("sqrt", mean)
                 is_sampled = isinstance(result, Value) and result.type.size > 1
                 if is_sampled and count < _MOST_SAMPLED_NODES:
-                    self.outputs["activation_samples", path] = self._sample(values[0] * 1)
+                    self.outputs["activation_samples", path] = self._sample(
+                        self._now(values[0]) * 1
+                    )
 
     def _probe_units(self) -> None:
         """For each hidden activation: how near each unit came to working, over the batch."""
@@ -115,8 +124,11 @@ class Probes:
             unit_axis = 1 if y.rank == 4 else y.rank - 1
             others = tuple(axis for axis in range(y.rank) if axis != unit_axis)
             field, activity = _ACTIVITIES[function]
-            peaks = b.emit(Extreme("maximum", others), activity(y))
+            peaks = b.emit(Extreme("maximum", others), activity(self._now(y)))
             self.outputs[field, op.origin.name] = b.reshape(peaks, [y.shape[unit_axis]])
+
+    def _now(self, x: Value) -> Value:
+        return self._renewed.get(x, x)
 
     def _norm(self, x: Value) -> Value:
         return self._b.apply("sqrt", sum_of_squares(self._b, x))

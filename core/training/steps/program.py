@@ -4,16 +4,15 @@ A cursor on the device counts the steps of a run. It picks each step's rows and 
 tables, and the row of the logs to fill, so that many steps need no help from the host.
 """
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from functools import reduce
 from operator import add
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.document.sources import Augmentation
-from gradloom.core.graph.keys import LeafKey, Path
+from gradloom.core.graph.keys import Path
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
-from gradloom.core.ir.differentiate import differentiate
 from gradloom.core.ir.primitives.storage import Assign, AssignRow, Variable
 from gradloom.core.ir.program import Program, Value
 from gradloom.core.ir.types import TensorType
@@ -26,6 +25,7 @@ from gradloom.core.training.steps.augmentation import augment
 from gradloom.core.training.steps.data_variables import DataVariable
 from gradloom.core.training.steps.inferred_scores import Codings, mean_score
 from gradloom.core.training.steps.probes import Probes, Watch, sum_of_squares
+from gradloom.core.training.steps.turns import Turn, take_turns
 from gradloom.core.training.steps.updates import Updater
 
 CURSOR = Variable("cursor", TensorType((), "int64"))
@@ -39,9 +39,9 @@ class StepTables:
         self.losses = Variable("losses", TensorType((capacity,), "float64"))
         self.scores = Variable("scores", TensorType((capacity,), "float64"))
 
-    def term(self, loss_id: int) -> Variable:
-        """Where training logs one of several losses."""
-        return Variable(("loss term", loss_id), self.losses.type)
+    def term(self, name: str) -> Variable:
+        """Where training logs one of several losses, or a group's."""
+        return Variable(("loss term", name), self.losses.type)
 
     def rows(self, batch_size: int) -> Variable:
         return Variable("rows", TensorType((self.capacity, batch_size), "int64"))
@@ -105,8 +105,12 @@ class StepProgram:
         compared: Comparison | None = None,
         stores_answers: bool = False,
         codings: Codings = (),
+        groups: Sequence[str] = (),
     ) -> None:
-        """`codings` let a loss without a metric of its own be scored by what is `compared`."""
+        """`codings` let a loss without a metric of its own be scored by what is `compared`.
+
+        `groups` are the graph's optimizer groups, in the order of their turns.
+        """
         loss_ids = [loss.id for loss in graph.losses()]
         is_read = stores_answers or codings
         wanted = [*loss_ids, compared.prediction] if compared and is_read else loss_ids
@@ -114,20 +118,25 @@ class StepProgram:
         lowered.require(graph.ancestors(loss_ids))
         self._b = b = lowered.builder
         self._cursor = b.read(CURSOR)
-        self.losses = losses = [lowered.tensor(node_id) for node_id in loss_ids]
-        self.gradients: dict[LeafKey, Value] = {}
-        self._flowing: dict[Value, Value] = {}
-        if training:
-            trainable = lowered.trainable_values()
-            self._flowing = flowing = differentiate(b, losses, trainable.values())
-            self.gradients = {key: flowing[v] for key, v in trainable.items() if v in flowing}
-        terms = [b.cast(loss, "float64") for loss in losses]
-        b.emit_all(AssignRow(tables.losses), self._cursor, reduce(add, terms))
+        self.turns = list(take_turns(lowered, graph.losses(), groups)) if training else []
+        self.gradients = {key: g for turn in self.turns for key, g in turn.gradients.items()}
+        self.groups = {key: turn.group for turn in self.turns for key in turn.gradients}
+        """That of each weight that trains."""
+        in_turn = {n: loss for turn in self.turns for n, loss in turn.losses.items()}
+        self.losses = [in_turn.get(node_id) or lowered.tensor(node_id) for node_id in loss_ids]
+        by_id = {n: b.cast(loss, "float64") for n, loss in zip(loss_ids, self.losses, strict=True)}
+        b.emit_all(AssignRow(tables.losses), self._cursor, reduce(add, by_id.values()))
         self.term_tables: dict[str, Variable] = {}
-        """By node name. A lone loss needs none."""
+        """By group if there are several, and else by node name. A lone loss needs none."""
+        if len(self.turns) > 1:
+            terms = {
+                turn.group: reduce(add, [by_id[n] for n in turn.losses]) for turn in self.turns
+            }
+        else:
+            terms = {graph.nodes[node_id].name: term for node_id, term in by_id.items()}
         if training and len(terms) > 1:
-            for node, term in zip(graph.losses(), terms, strict=True):
-                self.term_tables[node.name] = table = tables.term(node.id)
+            for name, term in terms.items():
+                self.term_tables[name] = table = tables.term(name)
                 b.emit_all(AssignRow(table), self._cursor, term)
         self.metric: str | None = None
         """The name of the one whose mean each step logs."""
@@ -135,6 +144,8 @@ class StepProgram:
             loss, metric = scored
             self.metric = metric.name
             operands = [lowered.tensor(parent) for parent in graph.parents(loss.id)]
+            renewed = next((turn.renewed for turn in self.turns if loss.id in turn.losses), {})
+            operands = [renewed.get(operand, operand) for operand in operands]
             sizes = (units or {}).get(graph.parents(loss.id)[-1])
             if not METRICS[metric.name].scores_classes and sizes is not None:
                 factors = b.constant(sizes.squeeze() if sizes.size == 1 else sizes, "float64")
@@ -160,26 +171,32 @@ class StepProgram:
         watch: Watch = Watch.NONE,
     ) -> Program:
         """The program, with the update if there is an updater. Its outputs are the probes."""
-        with self._b.writing_to(list(self._b.ops)):
-            return self._finished(updater, clip_norm, watch)
+        b, built = self._b, self._b.ops
+        with b.writing_to([]) as ops:
+            start, outputs = 0, dict[Hashable, Value]()
+            for turn in self.turns:
+                end = len(built) if turn is self.turns[-1] else turn.end  # the logs come first
+                ops += built[start:end]
+                start, probes = end, Probes(self.lowered, turn.flowing, turn.renewed, watch)
+                probes.before()
+                if updater is not None:
+                    self.update(turn, updater, clip_norm)
+                    probes.after()
+                outputs = probes.outputs | outputs
+            ops += built[start:]
+            if updater is not None:
+                self.lowered.assign_statistics()
+                if self.lowered.is_random:
+                    next_state = b.read(RANDOM_STATE) + b.constant([0, 1], "uint64")
+                    b.emit_all(Assign(RANDOM_STATE), next_state)
+            b.emit_all(Assign(CURSOR), self._cursor + 1)
+            return b.finish(outputs)
 
-    def _finished(self, updater: Updater | None, clip_norm: float | None, watch: Watch) -> Program:
-        b, probes = self._b, Probes(self.lowered, self._flowing, watch)
-        probes.before()
-        if updater is not None:
-            gradients = self.gradients
-            if clip_norm is not None:
-                norm = b.apply(
-                    "sqrt", reduce(add, [sum_of_squares(b, g) for g in gradients.values()])
-                )
-                scale = b.apply("minimum", clip_norm / (norm + 1e-6), 1)
-                gradients = {key: g * b.cast(scale, g.dtype) for key, g in gradients.items()}
-            updater.append(b, gradients, self._cursor)
-            probes.after()
-            self.lowered.assign_statistics()
-            if self.lowered.is_random:
-                b.emit_all(
-                    Assign(RANDOM_STATE), b.read(RANDOM_STATE) + b.constant([0, 1], "uint64")
-                )
-        b.emit_all(Assign(CURSOR), self._cursor + 1)
-        return b.finish(probes.outputs)
+    def update(self, turn: Turn, updater: Updater, clip_norm: float | None) -> None:
+        """Emit the optimizer's step that ends a turn."""
+        b, gradients = self._b, turn.gradients
+        if clip_norm is not None and gradients:
+            norm = b.apply("sqrt", reduce(add, [sum_of_squares(b, g) for g in gradients.values()]))
+            scale = b.apply("minimum", clip_norm / (norm + 1e-6), 1)
+            gradients = {key: g * b.cast(scale, g.dtype) for key, g in gradients.items()}
+        updater.append(b, gradients, self._cursor)

@@ -17,7 +17,7 @@ from gradloom.core.base.optimizers import Optimizer
 from gradloom.core.document.document import Document
 from gradloom.core.document.leaves import fitting_value, leaf_value, required_value
 from gradloom.core.document.sources import Augmentation
-from gradloom.core.document.state import Checkpoint, Progress, TrainingSettings
+from gradloom.core.document.state import Checkpoint, Group, Progress, TrainingSettings
 from gradloom.core.document.untrained import lost_tensors
 from gradloom.core.engine.base import Engine, Executable
 from gradloom.core.engine.devices import cpu_engine, on_device
@@ -51,7 +51,7 @@ from gradloom.core.training.steps.probes import Watch, measurement
 from gradloom.core.training.steps.program import CURSOR
 from gradloom.core.training.steps.rewind import Replay
 from gradloom.core.training.steps.stall import are_unchanged, relative_change, stall_finding
-from gradloom.core.training.steps.updates import Updater, resumed_progress
+from gradloom.core.training.steps.updates import Optimizers, Updater, resumed_progress
 
 # 2 ** 64 over the golden ratio, whose multiples set neighbouring seeds far apart.
 _GOLDEN = 0x9E3779B97F4A7C15
@@ -74,7 +74,7 @@ class Logs(NamedTuple):
     measurements: Mapping[int, Measurement] = {}
     """By the place of their step, from 1."""
     terms: tuple[tuple[str, Array], ...] = ()
-    """In training on several losses, each one's name and values."""
+    """In training on several losses, each one's name and values; or each group's."""
 
     def part(self, start: int, end: int | None = None) -> "Logs":
         terms = tuple((name, values[start:end]) for name, values in self.terms)
@@ -86,7 +86,7 @@ class _Stretch(NamedTuple):
 
     indices: BatchIndices
     done: int
-    optimizer: Optimizer
+    optimizers: Optimizers
     seconds: float
     """Of all steps from the checkpoint to its end."""
 
@@ -124,7 +124,9 @@ class Stepper:
         unused = body.unused if body else frozenset()
         typed = {**given, **arrays}  # lowering needs the type of an Input that no step reads
         feeds = Feeds.of(document, typed, batch_size, capacity, augmented, units, has_classes)
-        feeds = replace(feeds, stand_ins=body.stand_ins) if body else feeds
+        groups = tuple(group.name for group in settings.groups_among(feeds.groups))
+        feeds = replace(feeds, stand_ins=body.stand_ins if body else {}, groups=groups)
+        self._optimizers = {name: settings.optimizer_of(name) for name in ("", *groups)}
         self._data = feeds.data
         self._plans = plans = step_plans(document.graph, feeds)
         self._tables, self.comparison = plans.tables, plans.comparison
@@ -144,7 +146,7 @@ class Stepper:
         self.trained = trained = [leaves[key] for key in plans.first.gradients]
         self.draws_weights = any(fitting_value(document, leaf) is None for leaf in trained)
         """Whether some layer starts untrained."""
-        self._updater = Updater(document, settings.optimizer, trained, capacity)
+        self._updater = Updater(document, self._optimizers, trained, capacity, plans.first.groups)
         self._replaced = {key: values[key] for key in lost_tensors(document, lowered)}
         """Once they are stored, these no longer count as lost."""
         values = {key: value for key, value in values.items() if key not in unused}
@@ -227,9 +229,12 @@ class Stepper:
     def optimizer(self) -> Optimizer:
         return self._settings.optimizer
 
-    def retune(self, optimizer: Optimizer) -> None:
-        self._updater.retune(optimizer)
-        self._settings = replace(self._settings, optimizer=optimizer)
+    def retune(self, optimizer: Optimizer, groups: tuple[Group, ...] | None = None) -> None:
+        groups = self._settings.groups if groups is None else groups
+        settings = replace(self._settings, optimizer=optimizer, groups=groups)
+        optimizers = {name: settings.optimizer_of(name) for name in self._optimizers}
+        self._updater.retune(optimizers)
+        self._settings, self._optimizers = settings, optimizers
 
     def mark(self) -> None:
         """Make the present state the one that `rewind` returns to.
@@ -268,11 +273,11 @@ class Stepper:
             for leaf in self.changing:
                 self._engine.write(leaf.variable, self.start_values[leaf.key])
             self._updater.write_moments(self._engine)
-        for indices, done, optimizer, _ in self._stretches:
-            self._updater.retune(optimizer)
+        for indices, done, optimizers, _ in self._stretches:
+            self._updater.retune(optimizers)
             self._prepare(indices, done)
             self._run(Training(indices.batch_size), indices.steps)
-        self._updater.retune(self.optimizer)
+        self._updater.retune(self._optimizers)
         self._is_rewinding = False
 
     def settle(self) -> None:
@@ -298,7 +303,7 @@ class Stepper:
         terms = tuple((name, self._engine.read(table, indices.steps)) for name, table in tables)
         losses, scores, *_ = self._logs(indices)
         seconds = self._seconds_to_replay + time.perf_counter() - started
-        self._stretches.append(_Stretch(indices, done, self.optimizer, seconds))
+        self._stretches.append(_Stretch(indices, done, self._optimizers, seconds))
         return Logs(losses, scores, measurements, terms)
 
     def diagnose(

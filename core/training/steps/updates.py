@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -21,25 +21,29 @@ from gradloom.core.lowering.lowered import Leaf
 
 _STEPS_AHEAD = 1024
 
+Optimizers: TypeAlias = Mapping[str, Optimizer]
+"""By group. The empty name has the main one, which is the only one of a graph without groups."""
 
-class _Group(NamedTuple):
+
+class _Table(NamedTuple):
     """What the weights that share a table of coefficients have in common."""
 
     age: int
     """The steps that they have had, on which bias corrections depend."""
     rate_multiplier: float
+    group: str
 
 
 class _Coefficients(NamedTuple):
     """Each table's rows for some steps."""
 
-    optimizer: Optimizer
+    optimizers: Optimizers
     steps: range
     rows: Mapping[Variable, Array]
 
-    def covers(self, optimizer: Optimizer, steps: range) -> bool:
+    def covers(self, optimizers: Optimizers, steps: range) -> bool:
         is_inside = self.steps.start <= steps.start and steps.stop <= self.steps.stop
-        return is_inside and optimizer is self.optimizer
+        return is_inside and optimizers is self.optimizers
 
 
 def resumed_progress(document: Document, optimizer: Optimizer) -> Progress:
@@ -52,58 +56,68 @@ class Updater:
     """The optimizer's side of training some leaves, for up to `capacity` steps a run."""
 
     def __init__(
-        self, document: Document, optimizer: Optimizer, leaves: Iterable[Leaf], capacity: int
+        self,
+        document: Document,
+        optimizers: Optimizers,
+        leaves: Iterable[Leaf],
+        capacity: int,
+        groups: Mapping[LeafKey, str] = {},
     ) -> None:
-        self._optimizer = optimizer
+        self._optimizers, self._groups = optimizers, groups
         self._leaves = {leaf.key: leaf for leaf in leaves}
+        self._moments = {
+            key: _moments_of(leaf.variable, self.optimizer_of(key).moment_count)
+            for key, leaf in self._leaves.items()
+        }
         self._resumed: dict[LeafKey, Moments] = {}
-        if document.progress.optimizer == optimizer.name:
+        if document.progress.optimizer == optimizers[""].name:
             self._resumed = {
                 key: moments
                 for key, leaf in self._leaves.items()
                 if (moments := document.moments.get(key)) is not None
-                and [m.shape for m in moments.arrays] == [leaf.type.shape] * optimizer.moment_count
+                and moments.optimizer == self._other_type(key)
+                and [m.shape for m in moments.arrays] == [leaf.type.shape] * len(self._moments[key])
             }
-        self._moments = {
-            key: _moments_of(leaf.variable, optimizer.moment_count)
-            for key, leaf in self._leaves.items()
-        }
-        groups = sorted({self._group(key) for key in self._leaves})
+        kinds = sorted({self._table(key) for key in self._leaves})
         table = TensorType((capacity, COEFFICIENT_COUNT), "float64")
-        self._tables = {g: Variable(("coefficients", i), table) for i, g in enumerate(groups)}
+        self._tables = {k: Variable(("coefficients", i), table) for i, k in enumerate(kinds)}
         self._ahead: _Coefficients | None = None
 
     @cached_property
     def signature(self) -> Hashable:
         """A key that is equal for two updaters that append the same operations."""
         tables = [
-            (leaf.variable, self._tables[self._group(key)]) for key, leaf in self._leaves.items()
+            (leaf.variable, self._tables[self._table(key)]) for key, leaf in self._leaves.items()
         ]
-        return self._optimizer.rule, tuple(tables)
+        return tuple(optimizer.rule for optimizer in self._optimizers.values()), tuple(tables)
 
-    def retune(self, optimizer: Optimizer) -> None:
-        """Other settings of the same type of optimizer change only the coefficients."""
-        if optimizer.name != self._optimizer.name:
-            raise DataError(
-                f"A run with {self._optimizer.name} cannot go on with {optimizer.name}. "
-                "Start a new one."
-            )
-        self._optimizer = optimizer
+    def optimizer_of(self, key: LeafKey) -> Optimizer:
+        return self._optimizers[self._groups.get(key, "")]
+
+    def retune(self, optimizers: Optimizers) -> None:
+        """Other settings of the same types of optimizer change only the coefficients."""
+        for group, old in self._optimizers.items():
+            if (new := optimizers[group]).name != old.name:
+                raise DataError(
+                    f"A run with {old.name} cannot go on with {new.name}. Start a new one."
+                )
+        self._optimizers = optimizers
 
     def variables(self) -> list[Variable]:
         """All that a step changes."""
         return [v for k, leaf in self._leaves.items() for v in (leaf.variable, *self._moments[k])]
 
     def append(self, b: Builder, gradients: Mapping[LeafKey, Value], cursor: Value) -> None:
-        """Emit the step that takes row `cursor` of the coefficients."""
-        rows: dict[tuple[_Group, str | None], Value] = {}
-        for key, leaf in self._leaves.items():
-            group, dtype = self._group(key), working_dtype(leaf.type.dtype)
-            if (group, dtype) not in rows:
-                rows[group, dtype] = b.cast(b.gather(b.read(self._tables[group]), cursor), dtype)
+        """Emit the updates by these gradients, which take row `cursor` of the coefficients."""
+        rows: dict[tuple[_Table, str | None], Value] = {}
+        for key, gradient in gradients.items():
+            leaf = self._leaves[key]
+            table, dtype = self._table(key), working_dtype(leaf.type.dtype)
+            if (table, dtype) not in rows:
+                rows[table, dtype] = b.cast(b.gather(b.read(self._tables[table]), cursor), dtype)
             b.origin = Origin((*key.calls, key.node_id), leaf.owner)
-            step = OptimizerStep(self._optimizer.rule, leaf.variable, self._moments[key])
-            b.emit_all(step, gradients[key], rows[group, dtype])
+            step = OptimizerStep(self.optimizer_of(key).rule, leaf.variable, self._moments[key])
+            b.emit_all(step, gradient, rows[table, dtype])
             b.origin = None
 
     def write_moments(self, engine: Engine[Any], resumes: bool = True) -> None:
@@ -124,16 +138,16 @@ class Updater:
     ) -> None:
         """Prepare these steps, which count from this updater's first as 0."""
         ahead = self._ahead
-        if ahead is None or not ahead.covers(self._optimizer, steps):
+        if ahead is None or not ahead.covers(self._optimizers, steps):
             # A run's first stretches are short, and a few rows cost about as much as many.
             covered = range(steps.start, steps.stop + (_STEPS_AHEAD if steps.start else 0))
             done = np.arange(covered.start, covered.stop)
             factors = rate_factors(done)
             rows = {
-                table: self._optimizer.coefficients(done + (age + 1), factors * multiplier)
-                for (age, multiplier), table in self._tables.items()
+                table: self._optimizers[group].coefficients(done + (age + 1), factors * multiplier)
+                for (age, multiplier, group), table in self._tables.items()
             }
-            ahead = self._ahead = _Coefficients(self._optimizer, covered, rows)
+            ahead = self._ahead = _Coefficients(self._optimizers, covered, rows)
         first = steps.start - ahead.steps.start
         for table, known in ahead.rows.items():
             engine.write(table, known[first : first + len(steps)])
@@ -141,20 +155,34 @@ class Updater:
     def write_first_coefficients(
         self, engine: Engine[Any], optimizer: Optimizer, done: int, steps: int
     ) -> None:
-        """Prepare steps with other settings, as if the moments had been zeros `done` steps ago."""
-        for (_, multiplier), table in self._tables.items():
-            engine.write(table, optimizer.coefficients(np.arange(steps) + (done + 1), multiplier))
+        """Prepare steps with other settings, as if the moments had been zeros `done` steps ago.
+
+        `optimizer` takes the main one's place, and the groups' own rates change in proportion.
+        """
+        main, numbers = self._optimizers[""], np.arange(steps) + (done + 1)
+        ratio = optimizer.lr / main.lr if main.lr else 1.0
+        for (_, multiplier, group), table in self._tables.items():
+            own = self._optimizers[group]
+            used, factor = (optimizer, 1.0) if own is main else (own, ratio)
+            engine.write(table, used.coefficients(numbers, multiplier * factor))
 
     def learned(self, engine: Engine[Any], done: int, progress: Progress) -> Checkpoint:
         values = {key: engine.read(leaf.variable) for key, leaf in self._leaves.items()}
         moments = {
-            key: Moments(self._age(key) + done, tuple(map(engine.read, variables)))
+            key: Moments(
+                self._age(key) + done, tuple(map(engine.read, variables)), self._other_type(key)
+            )
             for key, variables in self._moments.items()
         }
         return Checkpoint(values, moments, progress)
 
-    def _group(self, key: LeafKey) -> _Group:
-        return _Group(self._age(key), self._leaves[key].rate_multiplier)
+    def _table(self, key: LeafKey) -> _Table:
+        return _Table(self._age(key), self._leaves[key].rate_multiplier, self._groups.get(key, ""))
+
+    def _other_type(self, key: LeafKey) -> str:
+        """The name of its optimizer, unless the main one is of that type."""
+        name = self.optimizer_of(key).name
+        return "" if name == self._optimizers[""].name else name
 
     def _age(self, key: LeafKey) -> int:
         return self._resumed[key].steps if key in self._resumed else 0
