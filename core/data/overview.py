@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gradloom.core.base.dtypes import Array
-from gradloom.core.data.encoders import ENCODERS, OneHotEncoder
+from gradloom.core.data.encoders import ENCODERS
 from gradloom.core.data.missing_marks import LikelyMark, likely_marks
 from gradloom.core.data.table import Column, Part, Table, cell_text
 from gradloom.core.document.sources import Kind, ReadOptions
@@ -61,8 +61,7 @@ def overview(table: Table) -> Overview:
 
 
 def _describe(column: Column) -> ColumnOverview:
-    # A kind that no encoder takes, as free text, is held as labels.
-    preview = ENCODERS.get(column.kind, OneHotEncoder).preview(column)
+    preview = ENCODERS[column.kind].preview(column)
     missing = int(column.is_missing.sum())
     return ColumnOverview(column.name, column.kind, missing, **preview._asdict())
 

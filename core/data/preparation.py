@@ -12,7 +12,7 @@ from gradloom.core.base.errors import DataError, listed
 from gradloom.core.base.limits import require_memory
 from gradloom.core.data.dataset import Dataset, RowNames
 from gradloom.core.data.date_parts import with_telling_parts, without_refused_parts
-from gradloom.core.data.encoders import ENCODERS, OneHotEncoder
+from gradloom.core.data.encoders import OneHotEncoder
 from gradloom.core.data.encoders.transforms import UNSEEN
 from gradloom.core.data.encoding import (
     TARGET,
@@ -127,7 +127,7 @@ def _prepare(
     require_values(table.require(source.named("target") + source.named("feature")))
     targets = _targets(table, source, task, kept)
     features = table.require(source.named("feature")) + (targets if window else [])
-    _require_usable(features)
+    _require_usable(features, window > 0)
     if source.augmentation and not any(column.is_image for column in features):
         raise DataError("Only pictures can be augmented, and it holds none.")
     dates = table.require([time])[0] if time else None
@@ -274,12 +274,12 @@ def _targets(
     return [target]
 
 
-def _require_usable(features: Sequence[Column]) -> None:
+def _require_usable(features: Sequence[Column], is_series: bool) -> None:
     if not features:
         raise DataError("No column is left to learn from. Make at least one a feature.")
-    if texts := [column.name for column in features if column.kind not in ENCODERS]:
+    if is_series and (texts := [column.name for column in features if column.kind == "text"]):
         raise DataError(
-            f"Free text cannot be a feature. Ignore {listed(texts)}, or make it a category."
+            f"A series cannot learn from texts. Ignore {listed(texts)}, or make it a category."
         )
 
 

@@ -196,7 +196,7 @@ def _reason_to_set_aside(column: Column, is_series: bool) -> str | None:
     sample = known[:_SAMPLED_ROWS]
     if is_identifier(column, sample):
         return _IDENTIFIER
-    if column.kind not in ENCODERS:
+    if column.kind == "text":
         return "It is free text."
     if 2 * len(known) < len(column.values) and not has_informative_gaps:
         return f"It is {1 - len(known) / len(column.values):.0%} empty."

@@ -7,6 +7,7 @@ from gradloom.core.data.encoders.dates import DateEncoder
 from gradloom.core.data.encoders.encoder import ENCODERS, Encoder, Preview, encoder_type
 from gradloom.core.data.encoders.one_hot import OneHotEncoder
 from gradloom.core.data.encoders.standardizer import Standardizer
+from gradloom.core.data.encoders.text import TextEncoder
 
 __all__ = [
     "ENCODERS",
@@ -15,5 +16,6 @@ __all__ = [
     "OneHotEncoder",
     "Preview",
     "Standardizer",
+    "TextEncoder",
     "encoder_type",
 ]

@@ -72,6 +72,11 @@ class Encoder(SavedEncoder, ABC):
         """What each encoded number is, if they are parts of one value, as a date's are."""
         return ()
 
+    @property
+    def padding(self) -> int | None:
+        """The id that fills a row after its last token, if it has tokens."""
+        return None
+
     @cached_property
     def dtype(self) -> str:
         return self.transform.dtype

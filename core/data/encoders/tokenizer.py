@@ -58,7 +58,7 @@ class Tokenizer:
     def encode(self, text: str, special: bool = True) -> list[int]:
         """All of a text's ids. `special` adds what the model expects around them, as [CLS]."""
         loaded = _loaded(self.definition)
-        return list(loaded.encode(_whole(text), add_special_tokens=special).ids)
+        return list(loaded.encode(well_formed(text), add_special_tokens=special).ids)
 
     def decode(self, ids: Sequence[int] | Array, special: bool = False) -> str:
         """The text of some ids. `special` keeps such tokens as [CLS] and the padding."""
@@ -68,7 +68,7 @@ class Tokenizer:
     def tokens(self, text: str, length: int | None = None, special: bool = True) -> list[Token]:
         """A text's tokens with their places in it. With `length`, those that `rows` keeps."""
         loaded = _loaded(self.definition, length)
-        found = loaded.encode(_whole(text, length), add_special_tokens=special)
+        found = loaded.encode(_start(text, length), add_special_tokens=special)
         places = zip(found.ids, found.tokens, found.offsets, strict=True)
         return [Token(n, piece, start, end) for n, piece, (start, end) in places]
 
@@ -77,7 +77,7 @@ class Tokenizer:
         rows = np.empty((len(texts), length), np.int64) if out is None else out
         loaded = _loaded(self.definition, length)
         for first in range(0, len(texts), _TEXTS_AT_ONCE):
-            some = [_whole(text, length) for text in texts[first : first + _TEXTS_AT_ONCE]]
+            some = [_start(text, length) for text in texts[first : first + _TEXTS_AT_ONCE]]
             rows[first : first + len(some)] = self.padding
             for row, found in enumerate(loaded.encode_batch_fast(some), first):
                 ids = found.ids[:length]
@@ -85,10 +85,13 @@ class Tokenizer:
         return rows
 
 
-def _whole(text: str, length: int | None = None) -> str:
+def well_formed(text: str) -> str:
     """The text as the library takes it, which refuses half of a surrogate pair."""
-    start = text if length is None else text[: length * _MOST_CHARACTERS_A_TOKEN]
-    return _LONE_SURROGATE.sub("\ufffd", start)
+    return _LONE_SURROGATE.sub("\ufffd", text)
+
+
+def _start(text: str, length: int | None) -> str:
+    return well_formed(text if length is None else text[: length * _MOST_CHARACTERS_A_TOKEN])
 
 
 @lru_cache(maxsize=16)

@@ -2,9 +2,6 @@
 
 import importlib.util
 import json
-import multiprocessing
-import sys
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,30 +21,17 @@ def test_an_incomplete_or_clashing_encoder_is_refused():
 
     with pytest.raises(TypeError, match="Empty lacks fit, preview, raw_values, shape, transform"):
         encoder_type("empty", "text")(Empty)
-    for tag, kind in (("twin", "number"), ("labels", "text"), ("twin", "smell")):
+    for tag, kind in (("twin", "number"), ("twin", "text"), ("twin", "smell")):
         with pytest.raises(TypeError, match="a tag and kinds that no other encoder has"):
             encoder_type(tag, kind)(Twin)
     with pytest.raises(TypeError, match="must be a frozen dataclass"):
         encoder_type("plain", "text")(type("Plain", (OneHotEncoder,), {}))
-    assert "text" not in ENCODERS
+    assert Twin not in ENCODERS.values()
 
 
 def test_a_token_column_beside_numbers_needs_only_its_encoder(tmp_path):
-    """In a process of its own, since the file format is derived from the encoders at import."""
-    pytest.importorskip("onnxruntime")
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        pool.submit(use_the_toy_encoder, tmp_path).result()
-
-
-def use_the_toy_encoder(folder):
-    # The encoder is registered while the core is being imported, as a real one is.
-    spec = importlib.util.find_spec("gradloom.core")
-    core = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    importlib.import_module("tests.core.data.toy_encoder")
-    spec.loader.exec_module(core)
-
-    import onnxruntime
-
+    onnxruntime, folder = pytest.importorskip("onnxruntime"), tmp_path
+    from gradloom import core
     from gradloom.core.data import load_dataset, overview, read_table
     from gradloom.core.document.sources import ColumnUse, FileData
     from gradloom.core.evaluation.evaluation import evaluate
@@ -59,8 +43,8 @@ def use_the_toy_encoder(folder):
     moods, sizes = generator.choice(["good", "bad"], 120), generator.uniform(1, 9, 120).round(2)
     rows = (f"a {m} one,{s},{s + 20 * (m == 'good')}" for m, s in zip(moods, sizes, strict=True))
     (old := folder / "old.csv").write_text("\n".join(["review,size,price", *rows]))
-    (new := folder / "new.csv").write_text("size,review\n2,a good one\n7,a bad one indeed\n")
-    assert overview(read_table(old, kinds={"review": "text"})).columns[0].span == "up to 3 words"
+    (new := folder / "new.csv").write_text("size,review\n2,a good one\n7,A  bad one\n")
+    assert overview(read_table(old, kinds={"review": "text"})).columns[0].span == "3 words"
 
     graph = core.ComputeGraph(device="cpu")
     uses = ColumnUse("review", "feature", "text"), ColumnUse("size", "feature")
@@ -68,7 +52,7 @@ def use_the_toy_encoder(folder):
     dataset = load_dataset(graph._document)
     assert [(a.dtype.name, a.shape) for a in dataset.named_arrays.values()] == [
         ("float32", (120, 1)),
-        ("int64", (120, 3)),
+        ("int64", (120, 32)),
         ("float32", (120,)),
     ]
     bound = dataset.summary.bound
@@ -76,21 +60,22 @@ def use_the_toy_encoder(folder):
         bound("features", ["size", "review"])
     tokens = graph.add_node("Input", name="tokens", **bound("features", ["review"]))
     numbers = graph.add_node("Input", name="numbers", **bound("features"))
-    words = graph.add_node("Flatten", graph.add_node("Embedding", tokens, count=5, size=2))
+    words = graph.add_node("Flatten", graph.add_node("Embedding", tokens, count=256, size=2))
     price = graph.add_node("Dense", graph.add_node("Concat", words, numbers, axis=1), units=1)
     graph.add_node("MeanSquaredError", price, graph.add_node("Input", **bound("target")))
     graph.add_output(price)
     core.fit(graph, None, optimizer=core.Adam(0.03), batch_size=40, epochs=100, device="cpu")
 
     graph.save(saved := folder / "model.json")
-    entry = {"type": "words", "name": "review", "vocabulary": ["", "a", "bad", "good", "one"]}
-    assert json.loads(saved.read_text())["preprocessing"]["features"][0] == entry
+    entry = json.loads(saved.read_text())["preprocessing"]["features"][0]
+    assert "▁good" in json.loads(entry["tokenizer"]["definition"])["model"]["vocab"]
     graph = core.ComputeGraph.load(saved, "cpu")
     document, ours = graph._document, core.predict(graph, new)
     np.testing.assert_allclose(ours, [22, 7], atol=0.2)
     assert evaluate(document, load_dataset(document), "training").score < 0.2
 
-    raw = {"review": np.array([[1, 3, 4], [1, 2, 4]]), "size": np.float32([[2], [7]])}
+    ids = document.preprocessing.features[0].rows(["a good one", "a bad one"])
+    raw = {"review": ids, "size": np.float32([[2], [7]])}
     exported = write_onnx(document, "model.onnx")
     (model,) = exported.files.values()
     session = onnxruntime.InferenceSession(model)
