@@ -48,6 +48,12 @@ _PATIENCE = Integer(
     "Stops after so many epochs without a better loss\nor chosen metric, and keeps the best epoch.",
     optional=True,
 )
+_EPOCH_STEPS = Integer(
+    "steps_per_epoch",
+    None,
+    "Ends each epoch after so many steps, as on a long text.",
+    optional=True,
+)
 
 
 @dataclass(frozen=True)
@@ -178,6 +184,7 @@ def _sections(settings: TrainingSettings) -> dict[str, list[_Option]]:
     return {
         settings.optimizer.name: _fields_of(settings, "optimizer"),
         "Learning rate": [schedule, *_fields_of(settings, "schedule"), _plain(_WARM_UP)],
+        "Epochs": [_plain(_EPOCH_STEPS)],
         "Safeguards": [_plain(_CLIP), _plain(_PATIENCE)],
     }
 

@@ -61,6 +61,8 @@ class Dataset:
     """For a series, where each example lies in time. Its features are then `Windows`."""
     texts: Mapping[str, Column] = field(default_factory=dict)
     """The text columns as they were written, by name, with a value for each example."""
+    tokens: tuple[Array, ...] = ()
+    """For running text, the tokens of each part of the split. The rows are windows of them."""
 
     @property
     def names(self) -> DataNames:
@@ -110,6 +112,7 @@ class Dataset:
             wandering_steps(*series) if series else (),
             names=self.names,
             series_spreads=series_spreads(*series) if series else {},
+            token_counts=tuple(map(len, self.tokens)),
         )
 
     def _array_stats(self) -> dict[str, DataStats]:

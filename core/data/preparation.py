@@ -21,8 +21,10 @@ from gradloom.core.data.encoding import (
     feature_arrays,
     fit_encoders,
 )
+from gradloom.core.data.language import prepare_language
 from gradloom.core.data.missing_marks import likely_marks
 from gradloom.core.data.proposal import propose
+from gradloom.core.data.prose import is_prose
 from gradloom.core.data.readers.files import naming
 from gradloom.core.data.saved_reading import reading_to_save
 from gradloom.core.data.series.baselines import naive_forecasts
@@ -60,6 +62,8 @@ def prepare(
     A `split` of the examples takes the place of the source's own.
     """
     with naming(source.origin):
+        if source.is_language or is_prose(table):
+            return prepare_language(table, source, settings, kept, history or SplitHistory())
         source = propose_holdout(table, _completed(table, source))
         require_usable_group(table, source)
         marks = likely_marks(table, source.named("feature") + source.named("target"))

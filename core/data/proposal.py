@@ -14,6 +14,8 @@ from gradloom.core.data.identifiers import (
     is_quantity,
     is_serial,
 )
+from gradloom.core.data.language import language_source
+from gradloom.core.data.prose import is_prose
 from gradloom.core.data.series.roles import (
     default_window,
     follows_calendar,
@@ -52,6 +54,8 @@ class Proposal:
 
 def propose(table: Table, source: FileData) -> Proposal:
     """The source with a role for every column, and a task. What it already chose stands."""
+    if is_prose(table):
+        return Proposal(language_source(table, source), {})
     source = with_series_id(table, source)
     listed = table.require([use.name for use in source.columns])
     chosen = {c.name: use.role for c, use in zip(listed, source.columns, strict=True)}

@@ -80,6 +80,8 @@ class DataSummary:
     names: DataNames = field(default_factory=DataNames)
     series_spreads: Mapping[str, tuple[float, ...]] = field(default_factory=dict, repr=False)
     """For each of several series that training meets, how far each feature moves in a window."""
+    token_counts: tuple[int, ...] = ()
+    """For running text, the tokens in each part of the split."""
 
     @property
     def target_name(self) -> str:
@@ -107,6 +109,9 @@ class DataSummary:
 
     @property
     def description(self) -> str:
+        if self.token_counts:
+            tokens = f"{counted(sum(self.token_counts), 'token')} of {self.classes:,} kinds"
+            return f"{self.title}: {tokens}, in windows of {self.feature_shape[0]:,}"
         target = f"{self.classes} classes" if self._is_classification else "a numeric target"
         if self.target_shape:
             kind = "labels of " + target if self._is_classification else "numeric targets"

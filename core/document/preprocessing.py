@@ -22,13 +22,18 @@ class SavedEncoder:
         """The labels by index, if the column holds one of several."""
         return ()
 
+    @property
+    def token_labels(self) -> tuple[str, ...]:
+        """Each token as it is shown, by id, if the column is running text."""
+        return ()
+
 
 @dataclass(frozen=True)
 class Preprocessing:
     task: TaskName
     features: tuple[SavedEncoder, ...]
     targets: tuple[SavedEncoder, ...] = ()
-    """Empty for a reconstruction."""
+    """Empty for a reconstruction, and for a language model."""
     window: int = 0
     time: str | None = None
     """The date column that puts a series in order."""
@@ -42,7 +47,9 @@ class Preprocessing:
 
     def __post_init__(self) -> None:
         task, are_classes = TASKS[self.task], [bool(target.classes) for target in self.targets]
-        if task.predicts_classes:
+        if task.predicts_next:
+            fits = len(self.features) == 1 and not self.targets and bool(self.labels)
+        elif task.predicts_classes:
             fits = are_classes == [True]
         else:
             fits = bool(self.targets) == task.has_target and not any(are_classes)
@@ -73,4 +80,4 @@ class Preprocessing:
     @property
     def labels(self) -> tuple[str, ...]:
         """The target's classes, by index. Empty unless the task predicts classes."""
-        return self.targets[0].classes if self.targets else ()
+        return self.targets[0].classes if self.targets else self.features[0].token_labels

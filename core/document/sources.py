@@ -9,13 +9,16 @@ from gradloom.core.base.errors import DataError
 from gradloom.core.document.images import ImageTransform
 from gradloom.core.tasks import TASKS, TaskName
 
-Kind = Literal["number", "category", "date", "text", "array", "image"]
+Kind = Literal["number", "category", "date", "text", "array", "image", "prose"]
 Role = Literal["feature", "target", "ignore"]
 
-LABELLED_KINDS: tuple[Kind, ...] = ("category", "text")
+LABELLED_KINDS: tuple[Kind, ...] = ("category", "text", "prose")
 """The kinds of column whose values are indices into their labels."""
 SHAPED_KINDS: tuple[Kind, ...] = ("array", "image")
 """The kinds of column that have more than one value a row."""
+
+TEXT = "text"
+"""The name of the one column, of the kind "prose", that a file of running text is read as."""
 
 PixelRange = tuple[float, float]
 """The values that are black and white in deep images: those with floats, or over 8 bits."""
@@ -176,7 +179,8 @@ class FileData:
     task: TaskName | None = None
     """None takes what the target suggests."""
     window: int = 0
-    """For a series: each example is this many rows, and its target is in the row after them."""
+    """For a series: each example is this many rows, and its target is in the row after them.
+    For running text, the tokens that a language model sees at once."""
     reading: ReadOptions = field(default_factory=ReadOptions)
     holdout: Holdout = field(default_factory=Holdout)
     augmentation: Augmentation = field(default_factory=Augmentation)
@@ -202,7 +206,12 @@ class FileData:
     @property
     def is_series(self) -> bool:
         """Whether it has a window, or a choice for which one is to be proposed."""
-        return bool(self.window or self.horizon or self.series_id or self.known_ahead)
+        is_set = self.window or self.horizon or self.series_id or self.known_ahead
+        return bool(is_set) and not self.is_language
+
+    @property
+    def is_language(self) -> bool:
+        return self.task is not None and TASKS[self.task].predicts_next
 
     @property
     def time(self) -> str | None:
@@ -221,7 +230,8 @@ class FileData:
 
     @property
     def kinds(self) -> dict[str, Kind]:
-        return {use.name: use.kind for use in self.columns if use.kind is not None}
+        given = {use.name: use.kind for use in self.columns if use.kind is not None}
+        return given or ({TEXT: "prose"} if self.is_language else {})
 
     @property
     def recipe(self) -> object:

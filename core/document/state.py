@@ -73,14 +73,17 @@ class TrainingSettings:
     """The name of the headline metric, which patience then goes by. None suits it to the task."""
     groups: tuple[Group, ...] = ()
     """In the order of their turns. Only those that a loss names count."""
+    steps_per_epoch: int | None = None
+    """Ends an epoch early, as on a long text. The next one goes on through the same shuffle."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.optimizer, Optimizer):
             raise DataError(f"optimizer must be one such as Adam(1e-3), not {self.optimizer!r}.")
         for name, minimum in (("batch_size", 1), ("epochs", 0), ("seed", 0), ("warmup_steps", 0)):
             object.__setattr__(self, name, whole_number(name, getattr(self, name), minimum))
-        if self.patience is not None:
-            object.__setattr__(self, "patience", whole_number("patience", self.patience, 1))
+        for name in ("patience", "steps_per_epoch"):
+            if (count := getattr(self, name)) is not None:
+                object.__setattr__(self, name, whole_number(name, count, 1))
         if not isinstance(self.schedule, Schedule | None):
             raise DataError(f"schedule must be one such as CosineDecay(20), not {self.schedule!r}.")
         norm: object = self.clip_norm

@@ -22,6 +22,7 @@ from gradloom.core.tasks.metric import (
 )
 from gradloom.core.tasks.task import (
     CLASSIFICATION,
+    LANGUAGE,
     RECONSTRUCTION,
     REGRESSION,
     TASKS,
@@ -36,6 +37,7 @@ __all__ = [
     "BALANCED_ACCURACY",
     "CLASSIFICATION",
     "F1",
+    "LANGUAGE",
     "LOG_LOSS",
     "MAE",
     "METRICS",

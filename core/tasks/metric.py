@@ -10,7 +10,14 @@ from typing import TYPE_CHECKING, Literal
 
 from gradloom.core.tasks import formulas
 from gradloom.core.tasks.answers import Answers, Estimate
-from gradloom.core.tasks.task import CLASSIFICATION, RECONSTRUCTION, REGRESSION, TASKS, Task
+from gradloom.core.tasks.task import (
+    CLASSIFICATION,
+    LANGUAGE,
+    RECONSTRUCTION,
+    REGRESSION,
+    TASKS,
+    Task,
+)
 
 _LEAST_SHARE = 0.001
 
@@ -109,7 +116,7 @@ ACCURACY = register_metric(
         name="accuracy",
         label="accuracy",
         help="The share of answers that are right.",
-        tasks=(CLASSIFICATION,),
+        tasks=(CLASSIFICATION, LANGUAGE),
         formula=formulas.accuracy,
         higher_is_better=True,
         is_share=True,

@@ -33,6 +33,10 @@ class Task:
     """It completes "Always answering ..."."""
     units: str = "in the target's units"
     """It completes "The error ..."."""
+    predicts_next: bool = False
+    """Whether the features are tokens, each of which has the one after it as its answer."""
+    validation: float = 0.2
+    """The share that is held out, unless the user chooses one."""
 
 
 TASKS: dict[str, Task] = {}
@@ -95,6 +99,19 @@ RECONSTRUCTION = register_task(
         baseline=_mean_features,
         baseline_name="the mean",
         units="of the redrawn features",
+    )
+)
+LANGUAGE = register_task(
+    Task(
+        name="language",
+        has_target=False,
+        predicts_classes=True,
+        predicts_next=True,
+        loss="CrossEntropy",
+        metric="accuracy",
+        baseline=_commonest_class,
+        baseline_name="the commonest token",
+        validation=0.1,
     )
 )
 

@@ -38,13 +38,15 @@ class Batches:
         self._seed = settings.seed
         self.training_rows, self.validation_rows, _ = split
         self.batch_size = min(settings.batch_size, len(self.training_rows))
-        self.steps_per_epoch = math.ceil(len(self.training_rows) / self.batch_size)
+        most = (settings.steps_per_epoch or len(self.training_rows)) * self.batch_size
+        self.epoch_rows = min(len(self.training_rows), most)
+        self.steps_per_epoch = math.ceil(self.epoch_rows / self.batch_size)
         self._shuffled = -1, self.training_rows
 
     @property
     def spans_epochs(self) -> bool:
         """Whether nothing has to happen between two epochs: no short batch and no validation."""
-        return not len(self.validation_rows) and not len(self.training_rows) % self.batch_size
+        return not len(self.validation_rows) and not self.epoch_rows % self.batch_size
 
     def training(
         self, epoch: int, position: int, max_steps: int, last_epoch: int = 0
@@ -57,7 +59,7 @@ class Batches:
         ):
             epoch += 1
             parts.append(self._order(epoch))
-            rows += len(self.training_rows)
+            rows += self.epoch_rows
         return self._indices(parts[0] if len(parts) == 1 else np.concatenate(parts), max_steps)
 
     def validation(self, max_steps: int, start: int = 0) -> Iterator[BatchIndices]:
@@ -68,6 +70,14 @@ class Batches:
             remaining = remaining[indices.rows.size :]
 
     def _order(self, epoch: int) -> Array:
+        """An epoch's rows. A short one takes the next of a shuffle, and then of the one after."""
+        shuffle, start = divmod(epoch * self.epoch_rows, len(self.training_rows))
+        rows = self._shuffle(shuffle)[start : start + self.epoch_rows]
+        if lacking := self.epoch_rows - len(rows):
+            return np.concatenate([rows, self._shuffle(shuffle + 1)[:lacking]])
+        return rows
+
+    def _shuffle(self, epoch: int) -> Array:
         if self._shuffled[0] != epoch and len(self.training_rows) > 1:
             is_kept = len(self.training_rows) <= _MOST_ROWS_KEPT and epoch < _EPOCHS_KEPT
             shuffle = _kept_shuffle if is_kept else _shuffle

@@ -162,7 +162,7 @@ class Trainer:
         self.followed = self.headline if is_wanted and self.headline != self.metric else None
         """The headline, if each epoch is scored by it as well. That takes some time."""
         self.progress = resumed_progress(document, settings.optimizer)
-        if self.progress.position >= len(self._batches.training_rows):  # the data has shrunk
+        if self.progress.position >= self._batches.epoch_rows:  # the data has shrunk
             self.progress = replace(self.progress, position=0)
         self.final_epoch = self.progress.epoch + settings.epochs
         self._first_step = self.progress.step
@@ -516,7 +516,7 @@ class Trainer:
 
     def _account(self, before: Progress, logs: Logs, batch_size: int) -> Iterator[EpochReport]:
         """Share these steps' logs among its epochs, and close those that they ended."""
-        rows, start = len(self._batches.training_rows), 0
+        rows, start = self._batches.epoch_rows, 0
         for ended in range(1, self.progress.epoch - before.epoch + 1):
             end = (ended * rows - before.position) // batch_size
             self._means.add(logs.part(start, end), batch_size)
@@ -578,7 +578,7 @@ class Trainer:
 
     def _after(self, indices: BatchIndices) -> Progress:
         now = self.progress
-        ended, position = divmod(now.position + indices.rows.size, len(self._batches.training_rows))
+        ended, position = divmod(now.position + indices.rows.size, self._batches.epoch_rows)
         draws = now.draws + indices.steps * self._stepper.is_random
         return Progress(now.optimizer, now.step + indices.steps, now.epoch + ended, position, draws)
 

@@ -30,7 +30,7 @@ from gradloom.core.document.sources import (
 )
 from gradloom.core.document.state import TrainingSettings
 from gradloom.core.formats.output_file import OutputFile
-from gradloom.core.tasks import TaskName
+from gradloom.core.tasks import TASKS, TaskName
 
 if TYPE_CHECKING:
     from gradloom.core.data import DataSummary, Proposal
@@ -57,10 +57,11 @@ def new(
     number: Annotated[list[str] | None, _columns("Read one as numbers.")] = None,
     task: Annotated[
         TaskName | None,
-        typer.Option(metavar="T", help="classification, regression or reconstruction."),
+        typer.Option(metavar="T", help="classification, regression, reconstruction or language."),
     ] = None,
     window: Annotated[
-        int, typer.Option(metavar="N", help="Predict each row of a series from the N before it.")
+        int,
+        typer.Option(metavar="N", help="Predict each row or token from the N before it."),
     ] = 0,
     horizon: Annotated[
         int | None, typer.Option(metavar="N", help="Forecast the next N rows of a series at once.")
@@ -162,12 +163,14 @@ def new(
             ahead,
         )
         require_reading_applies(source.origin, reading_given, source.holdout.validation_path)
-        table = read_table(source.origin, reading, kinds)
+        table = read_table(source.origin, reading, kinds | source.kinds)
         given = replace(source, reading=reading_given)
         require_source_applies(given, table, has_validation_share=validation is not None)
         with naming(source.origin):
             table.require(list(kinds))
             proposal = propose(table, source)
+        if validation is None and proposal.source.task:
+            settings = replace(settings, validation=TASKS[proposal.source.task].validation)
         if "date" in proposal.source.kinds.values() and _needs_dates(proposal.source):
             table = read_table(source.origin, reading, proposal.source.kinds)
         summary = prepare(table, proposal.source, settings).summary
@@ -200,8 +203,8 @@ def new(
 
 
 def _series_facts(source: FileData) -> dict[str, object]:
-    if not source.window:
-        return {}
+    if not source.is_series:
+        return {"window": source.window} if source.window else {}
     return {
         "window": source.window,
         "horizon": max(source.horizon, 1),
@@ -236,7 +239,7 @@ def _report(proposal: "Proposal", summary: "DataSummary", is_guess: bool) -> Non
         say(f"Set aside {name!r:.80}. {reason}")
     source = proposal.source
     known = {*(source.known_ahead or ()), source.series_id}
-    if source.window and (past := [n for n in source.named("feature") if n not in known]):
+    if source.is_series and (past := [n for n in source.named("feature") if n not in known]):
         say(
             f"A forecast sees only the past of {listed(past)}. "
             "Use --known-ahead to list the columns that are planned."
@@ -244,5 +247,7 @@ def _report(proposal: "Proposal", summary: "DataSummary", is_guess: bool) -> Non
     if targets := proposal.source.named("target"):
         hint = " Use --target for another column." if is_guess else ""
         say(f"The task is {summary.task} of {listed(targets)}.{hint}")
+    elif source.is_language:
+        say("The task is language: to predict each token from those before it.")
     else:
         say("With no target, the task is to reconstruct the features.")

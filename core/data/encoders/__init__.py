@@ -6,6 +6,7 @@ Importing a module here registers its encoder.
 from gradloom.core.data.encoders.dates import DateEncoder
 from gradloom.core.data.encoders.encoder import ENCODERS, Encoder, Preview, encoder_type
 from gradloom.core.data.encoders.one_hot import OneHotEncoder
+from gradloom.core.data.encoders.prose import ProseEncoder
 from gradloom.core.data.encoders.standardizer import Standardizer
 from gradloom.core.data.encoders.text import TextEncoder
 
@@ -15,6 +16,7 @@ __all__ = [
     "Encoder",
     "OneHotEncoder",
     "Preview",
+    "ProseEncoder",
     "Standardizer",
     "TextEncoder",
     "encoder_type",

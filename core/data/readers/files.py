@@ -42,6 +42,9 @@ def read_table(
     """Reads a file, folder, public set or DataFrame. `ReadRequest` tells what the options mean."""
     options = reading or ReadOptions(), kinds or {}, only, known_labels or {}, pixel_scale
     with naming(origin):
+        is_text = "prose" in options[1].values()
+        if is_text and not (isinstance(origin, Path) and format_of(origin) == "text"):
+            raise DataError("A language model takes running text, from a plain text file.")
         if isinstance(origin, Download):
             from gradloom.core.data.readers.downloads import folder_of, read_download
 
@@ -85,7 +88,15 @@ def _reader_for(found: Format) -> Reader:
         return partial(images.read_images, _read_labels)
     if found in ("npy", "npz", "idx"):
         return {"npy": arrays.read_npy, "npz": arrays.read_npz, "idx": arrays.read_idx}[found]
-    return partial(_with_pictures, _table_reader(found))
+    return _read_text if found == "text" else partial(_with_pictures, _table_reader(found))
+
+
+def _read_text(request: ReadRequest) -> Table:
+    from gradloom.core.data.readers import prose
+
+    if prose.is_asked_for(request) or prose.holds_prose(request):
+        return prose.read_prose(request)
+    return _with_pictures(_table_reader("text"), request)
 
 
 def _with_pictures(read: Reader, request: ReadRequest, home: Path | None = None) -> Table:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from gradloom.core.base.errors import DataError, listed
 from gradloom.core.data.missing_marks import require_marked_columns
+from gradloom.core.data.prose import is_prose
 from gradloom.core.data.readers.files import Format, format_of, naming
 from gradloom.core.data.readers.frames import Frame, Readable
 from gradloom.core.data.table import Table
@@ -114,10 +115,14 @@ def require_source_applies(source: FileData, table: Table, has_validation_share:
         raise OptionError("test", "the data has its own test rows, so no share is drawn")
     choices = {"ordered": holdout.ordered, "shuffle": holdout.ordered is False}
     for option in (name for name, is_set in {**choices, "group": holdout.group}.items() if is_set):
+        if is_prose(table) and option != "ordered":
+            raise OptionError(option, "running text always holds out its end")
         if source.is_series and option != "ordered":
             raise OptionError(option, "a series always holds out its last rows")
         if is_validation_given and not (holdout.test or source.is_series):
             raise OptionError(option, "the validation rows are given, so none are held out")
+    if is_prose(table) and source.named("target"):
+        raise OptionError("target", "it is running text, in which each token predicts the next")
     if not source.needs_target and (targets := source.named("target")):
         raise OptionError(
             "target", f"a reconstruction predicts its features, not {listed(targets)}"

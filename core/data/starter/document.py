@@ -12,6 +12,7 @@ from gradloom.core.data.starter.ensemble import (
     suits_ensemble,
 )
 from gradloom.core.data.starter.forecaster import Forecaster, needs_forecaster
+from gradloom.core.data.starter.gpt import draw_gpt
 from gradloom.core.data.starter.images import add_convolutions
 from gradloom.core.data.starter.series import add_forecaster_of_changes, add_gru
 from gradloom.core.data.starter.tables import add_autoencoder, add_dense
@@ -36,6 +37,9 @@ def starter_document(
     base, fitted = base or TrainingSettings(), summary.preprocessing
     document, task = Document(base.seed), TASKS[summary.task]
     document.data_source, document.preprocessing = source, fitted
+    if task.predicts_next:
+        draw_gpt(document, summary, base)
+        return document
     shape, rows = summary.feature_shape, summary.split_sizes[0]
     is_images = len(shape) == 3 and (fitted is None or feed_encoders(fitted, FEATURES)[0].is_image)
     form = "images" if is_images else "series" if len(shape) == 2 else "table"

@@ -99,11 +99,13 @@ def _encoding_of(block: bytes) -> str:
     """
     if len(block) >= BLOCK_BYTES:  # it may end within a letter
         block = block[: (max(map(block.rfind, b"\n\r")) + 1) // 2 * 2] or block
-    encodings = _WIDE if b"\0" in block else _NARROW
+    is_marked = block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    encodings = _WIDE if is_marked or b"\0" in block else _NARROW
     matches = from_bytes(block, cp_isolation=encodings, threshold=math.inf)
     # Bytes that only pass for UTF-16, as it does in the wrong byte order, lose their line breaks.
-    signs = {"\n", "\r"} if b"\n" in block else {"\r", ","}
-    tables = [m.encoding for m in matches if encodings is _NARROW or signs & set(str(m))]
+    signs = {"\n", "\r"} if b"\n" in block else {"\r", ",", " "}
+    is_sure = is_marked or encodings is _NARROW
+    tables = [m.encoding for m in matches if is_sure or signs & set(str(m))]
     if tables:
         return _text_codec(min(tables, key=encodings.index))
     raise FileError(

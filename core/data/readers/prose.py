@@ -1,0 +1,108 @@
+"""Reads running text, and tells it from a table that is saved as a text file."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from gradloom.core.base.limits import require_memory
+from gradloom.core.data.prose import prose_column
+from gradloom.core.data.readers.request import ReadRequest
+from gradloom.core.data.readers.tables.decoding import TextFile
+from gradloom.core.data.readers.tables.records import SPACES, WIDE_SPACES, split_sample
+from gradloom.core.data.readers.tables.spellings import is_missing, is_value
+from gradloom.core.data.table import Table
+from gradloom.core.document.sources import TEXT, ReadOptions
+
+SUFFIXES = (".txt", ".text", ".md", ".markdown", ".rst")
+
+_SAMPLE_BYTES, _SAMPLE_LINES, _SAMPLE_CELLS = 1 << 20, 400, 4000
+_BYTES_A_BYTE = 4
+"""The text, its tokens, and a copy while the blocks are joined."""
+_NEARLY_ALL, _MOST = 0.9, 0.5
+_WORDS_A_LABEL = 2
+_SENTENCE_ENDS = tuple(".!?,;:\"'”\u2019…")
+
+
+def is_asked_for(request: ReadRequest) -> bool:
+    return "prose" in request.kinds.values()
+
+
+def holds_prose(request: ReadRequest) -> bool:
+    """Whether a text file is running text. Columns or a layout in the request make it a table."""
+    if request.kinds or request.only is not None or not _has_suffix(request.path):
+        return False
+    if replace(request.reading, encoding=None) != ReadOptions():
+        return False
+    block, share = next(TextFile(request.path, request.reading.encoding).blocks(), (b"", 1))
+    lines = block[:_SAMPLE_BYTES].decode(errors="ignore").split("\n")
+    if len(lines) > 1 and (share < 1 or len(block) > _SAMPLE_BYTES):
+        lines.pop()
+    return not _is_table([line for line in lines if line.strip()][:_SAMPLE_LINES])
+
+
+def read_prose(request: ReadRequest) -> Table:
+    file, report = TextFile(request.path, request.reading.encoding), request.reporter(1000)
+    blocks, size = [], 0
+    for block, share in file.blocks():
+        blocks.append(block)
+        size += len(block)
+        require_memory(_BYTES_A_BYTE * int(size / max(share, 0.001)) - size, "Reading the text")
+        report(round(1000 * share))
+    name = next((name for name, kind in request.kinds.items() if kind == "prose"), TEXT)
+    reading = ReadOptions(encoding=file.encoding or "utf-8")
+    return Table([prose_column(b"".join(blocks), name)], reading, file.notes)
+
+
+def _has_suffix(path: Path) -> bool:
+    return path.name.casefold().removesuffix(".gz").endswith(SUFFIXES)
+
+
+def _is_table(lines: Sequence[str]) -> bool:
+    # A Markdown heading looks like a comment, and neither tells anything.
+    lines = [line for line in lines if not line.startswith("#")] or lines
+    words = " ".join(lines).split()
+    if not words or _share_of_values(words[-_SAMPLE_CELLS:]) >= _MOST:
+        return True
+    sample = "\n".join([*lines, ""]).encode()
+    marks = (m for m in ("\t", ";", "|", ",", WIDE_SPACES, SPACES) if m.encode() in sample)
+    return any(_has_columns(sample, mark) for mark in marks)
+
+
+def _has_columns(sample: bytes, mark: str) -> bool:
+    """Whether the mark cuts the lines into columns, and is not just punctuation or indentation."""
+    rows = [row.cells for row in split_sample(sample, mark)]
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    if not widths:
+        return False
+    width, count = widths.most_common(1)[0]
+    even = [row for row in rows if len(row) == width][-max(_SAMPLE_CELLS // width, 2) :]
+    columns = [column for column in zip(*even, strict=True) if any(column)]
+    if len(columns) < 2 or count <= _MOST * len(rows):
+        # Rows of unequal width, as where a last cell holds the mark, still start with a value.
+        firsts = [row[0] for row in rows if len(row) > 1]
+        is_split = mark not in (SPACES, WIDE_SPACES) and len(firsts) >= _NEARLY_ALL * len(rows)
+        return is_split and _share_of_values(firsts[1:]) >= _NEARLY_ALL
+    # The first may be a header.
+    if any(_share_of_values(column[len(column) > 1 :]) >= _NEARLY_ALL for column in columns):
+        return True
+    if mark in (SPACES, WIDE_SPACES) or count < max(_NEARLY_ALL * len(rows) - 1, 2):
+        return False
+    spaced = sample.count(f"{mark} ".encode()) + sample.count(f"{mark}\n".encode())
+    if mark in "\t|" or spaced <= count * (width - 1) * _MOST or b'",' in sample:
+        return True
+    return _holds_labels(columns[-1])
+
+
+def _share_of_values(cells: Sequence[str]) -> float:
+    known = [cell[:100].strip(",;") for cell in cells if not is_missing(cell)]
+    return sum(map(is_value, known)) / max(len(known), 1)
+
+
+def _holds_labels(cells: Sequence[str]) -> bool:
+    """Whether a few short words recur, as the ends of sentences do not."""
+    labels = set(cells)
+    return len(labels) <= _MOST * len(cells) and all(
+        len(label.split()) <= _WORDS_A_LABEL and not label.endswith(_SENTENCE_ENDS)
+        for label in labels
+    )
