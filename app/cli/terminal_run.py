@@ -15,7 +15,7 @@ from gradloom.core.analysis import Finding
 from gradloom.core.base.errors import GradloomError
 from gradloom.core.document.document import Document
 from gradloom.core.document.headline import Headline
-from gradloom.core.tasks import TASKS
+from gradloom.core.tasks import PERPLEXITY, TASKS
 from gradloom.core.training.reports import EpochReport, RunResult
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from gradloom.core.training.trainer import Trainer
 
 CHECKPOINT_SECONDS = 60.0
+_LARGEST_EXPONENT = 700
 _QUIET_SECONDS = 10.0
 """A run that ends sooner prints its findings only then, when their causes are known."""
 
@@ -64,6 +65,8 @@ class TerminalRun:
 
     trainer: "Trainer"
     printer: FindingPrinter
+    is_language: bool = False
+    """Whether to give the validation loss and perplexity, which language models are known by."""
     interrupted: bool = False
     failure: GradloomError | None = None
     baseline: dict[str, "Baseline"] = field(default_factory=dict)
@@ -186,14 +189,17 @@ class TerminalRun:
             return {}
         headline = epoch.validation_headline if final is None else final.score
         scores = {self.trainer.headline: headline, self.trainer.metric: epoch.validation_score}
+        if self.is_language and (loss := epoch.validation_loss) is not None:
+            perplexity = math.exp(min(loss, _LARGEST_EXPONENT))
+            scores = {"loss": loss, PERPLEXITY.name: perplexity} | scores
         return {name: score for name, score in scores.items() if name and score is not None}
 
     def _scores(self, epoch: EpochReport | None, final: Headline | None = None) -> str:
         if epoch is None:
             return ""
         text = f": loss {epoch.loss:.4g}"
-        for name, score in self._validation(epoch, final).items():
-            text += f", validation {name} {score:.4g}"
+        for place, (name, score) in enumerate(self._validation(epoch, final).items()):
+            text += f", {'validation ' * (not place or not self.is_language)}{name} {score:.4g}"
             if final is not None and final.metric == name and final.interval is not None:
                 text += " (95% interval {:.3g} to {:.3g})".format(*final.interval)
         return text

@@ -15,6 +15,7 @@ from gradloom.app.results.evaluator import ResultSource
 from gradloom.app.results.forecast import ForecastView
 from gradloom.app.results.importance import ImportanceView
 from gradloom.app.results.page import Page, page_boxes, tool_button
+from gradloom.app.results.passage import PassageView
 from gradloom.app.results.scatter import ResidualView, ScatterView
 from gradloom.app.results.scores import ScoreTable, class_rows, metric_rows
 from gradloom.app.results.surface import SurfaceView
@@ -35,6 +36,8 @@ _LIST_HEIGHT, _PLOT_HEIGHT, _LARGEST_SQUARE, _CHOOSER_WIDTH = 5, 12, 20, 5
 _FEWEST_CLASSES_SHOWN = 2
 _HELP = {
     "metrics": "Hover over a metric for what it means.",
+    "passage": "The start of the scored text. The stronger the tint, the less the model expected "
+    "that token. Hover over one for its probability.",
     "residuals": "A good model's errors scatter evenly about 0. A bend in their mean, which is the "
     "line, is a pattern that the model has missed.",
     "roc": "Each threshold finds a share of the class (up) for a share of false alarms (across). "
@@ -68,6 +71,7 @@ class ResultPages(QWidget):
         self.metrics, self.classes = ScoreTable(), ScoreTable()
         self.roc, self.precision_recall = RocView(), PrecisionRecallView()
         self.calibration, self.forecast = CalibrationView(), ForecastView(prefix)
+        self.passage = PassageView()
         self.threshold = None if tuner is None else ThresholdForm(tuner, prefix)
         named(self.table, f"{prefix}_mistakes_table", "Worst mistakes")
         named(self.gallery, f"{prefix}_mistakes_gallery", "Worst mistakes")
@@ -88,7 +92,7 @@ class ResultPages(QWidget):
         self._curve_label = ""
         """The class that the user has chosen to see the curves of."""
         for page in self.all.values():
-            if not isinstance(page.view, QStackedWidget | ScoreTable):
+            if not isinstance(page.view, QStackedWidget | ScoreTable | PassageView):
                 menu = FigureMenu(workspace, page, partial(self.figure, page))
                 page.head.addWidget(menu.button())
         for row_view in self._row_views():
@@ -157,6 +161,7 @@ class ResultPages(QWidget):
                 square,
                 0.01,
             ),
+            add("passage", "Surprise", "text-long", self.passage, short),
             add("importance", "Column importance", "chart-bar", self.importance, short),
             add("mistakes", "Worst mistakes", "alert-circle-outline", self._mistakes, short),
         ]
@@ -268,6 +273,8 @@ class ResultPages(QWidget):
             self.residuals.show_scatter(scatter)
         if forecast := evaluation.forecast:
             self.forecast.show_forecast(forecast)
+        if evaluation.passage:
+            self.passage.show_passage(evaluation.passage)
         if calibration := evaluation.calibration:
             self.calibration.show_calibration(calibration)
         if mistakes:
@@ -280,6 +287,7 @@ class ResultPages(QWidget):
         contents: dict[QWidget | None, object] = {
             self.forecast: forecast,
             self.surface: surface,
+            self.passage: evaluation.passage,
             self.reconstructions: reconstructions,
             self.confusion: confusion,
             self.scatter: scatter,

@@ -26,7 +26,7 @@ from gradloom.app.widgets.plots.painted_view import LEFT, RIGHT
 from gradloom.app.widgets.theme import theme
 from gradloom.core.evaluation.reports import Fold
 from gradloom.core.evaluation.results import Evaluation
-from gradloom.core.tasks import METRICS
+from gradloom.core.tasks import METRICS, TASKS
 from gradloom.core.tasks.uncertainty import Interval
 
 _Role = Qt.ItemDataRole
@@ -157,7 +157,7 @@ def metric_rows(evaluation: Evaluation) -> tuple[Row, list[Row]]:
         Cell("Score"),
         Cell("95% interval", INTERVAL_HELP),
         Cell("Baseline", "The score of an answer that needs no model."),
-        Cell("Linear", LINEAR_HELP),
+        Cell(TASKS[evaluation.task].rival.capitalize(), LINEAR_HELP),
     ]
     rows: list[Row] = []
     for name, score in evaluation.scores.items():

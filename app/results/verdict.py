@@ -21,9 +21,9 @@ _REMARKS: dict[Standing, tuple[str, Tone]] = {
     "far better": ("Far better than the baseline", "good"),
 }
 _LINEAR_REMARKS: dict[str, tuple[str, Tone]] = {
-    "better": ("Better than a linear model", "good"),
-    "within noise": ("Level with a linear model", "neutral"),
-    "worse": ("Worse than a linear model", "bad"),
+    "better": ("Better than a {} model", "good"),
+    "within noise": ("Level with a {} model", "neutral"),
+    "worse": ("Worse than a {} model", "bad"),
 }
 
 
@@ -45,9 +45,11 @@ def remark(evaluation: Evaluation, is_trained: bool, verdict: Verdict | None) ->
 
 def linear_remark(evaluation: Evaluation, is_trained: bool) -> tuple[str, Tone]:
     """Whether the network earns its keep."""
+    rival = TASKS[evaluation.task].rival
     if not is_trained or evaluation.against_linear is None:
-        return "A linear model scores", "neutral"
-    return _LINEAR_REMARKS[evaluation.against_linear.outcome]
+        return f"A {rival} model scores", "neutral"
+    text, tone = _LINEAR_REMARKS[evaluation.against_linear.outcome]
+    return text.format(rival), tone
 
 
 def threshold_offer(evaluation: Evaluation) -> str:
@@ -71,6 +73,8 @@ def score_help(evaluation: Evaluation, name: str) -> str:
 
 
 def rows_text(evaluation: Evaluation) -> str:
+    if evaluation.tokens:
+        return counted(evaluation.tokens, "token")
     if evaluation.rows < evaluation.part_rows:
         return f"{evaluation.rows:,} of {evaluation.part_rows:,}"
     return "1 row" if evaluation.rows == 1 else f"{evaluation.rows:,} rows"

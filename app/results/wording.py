@@ -15,8 +15,9 @@ INTERVAL_HELP = (
     "More rows make it narrower."
 )
 LINEAR_HELP = (
-    "The score of a linear model that is fitted to the same training rows. A network earns its "
-    "keep if it does better by more than noise."
+    "The score of a linear model that is fitted to the same training rows. For text it is a "
+    "bigram model, which sees only the last token. A network earns its keep if it does better by "
+    "more than noise."
 )
 PRECISION_HELP = "Precision: of the rows that are given the class, the share that are of it."
 RECALL_HELP = "Recall: of the rows that are of the class, the share that are found."

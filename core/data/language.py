@@ -20,7 +20,7 @@ from gradloom.core.data.encoders.prose import (
 )
 from gradloom.core.data.encoding import FEATURES, TARGET
 from gradloom.core.data.prose import Prose, prose_of
-from gradloom.core.data.readers.files import read_table
+from gradloom.core.data.readers.files import naming, read_table
 from gradloom.core.data.readers.frames import Readable
 from gradloom.core.data.saved_reading import reading_to_save
 from gradloom.core.data.splits.history import Fingerprints, earlier_parts, extended
@@ -105,6 +105,20 @@ def prepare_language(
     )
     partition = Partition(dataset.split, history, method, shortfalls, is_ordered=True)
     return replace(dataset, notes=[*table.notes, *shortfalls, *dataset.notes], partition=partition)
+
+
+def further_text(fitted: Preprocessing, origin: Readable, reading: ReadOptions) -> Dataset:
+    """Another text, in a trained model's tokens. All of its windows are test rows."""
+    table, encoder = read_text(origin, reading), prose_encoder(fitted)
+    assert encoder is not None
+    tokens = encoder.tokens_of(prose_of(table.columns[0]).blocks())
+    if len(tokens) < 2:
+        with naming(origin):
+            raise DataError("It has too little text to score: the first token is only read.")
+    short = replace(encoder, steps=min(encoder.steps, len(tokens) - 1))
+    parts = tokens[:0], tokens[:0], tokens
+    dataset = windowed(origin.name, replace(fitted, features=(short,)), parts)
+    return replace(dataset, notes=[*table.notes, *dataset.notes])
 
 
 def read_text(origin: Readable, reading: ReadOptions) -> Table:

@@ -13,6 +13,7 @@ from gradloom.core.base.lazy_arrays import by_blocks, finite_rows
 from gradloom.core.base.windows import take_rows
 from gradloom.core.data import Dataset, Table, load_source, prepare
 from gradloom.core.data.encoders import OneHotEncoder
+from gradloom.core.data.encoders.prose import prose_encoder
 from gradloom.core.data.encoding import TARGET, as_encoders
 from gradloom.core.data.labelled import origin_for, require_two_classes
 from gradloom.core.data.readers.files import naming
@@ -83,6 +84,11 @@ def cross_validate(
         raise DataError(
             f"Cross-validation needs a whole number of at least {FEWEST_FOLDS} folds, "
             f"not {folds!r:.80}. Five is usual."
+        )
+    if prose_encoder(document.preprocessing) is not None:
+        raise DataError(
+            "Running text is not cross-validated, since its windows overlap. Score its held-out "
+            "end, or another text file."
         )
     settings = settings or fold_settings(document)
     if not settings.epochs:

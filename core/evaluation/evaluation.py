@@ -17,6 +17,7 @@ from gradloom.core.document.document import Document
 from gradloom.core.document.sources import FileData
 from gradloom.core.evaluation.baselines import Truth
 from gradloom.core.evaluation.cases import fixed_sample
+from gradloom.core.evaluation.language import evaluate_text, unigram_answers
 from gradloom.core.evaluation.plane import Plane
 from gradloom.core.evaluation.predictor import Predictor
 from gradloom.core.evaluation.results import PARTS, Baseline, Evaluation, Part
@@ -53,6 +54,8 @@ def evaluate(
 ) -> Evaluation:
     """The scores and views of one part. Beyond `most_rows`, a fixed sample stands for it."""
     rows = _rows_of(dataset, part)
+    if dataset.tokens:
+        return evaluate_text(document, dataset, part, most_rows)
     scored = answer_rows(document, dataset, rows, None, most_rows, with_linear)
     return evaluation_of(scored, part, len(rows))
 
@@ -166,6 +169,8 @@ def baseline(
     and a metric of classes has none.
     """
     metric = METRICS[metric_name]
+    if dataset.tokens:
+        return best_guess(metric, unigram_answers(dataset, _rows_of(dataset, part)))[0]
     task = _task(dataset, metric.scores_classes)
     if task not in metric.tasks:
         return None

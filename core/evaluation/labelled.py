@@ -29,10 +29,12 @@ from gradloom.core.document.sources import FileData, ReadOptions
 from gradloom.core.document.threshold import STALE_THRESHOLD
 from gradloom.core.evaluation.evaluation import answer_rows, evaluate, evaluation_of
 from gradloom.core.evaluation.hand_built import prediction_node
+from gradloom.core.evaluation.language import evaluate_text_file
 from gradloom.core.evaluation.predictor import Predictor
 from gradloom.core.evaluation.reports import Report
 from gradloom.core.evaluation.results import Part
 from gradloom.core.lowering.input_binding import fit_rows
+from gradloom.core.tasks import TASKS
 from gradloom.core.training.inference.input_ranges import range_check
 from gradloom.core.training.steps.program import scored_loss
 from gradloom.core.training.steps.targets import coding_of
@@ -61,11 +63,16 @@ def evaluate_own(document: Document, part: Part | None = None) -> Report:
         )
     part = part or ("test" if len(split.test) else "validation")
     evaluation = evaluate(document, dataset, part)
-    subject = _SUBJECTS[part].format(counted(evaluation.rows, f"{part} row"))
+    unit = "token" if evaluation.tokens else "row"
+    subject = _SUBJECTS[part].format(
+        counted(evaluation.tokens or evaluation.rows, f"{part} {unit}")
+    )
     if part == "validation" and document.training.patience is not None:
-        subject += " They also chose when training stopped, so new rows may score a little worse."
+        subject += (
+            f" They also chose when training stopped, so new {unit}s may score a little worse."
+        )
     if part == "validation" and not len(split.test):
-        subject += " There are no test rows."
+        subject += f" There are no test {unit}s."
     trained = evaluation.rows if part == "training" else 0
     return Report(evaluation, part, subject, (*warnings, *_stale(document)), trained_rows=trained)
 
@@ -86,6 +93,8 @@ def evaluate_file(
         if target is not None and [target] != [encoder.name for encoder in fitted.targets]:
             known = listed([encoder.name for encoder in fitted.targets]) or "its own features"
             raise DataError(f"The model predicts {known}, so its target cannot be chosen.")
+        if TASKS[fitted.task].predicts_next:
+            return evaluate_text_file(document, origin, reading)
         return _report(document, labelled_file(document, predictor.needed, origin, reading), name)
     document, features, answers, notes = plain_data(document, origin, reading, target)
     with naming(origin):

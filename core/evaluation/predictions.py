@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from gradloom.core.base.dtypes import Array
-from gradloom.core.base.errors import GraphError
+from gradloom.core.base.errors import DataError, GraphError
+from gradloom.core.data.encoders.prose import prose_encoder
 from gradloom.core.data.encoding import TARGET, feed_encoders
 from gradloom.core.data.new_rows import NewRows, read_new_rows
 from gradloom.core.data.plain_rows import takes_tokens
@@ -81,6 +82,11 @@ def predict_file(
     is_for_viewing: bool = False,
 ) -> Predictions:
     """One that `is_for_viewing` has the inputs too, and any probabilities that are not many."""
+    if prose_encoder(document.preprocessing) is not None:
+        raise DataError(
+            "A language model has no rows to predict for. To continue a text, use generate or the "
+            "Write panel. To score a text file, use evaluate."
+        )
     predictor = Predictor(document, device, inference)
     predictor.require_trained()
     if probabilities and predictor.has_known_task and not predictor.is_classifier:

@@ -80,7 +80,7 @@ class Predictor:
     def require_trained(self) -> None:
         self._inference.require_trained()
 
-    def outputs(self, arrays: Mapping[int, Array]) -> Array:
+    def outputs(self, arrays: Mapping[int, Array], is_silent: bool = False) -> Array:
         """The output for each row of the arrays, which go by Input id."""
         feeds = fit_rows(self._graph, {n: a for n, a in arrays.items() if n in self.needed})
         if not feeds:
@@ -88,7 +88,7 @@ class Predictor:
             raise GraphError(f"'{name}' does not depend on any Input that the data feeds.", [name])
         inference, feeds = self._beyond_body(feeds) if self._caches else (self._inference, feeds)
         rows, size = len(next(iter(feeds.values()))), self._batch_size(feeds)
-        report, batches = reporter("Predicting", rows), []
+        report, batches = (lambda _: None) if is_silent else reporter("Predicting", rows), []
         for start in range(0, max(rows, 1), size):
             # The last batch repeats its last row, so that one plan serves all.
             picked = np.minimum(np.arange(start, start + size), rows - 1)[: size if rows else 0]

@@ -6,7 +6,7 @@ from unicodedata import combining, east_asian_width
 from gradloom.core.base.formatting import amount_text
 from gradloom.core.evaluation.reports import Fold, Report
 from gradloom.core.evaluation.results import Evaluation
-from gradloom.core.tasks import METRICS, Metric
+from gradloom.core.tasks import METRICS, TASKS, Metric
 from gradloom.core.tasks.metric import share_text
 from gradloom.core.tasks.uncertainty import Interval
 
@@ -30,7 +30,7 @@ def report_text(report: Report) -> str:
 def _metric_rows(evaluation: Evaluation) -> Iterator[list[str]]:
     scores = evaluation.scores
     has_linear = any(score.linear for score in scores.values())
-    yield ["", "model", "95% interval", "baseline", *["linear"] * has_linear]
+    yield ["", "model", "95% interval", "baseline", *[TASKS[evaluation.task].rival] * has_linear]
     for name in sorted(scores, key=lambda name: name != evaluation.metric):
         metric, score = METRICS[name], scores[name]
         baselines = [score.baseline, *[score.linear] * has_linear]

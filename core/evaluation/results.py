@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, get_args
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.formatting import amount_text
 from gradloom.core.document.state import Progress
-from gradloom.core.tasks import AUC, BALANCED_ACCURACY, F1, METRICS, TASKS, TaskName
+from gradloom.core.tasks import AUC, BALANCED_ACCURACY, F1, LOG_LOSS, METRICS, TASKS, TaskName
 from gradloom.core.tasks.skill import Standing, standing
 from gradloom.core.tasks.thresholds import ThresholdCurve
 from gradloom.core.tasks.uncertainty import Comparison, Interval
@@ -18,9 +18,9 @@ Part = Literal["validation", "test", "training"]
 PARTS: tuple[Part, ...] = get_args(Part)
 
 _LINEAR_REMARKS = {
-    "better": "The network beats a linear model: {}.",
-    "worse": "A linear model beats the network: {}.",
-    "within noise": "A linear model does as well, within noise: {}.",
+    "better": "The network beats a {rival} model: {}.",
+    "worse": "A {rival} model beats the network: {}.",
+    "within noise": "A {rival} model does as well, within noise: {}.",
 }
 
 
@@ -179,6 +179,15 @@ class Surface:
     """For each point, its row's index in the data set."""
 
 
+class ScoredToken(NamedTuple):
+    """A token of a text, with what a language model expected in its place."""
+
+    text: str
+    probability: float
+    guess: str
+    """The label of the token that it found likeliest."""
+
+
 @dataclass(frozen=True, eq=False)
 class Evaluation:
     part: Part
@@ -210,6 +219,10 @@ class Evaluation:
     """The positive class's, or those of the commonest of many. None if the rows are of one."""
     calibration: Calibration | None = None
     forecast: Forecast | None = None
+    tokens: int = 0
+    """For running text, whose rows are windows, how many tokens were scored."""
+    passage: tuple[ScoredToken, ...] = ()
+    """The start of that text."""
 
     @property
     def metric(self) -> str:
@@ -259,14 +272,18 @@ class Evaluation:
             return ""
         own, other = (metric.text(x, amount_text) for x in (score.value, score.linear.score))
         figures = f"{metric.label} {own} for the network, against {other} for {score.linear.answer}"
-        return _LINEAR_REMARKS[score.against_linear.outcome].format(figures)
+        return _LINEAR_REMARKS[score.against_linear.outcome].format(
+            figures, rival=TASKS[self.task].rival
+        )
 
     def to_dict(self) -> dict[str, object]:
         """The figures as strict JSON holds them: what is undefined is None."""
         scores, lead = self.scores.items(), self.against_linear
         found: dict[str, object] = {"metric": self.metric, "rows": self.rows}
         found |= {name: _finite(score.value) for name, score in scores}
-        if TASKS[self.task].predicts_classes:
+        if self.tokens:
+            found["tokens"], found["loss"] = self.tokens, found[LOG_LOSS.name]
+        elif TASKS[self.task].predicts_classes:
             found["positive_class"], found["threshold"] = self.positive, self.threshold
             found["classes"] = {label: one.to_dict() for label, one in self.classes.items()}
         baselines = {"constant": {name: _finite(score.baseline.score) for name, score in scores}}

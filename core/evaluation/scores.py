@@ -76,7 +76,7 @@ class AnswerSet:
             "headline": self.headline.name if is_defined else self.task.metric,
             "gives_one_answer": gives_one_answer(self.model),
         }
-        if not self.task.predicts_classes:
+        if not self.task.predicts_classes or self.task.predicts_next:
             return found
         positive = self.labels[self.model.positive] if self.model.known_classes == 2 else None
         return found | {

@@ -24,6 +24,8 @@ from gradloom.core.tasks.positive import positive_class
 
 def as_used(dataset: Dataset, graph: GraphModel) -> Dataset:
     """The data set with only the columns that Inputs take, and no target unless a loss sees it."""
+    if dataset.tokens:
+        return dataset
     feeds, fitted = input_feeds(graph), dataset.preprocessing
     seen = graph.ancestors(loss.id for loss in graph.losses())
     is_reconstruction = {feeds[n] for n in feeds.keys() & seen} == {FEATURES}

@@ -53,6 +53,8 @@ class Answers:
     positive: int = 1
     """Of two classes, the one that is looked for."""
     is_reconstruction: bool = False
+    losses: Array | None = None
+    """Each answer's log loss, where the classes are too many to keep their probabilities."""
 
     @cached_property
     def class_count(self) -> int:

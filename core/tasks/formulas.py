@@ -67,6 +67,8 @@ def accuracy(answers: Answers) -> Estimate:
 
 def log_loss(answers: Answers) -> Estimate:
     """Answers of a class that the model does not know are left out, since theirs is infinite."""
+    if answers.losses is not None:
+        return Estimate.mean_of(answers.losses.mean(1))
     is_known = answers.actual < answers.known_classes
     if not (count := int(is_known.sum())):
         return Estimate.undefined(_NO_POSITIVES)
@@ -75,6 +77,14 @@ def log_loss(answers: Answers) -> Estimate:
     losses = -np.log(clipped)
     mean = float(losses.sum(where=is_known) / count)
     return Estimate(mean, (losses - mean).sum(1, where=is_known) / count, count)
+
+
+def perplexity(answers: Answers) -> Estimate:
+    loss = log_loss(answers)
+    value = math.exp(loss.value)
+    return loss._replace(
+        value=value, influence=None if loss.influence is None else value * loss.influence
+    )
 
 
 @_by_class

@@ -181,8 +181,20 @@ LOG_LOSS = register_metric(
         name="log_loss",
         label="log loss",
         help="Minus the logarithm of the probability given to the right class. Lower is better.",
-        tasks=(CLASSIFICATION,),
+        tasks=(CLASSIFICATION, LANGUAGE),
         formula=formulas.log_loss,
+        needs_probabilities=True,
+        higher_is_better=False,
+    )
+)
+PERPLEXITY = register_metric(
+    Metric(
+        name="perplexity",
+        label="perplexity",
+        help="e to the power of the loss: the model is as unsure as if it chose evenly among so "
+        "many tokens. Lower is better, and 1 is perfect.",
+        tasks=(LANGUAGE,),
+        formula=formulas.perplexity,
         needs_probabilities=True,
         higher_is_better=False,
     )

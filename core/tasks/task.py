@@ -35,6 +35,8 @@ class Task:
     """It completes "The error ..."."""
     predicts_next: bool = False
     """Whether the features are tokens, each of which has the one after it as its answer."""
+    rival: str = "linear"
+    """The kind of simple model that a network is held against."""
     validation: float = 0.2
     """The share that is held out, unless the user chooses one."""
 
@@ -108,9 +110,10 @@ LANGUAGE = register_task(
         predicts_classes=True,
         predicts_next=True,
         loss="CrossEntropy",
-        metric="accuracy",
+        metric="perplexity",
         baseline=_commonest_class,
         baseline_name="the commonest token",
+        rival="bigram",
         validation=0.1,
     )
 )

@@ -73,7 +73,7 @@ def train(
         trainer = Trainer(document, dataset or {}, settings, record=saver is not None)
         if trainer.cache_note:
             say(trainer.cache_note)
-        run = TerminalRun(trainer, printer)
+        run = TerminalRun(trainer, printer, is_language=bool(dataset and dataset.tokens))
         hold_interrupts()
         try:
             run.finish(view, lambda: _save_checkpoint(document, trainer, saver))

@@ -22,6 +22,7 @@ from gradloom.core.tasks import (
     CLASSIFICATION,
     LOG_LOSS,
     METRICS,
+    PERPLEXITY,
     REGRESSION,
     RMSE,
     Answers,
@@ -52,7 +53,7 @@ _REFERENCE_ROWS = 512
 _AFFINE_TOLERANCE = 1e-3
 _TELLING_SKILL = 0.3
 """Below this, a second way of scoring numbers could mislead."""
-_OF_PROBABILITIES = AUC, AVERAGE_PRECISION, LOG_LOSS
+_OF_PROBABILITIES = AUC, AVERAGE_PRECISION, LOG_LOSS, PERPLEXITY
 
 
 @dataclass(frozen=True, eq=False)
