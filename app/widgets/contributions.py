@@ -90,6 +90,10 @@ class Panel:
     """Among the tabs of its place."""
     width: int | None = None
     """For a panel at the right that needs more room than the others while it is in view."""
+    applies: Callable[[], bool] = lambda: True
+    """Whether it has a use for the open document. While it has none, it has no tab either."""
+    leads: bool = False
+    """It comes to the front when it begins to apply, and in place of Results as training starts."""
 
 
 class Slot(Enum):

@@ -28,6 +28,8 @@ class Docks(dict[str, Dock]):
         self.is_borrowed = False
         """While a presentation arranges them, their sizes are not followed or remembered."""
         self._marks: dict[Dock, QIcon] = {}
+        self._withheld: dict[Dock, bool] = {}
+        """Those that do not apply to the document, and whether each would be open."""
         for panel in sorted(panels, key=lambda panel: (panel.place.value, panel.order)):
             if panel.title in self:
                 raise ValueError(f"Two panels have the title '{panel.title}'.")
@@ -60,6 +62,36 @@ class Docks(dict[str, Dock]):
             dock.toggleViewAction().setWhatsThis(f"Show or hide the {title} panel")
             menu.addAction(dock.toggleViewAction())
         return menu
+
+    @property
+    def applying(self) -> list[str]:
+        """The titles of the panels that have a use for the open document."""
+        return [title for title, dock in self.items() if dock not in self._withheld]
+
+    @property
+    def leading(self) -> str | None:
+        """The title of the open panel that best shows what this kind of model does."""
+        leaders = (panel.title for panel in self._panels if panel.leads and panel.applies())
+        return next((title for title in leaders if not self[title].isHidden()), None)
+
+    def follow_document(self) -> None:
+        """Hide the panels that have ceased to apply, and show those that have begun to."""
+        for panel in self._panels:
+            dock, applies = self[panel.title], panel.applies()
+            dock.toggleViewAction().setVisible(applies)
+            if not applies:
+                self._withheld.setdefault(dock, self.is_borrowed or not dock.isHidden())
+                dock.hide()
+            elif self._withheld.pop(dock, False) and not self.is_borrowed:
+                dock.show()
+                if panel.leads:
+                    dock.raise_()
+
+    def release_withheld(self) -> None:
+        """Open those that only the document keeps hidden, so that the layout is the user's own."""
+        for dock, is_open in self._withheld.items():
+            dock.setVisible(is_open)
+        self._withheld.clear()
 
     def place(self) -> None:
         """Put each in its usual place."""

@@ -53,6 +53,7 @@ class MainWindow(QMainWindow):
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
 
         session.workspace.opened.connect(self._show_document)
+        session.on_any_change(self.window_layout.follow_document)
         session.workspace.title_changed.connect(self._show_title)
         session.document_closed.connect(self._show_welcome)
         self._show_title()

@@ -33,13 +33,14 @@ class PanelTurns(QObject):
         if not has_started:
             return
         if workspace.data is not None and workspace.selected_node is None:
-            self._swap("Inspector", "Results")
+            self._swap("Inspector", self._docks.leading or "Results")
         self._uncover()
         self._swap("Problems", "Loss")
 
     def _on_selection(self) -> None:
         if self._session.workspace.selection:
             self._swap("Results", "Inspector")
+            self._swap(self._docks.leading or "Results", "Inspector")
 
     def _on_findings(self) -> None:
         findings, problems = self._session.diagnosis.findings, self._docks["Problems"]

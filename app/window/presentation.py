@@ -176,7 +176,7 @@ class Presentation(QObject):
         bar.addWidget(RunStatus(self._session))
         help_text = "The panel to show beside the canvas."
         self._chooser = named(Dropdown(), "presented_panel", "Panel", help_text)
-        self._chooser.addItems([_NO_PANEL, *self._docks])
+        self._chooser.addItems([_NO_PANEL, *self._docks.applying])
         self._chooser.textActivated.connect(self._show_panel)
         caption = label("Panel", "muted")
         caption.setContentsMargins(16, 0, 4, 0)
@@ -191,7 +191,7 @@ class Presentation(QObject):
         chooser, self._chooser = self._chooser, None  # so that the docks' toggling is not followed
         if chooser is None:
             return
-        title = title if title in self._docks else _NO_PANEL
+        title = title if title in self._docks.applying else _NO_PANEL
         preferences().setValue(_PANEL_KEY, title)
         for other, dock in self._docks.items():
             dock.setVisible(other == title)

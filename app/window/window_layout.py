@@ -36,11 +36,19 @@ class WindowLayout:
         self.set_panels_visible(True)
         if not self._window.restoreState(recall(_PANELS, QByteArray()), self.docks.version):
             self.reset()
+        self.follow_document()
+        if (title := self.docks.leading) is not None:
+            self.docks[title].raise_()
+
+    def follow_document(self) -> None:
+        if self.has_panels:
+            self.docks.follow_document()
 
     def reset(self) -> None:
         self.docks.place()
         self.set_panels_visible(True)
         self.docks.resize()
+        self.follow_document()
 
     def remember(self) -> None:
         if self.docks.is_borrowed:  # it was remembered just before
@@ -48,10 +56,13 @@ class WindowLayout:
         stored = preferences()
         stored.setValue(_GEOMETRY, self._window.saveGeometry())
         if self.has_panels:  # the welcome view hides them all
+            self.docks.release_withheld()
             stored.setValue(_PANELS, self._window.saveState(self.docks.version))
+            self.follow_document()
 
     def set_panels_visible(self, is_visible: bool) -> None:
         self.has_panels = is_visible
+        self.docks.release_withheld()
         for part in (*self.bars, *self.docks.values()):
             part.setVisible(is_visible)
         for dock in self.docks.values():

@@ -112,7 +112,7 @@ def test_the_layout_is_remembered_and_can_be_reset(editor, launch):
     again = launch()
     again.click("welcome_new")
     window, docks = again.window, again.window.docks
-    assert [title for title, dock in docks.items() if dock.isHidden()] == ["Gradients"]
+    assert [title for title in docks.applying if docks[title].isHidden()] == ["Gradients"]
     assert window.dockWidgetArea(docks["Inspector"]) == Qt.DockWidgetArea.LeftDockWidgetArea
     window.window_layout.reset()
     assert docks["Gradients"].isVisible()
@@ -147,7 +147,8 @@ def test_damaged_preferences_are_harmless(launch, monkeypatch, damage):
     editor = launch()
     editor.window.window_layout.show_window()
     editor.click("welcome_new")
-    assert not any(dock.isHidden() for dock in editor.window.docks.values())
+    docks = editor.window.docks
+    assert not any(docks[title].isHidden() for title in docks.applying)
     assert editor.window.close()
 
 
