@@ -51,6 +51,8 @@ class DataTest(NamedTuple):
 
 def probe_data(variant: Variant, best: Score) -> DataTest | None:
     """None if they cannot tell. `best` is the best trial's score."""
+    if isinstance(variant.data, Dataset) and variant.data.tokens:
+        return None  # a text has no labels that could be wrong, and no columns to doubt
     document = variant.document
     trainer = variant.trainer()
     width = sum(array[:1].size for array in variant.arrays.values())

@@ -20,6 +20,7 @@ from gradloom.core.cures.prices import LIKELY, PLAIN, of_guess, price_of
 from gradloom.core.cures.scoring import NO_SCORE, SMALL_GAIN, Score, Scorer
 from gradloom.core.cures.trials import Trial, checkpoints
 from gradloom.core.cures.variants import FLATTERING, Recipe, Variant, Variants
+from gradloom.core.tasks import PERPLEXITY
 from gradloom.core.training.diagnosis.missed_classes import MISSED_CLASS, class_weighting
 from gradloom.core.training.diagnosis.rates import TOO_HIGH, usual_rate
 
@@ -126,7 +127,7 @@ class Search:
             return None
         if missed := [f for f in judgement.findings if f.code == MISSED_CLASS and f.fix]:
             return missed[0]
-        if answers is None or answers.soft is None:
+        if answers is None or answers.soft is None or self._scorer.metric == PERPLEXITY.name:
             return None
         counts = np.bincount(answers.actual.ravel())
         ratio = counts.max() / counts[counts > 0].min()

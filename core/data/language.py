@@ -34,6 +34,8 @@ from gradloom.core.document.state import TrainingSettings
 from gradloom.core.tasks import LANGUAGE
 
 FEWEST_CHARACTERS = 200
+MOST_COUNTED = 1 << 22
+"""The tokens that a baseline learns from."""
 
 _PASSAGES = 200
 """The text is split, and its split is recorded, in so many equal parts."""
@@ -156,6 +158,12 @@ def windowed(title: str, fitted: Preprocessing, parts: Sequence[Array]) -> Datas
     }
     rows = np.split(np.arange(len(firsts)), np.cumsum([len(own) for own in starts])[:-1])
     return Dataset(title, arrays, Split(*rows), fitted, notes=notes, tokens=tuple(parts))
+
+
+def token_shares(tokens: Array, vocabulary: int) -> Array:
+    """How common each token is. One more of each is counted, so that none is impossible."""
+    counts = np.bincount(tokens[:MOST_COUNTED], minlength=vocabulary) + 1
+    return np.asarray(counts / counts.sum())
 
 
 def _windows(tokens: Array, firsts: Array, steps: int, rows: Array) -> Array:

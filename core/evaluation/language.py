@@ -13,7 +13,7 @@ from gradloom.core.base.errors import DataError, FileError, GraphError, RunError
 from gradloom.core.data import Dataset, load_dataset
 from gradloom.core.data.encoders.prose import ProseEncoder, prose_encoder
 from gradloom.core.data.encoding import FEATURES, TARGET
-from gradloom.core.data.language import further_text
+from gradloom.core.data.language import MOST_COUNTED, further_text, token_shares
 from gradloom.core.data.readers.frames import Readable
 from gradloom.core.data.readers.progress import reporter
 from gradloom.core.data.summary import input_feeds
@@ -33,7 +33,6 @@ _LOGITS_AT_ONCE, _MOST_WINDOWS_AT_ONCE = 1 << 22, 32
 _TOKENS_A_ROW = 16
 """A sample of so many rows of a table costs as much as this many times the tokens."""
 _MOST_TRAINING_WINDOWS = 2048
-_MOST_COUNTED = 1 << 22
 _TOKENS_SHOWN = 768
 _TINY = float(np.finfo(np.float32).tiny)
 
@@ -42,6 +41,7 @@ _TINY = float(np.finfo(np.float32).tiny)
 class _Counts:
     """How often tokens, and pairs of them, occur in a text."""
 
+    shares: Array
     singles: Array
     pairs: Array
     """Ascending, each as first × vocabulary + second."""
@@ -49,29 +49,26 @@ class _Counts:
 
     @classmethod
     def of(cls, tokens: Array, vocabulary: int) -> "_Counts":
-        tokens = tokens[:_MOST_COUNTED].astype(np.int64)
+        tokens = tokens[:MOST_COUNTED].astype(np.int64)
         pairs, counts = np.unique(tokens[:-1] * vocabulary + tokens[1:], return_counts=True)
-        return cls(np.bincount(tokens[:-1], minlength=vocabulary), pairs, counts)
+        singles = np.bincount(tokens[:-1], minlength=vocabulary)
+        return cls(token_shares(tokens, vocabulary), singles, pairs, counts)
 
     def unigram(self, actual: Array) -> Answers:
         guess = np.broadcast_to(self.singles.argmax(), actual.shape)
-        return Answers(actual, guess, losses=-np.log(self._shares[actual]))
+        return Answers(actual, guess, losses=-np.log(self.shares[actual]))
 
     def bigram(self, before: Array, actual: Array) -> Answers:
         """Each token's followers count one more, which is shared out as the unigram model does."""
         size, wanted = len(self.singles), before * len(self.singles) + actual
         places = np.minimum(np.searchsorted(self.pairs, wanted), len(self.pairs) - 1)
         seen = np.where(self.pairs[places] == wanted, self.pair_counts[places], 0)
-        chances = (seen + self._shares[actual]) / (self.singles[before] + 1)
+        chances = (seen + self.shares[actual]) / (self.singles[before] + 1)
         firsts, seconds = np.divmod(self.pairs[np.argsort(-self.pair_counts, kind="stable")], size)
         met, commonest = np.unique(firsts, return_index=True)
         follower = np.full(size, self.singles.argmax())
         follower[met] = seconds[commonest]
         return Answers(actual, follower[before], losses=-np.log(chances))
-
-    @property
-    def _shares(self) -> Array:
-        return np.asarray((self.singles + 1) / (self.singles.sum() + len(self.singles)))
 
 
 _COUNTS: WeakKeyDictionary[Dataset, _Counts] = WeakKeyDictionary()

@@ -112,7 +112,7 @@ LANGUAGE = register_task(
         loss="CrossEntropy",
         metric="perplexity",
         baseline=_commonest_class,
-        baseline_name="the commonest token",
+        baseline_name="by token frequency",
         rival="bigram",
         validation=0.1,
     )

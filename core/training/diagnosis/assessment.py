@@ -12,6 +12,7 @@ from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError
 from gradloom.core.data import Dataset
 from gradloom.core.data.encoding import TARGET
+from gradloom.core.data.language import token_shares
 from gradloom.core.document.document import Document
 from gradloom.core.document.headline import RareClass
 from gradloom.core.tasks import (
@@ -20,6 +21,7 @@ from gradloom.core.tasks import (
     AVERAGE_PRECISION,
     BALANCED_ACCURACY,
     CLASSIFICATION,
+    LANGUAGE,
     LOG_LOSS,
     METRICS,
     PERPLEXITY,
@@ -74,13 +76,15 @@ class Assessment:
     rows: Array = field(repr=False)
     """Indices into the data, in order."""
     metric: str
-    """One of "accuracy", "rmse", and "loss" where no prediction and target can be told."""
+    """One of "accuracy", "rmse", "perplexity" for running text, and "loss" where no prediction
+    and target can be told."""
     score: float
     baseline: float
     baseline_name: str
     """It completes "always answering ...", or is empty for the loss of untrained weights."""
     skill: float
-    """1 - error / the baseline's error. For classes the errors are those of balanced accuracy."""
+    """1 - error / the baseline's error. For classes the errors are those of balanced accuracy,
+    and for running text they are log losses."""
     standard_error: float
     """Of the skill."""
     plain_skill: Skill
@@ -201,6 +205,8 @@ class Assessor:
         if reference is None or reading.predictions is None or reading.targets is None:
             return self._by_loss(rows, reading)
         answers = reference.coding.answers(reading.predictions, reading.targets)
+        if self._token_losses is not None and reference.coding.kind == "labels":
+            return self._of_tokens(self._token_losses, reading, answers)
         score = self._of_classes if reference.coding.has_classes else self._of_numbers
         return score(reference, reading, answers)
 
@@ -415,6 +421,34 @@ class Assessor:
             reading.loss,
             is_one,
             answers,
+        )
+
+    @cached_property
+    def _token_losses(self) -> Array | None:
+        """For running text, each token's loss under a model that knows only how common it is."""
+        if self._dataset is None or not self._dataset.tokens or not self._is_data_target:
+            return None
+        return np.asarray(-np.log(token_shares(self._dataset.tokens[0], len(self._labels))))
+
+    def _of_tokens(self, usual_losses: Array, reading: Reading, answers: Answers) -> Assessment:
+        """Accuracy would say little: most tokens are rare, and rightly never the likeliest."""
+        usual = float(usual_losses.take(answers.actual, mode="clip").mean())
+        losses = reading.logs.losses
+        loss, noise = reading.loss, losses.std() / math.sqrt(len(losses))
+        if answers.soft is not None:  # the graph's own loss may have further terms
+            loss, influence = LOG_LOSS.formula(answers)[:2]
+            noise = math.inf if influence is None else math.sqrt(influence @ influence)
+        skill = Skill(1 - loss / usual, noise / usual) if math.isfinite(loss) else Skill(-1.0, 0.0)
+        return Assessment(
+            reading.rows,
+            PERPLEXITY.name,
+            float(np.exp(loss)) if math.isfinite(loss) else math.inf,
+            math.exp(usual),
+            LANGUAGE.baseline_name,
+            *skill,
+            skill,
+            reading.loss,
+            answers=answers,
         )
 
     def _unit_of(self, reference: _Reference) -> Array | float:

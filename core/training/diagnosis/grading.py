@@ -8,19 +8,26 @@ from typing import Literal
 import numpy as np
 
 from gradloom.core.base.formatting import amount_text
-from gradloom.core.tasks import ACCURACY, AUC, R2, RMSE, metric_named
+from gradloom.core.tasks import ACCURACY, AUC, PERPLEXITY, R2, RMSE, metric_named
 from gradloom.core.tasks.metric import share_text
 from gradloom.core.tasks.skill import Skill, explained_share, gives_one_answer
 from gradloom.core.training.diagnosis.assessment import Assessment, MetricScore
 from gradloom.core.training.verdict import Verdict, VerdictKind
 
 # By metric: the skills below which a model has learned nothing, and little.
-_LEVELS = {ACCURACY.name: (0.15, 0.25), RMSE.name: (0.1, 0.15), "loss": (0.02, 0.1)}
+_LEVELS = {
+    ACCURACY.name: (0.15, 0.25),
+    RMSE.name: (0.1, 0.15),
+    PERPLEXITY.name: (0.03, 0.1),
+    "loss": (0.02, 0.1),
+}
 _SURE = 2
 """The standard errors that set a difference apart from luck."""
 _CERTAIN = 2.5
 """Those that a slight skill needs to count as real."""
 _GOOD, _NEARLY_PERFECT = 0.6, 0.85
+_GOOD_ON_TEXT = 0.3
+"""No model can foresee a text. On English letters, a bigram model has a skill of a quarter."""
 _CLEAR_RANKING, _BY_RANKING_ALONE = 0.4, 0.2
 """The skill of an AUC of 0.7, and what such a ranking counts for."""
 _BEATS_FORECAST = 0.02
@@ -134,12 +141,18 @@ class Grades:
     def is_good(self) -> bool:
         """Whether it is well clear of guessing on its training rows."""
         is_by_loss = self.training.metric == "loss"  # whose lowest value is unknown
-        is_clear = not self.is_little if is_by_loss else merit(self.training).value >= _GOOD
+        level = _GOOD_ON_TEXT if self.is_of_text else _GOOD
+        is_clear = not self.is_little if is_by_loss else merit(self.training).value >= level
         return is_clear and self.failure != "training"
 
     @property
-    def is_nearly_perfect(self) -> bool:
-        return self.leading.skill >= _NEARLY_PERFECT
+    def is_of_text(self) -> bool:
+        return self.training.metric == PERPLEXITY.name
+
+    @property
+    def may_rest_on_leak(self) -> bool:
+        """Whether a leak could explain it. On text, one flatters long before it is perfect."""
+        return self.is_of_text or self.leading.skill >= _NEARLY_PERFECT
 
     @property
     def has_wide_gap(self) -> bool:

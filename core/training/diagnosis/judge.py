@@ -175,7 +175,7 @@ class Judge:
     def _kind(self, grades: Grades, causes: list[Finding], observed: list[Finding]) -> VerdictKind:
         if grades.failure is not None:
             return "did not learn"
-        if grades.is_nearly_perfect and any(cause.code in LEAKS for cause in causes):
+        if grades.may_rest_on_leak and any(cause.code in LEAKS for cause in causes):
             return "too good to trust"
         is_hampered = causes or any(
             (f.code, f.severity) == (MISSED_CLASS, "warning") for f in observed
@@ -217,7 +217,7 @@ class Judge:
         """The analysis's warnings that bear on how the run went."""
         is_poor = self._is_poor(grades)
         of_faults = is_poor or any(map(may_be_a_symptom, observed))
-        if not (of_faults or grades.is_nearly_perfect):
+        if not (of_faults or grades.may_rest_on_leak):
             return []
 
         def bears(warning: Finding) -> bool:
@@ -227,7 +227,7 @@ class Judge:
                 return self._halt is not None
             return is_poor or any(explains(warning, finding) for finding in observed)
 
-        warnings = training_warnings(self.context(), grades.is_nearly_perfect, of_faults)
+        warnings = training_warnings(self.context(), grades.may_rest_on_leak, of_faults)
         return list(filter(bears, warnings))
 
     def _rate(self, grades: Grades, causes: list[Finding]) -> Finding | None:
