@@ -15,7 +15,8 @@ PADDING, UNKNOWN = _SPECIAL = "[PAD]", "[UNK]"
 MOST_TOKENS = 512
 """Of one text."""
 
-_MOST_CHARACTERS, _MOST_MERGES = 8000, 8000
+_MOST_CHARACTERS = 8000
+_FEWEST_MERGES, _MOST_MERGES = 600, 8000
 _MERGES_A_ROOT = 1.3
 """For each unit of the square root of the characters in all texts, as Heaps' law suggests."""
 _LONGEST_PIECE = 24
@@ -30,7 +31,7 @@ def vocabulary_budget(texts: Sequence[str]) -> int:
     """The most ids that suit these texts. Fewer texts never get more."""
     alphabet = set(_normalizer().normalize_str("".join(_sample(texts))))
     characters = sum(min(len(text), _CHARACTERS_A_TEXT) for text in texts)
-    merges = min(int(_MERGES_A_ROOT * math.sqrt(characters)), _MOST_MERGES)
+    merges = min(max(int(_MERGES_A_ROOT * math.sqrt(characters)), _FEWEST_MERGES), _MOST_MERGES)
     return len(_SPECIAL) + 1 + min(len(alphabet), _MOST_CHARACTERS) + merges
 
 

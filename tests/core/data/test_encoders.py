@@ -60,7 +60,7 @@ def test_a_token_column_beside_numbers_needs_only_its_encoder(tmp_path):
         bound("features", ["size", "review"])
     tokens = graph.add_node("Input", name="tokens", **bound("features", ["review"]))
     numbers = graph.add_node("Input", name="numbers", **bound("features"))
-    words = graph.add_node("Flatten", graph.add_node("Embedding", tokens, count=256, size=2))
+    words = graph.add_node("Flatten", graph.add_node("Embedding", tokens, count=768, size=2))
     price = graph.add_node("Dense", graph.add_node("Concat", words, numbers, axis=1), units=1)
     graph.add_node("MeanSquaredError", price, graph.add_node("Input", **bound("target")))
     graph.add_output(price)
