@@ -186,6 +186,14 @@ def unit_sizes(encoders: Sequence[Encoder]) -> Array:
     return np.concatenate(sizes, axis=None).reshape(row_shape(encoders))
 
 
+def compact(figures: Array) -> Array:
+    """The figures with length 1 on each axis along which they are equal, as an image's rows."""
+    for axis in range(figures.ndim):
+        if (figures == (first := figures.take([0], axis))).all():
+            figures = first
+    return figures
+
+
 def column_names(encoders: Sequence[Encoder]) -> tuple[ColumnName, ...]:
     """What each place of their array's last axis is. Pictures and very wide rows have no names."""
     if any(e.is_image for e in encoders) or row_shape(encoders)[-1] > _MOST_NAMED_PLACES:

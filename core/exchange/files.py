@@ -163,8 +163,9 @@ def write_model(
     format_name: str,
     inputs: Iterable[str | Path] = (),
     approved: Collection[Path] = (),
+    generator_only: bool = False,
 ) -> Written:
-    """Saves or exports a document.
+    """Saves or exports a document, or with `generator_only` a VAE's decoder or a GAN's generator.
 
     Each file is replaced whole, and none unless all can be.
 
@@ -175,6 +176,12 @@ def write_model(
     with disk.naming("write", path) as file:
         if format_name != NATIVE:
             document.require_tensors()
+        about: list[str] = []
+        if format_name != NATIVE or generator_only:
+            from gradloom.core.exchange.generators import model_to_export
+
+            holds_training = format_name in ("pytorch", "safetensors")
+            document, about = model_to_export(document, generator_only, holds_training)
         untrained = [] if format_name == NATIVE else untrained_notes(document)
         if untrained and format_name == "onnx":  # the other formats can be trained on
             raise FileError(untrained[0])
@@ -185,7 +192,11 @@ def write_model(
         output.check(partial(_other_kind, format_name=formats[output.path]), inputs)
     if format_name == NATIVE:
         outputs[0].check(partial(graph_objection, new=most_weights(document)))
-        return Written([path, *write_graph(document, outputs[0])], [], None)
+        if generator_only:
+            from gradloom.core.layout.arrange import place_missing
+
+            place_missing(document)
+        return Written([path, *write_graph(document, outputs[0])], about, None)
     with disk.naming("write", path):
         exported = _export(document, format_name, path.name)
     contents = dict(zip(formats, exported.files.values(), strict=True))
@@ -196,7 +207,7 @@ def write_model(
     for output in reversed(outputs):
         output.write(provenance.marked(contents[output.path], formats[output.path], is_trained))
     stale = [STALE_THRESHOLD] * document.is_threshold_stale
-    return Written(list(formats), untrained + exported.notes + stale, exported.difference)
+    return Written(list(formats), untrained + about + exported.notes + stale, exported.difference)
 
 
 def objection(

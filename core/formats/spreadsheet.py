@@ -24,11 +24,15 @@ def csv_text(columns: Mapping[str, Sequence[object]]) -> str:
     return text.getvalue()
 
 
+def csv_bytes(columns: Mapping[str, Sequence[object]]) -> bytes:
+    text = csv_text(columns)
+    # Without the mark, Excel reads other letters in the system's code page.
+    return text.encode("utf-8" if text.isascii() else "utf-8-sig", "replace")
+
+
 def write_csv(columns: Mapping[str, Sequence[object]], path: FilePath) -> None:
     with disk.naming("save", path) as file:
-        text = csv_text(columns)
-        # Without the mark, Excel reads other letters in the system's code page.
-        disk.replace_file(file, text.encode("utf-8" if text.isascii() else "utf-8-sig", "replace"))
+        disk.replace_file(file, csv_bytes(columns))
 
 
 def _cell(value: object) -> object:

@@ -2,12 +2,15 @@
 
 import heapq
 from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 from gradloom.core.base.errors import GraphError
 from gradloom.core.graph.records import EdgeTable, NodeRecord, NodeTable
 
+Key = TypeVar("Key")
 
-def closure(start: Iterable[int], neighbours: Callable[[int], list[int]]) -> set[int]:
+
+def closure(start: Iterable[Key], neighbours: Callable[[Key], list[Key]]) -> set[Key]:
     found = set(start)
     pending = list(found)
     while pending:

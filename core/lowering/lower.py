@@ -6,6 +6,7 @@ from functools import cached_property
 
 from gradloom.core.base.dtypes import HALVES
 from gradloom.core.base.garbage import collection_paused
+from gradloom.core.graph.generators import generator_noise
 from gradloom.core.graph.keys import LeafKey, Path
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
@@ -266,9 +267,19 @@ class _Lowering(NodeBuilder):
 
     # What nodes may ask about the whole graph
 
+    def draws_noise(self) -> bool:
+        return self.training or (*self._frame.path, self._node.id) in self._generator_noise
+
+    @cached_property
+    def _generator_noise(self) -> set[Path]:
+        return generator_noise(self._top.graph)
+
     def random_key(self) -> Value:
-        self.lowered.is_random = True
-        state = self.read(RANDOM_STATE)
+        if self.training or self._feeder.draws_afresh:
+            self.lowered.is_random = True
+            state = self.read(RANDOM_STATE)
+        else:
+            state = self.constant([0, 0], "uint64")
         key, passes = (self.reshape(part, ()) for part in self.split(state, 2))
         iterations = [self.cast(index, "uint64") for index in self._frame.iterations]
         ingredients: list[Operand] = [*self._frame.path, self._node.id, passes, *iterations]

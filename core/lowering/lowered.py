@@ -70,7 +70,10 @@ class Feeder:
         has_lone_row: bool = False,
         fuses: bool = False,
         stand_ins: Mapping[Path, int] | None = None,
+        draws_afresh: bool = False,
     ) -> None:
+        self.draws_afresh = draws_afresh
+        """Whether a generator's noise follows `RANDOM_STATE` outside training. Else it is fixed."""
         self.stand_ins = stand_ins or {}
         """The nodes whose results are fed instead, each as if to an Input with this id."""
         self.fuses = fuses

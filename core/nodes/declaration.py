@@ -74,6 +74,10 @@ class NodeBuilder(Builder, ABC):
     has_lone_row = False
     """Whether a batch holds one row, or copies of one, and so has no statistics."""
 
+    def draws_noise(self) -> bool:
+        """Whether this node's noise is drawn. Outside training, only a generator's is."""
+        return self.training
+
     def declared_shapes(self) -> list[Shape]:
         """The operands' shapes with the Inputs' named axes left open, if data has fixed those."""
         return []

@@ -102,16 +102,18 @@ def iota(b: NodeBuilder, *, shape: Shape, axis: int, dtype: str) -> Value:
 
 @node_type("RandomNormal", Family.ENDS, aliases=["Noise", "Randn", "Gaussian"])
 def random_normal(b: NodeBuilder, like: Value) -> Value:
-    """Fresh standard normal noise in the shape of its input while training; zeros otherwise."""
+    """Fresh standard normal noise in the shape of its input. Outside training it gives zeros,
+    unless a generator starts from it."""
     require_dtype(like.dtype, FLOATS)
-    return b.cast(normal(b, like.shape), like.dtype) if b.training else b.zeros_like(like)
+    return b.cast(normal(b, like.shape), like.dtype) if b.draws_noise() else b.zeros_like(like)
 
 
 @node_type("RandomUniform", Family.ENDS, aliases=["Rand"])
 def random_uniform(b: NodeBuilder, like: Value) -> Value:
-    """Fresh noise from 0 to 1 in the shape of its input while training; 0.5 otherwise."""
+    """Fresh noise from 0 to 1 in the shape of its input. Outside training it gives 0.5, unless a
+    generator starts from it."""
     require_dtype(like.dtype, FLOATS)
-    if not b.training:
+    if not b.draws_noise():
         return b.full(like.shape, 0.5, like.dtype)
     return b.cast(1 - uniform(b, like.shape), like.dtype)
 

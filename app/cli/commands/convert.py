@@ -22,6 +22,12 @@ def convert(
             help="gradloom, onnx, neuzephyr, pytorch or safetensors. Otherwise by OUT's suffix.",
         ),
     ] = None,
+    generator: Annotated[
+        bool,
+        typer.Option(
+            "--generator", help="Write only a VAE's decoder or a GAN's generator, fed with noise."
+        ),
+    ] = False,
     force: Force = False,
     as_json: AsJson = False,
 ) -> None:
@@ -50,7 +56,7 @@ def convert(
         place_missing(document)
     inputs: list[str | Path] = [file, *files_of(document.data_source)]
     approved = list(export_paths(out, chosen)) if force else []
-    written = write_model(document, out, chosen, inputs, approved)
+    written = write_model(document, out, chosen, inputs, approved, generator)
     for note in written.notes:
         warn(note)
     if not as_json:

@@ -16,7 +16,7 @@ from gradloom.core.base.limits import require_memory
 from gradloom.core.data.encoders import Encoder
 from gradloom.core.data.encoders.calendar import Calendar
 from gradloom.core.data.encoders.transforms import Indices, OneHot
-from gradloom.core.data.encoding import encode_raw, row_shape, split_columns, unit_sizes, unscaled
+from gradloom.core.data.encoding import compact, encode_raw, row_shape, split_columns, unit_sizes, unscaled
 from gradloom.core.data.missing_marks import marks_of
 from gradloom.core.exchange.onnx_export.calendar import write_calendar
 from gradloom.core.exchange.onnx_export.writer import Writer
@@ -92,7 +92,7 @@ class Units:
             repeats = np.concatenate(widths)
             raw = w.add("Gather", raw, w.constant(np.arange(len(repeats)).repeat(repeats)), axis=-1)
         layout = self.encoded_shape[1:] if self.window else self.encoded_shape
-        mean, deviation = (_compact(figures.reshape(layout)) for figures in self._figures())
+        mean, deviation = (compact(figures.reshape(layout)) for figures in self._figures())
         encoded = w.add("Sub", raw, w.constant(mean, "float32"))
         # A mean that is large beside its deviation takes two float32 numbers.
         if np.abs((rest := mean - mean.astype(np.float32)) / deviation).max() > _NEGLIGIBLE:
@@ -131,7 +131,7 @@ class Units:
         return w.add("Concat", *blocks, axis=-1)
 
     def write_restoring(self, w: Writer, scaled: str, row: tuple[int, ...], dtype: str) -> str:
-        mean, deviation = (_compact(np.resize(figures, row)) for figures in self._figures())
+        mean, deviation = (compact(np.resize(figures, row)) for figures in self._figures())
         stretched = w.add("Mul", scaled, w.constant(deviation, dtype))
         return w.add("Add", stretched, w.constant(mean, dtype))
 
@@ -180,11 +180,3 @@ def _codes(encoder: Encoder) -> tuple[Array, Array]:
         return np.full(encoder.width, np.nan), np.zeros(encoder.width)
     codes = np.where(one_hot.codes < encoder.width, one_hot.codes, np.inf)
     return codes, np.array(one_hot.missing_row)
-
-
-def _compact(figures: Array) -> Array:
-    """The figures with length 1 on each axis along which they are equal, as an image's rows."""
-    for axis in range(figures.ndim):
-        if (figures == (first := figures.take([0], axis))).all():
-            figures = first
-    return figures

@@ -1,5 +1,6 @@
 """A frozen copy of a graph that computes chosen nodes from fed arrays."""
 
+import itertools
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -32,7 +33,7 @@ from gradloom.core.ir.trees import Tree, flatten, map_tree, unflatten
 from gradloom.core.ir.types import TensorType, tensor_bytes
 from gradloom.core.lowering.input_binding import array_type, named_arrays
 from gradloom.core.lowering.lower import lower
-from gradloom.core.lowering.lowered import Feeder, Lowered
+from gradloom.core.lowering.lowered import RANDOM_STATE, Feeder, Lowered
 from gradloom.core.nodes.declaration import Result
 
 Signature: TypeAlias = tuple[tuple[int, TensorType], ...]
@@ -60,8 +61,12 @@ class _Routine(NamedTuple):
     work: int
     runs: int
     """The number for which its device was chosen."""
+    redraw: Callable[[], None] | None
+    """It gives a generator new noise."""
 
     def run(self, arrays: Iterable[Array]) -> Answers:
+        if self.redraw is not None:
+            self.redraw()
         for write, array in zip(self.writers, arrays):  # noqa: B905 (a keyword doubles its time)
             write(array)
         self.executable.run()
@@ -119,6 +124,7 @@ class Inference:
         """The one that was used last comes last."""
         self._latest: tuple[Signature, Callable[[Iterable[Array]], Answers]] | None = None
         self._slice_sizes: dict[Signature, int] = {}
+        self._draws = itertools.count()
         self._folds, self._is_over_budget = True, False
 
     def __getstate__(self) -> dict[str, Any]:
@@ -225,7 +231,7 @@ class Inference:
             if node.id in self.needed and node.id not in types:
                 raise unset_input(node.name)
         lowered, results = self._lower(
-            Feeder(types, to_run=True, fuses=True, stand_ins=self._stand_ins)
+            Feeder(types, to_run=True, fuses=True, stand_ins=self._stand_ins, draws_afresh=True)
         )
         values: list[Value] = flatten(tuple(results))
         program = lowered.builder.finish({v: v for v in values})
@@ -242,7 +248,12 @@ class Inference:
             executable.plan.arena_size + sum(tensor_bytes(v.type) for v in inputs.values()),
             work_in(program),
             runs,
+            self._redrawing(executable) if lowered.is_random else None,
         )
+
+    def _redrawing(self, executable: Executable) -> Callable[[], None]:
+        write, seed, draws = executable.writer(RANDOM_STATE), self.document.seed, self._draws
+        return lambda: write(np.array([seed, next(draws)], np.uint64))
 
     def _load(self, lowered: Lowered, program: Program, fresh: Engine[Any]) -> Executable:
         weights = {leaf.variable: leaf for leaf in lowered.leaves.values() if leaf.initializer}
@@ -283,7 +294,7 @@ class Inference:
         if not all(shape and isinstance(shape[0], str) for shape in declared):
             return 0
         try:
-            lowered, results = self._lower(Feeder(self._types(general), is_final=True))
+            lowered, results = self._lower(Feeder(self._types(general), is_final=True, draws_afresh=True))
         except GraphError:  # such as a Reshape that fits only the whole batch
             return 0
         values: list[Value] = flatten(tuple(results))

@@ -1,0 +1,1 @@
+"""Takes the generator out of a VAE or a GAN, and draws samples from it."""
