@@ -118,7 +118,8 @@ class _Search:
     def _takes_noise(self, path: Path) -> bool:
         node = self._flat.node(path)
         is_float = "float" in (node.settings["dtype"] or "float")
-        return bool(_NOISE_NAME.fullmatch(node.name)) and is_float and not node.settings["feed"]
+        is_data = node.settings["feed"] and self._flat.graph.losses()
+        return bool(_NOISE_NAME.fullmatch(node.name)) and is_float and not is_data
 
     # GANs
 
@@ -214,7 +215,8 @@ class _Search:
     def _is_penalized(self, mean: Path) -> bool:
         """Whether a loss sees the mean or the code without any layer in between."""
         flat = self._flat
-        return any(flat.node(path).is_loss for path in flat.downstream([mean], flat.weight_keys))
+        reached = flat.downstream(flat.children[mean], flat.weight_keys)
+        return any(flat.node(path).is_loss for path in reached)
 
     def _decoder(self, codes: list[Path]) -> Generator | None:
         flat = self._flat

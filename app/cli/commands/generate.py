@@ -8,8 +8,8 @@ import typer
 from gradloom.app.cli.failures import UsageError
 from gradloom.app.cli.generated_text import checked_decoding, print_text
 from gradloom.app.cli.options import AsJson, Device, Force, GraphFile, open_graph
-from gradloom.core.generation.decoding import DEFAULT_LENGTH, DEFAULT_TEMPERATURE
 from gradloom.core.formats.output_file import OutputFile
+from gradloom.core.generation.decoding import DEFAULT_LENGTH, DEFAULT_TEMPERATURE
 
 
 def generate(

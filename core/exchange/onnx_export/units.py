@@ -16,7 +16,14 @@ from gradloom.core.base.limits import require_memory
 from gradloom.core.data.encoders import Encoder
 from gradloom.core.data.encoders.calendar import Calendar
 from gradloom.core.data.encoders.transforms import Indices, OneHot
-from gradloom.core.data.encoding import compact, encode_raw, row_shape, split_columns, unit_sizes, unscaled
+from gradloom.core.data.encoding import (
+    compact,
+    encode_raw,
+    row_shape,
+    split_columns,
+    unit_sizes,
+    unscaled,
+)
 from gradloom.core.data.missing_marks import marks_of
 from gradloom.core.exchange.onnx_export.calendar import write_calendar
 from gradloom.core.exchange.onnx_export.writer import Writer

@@ -75,4 +75,6 @@ def _blocks(samples: Samples) -> list[Array]:
 
 def _cells(numbers: Array) -> list[object]:
     """Numbers without the digits that float32 only seems to have."""
-    return list((numbers.astype(str).astype(float) if numbers.dtype.kind == "f" else numbers).tolist())
+    return list(
+        (numbers.astype(str).astype(float) if numbers.dtype.kind == "f" else numbers).tolist()
+    )

@@ -294,7 +294,9 @@ class Inference:
         if not all(shape and isinstance(shape[0], str) for shape in declared):
             return 0
         try:
-            lowered, results = self._lower(Feeder(self._types(general), is_final=True, draws_afresh=True))
+            lowered, results = self._lower(
+                Feeder(self._types(general), is_final=True, draws_afresh=True)
+            )
         except GraphError:  # such as a Reshape that fits only the whole batch
             return 0
         values: list[Value] = flatten(tuple(results))

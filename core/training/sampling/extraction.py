@@ -3,7 +3,6 @@
 Sampling and the exports all run this one model, so they agree.
 """
 
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 

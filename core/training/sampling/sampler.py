@@ -64,7 +64,8 @@ class Sampler:
         self._row = lowered.tensor(output).type
         learned = [leaf for leaf in lowered.leaves.values() if leaf.trainable]
         self.is_untrained = bool(learned) and not (
-            document.is_trained or all(fitting_value(model.document, w) is not None for w in learned)
+            document.is_trained
+            or all(fitting_value(model.document, w) is not None for w in learned)
         )
         source = document.data_source
         bundled = BUNDLED.get(source.name) if isinstance(source, BundledData) else None
