@@ -215,7 +215,7 @@ class _Search:
     def _is_penalized(self, mean: Path) -> bool:
         """Whether a loss sees the mean or the code without any layer in between."""
         flat = self._flat
-        reached = flat.downstream(flat.children[mean], flat.weight_keys)
+        reached = flat.downstream(flat.children[mean], self._layers_among(set(flat.parents)))
         return any(flat.node(path).is_loss for path in reached)
 
     def _decoder(self, codes: list[Path]) -> Generator | None:
