@@ -22,7 +22,9 @@ from gradloom.core.document.sources import Download, Origin, ReadOptions
 if TYPE_CHECKING:
     from gradloom.core.data import Dataset, DataSummary
 
-DATA_HELP = "A table, an array file, a folder or zip of pictures, or download:mnist or the like."
+DATA_HELP = (
+    "A table, a text, an array file, a folder or zip of pictures, or download:mnist or the like."
+)
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _SWITCHES = {

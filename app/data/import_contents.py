@@ -9,6 +9,7 @@ from PySide6.QtWidgets import (
     QLineEdit,
     QListWidget,
     QListWidgetItem,
+    QPlainTextEdit,
     QPushButton,
     QSplitter,
     QVBoxLayout,
@@ -26,6 +27,7 @@ from gradloom.app.workers.data import Inspection
 from gradloom.core.base.dtypes import Array
 from gradloom.core.data import Overview
 from gradloom.core.data.missing_marks import LikelyMark
+from gradloom.core.data.table import counted
 from gradloom.core.tasks import CLASSIFICATION, TASKS, TaskName
 
 _SAMPLE_SIZE = QSize(96, 96)
@@ -50,6 +52,10 @@ class ImportContents(QWidget):
         self._samples.setSelectionMode(QListWidget.SelectionMode.NoSelection)
         self._samples.setIconSize(_SAMPLE_SIZE)
         self._samples.setGridSize(_SAMPLE_SIZE + QSize(14, 36))
+        self._text = named(QPlainTextEdit(readOnly=True), "import_text", "The start of the text")
+        self._text.setTabChangesFocus(True)
+        self._column_tools: list[QWidget] = []
+        self._is_text = False
         self._notes = Notes("import_notes", "Notes on the data")
         self._marks: Sequence[LikelyMark] = ()
         self._mark_buttons = [self._mark_button(place) for place in range(_MOST_MARKS_OFFERED)]
@@ -64,6 +70,7 @@ class ImportContents(QWidget):
         page.addWidget(start)
         page.addLayout(self._tools())
         page.addWidget(self._splitter, 1)
+        page.addWidget(self._text, 1)
         page.addWidget(self._notes)
         offers = QHBoxLayout()
         for button in self._mark_buttons:
@@ -99,7 +106,9 @@ class ImportContents(QWidget):
         if len(targets) > 1:
             captions[...] = f"{len(targets):,} columns"
         self._target.offer(captions, ... if len(targets) > 1 else next(iter(targets), None))
-        self._task.offer({task: task.title() for task in TASKS}, source.task or CLASSIFICATION.name)
+        may_be_text = source.is_language or overview.reading.separator is not None
+        tasks = [name for name, task in TASKS.items() if may_be_text or not task.predicts_next]
+        self._task.offer({task: task.title() for task in tasks}, source.task or CLASSIFICATION.name)
         used = len(uses) - len(source.named("ignore"))
         unit = "pictures" if overview.images else "rows"
         self._size.setText(f"{overview.rows:,} {unit} · {used:,} of {len(uses):,} columns in use")
@@ -107,6 +116,20 @@ class ImportContents(QWidget):
         self._notes.show_notes(seen.notes)
         self._offer_marks(seen.marks)
         self._preview(overview)
+        self._show_text(seen)
+
+    def _show_text(self, seen: Inspection) -> None:
+        """Running text has no columns to choose among, so it takes their place."""
+        overview, self._is_text = seen.overview, seen.source.is_language
+        for widget in (self._splitter, *self._column_tools):
+            widget.setVisible(not self._is_text)
+        self._text.setVisible(self._is_text)
+        if self._is_text:
+            self._target.offer({...: "The next token of the text"}, ...)
+            column, lines = overview.columns[0], counted(overview.rows, "line")
+            self._size.setText(f"{column.span} of {column.distinct:,} kinds · {lines}")
+            if overview.text != self._text.toPlainText():
+                self._text.setPlainText(overview.text)
 
     def _question(self) -> QHBoxLayout:
         row = QHBoxLayout()
@@ -128,6 +151,7 @@ class ImportContents(QWidget):
         row = QHBoxLayout()
         row.addWidget(self._size, 1)
         row.addWidget(search)
+        self._column_tools.append(search)
         for menu in (columns.kind_menu, columns.role_menu):
             title = f"Set {menu.title()}"
             button = QPushButton(title, autoDefault=False)
@@ -138,6 +162,7 @@ class ImportContents(QWidget):
                 lambda *_, b=button: b.setEnabled(columns.selectionModel().hasSelection())
             )
             row.addWidget(button)
+            self._column_tools.append(button)
         return row
 
     def _preview(self, overview: Overview) -> None:
@@ -185,4 +210,7 @@ class ImportContents(QWidget):
             self._change(lambda choices: choices.with_target(name))
 
     def _on_task(self, task: TaskName) -> None:
-        self._change(lambda choices: choices.with_task(task, self._targets))
+        if self._is_text and not TASKS[task].predicts_next:
+            self._change(lambda choices: choices.read_as(is_text=False).with_task(task, ()))
+        elif not self._is_text:
+            self._change(lambda choices: choices.with_task(task, self._targets))

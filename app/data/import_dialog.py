@@ -262,7 +262,7 @@ class ImportDialog(QDialog):
             self._wanted = button
         elif seen is not None and button.isEnabled() and isinstance(seen.outcome, DataSummary):
             signal = self.train_requested if button is self._train else self.use_requested
-            signal.emit(seen.source, self._choices.settings, seen.outcome)
+            signal.emit(seen.source, self._choices.settings_for(seen.source), seen.outcome)
 
     def _clean_up(self) -> None:
         self._request.cancel()
@@ -272,6 +272,8 @@ class ImportDialog(QDialog):
 
 
 def _sentence(summary: DataSummary) -> str:
-    sizes = zip(summary.split_sizes, ("train", "validate", "test"), strict=True)
+    sizes = zip(
+        summary.token_counts or summary.split_sizes, ("train", "validate", "test"), strict=True
+    )
     split = ", ".join(f"{size:,} to {use}" for size, use in sizes if size)
     return f"{summary.description.removeprefix(f'{summary.title}: ')} · {split}"

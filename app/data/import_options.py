@@ -37,6 +37,7 @@ _ENCODINGS = {
     "gb18030": "GB 18030",
     "mac_roman": "Mac Roman",
 }
+_FORMS = {False: "Table", True: "Text"}
 _DATES = {True: "Day first", False: "Month first"}
 _CASES = {False: "Ignored", True: "Matters"}
 _HEADERS = {0: "None"} | {line: f"Line {line}" for line in range(1, 201)}
@@ -62,6 +63,7 @@ class ImportOptions(OptionForm):
         self._add_labels()
         self._add_split()
         self._add_series()
+        self._add_text()
         self._add_images()
         self._add_augmentation()
         self._add_reading()
@@ -75,7 +77,7 @@ class ImportOptions(OptionForm):
         found = seen.overview.reading if seen else ReadOptions()
         near = choices.origin if isinstance(choices.origin, Path) else Path.cwd()
         holdout, chosen = source.holdout, choices.reading
-        self._validation.show_value(round(choices.settings.validation * 100))
+        self._validation.show_value(round(choices.settings_for(source).validation * 100))
         self._test.show_value(round(holdout.test * 100))
         sample = "Stratified" if source.predicts_classes else "At random"
         orders = {False: sample, True: "The last rows"}
@@ -84,6 +86,7 @@ class ImportOptions(OptionForm):
         self._offer_groups(choices.holdout, source)
         self._validation_path.show_path(holdout.validation_path, near)
         self._show_series(choices, source)
+        self._show_text(choices, seen)
 
         self._show_images(choices, found)
 
@@ -127,9 +130,7 @@ class ImportOptions(OptionForm):
 
     def _add_split(self) -> None:
         def share(percent: int) -> None:
-            self._change(
-                lambda c: replace(c, settings=replace(c.settings, validation=percent / 100))
-            )
+            self._change(lambda choices: choices.with_share(percent / 100))
 
         self._validation = counter(0, 90, "%", share, "None")
         self._test = counter(0, 90, "%", lambda percent: self._hold("test", percent / 100), "None")
@@ -176,6 +177,21 @@ class ImportOptions(OptionForm):
                 offered[use.name] = use.name
         self._series_id.offer(offered, choices.series_id)
         self._known_ahead.offer(_plannable(source), source.known_ahead or ())
+
+    def _add_text(self) -> None:
+        self._context = counter(
+            1, _MOST_ROWS, " tokens", lambda tokens: self._change(lambda c: c.with_window(tokens))
+        )
+        self.add_heading("Text")
+        self.add("context", "Window", self._context, "How much text the model sees at once.")
+
+    def _show_text(self, choices: ImportChoices, seen: Inspection | None) -> None:
+        is_text = seen is not None and seen.source.is_language
+        if seen is not None and is_text:
+            self._context.show_value(seen.source.window)
+        chosen = True if choices.is_text else False if choices.is_table else None
+        found = _FORMS[is_text] if seen is not None and chosen is None else None
+        self._form_picker.offer({None: _automatic(found), **_FORMS}, chosen)
 
     def _add_images(self) -> None:
         def reshape(axis: int, length: int) -> None:
@@ -248,6 +264,8 @@ class ImportOptions(OptionForm):
 
     def _add_reading(self) -> None:
         self.add_heading("Reading")
+        self._form_picker = Picker(lambda is_text: self._change(lambda c: c.read_as(is_text)))
+        self.add("form", "Read as", self._form_picker, "Running text trains a language model.")
         self._pickers = {option: Picker(partial(self._read, option)) for option in _PICKED}
         for option, (caption, help_text) in _PICKED.items():
             self.add(option, caption, self._pickers[option], help_text)
@@ -310,7 +328,13 @@ def _applying(choices: ImportChoices, seen: Inspection | None) -> dict[str, bool
         "day_first": "date" in kinds and (is_text or has_sheets),
         **dict.fromkeys(("missing", "match_case"), has_cells),
         "labels": seen.takes_labels if seen else is_local and not may_be_text,
+        "form": is_text,
+        "context": False,
     }
+    if seen is not None and seen.source.is_language:
+        split = {name: applies[name] for name in ("validation", "validation_path", "test")}
+        own = dict.fromkeys(("form", "context", "encoding"), True)
+        return dict.fromkeys(applies, False) | split | own
     # Whatever has been set stays in reach, so that it can be taken back.
     is_set = {k for k, value in vars(choices.reading).items() if value != getattr(ReadOptions(), k)}
     return {name: does or name in is_set for name, does in applies.items()}

@@ -15,6 +15,7 @@ from gradloom.app.widgets.file_choosers import DATA_FILTER, ask_for_file, ask_fo
 from gradloom.app.widgets.questions import ask_to_download, ask_what_for
 from gradloom.app.workers.import_choices import ImportChoices
 from gradloom.core.data import DataSummary
+from gradloom.core.data.encoders.prose import prose_encoder
 from gradloom.core.data.readers.downloads import DOWNLOADS, is_downloaded
 from gradloom.core.document.sources import Download, FileData, Origin
 from gradloom.core.document.state import TrainingSettings
@@ -36,6 +37,8 @@ class Importing(QObject):
     @property
     def can_predict(self) -> bool:
         document = self._session.workspace.document
+        if prose_encoder(document.preprocessing) is not None:  # it writes instead
+            return False
         feeds = [node.settings["feed"] for node in document.graph.of_type("Input")]
         has_entry = "features" in feeds or (feeds and document.is_trained)
         came_trained = document.data_source is None and has_entry and document.values

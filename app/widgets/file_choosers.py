@@ -8,8 +8,8 @@ from PySide6.QtWidgets import QFileDialog, QLineEdit, QListView, QToolButton, QW
 from gradloom.app.widgets.icons import icon
 
 DATA_FILTER = (
-    "Data (*.csv *.tsv *.txt *.dat *.data *.xlsx *.xlsm *.xls *.ods *.parquet *.npy *.npz *.gz "
-    "*.idx *ubyte *.png *.jpg *.jpeg *.zip);;All files (*)"
+    "Data (*.csv *.tsv *.txt *.md *.dat *.data *.xlsx *.xlsm *.xls *.ods *.parquet *.npy *.npz "
+    "*.gz *.idx *ubyte *.png *.jpg *.jpeg *.zip);;All files (*)"
 )
 # Where the system has no file dialog, Qt's own has black arrows that a dark theme would hide.
 _FILE_DIALOG_ICONS = {

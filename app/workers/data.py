@@ -77,9 +77,8 @@ class DataReader:
             seen = replace(seen, images=sample_images(table, targets[0]))
         outcome: DataSummary | str
         try:
-            outcome = replace(
-                prepare(table, proposal.source, choices.settings).summary, stamp=stamp
-            )
+            settings = choices.settings_for(proposal.source)
+            outcome = replace(prepare(table, proposal.source, settings).summary, stamp=stamp)
         except AmbiguityError:
             raise
         except GradloomError as error:
@@ -94,7 +93,7 @@ class DataReader:
     def _read(self, choices: ImportChoices) -> tuple[Table, Overview]:
         origin = choices.origin
         stamp = data_stamp(FileData(origin, reading=choices.reading))
-        version = origin, stamp, choices.reading, choices.kinds
+        version = origin, stamp, choices.reading, choices.kinds, choices.is_table
         if self._held is None or self._held[0] != version:
             self.forget()  # or both tables would be in memory at once
             # The picture size has no blank to go back to, and shows only where it applies.
@@ -102,7 +101,7 @@ class DataReader:
             # A folder's options may be for a table of labels that only reading it finds.
             if not holds_pictures(origin):
                 require_reading_applies(origin, reading, choices.holdout.validation_path)
-            table = read_table(origin, choices.reading, choices.kinds)
+            table = read_table(origin, choices.reading, choices.kinds, is_table=choices.is_table)
             self._held = version, table, overview(table)
         return self._held[1:]
 

@@ -6,6 +6,7 @@ from typing import Literal
 
 from gradloom.core.document.images import ImageTransform
 from gradloom.core.document.sources import (
+    TEXT,
     Augmentation,
     FileData,
     Holdout,
@@ -35,6 +36,10 @@ class ImportChoices:
     horizon: int = 0
     series_id: str | None = None
     known_ahead: tuple[str, ...] | None = None
+    is_table: bool = False
+    """Whether a text file is to be read as a table, whatever it looks like."""
+    has_share: bool = False
+    """Whether the validation share was chosen. If not, it is the task's usual one."""
 
     @classmethod
     def behind(cls, source: FileData, settings: TrainingSettings) -> "ImportChoices":
@@ -50,8 +55,34 @@ class ImportChoices:
             source.augmentation,
             settings,
             source.horizon,
-            (source.series_id or "") if source.window else None,
-            (source.known_ahead or ()) if source.window else None,
+            (source.series_id or "") if source.is_series else None,
+            (source.known_ahead or ()) if source.is_series else None,
+            has_share=True,
+        )
+
+    @property
+    def is_text(self) -> bool:
+        """Whether it is to be read as running text, whatever it looks like."""
+        return "prose" in self.kinds.values()
+
+    def settings_for(self, source: FileData) -> TrainingSettings:
+        is_chosen = self.has_share or self.settings.validation != TrainingSettings.validation
+        if is_chosen or source.task is None:
+            return self.settings
+        return replace(self.settings, validation=TASKS[source.task].validation)
+
+    def with_share(self, share: float) -> "ImportChoices":
+        return replace(self, settings=replace(self.settings, validation=share), has_share=True)
+
+    def read_as(self, is_text: bool | None) -> "ImportChoices":
+        """As running text, as a table, or with None as it looks. Other choices are dropped."""
+        return ImportChoices(
+            self.origin,
+            kinds={TEXT: "prose"} if is_text else {},
+            reading=ReadOptions(encoding=self.reading.encoding),
+            settings=self.settings,
+            is_table=is_text is False,
+            has_share=self.has_share,
         )
 
     def with_window(self, rows: int) -> "ImportChoices":
@@ -69,6 +100,8 @@ class ImportChoices:
 
     def with_task(self, task: TaskName, targets: Iterable[str]) -> "ImportChoices":
         """With another task. The targets stay, and take the kind that it needs."""
+        if TASKS[task].predicts_next:
+            return self.read_as(is_text=True)
         if not TASKS[task].has_target:
             return self.with_target(None)
         kept: dict[str, Role] = dict.fromkeys(targets, "target")

@@ -49,10 +49,7 @@ _MOST_SCORED, _MOST_SCORES, _FEWEST_SCORED = 1 << 17, 1 << 28, 32
 def language_source(table: Table, source: FileData) -> FileData:
     """The source of a language model, with a window that suits the text unless one is chosen."""
     if source.task not in (None, LANGUAGE.name):
-        raise DataError(
-            f"It is running text, so its task is language, and not {source.task}. "
-            "To read it as a table, choose its separator."
-        )
+        raise DataError(f"It is running text, so its task is language, and not {source.task}.")
     if source.horizon or source.series_id or source.known_ahead or source.augmentation:
         raise DataError("It is running text, which takes no options of a series or of pictures.")
     if source.holdout.ordered is False or source.holdout.group:

@@ -7,6 +7,7 @@ import numpy as np
 from gradloom.core.base.dtypes import Array
 from gradloom.core.data.encoders import ENCODERS
 from gradloom.core.data.missing_marks import LikelyMark, likely_marks
+from gradloom.core.data.prose import is_prose, prose_of
 from gradloom.core.data.table import Column, Part, Table, cell_text
 from gradloom.core.document.sources import Kind, ReadOptions
 
@@ -42,13 +43,16 @@ class Overview:
     """uint8 (channels, height, width), each with its label or name."""
     marks: list[LikelyMark]
     """Numbers that seem to stand for missing values. The notes tell of them."""
+    text: str = ""
+    """The start of a running text, whose rows are its lines."""
 
 
 def overview(table: Table) -> Overview:
     marks = likely_marks(table)
     shown = range(min(table.rows, _HEAD_ROWS))
+    text = prose_of(table.columns[0]) if is_prose(table) else None
     return Overview(
-        table.rows,
+        table.rows if text is None else text.line_count,
         [_describe(column) for column in table.columns],
         table.reading,
         [*table.notes, *(mark.note for mark in marks)],
@@ -57,6 +61,7 @@ def overview(table: Table) -> Overview:
         [[cell_text(column, row) for column in table.columns] for row in shown],
         sample_images(table, table.suggested_target),
         marks,
+        "" if text is None else "\n".join(text),
     )
 
 

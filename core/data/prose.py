@@ -35,6 +35,10 @@ class Prose(Sequence[str]):
         lines = self.data[:_BLOCK_BYTES].split(b"\n")[:_FIRST_LINES]
         return [line[:_LONGEST_LINE_BYTES].decode(errors="ignore") for line in lines]
 
+    @property
+    def line_count(self) -> int:
+        return self.data.count(b"\n") + (not self.data.endswith(b"\n"))
+
     def cut_near(self, place: int) -> int:
         """The first place from this one on at which a character starts."""
         while place < len(self.data) and self.data[place] & _FOLLOWER_MASK == _FOLLOWER:

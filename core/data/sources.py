@@ -65,7 +65,7 @@ def read_source(
     if kept is not None and reading.image_shape is None:  # a source that was written by hand
         for encoder in as_encoders(kept.features):
             reading = encoder.read_options(reading)
-    table = read_table(origin, reading, kinds, wanted, None, trained_scale(kept))
+    table = read_table(origin, reading, kinds, wanted, None, trained_scale(kept), source.is_table)
     if wanted is None and kept is not None:
         source = without_new_dates(table, source, kept)
     return table, source

@@ -110,7 +110,9 @@ class DataSummary:
     @property
     def description(self) -> str:
         if self.token_counts:
-            tokens = f"{counted(sum(self.token_counts), 'token')} of {self.classes:,} kinds"
+            tokens = (
+                f"{counted(sum(self.token_counts), 'token')} from a vocabulary of {self.classes:,}"
+            )
             return f"{self.title}: {tokens}, in windows of {self.feature_shape[0]:,}"
         target = f"{self.classes} classes" if self._is_classification else "a numeric target"
         if self.target_shape:

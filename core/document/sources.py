@@ -210,6 +210,11 @@ class FileData:
         return bool(is_set) and not self.is_language
 
     @property
+    def is_table(self) -> bool:
+        """Whether its choices are those of a table, so that a text file is read as one."""
+        return not self.is_language and bool(self.task or self.columns or self.horizon)
+
+    @property
     def is_language(self) -> bool:
         return self.task is not None and TASKS[self.task].predicts_next
 

@@ -47,6 +47,11 @@ def data(
 
 
 def _print(seen: "Overview", proposal: "Proposal") -> None:
+    if proposal.source.is_language:
+        column = seen.columns[0]
+        size = f"{column.span} of {column.distinct:,} kinds, in {counted(seen.rows, 'line')}"
+        results.print(plain(f"Running text: {size}. Its task is language."))
+        return
     rows = [("Column", "Kind", "Missing", "Mean", "Values", "Proposed role")]
     for column, use in zip(seen.columns, proposal.source.columns, strict=True):
         mean = "" if column.mean is None else f"{column.mean:.6g}"

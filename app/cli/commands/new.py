@@ -163,7 +163,7 @@ def new(
             ahead,
         )
         require_reading_applies(source.origin, reading_given, source.holdout.validation_path)
-        table = read_table(source.origin, reading, kinds | source.kinds)
+        table = read_table(source.origin, reading, kinds | source.kinds, is_table=source.is_table)
         given = replace(source, reading=reading_given)
         require_source_applies(given, table, has_validation_share=validation is not None)
         with naming(source.origin):

@@ -38,6 +38,7 @@ def read_table(
     only: Collection[str] | None = None,
     known_labels: Mapping[str, Collection[str]] | None = None,
     pixel_scale: PixelScale = "fitted",
+    is_table: bool = False,
 ) -> Table:
     """Reads a file, folder, public set or DataFrame. `ReadRequest` tells what the options mean."""
     options = reading or ReadOptions(), kinds or {}, only, known_labels or {}, pixel_scale
@@ -56,7 +57,7 @@ def read_table(
             read = partial(read_frame, origin)
             table = _with_pictures(read, request, Path.cwd())
         else:
-            table = _reader_for(format_of(origin))(ReadRequest(origin, *options))
+            table = _reader_for(format_of(origin))(ReadRequest(origin, *options, is_table))
         return without_marks(table, options[0].missing)
 
 

@@ -30,7 +30,8 @@ def is_asked_for(request: ReadRequest) -> bool:
 
 def holds_prose(request: ReadRequest) -> bool:
     """Whether a text file is running text. Columns or a layout in the request make it a table."""
-    if request.kinds or request.only is not None or not _has_suffix(request.path):
+    is_table = request.is_table or request.kinds or request.only is not None
+    if is_table or not _has_suffix(request.path):
         return False
     if replace(request.reading, encoding=None) != ReadOptions():
         return False

@@ -27,6 +27,8 @@ class ReadRequest:
     known_labels: Mapping[str, Collection[str]] = field(default_factory=dict)
     """By column, what training took as labels. Among a few rows, 'NA' would seem missing."""
     pixel_scale: PixelScale = "fitted"
+    is_table: bool = False
+    """Whether a text file is a table, even if it looks like running text."""
     notes: list[str] = field(default_factory=list)
     """The readers of arrays and images gather theirs here."""
     is_silent: bool = False
