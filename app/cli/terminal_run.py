@@ -3,7 +3,7 @@
 import math
 import shlex
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -71,6 +71,7 @@ class TerminalRun:
     failure: GradloomError | None = None
     baseline: dict[str, "Baseline"] = field(default_factory=dict)
     test: dict[str, float] = field(default_factory=dict)
+    _loss_terms: list[Mapping[str, float]] = field(default_factory=list)
 
     def finish(self, view: ProgressView, checkpoint: Callable[[], object]) -> None:
         """Train to the end, or to an interrupt or a failure. Interrupts must be held."""
@@ -84,6 +85,7 @@ class TerminalRun:
                     snapshot = next(snapshots, None)
                 if snapshot is None:
                     break
+                self._loss_terms += [epoch.loss_terms for epoch in snapshot.epochs]
                 scores = self._scores(trainer.last_epoch)
                 text = f"Epoch {snapshot.progress.epoch}/{trainer.final_epoch}{scores}"
                 if snapshot.frozen_rows is None:
@@ -133,6 +135,7 @@ class TerminalRun:
             "device": self.trainer.device,
             "steps": result.steps,
             "loss": None if last is None else finite(last.loss),
+            **({"groups": self._group_curves()} if len(self.trainer.groups) > 1 else {}),
             "validation": {n: finite(x) for n, x in self._validation(kept, final).items()},
             **({} if final is None else _facts(final)),
             "baseline": {name: finite(found.score) for name, found in self.baseline.items()},
@@ -158,6 +161,13 @@ class TerminalRun:
             command = f"gradloom evaluate {model} --recall 0.8 --out {model}"
             lines.append(f"To choose a threshold for 80% recall, {first}run: {command}")
         return "\n".join(lines)
+
+    def _group_curves(self) -> dict[str, list[float | None]]:
+        """Each optimizer group's loss in each epoch of this run."""
+        return {
+            group: [finite(terms[group]) for terms in self._loss_terms]
+            for group in self.trainer.groups
+        }
 
     def _figures(self, result: RunResult) -> str:
         usual = self.baseline.get(self.trainer.headline or "")
@@ -198,6 +208,8 @@ class TerminalRun:
         if epoch is None:
             return ""
         text = f": loss {epoch.loss:.4g}"
+        if len(self.trainer.groups) > 1:
+            text += f" ({', '.join(f'{name} {x:.4g}' for name, x in epoch.loss_terms.items())})"
         for place, (name, score) in enumerate(self._validation(epoch, final).items()):
             text += f", {'validation ' * (not place or not self.is_language)}{name} {score:.4g}"
             if final is not None and final.metric == name and final.interval is not None:

@@ -11,7 +11,6 @@ from gradloom.app.workers.layer_sizes import LayerSizes, layer_sizes
 from gradloom.app.workers.live_model import Answer, LiveModel, ModelUpdate, Timed, timed
 from gradloom.core.analysis import Finding, Fix
 from gradloom.core.base.errors import GradloomError
-from gradloom.core.base.optimizers import Optimizer
 from gradloom.core.base.processes import is_hurried
 from gradloom.core.cures.report import DoctorProgress, DoctorReport
 from gradloom.core.data import Dataset, load_dataset
@@ -128,9 +127,9 @@ class EngineWorker:
         self._snapshots = snapshots
         return TrainingUpdate(snapshot, layers, None, is_flat_out=not spare)
 
-    def retune(self, optimizer: Optimizer) -> None:
+    def retune(self, settings: TrainingSettings) -> None:
         if self._trainer is not None:
-            self._trainer.retune(optimizer)
+            self._trainer.retune(settings.optimizer, settings.groups)
 
     def judge(self) -> tuple[Verdict, list[Finding]] | None:
         """The verdict and the findings of a run that is paused. None if it is too early to tell."""

@@ -105,7 +105,9 @@ class SetTraining:
     changes: Mapping[str, Any]
 
     def apply(self, document: Document) -> None:
-        document.training = replace(document.training, **self.changes)
+        settings = document.training
+        settings = settings.with_optimizer(self.changes.get("optimizer", settings.optimizer))
+        document.training = replace(settings, **self.changes)
 
 
 @dataclass(frozen=True)

@@ -99,7 +99,7 @@ def check_up(document: Document, data: Data) -> CheckUp:
         overfit = min(overfit, _losses(document, small, bolder, _OVERFIT_STEPS), key=_best)
     ends: list[float | None] = []
     for rate in _RATES:
-        tried = replace(plain, optimizer=replace(settings.optimizer, lr=rate))
+        tried = plain.with_optimizer(replace(settings.optimizer, lr=rate))
         losses = _losses(document, sample, tried, _SWEEP_STEPS)
         ends.append(_ending(losses) if len(losses) == _SWEEP_STEPS else None)
     learns, suggested = _try_rates(start)

@@ -171,7 +171,7 @@ class Variants:
         if variant is None:
             return None
         document = variant.document.copy()
-        document.training = replace(document.training, optimizer=recipe.optimizer)
+        document.training = document.training.with_optimizer(recipe.optimizer)
         return replace(variant, document=document)
 
     def _graph_of(self, recipe: Recipe) -> Variant | None:

@@ -75,6 +75,7 @@ def with_values(settings: TrainingSettings, values: Mapping[str, Any]) -> Traini
     """The settings with these values. One for an unused optimizer or schedule is passed over."""
     settings = replace(settings, **{s.name: values[s.name] for s in _PLAIN if s.name in values})
     optimizer = _optimizer(settings.optimizer, values)
+    settings = settings.with_optimizer(replace(settings.optimizer, lr=optimizer.lr))
     return replace(settings, optimizer=optimizer, schedule=_schedule(settings, values))
 
 

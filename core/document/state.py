@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
 
 from gradloom.core.base.dtypes import Array
@@ -48,6 +48,10 @@ class Group:
                 f"The optimizer of {self.name!r:.80} must be one such as Adam(1e-3), "
                 f"not {self.optimizer!r:.80}."
             )
+
+    def with_rate_times(self, factor: float) -> "Group":
+        own = self.optimizer
+        return Group(self.name, own and replace(own, lr=float(f"{own.lr * factor:.12g}")))
 
 
 @dataclass(frozen=True)
@@ -105,6 +109,14 @@ class TrainingSettings:
         """The groups of these names in the order of their turns, with unlisted ones last."""
         listed = {group.name: group for group in self.groups if group.name in names}
         return *listed.values(), *(Group(name) for name in names if name not in listed)
+
+    def with_optimizer(self, optimizer: Optimizer) -> "TrainingSettings":
+        """With this main optimizer. If only its numbers differ, the groups' own learning rates
+        change in proportion, so that trying another rate keeps their balance."""
+        old, groups = self.optimizer, self.groups
+        if optimizer.name == old.name and old.lr not in (0, optimizer.lr):
+            groups = tuple(group.with_rate_times(optimizer.lr / old.lr) for group in groups)
+        return replace(self, optimizer=optimizer, groups=groups)
 
     def optimizer_of(self, group: str) -> Optimizer:
         return next((g.optimizer for g in self.groups if g.name == group), None) or self.optimizer

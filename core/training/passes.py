@@ -36,6 +36,7 @@ from gradloom.core.lowering.lowered import RANDOM_STATE, Feeder, Leaf, Lowered
 from gradloom.core.nodes.declaration import Result
 from gradloom.core.training.program_reuse import are_alike, lift_numbers
 from gradloom.core.training.reports import PassResult
+from gradloom.core.training.steps.turns import take_turns
 from gradloom.core.training.steps.updates import Updater, resumed_progress
 
 
@@ -135,6 +136,7 @@ class Passes:
     ) -> PassResult:
         """A forward pass, and the gradients of the sum of all losses or of a lone Output.
 
+        With optimizer groups, a weight's gradient is that of its own group's losses.
         `draw` repeats the random numbers of an earlier pass.
         """
         draw = document.progress.draws if draw is None else draw
@@ -271,7 +273,11 @@ def _to_show(graph: GraphModel, lowered: Lowered, backward: bool) -> dict[_Shown
     results = {path: r for path, r in lowered.results.items() if path not in lowered.unreadable}
     trainable = lowered.trainable_values()
     flowing: dict[Value, Value] = {}
-    if backward:
+    if backward and graph.groups():  # each weight gets what its own group's losses give it
+        losses = [loss for loss in graph.losses() if (loss.id,) in lowered.results]
+        for turn in take_turns(lowered, losses, graph.groups()):
+            flowing = {**turn.flowing, **flowing}
+    elif backward:
         ends = [value for target in _targets(graph, lowered) for value in flatten(target)]
         flowing = differentiate(lowered.builder, ends, trainable.values())
     return {

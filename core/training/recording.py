@@ -148,11 +148,10 @@ def _extended(
         }
         for i, known in enumerate((curves.gradient_norms, curves.update_ratios))
     )
+    earlier = _terms_by(list(epochs[-1].loss_terms) if epochs else [], curves.loss_terms)
     terms = {
-        name: curves.loss_terms.get(name, _EMPTY).extended(
-            ends, [epoch.loss_terms[name] for epoch in epochs]
-        )
-        for name in (epochs[-1].loss_terms if epochs else ())
+        name: term.extended(ends, [epoch.loss_terms[name] for epoch in epochs])
+        for name, term in earlier.items()
     }
     return Curves(
         metric,
@@ -172,6 +171,13 @@ def _extended(
             for name in BY_EPOCH
         },
     )
+
+
+def _terms_by(names: list[str], known: Mapping[str, Series]) -> dict[str, Series]:
+    """The curves so far of these losses or groups. A lone new name for a lost one is a rename."""
+    gone = [term for name, term in known.items() if name not in names]
+    is_renamed = len(gone) == 1 and len(names) == len(known)
+    return {name: known.get(name, gone[0] if is_renamed else _EMPTY) for name in names}
 
 
 def _counting_to(last: int, count: int) -> range:

@@ -150,6 +150,8 @@ class Trainer:
             has_class_target(dataset),
             body,
         )
+        self.groups = [group.name for group in settings.groups_among(document.graph.groups())]
+        """The optimizer groups, in the order of their turns."""
         self.metric = self._stepper.metric
         """That of the epochs' scores: accuracy or RMSE."""
         self._choice = HeadlineChoice(

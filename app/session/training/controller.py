@@ -419,7 +419,7 @@ class TrainingController(QObject):
                 trainer_session.trained.training = recording.settings = settings
                 recording.follow(trainer_session.trained)
 
-        self._engine.call(EngineWorker.retune, settings.optimizer).then(
+        self._engine.call(EngineWorker.retune, settings).then(
             mark, partial(self._on_failed, trainer_session)
         )
 

@@ -8,7 +8,7 @@ from gradloom.app.session.editing.block_edits import input_types
 from gradloom.app.session.workspace import Workspace
 from gradloom.core.document.document import Document
 from gradloom.core.document.runs import Outcome
-from gradloom.core.document.state import Checkpoint, Progress
+from gradloom.core.document.state import Checkpoint, Progress, TrainingSettings
 from gradloom.core.document.weights import ParameterId
 from gradloom.core.edits.undoing import Replaced, added_or_removed
 from gradloom.core.graph.journal import Change
@@ -36,13 +36,13 @@ class TrainerSession:
     """Parameters, or whole nodes, that the user has set since it began. They keep their values."""
 
     def can_follow_live(self, changes: Sequence[Change], document: Document) -> bool:
-        """Whether only the optimizer's numbers have changed."""
+        """Whether only the optimizers' numbers have changed."""
         old, new = self.trained.training, document.training
         return (
             not self.is_ending
             and all(c.table is document.properties and c.key == "training" for c in changes)
-            and old.optimizer.name == new.optimizer.name
-            and replace(old, optimizer=new.optimizer) == new
+            and _optimizer_types(old) == _optimizer_types(new)
+            and replace(old, optimizer=new.optimizer, groups=new.groups) == new
         )
 
     def follow(self, changes: Sequence[Change], document: Document) -> None:
@@ -79,6 +79,11 @@ class TrainerSession:
         document.adopt(replace(learned, values=values, moments=moments, preprocessing=fitted))
         self.trained.adopt(learned)
         self.is_ahead, self.has_handed_over = False, True
+
+
+def _optimizer_types(settings: TrainingSettings) -> list[tuple[str, str]]:
+    names = ["", *(group.name for group in settings.groups)]
+    return [(name, settings.optimizer_of(name).name) for name in names]
 
 
 def _keep_for_undo(workspace: Workspace, replaced: Sequence[Replaced]) -> None:

@@ -9,7 +9,7 @@ from gradloom.core.base.errors import GraphError
 from gradloom.core.document.leaves import input_leaf
 from gradloom.core.evaluation.hand_built import prediction_node
 from gradloom.core.exchange.pytorch.modules import Module, SourceFile
-from gradloom.core.exchange.pytorch.spelling import Code, SourceLine, call
+from gradloom.core.exchange.pytorch.spelling import Code, SourceLine, bracketed, call, literal
 from gradloom.core.exchange.pytorch.step import Weight
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
@@ -31,6 +31,10 @@ class Classes:
     loss_inputs: Inputs | None
     """None if there is nothing to train."""
     obstacles: list[GraphError]
+    groups: Mapping[str, Sequence[str]]
+    """By optimizer group, the keys of the weights that it trains. Most graphs have none."""
+    is_random: bool
+    """Whether the groups' losses draw random numbers in training."""
 
 
 def write_classes(graph: GraphModel, known: Mapping[int, TensorType]) -> Classes:
@@ -55,6 +59,8 @@ def write_classes(graph: GraphModel, known: Mapping[int, TensorType]) -> Classes
     module.setup += _ties(module.weights)
     head = ["", "", "class Model(nn.Module):"]
 
+    groups = {group: _trained_by(group, lowered, module.weights) for group in graph.groups()}
+
     def inputs(results: Sequence[int]) -> Inputs:
         given = module.parameters(module.needs(results))
         return {module.names[node.id]: types[node.id] for node in given}
@@ -65,7 +71,16 @@ def write_classes(graph: GraphModel, known: Mapping[int, TensorType]) -> Classes
         inputs([output.id]),
         inputs(losses) if _can_learn(lowered, losses) else None,
         file.obstacles,
+        groups,
+        bool(groups) and lower(graph, Feeder(types), only=losses).is_random,
     )
+
+
+def _trained_by(group: str, lowered: Lowered, weights: Mapping[str, Weight]) -> list[str]:
+    leaves = {key: w.source for key, w in weights.items() if isinstance(w.source, Leaf)}
+    return [
+        k for k, leaf in leaves.items() if leaf.trainable and lowered.group_of(leaf.key) == group
+    ]
 
 
 def _can_learn(lowered: Lowered, losses: Sequence[int]) -> bool:
@@ -116,11 +131,20 @@ def _methods(module: Module, output: NodeRecord, losses: list[int]) -> list[Sour
         body = [*shared, *module.statements(predicting - common)]
     body.append(module.returning([output.id]))
     lines += module.method("forward", module.parameters(predicting), body, module.result(output.id))
-    if losses:
-        total = SourceLine(f"return {' + '.join(module.names[node_id] for node_id in losses)}")
-        body = [*shared, *module.statements(training - common), total]
-        lines += module.method("loss", module.parameters(training), body, None)
+    given, body = module.parameters(training), [*shared, *module.statements(training - common)]
+    if groups := module.graph.groups():
+        owned = {g: [n for n in losses if module.graph.nodes[n].group == g] for g in groups}
+        totals = [f"{literal(group)}: {_total(module, own)}" for group, own in owned.items()]
+        body += map(SourceLine, bracketed("return {", totals, "}", 2))
+        lines += module.method("losses", given, body, None, "dict[str, Tensor]")
+    elif losses:
+        body.append(SourceLine(f"return {_total(module, losses)}"))
+        lines += module.method("loss", given, body, None)
     return lines
+
+
+def _total(module: Module, losses: Sequence[int]) -> str:
+    return " + ".join(module.names[node_id] for node_id in losses)
 
 
 def _ties(weights: Mapping[str, Weight]) -> list[SourceLine]:

@@ -113,12 +113,17 @@ class Module:
         return self._file.lowered.results.get((*self._path, node_id))
 
     def method(
-        self, name: str, given: Sequence[NodeRecord], body: list[SourceLine], result: Tree[object]
+        self,
+        name: str,
+        given: Sequence[NodeRecord],
+        body: list[SourceLine],
+        result: Tree[object],
+        returns: str = "",
     ) -> list[SourceLine]:
         """The lines of a method. `result` has the nesting of what it returns."""
         parameters = [f"{self.names[node.id]}: Tensor" for node in given]
         parameters += [f"{axis}: int" for axis in self.axes.values()]
-        returns = "tuple" if isinstance(result, tuple) else "Tensor"
+        returns = returns or ("tuple" if isinstance(result, tuple) else "Tensor")
         head = bracketed(f"def {name}(", ["self", *parameters], f") -> {returns}:", 1)
         shapes = [SourceLine(self._described(node), node.id) for node in given]
         return [SourceLine(), *map(SourceLine, head), *indented([*shapes, *body])]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict
+from typing import TypeVar
 
 from gradloom.core.base.dtypes import FLOATS
 from gradloom.core.base.optimizers import Optimizer
@@ -11,8 +12,10 @@ from gradloom.core.exchange.pytorch.model import Classes, Inputs
 from gradloom.core.exchange.pytorch.spelling import (
     INDENT,
     Code,
+    bracketed,
     call,
     comment,
+    literal,
     sizes,
     torch_dtype,
     unusual_dtype,
@@ -20,8 +23,11 @@ from gradloom.core.exchange.pytorch.spelling import (
 from gradloom.core.lowering.lowered import Leaf
 
 _TORCH_NAMES = {"Momentum": "SGD", "AdaGrad": "Adagrad", "AdaDelta": "Adadelta"}
+_SCHEDULER = "torch.optim.lr_scheduler.LambdaLR(optimizer, rate_factor)"
 _STAND_IN_ROWS = 64
 _STAND_IN_LENGTH = 32
+
+Trait = TypeVar("Trait")
 
 _LOAD = '''
 
@@ -30,6 +36,18 @@ def load_model() -> Model:
     model = Model()
     model.load_state_dict(load_file(Path(__file__).with_suffix(".safetensors")))
     return model.eval()'''
+_PARAMETER_GROUP = '''
+
+def parameter_group(model: Model, *modules: str, **options) -> dict:
+    """The trainable weights of these modules, as an optimizer takes them."""
+    prefixes = tuple(f"{module}." for module in modules)
+    weights = [w for name, w in model.named_parameters() if f"{name}.".startswith(prefixes)]
+    return {"params": [weight for weight in weights if weight.requires_grad], **options}'''
+_SCHEDULERS = f"""\
+    schedulers = {{
+        group: {_SCHEDULER}
+        for group, optimizer in optimizers.items()
+    }}"""
 _PREDICT = """
 
 if __name__ == "__main__":
@@ -61,7 +79,11 @@ def script(classes: Classes, settings: TrainingSettings) -> list[str]:
     return [
         *_LOAD.split("\n"),
         *_stand_in(inputs, rows),
-        *_training(settings, _multipliers(classes)),
+        *(
+            _turns(settings, classes)
+            if classes.groups
+            else _training(settings, _multipliers(classes))
+        ),
         *_TRAIN.format(seed=settings.seed, batches=batches).split("\n"),
     ]
 
@@ -87,20 +109,24 @@ def _stand_in(inputs: Inputs, rows: int) -> list[str]:
 
 
 def _multipliers(classes: Classes) -> dict[str, float]:
-    """The rate multipliers other than 1, each under the outermost module that has only that one."""
+    """The rate multipliers other than 1, by module."""
     by_weight = {
         key: weight.source.rate_multiplier
         for key, weight in classes.weights.items()
         if isinstance(weight.source, Leaf) and weight.source.trainable
     }
-    within: dict[str, set[float]] = {}
-    for key, multiplier in by_weight.items():
+    return {module: factor for module, factor in _by_module(by_weight).items() if factor != 1}
+
+
+def _by_module(by_weight: Mapping[str, Trait]) -> dict[str, Trait]:
+    """The weights' traits, each under the outermost module that has only that one."""
+    within: dict[str, set[Trait]] = {}
+    for key, trait in by_weight.items():
         for module in _enclosing(key):
-            within.setdefault(module, set()).add(multiplier)
+            within.setdefault(module, set()).add(trait)
     return {
-        next(module for module in _enclosing(key) if len(within[module]) == 1): multiplier
-        for key, multiplier in by_weight.items()
-        if multiplier != 1
+        next(module for module in _enclosing(key) if len(within[module]) == 1): trait
+        for key, trait in by_weight.items()
     }
 
 
@@ -134,6 +160,7 @@ def _training(settings: TrainingSettings, multipliers: Mapping[str, float]) -> l
         *_parameter_groups(multipliers, settings.optimizer.lr),
         f"    optimizer = {_optimizer(settings.optimizer, 'groups' if multipliers else 'weights')}",
         *rate,
+        *[f"    scheduler = {_SCHEDULER}"] * bool(rate),
         "    model.train()",
         "    for epoch in range(1, epochs + 1):",
         "        total = 0.0",
@@ -151,7 +178,95 @@ def _training(settings: TrainingSettings, multipliers: Mapping[str, float]) -> l
     return ["", "", *lines]
 
 
+def _turns(settings: TrainingSettings, classes: Classes) -> list[str]:
+    """The loop of a graph with optimizer groups, which take turns on each batch."""
+    names = [name for name, keys in classes.groups.items() if keys]
+    order = [group.name for group in settings.groups_among(names)]
+    rate, clips = _rate_factor(settings), settings.clip_norm is not None
+    clipping = call("nn.utils.clip_grad_norm_", Code("weights"), settings.clip_norm)
+    has_statistics = any(key.endswith("running_mean") for key in classes.weights)
+    forward = ["loss = model.losses(*batch)[group]"]
+    if classes.is_random and len(order) > 1:
+        forward = [
+            "# Every turn gets the same noise and dropout masks.",
+            f"with torch.random.fork_rng(enabled=group != {literal(order[-1])}):",
+            INDENT + forward[0],
+        ]
+    turn = [
+        "optimizer.zero_grad()",
+        *forward,
+        'weights = [w for part in optimizer.param_groups for w in part["params"]]',
+        "loss.backward(inputs=weights)",
+        *[clipping] * clips,
+        "optimizer.step()",
+        *["schedulers[group].step()"] * bool(rate),
+        "totals[group] += loss.item()",
+    ]
+    after = []
+    if has_statistics and len(order) > 1:
+        turn += [
+            f"if group == {literal(order[0])}:",
+            "    statistics = [buffer.clone() for buffer in model.buffers()]",
+        ]
+        after = [
+            "# BatchNorm keeps the running statistics of the first turn.",
+            "for buffer, first in zip(model.buffers(), statistics):",
+            "    buffer.copy_(first)",
+        ]
+    return [
+        *_PARAMETER_GROUP.split("\n"),
+        *("", "", f"def train(model: Model, batches, epochs: int = {settings.epochs}) -> None:"),
+        "    optimizers = {",
+        *(INDENT * 2 + line for name in order for line in _group_entry(settings, classes, name)),
+        "    }",
+        *rate,
+        *_SCHEDULERS.split("\n") * bool(rate),
+        "    model.train()",
+        "    for epoch in range(1, epochs + 1):",
+        "        totals = dict.fromkeys(optimizers, 0.0)",
+        "        for batch in batches:",
+        "            for group, optimizer in optimizers.items():",
+        *(INDENT * 4 + line for line in turn),
+        *(INDENT * 3 + line for line in after),
+        '        means = (f"{group} {totals[group] / len(batches):.4g}" for group in totals)',
+        """        print(f"Epoch {epoch}: loss of {', '.join(means)}")""",
+        "    model.eval()",
+    ]
+
+
+def _group_entry(settings: TrainingSettings, classes: Classes, name: str) -> list[str]:
+    """A group's entry in the dictionary of optimizers, with one parameter group for each rate."""
+    optimizer, own = settings.optimizer_of(name), set(classes.groups[name])
+    by_weight = {
+        key: weight.source.rate_multiplier if key in own else None
+        for key, weight in classes.weights.items()
+        if isinstance(weight.source, Leaf) and weight.source.trainable
+    }
+    modules: dict[float, list[str]] = {}
+    for module, factor in _by_module(by_weight).items():
+        if factor is not None:
+            modules.setdefault(factor, []).append(module)
+    parts = []
+    for factor, names in modules.items():
+        members = ["model", *map(literal, names)]
+        rate = [f"lr={optimizer.lr!r} * {factor!r}"] * (factor != 1)
+        parts += bracketed("parameter_group(", [*members, *rate], "),", 4)
+    kind, options = _torch_optimizer(optimizer)
+    return [
+        f"{literal(name)}: {kind}(",
+        *(f"{INDENT}[", *(INDENT * 2 + line for line in parts), f"{INDENT}],"),
+        *(f"{INDENT}{key}={literal(value)}," for key, value in options.items()),
+        "),",
+    ]
+
+
 def _optimizer(optimizer: Optimizer, weights: str) -> str:
+    kind, options = _torch_optimizer(optimizer)
+    return call(kind, Code(weights), **options)
+
+
+def _torch_optimizer(optimizer: Optimizer) -> tuple[str, dict[str, object]]:
+    """PyTorch's class for it, and the options to give that."""
     options = asdict(optimizer)
     usual = asdict(type(optimizer)())
     for values in (options, usual):
@@ -159,8 +274,7 @@ def _optimizer(optimizer: Optimizer, weights: str) -> str:
             values["betas"] = values.pop("beta1"), values.pop("beta2")
     # Our defaults are PyTorch's, but for the momentum that sets Momentum apart from SGD.
     options = {k: v for k, v in options.items() if k in ("lr", "momentum") or v != usual[k]}
-    kind = _TORCH_NAMES.get(optimizer.name, optimizer.name)
-    return call(f"torch.optim.{kind}", Code(weights), **options)
+    return f"torch.optim.{_TORCH_NAMES.get(optimizer.name, optimizer.name)}", options
 
 
 def _rate_factor(settings: TrainingSettings) -> list[str]:
@@ -181,5 +295,5 @@ def _rate_factor(settings: TrainingSettings) -> list[str]:
     return [
         *("", "    def rate_factor(step: int) -> float:"),
         *(INDENT * 2 + line for line in [*lines, f"return {' * '.join(factors)}"]),
-        *("", "    scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, rate_factor)"),
+        "",
     ]

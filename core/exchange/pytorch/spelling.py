@@ -30,7 +30,7 @@ TAKEN_FROM_ATTRIBUTES = _KEYWORDS | {
     *("register_parameter", "register_state_dict_post_hook", "register_state_dict_pre_hook"),
     *("requires_grad_", "set_extra_state", "set_submodule", "share_memory", "state_dict", "to"),
     *("to_empty", "train", "training", "type", "xpu", "zero_grad"),
-    *("loss", "outputs", "trunk"),  # the methods that Model adds
+    *("loss", "losses", "outputs", "trunk"),  # the methods that Model adds
 }
 
 

@@ -8,9 +8,11 @@ import numpy as np
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import GraphError
 from gradloom.core.document.document import Document
-from gradloom.core.document.leaves import required_value
+from gradloom.core.document.leaves import input_values, required_value
 from gradloom.core.ir.trees import flatten
-from gradloom.core.lowering.lowered import Leaf
+from gradloom.core.lowering.input_binding import array_type
+from gradloom.core.lowering.lower import lower
+from gradloom.core.lowering.lowered import Feeder, Leaf
 from gradloom.core.training.passes import Passes
 
 _ELEMENTS = 8
@@ -53,9 +55,15 @@ def check_gradient(
     weight = required_value(document, leaf)
     gradient = passes.backward(document, feeds).leaf_gradients.get(leaf.key, np.zeros_like(weight))
     ends = document.graph.losses() or document.graph.of_type("Output")
+    if document.graph.groups():
+        types = {
+            n: array_type(array) for n, array in (input_values(document) | dict(feeds)).items()
+        }
+        group = lower(document.graph, Feeder(types)).group_of(leaf.key)
+        ends = [loss for loss in ends if group and loss.group == group]
 
     def objective(position: tuple[int, ...], change: float) -> tuple[float, float]:
-        """The weight as its dtype holds it, and the total loss there."""
+        """The weight as its dtype holds it, and the loss that trains it there."""
         moved = weight.copy()
         moved[position] += change
         document.values.put(leaf.key, moved)

@@ -13,6 +13,7 @@ from gradloom.core.base.dtypes import Array
 from gradloom.core.base.garbage import collection_paused
 from gradloom.core.data import Dataset
 from gradloom.core.document.document import Document
+from gradloom.core.document.state import TrainingSettings
 from gradloom.core.engine.base import Executable
 from gradloom.core.engine.plan import Plan
 from gradloom.core.engine.plan.instructions.base import Instruction
@@ -100,7 +101,7 @@ def profile_step(
     for path, cost in (
         *_time_costs(executable.plan, times),
         *_working_memory(executable.plan),
-        *_state_memory(step, settings.optimizer.moment_count),
+        *_state_memory(step, settings),
     ):
         for depth in range(len(path) + 1):
             costs[path[:depth]] += cost
@@ -216,8 +217,9 @@ def _working_memory(plan: Plan) -> Iterator[tuple[Path, StepCost]]:
             yield path_of(buffer.origin), StepCost(working_bytes=buffer.nbytes)
 
 
-def _state_memory(step: StepProgram, moment_count: int) -> Iterator[tuple[Path, StepCost]]:
+def _state_memory(step: StepProgram, settings: TrainingSettings) -> Iterator[tuple[Path, StepCost]]:
     for key, leaf in step.lowered.leaves.items():
         if leaf.role != "input":
-            copies = 1 + moment_count * (key in step.gradients)
+            moments = settings.optimizer_of(step.groups.get(key, "")).moment_count
+            copies = 1 + moments * (key in step.gradients)
             yield (*key.calls, key.node_id), StepCost(state_bytes=copies * tensor_bytes(leaf.type))

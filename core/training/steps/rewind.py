@@ -1,7 +1,7 @@
 """Finds where a non-finite value began, by replaying the failing step with every value watched."""
 
 import math
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -14,8 +14,9 @@ from gradloom.core.graph.model import GraphModel
 from gradloom.core.ir.primitives.loop import Loop
 from gradloom.core.ir.primitives.reductions import Extreme
 from gradloom.core.ir.primitives.storage import Constant
-from gradloom.core.ir.program import Op, Program, Value, live_ops
+from gradloom.core.ir.program import Op, Value, live_ops
 from gradloom.core.training.steps.program import StepProgram
+from gradloom.core.training.steps.turns import Turn
 
 _MOST_ROWS_LISTED = 8
 _KINDS: tuple[Literal["minimum", "maximum"], ...] = ("minimum", "maximum")
@@ -53,13 +54,23 @@ class _Seen:
 class Replay:
     """A failing step, rebuilt to find its first value that is not finite.
 
-    `program` is the step without its update, yielding the extremes of every float tensor.
+    `program` is the step up to the update that ends one of its turns, counted from 0. It yields
+    the extremes of every float tensor. It does make the updates of the turns before that one.
     """
 
-    def __init__(self, graph: GraphModel, step: StepProgram) -> None:
-        self._graph, self._step = graph, step
-        b = step.lowered.builder
-        ops = live_ops([op for op in b.ops if op.results], [*step.losses, *step.gradients.values()])
+    def __init__(
+        self, graph: GraphModel, step: StepProgram, turn: int, update: Callable[[Turn], None]
+    ) -> None:
+        self._graph, self._step, self._turn = graph, step, step.turns[turn]
+        b, built, start = step.lowered.builder, step.lowered.builder.ops, 0
+        b.ops = []
+        for taken in step.turns[: turn + 1]:
+            b.ops += built[start : taken.end]
+            start = taken.end
+            if taken is not self._turn:
+                update(taken)
+        ends = [*self._turn.losses.values(), *self._turn.gradients.values()]
+        ops = live_ops([op for op in b.ops if op.results], ends)
         self._producer = {result: op for op in ops for result in op.results}
         self._order = {op: place for place, op in enumerate(ops)}
         extremes: dict[Hashable, Value] = {}
@@ -67,21 +78,21 @@ class Replay:
             if value.type.may_be_float and value.type.size:
                 for kind in _KINDS:
                     extremes[value, kind] = b.emit(Extreme(kind, tuple(range(value.rank))), value)
-        self.program = Program(
-            live_ops([op for op in b.ops if op.results], list(extremes.values())), extremes
-        )
+        self.program = b.finish(extremes)
         self._seen: dict[Value, _Seen] = {}
 
-    def finding(
-        self, extremes: Mapping[Hashable, Array], step: int, rows: Array | None, updated: str | None
-    ) -> Finding:
-        """Describe the failure. `updated` names the node whose weight the update spoilt, if any."""
+    def finds_cause(self, extremes: Mapping[Hashable, Array]) -> bool:
+        """Take the program's outputs. Whether a loss or a gradient of the turn is not finite."""
         for value in self._producer:
             if (value, "minimum") in extremes:
                 low, high = (float(extremes[value, kind].reshape(())) for kind in _KINDS)
                 self._seen[value] = _Seen(low, high)
-        losses = self._bad(self._step.losses)
-        gradients = self._bad(self._step.gradients.values())
+        return bool(self._bad([*self._turn.losses.values(), *self._turn.gradients.values()]))
+
+    def finding(self, step: int, rows: Array | None, updated: str | None) -> Finding:
+        """Describe the failure. `updated` names the node whose weight the update spoilt, if any."""
+        losses = self._bad(self._turn.losses.values())
+        gradients = self._bad(self._turn.gradients.values())
         if losses or gradients:
             nodes, cause = self._describe(self._origin((losses or gradients)[0]), bool(losses))
         else:
@@ -132,9 +143,10 @@ class Replay:
         parents = [(*path[:-1], parent) for parent in scope.parents(node.id)]
         results = [self._step.lowered.results[parent] for parent in parents]
         operands = [
-            f"{self._seen[result]} from '{self._graph.name_of(parent)}'"
+            f"{seen} from '{self._graph.name_of(parent)}'"
             for parent, result in zip(parents, results, strict=True)
-            if isinstance(result, Value) and result in self._seen
+            if isinstance(result, Value)
+            and (seen := self._seen.get(self._turn.renewed.get(result, result)))
         ]
         made = "NaN" if self._seen.get(op.result, _Seen(0, 0)).is_nan else "infinity"
         subject = "gave" if is_forward else "gave a gradient of"

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -313,14 +314,24 @@ class Stepper:
 
         `rows` are the numbers by which to name its rows, if those are others.
         """
-        replay = Replay(self._plans.graph, self._plans.step(indices.batch_size, training=True))
-        self._start(indices, done)
-        next(self._source.stretches(1))
-        executable = self._load_once(replay.program)
-        executable.run()
+        for number, turn in enumerate(self._plans.first.turns):
+            built = self._plans.step(indices.batch_size, training=True)
+            update = partial(
+                built.update, updater=self._updater, clip_norm=self._settings.clip_norm
+            )
+            replay = Replay(self._plans.graph, built, number, update)
+            self._prepare(indices, done)
+            next(self._source.stretches(1))
+            with self._setting_aside(self._updater.variables() if number else ()):
+                executable = self._load_once(replay.program)
+                executable.run()
+                outputs = executable.outputs()
+            owners = (built.lowered.leaves[key].owner for key in turn.gradients)
+            if replay.finds_cause(outputs) or updated in owners:
+                break
         step = self._start_progress.step + done + 1
         rows = indices.rows[0] if rows is None and self._data else rows
-        return replay.finding(executable.outputs(), step, rows, updated)
+        return replay.finding(step, rows, updated)
 
     def _load_once(self, program: Program) -> Executable:
         """A program whose changes do not matter. If it outgrows the GPU, it runs on a copy."""

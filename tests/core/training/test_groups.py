@@ -1,12 +1,32 @@
 """Optimizer groups take turns within a step, as in a hand-written PyTorch loop."""
 
+import re
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from gradloom.core import SGD, AdaDelta, Adam, ComputeGraph, DataError, RMSprop, analyze, fit
+from gradloom.core import (
+    SGD,
+    AdaDelta,
+    Adam,
+    ComputeGraph,
+    DataError,
+    Momentum,
+    RunError,
+    StepDecay,
+    analyze,
+    fit,
+)
+from gradloom.core.document.hyperparameters import with_values
+from gradloom.core.document.state import Group, TrainingSettings
+from gradloom.core.formats.document_file import decode_document, encode_document
+from gradloom.core.lowering.input_binding import named_arrays
+from gradloom.core.training.inspection.gradient_check import check_gradient
+from gradloom.core.training.trainer import Trainer
 from tests.core.training.gans import DATA, ROWS, gan, weights
 
-TWO = {"discriminator": Adam(0.05, beta1=0.5), "generator": RMSprop(0.02)}
+TWO = {"discriminator": Adam(0.05, beta1=0.5), "generator": Momentum(0.2)}
 
 
 def torch_twin(torch, g, call):
@@ -33,7 +53,7 @@ def test_the_steps_are_those_of_a_pytorch_loop(order):
             torch.optim.Adam(D.parameters(), 0.05, (0.5, 0.999)),
             lambda: bce(D(real), ones) + bce(D(G(z).detach()), 0 * ones),
         ),
-        "generator": (G, torch.optim.RMSprop(G.parameters(), 0.01), lambda: bce(D(G(z)), ones)),
+        "generator": (G, torch.optim.SGD(G.parameters(), 0.1, 0.9), lambda: bce(D(G(z)), ones)),
     }
     optimizer = {name: TWO[name] for name in order}
     run = fit(g, DATA, optimizer=optimizer, batch_size=ROWS, epochs=6, clip_norm=0.3)
@@ -124,3 +144,76 @@ def test_a_fault_is_found_and_its_fix_gives_the_sound_gan(spoil, code):
     for finding in faults(g):
         g.apply_fix(finding)
     assert setup(g) == setup(gan())
+
+
+def grouped_settings(g, **changes):
+    groups = Group("discriminator"), Group("generator", TWO["generator"])
+    settings = TrainingSettings(TWO["discriminator"], ROWS, 4, 0, "cpu", 0, groups=groups)
+    g._document.training = replace(settings, **changes)
+    return g._document.training
+
+
+def test_the_exported_script_makes_the_same_steps(capsys):
+    from tests.core.exchange.pytorch_loading import load, torch
+
+    g, more = gan(norm=True), {"clip_norm": 0.3, "schedule": StepDecay(2, 0.5)}
+    g.subgraph("G").configure("last", rate_multiplier=0.5)
+    grouped_settings(g, **more)
+    model, names = load(g)
+    names["train"](model, [[torch.tensor(array) for array in DATA.values()]])
+    run = fit(g, DATA, optimizer=TWO, batch_size=ROWS, epochs=4, **more)
+    printed = re.findall(r"(?:discriminator|generator) ([\d.]+)", capsys.readouterr().out)
+    ours = [loss for epoch in run.epochs for loss in epoch.loss_terms.values()]
+    np.testing.assert_allclose(ours, list(map(float, printed)), rtol=1e-3)
+    theirs = model.state_dict()
+    for name, tensor in load(g)[0].state_dict().items():
+        if tensor.is_floating_point():
+            np.testing.assert_allclose(tensor, theirs[name], atol=1e-4, err_msg=name)
+
+
+def test_settings_survive_a_file_and_a_swept_rate_keeps_their_balance():
+    settings = grouped_settings(g := gan())
+    assert decode_document(encode_document(g._document)).training == settings
+    swept = with_values(settings, {"learning_rate": 0.005})
+    assert [swept.optimizer_of(name).lr for name in TWO] == [0.005, 0.02]
+
+
+def test_backward_gives_a_weight_the_gradient_of_its_own_group():
+    g, alone = gan(), gan()
+    alone.remove("fools")
+    alone.configure("fake", group="discriminator")
+    for graph in g, alone:
+        for name, array in DATA.items():
+            graph.set_input(name, array)
+        graph.forward()
+        graph.backward()
+    name = "on real/last.weight"
+    np.testing.assert_allclose(g[name].gradient, alone[name].gradient, rtol=1e-6)
+    for name in "on real/last.weight", "fake/last.weight":
+        assert check_gradient(g._document, g._leaf(name), {}).agrees
+
+
+def test_a_nan_that_only_the_second_turn_meets_is_traced_and_taken_back():
+    g = ComputeGraph(device="cpu")
+    first, second = (g.add_input(np.array([1.0]), requires_grad=True, name=n) for n in "ab")
+    g.add_node("Loss", first, group="a")
+    g.add_node("Loss", g.add_node("Mul", g.add_node("Sqrt", first, name="root"), second), group="b")
+    for name in "ab":
+        g.configure(name, group=name)
+    with pytest.raises(RunError, match=r"step 3.*forward pass, Sqrt 'root' gave NaN"):
+        fit(g, None, optimizer=SGD(0.4), batch_size=1, epochs=5)
+    assert g["a"].value == pytest.approx(0.2)
+
+
+def test_a_watched_step_measures_every_group():
+    g = gan(norm=True)
+    settings, arrays = grouped_settings(g), named_arrays(g._document.graph, DATA)
+    measured = Trainer(g._document, arrays, settings, watch=True).advance(1).measurement
+    assert {name.split("/")[0] for name, size in measured.update_norms.items() if size} == {
+        "fake",
+        "on real",
+    }
+    assert measured.gradient_norms.keys() == measured.update_norms.keys()
+    assert {g._document.graph.path_of(name) for name in ("fake", "fools")} <= {
+        *measured.node_gradients
+    }
