@@ -18,6 +18,7 @@ from gradloom.app.workers.example_rows import answer_to
 from gradloom.core.evaluation.example_answer import ExampleAnswer
 
 _MARK, _GAP = 16, 6
+_LEAST_QUOTE = 60
 
 
 class AnswerLine(QWidget):
@@ -49,6 +50,10 @@ class AnswerLine(QWidget):
         is_untrained = not training.workspace.document.is_trained and not training.is_ahead
         return self._example.remark or "untrained" * (is_untrained and bool(self.query.answer))
 
+    def quote(self) -> str:
+        answer = self.query.answer
+        return f"“{answer.text}”" if answer and answer.text else ""
+
     def sizeHint(self) -> QSize:
         return QSize(0, self.fontMetrics().height())
 
@@ -71,12 +76,16 @@ class AnswerLine(QWidget):
             if box.width() >= self.fontMetrics().horizontalAdvance(self.remark()):
                 painter.setPen(colors.muted)
                 painter.drawText(box, LEFT | Qt.TextFlag.TextSingleLine, self.remark())
+                box.setLeft(box.left() + self.fontMetrics().horizontalAdvance(self.remark()))
+                box.adjust(2 * _GAP * bool(self.remark()), 0, -_GAP, 0)
+                if box.width() >= _LEAST_QUOTE:
+                    write(painter, box, self.quote(), colors.text, LEFT)
 
     def _question(self) -> Question[ExampleAnswer] | None:
         return None if self._example.rows is None else partial(answer_to, self._example.example)
 
     def _refresh(self) -> None:
-        whole = " · ".join(filter(None, (self.text(), self.remark())))
+        whole = " · ".join(filter(None, (self.text(), self.remark(), self.quote())))
         self.setToolTip(tooltip(whole))
         self.setAccessibleDescription(whole)
         self.update()

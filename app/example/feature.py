@@ -83,7 +83,7 @@ def contribute(session: Session, parent: QWidget) -> Iterator[Contribution]:
         panel.bring_up,
         shortcuts=("Ctrl+T",),
         icon="pencil-outline",
-        help="Change the example's values, or draw or drop a picture, and watch the answer",
+        help="Type, draw or drop an example of your own, and watch the answer",
         caption="Try your own",
     )
     yield action(

@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QHBoxLayout, QScrollArea, QSizePolicy, QVBoxLayout
 from gradloom.app.example.answer import AnswerLine
 from gradloom.app.example.fields import CellEditor, CellTable, FieldForm
 from gradloom.app.example.pad import PictureEditor
+from gradloom.app.example.text_editor import TextEditor
 from gradloom.app.session.live import Answer, Question
 from gradloom.app.session.session import Session
 from gradloom.app.widgets.activity import link
@@ -24,7 +25,7 @@ from gradloom.core.evaluation.example import Example
 from gradloom.core.evaluation.own.records import Cell, Draft, EncodedDraft, Field, RowForm
 
 _MOST_FORM_LINES = 40
-_NO_DATA = "Choose data, and then change a row's values or draw a picture here."
+_NO_DATA = "Choose data, and then change a row's values, type a text or draw a picture here."
 
 
 class OwnPanel(QWidget):
@@ -40,6 +41,7 @@ class OwnPanel(QWidget):
         self._has_errors = False
         self._editors: list[CellEditor] = []
         self._pictures: list[PictureEditor] = []
+        self._texts: list[TextEditor] = []
         self._offered: Path | None = None
         self._wants_focus = self._is_due = False
         self._job = Job(self, interrupts=False)
@@ -132,6 +134,10 @@ class OwnPanel(QWidget):
             by_steps[len(field.cells) // field.across].append(field)
         column = QVBoxLayout(page)
         column.setContentsMargins(10, 0, 10, 0)
+        self._texts = [TextEditor(field) for field in form.texts]
+        for box in self._texts:
+            column.addWidget(box)
+            box.edited.connect(self._encode)
         for picture in self._pictures:
             column.addWidget(picture, 1)
             picture.edited.connect(self._encode)
@@ -144,12 +150,12 @@ class OwnPanel(QWidget):
             self._editors.append(editor)
             column.addWidget(editor, int(not is_form))
         column.addStretch()
-        for child in (*self._pictures, *self._editors):
+        for child in (*self._texts, *self._pictures, *self._editors):
             child.show()
         self._finish_loading()
 
     def _show_page(self, page: QWidget) -> None:
-        self._editors, self._pictures = [], []
+        self._editors, self._pictures, self._texts = [], [], []
         if (old := self._scroll.takeWidget()) is not None:
             old.setParent(self)
             old.deleteLater()  # one of its own signals may have led here
@@ -179,18 +185,23 @@ class OwnPanel(QWidget):
         if self._is_due or self._base is None or self._form is None:
             return
         sketches = {p.field.name: p.sketch for p in self._pictures if p.sketch is not None}
-        draft = Draft(dict(self._cells), sketches)
+        texts = {box.name: box.text for box in self._texts if box.text is not None}
+        draft = Draft(dict(self._cells), sketches, texts)
         self._ask(partial(encode_draft, self._base, draft), partial(self._take, self._base, draft))
 
     def _take(self, base: Example, draft: Draft, outcome: EncodedDraft) -> None:
         is_due, self._has_errors = self._is_due, not draft.cells.keys().isdisjoint(outcome.errors)
         if not outcome.errors:
-            self._made = Example(base.index, outcome.own) if draft != Draft() else base
+            own = Example(base.index, outcome.own, {**base.own_texts, **draft.texts})
+            self._made = own if draft != Draft() else base
             self._example.show(self._made)
         for editor in self._editors:
             editor.show_notes(outcome.errors, outcome.warnings)
         for picture in self._pictures:
             picture.show_outcome(draft.sketches.get(picture.field.name), outcome)
+        for box in self._texts:
+            if box.name in outcome.texts:
+                box.show_field(outcome.texts[box.name])
         self._show_status()
         if is_due:
             self._encode()

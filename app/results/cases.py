@@ -91,6 +91,8 @@ class CaseTable(QTableWidget):
             3, Qt.Orientation.Horizontal, RIGHT, Qt.ItemDataRole.TextAlignmentRole
         )
         self.cases = cases
+        has_text, line = cases[0].text is not None, self.fontMetrics().height()
+        self.verticalHeader().setDefaultSectionSize(2 * line + 6 if has_text else line + 4)
         with QSignalBlocker(self):
             self.setRowCount(len(cases))
         for row, case in enumerate(cases):
@@ -98,10 +100,27 @@ class CaseTable(QTableWidget):
             texts = case.row.removeprefix("row "), case.actual, case.predicted, amount
             for column, text in enumerate(texts):
                 item = QTableWidgetItem(text)
-                item.setToolTip(tooltip(text))
-                item.setTextAlignment(RIGHT if column == 3 else LEFT)
+                item.setToolTip(tooltip(f"{case.text}\n{text}" if case.text else text))
+                align = RIGHT if column == 3 else LEFT
+                if has_text:
+                    align = align ^ Qt.AlignmentFlag.AlignVCenter | Qt.AlignmentFlag.AlignBottom
+                    item.setData(Qt.ItemDataRole.AccessibleDescriptionRole, case.text)
+                item.setTextAlignment(align)
                 self.setItem(row, column, item)
         self._select_current()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        """A case's text goes above its cells, where it has the whole width."""
+        super().paintEvent(event)
+        with QPainter(self.viewport()) as painter:
+            font, width = self.font(), self.viewport().width()
+            font.setBold(True)
+            painter.setFont(font)
+            for row, case in enumerate(self.cases):
+                top, height = self.rowViewportPosition(row), self.rowHeight(row)
+                if case.text is not None and -height < top < self.height():
+                    box = QRectF(_GAP, top + 2, width - 2 * _GAP, height / 2 - 2)
+                    write(painter, box, case.text or "(empty)", theme().text, LEFT)
 
     def _select_current(self) -> None:
         flags, place = QItemSelectionModel.SelectionFlag, _place_of(self.current, self.cases)

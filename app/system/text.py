@@ -1,6 +1,7 @@
 """Shapes, ranges, scores and unexpected errors as text for the editor."""
 
 import html
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -110,3 +111,9 @@ def unexpected(error: BaseException) -> str:
 
 def metric_name(metric: str | None) -> str:
     return (metric_named(metric) if metric else ACCURACY).label
+
+
+def is_right_to_left(text: str) -> bool:
+    """Whether its first letter is of a script such as Arabic or Hebrew."""
+    directions = map(unicodedata.bidirectional, text)
+    return next((found for found in directions if found in ("L", "R", "AL")), "L") != "L"

@@ -28,7 +28,9 @@ class Explained:
 
 def explain_example(model: LiveModel, example: Example, focus: Focus) -> Explained:
     dataset, explainer = _dataset(model), _explainer(model)
-    found = explainer.explain(explainer.feeds(example.arrays(dataset)), focus)
+    found = explainer.explain(
+        explainer.feeds(example.arrays(dataset)), focus, example.texts(dataset)
+    )
     index = min(example.index, len(dataset.features) - 1)
     name = "your own example" if example.own else dataset.name_of(index)
     return Explained(found, name, model.document.is_trained)

@@ -9,10 +9,11 @@ from importlib.resources import files
 import numpy as np
 
 from gradloom.core.base.dtypes import Array
+from gradloom.core.data.help_desk import help_desk
 from gradloom.core.data.summary import DataNames
 from gradloom.core.data.table import Table
 from gradloom.core.nodes.initializers import Initializer, unit_uniform
-from gradloom.core.tasks import TaskName
+from gradloom.core.tasks import CLASSIFICATION, TaskName
 
 _GRAVITY = 9.81
 
@@ -160,6 +161,14 @@ BUNDLED: dict[str, BundledSet] = {
             "400 lengths with their periods.",
             pendulum,
             DataNames("period", features=("length",)),
+        ),
+        BundledSet(
+            "messages",
+            "Help desk messages",
+            "2,400 generated messages, each for one of five teams.",
+            help_desk,
+            DataNames("team", features=("message",)),
+            CLASSIFICATION.name,
         ),
     )
 }

@@ -1,7 +1,7 @@
 """Picks the rows worth showing, and turns them into words and images."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,6 +15,7 @@ from gradloom.core.document.sources import SHAPED_KINDS
 from gradloom.core.evaluation.results import Case
 
 _MOST_CASES = 48
+_LONGEST_EXCERPT = 300
 _MOST_PLACES_TOLD = 12
 _LEAST_IMAGE_SIDE = 8
 _MOST_IMAGE_SIDE = 128
@@ -25,6 +26,12 @@ def fixed_sample(rows: Array, most: int | None) -> Array:
     if most is None or len(rows) <= most:
         return rows
     return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+
+
+def excerpt(texts: Mapping[str, str]) -> str | None:
+    """A row's texts on one line, cut if they are long. None if it has no text column."""
+    line = " · ".join(" ".join(text[: 2 * _LONGEST_EXCERPT].split()) for text in texts.values())
+    return line[:_LONGEST_EXCERPT] + "…" * (len(line) > _LONGEST_EXCERPT) if texts else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +94,7 @@ class Cases:
                 told(actual[index]),
                 told(predicted[index]),
                 None if images is None else images[place],
+                text=excerpt(self.dataset.texts_of(int(self.rows[index]))),
             )
             for place, index in enumerate(chosen)
         )

@@ -25,6 +25,8 @@ class Example:
     """Into the data set's arrays."""
     own: Mapping[str, Array] = field(default_factory=dict)
     """Encoded rows, without their first axis, by the name of the data set's array."""
+    own_texts: Mapping[str, str] = field(default_factory=dict)
+    """The texts that those encode, by column."""
 
     @property
     def has_target(self) -> bool:
@@ -37,6 +39,11 @@ class Example:
         rows = {name: array[index : index + 1] for name, array in dataset.named_arrays.items()}
         fitting = (n for n, row in self.own.items() if n in rows and row.shape == rows[n].shape[1:])
         return rows | {name: self.own[name][None].astype(rows[name].dtype) for name in fitting}
+
+    def texts(self, dataset: Dataset) -> dict[str, str]:
+        """Its text columns as they were written."""
+        texts = dataset.texts_of(min(self.index, len(dataset.features) - 1))
+        return {name: self.own_texts.get(name, text) for name, text in texts.items()}
 
     def feeds(self, graph: GraphModel, dataset: Dataset | None) -> dict[int, Array]:
         """A batch of one for each Input that the data feeds. With no data, stored values serve."""

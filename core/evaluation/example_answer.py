@@ -12,7 +12,7 @@ from gradloom.core.base.formatting import amount_text
 from gradloom.core.data import Dataset
 from gradloom.core.document.document import Document
 from gradloom.core.document.threshold import confidence_in
-from gradloom.core.evaluation.cases import fixed_sample
+from gradloom.core.evaluation.cases import excerpt, fixed_sample
 from gradloom.core.evaluation.example import Example
 from gradloom.core.evaluation.hand_built import prediction_node
 from gradloom.core.evaluation.predictor import Predictor
@@ -37,6 +37,8 @@ class ExampleAnswer:
     sentence: str
     is_right: bool | None = None
     """None for numbers, and where the true class is not known."""
+    text: str | None = None
+    """The start of what the example says, if it has text."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +76,9 @@ class Answerer:
         self._predictor, self._passes = Predictor(document, "cpu"), Passes("cpu")
 
     def answer(self, document: Document, example: Example) -> ExampleAnswer:
+        return replace(self._answer(document, example), text=excerpt(example.texts(self._dataset)))
+
+    def _answer(self, document: Document, example: Example) -> ExampleAnswer:
         graph, needed = document.graph, self._predictor.needed
         feeds, unfed = example.batch(graph, self._dataset)
         for node_id in needed & unfed.keys():

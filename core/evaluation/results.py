@@ -143,6 +143,8 @@ class Case:
     original: Array | None = None
     """A uint8 image (channels, height, width), or a reconstructed row's numbers."""
     reconstruction: Array | None = None
+    text: str | None = None
+    """The start of what the row says, if the data has text columns."""
 
 
 @dataclass(frozen=True)

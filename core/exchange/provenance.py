@@ -21,7 +21,10 @@ def marked(data: bytes, format_name: str, is_trained: bool) -> bytes:
     if format_name == "safetensors":
         end = _LENGTH_BYTES + int.from_bytes(data[:_LENGTH_BYTES], "little")
         header = json.loads(data[_LENGTH_BYTES:end])
-        header.setdefault("__metadata__", {})[_KEY] = state
+        # Sorted, since the library writes the entries in any order.
+        header["__metadata__"] = dict(
+            sorted({**header.get("__metadata__", {}), _KEY: state}.items())
+        )
         text = json.dumps(header, separators=(",", ":")).encode()
         text += b" " * (-len(text) % _LENGTH_BYTES)  # the tensors stay aligned
         return len(text).to_bytes(_LENGTH_BYTES, "little") + text + data[end:]

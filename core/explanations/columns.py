@@ -9,6 +9,7 @@ import numpy as np
 from gradloom.core.base.dtypes import INTEGERS, Array
 from gradloom.core.base.formatting import number_text
 from gradloom.core.data.encoders import DateEncoder, Encoder
+from gradloom.core.data.encoders.text import TextEncoder
 from gradloom.core.data.encoding import unscaled
 from gradloom.core.data.table import date_text
 from gradloom.core.document.preprocessing import Preprocessing
@@ -43,10 +44,21 @@ class Columns:
         encoders: Mapping[int, Sequence[Encoder]],
         fitted: Preprocessing | None,
         names: Sequence[str] = (),
+        input_names: Mapping[int, str] | None = None,
     ) -> None:
-        """Without `fitted`, the `names` are those of the places along the rows' last axis."""
+        """Without `fitted`, the `names` are those of the places along the rows' last axis.
+
+        Inputs that each have data of their own go by their `input_names` instead.
+        """
         self._encoders, self._window = encoders, fitted.steps if fitted else 0
-        self._fitted = fitted
+        self._fitted, self._input_names = fitted, input_names or {}
+        self.text_inputs = {
+            node_id: group[0]
+            for node_id, group in encoders.items()
+            if group and isinstance(group[0], TextEncoder) and not self._window
+        }
+        """The encoder of each Input that takes a text."""
+        self._shapes = {rows.shape[1:] for rows in feeds.values()}
         self._given_names, self._are_tokens = names, not any(map(is_float, feeds.values()))
         parts = [part for n, rows in feeds.items() for part in self._parts(n, rows)]
         taken = {encoder.name: encoder for group in encoders.values() for encoder in group}
@@ -62,12 +74,12 @@ class Columns:
         for part in parts:
             steps = np.arange(len(part.places))[:, None]
             self.cells[part.node_id][part.places] = numbers[part.name] * self.steps + steps
-        self._part_named = {part.name: part for part in parts}
+        self._part_named = {part.name: part for part in reversed(parts)}
 
         row, encoder = next(iter(feeds.values()))[0], next(iter(taken.values()), None)
         is_whole = (
             len(taken) <= 1
-            and not self._window
+            and not (self._window or self.text_inputs or self._input_names)
             and not (encoder and (encoder.classes or encoder.place_names))
         )
         is_picture = is_whole and (row.ndim == 3 or is_float(row))
@@ -83,23 +95,28 @@ class Columns:
         ends = np.cumsum([encoder.width for encoder in encoders])[:-1]
         blocks = np.split(places.reshape(self._window or 1, -1), ends, axis=1)
         for encoder, block in zip(encoders, blocks, strict=True):
-            if self._window or encoder.classes or encoder.place_names or encoder.width == 1:
+            is_cell = encoder.classes or encoder.place_names or encoder.width == 1
+            if self._window or is_cell or node_id in self.text_inputs:
                 yield _Part(encoder.name, node_id, block, encoder)
             else:
                 yield from self._array_parts(node_id, block.reshape(encoder.shape), encoder)
 
     def _array_parts(self, node_id: int, places: Array, encoder: Encoder | None) -> Iterator[_Part]:
         """An array's last axis holds its columns, and the one before that its steps."""
+        own_name = self._input_names.get(node_id)
         if places.ndim > 2:
-            name = encoder.name if encoder else "picture"
+            name = encoder.name if encoder else own_name or "picture"
             yield _Part(name, node_id, places.reshape(1, -1), encoder)
             return
-        places, names = np.atleast_2d(places), () if encoder else self._given_names
+        places, names = np.atleast_2d(places), () if encoder or own_name else self._given_names
         if len(names) == places.size:  # a file's columns, whatever shape the Input gives them
             places = places.reshape(1, -1)
         if len(set(names)) != (count := places.shape[1]):
             if encoder is None:
                 stem = "position" if self._are_tokens and len(places) == 1 else "feature"
+                # A token and its place in the mask mean nothing apart.
+                are_aligned = stem == "position" and len(self._shapes) == 1 and count > 1
+                stem = stem if are_aligned else own_name or stem
             else:
                 stem = encoder.name + (" at position" if encoder.dtype in INTEGERS else "")
             names = [f"{stem} {number}" for number in range(1, count + 1)] if count > 1 else [stem]

@@ -1,10 +1,10 @@
 """Splits an answer's distance from a typical row's among the columns.
 
 Floats go by integrated gradients. Integers have no gradient, so they are swapped in one by one, in
-several orders, which estimates their Shapley values.
+several orders, which estimates their Shapley values. A text starts empty, and gains its words.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +12,8 @@ import numpy as np
 from gradloom.core.base.dtypes import Array
 from gradloom.core.explanations.columns import Columns, Feeds, is_float
 from gradloom.core.explanations.network import Network
-from gradloom.core.explanations.records import Method
+from gradloom.core.explanations.records import Method, Passage
+from gradloom.core.explanations.words import TokenizedText, word_contributions
 
 _WORK = 400_000_000
 """The multiply-adds that a row's passes may take, unless that leaves fewer than the least."""
@@ -33,18 +34,39 @@ class Attribution:
     place: int
     label: int
 
-    def of(self, row: Feeds, typical: Feeds) -> tuple[Array, Method]:
-        """The contributions as (columns, steps), and the method that found them.
+    def of(
+        self, row: Feeds, typical: Feeds, texts: Mapping[str, str]
+    ) -> tuple[Array, Method, list[Passage]]:
+        """The contributions as (columns, steps), the method that found them, and the words' own.
 
         `typical` has the mean of each float Input, and some rows of each other.
         """
-        floats = [node_id for node_id, array in row.items() if is_float(array)]
-        integers = [node_id for node_id in row if node_id not in floats]
+        encoders = self.columns.text_inputs
+        floats = [n for n, array in row.items() if is_float(array) and n not in encoders]
+        integers = [n for n in row if n not in floats and n not in encoders]
         halfway = {**row, **{node_id: typical[node_id] for node_id in floats}}
-        totals = self._occlusion(typical, halfway, integers)
+        wordless = {n: e.rows([""]).reshape(row[n].shape) for n, e in encoders.items()}
+        totals = self._occlusion(typical, halfway | wordless, integers)
+        passages = self._passages(halfway, texts) if encoders else []
+        for passage in passages:
+            totals[self.columns.names.index(passage.column)] = sum(w.value for w in passage.words)
+        if not floats and not integers:
+            return totals, "Shapley values", passages
         if floats and (smooth := self._integrated_gradients(halfway, row, floats)) is not None:
-            return totals + smooth, "integrated gradients"
-        return totals + self._occlusion(halfway, row, floats), "occlusion"
+            return totals + smooth, "integrated gradients", passages
+        return totals + self._occlusion(halfway, row, floats), "occlusion", passages
+
+    def _passages(self, row: Feeds, texts: Mapping[str, str]) -> list[Passage]:
+        encoders = self.columns.text_inputs
+
+        def answer_to(ids: Mapping[str, Array]) -> Array:
+            count = len(next(iter(ids.values())))
+            feeds = {n: np.broadcast_to(a, (count, *a.shape[1:])) for n, a in row.items()}
+            feeds |= {n: ids[e.name].reshape(feeds[n].shape) for n, e in encoders.items()}
+            return self._values(feeds)
+
+        tokenized = {e.name: TokenizedText.of(e, texts[e.name]) for e in encoders.values()}
+        return word_contributions(list(tokenized.values()), answer_to, self.network.work)
 
     def _values(self, feeds: Feeds) -> Array:
         return self.network.answers(feeds)[:, self.place, self.label]

@@ -1,6 +1,8 @@
 """Explains a model's answers in its owner's terms: columns, labels, units and pixels."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from types import MappingProxyType
 from typing import Self
 
 import numpy as np
@@ -11,6 +13,7 @@ from gradloom.core.data import Dataset
 from gradloom.core.data.encoders import DateEncoder, Encoder, OneHotEncoder
 from gradloom.core.data.encoders.transforms import Affine
 from gradloom.core.data.encoding import FEATURES, TARGET, as_encoders, unscaled
+from gradloom.core.data.new_rows import feature_inputs
 from gradloom.core.data.selection import Selection, select_for
 from gradloom.core.data.summary import DataNames, input_feeds
 from gradloom.core.data.table import counted
@@ -31,10 +34,13 @@ from gradloom.core.explanations.records import (
     Heat,
     Importance,
     Method,
+    Passage,
 )
-from gradloom.core.graph.model import GraphModel
 from gradloom.core.lowering.input_binding import fit_rows
 
+Texts = Mapping[str, str]
+
+_NO_TEXTS: Texts = MappingProxyType({})
 _TYPICAL_ROWS = 32
 _RECONSTRUCTION_ERROR = ("reconstruction error",)
 
@@ -52,11 +58,13 @@ class Explainer:
     ) -> None:
         """The `sample` tells what is typical, where the preprocessing does not."""
         graph = self._graph = document.graph
-        self._selections = fed_inputs(graph, predictor, fitted)
+        self._selections = fed_inputs(document, predictor, fitted)
         sample = fit_rows(graph, sample)
         encoders = {node_id: part.encoders for node_id, part in self._selections.items()}
         self.network = Network(document, predictor, sample)
-        self.columns = Columns(sample, encoders, fitted, names.features)
+        has_several = _has_arrays_by_name(document, predictor)
+        input_names = {n: graph.nodes[n].name for n in sample} if has_several else None
+        self.columns = Columns(sample, encoders, fitted, names.features, input_names)
         self._typical = {n: _typical(rows, encoders[n]) for n, rows in sample.items()}
         self._target_name = names.target
         places, classes = self.network.places, self.network.classes
@@ -68,6 +76,7 @@ class Explainer:
 
         seen, feeds = graph.ancestors(loss.id for loss in graph.losses()), input_feeds(graph)
         targets = [n for n in seen if feeds.get(n) == TARGET and (not fitted or fitted.targets)]
+        targets = [n for n in targets if n not in sample]
         self.target = select_for(fitted, graph.nodes[min(targets)], TARGET) if targets else None
         """What the loss compares the answers with."""
         if self.target is None and fitted is not None and fitted.targets and not seen:
@@ -91,7 +100,7 @@ class Explainer:
         rows = dataset.split.training if len(dataset.split.training) else np.arange(1)
         rows = fixed_sample(rows, _TYPICAL_ROWS if fitted else MOST_ROWS)
         arrays = {name: array[rows] for name, array in dataset.named_arrays.items()}
-        selections = fed_inputs(document.graph, predictor, fitted)
+        selections = fed_inputs(document, predictor, fitted)
         sample = {node_id: part.of(arrays) for node_id, part in selections.items()}
         return cls(document, predictor, sample, fitted, dataset.names)
 
@@ -99,10 +108,11 @@ class Explainer:
         """What the Inputs get of a data set's arrays."""
         return fit_rows(self._graph, {n: part.of(arrays) for n, part in self._selections.items()})
 
-    def explain(self, row: Feeds, focus: Focus) -> Explanation:
+    def explain(self, row: Feeds, focus: Focus, texts: Texts = _NO_TEXTS) -> Explanation:
         """Explain a batch of one in the way that suits it."""
-        explain = self.contributions if self.columns.pixels is None else self.heat
-        return explain(row, focus)
+        if self.columns.pixels is None:
+            return self.contributions(row, focus, texts)
+        return self.heat(row, focus)
 
     def answers(self, feeds: Feeds) -> Array:
         """(rows, places, classes), as probabilities or in the target's units."""
@@ -111,7 +121,8 @@ class Explainer:
             raise RunError("The model gives NaN or infinity, so there is no answer to explain.")
         return self._in_units(answers[..., 0])[..., None] if self._units else answers
 
-    def contributions(self, row: Feeds, focus: Focus) -> Contributions:
+    def contributions(self, row: Feeds, focus: Focus, texts: Texts = _NO_TEXTS) -> Contributions:
+        """`texts` has the row's text columns as they were written."""
         columns = self.columns
         if self._redraws:
             answer, errors = self._reconstruction_errors(row)
@@ -119,11 +130,16 @@ class Explainer:
             return self._ranked(row, totals, answer, "reconstruction error")
         answer = self._answer(row, focus)
         attribution = Attribution(self.network, columns, answer.place, answer.label)
-        totals, method = attribution.of(row, self._typical)
+        totals, method, passages = attribution.of(row, self._typical, texts)
         if not np.isfinite(totals).all():
             raise RunError("The model gives NaN or infinity between this row and a typical one.")
         zero, one = self._in_units(np.outer([0, 1], np.ones(len(self.places))))[:, answer.place]
-        return self._ranked(row, totals * (one - zero), answer, method)
+        scale = float(one - zero)
+        passages = [
+            replace(p, words=tuple(w._replace(value=w.value * scale) for w in p.words))
+            for p in passages
+        ]
+        return self._ranked(row, totals * scale, answer, method, passages)
 
     def heat(self, row: Feeds, focus: Focus) -> Heat:
         if (pixels := self.columns.pixels) is None:
@@ -175,9 +191,18 @@ class Explainer:
         errors = np.square(self.answers(row)[0, :, -1] - original.astype(np.float64).ravel())
         return Answer(float(errors.mean()), _RECONSTRUCTION_ERROR), errors
 
-    def _ranked(self, row: Feeds, totals: Array, answer: Answer, method: Method) -> Contributions:
+    def _ranked(
+        self,
+        row: Feeds,
+        totals: Array,
+        answer: Answer,
+        method: Method,
+        passages: Sequence[Passage] = (),
+    ) -> Contributions:
         order = np.argsort(-np.abs(totals.sum(1)), kind="stable")
         names, texts = self.columns.names, self.columns.texts(row)
+        for passage in passages:
+            texts[names.index(passage.column)] = passage.text
         return Contributions(
             answer,
             answer.value - float(totals.sum()),
@@ -186,23 +211,34 @@ class Explainer:
             tuple(texts[column] for column in order),
             totals[order],
             self.columns.steps_ahead,
+            tuple(passages),
         )
 
 
 def fed_inputs(
-    graph: GraphModel, predictor: Predictor, fitted: Preprocessing | None
+    document: Document, predictor: Predictor, fitted: Preprocessing | None
 ) -> dict[int, Selection]:
     """What each Input that the output depends on takes of the data."""
+    graph = document.graph
+    if _has_arrays_by_name(document, predictor):
+        nodes = feature_inputs(document, predictor.needed)
+        return {node.id: Selection(node.name) for node in nodes}
     feeds = {n: feed for n, feed in input_feeds(graph).items() if n in predictor.needed}
     if not feeds:
         raise GraphError("The output does not depend on any Input that the data feeds.")
     for node_id, feed in feeds.items():
         if feed != FEATURES and (fitted is None or fitted.targets):
             name = graph.nodes[node_id].name
-            if not graph.nodes[node_id].settings["feed"] and not graph.losses():
-                raise GraphError("Only a model with one Input can be explained.", [name])
             raise GraphError(f"The output depends on the target, '{name}'.", [name])
     return {node_id: select_for(fitted, graph.nodes[node_id], FEATURES) for node_id in feeds}
+
+
+def _has_arrays_by_name(document: Document, predictor: Predictor) -> bool:
+    """Whether a file gives each of several Inputs its own array or column."""
+    if document.data_source is not None or document.preprocessing is not None:
+        return False
+    inputs = [node for node in document.graph.of_type("Input") if node.id in predictor.needed]
+    return len(inputs) > 1 and not any(node.settings["feed"] for node in inputs)
 
 
 def _typical(rows: Array, encoders: Sequence[Encoder]) -> Array:

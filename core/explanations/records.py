@@ -1,11 +1,11 @@
 """Explanations as plain data, which can cross processes."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from gradloom.core.base.dtypes import Array
 
-Method = Literal["integrated gradients", "occlusion", "reconstruction error"]
+Method = Literal["integrated gradients", "occlusion", "Shapley values", "reconstruction error"]
 HeatMethod = Literal["Grad-CAM", "HiResCAM", "saliency", "reconstruction error"]
 
 
@@ -37,6 +37,25 @@ class Answer:
         return self.labels[self.label] if self.labels else self.places[self.place]
 
 
+class Word(NamedTuple):
+    """A word's place in its text, and its contribution."""
+
+    start: int
+    end: int
+    value: float
+
+
+@dataclass(frozen=True)
+class Passage:
+    """A row's text in one column. Its words' contributions sum to the column's."""
+
+    column: str
+    text: str
+    words: tuple[Word, ...]
+    read: int
+    """How many of its characters the model gets."""
+
+
 @dataclass(frozen=True, eq=False)
 class Contributions:
     """What each column of a row adds to the answer. They sum to its distance from `typical`."""
@@ -52,6 +71,18 @@ class Contributions:
     """(columns, steps), the oldest step first. A table has one step."""
     steps_ahead: int = 0
     """How many of the last steps are forecast rows, which hold what is known ahead."""
+    passages: tuple[Passage, ...] = ()
+    """One for each text column."""
+
+    @property
+    def is_only_text(self) -> bool:
+        return len(self.passages) == len(self.names)
+
+    @property
+    def ranked_words(self) -> list[tuple[str, float]]:
+        """Each word with its contribution, the greatest first."""
+        words = [(p.text[start:end], value) for p in self.passages for start, end, value in p.words]
+        return sorted(words, key=lambda pair: -abs(pair[1]))
 
     @property
     def values(self) -> Array:

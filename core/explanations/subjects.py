@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from gradloom.core.data.encoders import Encoder
 from gradloom.core.data.encoding import as_encoders, encode
 from gradloom.core.data.new_rows import NewRows, read_new_rows
 from gradloom.core.data.summary import DataNames
-from gradloom.core.data.table import counted
+from gradloom.core.data.table import cell_text, counted
 from gradloom.core.document.document import Document
 from gradloom.core.document.sources import BundledData, FileData, Origin, ReadOptions
 from gradloom.core.evaluation.cases import fixed_sample
@@ -20,10 +21,19 @@ from gradloom.core.evaluation.example import Example
 from gradloom.core.evaluation.forecasting import row_outputs
 from gradloom.core.evaluation.predictor import Predictor
 from gradloom.core.explanations.columns import Feeds
-from gradloom.core.explanations.explainer import Explainer
+from gradloom.core.explanations.explainer import Explainer, Texts
 from gradloom.core.explanations.importance import MOST_ROWS, THOROUGH_WORK
 from gradloom.core.explanations.records import Importance
 from gradloom.core.lowering.input_binding import fit_rows
+
+
+class Row(NamedTuple):
+    """A row to explain."""
+
+    feeds: Feeds
+    """A batch of one."""
+    name: str
+    texts: Texts
 
 
 class Subject(ABC):
@@ -41,8 +51,8 @@ class Subject(ABC):
             self.warnings.append("The model has not been trained, so its predictions are guesses.")
 
     @abstractmethod
-    def row(self, number: int) -> tuple[Feeds, str]:
-        """A batch of one, by the row's number from 1 in its file, and the row's name."""
+    def row(self, number: int) -> Row:
+        """By its number from 1 in its file."""
 
     @abstractmethod
     def importance(self) -> Importance: ...
@@ -60,7 +70,7 @@ class OwnData(Subject):
         self._dataset: Dataset = load_dataset(document)
         self.explainer = Explainer.of(document, self._dataset)
 
-    def row(self, number: int) -> tuple[Feeds, str]:
+    def row(self, number: int) -> Row:
         dataset = self._dataset
         rows = dataset.row_names.rows if dataset.row_names else np.arange(len(dataset.features))
         if number > rows.max() + 1:
@@ -71,7 +81,8 @@ class OwnData(Subject):
                 "window before it. To explain a row without a target, give its file as DATA."
             )
         index = int(found[0])
-        return self.explainer.feeds(Example(index).arrays(dataset)), dataset.name_of(index)
+        feeds = self.explainer.feeds(Example(index).arrays(dataset))
+        return Row(feeds, dataset.name_of(index), dataset.texts_of(index))
 
     def importance(self) -> Importance:
         split = self._dataset.split
@@ -117,7 +128,7 @@ class FurtherFile(Subject):
                 f"of this file's {counted(len(new.rows), 'row')}."
             )
 
-    def row(self, number: int) -> tuple[Feeds, str]:
+    def row(self, number: int) -> Row:
         new = self._new
         if number > new.count:
             raise DataError(
@@ -128,7 +139,10 @@ class FurtherFile(Subject):
         self._forecast_before(int(found[0]))
         self.answer = 1 + int(new.steps[found[0]]) * len(new.targets)
         names = new.table.row_names
-        return self._feeds(found[:1]), names[number - 1] if names else f"row {number}"
+        wanted = [encoder.name for encoder in self.explainer.columns.text_inputs.values()]
+        columns = zip(wanted, new.table.require(wanted), strict=True)
+        texts = {name: cell_text(column, number - 1) for name, column in columns}
+        return Row(self._feeds(found[:1]), names[number - 1] if names else f"row {number}", texts)
 
     def importance(self) -> Importance:
         new, selection = self._new, self.explainer.target

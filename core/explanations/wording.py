@@ -45,7 +45,19 @@ def claim(explained: Explanation) -> str:
     if isinstance(explained, Heat):
         return f"{_answer_text(answer)}."
     typical = value_text(answer, explained.typical)
-    return f"{_answer_text(answer)}, against {typical} for a typical row."
+    start = "a typical row" + " without its text" * bool(explained.passages)
+    start = "an empty text" if explained.is_only_text else start
+    return f"{_answer_text(answer)}, against {typical} for {start}."
+
+
+def faintest_word(explained: Contributions) -> float:
+    """The size that a word's contribution must exceed to be worth a mention."""
+    words = explained.ranked_words
+    return _least_notable(explained.answer, words[0][1] if words else 0)
+
+
+def _least_notable(answer: Answer, greatest: float) -> float:
+    return max(_NOTABLE_SHARE * abs(greatest), _LEAST_PROBABILITY_CHANGE * bool(answer.labels))
 
 
 def method_text(explained: Heat) -> str:
@@ -80,16 +92,24 @@ def _of_heat(explained: Heat) -> str:
 
 
 def _of_contributions(explained: Contributions) -> str:
-    answer, values = explained.answer, explained.values
+    answer, names, values = explained.answer, explained.names, explained.values
     if explained.method == "reconstruction error":
         return f"It misses {_short(explained.names[0])} most."
-    least = max(_NOTABLE_SHARE * abs(values[0]), _LEAST_PROBABILITY_CHANGE * bool(answer.labels))
+    if explained.is_only_text:
+        if not (words := explained.ranked_words):
+            return "There are no words to go by."
+        names = tuple(f"“{_short(word)}”" for word, _ in words)
+        values = np.array([value for _, value in words])
+    else:
+        names = tuple(map(_short, names))
+    least = _least_notable(answer, values[0])
     movers = [
-        f"{verb} most by {_short(explained.names[found[0]])}"
+        f"{verb} most by {names[found[0]]}"
         for verb, sign in (("raised", 1), ("lowered", -1))[:: 1 if values[0] > 0 else -1]
         if len(found := np.flatnonzero(sign * values > least))
     ]
-    return f"It is {', and '.join(movers)}." if movers else "No column moves it."
+    unmoved = f"No {'word' if explained.is_only_text else 'column'} moves it."
+    return f"It is {', and '.join(movers)}." if movers else unmoved
 
 
 def _short(name: str) -> str:

@@ -10,12 +10,15 @@ import numpy as np
 from gradloom.core.base.dtypes import Array
 from gradloom.core.data import Dataset
 from gradloom.core.data.encoders import DateEncoder, Encoder
+from gradloom.core.data.encoders.prose import ProseEncoder
 from gradloom.core.data.encoders.standardizer import BRIGHTEST
+from gradloom.core.data.encoders.text import TextEncoder
 from gradloom.core.data.encoders.transforms import Affine
 from gradloom.core.data.encoding import TARGET, column_names, split_columns, unscaled
 from gradloom.core.data.selection import Selection
 from gradloom.core.data.table import date_text
 from gradloom.core.evaluation.cases import fixed_sample
+from gradloom.core.evaluation.tokens import Tokens
 from gradloom.core.evaluation.units import class_labels
 from gradloom.core.previews.records import Lines, NamedValues, Pictures, Preview
 from gradloom.core.previews.tensors import (
@@ -90,7 +93,20 @@ class DataView:
         are_cells = all(e.classes or e.place_names or e.width == 1 for e in encoders)
         return are_cells and not self.is_window and not self.is_picture
 
+    @property
+    def text_encoder(self) -> TextEncoder | ProseEncoder | None:
+        """If its rows are the tokens of a text."""
+        first = next(iter(self.selection.encoders), None)
+        return first if isinstance(first, TextEncoder | ProseEncoder) else None
+
+    def unpadded(self, row: Array) -> Array:
+        if self.text_encoder is None or (padding := self.text_encoder.padding) is None:
+            return row
+        return row[: np.flatnonzero(row != padding).max(initial=-1) + 1]
+
     def preview(self, row: Array, detail: Detail) -> Preview:
+        if self.text_encoder is not None and row.ndim == 1:
+            return Tokens.of(self.text_encoder.tokenizer, self.unpadded(row), detail.steps)
         if self.holds_classes and is_vector(row.shape):
             return lone_value(joined(self.tokens(row), detail), "".join(self.names))
         if self.is_picture:

@@ -23,6 +23,7 @@ from gradloom.core.previews.records import (
     FeatureMaps,
     Pictures,
     Preview,
+    Tokens,
     UnitPlanes,
 )
 from gradloom.core.previews.roles import Attention, Prediction, Roles
@@ -153,18 +154,24 @@ class Computed:
         if not np.isfinite(weights).any():
             return not_finite(weights)
         heads, side = weights.reshape(-1, *weights.shape[-2:]), self.detail.matrix_side
-        return AttentionMaps(
-            shrunk(heads[: self.detail.maps], side),
-            self._tokens(attention.queries, attention.keys, heads.shape[1]),
-            self._tokens(attention.keys, attention.queries, heads.shape[2]),
-            len(heads),
-        )
+        queries, down = self._tokens(attention.queries, attention.keys, heads.shape[1])
+        keys, across = self._tokens(attention.keys, attention.queries, heads.shape[2])
+        shown = shrunk(heads[: self.detail.maps, :down, :across], side)
+        return AttentionMaps(shown, queries, keys, len(heads))
 
-    def _tokens(self, own: Value, other: Value, length: int) -> tuple[str, ...]:
-        """The tokens, or else the steps' numbers. Of a long row, the first of each block."""
+    def _tokens(self, own: Value, other: Value, length: int) -> tuple[tuple[str, ...], int]:
+        """The tokens, or else the steps' numbers, and how many steps come before any padding.
+
+        Of a long row, it has the first of each block.
+        """
         node_id = self.roles.tokens_of(own, other, length)
         row = np.arange(1, length + 1) if node_id is None else self._row(self.probe.inputs[node_id])
-        return tuple(map(str, row[block_starts(length, self.detail.matrix_side)].tolist()))
+        view = None if node_id is None else self.views.get(node_id)
+        length = max(len(view.unpadded(row)), 1) if view else length
+        shown = row[block_starts(length, self.detail.matrix_side)]
+        if view and view.text_encoder:
+            return Tokens.of(view.text_encoder.tokenizer, shown).pieces, length
+        return tuple(map(str, shown.tolist())), length
 
     def _truth(self, prediction: Prediction) -> Array | None:
         truth = prediction.truth

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.evaluation.results import Surface
+from gradloom.core.evaluation.tokens import Tokens as Tokens
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,6 +121,7 @@ Preview = (
     Pictures
     | FeatureMaps
     | NamedValues
+    | Tokens
     | Lines
     | UnitPlanes
     | DecisionMap

@@ -15,6 +15,7 @@ from gradloom.core.previews.records import (
     Lines,
     NamedValues,
     Pictures,
+    Tokens,
     UnitPlanes,
 )
 
@@ -54,6 +55,7 @@ def usual():
             ("Torgersen", "39.1", "18.7", "181", "3,750", "male"),
             9,
         ),
+        "text": Tokens(("my", "par", "cel", "is", "late"), (4, 90, 71, 8, 33), 5),
         "loss": NamedValues(("",), ("0.0528",), 1),
         "target": NamedValues(("species",), ("Chinstrap",), 1),
         "forecast": Lines(
@@ -92,6 +94,8 @@ def awkward():
         "bad maps": FeatureMaps(np.resize(bad, (3, 1, 5)), 3, np.resize(bad, (3, 3, 1, 1))),
         "no values": NamedValues((), (), 0),
         "long values": NamedValues(words, words[::-1], 10**6),
+        "no tokens": Tokens((), (), 0),
+        "long tokens": Tokens(("שלום", *words), tuple(range(1 + len(words))), 10**6),
         "long value": NamedValues((LONG,), (LONG,), 1),
         "empty value": NamedValues(("",), ("",), 1),
         "no lines": Lines(np.zeros((2, 0)), ("a", "b")),

@@ -1,19 +1,29 @@
 """`gradloom explain`: the columns that a model relies on, or why it gives one row its answer."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from rich.text import Text
 
 from gradloom.app.cli.failures import UsageError
 from gradloom.app.cli.options import AsJson, Force, GraphFile, open_graph
 from gradloom.app.cli.output import plain, print_json, print_table, results, say, warn
 from gradloom.app.cli.reading import DATA_HELP, fetched, reading_data, with_reading_options
+from gradloom.app.system.text import elided
 from gradloom.core.base.errors import listed, suggestion
 from gradloom.core.base.formatting import amount_text
 from gradloom.core.data.table import counted
 from gradloom.core.document.sources import ReadOptions, files_of
-from gradloom.core.explanations.records import Answer, Contributions, Focus, Heat, Importance
+from gradloom.core.explanations.records import (
+    Answer,
+    Contributions,
+    Focus,
+    Heat,
+    Importance,
+    Passage,
+)
 from gradloom.core.formats.output_file import OutputFile
 
 if TYPE_CHECKING:
@@ -23,6 +33,7 @@ Report = dict[str, object]
 
 _MOST_LINES = 40
 _BAR_LENGTH = 24
+_LONGEST_VALUE = 60
 
 
 @with_reading_options
@@ -84,9 +95,12 @@ def explain(
             found, name = subject.importance(), ""
             subject.warnings += found.notes
         else:
-            feeds, name = subject.row(row)
-            method = explainer.contributions if output is None else explainer.heat
-            found = method(feeds, _focus(explainer, label, answer or subject.answer))
+            feeds, name, texts = subject.row(row)
+            focus = _focus(explainer, label, answer or subject.answer)
+            if output is None:
+                found = explainer.contributions(feeds, focus, texts)
+            else:
+                found = explainer.heat(feeds, focus)
     for warning in subject.warnings:
         warn(warning)
     if output is not None and isinstance(found, Heat):
@@ -134,14 +148,24 @@ def _report(found: Importance | Contributions | Heat) -> Report:
     report = _answer_report(found.answer) | {"method": found.method}
     if isinstance(found, Heat):
         return report | {"columns": []}
+    words = {passage.column: _passage_report(passage) for passage in found.passages}
     columns = [
         {"name": name, "importance": abs(value), "contribution": value, "value": text}
         | ({"steps": steps} if len(steps) > 1 else {})
+        | words.get(name, {})
         for name, text, value, steps in zip(
             found.names, found.texts, found.values.tolist(), found.by_step.tolist(), strict=True
         )
     ]
     return report | {"typical": found.typical, "columns": columns}
+
+
+def _passage_report(passage: Passage) -> Report:
+    words = [
+        {"word": passage.text[start:end], "start": start, "end": end, "contribution": value}
+        for start, end, value in passage.words
+    ]
+    return {"words": words, "read": passage.read}
 
 
 def _answer_report(answer: Answer) -> Report:
@@ -163,14 +187,34 @@ def _print_row(found: Contributions | Heat, name: str) -> None:
 
     results.print(plain(f"{name}: {wording.sentence(found)}"))
     if isinstance(found, Contributions):
+        signed = partial(wording.contribution_text, found.answer)
+        for passage in found.passages:
+            results.print(_tinted(passage, wording.faintest_word(found)))
         results.print(plain(f"{wording.unit_text(found)}:"))
-        signed = [wording.contribution_text(found.answer, value) for value in found.values]
-        lines = [list(line) for line in zip(found.names, found.texts, signed, strict=True)]
-        value = "latest value" if found.by_step.shape[1] > 1 else "value"
-        _print_columns(["column", value, "contribution"], lines, numeric=2)
+        if len(found.names) > 1 or not found.passages:
+            cells = zip(found.names, found.texts, found.values, strict=True)
+            lines = [[name, elided(text, _LONGEST_VALUE), signed(x)] for name, text, x in cells]
+            value = "latest value" if found.by_step.shape[1] > 1 else "value"
+            _print_columns(["column", value, "contribution"], lines, numeric=2)
+        if words := [[word, signed(x)] for word, x in found.ranked_words]:
+            _print_columns(["word", "contribution"], words, numeric=1)
+
+
+def _tinted(passage: Passage, least: float) -> Text:
+    """The text, with the words that count in colour where the terminal has any."""
+    line, done = plain(f"{passage.column}: "), 0
+    for start, end, value in passage.words:
+        style = "" if abs(value) <= least else "bold blue" if value > 0 else "underline yellow"
+        line += plain(passage.text[done:start])
+        line.append(plain(passage.text[start:end]).plain, style)
+        done = end
+    line += plain(passage.text[done : passage.read])
+    return line.append(
+        " [the rest is too long to be read]" * (passage.read < len(passage.text)), "dim"
+    )
 
 
 def _print_columns(header: list[str], lines: list[list[str]], numeric: int) -> None:
     print_table([header, *lines[:_MOST_LINES]], [numeric])
     if (rest := len(lines) - _MOST_LINES) > 0:
-        say(f"--json also lists the other {counted(rest, 'column')}.")
+        say(f"--json also lists the other {counted(rest, header[0])}.")

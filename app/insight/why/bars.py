@@ -19,6 +19,10 @@ _LEAST_SPAN = 0.02
 """Of probability, so that an effect that rounds to 0 has no long bar."""
 # In lines of text:
 _HEADING, _LEAST_ROW, _TWO_LINE_ROW, _TALLEST_ROW, _TALLEST_STEPS = 1.6, 1.35, 2.2, 2.7, 12
+_TALLEST_PLAIN_ROW = 1.7
+
+Entry = tuple[str, str, float]
+"""A bar's name, the value beside that, and its contribution."""
 
 
 class Bar(NamedTuple):
@@ -42,15 +46,14 @@ class ContributionBars(PaintedView):
         """As many as fit. The last then stands for all the others, so that they still add up."""
         if (found := self.explained) is None:
             return []
-        top = _HEADING * self.line
+        top = self._top() + _HEADING * self.line
         room = (self.height() / 2 if found.by_step.shape[1] > 1 else self.height()) - top
         fitting = max(int(room / (_LEAST_ROW * self.line)), 2)
-        values = found.values
-        kept = len(values) if len(values) <= fitting else fitting - 1
-        rows = list(zip(found.names[:kept], found.texts, values[:kept].tolist(), strict=False))
-        if kept < len(values):
-            rows.append((counted(len(values) - kept, "other"), "", float(values[kept:].sum())))
-        pitch = float(np.clip(room / len(rows), self.line, _TALLEST_ROW * self.line))
+        if len(rows := self._entries(found)) > fitting:
+            rest = [value for *_, value in rows[fitting - 1 :]]
+            rows[fitting - 1 :] = [(counted(len(rest), "other"), "", sum(rest))]
+        tallest = _TALLEST_ROW if any(text for _, text, _ in rows) else _TALLEST_PLAIN_ROW
+        pitch = float(np.clip(room / max(len(rows), 1), self.line, tallest * self.line))
         return [
             Bar(*row, QRectF(0, top + n * pitch, self.width(), pitch)) for n, row in enumerate(rows)
         ]
@@ -58,7 +61,8 @@ class ContributionBars(PaintedView):
     def describe(self, point: QPointF) -> str:
         if (found := self.explained) is None:
             return ""
-        bars = self.bars()
+        if not (bars := self.bars()):
+            return ""
         for name, text, value, box in bars:
             if box.contains(point):
                 held = f"{name} = {text}" if text else name
@@ -70,15 +74,22 @@ class ContributionBars(PaintedView):
         return f"{_step_name(found, step)}: {contribution_text(found.answer, steps[step])}"
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        if (found := self.explained) is None:
+        if (found := self.explained) is None or not (bars := self.bars()):
             return
         with QPainter(self) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            heading, bars = QRectF(0, 0, self.width(), self.line), self.bars()
+            heading = QRectF(0, self._top(), self.width(), self.line)
             write(painter, heading, unit_text(found), theme().muted, LEFT)
             self._paint_bars(painter, found, bars)
             if found.by_step.shape[1] > 1:
                 self._paint_steps(painter, found, self._steps_box(bars))
+
+    def _entries(self, found: Contributions) -> list[Entry]:
+        return list(zip(found.names, found.texts, found.values.tolist(), strict=True))
+
+    def _top(self) -> float:
+        """Where its heading begins."""
+        return 0
 
     def _paint_bars(self, painter: QPainter, found: Contributions, bars: list[Bar]) -> None:
         start = self._paint_labels(painter, bars) + 2 * _GAP
@@ -94,7 +105,7 @@ class ContributionBars(PaintedView):
             end, thickness = zero + bar.value * scale, min(self.line, 0.62 * bar.box.height())
             top = bar.box.center().y() - thickness / 2
             painter.fillRect(
-                QRectF(min(zero, end), top, abs(end - zero), thickness), _ink(bar.value)
+                QRectF(min(zero, end), top, abs(end - zero), thickness), ink_of(bar.value)
             )
             left = end - number if bar.value < 0 else end + _GAP
             box = QRectF(left, bar.box.top(), number - _GAP, bar.box.height())
@@ -137,7 +148,7 @@ class ContributionBars(PaintedView):
         zero = box.top() + high * scale
         for step, value in enumerate(steps.tolist()):
             bar = QRectF((step + 0.12) * pitch, zero, 0.76 * pitch, -value * scale)
-            painter.fillRect(bar.normalized(), _ink(value))
+            painter.fillRect(bar.normalized(), ink_of(value))
         painter.setPen(theme().faint)
         painter.drawLine(QLineF(0, zero, box.right(), zero))
         foot = QRectF(0, box.bottom() + _GAP, box.width(), self.line)
@@ -155,5 +166,5 @@ def _step_name(found: Contributions, step: int) -> str:
     return f"{counted(back, 'step')} back" if back > 0 else f"{counted(1 - back, 'step')} ahead"
 
 
-def _ink(value: float) -> QColor:
+def ink_of(value: float) -> QColor:
     return QColor(theme().series[1] if value < 0 else theme().accent)

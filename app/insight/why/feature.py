@@ -18,6 +18,6 @@ def contribute(session: Session, parent: QWidget) -> Iterator[Contribution]:
         "Why This Answer",
         lambda: dock_of(panel).bring_up(),
         (Menu("Run", "2_inspect"),),
-        help="Show which columns or pixels lead the model to its answer for the current example.",
+        help="Show which columns, words or pixels lead to the answer for the current example.",
         icon="lightbulb-question-outline",
     )

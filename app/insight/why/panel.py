@@ -3,18 +3,26 @@
 from collections.abc import Sequence
 from functools import partial
 
-from PySide6.QtCore import QTimer
+from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QPaintEvent
-from PySide6.QtWidgets import QHBoxLayout, QSizePolicy, QStackedWidget, QVBoxLayout, QWidget
+from PySide6.QtWidgets import (
+    QHBoxLayout,
+    QScrollArea,
+    QSizePolicy,
+    QStackedWidget,
+    QVBoxLayout,
+    QWidget,
+)
 
 from gradloom.app.insight.why.bars import ContributionBars
 from gradloom.app.insight.why.heat import HeatView
+from gradloom.app.insight.why.words import WordsView
 from gradloom.app.session.live import LiveQuery, Question
 from gradloom.app.session.session import Session
 from gradloom.app.widgets.basics import Dropdown, label, named, placeholder
 from gradloom.app.widgets.figures import WIDE, Figure, FigureMenu
 from gradloom.app.workers.explaining import Explained, explain_example
-from gradloom.core.explanations.records import Focus, Heat
+from gradloom.core.explanations.records import Explanation, Focus, Heat
 from gradloom.core.explanations.wording import claim, sentence
 
 _PATIENCE_MS = 400
@@ -32,6 +40,8 @@ class WhyPanel(QWidget):
         self.shown: Explained | None = None
         self.bars = named(ContributionBars(), "why_bars", "Each column's contribution")
         self.heat = named(HeatView(), "why_heat", "The picture and its overlay")
+        self.words = named(WordsView(), "why_words", "Each word's contribution")
+        self._scroll = QScrollArea(widgetResizable=True)
         self.message = named(placeholder(_WORKING), "why_message", "Why there is no explanation")
         self.sentence = named(label(wrap=True), "why_sentence", "The explanation in words")
         self._title = named(label(role="strong"), "why_example", "The example")
@@ -55,7 +65,11 @@ class WhyPanel(QWidget):
         session.workspace.opened.connect(lambda: self._choose(Focus()))
 
     def _lay_out(self) -> None:
-        for view in (self.message, self.bars, self.heat):
+        self._scroll.setWidget(self.words)
+        self._scroll.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self._scroll.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.words.setAutoFillBackground(False)
+        for view in (self.message, self.bars, self.heat, self._scroll):
             self._views.addWidget(view)
         heading, choices = QHBoxLayout(), QHBoxLayout()
         heading.addWidget(self._title, 1)
@@ -79,12 +93,17 @@ class WhyPanel(QWidget):
     def figure(self) -> Figure | None:
         if self.shown is None:
             return None
-        view = self.heat if isinstance(self.shown.explanation, Heat) else self.bars
-        return Figure(self._title.text(), view, WIDE, claim(self.shown.explanation))
+        found = self.shown.explanation
+        return Figure(self._title.text(), self._view_of(found), WIDE, claim(found))
 
     def paintEvent(self, event: QPaintEvent) -> None:
         """A tab that comes to the front is painted, but gets no show event."""
         self.query.refresh()
+
+    def _view_of(self, found: Explanation) -> QWidget:
+        if isinstance(found, Heat):
+            return self.heat
+        return self.words if found.passages else self.bars
 
     def _is_in_view(self) -> bool:
         return not self.visibleRegion().isEmpty()
@@ -129,10 +148,10 @@ class WhyPanel(QWidget):
         if isinstance(found, Heat):
             self.heat.show_heat(found)
         else:
-            self.bars.show_contributions(found)
-        view = self.heat if isinstance(found, Heat) else self.bars
+            (self.words if found.passages else self.bars).show_contributions(found)
+        view = self._view_of(found)
         view.setAccessibleDescription(words)
-        self._views.setCurrentWidget(view)
+        self._views.setCurrentWidget(self._scroll if view is self.words else view)
 
 
 def _offer(dropdown: Dropdown, entries: Sequence[str], chosen: int) -> None:

@@ -19,6 +19,7 @@ from gradloom.core.previews.records import (
     NamedValues,
     Pictures,
     Preview,
+    Tokens,
     UnitPlanes,
 )
 
@@ -30,7 +31,7 @@ def is_empty(preview: Preview) -> bool:
     match preview:
         case Pictures(images):
             return not images or not all(image.size for image in images)
-        case NamedValues(texts=words) | ClassScores(labels=words):
+        case NamedValues(texts=words) | ClassScores(labels=words) | Tokens(pieces=words):
             return not words
         case DecisionMap(surface):
             return not surface.predicted.size
@@ -56,6 +57,9 @@ def describe(preview: Preview) -> str:
         case NamedValues(names, texts, count):
             pairs = [f"{n}: {t}" if n else t for n, t in zip(names, texts[:_LISTED], strict=False)]
             return ", ".join(pairs) + f", and {count - len(pairs):,} more" * (count > len(pairs))
+        case Tokens(pieces, _, count):
+            shown = " ".join(pieces[: 4 * _LISTED]) + " …" * (count > 4 * _LISTED)
+            return f"A text of {_count(count, 'token')}: {shown}"
         case Lines(values, names, caption):
             listed = ", ".join(filter(None, names[:_LISTED]))
             subject = f"Series ({listed})" if listed else "A series"

@@ -11,6 +11,7 @@ from gradloom.app.widgets.previews import charts, images
 from gradloom.app.widgets.previews.decision_map import paint_decision_map
 from gradloom.app.widgets.previews.descriptions import describe, is_empty
 from gradloom.app.widgets.previews.sheet import NODE_TEXT, Sheet
+from gradloom.app.widgets.previews.tokens import paint_tokens
 from gradloom.app.widgets.theme import theme
 from gradloom.core.previews import records
 from gradloom.core.previews.records import Preview
@@ -24,6 +25,7 @@ _PAINTERS: Mapping[type, Callable[[Sheet, QRectF, Any], None]] = {
     records.AttentionMaps: images.paint_attention,
     records.HeatMap: images.paint_heat_map,
     records.NamedValues: charts.paint_named_values,
+    records.Tokens: paint_tokens,
     records.ClassScores: charts.paint_class_scores,
     records.Bars: charts.paint_bars,
     records.Lines: charts.paint_lines,

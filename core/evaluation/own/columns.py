@@ -19,6 +19,7 @@ from gradloom.core.base.windows import held_values
 from gradloom.core.data import Dataset, read_table
 from gradloom.core.data.encoders import DateEncoder, Encoder, Standardizer
 from gradloom.core.data.encoders.standardizer import BRIGHTEST, trained_scale
+from gradloom.core.data.encoders.text import TextEncoder
 from gradloom.core.data.encoders.transforms import Affine
 from gradloom.core.data.encoding import FEATURES, feature_arrays
 from gradloom.core.data.missing_marks import marks_of
@@ -29,6 +30,7 @@ from gradloom.core.evaluation.cases import fixed_sample
 from gradloom.core.evaluation.own import cells
 from gradloom.core.evaluation.own.drawing import DrawingStyle
 from gradloom.core.evaluation.own.records import Field, FieldKind, PictureField, Sketch
+from gradloom.core.evaluation.own.texts import TextColumn
 
 _MOST_CELLS = 10_000
 _MOST_SEPARATE_NUMBERS = 32
@@ -237,7 +239,7 @@ class PictureColumn(DataColumn):
         return DrawingStyle.of(self._shares(self._sample).clip(0, 1))
 
 
-def feature_columns(dataset: Dataset) -> Iterator[TypedColumn | PictureColumn]:
+def feature_columns(dataset: Dataset) -> Iterator[TypedColumn | PictureColumn | TextColumn]:
     fitted = dataset.preprocessing
     arrays = feature_arrays(fitted.features) if fitted else {FEATURES: _identities(dataset)}
     for array, encoders in arrays.items():
@@ -245,6 +247,9 @@ def feature_columns(dataset: Dataset) -> Iterator[TypedColumn | PictureColumn]:
         may_be_pictures = dataset.named_arrays[array].dtype.kind == "f"
         may_be_pictures &= not (fitted and fitted.window)
         for encoder in encoders:
+            if isinstance(encoder, TextEncoder) and encoder.name in dataset.texts:
+                yield TextColumn(array, encoder)
+                continue
             is_picture = not encoder.classes and picture_shape(encoder.shape, encoder.is_image)
             kind = PictureColumn if may_be_pictures and is_picture else TypedColumn
             yield kind(dataset, array, start, encoder)

@@ -10,6 +10,7 @@ from gradloom.core.document.sources import ReadOptions
 from gradloom.core.evaluation.example import Example
 from gradloom.core.evaluation.own.columns import PictureColumn, TypedColumn, feature_columns
 from gradloom.core.evaluation.own.records import Cell, Draft, EncodedDraft, RowForm
+from gradloom.core.evaluation.own.texts import TextColumn
 
 
 class Forms:
@@ -20,19 +21,23 @@ class Forms:
         columns = list(feature_columns(dataset))
         self._typed = {c.name: c for c in columns if isinstance(c, TypedColumn)}
         self.pictures = {c.name: c for c in columns if isinstance(c, PictureColumn)}
+        self._texts = {c.name: c for c in columns if isinstance(c, TextColumn)}
 
     def form(self, example: Example) -> RowForm:
-        rows = self._rows(example)
+        rows, texts = self._rows(example), example.texts(self.dataset)
         return RowForm(
             tuple(column.field(rows[column.array]) for column in self._typed.values()),
             tuple(column.field(rows[column.array]) for column in self.pictures.values()),
+            tuple(column.field(texts[name]) for name, column in self._texts.items()),
         )
 
     def encode(self, example: Example, draft: Draft) -> EncodedDraft:
         """The example's features, with the draft's in place of those that it changes."""
         rows, errors, warnings, grounds, seen = self._rows(example), {}, {}, {}, {}
-        if {cell.field for cell in draft.cells} - self._typed.keys() or (
-            draft.sketches.keys() - self.pictures.keys()
+        if (
+            {cell.field for cell in draft.cells} - self._typed.keys()
+            or draft.sketches.keys() - self.pictures.keys()
+            or draft.texts.keys() - self._texts.keys()
         ):
             raise DataError("The data has other columns now.")
         values: dict[str, dict[int, float]] = defaultdict(dict)
@@ -54,7 +59,11 @@ class Forms:
             else:
                 seen[name] = column.pixels(rows[column.array])
         warnings = {name: warning for name, warning in warnings.items() if warning}
-        return EncodedDraft(rows, errors, warnings, grounds, seen)
+        texts = {
+            name: self._texts[name].write(rows[self._texts[name].array], text)
+            for name, text in draft.texts.items()
+        }
+        return EncodedDraft(rows, errors, warnings, grounds, seen, texts)
 
     def _rows(self, example: Example) -> dict[str, Array]:
         arrays = example.arrays(self.dataset).items()

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from gradloom.core.base.dtypes import Array
+from gradloom.core.evaluation.tokens import Tokens
 
 FieldKind = Literal["number", "date", "category", "token"]
 
@@ -52,10 +53,21 @@ class PictureField:
     """Whether `predict` takes a picture of any size for it."""
 
 
+class TextField(NamedTuple):
+    """A column of texts, with one row's."""
+
+    name: str
+    text: str
+    tokens: Tokens
+    note: str = ""
+    """On what the model cannot read of it."""
+
+
 @dataclass(frozen=True, eq=False)
 class RowForm:
     fields: tuple[Field, ...]
     pictures: tuple[PictureField, ...]
+    texts: tuple[TextField, ...] = ()
 
 
 class Stroke(NamedTuple):
@@ -81,6 +93,7 @@ class Draft:
 
     cells: Mapping[Cell, str] = field(default_factory=dict)
     sketches: Mapping[str, Sketch] = field(default_factory=dict)
+    texts: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,3 +107,5 @@ class EncodedDraft:
     """What lies under each sketch's strokes, as uint8 (channels, height, width)."""
     seen: Mapping[str, Array]
     """Each sketch as the model gets it, in the same form."""
+    texts: Mapping[str, TextField] = field(default_factory=dict)
+    """Those that were typed."""

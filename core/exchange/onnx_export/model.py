@@ -32,6 +32,7 @@ from gradloom.core.exchange.onnx_export.writer import (
 )
 from gradloom.core.exchange.onnx_seams import SEAMS_KEY, InputSeam, seams_text, threshold_metadata
 from gradloom.core.exchange.outcomes import Exported
+from gradloom.core.exchange.texts import TOKENIZER_KEY, tokenizer_metadata
 from gradloom.core.exchange.threshold_notes import UNREADABLE, left_out
 from gradloom.core.graph.keys import LeafKey
 from gradloom.core.graph.records import NodeRecord
@@ -116,7 +117,7 @@ class _Export:
         metadata: dict[str, str] = {}
         if (fitted := self._document.preprocessing) is not None:
             seams = seams_text(model.graph, fitted, self._seams, restored)
-            metadata |= self._metadata(fitted) | {SEAMS_KEY: seams}
+            metadata |= self._metadata(fitted) | tokenizer_metadata(fitted) | {SEAMS_KEY: seams}
         elif self._document.labels:
             metadata["labels"] = json.dumps(self._document.labels)
         if self._decision is not None:
@@ -160,18 +161,25 @@ class _Export:
                 "The model takes pixels from 0 to 255, channels first, and scales them itself. "
                 "Its metadata says how to bring a picture to its size."
             )
-        elif encoders:
+        elif any(encoder.dtype in FLOATS for encoder in encoders):
             notes.append(
                 "The model takes raw values, with NaN for a missing one, and scales them itself. "
                 "Its metadata lists the columns in order."
             )
-        elif isinstance(self._document.data_source, FileData):
+        elif not encoders and isinstance(self._document.data_source, FileData):
             notes.append("No preprocessing is included, since none has been fitted. Train first.")
         if (fitted := self._document.preprocessing) is not None and fitted.rows_ahead:
             notes.append(
                 f"An example is the window's {fitted.window:,} rows, and then the "
                 f"{fitted.rows_ahead:,} to forecast, of which only what is known ahead is read."
             )
+        carried = tokenizer_metadata(fitted)
+        for node_id, units in self._units.items():
+            if (key := TOKENIZER_KEY.format(units.encoders[0].name)) in carried:
+                notes.append(
+                    f"'{self._input_names[node_id]}' takes a text's token ids. The metadata holds "
+                    f"its tokenizer.json as {key!r:.100}, for the tokenizers library."
+                )
         if any(units.has_labels for units in self._units.values()):
             notes.append("A category goes in as the index of its label, counted from 0.")
         if any(units.has_dates for units in self._units.values()):

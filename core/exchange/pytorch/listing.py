@@ -14,6 +14,7 @@ from gradloom.core.exchange.pytorch.model import Classes, write_classes
 from gradloom.core.exchange.pytorch.preparing import preparation
 from gradloom.core.exchange.pytorch.script import script
 from gradloom.core.exchange.pytorch.spelling import SourceLine, comment, paragraph
+from gradloom.core.exchange.pytorch.texts import predicting
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.ir.types import TensorType
 from gradloom.core.lowering.input_binding import array_type
@@ -25,12 +26,15 @@ _TITLE = '"""A model exported from Gradloom. `load_model()` gives it with its we
 _IMPORTS = (
     (r"\bmath\.", "import math"),
     (r"\bdatetime\.", "from datetime import datetime, timedelta"),
+    (r"@cache\b", "from functools import cache"),
     ("", "from pathlib import Path"),
     ("", ""),
     (r"\bnp\.", "import numpy as np"),
     ("", "import torch"),
     (r"\bF\.", "import torch.nn.functional as F"),
+    (r"\bsafe_open\(", "from safetensors import safe_open"),
     ("", "from safetensors.torch import load_file"),
+    (r"\bTokenizer\.from_str\(", "from tokenizers import Tokenizer"),
     ("", "from torch import Tensor, nn"),
     (r"\bDataLoader\(", "from torch.utils.data import DataLoader, TensorDataset"),
 )
@@ -85,6 +89,11 @@ def assemble(subject: Subject, classes: Classes) -> Listing:
     rest = [
         *(preparation(fitted, subject.graph) if fitted else ()),
         *(deciding(decision) if decision else ()),
+        *(
+            predicting(fitted, subject.graph, classes.forward_nodes, bool(decision))
+            if fitted
+            else ()
+        ),
         *script(classes, subject.training),
     ]
     body = [*classes.lines, *map(SourceLine, rest)]

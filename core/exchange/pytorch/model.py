@@ -35,6 +35,8 @@ class Classes:
     """By optimizer group, the keys of the weights that it trains. Most graphs have none."""
     is_random: bool
     """Whether the groups' losses draw random numbers in training."""
+    forward_nodes: Sequence[NodeRecord]
+    """The Inputs that `forward_inputs` stand for."""
 
 
 def write_classes(graph: GraphModel, known: Mapping[int, TensorType]) -> Classes:
@@ -73,6 +75,7 @@ def write_classes(graph: GraphModel, known: Mapping[int, TensorType]) -> Classes
         file.obstacles,
         groups,
         bool(groups) and lower(graph, Feeder(types), only=losses).is_random,
+        module.parameters(module.needs([output.id])),
     )
 
 

@@ -4,12 +4,14 @@ from collections.abc import Mapping, Sequence
 
 from gradloom.core.data.encoders import Encoder, Standardizer
 from gradloom.core.data.encoders.calendar import DAYS_A_YEAR, LEAST_SLACK, TAIL_SLOPE, Calendar
+from gradloom.core.data.encoders.text import TextEncoder
 from gradloom.core.data.encoders.transforms import Affine, Indices, OneHot
 from gradloom.core.data.encoding import FEATURES, as_encoders, feature_arrays
 from gradloom.core.data.missing_marks import marks_of
 from gradloom.core.document.images import STRETCH
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.exchange.pytorch.spelling import INDENT, bracketed, literal
+from gradloom.core.exchange.pytorch.texts import TEXT_BRANCH, TOKEN_IDS, TOKENIZER
 from gradloom.core.graph.model import GraphModel
 
 # As NaN and pandas' NaT and NA print, and as tables commonly spell an empty cell.
@@ -163,6 +165,8 @@ def preparation(fitted: Preprocessing, graph: GraphModel) -> list[str]:
         lines += _IS_LABEL.split("\n")
     if Calendar in transforms:
         lines += _CALENDAR.split("\n")
+    if texts := sum(isinstance(encoder, TextEncoder) for encoder in features):
+        lines += [*TOKENIZER.split("\n"), *TOKEN_IDS.split("\n")]
     if len(features) == 1 and isinstance(lone := features[0], Standardizer) and lone.is_image:
         lines += _picture_loader(lone).split("\n")
     names, ending = "FEATURES", _WINDOWS if fitted.window else _ROWS
@@ -173,7 +177,8 @@ def preparation(fitted: Preprocessing, graph: GraphModel) -> list[str]:
         lines += ["", "", "# Those that an Input takes if it names none."]
         lines += bracketed(f"{names} = [", first, "]")
         ending = ending.replace("torch.float32", 'None if "dtype" in fitted else torch.float32')
-    branches = [_DATES] * (Calendar in transforms) + [_INDICES] * (Indices in transforms)
+    branches = [_DATES] * (Calendar in transforms) + [TEXT_BRANCH] * bool(texts)
+    branches += [_INDICES] * (sum(isinstance(e.transform, Indices) for e in features) > texts)
     branches += [_UNMARKED] * any(marks.values())
     pieces = [_PREPARE.replace("@names", names), *branches, _AFFINE]
     lines += "\n".join([*pieces, ending]).split("\n")
@@ -227,6 +232,8 @@ def _constants(encoder: Encoder) -> dict[str, object]:
             unused = [place for place, used in enumerate(is_used) if not used]
             trend = {"mean": centre, "deviation": spread, "span": [first, last]}
             return {**trend, "parts": list(parts), "unused": unused}
+        case Indices() if isinstance(encoder, TextEncoder):
+            return {"tokens": encoder.length, "dtype": Indices.dtype}
         case Indices():
             return {"dtype": Indices.dtype, "shape": encoder.shape}
 

@@ -14,12 +14,13 @@ from gradloom.core.evaluation.decision import decision_of
 from gradloom.core.exchange.outcomes import Exported
 from gradloom.core.exchange.pytorch.listing import EMPTY, Subject, assemble
 from gradloom.core.exchange.pytorch.model import Classes, write_classes
+from gradloom.core.exchange.texts import tokenizer_metadata
 from gradloom.core.exchange.threshold_notes import UNREADABLE, left_out
 from gradloom.core.ir.types import tensor_bytes
 from gradloom.core.lowering.budget import require_room
 from gradloom.core.lowering.lowered import Leaf
 
-_IMPORTED = {"torch", "numpy", "safetensors", *sys.stdlib_module_names}
+_IMPORTED = {"torch", "numpy", "safetensors", "tokenizers", *sys.stdlib_module_names}
 _COPIES = 3  # the arrays, the bytes of each, and the file's
 
 
@@ -35,16 +36,21 @@ def write_pytorch(document: Document, name: str) -> Exported:
         notes.append(
             f"The script's classify(model(...)) applies the threshold: {document.threshold}."
         )
+    if tokenizer_metadata(subject.preprocessing):
+        notes.append(
+            "The script needs the tokenizers library. The tokenizer is kept with the weights."
+        )
     files = {
         name if stem != name else f"{stem}.py": assemble(subject, classes).source.encode(),
-        f"{stem}.safetensors": _state_dict(document, classes),
+        f"{stem}.safetensors": _state_dict(document, subject, classes),
     }
     return Exported(files, notes)
 
 
 def write_safetensors(document: Document, name: str) -> Exported:
     """The state dict of the module that `write_pytorch` writes."""
-    weights = _state_dict(document, _complete_classes(_subject(document)[0]))
+    subject, _ = _subject(document)
+    weights = _state_dict(document, subject, _complete_classes(subject))
     notes = left_out(document.threshold, "The file holds only weights, and no threshold.")
     return Exported({name: weights}, notes)
 
@@ -77,7 +83,7 @@ def _complete_classes(subject: Subject) -> Classes:
     return classes
 
 
-def _state_dict(document: Document, classes: Classes) -> bytes:
+def _state_dict(document: Document, subject: Subject, classes: Classes) -> bytes:
     from safetensors.numpy import save
 
     leaves = [w.source for w in classes.weights.values() if isinstance(w.source, Leaf)]
@@ -88,4 +94,4 @@ def _state_dict(document: Document, classes: Classes) -> bytes:
         source = weight.source
         stored = required_value(document, source) if isinstance(source, Leaf) else source
         tensors[key] = np.asarray(weight.arrange(stored), order="C")
-    return save(tensors, {"format": "pt"})
+    return save(tensors, {"format": "pt"} | tokenizer_metadata(subject.preprocessing))

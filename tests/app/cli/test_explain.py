@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from gradloom.core import ComputeGraph
+from tests.core.text_model import text_model
 
 ROWS = 300
 
@@ -153,3 +154,30 @@ def test_mistakes_are_explained(gradloom, arguments, said):
     run = gradloom("explain", *arguments.split())
     assert run.status == 2
     assert said in run.err
+
+
+def test_a_text_is_one_column_whose_words_add_up(gradloom, tmp_path):
+    text_model(tmp_path)[0].save("model.json")
+    write("new.csv", {"review": ["A film", "[red]The[/red] goodbook"]})
+    report = result(gradloom, "explain", "model.json", "new.csv", "--row", 2)
+    (column,) = report["columns"]
+    assert (column["name"], column["words"][-1]["word"]) == ("review", "goodbook")
+    total = sum(word["contribution"] for word in column["words"])
+    assert total == pytest.approx(report["answer"] - report["typical"])
+    printed = gradloom("explain", "model.json", "new.csv", "--row", 2).out
+    assert "review: [red]The[/red] goodbook" in printed
+
+
+def test_each_of_several_inputs_takes_its_own_array(gradloom):
+    graph = ComputeGraph()
+    a, b = (graph.add_input(("batch", 2), name=name) for name in "ab")
+    graph.add_output(graph.add_node("Sum", graph.add_node("Sub", a, b), axes=[1]))
+    graph.save("model.json")
+    arrays = dict(zip("ab", np.random.default_rng(0).normal(size=(2, 9, 2)), strict=True))
+    np.savez("rows.npz", **arrays)
+    found = by_name(
+        result(gradloom, "explain", "model.json", "rows.npz", "--row", 1), "contribution"
+    )
+    for name, sign in ("a", 1), ("b", -1):
+        expected = sign * (arrays[name][0] - arrays[name].mean(0))
+        assert [found[f"{name} 1"], found[f"{name} 2"]] == pytest.approx(expected, abs=1e-5)
