@@ -16,7 +16,7 @@ from gradloom.app.workers.live_model import Timed
 from gradloom.app.workers.serve import Failure
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import GradloomError
-from gradloom.core.data.readers.images.folders import is_image
+from gradloom.core.data.readers.media.medium import PICTURES
 from gradloom.core.document.leaves import input_leaf, set_leaf
 from gradloom.core.evaluation.example import Example
 from gradloom.core.evaluation.example_answer import Mistakes
@@ -92,7 +92,7 @@ class CurrentExample(QObject):
     def takes_picture(self, path: Path) -> bool:
         """Whether this is a picture, and the model one that could be shown it."""
         is_wanted = self._has_pictures or self._picture_input() is not None
-        return is_wanted and is_image(path)
+        return is_wanted and PICTURES.holds(path)
 
     def take_picture(self, path: Path) -> None:
         """Make a picture the example. Without data, it becomes the Input's stored value."""

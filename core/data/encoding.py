@@ -26,6 +26,7 @@ from gradloom.core.base.lazy_arrays import (
 from gradloom.core.base.limits import require_memory
 from gradloom.core.data.encoders import ENCODERS, Encoder
 from gradloom.core.data.encoders.transforms import Affine, Transform
+from gradloom.core.data.readers.media.medium import medium_among
 from gradloom.core.data.table import Column
 from gradloom.core.document.preprocessing import Preprocessing, SavedEncoder
 from gradloom.core.tasks import TASKS
@@ -195,8 +196,8 @@ def compact(figures: Array) -> Array:
 
 
 def column_names(encoders: Sequence[Encoder]) -> tuple[ColumnName, ...]:
-    """What each place of their array's last axis is. Pictures and very wide rows have no names."""
-    if any(e.is_image for e in encoders) or row_shape(encoders)[-1] > _MOST_NAMED_PLACES:
+    """What each place of their array's last axis is. Media and very wide rows have no names."""
+    if medium_among(e.kind for e in encoders) or row_shape(encoders)[-1] > _MOST_NAMED_PLACES:
         return ()
     names: list[ColumnName] = []
     for encoder in encoders:

@@ -72,15 +72,11 @@ def _describe(column: Column) -> ColumnOverview:
 
 
 def sample_images(table: Table, target: str | None) -> list[tuple[Array, str]]:
-    """Pictures from all over the table, each with its target, or else its name."""
-    images = next((column.values for column in table.columns if column.is_image), None)
-    if images is None:
-        return []
+    """Pictures or spectrograms from all over the table, each with its target, or else its name."""
     rows = np.unique(np.linspace(0, table.rows - 1, _IMAGES).astype(int))
-    samples = images[rows]
-    if samples.dtype != np.uint8:
-        samples = np.nan_to_num(samples.astype(np.float64), posinf=0, neginf=0)
-        samples = (255 * (samples - samples.min()) / (np.ptp(samples) or 1)).astype(np.uint8)
+    found = (ENCODERS[c.kind].pictures(c, rows) for c in table.columns if c.kind in ENCODERS)
+    if (samples := next((pictures for pictures in found if pictures is not None), None)) is None:
+        return []
     label = table.find(target or "")
     if label is not None and label.values.ndim == 1:
         return [(sample, cell_text(label, row)) for sample, row in zip(samples, rows, strict=True)]

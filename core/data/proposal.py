@@ -16,6 +16,7 @@ from gradloom.core.data.identifiers import (
 )
 from gradloom.core.data.language import language_source
 from gradloom.core.data.prose import is_prose
+from gradloom.core.data.readers.media.medium import medium_among
 from gradloom.core.data.series.roles import (
     default_window,
     follows_calendar,
@@ -36,7 +37,6 @@ _IDENTIFIER = "It looks like an identifier."
 _COUNTS_ROWS = "It counts the rows."
 _SERIAL = "It looks like a serial number."
 _GROUPS = "It groups the rows."
-_BESIDE_PICTURES = "The model looks at the pictures alone."
 _DATES = "It holds dates."
 _DOUBTFUL_DATES = "Its dates could have the day or the month first. Choose the order to use them."
 _MOST_WHOLE_CLASSES = 20
@@ -75,11 +75,10 @@ def propose(table: Table, source: FileData) -> Proposal:
             or (c.why_empty and fold(c.name) in _TARGET_NAMES)
         ]
         chosen |= {c.name: "target" for c in _guess_target(table, free, candidates)}
-    if table.row_names and any(
-        c.is_image and chosen.get(c.name) != "ignore" for c in table.columns
-    ):
-        beside = [c.name for c in free if not c.is_image and c.name not in chosen]
-        reasons = dict.fromkeys(beside, _BESIDE_PICTURES) | reasons
+    medium = medium_among(c.kind for c in table.columns if chosen.get(c.name) != "ignore")
+    if table.row_names and medium:
+        beside = [c.name for c in free if c.kind != medium.kind and c.name not in chosen]
+        reasons = dict.fromkeys(beside, f"The model takes the {medium.noun}s alone.") | reasons
     roles: dict[str, Role] = {
         name: chosen.get(name, "ignore" if name in reasons else "feature") for name in table.names
     }
@@ -180,8 +179,8 @@ def _task(table: Table, targets: Sequence[Column], window: int) -> Task:
         return CLASSIFICATION if are_whole_percents else REGRESSION
     are_numbered = distinct[0] in (0, 1) and distinct[-1] - distinct[0] == len(distinct) - 1
     says_class = fold(targets[0].name) in ("label", "labels", "class")
-    has_images = any(column.is_image for column in table.columns)
-    expects_classes = says_class or (has_images and not is_quantity(targets[0].name, distinct))
+    has_media = medium_among(column.kind for column in table.columns) is not None
+    expects_classes = says_class or (has_media and not is_quantity(targets[0].name, distinct))
     most = _MOST_NUMBERED_CLASSES if are_numbered and expects_classes else _MOST_WHOLE_CLASSES
     return CLASSIFICATION if len(distinct) <= most else REGRESSION
 

@@ -33,6 +33,16 @@ class TypedLabels:
     read: Callable[[], "Column"]
 
 
+class Clip(NamedTuple):
+    """A recording in one channel, at full scale, without the silence around it."""
+
+    samples: Array
+    """int16. Empty if the recording is silent."""
+    rate: int
+    seconds: float
+    """Of the whole recording."""
+
+
 @dataclass(frozen=True, eq=False)
 class Column:
     """One column of a table. `values` has one entry a row, and depends on the kind.
@@ -41,6 +51,7 @@ class Column:
     date: float64 days since 1970, in UTC if it names a time zone; NaN where missing.
     category, text: int32 places in `labels`; -1 where missing.
     array: any numbers, (rows, ...). image: uint8 or float32, (rows, channels, height, width).
+    sound: (rows, 2), a checksum of each of the `clips`.
     """
 
     name: str
@@ -63,11 +74,14 @@ class Column:
     """If dates name time zones: the days to add to each for the time as it was written."""
     has_doubtful_order: bool = False
     """Whether it was a guess that its dates have the day, or the month, first."""
+    clips: Sequence[Clip] = ()
+    """The waveforms of a column of sound, which differ in length."""
 
     def take(self, rows: Array) -> "Column":
         offsets = None if self.utc_offsets is None else self.utc_offsets[rows]
         values = take_rows(self.values, rows) if self.values.ndim > 1 else self.values[rows]
-        return replace(self, values=values, utc_offsets=offsets)
+        clips = [self.clips[row] for row in np.arange(len(self.clips))[rows]] if self.clips else ()
+        return replace(self, values=values, utc_offsets=offsets, clips=clips)
 
     @property
     def has_labels(self) -> bool:
@@ -132,7 +146,7 @@ class Table:
     notes: Sequence[str] = ()
     """Sentences on what was skipped, merged or taken as missing, each naming its place."""
     row_names: Sequence[str] = ()
-    """For images, each one's path within the folder."""
+    """For pictures and recordings, each one's path within the folder."""
     parts: dict[Part, Array] = field(default_factory=dict)
     """The rows that the source itself sets apart, as a `test` folder or an `x_test` array does."""
     suggested_target: str | None = None
@@ -227,6 +241,8 @@ def counted(count: int, noun: str) -> str:
 
 def cell_text(column: Column, row: int) -> str:
     value = column.values[row]
+    if column.clips:
+        return f"{column.clips[row].seconds:.2f} s, {column.clips[row].rate / 1000:g} kHz"
     if column.values.ndim > 1:
         return " × ".join(map(str, value.shape))
     if column.has_labels:

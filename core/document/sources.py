@@ -9,12 +9,12 @@ from gradloom.core.base.errors import DataError
 from gradloom.core.document.images import ImageTransform
 from gradloom.core.tasks import TASKS, TaskName
 
-Kind = Literal["number", "category", "date", "text", "array", "image", "prose"]
+Kind = Literal["number", "category", "date", "text", "array", "image", "sound", "prose"]
 Role = Literal["feature", "target", "ignore"]
 
 LABELLED_KINDS: tuple[Kind, ...] = ("category", "text", "prose")
 """The kinds of column whose values are indices into their labels."""
-SHAPED_KINDS: tuple[Kind, ...] = ("array", "image")
+SHAPED_KINDS: tuple[Kind, ...] = ("array", "image", "sound")
 """The kinds of column that have more than one value a row."""
 
 TEXT = "text"

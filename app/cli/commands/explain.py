@@ -64,11 +64,11 @@ def explain(
     reading: ReadOptions,
 ) -> None:
     """Rank the columns that a model relies on, or explain one row's answer."""
-    from gradloom.core.data.readers.images.folders import has_image_suffix
+    from gradloom.core.data.readers.media.medium import PICTURES
     from gradloom.core.explanations.overlay_file import overlay_objection, overlay_png
     from gradloom.core.explanations.subjects import FurtherFile, OwnData
 
-    if row is None and data is not None and has_image_suffix(data):
+    if row is None and data is not None and PICTURES.has_suffix(data):
         row = 1
     for flag, value in (("--class", label), ("--answer", answer), ("--out", out)):
         if value is not None and row is None:

@@ -7,6 +7,7 @@ from gradloom.core.data.encoders.dates import DateEncoder
 from gradloom.core.data.encoders.encoder import ENCODERS, Encoder, Preview, encoder_type
 from gradloom.core.data.encoders.one_hot import OneHotEncoder
 from gradloom.core.data.encoders.prose import ProseEncoder
+from gradloom.core.data.encoders.sound import SoundEncoder
 from gradloom.core.data.encoders.standardizer import Standardizer
 from gradloom.core.data.encoders.text import TextEncoder
 
@@ -17,6 +18,7 @@ __all__ = [
     "OneHotEncoder",
     "Preview",
     "ProseEncoder",
+    "SoundEncoder",
     "Standardizer",
     "TextEncoder",
     "encoder_type",

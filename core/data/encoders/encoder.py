@@ -55,6 +55,11 @@ class Encoder(SavedEncoder, ABC):
     @abstractmethod
     def preview(cls, column: Column) -> Preview: ...
 
+    @classmethod
+    def pictures(cls, column: Column, rows: Array) -> Array | None:
+        """These rows as uint8 (rows, channels, height, width), if they can be looked at."""
+        return None
+
     @abstractmethod
     def raw_values(self, column: Column) -> Array:
         """What the transform takes, for every row. A column that does not suit is a DataError."""

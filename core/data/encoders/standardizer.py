@@ -134,6 +134,16 @@ class Standardizer(Encoder):
             mean if np.isfinite(mean) else None,
         )
 
+    @classmethod
+    def pictures(cls, column: Column, rows: Array) -> Array | None:
+        if not column.is_image:
+            return None
+        samples: Array = column.values[rows]
+        if samples.dtype != np.uint8:
+            samples = np.nan_to_num(samples.astype(np.float64), posinf=0, neginf=0)
+            samples = (255 * (samples - samples.min()) / (np.ptp(samples) or 1)).astype(np.uint8)
+        return samples
+
     def raw_values(self, column: Column) -> Array:
         if column.has_labels or column.values.shape[1:] != self.shape:
             found = format_shape(column.values.shape[1:]) if column.values.ndim > 1 else column.kind

@@ -5,7 +5,7 @@ import threading
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Literal
@@ -43,7 +43,13 @@ class Member:
             raise DataError("it is damaged or cut short") from None
 
 
-PictureFile = Path | Member
+MediaFile = Path | Member
+
+
+def file_size(file: MediaFile) -> int:
+    with suppress(OSError):
+        return file.info.file_size if isinstance(file, Member) else file.stat().st_size
+    return 0
 
 
 @contextmanager

@@ -11,12 +11,15 @@ from typing import Literal
 from gradloom.core.base.errors import DataError, FileError, GradloomError
 from gradloom.core.data.missing_marks import without_marks
 from gradloom.core.data.readers.frames import Frame, Readable
+from gradloom.core.data.readers.media.medium import PICTURES, medium_named, medium_of
 from gradloom.core.data.readers.request import PixelScale, ReadRequest
 from gradloom.core.data.table import AmbiguityError, Table
 from gradloom.core.document.sources import Download, Kind, Origin, ReadOptions
 
 Reader = Callable[[ReadRequest], Table]
-Format = Literal["text", "workbook", "parquet", "npy", "npz", "idx", "picture", "folder"]
+Format = Literal[
+    "text", "workbook", "parquet", "npy", "npz", "idx", "picture", "recording", "folder"
+]
 
 DOWNLOAD_PREFIX = "download:"
 
@@ -55,7 +58,7 @@ def read_table(
 
             request = ReadRequest(Path(origin.name), *options)
             read = partial(read_frame, origin)
-            table = _with_pictures(read, request, Path.cwd())
+            table = _with_files(read, request, Path.cwd())
         else:
             table = _reader_for(format_of(origin))(ReadRequest(origin, *options, is_table))
         return without_marks(table, options[0].missing)
@@ -83,13 +86,13 @@ def naming(origin: Readable) -> Iterator[None]:
 
 def _reader_for(found: Format) -> Reader:
     from gradloom.core.data.readers.arrays import reader as arrays
-    from gradloom.core.data.readers.images import reader as images
+    from gradloom.core.data.readers.media.reader import read_media
 
-    if found in ("picture", "folder"):
-        return partial(images.read_images, _read_labels)
+    if found in ("picture", "recording", "folder"):
+        return partial(read_media, _read_labels)
     if found in ("npy", "npz", "idx"):
         return {"npy": arrays.read_npy, "npz": arrays.read_npz, "idx": arrays.read_idx}[found]
-    return _read_text if found == "text" else partial(_with_pictures, _table_reader(found))
+    return _read_text if found == "text" else partial(_with_files, _table_reader(found))
 
 
 def _read_text(request: ReadRequest) -> Table:
@@ -97,18 +100,18 @@ def _read_text(request: ReadRequest) -> Table:
 
     if prose.is_asked_for(request) or prose.holds_prose(request):
         return prose.read_prose(request)
-    return _with_pictures(_table_reader("text"), request)
+    return _with_files(_table_reader("text"), request)
 
 
-def _with_pictures(read: Reader, request: ReadRequest, home: Path | None = None) -> Table:
-    from gradloom.core.data.readers.images.listed import read_with_pictures
+def _with_files(read: Reader, request: ReadRequest, home: Path | None = None) -> Table:
+    from gradloom.core.data.readers.media.listed import read_with_files
 
-    return read_with_pictures(read, request, home or request.path.parent)
+    return read_with_files(read, request, home or request.path.parent)
 
 
 def _read_labels(request: ReadRequest) -> Table:
     if (found := format_of(request.path)) not in ("text", "workbook", "parquet"):
-        raise DataError("The labels of pictures must be a table with a column of their names.")
+        raise DataError("The labels must be a table with a column of the files' names.")
     return _table_reader(found)(request)
 
 
@@ -127,7 +130,6 @@ def holds_pictures(origin: Readable) -> bool:
 
 def format_of(path: Path) -> Format:
     from gradloom.core.data.readers.arrays import files as array_files
-    from gradloom.core.data.readers.images import folders
 
     if "\0" in str(path):
         raise FileError("It is not a file's path.")
@@ -151,8 +153,8 @@ def format_of(path: Path) -> Format:
         return _format_of_archive(path)
     if array_files.is_idx(path):
         return "idx"
-    if folders.is_image(path):
-        return "picture"
+    if medium := medium_of(path):
+        return "picture" if medium is PICTURES else "recording"
     if start.startswith(_OLD_OFFICE):
         return "workbook"
     is_parquet = start.startswith(b"PAR1") and not start[4:].decode("latin-1").isprintable()
@@ -160,8 +162,6 @@ def format_of(path: Path) -> Format:
 
 
 def _format_of_archive(path: Path) -> Format:
-    from gradloom.core.data.readers.images.folders import has_image_suffix
-
     try:
         with zipfile.ZipFile(path) as archive:
             names = archive.namelist()
@@ -172,6 +172,6 @@ def _format_of_archive(path: Path) -> Format:
     if "content.xml" in names or any(name.startswith("xl/") for name in names):
         return "workbook"
     is_document = "[Content_Types].xml" in names or "mimetype" in names
-    if not is_document and any(map(has_image_suffix, names)):
+    if not is_document and any(map(medium_named, names)):
         return "folder"
     raise FileError("It is a zip archive. Unpack it, and choose the table or folder inside.")

@@ -27,7 +27,8 @@ def joined_columns(first: Column, second: Column) -> Column:
             ]
         )
     typed_labels = typed if first.is_number else None
-    return replace(first, values=values, typed=typed_labels, utc_offsets=offsets)
+    clips = [*first.clips, *second.clips]
+    return replace(first, values=values, typed=typed_labels, utc_offsets=offsets, clips=clips)
 
 
 def _joined_labels(first: Column, second: Column) -> Column:

@@ -25,6 +25,7 @@ _FORMAT_NAMES: dict[Format, str] = {
     "npz": "an npz file",
     "idx": "an IDX file",
     "picture": "a picture",
+    "recording": "a recording",
     "folder": "a folder",
 }
 _APPLIES_TO: dict[str, tuple[set[Format], str]] = {
@@ -36,7 +37,10 @@ _APPLIES_TO: dict[str, tuple[set[Format], str]] = {
     "day_first": (_TABLES, "tables"),
     "missing": ({*_TABLES, *_ARRAY_FILES, "folder"}, "data with cells or labels"),
     "match_case": ({*_TABLES, *_ARRAY_FILES, "folder"}, "data with labels"),
-    "labels": ({*_ARRAY_FILES, "folder"}, "npy, npz and IDX files and folders of pictures"),
+    "labels": (
+        {*_ARRAY_FILES, "folder"},
+        "npy, npz and IDX files and folders of pictures or recordings",
+    ),
     "image_shape": ({*_TABLES, *_ARRAY_FILES, "picture", "folder"}, "pictures"),
     "image_transform": ({*_TABLES, *_ARRAY_FILES, "picture", "folder"}, "pictures"),
 }

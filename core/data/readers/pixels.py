@@ -12,7 +12,7 @@ import numpy as np
 from gradloom.core.base.array_cache import can_keep, is_on_disk, mapped_rows
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError
-from gradloom.core.data.readers.archives import PictureFile
+from gradloom.core.data.readers.archives import MediaFile
 from gradloom.core.data.readers.progress import reporter
 from gradloom.core.data.readers.request import PixelScale
 from gradloom.core.data.readers.resizing import (
@@ -113,7 +113,7 @@ def check_shape(shape: ImageShape) -> None:
         )
 
 
-def upright_size(path: PictureFile) -> tuple[int, int]:
+def upright_size(path: MediaFile) -> tuple[int, int]:
     """The height and width as a viewer shows them."""
     with _opened(path) as image:
         # Pillow turns a TIFF by itself.
@@ -122,7 +122,7 @@ def upright_size(path: PictureFile) -> tuple[int, int]:
 
 
 def decode(
-    path: PictureFile,
+    path: MediaFile,
     shape: tuple[int, int],
     transform: ImageTransform,
     pixel_range: PixelRange | None,
@@ -209,7 +209,7 @@ def _like(original: Array, values: Array) -> Array:
 
 
 @contextmanager
-def _opened(path: PictureFile) -> Iterator["ImageFile"]:
+def _opened(path: MediaFile) -> Iterator["ImageFile"]:
     from PIL import Image, UnidentifiedImageError
 
     too_large = DataError(f"it has more than {_MOST_PIXELS:,} pixels")
@@ -244,7 +244,7 @@ def _opaque(image: "Image") -> "Image":
     return image if image.mode in ("L", "RGB") else image.convert("RGB")
 
 
-def _deep_values(image: "ImageFile", path: PictureFile) -> Array | None:
+def _deep_values(image: "ImageFile", path: MediaFile) -> Array | None:
     """A deep image's uint16, int32 or float32 values, with any colours last.
 
     None for 8 bits. Call it before loading.

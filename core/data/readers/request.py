@@ -43,10 +43,9 @@ class ReadRequest:
         """The keys of the column names that the caller expects. A row of them is the header."""
         return {*self._kinds, *self._only}
 
-    @property
-    def image_name(self) -> str | None:
-        """The name under which the caller expects pictures."""
-        return next((name for name, kind in self.kinds.items() if kind == "image"), None)
+    def name_for(self, kind: Kind) -> str | None:
+        """The name under which the caller expects a column of this kind."""
+        return next((name for name, expected in self.kinds.items() if expected == kind), None)
 
     def kind_of(self, name: str) -> Kind | None:
         return self.kinds.get(name) or self._kinds.get(name_key(name))

@@ -19,6 +19,7 @@ _SPLIT_WORDS: dict[str, SplitName] = {
 _SIDE_WORDS: dict[str, Side] = {
     **dict.fromkeys(("x", "xs", "data", "feature", "features", "input", "inputs"), "features"),
     **dict.fromkeys(("image", "images", "img", "imgs", "pictures"), "features"),
+    **dict.fromkeys(("audio", "recordings", "sounds", "wavs", "clips"), "features"),
     **dict.fromkeys(("y", "ys", "target", "targets", "output", "outputs"), "target"),
     **dict.fromkeys(("label", "labels", "class", "classes"), "target"),
 }

@@ -15,6 +15,7 @@ from gradloom.core.data.starter.forecaster import Forecaster, needs_forecaster
 from gradloom.core.data.starter.gpt import draw_gpt
 from gradloom.core.data.starter.images import add_convolutions
 from gradloom.core.data.starter.series import add_forecaster_of_changes, add_gru
+from gradloom.core.data.starter.sound import add_time_convolutions, is_sound, sound_settings
 from gradloom.core.data.starter.tables import add_autoencoder, add_dense
 from gradloom.core.data.summary import DataSummary
 from gradloom.core.document.document import Document
@@ -22,6 +23,12 @@ from gradloom.core.document.sources import DataSource
 from gradloom.core.document.state import TrainingSettings
 from gradloom.core.tasks import TASKS
 
+_BODIES = {
+    "images": add_convolutions,
+    "sound": add_time_convolutions,
+    "series": add_gru,
+    "table": add_dense,
+}
 _STEPS_WANTED = {"table": 6000, "series": 2500, "images": 1200}
 # Fewer validation rows would pick the best epoch by chance. A short series is still better off
 # so, since the model soon learns its noise by heart.
@@ -43,7 +50,9 @@ def starter_document(
     shape, rows = summary.feature_shape, summary.split_sizes[0]
     is_images = len(shape) == 3 and (fitted is None or feed_encoders(fitted, FEATURES)[0].is_image)
     form = "images" if is_images else "series" if len(shape) == 2 else "table"
-    chain = Chain(document, "images" if is_images else "features", summary.bound("features"))
+    form = "sound" if is_sound(summary) else form
+    name = form if form in ("images", "sound") else "features"
+    chain = Chain(document, name, summary.bound("features"))
     forecaster = Forecaster(chain, document, summary) if needs_forecaster(summary) else None
     is_ensemble = form == "table" and suits_ensemble(summary)
     if not task.has_target:
@@ -57,8 +66,7 @@ def starter_document(
         elif any(summary.wandering_steps):
             add_forecaster_of_changes(chain, summary)
         else:
-            bodies = {"images": add_convolutions, "series": add_gru, "table": add_dense}
-            bodies[form](chain, shape, rows)
+            _BODIES[form](chain, shape, rows)
             add_head(chain, summary)
         answers = document.graph.add_node("Input", "target", summary.bound("target")).id
     graph = document.graph
@@ -76,6 +84,8 @@ def starter_document(
 
 
 def _settings(form: str, summary: DataSummary, base: TrainingSettings) -> TrainingSettings:
+    if form == "sound":
+        return sound_settings(summary, base)
     rows, validation_rows, _ = summary.split_sizes
     largest = 64 if form == "images" else 512
     if form == "series":

@@ -23,7 +23,7 @@ from gradloom.core.data.encoders.text import TextEncoder
 from gradloom.core.data.encoders.transforms import Affine
 from gradloom.core.data.encoding import FEATURES, feature_arrays
 from gradloom.core.data.missing_marks import marks_of
-from gradloom.core.data.readers.images.folders import is_image
+from gradloom.core.data.readers.media.medium import PICTURES
 from gradloom.core.data.table import Column
 from gradloom.core.document.sources import Kind, ReadOptions
 from gradloom.core.evaluation.cases import fixed_sample
@@ -195,7 +195,7 @@ class PictureColumn(DataColumn):
             with tempfile.TemporaryDirectory() as folder:
                 (path := Path(folder, "pasted.png")).write_bytes(picture)
                 return self._read(path, shape)
-        if not is_image(picture):
+        if not PICTURES.holds(picture):
             raise DataError(f"{picture.name!r:.60} is not a picture.")
         fitted = self.dataset.preprocessing
         scale = trained_scale(fitted) if fitted else "usual"

@@ -12,7 +12,7 @@ from gradloom.core.base import limits
 from gradloom.core.base.errors import DataError, GradloomError
 from gradloom.core.data.readers.arrays.files import is_idx
 from gradloom.core.data.readers.arrays.reader import read_idx, read_npy, read_npz
-from gradloom.core.data.readers.images.reader import read_images
+from gradloom.core.data.readers.files import read_table
 from gradloom.core.data.readers.request import ReadRequest
 from gradloom.core.document.sources import ReadOptions
 
@@ -329,7 +329,7 @@ def test_a_chosen_labels_file_is_used_and_named_in_errors(npy, tmp_path):
 
 @pytest.mark.skipif(not FASHION.exists(), reason="needs Debian's dataset-fashion-mnist")
 def test_a_folder_of_idx_files():
-    table = read_images(ReadRequest(FASHION))
+    table = read_table(FASHION)
     image, label = table.columns
     assert image.values.shape == (70_000, 1, 28, 28)
     assert np.array_equal(table.parts["test"], np.arange(60_000, 70_000))

@@ -11,7 +11,6 @@ from PIL import Image
 from gradloom.core.base import limits
 from gradloom.core.base.errors import DataError, GradloomError
 from gradloom.core.data import read_table
-from gradloom.core.data.readers.images.folders import is_image
 from gradloom.core.document.sources import ReadOptions
 
 RAMP = np.linspace(0, 255, 48).astype(np.uint8).reshape(6, 8)
@@ -107,7 +106,7 @@ def test_clutter_is_passed_over_and_link_loops_end(folder):
         (root / name).symlink_to(target)
     table = read(root)
     assert (list(table.row_names), list(table.notes)) == (["a/1.png", "b/1.png", "b/bare"], [])
-    assert not is_image(root / "a/notes.txt")
+    assert not PICTURES.holds(root / "a/notes.txt")
 
 
 @pytest.mark.parametrize(

@@ -1,145 +1,27 @@
-"""Reads a folder or zip archive of images, labelled by subfolders or by a table, or one image."""
+"""Reads picture files into a table."""
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
 
-import numpy as np
-
-from gradloom.core.base.dtypes import Array
-from gradloom.core.base.errors import DataError, listed
-from gradloom.core.data.readers.archives import PictureFile
-from gradloom.core.data.readers.arrays.columns import IMAGE, LABEL, chosen_kind, text_column
-from gradloom.core.data.readers.arrays.reader import read_array_folder
-from gradloom.core.data.readers.arrays.tables import rows_by_part
-from gradloom.core.data.readers.images.folders import (
-    PictureFolder,
-    classes_and_splits,
-    open_folder,
-    shown,
-)
-from gradloom.core.data.readers.images.label_files import Labels, chosen_labels, noticed_labels
-from gradloom.core.data.readers.images.label_tables import (
-    LabelTable,
-    Reader,
-    by_picture,
-    likely_target,
-    split_column,
-    unmatched_notes,
-    with_class_column,
-)
+from gradloom.core.base.errors import listed
+from gradloom.core.data.readers.archives import MediaFile
+from gradloom.core.data.readers.arrays.columns import IMAGE, chosen_kind
 from gradloom.core.data.readers.images.sizes import crop_notes, sampled_sizes
 from gradloom.core.data.readers.images.stack import ImageStack, read_stack
-from gradloom.core.data.readers.joining import joined_columns
-from gradloom.core.data.readers.label_keys import label_key
 from gradloom.core.data.readers.request import ReadRequest
-from gradloom.core.data.table import Column, Table, counted, name_key
+from gradloom.core.data.readers.skipping import note_skipped
+from gradloom.core.data.table import Column, Table
 from gradloom.core.document.images import OPEN, STRETCH, ImageTransform
-
-_MOST_SKIPPED_NOTES = 20
-# Large sets come in several folders that are no classes.
-_BATCH_NAME = re.compile(r"(?<![a-z])(part|batch|fold|chunk|shard|images?)[-_ ]*[0-9]+$", re.I)
-
-
-def read_images(read_labels: Reader, request: ReadRequest) -> Table:
-    """A Table of images and labels. A folder without images may hold IDX or npy files instead."""
-    with open_folder(request.path, request.notes) as folder:
-        if not folder.places:
-            if request.path.is_dir() and (arrays := read_array_folder(request)) is not None:
-                return arrays
-            raise DataError(
-                "It holds no pictures. Choose a folder of PNG, JPEG, BMP, GIF, TIFF or WebP files, "
-                "with a subfolder for each class, or choose a single data file."
-            )
-        names = [shown(place) for place in folder.places]
-        classes, splits = classes_and_splits(folder.places)
-        has_classes = not all(map(_BATCH_NAME.search, filter(None, set(classes))))
-        labels = _labels(read_labels, request, folder, has_classes)
-        for each in labels.tables:
-            request.notes.extend(f"In {each.title}: {note}" for note in each.table.notes)
-            request.notes.extend(unmatched_notes(each, names))
-        table, kept = read_pictures(list(map(folder.file, folder.places)), names, request)
-    table = replace(table, parts=rows_by_part([splits[row] for row in kept], [1] * len(kept)))
-    if labels.tables:
-        table = labelled(table, labels.tables, np.array(kept), names, request)
-        return replace(table, reading=replace(table.reading, labels=labels.path))
-    name = _expected_name([c for c in set(classes) if c], request, table.names) or LABEL
-    if not (any(classes) and request.wants(name)):
-        return table
-    column = text_column(name, np.array(classes)[kept], request, is_label=True)
-    if loose := [names[row] for row in kept if not classes[row]]:
-        request.notes.append(f"Outside the class folders, so unlabelled: {listed(loose, 5)}.")
-    return replace(table, columns=[*table.columns, column], suggested_target=name)
-
-
-def _expected_name(labels: Sequence[str], request: ReadRequest, found: Sequence[str]) -> str | None:
-    """The name of a column that training had and these pictures lack, if these are its labels.
-
-    So a model that learned from a table can be scored on class folders, and the reverse.
-    """
-    keys, taken = set(map(label_key, labels)), set(map(name_key, found))
-    for name, known in request.known_labels.items():
-        shared = keys.intersection(map(label_key, known))
-        if name_key(name) not in taken and 2 * len(shared) > len(keys):
-            return name
-    return None
-
-
-def _named_as_expected(columns: Sequence[Column], request: ReadRequest) -> Iterator[Column]:
-    found = [column.name for column in columns]
-    names = [_expected_name(column.labels, request, found) for column in columns]
-    for column, name in zip(columns, names, strict=True):
-        if name is None or names.count(name) > 1 or request.kind_of(column.name):
-            yield column
-        else:
-            request.notes.append(f"Column {column.name!r:.60} is taken as {name!r:.60}.")
-            yield replace(column, name=name)
-
-
-def _labels(read: Reader, request: ReadRequest, folder: PictureFolder, has_classes: bool) -> Labels:
-    """The chosen table; or those that are noticed, unless the subfolders give what is wanted."""
-    if request.reading.labels is not None:
-        return chosen_labels(read, request, folder)
-    # Predicting asks for identifiers as text, and does as well without them.
-    needed = (n for n in request.only or () if request.kind_of(n) not in ("image", "text"))
-    wanted = set(map(name_key, needed)) - {IMAGE}
-    is_settled = request.only is not None and (not wanted or (has_classes and LABEL in wanted))
-    if is_settled or folder.is_one_picture:
-        return Labels()
-    notes: list[str] = []
-    try:
-        labels = noticed_labels(read, request, folder, notes, bool(wanted) or not has_classes)
-    except DataError:
-        if has_classes:
-            return Labels()
-        raise
-    titles = listed([each.title for each in labels.tables], 3)
-    has_wanted = any(name_key(c.name) in wanted for each in labels.tables for c in each.others)
-    if has_classes and not has_wanted:
-        if labels.tables and request.only is None:
-            request.notes.append(
-                f"The subfolders give the classes. To use {titles}, choose it as the labels file."
-            )
-        return Labels()
-    request.notes.extend(notes)
-    if labels.tables and (request.only is None or has_wanted or LABEL in wanted):
-        request.notes.append(f"The labels are read from {titles}.")
-    return labels
 
 
 def read_pictures(
-    files: Sequence[PictureFile], names: Sequence[str], request: ReadRequest
+    files: Sequence[MediaFile], names: Sequence[str], request: ReadRequest
 ) -> tuple[Table, Sequence[int]]:
     """A table of the pictures alone, and the places of those that could be read."""
     shape, transform = request.reading.image_shape, request.reading.image_transform
     transform = transform or (None if shape else ImageTransform())
     stack = read_stack(files, shape, transform or STRETCH, request.pixel_scale)
-    if not stack.kept:
-        cause = stack.faults[0]
-        where = f"in {names[0]!r}, the first, " * (files[0] != request.path)
-        raise DataError(f"No picture could be read: {where}{cause}.")
-    request.notes.extend(_skipped({names[row]: fault for row, fault in stack.faults.items()}))
+    note_skipped("picture", stack.faults, files, names, request)
     request.notes.extend(_scale_notes(stack, names))
     size = stack.pixels.shape[2:]
     if shape and OPEN in shape[1:]:
@@ -147,7 +29,7 @@ def read_pictures(
             request.notes.append(f"Every picture is brought to {size[0]}×{size[1]} pixels.")
     elif transform and transform.fit == "crop" and request.only is None:
         request.notes.extend(crop_notes(sampled_sizes(files), size))
-    name = request.image_name or IMAGE
+    name = request.name_for("image") or IMAGE
     kind = chosen_kind(name, request, "image", "array")
     column = Column(
         name, kind, stack.pixels, pixel_range=stack.pixel_range, image_transform=transform
@@ -155,48 +37,6 @@ def read_pictures(
     shape = stack.pixels.shape[1:]
     reading = replace(request.reading, image_shape=shape, image_transform=transform)
     return Table([column], reading, request.notes, [names[row] for row in stack.kept]), stack.kept
-
-
-def labelled(
-    table: Table,
-    labels: Sequence[LabelTable],
-    order: Array,
-    names: Sequence[str],
-    request: ReadRequest,
-) -> Table:
-    """A table of the pictures at the places in `order`, with the columns that label them."""
-    named = np.concatenate([each.matches.pictures for each in labels])
-    groups = zip(*(each.others for each in labels), strict=True)
-    others = [reduce(joined_columns, group) for group in groups]
-    others = [c for c in others if name_key(c.name) != name_key(table.names[0])]
-    columns, notes = by_picture(others, named, order, names)
-    has_row = np.isin(order, named)
-    if len(lacking := order[~has_row]):
-        notes.append(
-            f"No row names {counted(len(lacking), 'picture')}: "
-            f"{listed([names[place] for place in lacking], 3)}."
-        )
-    request.notes.extend(notes)
-    # A test folder often comes without its answers.
-    parts = {part: rows for part, rows in table.parts.items() if has_row[rows].any()}
-    columns = list(_named_as_expected(with_class_column(columns), request))
-    if found := split_column(columns):
-        columns.remove(found[0])
-        parts = rows_by_part(found[1], [1] * len(order))
-        request.notes.append(f"Column {found[0].name!r:.60} gives the split.")
-    reading = replace(
-        labels[0].table.reading,
-        image_shape=table.reading.image_shape,
-        image_transform=table.reading.image_transform,
-    )
-    return replace(
-        table,
-        columns=[*table.columns, *columns],
-        reading=reading,
-        parts=parts,
-        suggested_target=likely_target(columns),
-        sheets=labels[0].table.sheets,
-    )
 
 
 def _scale_notes(stack: ImageStack, names: Sequence[str]) -> list[str]:
@@ -207,10 +47,3 @@ def _scale_notes(stack: ImageStack, names: Sequence[str]) -> list[str]:
         for ranges, loss in ((stack.clipped, "clips"), (stack.flat, "leaves one shade in"))
         if ranges
     ]
-
-
-def _skipped(faults: Mapping[str, str]) -> list[str]:
-    notes = [f"The picture {name!r} was skipped: {fault}." for name, fault in faults.items()]
-    if others := list(faults)[_MOST_SKIPPED_NOTES:]:
-        notes[_MOST_SKIPPED_NOTES:] = [f"Also skipped: {listed(others, 100)}."]
-    return notes

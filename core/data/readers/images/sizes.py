@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from gradloom.core.data.readers.archives import PictureFile
+from gradloom.core.data.readers.archives import MediaFile
 from gradloom.core.data.readers.pixels import upright_size
 from gradloom.core.data.readers.progress import reporter
 from gradloom.core.data.readers.resizing import Size
@@ -20,7 +20,7 @@ _LEAST_SHARE_KEPT = 0.5
 _SHARE_WORTH_A_NOTE = 0.05
 
 
-def sampled_sizes(paths: Sequence[PictureFile]) -> list[Size]:
+def sampled_sizes(paths: Sequence[MediaFile]) -> list[Size]:
     """The heights and widths of a fixed sample, from the files' headers."""
     sizes = []
     report = reporter("Measuring pictures", _SIZES_SAMPLED)

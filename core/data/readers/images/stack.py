@@ -13,8 +13,7 @@ import numpy as np
 from gradloom.core.base.array_cache import Entry, cached, new_array, release_pages
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError
-from gradloom.core.data.readers.archives import Member, PictureFile
-from gradloom.core.data.readers.images.folders import file_size
+from gradloom.core.data.readers.archives import MediaFile, Member, file_size
 from gradloom.core.data.readers.images.sizes import own_size, sampled_sizes, typical_size
 from gradloom.core.data.readers.pixels import (
     Extent,
@@ -52,7 +51,7 @@ class ImageStack:
 
 
 def read_stack(
-    paths: Sequence[PictureFile],
+    paths: Sequence[MediaFile],
     shape: ImageShape | None,
     transform: ImageTransform,
     scale: PixelScale,
@@ -89,7 +88,7 @@ class _Decoding:
 
     def __init__(
         self,
-        paths: Sequence[PictureFile],
+        paths: Sequence[MediaFile],
         shape: ImageShape | None,
         transform: ImageTransform,
         scale: PixelScale,
@@ -159,7 +158,7 @@ class _Decoding:
 
 
 def _decoded(
-    paths: Sequence[PictureFile],
+    paths: Sequence[MediaFile],
     ranges: Sequence[PixelRange | None],
     size: tuple[int, int],
     transform: ImageTransform,
@@ -176,7 +175,7 @@ def _decoded(
 
 
 def _pixels_or_fault(
-    path: PictureFile,
+    path: MediaFile,
     pixel_range: PixelRange | None,
     size: tuple[int, int],
     transform: ImageTransform,

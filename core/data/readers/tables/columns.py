@@ -30,7 +30,7 @@ from gradloom.core.data.readers.tables.numbers import (
 from gradloom.core.data.readers.tables.rows import Batches
 from gradloom.core.data.readers.tables.spellings import MISSING_VALUE, CellMark
 from gradloom.core.data.table import TRUTHS, AmbiguityError, Column, TypedLabels
-from gradloom.core.document.sources import Kind
+from gradloom.core.document.sources import SHAPED_KINDS, Kind
 
 _MOST_STRAYS_NAMED = 3
 _ROWS_TRIED = 50
@@ -52,7 +52,7 @@ class ColumnReader:
         self._head = pl.DataFrame()
         self._kinds = [request.kind_of(name) if request.wants(name) else None for name in names]
         for name, kind in zip(names, self._kinds, strict=True):
-            if kind in ("array", "image"):
+            if kind in SHAPED_KINDS:
                 raise DataError(f"Column {name!r:.60} holds single values, so it is no {kind}.")
 
     def read(self, batches: Batches) -> dict[int, Column]:

@@ -1,5 +1,6 @@
-"""Reads a table whose rows name pictures, and lays its columns out by picture."""
+"""Reads a table whose rows name pictures or recordings, and lays its columns out by file."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,8 +12,9 @@ from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, listed
 from gradloom.core.data.identifiers import words_of
 from gradloom.core.data.readers.arrays.columns import LABEL
-from gradloom.core.data.readers.images.folders import PathParts, has_image_suffix
-from gradloom.core.data.readers.images.matching import ABSENT, Matches, PictureIndex
+from gradloom.core.data.readers.media.folders import PathParts
+from gradloom.core.data.readers.media.matching import ABSENT, FileIndex, Matches
+from gradloom.core.data.readers.media.medium import Medium, medium_among, medium_named
 from gradloom.core.data.readers.request import ReadRequest
 from gradloom.core.data.readers.usual_names import SplitName, parse_name
 from gradloom.core.data.table import AmbiguityError, Column, Table, TypedLabels, cell_text, counted
@@ -23,6 +25,7 @@ Reader = Callable[[ReadRequest], Table]
 _FILE_WORDS = {
     *("file", "filename", "fname", "path", "filepath"),
     *("image", "img", "imagename", "imageid", "photo", "picture", "pic"),
+    *("audio", "sound", "recording", "clip", "wav"),
 }
 _NAME_WORDS = {"id", "name"}
 _CLASS_NAMES = {"category", "breed", "species", "diagnosis", "class name", "label name"}
@@ -31,7 +34,7 @@ _NAMES_TRIED = 200
 
 @dataclass(frozen=True, eq=False)
 class LabelTable:
-    """A table, and the picture that each of its rows names."""
+    """A table, and the file that each of its rows names."""
 
     title: str
     table: Table
@@ -39,6 +42,7 @@ class LabelTable:
     """The column of names."""
     names: list[str]
     matches: Matches
+    medium: Medium
 
     @property
     def others(self) -> list[Column]:
@@ -46,7 +50,7 @@ class LabelTable:
 
     @property
     def share_found(self) -> float:
-        return 1 - self.matches.pictures.count(ABSENT) / len(self.names)
+        return 1 - self.matches.files.count(ABSENT) / len(self.names)
 
 
 def is_named_for_files(column: Column) -> int:
@@ -65,14 +69,20 @@ def sampled_names(column: Column) -> list[str]:
     return [name for name in dict.fromkeys(cell_text(column, row) for row in rows) if name]
 
 
-def has_picture_endings(column: Column) -> bool:
+def medium_listed(column: Column) -> Medium | None:
+    """The medium whose endings most of a column's cells have."""
     names = sampled_names(column) if column.has_labels else []
-    return 2 * sum(map(has_image_suffix, names)) > len(names)
+    counts = Counter(map(medium_named, names))
+    return next((medium for medium, count in counts.items() if 2 * count > len(names)), None)
+
+
+def has_media_endings(column: Column) -> bool:
+    return medium_listed(column) is not None
 
 
 def read_plainly(read: Reader, request: ReadRequest) -> Table:
-    """All of a table's columns. A first line that names a picture is no header."""
-    kinds = {name: kind for name, kind in request.kinds.items() if kind != "image"}
+    """All of a table's columns. A first line that names a file is no header."""
+    kinds = {name: kind for name, kind in request.kinds.items() if not medium_among([kind])}
     request = replace(request, kinds=kinds, only=None)
     headless = replace(request, reading=replace(request.reading, header=0))
     try:
@@ -84,16 +94,16 @@ def read_plainly(read: Reader, request: ReadRequest) -> Table:
             table = read(headless)
         except DataError:
             raise doubt from None
-        key = next(filter(has_picture_endings, table.columns), None)
+        key = next(filter(has_media_endings, table.columns), None)
         if key is None:
             raise
-        if has_image_suffix(cell_text(key, 0)):
+        if medium_named(cell_text(key, 0)):
             return table
         line = next(line for line in doubt.choices.values() if isinstance(line, int) and line)
         return read(replace(request, reading=replace(request.reading, header=line)))
-    keys = list(filter(has_picture_endings, table.columns))
+    keys = list(filter(has_media_endings, table.columns))
     if keys and request.reading.header is None:
-        if has_image_suffix(keys[0].name):
+        if medium_named(keys[0].name):
             return read(headless)
         if table.notes and table.reading.header == 1:  # which is then no guess to tell of
             return read(replace(request, reading=replace(request.reading, header=1)))
@@ -105,14 +115,14 @@ def match_table(
     table: Table,
     read: Reader,
     request: ReadRequest,
-    index: PictureIndex,
+    index: FileIndex,
     home: PathParts,
     keys: Sequence[Column] = (),
 ) -> LabelTable | None:
-    """The table that `read` gave for the request, by its pictures. None if it names none."""
+    """The table that `read` gave for the request, by its files. None if it names none."""
     if (key := _key_column(keys or table.columns, index)) is None:
         return None
-    # Labels merge their spellings, and numbers lose their zeros. A header that names no picture,
+    # Labels merge their spellings, and numbers lose their zeros. A header that names no file,
     # above cells that do, is no guess to tell of.
     if key.kind != "text" or (table.notes and not index.named(key.name)):
         with suppress(DataError):
@@ -122,11 +132,11 @@ def match_table(
             table, (key,) = again, again.require([key.name])
     names = [cell_text(key, row) for row in range(table.rows)]
     split = parse_name(title.rpartition("/")[2].rpartition(".")[0]).split
-    return LabelTable(title, table, key, names, index.match(names, home, split))
+    return LabelTable(title, table, key, names, index.match(names, home, split), index.medium)
 
 
-def _key_column(columns: Sequence[Column], index: PictureIndex) -> Column | None:
-    """The column that names the most pictures. Row numbers and classes can pass for 1.png."""
+def _key_column(columns: Sequence[Column], index: FileIndex) -> Column | None:
+    """The column that names the most files. Row numbers and classes can pass for 1.png."""
     counts = {}
     for column in columns:
         if column.has_labels:
@@ -140,7 +150,7 @@ def _key_column(columns: Sequence[Column], index: PictureIndex) -> Column | None
     most = max(counts.values(), default=0)
     return max(
         (column for column, count in counts.items() if 2 * count > most),
-        key=lambda c: (has_picture_endings(c), is_named_for_files(c), counts[c]),
+        key=lambda c: (has_media_endings(c), is_named_for_files(c), counts[c]),
         default=None,
     )
 
@@ -152,7 +162,7 @@ def taken(column: Column, rows: Array) -> Column:
         values = values if column.has_labels else values.astype(np.result_type(values, np.float32))
         values[is_absent] = -1 if column.has_labels else np.nan
     offsets = None if column.utc_offsets is None else column.utc_offsets[rows]
-    if column.has_labels:  # a class that no picture has would still get its place in the model
+    if column.has_labels:  # a class that no file has would still get its place in the model
         used = np.unique(values[values >= 0])
         numbers = [column.label_numbers[place] for place in used] if column.label_numbers else ()
         places = np.where(values < 0, -1, np.searchsorted(used, values)).astype(np.int32)
@@ -165,45 +175,45 @@ def taken(column: Column, rows: Array) -> Column:
     return replace(column, values=values, typed=typed, utc_offsets=offsets)
 
 
-def by_picture(
-    columns: Sequence[Column], pictures: Array, order: Array, names: Sequence[str]
+def by_file(
+    columns: Sequence[Column], files: Array, order: Array, names: Sequence[str], noun: str
 ) -> tuple[list[Column], list[str]]:
-    """The columns with one cell for each picture in `order`, and notes on repeated rows.
+    """The columns with one cell for each file in `order`, and notes on repeated rows.
 
-    `pictures` has each row's picture. Where two rows of one picture disagree, its cell is missing.
+    `files` has each row's file. Where two rows of one file disagree, its cell is missing.
     """
-    rows = np.flatnonzero(pictures != ABSENT)
+    rows = np.flatnonzero(files != ABSENT)
     firsts = np.full(len(names), ABSENT)
-    firsts[pictures[rows[::-1]]] = rows[::-1]
-    repeats = rows[firsts[pictures[rows]] != rows]
+    firsts[files[rows[::-1]]] = rows[::-1]
+    repeats = rows[firsts[files[rows]] != rows]
     laid_out, notes = [], []
     for column in columns:
-        own, disputed = _sources(column, pictures, firsts, repeats)
+        own, disputed = _sources(column, files, firsts, repeats)
         result = taken(column, own[order])
-        # A row number differs in every repeat, and says nothing about the picture.
+        # A row number differs in every repeat, and says nothing about the file.
         if len(disputed) and not _counts_rows(column):
             examples = listed([names[place] for place in disputed], 3)
-            doubt = f"Rows that name the same picture differ in {column.name!r:.60}"
+            doubt = f"Rows that name the same {noun} differ in {column.name!r:.60}"
             notes.append(f"{doubt}, so it is taken as missing for {examples}.")
             if 2 * len(disputed) > len(rows) - len(repeats):
-                why = f"{doubt}, as for {examples}. Give each picture one row."
+                why = f"{doubt}, as for {examples}. Give each {noun} one row."
                 result = replace(result, why_empty=why)
         laid_out.append(result)
     if len(repeats) and not notes:
-        examples = listed([names[place] for place in np.unique(pictures[repeats])], 3)
+        examples = listed([names[place] for place in np.unique(files[repeats])], 3)
         notes.append(f"Named in more than one row, and used once: {examples}.")
     return laid_out, notes
 
 
-def _sources(column: Column, pictures: Array, firsts: Array, repeats: Array) -> tuple[Array, Array]:
-    """The row that gives each picture its cell, and the pictures whose rows disagree."""
+def _sources(column: Column, files: Array, firsts: Array, repeats: Array) -> tuple[Array, Array]:
+    """The row that gives each file its cell, and the files whose rows disagree."""
     own, is_missing, disputed = firsts.copy(), column.is_missing, set()
     for row in repeats[~is_missing[repeats]]:
-        picture = pictures[row]
-        if is_missing[own[picture]]:
-            own[picture] = row
-        elif not np.array_equal(column.values[row], column.values[own[picture]]):
-            disputed.add(picture)
+        file = files[row]
+        if is_missing[own[file]]:
+            own[file] = row
+        elif not np.array_equal(column.values[row], column.values[own[file]]):
+            disputed.add(file)
     places = np.array(sorted(disputed), np.int64)
     own[places] = ABSENT
     return own, places
@@ -213,22 +223,22 @@ def _counts_rows(column: Column) -> bool:
     return column.is_number and len(column.values) > 2 and bool((np.diff(column.values) == 1).all())
 
 
-def unmatched_notes(labels: LabelTable, pictures: Sequence[str]) -> list[str]:
-    """Notes on the rows that have no picture. It is an error if most could mean several."""
+def unmatched_notes(labels: LabelTable, files: Sequence[str]) -> list[str]:
+    """Notes on the rows that have no file. It is an error if most could mean several."""
     places, doubts, has_other_folders = labels.matches
     names = [name.replace("\\", "/") for name in labels.names]  # quoting would double them
-    notes = []
+    notes, noun = [], labels.medium.noun
     if has_other_folders:
         row = next(row for row, place in enumerate(places) if place != ABSENT)
         notes.append(
-            f"The folders in {labels.title!r:.80} are not those of the pictures, so "
-            f"{names[row]!r:.100} is taken to be {pictures[places[row]]!r:.60}, and so on."
+            f"The folders in {labels.title!r:.80} are not those of the {noun}s, so "
+            f"{names[row]!r:.100} is taken to be {files[places[row]]!r:.60}, and so on."
         )
     if doubts:
         row, fitting = next(iter(doubts.items()))
         doubt = (
             f"In {labels.title!r:.80}, {names[row]!r:.60} could be any of "
-            f"{listed([pictures[place] for place in fitting], 3)}"
+            f"{listed([files[place] for place in fitting], 3)}"
         )
         if len(doubts) > len(labels.matches.found):
             raise DataError(f"{doubt}. Write each name with its folder and its ending.")
@@ -236,7 +246,7 @@ def unmatched_notes(labels: LabelTable, pictures: Sequence[str]) -> list[str]:
     lacking = [names[r] for r, place in enumerate(places) if place == ABSENT and r not in doubts]
     if lacking:
         notes.append(
-            f"No picture was found for {counted(len(lacking), 'row')} of {labels.title!r:.80}: "
+            f"No {noun} was found for {counted(len(lacking), 'row')} of {labels.title!r:.80}: "
             f"{listed(lacking, 3)}."
         )
     return notes

@@ -1,4 +1,4 @@
-"""Finds the picture that each row of a table names, however the name is written."""
+"""Finds the file that each row of a table names, however the name is written."""
 
 import re
 import unicodedata
@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from functools import cache, cached_property, partial
 from typing import NamedTuple
 
-from gradloom.core.data.readers.images.folders import PathParts, without_suffix
+from gradloom.core.data.readers.media.folders import PathParts
+from gradloom.core.data.readers.media.medium import Medium, without_suffix
 from gradloom.core.data.readers.usual_names import SplitName, parse_name
 
 ABSENT = -1
@@ -18,18 +19,18 @@ _TELLING_SHARE = 0.2
 
 
 class Matches(NamedTuple):
-    """The pictures that a column of file names stands for."""
+    """The files that a column of file names stands for."""
 
-    pictures: list[int]
-    """For each name, a place among the pictures, or ABSENT."""
+    files: list[int]
+    """For each name, a place among the files, or ABSENT."""
     doubts: dict[int, list[int]]
-    """For each name that fits several pictures equally, their places."""
+    """For each name that fits several files equally, their places."""
     has_other_folders: bool
-    """Whether most names put their picture in another folder than its own."""
+    """Whether most names put their file in another folder than its own."""
 
     @property
     def found(self) -> set[int]:
-        return set(self.pictures) - {ABSENT}
+        return set(self.files) - {ABSENT}
 
 
 def steps_of(name: str) -> PathParts:
@@ -38,10 +39,11 @@ def steps_of(name: str) -> PathParts:
     return tuple(step for step in re.split(r"[\\/]", text) if step not in ("", "."))
 
 
-class PictureIndex:
-    """Pictures by their names. Each path starts with the name of the folder that was read."""
+class FileIndex:
+    """Files by their names. Each path starts with the name of the folder that was read."""
 
-    def __init__(self, paths: Sequence[PathParts]) -> None:
+    def __init__(self, paths: Sequence[PathParts], medium: Medium) -> None:
+        self.medium = medium
         self._paths = [tuple(unicodedata.normalize("NFC", s) for s in path) for path in paths]
         self._by_name, self._by_stem, self._by_number = (
             defaultdict[object, list[int]](list) for _ in range(3)
@@ -57,7 +59,7 @@ class PictureIndex:
         return len(self._paths)
 
     def named(self, name: str) -> list[int]:
-        """The pictures of that name, in any folder. Failing those, of that name but for its ending.
+        """The files of that name, in any folder. Failing those, of that name but for its ending.
 
         A spreadsheet makes 7 of 007, so whole numbers go by their value last.
         """
@@ -75,7 +77,7 @@ class PictureIndex:
 
     def match(self, names: Sequence[str], home: PathParts, split: SplitName | None) -> Matches:
         """The table lies in the folder `home`, and its own name may tell of a `split`."""
-        pictures, doubts, agreeing, differing = [], {}, 0, []
+        files, doubts, agreeing, differing = [], {}, 0, []
         best_for = cache(partial(self._best_for, home=home, split=split))
         for row, name in enumerate(names):
             steps, found = steps_of(name), best_for(name)
@@ -86,11 +88,11 @@ class PictureIndex:
                     agreeing += 1
                 else:
                     differing.append(row)
-            pictures.append(found[0] if len(found) == 1 else ABSENT)
+            files.append(found[0] if len(found) == 1 else ABSENT)
         are_folders_meant = agreeing >= _TELLING_SHARE * (agreeing + len(differing))
         for row in differing if are_folders_meant else ():
-            pictures[row] = ABSENT
-        return Matches(pictures, doubts, not are_folders_meant)
+            files[row] = ABSENT
+        return Matches(files, doubts, not are_folders_meant)
 
     def _best_for(self, name: str, home: PathParts, split: SplitName | None) -> list[int]:
         if len(found := self.named(name)) < 2:
@@ -113,7 +115,7 @@ class PictureIndex:
     def _fit(
         steps: PathParts, path: PathParts, home: PathParts, split: SplitName | None
     ) -> tuple[int, ...]:
-        """How well a name fits one of several pictures, by the surest sign first."""
+        """How well a name fits one of several files, by the surest sign first."""
         return (
             _shared_folders(steps, path),
             path[:-1] == (*home, *steps[:-1]),

@@ -1,76 +1,80 @@
-"""Finds the images in a folder or archive, and the class and split that subfolders give them."""
+"""Finds the media in a folder or archive, and the class and split that subfolders give them."""
 
 import os
-import re
 import unicodedata
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gradloom.core.data.readers.archives import Member, PictureFile, open_members
+from gradloom.core.data.readers.archives import MediaFile, Member, open_members
+from gradloom.core.data.readers.media.medium import MEDIA, Medium, medium_named, medium_of
 from gradloom.core.data.readers.progress import reporter
 from gradloom.core.data.readers.usual_names import SplitName, natural_key, parse_name
+from gradloom.core.data.table import counted
 
 PathParts = tuple[str, ...]
 """The steps of a path within the folder."""
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".ods", ".parquet")
 
-# HEIC cannot be read, but is listed so that such photos are named instead of passed over.
-_SUFFIXES = re.compile(r"\.(png|jpe?g|jpe|jfif|bmp|gif|tiff?|webp|p[bgpn]m|avif|hei[cf])", re.I)
-_SIGNATURES = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|RIFF....WEBP", re.DOTALL)
 _SYSTEM_NAMES = {"__macosx", "thumbs.db", "@eadir", "$recycle.bin"}
 
 
 @dataclass(frozen=True, eq=False)
-class PictureFolder:
-    """The pictures of a folder or a zip archive in natural order, or a picture on its own."""
+class MediaFolder:
+    """The pictures or recordings of a folder or zip archive in natural order, or one alone."""
 
     path: Path
+    medium: Medium
     places: Sequence[PathParts]
     tables: Sequence[PathParts] = ()
     """The files among them that may be tables."""
     members: Mapping[PathParts, Member] = field(default_factory=dict)
-    is_one_picture: bool = False
+    is_one_file: bool = False
 
     @property
     def name(self) -> str:
         return self.path.stem if self.members else self.path.name
 
-    def file(self, place: PathParts) -> PictureFile:
+    def file(self, place: PathParts) -> MediaFile:
         if self.members:
             return self.members[place]
-        return self.path if self.is_one_picture else self.path.joinpath(*place)
+        return self.path if self.is_one_file else self.path.joinpath(*place)
 
 
 @contextmanager
-def open_folder(path: Path, notes: list[str]) -> Iterator[PictureFolder]:
+def open_folder(
+    path: Path, notes: list[str], expected: Medium | None = None
+) -> Iterator[MediaFolder]:
+    """Where it holds files of both media, those that are `expected`, or else the commoner."""
     if path.is_dir():
-        yield PictureFolder(path, *_find_files(path, notes))
+        found, tables = _find_files(path, notes)
+        yield MediaFolder(path, *_of_one_medium(found, expected, notes), tables)
     elif not _is_archive(path):
-        yield PictureFolder(path, [(path.name,)], is_one_picture=True)
+        yield MediaFolder(path, medium_of(path) or MEDIA[0], [(path.name,)], is_one_file=True)
     else:
         with open_members(path) as members:
             seen = _in_order([place for place in members if not any(map(is_hidden, place))])
-            pictures = [place for place in seen if has_image_suffix(place[-1])]
-            yield PictureFolder(path, pictures, [p for p in seen if _is_table(p[-1])], members)
+            found = {place: medium for place in seen if (medium := medium_named(place[-1]))}
+            tables = [place for place in seen if _is_table(place[-1])]
+            yield MediaFolder(path, *_of_one_medium(found, expected, notes), tables, members)
+
+
+def _of_one_medium(
+    found: Mapping[PathParts, Medium], expected: Medium | None, notes: list[str]
+) -> tuple[Medium, list[PathParts]]:
+    counts = Counter(found.values())
+    chosen = expected if expected in counts else max(MEDIA, key=counts.__getitem__)
+    for other in counts.keys() - {chosen}:
+        notes.append(f"Its {chosen.noun}s are read, and not {counted(counts[other], other.noun)}.")
+    return chosen, _in_order([place for place, medium in found.items() if medium is chosen])
 
 
 def _is_archive(path: Path) -> bool:
     with path.open("rb") as stream:
         return stream.read(4) == b"PK\x03\x04"
-
-
-def has_image_suffix(name: str) -> bool:
-    return without_suffix(name := name.strip(" \"'")) != name
-
-
-def without_suffix(name: str) -> str:
-    """A file's name without its ending, if that is a picture's."""
-    stem, dot, ending = name.rpartition(".")
-    return stem if stem and _SUFFIXES.fullmatch(dot + ending) else name
 
 
 def is_hidden(name: str) -> bool:
@@ -81,37 +85,18 @@ def _is_table(name: str) -> bool:
     return name.lower().endswith(TABLE_SUFFIXES)
 
 
-def file_size(file: PictureFile) -> int:
-    with suppress(OSError):
-        return file.info.file_size if isinstance(file, Member) else file.stat().st_size
-    return 0
-
-
-def is_image(path: Path) -> bool:
-    """Whether a file is an image: by its name, so that a damaged one counts, or its first bytes."""
-    if _SUFFIXES.fullmatch(path.suffix):
-        return path.is_file() or (path.is_symlink() and not path.exists())
-    try:
-        if not path.is_file():
-            return False
-        with path.open("rb") as stream:
-            return _SIGNATURES.match(stream.read(12)) is not None
-    except OSError:
-        return False
-
-
 def shown(place: PathParts) -> str:
     """A path as text that any file can hold, and that is the same on every system."""
     return unicodedata.normalize("NFC", os.fsencode("/".join(place)).decode(errors="replace"))
 
 
-def _find_files(root: Path, notes: list[str]) -> tuple[list[PathParts], list[PathParts]]:
-    """The images and the tables below a folder. No folder is entered twice, so loops end."""
-    found: list[PathParts] = []
+def _find_files(root: Path, notes: list[str]) -> tuple[dict[PathParts, Medium], list[PathParts]]:
+    """The media and the tables below a folder. No folder is entered twice, so loops end."""
+    found: dict[PathParts, Medium] = {}
     tables: list[PathParts] = []
     entered = set(root.resolve().parents)
     waiting: deque[PathParts] = deque([()])
-    report = reporter("Looking for pictures", 1)
+    report = reporter("Looking for files", 1)
     while waiting:
         place = waiting.popleft()
         folder = root.joinpath(*place)
@@ -129,14 +114,14 @@ def _find_files(root: Path, notes: list[str]) -> tuple[list[PathParts], list[Pat
             report(0)
             if is_hidden(path.name):
                 continue
-            if is_image(path):
-                found.append((*place, path.name))
+            if medium := medium_of(path):
+                found[*place, path.name] = medium
             elif os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises if access is denied
                 # Links wait, so that a folder goes by its own name.
                 (waiting.append if path.is_symlink() else waiting.appendleft)((*place, path.name))
             elif _is_table(path.name) and os.path.isfile(path):  # noqa: PTH113 - likewise
                 tables.append((*place, path.name))
-    return _in_order(found), _in_order(tables)
+    return found, _in_order(tables)
 
 
 def _in_order(places: Sequence[PathParts]) -> list[PathParts]:
@@ -144,7 +129,7 @@ def _in_order(places: Sequence[PathParts]) -> list[PathParts]:
 
 
 def classes_and_splits(places: Sequence[PathParts]) -> tuple[list[str], list[SplitName | None]]:
-    """Each image's class and split. The class is empty for one in no class folder."""
+    """Each file's class and split. The class is empty for one in no class folder."""
     folders = _unwrapped([place[:-1] for place in places])
     by_name = _split_folders({folder[0] for folder in folders if folder})
     splits = [by_name.get(folder[0]) if folder else None for folder in folders]
