@@ -10,7 +10,8 @@ from gradloom.core.data.starter.chain import Chain
 from gradloom.core.data.summary import DataSummary
 from gradloom.core.document.state import TrainingSettings
 
-_FILTERS, _KERNEL, _STRIDES = 64, 5, (1, 2, 2)
+_CONVOLUTION = {"filters": 64, "kernel": 5, "padding": 2, "bias": False}
+_STRIDES = 1, 2, 2
 _BATCH_SIZE, _STEPS_WANTED = 32, 700
 _FEWEST_EPOCHS, _MOST_EPOCHS = 10, 100
 
@@ -23,7 +24,7 @@ def add_time_convolutions(chain: Chain, shape: tuple[int, ...], rows: int) -> No
     """Convolutions along time, with the bands as channels. The pooling finds a sound anywhere."""
     for number, stride in enumerate(_STRIDES, 1):
         name = f"conv{number}"
-        chain.add("Conv1D", name, filters=_FILTERS, kernel=_KERNEL, stride=stride, padding=2)
+        chain.add("Conv1D", name, stride=stride, **_CONVOLUTION)
         chain.add("BatchNorm", f"{name}_norm")
         chain.add("ReLU", f"{name}_relu")
     chain.add("GlobalMaxPool", "pool")

@@ -11,6 +11,7 @@ from PIL import Image
 from gradloom.core.base import limits
 from gradloom.core.base.errors import DataError, GradloomError
 from gradloom.core.data import read_table
+from gradloom.core.data.readers.media.medium import PICTURES
 from gradloom.core.document.sources import ReadOptions
 
 RAMP = np.linspace(0, 255, 48).astype(np.uint8).reshape(6, 8)
