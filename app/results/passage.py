@@ -19,7 +19,7 @@ _STRONGEST_TINT = 0.7
 
 class PassageView(QTextEdit):
     def __init__(self) -> None:
-        super().__init__(readOnly=True)
+        super().__init__(readOnly=True, undoRedoEnabled=False)
         font = QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont)
         font.setPointSizeF(self.font().pointSizeF())
         self.setFont(font)
@@ -29,13 +29,13 @@ class PassageView(QTextEdit):
 
     def show_passage(self, passage: Sequence[ScoredToken]) -> None:
         self._passage, place = passage, self.verticalScrollBar().value()
+        self.clear()
         cursor = QTextCursor(self.document())
         cursor.beginEditBlock()
-        cursor.select(QTextCursor.SelectionType.Document)
-        cursor.removeSelectedText()
         for token in passage:
             cursor.insertText(token.text.replace("\n", "↵\n"), _tinted(token))
         cursor.endEditBlock()
+        self.moveCursor(QTextCursor.MoveOperation.Start)
         self.verticalScrollBar().setValue(place)
 
     def changeEvent(self, event: QEvent) -> None:

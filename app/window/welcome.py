@@ -40,6 +40,7 @@ _ICONS = {
     "vae": "dice-multiple-outline",
     "lstm": "sine-wave",
     "transformer": "eye-outline",
+    "gpt": "feather",
     "newton": "square-root",
 }
 
@@ -78,7 +79,7 @@ class Welcome(QScrollArea):
             column.addWidget(widget, alignment=center)
         column.addSpacing(14)
         column.addLayout(buttons)
-        hint = "You can also drop a table, a folder of pictures, a graph or an ONNX model here."
+        hint = "You can also drop a table, a text, a folder, a graph or an ONNX model here."
         column.addWidget(label(hint, "muted"), alignment=center)
         self._recent = QHBoxLayout()
         column.addLayout(self._recent)

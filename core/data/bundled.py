@@ -12,8 +12,9 @@ from gradloom.core.base.dtypes import Array
 from gradloom.core.data.help_desk import help_desk
 from gradloom.core.data.summary import DataNames
 from gradloom.core.data.table import Table
+from gradloom.core.data.tales import tales
 from gradloom.core.nodes.initializers import Initializer, unit_uniform
-from gradloom.core.tasks import CLASSIFICATION, TaskName
+from gradloom.core.tasks import CLASSIFICATION, LANGUAGE, TaskName
 
 _GRAVITY = 9.81
 
@@ -154,6 +155,14 @@ BUNDLED: dict[str, BundledSet] = {
             "3,000 rows of six digits to sort.",
             sorting,
             DataNames("sorted digits"),
+        ),
+        BundledSet(
+            "tales",
+            "Little tales",
+            "900 made-up tales of four lines, as running text.",
+            tales,
+            DataNames(),
+            LANGUAGE.name,
         ),
         BundledSet(
             "pendulum",

@@ -128,7 +128,8 @@ class Answerer:
         """Each row's error, and whether those are amounts."""
         dataset, errors = self._dataset, []
         parts = dataset.selections(document.graph)
-        size = max(_ELEMENTS_A_ROUND // max(dataset.features[0].size, 1), 1)
+        width = dataset.features[0].size * (len(dataset.names.classes) if dataset.tokens else 1)
+        size = max(_ELEMENTS_A_ROUND // max(width, 1), 1)
         for start in range(0, len(rows), size):
             arrays = {n: a[rows[start : start + size]] for n, a in dataset.named_arrays.items()}
             outputs = predictor.outputs({n: part.of(arrays) for n, part in parts.items()})
@@ -136,7 +137,7 @@ class Answerer:
                 raise RunError("The model gives NaN or infinity, so its mistakes cannot be told.")
             compared = self._compare(document, arrays, outputs)
             errors.append(compared.errors())
-        return np.concatenate(errors), compared.confidence is None
+        return np.concatenate(errors), compared.confidence is None or bool(dataset.tokens)
 
     def _compare(
         self, document: Document, arrays: Mapping[str, Array], outputs: Array
@@ -173,6 +174,10 @@ class Answerer:
         assert compared.confidence is not None
         actual, predicted = compared.actual[0], compared.predicted[0]
         labels = class_labels(self._dataset, int(max(actual.max(), predicted.max())) + 1)
+        if self._dataset.tokens:
+            text = "".join(labels[n] for n in actual).replace("␣", " ")
+            foreseen = f"{(actual == predicted).sum():,} of {len(actual):,} tokens foreseen"
+            return ExampleAnswer(f"{foreseen} in “{text}”")
         truth, answer = (
             _listed([labels[n] for n in row[: _MOST_PLACES_TOLD + 1]], " ")
             for row in (actual, predicted)

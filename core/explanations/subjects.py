@@ -10,6 +10,7 @@ from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, GraphError
 from gradloom.core.data import BUNDLED, Dataset, load_dataset
 from gradloom.core.data.encoders import Encoder
+from gradloom.core.data.encoders.prose import prose_encoder
 from gradloom.core.data.encoding import as_encoders, encode
 from gradloom.core.data.new_rows import NewRows, read_new_rows
 from gradloom.core.data.summary import DataNames
@@ -44,6 +45,11 @@ class Subject(ABC):
     """The first of the latest row's answers. A horizon has some for earlier rows before it."""
 
     def __init__(self, document: Document) -> None:
+        if prose_encoder(document.preprocessing) is not None:
+            raise DataError(
+                "A language model has no columns to rank. The Write panel shows what it attends "
+                "to, and Results shows which tokens surprise it. For its scores, use evaluate."
+            )
         self._document, self._predictor = document, Predictor(document, "cpu")
         self._predictor.require_trained()
         self.warnings: list[str] = []

@@ -32,6 +32,7 @@ EXAMPLES: dict[str, Example] = {
         Example("vae", "Variational autoencoder", "Two losses shape a code to draw digits from."),
         Example("lstm", "LSTM forecaster", "Reads a wave and predicts its next four steps."),
         Example("transformer", "Transformer", "Causal attention sorts digits, one at a time."),
+        Example("gpt", "A small GPT", "Learns to tell little tales, one letter at a time."),
         Example("newton", "Newton's method", "A While loop finds square roots, and trains too."),
         Example("vanishing", "A vanishing gradient", "Eight sigmoid layers that fail to learn."),
         Example(

@@ -99,7 +99,7 @@ class ProseEncoder(Encoder):
 
     @property
     def metadata(self) -> dict[str, object]:
-        return {"shape": self.shape, "tokenizer": json.loads(self.tokenizer.definition)}
+        return {"most_tokens": self.steps}
 
 
 def prose_encoder(fitted: Preprocessing | None) -> ProseEncoder | None:

@@ -15,7 +15,7 @@ _HEADS, _WIDENING = 4, 4
 _BATCH_SIZE, _MOST_STEPS, _FEWEST_STEPS, _EPOCHS = 12, 2000, 200, 8
 _PASSES = 12
 """How often a short text is read. Patience ends the run once it is being learned by heart."""
-_ACROSS, _DOWN = 184.0, 204.0
+_ACROSS, _DOWN = 180.0, 204.0
 
 
 class _Size(NamedTuple):
@@ -52,7 +52,7 @@ def draw_gpt(document: Document, summary: DataSummary, base: TrainingSettings) -
     _draw_feed_forward(_Drawing(document, "Feed forward"), size.width)
     _draw_block(_Drawing(document, "Transformer block"))
     top, tokens = _Drawing(document), {"shape": ("batch", "time")}
-    table = {"size": size.width, "init": "glorot"}
+    table: dict[str, Any] = {"size": size.width, "init": "glorot"}
     ids = top.add((0, 0), "Input", "tokens", **summary.bound("features") | tokens)
     meaning = top.add((1, 0), "Embedding", "meaning", ids, count=summary.classes, **table)
     places = top.add((0, 1), "Iota", "places", shape=("time",), dtype="int64")
@@ -71,7 +71,7 @@ def draw_gpt(document: Document, summary: DataSummary, base: TrainingSettings) -
         "Open a block to see its attention, which looks only backwards.\n"
         "Train it, and try it in the Write panel."
     )
-    document.add_note(Note(about, 0, 2 * _DOWN, 3 * _ACROSS - 36, 96))
+    document.add_note(Note(about, 0, 2 * _DOWN, min(last - 1, 4) * _ACROSS - 32, 120))
     document.training = _settings(size, summary, base)
 
 
