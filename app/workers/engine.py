@@ -14,6 +14,7 @@ from gradloom.core.base.errors import GradloomError
 from gradloom.core.base.processes import is_hurried
 from gradloom.core.cures.report import DoctorProgress, DoctorReport
 from gradloom.core.data import Dataset, load_dataset
+from gradloom.core.data.hub_text import taking_text
 from gradloom.core.data.readers.stamps import data_stamp
 from gradloom.core.document.document import Document
 from gradloom.core.document.state import Checkpoint, Progress, TrainingSettings
@@ -153,7 +154,8 @@ class EngineWorker:
     def _live_model(self, update: ModelUpdate) -> LiveModel:
         model, trainer = self._model, self._trainer if update.is_live else None
         if update.document is not None:
-            model.document, self._adopted, self._data_problem = update.document, None, None
+            model.document = taking_text(update.document)
+            self._adopted = self._data_problem = None
             model.weights += 1
         if trainer is not None and self._adopted != trainer.progress:
             model.document.adopt(replace(trainer.learned(), moments={}))

@@ -11,6 +11,7 @@ from gradloom.core.base.errors import DataError, FileError, GraphError, listed
 from gradloom.core.data import Dataset, load_dataset
 from gradloom.core.data.encoders import OneHotEncoder
 from gradloom.core.data.encoding import FEATURES, TARGET
+from gradloom.core.data.hub_text import for_file
 from gradloom.core.data.labelled import (
     LabelledRows,
     labelled_arrays,
@@ -87,6 +88,7 @@ def evaluate_file(
 
     `target` names its column of right answers, for a model that was not trained on a file.
     """
+    document, notes = for_file(document, origin, reading, target)
     predictor, reading = _trained_predictor(document), reading or ReadOptions()
     name = "the DataFrame" if isinstance(origin, Frame) else f"'{origin.name}'"
     if (fitted := document.preprocessing) is not None:
@@ -95,7 +97,8 @@ def evaluate_file(
             raise DataError(f"The model predicts {known}, so its target cannot be chosen.")
         if TASKS[fitted.task].predicts_next:
             return evaluate_text_file(document, origin, reading)
-        return _report(document, labelled_file(document, predictor.needed, origin, reading), name)
+        rows = labelled_file(document, predictor.needed, origin, reading)
+        return _report(document, replace(rows, warnings=notes + rows.warnings), name)
     document, features, answers, notes = plain_data(document, origin, reading, target)
     with naming(origin):
         rows = rows_of_arrays(document, features, answers)

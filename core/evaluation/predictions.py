@@ -10,6 +10,7 @@ from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, GraphError
 from gradloom.core.data.encoders.prose import prose_encoder
 from gradloom.core.data.encoding import TARGET, feed_encoders
+from gradloom.core.data.hub_text import for_file
 from gradloom.core.data.new_rows import NewRows, read_new_rows
 from gradloom.core.data.plain_rows import takes_tokens
 from gradloom.core.data.readers.frames import Readable
@@ -83,18 +84,19 @@ def predict_file(
     is_for_viewing: bool = False,
 ) -> Predictions:
     """One that `is_for_viewing` has the inputs too, and any probabilities that are not many."""
+    given, (document, notes) = document, for_file(document, origin, reading)
     if prose_encoder(document.preprocessing) is not None:
         raise DataError(
             "A language model has no rows to predict for. To continue a text, use generate or the "
             "Write panel. To score a text file, use evaluate."
         )
     refuse_generator(document.graph, "predict for rows")
-    predictor = Predictor(document, device, inference)
+    predictor = Predictor(document, device, inference if document is given else None)
     predictor.require_trained()
     if probabilities and predictor.has_known_task and not predictor.is_classifier:
         raise GraphError(_NO_PROBABILITIES)
     new = read_new_rows(document, predictor.needed, origin, reading or ReadOptions())
-    outputs, warnings = row_outputs(document, predictor, new), list(new.warnings)
+    outputs, warnings = row_outputs(document, predictor, new), [*notes, *new.warnings]
     if not document.values:
         warnings.insert(0, "The model has not been trained, so its predictions are guesses.")
     threshold = document.threshold

@@ -12,6 +12,7 @@ from gradloom.core.data import BUNDLED, Dataset, load_dataset
 from gradloom.core.data.encoders import Encoder
 from gradloom.core.data.encoders.prose import prose_encoder
 from gradloom.core.data.encoding import as_encoders, encode
+from gradloom.core.data.hub_text import for_file
 from gradloom.core.data.new_rows import NewRows, read_new_rows
 from gradloom.core.data.summary import DataNames
 from gradloom.core.data.table import cell_text, counted
@@ -107,7 +108,9 @@ class FurtherFile(Subject):
     def __init__(
         self, document: Document, origin: Origin, reading: ReadOptions, is_for_one_row: bool
     ) -> None:
+        document, notes = for_file(document, origin, reading)
         super().__init__(document)
+        self.warnings += notes
         fitted = document.preprocessing
         targets = as_encoders(fitted.targets) if fitted and not is_for_one_row else ()
         needed = self._predictor.needed

@@ -1,8 +1,9 @@
-"""The preprocessing of a pretrained picture model, which was fitted to no data of the user's."""
+"""The preprocessing of a pretrained model, which was fitted to no data of the user's."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from gradloom.core.data.encoders.encoder import Encoder
 from gradloom.core.data.encoders.one_hot import OneHotEncoder
 from gradloom.core.data.encoders.standardizer import Standardizer
 from gradloom.core.data.readers.arrays.columns import IMAGE, LABEL
@@ -15,7 +16,12 @@ def image_preprocessing(
     shape: ImageShape, transform: ImageTransform, labels: Sequence[str] = ()
 ) -> Preprocessing:
     """For a model that takes such pictures, and scores these classes if it has any."""
-    features = (Standardizer.stated(IMAGE, shape, transform),)
+    return stated_preprocessing(Standardizer.stated(IMAGE, shape, transform), labels)
+
+
+def stated_preprocessing(feature: Encoder, labels: Sequence[str] = ()) -> Preprocessing:
+    """For a model that takes one column, and scores these classes if it has any."""
+    features = (feature,)
     if not labels:
         return Preprocessing(RECONSTRUCTION.name, features)
     classes = OneHotEncoder(LABEL, tuple(_numbered(labels)), (1,) * len(labels))

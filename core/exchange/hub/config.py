@@ -36,6 +36,11 @@ class Config:
     def read(cls, path: Path) -> "Config":
         return cls(read_json(path), path.name)
 
+    @classmethod
+    def read_if_any(cls, path: Path | None, file: str) -> "Config":
+        """A file that the model need not have. Without it, every option has its default."""
+        return cls.read(path) if path is not None and path.exists() else cls({}, file)
+
     def __contains__(self, name: str) -> bool:
         return name in self.options
 

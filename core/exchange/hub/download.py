@@ -1,4 +1,4 @@
-"""Brings a model from the Hub into its cache: JSON and safetensors files, and no others."""
+"""Brings a model from the Hub into its cache: JSON, vocabularies and safetensors, and no more."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,7 +10,9 @@ from gradloom.core.exchange.hub.families import family_of
 from gradloom.core.exchange.hub.families.family import labels_of
 from gradloom.core.exchange.hub.names import CONFIG, PREPROCESSOR, SHARD_INDEX, WEIGHTS
 from gradloom.core.exchange.hub.repository import OfflineError, Repository
+from gradloom.core.exchange.hub.sentences import fetch_modules
 from gradloom.core.exchange.hub.state_dict import NO_PICKLES, shard_names
+from gradloom.core.exchange.hub.tokenizer_files import fetch_tokenizer
 
 IMAGENET_LABELS = "microsoft/resnet-50"
 """The repository whose config names ImageNet's classes. timm's repositories do not."""
@@ -37,6 +39,10 @@ def needed_for(name: str) -> WeightFiles:
     try:
         if family.has_processor:
             repository.small_file(PREPROCESSOR)
+        if family.text is not None:
+            fetch_tokenizer(family.text, repository.small_file)
+            if not (family.labels or family.text.continues_text):
+                fetch_modules(repository.small_file)
     except OfflineError:
         if any(sizes):
             raise

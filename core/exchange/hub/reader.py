@@ -12,6 +12,7 @@ from gradloom.core.exchange.hub.families.family import Family
 from gradloom.core.exchange.hub.images import ImageProcessing
 from gradloom.core.exchange.hub.names import CONFIG, PREPROCESSOR
 from gradloom.core.exchange.hub.state_dict import StateDict, read_tensors, weight_files
+from gradloom.core.exchange.hub.texts import add_text
 from gradloom.core.exchange.outcomes import Imported
 
 
@@ -23,9 +24,11 @@ def read_folder(folder: Path) -> Imported:
     document = Document()
     family.draw(Block(document, state, document.graph))
     labels = _labels(family) if _chooses_a_class(config, family) else ()
+    if family.text is not None:
+        add_text(document, folder, family, () if family.labels_each_token else labels)
     if pictures is not None and pictures.shape[0] in (1, 3):
         document.preprocessing = image_preprocessing(*pictures, labels)
-    elif labels:
+    elif labels and not document.labels:
         document.set_settings(document.graph.of_type("Output")[0].id, {"labels": labels})
     if unused := state.unused(family.ignored):
         family.notes.append(f"Its {CONFIG} has no use for the tensors {listed(unused, 3)}.")

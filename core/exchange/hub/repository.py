@@ -47,6 +47,11 @@ class Repository:
                 return hub.get_hf_file_metadata(address, timeout=_SECONDS_OF_SILENCE).size or 0
             except errors.RepositoryNotFoundError:
                 raise
+            except errors.RemoteEntryNotFoundError:
+                # A download records the lack in the cache, so that the Hub is not asked again.
+                with suppress(OSError, httpx2.HTTPError):
+                    hub.hf_hub_download(self.name, file, library_name="gradloom")
+                return None
             except errors.HfHubHTTPError as error:
                 if error.response.status_code == HTTPStatus.NOT_FOUND:
                     return None

@@ -7,7 +7,13 @@ from typing import ClassVar, NamedTuple
 
 from gradloom.core.exchange.hub.blocks import ACTIVATIONS, Block
 from gradloom.core.exchange.hub.config import MOST_LAYERS, Config
-from gradloom.core.exchange.hub.families.family import Family, head_of, heads_of, labels_of
+from gradloom.core.exchange.hub.families.family import (
+    Family,
+    TextInput,
+    head_of,
+    heads_of,
+    labels_of,
+)
 from gradloom.core.exchange.hub.families.transformer import (
     TOKENS,
     Transformer,
@@ -70,6 +76,9 @@ class _Encoder(Family):
         self._words = config.size("vocab_size", 30522)
         self._longest = config.size("max_position_embeddings", 512)
         self._is_tied = config.flag("tie_word_embeddings", True)
+        tokenizer = config.text("tokenizer_class", "BertTokenizer")
+        self.text = TextInput(tokenizer, self._words, self._longest)
+        self.labels_each_token = head is _Head.TOKENS
         if head in (_Head.SEQUENCE, _Head.TOKENS):
             self.labels = labels_of(config)
 

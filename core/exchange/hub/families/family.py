@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import ClassVar, TypeVar
+from typing import ClassVar, NamedTuple, TypeVar
 
 from gradloom.core.base.errors import FileError, listed
 from gradloom.core.exchange.hub.blocks import Block
@@ -12,6 +12,17 @@ from gradloom.core.exchange.hub.images import ImageProcessing
 Head = TypeVar("Head")
 
 MOST_CLASSES = 1_000_000
+
+
+class TextInput(NamedTuple):
+    """What a model's config says of the tokens that it takes."""
+
+    tokenizer_class: str
+    """As transformers names it."""
+    words: int
+    longest: int
+    continues_text: bool = False
+    """Whether it scores the next token."""
 
 
 class Family(ABC):
@@ -29,6 +40,9 @@ class Family(ABC):
         """The classes that the first Output scores."""
         self.lacks_imagenet_labels = False
         """Whether those are ImageNet's, and only numbered."""
+        self.text: TextInput | None = None
+        """None unless it takes tokens."""
+        self.labels_each_token = False
         self.notes: list[str] = []
 
     def pictures(self, processor: Config | None) -> ImageProcessing | None:

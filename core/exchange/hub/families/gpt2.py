@@ -7,7 +7,7 @@ import numpy as np
 from gradloom.core.base.dtypes import Array
 from gradloom.core.exchange.hub.blocks import ACTIVATIONS, Block
 from gradloom.core.exchange.hub.config import MOST_LAYERS, Config
-from gradloom.core.exchange.hub.families.family import Family, head_of, heads_of
+from gradloom.core.exchange.hub.families.family import Family, TextInput, head_of, heads_of
 from gradloom.core.exchange.hub.families.transformer import (
     TOKENS,
     Transformer,
@@ -41,6 +41,8 @@ class Gpt2(Family):
             config.size("vocab_size", 50257),
             config.size("n_positions", 1024),
         )
+        tokenizer = config.text("tokenizer_class", "GPT2Tokenizer")
+        self.text = TextInput(tokenizer, self._words, self._longest, self._has_head)
         self._first_dropout = config.rate("embd_pdrop", 0.1)
         self._is_tied = config.flag("tie_word_embeddings", True)
         self._scales_by_size = config.flag("scale_attn_weights", True)

@@ -1,0 +1,153 @@
+"""A text model as it comes from the Hub, whose Inputs are ids, a mask and token types.
+
+Data feeds a text model nothing but ids. So before such a model reads texts, a copy of it is made
+to work out the other two for itself.
+"""
+
+from dataclasses import replace
+from pathlib import Path
+
+from gradloom.core.base.errors import DataError, GraphError
+from gradloom.core.data.encoders.prose import ProseEncoder
+from gradloom.core.data.encoders.text import TextEncoder
+from gradloom.core.data.readers.files import naming, read_table
+from gradloom.core.data.readers.frames import Readable
+from gradloom.core.data.table import Column, Table, fold
+from gradloom.core.document.document import Document
+from gradloom.core.document.preprocessing import SavedEncoder
+from gradloom.core.document.sources import ReadOptions
+from gradloom.core.edits.grouping import add_wired
+from gradloom.core.graph.model import GraphModel
+from gradloom.core.graph.records import NodeRecord
+from gradloom.core.ir.program import Value
+from gradloom.core.lowering.lower import lower
+
+IDS, MASK, TYPES = "input_ids", "attention_mask", "token_type_ids"
+SENTENCE_EMBEDDING = "sentence_embedding"
+"""The Output of a sentence model that has one vector for each text."""
+
+_ARRAY_FILES, _PROSE_FILES = (".npy", ".npz"), (".txt", ".md")
+
+
+def hub_encoder(document: Document) -> TextEncoder | ProseEncoder | None:
+    """The encoder of a Hub model that has been given no data. None for any other document."""
+    fitted = document.preprocessing
+    if fitted is None or document.data_source is not None or not _input(document.graph, IDS):
+        return None
+    first = fitted.features[0]
+    return first if isinstance(first, TextEncoder | ProseEncoder) else None
+
+
+def taking_text(document: Document) -> Document:
+    """For a Hub model, a copy with one Input, whose Output is for whole texts if any is.
+
+    Its nodes keep their ids. Any other document comes back as it is.
+    """
+    if not isinstance(encoder := hub_encoder(document), TextEncoder):
+        return document
+    copy = document.without_history()
+    graph = copy.graph
+    derive_from_ids(copy, encoder.padding)
+    copy.set_settings(graph.nodes.by_name[IDS].id, {"feed": "features"})
+    if SENTENCE_EMBEDDING in graph.nodes.by_name:
+        copy.remove_nodes([n.id for n in graph.of_type("Output") if n.name != SENTENCE_EMBEDDING])
+    return copy
+
+
+def for_file(
+    document: Document, origin: Readable, reading: ReadOptions | None, target: str | None = None
+) -> tuple[Document, list[str]]:
+    """The document that answers for a file, and notes. Only a Hub model gives another.
+
+    The file holds its ids, or else texts in a column of any name. `target` names the answers.
+    """
+    if (encoder := hub_encoder(document)) is None:
+        return document, []
+    suffix = origin.suffix.lower() if isinstance(origin, Path) else ""
+    if isinstance(encoder, ProseEncoder) and suffix in _PROSE_FILES:
+        return document, []
+    if isinstance(encoder, ProseEncoder) or suffix in _ARRAY_FILES:
+        return _taking_ids(document), []
+    copy, fitted = taking_text(document), document.preprocessing
+    assert fitted is not None
+    _require_answer_a_text(copy)
+    table = read_table(origin, reading or ReadOptions())
+    with naming(origin):
+        column, notes = _text_column(table, encoder.name, target)
+        targets = tuple(_as_in_file(classes, table, column, target) for classes in fitted.targets)
+    features = (replace(encoder, name=column.name),)
+    copy.preprocessing = replace(fitted, features=features, targets=targets)
+    return copy, notes
+
+
+def _taking_ids(document: Document) -> Document:
+    copy = document.without_history()
+    copy.preprocessing = None
+    if document.labels:
+        copy.set_settings(copy.graph.of_type("Output")[0].id, {"labels": document.labels})
+    return copy
+
+
+def _require_answer_a_text(document: Document) -> None:
+    graph = document.graph
+    if (output := graph.output_node()) is None:
+        return
+    result = lower(graph, training=False, only=[output.id]).results.get((output.id,))
+    if isinstance(result, Value) and "time" in result.shape:
+        raise GraphError(
+            "The model answers for each token, and not for a whole text. To teach it your own "
+            "classes, start from it with 'gradloom new DATA --from MODEL'. For its answers as "
+            "they are, give the tokens' ids as an npz file."
+        )
+
+
+def _text_column(table: Table, usual: str, target: str | None) -> tuple[Column, list[str]]:
+    """The column of the usual name, or else the one with the longest texts."""
+    if (named := table.find(usual)) is not None:
+        return named, []
+    answers = table.find(target) if target else None
+    worded = [c for c in table.columns if c.has_labels and c.labels and c is not answers]
+    if not worded:
+        raise DataError("The model reads texts, but no column holds any.")
+    longest = max(worded, key=lambda column: sum(map(len, column.labels)) / len(column.labels))
+    note = f"The model reads column {longest.name!r:.80}. To choose another, name it '{usual}'."
+    return longest, [note] * any(c.kind == "text" and c is not longest for c in worded)
+
+
+def _as_in_file(
+    classes: SavedEncoder, table: Table, texts: Column, target: str | None
+) -> SavedEncoder:
+    """The classes under the name of the file's column of right answers, if it has one."""
+    others = [column for column in table.columns if column is not texts]
+    known = set(map(fold, classes.classes))
+    found = table.require([target]) if target else []
+    found += [c for c in others if c.has_labels and known.intersection(map(fold, c.labels))]
+    return replace(classes, name=found[0].name) if found else classes
+
+
+def derive_from_ids(document: Document, padding: int) -> int:
+    """Replace the Inputs of the mask and the token types by nodes. Gives the node of the mask."""
+    graph = document.graph
+    ids = graph.nodes.by_name[IDS].id
+    if types := _input(graph, TYPES):
+        _replace(document, types, add_wired(graph, "Constant", "one text", dtype="int64"))
+    mask = add_padding_mask(graph, ids, padding)
+    if given := _input(graph, MASK):
+        _replace(document, given, mask)
+    return mask
+
+
+def add_padding_mask(graph: GraphModel, ids: int, padding: int) -> int:
+    filler = add_wired(graph, "Constant", "padding", value=padding, dtype="int64")
+    return add_wired(graph, "NotEqual", "mask", [ids, filler])
+
+
+def _input(graph: GraphModel, name: str) -> NodeRecord | None:
+    node = graph.nodes.by_name.get(name)
+    return node if node is not None and node.type == "Input" else None
+
+
+def _replace(document: Document, old: NodeRecord, new: int) -> None:
+    for edge in document.graph.edges.out_of(old.id):
+        document.graph.connect(new, edge.target, edge.port)
+    document.remove_nodes([old.id])
