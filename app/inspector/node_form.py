@@ -129,6 +129,8 @@ class NodeForm(QWidget):
             node = self._graph.nodes[self.node_id]
             is_whole = node.settings["dtype"] in INTEGERS
             fitting = [choice for choice in choices if choice.settings["feed"] == feed]
+            named = [c for c in fitting if c.settings.get("columns") == node.settings["columns"]]
+            fitting = named if node.settings["columns"] and named else fitting
             best = max(fitting, key=lambda c: (c.settings.get("dtype") in INTEGERS) == is_whole)
             box.setCurrentIndex(choices.index(best))
             box.setItemText(0, _features_label(data, node))

@@ -27,9 +27,10 @@ from gradloom.core.data.series.roles import (
 )
 from gradloom.core.data.splits.holdouts import propose_holdout
 from gradloom.core.data.table import Column, Table, fold
+from gradloom.core.data.text_roles import holds_names, words_tell
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.sources import ColumnUse, FileData, Role
-from gradloom.core.tasks import CLASSIFICATION, RECONSTRUCTION, REGRESSION, Task
+from gradloom.core.tasks import CLASSIFICATION, RECONSTRUCTION, REGRESSION, TASKS, Task
 
 _TARGET_NAMES = ("target", "label", "class", "y", "outcome", "species", "survived", "diagnosis")
 _WHOLE_PERCENT = re.compile(r"[-+]?[0-9]+ ?%")
@@ -39,6 +40,10 @@ _SERIAL = "It looks like a serial number."
 _GROUPS = "It groups the rows."
 _DATES = "It holds dates."
 _DOUBTFUL_DATES = "Its dates could have the day or the month first. Choose the order to use them."
+_TEXT = "It is free text."
+_NAMES = "It looks like names."
+_IDLE_WORDS = "Its words seem to tell nothing more about the target."
+_ROWS_A_CLASS = 3
 _MOST_WHOLE_CLASSES = 20
 _MOST_NUMBERED_CLASSES = 1000
 _MOST_ONE_HOT = 200
@@ -74,6 +79,11 @@ def propose(table: Table, source: FileData) -> Proposal:
             if (reasons.get(c.name) in (None, _SERIAL) and not _has_informative_gaps(c))
             or (c.why_empty and fold(c.name) in _TARGET_NAMES)
         ]
+        # Classes may be spelled out as sentences, which then repeat.
+        spelled = [c for c in free if reasons.get(c.name) == _TEXT and _repeats(c)]
+        candidates += [c for c in spelled if fold(c.name) in _TARGET_NAMES]
+        if not candidates and len(table.columns) > 1:
+            candidates = sorted(spelled, key=lambda c: len(c.labels))[:1]
         chosen |= {c.name: "target" for c in _guess_target(table, free, candidates)}
     medium = medium_among(c.kind for c in table.columns if chosen.get(c.name) != "ignore")
     if table.row_names and medium:
@@ -84,6 +94,12 @@ def propose(table: Table, source: FileData) -> Proposal:
     }
     targets = [column for column in table.columns if roles[column.name] == "target"]
     window = source.window
+    if targets and not window and not source.is_series:
+        texts = [c for c in free if reasons.get(c.name) == _TEXT and c.name not in chosen]
+        others = [column for column in table.columns if roles[column.name] == "feature"]
+        task = TASKS[source.task] if source.task else _task(table, targets, window)
+        for name, why in _reasons_against_texts(texts, others, targets, task).items():
+            reasons[name], roles[name] = why or _TEXT, "ignore" if why else "feature"
     if "feature" not in roles.values() and not window:
         rising = [name for name, why in reasons.items() if why in (_COUNTS_ROWS, _SERIAL)]
         if counters := [name for name in rising if name not in chosen]:
@@ -133,12 +149,14 @@ def propose(table: Table, source: FileData) -> Proposal:
     return Proposal(proposed, {n: why for n, why in reasons.items() if roles[n] == "ignore"})
 
 
-def without_new_dates(table: Table, source: FileData, kept: Preprocessing) -> FileData:
-    """The source, ignoring the unlisted dates that a trained model did without."""
+def without_new_columns(table: Table, source: FileData, kept: Preprocessing) -> FileData:
+    """The source, ignoring the unlisted dates and texts that a trained model did without."""
     known = {table.find(named.name) for named in source.columns} | {
         table.find(e.name) for e in kept.features
     }
-    new = (ColumnUse(c.name, "ignore") for c in table.columns if c.is_date and c not in known)
+    known |= {table.find(e.name) for e in kept.targets}
+    unknown = (c for c in table.columns if c.kind in ("date", "text") and c not in known)
+    new = (ColumnUse(c.name, "ignore") for c in unknown)
     return replace(source, columns=(*source.columns, *new))
 
 
@@ -200,7 +218,7 @@ def _reason_to_set_aside(column: Column, is_series: bool) -> str | None:
     if is_identifier(column, sample):
         return _IDENTIFIER
     if column.kind == "text":
-        return "It is free text."
+        return _TEXT
     if 2 * len(known) < len(column.values) and not has_informative_gaps:
         return f"It is {1 - len(known) / len(column.values):.0%} empty."
     if column.is_number:
@@ -212,6 +230,28 @@ def _reason_to_set_aside(column: Column, is_series: bool) -> str | None:
         return None
     most = min(_MOST_ONE_HOT, max(len(known) // 2, FEWEST_TELLING_ROWS))
     return f"It has {len(column.labels):,} labels." if len(column.labels) > most else None
+
+
+def _repeats(column: Column) -> bool:
+    return len(column.labels) * _ROWS_A_CLASS <= len(column.values)
+
+
+def _reasons_against_texts(
+    texts: Sequence[Column], others: Sequence[Column], targets: Sequence[Column], task: Task
+) -> dict[str, str | None]:
+    """Why each text is better left out, or None. With no other features, one always stays."""
+    if any(column.values.ndim > 1 for column in (*others, *targets)):
+        return {}
+    plain = [column for column in others if column.kind != "text"]
+
+    def reason(text: Column) -> str | None:
+        if plain and holds_names(text):
+            return _NAMES
+        tells = (words_tell(text, target, task.predicts_classes, plain) for target in targets)
+        return None if len(texts) + len(others) == 1 or any(tells) else _IDLE_WORDS
+
+    found = {text.name: reason(text) for text in texts}
+    return dict.fromkeys(found) if not others and all(found.values()) else found
 
 
 def _reason_against_dates(column: Column) -> str | None:

@@ -11,7 +11,7 @@ from gradloom.core.data.dataset import Dataset
 from gradloom.core.data.encoders.standardizer import trained_scale
 from gradloom.core.data.encoding import FEATURES, TARGET, as_encoders
 from gradloom.core.data.preparation import needed_columns, prepare
-from gradloom.core.data.proposal import without_new_dates
+from gradloom.core.data.proposal import without_new_columns
 from gradloom.core.data.readers.files import read_table
 from gradloom.core.data.readers.frames import Readable
 from gradloom.core.data.splits.holdouts import candidate_columns
@@ -67,7 +67,7 @@ def read_source(
             reading = encoder.read_options(reading)
     table = read_table(origin, reading, kinds, wanted, None, trained_scale(kept), source.is_table)
     if wanted is None and kept is not None:
-        source = without_new_dates(table, source, kept)
+        source = without_new_columns(table, source, kept)
     return table, source
 
 

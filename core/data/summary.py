@@ -8,7 +8,8 @@ from typing import Any
 from gradloom.core.analysis import DataStats
 from gradloom.core.base.dtypes import FLOATS, INTEGERS
 from gradloom.core.base.errors import DataError
-from gradloom.core.data.encoding import FEEDS
+from gradloom.core.data.encoders import Encoder, TextEncoder
+from gradloom.core.data.encoding import FEATURES, FEEDS, feed_encoders
 from gradloom.core.data.selection import select, select_for
 from gradloom.core.data.table import counted
 from gradloom.core.document.preprocessing import Preprocessing
@@ -103,6 +104,12 @@ class DataSummary:
         return [e.name for e in self.preprocessing.features] if self.preprocessing else []
 
     @property
+    def texts(self) -> list[TextEncoder]:
+        """The encoders of its columns of text."""
+        features = self.preprocessing.features if self.preprocessing else ()
+        return [encoder for encoder in features if isinstance(encoder, TextEncoder)]
+
+    @property
     def target_columns(self) -> list[str]:
         targets = self.preprocessing.targets if self.preprocessing else ()
         return [target.name for target in targets] or self.feature_columns
@@ -122,6 +129,9 @@ class DataSummary:
             target = "no target"
         size = _size(self.feature_shape)
         features = "1 feature" if size == "1" else f"{size} features"
+        if texts := self.texts:
+            has_others = len(texts) < len(self.feature_columns)
+            features = f"{features} and " * has_others + counted(len(texts), "text column")
         rows = counted(self.rows, "row")
         if (fitted := self.preprocessing) is not None and fitted.window:
             rows = f"{counted(self.rows, 'window')} of {counted(fitted.window, 'row')}"
@@ -149,7 +159,7 @@ class DataSummary:
         if selection.places is not None or selection.array not in FEEDS:
             taken = selection.stats(self.array_stats).type
             settings |= {"shape": ("batch", *taken.shape[1:]), "dtype": taken.dtype}
-        return settings | {"columns": tuple(columns)}
+        return settings | {"columns": tuple(columns)} | self._padding(selection.encoders)
 
     def types(self, graph: GraphModel) -> dict[int, TensorType]:
         return {node_id: known.type for node_id, known in self.input_stats(graph).items()}
@@ -158,7 +168,12 @@ class DataSummary:
         features = FeedChoice(f"Features ({_size(self.feature_shape)})", self._features())
         labels = FeedChoice("Target, as class labels", self._labels())
         numbers = FeedChoice("Target, as numbers", self._numbers())
-        return [features, numbers] if self.classes is None else [features, labels, numbers]
+        texts = [
+            FeedChoice(f"Text: {text.name}", self.bound(FEATURES, [text.name]))
+            for text in self.texts
+            if text is not feed_encoders(self.preprocessing, FEATURES)[0]
+        ]
+        return [features, *texts, *([numbers] if self.classes is None else [labels, numbers])]
 
     def new_input_settings(self, graph: GraphModel) -> dict[str, Any]:
         """The settings of a new Input, which takes the features, or else the target, if free."""
@@ -185,16 +200,26 @@ class DataSummary:
 
     def _features(self) -> dict[str, Any]:
         shape = ("batch", *self.feature_shape)
-        return {"feed": "features", "columns": (), "shape": shape, "dtype": self.feature_dtype}
+        settings = {"feed": "features", "columns": (), "shape": shape, "dtype": self.feature_dtype}
+        return settings | self._padding(feed_encoders(self.preprocessing, FEATURES))
+
+    def _padding(self, encoders: Sequence[Encoder] = ()) -> dict[str, Any]:
+        """Only texts bring their own. With other data, an Input keeps the one that it was given."""
+        return {"padding": encoders[0].padding if encoders else None} if self.texts else {}
 
     def _labels(self) -> dict[str, Any]:
         shape = ("batch", *self.target_shape)
-        return {"feed": "target", "columns": (), "shape": shape, "dtype": "int64"}
+        return {"feed": "target", "columns": (), "shape": shape, "dtype": "int64"} | self._padding()
 
     def _numbers(self) -> dict[str, Any]:
         """The target as floats. A single one is a column, as a Dense with one unit gives it."""
         shape = ("batch", *(self.target_shape or (1,)))
-        return {"feed": "target", "columns": (), "shape": shape, "dtype": "float32"}
+        return {
+            "feed": "target",
+            "columns": (),
+            "shape": shape,
+            "dtype": "float32",
+        } | self._padding()
 
     def _natural_target(self) -> dict[str, Any]:
         return self._labels() if self._is_classification else self._numbers()
@@ -210,6 +235,9 @@ class DataSummary:
         # A graph that was built in float64 stays so.
         if any(dtype in kind and settings["dtype"] in kind for kind in (FLOATS, INTEGERS)):
             settings["dtype"] = dtype
+        takes_tokens = settings["dtype"] in INTEGERS and len(settings["shape"]) == 2
+        if node.settings["padding"] is not None and not takes_tokens:
+            settings["padding"] = None
         return settings
 
     def _target_for(self, graph: GraphModel, node: NodeRecord) -> dict[str, Any]:

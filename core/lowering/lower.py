@@ -107,6 +107,7 @@ class _Lowering(NodeBuilder):
         try:
             self._budget.spend(1)
             result = operands[0] if node.is_bypassed else self._result_of(node, operands)
+            self.paddings.follow(self.ops[start:])
             if self._feeder.stand_ins:
                 result = self._standing_in_for(result)
             members: list[Value] = flatten(result)
@@ -144,13 +145,16 @@ class _Lowering(NodeBuilder):
             return result
         leaf = Leaf(LeafKey(number), self._owner(), self._feeder.types[number], "input")
         self.lowered.stand_ins[number] = leaf
-        return self._feeder.build(self, leaf)
+        paddings = self.paddings.of(result) if isinstance(result, Value) else ()
+        return self.paddings.mark(self._feeder.build(self, leaf), *paddings)
 
     def _settle(self, value: Value, made: set[Value]) -> Value:
         """Round a 16-bit result, and give a node that only hands one on a gradient of its own."""
         if value.dtype in HALVES:
-            return self.emit(Cast(value.dtype), value)
-        return value if value in made else self.alias(value)
+            settled = self.emit(Cast(value.dtype), value)
+        else:
+            settled = value if value in made else self.alias(value)
+        return self.paddings.mark(settled, *self.paddings.of(value))
 
     def _is_readable(self) -> bool:
         frame = self._frame

@@ -6,6 +6,7 @@ from gradloom.core.ir.primitives.activations import Gelu, Swish
 from gradloom.core.ir.primitives.softmax import Softmax
 from gradloom.core.ir.program import Value
 from gradloom.core.nodes.declaration import Family, NodeBuilder, node_type, unary
+from gradloom.core.nodes.padding import HIDDEN_SCORE, kept_by_all
 from gradloom.core.nodes.settings import Flag, Integer, Number
 
 SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
@@ -109,10 +110,22 @@ def hard_swish(b: NodeBuilder, x: Value, *, alpha: float, beta: float) -> Value:
 @node_type("Softmax", Family.ACTIVATIONS, [_CLASS_AXIS])
 def softmax(b: NodeBuilder, x: Value, *, axis: int) -> Value:
     """Turns scores into probabilities that add up to 1."""
-    return b.move_axis(b.emit(Softmax(), b.move_axis(x, axis, -1)), -1, axis)
+    return _softmax(b, Softmax(), x, axis)
 
 
 @node_type("LogSoftmax", Family.ACTIVATIONS, [_CLASS_AXIS])
 def log_softmax(b: NodeBuilder, x: Value, *, axis: int) -> Value:
     """The logarithm of Softmax, computed so that it stays finite."""
-    return b.move_axis(b.emit(Softmax(log=True), b.move_axis(x, axis, -1)), -1, axis)
+    return _softmax(b, Softmax(log=True), x, axis)
+
+
+def _softmax(b: NodeBuilder, kind: Softmax, x: Value, axis: int) -> Value:
+    """Along steps, padding gets no share, and its results are 0."""
+
+    def applied(scores: Value) -> Value:
+        return b.move_axis(b.emit(kind, b.move_axis(scores, axis, -1)), -1, axis)
+
+    if not (paddings := b.paddings.along(x, [axis])):
+        return applied(x)
+    is_kept = kept_by_all(b, paddings, x.rank)
+    return b.where(is_kept, applied(b.where(is_kept, x, HIDDEN_SCORE)), 0)

@@ -9,6 +9,7 @@ from gradloom.core.ir.program import Value
 from gradloom.core.ir.types import ShapeError, can_match, format_shape
 from gradloom.core.nodes.declaration import Family, NodeBuilder, NodeError, node_type
 from gradloom.core.nodes.initializers import Initializer
+from gradloom.core.nodes.padding import HIDDEN_SCORE
 from gradloom.core.nodes.settings import Flag, Integer
 from gradloom.core.nodes.weights import (
     INIT,
@@ -16,9 +17,6 @@ from gradloom.core.nodes.weights import (
     Weights,
     sequence_width,
 )
-
-_HIDDEN_SCORE = -1e30
-"""Finite, since the gradient multiplies it by a probability of 0."""
 
 
 @node_type(
@@ -47,8 +45,8 @@ def multi_head_attention(
     """Lets each step of (batch, time, width) gather from others. With one input it attends to
     itself. weight holds the query, key and value projections side by side, and output_weight the
     last one. The mask is (batch, keys), or broadcasts to (batch, heads, queries, keys). One of
-    bools or integers hides the keys where it is 0, and one of floats is added to the scores. A
-    step that sees no key gathers zeros."""
+    bools or integers hides the keys where it is 0, and one of floats is added to the scores.
+    Without a mask, padded steps are hidden. A step that sees no key gathers zeros."""
     key = key or query
     value = value or key
     width = sequence_width(query)
@@ -57,6 +55,8 @@ def multi_head_attention(
             raise ShapeError("all its inputs need the same batch size and width")
     if width % heads or width == 0:
         raise NodeError(f"has {heads} heads, which must divide its width of {width}")
+    if mask is None and (padding := b.paddings.of_sequence(key)):
+        mask = padding.kept(b)
     own = Weights(b, query, trainable, Initializer(init, width, width))
     weight, bias = own.weight(width, 3 * width), own.bias(3 * width)
     size = width // heads
@@ -76,7 +76,8 @@ def multi_head_attention(
         gathered = _masked_attention(b, mask, causal, *operands)
     joined = b.reshape(b.move_axis(gathered, 1, 2), query.shape)
     output = b.matmul(joined, own.weight(width, width, part="output_weight"))
-    return output + own.bias(width, part="output_bias")
+    output += own.bias(width, part="output_bias")
+    return b.paddings.mark(output, b.paddings.of_sequence(query))
 
 
 def _masked_attention(
@@ -119,7 +120,7 @@ def _padded_attention(
     """
     size, zero = queries.type.lengths[3], b.constant(0, "float32")
     sees = b.sum(b.cast(is_kept, "int32"), [-1], keepdims=True) > 0
-    offsets = b.where(sees, b.where(is_kept, zero, _HIDDEN_SCORE), zero)
+    offsets = b.where(sees, b.where(is_kept, zero, HIDDEN_SCORE), zero)
 
     def widened(x: Value, feature: Value) -> Value:
         return b.concat([x, b.broadcast(feature, (*x.shape[:3], 1))], 3)

@@ -97,9 +97,16 @@ def conv_1d(b: NodeBuilder, x: Value, **settings: Any) -> Value:
         case _:
             raise NodeError("takes one number each for kernel, stride, padding and dilation")
     own, weight = layer.weight(b, x, taps)
+    if padding := b.paddings.of_sequence(x, axis=2):
+        x = b.where(padding.kept_in(b, 3), x, 0)
     weight, image = (b.reshape(v, (*v.shape[:2], 1, v.shape[2])) for v in (weight, x))
     y = b.emit(Convolution(window, layer.groups), image, weight)
-    return layer.with_bias(b, b.drop_axes(y, [2]), own)
+    y = layer.with_bias(b, b.drop_axes(y, [2]), own)
+    # A step of the result is padding if the text alone would be too short to give it.
+    first = (taps - 1) * gap - 2 * margin
+    if padding and (first, step) != (0, 1):
+        padding = padding.cut(first, y.shape[2], step) if first >= 0 else None
+    return b.paddings.mark(y, padding)
 
 
 @node_type("Conv2D", Family.LAYERS, _CONVOLUTION, aliases=["Conv", "Convolution"])

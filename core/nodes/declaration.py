@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from functools import wraps
+from functools import cached_property, wraps
 from typing import Any, TypeAlias, TypeVar
 
 from gradloom.core.base.errors import GraphError, suggestion
@@ -18,6 +18,7 @@ from gradloom.core.ir.program import Value
 from gradloom.core.ir.trees import Tree
 from gradloom.core.ir.types import Shape, TensorType
 from gradloom.core.nodes.initializers import Initializer
+from gradloom.core.nodes.padding import Paddings
 from gradloom.core.nodes.settings import GroupName, Number, Setting, SettingError, SubgraphName
 from gradloom.core.tasks import metric_named
 
@@ -77,6 +78,11 @@ class NodeBuilder(Builder, ABC):
     def draws_noise(self) -> bool:
         """Whether this node's noise is drawn. Outside training, only a generator's is."""
         return self.training
+
+    @cached_property
+    def paddings(self) -> Paddings:
+        """Which steps of the operands are padding."""
+        return Paddings()
 
     def declared_shapes(self) -> list[Shape]:
         """The operands' shapes with the Inputs' named axes left open, if data has fixed those."""

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from gradloom.core.base.dtypes import FLOATS, NUMBERS, convert, numpy_dtype, working_dtype
+from gradloom.core.base.dtypes import FLOATS, INTEGERS, NUMBERS, convert, numpy_dtype, working_dtype
 from gradloom.core.base.errors import DataError
 from gradloom.core.ir.program import Value
 from gradloom.core.ir.types import Shape, TensorType, normalize_axis, require_dtype
 from gradloom.core.nodes.declaration import Family, NodeBuilder, NodeError, Result, node_type
 from gradloom.core.nodes.initializers import Initializer
 from gradloom.core.nodes.noise import normal, uniform
+from gradloom.core.nodes.padding import Padding
 from gradloom.core.nodes.settings import Choice, Dtype, Integer, Lengths, Names, Tensor
 from gradloom.core.nodes.weights import INIT, TRAINABLE
 
@@ -29,14 +30,34 @@ _DTYPE = Dtype("dtype", "float32", "The element type.")
             options=("features", "target"),
         ),
         Names("columns", (), "The feed's columns that it receives, in order. Empty means all."),
+        Integer(
+            "padding",
+            None,
+            "The id that fills up rows of tokens, which are (batch, steps). Attention, recurrent "
+            "layers, pooling and losses then leave those steps out.",
+            optional=True,
+        ),
     ],
     aliases=["Data", "Placeholder", "Features", "Target"],
 )
 def input_(
-    b: NodeBuilder, *, shape: Shape, dtype: str | None, feed: str | None, columns: tuple[str, ...]
+    b: NodeBuilder,
+    *,
+    shape: Shape,
+    dtype: str | None,
+    feed: str | None,
+    columns: tuple[str, ...],
+    padding: int | None,
 ) -> Value:
     """Data from outside: batches of the data source, or values that you set."""
-    return b.fed(TensorType(shape, dtype))
+    x = b.fed(TensorType(shape, dtype))
+    if padding is None:
+        return x
+    if x.rank != 2 or x.dtype not in (None, *INTEGERS):
+        raise NodeError("has a padding, which only suits whole numbers of (batch, steps)")
+    if x.dtype and not np.iinfo(x.dtype).min <= padding <= np.iinfo(x.dtype).max:
+        raise NodeError(f"has a padding that {x.dtype} cannot hold")
+    return b.paddings.mark(x, Padding(x, padding))
 
 
 @node_type(

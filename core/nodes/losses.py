@@ -1,4 +1,6 @@
-"""Losses: one number that training makes smaller. Each is a mean over its elements."""
+"""Losses: one number that training makes smaller. Each is a mean over its unpadded elements."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from gradloom.core.ir.types import (
     shapes_match,
 )
 from gradloom.core.nodes.declaration import BatchMetric, Family, NodeBuilder, NodeError, node_type
+from gradloom.core.nodes.padding import Padding, kept_by_all, masked_mean
 from gradloom.core.nodes.settings import Integer, Number, Tensor
 from gradloom.core.tasks import ACCURACY, RMSE
 
@@ -78,22 +81,38 @@ def _by_class(losses: Value, target: Value, class_weights: object) -> Value:
     return scaled
 
 
-def _share_equal(b: NodeBuilder, first: Value, second: Value) -> Value:
-    return b.mean(b.cast(b.apply("equal", first, second), "float32"))
+def label_paddings(b: NodeBuilder, logits: Value, labels: Value, axis: int) -> Sequence[Padding]:
+    """The labels' own padding, or else that of the steps whose logits they label."""
+    axis %= logits.rank
+    places = [None if own == axis else own - (own > axis) for own in range(logits.rank)]
+    of_logits = [moved for padding in b.paddings.of(logits) for moved in padding.moved(places)]
+    return b.paddings.of(labels) or (of_logits if labels.rank == logits.rank - 1 else ())
+
+
+def _mean(b: NodeBuilder, terms: Value, paddings: Sequence[Padding]) -> Value:
+    return masked_mean(b, terms, paddings, range(terms.rank)) if paddings else b.mean(terms)
+
+
+def _paddings(b: NodeBuilder, prediction: Value, target: Value) -> Sequence[Padding]:
+    return b.paddings.of(target) or b.paddings.of(prediction)
+
+
+def _share_equal(b: NodeBuilder, first: Value, second: Value, paddings: Sequence[Padding]) -> Value:
+    return _mean(b, b.cast(b.apply("equal", first, second), "float32"), paddings)
 
 
 def _squared_error(b: NodeBuilder, prediction: Value, target: Value, **_: object) -> Value:
     _require_same_shape(prediction, target)
     error = prediction - target
-    return b.mean(error * error)
+    return _mean(b, error * error, _paddings(b, prediction, target))
 
 
 def _probability_accuracy(b: NodeBuilder, prediction: Value, target: Value, **_: object) -> Value:
-    return _share_equal(b, prediction > 0.5, target > 0.5)
+    return _share_equal(b, prediction > 0.5, target > 0.5, _paddings(b, prediction, target))
 
 
 def _logit_accuracy(b: NodeBuilder, logits: Value, target: Value, **_: object) -> Value:
-    return _share_equal(b, logits > 0, target > 0.5)
+    return _share_equal(b, logits > 0, target > 0.5, _paddings(b, logits, target))
 
 
 def _inferred_axis(b: NodeBuilder, logits: Shape, labels: Shape) -> int:
@@ -111,13 +130,13 @@ def _inferred_axis(b: NodeBuilder, logits: Shape, labels: Shape) -> int:
     return axes[0] if axes else -1
 
 
-def _classes_last(b: NodeBuilder, logits: Value, labels: Value, axis: int | None) -> Value:
+def _class_axis(b: NodeBuilder, logits: Value, labels: Value, axis: int | None) -> int:
     if logits.rank == 0:
         raise ShapeError("the logits need an axis of classes")
     if axis is None:
         axis = _inferred_axis(b, logits.shape, labels.shape)
         b.infer_setting("axis", axis)
-    return b.move_axis(logits, normalize_axis(axis, logits.rank), -1)
+    return normalize_axis(axis, logits.rank)
 
 
 def _smoothed(
@@ -134,12 +153,13 @@ def _smoothed(
 def _class_accuracy(
     b: NodeBuilder, logits: Value, labels: Value, *, axis: int, **_: object
 ) -> Value:
+    paddings = label_paddings(b, logits, labels, axis)
     logits = b.move_axis(logits, axis, -1)
     for op in b.ops:  # the loss may have counted the hits already
         if isinstance(op.primitive, ScoredCrossEntropy) and op.operands == (logits, labels):
             return b.mean(op.results[2])
     best = b.emit(ArgExtreme("max", logits.rank - 1), logits)
-    return _share_equal(b, b.reshape(best, labels.shape), b.cast(labels, "int64"))
+    return _share_equal(b, b.reshape(best, labels.shape), b.cast(labels, "int64"), paddings)
 
 
 @node_type(
@@ -182,15 +202,21 @@ def cross_entropy(
     label_smoothing: float,
 ) -> Value:
     """For choosing among classes: raw scores against class numbers from 0. It applies the
-    softmax itself."""
-    logits = _classes_last(b, logits, labels, axis)
+    softmax itself, and leaves padded steps out."""
+    axis = _class_axis(b, logits, labels, axis)
+    paddings = label_paddings(b, logits, labels, axis)
+    logits = b.move_axis(logits, axis, -1)
+    is_kept = kept_by_all(b, paddings, labels.rank) if paddings else None
+    if is_kept is not None:  # padding such as -100 is no class
+        labels = b.where(is_kept, labels, 0)
     losses = b.composite(ScoredCrossEntropy(), logits, labels)[0]
     if class_weights is None:
-        return weighted(b.mean(_smoothed(b, losses, logits, label_smoothing)), weight)
+        return weighted(_mean(b, _smoothed(b, losses, logits, label_smoothing), paddings), weight)
     table = b.constant(_class_table(class_weights, logits.shape[-1:]), logits.dtype)
     shares = b.gather(table, labels)
-    total = b.sum(shares)
+    total = b.sum(shares if is_kept is None else b.where(is_kept, shares, 0))
     losses = _smoothed(b, losses * shares, logits, label_smoothing, table)
+    losses = losses if is_kept is None else b.where(is_kept, losses, 0)
     # A batch that holds only classes of weight 0 teaches nothing, but must not stop training.
     return weighted(b.sum(losses) / b.where(total > 0, total, 1), weight)
 
@@ -219,7 +245,8 @@ def mean_absolute_error(
 ) -> Value:
     """For predicting numbers despite outliers: the mean size of the differences."""
     _require_same_shape(prediction, target)
-    return weighted(b.mean(b.apply("absolute", prediction - target)), weight)
+    errors = b.apply("absolute", prediction - target)
+    return weighted(_mean(b, errors, _paddings(b, prediction, target)), weight)
 
 
 @node_type(
@@ -235,7 +262,8 @@ def binary_cross_entropy(
     """For yes-or-no targets, given probabilities. Each logarithm is held above -100."""
     _require_same_shape(prediction, target)
     losses = b.apply("binary_cross_entropy", prediction, target)
-    return weighted(b.mean(_by_class(losses, target, class_weights)), weight)
+    losses = _by_class(losses, target, class_weights)
+    return weighted(_mean(b, losses, _paddings(b, prediction, target)), weight)
 
 
 @node_type(
@@ -251,10 +279,11 @@ def binary_cross_entropy_with_logits(
     """For yes-or-no targets, given raw scores. It applies the sigmoid itself, stably."""
     _require_same_shape(logits, target)
     losses = b.apply("logit_cross_entropy", logits, target)
-    return weighted(b.mean(_by_class(losses, target, class_weights)), weight)
+    losses = _by_class(losses, target, class_weights)
+    return weighted(_mean(b, losses, _paddings(b, logits, target)), weight)
 
 
 @node_type("Loss", Family.LOSSES, [LOSS_WEIGHT], aliases=["Objective", "Custom loss"])
 def loss(b: NodeBuilder, x: Value, *, weight: float) -> Value:
     """Makes the mean of any tensor a loss, such as a penalty built by hand."""
-    return weighted(b.mean(x), weight)
+    return weighted(_mean(b, x, b.paddings.of(x)), weight)

@@ -8,7 +8,7 @@ from gradloom.core.ir.program import Value
 from gradloom.core.ir.types import ShapeError, require_dtype
 from gradloom.core.nodes.convolution import IMAGE, PADDING, Size, window_of
 from gradloom.core.nodes.declaration import Family, NodeBuilder, NodeError, node_type
-from gradloom.core.nodes.reductions import KEEPDIMS, max_
+from gradloom.core.nodes.reductions import KEEPDIMS, max_, mean
 from gradloom.core.nodes.settings import Sizes
 from gradloom.core.nodes.weights import require_layout
 
@@ -55,7 +55,7 @@ def _spatial_axes(x: Value) -> tuple[int, ...]:
 @node_type("GlobalAvgPool", Family.LAYERS, [KEEPDIMS], aliases=["GAP", "AdaptiveAvgPool"])
 def global_avg_pool(b: NodeBuilder, x: Value, *, keepdims: bool) -> Value:
     """The average of each channel over the whole image, as (batch, channels)."""
-    return b.mean(x, _spatial_axes(x), keepdims)
+    return mean(b, x, axes=_spatial_axes(x), keepdims=keepdims)
 
 
 @node_type("GlobalMaxPool", Family.LAYERS, [KEEPDIMS])

@@ -1,15 +1,17 @@
 """Nodes that sum up axes: in one number each, or in running totals."""
 
+import math
 from collections.abc import Sequence
 from typing import Literal
 
-from gradloom.core.base.dtypes import NUMBERS
+from gradloom.core.base.dtypes import FLOATS, NUMBERS
 from gradloom.core.ir.builder import reduced_axes
 from gradloom.core.ir.primitives.loop import build_loop
 from gradloom.core.ir.primitives.reductions import ArgExtreme, Extreme
 from gradloom.core.ir.program import Value
 from gradloom.core.ir.types import normalize_axis, require_dtype
 from gradloom.core.nodes.declaration import Family, NodeBuilder, node_type
+from gradloom.core.nodes.padding import kept_by_all, masked_mean
 from gradloom.core.nodes.settings import AxisNumbers, Flag, Integer
 
 AxisList = tuple[int, ...] | None
@@ -24,13 +26,18 @@ _ALONG_AXIS = [Integer("axis", -1, "The axis to search along."), KEEPDIMS]
 
 @node_type("Sum", Family.REDUCTIONS, _OVER_AXES, aliases=["Total", "ReduceSum"])
 def sum_(b: NodeBuilder, x: Value, *, axes: AxisList, keepdims: bool) -> Value:
-    """Adds up the elements."""
+    """Adds up the elements. Padded steps are left out."""
+    if paddings := b.paddings.along(x, reduced_axes(axes, x.rank)):
+        x = b.where(kept_by_all(b, paddings, x.rank), x, 0)
     return b.sum(x, axes, keepdims)
 
 
 @node_type("Mean", Family.REDUCTIONS, _OVER_AXES, aliases=["Average", "ReduceMean"])
 def mean(b: NodeBuilder, x: Value, *, axes: AxisList, keepdims: bool) -> Value:
-    """The average of the elements."""
+    """The average of the elements. Padded steps are left out."""
+    reduced = reduced_axes(axes, x.rank)
+    if paddings := b.paddings.along(x, reduced):
+        return masked_mean(b, x, paddings, reduced, keepdims)
     return b.mean(x, axes, keepdims)
 
 
@@ -73,19 +80,25 @@ def _extreme(
     b: NodeBuilder, kind: Literal["maximum", "minimum"], x: Value, axes: AxisList, keepdims: bool
 ) -> Value:
     reduced = reduced_axes(axes, x.rank)
-    result = b.emit(Extreme(kind, reduced), x)
+    if x.dtype in FLOATS and (paddings := b.paddings.along(x, reduced)):
+        is_kept = kept_by_all(b, paddings, x.rank)
+        hidden = b.where(is_kept, x, -math.inf if kind == "maximum" else math.inf)
+        has_steps = b.sum(b.cast(is_kept, "int32"), reduced, keepdims=True) > 0
+        result = b.where(has_steps, b.emit(Extreme(kind, reduced), hidden), 0)
+    else:
+        result = b.emit(Extreme(kind, reduced), x)
     return result if keepdims else b.drop_axes(result, reduced)
 
 
 @node_type("Max", Family.REDUCTIONS, _OVER_AXES)
 def max_(b: NodeBuilder, x: Value, *, axes: AxisList, keepdims: bool) -> Value:
-    """The largest element. Ties share the gradient."""
+    """The largest element. Ties share the gradient, and padded steps are left out."""
     return _extreme(b, "maximum", x, axes, keepdims)
 
 
 @node_type("Min", Family.REDUCTIONS, _OVER_AXES)
 def min_(b: NodeBuilder, x: Value, *, axes: AxisList, keepdims: bool) -> Value:
-    """The smallest element. Ties share the gradient."""
+    """The smallest element. Ties share the gradient, and padded steps are left out."""
     return _extreme(b, "minimum", x, axes, keepdims)
 
 

@@ -1,6 +1,6 @@
 """Recurrent layers over sequences of (batch, time, features)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from gradloom.core.ir.primitives.recurrence import GATE_COUNTS, Gru, Lstm, Recurrence, scan_cell
 from gradloom.core.ir.program import Value
@@ -38,6 +38,19 @@ def _start(b: NodeBuilder, x: Value, units: int, state: Value | None) -> Value:
     return b.broadcast(state, (batch, units))
 
 
+def _scan(
+    b: NodeBuilder,
+    step: Callable[..., list[Value]],
+    x: Value,
+    weights: Sequence[Value],
+    start: Sequence[Value],
+) -> tuple[Value, Sequence[Value]]:
+    """The layer as a loop. Padded steps repeat the state, so the last step has the text's last."""
+    padding = b.paddings.of_sequence(x)
+    steps, last = scan_cell(b, step, [x, *weights], start, padding and padding.kept_in(b, 3))
+    return b.paddings.mark(steps, padding), last
+
+
 @node_type(
     "LSTM",
     Family.LAYERS,
@@ -63,10 +76,10 @@ def lstm(
     recurrent_weight and bias hold the input, forget, cell and output gates."""
     layer = Lstm()
     weights = _weights(b, layer, x, units, trainable, init)
-    if hidden is None and not gives_cell:
+    if hidden is None and not gives_cell and not b.paddings.of_sequence(x):
         return b.composite(layer, x, *weights)[0]
     start = [_start(b, x, units, state) for state in (hidden, cell)]
-    steps, (_, last_cell) = scan_cell(b, layer.step, [x, *weights], start)
+    steps, (_, last_cell) = _scan(b, layer.step, x, weights, start)
     return (steps, last_cell) if gives_cell else steps
 
 
@@ -78,9 +91,9 @@ def gru(
     recurrent_bias hold the reset, update and new gates."""
     layer = Gru()
     weights = _weights(b, layer, x, units, trainable, init)
-    if hidden is None:
+    if hidden is None and not b.paddings.of_sequence(x):
         return b.composite(layer, x, *weights)[0]
-    return scan_cell(b, layer.step, [x, *weights], [_start(b, x, units, hidden)])[0]
+    return _scan(b, layer.step, x, weights, [_start(b, x, units, hidden)])[0]
 
 
 @node_type(
@@ -109,4 +122,4 @@ def rnn(
         return [b.apply(activation, driven + recalled)]
 
     weights = _weights(b, None, x, units, trainable, init)
-    return scan_cell(b, step, [x, *weights], [_start(b, x, units, hidden)])[0]
+    return _scan(b, step, x, weights, [_start(b, x, units, hidden)])[0]

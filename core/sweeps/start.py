@@ -43,6 +43,7 @@ _LATER_SETTINGS = {
     "approximate": False,
     "gives_cell": False,
     "labels": (),
+    "padding": None,
 }
 """Node settings that older studies lack, with the values at which they stay out of a digest."""
 

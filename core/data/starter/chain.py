@@ -25,6 +25,12 @@ class Chain:
         self.add(type_name, name)
         self._graph.connect(other, self.last, 1)
 
+    def join(self, name: str, *others: int) -> None:
+        """Put the features of other nodes beside the last one's."""
+        self.add("Concat", name, axis=1)
+        for port, other in enumerate(others, 1):
+            self._graph.connect(other, self.last, port)
+
     def scale(self, name: str, factors: Sequence[float]) -> None:
         """Multiply by one factor for each place along the last axis."""
         rounded = [float(f"{factor:.3g}") for factor in factors]

@@ -17,6 +17,7 @@ from gradloom.core.data.starter.images import add_convolutions
 from gradloom.core.data.starter.series import add_forecaster_of_changes, add_gru
 from gradloom.core.data.starter.sound import add_time_convolutions, is_sound, sound_settings
 from gradloom.core.data.starter.tables import add_autoencoder, add_dense
+from gradloom.core.data.starter.texts import draw_for_texts
 from gradloom.core.data.summary import DataSummary
 from gradloom.core.document.document import Document
 from gradloom.core.document.sources import DataSource
@@ -50,6 +51,9 @@ def starter_document(
     shape, rows = summary.feature_shape, summary.split_sizes[0]
     is_images = len(shape) == 3 and (fitted is None or feed_encoders(fitted, FEATURES)[0].is_image)
     form = "images" if is_images else "series" if len(shape) == 2 else "table"
+    if summary.texts:
+        draw_for_texts(document, summary, _settings("table", summary, base))
+        return document
     form = "sound" if is_sound(summary) else form
     name = form if form in ("images", "sound") else "features"
     chain = Chain(document, name, summary.bound("features"))

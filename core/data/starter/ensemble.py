@@ -45,9 +45,12 @@ def suits_ensemble(summary: DataSummary) -> bool:
     return is_flat and TASKS[summary.task].has_target and summary.split_sizes[0] >= _FEWEST_ROWS
 
 
-def add_ensemble(chain: Chain, summary: DataSummary) -> None:
+def add_ensemble(chain: Chain, summary: DataSummary, beside: int | None = None) -> None:
+    """`beside` is a node with further features, which need no curves."""
     if numbers := _count_numbers(summary):
         chain.add("PiecewiseLinear", "curves", features=min(numbers, _MOST_CURVED))
+    if beside is not None:
+        chain.join("joined", beside)
     chain.add("EnsembleDense", "hidden1", units=_UNITS, members=_MEMBERS)
     chain.add("ReLU", "hidden1_relu")
     chain.add("EnsembleDense", "hidden2", units=_UNITS)

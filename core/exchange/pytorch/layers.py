@@ -247,12 +247,41 @@ def _recurrent(
         step.before.append(f"{name} = {state}.expand(1, len({x}), -1).contiguous()")
     if kind == "LSTM" and len(states) == 1:
         states.append(call("torch.zeros_like", states[0]))
-    result = call(recur, x, *([tuple(states)] if len(states) == 2 else states))
+    start = [tuple(states)] if len(states) == 2 else states
+    if padding := x.padding():
+        return _packed(step, recur, x, step.kept(padding), states, gives_cell)
+    result = call(recur, x, *start)
     if not gives_cell:
         return f"{result}[0]"
     steps, last = step.variables.claim("steps"), step.variables.claim("last_cell")
     step.before.append(f"{steps}, (_, {last}) = {result}")
     return f"({steps}, {last}[0])"
+
+
+def _packed(
+    step: NodeStep, recur: Code, x: Operand, mask: Code, states: list[Code], gives_cell: bool
+) -> str:
+    """A recurrent layer over the steps that are not padding, at which its state is repeated."""
+    kept, order, packed, last, steps = (
+        Code(step.variables.claim(name)) for name in ("kept", "order", "packed", "last", "steps")
+    )
+    start = [tuple(states)] if len(states) == 2 else states
+    lengths = f"{kept}.sum(1).clamp(min=1).cpu()"
+    first = f"{states[0]}.transpose(0, 1)" if states else f"torch.zeros_like({steps}[:, :1])"
+    step.before += [
+        f"{kept} = {mask}",
+        f"{order} = (~{kept}).argsort(dim=1, stable=True)[..., None]",
+        f"{packed} = {x}.take_along_dim({order}, 1), {lengths}",
+        f"{packed} = nn.utils.rnn.pack_padded_sequence(*{packed}, True, enforce_sorted=False)",
+        f"{packed}, {last} = {call(recur, packed, *start)}",
+        f"{steps} = nn.utils.rnn.pad_packed_sequence({packed}, batch_first=True)[0]",
+        f"{steps} = torch.cat([{first}, {steps}], 1)",
+    ]
+    held = f"{steps}.take_along_dim({kept}.cumsum(1)[..., None], 1)"
+    if not gives_cell:
+        return held
+    unmoved = f"{states[1]}[0]" if states else "0"
+    return f"({held}, {last}[1][0].where({kept}.any(1, keepdim=True), {unmoved}))"
 
 
 LAYERS: dict[str, Translation] = {

@@ -1,12 +1,13 @@
 """Writes a graph, at one place where it is used, as the members and statements of a module."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from gradloom.core.base.errors import GraphError
 from gradloom.core.exchange.pytorch.formulas import FORMULAS
 from gradloom.core.exchange.pytorch.layers import LAYERS
+from gradloom.core.exchange.pytorch.masks import MASKED, kept_steps
 from gradloom.core.exchange.pytorch.movement import MOVEMENTS
 from gradloom.core.exchange.pytorch.spelling import (
     INDENT,
@@ -36,6 +37,7 @@ from gradloom.core.ir.types import Dim
 from gradloom.core.lowering.lowered import Lowered
 from gradloom.core.nodes import Family
 from gradloom.core.nodes.declaration import Result
+from gradloom.core.nodes.padding import Padding
 
 TRANSLATIONS = LAYERS | FORMULAS | MOVEMENTS
 """Input, Argument, Output, Call and While shape the module itself, and have no entry."""
@@ -61,6 +63,8 @@ class _Callee:
     expression: str
     axes: dict[str, str]
     """Its further parameters, by the named axis whose length each takes."""
+    masks: dict[Padding, str]
+    """The parameters after those, by the padding whose mask each takes."""
     result: Result
 
 
@@ -80,6 +84,7 @@ class Module:
         self.setup: list[SourceLine] = []
         self.weights: dict[str, Weight] = {}
         self.axes: dict[str, str] = {}
+        self.masks: dict[Padding, str] = {}
         needed = closure(results, self._operands)
         given = "Argument" if path else "Input"
         self._nodes = [n for n in graph.topological_order() if n.id in needed or n.type == given]
@@ -124,6 +129,7 @@ class Module:
         parameters = [f"{self.names[node.id]}: Tensor" for node in given]
         parameters += [f"{axis}: int" for axis in self.axes.values()]
         returns = returns or ("tuple" if isinstance(result, tuple) else "Tensor")
+        parameters += [f"{mask}: Tensor" for mask in self.masks.values()]
         head = bracketed(f"def {name}(", ["self", *parameters], f") -> {returns}:", 1)
         shapes = [SourceLine(self._described(node), node.id) for node in given]
         return [SourceLine(), *map(SourceLine, head), *indented([*shapes, *body])]
@@ -197,15 +203,20 @@ class Module:
         if node.type == "Iota" and self._taken:
             device = Code(f"{self._measure(node, self._taken[0].id)}.device")
         length = partial(self._length, node)
-        step = NodeStep(node.name, leaves, self._variables, self._attributes, length, device)
+        names = self._variables, self._attributes
+        step = NodeStep(node.name, leaves, *names, length, device, partial(self._kept, node))
+        paddings = self._file.lowered.builder.paddings
         operands = [
-            Operand.of(self.names[n], value) if isinstance(value, Value) else self.names[n]
+            Operand.of(self.names[n], value, paddings.of(value))
+            if isinstance(value, Value)
+            else self.names[n]
             for n in operand_ids
             for value in [self.result(n)]
         ]
         settings = self._file.lowered.settings_of(node, self._path)
         settings = {key: v for key, v in settings.items() if key not in _ABOUT_WEIGHTS}
-        expression = TRANSLATIONS[node.type](step, *operands, **settings)
+        masked = MASKED[node.type](step, *operands, **settings) if node.type in MASKED else None
+        expression = masked or TRANSLATIONS[node.type](step, *operands, **settings)
         self.setup += [SourceLine(text, node.id) for text in step.setup]
         self.weights.update(step.weights)
         if node.type in _HELD:
@@ -226,6 +237,17 @@ class Module:
         if length not in self.axes:
             self.axes[length] = self._variables.claim(length)
         return Code(self.axes[length])
+
+    def _kept(self, node: NodeRecord, padding: Padding) -> Code:
+        """A padding's mask. A subgraph has no Inputs to make it from, so its caller passes it."""
+        if not self._path:
+            values = self._file.lowered.leaf_values.items()
+            source = next(key.node_id for key, value in values if value is padding.tokens)
+            return kept_steps(self._measure(node, source), padding)
+        padding = replace(padding, batch_axis=0, axis=1)
+        if padding not in self.masks:
+            self.masks[padding] = self._variables.claim("mask")
+        return Code(self.masks[padding])
 
     def _measure(self, node: NodeRecord, given_id: int) -> str:
         self._measured.setdefault(node.id, set()).add(given_id)
@@ -254,11 +276,12 @@ class Module:
             self.weights.update({f"{attribute}.{k}": w for k, w in inner.weights.items()})
         if shares:
             self._shared[kind] = attribute
-        return _Callee(f"self.{attribute}", inner.axes, result)
+        return _Callee(f"self.{attribute}", inner.axes, inner.masks, result)
 
     def _invoke(self, node: NodeRecord, callee: _Callee, arguments: Sequence[str]) -> str:
         lengths = [self._length(node, axis) for axis in callee.axes]
-        return call(callee.expression, *map(Code, arguments), *lengths)
+        masks = [self._kept(node, padding) for padding in callee.masks]
+        return call(callee.expression, *map(Code, arguments), *lengths, *masks)
 
     def _spread(self, operands: Sequence[int]) -> list[str]:
         return [part for n in operands for part in _parts(self.names[n], self.result(n))]

@@ -8,6 +8,7 @@ from gradloom.core.exchange.pytorch.spelling import Code, Namespace, literal
 from gradloom.core.ir.program import Value
 from gradloom.core.ir.types import Dim, Shape
 from gradloom.core.lowering.lowered import Leaf
+from gradloom.core.nodes.padding import Padding
 
 
 class Operand(Code):
@@ -15,12 +16,24 @@ class Operand(Code):
 
     shape: Shape
     dtype: str
+    paddings: Sequence[Padding] = ()
 
     @classmethod
-    def of(cls, expression: str, value: Value) -> "Operand":
+    def of(cls, expression: str, value: Value, paddings: Sequence[Padding] = ()) -> "Operand":
         operand = cls(expression)
         operand.shape, operand.dtype = value.shape, value.dtype or "float32"
+        operand.paddings = paddings
         return operand
+
+    def spelled(self, expression: str) -> "Operand":
+        """Another tensor of its type."""
+        operand = Operand(expression)
+        operand.shape, operand.dtype = self.shape, self.dtype
+        return operand
+
+    def padding(self, axis: int = 1) -> Padding | None:
+        """That of a sequence, which has its rows first and its steps at this axis."""
+        return next((p for p in self.paddings if (p.batch_axis, p.axis) == (0, axis)), None)
 
     @property
     def rank(self) -> int:
@@ -63,6 +76,8 @@ class NodeStep:
     """Gives the expression for an axis length, which may be a name."""
     device: Code | None
     """Where new tensors belong."""
+    kept: Callable[[Padding], Code]
+    """Gives the expression for (batch, steps), which is False at the padding."""
     setup: list[str] = field(default_factory=list)
     """Statements for `__init__`."""
     before: list[str] = field(default_factory=list)

@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from gradloom.core.base.dtypes import FLOATS, convert
+from gradloom.core.data.table import name_key
 from gradloom.core.document.document import Document
 from gradloom.core.document.leaves import input_values
 from gradloom.core.document.model import Model
-from gradloom.core.document.sources import FileData, Holdout
+from gradloom.core.document.sources import ColumnUse, FileData, Holdout, Role
 from gradloom.core.document.split_history import PlainSplit, SplitHistory
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.ir.program import Value
@@ -99,6 +100,31 @@ def upgrade_version1(model: Model) -> None:
     upgrade_nodes(model)
     _keep_split(model)
     _keep_dates_whole(model)
+    _keep_texts_out(model)
+
+
+def _keep_texts_out(model: Model) -> None:
+    """No feature was a text: labels stay labels, and free text is not proposed."""
+    source, fitted = model.data_source, model.preprocessing
+    if not isinstance(source, FileData) or fitted is None or fitted.window:
+        return
+    uses = source.columns
+    if not source.named("feature"):
+        roles: dict[str, Role] = {encoder.name: "feature" for encoder in fitted.features}
+        roles |= {encoder.name: "target" for encoder in fitted.targets}
+        listed = {name_key(use.name) for use in uses}
+        uses += tuple(
+            ColumnUse(name, role, has_parts=False)
+            for name, role in roles.items()
+            if name_key(name) not in listed
+        )
+    labelled = {name_key(encoder.name) for encoder in fitted.features if encoder.classes}
+    uses = tuple(
+        replace(use, kind=use.kind or "category") if name_key(use.name) in labelled else use
+        for use in uses
+    )
+    model.data_source = replace(source, columns=uses)
+    model.preprocessing = fitted
 
 
 def _keep_dates_whole(model: Model) -> None:

@@ -111,6 +111,8 @@ def _node(model: Model, node: NodeRecord) -> entries.NodeEntry:
         settings = {name: declared[name].to_json(value) for name, value in settings.items()}
         if node.can_join_group and not node.group:
             del settings[GROUP.name]
+        if node.type == "Input" and settings["padding"] is None:
+            del settings["padding"]
     return entries.NodeEntry(
         id=node.id,
         name=node.name,

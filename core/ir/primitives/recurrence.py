@@ -22,8 +22,12 @@ def scan_cell(
     step: Callable[[Builder, Value, Value, Sequence[Value]], list[Value]],
     operands: Sequence[Value],
     start: Sequence[Value],
+    is_kept: Value | None = None,
 ) -> tuple[Value, Sequence[Value]]:
-    """A Recurrence as a loop from any start: each step's hidden state, and the last whole state."""
+    """A Recurrence as a loop from any start: each step's hidden state, and the last whole state.
+
+    Where `is_kept`, which is (batch, time, 1), is False, the state stays as it was.
+    """
     x, weight, bias, recurrent, *recurrent_bias = operands
 
     def body(_: Value, state: Sequence[Value], rows: Sequence[Value]) -> list[Value]:
@@ -31,10 +35,13 @@ def scan_cell(
         if recurrent_bias:
             recalled += recurrent_bias[0]
         following = step(b, rows[0], recalled, state)
+        if is_kept is not None:
+            following = [b.where(rows[1], *pair) for pair in zip(following, state, strict=True)]
         return [*following, following[0]]
 
     driven = b.matmul(b.move_axis(x, 1, 0), weight) + bias
-    loop = build_loop(b, body, carried=start, scanned=[driven], length=driven.shape[0])
+    scanned = [driven] if is_kept is None else [driven, b.move_axis(is_kept, 1, 0)]
+    loop = build_loop(b, body, carried=start, scanned=scanned, length=driven.shape[0])
     return b.move_axis(loop.stacked[0], 0, 1), loop.carried
 
 

@@ -18,10 +18,13 @@ from gradloom.core.data.readers.tables.spellings import (
     parse_formatted,
 )
 from gradloom.core.data.table import AmbiguityError, Column, number_label
+from gradloom.core.data.words import usual_words, word_reuse
 from gradloom.core.document.sources import Kind
 
 _FEW_LABELS = 12
 _WORDS_OF_A_SENTENCE, _WORDS_OF_PROSE = 5, 12
+_WORDS_OF_A_MESSAGE, _FEW_MESSAGES, _TEXTS_A_WORD = 3, 40, 5
+_LABELS_EXAMINED = 1000
 _FEW_SENTENCES = 5  # so few may be the answers of a questionnaire
 # More slips of case than these, in pairs of labels or in the cells of a lone pair, are no slips.
 _MOST_RECASED_PAIRS, _MOST_RECASED_CELLS = 4, 9
@@ -156,11 +159,16 @@ def _kind(found: pl.DataFrame, match_case: bool) -> Kind:
     rows, distinct = int(found["count"].sum()), folded.n_unique()
     if 2 * distinct > rows and (distinct > _FEW_LABELS or distinct == rows > _FEW_LABELS / 2):
         return "text"
-    labels = found["label"].unique()
-    length = (labels.str.count_matches(" ", literal=True).sum() + len(labels)) / max(len(labels), 1)
-    are_sentences = 2 * labels.str.contains("[.!?]$").sum() > len(labels)
+    labels = found["label"].unique().sort()
+    texts = labels.gather_every(len(labels) // _LABELS_EXAMINED + 1).to_list()
+    length = usual_words(texts)
+    are_sentences = 2 * labels.str.contains("[.!?。！？؟।]$").sum() > len(labels)  # noqa: RUF001
     is_varied = 2 * distinct > rows or (are_sentences and distinct > _FEW_SENTENCES)
     is_prose = length >= _WORDS_OF_PROSE and distinct > _FEW_LABELS
+    # Short messages may repeat as labels do, but are many, and made of the same words.
+    are_messages = length >= _WORDS_OF_A_MESSAGE and distinct > _FEW_MESSAGES
+    if are_messages and word_reuse(texts) >= _TEXTS_A_WORD:
+        return "text"
     return "text" if is_prose or (length >= _WORDS_OF_A_SENTENCE and is_varied) else "category"
 
 
