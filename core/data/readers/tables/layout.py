@@ -12,6 +12,7 @@ from gradloom.core.base.errors import DataError
 from gradloom.core.base.limits import MAX_COLUMNS
 from gradloom.core.data.readers.tables.spellings import BLANK, is_missing, is_number, is_value
 from gradloom.core.data.table import AmbiguityError, fold, name_key
+from gradloom.core.data.words import usual_words
 
 _BLANK = re.compile(BLANK)
 _UNIT = re.compile(
@@ -20,6 +21,7 @@ _UNIT = re.compile(
 )
 _YEAR = re.compile(r"(19|20)\d\d")
 
+_WORDS_OF_A_SENTENCE = 4
 _BODY_ROWS_COMPARED = 30
 _NEXT_ROWS_COMPARED = 5
 _ROWS_SEARCHED_FOR_NAMES = 30
@@ -218,7 +220,9 @@ class HeaderDetector:
             return self._are_numbers_names(values, bool(words), bool(labels), below)
         if not labels or 2 * recurring >= len(labels):
             return False
-        columns = ([row.filled[p] for row in below if p in row.filled] for p in first.filled)
+        columns = [[row.filled[p] for row in below if p in row.filled] for p in first.filled]
+        if not recurring and any(map(_names_sentences, first.filled.values(), columns)):
+            return True
         if recurring or all(len(set(map(fold, cells))) == len(cells) for cells in columns):
             return None
         self.notes.append(
@@ -270,6 +274,12 @@ def _is_caption(row: TextRow) -> bool:
     """Whether a row is a key and its value, as 'Exported:, 2024-01-05' is."""
     first, *rest = row.filled.values()
     return len(rest) == 1 and ":" in first and not is_value(first) and not rest[0].endswith(":")
+
+
+def _names_sentences(name: str, cells: Sequence[str]) -> bool:
+    """Whether it is one short word above sentences, as 'review' is."""
+    is_word = name.isidentifier() and 3 * len(name) <= median_low(map(len, cells or [""]))
+    return is_word and usual_words(cells) >= _WORDS_OF_A_SENTENCE
 
 
 def _are_years(values: Sequence[str]) -> bool:
