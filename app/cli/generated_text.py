@@ -1,7 +1,9 @@
 """Prints a language model's text as it is written."""
 
 from gradloom.app.cli.failures import UsageError
-from gradloom.core.base.errors import DataError, GraphError
+from gradloom.app.cli.output import print_json, warn
+from gradloom.app.system.model_text import harmless
+from gradloom.core.base.errors import DataError
 from gradloom.core.document.document import Document
 from gradloom.core.generation.decoding import Decoding
 
@@ -18,4 +20,26 @@ def checked_decoding(
 def print_text(
     document: Document, prompt: str, decoding: Decoding, device: str | None, as_json: bool
 ) -> None:
-    raise GraphError("This model is not a language model.")
+    from gradloom.core.generation.text import TextStream, trained_model
+
+    model = trained_model(document, device or document.training.device, decoding.length)
+    stream = TextStream(model, prompt, decoding)
+    for warning in stream.warnings:
+        warn(warning)
+    if as_json:
+        print_json(
+            {
+                "text": stream.finish(),
+                "tokens": stream.count,
+                "ended": stream.has_met_end,
+                "seed": stream.seed,
+                "warnings": stream.warnings,
+            }
+        )
+        return
+    try:
+        print(harmless(prompt), end="", flush=True)
+        for token in stream:
+            print(harmless(token.text), end="", flush=True)
+    finally:
+        print()

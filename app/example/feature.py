@@ -18,6 +18,7 @@ from gradloom.app.widgets.contributions import (
     Place,
     Slot,
 )
+from gradloom.core.generation.language import is_language_model
 
 
 def contribute(session: Session, parent: QWidget) -> Iterator[Contribution]:
@@ -33,9 +34,12 @@ def contribute(session: Session, parent: QWidget) -> Iterator[Contribution]:
         is_enabled=lambda: example.rows is not None,
     )
 
+    def writes_text() -> bool:
+        return is_language_model(session.workspace.document)
+
     yield Embedded(bar, Slot.ABOVE_CANVAS)
     yield ActionHost(bar, ACTIONS)
-    yield Panel("Try", panel, Place.RIGHT, order=2)
+    yield Panel("Try", panel, Place.RIGHT, order=2, applies=lambda: not writes_text())
     yield action(
         "previous_example",
         "Previous Row",
@@ -80,10 +84,11 @@ def contribute(session: Session, parent: QWidget) -> Iterator[Contribution]:
     yield action(
         "try_your_own",
         "Try Your Own",
-        panel.bring_up,
+        lambda: session.prompt_requested.emit() if writes_text() else panel.bring_up(),
         shortcuts=("Ctrl+T",),
         icon="pencil-outline",
         help="Type, draw or drop an example of your own, and watch the answer",
+        is_enabled=lambda: example.rows is not None or writes_text(),
         caption="Try your own",
     )
     yield action(

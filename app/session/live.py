@@ -156,6 +156,10 @@ class LiveQuery(QObject, Generic[Answer]):
         is_behind = self._is_due or self._asked_step != self._mirror.live_step
         return not is_behind and not self._job.is_waiting
 
+    @property
+    def is_waiting(self) -> bool:
+        return self._job.is_waiting
+
     def outdate(self) -> None:
         """Ask again at once. An answer to an earlier `outdate` is still shown meanwhile."""
         self._is_due = self._is_urgent = True

@@ -68,6 +68,8 @@ class Session(QObject):
     """Add this `Hyperparameter` to the search space."""
     threshold_requested = Signal()
     """Show where the decision threshold is chosen."""
+    prompt_requested = Signal()
+    """Give the keyboard to a language model's prompt."""
     rename_requested = Signal()
     """Give the keyboard to the selected node's name."""
     settings_requested = Signal()

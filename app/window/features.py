@@ -23,6 +23,7 @@ FEATURES = [
     "gradloom.app.results.feature",
     "gradloom.app.insight.wire_map.feature",
     "gradloom.app.insight.why.feature",
+    "gradloom.app.generation.text.feature",
 ]
 """Modules with a function `contribute(session, parent)`."""
 

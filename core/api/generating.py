@@ -5,9 +5,9 @@ from typing import Any
 
 from gradloom.core.api.compute_graph import ComputeGraph
 from gradloom.core.api.functions import document_of
-from gradloom.core.base.errors import GraphError
 from gradloom.core.generation.choice import gives_samples
 from gradloom.core.generation.decoding import Decoding
+from gradloom.core.generation.text import TextStream
 
 
 def generate(
@@ -40,5 +40,9 @@ def generate(
 
 
 def _text(graph: ComputeGraph, prompt: str | None, decoding: Decoding) -> str:
-    document_of(graph)
-    raise GraphError("This model is not a language model.")
+    with graph._kept_plans.language_model(decoding.length) as model:
+        stream = TextStream(model, "" if prompt is None else prompt, decoding)
+        text = stream.finish()
+    for warning in stream.warnings:
+        warnings.warn(warning, stacklevel=3)
+    return text

@@ -1,11 +1,13 @@
-"""What `predict` keeps of a graph between calls."""
+"""What `predict` and `generate` keep of a graph between calls."""
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 from gradloom.core.document.document import Document
 from gradloom.core.evaluation.predictor import output_inference
+from gradloom.core.generation.text import LanguageModel, trained_model
 from gradloom.core.graph.journal import Change
 from gradloom.core.training.inference.answering import Answerer
 
@@ -17,6 +19,8 @@ class KeptPlans:
         self._document, self._device = document, device
         self._kept: dict[int, Answerer] = {}
         """At most one, under the revision that it was made from."""
+        self._writers: dict[int, LanguageModel] = {}
+        """Likewise."""
         # The journal lies in a cycle, which must not keep the plans once the graph is gone.
         document.journal.subscribe(partial(_forget, weakref.ref(self)))
 
@@ -29,8 +33,16 @@ class KeptPlans:
             self._kept = {revision: answerer}
         return answerer
 
+    @contextmanager
+    def language_model(self, runs: int) -> Iterator[LanguageModel]:
+        """It is lent out, since it has one cache: another thread meanwhile makes its own."""
+        revision = self._document.journal.revision
+        kept = self._writers.pop(revision, None)
+        yield (model := kept or trained_model(self._document, self._device, runs))
+        self._writers = {revision: model}
+
     def forget(self) -> None:
-        self._kept = {}
+        self._kept, self._writers = {}, {}
 
 
 def _forget(kept: "weakref.ref[KeptPlans]", changes: Sequence[Change]) -> None:

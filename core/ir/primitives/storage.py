@@ -68,7 +68,7 @@ class Assign(Effect):
 
 @dataclass(frozen=True)
 class AssignRow(Effect):
-    """[row, value]: overwrite one row of the variable."""
+    """[row, value]: overwrite one row of a row-major variable."""
 
     variable: Variable
 

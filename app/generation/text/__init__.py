@@ -1,0 +1,1 @@
+"""The Write panel: text from a language model."""
