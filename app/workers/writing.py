@@ -33,7 +33,7 @@ class Received(NamedTuple):
     """How much of a text the window has."""
 
     edition: int = -1
-    count: int = 0
+    tokens: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +100,7 @@ class _Desk:
                     shown = self._shown = draft
                     self._draft = None
         stream = shown.stream
-        start = received.count if received.edition == shown.edition else 0
+        start = received.tokens if received.edition == shown.edition else 0
         return Passage(
             request.number,
             shown.edition,

@@ -28,8 +28,8 @@ class LanguageModel:
     def __init__(self, document: Document, device: str = "cpu", runs: int = 1) -> None:
         if (encoder := prose_encoder(document.preprocessing)) is None:
             raise GraphError(
-                "This is not a language model: it has no tokenizer for running text. "
-                "Make one from a text file, or open one such as hf:distilbert/distilgpt2."
+                "Only a language model, a VAE or a GAN can generate, and this is none of them. "
+                "Make a language model from a text file, or try hf:distilbert/distilgpt2."
             )
         self.vocabulary = Vocabulary(encoder.tokenizer)
         self.network = NextToken(document, encoder.steps, device, runs)

@@ -51,8 +51,9 @@ class DecodingForm(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self._temperature = QDoubleSpinBox(
-            maximum=_HOTTEST, singleStep=0.1, value=DEFAULT_TEMPERATURE, keyboardTracking=False
+            maximum=_HOTTEST, singleStep=0.1, value=DEFAULT_TEMPERATURE
         )
+        self._temperature.setKeyboardTracking(False)
         self._temperature.setLocale(QLocale.c())
         self._top_k, self._length, self._seed = Counter(0), Counter(1, _LONGEST), Counter(-1)
         self._top_k.setSpecialValueText("all")

@@ -98,7 +98,7 @@ class WritePanel(QWidget):
         self.writer.write(self.prompt.toPlainText(), self.form.decoding())
 
     def figure(self) -> Figure | None:
-        return self.bars.outlook and Figure("The likeliest tokens", self.bars)
+        return Figure("The likeliest tokens", self.bars) if self.bars.outlook else None
 
     def paintEvent(self, event: QPaintEvent) -> None:
         """A tab that comes to the front is painted, but gets no show event."""
@@ -137,7 +137,7 @@ class WritePanel(QWidget):
         self.text.show_tokens(writer.tokens, passage.prompt_count if passage else 0)
         self.status.setText(self._status())
         self._copy.setEnabled(any(token.text for token in writer.tokens))
-        self._show_outlook(passage and passage.outlook)
+        self._show_outlook(passage.outlook if passage else None)
 
     def _status(self) -> str:
         writer, passage = self.writer, self.writer.passage
