@@ -67,6 +67,9 @@ class Translator:
             return False
         parents = tuple(lowered.results[*path[:-1], n] for n in graph.parents(node.id))
         operands: list[Value] = flatten(parents)
+        tokens = {p.tokens for x in operands for p in lowered.builder.paddings.of(x)}
+        if any(not tokens.isdisjoint(op.operands) for op in ops):
+            return False  # it masks padding, which ONNX's own operator would not
         leaves = lowered.leaves_at.get(path, {})
         layer = Layer(
             node.settings,
