@@ -29,7 +29,6 @@ from gradloom.core.data.encoders.transforms import Affine, Transform
 from gradloom.core.data.readers.media.medium import medium_among
 from gradloom.core.data.table import Column
 from gradloom.core.document.preprocessing import Preprocessing, SavedEncoder
-from gradloom.core.tasks import TASKS
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -62,7 +61,7 @@ def feature_arrays(features: Sequence[SavedEncoder]) -> dict[str, Sequence[Encod
 
 def feed_arrays(fitted: Preprocessing, feed: str) -> dict[str, Sequence[Encoder]]:
     """As `feature_arrays`, for either feed. Without a target, the features serve as one."""
-    if feed == TARGET and (fitted.targets or TASKS[fitted.task].predicts_next):
+    if feed == TARGET and (fitted.targets or fitted.is_language):
         return {TARGET: as_encoders(fitted.targets or fitted.features)}
     return feature_arrays(fitted.features)
 

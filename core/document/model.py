@@ -87,7 +87,10 @@ class Model:
         old = self.data_source
         recipes = [s.recipe if isinstance(s, FileData) else None for s in (old, source)]
         with self.journal.transaction():
-            if recipes[0] != recipes[1] or (isinstance(old, BundledData) and old != source):
+            is_other = recipes[0] != recipes[1] or (isinstance(old, BundledData) and old != source)
+            # Any text, in any window, is read with the tokenizer that the weights know.
+            is_text = isinstance(source, FileData) and source.is_language
+            if is_other and not (is_text and self.preprocessing and self.preprocessing.is_language):
                 self.preprocessing = None
             elif (fitted := self.preprocessing) and isinstance(source, FileData):
                 # Exports read the missing marks there.

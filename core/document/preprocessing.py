@@ -61,6 +61,10 @@ class Preprocessing:
             raise DataError("The horizon, series id and columns known ahead do not suit the data.")
 
     @property
+    def is_language(self) -> bool:
+        return TASKS[self.task].predicts_next
+
+    @property
     def steps_forecast(self) -> int:
         return max(self.horizon, 1)
 

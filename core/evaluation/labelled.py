@@ -35,7 +35,6 @@ from gradloom.core.evaluation.predictor import Predictor
 from gradloom.core.evaluation.reports import Report
 from gradloom.core.evaluation.results import Part
 from gradloom.core.lowering.input_binding import fit_rows
-from gradloom.core.tasks import TASKS
 from gradloom.core.training.inference.input_ranges import range_check
 from gradloom.core.training.steps.program import scored_loss
 from gradloom.core.training.steps.targets import coding_of
@@ -95,7 +94,7 @@ def evaluate_file(
         if target is not None and [target] != [encoder.name for encoder in fitted.targets]:
             known = listed([encoder.name for encoder in fitted.targets]) or "its own features"
             raise DataError(f"The model predicts {known}, so its target cannot be chosen.")
-        if TASKS[fitted.task].predicts_next:
+        if fitted.is_language:
             return evaluate_text_file(document, origin, reading)
         rows = labelled_file(document, predictor.needed, origin, reading)
         return _report(document, replace(rows, warnings=notes + rows.warnings), name)

@@ -9,6 +9,7 @@ import onnx
 from gradloom.core.base.dtypes import FLOATS, HALVES, Array, working_dtype
 from gradloom.core.base.errors import DataError, GradloomError, GraphError
 from gradloom.core.base.limits import require_memory
+from gradloom.core.data.encoders.prose import prose_encoder
 from gradloom.core.data.encoding import feed_encoders
 from gradloom.core.data.selection import select_for
 from gradloom.core.data.series.timeline import hidden_places
@@ -132,9 +133,15 @@ class _Export:
             w.input(name, tensor)
             return w.cast(name, "float32") if tensor.dtype in HALVES else name
         rows, dtype = tensor.shape[0], working_dtype(tensor.dtype)
-        w.input(name, TensorType((rows, *units.raw_shape), units.dtype))
-        fed = row_type(node, TensorType((rows, *units.encoded_shape), units.dtype))
-        encoded = w.reshape(units.write_encoding(w, name), (rows, *units.encoded_shape), fed.shape)
+        if prose_encoder(self._document.preprocessing) and tensor.shape[1:]:
+            # A prompt is shorter than the window, so an open axis stays open.
+            fed, encoded = TensorType(tensor.shape, units.dtype), name
+            w.input(name, fed)
+        else:
+            w.input(name, TensorType((rows, *units.raw_shape), units.dtype))
+            fed = row_type(node, TensorType((rows, *units.encoded_shape), units.dtype))
+            written = units.write_encoding(w, name)
+            encoded = w.reshape(written, (rows, *units.encoded_shape), fed.shape)
         encoded = encoded if dtype == units.dtype else w.cast(encoded, dtype)
         feed = input_feeds(self._document.graph)[node.id]
         settings = {"feed": feed, "columns": node.settings["columns"]}
@@ -143,11 +150,12 @@ class _Export:
         return encoded
 
     def _metadata(self, fitted: Preprocessing) -> dict[str, str]:
+        prose = prose_encoder(fitted)
         entries = {
             "columns": {self._input_names[n]: u.columns() for n, u in self._units.items()},
             "targets": [target.name for target in fitted.targets],
-            "labels": fitted.labels,
-            "window": fitted.window,
+            "labels": () if prose else fitted.labels,
+            "window": prose.steps if prose else fitted.window,
             "horizon": fitted.horizon,
             "known_ahead": fitted.known_ahead,
         }

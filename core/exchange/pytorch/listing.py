@@ -4,12 +4,14 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from gradloom.core.data.encoders.prose import prose_encoder
 from gradloom.core.document.document import Document
 from gradloom.core.document.leaves import input_values
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.state import TrainingSettings
 from gradloom.core.evaluation.decision import decision_of
 from gradloom.core.exchange.pytorch.deciding import deciding
+from gradloom.core.exchange.pytorch.language import language_functions
 from gradloom.core.exchange.pytorch.model import Classes, write_classes
 from gradloom.core.exchange.pytorch.preparing import preparation
 from gradloom.core.exchange.pytorch.script import script
@@ -36,7 +38,7 @@ _IMPORTS = (
     ("", "from safetensors.torch import load_file"),
     (r"\bTokenizer\.from_str\(", "from tokenizers import Tokenizer"),
     ("", "from torch import Tensor, nn"),
-    (r"\bDataLoader\(", "from torch.utils.data import DataLoader, TensorDataset"),
+    (r"\b(DataLoader|TensorDataset)\(", "from torch.utils.data import DataLoader, TensorDataset"),
 )
 
 
@@ -86,15 +88,19 @@ def list_source(subject: Subject) -> Listing:
 def assemble(subject: Subject, classes: Classes) -> Listing:
     fitted = subject.preprocessing
     decision = decision_of(subject.thresholded) if subject.thresholded else None
+    if (prose := prose_encoder(fitted)) is not None:
+        preparing = language_functions(prose, len(classes.forward_nodes) == 1)
+    else:
+        preparing = preparation(fitted, subject.graph) if fitted else []
     rest = [
-        *(preparation(fitted, subject.graph) if fitted else ()),
+        *preparing,
         *(deciding(decision) if decision else ()),
         *(
             predicting(fitted, subject.graph, classes.forward_nodes, bool(decision))
             if fitted
             else ()
         ),
-        *script(classes, subject.training),
+        *script(classes, subject.training, prose.steps if prose else None),
     ]
     body = [*classes.lines, *map(SourceLine, rest)]
     text = "\n".join(line.text for line in body)

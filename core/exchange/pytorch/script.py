@@ -65,10 +65,11 @@ if __name__ == "__main__":
     torch.save(model.state_dict(), Path(__file__).with_suffix(".trained.pt"))"""
 
 
-def script(classes: Classes, settings: TrainingSettings) -> list[str]:
-    inputs = classes.loss_inputs
+def script(classes: Classes, settings: TrainingSettings, length: int | None = None) -> list[str]:
+    """`length` is that of the Inputs' open axes, if the model depends on it."""
+    inputs, length = classes.loss_inputs, length or _STAND_IN_LENGTH
     if inputs is None:
-        stand_in = _stand_in(classes.forward_inputs, 2)
+        stand_in = _stand_in(classes.forward_inputs, 2, length)
         return [*_LOAD.split("\n"), *stand_in, *_PREDICT.split("\n")]
     batches = "[data]"
     if inputs and all(given.shape and isinstance(given.shape[0], str) for given in inputs.values()):
@@ -78,7 +79,7 @@ def script(classes: Classes, settings: TrainingSettings) -> list[str]:
     rows = _STAND_IN_ROWS - _STAND_IN_ROWS % min(settings.batch_size, _STAND_IN_ROWS)
     return [
         *_LOAD.split("\n"),
-        *_stand_in(inputs, rows),
+        *_stand_in(inputs, rows, length),
         *(
             _turns(settings, classes)
             if classes.groups
@@ -88,13 +89,12 @@ def script(classes: Classes, settings: TrainingSettings) -> list[str]:
     ]
 
 
-def _stand_in(inputs: Inputs, rows: int) -> list[str]:
+def _stand_in(inputs: Inputs, rows: int, length: int) -> list[str]:
     row_axes = {given.shape[0] for given in inputs.values() if given.shape}
     lines = []
     for name, given in inputs.items():
         shape = [
-            n if isinstance(n, int) else rows if n in row_axes else _STAND_IN_LENGTH
-            for n in given.shape
+            n if isinstance(n, int) else rows if n in row_axes else length for n in given.shape
         ]
         if given.dtype is None or given.dtype in FLOATS:
             tensor = call("torch.rand", *sizes(shape), dtype=unusual_dtype(given.dtype))
