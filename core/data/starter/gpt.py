@@ -12,8 +12,8 @@ from gradloom.core.document.notes import Note
 from gradloom.core.document.state import TrainingSettings
 
 _HEADS, _WIDENING = 4, 4
-_BATCH_SIZE, _MOST_STEPS, _FEWEST_STEPS, _EPOCHS = 12, 2000, 200, 8
-_PASSES = 12
+_BATCH_SIZE, _MOST_STEPS, _FEWEST_STEPS, _EPOCHS = 12, 2000, 400, 8
+_PASSES = 40
 """How often a short text is read. Patience ends the run once it is being learned by heart."""
 _ACROSS, _DOWN = 180.0, 204.0
 
