@@ -95,6 +95,10 @@ class DataStats:
     """A target's labels by index, as its file spells them."""
     repeats: tuple[Repeats, ...] = field(default=(), repr=False)
     """Those of the data set that it belongs to."""
+    padding: int | None = None
+    """If its rows are texts, the token that fills them up."""
+    vocabulary_size: int = 0
+    """If so, the tokens that an Embedding must have, also for new texts."""
 
     def taken(self, places: Sequence[int], row_shape: tuple[int, ...]) -> "DataStats":
         """Those of some places of the last axis, with each row in a new shape."""

@@ -1,6 +1,6 @@
 """Tests the data itself with two simple models: a linear one, and nearest neighbours."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from gradloom.core.base.errors import listed
 from gradloom.core.cures.scoring import Score
 from gradloom.core.cures.variants import Variant
 from gradloom.core.data import Dataset
+from gradloom.core.data.token_bags import TokenBag
 from gradloom.core.tasks import Answers, metric_named
 from gradloom.core.tasks.skill import (
     Skill,
@@ -24,6 +25,8 @@ _MOST_ROWS, _FEWEST_HELD_OUT = 2000, 16
 _MOST_ELEMENTS, _FEWEST_ROWS = 1 << 21, 150
 _MOST_FEATURES = 512
 _MOST_TOKENS = 64
+_BAG_LENGTH = 3.0
+"""A text counts for as much as nine columns."""
 _PICTURE_SIDE = 40
 _MOST_TARGETS = 1024
 _NEIGHBOURS = (1, 5, 25)
@@ -72,7 +75,7 @@ def probe_data(variant: Variant, best: Score) -> DataTest | None:
     classes = int(max(known.max(), actual.max())) + 1 if metric.scores_classes else 1
     if not inputs or known.shape[1] * classes > _MOST_TARGETS:
         return None
-    table = feature_table([arrays[n] for n in sorted(inputs)], np.append(seen.rows, held.rows))
+    table = feature_table(variant, inputs, np.append(seen.rows, held.rows))
     actual = np.concatenate([known, actual])
     if not metric.scores_classes:  # a few wild numbers would hide any signal
         actual = actual.clip(*np.quantile(actual, [_WILD, 1 - _WILD], axis=0))
@@ -133,16 +136,22 @@ def _folds(variant: Variant, table: Array, training: int) -> list[tuple[Array, A
     return [(rows[turn != fold], rows[turn == fold]) for fold in range(_FOLDS)]
 
 
-def feature_table(arrays: Sequence[Array], rows: Array) -> Array:
-    """These rows as one table of standardised columns, projected if it is very wide."""
-    parts = []
-    for array in arrays:
-        part = _thinned(array, rows).reshape(len(rows), -1)
+def feature_table(variant: Variant, inputs: Collection[int], rows: Array) -> Array:
+    """These rows of these Inputs as one table of standardised columns, projected if very wide."""
+    parts, bags, data = [], [], variant.data
+    stats = data.summary.input_stats(variant.document.graph) if isinstance(data, Dataset) else {}
+    for node_id in sorted(inputs):
+        part = _thinned(variant.arrays[node_id], rows).reshape(len(rows), -1)
+        if node_id in stats and (padding := stats[node_id].padding) is not None:
+            bags.append(TokenBag.fit(part, padding, _MOST_FEATURES).matrix(part))
+            continue
         is_tokens = part.dtype.kind in "iu" and part.min() >= 0 and part.max() < _MOST_TOKENS
         if is_tokens and part.shape[1] <= _MOST_FEATURES:  # their numbers need mean nothing
             parts.append((part[..., None] == np.arange(part.max() + 1)).reshape(len(rows), -1))
         parts.append(part)
-    table = np.nan_to_num(np.hstack(parts, dtype=np.float32), posinf=0, neginf=0)
+    table = np.nan_to_num(
+        np.hstack([np.empty((len(rows), 0)), *parts], dtype=np.float32), posinf=0, neginf=0
+    )
     table -= table.mean(axis=0, dtype=np.float64)
     deviations = table.std(axis=0, dtype=np.float64)
     table /= np.where(deviations > 0, deviations, 1)
@@ -150,7 +159,9 @@ def feature_table(arrays: Sequence[Array], rows: Array) -> Array:
         shape = table.shape[1], _MOST_FEATURES
         projection = np.random.default_rng(0).standard_normal(shape, np.float32)
         table = table @ projection / np.sqrt(table.shape[1])
-    return table.astype(np.float64)
+    # Rare tokens are not blown up as columns are, or they would rule every distance.
+    texts = [_BAG_LENGTH * (bag - bag.mean(axis=0)) for bag in bags]
+    return np.hstack([table, *texts], dtype=np.float64)
 
 
 def _thinned(array: Array, rows: Array) -> Array:

@@ -153,10 +153,10 @@ class LabelCheck:
         """The commonest label among each row's nearest others; -1 beyond a sample."""
         arrays, graph = self._variant.arrays, self._variant.document.graph
         predicting = graph.ancestors(graph.parents(loss.id)[0] for loss in graph.losses()[:1])
-        features = [array for node_id, array in sorted(arrays.items()) if node_id in predicting]
+        features = predicting & arrays.keys()
         voted = np.full(len(rows), -1)
         if features and len(graph.parents(graph.losses()[0].id)) == 2:
-            table = feature_table(features, rows[:_MOST_NEIGHBOURED])
+            table = feature_table(self._variant, features, rows[:_MOST_NEIGHBOURED])
             distances = (table**2).sum(axis=1) - 2 * table @ table.T
             np.fill_diagonal(distances, np.inf)
             near = labels[np.argpartition(distances, _NEIGHBOURS, axis=1)[:, :_NEIGHBOURS]]

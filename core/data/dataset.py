@@ -10,7 +10,7 @@ import numpy as np
 from gradloom.core.analysis import DataStats, input_stats
 from gradloom.core.analysis.data_stats import ColumnName
 from gradloom.core.base.dtypes import Array, dtype_for
-from gradloom.core.data.encoders import Encoder, Standardizer
+from gradloom.core.data.encoders import Encoder, Standardizer, TextEncoder
 from gradloom.core.data.encoding import (
     FEATURES,
     TARGET,
@@ -128,6 +128,10 @@ class Dataset:
             if name == TARGET and fitted.labels:
                 column = ColumnName(encoders[0].name)
                 stats[name] = replace(stats[name], columns=(column,), classes=fitted.labels)
+            elif isinstance(text := encoders[0], TextEncoder):  # whose steps are no columns
+                stats[name] = replace(
+                    stats[name], moments=None, padding=text.padding, vocabulary_size=text.count
+                )
             elif len(columns := column_names(encoders)) == _last_length(self.named_arrays[name]):
                 stats[name] = replace(stats[name], columns=columns)
         return stats

@@ -16,7 +16,8 @@ from gradloom.core.base.dtypes import Array
 from gradloom.core.base.lazy_arrays import as_lazy
 from gradloom.core.base.windows import held_values
 from gradloom.core.data import Dataset
-from gradloom.core.data.encoding import FEATURES, TARGET, feed_encoders
+from gradloom.core.data.encoding import FEATURES, TARGET, feature_arrays, feed_encoders
+from gradloom.core.data.token_bags import TokenBag
 from gradloom.core.evaluation.cases import fixed_sample
 from gradloom.core.tasks.answers import MOST_TAGS
 
@@ -29,6 +30,9 @@ _FEW_OUTPUTS = 16
 _MOST_ROWS = 200_000
 _PICTURE_SIDE = 32
 _WINDOW_NUMBERS = 1000
+_BAG_TOKENS, _MOST_COUNTED_TEXTS = 1000, 10_000
+_BAG_LENGTH = 3.0
+"""At unit length, the default penalty would be about ten times too strong for texts."""
 _MOST_WHITENED = 1024
 """With more features than this, inverting their covariance costs more than it saves."""
 _WORK = 1 << 32
@@ -53,18 +57,21 @@ class _Features:
     """Between the pixels that are kept."""
     skipped: int
     """The earliest steps of a long window, which are left out."""
+    bags: dict[str, TokenBag]
+    """By array of texts."""
 
     @classmethod
     def of(cls, dataset: Dataset) -> "_Features":
         arrays = {name: a for name, a in dataset.named_arrays.items() if name != TARGET}
-        levels = {name: _levels(held_values(array)) for name, array in arrays.items()}
+        bags = _bags(dataset)
+        levels = {n: 0 if n in bags else _levels(held_values(a)) for n, a in arrays.items()}
         shape, encoders = dataset.features.shape, feed_encoders(dataset.preprocessing, FEATURES)
         is_picture = len(shape) == 4 or any(encoder.is_image for encoder in encoders)
         stride, skipped = math.ceil(min(shape[-2:]) / _PICTURE_SIDE) if is_picture else 1, 0
         if (fitted := dataset.preprocessing) and fitted.window:
             steps = max(_WINDOW_NUMBERS // math.prod(shape[2:]), 1) + fitted.rows_ahead
             skipped = max(shape[1] - steps, 0)
-        return cls(levels, stride, skipped)
+        return cls(levels, stride, skipped, bags)
 
     def width(self, dataset: Dataset) -> int:
         first = np.zeros(1, np.int64)
@@ -85,10 +92,26 @@ class _Features:
 
     def _taken(self, dataset: Dataset, name: str, rows: Array) -> Array:
         values: Array = dataset.named_arrays[name][rows]
+        if name in self.bags:
+            return _BAG_LENGTH * self.bags[name].matrix(values)
         if self.skipped:
             return values[:, self.skipped :]
         is_thinned = name == FEATURES and self.stride > 1
         return values[..., :: self.stride, :: self.stride] if is_thinned else values
+
+
+def _paddings(dataset: Dataset) -> dict[str, int]:
+    """By array of texts."""
+    arrays = feature_arrays(dataset.preprocessing.features) if dataset.preprocessing else {}
+    return {name: e.padding for name, (e, *_) in arrays.items() if e.padding is not None}
+
+
+def _bags(dataset: Dataset) -> dict[str, TokenBag]:
+    rows, paddings = fixed_sample(dataset.split.training, _MOST_COUNTED_TEXTS), _paddings(dataset)
+    return {
+        name: TokenBag.fit(dataset.named_arrays[name][rows], padding, _BAG_TOKENS // len(paddings))
+        for name, padding in paddings.items()
+    }
 
 
 def _levels(array: Array) -> int:
@@ -123,7 +146,8 @@ class LinearModel:
 
 def is_quick_to_fit(dataset: Dataset, most_rows: int) -> bool:
     """Whether a fit would not hold up a sample of so many rows, such as one during training."""
-    numbers = len(dataset.split.training) * math.prod(dataset.features.shape[1:])
+    width = math.prod(dataset.features.shape[1:]) + _BAG_TOKENS * bool(_paddings(dataset))
+    numbers = len(dataset.split.training) * width
     return min(numbers, _MOST_NUMBERS) <= most_rows * _NUMBERS_A_SAMPLED_ROW
 
 
@@ -154,6 +178,8 @@ def fit_linear(dataset: Dataset, target: Array, classes: int) -> LinearModel | N
     x -= centre
     weights, bias = _logistic(x, y, classes) if classes else _ridge(x, y.astype(np.float64))
     name = "logistic regression" if classes else "ridge regression"
+    if features.bags:
+        name += " with TF-IDF"
     if len(rows) < len(training):
         name += f" on {len(rows):,} of the training rows"
     if features.stride > 1:

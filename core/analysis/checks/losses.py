@@ -240,6 +240,11 @@ def _remap(context: AnalysisContext, site: Site, port: int, x: Interval, length:
     if setting is None or x.low < 0:
         return None
     size = int(x.high) + 1
+    if not site.node.is_loss:  # new texts may hold tokens that these do not
+        read = context.index.upstream(flatten(context.lowered.results[site.path]))
+        size = max(
+            [size, *(s.vocabulary_size for v, s in context.input_stats.items() if v in read)]
+        )
     return Fix(
         f"Set the {setting} of '{owner.name}' to {size}",
         (Configure(owner.node.id, {setting: size}),),

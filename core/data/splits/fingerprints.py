@@ -7,6 +7,7 @@ import hashlib
 import math
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from unicodedata import normalize
 
 import numpy as np
 
@@ -56,7 +57,8 @@ def _hash_column(column: Column) -> Array:
         with suppress(ValueError):
             numbers[place] = float(label)
     hashes, words = _hash_numbers(numbers), np.flatnonzero(np.isnan(numbers[:-1]))
-    hashes[words] = hash_texts([fold(column.labels[place]).rstrip(".") for place in words.tolist()])
+    spelled = (normalize("NFC", column.labels[place]) for place in words.tolist())
+    hashes[words] = hash_texts([fold(label).rstrip(".") for label in spelled])
     return np.asarray(hashes[column.values])
 
 
