@@ -2,6 +2,7 @@
 
 from PySide6.QtCore import QPointF, QRectF, QSize
 from PySide6.QtGui import QColor, QPainter, QPaintEvent
+from PySide6.QtWidgets import QSizePolicy
 
 from gradloom.app.system.model_text import token_name
 from gradloom.app.widgets.plots.painted_view import LEFT, RIGHT, PaintedView, write
@@ -23,6 +24,7 @@ class CandidateBars(PaintedView):
         super().__init__()
         self.outlook: Outlook | None = None
         self.title = ""
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)
 
     def show_outlook(self, outlook: Outlook | None) -> None:
         self.outlook = outlook

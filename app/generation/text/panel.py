@@ -81,10 +81,10 @@ class WritePanel(QWidget):
         column.addLayout(asking)
         column.addWidget(self.form)
         column.addWidget(self.note)
-        column.addWidget(self.text, 1)
+        column.addWidget(self.text, 5)
         column.addLayout(under)
         column.addWidget(self._attention)
-        column.addWidget(self.bars)
+        column.addWidget(self.bars, 3)
 
     def applies(self) -> bool:
         return is_language_model(self._session.workspace.document)
