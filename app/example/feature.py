@@ -35,7 +35,7 @@ def contribute(session: Session, parent: QWidget) -> Iterator[Contribution]:
     )
 
     def writes_text() -> bool:
-        return is_language_model(session.workspace.document)
+        return is_language_model(session.workspace.document, session.workspace.data)
 
     yield Embedded(bar, Slot.ABOVE_CANVAS)
     yield ActionHost(bar, ACTIONS)

@@ -79,7 +79,8 @@ class _Desk:
     def __init__(self, model: LiveModel) -> None:
         from gradloom.core.generation.text import LanguageModel
 
-        self._model, self._weights = LanguageModel(model.document), model.weights
+        self._model = LanguageModel(model.document, data=model.dataset)
+        self._weights = model.weights
         self._request: TextRequest | None = None
         self._shown: _Text | None = None
         self._draft: _Text | None = None

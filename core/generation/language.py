@@ -1,15 +1,26 @@
 """What makes a document a language model."""
 
 from gradloom.core.base.errors import GraphError, listed
-from gradloom.core.data.encoders.prose import prose_encoder
+from gradloom.core.data import Dataset, DataSummary
+from gradloom.core.data.encoders.prose import ProseEncoder, prose_encoder
 from gradloom.core.document.document import Document
+from gradloom.core.document.sources import FileData
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
 
 
-def is_language_model(document: Document) -> bool:
-    """Whether it has the tokenizer of running text. Its graph may still be unfinished."""
-    return prose_encoder(document.preprocessing) is not None
+def language_encoder(
+    document: Document, data: Dataset | DataSummary | None = None
+) -> ProseEncoder | None:
+    """The encoder of a model's running text. Until it has trained, only its data may have one."""
+    return prose_encoder(document.preprocessing if data is None else data.preprocessing)
+
+
+def is_language_model(document: Document, data: DataSummary | None = None) -> bool:
+    """Whether it reads running text. Its graph may still be unfinished."""
+    source = document.data_source
+    has_text = isinstance(source, FileData) and source.is_language
+    return has_text or language_encoder(document, data) is not None
 
 
 def language_ends(graph: GraphModel) -> tuple[NodeRecord, NodeRecord]:

@@ -7,11 +7,11 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, GraphError, RunError
-from gradloom.core.data.encoders.prose import prose_encoder
+from gradloom.core.data import Dataset
 from gradloom.core.document.document import Document
 from gradloom.core.document.untrained import untrained_notes
 from gradloom.core.generation.decoding import Decoding, likeliest, new_seed
-from gradloom.core.generation.language import is_language_model
+from gradloom.core.generation.language import is_language_model, language_encoder
 from gradloom.core.generation.next_token import NextToken
 from gradloom.core.generation.records import CANDIDATES, Candidate, Outlook, Written
 from gradloom.core.generation.vocabulary import Detokenizer, Vocabulary
@@ -25,8 +25,12 @@ _SEES_LATER_TOKENS = (
 class LanguageModel:
     """A document's graph and tokenizer, ready to write. It may be untrained."""
 
-    def __init__(self, document: Document, device: str = "cpu", runs: int = 1) -> None:
-        if (encoder := prose_encoder(document.preprocessing)) is None:
+    def __init__(
+        self, document: Document, device: str = "cpu", runs: int = 1, data: Dataset | None = None
+    ) -> None:
+        if (encoder := language_encoder(document, data)) is None:
+            if is_language_model(document):
+                raise DataError("The model has no vocabulary until its text has been read.")
             raise GraphError(
                 "Only a language model, a VAE or a GAN can generate, and this is none of them. "
                 "Make a language model from a text file, or try hf:distilbert/distilgpt2."

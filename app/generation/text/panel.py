@@ -87,7 +87,8 @@ class WritePanel(QWidget):
         column.addWidget(self.bars, 3)
 
     def applies(self) -> bool:
-        return is_language_model(self._session.workspace.document)
+        workspace = self._session.workspace
+        return is_language_model(workspace.document, workspace.data)
 
     def bring_up(self) -> None:
         dock_of(self).bring_up()

@@ -8,7 +8,7 @@ from PIL import Image
 from safetensors.torch import load_file
 from sklearn.datasets import load_sample_image
 
-from gradloom.core import ComputeGraph, FileError, predict
+from gradloom.core import ComputeGraph, FileError, generate, predict
 from gradloom.core.exchange.hub.download import downloaded
 from tests.core.exchange.hub.models import assert_agrees, inputs_for
 from tests.core.exchange.hub.resnets import ResNet
@@ -37,6 +37,33 @@ def test_a_transformer(name):
     reference = getattr(transformers, architecture).from_pretrained(folder)
     graph = ComputeGraph.load(f"hf:{name}")
     assert_agrees(graph, reference, inputs_for(graph, length=19, words=20_000))
+
+
+def test_distilgpt2_writes_the_greedy_text_of_transformers():
+    folder = folder_of("distilbert/distilgpt2")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    reference = transformers.AutoModelForCausalLM.from_pretrained(folder)
+    graph = ComputeGraph.load("hf:distilbert/distilgpt2")
+    prompts = [
+        "",
+        "Hello",
+        "The capital of France is",
+        "def fibonacci(n):\n    ",
+        "こんにちは、世界。今日は",
+        "I love it 😍😍",
+        "Thanks for reading!<|endoftext|>The",
+        "Follow @jane on Twitter.",  # it ends this text itself
+        "It was the best of times, it was the worst of times. " * 20,
+    ]
+    ended = 0
+    for prompt in prompts:
+        ids = torch.tensor([tokenizer.encode(prompt) or [tokenizer.bos_token_id]])
+        mask = torch.ones_like(ids)
+        written = reference.generate(ids, attention_mask=mask, max_new_tokens=40, do_sample=False)
+        ended += written[0, -1] == tokenizer.eos_token_id
+        expected = prompt + tokenizer.decode(written[0, ids.shape[1] :], skip_special_tokens=True)
+        assert generate(graph, prompt, length=40, temperature=0) == expected
+    assert ended
 
 
 def test_resnet18(tmp_path):
