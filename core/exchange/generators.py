@@ -6,7 +6,7 @@ from gradloom.core.evaluation.hand_built import prediction_node
 from gradloom.core.graph.flat import NOISE_TYPES
 from gradloom.core.graph.generators import find_generator
 from gradloom.core.training.sampling.extraction import extract_generator, with_samples_output
-from gradloom.core.training.sampling.sampler import needed_dataset
+from gradloom.core.training.sampling.sampler import needed_data
 
 _WHOLE_VAE = (
     "This is the whole VAE, which redraws its input without noise. To make samples, export its "
@@ -25,8 +25,7 @@ def model_to_export(
     if not generator_only and (found is None or not found.is_the_answer):
         _refuse_looped_noise(document)
         return document, [_WHOLE_VAE] * (found is not None and found.kind == "VAE")
-    dataset = needed_dataset(document)
-    data = dataset and dataset.summary
+    data = needed_data(document)
     alone = extract_generator(document, data)
     is_whole = found is not None and found.starts_from_noise and not generator_only
     if holds_training and is_whole and document.graph.losses():

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from gradloom.core.base.optimizers import AdamW
 from gradloom.core.base.schedules import CosineDecay
+from gradloom.core.data.starter.drawing import ACROSS, DOWN, Drawing
 from gradloom.core.data.summary import DataSummary
 from gradloom.core.document.document import Document
 from gradloom.core.document.notes import Note
@@ -15,7 +16,6 @@ _HEADS, _WIDENING = 4, 4
 _BATCH_SIZE, _MOST_STEPS, _FEWEST_STEPS, _EPOCHS = 12, 2000, 400, 8
 _PASSES = 40
 """How often a short text is read. Patience ends the run once it is being learned by heart."""
-_ACROSS, _DOWN = 180.0, 204.0
 
 
 class _Size(NamedTuple):
@@ -28,30 +28,13 @@ _SIZES = {500_000: _Size(4, 128, 2e-3), 50_000: _Size(3, 96, 3e-3), 0: _Size(2, 
 """By the fewest tokens to train on."""
 
 
-class _Drawing:
-    """Adds nodes to the top level or to a new subgraph, each at a column and a row."""
-
-    def __init__(self, document: Document, subgraph: str = "") -> None:
-        self._positions = document.positions
-        self._graph = document.graph.add_subgraph(subgraph) if subgraph else document.graph
-
-    def add(
-        self, at: tuple[float, float], type_name: str, name: str, *parents: int, **settings: Any
-    ) -> int:
-        node = self._graph.add_node(type_name, name, settings).id
-        self._positions.put(node, (at[0] * _ACROSS, at[1] * _DOWN))
-        for port, parent in enumerate(parents):
-            self._graph.connect(parent, node, port)
-        return node
-
-
 def draw_gpt(document: Document, summary: DataSummary, base: TrainingSettings) -> None:
     """Draw the model into an empty document, and give it its training settings."""
     size = next(size for fewest, size in _SIZES.items() if summary.token_counts[0] >= fewest)
     (steps,) = summary.feature_shape
-    _draw_feed_forward(_Drawing(document, "Feed forward"), size.width)
-    _draw_block(_Drawing(document, "Transformer block"))
-    top, tokens = _Drawing(document), {"shape": ("batch", "time")}
+    _draw_feed_forward(Drawing(document, "Feed forward"), size.width)
+    _draw_block(Drawing(document, "Transformer block"))
+    top, tokens = Drawing(document), {"shape": ("batch", "time")}
     table: dict[str, Any] = {"size": size.width, "init": "glorot"}
     ids = top.add((0, 0), "Input", "tokens", **summary.bound("features") | tokens)
     meaning = top.add((1, 0), "Embedding", "meaning", ids, count=summary.classes, **table)
@@ -71,11 +54,11 @@ def draw_gpt(document: Document, summary: DataSummary, base: TrainingSettings) -
         "Open a block to see its attention, which looks only backwards.\n"
         "Train it, and try it in the Write panel."
     )
-    document.add_note(Note(about, 0, 2 * _DOWN, min(last - 1, 4) * _ACROSS - 32, 120))
+    document.add_note(Note(about, 0, 2 * DOWN, min(last - 1, 4) * ACROSS - 32, 120))
     document.training = _settings(size, summary, base)
 
 
-def _draw_block(block: _Drawing) -> None:
+def _draw_block(block: Drawing) -> None:
     x = block.add((0, 0), "Argument", "x")
     y = block.add((1, 0), "LayerNorm", "norm 1", x)
     y = block.add((2, 0), "MultiHeadAttention", "attention", y, heads=_HEADS, causal=True)
@@ -85,7 +68,7 @@ def _draw_block(block: _Drawing) -> None:
     block.add((4, 1), "Output", "result", block.add((3, 1), "Add", "shortcut 2", y, x))
 
 
-def _draw_feed_forward(block: _Drawing, width: int) -> None:
+def _draw_feed_forward(block: Drawing, width: int) -> None:
     x = block.add((0, 0), "Argument", "x")
     x = block.add((1, 0), "Dense", "widen", x, units=_WIDENING * width)
     x = block.add((2, 0), "GELU", "activation", x)

@@ -5,15 +5,17 @@ Sampling and the exports all run this one model, so they agree.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from gradloom.core.base.dtypes import working_dtype
+from gradloom.core.base.dtypes import Array, working_dtype
 from gradloom.core.base.errors import GraphError
+from gradloom.core.data import Dataset
 from gradloom.core.data.encoders import Encoder, Standardizer
 from gradloom.core.data.encoding import FEATURES, compact, unit_sizes, unscaled
 from gradloom.core.data.selection import select_for
-from gradloom.core.data.summary import DataSummary, input_feeds
+from gradloom.core.data.summary import input_feeds
 from gradloom.core.document.document import Document
 from gradloom.core.document.leaves import input_values
 from gradloom.core.document.preprocessing import Preprocessing
@@ -35,6 +37,18 @@ _UNDOING = {
     "ScalarMul": "ScalarDiv",
     "ScalarDiv": "ScalarMul",
 }
+
+
+class TrainingData(NamedTuple):
+    """What a generator learns from. It settles what the Inputs and the document leave open."""
+
+    arrays: Mapping[int, Array] = {}
+    """By Input."""
+    fitted: Preprocessing | None = None
+
+    @classmethod
+    def of(cls, dataset: Dataset | None, graph: GraphModel) -> "TrainingData":
+        return cls() if dataset is None else cls(dataset.arrays(graph), dataset.preprocessing)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,10 +105,10 @@ def no_generator(graph: GraphModel) -> GraphError:
     )
 
 
-def with_samples_output(document: Document, data: DataSummary | None = None) -> GeneratorModel:
+def with_samples_output(document: Document, data: TrainingData) -> GeneratorModel:
     """A copy that still trains as the document does, but has one Output, of finished samples.
 
-    Its latents are top-level nodes. `data` settles what the Inputs and the document leave open.
+    Its latents are top-level nodes.
     """
     copy = document.without_history()
     graph, types = copy.graph, _input_types(document, data)
@@ -114,7 +128,7 @@ def with_samples_output(document: Document, data: DataSummary | None = None) -> 
             raise no_generator(graph)  # a noisy bottleneck on the way to a target
     encoders: Sequence[Encoder] = ()
     if product(row) == product(value.shape[1:]):
-        fitted = document.kept_preprocessing or (data and data.preprocessing)
+        fitted = document.kept_preprocessing or data.fitted
         encoders = _encoders(graph, fitted or document.preprocessing, real, row)
         sample = _finished(graph, found, sample, value.type, row, encoders)
     copy.remove_nodes([output.id for output in graph.of_type("Output")])
@@ -127,7 +141,7 @@ def with_samples_output(document: Document, data: DataSummary | None = None) -> 
     return GeneratorModel(copy, found.kind, drawn, uniform, encoders, real, has_untied)
 
 
-def extract_generator(document: Document, data: DataSummary | None = None) -> GeneratorModel:
+def extract_generator(document: Document, data: TrainingData) -> GeneratorModel:
     """The generator alone, with an Input for each latent, and any batch size if it can have one."""
     whole = with_samples_output(document, data)
     copy = whole.document
@@ -160,11 +174,10 @@ def extract_generator(document: Document, data: DataSummary | None = None) -> Ge
     )
 
 
-def _input_types(document: Document, data: DataSummary | None) -> dict[int, TensorType]:
+def _input_types(document: Document, data: TrainingData) -> dict[int, TensorType]:
     graph = document.graph
-    known = {n: array_type(value) for n, value in input_values(document).items()}
-    known |= data.types(graph) if data else {}
-    return {n: row_type(graph.nodes[n], fed) for n, fed in known.items() if fed.rank}
+    known = {**input_values(document), **data.arrays}
+    return {n: row_type(graph.nodes[n], array_type(fed)) for n, fed in known.items() if fed.ndim}
 
 
 def _needed(graph: GraphModel, end: int, latents: set[int]) -> set[int]:

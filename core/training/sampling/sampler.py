@@ -10,7 +10,7 @@ import numpy as np
 from gradloom.core.base.dtypes import Array, numpy_dtype
 from gradloom.core.base.errors import DataError, GradloomError, RunError
 from gradloom.core.base.limits import require_memory
-from gradloom.core.data import Dataset, load_dataset
+from gradloom.core.data import load_dataset
 from gradloom.core.data.bundled import BUNDLED
 from gradloom.core.data.encoders import Encoder
 from gradloom.core.document.document import Document
@@ -21,7 +21,7 @@ from gradloom.core.graph.generators import Generator, find_generator
 from gradloom.core.lowering.input_binding import fit_rows
 from gradloom.core.lowering.lower import lower
 from gradloom.core.training.inference.frozen_graph import Inference
-from gradloom.core.training.sampling.extraction import extract_generator, no_generator
+from gradloom.core.training.sampling.extraction import TrainingData, extract_generator, no_generator
 
 DEFAULT_COUNT = 64
 UNTRAINED = "The model has not been trained, so its samples are noise. Train it first."
@@ -49,11 +49,11 @@ class Sampler:
     """A generator with the weights that it has now, in inference mode."""
 
     def __init__(
-        self, document: Document, dataset: Dataset | None = None, device: str | None = None
+        self, document: Document, data: TrainingData | None = None, device: str | None = None
     ) -> None:
-        """The `dataset` is read if it is not given, but only where the generator needs it."""
-        dataset = dataset or needed_dataset(document)
-        self.model = model = extract_generator(document, dataset and dataset.summary)
+        """The `data` is read if it is not given, but only where the generator needs it."""
+        data = needed_data(document) if data is None else data
+        self.model = model = extract_generator(document, data)
         graph = model.document.graph
         output = graph.of_type("Output")[0].id
         self._inference = Inference(
@@ -70,11 +70,11 @@ class Sampler:
         source = document.data_source
         bundled = BUNDLED.get(source.name) if isinstance(source, BundledData) else None
         self._names = bundled.names.features if bundled else ()
-        self._given = self._condition_rows(document, dataset)
+        self._given = self._condition_rows(document, data)
 
-    def _condition_rows(self, document: Document, dataset: Dataset | None) -> dict[int, Array]:
+    def _condition_rows(self, document: Document, data: TrainingData) -> dict[int, Array]:
         graph, given = self.model.document.graph, {}
-        known = input_values(document) | (dataset.arrays(document.graph) if dataset else {})
+        known = {**input_values(document), **data.arrays}
         for node_id in self.model.conditions:
             takers = [graph.nodes[child].settings for child in graph.children(node_id)]
             counts = [n for taker in takers if (n := taker.get("classes", taker.get("count")))]
@@ -133,14 +133,14 @@ def new_seed() -> int:
     return secrets.randbelow(1_000_000)
 
 
-def needed_dataset(document: Document) -> Dataset | None:
+def needed_data(document: Document) -> TrainingData:
     """The document's data, if the generator depends on it and it can be read."""
     if (found := find_generator(document.graph)) is None:
         raise no_generator(document.graph)
     if document.data_source is not None and _needs_data(document, found):
         with suppress(GradloomError):  # a model is often used far from its data
-            return load_dataset(document)
-    return None
+            return TrainingData.of(load_dataset(document), document.graph)
+    return TrainingData()
 
 
 def _needs_data(document: Document, found: Generator) -> bool:
