@@ -6,6 +6,7 @@ from itertools import product
 from typing import Any
 
 from gradloom.core.analysis.checks import (
+    adversarial,
     axes,
     data,
     gradients,
@@ -54,6 +55,7 @@ _FOR_TRAINING = (
     losses.single_classes,
     output_range.output_ranges,
     output_width.output_widths,
+    adversarial.gan_faults,
     linearity.missing_nonlinearities,
     normalization.degenerate_norms,
     padding.unmasked_padding,

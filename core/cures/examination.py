@@ -8,6 +8,7 @@ from dataclasses import replace
 from numbers import Real
 
 from gradloom.core.base.errors import DataError, GradloomError, GraphError
+from gradloom.core.cures.adversarial import GanExamination
 from gradloom.core.cures.conclusion import Conclusion
 from gradloom.core.cures.probes import DataTest, probe_data
 from gradloom.core.cures.report import DEFAULT_SECONDS, DoctorProgress, DoctorReport
@@ -17,6 +18,7 @@ from gradloom.core.cures.suspects import LabelCheck
 from gradloom.core.cures.variants import Data, Variant
 from gradloom.core.document.document import Document
 from gradloom.core.document.state import TrainingSettings
+from gradloom.core.graph.generators import find_gan
 from gradloom.core.tasks import RMSE
 from gradloom.core.training.diagnosis.judge import Judgement
 from gradloom.core.training.frozen_body.cut import has_frozen_layers
@@ -52,7 +54,10 @@ class Examination:
         untrained = self._document.copy()
         if self._is_trained:
             untrained.reset_training()
-        self._start = Variant.of(untrained, data).holding_out()
+        start = Variant.of(untrained, data)
+        is_gan = find_gan(document.graph) is not None
+        self._of_gan = GanExamination(self._document, start, data, seconds) if is_gan else None
+        self._start = start.holding_out()
         self._scorer = Scorer()
         deadline = self._started + _SEARCH_ENDS * seconds
         self._search = Search(self._start, self._scorer, deadline, _SPARE * seconds)
@@ -71,7 +76,7 @@ class Examination:
         yield self._progress("Done", 1.0)
 
     def report(self) -> DoctorReport:
-        return self._conclusion().report()
+        return (self._of_gan or self._conclusion()).report()
 
     def _conclusion(self) -> Conclusion:
         known = self._present, self._labels, self._about_data
@@ -79,6 +84,9 @@ class Examination:
 
     def _work(self) -> Iterator[str]:
         yield "Checking the graph"
+        if self._of_gan is not None:
+            yield from self._of_gan.work()
+            return
         search = self._search
         yield from self._run_frozen_body()
         yield from search.run()
@@ -128,5 +136,7 @@ class Examination:
         return next(failures)
 
     def _progress(self, activity: str, share: float) -> DoctorProgress:
+        if self._of_gan is not None:
+            return self._of_gan.progress(activity, share)
         trials = tuple(trial.report() for trial in self._search.trials)
         return DoctorProgress(activity, share, self._scorer.metric, self._scorer.baseline, trials)

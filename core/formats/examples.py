@@ -30,6 +30,7 @@ EXAMPLES: dict[str, Example] = {
         Example("resnet", "Residual network", "One residual block, drawn once and called thrice."),
         Example("autoencoder", "Autoencoder", "Squeezes a digit into 8 numbers, and back."),
         Example("vae", "Variational autoencoder", "Two losses shape a code to draw digits from."),
+        Example("gan", "GAN", "A generator learns to draw digits that fool a discriminator."),
         Example("lstm", "LSTM forecaster", "Reads a wave and predicts its next four steps."),
         Example("transformer", "Transformer", "Causal attention sorts digits, one at a time."),
         Example("gpt", "A small GPT", "Learns to tell little tales, one letter at a time."),

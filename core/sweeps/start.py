@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from gradloom.core.base.dtypes import Array
-from gradloom.core.base.errors import GradloomError
+from gradloom.core.base.errors import GradloomError, GraphError
 from gradloom.core.base.lazy_arrays import LazyArray, blocks_of
 from gradloom.core.base.windows import Windows
 from gradloom.core.data import Dataset
@@ -27,6 +27,7 @@ from gradloom.core.document.search_space import Hyperparameter, distribution_tex
 from gradloom.core.document.state import Progress, TrainingSettings
 from gradloom.core.formats.graph_file.entries import NodeEntry, SetupEntry, SubgraphEntry
 from gradloom.core.formats.graph_file.to_file import leaf_entries, to_file
+from gradloom.core.graph.generators import find_gan
 from gradloom.core.lowering.input_binding import fit_rows
 from gradloom.core.nodes.settings import Number
 from gradloom.core.training.headline import HeadlineChoice, has_class_target
@@ -78,6 +79,11 @@ def data_owner(document: Document) -> Document:
 def sweep_metric(document: Document, dataset: Dataset | None) -> str:
     """The name of the metric that trials are ranked by, or "loss" if the graph has none."""
     graph, chosen = document.graph, document.training.metric
+    if find_gan(graph) is not None:
+        raise GraphError(
+            "A sweep ranks its trials by a score or a loss, and a GAN's losses do not say how good "
+            "its samples are. Compare the samples of a few runs, or ask the doctor."
+        )
     scored = scored_loss(graph)
     try:
         arrays = fit_rows(graph, dataset.arrays(graph)) if dataset else {}

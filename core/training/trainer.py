@@ -34,12 +34,14 @@ from gradloom.core.document.runs import Outcome
 from gradloom.core.document.state import Checkpoint, Group, Progress, TrainingSettings
 from gradloom.core.document.value_ranges import Ranges
 from gradloom.core.engine.plan.faults import FaultKind, KernelFaultError
+from gradloom.core.graph.generators import find_gan
 from gradloom.core.lowering.input_binding import fit_rows
 from gradloom.core.tasks import ACCURACY, METRICS
 from gradloom.core.training.batches import Batches, BatchIndices
 from gradloom.core.training.bins import with_fitted_bins
 from gradloom.core.training.cache_filling import CacheFiller, body_for_run
 from gradloom.core.training.data_facts import DataFacts, facts_of
+from gradloom.core.training.diagnosis.adversarial import NO_PATIENCE, GanJudge, likeness_of, stands_for_gan
 from gradloom.core.training.diagnosis.assessment import Assessment, Assessor, Part
 from gradloom.core.training.diagnosis.causes import health_fix
 from gradloom.core.training.diagnosis.divergence import DivergenceGuard
@@ -52,6 +54,7 @@ from gradloom.core.training.means import Means
 from gradloom.core.training.monitor import Monitor
 from gradloom.core.training.recording import Recording
 from gradloom.core.training.reports import EpochReport, RunResult, Snapshot
+from gradloom.core.training.sampling.likeness import Likeness
 from gradloom.core.training.scoring import Scorer
 from gradloom.core.training.steps.probes import Watch
 from gradloom.core.training.steps.rewind import NonFiniteError
@@ -125,6 +128,10 @@ class Trainer:
         self._split_history = None if partition is None else partition.history
         self.notes = [] if partition is None else list(partition.shortfalls)
         """Sentences on a split that is smaller than the settings ask for."""
+        self._gan, self._arrays = find_gan(self._document.graph), arrays
+        if self._gan is not None and settings.patience is not None:
+            self.notes.append(NO_PATIENCE)
+            settings = replace(settings, patience=None)
         self._batches = Batches(split, settings)
         self._preprocessing = dataset.preprocessing if dataset else None
         self.steps_per_epoch = self._batches.steps_per_epoch
@@ -250,6 +257,7 @@ class Trainer:
         halt = [self._halt.finding] if isinstance(self._halt, NonFiniteError) else []
         stall = [self._stall] if self._stall else []
         found = self._validator.findings + list(map(self._with_fix, self._health.findings)) + stall
+        found = found if self._gan is None else list(filter(stands_for_gan, found))
         diverged = [self._guard.finding] if self._guard.finding else []
         # A validation loss that rose with the training loss shows no memorising, and patience
         # goes back to before it rose.
@@ -306,6 +314,16 @@ class Trainer:
         Once the run has ended, these are the weights that it keeps. Without `tries_rates`, no
         other rate is tried, and so none is blamed.
         """
+        if self._gan is not None:
+            return GanJudge(
+                self._document,
+                self._gan,
+                self.likeness(),
+                self._steps_before + self._steps_done,
+                self.findings,
+                self.last_epoch.loss_terms if self.last_epoch else {},
+                self._context if self._is_judged else self._analyzed(columns=True),
+            ).judgement()
         kept = self._guard.verdict or (self._best.learned if self._best and self.finished else None)
         return Judge(
             self._document,
@@ -321,6 +339,15 @@ class Trainer:
             self._guard.swing,
             self._chosen or self._choice.for_rare_classes or self._threshold_metric,
         ).judgement(tries_rates)
+
+    def likeness(self) -> Likeness | None:
+        """For a GAN, how like the training rows its present samples are."""
+        if self._gan is None:
+            return None
+        present = self._document.without_history()
+        if self._steps_done:
+            present.adopt(self.learned())
+        return likeness_of(present, self._gan, self._arrays, self._batches.training_rows)
 
     @property
     def _threshold_metric(self) -> str | None:
@@ -587,7 +614,8 @@ class Trainer:
     def _close_epoch(self, epoch: int, step: int) -> EpochReport:
         trained, self._means = self._means, Means()
         report = EpochReport(epoch, step, *trained.result(self.metric), None, None, trained.terms())
-        self.last_epoch = report = self._scorer.completed(report)
+        # Held-out rows would only tell how the contest stands.
+        self.last_epoch = report = report if self._gan else self._scorer.completed(report)
         self._health.epoch_ended(report, self._loss_name)
         rank = self._rank(report)
         if self._patience is not None and (self._best is None or rank < self._best.rank):

@@ -11,6 +11,7 @@ from gradloom.core.evaluation.hand_built import prediction_node
 from gradloom.core.exchange.pytorch.modules import Module, SourceFile
 from gradloom.core.exchange.pytorch.spelling import Code, SourceLine, bracketed, call, literal
 from gradloom.core.exchange.pytorch.step import Weight
+from gradloom.core.graph.generators import find_generator, generator_noise
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
 from gradloom.core.ir.types import TensorType, shapes_match
@@ -45,14 +46,16 @@ def write_classes(graph: GraphModel, known: Mapping[int, TensorType]) -> Classes
     `known` holds the types of the Inputs' data or values.
     """
     lowered, types = _lower(graph, known)
-    file = SourceFile(lowered)
+    file = SourceFile(lowered, generator_noise=generator_noise(graph))
     output = prediction_node(graph)
     if output is None:
         advice = "Add an Output, and wire the prediction to it."
         file.obstacles.append(GraphError(f"The graph has no Output. {advice}"))
         output = graph.topological_order()[-1]
     outputs, losses = ([n.id for n in nodes] for nodes in (graph.of_type("Output"), graph.losses()))
-    module = Module(file, graph, (), [output.id, *outputs, *losses])
+    module = Module(file, graph, (), [output.id, *outputs, *losses], _noise_of(graph, lowered, output))
+    taken = [*module.noise, *module.parameters(module.needs_given_noise([output.id]))]
+    types |= {node.id: lowered.tensor(node.id).type for node in module.noise}
     methods = _methods(module, output, losses)
     if len(outputs) > 1:
         needed = module.needs(outputs)
@@ -70,13 +73,21 @@ def write_classes(graph: GraphModel, known: Mapping[int, TensorType]) -> Classes
     return Classes(
         [*file.lines, *map(SourceLine, head), *module.members(methods)[1:]],
         module.weights,
-        inputs([output.id]),
+        {module.names[node.id]: types[node.id] for node in taken},
         inputs(losses) if _can_learn(lowered, losses) else None,
         file.obstacles,
         groups,
         bool(groups) and lower(graph, Feeder(types), only=losses).is_random,
-        module.parameters(module.needs([output.id])),
+        [node for node in taken if node.type == "Input"],
     )
+
+
+def _noise_of(graph: GraphModel, lowered: Lowered, output: NodeRecord) -> list[NodeRecord]:
+    """The top-level noise nodes that the prediction is generated from."""
+    if (found := find_generator(graph)) is None or not found.starts_from_noise:
+        return []
+    drawn = (path[0] for path in found.latents if len(path) == 1 and path in lowered.results)
+    return [graph.nodes[n] for n in drawn if n in graph.ancestors([output.id])]
 
 
 def _trained_by(group: str, lowered: Lowered, weights: Mapping[str, Weight]) -> list[str]:
@@ -113,8 +124,9 @@ def _lower(
 
 def _methods(module: Module, output: NodeRecord, losses: list[int]) -> list[SourceLine]:
     """The methods for the prediction and the loss. What they have in common is written once."""
-    predicting, training = module.needs([output.id]), module.needs(losses)
+    predicting, training = module.needs_given_noise([output.id]), module.needs(losses)
     common = {node_id for node_id in predicting & training if module.is_computed(node_id)}
+    common = set() if module.noise else common  # training draws the noise itself
     read = {n for reader in (predicting | training) - common for n in module.reads(reader)}
     handed = sorted(common & (read | {output.id, *losses}))
     names = ", ".join(module.names[node_id] for node_id in handed)
@@ -133,7 +145,8 @@ def _methods(module: Module, output: NodeRecord, losses: list[int]) -> list[Sour
         lines += module.method("trunk", given, trunk, nesting)
         body = [*shared, *module.statements(predicting - common)]
     body.append(module.returning([output.id]))
-    lines += module.method("forward", module.parameters(predicting), body, module.result(output.id))
+    taken = [*module.noise, *module.parameters(predicting)]
+    lines += module.method("forward", taken, body, module.result(output.id))
     given, body = module.parameters(training), [*shared, *module.statements(training - common)]
     if groups := module.graph.groups():
         owned = {g: [n for n in losses if module.graph.nodes[n].group == g] for g in groups}

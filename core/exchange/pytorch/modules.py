@@ -56,6 +56,7 @@ class SourceFile:
     """Their names, by subgraph and text."""
     lines: list[SourceLine] = field(default_factory=list)
     obstacles: list[GraphError] = field(default_factory=list)
+    generator_noise: Collection[Path] = ()
 
 
 @dataclass(frozen=True)
@@ -72,8 +73,16 @@ class Module:
     """The source of one `nn.Module`, as it is being written."""
 
     def __init__(
-        self, file: SourceFile, graph: GraphModel, path: Path, results: Sequence[int]
+        self,
+        file: SourceFile,
+        graph: GraphModel,
+        path: Path,
+        results: Sequence[int],
+        noise: Sequence[NodeRecord] = (),
     ) -> None:
+        """`noise` are the nodes that training draws, and that a generator's `forward` is given."""
+        self.noise, self._noise_ids = noise, {node.id for node in noise}
+        self._generating = graph.descendants(self._noise_ids) - self._noise_ids
         self._file, self.graph, self._path = file, graph, path
         self._attributes = Namespace(TAKEN_FROM_ATTRIBUTES)
         self._variables = Namespace(TAKEN_FROM_VARIABLES)
@@ -100,6 +109,10 @@ class Module:
 
     def needs(self, node_ids: Iterable[int]) -> set[int]:
         return closure(node_ids, self.reads)
+
+    def needs_given_noise(self, node_ids: Iterable[int]) -> set[int]:
+        drawn = self._noise_ids
+        return closure(node_ids, lambda n: [] if n in drawn else self.reads(n)) - drawn
 
     def reads(self, node_id: int) -> list[int]:
         return [*self._operands(node_id), *self._measured.get(node_id, ())]
@@ -206,6 +219,7 @@ class Module:
         names = self._variables, self._attributes
         step = NodeStep(node.name, leaves, *names, length, device, partial(self._kept, node))
         paddings = self._file.lowered.builder.paddings
+        step.draws = (*self._path, node.id) in self._file.generator_noise
         operands = [
             Operand.of(self.names[n], value, paddings.of(value))
             if isinstance(value, Value)
@@ -227,11 +241,11 @@ class Module:
     def _length(self, node: NodeRecord, length: Dim) -> Code:
         if isinstance(length, int):
             return Code(length)
-        for given in (*self._taken, *self._given):
+        noise = self.noise if node.id in self._generating else ()
+        for given in (*noise, *self._taken, *self._given):
             value = self.result(given.id)
-            shape = (
-                value.shape if self._path and isinstance(value, Value) else given.settings["shape"]
-            )
+            is_declared = given.type == "Input" or not isinstance(value, Value)
+            shape = given.settings.get("shape") if is_declared else flatten(value)[0].shape
             if length in (shape or ()):
                 return Code(f"{self._measure(node, given.id)}.shape[{shape.index(length)}]")
         if length not in self.axes:

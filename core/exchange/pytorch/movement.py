@@ -77,14 +77,14 @@ def _one_hot(_: NodeStep, indices: Operand, *, classes: int, dtype: str) -> str:
     return f"{call('F.one_hot', indices.as_index, classes)}.to({torch_dtype(dtype)})"
 
 
+def _noise(step: NodeStep, drawn: str, mean: str) -> str:
+    return f"torch.{drawn}" + f" if self.training else torch.{mean}" * (not step.draws)
+
+
 MOVEMENTS: dict[str, Translation] = {
     "Iota": _iota,
-    "RandomNormal": lambda _, x: (
-        f"torch.randn_like({x}) if self.training else torch.zeros_like({x})"
-    ),
-    "RandomUniform": lambda _, x: (
-        f"torch.rand_like({x}) if self.training else torch.full_like({x}, 0.5)"
-    ),
+    "RandomNormal": lambda step, x: _noise(step, f"randn_like({x})", f"zeros_like({x})"),
+    "RandomUniform": lambda step, x: _noise(step, f"rand_like({x})", f"full_like({x}, 0.5)"),
     "Reshape": lambda step, x, shape: call(f"{x}.reshape", *sizes(step.lengths(shape))),
     "Flatten": lambda _, x: f"{x}.flatten(1)" if x.rank > 1 else f"{x}[:, None]",
     "Transpose": _transpose,

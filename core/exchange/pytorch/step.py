@@ -78,6 +78,8 @@ class NodeStep:
     """Where new tensors belong."""
     kept: Callable[[Padding], Code]
     """Gives the expression for (batch, steps), which is False at the padding."""
+    draws: bool = False
+    """Whether it is a generator's noise, which is drawn outside training too."""
     setup: list[str] = field(default_factory=list)
     """Statements for `__init__`."""
     before: list[str] = field(default_factory=list)

@@ -16,6 +16,7 @@ from gradloom.core.base.dtypes import Array
 from gradloom.core.document.document import Document
 from gradloom.core.document.state import Checkpoint, Progress
 from gradloom.core.engine.plan.faults import KernelFaultError
+from gradloom.core.graph.generators import find_gan
 from gradloom.core.training.batches import Batches, BatchIndices
 from gradloom.core.training.diagnosis.rates import takes_bounded_steps
 from gradloom.core.training.diagnosis.trend import LossTrend
@@ -56,7 +57,8 @@ class DivergenceGuard:
         self._document, self._stepper, self._batches = document, stepper, batches
         self._trend = trend
         self._loss_node = document.graph.losses()[0]
-        self._is_muted = DIVERGED in document.muted.get(self._loss_node.id, ())
+        is_contest = find_gan(document.graph) is not None  # whose lowest loss is not its best
+        self._is_muted = is_contest or DIVERGED in document.muted.get(self._loss_node.id, ())
         self._lowest: _Judged | None = None
         costs = stepper.costs
         look = max(_SAMPLE_ROWS, batches.batch_size) * costs.row + costs.snapshot

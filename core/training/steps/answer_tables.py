@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import Literal, NamedTuple
 
+from gradloom.core.graph.generators import find_gan
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.ir.primitives.reductions import ArgExtreme
 from gradloom.core.ir.primitives.storage import AssignRow, Variable
@@ -50,6 +51,8 @@ class AnswerTables(NamedTuple):
 
 def comparison(graph: GraphModel, fed: Collection[int]) -> Comparison | None:
     """What the first loss with a target compares. `fed` are the Inputs that hold examples."""
+    if find_gan(graph) is not None:
+        return None
     losses = graph.losses()
     for loss in losses:
         if len(parents := graph.parents(loss.id)) == 2:

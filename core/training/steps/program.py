@@ -10,6 +10,7 @@ from operator import add
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.document.sources import Augmentation
+from gradloom.core.graph.generators import find_gan
 from gradloom.core.graph.keys import Path
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
@@ -85,8 +86,8 @@ class BatchFeeder(Feeder):
 
 
 def scored_loss(graph: GraphModel) -> tuple[NodeRecord, BatchMetric] | None:
-    """The first loss that has a metric."""
-    for loss in graph.losses():
+    """The first loss that has a metric. A GAN has none: its losses score the contest."""
+    for loss in () if find_gan(graph) else graph.losses():
         if loss.declaration is not None and loss.declaration.metric is not None:
             return loss, loss.declaration.metric
     return None
