@@ -109,6 +109,8 @@ class GanExamination:
         is_odd = any(not tuning.has_usual_rate(o) for o in self._optimizers)
         if not (own.is_whole or own.has_failed or is_odd or self._judgement.verdict.is_bad):
             return
+        if self._judgement.verdict.is_bad and not (is_odd or self._judgement.findings):
+            return  # it ended on a swing of the contest
         steps = settings.epochs * self._steps_per_epoch if own.is_whole else _ENOUGH_STEPS
         longer: list[Finding] = []
         if steps < _ENOUGH_STEPS:

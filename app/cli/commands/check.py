@@ -108,7 +108,7 @@ def _print_findings(findings: Sequence[Finding], known: int, muted: int) -> None
 
 
 def _print_check_up(report: "CheckUp") -> None:
-    lines = ["", "Learning rate  Loss after a few steps"]
+    lines = ["", "Learning rate  Loss after a few steps"] if report.rates else []
     for rate, loss in zip(report.rates, report.rate_losses, strict=True):
         mark = "  (suggested)" if rate == report.suggested_rate else ""
         lines.append(f"{rate:>13g}  {'diverged' if loss is None else format(loss, '.4g')}{mark}")

@@ -78,7 +78,7 @@ def write_classes(graph: GraphModel, known: Mapping[int, TensorType]) -> Classes
         file.obstacles,
         groups,
         bool(groups) and lower(graph, Feeder(types), only=losses).is_random,
-        [node for node in taken if node.type == "Input"],
+        taken,
     )
 
 

@@ -33,9 +33,11 @@ NO_PATIENCE = (
 _MOST_ROWS, _MOST_ELEMENTS, _FEWEST_ROWS = 512, 1 << 21, 8
 _SETTLING_STEPS = 1500
 """A sound GAN's samples can be much alike, and far from the data, for so long."""
-_NEAR, _FAR, _LOST = 0.3, 1.0, 30.0
+_NEAR, _FAR, _LOST = 0.4, 1.0, 30.0
 """Distances."""
-_COVERED, _PRECISE, _NARROW, _IDENTICAL = 0.7, 0.6, 0.35, 0.01
+_COVERED, _PATCHY, _PRECISE = 0.52, 0.42, 0.6
+_NARROW, _IDENTICAL = 0.3, 0.01
+"""Spreads."""
 _WINNING_LOSS = 0.02
 """An even contest gives about 0.7 for each of the discriminator's losses."""
 _EXPLOSION = 1e4
@@ -160,7 +162,8 @@ class GanJudge:
             )
             faults.append(self._observed(WON, self._critic_losses[0].name, message))
         is_settled = self.steps >= _SETTLING_STEPS
-        is_partial = found.coverage < _COVERED and found.precision >= _PRECISE
+        least = _COVERED if found.distance > 2 * _NEAR else _PATCHY
+        is_partial = found.coverage < least and found.precision >= _PRECISE
         if found.spread < _IDENTICAL or (is_settled and (found.spread <= _NARROW or is_partial)):
             what = "are much alike" if found.spread <= _NARROW else "leave out much of the data"
             message = (

@@ -8,7 +8,7 @@ from gradloom.core.training.sampling.likeness import likeness
 
 _RNG = np.random.default_rng(0)
 DATA = {"real": (_RNG.choice([-2, 2], (512, 1)) + 0.4 * _RNG.normal(size=(512, 2))).astype("f")}
-USUAL = Adam(2e-3, beta1=0.5)
+USUAL = Adam(1e-3, beta1=0.5)
 
 
 def blob_gan(last=None, shares=True, grouped=True, loudness=1):
@@ -56,7 +56,8 @@ def test_the_distance_is_0_for_the_same_distribution_and_1_for_the_mean():
 def test_a_sound_gan_has_no_findings_no_score_and_no_best_epoch():
     g = blob_gan()
     assert not analyze(g, DATA).findings
-    run = trained(g, validation=0.2, patience=2)
+    with pytest.warns(UserWarning, match="patience is ignored"):
+        run = trained(g, validation=0.2, patience=2)
     assert (run.verdict, run.findings, run.validation) == ("learned", [], {})
     assert len(run.epochs) == 250
     assert not run.has_diverged
