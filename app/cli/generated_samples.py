@@ -12,8 +12,9 @@ from gradloom.core.document.document import Document
 from gradloom.core.document.sources import files_of
 from gradloom.core.formats.output_file import OutputFile
 from gradloom.core.formats.spreadsheet import csv_text
-from gradloom.core.previews.samples.files import SUFFIXES, samples_file, samples_objection
+from gradloom.core.previews.samples.files import samples_file, samples_objection
 from gradloom.core.previews.samples.forms import as_array, as_columns
+from gradloom.core.previews.samples.records import SUFFIXES
 from gradloom.core.training.sampling.sampler import DEFAULT_COUNT, UNTRAINED, Sampler, new_seed
 
 _BYTES_A_PRINTED_NUMBER = 128

@@ -39,6 +39,8 @@ class Importing(QObject):
         document = self._session.workspace.document
         if prose_encoder(document.preprocessing) is not None:  # it writes instead
             return False
+        if not self._session.workspace.answers_rows:
+            return False
         feeds = [node.settings["feed"] for node in document.graph.of_type("Input")]
         has_entry = "features" in feeds or (feeds and document.is_trained)
         came_trained = document.data_source is None and has_entry and document.values

@@ -39,6 +39,8 @@ class AnswerLine(QWidget):
         if answer is not None:
             return answer.sentence
         workspace = self._example.mirror.training.workspace
+        if not workspace.answers_rows and not workspace.analysis.errors:
+            return "Each row comes with a sample from other noise."
         if problem and (errors := workspace.analysis.errors):
             problem = errors[0].message
         if workspace.data is None:

@@ -37,9 +37,12 @@ def contribute(session: Session, parent: QWidget) -> Iterator[Contribution]:
     def writes_text() -> bool:
         return is_language_model(session.workspace.document, session.workspace.data)
 
+    def can_try() -> bool:
+        return session.workspace.answers_rows and not writes_text()
+
     yield Embedded(bar, Slot.ABOVE_CANVAS)
     yield ActionHost(bar, ACTIONS)
-    yield Panel("Try", panel, Place.RIGHT, order=2, applies=lambda: not writes_text())
+    yield Panel("Try", panel, Place.RIGHT, order=2, applies=can_try)
     yield action(
         "previous_example",
         "Previous Row",
@@ -79,6 +82,7 @@ def contribute(session: Session, parent: QWidget) -> Iterator[Contribution]:
         shortcuts=("Ctrl+Shift+R",),
         icon="target",
         help="Show the next row that the model gets wrong, or has the next largest error on",
+        is_enabled=lambda: example.rows is not None and session.workspace.answers_rows,
         caption="Next mistake",
     )
     yield action(
@@ -88,7 +92,7 @@ def contribute(session: Session, parent: QWidget) -> Iterator[Contribution]:
         shortcuts=("Ctrl+T",),
         icon="pencil-outline",
         help="Type, draw or drop an example of your own, and watch the answer",
-        is_enabled=lambda: example.rows is not None or writes_text(),
+        is_enabled=lambda: (example.rows is not None and can_try()) or writes_text(),
         caption="Try your own",
     )
     yield action(

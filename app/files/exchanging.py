@@ -104,24 +104,24 @@ class Exchanging(QObject):
     def is_exporting(self) -> bool:
         return self._exporting.worker.is_busy
 
-    def export(self, format_name: str) -> None:
+    def export(self, format_name: str, generator_only: bool = False) -> None:
         chosen = FORMATS[format_name]
         if self.is_exporting:
             self._workspace.notify("info", "Another export is still under way.")
             return
-        stem = self._workspace.stem
+        stem = self._workspace.stem + "-generator" * generator_only
         suggested = self._files.folder / f"{stem}.{chosen.suffix}"
         if suggested == self._files.original:
             suggested = suggested.with_name(f"{stem}-exported.{chosen.suffix}")
 
         def confirm(path: Path) -> None:
-            self._training.fetch_weights(partial(self._confirm, path, format_name))
+            self._training.fetch_weights(partial(self._confirm, path, format_name, generator_only))
 
         name_filter = f"{chosen.title} (*{suggested.suffix});;All files (*)"
         title = f"Export as {chosen.title}"
         ask_where_to_save(self._parent, suggested, name_filter, chosen.suffix, confirm, title)
 
-    def _confirm(self, path: Path, format_name: str) -> None:
+    def _confirm(self, path: Path, format_name: str, generator_only: bool) -> None:
         """Check and ask about the files that go with `path`, which the file dialog has not."""
         workspace, formats = self._workspace, export_paths(path, format_name)
         sources = workspace.path, self._files.original
@@ -139,13 +139,15 @@ class Exchanging(QObject):
             except FileError as error:
                 workspace.notify("error", str(error))
                 return
-        write = partial(self._write, path, format_name, [path, *doubtful])
+        write = partial(self._write, path, format_name, [path, *doubtful], generator_only)
         if doubtful:
             ask_to_replace(self._parent, [target.name for target in doubtful], write)
         else:
             write()
 
-    def _write(self, path: Path, format_name: str, approved: list[Path]) -> None:
+    def _write(
+        self, path: Path, format_name: str, approved: list[Path], generator_only: bool
+    ) -> None:
         workspace = self._workspace
 
         def report(written: Written) -> None:
@@ -153,7 +155,7 @@ class Exchanging(QObject):
 
         job = self._exporting
         reply = job.worker.run(
-            write_model, workspace.document, path, format_name, approved=approved
+            write_model, workspace.document, path, format_name, (), approved, generator_only
         )
         job.follow(f"Exporting {path.name}…", reply, report)
 

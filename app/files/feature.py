@@ -133,6 +133,16 @@ def contribute(session: Session, parent: QWidget) -> Iterator[Contribution]:
             help=help_text,
             submenu="Export",
         )
+    for name in ("onnx", "pytorch"):
+        yield Action(
+            f"export_generator_{name}",
+            f"Export Generator as {FORMATS[name].title}…",
+            partial(exchanging.export, name, generator_only=True),
+            (_SAVE,),
+            help="Write only a VAE's decoder or a GAN's generator, which takes noise",
+            is_enabled=lambda: session.workspace.generator is not None,
+            submenu="Export",
+        )
 
 
 def _recent_menu(session: Session, parent: QWidget) -> QMenu:

@@ -56,7 +56,7 @@ def contribute(session: Session, parent: QWidget) -> Iterator[Contribution]:
             ask_for_data,
             (_EVALUATE,),
             help="Score the trained model on a file or folder that has the right answers",
-            is_enabled=is_trained,
+            is_enabled=lambda: is_trained() and workspace.answers_rows,
             caption="Evaluate new data…",
         ),
         Action(
@@ -65,13 +65,13 @@ def contribute(session: Session, parent: QWidget) -> Iterator[Contribution]:
             lambda: folds_window().bring_up(),
             (_EVALUATE,),
             help="Train the graph afresh on several splits of the data, and score each",
-            is_enabled=lambda: workspace.data is not None,
+            is_enabled=lambda: workspace.data is not None and workspace.answers_rows,
             caption="Cross-validate…",
         ),
     )
     session.threshold_requested.connect(open_threshold)
     results.add_links(evaluations)
-    yield Panel("Results", results, Place.RIGHT, order=2)
+    yield Panel("Results", results, Place.RIGHT, order=2, applies=lambda: workspace.answers_rows)
     yield from evaluations
     yield Action(
         "choose_threshold",

@@ -17,8 +17,10 @@ from gradloom.app.workers.client import Reply, Worker
 from gradloom.app.workers.data import DataReader
 from gradloom.app.workers.job import Job
 from gradloom.app.workers.serve import Failure
+from gradloom.core.base.errors import DataError
 from gradloom.core.data import DataSummary, starter_document
 from gradloom.core.data.readers.downloads import DOWNLOADS, download
+from gradloom.core.data.starter.generators import GeneratorKind, generator_document
 from gradloom.core.data.starter.pretrained import Pretrained, has_head_for, images_of
 from gradloom.core.document.document import Document
 from gradloom.core.document.preprocessing import Preprocessing
@@ -157,6 +159,21 @@ class DataController(QObject):
         self._ready = _Basis(source, settings.seed, settings.validation), summary
         self._workspace.open(document, Path(source.origin.name).stem or "untitled")
         self._workspace.mark_modified()
+
+    def start_generator(self, kind: GeneratorKind) -> None:
+        """Open an untrained GAN or VAE of the data that the document has."""
+        workspace = self._workspace
+        source, settings = workspace.document.data_source, workspace.document.training
+        if source is None or (summary := workspace.data) is None:
+            return
+        base = TrainingSettings(seed=settings.seed, validation=settings.validation)
+        try:
+            document = generator_document(kind, source, summary, base)
+        except DataError as error:
+            workspace.notify("error", str(error))
+            return
+        workspace.open(document, f"{workspace.stem}-{kind}")
+        workspace.mark_modified()
 
     def download(self, name: str) -> None:
         reply = self._reader.run(download, name)

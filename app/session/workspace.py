@@ -19,6 +19,7 @@ from gradloom.core.base.errors import GradloomError
 from gradloom.core.base.garbage import set_survivors_aside
 from gradloom.core.document.document import Document
 from gradloom.core.document.sources import DataSource
+from gradloom.core.graph.generators import Generator, find_generator
 from gradloom.core.graph.journal import Change
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
@@ -58,6 +59,7 @@ class Workspace(QObject):
     verdict_changed = Signal()
 
     def __init__(self, parent: QObject | None = None) -> None:
+        self._generator: tuple[GraphModel | None, int, Generator | None] = None, 0, None
         super().__init__(parent)
         self.document = Document()
         self.scope = Scope(self.document.graph)
@@ -94,6 +96,19 @@ class Workspace(QObject):
     def selected_node(self) -> NodeRecord | None:
         """The node that is selected, if just one is."""
         return self.graph.nodes.get(min(self.selection)) if len(self.selection) == 1 else None
+
+    @property
+    def generator(self) -> Generator | None:
+        """The part of the graph that makes samples, if it is a VAE or a GAN."""
+        graph = self.document.graph
+        if self._generator[:2] != (graph, graph.revision):
+            self._generator = graph, graph.revision, find_generator(graph)
+        return self._generator[2]
+
+    @property
+    def answers_rows(self) -> bool:
+        """False for a model that only makes samples from noise."""
+        return self.generator is None or not self.generator.is_the_answer
 
     @property
     def stem(self) -> str:

@@ -24,6 +24,7 @@ FEATURES = [
     "gradloom.app.insight.wire_map.feature",
     "gradloom.app.insight.why.feature",
     "gradloom.app.generation.text.feature",
+    "gradloom.app.generation.samples.feature",
 ]
 """Modules with a function `contribute(session, parent)`."""
 

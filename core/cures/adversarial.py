@@ -199,7 +199,9 @@ class GanExamination:
         causes = best.causes if best else []
         edits = tuple(cause.fix for cause in causes if cause.fix)
         named = {f.code for cause in causes for f in (cause, *cause.symptoms)}
-        causes += [f for f in judgement.findings if f.code not in named and not (best and f.symptoms)]
+        causes += [
+            f for f in judgement.findings if f.code not in named and not (best and f.symptoms)
+        ]
         steps = (ResetWeights(),) * bool(self._document.progress.step)
         cure = Fix("Apply the Doctor's Cure", (*steps, *(s for e in edits for s in e.steps)))
         return DoctorReport(

@@ -33,8 +33,8 @@ _SWEEP_STEPS = 40
 _LEARNED = 0.7
 """A loss below this share of guessing's is no accident."""
 _OF_GAN = (
-    "A GAN's loss need not fall, so short experiments say nothing of it. 'gradloom doctor' trains a "
-    "copy, and judges it by its samples."
+    "A GAN's loss need not fall, so short experiments say nothing of it. 'gradloom doctor' trains "
+    "a copy, and judges it by its samples."
 )
 _RATES = tuple(float(f"{digit}e{power}") for power in range(-5, 1) for digit in (1, 3))
 
@@ -96,7 +96,9 @@ def check_up(document: Document, data: Data) -> CheckUp:
     unlearned = _losses(document, sample, replace(plain, optimizer=SGD(0)), _SWEEP_STEPS) or opening
     first = float(np.mean(unlearned))
     if find_gan(document.graph) is not None:
-        return CheckUp(first, None, [], [], [], None, [_about_start(first, None, False, True), _OF_GAN])
+        return CheckUp(
+            first, None, [], [], [], None, [_about_start(first, None, False, True), _OF_GAN]
+        )
     chance = _chance(document, _rows(arrays, 1024), settings.device)
     small = _rows(arrays, _SMALL_BATCH)
     memorising = replace(plain, optimizer=Adam(3e-3), batch_size=_SMALL_BATCH)

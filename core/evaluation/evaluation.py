@@ -24,6 +24,7 @@ from gradloom.core.evaluation.results import PARTS, Baseline, Evaluation, Part
 from gradloom.core.evaluation.scores import AnswerSet, best_guess
 from gradloom.core.evaluation.units import as_used, class_labels, positive_of
 from gradloom.core.evaluation.views import Scored, build_views
+from gradloom.core.graph.generators import refuse_generator
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.tasks import (
     BALANCED_ACCURACY,
@@ -53,6 +54,7 @@ def evaluate(
     with_linear: bool = True,
 ) -> Evaluation:
     """The scores and views of one part. Beyond `most_rows`, a fixed sample stands for it."""
+    refuse_generator(document.graph)
     rows = _rows_of(dataset, part)
     if dataset.tokens:
         return evaluate_text(document, dataset, part, most_rows)

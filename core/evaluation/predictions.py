@@ -22,7 +22,6 @@ from gradloom.core.document.sources import ReadOptions
 from gradloom.core.document.threshold import STALE_THRESHOLD, Threshold, confidence_in
 from gradloom.core.evaluation.forecasting import row_outputs
 from gradloom.core.evaluation.predictor import Predictor
-from gradloom.core.graph.generators import refuse_generator
 from gradloom.core.training.inference.frozen_graph import Inference
 
 Columns = dict[str, list[Any]]
@@ -90,7 +89,6 @@ def predict_file(
             "A language model has no rows to predict for. To continue a text, use generate or the "
             "Write panel. To score a text file, use evaluate."
         )
-    refuse_generator(document.graph, "predict for rows")
     predictor = Predictor(document, device, inference if document is given else None)
     predictor.require_trained()
     if probabilities and predictor.has_known_task and not predictor.is_classifier:

@@ -13,6 +13,7 @@ from gradloom.core.data.readers.progress import reporter
 from gradloom.core.document.document import Document
 from gradloom.core.evaluation.hand_built import hand_built, prediction_node
 from gradloom.core.evaluation.readout import Readout, readout
+from gradloom.core.graph.generators import refuse_generator
 from gradloom.core.graph.keys import LeafKey
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
@@ -50,6 +51,7 @@ class Predictor:
 
         With `caches`, for rows that come again, a frozen body's results are kept and looked up.
         """
+        refuse_generator(document.graph)
         self._device, self._caches = device or document.training.device, caches
         self._parted: dict[Hashable, tuple[FrozenBody, Inference] | None] = {}
         """The frozen body and what follows it, under the types of the latest rows."""

@@ -68,12 +68,12 @@ def find_gan(graph: GraphModel) -> Generator | None:
     return found if found is not None and found.kind == "GAN" else None
 
 
-def refuse_generator(graph: GraphModel, deed: str) -> None:
-    """Raise if the graph's answers come from noise. `deed` completes "It cannot ..."."""
+def refuse_generator(graph: GraphModel) -> None:
+    """Raise if the graph's answers come from noise."""
     if (found := find_generator(graph)) is not None and found.is_the_answer and found.has_weights:
         raise GraphError(
-            f"This model makes samples from noise, so it cannot {deed}. See them in the Samples "
-            "panel, or draw them with `gradloom generate`."
+            "This model makes samples from noise, so it has no answer or score for a row. See its "
+            "samples in the Samples panel, or draw some with 'gradloom generate'."
         )
 
 

@@ -82,6 +82,8 @@ class Computed:
             return None
         if isinstance(role, Attention):
             return self._attention(role)
+        if (view := self.roles.sample_view(value)) and np.isfinite(self.values[value]).all():
+            return view.preview(self.values[value][0].reshape(view.shape), self.detail)
         row = self._row(value)
         if role is not None and row.size and (answer := self._answer(subject, role, row)):
             return answer

@@ -90,6 +90,7 @@ class Previewer:
         arrays = {} if self._dataset is None else example.arrays(self._dataset)
         feeds = self._feeds(arrays)
         probe, roles = self._lower(feeds)
+        probe.draw = example.index
         subjects = {path: s for path in paths if (s := self._subject(path, probe, roles))}
         wanted = [value for subject in subjects.values() for value in subject.needs()]
         values = probe.run(feeds, wanted, roles.shown_values)

@@ -6,6 +6,8 @@ from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+
 from gradloom.core.analysis.index import ProgramIndex, is_view
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.garbage import collection_paused
@@ -24,7 +26,7 @@ from gradloom.core.ir.primitives.windows import Convolution, TransposedConvoluti
 from gradloom.core.ir.program import Op, Value
 from gradloom.core.ir.types import TensorType
 from gradloom.core.lowering.lower import lower
-from gradloom.core.lowering.lowered import Feeder, Leaf
+from gradloom.core.lowering.lowered import RANDOM_STATE, Feeder, Leaf
 
 # Work is counted in multiply-adds. Moving an element, or starting a kernel, takes as long as these.
 _ELEMENT_WORK, _KERNEL_WORK = 50, 1000
@@ -82,11 +84,13 @@ class Probe:
         self, graph: GraphModel, types: Mapping[int, TensorType], weights: Weights, most_work: float
     ) -> None:
         self.types = types
-        self.lowered = lowered = lower(graph, Feeder(types), training=False)
+        self.lowered = lowered = lower(graph, Feeder(types, draws_afresh=True), training=False)
         self.ops = lowered.builder.ops
         self.inputs = {
             n: lowered.leaf_values[k] for n in types if (k := LeafKey(n)) in lowered.leaves
         }
+        self.draw = 0
+        """Which noise a generator gets."""
         self._weights = weights
         self._plans: list[_Plan] = []
         self._places: dict[Value, int] = {}
@@ -127,6 +131,10 @@ class Probe:
         engine, faults = self._weights.engine, frozenset[Path]()
         for node_id in self.inputs:
             engine.write(self.lowered.leaves[LeafKey(node_id)].variable, feeds[node_id])
+        if self.lowered.is_random:
+            engine.write(
+                RANDOM_STATE, np.array([self._weights.document.seed, self.draw], np.uint64)
+            )
         while values:
             plan = self._plan(values, likely, faults)
             self._weights.write(plan.leaves)

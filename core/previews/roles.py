@@ -14,6 +14,7 @@ import numpy as np
 from gradloom.core.analysis.index import function_of
 from gradloom.core.analysis.ranges.interval import are_probabilities
 from gradloom.core.analysis.ranges.propagation import Ranges
+from gradloom.core.graph.generators import Generator, find_gan
 from gradloom.core.graph.keys import Path
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.ir.primitives.elementwise import Cast, Elementwise
@@ -89,6 +90,22 @@ class Roles:
         while (op := self._index.producer.get(value)) and isinstance(op.primitive, Reshape | Cast):
             value = op.operands[0]
         return self._input_ids.get(value)
+
+    def sample_view(self, value: Value) -> DataView | None:
+        """The data that the value imitates, if it is a GAN's sample."""
+        if (gan := self._gan) is None or gan.real is None or gan.rescalings:
+            return None
+        view, sample = self._views.get(gan.real[0]), self._probe.lowered.results.get(gan.sample)
+        is_sample = isinstance(sample, Value) and self._index.original(
+            sample
+        ) is self._index.original(value)
+        return (
+            view if view and is_sample and view.size == math.prod(value.type.lengths[1:]) else None
+        )
+
+    @cached_property
+    def _gan(self) -> Generator | None:
+        return find_gan(self._graph)
 
     def prediction(self, value: Value) -> Prediction | None:
         """The value's meaning, if it is a prediction, or the scores or probabilities of one."""

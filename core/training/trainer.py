@@ -41,7 +41,12 @@ from gradloom.core.training.batches import Batches, BatchIndices
 from gradloom.core.training.bins import with_fitted_bins
 from gradloom.core.training.cache_filling import CacheFiller, body_for_run
 from gradloom.core.training.data_facts import DataFacts, facts_of
-from gradloom.core.training.diagnosis.adversarial import NO_PATIENCE, GanJudge, likeness_of, stands_for_gan
+from gradloom.core.training.diagnosis.adversarial import (
+    NO_PATIENCE,
+    GanJudge,
+    likeness_of,
+    stands_for_gan,
+)
 from gradloom.core.training.diagnosis.assessment import Assessment, Assessor, Part
 from gradloom.core.training.diagnosis.causes import health_fix
 from gradloom.core.training.diagnosis.divergence import DivergenceGuard

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -30,7 +30,7 @@ from gradloom.core.document.sources import (
 )
 from gradloom.core.document.state import TrainingSettings
 from gradloom.core.formats.output_file import OutputFile
-from gradloom.core.tasks import TASKS, TaskName
+from gradloom.core.tasks import RECONSTRUCTION, TASKS, TaskName
 
 if TYPE_CHECKING:
     from gradloom.core.data import DataSummary, Proposal
@@ -49,6 +49,10 @@ def new(
         typer.Option(
             "--from", metavar="MODEL", help="Fine-tune hf:OWNER/NAME, or a model's file or folder."
         ),
+    ] = None,
+    generator: Annotated[
+        Literal["gan", "vae"] | None,
+        typer.Option(metavar="KIND", help="Start a gan or a vae, to make more such data."),
     ] = None,
     target: Annotated[list[str] | None, _columns("The column to predict.")] = None,
     feature: Annotated[list[str] | None, _columns("Use one that would be set aside.")] = None,
@@ -114,6 +118,7 @@ def new(
     from gradloom.core.data import prepare, propose, read_table, starter_document
     from gradloom.core.data.readers.files import naming
     from gradloom.core.data.readers.options import require_reading_applies, require_source_applies
+    from gradloom.core.data.starter.generators import generator_document
     from gradloom.core.data.starter.pretrained import Pretrained
     from gradloom.core.formats import graph_output
     from gradloom.core.layout.arrange import place_missing
@@ -127,6 +132,10 @@ def new(
     if both := [name for name in number or () if name in kinds]:
         raise UsageError(f"{both[0]!r:.80} is given as both --category and --number.")
     kinds |= dict.fromkeys(number or (), "number")
+    if generator is not None:
+        if model is not None or target or task not in (None, RECONSTRUCTION.name):
+            raise UsageError("--generator cannot go with --from, --target or another --task.")
+        task = RECONSTRUCTION.name
     if group and no_group:
         raise UsageError("--group and --no-group cannot go together.")
     if horizon is not None and horizon < 1:
@@ -176,7 +185,9 @@ def new(
         summary = prepare(table, proposal.source, settings).summary
         if pretrained is not None:
             pretrained.require_fit(summary)
-    if pretrained is None:
+    if generator is not None:
+        document = generator_document(generator, proposal.source, summary, settings)
+    elif pretrained is None:
         document = starter_document(proposal.source, summary, settings)
     else:
         document = pretrained.fine_tuner(proposal.source, summary, settings)

@@ -15,7 +15,8 @@ def contribute(session: Session, parent: QWidget) -> Iterator[Contribution]:
     panel = WhyPanel(session)
 
     def applies() -> bool:
-        return prose_encoder(session.workspace.document.preprocessing) is None
+        workspace = session.workspace
+        return workspace.answers_rows and prose_encoder(workspace.document.preprocessing) is None
 
     yield Panel("Why", panel, Place.RIGHT, order=3, applies=applies)
     yield Action(

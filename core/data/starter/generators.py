@@ -29,7 +29,9 @@ def generator_document(
 ) -> Document:
     """An untrained model of the data's features. Any target is left unused."""
     fitted = summary.preprocessing
-    if any(encoder.dtype != "float32" for encoder in as_encoders(fitted.features if fitted else ())):
+    if any(
+        encoder.dtype != "float32" for encoder in as_encoders(fitted.features if fitted else ())
+    ):
         raise DataError("A GAN or a VAE makes numbers and pictures, and this data has text.")
     if summary.feature_dtype != "float32":
         raise DataError("A GAN or a VAE makes numbers and pictures, and this data holds tokens.")
@@ -107,7 +109,12 @@ class _Nets:
             block.add("ReLU", f"activation {number}")
             filters = self._filters(level - 1) if level else channels
             block.add(
-                "ConvTranspose2D", f"doubled {number}", filters=filters, kernel=4, stride=2, padding=1
+                "ConvTranspose2D",
+                f"doubled {number}",
+                filters=filters,
+                kernel=4,
+                stride=2,
+                padding=1,
             )
         for axis, (name, side) in enumerate(zip(("height", "width"), sides, strict=True), 2):
             if side % (1 << self.halvings):
@@ -122,7 +129,9 @@ class _Nets:
         block = _Block(self._document, name, "row")
         for level in range(self.halvings):
             filters = self._filters(level)
-            block.add("Conv2D", f"halved {level + 1}", filters=filters, stride=2, padding=1, kernel=3)
+            block.add(
+                "Conv2D", f"halved {level + 1}", filters=filters, stride=2, padding=1, kernel=3
+            )
             block.add("LeakyReLU", f"activation {level + 1}", alpha=0.2)
         if len(self._shape) != 1:
             block.add("Flatten", "flat")

@@ -53,7 +53,9 @@ def write_classes(graph: GraphModel, known: Mapping[int, TensorType]) -> Classes
         file.obstacles.append(GraphError(f"The graph has no Output. {advice}"))
         output = graph.topological_order()[-1]
     outputs, losses = ([n.id for n in nodes] for nodes in (graph.of_type("Output"), graph.losses()))
-    module = Module(file, graph, (), [output.id, *outputs, *losses], _noise_of(graph, lowered, output))
+    module = Module(
+        file, graph, (), [output.id, *outputs, *losses], _noise_of(graph, lowered, output)
+    )
     taken = [*module.noise, *module.parameters(module.needs_given_noise([output.id]))]
     types |= {node.id: lowered.tensor(node.id).type for node in module.noise}
     methods = _methods(module, output, losses)

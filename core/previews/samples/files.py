@@ -19,8 +19,6 @@ from gradloom.core.ir.types import format_shape
 from gradloom.core.previews.samples.forms import as_array, as_columns, as_pictures, grid_shape
 from gradloom.core.training.sampling.sampler import Samples
 
-SUFFIXES = (".npy", ".png", ".csv")
-
 _KEY, _MARK = "Title", "Gradloom samples"
 _MARKED_BYTES = 256
 _LEAST_SIDE, _GAP, _GAP_GREY = 48, 2, 128

@@ -18,6 +18,7 @@ from gradloom.core.document.leaves import fitting_value, input_values
 from gradloom.core.document.sources import BundledData
 from gradloom.core.document.state import whole_number
 from gradloom.core.graph.generators import Generator, find_generator
+from gradloom.core.ir.types import TensorType
 from gradloom.core.lowering.input_binding import fit_rows
 from gradloom.core.lowering.lower import lower
 from gradloom.core.training.inference.frozen_graph import Inference
@@ -61,7 +62,8 @@ class Sampler:
         )
         self._inference.require_trained()
         lowered = lower(graph, training=False)
-        self._row = lowered.tensor(output).type
+        self.size = _row_size(lowered.tensor(output).type)
+        """The numbers in one sample."""
         learned = [leaf for leaf in lowered.leaves.values() if leaf.trainable]
         self.is_untrained = bool(learned) and not (
             document.is_trained
@@ -108,7 +110,7 @@ class Sampler:
         """A seed's samples come in one order, so a larger count only adds to them."""
         count, seed = whole_number("count", count, 1), whole_number("seed", seed, 0)
         latents, name_of = self.model.latents.values(), self.model.document.graph.name_of
-        width = sum(int(np.prod(tensor.shape[1:])) for tensor in (self._row, *latents))
+        width = self.size + sum(map(_row_size, latents))
         require_memory(_COPIES * 4 * width * count, f"Drawing {count:,} samples")
         fixed = next(iter(latents)).shape[0]
         size = min(int(np.clip(_BATCH_ELEMENTS // width, *_BATCH_LIMITS)), count)
@@ -126,6 +128,10 @@ class Sampler:
             )
         given = {name_of((node_id,)): feeds[node_id][:count] for node_id in self._given}
         return Samples(values, self.model.encoders, given, self._names)
+
+
+def _row_size(tensor: TensorType) -> int:
+    return TensorType(tensor.shape[1:], None).size
 
 
 def new_seed() -> int:

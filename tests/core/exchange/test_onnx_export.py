@@ -21,7 +21,7 @@ from gradloom.core.training.trainer import Trainer
 from tests.core.nodes.cases import CASES
 from tests.core.nodes.composed import COMPOSED
 
-TRAINABLE = [name for name in EXAMPLES if name != "broken"]
+TRAINABLE = [name for name in EXAMPLES if name not in ("broken", "gan")]
 
 
 def export(g):

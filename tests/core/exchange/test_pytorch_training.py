@@ -20,7 +20,7 @@ from gradloom.core.formats.examples import EXAMPLES
 from tests.core.exchange.pytorch_loading import assert_close, load, run, torch
 
 
-@pytest.mark.parametrize("name", [name for name in EXAMPLES if name != "broken"])
+@pytest.mark.parametrize("name", [name for name in EXAMPLES if name not in ("broken", "gan")])
 def test_an_example_predicts_and_loses_as_on_the_canvas(name):
     g = ComputeGraph.load(f"example:{name}")
     graph = g._document.graph

@@ -140,7 +140,7 @@ def test_undo_and_redo_keep_what_was_learned_in_between(seed):
         np.testing.assert_allclose(outputs(document), learned, rtol=1e-5, atol=1e-6)
 
 
-@pytest.mark.parametrize("name", [name for name in EXAMPLES if name != "broken"])
+@pytest.mark.parametrize("name", [name for name in EXAMPLES if name not in ("broken", "gan")])
 def test_an_example_survives_expanding_grouping_and_ungrouping(name):
     document = open_document(f"example:{name}")
     root, rng = document.graph, random.Random(name)

@@ -16,7 +16,9 @@ def blob_gan(last=None, shares=True, grouped=True, loudness=1):
     for name, width in (("G", 2), ("D", 1)):
         block = g.subgraph(name)
         hidden = block.add_node("Dense", block.add_argument(None), units=32)
-        result = block.add_node("Dense", block.add_node("LeakyReLU", hidden, alpha=0.2), units=width)
+        result = block.add_node(
+            "Dense", block.add_node("LeakyReLU", hidden, alpha=0.2), units=width
+        )
         block.add_output(block.add_node(last, result) if last and name == "G" else result)
     maker, critic = ("generator", "discriminator") if grouped else ("", "")
     real = g.add_input(("batch", 2), name="real")

@@ -1,0 +1,1 @@
+"""The samples of a VAE or a GAN."""
