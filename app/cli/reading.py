@@ -23,7 +23,8 @@ if TYPE_CHECKING:
     from gradloom.core.data import Dataset, DataSummary
 
 DATA_HELP = (
-    "A table, a text, an array file, a folder or zip of pictures, or download:mnist or the like."
+    "A table, a text, an array file, a folder or zip of pictures or recordings, or download:mnist "
+    "or the like."
 )
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -58,7 +59,7 @@ def _reading(
     labels: Annotated[
         Path | None,
         typer.Option(
-            metavar="FILE", help="A table that labels pictures, or an array file's targets."
+            metavar="FILE", help="A table that labels a folder's files, or an array file's targets."
         ),
     ] = None,
     image_shape: Annotated[

@@ -49,7 +49,11 @@ class DataChooser(Dropdown):
         for name, public in DOWNLOADS.items():
             self._add(f"{public.title}…", public.summary, partial(importing.import_public, name))
         self._add("Import a file…", "CSV, Excel, Parquet, NumPy or IDX.", importing.import_file)
-        self._add("Import a folder…", "Pictures, in a subfolder a class.", importing.import_folder)
+        self._add(
+            "Import a folder…",
+            "Pictures or recordings, in a subfolder a class.",
+            importing.import_folder,
+        )
         if isinstance(self._sources[-1], FileData):
             self._add("Import options…", "Change the target, columns or split.", importing.reopen)
 

@@ -53,11 +53,11 @@ def contribute(session: Session, parent: QWidget) -> Iterator[Contribution]:
     )
     yield Action(
         "import_folder",
-        "Import Picture Folder…",
+        "Import Folder…",
         importing.import_folder,
         (_IMPORT,),
         ("Ctrl+Shift+D",),
-        help="Import pictures, with a subfolder for each class",
+        help="Import pictures or recordings, with a subfolder for each class",
         needs_document=False,
     )
     yield Submenu(public_data, _IMPORT)

@@ -25,10 +25,16 @@ _KIND_ICONS: dict[Kind, str] = {
     "text": "text",
     "array": "matrix",
     "image": "image-outline",
+    "sound": "waveform",
 }
 _ROLE_ICONS: dict[Role, str] = {"feature": "check", "target": "target", "ignore": "minus"}
 _Data = Qt.ItemDataRole
 _TOP = QModelIndex()
+
+
+def _form(kind: Kind) -> str:
+    """Equal for the kinds that one column can be read as."""
+    return kind if kind == "sound" else "block" if kind in SHAPED_KINDS else "cell"
 
 
 @dataclass(frozen=True)
@@ -186,9 +192,9 @@ class ColumnList(QTableView):
     def _offer_fitting_kinds(self) -> None:
         """Offer only the kinds that fit: cells cannot become images, nor images cells."""
         names = set(self.selected_names)
-        forms = {row.kind in SHAPED_KINDS for row in self.rows if row.name in names}
+        forms = {_form(row.kind) for row in self.rows if row.name in names}
         for kind, entry in zip(_KIND_ICONS, self.kind_menu.actions(), strict=False):
-            entry.setVisible(forms == {kind in SHAPED_KINDS})
+            entry.setVisible(forms == {_form(kind)})
 
     def _menu(self, title: str, values: Mapping[str, str | None]) -> QMenu:
         menu = named(QMenu(title, self), f"{title.casefold()}_menu", title)

@@ -27,6 +27,7 @@ from gradloom.app.workers.data import Inspection
 from gradloom.core.base.dtypes import Array
 from gradloom.core.data import Overview
 from gradloom.core.data.missing_marks import LikelyMark
+from gradloom.core.data.readers.media.medium import PICTURES
 from gradloom.core.data.table import counted
 from gradloom.core.tasks import CLASSIFICATION, TASKS, TaskName
 
@@ -110,9 +111,9 @@ class ImportContents(QWidget):
         tasks = [name for name, task in TASKS.items() if may_be_text or not task.predicts_next]
         self._task.offer({task: task.title() for task in tasks}, source.task or CLASSIFICATION.name)
         used = len(uses) - len(source.named("ignore"))
-        unit = "pictures" if overview.images else "rows"
-        self._size.setText(f"{overview.rows:,} {unit} · {used:,} of {len(uses):,} columns in use")
-        self._start.setVisible(bool(overview.images))
+        size = counted(overview.rows, overview.medium.noun if overview.medium else "row")
+        self._size.setText(f"{size} · {used:,} of {len(uses):,} columns in use")
+        self._start.setVisible(overview.medium is PICTURES)
         self._notes.show_notes(seen.notes)
         self._offer_marks(seen.marks)
         self._preview(overview)

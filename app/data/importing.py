@@ -17,6 +17,7 @@ from gradloom.app.workers.import_choices import ImportChoices
 from gradloom.core.data import DataSummary
 from gradloom.core.data.encoders.prose import prose_encoder
 from gradloom.core.data.readers.downloads import DOWNLOADS, is_downloaded
+from gradloom.core.data.readers.media.medium import medium_among
 from gradloom.core.document.sources import Download, FileData, Origin
 from gradloom.core.document.state import TrainingSettings
 
@@ -54,7 +55,7 @@ class Importing(QObject):
         self._ask("Import Data", self.import_path, is_folder=False)
 
     def import_folder(self) -> None:
-        self._ask("Import a Folder of Pictures", self.import_path, is_folder=True)
+        self._ask("Import a Folder of Pictures or Recordings", self.import_path, is_folder=True)
 
     def import_public(self, name: str) -> None:
         choices = ImportChoices(Download(name))
@@ -74,7 +75,7 @@ class Importing(QObject):
             return
         origin, data = self.source.origin, self._session.data
         if isinstance(origin, Path):
-            is_folder = "image" in self.source.kinds.values() and not origin.suffix
+            is_folder = bool(medium_among(self.source.kinds.values())) and not origin.suffix
             self._ask(f"Locate {title_of(origin)}", data.locate, is_folder=is_folder)
         else:
             ask_to_download(self._parent, origin.name, lambda: data.download(origin.name))

@@ -9,7 +9,7 @@ from gradloom.app.widgets.icons import icon
 
 DATA_FILTER = (
     "Data (*.csv *.tsv *.txt *.md *.dat *.data *.xlsx *.xlsm *.xls *.ods *.parquet *.npy *.npz "
-    "*.gz *.idx *ubyte *.png *.jpg *.jpeg *.zip);;All files (*)"
+    "*.gz *.idx *ubyte *.png *.jpg *.jpeg *.wav *.flac *.ogg *.opus *.mp3 *.zip);;All files (*)"
 )
 # Where the system has no file dialog, Qt's own has black arrows that a dark theme would hide.
 _FILE_DIALOG_ICONS = {

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 Samples = NDArray[Any]
 
-FLOOR = -60.0
+FLOOR = -50.0
 """In decibels below the loudest cell. Silence, and all that is quieter, has this level."""
 LONGEST_SECONDS = 20
 HOP_SECONDS, WINDOW_SECONDS = 0.01, 0.032

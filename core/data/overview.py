@@ -8,6 +8,7 @@ from gradloom.core.base.dtypes import Array
 from gradloom.core.data.encoders import ENCODERS
 from gradloom.core.data.missing_marks import LikelyMark, likely_marks
 from gradloom.core.data.prose import is_prose, prose_of
+from gradloom.core.data.readers.media.medium import Medium, medium_among
 from gradloom.core.data.table import Column, Part, Table, cell_text
 from gradloom.core.document.sources import Kind, ReadOptions
 
@@ -45,6 +46,11 @@ class Overview:
     """Numbers that seem to stand for missing values. The notes tell of them."""
     text: str = ""
     """The start of a running text, whose rows are its lines."""
+
+    @property
+    def medium(self) -> Medium | None:
+        """What `images` shows."""
+        return medium_among(column.kind for column in self.columns)
 
 
 def overview(table: Table) -> Overview:

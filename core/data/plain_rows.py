@@ -41,6 +41,9 @@ def plain_table(
     if shape is None and table.listing:  # the model is for the table's numbers
         return read_table(origin, reading, {table.names[0]: "text"})
     pictures, *others = table.columns
+    if pictures.clips:
+        with naming(origin):
+            raise DataError("It holds recordings, and the model was not trained on any.")
     transform, notes = pictures.image_transform or STRETCH, list(table.notes)
     if images and transform.mean is None:
         if takes_bytes(model, images):

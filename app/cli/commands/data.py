@@ -7,7 +7,9 @@ import typer
 from gradloom.app.cli.options import AsJson
 from gradloom.app.cli.output import plain, print_json, print_table, results, warn
 from gradloom.app.cli.reading import DATA_HELP, fetched, reading_data, with_reading_options
+from gradloom.app.cli.spectrograms import print_spectrograms
 from gradloom.app.system.text import elided
+from gradloom.core.data.readers.media.medium import RECORDINGS
 from gradloom.core.data.table import counted
 from gradloom.core.document.sources import FileData, ReadOptions
 
@@ -61,3 +63,5 @@ def _print(seen: "Overview", proposal: "Proposal") -> None:
         rows.append((column.name, column.kind, f"{column.missing:,}", mean, span, role))
     results.print(plain(f"{counted(seen.rows, 'row')}, {counted(len(seen.columns), 'column')}"))
     print_table(rows, numeric=(2, 3))
+    if seen.medium is RECORDINGS:
+        print_spectrograms(seen.images)

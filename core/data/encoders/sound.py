@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -13,7 +13,15 @@ from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError
 from gradloom.core.data.encoders.encoder import HISTOGRAM_BINS, Encoder, Preview, encoder_type
 from gradloom.core.data.encoders.transforms import Affine
-from gradloom.core.data.log_mel import FLOOR, HOP_SECONDS, LONGEST_SECONDS, TOP_SHARE, LogMel
+from gradloom.core.data.log_mel import (
+    FLOOR,
+    HOP_SECONDS,
+    LONGEST_SECONDS,
+    LOWEST_FREQUENCY,
+    TOP_SHARE,
+    WINDOW_SECONDS,
+    LogMel,
+)
 from gradloom.core.data.readers.progress import reporter
 from gradloom.core.data.table import Clip, Column, counted
 from gradloom.core.document.preprocessing import SavedEncoder
@@ -151,7 +159,16 @@ class SoundEncoder(Encoder):
 
     @property
     def metadata(self) -> dict[str, object]:
-        return super().metadata | {"log_mel": asdict(self.log_mel)}
+        return super().metadata | {
+            "rate": self.rate,
+            "window_seconds": WINDOW_SECONDS,
+            "hop_seconds": HOP_SECONDS,
+            "hops_per_frame": self.pooling,
+            "mel_scale": "htk",
+            "lowest_frequency": LOWEST_FREQUENCY,
+            "top_frequency": self.top_frequency,
+            "decibels": [FLOOR, 0],
+        }
 
 
 def spectrogram_picture(decibels: Array) -> Array:

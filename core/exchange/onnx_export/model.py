@@ -33,6 +33,7 @@ from gradloom.core.exchange.onnx_export.writer import (
 )
 from gradloom.core.exchange.onnx_seams import SEAMS_KEY, InputSeam, seams_text, threshold_metadata
 from gradloom.core.exchange.outcomes import Exported
+from gradloom.core.exchange.sounds import LOADER_KEY, sound_loader
 from gradloom.core.exchange.texts import TOKENIZER_KEY, tokenizer_metadata
 from gradloom.core.exchange.threshold_notes import UNREADABLE, left_out
 from gradloom.core.graph.keys import LeafKey
@@ -119,6 +120,8 @@ class _Export:
         if (fitted := self._document.preprocessing) is not None:
             seams = seams_text(model.graph, fitted, self._seams, restored)
             metadata |= self._metadata(fitted) | tokenizer_metadata(fitted) | {SEAMS_KEY: seams}
+            if loader := sound_loader(fitted.features):
+                metadata[LOADER_KEY] = loader
         elif self._document.labels:
             metadata["labels"] = json.dumps(self._document.labels)
         if self._decision is not None:
@@ -168,6 +171,12 @@ class _Export:
             notes.append(
                 "The model takes pixels from 0 to 255, channels first, and scales them itself. "
                 "Its metadata says how to bring a picture to its size."
+            )
+        elif sound_loader(encoders):
+            notes.append(
+                "The model takes a log-mel spectrogram in decibels, and scales it itself. Its "
+                f"metadata has the settings, and as {LOADER_KEY!r} the code that makes one of a "
+                "recording with numpy, soundfile and soxr."
             )
         elif any(encoder.dtype in FLOATS for encoder in encoders):
             notes.append(

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from gradloom.core.data.encoders import Encoder, Standardizer
+from gradloom.core.data.encoders import Encoder, SoundEncoder, Standardizer
 from gradloom.core.data.encoders.calendar import DAYS_A_YEAR, LEAST_SLACK, TAIL_SLOPE, Calendar
 from gradloom.core.data.encoders.text import TextEncoder
 from gradloom.core.data.encoders.transforms import Affine, Indices, OneHot
@@ -12,6 +12,7 @@ from gradloom.core.document.images import STRETCH
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.exchange.pytorch.spelling import INDENT, bracketed, literal
 from gradloom.core.exchange.pytorch.texts import TEXT_BRANCH, TOKEN_IDS, TOKENIZER
+from gradloom.core.exchange.sounds import sound_loader
 from gradloom.core.graph.model import GraphModel
 
 # As NaN and pandas' NaT and NA print, and as tables commonly spell an empty cell.
@@ -96,6 +97,10 @@ _DATES = """\
 _INDICES = """\
         elif "dtype" in fitted:  # indices, such as tokens, go in as they are
             parts.append(np.asarray(columns[name], fitted["dtype"]))"""
+_SOUND = """\
+        elif fitted.get("sound"):  # each cell is a recording's path, or its spectrogram
+            levels = [c if np.ndim(c) == 2 else load_sound(c) for c in columns[name]]
+            parts.append((np.array(levels) - fitted["mean"]) / fitted["deviation"])"""
 _AFFINE = """\
         else:  # a missing number counts as the mean
             scaled = (np.asarray(columns[name], float) - fitted["mean"]) / fitted["deviation"]
@@ -169,6 +174,8 @@ def preparation(fitted: Preprocessing, graph: GraphModel) -> list[str]:
         lines += [*TOKENIZER.split("\n"), *TOKEN_IDS.split("\n")]
     if len(features) == 1 and isinstance(lone := features[0], Standardizer) and lone.is_image:
         lines += _picture_loader(lone).split("\n")
+    if loader := sound_loader(features):
+        lines += ["", "", "# From a recording to its spectrogram.", *loader.splitlines()]
     names, ending = "FEATURES", _WINDOWS if fitted.window else _ROWS
     ending = _WINDOWS_AHEAD if fitted.rows_ahead else ending
     if Indices in transforms:
@@ -179,6 +186,7 @@ def preparation(fitted: Preprocessing, graph: GraphModel) -> list[str]:
         ending = ending.replace("torch.float32", 'None if "dtype" in fitted else torch.float32')
     branches = [_DATES] * (Calendar in transforms) + [TEXT_BRANCH] * bool(texts)
     branches += [_INDICES] * (sum(isinstance(e.transform, Indices) for e in features) > texts)
+    branches += [_SOUND] * bool(loader)
     branches += [_UNMARKED] * any(marks.values())
     pieces = [_PREPARE.replace("@names", names), *branches, _AFFINE]
     lines += "\n".join([*pieces, ending]).split("\n")
@@ -223,6 +231,8 @@ def _constants(encoder: Encoder) -> dict[str, object]:
     match encoder.transform:
         case OneHot(labels, missing_row):
             return {"labels": labels, "missing": missing_row}
+        case Affine(mean) if isinstance(encoder, SoundEncoder):
+            return {"sound": True, "mean": mean.tolist(), "deviation": encoder.deviation}
         case Affine(mean, deviation) if encoder.shape:
             return {"mean": mean.tolist(), "deviation": deviation.tolist(), "shape": encoder.shape}
         case Affine(mean, deviation):

@@ -17,7 +17,13 @@ WIDTH = 100
 _LONGEST_NAME = 60
 _KEYWORDS = frozenset(keyword.kwlist)
 TAKEN_FROM_VARIABLES = _KEYWORDS | {*dir(builtins), "self", "torch", "nn", "np", "F", "Tensor"}
-TAKEN_FROM_CLASSES = TAKEN_FROM_VARIABLES | {"Model", "Path", "DataLoader", "TensorDataset"}
+TAKEN_FROM_CLASSES = TAKEN_FROM_VARIABLES | {
+    "Model",
+    "Path",
+    "DataLoader",
+    "TensorDataset",
+    "LogMel",
+}
 TAKEN_FROM_ATTRIBUTES = _KEYWORDS | {
     *("T_destination", "add_module", "apply", "bfloat16", "buffers", "call_super_init"),
     *("children", "compile", "cpu", "cuda", "double", "dump_patches", "eval", "extra_repr"),

@@ -14,13 +14,22 @@ from gradloom.core.evaluation.decision import decision_of
 from gradloom.core.exchange.outcomes import Exported
 from gradloom.core.exchange.pytorch.listing import EMPTY, Subject, assemble
 from gradloom.core.exchange.pytorch.model import Classes, write_classes
+from gradloom.core.exchange.sounds import sound_loader
 from gradloom.core.exchange.texts import tokenizer_metadata
 from gradloom.core.exchange.threshold_notes import UNREADABLE, left_out
 from gradloom.core.ir.types import tensor_bytes
 from gradloom.core.lowering.budget import require_room
 from gradloom.core.lowering.lowered import Leaf
 
-_IMPORTED = {"torch", "numpy", "safetensors", "tokenizers", *sys.stdlib_module_names}
+_IMPORTED = {
+    "torch",
+    "numpy",
+    "safetensors",
+    "tokenizers",
+    "soundfile",
+    "soxr",
+    *sys.stdlib_module_names,
+}
 _COPIES = 3  # the arrays, the bytes of each, and the file's
 
 
@@ -40,6 +49,8 @@ def write_pytorch(document: Document, name: str) -> Exported:
         notes.append(
             "The script needs the tokenizers library. The tokenizer is kept with the weights."
         )
+    if subject.preprocessing and sound_loader(subject.preprocessing.features):
+        notes.append("The script reads recordings with the soundfile and soxr libraries.")
     files = {
         name if stem != name else f"{stem}.py": assemble(subject, classes).source.encode(),
         f"{stem}.safetensors": _state_dict(document, subject, classes),
