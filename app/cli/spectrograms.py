@@ -7,6 +7,7 @@ from rich.cells import set_cell_size
 
 from gradloom.app.cli.output import plain, results
 from gradloom.core.base.dtypes import Array
+from gradloom.core.data.readers.usual_names import natural_key
 
 _SHADES, _ASCII_SHADES = " ░▒▓█", " .:*#"
 _MOST_SHOWN, _WIDTH, _HEIGHT = 4, 18, 8
@@ -14,12 +15,13 @@ _MOST_SHOWN, _WIDTH, _HEIGHT = 4, 18, 8
 
 def print_spectrograms(samples: Sequence[tuple[Array, str]]) -> None:
     """A few of the (3, height, width) pictures, with different captions where there are any."""
-    by_caption = list({caption: picture for picture, caption in samples}.items())
-    shown = by_caption[:: max(len(by_caption) // _MOST_SHOWN, 1)][:_MOST_SHOWN]
+    by_caption = {caption: picture for picture, caption in samples}
+    captions = sorted(by_caption, key=natural_key)
+    shown = captions[:: max(len(captions) // _MOST_SHOWN, 1)][:_MOST_SHOWN]
     shades = _SHADES if results.encoding.startswith("utf") else _ASCII_SHADES
     panels = [
-        [*_drawn(picture, shades), set_cell_size(plain(caption).plain, _WIDTH)]
-        for caption, picture in shown
+        [*_drawn(by_caption[caption], shades), set_cell_size(plain(caption).plain, _WIDTH)]
+        for caption in shown
     ]
     results.print(plain("\nSpectrograms, with time to the right and pitch upwards:"))
     for parts in zip(*panels, strict=True):

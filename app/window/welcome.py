@@ -61,7 +61,7 @@ class Welcome(QScrollArea):
         buttons.addStretch()
         buttons.addWidget(start)
         buttons.addWidget(
-            self._button("Train on a picture folder…", "welcome_folder", "import_folder")
+            self._button("Train on pictures or sounds…", "welcome_folder", "import_folder")
         )
         buttons.addWidget(self._button("Start with an empty canvas", "welcome_new", "new"))
         buttons.addWidget(self._button("Open a graph…", "welcome_open", "open"))

@@ -103,7 +103,7 @@ class LogMel:
         padded[(hops - len(power)) // 2 :][: len(power)] = power
         pooled = padded.reshape(self.frames, self.pooling, self.bands).mean(axis=1).T
         shares = pooled / (pooled.max() or 1)
-        levels: Samples = 10 * np.log10(np.maximum(shares, 10 ** (FLOOR / 10)))
+        levels: Samples = np.maximum(10 * np.log10(np.maximum(shares, 1e-12)), FLOOR)
         known = int(np.searchsorted(self.edges[2:], TOP_SHARE * rate + 1))
         if self.profile and 0 < known < self.bands:
             falls = np.minimum(np.array(self.profile[known:]) - self.profile[known - 1], 0)

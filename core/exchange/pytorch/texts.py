@@ -29,6 +29,7 @@ def token_ids(cells, name: str) -> np.ndarray:
 TEXT_BRANCH = """\
         elif "tokens" in fitted:
             parts.append(token_ids(columns[name], name))"""
+_CELLS = {"text": "texts", "sound": "paths of recordings"}
 _LONE_TEXT = """\
     if isinstance(columns, str | list | tuple):
         columns = {{{name}: columns}}"""
@@ -37,10 +38,10 @@ _LONE_TEXT = """\
 def predicting(
     fitted: Preprocessing, graph: GraphModel, inputs: Sequence[NodeRecord], has_threshold: bool
 ) -> list[str]:
-    """`predict`, for a model whose `inputs` all take features, of which one is a text."""
+    """`predict`, for a model whose `inputs` all take features, a text or recording among them."""
     features, feeds = as_encoders(fitted.features), input_feeds(graph)
-    has_text = any(encoder.kind == "text" for encoder in features)
-    if not has_text or any(feeds.get(node.id) != FEATURES for node in inputs):
+    cells = next((_CELLS[encoder.kind] for encoder in features if encoder.kind in _CELLS), None)
+    if not cells or any(feeds.get(node.id) != FEATURES for node in inputs):
         return []
     arguments = [
         f"prepare(columns, COLUMNS[{literal(node.name)}])"
@@ -48,7 +49,7 @@ def predicting(
         else "prepare(columns)"
         for node in inputs
     ]
-    takes = "a list of texts" if len(features) == 1 else "a dict of lists or a DataFrame"
+    takes = f"a list of {cells}" if len(features) == 1 else "a dict of lists or a DataFrame"
     gives, result = _reading(fitted, graph, has_threshold)
     return [
         *("", "", "@torch.no_grad()", "def predict(model: Model, columns):"),

@@ -1,5 +1,6 @@
-"""Decodes one recording with libsndfile, trusting nothing that its header says of its length."""
+"""Decodes one recording with libsndfile, whatever its header says of its length."""
 
+import io
 import os
 import re
 import threading
@@ -20,7 +21,13 @@ MOST_SAMPLES = 1 << 25
 LOWEST_RATE, HIGHEST_RATE = 1000, 768_000
 
 _BLOCK_SAMPLES = 1 << 16
-_DAMAGED = "it is damaged or cut short"
+_START_BYTES = 4096
+_LEAST_SHARE_HELD = 0.9
+_PLACEHOLDER_LENGTH = 2**31 - 2**17  # programs that write to a pipe state this much or more
+_UNFINISHED_WAV = re.compile(rb"RIFF....WAVE.{0,256}?data\0\0\0\0(?!LIST|id3 )", re.DOTALL)
+# From libsndfile's log of a file.
+_CORRECTED_SIZE = re.compile(r"(?:data|SSND) : (\d+) \(should be (\d+)\)")
+_NO_END = "Last page lacks an end-of-stream bit"
 _FOREIGN_FORMATS = {
     "M4A": rb"....ftyp",
     "AAC": rb"\xff[\xf0\xf1\xf8\xf9]",
@@ -39,40 +46,72 @@ class Decoded(NamedTuple):
 
 def decode(file: MediaFile) -> Decoded:
     """A file that cannot be used is a DataError, whose text continues a sentence."""
-    try:
-        import soundfile
-    except OSError:
-        raise DataError("libsndfile is missing, so install that library") from None
-
     with file.open("rb") as stream:
-        _require_known_format(stream)
-        try:
-            with _without_stderr(), soundfile.SoundFile(_Nameless(stream)) as sound:
-                rate = sound.samplerate
-                if not LOWEST_RATE <= rate <= HIGHEST_RATE:
-                    raise DataError(f"its header gives a rate of {rate:,} Hz, which is no sound's")
-                samples = _samples(sound)
-        except soundfile.SoundFileError:
-            raise DataError(_DAMAGED) from None
+        start = stream.read(_START_BYTES)
+        _require_known_format(start)
+        stream.seek(0)
+        with _opened(_with_open_length(stream, start)) as sound:
+            rate = sound.samplerate
+            if not LOWEST_RATE <= rate <= HIGHEST_RATE:
+                raise DataError(f"its header gives a rate of {rate:,} Hz, which is no sound's")
+            samples = _samples(sound)
+            share, lacks_end = _share_held(sound, len(samples), start), _NO_END in sound.extra_info
     if not (known := np.count_nonzero(np.isfinite(samples))):
         raise DataError("its samples are not numbers" if samples.size else "it has no samples")
-    seconds, flaw = len(samples) / rate, ""
+    flaw = ""
     if samples.size >= MOST_SAMPLES:
         flaw = "Too long to be read to the end"
+    elif share < _LEAST_SHARE_HELD:
+        raise DataError(f"it is cut short, to {share:.0%} of the length in its header")
     elif known < samples.size:
         flaw = "Samples that are not numbers are taken as silence"
-    return Decoded(Clip(mono_clip(samples, rate), rate, seconds), flaw)
+    elif lacks_end:
+        flaw = "Used, though the end seems to be missing"
+    return Decoded(Clip(mono_clip(samples, rate), rate, len(samples) / rate), flaw)
 
 
-def _require_known_format(stream: IO[bytes]) -> None:
-    if not (start := stream.read(12)):
+def _require_known_format(start: bytes) -> None:
+    if not start:
         raise DataError("it is empty")
-    stream.seek(0)
     for name, signature in _FOREIGN_FORMATS.items():
         if re.match(signature, start, re.DOTALL):
             raise DataError(
                 f"{name} cannot be read, so convert it to WAV or FLAC, as Audacity and ffmpeg do"
             )
+
+
+def _with_open_length(stream: IO[bytes], start: bytes) -> IO[bytes]:
+    """The stream, mended if it is a WAV whose recorder never went back to write the length."""
+    if not (header := _UNFINISHED_WAV.match(start)):
+        return stream
+    content = bytearray(stream.read(4 * MOST_SAMPLES))
+    content[header.end() - 4 : header.end()] = b"\xff" * 4
+    return io.BytesIO(content)
+
+
+@contextmanager
+def _opened(stream: IO[bytes]) -> Iterator[Any]:
+    try:
+        import soundfile
+    except OSError:
+        raise DataError("libsndfile is missing, so install that library") from None
+
+    try:
+        with _without_stderr(), soundfile.SoundFile(_Nameless(stream)) as sound:
+            # Or it seeks after each block, which fails in a FLAC of unknown length.
+            sound.seekable = lambda: False
+            yield sound
+    except soundfile.SoundFileError:
+        raise DataError("it is damaged or cut short") from None
+
+
+def _share_held(sound: Any, count: int, start: bytes) -> float:
+    """Of the length that the header states. 1 if it states none that is meant."""
+    stated, held = sound.frames, count
+    if sizes := _CORRECTED_SIZE.search(sound.extra_info):
+        stated, held = map(int, sizes.groups())
+    is_estimate = sound.format == "MP3" and not re.search(b"Xing|Info", start)
+    return held / stated if 0 < stated < _PLACEHOLDER_LENGTH and not is_estimate else 1
 
 
 def _samples(sound: Any) -> Array:
