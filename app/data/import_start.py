@@ -18,7 +18,8 @@ from gradloom.app.workers.data import DataReader
 from gradloom.app.workers.job import Job
 from gradloom.app.workers.pretrained import bytes_to_download, open_pretrained, pretrained_copy
 from gradloom.app.workers.serve import Failure
-from gradloom.core.data.starter.pretrained import Pretrained, images_of
+from gradloom.core.data.starter.pretrained import images_of
+from gradloom.core.data.starter.start import PretrainedStart
 from gradloom.core.document.sources import FileData, Origin
 
 _OPEN_MODEL = "open"
@@ -46,7 +47,7 @@ class StartChooser(QWidget):
 
     def __init__(self, workspace: Workspace, reader: Worker[DataReader]) -> None:
         super().__init__()
-        self.pretrained: Pretrained | None = None
+        self.pretrained: PretrainedStart | None = None
         self.start: Start | None = None
         self.is_already_tuned = False
         """Whether the open model came pretrained, and these pictures are its own data."""
@@ -125,7 +126,7 @@ class StartChooser(QWidget):
             size = self._worker.run(bytes_to_download, start)
             self.request.follow(size, partial(self._ask, start), self._fail, "Looking it up…")
 
-    def go_back(self, start: Start | None, pretrained: Pretrained | None) -> None:
+    def go_back(self, start: Start | None, pretrained: PretrainedStart | None) -> None:
         """Return to a start that has been opened before."""
         self.request.cancel()
         self.start, self.pretrained = start, pretrained
@@ -160,7 +161,7 @@ class StartChooser(QWidget):
         reply = self._worker.run(open_pretrained, start)
         self.request.follow(reply, partial(self._settle, start), self._fail, "Opening…")
 
-    def _settle(self, start: Start | None, pretrained: Pretrained | None) -> None:
+    def _settle(self, start: Start | None, pretrained: PretrainedStart | None) -> None:
         if start == self.start:
             self._give_up()
         else:

@@ -21,7 +21,8 @@ from gradloom.core.base.errors import DataError
 from gradloom.core.data import DataSummary, starter_document
 from gradloom.core.data.readers.downloads import DOWNLOADS, download
 from gradloom.core.data.starter.generators import GeneratorKind, generator_document
-from gradloom.core.data.starter.pretrained import Pretrained, has_head_for, images_of
+from gradloom.core.data.starter.pretrained import has_head_for, images_of, pretrained_start
+from gradloom.core.data.starter.start import PretrainedStart
 from gradloom.core.document.document import Document
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.sources import DataSource, FileData, Origin, moved
@@ -118,7 +119,7 @@ class DataController(QObject):
 
         def change(summary: DataSummary) -> None:
             document = workspace.document
-            pretrained = Pretrained.of(document, workspace.name)
+            pretrained = pretrained_start(document, workspace.name)
             pretrained.add_head(source, summary, replace(settings, device=document.training.device))
             place_missing(document)
             self._ready = basis, summary
@@ -149,7 +150,7 @@ class DataController(QObject):
         source: FileData,
         settings: TrainingSettings,
         summary: DataSummary,
-        pretrained: Pretrained | None = None,
+        pretrained: PretrainedStart | None = None,
     ) -> None:
         """Open a starter graph. The summary is that of the source under these settings."""
         base = TrainingSettings(seed=settings.seed, validation=settings.validation)

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from gradloom.core.data.starter.pretrained import Pretrained
+from gradloom.core.data.starter.pretrained import pretrained_start
+from gradloom.core.data.starter.start import PretrainedStart
 from gradloom.core.document.document import Document
 from gradloom.core.exchange.files import open_model
 from gradloom.core.exchange.hub.names import repository_name, title_of
@@ -16,9 +17,9 @@ def bytes_to_download(spec: str) -> int:
         return needed_for(repository_name(spec)).size
 
 
-def open_pretrained(spec: str | Path) -> Pretrained:
-    return Pretrained.of(open_model(spec).document, title_of(spec))
+def open_pretrained(spec: str | Path) -> PretrainedStart:
+    return pretrained_start(open_model(spec).document, title_of(spec))
 
 
-def pretrained_copy(document: Document, name: str) -> Pretrained:
-    return Pretrained.of(document.without_history(), name)
+def pretrained_copy(document: Document, name: str) -> PretrainedStart:
+    return pretrained_start(document.without_history(), name)

@@ -24,11 +24,12 @@ from gradloom.core.base.lazy_arrays import (
     row_blocks,
 )
 from gradloom.core.base.limits import require_memory
-from gradloom.core.data.encoders import ENCODERS, Encoder
+from gradloom.core.data.encoders import ENCODERS, Encoder, TextEncoder
 from gradloom.core.data.encoders.transforms import Affine, Transform
 from gradloom.core.data.readers.media.medium import medium_among
 from gradloom.core.data.table import Column
 from gradloom.core.document.preprocessing import Preprocessing, SavedEncoder
+from gradloom.core.document.sources import PretrainedTokenizer
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -71,8 +72,17 @@ def feed_encoders(fitted: Preprocessing | None, feed: str) -> Sequence[Encoder]:
     return next(iter(feed_arrays(fitted, feed).values())) if fitted else ()
 
 
-def fit_encoders(columns: Sequence[Column], rows: Array) -> tuple[Encoder, ...]:
-    return tuple(_in_parallel(lambda column: ENCODERS[column.kind].fit(column, rows), columns))
+def fit_encoders(
+    columns: Sequence[Column], rows: Array, tokenizer: PretrainedTokenizer | None = None
+) -> tuple[Encoder, ...]:
+    """Texts get the `tokenizer`, if there is one, and no vocabulary of their own."""
+
+    def fit(column: Column) -> Encoder:
+        if tokenizer is not None and column.kind == "text":
+            return TextEncoder.pretrained(column, tokenizer)
+        return ENCODERS[column.kind].fit(column, rows)
+
+    return tuple(_in_parallel(fit, columns))
 
 
 def encode(

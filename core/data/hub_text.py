@@ -48,7 +48,7 @@ def taking_text(document: Document) -> Document:
     copy = document.without_history()
     graph = copy.graph
     derive_from_ids(copy, encoder.padding)
-    copy.set_settings(graph.nodes.by_name[IDS].id, {"feed": "features"})
+    copy.set_settings(graph.nodes.by_name[IDS].id, {"feed": "features", "padding": encoder.padding})
     if SENTENCE_EMBEDDING in graph.nodes.by_name:
         copy.remove_nodes([n.id for n in graph.of_type("Output") if n.name != SENTENCE_EMBEDDING])
     return copy

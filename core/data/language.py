@@ -18,6 +18,7 @@ from gradloom.core.data.encoders.prose import (
     character_tokenizer,
     prose_encoder,
 )
+from gradloom.core.data.encoders.tokenizer import Tokenizer
 from gradloom.core.data.encoding import FEATURES, TARGET
 from gradloom.core.data.prose import Prose, prose_of
 from gradloom.core.data.readers.files import naming, read_table
@@ -40,6 +41,7 @@ MOST_COUNTED = 1 << 22
 _PASSAGES = 200
 """The text is split, and its split is recorded, in so many equal parts."""
 _SHORTEST_WINDOW, _WINDOWS_A_TEXT = 8, 40
+_PRETRAINED_STEPS = 128
 _TRAINING_WINDOWS = 1 << 15
 """They overlap until there are this many, so that a token is met at different steps."""
 _MOST_SCORED, _MOST_SCORES, _FEWEST_SCORED = 1 << 17, 1 << 28, 32
@@ -57,9 +59,19 @@ def language_source(table: Table, source: FileData) -> FileData:
     column = table.columns[0]
     table.require([use.name for use in source.columns])
     start = next(prose_of(column).blocks(), "")
-    window = USUAL_STEPS
-    while window > _SHORTEST_WINDOW and window * _WINDOWS_A_TEXT > len(start):
+    window, characters, given = USUAL_STEPS, len(start), source.tokenizer
+    if given is not None:  # whose tokens are several characters long
+        window, characters = min(_PRETRAINED_STEPS, given.longest), characters // 2
+    while window > _SHORTEST_WINDOW and window * _WINDOWS_A_TEXT > characters:
         window //= 2
+    if given is not None:
+        window = given.longest if given.is_fixed else window
+        if source.window > given.longest or (given.is_fixed and source.window not in (0, window)):
+            most = "" if given.is_fixed else "at most "
+            raise DataError(
+                f"The model sees {most}{given.longest:,} tokens at once, so the window cannot be "
+                f"{source.window:,}."
+            )
     return replace(
         source,
         columns=(ColumnUse(column.name, "feature", column.kind),),
@@ -76,7 +88,7 @@ def prepare_language(
     kept: Preprocessing | None,
     history: SplitHistory,
 ) -> Dataset:
-    """The data set of a text. `kept` gives the tokenizer, which is otherwise fitted here."""
+    """The data set of a text. `kept` or the source gives the tokenizer, or else it is fitted."""
     source, text = language_source(table, source), prose_of(table.columns[0])
     if (length := len(next(text.blocks(), "").strip())) < FEWEST_CHARACTERS:
         raise DataError(
@@ -87,8 +99,12 @@ def prepare_language(
     cuts, history, shortfalls = _cuts(
         text, 0 if path else settings.validation, source.holdout.test, history
     )
-    given = prose_encoder(kept)
-    tokenizer = given.tokenizer if given else character_tokenizer(text.character_counts(cuts[1]))
+    if (given := prose_encoder(kept)) is not None:
+        tokenizer = given.tokenizer
+    elif source.tokenizer is not None:
+        tokenizer = Tokenizer(source.tokenizer.definition, source.tokenizer.padding)
+    else:
+        tokenizer = character_tokenizer(text.character_counts(cuts[1]))
     encoder = ProseEncoder(table.columns[0].name, tokenizer, source.window)
     parts = [encoder.tokens_of(text.blocks(start, end)) for start, end in pairwise(cuts)]
     method = "The end of the text is held out." if cuts[1] < cuts[3] else "No text is held out."

@@ -161,7 +161,8 @@ def _prepare(
     fitted = kept
     if fitted is None or not _suits(fitted, features, targets, task, source):
         seen = order[timeline.seen(split.training)] if timeline else rows[split.training]
-        feature_encoders = without_refused_parts(fit_encoders(features, seen), source)
+        feature_encoders = fit_encoders(features, seen, source.tokenizer)
+        feature_encoders = without_refused_parts(feature_encoders, source)
         if window:
             feature_encoders = tuple(without_rare_seasons(e, dates) for e in feature_encoders)
         else:

@@ -230,8 +230,9 @@ class DataSummary:
             with suppress(DataError):  # it then takes the whole feed
                 settings = self.bound(feed, node.settings["columns"])
         dtype, shape = node.settings["dtype"], node.settings["shape"]
-        if self.token_counts and len(shape) == 2 and isinstance(shape[1], str):
-            settings["shape"] = shape  # a language model also reads prompts, which are shorter
+        has_tokens = self.token_counts or settings.get("padding") is not None
+        if has_tokens and len(shape) == 2 and isinstance(shape[1], str):
+            settings["shape"] = shape  # it also reads prompts and texts that are shorter
         # A graph that was built in float64 stays so.
         if any(dtype in kind and settings["dtype"] in kind for kind in (FLOATS, INTEGERS)):
             settings["dtype"] = dtype

@@ -170,6 +170,19 @@ class EncodedAugmentation(Augmentation):
 
 
 @dataclass(frozen=True)
+class PretrainedTokenizer:
+    """The tokenizer that a pretrained model's weights need, so that none is fitted to the data."""
+
+    definition: str = field(repr=False)
+    """The text of a tokenizer.json."""
+    padding: int
+    longest: int
+    """The most tokens that the model takes."""
+    is_fixed: bool = False
+    """Whether it takes no other number of them."""
+
+
+@dataclass(frozen=True)
 class FileData:
     """A table, an array file or a folder of images."""
 
@@ -193,6 +206,8 @@ class FileData:
     """The features whose values are known for the rows that are forecast. None proposes them."""
     clock: str | None = None
     """The column with a series' times of day, if its dates have none."""
+    tokenizer: PretrainedTokenizer | None = None
+    """None fits one to the training text."""
 
     def __post_init__(self) -> None:
         if self.horizon < 0:
@@ -243,7 +258,8 @@ class FileData:
         """Equal for two sources if preprocessing that was fitted to one suits the other."""
         used = tuple(use for use in self.columns if use.role != "ignore")
         series = self.window, self.horizon, self.series_id or "", self.known_ahead or ()
-        return used, self.task, series, self.reading.image_shape, self.reading.image_transform
+        pictures = self.reading.image_shape, self.reading.image_transform
+        return used, self.task, series, pictures, self.tokenizer
 
 
 DataSource = BundledData | FileData

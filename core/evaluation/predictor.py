@@ -1,7 +1,7 @@
 """Runs a document's output over any number of rows, and reads it as an answer."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -22,6 +22,7 @@ from gradloom.core.lowering.input_binding import fit_rows
 from gradloom.core.tasks import METRICS, TASKS
 from gradloom.core.training.frozen_body.body import FrozenBody
 from gradloom.core.training.inference.frozen_graph import Inference
+from gradloom.core.training.inference.trimming import Trimming, rows_a_batch
 from gradloom.core.training.steps.program import scored_loss
 
 _BATCH_ELEMENTS = 1 << 17
@@ -89,19 +90,45 @@ class Predictor:
             name = self._output.name
             raise GraphError(f"'{name}' does not depend on any Input that the data feeds.", [name])
         inference, feeds = self._beyond_body(feeds) if self._caches else (self._inference, feeds)
-        rows, size = len(next(iter(feeds.values()))), self._batch_size(feeds)
-        report, batches = (lambda _: None) if is_silent else reporter("Predicting", rows), []
-        for start in range(0, max(rows, 1), size):
-            # The last batch repeats its last row, so that one plan serves all.
-            picked = np.minimum(np.arange(start, start + size), rows - 1)[: size if rows else 0]
-            fed = {n: array[picked] for n, array in feeds.items()}
-            (batch,) = inference.run(fed, math.ceil(rows / size))
-            if not isinstance(batch, np.ndarray) or batch.shape[:1] != picked.shape:
-                name = self._output.name
-                raise GraphError(f"'{name}' does not give one result for each row.", [name])
-            batches.append(batch)
-            report(start + size)
-        return np.concatenate(batches)[:rows]
+        rows, batches, order = len(next(iter(feeds.values()))), [], []
+        report, done = (lambda _: None) if is_silent else reporter("Predicting", rows), 0
+        trimming = self._trimming if rows and inference is self._inference else None
+        trimming = trimming if trimming and trimming.input_id in feeds else None
+        for group, size, length in self._groups(feeds, trimming):
+            order.append(group)
+            for start in range(0, max(len(group), 1), size):
+                # The last batch repeats its last row, so that one plan serves all.
+                picked = group.take(
+                    np.arange(start, start + size)[: size if rows else 0], mode="clip"
+                )
+                fed = {n: array[picked] for n, array in feeds.items()}
+                fed = fed if trimming is None else trimming.cut(fed, length)
+                (batch,) = inference.run(fed, math.ceil(rows / size))
+                if not isinstance(batch, np.ndarray) or batch.shape[:1] != picked.shape:
+                    name = self._output.name
+                    raise GraphError(f"'{name}' does not give one result for each row.", [name])
+                batches.append(batch[: len(group) - start])
+                report(done := done + len(batches[-1]))
+        outputs = np.concatenate(batches)
+        return outputs if trimming is None else outputs[np.argsort(np.concatenate(order))]
+
+    def _groups(
+        self, feeds: Mapping[int, Array], trimming: Trimming | None
+    ) -> Iterator[tuple[Array, int, int]]:
+        """Rows to run alike, with the size of their batches and the length of their texts."""
+        if trimming is None:
+            yield np.arange(len(next(iter(feeds.values())))), self._batch_size(feeds), 0
+            return
+        lengths = trimming.lengths(feeds[trimming.input_id])
+        for length in np.unique(lengths).tolist():
+            group = np.flatnonzero(lengths == length)
+            yield group, min(rows_a_batch(length), 1 << (len(group) - 1).bit_length()), length
+
+    @cached_property
+    def _trimming(self) -> Trimming | None:
+        inputs = [node.id for node in self._graph.of_type("Input") if node.id in self.needed]
+        trimming = Trimming.of(self._graph, inputs, [(self._output.id,)])
+        return None if trimming is None or any(trimming.time_axes) else trimming
 
     def _beyond_body(self, feeds: dict[int, Array]) -> tuple[Inference, dict[int, Array]]:
         """What follows the frozen body, with its feeds; or without one, the whole."""

@@ -37,7 +37,7 @@ def body_for_run(
     body = FrozenBody.of(document, arrays, roots, device, augmented, is_run=True)
     drops = any(not n.is_bypassed for scope in graph.scopes() for n in scope.of_type("Dropout"))
     best = cut_of(document, arrays, roots, draws=False) if augmented or drops else None
-    if best is None or best.work <= _LEAST_GAIN * (body.work if body else 0):
+    if best is None or best.work <= _LEAST_GAIN * (body.whole_work if body else 0):
         return body, None
     return body, _DROPOUT_NOTE if set(augmented).isdisjoint(best.inputs) else _AUGMENTATION_NOTE
 

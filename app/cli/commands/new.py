@@ -119,7 +119,7 @@ def new(
     from gradloom.core.data.readers.files import naming
     from gradloom.core.data.readers.options import require_reading_applies, require_source_applies
     from gradloom.core.data.starter.generators import generator_document
-    from gradloom.core.data.starter.pretrained import Pretrained
+    from gradloom.core.data.starter.pretrained import pretrained_start
     from gradloom.core.formats import graph_output
     from gradloom.core.layout.arrange import place_missing
 
@@ -149,7 +149,7 @@ def new(
     if model is not None:
         opened = open_graph(model)
         try:
-            pretrained = Pretrained.of(opened, model)
+            pretrained = pretrained_start(opened, model)
             reading = pretrained.reading(reading)
         except (GraphError, DataError) as error:
             raise UsageError(str(error)) from None
@@ -170,6 +170,7 @@ def new(
             horizon or 0,
             series_id,
             ahead,
+            tokenizer=pretrained and pretrained.tokenizer,
         )
         require_reading_applies(source.origin, reading_given, source.holdout.validation_path)
         table = read_table(source.origin, reading, kinds | source.kinds, is_table=source.is_table)

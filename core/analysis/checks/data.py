@@ -22,7 +22,8 @@ def suspicious_columns(context: AnalysisContext) -> Iterator[Finding]:
     features = graph.ancestors(graph.parents(n)[0] for n in losses if len(graph.parents(n)) > 1)
     features |= {key.node_id for key, value in context.lowered.leaf_values.items() if value in read}
     for node_id, known in context.stats.items():
-        if node_id in features and (constant := _constant_columns(known)):
+        has_text = graph.nodes[node_id].settings["padding"] is not None  # steps are no columns
+        if node_id in features and not has_text and (constant := _constant_columns(known)):
             name, counting = (
                 graph.nodes[node_id].name,
                 "" if known.columns else " (counting from 0)",

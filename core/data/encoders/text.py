@@ -23,13 +23,15 @@ from gradloom.core.data.encoders.vocabulary import (
 )
 from gradloom.core.data.table import Column, as_labels, counted
 from gradloom.core.data.words import is_unspaced
-from gradloom.core.document.sources import Kind
+from gradloom.core.document.sources import Kind, PretrainedTokenizer
 
 _FEWEST_TOKENS = 32
 _WHOLE_SHARE = 0.99
 """Of the texts, which a row is long enough for."""
 _SPARE_LENGTH = 1.1
 """A vocabulary that is fitted to fewer rows cuts a text into more tokens."""
+_PRETRAINED_SPARE = 1.25
+"""A frozen body skips the padding, so spare length costs next to nothing."""
 _LENGTH_STEP, _CAPACITY_STEP = 8, 256
 _TEXTS_EXAMINED = 5000
 _OFTEN_CUT = 0.05
@@ -58,6 +60,16 @@ class TextEncoder(Encoder):
         # A text that repeats counts twice at most, which is enough to keep its words whole.
         tokenizer = fit_tokenizer(texts + repeated, min(vocabulary_budget(texts), capacity))
         return cls(column.name, tokenizer, length, capacity)
+
+    @classmethod
+    def pretrained(cls, column: Column, given: PretrainedTokenizer) -> Self:
+        """With a model's own tokenizer, and room for all but the very longest of these texts."""
+        tokenizer, length = Tokenizer(given.definition, given.padding), given.longest
+        if not given.is_fixed:
+            rows = tokenizer.rows(_examined(column.labels) or [""], given.longest)
+            usual = np.quantile((rows != given.padding).sum(1), _WHOLE_SHARE)
+            length = max(_rounded_up(usual * _PRETRAINED_SPARE, _LENGTH_STEP), 2 * _FEWEST_TOKENS)
+        return cls(column.name, tokenizer, min(length, given.longest))
 
     @classmethod
     def preview(cls, column: Column) -> Preview:

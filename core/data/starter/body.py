@@ -5,7 +5,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gradloom.core.base.errors import GraphError
+from gradloom.core.document.curves import Curves
 from gradloom.core.document.document import Document
+from gradloom.core.document.leaves import fitting_value, leaf_value
+from gradloom.core.document.state import Progress
+from gradloom.core.edits.freezing import layers_within, nodes_within
 from gradloom.core.edits.grouping import ungroup
 from gradloom.core.graph.keys import Path
 from gradloom.core.graph.model import GraphModel
@@ -13,6 +17,9 @@ from gradloom.core.graph.records import NodeRecord
 from gradloom.core.ir.program import Value
 from gradloom.core.ir.types import Shape
 from gradloom.core.lowering.lower import lower
+
+BODY_RATE_MULTIPLIER = 0.01
+"""What a block learns at once it is unfrozen, relative to the head."""
 
 # What may stand between a head and the Output.
 _SCORINGS = ("Softmax", "LogSoftmax", "Sigmoid", "ArgMax")
@@ -57,12 +64,58 @@ def cut_off_head(document: Document) -> Body:
         end = tail.data_sources(last)[0][0]
         shape = tail.shape((end,))
         axis = 1 if is_head and node.type == "Conv2D" else -1 if is_head else _channel_axis(shape)
-        document.remove_nodes(graph.nodes.keys() - graph.ancestors([end]))
-        while unused := graph.subgraphs.keys() - {
-            name for scope in graph.scopes() for name in scope.nodes.callees()
-        }:
-            document.remove_subgraph(min(unused))
+        keep_only(document, end)
     return Body(end, shape, axis % len(shape), node.name if is_head else None)
+
+
+def keep_only(document: Document, end: int) -> None:
+    """Remove the nodes that this one does not need, and the subgraphs that then go unused."""
+    graph = document.graph
+    document.remove_nodes(graph.nodes.keys() - graph.ancestors([end]))
+    while unused := graph.subgraphs.keys() - {
+        name for scope in graph.scopes() for name in scope.nodes.callees()
+    }:
+        document.remove_subgraph(min(unused))
+
+
+def freeze(document: Document) -> None:
+    """Start from the present weights, with every layer frozen and Dropout off."""
+    start_from_weights(document)
+    graph = document.graph
+    layers = layers_within(graph, graph.nodes)
+    for node in nodes_within(graph, graph.nodes):
+        if node in layers:
+            document.set_settings(node.id, {"trainable": False})
+        elif node.type == "Dropout":
+            graph.owner_of(node.id).set_bypassed(node.id, True)
+    for node in graph.by_age():
+        if node.rate_multiplier == 1 and layers_within(graph, [node.id]):
+            document.set_settings(node.id, {"rate_multiplier": BODY_RATE_MULTIPLIER})
+
+
+def start_from_weights(document: Document) -> None:
+    """Make the weights those that Reset returns to, and forget the training that gave them."""
+    graph, values = document.graph, document.values
+    layers = layers_within(graph, graph.nodes)
+    stored = {key.node_id for key in values}
+    if not layers:
+        raise GraphError("It has no layers before its last one, so there is no body to keep.")
+    if stored.isdisjoint(layer.id for layer in layers):
+        raise GraphError("It has no trained weights. Train it first.")
+    # An untrained layer's weights follow the seed, which the new data may change.
+    for leaf in lower(graph, training=False).leaves.values():
+        if leaf.is_parameter and fitting_value(document, leaf) is None:
+            values.put(leaf.key, leaf_value(document, leaf))
+    for key in [key for key in values if key.node_id in graph.nodes]:
+        if graph.nodes[key.node_id].type == "Input":
+            values.put(key, None)
+    for key in [key for key in values if not key.is_start]:
+        values.put(key.start, values[key])
+        values.put(key, None)
+    for table in (document.moments, document.gradients, document.search_space):
+        table.replace_with({})
+    document.progress, document.curves = Progress(), Curves()
+    document.input_ranges, document.threshold = {}, None
 
 
 def _channel_axis(shape: Shape) -> int:

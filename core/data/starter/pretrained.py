@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,16 +14,16 @@ from gradloom.core.base.errors import DataError, GraphError, listed
 from gradloom.core.base.optimizers import Adam
 from gradloom.core.data.encoding import FEATURES, column_names, feed_encoders
 from gradloom.core.data.model_images import ImageInput, ModelImages
-from gradloom.core.data.starter.body import SCALINGS, Body, answer_node, cut_off_head
+from gradloom.core.data.starter.body import SCALINGS, Body, answer_node, cut_off_head, freeze
+from gradloom.core.data.starter.pretrained_text import text_start
+from gradloom.core.data.starter.start import PretrainedStart, lay_out_afresh
 from gradloom.core.data.summary import DataSummary
-from gradloom.core.document.curves import Curves
 from gradloom.core.document.document import Document
 from gradloom.core.document.images import ImageShape
-from gradloom.core.document.leaves import fitting_value, leaf_value
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.sources import FileData, ReadOptions
-from gradloom.core.document.state import Progress, TrainingSettings
-from gradloom.core.edits.freezing import layers_within, nodes_within
+from gradloom.core.document.state import TrainingSettings
+from gradloom.core.edits.freezing import layers_within
 from gradloom.core.edits.grouping import add_wired
 from gradloom.core.edits.rewiring import dissolve
 from gradloom.core.graph.keys import LeafKey
@@ -35,21 +35,16 @@ from gradloom.core.lowering.lower import lower
 from gradloom.core.lowering.lowered import Feeder
 from gradloom.core.tasks import TASKS
 
-BODY_RATE_MULTIPLIER = 0.01
-"""What a block learns at once it is unfrozen, relative to the head."""
-
 _RATE, _USUAL_WIDTH, _HIGHEST_RATE = 1e-2, 512, 3e-2
 _BATCH_SIZE, _STEPS_WANTED, _FEWEST_EPOCHS, _MOST_EPOCHS = 32, 600, 10, 100
 _PATIENCE, _FEWEST_TELLING_ROWS = 10, 10
 
 
 @dataclass(frozen=True, eq=False)
-class Pretrained:
-    """A model that has lost its head and is frozen, with what it needs of the data."""
+class Pretrained(PretrainedStart):
+    """A model of pictures or measurements that has lost its head and is frozen."""
 
-    document: Document
     body: Body
-    input_id: int
     images: ModelImages | None
     """None unless it takes pictures."""
     fitted: Preprocessing | None
@@ -58,27 +53,33 @@ class Pretrained:
     """Whether it begins by scaling or shifting its input, and so takes raw values."""
 
     @classmethod
-    def of(cls, document: Document, name: str) -> "Pretrained":
-        """Turn the document itself into a body. A GraphError says why it cannot be one."""
-        try:
-            entry, fitted = _only_input(document.graph), document.preprocessing
-            images = ModelImages.of(document, entry)
-            scales_itself = fitted is None and _is_scaled(document.graph, entry.id)
-            with document.journal.transaction():
-                if images is not None:
-                    _take_channels_first(document, entry, images.shape)
-                body = cut_off_head(document)
-                _freeze(document)
-        except GraphError as error:
-            raise GraphError(f"Cannot fine-tune '{name}'. {error}") from None
-        return cls(document, body, entry.id, images, fitted, scales_itself)
+    def of(cls, document: Document) -> "Pretrained":
+        """Turn the document itself into a body."""
+        entry, fitted = _only_input(document.graph), document.preprocessing
+        images = ModelImages.of(document, entry)
+        scales_itself = fitted is None and _is_scaled(document.graph, entry.id)
+        if images is not None:
+            _take_channels_first(document, entry, images.shape)
+        body = cut_off_head(document)
+        freeze(document)
+        return cls(document, entry.id, None, body, images, fitted, scales_itself)
 
     def reading(self, chosen: ReadOptions) -> ReadOptions:
         """The options with the model's size, crop and normalisation, where the user chose none."""
         return chosen if self.images is None else self.images.reading(chosen)
 
     def require_fit(self, summary: DataSummary) -> None:
-        """Raise a DataError unless the body can read this data, and a head can answer it."""
+        if summary.texts or TASKS[summary.task].predicts_next:
+            takes = "measurements" if self.images is None else "pictures"
+            model = (
+                "sentence-transformers/all-MiniLM-L6-v2"
+                if summary.texts
+                else "distilbert/distilgpt2"
+            )
+            raise DataError(
+                f"The model takes {takes}, but the data has text. Start from a text model, such "
+                f"as hf:{model}."
+            )
         encoders = feed_encoders(summary.preprocessing, FEATURES)
         has_pictures = any(encoder.is_image for encoder in encoders)
         if not TASKS[summary.task].has_target:
@@ -106,16 +107,7 @@ class Pretrained:
                 "order and with the same categories."
             )
 
-    def fine_tuner(
-        self, source: FileData, summary: DataSummary, base: TrainingSettings
-    ) -> Document:
-        """A new document that is ready to train. `base` has the summary's seed and share."""
-        document = self.document.without_history()
-        replace(self, document=document).add_head(source, summary, base)
-        return document
-
     def add_head(self, source: FileData, summary: DataSummary, base: TrainingSettings) -> None:
-        """Give the document itself its data, a head, a loss and training settings."""
         self.require_fit(summary)
         document, graph = self.document, self.document.graph
         declared = graph.nodes[self.input_id].settings
@@ -147,12 +139,9 @@ class Pretrained:
             add_wired(graph, TASKS[summary.task].loss, "loss", [last, answers])
             document.data_source, document.preprocessing = source, summary.preprocessing
             document.seed, document.training = base.seed, self._settings(summary, base)
-            if not any(note.subgraph is None for note in document.notes.values()):
-                for node_id in graph.nodes:  # to be laid out afresh
-                    document.positions.put(node_id, None)
+            lay_out_afresh(document)
 
     def notes_on(self, summary: DataSummary) -> tuple[str, ...]:
-        """What had to be assumed."""
         if self.images is None:
             guess = "The model does not state its features' scale. They are standardised."
             return () if self._knows_scale(summary) else (guess,)
@@ -160,7 +149,6 @@ class Pretrained:
         return self.images.notes(encoder.read_options(ReadOptions()))
 
     def description(self, summary: DataSummary) -> str:
-        """What `add_head` does, as a sentence."""
         old = self.body.old_head
         place = f"replaces {old!r:.80}" if old else "is added"
         what = f"{summary.classes:,} classes" if summary.classes else "the target"
@@ -210,6 +198,15 @@ class Pretrained:
         )
 
 
+def pretrained_start(document: Document, name: str) -> PretrainedStart:
+    """Turn the document itself into a start. A GraphError says why it cannot be one."""
+    try:
+        with document.journal.transaction():
+            return text_start(document) or Pretrained.of(document)
+    except (GraphError, DataError) as error:
+        raise GraphError(f"Cannot fine-tune '{name}'. {error}") from None
+
+
 def images_of(document: Document) -> ModelImages | None:
     """How a model's pictures are prepared, if it has weights and takes nothing else."""
     with suppress(GraphError):
@@ -237,7 +234,10 @@ def _only_input(graph: GraphModel) -> NodeRecord:
     inputs = [node for node in graph.of_type("Input") if node.id in needed]
     if any(node.settings["dtype"] in ("int32", "int64") for node in inputs):
         names = listed([node.name for node in inputs])
-        raise GraphError(f"It takes tokens or indices ({names}), not pictures or measurements.")
+        raise GraphError(
+            f"It takes tokens or indices ({names}), but has no tokenizer. "
+            "A model from the Hub, or a folder with a tokenizer's files, brings its own."
+        )
     if len(inputs) != 1:
         names = f" ({listed([node.name for node in inputs])})" if inputs else ""
         raise GraphError(f"It has {len(inputs)} Inputs{names}, and the data can feed only one.")
@@ -294,39 +294,6 @@ def _take_channels_first(document: Document, entry: NodeRecord, shape: ImageShap
     turned = add_wired(graph, "Transpose", "channels_last", [entry.id], axes=(0, 2, 3, 1))
     for edge in edges:
         graph.connect(turned, edge.target, edge.port)
-
-
-def _freeze(document: Document) -> None:
-    """Freeze every layer, turn Dropout off, and make the weights those that Reset returns to."""
-    graph, values = document.graph, document.values
-    layers = layers_within(graph, graph.nodes)
-    stored = {key.node_id for key in values}
-    if not layers:
-        raise GraphError("It has no layers before its last one, so there is no body to keep.")
-    if stored.isdisjoint(layer.id for layer in layers):
-        raise GraphError("It has no trained weights. Train it first.")
-    # An untrained layer's weights follow the seed, which the new data may change.
-    for leaf in lower(graph, training=False).leaves.values():
-        if leaf.is_parameter and fitting_value(document, leaf) is None:
-            values.put(leaf.key, leaf_value(document, leaf))
-    for key in [key for key in values if key.node_id in graph.nodes]:
-        if graph.nodes[key.node_id].type == "Input":
-            values.put(key, None)
-    for key in [key for key in values if not key.is_start]:
-        values.put(key.start, values[key])
-        values.put(key, None)
-    for node in nodes_within(graph, graph.nodes):
-        if node in layers:
-            document.set_settings(node.id, {"trainable": False})
-        elif node.type == "Dropout":
-            graph.owner_of(node.id).set_bypassed(node.id, True)
-    for node in graph.by_age():
-        if node.rate_multiplier == 1 and layers_within(graph, [node.id]):
-            document.set_settings(node.id, {"rate_multiplier": BODY_RATE_MULTIPLIER})
-    for table in (document.moments, document.gradients, document.search_space):
-        table.replace_with({})
-    document.progress, document.curves = Progress(), Curves()
-    document.input_ranges, document.threshold = {}, None
 
 
 def _add_pooling(graph: GraphModel, body: Body) -> int:

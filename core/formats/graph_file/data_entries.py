@@ -12,6 +12,8 @@ from msgspec import UNSET, UnsetType, field, structs
 
 from gradloom.core.base.errors import FileError
 from gradloom.core.data.encoders import ENCODERS
+from gradloom.core.data.encoders.prose import ProseEncoder
+from gradloom.core.data.encoders.text import TextEncoder
 from gradloom.core.document.images import ImageTransform
 from gradloom.core.document.preprocessing import Preprocessing, SavedEncoder
 from gradloom.core.document.sources import (
@@ -23,6 +25,7 @@ from gradloom.core.document.sources import (
     FileData,
     Holdout,
     LeftOutRows,
+    PretrainedTokenizer,
     ReadOptions,
 )
 from gradloom.core.document.value_ranges import Ranges, ValueRange
@@ -84,6 +87,15 @@ class BundledEntry(Entry, tag="bundled"):
     name: str
 
 
+class PretrainedTokenizerEntry(Entry, kw_only=True, omit_defaults=True):
+    """A pretrained model's tokenizer. Without a `definition`, it is that of the preprocessing."""
+
+    definition: str | UnsetType = UNSET
+    padding: Count
+    longest: Count
+    is_fixed: bool = False
+
+
 class FileEntry(Entry, tag="file", kw_only=True):
     """A `path` relative to the graph file, or the name of a public set to `download`."""
 
@@ -99,12 +111,15 @@ class FileEntry(Entry, tag="file", kw_only=True):
     holdout: HoldoutEntry = field(default_factory=HoldoutEntry)
     augmentation: AugmentationEntry = field(default_factory=AugmentationEntry)
     columns: list[ColumnEntry] = []
+    tokenizer: PretrainedTokenizerEntry | UnsetType = UNSET
 
 
 SourceEntry = BundledEntry | FileEntry
 
 
-def source_entry(source: DataSource | None, folder: Path) -> SourceEntry | None:
+def source_entry(
+    source: DataSource | None, folder: Path, fitted: Preprocessing | None
+) -> SourceEntry | None:
     if source is None:
         return None
     if isinstance(source, BundledData):
@@ -129,10 +144,13 @@ def source_entry(source: DataSource | None, folder: Path) -> SourceEntry | None:
         holdout=HoldoutEntry(**stored(source.holdout) | {"left_out": left_out}),
         augmentation=AugmentationEntry(**asdict(source.augmentation)),
         columns=[ColumnEntry(**asdict(use)) for use in source.columns],
+        tokenizer=_tokenizer_entry(source.tokenizer, fitted),
     )
 
 
-def source_of(entry: SourceEntry | None, folder: Path) -> DataSource | None:
+def source_of(
+    entry: SourceEntry | None, folder: Path, fitted: Preprocessing | None
+) -> DataSource | None:
     if entry is None:
         return None
     if isinstance(entry, BundledEntry):
@@ -163,7 +181,35 @@ def source_of(entry: SourceEntry | None, folder: Path) -> DataSource | None:
         entry.series_id,
         entry.known_ahead,
         entry.clock,
+        _tokenizer_of(entry.tokenizer, fitted),
     )
+
+
+def _tokenizer_entry(
+    given: PretrainedTokenizer | None, fitted: Preprocessing | None
+) -> PretrainedTokenizerEntry | UnsetType:
+    if given is None:
+        return UNSET
+    entry = PretrainedTokenizerEntry(**vars(given))
+    is_saved = given.definition == _definition_in(fitted)
+    return structs.replace(entry, definition=UNSET) if is_saved else entry
+
+
+def _tokenizer_of(
+    entry: PretrainedTokenizerEntry | UnsetType, fitted: Preprocessing | None
+) -> PretrainedTokenizer | None:
+    if entry is UNSET:
+        return None
+    definition = _definition_in(fitted) if entry.definition is UNSET else entry.definition
+    if definition is None:
+        raise FileError("The tokenizer has no 'definition', and the preprocessing has none either.")
+    return PretrainedTokenizer(definition, entry.padding, entry.longest, entry.is_fixed)
+
+
+def _definition_in(fitted: Preprocessing | None) -> str | None:
+    features = fitted.features if fitted else ()
+    texts = (e for e in features if isinstance(e, TextEncoder | ProseEncoder))
+    return next((text.tokenizer.definition for text in texts), None)
 
 
 def preprocessing_entry(fitted: Preprocessing | None) -> Any:

@@ -62,10 +62,11 @@ def read_model(model: M, file: entries.SetupEntry, folder: Path, path: str) -> M
     notes = ((entry, scope.graph.name) for scope in scopes for entry in scope.entry.notes)
     for note_id, (entry, home) in enumerate(notes):
         model.notes.put(note_id, Note(entry.text, *entry.at, *entry.size, entry.kind, home))
-    with at(f"{path}.data"):
-        model.data_source = source_of(file.data, folder)
     with at(f"{path}.preprocessing"):
-        model.preprocessing = preprocessing_of(file.preprocessing)
+        fitted = preprocessing_of(file.preprocessing)
+    with at(f"{path}.data"):
+        model.data_source = source_of(file.data, folder, fitted)
+    model.preprocessing = fitted
     if file.threshold is not UNSET:
         with at(f"{path}.threshold"):
             model.threshold = threshold = Threshold(**asdict(file.threshold))

@@ -55,7 +55,7 @@ def setup_sections(model: Model, folder: Path) -> dict[str, Any]:
             for name in sorted(subgraphs)
         ],
         "seed": model.seed,
-        "data": source_entry(model.data_source, folder),
+        "data": source_entry(model.data_source, folder, model.preprocessing),
         "preprocessing": preprocessing_entry(model.preprocessing),
         "threshold": entries.ThresholdEntry(**asdict(model.threshold))
         if model.threshold

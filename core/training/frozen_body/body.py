@@ -2,7 +2,7 @@
 
 import math
 import weakref
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, pairwise
@@ -20,10 +20,13 @@ from gradloom.core.lowering.input_binding import array_type
 from gradloom.core.training.frozen_body.cut import Cut, find_cut, has_frozen_layers
 from gradloom.core.training.frozen_body.store import MOST_BYTES, digest_of, store_for, weight_digest
 from gradloom.core.training.inference.frozen_graph import Inference
+from gradloom.core.training.inference.trimming import Trimming, rows_a_batch
 
 # A row must get the same bits in every run, so its batch's size and device follow from the body.
 _BATCH_WORK, _MOST_BATCH_ROWS, _FEWEST_GPU_ROWS = 1 << 36, 32, 16
 _USUAL_ROWS = 1000
+_MOST_LENGTHS = 7
+"""Of texts. Each needs a plan, and only so many are kept."""
 _CALL_WORK = 1 << 33
 """About a twentieth of a second."""
 
@@ -51,6 +54,7 @@ class FrozenBody:
         """For each end, the id under which `feeds` has its results. No node has such an id."""
         self.unused = cut.unused
         self._document, self._cut = document.without_history(), cut
+        self._trimming = Trimming.of(document.graph, cut.inputs, list(cut.ends))
         self.turn_to(arrays)
         size = 1 << max(_BATCH_WORK // cut.work, 1).bit_length() - 1
         on_gpu = may_use_a_gpu(device, cut.work * max(size, _FEWEST_GPU_ROWS), _USUAL_ROWS)
@@ -65,10 +69,14 @@ class FrozenBody:
         self._store = store_for(key, self._spans[-1][1], mark if is_run else None)
         self._inference: Inference | None = None
         self.computed_rows = 0
-        self.work = cut.work
+        self.whole_work = self.work = cut.work
+        """The multiply-adds for a row: with all its padding, and as the average row is run."""
+        if self._trimming is not None:
+            width = arrays[self._trimming.input_id].shape[1]
+            self.work = max(int(cut.work * self._lengths.mean() / width), 1)
         self.fits = self._rows * self._spans[-1][1] <= MOST_BYTES
         """Whether the results of all rows are within the store's bound."""
-        self.rows_a_call = max(_CALL_WORK // cut.work, 1)
+        self.rows_a_call = max(_CALL_WORK // self.work, 1)
 
     @classmethod
     def of(
@@ -89,6 +97,8 @@ class FrozenBody:
         self._arrays, self._rows = arrays, len(arrays[self._cut.inputs[0]])
         self._slots = np.full(self._rows, -1)
         self._is_met = np.zeros(self._rows, bool)
+        if self._trimming is not None:
+            self._lengths = self._trimming.lengths(arrays[self._trimming.input_id], _MOST_LENGTHS)
         self._latest: tuple[Array, Array] | None = None
         """The last rows and their records, which each end asks for in turn."""
 
@@ -130,7 +140,9 @@ class FrozenBody:
         """The bytes of all ends for each row."""
         if self._latest is not None and np.array_equal(self._latest[0], rows):
             return self._latest[1]
-        unkept = self._fill(np.unique(rows[self.lacks(rows)]).tolist())
+        unkept: dict[int, Array] = {}
+        for group, size, length in self._groups(np.unique(rows[self.lacks(rows)])):
+            unkept |= self._fill(group.tolist(), size, length)
         records = self._store.read(self._slots[rows])
         for row, record in unkept.items():
             records[rows == row] = record
@@ -144,7 +156,22 @@ class FrozenBody:
         part = np.ascontiguousarray(self.records(rows)[:, slice(*span)])
         return part.view(dtype).reshape(len(rows), *shape)
 
-    def _fill(self, rows: list[int]) -> dict[int, Array]:
+    def _groups(self, rows: Array) -> Iterator[tuple[Array, int, int]]:
+        """Rows to run alike, with the size of their batches and the length of their texts."""
+        if self._trimming is None:
+            yield rows, self._batch_size, 0
+            return
+        for length in np.unique(self._lengths[rows]).tolist():
+            group = rows[self._lengths[rows] == length]
+            size = max(rows_a_batch(length), self._batch_size * (self._device != "cpu"))
+            if (room := -len(group) % size) and not self.is_full:
+                # The last batch is filled up with texts that would be asked for later.
+                waiting = np.flatnonzero((self._lengths == length) & (self._slots < 0))
+                others = np.setdiff1d(waiting[: len(group) + room], group)
+                group = np.concatenate([group, others[:room]])
+            yield group, size, length
+
+    def _fill(self, rows: list[int], size: int, length: int) -> dict[int, Array]:
         """Find or compute these rows. Gives the records of those that the store has no room for."""
         unkept: dict[int, Array] = {}
         waiting: list[tuple[int, bytes, dict[int, Array]]] = []
@@ -155,8 +182,9 @@ class FrozenBody:
                 waiting.append((row, digest, data))
             else:
                 self._slots[row] = slot
-            if len(waiting) == self._batch_size or (waiting and row == rows[-1]):
-                records = self._compute([(number, given) for number, _, given in waiting])
+            if len(waiting) == size or (waiting and row == rows[-1]):
+                given = [(number, data) for number, _, data in waiting]
+                records = self._compute(given, size, length)
                 for (number, name, _), record in zip(waiting, records, strict=False):
                     self._slots[number] = slot = self._store.add(name, record)
                     if slot < 0:
@@ -178,7 +206,7 @@ class FrozenBody:
             digests.append(known[row])
         return b"".join(digests)
 
-    def _compute(self, rows: list[tuple[int, dict[int, Array]]]) -> Array:
+    def _compute(self, rows: list[tuple[int, dict[int, Array]]], size: int, length: int) -> Array:
         """The records of up to a batch of rows, each given with those of its data that are read."""
         if self._inference is None:
             wanted = [(path, "") for path in self._cut.ends]
@@ -186,13 +214,18 @@ class FrozenBody:
         feeds = {}
         for node_id in sorted(self._inference.needed.intersection(self._arrays)):
             array = self._arrays[node_id]
-            feeds[node_id] = batch = np.empty((self._batch_size, *array.shape[1:]), array.dtype)
+            feeds[node_id] = batch = np.empty((size, *array.shape[1:]), array.dtype)
             for place, (row, data) in enumerate(rows):
                 batch[place] = (data[node_id] if node_id in data else array[row : row + 1])[0]
             batch[len(rows) :] = batch[0]
-        ends: list[Any] = self._inference.run(feeds, _USUAL_ROWS)
+        ends: list[Any]
+        if (trimming := self._trimming) is None:
+            ends = self._inference.run(feeds, _USUAL_ROWS)
+        else:
+            ends = self._inference.run(trimming.cut(feeds, length), _USUAL_ROWS)
+            ends = list(trimming.restored(ends, feeds[trimming.input_id].shape[1]))
         self.computed_rows += len(rows)
-        flat = (end.reshape(self._batch_size, math.prod(end.shape[1:])) for end in ends)
+        flat = (end.reshape(size, math.prod(end.shape[1:])) for end in ends)
         return np.concatenate([end.view(np.uint8) for end in flat], axis=1)
 
 

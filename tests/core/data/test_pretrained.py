@@ -8,7 +8,7 @@ from gradloom.core import ComputeGraph, analyze, fit
 from gradloom.core.analysis.remedies.layers import swap_activations
 from gradloom.core.base.errors import DataError, GraphError
 from gradloom.core.data import load_source, propose, read_table, starter_document
-from gradloom.core.data.starter.pretrained import Pretrained
+from gradloom.core.data.starter.pretrained import pretrained_start
 from gradloom.core.document.leaves import leaf_value
 from gradloom.core.document.sources import FileData, ReadOptions
 from gradloom.core.document.state import TrainingSettings
@@ -34,7 +34,7 @@ def model(folder, head="dense", entry="plain"):
 
 
 def started(document, data, **reading):
-    pretrained = Pretrained.of(document, "model")
+    pretrained = pretrained_start(document, "model")
     source = FileData(data, reading=pretrained.reading(ReadOptions(**reading)))
     source = propose(read_table(data, source.reading, {}), source).source
     dataset = load_source(source)
