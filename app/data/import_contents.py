@@ -27,7 +27,6 @@ from gradloom.app.workers.data import Inspection
 from gradloom.core.base.dtypes import Array
 from gradloom.core.data import Overview
 from gradloom.core.data.missing_marks import LikelyMark
-from gradloom.core.data.readers.media.medium import PICTURES
 from gradloom.core.data.table import counted
 from gradloom.core.tasks import CLASSIFICATION, TASKS, TaskName
 
@@ -38,7 +37,7 @@ _MOST_MARKS_OFFERED = 3
 class ImportContents(QWidget):
     def __init__(self, change: Callable[[Edit], object], start: QWidget) -> None:
         super().__init__()
-        self._change, self._start = change, start
+        self._change = change
         self._targets: list[str] = []
         self._previewed: object = None
         self._target = named(Picker(self._on_target), "import_target", "Target")
@@ -113,7 +112,6 @@ class ImportContents(QWidget):
         used = len(uses) - len(source.named("ignore"))
         size = counted(overview.rows, overview.medium.noun if overview.medium else "row")
         self._size.setText(f"{size} · {used:,} of {len(uses):,} columns in use")
-        self._start.setVisible(overview.medium is PICTURES)
         self._notes.show_notes(seen.notes)
         self._offer_marks(seen.marks)
         self._preview(overview)

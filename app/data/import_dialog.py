@@ -44,7 +44,7 @@ _FROM_SCRATCH = (
     "Build a Model and Train",
     "Open a new graph that is sized to this data, and start training it.",
 )
-_FINE_TUNE = "Fine-Tune", "Freeze the pretrained model, give it a new head, and train that."
+_FINE_TUNE = "Fine-Tune", "Train the pretrained model on this data."
 
 
 class ImportDialog(QDialog):
@@ -157,7 +157,8 @@ class ImportDialog(QDialog):
 
     def _on_inspected(self, seen: Inspection) -> None:
         is_first = self._pages.currentWidget() is not self._contents
-        if self._seen is None and seen.overview.images:
+        self._start.serve(seen)
+        if self._seen is None:
             self._start.suggest(self._choices.origin)
         self._seen, self._seen_choices = seen, self._choices
         self._seen_start = self._start.start, self._start.pretrained
@@ -173,11 +174,12 @@ class ImportDialog(QDialog):
             self._go_on(wanted)
 
     def _on_start_chosen(self) -> None:
-        """Read the pictures as the model takes them, or as if none had been chosen."""
+        """Read pictures and texts as the model takes them, or as if none had been chosen."""
         reading = replace(self._choices.reading, image_shape=None, image_transform=None)
         if (pretrained := self._start.pretrained) is not None:
             reading = pretrained.reading(reading)
-        self._choices = replace(self._choices, reading=reading)
+        tokenizer = pretrained and pretrained.tokenizer
+        self._choices = replace(self._choices, reading=reading, tokenizer=tokenizer)
         self.read()
 
     def _on_start_given_up(self) -> None:

@@ -26,8 +26,15 @@ SUGGESTED = {
     "timm/resnet50.a1_in1k": ("ResNet-50", "The same, more accurately."),
     "google/vit-base-patch16-224": ("ViT base", "The same, with a transformer."),
     "facebook/dinov2-small": ("DINOv2 small", "Turns a photo into features to learn from."),
-    "sentence-transformers/all-MiniLM-L6-v2": ("MiniLM", "Turns a text's tokens into vectors."),
-    "distilbert/distilgpt2": ("DistilGPT-2", "Scores the next token of a text."),
+    "sentence-transformers/all-MiniLM-L6-v2": (
+        "MiniLM",
+        "Turns a text into features to learn from.",
+    ),
+    "distilbert/distilbert-base-uncased-finetuned-sst-2-english": (
+        "DistilBERT SST-2",
+        "Says whether a sentence is positive or negative.",
+    ),
+    "distilbert/distilgpt2": ("DistilGPT-2", "Continues a text."),
 }
 _HINT = (
     "Any ResNet, ViT, DINOv2, BERT, DistilBERT or GPT-2 on the Hugging Face Hub. "

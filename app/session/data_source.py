@@ -22,6 +22,7 @@ from gradloom.core.data import DataSummary, starter_document
 from gradloom.core.data.readers.downloads import DOWNLOADS, download
 from gradloom.core.data.starter.generators import GeneratorKind, generator_document
 from gradloom.core.data.starter.pretrained import has_head_for, images_of, pretrained_start
+from gradloom.core.data.starter.pretrained_text import given_tokenizer, has_text_head_for
 from gradloom.core.data.starter.start import PretrainedStart
 from gradloom.core.document.document import Document
 from gradloom.core.document.preprocessing import Preprocessing
@@ -91,8 +92,8 @@ class DataController(QObject):
         self._switch("Choose Data", source, validation, rebinds=True)
 
     def adopt(self, source: FileData, settings: TrainingSettings, summary: DataSummary) -> None:
-        """As `choose`, for imported data. A pretrained model keeps its own way to read pictures,
-        and gets a new head unless its own suits the data."""
+        """As `choose`, for imported data. A pretrained model keeps its own way to read pictures
+        or texts, and gets a new head unless its own suits the data."""
         document = self._workspace.document
         is_same = isinstance(old := document.data_source, FileData) and old.origin == source.origin
         has_images = "image" in source.kinds.values()
@@ -102,6 +103,12 @@ class DataController(QObject):
                 plain = replace(source.reading, image_shape=None, image_transform=None)
                 source = replace(source, reading=images.reading(plain))
             if not has_head_for(document, summary):
+                self.fine_tune(source, settings)
+                return
+        has_text = source.is_language or "text" in map(source.kinds.get, source.named("feature"))
+        if has_text and (tokenizer := given_tokenizer(document)):
+            source = replace(source, tokenizer=tokenizer)
+            if not has_text_head_for(document, summary):
                 self.fine_tune(source, settings)
                 return
         self.choose(source, settings.validation)

@@ -127,6 +127,7 @@ def _chosen_source(choices: ImportChoices, table: Table) -> FileData:
         choices.horizon,
         None if series_id and not table.find(series_id) else series_id,
         ahead,
+        tokenizer=choices.tokenizer,
     )
 
 

@@ -12,6 +12,7 @@ from gradloom.core.document.sources import (
     Holdout,
     Kind,
     Origin,
+    PretrainedTokenizer,
     ReadOptions,
     Role,
 )
@@ -40,6 +41,8 @@ class ImportChoices:
     """Whether a text file is to be read as a table, whatever it looks like."""
     has_share: bool = False
     """Whether the validation share was chosen. If not, it is the task's usual one."""
+    tokenizer: PretrainedTokenizer | None = None
+    """That of the pretrained model that is chosen."""
 
     @classmethod
     def behind(cls, source: FileData, settings: TrainingSettings) -> "ImportChoices":
@@ -83,6 +86,7 @@ class ImportChoices:
             settings=self.settings,
             is_table=is_text is False,
             has_share=self.has_share,
+            tokenizer=self.tokenizer,
         )
 
     def with_window(self, rows: int) -> "ImportChoices":

@@ -54,6 +54,25 @@ def tokenizer_of(document: Document) -> PretrainedTokenizer | None:
     return PretrainedTokenizer(tokenizer.definition, tokenizer.padding, longest, is_fixed)
 
 
+def given_tokenizer(document: Document) -> PretrainedTokenizer | None:
+    """As `tokenizer_of`, but None for one that was fitted to the document's own data."""
+    source = document.data_source
+    if isinstance(source, FileData):
+        return source.tokenizer
+    return tokenizer_of(document) if hub_encoder(document) else None
+
+
+def has_text_head_for(document: Document, summary: DataSummary) -> bool:
+    """Whether a pretrained text model can go on training on this data as it is."""
+    fitted, wanted = document.preprocessing, summary.preprocessing
+    if fitted is None or wanted is None or not document.graph.losses():
+        return False
+    if TASKS[wanted.task].predicts_next:  # its classes are its tokens, whatever the text
+        return fitted.task == wanted.task
+    ours, theirs = ((own.task, own.labels, len(own.features)) for own in (fitted, wanted))
+    return ours == theirs
+
+
 def text_start(document: Document) -> "PretrainedTexts | PretrainedLanguage | None":
     """Turn the document itself into a start, if it is a text model with a tokenizer."""
     if (tokenizer := tokenizer_of(document)) is None or (found := _text_input(document)) is None:

@@ -27,7 +27,7 @@ def computed(monkeypatch):
     monkeypatch.setattr(
         body.FrozenBody,
         "_compute",
-        lambda own, rows: counts.append(len(rows)) or compute(own, rows),
+        lambda own, rows, *sizes: counts.append(len(rows)) or compute(own, rows, *sizes),
     )
     store._stores.clear()
     yield counts
