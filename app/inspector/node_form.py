@@ -19,9 +19,10 @@ from gradloom.core.base.dtypes import INTEGERS
 from gradloom.core.base.errors import GraphError
 from gradloom.core.data import DataSummary, FeedChoice
 from gradloom.core.document.search_space import Hyperparameter
+from gradloom.core.edits.optimizer_groups import assign, groups_of
 from gradloom.core.graph.records import NodeRecord
 from gradloom.core.graph.scopes import CallSite
-from gradloom.core.nodes.settings import Setting, SettingError, SubgraphName
+from gradloom.core.nodes.settings import GroupName, Setting, SettingError, SubgraphName
 
 _UNKNOWN_TYPE = "This version does not know this type. Its settings and wires are kept."
 _BLOCK_TRAINS = "Whether training changes the weights in this block. Off freezes them."
@@ -112,7 +113,27 @@ class NodeForm(QWidget):
         if isinstance(setting, SubgraphName):
             picker = SubgraphPicker(self._workspace, CallSite(self.node_id, setting.name))
             return SettingEditor(picker, picker.show_name)
+        if isinstance(setting, GroupName):
+            return self._group_editor()
         return editor_for(setting, partial(self._commit, setting))
+
+    def _group_editor(self) -> SettingEditor:
+        """The choice of an optimizer group. Where the graph has none, it is hidden."""
+        box, names = Dropdown(), list[str]()
+
+        def choose(index: int) -> None:
+            if self._node() is not None:
+                chosen = {self.node_id: names[index]}
+                self._workspace.edit("Set group", lambda: assign(self._document, chosen))
+
+        def show(own: str) -> None:
+            names[:] = ["", *(group.name for group in groups_of(self._document))]
+            unset = "none" if self._graph.name is None else "as its block"
+            box.show_options([name or unset for name in names], names.index(own))
+            self._form.setRowVisible(box.parentWidget() or box, len(names) > 1)
+
+        box.activated.connect(choose)
+        return SettingEditor(box, show)
 
     def _feed_editor(self, data: DataSummary) -> SettingEditor:
         """The editor of an Input's feed.

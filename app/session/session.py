@@ -66,6 +66,8 @@ class Session(QObject):
     """Predict on the file or folder at this path."""
     vary_requested = Signal(object)
     """Add this `Hyperparameter` to the search space."""
+    groups_requested = Signal()
+    """The optimizer groups should be shown."""
     threshold_requested = Signal()
     """Show where the decision threshold is chosen."""
     prompt_requested = Signal()

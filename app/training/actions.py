@@ -75,6 +75,13 @@ def run_actions(session: Session, sweep_window: SweepWindow) -> Iterator[Action]
         caption="Reset",
     )
     yield Action(
+        "optimizer_groups",
+        "Optimizer Groups…",
+        session.groups_requested.emit,
+        (Menu("Run", "1_train"),),
+        help="Train parts of the model in turn, each with its own optimizer, as in a GAN",
+    )
+    yield Action(
         "forward",
         "Forward",
         lambda: passes.run(backward=False),

@@ -7,7 +7,7 @@ from typing import Any
 
 from PySide6.QtCore import QPoint, Qt, Signal
 from PySide6.QtGui import QHideEvent
-from PySide6.QtWidgets import QFrame, QGridLayout, QLineEdit, QWidget
+from PySide6.QtWidgets import QFrame, QGridLayout, QLineEdit, QPushButton, QWidget
 
 from gradloom.app.session.workspace import Workspace
 from gradloom.app.training.metric_choice import METRIC_HELP, MetricChoice
@@ -15,6 +15,7 @@ from gradloom.app.widgets.basics import clear, label, named
 from gradloom.app.widgets.forms.search_space_editor import VaryButton
 from gradloom.app.widgets.forms.setting_editors import SettingEditor, editor_for, refusal
 from gradloom.core.base.errors import DataError
+from gradloom.core.base.numeric_settings import NumericSettings
 from gradloom.core.base.schedules import SCHEDULES
 from gradloom.core.document.search_space import Hyperparameter
 from gradloom.core.document.state import TrainingSettings
@@ -36,7 +37,8 @@ _HELP = {
     "CosineDecay.epochs": "How long the rate takes to fall. Training on starts a new cycle.",
     "CosineDecay.factor": "The share of the rate that is left in the end.",
 }
-_CAPTIONS = {"warmup_steps": "Warm-up steps", "eps": "Epsilon"}
+_CAPTIONS = {"warmup_steps": "Warm-up steps", "eps": "Epsilon", "lr": "Learning rate"}
+_GROUPS_HELP = "Several optimizers that take turns, as in a GAN."
 _SCHEDULE = Choice(
     "schedule", _CONSTANT, "How the rate falls as epochs pass.", options=(_CONSTANT, *SCHEDULES)
 )
@@ -67,6 +69,7 @@ class _Option:
 class TrainingOptions(QFrame):
     vary_requested = Signal(object)
     """With the setting's hyperparameter."""
+    groups_requested = Signal()
 
     def __init__(self, workspace: Workspace, parent: QWidget) -> None:
         super().__init__(parent, Qt.WindowType.Popup)
@@ -128,6 +131,12 @@ class TrainingOptions(QFrame):
         self._grid.addWidget(self._metric, row, 1)
         self._grid.addWidget(label(METRIC_HELP, "muted"), row, 3)
         row += 1
+        groups = named(QPushButton("Set Up…"), "option_groups", "Optimizer groups", _GROUPS_HELP)
+        groups.clicked.connect(self.hide)
+        groups.clicked.connect(self.groups_requested)
+        for column, cell in ((0, label("Groups")), (1, groups), (3, label(_GROUPS_HELP, "muted"))):
+            self._grid.addWidget(cell, row, column)
+        row += 1
         self._refusal = named(label(role="refusal", wrap=True), "option_refusal", "Refusal")
         self._grid.addWidget(self._refusal, row, 0, 1, 4)
         self._refusal.hide()
@@ -139,7 +148,7 @@ class TrainingOptions(QFrame):
     def _add(self, option: _Option, row: int) -> None:
         setting = option.setting
         editor = editor_for(setting, partial(self._commit, option))
-        widget = named(editor.widget, f"option_{setting.name}", _caption(setting), setting.help)
+        widget = named(editor.widget, f"option_{setting.name}", caption_of(setting), setting.help)
         widget.setFixedWidth(self._field_width)
         if isinstance(widget, QLineEdit) and setting.optional:
             widget.setPlaceholderText("off")
@@ -147,7 +156,7 @@ class TrainingOptions(QFrame):
         vary = VaryButton(self._workspace, hyperparameter)
         vary.clicked.connect(self.hide)
         vary.clicked.connect(lambda: self.vary_requested.emit(hyperparameter))
-        cells = label(_caption(setting)), widget, vary, label(setting.help, "muted")
+        cells = label(caption_of(setting)), widget, vary, label(setting.help, "muted")
         for column, cell in enumerate(cells):
             self._grid.addWidget(cell, row, column)
         self._editors.append((option, editor))
@@ -159,11 +168,11 @@ class TrainingOptions(QFrame):
             try:
                 document.training = option.write(document.training, read())
             except SettingError as expected:
-                raise DataError(refusal(_caption(setting), setting, expected)) from None
+                raise DataError(refusal(caption_of(setting), setting, expected)) from None
 
         self._refusal.hide()
         merge_key = setting.name if setting is _WARM_UP else None
-        self._workspace.edit(f"Set {_caption(setting).casefold()}", change, merge_key)
+        self._workspace.edit(f"Set {caption_of(setting).casefold()}", change, merge_key)
         self._refresh()
 
     def _show_refusal(self, severity: str, message: str) -> None:
@@ -173,7 +182,7 @@ class TrainingOptions(QFrame):
             self._refusal.show()
 
 
-def _caption(setting: Setting) -> str:
+def caption_of(setting: Setting) -> str:
     return _CAPTIONS.get(setting.name) or setting.name.replace("_", " ").capitalize()
 
 
@@ -205,18 +214,26 @@ def _plain(setting: Setting) -> _Option:
     )
 
 
+def numbers_of(record: NumericSettings) -> list[Setting]:
+    """One setting for each number of an optimizer or a schedule, but the learning rate."""
+    names = [field.name for field in fields(record) if field.name != "lr"]
+    return [
+        Number(name, 0.0, _HELP.get(f"{record.name}.{name}") or _HELP.get(name, ""))
+        for name in sorted(names, key=lambda name: name != "weight_decay")
+    ]
+
+
 def _fields_of(settings: TrainingSettings, holder: str) -> list[_Option]:
-    """One option for each number of the optimizer or the schedule, but the learning rate."""
+    """The options for the numbers of the optimizer or the schedule."""
     record = getattr(settings, holder)
 
-    def option(name: str) -> _Option:
-        help_text = _HELP.get(f"{record.name}.{name}") or _HELP.get(name, "")
+    def option(setting: Setting) -> _Option:
+        name = setting.name
         return _Option(
-            Number(name, 0.0, help_text),
+            setting,
             lambda s: getattr(getattr(s, holder), name),
             lambda s, value: replace(s, **{holder: replace(getattr(s, holder), **{name: value})}),
             "schedule_" if holder == "schedule" else "",
         )
 
-    names = [field.name for field in fields(record) if field.name != "lr"] if record else []
-    return [option(name) for name in sorted(names, key=lambda name: name != "weight_decay")]
+    return [option(setting) for setting in numbers_of(record)] if record else []

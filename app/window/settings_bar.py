@@ -1,7 +1,7 @@
 """The row of training settings. They belong to the document, so each change can be undone."""
 
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
@@ -17,7 +17,7 @@ from gradloom.app.widgets.icons import icon
 from gradloom.app.window.bars import WrappingRow
 from gradloom.app.workers.engine import EngineWorker
 from gradloom.core.base.errors import DataError
-from gradloom.core.base.optimizers import OPTIMIZERS
+from gradloom.core.base.optimizers import OPTIMIZERS, switched
 from gradloom.core.document.search_space import Hyperparameter
 from gradloom.core.document.sources import FileData
 from gradloom.core.document.state import DEVICES, TrainingSettings
@@ -112,7 +112,10 @@ class SettingsBar(QToolBar):
     def _add_more(self) -> None:
         options = TrainingOptions(self._workspace, self)
         options.vary_requested.connect(self._session.vary_requested)
-        help_text = "Weight decay, schedule, warm-up, clipping and early stopping."
+        options.groups_requested.connect(self._session.groups_requested)
+        help_text = (
+            "Weight decay, schedule, warm-up, clipping, early stopping and optimizer groups."
+        )
         more = named(QToolButton(), "more_settings", "More training settings", help_text)
         more.setText("More")
         more.setIcon(icon("tune-variant"))
@@ -153,15 +156,9 @@ class SettingsBar(QToolBar):
         self._edit(name, lambda _: value, f"Set {name.replace('_', ' ')}")
 
     def _set_optimizer(self, name: str) -> None:
-        """Switch the optimizer.
-
-        A rate or decay that the user chose carries over; a default gives way to the new one.
-        """
         old = self._workspace.document.training.optimizer
         if name != old.name:
-            now, defaults = asdict(old), asdict(type(old)())
-            chosen = {key: now[key] for key in ("lr", "weight_decay") if now[key] != defaults[key]}
-            self._set("optimizer", OPTIMIZERS[name](**chosen))
+            self._set("optimizer", switched(old, name))
 
     def _set_rate(self) -> None:
         text = self._rate.currentText()

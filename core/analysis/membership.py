@@ -6,9 +6,15 @@ from functools import cached_property
 
 from gradloom.core.analysis.context import AnalysisContext
 from gradloom.core.analysis.gradient_flow import GradientFlow
+from gradloom.core.base.errors import GraphError
+from gradloom.core.document.document import Document
 from gradloom.core.graph.keys import LeafKey, Path
+from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
 from gradloom.core.ir.trees import flatten
+from gradloom.core.ir.types import TensorType
+from gradloom.core.lowering.lower import lower
+from gradloom.core.lowering.lowered import Feeder
 
 
 class Membership:
@@ -100,3 +106,30 @@ class Membership:
         context = self._context
         roots = context.values_of([loss.id for loss in losses])
         return GradientFlow(context.index, context.lowered.builder.ops, roots)
+
+
+def split_in_two(document: Document, types: Mapping[int, TensorType]) -> dict[int, str]:
+    """The `group` settings, by node id, that make two groups of a graph that has none.
+
+    The second gets one loss, and the first all others. `types` are those that the Inputs are fed.
+    """
+    graph = document.graph
+    losses = graph.losses()
+    if len(losses) < 2:
+        raise GraphError("Each group needs a loss of its own, so add a second loss first.")
+    is_gan = any(call.settings["share_weights"] for call in graph.of_type("Call"))
+    first, second = ("discriminator", "generator") if is_gan else ("first", "second")
+    last = max(losses, key=lambda loss: (_shared_operands(graph, loss), loss.id))
+    settings = {loss.id: second if loss is last else first for loss in losses}
+    trial = document.without_history(tensors=False)
+    for node_id, group in settings.items():
+        trial.set_settings(node_id, {"group": group})
+    members = Membership(AnalysisContext(trial, lower(trial.graph, Feeder(types)), {}, False))
+    likely = {key: group for key in members.weights if (group := members.likely_group(key))}
+    return settings | members.placing(likely)
+
+
+def _shared_operands(graph: GraphModel, loss: NodeRecord) -> int:
+    """A generator's loss has its prediction from one other loss, and its target from another."""
+    others = {n for other in graph.losses() if other is not loss for n in graph.parents(other.id)}
+    return len(others.intersection(graph.parents(loss.id)))

@@ -5,7 +5,7 @@ number is worked out here, as one row of coefficients a step, so it can change w
 """
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import lru_cache
 from typing import ClassVar
 
@@ -201,3 +201,12 @@ def _momentum_products(beta1: float, decay: float) -> Array:
 OPTIMIZERS: dict[str, type[Optimizer]] = {
     kind.__name__: kind for kind in (SGD, Momentum, AdaGrad, RMSprop, Adam, AdamW, NAdam, AdaDelta)
 }
+
+
+def switched(old: Optimizer, name: str) -> Optimizer:
+    """An optimizer of this type. A rate or decay that was chosen carries over, unlike a default."""
+    if name == old.name:
+        return old
+    now, defaults = asdict(old), asdict(type(old)())
+    chosen = {key: now[key] for key in ("lr", "weight_decay") if now[key] != defaults[key]}
+    return OPTIMIZERS[name](**chosen)

@@ -104,7 +104,9 @@ def _subtitle(graph: GraphModel, node: NodeRecord, data: "DataSummary | None", f
     fed = "".join(c if c.isprintable() else " " for c in fed)  # SVG holds no control characters
     if fed and text_width(f"{node.type} · {fed}") > WIDTH - 2 * INSET:
         return fed  # its icon and colour say that it is an Input
-    detail = fed or _detail(graph, node)
+    if node.group and text_width(f"{node.type} · {node.group}") > WIDTH - 2 * INSET:
+        return f"group {elided(node.group, _LONGEST_VALUE)}"
+    detail = fed or node.group or _detail(graph, node)
     if node.rate_multiplier != 1 and not frozen:
         detail = f"rate ×{node.rate_multiplier:g}"
     return f"{node.type} · {elided(detail, _LONGEST_VALUE)}" if detail else node.type

@@ -53,3 +53,13 @@ def gan(random=False, norm=False):
 
 def weights(g):
     return {key: np.array(value) for key, value in g._document.values.items()}
+
+
+def groups_by_node(document):
+    return {node.name: node.group for node in document.graph.by_age() if node.group}
+
+
+def ungrouped(g):
+    for name in groups_by_node(g._document):
+        g.configure(name, group="")
+    return g

@@ -20,11 +20,13 @@ from gradloom.core import (
 )
 from gradloom.core.document.hyperparameters import with_values
 from gradloom.core.document.state import Group, TrainingSettings
+from gradloom.core.edits import expanding, fragments, grouping
+from gradloom.core.edits.optimizer_groups import remove_group, rename_group
 from gradloom.core.formats.document_file import decode_document, encode_document
 from gradloom.core.lowering.input_binding import named_arrays
 from gradloom.core.training.inspection.gradient_check import check_gradient
 from gradloom.core.training.trainer import Trainer
-from tests.core.training.gans import DATA, ROWS, gan, weights
+from tests.core.training.gans import DATA, ROWS, gan, groups_by_node, ungrouped, weights
 
 TWO = {"discriminator": Adam(0.05, beta1=0.5), "generator": Momentum(0.2)}
 
@@ -73,9 +75,7 @@ def test_the_steps_are_those_of_a_pytorch_loop(order):
 
 
 def test_turns_share_their_noise_and_move_the_statistics_once():
-    grouped, plain = gan(random=True, norm=True), gan(random=True, norm=True)
-    for name in ("spots real", "spots fake", "fools", "fake", "on real", "on fake"):
-        plain.configure(name, group="")
+    grouped, plain = gan(random=True, norm=True), ungrouped(gan(random=True, norm=True))
     runs = [fit(g, DATA, optimizer=SGD(0), batch_size=4, epochs=2) for g in (grouped, plain)]
     np.testing.assert_allclose(runs[0].losses, runs[1].losses, rtol=1e-6)
     np.testing.assert_equal(weights(grouped), weights(plain))
@@ -217,3 +217,28 @@ def test_a_watched_step_measures_every_group():
     assert {g._document.graph.path_of(name) for name in ("fake", "fools")} <= {
         *measured.node_gradients
     }
+
+
+def test_edits_that_keep_the_model_keep_its_groups():
+    g, twin = gan(), gan()
+    document, graph = g._document, g._document.graph
+    for each in g, twin:
+        fit(each, DATA, optimizer=TWO, batch_size=ROWS, epochs=1)
+    grouping.ungroup(document, g["fake"]._record.id)
+    expanding.expand(document, graph.find("hidden").id)
+    expanding.expand(document, graph.find("fools").id)
+    grouping.group(document, graph, [graph.find(name).id for name in ("last", "on fake")])
+    rename_group(document, "generator", "artist")
+    renamed = {"discriminator": TWO["discriminator"], "artist": TWO["generator"]}
+    ours = fit(g, DATA, optimizer=renamed, batch_size=ROWS, epochs=3).losses
+    expected = fit(twin, DATA, optimizer=TWO, batch_size=ROWS, epochs=3).losses
+    np.testing.assert_allclose(ours, expected, rtol=1e-5)
+
+
+def test_a_pasted_gan_has_its_groups_and_removing_one_of_two_leaves_none():
+    source, target = gan()._document, ComputeGraph()._document
+    fragments.insert(target, target.graph, fragments.extract(source, source.graph.nodes), (0, 0))
+    assert groups_by_node(target) == groups_by_node(source)
+    remove_group(target, "generator")
+    assert not groups_by_node(target)
+    assert not target.training.groups
