@@ -273,8 +273,8 @@ class Interpreter:
             while self.call(settings["cond"], f"{name}/", [state]):
                 state = self.call(settings["body"], f"{name}/", [state])
             return state
+        settings = {k: v for k, v in settings.items() if k not in ("rate_multiplier", "group")}
         if operation in LAYERS:
-            settings = {key: value for key, value in settings.items() if key != "rate_multiplier"}
             return LAYERS[operation](
                 lambda part: self.leaf(f"{name}.{part}"), *operands, **settings
             )

@@ -20,6 +20,7 @@ from PySide6.QtWidgets import (
 
 from gradloom.core.base.optimizers import OPTIMIZERS
 from gradloom.core.base.schedules import SCHEDULES
+from gradloom.core.edits.optimizer_groups import add_group
 from gradloom.core.nodes import NODE_TYPES
 
 COMPOUND = QComboBox | QAbstractSpinBox | QLineEdit | QTabBar
@@ -74,6 +75,7 @@ def test_every_node_setting_has_help():
 def test_help_follows_the_focus(digits):
     dense = digits.workspace.graph.of_type("Dense")[0]
     digits.workspace.select([dense.id])
+    add_group(digits.document)  # or the inspector would hide that setting
     for name, setting in reversed(NODE_TYPES["Dense"].settings.items()):
         digits.find(f"setting_{name}").setFocus(Qt.FocusReason.TabFocusReason)
         assert digits.find("setting_help").text() == f"{name}: {setting.help}"

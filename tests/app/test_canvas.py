@@ -153,7 +153,7 @@ def test_every_node_type_can_be_added_and_inspected_without_overlap(editor):
     inspector = editor.inspector
     for name, declaration in offered.items():
         editor.double_click_palette(name)
-        for setting in declaration.settings:
+        for setting in declaration.settings.keys() - {"group"}:  # hidden until there are groups
             assert editor.find(f"setting_{setting}").toolTip()
         assert inspector.widget().width() <= inspector.width(), name
     assert len(editor.scene.nodes) == len(offered)

@@ -150,10 +150,9 @@ def test_any_node_on_any_operands_runs_or_says_why_not(type_name, data):
     node = g.add_node(type_name, *leaves, **chosen)
     if declaration.has_output:
         g.add_output(node)
-    # The others are about values, which only stop training.
-    errors = [
-        f for f in analyze(g).errors if f.code not in ("numeric-domain", "label-out-of-range")
-    ]
+    # The others are about values or optimizer groups, which only stop training.
+    others = "numeric-domain", "label-out-of-range", "no-group", "group-unreached"
+    errors = [f for f in analyze(g).errors if f.code not in others]
     try:
         g.forward()
         g.backward()
