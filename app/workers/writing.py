@@ -12,7 +12,7 @@ from gradloom.core.generation.records import Outlook, Written
 if TYPE_CHECKING:
     from gradloom.core.generation.text import TextStream
 
-_SLICE_SECONDS = 0.05
+_SLICE_SECONDS, _LONGEST_SLICE_SECONDS = 0.05, 2.0
 _DRAFT_SLICE_SECONDS = 0.25
 """Longer, since in training each slice must first take the latest weights."""
 
@@ -84,6 +84,7 @@ class _Desk:
         self._request: TextRequest | None = None
         self._shown: _Text | None = None
         self._draft: _Text | None = None
+        self._answered_at = 0.0
 
     def write_on(
         self, model: LiveModel, request: TextRequest, received: Received, place: int | None
@@ -91,7 +92,9 @@ class _Desk:
         began = time.perf_counter()
         shown = self._text_for(model, request)
         if not shown.stream.is_finished:
-            _advance(shown, _SLICE_SECONDS)
+            # A slow training step lies between two slices, so they take as long as it does.
+            waited = began - self._answered_at if model.is_live and shown.stream.count else 0
+            _advance(shown, min(max(waited, _SLICE_SECONDS), _LONGEST_SLICE_SECONDS))
         else:
             self._follow(model)
             if place is None and shown.weights != model.weights:
@@ -100,7 +103,7 @@ class _Desk:
                 if draft.stream.is_finished:
                     shown = self._shown = draft
                     self._draft = None
-        stream = shown.stream
+        stream, self._answered_at = shown.stream, time.perf_counter()
         start = received.tokens if received.edition == shown.edition else 0
         return Passage(
             request.number,

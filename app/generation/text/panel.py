@@ -33,6 +33,7 @@ class WritePanel(QWidget):
         self.prompt = named(PromptField(), "write_prompt", "Prompt", "Shift+Enter begins a line.")
         self.button = named(QPushButton("Write"), "write_button", "Write", "Continue the prompt.")
         self.button.setProperty("primary", True)
+        self.button.setMinimumWidth(4 * self.fontMetrics().height())  # for either caption
         self.form = DecodingForm()
         self.text = named(TextView(), "write_text", "The text")
         self.note = named(label(role="reason", wrap=True), "write_note", "Doubts about the text")

@@ -18,11 +18,14 @@ from PySide6.QtWidgets import QPlainTextEdit, QTextEdit, QToolTip
 
 from gradloom.app.system.model_text import LINE_MARK, harmless, token_name
 from gradloom.app.system.text import tooltip
+from gradloom.app.widgets.plots.painted_view import channels, tinted
 from gradloom.app.widgets.theme import theme, theme_events
 from gradloom.core.base.dtypes import Array
 from gradloom.core.generation.records import Written
 
-_STRONGEST_TINT, _FAINTEST_TINT = 0.55, 0.03
+_STRONGEST_TINT, _FAINTEST_TINT = 0.6, 0.03
+_STRONG_WEIGHT = 0.2
+"""No smaller one gets the full tint, so that attention which is spread evenly looks faint."""
 _MOST_TINTS = 200
 
 
@@ -66,13 +69,12 @@ class TextView(QPlainTextEdit):
         """Mark the picked token, and tint those from `first` on by their weights."""
         self._place, self._first, self._weights = place, first, weights
         # The root keeps small weights visible beside one that takes nearly all.
-        tints = _STRONGEST_TINT * np.sqrt(weights / max(weights.max(initial=0), 1e-9))
+        tints = _STRONGEST_TINT * np.sqrt(weights / weights.max(initial=_STRONG_WEIGHT))
         strongest = np.argsort(-tints)[:_MOST_TINTS]
+        grounds = tinted(theme().field, channels(theme().series[1:2]), tints).astype(int)
         marks = []
         for index in strongest[tints[strongest] > _FAINTEST_TINT].tolist():
-            color = QColor(theme().series[1])
-            color.setAlphaF(float(tints[index]))
-            marks.append(self._mark(first + index, color))
+            marks.append(self._mark(first + index, QColor(*grounds[index].tolist())))
         if place is not None and place < len(self._tokens):
             marks.append(self._mark(place, QColor(theme().accent), QColor(theme().on_accent)))
         self.setExtraSelections(marks)
