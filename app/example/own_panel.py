@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QHBoxLayout, QScrollArea, QSizePolicy, QVBoxLayout
 from gradloom.app.example.answer import AnswerLine
 from gradloom.app.example.fields import CellEditor, CellTable, FieldForm
 from gradloom.app.example.pad import PictureEditor
+from gradloom.app.example.recording_editor import RecordingEditor
 from gradloom.app.example.text_editor import TextEditor
 from gradloom.app.session.live import Answer, Question
 from gradloom.app.session.session import Session
@@ -21,11 +22,12 @@ from gradloom.app.workers.example_rows import encode_draft, form_of
 from gradloom.app.workers.job import Job
 from gradloom.app.workers.live_model import Timed
 from gradloom.core.base.errors import GradloomError
+from gradloom.core.data.readers.media.medium import RECORDINGS
 from gradloom.core.evaluation.example import Example
 from gradloom.core.evaluation.own.records import Cell, Draft, EncodedDraft, Field, RowForm
 
 _MOST_FORM_LINES = 40
-_NO_DATA = "Choose data, and then change a row's values, type a text or draw a picture here."
+_NO_DATA = "Choose data, and then give the model an example of your own here."
 
 
 class OwnPanel(QWidget):
@@ -42,6 +44,7 @@ class OwnPanel(QWidget):
         self._editors: list[CellEditor] = []
         self._pictures: list[PictureEditor] = []
         self._texts: list[TextEditor] = []
+        self._recordings: list[RecordingEditor] = []
         self._offered: Path | None = None
         self._wants_focus = self._is_due = False
         self._job = Job(self, interrupts=False)
@@ -64,7 +67,7 @@ class OwnPanel(QWidget):
         column.addLayout(foot)
         self._example.changed.connect(self._follow_example)
         self._example.rows_changed.connect(self._follow_rows)
-        self._example.picture_offered.connect(self._take_picture)
+        self._example.file_offered.connect(self._take_file)
         answer.query.updated.connect(self._show_status)
         self._follow_rows()
 
@@ -80,7 +83,7 @@ class OwnPanel(QWidget):
             self._soon.start()
         return super().event(event)
 
-    def _take_picture(self, path: Path) -> None:
+    def _take_file(self, path: Path) -> None:
         self._offered = path
         self.bring_up()
 
@@ -135,7 +138,8 @@ class OwnPanel(QWidget):
         column = QVBoxLayout(page)
         column.setContentsMargins(10, 0, 10, 0)
         self._texts = [TextEditor(field) for field in form.texts]
-        for box in self._texts:
+        self._recordings = [RecordingEditor(field, folder) for field in form.recordings]
+        for box in (*self._texts, *self._recordings):
             column.addWidget(box)
             box.edited.connect(self._encode)
         for picture in self._pictures:
@@ -150,12 +154,12 @@ class OwnPanel(QWidget):
             self._editors.append(editor)
             column.addWidget(editor, int(not is_form))
         column.addStretch()
-        for child in (*self._texts, *self._pictures, *self._editors):
+        for child in (*self._texts, *self._recordings, *self._pictures, *self._editors):
             child.show()
         self._finish_loading()
 
     def _show_page(self, page: QWidget) -> None:
-        self._editors, self._pictures, self._texts = [], [], []
+        self._editors, self._pictures, self._texts, self._recordings = [], [], [], []
         if (old := self._scroll.takeWidget()) is not None:
             old.setParent(self)
             old.deleteLater()  # one of its own signals may have led here
@@ -166,7 +170,9 @@ class OwnPanel(QWidget):
         if self._form is None:
             return
         offered, self._offered = self._offered, None
-        if offered is not None and self._pictures:
+        if offered is not None and self._recordings and RECORDINGS.holds(offered):
+            self._recordings[0].take_recording(offered)
+        elif offered is not None and self._pictures:
             self._pictures[0].take_picture(offered)
         if self._wants_focus:
             self._wants_focus = False
@@ -186,7 +192,8 @@ class OwnPanel(QWidget):
             return
         sketches = {p.field.name: p.sketch for p in self._pictures if p.sketch is not None}
         texts = {box.name: box.text for box in self._texts if box.text is not None}
-        draft = Draft(dict(self._cells), sketches, texts)
+        recordings = {r.name: r.path for r in self._recordings if r.path is not None}
+        draft = Draft(dict(self._cells), sketches, texts, recordings)
         self._ask(partial(encode_draft, self._base, draft), partial(self._take, self._base, draft))
 
     def _take(self, base: Example, draft: Draft, outcome: EncodedDraft) -> None:
@@ -199,6 +206,8 @@ class OwnPanel(QWidget):
             editor.show_notes(outcome.errors, outcome.warnings)
         for picture in self._pictures:
             picture.show_outcome(draft.sketches.get(picture.field.name), outcome)
+        for recording in self._recordings:
+            recording.show_outcome(draft.recordings.get(recording.name), outcome)
         for box in self._texts:
             if box.name in outcome.texts:
                 box.show_field(outcome.texts[box.name])

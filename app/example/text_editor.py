@@ -2,7 +2,7 @@
 
 from PySide6.QtCore import QRectF, Qt, Signal
 from PySide6.QtGui import QFocusEvent, QPainter, QPaintEvent
-from PySide6.QtWidgets import QPlainTextEdit, QSizePolicy, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QSizePolicy, QTextEdit, QVBoxLayout, QWidget
 
 from gradloom.app.system.text import elided
 from gradloom.app.widgets.basics import label, named, shrink_font
@@ -15,7 +15,7 @@ _BOX_LINES = 5
 _TOKENS_HEIGHT = 72
 
 
-class _Box(QPlainTextEdit):
+class _Box(QTextEdit):
     def focusInEvent(self, event: QFocusEvent) -> None:
         """Reached by the keyboard, it selects its text as a field does, so typing replaces that."""
         super().focusInEvent(event)
@@ -43,6 +43,8 @@ class TextEditor(QWidget):
         self.text: str | None = None
         """None until the user has typed."""
         self._box = named(_Box(), f"own_{name}", name)
+        self._box.setProperty("role", "prose")
+        self._box.setAcceptRichText(False)
         self._box.setPlainText(field.text)
         self._box.setPlaceholderText("Type a text")
         self._box.setTabChangesFocus(True)

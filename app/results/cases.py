@@ -92,7 +92,7 @@ class CaseTable(QTableWidget):
         )
         self.cases = cases
         has_text, line = cases[0].text is not None, self.fontMetrics().height()
-        self.verticalHeader().setDefaultSectionSize(2 * line + 6 if has_text else line + 4)
+        self.verticalHeader().setDefaultSectionSize(2 * line + 9 if has_text else line + 4)
         with QSignalBlocker(self):
             self.setRowCount(len(cases))
         for row, case in enumerate(cases):
@@ -121,6 +121,7 @@ class CaseTable(QTableWidget):
                 if case.text is not None and -height < top < self.height():
                     box = QRectF(_GAP, top + 2, width - 2 * _GAP, height / 2 - 2)
                     write(painter, box, case.text or "(empty)", theme().text, LEFT)
+                    painter.fillRect(0, top + height - 1, width, 1, theme().border)
 
     def _select_current(self) -> None:
         flags, place = QItemSelectionModel.SelectionFlag, _place_of(self.current, self.cases)

@@ -43,10 +43,7 @@ class ConfusionView(RowView):
         return self._cell(self._layout()[0], actual, predicted)
 
     def row_at(self, point: QPointF) -> int | None:
-        if (rows := self.confusion.rows.get(self._cell_at(point))) is None:
-            return None
-        later = rows[np.flatnonzero(rows == self.current).max(initial=-1) + 1 :]
-        return int(later[0] if len(later) else rows[0])
+        return self.confusion.row_after(self._cell_at(point), self.current)
 
     def marked_cell(self) -> tuple[int, int] | None:
         """The current example's cell. Of a row with several answers, only one that was clicked."""

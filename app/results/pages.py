@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QButtonGroup, QHBoxLayout, QStackedWidget, QToolBu
 
 from gradloom.app.results.calibration import CalibrationView
 from gradloom.app.results.cases import CaseTable, Gallery
+from gradloom.app.results.confused import ConfusedView
 from gradloom.app.results.confusion import ConfusionView
 from gradloom.app.results.curves import PrecisionRecallView, RocView, ThresholdView
 from gradloom.app.results.evaluator import ResultSource
@@ -68,6 +69,7 @@ class ResultPages(QWidget):
         self.surface, self.confusion, self.scatter = SurfaceView(), ConfusionView(), ScatterView()
         self.reconstructions, self.gallery, self.table = Gallery(), Gallery(), CaseTable()
         self.importance, self.residuals = ImportanceView(), ResidualView()
+        self.confused = ConfusedView()
         self.metrics, self.classes = ScoreTable(), ScoreTable()
         self.roc, self.precision_recall = RocView(), PrecisionRecallView()
         self.calibration, self.forecast = CalibrationView(), ForecastView(prefix)
@@ -163,6 +165,7 @@ class ResultPages(QWidget):
             ),
             add("passage", "Surprise", "text-long", self.passage, short),
             add("importance", "Column importance", "chart-bar", self.importance, short),
+            add("confused", "Most confused", "swap-horizontal", self.confused, tall),
             add("mistakes", "Worst mistakes", "alert-circle-outline", self._mistakes, short),
         ]
         overview[0].add_controls(self.forecast.choosers)
@@ -250,7 +253,7 @@ class ResultPages(QWidget):
 
     def _row_views(self) -> list[RowView | CaseTable]:
         plots = self.surface, self.confusion, self.scatter, self.residuals, self.forecast
-        return [*plots, self.reconstructions, self.gallery, self.table]
+        return [*plots, self.confused, self.reconstructions, self.gallery, self.table]
 
     def _threshold_views(self) -> list[ThresholdView]:
         own = [] if self.threshold is None else [self.threshold.view]
@@ -268,6 +271,7 @@ class ResultPages(QWidget):
             self.reconstructions.show_cases(reconstructions, is_classifier)
         if confusion := evaluation.confusion:
             self.confusion.show_confusion(confusion)
+            self.confused.show_confusion(confusion)
         if scatter := evaluation.scatter:
             self.scatter.show_scatter(scatter)
             self.residuals.show_scatter(scatter)
@@ -290,6 +294,7 @@ class ResultPages(QWidget):
             self.passage: evaluation.passage,
             self.reconstructions: reconstructions,
             self.confusion: confusion,
+            self.confused: confusion and self.confused.pairs,
             self.scatter: scatter,
             self.importance: not self._source.origin and data is not None and has_columns(data),
             self._mistakes: confusion or scatter,

@@ -16,7 +16,7 @@ from gradloom.app.workers.live_model import Timed
 from gradloom.app.workers.serve import Failure
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import GradloomError
-from gradloom.core.data.readers.media.medium import PICTURES
+from gradloom.core.data.readers.media.medium import PICTURES, Medium
 from gradloom.core.document.leaves import input_leaf, set_leaf
 from gradloom.core.evaluation.example import Example
 from gradloom.core.evaluation.example_answer import Mistakes
@@ -34,8 +34,8 @@ class CurrentExample(QObject):
     rows_changed = Signal()
     """The data has been read anew, or has gone."""
     remark_changed = Signal()
-    picture_offered = Signal(object)
-    """The picture at this path should become the user's own example."""
+    file_offered = Signal(object)
+    """The picture or recording at this path should become the user's own example."""
 
     def __init__(self, mirror: ModelMirror) -> None:
         super().__init__(mirror)
@@ -46,7 +46,7 @@ class CurrentExample(QObject):
         self.remark = ""
         """How the example was found, such as 'mistake 2 of 5'."""
         self._workspace = workspace = mirror.training.workspace
-        self._has_pictures = False
+        self._media: tuple[Medium, ...] = ()
         self._summary: DataSummary | None = None
         self._origin: object = None
         self._earlier_rows: RowIndex | None = None
@@ -89,15 +89,15 @@ class CurrentExample(QObject):
             self._set_remark("looking for mistakes…")
             self._ask(self._searching, example_rows.mistakes, self._show_mistake)
 
-    def takes_picture(self, path: Path) -> bool:
-        """Whether this is a picture, and the model one that could be shown it."""
-        is_wanted = self._has_pictures or self._picture_input() is not None
-        return is_wanted and PICTURES.holds(path)
+    def takes_file(self, path: Path) -> bool:
+        """Whether this is a picture or a recording, and the model one that could be given it."""
+        media = self._media if self._picture_input() is None else (PICTURES,)
+        return any(medium.holds(path) for medium in media)
 
-    def take_picture(self, path: Path) -> None:
-        """Make a picture the example. Without data, it becomes the Input's stored value."""
+    def take_file(self, path: Path) -> None:
+        """Make a file the example. Without data, a picture becomes the Input's stored value."""
         if (node := self._picture_input()) is None:
-            self.picture_offered.emit(path)
+            self.file_offered.emit(path)
             return
 
         def store(row: Array) -> None:
@@ -202,6 +202,6 @@ class CurrentExample(QObject):
         self._set_rows(found)
 
     def _set_rows(self, found: DataRows | None) -> None:
-        self.rows, self._has_pictures = found or (None, False)
+        self.rows, self._media = found or (None, ())
         self._forget_mistakes()
         self.rows_changed.emit()

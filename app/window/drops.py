@@ -1,4 +1,4 @@
-"""Lets a file or folder be dropped anywhere on the window. A picture may become the example."""
+"""Lets a file or folder be dropped anywhere on the window. One file may become the example."""
 
 from pathlib import Path
 
@@ -53,11 +53,11 @@ class FileDrops(QObject):
         return True
 
     def _is_example(self, paths: list[Path]) -> bool:
-        return len(paths) == 1 and self._example.takes_picture(paths[0])
+        return len(paths) == 1 and self._example.takes_file(paths[0])
 
     def _take(self, paths: list[Path]) -> None:
         if self._is_example(paths):
             self._window.activateWindow()
-            self._example.take_picture(paths[0])
+            self._example.take_file(paths[0])
         else:
             self.dropped.emit(paths)

@@ -64,6 +64,8 @@ def row_views(source: DataSource, dataset: Dataset, rows: Sequence[SuspectRow]) 
         return [RowView(image=image) for image in images]
     if isinstance(source, FileData) and dataset.row_names is not None:
         return _file_rows(source, dataset.row_names.rows[examples].tolist())
+    if dataset.texts:
+        return [RowView(dataset.texts_of(example)) for example in examples]
     values = dataset.features[examples].reshape(len(examples), -1)[:, :_MOST_CELLS].tolist()
     return [
         RowView({f"feature {place}": number_text(x, 4) for place, x in enumerate(row, 1)})

@@ -10,11 +10,15 @@ from gradloom.app.workers.example_rows import forms
 from gradloom.app.workers.live_model import LiveModel
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError
+from gradloom.core.data.encoders.prose import ProseEncoder
+from gradloom.core.data.encoders.sound import lone_sound
+from gradloom.core.data.encoders.text import TextEncoder
 from gradloom.core.data.encoding import FEATURES, TARGET, column_names
 from gradloom.core.data.selection import select_for
 from gradloom.core.data.summary import input_feeds
 from gradloom.core.document.leaves import input_values, required_value, unset_input
 from gradloom.core.evaluation.example import NO_TARGET, Batch, Example
+from gradloom.core.evaluation.tokens import Tokens
 from gradloom.core.evaluation.units import class_labels
 from gradloom.core.graph.keys import Path
 from gradloom.core.graph.model import GraphModel
@@ -169,6 +173,8 @@ def _meaning(model: LiveModel, path: Path, array: Array) -> tuple[tuple[str, ...
         if classes and not is_like_features:
             is_one = array.size == 1 and array.dtype.kind == "i"
             names = (class_labels(dataset, 0)[array.item()],) if is_one else ()
+        elif part.encoders and isinstance(text := part.encoders[0], TextEncoder | ProseEncoder):
+            names = Tokens.of(text.tokenizer, array[0]).pieces if array.ndim == 2 else ()
         elif part.encoders:
             names = tuple(
                 c.name + "".join(f": {x}" for x in (c.label, c.place, c.part) if x is not None)
@@ -179,6 +185,9 @@ def _meaning(model: LiveModel, path: Path, array: Array) -> tuple[tuple[str, ...
     elif node.id in _answer_nodes(graph):
         is_like_features = True
         names = class_labels(dataset, 0) if classes else ()
+    sound = lone_sound(dataset.preprocessing.features if dataset.preprocessing else ())
+    if sound and feed is not None and is_like_features and array.shape[1:] == sound.shape:
+        return (), sound.picture(array[0])
     pictures = list(model.kept(forms).pictures.values())
     is_one_picture = len(pictures) == 1 and pictures[0].array == FEATURES
     if is_like_features and is_one_picture and array.shape[1:] == dataset.features.shape[1:]:

@@ -9,6 +9,7 @@ from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError
 from gradloom.core.data import Dataset
 from gradloom.core.data.new_rows import read_new_rows
+from gradloom.core.data.readers.media.medium import PICTURES, RECORDINGS, Medium
 from gradloom.core.document.sources import FileData, ReadOptions
 from gradloom.core.evaluation.example import Example
 from gradloom.core.evaluation.example_answer import Answerer, ExampleAnswer, Mistakes
@@ -19,11 +20,14 @@ from gradloom.core.evaluation.row_index import RowIndex
 
 class DataRows(NamedTuple):
     rows: RowIndex
-    has_pictures: bool
+    media: tuple[Medium, ...]
+    """The kinds of file that can become an example."""
 
 
 def data_rows(model: LiveModel) -> DataRows:
-    return DataRows(RowIndex.of(_dataset(model)), bool(model.kept(forms).pictures))
+    own = model.kept(forms)
+    media = (PICTURES,) * bool(own.pictures) + (RECORDINGS,) * bool(own.recordings)
+    return DataRows(RowIndex.of(_dataset(model)), media)
 
 
 def answer_to(example: Example, model: LiveModel) -> ExampleAnswer:

@@ -41,7 +41,9 @@ def column_importance(model: LiveModel, part: Part = "validation") -> Importance
 
     dataset, explainer = _dataset(model), _explainer(model)
     if explainer.columns.is_only_picture:
-        raise DataError("Pictures have no columns. The Why panel explains one at a time.")
+        raise DataError(
+            "Pictures and recordings have no columns. The Why panel explains one at a time."
+        )
     if not len(rows := getattr(dataset.split, part)):
         raise DataError(f"There are no {part} rows.")
     return explainer.importance_over(dataset, rows, QUICK_WORK)

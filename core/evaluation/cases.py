@@ -10,6 +10,7 @@ import numpy as np
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.formatting import amount_text
 from gradloom.core.data import Dataset
+from gradloom.core.data.encoders.sound import lone_sound
 from gradloom.core.data.encoding import FEATURES, feed_encoders
 from gradloom.core.document.sources import SHAPED_KINDS
 from gradloom.core.evaluation.results import Case
@@ -124,6 +125,12 @@ class Cases:
         shape = _image_shape(self.dataset)
         if shape is None or not len(values):
             return None
+        if sound := lone_sound(feed_encoders(self.dataset.preprocessing, FEATURES)):
+            # Square, as neither axis has a natural length.
+            down, across = (
+                np.linspace(0, n - 1, min(side, max(shape))).astype(int) for n in sound.shape
+            )
+            return np.stack([sound.picture(row)[:, down[:, None], across] for row in values])
         for encoder in feed_encoders(self.dataset.preprocessing, FEATURES):  # at most one
             invert = encoder.transform.invert
             is_same, originals = values is originals, invert(originals.reshape(-1, *encoder.shape))

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, get_args
 
+import numpy as np
+
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.formatting import amount_text
 from gradloom.core.document.state import Progress
@@ -92,6 +94,13 @@ class Confusion:
     """The rarest classes, of too many to show."""
     rows: Mapping[tuple[int, int], Array] = field(default_factory=dict)
     """The data set's indices of the rows in each cell; only the first few if a row is in many."""
+
+    def row_after(self, cell: tuple[int, int], current: int | None) -> int | None:
+        """The cell's next row, or else its first. None if it is empty."""
+        if (rows := self.rows.get(cell)) is None:
+            return None
+        later = rows[np.flatnonzero(rows == current).max(initial=-1) + 1 :]
+        return int(later[0] if len(later) else rows[0])
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,6 +9,7 @@ import numpy as np
 from gradloom.core.base.dtypes import INTEGERS, Array
 from gradloom.core.base.formatting import number_text
 from gradloom.core.data.encoders import DateEncoder, Encoder
+from gradloom.core.data.encoders.sound import lone_sound
 from gradloom.core.data.encoders.text import TextEncoder
 from gradloom.core.data.encoding import unscaled
 from gradloom.core.data.table import date_text
@@ -85,7 +86,11 @@ class Columns:
         is_picture = is_whole and (row.ndim == 3 or is_float(row))
         self.pixels = pixel_places(row.shape) if is_picture else None
         """If a row can be shown as a picture: (channels, height, width), into the flattened row."""
-        self.is_only_picture = self.pixels is not None and row.ndim == 3
+        self.sound = None if self._window else lone_sound(list(taken.values()))
+        """If a row is one recording. Its spectrogram is then the picture."""
+        if self.sound is not None:
+            self.pixels = np.arange(self.sound.width).reshape(1, *self.sound.shape)[:, ::-1]
+        self.is_only_picture = self.pixels is not None and (row.ndim == 3 or bool(self.sound))
 
     def _parts(self, node_id: int, rows: Array) -> Iterator[_Part]:
         places = np.arange(rows[0].size)
@@ -96,7 +101,7 @@ class Columns:
         blocks = np.split(places.reshape(self._window or 1, -1), ends, axis=1)
         for encoder, block in zip(encoders, blocks, strict=True):
             is_cell = encoder.classes or encoder.place_names or encoder.width == 1
-            if self._window or is_cell or node_id in self.text_inputs:
+            if self._window or is_cell or encoder.kind in ("text", "sound"):
                 yield _Part(encoder.name, node_id, block, encoder)
             else:
                 yield from self._array_parts(node_id, block.reshape(encoder.shape), encoder)

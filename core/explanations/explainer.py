@@ -21,7 +21,7 @@ from gradloom.core.document.document import Document
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.evaluation.cases import fixed_sample
 from gradloom.core.evaluation.predictor import Predictor
-from gradloom.core.explanations import pictures
+from gradloom.core.explanations import pictures, sounds
 from gradloom.core.explanations.columns import Columns, Feeds, is_float
 from gradloom.core.explanations.contributions import Attribution
 from gradloom.core.explanations.importance import MOST_ROWS, permutation_importance
@@ -144,12 +144,23 @@ class Explainer:
     def heat(self, row: Feeds, focus: Focus) -> Heat:
         if (pixels := self.columns.pixels) is None:
             raise DataError("The rows of this model's data are not pictures.")
-        picture = pictures.as_bytes(self.columns.in_own_units(*next(iter(row.items())))[pixels])
+        sound, (node_id, values) = self.columns.sound, next(iter(row.items()))
+        if sound is None:
+            picture, extent = (
+                pictures.as_bytes(self.columns.in_own_units(node_id, values)[pixels]),
+                "",
+            )
+        else:
+            picture, extent = sound.picture(values), sound.extent
         if self._redraws:
             answer, errors = self._reconstruction_errors(row)
             heat = pictures.scaled_to_one(errors[pixels].sum(0))
-            return Heat(answer, "reconstruction error", picture, heat)
+            return Heat(answer, "reconstruction error", picture, heat, extent=extent)
         answer = self._answer(row, focus)
+        if sound is not None:
+            cells = sounds.cell_contributions(self.network, sound, row, answer.place, answer.label)
+            heat = pictures.scaled_to_one(np.maximum(sounds.blurred(cells)[::-1], 0))
+            return Heat(answer, "integrated gradients", picture, heat, extent=extent)
         gradients, maps = self.network.score_gradients(row, answer.place, answer.label)
         if maps is not None and min(maps.values.shape[1:]) >= pictures.LEAST_MAP_SIDE:
             method, heat = pictures.class_activation(maps.values, maps.gradient)

@@ -61,7 +61,7 @@ def enlarged(picture: Array) -> Array:
 def overlay(explained: Heat) -> Array:
     """The picture in grey under its heat, as uint8 in the shape that `enlarged` gives."""
     grey = _blocks(explained.picture.mean(0))
-    if explained.node:
+    if explained.node or explained.extent:
         down, across = map(_interpolation, grey.shape, explained.heat.shape)
         heat = down @ explained.heat @ across.T
     else:

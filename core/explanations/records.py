@@ -6,7 +6,9 @@ from typing import Literal, NamedTuple
 from gradloom.core.base.dtypes import Array
 
 Method = Literal["integrated gradients", "occlusion", "Shapley values", "reconstruction error"]
-HeatMethod = Literal["Grad-CAM", "HiResCAM", "saliency", "reconstruction error"]
+HeatMethod = Literal[
+    "Grad-CAM", "HiResCAM", "saliency", "integrated gradients", "reconstruction error"
+]
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,8 @@ class Heat:
     """From 0 to 1. It has the size of the node's feature maps, or else the picture's."""
     node: str = ""
     """The convolution whose feature maps were weighed, if any."""
+    extent: str = ""
+    """If the picture is a spectrogram, the time and the frequencies that it spans."""
 
 
 Explanation = Contributions | Heat

@@ -63,7 +63,11 @@ def _least_notable(answer: Answer, greatest: float) -> float:
 def method_text(explained: Heat) -> str:
     if explained.node:
         return f"{explained.method} at '{explained.node}'"
-    return "Saliency" if explained.method == "saliency" else "Squared error"
+    return (
+        "Squared error"
+        if explained.method == "reconstruction error"
+        else explained.method.capitalize()
+    )
 
 
 def _answer_text(answer: Answer) -> str:
@@ -86,7 +90,11 @@ def _of_heat(explained: Heat) -> str:
             return "No small change to a pixel alters that."
         return "That is most sensitive to the pixels where the overlay is brightest."
     if not explained.heat.any():
-        return f"{explained.method} finds no part that speaks for it."
+        return (
+            "No part speaks for it."
+            if explained.extent
+            else f"{explained.method} finds no part that speaks for it."
+        )
     verb = "speak for" if explained.answer.labels else "raise"
     return f"The brightest parts of the overlay {verb} it most."
 

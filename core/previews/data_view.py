@@ -11,6 +11,7 @@ from gradloom.core.base.dtypes import Array
 from gradloom.core.data import Dataset
 from gradloom.core.data.encoders import DateEncoder, Encoder
 from gradloom.core.data.encoders.prose import ProseEncoder
+from gradloom.core.data.encoders.sound import SoundEncoder, lone_sound
 from gradloom.core.data.encoders.standardizer import BRIGHTEST
 from gradloom.core.data.encoders.text import TextEncoder
 from gradloom.core.data.encoders.transforms import Affine
@@ -82,7 +83,12 @@ class DataView:
 
     @cached_property
     def is_picture(self) -> bool:
-        return self._upright(self._first[0]) is not None
+        return self.sound is not None or self._upright(self._first[0]) is not None
+
+    @property
+    def sound(self) -> SoundEncoder | None:
+        """If each row is a recording, whose spectrogram is its picture."""
+        return None if self.is_window else lone_sound(self.selection.encoders)
 
     @property
     def is_table(self) -> bool:
@@ -110,7 +116,9 @@ class DataView:
         if self.holds_classes and is_vector(row.shape):
             return lone_value(joined(self.tokens(row), detail), "".join(self.names))
         if self.is_picture:
-            return Pictures((self.picture(row, detail),))
+            return Pictures(
+                (self.picture(row, detail),), extent=self.sound.extent if self.sound else ""
+            )
         if self.is_window:
             return self._lines(row.reshape(self.shape), detail)
         if self.is_table or len(self.selection.encoders) > 1:
@@ -156,6 +164,8 @@ class DataView:
         return unscaled(self.selection.encoders, rows).ravel()
 
     def picture(self, row: Array, detail: Detail) -> Array:
+        if self.sound is not None:
+            return as_picture(self.sound.picture(row), 0, BRIGHTEST, detail)
         black, white = self._black_and_white
         pixels = self._upright(self.in_own_units(row))
         assert pixels is not None
@@ -261,6 +271,8 @@ def _cell_text(encoder: Encoder, encoded: Array) -> str:
         if encoded.max() > 0:
             return encoder.classes[int(encoded.argmax())]
         return "missing" if encoded.min() < 0 else "unseen"
+    if isinstance(encoder, SoundEncoder):
+        return "a recording"
     if isinstance(encoder, DateEncoder):
         return str(encoder.decode(encoded)[0]) or "missing"
     numbers = encoder.decode(encoded).ravel()[: LARGE.values].tolist()

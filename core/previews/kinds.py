@@ -91,7 +91,7 @@ class Computed:
             return self._input(node_id, row)
         if self.document.graph.node(path[-1]).is_loss and row.size == 1:
             return lone_value(value_text(row.item(), 3), "loss")
-        preview = self._units(subject, row)
+        preview = self._units(subject, self._unpadded(value, row))
         if isinstance(preview, FeatureMaps) and self.detail is LARGE:
             return replace(preview, filters=self._filters(path))
         return preview
@@ -99,6 +99,16 @@ class Computed:
     def _row(self, value: Value) -> Array:
         array = self.values[value]
         return np.asarray(array[0]) if self.roles.has_rows(value) else array
+
+    def _unpadded(self, value: Value, row: Array) -> Array:
+        """A text's (steps, features) without the steps that are padding."""
+        if row.ndim != 2 or (node_id := self.roles.tokens_of(value, value, len(row))) is None:
+            return row
+        if node_id not in self.views or not self.roles.has_rows(value):
+            return row
+        return row[
+            : max(len(self.views[node_id].unpadded(self._row(self.probe.inputs[node_id]))), 2)
+        ]
 
     def _data(self, view: DataView) -> Array:
         return np.asarray(view.selection.of(self.arrays)[0])

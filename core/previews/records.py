@@ -17,6 +17,8 @@ class Pictures:
     images: tuple[Array, ...]
     """Each is uint8 (1 or 3, height, width)."""
     captions: tuple[str, ...] = ()
+    extent: str = ""
+    """If they are spectrograms, the time and the frequencies that they span."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -56,7 +56,9 @@ def explain(
     ] = None,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="PNG", help="Save the overlay of one picture, or of --row N."),
+        typer.Option(
+            metavar="PNG", help="Save the overlay of one picture or recording, or of --row N."
+        ),
     ] = None,
     force: Force = False,
     as_json: AsJson = False,
@@ -64,11 +66,11 @@ def explain(
     reading: ReadOptions,
 ) -> None:
     """Rank the columns that a model relies on, or explain one row's answer."""
-    from gradloom.core.data.readers.media.medium import PICTURES
+    from gradloom.core.data.readers.media.medium import medium_named
     from gradloom.core.explanations.overlay_file import overlay_objection, overlay_png
     from gradloom.core.explanations.subjects import FurtherFile, OwnData
 
-    if row is None and data is not None and PICTURES.has_suffix(data):
+    if row is None and data is not None and medium_named(data):
         row = 1
     for flag, value in (("--class", label), ("--answer", answer), ("--out", out)):
         if value is not None and row is None:
@@ -120,9 +122,10 @@ def _require_suitable(explainer: "Explainer", wants_overlay: bool) -> None:
     if wants_overlay and explainer.columns.pixels is None:
         raise UsageError("--out saves an overlay on a picture, but these rows are not pictures.")
     if not wants_overlay and explainer.columns.is_only_picture:
+        noun = "recording" if explainer.columns.sound else "picture"
         raise UsageError(
-            "Pictures have no columns to rank. To see which parts of one picture the model "
-            "goes by, use --row N --out overlay.png."
+            f"{noun.capitalize()}s have no columns to rank. To see which parts of one {noun} the "
+            "model goes by, use --row N --out overlay.png."
         )
 
 

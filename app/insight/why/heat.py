@@ -14,6 +14,7 @@ from gradloom.core.explanations.wording import method_text
 _GAP = 8
 _RAMP_HEIGHT = 8
 _RAMP_STEPS = 256
+_SPECTROGRAM_SHAPE = QSizeF(2, 1)
 _STACKING_GAIN = 1.25
 """The two go one above the other only if that makes them so much larger."""
 
@@ -37,7 +38,9 @@ class HeatView(PaintedView):
 
         def fitted(across: float, down: float) -> QSizeF:
             room = QSizeF(max(across, 1), max(down, 1))
-            return QSizeF(self._images[0].size()).scaled(room, Qt.AspectRatioMode.KeepAspectRatio)
+            is_sound = self.explained is not None and self.explained.extent
+            size = _SPECTROGRAM_SHAPE if is_sound else QSizeF(self._images[0].size())
+            return size.scaled(room, Qt.AspectRatioMode.KeepAspectRatio)
 
         beside = fitted((width - _GAP) / 2, height - caption)
         stacked = fitted(width, (height - _GAP) / 2 - caption)
@@ -59,7 +62,8 @@ class HeatView(PaintedView):
         if self.explained is None:
             return
         boxes, muted = self.boxes(), theme().muted
-        captions = "Picture", method_text(self.explained)
+        extent = self.explained.extent
+        captions = f"Spectrogram of {extent}" if extent else "Picture", method_text(self.explained)
         with QPainter(self) as painter:
             painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
             for box, image, caption in zip(boxes, self._images, captions, strict=True):

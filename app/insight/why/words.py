@@ -125,11 +125,11 @@ class WordsView(ContributionBars):
         font = self.font()
         font.setPointSizeF(font.pointSizeF() * _TEXT_SIZES[len(text) > _LONG_TEXT])
         layout = QTextLayout(text, font)
-        option, direction = layout.textOption(), Qt.LayoutDirection
+        option = layout.textOption()
         option.setWrapMode(option.WrapMode.WrapAtWordBoundaryOrAnywhere)
-        option.setTextDirection(
-            direction.RightToLeft if is_right_to_left(text) else direction.LeftToRight
-        )
+        if is_right_to_left(text):
+            option.setTextDirection(Qt.LayoutDirection.RightToLeft)
+            option.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignAbsolute)
         layout.setTextOption(option)
         layout.setFormats(_formats(found, passage, places))
         layout.beginLayout()

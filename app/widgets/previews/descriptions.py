@@ -44,6 +44,8 @@ def describe(preview: Preview) -> str:
     if is_empty(preview):
         return "An empty tensor."
     match preview:
+        case Pictures(extent=extent) if extent:
+            return f"A spectrogram of {extent}. Time runs across, pitch rises, and bright is loud."
         case Pictures(images, captions):
             size = _size(images[0])
             if len(images) == 1:

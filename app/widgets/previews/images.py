@@ -20,6 +20,7 @@ from gradloom.core.previews.records import AttentionMaps, FeatureMaps, HeatMap, 
 _SMALLEST_MAP = 30
 # A longer image is squeezed, so that it does not shrink to a line.
 _LONGEST_ASPECT = 6
+_SPECTROGRAM_ASPECT = 1.7
 _SMALLEST_TOKEN = 7
 _LARGEST_CELL = 56
 # A matrix says less at a glance than its neighbours do, so on a node it is paler than they are.
@@ -35,10 +36,12 @@ _FOCUSED = 4
 
 def paint_pictures(sheet: Sheet, rect: QRectF, preview: Pictures) -> None:
     images, below = preview.images, sheet.line * bool(preview.captions)
-    boxes = tiles(rect, len(images), _aspect(images[0]), 2 * sheet.gap, below=below)
+    aspect = _SPECTROGRAM_ASPECT if preview.extent else _aspect(images[0])
+    boxes = tiles(rect, len(images), aspect, 2 * sheet.gap, below=below)
     for image, box in zip(images, boxes, strict=True):
         sheet.image(box, image_of_channels(image))
-        sheet.explain(box, image.shape, partial(_pixel_text, image))
+        if not preview.extent:
+            sheet.explain(box, image.shape, partial(_pixel_text, image))
     for caption, box in zip(preview.captions, boxes, strict=False):
         spare = sheet.gap if len(boxes) > 1 else (rect.width() - box.width()) / 2
         under = QRectF(box.left() - spare, box.bottom() + 1, box.width() + 2 * spare, below)

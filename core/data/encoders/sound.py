@@ -113,6 +113,15 @@ class SoundEncoder(Encoder):
         """The middle of each band, in hertz."""
         return self.log_mel.edges[1:-1]
 
+    @property
+    def extent(self) -> str:
+        """What a spectrogram spans, such as '0.8 s, up to 3.8 kHz'."""
+        return f"{self.seconds:g} s, up to {self.top_frequency / 1000:.3g} kHz"
+
+    def picture(self, encoded: Array) -> Array:
+        """One encoded row, as `spectrogram_picture` shows it."""
+        return spectrogram_picture(self.transform.invert(encoded.reshape(self.shape)))
+
     def raw_values(self, column: Column) -> Array:
         """Decibels, from `FLOOR` to 0 at each recording's loudest cell."""
         if column.kind != self.kind:
@@ -169,6 +178,11 @@ class SoundEncoder(Encoder):
             "top_frequency": self.top_frequency,
             "decibels": [FLOOR, 0],
         }
+
+
+def lone_sound(encoders: Sequence[SavedEncoder]) -> SoundEncoder | None:
+    """Their encoder, if these columns are nothing but recordings."""
+    return encoders[0] if len(encoders) == 1 and isinstance(encoders[0], SoundEncoder) else None
 
 
 def spectrogram_picture(decibels: Array) -> Array:

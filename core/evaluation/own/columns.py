@@ -18,6 +18,7 @@ from gradloom.core.base.formatting import amount_text
 from gradloom.core.base.windows import held_values
 from gradloom.core.data import Dataset, read_table
 from gradloom.core.data.encoders import DateEncoder, Encoder, Standardizer
+from gradloom.core.data.encoders.sound import SoundEncoder
 from gradloom.core.data.encoders.standardizer import BRIGHTEST, trained_scale
 from gradloom.core.data.encoders.text import TextEncoder
 from gradloom.core.data.encoders.transforms import Affine
@@ -29,6 +30,7 @@ from gradloom.core.document.sources import Kind, ReadOptions
 from gradloom.core.evaluation.cases import fixed_sample
 from gradloom.core.evaluation.own import cells
 from gradloom.core.evaluation.own.drawing import DrawingStyle
+from gradloom.core.evaluation.own.recordings import RecordingColumn
 from gradloom.core.evaluation.own.records import Field, FieldKind, PictureField, Sketch
 from gradloom.core.evaluation.own.texts import TextColumn
 
@@ -239,7 +241,7 @@ class PictureColumn(DataColumn):
         return DrawingStyle.of(self._shares(self._sample).clip(0, 1))
 
 
-def feature_columns(dataset: Dataset) -> Iterator[TypedColumn | PictureColumn | TextColumn]:
+def feature_columns(dataset: Dataset) -> Iterator[DataColumn | TextColumn | RecordingColumn]:
     fitted = dataset.preprocessing
     arrays = feature_arrays(fitted.features) if fitted else {FEATURES: _identities(dataset)}
     for array, encoders in arrays.items():
@@ -247,12 +249,14 @@ def feature_columns(dataset: Dataset) -> Iterator[TypedColumn | PictureColumn | 
         may_be_pictures = dataset.named_arrays[array].dtype.kind == "f"
         may_be_pictures &= not (fitted and fitted.window)
         for encoder in encoders:
+            is_picture = not encoder.classes and picture_shape(encoder.shape, encoder.is_image)
             if isinstance(encoder, TextEncoder) and encoder.name in dataset.texts:
                 yield TextColumn(array, encoder)
-                continue
-            is_picture = not encoder.classes and picture_shape(encoder.shape, encoder.is_image)
-            kind = PictureColumn if may_be_pictures and is_picture else TypedColumn
-            yield kind(dataset, array, start, encoder)
+            elif isinstance(encoder, SoundEncoder) and may_be_pictures:
+                yield RecordingColumn(array, start, encoder)
+            else:
+                kind = PictureColumn if may_be_pictures and is_picture else TypedColumn
+                yield kind(dataset, array, start, encoder)
             start += encoder.width
 
 

@@ -9,6 +9,7 @@ from gradloom.core.data.encoding import TARGET
 from gradloom.core.document.sources import ReadOptions
 from gradloom.core.evaluation.example import Example
 from gradloom.core.evaluation.own.columns import PictureColumn, TypedColumn, feature_columns
+from gradloom.core.evaluation.own.recordings import RecordingColumn
 from gradloom.core.evaluation.own.records import Cell, Draft, EncodedDraft, RowForm
 from gradloom.core.evaluation.own.texts import TextColumn
 
@@ -22,6 +23,7 @@ class Forms:
         self._typed = {c.name: c for c in columns if isinstance(c, TypedColumn)}
         self.pictures = {c.name: c for c in columns if isinstance(c, PictureColumn)}
         self._texts = {c.name: c for c in columns if isinstance(c, TextColumn)}
+        self.recordings = {c.name: c for c in columns if isinstance(c, RecordingColumn)}
 
     def form(self, example: Example) -> RowForm:
         rows, texts = self._rows(example), example.texts(self.dataset)
@@ -29,6 +31,7 @@ class Forms:
             tuple(column.field(rows[column.array]) for column in self._typed.values()),
             tuple(column.field(rows[column.array]) for column in self.pictures.values()),
             tuple(column.field(texts[name]) for name, column in self._texts.items()),
+            tuple(column.field(rows[column.array]) for column in self.recordings.values()),
         )
 
     def encode(self, example: Example, draft: Draft) -> EncodedDraft:
@@ -38,6 +41,7 @@ class Forms:
             {cell.field for cell in draft.cells} - self._typed.keys()
             or draft.sketches.keys() - self.pictures.keys()
             or draft.texts.keys() - self._texts.keys()
+            or draft.recordings.keys() - self.recordings.keys()
         ):
             raise DataError("The data has other columns now.")
         values: dict[str, dict[int, float]] = defaultdict(dict)
@@ -63,7 +67,13 @@ class Forms:
             name: self._texts[name].write(rows[self._texts[name].array], text)
             for name, text in draft.texts.items()
         }
-        return EncodedDraft(rows, errors, warnings, grounds, seen, texts)
+        heard = {}
+        for name, path in draft.recordings.items():
+            try:
+                heard[name] = self.recordings[name].write(rows[self.recordings[name].array], path)
+            except DataError as error:
+                errors[Cell(name)] = str(error)
+        return EncodedDraft(rows, errors, warnings, grounds, seen, texts, heard)
 
     def _rows(self, example: Example) -> dict[str, Array]:
         arrays = example.arrays(self.dataset).items()

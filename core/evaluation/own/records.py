@@ -64,10 +64,22 @@ class TextField(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
+class RecordingField:
+    """A column of recordings, with one row's spectrogram."""
+
+    name: str
+    picture: Array
+    """uint8 (3, bands, frames)."""
+    extent: str
+    note: str = ""
+
+
+@dataclass(frozen=True, eq=False)
 class RowForm:
     fields: tuple[Field, ...]
     pictures: tuple[PictureField, ...]
     texts: tuple[TextField, ...] = ()
+    recordings: tuple[RecordingField, ...] = ()
 
 
 class Stroke(NamedTuple):
@@ -94,6 +106,7 @@ class Draft:
     cells: Mapping[Cell, str] = field(default_factory=dict)
     sketches: Mapping[str, Sketch] = field(default_factory=dict)
     texts: Mapping[str, str] = field(default_factory=dict)
+    recordings: Mapping[str, Path] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,4 +121,5 @@ class EncodedDraft:
     seen: Mapping[str, Array]
     """Each sketch as the model gets it, in the same form."""
     texts: Mapping[str, TextField] = field(default_factory=dict)
-    """Those that were typed."""
+    recordings: Mapping[str, RecordingField] = field(default_factory=dict)
+    """Of the texts and recordings, those that the draft has."""

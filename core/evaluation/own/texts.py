@@ -6,6 +6,7 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.data.encoders.text import TextEncoder
+from gradloom.core.data.encoders.vocabulary import UNKNOWN
 from gradloom.core.data.table import counted
 from gradloom.core.evaluation.own.records import TextField
 from gradloom.core.evaluation.tokens import Tokens, read_length
@@ -27,6 +28,8 @@ class TextColumn:
         ids = np.array([token.id for token in encoder.tokens(text)], np.int64)
         is_cut = read_length(encoder, text) < len(text)
         notes = [f"The model reads only its first {counted(len(ids), 'token')}."] * is_cut
+        if (unknown := encoder.tokenizer.id_of(UNKNOWN)) is not None and unknown in ids:
+            notes.append(f"{UNKNOWN} stands for characters that its vocabulary lacks.")
         return TextField(
             self.name, text, Tokens.of(encoder.tokenizer, ids, _MOST_TOKENS_SHOWN), " ".join(notes)
         )
