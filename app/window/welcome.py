@@ -41,6 +41,7 @@ _ICONS = {
     "lstm": "sine-wave",
     "transformer": "eye-outline",
     "gpt": "feather",
+    "text": "message-text-outline",
     "newton": "square-root",
 }
 

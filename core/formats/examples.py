@@ -33,6 +33,7 @@ EXAMPLES: dict[str, Example] = {
         Example("gan", "GAN", "A generator learns to draw digits that fool a discriminator."),
         Example("lstm", "LSTM forecaster", "Reads a wave and predicts its next four steps."),
         Example("transformer", "Transformer", "Causal attention sorts digits, one at a time."),
+        Example("text", "Text classifier", "Reads a message, and picks the team to answer it."),
         Example("gpt", "A small GPT", "Learns to tell little tales, one letter at a time."),
         Example("newton", "Newton's method", "A While loop finds square roots, and trains too."),
         Example("vanishing", "A vanishing gradient", "Eight sigmoid layers that fail to learn."),
