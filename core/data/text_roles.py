@@ -14,7 +14,7 @@ from gradloom.core.data.words import words_in
 
 _MOST_ROWS, _MOST_WORDS_A_TEXT = 3000, 100
 _MOST_CLASSES, _MOST_LEVELS, _MOST_PLACES = 16, 30, 300
-_ROWS_A_PLACE = 4
+_ROWS_A_PLACE, _MOST_FACTORS = 4, 8
 _PRIOR_ROWS = 3
 _SHUFFLES = 40
 _TELLING_DEVIATIONS = 3.0
@@ -33,7 +33,8 @@ def holds_names(column: Column) -> bool:
 def words_tell(text: Column, target: Column, are_classes: bool, others: Sequence[Column]) -> bool:
     """Whether rows that share a word have targets more alike than the other columns explain.
 
-    It is a permutation test on what a linear model of those columns leaves.
+    It is a permutation test on what a linear model of those columns leaves, and on that times
+    each of their first few places, since a word may mean one thing here and another there.
     """
     rows = np.flatnonzero(~target.is_missing & np.isfinite(target.values))
     generator = np.random.default_rng(0)
@@ -45,7 +46,8 @@ def words_tell(text: Column, target: Column, are_classes: bool, others: Sequence
         if are_classes
         else _standard(target.values[rows])
     )
-    left = _residuals(wanted, others, rows)
+    known = _design(others, rows)
+    left = wanted - known @ np.linalg.lstsq(known, wanted)[0]
     members, starts = _rows_by_word(text, rows)
     if not len(starts):
         return False
@@ -56,8 +58,15 @@ def words_tell(text: Column, target: Column, are_classes: bool, others: Sequence
         own = np.add.reduceat(np.square(residuals).sum(1)[members], starts)
         return float(((sums - own) / (sizes + _PRIOR_ROWS)).sum())
 
-    by_chance = [agreement(generator.permutation(left)) for _ in range(_SHUFFLES)]
-    return bool(agreement(left) - np.mean(by_chance) > _TELLING_DEVIATIONS * np.std(by_chance))
+    def stands_out(residuals: Array, deviations: float) -> bool:
+        by_chance = [agreement(generator.permutation(residuals)) for _ in range(_SHUFFLES)]
+        return bool(agreement(residuals) > np.mean(by_chance) + deviations * np.std(by_chance))
+
+    if stands_out(left, _TELLING_DEVIATIONS):
+        return True
+    factors = known[:, 1 : _MOST_FACTORS + 1]
+    products = (left[:, :2, None] * (factors - factors.mean(0))[:, None]).reshape(len(rows), -1)
+    return stands_out(products - products.mean(0), 2 * _TELLING_DEVIATIONS)
 
 
 def _rows_by_word(text: Column, rows: Array) -> tuple[Array, Array]:
@@ -72,14 +81,14 @@ def _rows_by_word(text: Column, rows: Array) -> tuple[Array, Array]:
     return members, np.cumsum([0, *map(len, shared)])[:-1]
 
 
-def _residuals(wanted: Array, others: Sequence[Column], rows: Array) -> Array:
+def _design(others: Sequence[Column], rows: Array) -> Array:
+    """The matrix of a linear model, whose first column is ones."""
     parts = [
         _one_hot(c.values[rows], _MOST_LEVELS) if c.has_labels else _standard(c.values[rows])
         for c in others
     ]
     most = min(_MOST_PLACES, len(rows) // _ROWS_A_PLACE)
-    known = np.column_stack([np.ones(len(rows)), *parts])[:, : most + 1]
-    return np.asarray(wanted - known @ np.linalg.lstsq(known, wanted)[0])
+    return np.column_stack([np.ones(len(rows)), *parts])[:, : most + 1]
 
 
 def _one_hot(codes: Array, most: int) -> Array:

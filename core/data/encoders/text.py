@@ -76,13 +76,12 @@ class TextEncoder(Encoder):
         texts = _examined(column.labels)
         if not texts:
             return Preview("", distinct=0)
-        unit = "character" if is_unspaced(texts) else "word"
-        sizes = [len(text if unit == "character" else text.split()) for text in column.labels]
+        is_spaced = 2 * sum(" " in text for text in texts) > len(texts) and not is_unspaced(texts)
+        unit = "word" if is_spaced else "character"
+        sizes = [len(text.split() if is_spaced else text) for text in column.labels]
         lengths = np.array(sizes)[column.values[column.values >= 0]]
         low, high = (int(lengths.min()), int(lengths.max())) if len(lengths) else (0, 0)
-        span = counted(high, unit)
-        if low < high:
-            span = f"{low:,} to {span}, usually {round(float(np.median(lengths))):,}"
+        span = f"{low:,} to " * (low < high) + counted(high, unit)
         histogram = np.histogram(lengths, min(HISTOGRAM_BINS, high - low + 1))[0]
         return Preview(span, tuple(histogram.tolist()), len(column.labels))
 

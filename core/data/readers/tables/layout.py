@@ -21,7 +21,7 @@ _UNIT = re.compile(
 )
 _YEAR = re.compile(r"(19|20)\d\d")
 
-_WORDS_OF_A_SENTENCE = 4
+_WORDS_OF_A_SENTENCE = 3
 _BODY_ROWS_COMPARED = 30
 _NEXT_ROWS_COMPARED = 5
 _ROWS_SEARCHED_FOR_NAMES = 30
@@ -278,8 +278,8 @@ def _is_caption(row: TextRow) -> bool:
 
 def _names_sentences(name: str, cells: Sequence[str]) -> bool:
     """Whether it is one short word above sentences, as 'review' is."""
-    is_word = name.isidentifier() and 3 * len(name) <= median_low(map(len, cells or [""]))
-    return is_word and usual_words(cells) >= _WORDS_OF_A_SENTENCE
+    is_short = name.isascii() or 2 * len(name) <= median_low(map(len, cells or [""]))
+    return name.isidentifier() and is_short and usual_words(cells) >= _WORDS_OF_A_SENTENCE
 
 
 def _are_years(values: Sequence[str]) -> bool:
