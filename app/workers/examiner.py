@@ -78,7 +78,7 @@ def _file_rows(source: FileData, rows: Sequence[int]) -> list[RowView]:
     own = read_table(source.origin, source.reading, source.kinds)
     validation, path = own, source.holdout.validation_path
     if path is not None and max(rows) >= own.rows:  # its rows follow those of the training file
-        validation = read_table(path, source.reading)
+        validation = read_table(path, source.reading, is_table=True)
     places = ((own, row) if row < own.rows else (validation, row - own.rows) for row in rows)
     return [
         RowView({column.name: cell_text(column, row) for column in table.columns[:_MOST_CELLS]})

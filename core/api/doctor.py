@@ -51,6 +51,7 @@ def doctor(
     clip_norm: float | None = None,
     patience: int | None = None,
     metric: str | None = None,
+    steps_per_epoch: int | None = None,
     seconds: float = DEFAULT_SECONDS,
 ) -> Report:
     """Train candidate cures on copies for up to `seconds`, and report the fewest that work.
@@ -80,6 +81,7 @@ def doctor(
             patience,
             metric,
             groups,
+            steps_per_epoch,
         )
     examination = Examination(document, training_data(document, data, settings), settings, seconds)
     for _ in examination.run():

@@ -138,6 +138,7 @@ def fit(
     clip_norm: float | None = None,
     patience: int | None = None,
     metric: str | None = None,
+    steps_per_epoch: int | None = None,
 ) -> Run:
     """Train `epochs` more epochs, after which the graph holds the weights.
 
@@ -164,6 +165,7 @@ def fit(
         patience,
         metric,
         groups,
+        steps_per_epoch,
     )
     given = training_data(document, data, settings)
     trainer = Trainer(document, given, settings)

@@ -83,6 +83,11 @@ class Dataset:
         """The split history that the document gets once its weights train on these rows."""
         return None if self.partition is None else self.partition.history
 
+    @property
+    def rows_a_pass(self) -> int | None:
+        """For running text, how many of its overlapping windows hold as much as it does."""
+        return len(self.tokens[0]) // self.features.shape[1] if self.tokens else None
+
     def independent_cases(self, rows: Array) -> int:
         """How many of these rows are independent: copies count once, as do one subject's rows."""
         groups = None if self.partition is None else self.partition.groups

@@ -237,7 +237,7 @@ def plain_file(
     require_reading_applies(origin, reading)
     nodes = feature_inputs(document, needed)
     if arrays := arrays_by_name(nodes, origin):
-        table = read_table(origin, reading)
+        table = read_table(origin, reading, is_table=True)
         with naming(origin):
             if not (name := target_name or table.suggested_target):
                 raise DataError(

@@ -56,7 +56,7 @@ def by_position(
 ) -> Table | None:
     """A file without a header, under the names of the first order that is as long as its rows."""
     reading = replace(reading, header=0)
-    places = read_table(origin, reading).names
+    places = read_table(origin, reading, is_table=True).names
     names = next((order for order in orders if len(order) == len(places)), None)
     if names is None:
         return None
@@ -129,7 +129,7 @@ def read_new_rows(
     """
     require_reading_applies(origin, reading)
     if inputs := _column_inputs(document, needed):
-        return _rows_by_name(inputs, read_table(origin, reading), origin)
+        return _rows_by_name(inputs, read_table(origin, reading, is_table=True), origin)
     nodes = feature_inputs(document, needed)
     if document.preprocessing is not None:
         return _encoded(document, document.preprocessing, nodes, origin, reading, extra)

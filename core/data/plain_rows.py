@@ -35,7 +35,9 @@ def plain_table(
     images = ImageInput.of(node)
     shape = _picture_shape(node, images, origin, reading.image_shape)
     only = [IMAGE] if not has_target and holds_pictures(origin) else None
-    table = read_table(origin, replace(reading, image_shape=shape), only=only, pixel_scale="usual")
+    table = read_table(
+        origin, replace(reading, image_shape=shape), only=only, pixel_scale="usual", is_table=True
+    )
     if not table.row_names:
         return table
     if shape is None and table.listing:  # the model is for the table's numbers

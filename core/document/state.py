@@ -78,7 +78,7 @@ class TrainingSettings:
     groups: tuple[Group, ...] = ()
     """In the order of their turns. Only those that a loss names count."""
     steps_per_epoch: int | None = None
-    """Ends an epoch early, as on a long text. The next one goes on through the same shuffle."""
+    """An epoch's length, if not one pass over the data. The next goes on through the shuffle."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.optimizer, Optimizer):

@@ -34,11 +34,15 @@ class BatchIndices(NamedTuple):
 class Batches:
     """Cuts the rows into batches, in a shuffle that depends only on the seed and the epoch."""
 
-    def __init__(self, split: Split, settings: TrainingSettings) -> None:
+    def __init__(self, split: Split, settings: TrainingSettings, a_pass: int | None = None) -> None:
+        """`a_pass` is how many rows cover the data once, if they overlap."""
         self._seed = settings.seed
         self.training_rows, self.validation_rows, _ = split
         self.batch_size = min(settings.batch_size, len(self.training_rows))
-        most = (settings.steps_per_epoch or len(self.training_rows)) * self.batch_size
+        steps = settings.steps_per_epoch or math.ceil(
+            (a_pass or len(split.training)) / self.batch_size
+        )
+        most = steps * self.batch_size
         self.epoch_rows = min(len(self.training_rows), most)
         self.steps_per_epoch = math.ceil(self.epoch_rows / self.batch_size)
         self._shuffled = -1, self.training_rows

@@ -137,7 +137,7 @@ class Trainer:
         if self._gan is not None and settings.patience is not None:
             self.notes.append(NO_PATIENCE)
             settings = replace(settings, patience=None)
-        self._batches = Batches(split, settings)
+        self._batches = Batches(split, settings, dataset.rows_a_pass if dataset else None)
         self._preprocessing = dataset.preprocessing if dataset else None
         self.steps_per_epoch = self._batches.steps_per_epoch
         # It does not follow the epochs, so that a longer run can use a shorter one's plans.

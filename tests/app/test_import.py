@@ -331,3 +331,18 @@ def test_one_click_reads_a_likely_mark_as_missing(launch, tmp_path):
     driver.run("read_as_missing")
     assert [row.missing for row in driver.find("import_columns").rows] == [6, 0, 0]
     assert button.isHidden()
+
+
+def test_running_text_is_shown_as_such_and_can_be_read_as_a_table(launch, tmp_path):
+    path = tmp_path / "moods.txt"
+    path.write_text("mood, sky\n" + "so glad, it is blue.\nso sad, it is grey.\n" * 20)
+    driver = launch()
+    driver.drop_files(path)
+    assert driver.find("import_text").toPlainText().startswith("mood, sky\nso glad")
+    assert not driver.find("import_columns").isVisible()
+    assert driver.find("option_validation").value() == 10
+    driver.choose("option_form", "Table")
+    assert list(roles(driver)) == ["mood", "sky"]
+    assert driver.find("option_validation").value() == 20
+    driver.choose("import_task", "Language")
+    assert driver.find("import_text").isVisible()

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from gradloom.core.base.limits import require_memory
 from gradloom.core.data.prose import prose_column
@@ -14,7 +13,7 @@ from gradloom.core.data.readers.tables.spellings import is_missing, is_value
 from gradloom.core.data.table import Table
 from gradloom.core.document.sources import TEXT, ReadOptions
 
-SUFFIXES = (".txt", ".text", ".md", ".markdown", ".rst")
+_PLAIN, _MARKED_UP = (".txt", ".text"), (".md", ".markdown", ".rst")
 
 _SAMPLE_BYTES, _SAMPLE_LINES, _SAMPLE_CELLS = 1 << 20, 400, 4000
 _BYTES_A_BYTE = 4
@@ -31,10 +30,10 @@ def is_asked_for(request: ReadRequest) -> bool:
 def holds_prose(request: ReadRequest) -> bool:
     """Whether a text file is running text. Columns or a layout in the request make it a table."""
     is_table = request.is_table or request.kinds or request.only is not None
-    if is_table or not _has_suffix(request.path):
+    if is_table or replace(request.reading, encoding=None) != ReadOptions():
         return False
-    if replace(request.reading, encoding=None) != ReadOptions():
-        return False
+    if not (name := request.path.name.casefold().removesuffix(".gz")).endswith(_PLAIN):
+        return name.endswith(_MARKED_UP)
     block, share = next(TextFile(request.path, request.reading.encoding).blocks(), (b"", 1))
     lines = block[:_SAMPLE_BYTES].decode(errors="ignore").split("\n")
     if len(lines) > 1 and (share < 1 or len(block) > _SAMPLE_BYTES):
@@ -55,12 +54,8 @@ def read_prose(request: ReadRequest) -> Table:
     return Table([prose_column(b"".join(blocks), name)], reading, file.notes)
 
 
-def _has_suffix(path: Path) -> bool:
-    return path.name.casefold().removesuffix(".gz").endswith(SUFFIXES)
-
-
 def _is_table(lines: Sequence[str]) -> bool:
-    # A Markdown heading looks like a comment, and neither tells anything.
+    # A comment may stand above a table, and a heading within a text.
     lines = [line for line in lines if not line.startswith("#")] or lines
     words = " ".join(lines).split()
     if not words or _share_of_values(words[-_SAMPLE_CELLS:]) >= _MOST:
@@ -73,6 +68,8 @@ def _is_table(lines: Sequence[str]) -> bool:
 def _has_columns(sample: bytes, mark: str) -> bool:
     """Whether the mark cuts the lines into columns, and is not just punctuation or indentation."""
     rows = [row.cells for row in split_sample(sample, mark)]
+    if mark == SPACES and sum(map(_ends_sentence, rows)) > _MOST * len(rows):
+        return False
     widths = Counter(len(row) for row in rows if len(row) > 1)
     if not widths:
         return False
@@ -93,6 +90,10 @@ def _has_columns(sample: bytes, mark: str) -> bool:
     if mark in "\t|" or spaced <= count * (width - 1) * _MOST or b'",' in sample:
         return True
     return _holds_labels(columns[-1])
+
+
+def _ends_sentence(cells: Sequence[str]) -> bool:
+    return cells[-1].endswith(_SENTENCE_ENDS) and not cells[-1].startswith(('"', "'"))
 
 
 def _share_of_values(cells: Sequence[str]) -> float:
