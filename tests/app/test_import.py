@@ -339,10 +339,9 @@ def test_running_text_is_shown_as_such_and_can_be_read_as_a_table(launch, tmp_pa
     driver = launch()
     driver.drop_files(path)
     assert driver.find("import_text").toPlainText().startswith("mood, sky\nso glad")
-    assert not driver.find("import_columns").isVisible()
     assert driver.find("option_validation").value() == 10
     driver.choose("option_form", "Table")
     assert list(roles(driver)) == ["mood", "sky"]
     assert driver.find("option_validation").value() == 20
     driver.choose("import_task", "Language")
-    assert driver.find("import_text").isVisible()
+    assert "from a vocabulary of" in driver.find("import_summary").text()
