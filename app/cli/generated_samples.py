@@ -7,6 +7,7 @@ from pathlib import Path
 from gradloom.app.cli.failures import UsageError
 from gradloom.app.cli.output import print_json, say, warn
 from gradloom.core.base.limits import require_memory
+from gradloom.core.base.seeds import new_seed
 from gradloom.core.data.table import counted
 from gradloom.core.document.document import Document
 from gradloom.core.document.sources import files_of
@@ -15,7 +16,7 @@ from gradloom.core.formats.spreadsheet import csv_text
 from gradloom.core.previews.samples.files import samples_file, samples_objection
 from gradloom.core.previews.samples.forms import as_array, as_columns
 from gradloom.core.previews.samples.records import SUFFIXES
-from gradloom.core.training.sampling.sampler import DEFAULT_COUNT, UNTRAINED, Sampler, new_seed
+from gradloom.core.training.sampling.sampler import DEFAULT_COUNT, UNTRAINED, Sampler
 
 _BYTES_A_PRINTED_NUMBER = 128
 

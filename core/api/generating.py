@@ -5,6 +5,7 @@ from typing import Any
 
 from gradloom.core.api.compute_graph import ComputeGraph
 from gradloom.core.api.functions import document_of
+from gradloom.core.base.seeds import new_seed
 from gradloom.core.generation.choice import gives_samples
 from gradloom.core.generation.decoding import Decoding
 from gradloom.core.generation.text import TextStream
@@ -30,7 +31,7 @@ def generate(
     if not gives_samples(document_of(graph), has_text_options, count is not None):
         return _text(graph, prompt, Decoding.given(length, temperature, top_k, seed))
     from gradloom.core.previews.samples.forms import as_array
-    from gradloom.core.training.sampling.sampler import DEFAULT_COUNT, UNTRAINED, Sampler, new_seed
+    from gradloom.core.training.sampling.sampler import DEFAULT_COUNT, UNTRAINED, Sampler
 
     sampler = Sampler(document_of(graph))
     if sampler.is_untrained:

@@ -1,7 +1,6 @@
 """Decoding: how the next token is chosen from a language model's logits."""
 
 import math
-import secrets
 from dataclasses import dataclass
 from numbers import Integral, Real
 
@@ -71,11 +70,6 @@ class Decoding:
             return int(np.argmax(logits))
         ends = np.cumsum(self.chances(logits))
         return int(np.searchsorted(ends / ends[-1], chance, side="right"))
-
-
-def new_seed() -> int:
-    """One that is short enough to note down."""
-    return secrets.randbelow(1_000_000)
 
 
 def likeliest(scores: Array, count: int) -> Array:

@@ -7,10 +7,11 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, GraphError, RunError
+from gradloom.core.base.seeds import new_seed
 from gradloom.core.data import Dataset
 from gradloom.core.document.document import Document
 from gradloom.core.document.untrained import untrained_notes
-from gradloom.core.generation.decoding import Decoding, likeliest, new_seed
+from gradloom.core.generation.decoding import Decoding, likeliest
 from gradloom.core.generation.language import is_language_model, language_encoder
 from gradloom.core.generation.next_token import NextToken
 from gradloom.core.generation.records import CANDIDATES, Candidate, Outlook, Written

@@ -10,7 +10,8 @@ from PySide6.QtCore import QObject, Signal
 from gradloom.app.session.live import LiveQuery, Question
 from gradloom.app.session.session import Session
 from gradloom.app.workers.writing import Passage, Received, TextRequest, write_on
-from gradloom.core.generation.decoding import Decoding, new_seed
+from gradloom.core.base.seeds import new_seed
+from gradloom.core.generation.decoding import Decoding
 from gradloom.core.generation.records import Written
 
 _SHARE = 0.08

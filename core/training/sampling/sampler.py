@@ -1,6 +1,5 @@
 """Draws samples from a VAE's decoder or a GAN's generator."""
 
-import secrets
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -132,11 +131,6 @@ class Sampler:
 
 def _row_size(tensor: TensorType) -> int:
     return TensorType(tensor.shape[1:], None).size
-
-
-def new_seed() -> int:
-    """One that is short enough to type again."""
-    return secrets.randbelow(1_000_000)
 
 
 def needed_data(document: Document) -> TrainingData:
