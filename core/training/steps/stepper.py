@@ -326,7 +326,7 @@ class Stepper:
                 executable = self._load_once(replay.program)
                 executable.run()
                 outputs = executable.outputs()
-            owners = (built.lowered.leaves[key].owner for key in turn.gradients)
+            owners = [built.lowered.leaves[key].owner for key in turn.gradients]
             if replay.finds_cause(outputs) or updated in owners:
                 break
         step = self._start_progress.step + done + 1

@@ -24,6 +24,7 @@ from gradloom.core.edits import expanding, fragments, grouping
 from gradloom.core.edits.optimizer_groups import remove_group, rename_group
 from gradloom.core.formats.document_file import decode_document, encode_document
 from gradloom.core.lowering.input_binding import named_arrays
+from gradloom.core.lowering.lower import lower
 from gradloom.core.training.inspection.gradient_check import check_gradient
 from gradloom.core.training.trainer import Trainer
 from tests.core.training.gans import DATA, ROWS, gan, groups_by_node, ungrouped, weights
@@ -242,3 +243,43 @@ def test_a_pasted_gan_has_its_groups_and_removing_one_of_two_leaves_none():
     remove_group(target, "generator")
     assert not groups_by_node(target)
     assert not target.training.groups
+
+
+def relay():
+    """Three groups along one chain, with a lookup, a recurrence and a loop."""
+    g = ComputeGraph(device="cpu")
+    again, body = g.subgraph("again"), g.subgraph("body")
+    for scope in again, body:
+        scope.add_argument(None, name="x")
+        scope.add_argument((), dtype="int32", name="count")
+    again.add_output(
+        again.add_node("Less", "count", again.add_node("Constant", value=2, dtype="int32"))
+    )
+    body.add_output(body.add_node("Tanh", body.add_node("Dense", "x", units=4)))
+    body.add_output(body.add_node("ScalarAdd", "count", scalar=1))
+    tokens = g.add_input(np.array([[1, 2, 3], [3, 0, 9]]))
+    x = g.add_node(
+        "GRU", g.add_node("Embedding", tokens, count=30, size=4, group="a"), units=4, group="b"
+    )
+    start = g.add_node("Constant", value=0, dtype="int32")
+    loop = g.add_node("While", x, start, cond="again", body="body", group="c")
+    x = g.add_node("Element", loop, index=0)
+    for group, kind in zip("abc", ("Exp", "Sigmoid", "Tanh"), strict=True):
+        g.add_node("Loss", g.add_node(kind, x), group=group)
+    return g
+
+
+@pytest.mark.parametrize("order", ["abc", "cab"])
+def test_a_step_equals_a_whole_pass_for_each_group_in_turn(order):
+    g, by_hand = relay(), relay()
+    fit(g, None, optimizer=dict.fromkeys(order, SGD(0.5)), batch_size=1, epochs=2)
+    lowered = lower(by_hand._document.graph)
+    for group in order * 2:
+        by_hand.zero_grad()
+        by_hand.forward()
+        by_hand.backward()
+        own = [leaf.name for k, leaf in lowered.leaves.items() if lowered.group_of(k) == group]
+        for name, value in {n: by_hand[n].value - 0.5 * by_hand[n].gradient for n in own}.items():
+            by_hand.set_input(name, value)
+    for key, value in weights(by_hand).items():
+        np.testing.assert_allclose(weights(g)[key], value, atol=1e-6)
