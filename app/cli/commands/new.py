@@ -59,6 +59,7 @@ def new(
     ignore: Annotated[list[str] | None, _columns("Leave one out.")] = None,
     category: Annotated[list[str] | None, _columns("Read one as labels.")] = None,
     number: Annotated[list[str] | None, _columns("Read one as numbers.")] = None,
+    text: Annotated[list[str] | None, _columns("Read one as text.")] = None,
     task: Annotated[
         TaskName | None,
         typer.Option(metavar="T", help="classification, regression, reconstruction or language."),
@@ -128,10 +129,7 @@ def new(
     weights = graph_output.Weights.UNTRAINED if model is None else graph_output.Weights.GIVEN
     output.check(partial(graph_output.graph_objection, new=weights), filter(None, [model]))
     roles: dict[Role, list[str] | None] = {"target": target, "feature": feature, "ignore": ignore}
-    kinds: dict[str, Kind] = dict.fromkeys(category or (), "category")
-    if both := [name for name in number or () if name in kinds]:
-        raise UsageError(f"{both[0]!r:.80} is given as both --category and --number.")
-    kinds |= dict.fromkeys(number or (), "number")
+    kinds = _kinds({"category": category, "number": number, "text": text})
     if generator is not None:
         if model is not None or target or task not in (None, RECONSTRUCTION.name):
             raise UsageError("--generator cannot go with --from, --target or another --task.")
@@ -233,6 +231,15 @@ def _needs_dates(source: FileData) -> bool:
     used = [use.kind for use in source.columns if use.role != "ignore"]
     is_asked_for = source.holdout.ordered and not source.holdout.drifts_with
     return is_asked_for or "date" in used
+
+
+def _kinds(named: dict[Kind, list[str] | None]) -> dict[str, Kind]:
+    kinds: dict[str, Kind] = {}
+    for kind, names in named.items():
+        for name in names or ():
+            if kinds.setdefault(name, kind) != kind:
+                raise UsageError(f"{name!r:.80} is given as both --{kinds[name]} and --{kind}.")
+    return kinds
 
 
 def _uses(roles: dict[Role, list[str] | None]) -> tuple[ColumnUse, ...]:

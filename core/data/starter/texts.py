@@ -1,10 +1,11 @@
 """The starter for texts: a vector for each token, pooled by the mean and by the maximum.
 
-Its figures were chosen on the validation rows of benchmarks/text_starter.py.
+Its figures were chosen on the tables of benchmarks/text_starter.py.
 """
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 from gradloom.core.base.errors import DataError
 from gradloom.core.base.optimizers import AdamW
@@ -24,14 +25,21 @@ from gradloom.core.document.document import Document
 from gradloom.core.document.state import TrainingSettings
 from gradloom.core.tasks import TASKS
 
-_WIDEST, _NARROWEST = 256, 32
-_WIDTH_A_CLASS = 16
+_FEW_CLASSES = 16
 _MOST_NUMBERS_A_ROW = 1 << 15
-_DROPOUT = 0.3
 _GIST = 8
-_RATE, _DECAY = 1e-2, 0.01
+_RATE = 1e-2
 _USUAL_EPOCHS, _FEWEST_EPOCHS = 10, 2
 _FEWEST_STEPS, _MOST_STEPS = 200, 6000
+
+
+class _Recipe(NamedTuple):
+    width: int
+    dropout: float
+    weight_decay: float
+
+
+_FOR_MANY_CLASSES, _FOR_THE_REST = _Recipe(256, 0.3, 0.01), _Recipe(128, 0.15, 0.5)
 
 
 def draw_for_texts(document: Document, summary: DataSummary, plain: TrainingSettings) -> None:
@@ -83,7 +91,7 @@ def _pooled_texts(document: Document, summary: DataSummary) -> Chain:
     )
     if others:
         first.join("texts", *(other.last for other in others))
-    first.add("Dropout", "dropout", rate=_DROPOUT)
+    first.add("Dropout", "dropout", rate=_recipe(summary).dropout)
     return first
 
 
@@ -102,8 +110,12 @@ def _pooled(document: Document, summary: DataSummary, text: TextEncoder, number:
 
 
 def _width(summary: DataSummary, text: TextEncoder) -> int:
-    wanted = min(_WIDTH_A_CLASS * (summary.classes or 1), _MOST_NUMBERS_A_ROW // text.length)
-    return min(max(1 << wanted.bit_length() - 1, _NARROWEST), _WIDEST)
+    affordable = max(_MOST_NUMBERS_A_ROW // text.length, 1)
+    return min(_recipe(summary).width, 1 << affordable.bit_length() - 1)
+
+
+def _recipe(summary: DataSummary) -> _Recipe:
+    return _FOR_MANY_CLASSES if (summary.classes or 0) > _FEW_CLASSES else _FOR_THE_REST
 
 
 def _settings(summary: DataSummary, plain: TrainingSettings) -> TrainingSettings:
@@ -115,7 +127,7 @@ def _settings(summary: DataSummary, plain: TrainingSettings) -> TrainingSettings
     epochs = max(steps // steps_per_epoch, _FEWEST_EPOCHS)
     return replace(
         plain,
-        optimizer=AdamW(_RATE, weight_decay=_DECAY),
+        optimizer=AdamW(_RATE, weight_decay=_recipe(summary).weight_decay),
         batch_size=batch_size,
         epochs=epochs,
         schedule=CosineDecay(epochs),

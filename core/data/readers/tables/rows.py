@@ -86,7 +86,10 @@ def data_rows(
     for batch in batches:
         is_repeat = _match_throughout(batch.cells, header) & bool(header)
         repeats.append(batch.lines[is_repeat])
-        batch = batch.where(~is_repeat & ~_match_throughout(batch.cells, blank))
+        is_blank = _match_throughout(batch.cells, blank)
+        if unit == "Line" and batch.cells.dtypes == [pl.String]:  # "" is a lone empty cell
+            is_blank &= batch.cells.to_series().ne_missing("").to_numpy()
+        batch = batch.where(~is_repeat & ~is_blank)
         if not len(batch.lines):
             continue
         is_text = held is not None and not held.has_numbers and not batch.has_numbers

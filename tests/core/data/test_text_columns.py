@@ -1,0 +1,154 @@
+"""Columns of text: which are proposed, how they are encoded, and the starter that learns them."""
+
+import csv
+import random
+from unicodedata import normalize
+
+import numpy as np
+import pytest
+
+from gradloom.core import ComputeGraph, analyze, evaluate, fit, predict
+from gradloom.core.data import load_source, overview, propose, read_table
+from gradloom.core.data.encoders import TextEncoder
+from gradloom.core.data.starter import starter_document
+from gradloom.core.data.table import Column
+from gradloom.core.data.token_bags import TokenBag
+from gradloom.core.document.sources import FileData
+
+# The words for no, for yes and for neither, and what stands between words.
+SCRIPTS = {
+    "French": ("nul décevant", "génial élégant", "le café était très hôtel déjà ce thé", " "),
+    "Chinese": ("很差 失望", "很好 喜欢", "这个 手机 我 觉得 今天 服务 快递 质量", ""),
+    "Thai": ("แย่ ผิดหวัง", "ดีมาก ชอบ", "ฉัน อาหาร ร้าน นี้ วันนี้ บริการ ราคา คิดว่า", ""),
+    "Arabic": ("سيء فظيع", "ممتاز رائع", "هذا الهاتف الخدمة اليوم كان جدا الطعام أنا", " "),
+    "emoji": ("😡 👎", "😍 👍", "🚗 🍕 📱 🏠 🌧 🎂 ⚽ 🐱", ""),
+}
+
+
+def messages(moods, script="French", seed=0):
+    *telling, plain, gap = SCRIPTS[script]
+    draw = random.Random(seed)
+
+    def message(mood):
+        words = draw.choices(plain.split(), k=draw.randint(3, 6))
+        words.insert(draw.randrange(4), draw.choice(telling[mood].split()))
+        return gap.join(words)
+
+    return [message(int(mood)) for mood in moods]
+
+
+def written(path, **columns):
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([columns, *zip(*columns.values(), strict=True)])
+    return path
+
+
+def roles(path):
+    return {use.name: use.role for use in propose(read_table(path), FileData(path)).source.columns}
+
+
+def starter(path):
+    source = propose(read_table(path), FileData(path)).source
+    return ComputeGraph._around(starter_document(source, load_source(source).summary), "cpu")
+
+
+def train(graph):
+    own = graph._document.training
+    fit(graph, None, optimizer=own.optimizer, batch_size=own.batch_size, epochs=10, device="cpu")
+
+
+def column(texts):
+    return Column("message", "text", np.arange(len(texts), dtype=np.int32), texts)
+
+
+MOODS = np.random.default_rng(0).integers(2, size=200)
+NUMBERS = np.random.default_rng(1).normal(size=200).round(2)
+LABELS = np.array(["no", "yes"])[MOODS]
+
+
+@pytest.mark.parametrize("script", SCRIPTS)
+def test_messages_in_any_script_are_the_feature_and_survive_their_tokens(tmp_path, script):
+    texts = messages(MOODS, script)
+    path = written(tmp_path / "a.csv", mood=LABELS, message=texts)
+    assert roles(path) == {"mood": "target", "message": "feature"}
+    encoder = TextEncoder.fit(column(texts), np.arange(150))
+    assert encoder.decode(encoder.rows(texts)).tolist() == [normalize("NFKC", t) for t in texts]
+
+
+def test_short_messages_that_repeat_are_no_labels(tmp_path):
+    texts = [text.rsplit(maxsplit=text.count(" ") - 2)[0] for text in messages(MOODS)] * 4
+    table = read_table(written(tmp_path / "a.csv", message=texts, mood=np.tile(LABELS, 4)))
+    assert [c.kind for c in table.columns] == ["text", "category"]
+    assert (overview(table).columns[0].span, table.notes) == ("3 words", [])
+
+
+def test_beside_other_columns_a_text_is_used_only_if_it_tells_more(tmp_path):
+    names = [f"Ann {word.title()}{'x' * (n % 9)}{'y' * (n // 9)}" for n, word in enumerate(LABELS)]
+    idle = messages(np.random.default_rng(2).integers(2, size=200), seed=1)
+    columns = {"code": [f"T-{n * 7}" for n in range(200)], "who": names, "idle": idle}
+    columns |= {"told": messages(MOODS), "size": NUMBERS}
+    for target in (NUMBERS + 2 * MOODS, np.where(MOODS ^ (NUMBERS > 0), "a", "b")):
+        found = roles(written(tmp_path / "a.csv", **columns, y=target))
+        assert [name for name, role in found.items() if role == "feature"] == ["told", "size"]
+
+
+def test_the_vocabulary_follows_from_the_training_rows_alone():
+    texts, training = messages(MOODS), np.arange(150)
+    fitted = TextEncoder.fit(column(texts), training)
+    other = TextEncoder.fit(column([*texts[:150], *["zebra жук"] * 50]), training)
+    assert fitted.tokenizer == other.tokenizer
+    later = TextEncoder.fit(column(texts), np.arange(190, 200))
+    assert (later.shape, later.count) == (fitted.shape, fitted.count)
+    assert fitted.tokenizer.size <= fitted.count
+
+
+def test_a_text_reads_the_same_in_any_spelling_and_its_tokens_know_their_places():
+    encoder, text = TextEncoder.fit(column(messages(MOODS)), np.arange(200)), "le café était nul"
+    same = encoder.rows([text, normalize("NFD", text), " Le\u200b  CAFÉ\nétait nul"])
+    assert (same == same[0]).all()
+    assert [text[t.start : t.end].strip() for t in encoder.tokens(text)] == text.split()
+    empty, long, broken = encoder.rows(["", "nul " * 100_000, "\ud800"])
+    assert (empty.any(), long.all(), broken.any()) == (False, True, True)
+
+
+def test_a_bag_of_tokens_is_scikit_learns_tf_idf():
+    vectorizers = pytest.importorskip("sklearn.feature_extraction.text")
+    rows = np.random.default_rng(0).integers(9, size=(30, 6))
+    theirs = vectorizers.TfidfVectorizer(analyzer=lambda row: row[row > 0], binary=True)
+    ours = TokenBag.fit(rows, 0, 100).matrix(rows)
+    np.testing.assert_allclose(ours, theirs.fit_transform(rows).toarray())
+
+
+def test_the_starter_learns_texts_and_predicts_any_cell(tmp_path):
+    graph = starter(written(tmp_path / "a.csv", message=messages(MOODS), mood=LABELS))
+    assert not analyze(graph).findings
+    train(graph)
+    graph.save(tmp_path / "a.json")
+    graph = ComputeGraph.load(tmp_path / "a.json", "cpu")
+    new = written(tmp_path / "b.csv", message=["très\nNUL", "", "génial " * 999, "génial, Zoé"])
+    with pytest.warns(UserWarning, match="is empty in 1 row|longer than the 32 tokens"):
+        answers = predict(graph, new)
+    assert answers[[0, 2, 3]].tolist() == ["no", "yes", "yes"]
+    assert evaluate(graph, tmp_path / "a.csv")["accuracy"] > 0.95
+
+
+def test_the_starter_joins_several_texts_and_numbers(tmp_path):
+    others = np.roll(MOODS, 1)
+    texts = {"title": messages(MOODS), "body": messages(others, "Chinese")}
+    price = NUMBERS + 2 * MOODS - 2 * others
+    graph = starter(path := written(tmp_path / "a.csv", **texts, size=NUMBERS, price=price))
+    assert not analyze(graph).findings
+    train(graph)
+    assert np.abs(predict(graph, path) - price).mean() < 0.3
+
+
+def test_a_drawn_model_is_told_of_its_padding_and_its_vocabulary(tmp_path):
+    graph = starter(written(tmp_path / "a.csv", message=messages(MOODS), mood=LABELS))
+    whole = graph["embedding"].settings["count"]
+    graph.configure("tokens", padding=None)
+    graph.configure("embedding", count=10)
+    found = analyze(graph).findings
+    assert [finding.code for finding in found] == ["label-out-of-range", "unmasked-padding"]
+    for finding in found:
+        graph.apply_fix(finding)
+    assert (graph["tokens"].settings["padding"], graph["embedding"].settings["count"]) == (0, whole)
