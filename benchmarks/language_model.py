@@ -18,10 +18,11 @@ from gradloom.core.document.sources import FileData
 from gradloom.core.document.state import TrainingSettings
 from gradloom.core.evaluation.evaluation import evaluate
 from gradloom.core.generation.decoding import Decoding
-from gradloom.core.generation.text import write_text
+from gradloom.core.generation.text import TextStream, trained_model
 from gradloom.core.tasks import LANGUAGE
 from gradloom.core.training.trainer import Trainer
 
+_WRITTEN = 2000
 _WORD = re.compile(r"[^\W\d_]+")
 
 
@@ -32,7 +33,8 @@ def starter(path: Path, seed: int) -> Document:
 
 
 def share_of_words(document: Document, known: set[str]) -> float:
-    text = "".join(write_text(document, "\n", Decoding(length=2000, temperature=0.8, seed=0)))
+    model = trained_model(document, "cpu", _WRITTEN)
+    text = TextStream(model, "\n", Decoding(_WRITTEN, temperature=0.8, seed=0)).finish()
     words = _WORD.findall(text.lower())
     return sum(word in known for word in words) / max(len(words), 1)
 

@@ -341,6 +341,7 @@ def test_running_text_is_shown_as_such_and_can_be_read_as_a_table(launch, tmp_pa
     assert driver.find("import_text").toPlainText().startswith("mood, sky\nso glad")
     assert driver.find("option_validation").value() == 10
     driver.choose("option_form", "Table")
+    driver.choose("option_header", "Line 1")
     assert list(roles(driver)) == ["mood", "sky"]
     assert driver.find("option_validation").value() == 20
     driver.choose("import_task", "Language")

@@ -32,7 +32,8 @@ def test_an_example_predicts_and_loses_as_on_the_canvas(name):
     features = {key: array for key, array in data.items() if graph.find(key).id in needed}
     assert_close(run(model, *features.values()), predict(g, features))
     for key, array in data.items():
-        data[key] = array.astype(g[key].dtype).reshape(16, *graph.find(key).settings["shape"][1:])
+        row = [-1 if isinstance(n, str) else n for n in graph.find(key).settings["shape"][1:]]
+        data[key] = array.astype(g[key].dtype).reshape(16, *row)
         g.set_input(key, data[key])
     g.forward(training=False)
     assert_close(run(model.loss, *data.values()), sum(g[n.name].value for n in graph.losses()))

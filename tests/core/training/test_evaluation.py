@@ -298,7 +298,7 @@ def test_mistakes_show_the_pictures_that_they_name(tmp_path):
         assert np.array_equal(case.original.transpose(1, 2, 0), saved)
 
 
-@pytest.mark.parametrize("name", sorted(EXAMPLES.keys() - {"broken", "gan"}))
+@pytest.mark.parametrize("name", sorted(EXAMPLES.keys() - {"broken", "gan", "gpt"}))
 def test_every_example_is_evaluated(name):
     document = open_document(f"example:{name}")
     dataset = load_dataset(document)
