@@ -43,7 +43,7 @@ class AnswerLine(QWidget):
             return "Each row comes with a sample from other noise."
         if problem and (errors := workspace.analysis.errors):
             problem = errors[0].message
-        if workspace.data is None:
+        if workspace.data is None and self._example.rows is None:
             return "The data has not been read."
         return f"No answer. {problem}" if problem else "…"
 

@@ -31,7 +31,7 @@ def contribute(session: Session, parent: QWidget) -> Iterator[Contribution]:
         Action,
         menus=(Menu("Run", "2_inspect", -1),),
         submenu="Example",
-        is_enabled=lambda: example.rows is not None,
+        is_enabled=lambda: example.has_data,
     )
 
     def writes_text() -> bool:
@@ -102,6 +102,6 @@ def contribute(session: Session, parent: QWidget) -> Iterator[Contribution]:
         shortcuts=("Ctrl+Shift+B",),
         icon="undo-variant",
         help="Leave your own example for the row that it was made from",
-        is_enabled=lambda: not example.example.has_target,
+        is_enabled=lambda: example.has_data and not example.example.has_target,
         caption="Back to the row",
     )

@@ -218,4 +218,5 @@ class OwnPanel(QWidget):
     def _show_status(self) -> None:
         text = "No answer until the value is mended." if self._has_errors else self._answer.text()
         self._status.setText("" if self._example.rows is None else text)
-        self._back.setVisible(self._has_errors or not self._example.example.has_target)
+        has_left_row = self._has_errors or not self._example.example.has_target
+        self._back.setVisible(has_left_row and self._example.has_data)

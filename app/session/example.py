@@ -20,6 +20,7 @@ from gradloom.core.data.readers.media.medium import PICTURES, Medium
 from gradloom.core.document.leaves import input_leaf, set_leaf
 from gradloom.core.evaluation.example import Example
 from gradloom.core.evaluation.example_answer import Mistakes
+from gradloom.core.evaluation.own.stand_in import takes_typed_text
 from gradloom.core.evaluation.row_index import RowIndex
 from gradloom.core.graph.records import NodeRecord
 
@@ -48,6 +49,8 @@ class CurrentExample(QObject):
         self._workspace = workspace = mirror.training.workspace
         self._media: tuple[Medium, ...] = ()
         self._summary: DataSummary | None = None
+        self._is_typed = False
+        """Whether a made-up row stands in for data, for the user to type a text in."""
         self._origin: object = None
         self._earlier_rows: RowIndex | None = None
         """Those that the example's index refers to, while the data is read again."""
@@ -60,6 +63,10 @@ class CurrentExample(QObject):
         workspace.analyzed.connect(self._follow_data)
         mirror.edited.connect(self._forget_mistakes)
         mirror.training.updated.connect(self._follow_training)
+
+    @property
+    def has_data(self) -> bool:
+        return self.rows is not None and not self._is_typed
 
     def show(self, example: Example) -> None:
         self.example, self._is_chosen, self._mistake = example, True, None
@@ -168,6 +175,7 @@ class CurrentExample(QObject):
 
     def _start_over(self) -> None:
         self._summary = self._origin = self._earlier_rows = None
+        self._is_typed = False
         self._reading.cancel()
         self._set_rows(None)
         self.show(Example())
@@ -178,10 +186,14 @@ class CurrentExample(QObject):
         if (origin := getattr(source, "origin", source)) != self._origin:
             self._start_over()
             self._origin = origin
-        if summary is self._summary:
+        is_typed = takes_typed_text(self._workspace.document)
+        if summary is self._summary and is_typed == self._is_typed:
             return
-        earlier, self._summary = self._summary, summary
+        earlier, self._summary, self._is_typed = self._summary, summary, is_typed
         self._searching.cancel()
+        if is_typed:
+            self._ask(self._reading, example_rows.data_rows, self._set_rows)
+            return
         if summary is None:
             self._reading.cancel()
             self._set_rows(None)

@@ -15,6 +15,7 @@ from gradloom.core.evaluation.example import Example
 from gradloom.core.evaluation.example_answer import Answerer, ExampleAnswer, Mistakes
 from gradloom.core.evaluation.own.forms import Forms
 from gradloom.core.evaluation.own.records import Draft, EncodedDraft, RowForm
+from gradloom.core.evaluation.own.stand_in import stand_in_data, without_target
 from gradloom.core.evaluation.row_index import RowIndex
 
 
@@ -31,7 +32,7 @@ def data_rows(model: LiveModel) -> DataRows:
 
 
 def answer_to(example: Example, model: LiveModel) -> ExampleAnswer:
-    return model.kept(_answerer).answer(model.document, example)
+    return model.kept(_answerer).answer(model.document, as_shown(example, model))
 
 
 def mistakes(model: LiveModel) -> Mistakes:
@@ -63,7 +64,20 @@ def _answerer(model: LiveModel) -> Answerer:
     return Answerer(model.document, _dataset(model))
 
 
+def examples_of(model: LiveModel) -> Dataset | None:
+    """The data set, or else what stands in for it."""
+    return model.dataset or model.kept(_stand_in)
+
+
+def as_shown(example: Example, model: LiveModel) -> Example:
+    return example if model.dataset else without_target(example, _dataset(model))
+
+
+def _stand_in(model: LiveModel) -> Dataset | None:
+    return stand_in_data(model.document)
+
+
 def _dataset(model: LiveModel) -> Dataset:
-    if model.dataset is None:
+    if (dataset := examples_of(model)) is None:
         raise DataError("There is no data.")
-    return model.dataset
+    return dataset

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from gradloom.app.workers.example_rows import as_shown, examples_of
 from gradloom.app.workers.live_model import LiveModel
 from gradloom.core.base.errors import DataError
 from gradloom.core.data import Dataset, DataSummary
@@ -28,6 +29,7 @@ class Explained:
 
 def explain_example(model: LiveModel, example: Example, focus: Focus) -> Explained:
     dataset, explainer = _dataset(model), _explainer(model)
+    example = as_shown(example, model)
     found = explainer.explain(
         explainer.feeds(example.arrays(dataset)), focus, example.texts(dataset)
     )
@@ -80,8 +82,8 @@ def _explainer(model: LiveModel) -> "Explainer":
 
 
 def _dataset(model: LiveModel) -> Dataset:
-    if model.dataset is None:
+    if (dataset := examples_of(model)) is None:
         if model.document.data_source is not None:
             raise DataError("The data has not been loaded.")
         raise DataError("Choose data, to see what the model's answers rest on.")
-    return model.dataset
+    return dataset

@@ -1,6 +1,6 @@
 """Replaces a built-in layer by the nodes that it is made of, with the same weights."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from gradloom.core.base.errors import GraphError
@@ -79,7 +79,18 @@ def _inspect(document: Document, lowered: Lowered, node_id: int, at: Path = ()) 
     if document.data_source and any(all(isinstance(n, int) for n in shape) for shape in filled):
         cure = "name the first axis of the Input, such as batch"
         anatomy.obstacle = anatomy.obstacle or f"its state needs the number of rows; {cure}"
+    if any(_skips_padding(lowered, path, parents) for path in paths):
+        anatomy.obstacle = anatomy.obstacle or "it skips a text's padding, and its parts would not"
     return anatomy
+
+
+def _skips_padding(lowered: Lowered, path: Path, parents: Sequence[int]) -> bool:
+    """Whether the layer works out a mask from the Input that its operands' padding comes from."""
+    b, operands = lowered.builder, (lowered.results[*path[:-1], parent] for parent in parents)
+    values = flatten(tuple(operands))
+    tokens = {padding.tokens for value in values for padding in b.paddings.of(value)} - {*values}
+    own = (op for op in b.ops if op.origin and op.origin.path == path)
+    return bool(tokens) and any(not tokens.isdisjoint(op.operands) for op in own)
 
 
 def _records(root: GraphModel) -> list[list[NodeRecord]]:

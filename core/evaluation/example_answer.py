@@ -22,6 +22,7 @@ from gradloom.core.evaluation.units import (
     features_in_own_units,
     in_own_units,
 )
+from gradloom.core.training.inference.trimming import trimmed
 from gradloom.core.training.passes import Passes
 
 _MOST_PLACES_TOLD = 8
@@ -85,6 +86,7 @@ class Answerer:
             raise GraphError(unfed[node_id])
         output = prediction_node(graph)
         assert output is not None
+        feeds = trimmed(graph, feeds) if self._dataset.texts else feeds
         result = self._passes.forward(document, feeds, False, skipped=graph.nodes.keys() - needed)
         outputs, rows = result.values[output.id,], [len(feeds[n]) for n in needed & feeds.keys()]
         if not rows or not isinstance(outputs, np.ndarray) or outputs.shape[:1] != (rows[0],):

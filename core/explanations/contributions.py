@@ -66,7 +66,7 @@ class Attribution:
             return self._values(feeds)
 
         tokenized = {e.name: TokenizedText.of(e, texts[e.name]) for e in encoders.values()}
-        return word_contributions(list(tokenized.values()), answer_to, self.network.work)
+        return word_contributions(list(tokenized.values()), answer_to, self.network.work_on(row))
 
     def _values(self, feeds: Feeds) -> Array:
         return self.network.answers(feeds)[:, self.place, self.label]

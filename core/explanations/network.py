@@ -25,6 +25,7 @@ from gradloom.core.ir.types import TensorType
 from gradloom.core.lowering.input_binding import array_type
 from gradloom.core.lowering.lower import lower
 from gradloom.core.lowering.lowered import Feeder, Lowered
+from gradloom.core.training.inference.trimming import Trimming, rows_a_batch
 
 Wanted = Literal["answers", "answer gradients", "score gradients"]
 
@@ -74,7 +75,10 @@ class Network:
         width = sum(rows[0].size for rows in feeds.values())
         self._batch = int(np.clip(_BATCH_ELEMENTS // max(width, 1), *_BATCH_LIMITS))
         self._engine = devices.cpu_engine()
-        self._plans: dict[tuple[Wanted, int], _Plan] = {}
+        self._plans: dict[tuple[Wanted, int, int], _Plan] = {}
+        """By their rows, and the length that a text is cut to or else 0."""
+        trimming = Trimming.of(document.graph, feeds, [(output.id,)])
+        self._trimming = trimming if trimming and not any(trimming.time_axes) else None
         rows = self._fixed_batch or self._batch
         lowered, head = self._lower(rows)
         _, self.places, self.classes = head.answers.type.lengths
@@ -83,6 +87,12 @@ class Network:
         self._batch = min(self._batch, max(answers_fit, _BATCH_LIMITS[0]))
         self.work = width + sum(map(devices.work_of, lowered.builder.ops)) // rows
         """Roughly the multiply-adds of one row."""
+
+    def work_on(self, feeds: Feeds) -> int:
+        """As `work`, for these rows, whose padding may be spared."""
+        if self._trimming is None:
+            return self.work
+        return max(self.work * self._length(feeds) // feeds[self._trimming.input_id].shape[1], 1)
 
     def follow(self, document: Document) -> None:
         """Take the weights of a document with the same graph."""
@@ -125,9 +135,11 @@ class Network:
     ) -> tuple[_Plan, dict[Hashable, Array]]:
         rows = len(next(iter(feeds.values())))
         size = self._fixed_batch or (1 if rows == 1 else self._batch)
-        if (wanted, size) not in self._plans:
-            self._plans[wanted, size] = self._plan(wanted, size)
-        plan, batches = self._plans[wanted, size], []
+        if (length := self._length(feeds)) and self._trimming is not None:
+            feeds, size = self._trimming.cut(feeds, length), min(size, rows_a_batch(length))
+        if (key := (wanted, size, length)) not in self._plans:
+            self._plans[key] = self._plan(*key)
+        plan, batches = self._plans[key], []
         if chosen is not None:
             choice = np.zeros((self.places, self.classes))
             choice[chosen] = 1
@@ -139,19 +151,28 @@ class Network:
                 self._engine.write(plan.lowered.leaves[LeafKey(node_id)].variable, array[picked])
             plan.executable.run()
             batches.append(plan.executable.outputs())
-        return plan, {key: np.concatenate([b[key] for b in batches])[:rows] for key in batches[0]}
+        return plan, {
+            name: np.concatenate([b[name] for b in batches])[:rows] for name in batches[0]
+        }
 
-    def _lower(self, rows: int) -> tuple[Lowered, Head]:
+    def _length(self, feeds: Feeds) -> int:
+        trimming = self._trimming
+        return int(trimming.lengths(feeds[trimming.input_id]).max()) if trimming else 0
+
+    def _lower(self, rows: int, length: int = 0) -> tuple[Lowered, Head]:
         document = self._document
         types = {n: array_type(stored) for n, stored in input_values(document).items()}
         types |= {n: TensorType((rows, *t.shape[1:]), t.dtype) for n, t in self._types.items()}
+        if length and self._trimming is not None:
+            cut = self._trimming.input_id
+            types[cut] = TensorType((rows, length), types[cut].dtype)
         feeder = Feeder(types, to_run=True)
         lowered = lower(document.graph, feeder, training=False, only=self._needed)
         lowered.require(self._needed)
         return lowered, build_head(document, lowered, self._output, rows, self._has_classes)
 
-    def _plan(self, wanted: Wanted, rows: int) -> _Plan:
-        lowered, head = self._lower(rows)
+    def _plan(self, wanted: Wanted, rows: int, length: int) -> _Plan:
+        lowered, head = self._lower(rows, length)
         b, convolution = lowered.builder, ""
         aim = head.scores if wanted == "score gradients" else head.answers
         choice = Variable("explained answer", TensorType(aim.shape[1:], aim.dtype))
