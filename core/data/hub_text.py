@@ -6,13 +6,14 @@ to work out the other two for itself.
 
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from gradloom.core.base.errors import DataError, GraphError
 from gradloom.core.data.encoders.prose import ProseEncoder
 from gradloom.core.data.encoders.text import TextEncoder
 from gradloom.core.data.readers.files import naming, read_table
 from gradloom.core.data.readers.frames import Readable
-from gradloom.core.data.table import Column, Table, fold
+from gradloom.core.data.table import AmbiguityError, Column, Table, fold
 from gradloom.core.document.document import Document
 from gradloom.core.document.preprocessing import SavedEncoder
 from gradloom.core.document.sources import ReadOptions
@@ -26,7 +27,8 @@ IDS, MASK, TYPES = "input_ids", "attention_mask", "token_type_ids"
 SENTENCE_EMBEDDING = "sentence_embedding"
 """The Output of a sentence model that has one vector for each text."""
 
-_ARRAY_FILES, _PROSE_FILES = (".npy", ".npz"), (".txt", ".md")
+_ARRAY_FILES, _TEXT_FILES = (".npy", ".npz"), (".txt", ".md")
+_A_TEXT_A_LINE = ReadOptions(separator="\t", header=0)
 
 
 def hub_encoder(document: Document) -> TextEncoder | ProseEncoder | None:
@@ -54,30 +56,54 @@ def taking_text(document: Document) -> Document:
     return copy
 
 
+class FileReading(NamedTuple):
+    """The document that answers for a file, how that is read, and notes on the choices."""
+
+    document: Document
+    reading: ReadOptions
+    notes: list[str]
+
+
 def for_file(
     document: Document, origin: Readable, reading: ReadOptions | None, target: str | None = None
-) -> tuple[Document, list[str]]:
-    """The document that answers for a file, and notes. Only a Hub model gives another.
+) -> FileReading:
+    """Only a Hub model gives another document, or other options.
 
     The file holds its ids, or else texts in a column of any name. `target` names the answers.
     """
-    if (encoder := hub_encoder(document)) is None:
-        return document, []
+    encoder, reading = hub_encoder(document), reading or ReadOptions()
     suffix = origin.suffix.lower() if isinstance(origin, Path) else ""
-    if isinstance(encoder, ProseEncoder) and suffix in _PROSE_FILES:
-        return document, []
+    if encoder is None or (isinstance(encoder, ProseEncoder) and suffix in _TEXT_FILES):
+        return FileReading(document, reading, [])
     if isinstance(encoder, ProseEncoder) or suffix in _ARRAY_FILES:
-        return _taking_ids(document), []
+        return FileReading(_taking_ids(document), reading, [])
     copy, fitted = taking_text(document), document.preprocessing
     assert fitted is not None
     _require_answer_a_text(copy)
-    table = read_table(origin, reading or ReadOptions())
+    reading = _settled(origin, reading, is_list=suffix in _TEXT_FILES)
+    table = read_table(origin, reading, is_table=True)
     with naming(origin):
         column, notes = _text_column(table, encoder.name, target)
         targets = tuple(_as_in_file(classes, table, column, target) for classes in fitted.targets)
     features = (replace(encoder, name=column.name),)
     copy.preprocessing = replace(fitted, features=features, targets=targets)
-    return copy, notes
+    return FileReading(copy, reading, notes)
+
+
+def _settled(origin: Readable, reading: ReadOptions, is_list: bool) -> ReadOptions:
+    """The options for a file of nothing but texts, in which no cell shows where a header is.
+
+    One that `is_list` has a text in each line, commas and all, unless it is plainly a table.
+    """
+    is_list = is_list and reading == ReadOptions()
+    try:
+        has_header = bool(read_table(origin, reading).reading.header)
+    except DataError as error:
+        has_header = False
+        if isinstance(error, AmbiguityError) and error.option == "header" and not is_list:
+            names = read_table(origin, named := replace(reading, header=1), is_table=True).names
+            return named if all(name.isidentifier() for name in names) else reading
+    return _A_TEXT_A_LINE if is_list and not has_header else reading
 
 
 def _taking_ids(document: Document) -> Document:

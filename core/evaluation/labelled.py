@@ -87,8 +87,8 @@ def evaluate_file(
 
     `target` names its column of right answers, for a model that was not trained on a file.
     """
-    document, notes = for_file(document, origin, reading, target)
-    predictor, reading = _trained_predictor(document), reading or ReadOptions()
+    document, reading, notes = for_file(document, origin, reading, target)
+    predictor = _trained_predictor(document)
     name = "the DataFrame" if isinstance(origin, Frame) else f"'{origin.name}'"
     if (fitted := document.preprocessing) is not None:
         if target is not None and [target] != [encoder.name for encoder in fitted.targets]:

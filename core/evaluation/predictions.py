@@ -83,7 +83,7 @@ def predict_file(
     is_for_viewing: bool = False,
 ) -> Predictions:
     """One that `is_for_viewing` has the inputs too, and any probabilities that are not many."""
-    given, (document, notes) = document, for_file(document, origin, reading)
+    given, (document, reading, notes) = document, for_file(document, origin, reading)
     if prose_encoder(document.preprocessing) is not None:
         raise DataError(
             "A language model has no rows to predict for. To continue a text, use generate or the "
@@ -93,7 +93,7 @@ def predict_file(
     predictor.require_trained()
     if probabilities and predictor.has_known_task and not predictor.is_classifier:
         raise GraphError(_NO_PROBABILITIES)
-    new = read_new_rows(document, predictor.needed, origin, reading or ReadOptions())
+    new = read_new_rows(document, predictor.needed, origin, reading)
     outputs, warnings = row_outputs(document, predictor, new), [*notes, *new.warnings]
     if not document.values:
         warnings.insert(0, "The model has not been trained, so its predictions are guesses.")
@@ -275,8 +275,9 @@ def _classes(best: Array, labels: tuple[str, ...]) -> Columns:
 
 def _numbers(outputs: Array, fitted: Preprocessing | None) -> Columns:
     encoders, flat = feed_encoders(fitted, TARGET), outputs.reshape(len(outputs), -1)
-    if sum(encoder.width for encoder in encoders) != flat.shape[1]:
-        # Such as an autoencoder's code: it has no units to go back to.
+    has_text = any(encoder.padding is not None for encoder in encoders)
+    if has_text or sum(encoder.width for encoder in encoders) != flat.shape[1]:
+        # Such as an autoencoder's code, or a text's vector: it has no units to go back to.
         return _as_columns("prediction", _shortened(flat))
     columns: Columns = {}
     for encoder in encoders:

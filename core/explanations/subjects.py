@@ -108,7 +108,7 @@ class FurtherFile(Subject):
     def __init__(
         self, document: Document, origin: Origin, reading: ReadOptions, is_for_one_row: bool
     ) -> None:
-        document, notes = for_file(document, origin, reading)
+        document, reading, notes = for_file(document, origin, reading)
         super().__init__(document)
         self.warnings += notes
         fitted = document.preprocessing

@@ -10,6 +10,7 @@ from gradloom.core.engine.devices import work_of
 from gradloom.core.graph.keys import LeafKey, Path
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.ir.primitives.storage import Read, Variable
+from gradloom.core.ir.primitives.views import Reshape
 from gradloom.core.ir.program import Op, Origin, Value, live_ops
 from gradloom.core.ir.rows import ROWS, RowTracker
 from gradloom.core.ir.types import Dim, TensorType
@@ -154,7 +155,8 @@ def _results(lowered: Lowered, paths: Iterable[Path]) -> list[Value]:
 
 
 def _work_a_row(ops: Iterable[Op]) -> int:
-    return sum(map(work_of, ops)) // _TRIAL_ROWS
+    # Reshaping is free, though of a large table of embeddings it would seem much work.
+    return sum(work_of(op) for op in ops if not isinstance(op.primitive, Reshape)) // _TRIAL_ROWS
 
 
 def _described(ops: Sequence[Op], results: Sequence[Value]) -> tuple[bytes, list[Variable]]:
