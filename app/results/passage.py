@@ -18,6 +18,8 @@ _STRONGEST_TINT = 0.7
 
 
 class PassageView(QTextEdit):
+    _passage: Sequence[ScoredToken] = ()
+
     def __init__(self) -> None:
         super().__init__(readOnly=True, undoRedoEnabled=False)
         font = QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont)
@@ -25,7 +27,6 @@ class PassageView(QTextEdit):
         self.setFont(font)
         shrink_font(self)
         self.setTabChangesFocus(True)
-        self._passage: Sequence[ScoredToken] = ()
 
     def show_passage(self, passage: Sequence[ScoredToken]) -> None:
         self._passage, place = passage, self.verticalScrollBar().value()
@@ -40,7 +41,7 @@ class PassageView(QTextEdit):
 
     def changeEvent(self, event: QEvent) -> None:
         super().changeEvent(event)
-        if event.type() == QEvent.Type.PaletteChange and getattr(self, "_passage", ()):
+        if event.type() == QEvent.Type.PaletteChange and self._passage:
             self.show_passage(self._passage)
 
 

@@ -24,7 +24,7 @@ from gradloom.core.data.prose import Prose, prose_of
 from gradloom.core.data.readers.files import naming, read_table
 from gradloom.core.data.readers.frames import Readable
 from gradloom.core.data.saved_reading import reading_to_save
-from gradloom.core.data.splits.history import Fingerprints, earlier_parts, extended
+from gradloom.core.data.splits.history import Fingerprints, Key, earlier_parts, extended
 from gradloom.core.data.splits.partition import Partition
 from gradloom.core.data.splits.sampling import TRAINING, Split
 from gradloom.core.data.table import Table, counted
@@ -40,6 +40,7 @@ MOST_COUNTED = 1 << 22
 
 _PASSAGES = 200
 """The text is split, and its split is recorded, in so many equal parts."""
+_KEY: Key = (TEXT,)
 _SHORTEST_WINDOW, _WINDOWS_A_TEXT = 8, 40
 _PRETRAINED_STEPS = 128
 _TRAINING_WINDOWS = 1 << 15
@@ -156,7 +157,7 @@ def windowed(title: str, fitted: Preprocessing, parts: Sequence[Array]) -> Datas
         if name != "training" and len(own) > most:
             notes.append(f"{most:,} windows, spread over the {name} text, stand for all of it.")
             own = own[np.arange(most) * len(own) // most]
-        if encoder.characters and (unknown := len(tokens) - np.count_nonzero(tokens)):
+        if encoder.characters and (unknown := len(tokens) - int(np.count_nonzero(tokens))):
             notes.append(
                 f"The vocabulary lacks {counted(unknown, 'character')} of the {name} text, "
                 "and reads such ones as \ufffd."
@@ -202,7 +203,7 @@ def _cuts(
         for start, end in pairwise(places)
     )
     hashes = np.frombuffer(b"".join(digests), "<u8").astype(np.uint64)
-    fingerprints = {(TEXT,): Fingerprints(hashes, np.zeros(_PASSAGES, np.uint64))}
+    fingerprints = {_KEY: Fingerprints(hashes, np.zeros(_PASSAGES, np.uint64))}
     tested, validated = (max(round(s * _PASSAGES), s > 0) for s in (test, validation))
     if (wanted := _PASSAGES - tested - validated) < 1:
         raise DataError("No text is left to train on. Hold out less of it.")

@@ -334,15 +334,14 @@ def test_one_click_reads_a_likely_mark_as_missing(launch, tmp_path):
 
 
 def test_running_text_is_shown_as_such_and_can_be_read_as_a_table(launch, tmp_path):
-    path = tmp_path / "moods.txt"
-    path.write_text("mood, sky\n" + "so glad, it is blue.\nso sad, it is grey.\n" * 20)
+    path = tmp_path / "moods.md"
+    path.write_text("mood,sun\n" + "".join(f"glad,{n}\nsad,-{n}\n" for n in range(30)))
     driver = launch()
     driver.drop_files(path)
-    assert driver.find("import_text").toPlainText().startswith("mood, sky\nso glad")
+    assert driver.find("import_text").toPlainText().startswith("mood,sun\nglad")
     assert driver.find("option_validation").value() == 10
     driver.choose("option_form", "Table")
-    driver.choose("option_header", "Line 1")
-    assert list(roles(driver)) == ["mood", "sky"]
+    assert list(roles(driver)) == ["mood", "sun"]
     assert driver.find("option_validation").value() == 20
     driver.choose("import_task", "Language")
     assert "from a vocabulary of" in driver.find("import_summary").text()
