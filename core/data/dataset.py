@@ -137,6 +137,8 @@ class Dataset:
                 stats[name] = replace(
                     stats[name], moments=None, padding=text.padding, vocabulary_size=text.count
                 )
+            elif [encoder.kind for encoder in encoders] == ["sound"]:  # nor are its frames
+                stats[name] = replace(stats[name], moments=None)
             elif len(columns := column_names(encoders)) == _last_length(self.named_arrays[name]):
                 stats[name] = replace(stats[name], columns=columns)
         return stats

@@ -28,6 +28,7 @@ from gradloom.core.data.preparation import prepare
 from gradloom.core.data.readers.files import naming, read_table
 from gradloom.core.data.readers.frames import Frame, Readable
 from gradloom.core.data.readers.label_matching import match_labels
+from gradloom.core.data.readers.media.medium import medium_among
 from gradloom.core.data.readers.options import require_reading_applies
 from gradloom.core.data.selection import select_for
 from gradloom.core.data.splits.fingerprints import hash_arrays
@@ -127,6 +128,16 @@ def _trained_rows(document: Document, dataset: Dataset, features: Sequence[Colum
 def _target_column(table: Table, target: Encoder) -> Column:
     """By its name; or the one that a folder or an array file marks as its answer."""
     column = table.find(target.name) or table.find(table.suggested_target or target.name)
+    if (
+        column is None
+        and (medium := medium_among(c.kind for c in table.columns))
+        and table.row_names
+    ):
+        raise DataError(
+            f"It lacks the target, {target.name!r:.80}, so there are no right answers to compare "
+            f"with. Choose a folder of {medium.noun}s with a subfolder for each class, or use "
+            "predict instead."
+        )
     if column is None:
         raise DataError(
             f"It lacks the target, {target.name!r:.80}, so there are no right answers to compare "

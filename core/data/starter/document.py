@@ -54,7 +54,7 @@ def starter_document(
     if summary.texts:
         draw_for_texts(document, summary, _settings("table", summary, base))
         return document
-    form = "sound" if is_sound(summary) else form
+    form = "sound" if is_sound(fitted) else form
     name = form if form in ("images", "sound") else "features"
     chain = Chain(document, name, summary.bound("features"))
     forecaster = Forecaster(chain, document, summary) if needs_forecaster(summary) else None

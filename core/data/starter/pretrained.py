@@ -16,6 +16,7 @@ from gradloom.core.data.encoding import FEATURES, column_names, feed_encoders
 from gradloom.core.data.model_images import ImageInput, ModelImages
 from gradloom.core.data.starter.body import SCALINGS, Body, answer_node, cut_off_head, freeze
 from gradloom.core.data.starter.pretrained_text import text_start
+from gradloom.core.data.starter.sound import is_sound
 from gradloom.core.data.starter.start import PretrainedStart, lay_out_afresh
 from gradloom.core.data.summary import DataSummary
 from gradloom.core.document.document import Document
@@ -142,6 +143,8 @@ class Pretrained(PretrainedStart):
             lay_out_afresh(document)
 
     def notes_on(self, summary: DataSummary) -> tuple[str, ...]:
+        if is_sound(self.fitted):
+            return ()
         if self.images is None:
             guess = "The model does not state its features' scale. They are standardised."
             return () if self._knows_scale(summary) else (guess,)
@@ -168,8 +171,8 @@ class Pretrained(PretrainedStart):
         return None if np.allclose(new, old) else (new[1] / old[1], (new[0] - old[0]) / old[1])
 
     def _runs_on(self, summary: DataSummary) -> bool:
-        """Whether its weights suit pictures of another size, as those of most convolutions do."""
-        if self.images is None:
+        """Whether its weights suit media of another size, as those of most convolutions do."""
+        if self.images is None and not is_sound(self.fitted):
             return False
         graph, entry = self.document.graph, self.input_id
         fed = TensorType((1, *summary.feature_shape), _float_dtype(graph.nodes[entry]))

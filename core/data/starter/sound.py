@@ -8,6 +8,7 @@ from gradloom.core.base.schedules import CosineDecay
 from gradloom.core.data.encoding import FEATURES, feed_encoders
 from gradloom.core.data.starter.chain import Chain
 from gradloom.core.data.summary import DataSummary
+from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.document.state import TrainingSettings
 
 _CONVOLUTION = {"filters": 64, "kernel": 5, "padding": 2, "bias": False}
@@ -16,8 +17,9 @@ _BATCH_SIZE, _STEPS_WANTED = 32, 700
 _FEWEST_EPOCHS, _MOST_EPOCHS = 10, 100
 
 
-def is_sound(summary: DataSummary) -> bool:
-    return [e.kind for e in feed_encoders(summary.preprocessing, FEATURES)] == ["sound"]
+def is_sound(fitted: Preprocessing | None) -> bool:
+    """Whether the features are recordings alone."""
+    return [e.kind for e in feed_encoders(fitted, FEATURES)] == ["sound"]
 
 
 def add_time_convolutions(chain: Chain, shape: tuple[int, ...], rows: int) -> None:
