@@ -26,6 +26,7 @@ from gradloom.core.data.missing_marks import likely_marks
 from gradloom.core.data.proposal import propose
 from gradloom.core.data.prose import is_prose
 from gradloom.core.data.readers.files import naming
+from gradloom.core.data.readers.media.medium import medium_among
 from gradloom.core.data.saved_reading import reading_to_save
 from gradloom.core.data.series.baselines import naive_forecasts
 from gradloom.core.data.series.cadence import order_notes, without_rare_seasons
@@ -132,6 +133,11 @@ def _prepare(
     targets = _targets(table, source, task, kept)
     features = table.require(source.named("feature")) + (targets if window else [])
     _require_usable(features, window > 0)
+    if len(table.row_names) == 1 and (medium := medium_among(c.kind for c in features)):
+        raise DataError(
+            f"One {medium.noun} is too little to learn from. Choose a folder of them, with a "
+            "subfolder for each class."
+        )
     if source.augmentation and not any(column.is_image for column in features):
         raise DataError("Only pictures can be augmented, and it holds none.")
     dates = table.require([time])[0] if time else None

@@ -89,6 +89,7 @@ class SoundEncoder(Encoder):
     @classmethod
     def pictures(cls, column: Column, rows: Array) -> Array:
         levels = cls.fit(column, rows).raw_values(column.take(rows))
+        levels = levels.repeat(max(levels.shape[2] // levels.shape[1], 1), axis=1)  # not as a strip
         return np.stack([spectrogram_picture(decibels) for decibels in levels])
 
     @property

@@ -1,5 +1,6 @@
 """Recordings, from their files to spectrograms."""
 
+import pickle
 import shutil
 import struct
 from pathlib import Path
@@ -13,6 +14,7 @@ from gradloom.core.base.errors import DataError
 from gradloom.core.data import load_source, overview, read_table
 from gradloom.core.data.encoders import SoundEncoder
 from gradloom.core.data.log_mel import FLOOR, LogMel, mono_clip
+from gradloom.core.data.readers.media.medium import RECORDINGS
 from gradloom.core.data.readers.sounds import decoding, reader
 from gradloom.core.document.sources import Augmentation, FileData, Holdout
 
@@ -296,3 +298,10 @@ def test_recordings_are_previewed_and_never_flipped(notes):
     }
     with pytest.raises(DataError, match="Only pictures can be augmented"):
         load_source(FileData(notes, augmentation=Augmentation(flip=True)))
+
+
+def test_one_recording_is_known_without_its_ending_but_teaches_nothing(tmp_path):
+    path = save(tmp_path / "memo", format="FLAC")
+    assert pickle.loads(pickle.dumps(RECORDINGS)).holds(path)
+    with pytest.raises(DataError, match="One recording is too little"):
+        load_source(FileData(path))

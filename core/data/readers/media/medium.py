@@ -30,7 +30,7 @@ class Medium:
 
     def holds(self, path: Path) -> bool:
         """Whether the file is one."""
-        return medium_of(path) is self
+        return medium_of(path) == self  # it may be a copy from a worker
 
     @cached_property
     def _signatures(self) -> re.Pattern[bytes]:
