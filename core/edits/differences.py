@@ -133,10 +133,11 @@ def training_facts(setup: Model) -> dict[str, str]:
     facts |= rest
     groups = settings.groups_among(setup.graph.groups())
     facts |= {"turns": ", ".join(group.name for group in groups)} if groups else {}
-    for group in groups:
-        if group.optimizer is not None:
-            own = {"optimizer": group.optimizer.name, **asdict(group.optimizer)}
-            facts |= {f"{group.name} {name}": value for name, value in own.items()}
+    for turn, group in enumerate(groups, 1):
+        if turn > 1 or group.optimizer is not None:
+            optimizer = settings.optimizer_of(group.name)
+            own = _worded({"optimizer": optimizer.name, **asdict(optimizer)})
+            facts |= {f"turn {turn} {name}": value for name, value in own.items()}
     facts["schedule"] = settings.schedule and settings.schedule.name
     facts |= {f"schedule {name}": value for name, value in schedule.items()}
     facts["weight seed"] = setup.seed

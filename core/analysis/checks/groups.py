@@ -88,8 +88,10 @@ def _unreached_layers(context: AnalysisContext, members: Membership) -> Iterator
             continue
         owners, losses = _owners(context, missed), [loss.name for loss in members.losses_of(group)]
         cause, fix = "no wire leads from there to it", _rewiring(context, members, group, missed)
+        nodes = [*owners, *losses]
         if cut := flow.cut(members.weights[missed[-1]]):
             site = context.site(cut[0])
+            nodes = list(dict.fromkeys([site.name, *nodes]))
             cause = f"on the way, '{site.name}' {cut[1]}"
             if site.node.type == "Detach":
                 source = site.graph.parents(site.node.id)[0]
@@ -101,7 +103,7 @@ def _unreached_layers(context: AnalysisContext, members: Membership) -> Iterator
         )
         fix = fix or _move(context, members.placing(moves))
         severity: Severity = "error" if is_whole else "warning"
-        yield Finding("group-unreached", severity, [*owners, *losses], message, fix)
+        yield Finding("group-unreached", severity, nodes, message, fix)
 
 
 def _empty_group(context: AnalysisContext, members: Membership, group: str) -> Finding:
