@@ -20,8 +20,10 @@ from gradloom.core.evaluation.tokens import read_length
 from gradloom.core.explanations.records import Passage, Word
 
 _QUICK_WORK, _MOST_PASSES = 4_000_000_000, 2048
-_SLOW_WORK, _FEW_PASSES = 50_000_000_000, (32, 160)
+_SLOW_WORK, _FEW_PASSES = 120_000_000_000, (48, 256)
 """Multiply-adds, and passes. A costly model may take longer, since few passes say little."""
+_PASSES_A_WORD = 3
+"""The least. With fewer, runs of words count as one."""
 _UNSPACED_SCRIPTS = "CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN"
 _APOSTROPHES = "'\N{RIGHT SINGLE QUOTATION MARK}"
 
@@ -111,8 +113,13 @@ def word_contributions(
     texts: Sequence[TokenizedText], answer_to: Callable[[Mapping[str, Array]], Array], work: int
 ) -> list[Passage]:
     """`answer_to` takes rows of ids by column, and `work` is the multiply-adds of one row."""
-    passes = max(min(_QUICK_WORK // work, _MOST_PASSES), np.clip(_SLOW_WORK // work, *_FEW_PASSES))
-    size = math.ceil(sum(len(text.words) for text in texts) / (passes // 2))
+    passes = max(
+        min(_QUICK_WORK // work, _MOST_PASSES), int(np.clip(_SLOW_WORK // work, *_FEW_PASSES))
+    )
+    passes = max(passes, 2 * _PASSES_A_WORD * len(texts))
+    size = math.ceil(
+        sum(len(text.words) for text in texts) / (passes // _PASSES_A_WORD - len(texts) + 1)
+    )
     texts = [text.in_phrases(max(size, 1)) for text in texts]
     *ends, count = accumulate(len(text.words) for text in texts)
 
@@ -120,7 +127,7 @@ def word_contributions(
         parts = zip(texts, np.split(has_word, ends, axis=1), strict=True)
         return answer_to({text.encoder.name: text.rows(part) for text, part in parts})
 
-    values = _exact(worth, count) if 2**count <= passes else _sampled(worth, count, int(passes))
+    values = _exact(worth, count) if 2**count <= passes else _estimated(worth, count, passes)
     return [text.passage(part) for text, part in zip(texts, np.split(values, ends), strict=True)]
 
 
@@ -136,12 +143,24 @@ def _exact(worth: Callable[[Array], Array], count: int) -> Array:
     return np.fromiter(gains, np.float64)
 
 
-def _sampled(worth: Callable[[Array], Array], count: int, passes: int) -> Array:
-    """Shapley values from seeded orders, each with its reverse. They still add up exactly."""
-    random = np.random.default_rng(0)
-    turns = np.array([random.permutation(count) for _ in range(max(passes // (2 * count), 1))])
-    turns = np.concatenate([turns, count - 1 - turns])
-    has_word = turns[:, None] < np.arange(count + 1)[:, None]
-    subsets, places = np.unique(has_word.reshape(-1, count), axis=0, return_inverse=True)
-    gains = np.diff(worth(subsets)[places].reshape(len(turns), -1))
-    return np.asarray(np.take_along_axis(gains, turns, 1).mean(0))
+def _estimated(worth: Callable[[Array], Array], count: int, passes: int) -> Array:
+    """Shapley values by Kernel SHAP: a weighted linear fit to subsets and their complements.
+
+    Each word is tried alone, since that weighs most, and the other subsets are seeded draws.
+    The values add up exactly.
+    """
+    random, sizes = np.random.default_rng(0), np.arange(2, count - 1)
+    kernel, draws = 1 / (sizes * (count - sizes)), passes // 2 - count - 1
+    drawn = random.choice(sizes, (draws, 1), p=kernel / kernel.sum())
+    subsets = np.vstack(
+        [np.eye(count, dtype=bool), random.random((draws, count)).argsort() < drawn]
+    )
+    weights = np.repeat([2 / (count * (count - 1)), kernel.sum() / draws], [count, draws])
+    halves = np.vstack([subsets, np.ones(count, bool)])
+    with_them, with_the_rest = worth(np.vstack([halves, ~halves])).reshape(2, -1)
+    *gaps, total = with_them - with_the_rest
+    # What is fitted is each word's distance from an even share, so these sum to 0.
+    shares, roots = subsets.mean(1), np.sqrt(weights)
+    beyond = (np.array(gaps) + total) / 2 - shares * total
+    fitted = np.linalg.lstsq((subsets - shares[:, None]) * roots[:, None], beyond * roots, 1e-9)[0]
+    return np.asarray(fitted + total / count)

@@ -9,6 +9,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QToolButton
 
 from gradloom.app.results.cases import Gallery
+from gradloom.app.results.confused import ConfusedView
 from gradloom.app.results.confusion import ConfusionView
 from gradloom.app.results.panel import ResultsPanel
 from gradloom.app.results.verdict import remark
@@ -321,3 +322,17 @@ def test_the_forecast_of_a_chosen_series_and_step_is_plotted_by_date(launch, tmp
     assert view.actual == pytest.approx(1000 + view.times - days[0].astype(int), abs=0.01)
     assert view.describe(view.area().center()).startswith("2024-02-")
     assert view.times[-1] == days[-1].astype(int)
+
+
+def test_many_classes_get_a_list_of_those_confused_most(qtbot):
+    counts = np.eye(20, dtype=int) * 9
+    counts[3, 7], counts[5, 1] = 1, 2
+    rows = {(3, 7): np.array([40]), (5, 1): np.array([11, 12])}
+    view = ConfusedView()
+    qtbot.addWidget(view)
+    view.show_confusion(Confusion(tuple("abcdefghijklmnopqrst"), counts, counts.sum(1), 0, rows))
+    first, second = (box.center() for box in view.boxes().values())
+    assert view.describe(first) == "Actual: f\nPredicted: b\nCount: 2 of 11"
+    view.mark(11)
+    assert (view.row_at(first), view.row_at(second)) == (12, 40)
+    assert not view.grab().isNull()

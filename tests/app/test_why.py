@@ -6,8 +6,11 @@ from PySide6.QtCore import QPointF
 
 from gradloom.app.insight.why.bars import ContributionBars
 from gradloom.app.insight.why.panel import WhyPanel
+from gradloom.app.insight.why.words import STRONGEST_TINT, WordsView
 from gradloom.app.widgets.figures import WIDE, Figure, as_svg
-from gradloom.core.explanations.records import Answer, Contributions
+from gradloom.app.widgets.plots.painted_view import channels, tinted
+from gradloom.app.widgets.theme import load_theme
+from gradloom.core.explanations.records import Answer, Contributions, Passage, Word
 
 
 def test_the_panel_follows_the_example_only_while_in_view(launch, qtbot):
@@ -65,3 +68,46 @@ def test_the_steps_of_a_forecast_count_back_and_ahead_from_now(qtbot):
     names = [view.describe(QPointF(x, height)).partition(":")[0] for x in (50, 150, 250, 350)]
     assert names == ["2 steps back", "1 step back", "1 step ahead", "2 steps ahead"]
     assert b"2 steps ahead" in as_svg(Figure("Why", view, WIDE, ""))
+
+
+def test_a_typed_sentence_is_answered_and_its_words_are_tinted(launch, qtbot):
+    editor = launch()
+    editor.open("example:text")
+    editor.run("try_your_own")
+    editor.find("own_message").setPlainText("😀 My <b>parcel is late")
+    editor.settle()
+    assert editor.find("example_answer").quote() == "“😀 My <b>parcel is late”"
+    assert "[UNK]" in editor.find("note_message").text()
+    editor.trigger("why")
+    panel = editor.find("why", WhyPanel)
+    qtbot.waitUntil(lambda: panel.query.is_current and panel.shown is not None, timeout=60_000)
+    assert words_along(panel.words) == ["😀", "My", "<", "b", ">", "parcel", "is", "late"]
+    assert b"parcel" in as_svg(panel.figure())
+
+
+def words_along(view):
+    """Those under the pointer as it crosses the first line, from the left."""
+    hints = (view.describe(QPointF(x, view.line / 2)) for x in range(view.width()))
+    return list(dict.fromkeys(hint.rpartition(":")[0] for hint in hints if hint))
+
+
+def test_right_to_left_words_begin_at_the_right(qtbot):
+    view = WordsView()
+    qtbot.addWidget(view)
+    view.resize(300, 300)
+    passage = Passage("a", "סרט טוב", (Word(0, 3, 1.0), Word(4, 7, -0.5)), 7)
+    parts = ("a",), ("",), np.ones((1, 1))
+    view.show_contributions(Contributions(Answer(1, ("y",)), 0, "occlusion", *parts, 0, (passage,)))
+    assert words_along(view) == ["טוב", "סרט"]
+    assert view.describe(QPointF(295, view.line / 2)) == "סרט: +1"
+
+
+@pytest.mark.parametrize("name", ["dark", "light"])
+def test_text_stays_legible_on_the_strongest_tint(name):
+    colors = load_theme(name)
+    inks = channels([colors.accent, colors.series[1]])
+    shown = np.vstack(
+        [channels([colors.text]), tinted(colors.panel, inks, np.full(2, STRONGEST_TINT))]
+    )
+    text, *grounds = (((shown / 255 + 0.055) / 1.055) ** 2.4) @ (0.2126, 0.7152, 0.0722) + 0.05
+    assert min(max(text / ground, ground / text) for ground in grounds) >= 4.5

@@ -76,7 +76,7 @@ def test_previews_show_tokens_without_their_padding(model):
 
 
 @pytest.mark.parametrize(("count", "work"), [(0, 1), (30, 1), (30, 10**12)])
-def test_sampled_orders_and_runs_of_words_still_add_up(count, work):
+def test_estimates_and_runs_of_words_are_exact_for_a_sum(count, work):
     encoder = TextEncoder("text", fit_tokenizer(["a b c"] * 2, 20), 20)
     worths = np.zeros(20)
     worths[[encoder.tokenizer.id_of(f"▁{letter}") for letter in "abc"]] = 1, -2, 4
@@ -104,3 +104,16 @@ def test_pieces_are_joined_into_words(pieces, words):
         pieces.replace("|", ""),
     )
     assert [text[start:end] for start, end, _ in word_spans(text, tokens)] == words.split("|")
+
+
+def test_an_estimate_shares_out_what_words_do_together():
+    encoder = TextEncoder("text", fit_tokenizer(["a b c d"] * 2, 20), 20)
+    needed = encoder.rows(["a b c"])[0, :3]
+
+    def has_all_three(ids):
+        return (ids["text"][..., None] == needed).any(1).all(1).astype(float)
+
+    (passage,) = word_contributions(
+        [TokenizedText.of(encoder, "a b c" + " d" * 12)], has_all_three, 1
+    )
+    assert_allclose([word.value for word in passage.words], [1 / 3] * 3 + [0] * 12, atol=0.02)
