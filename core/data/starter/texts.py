@@ -102,9 +102,10 @@ def _pooled(document: Document, summary: DataSummary, text: TextEncoder, number:
     # Small vectors at the start, or a token that training seldom meets would stay loud noise.
     chain.add("Embedding", f"embedding{number}", count=text.count, size=width, init="glorot")
     vectors = chain.last
-    chain.add("Max", f"strongest{number}", axes=(1,))
-    strongest, chain.last = chain.last, vectors
     chain.add("Mean", f"average{number}", axes=(1,))
+    average, chain.last = chain.last, vectors
+    chain.add("Max", f"strongest{number}", axes=(1,))
+    strongest, chain.last = chain.last, average
     chain.join(f"pooled{number}", strongest)
     return chain
 

@@ -129,7 +129,8 @@ def test_the_starter_learns_texts_and_predicts_any_cell(tmp_path):
     with pytest.warns(UserWarning, match="is empty in 1 row|longer than the 32 tokens"):
         answers = predict(graph, new)
     assert answers[[0, 2, 3]].tolist() == ["no", "yes", "yes"]
-    assert evaluate(graph, tmp_path / "a.csv")["accuracy"] > 0.95
+    further = written(tmp_path / "c.csv", message=messages(MOODS, seed=1), mood=LABELS)
+    assert evaluate(graph, further)["accuracy"] > 0.95
 
 
 def test_the_starter_joins_several_texts_and_numbers(tmp_path):
