@@ -341,7 +341,9 @@ def test_running_text_is_shown_as_such_and_can_be_read_as_a_table(launch, tmp_pa
     assert driver.find("import_text").toPlainText().startswith("mood,sun\nglad")
     assert driver.find("option_validation").value() == 10
     driver.choose("option_form", "Table")
+    driver.settle()
     assert list(roles(driver)) == ["mood", "sun"]
     assert driver.find("option_validation").value() == 20
     driver.choose("import_task", "Language")
+    driver.settle()
     assert "from a vocabulary of" in driver.find("import_summary").text()
