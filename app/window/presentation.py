@@ -96,7 +96,7 @@ class Presentation(QObject):
         for watched in (window, canvas):
             watched.installEventFilter(self)
         window.setWindowState(window.windowState() | Qt.WindowState.WindowFullScreen)
-        self._show_panel(recall(_PANEL_KEY, "Results"))
+        self._show_panel(recall(_PANEL_KEY, self._docks.leading or "Results"))
         self._session.feature_changed.emit()
 
     def leave(self) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from gradloom.app.workers.live_model import LiveModel
+from gradloom.core.document.untrained import untrained_notes
 from gradloom.core.generation.decoding import Decoding
 from gradloom.core.generation.records import Outlook, Written
 
@@ -52,7 +53,6 @@ class Passage:
     """Whether the text will be written again, with later weights."""
     warnings: list[str]
     outlook: Outlook
-    is_trained: bool
     step: int | None
     """The step whose weights began it, while a trainer is ahead of the document."""
 
@@ -80,7 +80,7 @@ class _Desk:
         from gradloom.core.generation.text import LanguageModel
 
         self._model = LanguageModel(model.document, data=model.dataset)
-        self._weights = model.weights
+        self._weights, self._doubts = model.weights, _doubts_about(model)
         self._request: TextRequest | None = None
         self._shown: _Text | None = None
         self._draft: _Text | None = None
@@ -114,9 +114,8 @@ class _Desk:
             stream.is_finished,
             stream.has_met_end,
             place is None and shown.weights != model.weights,
-            stream.warnings,
+            [*self._doubts, *stream.warnings],
             stream.outlook(place),
-            model.document.is_trained or model.is_live,
             shown.step if model.is_live else None,
         )
 
@@ -140,7 +139,15 @@ class _Desk:
     def _follow(self, model: LiveModel) -> None:
         if self._weights != model.weights:
             self._model.network.follow(model.document)
-            self._weights = model.weights
+            self._weights, self._doubts = model.weights, _doubts_about(model)
+
+
+def _doubts_about(model: LiveModel) -> list[str]:
+    if model.is_live:
+        return []
+    if not model.document.is_trained:
+        return ["The model is not trained yet, so it writes noise."]
+    return untrained_notes(model.document)
 
 
 def _advance(text: _Text, seconds: float) -> None:

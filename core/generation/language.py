@@ -7,6 +7,7 @@ from gradloom.core.document.document import Document
 from gradloom.core.document.sources import FileData
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
+from gradloom.core.lowering.lower import lower
 
 
 def language_encoder(
@@ -31,6 +32,7 @@ def language_ends(graph: GraphModel) -> tuple[NodeRecord, NodeRecord]:
     inputs = [node for node in graph.of_type("Input") if node.id in needed]
     names = [node.name for node in inputs]
     if len(inputs) != 1:
+        lower(graph, training=False, only=needed).require(needed)  # a missing wire says more
         raise GraphError(
             f"To write text, '{output.name}' must depend on one Input, the tokens. "
             f"It depends on {listed(names) or 'none'}.",

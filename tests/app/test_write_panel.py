@@ -66,6 +66,9 @@ def test_the_panel_writes_what_python_does_and_follows_training(launch, qtbot, t
     trained = ComputeGraph._around(editor.workspace.document.copy(), "cpu")
     assert text() == generate(trained, "a bad", length=20, temperature=3, seed=3) != first
 
+    editor.set_node("scores", units=12)
+    editor.wait(lambda: "'scores' would predict from untrained weights" in panel.note.text())
+
     editor.workspace.open(ComputeGraph()._document, "other")
     assert docks["Write"].isHidden()
     assert not docks["Try"].isHidden()

@@ -132,8 +132,6 @@ class WritePanel(QWidget):
         writer, passage = self.writer, self.writer.passage
         self.button.setText("Stop" if writer.is_writing else "Write")
         notes = [writer.query.problem] if passage is None else passage.warnings
-        if passage is not None and not passage.is_trained:
-            notes = ["The model is not trained yet, so it writes noise.", *notes]
         self.note.setText(" ".join(notes))
         self.note.setVisible(any(notes))
         self.text.show_tokens(writer.tokens, passage.prompt_count if passage else 0)
@@ -160,17 +158,13 @@ class WritePanel(QWidget):
     def _show_outlook(self, outlook: Outlook | None) -> None:
         self.bars.show_outlook(outlook)
         self._attention.setVisible(outlook is not None and bool(outlook.layers))
-        place, weights = None, np.zeros(0)
-        if outlook is not None:
-            place = outlook.place if self.writer.place is not None else None
-            if outlook.layers:
-                layer = _offer(self.layers, outlook.layers)
-                rows = outlook.attention[layer]
-                head = _offer(
-                    self.heads, [_ALL_HEADS, *(f"Head {n + 1}" for n in range(len(rows)))]
-                )
-                weights = rows[head - 1] if head else rows.mean(0)
-        self.text.show_attention(place, (outlook.place if outlook else 0) - len(weights), weights)
+        first, weights = 0, np.zeros(0)
+        if outlook is not None and outlook.layers:
+            rows = outlook.attention[_offer(self.layers, outlook.layers)]
+            head = _offer(self.heads, [_ALL_HEADS, *(f"Head {n + 1}" for n in range(len(rows)))])
+            weights = rows[head - 1] if head else rows.mean(0)
+            first = outlook.place - len(weights)
+        self.text.show_attention(self.writer.place, first, weights)
 
 
 def _offer(dropdown: Dropdown, entries: list[str]) -> int:

@@ -99,7 +99,7 @@ class TextView(QPlainTextEdit):
         place = count if self._place is None else self._place
         step = {Qt.Key.Key_Left: -1, Qt.Key.Key_Right: 1}.get(Qt.Key(event.key()))
         if step and event.modifiers() == Qt.KeyboardModifier.NoModifier:
-            self.picked.emit(max(place + step, 1) if place + step < count else None)
+            self.picked.emit(place + step if place + step < count else None)
         elif event.key() == Qt.Key.Key_Escape and self._place is not None:
             self.picked.emit(None)
         else:

@@ -62,7 +62,7 @@ class Writer(QObject):
         self._change(replace(self.request.decoding, temperature=temperature, top_k=top_k))
 
     def look_at(self, place: int | None) -> None:
-        self.place = place
+        self.place = None if place is None else max(place, 1)  # nothing predicts the first
         self._ask()
 
     def _change(self, decoding: Decoding) -> None:
