@@ -17,6 +17,7 @@ _Role = Qt.ItemDataRole
 _TOP = QModelIndex()
 _ROWS_MEASURED = 30
 _MOST_CHARACTERS = 44
+_FEW_COLUMNS = 2
 
 
 @runtime_checkable
@@ -101,10 +102,11 @@ class TextTable(QTableView):
             self.sortByColumn(place, header.sortIndicatorOrder())
         # Qt would ask the model about every cell, several times over.
         metrics = self.fontMetrics()
+        most = _MOST_CHARACTERS * (2 if len(columns) <= _FEW_COLUMNS else 1)
         for place, (name, cells) in enumerate(columns.items()):
             measured = *cells[:_ROWS_MEASURED], *cells[-1:]  # the last has the longest row number
             longest = max([name, *map(_text, measured)], key=len)
-            self.setColumnWidth(place, metrics.horizontalAdvance(longest[:_MOST_CHARACTERS]) + 24)
+            self.setColumnWidth(place, metrics.horizontalAdvance(longest[:most]) + 24)
 
 
 class Notes(QPlainTextEdit):

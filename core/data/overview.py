@@ -12,7 +12,7 @@ from gradloom.core.data.readers.media.medium import Medium, medium_among
 from gradloom.core.data.table import Column, Part, Table, cell_text
 from gradloom.core.document.sources import Kind, ReadOptions
 
-_HEAD_ROWS = 20
+_HEAD_ROWS, _CELL_CHARACTERS = 20, 1000
 _IMAGES = 24
 
 
@@ -64,7 +64,7 @@ def overview(table: Table) -> Overview:
         [*table.notes, *(mark.note for mark in marks)],
         list(table.sheets),
         {part: len(rows) for part, rows in table.parts.items()},
-        [[cell_text(column, row) for column in table.columns] for row in shown],
+        [[cell_text(column, row)[:_CELL_CHARACTERS] for column in table.columns] for row in shown],
         sample_images(table, table.suggested_target),
         marks,
         "" if text is None else "\n".join(text),

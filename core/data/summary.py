@@ -237,8 +237,7 @@ class DataSummary:
         if any(dtype in kind and settings["dtype"] in kind for kind in (FLOATS, INTEGERS)):
             settings["dtype"] = dtype
         takes_tokens = settings["dtype"] in INTEGERS and len(settings["shape"]) == 2
-        if node.settings["padding"] is not None and not takes_tokens:
-            settings["padding"] = None
+        settings.setdefault("padding", node.settings["padding"] if takes_tokens else None)
         return settings
 
     def _target_for(self, graph: GraphModel, node: NodeRecord) -> dict[str, Any]:
