@@ -237,7 +237,8 @@ class DataSummary:
         if any(dtype in kind and settings["dtype"] in kind for kind in (FLOATS, INTEGERS)):
             settings["dtype"] = dtype
         takes_tokens = settings["dtype"] in INTEGERS and len(settings["shape"]) == 2
-        settings.setdefault("padding", node.settings["padding"] if takes_tokens else None)
+        if node.settings["padding"] is not None and not takes_tokens:
+            settings["padding"] = None
         return settings
 
     def _target_for(self, graph: GraphModel, node: NodeRecord) -> dict[str, Any]:

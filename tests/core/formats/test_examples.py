@@ -93,7 +93,8 @@ def test_the_unstable_loss_halts_and_trains_after_one_fix(finding):
 def test_choosing_an_examples_data_again_changes_no_input(name):
     document = open_document(f"example:{name}")
     rebound = load_dataset(document).summary.rebound_settings(document.graph)
-    fits = all(document.graph.nodes[node_id].settings == new for node_id, new in rebound.items())
+    nodes = document.graph.nodes
+    fits = all(new.items() <= nodes[node_id].settings.items() for node_id, new in rebound.items())
     assert fits or name == "broken"
 
 
