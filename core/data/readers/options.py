@@ -109,6 +109,12 @@ def require_source_applies(source: FileData, table: Table, has_validation_share:
     Call it on the user's own choices, before the rest is proposed.
     """
     require_shape_applies(source.reading, table)
+    for field in fields(ReadOptions) if is_prose(table) else ():
+        if (
+            field.name != "encoding"
+            and (value := getattr(source.reading, field.name)) != field.default
+        ):
+            raise OptionError(field.name, "it is running text, which has no cells", value)
     with naming(source.origin):
         require_marked_columns(table, source.reading.missing)
     holdout = source.holdout

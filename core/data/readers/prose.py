@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from unicodedata import normalize
 
 from gradloom.core.base.limits import require_memory
 from gradloom.core.data.prose import prose_column
@@ -45,7 +46,8 @@ def read_prose(request: ReadRequest) -> Table:
     file, report = TextFile(request.path, request.reading.encoding), request.reporter(1000)
     blocks, size = [], 0
     for block, share in file.blocks():
-        blocks.append(block)
+        # Some systems save é as an e and an accent, which would be two tokens.
+        blocks.append(block if block.isascii() else normalize("NFC", block.decode()).encode())
         size += len(block)
         require_memory(_BYTES_A_BYTE * int(size / max(share, 0.001)) - size, "Reading the text")
         report(round(1000 * share))

@@ -242,7 +242,8 @@ class Assessor:
         if reference.coding.has_classes:
             counts = np.bincount(reference.actual.ravel(), minlength=answers.class_count)
             soft = np.broadcast_to(counts / counts.sum(), (*shape, len(counts)))
-            guesses = {CLASSIFICATION.baseline_name: reference.guess}
+            task = CLASSIFICATION if self._token_losses is None else LANGUAGE
+            guesses = {task.baseline_name: reference.guess}
         else:
             soft, guesses = None, self._guesses(reference, reading)
         usual = {

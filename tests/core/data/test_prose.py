@@ -84,6 +84,11 @@ def test_every_usual_encoding_and_line_ending_reads_the_same(tmp_path, encoding,
         assert prose_of(read_table(path).columns[0]).data.decode() == STORY
 
 
+def test_a_letter_and_its_accent_are_one_character(tmp_path):
+    path = saved(tmp_path, STORY.replace("é", "e\u0301"))
+    assert prose_of(read_table(path).columns[0]).data.decode() == STORY
+
+
 def test_marked_utf16_needs_no_ascii_to_be_read(tmp_path):
     text = "上善若水。" * 50
     assert prose_of(read_table(saved(tmp_path, text.encode("utf-16"))).columns[0]).data == (
