@@ -99,6 +99,8 @@ def propose(table: Table, source: FileData) -> Proposal:
         texts = [c for c in free if reasons.get(c.name) == _TEXT and c.name not in chosen]
         others = [column for column in table.columns if roles[column.name] == "feature"]
         task = TASKS[source.task] if source.task else _task(table, targets, window)
+        if not task.predicts_classes:  # with dates, it may be a series that has remarks
+            others += [c for c in free if reasons.get(c.name) == _DATES and c.name not in chosen]
         if source.tokenizer is None:
             against = _reasons_against_texts(texts, others, targets, task)
         else:

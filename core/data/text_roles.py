@@ -10,7 +10,7 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.data.table import Column, as_labels
-from gradloom.core.data.words import words_in
+from gradloom.core.data.words import word_reuse, words_in
 
 _MOST_ROWS, _MOST_WORDS_A_TEXT = 3000, 100
 _MOST_CLASSES, _MOST_LEVELS, _MOST_PLACES = 16, 30, 300
@@ -18,16 +18,19 @@ _ROWS_A_PLACE, _MOST_FACTORS = 4, 8
 _PRIOR_ROWS = 3
 _SHUFFLES = 40
 _TELLING_DEVIATIONS = 3.0
-_NAME_WORDS = 6
+_FEW_ROWS = 150
+"""With fewer, real words seldom stand out so far, and one deviation less will do."""
+_NAME_WORDS, _NAMES_A_WORD = 6, 3
 
 
 def holds_names(column: Column) -> bool:
-    """Whether its texts are a few capitalised words each, as the names of people and places are."""
+    """Whether its texts are a few capitalised words that seldom recur, as people's names are."""
     texts = column.labels[:: len(column.labels) // _MOST_ROWS + 1]
     initials = [word[0] for text in texts for word in text.split() if word[0].isalpha()]
     capitals = sum(map(str.isupper, initials))
     is_shouted = 2 * sum(map(str.isupper, texts)) > len(texts)
-    return 0.8 * len(initials) < capitals <= _NAME_WORDS * len(texts) and not is_shouted
+    is_titled = 0.8 * len(initials) < capitals <= _NAME_WORDS * len(texts) and not is_shouted
+    return is_titled and word_reuse(texts) < _NAMES_A_WORD
 
 
 def words_tell(text: Column, target: Column, are_classes: bool, others: Sequence[Column]) -> bool:
@@ -62,7 +65,7 @@ def words_tell(text: Column, target: Column, are_classes: bool, others: Sequence
         by_chance = [agreement(generator.permutation(residuals)) for _ in range(_SHUFFLES)]
         return bool(agreement(residuals) > np.mean(by_chance) + deviations * np.std(by_chance))
 
-    if stands_out(left, _TELLING_DEVIATIONS):
+    if stands_out(left, _TELLING_DEVIATIONS - (len(rows) < _FEW_ROWS)):
         return True
     factors = known[:, 1 : _MOST_FACTORS + 1]
     products = (left[:, :2, None] * (factors - factors.mean(0))[:, None]).reshape(len(rows), -1)

@@ -59,7 +59,7 @@ def new(
     ignore: Annotated[list[str] | None, _columns("Leave one out.")] = None,
     category: Annotated[list[str] | None, _columns("Read one as labels.")] = None,
     number: Annotated[list[str] | None, _columns("Read one as numbers.")] = None,
-    text: Annotated[list[str] | None, _columns("Read one as text.")] = None,
+    text: Annotated[list[str] | None, _columns("Learn from one as text.")] = None,
     task: Annotated[
         TaskName | None,
         typer.Option(metavar="T", help="classification, regression, reconstruction or language."),
@@ -142,6 +142,8 @@ def new(
     if both := [name for name in ahead or () if name in (ignore or ())]:
         raise UsageError(f"{both[0]!r:.80} is given as both --known-ahead and --ignore.")
     roles["feature"] = [*(feature or ()), *(n for n in ahead or () if n not in (target or ()))]
+    placed = {*(target or ()), *(ignore or ()), *(feature or ())}
+    roles["feature"] = [*(roles["feature"] or ()), *(n for n in text or () if n not in placed)]
     reading_given = reading
     pretrained = None
     if model is not None:

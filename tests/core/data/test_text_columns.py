@@ -8,12 +8,14 @@ import numpy as np
 import pytest
 
 from gradloom.core import ComputeGraph, analyze, evaluate, fit, predict
-from gradloom.core.data import load_source, overview, propose, read_table
+from gradloom.core.data import load_dataset, load_source, overview, propose, read_table
 from gradloom.core.data.encoders import TextEncoder
 from gradloom.core.data.starter import starter_document
 from gradloom.core.data.table import Column
 from gradloom.core.data.token_bags import TokenBag
-from gradloom.core.document.sources import FileData
+from gradloom.core.document.document import Document
+from gradloom.core.document.sources import ColumnUse, FileData
+from gradloom.core.formats.graph_file.migration import upgrade_version1
 
 # The words for no, for yes and for neither, and what stands between words.
 SCRIPTS = {
@@ -92,6 +94,28 @@ def test_beside_other_columns_a_text_is_used_only_if_it_tells_more(tmp_path):
         assert [name for name, role in found.items() if role == "feature"] == ["told", "size"]
 
 
+def test_a_series_with_remarks_is_still_a_series(tmp_path):
+    days = np.datetime64("2024-01-01") + np.arange(200)
+    path = written(tmp_path / "a.csv", day=days, remark=messages(MOODS), sales=NUMBERS.cumsum())
+    source = propose(read_table(path), FileData(path)).source
+    assert source.window
+    assert "remark" in source.named("ignore")
+
+
+def test_a_model_of_format_1_keeps_its_labels_and_does_without_texts(tmp_path):
+    phrases = messages(MOODS[:50]) * 4
+    path = written(tmp_path / "a.csv", kind=phrases, note=messages(MOODS), size=NUMBERS, y=LABELS)
+    assert read_table(path).columns[0].kind == "text"
+    old = ColumnUse("kind", "feature", "category"), ColumnUse("size", "feature")
+    document = Document()
+    document.data_source = FileData(path)
+    fitted = load_source(FileData(path, (*old, ColumnUse("y", "target")))).preprocessing
+    document.preprocessing = fitted
+    upgrade_version1(document)
+    features = load_dataset(document).preprocessing.features
+    assert [(e.name, e.shape) for e in features] == [(e.name, e.shape) for e in fitted.features]
+
+
 def test_the_vocabulary_follows_from_the_training_rows_alone():
     texts, training = messages(MOODS), np.arange(150)
     fitted = TextEncoder.fit(column(texts), training)
@@ -111,12 +135,12 @@ def test_a_text_reads_the_same_in_any_spelling_and_its_tokens_know_their_places(
     assert (empty.any(), long.all(), broken.any()) == (False, True, True)
 
 
-def test_a_bag_of_tokens_is_scikit_learns_tf_idf():
-    vectorizers = pytest.importorskip("sklearn.feature_extraction.text")
+def test_a_bag_of_tokens_is_their_tf_idf_without_the_padding():
     rows = np.random.default_rng(0).integers(9, size=(30, 6))
-    theirs = vectorizers.TfidfVectorizer(analyzer=lambda row: row[row > 0], binary=True)
-    ours = TokenBag.fit(rows, 0, 100).matrix(rows)
-    np.testing.assert_allclose(ours, theirs.fit_transform(rows).toarray())
+    holds = (rows[..., None] == np.arange(1, 9)).any(axis=1)
+    weighted = holds * (1 + np.log(31 / (1 + holds.sum(axis=0))))
+    expected = weighted / np.linalg.norm(weighted, axis=1, keepdims=True)
+    np.testing.assert_allclose(TokenBag.fit(rows, 0, 100).matrix(rows), expected)
 
 
 def test_the_starter_learns_texts_and_predicts_any_cell(tmp_path):
