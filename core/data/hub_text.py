@@ -109,8 +109,6 @@ def _settled(origin: Readable, reading: ReadOptions, is_list: bool) -> ReadOptio
 def _taking_ids(document: Document) -> Document:
     copy = document.without_history()
     copy.preprocessing = None
-    if document.labels:
-        copy.set_settings(copy.graph.of_type("Output")[0].id, {"labels": document.labels})
     return copy
 
 

@@ -28,7 +28,7 @@ def read_folder(folder: Path) -> Imported:
         add_text(document, folder, family, () if family.labels_each_token else labels)
     if pictures is not None and pictures.shape[0] in (1, 3):
         document.preprocessing = image_preprocessing(*pictures, labels)
-    elif labels and not document.labels:
+    elif labels:
         document.set_settings(document.graph.of_type("Output")[0].id, {"labels": labels})
     if unused := state.unused(family.ignored):
         family.notes.append(f"Its {CONFIG} has no use for the tensors {listed(unused, 3)}.")
