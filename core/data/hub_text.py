@@ -106,6 +106,11 @@ def _settled(origin: Readable, reading: ReadOptions, is_list: bool) -> ReadOptio
     return _A_TEXT_A_LINE if is_list and not has_header else reading
 
 
+def as_exported(document: Document) -> Document:
+    """A Hub model of whole texts keeps the Inputs of transformers, which no one column feeds."""
+    return _taking_ids(document) if isinstance(hub_encoder(document), TextEncoder) else document
+
+
 def _taking_ids(document: Document) -> Document:
     copy = document.without_history()
     copy.preprocessing = None

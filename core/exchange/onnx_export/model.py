@@ -11,6 +11,7 @@ from gradloom.core.base.errors import DataError, GradloomError, GraphError
 from gradloom.core.base.limits import require_memory
 from gradloom.core.data.encoders.prose import prose_encoder
 from gradloom.core.data.encoding import feed_encoders
+from gradloom.core.data.hub_text import as_exported
 from gradloom.core.data.selection import select_for
 from gradloom.core.data.series.timeline import hidden_places
 from gradloom.core.data.summary import input_feeds
@@ -53,7 +54,7 @@ _COPIES = 4  # the arrays, their messages, the model's, and the file's bytes
 
 
 def export(document: Document, name: str) -> Exported:
-    writing = _Export(document)
+    writing = _Export(as_exported(document))
     data = writing.model(PurePath(name).stem or "model").SerializeToString()
     try:
         onnx.checker.check_model(data, full_check=True)
@@ -136,8 +137,12 @@ class _Export:
             w.input(name, tensor)
             return w.cast(name, "float32") if tensor.dtype in HALVES else name
         rows, dtype = tensor.shape[0], working_dtype(tensor.dtype)
-        if prose_encoder(self._document.preprocessing) and tensor.shape[1:]:
-            # A prompt is shorter than the window, so an open axis stays open.
+        is_open = (
+            node.settings["padding"] is not None
+            and not TensorType(tensor.shape[1:], dtype).is_concrete
+        )
+        if (is_open or prose_encoder(self._document.preprocessing)) and tensor.shape[1:]:
+            # A prompt or a text is shorter than the longest, so an open axis stays open.
             fed, encoded = TensorType(tensor.shape, units.dtype), name
             w.input(name, fed)
         else:

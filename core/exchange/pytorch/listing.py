@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from gradloom.core.data.encoders.prose import prose_encoder
+from gradloom.core.data.hub_text import as_exported
 from gradloom.core.document.document import Document
 from gradloom.core.document.leaves import input_values
 from gradloom.core.document.preprocessing import Preprocessing
@@ -63,6 +64,7 @@ class Subject:
     ) -> "Subject":
         """`fitted` serves until training has settled the preprocessing."""
         types = {node_id: array_type(value) for node_id, value in input_values(document).items()}
+        document = as_exported(document)
         preprocessing = document.kept_preprocessing or fitted or document.preprocessing
         types |= data_types or {}
         thresholded = document.without_history(tensors=False) if document.threshold else None
