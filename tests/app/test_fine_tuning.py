@@ -1,10 +1,13 @@
 """From a dropped folder of photos to a fine-tuned model, and on to unfreezing it."""
 
+import json
+
 import pytest
 
 from gradloom.core.edits.grouping import group
 from gradloom.core.exchange.files import open_model
 from tests.core.data.pretrained_models import SIDE, onnx_bytes, write_photos
+from tests.core.exchange.hub.models import write_model
 
 
 @pytest.fixture
@@ -68,3 +71,21 @@ def test_an_open_model_keeps_its_size_and_gets_a_head_in_one_undo_step(launch, p
     driver.click("undo")
     driver.click("undo")
     assert document.graph.by_age() == before
+
+
+def test_an_open_language_model_is_fine_tuned_on_a_text_with_its_own_tokenizer(launch, tmp_path):
+    folder = write_model(tmp_path / "model")
+    (folder / "vocab.json").write_text(json.dumps({c: n for n, c in enumerate("abcdefgĠ.")}))
+    (folder / "merges.txt").write_text("#version: 0.2\n")
+    (tmp_path / "notes.txt").write_text("a bad cafe faded. " * 40)
+    driver, document = launch(), open_model(folder).document
+    tokenizer = document.preprocessing.features[0].tokenizer
+    driver.files.show(document, "model")
+    driver.drop_files(tmp_path / "notes.txt")
+    driver.settle()
+    driver.wait(lambda: "keeps its tokenizer" in driver.find("start_hint").text())
+    driver.settle()
+    driver.click("build_and_train")
+    driver.wait(lambda: document.graph.losses())
+    assert document.preprocessing.features[0].tokenizer == tokenizer
+    assert document.data_source.tokenizer.longest == 8

@@ -1,6 +1,7 @@
 """A real model of each family against its reference. `make hub` runs this, since it downloads."""
 
 import numpy as np
+import polars as pl
 import pytest
 import torch
 import transformers
@@ -9,6 +10,7 @@ from safetensors.torch import load_file
 from sklearn.datasets import load_sample_image
 
 from gradloom.core import ComputeGraph, FileError, generate, predict
+from gradloom.core.exchange.files import open_model
 from gradloom.core.exchange.hub.download import downloaded
 from tests.core.exchange.hub.models import assert_agrees, inputs_for
 from tests.core.exchange.hub.resnets import ResNet
@@ -64,6 +66,52 @@ def test_distilgpt2_writes_the_greedy_text_of_transformers():
         expected = prompt + tokenizer.decode(written[0, ids.shape[1] :], skip_special_tokens=True)
         assert generate(graph, prompt, length=40, temperature=0) == expected
     assert ended
+
+
+SENTENCES = ["What a lovely, warm film!", "Naïve CAFÉ talk, in 北京 😀", "dull " * 600]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "dslim/bert-base-NER",
+        "distilbert/distilgpt2",
+        "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    ],
+)
+def test_a_tokenizer(name):
+    reference = transformers.AutoTokenizer.from_pretrained(folder_of(name))
+    (encoder,) = open_model(f"hf:{name}").document.preprocessing.features
+    for text in SENTENCES:
+        expected = reference(text, truncation=True, max_length=encoder.shape[0])["input_ids"]
+        assert [token.id for token in encoder.tokenizer.tokens(text, *encoder.shape)] == expected
+
+
+@pytest.mark.filterwarnings("ignore:.*are longer than")
+@pytest.mark.parametrize(
+    ("name", "kind", "longest"),
+    [
+        (
+            "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+            "ForSequenceClassification",
+            512,
+        ),
+        ("sentence-transformers/all-MiniLM-L6-v2", "", 256),
+    ],
+)
+def test_the_answers_for_sentences(name, kind, longest):
+    folder, graph = folder_of(name), ComputeGraph.load(f"hf:{name}")
+    given = transformers.AutoTokenizer.from_pretrained(folder)(
+        SENTENCES, padding=True, truncation=True, max_length=longest, return_tensors="pt"
+    )
+    result = getattr(transformers, f"AutoModel{kind}").from_pretrained(folder)(**given)[0].detach()
+    found = predict(graph, pl.DataFrame({"sentence": SENTENCES}), probabilities=bool(kind))
+    if kind:
+        found, expected = found["POSITIVE"], result.softmax(1)[:, 1]
+    else:
+        total = (result * given["attention_mask"][..., None]).sum(1)
+        expected = torch.nn.functional.normalize(total)
+    np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
 def test_resnet18(tmp_path):
