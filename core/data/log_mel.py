@@ -56,12 +56,13 @@ def _mixed(channels: Samples) -> Samples:
     """The channels' sum. One in opposite phase is turned over, or it would cancel the others."""
     if channels.shape[1] == 1 or len(channels) == 1:
         return channels[:, 0]
-    centred = channels - channels.mean(axis=0, dtype=np.float64).astype(np.float32)
-    products = centred.T @ centred
-    norms = np.sqrt(products.diagonal())
+    tracks = np.ascontiguousarray(channels.T)
+    centred = tracks - tracks.mean(axis=1, keepdims=True)
+    norms = np.sqrt(np.square(centred).sum(axis=1))
     loudest = norms.argmax()
-    is_opposed = products[loudest] < _OPPOSED_CORRELATION * norms * norms[loudest]
-    return np.asarray(channels @ np.where(is_opposed, -1, 1).astype(np.float32))
+    products = (centred * centred[loudest]).sum(axis=1)
+    tracks[products < _OPPOSED_CORRELATION * norms * norms[loudest]] *= -1
+    return np.asarray(tracks.sum(axis=0))
 
 
 def _stripped(mono: Samples) -> Samples:
@@ -129,7 +130,9 @@ class LogMel:
         padded[size // 2 :][: len(wave)] = wave
         frames = np.lib.stride_tricks.sliding_window_view(padded, size)[::hop]
         spectrum = np.fft.rfft(frames * self._window)
-        return np.asarray((spectrum.real**2 + spectrum.imag**2) @ self._filters, np.float32)
+        # So small a product is slower on the threads of BLAS.
+        power = np.einsum("hf,bf->hb", spectrum.real**2 + spectrum.imag**2, self._filters)
+        return np.asarray(power, np.float32)
 
     @cached_property
     def edges(self) -> Samples:
@@ -143,11 +146,11 @@ class LogMel:
 
     @cached_property
     def _filters(self) -> Samples:
-        """(frequencies, bands): triangles of height 1 on the HTK mel scale."""
+        """(bands, frequencies): triangles of height 1 on the HTK mel scale."""
         hertz = np.fft.rfftfreq(len(self._window), 1 / self.rate)[:, None]
         low, middle, high = self.edges[:-2], self.edges[1:-1], self.edges[2:]
         slopes = np.minimum((hertz - low) / (middle - low), (high - hertz) / (high - middle))
-        return np.asarray(np.maximum(slopes, 0), np.float32)
+        return np.ascontiguousarray(np.maximum(slopes.T, 0), np.float32)
 
 
 def _trimmed(power: Samples) -> Samples:
