@@ -17,7 +17,7 @@ from gradloom.core.nodes.initializers import unit_uniform
 _ROWS = 2400
 _DRAWS_A_ROW = 48
 _SEED = 10
-_TYPO_SHARE, _LOWER_CASE_SHARE = 0.2, 0.25
+_TYPO_SHARE, _LOWER_CASE_SHARE, _TWO_REQUESTS_SHARE = 0.2, 0.25, 0.05
 
 # [a|b] is a choice, and <name> is one of `_PARTS`.
 _PARTS = {
@@ -137,6 +137,8 @@ def _message(team: str, draws: Iterator[float]) -> str:
     request, others = pick(_REQUESTS[team]), _REQUESTS[pick(sorted(_REQUESTS))]
     earlier = pick([x for x in others if not _QUESTION.match(x) and not _ORDER.match(x)])
     shape = pick(_SHAPES).replace("{request}.", "{request}" + ".?"[bool(_QUESTION.match(request))])
+    if next(draws) < _TWO_REQUESTS_SHARE:  # either team could answer, so no model is always right
+        shape = pick(("{request}, and {earlier}", "{earlier}, and {request}"))
     body = shape.format(request=request, aside=pick(_ASIDES), earlier=earlier)
     is_question = _QUESTION.match(request) and body.endswith(request)
     text = f"<opening>{body}{'?' if is_question else '.'}<closing>"

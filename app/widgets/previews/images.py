@@ -107,8 +107,8 @@ def paint_attention(sheet: Sheet, rect: QRectF, preview: AttentionMaps) -> None:
             rest.setTop(first[0].top())
             rest.setBottom(first[0].bottom())
             boxes, labelled = first + tiles(rest, len(weights) - 1, _aspect(weights), sheet.gap), 1
-    side = _token_room(sheet, rect, preview.queries, size)
-    top = _token_room(sheet, rect, preview.keys, size)
+    side = _token_room(sheet, rect.width() / 4, preview.queries, size)
+    top = _token_room(sheet, rect.height() / 3, preview.keys, size)
     all_places = shades(weights, attention_top(weights))
     for head, (places, box) in enumerate(zip(all_places, boxes, strict=True)):
         sheet.image(box, shaded_image(places))
@@ -138,8 +138,8 @@ def _attention_tiles(
     _, queries, keys = preview.weights.shape
     sizes = range(sheet.text_size, _SMALLEST_TOKEN - 1, -1) if preview.keys else ()
     for size in sizes:
-        side = _token_room(sheet, rect, preview.queries, size) + 2
-        above = max(_token_room(sheet, rect, preview.keys, size), size) + 2
+        side = _token_room(sheet, rect.width() / 4, preview.queries, size) + 2
+        above = max(_token_room(sheet, rect.height() / 3, preview.keys, size), size) + 2
         room = rect.adjusted(side, 0, 0, 0)
         boxes = tiles(room, heads, aspect, 2 * sheet.gap, above=above, below=below)
         if min(boxes[0].width() / keys, boxes[0].height() / queries) >= 0.9 * size:
@@ -147,8 +147,8 @@ def _attention_tiles(
     return tiles(rect, heads, aspect, 2 * sheet.gap, below=below), 0
 
 
-def _token_room(sheet: Sheet, rect: QRectF, tokens: Sequence[str], size: int) -> float:
-    return min(sheet.width_of(tokens, size=size), rect.height() / 4) if size else 0
+def _token_room(sheet: Sheet, most: float, tokens: Sequence[str], size: int) -> float:
+    return min(sheet.width_of(tokens, size=size), most) if size else 0
 
 
 def _write_keys(sheet: Sheet, box: QRectF, keys: Sequence[str], size: int, room: float) -> None:

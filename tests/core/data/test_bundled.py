@@ -1,11 +1,12 @@
 import subprocess
 import sys
+import zlib
 
 import numpy as np
 import pytest
 
 from gradloom.core.base.errors import DataError
-from gradloom.core.data import load_source
+from gradloom.core.data import BUNDLED, load_source
 from gradloom.core.document.sources import BundledData
 
 
@@ -69,3 +70,9 @@ def test_bundled_data_needs_no_table_library():
         "sys.exit('polars' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_the_generated_messages_never_change():
+    messages, teams = BUNDLED["messages"].load().columns
+    assert zlib.crc32("\n".join(messages.labels).encode()) == 2183864821
+    assert (len(messages.labels), len(teams.labels)) == (2400, 5)
