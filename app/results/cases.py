@@ -119,9 +119,9 @@ class CaseTable(QTableWidget):
             for row, case in enumerate(self.cases):
                 top, height = self.rowViewportPosition(row), self.rowHeight(row)
                 if case.text is not None and -height < top < self.height():
-                    box = QRectF(_GAP, top + 2, width - 2 * _GAP, height / 2 - 2)
+                    box = QRectF(_GAP, top + 4, width - 2 * _GAP, height / 2 - 2)
                     write(painter, box, case.text or "(empty)", theme().text, LEFT)
-                    painter.fillRect(0, top + height - 1, width, 1, theme().border)
+                    painter.fillRect(0, top + height, width, 1, theme().border)
 
     def _select_current(self) -> None:
         flags, place = QItemSelectionModel.SelectionFlag, _place_of(self.current, self.cases)
