@@ -1,6 +1,7 @@
 """The encoder of a column of texts, such as messages or reviews."""
 
 import hashlib
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -8,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from gradloom.core.base.array_cache import new_array
+from gradloom.core.base.array_cache import Entry, cached, digest_of, new_array
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError
 from gradloom.core.base.lazy_arrays import row_blocks
@@ -33,7 +34,9 @@ _SPARE_LENGTH = 1.1
 _PRETRAINED_SPARE = 1.25
 """A frozen body skips the padding, so spare length costs next to nothing."""
 _LENGTH_STEP, _CAPACITY_STEP = 8, 256
-_TEXTS_EXAMINED = 5000
+_TEXTS_EXAMINED = 2000
+_CHARACTERS_WORTH_KEEPING = 1 << 22
+"""So many take seconds to tokenize, so their tokens go into the data cache."""
 _OFTEN_CUT = 0.05
 
 
@@ -115,6 +118,13 @@ class TextEncoder(Encoder):
 
     def raw_values(self, column: Column) -> Array:
         column = as_labels(column)
+        if sum(map(len, column.labels)) < _CHARACTERS_WORTH_KEEPING:
+            return self._tokenized(column)
+        texts = hashlib.sha256(json.dumps(list(column.labels)).encode()).hexdigest()
+        key = self.digest_text, self.padding, texts, digest_of(column.values)
+        return cached(key, lambda: Entry({"tokens": self._tokenized(column)})).arrays["tokens"]
+
+    def _tokenized(self, column: Column) -> Array:
         texts = [*column.labels, ""]  # a missing cell, at -1, is the empty text
         rows = new_array((len(column.values), self.length), np.int64, "Reading its texts")
         for block in row_blocks(len(rows), self.length):

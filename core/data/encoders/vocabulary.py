@@ -20,7 +20,7 @@ _FEWEST_MERGES, _MOST_MERGES = 600, 8000
 _MERGES_A_ROOT = 1.3
 """For each unit of the square root of the characters in all texts, as Heaps' law suggests."""
 _LONGEST_PIECE = 24
-_SAMPLED_CHARACTERS = 3_000_000
+_SAMPLED_CHARACTERS = 2_000_000
 _CHARACTERS_A_TEXT = 8 * MOST_TOKENS
 # Invisible marks, the choice of an emoji's style, and Arabic's optional vowels and stretching.
 _UNREAD = r"[\p{Cf}\x{FE0E}\x{FE0F}\x{0640}\x{064B}-\x{0652}]"
