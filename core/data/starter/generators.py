@@ -108,14 +108,8 @@ class _Nets:
             block.add("BatchNorm", f"norm {number}")
             block.add("ReLU", f"activation {number}")
             filters = self._filters(level - 1) if level else channels
-            block.add(
-                "ConvTranspose2D",
-                f"doubled {number}",
-                filters=filters,
-                kernel=4,
-                stride=2,
-                padding=1,
-            )
+            window = {"kernel": 4, "stride": 2, "padding": 1, "bias": not level}
+            block.add("ConvTranspose2D", f"doubled {number}", filters=filters, **window)
         for axis, (name, side) in enumerate(zip(("height", "width"), sides, strict=True), 2):
             if side % (1 << self.halvings):
                 block.add("SliceRange", f"cut to {name}", axis=axis, stop=side)

@@ -1,4 +1,4 @@
-"""Operators that draw random numbers. Their nodes draw them in training only."""
+"""Operators that draw random numbers. Outside training, only a generator's are drawn."""
 
 import numpy as np
 
@@ -9,8 +9,8 @@ from gradloom.core.exchange.onnx_import.operation import Operation, converts
 from gradloom.core.exchange.onnx_import.values import Operand, UnsupportedError, fixed
 
 _ABOUT_NOISE = (
-    "The model draws random numbers. Here it does so in training only, and predicts without "
-    "noise: a normal or uniform draw gives its mean, and a choice its likeliest outcome."
+    "The model draws random numbers. Here it predicts without them, unless it makes samples "
+    "from them: a normal or uniform draw gives its mean, and a choice its likeliest outcome."
 )
 
 

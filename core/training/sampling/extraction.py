@@ -31,6 +31,7 @@ from gradloom.core.lowering.input_binding import array_type, row_type
 from gradloom.core.lowering.lower import lower
 from gradloom.core.lowering.lowered import Feeder
 
+_TELLING_ROWS = 256
 _UNDOING = {
     "ScalarAdd": "ScalarSub",
     "ScalarSub": "ScalarAdd",
@@ -137,7 +138,9 @@ def with_samples_output(document: Document, data: TrainingData) -> GeneratorMode
         shape = (*graph.nodes[node_id].settings["shape"][:1], *fed.shape[1:])
         graph.set_settings(node_id, {"shape": shape, "dtype": fed.dtype})
     drawn = {n: lowered.tensor(n).type for n in latents}
-    uniform = frozenset(path[0] for path in found.uniform)
+    fed_noise = ((n, data.arrays[n][:_TELLING_ROWS]) for n in latents if n in data.arrays)
+    shares = [n for n, rows in fed_noise if rows.min() >= 0 and rows.max() <= 1]
+    uniform = frozenset([*(path[0] for path in found.uniform), *shares])
     return GeneratorModel(copy, found.kind, drawn, uniform, encoders, real, has_untied)
 
 
