@@ -202,15 +202,22 @@ class _Search:
         """Each sum of an encoder's mean and of normal noise, if a prior shapes it."""
         flat, encoded, codes = self._flat, self._data & self._weighted, []
         for noise in flat.of_type("RandomNormal"):
-            others = [p for p in flat.parents if p != noise and self._type(p) not in _SCALINGS]
+            others = [p for p in flat.parents if p != noise and not self._only_scales(p)]
             reached = flat.downstream([noise], others)
             scaled = reached.difference(others)
             for code in sorted(p for p in reached if self._type(p) in ("Add", "Sub")):
                 means = [p for p in flat.parents[code] if p not in scaled and p in encoded]
-                has_spread = not self._weighted.isdisjoint(scaled)
+                factors = {p for path in scaled for p in flat.parents[path]} - scaled
+                has_spread = not self._weighted.isdisjoint(factors.difference(means))
                 if means and (has_spread or self._is_penalized(means[0])):
                     codes.append(code)
         return codes
+
+    def _only_scales(self, path: Path) -> bool:
+        """Or adds a constant, as an exported `torch.normal` adds its mean of 0."""
+        node = self._flat.node(path)
+        is_fixed = node.type == "Add" and path not in self._data
+        return node.type in _SCALINGS or is_fixed or node.settings.get("scalar") == 0
 
     def _is_penalized(self, mean: Path) -> bool:
         """Whether a loss sees the mean or the code without any layer in between."""

@@ -237,7 +237,7 @@ def test_noise_is_drawn_in_training_only(operator, attributes, mean, deviation, 
     node = make_node(operator, [] if "shape" in attributes else ["x"], ["y"], **attributes)
     model, x = model_of([node], ["n", 2]), np.tile(np.float32([0.2, 0.8]), (10_000, 1))
     graph, (note,) = opened(model.SerializeToString())
-    assert "in training only" in note
+    assert "predicts without them" in note
     graph.set_input("x", x)
     graph.forward()
     found = graph.get_output()

@@ -94,7 +94,11 @@ def test_the_doctor_leaves_a_sound_gan_alone():
 
 @pytest.mark.parametrize(
     ("code", "drawing", "optimizer"),
-    [("output-range", {"last": "Sigmoid"}, USUAL), ("rate-too-high", {}, Adam(30))],
+    [
+        ("output-range", {"last": "Sigmoid"}, USUAL),
+        ("rate-too-high", {}, Adam(30)),
+        ("one-optimizer", {"grouped": False}, USUAL),
+    ],
 )
 def test_the_doctor_cures_a_faulty_gan(code, drawing, optimizer):
     g = blob_gan(**drawing)
