@@ -214,7 +214,7 @@ class GanExamination:
             "training",
             1.0,
             own.report(),
-            best and best.report(),
+            best.report() if best else None,
             tuple(trial.report() for trial in self._trials),
             (),
         )

@@ -10,7 +10,6 @@ from gradloom.core.graph.keys import LeafKey, Path
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.ordering import closure
 from gradloom.core.graph.records import NodeRecord
-from gradloom.core.ir.trees import flatten
 
 NOISE_TYPES = ("RandomNormal", "RandomUniform")
 _SHAPE_PORTS = {**dict.fromkeys(NOISE_TYPES, 0), "Resize": 1}
@@ -25,6 +24,12 @@ class _Link:
 
 
 _Held: TypeAlias = "_Link | tuple[_Held, ...] | None"
+
+
+def _links(held: _Held) -> list[_Link]:
+    if isinstance(held, tuple):
+        return [link for member in held for link in _links(member)]
+    return [] if held is None else [held]
 
 
 class FlatGraph:
@@ -80,7 +85,7 @@ class FlatGraph:
         first = operands[0] if operands else None
         if node.is_bypassed or (node.type == "Output" and len(path) > 1):
             return first
-        links: list[_Link] = [link for link in flatten(tuple(operands)) if link]
+        links = [link for operand in operands for link in _links(operand)]
         if node.type == "Tuple":
             return tuple(operands) if len(links) <= MAX_PORTS else None
         if node.type == "Element" and isinstance(first, tuple):

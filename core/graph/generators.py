@@ -64,7 +64,7 @@ def find_generator(graph: GraphModel) -> Generator | None:
 
 def find_gan(graph: GraphModel) -> Generator | None:
     """The generator, if a discriminator trains it."""
-    found = find_generator(graph) if graph.losses() else None
+    found = find_generator(graph) if graph.losses() and _may_discriminate(graph) else None
     return found if found is not None and found.kind == "GAN" else None
 
 
@@ -82,6 +82,14 @@ def generator_noise(graph: GraphModel) -> set[Path]:
     if not _has_noise(graph) or (search := _Search(graph)).generator() is None:
         return set()
     return {path for path in search.sources if search.meets_weights(path)}
+
+
+def _may_discriminate(graph: GraphModel) -> bool:
+    """Whether any weights could see two sets of rows. It spares most graphs a search."""
+    scopes = graph.scopes()
+    called = [call.settings["subgraph"] for scope in scopes for call in scope.of_type("Call")]
+    is_joined = any(scope.of_type("Concat") or scope.of_type("Parameter") for scope in scopes)
+    return is_joined or len(set(called)) < len(called)
 
 
 def _has_noise(graph: GraphModel) -> bool:

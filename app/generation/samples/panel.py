@@ -99,8 +99,9 @@ class SamplesPanel(QWidget):
 
     def figure(self) -> Figure | None:
         view = self._views.currentWidget()
-        is_painted = isinstance(view, PaintedView)
-        return Figure("Samples", view, SQUARE, self.status.text()) if is_painted else None
+        if not isinstance(view, PaintedView):
+            return None
+        return Figure("Samples", view, SQUARE, self.status.text())
 
     def ask_to_save(self) -> None:
         suffix = "png" if self._views.currentWidget() is self.grid else "csv"

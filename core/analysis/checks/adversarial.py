@@ -37,9 +37,10 @@ def _unreachable_data(context: AnalysisContext, gan: Generator) -> Iterator[Find
         path = gan.flat.parents[path][0]
     site, fix = context.site_at(path), None
     if is_activation(site.node):
-        source, label, new = site.graph.parents(site.node.id)[0], f"Remove '{site.name}'", ()
+        source = site.graph.parents(site.node.id)[0]
+        label, new = f"Remove '{site.name}'", list[NewNode]()
         if rows.min() >= -1 and rows.max() <= 1:
-            label, new = f"Replace '{site.name}' with a Tanh", (NewNode("Tanh"),)
+            label, new = f"Replace '{site.name}' with a Tanh", [NewNode("Tanh")]
         fix = replacement(site.graph, site.node.id, source, label, *new)
     message = (
         f"{site.title} lets the generator make only "

@@ -244,9 +244,10 @@ class Module:
         noise = self.noise if node.id in self._generating else ()
         for given in (*noise, *self._taken, *self._given):
             value = self.result(given.id)
-            is_declared = given.type == "Input" or not isinstance(value, Value)
-            shape = given.settings.get("shape") if is_declared else flatten(value)[0].shape
-            if length in (shape or ()):
+            shape = given.settings.get("shape") or ()
+            if given.type != "Input" and isinstance(value, Value):
+                shape = value.shape
+            if length in shape:
                 return Code(f"{self._measure(node, given.id)}.shape[{shape.index(length)}]")
         if length not in self.axes:
             self.axes[length] = self._variables.claim(length)

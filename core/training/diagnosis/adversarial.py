@@ -40,7 +40,8 @@ _NARROW, _IDENTICAL = 0.3, 0.01
 """Spreads."""
 _WINNING_LOSS = 0.02
 """An even contest gives about 0.7 for each of the discriminator's losses."""
-_EXPLOSION = 1e4
+_EXPLOSION, _OVERSHOOT = 1e4, 100
+"""Losses. A Wasserstein critic's can pass the second, which counts only with a high rate."""
 _OF_ANY_MODEL = ("non-finite", "dead-units", "weights-unchanged")
 
 
@@ -145,7 +146,8 @@ class GanJudge:
         assert found is not None
         highest = max(map(abs, self.losses.values()), default=0)
         is_lost = found.distance > _LOST and (self._has_high_rate or found.spread > _LOST)
-        if highest > _EXPLOSION or not math.isfinite(highest) or is_lost:
+        limit = _OVERSHOOT if self._has_high_rate else _EXPLOSION
+        if highest > limit or not math.isfinite(highest) or is_lost:
             message = (
                 f"Training diverged: the samples have run far from the data, and the largest loss "
                 f"is {highest:.3g}. Reset, and try a lower learning rate, such as Adam's 0.0002."

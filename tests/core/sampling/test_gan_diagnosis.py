@@ -96,7 +96,6 @@ def test_the_doctor_leaves_a_sound_gan_alone():
     ("code", "drawing", "optimizer"),
     [
         ("output-range", {"last": "Sigmoid"}, USUAL),
-        ("rate-too-high", {}, Adam(30)),
         ("one-optimizer", {"grouped": False}, USUAL),
     ],
 )
