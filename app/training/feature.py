@@ -31,7 +31,13 @@ def contribute(session: Session, parent: QWidget) -> Iterator[Contribution]:
     sweeps.started.connect(lambda: dock_of(runs).bring_up())
 
     yield Panel("Loss", plots.loss, Place.LOWER_RIGHT, order=-3)
-    yield Panel("Accuracy", plots.score, Place.LOWER_RIGHT, order=-2, applies=lambda: session.workspace.answers_rows)
+    yield Panel(
+        "Accuracy",
+        plots.score,
+        Place.LOWER_RIGHT,
+        order=-2,
+        applies=lambda: session.workspace.answers_rows,
+    )
     yield Panel("Gradients", plots.gradients, Place.LOWER_RIGHT, order=-1)
     yield Panel("Runs", runs, Place.RIGHT, order=5)  # apart from the curves that it overlays
     yield ActionHost(sweep_window, ("undo", "redo", "save", "stop_sweep"))
