@@ -121,7 +121,7 @@ class Exchanging(QObject):
         title = f"Export as {chosen.title}"
         ask_where_to_save(self._parent, suggested, name_filter, chosen.suffix, confirm, title)
 
-    def _confirm(self, path: Path, format_name: str, generator_only: bool) -> None:
+    def _confirm(self, path: Path, format_name: str, generator_only: bool = False) -> None:
         """Check and ask about the files that go with `path`, which the file dialog has not."""
         workspace, formats = self._workspace, export_paths(path, format_name)
         sources = workspace.path, self._files.original

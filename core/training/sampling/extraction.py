@@ -19,6 +19,7 @@ from gradloom.core.data.summary import input_feeds
 from gradloom.core.document.document import Document
 from gradloom.core.document.leaves import input_values
 from gradloom.core.document.preprocessing import Preprocessing
+from gradloom.core.edits.fragments import free_name
 from gradloom.core.edits.grouping import add_wired, ungroup
 from gradloom.core.graph.flat import FlatGraph
 from gradloom.core.graph.generators import Generator, find_generator
@@ -31,6 +32,8 @@ from gradloom.core.lowering.input_binding import array_type, row_type
 from gradloom.core.lowering.lower import lower
 from gradloom.core.lowering.lowered import Feeder
 
+_NOISE_NAMES = {False: "noise", True: "uniform noise"}
+"""By whether it is uniform."""
 _TELLING_ROWS = 256
 _UNDOING = {
     "ScalarAdd": "ScalarSub",
@@ -141,6 +144,9 @@ def with_samples_output(document: Document, data: TrainingData) -> GeneratorMode
     fed_noise = ((n, data.arrays[n][:_TELLING_ROWS]) for n in latents if n in data.arrays)
     shares = [n for n, rows in fed_noise if rows.min() >= 0 and rows.max() <= 1]
     uniform = frozenset([*(path[0] for path in found.uniform), *shares])
+    for node_id in latents if found.starts_from_noise else ():
+        taken = graph.nodes.by_name.keys() - {graph.nodes[node_id].name}
+        graph.rename(node_id, free_name(_NOISE_NAMES[node_id in uniform], taken))
     return GeneratorModel(copy, found.kind, drawn, uniform, encoders, real, has_untied)
 
 
@@ -160,7 +166,7 @@ def extract_generator(document: Document, data: TrainingData) -> GeneratorModel:
                 f"The noise has the shape {format_shape(latent.shape)}. To be sampled it needs a "
                 "first axis for the rows, and a fixed length on each of the others."
             )
-        name = "uniform noise" if old in whole.uniform else "noise"
+        name = _NOISE_NAMES[old in whole.uniform]
         new = add_wired(graph, "Input", name, shape=latent.shape, dtype=latent.dtype or "float32")
         uniform |= {new} if old in whole.uniform else set()
         latents[new] = latent
