@@ -139,7 +139,8 @@ class OwnPanel(QWidget):
         column.setContentsMargins(10, 0, 10, 0)
         self._texts = [TextEditor(field) for field in form.texts]
         self._recordings = [RecordingEditor(field, folder) for field in form.recordings]
-        for box in (*self._texts, *self._recordings):
+        boxes: list[TextEditor | RecordingEditor] = [*self._texts, *self._recordings]
+        for box in boxes:
             column.addWidget(box)
             box.edited.connect(self._encode)
         for picture in self._pictures:
@@ -154,7 +155,7 @@ class OwnPanel(QWidget):
             self._editors.append(editor)
             column.addWidget(editor, int(not is_form))
         column.addStretch()
-        for child in (*self._texts, *self._recordings, *self._pictures, *self._editors):
+        for child in (*boxes, *self._pictures, *self._editors):
             child.show()
         self._finish_loading()
 

@@ -12,6 +12,7 @@ from gradloom.core.edits.weight_remap import InputTypes, WeightRemap
 from gradloom.core.graph.keys import Path
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import NodeRecord
+from gradloom.core.ir.program import Value
 from gradloom.core.ir.trees import flatten
 from gradloom.core.ir.types import TensorType
 from gradloom.core.lowering.lower import lower
@@ -87,7 +88,7 @@ def _inspect(document: Document, lowered: Lowered, node_id: int, at: Path = ()) 
 def _skips_padding(lowered: Lowered, path: Path, parents: Sequence[int]) -> bool:
     """Whether the layer works out a mask from the Input that its operands' padding comes from."""
     b, operands = lowered.builder, (lowered.results[*path[:-1], parent] for parent in parents)
-    values = flatten(tuple(operands))
+    values: list[Value] = flatten(tuple(operands))
     tokens = {padding.tokens for value in values for padding in b.paddings.of(value)} - {*values}
     own = (op for op in b.ops if op.origin and op.origin.path == path)
     return bool(tokens) and any(not tokens.isdisjoint(op.operands) for op in own)

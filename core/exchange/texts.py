@@ -2,6 +2,8 @@
 
 from gradloom.core.data.encoders.prose import ProseEncoder
 from gradloom.core.data.encoders.text import TextEncoder
+from gradloom.core.data.hub_text import hub_encoder
+from gradloom.core.document.document import Document
 from gradloom.core.document.preprocessing import Preprocessing
 
 TOKENIZER_KEY = "tokenizer.{}"
@@ -17,7 +19,14 @@ def tokenizer_metadata(fitted: Preprocessing | None) -> dict[str, str]:
     }
 
 
-def _standalone(encoder: TextEncoder | ProseEncoder) -> str:
+def hub_tokenizer_metadata(document: Document) -> dict[str, str]:
+    """For a Hub model of whole texts, whose mask is an Input. It pads to a batch's longest."""
+    if not isinstance(encoder := hub_encoder(document), TextEncoder):
+        return {}
+    return {TOKENIZER_KEY.format(encoder.name): _standalone(encoder, is_fixed=False)}
+
+
+def _standalone(encoder: TextEncoder | ProseEncoder, is_fixed: bool = True) -> str:
     import tokenizers
 
     own = encoder.tokenizer
@@ -25,7 +34,6 @@ def _standalone(encoder: TextEncoder | ProseEncoder) -> str:
         return own.definition
     loaded = tokenizers.Tokenizer.from_str(own.definition)
     loaded.enable_truncation(encoder.length)
-    loaded.enable_padding(
-        pad_id=own.padding, pad_token=own.pieces[own.padding], length=encoder.length
-    )
+    length = encoder.length if is_fixed else None
+    loaded.enable_padding(pad_id=own.padding, pad_token=own.pieces[own.padding], length=length)
     return str(loaded.to_str())

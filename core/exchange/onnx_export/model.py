@@ -35,7 +35,7 @@ from gradloom.core.exchange.onnx_export.writer import (
 from gradloom.core.exchange.onnx_seams import SEAMS_KEY, InputSeam, seams_text, threshold_metadata
 from gradloom.core.exchange.outcomes import Exported
 from gradloom.core.exchange.sounds import LOADER_KEY, sound_loader
-from gradloom.core.exchange.texts import TOKENIZER_KEY, tokenizer_metadata
+from gradloom.core.exchange.texts import TOKENIZER_KEY, hub_tokenizer_metadata, tokenizer_metadata
 from gradloom.core.exchange.threshold_notes import UNREADABLE, left_out
 from gradloom.core.graph.keys import LeafKey
 from gradloom.core.graph.records import NodeRecord
@@ -55,7 +55,9 @@ _COPIES = 4  # the arrays, their messages, the model's, and the file's bytes
 
 def export(document: Document, name: str) -> Exported:
     writing = _Export(as_exported(document))
-    data = writing.model(PurePath(name).stem or "model").SerializeToString()
+    data = writing.model(
+        PurePath(name).stem or "model", hub_tokenizer_metadata(document)
+    ).SerializeToString()
     try:
         onnx.checker.check_model(data, full_check=True)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
@@ -92,7 +94,7 @@ class _Export:
         self._decided: list[str] = []
         """The names of the outputs that apply the threshold."""
 
-    def model(self, title: str) -> onnx.ModelProto:
+    def model(self, title: str, more_metadata: Mapping[str, str]) -> onnx.ModelProto:
         w, lowered, values = self._w, self._lowered, list(self._outputs.values())
         _require_room_for_weights(lowered)
         fed = {node.id: self._write_input(node) for node in self._inputs}
@@ -117,7 +119,7 @@ class _Export:
             opset_imports=[onnx.helper.make_opsetid("", OPSET)],
             producer_name="Gradloom",
         )
-        metadata: dict[str, str] = {}
+        metadata = dict(more_metadata)
         if (fitted := self._document.preprocessing) is not None:
             seams = seams_text(model.graph, fitted, self._seams, restored)
             metadata |= self._metadata(fitted) | tokenizer_metadata(fitted) | {SEAMS_KEY: seams}

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from gradloom.core.data.encoders.prose import prose_encoder
-from gradloom.core.data.hub_text import as_exported
+from gradloom.core.data.encoders.text import TextEncoder
+from gradloom.core.data.hub_text import as_exported, hub_encoder
 from gradloom.core.document.document import Document
 from gradloom.core.document.leaves import input_values
 from gradloom.core.document.preprocessing import Preprocessing
@@ -17,7 +18,7 @@ from gradloom.core.exchange.pytorch.model import Classes, write_classes
 from gradloom.core.exchange.pytorch.preparing import preparation
 from gradloom.core.exchange.pytorch.script import script
 from gradloom.core.exchange.pytorch.spelling import SourceLine, comment, paragraph
-from gradloom.core.exchange.pytorch.texts import predicting
+from gradloom.core.exchange.pytorch.texts import hub_preparation, predicting
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.ir.types import TensorType
 from gradloom.core.lowering.input_binding import array_type
@@ -54,6 +55,8 @@ class Subject:
     preprocessing: Preprocessing | None
     thresholded: Document | None = None
     """The document without its tensors, if it has a threshold."""
+    hub_text: str | None = None
+    """For a Hub model of whole texts, the column that its tokenizer is kept under."""
 
     @classmethod
     def of(
@@ -64,11 +67,12 @@ class Subject:
     ) -> "Subject":
         """`fitted` serves until training has settled the preprocessing."""
         types = {node_id: array_type(value) for node_id, value in input_values(document).items()}
-        document = as_exported(document)
+        encoder, document = hub_encoder(document), as_exported(document)
+        hub_text = encoder.name if isinstance(encoder, TextEncoder) else None
         preprocessing = document.kept_preprocessing or fitted or document.preprocessing
         types |= data_types or {}
         thresholded = document.without_history(tensors=False) if document.threshold else None
-        return cls(document.graph, types, document.training, preprocessing, thresholded)
+        return cls(document.graph, types, document.training, preprocessing, thresholded, hub_text)
 
 
 @dataclass(frozen=True)
@@ -92,6 +96,8 @@ def assemble(subject: Subject, classes: Classes) -> Listing:
     decision = decision_of(subject.thresholded) if subject.thresholded else None
     if (prose := prose_encoder(fitted)) is not None:
         preparing = language_functions(prose, len(classes.forward_nodes) == 1)
+    elif subject.hub_text is not None:
+        preparing = hub_preparation(subject.hub_text, list(classes.forward_inputs))
     else:
         preparing = preparation(fitted, subject.graph) if fitted else []
     rest = [

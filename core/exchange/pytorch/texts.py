@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from gradloom.core.data.encoding import FEATURES, as_encoders
+from gradloom.core.data.hub_text import IDS, MASK, TYPES
 from gradloom.core.data.summary import input_feeds
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.exchange.pytorch.spelling import INDENT, bracketed, literal
@@ -30,9 +31,28 @@ TEXT_BRANCH = """\
         elif "tokens" in fitted:
             parts.append(token_ids(columns[name], name))"""
 _CELLS = {"text": "texts", "sound": "paths of recordings"}
+_HUB_FIELDS = {IDS: "ids", MASK: "attention_mask", TYPES: "type_ids"}
 _LONE_TEXT = """\
     if isinstance(columns, str | list | tuple):
         columns = {{{name}: columns}}"""
+
+
+def hub_preparation(column: str, parameters: Sequence[str]) -> list[str]:
+    """`prepare`, for a model that has the Inputs of transformers."""
+    if not _HUB_FIELDS.keys() >= set(parameters):
+        return TOKENIZER.split("\n")
+    return [
+        *TOKENIZER.split("\n"),
+        *("", "", "def prepare(texts: list[str]) -> dict[str, Tensor]:"),
+        '    """Turns texts into what the model takes: model(**prepare(texts))."""',
+        f"    rows = tokenizer({literal(column)}).encode_batch(list(texts))",
+        "    return {",
+        *(
+            f'        "{p}": torch.tensor([row.{_HUB_FIELDS[p]} for row in rows]),'
+            for p in parameters
+        ),
+        "    }",
+    ]
 
 
 def predicting(

@@ -15,7 +15,7 @@ from gradloom.core.exchange.outcomes import Exported
 from gradloom.core.exchange.pytorch.listing import EMPTY, Subject, assemble
 from gradloom.core.exchange.pytorch.model import Classes, write_classes
 from gradloom.core.exchange.sounds import sound_loader
-from gradloom.core.exchange.texts import tokenizer_metadata
+from gradloom.core.exchange.texts import hub_tokenizer_metadata, tokenizer_metadata
 from gradloom.core.exchange.threshold_notes import UNREADABLE, left_out
 from gradloom.core.ir.types import tensor_bytes
 from gradloom.core.lowering.budget import require_room
@@ -45,7 +45,7 @@ def write_pytorch(document: Document, name: str) -> Exported:
         notes.append(
             f"The script's classify(model(...)) applies the threshold: {document.threshold}."
         )
-    if tokenizer_metadata(subject.preprocessing):
+    if subject.hub_text or tokenizer_metadata(subject.preprocessing):
         notes.append(
             "The script needs the tokenizers library. The tokenizer is kept with the weights."
         )
@@ -105,4 +105,5 @@ def _state_dict(document: Document, subject: Subject, classes: Classes) -> bytes
         source = weight.source
         stored = required_value(document, source) if isinstance(source, Leaf) else source
         tensors[key] = np.asarray(weight.arrange(stored), order="C")
-    return save(tensors, {"format": "pt"} | tokenizer_metadata(subject.preprocessing))
+    carried = tokenizer_metadata(subject.preprocessing) | hub_tokenizer_metadata(document)
+    return save(tensors, {"format": "pt"} | carried)
