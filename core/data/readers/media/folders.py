@@ -66,7 +66,7 @@ def _of_one_medium(
     found: Mapping[PathParts, Medium], expected: Medium | None, notes: list[str]
 ) -> tuple[Medium, list[PathParts]]:
     counts = Counter(found.values())
-    chosen = expected if expected in counts else max(MEDIA, key=counts.__getitem__)
+    chosen = expected if expected and counts[expected] else max(MEDIA, key=counts.__getitem__)
     for other in counts.keys() - {chosen}:
         notes.append(f"Its {chosen.noun}s are read, and not {counted(counts[other], other.noun)}.")
     return chosen, _in_order([place for place, medium in found.items() if medium is chosen])
