@@ -15,6 +15,7 @@ from gradloom.core.ir.program import Value
 from gradloom.core.ir.types import UNKNOWN_LENGTH, Dim, ShapeError
 from gradloom.core.nodes.declaration import Family, NodeBuilder, NodeError, node_type
 from gradloom.core.nodes.initializers import Initializer
+from gradloom.core.nodes.padding import Join
 from gradloom.core.nodes.settings import Integer, Sizes
 from gradloom.core.nodes.weights import BIAS, INIT, TRAINABLE, Weights, fixed_length, require_layout
 
@@ -104,8 +105,10 @@ def conv_1d(b: NodeBuilder, x: Value, **settings: Any) -> Value:
     y = layer.with_bias(b, b.drop_axes(y, [2]), own)
     # A step of the result is padding if the text alone would be too short to give it.
     first = (taps - 1) * gap - 2 * margin
-    if padding and (first, step) != (0, 1):
-        padding = padding.cut(first, y.shape[2], step) if first >= 0 else None
+    if padding and first < 0:
+        padding = padding.edited(Join((-first,)))
+    if padding and (first > 0 or step > 1):
+        padding = padding.cut(max(first, 0), y.shape[2], step)
     return b.paddings.mark(y, padding)
 
 

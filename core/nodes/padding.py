@@ -24,6 +24,14 @@ HIDDEN_SCORE = -1e30
 
 
 @dataclass(frozen=True)
+class Join:
+    """Steps that were put around a sequence: other padded ones, or so many without padding."""
+
+    before: tuple["Padding | Dim", ...]
+    after: tuple["Padding | Dim", ...] = ()
+
+
+@dataclass(frozen=True)
 class Padding:
     """The padding along one axis of a tensor."""
 
@@ -32,14 +40,22 @@ class Padding:
     token: int
     batch_axis: int = 0
     axis: int = 1
-    cuts: tuple[Slice, ...] = ()
-    """What has been taken of the steps since, in order."""
+    edits: tuple[Slice | Join, ...] = ()
+    """What has been done to the steps since, in order."""
 
     def kept(self, b: Builder) -> Value:
         """(batch, steps): True at the steps that are not padding."""
         is_kept = b.apply("bitwise_xor", b.apply("equal", self.tokens, self.token), True)
-        for cut in self.cuts:
-            is_kept = b.emit(cut, is_kept)
+        rows = is_kept.shape[0]
+
+        def mask(part: Padding | Dim) -> Value:
+            return part.kept(b) if isinstance(part, Padding) else b.full((rows, part), True, "bool")
+
+        for edit in self.edits:
+            if isinstance(edit, Join):
+                is_kept = b.concat([*map(mask, edit.before), is_kept, *map(mask, edit.after)], 1)
+            else:
+                is_kept = b.emit(edit, is_kept)
         return is_kept
 
     def kept_in(self, b: Builder, rank: int) -> Value:
@@ -54,7 +70,10 @@ class Padding:
         return self.axis < self.batch_axis
 
     def cut(self, start: int, length: Dim, step: int = 1) -> "Padding":
-        return replace(self, cuts=(*self.cuts, Slice(1, start, length, step)))
+        return self.edited(Slice(1, start, length, step))
+
+    def edited(self, edit: Slice | Join) -> "Padding":
+        return replace(self, edits=(*self.edits, edit))
 
     def moved(self, places: Sequence[int | None]) -> Iterator["Padding"]:
         """Itself in a result that has each axis at these places, unless one of its own is gone."""
@@ -92,11 +111,25 @@ class Paddings:
         for op in ops if self._known else ():
             if op.results and op.result not in self._known:
                 by_axis: dict[int, Padding] = {}
-                for place, operand in enumerate(op.operands):
-                    for padding in self.of(operand):
-                        for passed in _passed_on(op, place, padding):
-                            by_axis.setdefault(passed.axis, passed)
+                for padding in self._reaching(op):
+                    by_axis.setdefault(padding.axis, padding)
                 self.mark(op.result, *by_axis.values())
+
+    def _reaching(self, op: Op) -> Iterator[Padding]:
+        joined = op.primitive.axis if isinstance(op.primitive, Concat) else None
+        for place, operand in enumerate(op.operands):
+            for padding in self.of(operand):
+                rule = self._joined if padding.axis == joined else _passed_on
+                yield from rule(op, place, padding)
+
+    def _joined(self, op: Op, place: int, padding: Padding) -> Iterator[Padding]:
+        """What one operand's padding becomes in a Concat along the steps."""
+        axis = padding.axis
+        parts = tuple(next(iter(self.along(x, [axis])), x.shape[axis]) for x in op.operands)
+        # Joins within joins could double the record with every node.
+        others = (p for n, p in enumerate(parts) if n != place and isinstance(p, Padding))
+        if not any(isinstance(edit, Join) for other in others for edit in other.edits):
+            yield padding.edited(Join(parts[:place], parts[place + 1 :]))
 
 
 def kept_by_all(b: Builder, paddings: Sequence[Padding], rank: int) -> Value:

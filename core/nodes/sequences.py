@@ -47,7 +47,8 @@ def _scan(
 ) -> tuple[Value, Sequence[Value]]:
     """The layer as a loop. Padded steps repeat the state, so the last step has the text's last."""
     padding = b.paddings.of_sequence(x)
-    steps, last = scan_cell(b, step, [x, *weights], start, padding and padding.kept_in(b, 3))
+    is_kept = padding.kept_in(b, 3) if padding else None
+    steps, last = scan_cell(b, step, [x, *weights], start, is_kept)
     return b.paddings.mark(steps, padding), last
 
 

@@ -5,6 +5,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -59,7 +60,7 @@ class TextEncoder(Encoder):
         # The sizes suit every row, so that another split leaves the graph as it is.
         length, capacity = _sizes(tuple(column.labels))
         counts = np.bincount(column.values[rows] + 1)[1:]
-        texts, repeated = ([column.labels[n] for n in np.flatnonzero(counts > k)] for k in (0, 1))
+        texts, repeated = (list(compress(column.labels, counts > least)) for least in (0, 1))
         # A text that repeats counts twice at most, which is enough to keep its words whole.
         tokenizer = fit_tokenizer(texts + repeated, min(vocabulary_budget(texts), capacity))
         return cls(column.name, tokenizer, length, capacity)

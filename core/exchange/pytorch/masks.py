@@ -9,18 +9,33 @@ from gradloom.core.exchange.pytorch.layers import LAYERS
 from gradloom.core.exchange.pytorch.spelling import Code, call, unless
 from gradloom.core.exchange.pytorch.step import NodeStep, Operand
 from gradloom.core.ir.builder import reduced_axes
-from gradloom.core.nodes.padding import Padding
+from gradloom.core.ir.program import Value
+from gradloom.core.ir.types import Dim
+from gradloom.core.nodes.padding import Join, Padding
 from gradloom.core.nodes.reductions import AxisList
 
 
-def kept_steps(tokens: str, padding: Padding) -> Code:
+def kept_steps(
+    padding: Padding, name_of: Callable[[Value], str], length: Callable[[Dim], Code]
+) -> Code:
     """The expression for (batch, steps), which is True where the tokens are not padding."""
+    tokens = name_of(padding.tokens)
+
+    def mask(part: Padding | Dim) -> str:
+        if isinstance(part, Padding):
+            return kept_steps(part, name_of, length)
+        return f"{tokens}.new_ones(len({tokens}), {length(part)}).bool()"
+
     kept = f"({tokens} != {padding.token})"
-    for cut in padding.cuts:
-        start = cut.start if cut.step > 0 else -1 - cut.start
-        kept += ".flip(1)" * (cut.step < 0) + f"[:, {start}::{abs(cut.step)}]".replace("::1]", ":]")
-        if isinstance(cut.length, int):
-            kept += f"[:, :{cut.length}]"
+    for edit in padding.edits:
+        if isinstance(edit, Join):
+            parts = *map(mask, edit.before), kept, *map(mask, edit.after)
+            kept = f"torch.cat([{', '.join(parts)}], 1)"
+            continue
+        start, stride = edit.start if edit.step > 0 else -1 - edit.start, abs(edit.step)
+        kept += ".flip(1)" * (edit.step < 0) + f"[:, {start}:{f':{stride}' * (stride > 1)}]"
+        if isinstance(edit.length, int):
+            kept += f"[:, :{edit.length}]"
     return Code(kept)
 
 

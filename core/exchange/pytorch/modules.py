@@ -256,9 +256,9 @@ class Module:
     def _kept(self, node: NodeRecord, padding: Padding) -> Code:
         """A padding's mask. A subgraph has no Inputs to make it from, so its caller passes it."""
         if not self._path:
-            values = self._file.lowered.leaf_values.items()
-            source = next(key.node_id for key, value in values if value is padding.tokens)
-            return kept_steps(self._measure(node, source), padding)
+            ids = {value: key.node_id for key, value in self._file.lowered.leaf_values.items()}
+            length = partial(self._length, node)
+            return kept_steps(padding, lambda tokens: self._measure(node, ids[tokens]), length)
         padding = replace(padding, batch_axis=0, axis=1)
         if padding not in self.masks:
             self.masks[padding] = self._variables.claim("mask")

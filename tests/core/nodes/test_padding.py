@@ -29,6 +29,7 @@ def everything(steps, padding=0):
     weights = add("Softmax", add("Dense", x, units=1), axis=1)
     backwards = add("SliceRange", x, axis=1, step=-1)
     steps_and_cell = add("LSTM", x, units=2, gives_cell=True)
+    first = add("SliceRange", x, axis=1, stop=1)
     parts = [
         *(add(name, attended, axes=(1,)) for name in ("Mean", "Max", "Min", "Sum")),
         add("Mean", add("MatMul", add("Softmax", scores), x), axes=(1,)),
@@ -39,6 +40,8 @@ def everything(steps, padding=0):
         add("Slice", add("Transpose", add("RNN", x, units=2), axes=(1, 0, 2)), index=-1),
         add("Mean", add("Element", steps_and_cell, index=0), axes=(1,)),
         add("Element", steps_and_cell, index=1),
+        add("GlobalAvgPool", add("Conv1D", channels, filters=2, kernel=2, padding=1)),
+        add("Mean", add("Concat", x, first, backwards, axis=1), axes=(1,)),
     ]
     g.add_output(add("Concat", *parts, axis=1))
     return g
