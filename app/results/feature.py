@@ -49,6 +49,10 @@ def contribute(session: Session, parent: QWidget) -> Iterator[Contribution]:
     def is_trained() -> bool:
         return bool(session.training.progress.step) or workspace.document.is_trained
 
+    def can_fold() -> bool:
+        data = workspace.data
+        return data is not None and workspace.answers_rows and not data.token_counts
+
     evaluations = (
         Action(
             "evaluate_file",
@@ -65,7 +69,7 @@ def contribute(session: Session, parent: QWidget) -> Iterator[Contribution]:
             lambda: folds_window().bring_up(),
             (_EVALUATE,),
             help="Train the graph afresh on several splits of the data, and score each",
-            is_enabled=lambda: workspace.data is not None and workspace.answers_rows,
+            is_enabled=can_fold,
             caption="Cross-validate…",
         ),
     )

@@ -63,9 +63,9 @@ def _draw_block(block: Drawing) -> None:
     y = block.add((1, 0), "LayerNorm", "norm 1", x)
     y = block.add((2, 0), "MultiHeadAttention", "attention", y, heads=_HEADS, causal=True)
     x = block.add((3, 0), "Add", "shortcut 1", y, x)
-    y = block.add((1, 1), "LayerNorm", "norm 2", x)
-    y = block.add((2, 1), "Call", "feed forward", y, subgraph="Feed forward")
-    block.add((4, 1), "Output", "result", block.add((3, 1), "Add", "shortcut 2", y, x))
+    y = block.add((1, 1.25), "LayerNorm", "norm 2", x)
+    y = block.add((2, 1.25), "Call", "feed forward", y, subgraph="Feed forward")
+    block.add((4, 1.25), "Output", "result", block.add((3, 1.25), "Add", "shortcut 2", y, x))
 
 
 def _draw_feed_forward(block: Drawing, width: int) -> None:
