@@ -178,7 +178,7 @@ class ImportDialog(QDialog):
         reading = replace(self._choices.reading, image_shape=None, image_transform=None)
         if (pretrained := self._start.pretrained) is not None:
             reading = pretrained.reading(reading)
-        tokenizer = pretrained and pretrained.tokenizer
+        tokenizer = pretrained.tokenizer if pretrained else None
         self._choices = replace(self._choices, reading=reading, tokenizer=tokenizer)
         self.read()
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gradloom.core.base.errors import DataError, GraphError
+from gradloom.core.data.encoders.one_hot import OneHotEncoder
 from gradloom.core.data.encoders.prose import ProseEncoder
 from gradloom.core.data.encoders.text import TextEncoder
 from gradloom.core.data.readers.files import naming, read_table
@@ -152,6 +153,23 @@ def _as_in_file(
     found = table.require([target]) if target else []
     found += [c for c in others if c.has_labels and known.intersection(map(fold, c.labels))]
     return replace(classes, name=found[0].name) if found else classes
+
+
+def with_numbered_classes(found: FileReading, origin: Readable) -> FileReading:
+    """A Hub classifier with its classes by number, if the file's right answers are so given."""
+    document, fitted = found.document, found.document.preprocessing
+    if fitted is None or not fitted.targets or hub_encoder(document) is None:
+        return found
+    (classes,) = fitted.targets
+    assert isinstance(classes, OneHotEncoder)
+    answers = read_table(origin, found.reading, is_table=True).find(classes.name)
+    if answers is None or not answers.is_number or all(map(str.isdecimal, classes.labels)):
+        return found
+    numbers, copy = tuple(map(str, range(len(classes.labels)))), document.without_history()
+    copy.preprocessing = replace(fitted, targets=(replace(classes, labels=numbers),))
+    meanings = [f"{number} is {label}" for number, label in enumerate(classes.labels[:5])]
+    note = f"The file numbers the classes. To the model, {', '.join(meanings)}."
+    return FileReading(copy, found.reading, [*found.notes, note])
 
 
 def derive_from_ids(document: Document, padding: int) -> int:

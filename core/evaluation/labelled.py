@@ -11,7 +11,7 @@ from gradloom.core.base.errors import DataError, FileError, GraphError, listed
 from gradloom.core.data import Dataset, load_dataset
 from gradloom.core.data.encoders import OneHotEncoder
 from gradloom.core.data.encoding import FEATURES, TARGET
-from gradloom.core.data.hub_text import for_file
+from gradloom.core.data.hub_text import for_file, with_numbered_classes
 from gradloom.core.data.labelled import (
     LabelledRows,
     labelled_arrays,
@@ -87,7 +87,8 @@ def evaluate_file(
 
     `target` names its column of right answers, for a model that was not trained on a file.
     """
-    document, reading, notes = for_file(document, origin, reading, target)
+    found = for_file(document, origin, reading, target)
+    document, reading, notes = with_numbered_classes(found, origin)
     predictor = _trained_predictor(document)
     name = "the DataFrame" if isinstance(origin, Frame) else f"'{origin.name}'"
     if (fitted := document.preprocessing) is not None:

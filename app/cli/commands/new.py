@@ -170,7 +170,7 @@ def new(
             horizon or 0,
             series_id,
             ahead,
-            tokenizer=pretrained and pretrained.tokenizer,
+            tokenizer=pretrained.tokenizer if pretrained else None,
         )
         require_reading_applies(source.origin, reading_given, source.holdout.validation_path)
         table = read_table(source.origin, reading, kinds | source.kinds, is_table=source.is_table)

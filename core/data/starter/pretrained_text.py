@@ -2,7 +2,9 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
+from gradloom.core.base.dtypes import FLOATS
 from gradloom.core.base.errors import DataError, GraphError, listed
 from gradloom.core.base.optimizers import AdamW
 from gradloom.core.base.schedules import CosineDecay
@@ -218,7 +220,7 @@ def _hub_features(document: Document, encoder: TextEncoder) -> int:
 
 
 def _features(document: Document, entry: int) -> int:
-    """The last vector that a trained classifier makes of this text and of nothing else."""
+    """The widest vector that a trained classifier makes of this text and of nothing else."""
     graph = document.graph
     if (earlier := graph.nodes.by_name.get("text norm")) and graph.parents(earlier.id):
         return graph.parents(earlier.id)[0]  # all that follows was the head for other data
@@ -226,10 +228,11 @@ def _features(document: Document, entry: int) -> int:
     if answer_node(graph).id not in others:
         return cut_off_head(document).node_id
     own = graph.descendants([entry]) - others
-    vectors = [n for n, value in _results(graph).items() if n in own and value.rank == 2]
-    if not (widths := {n: _results(graph)[n].shape[1] for n in vectors if n != entry}):
+    vectors = {n: v for n, v in _results(graph).items() if n in own and v.dtype in FLOATS}
+    widths = {n: v.shape[1] for n, v in vectors.items() if v.rank == 2}
+    if not (sizes := {n: width for n, width in widths.items() if isinstance(width, int)}):
         raise GraphError("None of its nodes gives one vector for a text.")
-    return max(reversed(widths), key=lambda n: widths[n] if isinstance(widths[n], int) else 0)
+    return max(reversed(sizes), key=sizes.__getitem__)
 
 
 def _results(graph: GraphModel) -> dict[int, Value]:
@@ -240,7 +243,7 @@ def _results(graph: GraphModel) -> dict[int, Value]:
     return {path[0]: v for path, v in results if len(path) == 1 and isinstance(v, Value)}
 
 
-def _shape_of(graph: GraphModel, node_id: int) -> dict[str, object]:
+def _shape_of(graph: GraphModel, node_id: int) -> dict[str, Any]:
     return {"shape": graph.nodes[node_id].settings["shape"]}
 
 

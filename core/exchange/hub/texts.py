@@ -1,6 +1,7 @@
 """Gives a text model's document its tokenizer, and a sentence model its pooling."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from gradloom.core.base.errors import FileError
@@ -18,6 +19,10 @@ from gradloom.core.exchange.hub.sentences import SentenceModules, read_modules
 from gradloom.core.exchange.hub.tokenizer_files import has_tokenizer, read_tokenizer
 from gradloom.core.tasks import LANGUAGE
 
+_WRITES = "Give it a prompt in the Write panel."
+_CLASSIFIES = "Type a sentence in the Try panel."
+_LEARNS = "Import a table of texts to fine-tune it."
+
 
 def add_text(document: Document, folder: Path, family: Family, labels: Sequence[str]) -> None:
     """`labels` are the classes of a whole text. What cannot be read becomes a note."""
@@ -32,6 +37,9 @@ def add_text(document: Document, folder: Path, family: Family, labels: Sequence[
     except FileError as error:
         family.notes.append(f"{error} So the model takes the ids of tokens, and no text.")
         return
+    use = _WRITES if text.continues_text else _CLASSIFIES if labels else _LEARNS
+    for note_id, note in list(document.notes.items()):
+        document.notes.put(note_id, replace(note, text=f"{use} {note.text}"))
     if text.continues_text:
         encoder = ProseEncoder(TEXT, tokenizer, longest)
         document.preprocessing = Preprocessing(LANGUAGE.name, (encoder,))

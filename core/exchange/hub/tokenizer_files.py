@@ -55,7 +55,7 @@ class _WordPiece(_Scheme):
     def build(self, paths: list[str], special: dict[str, str]) -> Any:
         model = models.WordPiece.from_file(*paths, unk_token=special["unk_token"])
         built = tokenizers.Tokenizer(model)
-        ids = {name: built.token_to_id(token) for name, token in special.items()}
+        ids: dict[str, Any] = {name: built.token_to_id(token) for name, token in special.items()}
         for name in ("unk_token", "sep_token", "cls_token"):
             if ids[name] is None:
                 raise FileError(f"Its {self.files[0]} lacks the token {special[name]!r:.80}.")

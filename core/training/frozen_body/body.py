@@ -218,11 +218,10 @@ class FrozenBody:
             for place, (row, data) in enumerate(rows):
                 batch[place] = (data[node_id] if node_id in data else array[row : row + 1])[0]
             batch[len(rows) :] = batch[0]
-        ends: list[Any]
-        if (trimming := self._trimming) is None:
-            ends = self._inference.run(feeds, _USUAL_ROWS)
-        else:
-            ends = self._inference.run(trimming.cut(feeds, length), _USUAL_ROWS)
+        trimming = self._trimming
+        given = feeds if trimming is None else trimming.cut(feeds, length)
+        ends: list[Any] = self._inference.run(given, _USUAL_ROWS)
+        if trimming is not None:
             ends = list(trimming.restored(ends, feeds[trimming.input_id].shape[1]))
         self.computed_rows += len(rows)
         flat = (end.reshape(size, math.prod(end.shape[1:])) for end in ends)

@@ -184,6 +184,9 @@ def test_a_ready_classifier_reads_sentences_also_once_it_is_saved(tmp_path):
         np.testing.assert_allclose(found["GLAD"], chances[:, 1], atol=1e-5)
     with pytest.warns(UserWarning, match="no linear baseline"):
         assert evaluate(graph, path).accuracy == np.mean(chances.argmax(1) == [0, 1] * 6)
+    numbered = table(tmp_path / "numbered.csv", sentence=texts, label=[1, 1, 0] * 4)
+    with pytest.warns(UserWarning, match="0 is SAD, 1 is GLAD|no linear baseline"):
+        assert evaluate(graph, numbered).accuracy == np.mean(chances.argmax(1) == [1, 1, 0] * 4)
 
 
 @pytest.mark.parametrize(("family", "head"), [("Bert", "ForMaskedLM"), ("DistilBert", "Model")])
