@@ -11,7 +11,6 @@ from gradloom.app.workers.live_model import LiveModel
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError
 from gradloom.core.data.encoders.prose import ProseEncoder
-from gradloom.core.data.encoders.sound import lone_sound
 from gradloom.core.data.encoders.text import TextEncoder
 from gradloom.core.data.encoding import FEATURES, TARGET, column_names
 from gradloom.core.data.selection import select_for
@@ -185,9 +184,6 @@ def _meaning(model: LiveModel, path: Path, array: Array) -> tuple[tuple[str, ...
     elif node.id in _answer_nodes(graph):
         is_like_features = True
         names = class_labels(dataset, 0) if classes else ()
-    sound = lone_sound(dataset.preprocessing.features if dataset.preprocessing else ())
-    if sound and feed is not None and is_like_features and array.shape[1:] == sound.shape:
-        return (), sound.picture(array[0])
     pictures = list(model.kept(forms).pictures.values())
     is_one_picture = len(pictures) == 1 and pictures[0].array == FEATURES
     if is_like_features and is_one_picture and array.shape[1:] == dataset.features.shape[1:]:
