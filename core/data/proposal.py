@@ -43,7 +43,6 @@ _DOUBTFUL_DATES = "Its dates could have the day or the month first. Choose the o
 _TEXT = "It is free text."
 _NAMES = "It looks like names."
 _IDLE_WORDS = "Its words seem to tell nothing more about the target."
-_ONE_TEXT = "The pretrained model reads one column of texts."
 _ROWS_A_CLASS = 3
 _MOST_WHOLE_CLASSES = 20
 _MOST_NUMBERED_CLASSES = 1000
@@ -101,10 +100,10 @@ def propose(table: Table, source: FileData) -> Proposal:
         task = TASKS[source.task] if source.task else _task(table, targets, window)
         if not task.predicts_classes:  # with dates, it may be a series that has remarks
             others += [c for c in free if reasons.get(c.name) == _DATES and c.name not in chosen]
-        if source.tokenizer is None:
-            against = _reasons_against_texts(texts, others, targets, task)
-        else:
-            against = _all_but_longest(texts, others)
+        against = _reasons_against_texts(texts, others, targets, task)
+        if source.tokenizer is not None and texts and all(c.kind != "text" for c in others):
+            # A pretrained model finds meaning where counting words finds none.
+            against[max(texts, key=lambda c: sum(map(len, c.labels))).name] = None
         for name, why in against.items():
             reasons[name], roles[name] = why or _TEXT, "ignore" if why else "feature"
     if "feature" not in roles.values() and not window:
@@ -241,13 +240,6 @@ def _reason_to_set_aside(column: Column, is_series: bool) -> str | None:
 
 def _repeats(column: Column) -> bool:
     return len(column.labels) * _ROWS_A_CLASS <= len(column.values)
-
-
-def _all_but_longest(texts: Sequence[Column], others: Sequence[Column]) -> dict[str, str | None]:
-    """A pretrained model reads one text, and finds meaning where counting words finds none."""
-    is_chosen = any(column.kind == "text" for column in others)
-    longest = max(texts, key=lambda c: sum(map(len, c.labels)), default=None)
-    return {c.name: None if c is longest and not is_chosen else _ONE_TEXT for c in texts}
 
 
 def _reasons_against_texts(

@@ -31,7 +31,9 @@ def is_asked_for(request: ReadRequest) -> bool:
 def holds_prose(request: ReadRequest) -> bool:
     """Whether a text file is running text. Columns or a layout in the request make it a table."""
     is_table = request.is_table or request.kinds or request.only is not None
-    if is_table or replace(request.reading, encoding=None) != ReadOptions():
+    # A pretrained model's picture options say nothing about the file.
+    chosen = replace(request.reading, encoding=None, image_shape=None, image_transform=None)
+    if is_table or chosen != ReadOptions():
         return False
     if not (name := request.path.name.casefold().removesuffix(".gz")).endswith(_PLAIN):
         return name.endswith(_MARKED_UP)

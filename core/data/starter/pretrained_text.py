@@ -12,7 +12,7 @@ from gradloom.core.data.encoders.prose import ProseEncoder
 from gradloom.core.data.encoders.text import TextEncoder
 from gradloom.core.data.encoding import FEATURES, TARGET
 from gradloom.core.data.hub_text import SENTENCE_EMBEDDING, derive_from_ids, hub_encoder
-from gradloom.core.data.selection import select_for
+from gradloom.core.data.selection import select, select_for
 from gradloom.core.data.starter.body import (
     answer_node,
     cut_off_head,
@@ -36,6 +36,7 @@ _DROPOUT, _SMOOTHING = 0.2, 0.1
 _MANY_CLASSES, _WIDE, _NARROW, _COLUMN_UNITS = 16, 512, 128, 64
 _HEAD_RATE, _HEAD_EPOCHS, _FEWEST_HEAD_STEPS, _MOST_HEAD_STEPS = 2e-3, 20, 300, 8000
 _FEWEST_TELLING_ROWS = 10
+_WORD_SIZE, _WORD_RATE = 32, 10
 
 _LANGUAGE_RATE, _TOKENS_A_STEP, _LANGUAGE_EPOCHS = 2e-4, 256, 4
 _PASSES, _FEWEST_STEPS, _MOST_STEPS = 2, 12, 120
@@ -109,25 +110,24 @@ class PretrainedTexts(PretrainedStart):
                 "The model reads texts, but no feature is a column of texts. Make one a feature "
                 "of the kind text, or start from a model for this kind of data."
             )
-        if len(summary.texts) > 1:
-            names = listed([text.name for text in summary.texts])
-            raise DataError(f"The model reads one column of texts. Of {names}, ignore the rest.")
         if not TASKS[summary.task].has_target:
             raise DataError("Fine-tuning needs a target, and the data has none. Choose one.")
 
     def add_head(self, source: FileData, summary: DataSummary, base: TrainingSettings) -> None:
         self.require_fit(summary)
         document, graph, task = self.document, self.document.graph, TASKS[summary.task]
+        text, *other_texts = _longest_first(summary)
         is_alone = len(summary.feature_columns) == 1
-        tokens = summary.bound(FEATURES, [] if is_alone else [summary.texts[0].name])
+        tokens = summary.bound(FEATURES, [] if is_alone else [text.name])
         with document.journal.transaction():
             # Its length stays open, so that short texts need not be computed with their padding.
             document.set_settings(self.input_id, tokens | _shape_of(graph, self.input_id))
             last = _add_text_layers(graph, self.end, summary)
-            if not is_alone:
-                last = add_wired(
-                    graph, "Concat", "both", [last, _add_columns(graph, summary)], axis=1
-                )
+            beside = [_add_words(graph, summary, other) for other in other_texts]
+            if len(summary.texts) < len(summary.feature_columns):
+                beside.append(_add_columns(graph, summary))
+            if beside:
+                last = add_wired(graph, "Concat", "joined", [last, *beside], axis=1)
             units = summary.classes or math.prod(summary.target_shape)
             last = add_wired(graph, "Dense", "head", [last], units=units)
             if len(summary.target_shape) > 1:
@@ -139,6 +139,11 @@ class PretrainedTexts(PretrainedStart):
             if (summary.classes or 0) >= _MANY_CLASSES:
                 document.set_settings(loss, {"label_smoothing": _SMOOTHING})
             _finish(document, source, summary, _head_settings(summary, base))
+
+    def notes_on(self, summary: DataSummary) -> tuple[str, ...]:
+        first, *others = (text.name for text in _longest_first(summary))
+        rest = f"The words of {listed(others)} are learned from scratch."
+        return (f"The pretrained model reads {first!r:.80}. {rest}",) if others else ()
 
     def description(self, summary: DataSummary) -> str:
         what = f"{summary.classes:,} classes" if summary.classes else "the target"
@@ -255,6 +260,24 @@ def _add_text_layers(graph: GraphModel, last: int, summary: DataSummary) -> int:
     last = add_wired(graph, "Dense", "hidden", [last], units=units)
     last = add_wired(graph, "GELU", "hidden gelu", [last])
     return add_wired(graph, "Dropout", "hidden dropout", [last], rate=_DROPOUT)
+
+
+def _longest_first(summary: DataSummary) -> list[TextEncoder]:
+    def tokens(text: TextEncoder) -> float:
+        rows = (
+            select(summary.preprocessing, FEATURES, [text.name]).stats(summary.array_stats).sample
+        )
+        return text.length if rows is None else float((rows != text.padding).sum(1).mean())
+
+    return sorted(summary.texts, key=tokens, reverse=True)
+
+
+def _add_words(graph: GraphModel, summary: DataSummary, text: TextEncoder) -> int:
+    """The mean of a further text's own word vectors. The body reads one text."""
+    last = add_wired(graph, "Input", "tokens", **summary.bound(FEATURES, [text.name]))
+    table: dict[str, Any] = {"count": text.count, "size": _WORD_SIZE, "init": "glorot"}
+    last = add_wired(graph, "Embedding", "words", [last], rate_multiplier=_WORD_RATE, **table)
+    return add_wired(graph, "Mean", "average", [last], axes=(1,))
 
 
 def _add_columns(graph: GraphModel, summary: DataSummary) -> int:

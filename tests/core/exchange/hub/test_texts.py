@@ -9,7 +9,7 @@ import pytest
 from gradloom.core import AdamW, ComputeGraph, DataError, GraphError, evaluate, fit, predict
 from gradloom.core.data import load_dataset, load_source, propose, read_table
 from gradloom.core.data.starter.pretrained import pretrained_start
-from gradloom.core.document.sources import FileData
+from gradloom.core.document.sources import FileData, ReadOptions
 from gradloom.core.document.state import TrainingSettings
 from gradloom.core.edits.freezing import set_frozen
 from gradloom.core.evaluation.predictor import Predictor, output_inference
@@ -87,8 +87,8 @@ def notes(folder):
 
 def started(model, data):
     start = pretrained_start(open_model(model).document, "model")
-    source = FileData(data, tokenizer=start.tokenizer)
-    source = propose(read_table(data), source).source
+    source = FileData(data, reading=start.reading(ReadOptions()), tokenizer=start.tokenizer)
+    source = propose(read_table(data, source.reading), source).source
     return start.fine_tuner(source, load_source(source).summary, TrainingSettings(device="cpu"))
 
 
@@ -239,6 +239,27 @@ def test_a_tuned_file_keeps_the_tokenizer_once_and_can_be_started_from(tmp_path)
     assert [node.name for node in second.graph.of_type("Input")] == ["input_ids", "target"]
 
 
+def test_the_body_reads_the_longest_of_several_texts(tmp_path):
+    saved(tmp_path)
+    titles = [
+        f"the film is {word} , {text}" for word in ("good", "bad") for text in sentences(60, most=5)
+    ]
+    bodies = [f"{text} the film the film the film" for text in sentences(120, most=14)]
+    data = table(
+        tmp_path / "two.csv",
+        title=[f'"{t}"' for t in titles],
+        body=bodies,
+        label=["a"] * 60 + ["b"] * 60,
+    )
+    document = started(tmp_path, data)
+    inputs = {node.name: node.settings["columns"] for node in document.graph.of_type("Input")}
+    assert inputs == {"input_ids": ("body",), "tokens": ("title",), "target": ()}
+    run = fit(
+        ComputeGraph._around(document, "cpu"), None, optimizer=AdamW(0.01), batch_size=32, epochs=12
+    )
+    assert run.epochs[-1].loss < 0.3
+
+
 def test_a_language_model_takes_the_steps_of_transformers(tmp_path):
     model = saved(tmp_path, "GPT2", "LMHeadModel")
     document = started(tmp_path, notes(tmp_path))
@@ -265,6 +286,7 @@ def test_a_language_model_takes_the_steps_of_transformers(tmp_path):
     [
         ("Bert", "Model", notes, "cannot continue one"),
         ("GPT2", "LMHeadModel", reviews, "the data is a table"),
+        ("ViT", "Model", notes, "takes pictures, but the data has text"),
         ("ViT", "Model", reviews, "takes pictures, but the data has text"),
         (
             "Bert",
