@@ -12,7 +12,7 @@ import numpy as np
 from gradloom.core.base.dtypes import Array
 from gradloom.core.explanations.columns import Columns, Feeds, is_float
 from gradloom.core.explanations.network import Network
-from gradloom.core.explanations.records import Method, Passage
+from gradloom.core.explanations.records import ExplainedText, Method
 from gradloom.core.explanations.words import TokenizedText, word_contributions
 
 _WORK = 400_000_000
@@ -36,7 +36,7 @@ class Attribution:
 
     def of(
         self, row: Feeds, typical: Feeds, texts: Mapping[str, str]
-    ) -> tuple[Array, Method, list[Passage]]:
+    ) -> tuple[Array, Method, list[ExplainedText]]:
         """The contributions as (columns, steps), the method that found them, and the words' own.
 
         `typical` has the mean of each float Input, and some rows of each other.
@@ -56,7 +56,7 @@ class Attribution:
             return totals + smooth, "integrated gradients", passages
         return totals + self._occlusion(halfway, row, floats), "occlusion", passages
 
-    def _passages(self, row: Feeds, texts: Mapping[str, str]) -> list[Passage]:
+    def _passages(self, row: Feeds, texts: Mapping[str, str]) -> list[ExplainedText]:
         encoders = self.columns.text_inputs
 
         def answer_to(ids: Mapping[str, Array]) -> Array:

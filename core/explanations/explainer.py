@@ -29,12 +29,12 @@ from gradloom.core.explanations.network import Network
 from gradloom.core.explanations.records import (
     Answer,
     Contributions,
+    ExplainedText,
     Explanation,
     Focus,
     Heat,
     Importance,
     Method,
-    Passage,
 )
 from gradloom.core.lowering.input_binding import fit_rows
 
@@ -208,7 +208,7 @@ class Explainer:
         totals: Array,
         answer: Answer,
         method: Method,
-        passages: Sequence[Passage] = (),
+        passages: Sequence[ExplainedText] = (),
     ) -> Contributions:
         order = np.argsort(-np.abs(totals.sum(1)), kind="stable")
         names, texts = self.columns.names, self.columns.texts(row)

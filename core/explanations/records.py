@@ -48,7 +48,7 @@ class Word(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Passage:
+class ExplainedText:
     """A row's text in one column. Its words' contributions sum to the column's."""
 
     column: str
@@ -73,7 +73,7 @@ class Contributions:
     """(columns, steps), the oldest step first. A table has one step."""
     steps_ahead: int = 0
     """How many of the last steps are forecast rows, which hold what is known ahead."""
-    passages: tuple[Passage, ...] = ()
+    passages: tuple[ExplainedText, ...] = ()
     """One for each text column."""
 
     @property

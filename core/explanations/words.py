@@ -17,7 +17,7 @@ from gradloom.core.base.dtypes import Array
 from gradloom.core.data.encoders.text import TextEncoder
 from gradloom.core.data.encoders.tokenizer import Token
 from gradloom.core.evaluation.tokens import read_length
-from gradloom.core.explanations.records import Passage, Word
+from gradloom.core.explanations.records import ExplainedText, Word
 
 _QUICK_WORK, _MOST_PASSES = 4_000_000_000, 2048
 _SLOW_WORK, _FEW_PASSES = 120_000_000_000, (48, 256)
@@ -103,15 +103,17 @@ class TokenizedText:
         rows[:, :count] = np.take_along_axis(ids, np.argsort(~is_kept, 1, kind="stable"), 1)
         return rows
 
-    def passage(self, values: Array) -> Passage:
+    def passage(self, values: Array) -> ExplainedText:
         pairs = zip(self.words, values.tolist(), strict=True)
         words = tuple(Word(word.start, word.end, value) for word, value in pairs)
-        return Passage(self.encoder.name, self.text, words, read_length(self.encoder, self.text))
+        return ExplainedText(
+            self.encoder.name, self.text, words, read_length(self.encoder, self.text)
+        )
 
 
 def word_contributions(
     texts: Sequence[TokenizedText], answer_to: Callable[[Mapping[str, Array]], Array], work: int
-) -> list[Passage]:
+) -> list[ExplainedText]:
     """`answer_to` takes rows of ids by column, and `work` is the multiply-adds of one row."""
     passes = max(
         min(_QUICK_WORK // work, _MOST_PASSES), int(np.clip(_SLOW_WORK // work, *_FEW_PASSES))

@@ -10,7 +10,7 @@ from gradloom.app.insight.why.words import STRONGEST_TINT, WordsView
 from gradloom.app.widgets.figures import WIDE, Figure, as_svg
 from gradloom.app.widgets.plots.painted_view import channels, tinted
 from gradloom.app.widgets.theme import load_theme
-from gradloom.core.explanations.records import Answer, Contributions, Passage, Word
+from gradloom.core.explanations.records import Answer, Contributions, ExplainedText, Word
 
 
 def test_the_panel_follows_the_example_only_while_in_view(launch, qtbot):
@@ -95,7 +95,7 @@ def test_right_to_left_words_begin_at_the_right(qtbot):
     view = WordsView()
     qtbot.addWidget(view)
     view.resize(300, 300)
-    passage = Passage("a", "סרט טוב", (Word(0, 3, 1.0), Word(4, 7, -0.5)), 7)
+    passage = ExplainedText("a", "סרט טוב", (Word(0, 3, 1.0), Word(4, 7, -0.5)), 7)
     parts = ("a",), ("",), np.ones((1, 1))
     view.show_contributions(Contributions(Answer(1, ("y",)), 0, "occlusion", *parts, 0, (passage,)))
     assert words_along(view) == ["טוב", "סרט"]

@@ -19,10 +19,10 @@ from gradloom.core.document.sources import ReadOptions, files_of
 from gradloom.core.explanations.records import (
     Answer,
     Contributions,
+    ExplainedText,
     Focus,
     Heat,
     Importance,
-    Passage,
 )
 from gradloom.core.formats.output_file import OutputFile
 
@@ -163,7 +163,7 @@ def _report(found: Importance | Contributions | Heat) -> Report:
     return report | {"typical": found.typical, "columns": columns}
 
 
-def _passage_report(passage: Passage) -> Report:
+def _passage_report(passage: ExplainedText) -> Report:
     words = [
         {"word": passage.text[start:end], "start": start, "end": end, "contribution": value}
         for start, end, value in passage.words
@@ -203,7 +203,7 @@ def _print_row(found: Contributions | Heat, name: str) -> None:
             _print_columns(["word", "contribution"], words, numeric=1)
 
 
-def _tinted(passage: Passage, least: float) -> Text:
+def _tinted(passage: ExplainedText, least: float) -> Text:
     """The text, with the words that count in colour where the terminal has any."""
     line, done = plain(f"{passage.column}: "), 0
     for start, end, value in passage.words:

@@ -21,7 +21,7 @@ _LEAST_SPAN = 0.02
 _HEADING, _LEAST_ROW, _TWO_LINE_ROW, _TALLEST_ROW, _TALLEST_STEPS = 1.6, 1.35, 2.2, 2.7, 12
 _TALLEST_PLAIN_ROW = 1.7
 
-Entry = tuple[str, str, float]
+BarEntry = tuple[str, str, float]
 """A bar's name, the value beside that, and its contribution."""
 
 
@@ -84,7 +84,7 @@ class ContributionBars(PaintedView):
             if found.by_step.shape[1] > 1:
                 self._paint_steps(painter, found, self._steps_box(bars))
 
-    def _entries(self, found: Contributions) -> list[Entry]:
+    def _entries(self, found: Contributions) -> list[BarEntry]:
         return list(zip(found.names, found.texts, found.values.tolist(), strict=True))
 
     def _top(self) -> float:

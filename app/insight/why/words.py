@@ -6,11 +6,11 @@ from typing import NamedTuple
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPaintEvent, QTextCharFormat, QTextLayout, QTextLine
 
-from gradloom.app.insight.why.bars import ContributionBars, Entry, ink_of
+from gradloom.app.insight.why.bars import BarEntry, ContributionBars, ink_of
 from gradloom.app.system.text import is_right_to_left
 from gradloom.app.widgets.plots.painted_view import LEFT, write
 from gradloom.app.widgets.theme import theme
-from gradloom.core.explanations.records import Contributions, Passage
+from gradloom.core.explanations.records import Contributions, ExplainedText
 from gradloom.core.explanations.wording import contribution_text, faintest_word
 
 STRONGEST_TINT = 0.42
@@ -32,7 +32,7 @@ _PLAIN_SPACES = dict.fromkeys([*range(32), 0x85, 0x2028, 0x2029], " ")
 class _Flow(NamedTuple):
     """A passage, broken into lines."""
 
-    passage: Passage
+    passage: ExplainedText
     layout: QTextLayout
     places: list[int]
     """Of each character, in the UTF-16 units that Qt counts."""
@@ -96,7 +96,7 @@ class WordsView(ContributionBars):
             rest = QRectF(left, top, self.width() - left, self.line)
             write(painter, rest, "The grey end is not read.", theme().muted, LEFT)
 
-    def _entries(self, found: Contributions) -> list[Entry]:
+    def _entries(self, found: Contributions) -> list[BarEntry]:
         if found.is_only_text:
             return [(word, "", value) for word, value in found.ranked_words]
         texts = {passage.column for passage in found.passages}
@@ -118,7 +118,7 @@ class WordsView(ContributionBars):
                 flows.append(self._flow(found, passage, top, width))
         return flows
 
-    def _flow(self, found: Contributions, passage: Passage, top: float, width: int) -> _Flow:
+    def _flow(self, found: Contributions, passage: ExplainedText, top: float, width: int) -> _Flow:
         text = passage.text[: passage.read + _MOST_UNREAD].translate(_PLAIN_SPACES)
         text += "…" * (len(text) < len(passage.text))
         places = [0, *accumulate(1 + (ord(character) > 0xFFFF) for character in text)]
@@ -143,7 +143,7 @@ class WordsView(ContributionBars):
 
 
 def _formats(
-    found: Contributions, passage: Passage, places: list[int]
+    found: Contributions, passage: ExplainedText, places: list[int]
 ) -> list[QTextLayout.FormatRange]:
     """A word that counts against is also underlined, so that it shows without its colour."""
 
