@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from gradloom.core.generation.text import TextStream
 
 _SLICE_SECONDS, _LONGEST_SLICE_SECONDS = 0.05, 2.0
-_DRAFT_SLICE_SECONDS = 0.25
+_DRAFT_SLICE_SECONDS = 0.4
 """Longer, since in training each slice must first take the latest weights."""
 
 _editions = itertools.count(time.time_ns())  # unlike those of a worker that has died

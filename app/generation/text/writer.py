@@ -14,7 +14,7 @@ from gradloom.core.base.seeds import new_seed
 from gradloom.core.generation.decoding import Decoding
 from gradloom.core.generation.records import Written
 
-_SHARE = 0.08
+_SHARE = 0.05
 """Of the engine's time in training, for writing the text again with the latest weights."""
 
 _numbers = itertools.count()
