@@ -23,7 +23,7 @@ PAGES = {
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 }
 # What needs a GPU, a cluster or the network, and what stands for the reader's own words.
-NOT_RUN = re.compile(r"--verify|--ray|download:|hf:|train tuned|\b[A-Z]+\b|\.\.\.|…")
+NOT_RUN = re.compile(r"--verify|--ray|download:|hf:|tuned\.json|\b[A-Z]+\b|\.\.\.|…")
 
 
 def blocks_of(page):
