@@ -1,5 +1,6 @@
 """Reads running text, and tells it from a table that is saved as a text file."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,14 +15,21 @@ from gradloom.core.data.readers.tables.spellings import is_missing, is_value
 from gradloom.core.data.table import Table
 from gradloom.core.document.sources import TEXT, ReadOptions
 
-_PLAIN, _MARKED_UP = (".txt", ".text"), (".md", ".markdown", ".rst")
+_PLAIN, _MARKED_UP = (".txt", ".text"), (".md", ".markdown", ".rst", ".tex")
+_SOURCE_CODE = (".py", ".c", ".h", ".cpp", ".cs", ".java", ".js", ".rs", ".go")
 
 _SAMPLE_BYTES, _SAMPLE_LINES, _SAMPLE_CELLS = 1 << 20, 400, 4000
 _BYTES_A_BYTE = 4
 """The text, its tokens, and a copy while the blocks are joined."""
 _NEARLY_ALL, _MOST = 0.9, 0.5
-_WORDS_A_LABEL = 2
+_WORDS_A_LABEL, _FEW_LABELS = 2, 12
 _SENTENCE_ENDS = tuple(".!?,;:\"'”\u2019…")
+_MESSAGE = re.compile(
+    r"\W{0,2}\d[\d/.:,T -]{3,24}(\s?[AaPp]\.?[Mm]\.?)?[\])]?( [-\u2013])?(?<!,) "
+    r"(<[^<>\t]{1,40}>|[^\W\d][^\t;|,:]{0,40}:) [^\t]*$"
+)
+"""A line of a chat: a date or a time, who speaks, and what they say."""
+_PADDING = re.compile(rb"\w {2,}\S")
 
 
 def is_asked_for(request: ReadRequest) -> bool:
@@ -36,7 +44,7 @@ def holds_prose(request: ReadRequest) -> bool:
     if is_table or chosen != ReadOptions():
         return False
     if not (name := request.path.name.casefold().removesuffix(".gz")).endswith(_PLAIN):
-        return name.endswith(_MARKED_UP)
+        return name.endswith(_MARKED_UP + _SOURCE_CODE)
     block, share = next(TextFile(request.path, request.reading.encoding).blocks(), (b"", 1))
     lines = block[:_SAMPLE_BYTES].decode(errors="ignore").split("\n")
     if len(lines) > 1 and (share < 1 or len(block) > _SAMPLE_BYTES):
@@ -64,6 +72,8 @@ def _is_table(lines: Sequence[str]) -> bool:
     words = " ".join(lines).split()
     if not words or _share_of_values(words[-_SAMPLE_CELLS:]) >= _MOST:
         return True
+    if sum(bool(_MESSAGE.match(line)) for line in lines) > _MOST * len(lines):
+        return False
     sample = "\n".join([*lines, ""]).encode()
     marks = (m for m in ("\t", ";", "|", ",", WIDE_SPACES, SPACES) if m.encode() in sample)
     return any(_has_columns(sample, mark) for mark in marks)
@@ -88,12 +98,23 @@ def _has_columns(sample: bytes, mark: str) -> bool:
     # The first may be a header.
     if any(_share_of_values(column[len(column) > 1 :]) >= _NEARLY_ALL for column in columns):
         return True
-    if mark in (SPACES, WIDE_SPACES) or count < max(_NEARLY_ALL * len(rows) - 1, 2):
+    if count < max(_NEARLY_ALL * len(rows) - 1, 2):
         return False
+    if mark == WIDE_SPACES:
+        return sum(map(_ends_sentence, rows)) <= _MOST * len(rows) or _has_header(columns)
+    if mark == SPACES:  # verse, too, can have as many words in each line
+        return len(_PADDING.findall(sample)) > _MOST * count or _has_header(columns)
     spaced = sample.count(f"{mark} ".encode()) + sample.count(f"{mark}\n".encode())
     if mark in "\t|" or spaced <= count * (width - 1) * _MOST or b'",' in sample:
         return True
     return _holds_labels(columns[-1])
+
+
+def _has_header(columns: Sequence[Sequence[str]]) -> bool:
+    """Whether the first row names the columns, one of which has only a few labels."""
+    return all(name not in cells for name, *cells in columns) and any(
+        _holds_labels(cells) and 1 < len(set(cells)) <= _FEW_LABELS for _, *cells in columns
+    )
 
 
 def _ends_sentence(cells: Sequence[str]) -> bool:

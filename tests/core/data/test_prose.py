@@ -46,6 +46,10 @@ def saved(tmp_path, text, name="text.txt"):
         "level\n" + lines("{n},5"),
         lines("2024-01-1{n}", 9),
         "1,2\n3,4\n",
+        "sky sea\n" + lines("{word} {word}"),
+        lines("{word:<8}a {word} town    {word}"),
+        lines("{word:<6}{word:<6}yes"),
+        lines("2024-01-05 10:{n:02}, Error: {word}, {n}"),
     ],
 )
 def test_a_txt_file_that_holds_a_table_is_a_table(tmp_path, text):
@@ -63,6 +67,11 @@ def test_a_txt_file_that_holds_a_table_is_a_table(tmp_path, text):
         lines("Roses are {word},"),
         lines("\tEach {word} paragraph is indented; so is this."),
         lines("Anna{word}"),
+        lines("the {word} cat sat on the mat"),
+        lines("05/01/2024, 10:{n:02} - Ann Lee: is it {word}?"),
+        lines("[1/5/24, 9:{n:02}:07 PM] Bo: {word}, I think"),
+        lines("2024-01-05 10:{n:02} <ann> it is {word}"),
+        lines("ROMEO.   The sky is {word} tonight."),
         "# Notes\n\n" + lines("Some {word} words.") + "| a | b |\n|---|---|\n| 1 | 2 |\n",
         lines("天下大势\uff0c分久必合。"),
         "One long line, with commas, of no great length",
