@@ -18,7 +18,7 @@ from gradloom.core.document.sources import FileData
 from gradloom.core.document.state import TrainingSettings
 from gradloom.core.evaluation.evaluation import evaluate
 from gradloom.core.generation.decoding import Decoding
-from gradloom.core.generation.text import TextStream, trained_model
+from gradloom.core.generation.text import TextStream, language_model
 from gradloom.core.tasks import LANGUAGE
 from gradloom.core.training.trainer import Trainer
 
@@ -33,7 +33,7 @@ def starter(path: Path, seed: int) -> Document:
 
 
 def share_of_words(document: Document, known: set[str]) -> float:
-    model = trained_model(document, "cpu", _WRITTEN)
+    model = language_model(document, "cpu", _WRITTEN)
     text = TextStream(model, "\n", Decoding(_WRITTEN, temperature=0.8, seed=0)).finish()
     words = _WORD.findall(text.lower())
     return sum(word in known for word in words) / max(len(words), 1)

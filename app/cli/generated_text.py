@@ -20,9 +20,9 @@ def checked_decoding(
 def print_text(
     document: Document, prompt: str, decoding: Decoding, device: str | None, as_json: bool
 ) -> None:
-    from gradloom.core.generation.text import TextStream, trained_model
+    from gradloom.core.generation.text import TextStream, language_model
 
-    model = trained_model(document, device or document.training.device, decoding.length)
+    model = language_model(document, device or document.training.device, decoding.length)
     stream = TextStream(model, prompt, decoding)
     for warning in stream.warnings:
         warn(warning)

@@ -16,6 +16,7 @@ from gradloom.core.base.errors import GradloomError
 from gradloom.core.document.document import Document
 from gradloom.core.document.headline import Headline
 from gradloom.core.tasks import PERPLEXITY, TASKS
+from gradloom.core.tasks.formulas import perplexity_of
 from gradloom.core.training.reports import EpochReport, RunResult
 
 if TYPE_CHECKING:
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
     from gradloom.core.training.trainer import Trainer
 
 CHECKPOINT_SECONDS = 60.0
-_LARGEST_EXPONENT = 700
 _QUIET_SECONDS = 10.0
 """A run that ends sooner prints its findings only then, when their causes are known."""
 
@@ -200,8 +200,8 @@ class TerminalRun:
         headline = epoch.validation_headline if final is None else final.score
         scores = {self.trainer.headline: headline, self.trainer.metric: epoch.validation_score}
         if self.is_language and (loss := epoch.validation_loss) is not None:
-            perplexity = math.exp(min(loss, _LARGEST_EXPONENT))
-            scores = {"loss": loss, PERPLEXITY.name: perplexity} | scores
+            known = {name: score for name, score in scores.items() if score is not None}
+            scores = {"loss": loss, PERPLEXITY.name: perplexity_of(loss), **known}
         return {name: score for name, score in scores.items() if name and score is not None}
 
     def _scores(self, epoch: EpochReport | None, final: Headline | None = None) -> str:

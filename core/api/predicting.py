@@ -7,7 +7,7 @@ from functools import partial
 
 from gradloom.core.document.document import Document
 from gradloom.core.evaluation.predictor import output_inference
-from gradloom.core.generation.text import LanguageModel, trained_model
+from gradloom.core.generation.text import LanguageModel, language_model
 from gradloom.core.graph.journal import Change
 from gradloom.core.training.inference.answering import Answerer
 
@@ -38,7 +38,7 @@ class KeptPlans:
         """It is lent out, since it has one cache: another thread meanwhile makes its own."""
         revision = self._document.journal.revision
         kept = self._writers.pop(revision, None)
-        yield (model := kept or trained_model(self._document, self._device, runs))
+        yield (model := kept or language_model(self._document, self._device, runs))
         self._writers = {revision: model}
 
     def forget(self) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, GraphError, RunError
 from gradloom.core.base.seeds import new_seed
-from gradloom.core.data import Dataset
+from gradloom.core.data import Dataset, load_dataset
 from gradloom.core.document.document import Document
 from gradloom.core.document.untrained import untrained_notes
 from gradloom.core.generation.decoding import Decoding, likeliest
@@ -17,6 +17,7 @@ from gradloom.core.generation.next_token import NextToken
 from gradloom.core.generation.records import CANDIDATES, Candidate, Outlook, Written
 from gradloom.core.generation.vocabulary import Detokenizer, Vocabulary
 
+_UNTRAINED = "The model has not been trained, so it writes noise. Train it first."
 _SEES_LATER_TOKENS = (
     "The model looks at later tokens, which are not there when it writes, so its text will be "
     "poor. Make its attention causal, and train it afresh."
@@ -126,11 +127,14 @@ class TextStream(Iterator[Written]):
         return Outlook(place, candidates, actual, network.layers, network.attention())
 
 
-def trained_model(document: Document, device: str, runs: int) -> LanguageModel:
-    """The document as a language model, unless any of its layers is untrained."""
-    if is_language_model(document):
-        if not document.is_trained:
-            raise GraphError("The model is not trained, so it would write noise. Train it first.")
-        if notes := untrained_notes(document):
-            raise GraphError(notes[0])
-    return LanguageModel(document, device, runs)
+def language_model(document: Document, device: str, runs: int) -> LanguageModel:
+    """An untrained model writes with a warning. One that has lost trained weights is refused."""
+    if not is_language_model(document):
+        return LanguageModel(document, device, runs)
+    if document.is_trained and (notes := untrained_notes(document)):
+        raise GraphError(notes[0])
+    data = None if language_encoder(document) else load_dataset(document)
+    model = LanguageModel(document, device, runs, data)
+    if not document.is_trained:
+        model.warnings.insert(0, _UNTRAINED)
+    return model

@@ -14,6 +14,7 @@ from gradloom.core.tasks.answers import MOST_TAGS, Answers, Estimate, magnitude
 
 Formula = Callable[[Answers], Estimate]
 
+_LARGEST_EXPONENT = 700
 _LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
 _ONE_CLASS = "All of these rows are of one class."
 _NO_POSITIVES = "None of these rows is of a class that the model looks for."
@@ -79,9 +80,13 @@ def log_loss(answers: Answers) -> Estimate:
     return Estimate(mean, (losses - mean).sum(1, where=is_known) / count, count)
 
 
+def perplexity_of(loss: float) -> float:
+    return math.exp(min(loss, _LARGEST_EXPONENT))
+
+
 def perplexity(answers: Answers) -> Estimate:
     loss = log_loss(answers)
-    value = math.exp(loss.value)
+    value = perplexity_of(loss.value)
     return loss._replace(
         value=value, influence=None if loss.influence is None else value * loss.influence
     )

@@ -31,6 +31,14 @@ def has_class_target(dataset: Dataset | None) -> bool:
     return dataset is not None and dataset.target is not None and dataset.target.dtype.kind == "i"
 
 
+def has_plain_log_loss(graph: GraphModel) -> bool:
+    """Whether the graph's whole loss is the log loss of its answers."""
+    if [loss.type for loss in graph.losses()] != ["CrossEntropy"]:
+        return False
+    given = graph.losses()[0].settings
+    return given["weight"] == 1 and not given["label_smoothing"] and given["class_weights"] is None
+
+
 class HeadlineChoice:
     """The metrics that fit a graph on its data.
 
@@ -64,6 +72,9 @@ class HeadlineChoice:
         part = "validation" if len(split.validation) else "training"
         rows = getattr(split, part)
         if chosen is None:
+            fitted = self._dataset.preprocessing if self._dataset else None
+            if self._own == ACCURACY.name and fitted and TASKS[fitted.task].predicts_next:
+                return TASKS[fitted.task].metric
             suited = self.for_rare_classes if self._own == ACCURACY.name else None
             return suited if suited and self._varies(rows) else self._own
         if self._own is None:

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.document.headline import Headline
-from gradloom.core.tasks import METRICS
+from gradloom.core.tasks import METRICS, PERPLEXITY
+from gradloom.core.tasks.formulas import perplexity_of
 from gradloom.core.tasks.uncertainty import row_clusters
 from gradloom.core.training.batches import Batches
 from gradloom.core.training.diagnosis.assessment import Assessor, Reading
@@ -27,14 +28,17 @@ class Scorer:
         metric: str | None,
         followed: str | None,
         has_threshold: bool,
+        is_log_loss: bool,
     ) -> None:
         """`metric` is the loss's own, and `followed` another to score each epoch by.
 
         The loss's own accuracy knows no threshold, so with one it is worked out here as well.
+        With `is_log_loss`, perplexity follows from the loss, and no answers are read for it.
         """
         self._assessor, self._validator, self._batches = assessor, validator, batches
         self._metric = metric
-        self._names = {"headline": followed} if followed else {}
+        self._follows_loss = is_log_loss and followed == PERPLEXITY.name
+        self._names = {"headline": followed} if followed and not self._follows_loss else {}
         if has_threshold and metric is not None and METRICS[metric].scores_classes:
             self._names["score"] = metric
 
@@ -46,7 +50,13 @@ class Scorer:
         """An epoch's report with all the scores that the present weights give."""
         if not self._names:
             loss, score = self._validator.scores(self._metric)
-            return replace(report, validation_loss=loss, validation_score=score)
+            report = replace(report, validation_loss=loss, validation_score=score)
+            if not self._follows_loss:
+                return report
+            held_out = None if loss is None else perplexity_of(loss)
+            return replace(
+                report, headline=perplexity_of(report.loss), validation_headline=held_out
+            )
         figures: dict[str, float | None] = {}
         if len(self._batches.validation_rows):
             figures = self._on_validation_rows()

@@ -36,7 +36,8 @@ from gradloom.core.document.value_ranges import Ranges
 from gradloom.core.engine.plan.faults import FaultKind, KernelFaultError
 from gradloom.core.graph.generators import find_gan
 from gradloom.core.lowering.input_binding import fit_rows
-from gradloom.core.tasks import ACCURACY, METRICS
+from gradloom.core.tasks import ACCURACY, METRICS, PERPLEXITY
+from gradloom.core.tasks.formulas import perplexity_of
 from gradloom.core.training.batches import Batches, BatchIndices
 from gradloom.core.training.bins import with_fitted_bins
 from gradloom.core.training.cache_filling import CacheFiller, body_for_run
@@ -53,7 +54,7 @@ from gradloom.core.training.diagnosis.divergence import DivergenceGuard
 from gradloom.core.training.diagnosis.health import Health
 from gradloom.core.training.diagnosis.judge import Judge, Judgement, too_short
 from gradloom.core.training.diagnosis.trend import LossTrend
-from gradloom.core.training.headline import HeadlineChoice, has_class_target
+from gradloom.core.training.headline import HeadlineChoice, has_class_target, has_plain_log_loss
 from gradloom.core.training.inference.input_ranges import trained_ranges
 from gradloom.core.training.means import Means
 from gradloom.core.training.monitor import Monitor
@@ -205,7 +206,11 @@ class Trainer:
         )
         self._guard = DivergenceGuard(self._document, self._stepper, self._batches, self._trend)
         self._assessor = Assessor(self._document, self._stepper, self._batches, arrays, dataset)
-        if self._chosen and self._chosen != self.metric:
+        # Of a large vocabulary, only the likeliest token and the loss leave the engine.
+        self._scores_by_loss = self.headline == PERPLEXITY.name and (
+            has_plain_log_loss(document.graph) or not self._assessor.reads_probabilities
+        )
+        if self._chosen and self._chosen != self.metric and not self._scores_by_loss:
             self._assessor.require_answers_for(METRICS[self._chosen])
         has_threshold = document.threshold is not None
         self._scorer = Scorer(
@@ -215,6 +220,7 @@ class Trainer:
             self.metric,
             self.followed,
             has_threshold,
+            self._scores_by_loss,
         )
         is_unobserved = settings.patience is None and not self._scorer.reads_answers
         self._spans_epochs = self._batches.spans_epochs and is_unobserved
@@ -306,7 +312,8 @@ class Trainer:
 
         Large predictions, such as pictures, make the sample smaller than `most_rows`.
         """
-        other = self.headline if self.headline != self.metric else None
+        # Running text is assessed by perplexity anyway.
+        other = None if self.headline in (self.metric, PERPLEXITY.name) else self.headline
         return self._assessor.assess(part, most_rows, other)
 
     def class_name(self, assessment: Assessment, index: int) -> str:
@@ -376,7 +383,11 @@ class Trainer:
                     self._groups,
                     is_series=fitted is not None and bool(fitted.window),
                 )
-        if self._final is not None and self.headline == self.metric:
+        if self._scores_by_loss:
+            score = perplexity_of(kept.validation_loss)
+            known = self._final and self._final.as_interval_of(score)
+            self._final = known or Headline(PERPLEXITY.name, score)
+        elif self._final is not None and self.headline == self.metric:
             self._final = self._final.as_interval_of(kept.validation_score)
         return self._final
 

@@ -167,6 +167,11 @@ class Assessor:
             ranking = self.metric_score(reading, AUC)
         return replace(found, headline=scored, ranking=ranking, rare_class=rare)
 
+    @property
+    def reads_probabilities(self) -> bool:
+        tables = self._stepper.answer_tables
+        return tables is not None and tables.form != "choices"
+
     def require_answers_for(self, metric: Metric) -> None:
         """Refuse a metric that needs more than leaves the engine."""
         tables = self._stepper.answer_tables

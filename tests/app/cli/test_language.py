@@ -17,6 +17,7 @@ from gradloom.core.data.prose import prose_of
 from gradloom.core.data.starter import gpt
 from gradloom.core.data.tales import tales
 from gradloom.core.formats.document_file import load_document, save_document
+from gradloom.core.sweeps.start import sweep_metric
 
 TEXT = prose_of(tales().columns[0]).data.decode()[:4000]
 
@@ -74,6 +75,19 @@ def test_the_starter_learns_and_its_scores_are_those_of_its_export(gradloom, sta
     assert "lacks 1 character" in other["warnings"][0]
     for command, advice in (("predict", "use generate"), ("explain", "Write panel")):
         assert advice in gradloom(command, "model.json", "other.txt").err
+
+
+def test_runs_and_sweeps_go_by_perplexity(gradloom, starter):
+    result(gradloom, "train", "start.json", "--out", "model.json")
+    curves = load_document("model.json").curves
+    assert curves.leading_metric == sweep_metric(starter, load_dataset(starter)) == "perplexity"
+    assert curves.validation_headline.last == pytest.approx(np.exp(curves.validation_loss.last))
+
+
+def test_an_untrained_model_writes_with_a_warning(gradloom, starter):
+    written = result(gradloom, "generate", "start.json", "--prompt", "On", "--length", "3")
+    assert len(written["text"]) == 5
+    assert "not been trained" in written["warnings"][0]
 
 
 def test_the_pytorch_script_reads_and_writes_text(gradloom, starter):

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from gradloom.core import ComputeGraph, DataError, GraphError, RunError, generate
-from gradloom.core.document.state import Progress
 from gradloom.core.generation.decoding import Decoding
 from gradloom.core.generation.text import LanguageModel, TextStream
 from gradloom.core.generation.vocabulary import Detokenizer, Vocabulary
@@ -145,8 +144,9 @@ def test_refusals_name_their_cause():
         generate(graph)
     with pytest.raises(GraphError, match="scores 5 tokens, but its vocabulary has 11"):
         LanguageModel(graph._document)
-    graph._document.progress = Progress()
-    with pytest.raises(GraphError, match="not trained"):
-        generate(graph)
+    graph.configure("scores", units=11)
+    graph._document.reset_training()
+    with pytest.warns(UserWarning, match="not been trained"):
+        assert generate(graph, "ab", length=3).startswith("ab")
     with pytest.raises(GraphError, match="language model"):
         generate(ComputeGraph.load("example:xor"), "ab")
