@@ -72,7 +72,7 @@ class Vocabulary:
         if self.end is not None:
             return self.end
         found = (n for gap in "\n ." for n in self.tokenizer.encode(gap, special=False))
-        return next((n for n in found if self.is_writable[n]), int(self.is_writable.argmax()))
+        return int(next((n for n in found if self.is_writable[n]), self.is_writable.argmax()))
 
     def label(self, token: int, before: Sequence[int] = ()) -> str:
         """What a token would add after these. Part of a character has its spelling in brackets."""
