@@ -38,7 +38,8 @@ class Vocabulary:
         if model.get("unk_token"):
             self._unknown = tokenizer.id_of(model["unk_token"])
         special = {token["id"]: token["content"] for token in added if token.get("special")}
-        self.end = next((n for n, piece in special.items() if piece in _END_PIECES), None)
+        ends = (n for n, piece in special.items() if piece in _END_PIECES)
+        self.end: int | None = next(ends, None)
         """The token that ends a text, if there is one."""
         self.is_writable = np.array([bool(piece) for piece in tokenizer.pieces])
         """By id. Padding, the unknown token and the like are not."""
