@@ -17,7 +17,7 @@ from gradloom.app.workers.import_choices import ImportChoices
 from gradloom.core.data import DataSummary
 from gradloom.core.data.encoders.prose import prose_encoder
 from gradloom.core.data.readers.downloads import DOWNLOADS, is_downloaded
-from gradloom.core.data.readers.media.medium import medium_among
+from gradloom.core.data.readers.media.medium import medium_among, medium_named
 from gradloom.core.document.sources import Download, FileData, Origin
 from gradloom.core.document.state import TrainingSettings
 
@@ -87,11 +87,17 @@ class Importing(QObject):
     def _take(self, origin: Origin) -> None:
         if isinstance(origin, Download):
             self.import_public(origin.name)
-        elif self.can_predict:
+        elif self.can_predict and not self._is_of_another_kind(origin):
             predict = partial(self._session.predict_requested.emit, origin)
             ask_what_for(self._parent, origin.name, predict, lambda: self.import_path(origin))
         else:
             self.import_path(origin)
+
+    def _is_of_another_kind(self, path: Path) -> bool:
+        """Whether it holds pictures or recordings, and the model reads texts."""
+        data = self._session.workspace.data
+        is_media = path.suffix.casefold() == ".zip" or medium_named(path.name) or path.is_dir()
+        return bool(is_media and data and data.texts)
 
     def _ask(self, title: str, then: Callable[[Path], object], *, is_folder: bool) -> None:
         origin = self.source.origin if self.source else None

@@ -18,7 +18,6 @@ from gradloom.app.workers.example_rows import answer_to
 from gradloom.core.evaluation.example_answer import ExampleAnswer
 
 _MARK, _GAP = 16, 6
-_LEAST_QUOTE = 60
 
 
 class AnswerLine(QWidget):
@@ -78,10 +77,6 @@ class AnswerLine(QWidget):
             if box.width() >= self.fontMetrics().horizontalAdvance(self.remark()):
                 painter.setPen(colors.muted)
                 painter.drawText(box, LEFT | Qt.TextFlag.TextSingleLine, self.remark())
-                box.setLeft(box.left() + self.fontMetrics().horizontalAdvance(self.remark()))
-                box.adjust(2 * _GAP * bool(self.remark()), 0, -_GAP, 0)
-                if box.width() >= _LEAST_QUOTE:
-                    write(painter, box, self.quote(), colors.text, LEFT)
 
     def _question(self) -> Question[ExampleAnswer] | None:
         return None if self._example.rows is None else partial(answer_to, self._example.example)
@@ -90,4 +85,26 @@ class AnswerLine(QWidget):
         whole = " · ".join(filter(None, (self.text(), self.remark(), self.quote())))
         self.setToolTip(tooltip(whole))
         self.setAccessibleDescription(whole)
+        self.update()
+
+
+class QuoteLine(QWidget):
+    """The example's text. It has a line to itself, since the answer leaves it no room."""
+
+    def __init__(self, answer: AnswerLine) -> None:
+        super().__init__()
+        named(self, "example_quote", "The example's text")
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self._answer = answer
+        answer.query.updated.connect(self._refresh)
+
+    def sizeHint(self) -> QSize:
+        return QSize(0, self.fontMetrics().height() + _GAP // 2)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            write(painter, QRectF(self.rect()), self._answer.quote(), theme().text, LEFT)
+
+    def _refresh(self) -> None:
+        self.setToolTip(tooltip(self._answer.quote()))
         self.update()

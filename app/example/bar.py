@@ -2,9 +2,9 @@
 
 from PySide6.QtCore import QEvent, QSize, Qt, QTimer, Signal
 from PySide6.QtGui import QActionEvent, QFocusEvent, QKeyEvent, QPainter, QPaintEvent, QResizeEvent
-from PySide6.QtWidgets import QHBoxLayout, QLineEdit, QToolButton, QWidget
+from PySide6.QtWidgets import QHBoxLayout, QLineEdit, QToolButton, QVBoxLayout, QWidget
 
-from gradloom.app.example.answer import AnswerLine
+from gradloom.app.example.answer import AnswerLine, QuoteLine
 from gradloom.app.session.session import Session
 from gradloom.app.widgets.basics import label, named
 from gradloom.app.widgets.theme import theme
@@ -62,10 +62,14 @@ class ExampleBar(QWidget):
         self._buttons = {name: QToolButton() for name in ACTIONS}
         previous, following = (self._buttons[name] for name in _STEPS)
         self._heading = label("Example", "heading")
-        row = QHBoxLayout(self)
-        row.setContentsMargins(10, 2, 6, 3)
-        row.setSpacing(2)
-        row.setSizeConstraint(QHBoxLayout.SizeConstraint.SetNoConstraint)
+        self._quote = QuoteLine(self.answer)
+        lines, row = QVBoxLayout(self), QHBoxLayout()
+        lines.setContentsMargins(10, 2, 6, 3)
+        lines.setSpacing(2)
+        lines.setSizeConstraint(QVBoxLayout.SizeConstraint.SetNoConstraint)
+        self._first_line = row
+        lines.addLayout(row)
+        lines.addWidget(self._quote)
         for widget in (self._heading, previous, self._row, following, self._part):
             row.addWidget(widget)
         row.addSpacing(12)
@@ -124,6 +128,7 @@ class ExampleBar(QWidget):
         rows, example = self._example.rows, self._example.example
         # It takes its room before the rows are known, so that the canvas is fitted under it.
         self.setVisible(self._session.workspace.document.data_source is not None)
+        self._quote.setVisible(self._has_texts())
         self._row.setEnabled(rows is not None)
         name, part = "", ""
         if rows is not None:
@@ -141,6 +146,14 @@ class ExampleBar(QWidget):
         self._buttons["try_your_own"].setVisible(not is_own)
         self._fit_buttons()
 
+    def _has_texts(self) -> bool:
+        """Until the data is read, the graph is all there is to go by."""
+        workspace = self._session.workspace
+        if workspace.data is not None:
+            return bool(workspace.data.texts)
+        inputs = workspace.document.graph.of_type("Input")
+        return any(node.settings["padding"] is not None for node in inputs)
+
     def _fit_buttons(self) -> None:
         layout = self.layout()
         assert layout is not None
@@ -148,6 +161,7 @@ class ExampleBar(QWidget):
             self._heading.setVisible(has_heading)
             for name in _CHOICES:
                 self._buttons[name].setToolButtonStyle(style)
+            self._first_line.invalidate()
             layout.invalidate()
             if layout.sizeHint().width() + room <= self.width():
                 break

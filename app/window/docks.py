@@ -116,6 +116,7 @@ class Docks(dict[str, Dock]):
         window.resizeDocks([left, upper], [_LEFT_WIDTH, self.right_width()], _ACROSS)
         above = round(_UPPER_SHARE * window.height())
         window.resizeDocks([upper, lower], [above, window.height() - above], _DOWN)
+        QTimer.singleShot(0, window, self._make_room_for_tabs)
 
     def right_width(self) -> int:
         """The usual width of the right column."""
@@ -144,6 +145,17 @@ class Docks(dict[str, Dock]):
             for index in range(tabs.count()):
                 tabs.setTabIcon(index, marks.get(tabs.tabText(index), QIcon()))
 
+    def _make_room_for_tabs(self) -> None:
+        """Widen the right column if a further tab would cut the names short."""
+        window, direct = self._window, Qt.FindChildOption.FindDirectChildrenOnly
+        bars = [tabs for tabs in window.findChildren(QTabBar, options=direct) if tabs.isVisible()]
+        wanted = max((tabs.sizeHint().width() for tabs in bars), default=0)
+        wanted = min(wanted, _RIGHT_WIDTHS[1], window.width() // 3)
+        shown = [dock for dock in self._tabs[Place.RIGHT] if dock.is_in_front]
+        narrow = [dock for dock in shown if dock.width() < wanted and not dock.isFloating()]
+        if narrow and not self.is_borrowed:
+            window.resizeDocks(narrow, [wanted] * len(narrow), _ACROSS)
+
     def _hide_headings_under_tabs(self, tabbed: Sequence[Dock]) -> None:
         """Hide a dock's heading while a tab names it. A panel that is left alone has no tab."""
         window = self._window
@@ -158,6 +170,7 @@ class Docks(dict[str, Dock]):
                 if shown is not dock.titleBarWidget():
                     dock.setTitleBarWidget(shown)
             self._dress_tabs()
+            self._make_room_for_tabs()
 
         soon = QTimer(window, singleShot=True, interval=0)  # once Qt has regrouped the tabs
         soon.timeout.connect(show_headings)

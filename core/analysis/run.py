@@ -59,6 +59,7 @@ _FOR_TRAINING = (
     linearity.missing_nonlinearities,
     normalization.degenerate_norms,
     padding.unmasked_padding,
+    padding.counted_padding,
     scales.unscaled_inputs,
     data.suspicious_columns,
     scales.unscaled_targets,

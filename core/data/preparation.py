@@ -48,6 +48,7 @@ from gradloom.core.tasks import REGRESSION, TASKS, Task
 _BYTES_A_ROW = 128
 
 _MOST_CLASSES = 10_000
+_TO_WRITE = "For a model that writes texts, save them as a .txt file and train on that."
 
 
 def prepare(
@@ -132,7 +133,7 @@ def _prepare(
     require_values(table.require(source.named("target") + source.named("feature")))
     targets = _targets(table, source, task, kept)
     features = table.require(source.named("feature")) + (targets if window else [])
-    _require_usable(features, window > 0)
+    _require_usable(features, table, window > 0)
     if len(table.row_names) == 1 and (medium := medium_among(c.kind for c in features)):
         raise DataError(
             f"One {medium.noun} is too little to learn from. Choose a folder of them, with a "
@@ -281,11 +282,16 @@ def _targets(
             f"The target {target.name!r:.80} has {classes:,} different values in {rows:,} rows, "
             "too many to learn as classes. Choose "
             + ("regression." if targets[0].is_number else "another target.")
+            + f" {_TO_WRITE}" * (targets[0].kind == "text")
         )
     return [target]
 
 
-def _require_usable(features: Sequence[Column], is_series: bool) -> None:
+def _require_usable(features: Sequence[Column], table: Table, is_series: bool) -> None:
+    if not features and all(column.kind == "text" for column in table.columns):
+        raise DataError(
+            f"It holds only texts, and no class or number to predict from them. {_TO_WRITE}"
+        )
     if not features:
         raise DataError("No column is left to learn from. Make at least one a feature.")
     if is_series and (texts := [column.name for column in features if column.kind == "text"]):

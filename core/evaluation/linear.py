@@ -39,6 +39,7 @@ _WORK = 1 << 32
 """The multiplications that logistic regression's forward passes may take in all."""
 _EXP_WORK = 100
 """What a softmax costs for one output, in multiplications."""
+_SMALL_PRODUCT = 1 << 23
 _PASS_LIMITS = 20, 200
 _REMEMBERED_STEPS = 10
 _TOLERANCE = 1e-9
@@ -206,7 +207,15 @@ def _log_softmax(scores: Array, axis: int) -> Array:
     return np.asarray(scores - np.log(np.exp(scores).sum(axis, keepdims=True)))
 
 
-def _logistic(x: Array, y: Array, classes: int) -> tuple[Array, Array]:
+def _product(left: Array, right: Array) -> Array:
+    """A small one avoids BLAS, whose threads wait long for each other on a busy machine."""
+    is_small = left.size * right.shape[1] <= _SMALL_PRODUCT
+    return np.asarray(np.einsum("ij,jk->ik", left, right) if is_small else left @ right)
+
+
+def _logistic(
+    x: Array, y: Array, classes: int, is_uncorrelated: bool = False
+) -> tuple[Array, Array]:
     """The parameters are one matrix while they are fitted, whose last column is the bias."""
     (rows, width), places = x.shape, y.shape[1]
     if 1 < rows <= min(width // 2, _MOST_WHITENED) and x.any():
@@ -217,20 +226,20 @@ def _logistic(x: Array, y: Array, classes: int) -> tuple[Array, Array]:
 
     def objective(parameters: Array) -> tuple[float, Array]:
         weights = parameters[:, :-1]
-        logs = _log_softmax((weights @ x.T + parameters[:, -1:]).reshape(truth.shape), 1)
+        logs = _log_softmax((_product(weights, x.T) + parameters[:, -1:]).reshape(truth.shape), 1)
         gaps = (np.exp(logs) - truth).reshape(-1, rows)
         loss = penalty / 2 * np.vdot(weights, weights) - logs.sum(where=truth)
-        return float(loss), np.column_stack([gaps @ x + penalty * weights, gaps.sum(1)])
+        return float(loss), np.column_stack([_product(gaps, x) + penalty * weights, gaps.sum(1)])
 
     # The Hessian is roughly the features' covariance, whose inverse saves most of the passes.
-    curvature, is_whitened = 0.2 / classes, width <= _MOST_WHITENED
+    curvature, is_whitened = 0.2 / classes, width <= _MOST_WHITENED and not is_uncorrelated
     if is_whitened:
         inverse = np.linalg.inv(_penalized(curvature * (x.T @ x), penalty))
     else:
         inverse = 1 / (curvature * np.einsum("ij,ij->j", x, x) + penalty)
 
     def precondition(gradient: Array) -> Array:
-        weights = gradient[:, :-1] @ inverse if is_whitened else gradient[:, :-1] * inverse
+        weights = (_product if is_whitened else np.multiply)(gradient[:, :-1], inverse)
         return np.column_stack([weights, gradient[:, -1] / (curvature * rows)])
 
     start = np.zeros((places * classes, width + 1))
@@ -245,7 +254,7 @@ def _logistic_in_span(x: Array, y: Array, classes: int) -> tuple[Array, Array]:
     squares, directions = np.linalg.eigh(x @ x.T)
     kept = squares > _LEAST_RELATIVE_PENALTY * squares[-1]
     lengths, directions = np.sqrt(squares[kept]), directions[:, kept]
-    weights, bias = _logistic(directions * lengths, y, classes)
+    weights, bias = _logistic(directions * lengths, y, classes, is_uncorrelated=True)
     return (weights / lengths) @ directions.T @ x, bias
 
 

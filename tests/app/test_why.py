@@ -77,6 +77,9 @@ def test_a_typed_sentence_is_answered_and_its_words_are_tinted(launch, qtbot):
     editor.find("own_message").setPlainText("😀 My <b>parcel is late")
     editor.settle()
     assert editor.find("example_answer").quote() == "“😀 My <b>parcel is late”"
+    quote = editor.find("example_quote")
+    assert quote.isVisible()
+    assert quote.width() > editor.find("example_answer").width()
     assert "[UNK]" in editor.find("note_message").text()
     editor.trigger("why")
     panel = editor.find("why", WhyPanel)

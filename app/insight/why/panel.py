@@ -140,7 +140,7 @@ class WhyPanel(QWidget):
             return
         found, name = explained.explanation, explained.example_name
         answer, words = found.answer, sentence(found)
-        self._title.setText(f"Why this answer: {name}")
+        self._title.setText(f"Why this answer: {name.rpartition('/')[2]}")  # folders do not fit
         self.sentence.setText(words)
         chosen = answer.label + 1 if self._focus.label == answer.label else 0
         _offer(self.classes, ["Predicted class", *answer.labels], chosen)

@@ -15,10 +15,10 @@ from gradloom.core.data.readers.tables.spellings import is_missing, is_value
 from gradloom.core.data.table import Table
 from gradloom.core.document.sources import TEXT, ReadOptions
 
-_PLAIN, _MARKED_UP = (".txt", ".text"), (".md", ".markdown", ".rst", ".tex")
+PLAIN_SUFFIXES, _MARKED_UP = (".txt", ".text"), (".md", ".markdown", ".rst", ".tex")
 _SOURCE_CODE = (".py", ".c", ".h", ".cpp", ".cs", ".java", ".js", ".rs", ".go")
 
-_SAMPLE_BYTES, _SAMPLE_LINES, _SAMPLE_CELLS = 1 << 20, 400, 4000
+_SAMPLE_BYTES, SAMPLE_LINES, _SAMPLE_CELLS = 1 << 20, 400, 4000
 _BYTES_A_BYTE = 4
 """The text, its tokens, and a copy while the blocks are joined."""
 _NEARLY_ALL, _MOST = 0.9, 0.5
@@ -43,13 +43,13 @@ def holds_prose(request: ReadRequest) -> bool:
     chosen = replace(request.reading, encoding=None, image_shape=None, image_transform=None)
     if is_table or chosen != ReadOptions():
         return False
-    if not (name := request.path.name.casefold().removesuffix(".gz")).endswith(_PLAIN):
+    if not (name := request.path.name.casefold().removesuffix(".gz")).endswith(PLAIN_SUFFIXES):
         return name.endswith(_MARKED_UP + _SOURCE_CODE)
     block, share = next(TextFile(request.path, request.reading.encoding).blocks(), (b"", 1))
     lines = block[:_SAMPLE_BYTES].decode(errors="ignore").split("\n")
     if len(lines) > 1 and (share < 1 or len(block) > _SAMPLE_BYTES):
         lines.pop()
-    return not _is_table([line for line in lines if line.strip()][:_SAMPLE_LINES])
+    return not has_table_layout([line for line in lines if line.strip()][:SAMPLE_LINES])
 
 
 def read_prose(request: ReadRequest) -> Table:
@@ -66,7 +66,7 @@ def read_prose(request: ReadRequest) -> Table:
     return Table([prose_column(b"".join(blocks), name)], reading, file.notes)
 
 
-def _is_table(lines: Sequence[str]) -> bool:
+def has_table_layout(lines: Sequence[str]) -> bool:
     # A comment may stand above a table, and a heading within a text.
     lines = [line for line in lines if not line.startswith("#")] or lines
     words = " ".join(lines).split()

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from gradloom.core import ComputeGraph, analyze, evaluate, fit, predict
+from gradloom.core.base.errors import DataError
 from gradloom.core.data import load_dataset, load_source, overview, propose, read_table
 from gradloom.core.data.encoders import TextEncoder
 from gradloom.core.data.starter import starter_document
@@ -155,6 +156,48 @@ def test_the_starter_learns_texts_and_predicts_any_cell(tmp_path):
     assert answers[[0, 2, 3]].tolist() == ["no", "yes", "yes"]
     further = written(tmp_path / "c.csv", message=messages(MOODS, seed=1), mood=LABELS)
     assert evaluate(graph, further)["accuracy"] > 0.95
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    path = tmp_path_factory.mktemp("texts") / "a.csv"
+    train(graph := starter(written(path, message=messages(MOODS), mood=LABELS)))
+    return graph
+
+
+@pytest.mark.parametrize(
+    ("content", "encoding"),
+    [
+        ('génial, le café\r\n\r\n"nul ce thé\r\n', "utf-16"),
+        ("le café génial\nce thé nul", "cp1252"),
+        ("génial\nnul\n", "utf-8-sig"),
+        ("Message\ngénial\nnul\n", "utf-8"),
+        ("id\tmessage\n1\tgénial\n2\tnul\n", "utf-8"),
+        ("Génial, le café.\nNul, ce thé.\n", "utf-8"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:It is not UTF-8")
+def test_a_txt_file_has_a_text_in_each_line_unless_it_is_a_table(
+    trained, tmp_path, content, encoding
+):
+    (path := tmp_path / "new.txt").write_bytes(content.encode(encoding))
+    assert predict(trained, path).tolist() == ["yes", "no"]
+
+
+def test_a_table_of_nothing_but_texts_is_told_what_it_lacks(tmp_path):
+    path = written(tmp_path / "a.csv", asked=messages(MOODS), said=messages(MOODS, seed=1))
+    with pytest.raises(DataError, match="only texts, and no class or number"):
+        starter(path)
+
+
+@pytest.mark.parametrize("kind", ["BatchNorm", "Flatten", "TopK", "LayerNorm"])
+def test_a_node_that_reads_the_padding_is_named(tmp_path, kind):
+    graph = starter(written(tmp_path / "a.csv", message=messages(MOODS), mood=LABELS))
+    inner = graph._document.graph
+    node = inner.add_node(kind, "reader", {"axis": 1} if kind == "TopK" else {})
+    inner.connect(inner.of_type("Embedding")[0].id, node.id, 0)
+    found = [f.nodes for f in analyze(graph).findings if f.code == "counted-padding"]
+    assert found == [["reader"]] * (kind != "LayerNorm")
 
 
 def test_the_starter_joins_several_texts_and_numbers(tmp_path):
