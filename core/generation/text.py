@@ -35,7 +35,8 @@ class LanguageModel:
                 raise DataError("The model has no vocabulary until its text has been read.")
             raise GraphError(
                 "Only a language model, a VAE or a GAN can generate, and this is none of them. "
-                "Make a language model from a text file, or try hf:distilbert/distilgpt2."
+                "A language model needs a text file as its data, which gives it a vocabulary: "
+                "drop one on the window, or run 'gradloom new' on it."
             )
         self.vocabulary = Vocabulary(encoder.tokenizer)
         self.network = NextToken(document, encoder.steps, device, runs)

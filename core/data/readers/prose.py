@@ -12,6 +12,13 @@ from gradloom.core.data.readers.request import ReadRequest
 from gradloom.core.data.readers.tables.decoding import TextFile
 from gradloom.core.data.readers.tables.records import SPACES, WIDE_SPACES, split_sample
 from gradloom.core.data.readers.tables.spellings import is_missing, is_value
+from gradloom.core.data.readers.tables.word_columns import (
+    MOST,
+    NEARLY_ALL,
+    ends_sentence,
+    holds_labels,
+    spaces_part_words,
+)
 from gradloom.core.data.table import Table
 from gradloom.core.document.sources import TEXT, ReadOptions
 
@@ -21,15 +28,11 @@ _SOURCE_CODE = (".py", ".c", ".h", ".cpp", ".cs", ".java", ".js", ".rs", ".go")
 _SAMPLE_BYTES, SAMPLE_LINES, _SAMPLE_CELLS = 1 << 20, 400, 4000
 _BYTES_A_BYTE = 4
 """The text, its tokens, and a copy while the blocks are joined."""
-_NEARLY_ALL, _MOST = 0.9, 0.5
-_WORDS_A_LABEL, _FEW_LABELS = 2, 12
-_SENTENCE_ENDS = tuple(".!?,;:\"'”\u2019…")
 _MESSAGE = re.compile(
     r"\W{0,2}\d[\d/.:,T -]{3,24}(\s?[AaPp]\.?[Mm]\.?)?[\])]?( [-\u2013])?(?<!,) "
     r"(<[^<>\t]{1,40}>|[^\W\d][^\t;|,:]{0,40}:) [^\t]*$"
 )
 """A line of a chat: a date or a time, who speaks, and what they say."""
-_PADDING = re.compile(rb"\w {2,}\S")
 
 
 def is_asked_for(request: ReadRequest) -> bool:
@@ -70,9 +73,9 @@ def has_table_layout(lines: Sequence[str]) -> bool:
     # A comment may stand above a table, and a heading within a text.
     lines = [line for line in lines if not line.startswith("#")] or lines
     words = " ".join(lines).split()
-    if not words or _share_of_values(words[-_SAMPLE_CELLS:]) >= _MOST:
+    if not words or _share_of_values(words[-_SAMPLE_CELLS:]) >= MOST:
         return True
-    if sum(bool(_MESSAGE.match(line)) for line in lines) > _MOST * len(lines):
+    if sum(bool(_MESSAGE.match(line)) for line in lines) > MOST * len(lines):
         return False
     sample = "\n".join([*lines, ""]).encode()
     marks = (m for m in ("\t", ";", "|", ",", WIDE_SPACES, SPACES) if m.encode() in sample)
@@ -82,7 +85,7 @@ def has_table_layout(lines: Sequence[str]) -> bool:
 def _has_columns(sample: bytes, mark: str) -> bool:
     """Whether the mark cuts the lines into columns, and is not just punctuation or indentation."""
     rows = [row.cells for row in split_sample(sample, mark)]
-    if mark == SPACES and sum(map(_ends_sentence, rows)) > _MOST * len(rows):
+    if mark == SPACES and sum(map(ends_sentence, rows)) > MOST * len(rows):
         return False
     widths = Counter(len(row) for row in rows if len(row) > 1)
     if not widths:
@@ -90,46 +93,24 @@ def _has_columns(sample: bytes, mark: str) -> bool:
     width, count = widths.most_common(1)[0]
     even = [row for row in rows if len(row) == width][-max(_SAMPLE_CELLS // width, 2) :]
     columns = [column for column in zip(*even, strict=True) if any(column)]
-    if len(columns) < 2 or count <= _MOST * len(rows):
+    if len(columns) < 2 or count <= MOST * len(rows):
         # Rows of unequal width, as where a last cell holds the mark, still start with a value.
         firsts = [row[0] for row in rows if len(row) > 1]
-        is_split = mark not in (SPACES, WIDE_SPACES) and len(firsts) >= _NEARLY_ALL * len(rows)
-        return is_split and _share_of_values(firsts[1:]) >= _NEARLY_ALL
+        is_split = mark not in (SPACES, WIDE_SPACES) and len(firsts) >= NEARLY_ALL * len(rows)
+        return is_split and _share_of_values(firsts[1:]) >= NEARLY_ALL
     # The first may be a header.
-    if any(_share_of_values(column[len(column) > 1 :]) >= _NEARLY_ALL for column in columns):
+    if any(_share_of_values(column[len(column) > 1 :]) >= NEARLY_ALL for column in columns):
         return True
-    if count < max(_NEARLY_ALL * len(rows) - 1, 2):
+    if mark in (SPACES, WIDE_SPACES):
+        return spaces_part_words(sample, mark)
+    if count < max(NEARLY_ALL * len(rows) - 1, 2):
         return False
-    if mark == WIDE_SPACES:
-        return sum(map(_ends_sentence, rows)) <= _MOST * len(rows) or _has_header(columns)
-    if mark == SPACES:  # verse, too, can have as many words in each line
-        return len(_PADDING.findall(sample)) > _MOST * count or _has_header(columns)
     spaced = sample.count(f"{mark} ".encode()) + sample.count(f"{mark}\n".encode())
-    if mark in "\t|" or spaced <= count * (width - 1) * _MOST or b'",' in sample:
-        return True
-    return _holds_labels(columns[-1])
-
-
-def _has_header(columns: Sequence[Sequence[str]]) -> bool:
-    """Whether the first row names the columns, one of which has only a few labels."""
-    return all(name not in cells for name, *cells in columns) and any(
-        _holds_labels(cells) and 1 < len(set(cells)) <= _FEW_LABELS for _, *cells in columns
-    )
-
-
-def _ends_sentence(cells: Sequence[str]) -> bool:
-    return cells[-1].endswith(_SENTENCE_ENDS) and not cells[-1].startswith(('"', "'"))
+    gaps = count * (width - 1)
+    is_bare = spaced <= MOST * gaps or sample.count(mark.encode()) - spaced >= NEARLY_ALL * gaps
+    return mark in "\t|" or is_bare or b'",' in sample or holds_labels(columns[-1])
 
 
 def _share_of_values(cells: Sequence[str]) -> float:
     known = [cell[:100].strip(",;") for cell in cells if not is_missing(cell)]
     return sum(map(is_value, known)) / max(len(known), 1)
-
-
-def _holds_labels(cells: Sequence[str]) -> bool:
-    """Whether a few short words recur, as the ends of sentences do not."""
-    labels = set(cells)
-    return len(labels) <= _MOST * len(cells) and all(
-        len(label.split()) <= _WORDS_A_LABEL and not label.endswith(_SENTENCE_ENDS)
-        for label in labels
-    )

@@ -46,9 +46,7 @@ def saved(tmp_path, text, name="text.txt"):
         "level\n" + lines("{n},5"),
         lines("2024-01-1{n}", 9),
         "1,2\n3,4\n",
-        "sky sea\n" + lines("{word} {word}"),
-        lines("{word:<8}a {word} town    {word}"),
-        lines("{word:<6}{word:<6}yes"),
+        "label,text\n" + lines('{word},"Well, it is {word}, I think."'),
         lines("2024-01-05 10:{n:02}, Error: {word}, {n}"),
     ],
 )
@@ -79,6 +77,24 @@ def test_a_txt_file_that_holds_a_table_is_a_table(tmp_path, text):
 )
 def test_prose_is_no_table_whatever_its_punctuation(tmp_path, text):
     assert is_prose(read_table(saved(tmp_path, text)))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "sky sea land\n" + lines("{word} {word} dry"),
+        "sky     sea     land\n" + lines("{word:<8}a {word} sea    dry"),
+        "sky   sea  land\n" + lines("{word:<7}wet  so, so dry", 15) + lines("red   wet  dry", 15),
+    ],
+)
+def test_spaces_part_columns_of_words(tmp_path, text):
+    table = read_table(saved(tmp_path, text))
+    assert (table.rows, len(table.columns)) == (30, 3)
+
+
+def test_aligned_words_need_no_header(tmp_path):
+    table = read_table(saved(tmp_path, lines("{word:<6}{word:<6}dry")), ReadOptions(header=0))
+    assert (table.rows, len(table.columns)) == (30, 3)
 
 
 def test_an_option_of_tables_makes_it_one(tmp_path):

@@ -20,6 +20,7 @@ from gradloom.core.data.readers.tables.records import (
 )
 from gradloom.core.data.readers.tables.rows import Batch
 from gradloom.core.data.readers.tables.spellings import CellMark, is_missing, is_number, is_value
+from gradloom.core.data.readers.tables.word_columns import NEARLY_ALL, spaces_part_words
 from gradloom.core.data.table import AmbiguityError, Table, name_key
 
 # The comma comes last, since it also appears within the numbers of the other kinds.
@@ -59,9 +60,21 @@ def _find_separator(sample: bytes, known_names: Collection[str]) -> str:
         if is_tab_weak and _score(sample, SPACES) > _EVEN_SCORE_WITH_VALUES:
             # The tabs leave no cell a value: they only help spaces to align the columns.
             return SPACES
+        if best in (",", ";") and scores[best] < NEARLY_ALL and _is_aligned(sample):
+            return WIDE_SPACES  # the marks are the punctuation of its cells
         if best is not None and scores[best] and not _splits_numbers(sample, best, known_names):
             return best
+    if name_key(sample.lstrip().partition(b"\n")[0].decode()) not in known_names:
+        for spaces in (WIDE_SPACES, SPACES):
+            if spaces.encode() in sample and spaces_part_words(sample, spaces):
+                return spaces
     return next((mark for mark in ",;\t|" if mark.encode() not in sample), "\t")
+
+
+def _is_aligned(sample: bytes) -> bool:
+    lines = sample.split(b"\n")
+    is_padded = sum(b"  " in line.strip() for line in lines) >= NEARLY_ALL * (len(lines) - 1)
+    return is_padded and spaces_part_words(sample, WIDE_SPACES)
 
 
 def _score(sample: bytes, separator: str) -> float:
