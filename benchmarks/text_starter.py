@@ -49,7 +49,7 @@ def tables(messages: Any) -> Iterator[tuple[str, Any]]:
     yield "12 classes, 100 rows", sized(few, 100)
     yield "12 classes, 400 rows", sized(few, 400)
     yield "all classes, 1,500 rows", sized(rows, 1500)
-    for count in (200, 3000):
+    for count in (200, 500, 3000):
         texts, mixed = sized(rows[["text"]], count), sized(numbers, count)
         yield f"2 classes, {count:,} rows", texts.assign(y=sized(label(worth > 0), count))
         yield f"number, {count:,} rows", texts.assign(y=sized(worth, count))

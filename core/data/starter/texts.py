@@ -26,6 +26,7 @@ from gradloom.core.document.state import TrainingSettings
 from gradloom.core.tasks import TASKS
 
 _FEW_CLASSES = 16
+_FEW_ROWS, _FEW_ROWS_BESIDE_COLUMNS = 500, 1000
 _MOST_NUMBERS_A_ROW = 1 << 15
 _GIST = 8
 _RATE = 1e-2
@@ -37,9 +38,14 @@ class _Recipe(NamedTuple):
     width: int
     dropout: float
     weight_decay: float
+    token_dropout: float = 0
+    """Of the tokens' vectors, before they are pooled."""
 
 
 _FOR_MANY_CLASSES, _FOR_THE_REST = _Recipe(256, 0.3, 0.01), _Recipe(128, 0.15, 0.5)
+_FOR_FEW_LABELS = _Recipe(128, 0.15, 0.5, token_dropout=0.5)
+# With wide vectors, a few texts are learned by heart before the other columns are learned at all.
+_FOR_A_SMALL_TABLE = _Recipe(16, 0.15, 0.5, token_dropout=0.7)
 
 
 def draw_for_texts(document: Document, summary: DataSummary, plain: TrainingSettings) -> None:
@@ -101,6 +107,8 @@ def _pooled(document: Document, summary: DataSummary, text: TextEncoder, number:
     chain, width = Chain(document, f"tokens{number}", bound), _width(summary, text)
     # Small vectors at the start, or a token that training seldom meets would stay loud noise.
     chain.add("Embedding", f"embedding{number}", count=text.count, size=width, init="glorot")
+    if rate := _recipe(summary).token_dropout:
+        chain.add("Dropout", f"thinned{number}", rate=rate)
     vectors = chain.last
     chain.add("Mean", f"average{number}", axes=(1,))
     average, chain.last = chain.last, vectors
@@ -116,7 +124,13 @@ def _width(summary: DataSummary, text: TextEncoder) -> int:
 
 
 def _recipe(summary: DataSummary) -> _Recipe:
-    return _FOR_MANY_CLASSES if (summary.classes or 0) > _FEW_CLASSES else _FOR_THE_REST
+    classes, rows = summary.classes or 0, summary.split_sizes[0]
+    if classes > _FEW_CLASSES:
+        return _FOR_MANY_CLASSES
+    if len(summary.texts) == len(summary.feature_columns):
+        return _FOR_FEW_LABELS if classes and rows < _FEW_ROWS else _FOR_THE_REST
+    is_small = classes <= _GIST and rows < _FEW_ROWS_BESIDE_COLUMNS and suits_ensemble(summary)
+    return _FOR_A_SMALL_TABLE if is_small else _FOR_THE_REST
 
 
 def _settings(summary: DataSummary, plain: TrainingSettings) -> TrainingSettings:

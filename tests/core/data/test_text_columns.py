@@ -168,7 +168,7 @@ def trained(tmp_path_factory):
 @pytest.mark.parametrize(
     ("content", "encoding"),
     [
-        ('génial, le café\r\n\r\n"nul ce thé\r\n', "utf-16"),
+        ('génial, le café\r\n\r\n"ce thé nul\r\n', "utf-16"),
         ("le café génial\nce thé nul", "cp1252"),
         ("génial\nnul\n", "utf-8-sig"),
         ("Message\ngénial\nnul\n", "utf-8"),
@@ -208,6 +208,23 @@ def test_the_starter_joins_several_texts_and_numbers(tmp_path):
     assert not analyze(graph).findings
     train(graph)
     assert np.abs(predict(graph, path) - price).mean() < 0.3
+
+
+def test_a_small_table_does_not_learn_its_texts_by_heart(tmp_path):
+    draw = np.random.default_rng(0)
+    moods, size = draw.integers(2, size=1000), draw.normal(size=1000).round(2)
+    filler = [f"{a}{b}{c}" for a in "bdfgk" for b in "aeiou" for c in "lmnprstvxz"]
+    texts = [f"{text} {' '.join(draw.choice(filler, 6))}" for text in messages(moods)]
+    answers = np.where(size + 2 * moods + 0.3 * draw.normal(size=1000) > 1, "yes", "no")
+    columns = {"message": np.array(texts), "size": size, "answer": answers}
+    known, new = (
+        written(
+            tmp_path / f"{start}.csv", **{n: c[start : start + 400] for n, c in columns.items()}
+        )
+        for start in (0, 400)
+    )
+    train(graph := starter(known))
+    assert evaluate(graph, new)["accuracy"] > 0.87
 
 
 def test_a_drawn_model_is_told_of_its_padding_and_its_vocabulary(tmp_path):
