@@ -3,7 +3,7 @@ import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QTextDocumentFragment
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication
+from PySide6.QtWidgets import QApplication, QTabBar
 
 from gradloom.app.widgets.plots.line_plot import Line, Plot
 from gradloom.core.document.curves import Series
@@ -149,3 +149,12 @@ def test_the_inspector_rebinds_an_input(digits):
     digits.choose("setting_feed", "Target, as numbers")
     assert digits.item("digit").face.shape == "batch × 1"
     assert digits.find("setting_dtype").currentText() == "float32"
+
+
+def test_a_further_tab_widens_the_column_and_cuts_no_name(launch, qtbot):
+    editor = launch()
+    editor.window.resize(1440, 900)
+    editor.open("example:vae")
+    bars = editor.window.findChildren(QTabBar)
+    (tabs,) = (t for t in bars if t.isVisible() and t.tabText(0) == "Inspector")
+    qtbot.waitUntil(lambda: tabs.count() > 7 and tabs.width() >= tabs.sizeHint().width())

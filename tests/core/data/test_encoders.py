@@ -89,7 +89,9 @@ def test_a_token_column_beside_numbers_needs_only_its_encoder(tmp_path):
         from safetensors.torch import load
 
         source, weights = write_pytorch(document, "model.py").files.values()
-        exec(source, names := {"__name__": "model"})
+        (folder / "model.safetensors").write_bytes(weights)
+        exec(source, names := {"__name__": "model", "__file__": str(folder / "model.py")})
+        raw["review"] = ["a good one", "a bad one"]
         (module := names["Model"]()).load_state_dict(load(weights))
         scaled = module(names["prepare"](raw, names["COLUMNS"]["tokens"]), names["prepare"](raw))
         np.testing.assert_allclose(names["restore"](scaled)["price"].ravel(), ours, rtol=1e-5)
