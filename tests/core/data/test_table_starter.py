@@ -25,7 +25,8 @@ def starter(path, target, test=0.0):
 
 def train(g):
     settings = g._document.training
-    return fit(g, None, **{name: getattr(settings, name) for name in asdict(settings)})
+    names = asdict(settings).keys() - {"groups"}  # `fit` takes those as its optimizer
+    return fit(g, None, **{name: getattr(settings, name) for name in names})
 
 
 def write_bills(path, rows, seed):

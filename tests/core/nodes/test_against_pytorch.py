@@ -59,7 +59,7 @@ def attention(own, *inputs, heads, causal, **_):
     return torch.func.functional_call(module, tensors, (query, key, value), options)[0]
 
 
-def cross_entropy(own, logits, labels, weight, class_weights, axis, label_smoothing):
+def cross_entropy(own, logits, labels, weight, class_weights, axis, label_smoothing, group):
     if axis is not None:
         logits = logits.movedim(axis, 1)
     elif logits.ndim == 3:
