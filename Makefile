@@ -58,7 +58,7 @@ lint: $(TEST_STAMP)
 # Rewrites the files that derive from the node declarations, and pins what has become public.
 generated: $(TEST_STAMP)
 	$(BIN)/python -m gradloom.core.formats.graph_file.schema > resources/gradloom.schema.json
-	$(BIN)/python -m gradloom.core.formats.node_reference > docs/nodes.md
+	$(BIN)/python -m gradloom.core.formats.node_reference > docs/reference/nodes.md
 	$(BIN)/python -m tests.release.interface
 
 benchmark: .venv/installed-peers-jax

@@ -22,8 +22,7 @@ from gradloom.core.nodes import NODE_TYPES
 ROOT = Path(__file__).parents[2]
 PINNED = Path(__file__).with_name("interface.txt")
 
-_FOR_DEVELOPERS = ("architecture.md", "engine.md", "performance.md")
-_PAGES = [ROOT / "README.md", *(p for p in ROOT.glob("docs/*.md") if p.name not in _FOR_DEVELOPERS)]
+_PAGES = [ROOT / "README.md", *ROOT.glob("docs/guide.md"), *ROOT.glob("docs/reference/*.md")]
 MANUAL = "\n".join(page.read_text("utf-8") for page in _PAGES)
 CODE = "\n".join(re.findall(r"```.*?```|`[^`]+`", MANUAL, re.S))
 _MADE_BY_GRADLOOM = re.compile("Analysis|Edge|Finding|Node|Run|Runner|Subgraph|.*Error")
@@ -166,7 +165,7 @@ def _key_facts(path, value):
 
 def finding_facts():
     """The codes that the manual lists and the source uses. Other tests provoke each of them."""
-    manual = (ROOT / "docs/diagnostics.md").read_text("utf-8")
+    manual = (ROOT / "docs/reference/findings.md").read_text("utf-8")
     tables = re.findall(r"^\| Code .*?\n\n", manual, re.M | re.S)
     literals = {
         node.value

@@ -19,8 +19,8 @@ from tests.release.interface import facts_of
 
 ROOT = Path(__file__).parents[2]
 PAGES = {
-    page.stem: page.read_text("utf-8")
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    page.relative_to(ROOT).as_posix(): page.read_text("utf-8")
+    for page in [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 }
 # What needs a GPU, a cluster or the network, and what stands for the reader's own words.
 NOT_RUN = re.compile(r"--verify|--ray|download:|hf:|tuned\.json|\b[A-Z]+\b|\.\.\.|…")
@@ -120,14 +120,23 @@ def anchors_of(path):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
-    for page, text in PAGES.items():
-        folder = ROOT if page == "README" else ROOT / "docs"
-        assert page == "README" or f"(docs/{page}.md)" in PAGES["README"]
-        for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
-            target = folder / (name or f"{page}.md")
-            assert target.exists(), f"{page}: {name}"
-            assert not anchor or anchor in anchors_of(target), f"{page}: {name}#{anchor}"
+def links_of(page):
+    """Each link within the project, as its file and its anchor."""
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", PAGES[page]):
+        yield ((ROOT / page).parent / name if name else ROOT / page).resolve(), anchor
+
+
+def test_every_link_leads_somewhere():
+    for page in PAGES:
+        for target, anchor in links_of(page):
+            assert target.exists(), f"{page}: {target}"
+            assert not anchor or anchor in anchors_of(target), f"{page}: {target}#{anchor}"
+
+
+def test_the_readme_or_the_index_lists_every_page():
+    lists = ("README.md", "docs/reference/README.md")
+    listed = {target for page in lists for target, _ in links_of(page)}
+    assert {(ROOT / page).resolve() for page in PAGES if page != "README.md"} <= listed
 
 
 def test_every_command_and_flag_that_is_named_exists():

@@ -4,7 +4,7 @@ from pathlib import Path
 from gradloom.core.formats.node_reference import node_reference
 from gradloom.core.nodes import NODE_TYPES
 
-PAGE = Path(__file__).parents[3] / "docs" / "nodes.md"
+PAGE = Path(__file__).parents[3] / "docs" / "reference" / "nodes.md"
 
 
 def entry(name):
