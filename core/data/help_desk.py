@@ -14,7 +14,6 @@ import numpy as np
 from gradloom.core.data.table import Column, Table
 from gradloom.core.nodes.initializers import unit_uniform
 
-_ROWS = 2400
 _DRAWS_A_ROW = 48
 _SEED = 10
 _TYPO_SHARE, _LOWER_CASE_SHARE, _TWO_REQUESTS_SHARE = 0.2, 0.25, 0.05
@@ -116,11 +115,11 @@ _QUESTION = re.compile(r"\[?(can|how|where|when|why|do|is)\b")
 _ORDER = re.compile(r"\[(please|stop)\b")
 
 
-def help_desk() -> Table:
+def help_desk(rows: int) -> Table:
     teams, written = sorted(_REQUESTS), dict[str, tuple[str, int]]()
-    draws = unit_uniform([_SEED], 2 * _ROWS * _DRAWS_A_ROW).reshape(-1, _DRAWS_A_ROW)
+    draws = unit_uniform([_SEED], 2 * rows * _DRAWS_A_ROW).reshape(-1, _DRAWS_A_ROW)
     for number, row in enumerate(draws.tolist()):
-        if len(written) < _ROWS:
+        if len(written) < rows:
             text = _message(teams[team := number % len(teams)], iter(row))
             written.setdefault(re.sub(r"\W", "", text.lower()), (text, team))
     texts, answers = zip(*written.values(), strict=True)

@@ -13,7 +13,7 @@ import numpy as np
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, listed, suggestion
 from gradloom.core.base.windows import take_rows
-from gradloom.core.data.bundled import BUNDLED
+from gradloom.core.data.bundled import bundled_names
 from gradloom.core.data.dataset import Dataset
 from gradloom.core.data.encoders import Encoder, OneHotEncoder
 from gradloom.core.data.encoders.transforms import UNSEEN
@@ -302,8 +302,9 @@ def names_of(document: Document) -> DataNames:
     source = document.data_source
     if document.preprocessing is not None:
         return replace(DataNames.of(document.preprocessing), features=())
-    bundled = BUNDLED.get(source.name) if isinstance(source, BundledData) else None
-    return bundled.names if bundled else DataNames(classes=document.labels)
+    if isinstance(source, BundledData):
+        return bundled_names(source)
+    return DataNames(classes=document.labels)
 
 
 def labelled_arrays(

@@ -6,10 +6,11 @@ import numpy as np
 
 from gradloom.core.base.dtypes import FLOATS, dtype_for
 from gradloom.core.base.errors import DataError
-from gradloom.core.data.bundled import BUNDLED, BundledSet
+from gradloom.core.data.bundled import BundledSet, bundled_names, bundled_set
 from gradloom.core.data.dataset import Dataset
 from gradloom.core.data.encoders.standardizer import trained_scale
 from gradloom.core.data.encoding import FEATURES, TARGET, as_encoders
+from gradloom.core.data.painting import partition_points
 from gradloom.core.data.preparation import needed_columns, prepare
 from gradloom.core.data.proposal import without_new_columns
 from gradloom.core.data.readers.files import read_table
@@ -19,7 +20,7 @@ from gradloom.core.data.splits.partition import partition_arrays
 from gradloom.core.data.table import Table
 from gradloom.core.document.document import Document
 from gradloom.core.document.preprocessing import Preprocessing
-from gradloom.core.document.sources import BundledData, ColumnUse, DataSource, FileData
+from gradloom.core.document.sources import PAINTED, BundledData, ColumnUse, DataSource, FileData
 from gradloom.core.document.split_history import SplitHistory
 from gradloom.core.document.state import TrainingSettings
 
@@ -40,7 +41,7 @@ def load_source(
     """A source's data set. The settings and history fix the split, and so the rows fitted to."""
     settings, history = settings or TrainingSettings(), history or SplitHistory()
     if isinstance(source, BundledData):
-        return _load_bundled(source.name, settings, kept, history)
+        return _load_bundled(source, settings, kept, history)
     return prepare(*read_source(source, source.origin, kept, history), settings, kept, history)
 
 
@@ -72,26 +73,29 @@ def read_source(
 
 
 def _load_bundled(
-    name: str, settings: TrainingSettings, kept: Preprocessing | None, history: SplitHistory
+    source: BundledData,
+    settings: TrainingSettings,
+    kept: Preprocessing | None,
+    history: SplitHistory,
 ) -> Dataset:
-    if name not in BUNDLED:
-        raise DataError(
-            f"There is no bundled data set {name!r:.80}. The sets are {', '.join(BUNDLED)}."
-        )
-    if isinstance(loaded := BUNDLED[name].load(), Table):
-        return prepare(loaded, _as_file(BUNDLED[name], loaded), settings, kept, history)
+    bundled = bundled_set(source.name)
+    if isinstance(loaded := bundled.load(source), Table):
+        return prepare(loaded, _as_file(bundled, loaded), settings, kept, history)
     features, target = loaded
     are_labels = np.all((target >= 0) & (np.mod(target, 1) == 0))
     features = np.ascontiguousarray(features, "float32" if dtype_for(features) in FLOATS else None)
     target = target.astype(np.int64 if are_labels else np.float32)
-    partition = partition_arrays([features], [target], settings, history, is_bundled=True)
+    if source.name == PAINTED:
+        partition = partition_points(source.points, settings.validation, history)
+    else:
+        partition = partition_arrays([features], [target], settings, history, is_bundled=True)
     return Dataset(
-        BUNDLED[name].title,
+        bundled.title,
         {FEATURES: features, TARGET: target},
         partition.split,
         notes=partition.notes,
         partition=partition,
-        given_names=BUNDLED[name].names,
+        given_names=bundled_names(source),
     )
 
 

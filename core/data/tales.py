@@ -4,7 +4,7 @@ from gradloom.core.data.prose import prose_column
 from gradloom.core.data.table import Table
 from gradloom.core.nodes.initializers import unit_uniform
 
-_TALES, _SEED = 900, 22
+_SEED = 22
 
 _WORDS = {
     "name": "Ada Ben Cleo Dora Emil Finn Greta Hugo Iris Jonas Kit Luna Milo Nora Otto Pia",
@@ -41,9 +41,9 @@ _SENTENCES = (
 )
 
 
-def tales() -> Table:
+def tales(rows: int) -> Table:
     width = len(_WORDS) + len(_SENTENCES)
-    draws = unit_uniform([_SEED], _TALES * width).reshape(_TALES, width).tolist()
+    draws = unit_uniform([_SEED], rows * width).reshape(rows, width).tolist()
     return Table([prose_column("\n".join(map(_tale, draws)).encode())])
 
 

@@ -2,8 +2,9 @@
 
 import os
 from dataclasses import dataclass, field, replace
+from numbers import Integral, Real
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from gradloom.core.base.errors import DataError
 from gradloom.core.document.images import ImageTransform
@@ -24,9 +25,53 @@ PixelRange = tuple[float, float]
 """The values that are black and white in deep images: those with floats, or over 8 bits."""
 
 
+PAINTED = "painted"
+"""The name of the bundled set whose rows are the user's own points."""
+MOST_PAINTED_CLASSES = 6
+FEWEST_ROWS, MOST_ROWS = 10, 20_000
+"""Of a generated set."""
+
+
+class PaintedPoint(NamedTuple):
+    x: float
+    y: float
+    label: int
+    rank: float
+    """From 0 to 1. The point is held out if this is below the validation share, so that no other
+    point can move it to the other side."""
+
+
 @dataclass(frozen=True)
 class BundledData:
     name: str
+    noise: float | None = None
+    """The standard deviation of a generated set's noise. None is the set's own, as for `rows`."""
+    rows: int | None = None
+    points: tuple[PaintedPoint, ...] = field(default=(), repr=False)
+
+    def __post_init__(self) -> None:
+        noise: object = self.noise
+        if noise is not None:
+            if not isinstance(noise, Real) or not 0 <= float(noise) <= 10:
+                raise DataError(f"The noise must be a number from 0 to 10, not {noise!r:.80}.")
+            object.__setattr__(self, "noise", float(noise))
+        rows: object = self.rows
+        if rows is not None:
+            if not isinstance(rows, Integral) or not FEWEST_ROWS <= int(rows) <= MOST_ROWS:
+                raise DataError(
+                    f"The rows must be a whole number from {FEWEST_ROWS} to {MOST_ROWS:,}, "
+                    f"not {rows!r:.80}."
+                )
+            object.__setattr__(self, "rows", int(rows))
+        if self.points and self.name != PAINTED:
+            raise DataError(f"Only the set {PAINTED!r} has points, not {self.name!r:.80}.")
+        for x, y, label, rank in self.points:
+            is_placed = abs(x) <= 1e6 and abs(y) <= 1e6
+            if not (is_placed and 0 <= label < MOST_PAINTED_CLASSES and 0 <= rank <= 1):
+                raise DataError(
+                    "A painted point is x and y within a million of 0, a class from 0 to "
+                    f"{MOST_PAINTED_CLASSES - 1} and a rank from 0 to 1, not {[x, y, label, rank]}."
+                )
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from gradloom.core.base.errors import GraphError
 from gradloom.core.document.images import STRETCH
 from gradloom.core.document.model import Model
-from gradloom.core.document.sources import BundledData, DataSource, Download, FileData
+from gradloom.core.document.sources import BundledData, DataSource, Download
 from gradloom.core.edits.freezing import is_frozen, layers_within, set_frozen
 from gradloom.core.edits.grouping import callers_of, inline
 from gradloom.core.edits.interfaces import rename
@@ -145,8 +145,11 @@ def training_facts(setup: Model) -> dict[str, str]:
 
 
 def data_facts(source: DataSource | None) -> dict[str, str]:
-    if not isinstance(source, FileData):
-        return {"data": source.name if isinstance(source, BundledData) else ABSENT}
+    if source is None:
+        return {"data": ABSENT}
+    if isinstance(source, BundledData):
+        chosen = {"noise": source.noise, "rows": source.rows or len(source.points) or None}
+        return {"data": source.name} | _worded({k: v for k, v in chosen.items() if v is not None})
     origin = source.origin
     facts = {
         "data": origin.name,

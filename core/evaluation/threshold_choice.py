@@ -9,12 +9,12 @@ import numpy as np
 
 from gradloom.core.base.errors import DataError, GraphError, listed
 from gradloom.core.data import load_dataset
-from gradloom.core.data.bundled import BUNDLED
+from gradloom.core.data.bundled import bundled_names
 from gradloom.core.data.encoders import OneHotEncoder
 from gradloom.core.data.readers.label_matching import match_labels
 from gradloom.core.data.table import Column, counted
 from gradloom.core.document.document import Document
-from gradloom.core.document.sources import BundledData, FileData
+from gradloom.core.document.sources import FileData
 from gradloom.core.document.threshold import Threshold
 from gradloom.core.evaluation.decision import decision_of
 from gradloom.core.evaluation.evaluation import evaluate
@@ -139,8 +139,8 @@ def _with_threshold(document: Document, probability: float, positive: object) ->
 def _positive_index(document: Document, positive: object) -> int:
     fitted, source = document.preprocessing, document.data_source
     labels = names = document.threshold_labels
-    if fitted is None and isinstance(source, BundledData) and source.name in BUNDLED:
-        names = known if len(known := BUNDLED[source.name].names.classes) == 2 else labels
+    if fitted is None and len(known := bundled_names(source).classes) == 2:
+        names = known
     if positive is None:
         target = fitted.targets[0] if fitted else None
         usual = positive_class(names, target.counts if isinstance(target, OneHotEncoder) else ())

@@ -8,7 +8,8 @@ import numpy as np
 
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, GraphError
-from gradloom.core.data import BUNDLED, Dataset, load_dataset
+from gradloom.core.data import Dataset, load_dataset
+from gradloom.core.data.bundled import bundled_names
 from gradloom.core.data.encoders import Encoder
 from gradloom.core.data.encoders.prose import prose_encoder
 from gradloom.core.data.encoding import as_encoders, encode
@@ -191,8 +192,6 @@ def _is_given(encoder: Encoder, raw: Array) -> Array:
 
 def _names_without_preprocessing(document: Document, new: NewRows) -> DataNames:
     """The file's own names for the columns, and a bundled set's for the answers."""
-    source = document.data_source
-    bundled = BUNDLED.get(source.name) if isinstance(source, BundledData) else None
-    names = bundled.names if bundled else DataNames()
+    names = bundled_names(document.data_source)
     has_names = new.table.reading.header != 0 and new.table.columns[0].values.ndim == 1
     return replace(names, features=tuple(new.table.names)) if has_names else names

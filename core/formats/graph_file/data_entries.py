@@ -25,6 +25,7 @@ from gradloom.core.document.sources import (
     FileData,
     Holdout,
     LeftOutRows,
+    PaintedPoint,
     PretrainedTokenizer,
     ReadOptions,
 )
@@ -82,9 +83,12 @@ PreprocessingEntry: Any = mirror(
 
 
 class BundledEntry(Entry, tag="bundled"):
-    """A data set that comes with Gradloom."""
+    """A data set that comes with Gradloom. Each painted point is its x, y, class and rank."""
 
     name: str
+    noise: float | UnsetType = UNSET
+    rows: Count | UnsetType = UNSET
+    points: tuple[tuple[float, float, Count, float], ...] | UnsetType = UNSET
 
 
 class PretrainedTokenizerEntry(Entry, kw_only=True, omit_defaults=True):
@@ -123,7 +127,8 @@ def source_entry(
     if source is None:
         return None
     if isinstance(source, BundledData):
-        return BundledEntry(source.name)
+        noise = UNSET if source.noise is None else source.noise
+        return BundledEntry(source.name, noise, source.rows or UNSET, source.points or UNSET)
 
     def stored(settings: Any) -> dict[str, Any]:
         members = _converted(vars(settings)).items()
@@ -154,7 +159,12 @@ def source_of(
     if entry is None:
         return None
     if isinstance(entry, BundledEntry):
-        return BundledData(entry.name)
+        return BundledData(
+            entry.name,
+            None if entry.noise is UNSET else entry.noise,
+            None if entry.rows is UNSET else entry.rows,
+            tuple(map(PaintedPoint._make, entry.points or ())),
+        )
 
     def located(stored: str | None) -> Path | None:
         return None if stored is None else absolute_path(stored, folder)

@@ -10,11 +10,10 @@ from gradloom.core.base.dtypes import Array, numpy_dtype
 from gradloom.core.base.errors import DataError, GradloomError, RunError
 from gradloom.core.base.limits import require_memory
 from gradloom.core.data import load_dataset
-from gradloom.core.data.bundled import BUNDLED
+from gradloom.core.data.bundled import bundled_names
 from gradloom.core.data.encoders import Encoder
 from gradloom.core.document.document import Document
 from gradloom.core.document.leaves import fitting_value, input_values
-from gradloom.core.document.sources import BundledData
 from gradloom.core.document.state import whole_number
 from gradloom.core.graph.generators import Generator, find_generator
 from gradloom.core.ir.types import TensorType
@@ -68,9 +67,7 @@ class Sampler:
             document.is_trained
             or all(fitting_value(model.document, w) is not None for w in learned)
         )
-        source = document.data_source
-        bundled = BUNDLED.get(source.name) if isinstance(source, BundledData) else None
-        self._names = bundled.names.features if bundled else ()
+        self._names = bundled_names(document.data_source).features
         self._given = self._condition_rows(document, data)
 
     def _condition_rows(self, document: Document, data: TrainingData) -> dict[int, Array]:

@@ -19,7 +19,7 @@ from gradloom.core.data.tales import tales
 from gradloom.core.formats.document_file import load_document, save_document
 from gradloom.core.sweeps.start import sweep_metric
 
-TEXT = prose_of(tales().columns[0]).data.decode()[:4000]
+TEXT = prose_of(tales(900).columns[0]).data.decode()[:4000]
 
 
 def result(gradloom, *arguments):
