@@ -66,6 +66,19 @@ class NodeError(Exception):
         self.code = code
 
 
+@dataclass(frozen=True)
+class InnerNode:
+    """A built-in node that a user's node type is made of. An export can keep it whole."""
+
+    type: str
+    name: str
+    operands: Sequence[Value]
+    settings: Mapping[str, Any]
+    stored: Mapping[str, Value]
+    """Its weights and statistics, by part."""
+    result: Result
+
+
 class NodeBuilder(Builder, ABC):
     """What an expansion builds with: primitives, and the tensors that its node owns."""
 
@@ -83,6 +96,11 @@ class NodeBuilder(Builder, ABC):
     def paddings(self) -> Paddings:
         """Which steps of the operands are padding."""
         return Paddings()
+
+    @cached_property
+    def inner_nodes(self) -> dict[Value, InnerNode]:
+        """By each of their results."""
+        return {}
 
     def declared_shapes(self) -> list[Shape]:
         """The operands' shapes with the Inputs' named axes left open, if data has fixed those."""

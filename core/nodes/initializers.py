@@ -13,7 +13,8 @@ import numpy as np
 from gradloom.core.base.dtypes import Array, numpy_dtype
 
 SCHEMES = ("default", "glorot", "he", "normal", "zeros", "ones")
-"""Those on offer. Tensors that are fitted to data also start as "count" or "spread"."""
+"""Those on offer. Tensors that are fitted to data also start as "count" or "spread",
+and those of users' own nodes as "constant"."""
 SPREAD = 3.0
 """The scheme "spread" runs evenly from minus this to this, along the last axis."""
 
@@ -42,11 +43,15 @@ class Initializer:
     scheme: str
     fan_in: int = 1
     fan_out: int = 1
+    value: float = 0.0
+    """Every element's, in the scheme "constant"."""
 
     def draw(self, shape: tuple[int, ...], seeds: Sequence[int], dtype: str = "float64") -> Array:
         values = np.empty(math.prod(shape), numpy_dtype(dtype))
         if self.scheme in ("zeros", "ones"):
             values[:] = self.scheme == "ones"
+        elif self.scheme == "constant":
+            values[:] = self.value
         elif self.scheme == "count":
             values[:] = np.arange(values.size)
         elif self.scheme == "spread":
@@ -58,13 +63,14 @@ class Initializer:
                 radius, angle = (_next_uniform(each, block.size) for each in (radii, angles))
                 block[:] = np.sqrt(-2 * np.log(radius)) * np.cos(2 * np.pi * angle)
         else:
-            generator, bound = np.random.PCG64(list(seeds)), self._bound
+            generator, bound = np.random.PCG64(list(seeds)), self.bound
             for block in _blocks(values):
                 block[:] = _next_uniform(generator, block.size) * (2 * bound) - bound
         return values.reshape(shape)
 
     @property
-    def _bound(self) -> float:
+    def bound(self) -> float:
+        """The largest size of a number that a uniform scheme draws."""
         fan_in = max(self.fan_in, 1)
         return {
             "default": math.sqrt(1 / fan_in),

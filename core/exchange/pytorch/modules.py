@@ -1,14 +1,15 @@
 """Writes a graph, at one place where it is used, as the members and statements of a module."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 
 from gradloom.core.base.errors import GraphError
 from gradloom.core.exchange.pytorch.formulas import FORMULAS
 from gradloom.core.exchange.pytorch.layers import LAYERS
 from gradloom.core.exchange.pytorch.masks import MASKED, kept_steps
 from gradloom.core.exchange.pytorch.movement import MOVEMENTS
+from gradloom.core.exchange.pytorch.primitives import FromPrimitives, UntranslatableError, producers
 from gradloom.core.exchange.pytorch.spelling import (
     INDENT,
     TAKEN_FROM_ATTRIBUTES,
@@ -31,7 +32,7 @@ from gradloom.core.graph.keys import Path
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.ordering import closure
 from gradloom.core.graph.records import NodeRecord
-from gradloom.core.ir.program import Value
+from gradloom.core.ir.program import Op, Value
 from gradloom.core.ir.trees import Tree, flatten, map_tree, unflatten
 from gradloom.core.ir.types import Dim
 from gradloom.core.lowering.lowered import Lowered
@@ -40,7 +41,8 @@ from gradloom.core.nodes.declaration import Result
 from gradloom.core.nodes.padding import Padding
 
 TRANSLATIONS = LAYERS | FORMULAS | MOVEMENTS
-"""Input, Argument, Output, Call and While shape the module itself, and have no entry."""
+"""Input, Argument, Output, Call and While shape the module itself, and have no entry.
+Any other type without one is written from its primitives."""
 _HELD = ("Parameter", "Constant")
 _ABOUT_WEIGHTS = ("trainable", "init", "rate_multiplier", "group")
 _UNSIGNED = ("uint32", "uint64")
@@ -57,6 +59,10 @@ class SourceFile:
     lines: list[SourceLine] = field(default_factory=list)
     obstacles: list[GraphError] = field(default_factory=list)
     generator_noise: Collection[Path] = ()
+
+    @cached_property
+    def made_by(self) -> dict[Value, Op]:
+        return dict(producers(self.lowered.builder.ops))
 
 
 @dataclass(frozen=True)
@@ -188,7 +194,12 @@ class Module:
         elif node.type == "While":
             lines = self._loop(node, operands)
         else:
-            lines = self._expression(node, operands)
+            try:
+                lines = self._expression(node, operands)
+            except UntranslatableError as cause:
+                owner = self.graph.name_of((*self._path, node.id))
+                self._file.obstacles.append(GraphError(f"{node.type} '{owner}' {cause}.", [owner]))
+                lines = [*paragraph(str(self._file.obstacles[-1])), f"{name} = ..."]
         self._statements[node.id] = [SourceLine(text, node.id) for text in lines]
 
     def _obstacle(self, node: NodeRecord) -> GraphError | None:
@@ -227,16 +238,23 @@ class Module:
             for n in operand_ids
             for value in [self.result(n)]
         ]
-        settings = self._file.lowered.settings_of(node, self._path)
-        settings = {key: v for key, v in settings.items() if key not in _ABOUT_WEIGHTS}
-        masked = MASKED[node.type](step, *operands, **settings) if node.type in MASKED else None
-        expression = masked or TRANSLATIONS[node.type](step, *operands, **settings)
+        if node.type in TRANSLATIONS:
+            settings = self._file.lowered.settings_of(node, self._path)
+            expression = _translated(node.type, step, operands, settings)
+        else:
+            expression = self._from_primitives(node, step, operand_ids)
         self.setup += [SourceLine(text, node.id) for text in step.setup]
         self.weights.update(step.weights)
         if node.type in _HELD:
             self.names[node.id] = expression
             return []
         return [*step.before, f"{self.names[node.id]} = {expression}"]
+
+    def _from_primitives(self, node: NodeRecord, step: NodeStep, operand_ids: list[int]) -> str:
+        file, values = self._file, flatten(tuple(map(self.result, operand_ids)))
+        operands = dict(zip(values, self._spread(operand_ids), strict=True))
+        writer = FromPrimitives(step, operands, file.lowered, file.made_by, _translated)
+        return writer.expression(file.lowered.results[(*self._path, node.id)])
 
     def _length(self, node: NodeRecord, length: Dim) -> Code:
         if isinstance(length, int):
@@ -324,6 +342,14 @@ class Module:
             f"{INDENT}raise {call('RuntimeError', message)}",
             *_regrouping(state, flat, self.result(node.id)),
         ]
+
+
+def _translated(
+    type_name: str, step: NodeStep, operands: Sequence[str], settings: Mapping[str, object]
+) -> str:
+    kept = {key: value for key, value in settings.items() if key not in _ABOUT_WEIGHTS}
+    masked = MASKED[type_name](step, *operands, **kept) if type_name in MASKED else None
+    return masked or TRANSLATIONS[type_name](step, *operands, **kept)
 
 
 def _parts(expression: str, nesting: object) -> list[str]:
