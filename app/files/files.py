@@ -32,7 +32,7 @@ from gradloom.core.exchange.files import NATIVE, detect_format, open_model
 from gradloom.core.exchange.hub.names import is_hub_name, model_folder, title_of
 from gradloom.core.formats import tensor_files
 from gradloom.core.formats.disk import Stamp, stamp_of
-from gradloom.core.formats.examples import EXAMPLE_PREFIX
+from gradloom.core.formats.examples import bundled_name
 from gradloom.core.formats.output_file import is_same_file
 from gradloom.core.layout.arrange import place_missing
 
@@ -110,8 +110,8 @@ class Files(QObject, SaveGuard):
         except GradloomError as error:
             self._workspace.notify("error", str(error))
             return
-        if isinstance(spec, str) and spec.startswith(EXAMPLE_PREFIX):
-            self.show(document, spec.removeprefix(EXAMPLE_PREFIX))
+        if name := bundled_name(spec):
+            self.show(document, name)
         else:
             self._show_loaded(document, Path(spec).absolute(), stamp)
 

@@ -29,7 +29,7 @@ from gradloom.core.data import origin_of
 from gradloom.core.document.document import Document
 from gradloom.core.exchange.files import detect_format
 from gradloom.core.exchange.hub.names import is_hub_name
-from gradloom.core.formats.examples import EXAMPLE_PREFIX
+from gradloom.core.formats.examples import bundled_name
 
 
 class SaveGuard:
@@ -133,7 +133,7 @@ class Session(QObject):
     def open(self, spec: str | Path) -> None:
         """Ask for a model to be opened, and for anything else to be imported."""
         origin = origin_of(spec)
-        is_name = is_hub_name(spec) or (isinstance(spec, str) and spec.startswith(EXAMPLE_PREFIX))
+        is_name = is_hub_name(spec) or bundled_name(spec) is not None
         if isinstance(origin, Path) and (is_name or detect_format(origin) is not None):
             self.open_requested.emit(spec)
         else:

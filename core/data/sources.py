@@ -29,7 +29,8 @@ def load_dataset(document: Document, settings: TrainingSettings | None = None) -
     if document.data_source is None:
         raise DataError("The document has no data source.")
     kept, history = document.kept_preprocessing, document.split_history
-    return load_source(document.data_source, settings or document.training, kept, history)
+    settings = document.split_settings(settings or document.training)
+    return load_source(document.data_source, settings, kept, history)
 
 
 def load_source(

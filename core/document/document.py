@@ -1,11 +1,15 @@
-"""A document is everything that one file holds: a model, its curves and its runs."""
+"""A document is everything that one file holds: a model, its curves, runs and lesson."""
 
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, Self
 
 from gradloom.core.document.curves import Curves
+from gradloom.core.document.lesson import Lesson, LessonProgress
 from gradloom.core.document.model import Model
 from gradloom.core.document.runs import RunTable
-from gradloom.core.graph.journal import JournalTable
+from gradloom.core.document.state import TrainingSettings
+from gradloom.core.graph.journal import Change, JournalTable
 
 _NO_CURVES = Curves()
 
@@ -18,6 +22,10 @@ class Document(Model):
         self.plotted: JournalTable[str, Curves] = JournalTable(self.journal)
         """Backs `curves`."""
         self.runs = RunTable(self.weights)
+        self.taught: JournalTable[str, Lesson] = JournalTable(self.journal)
+        """Backs `lesson`."""
+        self.lesson_progress = LessonProgress()
+        """It is outside the journal, so that mending a model by Undo unticks nothing."""
 
     def __getstate__(self) -> dict[str, Any]:
         # Pickling sends it to a worker at every edit, and workers have no use for its history.
@@ -32,6 +40,38 @@ class Document(Model):
     @curves.setter
     def curves(self, curves: Curves) -> None:
         self.plotted.put("curves", curves)
+
+    @property
+    def lesson(self) -> Lesson | None:
+        """The lesson or exercise that this document is."""
+        return self.taught.get("lesson")
+
+    @lesson.setter
+    def lesson(self, lesson: Lesson | None) -> None:
+        if lesson != self.lesson:
+            self.taught.put("lesson", lesson)
+
+    @property
+    def allows_fixes(self) -> bool:
+        return self.lesson is None or self.lesson.allows_fixes
+
+    @property
+    def allows_doctor(self) -> bool:
+        return self.lesson is None or self.lesson.allows_doctor
+
+    def split_settings(self, settings: TrainingSettings) -> TrainingSettings:
+        """The settings to split the data by. A lesson holds out the same rows under any seed."""
+        fixed = self.lesson and self.lesson.data
+        return replace(settings, seed=fixed.seed) if fixed else settings
+
+    def is_cosmetic(self, changes: Iterable[Change]) -> bool:
+        return super().is_cosmetic(c for c in changes if c.table is not self.taught)
+
+    def without_history(self, tensors: bool = True) -> Self:
+        copy = super().without_history(tensors)
+        copy.taught.fill_from(self.taught)
+        copy.lesson_progress = self.lesson_progress
+        return copy
 
     def copy(self) -> "Document":
         """An independent document. It shares the arrays, which are never changed in place."""

@@ -23,7 +23,7 @@ from gradloom.core.exchange.neuzephyr.parsing import is_neuzephyr
 from gradloom.core.exchange.outcomes import Exported
 from gradloom.core.formats import disk, tensor_files
 from gradloom.core.formats.document_file import read_document
-from gradloom.core.formats.examples import EXAMPLE_PREFIX, open_document
+from gradloom.core.formats.examples import bundled_name, open_document
 from gradloom.core.formats.graph_output import (
     Weights,
     graph_objection,
@@ -102,7 +102,7 @@ def open_model(spec: disk.FilePath) -> Opened:
 
     That is a folder, or 'hf:OWNER/NAME', which is downloaded unless it is in the cache.
     """
-    if isinstance(spec, str) and spec.startswith(EXAMPLE_PREFIX):
+    if isinstance(spec, str) and bundled_name(spec) is not None:
         return Opened(open_document(spec))
     with disk.naming("open", spec) as file:
         if is_hub_name(spec) or (Path(spec) / CONFIG).is_file() or model_folder(Path(spec)):

@@ -15,6 +15,7 @@ from gradloom.core.formats.disk import FilePath
 from gradloom.core.formats.graph_file.entries import GraphFile
 from gradloom.core.formats.graph_file.from_file import from_file
 from gradloom.core.formats.graph_file.json_text import format_text, parse_text
+from gradloom.core.formats.graph_file.lesson_entries import lesson_entry
 from gradloom.core.formats.graph_file.migration import give_runs_their_starts, upgrade_version1
 from gradloom.core.formats.graph_file.run_entries import read_history, with_history
 from gradloom.core.formats.graph_file.stored_tensors import Stored, TensorCollector
@@ -138,6 +139,8 @@ def _encoded(
 def _entries(document: Document, folder: Path) -> tuple[GraphFile, TensorCollector]:
     collector = TensorCollector()
     file = to_file(document, folder, collector.entry)
+    if document.lesson is not None:
+        file.lesson = lesson_entry(document.lesson, document.lesson_progress, folder)
     return with_history(file, folder, document, collector.entry), collector
 
 

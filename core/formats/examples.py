@@ -7,6 +7,7 @@ from pathlib import Path
 from gradloom.core.base.errors import FileError, suggestion
 from gradloom.core.document.document import Document
 from gradloom.core.formats.document_file import decode_document, load_document
+from gradloom.core.formats.lessons import LESSON_PREFIX, open_lesson
 
 EXAMPLE_PREFIX = "example:"
 
@@ -45,11 +46,18 @@ EXAMPLES: dict[str, Example] = {
 }
 
 
+def bundled_name(spec: object) -> str | None:
+    """The NAME in 'example:NAME' or 'lesson:NAME'; None for anything else."""
+    is_bundled = isinstance(spec, str) and spec.startswith((EXAMPLE_PREFIX, LESSON_PREFIX))
+    return str(spec).partition(":")[2] if is_bundled else None
+
+
 def open_document(spec: str | Path) -> Document:
-    """The document in a file, or the example that a string such as 'example:digits' names."""
-    if not isinstance(spec, str) or not spec.startswith(EXAMPLE_PREFIX):
+    """The document in a file, or the one that 'example:NAME' or 'lesson:NAME' names."""
+    if (name := bundled_name(spec)) is None:
         return load_document(spec)
-    name = spec.removeprefix(EXAMPLE_PREFIX)
+    if str(spec).startswith(LESSON_PREFIX):
+        return open_lesson(name)
     if name not in EXAMPLES:
         raise FileError(
             f"There is no example '{name}'.{suggestion(name, EXAMPLES)} "

@@ -38,7 +38,7 @@ def edit(
             raise KeyboardInterrupt
         raise typer.Exit(run_editor(file))
     if file is not None:
-        is_graph = file.startswith("example:") or detect_format(Path(file)) is not None
+        is_graph = file.startswith(("example:", "lesson:")) or detect_format(Path(file)) is not None
         command = f"train {file}" if is_graph else f"new {file} --out model.json"
         if file.startswith(HUB_PREFIX):
             command = f"summary {file}"

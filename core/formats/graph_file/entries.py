@@ -18,6 +18,7 @@ from gradloom.core.formats.graph_file.data_entries import (
     RangeEntry,
     SourceEntry,
 )
+from gradloom.core.formats.graph_file.lesson_entries import LessonEntry
 from gradloom.core.formats.graph_file.split_entries import SplitHistoryEntry
 from gradloom.core.formats.graph_file.structs import Count, Entry, mirror
 from gradloom.core.tasks import ScoreName
@@ -290,6 +291,7 @@ class GraphFile(SetupEntry, kw_only=True):
     lacks_weights: Annotated[
         bool | UnsetType, Meta(description="It was saved while its tensor file was missing.")
     ] = UNSET
+    lesson: LessonEntry | None = None
     variations: list[DistributionEntry] = []
     runs: list[RunEntry] = []
     values: list[LeafEntry] = []

@@ -21,6 +21,7 @@ from gradloom.core.document.threshold import Threshold
 from gradloom.core.document.weights import MissingTensors
 from gradloom.core.formats.graph_file import entries
 from gradloom.core.formats.graph_file.data_entries import preprocessing_of, ranges_of, source_of
+from gradloom.core.formats.graph_file.lesson_entries import lesson_of
 from gradloom.core.formats.graph_file.split_entries import history_of
 from gradloom.core.formats.graph_file.stored_tensors import Stored, array_of, moments_of
 from gradloom.core.graph.keys import LeafKey
@@ -46,6 +47,9 @@ def from_file(file: entries.GraphFile, folder: Path, stored: Stored) -> Document
         document.missing_tensors = MissingTensors("It was saved while its tensor file was missing.")
     with at("$.split_history"):
         document.split_history = history_of(file.split_history)
+    if file.lesson is not None:
+        with at("$.lesson"):
+            document.lesson, document.lesson_progress = lesson_of(file.lesson, folder)
     return document
 
 

@@ -19,12 +19,22 @@ from gradloom.core.formats.graph_file.entries import (
     SetupEntry,
     SubgraphEntry,
 )
+from gradloom.core.formats.graph_file.lesson_entries import LessonEntry, StepEntry
 
 _NOT_OURS = "It is not a Gradloom graph file"
 _INDENT = b"  "
-_Level = GraphFile | SubgraphEntry | RunEntry | RunTensorsEntry | CurvesEntry
+_Level = (
+    GraphFile | SubgraphEntry | RunEntry | RunTensorsEntry | CurvesEntry | LessonEntry | StepEntry
+)
 # These lead their level, although they are declared after the sections that it inherits.
-_HEADINGS = {"format", "version", "tensor_files", "lacks_weights", *RunEntry.__struct_fields__}
+_HEADINGS = {
+    "format",
+    "version",
+    "tensor_files",
+    "lacks_weights",
+    "lesson",
+    *RunEntry.__struct_fields__,
+}
 _HEADINGS -= {*SetupEntry.__struct_fields__}
 
 
@@ -71,7 +81,7 @@ def _section(section: object, indent: bytes) -> bytes:
             for entry in section
         ]
         return _block(b"[", lines, b"]", indent)
-    if isinstance(section, CurvesEntry):
+    if isinstance(section, CurvesEntry | LessonEntry):
         return _level(section, indent)
     if isinstance(section, dict):
         return _block(b"{", [_line(k) + b": " + _line(v) for k, v in section.items()], b"}", indent)

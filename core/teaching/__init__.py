@@ -1,0 +1,1 @@
+"""Lessons and exercises: checking goals, grading, and making an exercise of a document."""
