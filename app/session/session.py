@@ -53,6 +53,8 @@ class Session(QObject):
     """A feature's own state has changed, on which one of its actions depends."""
     action_started = Signal()
     """An action is about to run, so text that is still being typed must be committed."""
+    action_ran = Signal(str)
+    """The id of an action that the user has triggered."""
     document_closed = Signal()
     closed = Signal()
     """The session has ended, with its work saved or given up."""

@@ -11,7 +11,9 @@ from typing import Literal, NamedTuple
 
 from PySide6.QtWidgets import QMenu, QWidget
 
-MenuName = Literal["File", "Edit", "Node", "Arrange", "View", "Run", "Help", "toolbar", "canvas"]
+MenuName = Literal[
+    "File", "Edit", "Node", "Arrange", "View", "Run", "Learn", "Help", "toolbar", "canvas"
+]
 """The menu bar's menus in their order, then the toolbar and the canvas's context menu."""
 
 
@@ -73,6 +75,8 @@ class ActionHost:
 class Place(Enum):
     """Where a panel docks. Panels that share a place become tabs."""
 
+    UPPER_LEFT = auto()
+    """Above the palette, in a column that is wider while the panel is open."""
     LEFT = auto()
     RIGHT = auto()
     LOWER_RIGHT = auto()
@@ -108,6 +112,8 @@ class Slot(Enum):
     """Floats over the canvas and the welcome view. The widget places and shows itself."""
     DATA_SETTING = auto()
     """The first field of the settings bar."""
+    WELCOME = auto()
+    """On the welcome view, above the examples."""
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,19 @@ def ask_for_file(
     _open_chooser(dialog, then)
 
 
+def ask_for_files(
+    parent: QWidget,
+    title: str,
+    folder: Path,
+    name_filter: str,
+    then: Callable[[list[Path]], object],
+) -> None:
+    dialog = QFileDialog(parent, title, str(folder), name_filter)
+    dialog.setFileMode(QFileDialog.FileMode.ExistingFiles)
+    dialog.filesSelected.connect(lambda names: then([Path(name) for name in names]))
+    _open_chooser(dialog, lambda _: None)
+
+
 def ask_for_folder(
     parent: QWidget, title: str, folder: Path, then: Callable[[Path], object]
 ) -> None:

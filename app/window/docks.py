@@ -12,6 +12,9 @@ from gradloom.app.widgets.dock import Dock
 
 _Area = Qt.DockWidgetArea
 _LEFT_WIDTH = 170
+_UPPER_LEFT_SHARE, _UPPER_LEFT_WIDTHS = 0.22, (300, 400)
+_PALETTE_SHARE = 0.27
+"""Of the left column's height, while it has a panel above the palette."""
 _RIGHT_SHARE, _RIGHT_WIDTHS = 0.24, (350, 520)
 """Of the window's width, and the least and the most in pixels."""
 _UPPER_SHARE = 0.65
@@ -52,7 +55,9 @@ class Docks(dict[str, Dock]):
             [dock for tabs in self._tabs.values() if len(tabs) > 1 for dock in tabs]
         )
         for panel in panels:
-            if panel.width is not None:
+            if panel.place is Place.UPPER_LEFT:
+                self._widen_left_for(self[panel.title])
+            elif panel.width is not None:
                 self._widen_in_view(self[panel.title], panel.width)
 
     def menu(self) -> QMenu:
@@ -100,7 +105,8 @@ class Docks(dict[str, Dock]):
             window.removeDockWidget(dock)
             dock.setFloating(False)
         for place, (first, *_) in self._tabs.items():
-            area = _Area.LeftDockWidgetArea if place is Place.LEFT else _Area.RightDockWidgetArea
+            is_left = place in (Place.UPPER_LEFT, Place.LEFT)
+            area = _Area.LeftDockWidgetArea if is_left else _Area.RightDockWidgetArea
             window.addDockWidget(area, first)
         for first, *others in self._tabs.values():
             for other in others:
@@ -112,7 +118,8 @@ class Docks(dict[str, Dock]):
         for first, *others in self._tabs.values():
             if others:
                 first.raise_()
-        left, upper, lower = (self._tabs[place][0] for place in Place)
+        places = Place.LEFT, Place.RIGHT, Place.LOWER_RIGHT
+        left, upper, lower = (self._tabs[place][0] for place in places)
         window.resizeDocks([left, upper], [_LEFT_WIDTH, self.right_width()], _ACROSS)
         above = round(_UPPER_SHARE * window.height())
         window.resizeDocks([upper, lower], [above, window.height() - above], _DOWN)
@@ -179,6 +186,26 @@ class Docks(dict[str, Dock]):
             dock.toggleViewAction().triggered.connect(dock.raise_)
             dock.dockLocationChanged.connect(lambda: soon.start())
             dock.windowTitleChanged.connect(lambda: soon.start())
+
+    def _widen_left_for(self, dock: Dock) -> None:
+        """Give a dock most of a wider left column while it is open."""
+        window, palette = self._window, self._tabs[Place.LEFT][0]
+
+        def follow() -> None:
+            least, most = _UPPER_LEFT_WIDTHS
+            if self.is_borrowed or window.dockWidgetArea(dock) != window.dockWidgetArea(palette):
+                return
+            if not dock.isHidden():
+                wanted = min(max(round(_UPPER_LEFT_SHARE * window.width()), least), most)
+                window.resizeDocks([dock], [max(wanted, palette.width())], _ACROSS)
+                below = round(_PALETTE_SHARE * window.height())
+                window.resizeDocks([dock, palette], [window.height() - below, below], _DOWN)
+            elif palette.width() >= least:
+                window.resizeDocks([palette], [_LEFT_WIDTH], _ACROSS)
+
+        soon = QTimer(window, singleShot=True, interval=0)  # once the layout has been restored
+        soon.timeout.connect(follow)
+        dock.toggleViewAction().toggled.connect(lambda: soon.start())
 
     def _widen_in_view(self, dock: Dock, width: int) -> None:
         """Widen a dock while it is in view. The tabs behind it get their own width back."""

@@ -111,6 +111,7 @@ class Menus(QObject):
         if isinstance(self._window.focusWidget(), QLineEdit | QAbstractSpinBox | QComboBox):
             self._canvas.setFocus()
         action.run()
+        self._session.action_ran.emit(action.id)
         if action.is_checked is not None:
             self.refresh()
 

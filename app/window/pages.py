@@ -18,7 +18,7 @@ class Pages(QStackedWidget):
         (canvas,) = slots[Slot.CANVAS]
         assert isinstance(canvas, Canvas)
         self.canvas = canvas
-        self.welcome = Welcome(session)
+        self.welcome = Welcome(session, slots[Slot.WELCOME])
         self._canvas_page = QWidget()
         self._column = column = QVBoxLayout(self._canvas_page)
         column.setContentsMargins(0, 0, 0, 0)

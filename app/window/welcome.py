@@ -1,5 +1,6 @@
-"""The first view: bring data, start empty, open a graph, or try an example."""
+"""The first view: bring data, start empty, open a graph, take a lesson, or try an example."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from PySide6.QtCore import Qt
@@ -12,6 +13,7 @@ from PySide6.QtWidgets import (
     QScrollArea,
     QToolButton,
     QVBoxLayout,
+    QWidget,
 )
 
 from gradloom.app.files.recent import recent_files
@@ -49,7 +51,7 @@ _ICONS = {
 class Welcome(QScrollArea):
     """The welcome view. It scrolls, so that its cards set no least size for the window."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, sections: Sequence[QWidget]) -> None:
         super().__init__(widgetResizable=True)
         self._session = session
         session.recent_files_cleared.connect(self.show_recent)
@@ -85,6 +87,9 @@ class Welcome(QScrollArea):
         self._recent = QHBoxLayout()
         column.addLayout(self._recent)
         column.addSpacing(10)
+        for section in sections:
+            column.addWidget(section)
+            column.addSpacing(10)
         column.addWidget(label("Or try an example", "heading"), alignment=center)
         column.addLayout(self._grid)
         column.addStretch(3)

@@ -112,6 +112,11 @@ class TrainingController(QObject):
         session = self._trainer_session
         return session is not None and session.is_ahead and not session.is_ending
 
+    @property
+    def is_adopting(self) -> bool:
+        """Whether the document's present change is a trainer handing over its weights."""
+        return self._is_adopting
+
     def train(self) -> None:
         if self._can_start():
             self.phase = Phase.TRAINING
