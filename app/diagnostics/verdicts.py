@@ -82,7 +82,12 @@ class VerdictBar(QFrame):
         row.addLayout(buttons)
         row.addWidget(close)
         workspace.verdict_changed.connect(self._refresh)
+        workspace.changed.connect(self._offer_doctor)
         self.hide()
+
+    def _offer_doctor(self) -> None:
+        is_bad = self.property("tone") == "bad"
+        self._doctor.setVisible(is_bad and self._workspace.document.allows_doctor)
 
     def _refresh(self) -> None:
         if (verdict := self._workspace.verdict) is not None:
@@ -93,7 +98,7 @@ class VerdictBar(QFrame):
             self._text.setText(f"<b>{html.escape(headline)}.</b> {html.escape(grounds)}")
             self.setAccessibleDescription(verdict.message)
             self._threshold.setVisible(verdict.offers_threshold)
-            self._doctor.setVisible(tone == "bad")
             self.setProperty("tone", tone)
+            self._offer_doctor()
             self.style().polish(self)
         self.setVisible(verdict is not None)

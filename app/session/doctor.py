@@ -22,6 +22,8 @@ from gradloom.core.data.row_fixes import LeaveOutRows
 from gradloom.core.document.sources import FileData, LeftOutRows
 from gradloom.core.graph.journal import Change
 
+DOCTOR_OFF = "The doctor is off here, so that you find the cause yourself."
+
 
 class Stage(Enum):
     """How far the examination has come."""
@@ -41,7 +43,7 @@ class Doctor(QObject):
     updated = Signal()
     cured = Signal()
     dropped = Signal()
-    """Another document has been opened."""
+    """Another document has been opened, or this one has become an exercise with no doctor."""
 
     def __init__(
         self, training: TrainingController, fixes: Fixes, engine: Worker[EngineWorker]
@@ -79,13 +81,16 @@ class Doctor(QObject):
 
     def consult(self) -> None:
         """Show the examination, which starts unless one of this very model is at hand."""
+        if not self.workspace.document.allows_doctor:
+            self.workspace.notify("info", DOCTOR_OFF)
+            return
         if self.report is None or self.is_outdated or self.stage is Stage.CANCELLED:
             self.examine()
         self.consulted.emit()
 
     def examine(self) -> None:
         """Start afresh, and pause any run for it."""
-        if self.is_examining:
+        if self.is_examining or not self.workspace.document.allows_doctor:
             return
         if self._training.is_training:
             self._training.pause()
@@ -222,6 +227,8 @@ class Doctor(QObject):
     def _on_changes(self, changes: Sequence[Change]) -> None:
         """Further training outdates nothing, since the cure starts from fresh weights."""
         document = self.workspace.document
-        if self.stage is not Stage.NONE and alters_model(document, changes, "training", "seed"):
+        if self.stage is not Stage.NONE and not document.allows_doctor:
+            self._drop()
+        elif self.stage is not Stage.NONE and alters_model(document, changes, "training", "seed"):
             self.is_outdated, self.is_cured = True, False
             self.updated.emit()
