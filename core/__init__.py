@@ -32,6 +32,7 @@ from gradloom.core.base.optimizers import (
 )
 from gradloom.core.base.schedules import CosineDecay, StepDecay
 from gradloom.core.graph.records import Edge
+from gradloom.core.nodes.own import node_type
 
 if TYPE_CHECKING:
     from gradloom.core.exchange import onnx_backend
@@ -67,6 +68,7 @@ __all__ = [
     "evaluate",
     "fit",
     "generate",
+    "node_type",
     "onnx_backend",
     "predict",
 ]

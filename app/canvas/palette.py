@@ -64,7 +64,7 @@ class Palette(QWidget):
             names = [name for name, kind in NODE_TYPES.items() if kind.family is family]
             self._groups.append(self._add_group(family.value, names))
             self.items |= _members(self._groups[-1])
-        self._unfolded |= {"Common", _MY_BLOCKS}
+        self._unfolded |= {"Common", _MY_BLOCKS, Family.OWN.value}
         column = QVBoxLayout(self)
         column.setContentsMargins(8, 0, 4, 4)
         column.addWidget(self.search)

@@ -27,6 +27,7 @@ _FAMILY_ICONS = {
     "REDUCTIONS": "sigma",
     "SHAPE": "shape-outline",
     "STRUCTURE": "sitemap-outline",
+    "OWN": "puzzle-outline",
 }
 _SEVERITY_ICONS = {"error": "close-circle", "warning": "alert", "info": "information"}
 

@@ -9,6 +9,7 @@ from gradloom.core.document.document import Document
 from gradloom.core.evaluation.predictor import output_inference
 from gradloom.core.generation.text import LanguageModel, language_model
 from gradloom.core.graph.journal import Change
+from gradloom.core.nodes import NODE_TYPES
 from gradloom.core.training.inference.answering import Answerer
 
 
@@ -25,7 +26,7 @@ class KeptPlans:
         document.journal.subscribe(partial(_forget, weakref.ref(self)))
 
     def answerer(self) -> Answerer:
-        revision = self._document.journal.revision
+        revision = self._revision
         if (answerer := self._kept.get(revision)) is None:
             inference = output_inference(self._document, self._device)
             inference.require_trained()
@@ -36,10 +37,14 @@ class KeptPlans:
     @contextmanager
     def language_model(self, runs: int) -> Iterator[LanguageModel]:
         """It is lent out, since it has one cache: another thread meanwhile makes its own."""
-        revision = self._document.journal.revision
+        revision = self._revision
         kept = self._writers.pop(revision, None)
         yield (model := kept or language_model(self._document, self._device, runs))
         self._writers = {revision: model}
+
+    @property
+    def _revision(self) -> int:
+        return self._document.journal.revision + NODE_TYPES.revision
 
     def forget(self) -> None:
         self._kept, self._writers = {}, {}

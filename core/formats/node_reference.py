@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from gradloom.core.base.dtypes import DTYPES
 from gradloom.core.base.limits import MAX_RANK
-from gradloom.core.nodes import NODE_TYPES, Family, NodeType
+from gradloom.core.nodes import BUILT_IN_TYPES, Family, NodeType
 from gradloom.core.nodes.settings import Choice, Dtype, Flag, Setting
 
 _PREFACE = """\
@@ -31,8 +31,9 @@ Semantics are NumPy's and PyTorch's. Inputs are listed in port order, from port 
 
 def node_reference() -> str:
     families = {
-        family: [declared for declared in NODE_TYPES.values() if declared.family is family]
+        family: [declared for declared in BUILT_IN_TYPES.values() if declared.family is family]
         for family in Family
+        if family is not Family.OWN
     }
     index = [
         (_link(family.value), ", ".join(_link(declared.name) for declared in members))

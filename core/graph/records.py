@@ -21,10 +21,13 @@ class NodeRecord:
     settings: Mapping[str, Any]
     is_bypassed: bool = False
     """It then hands on its first input untouched, and keeps its settings and weights."""
+    package: str = ""
+    """Its type's. A placeholder keeps it, to say what is missing."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Several times quicker to pickle than a dataclass's own way.
-        return NodeRecord, (self.id, self.name, self.type, self.settings, self.is_bypassed)
+        fields = self.id, self.name, self.type, self.settings, self.is_bypassed, self.package
+        return NodeRecord, fields
 
     @property
     def declaration(self) -> NodeType | None:

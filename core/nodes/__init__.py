@@ -2,9 +2,9 @@
 
 from importlib import import_module
 
-from gradloom.core.nodes.declaration import NODE_TYPES, Family, NodeType
+from gradloom.core.nodes.declaration import BUILT_IN_TYPES, NODE_TYPES, Family, NodeType
 
-__all__ = ["NODE_TYPES", "Family", "NodeType"]
+__all__ = ["BUILT_IN_TYPES", "NODE_TYPES", "Family", "NodeType"]
 
 for _module in (
     "ends",

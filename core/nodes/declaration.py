@@ -19,6 +19,7 @@ from gradloom.core.ir.trees import Tree
 from gradloom.core.ir.types import Shape, TensorType
 from gradloom.core.nodes.initializers import Initializer
 from gradloom.core.nodes.padding import Paddings
+from gradloom.core.nodes.registry import Registry
 from gradloom.core.nodes.settings import GroupName, Number, Setting, SettingError, SubgraphName
 from gradloom.core.tasks import metric_named
 
@@ -36,6 +37,7 @@ class Family(Enum):
     REDUCTIONS = "Reductions"
     SHAPE = "Shape and type"
     STRUCTURE = "Structure"
+    OWN = "Your nodes"
 
 
 Result: TypeAlias = Tree[Value]
@@ -184,6 +186,8 @@ class NodeType:
     metric: BatchMetric | None = None
     aliases: tuple[str, ...] = ()
     """What other libraries and people call it. Searches know these; files do not."""
+    package: str = ""
+    """The package that adds it, or `SCRIPT`. Empty for a built-in type."""
 
     @property
     def is_loss(self) -> bool:
@@ -225,7 +229,8 @@ class NodeType:
         return validated
 
 
-NODE_TYPES: dict[str, NodeType] = {}
+BUILT_IN_TYPES: dict[str, NodeType] = {}
+NODE_TYPES = Registry(BUILT_IN_TYPES)
 
 Expansion = TypeVar("Expansion", bound=Callable[..., Result])
 
@@ -240,7 +245,7 @@ def node_type(
     help: str | None = None,
     aliases: Sequence[str] = (),
 ) -> Callable[[Expansion], Expansion]:
-    """Declare a node type by its expansion, `def expand(b, *ports, **settings)`.
+    """Declare a built-in node type by its expansion, `def expand(b, *ports, **settings)`.
 
     The positional parameters name the ports: one with a default is optional, and `*more` takes
     any number. The docstring is the help text, unless `help` gives one.
@@ -253,13 +258,13 @@ def node_type(
         by_name = {setting.name: setting for setting in settings}
         if any(p.kind is p.VAR_KEYWORD for p in parameters):
             keywords |= set(by_name)
-        if name in NODE_TYPES or keywords != set(by_name):
+        if name in BUILT_IN_TYPES or keywords != set(by_name):
             raise TypeError(f"{name} must be declared once, with a keyword for each setting.")
         if "trainable" in by_name or any(type(s) is SubgraphName for s in settings):
             by_name[RATE_MULTIPLIER.name] = RATE_MULTIPLIER
         if RATE_MULTIPLIER.name in by_name or family is Family.LOSSES:
             by_name[GROUP.name] = GROUP
-        NODE_TYPES[name] = NodeType(
+        BUILT_IN_TYPES[name] = NodeType(
             name=name,
             family=family,
             help=" ".join((help or expand.__doc__ or "").split()),

@@ -17,7 +17,7 @@ from gradloom import core
 from gradloom.app.cli import main
 from gradloom.app.cli.application import app
 from gradloom.core.base.numeric_settings import NumericSettings
-from gradloom.core.nodes import NODE_TYPES
+from gradloom.core.nodes import BUILT_IN_TYPES
 
 ROOT = Path(__file__).parents[2]
 PINNED = Path(__file__).with_name("interface.txt")
@@ -100,7 +100,7 @@ def _signature_facts(name, function):
 
 
 def node_facts():
-    for name, node in NODE_TYPES.items():
+    for name, node in BUILT_IN_TYPES.items():
         yield f"{name} requires {node.required_ports} wired"
         yield from (f"{name} port {place} is {port}" for place, port in enumerate(node.ports))
         if node.more_ports:

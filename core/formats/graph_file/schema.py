@@ -9,7 +9,7 @@ from gradloom.core.base.dtypes import DTYPES
 from gradloom.core.document.curves import SAVED_SERIES
 from gradloom.core.document.state import DEVICES
 from gradloom.core.formats.graph_file.entries import FORMAT, VERSION, GraphFile
-from gradloom.core.nodes import NODE_TYPES, NodeType
+from gradloom.core.nodes import BUILT_IN_TYPES, NodeType
 from gradloom.core.tasks import METRICS
 
 
@@ -23,8 +23,10 @@ def file_schema() -> dict[str, Any]:
     entries["TrainingSettingsEntry"]["properties"]["device"]["enum"] = list(DEVICES)
     entries["TrainingSettingsEntry"]["properties"]["metric"]["enum"] = [*METRICS, None]
     # Other types stay valid, as they open as placeholders.
-    entries["NodeEntry"]["properties"]["type"]["examples"] = sorted(NODE_TYPES)
-    entries["NodeEntry"]["allOf"] = [_settings_rule(NODE_TYPES[n]) for n in sorted(NODE_TYPES)]
+    entries["NodeEntry"]["properties"]["type"]["examples"] = sorted(BUILT_IN_TYPES)
+    entries["NodeEntry"]["allOf"] = [
+        _settings_rule(BUILT_IN_TYPES[n]) for n in sorted(BUILT_IN_TYPES)
+    ]
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
 
 

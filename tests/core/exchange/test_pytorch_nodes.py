@@ -18,7 +18,7 @@ from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.exchange.pytorch import Subject, list_source, write_pytorch
 from gradloom.core.exchange.pytorch.modules import TRANSLATIONS
 from gradloom.core.exchange.pytorch.spelling import TAKEN_FROM_ATTRIBUTES
-from gradloom.core.nodes import NODE_TYPES, Family
+from gradloom.core.nodes import BUILT_IN_TYPES, Family
 from tests.core.exchange.pytorch_loading import assert_close, load, run, torch
 from tests.core.nodes.cases import CASES
 
@@ -34,11 +34,11 @@ def assert_same_prediction(g, x=X):
 
 
 def test_every_node_type_has_a_translation():
-    assert {*TRANSLATIONS, "Input", "Argument", "Output", "Call", "While"} == set(NODE_TYPES)
+    assert {*TRANSLATIONS, "Input", "Argument", "Output", "Call", "While"} == set(BUILT_IN_TYPES)
 
 
 def test_a_graph_of_any_one_unwired_node_is_valid_source():
-    for type_name in NODE_TYPES:
+    for type_name in BUILT_IN_TYPES:
         document = Document()
         document.graph.add_node(type_name)
         source = list_source(Subject.of(document)).source
@@ -55,7 +55,7 @@ def test_no_attribute_of_a_module_is_handed_out():
 @pytest.mark.parametrize("type_name", sorted({case.type for case in CASES}))
 def test_node(type_name):
     cases = [case for case in CASES if case.type == type_name]
-    if NODE_TYPES[type_name].family in (Family.ARITHMETIC, Family.LOGIC, Family.ACTIVATIONS):
+    if BUILT_IN_TYPES[type_name].family in (Family.ARITHMETIC, Family.LOGIC, Family.ACTIVATIONS):
         kinds = {(str(c.settings), getattr(c.operands[0], "dtype", None)): c for c in cases[::-1]}
         cases = kinds.values()  # shapes do not change how these are written
     for case in cases:

@@ -2,7 +2,7 @@ import re
 from pathlib import Path
 
 from gradloom.core.formats.node_reference import node_reference
-from gradloom.core.nodes import NODE_TYPES
+from gradloom.core.nodes import BUILT_IN_TYPES
 
 PAGE = Path(__file__).parents[3] / "docs" / "reference" / "nodes.md"
 
@@ -17,7 +17,7 @@ def test_the_shipped_reference_is_current():
 
 def test_every_type_has_an_entry_and_every_link_one_heading():
     page = node_reference()
-    assert sorted(re.findall(r"^### (.+)", page, re.M)) == sorted(NODE_TYPES)
+    assert sorted(re.findall(r"^### (.+)", page, re.M)) == sorted(BUILT_IN_TYPES)
     anchors = [title.lower().replace(" ", "-") for title in re.findall(r"^#+ (.+)", page, re.M)]
     assert all(anchors.count(link) == 1 for link in re.findall(r"\]\(#(.+?)\)", page))
 

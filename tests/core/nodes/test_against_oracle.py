@@ -5,7 +5,7 @@ import pytest
 
 from gradloom.core import ComputeGraph, analyze
 from gradloom.core.engine.plan import plan_program
-from gradloom.core.nodes import NODE_TYPES
+from gradloom.core.nodes import BUILT_IN_TYPES
 from tests import oracle
 from tests.core.nodes.cases import CASES
 from tests.core.nodes.composed import COMPOSED
@@ -18,7 +18,7 @@ TOLERANCE = {"float32": {"rtol": 2e-4, "atol": 2e-5}, "float64": {"rtol": 1e-6, 
 def test_every_node_type_has_a_case():
     tested = {case.type for case in CASES}
     tested |= {node.operation for build in COMPOSED for node in everything(build())}
-    assert set(NODE_TYPES) - tested == set(), "give it a case"
+    assert set(BUILT_IN_TYPES) - tested == set(), "give it a case"
 
 
 def require_cuda_kernels(g):
@@ -111,7 +111,7 @@ def test_huge_inputs_stay_finite(type_name, values, gradients):
 
 
 @pytest.mark.parametrize(
-    "type_name", [t.name for t in NODE_TYPES.values() if t.family.name == "ACTIVATIONS"]
+    "type_name", [t.name for t in BUILT_IN_TYPES.values() if t.family.name == "ACTIVATIONS"]
 )
 def test_nan_passes_through(type_name):
     assert np.isnan(run(type_name, [np.nan, 1.0])[0][0])
