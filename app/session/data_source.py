@@ -55,7 +55,7 @@ class _Basis:
 
     @classmethod
     def of(cls, document: Document) -> "_Basis | None":
-        source, settings = document.data_source, document.training
+        source, settings = document.data_source, document.split_settings(document.training)
         if source is None:
             return None
         kept, history = document.kept_preprocessing, document.split_history

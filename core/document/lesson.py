@@ -26,6 +26,8 @@ class FixedData:
     source: DataSource
     seed: int
     validation: float
+    reconstructs: bool | None = None
+    """Whether the right answer is the features themselves. None goes by each goal's metric."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,8 +6,10 @@ from importlib.resources import files
 from importlib.resources.abc import Traversable
 
 from gradloom.core.base.errors import FileError, suggestion
+from gradloom.core.data.encoding import FEATURES
+from gradloom.core.data.summary import input_feeds
 from gradloom.core.document.document import Document
-from gradloom.core.document.lesson import FixedData
+from gradloom.core.document.lesson import FixedData, Lesson
 from gradloom.core.formats.document_file import decode_document
 from gradloom.core.formats.graph_file.json_text import parse_text
 
@@ -40,11 +42,20 @@ def open_lesson(name: str) -> Document:
             f"The lessons are {', '.join(known)}."
         )
     document = decode_document(known[name].read_bytes())
-    lesson, source, settings = document.lesson, document.data_source, document.training
-    if lesson and source and not (lesson.data or lesson.allows_other_data):
-        data = FixedData(source, settings.seed, settings.validation)
-        document.lesson = replace(lesson, data=data)
+    document.lesson = document.lesson and with_fixed_data(document.lesson, document)
     return document
+
+
+def with_fixed_data(lesson: Lesson, document: Document) -> Lesson:
+    """The lesson tied to the document's data and split, unless it has some or allows any."""
+    source, settings, graph = document.data_source, document.training, document.graph
+    if source is None or lesson.data or lesson.allows_other_data:
+        return lesson
+    feeds = input_feeds(graph)
+    wired = [loss.id for loss in graph.losses() if len(graph.edges.into(loss.id)) > 1]
+    seen = {feeds[node_id] for node_id in feeds.keys() & graph.ancestors(wired)}
+    reconstructs = seen == {FEATURES} if seen else None
+    return replace(lesson, data=FixedData(source, settings.seed, settings.validation, reconstructs))
 
 
 def _files() -> dict[str, Traversable]:

@@ -43,6 +43,7 @@ class FixedDataEntry(Entry, kw_only=True):
     source: SourceEntry
     seed: Count
     validation: Annotated[float, Meta(ge=0, lt=1)]
+    reconstructs: bool | None = None
 
 
 class LessonProgressEntry(Entry, kw_only=True):
@@ -78,7 +79,7 @@ def lesson_entry(lesson: Lesson, progress: LessonProgress, folder: Path) -> Less
         for step in lesson.steps
     ]
     if (data := lesson.data) and (source := source_entry(data.source, folder, None)):
-        members["data"] = FixedDataEntry(source=source, seed=data.seed, validation=data.validation)
+        members["data"] = FixedDataEntry(**vars(data) | {"source": source})
     if progress != LessonProgress():
         members["progress"] = LessonProgressEntry(
             step=progress.step, ticked=sorted(progress.ticked)
@@ -91,7 +92,7 @@ def lesson_of(entry: LessonEntry, folder: Path) -> tuple[Lesson, LessonProgress]
     saved = members.pop("progress") or LessonProgressEntry()
     members["steps"] = tuple(_step_of(step, number) for number, step in enumerate(entry.steps, 1))
     if entry.data and (source := source_of(entry.data.source, folder, None)):
-        members["data"] = FixedData(source, entry.data.seed, entry.data.validation)
+        members["data"] = FixedData(**structs.asdict(entry.data) | {"source": source})
     progress = LessonProgress(min(saved.step, len(entry.steps)), frozenset(saved.ticked))
     return Lesson(**members), progress
 
