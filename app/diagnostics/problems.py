@@ -19,6 +19,7 @@ from gradloom.app.diagnostics.verdicts import doctor_button
 from gradloom.app.session.diagnosis import FindingKey, key_of
 from gradloom.app.session.fixes import set_muted
 from gradloom.app.session.session import Session
+from gradloom.app.system.help_addresses import finding_address
 from gradloom.app.system.text import literal, symptoms_text, tooltip
 from gradloom.app.widgets.basics import IconLabel, label, named, placeholder
 from gradloom.app.widgets.icons import icon, severity_icon
@@ -32,6 +33,8 @@ _FIX_CHARACTERS = 34
 class ProblemRow(QWidget):
     fix_clicked = Signal(object)
     doctor_clicked = Signal()
+    help_clicked = Signal(str)
+    """The address of the finding's entry in the manual."""
     mute_clicked = Signal(object, bool)
     """The finding, and whether it is to be muted."""
 
@@ -53,11 +56,16 @@ class ProblemRow(QWidget):
         self.mute.setToolTip(
             "Report this again" if is_muted else "Stop reporting this on this node"
         )
-        for button in (self.fix, self.mute):
+        self.help = named(QToolButton(), "finding_help", "Explain", "Read about this in Help")
+        self.help.setText("Explain")
+        self.help.setProperty("role", "link")
+        self.help.clicked.connect(lambda: self.help_clicked.emit(finding_address(finding.code)))
+        for button in (self.fix, self.help, self.mute):
             button.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         heading = QHBoxLayout()
         heading.addWidget(self._icon)
         heading.addWidget(self._title, 1)
+        heading.addWidget(self.help)
         heading.addWidget(self.mute)
         column = QVBoxLayout(self)
         column.setContentsMargins(4, 3, 4, 5)
@@ -189,6 +197,7 @@ class ProblemsPanel(QStackedWidget):
         row, item = ProblemRow(finding, is_muted, is_of_run), QListWidgetItem()
         row.fix_clicked.connect(self._session.fixes.mend)
         row.doctor_clicked.connect(self._session.doctor.consult)
+        row.help_clicked.connect(self._workspace.help_requested)
         row.mute_clicked.connect(self._set_muted)
         self.rows.insert(index, row)
         self._keys.insert(index, (key_of(finding), is_muted))

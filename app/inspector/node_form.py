@@ -10,11 +10,12 @@ from gradloom.app.inspector.column_picker import ColumnPicker
 from gradloom.app.inspector.subgraph_picker import SubgraphPicker
 from gradloom.app.session.editing.edits import layers_in, toggle_frozen
 from gradloom.app.session.workspace import Workspace
+from gradloom.app.system.help_addresses import node_address
 from gradloom.app.widgets.basics import Counter, Dropdown, label, named, show_text
 from gradloom.app.widgets.forms.help_follower import HelpFollower
 from gradloom.app.widgets.forms.search_space_editor import SettingRow
 from gradloom.app.widgets.forms.setting_editors import SettingEditor, editor_for, refusal
-from gradloom.app.widgets.icons import family_icon
+from gradloom.app.widgets.icons import family_icon, icon
 from gradloom.core.base.dtypes import INTEGERS
 from gradloom.core.base.errors import GraphError
 from gradloom.core.data import DataSummary, FeedChoice
@@ -44,6 +45,8 @@ class NodeForm(QWidget):
             family_icon(declaration.family if declaration else None),
             QLineEdit.ActionPosition.LeadingPosition,
         )
+        if declaration:
+            self._add_help_link(node.type)
         self.name_field.editingFinished.connect(self._rename)
         self._form = form = QFormLayout(self)
         form.setContentsMargins(0, 0, 0, 0)
@@ -64,6 +67,14 @@ class NodeForm(QWidget):
                 editor.show(node.settings[name])
             if self._trains is not None:
                 self._show_trainable(self._trains)
+
+    def _add_help_link(self, type_name: str) -> None:
+        link = self.name_field.addAction(
+            icon("help-circle-outline"), QLineEdit.ActionPosition.TrailingPosition
+        )
+        link.setObjectName("node_help")
+        link.setText(f"Read about {type_name} in Help")
+        link.triggered.connect(lambda: self._workspace.help_requested.emit(node_address(type_name)))
 
     def _add_settings(self, settings: list[Setting]) -> None:
         """Add the settings, and below them the help of the one last pointed at or focused."""

@@ -54,6 +54,8 @@ class Workspace(QObject):
     title_changed = Signal()
     noticed = Signal(str, str)
     """A severity and a message for the user."""
+    help_requested = Signal(str)
+    """Help should open at this address of the manual."""
     measurement_changed = Signal()
     run_findings_changed = Signal()
     verdict_changed = Signal()

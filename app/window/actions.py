@@ -5,6 +5,7 @@ from functools import cache
 
 from PySide6.QtWidgets import QMainWindow
 
+from gradloom.app.help import feature as help_feature
 from gradloom.app.session.session import Session
 from gradloom.app.system import launcher
 from gradloom.app.widgets.contributions import (
@@ -45,7 +46,8 @@ def window_actions(
     def offer_commands() -> None:
         CommandPalette(session, window, pages.canvas if session.has_document else pages).open()
 
-    yield ActionHost(pages.welcome, ("import", "import_folder", "new", "open"))
+    yield from help_feature.contribute(session, window)
+    yield ActionHost(pages.welcome, ("import", "import_folder", "new", "open", "guide"))
     yield Action(
         "new_window",
         "New Window",
@@ -130,7 +132,7 @@ def window_actions(
         "Shortcuts and Gestures",
         lambda: shortcuts_window().bring_up(),
         (_HELP,),
-        ("F1", "Ctrl+/"),
+        ("Ctrl+/",),
         help="List every key and mouse gesture",
         needs_document=False,
     )

@@ -64,7 +64,7 @@ def test_the_palette_reaches_examples_panels_and_themes(launch, qapp, monkeypatc
 
 
 def test_shortcuts_are_found_by_key(editor):
-    editor.press(Qt.Key.Key_F1)
+    editor.press(Qt.Key.Key_Slash, Qt.KeyboardModifier.ControlModifier)
     QTest.keyClicks(editor.find("shortcut_search"), "ctrl+shift+z")
     rows = editor.find("shortcut_table").findItems("*", Qt.MatchWildcard | Qt.MatchRecursive)
     assert [row.text(0) for row in rows if not row.isHidden()] == ["Edit", "Redo"]

@@ -54,6 +54,19 @@ MainWindow.showEvent = lambda window, _: QTimer.singleShot(0, lambda: drive(wind
 main(["example:digits"])
 """
 
+HELP = """
+from PySide6.QtGui import QTextDocument
+from PySide6.QtWidgets import QApplication
+from gradloom.app.help.window import HelpWindow
+
+application, window = QApplication(), HelpWindow()
+window.open_at("guide.md")
+picture = window.view.document().resource(QTextDocument.ImageResource, "images/first-model.png")
+print(picture.width())
+window.open_at("reference/findings.md#double-softmax")
+print(window.view.document().findBlock(window.view.position).text())
+"""
+
 IMPORT_EVERYTHING = """
 import importlib, sys
 for name in sys.argv[1:]:
@@ -144,10 +157,11 @@ def user(install, tmp_path):
     )
 
 
-def test_the_wheel_holds_the_four_packages_whole_and_nothing_else(source, dist):
+def test_the_wheel_holds_the_four_packages_and_the_manual_and_nothing_else(source, dist):
     with zipfile.ZipFile(*dist.glob("*.whl")) as wheel:
         held = {name for name in wheel.namelist() if ".dist-info/" not in name}
-    assert held == {f"gradloom/{p}/{name}" for p in PACKAGES for name in files_in(source / p)}
+    folders = *PACKAGES, "docs"
+    assert held == {f"gradloom/{f}/{name}" for f in folders for name in files_in(source / f)}
 
 
 def test_the_sdist_holds_the_manual_and_no_half_of_the_tests(source, dist):
@@ -172,6 +186,12 @@ def test_a_model_is_made_trained_used_and_exported(user, tmp_path):
     user("gradloom convert model.onnx model.py")
     user("gradloom render model.json model.png")
     assert {"model.safetensors", "model.png"} < files_in(tmp_path)
+
+
+def test_help_shows_the_guide_with_its_pictures_and_the_reference(user):
+    picture_width, heading = user("python -c", HELP).stdout.split()
+    assert int(picture_width) > 100
+    assert heading == "double-softmax"
 
 
 def test_the_editor_trains_an_example(user, tmp_path):
