@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from gradloom.app.cli.output import messages, say, warn
+from gradloom.app.system.compiling import CompileProgress
 
 _LINES_PER_ACTIVITY = 10
 
@@ -19,6 +20,8 @@ class ProgressView(logging.Handler):
         self._bars = bars
         self._task = bars.add_task("Preparing", total=None)
         self._last_printed: tuple[str, int] | None = None
+        self._compiling = CompileProgress()
+        self._compiling_stage: int | None = None
 
     def show(self, activity: str, text: str, done: int, total: int) -> None:
         stage = activity, _LINES_PER_ACTIVITY * done // max(total, 1)
@@ -34,7 +37,21 @@ class ProgressView(logging.Handler):
         elif (progress := getattr(record, "progress", None)) is not None:
             done, total = progress
             activity = record.getMessage()
-            self.show(activity.split()[0], f"{activity} ({done / max(total, 1):.0%})", done, total)
+            if getattr(record, "is_compiling", False):
+                self._show_compiling(activity, done, total)
+            else:
+                text = f"{activity} ({done / max(total, 1):.0%})"
+                self.show(activity.split()[0], text, done, total)
+
+    def _show_compiling(self, activity: str, done: int, total: int) -> None:
+        self._compiling.update(done, total)
+        percent = self._compiling.percent
+        stage = _LINES_PER_ACTIVITY * percent // 100
+        if messages.is_interactive:
+            self.show("compile", activity, percent, 100)
+        elif stage != self._compiling_stage:  # even if other lines came between
+            self._compiling_stage = stage
+            say(f"{activity} ({percent}%)")
 
 
 @contextmanager

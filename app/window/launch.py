@@ -23,6 +23,7 @@ from gradloom.app.workers.analyst import Analyst
 from gradloom.app.workers.client import Worker
 from gradloom.app.workers.data import DataReader
 from gradloom.app.workers.engine import EngineWorker
+from gradloom.core.nodes import NODE_TYPES
 
 Workers: TypeAlias = tuple[Worker[EngineWorker], Worker[DataReader], Worker[Analyst]]
 
@@ -50,6 +51,8 @@ def run_editor(file: str | None) -> int:
         QTimer.singleShot(_PAINTED_MILLISECONDS, window, lambda: import_module("pyqtgraph"))
         if file is not None:
             QTimer.singleShot(0, window, partial(session.open, file))
+        if problems := "\n".join(text for _, text in NODE_TYPES.plugins.problems):
+            QTimer.singleShot(0, window, partial(session.workspace.notify, "warning", problems))
         QTimer.singleShot(0, window, lambda: recovery.offer())
         status = application.exec()
         # After a stop signal the window is still open, and the stack signals as it is destroyed.

@@ -7,6 +7,7 @@ from gradloom.app.session.data_source import DataController
 from gradloom.app.session.session import Session
 from gradloom.app.session.training.controller import Phase
 from gradloom.app.session.workspace import Workspace
+from gradloom.app.system.compiling import CompileProgress
 from gradloom.app.system.text import tooltip
 from gradloom.app.widgets.activity import Activity, link
 from gradloom.app.widgets.basics import label, named
@@ -15,6 +16,7 @@ from gradloom.app.widgets.text_table import Notes
 from gradloom.app.workers.serve import Remark
 from gradloom.core.data.table import counted
 
+_COMPILING_PAUSE_SECONDS = 60
 _BAR_STEPS = 1000
 _NOTES_WIDTH = 620
 
@@ -37,6 +39,7 @@ class RunStatus(QWidget):
         self._sweeps = sweeps = session.sweeps
         self._engine = engine = session.engine
         self._chore: Remark | None = None
+        self._compiling = CompileProgress(_COMPILING_PAUSE_SECONDS)
         self.text = named(label(role="muted"), "run_status", "Training status")
         self.text.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self.text.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
@@ -62,7 +65,10 @@ class RunStatus(QWidget):
     def _on_remark(self, remark: Remark) -> None:
         if remark.progress is not None:
             done, total = remark.progress
-            self._chore = remark if done < total else None
+            if not remark.is_about_data:
+                self._compiling.update(done, total)
+            # Another round of compiling may follow, so that bar stays until the call is answered.
+            self._chore = None if remark.is_about_data and done >= total else remark
             self._refresh()
 
     def _end_chore(self) -> None:
@@ -89,8 +95,8 @@ class RunStatus(QWidget):
             done, total = self._chore.progress
             if self._chore.is_about_data:
                 return self._chore.message, done / total
-            share = (done + 0.5) / total
-            return f"Compiling kernels, first time only: {done + 1} of {total}", share
+            text = f"Compiling kernels, first time only: {self._compiling.percent}%"
+            return text, self._compiling.share
         if self._passes.is_waiting:
             return "Running the pass…", None
         if self._sweeps.is_running and training.is_settled and (search := self._sweeps.search):

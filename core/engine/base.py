@@ -367,7 +367,7 @@ def with_progress(kernels: Sequence[Item], device: str) -> Iterator[Item]:
     """Yield kernels that are about to be compiled, telling whoever listens how far that is."""
     message = f"Compiling {device} kernels for first use"
     for done, kernel in enumerate(kernels):
-        log.info(message, extra={"progress": (done, len(kernels))})
+        log.info(message, extra={"progress": (done, len(kernels)), "is_compiling": True})
         yield kernel
     if kernels:
-        log.info(message, extra={"progress": (len(kernels), len(kernels))})
+        log.info(message, extra={"progress": (len(kernels), len(kernels)), "is_compiling": True})

@@ -74,10 +74,15 @@ def test_without_data_training_repeats_the_stored_values(editor):
 
 def test_compiling_shows_progress_and_warnings_become_notices(editor):
     editor.settle()
-    editor.engine.remarked.emit(Remark(20, "Compiling", (1, 4)))
-    assert "2 of 4" in editor.find("run_status").text()
-    assert editor.find("run_progress").value() > 0
-    editor.engine.remarked.emit(Remark(20, "Compiling", (4, 4)))
+    shown = []
+    for total in (12, 30, 1):
+        for done in range(total + 1):
+            editor.engine.remarked.emit(Remark(20, "Compiling", (done, total)))
+            assert "Compiling kernels" in editor.find("run_status").text()
+            shown.append(editor.find("run_progress").value())
+    assert shown == sorted(shown)
+    assert shown[0] < shown[12] < shown[-1] < editor.find("run_progress").maximum()
+    editor.engine.answered.emit()
     assert editor.find("run_status").text() == ""
     editor.engine.remarked.emit(Remark(30, "Using the CPU.", None))
     assert editor.notice == "Using the CPU."
