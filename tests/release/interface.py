@@ -166,7 +166,6 @@ def _key_facts(path, value):
 def finding_facts():
     """The codes that the manual lists and the source uses. Other tests provoke each of them."""
     manual = (ROOT / "docs/reference/findings.md").read_text("utf-8")
-    tables = re.findall(r"^\| Code .*?\n\n", manual, re.M | re.S)
     literals = {
         node.value
         for package in ("analysis", "lowering", "ir", "nodes", "training")
@@ -174,7 +173,7 @@ def finding_facts():
         for node in ast.walk(ast.parse(path.read_bytes()))
         if isinstance(node, ast.Constant)
     }
-    return literals.intersection(re.findall(r"^\| `(.*?)`", "".join(tables), re.M))
+    return literals.intersection(re.findall(r"^### `(.*)`", manual, re.M))
 
 
 PARTS = {
