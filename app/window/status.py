@@ -1,6 +1,6 @@
 """The status displays: how far training and compiling have come, and what the data is."""
 
-from PySide6.QtCore import QSize, Qt
+from PySide6.QtCore import QSize, Qt, QTimer
 from PySide6.QtWidgets import QHBoxLayout, QProgressBar, QSizePolicy, QStatusBar, QWidget
 
 from gradloom.app.session.data_source import DataController
@@ -17,6 +17,7 @@ from gradloom.app.workers.serve import Remark
 from gradloom.core.data.table import counted
 
 _COMPILING_PAUSE_SECONDS = 60
+_LINGERING_MILLISECONDS = 1500
 _BAR_STEPS = 1000
 _NOTES_WIDTH = 620
 
@@ -40,6 +41,8 @@ class RunStatus(QWidget):
         self._engine = engine = session.engine
         self._chore: Remark | None = None
         self._compiling = CompileProgress(_COMPILING_PAUSE_SECONDS)
+        self._lingering = QTimer(self, singleShot=True, interval=_LINGERING_MILLISECONDS)
+        self._lingering.timeout.connect(self._end_chore)
         self.text = named(label(role="muted"), "run_status", "Training status")
         self.text.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self.text.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
@@ -65,10 +68,12 @@ class RunStatus(QWidget):
     def _on_remark(self, remark: Remark) -> None:
         if remark.progress is not None:
             done, total = remark.progress
+            self._lingering.stop()
+            self._chore = None if remark.is_about_data and done >= total else remark
             if not remark.is_about_data:
                 self._compiling.update(done, total)
-            # Another round of compiling may follow, so that bar stays until the call is answered.
-            self._chore = None if remark.is_about_data and done >= total else remark
+                if done == total:  # another round may follow
+                    self._lingering.start()
             self._refresh()
 
     def _end_chore(self) -> None:

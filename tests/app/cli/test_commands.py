@@ -3,6 +3,7 @@
 import json
 import logging
 import pickle
+import re
 import signal
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from gradloom.core import ComputeGraph
 from gradloom.core.base.optimizers import SGD
 from gradloom.core.document.sources import ColumnUse, FileData
 from gradloom.core.document.state import TrainingSettings
+from gradloom.core.engine.base import with_progress
 from gradloom.core.formats.document_file import load_document, save_document
 from gradloom.core.formats.examples import open_document
 from gradloom.core.training.trainer import Trainer
@@ -242,6 +244,15 @@ def test_ctrl_c_keeps_what_was_learned(gradloom, monkeypatch):
     result = gradloom("train", "a.json", "--out", "b.json", "--json")
     assert result.status == 130
     assert strict_json(result.out)["steps"] == load_document("b.json").progress.step > 0
+
+
+def test_rounds_of_compiling_share_one_bar(capsys):
+    with progress_view() as view:
+        for kernels in (24, 1, 6):
+            list(with_progress(range(kernels), "CPU"))
+            view.show("train", "Epoch", 0, 1)
+    shown = [int(percent) for percent in re.findall(r"\((\d+)%\)", capsys.readouterr().err)]
+    assert [percent // 10 for percent in shown] == list(range(10))
 
 
 def test_compile_progress_and_fallbacks_reach_stderr(capsys):
