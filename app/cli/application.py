@@ -15,9 +15,12 @@ from gradloom.app.cli.commands.devices import devices
 from gradloom.app.cli.commands.doctor import doctor
 from gradloom.app.cli.commands.edit import edit
 from gradloom.app.cli.commands.evaluate import evaluate
+from gradloom.app.cli.commands.exercise import exercise
 from gradloom.app.cli.commands.explain import explain
 from gradloom.app.cli.commands.generate import generate
+from gradloom.app.cli.commands.grade import grade
 from gradloom.app.cli.commands.launcher import launcher
+from gradloom.app.cli.commands.lesson import lesson
 from gradloom.app.cli.commands.new import new
 from gradloom.app.cli.commands.predict import predict
 from gradloom.app.cli.commands.render import render
@@ -28,7 +31,8 @@ from gradloom.app.cli.failures import reporting_failures
 
 _MAKING = edit, data, new, check, summary, train, doctor, sweep
 _USING = evaluate, predict, generate, explain, convert, render
-_COMMANDS = {command.__name__: command for command in (*_MAKING, *_USING, devices, launcher)}
+_TEACHING = lesson, exercise, grade
+_COMMANDS = {c.__name__: c for c in (*_MAKING, *_USING, *_TEACHING, devices, launcher)}
 
 app = typer.Typer(
     help="Draw a neural network, train it at once, and see why it does not learn.\n\n"

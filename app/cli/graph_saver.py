@@ -2,6 +2,7 @@
 
 import itertools
 import os
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from gradloom.core.formats.graph_output import (
     write_graph,
 )
 from gradloom.core.formats.output_file import OutputFile, OverwriteError, is_same_file
+from gradloom.core.layout.arrange import place_missing
 
 
 class GraphSaver:
@@ -93,6 +95,14 @@ class GraphSaver:
             messages.print(labelled("error", self.error))
         elif self.has_saved:
             say(f"Saved '{self._file.path}'.")
+
+
+def save_handout(document: Document, output: OutputFile, inputs: Sequence[str] = ()) -> None:
+    """Save the start of a lesson or exercise. It replaces no graph, as that may be a learner's."""
+    place_missing(document)
+    output.check(lambda _: "It may hold work.", inputs)
+    beside = write_graph(document, output)
+    say(f"Saved '{output.path}'." + "".join(f" Its weights are in '{path}'." for path in beside))
 
 
 def _free_name(path: Path) -> Path:

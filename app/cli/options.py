@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 FILE_HELP = (
     "A Gradloom, ONNX or NeuZephyr file, a pretrained model's folder or hf:OWNER/NAME, "
-    "or example:NAME such as example:digits."
+    "lesson:NAME, or example:NAME such as example:digits."
 )
 
 GraphFile = Annotated[str, typer.Argument(metavar="FILE", help=FILE_HELP, show_default=False)]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from gradloom.core.document.curves import Curves
 from gradloom.core.document.document import Document
+from gradloom.core.document.packed import PackedData
 from gradloom.core.document.runs import RunRecord
 from gradloom.core.exchange.files import Opened, open_model
 from gradloom.core.exchange.hub.names import is_hub_name
@@ -16,18 +17,19 @@ from gradloom.core.layout.arrange import place_missing
 
 @dataclass(frozen=True)
 class DocumentSnapshot:
-    """A document with the runs and curves that pickling leaves out of it."""
+    """A document with the runs, curves and packed data that pickling leaves out of it."""
 
     document: Document
     curves: Curves
     runs: Mapping[int, RunRecord]
+    packed_data: PackedData | None
 
     @classmethod
     def of(cls, document: Document) -> "DocumentSnapshot":
-        return cls(document, document.curves.compact(), dict(document.runs))
+        return cls(document, document.curves.compact(), dict(document.runs), document.packed_data)
 
     def whole(self) -> Document:
-        self.document.curves = self.curves
+        self.document.curves, self.document.packed_data = self.curves, self.packed_data
         self.document.runs.put_all(self.runs)
         return self.document
 

@@ -1,6 +1,6 @@
 """The Finding record, which checks yield."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from gradloom.core.analysis.fixes import Fix
@@ -29,6 +29,9 @@ class Finding:
     """Numeric hazards have these two."""
     symptoms: tuple["Finding", ...] = ()
     """Other findings that this one explains."""
+
+    def without_fix(self) -> "Finding":
+        return replace(self, fix=None, symptoms=tuple(map(Finding.without_fix, self.symptoms)))
 
     def to_dict(self) -> dict[str, Any]:
         extras = {

@@ -230,7 +230,7 @@ def split_muted(
 ) -> tuple[list[Finding], list[Finding]]:
     """The findings that stand, and those muted on their culprit. An error cannot be muted."""
     shown, muted = list[Finding](), list[Finding]()
-    for finding in findings:
+    for finding in findings if document.allows_fixes else map(Finding.without_fix, findings):
         path = document.graph.path_of(finding.nodes[0]) if finding.nodes else None
         is_muted = path is not None and finding.code in document.muted.get(path[-1], ())
         (muted if is_muted and finding.severity != "error" else shown).append(finding)

@@ -70,6 +70,7 @@ class CheckUp:
 
 def check_up(document: Document, data: Data) -> CheckUp:
     """Run the experiments on a copy. Raises as a Trainer does if not one step can be made."""
+    document.require_doctor()
     document, settings = document.copy(), document.training
     untrained = document.copy()
     if document.progress.step:

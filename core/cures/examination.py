@@ -47,8 +47,11 @@ class Examination:
         given: object = seconds
         if not isinstance(given, Real) or isinstance(given, bool) or not 0 < seconds < math.inf:
             raise DataError(f"seconds must be a number above 0, not {seconds!r:.80}.")
+        document.require_doctor()
         self._started, self._seconds = time.monotonic(), seconds
         self._document, self._data = document.without_history(), data
+        if document.lesson is not None:  # its cures are the findings' fixes
+            self._document.lesson = replace(document.lesson, allows_fixes=True)
         self._document.training = self._settings = replace(settings, epochs=max(settings.epochs, 1))
         self._is_trained = document.progress.step > 0
         untrained = self._document.copy()

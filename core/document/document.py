@@ -4,9 +4,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, Self
 
+from gradloom.core.base.errors import DataError
 from gradloom.core.document.curves import Curves
 from gradloom.core.document.lesson import Lesson, LessonProgress
 from gradloom.core.document.model import Model
+from gradloom.core.document.packed import PackedData
 from gradloom.core.document.runs import RunTable
 from gradloom.core.document.state import TrainingSettings
 from gradloom.core.graph.journal import Change, JournalTable
@@ -26,11 +28,13 @@ class Document(Model):
         """Backs `lesson`."""
         self.lesson_progress = LessonProgress()
         """It is outside the journal, so that mending a model by Undo unticks nothing."""
+        self.packed_data: PackedData | None = None
+        """The data files that its own file holds."""
 
     def __getstate__(self) -> dict[str, Any]:
         # Pickling sends it to a worker at every edit, and workers have no use for its history.
         history = {"plotted": JournalTable(self.journal), "runs": RunTable(self.weights)}
-        return self.__dict__ | history
+        return self.__dict__ | history | {"packed_data": None}
 
     @property
     def curves(self) -> Curves:
@@ -59,6 +63,10 @@ class Document(Model):
     def allows_doctor(self) -> bool:
         return self.lesson is None or self.lesson.allows_doctor
 
+    def require_doctor(self) -> None:
+        if self.lesson is not None and not self.lesson.allows_doctor:
+            raise DataError(f"This {self.lesson.kind} is to be done without the doctor.")
+
     def split_settings(self, settings: TrainingSettings) -> TrainingSettings:
         """The settings to split the data by. A lesson holds out the same rows under any seed."""
         fixed = self.lesson and self.lesson.data
@@ -70,7 +78,7 @@ class Document(Model):
     def without_history(self, tensors: bool = True) -> Self:
         copy = super().without_history(tensors)
         copy.taught.fill_from(self.taught)
-        copy.lesson_progress = self.lesson_progress
+        copy.lesson_progress, copy.packed_data = self.lesson_progress, self.packed_data
         return copy
 
     def copy(self) -> "Document":

@@ -20,6 +20,7 @@ from gradloom.core.formats.graph_file.migration import give_runs_their_starts, u
 from gradloom.core.formats.graph_file.run_entries import read_history, with_history
 from gradloom.core.formats.graph_file.stored_tensors import Stored, TensorCollector
 from gradloom.core.formats.graph_file.to_file import to_file
+from gradloom.core.formats.packing import packed_entry, packed_of
 
 
 def load_document(path: FilePath) -> Document:
@@ -141,6 +142,7 @@ def _entries(document: Document, folder: Path) -> tuple[GraphFile, TensorCollect
     file = to_file(document, folder, collector.entry)
     if document.lesson is not None:
         file.lesson = lesson_entry(document.lesson, document.lesson_progress, folder)
+    file.packed_data = packed_entry(document)
     return with_history(file, folder, document, collector.entry), collector
 
 
@@ -162,6 +164,8 @@ def _checked(data: bytes, folder: Path, stored: Stored) -> bytes:
 def _document(file: GraphFile, folder: Path, stored: Stored) -> Document:
     document = from_file(file, folder, stored)
     read_history(file, folder, document, stored)
+    if file.packed_data is not None:
+        document.packed_data = packed_of(file.packed_data)
     if file.version == 1:
         for setup in (document, *(run.setup for run in document.runs.values())):
             upgrade_version1(setup)

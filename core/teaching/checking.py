@@ -140,10 +140,10 @@ class _Checker:
 
     def _finding(self, goal: goals.FindingGoal) -> Outcome:
         found = self._coded([*self._findings, *self._observed.findings], goal.codes)
-        if not found and not goal.present:
-            # An error hides the findings behind it, so taking the graph apart mends nothing.
-            if errors := [finding for finding in self._findings if finding.severity == "error"]:
-                return Outcome(False, _first_of(errors))
+        errors = [finding for finding in self._findings if finding.severity == "error"]
+        # An error hides the findings behind it, so taking the graph apart mends nothing.
+        if errors and not (found or goal.present):
+            return Outcome(False, _first_of(errors))
         if not found and goal.is_lasting and not _OF_WEIGHTS.isdisjoint(goal.codes):
             found = self._coded(self._fair_scores(goal).judgement.findings, goal.codes)
         return Outcome(bool(found) == goal.present, _first_of(found))

@@ -408,6 +408,8 @@ class Trainer:
         if self._is_shown:
             self.final_score()
         findings = self._judgement.findings if self._judgement else self.findings
+        if not self._document.allows_fixes:
+            findings = list(map(Finding.without_fix, findings))
         halt = findings[0] if isinstance(self._halt, NonFiniteError) else None
         has_diverged = self._guard.verdict is not None or self._is_set_back
         is_early = self.finished and self.progress.epoch < self.final_epoch

@@ -44,6 +44,7 @@ def doctor(
         raise UsageError(f"--seconds must be a number above 0, not {seconds:g}.")
     saver = None if out is None else GraphSaver(out, file, force)
     document = open_graph(file)
+    document.require_doctor()
     settings = settings_for(document, None, device=device)
     if data is not None:
         move_data(document, data)

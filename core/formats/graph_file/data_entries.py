@@ -15,6 +15,7 @@ from gradloom.core.data.encoders import ENCODERS
 from gradloom.core.data.encoders.prose import ProseEncoder
 from gradloom.core.data.encoders.text import TextEncoder
 from gradloom.core.document.images import ImageTransform
+from gradloom.core.document.packed import packed_reference, referenced_path
 from gradloom.core.document.preprocessing import Preprocessing, SavedEncoder
 from gradloom.core.document.sources import (
     Augmentation,
@@ -35,6 +36,8 @@ from gradloom.core.tasks import TaskName
 
 
 def stored_path(path: Path, folder: Path) -> str:
+    if reference := packed_reference(path):
+        return reference
     real = path.parent.resolve() / path.name
     try:
         return Path(os.path.relpath(real, folder.resolve())).as_posix()
@@ -45,6 +48,8 @@ def stored_path(path: Path, folder: Path) -> str:
 def absolute_path(stored: str, folder: Path) -> Path:
     if not stored or "\0" in stored:
         raise FileError(f"{stored!r:.80} is not a file's path.")
+    if packed := referenced_path(stored):
+        return packed
     # Merely looking at such a path makes Windows sign in to the other machine.
     if stored.replace("\\", "/").startswith(("//", "/??/")) or "://" in stored:
         raise FileError(

@@ -281,6 +281,13 @@ class RunTensorsEntry(Entry, kw_only=True):
     ] = None
 
 
+class PackedEntry(Entry, kw_only=True):
+    """Data files by relative path. The data names one as 'packed:DIGEST/PATH'."""
+
+    digest: Annotated[str, Meta(pattern="^[0-9a-f]{32}$")]
+    files: dict[str, bytes]
+
+
 class GraphFile(SetupEntry, kw_only=True):
     """A Gradloom document: structure first, tensors last."""
 
@@ -302,3 +309,4 @@ class GraphFile(SetupEntry, kw_only=True):
         CurvesEntry | RunId | None, Meta(description="Or the id of a run that has the same.")
     ] = None
     run_tensors: list[RunTensorsEntry] = []
+    packed_data: PackedEntry | None = None

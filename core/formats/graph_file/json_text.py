@@ -14,6 +14,7 @@ from gradloom.core.formats.graph_file.entries import (
     VERSION,
     CurvesEntry,
     GraphFile,
+    PackedEntry,
     RunEntry,
     RunTensorsEntry,
     SetupEntry,
@@ -24,7 +25,14 @@ from gradloom.core.formats.graph_file.lesson_entries import LessonEntry, StepEnt
 _NOT_OURS = "It is not a Gradloom graph file"
 _INDENT = b"  "
 _Level = (
-    GraphFile | SubgraphEntry | RunEntry | RunTensorsEntry | CurvesEntry | LessonEntry | StepEntry
+    GraphFile
+    | SubgraphEntry
+    | RunEntry
+    | RunTensorsEntry
+    | CurvesEntry
+    | LessonEntry
+    | StepEntry
+    | PackedEntry
 )
 # These lead their level, although they are declared after the sections that it inherits.
 _HEADINGS = {
@@ -81,7 +89,7 @@ def _section(section: object, indent: bytes) -> bytes:
             for entry in section
         ]
         return _block(b"[", lines, b"]", indent)
-    if isinstance(section, CurvesEntry | LessonEntry):
+    if isinstance(section, CurvesEntry | LessonEntry | PackedEntry):
         return _level(section, indent)
     if isinstance(section, dict):
         return _block(b"{", [_line(k) + b": " + _line(v) for k, v in section.items()], b"}", indent)

@@ -34,7 +34,7 @@ def read_npz(request: ReadRequest) -> Table:
 
 def read_array_folder(request: ReadRequest) -> Table | None:
     """A folder's files with names like train-images-idx3-ubyte or y_test.npy, if it has any."""
-    files = _usual_files(request.path)
+    files = usual_files(request.path)
     sets = {rest for rest, _, side in files if side == "features"}
     if not sets:
         return None
@@ -55,7 +55,7 @@ def _read_pair(load: Callable[[Path], Array], request: ReadRequest) -> Table:
     _, split, side, rest = parse_name(bare_name(path))
     array, labels = load(path), request.reading.labels
     if labels in (None, path):
-        files = _usual_files(path.parent) if side else {}
+        files = usual_files(path.parent) if side else {}
         if side == "target" and (features := files.get((rest, split, "features"))):
             arrays = {UNNAMED: _load_other(features), _array_name(path, "target"): array}
             return array_table(arrays, request)
@@ -80,7 +80,7 @@ def _array_name(path: Path, side: Side) -> str:
     return "y" if parse_name(bare_name(path)).stem.lower() == "y" else LABEL
 
 
-def _usual_files(folder: Path) -> dict[tuple[tuple[str, ...], SplitName | None, Side], Path]:
+def usual_files(folder: Path) -> dict[tuple[tuple[str, ...], SplitName | None, Side], Path]:
     """A folder's array files by data set, split and side.
 
     A plain file wins over its gzipped copy.
