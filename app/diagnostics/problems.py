@@ -17,7 +17,8 @@ from PySide6.QtWidgets import (
 
 from gradloom.app.diagnostics.verdicts import doctor_button
 from gradloom.app.session.diagnosis import FindingKey, key_of
-from gradloom.app.session.fixes import set_muted
+from gradloom.app.session.doctor import DOCTOR_OFF
+from gradloom.app.session.fixes import FIXES_OFF, set_muted
 from gradloom.app.session.session import Session
 from gradloom.app.system.help_addresses import finding_address
 from gradloom.app.system.text import literal, symptoms_text, tooltip
@@ -25,6 +26,7 @@ from gradloom.app.widgets.basics import IconLabel, label, named, placeholder
 from gradloom.app.widgets.icons import icon, severity_icon
 from gradloom.app.widgets.theme import theme
 from gradloom.core.analysis import Finding
+from gradloom.core.document.document import Document
 
 # A button does not wrap its own text.
 _FIX_CHARACTERS = 34
@@ -38,13 +40,17 @@ class ProblemRow(QWidget):
     mute_clicked = Signal(object, bool)
     """The finding, and whether it is to be muted."""
 
-    def __init__(self, finding: Finding, is_muted: bool, is_of_run: bool) -> None:
+    def __init__(
+        self, finding: Finding, is_muted: bool, is_of_run: bool, document: Document
+    ) -> None:
         super().__init__()
+        self._document = document
         self._icon = IconLabel(16)
         self._title = label(role="muted" if is_muted else "strong")
         self._title.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.message = label(wrap=True)
         self.symptoms = named(label(role="symptoms", wrap=True), "symptoms", "Symptoms")
+        self._withheld = named(label(role="muted", wrap=True), "help_withheld", "")
         self.doctor = doctor_button("problem_doctor")
         self.doctor.clicked.connect(self.doctor_clicked)
         self.fix = named(QPushButton(), "fix", "Fix")
@@ -74,6 +80,7 @@ class ProblemRow(QWidget):
         column.addWidget(self.message)
         for button in (self.fix, self.doctor):
             column.addWidget(button, alignment=Qt.AlignmentFlag.AlignLeft)
+        column.addWidget(self._withheld)
         column.addWidget(self.symptoms)
         self.fix.clicked.connect(lambda: self.fix_clicked.emit(self.finding))
         self.mute.clicked.connect(lambda: self.mute_clicked.emit(self.finding, not is_muted))
@@ -93,8 +100,13 @@ class ProblemRow(QWidget):
         self.message.setText(finding.message)
         self.message.setVisible(not is_muted)
         self.mute.setVisible(finding.severity != "error" and bool(finding.nodes))
-        self.fix.setVisible(finding.fix is not None and not is_muted)
-        self.doctor.setVisible(finding.fix is None and self._is_of_run and not is_muted)
+        has_fix, document = finding.fix is not None, self._document
+        has_help = (has_fix or self._is_of_run) and not is_muted
+        is_allowed = document.allows_fixes if has_fix else document.allows_doctor
+        self.fix.setVisible(has_help and is_allowed and has_fix)
+        self.doctor.setVisible(has_help and is_allowed and not has_fix)
+        self._withheld.setText(FIXES_OFF if has_fix else DOCTOR_OFF)
+        self._withheld.setVisible(has_help and not is_allowed)
         self.symptoms.setText(symptoms_text(finding))
         self.symptoms.setVisible(bool(finding.symptoms) and not is_muted)
         if finding.fix is not None:
@@ -121,6 +133,7 @@ class _NoFindings(QWidget):
         column.addWidget(self._doctor, alignment=Qt.AlignmentFlag.AlignHCenter)
         column.addStretch()
         session.workspace.verdict_changed.connect(self._refresh)
+        session.workspace.changed.connect(self._refresh)
         session.training.updated.connect(self._refresh)
         self._refresh()
 
@@ -135,7 +148,8 @@ class _NoFindings(QWidget):
         else:
             text = "No problems. The model learned."
         self._text.setText(text)
-        self._doctor.setVisible(verdict is not None and verdict.is_bad)
+        is_allowed = self._session.workspace.document.allows_doctor
+        self._doctor.setVisible(verdict is not None and verdict.is_bad and is_allowed)
 
 
 # Each row is several widgets, and a broken graph may have thousands of findings.
@@ -151,6 +165,8 @@ class ProblemsPanel(QStackedWidget):
         self._workspace = session.workspace
         self._diagnosis = diagnosis = session.diagnosis
         self._keys: list[tuple[FindingKey, bool]] = []
+        self._rules: object = None
+        """The document and the lesson that the rows were made for."""
         self.rows: list[ProblemRow] = []
         self.list = named(QListWidget(), "problems", "Problems")
         self.list.setVerticalScrollMode(QListWidget.ScrollMode.ScrollPerPixel)
@@ -162,6 +178,7 @@ class ProblemsPanel(QStackedWidget):
         self.list.itemClicked.connect(self._focus_on)
         self.list.itemActivated.connect(self._focus_on)
         diagnosis.updated.connect(self._refresh)
+        session.workspace.changed.connect(self._follow_rules)
         diagnosis.focus_changed.connect(self._reveal_focus)
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
@@ -174,9 +191,10 @@ class ProblemsPanel(QStackedWidget):
         shown = [(finding, False) for finding in findings[:_MOST_ROWS]]
         shown += [(finding, True) for finding in muted[:_MOST_ROWS]]
         keys = [(key_of(finding), is_muted) for finding, is_muted in shown]
+        is_same, self._rules = self._rules == self._present_rules(), self._present_rules()
         # Rows that stay are kept, with the scroll position and any click that is under way.
         for index in reversed(range(len(self._keys))):
-            if self._keys[index] not in keys:
+            if self._keys[index] not in keys or not is_same:
                 self._remove_row(index)
         for index, (finding, is_muted) in enumerate(shown):
             if keys[index] in self._keys[index + 1 :]:
@@ -192,9 +210,17 @@ class ProblemsPanel(QStackedWidget):
         counts += [f"the first {_MOST_ROWS} listed"] * (len(findings) > _MOST_ROWS)
         self.title_changed.emit(f"Problems ({', '.join(counts)})" if counts else "Problems")
 
+    def _present_rules(self) -> object:
+        return self._workspace.document, self._workspace.document.lesson
+
+    def _follow_rules(self) -> None:
+        if self._rules != self._present_rules():
+            self._refresh()
+
     def _insert_row(self, index: int, finding: Finding, is_muted: bool) -> None:
         is_of_run = key_of(finding) in map(key_of, self._workspace.run_findings)
-        row, item = ProblemRow(finding, is_muted, is_of_run), QListWidgetItem()
+        row = ProblemRow(finding, is_muted, is_of_run, self._workspace.document)
+        item = QListWidgetItem()
         row.fix_clicked.connect(self._session.fixes.mend)
         row.doctor_clicked.connect(self._session.doctor.consult)
         row.help_clicked.connect(self._workspace.help_requested)

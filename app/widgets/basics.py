@@ -7,6 +7,7 @@ from PySide6.QtCore import QModelIndex, QPersistentModelIndex, Qt
 from PySide6.QtGui import QIcon, QPainter, QPaintEvent, QWheelEvent
 from PySide6.QtWidgets import (
     QComboBox,
+    QGridLayout,
     QLabel,
     QLayout,
     QLineEdit,
@@ -75,6 +76,15 @@ def clear(layout: QLayout) -> None:
         if (widget := item.widget()) is not None:
             widget.hide()
             widget.deleteLater()  # one of its own signals may have led here
+
+
+def lay_out_cards(grid: QGridLayout, cards: Sequence[QWidget], columns: int) -> None:
+    """Each takes two cells, so that a short last row can be centred."""
+    for index, card in enumerate(cards):
+        row, column = divmod(index, columns)
+        indent = max(0, (row + 1) * columns - len(cards))
+        grid.removeWidget(card)
+        grid.addWidget(card, row, indent + 2 * column, 1, 2)
 
 
 class IconLabel(QWidget):

@@ -12,7 +12,7 @@ from gradloom.app.widgets.dock import Dock
 
 _Area = Qt.DockWidgetArea
 _LEFT_WIDTH = 170
-_UPPER_LEFT_SHARE, _UPPER_LEFT_WIDTHS = 0.22, (300, 400)
+_UPPER_LEFT_SHARE, _UPPER_LEFT_WIDTHS = 0.25, (300, 420)
 _PALETTE_SHARE = 0.27
 """Of the left column's height, while it has a panel above the palette."""
 _RIGHT_SHARE, _RIGHT_WIDTHS = 0.24, (350, 520)

@@ -19,7 +19,7 @@ from PySide6.QtWidgets import (
 from gradloom.app.files.recent import recent_files
 from gradloom.app.session.session import Session
 from gradloom.app.system.text import elided, literal
-from gradloom.app.widgets.basics import IconLabel, clear, label, named
+from gradloom.app.widgets.basics import IconLabel, clear, label, lay_out_cards, named
 from gradloom.app.widgets.icons import application_icon, icon
 from gradloom.app.widgets.theme import theme
 from gradloom.core.formats.examples import EXAMPLE_PREFIX, EXAMPLES, Example
@@ -93,7 +93,7 @@ class Welcome(QScrollArea):
         column.addWidget(label("Or try an example", "heading"), alignment=center)
         column.addLayout(self._grid)
         column.addStretch(3)
-        self._arrange(_MOST_COLUMNS)
+        lay_out_cards(self._grid, self._cards, _MOST_COLUMNS)
         self.setWidget(page)
 
     def show_recent(self) -> None:
@@ -110,16 +110,8 @@ class Welcome(QScrollArea):
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         fitting = (self.width() - 3 * _GAP) // (self._cards[0].width() + _GAP)
-        self._arrange(min(max(fitting, 1), _MOST_COLUMNS))
+        lay_out_cards(self._grid, self._cards, min(max(fitting, 1), _MOST_COLUMNS))
         super().resizeEvent(event)
-
-    def _arrange(self, columns: int) -> None:
-        """Lay the cards out, each over two cells, so that a short last row can be centred."""
-        for index, card in enumerate(self._cards):
-            row, column = divmod(index, columns)
-            indent = max(0, (row + 1) * columns - len(self._cards))
-            self._grid.removeWidget(card)
-            self._grid.addWidget(card, row, indent + 2 * column, 1, 2)
 
     def _link(self, path: Path, object_name: str) -> QToolButton:
         link = named(QToolButton(), object_name, f"Open {path.name}", str(path))
