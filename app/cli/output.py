@@ -36,7 +36,8 @@ def labelled(severity: str, text: str) -> Text:
 def finding_text(finding: Finding) -> Text:
     fix = f"\n  fix: {finding.fix.label}" if finding.fix else ""
     symptoms = "".join(f"\n  as a result: {s.message} [{s.code}]" for s in finding.symptoms)
-    return labelled(finding.severity, f"{finding.message} [{finding.code}]{symptoms}{fix}")
+    place = finding.place.excerpt() if finding.place else ""
+    return labelled(finding.severity, f"{finding.message} [{finding.code}]{place}{symptoms}{fix}")
 
 
 def say(text: str) -> None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from gradloom.core.analysis.fixes import Fix
+from gradloom.core.base.errors import Place
 from gradloom.core.base.formatting import number_text
 
 Severity = Literal["error", "warning", "info"]
@@ -29,6 +30,8 @@ class Finding:
     """Numeric hazards have these two."""
     symptoms: tuple["Finding", ...] = ()
     """Other findings that this one explains."""
+    place: Place | None = None
+    """Where it lies in a Formula's expression."""
 
     def without_fix(self) -> "Finding":
         return replace(self, fix=None, symptoms=tuple(map(Finding.without_fix, self.symptoms)))
@@ -38,6 +41,7 @@ class Finding:
             "fix": self.fix and self.fix.label,
             "confidence": self.confidence,
             "impact": self.impact,
+            "place": self.place and self.place._asdict(),
             "symptoms": [symptom.to_dict() for symptom in self.symptoms] or None,
         }
         return {

@@ -10,8 +10,9 @@ from gradloom.core.api.printing import describe_graph, list_nodes
 from gradloom.core.api.structure import Structure
 from gradloom.core.api.worksheet import Worksheet
 from gradloom.core.base.dtypes import as_array, dtype_for
-from gradloom.core.base.errors import GraphError
+from gradloom.core.base.errors import GraphError, listed
 from gradloom.core.document.leaves import fill_leaf, fitted, randomize_leaf, set_leaf
+from gradloom.core.edits.tying import weight_node
 from gradloom.core.graph.keys import LeafKey
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.records import Edge, EdgeRecord
@@ -67,24 +68,40 @@ class EditableGraph:
     def add_node(
         self, type: str | Node, /, *inputs: NodeLike, name: str | None = None, **settings: Any
     ) -> Node:
-        """Add a node wired to `inputs`. A node of any graph stands for its type and settings."""
+        """Add a node wired to `inputs`. A node of any graph stands for its type and settings.
+
+        An input may be a layer's parameter, such as "hidden.weight". A Formula also takes its
+        inputs as keywords.
+        """
         if isinstance(type, Node):
             settings, type = type.settings | settings, type.operation
         if type == "Constant" and isinstance(settings.get("value"), np.ndarray | np.generic):
             settings.setdefault("dtype", dtype_for(np.asarray(settings["value"])))
-        sources = [self._node_id(source) for source in inputs]
+        named = {k: v for k, v in settings.items() if type == "Formula" and isinstance(v, Node)}
+        settings = {key: value for key, value in settings.items() if key not in named}
         with self._document.journal.transaction():
+            sources = [self._source_id(source) for source in inputs]
             node = self._graph.add_node(type, name, self._stored_form(settings))
             for port, source in enumerate(sources):
                 self._graph.connect(source, node.id, port)
+            for key, given in named.items():
+                if (port := self._port_number(node.id, key)) < len(sources):
+                    raise GraphError(f"Formula '{node.name}' is given its input '{key}' twice.")
+                self._graph.connect(self._source_id(given), node.id, port)
         return self._node(node.id)
 
     def add_output(self, input: NodeLike, name: str | None = None) -> Node:
         return self.add_node("Output", input, name=name)
 
-    def connect(self, source: NodeLike, target: NodeLike, port: int = 0) -> Edge:
-        """Wire `source` into a port of `target`, in place of any wire that the port has."""
-        edge = self._graph.connect(self._node_id(source), self._node_id(target), port)
+    def connect(self, source: NodeLike, target: NodeLike, port: int | str = 0) -> Edge:
+        """Wire `source` into a port of `target`, in place of any wire that the port has.
+
+        A port is a number or a name. A layer's port "weight" replaces the layer's own weight.
+        """
+        target_id = self._node_id(target)
+        number = self._port_number(target_id, port) if isinstance(port, str) else port
+        with self._document.journal.transaction():
+            edge = self._graph.connect(self._source_id(source), target_id, number)
         return _named(self._graph, edge)
 
     def disconnect(
@@ -212,12 +229,31 @@ class EditableGraph:
 
     def _node_id(self, node: NodeLike) -> int:
         found = self[node]
-        if found._part:
+        if found._part and len(found._path) == 1:
             raise GraphError(f"'{found.name}' is a layer's own parameter.", [found.name])
         if len(found._path) > 1:
             home = found._graph.name
             raise GraphError(f"'{found.name}' is inside the subgraph '{home}'.", [found.name])
         return found._record.id
+
+    def _source_id(self, node: NodeLike) -> int:
+        """The node to wire from. For a layer's parameter that is a WeightOf, added if need be."""
+        found = self[node]
+        if not found._part or len(found._path) > 1:
+            return self._node_id(found)
+        return weight_node(self._graph, found.id, found._part)
+
+    def _port_number(self, node_id: int, name: str) -> int:
+        node, ports = self._graph.nodes[node_id], self._graph.ports(node_id)
+        if node.declaration and node.declaration.takes_weight:
+            ports = (*node.declaration.ports, "weight")
+        if name not in ports:
+            raise GraphError(
+                f"{node.type} '{node.name}' has no input {name!r:.60}. "
+                f"Its inputs: {listed(ports) or 'none'}.",
+                [node.name],
+            )
+        return ports.index(name)
 
     def _stored_form(self, settings: dict[str, Any]) -> dict[str, Any]:
         """The settings with each Subgraph replaced by its name."""

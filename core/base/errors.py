@@ -2,6 +2,29 @@
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from typing import NamedTuple
+
+_EXCERPT_MARGIN = 36
+
+
+class Place(NamedTuple):
+    """A stretch of one line of text that a user wrote, such as the mistake in a formula."""
+
+    line: str
+    start: int
+    end: int
+
+    @property
+    def text(self) -> str:
+        return self.line[self.start : self.end]
+
+    def excerpt(self) -> str:
+        """Two indented lines to append to a message: the text around it, and carets under it."""
+        first, last = max(self.start - _EXCERPT_MARGIN, 0), self.start + _EXCERPT_MARGIN
+        before = "…" * (first > 0) + self.line[first : self.start]
+        after = self.line[self.start : last] + "…" * (last < len(self.line))
+        carets = "^" * (min(self.end, last) - self.start)
+        return f"\n    {before}{after}\n    {' ' * len(before)}{carets}"
 
 
 class GradloomError(Exception):

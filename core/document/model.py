@@ -297,7 +297,8 @@ class Model:
             self.graph.subgraphs.put(name, None)
 
     def set_settings(self, node_id: int, settings: Mapping[str, object]) -> None:
-        """Change a node's settings. Choosing another `init` starts its weights afresh."""
+        """Change a node's settings. Choosing another `init` starts its weights afresh, and
+        so does another starting value for one of a Formula's scalars."""
         graph = self.graph.owner_of(node_id)
         before = graph.nodes[node_id].settings
         with self.journal.transaction():
@@ -305,8 +306,16 @@ class Model:
             after = graph.nodes[node_id].settings
             if after.get("init") != before.get("init"):
                 self.weights.forget({node_id})
+            if graph.nodes[node_id].type == "Formula":
+                changed = set(before["learnable"]) - set(after["learnable"])
+                self._forget_parts(node_id, {name for name, _ in changed})
             if after.get("share_weights") and not before.get("share_weights"):
                 self._offer_to_share(node_id)
+
+    def _forget_parts(self, node_id: int, parts: set[str]) -> None:
+        for table in self.weights.tensor_tables if parts else ():
+            for key in [k for k in table if k.node_id == node_id and k.plain_part in parts]:
+                table.put(key, None)
 
     def _offer_to_share(self, call_id: int) -> None:
         """Make a Call's own weights the shared ones, unless there already are some."""

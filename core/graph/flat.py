@@ -12,7 +12,7 @@ from gradloom.core.graph.ordering import closure
 from gradloom.core.graph.records import NodeRecord
 
 NOISE_TYPES = ("RandomNormal", "RandomUniform")
-_SHAPE_PORTS = {**dict.fromkeys(NOISE_TYPES, 0), "Resize": 1}
+_SHAPE_PORTS = {**dict.fromkeys(NOISE_TYPES, 0), "Resize": 1, "WeightOf": 0}
 """From this port on, a node reads only the shape of what is wired to it."""
 
 

@@ -13,6 +13,8 @@ from gradloom.core.graph.ordering import closure, topological_order
 from gradloom.core.graph.records import EdgeRecord, EdgeTable, NodeIndex, NodeRecord, NodeTable
 from gradloom.core.graph.subgraphs import call_chain
 from gradloom.core.nodes import NODE_TYPES
+from gradloom.core.nodes.formula.parser import is_well_formed
+from gradloom.core.nodes.formula.settings import inputs_of
 
 
 class GraphModel:
@@ -141,16 +143,21 @@ class GraphModel:
         """The names of a node's input ports.
 
         A node that takes any number offers one more than are wired, a Call has its subgraph's
-        Arguments, and a placeholder has as many as its wires need.
+        Arguments, a Formula has the names in its expression, and a placeholder has as many as its
+        wires need. A layer has a port for its weight only while that is wired.
         """
         node, wired = self.nodes[node_id], max(self.edges.into(node_id), default=-1) + 1
         declaration = node.declaration
         if declaration is None:
             return tuple(map(str, range(wired)))
+        if declaration.takes_weight and wired > len(declaration.ports):
+            return (*declaration.ports, "weight")
         if declaration.more_ports is None:
             return declaration.ports
         names, count = declaration.ports, max(wired, len(declaration.ports)) + 1
-        if node.callees and node.callees[0] in self.subgraphs:
+        if node.type == "Formula":
+            names, count = inputs_of(node.settings), wired
+        elif node.callees and node.callees[0] in self.subgraphs:
             arguments = self.subgraphs[node.callees[0]].of_type("Argument")
             names, count = tuple(argument.name for argument in arguments) or names, wired
         return (*names, *(f"input {port + 1}" for port in range(len(names), count)))
@@ -159,6 +166,8 @@ class GraphModel:
         """The ports that need a wire and have none: required ones, and gaps between wires."""
         declaration, wired = self.nodes[node_id].declaration, self.edges.into(node_id)
         needed = max(declaration.required_ports if declaration else 0, max(wired, default=-1) + 1)
+        if self.nodes[node_id].type == "Formula":
+            needed = len(self.ports(node_id))
         if len(wired) == needed:
             return []
         return [name for port, name in enumerate(self.ports(node_id)[:needed]) if port not in wired]
@@ -251,7 +260,31 @@ class GraphModel:
             raise GraphError(f"'{node.name}' has the unknown type '{node.type}'.", [node.name])
         merged = {**node.settings, **node.declaration.validate(node.name, settings)}
         if merged != node.settings:
-            self.put_node(replace(node, settings=merged))
+            with self._journal.transaction():
+                self.put_node(replace(node, settings=merged))
+                if node.type == "Formula":
+                    self._follow_names(self.nodes[node_id], inputs_of(node.settings))
+
+    def _follow_names(self, formula: NodeRecord, before: tuple[str, ...]) -> None:
+        """Keep each wire of an edited Formula with its name.
+
+        The wires of names that have gone move to new names, as in a renaming. Any that are left
+        over go, unless the expression is faulty and so not yet what was meant.
+        """
+        after, edges = inputs_of(formula.settings), dict(self.edges.into(formula.id))
+        ports = {port: after.index(name) for port, name in enumerate(before) if name in after}
+        free = [port for port, name in enumerate(after) if name not in before]
+        if not is_well_formed(formula.settings["expression"]):
+            free += range(len(after), MAX_PORTS)
+        learnable = dict(formula.settings["learnable"])
+        now_learned = {port for port, name in enumerate(before) if name in learnable}
+        ports |= zip(sorted(edges.keys() - ports.keys() - now_learned), free, strict=False)
+        moved = [edge for port, edge in sorted(edges.items()) if ports.get(port) != port]
+        for edge in moved:
+            self.edges.put(edge.id, None)
+        for edge in moved:
+            if edge.port in ports:
+                self.edges.put(edge.id, replace(edge, port=ports[edge.port]))
 
     def set_bypassed(self, node_id: int, is_bypassed: bool) -> None:
         node = self.nodes[node_id]
@@ -326,6 +359,8 @@ class GraphModel:
             return f"'{self.nodes[source].name}' has no output to connect."
         declaration = node.declaration
         count = MAX_PORTS if not declaration or declaration.more_ports else len(declaration.ports)
+        if declaration and declaration.takes_weight:
+            count += 1
         if count == 0:
             return f"{node.type} '{node.name}' takes no input."
         if isinstance(port, bool | float) or port not in range(count):

@@ -47,7 +47,10 @@ class NodeRecord:
     def can_be_bypassed(self) -> bool:
         declared = self.declaration
         return declared is None or (
-            declared.has_output and not declared.is_source and not self.is_loss
+            self.type != "WeightOf"
+            and declared.has_output
+            and not declared.is_source
+            and not self.is_loss
         )
 
     @property

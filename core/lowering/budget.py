@@ -44,10 +44,13 @@ class Budget:
         return None
 
     def spend(self, work: int) -> None:
-        """Count what cannot be reserved ahead: the members of tuples, and second attempts."""
+        """Count what cannot be reserved ahead: the members of tuples, formulas and second attempts."""
         self._work_left -= work
         if self._work_left < 0:
-            raise NodeError(f"{_TOO_MANY}, counting the members of tuples", "too-large")
+            raise NodeError(
+                f"{_TOO_MANY}, counting the members of tuples and the steps of formulas",
+                "too-large",
+            )
 
 
 def require_countable(tensors: Iterable[TensorType]) -> None:

@@ -11,6 +11,7 @@ from gradloom.core.ir.trees import flatten
 from gradloom.core.ir.types import DtypeError, ShapeError, format_shape, shapes_match
 from gradloom.core.lowering.lowered import Problem
 from gradloom.core.nodes.declaration import NodeError, Result
+from gradloom.core.nodes.formula.node import fault_in
 
 
 def malformation(graph: GraphModel, node: NodeRecord) -> NodeError | None:
@@ -22,6 +23,10 @@ def malformation(graph: GraphModel, node: NodeRecord) -> NodeError | None:
         if isinstance(reason := node.settings.get("reason"), str) and reason.isprintable():
             return NodeError(f"is a placeholder: {reason:.300}. Replace it", "unknown-node-type")
         return NodeError("is of a type that this version does not know", "unknown-node-type")
+    if node.type == "Formula" and (
+        fault := fault_in(node.settings, list(graph.edges.into(node.id)))
+    ):
+        return fault
     if empty := [f"'{name}'" for name in graph.empty_ports(node.id)]:
         inputs = "input" if len(empty) == 1 else "inputs"
         return NodeError(f"has no wire into its {inputs} {_listed(empty)}", "unconnected-input")
@@ -41,6 +46,20 @@ def find_subgraph(caller: GraphModel, name: str) -> GraphModel:
     if not caller.subgraphs[name].of_type("Output"):
         raise NodeError(f"runs the subgraph '{name}', which has no Output", "unconnected-input")
     return caller.subgraphs[name]
+
+
+def lacking_part(graph: GraphModel, layer: Path, part: str, parts: Sequence[str]) -> NodeError:
+    """Why a WeightOf finds no such part in the node that is wired to it."""
+    node, name = graph.node(layer[-1]), graph.name_of(layer)
+    if node.is_bypassed:
+        cause = "is bypassed"
+    elif part == "weight" and "weight" in graph.owner_of(node.id).ports(node.id):
+        cause = "has no weight of its own. Wire it to the layer that owns that weight"
+    elif parts:
+        cause = f"has no {part!r:.60}, only {_listed([f'{own!r:.60}' for own in parts])}"
+    else:
+        cause = "has no weights. Wire it straight to a layer, such as a Dense"
+    return NodeError(f"is wired to {node.type} '{name}', which {cause}")
 
 
 def check_arguments(subgraph: GraphModel, values: Sequence[Value]) -> dict[int, Value]:
@@ -67,8 +86,9 @@ def problem_at(
     graph: GraphModel, path: Path, fault: NodeError, others: Sequence[str] = ()
 ) -> Problem:
     name = graph.name_of(path)
-    message = f"{graph.nodes[path[-1]].type} '{name}' {fault}."
-    return Problem(fault.code, tuple(dict.fromkeys([name, *others])), message, path)
+    message = f"{graph.nodes[path[-1]].type} '{name}' {fault}"
+    message += "" if message.endswith("?") else "."
+    return Problem(fault.code, tuple(dict.fromkeys([name, *others])), message, path, fault.place)
 
 
 def operand_problem(

@@ -19,6 +19,7 @@ from gradloom.core.lowering.budget import Budget, require_countable, require_roo
 from gradloom.core.lowering.errors import (
     check_arguments,
     find_subgraph,
+    lacking_part,
     malformation,
     operand_problem,
     problem_at,
@@ -83,6 +84,8 @@ class _Lowering(NodeBuilder):
         self._top_ops = self.ops
         self._feeder = feeder
         self._budget = Budget(graph)
+        self._makers: dict[Value, Path] = {}
+        """The node behind each result, seen through blocks and tuples."""
         self._node: NodeRecord
 
     # Expanding nodes
@@ -112,6 +115,8 @@ class _Lowering(NodeBuilder):
                 result = self._standing_in_for(result)
             members: list[Value] = flatten(result)
             self._budget.spend(len(members) - 1)
+            if node.type == "Formula":  # as much work as a node for each of its steps
+                self._budget.spend(len(self.ops) - start)
             made = [value for op in self.ops[start:] for value in op.results]
             require_countable(value.type for value in made)
         except _FailedInsideError:
@@ -135,7 +140,8 @@ class _Lowering(NodeBuilder):
 
     def _result_of(self, node: NodeRecord, operands: Sequence[Result]) -> Result:
         assert node.declaration is not None
-        if not node.declaration.takes_tuples and any(isinstance(o, tuple) for o in operands):
+        takes_tuples = node.declaration.takes_tuples or node.type == "WeightOf"
+        if not takes_tuples and any(isinstance(o, tuple) for o in operands):
             raise ShapeError("it needs tensors; an Element takes one out of a tuple")
         return node.declaration.expand(self, *operands, **node.settings)
 
@@ -154,6 +160,9 @@ class _Lowering(NodeBuilder):
             settled = self.emit(Cast(value.dtype), value)
         else:
             settled = value if value in made else self.alias(value)
+        node, path = self._node, (*self._frame.path, self._node.id)
+        hands_on = node.declaration and node.declaration.takes_tuples and not node.is_bypassed
+        self._makers[settled] = self._makers.get(value, path) if hands_on else path
         return self.paddings.mark(settled, *self.paddings.of(value))
 
     def _is_readable(self) -> bool:
@@ -230,6 +239,17 @@ class _Lowering(NodeBuilder):
         if (namer := self._node if self._node.group else self._frame.grouped_by) is not None:
             self.lowered.group_claims.setdefault(leaf.key, {}).setdefault(namer.group, namer.id)
         return self._stored(leaf if trainable else replace(leaf, role="frozen"))
+
+    def weight_of(self, result: Result, part: str) -> Value:
+        layer, *others = dict.fromkeys(self._makers[value] for value in flatten(result))
+        if others:
+            raise ShapeError("it needs one layer; an Element takes one out of a tuple")
+        leaves = self.lowered.leaves_at.get(layer, {})
+        parameters = {name: leaf for name, leaf in leaves.items() if leaf.is_parameter}
+        if (leaf := parameters.get(part, parameters.get(""))) is None:
+            raise lacking_part(self._top.graph, layer, part, list(parameters))
+        self.lowered.borrowed[*self._frame.path, self._node.id] = leaf
+        return self.lowered.leaf_values[leaf.key]
 
     def statistic(self, part: str, tensor: TensorType, initializer: Initializer) -> Value:
         if self._frame.iterations:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from gradloom.core.base.errors import GraphError
+from gradloom.core.base.errors import GraphError, Place
 from gradloom.core.graph.keys import LeafKey, Path
 from gradloom.core.graph.records import NodeRecord
 from gradloom.core.ir.primitives.storage import Assign, AxisOrder, Variable
@@ -25,6 +25,7 @@ class Problem:
     nodes: tuple[str, ...]
     message: str
     path: Path
+    place: Place | None = None
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,8 @@ class Lowered:
     leaf_values: dict[LeafKey, Value] = field(default_factory=dict)
     leaves_at: dict[Path, dict[str, Leaf]] = field(default_factory=dict)
     """Each node's leaves by part. Calls that share weights share these."""
+    borrowed: dict[Path, Leaf] = field(default_factory=dict)
+    """The parameter that each WeightOf gives."""
     statistics: dict[LeafKey, Value] = field(default_factory=dict)
     """The next value of each running statistic."""
     problems: dict[int, Problem] = field(default_factory=dict)
@@ -132,7 +135,8 @@ class Lowered:
         """Raise the first problem among these nodes."""
         for node_id, problem in self.problems.items():
             if node_id in node_ids:
-                raise GraphError(problem.message, problem.nodes)
+                excerpt = problem.place.excerpt() if problem.place else ""
+                raise GraphError(problem.message + excerpt, problem.nodes)
 
     def tensor(self, node_id: int) -> Value:
         """The result of a top-level node that is known to give one tensor."""

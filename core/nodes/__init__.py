@@ -8,6 +8,7 @@ __all__ = ["BUILT_IN_TYPES", "NODE_TYPES", "Family", "NodeType"]
 
 for _module in (
     "ends",
+    "tying",
     "layers",
     "convolution",
     "pooling",
@@ -19,6 +20,7 @@ for _module in (
     "binning",
     "ensembles",
     "arithmetic",
+    "formula.node",
     "products",
     "reductions",
     "ranking",

@@ -67,7 +67,9 @@ class _Filters:
             kernel=self.kernel, stride=self.stride, padding=self.padding, dilation=self.dilation
         )
 
-    def weight(self, b: NodeBuilder, x: Value, *kernel: int) -> tuple[Weights, Value]:
+    def weight(
+        self, b: NodeBuilder, x: Value, wired: Value | None, *kernel: int
+    ) -> tuple[Weights, Value]:
         """The maker of the layer's parameters, and its (filters, channels / groups, *kernel)."""
         channels, filters = fixed_length(x.shape[1], "the channel axis"), self.filters
         if channels % self.groups or filters % self.groups:
@@ -77,7 +79,7 @@ class _Filters:
             )
         seen, taps = channels // self.groups, math.prod(kernel)
         start = Initializer(self.init, seen * taps, filters // self.groups * taps)
-        own = Weights(b, x, self.trainable, start)
+        own = Weights(b, x, self.trainable, start, wired)
         # The engine's kernels take (*kernel, channels, filters), with filters across a vector.
         order = (*range(2, 2 + len(kernel)), 1, 0)
         return own, own.weight(filters, seen, *kernel, order=order)
@@ -87,8 +89,10 @@ class _Filters:
         return y + b.reshape(own.bias(self.filters), column) if self.bias else y
 
 
-@node_type("Conv1D", Family.LAYERS, _CONVOLUTION, aliases=["Temporal convolution"])
-def conv_1d(b: NodeBuilder, x: Value, **settings: Any) -> Value:
+@node_type(
+    "Conv1D", Family.LAYERS, _CONVOLUTION, aliases=["Temporal convolution"], takes_weight=True
+)
+def conv_1d(b: NodeBuilder, x: Value, weight: Value | None = None, **settings: Any) -> Value:
     """Slides learned filters along a signal of (batch, channels, length)."""
     require_layout(x, "batch", "channels", "length")
     layer = _Filters(**settings)
@@ -97,7 +101,7 @@ def conv_1d(b: NodeBuilder, x: Value, **settings: Any) -> Value:
             window = Window((1, taps), (1, step), (0, margin), (1, gap))
         case _:
             raise NodeError("takes one number each for kernel, stride, padding and dilation")
-    own, weight = layer.weight(b, x, taps)
+    own, weight = layer.weight(b, x, weight, taps)
     if padding := b.paddings.of_sequence(x, axis=2):
         x = b.where(padding.kept_in(b, 3), x, 0)
     weight, image = (b.reshape(v, (*v.shape[:2], 1, v.shape[2])) for v in (weight, x))
@@ -112,13 +116,15 @@ def conv_1d(b: NodeBuilder, x: Value, **settings: Any) -> Value:
     return b.paddings.mark(y, padding)
 
 
-@node_type("Conv2D", Family.LAYERS, _CONVOLUTION, aliases=["Conv", "Convolution"])
-def conv_2d(b: NodeBuilder, x: Value, **settings: Any) -> Value:
+@node_type(
+    "Conv2D", Family.LAYERS, _CONVOLUTION, aliases=["Conv", "Convolution"], takes_weight=True
+)
+def conv_2d(b: NodeBuilder, x: Value, weight: Value | None = None, **settings: Any) -> Value:
     """Slides learned filters over an image of (batch, channels, height, width)."""
     require_layout(x, *IMAGE)
     layer = _Filters(**settings)
     window = layer.window()
-    own, weight = layer.weight(b, x, *window.kernel)
+    own, weight = layer.weight(b, x, weight, *window.kernel)
     return layer.with_bias(b, b.emit(Convolution(window, layer.groups), x, weight), own)
 
 
@@ -127,13 +133,16 @@ def conv_2d(b: NodeBuilder, x: Value, **settings: Any) -> Value:
     Family.LAYERS,
     [*_CONVOLUTION, Sizes("output_padding", 0, "Extra rows and columns at the end.", minimum=0)],
     aliases=["Deconvolution", "Upsample"],
+    takes_weight=True,
 )
-def conv_transpose_2d(b: NodeBuilder, x: Value, *, output_padding: Size, **settings: Any) -> Value:
+def conv_transpose_2d(
+    b: NodeBuilder, x: Value, weight: Value | None = None, *, output_padding: Size, **settings: Any
+) -> Value:
     """The reverse of Conv2D: spreads each pixel over a window, so a stride enlarges the image."""
     require_layout(x, *IMAGE)
     layer = _Filters(**settings)
     window, groups = layer.window(), layer.groups
-    own, weight = layer.weight(b, x, *window.kernel)
+    own, weight = layer.weight(b, x, weight, *window.kernel)
     extra = _pair("output_padding", output_padding)
     size = [_enlarged(window, axis, x.shape[2 + axis], extra[axis]) for axis in range(2)]
     # The primitive takes the weight of the convolution that it reverses.

@@ -11,7 +11,7 @@ from enum import Enum
 from functools import cached_property, wraps
 from typing import Any, TypeAlias, TypeVar
 
-from gradloom.core.base.errors import GraphError, suggestion
+from gradloom.core.base.errors import GraphError, Place, suggestion
 from gradloom.core.ir.builder import Builder
 from gradloom.core.ir.primitives.storage import AxisOrder
 from gradloom.core.ir.program import Value
@@ -62,10 +62,13 @@ GROUP = GroupName(
 class NodeError(Exception):
     """Why a node cannot be expanded, if not for its operands' shapes or dtypes."""
 
-    def __init__(self, complaint: str, code: str = "invalid-setting") -> None:
+    def __init__(
+        self, complaint: str, code: str = "invalid-setting", place: Place | None = None
+    ) -> None:
         """`complaint` goes on from the node's name: 'has 3 heads, which ...'."""
         super().__init__(complaint)
         self.code = code
+        self.place = place
 
 
 @dataclass(frozen=True)
@@ -110,6 +113,10 @@ class NodeBuilder(Builder, ABC):
 
     def infer_setting(self, name: str, value: object) -> None:
         """Record what the shapes made of a setting that was left at none."""
+
+    def weight_of(self, result: Result, part: str) -> Value:
+        """A parameter of the layer that gave this result."""
+        raise NodeError("needs a layer of the graph")
 
     @abstractmethod
     def fed(self, declared: TensorType) -> Value:
@@ -188,6 +195,8 @@ class NodeType:
     """What other libraries and people call it. Searches know these; files do not."""
     package: str = ""
     """The package that adds it, or `SCRIPT`. Empty for a built-in type."""
+    takes_weight: bool = False
+    """Whether a wire may replace its own weight. That port follows `ports`, and shows if wired."""
 
     @property
     def is_loss(self) -> bool:
@@ -244,6 +253,7 @@ def node_type(
     metric: BatchMetric | None = None,
     help: str | None = None,
     aliases: Sequence[str] = (),
+    takes_weight: bool = False,
 ) -> Callable[[Expansion], Expansion]:
     """Declare a built-in node type by its expansion, `def expand(b, *ports, **settings)`.
 
@@ -254,6 +264,7 @@ def node_type(
     def declare(expand: Expansion) -> Expansion:
         _, *parameters = inspect.signature(expand).parameters.values()
         ports = [p for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+        ports = ports[:-1] if takes_weight else ports
         keywords = {p.name for p in parameters if p.kind is p.KEYWORD_ONLY}
         by_name = {setting.name: setting for setting in settings}
         if any(p.kind is p.VAR_KEYWORD for p in parameters):
@@ -276,6 +287,7 @@ def node_type(
             has_output=has_output,
             metric=metric,
             aliases=tuple(aliases),
+            takes_weight=takes_weight,
         )
         return expand
 

@@ -8,7 +8,7 @@ from gradloom.core.nodes.initializers import Initializer
 from gradloom.core.nodes.noise import uniform
 from gradloom.core.nodes.products import matmul
 from gradloom.core.nodes.settings import Dtype, Integer, Number
-from gradloom.core.nodes.weights import BIAS, INIT, TRAINABLE, Weights, fixed_length
+from gradloom.core.nodes.weights import BIAS, INIT, TRAINABLE, Weights, as_weight, fixed_length
 
 
 @node_type(
@@ -16,13 +16,23 @@ from gradloom.core.nodes.weights import BIAS, INIT, TRAINABLE, Weights, fixed_le
     Family.LAYERS,
     [Integer("units", 32, "The number of outputs.", minimum=1), BIAS, TRAINABLE, INIT],
     aliases=["Linear", "FC", "Fully connected", "Affine"],
+    takes_weight=True,
 )
-def dense(b: NodeBuilder, x: Value, *, units: int, bias: bool, trainable: bool, init: str) -> Value:
+def dense(
+    b: NodeBuilder,
+    x: Value,
+    weight: Value | None = None,
+    *,
+    units: int,
+    bias: bool,
+    trainable: bool,
+    init: str,
+) -> Value:
     """A fully connected layer over the last axis: x @ weight + bias."""
     if x.rank == 0:
         raise ShapeError("it needs at least one axis")
     width = fixed_length(x.shape[-1], "the last axis")
-    own = Weights(b, x, trainable, Initializer(init, width, units))
+    own = Weights(b, x, trainable, Initializer(init, width, units), weight)
     y = matmul(b, x, own.weight(width, units))
     return y + own.bias(units) if bias else y
 
@@ -52,12 +62,23 @@ def dropout(b: NodeBuilder, x: Value, *, rate: float) -> Value:
         INIT,
     ],
     aliases=["Lookup"],
+    takes_weight=True,
 )
 def embedding(
-    b: NodeBuilder, indices: Value, *, count: int, size: int, dtype: str, trainable: bool, init: str
+    b: NodeBuilder,
+    indices: Value,
+    weight: Value | None = None,
+    *,
+    count: int,
+    size: int,
+    dtype: str,
+    trainable: bool,
+    init: str,
 ) -> Value:
     """Looks up a learned vector for each integer, such as a word's number. By default the vectors
     start standard normal."""
     start = Initializer("normal" if init == "default" else init, count, size)
-    table = b.parameter("weight", TensorType((count, size), dtype), start, trainable)
-    return b.gather(table, indices)
+    table = TensorType((count, size), dtype)
+    if weight is not None:
+        return b.gather(as_weight(weight, table), indices)
+    return b.gather(b.parameter("weight", table, start, trainable), indices)

@@ -257,6 +257,19 @@ class GroupName(Setting):
         return {"type": "string"}
 
 
+@dataclass(frozen=True)
+class PartName(Setting):
+    """The name of one of a layer's tensors."""
+
+    def _validate(self, value: object) -> str:
+        if not isinstance(value, str) or not value.isprintable():
+            raise SettingError("the name of one of a layer's tensors, such as 'weight'")
+        return value
+
+    def _schema(self) -> dict[str, Any]:
+        return {"type": "string"}
+
+
 _INTEGERS = {"type": "array", "items": {"type": "integer"}}
 
 

@@ -5,7 +5,14 @@ from dataclasses import dataclass
 from gradloom.core.base.dtypes import FLOATS
 from gradloom.core.ir.primitives.storage import AxisOrder
 from gradloom.core.ir.program import Value
-from gradloom.core.ir.types import Dim, ShapeError, TensorType, require_dtype
+from gradloom.core.ir.types import (
+    Dim,
+    ShapeError,
+    TensorType,
+    common_dtype,
+    format_shape,
+    require_dtype,
+)
 from gradloom.core.nodes.declaration import NodeBuilder
 from gradloom.core.nodes.initializers import SCHEMES, Initializer
 from gradloom.core.nodes.settings import Choice, Flag
@@ -33,6 +40,19 @@ def require_layout(x: Value, *axes: str) -> None:
         raise ShapeError(f"it needs the {len(axes)} axes ({', '.join(axes)})")
 
 
+def as_weight(wired: Value, needed: TensorType) -> Value:
+    """A tensor that is wired in place of a layer's own weight, if it fits."""
+    if wired.shape != needed.shape:
+        is_swapped = (*wired.shape[1::-1], *wired.shape[2:]) == needed.shape
+        cure = ", which this one has with its first two axes swapped. Switch WeightOf's transposed"
+        raise ShapeError(
+            f"its input and settings need a weight of shape {format_shape(needed.shape)}"
+            + cure * is_swapped
+        )
+    common_dtype(wired.type, needed)
+    return wired
+
+
 @dataclass(frozen=True)
 class Weights:
     """Makes a layer's parameters, in the dtype of its input."""
@@ -41,11 +61,15 @@ class Weights:
     like: Value
     trainable: bool
     start: Initializer
+    wired: Value | None = None
+    """What takes the place of its own weight."""
 
     def __post_init__(self) -> None:
         require_dtype(self.like.dtype, FLOATS)
 
     def weight(self, *shape: int, part: str = "weight", order: AxisOrder = None) -> Value:
+        if self.wired is not None:
+            return as_weight(self.wired, TensorType(shape, self.like.dtype))
         return self._parameter(part, shape, self.start, order)
 
     def bias(self, *shape: int, part: str = "bias") -> Value:

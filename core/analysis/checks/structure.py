@@ -65,12 +65,14 @@ def problems(context: AnalysisContext) -> Iterator[Finding]:
             yield _error(context, problem)
         else:
             message = f"{problem.message} No loss or Output needs it, so it is left out."
-            yield Finding(problem.code, "info", nodes, message)
+            yield Finding(problem.code, "info", nodes, message, place=problem.place)
 
 
 def _error(context: AnalysisContext, problem: Problem) -> Finding:
     site, nodes = context.site_at(problem.path), list(problem.nodes)
-    error = Finding(problem.code, "error", nodes, problem.message, _fix(context, problem))
+    error = Finding(
+        problem.code, "error", nodes, problem.message, _fix(context, problem), place=problem.place
+    )
     if problem.code == "dtype-conflict" and (fractions := _fractional_indices(context, site)):
         message = (
             f"{site.title} needs whole numbers, but '{fractions.name}' holds fractions, which a "
@@ -103,11 +105,38 @@ def _fix(context: AnalysisContext, problem: Problem) -> Fix | None:
     operands = _operands(context, site)
     if operands and problem.code == "dtype-conflict":
         return _casts(context, site, operands)
-    if problem.code == "shape-mismatch" and len(operands) == 2:
+    if problem.code == "shape-mismatch" and site.graph.ports(site.node.id)[1:] == ("weight",):
+        return _fit_weight(context, site, *operands) if operands else None
+    if problem.code == "shape-mismatch" and len(operands) == 2 and site.node.type != "Formula":
         return _resize(context, site, *operands)
     if problem.code == AMBIGUOUS_AXIS:
         return _class_axis(context, site)
     return None
+
+
+def _fit_weight(context: AnalysisContext, site: Site, x: Value, weight: Value) -> Fix | None:
+    """A fix that makes a Dense and the weight that is wired into it agree."""
+    if site.node.type != "Dense" or not x.rank or weight.rank != 2:
+        return None
+    source, (rows, columns), units = (
+        context.feeder(site, 1),
+        weight.shape,
+        site.node.settings["units"],
+    )
+    steps, labels = [], []
+    if rows != x.shape[-1] == columns and source.node.type == "WeightOf":
+        steps.append(
+            Configure(source.node.id, {"transposed": not source.node.settings["transposed"]})
+        )
+        labels.append(f"transpose '{source.name}'")
+        rows, columns = columns, rows
+    if columns != units:
+        steps.append(Configure(site.node.id, {"units": columns}))
+        labels.append(f"give '{site.name}' {columns} unit{'s' * (columns != 1)}")
+    if rows != x.shape[-1] or not isinstance(columns, int) or not steps:
+        return None
+    label = " and ".join(labels)
+    return Fix(label[0].upper() + label[1:], tuple(steps))
 
 
 def _class_axis(context: AnalysisContext, loss: Site) -> Fix | None:

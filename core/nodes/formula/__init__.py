@@ -1,0 +1,1 @@
+"""The Formula node: its language, and its expansion into primitives."""
