@@ -23,6 +23,7 @@ from gradloom.core.lowering.lowered import Lowered
 _MOST_UNROLLED_STEPS = 128
 # A condition is written twice, before the loop and in it, so each level doubles the model.
 _MOST_NESTED_CONDITIONS = 4
+_TAKE_WEIGHTS_AS_STORED = ("Dense", "Conv1D", "Conv2D")
 _FLAG = TensorType((), "bool")
 
 
@@ -71,11 +72,18 @@ class Translator:
         if any(not tokens.isdisjoint(op.operands) for op in ops):
             return False  # it masks padding, which ONNX's own operator would not
         leaves = lowered.leaves_at.get(path, {})
+        is_tied = node.declaration and node.declaration.takes_weight and len(operands) > 1
+        is_lent = any(leaf in leaves.values() for leaf in lowered.borrowed.values())
+        if (is_tied or is_lent) and node.type not in _TAKE_WEIGHTS_AS_STORED:
+            return False  # its operator needs the weight in another layout
+        weights = {
+            part: self._names[lowered.leaf_values[leaf.key]] for part, leaf in leaves.items()
+        }
         layer = Layer(
             node.settings,
             operands,
             self._names_of(operands),
-            {part: self._names[lowered.leaf_values[leaf.key]] for part, leaf in leaves.items()},
+            weights | {"weight": self._names[operands[1]]} if is_tied else weights,
             lambda part: required_value(self._document, leaves[part]),
             ops,
         )

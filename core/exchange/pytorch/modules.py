@@ -28,6 +28,7 @@ from gradloom.core.exchange.pytorch.spelling import (
     paragraph,
 )
 from gradloom.core.exchange.pytorch.step import NodeStep, Operand, Weight
+from gradloom.core.exchange.pytorch.tying import held_parameter, transposed
 from gradloom.core.graph.keys import Path
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.ordering import closure
@@ -35,13 +36,13 @@ from gradloom.core.graph.records import NodeRecord
 from gradloom.core.ir.program import Op, Value
 from gradloom.core.ir.trees import Tree, flatten, map_tree, unflatten
 from gradloom.core.ir.types import Dim
-from gradloom.core.lowering.lowered import Lowered
+from gradloom.core.lowering.lowered import Leaf, Lowered
 from gradloom.core.nodes import Family
 from gradloom.core.nodes.declaration import Result
 from gradloom.core.nodes.padding import Padding
 
 TRANSLATIONS = LAYERS | FORMULAS | MOVEMENTS
-"""Input, Argument, Output, Call and While shape the module itself, and have no entry.
+"""Input, Argument, Output, Call, While and WeightOf shape the module itself, and have no entry.
 Any other type without one is written from its primitives."""
 _HELD = ("Parameter", "Constant")
 _ABOUT_WEIGHTS = ("trainable", "init", "rate_multiplier", "group")
@@ -72,6 +73,8 @@ class _Callee:
     """Its further parameters, by the named axis whose length each takes."""
     masks: dict[Padding, str]
     """The parameters after those, by the padding whose mask each takes."""
+    borrowed: dict[Leaf, str]
+    """The last parameters, by the weight of an outer layer that each takes."""
     result: Result
 
 
@@ -100,6 +103,7 @@ class Module:
         self.weights: dict[str, Weight] = {}
         self.axes: dict[str, str] = {}
         self.masks: dict[Padding, str] = {}
+        self.borrowed: dict[Leaf, str] = {}
         needed = closure(results, self._operands)
         given = "Argument" if path else "Input"
         self._nodes = [n for n in graph.topological_order() if n.id in needed or n.type == given]
@@ -148,7 +152,9 @@ class Module:
         parameters = [f"{self.names[node.id]}: Tensor" for node in given]
         parameters += [f"{axis}: int" for axis in self.axes.values()]
         returns = returns or ("tuple" if isinstance(result, tuple) else "Tensor")
-        parameters += [f"{mask}: Tensor" for mask in self.masks.values()]
+        parameters += [
+            f"{mask}: Tensor" for mask in (*self.masks.values(), *self.borrowed.values())
+        ]
         head = bracketed(f"def {name}(", ["self", *parameters], f") -> {returns}:", 1)
         shapes = [SourceLine(self._described(node), node.id) for node in given]
         return [SourceLine(), *map(SourceLine, head), *indented([*shapes, *body])]
@@ -191,6 +197,10 @@ class Module:
         elif node.type == "Call":
             callee = self._callee(node, node.settings["subgraph"], node.name)
             lines = [f"{name} = {self._invoke(node, callee, self._spread(operands))}"]
+        elif node.type == "WeightOf":
+            leaf = self._file.lowered.borrowed[*self._path, node.id]
+            weight, is_swapped = self._parameter(leaf), node.settings["transposed"]
+            lines = [f"{name} = {transposed(weight, leaf.type.rank) if is_swapped else weight}"]
         elif node.type == "While":
             lines = self._loop(node, operands)
         else:
@@ -238,7 +248,8 @@ class Module:
             for n in operand_ids
             for value in [self.result(n)]
         ]
-        if node.type in TRANSLATIONS:
+        is_tied = node.declaration and node.declaration.takes_weight and len(operands) > 1
+        if node.type in TRANSLATIONS and not is_tied:
             settings = self._file.lowered.settings_of(node, self._path)
             expression = _translated(node.type, step, operands, settings)
         else:
@@ -282,6 +293,14 @@ class Module:
             self.masks[padding] = self._variables.claim("mask")
         return Code(self.masks[padding])
 
+    def _parameter(self, leaf: Leaf) -> Code:
+        """A layer's weight. If that layer is outside this subgraph, the caller passes it."""
+        if (held := held_parameter(self.weights, leaf)) is not None:
+            return Code(held)
+        if leaf not in self.borrowed:
+            self.borrowed[leaf] = self._variables.claim(leaf.name)
+        return Code(self.borrowed[leaf])
+
     def _measure(self, node: NodeRecord, given_id: int) -> str:
         self._measured.setdefault(node.id, set()).add(given_id)
         return self.names[given_id]
@@ -309,12 +328,13 @@ class Module:
             self.weights.update({f"{attribute}.{k}": w for k, w in inner.weights.items()})
         if shares:
             self._shared[kind] = attribute
-        return _Callee(f"self.{attribute}", inner.axes, inner.masks, result)
+        return _Callee(f"self.{attribute}", inner.axes, inner.masks, inner.borrowed, result)
 
     def _invoke(self, node: NodeRecord, callee: _Callee, arguments: Sequence[str]) -> str:
         lengths = [self._length(node, axis) for axis in callee.axes]
         masks = [self._kept(node, padding) for padding in callee.masks]
-        return call(callee.expression, *map(Code, arguments), *lengths, *masks)
+        weights = map(self._parameter, callee.borrowed)
+        return call(callee.expression, *map(Code, arguments), *lengths, *masks, *weights)
 
     def _spread(self, operands: Sequence[int]) -> list[str]:
         return [part for n in operands for part in _parts(self.names[n], self.result(n))]

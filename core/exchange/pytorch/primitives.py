@@ -27,7 +27,13 @@ from gradloom.core.ir.primitives.reductions import ArgExtreme, Extreme, MatMul, 
 from gradloom.core.ir.primitives.softmax import CrossEntropy, Softmax
 from gradloom.core.ir.primitives.storage import Constant
 from gradloom.core.ir.primitives.views import Broadcast, Concat, Reshape, Slice, Transpose
-from gradloom.core.ir.primitives.windows import Convolution, MaxPool, SumPool
+from gradloom.core.ir.primitives.windows import (
+    Convolution,
+    MaxPool,
+    SumPool,
+    TransposedConvolution,
+    Window,
+)
 from gradloom.core.ir.program import Op, Value
 from gradloom.core.ir.trees import flatten
 from gradloom.core.ir.types import UNKNOWN_LENGTH, Dim
@@ -99,6 +105,16 @@ class _Term(NamedTuple):
 
     def within(self, binding: int) -> Code:
         return Code(self.text if self.binding >= binding else f"({self.text})")
+
+
+def _output_padding(op: Op, window: Window) -> tuple[int, ...]:
+    given, made = op.operands[0].shape[2:], op.result.shape[2:]
+    if not all(isinstance(length, int) for length in (*given, *made)):
+        raise UntranslatableError("needs images of a fixed size while its weight is wired")
+    return tuple(
+        (int(made[axis]) + 2 * window.padding[axis] - window.span(axis)) % window.stride[axis]
+        for axis in range(2)
+    )
 
 
 def producers(ops: Sequence[Op]) -> Iterator[tuple[Value, Op]]:
@@ -292,6 +308,9 @@ class FromPrimitives:
             case Convolution(window, groups):
                 sliding = window.stride, window.padding, window.dilation
                 return call("F.conv2d", *operands, None, *sliding, groups)
+            case TransposedConvolution(window, groups):
+                options = window.stride, window.padding, _output_padding(op, window), groups
+                return call("F.conv_transpose2d", *operands, None, *options, window.dilation)
             case MaxPool(window):
                 return call("F.max_pool2d", *operands, window.kernel, window.stride, window.padding)
             case SumPool(window):
