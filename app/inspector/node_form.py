@@ -7,6 +7,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QCheckBox, QFormLayout, QLineEdit, QWidget
 
 from gradloom.app.inspector.column_picker import ColumnPicker
+from gradloom.app.inspector.formula_field import FormulaField
 from gradloom.app.inspector.subgraph_picker import SubgraphPicker
 from gradloom.app.session.editing.edits import layers_in, toggle_frozen
 from gradloom.app.session.workspace import Workspace
@@ -14,16 +15,24 @@ from gradloom.app.system.help_addresses import node_address
 from gradloom.app.widgets.basics import Counter, Dropdown, label, named, show_text
 from gradloom.app.widgets.forms.help_follower import HelpFollower
 from gradloom.app.widgets.forms.search_space_editor import SettingRow
-from gradloom.app.widgets.forms.setting_editors import SettingEditor, editor_for, refusal
+from gradloom.app.widgets.forms.setting_editors import (
+    SettingEditor,
+    editor_for,
+    refusal,
+    text_editor,
+)
 from gradloom.app.widgets.icons import family_icon, icon
 from gradloom.core.base.dtypes import INTEGERS
 from gradloom.core.base.errors import GraphError
+from gradloom.core.base.formatting import number_text
 from gradloom.core.data import DataSummary, FeedChoice
+from gradloom.core.document.leaves import stored_value
 from gradloom.core.document.search_space import Hyperparameter
 from gradloom.core.edits.optimizer_groups import assign, groups_of
 from gradloom.core.graph.records import NodeRecord
 from gradloom.core.graph.scopes import CallSite
-from gradloom.core.nodes.settings import GroupName, Setting, SettingError, SubgraphName
+from gradloom.core.nodes.formula.settings import Expression, Scalars
+from gradloom.core.nodes.settings import GroupName, PartName, Setting, SettingError, SubgraphName
 
 _UNKNOWN_TYPE = "This version does not know this type. Its settings and wires are kept."
 _BLOCK_TRAINS = "Whether training changes the weights in this block. Off freezes them."
@@ -88,7 +97,12 @@ class NodeForm(QWidget):
             row = SettingRow(
                 self._workspace, Hyperparameter(self.node_id, setting.name), editor.widget
             )
-            self._form.addRow(caption, row)
+            if isinstance(editor.widget, FormulaField):  # which needs the whole width
+                self._form.addRow(row)
+            else:
+                self._form.addRow(caption, row)
+            if editor.note is not None:
+                self._form.addRow(editor.note)
             follower.follow(f"Vary {setting.name} in a sweep (Run > Sweep).", row.button)
             follower.follow(_explanation(setting), caption, editor.widget)
         if any(isinstance(setting, SubgraphName) for setting in settings):
@@ -126,7 +140,57 @@ class NodeForm(QWidget):
             return SettingEditor(picker, picker.show_name)
         if isinstance(setting, GroupName):
             return self._group_editor()
+        if isinstance(setting, Expression):
+            return self._expression_editor(setting)
+        if isinstance(setting, Scalars):
+            return self._scalars_editor(setting)
+        if isinstance(setting, PartName):
+            return self._part_editor(setting)
         return editor_for(setting, partial(self._commit, setting))
+
+    def _expression_editor(self, setting: Expression) -> SettingEditor:
+        field = FormulaField()
+        typed = text_editor(field, setting, partial(self._commit, setting))
+
+        def show(expression: str) -> None:
+            typed.show(expression)
+            name = self._graph.name_of(self._workspace.scope.path_to(self.node_id))
+            own = (f for f in self._workspace.analysis.findings if f.nodes[:1] == [name])
+            field.show_finding(next(((f.place, f.message) for f in own if f.place), None))
+
+        return SettingEditor(field, show, field.reason)
+
+    def _scalars_editor(self, setting: Scalars) -> SettingEditor:
+        """The starting values, and under them the values that training has reached."""
+        field = QLineEdit(placeholderText="such as a = 1, b = 0")
+        typed = text_editor(field, setting, partial(self._commit, setting))
+        learned = named(label(wrap=True), "learned_scalars", "Learned values")
+
+        def show(starts: object) -> None:
+            typed.show(starts)
+            leaves = self._workspace.analysis.leaves_at(self._workspace.scope.path_to(self.node_id))
+            values = {leaf.key.part: stored_value(self._document, leaf) for leaf in leaves}
+            now = [f"{n} = {number_text(float(v), 4)}" for n, v in values.items() if v is not None]
+            learned.setText(f"Learned: {', '.join(now)}")
+            learned.setVisible(bool(now))
+
+        return SettingEditor(field, show, learned)
+
+    def _part_editor(self, setting: PartName) -> SettingEditor:
+        """The choice among the parameters of the layer that is wired to a WeightOf."""
+        box, parts = Dropdown(), list[str]()
+
+        def show(own: str) -> None:
+            scope, layers = self._workspace.scope, self._graph.parents(self.node_id)
+            leaves = [
+                x for n in layers for x in self._workspace.analysis.leaves_at(scope.path_to(n))
+            ]
+            known = [leaf.key.part for leaf in leaves if leaf.is_parameter and leaf.key.part]
+            parts[:] = dict.fromkeys([*(known or ("weight", "bias")), own])
+            box.show_options(parts, parts.index(own))
+
+        box.activated.connect(lambda index: self._commit(setting, lambda: parts[index]))
+        return SettingEditor(box, show)
 
     def _group_editor(self) -> SettingEditor:
         """The choice of an optimizer group. Where the graph has none, it is hidden."""

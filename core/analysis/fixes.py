@@ -51,7 +51,8 @@ class Reroute:
                 graph.connect(constant.id, node.id, 1)
                 self._place(document, constant.id, share - 1, rows_down=place)
         for target, port in self.ports:
-            graph.connect(source, target, port)
+            if graph.nodes[target].type != "WeightOf":  # which stays with its layer
+                graph.connect(source, target, port)
         _remove_unused(document, graph, replaced)
 
     def _place(self, document: Document, node: int, share: float, rows_down: int) -> None:

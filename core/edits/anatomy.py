@@ -62,7 +62,7 @@ def anatomy_of(node: NodeRecord, operands: Sequence[TensorType]) -> Anatomy:
     traced = trace(node, operands)
     anatomy = Anatomy(obstacle=traced.obstacle)
     drawing = _Drawing(anatomy, anatomy.document.graph, node.name)
-    for port, value in zip(node.declaration.ports, traced.arguments, strict=False):
+    for port, value in zip((*node.declaration.ports, "weight"), traced.arguments, strict=False):
         drawing.bind(value, drawing.add("Argument", name=port))
     drawing.draw(traced.ops)
     result = drawing.node_of(traced.result)

@@ -40,7 +40,11 @@ def expand(document: Document, node_id: int, types: InputTypes | None = None) ->
         names = {name: free_name(name, graph.subgraphs) for name in drawn.subgraphs}
         for name, inner in drawn.subgraphs.items():
             _copy(inner, graph.add_subgraph(names[name]), inner.by_age(), {}, names)
+        borrowers = [n for n in map(graph.node, graph.children(node_id)) if n.type == "WeightOf"]
         ids = _put_in_place(document, drawn, layer, names)
+        for borrower in borrowers:
+            if (parameter := anatomy.parts.get(borrower.settings["part"])) is not None:
+                graph.connect(ids[parameter], borrower.id, 0)
 
         def relocate(path: Path, part: str) -> tuple[Path, str]:
             if path[-1] == node_id and part in anatomy.parts:

@@ -18,7 +18,14 @@ from gradloom.core.nodes import NODE_TYPES, Family, NodeType
 
 def passes_through(declared: NodeType | None) -> bool:
     """Whether a node of this type can stand in the middle of a wire."""
-    return declared is not None and declared.has_output and not declared.is_source
+    if declared is None or declared.name == "WeightOf":
+        return False
+    return declared.has_output and not declared.is_source
+
+
+def result_edges(graph: GraphModel, node_id: int) -> list[EdgeRecord]:
+    """The wires that carry a node's result. One into a WeightOf only points the layer out."""
+    return [e for e in graph.edges.out_of(node_id) if graph.nodes[e.target].type != "WeightOf"]
 
 
 def is_loose(graph: GraphModel, node_id: int) -> bool:
@@ -36,8 +43,9 @@ def dissolve(document: Document, node_ids: Iterable[int]) -> None:
     with document.journal.transaction():
         for node_id in (removed := sorted(node_ids)):
             graph = document.graph.owner_of(node_id)
-            for source in graph.parents(node_id)[:1]:
-                for edge in graph.edges.out_of(node_id):
+            hands_on = graph.nodes[node_id].type != "WeightOf"
+            for source in graph.parents(node_id)[:1] if hands_on else ():
+                for edge in result_edges(graph, node_id):
                     graph.connect(source, edge.target, edge.port)
         document.remove_nodes(removed)
 
@@ -54,7 +62,7 @@ def kindred_types(graph: GraphModel, node_id: int) -> list[str]:
         if new is not old
         and (new.family, new.is_source, new.has_output)
         == (old.family, old.is_source, old.has_output)
-        and (new.more_ports or len(new.ports) >= wired)
+        and (new.more_ports or len(new.ports) + new.takes_weight * old.takes_weight >= wired)
         and (new.name != "Input" or graph.name is None)
     ]
     kindred.sort(

@@ -1,7 +1,5 @@
 """Edits that put a layer's weight on a wire: for a penalty, or to tie another layer to it."""
 
-from typing import Literal
-
 from gradloom.core.edits.grouping import add_wired
 from gradloom.core.graph.model import GraphModel
 
@@ -19,7 +17,7 @@ def weight_node(graph: GraphModel, layer: int, part: str, transposed: bool = Fal
     return add_wired(graph, "WeightOf", name, [layer], **settings)
 
 
-def penalize(graph: GraphModel, layer: int, kind: Literal["L1", "L2"]) -> list[int]:
+def penalize(graph: GraphModel, layer: int, kind: str) -> list[int]:
     """Add a penalty on a layer's weight to the losses. Gives its nodes in order."""
     owner, weight = graph.nodes[layer], weight_node(graph, layer, "weight")
     term = add_wired(graph, "Formula", f"{owner.name} {kind}", [weight], expression=PENALTIES[kind])

@@ -44,7 +44,7 @@ class Budget:
         return None
 
     def spend(self, work: int) -> None:
-        """Count what cannot be reserved ahead: the members of tuples, formulas and second attempts."""
+        """Count what cannot be reserved ahead: members of tuples, formulas, second attempts."""
         self._work_left -= work
         if self._work_left < 0:
             raise NodeError(

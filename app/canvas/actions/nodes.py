@@ -5,6 +5,7 @@ from functools import partial
 
 from gradloom.app.canvas.palette import Palette
 from gradloom.app.canvas.tools.node_tools import NodeTools
+from gradloom.app.canvas.tools.weight_offers import has_weights
 from gradloom.app.canvas.view import navigation
 from gradloom.app.session.editing import edits
 from gradloom.app.session.session import Session
@@ -110,6 +111,16 @@ def node_actions(session: Session, node_tools: NodeTools, palette: Palette) -> I
         help="Keep training from changing the selected layers' weights, or let it again.",
         is_enabled=lambda: bool(edits.layers_in(workspace, workspace.selection)),
         is_checked=lambda: _is_frozen(workspace),
+        canvas_only=True,
+    )
+    yield Action(
+        "wire_weights",
+        "Wire Weights…",
+        node_tools.offer_weights,
+        _CHANGE,
+        ("Shift+W",),
+        help="Add a penalty on the selected layer's weight, or tie it to another layer's.",
+        is_enabled=lambda: has_weights(workspace),
         canvas_only=True,
     )
     yield Action(

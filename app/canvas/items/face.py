@@ -86,7 +86,9 @@ def face_of(
         node.declaration.family if node.declaration else None,
         ports,
         wired,
-        len(ports) if can_enter else max(required, max(wired, default=-1) + 1),
+        len(ports)
+        if can_enter or node.type == "Formula"
+        else max(required, max(wired, default=-1) + 1),
         graph.has_output(node.id),
         can_enter,
         "" if result is None else type_text(result),
@@ -104,6 +106,10 @@ def _subtitle(graph: GraphModel, node: NodeRecord, data: "DataSummary | None", f
     fed = "".join(c if c.isprintable() else " " for c in fed)  # SVG holds no control characters
     if fed and text_width(f"{node.type} · {fed}") > WIDTH - 2 * INSET:
         return fed  # its icon and colour say that it is an Input
+    if node.type == "Formula":  # its icon and its name say what it is
+        return elided(node.settings["expression"], _LONGEST_VALUE) or node.type
+    if node.type == "WeightOf" and node.settings["transposed"]:
+        return f"{elided(node.settings['part'], _LONGEST_VALUE)}, transposed"
     if node.group and text_width(f"{node.type} · {node.group}") > WIDTH - 2 * INSET:
         return f"group {elided(node.group, _LONGEST_VALUE)}"
     detail = fed or node.group or _detail(graph, node)

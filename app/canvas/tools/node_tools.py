@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QWidget
 from gradloom.app.canvas.tools import offers
 from gradloom.app.canvas.tools.arranging import Arranging
 from gradloom.app.canvas.tools.saved_blocks import SavedBlocks
+from gradloom.app.canvas.tools.weight_offers import weight_offers
 from gradloom.app.canvas.view.canvas import Canvas
 from gradloom.app.canvas.view.navigation import Direction, nearest_node, neighbour
 from gradloom.app.canvas.view.scene import Port
@@ -81,6 +82,11 @@ class NodeTools(QObject):
     def offer_kindred(self) -> None:
         if (node := self._workspace.selected_node) is not None:
             self._offer_at(node.id, "Change the type of", offers.kindred(self._workspace, node.id))
+
+    def offer_weights(self) -> None:
+        if (node := self._workspace.selected_node) is not None:
+            listed = list(weight_offers(self._workspace, node))
+            self._offer_at(node.id, "Wire the weights of", listed)
 
     def offer_data(self) -> None:
         listed = offers.data_sets(self._data.choose)

@@ -80,6 +80,10 @@ class EdgeDrag:
             return None
         if self.anchor.number is not None:
             return Port(item.node_id, None)
+        declared = self._graph.nodes[item.node_id].declaration
+        is_weight = self._graph.nodes[self.anchor.node_id].type == "WeightOf"
+        if is_weight and declared is not None and declared.takes_weight:
+            return Port(item.node_id, len(declared.ports))  # which shows once it is wired
         ports = range(len(item.face.ports))
         free = [number for number in ports if number not in item.face.wired_ports]
         needed = [number for number in free if number < item.face.needed_ports]

@@ -44,7 +44,7 @@ def add_into(
 def add_after(workspace: Workspace, type_name: str, source: int) -> None:
     """Add the next node of a chain. If the chain goes on, the node is put in between."""
     graph, declared = workspace.graph, NODE_TYPES[type_name]
-    onward, location = graph.edges.out_of(source), beside(workspace, source)
+    onward, location = rewiring.result_edges(graph, source), beside(workspace, source)
     if not onward or declared.is_loss or not rewiring.passes_through(declared):
         add_from(
             workspace, type_name, free_location(workspace, location, len(declared.ports)), source

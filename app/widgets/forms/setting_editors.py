@@ -17,6 +17,8 @@ Commit = Callable[[Callable[[], object]], None]
 class SettingEditor:
     widget: QWidget
     show: Callable[[Any], object]
+    note: QWidget | None = None
+    """What the form shows under its row."""
 
 
 def editor_for(setting: Setting, commit: Commit) -> SettingEditor:
@@ -47,7 +49,10 @@ def _choice(setting: Choice, commit: Commit) -> SettingEditor:
 def _text(setting: Setting, commit: Commit) -> SettingEditor:
     # A Constant may be far longer than a field holds by default.
     field = QLineEdit(maxLength=LARGEST_INT, placeholderText="none" * setting.optional)
+    return text_editor(field, setting, commit)
 
+
+def text_editor(field: QLineEdit, setting: Setting, commit: Commit) -> SettingEditor:
     def finish() -> None:
         if field.isModified():
             field.setModified(False)
