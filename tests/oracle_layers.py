@@ -142,6 +142,8 @@ def gru(own, x, hidden=0, *, units, **_):
 
 
 LAYERS = {
+    "Formula": lambda own, x, y, **_: own("a") * x**2 - (x > y),  # that of its case
+    "WeightOf": lambda own, parameter, **_: parameter.T,
     "Dense": dense,
     "EnsembleDense": ensemble_dense,
     "PiecewiseLinear": piecewise_linear,

@@ -149,7 +149,9 @@ def conv_transpose_2d(
     filters, seen, *kernel = weight.type.lengths
     weight = b.move_axis(b.reshape(weight, (groups, filters // groups, seen, *kernel)), 2, 1)
     weight = b.reshape(weight, (groups * seen, filters // groups, *kernel))
-    y = b.emit(TransposedConvolution(window, groups, (x.shape[0], filters, *size)), x, weight)
+    y = b.emit(
+        TransposedConvolution(window, groups, (x.shape[0], filters, *size), extra), x, weight
+    )
     return layer.with_bias(b, y, own)
 
 

@@ -12,7 +12,13 @@ from gradloom.core.ir.primitives.reductions import ArgExtreme, Extreme, MatMul, 
 from gradloom.core.ir.primitives.softmax import CrossEntropy, Softmax
 from gradloom.core.ir.primitives.storage import Constant
 from gradloom.core.ir.primitives.views import Broadcast, Concat, Reshape, Slice, Transpose
-from gradloom.core.ir.primitives.windows import Convolution, MaxPool, SumPool, Window
+from gradloom.core.ir.primitives.windows import (
+    Convolution,
+    MaxPool,
+    SumPool,
+    TransposedConvolution,
+    Window,
+)
 from gradloom.core.ir.program import Op
 from gradloom.core.ir.types import Dim
 
@@ -77,6 +83,9 @@ def translate(w: Writer, op: Op, operands: Sequence[str]) -> str:
             return w.add("Neg", w.add("Squeeze", picked, last))
         case Convolution(window, groups):
             return w.add("Conv", *operands, group=groups, **sliding(window))
+        case TransposedConvolution(window, groups, _, extra):
+            attributes = sliding(window) | {"group": groups, "output_padding": extra}
+            return w.add("ConvTranspose", *operands, **attributes)
         case MaxPool(window):
             return w.add("MaxPool", *operands, **sliding(window))
         case SumPool(window):

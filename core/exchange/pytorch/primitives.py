@@ -32,7 +32,6 @@ from gradloom.core.ir.primitives.windows import (
     MaxPool,
     SumPool,
     TransposedConvolution,
-    Window,
 )
 from gradloom.core.ir.program import Op, Value
 from gradloom.core.ir.trees import flatten
@@ -105,16 +104,6 @@ class _Term(NamedTuple):
 
     def within(self, binding: int) -> Code:
         return Code(self.text if self.binding >= binding else f"({self.text})")
-
-
-def _output_padding(op: Op, window: Window) -> tuple[int, ...]:
-    given, made = op.operands[0].shape[2:], op.result.shape[2:]
-    if not all(isinstance(length, int) for length in (*given, *made)):
-        raise UntranslatableError("needs images of a fixed size while its weight is wired")
-    return tuple(
-        (int(made[axis]) + 2 * window.padding[axis] - window.span(axis)) % window.stride[axis]
-        for axis in range(2)
-    )
 
 
 def producers(ops: Sequence[Op]) -> Iterator[tuple[Value, Op]]:
@@ -308,8 +297,8 @@ class FromPrimitives:
             case Convolution(window, groups):
                 sliding = window.stride, window.padding, window.dilation
                 return call("F.conv2d", *operands, None, *sliding, groups)
-            case TransposedConvolution(window, groups):
-                options = window.stride, window.padding, _output_padding(op, window), groups
+            case TransposedConvolution(window, groups, _, extra):
+                options = window.stride, window.padding, extra, groups
                 return call("F.conv_transpose2d", *operands, None, *options, window.dilation)
             case MaxPool(window):
                 return call("F.max_pool2d", *operands, window.kernel, window.stride, window.padding)

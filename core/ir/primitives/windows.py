@@ -77,6 +77,8 @@ class TransposedConvolution(Differentiable):
     window: Window
     groups: int
     shape: Shape
+    output_padding: Pair = (0, 0)
+    """For the exports, since `shape` may leave it open."""
 
     def infer(self, operands: Sequence[TensorType]) -> TensorType:
         return TensorType(self.shape, operands[0].dtype)

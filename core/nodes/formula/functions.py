@@ -160,8 +160,14 @@ OPERATORS: dict[str, Function] = {
 }
 
 _ALIASES = {
-    "ln": "log", "silu": "swish", "clamp": "clip", "power": "pow", "absolute": "abs",
-    "logistic": "sigmoid", "average": "mean", "stopgradient": "detach",
+    "ln": "log",
+    "silu": "swish",
+    "clamp": "clip",
+    "power": "pow",
+    "absolute": "abs",
+    "logistic": "sigmoid",
+    "average": "mean",
+    "stopgradient": "detach",
 }
 _BY_SPELLING = {name.replace("_", ""): name for name in FUNCTIONS} | _ALIASES
 

@@ -21,14 +21,27 @@ MAX_DEPTH = 50
 _COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 _NOT, _COMPARISON, _PRODUCT, _SIGN = 3, 4, 6, 7
 _PRECEDENCE = {
-    "or": 1, "and": 2, **dict.fromkeys(_COMPARISONS, _COMPARISON), "+": 5, "-": 5,
+    "or": 1,
+    "and": 2,
+    **dict.fromkeys(_COMPARISONS, _COMPARISON),
+    "+": 5,
+    "-": 5,
     **dict.fromkeys(("*", "/", "//", "%", "@"), _PRODUCT),
     **dict.fromkeys(("**", "²", "³"), 8),
 }
 _ON_NUMBERS: dict[str, Callable[..., float]] = {
-    "+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv,
-    "//": operator.floordiv, "%": operator.mod, "**": math.pow, "negate": operator.neg,
-    "pow": math.pow, "sqrt": math.sqrt, "exp": math.exp, "log": math.log,
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "//": operator.floordiv,
+    "%": operator.mod,
+    "**": math.pow,
+    "negate": operator.neg,
+    "pow": math.pow,
+    "sqrt": math.sqrt,
+    "exp": math.exp,
+    "log": math.log,
 }
 NUMBERS = CONSTANTS | {"True": 1.0, "False": 0.0}
 _OPTION_ALIASES = {"dim": "axis", "keepdim": "keepdims", "negative_slope": "alpha"}

@@ -58,7 +58,7 @@ class Scalars(Setting):
                     starts[name] = float(start)
                 case _:
                     raise SettingError(expected)
-        return tuple(starts.items())
+        return tuple(sorted(starts.items()))
 
     def _format(self, value: Starts) -> str:
         return ", ".join(f"{name} = {start!r}".removesuffix(".0") for name, start in value)

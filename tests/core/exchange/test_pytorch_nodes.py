@@ -34,7 +34,8 @@ def assert_same_prediction(g, x=X):
 
 
 def test_every_node_type_has_a_translation():
-    assert {*TRANSLATIONS, "Input", "Argument", "Output", "Call", "While"} == set(BUILT_IN_TYPES)
+    others = ("Input", "Argument", "Output", "Call", "While", "WeightOf", "Formula")
+    assert {*TRANSLATIONS, *others} == set(BUILT_IN_TYPES)
 
 
 def test_a_graph_of_any_one_unwired_node_is_valid_source():

@@ -227,6 +227,8 @@ CASES += [
     *each("Resize", [(1, 1, 3, 2)], scale=1.5, mapping="asymmetric", rounding="floor"),
     *each("Resize", [(2, 3), (1, 5)], scale=1, axes=-1, rounding="round_prefer_floor"),
     *each("Resize", [(3, 2)], size=5, axes=0, mode="cubic", mapping="align_corners"),
+    *each("Formula", [(3, 5), (5,)], expression="a * x^2 - (x > y)", learnable="a"),
+    *each("WeightOf", [(3, 5)], transposed=True),
     *each("SELU Mish", [(3, 5)]),
     *each("SoftClip", [(3, 5)], limit=1.5),
     *each("EnsembleDense", [(3, 5)], [(3, 2, 5)], units=3, members=2),

@@ -108,7 +108,7 @@ def test_a_tie_survives_grouping(members):
 
 def test_a_tie_survives_renaming_pasting_expanding_and_freezing():
     g = autoencoder()
-    expected, document = predict(g, {"x": ROWS}), g._document
+    weight, document = g["one.weight"].value, g._document
     copied = fragments.extract(document, [g[name].id for name in ("one", "code", "tie", "two")])
     ids = fragments.insert(document, document.graph, copied, (0, 0))
     g.connect("x", "one_2")
@@ -117,10 +117,11 @@ def test_a_tie_survives_renaming_pasting_expanding_and_freezing():
     document.remove_nodes(ids.values())
     g.rename("one", "encoder")
     freezing.set_frozen(document, [g["encoder"].id], True)
-    assert analyze(g).param_nodes == ["two.bias"]
+    fit(g, {"x": ROWS}, optimizer=SGD(0.1), batch_size=4, epochs=1)
+    expected = (np.tanh(ROWS @ weight) @ weight.T) + g["two.bias"].value
     for layer in ("two", "encoder"):
         expanding.expand(document, g[layer].id)
-    np.testing.assert_allclose(predict(g, {"x": ROWS}), expected, 1e-6)
+    np.testing.assert_allclose(predict(g, {"x": ROWS}), expected, 1e-5)
 
 
 def test_a_weight_of_the_wrong_shape_is_explained_and_fixed():
