@@ -76,8 +76,9 @@ def _is_name(text: str) -> bool:
 
 def _pairs_in(text: str) -> list[tuple[str, float]]:
     pairs = []
+    text = re.sub(r"\[(\w+),", r"\1=", text)  # a sweep lists them as [[a,1],[b,0]]
     joined = "=".join(side.strip() for side in text.replace(":", "=").split("="))
-    for entry in re.findall(r"[^\s,;{}]+", joined):
+    for entry in re.findall(r"[^\s,;{}\[\]]+", joined):
         name, equals, start = entry.partition("=")
         try:
             pairs.append((name.strip("'\""), float(start) if equals else 1.0))
