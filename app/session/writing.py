@@ -34,6 +34,8 @@ def is_quick_to_write(document: Document) -> bool:
     parts = [document, *(run.setup for run in document.runs.values())]
     graphs = [graph for part in parts for graph in (part.graph, *part.graph.subgraphs.values())]
     size = sum(array.nbytes for part in parts for array in part.values.values())
+    if document.packed_data is not None:
+        size += sum(map(len, document.packed_data.files.values()))
     return sum(len(g.nodes) for g in graphs) <= _MOST_QUICK_NODES and size <= _MOST_QUICK_BYTES
 
 

@@ -36,6 +36,7 @@ from gradloom.core.tasks import TASKS
 from gradloom.core.tasks.metric import METRICS, Metric, metrics_of
 
 _SUFFIX = "gradloom.json"
+_LOCKED = "Only the teacher's own document can turn help back on."
 _STARTS: dict[Start, str] = {
     "untrained": "This graph, untrained",
     "trained": "This graph, with its weights",
@@ -44,7 +45,7 @@ _STARTS: dict[Start, str] = {
 
 
 class ExerciseWindow(ToolWindow):
-    """The teacher's document keeps the exercise and her model. Students get a copy with the data.
+    """The teacher's document keeps both exercise and model. Students get a copy with the data.
 
     Of an exercise with several steps, as a file may have, it edits the last.
     """
@@ -53,7 +54,7 @@ class ExerciseWindow(ToolWindow):
     """The path of the students' file."""
 
     def __init__(self, session: Session, parent: QWidget) -> None:
-        super().__init__(parent, "exercise_window", "Make Exercise", QSize(660, 640))
+        super().__init__(parent, "exercise_window", "Make Exercise", QSize(680, 620))
         self._session, self._workspace = session, session.workspace
         self._forms: list[GoalForm] = []
         self._base = _blank()
@@ -73,6 +74,7 @@ class ExerciseWindow(ToolWindow):
         self._add.setMenu(QMenu(self._add))
         self._fixes = named(QCheckBox("Allow fixes"), "allow_fixes", "Allow fixes")
         self._doctor = named(QCheckBox("Allow the doctor"), "allow_doctor", "Allow the doctor")
+        self._lock_note = label(_LOCKED, "muted", wrap=True)
         self._start = named(Dropdown(_STARTS.values()), "exercise_start", "Students start from")
         self._message = named(label(role="reason", wrap=True), "exercise_message", "")
         self._remove = _button("Remove", "remove_exercise", "Make this a plain document again.")
@@ -96,15 +98,21 @@ class ExerciseWindow(ToolWindow):
 
     def _lay_out(self) -> None:
         page = QWidget()
-        form = QFormLayout(page)
-        form.setContentsMargins(0, 0, 4, 0)
-        form.setVerticalSpacing(8)
+        form, top_down = QFormLayout(), QVBoxLayout(page)
+        form.setSpacing(8)
+        top_down.setContentsMargins(0, 0, 4, 0)
+        top_down.addLayout(form)
+        top_down.addStretch(1)
         goals = QVBoxLayout()
+        goals.setSpacing(6)
         goals.addLayout(self._goals)
         goals.addWidget(self._add, alignment=Qt.AlignmentFlag.AlignLeft)
         help_row = QHBoxLayout()
+        help_row.setSpacing(18)
         help_row.addWidget(self._fixes)
-        help_row.addWidget(self._doctor, 1)
+        help_row.addWidget(self._doctor)
+        help_row.addWidget(self._lock_note, 1)
+        help_row.addStretch()
         form.addRow("Title", self._title)
         form.addRow("Instructions", self._text)
         form.addRow("Hints", self._hints)
@@ -142,12 +150,10 @@ class ExerciseWindow(ToolWindow):
         self._loaded_for, self._base = (document, document.lesson), old or _blank()
         step = self._base.steps[-1]
         self.setWindowTitle("Edit Exercise" if old else "Make Exercise")
-        self._remove.setVisible(old is not None)
         self._title.setText(old.title if old else self._workspace.stem.capitalize())
         self._text.setPlainText(step.text)
         self._hints.setPlainText("\n".join(" ".join(hint.splitlines()) for hint in step.hints))
-        self._fixes.setChecked(self._base.allows_fixes)
-        self._doctor.setChecked(self._base.allows_doctor)
+        self._show_rules(old)
         offered, menu = usual_goals(self._metrics()), self._add.menu()
         menu.clear()
         for title, goal in offered.items():
@@ -156,6 +162,16 @@ class ExerciseWindow(ToolWindow):
         self._forms = []
         for goal in step.goals if old else list(offered.values())[:1]:
             self._add_goal(goal)
+
+    def _show_rules(self, old: Lesson | None) -> None:
+        """Help that is off stays off in a students' file, which is known by its fixed data."""
+        rules = {self._fixes: self._base.allows_fixes, self._doctor: self._base.allows_doctor}
+        for box, is_allowed in rules.items():
+            box.setChecked(is_allowed)
+            box.setEnabled(is_allowed or self._base.data is None)
+        is_locked = not all(box.isEnabled() for box in rules)
+        self._remove.setVisible(old is not None and not is_locked)
+        self._lock_note.setVisible(is_locked)
 
     def _metrics(self) -> list[Metric]:
         """Those of the data's task, with its headline first."""
@@ -258,7 +274,7 @@ class ExerciseWindow(ToolWindow):
     def _write(self, path: Path) -> None:
         workspace, document = self._workspace, self._workspace.document
         if workspace.path is not None and is_same_file(path, workspace.path):
-            self._say(f"{path.name} holds your own model. Give the students' file another name.")
+            self._say(f"{path.name} is the open document. Give the students' file another name.")
             return
 
         def write() -> None:
@@ -268,9 +284,10 @@ class ExerciseWindow(ToolWindow):
                 reply, written, lambda failure: self._say(failure.message), "Packing the data…"
             )
 
-        def written(_: None) -> None:
+        def written(notes: list[str]) -> None:
             self.accept()
-            workspace.notify("info", f"Saved {path.name}. Hand that file to your students.")
+            saved = f"Saved {path.name}. Hand that file to your students."
+            workspace.notify("warning" if notes else "info", " ".join([saved, *notes]))
             self.written.emit(path)
 
         self._session.training.fetch_weights(write)

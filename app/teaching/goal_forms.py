@@ -79,6 +79,7 @@ class GoalForm(QFrame):
         remove.setIcon(icon("close", theme().muted))
         remove.clicked.connect(self.removed)
         row = QHBoxLayout()
+        row.setSpacing(6)
         for field in fields:
             row.addWidget(field, int(len(fields) == 1))
         row.addStretch()

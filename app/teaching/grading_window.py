@@ -74,7 +74,7 @@ class GradingWindow(ToolWindow):
         table.currentItemChanged.connect(self._show_details)
         table.itemActivated.connect(self._open)
         self.goals = GoalList("graded_goals", "Goals")
-        self._regrades = named(label(role="reason", wrap=True), "graded_regrades", "")
+        self._remarks = named(label(role="reason", wrap=True), "graded_remarks", "")
         self._prompt = label("Add the files that were handed in, or their folder.", "muted")
         self._open_button = self._button("Open", "open_graded", "Open the selected file.")
         self._open_button.clicked.connect(self._open)
@@ -118,7 +118,7 @@ class GradingWindow(ToolWindow):
             met = {goal.text: str(int(goal.met)) for goal in grade.goals}
             counts = str(grade.met), str(len(grade.goals))
             ticks = (met.get(text, "") for text in goals)
-            rows.append([self._name_of(path), *counts, *ticks, " ".join(grade.regrades)])
+            rows.append([self._name_of(path), *counts, *ticks, " ".join(grade.remarks)])
         text = io.StringIO()
         # A spreadsheet would work out a student's text that looks like a formula.
         safe = (["'" * cell.startswith(_FORMULA_SIGNS) + cell for cell in row] for row in rows)
@@ -156,7 +156,7 @@ class GradingWindow(ToolWindow):
         page = QWidget()
         details = QVBoxLayout(page)
         details.setContentsMargins(6, 3, 0, 0)
-        for part in (self._prompt, self.goals, self._regrades):
+        for part in (self._prompt, self.goals, self._remarks):
             details.addWidget(part)
         details.addStretch()
         scroll = named(QScrollArea(widgetResizable=True), "graded_details", "The selected file")
@@ -189,7 +189,7 @@ class GradingWindow(ToolWindow):
         paths = [p for p in found if p.name[0] != "." and not (own and is_same_file(p, own))]
         self.add(paths)
         if not paths:
-            self._regrades.setText(f"There are no graph files in {folder.name}.")
+            self._remarks.setText(f"There are no graph files in {folder.name}.")
 
     def _name_of(self, path: Path) -> str:
         is_shared = any(other.name == path.name and other != path for other in self.grades)
@@ -207,8 +207,8 @@ class GradingWindow(ToolWindow):
     def _take(self, path: Path, grade: Grade | Failure) -> None:
         if isinstance(grade, Failure):
             grade = Grade("", (), (grade.message,))
-        regrades = tuple(remark for remark in grade.regrades if remark != OWN_GOALS)  # said above
-        self.grades[path] = replace(grade, regrades=regrades)
+        remarks = tuple(remark for remark in grade.remarks if remark != OWN_GOALS)  # said above
+        self.grades[path] = replace(grade, remarks=remarks)
         self._grade_next()
 
     def _cancel(self) -> None:
@@ -229,7 +229,7 @@ class GradingWindow(ToolWindow):
             else:
                 item.setText(1, f"{grade.met} of {len(grade.goals)}")
                 mark = GoalState("", grade.met == len(grade.goals)).mark
-                item.setIcon(0, severity_icon("warning") if grade.regrades else mark)
+                item.setIcon(0, severity_icon("warning") if grade.remarks else mark)
         self._show_details()
 
     def _selected(self) -> Path | None:
@@ -240,7 +240,7 @@ class GradingWindow(ToolWindow):
         path = self._selected()
         grade = (path and self.grades[path]) or Grade("", ())
         self.goals.show_goals([GoalState(goal.text, goal.met, goal.reason) for goal in grade.goals])
-        self._regrades.setText("\n\n".join(grade.regrades))
+        self._remarks.setText("\n\n".join(grade.remarks))
         self._prompt.setVisible(not self.grades)
         self._open_button.setEnabled(path is not None)
         self._copy_button.setEnabled(any(self.grades.values()))

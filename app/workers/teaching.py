@@ -5,11 +5,12 @@ from typing import Literal
 
 from gradloom.app.workers.live_model import LiveModel
 from gradloom.core.document.document import Document
-from gradloom.core.document.goals import Goal
+from gradloom.core.document.goals import Goal, is_of_kind
 from gradloom.core.document.lesson import Lesson
+from gradloom.core.document.sources import files_of
 from gradloom.core.formats.document_file import save_document
 from gradloom.core.formats.examples import open_document
-from gradloom.core.nodes import NODE_TYPES, Family
+from gradloom.core.formats.graph_output import require_apart_from_data
 from gradloom.core.teaching.grading import Grade, grade
 from gradloom.core.teaching.results import GoalResult, Observed
 
@@ -34,14 +35,17 @@ def goal_results(
     return check_goals(document, observed, model.dataset, is_wanted)
 
 
-def write_exercise(document: Document, start: Start, path: Path) -> None:
-    from gradloom.core.teaching.exercises import make_exercise
+def write_exercise(document: Document, start: Start, path: Path) -> list[str]:
+    """Save the students' copy. Returns notes on what it holds that a teacher may not expect."""
+    from gradloom.core.teaching.exercises import handout_notes, make_exercise
 
     assert document.lesson is not None
+    require_apart_from_data(path, files_of(document.data_source))
     exercise = make_exercise(document, document.lesson, keep_weights=start == "trained")
     if start == "ends":
         _leave_only_ends(exercise)
     save_document(exercise, path)
+    return handout_notes(exercise)
 
 
 def grade_file(path: Path, exercise: Path | None, secret: Path | None) -> Grade:
@@ -50,12 +54,12 @@ def grade_file(path: Path, exercise: Path | None, secret: Path | None) -> Grade:
 
 def _leave_only_ends(document: Document) -> None:
     """Remove the teacher's solution, with the notes that would give it away."""
-    kept = {
-        node.id
-        for node in document.graph.nodes.values()
-        if node.type in ("Input", "Output") or NODE_TYPES[node.type].family is Family.LOSSES
-    }
-    document.remove_nodes(document.graph.nodes.keys() - kept)
-    for name in list(document.graph.subgraphs):
+    graph = document.graph
+    inputs = {node.id for node in graph.of_type("Input")}
+    fed = {edge.target for edge in graph.edges.values() if edge.source in inputs}
+    losses = {node_id for node_id in fed if is_of_kind(graph.nodes[node_id].type, "loss")}
+    kept = inputs | losses | {node.id for node in graph.of_type("Output")}
+    document.remove_nodes(graph.nodes.keys() - kept)
+    for name in list(graph.subgraphs):
         document.remove_subgraph(name)
     document.notes.replace_with({})
