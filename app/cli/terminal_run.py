@@ -148,11 +148,11 @@ class TerminalRun:
             **({} if result.error is None else {"error": result.error.message}),
         }
 
-    def summary(self, result: RunResult, file: str, saved: Path | None) -> str:
+    def summary(self, result: RunResult, file: str, saved: Path | None, has_doctor: bool) -> str:
         """The figures, then the verdict, and the commands that it calls for."""
         verdict = result.verdict
         lines = [self._figures(result), *([verdict.message] if verdict else [])]
-        if verdict is not None and (verdict.is_bad or result.error is not None):
+        if has_doctor and verdict is not None and (verdict.is_bad or result.error is not None):
             doctor = f"gradloom doctor {shlex.quote(file)}"
             lines.append(f"To look for the cause and try cures, run: {doctor}")
         if verdict is not None and verdict.offers_threshold:

@@ -89,9 +89,7 @@ class _Checker:
             case goals.FindingGoal():
                 return self._finding(goal)
             case goals.VerdictGoal():
-                seen = None if goal.is_lasting else self._observed.verdict
-                kind = seen or self._fair_scores(goal).judgement.verdict.kind
-                return Outcome(kind in goal.one_of, f"The verdict is '{kind}'.")
+                return self._verdict(goal)
             case goals.DidGoal():
                 return Outcome(goal.action in self._observed.actions)
         assert isinstance(goal, goals.AnyGoal)
@@ -120,12 +118,20 @@ class _Checker:
                 raise GraphError(leaks[0].message)
         return self._scores
 
+    def _verdict(self, goal: goals.VerdictGoal) -> Outcome:
+        kind = self._observed.verdict
+        if goal.is_lasting:
+            kind = self._fair_scores(goal).judgement.verdict.kind
+        if kind is None:
+            return Outcome(False, "Train, and let the run finish.")
+        return Outcome(kind in goal.one_of, f"The verdict is '{kind}'.")
+
     def _nodes(self, goal: goals.NodesGoal) -> Outcome:
         names = [site.name for site in self._structure.matches(goal)]
         if not names:
             missing = "None lies on the way from the features to the prediction."
             return Outcome(goal.admits(0), missing * (not goal.admits(0)))
-        return Outcome(goal.admits(len(names)), f"It uses {listed(names, 5)}.")
+        return Outcome(goal.admits(len(names)), f"It uses {len(names):,}: {listed(names, 5)}.")
 
     def _setting(self, goal: goals.SettingGoal) -> Outcome:
         document = self._document

@@ -17,8 +17,13 @@ from gradloom.core.teaching.gathering import packed_source
 from gradloom.core.teaching.grading import graded_lesson
 
 
-def make_exercise(document: Document, lesson: Lesson, keep_weights: bool = False) -> Document:
-    """A copy with these steps and its data, and without runs, curves or what training taught it."""
+def make_exercise(
+    document: Document, lesson: Lesson, keep_weights: bool = False, keep_model: bool = True
+) -> Document:
+    """A copy with these steps and its data, and without runs, curves or what training taught it.
+
+    Without `keep_model`, only the Inputs, losses and Outputs are left.
+    """
     document.require_tensors()
     exercise = document.without_history()
     exercise.lesson_progress = LessonProgress()
@@ -31,6 +36,8 @@ def make_exercise(document: Document, lesson: Lesson, keep_weights: bool = False
         exercise.data_source, exercise.packed_data = packed_source(source, exercise.training)
     exercise.lesson = with_fixed_data(replace(lesson, data=None), exercise)
     _require_reachable(graded_lesson(exercise))
+    if not keep_model:
+        _leave_only_ends(exercise)
     return exercise
 
 
@@ -63,6 +70,16 @@ def _forget_training(exercise: Document) -> None:
             exercise.values.put(key, None)
     exercise.reset_training()
     exercise.split_history = SplitHistory()
+
+
+def _leave_only_ends(exercise: Document) -> None:
+    """Remove the teacher's solution, with the notes that would give it away."""
+    graph = exercise.graph
+    ends = [*graph.of_type("Input"), *graph.of_type("Output"), *graph.losses()]
+    exercise.remove_nodes(graph.nodes.keys() - {node.id for node in ends})
+    for name in list(graph.subgraphs):
+        exercise.remove_subgraph(name)
+    exercise.notes.replace_with({})
 
 
 def _require_reachable(lesson: Lesson) -> None:

@@ -7,13 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from gradloom.core.analysis.context import AnalysisContext, Site
-from gradloom.core.analysis.index import function_of
+from gradloom.core.analysis.index import function_of, is_alias
 from gradloom.core.base.errors import GraphError
 from gradloom.core.data.encoding import TARGET
 from gradloom.core.data.summary import input_feeds
 from gradloom.core.document.goals import NodesGoal, is_of_kind
 from gradloom.core.evaluation.hand_built import prediction_node
 from gradloom.core.graph.keys import Path
+from gradloom.core.ir.primitives.views import Reshape
 from gradloom.core.ir.program import Op, Value
 from gradloom.core.ir.types import elements
 from gradloom.core.nodes import NODE_TYPES, Family
@@ -101,7 +102,8 @@ class Structure:
     @cached_property
     def _ops(self) -> dict[Path, list[Op]]:
         """By node, its primitives behind the prediction. A Call has those of its block."""
-        return self._by_node(op for op in self._context.index.ops if self._is_behind(op))
+        ops = self._context.index.ops
+        return self._by_node(op for op in ops if self._is_behind(op) and not _passes_on(op))
 
     @cached_property
     def _loss_ops(self) -> dict[Path, list[Op]]:
@@ -184,6 +186,11 @@ class Structure:
         is_looped = site.path in self._context.lowered.unreadable
         ops = self._ops[site.path[:1] if is_looped else site.path]
         return not self._inputs or any(map(self._carries_data, ops))
+
+
+def _passes_on(op: Op) -> bool:
+    """Whether it is what a node leaves that does nothing, such as a bypassed one."""
+    return isinstance(op.primitive, Reshape) and is_alias(op)
 
 
 def _typed_numbers(site: Site) -> int:

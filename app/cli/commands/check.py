@@ -48,6 +48,8 @@ def check(
         raise UsageError("Give either --baseline or --write-baseline.")
     output = None if write_baseline is None else OutputFile(write_baseline, force)
     document = open_graph(file)
+    if run:
+        document.require_doctor()
     if output is not None:
         output.check(baseline_objection)
     accepted = None if baseline is None else load_baseline(baseline)

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from gradloom.app.cli.failures import UsageError
 from gradloom.app.cli.options import AsJson, Force, GraphFile, open_graph
-from gradloom.app.cli.output import plain, print_json, results, warn
+from gradloom.app.cli.output import plain, print_json, results, say, warn
 from gradloom.app.cli.progress import progress_view
 from gradloom.core.base.errors import DataError
 from gradloom.core.document import goals
@@ -49,9 +49,14 @@ def exercise(
     ] = False,
     no_fixes: Annotated[bool, typer.Option("--no-fixes", help="Findings offer no fixes.")] = False,
     no_doctor: Annotated[bool, typer.Option("--no-doctor", help="Turn the doctor off.")] = False,
-    keep_weights: Annotated[
-        bool, typer.Option("--keep-weights", help="Hand out the trained weights too.")
-    ] = False,
+    start: Annotated[
+        Literal["untrained", "ends", "trained"],
+        typer.Option(
+            metavar="WHAT",
+            help="What learners get: untrained (your graph), ends (only its Inputs, losses and "
+            "Outputs) or trained (its weights too).",
+        ),
+    ] = "untrained",
     force: Force = False,
     as_json: AsJson = False,
 ) -> None:
@@ -85,7 +90,7 @@ def exercise(
             allows_doctor=old.allows_doctor and not no_doctor,
         )
         with progress_view():
-            made = make_exercise(document, lesson, keep_weights)
+            made = make_exercise(document, lesson, start == "trained", start != "ends")
     except DataError as error:
         raise UsageError(str(error)) from None
     texts, notes = [goal.wording for *_, goal in lesson.numbered_goals()], handout_notes(made)
@@ -96,8 +101,9 @@ def exercise(
         listed = [{"text": text} for text in texts]
         print_json({"file": str(out), "title": lesson.title, "goals": listed, "notes": notes})
     else:
-        start = f"'{lesson.title}' starts from this graph as it is drawn. Its goals:"
-        results.print(plain("\n  ".join([start, *texts])))
+        results.print(plain("\n  ".join([f"The goals of '{lesson.title}':", *texts])))
+        if start == "untrained":
+            say("Learners get your graph as it is drawn. With --start ends, they build their own.")
 
 
 def _goals(

@@ -92,7 +92,8 @@ def train(
     if as_json:
         print_json(({"error": refusal} if refusal else {}) | run.to_dict(result))
     else:
-        results.print(plain(run.summary(result, file, None if saver is None else saver.path)))
+        saved = None if saver is None else saver.path
+        results.print(plain(run.summary(result, file, saved, document.allows_doctor)))
     if result.error is not None:
         raise typer.Exit(Status.FAILED)
     if run.interrupted:

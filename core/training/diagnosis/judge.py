@@ -310,5 +310,5 @@ class Judge:
         elif grades.training.plain_skill.value > 0 and not grades.training.gives_one_answer:
             where = "does hardly better than guessing"
         message = f"After {self._steps:,} steps the model {where}: {grades.figures()}."
-        message += ASK_THE_DOCTOR
+        message += ASK_THE_DOCTOR * self.document.allows_doctor
         return Finding("not-learning", "warning", [self._loss_name], message, confidence="observed")
