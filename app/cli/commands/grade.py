@@ -9,7 +9,7 @@ from gradloom.app.cli.failures import Status, UsageError
 from gradloom.app.cli.options import AsJson
 from gradloom.app.cli.output import labelled, plain, print_json, results, say
 from gradloom.app.cli.progress import progress_view
-from gradloom.core.base.errors import GradloomError
+from gradloom.core.base.errors import FileError, GradloomError
 from gradloom.core.document.document import Document
 from gradloom.core.teaching import grading
 
@@ -46,10 +46,11 @@ def grade(
     for file in files:
         try:
             outcomes.append((file, graded(file)))
-        except GradloomError as error:
+        except Exception as error:  # one odd file must not cost the others their grades
             if len(files) == 1:
                 raise
-            outcomes.append((file, error))
+            cause = f"Cannot grade '{file}': {type(error).__name__}. {error}"
+            outcomes.append((file, error if isinstance(error, GradloomError) else FileError(cause)))
         if not as_json:
             _print(*outcomes[-1])
     reports = [

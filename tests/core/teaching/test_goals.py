@@ -179,7 +179,7 @@ def test_a_required_node_must_see_the_features(xor):
 
 
 def test_a_block_hides_no_node(xor):
-    group(xor, xor.graph, [xor.graph.find(name).id for name in ("hidden", "activation")], "block")
+    group(xor, xor.graph, [xor.graph.find(name).id for name in ("hidden", "activation")])
     assert not xor.graph.of_type("Tanh")
     assert not result(xor, g.NodesGoal(types=("Tanh",), at_most=0)).met
     assert result(xor, g.NodesGoal(types=("activation",), before=("layer",), after=("Dense",))).met
