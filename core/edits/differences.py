@@ -302,7 +302,11 @@ def _settings(node: NodeRecord) -> dict[str, str]:
     if node.declaration is None:
         return {name: _text(value) for name, value in node.settings.items()}
     declared = node.declaration.settings
-    texts = {name: declared[name].format(value) for name, value in node.settings.items()}
+    texts = {
+        name: declared[name].format(value)
+        for name, value in node.settings.items()
+        if name in declared
+    }
     return texts | {"bypassed": "yes" if node.is_bypassed else "no"}
 
 
@@ -311,7 +315,7 @@ def _described(node: NodeRecord) -> str:
     usual = node.declaration.defaults() if node.declaration else {}
     unusual = (n for n, value in node.settings.items() if n not in usual or usual[n] != value)
     texts = _settings(node)
-    return ", ".join([node.type, *(f"{name} {texts[name]}" for name in unusual)])
+    return ", ".join([node.type, *(f"{name} {texts[name]}" for name in unusual if name in texts)])
 
 
 def _edges(graph: GraphModel, node: NodeRecord) -> str:

@@ -120,7 +120,10 @@ def _add(
     ids = {}
     for node in source.by_age():
         name, settings = free_name(node.name, graph.nodes.by_name), _renamed(node, names)
-        new = ids[node.id] = graph.add_node(node.type, name, settings, allow_placeholder=True).id
+        added = graph.add_node(
+            node.type, name, settings, package=node.package, allow_placeholder=True
+        )
+        new = ids[node.id] = added.id
         graph.set_bypassed(new, node.is_bypassed)
         x, y = fragment.positions.get(node.id, (0.0, 0.0))
         document.positions.put(new, (x + shift[0], y + shift[1]))

@@ -240,7 +240,9 @@ def _bring_out(model: Model, graph: GraphModel, node: NodeRecord, is_moved: bool
         graph.owner_of(node.id).remove_node(node.id)
         graph.nodes.put(node.id, replace(node, name=name))
         return node.id
-    copy = graph.add_node(node.type, name, node.settings, allow_placeholder=True).id
+    copy = graph.add_node(
+        node.type, name, node.settings, package=node.package, allow_placeholder=True
+    ).id
     graph.set_bypassed(copy, node.is_bypassed)
     model.positions.put(copy, model.positions.get(node.id))
     model.muted.put(copy, model.muted.get(node.id))

@@ -38,8 +38,8 @@ class GraphModel:
 
     @property
     def revision(self) -> int:
-        """A number that grows with every change to nodes, edges or subgraphs, in any scope."""
-        return self._node_index.revision + self.subgraphs.revision
+        """A number that grows with every change to nodes, edges, subgraphs or node types."""
+        return self._node_index.revision + self.subgraphs.revision + NODE_TYPES.revision
 
     def snapshot(self) -> "GraphModel":
         """The graph as it is now, untouched by later edits."""
@@ -208,6 +208,7 @@ class GraphModel:
         settings: Mapping[str, object] | None = None,
         *,
         node_id: int | None = None,
+        package: str = "",
         allow_placeholder: bool = False,
         allow_recursion: bool = False,
     ) -> NodeRecord:
@@ -225,9 +226,9 @@ class GraphModel:
         stored = dict(settings or {})
         if declaration is not None:
             stored = declaration.defaults() | declaration.validate(name, stored)
-        node = NodeRecord(
-            self._node_index.next_node_id if node_id is None else node_id, name, type_name, stored
-        )
+            package = declaration.package
+        node_id = self._node_index.next_node_id if node_id is None else node_id
+        node = NodeRecord(node_id, name, type_name, stored, package=package)
         if not allow_recursion:
             self.refuse_recursion(node)
         self.nodes.put(node.id, node)

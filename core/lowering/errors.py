@@ -10,7 +10,7 @@ from gradloom.core.ir.program import Value
 from gradloom.core.ir.trees import flatten
 from gradloom.core.ir.types import DtypeError, ShapeError, format_shape, shapes_match
 from gradloom.core.lowering.lowered import Problem
-from gradloom.core.nodes.declaration import NodeError, Result
+from gradloom.core.nodes.declaration import NODE_TYPES, NodeError, Result
 from gradloom.core.nodes.formula.node import fault_in
 
 
@@ -20,6 +20,8 @@ def malformation(graph: GraphModel, node: NodeRecord) -> NodeError | None:
         lacking = NodeError("is bypassed, but has no first input to hand on", "unconnected-input")
         return None if 0 in graph.edges.into(node.id) else lacking
     if node.declaration is None:
+        if node.package:
+            return NodeError(NODE_TYPES.plugins.absence(node.package), "unknown-node-type")
         if isinstance(reason := node.settings.get("reason"), str) and reason.isprintable():
             return NodeError(f"is a placeholder: {reason:.300}. Replace it", "unknown-node-type")
         return NodeError("is of a type that this version does not know", "unknown-node-type")
@@ -31,7 +33,7 @@ def malformation(graph: GraphModel, node: NodeRecord) -> NodeError | None:
         inputs = "input" if len(empty) == 1 else "inputs"
         return NodeError(f"has no wire into its {inputs} {_listed(empty)}", "unconnected-input")
     for name, setting in node.declaration.settings.items():
-        value = node.settings[name]
+        value = node.settings.get(name, setting.default)  # a script may have added the setting
         if (expected := setting.problem(value)) is not None:
             return NodeError(f"has {name} = {setting.format(value)}, which must be {expected}")
     return None

@@ -12,6 +12,7 @@ from gradloom.core.graph.scopes import Scope, locate
 _STRUCTURAL = (
     "unconnected-input",
     "unknown-node-type",
+    "node-failed",
     "shape-mismatch",
     "dtype-conflict",
     "dtype-risk",

@@ -264,7 +264,9 @@ class Module:
     def _from_primitives(self, node: NodeRecord, step: NodeStep, operand_ids: list[int]) -> str:
         file, values = self._file, flatten(tuple(map(self.result, operand_ids)))
         operands = dict(zip(values, self._spread(operand_ids), strict=True))
-        writer = FromPrimitives(step, operands, file.lowered, file.made_by, _translated)
+        writer = FromPrimitives(
+            step, operands, file.lowered, file.made_by, _translated, TRANSLATIONS
+        )
         return writer.expression(file.lowered.results[(*self._path, node.id)])
 
     def _length(self, node: NodeRecord, length: Dim) -> Code:

@@ -1,7 +1,7 @@
 """Writes a node that has no translation of its own from its primitives, as one formula."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 from enum import IntEnum
 from typing import NamedTuple
@@ -125,9 +125,11 @@ class FromPrimitives:
         lowered: Lowered,
         made_by: Mapping[Value, Op],
         translate: Translate,
+        translated: Container[str],
     ) -> None:
         self._step, self._made_by, self._translate = step, made_by, translate
         self._operands, self._builder = operands, lowered.builder
+        self._inner = {v: n for v, n in lowered.builder.inner_nodes.items() if n.type in translated}
         self._leaves = {lowered.leaf_values[leaf.key]: leaf for leaf in step.leaves.values()}
         self._terms = {value: _Term(name) for value, name in operands.items()}
 
@@ -135,7 +137,7 @@ class FromPrimitives:
         results: list[Value] = flatten(result)
         order = self._needed(results)
         uses = Counter([*results, *(source for v in order for source in self._sources(v))])
-        inner = self._builder.inner_nodes
+        inner = self._inner
         theirs = {stored for v in order if v in inner for stored in inner[v].stored.values()}
         self._hold({value: leaf for value, leaf in self._leaves.items() if value not in theirs})
         for value in order:
@@ -147,7 +149,10 @@ class FromPrimitives:
             self._terms[value] = term = self._operation(self._made_by[value])
             if uses[value] > 1 or (len(term.text) > _LONGEST_INLINED and value not in results):
                 self._name(value)
-        return self._nested(result)
+        expression, before = self._nested(result), self._step.before
+        if before and isinstance(result, Value) and before[-1].startswith(f"{expression} = "):
+            return before.pop().partition(" = ")[2]
+        return expression
 
     def _nested(self, result: Result) -> str:
         if isinstance(result, Value):
@@ -157,8 +162,8 @@ class FromPrimitives:
     def _sources(self, value: Value) -> Sequence[Value]:
         if value in self._operands or value in self._leaves:
             return ()
-        if value in self._builder.inner_nodes:
-            return self._builder.inner_nodes[value].operands
+        if value in self._inner:
+            return self._inner[value].operands
         if value not in self._made_by:
             raise UntranslatableError("reads a tensor that is not among its inputs")
         return self._made_by[value].operands

@@ -42,6 +42,9 @@ class NodeEntry(Entry, kw_only=True):
     id: Identifier | UnsetType = UNSET
     name: str
     type: str
+    package: Annotated[
+        str | UnsetType, Meta(description="What adds its type. It is named, and never imported.")
+    ] = UNSET
     settings: dict[str, Any] = {}
     bypassed: bool | UnsetType = UNSET
     muted: Annotated[list[str] | UnsetType, Meta(description="Codes of muted findings.")] = UNSET

@@ -134,6 +134,7 @@ def _add_nodes(model: Model, scopes: Sequence[_Scope]) -> None:
                     node.name,
                     node.settings,
                     node_id=next(ids),
+                    package=node.package or "",
                     allow_placeholder=True,
                     allow_recursion=True,
                 )

@@ -108,15 +108,16 @@ def _node(model: Model, node: NodeRecord) -> entries.NodeEntry:
     settings = dict(node.settings)
     if node.declaration is not None:
         declared = node.declaration.settings
-        settings = {name: declared[name].to_json(value) for name, value in settings.items()}
+        settings = {n: declared[n].to_json(v) for n, v in settings.items() if n in declared}
         if node.can_join_group and not node.group:
-            del settings[GROUP.name]
+            settings.pop(GROUP.name, None)
         if node.type == "Input" and settings["padding"] is None:
             del settings["padding"]
     return entries.NodeEntry(
         id=node.id,
         name=node.name,
         type=node.type,
+        package=(node.declaration or node).package or UNSET,
         settings=settings,
         bypassed=node.is_bypassed or UNSET,
         muted=list(model.muted.get(node.id, ())) or UNSET,

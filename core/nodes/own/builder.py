@@ -37,7 +37,7 @@ def _operator(name: str, is_mirrored: bool = False) -> Callable[[Tensor, Operand
 class Tensor:
     """Stands for a tensor that will be computed. It has a shape and a dtype, but no numbers."""
 
-    __array_ufunc__ = None  # so that NumPy's operators leave it to ours
+    __array_priority__ = 100  # so that NumPy's operators leave it to ours
 
     def __init__(self, b: OwnBuilder, value: Value) -> None:
         self._b, self._value = b, value

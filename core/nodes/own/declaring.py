@@ -22,6 +22,7 @@ from gradloom.core.nodes.declaration import (
 from gradloom.core.nodes.own.builder import OwnBuilder, Tensor
 from gradloom.core.nodes.own.signature import Signature, may_have_weights, read_signature
 from gradloom.core.nodes.plugins import SCRIPT, described
+from gradloom.core.nodes.settings import Setting, SettingError
 from gradloom.core.nodes.weights import TRAINABLE
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -93,6 +94,15 @@ def _declaration(name: str, package: str, function: Callable[..., Any]) -> NodeT
     )
 
 
+def _current(setting: Setting, settings: Mapping[str, object]) -> object:
+    """A setting's value at a node that may be older than its type's latest declaration."""
+    value = settings.get(setting.name, setting.default)
+    try:
+        return setting.validate(value)
+    except SettingError as expected:
+        raise NodeError(f"has {setting.name} = {value!r:.80}, which must be {expected}") from None
+
+
 class _Expansion:
     """Runs a user's function as a node's expansion. Whatever it raises becomes a finding."""
 
@@ -104,8 +114,7 @@ class _Expansion:
         if signature.more_ports is None and len(operands) > len(signature.ports):
             raise NodeError("has more wires than its type now has inputs", "unconnected-input")
         builder = OwnBuilder(b, operands, settings.get(TRAINABLE.name) is not False)
-        # A node may be older than its type's latest declaration.
-        given = {s.name: s.validate(settings.get(s.name, s.default)) for s in signature.settings}
+        given = {s.name: _current(s, settings) for s in signature.settings}
         try:
             result = self._call(builder, [Tensor(builder, x) for x in operands], given)
         except (ShapeError, DtypeError, NodeError):
