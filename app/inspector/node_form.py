@@ -34,7 +34,9 @@ from gradloom.core.graph.scopes import CallSite
 from gradloom.core.nodes.formula.settings import Expression, Scalars
 from gradloom.core.nodes.settings import GroupName, PartName, Setting, SettingError, SubgraphName
 
-_UNKNOWN_TYPE = "This version does not know this type. Its settings and wires are kept."
+_UNKNOWN_TYPE = (
+    "This type is not installed, or is newer than this version. Its settings and wires are kept."
+)
 _BLOCK_TRAINS = "Whether training changes the weights in this block. Off freezes them."
 
 

@@ -18,6 +18,7 @@ from gradloom.core.document.search_space import (
 )
 from gradloom.core.document.state import TrainingSettings, whole_number
 from gradloom.core.graph.model import GraphModel
+from gradloom.core.nodes import NODE_TYPES
 from gradloom.core.nodes.settings import (
     Choice,
     Integer,
@@ -132,6 +133,9 @@ def find_hyperparameter(model: Model, text: str) -> Hyperparameter:
     owner, _, setting = (text, "", "") if text in nodes else text.rpartition(".")
     path = graph.path_of(owner)
     node = nodes.get(owner) or (path and graph.node(path[-1]))
+    if node and node.declaration is None and node.package:
+        absence = NODE_TYPES.plugins.absence(node.package)
+        raise GraphError(f"{node.type} '{node.name}' {absence}.", [node.name])
     if node:
         declared = node.declaration.settings if node.declaration else {}
         if setting in declared:

@@ -181,13 +181,18 @@ def _stage_of(context: AnalysisContext, site: Site) -> tuple[Stage, Site] | None
     return _function_of_one(context, site)
 
 
+def _is_plain_function(node: NodeRecord) -> bool:
+    family = node.declaration and node.declaration.family
+    return family in _ROW_WISE or (family is Family.OWN and "trainable" not in node.settings)
+
+
 def _function_of_one(context: AnalysisContext, end: Site) -> tuple[Stage, Site] | None:
     """The fewest nodes without weights that compute a node from a single one of its shape."""
     graph, result = end.graph, tensor_at(context, end)
     frontier, inside = {end.node.id: result}, list[int]()
     while len(inside) < _LONGEST and result is not None:
         last = graph.nodes[max(frontier, key=lambda n: _position(context, frontier[n]))]
-        if last.declaration is None or last.declaration.family not in _ROW_WISE:
+        if not _is_plain_function(last):
             return None
         del frontier[last.id]
         inside.append(last.id)

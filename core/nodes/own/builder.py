@@ -212,7 +212,7 @@ class OwnBuilder:
         if (declared := NODE_TYPES.get(type_name)) is None:
             hint = suggestion(str(type_name), NODE_TYPES)
             raise ValueError(f"there is no node type '{type_name}'.{hint}")
-        if declared.family is Family.STRUCTURE or type_name in ("Input", "Output"):
+        if declared.family is Family.STRUCTURE or type_name in ("Input", "Output", "WeightOf"):
             raise ValueError(f"a {type_name} cannot be inside a node")
         most = len(inputs) if declared.more_ports else len(declared.ports)
         if not declared.required_ports <= len(inputs) <= most:
