@@ -3,7 +3,10 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from gradloom.core.base.errors import DataError, listed, suggestion
+from gradloom.core.data import load_dataset
 from gradloom.core.document import goals
 from gradloom.core.document.document import Document
 from gradloom.core.document.lesson import Lesson, LessonProgress
@@ -12,7 +15,7 @@ from gradloom.core.document.split_history import SplitHistory
 from gradloom.core.formats.lessons import with_fixed_data
 from gradloom.core.nodes import NODE_TYPES
 from gradloom.core.tasks import METRICS
-from gradloom.core.teaching.fair_data import load_fixed
+from gradloom.core.teaching.fair_data import held_out_part, load_fixed
 from gradloom.core.teaching.gathering import packed_source
 from gradloom.core.teaching.grading import graded_lesson
 
@@ -36,6 +39,8 @@ def make_exercise(
         exercise.data_source, exercise.packed_data = packed_source(source, exercise.training)
     exercise.lesson = with_fixed_data(replace(lesson, data=None), exercise)
     _require_reachable(graded_lesson(exercise))
+    if keep_weights:
+        _adopt_split(exercise)
     if not keep_model:
         _leave_only_ends(exercise)
     return exercise
@@ -70,6 +75,20 @@ def _forget_training(exercise: Document) -> None:
             exercise.values.put(key, None)
     exercise.reset_training()
     exercise.split_history = SplitHistory()
+
+
+def _adopt_split(exercise: Document) -> None:
+    """Give trained weights the exercise's split as their history, if they have kept to it."""
+    if exercise.lesson is None or exercise.lesson.data is None or not exercise.progress.step:
+        return
+    given = load_fixed(exercise.lesson.data)
+    held = getattr(given.split, held_out_part(given))
+    if not given.tokens and np.intersect1d(held, load_dataset(exercise).split.training).size:
+        raise DataError(
+            "The weights have trained on rows that the exercise would hold out. Reset them and "
+            "train again, or hand the model out untrained."
+        )
+    exercise.split_history = given.split_history or SplitHistory()
 
 
 def _leave_only_ends(exercise: Document) -> None:

@@ -8,11 +8,11 @@ import numpy as np
 from gradloom.core.base.dtypes import Array
 from gradloom.core.base.errors import DataError, listed
 from gradloom.core.data import Dataset, load_dataset, load_source
-from gradloom.core.data.splits.sampling import Split
 from gradloom.core.data.table import name_key
 from gradloom.core.document.document import Document
 from gradloom.core.document.lesson import FixedData
 from gradloom.core.document.sources import DataSource, FileData, files_of
+from gradloom.core.document.split_history import SplitHistory
 from gradloom.core.document.state import TrainingSettings
 from gradloom.core.evaluation.cases import fixed_sample
 from gradloom.core.evaluation.results import Part
@@ -83,7 +83,13 @@ class FairData:
                 f"The split has been changed, so that {seen:,} of the {self._noun}'s "
                 f"{len(held):,} held-out rows are training rows. {_UNDO}"
             )
-        return replace(own, split=Split(*given.split))
+        history = own.split_history or SplitHistory()  # with these rows, and any that it had
+        if any(len(met) > len(own.features) for met in history.rows.values()):
+            raise DataError(
+                f"The weights have also trained on rows that are not the {self._noun}'s. "
+                "Reset them and train again."
+            )
+        return replace(own, split=given.split)
 
     def require_same_task(self, of_classes: bool) -> None:
         """Refuse a graph that sets itself other answers than the lesson's, or only some of them."""

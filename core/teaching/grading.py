@@ -1,5 +1,6 @@
 """Grades a handed-in lesson or exercise: its lasting goals, checked afresh."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -75,7 +76,7 @@ def grade(
 def _differences(handed_in: Lesson | None, original: Lesson) -> list[str]:
     if handed_in is None:
         return [f"The file does not hold the {original.kind} any more."]
-    parts = {
+    parts: dict[str, Callable[[Lesson], object]] = {
         "goals": lambda lesson: list(lesson.numbered_goals()),
         "data and split to score on": lambda lesson: lesson.data,
         "rules on fixes and the doctor": lambda lesson: (lesson.allows_fixes, lesson.allows_doctor),

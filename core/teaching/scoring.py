@@ -80,8 +80,8 @@ class Scores:
         """That of a run of no epochs, which judges the weights as they stand."""
         self._require_weights()
         document = self._document
-        data = self._data.scored if self._data.exists else {}
-        return Trainer(document, data, replace(document.training, epochs=0)).judge(False)
+        data = self._data.scored if self._data.exists else None
+        return Trainer(document, data or {}, replace(document.training, epochs=0)).judge(False)
 
     def _require_weights(self) -> None:
         document = self._document

@@ -21,7 +21,7 @@ from gradloom.core.nodes import NODE_TYPES, Family
 
 _STRAIGHT = None, "add", "subtract", "negate", "multiply", "divide"
 _NO_ACTIVATIONS = Family.LAYERS, Family.LOSSES, Family.SHAPE, Family.STRUCTURE, Family.ENDS
-_NUMBER = re.compile(r"(?<![\w.])\.?\d[\d.]*")
+_NUMBER = re.compile(r"(?<![\w.])\.?\d[\d._]*(?:[eE][-+]?\d+)?")
 _CALL = re.compile(r"(\w+)\s*\(")
 
 

@@ -37,7 +37,7 @@ class StepEntry(Entry, kw_only=True):
     goals: Annotated[list[GoalEntry], Meta(max_length=100)] = []
 
 
-class FixedDataEntry(Entry, kw_only=True):
+class FixedDataEntry(Entry):
     """The data and split that the goals are scored on."""
 
     source: SourceEntry
@@ -79,7 +79,7 @@ def lesson_entry(lesson: Lesson, progress: LessonProgress, folder: Path) -> Less
         for step in lesson.steps
     ]
     if (data := lesson.data) and (source := source_entry(data.source, folder, None)):
-        members["data"] = FixedDataEntry(**vars(data) | {"source": source})
+        members["data"] = FixedDataEntry(source, data.seed, data.validation, data.reconstructs)
     if progress != LessonProgress():
         members["progress"] = LessonProgressEntry(
             step=progress.step, ticked=sorted(progress.ticked)
@@ -91,8 +91,8 @@ def lesson_of(entry: LessonEntry, folder: Path) -> tuple[Lesson, LessonProgress]
     members = structs.asdict(entry)
     saved = members.pop("progress") or LessonProgressEntry()
     members["steps"] = tuple(_step_of(step, number) for number, step in enumerate(entry.steps, 1))
-    if entry.data and (source := source_of(entry.data.source, folder, None)):
-        members["data"] = FixedData(**structs.asdict(entry.data) | {"source": source})
+    if (data := entry.data) and (source := source_of(data.source, folder, None)):
+        members["data"] = FixedData(source, data.seed, data.validation, data.reconstructs)
     progress = LessonProgress(min(saved.step, len(entry.steps)), frozenset(saved.ticked))
     return Lesson(**members), progress
 

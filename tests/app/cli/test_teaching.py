@@ -76,7 +76,10 @@ def test_an_exercise_on_a_table_from_teacher_to_grade(gradloom, tmp_path, unpack
     uses = tuple(replace(use, role=roles.get(use.name, use.role)) for use in source.columns)
     document.data_source = replace(source, columns=uses)
     assert "The target is not the exercise's own" in grade(document).goals[0].reason
-    document.data_source, document.preprocessing = source, fitted
+    document.data_source = source
+    flat = replace(fitted.targets[0], deviation=(1e12,))
+    document.preprocessing = replace(fitted, targets=(flat,))
+    assert not grade(document).goals[0].met
     next(unpacked.rglob("houses.csv")).write_text("a,b,price\n1,1,1")
     assert gradloom("grade", "ann.json").status == 0
 

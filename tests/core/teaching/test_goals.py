@@ -121,9 +121,11 @@ def test_the_split_history_never_picks_the_rows(solved):
     assert grade(solved).goals[0].reason == reason
 
 
-def test_other_data_forfeits_the_score(solved):
-    solved.data_source = BundledData("xor", noise=0.0)
-    assert "not the exercise's own" in grade(solved).goals[0].reason
+def test_other_data_forfeits_the_score_even_once_it_is_put_back(xor):
+    own, xor.data_source = xor.data_source, BundledData("xor", noise=0.1)
+    assert "not the exercise's own" in grade(train(xor, epochs=1)).goals[0].reason
+    xor.data_source = own
+    assert "not the exercise's" in grade(xor).goals[0].reason
 
 
 def test_a_prediction_made_of_the_target_has_no_score(solved):
@@ -191,6 +193,13 @@ def test_any_bend_is_an_activation(xor, node_type, bends):
     add(xor, node_type, "own", "hidden")
     splice(xor, "own", "score")
     assert result(xor, g.NodesGoal(types=("activation",), before=("layer",))).met == bends
+
+
+def test_a_formula_hides_neither_a_function_nor_its_numbers(xor):
+    add(xor, "Formula", "own", "hidden", expression="1e-3 * relu(x) + 2.5")
+    splice(xor, "own", "score")
+    assert not result(xor, g.NodesGoal(types=("ReLU",), at_most=0)).met
+    assert result(xor, g.ParametersGoal(at_least=35, at_most=35)).met
 
 
 def test_a_wire_around_the_bottleneck_widens_it():
@@ -266,6 +275,10 @@ def test_an_exercise_holds_nothing_of_the_teachers_training(solved):
     assert not any([exercise.values, exercise.moments, exercise.runs, exercise.curves.step])
     assert exercise.split_history == SplitHistory()
     assert grade(make_exercise(solved, solved.lesson, keep_weights=True)).passed
+    reseeded = solved.copy()
+    reseeded.reseed(5)
+    with pytest.raises(DataError, match="rows that the exercise would hold out"):
+        make_exercise(reseeded, solved.lesson, keep_weights=True)
     ends = make_exercise(solved, solved.lesson, keep_model=False)
     assert set(ends.graph.nodes.by_name) == {"points", "answer", "loss", "prediction"}
 
