@@ -22,6 +22,8 @@ def severing_edges(context: AnalysisContext) -> set[EdgeKey]:
             owned.setdefault(path[:depth], []).append(op)
     severing = set()
     for path, result in context.lowered.results.items():
+        if path in context.lowered.borrowed:
+            continue  # its gradient reaches the layer's weight
         reached = set(flatten(result))
         for op in reversed(owned.get(path, ())):
             if not reached.isdisjoint(op.results):

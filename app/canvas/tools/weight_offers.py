@@ -3,15 +3,19 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from gradloom.app.session.editing.placement import beside, put_near
+from gradloom.app.session.editing.placement import beside
 from gradloom.app.session.workspace import Workspace
 from gradloom.app.widgets.quick_search import Offer
 from gradloom.core.edits import tying
 from gradloom.core.graph.records import NodeRecord
 from gradloom.core.ir.types import format_shape
+from gradloom.core.layout.arrange import COLUMN_PITCH, places_of
+from gradloom.core.layout.boxes import ROW_GAP, node_height
+from gradloom.core.layout.previews import FULL_PREVIEW
 from gradloom.core.lowering.lowered import Leaf
 from gradloom.core.nodes import Family
 
+_ROW = node_height(1) + FULL_PREVIEW + 2 * ROW_GAP
 _EFFECTS = {"L2": "keeps the weights small", "L1": "drives many weights to 0"}
 
 
@@ -73,14 +77,19 @@ def _ties(workspace: Workspace, layer: NodeRecord, own: Leaf | None) -> Iterator
 
 
 def _add(workspace: Workspace, title: str, add: Callable[[], Sequence[int]]) -> None:
-    """Add a chain of nodes, each to the right of the one that feeds it."""
+    """Add a chain of nodes that starts at a layer, in a row of its own above all the others."""
     document, graph, added = workspace.document, workspace.graph, list[int]()
 
     def edit() -> None:
         added.extend(add())
-        for node_id in added:
-            if node_id not in document.positions:
-                put_near(document, graph, node_id, beside(workspace, graph.parents(node_id)[0]))
+        new = [node_id for node_id in added if node_id not in document.positions]
+        if new:
+            left, top = beside(workspace, graph.parents(new[0])[0])
+            right = left + len(new) * COLUMN_PITCH
+            others = places_of(document, graph.nodes.keys() - set(new)).values()
+            top = min([top, *(y for x, y in others if left - COLUMN_PITCH < x < right)])
+            for column, node_id in enumerate(new):
+                document.positions.put(node_id, (left + column * COLUMN_PITCH, top - _ROW))
 
     if workspace.edit(title, edit):
         workspace.select(added[-1:])

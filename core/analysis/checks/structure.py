@@ -11,7 +11,7 @@ from gradloom.core.analysis.findings import Finding
 from gradloom.core.analysis.fixes import Configure, Fix, NewNode, Reroute, insertion
 from gradloom.core.analysis.index import function_of
 from gradloom.core.base.dtypes import FLOATS, INTEGERS
-from gradloom.core.base.errors import RunError
+from gradloom.core.base.errors import RunError, listed
 from gradloom.core.base.limits import reachable_memory, require_memory
 from gradloom.core.ir.program import Value
 from gradloom.core.ir.types import can_match, format_shape, quotient, tensor_bytes
@@ -109,9 +109,21 @@ def _fix(context: AnalysisContext, problem: Problem) -> Fix | None:
         return _fit_weight(context, site, *operands) if operands else None
     if problem.code == "shape-mismatch" and len(operands) == 2 and site.node.type != "Formula":
         return _resize(context, site, *operands)
+    if problem.code == "unconnected-input" and site.node.type == "Formula":
+        return _learn_instead(site)
     if problem.code == AMBIGUOUS_AXIS:
         return _class_axis(context, site)
     return None
+
+
+def _learn_instead(site: Site) -> Fix | None:
+    """A fix that makes a Formula's unwired inputs learnable, once another input is wired."""
+    names = site.graph.empty_ports(site.node.id)
+    if not names or not site.graph.parents(site.node.id):
+        return None
+    learnable = dict(site.node.settings["learnable"]) | dict.fromkeys(names, 1)
+    label = f"Learn {listed(names, most=4)}, starting at 1"
+    return Fix(label, (Configure(site.node.id, {"learnable": learnable}),))
 
 
 def _fit_weight(context: AnalysisContext, site: Site, x: Value, weight: Value) -> Fix | None:

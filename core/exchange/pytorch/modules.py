@@ -125,6 +125,8 @@ class Module:
         return closure(node_ids, lambda n: [] if n in drawn else self.reads(n)) - drawn
 
     def reads(self, node_id: int) -> list[int]:
+        if self.graph.nodes[node_id].type == "WeightOf" and self.result(node_id) is not None:
+            return []  # its layer need not run
         return [*self._operands(node_id), *self._measured.get(node_id, ())]
 
     def is_computed(self, node_id: int) -> bool:

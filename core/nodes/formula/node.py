@@ -70,7 +70,7 @@ def fault_in(settings: Mapping[str, Any], wired: Sequence[int]) -> NodeError | N
     if empty := [name for port, name in enumerate(names) if port not in wired]:
         others = [*learnable, *(name for name in names if name not in empty)]
         hint = suggestion(empty[0], others) or (
-            f" Wire it, or to learn one number, add '{empty[0]} = 1' to its setting learnable"
+            f" For a number that is learned, add '{empty[0]} = 1' to its setting learnable"
         )
         place = next((t.place for t in _operands_first(parse(expression)) if t.name in empty), None)
         complaint = f"has no wire into its input{'s' * (len(empty) > 1)} {listed(empty)}.{hint}"

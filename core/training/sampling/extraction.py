@@ -17,13 +17,13 @@ from gradloom.core.data.encoding import FEATURES, compact, unit_sizes, unscaled
 from gradloom.core.data.selection import select_for
 from gradloom.core.data.summary import input_feeds
 from gradloom.core.document.document import Document
-from gradloom.core.document.leaves import input_values
+from gradloom.core.document.leaves import input_values, required_value
 from gradloom.core.document.preprocessing import Preprocessing
 from gradloom.core.edits.fragments import free_name
 from gradloom.core.edits.grouping import add_wired, ungroup
 from gradloom.core.graph.flat import FlatGraph
 from gradloom.core.graph.generators import Generator, find_generator
-from gradloom.core.graph.keys import Path
+from gradloom.core.graph.keys import LeafKey, Path
 from gradloom.core.graph.model import GraphModel
 from gradloom.core.graph.ordering import closure
 from gradloom.core.ir.program import Value
@@ -155,6 +155,7 @@ def extract_generator(document: Document, data: TrainingData) -> GeneratorModel:
     whole = with_samples_output(document, data)
     copy = whole.document
     graph, output = copy.graph, copy.graph.of_type("Output")[0].id
+    _own_tied_weights(copy, output, set(whole.latents))
     needed = _needed(graph, output, set(whole.latents)) - whole.latents.keys()
     onward = {n: graph.edges.out_of(n) for n in whole.latents}
     copy.remove_nodes(graph.nodes.keys() - needed)
@@ -181,6 +182,20 @@ def extract_generator(document: Document, data: TrainingData) -> GeneratorModel:
     return GeneratorModel(
         copy, whole.kind, latents, frozenset(uniform), whole.encoders, whole.real, whole.has_untied
     )
+
+
+def _own_tied_weights(document: Document, output: int, latents: set[int]) -> None:
+    """Copy the weights that a decoder takes from its encoder, which is about to be removed."""
+    graph = document.graph
+    borrowers = {node.id for node in graph.of_type("WeightOf")}
+    kept = _needed(graph, output, latents | borrowers)
+    orphans = [n for n in sorted(kept & borrowers) if kept.isdisjoint(graph.parents(n))]
+    borrowed = lower(graph, only=orphans).borrowed
+    for node_id in orphans:
+        leaf = borrowed[node_id,]
+        own = add_wired(graph, "Parameter", leaf.name, shape=leaf.type.shape, dtype=leaf.type.dtype)
+        document.values.put(LeafKey(own), required_value(document, leaf))
+        graph.connect(own, node_id, 0)
 
 
 def _input_types(document: Document, data: TrainingData) -> dict[int, TensorType]:
