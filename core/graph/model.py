@@ -114,11 +114,18 @@ class GraphModel:
         return self.nodes.of_type(type_name)
 
     def losses(self) -> list[NodeRecord]:
-        """Oldest first, but with those last that only accompany another."""
+        """Oldest first, but with those last that only accompany another, or penalize weights."""
         if self._losses is None or self._losses[0] != self.revision:
             found = (node for node in self.by_age() if node.is_loss)
-            self._losses = self.revision, sorted(found, key=lambda node: node.is_companion_loss)
+            self._losses = self.revision, sorted(found, key=self._is_secondary)
         return list(self._losses[1])
+
+    def _is_secondary(self, loss: NodeRecord) -> bool:
+        borrowers = {node.id for node in self.of_type("WeightOf")}
+        if loss.is_companion_loss or not borrowers:
+            return loss.is_companion_loss
+        behind = closure([loss.id], lambda n: [] if n in borrowers else self.parents(n))
+        return all(self.nodes[n].type != "Input" for n in behind) and bool(behind & borrowers)
 
     def main_losses(self) -> list[NodeRecord]:
         """The losses that say what is to be learned."""

@@ -107,6 +107,11 @@ class NodeBuilder(Builder, ABC):
         """By each of their results."""
         return {}
 
+    @cached_property
+    def places(self) -> dict[Value, Place]:
+        """The part of a Formula's expression that each of its values comes from."""
+        return {}
+
     def declared_shapes(self) -> list[Shape]:
         """The operands' shapes with the Inputs' named axes left open, if data has fixed those."""
         return []

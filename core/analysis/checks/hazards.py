@@ -12,6 +12,7 @@ from gradloom.core.analysis.fixes import Configure, Fix, NewNode, insertion
 from gradloom.core.analysis.index import function_of, is_alias, is_view
 from gradloom.core.analysis.ranges.interval import Interval, are_probabilities, limits
 from gradloom.core.base.dtypes import FLOATS, HALVES
+from gradloom.core.base.errors import Place
 from gradloom.core.ir.primitives.elementwise import Cast
 from gradloom.core.ir.primitives.reductions import Extreme
 from gradloom.core.ir.primitives.softmax import Softmax
@@ -169,7 +170,10 @@ def _margin(dtype: str | None, floor: float) -> float:
 def _guard(context: AnalysisContext, site: Site, op: Op, hazard: Hazard) -> Fix | None:
     operand = op.operands[hazard.operand]
     port, parents = context.port_of(site, operand), site.graph.parents(site.node.id)
-    if site.node.type == "Rsqrt":
+    if site.node.type == "Formula":
+        uses = [r for r in context.index.readers(operand) if r.origin == op.origin]
+        port = port if len(uses) == 1 else None  # a guard would change its other uses too
+    elif site.node.type == "Rsqrt":
         port = 0
     elif len(parents) == 2 and parents[0] == parents[1]:
         port = hazard.operand
@@ -186,13 +190,19 @@ def _guard(context: AnalysisContext, site: Site, op: Op, hazard: Hazard) -> Fix 
     return insertion(site.graph, site.node.id, port, f"Insert Clip(min={floor:.7g})", clip)
 
 
-def _subject(context: AnalysisContext, site: Site, operand: Value) -> tuple[list[str], str]:
+def _place(context: AnalysisContext, op: Op) -> Place | None:
+    return context.lowered.builder.places.get(op.result)
+
+
+def _subject(context: AnalysisContext, op: Op, operand: Value) -> tuple[list[str], str]:
     """The nodes to name, and the start of a sentence on what the operation gets."""
+    site, place = context.site(op), _place(context, op)
+    title = site.title if place is None else f"In {site.title}, {place.text!r:.80}"
     x, port = context.ranges.of[operand], context.port_of(site, operand)
     source = [] if port is None else [context.feeder(site, port).name]
     whence = f" from '{source[0]}'" if source else ""
     verb = "gets" if x.attained or x.number is not None else "can get"
-    return [site.name, *source], f"{site.title} {verb} {format_range(x.low, x.high)}{whence}"
+    return [site.name, *source], f"{title} {verb} {format_range(x.low, x.high)}{whence}"
 
 
 def domains(context: AnalysisContext) -> Iterator[Finding]:
@@ -229,7 +239,7 @@ def _domain_finding(context: AnalysisContext, op: Op, hazard: Hazard) -> Finding
     leaf = context.leaf_behind(operand)
     known = leaf and context.stats.get(leaf.key.node_id)
     is_certain = hazard.is_certain or bool(hazard.operand == 1 and known and known.has_zero)
-    nodes, subject = _subject(context, site, operand)
+    nodes, subject = _subject(context, op, operand)
     impact = context.impact_of(op.result)
     return Finding(
         "numeric-domain",
@@ -239,6 +249,7 @@ def _domain_finding(context: AnalysisContext, op: Op, hazard: Hazard) -> Finding
         stable_form(context, site) or _guard(context, site, op, hazard),
         "certain" if is_certain else "possible",
         impact,
+        place=_place(context, op),
     )
 
 
@@ -246,7 +257,7 @@ def _gradient_finding(
     context: AnalysisContext, op: Op, hazard: Hazard, select: Op | None
 ) -> Finding:
     site = context.site(op)
-    nodes, subject = _subject(context, site, op.operands[hazard.operand])
+    nodes, subject = _subject(context, op, op.operands[hazard.operand])
     cause = ", and its slope at 0 is infinite."
     if select is not None:
         nodes.append(context.site(select).name)
@@ -258,7 +269,14 @@ def _gradient_finding(
     fix = stable_form(context, site) or _guard(context, site, op, hazard)
     nodes = list(dict.fromkeys(nodes))
     return Finding(
-        "unstable-gradient", "warning", nodes, message, fix, "possible", "gradient-poison"
+        "unstable-gradient",
+        "warning",
+        nodes,
+        message,
+        fix,
+        "possible",
+        "gradient-poison",
+        place=_place(context, op),
     )
 
 
@@ -299,7 +317,7 @@ def overflows(context: AnalysisContext) -> Iterator[Finding]:
         limit = limits(dtype)[1] if is_narrowing else math.log(limits(dtype)[1])
         if (x.magnitude if is_narrowing else x.high) <= limit or (is_narrowing and x.free):
             continue
-        nodes, subject = _subject(context, context.site(op), op.operands[0])
+        nodes, subject = _subject(context, op, op.operands[0])
         cause = f"{subject}, and {dtype} overflows to infinity beyond {limit:.5g}."
         impact, fix = context.impact_of(op.result), overflow_fix(context, op, limit)
         if x.free:

@@ -7,8 +7,9 @@ from typing import Any
 from gradloom.core.base.dtypes import FLOATS
 from gradloom.core.base.errors import listed, suggestion
 from gradloom.core.ir.program import Value
-from gradloom.core.ir.types import ShapeError, TensorType, common_dtype, format_shape
+from gradloom.core.ir.types import Shape, ShapeError, TensorType, common_dtype, format_shape
 from gradloom.core.nodes.declaration import Family, NodeBuilder, NodeError, node_type
+from gradloom.core.nodes.formula.functions import FUNCTIONS
 from gradloom.core.nodes.formula.parser import Term, parse, require_declared
 from gradloom.core.nodes.formula.settings import Expression, Scalars, Starts, inputs_of
 from gradloom.core.nodes.formula.tokens import FormulaError
@@ -99,6 +100,8 @@ class _Expansion:
 
     def __init__(self, b: NodeBuilder, known: Mapping[str, Value], dtype: str | None) -> None:
         self._b, self._known, self._dtype = b, known, dtype
+        self._reduced_from: dict[Value, Shape] = {}
+        """For a value that has lost an inner axis, the shape that it no longer lines up with."""
 
     def of(self, terms: Sequence[Term]) -> Value:
         b, values, built = self._b, dict[Term, Value](), dict[Hashable, Value]()
@@ -108,6 +111,7 @@ class _Expansion:
             if key not in built:
                 built[key] = self._build(term, operands)
                 b.paddings.follow(b.ops[start:])
+                b.places.update((op.result, term.place) for op in b.ops[start:])
             values[term] = built[key]
         return b.cast(values[terms[-1]], self._dtype)
 
@@ -122,16 +126,24 @@ class _Expansion:
         typed += [b.cast(x, self._dtype) for x in operands[conditions:]]
         b.paddings.follow(b.ops[start:])
         try:
-            return function.expand(b, *typed, **term.options)
+            if function is not FUNCTIONS["matmul"]:
+                self._require_aligned(operands)
+            result = function.expand(b, *typed, **term.options)
         except ShapeError as error:
             shapes = " and ".join(format_shape(x.shape) for x in operands)
             complaint = f"cannot compute {term.place.text!r:.80} of {shapes}: {error}"
-            if any(
-                o.options.get("keepdims") is False and o.options["axis"] is not None
-                for o in term.operands
-            ):
-                complaint += ". With keepdims=True, a reduction keeps its axis"
             raise NodeError(complaint, "shape-mismatch", term.place) from None
+        for x in operands:
+            if result.rank == x.rank - 1 and term.options.get("axis") not in (None, 0, -x.rank):
+                self._reduced_from[result] = x.shape
+            elif x in self._reduced_from and result.shape == x.shape:
+                self._reduced_from[result] = self._reduced_from[x]
+        return result
+
+    def _require_aligned(self, operands: Sequence[Value]) -> None:
+        """Refuse x - mean(x, axis=-1), which would run on a square x and pair rows with columns."""
+        if any(self._reduced_from.get(x) == other.shape for x in operands for other in operands):
+            raise ShapeError("their axes do not line up. Give the reduction keepdims=True")
 
     def _number(self, term: Term) -> Value:
         assert term.number is not None

@@ -168,9 +168,11 @@ def test_other_notations(expression, expected):
         ("clip(x, 1)", "clip(x, 1)", "clip(x, min, max)"),
         ("1 + sum(x, axis=2)", "sum(x, axis=2)", "(batch, 3)"),
         ("f(value) = 2 * valeu", "valeu", "Did you mean 'value'?"),
+        ("1 + x / (std(x, -1) + 1)", "x / (std(x, -1) + 1)", "keepdims=True"),
+        ("x + sqrt(-1 - x^2)", "sqrt(-1 - x^2)", "square root of a negative"),
         ("x * gain", "gain", "add 'gain = 1'"),
     ],
-    ids=range(22),
+    ids=range(24),
 )
 def test_a_mistake_has_its_place_and_advice(expression, marked, advice):
     (finding,) = analyze(formula(expression)).errors

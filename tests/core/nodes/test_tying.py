@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 from gradloom.core import SGD, ComputeGraph, GraphError, analyze, fit, predict
-from gradloom.core.edits import expanding, fragments, freezing, grouping, rewiring
+from gradloom.core.edits import expanding, fragments, freezing, grouping, rewiring, tying
 from tests.core.exchange import pytorch_loading
 from tests.core.exchange.test_onnx_export import export, run
 
@@ -140,6 +140,14 @@ def test_only_a_layer_has_a_weight():
     assert "Tanh 'code', which has no weights" in analyze(g).errors[0].message
     with pytest.raises(GraphError, match="Its inputs: 'x', 'weight'"):
         g.connect("tie", "two", "kernel")
+
+
+def test_a_penalty_is_never_the_main_loss():
+    g = ComputeGraph(device="cpu")
+    layer = g.add_node("Dense", g.add_input(("batch", 5), name="x"), units=5)
+    tying.penalize(g._document.graph, layer.id, "L2")
+    g.add_node("MeanSquaredError", layer, "x")
+    assert predict(g, {"x": ROWS}).shape == ROWS.shape
 
 
 def test_the_port_shows_only_while_it_is_wired():
