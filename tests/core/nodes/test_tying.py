@@ -60,12 +60,10 @@ MODELS = {
 
 def train_beside_torch(g, x, forward):
     leaves = [torch.tensor(g[n].value, requires_grad=True) for n in ("one.weight", "two.bias")]
-    optimizer = torch.optim.SGD(leaves, 0.1)
     for _ in range(3):
-        optimizer.zero_grad()
         loss = forward(torch.tensor(x), *leaves).square().mean() + 0.01 * leaves[0].abs().sum()
-        loss.backward()
-        optimizer.step()
+        gradients = torch.autograd.grad(loss, leaves)
+        leaves = [leaf - 0.1 * gradient for leaf, gradient in zip(leaves, gradients, strict=True)]
     fit(g, {"x": x}, optimizer=SGD(0.1), batch_size=len(x), epochs=3, device=g.device)
     np.testing.assert_allclose(g["one.weight"].value, leaves[0].detach(), 1e-4, 1e-6)
     return forward(torch.tensor(x), *leaves).detach().numpy()
